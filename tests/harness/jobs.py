@@ -1,0 +1,171 @@
+"""Runs a Job's own command as a local process, with its mounts and its service account."""
+
+import base64
+import re
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .https import LOOPBACK
+from .objects import dig, manifest, name_of, namespace_of
+from .proxy import Proxy
+from .waiting import wait_until
+
+FAST = {"GPUGEN_POLL": 0.05, "GPUGEN_RUN_FOR": 30, "GPUGEN_LEASE": 2}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    code: int = 0
+    """The exit code; -9 after a kill."""
+    log: str = ""
+    requests: list = field(default_factory=list, repr=False)
+
+    @property
+    def writes(self):
+        return [request for request in self.requests if request.is_write]
+
+
+class JobPod:
+    """The pod of a Job or CronJob. Its mounts are frozen when it is made, so it can run an old plan later."""
+
+    def __init__(self, cluster, job):
+        self.cluster, self.name, self.namespace = cluster, name_of(job), namespace_of(job)
+        self.spec = dig(job, "spec", "jobTemplate", default=job)["spec"]["template"]["spec"]
+        (self.container,) = self.spec["containers"]
+        self.root = Path(tempfile.mkdtemp(dir=cluster.folder))
+        # Pod security admission judges pods, and only warns about Jobs.
+        cluster.api.create(manifest("Pod", self.name, self.namespace, spec=self.spec), dry_run=True)
+        volumes = {volume["name"]: volume for volume in self.spec.get("volumes", [])}
+        for mount in self.container.get("volumeMounts", []):
+            self._mount(mount, self._files(volumes[mount["name"]]))
+
+    def start(self, *args, **options):
+        return Run(self, args, **options)
+
+    def run(self, *args, **options):
+        return self.start(*args, **options).wait()
+
+    def token(self):
+        return self.cluster.api.token_of(self.spec["serviceAccountName"], self.namespace)
+
+    def command(self):
+        program, *args = self.container["command"] + self.container.get("args", [])
+        if Path(program).name != "python3":
+            raise ValueError(f"only python3 can be run here, not {program}")
+        return [sys.executable, "-S", *map(self.relocate, args)]
+
+    def environment(self):
+        return {variable["name"]: self.relocate(variable["value"]) for variable in self.container.get("env", [])}
+
+    def relocate(self, text):
+        """Point every path that leads into a mount at its local copy."""
+        mounts = "|".join(re.escape(mount["mountPath"].rstrip("/")) for mount in self.container.get("volumeMounts", []))
+        if not mounts:
+            return text
+        return re.sub(rf"(?<![\w./-])({mounts})(?![\w.-])", lambda path: f"{self.root}{path[1]}", text)
+
+    def _files(self, volume):
+        if source := volume.get("configMap"):
+            kind, name = "ConfigMap", source["name"]
+        else:
+            source = volume["secret"]
+            kind, name = "Secret", source["secretName"]
+        read = self.cluster.api.find if source.get("optional") else self.cluster.api.get
+        found = read(kind, name, self.namespace) or {}
+        decode = base64.b64decode if kind == "Secret" else str.encode
+        files = {key: decode(value) for key, value in found.get("data", {}).items()}
+        files |= {key: base64.b64decode(value) for key, value in found.get("binaryData", {}).items()}
+        if items := source.get("items"):
+            wanted = [item for item in items if item["key"] in files or not source.get("optional")]
+            return {item["path"]: files[item["key"]] for item in wanted}
+        return files
+
+    def _mount(self, mount, files):
+        target = self.root / mount["mountPath"].lstrip("/")
+        if "subPath" in mount:
+            _write(target, files[mount["subPath"]])
+            return
+        # The kubelet's layout, which surprises programs that list the folder: links into a hidden directory.
+        (target / "..snapshot").mkdir(parents=True)
+        (target / "..data").symlink_to("..snapshot")
+        for path, content in files.items():
+            _write(target / "..data" / path, content)
+        for entry in {Path(path).parts[0] for path in files}:
+            (target / entry).symlink_to(f"..data/{entry}")
+
+
+class Run:
+    """One process of a pod. `direct` leaves the proxy out, for benchmarks; other options are the proxy's."""
+
+    def __init__(self, pod, args, *, env=None, direct=False, **interference):
+        self._pod, plane = pod, pod.cluster.plane
+        self._folder = Path(tempfile.mkdtemp(prefix="pod-", dir=pod.cluster.folder))
+        self._account = self._folder / "serviceaccount"
+        _write(self._account / "ca.crt", plane.certificates.ca.read_bytes())
+        _write(self._account / "namespace", pod.namespace.encode())
+        self.rotate_token()
+
+        self._proxy = None if direct else pod.cluster.adopt(Proxy(plane, kill=self.kill, **interference))
+        self.requests = [] if direct else self._proxy.requests
+        environment = {
+            "HOSTNAME": f"{pod.name}-{self._folder.name[4:]}",
+            "KUBERNETES_SERVICE_HOST": LOOPBACK,
+            "KUBERNETES_SERVICE_PORT": (self._proxy or plane).port,
+            "GPUGEN_SERVICE_ACCOUNT": self._account,
+            **pod.environment(),
+            **FAST,
+            **(env or {}),
+        }
+        with (self._folder / "log").open("wb") as log:
+            self.process = subprocess.Popen(
+                [*pod.command(), *args],
+                env={name: str(value) for name, value in environment.items()},
+                cwd=pod.root / pod.container.get("workingDir", "").lstrip("/"),
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+        pod.cluster.on_close(self.kill)
+
+    @property
+    def log(self):
+        return (self._folder / "log").read_text()
+
+    @property
+    def running(self):
+        return self.process.poll() is None
+
+    def wait(self, timeout=90):
+        try:
+            self.process.wait(timeout)
+        except subprocess.TimeoutExpired:
+            raise TimeoutError(f"still running after {timeout} s:\n{self.kill().log}") from None
+        return Outcome(self.process.returncode, self.log, self.requests)
+
+    def wait_for_log(self, text, timeout=20):
+        try:
+            wait_until(lambda: not self.running or text in self.log, timeout=timeout)
+        finally:
+            assert text in self.log, f"{text!r} is not in the log:\n{self.log}"
+
+    def terminate(self):
+        self.process.terminate()
+        return self.wait()
+
+    def kill(self):
+        self.process.kill()
+        return self.wait()
+
+    def rotate_token(self):
+        token = self._pod.token()
+        _write(self._folder / "token", token.encode())
+        (self._folder / "token").replace(self._account / "token")
+        return token
+
+
+def _write(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content)

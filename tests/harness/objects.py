@@ -1,0 +1,70 @@
+"""Questions about Kubernetes objects, which are plain dicts here."""
+
+from ruamel.yaml import YAML
+
+GPU_RESOURCES = ("nvidia.com/", "amd.com/")
+
+
+def load_all(text):
+    return [document for document in YAML(typ="safe").load_all(text) if document]
+
+
+def manifest(kind, name, namespace=None, *, labels=None, **fields):
+    """An object without its `apiVersion`, which the client fills in."""
+    metadata = {"name": name, "namespace": namespace, "labels": labels}
+    return {"kind": kind, "metadata": {key: value for key, value in metadata.items() if value}, **fields}
+
+
+def dig(value, *path, default=None):
+    for key in path:
+        value = (value or {}).get(key)
+    return default if value is None else value
+
+
+def name_of(obj):
+    return obj["metadata"]["name"]
+
+
+def namespace_of(obj):
+    return obj["metadata"].get("namespace")
+
+
+def identity(obj):
+    return obj["kind"], name_of(obj), namespace_of(obj)
+
+
+def version_of(obj):
+    """With one etcd behind the API server, versions order the writes to all kinds."""
+    return int(obj["metadata"]["resourceVersion"])
+
+
+def labels_of(obj):
+    return dig(obj, "metadata", "labels", default={})
+
+
+def taints_of(node):
+    return dig(node, "spec", "taints", default=[])
+
+
+def is_cordoned(node):
+    return dig(node, "spec", "unschedulable", default=False)
+
+
+def tolerates(tolerations, taint):
+    return any(
+        toleration.get("key", "") in ("", taint["key"])
+        and toleration.get("effect", "") in ("", taint["effect"])
+        and (toleration.get("operator") == "Exists" or toleration.get("value", "") == taint.get("value", ""))
+        for toleration in tolerations
+    )
+
+
+def holds_gpu(pod):
+    """A terminating pod still holds its GPUs; a finished one does not."""
+    if dig(pod, "status", "phase") in ("Succeeded", "Failed"):
+        return False
+    for container in pod["spec"]["containers"] + pod["spec"].get("initContainers", []):
+        limits = dig(container, "resources", "limits", default={})
+        if any(resource.startswith(GPU_RESOURCES) and count != "0" for resource, count in limits.items()):
+            return True
+    return False

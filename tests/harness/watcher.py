@@ -1,0 +1,120 @@
+"""Judges everything that the agent did to Nodes, by replaying the cluster's history in the order of its writes."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from .objects import dig, holds_gpu, identity, is_cordoned, labels_of, name_of, taints_of, version_of
+from .simulators import amd, device_plugin, mig
+
+# A waiter has to clear the state labels, and a pool without sharing has to clear the sharing label.
+MAY_BE_CLEARED = {("label", key) for key in (mig.STATE, amd.STATE, device_plugin.CONFIG)}
+
+
+@dataclass(frozen=True)
+class Violation:
+    rule: str
+    node: str
+    detail: str = ""
+
+
+class Watcher:
+    """The agent's writes are those that went through a proxy, so a test may do as it likes with `cluster.api`."""
+
+    def __init__(self, cluster):
+        self.max_unavailable = 1
+        self._cluster = cluster
+        self._allowed = set()
+
+    def allow(self, *rules):
+        """Let a test end with violations that it provoked."""
+        self._allowed.update(rules)
+
+    def check(self):
+        violations = [violation for violation in self.violations if violation.rule not in self._allowed]
+        assert not violations, "\n".join(map(str, violations))
+
+    @property
+    def violations(self):
+        return self._replay().violations + [Violation(*harm) for harm in self._cluster.sim.harm]
+
+    @property
+    def cordoned(self):
+        """The nodes that the agent cordoned, in order, once for each time."""
+        return self._replay().cordoned
+
+    @property
+    def peak(self):
+        """The most nodes that the agent kept cordoned at once."""
+        return self._replay().peak
+
+    def _replay(self):
+        self._cluster.mirror.catch_up()
+        by_agent = {request.version for request in self._cluster.requests}
+        replay = Replay(self._cluster.sim.hosts, self.max_unavailable)
+        for change, obj in sorted(self._cluster.mirror.events, key=lambda event: version_of(event[1])):
+            replay.step(change, obj, by_agent=version_of(obj) in by_agent)
+        return replay
+
+
+class Replay:
+    def __init__(self, hosts, max_unavailable):
+        self.hosts, self.max_unavailable = hosts, max_unavailable
+        self.violations, self.cordoned, self.peak = [], [], 0
+        self._objects = defaultdict(dict)
+        self._added = defaultdict(set)  # by node: the marks that the agent made where there was none
+        self._out = set()
+
+    def step(self, change, obj, *, by_agent):
+        objects = self._objects[obj["kind"]]
+        before = objects.pop(identity(obj), None)
+        if change != "DELETED":
+            objects[identity(obj)] = obj
+        if obj["kind"] != "Node":
+            return
+        if change == "DELETED" or not is_cordoned(obj):
+            self._out.discard(name_of(obj))
+        if by_agent and before:
+            self._judge_marks(before, obj)
+            self._judge_cordon(before, obj)
+            self._judge_layout(before, obj)
+
+    def _judge_marks(self, before, node):
+        old, new, added = _marks(before), _marks(node), self._added[name_of(node)]
+        for kind, key in sorted(old - new - added - MAY_BE_CLEARED):
+            if not key.startswith("gpugen/"):
+                self.violations.append(Violation(f"foreign-{kind}-lost", name_of(node), key))
+        added -= old - new
+        added |= new - old
+
+    def _judge_cordon(self, before, node):
+        if is_cordoned(node) and not is_cordoned(before):
+            self.cordoned.append(name_of(node))
+            self._out.add(name_of(node))
+            self.peak = max(self.peak, len(self._out))
+            if len(self._out) > self.max_unavailable:
+                self.violations.append(Violation("too-many-unavailable", name_of(node), ", ".join(sorted(self._out))))
+
+    def _judge_layout(self, before, node):
+        for label in (mig.CONFIG, amd.PROFILE):
+            config = labels_of(node).get(label)
+            if config in (None, labels_of(before).get(label)):
+                continue
+            pods = [pod for pod in self._objects["Pod"].values() if dig(pod, "spec", "nodeName") == name_of(node)]
+            busy = ", ".join(name_of(pod) for pod in pods if holds_gpu(pod))
+            if busy and not self._is_current_layout(node, config):
+                self.violations.append(Violation("relabelled-under-gpu-pod", name_of(node), f"{config} under {busy}"))
+
+    def _is_current_layout(self, node, config):
+        """Whether the new name is only another name for what the GPUs had at that moment."""
+        host = self.hosts.get(name_of(node))
+        if host is None:
+            return False
+        current = host.layout_before(version_of(node))
+        files = [config_map.get("data", {}) for config_map in self._objects["ConfigMap"].values()]
+        return host.meanings(config, files, current) == {current}
+
+
+def _marks(node):
+    marks = {("label", key) for key in labels_of(node)}
+    marks |= {("taint", f"{taint['key']}:{taint['effect']}") for taint in taints_of(node)}
+    return marks | ({("cordon", "unschedulable")} if is_cordoned(node) else set())
