@@ -177,14 +177,7 @@ class Cluster:
         self.api.patch_status("Pod", name, {"phase": "Succeeded"}, namespace)
 
     def placement(self, name, namespace="default"):
-        """Wait for the scheduler's verdict: a node's name, or None if the pod fits nowhere."""
-
-        def judged():
-            pod = self.api.get("Pod", name, namespace)
-            conditions = dig(pod, "status", "conditions", default=[])
-            return any(condition["type"] == "PodScheduled" for condition in conditions) and pod
-
-        return wait_until(judged, f"the scheduler to judge {name}", timeout=60)["spec"].get("nodeName")
+        return self.plane.placement(name, namespace)
 
     def add_pdb(self, name, selector, min_available=1, namespace="default"):
         """Return once the disruption controller has counted the pods."""

@@ -13,6 +13,7 @@ from pathlib import Path
 from . import crds, tools
 from .api import Api, ApiError
 from .https import LOOPBACK, Certificates
+from .objects import dig, manifest
 from .waiting import wait_until
 
 PROGRAMS = ("etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager", "kubectl")
@@ -52,10 +53,28 @@ class ControlPlane:
         """
         deletions = [{"requestDeleteRange": {"key": key}} for key in self._keys() - self._pristine]
         self._etcd("txn", {"success": deletions})
+        wait_until(lambda: not self._scheduler_finds_a_node(), "the scheduler to forget the old nodes", timeout=60)
+
+    def placement(self, pod, namespace="default"):
+        """Wait for the scheduler's verdict: a node's name, or None if the pod fits nowhere."""
+
+        def judged():
+            found = self.api.get("Pod", pod, namespace)
+            conditions = dig(found, "status", "conditions", default=[])
+            return any(condition["type"] == "PodScheduled" for condition in conditions) and found
+
+        return wait_until(judged, f"the scheduler to judge {pod}", timeout=60)["spec"].get("nodeName")
 
     def version(self):
         """The resource version of the latest write."""
         return int(self._etcd("range", {"key": _base64("/")})["header"]["revision"])
+
+    def _scheduler_finds_a_node(self):
+        spec = {"containers": [{"name": "probe", "image": "probe"}], "tolerations": [{"operator": "Exists"}]}
+        self.api.create(manifest("Pod", "probe", "default", spec=spec))
+        node = self.placement("probe")
+        self.api.delete("Pod", "probe", "default", grace=0)
+        return node is not None
 
     def _start(self):
         self._etcd_port, peer_port, self.port = _free_ports(3)
