@@ -19,7 +19,8 @@ class Mirror:
         self.events = []  # (type, object), in order within each kind
         self._watched = dict.fromkeys(KINDS, since)
         self._objects = {kind: {} for kind in KINDS}
-        self._versions = {}
+        self._announced = {kind: {} for kind in KINDS}  # by the watch alone: each living object's version
+        self._forgotten = set()
         self._sockets = {}
         self._lock = threading.Lock()
         self._closed = threading.Event()
@@ -33,29 +34,36 @@ class Mirror:
     def get(self, kind, name, namespace=None):
         return self._objects[kind].get((kind, name, namespace))
 
-    def store(self, obj, *, deleted=False):
+    def store(self, obj):
         """Writers store what they wrote, so as not to act twice while the watch is on its way."""
-        key = identity(obj)
         with self._lock:
-            if deleted and version_of(obj) >= self._versions.get(key, 0):
-                self._objects[obj["kind"]].pop(key, None)
-            elif version_of(obj) > self._versions.get(key, 0):
-                self._objects[obj["kind"]][key] = obj
-            self._versions[key] = max(version_of(obj), self._versions.get(key, 0))
+            known = self.get(*identity(obj))
+            if _uid(obj) not in self._forgotten and (known is None or version_of(known) < version_of(obj)):
+                self._objects[obj["kind"]][identity(obj)] = obj
         return obj
+
+    def forget(self, obj):
+        with self._lock:
+            self._forgotten.add(_uid(obj))
+            if (known := self.get(*identity(obj))) and _uid(known) == _uid(obj):
+                del self._objects[obj["kind"]][identity(obj)]
 
     def catch_up(self):
         """Wait until every write made so far has arrived."""
         for kind in KINDS:
-            known = self.all(kind)
-            live = {identity(obj): version_of(obj) for obj in self.api.list(kind)}
-            latest = max(live.values(), default=0)
-            gone = [obj for obj in known if identity(obj) not in live]
+            self._catch_up(kind)
 
-            def has_arrived(kind=kind, latest=latest, gone=gone):
-                return self._watched[kind] >= latest and all(self.get(*identity(obj)) is not obj for obj in gone)
+    def _catch_up(self, kind):
+        listing = self.api.request("GET", path_of(kind))
+        living = {_uid(obj) for obj in listing["items"]}
+        latest = max(map(version_of, listing["items"]), default=0)
 
-            wait_until(has_arrived, f"the {kind} watch")
+        def has_arrived():
+            # Whatever is older than the listing, and not in it, has a deletion on its way.
+            older = {uid for uid, version in self._announced[kind].copy().items() if version <= version_of(listing)}
+            return self._watched[kind] >= latest and older <= living
+
+        wait_until(has_arrived, f"the {kind} watch")
 
     def close(self):
         self._closed.set()
@@ -80,6 +88,18 @@ class Mirror:
                 event = json.loads(line)
                 if event["type"] == "ERROR":
                     return
-                self.store(event["object"], deleted=event["type"] == "DELETED")
-                self.events.append((event["type"], event["object"]))
-                self._watched[kind] = version_of(event["object"])
+                self._receive(event["type"], event["object"])
+
+    def _receive(self, change, obj):
+        kind, deleted = obj["kind"], change == "DELETED"
+        (self.forget if deleted else self.store)(obj)
+        self.events.append((change, obj))
+        if deleted:
+            self._announced[kind].pop(_uid(obj), None)
+        else:
+            self._announced[kind][_uid(obj)] = version_of(obj)
+        self._watched[kind] = version_of(obj)
+
+
+def _uid(obj):
+    return obj["metadata"]["uid"]

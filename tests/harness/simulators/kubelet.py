@@ -22,10 +22,10 @@ class Kubelet:
                     self._start(pod)
 
     def remove(self, pod):
-        self.sim.mirror.store(pod, deleted=True)
         self.sim.keep_ticking()
         with ignoring(404):
-            self.sim.mirror.store(self.sim.api.delete(*identity(pod), grace=0), deleted=True)
+            self.sim.api.delete(*identity(pod), grace=0)
+        self.sim.mirror.forget(pod)
 
     def _can_mount(self, pod):
         name = mounted_config_map(pod)
