@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: render test test-quick lint docs benchmark
+
+render: .venv/installed  ## Render the example inventories and show the result
+	$(BIN)/gpugen render
+	$(BIN)/gpugen show
+
+test: .tools/fetched  ## Every test, on a real control plane
+	$(BIN)/pytest -n 2 $(PYTEST_FLAGS)
+
+test-quick: .tools/fetched  ## The tests that need no cluster, browser or install
+	$(BIN)/pytest -n 2 -m "not cluster and not slow" $(PYTEST_FLAGS)
+
+lint: .venv/developing
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: .venv/installed  ## Write the generated pages again
+	$(BIN)/python scripts/generate_docs.py
+
+benchmark: .tools/fetched
+	$(BIN)/python -m benchmarks
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable .
+	@touch $@
+
+.venv/developing: .venv/installed
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	@touch $@
+
+.tools/fetched: .venv/developing scripts/fetch_tools.py
+	$(BIN)/python scripts/fetch_tools.py
+	@mkdir -p .tools && touch $@

@@ -1,0 +1,56 @@
+"""Edits the `nodePreference` line of the scheduler's YAML text and leaves every other byte alone."""
+
+import json
+import re
+
+_LINE = re.compile(r"""^(["']?)nodePreference\1[ \t]*:(?=\s|\Z)[^\r\n]*""", re.MULTILINE)
+_VALUE = re.compile(r"""[^:]*:[ \t]*("[^"]*"|'[^']*'|[^\s#|>&*\[{"'][^#]*?)([ \t]+#.*|[ \t]*)""")
+_CONTENT = re.compile(r"^(?!---|%)[ \t]*[^\s#].*", re.MULTILINE)
+_BARE = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null)\Z)[A-Za-z][A-Za-z0-9_,.-]*")
+
+
+class Ambiguous(ValueError):
+    """The text has no single line that could be changed with certainty."""
+
+
+def current(text: str) -> str | None:
+    """The value that is set, if any."""
+    found = _find(text)
+    if not found:
+        return None
+    value = found[1][1]
+    return value[1:-1] if value[0] in "\"'" else value
+
+
+def changed(text: str, preference: str | None) -> str:
+    """The text with this preference, or without the setting for None."""
+    found = _find(text)
+    if current(text) == preference:
+        return text
+    if preference is None:
+        assert found
+        return text[: found[0].start()] + re.sub(r"\A\r?\n", "", text[found[0].end() :])
+    scalar = preference if _BARE.fullmatch(preference) else json.dumps(preference)
+    if found:
+        start, end = (found[0].start() + offset for offset in found[1].span(1))
+        return text[:start] + scalar + text[end:]
+    newline = "\r\n" if "\r\n" in text else "\n"
+    return f"{text}{newline if text and not text.endswith(newline) else ''}nodePreference: {scalar}{newline}"
+
+
+def _find(text: str) -> tuple[re.Match[str], re.Match[str]] | None:
+    """The setting's line, and its value within that line."""
+    first = _CONTENT.search(text)
+    if first and (first[0][0] in " \t{[-" or re.search(r"^(---|\.\.\.)", text[first.end() :], re.MULTILINE)):
+        raise Ambiguous("it is not one unindented YAML mapping")
+    lines = list(_LINE.finditer(text))
+    if not lines:
+        if re.search(r"""^[ \t-]+["']?nodePreference["']?[ \t]*:""", text, re.MULTILINE):
+            raise Ambiguous("nodePreference is set inside another key, not at the top level")
+        return None
+    if len(lines) > 1:
+        raise Ambiguous(f"nodePreference is set {len(lines)} times")
+    value, following = _VALUE.fullmatch(lines[0][0]), _CONTENT.search(text, lines[0].end())
+    if not value or (following and following[0][0] in " \t-"):
+        raise Ambiguous("nodePreference is not one value on one line")
+    return lines[0], value

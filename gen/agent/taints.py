@@ -1,0 +1,62 @@
+"""Taints, and what tolerates them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+Toleration = Mapping[str, Any]
+
+
+class Taint(NamedTuple):
+    key: str
+    effect: str
+    value: str = ""
+
+    @classmethod
+    def from_json(cls, taint: Mapping[str, Any]) -> Taint:
+        return cls(taint["key"], taint["effect"], taint.get("value") or "")
+
+    def to_json(self) -> dict[str, str]:
+        return {"key": self.key, **({"value": self.value} if self.value else {}), "effect": self.effect}
+
+    def __str__(self) -> str:
+        return f"{self.key}={self.value}:{self.effect}" if self.value else self.identity
+
+    @property
+    def identity(self) -> str:
+        """A node has at most one taint with a given key and effect."""
+        return f"{self.key}:{self.effect}"
+
+    @property
+    def repels(self) -> bool:
+        return self.effect != "PreferNoSchedule"
+
+    @property
+    def evicts(self) -> bool:
+        return self.effect == "NoExecute"
+
+    @property
+    def toleration(self) -> dict[str, str]:
+        """Tolerates any value, so that changing the value restarts no operator pod."""
+        return {"key": self.key, "operator": "Exists", "effect": self.effect}
+
+    def tolerated_by(self, tolerations: Iterable[Toleration]) -> bool:
+        """A toleration with `tolerationSeconds` only delays the eviction, so it does not count."""
+        return any(
+            (toleration.get("key") or self.key) == self.key
+            and (toleration.get("effect") or self.effect) == self.effect
+            and (toleration.get("operator") == "Exists" or (toleration.get("value") or "") == self.value)
+            and not (self.evicts and toleration.get("tolerationSeconds") is not None)
+            for toleration in tolerations
+        )
+
+
+NVIDIA_TAINT = Taint("nvidia.com/gpu", "NoSchedule")
+"""NVIDIA's operands tolerate this one until the ClusterPolicy lists tolerations of its own."""
+DCM_TAINT = Taint("amd-dcm", "NoExecute", "up")
+
+
+def tolerations_for(taints: Iterable[Taint]) -> list[dict[str, str]]:
+    """The tolerations that let a pod onto nodes with these taints, each once and in a fixed order."""
+    return [taint.toleration for taint in sorted({Taint(t.key, t.effect) for t in taints if t.repels})]

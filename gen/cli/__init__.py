@@ -1,0 +1,68 @@
+"""The `gpugen` command. Each module imports its workings only when it runs, which keeps start-up short."""
+
+import importlib
+import os
+from typing import Any
+
+import click
+
+from .. import __version__
+from ..errors import GpugenError
+
+# In the order of `--help`. Each is the `command` of the module named here.
+_COMMANDS = {
+    "init": "init",
+    "import": "import_",
+    "check": "check",
+    "render": "render",
+    "plan": "plan",
+    "show": "show",
+    "build": "build",
+    "verify": "verify",
+    "gpus": "gpus",
+    "fit": "fit",
+    "explain": "explain",
+    "schema": "schema",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f".{_COMMANDS[cmd_name]}", __name__).command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        """The one place where what stops a run becomes a message and an exit code."""
+        try:
+            return super().invoke(ctx)
+        except GpugenError as error:
+            message, code = str(error), error.exit_code
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            message, code = f"{error.filename}: {error.strerror}" if error.filename else str(error), 2
+        click.echo(f"{click.style('error', fg='red', bold=True)}: {message}", err=True)
+        raise click.exceptions.Exit(code)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="gpugen", message="%(prog)s %(version)s")
+@click.pass_context
+def main(context: click.Context) -> None:
+    """Compile an inventory of GPU nodes into kustomize overlays that Argo CD can safely apply.
+
+    \b
+    Examples:
+      gpugen init --install-from GIT_URL   start a repository
+      gpugen render                        check inventories/ and write overlays/
+      gpugen plan --base origin/main       say what this branch does to the GPUs
+
+    Exit codes: 0 fine; 1 errors, stale overlays or drift; 2 wrong usage, or a missing file or program.
+    """
+    if os.environ.get("NO_COLOR"):
+        context.color = False

@@ -1,0 +1,32 @@
+from pathlib import Path
+
+import click
+
+from ..wording import count
+from . import common
+
+
+@click.command("check", short_help="Report every mistake in the inventories.")
+@common.paths_argument
+@common.format_option("text", "json", "github")
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
+def command(paths: tuple[Path, ...], format_: str, strict: bool) -> None:
+    """Report every mistake in the inventories, with its place, cause and cure.
+
+    PATH is an inventory or a folder of them (default: inventories).
+
+    \b
+    Examples:
+      gpugen check
+      gpugen check inventories/prod.yaml --strict
+      gpugen check --format github
+    """
+    from .. import fleet
+    from ..review import findings
+
+    loaded = fleet.load(paths)
+    click.echo(findings.FORMATS[format_](loaded.findings), nl=False)
+    checked = count(len(loaded.clusters) + len(loaded.broken), "cluster")
+    click.echo(f"Checked {checked}. {findings.summary(loaded.findings)}", err=True)
+    if loaded.broken or (strict and loaded.findings):
+        raise click.exceptions.Exit(1)

@@ -1,0 +1,56 @@
+"""Arguments and steps that several commands share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from ..model import Cluster
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+paths_argument = click.argument(
+    "paths",
+    nargs=-1,
+    metavar="[PATH]...",
+    type=click.Path(path_type=Path),
+    callback=lambda _context, _parameter, paths: paths or (Path("inventories"),),
+)
+overlays_option = click.option(
+    "-o",
+    "--output",
+    "overlays",
+    default="overlays",
+    show_default=True,
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The overlays folder.",
+)
+templates_option = click.option(
+    "--templates",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="A folder whose templates replace the built-in ones of the same path.",
+)
+
+
+def format_option(*formats: str) -> Callable[[F], F]:
+    return click.option(
+        "--format", "format_", type=click.Choice(formats), default=formats[0], show_default=True, help="How to print."
+    )
+
+
+def checked_clusters(paths: Sequence[Path], consequence: str = "") -> tuple[Cluster, ...]:
+    """The clusters, after printing any findings to stderr. Exits with 1 if there are errors."""
+    from .. import fleet
+    from ..review import findings
+
+    loaded = fleet.load(paths)
+    if loaded.findings:
+        summary = findings.summary(loaded.findings) + (f" {consequence}" if loaded.broken else "")
+        click.echo(findings.text(loaded.findings) + summary.rstrip(), err=True)
+    if loaded.broken:
+        raise click.exceptions.Exit(1)
+    return loaded.clusters

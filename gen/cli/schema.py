@@ -1,0 +1,16 @@
+import json
+
+import click
+
+
+@click.command("schema", short_help="Print the inventory's JSON Schema, for editors.")
+def command() -> None:
+    """Print the inventory's JSON Schema, with which editors complete and describe keys.
+
+    \b
+    Example:
+      gpugen schema > gpugen.schema.json
+    """
+    from ..inventory import schema
+
+    click.echo(json.dumps(schema.INVENTORY, indent=2))

@@ -1,0 +1,13 @@
+"""What stops a run. The command line turns these into one message and an exit code."""
+
+
+class GpugenError(Exception):
+    """The run cannot go on. The message names the cause and the cure."""
+
+    exit_code = 1
+
+
+class Missing(GpugenError):
+    """A file or program that the command needs is not there."""
+
+    exit_code = 2

@@ -1,0 +1,67 @@
+"""AMD's GPU operator: Device Config Manager profiles, and the DeviceConfig that points at them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ..agent import names
+from ..agent.taints import tolerations_for
+from ..findings import Finding
+from ..model import Cluster
+from . import patches
+from .output import Output, Reader
+
+# A component without the toleration skips a tainted pool.
+_TOLERATION_FIELDS = (
+    "configManager.configManagerTolerations",
+    "devicePlugin.devicePluginTolerations",
+    "devicePlugin.nodeLabellerTolerations",
+    "driver.tolerations",
+    "metricsExporter.tolerations",
+    "testRunner.tolerations",
+)
+
+
+def partitions_the_naming_cannot_advertise(cluster: Cluster) -> Iterator[Finding]:
+    for pool in cluster.pools:
+        if (
+            pool.partition
+            and not pool.partition.uniform
+            and pool.strategy == "single"
+            and not cluster.doubts.about("amd")
+        ):
+            yield Finding(
+                "invalid-partition",
+                pool.source["partition"].key,
+                "under resource naming single, the device plugin exits on a node with several modes",
+                "use one mode for all GPUs, or set `amd: {resourceNaming: mixed}`",
+            )
+
+
+CHECKS = (partitions_the_naming_cannot_advertise,)
+
+
+def device_config(cluster: Cluster) -> patches.Patch:
+    fields: dict[str, Any] = {}
+    if any(pool.partition for pool in cluster.pools):
+        fields |= {
+            "configManager.enable": True,
+            "configManager.image": cluster.amd.config_manager_image,
+            "configManager.config.name": names.DCM_CONFIG_MAP,
+        }
+    if cluster.amd.resource_naming:
+        fields["devicePlugin.devicePluginArguments.resource_naming_strategy"] = cluster.amd.resource_naming
+    if tolerations := tolerations_for(taint for pool in cluster.pools_of("amd") for taint in pool.taints):
+        fields |= dict.fromkeys(_TOLERATION_FIELDS, tolerations)
+    metadata = {"name": cluster.amd.device_config, "namespace": cluster.amd.namespace}
+    return patches.Patch("deviceConfig", "amd.com/v1alpha1", "DeviceConfig", metadata, fields)
+
+
+def outputs(cluster: Cluster) -> Iterator[Output]:
+    patch = device_config(cluster)
+    yield from patches.outputs(cluster, patch)
+    # Unpartitioned pools have a profile too: it is how their nodes come back from a partition.
+    if profiles := {pool.modes.derived_name: pool.modes.runs for pool in cluster.pools if pool.modes}:
+        yield Output("configs/dcm.json", "amd/dcm.json.j2", {"profiles": sorted(profiles.items())}, Reader.AGENT)
+    if patch.fields or profiles:
+        context = {"amd": cluster.amd, "partitioned": "configManager.enable" in patch.fields}
+        yield Output("amd.yaml", "amd/objects.yaml.j2", context, Reader.ARGO_CD)

@@ -1,0 +1,49 @@
+"""Findings: what is wrong, where, and how to cure it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from . import rules
+from .source import Position
+
+
+@dataclass(frozen=True)
+class Finding:
+    rule: str
+    position: Position
+    message: str
+    help: str
+    also: Position | None = None
+    """A second place that is part of the mistake."""
+    pool: str | None = None
+    runtime: str | None = None
+    """What a waiver may name to cover this finding."""
+    clusters: tuple[str, ...] = ()
+    """The clusters affected, when the finding is in a file that they extend."""
+
+    @property
+    def severity(self) -> str:
+        return rules.load()[self.rule].severity
+
+
+class Mistake(Exception):
+    """Abandons reading one value or file; whoever catches it carries on with the next."""
+
+    def __init__(self, rule: str, position: Position, message: str, help: str) -> None:
+        super().__init__(message)
+        self.finding = Finding(rule, position, message, help)
+
+
+def has_errors(findings: Iterable[Finding]) -> bool:
+    return any(finding.severity == "error" for finding in findings)
+
+
+def collate(findings: Iterable[Finding]) -> list[Finding]:
+    """Sort by place, and report a mistake that several clusters share once."""
+    clusters: dict[Finding, set[str]] = {}
+    for finding in findings:
+        clusters.setdefault(replace(finding, clusters=(), pool=None, runtime=None), set()).update(finding.clusters)
+    merged = (replace(finding, clusters=tuple(sorted(names))) for finding, names in clusters.items())
+    return sorted(merged, key=lambda finding: (finding.position.file.path, finding.position[1:], finding.rule))

@@ -1,0 +1,85 @@
+"""Loads and checks inventories: the first step of every command that reads them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from . import features, rules
+from .findings import Finding, collate, has_errors
+from .inventory import loading
+from .inventory.repository import Repository, root_of
+from .model import Cluster, Waiver
+from .source import File, Position
+from .wording import quoted, suggest
+
+
+class Fleet(NamedTuple):
+    clusters: tuple[Cluster, ...]
+    """The clusters without errors, by name."""
+    findings: tuple[Finding, ...]
+    broken: tuple[str, ...]
+    """The names of the others."""
+
+
+def load(paths: Iterable[Path], root: Path | None = None) -> Fleet:
+    """Read these files and folders. Files that they name must lie under `root`, by default their repository's."""
+    repositories: dict[Path, Repository] = {}
+    seen: dict[str, Path] = {}
+    clusters, findings, broken = [], [], []
+    for path in loading.discover(paths):
+        if path.parent not in repositories:
+            repositories[path.parent] = Repository(root or root_of(path))
+        cluster, found = loading.load(path, repositories[path.parent])
+        if cluster:
+            found = list(_waive([*found, *features.check(cluster)], cluster))
+        if (twin := seen.setdefault(path.stem.lower(), path)) != path:
+            message = f"{twin} already describes a cluster of this name"
+            found.append(Finding("invalid-name", Position(File(path)), message, "rename one of the files"))
+        findings += [f if f.position.file.path == path else replace(f, clusters=(path.stem,)) for f in found]
+        if cluster and not has_errors(found):
+            clusters.append(cluster)
+        else:
+            broken.append(path.stem)
+    findings = _without_shared_waivers(collate(findings), clusters)
+    return Fleet(tuple(sorted(clusters, key=lambda cluster: cluster.name)), tuple(findings), tuple(broken))
+
+
+def _waive(findings: Sequence[Finding], cluster: Cluster) -> Iterator[Finding]:
+    """The findings that no waiver covers, and findings about the waivers themselves."""
+    waived: set[Finding] = set()
+    for waiver in cluster.waivers:
+        known = {name: rule for name, rule in rules.load().items() if rule.command == "check" or rule.waivable}
+        rule = known.get(waiver.rule)
+        covered = [finding for finding in findings if _covers(waiver, finding)]
+        if not rule:
+            cure = suggest(waiver.rule, known, "`gpugen explain` lists the rules")
+            yield Finding("invalid-waiver", waiver.position, f"there is no rule {quoted(waiver.rule)} to waive", cure)
+        elif not rule.waivable:
+            yield Finding("invalid-waiver", waiver.position, f"{rule.name} cannot be waived", rule.cure)
+        elif covered:
+            waived.update(covered)
+        elif rule.command == "check" and not cluster.doubts:
+            cure = "remove it, or correct its `pool` or `runtime`"
+            yield Finding("unused-waiver", waiver.position, f"this waiver of {rule.name} waives nothing", cure)
+    yield from (finding for finding in findings if finding not in waived)
+
+
+def _covers(waiver: Waiver, finding: Finding) -> bool:
+    return (
+        waiver.rule == finding.rule
+        and waiver.pool in (None, finding.pool)
+        and waiver.runtime in (None, finding.runtime)
+    )
+
+
+def _without_shared_waivers(findings: Sequence[Finding], clusters: Sequence[Cluster]) -> list[Finding]:
+    """A waiver in a shared file is in use as long as one of the clusters that inherit it needs it."""
+
+    def needed_elsewhere(finding: Finding) -> bool:
+        heirs = {cluster.name for cluster in clusters if any(w.position == finding.position for w in cluster.waivers)}
+        return bool(finding.clusters and heirs - set(finding.clusters))
+
+    return [finding for finding in findings if finding.rule != "unused-waiver" or not needed_elsewhere(finding)]

@@ -1,0 +1,1 @@
+"""What GPUs can do: the catalogue, MIG geometry, AMD partitions and sharing. Nothing here knows about inventories."""

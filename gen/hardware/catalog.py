@@ -1,0 +1,135 @@
+"""The GPU catalogue: `catalog.yaml`, plus whatever an inventory adds or corrects in the same format."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from .. import yamlfile
+from ..source import File
+from ..wording import listing, suggest
+from .mig import Geometry, Mix
+from .partitions import Mode
+
+
+@dataclass(frozen=True)
+class GpuModel:
+    name: str
+    vendor: str = "nvidia"
+    memory_gb: int | None = None
+    aliases: tuple[str, ...] = ()
+    products: tuple[str, ...] = ()
+    """Values of `nvidia.com/gpu.product` or `amd.com/gpu.product-name`."""
+    pci_ids: tuple[str, ...] = ()
+    mig: Geometry | None = None
+    stock_gaps: frozenset[str] = frozenset()
+    """Stock names for which NVIDIA's own config file is wrong or does nothing on this model."""
+    mps_replicas: int = 48
+    compute_dies: int = 1
+    partitions: tuple[Mode, ...] = ()
+    note: str = ""
+    source: str = ""
+    entry: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
+
+    @classmethod
+    def from_entry(cls, name: str, entry: Mapping[str, Any]) -> GpuModel:
+        """Raises ValueError for an entry that contradicts itself."""
+        vendor = entry.get("vendor", "nvidia")
+        for key, owner in (("migProfiles", "nvidia"), ("partitions", "amd")):
+            if entry.get(key) and vendor != owner:
+                raise ValueError(f"{key} needs `vendor: {owner}`")
+        modes = {text: Mode.parse(text) for text in entry.get("partitions", ())}
+        if unknown := [text for text, mode in modes.items() if not mode]:
+            raise ValueError(f"{unknown[0]} is not a pair of modes such as CPX/NPS4")
+        if modes and "computeDies" not in entry:
+            raise ValueError("partitions needs computeDies, the number of devices that CPX makes of one GPU")
+        profiles = tuple(profile.lower() for profile in entry.get("migProfiles", ()))
+        return cls(
+            name=name,
+            vendor=vendor,
+            memory_gb=int(entry["memoryGB"]) if "memoryGB" in entry else None,
+            aliases=tuple(entry.get("aliases", ())),
+            products=tuple(entry.get("products", ())),
+            pci_ids=tuple(pci_id.upper() for pci_id in entry.get("pciIds", ())),
+            mig=_geometry(profiles) if profiles else None,
+            stock_gaps=frozenset(entry.get("stockGaps", ())),
+            mps_replicas=int(entry.get("mpsReplicas", cls.mps_replicas)),
+            compute_dies=int(entry.get("computeDies", 1)),
+            partitions=tuple(filter(None, modes.values())),
+            note=entry.get("note", ""),
+            source=entry.get("source", ""),
+            entry=entry,
+        )
+
+    def stock_name(self, mix: Mix | None) -> str | None:
+        """The stock name of this mix on every GPU. Without a PCI id, no config file can tie a name to the model."""
+        stock = self.mig.stock if self.mig and self.pci_ids else {}
+        return next((name for name, stock_mix in stock.items() if stock_mix == mix), None)
+
+
+_geometry = functools.cache(Geometry.from_names)
+
+
+class Catalog:
+    def __init__(self, models: Mapping[str, GpuModel]) -> None:
+        self._models = dict(models)
+        self._spellings = {_key(text): model for model in self for text in (*model.products, *model.aliases)}
+        self._spellings |= {_key(model.name): model for model in self}
+
+    def __iter__(self) -> Iterator[GpuModel]:
+        return iter(self._models.values())
+
+    def find(self, text: str) -> GpuModel | None:
+        """By name, alias or product label, in any letter case, with or without the vendor's prefix."""
+        key = _key(text)
+        if key in self._spellings:
+            return self._spellings[key]
+        if len(self.family(text)) > 1:
+            return None  # "H100" must not become the 94 GB card whose label happens to be NVIDIA-H100
+        return next((model for known, model in self._spellings.items() if _bare(known) == _bare(key)), None)
+
+    def family(self, text: str) -> list[GpuModel]:
+        """The models whose names start with this one, such as both sizes of A100."""
+        return [model for model in self if _key(model.name).startswith(_bare(_key(text)) + "-")]
+
+    def advice(self, text: str) -> str:
+        """What to write in place of a name that `find` does not know."""
+        if family := self.family(text):
+            return f"did you mean {listing((model.name for model in family), 'or')}?"
+        return suggest(text, self._models, "see `gpugen gpus` for the models, or describe yours under `catalog`")
+
+    def amended(self, name: str, changes: Mapping[str, Any]) -> Catalog:
+        """With one model added or corrected. Raises ValueError as `GpuModel.from_entry` does."""
+        known = self.find(name)
+        entry = dict(known.entry) if known else {}
+        if "like" in changes:
+            if not (template := self.find(changes["like"])):
+                raise ValueError(f"there is no model {changes['like']} to be like")
+            entry |= {key: value for key, value in template.entry.items() if key not in _IDENTITY}
+        model = GpuModel.from_entry(known.name if known else name, {**entry, "source": "the inventory", **changes})
+        if model.mig and not (known and (known.mig, known.pci_ids) == (model.mig, model.pci_ids)):
+            # NVIDIA's file knows nothing of this geometry on these ids.
+            model = GpuModel.from_entry(model.name, {**model.entry, "stockGaps": list(model.mig.stock)})
+        return Catalog(self._models | {model.name: model})
+
+
+_IDENTITY = ("aliases", "products", "pciIds", "note")
+
+
+def _key(text: str) -> str:
+    return re.sub(r"[\s_-]+", "-", text.strip().casefold())
+
+
+def _bare(key: str) -> str:
+    return re.sub(r"^(nvidia-|tesla-|amd-|instinct-)+", "", key)
+
+
+@functools.cache
+def builtin() -> Catalog:
+    path = Path(__file__).with_name("catalog.yaml")
+    document, _ = yamlfile.parse(File(path, path.read_bytes()))
+    return Catalog({name: GpuModel.from_entry(name, entry) for name, entry in document.get("models").items()})

@@ -1,0 +1,39 @@
+"""Time-slicing and MPS: NVIDIA's device plugin offers each device several times."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from .naming import derived_name
+
+
+class Sharing(NamedTuple):
+    method: str
+    """`timeSlicing` or `mps`, as the inventory and the plugin both spell it."""
+    replicas: int
+    rename: bool = False
+    fail_requests_greater_than_one: bool = False
+
+    def __str__(self) -> str:
+        return f"{'MPS' if self.is_mps else 'time-sliced'} x {self.replicas}"
+
+    @property
+    def is_mps(self) -> bool:
+        return self.method == "mps"
+
+    def advertised(self, devices: Mapping[str, int]) -> dict[str, int]:
+        suffix = ".shared" if self.rename else ""
+        return {name + suffix: count * self.replicas for name, count in devices.items()}
+
+    def config(self, resources: Iterable[str]) -> dict[str, Any]:
+        """The device plugin's config file."""
+        settings = {
+            "renameByDefault": self.rename,
+            "failRequestsGreaterThanOne": self.fail_requests_greater_than_one,
+            "resources": [{"name": name, "replicas": self.replicas} for name in sorted(resources)],
+        }
+        return {"version": "v1", "sharing": {self.method: settings}}
+
+    def derived_name(self, resources: Iterable[str]) -> str:
+        """The agent knows an MPS config by its `mps-` prefix."""
+        content = ",".join(map(str, (*self, *sorted(resources))))
+        return derived_name(f"{'mps' if self.is_mps else 'time-sliced'}-{self.replicas}", content)

@@ -1,0 +1,79 @@
+"""Host ranges: `gpu-[01-03,07]` stands for four names."""
+
+import itertools
+import math
+import re
+from collections.abc import Iterable, Iterator
+
+_BRACKETS = re.compile(r"\[([^\[\]]*)\]")
+_SPAN = re.compile(r" *([0-9]{1,18}) *(?:- *([0-9]{1,18}) *)?")
+_NUMBER = re.compile(r"(?<![0-9])([0-9]{1,18})(?![0-9])")
+
+
+def size(pattern: str) -> int:
+    """How many names the pattern stands for, without making them. Raises ValueError for a malformed range."""
+    return math.prod(sum(len(numbers) for numbers, _ in _spans(part)) for part in _split(pattern)[1::2])
+
+
+def expand(pattern: str) -> list[str]:
+    parts = _split(pattern)
+    choices = [
+        [str(number).zfill(width) for numbers, width in _spans(part) for number in numbers] if index % 2 else [part]
+        for index, part in enumerate(parts)
+    ]
+    return ["".join(pieces) for pieces in itertools.product(*choices)]
+
+
+def fold(names: Iterable[str]) -> list[str]:
+    """Patterns that expand to exactly these names. Each name folds on the number that it shares with most others."""
+    families: dict[tuple[str, str], list[str]] = {}
+    options = {}
+    for name in sorted(set(names), key=natural):
+        options[name] = [((name[: m.start()], name[m.end() :]), m[0]) for m in _NUMBER.finditer(name)]
+        for family, digits in options[name]:
+            families.setdefault(family, []).append(digits)
+    chosen: dict[tuple[str, str], list[str]] = {}
+    for name, ways in options.items():
+        family, digits = max(reversed(ways), key=lambda way: len(families[way[0]]), default=((name, ""), ""))
+        chosen.setdefault(family, []).append(digits)
+    return [
+        f"{prefix}[{','.join(_runs(numbers))}]{suffix}" if len(numbers) > 1 else prefix + numbers[0] + suffix
+        for (prefix, suffix), numbers in chosen.items()
+    ]
+
+
+def natural(name: str) -> tuple[list[str], str]:
+    """A sort key that puts `gpu-2` before `gpu-10`."""
+    parts = _NUMBER.split(name)
+    parts[1::2] = [digits.zfill(18) for digits in parts[1::2]]
+    return parts, name
+
+
+def _split(pattern: str) -> list[str]:
+    """Literal text and the insides of brackets, in turn."""
+    parts = _BRACKETS.split(pattern)
+    if any("[" in text or "]" in text for text in parts[::2]):
+        raise ValueError("its brackets do not pair up")
+    return parts
+
+
+def _spans(text: str) -> Iterator[tuple[range, int]]:
+    for span in text.split(","):
+        if not (match := _SPAN.fullmatch(span)):
+            raise ValueError(f"[{text[:40]}] is not a list of numbers and ranges")
+        first, last = match[1], match[2] or match[1]
+        if int(first) > int(last):
+            raise ValueError(f"{first}-{last} counts downwards")
+        if str(int(last)).zfill(len(first)) != last:
+            raise ValueError(f"{first} and {last} are padded differently")
+        yield range(int(first), int(last) + 1), len(first)
+
+
+def _runs(numbers: list[str]) -> Iterator[str]:
+    first = last = numbers[0]
+    for digits in [*numbers[1:], ""]:
+        if digits == str(int(last) + 1).zfill(len(first)):
+            last = digits
+        else:
+            yield first if first == last else f"{first}-{last}"
+            first = last = digits

@@ -1,0 +1,58 @@
+"""`extends`: mappings merge, lists replace, null removes. Each value keeps the position it has in its own file."""
+
+from pathlib import Path
+
+from .. import limits
+from ..findings import Mistake
+from ..source import File, Position, Value
+from ..yamlfile import BLANK
+from .report import Report
+from .repository import Repository
+
+
+def resolve(path: Path, repository: Repository, report: Report) -> Value:
+    """The inventory merged over all that it extends. Raises Mistake if any of those files cannot be read."""
+    files_read = 0
+
+    def read(path: Path, blame: Position, chain: tuple[Path, ...]) -> Value:
+        nonlocal files_read
+        if path in chain:
+            circle = " -> ".join(link.name for link in (*chain[chain.index(path) :], path))
+            raise Mistake("extends-cycle", blame, f"these files extend each other: {circle}", "remove one `extends`")
+        if (files_read := files_read + 1) > limits.EXTENDED_FILES:
+            message = f"this cluster is made of more than {limits.EXTENDED_FILES} files"
+            raise Mistake("too-large", blame, message, "merge some of the shared files")
+        document, duplicates = repository.document(path, blame)
+        report.findings += duplicates
+        if not isinstance(document.data, dict):
+            cure = "start with `version: 1` and `pools:`; `gpugen init` writes an example"
+            raise Mistake("schema", document.position, "an inventory is a mapping of keys to values", cure)
+        merged = document.replace({})
+        for reference in document["extends"]:
+            if not isinstance(reference.data, str):
+                raise Mistake(
+                    "schema", reference.position, "`extends` takes paths", "write `extends: common/NAME.yaml`"
+                )
+            if reference.data != BLANK:
+                merged = _merge(merged, read(repository.named_by(reference), reference.position, (*chain, path)))
+        return _merge(merged, document.replace({key: value for key, value in document.items() if key != "extends"}))
+
+    return read(path, Position(File(path)), ())
+
+
+def _merge(base: Value, over: Value) -> Value:
+    if not (isinstance(base.data, dict) and isinstance(over.data, dict)):
+        return over
+    merged = dict(base.data)
+    for key, value in over.items():
+        if key not in merged:
+            merged[key] = value
+        elif value.data is None:
+            del merged[key]
+        elif value.data == BLANK and isinstance(merged[key].data, dict | list):
+            message = f"`{key}` is empty here, and set in {merged[key].key.file.path}"
+            cure = f"write `{key}: null` to remove it, or delete this line to inherit it"
+            raise Mistake("schema", value.key, message, cure)
+        else:
+            merged[key] = _merge(merged[key], value)
+    return over.replace(merged)

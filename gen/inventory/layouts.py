@@ -1,0 +1,138 @@
+"""Reads a pool's `mig`, `partition`, `timeSlicing` and `mps` against what its GPU can do."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from ..agent import names
+from ..findings import Mistake
+from ..hardware.catalog import Catalog, GpuModel
+from ..hardware.mig import PROFILE_NAME, Geometry, MigLayout, Mix, Profile
+from ..hardware.partitions import Mode, Partition
+from ..hardware.sharing import Sharing
+from ..source import Value
+from ..wording import closest, count, listing, quoted, suggest
+
+
+def mig(value: Value, gpu: GpuModel, gpus: int, catalog: Catalog) -> MigLayout | None:
+    """None means whole GPUs."""
+    if not value.data or str(value.data).lower() == names.MIG_DISABLED:
+        return None
+    if not gpu.mig:
+        cure = "divide AMD GPUs with `partition`" if gpu.vendor == "amd" else "share it with `timeSlicing` or `mps`"
+        if "unconfirmed" in gpu.note and gpu.vendor == "nvidia":
+            cure = "its profiles are unconfirmed; list them as `migProfiles` under `catalog`"
+        raise Mistake("mig-unsupported", value.key, f"{gpu.name} has no MIG profiles", cure)
+    mixes: list[Mix | None]
+    if isinstance(value.data, str):
+        mixes = [_stock_mix(value, gpu, gpu.mig, catalog)] * gpus
+    elif isinstance(value.data, dict):
+        mixes = [_mix(value, gpu, gpu.mig, catalog)] * gpus
+    else:
+        mixes = [None] * gpus
+        seen: dict[int, Value] = {}
+        for entry in value:
+            mix = _mix(entry["slices"], gpu, gpu.mig, catalog)
+            for index in entry["devices"]:
+                if index.data not in range(gpus):
+                    message = f"there is no GPU {index.data} on a node with {count(gpus, 'GPU')}"
+                    raise Mistake("invalid-gpu-index", index.position, message, f"indexes run from 0 to {gpus - 1}")
+                if index.data in seen:
+                    message = f"GPU {index.data} already has a layout, on line {seen[index.data].position.line}"
+                    raise Mistake("invalid-gpu-index", index.position, message, "list each GPU once")
+                seen[index.data] = index
+                mixes[index.data] = mix
+    return MigLayout(tuple(mixes)) if any(mixes) else None
+
+
+def _stock_mix(value: Value, gpu: GpuModel, geometry: Geometry, catalog: Catalog) -> Mix:
+    name = value.data.lower().replace("+", ".")
+    if name in geometry.stock:
+        return geometry.stock[name]
+    if profile := geometry.profile(name):
+        cure = f"did you mean all-{profile.label}? For fewer instances, write {{{profile.name}: 1}}"
+    elif twin := same_shape(name.removeprefix("all-"), geometry, catalog):
+        cure = f"did you mean all-{twin.label}? That is the same shape on this model"
+    else:
+        cure = suggest(name, [*geometry.stock, names.MIG_DISABLED])
+    raise Mistake("unknown-mig-profile", value.position, f"{gpu.name} has no MIG config {quoted(value.data)}", cure)
+
+
+def _mix(slices: Value, gpu: GpuModel, geometry: Geometry, catalog: Catalog) -> Mix | None:
+    counts: Counter[Profile] = Counter()
+    for name, instances in slices.items():
+        if not (profile := geometry.profile(name)):
+            message = f"{gpu.name} has no MIG profile {quoted(name)}"
+            raise Mistake("unknown-mig-profile", instances.key, message, profile_advice(name, geometry, catalog))
+        counts[profile] += instances.data
+    mix = Mix.of(counts)
+    if reason := geometry.misfit(mix):
+        cure = f"drop an instance; `gpugen gpus {gpu.name}` lists the layouts that fill it"
+        raise Mistake("mig-does-not-fit", slices.key, f"{mix} does not fit on one {gpu.name}: {reason}", cure)
+    return mix if mix.counts else None
+
+
+def profile_advice(name: str, geometry: Geometry, catalog: Catalog) -> str:
+    """What to write in place of a profile that this geometry lacks."""
+    if twin := same_shape(name.lower(), geometry, catalog):
+        return f"did you mean {twin.name}? That is the same shape on this model"
+    return suggest(name, [profile.name for profile in geometry.profiles])
+
+
+def same_shape(name: str, geometry: Geometry, catalog: Catalog) -> Profile | None:
+    """This geometry's profile with the shape that `name` has on other models."""
+    shapes = [found.shape for model in catalog if model.mig and (found := model.mig.profile(name))]
+    if not shapes and (match := PROFILE_NAME.fullmatch(name)):
+        shapes = [p.shape for p in geometry.profiles if (p.compute, p.suffix) == (int(match[1]), match[3])]
+    return next((profile for shape in shapes for profile in geometry.profiles if profile.shape == shape), None)
+
+
+def partition(value: Value, gpu: GpuModel, gpus: int) -> Partition | None:
+    if not value.data:
+        return None
+    if not gpu.partitions:
+        cure = "divide NVIDIA GPUs with `mig`" if gpu.vendor == "nvidia" else "remove `partition`"
+        raise Mistake("invalid-partition", value.key, f"{gpu.name} has no AMD partition modes", cure)
+    if isinstance(value.data, str):
+        return Partition((_mode(value, gpu),) * gpus)
+    modes = [mode for entry in value for mode in [_mode(entry["mode"], gpu)] * entry["count"].data]
+    if len(modes) != gpus:
+        message = f"the counts add up to {len(modes)}, and a node has {count(gpus, 'GPU')}"
+        raise Mistake("invalid-partition", value.key, message, "give every GPU a mode; SPX keeps one whole")
+    if len(memory := sorted({mode.memory for mode in modes})) > 1:
+        message = f"a node has one memory mode, but this asks for {listing(memory)}"
+        raise Mistake("invalid-partition", value.key, message, "use the same NPS mode in every entry")
+    if len(set(modes)) > 1 and memory == ["NPS4"]:
+        message = "AMD does not support several compute modes on a node with NPS4"
+        raise Mistake("invalid-partition", value.key, message, "use one mode for all GPUs, or NPS1")
+    return Partition(tuple(modes))
+
+
+def _mode(value: Value, gpu: GpuModel) -> Mode:
+    mode = Mode.parse(value.data)
+    usable = [str(pair) for pair in gpu.partitions if pair.known_to_dcm]
+    cure = f"{gpu.name} takes {listing(usable, 'or')}"
+    if not mode:
+        cure = f"did you mean {near}? {cure}" if (near := closest(value.data, usable, 0.8)) else cure
+        message = f"{quoted(value.data)} is not a compute mode and a memory mode"
+    elif not mode.known_to_dcm:
+        message = f"AMD's Device Config Manager does not accept {mode}"
+    elif mode not in gpu.partitions:
+        message = f"{gpu.name} does not support {mode}"
+    else:
+        return mode
+    raise Mistake("invalid-partition", value.position, message, cure)
+
+
+def sharing(pool: Value) -> Sharing | None:
+    """One replica is no sharing."""
+    wanted = []
+    for method in ("timeSlicing", "mps"):
+        value = pool[method]
+        replicas = value.data if isinstance(value.data, int) else value.get("replicas", 1)
+        if replicas > 1:
+            fail = value.get("failRequestsGreaterThanOne", method == "mps")
+            wanted.append(Sharing(method, replicas, value.get("rename", False), fail))
+    if len(wanted) > 1:
+        raise Mistake("invalid-sharing", pool["mps"].key, "`mps` and `timeSlicing` exclude each other", "keep one")
+    return wanted[0] if wanted else None

@@ -1,0 +1,103 @@
+"""Reads node names, labels and taints by Kubernetes' rules, and keeps users off the keys that others own."""
+
+import re
+
+from .. import hosts, limits
+from ..agent.taints import Taint
+from ..findings import Mistake
+from ..source import Position, Value
+from ..wording import quoted, suggest
+from . import schema
+
+_NAME = re.compile(schema.NAME)
+_SUBDOMAIN = re.compile(schema.SUBDOMAIN)
+
+_LABEL_OWNERS = (
+    (r"nvidia\.com/mig\.config", "is set from `mig`"),
+    (r"nvidia\.com/device-plugin\.config", "is set from `timeSlicing` or `mps`"),
+    (r"dcm\.amd\.com/gpu-config-profile", "is set from `partition`"),
+    (r"gpugen/.*", "belongs to gpugen"),
+    (r"nvidia\.com/(gpu\.|gpu-driver-|mig[.-]|mps\.|cuda\.|gfd\.|vgpu\.|cc\.).*", "belongs to NVIDIA's GPU operator"),
+    (r"(beta\.)?amd\.com/gpu\..*|dcm\.amd\.com/.*", "belongs to AMD's GPU operator"),
+    (r"(.*\.)?feature\.node\.kubernetes\.io/.*", "belongs to Node Feature Discovery"),
+    (r"(beta\.)?kubernetes\.io/(hostname|os|arch)", "belongs to the kubelet"),
+)
+_TAINT_OWNERS = (
+    (r"amd-dcm", "is set by the agent, and only while it repartitions a node"),
+    (r"node(\.cloudprovider)?\.kubernetes\.io/.*", "belongs to Kubernetes"),
+    (r"(ToBeDeletedBy|DeletionCandidateOf)ClusterAutoscaler", "belongs to the cluster autoscaler"),
+)
+
+
+def label_owner(key: str) -> str | None:
+    """Why an inventory may not set this label, or None if it may."""
+    return next((owner for pattern, owner in _LABEL_OWNERS if re.fullmatch(pattern, key)), None)
+
+
+def taint_owner(key: str) -> str | None:
+    return next((owner for pattern, owner in _TAINT_OWNERS if re.fullmatch(pattern, key)), None)
+
+
+def node_names(pattern: Value, room: int) -> list[str]:
+    """The names that one entry of `nodes` stands for, if there are no more than `room`."""
+    text = pattern.data
+    try:
+        size = hosts.size(text) if "[" in text or "]" in text else 1
+    except ValueError as error:
+        cure = "write a range as gpu-[01-04] or gpu-[01-04,07]"
+        raise Mistake("invalid-range", pattern.position, f"cannot expand {quoted(text)}: {error}", cure) from None
+    if size > room:
+        message = f"{quoted(text)} takes the cluster past {limits.NODES_PER_CLUSTER:,} listed nodes"
+        raise Mistake("too-large", pattern.position, message, "check the range, or use a `selector`")
+    names = hosts.expand(text) if "[" in text and len(re.sub(r"\[.*?\]", "0", text)) <= 253 else [text]
+    for name in names:
+        if not _SUBDOMAIN.fullmatch(name):
+            near = name.lower().strip()
+            cure = f"did you mean {near}?" if _SUBDOMAIN.fullmatch(near) else f"use {schema.SUBDOMAIN_FORM}"
+            raise Mistake("invalid-name", pattern.position, f"{quoted(name)} is not a valid node name", cure)
+    return names
+
+
+def check_label(key: str, value: Value) -> None:
+    _check_key(key, "label", value.key)
+    _check_value(value.data, "label", value.position)
+
+
+def check_unreserved(key: str, value: Value) -> None:
+    if owner := label_owner(key):
+        raise Mistake("reserved-label", value.key, f"the label {key} {owner}", "remove it, or use a key of your own")
+
+
+def taint(value: Value) -> Taint:
+    if isinstance(value.data, dict):
+        found = Taint.from_json(value.plain())
+    else:
+        text, colon, effect = value.data.rpartition(":")
+        if not colon:
+            cure = f"write {value.data[:80]}:NoSchedule"
+            raise Mistake("invalid-taint", value.position, f"the taint {quoted(value.data)} has no effect", cure)
+        spelt = next((known for known in schema.EFFECTS if known.lower() == effect.strip().lower()), None)
+        if not spelt:
+            message = f"{quoted(effect)} is not an effect"
+            raise Mistake("invalid-taint", value.position, message, suggest(effect, schema.EFFECTS))
+        key, _, content = text.partition("=")
+        found = Taint(key, spelt, content)
+    _check_key(found.key, "taint", value.position)
+    _check_value(found.value, "taint", value.position)
+    if owner := taint_owner(found.key):
+        cure = "remove it, or use a key of your own"
+        raise Mistake("reserved-label", value.position, f"the taint {found.key} {owner}", cure)
+    return found
+
+
+def _check_key(key: str, kind: str, position: Position) -> None:
+    prefix, slash, name = key.rpartition("/")
+    if not _NAME.fullmatch(name) or (slash and not _SUBDOMAIN.fullmatch(prefix)):
+        cure = f"after an optional lower-case `domain/`, use {schema.NAME_FORM}"
+        raise Mistake(f"invalid-{kind}", position, f"{quoted(key)} is not a valid {kind} key", cure)
+
+
+def _check_value(value: str, kind: str, position: Position) -> None:
+    if value and not _NAME.fullmatch(value):
+        message = f"{quoted(value)} is not a valid {kind} value"
+        raise Mistake(f"invalid-{kind}", position, message, f"use {schema.NAME_FORM}")

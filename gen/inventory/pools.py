@@ -1,0 +1,130 @@
+"""Builds the pools. A value with a mistake is left out, so that the rest of its pool is still checked."""
+
+from __future__ import annotations
+
+from .. import hosts, limits
+from ..agent.taints import Taint
+from ..findings import Finding, Mistake
+from ..hardware.catalog import Catalog, GpuModel
+from ..model import Pool
+from ..source import Value
+from ..wording import count, listing, quoted
+from . import layouts, metadata
+from .report import Report
+
+
+class PoolReader:
+    def __init__(self, catalog: Catalog, strategies: dict[str, str | None], report: Report) -> None:
+        self.catalog = catalog
+        self.strategies = strategies
+        self.report = report
+        self.listed: dict[str, tuple[str, Value]] = {}
+        """The pool and the entry of each node so far."""
+
+    def read(self, name: str, value: Value) -> Pool:
+        path = ("pools", name)
+        gpu = self.gpu(value["gpu"], path)
+        gpus = value.get("gpusPerNode", 0)
+        mig = partition = sharing = None
+        if gpu and gpus:
+            if not self.report.doubts.about(*path, "mig"):
+                with self.report.reading(*path, "mig"):
+                    mig = layouts.mig(value["mig"], gpu, gpus, self.catalog)
+            if not self.report.doubts.about(*path, "partition"):
+                with self.report.reading(*path, "partition"):
+                    partition = layouts.partition(value["partition"], gpu, gpus)
+        with self.report.reading(*path, "timeSlicing"):
+            sharing = layouts.sharing(value)
+        with self.report.reading(*path, "nodes"):
+            self.check_membership(value, path)
+        gpu = gpu or GpuModel(value.get("gpu", ""))
+        return Pool(
+            name=name,
+            gpu=gpu,
+            gpus_per_node=gpus,
+            strategy=self.strategies[gpu.vendor] or "single",
+            nodes=self.nodes(name, value["nodes"]),
+            selector=self.labels(value["selector"], (*path, "selector")) or None,
+            expected_nodes=value.get("expectedNodes"),
+            mig=mig,
+            partition=partition,
+            sharing=sharing,
+            config_aliases=tuple(sorted(set(value.get("configAliases", ())))),
+            user_labels=self.labels(value["labels"], (*path, "labels")),
+            taints=self.taints(value["taints"], (*path, "taints")),
+            source=value,
+        )
+
+    def gpu(self, value: Value, path: tuple[str, ...]) -> GpuModel | None:
+        if value.data is None:
+            return None
+        gpu = self.catalog.find(value.data)
+        if self.report.doubts.about("catalog", gpu.name if gpu else value.data):
+            self.report.doubts.add((*path, "gpu"))
+            return None
+        if not gpu:
+            problem = "could be several models" if len(self.catalog.family(value.data)) > 1 else "is not a known model"
+            message = f"{quoted(value.data)} {problem}"
+            self.report.add(
+                Finding("unknown-gpu", value.position, message, self.catalog.advice(value.data)), *path, "gpu"
+            )
+        return gpu
+
+    def check_membership(self, pool: Value, path: tuple[str, ...]) -> None:
+        if "nodes" in pool and "selector" in pool:
+            raise Mistake("schema", pool["selector"].key, "a pool has `nodes` or a `selector`, not both", "remove one")
+        understood = not self.report.doubts.about(*path, "nodes") and not self.report.doubts.about(*path, "selector")
+        if "nodes" not in pool and "selector" not in pool and understood:
+            cure = "list its nodes, or write `nodes: []` for a pool that is empty for now"
+            raise Mistake("schema", pool.key, "this pool needs `nodes` or a `selector`", cure)
+
+    def nodes(self, pool: str, entries: Value) -> tuple[str, ...]:
+        found = []
+        for entry in entries:
+            try:
+                names = metadata.node_names(entry, limits.NODES_PER_CLUSTER - len(self.listed))
+            except Mistake as mistake:
+                self.report.add(mistake.finding, "pools", pool, "nodes")
+                if len(self.listed) >= limits.NODES_PER_CLUSTER or mistake.finding.rule == "too-large":
+                    break
+                continue
+            repeated = []
+            for name in names:
+                if name in self.listed:
+                    repeated.append(name)
+                else:
+                    self.listed[name] = pool, entry
+                    found.append(name)
+            if repeated:
+                self.report.add(self.duplicate(repeated, pool, entry))
+        return tuple(sorted(found, key=hosts.natural))
+
+    def duplicate(self, names: list[str], pool: str, entry: Value) -> Finding:
+        other, first = self.listed[names[0]]
+        subject = f"{names[0]} is" if len(names) == 1 else f"{count(len(names), 'node')} ({listing(names, most=4)}) are"
+        where = f"twice in pool {pool}" if other == pool else f"in pools {other} and {pool}"
+        message = f"{subject} listed {where}, on lines {first.position.line} and {entry.position.line}"
+        return Finding("duplicate-node", entry.position, message, "list each node once", also=first.position)
+
+    def labels(self, labels: Value, path: tuple[str, ...]) -> dict[str, str]:
+        found = {}
+        for key, value in labels.items():
+            with self.report.reading(*path, key):
+                metadata.check_label(key, value)
+                if path[-1] == "labels":
+                    metadata.check_unreserved(key, value)
+                found[key] = value.data
+        return dict(sorted(found.items()))
+
+    def taints(self, entries: Value, path: tuple[str, ...]) -> tuple[Taint, ...]:
+        found: dict[str, Taint] = {}
+        for entry in entries:
+            if isinstance(entry.data, dict) and not ("key" in entry and "effect" in entry):
+                continue  # reported with the schema
+            with self.report.reading(*path):
+                taint = metadata.taint(entry)
+                if taint.identity in found:
+                    message = f"this pool already has a taint {taint.identity}"
+                    raise Mistake("invalid-taint", entry.position, message, "keep one taint for each key and effect")
+                found[taint.identity] = taint
+        return tuple(sorted(found.values()))

@@ -1,0 +1,27 @@
+"""Collects what goes wrong while one inventory is read."""
+
+import contextlib
+from collections.abc import Iterator
+
+from ..findings import Finding, Mistake
+from ..source import Doubts
+
+
+class Report:
+    def __init__(self) -> None:
+        self.findings: list[Finding] = []
+        self.doubts = Doubts()
+
+    def add(self, finding: Finding, *path: str) -> None:
+        """Record a finding, and that the value at `path` is left out of the model because of it."""
+        self.findings.append(finding)
+        if path:
+            self.doubts.add(path)
+
+    @contextlib.contextmanager
+    def reading(self, *path: str) -> Iterator[None]:
+        """A Mistake inside abandons this one value."""
+        try:
+            yield
+        except Mistake as mistake:
+            self.add(mistake.finding, *path)

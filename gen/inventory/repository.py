@@ -1,0 +1,52 @@
+"""The files that an inventory may read: those of its own repository."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from .. import limits, yamlfile
+from ..findings import Finding, Mistake
+from ..source import File, Position, Value
+from ..wording import quoted
+
+
+def root_of(inventory: Path) -> Path:
+    """The git work tree that holds the inventory; without one, the folder above the inventory's own."""
+    folder = inventory.parent.resolve()
+    return next((path for path in (folder, *folder.parents) if (path / ".git").exists()), folder.parent)
+
+
+class Repository:
+    """Reads each file once, however many clusters share it."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root.resolve()
+        self._documents: dict[Path, tuple[Value, list[Finding]]] = {}
+
+    def named_by(self, reference: Value) -> Path:
+        """The path that an `extends` or `baseFile` value stands for. Windows users type backslashes."""
+        folder = reference.position.file.path.parent
+        return Path(os.path.normpath(folder / reference.data.replace("\\", "/")))
+
+    def read(self, path: Path, blame: Position) -> File:
+        try:
+            real = Path(os.path.realpath(path))
+            if not real.is_relative_to(self.root) or ".git" in map(str.lower, real.relative_to(self.root).parts):
+                message = f"{quoted(path)} leads outside the repository's own files"
+                raise Mistake("outside-repository", blame, message, "commit the file, and name it by a relative path")
+            if not real.is_file():
+                cure = "paths are relative to the file that holds them"
+                raise Mistake("unreadable-file", blame, f"there is no file {quoted(path)}", cure)
+            if real.stat().st_size > limits.FILE_BYTES:
+                message = f"{path} is larger than {limits.FILE_BYTES // 2**20} MiB"
+                raise Mistake("too-large", blame, message, "check that it is the right file; write hosts as ranges")
+            return File(path, real.read_bytes())
+        except (OSError, ValueError) as error:
+            message = f"cannot read {quoted(path)}: {getattr(error, 'strerror', error)}"
+            raise Mistake("unreadable-file", blame, message, "check the path and the file's permissions") from None
+
+    def document(self, path: Path, blame: Position) -> tuple[Value, list[Finding]]:
+        if path not in self._documents:
+            self._documents[path] = yamlfile.parse(self.read(path, blame))
+        return self._documents[path]

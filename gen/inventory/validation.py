@@ -1,0 +1,171 @@
+"""Gives an inventory's text its types, checks it against the schema, and words what is wrong."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import jsonschema
+
+from ..findings import Finding
+from ..source import Value
+from ..wording import closest, listing, quoted, suggest
+from ..yamlfile import BLANK
+from . import schema as schemas
+from .report import Report
+from .schema import Schema
+
+_VALIDATOR = jsonschema.Draft202012Validator(schemas.INVENTORY)
+_INTEGER = re.compile(r"[-+]?[0-9]{1,18}")
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_TYPE_WORDS = {
+    "object": "a mapping (`key: value`)",
+    "array": "a list (`[a, b]`)",
+    "string": "text",
+    "integer": "a whole number",
+    "boolean": "true or false",
+}
+
+# Left blank, these could mean "on" or "off", and `pools: {}` uninstalls.
+_NEVER_BLANK = {
+    "pools": "add a pool, or write `pools: {}` to have the agent undo everything",
+    "scheduler": "write `scheduler: {}` to turn bin packing on, or remove the key",
+}
+
+Path = tuple[Any, ...]
+
+
+def validated(document: Value, report: Report) -> Value:
+    """The document with typed values, less whatever is reported as invalid."""
+    document = _typed(document, schemas.INVENTORY)
+    invalid = []
+    for error in _VALIDATOR.iter_errors(document.plain()):
+        for finding, path in _explain(error, document):
+            report.add(finding, *map(str, path))
+            invalid.append(path)
+    for path in invalid:
+        parent = _find(document, path[:-1])
+        if path and isinstance(parent.data, dict):
+            parent.data.pop(path[-1], None)
+        elif path and isinstance(parent.data, list):
+            parent.data[path[-1]] = parent.data[path[-1]].replace(None)
+    _drop_holes(document)
+    return document
+
+
+def _typed(value: Value, schema: Schema) -> Value:
+    """A copy in which each scalar is what the schema expects there, if its text allows. Blank keys are left out."""
+    data = value.data
+    if isinstance(data, list):
+        return value.replace([_typed(item, schema.get("items", {})) for item in data])
+    if isinstance(data, dict):
+        typed = {}
+        for key, item in data.items():
+            known = schema.get("properties", {}).get(key)
+            inner = known or schema.get("additionalProperties") or {}
+            if known:
+                absent = item.data is None or (item.data == BLANK and key not in _NEVER_BLANK)
+            else:  # a label's value could be the word null, so that is reported
+                absent = item.data is None and "string" not in inner.get("type", ())
+            if not absent:
+                typed[key] = _typed(item, inner)
+        return value.replace(typed)
+    kinds = schema.get("type", ())
+    if data is None or (kinds == "string" and "enum" not in schema):
+        return value
+    if "integer" in kinds and _INTEGER.fullmatch(data):
+        return value.replace(int(data))
+    if "boolean" in kinds and "number" not in kinds and data.lower() in _BOOLEANS:
+        return value.replace(_BOOLEANS[data.lower()])
+    return value.replace(next((word for word in schema.get("enum", ()) if str(word).lower() == data.lower()), data))
+
+
+def _explain(error: Any, document: Value) -> Iterator[tuple[Finding, Path]]:
+    """Findings for one of jsonschema's errors, each with the path of the value to leave out."""
+    path: Path = tuple(error.absolute_path)
+    value, schema = _find(document, path), error.schema
+    rule = schema.get("x-rule", "schema") if error.validator != "type" else "schema"
+    subject = f"`{path[-1]}`" if path and isinstance(path[-1], str) else "this entry" if path else "an inventory"
+
+    if error.validator == "additionalProperties":
+        for key, meant in _unknown_keys(value, schema).items():
+            cure = f"did you mean {meant}?" if meant else _home_of(key, schema)
+            finding = Finding("schema", value[key].key, f"{subject} has no key {quoted(key)}", cure)
+            yield finding, (*path, key)
+            if meant:
+                yield finding, (*path, meant)
+    elif error.validator == "required":
+        schema = schema if path else schemas.INVENTORY
+        for key in error.validator_value:
+            if key not in value and key not in _unknown_keys(value, schema).values():
+                cure = "add `version: 1`" if key == "version" else _hint(f"add `{key}`", schema["properties"][key])
+                yield Finding("schema", value.key, f"{subject} needs `{key}`", cure), (*path, key)
+    elif "propertyNames" in error.schema_path:
+        message = f"{quoted(error.instance)} is not a valid name"
+        yield Finding(rule, value[error.instance].key, message, f"use {schema['x-form']}"), (*path, error.instance)
+    elif not (error.validator == "enum" and error.instance.__class__ is not error.validator_value[0].__class__):
+        message, cure = _bad_value(error, subject)
+        position = value.key if isinstance(value.data, dict | list) else value.position
+        yield Finding(rule, position, message, cure), path
+
+
+def _bad_value(error: Any, subject: str) -> tuple[str, str]:
+    schema, bound, found = error.schema, error.validator_value, error.instance
+    form = schema.get("x-form")
+    match error.validator:
+        case "type":
+            kinds = [bound] if isinstance(bound, str) else bound
+            wanted = form or listing((_TYPE_WORDS[kind] for kind in kinds if kind in _TYPE_WORDS), "or")
+            if found in (None, BLANK):
+                return f"{subject} is empty", _NEVER_BLANK.get(subject.strip("`"), f"write {wanted}")
+            shown = "a mapping" if isinstance(found, dict) else "a list" if isinstance(found, list) else quoted(found)
+            if isinstance(found, dict) and list(found.values()) in ([e] for e in schemas.EFFECTS):
+                return f"{subject} cannot be {shown}", "remove the space after the colon"
+            return f"{subject} cannot be {shown}", f"write {wanted}"
+        case "enum" if subject == "`version`":
+            return f"this gpugen cannot read version {found}", "write `version: 1`, or upgrade gpugen"
+        case "enum":
+            return f"{subject} cannot be {quoted(found)}", suggest(found, bound)
+        case "pattern":
+            return f"{subject} cannot be {quoted(found)}", f"write {form}"
+        case "minimum" | "maximum":
+            most = f" to {schema['maximum']:,}" if error.validator == "maximum" else ""
+            return f"{subject} cannot be {found}", _hint(f"write a number from {schema['minimum']}{most}", schema)
+        case "minLength" | "minItems" | "minProperties":
+            return f"{subject} is empty", _hint("fill it in", schema)
+        case _:
+            unit = "characters" if isinstance(found, str) else "entries"
+            return f"{subject} has {len(found):,} {unit}", f"keep it to {bound:,}"
+
+
+def _unknown_keys(value: Value, schema: Schema) -> dict[str, str | None]:
+    """Each key that the schema lacks, with the absent key that it is probably a slip for."""
+    absent = [key for key in schema["properties"] if key not in value]
+    return {key: closest(key, absent, 0.65) for key, _ in value.items() if key not in schema["properties"]}
+
+
+def _home_of(key: str, schema: Schema) -> str:
+    """A key that belongs elsewhere is usually badly indented."""
+    sections = {"the top level": schemas.INVENTORY, "a pool": schemas.at("pools", "*")}
+    sections |= {f"`{name}`": section for name, section in schemas.INVENTORY["properties"].items()}
+    if homes := [home for home, section in sections.items() if key in section.get("properties", ())]:
+        return f"`{key}` belongs in {listing(homes, 'or')}; check the indentation"
+    return f"the keys here are {listing(schema['properties'], most=20)}"
+
+
+def _hint(cure: str, schema: Schema) -> str:
+    return f"{cure}. {schema['description']}" if "description" in schema else cure
+
+
+def _find(value: Value, path: Path) -> Value:
+    for step in path:
+        value = value.data[step] if isinstance(value.data, list) else value[step]
+    return value
+
+
+def _drop_holes(value: Value) -> None:
+    if isinstance(value.data, list):
+        value.data = [item for item in value.data if item.data is not None]
+    for inner in value.data if isinstance(value.data, list) else dict(value.items()).values():
+        _drop_holes(inner)

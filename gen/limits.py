@@ -1,0 +1,13 @@
+"""How much gpugen accepts. Each limit is far above real use and is checked before the work it would cause."""
+
+FILE_BYTES = 4 * 1024 * 1024
+NESTING = 32
+VALUES_PER_FILE = 200_000
+"""Counted with every alias expanded."""
+EXTENDED_FILES = 32
+NODES_PER_CLUSTER = 20_000
+GPUS_PER_NODE = 128
+
+CONFIG_MAP_BYTES = 240_000
+"""Client-side apply copies an object into an annotation, and annotations hold 256 KiB."""
+MEMBER_CONFIG_MAPS = 8

@@ -1,0 +1,240 @@
+"""A cluster as its inventory describes it, with every name resolved and every default filled in."""
+
+from __future__ import annotations
+
+import functools
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from .agent import names
+from .agent.disruption import Setup
+from .agent.taints import Taint
+from .hardware.catalog import Catalog, GpuModel
+from .hardware.dcgm import Metric
+from .hardware.mig import MigLayout
+from .hardware.partitions import WHOLE, Partition
+from .hardware.sharing import Sharing
+from .source import Doubts, Position, Value
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pool:
+    name: str
+    gpu: GpuModel
+    gpus_per_node: int
+    strategy: str = "single"
+    """The cluster's MIG strategy or AMD resource naming, whichever applies to this vendor."""
+    nodes: tuple[str, ...] = ()
+    selector: Mapping[str, str] | None = None
+    expected_nodes: int | None = None
+    mig: MigLayout | None = None
+    partition: Partition | None = None
+    sharing: Sharing | None = None
+    config_aliases: tuple[str, ...] = ()
+    user_labels: Mapping[str, str] = field(default_factory=dict)
+    taints: tuple[Taint, ...] = ()
+    source: Value = field(compare=False, repr=False)
+
+    @property
+    def vendor(self) -> str:
+        return self.gpu.vendor
+
+    @property
+    def node_count(self) -> int | None:
+        """None for a selector pool that does not say how many nodes to expect."""
+        return self.expected_nodes if self.selector else len(self.nodes)
+
+    @property
+    def is_whole(self) -> bool:
+        return not self.mig and (not self.partition or self.partition.uniform == WHOLE)
+
+    @property
+    def is_tainted(self) -> bool:
+        return any(taint.repels for taint in self.taints)
+
+    @property
+    def modes(self) -> Partition | None:
+        """The partition in force, stated or not. None for a model that cannot be partitioned."""
+        return self.partition or (Partition((WHOLE,) * self.gpus_per_node) if self.gpu.partitions else None)
+
+    @functools.cached_property
+    def layout_name(self) -> str | None:
+        """The MIG config or AMD profile that gives this pool's layout. None if the model cannot be divided."""
+        if self.mig:
+            return self.gpu.stock_name(self.mig.uniform) or self.mig.derived_name
+        if self.modes:
+            return self.modes.derived_name
+        return names.MIG_DISABLED if self.gpu.mig else None
+
+    @property
+    def sharing_name(self) -> str | None:
+        return self.sharing.derived_name(self.devices) if self.sharing else None
+
+    @functools.cached_property
+    def labels(self) -> Mapping[str, str]:
+        """Every label that the pool's nodes get."""
+        labels = {names.POOL_LABEL: self.name}
+        # Unpartitioned AMD pools go without: their cluster may not run Device Config Manager at all.
+        if self.layout_name and (self.gpu.mig or self.partition):
+            labels[names.LAYOUT_LABELS[self.vendor]] = self.layout_name
+        if self.sharing_name:
+            labels[names.SHARING_LABEL] = self.sharing_name
+        return labels | dict(sorted(self.user_labels.items()))
+
+    @functools.cached_property
+    def devices(self) -> Mapping[str, int]:
+        """The resources of one node before sharing multiplies them."""
+        devices: Counter[str] = Counter()
+        mixed = self.strategy == "mixed"
+        if self.modes:
+            for mode in self.modes.gpus:
+                devices[f"amd.com/{mode.label}" if mixed else names.AMD_GPU] += mode.devices(self.gpu.compute_dies)
+        elif self.mig:
+            devices[names.NVIDIA_GPU] += self.mig.whole_gpus
+            for profile, count in self.mig.instances.items():
+                devices[f"nvidia.com/mig-{profile.label}" if mixed else names.NVIDIA_GPU] += count
+        else:
+            devices[f"{self.vendor}.com/gpu"] = self.gpus_per_node
+        return dict(+devices)
+
+    @property
+    def resources(self) -> Mapping[str, int]:
+        """What one node advertises."""
+        return self.sharing.advertised(self.devices) if self.sharing else self.devices
+
+    @property
+    def setup(self) -> Setup:
+        return Setup(
+            layout=None if self.is_whole else self.layout_name,
+            mps=self.sharing_name if self.sharing and self.sharing.is_mps else None,
+            taints=frozenset(self.taints),
+        )
+
+
+class Nvidia(NamedTuple):
+    namespace: str
+    cluster_policy: str
+    mig_strategy: str | None
+    """None if the inventory does not say: `single` is then assumed and checked, but never written."""
+
+
+class Amd(NamedTuple):
+    namespace: str
+    device_config: str
+    resource_naming: str | None
+    config_manager_image: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Runtime:
+    name: str
+    display_name: str
+    pools: tuple[str, ...]
+    max_gpus: int
+    base: str | None
+    """The name of a definition on the cluster."""
+    definition: Mapping[str, Any] | None
+    """The content of `baseFile`."""
+    source: Value = field(compare=False, repr=False)
+
+
+class CloudPak(NamedTuple):
+    url: str | None
+    credentials_secret: str | None
+    placement: str
+    runtimes: tuple[Runtime, ...]
+
+
+class SchedulerExport(NamedTuple):
+    """The scheduler's ConfigMap as exported, less the fields that the API server fills in."""
+
+    labels: Mapping[str, str]
+    annotations: Mapping[str, str]
+    data: Mapping[str, str]
+    binary_data: Mapping[str, str]
+
+
+class Scheduler(NamedTuple):
+    namespace: str
+    node_preference: str
+    export: SchedulerExport | None
+
+
+class Monitoring(NamedTuple):
+    dashboard: bool
+    metrics: tuple[Metric, ...]
+
+
+class Service(NamedTuple):
+    """A Spectrum Conductor service."""
+
+    name: str
+    profile: str
+    """The exported XML."""
+    gpus_per_instance: int
+    exclusive: bool
+
+
+class Rollout(NamedTuple):
+    max_unavailable: int | str
+    busy_nodes: str
+    timeout_seconds: int
+    allow_driver_restart: bool
+    config_delay_seconds: int
+
+
+class Agent(NamedTuple):
+    namespace: str
+    image: str
+    schedule: str | None
+
+
+class ArgoCd(NamedTuple):
+    repo_url: str
+    revision: str
+    server: str
+    namespace: str
+    path: str
+    """The overlays folder, from the repository's root."""
+
+
+class Waiver(NamedTuple):
+    rule: str
+    pool: str | None
+    runtime: str | None
+    position: Position
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cluster:
+    name: str
+    path: Path = field(compare=False)
+    openshift: tuple[int, int] | None
+    pools: tuple[Pool, ...]
+    nvidia: Nvidia
+    amd: Amd
+    cloud_pak: CloudPak | None
+    scheduler: Scheduler | None
+    monitoring: Monitoring | None
+    services: tuple[Service, ...]
+    rollout: Rollout
+    agent: Agent
+    owned_in_git: tuple[str, ...]
+    argocd: ArgoCd | None
+    catalog: Catalog = field(compare=False, repr=False)
+    waivers: tuple[Waiver, ...] = field(compare=False)
+    source: Value = field(compare=False, repr=False)
+    doubts: Doubts = field(compare=False)
+
+    def pools_of(self, vendor: str) -> list[Pool]:
+        return [pool for pool in self.pools if pool.vendor == vendor]
+
+    def pool(self, name: str) -> Pool | None:
+        return next((pool for pool in self.pools if pool.name == name), None)
+
+    @property
+    def runtimes(self) -> tuple[Runtime, ...]:
+        return self.cloud_pak.runtimes if self.cloud_pak else ()

@@ -1,0 +1,1 @@
+"""From the model to files: Jinja, the overlays folder, kustomize."""

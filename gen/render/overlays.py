@@ -1,0 +1,79 @@
+"""Renders a fleet's overlays in memory."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from .. import yamlfile
+from ..errors import GpugenError
+from ..features import argocd, outputs
+from ..features.output import Output, Reader
+from ..findings import Mistake
+from ..model import ArgoCd, Cluster
+from ..source import File
+from .templates import Templates
+
+Overlay = dict[str, str]
+"""Text by path inside one overlay."""
+
+BASE = "base"
+ARGOCD = "argocd"
+_AGENT = Path(__file__).parents[1] / "agent"
+
+
+def render(
+    clusters: Sequence[Cluster], overrides: Path | None = None, kept: Mapping[str, str] | None = None
+) -> dict[str, Overlay]:
+    """Every overlay by name. `kept` is the present `argocd` overlay, if other clusters are to stay in it."""
+    templates = Templates(overrides)
+
+    def texts(files: Iterable[Output], cluster: Cluster | None = None) -> Overlay:
+        overlay = {file.path: templates.render(file.template, {**file.context, "cluster": cluster}) for file in files}
+        if overrides:
+            _check_syntax(overlay)
+        return overlay
+
+    program = {path.name: path.read_text("utf-8") for path in sorted(_AGENT.glob("*.py"))}
+    base = (
+        Output(name, f"base/{name}.j2", {"program": program}, Reader.ARGO_CD)
+        for name in ("agent.yaml", "kustomization.yaml")
+    )
+    overlays = {BASE: texts(base)} | {cluster.name: texts(outputs(cluster), cluster) for cluster in clusters}
+
+    applications = {
+        path: text
+        for path, text in (kept or {}).items()
+        if path.startswith(f"{argocd.APPLICATIONS}/") and Path(path).stem not in overlays
+    }
+    settings = {Path(path).stem: _settings_of(path, text) for path, text in applications.items()}
+    for cluster in clusters:
+        if cluster.argocd:
+            settings[cluster.name] = cluster.argocd
+            applications |= texts([argocd.application(cluster)], cluster)
+    if settings:
+        overlays[ARGOCD] = applications | texts(argocd.fleet_outputs(settings))
+    return overlays
+
+
+def _settings_of(path: str, text: str) -> ArgoCd:
+    """What the AppProject needs to know of an Application that is not being rendered."""
+    try:
+        application = yamlfile.parse(File(Path(path), text.encode()))[0].plain()
+        spec = application["spec"]
+        return ArgoCd(
+            spec["source"]["repoURL"], "", spec["destination"]["server"], application["metadata"]["namespace"], ""
+        )
+    except (Mistake, KeyError, TypeError):
+        raise GpugenError(f"{ARGOCD}/{path} is damaged. Render all clusters to write it again.") from None
+
+
+def _check_syntax(overlay: Overlay) -> None:
+    """The built-in templates are tested. A user's may break the plan, which would only show on the cluster."""
+    for path, text in overlay.items():
+        try:
+            if path.endswith(".json"):
+                json.loads(text)
+        except ValueError as error:
+            raise GpugenError(f"the templates give a {path} that is not valid JSON: {error}") from None

@@ -1,0 +1,92 @@
+"""Jinja, set up so that text stays text: every `{{ value }}` comes out as JSON, which YAML reads the same way."""
+
+from __future__ import annotations
+
+import json
+import re
+import traceback
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import jinja2.sandbox
+from markupsafe import Markup
+
+from ..errors import GpugenError
+
+_PACKAGE = Path(__file__).parents[1]
+BUILT_IN = _PACKAGE / "templates" if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent / "templates"
+"""Inside the package in a wheel, beside it in a checkout."""
+
+# JSON may hold these as they are, but YAML forbids them or takes them for line breaks.
+_UNSAFE_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
+_encode = json.JSONEncoder(ensure_ascii=False).encode
+
+
+def to_json(value: object) -> str:
+    return _UNSAFE_IN_YAML.sub(lambda match: f"\\u{ord(match[0]):04x}", _encode(value))
+
+
+def expanded(value: Any, margin: int = 0, depth: int = 1) -> Markup:
+    """JSON with a line for each item down to `depth`, so that a small edit gives a small diff."""
+
+    def lay_out(value: Any, indent: str, depth: int) -> str:
+        if not (depth and value and isinstance(value, dict | list | tuple)):
+            return to_json(value)
+        inner = indent + "  "
+        if isinstance(value, dict):
+            brackets, items = (
+                "{}",
+                [f"{to_json(key)}: {lay_out(item, inner, depth - 1)}" for key, item in value.items()],
+            )
+        else:
+            brackets, items = "[]", [lay_out(item, inner, depth - 1) for item in value]
+        return f"{brackets[0]}\n{inner}" + f",\n{inner}".join(items) + f"\n{indent}{brackets[1]}"
+
+    return Markup(lay_out(value, " " * margin, depth))
+
+
+def literal(text: str, margin: int) -> Markup:
+    """A YAML block that reads back as exactly this text; a quoted string where no block would."""
+    lines = text.removesuffix("\n").split("\n")
+    if not (lines[0][:1].strip() and lines[-1].strip() and "".join(lines).isprintable()):
+        return Markup(to_json(text))
+    header = "|" if text.endswith("\n") else "|-"
+    return Markup("\n".join([header, *(" " * margin + line if line else "" for line in lines)]))
+
+
+class Templates:
+    def __init__(self, overrides: Path | None = None) -> None:
+        """A file in `overrides` takes the place of the built-in template with the same path."""
+        # A pull request can bring its own templates, so they get no way into Python.
+        kind = jinja2.sandbox.ImmutableSandboxedEnvironment if overrides else jinja2.Environment
+        self._environment = kind(
+            loader=jinja2.FileSystemLoader([overrides, BUILT_IN] if overrides else BUILT_IN),
+            bytecode_cache=None if overrides else jinja2.FileSystemBytecodeCache(pattern="gpugen-%s.cache"),
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            keep_trailing_newline=True,
+            auto_reload=False,
+            # Macros return Markup only under autoescape. Nothing is escaped for HTML, as all values end as Markup.
+            autoescape=True,
+            finalize=_finalize,
+        )
+        self._environment.filters.update(expanded=expanded, literal=literal, verbatim=Markup)
+        self._environment.globals["comma"] = lambda loop: Markup("" if loop.last else ",")
+
+    def render(self, name: str, context: Mapping[str, Any]) -> str:
+        try:
+            macros = self._environment.get_template("macros.j2").module
+            return self._environment.get_template(name).render(context, macros=macros)
+        except jinja2.TemplateSyntaxError as error:
+            raise GpugenError(f"{error.filename}:{error.lineno}: this template is not valid: {error.message}") from None
+        except Exception as error:  # a user's template can raise anything
+            frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename.endswith(".j2")]
+            place = f"{frames[-1].filename}:{frames[-1].lineno}" if frames else name
+            raise GpugenError(f"{place}: this template cannot be rendered: {error}") from error
+
+
+def _finalize(value: Any) -> Markup:
+    return value if isinstance(value, Markup | jinja2.Undefined) else Markup(to_json(value))  # type: ignore[return-value]

@@ -1,0 +1,1 @@
+"""What people read: findings, the fleet, and what a change means."""

@@ -1,0 +1,103 @@
+"""Sets the GPU parameters in a Spectrum Conductor service profile.
+
+The text is edited in place. A parsed and rewritten profile would lose `xmlns:xsd`, which only attribute values use.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple, NoReturn
+from xml.parsers import expat
+
+_NAMESPACE = "http://www.platform.com/ego/2005/05/schema/sc"
+# IBM does not say where the GPU parameters go. They follow the other one-line settings, ahead of these blocks.
+_BLOCKS = ("ControlPolicy", "AllocationSpecification", "ActivityDescription")
+
+
+class NotAProfile(ValueError):
+    pass
+
+
+class _Element(NamedTuple):
+    name: str
+    prefix: str
+    start: int
+    end: int
+
+
+def read(content: bytes) -> str:
+    """The profile as UTF-8 text with Unix line ends."""
+    pieces: list[str] = []
+    parser = expat.ParserCreate()
+    parser.DefaultHandler = pieces.append
+    parser.StartDoctypeDeclHandler = _refuse_doctype
+    try:
+        parser.Parse(content, True)
+        text = "".join(pieces).replace("\r\n", "\n")
+        text = re.sub(r"""(?i)\A(<\?xml[^>]*encoding=["'])(?!utf-8)[^"']*""", r"\1UTF-8", text)
+        children = _children(text.encode())
+    except (expat.ExpatError, LookupError, ValueError) as error:
+        raise NotAProfile(str(error)) from None
+    if not children:
+        raise NotAProfile("its ServiceDefinition is empty")
+    return text
+
+
+def with_gpus(profile: str, gpus_per_instance: int, exclusive: bool) -> str:
+    parameters = {
+        "UseGPU": "true",
+        "ExclusiveGPU": "true" if exclusive else "false",
+        "InstanceToSlotRatio": f"1:{gpus_per_instance}",
+    }
+    xml = profile.encode()
+    for name, value in parameters.items():
+        children = _children(xml)
+        if present := [child for child in children if child.name == name]:
+            for child in reversed(present):
+                xml = xml[: child.start] + _element(child.prefix, name, value) + xml[child.end :]
+            continue
+        block = next((index for index, child in enumerate(children) if child.name in _BLOCKS), len(children))
+        neighbour = children[max(block - 1, 0)]
+        before = xml[: neighbour.start]
+        indent = before[max(before.rfind(b"\n"), len(before.rstrip())) :]
+        new = _element(neighbour.prefix, name, value)
+        if block:
+            xml = xml[: neighbour.end] + indent + new + xml[neighbour.end :]
+        else:
+            xml = before + new + indent + xml[neighbour.start :]
+    return xml.decode()
+
+
+def _element(prefix: str, name: str, value: str) -> bytes:
+    tag = f"{prefix}:{name}" if prefix else name
+    return f"<{tag}>{value}</{tag}>".encode()
+
+
+def _children(xml: bytes) -> list[_Element]:
+    """The root's own children in the `sc` namespace, with their byte spans."""
+    parser = expat.ParserCreate("utf-8", namespace_separator=" ")
+    parser.namespace_prefixes = True
+    children: list[_Element] = []
+    starts: list[int] = []
+
+    def start(tag: str, _attributes: object) -> None:
+        if not starts and tag.split(" ")[:2] != [_NAMESPACE, "ServiceDefinition"]:
+            raise NotAProfile("its root element is not sc:ServiceDefinition")
+        starts.append(parser.CurrentByteIndex)
+
+    def end(tag: str) -> None:
+        first = starts.pop()
+        namespace, name, prefix, *_ = *tag.split(" "), "", ""
+        if len(starts) == 1 and namespace == _NAMESPACE:
+            opened = xml.index(b">", first) + 1
+            last = opened if xml[opened - 2 : opened] == b"/>" else xml.index(b">", parser.CurrentByteIndex) + 1
+            children.append(_Element(name, prefix, first, last))
+
+    parser.StartElementHandler = start
+    parser.EndElementHandler = end
+    parser.Parse(xml, True)
+    return children
+
+
+def _refuse_doctype(*_: object) -> NoReturn:
+    raise NotAProfile("it has a DOCTYPE, whose entities gpugen will not expand")

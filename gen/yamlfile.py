@@ -1,0 +1,176 @@
+"""Reads YAML into Values. Every scalar stays the text that was typed; the schema decides what is a number."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from ruamel.yaml import YAML, events
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.reader import Reader, ReaderError
+
+from . import limits
+from .findings import Finding, Mistake
+from .source import File, Position, Value
+from .wording import quoted
+
+BLANK = ""
+"""The data of `key:` with nothing after it. An explicit `null` or `~` is None."""
+
+_NULLS = frozenset({"~", "null", "Null", "NULL"})
+
+
+def parse(file: File) -> tuple[Value, list[Finding]]:
+    """The file's one document and its repeated keys. Raises Mistake if it is not YAML."""
+    try:
+        return _Composer(file, YAML(typ="safe")).document()
+    except (YAMLError, UnicodeError):
+        pass  # libyaml refuses some valid YAML, such as [key:NoSchedule], so the slower parser has the last word
+    try:
+        return _Composer(file, YAML(typ="safe", pure=True)).document()
+    except MarkedYAMLError as error:
+        raise _syntax_error(file, error) from None
+    except ReaderError as error:
+        line = file.content[: error.position].count(b"\n") + 1
+        raise Mistake(
+            "syntax",
+            Position(file, line),
+            f"this file is not plain text in UTF-8 or UTF-16: {error.reason}",
+            "save it as UTF-8, without control characters",
+        ) from None
+    except (ValueError, OverflowError, AssertionError) as error:  # escapes past Unicode, unknown %YAML versions
+        raise Mistake("syntax", Position(file), f"this is not valid YAML: {error}", "correct the file") from None
+
+
+def source_line(position: Position) -> str | None:
+    """The line as it was typed, if the file is text."""
+    lines = _lines(position.file.content)
+    return lines[position.line - 1] if position.line <= len(lines) else None
+
+
+@functools.lru_cache(maxsize=4)
+def _lines(content: bytes) -> list[str]:
+    try:
+        text: str = Reader(content).buffer
+    except ReaderError:
+        return []
+    return re.split("\r\n|[\r\n\x85\u2028\u2029]", text.strip("\ufeff\0"))
+
+
+def _syntax_error(file: File, error: MarkedYAMLError) -> Mistake:
+    unclosed = "end" in str(error.problem) or "simple key" in str(error.context)
+    mark = error.context_mark if unclosed and error.context_mark and "block" not in error.context else None
+    mark = mark or error.problem_mark
+    position = Position(file, mark.line + 1, mark.column + 1)
+    line = source_line(position) or ""
+    if "\t" in line:
+        cure = "indent with spaces, not tabs"
+    elif line.startswith(("<<<<<<<", "=======", ">>>>>>>")):
+        cure = "finish resolving the merge conflict"
+    elif re.search(r"[\[{].*\w-?\[\d", line):
+        cure = 'inside [...] a host range needs quotes: ["gpu-[01-04]"]'
+    elif re.search(r": +\*[/ ]", line):
+        cure = 'a value that starts with * needs quotes: "*/15 * * * *"'
+    else:
+        cure = "check the indentation, brackets and quotes here and just above; quote a value that holds ': ' or ' #'"
+    return Mistake("syntax", position, f"this is not valid YAML: {error.problem}", cure)
+
+
+class _Composer:
+    """Builds Values from parser events, so that a limit stops a hostile file before it costs anything."""
+
+    def __init__(self, file: File, yaml: YAML) -> None:
+        self.file = file
+        self.events: Iterator[Any] = yaml.parse(file.content)
+        self.anchors: dict[str, tuple[Value, int, int]] = {}
+        """Each anchored value with its size and height."""
+        self.size = 0
+        self.deepest = 0
+        self.duplicates: list[Finding] = []
+
+    def document(self) -> tuple[Value, list[Finding]]:
+        values = [self.value(next(self.events), 0) for e in self.events if isinstance(e, events.DocumentStartEvent)]
+        first, *others = [value for value in values if value.data != BLANK] or [Value({}, Position(self.file))]
+        if others:
+            raise Mistake(
+                "syntax",
+                others[0].position,
+                "a second YAML document starts here",
+                "keep one document in a file: remove the `---` above, or move the rest to a file of its own",
+            )
+        return first, self.duplicates
+
+    def value(self, event: Any, depth: int) -> Value:
+        start, end = event.start_mark, event.end_mark
+        width = end.column - start.column if end.line == start.line else 1
+        position = Position(self.file, start.line + 1, start.column + 1, max(width, 1))
+        if isinstance(event, events.AliasEvent):
+            return self.alias(event.anchor, position, depth)
+
+        size, deepest, self.deepest = self.size, self.deepest, 0
+        self.grow(1, depth, position)
+        data: Any
+        if isinstance(event, events.ScalarEvent):
+            data = None if event.implicit[0] and not event.style and event.value in _NULLS else event.value
+            if not event.value.isascii():
+                data = data.encode("utf-16", "surrogatepass").decode("utf-16")  # JSON's escapes come in pairs
+        elif isinstance(event, events.SequenceStartEvent):
+            data = [self.value(item, depth + 1) for item in self.until(events.SequenceEndEvent)]
+        else:
+            data = self.mapping(depth + 1)
+        value = Value(data, position)
+        if event.anchor:
+            self.anchors[event.anchor] = (value, self.size - size, self.deepest - depth)
+        self.deepest = max(self.deepest, deepest)
+        return value
+
+    def alias(self, anchor: str, position: Position, depth: int) -> Value:
+        if anchor not in self.anchors:
+            raise Mistake(
+                "syntax",
+                position,
+                f"*{anchor} refers to no finished anchor above it",
+                f"mark an earlier value with &{anchor}, or put quotes round a value that starts with *",
+            )
+        value, size, height = self.anchors[anchor]
+        self.grow(size, depth + height, position)
+        return value
+
+    def mapping(self, depth: int) -> dict[str, Value]:
+        own: dict[str, Value] = {}
+        merged: dict[str, Value] = {}
+        for event in self.until(events.MappingEndEvent):
+            key = self.value(event, depth)
+            value = self.value(next(self.events), depth)
+            if not isinstance(key.data, str):
+                raise Mistake("syntax", key.position, "a key must be text", "put quotes round it")
+            if key.data == "<<":
+                for part in value:
+                    if not isinstance(part.data, dict):
+                        raise Mistake("syntax", key.position, "<< merges only mappings", "write `<<: *anchor`")
+                    merged = part.data | merged
+            elif key.data in own:
+                first = own[key.data].key
+                message = f"{quoted(key.data)} is set twice, here and on line {first.line}"
+                self.duplicates.append(
+                    Finding("duplicate-key", key.position, message, "remove or rename one of them", also=first)
+                )
+            else:
+                own[key.data] = Value(value.data, key.position if value.data == BLANK else value.position, key.position)
+        return merged | own
+
+    def until(self, end: type) -> Iterator[Any]:
+        while not isinstance(event := next(self.events), end):
+            yield event
+
+    def grow(self, size: int, depth: int, position: Position) -> None:
+        self.size += size
+        self.deepest = max(self.deepest, depth)
+        if depth > limits.NESTING:
+            message = f"values nest more than {limits.NESTING} deep"
+            raise Mistake("too-large", position, message, "look for brackets that are never closed")
+        if self.size > limits.VALUES_PER_FILE:
+            message = f"this file holds more than {limits.VALUES_PER_FILE:,} values once its aliases are expanded"
+            raise Mistake("too-large", position, message, "write hosts as ranges, and do not nest aliases")

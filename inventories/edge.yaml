@@ -1,0 +1,23 @@
+# Plain Kubernetes, with the GPU operator installed by Helm and an autoscaled pool.
+extends: common/fleet.yaml
+
+pools:
+  inference:
+    gpu: T4
+    gpusPerNode: 1
+    selector: {node.kubernetes.io/instance-type: g4dn.xlarge}
+    expectedNodes: 6
+    timeSlicing: 4
+  batch:
+    gpu: L40S
+    gpusPerNode: 2
+    nodes: [batch-1, batch-2]
+    taints: ["dedicated=batch:NoSchedule"]
+
+nvidia:
+  namespace: gpu-operator
+  clusterPolicy: cluster-policy
+
+argocd:
+  server: https://edge.example.com:6443
+  namespace: openshift-gitops  # the hub that serves every cluster
