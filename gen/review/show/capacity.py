@@ -1,0 +1,75 @@
+"""What pools add up to."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ... import hosts
+from ...hardware.partitions import WHOLE
+from ...model import Cluster, Pool
+from ...wording import count
+
+
+class Device(NamedTuple):
+    """What a pod gets. Under strategy `single`, the resource's name alone does not tell a slice from a GPU."""
+
+    gpu: str
+    size: str
+    """`whole`, a MIG profile, or an AMD pair of modes."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Capacity:
+    nodes: int
+    gpus: int
+    devices: Mapping[Device, int]
+    """Before sharing multiplies them."""
+    resources: Mapping[str, int]
+    uncounted_pools: int
+    """Selector pools without `expectedNodes`, which the other figures leave out."""
+
+    @classmethod
+    def of(cls, pools: Iterable[Pool]) -> Capacity:
+        nodes = gpus = uncounted = 0
+        devices: Counter[Device] = Counter()
+        resources: Counter[str] = Counter()
+        for pool in pools:
+            if pool.node_count is None:
+                uncounted += 1
+                continue
+            nodes += pool.node_count
+            gpus += pool.node_count * pool.gpus_per_node
+            devices.update({Device(pool.gpu.name, size): n * pool.node_count for size, n in sizes(pool).items()})
+            resources.update({name: n * pool.node_count for name, n in pool.resources.items()})
+        return cls(
+            nodes=nodes,
+            gpus=gpus,
+            devices=dict(sorted((+devices).items(), key=lambda item: [hosts.natural(part) for part in item[0]])),
+            resources=dict(sorted((+resources).items(), key=lambda item: hosts.natural(item[0]))),
+            uncounted_pools=uncounted,
+        )
+
+    @classmethod
+    def of_fleet(cls, clusters: Iterable[Cluster]) -> Capacity:
+        return cls.of(pool for cluster in clusters for pool in cluster.pools)
+
+    def __str__(self) -> str:
+        counted = f"{count(self.nodes, 'node')}, {count(self.gpus, 'GPU')}"
+        return (
+            f"{counted}, and {count(self.uncounted_pools, 'pool')} of unknown size" if self.uncounted_pools else counted
+        )
+
+
+def sizes(pool: Pool) -> dict[str, int]:
+    """The devices of one node, by `Device.size`."""
+    found: Counter[str] = Counter()
+    if pool.mig:
+        found.update({profile.name: number for profile, number in pool.mig.instances.items()})
+        found["whole"] = pool.mig.whole_gpus
+    else:
+        for mode in pool.modes.gpus if pool.modes else (WHOLE,) * pool.gpus_per_node:
+            found["whole" if mode == WHOLE else str(mode)] += mode.devices(pool.gpu.compute_dies)
+    return dict(+found)

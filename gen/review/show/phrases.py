@@ -1,0 +1,28 @@
+"""What the terminal and the page both say about clusters and pools."""
+
+from ...model import Cluster, Pool, Runtime
+from ...wording import count
+
+
+def platform(cluster: Cluster) -> str:
+    return "OpenShift {}.{}".format(*cluster.openshift) if cluster.openshift else "Kubernetes"
+
+
+def hardware(pool: Pool) -> str:
+    gpus = f"{pool.gpus_per_node} x {pool.gpu.name}"
+    if pool.node_count is None:
+        return f"any number of nodes with {gpus}"
+    return f"{'about ' if pool.selector else ''}{count(pool.node_count, 'node')} with {gpus}"
+
+
+def layout(pool: Pool) -> str:
+    """How the GPUs are divided and shared."""
+    if pool.mig:
+        divided = f"MIG {pool.gpu.stock_name(pool.mig.uniform) or 'custom'}"
+    else:
+        divided = "whole GPUs" if pool.is_whole else str(pool.partition)
+    return f"{divided}, {pool.sharing}" if pool.sharing else divided
+
+
+def runtimes(cluster: Cluster, pool: Pool) -> list[Runtime]:
+    return [runtime for runtime in cluster.runtimes if pool.name in runtime.pools]

@@ -1,0 +1,54 @@
+"""The fleet in a terminal."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from ... import hosts
+from ...model import Cluster, Pool
+from ...wording import count
+from .. import pictures, terminal
+from . import phrases
+from .capacity import Capacity
+
+
+def render(clusters: Sequence[Cluster]) -> str:
+    return terminal.render([*(block for cluster in clusters for block in _cluster(cluster)), *_totals(clusters)])
+
+
+def _cluster(cluster: Cluster) -> Iterator[RenderableType]:
+    yield Text.assemble(
+        (cluster.name, "bold underline"), f"  {phrases.platform(cluster)}: {Capacity.of(cluster.pools)}"
+    )
+    yield ""
+    for pool in cluster.pools:
+        yield Text.assemble("  ", (pool.name, "bold"), "  ", terminal.plain(phrases.hardware(pool)))
+        yield terminal.fields(_pool(cluster, pool), indent=4)
+        yield ""
+
+
+def _pool(cluster: Cluster, pool: Pool) -> Iterator[tuple[str, str | Text]]:
+    for picture, indexes in pictures.of_node(pool).items():
+        yield pictures.caption(indexes), terminal.bar(picture)
+    yield "layout", phrases.layout(pool)
+    yield "each node", Text("\n".join(f"{name}: {number:,}" for name, number in pool.resources.items()) or "nothing")
+    yield "nodes", ", ".join(hosts.fold(pool.nodes))
+    yield "selector", _pairs(pool.selector or {})
+    yield "labels", _pairs(pool.user_labels)
+    yield "taints", Text(", ").join(Text(str(taint), "red" if taint.evicts else "yellow") for taint in pool.taints)
+    yield "runtimes", ", ".join(runtime.name for runtime in phrases.runtimes(cluster, pool))
+
+
+def _pairs(labels: Mapping[str, str]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in labels.items())
+
+
+def _totals(clusters: Sequence[Cluster]) -> Iterator[RenderableType]:
+    capacity = Capacity.of_fleet(clusters)
+    yield Text.assemble(("Total", "bold underline"), f"  {count(len(clusters), 'cluster')}: {capacity}")
+    if capacity.devices:
+        yield ""
+        yield terminal.table(("GPU", "Size", ">Devices"), ((*kind, f"{n:,}") for kind, n in capacity.devices.items()))
+        yield ""
+        yield terminal.table(("Resource", ">Advertised"), ((name, f"{n:,}") for name, n in capacity.resources.items()))

@@ -1,0 +1,85 @@
+"""Lays out text for a terminal. The result is always coloured: `click.echo` strips that for pipes and NO_COLOR."""
+
+import shutil
+from collections.abc import Iterable
+from fractions import Fraction
+
+from rich.color import ColorSystem
+from rich.console import Console, Group, RenderableType
+from rich.padding import Padding
+from rich.table import Column, Table
+from rich.text import Text
+
+from .pictures import Picture
+
+# Eight columns for each of eight memory slices: room for `1g.10gb` and a wall.
+_BAR_WIDTH = 64
+_STYLES = {
+    "1g": "black on cyan",
+    "2g": "black on green",
+    "3g": "black on yellow",
+    "4g": "bright_white on magenta",
+    "7g": "bright_white on blue",
+    "partition": "bright_white on red",
+    "whole": "black on white",
+    "idle": "dim",
+}
+
+
+def render(blocks: Iterable[RenderableType]) -> str:
+    # Narrower than 80 columns, a terminal's own wrapping does less harm than a squeezed drawing.
+    width = max(shutil.get_terminal_size().columns, 80)
+    console = Console(width=width, markup=False, emoji=False, highlight=False)
+    lines = []
+    for line in console.render_lines(Group(*blocks), pad=False):
+        while line and not line[-1].text.strip():
+            line.pop()
+        painted = [
+            style.render(text, color_system=ColorSystem.STANDARD) if style else text
+            for text, style, _ in [*line[:-1], *(last._replace(text=last.text.rstrip()) for last in line[-1:])]
+        ]
+        lines.append("".join(painted) + "\n")
+    return "".join(lines)
+
+
+def plain(text: str, style: str = "") -> Text:
+    """Users' text must not steer the terminal."""
+    return Text("".join(character if character.isprintable() else " " for character in text), style)
+
+
+def bar(picture: Picture) -> Text:
+    """`|1g.10gb|1g.10gb|    2g.20gb    |...............|`, which needs no colour to be read."""
+    drawn = Text("|", no_wrap=True)
+    edge = Fraction(0)
+    for piece in picture:
+        edge += piece.share
+        room = max(round(edge * _BAR_WIDTH) - len(drawn), 0)
+        label = next(label for label in (piece.label, piece.short_label, "") if len(label) <= room)
+        drawn.append(label.center(room, "." if piece.kind == "idle" else " "), _STYLES.get(piece.kind, _STYLES["7g"]))
+        drawn.append("|")
+    return drawn
+
+
+def fields(rows: Iterable[tuple[str, str | Text]], indent: int = 2) -> RenderableType:
+    """Names and their values in two columns. A row without a value is left out."""
+    grid = Table.grid(Column(style="dim", width=10, overflow="fold"), Column(overflow="fold"), padding=(0, 1))
+    for name, value in rows:
+        if value:
+            grid.add_row(name, _cell(value))
+    return Padding.indent(grid, indent)
+
+
+def table(headings: Iterable[str], rows: Iterable[Iterable[str | Text]], indent: int = 2) -> RenderableType:
+    """A heading that starts with `>` stands over numbers, which align to the right."""
+    columns = (
+        Column(heading.lstrip(">"), justify="right" if heading.startswith(">") else "left", overflow="fold")
+        for heading in headings
+    )
+    grid = Table(*columns, box=None, pad_edge=False, header_style="dim")
+    for row in rows:
+        grid.add_row(*map(_cell, row))
+    return Padding.indent(grid, indent)
+
+
+def _cell(value: str | Text) -> Text:
+    return plain(value) if isinstance(value, str) else value
