@@ -6,6 +6,7 @@ from typing import Any
 from ..agent import names
 from ..agent.taints import tolerations_for
 from ..findings import Finding
+from ..hardware.partitions import WHOLE, Partition
 from ..model import Cluster
 from . import patches
 from .output import Output, Reader
@@ -59,8 +60,11 @@ def device_config(cluster: Cluster) -> patches.Patch:
 def outputs(cluster: Cluster) -> Iterator[Output]:
     patch = device_config(cluster)
     yield from patches.outputs(cluster, patch)
-    # Unpartitioned pools have a profile too: it is how their nodes come back from a partition.
-    if profiles := {pool.modes.derived_name: pool.modes.runs for pool in cluster.pools if pool.modes}:
+    # Whole GPUs have a profile too: it is how a node comes back from a partition.
+    partitions = [
+        each for pool in cluster.pools if pool.modes for each in (pool.modes, Partition((WHOLE,) * pool.gpus_per_node))
+    ]
+    if profiles := {partition.derived_name: partition.runs for partition in partitions}:
         yield Output("configs/dcm.json", "amd/dcm.json.j2", {"profiles": sorted(profiles.items())}, Reader.AGENT)
     if patch.fields or profiles:
         context = {"amd": cluster.amd, "partitioned": "configManager.enable" in patch.fields}

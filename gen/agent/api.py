@@ -1,0 +1,162 @@
+"""A small client for the Kubernetes API, on the pod's service account."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import http.client
+import json
+import logging
+import random
+import ssl
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from urllib.parse import urlencode
+
+from .documents import Json, merge_patch
+
+log = logging.getLogger(__name__)
+
+FIELD_MANAGER = "gpugen"
+_TIMEOUT = 20
+_PATIENCE = 90
+"""Seconds to keep trying one request: enough for an API server to restart."""
+_WARM_UP = 10
+"""Seconds after an outage in which a refusal may only mean that the server has not loaded its roles yet."""
+_PAGE = 250
+_METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
+
+
+class ApiError(Exception):
+    def __init__(self, request: str, status: int, message: str) -> None:
+        super().__init__(f"{request}: {message}" + (f" ({status})" if status else ""))
+        self.status = status
+        self.message = message
+
+
+def config_map_path(namespace: str, name: str) -> str:
+    return f"/api/v1/namespaces/{namespace}/configmaps/{name}"
+
+
+class Api:
+    def __init__(self, host: str, port: int, account: Path, *, dry_run: bool = False) -> None:
+        self.dry_run = dry_run
+        self.before_write: Callable[[], None] = lambda: None
+        self.patience: float = _PATIENCE
+        self._token = account / "token"
+        context = ssl.create_default_context(cafile=account / "ca.crt")
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # many cluster CAs lack extensions that Python 3.13 wants
+        self._connection = http.client.HTTPSConnection(host, port, timeout=_TIMEOUT, context=context)
+        self._last_outage = -float("inf")
+
+    def get(self, path: str) -> Json:
+        return self.request("GET", path)
+
+    def find(self, path: str, absent: tuple[int, ...] = (404,)) -> Json | None:
+        try:
+            return self.get(path)
+        except ApiError as error:
+            if error.status in absent:
+                return None
+            raise
+
+    def resource_version(self, path: str) -> str:
+        return str(self.request("GET", path, accept=_METADATA_ONLY)["metadata"]["resourceVersion"])
+
+    def list(self, path: str, **query: str) -> Iterator[Json]:
+        """Page by page, so that memory does not grow with the cluster."""
+        while True:
+            page = self.get(f"{path}?{urlencode({'limit': _PAGE, **query})}")
+            yield from page["items"]
+            if not (token := page["metadata"].get("continue")):
+                return
+            query["continue"] = token
+
+    def edit(
+        self, path: str, change: Callable[[Json], None], known: Json | None = None, *, quiet: bool = False
+    ) -> Json:
+        """Let `change` alter a copy of the object, and write the difference unless someone else wrote first.
+
+        After a conflict, `change` runs again on the newer object. No difference, no write. A `quiet` edit is the
+        runner's own bookkeeping, which needs no leave to write.
+        """
+        pauses = self._pauses()
+        while True:
+            before = known or self.get(path)
+            after = copy.deepcopy(before)
+            change(after)
+            if not (patch := merge_patch(before, after)):
+                return before
+            if self.dry_run:
+                log.info("would patch %s with %s", path, json.dumps(patch))
+            if not quiet:
+                self.before_write()
+            patch.setdefault("metadata", {})["resourceVersion"] = before["metadata"]["resourceVersion"]
+            # Without strict validation, a field that this operator's release lacks would be dropped in silence.
+            query = {"fieldManager": FIELD_MANAGER, "fieldValidation": "Strict"}
+            try:
+                return self.request(
+                    "PATCH", f"{path}?{urlencode(query | ({'dryRun': 'All'} if self.dry_run else {}))}", patch
+                )
+            except ApiError as error:
+                if error.status != 409 or not (pause := next(pauses, 0)):
+                    raise
+            time.sleep(pause / 10)
+            known = None
+
+    def create(self, path: str, body: Json) -> None:
+        """Tried once: for an eviction, 429 is the answer and not a reason to retry."""
+        self.before_write()
+        self._send("POST", path, body, "application/json")
+
+    def request(self, method: str, path: str, body: Json | None = None, accept: str = "application/json") -> Json:
+        pauses = self._pauses()
+        unauthorised = 0
+        while True:
+            try:
+                return self._send(method, path, body, accept)
+            except ApiError as error:
+                if error.status in (0, 429) or error.status >= 500:
+                    self._last_outage = time.monotonic()
+                elif error.status == 401 and unauthorised < 3:
+                    unauthorised += 1
+                elif error.status != 403 or time.monotonic() - self._last_outage > _WARM_UP:
+                    raise
+                if not (pause := next(pauses, 0)):
+                    raise
+                log.warning("%s; trying again", error)
+            time.sleep(pause)
+
+    def _send(self, method: str, path: str, body: Json | None, accept: str) -> Json:
+        headers = {
+            "Authorization": f"Bearer {self._token.read_text().strip()}",  # the kubelet rotates it
+            "Accept": accept,
+            "Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json",
+            "User-Agent": "gpugen-agent",
+        }
+        request = f"{method} {path.partition('?')[0]}"
+        try:
+            self._connection.request(method, path, json.dumps(body).encode() if body else None, headers)
+            response = self._connection.getresponse()
+            content = response.read()
+        except BaseException as error:
+            self._connection.close()  # it opens again by itself
+            if isinstance(error, OSError | http.client.HTTPException):
+                status = 495 if isinstance(error, ssl.SSLCertVerificationError) else 0
+                raise ApiError(request, status, f"no answer from the API server: {error}") from None
+            raise
+        if response.status < 300:
+            return dict(json.loads(content))
+        message = response.reason
+        with contextlib.suppress(ValueError, KeyError, TypeError):
+            message = json.loads(content)["message"]
+        raise ApiError(request, response.status, message)
+
+    def _pauses(self) -> Iterator[float]:
+        """Growing pauses, with jitter so that two writers fall out of step."""
+        give_up = time.monotonic() + self.patience
+        pause = 0.1
+        while time.monotonic() < give_up:
+            yield pause * random.uniform(0.5, 1)
+            pause = min(pause * 2, 3)

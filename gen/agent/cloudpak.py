@@ -1,0 +1,104 @@
+"""A client for Cloud Pak for Data's runtime definitions (4.7 and later).
+
+It follows no redirect and quotes no reply, so that credentials go nowhere else and reach no log.
+"""
+
+from __future__ import annotations
+
+import http.client
+import json
+import ssl
+import time
+from pathlib import Path
+from urllib.parse import quote, urlsplit
+
+from .documents import Json
+from .stops import Refused
+
+_DEFINITIONS = "/v2/runtime_definitions"
+_TIMEOUT = 20
+_PAUSES = (0.5, 1, 2)
+
+
+class CloudPak:
+    def __init__(self, url: str, secret: str, credentials: Path | None) -> None:
+        """Log in with the mounted Secret."""
+        self._url = url
+        if not (credentials and (credentials / "username").is_file() and (credentials / "apiKey").is_file()):
+            raise Refused(f"the Secret {secret} is missing from the agent's namespace, or lacks username or apiKey.")
+        self._context = ssl.create_default_context()
+        self._context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # self-signed routes often lack extensions
+        if (authority := credentials / "ca.crt").is_file():
+            try:
+                self._context.load_verify_locations(authority)
+            except ssl.SSLError:
+                raise Refused(f"ca.crt in the Secret {secret} is not a PEM certificate.") from None
+        self._headers = {"Content-Type": "application/json", "Accept": "application/json"}
+        login = {
+            key: (credentials / name).read_text().strip()
+            for key, name in (("username", "username"), ("api_key", "apiKey"))
+        }
+        token = self._request("POST", "/icp4d-api/v1/authorize", login, repeatable=True).get("token")
+        if not (isinstance(token, str) and token.isascii() and token.isprintable()):
+            raise Refused(f"{url} gave no token. Check that cloudPak.url is the route `cpd`.")
+        self._headers["Authorization"] = f"Bearer {token}"
+
+    def guids(self) -> dict[str, str]:
+        """By name."""
+        return {
+            item["entity"]["name"]: item["metadata"]["guid"] for item in self._request("GET", _DEFINITIONS)["resources"]
+        }
+
+    def read(self, guid: str) -> Json:
+        return dict(
+            self._request("GET", f"{_DEFINITIONS}/{quote(guid, safe='')}?include=launch_configuration")["entity"]
+        )
+
+    def create(self, entity: Json) -> str:
+        return str(self._request("POST", _DEFINITIONS, entity, repeatable=False)["metadata"]["guid"])
+
+    def update(self, guid: str, entity: Json) -> None:
+        self._request("PUT", f"{_DEFINITIONS}/{quote(guid, safe='')}", entity)
+
+    def _request(self, method: str, path: str, body: Json | None = None, *, repeatable: bool = True) -> Json:
+        request = f"{method} {self._url}{path.partition('?')[0]}"
+        for pause in (*(_PAUSES if repeatable else ()), None):
+            try:
+                status, content = self._send(method, path, body)
+            except ssl.SSLCertVerificationError as error:
+                raise Refused(f"{request}: {error.verify_message}. Put its CA in the Secret as ca.crt.") from None
+            except (OSError, http.client.HTTPException) as error:
+                problem = f"no answer ({type(error).__name__})"
+            else:
+                if status < 300:
+                    return _reply(request, content)
+                problem = f"status {status}{_advice(status, path)}"
+                if status not in (409, 429) and status < 500:
+                    break
+            if pause:
+                time.sleep(pause)
+        raise Refused(f"{request}: {problem}")
+
+    def _send(self, method: str, path: str, body: Json | None) -> tuple[int, bytes]:
+        connection = http.client.HTTPSConnection(urlsplit(self._url).netloc, timeout=_TIMEOUT, context=self._context)
+        try:
+            connection.request(method, path, json.dumps(body).encode() if body else None, self._headers)
+            response = connection.getresponse()
+            return response.status, response.read()
+        finally:
+            connection.close()
+
+
+def _reply(request: str, content: bytes) -> Json:
+    try:
+        return dict(json.loads(content or "{}"))
+    except (ValueError, TypeError):
+        raise Refused(f"{request}: the reply is not JSON. Check that cloudPak.url is the route `cpd`.") from None
+
+
+def _advice(status: int, path: str) -> str:
+    if 300 <= status < 400:
+        return ", a redirect, which credentials do not follow. Set cloudPak.url to the final address."
+    if status in (401, 403) or (status == 400 and "authorize" in path):
+        return ". Check username and apiKey in the Secret; the user must be an administrator."
+    return ". The API needs Cloud Pak for Data 4.7 or later." if status == 404 else ""

@@ -1,0 +1,56 @@
+"""What the agent tells people about nodes: log lines, Events, and the run's problems."""
+
+import logging
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from . import names
+from .api import Api, ApiError
+from .nodes import Node
+
+log = logging.getLogger(__name__)
+
+
+def some(things: Sequence[object]) -> str:
+    return ", ".join(map(str, things[:5])) + (f" and {len(things) - 5} more" if len(things) > 5 else "")
+
+
+class Journal:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._awaited: dict[str, str] = {}
+        self.problems: dict[str, str] = {}
+        """By node. Each fails the run at its end."""
+
+    def waiting(self, node: Node, awaited: str) -> None:
+        if self._awaited.get(node.name) != awaited:
+            self._awaited[node.name] = awaited
+            log.info("%s: waiting for %s", node.name, awaited)
+
+    def problem(self, name: str, message: str) -> None:
+        self.problems[name] = message
+
+    def event(self, node: Node, reason: str, message: str, *, warning: bool = False) -> None:
+        """Shown by `oc describe node`. One that cannot be recorded is no reason to stop."""
+        log.log(logging.WARNING if warning else logging.INFO, "%s: %s", node.name, message)
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        event = {
+            "metadata": {"generateName": "gpugen-"},
+            "involvedObject": {
+                "apiVersion": "v1",
+                "kind": "Node",
+                "name": node.name,
+                "uid": node.obj["metadata"]["uid"],
+            },
+            "type": "Warning" if warning else "Normal",
+            "reason": reason,
+            "message": message,
+            "source": {"component": names.AGENT},
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        }
+        try:
+            self._api.create("/api/v1/namespaces/default/events", event)
+        except ApiError as error:
+            log.warning("could not record an Event: %s", error)

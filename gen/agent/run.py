@@ -1,0 +1,117 @@
+"""One run, in the order that does no harm: check, add to shared objects, nodes, remove, scheduler, runtimes."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from . import names, preflight, runtimes, scheduler, shared
+from .api import config_map_path
+from .configs import KINDS, OPERATORS, Configs
+from .documents import Json
+from .journal import Journal, some
+from .plan import Plan
+from .rollout import NodeRollout
+from .runner import Runner
+from .state import State
+from .stops import Refused
+from .survey import Survey
+from .targets import Targets
+
+log = logging.getLogger(__name__)
+
+_OWNER_POLLS = 60
+"""How long another Application gets to sync its object. Argo CD's retries and the schedule take it from there."""
+
+
+class Outcome(NamedTuple):
+    problems: list[str]
+    waiting: list[str]
+    """Nodes that a later run will carry on with."""
+
+
+def run(plan: Plan, runner: Runner, credentials: Path | None) -> Outcome:
+    api = runner.api
+    state = State(api, plan.namespace)
+    survey = Survey(api, plan, runner.pace.poll)
+    live = _shared_objects(plan, runner)
+    configs = {kind: Configs(kind, api, plan, survey, live.get(OPERATORS[kind.vendor])) for kind in KINDS}
+    targets = Targets(survey, configs)
+    objections = [
+        *preflight.missing_objects(plan, live),
+        *preflight.disabled_mig_manager(plan, live),
+        *preflight.strategies(plan, live, survey),
+        *preflight.driver_restarts(plan, live, survey),
+        *preflight.taints_that_evict_nfd(survey, targets),
+        *(objection for files in configs.values() for objection in files.objections()),
+        *(scheduler.objections(api, plan.scheduler) if plan.scheduler else ()),
+    ]
+    if objections:
+        return Outcome([*objections, "nothing was changed"], [])
+
+    for files in configs.values():
+        files.fill()
+    objects = shared.SharedObjects(api, plan, state, configs)
+    for kind, patch in plan.patches.items():
+        if patch.fields and not patch.owned_in_git:
+            objects.add(patch, live[kind])
+    _wait_for_owners(plan, runner, survey)
+
+    journal = Journal(api)
+    rollout = NodeRollout(runner, plan.rollout, survey, targets, journal)
+    waiting = rollout.run()
+    problems = [f"node {name}: {problem}" for name, problem in sorted(journal.problems.items())]
+    if absent := survey.missing:
+        problems.append(
+            f"node {some(absent)} is listed but does not exist. Correct the name, or remove it from its pool."
+        )
+    if rollout.is_halted:
+        return Outcome(problems, waiting)
+
+    scheduler_path = plan.scheduler and config_map_path(plan.scheduler.namespace, names.SCHEDULER)
+    for path, kind in state.edited.items():
+        if kind != scheduler.KIND:
+            objects.undo(path, kind)
+        elif path != scheduler_path:
+            scheduler.undo(api, state, path)
+    for files in configs.values():
+        files.sweep()
+    if plan.scheduler:
+        scheduler.configure(api, state, plan.scheduler)
+    return Outcome([*problems, *runtimes.upload(plan, runner, credentials)], waiting)
+
+
+def _shared_objects(plan: Plan, runner: Runner) -> Mapping[str, Json]:
+    """Those that exist, by kind. One that the plan does not edit may also be out of the agent's reach."""
+    found = {
+        kind: runner.api.find(patch.path, (404,) if patch.fields else (403, 404))
+        for kind, patch in plan.patches.items()
+        if patch.fields or kind in OPERATORS.values()
+    }
+    return {kind: obj for kind, obj in found.items() if obj}
+
+
+def _wait_for_owners(plan: Plan, runner: Runner, survey: Survey) -> None:
+    """Nodes must not be touched until the objects that others own in Git are right."""
+    give_up = time.monotonic() + _OWNER_POLLS * runner.pace.poll
+    for patch in plan.patches.values():
+        announced = None
+        while (
+            patch.owned_in_git
+            and patch.fields
+            and (missing := shared.shortfall(plan, patch, runner.api.get(patch.path)))
+        ):
+            message = (
+                f"{patch} is owned in Git and lacks {shared.described(missing)}. Include this overlay's "
+                f"components/{patch.kind.lower()} in its kustomization, and sync that Application."
+            )
+            if runner.api.dry_run or runner.out_of_time or time.monotonic() > give_up:
+                raise Refused(message)
+            if message != announced:
+                log.info("waiting: %s", announced := message)
+            runner.pause()
+        if announced:
+            survey.refresh()

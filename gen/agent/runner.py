@@ -1,0 +1,122 @@
+"""A run's right to write: it holds the Lease, its plan and program are the live ones, and it has time left."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import secrets
+import socket
+import time
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from . import names
+from .api import Api, ApiError, config_map_path
+from .documents import Json
+from .plan import Plan
+from .stops import GaveWay
+
+log = logging.getLogger(__name__)
+
+
+class Pace(NamedTuple):
+    """In seconds."""
+
+    poll: float = 1
+    run_for: float = 480
+    """The Job's deadline is 600: the rest is for the steps after the nodes, and for pulling the image."""
+    lease: float = 20
+
+
+class Runner:
+    def __init__(self, api: Api, plan: Plan, program: Mapping[str, str], pace: Pace) -> None:
+        self.api = api
+        self.pace = pace
+        self._deadline = time.monotonic() + pace.run_for
+        self._identity = f"{socket.gethostname()}-{secrets.token_hex(4)}"
+        self._lease = f"/apis/coordination.k8s.io/v1/namespaces/{plan.namespace}/leases/{names.AGENT}"
+        self._mounted = {
+            config_map_path(plan.namespace, names.PLAN): plan.files,
+            config_map_path(plan.namespace, names.AGENT): program,
+        }
+        self._compared: dict[str, str] = {}
+        self._renewed_at = self._compared_at = -float("inf")
+
+    @property
+    def out_of_time(self) -> bool:
+        return time.monotonic() > self._deadline
+
+    @contextlib.contextmanager
+    def turn(self) -> Iterator[None]:
+        """Wait for the Lease and hold it. A dry run needs none."""
+        if self.api.dry_run:
+            yield
+            return
+        self._wait_for_lease()
+        self.api.before_write = self.confirm
+        try:
+            yield
+        finally:
+            self.api.patience = 3  # it expires by itself
+            with contextlib.suppress(ApiError):
+                self.api.edit(self._lease, self._release, quiet=True)
+
+    def confirm(self, *, afresh: bool = False) -> None:
+        """Raise GaveWay unless this runner may still write. Cheap, as it asks the server only now and then."""
+        if self.api.dry_run:
+            return
+        if afresh or time.monotonic() - self._compared_at > self.pace.poll:
+            self._compare()
+        if time.monotonic() - self._renewed_at > self.pace.lease / 4 and (holder := self._take()):
+            raise GaveWay(f"{holder} has taken over the Lease")
+
+    def pause(self) -> None:
+        time.sleep(self.pace.poll)
+        self.confirm()
+
+    def _wait_for_lease(self) -> None:
+        announced = None
+        while True:
+            self._compare()
+            if not (holder := self._take()):
+                return
+            if self.out_of_time:
+                raise GaveWay(f"{holder} still holds the Lease")
+            if holder != announced:
+                log.info("waiting for %s, which holds the Lease", announced := holder)
+            time.sleep(self.pace.poll)
+
+    def _compare(self) -> None:
+        for path, files in self._mounted.items():
+            if path not in self._compared or self._compared[path] != self.api.resource_version(path):
+                live = self.api.get(path)
+                if live.get("data") != files:
+                    raise GaveWay(f"{live['metadata']['name']} has changed since this run started")
+                self._compared[path] = live["metadata"]["resourceVersion"]
+        self._compared_at = time.monotonic()
+
+    def _take(self) -> str | None:
+        """Take or renew the Lease. Returns its holder if that is someone else."""
+        started = time.monotonic()
+
+        def claim(lease: Json) -> None:
+            spec, now = lease.setdefault("spec", {}), datetime.now(UTC)
+            renewed = datetime.fromisoformat(spec.get("renewTime") or "2000-01-01T00:00:00Z")
+            expired = (now - renewed).total_seconds() > spec.get("leaseDurationSeconds", 0)
+            ours = spec.get("holderIdentity") == self._identity
+            # Once another runner has had a turn, what this one knows of the cluster is out of date.
+            if ours or (self._renewed_at < 0 and (expired or not spec.get("holderIdentity"))):
+                spec["holderIdentity"] = self._identity
+                spec["leaseDurationSeconds"] = max(1, round(self.pace.lease))
+                spec["renewTime"] = now.strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+        holder = self.api.edit(self._lease, claim, quiet=True)["spec"].get("holderIdentity") or "another runner"
+        if holder != self._identity:
+            return str(holder)
+        self._renewed_at = started
+        return None
+
+    def _release(self, lease: Json) -> None:
+        if lease.get("spec", {}).get("holderIdentity") == self._identity:
+            del lease["spec"]["holderIdentity"]
