@@ -1,0 +1,59 @@
+"""Fixtures that every suite shares: a scratch working directory, files in it, and the command line."""
+
+import os
+import textwrap
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import HealthCheck, settings
+
+from gen.cli import main
+
+TOOLS = Path(__file__).parents[1] / ".tools" / "bin"
+
+# The same examples on every run and no clock, so that a busy machine cannot fail a test.
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    max_examples=40,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.register_profile("thorough", settings.get_profile("quick"), derandomize=False, max_examples=2000)
+settings.load_profile("quick")
+
+
+@pytest.fixture
+def workdir(tmp_path, monkeypatch):
+    """An empty working directory."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def write(workdir):
+    """`write({path: content})` creates files in the working directory. Text is dedented; bytes go in as they are."""
+
+    def write(files):
+        for name, content in files.items():
+            path = workdir / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if isinstance(content, str):
+                content = textwrap.dedent(content).removeprefix("\n").encode()
+            path.write_bytes(content)
+
+    return write
+
+
+@pytest.fixture
+def gpugen(workdir, monkeypatch):
+    """`gpugen(*args, input=None)` runs the command in this process; the result has exit_code, stdout and stderr."""
+    monkeypatch.setenv("PATH", str(TOOLS), prepend=os.pathsep)
+
+    def gpugen(*args, input=None):
+        arguments = [str(argument) for argument in args]
+        return CliRunner().invoke(main, arguments, input=input, prog_name="gpugen", catch_exceptions=False)
+
+    return gpugen
