@@ -1,5 +1,9 @@
-import pytest
+import textwrap
 
+import pytest
+from click.testing import CliRunner
+
+from gen.cli import main
 from tests.harness import CloudPak, Cluster, ControlPlane
 
 
@@ -23,3 +27,31 @@ def cluster(control_plane):
 def cloud_pak():
     with CloudPak() as server:
         yield server
+
+
+@pytest.fixture
+def render(tmp_path):
+    """Render an inventory, given without its `version`, and return the cluster's overlay."""
+
+    def render(inventory):
+        (tmp_path / "inventories").mkdir(exist_ok=True)
+        (tmp_path / "inventories/test.yaml").write_text("version: 1\n" + textwrap.dedent(inventory))
+        arguments = ["render", str(tmp_path / "inventories"), "-o", str(tmp_path / "overlays")]
+        result = CliRunner().invoke(main, arguments, catch_exceptions=False)
+        assert result.exit_code == 0, result.stderr
+        return tmp_path / "overlays/test"
+
+    return render
+
+
+@pytest.fixture
+def merge(cluster, render):
+    """What merging a pull request does: render, then let Argo CD sync. The hook must exit with `code`."""
+
+    def merge(inventory, *args, code=0, **options):
+        outcome = cluster.argo.sync(render(inventory), *args, **options)
+        assert outcome.code == code, outcome.log
+        assert "Traceback" not in outcome.log
+        return outcome
+
+    return merge
