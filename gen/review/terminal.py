@@ -1,19 +1,19 @@
 """Lays out text for a terminal. The result is always coloured: `click.echo` strips that for pipes and NO_COLOR."""
 
+import re
 import shutil
 from collections.abc import Iterable
 from fractions import Fraction
 
-from rich.color import ColorSystem
-from rich.console import Console, Group, RenderableType
+from rich.console import Console, RenderableType
 from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
 from .pictures import Picture
 
-# Eight columns for each of eight memory slices: room for `1g.10gb` and a wall.
-_BAR_WIDTH = 64
+# rich fills every cell with spaces, which a pipe or a diff would keep.
+_PADDING = re.compile(r" +((?:\x1b\[0m)?)$", re.MULTILINE)
 _STYLES = {
     "1g": "black on cyan",
     "2g": "black on green",
@@ -26,20 +26,14 @@ _STYLES = {
 }
 
 
-def render(blocks: Iterable[RenderableType]) -> str:
-    # Narrower than 80 columns, a terminal's own wrapping does less harm than a squeezed drawing.
+def render(blocks: Iterable[RenderableType], *, wrap: bool = True) -> str:
+    # Below 80 columns, a terminal's own wrapping does less harm than a squeezed drawing.
     width = max(shutil.get_terminal_size().columns, 80)
-    console = Console(width=width, markup=False, emoji=False, highlight=False)
-    lines = []
-    for line in console.render_lines(Group(*blocks), pad=False):
-        while line and not line[-1].text.strip():
-            line.pop()
-        painted = [
-            style.render(text, color_system=ColorSystem.STANDARD) if style else text
-            for text, style, _ in [*line[:-1], *(last._replace(text=last.text.rstrip()) for last in line[-1:])]
-        ]
-        lines.append("".join(painted) + "\n")
-    return "".join(lines)
+    console = Console(width=width, color_system="standard", markup=False, emoji=False, highlight=False)
+    with console.capture() as capture:
+        for block in blocks:
+            console.print(block, soft_wrap=not wrap)
+    return _PADDING.sub(r"\1", capture.get())
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -47,14 +41,17 @@ def plain(text: str, style: str = "") -> Text:
     return Text("".join(character if character.isprintable() else " " for character in text), style)
 
 
-def bar(picture: Picture) -> Text:
-    """`|1g.10gb|1g.10gb|    2g.20gb    |...............|`, which needs no colour to be read."""
+def bar(picture: Picture, width: int = 64) -> Text:
+    """`|1g.10gb|1g.10gb|    2g.20gb    |...............|`, which needs no colour to be read.
+
+    The default width gives each of eight memory slices room for a profile's name and a wall.
+    """
     drawn = Text("|", no_wrap=True)
     edge = Fraction(0)
     for piece in picture:
         edge += piece.share
-        room = max(round(edge * _BAR_WIDTH) - len(drawn), 0)
-        label = next(label for label in (piece.label, piece.short_label, "") if len(label) <= room)
+        room = max(round(edge * width) - len(drawn), 0)
+        label = next((label for label in piece.labels if len(label) <= room), "")
         drawn.append(label.center(room, "." if piece.kind == "idle" else " "), _STYLES.get(piece.kind, _STYLES["7g"]))
         drawn.append("|")
     return drawn

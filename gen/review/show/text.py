@@ -29,7 +29,7 @@ def _cluster(cluster: Cluster) -> Iterator[RenderableType]:
 
 
 def _pool(cluster: Cluster, pool: Pool) -> Iterator[tuple[str, str | Text]]:
-    for picture, indexes in pictures.of_node(pool).items():
+    for indexes, picture in pictures.of_node(pool):
         yield pictures.caption(indexes), terminal.bar(picture)
     yield "layout", phrases.layout(pool)
     yield "each node", Text("\n".join(f"{name}: {number:,}" for name, number in pool.resources.items()) or "nothing")

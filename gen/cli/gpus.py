@@ -1,0 +1,61 @@
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from ..errors import Missing
+from ..wording import quoted
+from . import common
+
+if TYPE_CHECKING:
+    from ..hardware.catalog import Catalog, GpuModel
+
+inventory_option = click.option(
+    "--inventory",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Include the models that this inventory's `catalog` adds or corrects.",
+)
+
+
+@click.command("gpus", short_help="List the GPU models, or draw how one divides.")
+@click.argument("name", metavar="[MODEL]", required=False)
+@inventory_option
+def command(name: str | None, inventory: Path | None) -> None:
+    """List the GPU models. With MODEL, draw its MIG profiles and the layouts that fill it, or its AMD partitions.
+
+    MODEL is a name, an alias or a node's product label, in any letter case.
+
+    \b
+    Examples:
+      gpugen gpus
+      gpugen gpus A100-80GB
+      gpugen gpus GB200 --inventory inventories/prod.yaml
+    """
+    from ..review import gpus
+
+    catalog = catalog_of(inventory)
+    click.echo(gpus.catalogue(catalog) if name is None else gpus.model(find(catalog, name)), nl=False)
+
+
+def catalog_of(inventory: Path | None) -> Catalog:
+    """Mistakes outside `catalog` are passed over: curing one is a common reason to look a model up."""
+    if inventory is None:
+        from ..hardware import catalog
+
+        return catalog.builtin()
+    from ..inventory import loading
+    from ..inventory.repository import Repository, root_of
+
+    cluster, _ = loading.load(inventory, Repository(root_of(inventory)))
+    if not cluster or cluster.doubts.about("catalog"):
+        (cluster,) = common.checked_clusters([inventory])
+    return cluster.catalog
+
+
+def find(catalog: Catalog, name: str) -> GpuModel:
+    if gpu := catalog.find(name):
+        return gpu
+    problem = "could be several models" if len(catalog.family(name)) > 1 else "is not a known model"
+    raise Missing(f"{quoted(name)} {problem}; {catalog.advice(name)}")
