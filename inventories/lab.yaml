@@ -11,11 +11,11 @@ pools:
       - {devices: [0, 1], slices: {1g.10gb: 2, 2g.20gb: 1, 3g.40gb: 1}}
       - {devices: [2, 3], slices: {3g.40gb: 1, 4g.40gb: 1}}
   seminar:
-    gpu: A30
+    gpu: A100-40GB
     gpusPerNode: 2
     nodes:
-      - a30-[1-3]
-    mig: all-2g.12gb
+      - a100-[1-3]
+    mig: all-3g.20gb
     timeSlicing: 2
   instinct:
     gpu: MI300X

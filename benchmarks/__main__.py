@@ -1,0 +1,120 @@
+"""Each benchmark yields rows of (case, result, goal, whether the goal is met)."""
+
+import itertools
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.harness import Cluster, ControlPlane, tools
+
+from . import dumps, fleets, measure
+from .measure import GPUGEN
+
+CHART = Path(__file__).with_name("chart")
+# Clusters, nodes in each, and the most that gpugen may take as a multiple of Helm's time.
+CASES = {"12 nodes": (1, 12, 4), "5,000 nodes": (1, 5000, 4), "100 clusters x 100 nodes": (100, 100, 0.2)}
+
+
+def renderer(folder, clusters, nodes):
+    """Renders into an empty folder each time."""
+    inventories = fleets.write(folder, clusters, nodes)
+
+    def render():
+        shutil.rmtree(folder / "overlays", ignore_errors=True)
+        return measure.run([GPUGEN, "render", inventories, "-o", folder / "overlays"])
+
+    return render
+
+
+def helm(scratch):
+    for case, (clusters, nodes, most) in CASES.items():
+        folder = next(scratch)
+        render = renderer(folder, clusters, nodes)
+        charts = [[tools.find("helm"), "template", CHART, "-f", path] for path in folder.glob("inventories/*")]
+        ours, theirs = measure.interleaved(
+            render, lambda charts=charts: measure.run(*charts), rounds=3 if clusters > 1 else 15
+        )
+        ratio = ours.seconds / theirs.seconds
+        met = ratio <= most or (nodes == 5000 and ours.seconds <= 0.6)
+        goal = f"{most}x Helm" + (" or 0.6 s" if nodes == 5000 else "")
+        yield f"render {case}", f"{ours}; Helm {theirs.seconds:.2f} s; {ratio:.2f}x", goal, met
+
+
+def scaling(scratch):
+    for case, (clusters, nodes, _) in CASES.items():
+        larger = (clusters * 10, nodes) if clusters > 1 else (1, nodes * 10)
+        small, large = measure.interleaved(
+            renderer(next(scratch), clusters, nodes), renderer(next(scratch), *larger), rounds=3
+        )
+        time, memory = large.seconds / small.seconds, large.megabytes / small.megabytes
+        met = max(time, memory) <= 12 and large.megabytes < 500
+        yield f"ten times {case}", f"{large}; {time:.1f}x time, {memory:.1f}x memory", "12x, 500 MB", met
+
+
+def kustomize(scratch):
+    folder = next(scratch)
+    renderer(folder, 1, 5000)()
+    (cost,) = measure.interleaved(lambda: measure.run([tools.find("kustomize"), "build", folder / "overlays/c0000"]))
+    yield "kustomize build of 5,000 nodes", cost, "0.2 s", cost.seconds < 0.2
+
+
+def commands(scratch):
+    dump = next(scratch) / "nodes.json"
+    dumps.write(dump, 5000)
+    fit = ["fit", "A100-80GB", "1g.10gb=5000", "1g.20gb=700", "2g.20gb=3001", "3g.40gb=999", "4g.40gb=500"]
+    for case, arguments, most in (("import 5,000 Nodes", ["import", dump], 5), ("fit 10,200 slices", fit, 1)):
+        (cost,) = measure.interleaved(lambda arguments=arguments: measure.run([GPUGEN, *arguments]), rounds=3)
+        yield case, cost, f"{most} s", cost.seconds <= most
+
+
+def agent(scratch):
+    folder = next(scratch)
+    (folder / "fleet.yaml").write_text(
+        "version: 1\n"
+        "pools:\n"
+        '  all: {gpu: T4, gpusPerNode: 4, nodes: ["n[1-1000]"], labels: {team: a}, taints: ["gpu:NoSchedule"]}\n'
+    )
+    measure.run([GPUGEN, "render", folder / "fleet.yaml", "-o", folder / "overlays"])
+    with ControlPlane() as plane, Cluster(plane) as cluster:
+        discovered = {f"feature.node.kubernetes.io/cpu-cpuid.FLAG{number}": "true" for number in range(100)}
+        for number in range(1, 1001):
+            cluster.add_nvidia_node(f"n{number}", "T4", 4, labels=discovered, operands=False)
+        cluster.argo.apply(folder / "overlays/fleet")
+        cluster.settle()
+
+        def run():
+            pod = cluster.argo.hook()
+            command = pod.command()
+            pod.command = lambda: [*measure.launcher(folder / "cost"), *command]
+            with cluster.sim.paused():
+                outcome = pod.run(direct=True, env={"GPUGEN_POLL": 1, "GPUGEN_LEASE": 20})
+            assert outcome.code == 0, outcome.log
+            return measure.reported(folder / "cost")
+
+        def versions():
+            return [node["metadata"]["resourceVersion"] for node in cluster.api.list("Node")]
+
+        cost = run()
+        assert len(cluster.api.list("Node", labels="gpugen/pool=all")) == 1000
+        yield "agent: label and taint 1,000 nodes", cost, "15 s, 150 MB", cost.seconds <= 15 and cost.megabytes < 150
+        before = versions()
+        (cost,) = measure.interleaved(run, rounds=3)
+        yield "agent: nothing to do on 1,000 nodes", cost, "2 s, no write", cost.seconds < 2 and versions() == before
+
+
+BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (helm, scaling, kustomize, commands, agent)}
+
+
+def main(names):
+    if unknown := set(names) - BENCHMARKS.keys():
+        sys.exit(f"no benchmark {', '.join(unknown)}; there are {', '.join(BENCHMARKS)}")
+    print("| Case | Result | Goal | Met |\n|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as root:
+        scratch = (Path(tempfile.mkdtemp(dir=root)) for _ in itertools.count())
+        for name in names or BENCHMARKS:
+            for case, result, goal, met in BENCHMARKS[name](scratch):
+                print(f"| {case} | {result} | {goal} | {'yes' if met else '**no**'} |", flush=True)
+
+
+main(sys.argv[1:])
