@@ -1,0 +1,117 @@
+"""What a plan compares with: a commit, or another folder of inventories."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ... import fleet, yamlfile
+from ...errors import Missing
+from ...findings import Mistake
+from ...inventory import loading
+from ...inventory.repository import Repository, root_of
+from ...render.folder import Folder
+from ...render.overlays import ARGOCD, BASE, Overlay
+from ...source import File, Value
+from ...wording import quoted
+from . import git
+
+
+@dataclass(frozen=True)
+class Base:
+    title: str
+    overlays: Path
+    named: set[str] | None
+    """The clusters to compare; None for the whole fleet."""
+    loaded: fleet.Fleet = field(default=fleet.Fleet((), (), ()))
+    committed: Mapping[str, Overlay] = field(default_factory=dict)
+    """The overlays of the commit, which are what Argo CD has applied."""
+
+
+def load(name: str, paths: Sequence[Path], overlays: Path) -> Base:
+    """The counterpart of these inventories. As in git, a ref wins over a folder of the same name."""
+    first = paths[0]
+    root = root_of(first if first.is_file() else first / "any.yaml")
+    in_git = (root / ".git").exists()
+    if in_git and not name.startswith((".", "/")) and (commit := git.find_commit(root, name)):
+        return _from_commit(root, commit, f"{name} ({commit[:7]})", paths, overlays)
+    if Path(name).is_dir():
+        return _from_folder(Path(name), paths, overlays)
+    if not in_git:
+        raise Missing(
+            f"{quoted(name)} is not a folder, and {first} is in no git repository. "
+            "Run `git init`, or name a folder of inventories with --base."
+        )
+    if name == "HEAD":
+        return Base("a repository without commits", overlays, _named_clusters(paths))
+    cure = "Check the spelling, or fetch it."
+    if git.is_shallow(root):
+        cure = "This clone is shallow: fetch the ref, or clone in full (`fetch-depth: 0`, or `GIT_DEPTH: 0` on GitLab)."
+    raise Missing(f"{quoted(name)} is neither a commit of this repository nor a folder. {cure}")
+
+
+def inventories_at(path: Path) -> list[Path]:
+    """Unlike other commands, `plan` has something to say about inventories that are no longer there."""
+    return loading.in_folder(path) if path.is_dir() else [path] * path.exists()
+
+
+def _named_clusters(paths: Sequence[Path]) -> set[str] | None:
+    """A folder stands for the whole fleet, even one that has just been deleted."""
+    if any(path.is_dir() or not (path.suffix or path.exists()) for path in paths):
+        return None
+    return {path.stem for path in paths}
+
+
+def _from_folder(folder: Path, paths: Sequence[Path], overlays: Path) -> Base:
+    named = _named_clusters(paths)
+    files = loading.discover([folder]) if any(folder.iterdir()) else []
+    loaded = fleet.load(file for file in files if named is None or file.stem in named)
+    return Base(f"the folder {folder}", overlays, named, loaded)
+
+
+def _from_commit(root: Path, commit: str, title: str, paths: Sequence[Path], overlays: Path) -> Base:
+    inside = [_from_root(root, path) for path in paths]
+    if outside := [path for path, relative in zip(paths, inside, strict=True) if ".." in relative.parts]:
+        raise Missing(f"{outside[0]} is not in the repository {root}. Plan one repository at a time.")
+    with tempfile.TemporaryDirectory(prefix="gpugen-") as scratch:
+        copy = Path(scratch)
+        export = git.Export(root, commit, copy)
+        entries = [entry for path in inside for entry in export.entries(path)]
+        pending = export.copy([*inside, *(entry for entry in entries if entry.suffix.lower() in loading.SUFFIXES)])
+        files = [file for path in inside for file in inventories_at(copy / path)]
+        while pending:
+            pending = export.copy({named for path in pending for named in _files_named_by(copy, path)})
+
+        named, folder, committed = _named_clusters(paths), _from_root(root, overlays), {}
+        if export.copy(export.entries(folder, recursive=True)):
+            rendered = Folder(copy / folder)
+            names = (name for name in rendered.names() if named is None or name in (*named, BASE, ARGOCD))
+            committed = {name: rendered.read(name) for name in names}
+        return Base(title, overlays, named, fleet.load(files, root=copy), committed)
+
+
+def _from_root(root: Path, path: Path) -> Path:
+    """A linked inventory keeps its own name, which is the cluster's."""
+    real = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+    return Path(os.path.relpath(real, root))
+
+
+def _files_named_by(copy: Path, path: Path) -> list[Path]:
+    """Copying only these keeps a plan quick in a repository of any size."""
+    content = (copy / path).read_bytes().replace(b"\0", b"")  # without the zeros, UTF-16 spells these keys alike
+    if b"extends" in content or b"baseFile" in content:
+        with contextlib.suppress(Mistake):  # the loader reports it
+            document, _ = yamlfile.parse(File(path, (copy / path).read_bytes()))
+            return list(map(Repository(copy).named_by, _references(document)))
+    return []
+
+
+def _references(mapping: Value) -> Iterator[Value]:
+    for key, value in mapping.items():
+        if key in ("extends", "baseFile"):
+            yield from (item for item in value if isinstance(item.data, str))
+        yield from _references(value)

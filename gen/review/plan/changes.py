@@ -1,0 +1,80 @@
+"""A plan, and the changes that it is made of."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ...render.folder import Change as FileChange
+
+
+class Kind(enum.Enum):
+    """In the order in which a reviewer should read them."""
+
+    DISRUPTIVE = "disruptive"
+    ATTENTION = "attention"
+    """Stops no GPU pod, but restarts something, will be refused, or is left to a person."""
+    RUNTIMES = "runtimes"
+    NODES = "nodes"
+    OTHER = "other"
+
+
+class Members(NamedTuple):
+    """The nodes that a change is about."""
+
+    names: tuple[str, ...] = ()
+    """Empty where a selector picks them."""
+    number: int | None = None
+    """None if not even `expectedNodes` tells."""
+    batches: int | None = None
+    """For a drain of a known number of nodes."""
+
+    @classmethod
+    def named(cls, names: Iterable[str]) -> Members:
+        listed = tuple(names)
+        return cls(listed, len(listed))
+
+
+class Change(NamedTuple):
+    kind: Kind
+    summary: str
+    """Names neither the cluster nor its nodes, so that the same change to several clusters reads the same."""
+    details: tuple[str, ...] = ()
+    members: Members | None = None
+    drains: bool = False
+
+
+class Shift(NamedTuple):
+    """One figure of capacity that changes."""
+
+    measure: str
+    """`device` or `resource`."""
+    name: str
+    before: int
+    after: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    base: str
+    """What was compared with, in words."""
+    changes: Mapping[str, tuple[Change, ...]]
+    """By cluster, or by the name of a shared overlay. One without changes is left out."""
+    capacity: Mapping[str, tuple[Shift, ...]]
+    folder: str
+    """Where the overlays are."""
+    files: tuple[FileChange, ...]
+    notes: tuple[str, ...]
+    """What limits this plan."""
+
+    @property
+    def every_change(self) -> list[tuple[str, Change]]:
+        """Each with its cluster, the most pressing first."""
+        pairs = [(cluster, change) for cluster, changes in self.changes.items() for change in changes]
+        return [pair for kind in Kind for pair in pairs if pair[1].kind is kind]
+
+    @property
+    def is_disruptive(self) -> bool:
+        return any(change.kind is Kind.DISRUPTIVE for _, change in self.every_change)

@@ -1,0 +1,106 @@
+"""Makes a plan from a base and the present inventories."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from ...errors import GpugenError
+from ...model import Cluster
+from ...render import folder, overlays
+from ...render.overlays import ARGOCD, BASE, Overlay
+from ...wording import listing
+from . import capacity, nodes, operators, runtimes, settings
+from .base import Base
+from .changes import Change, Kind, Members, Plan
+from .state import State, Unreadable
+
+_SUBJECTS = (nodes, operators, runtimes, settings)
+
+
+def plan(base: Base, clusters: Sequence[Cluster], templates: Path | None = None) -> Plan:
+    kept = None if base.named is None else base.committed.get(ARGOCD)
+    # What the base's inventories give today. Where the commit has overlays, those are what the clusters run.
+    expected = _render(base.loaded.clusters, templates, kept)
+    before, after = {**expected, **base.committed}, _render(clusters, templates, kept)
+    olds, news = ({cluster.name: cluster for cluster in side} for side in (base.loaded.clusters, clusters))
+
+    changes, shifts, notes = {}, {}, list(_notes(base))
+    for name in sorted({*before, *after, *base.loaded.broken} - {BASE, ARGOCD}):
+        try:
+            old = State.read(olds.get(name), before.get(name, {}))
+        except Unreadable:
+            notes.append(f"The committed overlay of {name} cannot be read, so only the inventories were compared.")
+            old = _state(olds.get(name), expected.get(name, {}))
+        changes[name] = tuple(_of_cluster(old, _state(news[name], after[name])) if name in news else _deleted(old))
+        if old.cluster or not old.files:
+            shifts[name] = capacity.shifts(old.cluster, news.get(name))
+
+    files = folder.differences(before, after)
+    for name in sorted({file.overlay for file in files}):
+        edited = [file for file in files if file.overlay == name]
+        is_told = any(changes.values()) if name in (BASE, ARGOCD) else bool(changes[name])
+        changes[name] = (*changes.get(name, ()), *_unexplained(edited, expected, is_told=is_told))
+    return Plan(
+        base=base.title,
+        changes={name: found for name, found in changes.items() if found},
+        capacity={name: found for name, found in shifts.items() if found},
+        folder=base.overlays.as_posix(),
+        files=tuple(files),
+        notes=tuple(notes),
+    )
+
+
+def _render(clusters: Sequence[Cluster], templates: Path | None, kept: Overlay | None) -> dict[str, Overlay]:
+    """With line ends as committed overlays are read."""
+    rendered = overlays.render(clusters, templates, kept) if clusters or kept else {}
+    return {name: {p: text.replace("\r\n", "\n") for p, text in files.items()} for name, files in rendered.items()}
+
+
+def _state(cluster: Cluster | None, files: Overlay) -> State:
+    try:
+        return State.read(cluster, files)
+    except Unreadable as error:
+        raise GpugenError(f"the templates give pools that the agent could not read ({error}). Correct them.") from None
+
+
+def _notes(base: Base) -> Iterator[str]:
+    broken = base.loaded.broken
+    if rendered := [name for name in broken if name in base.committed]:
+        yield (
+            f"At the base, {listing(rendered)} had errors. Nodes were compared with the committed overlay; "
+            "capacity and other settings were not compared."
+        )
+    if unrendered := [name for name in broken if name not in base.committed]:
+        yield f"At the base, {listing(unrendered)} had errors and no overlay, and so counts as new."
+
+
+def _of_cluster(before: State, after: State) -> Iterator[Change]:
+    if not before.files:
+        yield Change(Kind.NODES, "Add the cluster")
+    for subject in _SUBJECTS:
+        yield from subject.changes(before, after)
+    if before.files and not before.cluster and (edited := folder.differences({"": before.files}, {"": after.files})):
+        yield _files_change(edited)  # with no inventory to compare, they are the only sign of other settings
+
+
+def _deleted(before: State) -> Iterator[Change]:
+    names = [node for pool in before.pools.values() for node in pool.members.names]
+    detail = "Its nodes keep their labels, taints and layouts. To undo gpugen's edits, first sync it with pools: {}."
+    summary = "Delete the inventory, which undoes nothing on the cluster"
+    yield Change(Kind.ATTENTION, summary, (detail,), Members.named(names) if names else None)
+
+
+def _unexplained(files: list[folder.Change], expected: Mapping[str, Overlay], *, is_told: bool) -> Iterator[Change]:
+    """Files that would change even if the inventories did not, and any others that no change accounts for."""
+    name = files[0].overlay
+    if name in expected and (stale := [file.path for file in files if file.before != expected[name].get(file.path)]):
+        what = "the agent's program" if name == BASE and stale == ["agent.yaml"] else listing(stale, most=6)
+        cause = "The cause is another gpugen, other templates, or overlays that were stale or edited at the base."
+        yield Change(Kind.ATTENTION, f"Overlays change where the inventory does not: {what}", (cause,))
+    elif not is_told:
+        yield _files_change(files)
+
+
+def _files_change(files: list[folder.Change]) -> Change:
+    return Change(Kind.OTHER, f"Overlay files change: {listing((file.path for file in files), most=6)}")

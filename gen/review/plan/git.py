@@ -1,0 +1,89 @@
+"""Copies files out of a commit. Only git's object store is read: no checkout, index, hook or filter is involved."""
+
+from __future__ import annotations
+
+import io
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from ... import limits, process
+from ...errors import GpugenError, Missing
+from ...wording import quoted
+
+MOST_BYTES = 512 * 2**20
+
+
+class _Object(NamedTuple):
+    id: str
+    type: str
+    size: int
+
+
+def find_commit(root: Path, ref: str) -> str | None:
+    """None if the repository has no such commit."""
+    try:
+        found = _git(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
+    except process.CommandFailed as failure:
+        if failure.stderr:  # `--quiet` silences only an unknown name
+            raise Missing(f"git cannot read {quoted(ref)} in {root}: {failure.stderr}") from None
+        return None
+    return found.decode().strip()
+
+
+def is_shallow(root: Path) -> bool:
+    return _git(root, "rev-parse", "--is-shallow-repository").strip() == b"true"
+
+
+class Export:
+    """A folder that fills with the files of one commit, as they are asked for. Paths are from the repository's root."""
+
+    def __init__(self, root: Path, commit: str, folder: Path) -> None:
+        self._root, self._commit, self._folder = root, commit, folder
+        self._room = MOST_BYTES
+
+    def entries(self, path: Path, *, recursive: bool = False) -> list[Path]:
+        """What a folder holds. Nothing, if the commit has no such folder."""
+        tree = self._look_up([path]).get(path)
+        if not tree or tree.type != "tree":
+            return []
+        names = _git(self._root, "ls-tree", "-z", "--name-only", *["-r"] * recursive, tree.id)
+        return [path / os.fsdecode(name) for name in names.split(b"\0") if name]
+
+    def copy(self, paths: Iterable[Path]) -> list[Path]:
+        """Copy those that are files and not yet here. A link becomes a copy of its target, so none leads outside."""
+        found = self._look_up(paths).items()
+        blobs = {path: blob for path, blob in found if blob.type == "blob" and not (self._folder / path).exists()}
+        self._room -= sum(min(blob.size, limits.FILE_BYTES) for blob in blobs.values())
+        if self._room < 0:
+            raise GpugenError(f"the base's files take more than {MOST_BYTES // 2**20} MiB. Check PATH and -o.")
+        ids = "".join(f"{blob.id}\n" for blob in blobs.values() if blob.size <= limits.FILE_BYTES)
+        contents = io.BytesIO(_git(self._root, "cat-file", "--batch=", stdin=ids.encode()))
+        for path, blob in blobs.items():
+            (self._folder / path).parent.mkdir(parents=True, exist_ok=True)
+            with (self._folder / path).open("wb") as file:
+                if blob.size > limits.FILE_BYTES:
+                    file.truncate(limits.FILE_BYTES + 1)  # the loader refuses it by its size alone
+                else:
+                    file.write(contents.read(blob.size + 2)[1:-1])  # each lies between two newlines
+        return list(blobs)
+
+    def _look_up(self, paths: Iterable[Path]) -> dict[Path, _Object]:
+        wanted = [path for path in paths if not path.anchor and ".." not in path.parts and str(path).isprintable()]
+        request = "".join(f"{self._commit}:{'/'.join(path.parts)}\n" for path in wanted)
+        answers = io.BytesIO(_git(self._root, "cat-file", "--batch-check", "--follow-symlinks", stdin=request.encode()))
+        found = {}
+        for path in wanted:
+            match answers.readline().decode().split():
+                case [*_, "missing"]:
+                    pass
+                case [_, length]:  # a link that dangles, loops or leaves the repository, followed by its text
+                    answers.read(int(length) + 1)
+                case [object_id, object_type, size]:
+                    found[path] = _Object(object_id, object_type, int(size))
+        return found
+
+
+def _git(root: Path, *arguments: str, stdin: bytes = b"") -> bytes:
+    return process.run(["git", *arguments], cwd=root, stdin=stdin)

@@ -1,0 +1,97 @@
+"""A plan as a pull request comment, which always fits and says what it left out."""
+
+import re
+from collections.abc import Iterator
+
+from ...render.overlays import BASE
+from ...wording import count, listing
+from . import outline
+from .changes import Kind, Plan
+
+LIMIT = 65_000
+"""GitHub takes 65,536 characters. Bytes are counted here, which is safe however a server counts."""
+MARKER = "<!-- gpugen plan -->"
+"""The first line, by which CI finds its earlier comment."""
+
+_RESERVE = 4_000
+"""For the fold around the diff, and for saying what was left out."""
+_MOST_LETTERS = 1_000
+_PROSE = re.compile(r"\(?[A-Za-z0-9][A-Za-z0-9',-]*[).,:;]*|\+")
+
+
+def render(plan: Plan) -> str:
+    parts = [f"{MARKER}\n## GPU plan: {outline.headline(plan)}\n\nCompared with {_inline(plan.base)}.\n"]
+    room = LIMIT - _RESERVE - _size(parts[0])
+    blocks = list(_blocks(plan))
+    while blocks and _size(blocks[0]) <= room:
+        room -= _size(blocks[0])
+        parts.append(blocks.pop(0))
+    if blocks:
+        left = count(len(blocks), "more entry", "more entries")
+        parts.append(f"\n**Left out for length:** {left}. Run `gpugen plan` to see all.\n")
+    return "".join(parts) + (_diff(plan, room) if plan.files else "")
+
+
+def _blocks(plan: Plan) -> Iterator[str]:
+    """The most pressing first, as the last are dropped."""
+    yield from (f"\n> **Note:** {_inline(note)}\n" for note in plan.notes)
+    for section in outline.sections(plan):
+        heading = f"\n### {section.title}\n\n"
+        for entry in section.entries:
+            if isinstance(entry, outline.Table):
+                yield (heading or "\n") + _table(entry)
+            else:
+                summary = _inline(entry.summary)
+                lines = [f"- **{summary}**" if section.kind is Kind.DISRUPTIVE else f"- {summary}"]
+                lines += [f"  - {_inline(line)}" for line in (*entry.places, *entry.details)]
+                yield heading + "\n".join(lines) + "\n"
+            heading = ""
+
+
+def _table(table: outline.Table) -> str:
+    rows = [(_inline(table.clusters), "Before", "After", "Change"), (":--", "--:", "--:", "--:")]
+    rows += [(_inline(shift.name), *outline.figures(shift)) for shift in table.shifts]
+    return "".join("| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |\n" for row in rows)
+
+
+def _diff(plan: Plan, room: int) -> str:
+    shown, omitted = [], []
+    # The agent's program is long and the same for everyone, so it gets what room is left.
+    for file in sorted(plan.files, key=lambda file: file.overlay == BASE):
+        diff = file.diff(plan.folder) if room > 0 else None
+        if diff is not None and (size := _size(diff) + 2 * len(_ticks(diff))) <= room:
+            shown.append(diff)
+            room -= size
+        else:
+            omitted.append(f"{file.overlay}/{file.path}")
+    text = f"\n<details>\n<summary>Diff of the overlays: {count(len(plan.files), 'file')}</summary>\n\n"
+    if shown:
+        fence = "``" + _ticks("".join(shown))
+        text += f"{fence}diff\n{''.join(shown)}{fence}\n\n"
+    text += "</details>\n"
+    if omitted:
+        names = _inline(listing(omitted, most=5)[:400])
+        text += f"\n**Left out for length:** the diff of {count(len(omitted), 'file')}: {names}\n"
+    return text
+
+
+def _inline(text: str) -> str:
+    """Any word that is not plain prose becomes code, where nothing is a tag, link, mention or emphasis."""
+    text = "".join(character if character.isprintable() else " " for character in text)
+    words = (text if len(text) <= _MOST_LETTERS else f"{text[:_MOST_LETTERS]} (cut short)").split()
+    return " ".join("→" if word == "->" else word if _PROSE.fullmatch(word) else _code(word) for word in words)
+
+
+def _code(word: str) -> str:
+    core = word.rstrip(".,:;") or word
+    ticks, pad = _ticks(core), " " * ("`" in core)
+    return f"{ticks}{pad}{core}{pad}{ticks}{word[len(core) :]}"
+
+
+def _ticks(text: str) -> str:
+    """More backticks than the text has in a row."""
+    return "`" + max(re.findall("`+", text), default="")
+
+
+def _size(text: str) -> int:
+    return len(text.encode())

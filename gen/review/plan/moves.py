@@ -1,0 +1,83 @@
+"""Follows nodes from the pool that they were in to the pool that they will be in."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ...agent import disruption
+from ...agent.disruption import Disruption, Setup
+from .changes import Members
+from .state import PoolState, State
+
+
+class Move(NamedTuple):
+    """Nodes that share a journey. Staying in a pool is one too."""
+
+    old: PoolState | None
+    new: PoolState | None
+    members: Members
+    is_certain: bool = True
+    """False where it depends on labels that only the cluster knows."""
+
+    @property
+    def disruption(self) -> Disruption:
+        # Nothing is known of a node that joins, so it is taken to be whole. One that leaves keeps its layout.
+        before = self.old.setup if self.old else Setup()
+        after = self.new.setup if self.new else Setup(layout=before.layout)
+        if self.old and self.new:
+            if before.layout in self.new.aliases and self.old.devices == self.new.devices:
+                before = before._replace(layout=after.layout)
+            if after.mps and before.mps in self.new.aliases and self.old.resources == self.new.resources:
+                before = before._replace(mps=after.mps)
+        return disruption.between(before, after)
+
+
+def between(before: State, after: State) -> list[Move]:
+    moves = [*_of_listed_nodes(before, after), *_of_selected_nodes(before, after)]
+    leaving = [(move.old, move.members) for move in moves if move.old and not move.new]
+    joining = [(move.new, move.members) for move in moves if move.new and not move.old]
+    certain = {(move.old, move.new) for move in moves}
+    for (old, left), (new, joined) in itertools.product(leaving, joining):
+        if (old, new) not in certain and _may_share_nodes(old, new):
+            moves.append(
+                Move(old, new, left if left.names else joined if joined.names else Members(), is_certain=False)
+            )
+    return moves
+
+
+def _of_listed_nodes(before: State, after: State) -> Iterator[Move]:
+    old, new = ({node: pool for pool in side.pools.values() for node in pool.members.names} for side in (before, after))
+    journeys: dict[tuple[PoolState | None, PoolState | None], list[str]] = {}
+    for node in new | old:
+        journeys.setdefault((old.get(node), new.get(node)), []).append(node)
+    return (Move(*pools, Members.named(nodes)) for pools, nodes in journeys.items())
+
+
+def _of_selected_nodes(before: State, after: State) -> Iterator[Move]:
+    olds, news = ([pool for pool in side.pools.values() if pool.selector] for side in (before, after))
+    for new in news:
+        if not any(_covers(old, new) for old in olds):
+            is_wider = any(_covers(new, old) for old in olds)
+            yield Move(None, new, Members() if is_wider else new.members)
+    for old in olds:
+        for new in news:
+            if _covers(old, new):
+                yield Move(old, new, new.members)
+            elif _covers(new, old):
+                yield Move(old, new, old.members)
+        if not any(_covers(new, old) for new in news):
+            is_narrower = any(_covers(old, new) for new in news)
+            yield Move(old, None, Members() if is_narrower else old.members)
+
+
+def _covers(wide: PoolState, narrow: PoolState) -> bool:
+    """Whether one selector picks every node that the other does."""
+    return wide.selector.items() <= narrow.selector.items()
+
+
+def _may_share_nodes(old: PoolState, new: PoolState) -> bool:
+    """Whether a node that seems to leave one pool could be a node that seems to join the other."""
+    contradict = any(new.selector.get(key, value) != value for key, value in old.selector.items())
+    return bool(old.selector or new.selector) and old.gpu == new.gpu and not contradict

@@ -1,0 +1,135 @@
+"""What happens to nodes: drains, and the changes to pools that need none."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from ...agent import disruption, names
+from ...model import Rollout
+from ...wording import listing
+from . import moves, settings
+from .changes import Change, Kind, Members
+from .moves import Move
+from .state import PoolState, State
+
+
+def changes(before: State, after: State) -> Iterator[Change]:
+    assert after.cluster
+    managed = sum(pool.members.number or 0 for pool in after.pools.values())
+    batch = disruption.batch_size(after.cluster.rollout.max_unavailable, managed)
+    drained = set()
+    for move in moves.between(before, after):
+        if move.disruption:
+            drained.add((move.old, move.new))
+            batches = math.ceil(move.members.number / batch) if move.members.number else None
+            summary = f"Drain {_subject(move)}: {'; '.join(_causes(move))}"
+            details = tuple(_drain_details(move, after.cluster.rollout))
+            yield Change(Kind.DISRUPTIVE, summary, details, move.members._replace(batches=batches), drains=True)
+        elif move.is_certain:
+            yield from _without_drain(move)
+    for name in sorted({*before.pools, *after.pools}):
+        old, new = before.pools.get(name), after.pools.get(name)
+        if old and new:
+            yield from _pool_changes(old, new, is_drained=(old, new) in drained)
+        elif new:
+            yield Change(Kind.OTHER, f"Add pool {name}: {_description(new)}")
+        else:
+            yield Change(Kind.OTHER, f"Remove pool {name}")
+
+
+def _subject(move: Move) -> str:
+    if move.old and move.new:
+        if not move.is_certain:
+            return f"any nodes that pass from pool {move.old.name} to pool {move.new.name} by a selector"
+        if move.old.name == move.new.name:
+            return f"pool {move.new.name}"
+        return f"nodes that move from pool {move.old.name} to {move.new.name}"
+    pool = move.new or move.old
+    assert pool
+    return f"nodes that {'join' if move.new else 'leave'} pool {pool.name}"
+
+
+def _causes(move: Move) -> Iterator[str]:
+    old, new, why = move.old, move.new, move.disruption
+    if why.repartition and new:
+        before = old.layout if old else "whole GPUs"
+        if old and before == new.layout:
+            yield f"config {old.setup.layout} -> {new.setup.layout}"
+        else:
+            yield f"{before} -> {new.layout}"
+    if why.mps:
+        before, after = (pool.sharing if pool else "not shared" for pool in (old, new))
+        yield f"{before} -> {after}" if before != after else f"other settings for {after}"
+    yield from (f"new taint {taint}" for taint in why.evicting)
+
+
+def _drain_details(move: Move, rollout: Rollout) -> Iterator[str]:
+    old, new, why = move.old, move.new, move.disruption
+    if why.evicting:
+        yield "NoExecute stops every pod that does not tolerate it, with or without a GPU."
+    if why.repartition and not old:
+        yield "Taken to be whole now. No drain for a node that has the layout, or carries one of configAliases."
+    elif why.repartition and old and new and _may_be_renamed(old, new):
+        yield f"If {old.setup.layout} is the same layout, list it under configAliases to avoid the drain."
+    if rollout.busy_nodes == "evict":
+        yield "Pods on busy nodes are evicted."
+    else:
+        yield f"A busy node is cordoned and gets {settings.duration(rollout.timeout_seconds)} for its pods to finish."
+
+
+def _may_be_renamed(old: PoolState, new: PoolState) -> bool:
+    """The committed overlay has a name that this gpugen does not derive, for the same number of devices."""
+    is_unknown = old.layout == old.setup.layout and not old.layout.startswith("all-")
+    return is_unknown and old.devices == new.devices
+
+
+def _without_drain(move: Move) -> Iterator[Change]:
+    old, new = move.old, move.new
+    if old and new:
+        if old.name != new.name:
+            yield Change(Kind.NODES, f"Move from pool {old.name} to {new.name}, without a drain", (), move.members)
+    elif new:
+        yield Change(Kind.NODES, f"Join pool {new.name}", (), move.members)
+    elif old:
+        kept = (f"They keep their layout, {old.layout}, and are not drained.",) if old.setup.layout else ()
+        yield Change(Kind.NODES, f"Leave pool {old.name}", kept, move.members)
+
+
+def _pool_changes(old: PoolState, new: PoolState, *, is_drained: bool) -> Iterator[Change]:
+    """A drain has named its own causes already."""
+    before, after = _traits(old), _traits(new)
+    why = Move(old, new, new.members).disruption if is_drained else disruption.Disruption()
+    told = {"layout"} if why.repartition else set()
+    told |= {"sharing"} if why.mps else set()
+    told |= {f"taint {taint}" for taint in why.evicting}
+    staying = set(old.members.names)
+    members = new.members if new.selector else Members.named(n for n in new.members.names if n in staying)
+    for phrase in settings.differences(*({k: v for k, v in side.items() if k not in told} for side in (before, after))):
+        yield Change(Kind.OTHER, f"Pool {new.name}: {phrase}", (), members if members.number != 0 else None)
+
+
+def _traits(pool: PoolState) -> dict[str, settings.Setting]:
+    steering = (names.POOL_LABEL, names.SHARING_LABEL, *names.LAYOUT_LABELS.values())
+    layout_label = pool.labels.get(names.LAYOUT_LABELS.get(pool.vendor, ""))
+    return {
+        "hardware": f"{pool.gpus} x {pool.gpu}",
+        "selector": _selector(pool) or None,
+        "expectedNodes": pool.members.number if pool.selector else None,
+        "layout": settings.Opaque(pool.layout, layout_label),
+        "sharing": settings.Opaque(pool.sharing, pool.labels.get(names.SHARING_LABEL)),
+        "configAliases": listing(pool.aliases, most=100) or None,
+        **{f"label {key}": value for key, value in pool.labels.items() if key not in steering},
+        **{f"taint {taint}": settings.PRESENT for taint in sorted(pool.setup.taints)},
+    }
+
+
+def _selector(pool: PoolState) -> str:
+    return ",".join(f"{key}={value}" for key, value in pool.selector.items())
+
+
+def _description(pool: PoolState) -> str:
+    parts = [f"{pool.gpus} x {pool.gpu} per node", pool.layout]
+    parts += [pool.sharing] * (names.SHARING_LABEL in pool.labels)
+    parts += [f"selector {_selector(pool)}"] * bool(pool.selector)
+    return ", ".join([*parts, *(f"taint {taint}" for taint in sorted(pool.setup.taints))])

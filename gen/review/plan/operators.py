@@ -1,0 +1,113 @@
+"""What restarts across a cluster: the GPU operators' pods, and the scheduler."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ...agent import disruption
+from ...agent.taints import NVIDIA_TAINT, tolerations_for
+from ...wording import listing
+from . import settings
+from .changes import Change, Kind, Members
+from .state import PoolState, State
+
+_VENDORS = {"nvidia": "NVIDIA", "amd": "AMD"}
+_STRATEGY_KEYS = {"nvidia": "nvidia.migStrategy", "amd": "amd.resourceNaming"}
+_OPERATOR_KEYS = {"nvidia": "clusterPolicy", "amd": "deviceConfig"}
+_SCHEDULER_PATCH = "patches/scheduler.json"
+
+
+def changes(before: State, after: State) -> Iterator[Change]:
+    for vendor in _VENDORS:
+        yield from _tolerations(vendor, before, after)
+        yield from _strategy(vendor, before, after)
+    yield from _scheduler(before, after)
+
+
+def _tolerations(vendor: str, before: State, after: State) -> Iterator[Change]:
+    assert after.cluster
+    present = tolerations_for([*before.taints_of(vendor), *[NVIDIA_TAINT] * (vendor == "nvidia")])
+    if not (taints := disruption.untolerated(after.taints_of(vendor), present)):
+        return
+    if _OPERATOR_KEYS[vendor] in after.cluster.owned_in_git:
+        terms = f"This happens when the Application that owns the {_OPERATOR_KEYS[vendor]} syncs."
+    elif after.cluster.rollout.allow_driver_restart:
+        terms = "Running GPU pods may be stopped, as rollout.allowDriverRestart permits."
+    else:
+        terms = "The agent refuses this while GPU pods run, unless you set rollout.allowDriverRestart."
+    pods = f"every {_VENDORS[vendor]} GPU operator pod, the driver included"
+    yield Change(
+        Kind.DISRUPTIVE,
+        f"Restart {pods}, to tolerate {listing(map(str, taints))}",
+        (terms, "Nothing restarts if the operator has the toleration already."),
+        _members(after.pools_of(vendor)),
+    )
+
+
+def _strategy(vendor: str, before: State, after: State) -> Iterator[Change]:
+    key, old, new = _STRATEGY_KEYS[vendor], before.strategies.get(vendor), after.strategies.get(vendor)
+    pools = after.pools_of(vendor)
+    if disruption.changes_strategy(old, new):
+        details = [*_renamed_resources(before, pools)]
+        if old is None:
+            details.append(f"Nothing changes if the cluster is set to {new} already.")
+        summary = f"Change {key}: {old or 'single'} -> {new}, which renames the resources that pods ask for"
+        yield Change(Kind.DISRUPTIVE, summary, tuple(details), _members(pools))
+        if invalid := [pool for pool in before.pools_of(vendor) if not _is_valid_under(pool, new)]:
+            need = "stop using MPS" if new == "mixed" else "have one kind of device"
+            yield Change(
+                Kind.ATTENTION,
+                f"The agent will refuse {key}: {new}. It needs two merges",
+                (f"First let the nodes of {listing(pool.name for pool in invalid)} {need}; then change {key}.",),
+                _members(invalid),
+            )
+    elif old == "mixed" and new is None and any(map(_depends_on_strategy, pools)):
+        details = [f"An absent {key} is checked, never written. Set it to single or mixed."]
+        yield Change(Kind.ATTENTION, f"The agent will refuse to run: the cluster's {key} stays mixed", tuple(details))
+    else:
+        for phrase in settings.differences({key: old}, {key: new}):
+            yield Change(Kind.OTHER, phrase[0].upper() + phrase[1:], (f"The cluster stays at {old or new}.",))
+
+
+def _renamed_resources(before: State, pools: list[PoolState]) -> Iterator[str]:
+    for new in pools:
+        if (old := before.pools.get(new.name)) and old.resources.keys() != new.resources.keys():
+            yield f"Pool {new.name}: {listing(old.resources) or 'nothing'} -> {listing(new.resources) or 'nothing'}"
+
+
+def _is_valid_under(pool: PoolState, strategy: str | None) -> bool:
+    """Whether nodes that have not had their turn in the rollout would still offer GPUs."""
+    if pool.members.number == 0:
+        return True
+    return not pool.setup.mps if strategy == "mixed" else len(pool.devices) == 1
+
+
+def _depends_on_strategy(pool: PoolState) -> bool:
+    return bool(pool.setup.layout or pool.setup.mps or pool.vendor == "amd")
+
+
+def _members(pools: list[PoolState]) -> Members | None:
+    numbers = [pool.members.number for pool in pools]
+    names = tuple(name for pool in pools for name in pool.members.names)
+    return Members(names, None if None in numbers else sum(filter(None, numbers))) if pools else None
+
+
+def _scheduler(before: State, after: State) -> Iterator[Change]:
+    old, new = (side.cluster.scheduler if side.cluster else None for side in (before, after))
+    if before.files.get(_SCHEDULER_PATCH) == after.files.get(_SCHEDULER_PATCH):
+        if old and new and old.export != new.export:
+            yield Change(Kind.OTHER, "Change the scheduler's exported ConfigMap, without a restart")
+        return
+    sides = (
+        {
+            "nodePreference": side.node_preference,
+            "namespace": side.namespace if old and new else None,
+            "its exported ConfigMap": settings.Opaque("", side.export) if side.export else None,
+        }
+        if side
+        else {}
+        for side in (old, new)
+    )
+    reasons = listing(settings.differences(*sides)) if new else "restore its earlier setting"
+    summary = f"Restart the scheduler once, to {reasons or 'apply its settings'}"
+    yield Change(Kind.ATTENTION, summary, ("Running pods stay; new pods wait until it is back.",))

@@ -1,0 +1,129 @@
+"""A plan arranged for reading: alike changes merged across clusters, and long lists cut. Text and Markdown share it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from ... import hosts
+from ...wording import count, listing
+from . import capacity
+from .changes import Change, Kind, Members, Plan, Shift
+
+_MOST_CLUSTERS = 3
+_MOST_NAME_LETTERS = 120
+
+
+class Item(NamedTuple):
+    summary: str
+    places: tuple[str, ...]
+    """The clusters, and the nodes of each."""
+    details: tuple[str, ...]
+
+
+class Table(NamedTuple):
+    clusters: str
+    shifts: tuple[Shift, ...]
+
+
+class Section(NamedTuple):
+    title: str
+    kind: Kind | None
+    entries: Sequence[Item | Table]
+
+
+def headline(plan: Plan) -> str:
+    if not plan.changes:
+        return "No changes."
+    changes = [change for _, change in plan.every_change]
+    distinct = set(map(_likeness, changes))
+    disruptive = sum(change.kind is Kind.DISRUPTIVE for change in distinct)
+    if not disruptive:
+        return f"{count(len(distinct), 'change')}, none disruptive."
+    sentence = f"{count(len(distinct), 'change')}, {disruptive:,} disruptive."
+    drains = [(name, change.members) for name, change in plan.every_change if change.drains and change.members]
+    if not drains:
+        return sentence
+    # A set, because a node that a selector may take is counted on both of its possible ways.
+    named = {(name, node) for name, members in drains for node in members.names}
+    selected = [members.number for _, members in drains if not members.names]
+    total = _total([Members.named(node for _, node in named)] * bool(named) + [Members(number=n) for n in selected])
+    return f"{sentence} Drains {total} in {count(len({name for name, _ in drains}), 'cluster')}."
+
+
+def sections(plan: Plan) -> list[Section]:
+    alike: dict[Change, dict[str, list[Members]]] = {}
+    for cluster, change in plan.every_change:
+        alike.setdefault(_likeness(change), {}).setdefault(cluster, []).extend(filter(None, [change.members]))
+
+    def section(title: str, kind: Kind) -> Section:
+        chosen = ((change, places) for change, places in alike.items() if change.kind is kind)
+        return Section(title, kind, [Item(c.summary, tuple(_places(places)), c.details) for c, places in chosen])
+
+    every = [
+        section("Disruptive", Kind.DISRUPTIVE),
+        section("Needs attention", Kind.ATTENTION),
+        Section("Capacity", None, _tables(plan.capacity)),
+        section("Runtimes", Kind.RUNTIMES),
+        section("Nodes", Kind.NODES),
+        section("Other changes", Kind.OTHER),
+    ]
+    return [section for section in every if section.entries]
+
+
+def extent(members: Sequence[Members]) -> str:
+    """`4 nodes in 2 batches`."""
+    batches = sum(group.batches or 0 for group in members)
+    return _total(members) + (f" in {count(batches, 'batch', 'batches')}" if batches else "")
+
+
+def figures(shift: Shift) -> tuple[str, str, str]:
+    return f"{shift.before:,}", f"{shift.after:,}", f"{shift.after - shift.before:+,}"
+
+
+def _likeness(change: Change) -> Change:
+    return change._replace(members=None)
+
+
+def _total(members: Sequence[Members]) -> str:
+    known = sum(group.number or 0 for group in members)
+    if any(group.number is None for group in members):
+        return f"at least {count(known, 'node')}" if known else "an unknown number of nodes"
+    is_estimate = known > sum(len(group.names) for group in members)
+    return f"{'about ' * is_estimate}{count(known, 'node')}"
+
+
+def _places(places: Mapping[str, list[Members]]) -> Iterator[str]:
+    if not any(places.values()):
+        yield _clusters(list(places))
+        return
+    for cluster, members in list(places.items())[:_MOST_CLUSTERS]:
+        names = _names([name for group in members for name in group.names])
+        yield ": ".join(filter(None, [cluster, extent(members) if members else "", names]))
+    if rest := list(places)[_MOST_CLUSTERS:]:
+        yield f"{_total([group for cluster in rest for group in places[cluster]])} more in {_clusters(rest)}"
+
+
+def _clusters(names: list[str]) -> str:
+    return listing(names) if len(names) <= _MOST_CLUSTERS else f"{len(names):,} clusters: {_names(names)}"
+
+
+def _names(names: list[str]) -> str:
+    """As ranges, and as many as fit on a line or two."""
+    shown: list[str] = []
+    for pattern in hosts.fold(names):
+        if len(", ".join([*shown, pattern])) > _MOST_NAME_LETTERS:
+            shown = shown or hosts.expand(pattern)[:3]
+            rest = len(names) - sum(map(hosts.size, shown))
+            return ", ".join(shown) + (f" and {rest:,} more" if rest else "")
+        shown.append(pattern)
+    return ", ".join(shown)
+
+
+def _tables(shifts: Mapping[str, tuple[Shift, ...]]) -> list[Table]:
+    alike: dict[tuple[Shift, ...], list[str]] = {}
+    for cluster, found in shifts.items():
+        alike.setdefault(found, []).append(cluster)
+    if len(shifts) > _MOST_CLUSTERS and (total := capacity.total(shifts.values())):
+        return [Table(f"Sum of {len(shifts):,} clusters", total)]
+    return [Table(f"{'Each of ' * (len(names) > 1)}{_clusters(names)}", found) for found, names in alike.items()]
