@@ -29,8 +29,9 @@ _OPTIONS: dict[str, bool | int | float] = {
     "mip_heuristic_run_rins": False,
     "mip_heuristic_run_root_reduced_cost": False,
 }
-_CANDIDATES = 20
-_STEPS = 50
+# The bounds of the search for fewer distinct mixes. They never affect the number of GPUs.
+_CANDIDATES = 16
+_STEPS = 40
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -143,8 +144,9 @@ def _arrangements(mixes: Mapping[Mix, int], nodes: int, size: int) -> Iterator[d
     """Ways to put these GPUs into nodes: dealt round or stacked, with the rest left whole or sliced like the others."""
     kinds = [*mixes, None]
     needed = [kind for kind, gpus in enumerate(mixes.values()) for _ in range(gpus)]
-    for filler in reversed(range(len(kinds))):
-        row = sorted(needed + [filler] * (nodes * size - len(needed)))
+    rest = nodes * size - len(needed)
+    for filler in reversed(range(len(kinds) if rest else 1)):
+        row = sorted(needed + [filler] * rest)
         dealt = Counter(tuple(row[node::nodes]) for node in range(nodes))
         stacked = Counter(tuple(row[node * size : (node + 1) * size]) for node in range(nodes))
         for counted in (dealt, stacked):

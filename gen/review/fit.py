@@ -74,10 +74,10 @@ def _comment(name: str, terms: list[str]) -> Iterator[str]:
 
 
 def _mig(gpu: GpuModel, layout: MigLayout) -> Iterator[str | Text]:
-    captions = {mix: pictures.caption(indexes) for mix, indexes in layout.groups.items()}
-    width = max(map(len, captions.values()))
-    for mix, caption in captions.items():
-        yield Text.assemble(f"    # {caption:{width}} ", terminal.bar(pictures.sliced(gpu, mix)))
+    drawn = dict(pictures.captioned(pictures.sliced(gpu, mix) for mix in layout.gpus))
+    width = max(map(len, drawn))
+    for caption, picture in drawn.items():
+        yield Text.assemble(f"    # {caption:{width}} ", terminal.bar(picture))
     if layout.uniform:
         yield f"    mig: {gpu.stock_name(layout.uniform) or as_yaml(layout.uniform)}"
         return

@@ -123,7 +123,7 @@ def _partitions(gpu: GpuModel) -> Iterator[RenderableType]:
     yield _heading("Partitions", f"for `partition: PAIR`; a GPU has {gpu.compute_dies} compute dies")
     rows = (
         (
-            str(mode) + " *" * (not mode.known_to_dcm),
+            str(mode) + "*" * (not mode.known_to_dcm),
             str(mode.devices(gpu.compute_dies)),
             pictures.device_memory(gpu, mode),
             terminal.bar(pictures.partitioned(gpu, mode), 48),

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import itertools
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from typing import NamedTuple
 
-from .. import hosts
 from ..hardware.catalog import GpuModel
 from ..hardware.mig import Geometry, Mix, Profile
 from ..hardware.partitions import WHOLE, Mode
@@ -17,9 +17,13 @@ class Piece(NamedTuple):
     share: Fraction
     """Of the GPU's memory."""
     kind: str
-    """What picks its colour: `whole`, `idle`, `partition`, or a MIG size such as `3g`."""
+    """What picks its colour: `whole`, `leftover`, `partition`, or a MIG size such as `3g`."""
     labels: tuple[str, ...] = ()
-    """Longest first; a drawing takes the first that it has room for."""
+    """Longest first."""
+
+    def label(self, width: int) -> str:
+        """The longest that fits, less a wall, where the whole GPU is `width` characters wide."""
+        return next((label for label in self.labels if len(label) < self.share * width), "")
 
 
 Picture = tuple[Piece, ...]
@@ -35,10 +39,10 @@ def placed(geometry: Geometry, placements: Iterable[tuple[int, Profile]]) -> Pic
     for start, profile in placements:
         size = f"{profile.compute}g"
         labels = profile.name, size + profile.suffix, size
-        pieces.append(Piece(Fraction(start - end, geometry.memory), "idle"))
+        pieces.append(Piece(Fraction(start - end, geometry.memory), "leftover"))
         pieces.append(Piece(Fraction(profile.memory, geometry.memory), size, labels))
         end = start + profile.memory
-    pieces.append(Piece(Fraction(geometry.memory - end, geometry.memory), "idle"))
+    pieces.append(Piece(Fraction(geometry.memory - end, geometry.memory), "leftover"))
     return tuple(piece for piece in pieces if piece.share)
 
 
@@ -60,16 +64,18 @@ def device_memory(gpu: GpuModel, mode: Mode) -> str:
     return f"{round(gpu.memory_gb / mode.devices(gpu.compute_dies), 1):g} GB" if gpu.memory_gb else ""
 
 
-def of_node(pool: Pool) -> list[tuple[list[int], Picture]]:
-    """The indexes of the GPUs that look alike on a node of this pool, with their picture."""
+def of_node(pool: Pool) -> list[Picture]:
+    """One for each GPU of a node, by index."""
     if pool.mig:
-        return [(indexes, sliced(pool.gpu, mix)) for mix, indexes in pool.mig.groups.items()]
-    groups: dict[Mode, list[int]] = {}
-    for index, mode in enumerate(pool.modes.gpus if pool.modes else (WHOLE,) * pool.gpus_per_node):
-        groups.setdefault(mode, []).append(index)
-    return [(indexes, partitioned(pool.gpu, mode)) for mode, indexes in groups.items()]
+        drawn = {mix: sliced(pool.gpu, mix) for mix in pool.mig.groups}
+        return [drawn[mix] for mix in pool.mig.gpus]
+    if pool.partition:
+        return [partitioned(pool.gpu, mode) for mode in pool.partition.gpus]
+    return [whole(pool.gpu)] * pool.gpus_per_node
 
 
-def caption(indexes: Iterable[int]) -> str:
-    """`GPU 0-3,6`."""
-    return "GPU " + hosts.fold(map(str, indexes))[0].strip("[]")
+def captioned(node: Iterable[Picture]) -> Iterator[tuple[str, Picture]]:
+    """Neighbours that look alike as one picture, under a caption such as `GPU 0-3`."""
+    for picture, run in itertools.groupby(enumerate(node), key=lambda gpu: gpu[1]):
+        first, *others = (index for index, _ in run)
+        yield f"GPU {first}-{others[-1]}" if others else f"GPU {first}", picture

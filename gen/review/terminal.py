@@ -13,7 +13,7 @@ from rich.text import Text
 from .pictures import Picture
 
 # rich fills every cell with spaces, which a pipe or a diff would keep.
-_PADDING = re.compile(r" +((?:\x1b\[0m)?)$", re.MULTILINE)
+_PADDING = re.compile(r" ++(?=(?:\x1b\[[0-9;]*m| )*+$)", re.MULTILINE)
 _STYLES = {
     "1g": "black on cyan",
     "2g": "black on green",
@@ -22,7 +22,7 @@ _STYLES = {
     "7g": "bright_white on blue",
     "partition": "bright_white on red",
     "whole": "black on white",
-    "idle": "dim",
+    "leftover": "dim",
 }
 
 
@@ -33,7 +33,7 @@ def render(blocks: Iterable[RenderableType], *, wrap: bool = True) -> str:
     with console.capture() as capture:
         for block in blocks:
             console.print(block, soft_wrap=not wrap)
-    return _PADDING.sub(r"\1", capture.get())
+    return _PADDING.sub("", capture.get())
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -51,8 +51,10 @@ def bar(picture: Picture, width: int = 64) -> Text:
     for piece in picture:
         edge += piece.share
         room = max(round(edge * width) - len(drawn), 0)
-        label = next((label for label in piece.labels if len(label) <= room), "")
-        drawn.append(label.center(room, "." if piece.kind == "idle" else " "), _STYLES.get(piece.kind, _STYLES["7g"]))
+        label = piece.label(width)
+        drawn.append(
+            label.center(room, "." if piece.kind == "leftover" else " "), _STYLES.get(piece.kind, _STYLES["7g"])
+        )
         drawn.append("|")
     return drawn
 

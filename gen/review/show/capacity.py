@@ -56,6 +56,14 @@ class Capacity:
     def of_fleet(cls, clusters: Iterable[Cluster]) -> Capacity:
         return cls.of(pool for cluster in clusters for pool in cluster.pools)
 
+    @property
+    def by_gpu(self) -> dict[str, dict[str, int]]:
+        """The devices of each model, by size."""
+        models: dict[str, dict[str, int]] = {}
+        for (gpu, size), number in self.devices.items():
+            models.setdefault(gpu, {})[size] = number
+        return models
+
     def __str__(self) -> str:
         counted = f"{count(self.nodes, 'node')}, {count(self.gpus, 'GPU')}"
         return (

@@ -39,7 +39,7 @@ def _pool(cluster: Cluster, pool: Pool) -> dict[str, object]:
         "resources": pool.resources,
         "devices": sizes(pool),
         "sharing": pool.sharing and {"method": pool.sharing.method, "replicas": pool.sharing.replicas},
-        "runtimes": [runtime.name for runtime in phrases.runtimes(cluster, pool)],
+        "runtimes": phrases.runtimes(cluster, pool),
     }
 
 

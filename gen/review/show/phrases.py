@@ -1,6 +1,8 @@
 """What the terminal and the page both say about clusters and pools."""
 
-from ...model import Cluster, Pool, Runtime
+from collections.abc import Mapping
+
+from ...model import Cluster, Pool
 from ...wording import count
 
 
@@ -24,5 +26,10 @@ def layout(pool: Pool) -> str:
     return f"{divided}, {pool.sharing}" if pool.sharing else divided
 
 
-def runtimes(cluster: Cluster, pool: Pool) -> list[Runtime]:
-    return [runtime for runtime in cluster.runtimes if pool.name in runtime.pools]
+def runtimes(cluster: Cluster, pool: Pool) -> list[str]:
+    """The runtimes that reach the pool."""
+    return [runtime.name for runtime in cluster.runtimes if pool.name in runtime.pools]
+
+
+def pairs(labels: Mapping[str, str] | None) -> list[str]:
+    return [f"{key}={value}" for key, value in (labels or {}).items()]

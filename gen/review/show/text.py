@@ -1,6 +1,6 @@
 """The fleet in a terminal."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from rich.console import RenderableType
 from rich.text import Text
@@ -29,19 +29,15 @@ def _cluster(cluster: Cluster) -> Iterator[RenderableType]:
 
 
 def _pool(cluster: Cluster, pool: Pool) -> Iterator[tuple[str, str | Text]]:
-    for indexes, picture in pictures.of_node(pool):
-        yield pictures.caption(indexes), terminal.bar(picture)
+    for caption, picture in pictures.captioned(pictures.of_node(pool)):
+        yield caption, terminal.bar(picture)
     yield "layout", phrases.layout(pool)
     yield "each node", Text("\n".join(f"{name}: {number:,}" for name, number in pool.resources.items()) or "nothing")
     yield "nodes", ", ".join(hosts.fold(pool.nodes))
-    yield "selector", _pairs(pool.selector or {})
-    yield "labels", _pairs(pool.user_labels)
+    yield "selector", ", ".join(phrases.pairs(pool.selector))
+    yield "labels", ", ".join(phrases.pairs(pool.user_labels))
     yield "taints", Text(", ").join(Text(str(taint), "red" if taint.evicts else "yellow") for taint in pool.taints)
-    yield "runtimes", ", ".join(runtime.name for runtime in phrases.runtimes(cluster, pool))
-
-
-def _pairs(labels: Mapping[str, str]) -> str:
-    return ", ".join(f"{key}={value}" for key, value in labels.items())
+    yield "runtimes", ", ".join(phrases.runtimes(cluster, pool))
 
 
 def _totals(clusters: Sequence[Cluster]) -> Iterator[RenderableType]:

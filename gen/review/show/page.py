@@ -1,0 +1,67 @@
+"""The fleet as one HTML page that needs no other file and no network."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from fractions import Fraction
+
+import jinja2
+
+from ... import hosts
+from ...model import Cluster, Pool
+from ...render.templates import BUILT_IN
+from ...wording import count
+from .. import pictures
+from . import phrases
+from .capacity import Capacity, sizes
+
+# More clusters than this, in the fleet or under a filter, start as one line each.
+_MOST_OPEN = 6
+
+
+def render(clusters: Sequence[Cluster]) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(BUILT_IN / "review"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(
+        capacity=Capacity.of,
+        counted=count,
+        folded=hosts.fold,
+        gpu_pictures=pictures.of_node,
+        grouped="{:,}".format,
+        percent=lambda share, decimals=2: f"{float(share):.{decimals}%}",
+        shares=_shares,
+    )
+    environment.globals.update(phrases=phrases, keywords=_keywords)
+    return environment.get_template("fleet.html.j2").render(
+        clusters=clusters, total=Capacity.of_fleet(clusters), most_open=_MOST_OPEN
+    )
+
+
+def _keywords(cluster: Cluster, pool: Pool) -> list[str]:
+    """What the filter finds a pool by. Node names are spelt out, as a range hides most of them."""
+    return [
+        *(pool.name, pool.vendor, pool.gpu.name, phrases.layout(pool)),
+        *sizes(pool),
+        *pool.resources,
+        *pool.nodes,
+        *phrases.pairs(pool.selector),
+        *phrases.pairs(pool.user_labels),
+        *map(str, pool.taints),
+        *phrases.runtimes(cluster, pool),
+    ]
+
+
+def _shares(pools: Sequence[Pool]) -> dict[str, Fraction]:
+    """How much of these pools' GPUs goes to each kind of piece."""
+    gpus: defaultdict[str, Fraction] = defaultdict(Fraction)
+    for pool in pools:
+        for picture in pictures.of_node(pool):
+            for piece in picture:
+                gpus[piece.kind] += piece.share * (pool.node_count or 0)
+    kinds = sorted(gpus, key=lambda kind: (kind == "leftover", kind))
+    return {kind: gpus[kind] / sum(gpus.values()) for kind in kinds if gpus[kind]}
