@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import http.client
 import json
@@ -14,7 +13,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from urllib.parse import urlencode
 
-from .documents import Json, merge_patch
+from .documents import Json, dig, merge_patch
 
 log = logging.getLogger(__name__)
 
@@ -29,10 +28,11 @@ _METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,a
 
 
 class ApiError(Exception):
-    def __init__(self, request: str, status: int, message: str) -> None:
+    def __init__(self, request: str, status: int, message: str, retry_after: float = 0) -> None:
         super().__init__(f"{request}: {message}" + (f" ({status})" if status else ""))
         self.status = status
         self.message = message
+        self.retry_after = retry_after
 
 
 def config_map_path(namespace: str, name: str) -> str:
@@ -126,7 +126,7 @@ class Api:
                 if not (pause := next(pauses, 0)):
                     raise
                 log.warning("%s; trying again", error)
-            time.sleep(pause)
+                time.sleep(max(pause, min(error.retry_after, self.patience / 10)))
 
     def _send(self, method: str, path: str, body: Json | None, accept: str) -> Json:
         headers = {
@@ -148,10 +148,9 @@ class Api:
             raise
         if response.status < 300:
             return dict(json.loads(content))
-        message = response.reason
-        with contextlib.suppress(ValueError, KeyError, TypeError):
-            message = json.loads(content)["message"]
-        raise ApiError(request, response.status, message)
+        retry_after = response.getheader("Retry-After", "")
+        message = _explanation(content) or response.reason
+        raise ApiError(request, response.status, message, int(retry_after) if retry_after.isdigit() else 0)
 
     def _pauses(self) -> Iterator[float]:
         """Growing pauses, with jitter so that two writers fall out of step."""
@@ -160,3 +159,13 @@ class Api:
         while time.monotonic() < give_up:
             yield pause * random.uniform(0.5, 1)
             pause = min(pause * 2, 3)
+
+
+def _explanation(content: bytes) -> str | None:
+    """A Status object's message. Its causes say more at times, such as which disruption budget refuses."""
+    try:
+        status = json.loads(content)
+        message, causes = status["message"], [cause["message"] for cause in dig(status, "details.causes") or ()]
+    except (ValueError, KeyError, TypeError):
+        return None
+    return " ".join([message, *(cause for cause in causes if cause not in message)])

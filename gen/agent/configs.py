@@ -6,21 +6,21 @@ at its next start.
 
 from __future__ import annotations
 
-import json
 import logging
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from . import names
 from .api import Api, config_map_path
-from .documents import Json, annotations_of, dig, read_record, write_record
+from .documents import Json, dig
+from .entries import OneFile, OneKeyEach, added_at, note_added_at
+from .journal import some
 from .nodes import Node
-from .plan import Plan, Pool
+from .plan import Plan
 from .pods import Pod
-from .stops import Refused
 from .survey import Survey
 
 log = logging.getLogger(__name__)
@@ -36,33 +36,36 @@ class Kind(NamedTuple):
     """The operator's field that names the ConfigMap."""
     reader: str
     """The operand that mounts it."""
-    file: str | None = None
-    section: str = ""
-    """Where the entries are. Without a file, each is a key of the ConfigMap."""
+    format: OneFile | OneKeyEach
 
 
+_MIG_FILE = "config.yaml"
 MIG = Kind(
-    "mig",
-    "nvidia",
-    names.MIG_LABEL,
-    names.MIG_CONFIG_MAP,
-    "migManager.config.name",
-    "mig-manager",
-    "config.yaml",
-    "mig-configs",
+    name="mig",
+    vendor="nvidia",
+    label=names.MIG_LABEL,
+    config_map=names.MIG_CONFIG_MAP,
+    reference="migManager.config.name",
+    reader="mig-manager",
+    format=OneFile(_MIG_FILE, "mig-configs"),
 )
 SHARING = Kind(
-    "sharing", "nvidia", names.SHARING_LABEL, names.SHARING_CONFIG_MAP, "devicePlugin.config.name", "device-plugin"
+    name="sharing",
+    vendor="nvidia",
+    label=names.SHARING_LABEL,
+    config_map=names.SHARING_CONFIG_MAP,
+    reference="devicePlugin.config.name",
+    reader="device-plugin",
+    format=OneKeyEach(),
 )
 DCM = Kind(
-    "dcm",
-    "amd",
-    names.DCM_LABEL,
-    names.DCM_CONFIG_MAP,
-    "configManager.config.name",
-    "device-config-manager",
-    "config.json",
-    "gpu-config-profiles",
+    name="dcm",
+    vendor="amd",
+    label=names.DCM_LABEL,
+    config_map=names.DCM_CONFIG_MAP,
+    reference="configManager.config.name",
+    reader="device-config-manager",
+    format=OneFile("config.json", "gpu-config-profiles"),
 )
 KINDS = (MIG, SHARING, DCM)
 OPERATORS = {"nvidia": "ClusterPolicy", "amd": "DeviceConfig"}
@@ -75,24 +78,29 @@ class Configs:
 
     def __init__(self, kind: Kind, api: Api, plan: Plan, survey: Survey, operator: Json | None) -> None:
         self.kind, self._api, self._plan, self._survey = kind, api, plan, survey
-        self._path = config_map_path(plan.operator_namespaces[kind.vendor], kind.config_map)
+        self._namespace = plan.operator_namespaces[kind.vendor]
+        self._path = config_map_path(self._namespace, kind.config_map)
         self._reference = dig(operator, f"spec.{kind.reference}")
+        self._document = plan.configs.get(kind.name, {})
+        self.planned = kind.format.planned(self._document)
         self.default: str | None = dig(operator, "spec.devicePlugin.config.default") if kind is SHARING else None
-        self._was_in_use = self._reference == kind.config_map
-        self.is_in_use = self._was_in_use or kind.reference in plan.patches[OPERATORS[kind.vendor]].fields
+        self.was_in_use: bool = self._reference == kind.config_map
+        self.is_in_use = self.was_in_use or kind.reference in plan.patches[OPERATORS[kind.vendor]].fields
         """Whether the operator reads this ConfigMap, or is about to."""
         self._live = api.find(self._path) if self.is_in_use else None
-        document = plan.configs.get(kind.name, {})
-        self._planned: Json = (
-            document.get(kind.section, {}) if kind.file else document | {names.UNSHARED: {"version": "v1"}}
-        )
+
+    @property
+    def exists(self) -> bool:
+        return self._live is not None
+
+    def has(self, name: str) -> bool:
+        return self._live is not None and name in self.kind.format.read(self._live)
 
     def carriers(self) -> dict[str, list[Node]]:
         """The nodes that name each config. The operator's default counts as named."""
         found: dict[str, list[Node]] = {self.default: []} if self.default else {}
         for node in self._survey.nodes.values():
-            ignored = self.kind is MIG and node.labels.get("nvidia.com/mig.capable") == "false"
-            if (name := node.labels.get(self.kind.label)) and not ignored:
+            if (name := node.labels.get(self.kind.label)) and not (self.kind is MIG and node.lacks_mig):
                 found.setdefault(name, []).append(node)
         return found
 
@@ -100,46 +108,18 @@ class Configs:
         """The names that nodes carry or are about to get."""
         return {*self.carriers(), *filter(None, (pool.labels.get(self.kind.label) for pool in self._plan.pools))}
 
-    def has(self, name: str) -> bool:
-        return name in self._entries(self._live)
+    def fill(self, aliased: Json) -> None:
+        """Add the planned entries, and those for aliases."""
 
-    def objections(self) -> Iterator[str]:
-        """Why the operator must not be given this file."""
-        if not self.is_in_use:
-            return
-        if not self._live:
-            yield f"ConfigMap {self.kind.config_map} is missing from the operator's namespace. Sync the whole overlay."
-            return
-        live = self._entries(self._live)
-        defined = live | self._planned | self._aliased()
-        for name, nodes in self.carriers().items():
-            if name not in defined and not self._was_in_use and not self._will_be_drained(name, nodes):
-                who = f"node {nodes[0].name}" if nodes else "the ClusterPolicy's default"
-                yield (
-                    f"{who} names the {self.kind.name} config {name}, which gpugen's file lacks. If it means a "
-                    "pool's layout, add it to that pool's configAliases; `gpugen import` does that for a whole cluster."
-                )
-            elif name in defined and self.kind.file and not (self._was_in_use and name in live):
-                for node in nodes:
-                    if self._is_unapplied(node, name) and (
-                        busy := self._survey.gpu_pods_on(node.name, self.kind.vendor)
-                    ):
-                        yield (
-                            f"node {node.name} names {name} but does not have that layout, and its operator would try "
-                            f"again under pod {busy[0]}. Empty the node, or label it with the layout that it has."
-                        )
-
-    def fill(self) -> None:
         def add(config_map: Json) -> None:
-            entries, named = self._entries(config_map), self._named()
-            record = self._record(config_map)
-            for name, entry in (self._aliased() | self._planned).items():
+            entries, times, named = self.kind.format.read(config_map), added_at(config_map), self._named()
+            for name, entry in (aliased | self.planned).items():
                 if name not in entries or (name not in named and entries[name] != entry):
                     # A pod that is told to mount the ConfigMap later finds the entry there from its start.
-                    entries[name], record[name] = entry, int(time.time()) + 1 if self._was_in_use else 0
+                    entries[name], times[name] = entry, int(time.time()) + 1 if self.was_in_use else 0
                 elif self.kind is MIG:
                     entries[name] = _with_new_models(entries[name], entry)
-            self._store(config_map, entries, record)
+            self._store(config_map, entries, times)
 
         if self._live:
             self._live = self._api.edit(self._path, add)
@@ -148,24 +128,23 @@ class Configs:
         """Drop the agent's entries that have left the plan and that nothing names any more."""
 
         def drop(config_map: Json) -> None:
-            entries, record = self._entries(config_map), self._record(config_map)
-            for name in record.keys() - self._planned.keys() - self._named() - {names.MIG_DISABLED}:
+            entries, times = self.kind.format.read(config_map), added_at(config_map)
+            for name in times.keys() - self.planned.keys() - self._named() - {names.MIG_DISABLED}:
                 entries.pop(name, None)
-                del record[name]
-            self._store(config_map, entries, record)
+                del times[name]
+            self._store(config_map, entries, times)
 
         if self._live:
             self._api.edit(self._path, drop, self._live)
 
     def unseen(self, name: str, pods: Sequence[Pod]) -> str | None:
         """What a node with these pods waits for before it can be given this name. Operators do not try twice."""
-        if not self._live:
-            return None
         operands = [pod for pod in pods if pod.operand_of == self.kind.vendor]
-        readers = [pod for pod in operands if self.kind.reader in pod.app and not pod.is_leaving]
+        # One that is terminating counts too: it still watches the label, and would report a failure.
+        readers = [pod for pod in operands if self.kind.reader in pod.app]
         if self.kind is DCM and operands and not readers:
-            return "its device-config-manager pod to start"
-        added = self._record(self._live).get(name, 0)
+            return f"its {DCM.reader} pod to start"
+        added = added_at(self._live).get(name, 0) if self._live else 0
         for pod in readers:
             if self.kind.config_map not in pod.config_maps:
                 return f"pod {pod} to be replaced by one that mounts {self.kind.config_map}"
@@ -173,99 +152,41 @@ class Configs:
                 return f"the kubelet to show pod {pod} the new config {name}"
         return None
 
-    def is_foreign_and_lacks(self, name: str) -> str | None:
-        """The name of the user's own MIG file, if the operator reads that and it has no such config."""
-        text = self._foreign_text
+    def foreign_file_without(self, name: str) -> str | None:
+        """The user's own MIG ConfigMap, if the operator reads that and it has no such config."""
+        text = self._foreign_text  # YAML, for which the standard library has no parser
         return None if text is None or re.search(rf"(?<![\w.-]){re.escape(name)}[\"']?\s*:", text) else self._reference
 
     @cached_property
     def _foreign_text(self) -> str | None:
-        if self.kind is not MIG or self.is_in_use or self._reference in BUILT_IN_MIG_FILES:
+        if self.is_in_use or self._reference in BUILT_IN_MIG_FILES:
             return None
-        found = self._api.find(config_map_path(self._plan.operator_namespaces["nvidia"], self._reference), (403, 404))
-        return found.get("data", {}).get(MIG.file) if found else None
+        found = self._api.find(config_map_path(self._namespace, self._reference), (403, 404))
+        return re.sub(r"(?m)(^|\s)#.*", "", found.get("data", {}).get(_MIG_FILE, "")) if found else None
 
     def _named(self) -> set[str]:
         """Also the names that a node may be given back."""
         named = set(self.carriers())
         for node in self._survey.nodes.values():
-            earlier = (
-                node.owned["labels"].get(self.kind.label, {}).get("before")
-                if self.kind is SHARING
-                else node.rollout.get("from")
-            )
-            named.update([earlier] if earlier else ())
+            if self.kind is SHARING and (claim := node.owned.labels.get(SHARING.label)) and claim.before:
+                named.add(claim.before)
+            if node.is_in_flight:
+                named.add(node.flight.previous)
         return named
 
-    def _aliased(self) -> Json:
-        """An entry for each alias in use, as long as its nodes bear out that it means their pool's layout."""
-        entries = {}
-        for name, nodes in self.carriers().items():
-            vouching = [pool for pool in self._plan.pools_of(self.kind.vendor) if name in pool.aliases]
-            own = [self._survey.pool_of(node) for node in nodes]
-            vouching.sort(key=lambda pool: pool not in own)
-            if vouching and (meaning := self._name_in(vouching[0])) in self._planned:
-                pools = [pool if pool and pool in vouching else vouching[0] for pool in own]
-                if all(self._bears_out(node, pool) for node, pool in zip(nodes, pools, strict=True)):
-                    entries[name] = self._planned[meaning]
-        return entries
-
-    def _name_in(self, pool: Pool) -> str:
-        return (pool.sharing or names.UNSHARED) if self.kind is SHARING else pool.layout or ""
-
-    def _bears_out(self, node: Node, pool: Pool) -> bool:
-        return node.runs_mps == is_mps(pool.sharing) if self.kind is SHARING else node.agrees_with(pool)
-
-    def _will_be_drained(self, name: str, nodes: Sequence[Node]) -> bool:
-        """A wrong alias gets no entry. An unknown name leaves the GPUs alone until the node's turn comes."""
-        pools = [self._survey.pool_of(node) for node in nodes]
-        return bool(self.kind.file) and all(pool and name in pool.aliases for pool in pools)
-
-    def _is_unapplied(self, node: Node, name: str) -> bool:
-        pool, state = self._survey.pool_of(node), node.state(self.kind.vendor)
-        disagrees = bool(pool and pool.layout == name and not node.agrees_with(pool))
-        return state == "failed" or (state != "success" and disagrees)
-
-    def _entries(self, config_map: Json | None) -> Json:
-        data = (config_map or {}).get("data", {})
-        if not self.kind.file:
-            return {name: _parsed(text) for name, text in data.items()}
-        try:
-            return dict(json.loads(data.get(self.kind.file, "{}")).get(self.kind.section, {}))
-        except (ValueError, AttributeError):
-            raise Refused(
-                f"{self.kind.config_map} is no longer the JSON that the agent wrote. Undo the edit."
-            ) from None
-
-    def _record(self, config_map: Json) -> dict[str, int]:
-        """When each of the agent's entries was added."""
-        record = read_record(annotations_of(config_map), names.OWNED_ANNOTATION, self.kind.config_map)
-        return dict(record.get("entries", {}))
-
-    def _store(self, config_map: Json, entries: Json, record: dict[str, int]) -> None:
-        before = self._entries(config_map)
-        if entries == before:
-            return
-        log.info("%s now has %s", self.kind.config_map, ", ".join(sorted(entries)) or "no entries")
-        write_record(annotations_of(config_map), names.OWNED_ANNOTATION, {"entries": record})
-        data = config_map.setdefault("data", {})
-        if self.kind.file:
-            document = json.loads(data.get(self.kind.file, "{}")) or self._plan.configs[self.kind.name]
-            data[self.kind.file] = json.dumps(document | {self.kind.section: entries}, indent=2, sort_keys=True)
-        else:
-            unchanged = {name: data[name] for name in entries if entries[name] == before.get(name)}
-            config_map["data"] = {name: json.dumps(entry, indent=2) for name, entry in entries.items()} | unchanged
+    def _store(self, config_map: Json, entries: Json, times: dict[str, int]) -> None:
+        before = self.kind.format.read(config_map)
+        if added := sorted(name for name in entries if entries[name] != before.get(name)):
+            log.info("%s: adding %s", self.kind.config_map, some(added))
+        if removed := sorted(before.keys() - entries.keys()):
+            log.info("%s: removing %s, which nothing names any more", self.kind.config_map, some(removed))
+        if added or removed:
+            note_added_at(config_map, times)
+            self.kind.format.write(config_map, entries, self._document)
 
 
 def is_mps(sharing_name: str | None) -> bool:
     return bool(sharing_name and sharing_name.startswith("mps-"))
-
-
-def _parsed(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except ValueError:
-        return text  # someone else's YAML
 
 
 def _with_new_models(live: list[Json], planned: list[Json]) -> list[Json]:

@@ -1,12 +1,13 @@
 """Working with JSON objects: dotted paths, merge patches, and the agent's records."""
 
 import json
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
 from .stops import Refused
 
 Json = dict[str, Any]
+T = TypeVar("T")
 
 RECORD_VERSION = 1
 
@@ -54,16 +55,19 @@ def merge_patch(before: Mapping[str, Any], after: Mapping[str, Any]) -> Json:
 
 def read_record(holder: Mapping[str, str], key: str, owner: str) -> Json:
     """One of the agent's records, from annotations or a ConfigMap's data. Empty if there is none."""
+    return parse_record(holder, key, owner, dict) or {}
+
+
+def parse_record(holder: Mapping[str, str], key: str, owner: str, parse: Callable[[Json], T]) -> T | None:
     if key not in holder:
-        return {}
+        return None
     try:
-        record: Json = json.loads(holder[key])
-        version = record.pop("version")
+        record = json.loads(holder[key])
+        if record.pop("version") != RECORD_VERSION:
+            raise Refused(f"{owner}: the record {key} is from a newer gpugen. Render with that release again.")
+        return parse(record)
     except (ValueError, KeyError, TypeError, AttributeError):
         raise Refused(f"{owner}: the record {key} is damaged. Restore it, or remove it to start afresh.") from None
-    if version != RECORD_VERSION:
-        raise Refused(f"{owner}: the record {key} is from a newer gpugen. Render with that release again.")
-    return record
 
 
 def write_record(holder: dict[str, str], key: str, record: Mapping[str, Any]) -> None:

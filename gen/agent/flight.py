@@ -1,246 +1,188 @@
-"""One node's way through a disruptive change. Each step is one write, which also records the step on the node.
-
-The record, annotation `gpugen/rollout`:
-
-    phase           draining, applying, settling, failed; or deferred, for a node that was busy for too long
-    since           when the phase began
-    vendor, from    whose layout label it is, and the value to go back to
-    cordoned        the node was cordoned before, so it stays so
-    tainted         the agent has set AMD's taint
-    driver          the uid of the stale driver pod that is being replaced
-    repartitioning  the layout label has been changed, so the operator's verdict is awaited
-    resharing       MPS has been changed
-    awaiting        for a deferred node, the change that timed out
-"""
+"""One node's way through a disruptive change: cordon, drain, relabel, verify, give back."""
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
 
-from . import drain, names
-from .configs import is_mps
-from .documents import write_record
-from .journal import Journal, some
+from . import drain, evidence, names, steps
+from .gates import Gates
+from .journal import Journal, counted, some
 from .nodes import Node
 from .plan import Rollout
 from .pods import Pod
+from .progress import Phase
 from .runner import Runner
 from .survey import Survey
 from .taints import DCM_TAINT
-from .targets import Target, Targets
+from .targets import Targets
 
 _DCM_RETRY_POLLS = 70
 """DCM reports `failure` between its attempts, which are a minute apart."""
-_EVICTION_POLLS = 5
+_MANAGERS = {"nvidia": "mig-manager", "amd": "device-config-manager"}
 
 
-class Flights:
-    def __init__(self, runner: Runner, settings: Rollout, survey: Survey, targets: Targets, journal: Journal) -> None:
-        self._runner, self._settings = runner, settings
-        self._survey, self._targets, self._journal = survey, targets, journal
-        self._refused_at: dict[str, float] = {}
+@dataclass(frozen=True, kw_only=True)
+class Crew:
+    """What all of a run's work on nodes shares."""
 
-    def begin(self, node: Node, target: Target) -> None:
-        def cordon(node: Node) -> None:
-            vendor = target.vendor
-            whole = names.MIG_DISABLED if vendor == "nvidia" else f"spx-nps1-{target.pool.gpus if target.pool else 0}"
-            node.annotations.pop(names.ROLLOUT_ANNOTATION, None)
-            _note(node, "draining", vendor=vendor, cordoned=node.is_cordoned, **{"from": node.layout(vendor) or whole})
-            node.obj["spec"]["unschedulable"] = True
+    runner: Runner
+    settings: Rollout
+    survey: Survey
+    targets: Targets
+    gates: Gates
+    evictor: drain.Evictor
+    journal: Journal
 
-        if self._write(node, target, cordon):
-            self._journal.event(node, "GpuDrainStarted", f"cordoned for {target}")
 
-    def advance(self, node: Node, *, halted: bool) -> None:
+class Flight:
+    """Made for a single step, from the node as it is now: nothing is remembered but the record on the node."""
+
+    def __init__(self, crew: Crew, node: Node) -> None:
+        self._crew, self._journal = crew, crew.journal
+        self._node, self._target = node, crew.targets.of(node)
+
+    def begin(self) -> None:
+        if self._write(partial(steps.cordon, target=self._target)):
+            self._journal.event(self._node, "GpuDrainStarted", f"cordoned for {self._target}")
+
+    def advance(self, *, halted: bool) -> None:
         """Take the next step, if the node is ready for it. While `halted`, nodes only finish or are given back."""
-        target, record = self._targets.of(node), node.rollout
-        objection = self._targets.objection(node, target)
-        is_touched = any(record.get(flag) for flag in ("repartitioning", "resharing", "driver"))
-        if not is_touched and (halted or objection or not target.disruption):
-            self._restore(node, target, "GpuDrainAbandoned", "given back unchanged")
+        node, progress, is_due = self._node, self._node.flight, bool(self._target.disruption)
+        objection = self._crew.gates.objection(node, self._target)
+        self._journal.problem(node, objection)
+        if not progress.is_touched and (halted or objection or not is_due):
+            cause = objection or ("another node has failed" if is_due else "the plan no longer asks for a drain")
+            self._give_back("GpuDrainAbandoned", f"given back unchanged: {cause}")
         elif objection:
-            self._journal.problem(node.name, objection)
-        elif not target.disruption:
-            self._verify(node, target)
-        elif record["phase"] != "draining" or not node.is_cordoned:
-            self._write(node, target, _drain_again)
-        else:
-            self._drain(node, target, is_touched)
+            return
+        elif not node.is_cordoned and progress.phase is not Phase.FAILED:
+            if self._write(steps.cordon_again):
+                self._journal.event(node, "GpuCordonRestored", "cordoned again, as its change is not finished")
+        elif not is_due:
+            self._verify()
+        elif progress.phase is Phase.DRAINING:
+            self._drain()
+        elif self._write(steps.drain_again):
+            self._journal.event(node, "GpuDrainStarted", f"the plan has changed; now bound for {self._target}")
 
-    def _drain(self, node: Node, target: Target, is_touched: bool) -> None:
-        pods = self._survey.fresh_pods_on(node.name)
-        awaited = (
-            self._targets.obstacle(node, target, pods) or self._empty(target, pods) or self._prepare(node, target, pods)
-        )
-        if not awaited:
-            if self._write(node, target, lambda node: _relabel(node, target), unchanged_since_drain=True):
-                self._journal.event(node, "GpuChangeStarted", f"empty; applying {target}")
-        elif not self._is_overdue(node):
-            self._journal.waiting(node, awaited)
-        elif is_touched:
-            self._fail(node, target, f"it waited too long for {awaited}")
-        else:
-            message = f"given back after waiting too long for {awaited}; it gets {target} once it is idle"
-            self._restore(node, target, "GpuDrainTimedOut", message, deferred=True)
+    # Before the relabelling
 
-    def _empty(self, target: Target, pods: Sequence[Pod]) -> str | None:
+    def _drain(self) -> None:
+        node, target = self._node, self._target
+        pods = self._crew.survey.fresh_pods_on(node.name)
+        if awaited := self._crew.gates.obstacle(node, target, pods) or self._empty(pods):
+            self._wait(awaited)
+        elif stale := drain.stale_drivers(target, pods):
+            self._replace_driver(stale[0])
+        elif target.needs_dcm_taint and DCM_TAINT not in node.taints:
+            if self._write(steps.taint_for_dcm):
+                self._journal.event(node, "GpuNodeTainted", f"empty; tainted {DCM_TAINT} until it is partitioned")
+        elif target.needs_dcm_taint and (leaving := drain.still_to_be_stopped(DCM_TAINT, pods)):
+            self._wait(f"the taint {DCM_TAINT} to stop pod {some(leaving)}")
+        elif self._write(partial(steps.relabel, target=target)):
+            self._journal.event(node, "GpuChangeStarted", f"empty; applying {target}")
+
+    def _empty(self, pods: Sequence[Pod]) -> str | None:
         """The pods that are still in the way."""
-        blocking = drain.affected(target, pods)
-        if self._settings.evicts:
-            for pod in blocking:
-                is_due = (
-                    time.monotonic() - self._refused_at.get(pod.uid, -1e9) > _EVICTION_POLLS * self._runner.pace.poll
-                )
-                if is_due and not pod.is_tied_to_node and not drain.evict(self._runner.api, pod):
-                    self._refused_at[pod.uid] = time.monotonic()
-
-        def described(pod: Pod) -> str:
+        described = []
+        for pod in drain.affected(self._target, pods):
             if pod.is_tied_to_node:
-                return f"{pod} (a DaemonSet's or a static pod, which eviction cannot move)"
-            is_refused = pod.uid in self._refused_at and not pod.is_leaving
-            return f"{pod} (eviction refused; see its PodDisruptionBudget)" if is_refused else str(pod)
+                described.append(f"{pod} (a DaemonSet's or a static pod, which eviction cannot move)")
+            elif self._crew.settings.evicts and (refusal := self._crew.evictor.evict(pod)):
+                described.append(f"{pod} (not evicted: {refusal})")
+            else:
+                described.append(str(pod))
+        return f"pod {some(described)}" if described else None
 
-        return f"pod {some([described(pod) for pod in blocking])}" if blocking else None
+    def _replace_driver(self, driver: Pod) -> None:
+        """Only once: its successor may lack the toleration too."""
+        marked = self._node.flight.driver
+        if not marked:
+            self._write(partial(steps.mark_driver, driver=driver))
+            return
+        if marked == driver.uid:
+            self._crew.evictor.evict(driver)
+        self._wait(f"driver pod {driver} to be replaced by one that tolerates {some(self._target.disruption.evicting)}")
 
-    def _prepare(self, node: Node, target: Target, pods: Sequence[Pod]) -> str | None:
-        """On an empty node: replace a stale driver, and have AMD's taint stop the pods that hold the GPUs open."""
-        record = node.rollout
-        if stale := drain.stale_drivers(target, pods):
-            if not record.get("driver"):
-                self._write(node, target, lambda node: _note(node, driver=stale[0].uid))
-            elif stale[0].uid == record["driver"]:  # only once: its successor may lack the toleration too
-                drain.evict(self._runner.api, stale[0])
-            return f"driver pod {stale[0]} to be replaced by one that tolerates {some(target.disruption.evicting)}"
-        if target.vendor == "amd" and target.disruption.repartition:
-            if DCM_TAINT not in node.taints:
-                self._write(node, target, _taint_for_dcm, unchanged_since_drain=True)
-                return f"the taint {DCM_TAINT} to take effect"
-            if leaving := [pod for pod in pods if not (pod.is_static or DCM_TAINT.tolerated_by(pod.tolerations))]:
-                return f"the taint {DCM_TAINT} to stop pod {some(leaving)}"
-        return None
+    # After it
 
-    def _verify(self, node: Node, target: Target) -> None:
-        record = node.rollout
-        state = node.state(target.vendor) if record.get("repartitioning") else "success"
-        if state == "failed" and (target.vendor == "nvidia" or _age(node) > _DCM_RETRY_POLLS * self._runner.pace.poll):
-            manager = "mig-manager" if target.vendor == "nvidia" else "device-config-manager"
-            self._fail(
-                node, target, f"its {manager} pod could not apply {node.layout(target.vendor)}; see that pod's log"
-            )
-        elif state == "success" and record.get("tainted"):
-            self._write(node, target, _untaint_for_dcm)
-        elif not (
-            awaited := f"its operator to apply {node.layout(target.vendor)}"
-            if state != "success"
-            else self._unmet(node, target)
-        ):
-            self._restore(node, target, "GpuChangeDone", f"done; it offers {_listed(node.resources)}")
-        elif record["phase"] == "failed" or self._is_overdue(node):
-            self._fail(node, target, f"it waited too long for {awaited}")
+    def _verify(self) -> None:
+        node, target, progress = self._node, self._target, self._node.flight
+        layout = node.layout(target.vendor)
+        verdict = node.state(target.vendor) if progress.repartitioning else "success"
+        if verdict == "failed" and not self._may_retry():
+            self._fail(f"its {_MANAGERS[target.vendor]} pod could not apply {layout}; see that pod's log")
+        elif verdict != "success":
+            self._wait(f"its {_MANAGERS[target.vendor]} pod to apply {layout}")
+        elif progress.tainted:
+            self._write(steps.untaint_for_dcm)
+        elif not target.is_met_by(node):
+            self._catch_up()
+        elif awaited := self._missing_driver() or self._missing_gpus():
+            self._wait(awaited)
         else:
-            self._journal.waiting(node, awaited)
+            self._give_back("GpuChangeDone", f"done; it offers {counted(node.resources)}")
 
-    def _unmet(self, node: Node, target: Target) -> str | None:
+    def _may_retry(self) -> bool:
+        return self._target.vendor == "amd" and self._node.flight.age < _DCM_RETRY_POLLS * self._crew.runner.pace.poll
+
+    def _catch_up(self) -> None:
+        pods = self._crew.survey.fresh_pods_on(self._node.name)
+        if obstacle := self._crew.gates.obstacle(self._node, self._target, pods):
+            self._wait(obstacle)
+        else:
+            self._write(partial(steps.catch_up, target=self._target))
+
+    def _missing_driver(self) -> str | None:
+        if not self._node.flight.driver:
+            return None
+        drivers = [pod for pod in self._crew.survey.fresh_pods_on(self._node.name) if pod.is_driver]
+        return None if any(pod.is_ready and not pod.is_leaving for pod in drivers) else "its driver pod to be ready"
+
+    def _missing_gpus(self) -> str | None:
         """A state label may be left over, and resources arrive after it. Only they show that the node is back."""
-        record, pool = node.rollout, target.pool
-        if record.get("driver"):
-            starting = [pod for pod in self._survey.fresh_pods_on(node.name) if pod.is_driver and not pod.is_ready]
-            if starting:
-                return f"driver pod {starting[0]} to be ready"
-        offered = node.resources_of(target.vendor)
-        if not pool or not (record.get("repartitioning") or record.get("resharing")):
-            return None if offered else "its GPUs to be offered again"
-        sharing = target.labels.get(names.SHARING_LABEL)
+        node, pool, progress = self._node, self._target.pool, self._node.flight
+        offered = node.resources_of(self._target.vendor)
+        is_changed = progress.repartitioning or progress.resharing
         # Sharing that the agent does not steer is someone else's business.
-        is_exact = offered == pool.resources or not (sharing or record.get("resharing"))
-        if not (is_exact and node.agrees_with(pool)):
-            return f"{_listed(pool.resources)}; it offers {_listed(offered)}"
-        if record.get("resharing") and node.runs_mps and not is_mps(sharing):
-            return "MPS to stop"
-        return None
+        is_steered = progress.resharing or names.SHARING_LABEL in self._target.labels
+        if pool and is_changed and not (evidence.agrees(node, pool) and (offered == pool.resources or not is_steered)):
+            shape = node.shape(pool.vendor)
+            return f"{counted(pool.resources)}; it offers {counted(offered)}" + (f" as {shape}" if shape else "")
+        if progress.resharing and node.runs_mps not in (None, self._target.has_mps):
+            return f"MPS to {'start' if self._target.has_mps else 'stop'}"
+        return "its GPUs to be offered again" if (is_changed or progress.driver) and not offered else None
 
-    def _fail(self, node: Node, target: Target, cause: str) -> None:
+    # The ways out
+
+    def _wait(self, awaited: str) -> None:
+        progress = self._node.flight
+        if progress.phase is not Phase.FAILED and progress.age <= self._crew.settings.timeout:
+            self._journal.waiting(self._node, awaited)
+        elif progress.is_touched:
+            self._fail(f"it waited too long for {awaited}")
+        elif self._write(partial(steps.defer, target=self._target)):
+            message = f"given back after waiting too long for {awaited}; it gets {self._target} once it is idle"
+            self._journal.event(self._node, "GpuDrainTimedOut", message, warning=True)
+
+    def _fail(self, cause: str) -> None:
         message = f"{cause}. It stays cordoned, and no further node is touched. Mend the node, or revert the commit."
-        self._journal.problem(node.name, message)
-        if node.rollout["phase"] != "failed" and self._write(node, target, lambda node: _note(node, phase="failed")):
-            self._journal.event(node, "GpuChangeFailed", message, warning=True)
+        self._journal.problem(self._node, message)
+        if self._node.flight.phase is not Phase.FAILED and self._write(steps.fail):
+            self._journal.event(self._node, "GpuChangeFailed", message, warning=True)
 
-    def _restore(self, node: Node, target: Target, reason: str, message: str, *, deferred: bool = False) -> None:
-        def give_back(node: Node) -> None:
-            record = node.rollout
-            if record.get("tainted"):
-                node.set_taint(DCM_TAINT.identity, None)
-            if not (record.get("cordoned") or node.is_cordoned_by_others):
-                node.obj["spec"].pop("unschedulable", None)
-            node.annotations.pop(names.ROLLOUT_ANNOTATION, None)
-            if deferred:
-                _note(node, "deferred", awaiting=str(target))
+    def _give_back(self, reason: str, message: str) -> None:
+        if self._write(steps.give_back):
+            self._journal.event(self._node, reason, message)
 
-        if self._write(node, target, give_back):
-            self._journal.problems.pop(node.name, None)
-            self._journal.event(node, reason, message, warning=deferred)
+    def _write(self, step: Callable[[Node], None]) -> bool:
+        """Take the step unless, after a conflict, its grounds turn out to have changed. True if it was taken."""
 
-    def _is_overdue(self, node: Node) -> bool:
-        return _age(node) > self._settings.timeout
+        def grounds(node: Node) -> object:
+            return node.progress, node.is_cordoned, node.driver_upgrade, self._crew.targets.of(node)
 
-    def _write(
-        self, node: Node, target: Target, change: Callable[[Node], None], *, unchanged_since_drain: bool = False
-    ) -> bool:
-        """Make the change unless, after a conflict, the node turns out to have moved on. True if it was made."""
-        record, made = node.rollout, False
-
-        def guarded(current: Node) -> None:
-            nonlocal made
-            is_open = unchanged_since_drain and not current.is_cordoned
-            if made := current.rollout == record and self._targets.of(current) == target and not is_open:
-                change(current)
-
-        self._runner.confirm(afresh=True)
-        self._survey.edit(node, guarded)
-        return made and node.name in self._survey.nodes
-
-
-def _note(node: Node, begins: str | None = None, /, **facts: Any) -> None:
-    started = {"phase": begins, "since": datetime.now(UTC).isoformat(timespec="seconds")} if begins else {}
-    write_record(node.annotations, names.ROLLOUT_ANNOTATION, node.rollout | started | facts)
-
-
-def _age(node: Node) -> float:
-    return (datetime.now(UTC) - datetime.fromisoformat(node.rollout["since"])).total_seconds()
-
-
-def _drain_again(node: Node) -> None:
-    """For a new target, or after someone has uncordoned the node: that cordon is then the agent's."""
-    if node.rollout["phase"] != "draining":
-        _note(node, "draining")
-    if not node.is_cordoned:
-        _note(node, cordoned=False)
-        node.obj["spec"]["unschedulable"] = True
-
-
-def _relabel(node: Node, target: Target) -> None:
-    target.apply(node)
-    _note(node, "applying")
-    if target.disruption.repartition:
-        node.labels.pop(names.STATE_LABELS[target.vendor], None)  # it would still say `success` of the last layout
-        _note(node, repartitioning=True)
-    if target.disruption.mps:
-        _note(node, resharing=True)
-
-
-def _taint_for_dcm(node: Node) -> None:
-    node.set_taint(DCM_TAINT.identity, DCM_TAINT)
-    _note(node, tainted=True)
-
-
-def _untaint_for_dcm(node: Node) -> None:
-    """The device plugin comes back, and finds the new devices."""
-    node.set_taint(DCM_TAINT.identity, None)
-    _note(node, "settling", tainted=False)
-
-
-def _listed(resources: Any) -> str:
-    return ", ".join(f"{count} {name}" for name, count in sorted(resources.items())) or "no GPUs"
+        self._crew.runner.confirm(afresh=True)
+        expected = grounds(self._node)
+        return self._crew.survey.edit(self._node, step, lambda current: grounds(current) == expected)

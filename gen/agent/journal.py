@@ -1,7 +1,7 @@
 """What the agent tells people about nodes: log lines, Events, and the run's problems."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
 from . import names
@@ -13,6 +13,21 @@ log = logging.getLogger(__name__)
 
 def some(things: Sequence[object]) -> str:
     return ", ".join(map(str, things[:5])) + (f" and {len(things) - 5} more" if len(things) > 5 else "")
+
+
+def counted(resources: Mapping[str, int]) -> str:
+    return ", ".join(f"{count} {name}" for name, count in sorted(resources.items())) or "no GPUs"
+
+
+def edits(before: Node, after: Node) -> str:
+    lists = {
+        "labelled": [f"{key}={value}" for key, value in after.labels.items() - before.labels.items()],
+        "unlabelled": list(before.labels.keys() - after.labels.keys()),
+        "tainted": [str(taint) for taint in after.taints - before.taints],
+        "untainted": [str(taint) for taint in before.taints - after.taints],
+    }
+    described = (f"{verb} {', '.join(sorted(things))}" for verb, things in lists.items() if things)
+    return "; ".join(described) or "brought its records up to date"
 
 
 class Journal:
@@ -27,8 +42,11 @@ class Journal:
             self._awaited[node.name] = awaited
             log.info("%s: waiting for %s", node.name, awaited)
 
-    def problem(self, name: str, message: str) -> None:
-        self.problems[name] = message
+    def problem(self, node: Node, message: str | None) -> None:
+        """None withdraws the node's problem."""
+        self.problems.pop(node.name, None)
+        if message:
+            self.problems[node.name] = message
 
     def event(self, node: Node, reason: str, message: str, *, warning: bool = False) -> None:
         """Shown by `oc describe node`. One that cannot be recorded is no reason to stop."""

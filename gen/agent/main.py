@@ -27,9 +27,8 @@ def main() -> int:
     parser.add_argument("--credentials", type=Path, help="where Cloud Pak for Data's Secret is mounted")
     parser.add_argument("--dry-run", action="store_true", help="print the edits, and make none")
     arguments = parser.parse_args()
-    logging.basicConfig(
-        stream=sys.stdout, level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S"
-    )
+    line = f"%(asctime)s %(levelname)s {'(dry run) ' if arguments.dry_run else ''}%(message)s"
+    logging.basicConfig(stream=sys.stdout, level=logging.INFO, format=line, datefmt="%H:%M:%S")
     signal.signal(signal.SIGTERM, _terminate)
     signal.signal(signal.SIGINT, _terminate)
     try:
@@ -71,7 +70,7 @@ def _run(arguments: argparse.Namespace) -> int:
         log.error("still to do: %s. There is no schedule, so sync again to carry on.", some(outcome.waiting))
         return 1
     elif not outcome.problems:
-        log.info("dry run: nothing was written" if api.dry_run else "the cluster matches the plan")
+        log.info("nothing was written" if api.dry_run else "the cluster matches the plan")
     return 1 if outcome.problems else 0
 
 

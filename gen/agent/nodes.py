@@ -1,4 +1,4 @@
-"""A Node as the agent sees it, and what its labels and resources say about its GPUs."""
+"""A Node as the agent sees it."""
 
 from __future__ import annotations
 
@@ -8,8 +8,9 @@ from functools import cached_property
 
 from . import names
 from .api import FIELD_MANAGER
-from .documents import Json, dig, read_record
-from .plan import Pool
+from .claims import Claims
+from .documents import Json, dig, parse_record, write_record
+from .progress import Phase, Progress
 from .taints import Taint
 
 _GPU_RESOURCE = re.compile(r"(nvidia)\.com/(?:gpu|mig-.*)(?:\.shared)?|(amd)\.com/(?:gpu|[a-z]px_nps\d)")
@@ -52,6 +53,15 @@ class Node:
         allocatable = {name: count for name, count in (dig(obj, "status.allocatable") or {}).items() if vendor_of(name)}
         return cls({"metadata": kept, "spec": spec, "status": {"allocatable": allocatable}})
 
+    def draft(self) -> Node:
+        """A copy on which to try an edit."""
+        metadata = {"name": self.name, "labels": dict(self.labels), "annotations": dict(self.annotations)}
+        return Node({"metadata": metadata, "spec": dict(self.obj["spec"])})
+
+    @property
+    def version(self) -> str:
+        return str(self.obj["metadata"]["resourceVersion"])
+
     @property
     def path(self) -> str:
         return f"/api/v1/nodes/{self.name}"
@@ -72,6 +82,11 @@ class Node:
     def is_cordoned(self) -> bool:
         return bool(self.obj["spec"].get("unschedulable"))
 
+    def set_cordon(self, cordoned: bool) -> None:
+        self.obj["spec"].pop("unschedulable", None)
+        if cordoned:
+            self.obj["spec"]["unschedulable"] = True
+
     @property
     def is_cordoned_by_others(self) -> bool:
         """The API server notes who set the field. Cordoning a cordoned node leaves no trace, hence the annotation."""
@@ -84,17 +99,35 @@ class Node:
         )
 
     @property
-    def owned(self) -> Json:
-        """What the agent wrote here, and what stood there before."""
-        return {"labels": {}, "taints": {}} | read_record(self.annotations, names.OWNED_ANNOTATION, f"node {self.name}")
+    def owned(self) -> Claims:
+        found = parse_record(self.annotations, names.OWNED_ANNOTATION, f"node {self.name}", Claims.from_json)
+        return found or Claims({}, {})
+
+    @owned.setter
+    def owned(self, claims: Claims) -> None:
+        write_record(self.annotations, names.OWNED_ANNOTATION, claims.to_json())
 
     @property
-    def rollout(self) -> Json:
-        return read_record(self.annotations, names.ROLLOUT_ANNOTATION, f"node {self.name}")
+    def progress(self) -> Progress | None:
+        return parse_record(self.annotations, names.ROLLOUT_ANNOTATION, f"node {self.name}", Progress.from_json)
+
+    def note(self, progress: Progress | None) -> None:
+        write_record(self.annotations, names.ROLLOUT_ANNOTATION, progress.to_json() if progress else {})
 
     @property
     def is_in_flight(self) -> bool:
-        return self.rollout.get("phase") not in (None, "deferred")
+        return (progress := self.progress) is not None and progress.phase is not Phase.DEFERRED
+
+    @property
+    def flight(self) -> Progress:
+        """The progress of a node that is known to be in flight."""
+        progress = self.progress
+        assert progress
+        return progress
+
+    @property
+    def is_repartitioning(self) -> bool:
+        return self.is_in_flight and self.flight.repartitioning
 
     @property
     def driver_upgrade(self) -> str | None:
@@ -134,24 +167,20 @@ class Node:
         return match[2] if match else None
 
     @property
-    def runs_mps(self) -> bool:
-        reported = (self.labels.get("nvidia.com/mps.capable"), self.labels.get("nvidia.com/gpu.sharing-strategy"))
-        return "true" in reported or "mps" in reported
+    def mig_resources(self) -> set[str]:
+        """As the labels report them under strategy mixed. Labels outlast a device plugin that is restarting."""
+        counts = (key for key, count in self.labels.items() if key.endswith(".count") and count != "0")
+        return {key.removesuffix(".count") for key in counts if key.startswith("nvidia.com/mig-")}
 
-    def agrees_with(self, pool: Pool) -> bool:
-        """Whether the node offers the devices of the pool's layout, however they are shared."""
-        counts_agree = self.devices(pool.vendor) == pool.devices or self.resources_of(pool.vendor) == pool.resources
-        return counts_agree and self._has_shape_of(pool)
+    @property
+    def lacks_mig(self) -> bool:
+        return self.labels.get("nvidia.com/mig.capable") == "false"
 
-    def shows_division(self, pool: Pool) -> bool:
-        """Whether anything says that a node of this pool of whole GPUs is divided. A dead GPU does not."""
-        devices = self.devices(pool.vendor).items()
-        return not self._has_shape_of(pool) or any(count > pool.devices.get(name, 0) for name, count in devices)
-
-    def _has_shape_of(self, pool: Pool) -> bool:
-        """Layouts can have equal counts: one 7g slice or one whole GPU, CPX with NPS1 or NPS4."""
-        shape = self.shape(pool.vendor)
-        return shape is None or shape == re.split(r"[+-]", pool.shape or "")[0]
+    @property
+    def runs_mps(self) -> bool | None:
+        """None if no label says."""
+        reported = {self.labels.get("nvidia.com/mps.capable"), self.labels.get("nvidia.com/gpu.sharing-strategy")}
+        return None if reported == {None} else bool(reported & {"true", "mps"})
 
 
 def _quantity(text: str) -> int:

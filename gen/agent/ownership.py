@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 
 from . import names
-from .documents import write_record
+from .claims import Claim
 from .nodes import Node
 from .taints import Taint
 
@@ -13,35 +13,34 @@ from .taints import Taint
 def claim(node: Node, labels: Mapping[str, str], taints: Collection[Taint]) -> None:
     owned = node.owned
     for key, value in labels.items():
-        owned["labels"].setdefault(key, {"before": node.labels.get(key)})["value"] = value
+        owned.labels[key] = _renewed(owned.labels.get(key), value, node.labels.get(key))
         node.labels[key] = value
     present = {taint.identity: taint.value for taint in node.taints}
     for taint in taints:
-        owned["taints"].setdefault(taint.identity, {"before": present.get(taint.identity)})["value"] = taint.value
-        node.set_taint(taint.identity, taint)
-    write_record(node.annotations, names.OWNED_ANNOTATION, owned)
+        identity = taint.identity
+        owned.taints[identity] = _renewed(owned.taints.get(identity), taint.value, present.get(identity))
+        node.set_taint(identity, taint)
+    node.owned = owned
 
 
-def release(node: Node, labels: Collection[str], taints: Collection[Taint]) -> None:
-    """Undo all that the agent wrote except these. What someone has changed since is theirs, and stays."""
+def release_all_but(node: Node, labels: Collection[str], taints: Collection[Taint]) -> None:
+    """Undo the rest of what the agent wrote. What someone has changed since is theirs, and stays."""
     owned = node.owned
-    for key in owned["labels"].keys() - labels:
-        entry = owned["labels"].pop(key)
+    for key in owned.labels.keys() - labels:
+        value, before = owned.labels.pop(key)
         # Without its layout label, a node would be repartitioned by a default or lose its layout at the next reboot.
-        if node.labels.get(key) == entry["value"] and key not in names.LAYOUT_LABELS.values():
-            if entry["before"] is None:
+        if node.labels.get(key) == value and key not in names.LAYOUT_LABELS.values():
+            if before is None:
                 del node.labels[key]
             else:
-                node.labels[key] = entry["before"]
-    for identity in owned["taints"].keys() - {taint.identity for taint in taints}:
-        entry = owned["taints"].pop(identity)
+                node.labels[key] = before
+    for identity in sorted(owned.taints.keys() - {taint.identity for taint in taints}):
+        value, before = owned.taints.pop(identity)
         key, effect = identity.rsplit(":", 1)
-        if Taint(key, effect, entry["value"]) in node.taints:
-            node.set_taint(identity, None if entry["before"] is None else Taint(key, effect, entry["before"]))
-    write_record(node.annotations, names.OWNED_ANNOTATION, owned)
+        if Taint(key, effect, value) in node.taints:
+            node.set_taint(identity, None if before is None else Taint(key, effect, before))
+    node.owned = owned
 
 
-def settle(node: Node, labels: Mapping[str, str], taints: Collection[Taint]) -> None:
-    """Make these the agent's only labels and taints on the node."""
-    claim(node, labels, taints)
-    release(node, labels, taints)
+def _renewed(earlier: Claim | None, value: str, present: str | None) -> Claim:
+    return Claim(value, earlier.before if earlier else present)

@@ -84,6 +84,6 @@ def _pod(obj: Json, operator_namespaces: Mapping[str, str]) -> Pod:
         app=app,
         config_maps=frozenset(filter(None, (dig(volume, "configMap.name") for volume in spec.get("volumes", ())))),
         started=datetime.fromisoformat(status.get("startTime") or metadata["creationTimestamp"]).timestamp(),
-        is_ready=not any(c["type"] == "Ready" and c["status"] != "True" for c in status.get("conditions", ())),
+        is_ready=any(c["type"] == "Ready" and c["status"] == "True" for c in status.get("conditions", ())),
         is_leaving="deletionTimestamp" in metadata,
     )

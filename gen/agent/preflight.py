@@ -5,11 +5,12 @@ from collections.abc import Iterator, Mapping
 from . import disruption, names, shared
 from .configs import OPERATORS, is_mps
 from .documents import Json, dig
+from .gates import Gates
 from .journal import some
 from .nodes import Node
 from .plan import Plan
 from .survey import Survey
-from .targets import Targets, new_taints, nfd_objection
+from .targets import Targets
 
 _SECTIONS = {
     "ClusterPolicy": "Install NVIDIA's GPU operator, or set nvidia.clusterPolicy to its name.",
@@ -41,7 +42,7 @@ def strategies(plan: Plan, live: Mapping[str, Json], survey: Survey) -> Iterator
             yield f"the cluster's strategy is {present}, and the inventory assumes single. State {key}."
         elif wanted and kind in live and disruption.changes_strategy(present, wanted):
             # A node in the middle of a change is cordoned, and gets the new plan's layout before it comes back.
-            nodes = [node for node in survey.nodes.values() if not node.rollout.get("repartitioning")]
+            nodes = [node for node in survey.nodes.values() if not node.is_repartitioning]
             if invalid := [node.name for node in nodes if not _is_valid_under(node, vendor, wanted)]:
                 need = "stop using MPS" if wanted == "mixed" else "have one kind of device"
                 yield (
@@ -53,10 +54,7 @@ def strategies(plan: Plan, live: Mapping[str, Json], survey: Survey) -> Iterator
 def _is_valid_under(node: Node, vendor: str, strategy: str) -> bool:
     if strategy == "mixed":
         return vendor == "amd" or not (node.runs_mps or is_mps(node.labels.get(names.SHARING_LABEL)))
-    kinds = set(node.devices(vendor))
-    if vendor == "nvidia":  # labels outlast a device plugin that is restarting
-        counts = (key for key, count in node.labels.items() if key.endswith(".count") and count != "0")
-        kinds |= {key.removesuffix(".count") for key in counts if key.startswith("nvidia.com/mig-")}
+    kinds = node.devices(vendor).keys() | (node.mig_resources if vendor == "nvidia" else set())
     return len(kinds) <= 1 and node.layout(vendor) != "all-enabled"
 
 
@@ -75,10 +73,9 @@ def driver_restarts(plan: Plan, live: Mapping[str, Json], survey: Survey) -> Ite
             )
 
 
-def taints_that_evict_nfd(survey: Survey, targets: Targets) -> Iterator[str]:
+def taints_that_evict_nfd(survey: Survey, targets: Targets, gates: Gates) -> Iterator[str]:
     """One node is enough to tell: NFD's pods are all alike."""
     for node in survey.nodes.values():
-        target = targets.of(node)
-        if new_taints(node, target) and (objection := nfd_objection(node, target, survey.pods_on(node.name))):
+        if objection := gates.nfd_objection(node, targets.of(node)):
             yield f"node {node.name}: {objection}"
             return

@@ -3,44 +3,59 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from . import disruption, drain, names
-from .flight import Flights
-from .journal import Journal
+from . import disruption, drain
+from .flight import Crew, Flight
+from .journal import edits, some
 from .nodes import Node
-from .plan import Rollout
 from .pods import Pod
-from .runner import Runner
-from .survey import Survey
-from .targets import Target, Targets, nfd_objection
+from .progress import Phase
+from .targets import Target
 
 log = logging.getLogger(__name__)
 
+_HEAD_START_POLLS = 120
+"""How long busy nodes hold back for an idle one whose operator pods are still catching up."""
+
+
+class _Candidate(NamedTuple):
+    """A node that needs a drain. They sort in the order of their turns."""
+
+    busy_pods: int
+    name: str
+    is_ready: bool
+
 
 class NodeRollout:
-    def __init__(self, runner: Runner, settings: Rollout, survey: Survey, targets: Targets, journal: Journal) -> None:
-        self._runner, self._settings = runner, settings
-        self._survey, self._targets, self._journal = survey, targets, journal
-        self._flights = Flights(runner, settings, survey, targets, journal)
+    def __init__(self, crew: Crew) -> None:
+        self._crew = crew
+        self._runner, self._survey, self._journal = crew.runner, crew.survey, crew.journal
+        self._head_start_ends = time.monotonic() + _HEAD_START_POLLS * crew.runner.pace.poll
         self._evictable: dict[str, bool] = {}
+        """Whether a deferred node could be emptied now. Asked once a run, and not of one that this run has drained."""
+        self._deferred: set[str] = set()
         self._settled: dict[str, str] = {}
         """The resource version at which each node was last found to need nothing."""
 
     @property
     def is_halted(self) -> bool:
-        return any(node.rollout["phase"] == "failed" for node in self._in_flight())
+        return any(node.flight.phase is Phase.FAILED for node in self._in_flight())
 
     def run(self) -> list[str]:
         """Go on until all is done, a node has failed or time is up. Returns the nodes that are still to do."""
         if self._runner.api.dry_run:
-            return self._rehearse()
+            self._rehearse()
+            return []
         while True:
             self._advance_flights()
-            waiting, deferred = ([], []) if self.is_halted else self._visit_others()
-            flying = [node.name for node in self._in_flight() if node.name not in self._journal.problems]
-            if not (flying or waiting) or self._runner.out_of_time:
-                return sorted({*flying, *waiting, *deferred} - self._journal.problems.keys())
+            waiting = set() if self.is_halted else self._visit_others()
+            waiting |= {node.name for node in self._in_flight()}
+            waiting -= self._journal.problems.keys()
+            if waiting <= self._deferred or self._runner.out_of_time:
+                return sorted(waiting)
             # Also between cordoning a node and listing its pods: the scheduler may be binding one just then.
             self._runner.pause()
             if self._survey.is_old:
@@ -51,114 +66,100 @@ class NodeRollout:
 
     def _advance_flights(self) -> None:
         """Nodes that are past their drain go first, so that a failure is known before another is relabelled."""
-        for known in sorted(self._in_flight(), key=lambda node: node.rollout["phase"] == "draining"):
-            node = self._survey.fresh(known)
-            if node and node.is_in_flight and not (target := self._targets.of(node)).disruption and target.pool:
-                self._edit(node, target)  # the resources that it waits for may depend on a new sharing config
-                node = self._survey.nodes.get(node.name)
-            if node and node.is_in_flight:
-                self._flights.advance(node, halted=self.is_halted)
-            elif not node:
-                log.info("%s: deleted during its rollout", known.name)
+        for known in sorted(self._in_flight(), key=lambda node: node.flight.phase is Phase.DRAINING):
+            self._evictable[known.name] = False
+            if (node := self._survey.fresh(known)) and node.is_in_flight:
+                Flight(self._crew, node).advance(halted=self.is_halted)
 
-    def _visit_others(self) -> tuple[list[str], list[str]]:
-        """Edit what can be edited, and start the next drains. Returns the nodes that wait, and those put off."""
-        waiting, deferred, queue = [], [], []
+    def _visit_others(self) -> set[str]:
+        """Edit what can be edited, and start the next drains. Returns the nodes that are not done."""
+        waiting, queue = set(), []
+        self._deferred = set()
         for node, target in self._unsettled():
             if not target.disruption:
                 if not self._edit(node, target):
-                    waiting.append(node.name)
+                    waiting.add(node.name)
                 continue
-            self._edit(node, target.meanwhile(node), early=True)
-            pods = self._survey.pods_on(node.name)
-            busy = drain.affected(target, pods)
-            if busy and node.rollout.get("awaiting") == str(target) and not self._can_evict_now(node, busy):
-                self._journal.waiting(node, f"pod {busy[0]}, without a cordon, as its drain has timed out")
-                deferred.append(node.name)
+            waiting.add(node.name)
+            if not (additions := target.meanwhile(node)).is_met_by(node):
+                self._edit(node, additions)
+            busy = drain.affected(target, self._survey.pods_on(node.name))
+            if self._stays_deferred(node, target, busy):
+                self._journal.waiting(node, f"pod {some(busy)}, without a cordon, as its drain has timed out")
+                self._deferred.add(node.name)
                 continue
-            waiting.append(node.name)
-            if obstacle := self._targets.obstacle(node, target, pods):
+            if obstacle := self._crew.gates.obstacle(node, target):
                 self._journal.waiting(node, obstacle)
-            else:
-                queue.append((len(busy), node.name, target))
-        for _, name, target in sorted(queue, key=lambda entry: entry[:2])[: self._free_places() if queue else 0]:
-            if name in self._survey.nodes and not self._runner.out_of_time:
-                self._evictable[name] = False
-                self._flights.begin(self._survey.nodes[name], target)
-        return waiting, deferred
+            if not node.driver_upgrade:
+                queue.append(_Candidate(len(busy), node.name, not obstacle))
+        self._start_drains(sorted(queue))
+        return waiting
 
-    def _can_evict_now(self, node: Node, pods: Sequence[Pod]) -> bool:
-        """Whether the budget that made a drain time out has since let go. Asked once a run."""
-        if not self._settings.evicts:
+    def _unsettled(self) -> Iterator[tuple[Node, Target]]:
+        for node in list(self._survey.nodes.values()):
+            if self._settled.get(node.name) == node.version or node.is_in_flight:
+                continue
+            target = self._crew.targets.of(node)
+            objection = self._crew.gates.objection(node, target)
+            self._journal.problem(node, objection)
+            if objection:
+                continue
+            if target.is_met_by(node):
+                self._settled[node.name] = node.version
+            else:
+                yield node, target
+
+    def _edit(self, node: Node, target: Target) -> bool:
+        """Make a harmless change. False if the node must wait for its operator, or has changed in the meantime."""
+
+        def is_still_due(current: Node) -> bool:
+            latest = self._crew.targets.of(current)
+            return target == (latest.meanwhile(current) if target.only_adds else latest)
+
+        if obstacle := self._crew.gates.obstacle(node, target):
+            self._journal.waiting(node, obstacle)
+            return False
+        if is_done := self._survey.edit(node, target.apply, is_still_due):
+            log.info("%s: %s", node.name, edits(node, target.applied_to(node)))
+        return is_done
+
+    def _stays_deferred(self, node: Node, target: Target, busy: Sequence[Pod]) -> bool:
+        """Until it is idle, or the budget that made its drain time out has let go."""
+        if not (busy and node.progress and node.progress.awaiting == str(target)):
             return False
         if node.name not in self._evictable:
-            self._evictable[node.name] = all(
-                not (pod.is_tied_to_node or pod.is_leaving) and drain.evict(self._runner.api, pod, only_ask=True)
-                for pod in pods
-            )
-        return self._evictable[node.name]
+            self._evictable[node.name] = self._crew.settings.evicts and all(map(self._crew.evictor.could_evict, busy))
+        return not self._evictable[node.name]
 
-    def _unsettled(self) -> list[tuple[Node, Target]]:
-        found = []
-        for node in self._survey.nodes.values():
-            version = node.obj["metadata"]["resourceVersion"]
-            if self._settled.get(node.name) == version or node.is_in_flight:
-                continue
-            target = self._targets.of(node)
-            if objection := self._objection(node, target):
-                self._journal.problem(node.name, objection)
-            elif node.rollout or not target.is_met_by(node):
-                found.append((node, target))
-            else:
-                self._settled[node.name] = version
-        return found
-
-    def _objection(self, node: Node, target: Target) -> str | None:
-        objection = self._targets.objection(node, target)
-        if objection or self._targets.is_plain(node, target):
-            return objection
-        return nfd_objection(node, target, self._survey.pods_on(node.name))
-
-    def _edit(self, node: Node, target: Target, *, early: bool = False) -> bool:
-        """Make a harmless change, unless the node must wait for its operator. An `early` one precedes a drain."""
-        if target.is_met_by(node) and (early or node.is_in_flight or not node.rollout):
-            return True
-        pods = () if self._targets.is_plain(node, target) else self._survey.pods_on(node.name)
-        if obstacle := self._targets.obstacle(node, target, pods):
-            self._journal.waiting(node, obstacle)
-            if not self._runner.api.dry_run:
-                return False
-        made = False
-
-        def change(current: Node) -> None:
-            nonlocal made
-            latest = self._targets.of(current)
-            if made := (latest.meanwhile(current) if early else latest) == target:
-                target.apply(current)
-                if not (early or current.is_in_flight):
-                    current.annotations.pop(names.ROLLOUT_ANNOTATION, None)
-
-        if self._survey.edit(node, change) and made and not self._runner.api.dry_run:
-            log.info("%s: %s", node.name, f"set up for pool {target.pool.name}" if target.pool else "left its pool")
-        return made
-
-    def _free_places(self) -> int:
-        nodes: Sequence[Node] = list(self._survey.nodes.values())
-        managed = [node for node in nodes if self._survey.pool_of(node)]
+    def _start_drains(self, queue: Sequence[_Candidate]) -> None:
+        ready = [candidate for candidate in queue if candidate.is_ready]
+        if not ready:
+            return
+        # A busy node may keep its place for the whole timeout.
+        if queue[0].busy_pods == 0 and time.monotonic() < self._head_start_ends:
+            ready = [candidate for candidate in ready if candidate.busy_pods == 0]
+        managed = [node for node in self._survey.nodes.values() if self._survey.pool_of(node)]
+        limit = disruption.batch_size(self._crew.settings.max_unavailable, len(managed))
         # A node that is only queued for a driver upgrade still runs its pods.
         upgrading = {node.name for node in managed if node.driver_upgrade not in (None, "upgrade-required")}
         out = upgrading | {node.name for node in self._in_flight()}
-        return max(0, disruption.batch_size(self._settings.max_unavailable, len(managed)) - len(out))
-
-    def _rehearse(self) -> list[str]:
-        for node in self._in_flight():
-            log.info("%s: would carry on from phase %s", node.name, node.rollout["phase"])
-        for node, target in self._unsettled():
-            if not target.disruption:
-                self._edit(node, target)
+        for candidate in ready:
+            if not (node := self._survey.nodes.get(candidate.name)):
                 continue
-            pods = drain.affected(target, self._survey.pods_on(node.name))
-            verb = "evict" if self._settings.evicts else "wait for"
-            log.info("%s: would drain for %s%s", node.name, target, "".join(f"; {verb} pod {pod}" for pod in pods))
+            if len(out) >= limit or self._runner.out_of_time:
+                if len(upgrading) >= limit:
+                    self._journal.waiting(node, f"its turn, after the driver upgrade of {some(sorted(upgrading))}")
+                return
+            if self._crew.targets.of(node).disruption:
+                Flight(self._crew, node).begin()
+                out.add(node.name)
+
+    def _rehearse(self) -> None:
+        for node in self._in_flight():
+            log.info("%s: would carry on from phase %s", node.name, node.flight.phase)
+        for node, target in self._unsettled():
+            if target.disruption:
+                verb = "evict" if self._crew.settings.evicts else "wait for"
+                pods = "".join(f"; {verb} pod {pod}" for pod in drain.affected(target, self._survey.pods_on(node.name)))
+                log.info("%s: would drain for %s%s", node.name, target, pods)
             self._survey.edit(node, target.apply)
-        return []

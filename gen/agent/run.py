@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from . import names, preflight, runtimes, scheduler, shared
+from .adoption import Adoption
 from .api import config_map_path
 from .configs import KINDS, OPERATORS, Configs
 from .documents import Json
+from .drain import Evictor
+from .flight import Crew
+from .gates import Gates
 from .journal import Journal, some
 from .plan import Plan
 from .rollout import NodeRollout
@@ -39,35 +43,40 @@ def run(plan: Plan, runner: Runner, credentials: Path | None) -> Outcome:
     survey = Survey(api, plan, runner.pace.poll)
     live = _shared_objects(plan, runner)
     configs = {kind: Configs(kind, api, plan, survey, live.get(OPERATORS[kind.vendor])) for kind in KINDS}
-    targets = Targets(survey, configs)
+    adoptions = {kind: Adoption(plan, survey, files) for kind, files in configs.items()}
+    targets, gates = Targets(survey, configs), Gates(survey, configs)
     objections = [
         *preflight.missing_objects(plan, live),
         *preflight.disabled_mig_manager(plan, live),
         *preflight.strategies(plan, live, survey),
         *preflight.driver_restarts(plan, live, survey),
-        *preflight.taints_that_evict_nfd(survey, targets),
-        *(objection for files in configs.values() for objection in files.objections()),
+        *preflight.taints_that_evict_nfd(survey, targets, gates),
+        *(objection for adoption in adoptions.values() for objection in adoption.objections()),
         *(scheduler.objections(api, plan.scheduler) if plan.scheduler else ()),
     ]
     if objections:
         return Outcome([*objections, "nothing was changed"], [])
 
     for files in configs.values():
-        files.fill()
+        files.fill(adoptions[files.kind].aliased())
     objects = shared.SharedObjects(api, plan, state, configs)
     for kind, patch in plan.patches.items():
         if patch.fields and not patch.owned_in_git:
             objects.add(patch, live[kind])
     _wait_for_owners(plan, runner, survey)
 
-    journal = Journal(api)
-    rollout = NodeRollout(runner, plan.rollout, survey, targets, journal)
+    crew = Crew(
+        runner=runner,
+        settings=plan.rollout,
+        survey=survey,
+        targets=targets,
+        gates=gates,
+        evictor=Evictor(api, runner.pace.poll),
+        journal=Journal(api),
+    )
+    rollout = NodeRollout(crew)
     waiting = rollout.run()
-    problems = [f"node {name}: {problem}" for name, problem in sorted(journal.problems.items())]
-    if absent := survey.missing:
-        problems.append(
-            f"node {some(absent)} is listed but does not exist. Correct the name, or remove it from its pool."
-        )
+    problems = list(_node_problems(survey, crew.journal))
     if rollout.is_halted:
         return Outcome(problems, waiting)
 
@@ -82,6 +91,17 @@ def run(plan: Plan, runner: Runner, credentials: Path | None) -> Outcome:
     if plan.scheduler:
         scheduler.configure(api, state, plan.scheduler)
     return Outcome([*problems, *runtimes.upload(plan, runner, credentials)], waiting)
+
+
+def _node_problems(survey: Survey, journal: Journal) -> Iterator[str]:
+    """A mistake in a pool is told once, not for each of its nodes."""
+    nodes: dict[str, list[str]] = {}
+    for name in sorted(journal.problems.keys() & survey.nodes.keys()):
+        nodes.setdefault(journal.problems[name], []).append(name)
+    for problem, affected in nodes.items():
+        yield f"node {some(affected)}: {problem}"
+    if absent := survey.missing:
+        yield f"node {some(absent)} is listed but does not exist. Correct the name, or remove it from its pool."
 
 
 def _shared_objects(plan: Plan, runner: Runner) -> Mapping[str, Json]:

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import logging
 import time
 from collections.abc import Callable, Sequence
 
 from . import pods
 from .api import Api, ApiError
+from .documents import Json
 from .nodes import Node
 from .plan import Plan, Pool
 from .pods import Pod
+
+log = logging.getLogger(__name__)
 
 
 class Survey:
@@ -17,11 +21,15 @@ class Survey:
         self._api, self._plan, self._poll = api, plan, poll
         self._listed = {name: pool for pool in plan.pools for name in pool.nodes}
         self._selecting = [(pool, pool.selector.items()) for pool in plan.pools if pool.selector]
+        self.nodes: dict[str, Node] = {}
         self.refresh()
 
     def refresh(self) -> None:
         started = time.monotonic()
-        self.nodes = {node.name: node for node in map(Node.slim, self._api.list("/api/v1/nodes"))}
+        listed = {node.name: node for node in map(Node.slim, self._api.list("/api/v1/nodes"))}
+        for name in self.nodes.keys() - listed.keys():
+            self._forget(name)
+        self.nodes = listed
         self._pods: dict[str, list[Pod]] | None = None
         self._taken = time.monotonic()
         self._cost = self._taken - started
@@ -66,17 +74,28 @@ class Survey:
         if obj := self._api.find(node.path):
             self.nodes[node.name] = Node.slim(obj)
         else:
-            self.nodes.pop(node.name, None)
+            self._forget(node.name)
         return self.nodes.get(node.name)
 
-    def edit(self, node: Node, change: Callable[[Node], None]) -> bool:
-        """One conditional write, and whether it changed anything. `change` may run again, on a newer Node."""
+    def edit(self, node: Node, change: Callable[[Node], None], is_due: Callable[[Node], bool] = lambda _: True) -> bool:
+        """One conditional write, and whether it was made. After a conflict, `is_due` judges the newer Node."""
+        is_made = False
+
+        def attempt(obj: Json) -> None:
+            nonlocal is_made
+            current = Node(obj)
+            if is_made := current.version == node.version or is_due(current):
+                change(current)
+
         try:
-            obj = self._api.edit(node.path, lambda obj: change(Node(obj)), node.obj)
+            self.nodes[node.name] = Node.slim(self._api.edit(node.path, attempt, node.obj))
         except ApiError as error:
             if error.status != 404:
                 raise
-            self.nodes.pop(node.name, None)
-            return True
-        self.nodes[node.name] = Node.slim(obj)
-        return obj is not node.obj
+            self._forget(node.name)
+            return False
+        return is_made
+
+    def _forget(self, name: str) -> None:
+        if (node := self.nodes.pop(name, None)) and node.is_in_flight:
+            log.info("%s: deleted during its rollout", name)

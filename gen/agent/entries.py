@@ -1,0 +1,66 @@
+"""The named entries of an operator's config ConfigMap, and the agent's record of when it added each."""
+
+from __future__ import annotations
+
+import json
+from typing import Any, NamedTuple
+
+from . import names
+from .documents import Json, annotations_of, read_record, write_record
+from .stops import Refused
+
+
+class OneFile(NamedTuple):
+    """All entries are in one section of one JSON file."""
+
+    file: str
+    section: str
+
+    def planned(self, document: Json) -> Json:
+        return dict(document.get(self.section, {}))
+
+    def read(self, config_map: Json) -> Json:
+        try:
+            return self.planned(json.loads(config_map.get("data", {}).get(self.file, "{}")))
+        except (ValueError, TypeError, AttributeError):
+            name = config_map["metadata"]["name"]
+            raise Refused(f"{name} is no longer the JSON that the agent wrote. Undo the edit.") from None
+
+    def write(self, config_map: Json, entries: Json, planned: Json) -> None:
+        data = config_map.setdefault("data", {})
+        document = json.loads(data.get(self.file, "{}")) or planned
+        data[self.file] = json.dumps(document | {self.section: entries}, indent=2, sort_keys=True)
+
+
+class OneKeyEach:
+    """Each entry is a key of the ConfigMap."""
+
+    def planned(self, document: Json) -> Json:
+        return document | {names.UNSHARED: {"version": "v1"}}
+
+    def read(self, config_map: Json) -> Json:
+        return {name: _parsed(text) for name, text in config_map.get("data", {}).items()}
+
+    def write(self, config_map: Json, entries: Json, planned: Json) -> None:
+        data, before = config_map.get("data", {}), self.read(config_map)
+        config_map["data"] = {
+            name: data[name] if name in data and entry == before[name] else json.dumps(entry, indent=2)
+            for name, entry in entries.items()
+        }
+
+
+def added_at(config_map: Json) -> dict[str, int]:
+    """The agent's own entries, each with the time from which a pod that starts is sure to see it."""
+    record = read_record(annotations_of(config_map), names.OWNED_ANNOTATION, config_map["metadata"]["name"])
+    return dict(record.get("entries", {}))
+
+
+def note_added_at(config_map: Json, times: dict[str, int]) -> None:
+    write_record(annotations_of(config_map), names.OWNED_ANNOTATION, {"entries": times})
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text  # someone else's YAML

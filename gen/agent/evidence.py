@@ -1,0 +1,55 @@
+"""What a node's labels and resources say about its GPUs, compared with a pool."""
+
+import re
+
+from . import names
+from .nodes import Node, model_of
+from .plan import Pool
+
+
+def agrees(node: Node, pool: Pool) -> bool:
+    """Whether the node offers the devices of the pool's layout, however they are shared."""
+    counts_agree = node.devices(pool.vendor) == pool.devices or node.resources_of(pool.vendor) == pool.resources
+    return counts_agree and _has_shape(node, pool)
+
+
+def shows_division(node: Node, pool: Pool) -> bool:
+    """Whether anything says that a node of this pool of whole GPUs is divided. A dead GPU does not."""
+    has_extra_devices = any(count > pool.devices.get(name, 0) for name, count in node.devices(pool.vendor).items())
+    return has_extra_devices or bool(node.mig_resources) or not _has_shape(node, pool)
+
+
+def has_layout(node: Node, pool: Pool) -> bool:
+    """Whether a node that does not carry the pool's layout name has the layout all the same."""
+    if node.is_repartitioning or node.state(pool.vendor) not in (None, "success"):
+        return False
+    if name := node.layout(pool.vendor):
+        # A stock name says what it is, even where the counts match those of whole GPUs.
+        may_mean_it = name in pool.aliases or (pool.whole and not name.startswith("all-"))
+        return may_mean_it and agrees(node, pool)
+    if pool.whole:
+        return not shows_division(node, pool)
+    written = node.owned.labels.get(names.LAYOUT_LABELS[pool.vendor])
+    is_reported = pool.vendor == "amd" and node.shape("amd") is not None
+    return (pool.evident or is_reported or bool(written and written.value == pool.layout)) and agrees(node, pool)
+
+
+def wrong_hardware(node: Node, pool: Pool) -> str | None:
+    """Why an NVIDIA node must not get the pool's layout: mig-parted wipes a GPU that lacks it, and calls it success."""
+    product, gpus = node.labels.get(names.PRODUCT_LABEL), node.labels.get("nvidia.com/gpu.count")
+    if node.lacks_mig:
+        return f"its GPUs have no MIG, but pool {pool.name} says {pool.gpu}. Correct the pool's `gpu` or its members."
+    if product and pool.products and model_of(product) not in map(model_of, pool.products):
+        return (
+            f"it has {product}, but pool {pool.name} says {pool.gpu}. Correct the pool's `gpu`; or, if that is the "
+            "same model, add the label to its `products` under `catalog`."
+        )
+    # Under strategy single, the label of a divided node counts its instances.
+    if gpus not in (None, str(pool.gpus)) and not (node.shape("nvidia") or node.is_repartitioning):
+        return f"it has {gpus} GPUs, but pool {pool.name} says {pool.gpus}. Correct `gpusPerNode`, or mend the node."
+    return None
+
+
+def _has_shape(node: Node, pool: Pool) -> bool:
+    """Layouts can have equal counts: one 7g slice or one whole GPU, CPX with NPS1 or NPS4."""
+    return node.shape(pool.vendor) in (None, re.split(r"[+-]", pool.shape or "")[0])
