@@ -1,0 +1,1 @@
+"""What a running cluster holds: read from dumps or through kubectl, then imported or verified."""

@@ -1,0 +1,179 @@
+"""Reads the operators' own files out of ConfigMaps: MIG layouts, sharing, AMD profiles and DCGM metrics."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from ..hardware.catalog import GpuModel
+from ..hardware.dcgm import Metric
+from ..hardware.mig import Mix, Profile
+from ..hardware.partitions import Mode
+from ..hardware.sharing import Sharing
+from . import documents
+from .fields import Field
+from .snapshot import Object, Snapshot
+
+
+class Reference(NamedTuple):
+    """Where an operator's object names one of its ConfigMaps."""
+
+    kind: str
+    path: str
+    default: str = ""
+
+    def name_in(self, owner: Object) -> str:
+        return owner.setting(self.path).text or self.default
+
+
+MIG = Reference("ClusterPolicy", "migManager.config.name", "default-mig-parted-config")
+SHARING = Reference("ClusterPolicy", "devicePlugin.config.name")
+METRICS = Reference("ClusterPolicy", "dcgmExporter.config.name")
+DCM = Reference("DeviceConfig", "configManager.config.name", "default-dcm-config")
+
+
+def config_map_names(snapshot: Snapshot) -> set[str]:
+    references = (MIG, SHARING, METRICS, DCM)
+    return {reference.name_in(owner) for reference in references for owner in snapshot.all(reference.kind)} - {""}
+
+
+class MigEntry(NamedTuple):
+    devices: tuple[int, ...] | None
+    """None for all."""
+    pci_ids: frozenset[str]
+    slices: Mapping[str, int] | None
+    """None with MIG off."""
+
+
+class MigConfig(NamedTuple):
+    entries: tuple[MigEntry, ...]
+
+    def mixes(self, gpu: GpuModel, gpus: int) -> dict[int, Mix | None]:
+        """What it puts on each GPU. mig-parted leaves a GPU that no entry matches as it was."""
+        mixes: dict[int, Mix | None] = {}
+        for devices, pci_ids, slices in self.entries:
+            if pci_ids and pci_ids.isdisjoint(gpu.pci_ids):
+                continue
+            counts: Counter[Profile] = Counter()
+            for name, count in (slices or {}).items():
+                if gpu.mig and (profile := gpu.mig.profile(name)):
+                    counts[profile] += count
+            indexes = [index for index in range(gpus) if devices is None or index in devices]
+            mixes |= dict.fromkeys(indexes, Mix.of(counts) if slices is not None and gpu.mig else None)
+        return mixes
+
+
+def mig_configs(config_map: Object) -> dict[str, MigConfig]:
+    if "mig-configs" not in config_map.data.get("config.yaml", ""):
+        return {}
+    configs = _file(config_map, "config.yaml")["mig-configs"].items()
+    return {name: MigConfig(tuple(map(_mig_entry, entries))) for name, entries in configs}
+
+
+def _mig_entry(entry: Field) -> MigEntry:
+    devices, filters = entry["devices"], entry["device-filter"]
+    ids = [each.text for each in filters] if isinstance(filters.data, list) else filters.text.split()
+    return MigEntry(
+        None if devices.data == "all" else tuple(index.count for index in devices),
+        frozenset(text[2:6].upper() for text in ids),  # 0x20B010DE is device 20B0 of vendor 10DE
+        {name: count.count for name, count in entry["mig-devices"].items()} if entry["mig-enabled"].flag else None,
+    )
+
+
+class SharingConfig(NamedTuple):
+    by_resource: Mapping[str, Sharing]
+    other_settings: tuple[str, ...]
+    """What the file sets besides sharing."""
+
+    def sharing(self, resources: Iterable[str]) -> set[Sharing | None]:
+        """How it shares these resources. An inventory can say only one way for a node."""
+        return {self.by_resource.get(resource) for resource in resources}
+
+
+def sharing_configs(config_map: Object) -> dict[str, SharingConfig]:
+    # No key is fixed, so a file is known by its content.
+    looks_right = re.compile(r"""\A(?!.*mig-configs).*\bversion["']?\s*:\s*["']?v1\b""", re.DOTALL)
+    keys = [key for key, text in config_map.data.items() if looks_right.match(text)]
+    return {key: _sharing_config(_file(config_map, key)) for key in keys}
+
+
+def _sharing_config(file: Field) -> SharingConfig:
+    by_resource = {}
+    for method in ("timeSlicing", "mps"):
+        settings = file["sharing"][method]
+        fail = settings["failRequestsGreaterThanOne"]
+        options = settings["renameByDefault"].flag, fail.flag if fail.text else method == "mps"
+        for resource in settings["resources"]:
+            if (replicas := resource["replicas"].count) > 1:
+                name = "nvidia.com/" + resource["name"].text.removeprefix("nvidia.com/")
+                by_resource[name] = Sharing(method, replicas, *options)
+    others = [key for key, _ in file.items() if key not in ("version", "sharing", "flags")]
+    others += [f"flags.{key}" for key, _ in file["flags"].items() if key != "migStrategy"]
+    return SharingConfig(by_resource, tuple(others))
+
+
+class DcmProfile(NamedTuple):
+    runs: tuple[tuple[Mode | None, int | None], ...]
+    """A mode of None is one that does not exist. A count of None takes the GPUs that are left."""
+    skipped: frozenset[int] = frozenset()
+
+    @property
+    def gpus(self) -> int | None:
+        """The one number of GPUs that it fits, if it says."""
+        counts = [count for _, count in self.runs if count is not None]
+        return sum(counts) + len(self.skipped) if len(counts) == len(self.runs) else None
+
+    def modes(self, gpus: int) -> dict[int, Mode] | None:
+        """The mode of each GPU that it does not skip. None if Device Config Manager would refuse it."""
+        indexes = [index for index in range(gpus) if index not in self.skipped]
+        left = len(indexes) - sum(count or 0 for _, count in self.runs)
+        if left < 0 or self.gpus not in (None, gpus):
+            return None
+        modes = [mode for mode, count in self.runs if mode for _ in range(left if count is None else count)]
+        valid = len(modes) == len(indexes) and len({mode.memory for mode in modes}) == 1
+        return dict(zip(indexes, modes, strict=True)) if valid else None
+
+
+def dcm_profiles(config_map: Object) -> dict[str, DcmProfile]:
+    if "gpu-config-profiles" not in config_map.data.get("config.json", ""):
+        return {}
+    return {
+        name: DcmProfile(
+            tuple(map(_dcm_run, profile["profiles"])), frozenset(index.count for index in profile.at("skippedGPUs.ids"))
+        )
+        for name, profile in _file(config_map, "config.json")["gpu-config-profiles"].items()
+    }
+
+
+def _dcm_run(entry: Field) -> tuple[Mode | None, int | None]:
+    mode = Mode.parse(f"{entry['computePartition'].text}/{entry['memoryPartition'].text}")
+    return mode, entry["numGPUsAssigned"].count if entry["numGPUsAssigned"].text else None
+
+
+def metrics(config_map: Object) -> dict[str, Metric]:
+    """The exporter's fields by name. As in the exporter, the first line about a field wins."""
+    found: dict[str, Metric] = {}
+    for number, line in enumerate(config_map.data.get("dcgm-metrics.csv", "").splitlines(), 1):
+        line = line.strip("\ufeff \t")[:1000].replace("\0", "")
+        if line and not line.startswith("#"):
+            cells = [cell.strip() for cell in next(csv.reader([line], skipinitialspace=True))]
+            if len(cells) < 3:
+                place = Field(None, _place(config_map, "dcgm-metrics.csv"), "this line", number)
+                raise place.error("is not `FIELD, type, help`", "Correct the ConfigMap.")
+            found.setdefault(cells[0], Metric(cells[0], cells[1], ", ".join(cells[2:])))
+    return found
+
+
+def _file(config_map: Object, key: str) -> Field:
+    place = _place(config_map, key)
+    try:
+        return Field(next(iter(documents.parse(config_map.data[key].lstrip("\ufeff"), place)), None), place)
+    except documents.BadInput as error:
+        raise documents.BadInput(str(error).replace(documents.SAVE_AGAIN, "Correct the ConfigMap.")) from None
+
+
+def _place(config_map: Object, key: str) -> str:
+    return f"ConfigMap {config_map.name}, {key}"

@@ -1,0 +1,169 @@
+"""Turns the bytes of a dump into plain values. JSON and YAML may both hold several documents."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, events
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from ..errors import GpugenError
+from ..wording import quoted
+from . import limits
+
+STDIN = "-"
+SAVE_AGAIN = "Save it again with `oc get ... -o json`, and nothing else in the file."
+
+_BETWEEN_DOCUMENTS = re.compile(r"(?:[\s\ufeff]|---)*")
+_NULLS = frozenset({"", "~", "null", "Null", "NULL"})
+
+
+class BadInput(GpugenError):
+    """A dump or a tool's output cannot be read."""
+
+
+class CutShort(BadInput):
+    """The text ends in the middle of a value."""
+
+
+class Located(dict[str, Any]):
+    """A YAML mapping that remembers where it starts."""
+
+    __slots__ = ("line",)
+    line: int
+
+
+def read(path: Path, most: int = limits.DUMP_BYTES) -> str:
+    """The text of a file, or of stdin for `-`."""
+    if str(path) == STDIN:
+        content = sys.stdin.buffer.read(most + 1)
+    else:
+        with path.open("rb") as file:
+            # A pipe has no size to ask for.
+            size = os.fstat(file.fileno()).st_size
+            content = file.read(size or most + 1) if size <= most else None
+    if content is None or len(content) > most:
+        raise BadInput(f"{name_of(path)} is larger than {most // 1024**2:,} MiB. Save only what the command reads.")
+    return decode(content, name_of(path))
+
+
+def name_of(path: Path) -> str:
+    return "stdin" if str(path) == STDIN else str(path)
+
+
+def printable(text: str) -> str:
+    """A dump's text on one line, unable to steer a terminal or to end a comment."""
+    return "".join(filter(str.isprintable, " ".join(text.split())))
+
+
+def decode(content: bytes, name: str) -> str:
+    try:
+        return content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise BadInput(f"{name}:{line}: this is not text in UTF-8 or UTF-16. Save it as UTF-8.") from None
+
+
+def is_json(text: str) -> bool:
+    return bool(re.match(r'\s*(\{\s*["}]|\[\s*[{\]])', text))
+
+
+def parse(text: str, name: str) -> list[Any]:
+    """Every document. YAML's scalars stay the text that was written."""
+    return list(_json_documents(text, name)) if is_json(text) else _yaml_documents(text, name)
+
+
+def _json_documents(text: str, name: str) -> Iterator[Any]:
+    decoder = json.JSONDecoder(parse_int=str, parse_float=str)
+    position = 0
+    while (gap := _BETWEEN_DOCUMENTS.match(text, position)) and gap.end() < len(text):
+        try:
+            document, position = decoder.raw_decode(text, gap.end())
+        except json.JSONDecodeError as error:
+            if "\n" not in text[error.pos :].rstrip() and not text.rstrip().endswith(("}", "]")):
+                raise CutShort(f"{name}:{error.lineno}: the JSON is cut short. {SAVE_AGAIN}") from None
+            raise BadInput(f"{name}:{error.lineno}: this is not valid JSON: {error.msg}. {SAVE_AGAIN}") from None
+        except RecursionError:
+            raise BadInput(f"{name}: values nest more than {limits.NESTING} deep. {SAVE_AGAIN}") from None
+        yield document
+
+
+def _yaml_documents(text: str, name: str) -> list[Any]:
+    try:
+        return _Builder(YAML(typ="safe").parse(text), name).documents()
+    except (YAMLError, UnicodeError):
+        pass  # as in yamlfile.parse: libyaml refuses some valid YAML
+    try:
+        return _Builder(YAML(typ="safe", pure=True).parse(text), name).documents()
+    except MarkedYAMLError as error:
+        line, problem = error.problem_mark.line + 1, error.problem
+    except (YAMLError, ValueError, OverflowError, AssertionError) as error:
+        line, problem = text.count("\n", 0, getattr(error, "position", 0)) + 1, str(error).partition("\n")[0]
+    raise BadInput(f"{name}:{line}: this is neither JSON nor valid YAML: {problem}. {SAVE_AGAIN}")
+
+
+class _Builder:
+    """Builds values from parser events, so that the limits apply before the cost does."""
+
+    def __init__(self, stream: Iterator[Any], name: str) -> None:
+        self.stream, self.name = stream, name
+        self.anchors: dict[str, tuple[Any, int]] = {}
+        self.written = self.aliased = 0
+
+    def documents(self) -> list[Any]:
+        return [self.build(next(self.stream), 0) for e in self.stream if type(e) is events.DocumentStartEvent]
+
+    def build(self, event: Any, depth: int) -> Any:
+        kind, before = type(event), self.written + self.aliased
+        if kind is events.AliasEvent:
+            return self.recall(event)
+        self.written += 1
+        value: Any
+        if kind is events.ScalarEvent:
+            value = None if event.value in _NULLS and not event.style else event.value
+        elif depth >= limits.NESTING:
+            raise self.error(event, f"values nest more than {limits.NESTING} deep. {SAVE_AGAIN}")
+        elif kind is events.SequenceStartEvent:
+            value = []
+            while type(item := next(self.stream)) is not events.SequenceEndEvent:
+                value.append(self.build(item, depth + 1))
+        else:
+            value = self.mapping(event, depth + 1)
+        if event.anchor:
+            self.anchors[event.anchor] = value, self.written + self.aliased - before
+        return value
+
+    def mapping(self, start: Any, depth: int) -> Located:
+        mapping = Located()
+        mapping.line = start.start_mark.line + 1
+        while type(event := next(self.stream)) is not events.MappingEndEvent:
+            key = self.build(event, depth)
+            if not isinstance(key, str):
+                raise self.error(event, f"a key must be text. {SAVE_AGAIN}")
+            if key in mapping:
+                raise self.error(event, f"{quoted(key)} is set twice. Put a line `---` between two dumps in a file.")
+            mapping[key] = self.build(next(self.stream), depth)
+        merged = mapping.pop("<<", [])
+        for part in merged if isinstance(merged, list) else [merged]:
+            if not isinstance(part, dict):
+                raise self.error(start, f"<< merges only mappings. {SAVE_AGAIN}")
+            mapping.update({key: value for key, value in part.items() if key not in mapping})
+        return mapping
+
+    def recall(self, alias: Any) -> Any:
+        if alias.anchor not in self.anchors:
+            raise self.error(alias, f"{quoted('*' + alias.anchor)} refers to no anchor above it. {SAVE_AGAIN}")
+        value, size = self.anchors[alias.anchor]
+        self.aliased += size
+        if self.aliased > limits.ALIASED_VALUES:
+            raise self.error(alias, f"aliases expand to more than {limits.ALIASED_VALUES:,} values. {SAVE_AGAIN}")
+        return value
+
+    def error(self, event: Any, message: str) -> BadInput:
+        return BadInput(f"{self.name}:{event.start_mark.line + 1}: {message}")

@@ -1,0 +1,78 @@
+"""Typed access to a parsed document: a field of the wrong shape is an error that says where it is."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from .documents import BadInput, Located, printable
+
+_NUMBER = re.compile(r"([0-9]{1,18})([kM]?)")
+_SCALES = {"": 1, "k": 1000, "M": 1_000_000}
+
+
+def number(text: str) -> int | None:
+    """A count as Kubernetes writes it, which is `1k` for 1000. None for anything else."""
+    match = _NUMBER.fullmatch(text)
+    return int(match[1]) * _SCALES[match[2]] if match else None
+
+
+class Field:
+    """A value, or the absence of one. What is absent reads as empty."""
+
+    __slots__ = ("data", "file", "line", "path")
+
+    def __init__(self, data: Any, file: str, path: str = "", line: int | None = None) -> None:
+        self.data, self.file, self.path = data, file, path
+        self.line = data.line if isinstance(data, Located) else line
+
+    def __bool__(self) -> bool:
+        return bool(self.data)
+
+    def __getitem__(self, key: str) -> Field:
+        return Field(self._mapping().get(key), self.file, f"{self.path}.{key}", self.line)
+
+    def __iter__(self) -> Iterator[Field]:
+        if not isinstance(self.data, list | None):
+            raise self.error("should be a list")
+        for index, item in enumerate(self.data or ()):
+            yield Field(item, self.file, f"{self.path}[{index}]", self.line)
+
+    def at(self, dotted: str) -> Field:
+        field = self
+        for key in dotted.split("."):
+            field = field[key]
+        return field
+
+    def items(self) -> list[tuple[str, Field]]:
+        return [(key, self[key]) for key in self._mapping()]
+
+    @property
+    def text(self) -> str:
+        if isinstance(self.data, list | dict):
+            raise self.error("should be text")
+        return self.data if isinstance(self.data, str) else "" if self.data is None else str(self.data).lower()
+
+    @property
+    def texts(self) -> dict[str, str]:
+        return {key: value if type(value) is str else self[key].text for key, value in self._mapping().items()}
+
+    @property
+    def flag(self) -> bool:
+        return self.text.lower() in ("true", "yes", "on")
+
+    @property
+    def count(self) -> int:
+        if (found := number(self.text)) is None:
+            raise self.error("should be a whole number")
+        return found
+
+    def error(self, problem: str, cure: str = "Correct it, or save it from the cluster again.") -> BadInput:
+        place = f"{self.file}:{self.line}" if self.line else self.file
+        return BadInput(printable(f"{place}: {self.path.lstrip('.') or 'this document'} {problem}. {cure}"))
+
+    def _mapping(self) -> dict[str, Any]:
+        if not isinstance(self.data, dict | None):
+            raise self.error("should be a mapping")
+        return self.data or {}

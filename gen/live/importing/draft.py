@@ -1,0 +1,77 @@
+"""An inventory in the making, and the notes on what could not be told."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ... import hosts
+from ...hardware.catalog import GpuModel
+from ...hardware.mig import MigLayout
+from ...hardware.partitions import Partition
+from ...hardware.sharing import Sharing
+from ...model import Pool
+from ...wording import listing
+from ..documents import printable
+from ..snapshot import Node
+
+
+class Setup(NamedTuple):
+    """What the nodes of a pool must have in common."""
+
+    gpu: GpuModel
+    gpus: int
+    mig: MigLayout | None = None
+    partition: Partition | None = None
+    sharing: Sharing | None = None
+
+
+class Reading(NamedTuple):
+    """What one node's signs amount to."""
+
+    setup: Setup
+    aliases: frozenset[str]
+    """The configs that the node names and that are known to mean its setup."""
+    doubts: tuple[str, ...]
+    catalog_entry: Mapping[str, Any]
+    """What the catalogue lacks about its model."""
+
+
+class Indescribable(Exception):
+    """No pool could describe the node as it is. The message says why, and what to do."""
+
+
+class Group(NamedTuple):
+    pool: Pool
+    members: tuple[Node, ...]
+    catalog_entry: Mapping[str, Any]
+
+
+class Notes:
+    """Each note belongs to a pool, or to the whole file. One that holds for many nodes is given once."""
+
+    def __init__(self) -> None:
+        self._nodes: dict[tuple[str, str], list[str]] = {}
+
+    def add(self, text: str, *, pool: str = "", nodes: Iterable[str] = ()) -> None:
+        self._nodes.setdefault((pool, text), []).extend(nodes)
+
+    def about(self, pool: str = "") -> list[str]:
+        return [
+            printable(f"{listing(hosts.fold(nodes), most=6)}: {text}" if nodes else text)
+            for (owner, text), nodes in self._nodes.items()
+            if owner == pool
+        ]
+
+    def everything(self) -> list[str]:
+        pools = sorted({pool for pool, _ in self._nodes})
+        return [f"pool {pool}: {note}" if pool else note for pool in pools for note in self.about(pool)]
+
+
+@dataclass(frozen=True)
+class Draft:
+    groups: tuple[Group, ...]
+    sections: Mapping[str, Any]
+    """Everything but `version` and `pools`, as plain data."""
+    notes: Notes

@@ -1,0 +1,99 @@
+"""Tells an NVIDIA node's MIG layout from its totals and from the config that it names."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from ... import limits
+from ...agent import names
+from ...hardware.catalog import GpuModel
+from ...hardware.mig import Geometry, MigLayout, Mix, Profile
+from ...wording import count
+from ..configs import MigConfig
+from ..signs import NvidiaSigns
+from .arrangement import arrange
+from .draft import Indescribable
+
+
+class Layout(NamedTuple):
+    gpus: tuple[Mix | None, ...]
+    doubt: str = ""
+    """Empty if the GPUs are known to be laid out exactly so."""
+    belies_config: bool = False
+
+    @property
+    def mig(self) -> MigLayout | None:
+        return MigLayout(self.gpus) if any(self.gpus) else None
+
+
+class LayoutReader:
+    def __init__(self, signs: NvidiaSigns, gpu: GpuModel, geometry: Geometry, config: MigConfig | None) -> None:
+        self.signs, self.gpu, self.geometry, self.config = signs, gpu, geometry, config
+
+    def under_single(self, profile: Profile, instances: int) -> Layout:
+        """The labels count instances, so the number of GPUs has to be worked out too."""
+        fewest = math.ceil(instances / profile.max_count)
+        for gpus in range(fewest, min(instances, limits.GPUS_PER_NODE) + 1):
+            planned = self.planned(gpus)
+            even = (Mix.of({profile: instances // gpus}),) * gpus
+            for mixes in (tuple(planned.get(index) for index in range(gpus)), even):
+                layout = MigLayout(mixes)
+                is_named = mixes is not even or layout.derived_name == self.signs.config
+                if is_named and not layout.whole_gpus and layout.instances == {profile: instances}:
+                    return Layout(mixes)
+        if fewest > limits.GPUS_PER_NODE or not (arrangement := arrange({profile: instances}, fewest, self.geometry)):
+            raise Indescribable(f"{instances} instances of {profile.name} fit on no node.")
+        doubt = (
+            f"Under strategy single the labels count instances, not GPUs. {instances} x {profile.name} was taken to "
+            f"be on {count(fewest, 'GPU')}; check that with `nvidia-smi -L`."
+        )
+        is_belied = any(len(self.planned(gpus)) == gpus for gpus in range(1, limits.GPUS_PER_NODE + 1))
+        return Layout(arrangement.mixes, doubt if instances > 1 else "", is_belied)
+
+    def by_totals(self, gpus: int, totals: Mapping[Profile, int], whole: int | None) -> Layout:
+        """The labels count cards. `whole` is None if the node does not show how many of them are whole."""
+        planned = self.planned(gpus)
+        if layout := self.completed(planned, gpus, totals, whole):
+            return layout
+        if layout := self.completed({}, gpus, totals, whole):
+            return layout._replace(belies_config=True)
+        raise Indescribable(
+            f"{Mix.of(totals)} and {count(whole or 0, 'whole GPU')} do not make {count(gpus, 'GPU')} of "
+            f"{self.gpu.name}. A GPU may be missing, or in MIG mode with no instances; see `nvidia-smi -L`."
+        )
+
+    def planned(self, gpus: int) -> dict[int, Mix | None]:
+        """What the config that the node names puts on each GPU, as far as that is known."""
+        if self.config and (mixes := self.config.mixes(self.gpu, gpus)):
+            return mixes
+        stock = {names.MIG_DISABLED: None, **self.geometry.stock}
+        return dict.fromkeys(range(gpus), stock[self.signs.config]) if self.signs.config in stock else {}
+
+    def completed(
+        self, planned: Mapping[int, Mix | None], gpus: int, totals: Mapping[Profile, int], whole: int | None
+    ) -> Layout | None:
+        """The planned GPUs, with the rest of the totals on the others. None if that does not add up."""
+        known = MigLayout(tuple(planned.values()))
+        left = Counter(totals)
+        left.subtract(known.instances)
+        unlisted = gpus - len(planned)
+        if -left or (whole or 0) > known.whole_gpus + unlisted or (whole == 0 and known.whole_gpus):
+            return None
+        rest: tuple[Mix | None, ...] = (Mix() if whole == 0 else None,) * unlisted
+        is_certain = True
+        if +left:
+            spare = max((whole or 0) - known.whole_gpus, 0)
+            if not (arrangement := arrange(+left, unlisted - spare, self.geometry)):
+                return None
+            rest = arrangement.mixes + (None,) * spare
+            is_certain = arrangement.is_the_only_one and not spare and (whole is not None or unlisted == 1)
+        others = iter(rest)
+        mixes = tuple(planned[index] if index in planned else next(others) for index in range(gpus))
+        if Mix() in mixes and set(mixes) != {Mix()}:
+            raise Indescribable("Some GPUs are in MIG mode with no instances. Give them instances or turn MIG off.")
+        if is_certain or MigLayout(mixes).derived_name == self.signs.config:
+            return Layout(mixes)
+        return Layout(mixes, "The labels give only totals, so which GPU holds which instance is a guess.")

@@ -1,0 +1,71 @@
+"""Names pools as a person would: by model and layout, and by more only where that is not enough."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from ...agent.taints import Taint
+from ...inventory import schema
+from .draft import Setup
+
+_ROOM = 58
+"""A label value has 63 characters, and a number may have to follow."""
+
+
+class Likeness(NamedTuple):
+    pool: str
+    """The name that gpugen has given the node already, if any."""
+    setup: Setup
+    taints: tuple[Taint, ...]
+
+
+def pool_names(likenesses: Sequence[Likeness]) -> dict[Likeness, str]:
+    """Where two want the same name, the earlier one gets it."""
+    managed = {likeness: likeness.pool for likeness in likenesses if re.fullmatch(schema.NAME, likeness.pool)}
+    wishes = {likeness: _by_hardware(likeness.setup) for likeness in likenesses if likeness not in managed}
+    for detail in _DETAILS:
+        details: dict[str, set[str]] = {}
+        for likeness, wish in wishes.items():
+            details.setdefault(wish, set()).add(detail(likeness))
+        wishes = {
+            likeness: f"{wish}-{detail(likeness)}".rstrip("-") if len(details[wish]) > 1 else wish
+            for likeness, wish in wishes.items()
+        }
+    names, taken = {}, set()
+    for likeness, wish in (managed | {likeness: _tidy(wish) for likeness, wish in wishes.items()}).items():
+        numbered = (f"{wish[:_ROOM]}-{number}" for number in itertools.count(2))
+        names[likeness] = next(name for name in itertools.chain([wish], numbered) if name.lower() not in taken)
+        taken.add(names[likeness].lower())
+    return names
+
+
+def _by_hardware(setup: Setup) -> str:
+    words = [setup.gpu.name]
+    if setup.mig:
+        profiles = list(setup.mig.instances)
+        is_balanced = setup.gpu.stock_name(setup.mig.uniform) == "all-balanced"
+        words.append(profiles[0].label if len(profiles) == 1 else "balanced" if is_balanced else "mig")
+    if setup.partition:
+        words.append(setup.partition.uniform.label if setup.partition.uniform else "mixed")
+    if setup.sharing:
+        words.append("mps" if setup.sharing.is_mps else "shared")
+    return "-".join(words)
+
+
+def _by_taint(likeness: Likeness) -> str:
+    words = (t.value if t.value not in ("", "true", "present") else t.key.rpartition("/")[2] for t in likeness.taints)
+    return "-".join("tainted" if word == "gpu" else word for word in words)
+
+
+_DETAILS: tuple[Callable[[Likeness], str], ...] = (
+    lambda likeness: f"x{likeness.setup.sharing.replicas}" if likeness.setup.sharing else "",
+    lambda likeness: f"{likeness.setup.gpus}gpu",
+    _by_taint,
+)
+
+
+def _tidy(name: str) -> str:
+    return re.sub(r"[^a-z0-9.]+", "-", name.lower())[:_ROOM].strip("-.")

@@ -1,0 +1,153 @@
+"""Reads an NVIDIA node: its model, its layout and how its devices are shared."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from ... import limits
+from ...agent import names
+from ...hardware import catalog as catalogs
+from ...hardware.catalog import GpuModel
+from ...hardware.sharing import Sharing
+from ...inventory import schema
+from ...wording import listing, quoted
+from ..signs import NvidiaSigns
+from .draft import Indescribable, Reading, Setup
+from .mig import Layout, LayoutReader
+from .operators import Operators
+
+
+def read(signs: NvidiaSigns, operators: Operators) -> Reading:
+    return _Reader(signs, operators).read()
+
+
+class _Reader:
+    def __init__(self, signs: NvidiaSigns, operators: Operators) -> None:
+        self.signs, self.operators = signs, operators
+        self.doubts: list[str] = []
+        self.aliases: set[str] = set()
+        self.offered = {name.removesuffix(".shared"): count for name, count in signs.capacity}
+        self.replicas = dict(signs.replicas)
+
+    def read(self) -> Reading:
+        signs = self.signs
+        if not re.fullmatch(schema.NAME, signs.product) or signs.devices is None:
+            raise Indescribable("Its NVIDIA GPUs have no product and count labels. Is GPU Feature Discovery running?")
+        if signs.profile == "INVALID":
+            raise Indescribable(
+                f"Its MIG layout ({signs.config or 'made by hand'}) is invalid under strategy single, so it offers no "
+                "GPUs and does not say how many it has. Use one profile on every GPU, or strategy mixed."
+            )
+        if signs.is_virtual and signs.shows_mig:
+            raise Indescribable("It has a MIG-backed vGPU, whose layout only the hypervisor can set.")
+        if not signs.devices or (signs.devices > limits.GPUS_PER_NODE and not signs.profile):
+            raise Indescribable(f"Its labels count {signs.devices} GPUs.")
+        gpu, entry = self.model()
+        layout = self.layout(gpu, signs.devices)
+        sharing = self.sharing(self.devices(layout))
+        setup = Setup(gpu, len(layout.gpus), layout.mig, sharing=sharing)
+        return Reading(setup, frozenset(self.aliases), tuple(self.doubts), entry)
+
+    def model(self) -> tuple[GpuModel, dict[str, Any]]:
+        signs, catalog = self.signs, catalogs.builtin()
+        profiles = [signs.profile] if signs.profile else [name for name, _ in signs.slices]
+
+        def has_profiles(model: GpuModel) -> bool:
+            return all(model.mig and model.mig.profile(name) for name in profiles)
+
+        models = [model for model in signs.models(catalog) if model.vendor == "nvidia"]
+        if known := next(filter(has_profiles, models), None):
+            return known, {}
+        name = models[0].name if models else signs.product.removeprefix("NVIDIA-")
+        entry: dict[str, Any] = {} if models else {"products": [signs.product]}
+        memory = None if signs.profile else signs.memory_gb
+        if memory and not models:
+            entry["memoryGB"] = memory
+        if profiles:
+            alike = {model.mig: model for model in catalog if model.mig and has_profiles(model)}
+            if len(alike) > 1 and memory:
+                alike = {mig: model for mig, model in alike.items() if abs((model.memory_gb or 0) - memory) <= 2}
+            if len(alike) != 1:
+                raise Indescribable(
+                    f"The catalogue has no {name} with MIG profile {listing(profiles)}. Describe it under `catalog`."
+                )
+            ((geometry, template),) = alike.items()
+            entry["migProfiles"] = [profile.name for profile in geometry.profiles]
+            self.doubts.append(f"{name} was given the MIG profiles of {template.name}; see `nvidia-smi mig -lgip`.")
+        elif not signs.is_virtual:
+            self.doubts.append(f"{name} is not in the catalogue. Its entry under `catalog` has what the labels say.")
+        return catalog.amended(name, entry).find(name) or GpuModel(name), entry
+
+    def layout(self, gpu: GpuModel, devices: int) -> Layout:
+        signs = self.signs
+        if not (geometry := gpu.mig):
+            return Layout((None,) * devices)
+        reader = LayoutReader(signs, gpu, geometry, self.operators.mig_configs.get(signs.config or ""))
+        if signs.profile and (profile := geometry.profile(signs.profile)):
+            layout = reader.under_single(profile, devices)
+        else:
+            totals = {profile: count for name, count in signs.slices if (profile := geometry.profile(name))}
+            layout = reader.by_totals(devices, totals, self.whole_gpus(devices))
+        if layout.doubt:
+            is_unknown = signs.config and not reader.config and not layout.belies_config
+            self.doubts.append(layout.doubt + (f" Add the ConfigMap that has {signs.config}." if is_unknown else ""))
+        if signs.config and (layout.belies_config or signs.state not in (None, "success")):
+            self.doubts.append(
+                f"MIG config {signs.config} has not taken effect (state: {signs.state or 'none'}). The pool has the "
+                "layout that the node shows now."
+            )
+        elif signs.config and not layout.doubt:
+            self.aliases.add(signs.config)
+        return layout
+
+    def whole_gpus(self, cards: int) -> int | None:
+        replicas = self.replicas.get(names.NVIDIA_GPU)
+        if offered := self.offered.get(names.NVIDIA_GPU):
+            return min(-(-offered // (replicas or 1)), cards)
+        return 0 if replicas == 0 or (replicas is None and self.offered) else None
+
+    def devices(self, layout: Layout) -> dict[str, int]:
+        """By resource, before sharing."""
+        if self.signs.profile or not layout.mig:
+            return {names.NVIDIA_GPU: self.signs.devices or 0}
+        whole = {names.NVIDIA_GPU: layout.mig.whole_gpus} if layout.mig.whole_gpus else {}
+        return whole | {f"nvidia.com/mig-{name}": count for name, count in self.signs.slices}
+
+    def sharing(self, devices: Mapping[str, int]) -> Sharing | None:
+        """The node shows how often each device is offered. Only its config tells the rest."""
+        # 0 and 1 both mean unshared. Old releases have no such label.
+        shown = {max(self.replicas.get(name) or self.offered.get(name, 0) // n, 1) for name, n in devices.items()}
+        if len(shown) > 1:
+            raise Indescribable("Its resources are not all shared alike, and a pool has one number of replicas.")
+        replicas = min(shown, default=1)
+        name = self.signs.sharing_config or self.operators.default_sharing
+        config = self.operators.sharing_configs.get(name)
+        if config and config.other_settings:
+            self.doubts.append(
+                f"Sharing config {name} also sets {listing(config.other_settings)}. gpugen's configs do not."
+            )
+        if config and len(stated := config.sharing(devices)) == 1:
+            (sharing,) = stated
+            if replicas == (sharing.replicas if sharing else 1):
+                self.aliases.add(name)
+                return sharing
+            self.doubts.append(f"Sharing config {name} has not taken effect. The pool has what the node shows now.")
+        elif name and not config:
+            self.aliases.add(name)
+        return self.shown_sharing(replicas, name, devices) if replicas > 1 else None
+
+    def shown_sharing(self, replicas: int, config: str, devices: Mapping[str, int]) -> Sharing:
+        method = "mps" if self.signs.is_mps else "timeSlicing"
+        for rename, fail in itertools.product((False, True), repeat=2):
+            if (sharing := Sharing(method, replicas, rename, fail)).derived_name(devices) == config:
+                return sharing
+        self.doubts.append(
+            f"Without sharing config {quoted(config)}, failRequestsGreaterThanOne is unknown and left at its default."
+            if config
+            else "The sharing config is unknown, so failRequestsGreaterThanOne is left at its default."
+        )
+        renamed = any(name.endswith(".shared") for name, _ in self.signs.capacity)
+        return Sharing(method, replicas, renamed, self.signs.is_mps)

@@ -1,0 +1,117 @@
+"""How the two GPU operators are set up: their objects, their strategies and the configs that nodes can name."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TypeVar
+
+from ...agent.shared import STRATEGY_FIELDS
+from ...hardware.dcgm import Metric
+from ...inventory import schema
+from ...wording import listing
+from .. import configs, signs
+from ..documents import BadInput
+from ..snapshot import Node, Object, Snapshot
+from .draft import Notes
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Operators:
+    cluster_policy: Object | None
+    device_config: Object | None
+    namespaces: Mapping[str, str]
+    strategies: Mapping[str, str]
+    """Both by vendor; empty text where nothing tells."""
+    mig_configs: Mapping[str, configs.MigConfig]
+    sharing_configs: Mapping[str, configs.SharingConfig]
+    default_sharing: str
+    dcm_profiles: Mapping[str, configs.DcmProfile]
+    metrics: Mapping[str, Metric]
+
+    @classmethod
+    def of(cls, snapshot: Snapshot, notes: Notes) -> Operators:
+        nodes = list(snapshot.nodes.values())
+        policy = _one(snapshot.all("ClusterPolicy"), notes, lambda p: p.manifest.at("status.state").text != "ignored")
+        device_config = _one(snapshot.all("DeviceConfig"), notes, lambda c: sum(selects(c, node) for node in nodes))
+        nvidia = _Files(snapshot, policy, policy.manifest.at("status.namespace").text if policy else "", notes)
+        amd = _Files(snapshot, device_config, device_config.namespace if device_config else "", notes)
+        return cls(
+            cluster_policy=policy,
+            device_config=device_config,
+            mig_configs=nvidia.entries(configs.MIG, configs.mig_configs),
+            sharing_configs=nvidia.entries(configs.SHARING, configs.sharing_configs),
+            default_sharing=policy.setting("devicePlugin.config.default").text if policy else "",
+            dcm_profiles=amd.entries(configs.DCM, configs.dcm_profiles),
+            metrics=nvidia.entries(configs.METRICS, configs.metrics),
+            namespaces={"nvidia": nvidia.namespace, "amd": amd.namespace},
+            strategies={"nvidia": _mig_strategy(policy, nodes), "amd": _resource_naming(device_config, nodes)},
+        )
+
+
+def selects(device_config: Object, node: Node) -> bool:
+    return node.matches(device_config.setting("selector").texts)
+
+
+def _one(candidates: list[Object], notes: Notes, merit: Callable[[Object], int]) -> Object | None:
+    if len(candidates) <= 1:
+        return next(iter(candidates), None)
+    best = max(candidates, key=merit)
+    found = listing(candidate.name for candidate in candidates)
+    notes.add(f"An inventory names one {best.kind}, and there are {found}. This one describes {best.name}.")
+    return best
+
+
+def _mig_strategy(policy: Object | None, nodes: list[Node]) -> str:
+    if policy and (stated := policy.setting(STRATEGY_FIELDS["nvidia"]).text):
+        return stated
+    reported = Counter(filter(None, (node.labels.get("nvidia.com/mig.strategy") for node in nodes)))
+    if reported:
+        return max(sorted(reported), key=reported.__getitem__)
+    return "mixed" if any(signs.NvidiaSigns.of(node).slices for node in nodes) else ""
+
+
+def _resource_naming(device_config: Object | None, nodes: list[Node]) -> str:
+    if device_config:
+        return device_config.setting(STRATEGY_FIELDS["amd"]).text
+    return "mixed" if any("px_nps" in name for node in nodes for name in node.resources_of("amd")) else ""
+
+
+class _Files:
+    """One operator's ConfigMaps. They also give away its namespace."""
+
+    def __init__(self, snapshot: Snapshot, owner: Object | None, namespace: str, notes: Notes) -> None:
+        self.snapshot, self.owner, self.namespace, self.notes = snapshot, owner, namespace, notes
+
+    def entries(self, reference: configs.Reference, read: Callable[[Object], dict[str, T]]) -> dict[str, T]:
+        """From the ConfigMap that the operator names. Without its object, whatever the given ones agree on."""
+        found: dict[str, T] = {}
+        disputed: set[str] = set()
+        for config_map in self.candidates(reference):
+            try:
+                entries = read(config_map)
+            except BadInput as error:
+                self.notes.add(f"This was not read: {error}")
+                continue
+            disputed |= {name for name, entry in entries.items() if found.setdefault(name, entry) != entry}
+            if entries and re.search(schema.at("nvidia", "namespace")["pattern"], config_map.namespace):
+                self.namespace = self.namespace or config_map.namespace
+        if disputed:
+            names = listing(sorted(disputed), most=4)
+            self.notes.add(f"ConfigMaps disagree on {names}, so none was believed. Add the {reference.kind}.")
+        return {name: entry for name, entry in found.items() if name not in disputed}
+
+    def candidates(self, reference: configs.Reference) -> list[Object]:
+        if not self.owner:
+            return self.snapshot.all("ConfigMap")
+        if not (name := reference.name_in(self.owner)):
+            return []
+        if named := self.snapshot.find("ConfigMap", name, self.namespace):
+            return [named]
+        if name != reference.default:
+            self.notes.add(f"The {reference.kind} names ConfigMap {name}, which was not given. Add it to the dump.")
+        return []

@@ -1,0 +1,152 @@
+"""What a node's labels and resources say about its GPUs. Like nodes give equal signs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from ..agent import names
+from ..hardware.catalog import Catalog, GpuModel
+from ..hardware.partitions import Mode
+from ..wording import listing
+from .fields import number
+from .snapshot import Node
+
+Counts = tuple[tuple[str, int], ...]
+
+_PRODUCT = re.compile(r"(.*?)(?:-MIG-(.+?))?(?:-SHARED)?", re.DOTALL)
+_SLICE_COUNT = re.compile(r"nvidia\.com/mig-(.+)\.count")
+_PRESENT = {
+    "nvidia": (names.PRODUCT_LABEL, "nvidia.com/gpu.present"),
+    "amd": (
+        *(f"{prefix}amd.com/gpu.{kind}" for prefix in ("", "beta.") for kind in ("device-id", "product-name")),
+        *(f"feature.node.kubernetes.io/amd-{kind}" for kind in ("gpu", "vgpu")),
+    ),
+}
+
+
+def vendors(node: Node) -> list[str]:
+    """Whose GPUs the node has."""
+    return [
+        vendor
+        for vendor, keys in _PRESENT.items()
+        if node.resources_of(vendor) or any(node.labels.get(key, "false") != "false" for key in keys)
+    ]
+
+
+def spelt(resources: Mapping[str, int]) -> str:
+    return listing(f"{count} {name}" for name, count in sorted(resources.items())) or "no GPUs"
+
+
+def of(node: Node, vendor: str) -> NvidiaSigns | AmdSigns:
+    return NvidiaSigns.of(node) if vendor == "nvidia" else AmdSigns.of(node)
+
+
+class NvidiaSigns(NamedTuple):
+    product: str
+    """Without the endings that MIG and sharing add. Empty if GPU Feature Discovery has not labelled the node."""
+    profile: str | None
+    """Under strategy `single`, what every GPU is cut into; `INVALID` if that is not one profile."""
+    devices: int | None
+    """`gpu.count`: instances if there is a `profile`, otherwise cards."""
+    memory_gb: int | None
+    slices: Counts
+    """Under strategy `mixed`, the node's totals by profile."""
+    replicas: Counts
+    """By resource. 0 means that the node has no such device."""
+    is_mps: bool
+    is_virtual: bool
+    capacity: Counts
+    config: str | None
+    state: str | None
+    sharing_config: str | None
+
+    @classmethod
+    def of(cls, node: Node) -> NvidiaSigns:
+        labels = node.labels
+        product = _PRODUCT.fullmatch(labels.get(names.PRODUCT_LABEL, ""))
+        assert product
+        profiles = [match[1] for key in labels if key.endswith(".count") and (match := _SLICE_COUNT.fullmatch(key))]
+        slices = [(name, count) for name in sorted(profiles) if (count := node.count(f"nvidia.com/mig-{name}.count"))]
+        resources = [names.NVIDIA_GPU, *(f"nvidia.com/mig-{name}" for name, _ in slices)]
+        memory = node.count("nvidia.com/gpu.memory") or 0
+        return cls(
+            product=product[1],
+            profile=product[2],
+            devices=node.count("nvidia.com/gpu.count"),
+            # MiB as a rule, but some releases give bytes.
+            memory_gb=round(memory / (1024**3 if memory > 1024**2 else 1024)) or None,
+            slices=tuple(slices),
+            replicas=tuple((name, n) for name in resources if (n := node.count(f"{name}.replicas")) is not None),
+            is_mps=labels.get("nvidia.com/gpu.sharing-strategy") == "mps",
+            is_virtual=labels.get("nvidia.com/vgpu.present") == "true" or product[1].startswith("GRID-"),
+            capacity=tuple((name, node.capacity[name]) for name in node.resources_of("nvidia")),
+            config=labels.get(names.MIG_LABEL) or None,
+            state=labels.get(names.MIG_STATE_LABEL),
+            sharing_config=labels.get(names.SHARING_LABEL) or None,
+        )
+
+    @property
+    def identity(self) -> str:
+        return self.product
+
+    @property
+    def shows_mig(self) -> bool:
+        return bool(self.profile or self.slices)
+
+    def models(self, catalog: Catalog) -> list[GpuModel]:
+        """The models that it can be. Some have no label of their own, and share another's."""
+        if not (found := catalog.find(self.product)):
+            return []
+        unlabelled = (model for model in catalog if not model.products and model != found)
+        twins = (m for m in unlabelled if set(m.pci_ids) & set(found.pci_ids) or found in catalog.family(m.name))
+        return [found, *twins]
+
+
+class AmdSigns(NamedTuple):
+    product: str
+    device_id: str
+    memory_gb: int | None
+    """Of one logical device."""
+    mode: Mode | None
+    """From a label that is off by default."""
+    capacity: Counts
+    config: str | None
+    state: str | None
+
+    @classmethod
+    def of(cls, node: Node) -> AmdSigns:
+        def label(kind: str) -> str:
+            return node.labels.get(f"amd.com/gpu.{kind}") or node.labels.get(f"beta.amd.com/gpu.{kind}", "")
+
+        return cls(
+            product=label("product-name"),
+            device_id=label("device-id").upper().removeprefix("0X"),
+            memory_gb=number(label("vram").removesuffix("G")) or None,
+            mode=Mode.parse(label("compute-memory-partition")),
+            capacity=tuple((name, node.capacity[name]) for name in node.resources_of("amd")),
+            config=node.labels.get(names.DCM_LABEL) or None,
+            state=node.labels.get(names.DCM_STATE_LABEL),
+        )
+
+    @property
+    def identity(self) -> str:
+        return self.product or (self.device_id and f"device id {self.device_id}")
+
+    @property
+    def named_modes(self) -> dict[Mode, int]:
+        """Logical devices by mode, where resource naming `mixed` spells the modes out."""
+        return {mode: count for name, count in self.capacity if (mode := Mode.parse(name.partition("/")[2]))}
+
+    def models(self, catalog: Catalog) -> list[GpuModel]:
+        """The models that it can be. A virtual function has a device id and often no product name."""
+        by_id = [model for model in catalog if model.vendor == "amd" and self.device_id in model.pci_ids]
+        named = catalog.find(self.product) if self.product else None
+        return [named] if named and named.vendor == "amd" and (named in by_id or not by_id) else by_id
+
+    def devices_per_gpu(self, gpu: GpuModel) -> int | None:
+        """Into how many devices each GPU is cut, going by the memory of one."""
+        if self.mode:
+            return self.mode.devices(gpu.compute_dies)
+        return max(1, round(gpu.memory_gb / self.memory_gb)) if gpu.memory_gb and self.memory_gb else None
