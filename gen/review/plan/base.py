@@ -39,11 +39,11 @@ def load(name: str, paths: Sequence[Path], overlays: Path) -> Base:
     in_git = (root / ".git").exists()
     if in_git and not name.startswith((".", "/")) and (commit := git.find_commit(root, name)):
         return _from_commit(root, commit, f"{name} ({commit[:7]})", paths, overlays)
-    if Path(name).is_dir():
+    if name and Path(name).is_dir():
         return _from_folder(Path(name), paths, overlays)
     if not in_git:
         raise Missing(
-            f"{quoted(name)} is not a folder, and {first} is in no git repository. "
+            f"there is no {quoted(name)} to compare with, as {first} is in no git repository. "
             "Run `git init`, or name a folder of inventories with --base."
         )
     if name == "HEAD":

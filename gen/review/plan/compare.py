@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from ... import hosts
 from ...errors import GpugenError
 from ...model import Cluster
 from ...render import folder, overlays
@@ -26,7 +27,7 @@ def plan(base: Base, clusters: Sequence[Cluster], templates: Path | None = None)
     olds, news = ({cluster.name: cluster for cluster in side} for side in (base.loaded.clusters, clusters))
 
     changes, shifts, notes = {}, {}, list(_notes(base))
-    for name in sorted({*before, *after, *base.loaded.broken} - {BASE, ARGOCD}):
+    for name in sorted({*before, *after, *base.loaded.broken} - {BASE, ARGOCD}, key=hosts.natural):
         try:
             old = State.read(olds.get(name), before.get(name, {}))
         except Unreadable:

@@ -29,7 +29,7 @@ def find_commit(root: Path, ref: str) -> str | None:
         if failure.stderr:  # `--quiet` silences only an unknown name
             raise Missing(f"git cannot read {quoted(ref)} in {root}: {failure.stderr}") from None
         return None
-    return found.decode().strip()
+    return None if found.startswith(b"^") else found.decode().strip()  # `^main` excludes a commit, and names none
 
 
 def is_shallow(root: Path) -> bool:

@@ -92,7 +92,7 @@ def _without_drain(move: Move) -> Iterator[Change]:
     elif new:
         yield Change(Kind.NODES, f"Join pool {new.name}", (), move.members)
     elif old:
-        kept = (f"They keep their layout, {old.layout}, and are not drained.",) if old.setup.layout else ()
+        kept = (f"They are not drained, and keep their layout: {old.layout}.",) if old.setup.layout else ()
         yield Change(Kind.NODES, f"Leave pool {old.name}", kept, move.members)
 
 

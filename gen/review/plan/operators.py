@@ -55,12 +55,10 @@ def _strategy(vendor: str, before: State, after: State) -> Iterator[Change]:
         yield Change(Kind.DISRUPTIVE, summary, tuple(details), _members(pools))
         if invalid := [pool for pool in before.pools_of(vendor) if not _is_valid_under(pool, new)]:
             need = "stop using MPS" if new == "mixed" else "have one kind of device"
-            yield Change(
-                Kind.ATTENTION,
-                f"The agent will refuse {key}: {new}. It needs two merges",
-                (f"First let the nodes of {listing(pool.name for pool in invalid)} {need}; then change {key}.",),
-                _members(invalid),
-            )
+            summary = f"The agent will refuse {key}: {new}. It needs two merges"
+            culprits = listing(f"pool {pool.name}" for pool in invalid)
+            cure = f"First merge a change that makes the nodes of {culprits} {need}; then change {key}."
+            yield Change(Kind.ATTENTION, summary, (cure,), _members(invalid))
     elif old == "mixed" and new is None and any(map(_depends_on_strategy, pools)):
         details = [f"An absent {key} is checked, never written. Set it to single or mixed."]
         yield Change(Kind.ATTENTION, f"The agent will refuse to run: the cluster's {key} stays mixed", tuple(details))
@@ -83,7 +81,7 @@ def _is_valid_under(pool: PoolState, strategy: str | None) -> bool:
 
 
 def _depends_on_strategy(pool: PoolState) -> bool:
-    return bool(pool.setup.layout or pool.setup.mps or pool.vendor == "amd")
+    return bool(pool.setup.layout or pool.setup.mps or (pool.vendor == "amd" and pool.is_divisible))
 
 
 def _members(pools: list[PoolState]) -> Members | None:

@@ -101,7 +101,7 @@ def _places(places: Mapping[str, list[Members]]) -> Iterator[str]:
         names = _names([name for group in members for name in group.names])
         yield ": ".join(filter(None, [cluster, extent(members) if members else "", names]))
     if rest := list(places)[_MOST_CLUSTERS:]:
-        yield f"{_total([group for cluster in rest for group in places[cluster]])} more in {_clusters(rest)}"
+        yield f"and {_total([group for cluster in rest for group in places[cluster]])} in {_clusters(rest)}"
 
 
 def _clusters(names: list[str]) -> str:

@@ -34,6 +34,7 @@ class PoolState:
     vendor: str
     gpu: str
     gpus: int
+    is_divisible: bool
     labels: Mapping[str, str]
     setup: Setup
     devices: Mapping[str, int]
@@ -97,13 +98,17 @@ def _pool(name: str, document: Any, model: Pool | None) -> PoolState:
     layout = None if hardware["whole"] else str(hardware["layout"])
     sharing = labels.get(names.SHARING_LABEL)
     taints = frozenset(Taint.from_json(_texts(taint)) for taint in document["taints"])
+    nodes = () if selector else document["nodes"]
+    if set("".join(nodes)) & set("[]"):
+        raise ValueError("a node's name holds a range")
     return PoolState(
         name=name,
-        members=expected if selector else Members.named(map(str, document["nodes"])),
+        members=expected if selector else Members.named(nodes),
         selector=selector,
         vendor=str(hardware["vendor"]),
         gpu=str(hardware["gpu"]),
         gpus=int(hardware["gpus"]),
+        is_divisible=bool(hardware["layout"]),
         labels=labels,
         setup=Setup(layout, sharing if is_mps(sharing) else None, taints),
         devices=dict(hardware["devices"]),

@@ -1,0 +1,270 @@
+"""What `gpugen plan` says about a change, with another folder as the base."""
+
+import json
+
+import pytest
+
+
+def pool(**keys):
+    return {"gpu": "A100-80GB", "gpusPerNode": 2, **({} if "selector" in keys else {"nodes": ["n[1-4]"]}), **keys}
+
+
+def cluster(sections=None, **pools):
+    return {"version": 1, "pools": pools, **(sections or {})}
+
+
+def cloud_pak(*pools, **keys):
+    access = {"url": "https://cpd.example.com", "credentialsSecret": "cpd"}
+    return {"cloudPak": {**access, "runtimes": {"lab": {"base": "py", "pools": list(pools)}}, **keys}}
+
+
+@pytest.fixture
+def plan(gpugen, write):
+    def plan(before, after):
+        write({"old/c.yaml": json.dumps(before), "inventories/c.yaml": json.dumps(after)})
+        result = gpugen("plan", "--base", "old", "--format", "json")
+        assert result.exit_code == 0, result.stderr
+        return json.loads(result.stdout)
+
+    return plan
+
+
+def summaries(plan, kind):
+    return [change["summary"] for change in plan["changes"] if change["kind"] == kind]
+
+
+def drained(plan):
+    return [node for change in plan["changes"] if change["drain"] for node in change["nodes"]]
+
+
+ALL = ["n1", "n2", "n3", "n4"]
+SMALL, LARGE = {"mig": "all-1g.10gb"}, {"mig": "all-3g.40gb"}
+AMD = {"gpu": "MI300X"}
+MIXED = {"nvidia": {"migStrategy": "mixed"}}
+SINGLE = {"nvidia": {"migStrategy": "single"}}
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "cause"),
+    [
+        (SMALL, LARGE, "all-1g.10gb -> all-3g.40gb"),
+        ({}, SMALL, "whole GPUs -> all-1g.10gb"),
+        (SMALL, {}, "all-1g.10gb -> whole GPUs"),
+        (SMALL, {"mig": {"1g.10gb": 3}}, "all-1g.10gb -> 3 x 1g.10gb on each GPU"),
+        (AMD, {**AMD, "partition": "CPX/NPS4"}, "whole GPUs -> CPX/NPS4"),
+        ({"timeSlicing": 2}, {"mps": 2}, "time-sliced x 2 -> MPS x 2"),
+        ({"mps": 2}, {}, "MPS x 2 -> not shared"),
+        ({"mps": 2}, {"mps": {"replicas": 2, "rename": True}}, "other settings for MPS x 2"),
+        ({"taints": ["a=1:NoExecute"]}, {"taints": ["a=2:NoExecute"]}, "new taint a=2:NoExecute"),
+    ],
+)
+def test_what_drains_a_pool(plan, before, after, cause):
+    found = plan(cluster(p=pool(**before)), cluster(p=pool(**after)))
+    assert found["disruptive"]
+    assert summaries(found, "disruptive") == [f"Drain pool p: {cause} (4 nodes in 4 batches)"]
+    assert drained(found) == ALL
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "phrase"),
+    [
+        ({}, {"labels": {"team": "a"}}, "set label team to a"),
+        ({}, {"timeSlicing": 4}, "change sharing: not shared -> time-sliced x 4"),
+        ({}, {"taints": ["nvidia.com/gpu:NoSchedule"]}, "add taint nvidia.com/gpu:NoSchedule"),
+        ({}, {"taints": ["a:PreferNoSchedule"]}, "add taint a:PreferNoSchedule"),
+        ({"taints": ["a:NoExecute"]}, {}, "remove taint a:NoExecute"),
+        ({"taints": ["a=1:NoSchedule"]}, {"taints": ["a=2:NoSchedule"]}, "add taint a=2:NoSchedule"),
+        (AMD, {**AMD, "partition": "SPX/NPS1"}, "change the details of layout (whole GPUs)"),
+    ],
+)
+def test_what_stops_no_pod(plan, before, after, phrase):
+    found = plan(cluster(p=pool(**before)), cluster(p=pool(**after)))
+    assert not found["disruptive"]
+    assert f"Pool p: {phrase} (4 nodes)" in summaries(found, "other")
+
+
+@pytest.mark.parametrize(("most", "batches"), [(1, 4), (3, 2), (9, 1), ("25%", 2), ("1%", 4)])
+def test_batches_count_against_every_managed_node(plan, most, batches):
+    rollout, others = {"rollout": {"maxUnavailable": most}}, pool(nodes=["m[1-4]"])
+    found = plan(cluster(rollout, p=pool(), q=others), cluster(rollout, p=pool(**SMALL), q=others))
+    assert [change["batches"] for change in found["changes"]] == [batches]
+
+
+def test_spelling_is_no_change(gpugen, write):
+    write(
+        {
+            "old/c.yaml": "{version: 1, pools: {p: {gpu: A100-80GB, gpusPerNode: 2, nodes: [n3, n1, n2], "
+            "mig: all-1g.10gb, taints: ['a=b:NoSchedule']}}}",
+            "inventories/c.yml": """
+                # Reordered, and with a default spelt out.
+                rollout: {timeout: 1h}
+                pools:
+                  p:
+                    taints: [{key: a, value: b, effect: NoSchedule}]
+                    mig: {1g.10gb: 7}
+                    nodes: ["n[1-3]"]
+                    gpusPerNode: 2
+                    gpu: a100-80gb
+                version: 1
+                """,
+        }
+    )
+    assert gpugen("plan", "--base", "old").stdout == "Plan: No changes.\nCompared with the folder old.\n"
+
+
+def test_only_nodes_that_change_layout_drain(plan):
+    found = plan(
+        cluster(a=pool(**SMALL), b=pool(nodes=["m1"], **LARGE), c=pool(nodes=["k1"], **SMALL)),
+        cluster(
+            a=pool(nodes=["n1", "new"], **SMALL),
+            b=pool(nodes=["m1", "n2"], **LARGE),
+            c=pool(nodes=["k1", "n3"], **SMALL),
+        ),
+    )
+    assert [(change["summary"].partition(" (")[0], change["nodes"]) for change in found["changes"]] == [
+        ("Drain nodes that join pool a: whole GPUs -> all-1g.10gb", ["new"]),
+        ("Drain nodes that move from pool a to b: all-1g.10gb -> all-3g.40gb", ["n2"]),
+        ("Move from pool a to c, without a drain", ["n3"]),
+        ("Leave pool a", ["n4"]),
+    ]
+    assert "configAliases" in found["changes"][0]["details"][0]
+    assert "keep their layout" in found["changes"][3]["details"][0]
+
+
+def test_a_leaver_is_drained_only_to_end_mps(plan):
+    assert drained(plan(cluster(p=pool(mps=2)), cluster())) == ALL
+    assert not plan(cluster(p=pool(**SMALL)), cluster())["disruptive"]
+
+
+def test_renaming_a_pool_drains_nothing(plan):
+    for members in ({}, {"selector": {"type": "a"}}):
+        assert not plan(cluster(a=pool(**SMALL, **members)), cluster(b=pool(**SMALL, **members)))["disruptive"]
+
+
+@pytest.mark.parametrize(
+    ("expected", "extent", "count"),
+    [({"expectedNodes": 6}, "about 6 nodes in 6 batches", 6), ({}, "an unknown number of nodes", None)],
+)
+def test_a_selector_pool_has_no_names(plan, expected, extent, count):
+    members = {"selector": {"type": "a"}, **expected}
+    found = plan(cluster(p=pool(**members, **SMALL)), cluster(p=pool(**members, **LARGE)))
+    [change] = found["changes"]
+    assert (change["nodes"], change["nodeCount"]) == ([], count)
+    assert change["summary"].endswith(f"({extent})")
+    assert found["capacity"][-1]["name"] == "nvidia.com/gpu" + ("" if count else ", each node of p")
+
+
+def test_only_a_wider_selector_brings_nodes_to_drain(plan):
+    wide = cluster(p=pool(selector={"type": "a"}, **SMALL))
+    narrow = cluster(p=pool(selector={"type": "a", "zone": "b"}, **SMALL))
+    assert plan(narrow, wide)["disruptive"]
+    assert not plan(wide, narrow)["disruptive"]
+
+
+def test_listed_nodes_that_a_selector_may_take_over_count_as_drained(plan):
+    assert drained(plan(cluster(p=pool(**SMALL)), cluster(p=pool(selector={"type": "a"})))) == ALL
+
+
+def test_nodes_past_the_plans_own_config_map_are_followed(plan):
+    nodes = ["a-rather-long-host-name-[0001-4000].example.com"]
+    assert len(drained(plan(cluster(p=pool(nodes=nodes)), cluster(p=pool(nodes=nodes, **SMALL))))) == 4000
+
+
+@pytest.mark.parametrize(
+    ("sections", "terms"),
+    [
+        ({}, "refuses this while GPU pods run"),
+        ({"rollout": {"allowDriverRestart": True}}, "may be stopped"),
+        ({"ownedInGit": ["clusterPolicy"]}, "Application that owns"),
+    ],
+)
+def test_a_new_toleration_restarts_the_driver_in_every_pool(plan, sections, terms):
+    others = pool(nodes=["m1"])
+    found = plan(cluster(sections, p=pool(), q=others), cluster(sections, p=pool(taints=["a:NoSchedule"]), q=others))
+    restart = found["changes"][0]
+    assert restart["disruptive"] and not restart["drain"]
+    assert "every NVIDIA GPU operator pod, the driver included" in restart["summary"]
+    assert restart["nodes"] == [*ALL, "m1"]
+    assert terms in restart["details"][0]
+
+
+def test_amd_tolerates_nothing_by_itself(plan):
+    found = plan(cluster(p=pool(**AMD)), cluster(p=pool(**AMD, taints=["nvidia.com/gpu:NoSchedule"])))
+    assert "every AMD GPU operator pod" in summaries(found, "disruptive")[0]
+
+
+def test_a_strategy_change_names_the_renamed_resources(plan):
+    [change] = plan(cluster(p=pool(**SMALL)), cluster(MIXED, p=pool(**SMALL)))["changes"]
+    assert change["disruptive"]
+    assert change["details"][0] == "Pool p: nvidia.com/gpu -> nvidia.com/mig-1g.10gb"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "refusal"),
+    [
+        (cluster(MIXED, p=pool(mig="all-balanced")), cluster(SINGLE, p=pool(**SMALL)), "two merges"),
+        (cluster(p=pool(mps=2)), cluster(MIXED, p=pool()), "two merges"),
+        (cluster(MIXED, p=pool(**SMALL)), cluster(p=pool(**SMALL)), "stays mixed"),
+        (cluster(MIXED, p=pool(**SMALL)), cluster(SINGLE, p=pool(**SMALL)), None),
+        (cluster(MIXED, p=pool()), cluster(p=pool()), None),
+    ],
+)
+def test_strategy_changes_that_the_agent_refuses(plan, before, after, refusal):
+    assert [refusal in summary for summary in summaries(plan(before, after), "attention")] == [True] * bool(refusal)
+
+
+def test_stating_the_assumed_strategy_is_harmless(plan):
+    found = plan(cluster(p=pool(**SMALL)), cluster(SINGLE, p=pool(**SMALL)))
+    assert [change["kind"] for change in found["changes"]] == ["other"]
+
+
+def test_the_scheduler_restarts_without_disruption(plan):
+    packing = {"scheduler": {"namespace": "s"}}
+    for before, after, reason in [({}, packing, "set nodePreference to MoreGPURequest"), (packing, {}, "restore")]:
+        found = plan(cluster(before), cluster(after))
+        assert not found["disruptive"]
+        assert summaries(found, "attention")[0].startswith(f"Restart the scheduler once, to {reason}")
+
+
+def test_runtimes_gain_and_lose_nodes(plan):
+    pools = {"a": pool(**SMALL), "b": pool(nodes=["m1"], **LARGE)}
+    found = plan(cluster(cloud_pak("a"), **pools), cluster(cloud_pak("b"), **pools))
+    assert [(change["summary"], change["nodes"]) for change in found["changes"] if change["kind"] == "runtimes"] == [
+        ("Runtime lab gains nodes of pool b (1 node)", ["m1"]),
+        ("Runtime lab loses nodes of pool a (4 nodes)", ALL),
+    ]
+
+
+def test_a_runtime_without_credentials_is_uploaded_by_hand(plan):
+    by_hand = {"cloudPak": {"runtimes": {"lab": {"base": "py", "pools": ["p"]}}}}
+    found = plan(cluster(by_hand, p=pool(**SMALL)), cluster(by_hand, p=pool(**LARGE)))
+    assert summaries(found, "attention") == ["Upload runtime lab by hand"]
+    assert summaries(found, "runtimes") == ["Runtime lab gets other devices: A100-80GB 1g.10gb -> A100-80GB 3g.40gb"]
+
+
+def test_a_removed_runtime_is_left_to_a_person(plan):
+    found = plan(cluster(cloud_pak("p"), p=pool()), cluster(p=pool()))
+    assert summaries(found, "attention") == ["Delete runtime lab by hand"]
+
+
+def test_capacity_shows_slice_sizes_that_one_resource_name_hides(plan):
+    found = plan(cluster(p=pool(**SMALL)), cluster(p=pool(**LARGE)))
+    assert [(row["measure"], row["name"], row["before"], row["after"]) for row in found["capacity"]] == [
+        ("device", "A100-80GB 1g.10gb", 56, 0),
+        ("device", "A100-80GB 3g.40gb", 0, 16),
+        ("resource", "nvidia.com/gpu", 56, 16),
+    ]
+
+
+def test_fail_on_gates_only_disruption_and_still_prints_the_plan(plan, gpugen):
+    for after, code in [(SMALL, 1), ({"timeSlicing": 2}, 0)]:
+        plan(cluster(p=pool()), cluster(p=pool(**after)))
+        result = gpugen("plan", "--base", "old", "--fail-on", "disruptive", "--format", "json")
+        assert (result.exit_code, json.loads(result.stdout)["disruptive"]) == (code, bool(code))
+
+
+def test_an_inventory_with_errors_has_no_plan(gpugen, write):
+    write({"old/c.yaml": json.dumps(cluster()), "inventories/c.yaml": json.dumps(cluster(p=pool(gpu="A1000")))})
+    result = gpugen("plan", "--base", "old")
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert "unknown-gpu" in result.stderr

@@ -1,0 +1,267 @@
+"""`gpugen plan` against a commit."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from gen import limits
+from gen.hardware import mig
+from gen.render.templates import BUILT_IN
+from gen.review.plan import git as plan_git
+
+SMALL = "{version: 1, pools: {p: {gpu: A100-80GB, gpusPerNode: 2, nodes: [n1, n2], mig: all-1g.10gb}}}"
+LARGE = SMALL.replace("1g.10gb", "3g.40gb")
+CUSTOM = SMALL.replace("all-1g.10gb", "{1g.10gb: 3}")
+DRAIN = "Drain pool p: all-1g.10gb -> all-3g.40gb (2 nodes in 2 batches)"
+
+
+def git(*args):
+    identity = ["-c", "user.name=Ada", "-c", "user.email=ada@example.com"]
+    return subprocess.run(["git", *identity, *args], check=True, capture_output=True, text=True).stdout
+
+
+def commit():
+    git("add", "--all")
+    git("commit", "--allow-empty", "--message", "Describe the GPUs")
+
+
+@pytest.fixture(autouse=True)
+def repository(workdir, monkeypatch):
+    """A fresh repository, free of the developer's own git settings."""
+    for name, value in {"CONFIG_GLOBAL": os.devnull, "CONFIG_NOSYSTEM": "1"}.items():
+        monkeypatch.setenv(f"GIT_{name}", value)
+    git("init", "--initial-branch", "main")
+
+
+@pytest.fixture
+def plan(gpugen):
+    def plan(*args):
+        result = gpugen("plan", "--format", "json", *args)
+        assert result.exit_code == 0, result.stderr
+        return json.loads(result.stdout)
+
+    return plan
+
+
+@pytest.fixture
+def merged(gpugen, write):
+    """Write, render and commit."""
+
+    def merged(files):
+        write(files)
+        assert gpugen("render").exit_code == 0
+        commit()
+
+    return merged
+
+
+def summaries(plan):
+    return [change["summary"] for change in plan["changes"]]
+
+
+@pytest.mark.parametrize("format_", ["text", "markdown"])
+def test_from_init_to_a_first_plan(gpugen, merged, snapshot, monkeypatch, format_):
+    monkeypatch.setenv("COLUMNS", "100")
+    gpugen("init")
+    merged({})
+    inventory = Path("inventories/example.yaml")
+    inventory.write_text(inventory.read_text().replace("mig: all-1g.10gb", "mig: all-3g.40gb"))
+
+    output = gpugen("plan", "--format", format_).stdout.replace(git("rev-parse", "HEAD")[:7], "COMMIT")
+
+    words = " ".join(output.replace("`", "").replace("|", "").split())
+    assert "4 nodes in 4 batches: gpu-[01-04].example.com" in words
+    assert "A100-80GB 1g.10gb 112 0 -112 A100-80GB 3g.40gb 0 32 +32 nvidia.com/gpu 128 48 -80" in words
+    assert output == snapshot
+
+
+def test_the_working_tree_and_the_index_stay_as_they_are(merged, write, plan, workdir):
+    merged({"inventories/c.yaml": SMALL})
+    write({"inventories/c.yaml": CUSTOM})
+    git("add", "--all")
+    write({"inventories/c.yaml": LARGE})
+
+    def everything():
+        return {path: (path.stat().st_mtime_ns, path.is_file() and path.read_bytes()) for path in workdir.rglob("*")}
+
+    before = everything()
+    assert summaries(plan()) == [DRAIN]
+    assert everything() == before
+
+
+def test_rendering_first_changes_nothing_in_the_plan(merged, write, plan, gpugen):
+    merged({"inventories/c.yaml": SMALL})
+    assert plan()["changes"] == []
+    write({"inventories/c.yaml": LARGE})
+    unrendered = plan()
+    gpugen("render")
+    assert plan() == unrendered
+
+
+def test_a_branch_wins_over_a_folder_of_its_name(merged, write, plan):
+    merged({"inventories/c.yaml": SMALL})
+    write({"inventories/c.yaml": LARGE, "main/c.yaml": LARGE})
+    assert summaries(plan("--base", "main")) == [DRAIN]
+    assert summaries(plan("--base", "./main")) == []
+
+
+def test_before_the_first_commit_and_on_it_everything_is_new(write, plan):
+    write({"inventories/c.yaml": SMALL})
+    assert "Add the cluster" in summaries(plan())
+    git("commit", "--allow-empty", "--message", "Start")
+    assert "Add the cluster" in summaries(plan())
+
+
+@pytest.mark.parametrize("others", [{}, {"inventories/d.yaml": SMALL}], ids=["the last", "one of two"])
+def test_deleting_a_cluster_undoes_nothing(merged, plan, others):
+    merged({"inventories/c.yaml": SMALL, **others})
+    git("rm", "inventories/c.yaml")
+    [change] = plan()["changes"]
+    assert (change["cluster"], change["disruptive"], change["nodes"]) == ("c", False, ["n1", "n2"])
+    assert "pools: {}" in change["details"][0]
+
+
+def test_a_mistyped_path_is_not_taken_for_a_deleted_cluster(merged, gpugen):
+    merged({"inventories/c.yaml": SMALL})
+    for path in ("inventories/x.yaml", "inventorys"):
+        result = gpugen("plan", path)
+        assert result.exit_code == 2
+        assert f"{path} does not exist" in result.stderr
+
+
+def test_one_file_stands_for_one_cluster(merged, write, plan):
+    applied = SMALL.replace("version: 1", "version: 1, argocd: {repoURL: 'https://git.example.com/gpus.git'}")
+    merged({"inventories/c.yaml": applied, "inventories/d.yaml": applied})
+    write({"inventories/c.yaml": applied.replace("1g.10gb", "3g.40gb"), "inventories/d.yaml": CUSTOM})
+    assert summaries(plan("inventories/c.yaml")) == [DRAIN]
+
+
+def test_a_base_with_errors_is_compared_through_its_overlay(merged, write, plan):
+    merged({"inventories/c.yaml": SMALL})
+    write({"inventories/c.yaml": "pools: ["})
+    commit()
+    write({"inventories/c.yaml": LARGE})
+    found = plan()
+    assert summaries(found)[0] == DRAIN
+    assert "c had errors" in found["notes"][0]
+    assert found["capacity"] == []
+
+
+def test_a_base_with_errors_and_no_overlay_counts_as_new(write, plan):
+    write({"inventories/c.yaml": b"#" * (limits.FILE_BYTES + 9)})
+    commit()
+    write({"inventories/c.yaml": SMALL})
+    found = plan()
+    assert "Add the cluster" in summaries(found)
+    assert "counts as new" in found["notes"][0]
+
+
+@pytest.mark.parametrize("damage", [("{", "<<<<<<< {"), ('"n1"', '"n[1"'), ('"n1"', "1"), ("hardware", "gpus")])
+def test_a_damaged_overlay_gives_way_to_the_inventory(merged, write, plan, damage):
+    merged({"inventories/c.yaml": SMALL})
+    write({"overlays/c/nodes/p.json": Path("overlays/c/nodes/p.json").read_text().replace(*damage)})
+    commit()
+    write({"inventories/c.yaml": LARGE})
+    found = plan()
+    assert summaries(found)[0] == DRAIN
+    assert "cannot be read" in found["notes"][0]
+
+
+def test_a_ref_that_a_shallow_clone_lacks(merged, gpugen, workdir, monkeypatch):
+    merged({"inventories/c.yaml": SMALL})
+    commit()
+    git("clone", "--depth", "1", workdir.as_uri(), "clone")
+    monkeypatch.chdir("clone")
+    result = gpugen("plan", "--base", "HEAD~1")
+    assert result.exit_code == 2
+    assert "fetch-depth: 0" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "ref", ["nowhere", "--all", "--git-dir", "HEAD:inventories", "HEAD..main", "^HEAD", "@{9}", ""]
+)
+def test_what_is_no_commit_is_refused(merged, gpugen, ref):
+    merged({"inventories/c.yaml": SMALL})
+    result = gpugen("plan", f"--base={ref}")
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert repr(ref) in result.stderr
+
+
+def test_outside_git_the_cure_is_a_folder(write, gpugen):
+    shutil.rmtree(".git")
+    write({"inventories/c.yaml": SMALL})
+    result = gpugen("plan")
+    assert result.exit_code == 2
+    assert "--base" in result.stderr
+
+
+def test_the_base_reads_its_own_shared_files_from_anywhere_in_the_repository(write, plan, monkeypatch):
+    write(
+        {
+            "gpus/inventories/c.yaml": "extends: ../../shared é/link.yaml",
+            "shared é/real.yaml": "extends: [pools.txt]".encode("utf-16"),
+            "shared é/pools.txt": SMALL,
+            ".gitattributes": "*.txt export-ignore",
+        }
+    )
+    Path("shared é/link.yaml").symlink_to("real.yaml")
+    commit()
+    write({"shared é/pools.txt": LARGE})
+    monkeypatch.chdir("gpus")
+    found = plan()
+    assert (summaries(found), found["notes"]) == ([DRAIN], [])
+
+
+def test_a_link_in_the_base_never_leads_out_of_it(write, plan, tmp_path_factory):
+    outside = tmp_path_factory.mktemp("outside") / "pools.yaml"
+    outside.write_text(SMALL)
+    write({"inventories/c.yaml": "extends: ../link.yaml", "inventories/d.yaml": f"extends: {outside}"})
+    Path("link.yaml").symlink_to(outside)
+    commit()
+    write({"inventories/c.yaml": SMALL, "inventories/d.yaml": SMALL})
+    assert "c and d had errors" in plan()["notes"][0]
+
+
+def test_only_what_the_plan_needs_counts_against_the_size_limit(write, plan, gpugen, monkeypatch):
+    write({"inventories/c.yaml": SMALL, "elsewhere/big.yaml": "#" * 5000})
+    commit()
+    monkeypatch.setattr(plan_git, "MOST_BYTES", 1000)
+    assert plan()["changes"] == []
+    monkeypatch.setattr(plan_git, "MOST_BYTES", 10)
+    assert "take more than" in gpugen("plan").stderr
+
+
+def test_another_overlays_folder(write, plan, gpugen):
+    write({"inventories/c.yaml": SMALL})
+    gpugen("render", "-o", "deploy")
+    write({"deploy/base/agent.yaml": "# from an earlier release\n"})
+    commit()
+    assert summaries(plan()) == []
+    assert summaries(plan("-o", "deploy")) == ["Overlays change where the inventory does not: the agent's program"]
+
+
+def test_a_template_that_adds_a_taint_is_disruptive(merged, write, plan):
+    merged({"inventories/c.yaml": SMALL})
+    template = (BUILT_IN / "nodes/pool.json.j2").read_text()
+    write({"mine/nodes/pool.json.j2": template.replace("{{ taints |", '{{ [{"key": "a", "effect": "NoExecute"}] |')})
+    found = summaries(plan("--templates", "mine"))
+    assert found[0].startswith("Drain pool p: new taint a:NoExecute")
+    assert "Overlays change where the inventory does not: nodes/p.json" in found
+
+
+def test_a_release_that_derives_other_names_drains_unless_they_are_aliased(merged, write, plan, monkeypatch):
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr(mig, "derived_name", lambda summary, content: "old-name")
+        merged({"inventories/c.yaml": CUSTOM})
+    found = plan()
+    assert found["disruptive"]
+    assert "If old-name is the same layout, list it under configAliases" in found["changes"][0]["details"][0]
+
+    write({"inventories/c.yaml": CUSTOM.replace("mig:", "configAliases: [old-name], mig:")})
+    assert not plan()["disruptive"]
+    write({"inventories/c.yaml": LARGE.replace("mig:", "configAliases: [old-name], mig:")})
+    assert plan()["disruptive"]
