@@ -12,8 +12,9 @@ from .findings import Finding, collate, has_errors
 from .inventory import loading
 from .inventory.repository import Repository, root_of
 from .model import Cluster, Waiver
+from .render import size
 from .source import File, Position
-from .wording import quoted, suggest
+from .wording import closest, quoted, suggest
 
 
 class Fleet(NamedTuple):
@@ -35,6 +36,8 @@ def load(paths: Iterable[Path], root: Path | None = None) -> Fleet:
         cluster, found = loading.load(path, repositories[path.parent])
         if cluster:
             found = list(_waive([*found, *features.check(cluster)], cluster))
+        if cluster and not has_errors(found):
+            found += size.oversized_plan(cluster)
         if (twin := seen.setdefault(path.stem.lower(), path)) != path:
             message = f"{twin} already describes a cluster of this name"
             found.append(Finding("invalid-name", Position(File(path)), message, "rename one of the files"))
@@ -55,6 +58,8 @@ def _waive(findings: Sequence[Finding], cluster: Cluster) -> Iterator[Finding]:
         rule = known.get(waiver.rule)
         covered = [finding for finding in findings if _covers(waiver, finding)]
         if not rule:
+            if (meant := closest(waiver.rule, known)) and known[meant].waivable:
+                waived.update(finding for finding in findings if _covers(waiver._replace(rule=meant), finding))
             cure = suggest(waiver.rule, known, "`gpugen explain` lists the rules")
             yield Finding("invalid-waiver", waiver.position, f"there is no rule {quoted(waiver.rule)} to waive", cure)
         elif not rule.waivable:

@@ -32,13 +32,16 @@ def fold(names: Iterable[str]) -> list[str]:
         options[name] = [((name[: m.start()], name[m.end() :]), m[0]) for m in _NUMBER.finditer(name)]
         for family, digits in options[name]:
             families.setdefault(family, []).append(digits)
-    chosen: dict[tuple[str, str], list[str]] = {}
+    chosen: dict[tuple[str, ...], list[str]] = {}
     for name, ways in options.items():
-        family, digits = max(reversed(ways), key=lambda way: len(families[way[0]]), default=((name, ""), ""))
-        chosen.setdefault(family, []).append(digits)
+        if ways:
+            family, digits = max(reversed(ways), key=lambda way: len(families[way[0]]))
+            chosen.setdefault(family, []).append(digits)
+        else:
+            chosen[(name,)] = [""]  # with no number, `gpu` must not join the family of `gpu1`
     return [
-        f"{prefix}[{','.join(_runs(numbers))}]{suffix}" if len(numbers) > 1 else prefix + numbers[0] + suffix
-        for (prefix, suffix), numbers in chosen.items()
+        (f"[{','.join(_runs(numbers))}]" if len(numbers) > 1 else numbers[0]).join(around)
+        for around, numbers in chosen.items()
     ]
 
 

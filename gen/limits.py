@@ -1,9 +1,13 @@
 """How much gpugen accepts. Each limit is far above real use and is checked before the work it would cause."""
 
+import json
+
 FILE_BYTES = 4 * 1024 * 1024
 NESTING = 32
 VALUES_PER_FILE = 200_000
 """Counted with every alias expanded."""
+CHARACTERS_PER_VALUE = 128
+"""A longer text counts as several values, or aliases of it would cost without bound."""
 EXTENDED_FILES = 32
 NODES_PER_CLUSTER = 20_000
 GPUS_PER_NODE = 128
@@ -11,3 +15,9 @@ GPUS_PER_NODE = 128
 CONFIG_MAP_BYTES = 240_000
 """Client-side apply copies an object into an annotation, and annotations hold 256 KiB."""
 MEMBER_CONFIG_MAPS = 8
+
+
+def applied_bytes(data: object) -> int:
+    """What the data takes in that annotation. Go's JSON writes each of `<`, `>` and `&` as six characters."""
+    text = json.dumps(data, ensure_ascii=False, separators=(",", ":"))
+    return len(text.encode()) + 5 * sum(map(text.count, "<>&"))

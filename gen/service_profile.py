@@ -12,10 +12,13 @@ from xml.parsers import expat
 _NAMESPACE = "http://www.platform.com/ego/2005/05/schema/sc"
 # IBM does not say where the GPU parameters go. They follow the other one-line settings, ahead of these blocks.
 _BLOCKS = ("ControlPolicy", "AllocationSpecification", "ActivityDescription")
+_EMPTY_ELEMENT = re.compile(rb"""<(?:[^>"']|"[^"]*"|'[^']*')*/>""")
 
 
 class NotAProfile(ValueError):
-    pass
+    def __init__(self, reason: str, line: int = 1, column: int = 1) -> None:
+        super().__init__(reason)
+        self.line, self.column = line, column
 
 
 class _Element(NamedTuple):
@@ -33,10 +36,12 @@ def read(content: bytes) -> str:
     parser.StartDoctypeDeclHandler = _refuse_doctype
     try:
         parser.Parse(content, True)
-        text = "".join(pieces).replace("\r\n", "\n")
+        text = re.sub(r"\r\n?", "\n", "".join(pieces))
         text = re.sub(r"""(?i)\A(<\?xml[^>]*encoding=["'])(?!utf-8)[^"']*""", r"\1UTF-8", text)
         children = _children(text.encode())
-    except (expat.ExpatError, LookupError, ValueError) as error:
+    except expat.ExpatError as error:
+        raise NotAProfile(expat.errors.messages[error.code], error.lineno, error.offset + 1) from None
+    except (LookupError, ValueError) as error:
         raise NotAProfile(str(error)) from None
     if not children:
         raise NotAProfile("its ServiceDefinition is empty")
@@ -89,8 +94,8 @@ def _children(xml: bytes) -> list[_Element]:
         first = starts.pop()
         namespace, name, prefix, *_ = *tag.split(" "), "", ""
         if len(starts) == 1 and namespace == _NAMESPACE:
-            opened = xml.index(b">", first) + 1
-            last = opened if xml[opened - 2 : opened] == b"/>" else xml.index(b">", parser.CurrentByteIndex) + 1
+            empty = _EMPTY_ELEMENT.match(xml, first)
+            last = empty.end() if empty else xml.index(b">", parser.CurrentByteIndex) + 1
             children.append(_Element(name, prefix, first, last))
 
     parser.StartElementHandler = start

@@ -82,3 +82,8 @@ class Doubts(set[tuple[str, ...]]):
     def about(self, *path: str) -> bool:
         """Whether anything at, above or below this path was left out."""
         return any(doubt[: len(path)] == path[: len(doubt)] for doubt in self)
+
+    def about_setup(self, pool: str) -> bool:
+        """Whether the pool's GPUs, layout or taints are in doubt. Its members and labels have no bearing on them."""
+        bearing = Doubts(doubt for doubt in self if doubt[2:3] not in (("nodes",), ("selector",), ("labels",)))
+        return bearing.about("pools", pool)

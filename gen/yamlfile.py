@@ -20,6 +20,16 @@ BLANK = ""
 """The data of `key:` with nothing after it. An explicit `null` or `~` is None."""
 
 _NULLS = frozenset({"~", "null", "Null", "NULL"})
+_STAR_CURE = 'a value that starts with * needs quotes: "*/15 * * * *"'
+_SLIPS = (
+    (r"^ *\t", "indent with spaces, not tabs"),
+    (r"^[^#]*\xa0", "this line has a no-break space, as pasted from a web page; type a plain one"),
+    (r"^(<{7}|={7}|>{7})", "finish resolving the merge conflict"),
+    (r"^[^#\"']*[\[{][^#\"']*\w-?\[\d|^ *- \[[\d,-]+\]\S", 'here a host range needs quotes: "gpu-[01-04]"'),
+    (r": +\*[/ ]", _STAR_CURE),
+    (r"^ *\w+:\S", "put a space after the colon"),
+    (r"^[^#]*\t", "use spaces, not tabs"),
+)
 
 
 def parse(file: File) -> tuple[Value, list[Finding]]:
@@ -44,6 +54,17 @@ def parse(file: File) -> tuple[Value, list[Finding]]:
         raise Mistake("syntax", Position(file), f"this is not valid YAML: {error}", "correct the file") from None
 
 
+def syntax_problem(text: str) -> str | None:
+    """Why libyaml, whose port kustomize uses, refuses these documents; None if it does not."""
+    try:
+        list(YAML(typ="safe").parse(text))
+    except MarkedYAMLError as error:
+        return f"line {error.problem_mark.line + 1}: {error.problem}"
+    except YAMLError as error:
+        return str(error)
+    return None
+
+
 def source_line(position: Position) -> str | None:
     """The line as it was typed, if the file is text."""
     lines = _lines(position.file.content)
@@ -64,18 +85,23 @@ def _syntax_error(file: File, error: MarkedYAMLError) -> Mistake:
     mark = error.context_mark if unclosed and error.context_mark and "block" not in error.context else None
     mark = mark or error.problem_mark
     position = Position(file, mark.line + 1, mark.column + 1)
-    line = source_line(position) or ""
-    if "\t" in line:
-        cure = "indent with spaces, not tabs"
-    elif line.startswith(("<<<<<<<", "=======", ">>>>>>>")):
-        cure = "finish resolving the merge conflict"
-    elif re.search(r"[\[{].*\w-?\[\d", line):
-        cure = 'inside [...] a host range needs quotes: ["gpu-[01-04]"]'
-    elif re.search(r": +\*[/ ]", line):
-        cure = 'a value that starts with * needs quotes: "*/15 * * * *"'
-    else:
-        cure = "check the indentation, brackets and quotes here and just above; quote a value that holds ': ' or ' #'"
+    # A parser often stumbles one line after the slip.
+    for place in (position, Position(file, max(position.line - 1, 1))):
+        line = (source_line(place) or "")[:1000]
+        if cure := next((cure for pattern, cure in _SLIPS if re.search(pattern, line)), None):
+            return Mistake("syntax", place, f"this is not valid YAML: {error.problem}", cure)
+    cure = "check the indentation, brackets and quotes here and just above; quote a value that holds ': ' or ' #'"
     return Mistake("syntax", position, f"this is not valid YAML: {error.problem}", cure)
+
+
+def _joined_surrogates(text: str, position: Position) -> str:
+    """JSON writes a character past U+FFFF as two escapes."""
+    try:
+        return text.encode("utf-16", "surrogatepass").decode("utf-16")
+    except UnicodeError:
+        raise Mistake(
+            "syntax", position, "a \\u escape here is half a character", "type the character itself"
+        ) from None
 
 
 class _Composer:
@@ -109,13 +135,16 @@ class _Composer:
         if isinstance(event, events.AliasEvent):
             return self.alias(event.anchor, position, depth)
 
+        if event.tag and not event.tag.startswith(("tag:yaml.org,2002:", "!!")):
+            cure = "write the value out; `extends` shares values between files"
+            raise Mistake("syntax", position, f"gpugen does not know the tag {event.tag}", cure)
         size, deepest, self.deepest = self.size, self.deepest, 0
-        self.grow(1, depth, position)
+        self.grow(1 + len(getattr(event, "value", "")) // limits.CHARACTERS_PER_VALUE, depth, position)
         data: Any
         if isinstance(event, events.ScalarEvent):
             data = None if event.implicit[0] and not event.style and event.value in _NULLS else event.value
             if not event.value.isascii():
-                data = data.encode("utf-16", "surrogatepass").decode("utf-16")  # JSON's escapes come in pairs
+                data = _joined_surrogates(data, position)
         elif isinstance(event, events.SequenceStartEvent):
             data = [self.value(item, depth + 1) for item in self.until(events.SequenceEndEvent)]
         else:
@@ -128,12 +157,8 @@ class _Composer:
 
     def alias(self, anchor: str, position: Position, depth: int) -> Value:
         if anchor not in self.anchors:
-            raise Mistake(
-                "syntax",
-                position,
-                f"*{anchor} refers to no finished anchor above it",
-                f"mark an earlier value with &{anchor}, or put quotes round a value that starts with *",
-            )
+            cure = _STAR_CURE if anchor.startswith("/") else f"mark an earlier value with &{anchor}"
+            raise Mistake("syntax", position, f"*{anchor} refers to no finished anchor above it", cure)
         value, size, height = self.anchors[anchor]
         self.grow(size, depth + height, position)
         return value
@@ -145,7 +170,9 @@ class _Composer:
             key = self.value(event, depth)
             value = self.value(next(self.events), depth)
             if not isinstance(key.data, str):
-                raise Mistake("syntax", key.position, "a key must be text", "put quotes round it")
+                raise Mistake(
+                    "syntax", key.position, "a key must be text", "put quotes round it, and fill in any {{ }}"
+                )
             if key.data == "<<":
                 for part in value:
                     if not isinstance(part.data, dict):

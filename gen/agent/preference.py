@@ -1,10 +1,9 @@
 """Edits the `nodePreference` line of the scheduler's YAML text and leaves every other byte alone."""
 
-import json
 import re
 
 _LINE = re.compile(r"""^(["']?)nodePreference\1[ \t]*:(?=\s|\Z)[^\r\n]*""", re.MULTILINE)
-_VALUE = re.compile(r"""[^:]*:[ \t]*("[^"]*"|'[^']*'|[^\s#|>&*\[{"'][^#]*?)([ \t]+#.*|[ \t]*)""")
+_VALUE = re.compile(r"""[^:]*:[ \t]*("[^"]*"|'(?:[^']|'')*'|[^\s#|>&*\[{"'][^#]*?)([ \t]+#.*|[ \t]*)""")
 _CONTENT = re.compile(r"^(?!---|%)[ \t]*[^\s#].*", re.MULTILINE)
 _BARE = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null)\Z)[A-Za-z][A-Za-z0-9_,.-]*")
 
@@ -19,7 +18,9 @@ def current(text: str) -> str | None:
     if not found:
         return None
     value = found[1][1]
-    return value[1:-1] if value[0] in "\"'" else value
+    if value[0] == "'":
+        return value[1:-1].replace("''", "'")
+    return value[1:-1] if value[0] == '"' else value
 
 
 def changed(text: str, preference: str | None) -> str:
@@ -30,7 +31,7 @@ def changed(text: str, preference: str | None) -> str:
     if preference is None:
         assert found
         return text[: found[0].start()] + re.sub(r"\A\r?\n", "", text[found[0].end() :])
-    scalar = preference if _BARE.fullmatch(preference) else json.dumps(preference)
+    scalar = preference if _BARE.fullmatch(preference) else "'" + preference.replace("'", "''") + "'"
     if found:
         start, end = (found[0].start() + offset for offset in found[1].span(1))
         return text[:start] + scalar + text[end:]

@@ -8,6 +8,7 @@ import click
 
 from .. import __version__
 from ..errors import GpugenError
+from ..wording import closest
 
 # In the order of `--help`. Each is the `command` of the module named here.
 _COMMANDS = {
@@ -35,6 +36,14 @@ class _Commands(click.Group):
             return None
         command: click.Command = importlib.import_module(f".{_COMMANDS[cmd_name]}", __name__).command
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        """Click suggests only among the commands that it has loaded."""
+        if not ctx.resilient_parsing and args[0] not in _COMMANDS and (meant := closest(args[0], _COMMANDS)):
+            ctx.fail(f"there is no command {args[0]}; did you mean {meant}?")
+        return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         """The one place where what stops a run becomes a message and an exit code."""

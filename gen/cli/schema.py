@@ -11,6 +11,6 @@ def command() -> None:
     Example:
       gpugen schema > gpugen.schema.json
     """
-    from ..inventory import schema
+    from ..inventory import editors
 
-    click.echo(json.dumps(schema.INVENTORY, indent=2))
+    click.echo(json.dumps(editors.schema(), indent=2))

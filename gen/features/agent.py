@@ -11,30 +11,39 @@ from ..model import Cluster
 from . import cloudpak, nodes, nvidia
 from .output import Output, Reader
 
-# The Job, the settings, the patches and the stock MIG names of a few models, generously.
+# The Job, the settings and the patches, generously.
 _FIXED_BYTES = 20_000
+# A taint's toleration goes into six fields of a DeviceConfig.
+_COPIES_OF_A_TAINT = 12
 
 
-def oversized_plan(cluster: Cluster) -> Iterator[Finding]:
-    position = cluster.source["pools"].key
+def too_many_members(cluster: Cluster) -> Iterator[Finding]:
     if (parts := len(nodes.member_parts(cluster))) > limits.MEMBER_CONFIG_MAPS:
-        message = f"the node names need {parts} ConfigMaps, and the plan may have {limits.MEMBER_CONFIG_MAPS} for them"
-        yield Finding("plan-too-large", position, message, "use a `selector` for the largest pools")
-    elif not cluster.doubts and (size := _plan_bytes(cluster)) > limits.CONFIG_MAP_BYTES:
-        message = f"the plan would take about {size:,} bytes, and its ConfigMap holds {limits.CONFIG_MAP_BYTES:,}"
-        yield Finding("plan-too-large", position, message, "merge like pools, and use `base` in place of `baseFile`")
+        yield Finding(
+            "plan-too-large",
+            cluster.source["pools"].key,
+            f"the node names need {parts} ConfigMaps, and the plan may have {limits.MEMBER_CONFIG_MAPS} for them",
+            "use a `selector` for the largest pools",
+        )
 
 
-def _plan_bytes(cluster: Cluster) -> int:
-    """An upper estimate that needs no rendering, so that `check` refuses what `render` could not pack."""
-    pools = [(p.name, p.labels, p.selector, p.resources, nodes.hardware(p), p.taints * 8) for p in cluster.pools]
-    runtimes = [cloudpak.definition(cluster, r) for r in cluster.runtimes if cloudpak.is_uploaded(cluster, r)]
-    one_line = json.dumps([pools, nvidia.mig_configs(cluster), nvidia.sharing_configs(cluster)])
-    indented = json.dumps(json.dumps(runtimes, indent=2))
-    return _FIXED_BYTES + nodes.inline_bytes(cluster) + 2 * len(one_line) + len(indented)
+CHECKS = (too_many_members,)
 
 
-CHECKS = (oversized_plan,)
+def plan_bytes_at_most(cluster: Cluster) -> int:
+    """A bound on the plan's ConfigMap without rendering it: thrice its facts, for the keys and indents round them."""
+    pools = [
+        (p.name, p.labels, p.selector, p.resources, nodes.hardware(p), p.modes and p.modes.runs * 8)
+        for p in cluster.pools
+    ]
+    taints = [pool.taints * _COPIES_OF_A_TAINT for pool in cluster.pools]
+    runtimes = [
+        (runtime.name, runtime.base, runtime.display_name, json.dumps(cloudpak.definition(cluster, runtime), indent=2))
+        for runtime in cluster.runtimes
+        if cloudpak.is_uploaded(cluster, runtime)
+    ]
+    facts = [pools, taints, runtimes, nvidia.mig_configs(cluster), nvidia.sharing_configs(cluster)]
+    return _FIXED_BYTES + nodes.inline_bytes(cluster) + 3 * limits.applied_bytes(facts)
 
 
 def outputs(cluster: Cluster) -> Iterator[Output]:

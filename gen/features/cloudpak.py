@@ -24,7 +24,7 @@ def _placements(cluster: Cluster) -> Iterator[tuple[Runtime, Pool]]:
     """Each runtime with each of its pools whose resources are beyond doubt."""
     for runtime in cluster.runtimes:
         for pool in pools_of(cluster, runtime):
-            if not (cluster.doubts.about("pools", pool.name) or cluster.doubts.about("nvidia")):
+            if not (cluster.doubts.about_setup(pool.name) or cluster.doubts.about("nvidia")):
                 yield runtime, pool
 
 
@@ -68,7 +68,7 @@ def untainted_whole_gpus(cluster: Cluster) -> Iterator[Finding]:
         return
     for pool in cluster.pools_of("nvidia"):
         exposed = pool.is_whole and not pool.is_tainted and names.NVIDIA_GPU in pool.resources
-        if exposed and not cluster.doubts.about("pools", pool.name):
+        if exposed and not cluster.doubts.about_setup(pool.name):
             yield Finding(
                 "whole-gpu-untainted",
                 pool.source.key,
@@ -83,7 +83,7 @@ def unreachable_pools(cluster: Cluster) -> Iterator[Finding]:
     if not cluster.cloud_pak or cluster.doubts.about("cloudPak") or named - {pool.name for pool in cluster.pools}:
         return
     for pool in cluster.pools:
-        usable = names.NVIDIA_GPU in pool.resources and not cluster.doubts.about("pools", pool.name)
+        usable = names.NVIDIA_GPU in pool.resources and not cluster.doubts.about_setup(pool.name)
         if pool.is_tainted and usable and pool.name not in named:
             yield Finding(
                 "unreachable-pool",

@@ -15,6 +15,7 @@ from .output import Output, Reader
 # What a name costs in a ConfigMap beyond its letters: indent, escaped quotes, comma and newline.
 _BYTES_PER_NAME = 12
 _INLINE_BYTES = 130_000
+_BYTES_PER_POOL = 1_000
 _REWRITTEN = re.compile(r"nvidia\.com/(gpu\.(product|count|memory|replicas|sharing-strategy)|mig-.*|mps\.capable)")
 _REWRITTEN_BY_AMD = re.compile(r"(beta\.)?amd\.com/gpu\.(vram|cu-count|simd-count|compute-memory-partition).*")
 _STEERING = (names.POOL_LABEL, names.SHARING_LABEL, *names.LAYOUT_LABELS.values(), *names.STATE_LABELS.values())
@@ -57,7 +58,7 @@ def unstable_selectors(cluster: Cluster) -> Iterator[Finding]:
 def misleading_aliases(cluster: Cluster) -> Iterator[Finding]:
     meanings: dict[str, Pool] = {}
     for pool in cluster.pools:
-        if cluster.doubts.about("pools", pool.name):
+        if cluster.doubts.about_setup(pool.name):
             continue
         stock = {names.MIG_DISABLED, *pool.gpu.mig.stock} if pool.gpu.mig else set()
         for alias in pool.source["configAliases"]:
@@ -99,7 +100,8 @@ CHECKS = (overlapping_selectors, unstable_selectors, misleading_aliases, names_t
 def inline_bytes(cluster: Cluster) -> int:
     """What the node names add to the plan's ConfigMap: nothing, once they need ConfigMaps of their own."""
     size = sum(sum(map(len, pool.nodes)) + _BYTES_PER_NAME * len(pool.nodes) for pool in cluster.pools)
-    return size if size <= _INLINE_BYTES else 0
+    room = min(_INLINE_BYTES, limits.CONFIG_MAP_BYTES - _BYTES_PER_POOL * len(cluster.pools))
+    return size if size <= room else 0
 
 
 def member_parts(cluster: Cluster) -> dict[str, dict[str, list[str]]]:
@@ -130,7 +132,7 @@ def hardware(pool: Pool) -> dict[str, Any]:
     shape = None
     if pool.modes and pool.modes.uniform:
         shape = pool.modes.uniform.label
-    elif pool.mig and pool.strategy == "single":
+    elif pool.mig and pool.mig.instances and pool.strategy == "single":
         shape = next(iter(pool.mig.instances)).name
     return {
         "vendor": pool.vendor,

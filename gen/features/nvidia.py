@@ -7,7 +7,7 @@ from ..agent import disruption, names
 from ..agent.taints import NVIDIA_TAINT, tolerations_for
 from ..findings import Finding
 from ..hardware.mig import Mix
-from ..model import Cluster
+from ..model import Cluster, Pool
 from . import monitoring, patches
 from .output import Output, Reader
 
@@ -25,7 +25,7 @@ def layouts_the_strategy_cannot_advertise(cluster: Cluster) -> Iterator[Finding]
 
 def sharing_the_plugin_refuses(cluster: Cluster) -> Iterator[Finding]:
     for pool in cluster.pools:
-        if not pool.sharing:
+        if not pool.sharing or cluster.doubts.about("pools", pool.name, "gpu"):
             continue
         cure = "use `timeSlicing`"
         if pool.vendor != "nvidia":
@@ -46,7 +46,30 @@ def sharing_the_plugin_refuses(cluster: Cluster) -> Iterator[Finding]:
         yield Finding("invalid-sharing", pool.source[pool.sharing.method].key, message, cure)
 
 
-CHECKS = (layouts_the_strategy_cannot_advertise, sharing_the_plugin_refuses)
+def stock_names_with_two_meanings(cluster: Cluster) -> Iterator[Finding]:
+    """mig-parted tells models apart by PCI id alone, and two models can share one."""
+    first: dict[tuple[str | None, str], Pool] = {}
+    for pool in _stock_pools(cluster):
+        rivals = (first.setdefault((pool.layout_name, pci_id), pool) for pci_id in pool.gpu.pci_ids)
+        if other := next((rival for rival in rivals if _mix(rival) != _mix(pool)), None):
+            yield Finding(
+                "invalid-catalog",
+                pool.source["mig"].key,
+                f"{pool.layout_name} means other slices on {other.gpu.name}, which has the PCI id of {pool.gpu.name}",
+                f"add `catalog: {{{pool.gpu.name}: {{pciIds: []}}}}`, which gives its layouts names of their own",
+                also=other.source["mig"].key,
+            )
+
+
+CHECKS = (layouts_the_strategy_cannot_advertise, sharing_the_plugin_refuses, stock_names_with_two_meanings)
+
+
+def _stock_pools(cluster: Cluster) -> list[Pool]:
+    return [pool for pool in cluster.pools if pool.mig and pool.gpu.stock_name(pool.mig.uniform)]
+
+
+def _mix(pool: Pool) -> Mix | None:
+    return pool.mig.uniform if pool.mig else None
 
 
 def needs_own_mig_file(cluster: Cluster) -> bool:
@@ -61,14 +84,15 @@ def mig_configs(cluster: Cluster) -> dict[str, list[dict[str, Any]]]:
     models = list({pool.gpu.name: pool.gpu for pool in cluster.pools if pool.gpu.mig}.values())
     if not models:
         return {}
-    # Other models follow, so that a stock name keeps its meaning on nodes outside the inventory.
-    everyone = [(model.pci_ids, model.mig.stock) for model in (*models, *cluster.catalog) if model.mig]
+    # Where models share a PCI id, the one whose pool uses a name has the first say. The rest of the catalogue follows,
+    # so that a stock name keeps its meaning on nodes outside the inventory.
+    users = {(pool.layout_name, pool.gpu.name): pool.gpu for pool in _stock_pools(cluster)}
     configs = {names.MIG_DISABLED: [_entry("all", None)]}
     for name in sorted({name for model in models if model.mig for name in model.mig.stock}):
         meanings: dict[str, Mix] = {}
-        for pci_ids, stock in everyone:
-            if name in stock:
-                meanings = dict.fromkeys(pci_ids, stock[name]) | meanings
+        for model in (*(user for (used, _), user in users.items() if used == name), *models, *cluster.catalog):
+            if model.mig and name in model.mig.stock:
+                meanings = dict.fromkeys(model.pci_ids, model.mig.stock[name]) | meanings
         filters: dict[Mix, list[str]] = {}
         for pci_id, mix in sorted(meanings.items()):
             filters.setdefault(mix, []).append(f"0x{pci_id}10DE")

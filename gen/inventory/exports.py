@@ -15,13 +15,19 @@ _TRACKING = ("kubectl.kubernetes.io/", "argocd.argoproj.io/", "app.kubernetes.io
 
 def runtime_definition(file: File, blame: Position) -> dict[str, Any]:
     cure = "save the reply to GET /v2/runtime_definitions/GUID?include=launch_configuration, or a NAME-server.json file"
+    too_deep = Mistake("too-large", blame, f"values in {file.path} nest more than {limits.NESTING} deep", cure)
     try:
         definition = json.loads(file.content)
         json.dumps(definition, allow_nan=False, ensure_ascii=False).encode()
-    except (ValueError, RecursionError) as error:
+    except json.JSONDecodeError as error:
+        position = Position(file, error.lineno, error.colno)
+        raise Mistake("invalid-base-file", position, f"this is not valid JSON: {error.msg}", cure) from None
+    except ValueError as error:
         raise Mistake("invalid-base-file", blame, f"{file.path} is not valid JSON: {error}", cure) from None
+    except RecursionError:
+        raise too_deep from None
     if _depth(definition) > limits.NESTING:
-        raise Mistake("too-large", blame, f"values in {file.path} nest more than {limits.NESTING} deep", cure)
+        raise too_deep
     if problem := _definition_problem(definition):
         raise Mistake("invalid-base-file", blame, f"{file.path} {problem}", cure)
     return dict(definition)
@@ -69,7 +75,7 @@ def scheduler_config_map(file: File, blame: Position) -> tuple[SchedulerExport, 
     export = SchedulerExport(*({k: v.data for k, v in part if not k.startswith(_TRACKING)} for part in parts))
     if names.SCHEDULER_KEY not in export.data:
         raise Mistake("invalid-base-file", blame, f"{file.path} has no {names.SCHEDULER_KEY} in its data", cure)
-    if len(json.dumps(export)) > limits.CONFIG_MAP_BYTES:
+    if limits.applied_bytes(export) > limits.CONFIG_MAP_BYTES:
         raise Mistake("too-large", blame, f"{file.path} is too large for Argo CD to apply", "remove `baseFile`")
     try:
         preference.current(export.data[names.SCHEDULER_KEY])
@@ -83,9 +89,10 @@ def scheduler_config_map(file: File, blame: Position) -> tuple[SchedulerExport, 
     return export, namespace if isinstance(namespace, str) else None
 
 
-def conductor_profile(file: File, blame: Position) -> str:
+def conductor_profile(file: File) -> str:
     try:
         return service_profile.read(file.content)
     except service_profile.NotAProfile as error:
-        cure = "export it with `egosh service view NAME -p`"
-        raise Mistake("invalid-base-file", blame, f"{file.path} is not a service profile: {error}", cure) from None
+        position = Position(file, error.line, error.column)
+        cure = "copy the file that `egosh service view NAME -p` writes, in the encoding that its first line declares"
+        raise Mistake("invalid-base-file", position, f"this is not a service profile: {error}", cure) from None

@@ -6,6 +6,7 @@ from .. import limits
 from ..findings import Mistake
 from ..source import File, Position, Value
 from ..yamlfile import BLANK
+from . import indentation, schema
 from .report import Report
 from .repository import Repository
 
@@ -27,6 +28,10 @@ def resolve(path: Path, repository: Repository, report: Report) -> Value:
         if not isinstance(document.data, dict):
             cure = "start with `version: 1` and `pools:`; `gpugen init` writes an example"
             raise Mistake("schema", document.position, "an inventory is a mapping of keys to values", cure)
+        if "apiVersion" in document and "kind" in document:
+            cure = "move it out of the inventories; an export for `baseFile` goes in a subfolder such as exports/"
+            raise Mistake("schema", document["kind"].key, "this is a Kubernetes object, not an inventory", cure)
+        document = indentation.mended(document, schema.INVENTORY, report)
         merged = document.replace({})
         for reference in document["extends"]:
             if not isinstance(reference.data, str):

@@ -2,7 +2,7 @@
 
 import re
 
-from .. import hosts, limits
+from .. import hosts
 from ..agent.taints import Taint
 from ..findings import Mistake
 from ..source import Position, Value
@@ -38,24 +38,35 @@ def taint_owner(key: str) -> str | None:
     return next((owner for pattern, owner in _TAINT_OWNERS if re.fullmatch(pattern, key)), None)
 
 
-def node_names(pattern: Value, room: int) -> list[str]:
-    """The names that one entry of `nodes` stands for, if there are no more than `room`."""
+def node_count(pattern: Value) -> int:
+    """How many names one entry of `nodes` stands for."""
     text = pattern.data
     try:
-        size = hosts.size(text) if "[" in text or "]" in text else 1
+        return hosts.size(text) if "[" in text or "]" in text else 1
     except ValueError as error:
         cure = "write a range as gpu-[01-04] or gpu-[01-04,07]"
         raise Mistake("invalid-range", pattern.position, f"cannot expand {quoted(text)}: {error}", cure) from None
-    if size > room:
-        message = f"{quoted(text)} takes the cluster past {limits.NODES_PER_CLUSTER:,} listed nodes"
-        raise Mistake("too-large", pattern.position, message, "check the range, or use a `selector`")
+
+
+def node_names(pattern: Value) -> list[str]:
+    """The names of an entry that `node_count` has accepted."""
+    text = pattern.data
     names = hosts.expand(text) if "[" in text and len(re.sub(r"\[.*?\]", "0", text)) <= 253 else [text]
     for name in names:
         if not _SUBDOMAIN.fullmatch(name):
-            near = name.lower().strip()
-            cure = f"did you mean {near}?" if _SUBDOMAIN.fullmatch(near) else f"use {schema.SUBDOMAIN_FORM}"
-            raise Mistake("invalid-name", pattern.position, f"{quoted(name)} is not a valid node name", cure)
+            message = f"{quoted(name)} is not a valid node name"
+            raise Mistake("invalid-name", pattern.position, message, _node_name_advice(name, text))
     return names
+
+
+def _node_name_advice(name: str, pattern: str) -> str:
+    if _SUBDOMAIN.fullmatch(name.lower().strip()):
+        return f"did you mean {pattern.lower().strip()}?"
+    if ".." in name and "{" in name:
+        return "write a range as gpu-[01-04]"
+    if "," in name or " " in name:
+        return "write several nodes as a list: [a, b]"
+    return f"use at most 253 {schema.SUBDOMAIN_FORM}"
 
 
 def check_label(key: str, value: Value) -> None:

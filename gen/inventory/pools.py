@@ -20,6 +20,8 @@ class PoolReader:
         self.report = report
         self.listed: dict[str, tuple[str, Value]] = {}
         """The pool and the entry of each node so far."""
+        self.room = limits.NODES_PER_CLUSTER
+        """How many more names may be made. Repeated and invalid ones count too, as they cost the same."""
 
     def read(self, name: str, value: Value) -> Pool:
         path = ("pools", name)
@@ -59,7 +61,7 @@ class PoolReader:
         if value.data is None:
             return None
         gpu = self.catalog.find(value.data)
-        if self.report.doubts.about("catalog", gpu.name if gpu else value.data):
+        if self.has_doubtful_entry(value.data, gpu):
             self.report.doubts.add((*path, "gpu"))
             return None
         if not gpu:
@@ -69,6 +71,12 @@ class PoolReader:
                 Finding("unknown-gpu", value.position, message, self.catalog.advice(value.data)), *path, "gpu"
             )
         return gpu
+
+    def has_doubtful_entry(self, spelling: str, gpu: GpuModel | None) -> bool:
+        """Whether a `catalog` entry with a mistake was meant for this model, under any of its names."""
+        entries = {doubt[1] for doubt in self.report.doubts if doubt[0] == "catalog" and doubt[1:]}
+        meant = (self.catalog.find(name) is gpu if gpu else name.lower() == spelling.lower() for name in entries)
+        return ("catalog",) in self.report.doubts or any(meant)
 
     def check_membership(self, pool: Value, path: tuple[str, ...]) -> None:
         if "nodes" in pool and "selector" in pool:
@@ -82,11 +90,9 @@ class PoolReader:
         found = []
         for entry in entries:
             try:
-                names = metadata.node_names(entry, limits.NODES_PER_CLUSTER - len(self.listed))
+                names = self.names(entry)
             except Mistake as mistake:
                 self.report.add(mistake.finding, "pools", pool, "nodes")
-                if len(self.listed) >= limits.NODES_PER_CLUSTER or mistake.finding.rule == "too-large":
-                    break
                 continue
             repeated = []
             for name in names:
@@ -98,6 +104,15 @@ class PoolReader:
             if repeated:
                 self.report.add(self.duplicate(repeated, pool, entry))
         return tuple(sorted(found, key=hosts.natural))
+
+    def names(self, entry: Value) -> list[str]:
+        if self.room < 0:
+            return []  # reported at the entry that went past the limit
+        self.room -= metadata.node_count(entry)
+        if self.room < 0:
+            message = f"{quoted(entry.data)} takes the cluster past {limits.NODES_PER_CLUSTER:,} listed nodes"
+            raise Mistake("too-large", entry.position, message, "check the range, or use a `selector`")
+        return metadata.node_names(entry)
 
     def duplicate(self, names: list[str], pool: str, entry: Value) -> Finding:
         other, first = self.listed[names[0]]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from pathlib import Path
 
@@ -11,10 +12,17 @@ from ..source import File, Position, Value
 from ..wording import quoted
 
 
+def work_tree(folder: Path) -> Path | None:
+    """The git work tree in which the folder is named. A link inside it cannot lead into another one."""
+    named, real = Path(os.path.normpath(folder.absolute())), Path(os.path.realpath(folder))
+    before_links = list(itertools.takewhile(lambda path: not path.is_symlink(), reversed((named, *named.parents))))
+    candidates = (*reversed(before_links), real, *real.parents)
+    return next((path for path in candidates if (path / ".git").exists()), None)
+
+
 def root_of(inventory: Path) -> Path:
     """The git work tree that holds the inventory; without one, the folder above the inventory's own."""
-    folder = inventory.parent.resolve()
-    return next((path for path in (folder, *folder.parents) if (path / ".git").exists()), folder.parent)
+    return work_tree(inventory.parent) or inventory.parent.resolve().parent
 
 
 class Repository:
@@ -36,7 +44,7 @@ class Repository:
                 message = f"{quoted(path)} leads outside the repository's own files"
                 raise Mistake("outside-repository", blame, message, "commit the file, and name it by a relative path")
             if not real.is_file():
-                cure = "paths are relative to the file that holds them"
+                cure = "correct the path, which is relative to the file that holds it"
                 raise Mistake("unreadable-file", blame, f"there is no file {quoted(path)}", cure)
             if real.stat().st_size > limits.FILE_BYTES:
                 message = f"{path} is larger than {limits.FILE_BYTES // 2**20} MiB"

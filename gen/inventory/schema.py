@@ -180,12 +180,10 @@ _CRON_FIELD = "[0-9A-Za-z*?,/-]+"
 INVENTORY: Schema = {
     "$schema": "https://json-schema.org/draft/2020-12/schema",
     "title": "gpugen inventory",
-    # A file that extends another may inherit both.
-    "if": {"not": {"required": ["extends"]}},
-    "then": {"required": ["version", "pools"]},
 } | _section(
     "The GPU nodes of one cluster, and what depends on them.",
-    version=_typed("integer", "The version of this format.", enum=[1]),
+    "version pools",
+    version=_typed("integer", "The version of this format.", enum=[1]) | {"x-form": "`version: 1`"},
     extends=_list(
         "Files to start from, later ones winning. Mappings merge, lists replace, and `null` removes.",
         _text(""),
@@ -278,7 +276,7 @@ INVENTORY: Schema = {
     rollout=_section(
         "How disruptive changes reach the nodes.",
         maxUnavailable=_text(
-            "How many nodes may be out at once: a number, or a percentage of the pools' nodes (rounded down, not to 0).",
+            "How many nodes may be out at once: a number, or a percentage of the nodes (rounded down, never to 0).",
             "([1-9][0-9]?|100)%",
             "a number from 1, or a percentage such as 25%",
             type=["integer", "string"],

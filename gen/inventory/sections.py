@@ -168,7 +168,7 @@ class ClusterReader:
             path = ("conductor", "services", name)
             if "baseFile" in value:
                 with self.report.reading(*path):
-                    profile = exports.conductor_profile(*self.base_file(value))
+                    profile = exports.conductor_profile(self.base_file(value)[0])
                     gpus, exclusive = self.setting(*path, "gpusPerInstance"), self.setting(*path, "exclusive")
                     services.append(model.Service(name, profile, gpus, exclusive))
         return tuple(services)

@@ -39,16 +39,17 @@ Path = tuple[Any, ...]
 def validated(document: Value, report: Report) -> Value:
     """The document with typed values, less whatever is reported as invalid."""
     document = _typed(document, schemas.INVENTORY)
-    invalid = []
+    invalid: dict[Path, Finding] = {}
     for error in _VALIDATOR.iter_errors(document.plain()):
         for finding, path in _explain(error, document):
-            report.add(finding, *map(str, path))
-            invalid.append(path)
+            invalid.setdefault(path, finding)
+    for path, finding in invalid.items():
+        report.add(finding, *map(str, path))
     for path in invalid:
         parent = _find(document, path[:-1])
         if path and isinstance(parent.data, dict):
             parent.data.pop(path[-1], None)
-        elif path and isinstance(parent.data, list):
+        elif path and isinstance(parent.data, list) and isinstance(path[-1], int):
             parent.data[path[-1]] = parent.data[path[-1]].replace(None)
     _drop_holes(document)
     return document
@@ -90,17 +91,21 @@ def _explain(error: Any, document: Value) -> Iterator[tuple[Finding, Path]]:
 
     if error.validator == "additionalProperties":
         for key, meant in _unknown_keys(value, schema).items():
-            cure = f"did you mean {meant}?" if meant else _home_of(key, schema)
+            cure = f"did you mean {meant}?" if meant else _advice(key, schema)
+            if _is_spaced_taint(path, value):
+                cure = f"remove the space after the colon: {key}:{value[key].data}"
             finding = Finding("schema", value[key].key, f"{subject} has no key {quoted(key)}", cure)
             yield finding, (*path, key)
             if meant:
                 yield finding, (*path, meant)
+            elif len(homes := list(_homes(key).values())) == 1 and key not in _find(document, homes[0]):
+                yield finding, (*homes[0], key)
     elif error.validator == "required":
-        schema = schema if path else schemas.INVENTORY
-        for key in error.validator_value:
-            if key not in value and key not in _unknown_keys(value, schema).values():
-                cure = "add `version: 1`" if key == "version" else _hint(f"add `{key}`", schema["properties"][key])
-                yield Finding("schema", value.key, f"{subject} needs `{key}`", cure), (*path, key)
+        unknown = _unknown_keys(value, schema)
+        missing = [key for key in error.validator_value if key not in value and key not in unknown.values()]
+        message = f"{subject} needs {listing(f'`{key}`' for key in missing)}"
+        for key in () if _is_spaced_taint(path, value) else missing:
+            yield Finding("schema", value.key, message, _addition(missing, schema)), (*path, key)
     elif "propertyNames" in error.schema_path:
         message = f"{quoted(error.instance)} is not a valid name"
         yield Finding(rule, value[error.instance].key, message, f"use {schema['x-form']}"), (*path, error.instance)
@@ -116,12 +121,12 @@ def _bad_value(error: Any, subject: str) -> tuple[str, str]:
     match error.validator:
         case "type":
             kinds = [bound] if isinstance(bound, str) else bound
-            wanted = form or listing((_TYPE_WORDS[kind] for kind in kinds if kind in _TYPE_WORDS), "or")
+            wanted = form or listing((_type_words(kind, schema) for kind in kinds if kind in _TYPE_WORDS), "or")
             if found in (None, BLANK):
                 return f"{subject} is empty", _NEVER_BLANK.get(subject.strip("`"), f"write {wanted}")
             shown = "a mapping" if isinstance(found, dict) else "a list" if isinstance(found, list) else quoted(found)
-            if isinstance(found, dict) and list(found.values()) in ([e] for e in schemas.EFFECTS):
-                return f"{subject} cannot be {shown}", "remove the space after the colon"
+            if kinds == ["array"] and isinstance(found, str) and "string" in schema["items"]["type"]:
+                wanted = f"it as a list: [{shown}]"
             return f"{subject} cannot be {shown}", f"write {wanted}"
         case "enum" if subject == "`version`":
             return f"this gpugen cannot read version {found}", "write `version: 1`, or upgrade gpugen"
@@ -139,17 +144,42 @@ def _bad_value(error: Any, subject: str) -> tuple[str, str]:
             return f"{subject} has {len(found):,} {unit}", f"keep it to {bound:,}"
 
 
+def _is_spaced_taint(path: Path, value: Value) -> bool:
+    """With a space after its colon, `key:Effect` is a mapping."""
+    entries = value.items()
+    return "taints" in path and len(entries) == 1 and "effect" not in value and entries[0][1].data in schemas.EFFECTS
+
+
+def _type_words(kind: str, schema: Schema) -> str:
+    if kind == "object" and "properties" in schema:
+        keys = [f"`{key}`" for key in schema.get("required") or schema["properties"]]
+        return f"a mapping with {listing(keys, 'and' if 'required' in schema else 'or')}"
+    return _TYPE_WORDS[kind]
+
+
+def _addition(missing: list[str], schema: Schema) -> str:
+    """The cure for missing keys."""
+    if "version" in missing:
+        return "start with `version: 1` and `pools:`; `gpugen init` writes an example"
+    return _hint("add it", schema["properties"][missing[0]]) if len(missing) == 1 else "add them"
+
+
 def _unknown_keys(value: Value, schema: Schema) -> dict[str, str | None]:
     """Each key that the schema lacks, with the absent key that it is probably a slip for."""
     absent = [key for key in schema["properties"] if key not in value]
     return {key: closest(key, absent, 0.65) for key, _ in value.items() if key not in schema["properties"]}
 
 
-def _home_of(key: str, schema: Schema) -> str:
+def _homes(key: str) -> dict[str, Path]:
+    """The sections that have this key, by what a message calls them."""
+    sections: dict[str, Path] = {"the top level": (), "a pool": ("pools", "*")}
+    sections |= {f"`{name}`": (name,) for name in schemas.INVENTORY["properties"]}
+    return {name: path for name, path in sections.items() if key in schemas.at(*path).get("properties", ())}
+
+
+def _advice(key: str, schema: Schema) -> str:
     """A key that belongs elsewhere is usually badly indented."""
-    sections = {"the top level": schemas.INVENTORY, "a pool": schemas.at("pools", "*")}
-    sections |= {f"`{name}`": section for name, section in schemas.INVENTORY["properties"].items()}
-    if homes := [home for home, section in sections.items() if key in section.get("properties", ())]:
+    if homes := _homes(key):
         return f"`{key}` belongs in {listing(homes, 'or')}; check the indentation"
     return f"the keys here are {listing(schema['properties'], most=20)}"
 
@@ -160,7 +190,7 @@ def _hint(cure: str, schema: Schema) -> str:
 
 def _find(value: Value, path: Path) -> Value:
     for step in path:
-        value = value.data[step] if isinstance(value.data, list) else value[step]
+        value = value.data[step] if isinstance(value.data, list) and isinstance(step, int) else value[step]
     return value
 
 
