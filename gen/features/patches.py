@@ -44,17 +44,25 @@ def _nested(fields: Mapping[str, Any]) -> dict[str, Any]:
 def _entries(patch: Patch) -> list[tuple[Any, str]]:
     """Each list entry, with the kustomize field path that adds it and keeps the owner's own entries.
 
-    A patch would replace the whole list. A replacement creates the entry that its pattern does not find, first
-    holding the pattern itself, and kustomize searches until the pattern matches: hence the second alternative.
-    A toleration replaces any other with its key, so it covers every effect.
+    A patch would replace the whole list. A toleration replaces any other with its key, so it covers every effect.
     """
     entries: list[tuple[Any, str]] = []
     for path, values in patch.fields.items():
         for value in values if isinstance(values, list) else ():
             if isinstance(value, str):
-                entry: tuple[Any, str] = value, rf"spec.{path}.[=^{value}$|^\^]"
+                entry: tuple[Any, str] = value, f"spec.{path}.[={_only(value)}]"
             else:
-                entry = {"key": value["key"], "operator": "Exists"}, rf"spec.{path}.[key=^{value['key']}$|^\^]"
+                entry = {"key": value["key"], "operator": "Exists"}, f"spec.{path}.[key={_only(value['key'])}]"
             if entry not in entries:
                 entries.append(entry)
     return entries
+
+
+def _only(name: str) -> str:
+    """A pattern for this name alone, which kustomize matches against the YAML as written, quotes and all.
+
+    A replacement creates the entry that its pattern does not find, first holding the pattern itself, and kustomize
+    searches until the pattern matches: hence the second alternative.
+    """
+    quote, escaped = r"(\x22|\x27)?", name.replace(".", r"\x2e")  # a field path would split at `\.`
+    return rf"^{quote}{escaped}{quote}$|^\^"

@@ -70,10 +70,9 @@ class Folder:
                 {**files, LISTING: _LISTING_HEADER + "".join(f"{p}\n" for p in sorted(files))} if files else {}
             )
             for path in files.keys() - before[name].keys():
-                file = self._file(name, path)
-                if file.exists() and (file.is_dir() or file.read_text("utf-8", "replace") != files[path]):
+                if obstacle := _obstacle(self._file(name, path), files[path]):
                     raise GpugenError(
-                        f"{file} is in the way, and gpugen did not write it. Move it, or render elsewhere with -o."
+                        f"{obstacle} is in the way, and gpugen did not write it. Move it, or render elsewhere with -o."
                     )
         return differences(before, after)
 
@@ -90,9 +89,10 @@ class Folder:
 
     def write(self, changes: list[Change]) -> None:
         """Build each changed overlay aside, then swap them all in, so that none is ever half written."""
-        new, old = self.path / _SCRATCH / "new", self.path / _SCRATCH / "old"
+        new, old, gone = (self.path / _SCRATCH / part for part in ("new", "old", "gone"))
         names = sorted({change.overlay for change in changes})
         old.mkdir(parents=True)
+        gone.mkdir()
         try:
             for name in names:
                 if (self.path / name).exists():
@@ -101,12 +101,11 @@ class Folder:
                 _apply(change, new / change.overlay)
             with _uninterrupted():
                 for name in names:
-                    if (self.path / name).exists():
-                        (self.path / name).rename(old / name)
-                    if any((new / name).iterdir()):
+                    stays = any((new / name).iterdir())
+                    if (self.path / name).exists():  # one that goes for good must not be recovered, half deleted
+                        (self.path / name).rename(old / name if stays else gone / name)
+                    if stays:
                         (new / name).rename(self.path / name)
-                    else:
-                        shutil.rmtree(old / name)
         finally:
             self.recover()
 
@@ -124,6 +123,13 @@ class Folder:
                 message = f"{self.path / name}: {path!r} is a link or leads out of the overlay"
                 raise GpugenError(f"{message}. Remove the link, or that line of {LISTING}.")
         return file
+
+
+def _obstacle(file: Path, text: str) -> Path | None:
+    """What would have to make way for a new file. One that already holds this text is adopted."""
+    if file.exists():
+        return file if file.is_dir() or file.read_text("utf-8", "replace") != text else None
+    return next((folder for folder in file.parents if folder.is_file()), None)
 
 
 def _apply(change: Change, overlay: Path) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from ..features.output import Output, Reader
 from ..findings import Mistake
 from ..model import ArgoCd, Cluster
 from ..source import File
+from .overrides import check_syntax
 from .templates import Templates
 
 Overlay = dict[str, str]
@@ -30,9 +30,11 @@ def render(
     templates = Templates(overrides)
 
     def texts(files: Iterable[Output], cluster: Cluster | None = None) -> Overlay:
-        overlay = {file.path: templates.render(file.template, {**file.context, "cluster": cluster}) for file in files}
-        if overrides:
-            _check_syntax(overlay)
+        overlay = {}
+        for file in files:
+            overlay[file.path] = templates.render(file.template, {**file.context, "cluster": cluster})
+            if overrides:
+                check_syntax(file, overlay[file.path])
         return overlay
 
     program = {path.name: path.read_text("utf-8") for path in sorted(_AGENT.glob("*.py"))}
@@ -67,13 +69,3 @@ def _settings_of(path: str, text: str) -> ArgoCd:
         )
     except (Mistake, KeyError, TypeError):
         raise GpugenError(f"{ARGOCD}/{path} is damaged. Render all clusters to write it again.") from None
-
-
-def _check_syntax(overlay: Overlay) -> None:
-    """The built-in templates are tested. A user's may break the plan, which would only show on the cluster."""
-    for path, text in overlay.items():
-        try:
-            if path.endswith(".json"):
-                json.loads(text)
-        except ValueError as error:
-            raise GpugenError(f"the templates give a {path} that is not valid JSON: {error}") from None

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-import jinja2.sandbox
 from markupsafe import Markup
 
 from ..errors import GpugenError
+from .overrides import Overrides, Sandbox
 
 _PACKAGE = Path(__file__).parents[1]
 BUILT_IN = _PACKAGE / "templates" if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent / "templates"
@@ -59,10 +59,10 @@ def literal(text: str, margin: int) -> Markup:
 class Templates:
     def __init__(self, overrides: Path | None = None) -> None:
         """A file in `overrides` takes the place of the built-in template with the same path."""
-        # A pull request can bring its own templates, so they get no way into Python.
-        kind = jinja2.sandbox.ImmutableSandboxedEnvironment if overrides else jinja2.Environment
-        self._environment = kind(
-            loader=jinja2.FileSystemLoader([overrides, BUILT_IN] if overrides else BUILT_IN),
+        built_in = jinja2.FileSystemLoader(BUILT_IN)
+        own = [Overrides(overrides, built_in.list_templates())] if overrides else []
+        self._environment = (Sandbox if overrides else jinja2.Environment)(
+            loader=jinja2.ChoiceLoader([*own, built_in]),
             bytecode_cache=None if overrides else jinja2.FileSystemBytecodeCache(pattern="gpugen-%s.cache"),
             undefined=jinja2.StrictUndefined,
             trim_blocks=True,
@@ -80,12 +80,15 @@ class Templates:
         try:
             macros = self._environment.get_template("macros.j2").module
             return self._environment.get_template(name).render(context, macros=macros)
+        except GpugenError:
+            raise
         except jinja2.TemplateSyntaxError as error:
             raise GpugenError(f"{error.filename}:{error.lineno}: this template is not valid: {error.message}") from None
         except Exception as error:  # a user's template can raise anything
+            reason = f"there is no template {error}" if isinstance(error, jinja2.TemplateNotFound) else error
             frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename.endswith(".j2")]
             place = f"{frames[-1].filename}:{frames[-1].lineno}" if frames else name
-            raise GpugenError(f"{place}: this template cannot be rendered: {error}") from error
+            raise GpugenError(f"{place}: this template cannot be rendered: {reason}") from error
 
 
 def _finalize(value: Any) -> Markup:

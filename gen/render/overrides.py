@@ -1,0 +1,62 @@
+"""A user's own templates. As a pull request can bring them, they reach nothing outside the repository."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from pathlib import Path, PurePath
+from typing import Any
+
+import jinja2
+import jinja2.loaders
+import jinja2.sandbox
+
+from .. import yamlfile
+from ..errors import GpugenError
+from ..features.output import Output
+from ..findings import Mistake
+from ..inventory.repository import Repository, work_tree
+from ..source import File, Position
+from ..wording import closest
+
+
+class Sandbox(jinja2.sandbox.ImmutableSandboxedEnvironment):
+    def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
+        """The model holds paths, and a path's methods read and write any file."""
+        return not isinstance(obj, PurePath) and super().is_safe_attribute(obj, attr, value)
+
+
+class Overrides(jinja2.BaseLoader):
+    def __init__(self, folder: Path, built_in: Sequence[str]) -> None:
+        self._folder = folder
+        self._repository = Repository(work_tree(folder) or folder)
+        names = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*.j2"))
+        if set(names).isdisjoint(built_in):
+            example = closest(names[0], built_in, cutoff=0) if names else "nodes/pool.json.j2"
+            raise GpugenError(
+                f"{folder} replaces no template. Give a file the path of a built-in one, such as {example}."
+            )
+
+    def get_source(self, environment: jinja2.Environment, template: str) -> tuple[str, str, None]:
+        path = self._folder.joinpath(*jinja2.loaders.split_template_path(template))
+        if not path.exists():
+            raise jinja2.TemplateNotFound(template)
+        try:
+            return self._repository.read(path, Position(File(path))).content.decode("utf-8-sig"), str(path), None
+        except Mistake as mistake:
+            raise GpugenError(f"the template {mistake}. Commit the file itself, not a link to it.") from None
+        except UnicodeError:
+            raise GpugenError(f"the template {path} is not UTF-8. Save it as UTF-8.") from None
+
+
+def check_syntax(file: Output, text: str) -> None:
+    """The built-in templates are tested. A user's may break the plan, which would only show on the cluster."""
+    problem = yamlfile.syntax_problem(text) if file.path.endswith(".yaml") else None
+    if file.path.endswith(".json"):
+        try:
+            json.loads(text)
+        except json.JSONDecodeError as error:
+            problem = f"line {error.lineno}: {error.msg}"
+    if problem:
+        cure = "Every {{ value }} comes out quoted; `| verbatim` turns that off."
+        raise GpugenError(f"the template {file.template} makes {file.path} invalid, at {problem}. {cure}")
