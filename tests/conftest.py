@@ -1,14 +1,17 @@
 """Fixtures that every suite shares: a scratch working directory, files in it, and the command line."""
 
+import json
 import os
 import textwrap
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
 from gen.cli import main
+from tests.overlay import Overlay
 
 TOOLS = Path(__file__).parents[1] / ".tools" / "bin"
 
@@ -57,3 +60,50 @@ def gpugen(workdir, monkeypatch):
         return CliRunner().invoke(main, arguments, input=input, prog_name="gpugen", catch_exceptions=False)
 
     return gpugen
+
+
+@pytest.fixture
+def findings(gpugen):
+    """`findings(*paths)` is what `gpugen check` reports, each finding with the fields of its JSON."""
+
+    def findings(*paths):
+        result = gpugen("check", "--format", "json", *paths)
+        found = [SimpleNamespace(**finding) for finding in json.loads(result.stdout)["findings"]]
+        assert result.exit_code == any(finding.severity == "error" for finding in found)
+        return found
+
+    return findings
+
+
+@pytest.fixture
+def inventory(write):
+    """`inventory(text, files)` writes the cluster `test`, with `version: 1` last so that line numbers hold."""
+
+    def inventory(text, files=None):
+        write({"inventories/test.yaml": textwrap.dedent(text).rstrip() + "\nversion: 1\n", **(files or {})})
+
+    return inventory
+
+
+@pytest.fixture
+def check(inventory, findings):
+    """`check(text, files)` is the findings of an inventory, given without its `version`."""
+
+    def check(text, files=None):
+        inventory(text, files)
+        return findings()
+
+    return check
+
+
+@pytest.fixture
+def overlay(inventory, gpugen, workdir):
+    """`overlay(text, files)` renders an inventory, given without its `version`."""
+
+    def overlay(text, files=None):
+        inventory(text, files)
+        result = gpugen("render")
+        assert result.exit_code == 0, result.stderr
+        return Overlay(workdir / "overlays/test")
+
+    return overlay

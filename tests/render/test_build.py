@@ -1,0 +1,51 @@
+"""`gpugen build`."""
+
+import pytest
+
+from tests.harness import tools
+from tests.overlay import documents
+
+
+@pytest.fixture
+def only(overlay, workdir, monkeypatch):
+    """A rendered cluster, and a way to leave only the given programs on PATH."""
+    overlay("pools: {}")
+    (workdir / "bin").mkdir()
+
+    def only(**programs):
+        for name, program in programs.items():
+            (workdir / "bin" / name).symlink_to(tools.require(program))
+        monkeypatch.setenv("PATH", str(workdir / "bin"))
+
+    return only
+
+
+# `oc kustomize` is kubectl's own command.
+@pytest.mark.parametrize("programs", [{"kustomize": "kustomize"}, {"kubectl": "kubectl"}, {"oc": "kubectl"}], ids=min)
+def test_any_of_three_programs_will_do(only, gpugen, workdir, monkeypatch, programs):
+    only(**programs)
+    monkeypatch.setenv("KUBECONFIG", str(workdir / "no-cluster"))
+    result = gpugen("build", "test")
+    assert result.exit_code == 0, result.stderr
+    assert documents(result.stdout) == documents(tools.run("kustomize", "build", workdir / "overlays/test"))
+
+
+def test_without_any_it_says_what_to_install(only, gpugen):
+    only()
+    result = gpugen("build", "test")
+    assert (result.exit_code, "needs kustomize, kubectl or oc" in result.stderr) == (2, True)
+
+
+def test_kustomizes_complaint_is_passed_on(only, gpugen, workdir):
+    only(kustomize="kustomize")
+    (workdir / "overlays/test/job.yaml").unlink()
+    result = gpugen("build", "test")
+    assert (result.exit_code, result.stdout, "job.yaml" in result.stderr) == (1, "", True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "says"), [(["tset"], "did you mean test?"), (["test", "-o", "empty"], "run `gpugen render` first")]
+)
+def test_an_overlay_that_is_not_there(only, gpugen, arguments, says):
+    result = gpugen("build", *arguments)
+    assert (result.exit_code, says in result.stderr) == (2, True)

@@ -1,0 +1,186 @@
+"""What `gpugen render` does to the overlays folder."""
+
+import itertools
+import os
+import shutil
+import signal
+
+import pytest
+
+from gen.render.folder import Folder
+from tests.overlay import tree
+
+
+def cluster(nodes="n1", more=""):
+    return f"version: 1\npools: {{a: {{gpu: T4, gpusPerNode: 1, nodes: [{nodes}]}}}}\n{more}"
+
+
+def with_argocd(server):
+    return cluster(more=f"argocd: {{repoURL: r, server: {server}}}")
+
+
+@pytest.fixture
+def overlays(write, gpugen, workdir):
+    """Two rendered clusters."""
+    write({"inventories/one.yaml": with_argocd("one"), "inventories/two.yaml": with_argocd("two")})
+    assert gpugen("render").stderr == "Rendered 2 clusters; changed in overlays: argocd, base, one and two.\n"
+    return workdir / "overlays"
+
+
+def test_a_second_run_touches_nothing(overlays, gpugen):
+    before = (overlays / "one").stat()
+    assert gpugen("render").stderr == gpugen("render", "--check").stderr == "overlays is up to date for 2 clusters.\n"
+    assert (overlays / "one").stat() == before
+
+
+def test_check_prints_a_small_diff_for_a_small_edit_and_writes_nothing(overlays, write, gpugen, snapshot):
+    before = tree(overlays)
+    write({"inventories/one.yaml": with_argocd("one").replace("n1", "n0, n1")})
+    result = gpugen("render", "--check")
+    assert (result.exit_code, tree(overlays)) == (1, before)
+    assert [line for line in result.stdout.splitlines()[2:] if line[0] in "+-"] == ['+    "n0",']
+    assert result.output == snapshot
+
+
+def test_check_sees_a_hand_edit_but_not_a_checkout_with_crlf(overlays, gpugen):
+    for name, content in tree(overlays).items():
+        (overlays / name).write_bytes(content.replace(b"\n", b"\r\n"))
+    assert gpugen("render", "--check").exit_code == 0
+    (overlays / "two/job.yaml").unlink()
+    assert "stale for two" in gpugen("render", "--check").stderr
+
+
+def test_the_order_of_keys_and_entries_does_not_matter(write, gpugen):
+    first = "a: {gpu: T4, gpusPerNode: 1, nodes: [x, y], labels: {k: v, l: w}, taints: [k:NoSchedule, l:NoSchedule]}"
+    other = "a: {taints: [l:NoSchedule, k:NoSchedule], labels: {l: w, k: v}, nodes: [y, x], gpusPerNode: 1, gpu: T4}"
+    second = "b: {gpu: A30, gpusPerNode: 1, nodes: []}"
+    write({"inventories/c.yaml": f"version: 1\npools: {{{first}, {second}}}"})
+    gpugen("render")
+    write({"inventories/c.yaml": f"pools: {{{second}, {other}}}\nversion: 1"})
+    assert gpugen("render", "--check").exit_code == 0
+
+
+def test_an_error_in_one_cluster_writes_none(overlays, write, gpugen):
+    before = tree(overlays)
+    write({"inventories/one.yaml": cluster("n2"), "inventories/two.yaml": cluster("N2")})
+    result = gpugen("render")
+    assert (result.exit_code, tree(overlays)) == (1, before)
+    assert result.stderr.endswith("Found 1 error. Nothing was written.\n")
+    gpugen("render", "-o", "fresh")
+    assert not (overlays.parent / "fresh").exists()
+
+
+def test_only_its_own_stale_files_go(overlays, write, gpugen):
+    mine = dict.fromkeys(["README.md", "one/nodes/mine.json", "two/notes.txt", "mine/kustomization.yaml"], b"mine")
+    write({f"overlays/{name}": content for name, content in mine.items()})
+    write({"inventories/one.yaml": "version: 1\npools: {}"})
+    (overlays.parent / "inventories/two.yaml").unlink()
+    assert "Removed two." in gpugen("render").stderr
+    gpugen("render", "-o", "fresh")
+    assert tree(overlays) == tree(overlays.parent / "fresh") | mine
+    assert not (overlays / "argocd").exists()
+
+
+@pytest.mark.parametrize("mine", ["three/kustomization.yaml", "three/nodes", "three"])
+def test_a_users_file_is_never_overwritten(overlays, write, gpugen, mine):
+    write({f"overlays/{mine}": "mine", "inventories/three.yaml": cluster()})
+    before = tree(overlays)
+    result = gpugen("render")
+    assert (result.exit_code, tree(overlays)) == (1, before)
+    assert f"overlays/{mine} is in the way" in result.stderr
+
+
+@pytest.mark.parametrize("argocd", ["argocd: {repoURL: other, server: moved}", ""])
+def test_rendering_one_cluster_gives_what_rendering_all_would(overlays, write, gpugen, argocd):
+    write({"inventories/one.yaml": cluster("n2", argocd)})
+    assert gpugen("render", "inventories/one.yaml").exit_code == 0
+    assert gpugen("render", "--check").exit_code == 0
+
+
+def test_rendering_one_cluster_leaves_another_stale(overlays, write, gpugen):
+    write({"inventories/two.yaml": cluster("n2")})
+    before = tree(overlays)
+    assert gpugen("render", "inventories/one.yaml").exit_code == 0
+    assert tree(overlays) == before
+
+
+def test_one_cluster_cannot_change_the_agent_under_the_others(overlays, write, gpugen):
+    write({"overlays/base/agent.yaml": "an older agent"})
+    result = gpugen("render", "inventories/one.yaml")
+    assert (result.exit_code, (overlays / "base/agent.yaml").read_text()) == (1, "an older agent")
+    assert "Render the whole folder" in result.stderr
+
+
+@pytest.mark.parametrize("line", ["../../precious/file", "WORKDIR/precious/file", "link/file"])
+def test_an_edited_listing_cannot_delete_outside(overlays, workdir, write, gpugen, line):
+    write({"precious/file": "x", "overlays/one/.gpugen": line.replace("WORKDIR", str(workdir))})
+    (overlays / "one/link").symlink_to(workdir / "precious")
+    assert "leads out of the overlay" in gpugen("render").stderr
+    assert tree(workdir / "precious") == {"file": b"x"}
+
+
+@pytest.mark.parametrize("link", ["three", "one/nodes", ".gpugen-scratch"])
+def test_a_link_cannot_make_it_write_outside(overlays, workdir, write, gpugen, link):
+    write({"precious/a.json": "x", "inventories/three.yaml": cluster()})
+    shutil.rmtree(overlays / link, ignore_errors=True)
+    (overlays / link).symlink_to(workdir / "precious")
+    assert "link" in gpugen("render").stderr
+    assert tree(workdir / "precious") == {"a.json": b"x"}
+
+
+def write_until(step, signal_number, folder, changes):
+    """Write in a child that gets the signal just before its `step`th change on disk. True if it got that far."""
+    if not (child := os.fork()):
+        steps = itertools.count()
+
+        def interrupted(call):
+            def wrapper(*args, **options):
+                if next(steps) == step:
+                    signal.raise_signal(signal_number)
+                return call(*args, **options)
+
+            return wrapper
+
+        for name in ("mkdir", "rename", "unlink", "rmdir"):
+            setattr(os, name, interrupted(getattr(os, name)))
+        try:
+            folder.write(changes)
+        finally:
+            os._exit(next(steps) > step)
+    return os.waitpid(child, 0)[1] != 0
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGKILL], ids=lambda number: number.name)
+def test_stopped_at_any_step_no_overlay_is_half_written(tmp_path, signal_number):
+    old = {"kept": {"a": "old", "stale/b": "old"}, "gone": {"a": "old", "b": "old"}}
+    new = {"kept": {"a": "new", "added/c": "new"}, "gone": {}, "added": {"a": "new", "b": "new"}}
+
+    def prepared(name):
+        folder = Folder(tmp_path / name)
+        folder.write(folder.changes(old))
+        (folder.path / "kept/mine").write_text("mine")
+        return folder
+
+    before, after = prepared("before"), prepared("after")
+    after.write(after.changes(new))
+    for step in itertools.count():
+        folder = prepared(str(step))
+        if not write_until(step, signal_number, folder, folder.changes(new)):
+            break
+        for name in new:
+            assert tree(folder.path / name) in ({}, tree(before.path / name), tree(after.path / name)), step
+        folder.recover()
+        for name in new:
+            assert tree(folder.path / name) in (tree(before.path / name), tree(after.path / name)), step
+        if signal_number == signal.SIGINT:
+            assert tree(folder.path) in (tree(before.path), tree(after.path)), step
+    assert step > 10
+
+
+def test_the_next_render_finishes_what_a_killed_one_began(overlays, write, gpugen):
+    write({"overlays/one/mine": "mine"})
+    before = tree(overlays)
+    (overlays / ".gpugen-scratch/old").mkdir(parents=True)
+    (overlays / "one").rename(overlays / ".gpugen-scratch/old/one")
+    assert (gpugen("render").exit_code, tree(overlays)) == (0, before)

@@ -1,0 +1,90 @@
+"""`--version`, `--help`, `explain`, `schema`, and what stops any command."""
+
+import json
+import subprocess
+import sys
+
+import jsonschema
+import pytest
+
+import gen
+from gen import rules
+from tests.harness.tools import CHECKOUT
+from tests.overlay import documents
+
+
+def test_version(gpugen):
+    assert gpugen("--version").stdout == f"gpugen {gen.__version__}\n"
+
+
+@pytest.mark.parametrize("command", ["check", "render", "build", "explain", "schema"])
+def test_help_has_an_example(gpugen, command):
+    assert f"gpugen {command}" in gpugen(command, "--help").stdout.partition("Example")[2]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "unwanted"), [(["--help"], {"jinja2", "jsonschema", "ruamel.yaml"}), (["check"], {"jinja2"})]
+)
+def test_slow_imports_wait_until_they_are_needed(inventory, arguments, unwanted):
+    inventory("pools: {}")
+    command = [sys.executable, "-X", "importtime", "-m", "gen", *arguments]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+    assert "click" in imported
+    assert not imported & unwanted
+
+
+def test_a_misspelt_command_gets_a_suggestion(gpugen):
+    result = gpugen("rendr")
+    assert result.exit_code == 2
+    assert "did you mean render?" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("files", "says"),
+    [({}, "inventories does not exist"), ({"inventories/common/fleet.yaml": "version: 1"}, "holds no inventory")],
+)
+def test_no_inventory_is_exit_2(write, gpugen, files, says):
+    write(files)
+    result = gpugen("check")
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert says in result.stderr
+
+
+def test_explain_lists_every_rule(gpugen):
+    listed = [line.split()[0] for line in gpugen("explain").stdout.partition("\n\n")[0].splitlines()]
+    assert listed == list(rules.load())
+
+
+@pytest.mark.parametrize("rule", ["mig-strategy", "Whole-GPU-Untainted"])
+def test_explain_gives_reason_and_cure(gpugen, snapshot, rule):
+    text = gpugen("explain", rule).stdout
+    assert text == snapshot
+    assert ("allow:" in text) == rules.load()[rule.lower()].waivable
+
+
+def test_explain_suggests_a_rule(gpugen):
+    result = gpugen("explain", "mig-stratgy")
+    assert (result.exit_code, result.stderr) == (2, "error: there is no rule mig-stratgy; did you mean mig-strategy?\n")
+
+
+def test_an_editor_accepts_the_examples_and_marks_a_slip(gpugen):
+    schema = json.loads(gpugen("schema").stdout)
+    jsonschema.Draft202012Validator.check_schema(schema)
+    editor = jsonschema.Draft202012Validator(schema)
+    for path in (CHECKOUT / "inventories").glob("*.yaml"):
+        editor.validate(documents(path.read_text())[0])
+    assert not editor.is_valid({"version": 1, "pools": {"a": {"gpu": "T4", "gpusPerNode": 1, "node": []}}})
+    partial = {"version": 1, "pools": {"a": {"mig": None}, "b": None}}
+    assert editor.is_valid(partial | {"extends": "common/fleet.yaml"})
+    assert not editor.is_valid(partial)
+
+
+def test_every_key_of_the_schema_is_described(gpugen):
+    def undescribed(schema):
+        for key, inner in schema.get("properties", {}).items():
+            yield from () if inner.get("description") else (key,)
+        for inner in (*schema.get("properties", {}).values(), schema.get("items"), schema.get("additionalProperties")):
+            yield from undescribed(inner) if inner else ()
+
+    assert list(undescribed(json.loads(gpugen("schema").stdout))) == []

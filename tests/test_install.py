@@ -1,0 +1,50 @@
+"""Installed outside the checkout, gpugen renders the same bytes."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.harness.tools import CHECKOUT
+from tests.overlay import tree
+
+pytestmark = pytest.mark.slow
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def wheel(source):
+    run(sys.executable, "-m", "build", "--wheel", cwd=source)
+    return next((source / "dist").glob("*.whl"))
+
+
+def git_url(source):
+    identity = ("-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false")
+    for arguments in (["init"], ["add", "."], ["commit", "--message", "Test"]):
+        run("git", *identity, *arguments, cwd=source)
+    return f"git+{source.as_uri()}"
+
+
+@pytest.mark.parametrize("package", [wheel, git_url])
+def test_the_same_bytes_as_from_the_checkout(workdir, gpugen, package):
+    source, site = workdir / "source", workdir / "site"
+    for folder in ("gen", "templates"):
+        shutil.copytree(CHECKOUT / folder, source / folder)
+    for file in ("pyproject.toml", "README.md", ".gitignore"):
+        shutil.copy(CHECKOUT / file, source)
+    shutil.copytree(CHECKOUT / "inventories", workdir / "inventories")
+    gpugen("render", "-o", "expected")
+
+    run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", site, package(source))
+    shutil.rmtree(source)
+    # Another hash seed and a locale without UTF-8 stand for another machine.
+    elsewhere = os.environ | {"PYTHONPATH": str(site), "PYTHONHASHSEED": "1", "LC_ALL": "C", "PYTHONUTF8": "0"}
+    assert run(sys.executable, "-c", "import gen; print(gen.__file__)", env=elsewhere).startswith(str(site))
+    run(site / "bin/gpugen", "render", env=elsewhere)
+    assert tree(workdir / "overlays") == tree(workdir / "expected")

@@ -1,0 +1,185 @@
+"""Every rule of `gpugen check`: mistakes that give exactly one finding of it, and near misses that give none.
+
+A case is an inventory with one SLOT, what makes it wrong there, and what makes it right.
+"""
+
+from typing import NamedTuple
+
+import pytest
+
+from gen import rules
+
+
+class Case(NamedTuple):
+    rule: str
+    inventory: str
+    wrong: str
+    right: str
+    says: str
+    files: dict | None = None
+
+
+T4 = "pools: {a: {gpu: T4, gpusPerNode: 1, nodes: [n1], SLOT}}"
+A100 = "pools: {a: {gpu: A100-80GB, gpusPerNode: 2, nodes: [n1], SLOT}}"
+MI300X = "pools: {a: {gpu: MI300X, gpusPerNode: 8, nodes: [n1], SLOT}}"
+NODES = "pools: {a: {gpu: T4, gpusPerNode: 1, nodes: [SLOT]}}"
+MODEL = "pools: {a: {gpusPerNode: 1, nodes: [n1], SLOT}}"
+SELECTOR = "pools: {a: {gpu: T4, gpusPerNode: 1, timeSlicing: 2, labels: {team: x}, selector: {SLOT}}}"
+SECTION = "pools: {}\nSLOT"
+METRICS = "pools: {}\nmonitoring: {metrics: [SLOT]}"
+MIXED = "\nnvidia: {migStrategy: mixed}"
+MIXED_NAMING = "\namd: {resourceNaming: mixed}"
+CLOUD_PAK = "\ncloudPak: {url: 'https://cpd.example.com', credentialsSecret: cpd, runtimes: {%s}}"
+RUNTIME = CLOUD_PAK % "r: {base: b, pools: [a]}"
+ONE_GPU = "{devices: [%s], slices: {7g.80gb: 1}}"
+
+# fmt: off
+CASES = [
+    Case("syntax", NODES, "gpu-[1-2]", "'gpu-[1-2]'", "a host range needs quotes"),
+    Case("syntax", T4, "labels: !include labels.yaml", "labels: !!map {}", "does not know the tag !include"),
+    Case("syntax", SECTION, "---\npools: {}", "# ---", "a second YAML document"),
+    Case("schema", T4, "timeslice: 2", "timeSlicing: 2", "did you mean timeSlicing?"),
+    Case("schema", T4, "selector: {a: b}", "labels: {a: b}", "`nodes` or a `selector`, not both"),
+    Case("schema", T4, "taints: [k: NoSchedule]", "taints: [k:NoSchedule]", "remove the space after the colon"),
+    Case("schema", T4, "taints: k:NoSchedule", "taints: [k:NoSchedule]", "as a list: ['k:NoSchedule']"),
+    Case("schema", SECTION, "scheduler:", "scheduler: {}", "to turn bin packing on"),
+    Case("schema", SECTION, "rollout: {timeout: 60}", "rollout: {timeout: 1h30m}", "a time with its unit"),
+    Case("schema", SECTION, "rollout: {timeout: 0m}", "rollout: {timeout: 1s}", "no node can change in no time"),
+    Case("schema", SECTION, "rollout: {maxUnavailable: 0%}", "rollout: {maxUnavailable: 100%}", "a percentage"),
+    Case("schema", SECTION, "agent: {schedule: 0 24 * * *}", "agent: {schedule: 0 23 * * MON-fri}", "from 0 to 23"),
+    Case("schema", SECTION, "cloudPak: {credentialsSecret: s}", "cloudPak: {}", "nowhere to upload to"),
+    Case("duplicate-key", T4, "gpu: L4", "labels: {gpu: L4}", "'gpu' is set twice"),
+    Case("too-large", NODES, "'n[0-20000]'", "'n[1-20000]'", "past 20,000 listed nodes"),
+    Case("plan-too-large", NODES, f"'{'n' * 240}[1-9000]'", f"'{'n' * 240}[1-7000]'", "use a `selector`"),
+    Case("unreadable-file", SECTION, "extends: shared.yaml", "extends: common/shared.yaml", "there is no file",
+         {"inventories/common/shared.yaml": "openshift: 4.20"}),
+    Case("outside-repository", SECTION, "extends: ../../shared.yaml", "extends: ../shared.yaml", "leads outside",
+         {"shared.yaml": "openshift: 4.20"}),
+    Case("extends-cycle", SECTION, "extends: c/back.yaml", "extends: [c/end.yaml, c/end.yaml]", "-> back.yaml ->",
+         {"inventories/c/back.yaml": "extends: ../test.yaml", "inventories/c/end.yaml": "{}"}),
+    Case("invalid-name", NODES, "'GPU-[1-2]'", "'gpu-[1-2]'", "did you mean gpu-[1-2]?"),
+    Case("invalid-name", NODES, "n" * 254, "n" * 253, "at most 253"),
+    Case("invalid-name", "pools: {SLOT: {gpu: T4, gpusPerNode: 1, nodes: []}}", "../a", "A.b_c", "not a valid name"),
+    Case("invalid-name", "pools: {a: &p {gpu: T4, gpusPerNode: 1, nodes: []}, SLOT: *p}", "A", "B", "only in case"),
+    Case("invalid-name", T4.replace(", SLOT", "") + CLOUD_PAK % "SLOT: {base: b, pools: [a]}", "b", "c", "overwrite"),
+    Case("invalid-range", NODES, "'n[4-1]'", "'n[4-4]'", "counts downwards"),
+    Case("invalid-range", NODES, "'n[1-004]'", "'n[08-100]'", "padded differently"),
+    Case("invalid-label", T4, "labels: {team: a b}", "labels: {team: ''}", "not a valid label value"),
+    Case("invalid-label", T4, "labels: {Example.com/A: b}", "labels: {example.com/A: b}", "not a valid label key"),
+    Case("invalid-taint", T4, "taints: [k=v]", "taints: [k=v:NoSchedule]", "has no effect"),
+    Case("invalid-taint", T4, "taints: [k:NoShedule]", "taints: [k:noschedule]", "did you mean NoSchedule?"),
+    Case("invalid-taint", T4, "taints: [k=1:NoSchedule, k=2:NoSchedule]", "taints: [k:NoSchedule, k:PreferNoSchedule]",
+         "already has a taint"),
+    Case("reserved-label", T4, "labels: {nvidia.com/gpu.count: 1}", "labels: {nvidia.com/gpu: 1}", "GPU operator"),
+    Case("reserved-label", T4, "labels: {nvidia.com/mig-1g.10gb.count: 7}", "labels: {mig-1g.count: 7}", "operator"),
+    Case("reserved-label", T4, "labels: {nvidia.com/mig.config.state: success}", "labels: {state: x}", "operator"),
+    Case("reserved-label", T4, "labels: {nvidia.com/mig.config: x}", "labels: {mig.config: x}", "is set from `mig`"),
+    Case("reserved-label", MI300X, "taints: [amd-dcm=up:NoExecute]", "taints: [amd.com/gpu:NoSchedule]", "the agent"),
+    Case("duplicate-node", NODES, "'n[1-3]', n3", "'n[1-3]', n03", "n3 is listed twice in pool a"),
+    Case("overlapping-selectors",
+         "pools: {a: &p {gpu: T4, gpusPerNode: 1, selector: {zone: x}}, b: {<<: *p, selector: {rack: r, SLOT}}}",
+         "zone: x", "zone: y", "pool a also selects every node of pool b"),
+    Case("unstable-selector", SELECTOR, "nvidia.com/gpu.product: Tesla-T4", "nvidia.com/gpu.family: turing", "changes"),
+    Case("unstable-selector", SELECTOR, "team: y", "team: x", "changes its label team"),
+    Case("unknown-gpu", MODEL, "gpu: A100", "gpu: nvidia a100 sxm4 40gb", "A100-40GB or A100-80GB"),
+    Case("unknown-gpu", MODEL, "gpu: L40X, mps: 60, mig: all-1g.5gb", "gpu: l40s", "is not a known model"),
+    Case("invalid-catalog", SECTION, "catalog: {X: {like: Y}}", "catalog: {X: {like: T4}}", "no model Y"),
+    Case("invalid-catalog", SECTION, "catalog: {X: {migProfiles: [1g.5gb]}}", "catalog: {X: {migProfiles: [7g.40gb]}}",
+         "the profile that fills the GPU"),
+    Case("invalid-catalog",
+         "pools: {a: &p {gpu: GB200, gpusPerNode: 4, nodes: [], mig: all-balanced}, b: {<<: *p, gpu: GB200-189GB}}"
+         "\nSLOT" + MIXED, "", "catalog: {GB200-189GB: {pciIds: []}}", "catalog: {GB200-189GB: {pciIds: []}}"),
+    Case("mig-unsupported", T4, "mig: all-1g.5gb", "mig: all-disabled", "T4 has no MIG profiles"),
+    Case("mig-unsupported", MI300X, "mig: all-1g.5gb", "partition: CPX/NPS4", "with `partition`"),
+    Case("unknown-mig-profile", A100, "mig: all-1g.10g", "mig: all-1g.10gb", "did you mean all-1g.10gb?"),
+    Case("unknown-mig-profile", A100, "mig: all-1g.5gb", "mig: all-1g.10gb+me", "did you mean all-1g.10gb?"),
+    Case("unknown-mig-profile", A100, "mig: {2g.10gb: 3}", "mig: {2g.20gb: 3}", "did you mean 2g.20gb?"),
+    Case("mig-does-not-fit", A100, "mig: {3g.40gb: 3}", "mig: {3g.40gb: 2}", "3 x 3 = 9 compute slices"),
+    Case("invalid-gpu-index", A100 + MIXED, f"mig: [{ONE_GPU % 2}]", f"mig: [{ONE_GPU % 1}]", "from 0 to 1"),
+    Case("invalid-gpu-index", A100, f"mig: [{ONE_GPU % '0, 0'}]", f"mig: [{ONE_GPU % '0, 1'}]", "already has a layout"),
+    Case("mig-strategy", A100, "mig: all-balanced", "mig: all-3g.40gb", "3 profiles on one node"),
+    Case("mig-strategy", A100, f"mig: [{ONE_GPU % 0}]", f"mig: [{ONE_GPU % 0}, {ONE_GPU % 1}]", "some GPUs are whole"),
+    Case("mig-strategy", A100.replace("SLOT", "mig: all-enabled") + "SLOT", "", MIXED, "with no instances"),
+    Case("invalid-sharing", T4, "timeSlicing: 0", "timeSlicing: 1", "a number from 1"),
+    Case("invalid-sharing", T4, "mps: 49", "mps: 48", "at most 48"),
+    Case("invalid-sharing", MODEL, "gpu: V100, mps: 17", "gpu: V100, mps: 16", "at most 16"),
+    Case("invalid-sharing", T4, "mps: 2, timeSlicing: 2", "mps: 2, timeSlicing: 1", "exclude each other"),
+    Case("invalid-sharing", T4 + MIXED, "mps: 2", "timeSlicing: 2", "under strategy mixed"),
+    Case("invalid-sharing", A100, "mig: all-1g.10gb, mps: 2", "mig: all-1g.10gb, timeSlicing: 2", "whole GPUs only"),
+    Case("invalid-sharing", MI300X, "timeSlicing: 2", "timeSlicing: 1", "use `partition`"),
+    Case("invalid-partition", MI300X, "partition: SPX/NPS4", "partition: QPX/NPS4", "does not support SPX/NPS4"),
+    Case("invalid-partition", MODEL, "gpu: MI300A, partition: TPX/NPS1", "gpu: MI300A, partition: CPX/NPS1", "accept"),
+    Case("invalid-partition", MODEL, "gpu: MI210, partition: CPX/NPS1", "gpu: MI210", "no AMD partition modes"),
+    Case("invalid-partition", MI300X, "partition: [{count: 7, mode: CPX/NPS1}]",
+         "partition: [{count: 8, mode: CPX/NPS1}]", "add up to 7"),
+    Case("invalid-partition",
+         MI300X.replace("SLOT", "partition: [{count: 2, mode: SLOT}, {count: 6, mode: SPX/NPS1}]") + MIXED_NAMING,
+         "CPX/NPS4", "CPX/NPS1", "one memory mode"),
+    Case("invalid-partition",
+         MI300X.replace("SLOT", "partition: [{count: 2, mode: CPX/NPS1}, {count: 6, mode: SPX/NPS1}]") + "SLOT",
+         "", MIXED_NAMING, "the device plugin exits"),
+    Case("invalid-alias", A100, "mig: {3g.40gb: 1}, configAliases: [all-3g.40gb]",
+         "mig: {3g.40gb: 2}, configAliases: [all-3g.40gb, ours]", "another layout"),
+    Case("unknown-pool", "pools: {notebooks: {gpu: T4, gpusPerNode: 1, nodes: [], taints: [k:NoSchedule]}}"
+         + CLOUD_PAK % "r: {base: b, pools: [SLOT]}", "notebook", "notebooks", "did you mean notebooks?"),
+    Case("runtime-unschedulable", A100 + MIXED + RUNTIME, "mig: all-1g.10gb", f"mig: [{ONE_GPU % 0}]",
+         "offers nvidia.com/mig-1g.10gb"),
+    Case("runtime-unschedulable", MODEL + RUNTIME, "gpu: MI300X", "gpu: T4", "offers amd.com/gpu"),
+    Case("runtime-unschedulable", T4 + RUNTIME, "timeSlicing: {replicas: 2, rename: true}", "timeSlicing: 2", "shared"),
+    Case("runtime-unschedulable", A100.replace(", SLOT", "") + CLOUD_PAK % "r: {base: b, pools: [a], maxGpus: SLOT}",
+         "3", "2", "offers 2"),
+    Case("whole-gpu-untainted",
+         "pools: {a: &p {gpu: A30, gpusPerNode: 1, nodes: [], mig: all-1g.6gb}, b: {<<: *p, mig: null, taints: [SLOT]}}"
+         + CLOUD_PAK % "r: {base: b, pools: [b]}", "k:PreferNoSchedule", "k:NoSchedule", "a whole GPU of pool b"),
+    Case("invalid-base-file", T4.replace(", SLOT", "") + CLOUD_PAK % "r: {baseFile: SLOT, pools: [a]}",
+         "listed.json", "whole.json", "has no launch_configuration",
+         {"inventories/listed.json": '{"entity": {"name": "b"}}',
+          "inventories/whole.json": '{"entity": {"name": "b", "launch_configuration": {}}}'}),
+    Case("dashboard-unsupported", SECTION + "\nmonitoring: {dashboard: true}", "openshift: 4.10", "openshift: 4.11",
+         "this cluster is 4.10"),
+    Case("dashboard-unsupported", SECTION + "\nmonitoring: {dashboard: true}", "", "openshift: 5.0", "is not set"),
+    Case("invalid-metric", METRICS, "{name: DCGM_FI_DEV_FB_TOTAL, help: 'a, b'}",
+         "{name: DCGM_FI_DEV_FB_TOTAL, help: 'a; b'}", "would stop the exporter"),
+    Case("invalid-metric", METRICS, "{name: DCGM_FI_DEV_FB_TOTAL, type: gage}",
+         "{name: DCGM_FI_DEV_FB_TOTAL, type: Gauge}", "did you mean gauge?"),
+    Case("invalid-metric", METRICS, "'DCGM_FI_DEV_FB_TOTAL, gauge, x'", "DCGM_FI_DEV_FB_TOTAL", "not a field name"),
+    Case("invalid-waiver", SECTION, "allow: [{rule: mig-does-not-fit, reason: x}]", "allow: []", "cannot be waived"),
+    Case("invalid-waiver", T4.replace("SLOT", "taints: [k:NoExecute]") + "\nallow: [{rule: SLOT, reason: x}]",
+         "noexecute-taints", "noexecute-taint", "did you mean noexecute-taint?"),
+    Case("unknown-metric", METRICS, "DCGM_FI_DEV_FB_TOTL", "DCGM_FI_DEV_FB_TOTAL", "mean DCGM_FI_DEV_FB_TOTAL?"),
+    Case("multiple-mig-devices", A100 + CLOUD_PAK % "r: {base: b, pools: [a], maxGpus: 2}", "mig: all-1g.10gb",
+         "mig: all-disabled", "2 MIG devices"),
+    Case("unreachable-pool", T4 + "\ncloudPak: {}", "taints: [k:NoSchedule]", "taints: [k:PreferNoSchedule]",
+         "no runtime names it"),
+    Case("noexecute-taint", T4, "taints: [k:NoExecute]", "taints: [k:NoSchedule]", "Node Feature Discovery"),
+    Case("dashboard-mig", A100 + "\nopenshift: 4.20\nmonitoring: {dashboard: true}", "mig: all-1g.10gb",
+         "timeSlicing: 2", "stay empty"),
+    Case("manual-upload", T4.replace(", SLOT", "") + "\ncloudPak: {runtimes: {r: {base: b, pools: [a]}}, SLOT}",
+         "url: 'https://cpd'", "url: 'https://cpd', credentialsSecret: s", "download b, add the nodeAffinity"),
+    Case("unused-waiver", T4.replace("SLOT", "taints: [SLOT]") + "\nallow: [{rule: noexecute-taint, reason: x}]",
+         "k:NoSchedule", "k:NoExecute", "waives nothing"),
+]
+# fmt: on
+
+each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case.rule}: {case.says}")
+
+
+@each_case
+def test_the_mistake_gives_one_finding(check, case):
+    [finding] = check(case.inventory.replace("SLOT", case.wrong), case.files)
+    assert finding.rule == case.rule
+    assert case.says in f"{finding.message}\n{finding.help}"
+
+
+@each_case
+def test_the_near_miss_gives_none(check, case):
+    assert check(case.inventory.replace("SLOT", case.right), case.files) == []
+
+
+def test_no_rule_lacks_a_case():
+    assert {case.rule for case in CASES} == {rule.name for rule in rules.load().values() if rule.command == "check"}
+
+
+def test_nothing_about_physical_fit_can_be_waived():
+    physical = ("mig-", "unknown-mig-", "invalid-")
+    assert [rule.name for rule in rules.load().values() if rule.waivable and rule.name.startswith(physical)] == []
