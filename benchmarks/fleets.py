@@ -4,11 +4,11 @@ LAYOUTS = ("all-1g.10gb", "all-2g.20gb", "all-3g.40gb", None)
 
 
 def write(folder, clusters, nodes):
-    """Every host is listed by name, in a pool for each 100 nodes and in 4 pools at least."""
+    """Every host is listed by name, in a pool for each 100 nodes: 4 pools at least, 50 at most."""
     inventories = folder / "inventories"
     inventories.mkdir(parents=True)
     for number in range(clusters):
-        (inventories / f"c{number:04}.yaml").write_text(_inventory(f"c{number:04}", nodes, max(4, nodes // 100)))
+        (inventories / f"c{number:04}.yaml").write_text(_inventory(f"c{number:04}", nodes, min(max(4, nodes // 100), 50)))
     return inventories
 
 
