@@ -23,6 +23,8 @@ _PATIENCE = 90
 """Seconds to keep trying one request: enough for an API server to restart."""
 _WARM_UP = 10
 """Seconds after an outage in which a refusal may only mean that the server has not loaded its roles yet."""
+_TOKEN_ATTEMPTS = 3
+"""The token may have been rotated just as it was sent."""
 _PAGE = 250
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
 
@@ -33,6 +35,11 @@ class ApiError(Exception):
         self.status = status
         self.message = message
         self.retry_after = retry_after
+
+    @property
+    def is_outage(self) -> bool:
+        """Status 0 stands for no answer at all."""
+        return self.status == 0 or self.status >= 500
 
 
 def config_map_path(namespace: str, name: str) -> str:
@@ -112,21 +119,24 @@ class Api:
 
     def request(self, method: str, path: str, body: Json | None = None, accept: str = "application/json") -> Json:
         pauses = self._pauses()
-        unauthorised = 0
+        attempt = 0
         while True:
+            attempt += 1
             try:
                 return self._send(method, path, body, accept)
             except ApiError as error:
-                if error.status in (0, 429) or error.status >= 500:
+                if error.is_outage:
                     self._last_outage = time.monotonic()
-                elif error.status == 401 and unauthorised < 3:
-                    unauthorised += 1
-                elif error.status != 403 or time.monotonic() - self._last_outage > _WARM_UP:
-                    raise
-                if not (pause := next(pauses, 0)):
+                if not (self._may_pass(error, attempt) and (pause := next(pauses, 0))):
                     raise
                 log.warning("%s; trying again", error)
                 time.sleep(max(pause, min(error.retry_after, self.patience / 10)))
+
+    def _may_pass(self, error: ApiError, attempt: int) -> bool:
+        is_warming_up = time.monotonic() - self._last_outage < _WARM_UP
+        if error.status == 401:
+            return is_warming_up or attempt <= _TOKEN_ATTEMPTS
+        return error.is_outage or error.status == 429 or (error.status == 403 and is_warming_up)
 
     def _send(self, method: str, path: str, body: Json | None, accept: str) -> Json:
         headers = {

@@ -44,8 +44,10 @@ def wrong_hardware(node: Node, pool: Pool) -> str | None:
             f"it has {product}, but pool {pool.name} says {pool.gpu}. Correct the pool's `gpu`; or, if that is the "
             "same model, add the label to its `products` under `catalog`."
         )
-    # Under strategy single, the label of a divided node counts its instances.
-    if gpus not in (None, str(pool.gpus)) and not (node.shape("nvidia") or node.is_repartitioning):
+    # On a divided node, the label may count instances.
+    if gpus not in (None, str(pool.gpus)) and not (
+        node.shape("nvidia") or node.mig_resources or node.is_repartitioning
+    ):
         return f"it has {gpus} GPUs, but pool {pool.name} says {pool.gpus}. Correct `gpusPerNode`, or mend the node."
     return None
 

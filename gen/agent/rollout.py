@@ -162,4 +162,5 @@ class NodeRollout:
                 verb = "evict" if self._crew.settings.evicts else "wait for"
                 pods = "".join(f"; {verb} pod {pod}" for pod in drain.affected(target, self._survey.pods_on(node.name)))
                 log.info("%s: would drain for %s%s", node.name, target, pods)
+            log.info("%s: %s", node.name, edits(node, target.applied_to(node)))
             self._survey.edit(node, target.apply)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from . import names, preflight, runtimes, scheduler, shared
 from .adoption import Adoption
-from .api import config_map_path
+from .api import Api, config_map_path
 from .configs import KINDS, OPERATORS, Configs
 from .documents import Json
 from .drain import Evictor
@@ -41,7 +41,7 @@ def run(plan: Plan, runner: Runner, credentials: Path | None) -> Outcome:
     api = runner.api
     state = State(api, plan.namespace)
     survey = Survey(api, plan, runner.pace.poll)
-    live = _shared_objects(plan, runner)
+    live = _shared_objects(api, plan, state)
     configs = {kind: Configs(kind, api, plan, survey, live.get(OPERATORS[kind.vendor])) for kind in KINDS}
     adoptions = {kind: Adoption(plan, survey, files) for kind, files in configs.items()}
     targets, gates = Targets(survey, configs), Gates(survey, configs)
@@ -104,12 +104,13 @@ def _node_problems(survey: Survey, journal: Journal) -> Iterator[str]:
         yield f"node {some(absent)} is listed but does not exist. Correct the name, or remove it from its pool."
 
 
-def _shared_objects(plan: Plan, runner: Runner) -> Mapping[str, Json]:
-    """Those that exist, by kind. One that the plan does not edit may also be out of the agent's reach."""
+def _shared_objects(api: Api, plan: Plan, state: State) -> Mapping[str, Json]:
+    """Those that matter and exist, by kind. One that the plan does not edit may be out of the agent's reach."""
+    operators = {OPERATORS[pool.vendor] for pool in plan.pools} | {OPERATORS["nvidia"]}
     found = {
-        kind: runner.api.find(patch.path, (404,) if patch.fields else (403, 404))
+        kind: api.find(patch.path, (404,) if patch.fields else (403, 404))
         for kind, patch in plan.patches.items()
-        if patch.fields or kind in OPERATORS.values()
+        if patch.fields or kind in operators or patch.path in state.edited
     }
     return {kind: obj for kind, obj in found.items() if obj}
 
