@@ -47,6 +47,11 @@ class ArgoCD:
         for _, manifests in self._waves(source):
             self._apply(manifests)
 
+    def start(self, source, *args, **options):
+        """Apply every wave and start the hook, for a test that acts while it runs. Nothing is pruned."""
+        self.apply(source)
+        return self.hook().start(*args, **options)
+
     def hook(self):
         """The pod of the latest source's hook, with its mounts as they are now."""
         (job,) = filter(_hook_phase, self.manifests)

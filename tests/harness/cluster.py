@@ -1,6 +1,7 @@
 """One test's view of the control plane: seeded, simulated and watched."""
 
 import contextlib
+import json
 import tempfile
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from . import seed
 from .api import ignoring
 from .argocd import ArgoCD
 from .mirror import Mirror
-from .objects import GPU_RESOURCES, dig, is_cordoned, labels_of, manifest, taints_of
+from .objects import GPU_RESOURCES, dig, is_cordoned, labels_of, manifest, taints_of, version_of
 from .proxy import Proxy
 from .simulators import Simulators
 from .simulators.amd import AmdHost
@@ -113,6 +114,14 @@ class Cluster:
     def labels(self, name):
         return labels_of(self.node(name))
 
+    def annotations(self, name):
+        return dig(self.node(name), "metadata", "annotations", default={})
+
+    def events(self, name):
+        """The reasons of the agent's Events on a node, oldest first."""
+        events = self.api.list("Event", fields=f"involvedObject.name={name},source=gpugen-agent")
+        return [event["reason"] for event in sorted(events, key=version_of)]
+
     def taints(self, name):
         """All but the one that comes and goes with a cordon."""
         return [_taint_text(taint) for taint in taints_of(self.node(name)) if taint["key"] != CORDON_TAINT]
@@ -128,6 +137,14 @@ class Cluster:
     def label(self, name, labels):
         """A value of None removes the label."""
         self.api.patch("Node", name, {"metadata": {"labels": labels}})
+
+    def annotate(self, name, annotations):
+        self.api.patch("Node", name, {"metadata": {"annotations": annotations}})
+
+    def backdate_rollout(self, name):
+        """Make the present wait of a node in flight older than any timeout, instead of sitting one out."""
+        record = json.loads(self.annotations(name)["gpugen/rollout"]) | {"since": "2020-01-01T00:00:00+00:00"}
+        self.annotate(name, {"gpugen/rollout": json.dumps(record)})
 
     def cordon(self, name, cordoned=True):
         self.api.patch("Node", name, {"spec": {"unschedulable": cordoned}})
@@ -148,6 +165,13 @@ class Cluster:
         wait_until(attempt, f"a turn to edit the taints of {name}")
 
     # Operators
+
+    def cluster_policy(self):
+        return self.api.get("ClusterPolicy", "gpu-cluster-policy")["spec"]
+
+    def add_nvidia_config(self, name, files):
+        """A user's own ConfigMap in the operator's namespace."""
+        self.api.apply(manifest("ConfigMap", name, seed.nvidia.NAMESPACE, data=files), "admin")
 
     def edit_cluster_policy(self, spec):
         self.api.patch("ClusterPolicy", "gpu-cluster-policy", {"spec": spec})

@@ -13,7 +13,7 @@ from .objects import dig, manifest, name_of, namespace_of
 from .proxy import Proxy
 from .waiting import wait_until
 
-FAST = {"GPUGEN_POLL": 0.05, "GPUGEN_RUN_FOR": 30, "GPUGEN_LEASE": 2}
+FAST = {"GPUGEN_POLL": 0.05, "GPUGEN_RUN_FOR": 60, "GPUGEN_LEASE": 2}
 
 
 @dataclass(frozen=True)
@@ -145,7 +145,14 @@ class Run:
             raise TimeoutError(f"still running after {timeout} s:\n{self.kill().log}") from None
         return Outcome(self.process.returncode, self.log, self.requests)
 
-    def wait_for_log(self, text, timeout=20):
+    def finish(self, code=0):
+        """Wait for the end, which must come with this exit code."""
+        outcome = self.wait()
+        assert outcome.code == code, outcome.log
+        assert "Traceback" not in outcome.log
+        return outcome
+
+    def wait_for_log(self, text, timeout=60):
         try:
             wait_until(lambda: not self.running or text in self.log, timeout=timeout)
         finally:

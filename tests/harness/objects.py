@@ -59,9 +59,18 @@ def tolerates(tolerations, taint):
     )
 
 
+def daemon_set_of(pod):
+    owners = dig(pod, "metadata", "ownerReferences", default=[])
+    return next((owner["name"] for owner in owners if owner["kind"] == "DaemonSet"), None)
+
+
+def has_finished(pod):
+    return dig(pod, "status", "phase") in ("Succeeded", "Failed")
+
+
 def holds_gpu(pod):
     """A terminating pod still holds its GPUs; a finished one does not."""
-    if dig(pod, "status", "phase") in ("Succeeded", "Failed"):
+    if has_finished(pod):
         return False
     for container in pod["spec"]["containers"] + pod["spec"].get("initContainers", []):
         limits = dig(container, "resources", "limits", default={})

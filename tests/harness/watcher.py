@@ -3,7 +3,19 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from .objects import dig, holds_gpu, identity, is_cordoned, labels_of, name_of, taints_of, version_of
+from .objects import (
+    daemon_set_of,
+    dig,
+    has_finished,
+    holds_gpu,
+    identity,
+    is_cordoned,
+    labels_of,
+    name_of,
+    taints_of,
+    tolerates,
+    version_of,
+)
 from .simulators import amd, device_plugin, mig
 
 # A waiter has to clear the state labels, and a pool without sharing has to clear the sharing label.
@@ -77,6 +89,7 @@ class Replay:
             self._judge_marks(before, obj)
             self._judge_cordon(before, obj)
             self._judge_layout(before, obj)
+            self._judge_taints(before, obj)
 
     def _judge_marks(self, before, node):
         old, new, added = _marks(before), _marks(node), self._added[name_of(node)]
@@ -99,10 +112,22 @@ class Replay:
             config = labels_of(node).get(label)
             if config in (None, labels_of(before).get(label)):
                 continue
-            pods = [pod for pod in self._objects["Pod"].values() if dig(pod, "spec", "nodeName") == name_of(node)]
-            busy = ", ".join(name_of(pod) for pod in pods if holds_gpu(pod))
+            busy = ", ".join(name_of(pod) for pod in self._pods_on(node) if holds_gpu(pod))
             if busy and not self._is_current_layout(node, config):
                 self.violations.append(Violation("relabelled-under-gpu-pod", name_of(node), f"{config} under {busy}"))
+
+    def _judge_taints(self, before, node):
+        """A NoExecute taint deletes pods whatever their budgets say. Only DaemonSets' pods may be left to it."""
+        added = [
+            taint for taint in taints_of(node) if taint["effect"] == "NoExecute" and taint not in taints_of(before)
+        ]
+        for pod in self._pods_on(node):
+            is_spared = all(tolerates(pod["spec"].get("tolerations", []), taint) for taint in added)
+            if not (is_spared or daemon_set_of(pod) or has_finished(pod)):
+                self.violations.append(Violation("tainted-under-pod", name_of(node), name_of(pod)))
+
+    def _pods_on(self, node):
+        return [pod for pod in self._objects["Pod"].values() if dig(pod, "spec", "nodeName") == name_of(node)]
 
     def _is_current_layout(self, node, config):
         """Whether the new name is only another name for what the GPUs had at that moment."""

@@ -62,6 +62,17 @@ class Simulators:
             self._tick()
 
     @contextlib.contextmanager
+    def stalled(self, name):
+        """This node's operators do nothing, while its kubelet and the other nodes carry on."""
+        with self._lock:
+            host = self._simulated.pop(name)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._simulated[name] = host
+
+    @contextlib.contextmanager
     def paused(self):
         """Time stands still on every node."""
         with self._lock:

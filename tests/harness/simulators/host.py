@@ -10,7 +10,7 @@ import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from ..objects import GPU_RESOURCES, dig, holds_gpu, labels_of, name_of, taints_of, tolerates, version_of
+from ..objects import GPU_RESOURCES, daemon_set_of, holds_gpu, labels_of, name_of, taints_of, tolerates, version_of
 from .kubelet import Mount
 
 # The DaemonSet controller adds these to every pod.
@@ -142,7 +142,7 @@ class Host:
 
     def tick(self, node, pods):
         self.node = node
-        owned = {_daemon_set_of(pod): pod for pod in pods if _daemon_set_of(pod)}
+        owned = {daemon_set_of(pod): pod for pod in pods if daemon_set_of(pod)}
         running = {}
         for daemon_set in self.daemon_sets():
             if pod := self._reconcile(daemon_set, owned.pop(daemon_set.name, None)):
@@ -198,8 +198,3 @@ class Host:
             self.set_labels(changes)
             status = {"capacity": offered, "allocatable": offered}
             self.node = self.sim.wrote(self.sim.api.patch_status("Node", self.name, status))
-
-
-def _daemon_set_of(pod):
-    owners = dig(pod, "metadata", "ownerReferences", default=[])
-    return next((owner["name"] for owner in owners if owner["kind"] == "DaemonSet"), None)

@@ -1,0 +1,44 @@
+import pytest
+
+from gen.agent import disruption
+from gen.agent.nodes import model_of, vendor_of
+from gen.agent.taints import Taint
+
+
+@pytest.mark.parametrize(("setting", "nodes", "batch"), [(3, 2, 3), ("25%", 11, 2), ("10%", 4, 1), ("100%", 7, 7)])
+def test_a_percentage_rounds_down_but_not_to_zero(setting, nodes, batch):
+    assert disruption.batch_size(setting, nodes) == batch
+
+
+@pytest.mark.parametrize(
+    ("toleration", "is_spared"),
+    [
+        ({"operator": "Exists"}, True),
+        ({"key": "reserved", "value": "yes"}, True),
+        ({"key": "reserved"}, False),
+        ({"key": "reserved", "operator": "Exists", "effect": "NoSchedule"}, False),
+        ({"key": "reserved", "operator": "Exists", "tolerationSeconds": 300}, False),
+    ],
+)
+def test_which_tolerations_spare_a_pod(toleration, is_spared):
+    assert Taint("reserved", "NoExecute", "yes").tolerated_by([toleration]) is is_spared
+
+
+@pytest.mark.parametrize(
+    ("resource", "vendor"),
+    [
+        ("nvidia.com/gpu.shared", "nvidia"),
+        ("nvidia.com/mig-1g.10gb.me", "nvidia"),
+        ("amd.com/cpx_nps4", "amd"),
+        ("nvidia.com/hostdev", None),
+    ],
+)
+def test_which_resources_make_a_gpu_pod(resource, vendor):
+    assert vendor_of(resource) == vendor
+
+
+@pytest.mark.parametrize(
+    "product", ["A100-SXM4-80GB", "NVIDIA-A100-SXM4-80GB-MIG-1g.10gb-SHARED", "NVIDIA-A100-SXM4-80GB-MIG-INVALID"]
+)
+def test_a_layout_does_not_change_a_nodes_model(product):
+    assert model_of(product) == model_of("NVIDIA-A100-SXM4-80GB") != model_of("NVIDIA-A100-SXM4-40GB")

@@ -1,0 +1,98 @@
+"""A node that fails stops the rollout, and a revert recovers it."""
+
+import pytest
+
+pytestmark = pytest.mark.cluster
+
+MIG = "nvidia.com/mig.config"
+
+
+def test_a_failed_node_halts_the_rollout_until_the_commit_is_reverted(cluster, merge):
+    cluster.add_nvidia_node("gpu-1", mig="all-3g.40gb").failing.add("all-1g.10gb")
+    cluster.add_nvidia_node("gpu-2", mig="all-3g.40gb")
+    inventory = """
+        pools:
+          shared: {gpu: A100-80GB, gpusPerNode: 1, nodes: [gpu-1, gpu-2], mig: %s}
+    """
+
+    failed = merge(inventory % "all-1g.10gb", code=1)
+    retried = cluster.argo.hook().start().finish(code=1)
+
+    assert "node gpu-1: its mig-manager pod could not apply all-1g.10gb" in failed.log
+    assert "node gpu-1: its mig-manager pod could not apply all-1g.10gb" in retried.log
+    assert retried.writes == []
+    assert cluster.is_cordoned("gpu-1")
+    assert cluster.events("gpu-1") == ["GpuDrainStarted", "GpuChangeStarted", "GpuChangeFailed"]
+
+    merge(inventory % "all-3g.40gb")
+
+    assert (cluster.resources("gpu-1"), cluster.is_cordoned("gpu-1")) == ({"nvidia.com/gpu": 2}, False)
+    assert cluster.watcher.cordoned == ["gpu-1"]
+
+
+def test_a_revert_that_removes_the_pool_brings_a_failed_node_back_and_frees_a_draining_one(cluster, merge):
+    cluster.add_nvidia_node("broken").failing.add("all-1g.10gb")
+    cluster.add_nvidia_node("busy")
+    cluster.add_gpu_pod("training", "busy")
+    cluster.watcher.max_unavailable = 2
+    merge(
+        """
+        pools:
+          small: {gpu: A100-80GB, gpusPerNode: 1, nodes: [broken, busy], mig: all-1g.10gb}
+        rollout: {maxUnavailable: 2}
+        """,
+        code=1,
+    )
+    assert cluster.watcher.cordoned == ["broken", "busy"]
+    assert cluster.events("busy") == ["GpuDrainStarted", "GpuDrainAbandoned"]
+    assert not cluster.is_cordoned("busy")
+
+    merge("pools: {}")
+
+    assert (cluster.resources("broken"), cluster.is_cordoned("broken")) == ({"nvidia.com/gpu": 1}, False)
+    assert cluster.labels("broken")[MIG] == "all-disabled"
+    assert "gpugen/pool" not in cluster.labels("broken")
+    assert cluster.annotations("broken") == cluster.annotations("busy") == {}
+
+
+def test_a_node_that_comes_back_with_too_few_devices_fails_until_it_is_mended(cluster, render):
+    host = cluster.add_nvidia_node("gpu-1", mig="all-3g.40gb")
+    cluster.add_nvidia_node("gpu-2", mig="all-3g.40gb")
+    host.missing_devices = 1
+    overlay = render("""
+        pools:
+          small: {gpu: A100-80GB, gpusPerNode: 1, nodes: [gpu-1, gpu-2], mig: all-1g.10gb}
+    """)
+    run = cluster.argo.start(overlay)
+    run.wait_for_log("it offers 6 nvidia.com/gpu")
+
+    cluster.backdate_rollout("gpu-1")
+
+    assert "it waited too long for 7 nvidia.com/gpu; it offers 6" in run.finish(code=1).log
+    assert cluster.watcher.cordoned == ["gpu-1"]
+
+    host.missing_devices = 0
+    cluster.settle()
+    cluster.argo.cronjob().start().finish()
+
+    for name in ("gpu-1", "gpu-2"):
+        assert (cluster.resources(name), cluster.is_cordoned(name)) == ({"nvidia.com/gpu": 7}, False)
+
+
+def test_a_node_deleted_during_its_drain_gives_up_its_place(cluster, render):
+    for name in ("gpu-1", "gpu-2"):
+        cluster.add_nvidia_node(name, labels={"type": "p4d"})
+        cluster.add_gpu_pod(f"job-{name}", name)
+    overlay = render("""
+        pools:
+          small: {gpu: A100-80GB, gpusPerNode: 1, selector: {type: p4d}, mig: all-1g.10gb}
+    """)
+    run = cluster.argo.start(overlay)
+    run.wait_for_log("gpu-1: waiting for pod")
+
+    cluster.api.delete("Node", "gpu-1")
+    cluster.finish_pod("job-gpu-2")
+
+    assert "gpu-1: deleted during its rollout" in run.finish().log
+    assert cluster.resources("gpu-2") == {"nvidia.com/gpu": 7}
+    assert cluster.api.find("Node", "gpu-1") is None

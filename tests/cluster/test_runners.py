@@ -1,0 +1,88 @@
+"""One runner at a time, with the live plan, for a limited time."""
+
+import pytest
+
+pytestmark = pytest.mark.cluster
+
+LONG_LEASE = {"GPUGEN_LEASE": 600}
+
+
+def holder(cluster):
+    return cluster.api.get("Lease", "gpugen-agent", "gpugen")["spec"].get("holderIdentity")
+
+
+@pytest.fixture
+def busy_node(cluster):
+    cluster.add_nvidia_node("gpu-1")
+    cluster.add_gpu_pod("training", "gpu-1")
+
+
+def test_a_second_runner_waits_for_the_lease_which_sigterm_frees(cluster, busy_node, render):
+    overlay = render("pools: {small: {gpu: A100-80GB, gpusPerNode: 1, nodes: [gpu-1], mig: all-1g.10gb}}")
+    first = cluster.argo.start(overlay, env=LONG_LEASE)
+    first.wait_for_log("waiting for pod default/training")
+    second = cluster.argo.cronjob().start()
+    second.wait_for_log(f"waiting for {holder(cluster)}, which holds the Lease")
+    assert not any(request.path.startswith("/api/v1/nodes") for request in second.requests)
+
+    stopped = first.terminate()
+
+    assert stopped.code == 143
+    assert stopped.log.endswith("stopped by a signal; the next run carries on from here\n")
+
+    cluster.finish_pod("training")
+    second.finish()
+
+    assert cluster.watcher.cordoned == ["gpu-1"]
+    assert (cluster.resources("gpu-1"), holder(cluster)) == ({"nvidia.com/gpu": 7}, None)
+
+
+def test_a_runner_gives_way_to_a_newer_plan_a_newer_program_and_a_new_holder(cluster, busy_node, render):
+    inventory = "pools: {shared: {gpu: A100-80GB, gpusPerNode: 1, nodes: [gpu-1], mig: %s}}"
+    cluster.argo.apply(render(inventory % "all-1g.10gb"))
+    old_pod = cluster.argo.cronjob()
+    old = old_pod.start(env=LONG_LEASE)
+    old.wait_for_log("waiting for pod default/training")
+
+    new = cluster.argo.start(render(inventory % "all-3g.40gb"))
+
+    assert "giving way: gpugen-plan has changed" in old.finish().log
+    assert old_pod.start().finish().writes == []
+
+    new.wait_for_log("waiting for pod default/training")
+    lease = {"spec": {"holderIdentity": "intruder", "leaseDurationSeconds": 1}}
+    cluster.api.patch("Lease", "gpugen-agent", lease, "gpugen")
+    assert "giving way: intruder has taken over the Lease" in new.finish().log
+
+    cluster.finish_pod("training")
+    pod = cluster.argo.cronjob()
+    pod.start().finish()
+    assert cluster.resources("gpu-1") == {"nvidia.com/gpu": 2}
+    assert not any("all-1g.10gb" in str(write.body) for write in cluster.writes)
+
+    cluster.api.patch("ConfigMap", "gpugen-agent", {"data": {"newer.py": "pass"}}, "gpugen")
+    assert "giving way: gpugen-agent has changed" in pod.start().finish().log
+
+
+def test_running_out_of_time_is_a_failure_only_without_a_schedule(cluster, busy_node, render, merge):
+    inventory = """
+        pools:
+          small: {gpu: A100-80GB, gpusPerNode: 1, nodes: [gpu-1], mig: all-1g.10gb}
+        agent: {%s}
+    """
+    run = cluster.argo.start(render(inventory % ""))
+    run.wait_for_log("waiting for pod default/training")
+    run.terminate()
+
+    scheduled = merge(inventory % "", env={"GPUGEN_RUN_FOR": 0})
+    unscheduled = merge(inventory % "schedule: false", env={"GPUGEN_RUN_FOR": 0}, code=1)
+
+    assert "still to do: gpu-1. The next scheduled run carries on." in scheduled.log
+    assert "still to do: gpu-1. There is no schedule, so sync again to carry on." in unscheduled.log
+    assert cluster.is_cordoned("gpu-1")
+
+    merge("pools: {whole: {gpu: A100-80GB, gpusPerNode: 1, nodes: [gpu-1]}}\nagent: {schedule: false}")
+
+    assert cluster.events("gpu-1") == ["GpuDrainStarted", "GpuDrainAbandoned"]
+    assert not cluster.is_cordoned("gpu-1")
+    assert cluster.api.list("CronJob") == []
