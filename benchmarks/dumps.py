@@ -19,7 +19,7 @@ _KINDS = (
 _CONDITIONS = {"MemoryPressure": "False", "DiskPressure": "False", "PIDPressure": "False", "Ready": "True"}
 
 
-def write_dump(path: Path, nodes: int) -> None:
+def write(path: Path, nodes: int) -> None:
     """A List as `oc get nodes -o json` prints it. Each Node has about 200 labels and the kubelet's 50 images."""
     items = [_node(index) for index in range(nodes)]
     path.write_text(json.dumps({"apiVersion": "v1", "items": items, "kind": "List"}, indent=4))
@@ -84,7 +84,7 @@ def import_seconds(dump: Path) -> float:
 def main(nodes: int = 5000) -> None:
     with tempfile.TemporaryDirectory() as folder:
         dump = Path(folder, "nodes.json")
-        write_dump(dump, nodes)
+        write(dump, nodes)
         seconds = statistics.median(import_seconds(dump) for _ in range(5))
         print(f"{nodes:,} Nodes, {dump.stat().st_size / 1e6:.0f} MB: {seconds:.1f} s (median of 5)")
 

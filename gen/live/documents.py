@@ -86,7 +86,8 @@ def _json_documents(text: str, name: str) -> Iterator[Any]:
         try:
             document, position = decoder.raw_decode(text, gap.end())
         except json.JSONDecodeError as error:
-            if "\n" not in text[error.pos :].rstrip() and not text.rstrip().endswith(("}", "]")):
+            rest = text[error.pos :].rstrip()
+            if error.pos > gap.end() and "\n" not in rest and not rest.endswith(("}", "]")):
                 raise CutShort(f"{name}:{error.lineno}: the JSON is cut short. {SAVE_AGAIN}") from None
             raise BadInput(f"{name}:{error.lineno}: this is not valid JSON: {error.msg}. {SAVE_AGAIN}") from None
         except RecursionError:

@@ -16,6 +16,7 @@ COMMANDS = (("amd-smi", "list"), ("amd-smi", "static", "--partition"))
 
 _LINE = re.compile(r"\s*([A-Za-z_]+)\s*:(.*)")
 _ELISION = re.compile(r"\s*[\[<(]?\s*(\.\.\.|…|(output )?truncated|snip\b)", re.IGNORECASE)
+_JSON_LINE = re.compile(r'\s*(["\]}{]|\[\s*([{\]]|$)|[0-9.]+,?\s*$)')
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _BDF = re.compile(r"([0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2})\.[0-9a-f]")
 # Later releases renamed COMPUTE_PARTITION.
@@ -57,11 +58,10 @@ def load(path: Path) -> tuple[Listing, ...]:
 def parse(text: str, source: str) -> tuple[Listing, ...]:
     """A file may hold the output of both commands, and the prompts around them."""
     text = _COLOUR.sub("", text)
+    # Blank lines stand in for prompts and warnings, so that errors keep their line numbers.
+    json = "\n".join(line if _JSON_LINE.match(line) else "" for line in text.splitlines())
     try:
-        start = re.search(r"^[\[{](?=\s*[\"{\]])", text, re.MULTILINE)
-        # Blank lines stand in for a prompt or a warning above, so that errors keep their line numbers.
-        json = start and "\n" * text.count("\n", 0, start.start()) + text[start.start() :]
-        listings = tuple(_from_json(json, source) if json else _from_text(text, source))
+        listings = tuple(_from_json(json, source) if documents.is_json(json) else _from_text(text, source))
     except CutShort:
         return (Listing(source, truncation="its JSON is cut short"),)
     if not listings:

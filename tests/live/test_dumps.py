@@ -1,0 +1,120 @@
+"""Dumps as tools write them and as people save them."""
+
+import io
+import json
+import os
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from ruamel.yaml import YAML
+
+from gen.live import limits
+from tests.live.manifests import amd_node, cluster_policy, dcm_file, device_config, dump, mig_file, nvidia_node
+
+NODES = [
+    nvidia_node("a", layout=[{"3g.40gb": 1}] * 2, config="team", labels={"build": "010"}, taints=["x=y:NoSchedule"]),
+    amd_node("b", ["CPX/NPS4"] * 8, profile="cpx"),
+]
+OTHERS = [
+    cluster_policy(migManager={"config": {"name": "custom-mig"}}),
+    device_config(configManager={"config": {"name": "dcm-profiles"}}),
+    mig_file({"team": [("all", {"3g.40gb": 1})]}),
+    dcm_file({"cpx": [("CPX/NPS4", 8)]}),
+]
+CLEAN = dump(*NODES, *OTHERS)
+
+
+def as_yaml(*documents):
+    stream = io.StringIO()
+    YAML().dump_all(documents, stream)
+    return stream.getvalue()
+
+
+BARE_NODES = [{key: value for key, value in node.items() if key not in ("kind", "apiVersion")} for node in NODES]
+SHAPES = {
+    "a List in JSON": CLEAN,
+    "a List in YAML": as_yaml(json.loads(CLEAN)),
+    "YAML documents": "---\n# saved by hand\n" + as_yaml(*NODES, *OTHERS) + "---\n",
+    "unquoted numbers": as_yaml(*NODES, *OTHERS).replace("'", "", as_yaml(*NODES).count("'")),
+    "JSON appended to JSON": dump(*NODES) + dump(*OTHERS),
+    "an array from jq": json.dumps([*NODES, *OTHERS]),
+    "the API's own list": json.dumps({"apiVersion": "v1", "kind": "NodeList", "items": BARE_NODES}) + dump(*OTHERS),
+    "the same dump twice": CLEAN + CLEAN,
+    "anchors": as_yaml(*OTHERS)
+    + f"---\nx: &a {json.dumps(NODES[0])}\nkind: List\nitems: [{{<<: *a}}, {json.dumps(NODES[1])}]",
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")])
+def test_every_shape_gives_the_same_inventory(gpugen, write, shape, encoding, newline):
+    write({"dump": SHAPES[shape].replace("\n", newline).encode(encoding)})
+    result = gpugen("import", "dump")
+
+    assert result.stdout == gpugen("import", "-", input=CLEAN).stdout
+    assert 'labels: {build: "010"}' in result.stdout
+
+
+BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "dump is empty"),
+        (CLEAN[:200], "dump:10: the JSON is cut short"),
+        ('{"kind": "List",\n "items": [,]}', "dump:2: this is not valid JSON"),
+        ("NAME STATUS\ngpu-1 Ready\n", "is not a Kubernetes object"),
+        ("kind: Node\nmetadata: [\n", "dump:3: this is neither JSON nor valid YAML"),
+        ("kind: List\nitems: []\nkind: List\n", "dump:3: 'kind' is set twice. Put a line `---`"),
+        ("kind: Node\nmetadata:\n  name: a\n  labels: [x]\n", "dump:3: metadata.labels should be a mapping"),
+        ("kind: Node\nmetadata: {name: 'a[1-9]'}\n", "is not a valid node name"),
+        (dump(nvidia_node("a", resources={"nvidia.com/gpu": "many"})), "allocatable.nvidia.com/gpu should be a whole"),
+        (dump(nvidia_node("a"), nvidia_node("a", "T4")), "items[1] is a second, different Node a"),
+        (b"kind: Node\n# caf\xe9\n", "dump:2: this is not text in UTF-8 or UTF-16"),
+        ('{"a": ' * 100_000, "nest more than 200 deep"),
+        ("a: " + "[" * 100_000, "nest more than 200 deep"),
+        (BOMB, "aliases expand to more than 1,000,000 values"),
+        ("a: &a [*a]", "refers to no anchor"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_bad_dump_is_refused_with_its_place(gpugen, write, content, message):
+    write({"dump": content})
+    result = gpugen("import", "dump")
+
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert message in result.stderr
+
+
+def test_a_huge_file_is_refused_unread(gpugen, write):
+    write({"dump": b""})
+    os.truncate("dump", limits.DUMP_BYTES + 1)
+
+    assert "dump is larger than 1,024 MiB" in gpugen("import", "dump").stderr
+
+
+@pytest.mark.parametrize("arguments", [["absent.json"], ["-", "--context", "lab"]])
+def test_wrong_usage(gpugen, arguments):
+    assert gpugen("import", *arguments, input=CLEAN).exit_code == 2
+
+
+def places(value):
+    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+        yield value, key
+        yield from places(value[key])
+
+
+JUNK = st.sampled_from([None, "", "0", "-1", "7", "9" * 30, "a b\n", "mixed", True, 1.5, [], ["x"], {}, {"x": []}])
+
+
+@given(st.data())
+def test_no_damage_to_a_dump_gives_a_traceback(gpugen, write, data):
+    damaged = json.loads(CLEAN)
+    for parent, key in data.draw(st.lists(st.sampled_from(list(places(damaged))), min_size=1, max_size=3)):
+        parent[key] = data.draw(JUNK)
+    write({"dump": json.dumps(damaged), "lab.yaml": gpugen("import", "-", input=CLEAN).stdout})
+
+    assert gpugen("import", "dump").exit_code in (0, 1)
+    assert gpugen("verify", "lab.yaml", "--from", "dump").exit_code == 1  # never synced

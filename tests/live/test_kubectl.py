@@ -1,0 +1,86 @@
+"""The commands that reach a cluster, against a stand-in for `oc`. The real one has no kubelets to run amd-smi."""
+
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.live.amd_smi import as_text, listed, static
+from tests.live.manifests import amd_node, dump, manifest
+
+OC = """\
+import json, sys
+words = [word for word in sys.argv[1:] if not word.startswith("-")]
+with open("calls", "a") as calls:
+    calls.write(json.dumps(sys.argv[1:]) + "\\n")
+answer = json.load(open("answers.json")).get(" ".join(words), "error: the server doesn't have a resource type")
+sys.exit(answer) if answer.lower().startswith("error") else print(answer)
+"""
+INVENTORY = 'version: 1\npools:\n  p: {gpu: MI300X, gpusPerNode: 8, nodes: ["amd-[1-4]"]}\n'
+SPX = ["SPX/NPS1"] * 8
+
+
+@pytest.fixture
+def oc(gpugen, write, workdir, monkeypatch):
+    """Takes the answers by command. It is the only program on PATH."""
+    write({"bin/oc": f"#!{sys.executable} -IS\n{OC}", "lab.yaml": INVENTORY})
+    Path("bin/oc").chmod(0o755)
+    monkeypatch.setenv("PATH", str(workdir / "bin"))
+    return lambda answers: write({"answers.json": json.dumps(answers)})
+
+
+def calls():
+    return [json.loads(line) for line in Path("calls").read_text().splitlines()]
+
+
+def test_import_only_gets(gpugen, oc):
+    oc({"get nodes": dump(amd_node("amd-1"))})
+    result = gpugen("import", "--context", "lab; rm")
+
+    assert "nodes: [amd-1]" in result.stdout
+    assert {tuple(call[:2]) for call in calls()} == {("--context=lab; rm", "get")}
+
+
+def test_exec_asks_each_nodes_own_pod(gpugen, oc):
+    pods = [
+        manifest("v1", "Pod", f"dcm-{n}", spec={"nodeName": f"amd-{n}"}, status={"phase": phase})
+        for n, phase in ((4, "Pending"), (3, "Running"), (2, "Running"), (1, "Running"))
+    ]
+    oc(
+        {
+            "get nodes": dump(*(amd_node(f"amd-{n}", labels={"gpugen/pool": "p"}) for n in range(1, 5))),
+            "get deviceconfigs.amd.com": "Error from server (Forbidden): no",
+            "get pods": dump(*pods),
+            **{f"exec pod/dcm-{n} amd-smi list": as_text(listed(SPX)) for n in (1, 2)},
+            "exec pod/dcm-1 amd-smi static": as_text(static(SPX)),
+            "exec pod/dcm-2 amd-smi static": as_text(static([*SPX[:7], "SPX/NPS2"])),
+            "exec pod/dcm-3 amd-smi list": "error: container not found",
+        }
+    )
+    result = gpugen("verify", "lab.yaml", "--context", "lab", "--exec", "--format", "json")
+
+    assert sorted(finding["message"] for finding in json.loads(result.stdout)["findings"]) == [
+        "DeviceConfig default was not checked: you may not list them",
+        "amd-2: amd-smi shows GPU 7 in SPX/NPS2, not SPX/NPS1",
+        "amd-3: its hardware was not checked: amd-smi did not run: error: container not found",
+        "amd-4: its hardware was not checked: it has no running device-config-manager pod in openshift-amd-gpu",
+    ]
+    assert result.stderr.startswith("Compared 4 nodes and the amd-smi output of 2 nodes")
+    assert ["exec", "--namespace=openshift-amd-gpu", "pod/dcm-1", "--", "amd-smi", "list"] in [c[1:] for c in calls()]
+
+
+def test_a_cluster_that_refuses(gpugen, oc):
+    oc({"get nodes": "error: You must be logged in to the server"})
+    result = gpugen("import", "--context", "lab")
+
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert "You must be logged in" in result.stderr
+
+
+def test_no_client(gpugen, oc):
+    Path("bin/oc").unlink()
+    result = gpugen("import", "--context", "lab")
+
+    assert result.exit_code == 2
+    assert "neither kubectl nor oc is on PATH" in result.stderr
