@@ -8,6 +8,8 @@ VALUES_PER_FILE = 200_000
 """Counted with every alias expanded."""
 CHARACTERS_PER_VALUE = 128
 """A longer text counts as several values, or aliases of it would cost without bound."""
+SCHEMA_MISTAKES = 1_000
+"""Past this many, a file is no inventory, and a suggestion for each would take minutes."""
 EXTENDED_FILES = 32
 NODES_PER_CLUSTER = 20_000
 GPUS_PER_NODE = 128

@@ -21,6 +21,7 @@ def runtime_definition(file: File, blame: Position) -> dict[str, Any]:
         json.dumps(definition, allow_nan=False, ensure_ascii=False).encode()
     except json.JSONDecodeError as error:
         position = Position(file, error.lineno, error.colno)
+        cure = f"JSON allows no comments or trailing commas. Correct the file, or {cure}"
         raise Mistake("invalid-base-file", position, f"this is not valid JSON: {error.msg}", cure) from None
     except ValueError as error:
         raise Mistake("invalid-base-file", blame, f"{file.path} is not valid JSON: {error}", cure) from None
@@ -64,8 +65,11 @@ def scheduler_config_map(file: File, blame: Position) -> tuple[SchedulerExport, 
     if len(items := list(document["items"])) == 1:
         document = items[0]
     metadata = document["metadata"]
-    if (document.get("kind"), metadata.get("name")) != ("ConfigMap", names.SCHEDULER):
-        raise Mistake("invalid-base-file", blame, f"{file.path} is not the ConfigMap {names.SCHEDULER}", cure)
+    for key, value, wanted in (("kind", document["kind"], "ConfigMap"), ("name", metadata["name"], names.SCHEDULER)):
+        if value.data != wanted:
+            found = f"its {key} is {quoted(value.plain())}" if value.data else f"it has no {key}"
+            message = f"this is not the ConfigMap {names.SCHEDULER}: {found}"
+            raise Mistake("invalid-base-file", value.position, message, cure)
     parts = [
         part.items() for part in (metadata["labels"], metadata["annotations"], document["data"], document["binaryData"])
     ]

@@ -8,7 +8,8 @@ from typing import Any
 
 import jsonschema
 
-from ..findings import Finding
+from .. import limits
+from ..findings import Finding, Mistake
 from ..source import Value
 from ..wording import closest, listing, quoted, suggest
 from ..yamlfile import BLANK
@@ -43,6 +44,9 @@ def validated(document: Value, report: Report) -> Value:
     for error in _VALIDATOR.iter_errors(document.plain()):
         for finding, path in _explain(error, document):
             invalid.setdefault(path, finding)
+            if len(invalid) > limits.SCHEMA_MISTAKES:
+                message = f"there are more than {limits.SCHEMA_MISTAKES:,} mistakes; the last is that {finding.message}"
+                raise Mistake("too-large", finding.position, message, "check that this file is an inventory")
     for path, finding in invalid.items():
         report.add(finding, *map(str, path))
     for path in invalid:
@@ -146,8 +150,8 @@ def _bad_value(error: Any, subject: str) -> tuple[str, str]:
 
 def _is_spaced_taint(path: Path, value: Value) -> bool:
     """With a space after its colon, `key:Effect` is a mapping."""
-    entries = value.items()
-    return "taints" in path and len(entries) == 1 and "effect" not in value and entries[0][1].data in schemas.EFFECTS
+    is_pair = "taints" in path and len(value.data) == 1 and "effect" not in value
+    return is_pair and value.items()[0][1].data in schemas.EFFECTS
 
 
 def _type_words(kind: str, schema: Schema) -> str:
@@ -167,7 +171,8 @@ def _addition(missing: list[str], schema: Schema) -> str:
 def _unknown_keys(value: Value, schema: Schema) -> dict[str, str | None]:
     """Each key that the schema lacks, with the absent key that it is probably a slip for."""
     absent = [key for key in schema["properties"] if key not in value]
-    return {key: closest(key, absent, 0.65) for key, _ in value.items() if key not in schema["properties"]}
+    unknown = [key for key, _ in value.items() if key not in schema["properties"]]
+    return {key: closest(key, absent, 0.65) for key in unknown[: limits.SCHEMA_MISTAKES + 1]}
 
 
 def _homes(key: str) -> dict[str, Path]:

@@ -57,8 +57,8 @@ def test_any_change_to_the_export_tells_the_agent_to_restart(overlay):
 @pytest.mark.parametrize(
     ("document", "says"),
     [
-        (export({"scheduler.yaml": ""}, name="other"), "is not the ConfigMap"),
-        ([], "is not the ConfigMap"),
+        (export({"scheduler.yaml": ""}, name="other"), "its name is 'other'"),
+        ([], "it has no kind"),
         (export({"other.yaml": ""}), "has no scheduler.yaml"),
         (export({"scheduler.yaml": {"nodePreference": "x"}}), "must be text"),
         (export({"scheduler.yaml": "nodePreference: a\nnodePreference: b"}), "set 2 times"),

@@ -29,12 +29,14 @@ TOO_MUCH = {
     "ranges multiplied": (POOL % f"'n{'[0-9]' * 50}'", "", "past 20,000 listed nodes"),
     "a range repeated": (POOL % ("'n[1-9999]', " * 50_000), "", "past 20,000 listed nodes"),
     "an invalid range repeated": (POOL % ("'N[1-9999]', " * 50_000), "", "past 20,000 listed nodes"),
+    "mistakes": ("".join(f"key{n}: 1\n" for n in range(50_000)), "", "more than 1,000 mistakes"),
     "files extended": (f"extends: [{'export, ' * 40}]", "{}", "more than 32 files"),
     "JSON nesting": (RUNTIME, "[" * 1_000_000, "nest more than 32 deep"),
     "XML entities": (SERVICE, f'<!DOCTYPE a [<!ENTITY e0 "x">{ENTITIES}]><a>&e9;</a>', "DOCTYPE"),
 }
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on memory")
 @pytest.mark.parametrize("case", TOO_MUCH)
 def test_refused_within_a_cap_on_memory_and_work(inventory, case):
