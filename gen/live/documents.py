@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import json
-import os
 import re
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import click
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
@@ -20,6 +19,8 @@ from . import limits
 STDIN = "-"
 SAVE_AGAIN = "Save it again with `oc get ... -o json`, and nothing else in the file."
 
+_CHUNK_BYTES = 1024**2
+_TYPED_CHARACTERS = 500_000
 _BETWEEN_DOCUMENTS = re.compile(r"(?:[\s\ufeff]|---)*")
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 
@@ -41,14 +42,12 @@ class Located(dict[str, Any]):
 
 def read(path: Path, most: int = limits.DUMP_BYTES) -> str:
     """The text of a file, or of stdin for `-`."""
-    if str(path) == STDIN:
-        content = sys.stdin.buffer.read(most + 1)
-    else:
-        with path.open("rb") as file:
-            # A pipe has no size to ask for.
-            size = os.fstat(file.fileno()).st_size
-            content = file.read(size or most + 1) if size <= most else None
-    if content is None or len(content) > most:
+    content = bytearray()
+    with click.open_file(path, "rb") as file:
+        size = 0 if str(path) == STDIN else path.stat().st_size  # a pipe's is 0 too
+        while max(size, len(content)) <= most and (chunk := file.read(_CHUNK_BYTES)):
+            content += chunk
+    if max(size, len(content)) > most:
         raise BadInput(f"{name_of(path)} is larger than {most // 1024**2:,} MiB. Save only what the command reads.")
     return decode(content, name_of(path))
 
@@ -62,7 +61,7 @@ def printable(text: str) -> str:
     return "".join(filter(str.isprintable, " ".join(text.split())))
 
 
-def decode(content: bytes, name: str) -> str:
+def decode(content: bytes | bytearray, name: str) -> str:
     try:
         return content.decode(json.detect_encoding(content))
     except UnicodeDecodeError as error:
@@ -96,16 +95,14 @@ def _json_documents(text: str, name: str) -> Iterator[Any]:
 
 
 def _yaml_documents(text: str, name: str) -> list[Any]:
-    try:
-        return _Builder(YAML(typ="safe").parse(text), name).documents()
-    except (YAMLError, UnicodeError):
-        pass  # as in yamlfile.parse: libyaml refuses some valid YAML
-    try:
-        return _Builder(YAML(typ="safe", pure=True).parse(text), name).documents()
-    except MarkedYAMLError as error:
-        line, problem = error.problem_mark.line + 1, error.problem
-    except (YAMLError, ValueError, OverflowError, AssertionError) as error:
-        line, problem = text.count("\n", 0, getattr(error, "position", 0)) + 1, str(error).partition("\n")[0]
+    # libyaml refuses some valid YAML that people type. The other parser is too slow for what only tools write.
+    for pure in (False, True) if len(text) <= _TYPED_CHARACTERS else (False,):
+        try:
+            return _Builder(YAML(typ="safe", pure=pure).parse(text), name).documents()
+        except MarkedYAMLError as error:
+            line, problem = error.problem_mark.line + 1, error.problem
+        except (YAMLError, ValueError, OverflowError, AssertionError) as error:
+            line, problem = text.count("\n", 0, getattr(error, "position", 0)) + 1, str(error).partition("\n")[0]
     raise BadInput(f"{name}:{line}: this is neither JSON nor valid YAML: {problem}. {SAVE_AGAIN}")
 
 

@@ -1,4 +1,4 @@
-"""How large a dump may be. 5,000 full-size Nodes are about 150 MB, nest 7 deep and hold no aliases."""
+"""How large a dump may be. 5,000 full-size Nodes are about 200 MB, nest 7 deep and hold no aliases."""
 
 DUMP_BYTES = 1024**3
 NESTING = 200

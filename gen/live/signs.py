@@ -35,8 +35,14 @@ def vendors(node: Node) -> list[str]:
     ]
 
 
-def spelt(resources: Mapping[str, int]) -> str:
-    return listing(f"{count} {name}" for name, count in sorted(resources.items())) or "no GPUs"
+def against(offered: Mapping[str, int], wanted: Mapping[str, int]) -> str:
+    """The resources that differ, as in `63 of 64 amd.com/gpu`."""
+    counts = {name: (offered.get(name, 0), wanted.get(name, 0)) for name in sorted({*offered, *wanted})}
+    return listing(
+        f"{found} of {due} {name}" if found < due else f"{found} {name} in place of {due or 'none'}"
+        for name, (found, due) in counts.items()
+        if found != due
+    )
 
 
 def of(node: Node, vendor: str) -> NvidiaSigns | AmdSigns:

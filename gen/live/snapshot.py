@@ -13,6 +13,7 @@ from ..agent import names
 from ..agent.nodes import vendor_of
 from ..agent.taints import Taint
 from ..inventory import schema
+from ..wording import quoted
 from . import documents
 from .documents import BadInput
 from .fields import Field, number
@@ -29,6 +30,8 @@ GROUPS = {
 }
 
 _NAME = re.compile(schema.SUBDOMAIN)
+_KIND = re.compile("[A-Z][A-Za-z0-9]*")
+_SPELLINGS = {kind.lower(): kind for kind in (*GROUPS, "List")}
 
 
 class Rollout(NamedTuple):
@@ -165,6 +168,8 @@ def _known(manifests: Iterable[Field]) -> Iterator[tuple[str, Field]]:
             kind, version = manifest["kind"].text or kind, manifest["apiVersion"].text or version
         if not kind:
             raise manifest.error("is not a Kubernetes object, as it has no `kind`", documents.SAVE_AGAIN)
+        if not _KIND.fullmatch(kind) or _SPELLINGS.get(kind.lower(), kind) != kind:
+            raise manifest["kind"].error(f"is {quoted(kind)}, which Kubernetes does not spell that way")
         if kind.endswith("List") and "items" in (manifest.data or ()):
             # The API server's own lists name the kind once, for all items.
             pending += [(item, kind.removesuffix("List"), version) for item in manifest["items"]][::-1]

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import seed
+from tests.harness import seed, wait_until
+from tests.harness.objects import identity
 from tests.live import manifests
 
 pytestmark = pytest.mark.cluster
@@ -104,6 +105,7 @@ def test_import_sync_verify(cluster, gpugen, write):
         return [(pool["name"], pool["nodes"], pool["taints"], pool["resources"]) for pool in shown["pools"]]
 
     names = set_up_by_hand(cluster)
+    cluster.sim.delays.resources = 60  # a device plugin's restart then never shows; the next test is about that
     resources = {name: cluster.resources(name) for name in names}
 
     imported = gpugen("import", "--kubeconfig", cluster.kubeconfig)
@@ -129,3 +131,24 @@ def test_import_sync_verify(cluster, gpugen, write):
             change()
             assert verify() == (int(rule != "unmanaged-node"), [rule])
             undo()
+
+
+@pytest.mark.xfail(
+    strict=True, reason="the agent takes a node whose device plugin is restarting for one with another layout"
+)
+def test_a_restarting_device_plugin_is_no_reason_to_drain(cluster, gpugen, write):
+    """The sync itself restarts the plugin on every node, when it hands it gpugen's sharing file."""
+    cluster.edit_cluster_policy({"migManager": {"config": {"default": ""}}})
+    cluster.add_nvidia_node("by-hand", layout=[SEVEN])
+    cluster.add_gpu_pod("job", "by-hand")
+    write({"inventories/lab.yaml": gpugen("import", "--kubeconfig", cluster.kubeconfig).stdout})
+    assert gpugen("render").exit_code == 0
+    cluster.sim.delays.resources, cluster.sim.delays.termination = 0, 4
+    (plugin,) = cluster.api.list("Pod", labels="app=nvidia-device-plugin-daemonset")
+    cluster.api.delete(*identity(plugin))
+    wait_until(lambda: not cluster.resources("by-hand"), "the kubelet to withdraw the devices")
+
+    outcome = cluster.argo.sync(Path("overlays/lab").resolve())
+
+    assert outcome.code == 0, outcome.log
+    assert cluster.watcher.cordoned == [], outcome.log

@@ -28,7 +28,7 @@ def test_63_devices_are_still_8_gpus(imported):
     result = imported(amd_node("a", CPX, mode_label=True, resources={"amd.com/gpu": 63}))
 
     assert result.pool["gpusPerNode"] == 8
-    assert "It offers 63 amd.com/gpu, where this pool should give 64" in result.notes
+    assert "It offers 63 of 64 amd.com/gpu" in result.notes
 
 
 def test_memory_per_device_gives_the_compute_mode_but_not_the_memory_mode(imported):

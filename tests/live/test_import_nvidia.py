@@ -45,7 +45,7 @@ def test_an_alias_is_given_only_when_the_totals_leave_one_layout(imported, layou
 
     assert result.pool.get("configAliases") == (["team"] if is_certain else None)
     assert (DRAIN in result.notes) == ("is a guess" in result.notes) != is_certain
-    assert "where this pool should give" not in result.notes
+    assert "It offers" not in result.notes
 
 
 @pytest.mark.parametrize(("layout", "is_drained"), [([SEVEN] * 2, False), ([BALANCED], False), ([BALANCED] * 2, True)])
@@ -92,7 +92,7 @@ def test_an_unhealthy_device_does_not_shrink_the_pool(imported):
     result = imported(nvidia_node("a", layout=[SEVEN] * 2, config="all-1g.10gb"), sick)
 
     assert result.pool["nodes"] == ["a", "b"]
-    assert "b: It offers 13 nvidia.com/gpu, where this pool should give 14" in result.notes
+    assert "b: It offers 13 of 14 nvidia.com/gpu" in result.notes
 
 
 @pytest.mark.parametrize("product", ["A100-SXM4-40GB", "NVIDIA-A100-PCIE-40GB", "A100-SXM4-40GB-SHARED"])

@@ -71,7 +71,7 @@ LEFT_OVER = {"gpugen/owned": {"labels": {"old": {}}, "taints": {"old:NoSchedule"
         (small("gpu-1", taints=["nvidia.com/gpu=x:NoSchedule"]), ["taint-drift"], 10, "has the taint nvidia.com/gpu=x"),
         (small("gpu-1", labels={STATE: "failed"}), ["layout-state"], 8, "=failed, not success"),
         (small("gpu-1", labels={STATE: None}), ["layout-state"], 8, "has no label"),
-        (small("gpu-1", resources={"nvidia.com/gpu": 7}), ["resource-drift"], 8, "offers 7 nvidia.com/gpu, not 8"),
+        (small("gpu-1", resources={"nvidia.com/gpu": 7}), ["resource-drift"], 8, "offers 7 of 8 nvidia.com/gpu"),
         (small("gpu-1", [{"1g.10gb": 4}] * 2), ["layout-drift"], 8, "cut into 1g.10gb"),
         (small("gpu-1", [FOUR, None]), ["layout-drift", "resource-drift"], 8, "invalid under strategy single"),
         (small("gpu-1", [None] * 2), ["layout-drift", "resource-drift"], 8, "no MIG instances"),
@@ -144,7 +144,7 @@ DEVICE_CONFIG = {
     ("host", "spec", "profile", "expected"),
     [
         ({}, {}, "CPX/NPS4", {}),
-        ({"resources": {"amd.com/gpu": 63}}, {}, "CPX/NPS4", {"resource-drift": "offers 63 amd.com/gpu, not 64"}),
+        ({"resources": {"amd.com/gpu": 63}}, {}, "CPX/NPS4", {"resource-drift": "offers 63 of 64 amd.com/gpu"}),
         ({"modes": ["CPX/NPS1"] * 8, "mode_label": True}, {}, "CPX/NPS4", {"layout-drift": "are in CPX/NPS1"}),
         ({"modes": ["SPX/NPS1"] * 8}, {}, "CPX/NPS4", {"layout-drift": "are whole", "resource-drift": "offers 8"}),
         ({"modes": ["CPX/NPS4"] * 7}, {}, "CPX/NPS4", {"wrong-gpu-count": "shows 7", "resource-drift": "offers 56"}),

@@ -15,7 +15,7 @@ from ...inventory import schema
 from ...wording import count, listing
 from ..configs import DcmProfile
 from ..signs import AmdSigns
-from .draft import Indescribable, Reading, Setup
+from .draft import Indescribable, Reading, Hardware
 from .operators import Operators
 
 _USUAL_GPUS = 8
@@ -44,7 +44,7 @@ class _Reader:
         if not gpu.partitions:
             if signs.named_modes or signs.mode not in (None, WHOLE):
                 raise Indescribable(f"The catalogue has no partitions for {gpu.name}. Describe it under `catalog`.")
-            return Reading(Setup(gpu, self.devices), frozenset(), tuple(self.doubts), entry)
+            return Reading(Hardware(gpu, self.devices), frozenset(), tuple(self.doubts), entry)
         partition = Partition(self.modes(gpu))
         if not all(mode.known_to_dcm for mode in partition.gpus) or not (partition.uniform or self.may_mix(partition)):
             raise Indescribable(f"AMD's Device Config Manager cannot keep it in {partition}.")
@@ -52,9 +52,9 @@ class _Reader:
             entry["partitions"] = [str(mode) for mode in (*gpu.partitions, *unlisted)]
         # Stating SPX/NPS1 would hand Device Config Manager over to gpugen for nothing.
         is_stated = partition.uniform != WHOLE or signs.config == partition.derived_name
-        setup = Setup(gpu, len(partition.gpus), partition=partition if is_stated else None)
+        hardware = Hardware(gpu, len(partition.gpus), partition=partition if is_stated else None)
         aliases = frozenset([signs.config] if signs.config and self.is_certain else ())
-        return Reading(setup, aliases, tuple(self.doubts), entry)
+        return Reading(hardware, aliases, tuple(self.doubts), entry)
 
     def model(self) -> tuple[GpuModel, dict[str, Any]]:
         signs, catalog = self.signs, catalogs.builtin()
@@ -126,10 +126,9 @@ class _Reader:
             raise Indescribable(f"No mode of {gpu.name} makes {each} devices of a GPU. See `amd-smi list`.")
         guess = max(modes, key=lambda mode: mode.memory)
         if len(modes) > 1:
-            self.doubt(
-                f"The mode is {listing(map(str, modes), 'or')}; {guess} is a guess. Check with "
-                "`amd-smi static --partition`, or add the DeviceConfig and its ConfigMap."
-            )
+            choices, config = listing(map(str, modes), "or"), self.signs.config
+            cure = f", or add the ConfigMap that has {config}" if config and not self.profile else ""
+            self.doubt(f"The mode is {choices}; {guess} is a guess. Check with `amd-smi static --partition`{cure}.")
         return guess
 
     def doubt(self, text: str) -> None:

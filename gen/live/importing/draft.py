@@ -17,7 +17,7 @@ from ..documents import printable
 from ..snapshot import Node
 
 
-class Setup(NamedTuple):
+class Hardware(NamedTuple):
     """What the nodes of a pool must have in common."""
 
     gpu: GpuModel
@@ -30,9 +30,9 @@ class Setup(NamedTuple):
 class Reading(NamedTuple):
     """What one node's signs amount to."""
 
-    setup: Setup
+    hardware: Hardware
     aliases: frozenset[str]
-    """The configs that the node names and that are known to mean its setup."""
+    """The configs that the node names and that are known to mean this."""
     doubts: tuple[str, ...]
     catalog_entry: Mapping[str, Any]
     """What the catalogue lacks about its model."""

@@ -60,7 +60,7 @@ def _note_nodes(group: Group, notes: Notes) -> None:
     pool = group.pool
     for node in group.members:
         if (offered := node.resources_of(pool.vendor)) != pool.resources:
-            text = f"It offers {signs.spelt(offered)}, where this pool should give {signs.spelt(pool.resources)}."
+            text = f"It offers {signs.against(offered, pool.resources)}, which `gpugen verify` will report."
             notes.add(text, pool=pool.name, nodes=[node.name])
         if _will_be_drained(node, pool):
             text = "The first sync will drain it, to give it exactly this layout."

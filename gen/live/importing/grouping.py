@@ -23,7 +23,7 @@ _NOWHERE = Value(None, Position(File(Path())))
 def groups(snapshot: Snapshot, operators: Operators, notes: Notes) -> tuple[Group, ...]:
     alike: dict[naming.Likeness, list[tuple[Node, Reading]]] = {}
     for node, reading in _readings(snapshot, operators, notes):
-        likeness = naming.Likeness(node.labels.get(names.POOL_LABEL, ""), reading.setup, metadata.user_taints(node))
+        likeness = naming.Likeness(node.labels.get(names.POOL_LABEL, ""), reading.hardware, metadata.user_taints(node))
         alike.setdefault(likeness, []).append((node, reading))
     largest_first = sorted(alike, key=lambda likeness: -len(alike[likeness]))
     named = sorted(naming.pool_names(largest_first).items(), key=lambda pair: hosts.natural(pair[1]))
@@ -56,7 +56,7 @@ def _read(shown: signs.NvidiaSigns | signs.AmdSigns, operators: Operators) -> Re
         reading = nvidia.read(shown, operators) if isinstance(shown, signs.NvidiaSigns) else amd.read(shown, operators)
     except Indescribable as reason:
         return str(reason)
-    gpu, _, mig, partition, sharing = reading.setup
+    gpu, _, mig, partition, sharing = reading.hardware
     if (strategy := operators.strategies[gpu.vendor] or "single") == "mixed":
         conflict = "it uses MPS" if sharing and sharing.is_mps else None
     else:
@@ -75,16 +75,16 @@ def _group(
     name: str, likeness: naming.Likeness, members: Sequence[tuple[Node, Reading]], operators: Operators, notes: Notes
 ) -> Group:
     nodes = tuple(node for node, _ in members)
-    setup = likeness.setup
+    hardware = likeness.hardware
     pool = Pool(
         name=name,
-        gpu=setup.gpu,
-        gpus_per_node=setup.gpus,
-        strategy="mixed" if operators.strategies[setup.gpu.vendor] == "mixed" else "single",
+        gpu=hardware.gpu,
+        gpus_per_node=hardware.gpus,
+        strategy="mixed" if operators.strategies[hardware.gpu.vendor] == "mixed" else "single",
         nodes=tuple(node.name for node in nodes),
-        mig=setup.mig,
-        partition=setup.partition,
-        sharing=setup.sharing,
+        mig=hardware.mig,
+        partition=hardware.partition,
+        sharing=hardware.sharing,
         user_labels=_shared_labels(name, nodes, notes),
         taints=likeness.taints,
         source=_NOWHERE,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ...agent.taints import Taint
 from ...inventory import schema
-from .draft import Setup
+from .draft import Hardware
 
 _ROOM = 58
 """A label value has 63 characters, and a number may have to follow."""
@@ -18,14 +18,14 @@ _ROOM = 58
 class Likeness(NamedTuple):
     pool: str
     """The name that gpugen has given the node already, if any."""
-    setup: Setup
+    hardware: Hardware
     taints: tuple[Taint, ...]
 
 
 def pool_names(likenesses: Sequence[Likeness]) -> dict[Likeness, str]:
     """Where two want the same name, the earlier one gets it."""
     managed = {likeness: likeness.pool for likeness in likenesses if re.fullmatch(schema.NAME, likeness.pool)}
-    wishes = {likeness: _by_hardware(likeness.setup) for likeness in likenesses if likeness not in managed}
+    wishes = {likeness: _by_hardware(likeness.hardware) for likeness in likenesses if likeness not in managed}
     for detail in _DETAILS:
         details: dict[str, set[str]] = {}
         for likeness, wish in wishes.items():
@@ -42,16 +42,16 @@ def pool_names(likenesses: Sequence[Likeness]) -> dict[Likeness, str]:
     return names
 
 
-def _by_hardware(setup: Setup) -> str:
-    words = [setup.gpu.name]
-    if setup.mig:
-        profiles = list(setup.mig.instances)
-        is_balanced = setup.gpu.stock_name(setup.mig.uniform) == "all-balanced"
+def _by_hardware(hardware: Hardware) -> str:
+    words = [hardware.gpu.name]
+    if hardware.mig:
+        profiles = list(hardware.mig.instances)
+        is_balanced = hardware.gpu.stock_name(hardware.mig.uniform) == "all-balanced"
         words.append(profiles[0].label if len(profiles) == 1 else "balanced" if is_balanced else "mig")
-    if setup.partition:
-        words.append(setup.partition.uniform.label if setup.partition.uniform else "mixed")
-    if setup.sharing:
-        words.append("mps" if setup.sharing.is_mps else "shared")
+    if hardware.partition:
+        words.append(hardware.partition.uniform.label if hardware.partition.uniform else "mixed")
+    if hardware.sharing:
+        words.append("mps" if hardware.sharing.is_mps else "shared")
     return "-".join(words)
 
 
@@ -61,8 +61,8 @@ def _by_taint(likeness: Likeness) -> str:
 
 
 _DETAILS: tuple[Callable[[Likeness], str], ...] = (
-    lambda likeness: f"x{likeness.setup.sharing.replicas}" if likeness.setup.sharing else "",
-    lambda likeness: f"{likeness.setup.gpus}gpu",
+    lambda likeness: f"x{likeness.hardware.sharing.replicas}" if likeness.hardware.sharing else "",
+    lambda likeness: f"{likeness.hardware.gpus}gpu",
     _by_taint,
 )
 

@@ -15,7 +15,7 @@ from ...hardware.sharing import Sharing
 from ...inventory import schema
 from ...wording import listing, quoted
 from ..signs import NvidiaSigns
-from .draft import Indescribable, Reading, Setup
+from .draft import Indescribable, Reading, Hardware
 from .mig import Layout, LayoutReader
 from .operators import Operators
 
@@ -48,8 +48,8 @@ class _Reader:
         gpu, entry = self.model()
         layout = self.layout(gpu, signs.devices)
         sharing = self.sharing(self.devices(layout))
-        setup = Setup(gpu, len(layout.gpus), layout.mig, sharing=sharing)
-        return Reading(setup, frozenset(self.aliases), tuple(self.doubts), entry)
+        hardware = Hardware(gpu, len(layout.gpus), layout.mig, sharing=sharing)
+        return Reading(hardware, frozenset(self.aliases), tuple(self.doubts), entry)
 
     def model(self) -> tuple[GpuModel, dict[str, Any]]:
         signs, catalog = self.signs, catalogs.builtin()
