@@ -1,3 +1,16 @@
-from .cli import main
+import gc
 
-main(prog_name="gpugen")
+
+def run() -> None:
+    # The process is short and keeps nearly all that it allocates, so looking for cycles often is wasted time.
+    gc.set_threshold(200_000)
+    from .cli import main
+
+    try:
+        main(prog_name="gpugen")
+    finally:
+        gc.freeze()
+
+
+if __name__ == "__main__":
+    run()

@@ -11,12 +11,12 @@ CHARACTERS_PER_VALUE = 128
 SCHEMA_MISTAKES = 1_000
 """Past this many, a file is no inventory, and a suggestion for each would take minutes."""
 EXTENDED_FILES = 32
-NODES_PER_CLUSTER = 20_000
+NODES_PER_CLUSTER = 50_000
 GPUS_PER_NODE = 128
 
 CONFIG_MAP_BYTES = 240_000
 """Client-side apply copies an object into an annotation, and annotations hold 256 KiB."""
-MEMBER_CONFIG_MAPS = 8
+MEMBER_CONFIG_MAPS = 16
 
 
 def applied_bytes(data: object) -> int:

@@ -36,3 +36,8 @@ def quoted(text: object) -> str:
     """A user's value, short and on one line."""
     shown = str(text)
     return repr(shown if len(shown) <= 80 else shown[:77] + "...")
+
+
+def printable(text: str) -> str:
+    """Users' text must not steer a terminal, or break a line."""
+    return "".join(character if character.isprintable() else " " for character in text)

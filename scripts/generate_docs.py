@@ -19,7 +19,7 @@ def inventory_page():
         lines += [f"\n## {f'`{path}`' if path else 'Top level'}\n"]
         lines += [section["description"] + "\n"] if "description" in section else []
         lines += ["| Key | Value | Default | Meaning |", "|---|---|---|---|"]
-        required = section.get("required") or section.get("then", {}).get("required", ())
+        required = section.get("required", ())
         for key, inner in section["properties"].items():
             default = f"`{json.dumps(inner['default']).strip(chr(34))}`" if "default" in inner else ""
             cells = [

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 import click
 
 from ..errors import Missing
-from ..wording import quoted
 from . import common
 
 if TYPE_CHECKING:
@@ -57,5 +56,4 @@ def catalog_of(inventory: Path | None) -> Catalog:
 def find(catalog: Catalog, name: str) -> GpuModel:
     if gpu := catalog.find(name):
         return gpu
-    problem = "could be several models" if len(catalog.family(name)) > 1 else "is not a known model"
-    raise Missing(f"{quoted(name)} {problem}; {catalog.advice(name)}")
+    raise Missing(f"{catalog.objection(name)}; {catalog.advice(name)}")

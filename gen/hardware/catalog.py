@@ -11,7 +11,7 @@ from typing import Any
 
 from .. import yamlfile
 from ..source import File
-from ..wording import listing, suggest
+from ..wording import listing, quoted, suggest
 from .mig import Geometry, Mix
 from .partitions import Mode
 
@@ -95,6 +95,10 @@ class Catalog:
     def family(self, text: str) -> list[GpuModel]:
         """The models whose names start with this one, such as both sizes of A100."""
         return [model for model in self if _key(model.name).startswith(_bare(_key(text)) + "-")]
+
+    def objection(self, text: str) -> str:
+        """Why `find` does not know this name."""
+        return f"{quoted(text)} {'could be several models' if len(self.family(text)) > 1 else 'is not a known model'}"
 
     def advice(self, text: str) -> str:
         """What to write in place of a name that `find` does not know."""

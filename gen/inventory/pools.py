@@ -65,11 +65,8 @@ class PoolReader:
             self.report.doubts.add((*path, "gpu"))
             return None
         if not gpu:
-            problem = "could be several models" if len(self.catalog.family(value.data)) > 1 else "is not a known model"
-            message = f"{quoted(value.data)} {problem}"
-            self.report.add(
-                Finding("unknown-gpu", value.position, message, self.catalog.advice(value.data)), *path, "gpu"
-            )
+            message, cure = self.catalog.objection(value.data), self.catalog.advice(value.data)
+            self.report.add(Finding("unknown-gpu", value.position, message, cure), *path, "gpu")
         return gpu
 
     def has_doubtful_entry(self, spelling: str, gpu: GpuModel | None) -> bool:

@@ -9,7 +9,7 @@ import click
 from .. import yamlfile
 from ..findings import Finding
 from ..source import Position
-from ..wording import count, listing
+from ..wording import count, listing, printable
 
 _COLOURS = {"error": "red", "warning": "yellow"}
 _EXCERPT_WIDTH = 120
@@ -70,15 +70,15 @@ def _paragraph(finding: Finding) -> str:
     places = [finding.position, *([finding.also] if finding.also else [])]
     margin = " " * max(len(str(place.line)) for place in places)
     lines = [
-        click.style(f"{finding.severity}[{finding.rule}]", fg=colour, bold=True) + f": {_printable(finding.message)}"
+        click.style(f"{finding.severity}[{finding.rule}]", fg=colour, bold=True) + f": {printable(finding.message)}"
     ]
     for place, mark in zip(places, "^-", strict=False):
-        lines.append(f"{margin}--> {_printable(str(place))}")
+        lines.append(f"{margin}--> {printable(str(place))}")
         if excerpt := _excerpt(place):
             source, start, width = excerpt
             underline = " " * start + click.style(mark * width, fg=colour, bold=True)
             lines += [f"{margin} |", f"{place.line:{len(margin)}} | {source}", f"{margin} | {underline}"]
-    return "\n".join([*lines, *(f"{margin} = {_printable(note)}" for note in _notes(finding))])
+    return "\n".join([*lines, *(f"{margin} = {printable(note)}" for note in _notes(finding))])
 
 
 def _excerpt(position: Position) -> tuple[str, int, int] | None:
@@ -88,14 +88,9 @@ def _excerpt(position: Position) -> tuple[str, int, int] | None:
         return None
     start = position.column - 1
     first = start - _EXCERPT_WIDTH // 2 if start > _EXCERPT_WIDTH - 20 else 0
-    line, start = _printable(line[first : first + _EXCERPT_WIDTH]), start - first
+    line, start = printable(line[first : first + _EXCERPT_WIDTH]), start - first
     return line, _cells(line[:start]), max(_cells(line[start : start + position.width]), 1)
 
 
 def _cells(text: str) -> int:
     return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)
-
-
-def _printable(text: str) -> str:
-    """Users' text must not steer the terminal."""
-    return "".join(character if character.isprintable() else " " for character in text)

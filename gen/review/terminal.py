@@ -10,6 +10,7 @@ from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
+from ..wording import printable
 from .pictures import Picture
 
 # rich fills every cell with spaces, which a pipe or a diff would keep.
@@ -37,8 +38,7 @@ def render(blocks: Iterable[RenderableType], *, wrap: bool = True) -> str:
 
 
 def plain(text: str, style: str = "") -> Text:
-    """Users' text must not steer the terminal."""
-    return Text("".join(character if character.isprintable() else " " for character in text), style)
+    return Text(printable(text), style)
 
 
 def bar(picture: Picture, width: int = 64) -> Text:

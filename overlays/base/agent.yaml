@@ -7,6 +7,611 @@ metadata:
 data:
   "__init__.py": |
     """What runs in the cluster. Standard library only: this folder is mounted from a ConfigMap into a stock image."""
+  "__main__.py": |
+    """`python3 FOLDER` starts here, outside any package, so the folder is imported under the name it is mounted by."""
+
+    import importlib
+    import sys
+    from pathlib import Path
+
+    folder = Path(__file__).absolute().parent
+    sys.path[0] = str(folder.parent)
+    sys.exit(importlib.import_module(f"{folder.name}.main").main())
+  "adoption.py": |
+    """Taking over nodes that name configs from before gpugen: what their aliases mean, and when it would do harm."""
+
+    from __future__ import annotations
+
+    from collections.abc import Iterator, Sequence
+
+    from . import evidence, names
+    from .configs import SHARING, Configs, is_mps
+    from .documents import Json
+    from .nodes import Node
+    from .plan import Plan, Pool
+    from .survey import Survey
+
+
+    class Adoption:
+        def __init__(self, plan: Plan, survey: Survey, configs: Configs) -> None:
+            self._survey, self._configs, self._kind = survey, configs, configs.kind
+            self._pools = plan.pools_of(configs.kind.vendor)
+
+        def aliased(self) -> Json:
+            """An entry for each alias in use, as long as its nodes bear out that it means their pool's layout."""
+            meanings = {name: self._meaning(name, nodes) for name, nodes in self._configs.carriers().items()}
+            return {name: entry for name, entry in meanings.items() if entry}
+
+        def objections(self) -> Iterator[str]:
+            """Why the operator must not be given gpugen's file."""
+            configs, kind = self._configs, self._kind
+            if not configs.is_in_use:
+                return
+            if not configs.exists:
+                yield f"ConfigMap {kind.config_map} is missing from the operator's namespace. Sync the whole overlay."
+                return
+            to_add = configs.planned | self.aliased()
+            for name, nodes in configs.carriers().items():
+                if configs.was_in_use and configs.has(name):
+                    continue  # nothing changes for these nodes
+                if name in to_add or configs.has(name):
+                    yield from self._retries_under_pods(name, nodes)
+                elif not (configs.was_in_use or self._can_wait_for_drain(name, nodes)):
+                    who = f"node {nodes[0].name}" if nodes else "the ClusterPolicy's default"
+                    yield (
+                        f"{who} names the {kind.name} config {name}, which gpugen's file lacks. If it means a "
+                        "pool's layout, add it to that pool's configAliases; `gpugen import` does that for a whole cluster."
+                    )
+
+        def _meaning(self, alias: str, nodes: Sequence[Node]) -> Json | None:
+            vouching = [pool for pool in self._pools if alias in pool.aliases]
+            if not vouching:
+                return None
+            homes = [self._survey.pool_of(node) for node in nodes]
+            first = next((pool for pool in vouching if pool in homes), vouching[0])
+            for node, home in zip(nodes, homes, strict=True):
+                if not self._bears_out(node, home if home and home in vouching else first):
+                    return None
+            name = first.sharing or names.UNSHARED if self._kind is SHARING else first.layout
+            return self._configs.planned.get(name) if name else None
+
+        def _bears_out(self, node: Node, pool: Pool) -> bool:
+            return bool(node.runs_mps) == is_mps(pool.sharing) if self._kind is SHARING else evidence.agrees(node, pool)
+
+        def _can_wait_for_drain(self, name: str, nodes: Sequence[Node]) -> bool:
+            """A wrong alias gets no entry. An unknown layout leaves the GPUs alone; an unknown sharing config does not."""
+            homes = map(self._survey.pool_of, nodes)
+            return self._kind is not SHARING and all(home and name in home.aliases for home in homes)
+
+        def _retries_under_pods(self, name: str, nodes: Sequence[Node]) -> Iterator[str]:
+            if self._kind is SHARING:
+                return
+            for node in nodes:
+                if self._is_unapplied(node, name) and (busy := self._survey.gpu_pods_on(node.name, self._kind.vendor)):
+                    yield (
+                        f"node {node.name} names {name} but does not have that layout, and its operator would try "
+                        f"again under pod {busy[0]}. Empty the node, or label it with the layout that it has."
+                    )
+
+        def _is_unapplied(self, node: Node, name: str) -> bool:
+            pool, state = self._survey.pool_of(node), node.state(self._kind.vendor)
+            disagrees = bool(pool and pool.layout == name and not evidence.agrees(node, pool))
+            return state == "failed" or (state != "success" and disagrees)
+  "api.py": |
+    """A small client for the Kubernetes API, on the pod's service account."""
+
+    from __future__ import annotations
+
+    import copy
+    import http.client
+    import json
+    import logging
+    import random
+    import ssl
+    import time
+    from collections.abc import Callable, Iterator
+    from pathlib import Path
+    from urllib.parse import urlencode
+
+    from .documents import Json, dig, merge_patch
+
+    log = logging.getLogger(__name__)
+
+    FIELD_MANAGER = "gpugen"
+    _TIMEOUT = 20
+    _PATIENCE = 90
+    """Seconds to keep trying one request: enough for an API server to restart."""
+    _WARM_UP = 10
+    """Seconds after an outage in which a refusal may only mean that the server has not loaded its roles yet."""
+    _TOKEN_ATTEMPTS = 3
+    """The token may have been rotated just as it was sent."""
+    _PAGE = 250
+    _METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
+
+
+    class ApiError(Exception):
+        def __init__(self, request: str, status: int, message: str, retry_after: float = 0) -> None:
+            super().__init__(f"{request}: {message}" + (f" ({status})" if status else ""))
+            self.status = status
+            self.message = message
+            self.retry_after = retry_after
+
+        @property
+        def is_outage(self) -> bool:
+            """Status 0 stands for no answer at all."""
+            return self.status == 0 or self.status >= 500
+
+
+    def config_map_path(namespace: str, name: str) -> str:
+        return f"/api/v1/namespaces/{namespace}/configmaps/{name}"
+
+
+    class Api:
+        def __init__(self, host: str, port: int, account: Path, *, dry_run: bool = False) -> None:
+            self.dry_run = dry_run
+            self.before_write: Callable[[], None] = lambda: None
+            self.patience: float = _PATIENCE
+            self._token = account / "token"
+            context = ssl.create_default_context(cafile=account / "ca.crt")
+            context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # many cluster CAs lack extensions that Python 3.13 wants
+            self._connection = http.client.HTTPSConnection(host, port, timeout=_TIMEOUT, context=context)
+            self._last_outage = -float("inf")
+
+        def get(self, path: str) -> Json:
+            return self.request("GET", path)
+
+        def find(self, path: str, absent: tuple[int, ...] = (404,)) -> Json | None:
+            try:
+                return self.get(path)
+            except ApiError as error:
+                if error.status in absent:
+                    return None
+                raise
+
+        def resource_version(self, path: str) -> str:
+            return str(self.request("GET", path, accept=_METADATA_ONLY)["metadata"]["resourceVersion"])
+
+        def list(self, path: str, **query: str) -> Iterator[Json]:
+            """Page by page, so that memory does not grow with the cluster."""
+            while True:
+                page = self.get(f"{path}?{urlencode({'limit': _PAGE, **query})}")
+                yield from page["items"]
+                if not (token := page["metadata"].get("continue")):
+                    return
+                query["continue"] = token
+
+        def edit(
+            self, path: str, change: Callable[[Json], None], known: Json | None = None, *, quiet: bool = False
+        ) -> Json:
+            """Let `change` alter a copy of the object, and write the difference unless someone else wrote first.
+
+            After a conflict, `change` runs again on the newer object. No difference, no write. A `quiet` edit is the
+            runner's own bookkeeping, which needs no leave to write.
+            """
+            pauses = self._pauses()
+            while True:
+                before = known or self.get(path)
+                after = copy.deepcopy(before)
+                change(after)
+                if not (patch := merge_patch(before, after)):
+                    return before
+                if self.dry_run:
+                    log.info("would patch %s with %s", path, json.dumps(patch))
+                if not quiet:
+                    self.before_write()
+                patch.setdefault("metadata", {})["resourceVersion"] = before["metadata"]["resourceVersion"]
+                # Without strict validation, a field that this operator's release lacks would be dropped in silence.
+                query = {"fieldManager": FIELD_MANAGER, "fieldValidation": "Strict"}
+                try:
+                    return self.request(
+                        "PATCH", f"{path}?{urlencode(query | ({'dryRun': 'All'} if self.dry_run else {}))}", patch
+                    )
+                except ApiError as error:
+                    if error.status != 409 or not (pause := next(pauses, 0)):
+                        raise
+                time.sleep(pause / 10)
+                known = None
+
+        def create(self, path: str, body: Json) -> None:
+            """Tried once: for an eviction, 429 is the answer and not a reason to retry."""
+            self.before_write()
+            self._send("POST", path, body, "application/json")
+
+        def request(self, method: str, path: str, body: Json | None = None, accept: str = "application/json") -> Json:
+            pauses = self._pauses()
+            attempt = 0
+            while True:
+                attempt += 1
+                try:
+                    return self._send(method, path, body, accept)
+                except ApiError as error:
+                    if error.is_outage:
+                        self._last_outage = time.monotonic()
+                    if not (self._may_pass(error, attempt) and (pause := next(pauses, 0))):
+                        raise
+                    log.warning("%s; trying again", error)
+                    time.sleep(max(pause, min(error.retry_after, self.patience / 10)))
+
+        def _may_pass(self, error: ApiError, attempt: int) -> bool:
+            is_warming_up = time.monotonic() - self._last_outage < _WARM_UP
+            if error.status == 401:
+                return is_warming_up or attempt <= _TOKEN_ATTEMPTS
+            return error.is_outage or error.status == 429 or (error.status == 403 and is_warming_up)
+
+        def _send(self, method: str, path: str, body: Json | None, accept: str) -> Json:
+            headers = {
+                "Authorization": f"Bearer {self._token.read_text().strip()}",  # the kubelet rotates it
+                "Accept": accept,
+                "Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json",
+                "User-Agent": "gpugen-agent",
+            }
+            request = f"{method} {path.partition('?')[0]}"
+            try:
+                self._connection.request(method, path, json.dumps(body).encode() if body else None, headers)
+                response = self._connection.getresponse()
+                content = response.read()
+            except BaseException as error:
+                self._connection.close()  # it opens again by itself
+                if isinstance(error, OSError | http.client.HTTPException):
+                    status = 495 if isinstance(error, ssl.SSLCertVerificationError) else 0
+                    raise ApiError(request, status, f"no answer from the API server: {error}") from None
+                raise
+            if response.status < 300:
+                return dict(json.loads(content))
+            retry_after = response.getheader("Retry-After", "")
+            message = _explanation(content) or response.reason
+            raise ApiError(request, response.status, message, int(retry_after) if retry_after.isdigit() else 0)
+
+        def _pauses(self) -> Iterator[float]:
+            """Growing pauses, with jitter so that two writers fall out of step."""
+            give_up = time.monotonic() + self.patience
+            pause = 0.1
+            while time.monotonic() < give_up:
+                yield pause * random.uniform(0.5, 1)
+                pause = min(pause * 2, 3)
+
+
+    def _explanation(content: bytes) -> str | None:
+        """A Status object's message. Its causes say more at times, such as which disruption budget refuses."""
+        try:
+            status = json.loads(content)
+            message, causes = status["message"], [cause["message"] for cause in dig(status, "details.causes") or ()]
+        except (ValueError, KeyError, TypeError):
+            return None
+        return " ".join([message, *(cause for cause in causes if cause not in message)])
+  "claims.py": |
+    """What the agent wrote on a node, and what stood there before: the record in its annotation `gpugen/owned`."""
+
+    from __future__ import annotations
+
+    from typing import NamedTuple
+
+    from .documents import Json
+
+
+    class Claim(NamedTuple):
+        value: str
+        before: str | None
+        """None if there was no such label or taint."""
+
+
+    class Claims(NamedTuple):
+        labels: dict[str, Claim]
+        taints: dict[str, Claim]
+        """By key and effect."""
+
+        @classmethod
+        def from_json(cls, record: Json) -> Claims:
+            return cls(*({key: Claim(**claim) for key, claim in record.get(part, {}).items()} for part in cls._fields))
+
+        def to_json(self) -> Json:
+            return {part: {key: claim._asdict() for key, claim in found.items()} for part, found in self._asdict().items()}
+  "cloudpak.py": |
+    """A client for Cloud Pak for Data's runtime definitions (4.7 and later).
+
+    It follows no redirect and quotes no reply, so that credentials go nowhere else and reach no log.
+    """
+
+    from __future__ import annotations
+
+    import http.client
+    import json
+    import ssl
+    import time
+    from pathlib import Path
+    from urllib.parse import quote, urlsplit
+
+    from .documents import Json
+    from .stops import Refused
+
+    _DEFINITIONS = "/v2/runtime_definitions"
+    _TIMEOUT = 20
+    _PAUSES = (0.5, 1, 2)
+
+
+    class CloudPak:
+        def __init__(self, url: str, secret: str, credentials: Path | None) -> None:
+            """Log in with the mounted Secret."""
+            self._url = url
+            if not (credentials and (credentials / "username").is_file() and (credentials / "apiKey").is_file()):
+                raise Refused(f"the Secret {secret} is missing from the agent's namespace, or lacks username or apiKey.")
+            self._context = ssl.create_default_context()
+            self._context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # self-signed routes often lack extensions
+            if (authority := credentials / "ca.crt").is_file():
+                try:
+                    self._context.load_verify_locations(authority)
+                except ssl.SSLError:
+                    raise Refused(f"ca.crt in the Secret {secret} is not a PEM certificate.") from None
+            self._headers = {"Content-Type": "application/json", "Accept": "application/json"}
+            login = {
+                key: (credentials / name).read_text().strip()
+                for key, name in (("username", "username"), ("api_key", "apiKey"))
+            }
+            token = self._request("POST", "/icp4d-api/v1/authorize", login, repeatable=True).get("token")
+            if not (isinstance(token, str) and token.isascii() and token.isprintable()):
+                raise Refused(f"{url} gave no token. Check that cloudPak.url is the route `cpd`.")
+            self._headers["Authorization"] = f"Bearer {token}"
+
+        def guids(self) -> dict[str, str]:
+            """By name."""
+            return {
+                item["entity"]["name"]: item["metadata"]["guid"] for item in self._request("GET", _DEFINITIONS)["resources"]
+            }
+
+        def read(self, guid: str) -> Json:
+            return dict(
+                self._request("GET", f"{_DEFINITIONS}/{quote(guid, safe='')}?include=launch_configuration")["entity"]
+            )
+
+        def create(self, entity: Json) -> str:
+            return str(self._request("POST", _DEFINITIONS, entity, repeatable=False)["metadata"]["guid"])
+
+        def update(self, guid: str, entity: Json) -> None:
+            self._request("PUT", f"{_DEFINITIONS}/{quote(guid, safe='')}", entity)
+
+        def _request(self, method: str, path: str, body: Json | None = None, *, repeatable: bool = True) -> Json:
+            request = f"{method} {self._url}{path.partition('?')[0]}"
+            for pause in (*(_PAUSES if repeatable else ()), None):
+                try:
+                    status, content = self._send(method, path, body)
+                except ssl.SSLCertVerificationError as error:
+                    raise Refused(f"{request}: {error.verify_message}. Put its CA in the Secret as ca.crt.") from None
+                except (OSError, http.client.HTTPException) as error:
+                    problem = f"no answer ({type(error).__name__})"
+                else:
+                    if status < 300:
+                        return _reply(request, content)
+                    problem = f"status {status}{_advice(status, path)}"
+                    if status not in (409, 429) and status < 500:
+                        break
+                if pause:
+                    time.sleep(pause)
+            raise Refused(f"{request}: {problem}")
+
+        def _send(self, method: str, path: str, body: Json | None) -> tuple[int, bytes]:
+            connection = http.client.HTTPSConnection(urlsplit(self._url).netloc, timeout=_TIMEOUT, context=self._context)
+            try:
+                connection.request(method, path, json.dumps(body).encode() if body else None, self._headers)
+                response = connection.getresponse()
+                return response.status, response.read()
+            finally:
+                connection.close()
+
+
+    def _reply(request: str, content: bytes) -> Json:
+        try:
+            return dict(json.loads(content or "{}"))
+        except (ValueError, TypeError):
+            raise Refused(f"{request}: the reply is not JSON. Check that cloudPak.url is the route `cpd`.") from None
+
+
+    def _advice(status: int, path: str) -> str:
+        if 300 <= status < 400:
+            return ", a redirect, which credentials do not follow. Set cloudPak.url to the final address."
+        if status in (401, 403) or (status == 400 and "authorize" in path):
+            return ". Check username and apiKey in the Secret; the user must be an administrator."
+        return ". The API needs Cloud Pak for Data 4.7 or later." if status == 404 else ""
+  "configs.py": |
+    """The MIG, sharing and DCM ConfigMaps. Argo CD creates them empty; the agent keeps every entry that is still named.
+
+    An entry that something names is never changed either: DCM would repartition all its nodes at once, and mig-manager
+    at its next start.
+    """
+
+    from __future__ import annotations
+
+    import logging
+    import re
+    import time
+    from collections.abc import Sequence
+    from functools import cached_property
+    from typing import NamedTuple
+
+    from . import names
+    from .api import Api, config_map_path
+    from .documents import Json, dig
+    from .entries import OneFile, OneKeyEach, added_at, note_added_at
+    from .journal import some
+    from .nodes import Node
+    from .plan import Plan
+    from .pods import Pod
+    from .survey import Survey
+
+    log = logging.getLogger(__name__)
+
+
+    class Kind(NamedTuple):
+        name: str
+        """Of the plan's file."""
+        vendor: str
+        label: str
+        config_map: str
+        reference: str
+        """The operator's field that names the ConfigMap."""
+        reader: str
+        """The operand that mounts it."""
+        format: OneFile | OneKeyEach
+
+
+    _MIG_FILE = "config.yaml"
+    MIG = Kind(
+        name="mig",
+        vendor="nvidia",
+        label=names.MIG_LABEL,
+        config_map=names.MIG_CONFIG_MAP,
+        reference="migManager.config.name",
+        reader="mig-manager",
+        format=OneFile(_MIG_FILE, "mig-configs"),
+    )
+    SHARING = Kind(
+        name="sharing",
+        vendor="nvidia",
+        label=names.SHARING_LABEL,
+        config_map=names.SHARING_CONFIG_MAP,
+        reference="devicePlugin.config.name",
+        reader="device-plugin",
+        format=OneKeyEach(),
+    )
+    DCM = Kind(
+        name="dcm",
+        vendor="amd",
+        label=names.DCM_LABEL,
+        config_map=names.DCM_CONFIG_MAP,
+        reference="configManager.config.name",
+        reader="device-config-manager",
+        format=OneFile("config.json", "gpu-config-profiles"),
+    )
+    KINDS = (MIG, SHARING, DCM)
+    OPERATORS = {"nvidia": "ClusterPolicy", "amd": "DeviceConfig"}
+
+    BUILT_IN_MIG_FILES = (None, "", "default-mig-parted-config")
+
+
+    class Configs:
+        """One kind's ConfigMap, given the operator's object as it was when the run began."""
+
+        def __init__(self, kind: Kind, api: Api, plan: Plan, survey: Survey, operator: Json | None) -> None:
+            self.kind, self._api, self._plan, self._survey = kind, api, plan, survey
+            self._namespace = plan.operator_namespaces[kind.vendor]
+            self._path = config_map_path(self._namespace, kind.config_map)
+            self._reference = dig(operator, f"spec.{kind.reference}")
+            self._document = plan.configs.get(kind.name, {})
+            self.planned = kind.format.planned(self._document)
+            self.default: str | None = dig(operator, "spec.devicePlugin.config.default") if kind is SHARING else None
+            self.was_in_use: bool = self._reference == kind.config_map
+            self.is_in_use = self.was_in_use or kind.reference in plan.patches[OPERATORS[kind.vendor]].fields
+            """Whether the operator reads this ConfigMap, or is about to."""
+            self._live = api.find(self._path) if self.is_in_use else None
+
+        @property
+        def exists(self) -> bool:
+            return self._live is not None
+
+        def has(self, name: str) -> bool:
+            return self._live is not None and name in self.kind.format.read(self._live)
+
+        def carriers(self) -> dict[str, list[Node]]:
+            """The nodes that name each config. The operator's default counts as named."""
+            found: dict[str, list[Node]] = {self.default: []} if self.default else {}
+            for node in self._survey.nodes.values():
+                if (name := node.labels.get(self.kind.label)) and not (self.kind is MIG and node.lacks_mig):
+                    found.setdefault(name, []).append(node)
+            return found
+
+        def wanted(self) -> set[str]:
+            """The names that nodes carry or are about to get."""
+            return {*self.carriers(), *filter(None, (pool.labels.get(self.kind.label) for pool in self._plan.pools))}
+
+        def fill(self, aliased: Json) -> None:
+            """Add the planned entries, and those for aliases."""
+
+            def add(config_map: Json) -> None:
+                entries, times, named = self.kind.format.read(config_map), added_at(config_map), self._named()
+                for name, entry in (aliased | self.planned).items():
+                    if name not in entries or (name not in named and entries[name] != entry):
+                        # A pod that is told to mount the ConfigMap later finds the entry there from its start.
+                        entries[name], times[name] = entry, int(time.time()) + 1 if self.was_in_use else 0
+                    elif self.kind is MIG:
+                        entries[name] = _with_new_models(entries[name], entry)
+                self._store(config_map, entries, times)
+
+            if self._live:
+                self._live = self._api.edit(self._path, add)
+
+        def sweep(self) -> None:
+            """Drop the agent's entries that have left the plan and that nothing names any more."""
+
+            def drop(config_map: Json) -> None:
+                entries, times = self.kind.format.read(config_map), added_at(config_map)
+                for name in times.keys() - self.planned.keys() - self._named() - {names.MIG_DISABLED}:
+                    entries.pop(name, None)
+                    del times[name]
+                self._store(config_map, entries, times)
+
+            if self._live:
+                self._api.edit(self._path, drop, self._live)
+
+        def unseen(self, name: str, pods: Sequence[Pod]) -> str | None:
+            """What a node with these pods waits for before it can be given this name. Operators do not try twice."""
+            operands = [pod for pod in pods if pod.operand_of == self.kind.vendor]
+            # One that is terminating counts too: it still watches the label, and would report a failure.
+            readers = [pod for pod in operands if self.kind.reader in pod.app]
+            if self.kind is DCM and operands and not readers:
+                return f"its {DCM.reader} pod to start"
+            added = added_at(self._live).get(name, 0) if self._live else 0
+            for pod in readers:
+                if self.kind.config_map not in pod.config_maps:
+                    return f"pod {pod} to be replaced by one that mounts {self.kind.config_map}"
+                if pod.started < added and time.time() < added + self._plan.rollout.config_delay:
+                    return f"the kubelet to show pod {pod} the new config {name}"
+            return None
+
+        def foreign_file_without(self, name: str) -> str | None:
+            """The user's own MIG ConfigMap, if the operator reads that and it has no such config."""
+            text = self._foreign_text  # YAML, for which the standard library has no parser
+            return None if text is None or re.search(rf"(?<![\w.-]){re.escape(name)}[\"']?\s*:", text) else self._reference
+
+        @cached_property
+        def _foreign_text(self) -> str | None:
+            if self.is_in_use or self._reference in BUILT_IN_MIG_FILES:
+                return None
+            found = self._api.find(config_map_path(self._namespace, self._reference), (403, 404))
+            return re.sub(r"(?m)(^|\s)#.*", "", found.get("data", {}).get(_MIG_FILE, "")) if found else None
+
+        def _named(self) -> set[str]:
+            """Also the names that a node may be given back."""
+            named = set(self.carriers())
+            for node in self._survey.nodes.values():
+                if self.kind is SHARING and (claim := node.owned.labels.get(SHARING.label)) and claim.before:
+                    named.add(claim.before)
+                if node.is_in_flight:
+                    named.add(node.flight.previous)
+            return named
+
+        def _store(self, config_map: Json, entries: Json, times: dict[str, int]) -> None:
+            before = self.kind.format.read(config_map)
+            if added := sorted(name for name in entries if entries[name] != before.get(name)):
+                log.info("%s: adding %s", self.kind.config_map, some(added))
+            if removed := sorted(before.keys() - entries.keys()):
+                log.info("%s: removing %s, which nothing names any more", self.kind.config_map, some(removed))
+            if added or removed:
+                note_added_at(config_map, times)
+                self.kind.format.write(config_map, entries, self._document)
+
+
+    def is_mps(sharing_name: str | None) -> bool:
+        return bool(sharing_name and sharing_name.startswith("mps-"))
+
+
+    def _with_new_models(live: list[Json], planned: list[Json]) -> list[Json]:
+        """A stock name that is in use can still learn a GPU model, as that changes nothing for the others."""
+        if not all("device-filter" in row for row in (*live, *planned)):
+            return live
+        known = {pci_id for row in live for pci_id in row["device-filter"]}
+        rows = (
+            row | {"device-filter": [pci_id for pci_id in row["device-filter"] if pci_id not in known]} for row in planned
+        )
+        return live + [row for row in rows if row["device-filter"]]
   "definitions.py": |
     """Derives a Cloud Pak for Data runtime definition from a base one, at render time or at upload time."""
 
@@ -121,6 +726,705 @@ data:
         if isinstance(max_unavailable, int):
             return max_unavailable
         return max(1, nodes * int(max_unavailable.rstrip("%")) // 100)
+  "documents.py": |
+    """Working with JSON objects: dotted paths, merge patches, and the agent's records."""
+
+    import json
+    from collections.abc import Callable, Mapping
+    from typing import Any, TypeVar
+
+    from .stops import Refused
+
+    Json = dict[str, Any]
+    T = TypeVar("T")
+
+    RECORD_VERSION = 1
+
+
+    def dig(document: Any, path: str) -> Any:
+        """The value at a dotted path, or None."""
+        for key in path.split("."):
+            document = document.get(key) if isinstance(document, dict) else None
+        return document
+
+
+    def put(document: Json, path: str, value: Any) -> None:
+        """Set the value at a dotted path. None removes it, and with it any inner mapping that is left empty."""
+        first, _, rest = path.partition(".")
+        if rest:
+            inner = document[first] = document.get(first) or {}
+            put(inner, rest, value)
+            if "." in rest and inner.get(child := rest.partition(".")[0]) == {}:
+                del inner[child]
+        elif value is None:
+            document.pop(first, None)
+        else:
+            document[first] = value
+
+
+    def leaves(document: Mapping[str, Any], prefix: str = "") -> Json:
+        """Every value that is not a mapping, by dotted path."""
+        found: Json = {}
+        for key, value in document.items():
+            found |= leaves(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+        return found
+
+
+    def merge_patch(before: Mapping[str, Any], after: Mapping[str, Any]) -> Json:
+        """The JSON merge patch that turns one into the other; empty if they are the same."""
+        patch: Json = dict.fromkeys(before.keys() - after.keys())
+        for key, value in after.items():
+            if isinstance(value, dict) and isinstance(before.get(key), dict):
+                if inner := merge_patch(before[key], value):
+                    patch[key] = inner
+            elif value != before.get(key) and (value != {} or key in before):
+                patch[key] = value
+        return patch
+
+
+    def read_record(holder: Mapping[str, str], key: str, owner: str) -> Json:
+        """One of the agent's records, from annotations or a ConfigMap's data. Empty if there is none."""
+        return parse_record(holder, key, owner, dict) or {}
+
+
+    def parse_record(holder: Mapping[str, str], key: str, owner: str, parse: Callable[[Json], T]) -> T | None:
+        if key not in holder:
+            return None
+        try:
+            record = json.loads(holder[key])
+            if record.pop("version") != RECORD_VERSION:
+                raise Refused(f"{owner}: the record {key} is from a newer gpugen. Render with that release again.")
+            return parse(record)
+        except (ValueError, KeyError, TypeError, AttributeError):
+            raise Refused(f"{owner}: the record {key} is damaged. Restore it, or remove it to start afresh.") from None
+
+
+    def write_record(holder: dict[str, str], key: str, record: Mapping[str, Any]) -> None:
+        """Parts that are empty are left out, and so is a record with nothing in it."""
+        if content := {name: part for name, part in record.items() if part}:
+            holder[key] = json.dumps({"version": RECORD_VERSION, **content}, sort_keys=True, separators=(",", ":"))
+        else:
+            holder.pop(key, None)
+
+
+    def annotations_of(obj: Json) -> dict[str, str]:
+        annotations: dict[str, str] = obj["metadata"].setdefault("annotations", {})
+        return annotations
+  "drain.py": |
+    """Which pods a change would harm, and asking them to leave."""
+
+    import logging
+    import time
+    from collections.abc import Iterable, Sequence
+
+    from .api import Api, ApiError
+    from .pods import Pod
+    from .taints import DCM_TAINT, Taint
+    from .targets import Target
+
+    log = logging.getLogger(__name__)
+
+    _RETRY_POLLS = 5
+
+
+    def affected(target: Target, pods: Sequence[Pod]) -> list[Pod]:
+        """The pods that must be gone first. A NoExecute taint ignores disruption budgets, and hits CPU pods too."""
+        change = target.disruption
+        takes_gpus = change.repartition or change.mps or bool(stale_drivers(target, pods))
+        taints = [*change.evicting, DCM_TAINT] if target.needs_dcm_taint else change.evicting
+
+        def is_hit(pod: Pod) -> bool:
+            if target.vendor in pod.gpu_vendors:
+                return takes_gpus or not _tolerates(pod, taints)
+            return not (pod.is_tied_to_node or _tolerates(pod, taints))
+
+        return [pod for pod in pods if is_hit(pod)]
+
+
+    def stale_drivers(target: Target, pods: Sequence[Pod]) -> list[Pod]:
+        """Driver pods from before their toleration. The taint would stop them, so they are replaced first."""
+        return [pod for pod in pods if pod.is_driver and not _tolerates(pod, target.disruption.evicting)]
+
+
+    def still_to_be_stopped(taint: Taint, pods: Sequence[Pod]) -> list[Pod]:
+        return [pod for pod in pods if not (pod.is_static or _tolerates(pod, [taint]))]
+
+
+    def _tolerates(pod: Pod, taints: Iterable[Taint]) -> bool:
+        return all(taint.tolerated_by(pod.tolerations) for taint in taints)
+
+
+    class Evictor:
+        """Goes through the Eviction API, which obeys disruption budgets."""
+
+        def __init__(self, api: Api, poll: float) -> None:
+            self._api, self._interval = api, _RETRY_POLLS * poll
+            self._refusals: dict[str, tuple[float, str]] = {}
+            """When and why, by the pod's uid."""
+
+        def evict(self, pod: Pod) -> str | None:
+            """Returns the reason if the answer is no for now."""
+            if pod.is_leaving:
+                return None
+            if (last := self._refusals.get(pod.uid)) and time.monotonic() - last[0] < self._interval:
+                return last[1]
+            if refusal := self._ask(pod):
+                self._refusals[pod.uid] = time.monotonic(), refusal
+            else:
+                log.info("%s: evicted pod %s", pod.node, pod)
+            return refusal
+
+        def could_evict(self, pod: Pod) -> bool:
+            return not (pod.is_tied_to_node or pod.is_leaving or self._ask(pod, "?dryRun=All"))
+
+        def _ask(self, pod: Pod, query: str = "") -> str | None:
+            eviction = {
+                "apiVersion": "policy/v1",
+                "kind": "Eviction",
+                "metadata": {"name": pod.name, "namespace": pod.namespace},
+                "deleteOptions": {"preconditions": {"uid": pod.uid}},  # a StatefulSet reuses the name elsewhere
+            }
+            try:
+                self._api.create(f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}/eviction{query}", eviction)
+            except ApiError as error:
+                # Budgets are not the only ones to refuse: so do webhooks, and a namespace that is being deleted.
+                return None if error.status == 404 else error.message
+            return None
+  "entries.py": |
+    """The named entries of an operator's config ConfigMap, and the agent's record of when it added each."""
+
+    from __future__ import annotations
+
+    import json
+    from typing import Any, NamedTuple
+
+    from . import names
+    from .documents import Json, annotations_of, read_record, write_record
+    from .stops import Refused
+
+
+    class OneFile(NamedTuple):
+        """All entries are in one section of one JSON file."""
+
+        file: str
+        section: str
+
+        def planned(self, document: Json) -> Json:
+            return dict(document.get(self.section, {}))
+
+        def read(self, config_map: Json) -> Json:
+            try:
+                return self.planned(json.loads(config_map.get("data", {}).get(self.file, "{}")))
+            except (ValueError, TypeError, AttributeError):
+                name = config_map["metadata"]["name"]
+                raise Refused(f"{name} is no longer the JSON that the agent wrote. Undo the edit.") from None
+
+        def write(self, config_map: Json, entries: Json, planned: Json) -> None:
+            data = config_map.setdefault("data", {})
+            document = json.loads(data.get(self.file, "{}")) or planned
+            data[self.file] = json.dumps(document | {self.section: entries}, indent=2, sort_keys=True)
+
+
+    class OneKeyEach:
+        """Each entry is a key of the ConfigMap."""
+
+        def planned(self, document: Json) -> Json:
+            return document | {names.UNSHARED: {"version": "v1"}}
+
+        def read(self, config_map: Json) -> Json:
+            return {name: _parsed(text) for name, text in config_map.get("data", {}).items()}
+
+        def write(self, config_map: Json, entries: Json, planned: Json) -> None:
+            data, before = config_map.get("data", {}), self.read(config_map)
+            config_map["data"] = {
+                name: data[name] if name in data and entry == before[name] else json.dumps(entry, indent=2)
+                for name, entry in entries.items()
+            }
+
+
+    def added_at(config_map: Json) -> dict[str, int]:
+        """The agent's own entries, each with the time from which a pod that starts is sure to see it."""
+        record = read_record(annotations_of(config_map), names.OWNED_ANNOTATION, config_map["metadata"]["name"])
+        return dict(record.get("entries", {}))
+
+
+    def note_added_at(config_map: Json, times: dict[str, int]) -> None:
+        write_record(annotations_of(config_map), names.OWNED_ANNOTATION, {"entries": times})
+
+
+    def _parsed(text: str) -> Any:
+        try:
+            return json.loads(text)
+        except ValueError:
+            return text  # someone else's YAML
+  "evidence.py": |
+    """What a node's labels and resources say about its GPUs, compared with a pool."""
+
+    import re
+
+    from . import names
+    from .nodes import Node, model_of
+    from .plan import Pool
+
+
+    def agrees(node: Node, pool: Pool) -> bool:
+        """Whether the node offers the devices of the pool's layout, however they are shared."""
+        counts_agree = node.devices(pool.vendor) == pool.devices or node.resources_of(pool.vendor) == pool.resources
+        return counts_agree and _has_shape(node, pool)
+
+
+    def shows_division(node: Node, pool: Pool) -> bool:
+        """Whether anything says that a node of this pool of whole GPUs is divided. A dead GPU does not."""
+        has_extra_devices = any(count > pool.devices.get(name, 0) for name, count in node.devices(pool.vendor).items())
+        return has_extra_devices or bool(node.mig_resources) or not _has_shape(node, pool)
+
+
+    def has_layout(node: Node, pool: Pool) -> bool:
+        """Whether a node that does not carry the pool's layout name has the layout all the same."""
+        if node.is_repartitioning or node.state(pool.vendor) not in (None, "success"):
+            return False
+        if name := node.layout(pool.vendor):
+            # A stock name says what it is, even where the counts match those of whole GPUs.
+            may_mean_it = name in pool.aliases or (pool.whole and not name.startswith("all-"))
+            return may_mean_it and agrees(node, pool)
+        if pool.whole:
+            return not shows_division(node, pool)
+        written = node.owned.labels.get(names.LAYOUT_LABELS[pool.vendor])
+        is_reported = pool.vendor == "amd" and node.shape("amd") is not None
+        return (pool.evident or is_reported or bool(written and written.value == pool.layout)) and agrees(node, pool)
+
+
+    def wrong_hardware(node: Node, pool: Pool) -> str | None:
+        """Why an NVIDIA node must not get the pool's layout: mig-parted wipes a GPU that lacks it, and calls it success."""
+        product, gpus = node.labels.get(names.PRODUCT_LABEL), node.labels.get("nvidia.com/gpu.count")
+        if node.lacks_mig:
+            return f"its GPUs have no MIG, but pool {pool.name} says {pool.gpu}. Correct the pool's `gpu` or its members."
+        if product and pool.products and model_of(product) not in map(model_of, pool.products):
+            return (
+                f"it has {product}, but pool {pool.name} says {pool.gpu}. Correct the pool's `gpu`; or, if that is the "
+                "same model, add the label to its `products` under `catalog`."
+            )
+        # On a divided node, the label may count instances.
+        if gpus not in (None, str(pool.gpus)) and not (
+            node.shape("nvidia") or node.mig_resources or node.is_repartitioning
+        ):
+            return f"it has {gpus} GPUs, but pool {pool.name} says {pool.gpus}. Correct `gpusPerNode`, or mend the node."
+        return None
+
+
+    def _has_shape(node: Node, pool: Pool) -> bool:
+        """Layouts can have equal counts: one 7g slice or one whole GPU, CPX with NPS1 or NPS4."""
+        return node.shape(pool.vendor) in (None, re.split(r"[+-]", pool.shape or "")[0])
+  "flight.py": |
+    """One node's way through a disruptive change: cordon, drain, relabel, verify, give back."""
+
+    from __future__ import annotations
+
+    from collections.abc import Callable, Sequence
+    from dataclasses import dataclass
+    from functools import partial
+
+    from . import drain, evidence, names, steps
+    from .gates import Gates
+    from .journal import Journal, counted, some
+    from .nodes import Node
+    from .plan import Rollout
+    from .pods import Pod
+    from .progress import Phase
+    from .runner import Runner
+    from .survey import Survey
+    from .taints import DCM_TAINT
+    from .targets import Targets
+
+    _DCM_RETRY_POLLS = 70
+    """DCM reports `failure` between its attempts, which are a minute apart."""
+    _MANAGERS = {"nvidia": "mig-manager", "amd": "device-config-manager"}
+
+
+    @dataclass(frozen=True, kw_only=True)
+    class Crew:
+        """What all of a run's work on nodes shares."""
+
+        runner: Runner
+        settings: Rollout
+        survey: Survey
+        targets: Targets
+        gates: Gates
+        evictor: drain.Evictor
+        journal: Journal
+
+
+    class Flight:
+        """Made for a single step, from the node as it is now: nothing is remembered but the record on the node."""
+
+        def __init__(self, crew: Crew, node: Node) -> None:
+            self._crew, self._journal = crew, crew.journal
+            self._node, self._target = node, crew.targets.of(node)
+
+        def begin(self) -> None:
+            if self._write(partial(steps.cordon, target=self._target)):
+                self._journal.event(self._node, "GpuDrainStarted", f"cordoned for {self._target}")
+
+        def advance(self, *, halted: bool) -> None:
+            """Take the next step, if the node is ready for it. While `halted`, nodes only finish or are given back."""
+            node, progress, is_due = self._node, self._node.flight, bool(self._target.disruption)
+            objection = self._crew.gates.objection(node, self._target)
+            self._journal.problem(node, objection)
+            if not progress.is_touched and (halted or objection or not is_due):
+                cause = objection or ("another node has failed" if is_due else "the plan no longer asks for a drain")
+                self._give_back("GpuDrainAbandoned", f"given back unchanged: {cause}")
+            elif objection:
+                return
+            elif not node.is_cordoned and progress.phase is not Phase.FAILED:
+                if self._write(steps.cordon_again):
+                    self._journal.event(node, "GpuCordonRestored", "cordoned again, as its change is not finished")
+            elif not is_due:
+                self._verify()
+            elif progress.phase is Phase.DRAINING:
+                self._drain()
+            elif self._write(steps.drain_again):
+                self._journal.event(node, "GpuDrainStarted", f"the plan has changed; now bound for {self._target}")
+
+        # Before the relabelling
+
+        def _drain(self) -> None:
+            node, target = self._node, self._target
+            pods = self._crew.survey.fresh_pods_on(node.name)
+            if awaited := self._crew.gates.obstacle(node, target, pods) or self._empty(pods):
+                self._wait(awaited)
+            elif stale := drain.stale_drivers(target, pods):
+                self._replace_driver(stale[0])
+            elif target.needs_dcm_taint and DCM_TAINT not in node.taints:
+                if self._write(steps.taint_for_dcm):
+                    self._journal.event(node, "GpuNodeTainted", f"empty; tainted {DCM_TAINT} until it is partitioned")
+            elif target.needs_dcm_taint and (leaving := drain.still_to_be_stopped(DCM_TAINT, pods)):
+                self._wait(f"the taint {DCM_TAINT} to stop pod {some(leaving)}")
+            elif self._write(partial(steps.relabel, target=target)):
+                self._journal.event(node, "GpuChangeStarted", f"empty; applying {target}")
+
+        def _empty(self, pods: Sequence[Pod]) -> str | None:
+            """The pods that are still in the way."""
+            described = []
+            for pod in drain.affected(self._target, pods):
+                if pod.is_tied_to_node:
+                    described.append(f"{pod} (a DaemonSet's or a static pod, which eviction cannot move)")
+                elif self._crew.settings.evicts and (refusal := self._crew.evictor.evict(pod)):
+                    described.append(f"{pod} (not evicted: {refusal})")
+                else:
+                    described.append(str(pod))
+            return f"pod {some(described)}" if described else None
+
+        def _replace_driver(self, driver: Pod) -> None:
+            """Only once: its successor may lack the toleration too."""
+            marked = self._node.flight.driver
+            if not marked:
+                self._write(partial(steps.mark_driver, driver=driver))
+                return
+            if marked == driver.uid:
+                self._crew.evictor.evict(driver)
+            self._wait(f"driver pod {driver} to be replaced by one that tolerates {some(self._target.disruption.evicting)}")
+
+        # After it
+
+        def _verify(self) -> None:
+            node, target, progress = self._node, self._target, self._node.flight
+            layout = node.layout(target.vendor)
+            verdict = node.state(target.vendor) if progress.repartitioning else "success"
+            if verdict == "failed" and not self._may_retry():
+                self._fail(f"its {_MANAGERS[target.vendor]} pod could not apply {layout}; see that pod's log")
+            elif verdict != "success":
+                self._wait(f"its {_MANAGERS[target.vendor]} pod to apply {layout}")
+            elif progress.tainted:
+                self._write(steps.untaint_for_dcm)
+            elif not target.is_met_by(node):
+                self._catch_up()
+            elif awaited := self._missing_driver() or self._missing_gpus():
+                self._wait(awaited)
+            else:
+                self._give_back("GpuChangeDone", f"done; it offers {counted(node.resources)}")
+
+        def _may_retry(self) -> bool:
+            return self._target.vendor == "amd" and self._node.flight.age < _DCM_RETRY_POLLS * self._crew.runner.pace.poll
+
+        def _catch_up(self) -> None:
+            pods = self._crew.survey.fresh_pods_on(self._node.name)
+            if obstacle := self._crew.gates.obstacle(self._node, self._target, pods):
+                self._wait(obstacle)
+            else:
+                self._write(partial(steps.catch_up, target=self._target))
+
+        def _missing_driver(self) -> str | None:
+            if not self._node.flight.driver:
+                return None
+            drivers = [pod for pod in self._crew.survey.fresh_pods_on(self._node.name) if pod.is_driver]
+            return None if any(pod.is_ready and not pod.is_leaving for pod in drivers) else "its driver pod to be ready"
+
+        def _missing_gpus(self) -> str | None:
+            """A state label may be left over, and resources arrive after it. Only they show that the node is back."""
+            node, pool, progress = self._node, self._target.pool, self._node.flight
+            offered = node.resources_of(self._target.vendor)
+            is_changed = progress.repartitioning or progress.resharing
+            # Sharing that the agent does not steer is someone else's business.
+            is_steered = progress.resharing or names.SHARING_LABEL in self._target.labels
+            if pool and is_changed and not (evidence.agrees(node, pool) and (offered == pool.resources or not is_steered)):
+                shape = node.shape(pool.vendor)
+                return f"{counted(pool.resources)}; it offers {counted(offered)}" + (f" as {shape}" if shape else "")
+            if progress.resharing and node.runs_mps not in (None, self._target.has_mps):
+                return f"MPS to {'start' if self._target.has_mps else 'stop'}"
+            return "its GPUs to be offered again" if (is_changed or progress.driver) and not offered else None
+
+        # The ways out
+
+        def _wait(self, awaited: str) -> None:
+            progress = self._node.flight
+            if progress.age <= self._crew.settings.timeout:
+                self._journal.waiting(self._node, awaited)
+            elif progress.is_touched:
+                self._fail(f"it waited too long for {awaited}")
+            elif self._write(partial(steps.defer, target=self._target)):
+                message = f"given back after waiting too long for {awaited}; it gets {self._target} once it is idle"
+                self._journal.event(self._node, "GpuDrainTimedOut", message, warning=True)
+
+        def _fail(self, cause: str) -> None:
+            message = f"{cause}. It stays cordoned, and no further node is touched. Mend the node, or revert the commit."
+            self._journal.problem(self._node, message)
+            if self._node.flight.phase is not Phase.FAILED and self._write(steps.fail):
+                self._journal.event(self._node, "GpuChangeFailed", message, warning=True)
+
+        def _give_back(self, reason: str, message: str) -> None:
+            if self._write(steps.give_back):
+                self._journal.event(self._node, reason, message)
+
+        def _write(self, step: Callable[[Node], None]) -> bool:
+            """Take the step unless, after a conflict, its grounds turn out to have changed. True if it was taken."""
+
+            def grounds(node: Node) -> object:
+                return node.progress, node.is_cordoned, node.driver_upgrade, self._crew.targets.of(node)
+
+            self._crew.runner.confirm(afresh=True)
+            expected = grounds(self._node)
+            return self._crew.survey.edit(self._node, step, lambda current: grounds(current) == expected)
+  "gates.py": |
+    """What keeps a node from its target: an objection needs a person, and an obstacle only needs time."""
+
+    from __future__ import annotations
+
+    from collections.abc import Mapping, Sequence
+
+    from . import evidence
+    from .configs import MIG, Configs, Kind
+    from .nodes import Node
+    from .pods import Pod
+    from .survey import Survey
+    from .taints import DCM_TAINT
+    from .targets import Target
+
+
+    class Gates:
+        def __init__(self, survey: Survey, configs: Mapping[Kind, Configs]) -> None:
+            self._survey, self._configs = survey, configs
+
+        def objection(self, node: Node, target: Target) -> str | None:
+            if not (pool := target.pool):
+                return None
+            if len(pools := self._survey.pools_of(node)) > 1:
+                return f"it matches pools {pools[0].name} and {pools[1].name}. Make their members differ."
+            if pool.vendor == "amd" and pool.layout and not target.layout and evidence.shows_division(node, pool):
+                return f"it is partitioned, and pool {pool.name} is not. State the pool's `partition`, SPX/NPS1 to undo it."
+            if layout := target.new_name(node, MIG):
+                if file := self._configs[MIG].foreign_file_without(layout):
+                    return f"the operator reads your ConfigMap {file}, which has no config {layout}. Add it there."
+                if target.disruption.repartition and (mismatch := evidence.wrong_hardware(node, pool)):
+                    return mismatch
+            return self.nfd_objection(node, target)
+
+        def nfd_objection(self, node: Node, target: Target) -> str | None:
+            """Without Node Feature Discovery's labels, the GPU operator removes its whole stack from the node."""
+            for taint in target.new_taints(node):
+                for pod in self._survey.pods_on(node.name):
+                    if pod.is_nfd and not pod.is_leaving and not taint.tolerated_by(pod.tolerations):
+                        return (
+                            f"Node Feature Discovery's pod {pod} does not tolerate {taint}. Add the toleration to NFD's "
+                            "workers first (on OpenShift, spec.operand.workerTolerations of the NodeFeatureDiscovery)."
+                        )
+            return None
+
+        def obstacle(self, node: Node, target: Target, pods: Sequence[Pod] | None = None) -> str | None:
+            """What the node waits for, apart from being empty. Without `pods`, the survey's are used if they matter."""
+
+            def running() -> Sequence[Pod]:
+                return self._survey.pods_on(node.name) if pods is None else pods
+
+            if target.disruption and node.driver_upgrade:
+                return f"its driver upgrade ({node.driver_upgrade})"
+            if target.needs_dcm_taint and DCM_TAINT in node.taints and not (node.progress and node.progress.tainted):
+                return f"whoever set the taint {DCM_TAINT} to remove it"
+            for kind, configs in self._configs.items():
+                name = target.new_name(node, kind)
+                if name and configs.is_in_use and (unseen := configs.unseen(name, running())):
+                    return unseen
+            for taint in target.new_taints(node):
+                for pod in running():
+                    # The operator does not replace a driver pod by itself. The drain sees to that, where it matters.
+                    is_operand = pod.operand_of == target.vendor and not (pod.is_driver or pod.is_nfd or pod.is_leaving)
+                    if is_operand and not taint.tolerated_by(pod.tolerations):
+                        return f"pod {pod} to be replaced by one that tolerates {taint}"
+            return None
+  "journal.py": |
+    """What the agent tells people about nodes: log lines, Events, and the run's problems."""
+
+    import logging
+    from collections.abc import Mapping, Sequence
+    from datetime import UTC, datetime
+
+    from . import names
+    from .api import Api, ApiError
+    from .nodes import Node
+
+    log = logging.getLogger(__name__)
+
+
+    def some(things: Sequence[object]) -> str:
+        return ", ".join(map(str, things[:5])) + (f" and {len(things) - 5} more" if len(things) > 5 else "")
+
+
+    def counted(resources: Mapping[str, int]) -> str:
+        return ", ".join(f"{count} {name}" for name, count in sorted(resources.items())) or "no GPUs"
+
+
+    def edits(before: Node, after: Node) -> str:
+        lists = {
+            "labelled": [f"{key}={value}" for key, value in after.labels.items() - before.labels.items()],
+            "unlabelled": list(before.labels.keys() - after.labels.keys()),
+            "tainted": [str(taint) for taint in after.taints - before.taints],
+            "untainted": [str(taint) for taint in before.taints - after.taints],
+        }
+        described = (f"{verb} {', '.join(sorted(things))}" for verb, things in lists.items() if things)
+        return "; ".join(described) or "brought its records up to date"
+
+
+    class Journal:
+        def __init__(self, api: Api) -> None:
+            self._api = api
+            self._awaited: dict[str, str] = {}
+            self.problems: dict[str, str] = {}
+            """By node. Each fails the run at its end."""
+
+        def waiting(self, node: Node, awaited: str) -> None:
+            if self._awaited.get(node.name) != awaited:
+                self._awaited[node.name] = awaited
+                log.info("%s: waiting for %s", node.name, awaited)
+
+        def problem(self, node: Node, message: str | None) -> None:
+            """None withdraws the node's problem."""
+            self.problems.pop(node.name, None)
+            if message:
+                self.problems[node.name] = message
+
+        def event(self, node: Node, reason: str, message: str, *, warning: bool = False) -> None:
+            """Shown by `oc describe node`. One that cannot be recorded is no reason to stop."""
+            log.log(logging.WARNING if warning else logging.INFO, "%s: %s", node.name, message)
+            now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+            event = {
+                "metadata": {"generateName": "gpugen-"},
+                "involvedObject": {
+                    "apiVersion": "v1",
+                    "kind": "Node",
+                    "name": node.name,
+                    "uid": node.obj["metadata"]["uid"],
+                },
+                "type": "Warning" if warning else "Normal",
+                "reason": reason,
+                "message": message,
+                "source": {"component": names.AGENT},
+                "firstTimestamp": now,
+                "lastTimestamp": now,
+                "count": 1,
+            }
+            try:
+                self._api.create("/api/v1/namespaces/default/events", event)
+            except ApiError as error:
+                log.warning("could not record an Event: %s", error)
+  "main.py": |
+    """The agent's command line. Exit 0: done, or a schedule will finish it. Exit 1: a person is needed."""
+
+    import argparse
+    import logging
+    import os
+    import signal
+    import sys
+    from pathlib import Path
+    from typing import NoReturn
+
+    from . import plan as plans
+    from .api import Api, ApiError
+    from .journal import some
+    from .run import run
+    from .runner import Pace, Runner
+    from .stops import GaveWay, Refused, Terminated
+
+    log = logging.getLogger(__name__)
+
+    _SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
+
+
+    def main() -> int:
+        parser = argparse.ArgumentParser(prog="gpugen-agent", description="Make the cluster match gpugen's plan.")
+        parser.add_argument("--plan", type=Path, required=True, help="where the plan's ConfigMap is mounted")
+        parser.add_argument("--members", type=Path, action="append", default=[], help="a further ConfigMap of node names")
+        parser.add_argument("--credentials", type=Path, help="where Cloud Pak for Data's Secret is mounted")
+        parser.add_argument("--dry-run", action="store_true", help="print the edits, and make none")
+        arguments = parser.parse_args()
+        line = f"%(asctime)s %(levelname)s {'(dry run) ' if arguments.dry_run else ''}%(message)s"
+        logging.basicConfig(stream=sys.stdout, level=logging.INFO, format=line, datefmt="%H:%M:%S")
+        signal.signal(signal.SIGTERM, _terminate)
+        signal.signal(signal.SIGINT, _terminate)
+        try:
+            return _run(arguments)
+        except (Refused, GaveWay, ApiError, OSError) as error:
+            log.error("%s", error)
+            return 1
+        except Terminated:
+            log.warning("stopped by a signal; the next run carries on from here")
+            return 128 + signal.SIGTERM
+
+
+    def _run(arguments: argparse.Namespace) -> int:
+        environment = os.environ
+        if "KUBERNETES_SERVICE_HOST" not in environment:
+            raise Refused("KUBERNETES_SERVICE_HOST is not set. The agent runs in a pod, as the overlay's Job.")
+        plan = plans.load(arguments.plan, arguments.members)
+        api = Api(
+            environment["KUBERNETES_SERVICE_HOST"],
+            int(environment.get("KUBERNETES_SERVICE_PORT", "443")),
+            Path(environment.get("GPUGEN_SERVICE_ACCOUNT", _SERVICE_ACCOUNT)),
+            dry_run=arguments.dry_run,
+        )
+        variables = {name: f"GPUGEN_{name.upper()}" for name in Pace._fields}
+        pace = Pace(**{name: float(environment[key]) for name, key in variables.items() if key in environment})
+        runner = Runner(api, plan, plans.mounted(Path(__file__).parent), pace)
+        try:
+            with runner.turn():
+                outcome = run(plan, runner, arguments.credentials)
+        except GaveWay as reason:
+            log.info("giving way: %s", reason)
+            return 0 if plan.scheduled else 1
+
+        for problem in outcome.problems:
+            log.error("%s", problem)
+        if outcome.waiting and plan.scheduled:
+            log.info("still to do: %s. The next scheduled run carries on.", some(outcome.waiting))
+        elif outcome.waiting:
+            log.error("still to do: %s. There is no schedule, so sync again to carry on.", some(outcome.waiting))
+            return 1
+        elif not outcome.problems:
+            log.info("nothing was written" if api.dry_run else "the cluster matches the plan")
+        return 1 if outcome.problems else 0
+
+
+    def _terminate(_number: int, _frame: object) -> NoReturn:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        raise Terminated
   "members.py": |
     """Node lists too long for the plan's ConfigMap travel in ConfigMaps of their own, tied to the plan by a digest."""
 
@@ -168,14 +1472,511 @@ data:
     SCHEDULER = "ibm-cpd-scheduler-scheduler"
     """Both the ConfigMap and the Deployment."""
     SCHEDULER_KEY = "scheduler.yaml"
+  "nodes.py": |
+    """A Node as the agent sees it."""
+
+    from __future__ import annotations
+
+    import re
+    from collections.abc import Mapping
+    from functools import cached_property
+
+    from . import names
+    from .api import FIELD_MANAGER
+    from .claims import Claims
+    from .documents import Json, dig, parse_record, write_record
+    from .progress import Phase, Progress
+    from .taints import Taint
+
+    _GPU_RESOURCE = re.compile(r"(nvidia)\.com/(?:gpu|mig-.*)(?:\.shared)?|(amd)\.com/(?:gpu|[a-z]px_nps\d)")
+    _PRODUCT = re.compile(r"(?:NVIDIA-)?(.*?)(?:-MIG-(\d+g\.\d+gb|INVALID).*?)?(?:-SHARED)?", re.IGNORECASE)
+    _UPGRADE_LABEL = "nvidia.com/gpu-driver-upgrade-state"
+    _FAILED = ("failed", "failure")
+
+
+    def vendor_of(resource: str) -> str | None:
+        """Whose GPU a resource is. Network cards, for one, use `nvidia.com` too."""
+        match = _GPU_RESOURCE.fullmatch(resource)
+        return (match[1] or match[2]) if match else None
+
+
+    def model_of(product: str) -> str:
+        """A product label without the prefix that old drivers omit, or the suffixes that MIG and sharing add."""
+        match = _PRODUCT.fullmatch(product)
+        return (match[1] if match else product).upper()
+
+
+    class Node:
+        def __init__(self, obj: Json) -> None:
+            """A view: edits to `labels` and `annotations` are edits to `obj`."""
+            self.obj = obj
+            self.name: str = obj["metadata"]["name"]
+            self.labels: dict[str, str] = obj["metadata"].setdefault("labels", {})
+            self.annotations: dict[str, str] = obj["metadata"].setdefault("annotations", {})
+
+        @classmethod
+        def slim(cls, obj: Json) -> Node:
+            """Without the images, conditions and field lists that make up most of a Node."""
+            metadata, spec = obj["metadata"], obj.get("spec", {})
+            kept = {key: metadata[key] for key in ("name", "uid", "resourceVersion", "labels") if key in metadata}
+            kept["annotations"] = {k: v for k, v in metadata.get("annotations", {}).items() if k.startswith("gpugen/")}
+            kept["managedFields"] = [
+                {"manager": entry.get("manager"), "fieldsV1": {"f:spec": {"f:unschedulable": {}}}}
+                for entry in metadata.get("managedFields", ())
+                if dig(entry, "fieldsV1.f:spec.f:unschedulable") is not None
+            ]
+            allocatable = {name: count for name, count in (dig(obj, "status.allocatable") or {}).items() if vendor_of(name)}
+            return cls({"metadata": kept, "spec": spec, "status": {"allocatable": allocatable}})
+
+        def draft(self) -> Node:
+            """A copy on which to try an edit."""
+            metadata = {"name": self.name, "labels": dict(self.labels), "annotations": dict(self.annotations)}
+            return Node({"metadata": metadata, "spec": dict(self.obj["spec"])})
+
+        @property
+        def version(self) -> str:
+            return str(self.obj["metadata"]["resourceVersion"])
+
+        @property
+        def path(self) -> str:
+            return f"/api/v1/nodes/{self.name}"
+
+        @property
+        def taints(self) -> frozenset[Taint]:
+            return frozenset(map(Taint.from_json, self.obj["spec"].get("taints", ())))
+
+        def set_taint(self, identity: str, taint: Taint | None) -> None:
+            """Put a taint in place of the one with this key and effect, keeping the order and the others as they are."""
+            if taint in self.taints:
+                return
+            taints = [found for found in self.obj["spec"].pop("taints", ()) if Taint.from_json(found).identity != identity]
+            if taints := taints + ([taint.to_json()] if taint else []):
+                self.obj["spec"]["taints"] = taints
+
+        @property
+        def is_cordoned(self) -> bool:
+            return bool(self.obj["spec"].get("unschedulable"))
+
+        def set_cordon(self, cordoned: bool) -> None:
+            self.obj["spec"].pop("unschedulable", None)
+            if cordoned:
+                self.obj["spec"]["unschedulable"] = True
+
+        @property
+        def is_cordoned_by_others(self) -> bool:
+            """The API server notes who set the field. Cordoning a cordoned node leaves no trace, hence the annotation."""
+            return self.is_cordoned and (
+                names.KEEP_CORDONED_ANNOTATION in self.annotations
+                or any(
+                    entry.get("manager") != FIELD_MANAGER and dig(entry, "fieldsV1.f:spec.f:unschedulable") is not None
+                    for entry in self.obj["metadata"].get("managedFields", ())
+                )
+            )
+
+        @property
+        def owned(self) -> Claims:
+            found = parse_record(self.annotations, names.OWNED_ANNOTATION, f"node {self.name}", Claims.from_json)
+            return found or Claims({}, {})
+
+        @owned.setter
+        def owned(self, claims: Claims) -> None:
+            write_record(self.annotations, names.OWNED_ANNOTATION, claims.to_json())
+
+        @property
+        def progress(self) -> Progress | None:
+            return parse_record(self.annotations, names.ROLLOUT_ANNOTATION, f"node {self.name}", Progress.from_json)
+
+        def note(self, progress: Progress | None) -> None:
+            write_record(self.annotations, names.ROLLOUT_ANNOTATION, progress.to_json() if progress else {})
+
+        @property
+        def is_in_flight(self) -> bool:
+            return (progress := self.progress) is not None and progress.phase is not Phase.DEFERRED
+
+        @property
+        def flight(self) -> Progress:
+            """The progress of a node that is known to be in flight."""
+            progress = self.progress
+            assert progress
+            return progress
+
+        @property
+        def is_repartitioning(self) -> bool:
+            return self.is_in_flight and self.flight.repartitioning
+
+        @property
+        def driver_upgrade(self) -> str | None:
+            state = self.labels.get(_UPGRADE_LABEL)
+            return None if state in (None, "", "upgrade-done") else state
+
+        def layout(self, vendor: str) -> str | None:
+            return self.labels.get(names.LAYOUT_LABELS[vendor]) or None
+
+        def state(self, vendor: str) -> str | None:
+            """The operator's word on the last layout that it tried, which need not be the one that the node names."""
+            state = self.labels.get(names.STATE_LABELS[vendor])
+            return "failed" if state in _FAILED else state
+
+        @cached_property
+        def resources(self) -> Mapping[str, int]:
+            """The GPU resources on offer. Those of earlier layouts linger at 0."""
+            allocatable = dig(self.obj, "status.allocatable") or {}
+            return {name: _quantity(count) for name, count in allocatable.items() if vendor_of(name) and count != "0"}
+
+        def resources_of(self, vendor: str) -> dict[str, int]:
+            return {name: count for name, count in self.resources.items() if vendor_of(name) == vendor}
+
+        def devices(self, vendor: str) -> dict[str, float]:
+            """The resources before sharing multiplied them."""
+            devices = {}
+            for resource, count in self.resources_of(vendor).items():
+                replicas = self.labels.get(f"{(name := resource.removesuffix('.shared'))}.replicas", "")
+                devices[name] = count / max(int(replicas) if replicas.isdigit() else 1, 1)
+            return devices
+
+        def shape(self, vendor: str) -> str | None:
+            """The one MIG profile or AMD mode that the labels report, if they do."""
+            if vendor == "amd":
+                return self.labels.get(names.AMD_MODE_LABEL)
+            match = _PRODUCT.fullmatch(self.labels.get(names.PRODUCT_LABEL, ""))
+            return match[2] if match else None
+
+        @property
+        def mig_resources(self) -> set[str]:
+            """As the labels report them under strategy mixed. Labels outlast a device plugin that is restarting."""
+            counts = (key for key, count in self.labels.items() if key.endswith(".count") and count != "0")
+            return {key.removesuffix(".count") for key in counts if key.startswith("nvidia.com/mig-")}
+
+        @property
+        def lacks_mig(self) -> bool:
+            return self.labels.get("nvidia.com/mig.capable") == "false"
+
+        @property
+        def runs_mps(self) -> bool | None:
+            """None if no label says."""
+            reported = {self.labels.get("nvidia.com/mps.capable"), self.labels.get("nvidia.com/gpu.sharing-strategy")}
+            return None if reported == {None} else bool(reported & {"true", "mps"})
+
+
+    def _quantity(text: str) -> int:
+        """The API server writes 1000 as 1k."""
+        return int(text.replace("k", "000").replace("M", "000000"))
+  "ownership.py": |
+    """Sets a node's labels and taints, and records what stood there, so that only the agent's own are undone."""
+
+    from __future__ import annotations
+
+    from collections.abc import Collection, Mapping
+
+    from . import names
+    from .claims import Claim
+    from .nodes import Node
+    from .taints import Taint
+
+
+    def claim(node: Node, labels: Mapping[str, str], taints: Collection[Taint]) -> None:
+        owned = node.owned
+        for key, value in labels.items():
+            owned.labels[key] = _renewed(owned.labels.get(key), value, node.labels.get(key))
+            node.labels[key] = value
+        present = {taint.identity: taint.value for taint in node.taints}
+        for taint in taints:
+            identity = taint.identity
+            owned.taints[identity] = _renewed(owned.taints.get(identity), taint.value, present.get(identity))
+            node.set_taint(identity, taint)
+        node.owned = owned
+
+
+    def release_all_but(node: Node, labels: Collection[str], taints: Collection[Taint]) -> None:
+        """Undo the rest of what the agent wrote. What someone has changed since is theirs, and stays."""
+        owned = node.owned
+        for key in owned.labels.keys() - labels:
+            value, before = owned.labels.pop(key)
+            # Without its layout label, a node would be repartitioned by a default or lose its layout at the next reboot.
+            if node.labels.get(key) == value and key not in names.LAYOUT_LABELS.values():
+                if before is None:
+                    del node.labels[key]
+                else:
+                    node.labels[key] = before
+        for identity in sorted(owned.taints.keys() - {taint.identity for taint in taints}):
+            value, before = owned.taints.pop(identity)
+            key, effect = identity.rsplit(":", 1)
+            if Taint(key, effect, value) in node.taints:
+                node.set_taint(identity, None if before is None else Taint(key, effect, before))
+        node.owned = owned
+
+
+    def _renewed(earlier: Claim | None, value: str, present: str | None) -> Claim:
+        return Claim(value, earlier.before if earlier else present)
+  "plan.py": |
+    """The plan: the overlay's JSON files, as the agent finds them in its mounted ConfigMap."""
+
+    from __future__ import annotations
+
+    import json
+    from collections.abc import Mapping, Sequence
+    from dataclasses import dataclass
+    from pathlib import Path
+    from typing import NamedTuple
+
+    from . import names
+    from .documents import Json, leaves
+    from .members import members_digest
+    from .stops import GaveWay, Refused
+    from .taints import Taint
+
+    VERSION = 1
+
+
+    @dataclass(frozen=True, kw_only=True, eq=False)
+    class Pool:
+        name: str
+        nodes: Sequence[str]
+        selector: Mapping[str, str] | None
+        labels: Mapping[str, str]
+        taints: tuple[Taint, ...]
+        resources: Mapping[str, int]
+        """What a node advertises once it is set up."""
+        vendor: str
+        gpu: str
+        gpus: int
+        products: Sequence[str]
+        layout: str | None
+        """The MIG config or AMD profile, even for whole GPUs. None if the model cannot be divided."""
+        whole: bool
+        devices: Mapping[str, int]
+        """`resources` before sharing."""
+        shape: str | None
+        """The one MIG profile or AMD mode, where the resource's name would not show it."""
+        evident: bool
+        """Whether `devices` leaves no other layout."""
+        aliases: Sequence[str]
+
+        @property
+        def sharing(self) -> str | None:
+            return self.labels.get(names.SHARING_LABEL)
+
+
+    class Rollout(NamedTuple):
+        max_unavailable: int | str
+        evicts: bool
+        timeout: float
+        allow_driver_restart: bool
+        config_delay: float
+
+
+    class Patch(NamedTuple):
+        """What an object that others own should hold."""
+
+        kind: str
+        path: str
+        """On the API server."""
+        fields: Json
+        """By dotted path under `spec`. A list stands for entries to add."""
+        owned_in_git: bool
+
+        def __str__(self) -> str:
+            return f"{self.kind} {self.path.rpartition('/')[2]}"
+
+
+    class Scheduler(NamedTuple):
+        namespace: str
+        preference: str
+        rendered_whole: str | None
+        """The ConfigMap's digest, if Argo CD applies all of it."""
+
+
+    @dataclass(frozen=True, kw_only=True)
+    class Plan:
+        files: Mapping[str, str]
+        namespace: str
+        scheduled: bool
+        rollout: Rollout
+        pools: Sequence[Pool]
+        operator_namespaces: Mapping[str, str]
+        """By vendor."""
+        patches: Mapping[str, Patch]
+        """By kind. One that the plan does not ask for has no fields."""
+        configs: Mapping[str, Json]
+        """`mig`, `sharing` and `dcm`, where planned."""
+        scheduler: Scheduler | None
+        cloud_pak: Json | None
+        runtimes: Mapping[str, Json]
+
+        def pools_of(self, vendor: str) -> list[Pool]:
+            return [pool for pool in self.pools if pool.vendor == vendor]
+
+
+    def mounted(folder: Path) -> dict[str, str]:
+        """A ConfigMap's data. The kubelet swaps `..data` for a new folder in one step, so that is resolved once."""
+        folder = (folder / "..data").resolve() if (folder / "..data").exists() else folder
+        return {path.name: path.read_bytes().decode() for path in folder.iterdir() if path.is_file()}
+
+
+    def load(folder: Path, member_folders: Sequence[Path]) -> Plan:
+        files = mounted(folder)
+        parts = [text for folder in member_folders for text in mounted(folder).values()]
+        try:
+            return _parse(files, [json.loads(text) for text in parts])
+        except (ValueError, KeyError, TypeError) as error:
+            raise Refused(
+                f"the plan cannot be read ({error!r}). Run `gpugen render` again, and check any templates of yours."
+            ) from None
+
+
+    def _parse(files: Mapping[str, str], member_parts: Sequence[Json]) -> Plan:
+        def folder(prefix: str) -> dict[str, Json]:
+            keys = sorted(key for key in files if key.startswith(prefix + "."))
+            return {key[len(prefix) + 1 :].removesuffix(".json"): json.loads(files[key]) for key in keys}
+
+        settings = json.loads(files["agent.json"])
+        if settings["version"] != VERSION:
+            raise Refused("the plan and the agent are from different releases of gpugen. Render all clusters again.")
+        if sorted(map(members_digest, member_parts)) != sorted(settings["members"].values()):
+            raise GaveWay("the plan's ConfigMaps are not all up to date yet")
+        nvidia, amd, rollout, patches = settings["nvidia"], settings["amd"], settings["rollout"], folder("patches")
+        paths = {
+            "ClusterPolicy": f"/apis/nvidia.com/v1/clusterpolicies/{nvidia['name']}",
+            "DeviceConfig": f"/apis/amd.com/v1alpha1/namespaces/{amd['namespace']}/deviceconfigs/{amd['name']}",
+            "Console": "/apis/operator.openshift.io/v1/consoles/cluster",
+        }
+        in_git = {key.lower() for key in settings["ownedInGit"]}
+        return Plan(
+            files=files,
+            namespace=settings["namespace"],
+            scheduled=settings["scheduled"],
+            rollout=Rollout(
+                rollout["maxUnavailable"],
+                rollout["busyNodes"] == "evict",
+                rollout["timeoutSeconds"],
+                rollout["allowDriverRestart"],
+                rollout["configDelaySeconds"],
+            ),
+            pools=[_pool(name, pool, member_parts) for name, pool in folder("nodes").items()],
+            operator_namespaces={"nvidia": nvidia["namespace"], "amd": amd["namespace"]},
+            patches={
+                kind: Patch(kind, path, leaves(patches.get(kind.lower(), {}).get("spec", {})), kind.lower() in in_git)
+                for kind, path in paths.items()
+            },
+            configs=folder("configs"),
+            scheduler=_scheduler(patches["scheduler"]) if "scheduler" in patches else None,
+            cloud_pak=json.loads(files["cloudpak.json"]) if "cloudpak.json" in files else None,
+            runtimes=folder("runtimes"),
+        )
+
+
+    def _pool(name: str, pool: Json, member_parts: Sequence[Json]) -> Pool:
+        return Pool(
+            name=name,
+            nodes=[*pool.get("nodes", ()), *(node for part in member_parts for node in part.get(name, ()))],
+            selector=pool.get("selector"),
+            labels=pool["labels"],
+            taints=tuple(map(Taint.from_json, pool["taints"])),
+            resources=pool["resources"],
+            **pool["hardware"],
+        )
+
+
+    def _scheduler(patch: Json) -> Scheduler:
+        preference = patch["data"][names.SCHEDULER_KEY]["nodePreference"]
+        return Scheduler(patch["metadata"]["namespace"], preference, patch.get("renderedWhole"))
+  "pods.py": |
+    """Running pods, reduced to what a drain needs to know."""
+
+    from __future__ import annotations
+
+    from collections.abc import Iterator, Mapping, Sequence
+    from datetime import datetime
+    from typing import NamedTuple
+
+    from .api import Api
+    from .documents import Json, dig
+    from .nodes import vendor_of
+    from .taints import Toleration
+
+    _ALIVE = "status.phase!=Succeeded,status.phase!=Failed"
+
+
+    class Pod(NamedTuple):
+        namespace: str
+        name: str
+        uid: str
+        node: str
+        gpu_vendors: frozenset[str]
+        """Whose GPUs it holds as a workload."""
+        tolerations: Sequence[Toleration]
+        is_tied_to_node: bool
+        """Eviction would not move it: a DaemonSet's pod, or a static one."""
+        is_static: bool
+        operand_of: str | None
+        """The vendor whose operator runs it."""
+        app: str
+        """Its name and its `app` labels, to tell the operands apart."""
+        config_maps: frozenset[str]
+        started: float
+        is_ready: bool
+        is_leaving: bool
+
+        def __str__(self) -> str:
+            return f"{self.namespace}/{self.name}"
+
+        @property
+        def is_nfd(self) -> bool:
+            return "nfd-worker" in self.app or "node-feature-discovery-worker" in self.app
+
+        @property
+        def is_driver(self) -> bool:
+            return self.operand_of == "nvidia" and any(name in self.app for name in ("nvidia-driver", "nvidia-gpu-driver"))
+
+
+    def running(api: Api, operator_namespaces: Mapping[str, str], node: str | None = None) -> Iterator[Pod]:
+        """On one node, or on all."""
+        where = f"spec.nodeName={node}" if node else "spec.nodeName!="
+        for obj in api.list("/api/v1/pods", fieldSelector=f"{where},{_ALIVE}"):
+            yield _pod(obj, operator_namespaces)
+
+
+    def _pod(obj: Json, operator_namespaces: Mapping[str, str]) -> Pod:
+        metadata, spec, status = obj["metadata"], obj["spec"], obj.get("status", {})
+        owners = {owner["kind"] for owner in metadata.get("ownerReferences", ())}
+        is_static = "kubernetes.io/config.mirror" in metadata.get("annotations", ())
+        vendor = next(
+            (vendor for vendor, namespace in operator_namespaces.items() if namespace == metadata["namespace"]), None
+        )
+        containers = (*spec["containers"], *spec.get("initContainers", ()))
+        limits = [limit for container in containers for limit in (dig(container, "resources.limits") or {}).items()]
+        vendors = {vendor_of(resource) for resource, count in limits if count != "0"}
+        labels = metadata.get("labels", {})
+        app = " ".join(
+            [
+                metadata["name"],
+                *(labels.get(key, "") for key in ("app", "app.kubernetes.io/name", "app.kubernetes.io/component")),
+            ]
+        )
+        is_validator = bool(vendor) and "ClusterPolicy" in owners  # mig-manager removes these itself
+        return Pod(
+            namespace=metadata["namespace"],
+            name=metadata["name"],
+            uid=metadata["uid"],
+            node=spec["nodeName"],
+            gpu_vendors=frozenset(() if is_validator else filter(None, vendors)),
+            tolerations=spec.get("tolerations", ()),
+            is_tied_to_node="DaemonSet" in owners or is_static,
+            is_static=is_static,
+            operand_of=vendor if "DaemonSet" in owners else None,
+            app=app,
+            config_maps=frozenset(filter(None, (dig(volume, "configMap.name") for volume in spec.get("volumes", ())))),
+            started=datetime.fromisoformat(status.get("startTime") or metadata["creationTimestamp"]).timestamp(),
+            is_ready=any(c["type"] == "Ready" and c["status"] == "True" for c in status.get("conditions", ())),
+            is_leaving="deletionTimestamp" in metadata,
+        )
   "preference.py": |
     """Edits the `nodePreference` line of the scheduler's YAML text and leaves every other byte alone."""
 
-    import json
     import re
 
     _LINE = re.compile(r"""^(["']?)nodePreference\1[ \t]*:(?=\s|\Z)[^\r\n]*""", re.MULTILINE)
-    _VALUE = re.compile(r"""[^:]*:[ \t]*("[^"]*"|'[^']*'|[^\s#|>&*\[{"'][^#]*?)([ \t]+#.*|[ \t]*)""")
+    _VALUE = re.compile(r"""[^:]*:[ \t]*("[^"]*"|'(?:[^']|'')*'|[^\s#|>&*\[{"'][^#]*?)([ \t]+#.*|[ \t]*)""")
     _CONTENT = re.compile(r"^(?!---|%)[ \t]*[^\s#].*", re.MULTILINE)
     _BARE = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null)\Z)[A-Za-z][A-Za-z0-9_,.-]*")
 
@@ -190,7 +1991,9 @@ data:
         if not found:
             return None
         value = found[1][1]
-        return value[1:-1] if value[0] in "\"'" else value
+        if value[0] == "'":
+            return value[1:-1].replace("''", "'")
+        return value[1:-1] if value[0] == '"' else value
 
 
     def changed(text: str, preference: str | None) -> str:
@@ -201,7 +2004,7 @@ data:
         if preference is None:
             assert found
             return text[: found[0].start()] + re.sub(r"\A\r?\n", "", text[found[0].end() :])
-        scalar = preference if _BARE.fullmatch(preference) else json.dumps(preference)
+        scalar = preference if _BARE.fullmatch(preference) else "'" + preference.replace("'", "''") + "'"
         if found:
             start, end = (found[0].start() + offset for offset in found[1].span(1))
             return text[:start] + scalar + text[end:]
@@ -225,6 +2028,1133 @@ data:
         if not value or (following and following[0][0] in " \t-"):
             raise Ambiguous("nodePreference is not one value on one line")
         return lines[0], value
+  "preflight.py": |
+    """All that can be checked before the first write. Each check yields its objections."""
+
+    from collections.abc import Iterator, Mapping
+
+    from . import disruption, names, shared
+    from .configs import OPERATORS, is_mps
+    from .documents import Json, dig
+    from .gates import Gates
+    from .journal import some
+    from .nodes import Node
+    from .plan import Plan
+    from .survey import Survey
+    from .targets import Targets
+
+    _SECTIONS = {
+        "ClusterPolicy": "Install NVIDIA's GPU operator, or set nvidia.clusterPolicy to its name.",
+        "DeviceConfig": "Install AMD's GPU operator, or set amd.namespace and amd.deviceConfig.",
+        "Console": "The dashboard needs OpenShift's console.",
+    }
+    _STRATEGY_KEYS = {"nvidia": "nvidia.migStrategy", "amd": "amd.resourceNaming"}
+
+
+    def missing_objects(plan: Plan, live: Mapping[str, Json]) -> Iterator[str]:
+        for kind, patch in plan.patches.items():
+            if patch.fields and kind not in live:
+                yield f"there is no {patch}. {_SECTIONS[kind]}"
+
+
+    def disabled_mig_manager(plan: Plan, live: Mapping[str, Json]) -> Iterator[str]:
+        is_disabled = dig(live.get("ClusterPolicy"), "spec.migManager.enabled") is False
+        if is_disabled and not all(pool.whole for pool in plan.pools_of("nvidia")):
+            yield "the ClusterPolicy has spec.migManager.enabled off, so nothing would apply a MIG layout. Turn it on."
+
+
+    def strategies(plan: Plan, live: Mapping[str, Json], survey: Survey) -> Iterator[str]:
+        for vendor, kind in OPERATORS.items():
+            field, key = shared.STRATEGY_FIELDS[vendor], _STRATEGY_KEYS[vendor]
+            present, wanted = dig(live.get(kind), f"spec.{field}"), plan.patches[kind].fields.get(field)
+            pools = plan.pools_of(vendor)
+            matters = any(not pool.whole or is_mps(pool.sharing) or (vendor == "amd" and pool.layout) for pool in pools)
+            if wanted is None and matters and present not in (None, "single"):
+                yield f"the cluster's strategy is {present}, and the inventory assumes single. State {key}."
+            elif wanted and kind in live and disruption.changes_strategy(present, wanted):
+                # A node in the middle of a change is cordoned, and gets the new plan's layout before it comes back.
+                nodes = [node for node in survey.nodes.values() if not node.is_repartitioning]
+                if invalid := [node.name for node in nodes if not _is_valid_under(node, vendor, wanted)]:
+                    need = "stop using MPS" if wanted == "mixed" else "have one kind of device"
+                    yield (
+                        f"under strategy {wanted}, node {some(invalid)} would offer no GPUs. This takes two merges: keep "
+                        f"{key} at {present or 'single'} until those nodes {need}, then change it."
+                    )
+
+
+    def _is_valid_under(node: Node, vendor: str, strategy: str) -> bool:
+        if strategy == "mixed":
+            return vendor == "amd" or not (node.runs_mps or is_mps(node.labels.get(names.SHARING_LABEL)))
+        kinds = node.devices(vendor).keys() | (node.mig_resources if vendor == "nvidia" else set())
+        return len(kinds) <= 1 and node.layout(vendor) != "all-enabled"
+
+
+    def driver_restarts(plan: Plan, live: Mapping[str, Json], survey: Survey) -> Iterator[str]:
+        for vendor, kind in OPERATORS.items():
+            patch = plan.patches[kind]
+            if kind not in live or patch.owned_in_git or plan.rollout.allow_driver_restart:
+                continue
+            if any(map(shared.is_tolerations, shared.shortfall(plan, patch, live[kind]))) and (
+                busy := [f"{pod} on {name}" for name in survey.nodes for pod in survey.gpu_pods_on(name, vendor)]
+            ):
+                yield (
+                    f"a new taint needs a toleration in {patch}, which restarts the operator's pods on every node, the "
+                    f"driver too, while GPU pods run: {some(busy)}. Wait until they finish, or set "
+                    "rollout.allowDriverRestart to accept that they may be stopped."
+                )
+
+
+    def taints_that_evict_nfd(survey: Survey, targets: Targets, gates: Gates) -> Iterator[str]:
+        """One node is enough to tell: NFD's pods are all alike."""
+        for node in survey.nodes.values():
+            if objection := gates.nfd_objection(node, targets.of(node)):
+                yield f"node {node.name}: {objection}"
+                return
+  "progress.py": |
+    """How far a node has come through a disruptive change: the record in its annotation `gpugen/rollout`."""
+
+    from __future__ import annotations
+
+    from dataclasses import asdict, dataclass, field, replace
+    from datetime import UTC, datetime
+    from enum import StrEnum
+
+    from .documents import Json
+
+
+    class Phase(StrEnum):
+        DRAINING = "draining"
+        APPLYING = "applying"
+        """Relabelled; the operator is at work."""
+        SETTLING = "settling"
+        """The operator has finished, and the resources are still to come."""
+        FAILED = "failed"
+        DEFERRED = "deferred"
+        """Busy for too long, and back in service until it is idle."""
+
+
+    def _now() -> datetime:
+        return datetime.now(UTC)
+
+
+    @dataclass(frozen=True, kw_only=True)
+    class Progress:
+        phase: Phase
+        since: datetime = field(default_factory=_now)
+        """When the present wait began."""
+        vendor: str = ""
+        previous: str = ""
+        """The layout to go back to, if the node fails and its pool is then removed."""
+        cordoned: bool = False
+        """The node was cordoned before, so it stays so."""
+        tainted: bool = False
+        """The agent has set AMD's taint."""
+        driver: str = ""
+        """The uid of the stale driver pod that is being replaced."""
+        repartitioning: bool = False
+        """The layout label has been changed, so the operator's verdict counts."""
+        resharing: bool = False
+        """MPS has been changed."""
+        awaiting: str = ""
+        """For a deferred node, the change that timed out."""
+
+        @classmethod
+        def from_json(cls, record: Json) -> Progress:
+            parsed: Json = {"phase": Phase(record["phase"]), "since": datetime.fromisoformat(record["since"])}
+            return cls(**record | parsed)
+
+        def to_json(self) -> Json:
+            return asdict(self) | {"since": self.since.isoformat(timespec="seconds")}
+
+        def entering(self, phase: Phase) -> Progress:
+            """Each wait gets the whole timeout."""
+            return replace(self, phase=phase, since=_now())
+
+        @property
+        def age(self) -> float:
+            return _now().timestamp() - self.since.timestamp()
+
+        @property
+        def is_touched(self) -> bool:
+            """Whether more has happened than a drain, so that the node cannot simply be given back."""
+            return self.phase is not Phase.DRAINING or self.repartitioning or self.resharing or bool(self.driver)
+  "rollout.py": |
+    """Brings every node to its target: harmless changes at once, disruptive ones a few nodes at a time."""
+
+    from __future__ import annotations
+
+    import logging
+    import time
+    from collections.abc import Iterator, Sequence
+    from typing import NamedTuple
+
+    from . import disruption, drain
+    from .flight import Crew, Flight
+    from .journal import edits, some
+    from .nodes import Node
+    from .pods import Pod
+    from .progress import Phase
+    from .targets import Target
+
+    log = logging.getLogger(__name__)
+
+    _HEAD_START_POLLS = 120
+    """How long busy nodes hold back for an idle one whose operator pods are still catching up."""
+
+
+    class _Candidate(NamedTuple):
+        """A node that needs a drain. They sort in the order of their turns."""
+
+        busy_pods: int
+        name: str
+        is_ready: bool
+
+
+    class NodeRollout:
+        def __init__(self, crew: Crew) -> None:
+            self._crew = crew
+            self._runner, self._survey, self._journal = crew.runner, crew.survey, crew.journal
+            self._head_start_ends = time.monotonic() + _HEAD_START_POLLS * crew.runner.pace.poll
+            self._evictable: dict[str, bool] = {}
+            """Whether a deferred node could be emptied now. Asked once a run, and not of one that this run has drained."""
+            self._deferred: set[str] = set()
+            self._settled: dict[str, str] = {}
+            """The resource version at which each node was last found to need nothing."""
+
+        @property
+        def is_halted(self) -> bool:
+            return any(node.flight.phase is Phase.FAILED for node in self._in_flight())
+
+        def run(self) -> list[str]:
+            """Go on until all is done, a node has failed or time is up. Returns the nodes that are still to do."""
+            if self._runner.api.dry_run:
+                self._rehearse()
+                return []
+            while True:
+                self._advance_flights()
+                waiting = set() if self.is_halted else self._visit_others()
+                waiting |= {node.name for node in self._in_flight()}
+                waiting -= self._journal.problems.keys()
+                if waiting <= self._deferred or self._runner.out_of_time:
+                    return sorted(waiting)
+                # Also between cordoning a node and listing its pods: the scheduler may be binding one just then.
+                self._runner.pause()
+                if self._survey.is_old:
+                    self._survey.refresh()
+
+        def _in_flight(self) -> list[Node]:
+            return [node for node in self._survey.nodes.values() if node.is_in_flight]
+
+        def _advance_flights(self) -> None:
+            """Nodes that are past their drain go first, so that a failure is known before another is relabelled."""
+            for known in sorted(self._in_flight(), key=lambda node: node.flight.phase is Phase.DRAINING):
+                self._evictable[known.name] = False
+                if (node := self._survey.fresh(known)) and node.is_in_flight:
+                    Flight(self._crew, node).advance(halted=self.is_halted)
+
+        def _visit_others(self) -> set[str]:
+            """Edit what can be edited, and start the next drains. Returns the nodes that are not done."""
+            waiting, queue = set(), []
+            self._deferred = set()
+            for node, target in self._unsettled():
+                if not target.disruption:
+                    if not self._edit(node, target):
+                        waiting.add(node.name)
+                    continue
+                waiting.add(node.name)
+                if not (additions := target.meanwhile(node)).is_met_by(node):
+                    self._edit(node, additions)
+                busy = drain.affected(target, self._survey.pods_on(node.name))
+                if self._stays_deferred(node, target, busy):
+                    self._journal.waiting(node, f"pod {some(busy)}, without a cordon, as its drain has timed out")
+                    self._deferred.add(node.name)
+                    continue
+                if obstacle := self._crew.gates.obstacle(node, target):
+                    self._journal.waiting(node, obstacle)
+                if not node.driver_upgrade:
+                    queue.append(_Candidate(len(busy), node.name, not obstacle))
+            self._start_drains(sorted(queue))
+            return waiting
+
+        def _unsettled(self) -> Iterator[tuple[Node, Target]]:
+            for node in list(self._survey.nodes.values()):
+                if self._settled.get(node.name) == node.version or node.is_in_flight:
+                    continue
+                target = self._crew.targets.of(node)
+                objection = self._crew.gates.objection(node, target)
+                self._journal.problem(node, objection)
+                if objection:
+                    continue
+                if target.is_met_by(node):
+                    self._settled[node.name] = node.version
+                else:
+                    yield node, target
+
+        def _edit(self, node: Node, target: Target) -> bool:
+            """Make a harmless change. False if the node must wait for its operator, or has changed in the meantime."""
+
+            def is_still_due(current: Node) -> bool:
+                latest = self._crew.targets.of(current)
+                return target == (latest.meanwhile(current) if target.only_adds else latest)
+
+            if obstacle := self._crew.gates.obstacle(node, target):
+                self._journal.waiting(node, obstacle)
+                return False
+            if is_done := self._survey.edit(node, target.apply, is_still_due):
+                log.info("%s: %s", node.name, edits(node, target.applied_to(node)))
+            return is_done
+
+        def _stays_deferred(self, node: Node, target: Target, busy: Sequence[Pod]) -> bool:
+            """Until it is idle, or the budget that made its drain time out has let go."""
+            if not (busy and node.progress and node.progress.awaiting == str(target)):
+                return False
+            if node.name not in self._evictable:
+                self._evictable[node.name] = self._crew.settings.evicts and all(map(self._crew.evictor.could_evict, busy))
+            return not self._evictable[node.name]
+
+        def _start_drains(self, queue: Sequence[_Candidate]) -> None:
+            ready = [candidate for candidate in queue if candidate.is_ready]
+            if not ready:
+                return
+            # A busy node may keep its place for the whole timeout.
+            if queue[0].busy_pods == 0 and time.monotonic() < self._head_start_ends:
+                ready = [candidate for candidate in ready if candidate.busy_pods == 0]
+            managed = [node for node in self._survey.nodes.values() if self._survey.pool_of(node)]
+            limit = disruption.batch_size(self._crew.settings.max_unavailable, len(managed))
+            # A node that is only queued for a driver upgrade still runs its pods.
+            upgrading = {node.name for node in managed if node.driver_upgrade not in (None, "upgrade-required")}
+            out = upgrading | {node.name for node in self._in_flight()}
+            for candidate in ready:
+                if not (node := self._survey.nodes.get(candidate.name)):
+                    continue
+                if len(out) >= limit or self._runner.out_of_time:
+                    if len(upgrading) >= limit:
+                        self._journal.waiting(node, f"its turn, after the driver upgrade of {some(sorted(upgrading))}")
+                    return
+                if self._crew.targets.of(node).disruption:
+                    Flight(self._crew, node).begin()
+                    out.add(node.name)
+
+        def _rehearse(self) -> None:
+            for node in self._in_flight():
+                log.info("%s: would carry on from phase %s", node.name, node.flight.phase)
+            for node, target in self._unsettled():
+                if target.disruption:
+                    verb = "evict" if self._crew.settings.evicts else "wait for"
+                    pods = "".join(f"; {verb} pod {pod}" for pod in drain.affected(target, self._survey.pods_on(node.name)))
+                    log.info("%s: would drain for %s%s", node.name, target, pods)
+                log.info("%s: %s", node.name, edits(node, target.applied_to(node)))
+                self._survey.edit(node, target.apply)
+  "run.py": |
+    """One run, in the order that does no harm: check, add to shared objects, nodes, remove, scheduler, runtimes."""
+
+    from __future__ import annotations
+
+    import logging
+    import time
+    from collections.abc import Iterator, Mapping
+    from pathlib import Path
+    from typing import NamedTuple
+
+    from . import names, preflight, runtimes, scheduler, shared
+    from .adoption import Adoption
+    from .api import Api, config_map_path
+    from .configs import KINDS, OPERATORS, Configs
+    from .documents import Json
+    from .drain import Evictor
+    from .flight import Crew
+    from .gates import Gates
+    from .journal import Journal, some
+    from .plan import Plan
+    from .rollout import NodeRollout
+    from .runner import Runner
+    from .state import State
+    from .stops import Refused
+    from .survey import Survey
+    from .targets import Targets
+
+    log = logging.getLogger(__name__)
+
+    _OWNER_POLLS = 60
+    """How long another Application gets to sync its object. Argo CD's retries and the schedule take it from there."""
+
+
+    class Outcome(NamedTuple):
+        problems: list[str]
+        waiting: list[str]
+        """Nodes that a later run will carry on with."""
+
+
+    def run(plan: Plan, runner: Runner, credentials: Path | None) -> Outcome:
+        api = runner.api
+        state = State(api, plan.namespace)
+        survey = Survey(api, plan, runner.pace.poll)
+        live = _shared_objects(api, plan, state)
+        configs = {kind: Configs(kind, api, plan, survey, live.get(OPERATORS[kind.vendor])) for kind in KINDS}
+        adoptions = {kind: Adoption(plan, survey, files) for kind, files in configs.items()}
+        targets, gates = Targets(survey, configs), Gates(survey, configs)
+        objections = [
+            *preflight.missing_objects(plan, live),
+            *preflight.disabled_mig_manager(plan, live),
+            *preflight.strategies(plan, live, survey),
+            *preflight.driver_restarts(plan, live, survey),
+            *preflight.taints_that_evict_nfd(survey, targets, gates),
+            *(objection for adoption in adoptions.values() for objection in adoption.objections()),
+            *(scheduler.objections(api, plan.scheduler) if plan.scheduler else ()),
+        ]
+        if objections:
+            return Outcome([*objections, "nothing was changed"], [])
+
+        for files in configs.values():
+            files.fill(adoptions[files.kind].aliased())
+        objects = shared.SharedObjects(api, plan, state, configs)
+        for kind, patch in plan.patches.items():
+            if patch.fields and not patch.owned_in_git:
+                objects.add(patch, live[kind])
+        _wait_for_owners(plan, runner, survey)
+
+        crew = Crew(
+            runner=runner,
+            settings=plan.rollout,
+            survey=survey,
+            targets=targets,
+            gates=gates,
+            evictor=Evictor(api, runner.pace.poll),
+            journal=Journal(api),
+        )
+        rollout = NodeRollout(crew)
+        waiting = rollout.run()
+        problems = list(_node_problems(survey, crew.journal))
+        if rollout.is_halted:
+            return Outcome(problems, waiting)
+
+        scheduler_path = plan.scheduler and config_map_path(plan.scheduler.namespace, names.SCHEDULER)
+        for path, kind in state.edited.items():
+            if kind != scheduler.KIND:
+                objects.undo(path, kind)
+            elif path != scheduler_path:
+                scheduler.undo(api, state, path)
+        for files in configs.values():
+            files.sweep()
+        if plan.scheduler:
+            scheduler.configure(api, state, plan.scheduler)
+        return Outcome([*problems, *runtimes.upload(plan, runner, credentials)], waiting)
+
+
+    def _node_problems(survey: Survey, journal: Journal) -> Iterator[str]:
+        """A mistake in a pool is told once, not for each of its nodes."""
+        nodes: dict[str, list[str]] = {}
+        for name in sorted(journal.problems.keys() & survey.nodes.keys()):
+            nodes.setdefault(journal.problems[name], []).append(name)
+        for problem, affected in nodes.items():
+            yield f"node {some(affected)}: {problem}"
+        if absent := survey.missing:
+            yield f"node {some(absent)} is listed but does not exist. Correct the name, or remove it from its pool."
+
+
+    def _shared_objects(api: Api, plan: Plan, state: State) -> Mapping[str, Json]:
+        """Those that matter and exist, by kind. One that the plan does not edit may be out of the agent's reach."""
+        operators = {OPERATORS[pool.vendor] for pool in plan.pools} | {OPERATORS["nvidia"]}
+        found = {
+            kind: api.find(patch.path, (404,) if patch.fields else (403, 404))
+            for kind, patch in plan.patches.items()
+            if patch.fields or kind in operators or patch.path in state.edited
+        }
+        return {kind: obj for kind, obj in found.items() if obj}
+
+
+    def _wait_for_owners(plan: Plan, runner: Runner, survey: Survey) -> None:
+        """Nodes must not be touched until the objects that others own in Git are right."""
+        give_up = time.monotonic() + _OWNER_POLLS * runner.pace.poll
+        for patch in plan.patches.values():
+            announced = None
+            while (
+                patch.owned_in_git
+                and patch.fields
+                and (missing := shared.shortfall(plan, patch, runner.api.get(patch.path)))
+            ):
+                message = (
+                    f"{patch} is owned in Git and lacks {shared.described(missing)}. Include this overlay's "
+                    f"components/{patch.kind.lower()} in its kustomization, and sync that Application."
+                )
+                if runner.api.dry_run or runner.out_of_time or time.monotonic() > give_up:
+                    raise Refused(message)
+                if message != announced:
+                    log.info("waiting: %s", announced := message)
+                runner.pause()
+            if announced:
+                survey.refresh()
+  "runner.py": |
+    """A run's right to write: it holds the Lease, its plan and program are the live ones, and it has time left."""
+
+    from __future__ import annotations
+
+    import contextlib
+    import logging
+    import secrets
+    import socket
+    import time
+    from collections.abc import Iterator, Mapping
+    from datetime import UTC, datetime
+    from typing import NamedTuple
+
+    from . import names
+    from .api import Api, ApiError, config_map_path
+    from .documents import Json
+    from .plan import Plan
+    from .stops import GaveWay
+
+    log = logging.getLogger(__name__)
+
+
+    class Pace(NamedTuple):
+        """In seconds."""
+
+        poll: float = 1
+        run_for: float = 480
+        """The Job's deadline is 600: the rest is for the steps after the nodes, and for pulling the image."""
+        lease: float = 20
+
+
+    class Runner:
+        def __init__(self, api: Api, plan: Plan, program: Mapping[str, str], pace: Pace) -> None:
+            self.api = api
+            self.pace = pace
+            self._deadline = time.monotonic() + pace.run_for
+            self._identity = f"{socket.gethostname()}-{secrets.token_hex(4)}"
+            self._lease = f"/apis/coordination.k8s.io/v1/namespaces/{plan.namespace}/leases/{names.AGENT}"
+            self._mounted = {
+                config_map_path(plan.namespace, names.PLAN): plan.files,
+                config_map_path(plan.namespace, names.AGENT): program,
+            }
+            self._compared: dict[str, str] = {}
+            self._renewed_at = self._compared_at = -float("inf")
+
+        @property
+        def out_of_time(self) -> bool:
+            return time.monotonic() > self._deadline
+
+        @contextlib.contextmanager
+        def turn(self) -> Iterator[None]:
+            """Wait for the Lease and hold it. A dry run needs none."""
+            if self.api.dry_run:
+                yield
+                return
+            self._wait_for_lease()
+            self.api.before_write = self.confirm
+            try:
+                yield
+            finally:
+                self.api.patience = 3  # it expires by itself
+                with contextlib.suppress(ApiError):
+                    self.api.edit(self._lease, self._release, quiet=True)
+
+        def confirm(self, *, afresh: bool = False) -> None:
+            """Raise GaveWay unless this runner may still write. Cheap, as it asks the server only now and then."""
+            if self.api.dry_run:
+                return
+            if afresh or time.monotonic() - self._compared_at > self.pace.poll:
+                self._compare()
+            if time.monotonic() - self._renewed_at > self.pace.lease / 4 and (holder := self._take()):
+                raise GaveWay(f"{holder} has taken over the Lease")
+
+        def pause(self) -> None:
+            time.sleep(self.pace.poll)
+            self.confirm()
+
+        def _wait_for_lease(self) -> None:
+            announced = None
+            while True:
+                self._compare()
+                if not (holder := self._take()):
+                    return
+                if self.out_of_time:
+                    raise GaveWay(f"{holder} still holds the Lease")
+                if holder != announced:
+                    log.info("waiting for %s, which holds the Lease", announced := holder)
+                time.sleep(self.pace.poll)
+
+        def _compare(self) -> None:
+            for path, files in self._mounted.items():
+                if path not in self._compared or self._compared[path] != self.api.resource_version(path):
+                    live = self.api.get(path)
+                    if live.get("data") != files:
+                        raise GaveWay(f"{live['metadata']['name']} has changed since this run started")
+                    self._compared[path] = live["metadata"]["resourceVersion"]
+            self._compared_at = time.monotonic()
+
+        def _take(self) -> str | None:
+            """Take or renew the Lease. Returns its holder if that is someone else."""
+            started = time.monotonic()
+
+            def claim(lease: Json) -> None:
+                spec, now = lease.setdefault("spec", {}), datetime.now(UTC)
+                renewed = datetime.fromisoformat(spec.get("renewTime") or "2000-01-01T00:00:00Z")
+                expired = (now - renewed).total_seconds() > spec.get("leaseDurationSeconds", 0)
+                ours = spec.get("holderIdentity") == self._identity
+                # Once another runner has had a turn, what this one knows of the cluster is out of date.
+                if ours or (self._renewed_at < 0 and (expired or not spec.get("holderIdentity"))):
+                    spec["holderIdentity"] = self._identity
+                    spec["leaseDurationSeconds"] = max(1, round(self.pace.lease))
+                    spec["renewTime"] = now.strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+            holder = self.api.edit(self._lease, claim, quiet=True)["spec"].get("holderIdentity") or "another runner"
+            if holder != self._identity:
+                return str(holder)
+            self._renewed_at = started
+            return None
+
+        def _release(self, lease: Json) -> None:
+            if lease.get("spec", {}).get("holderIdentity") == self._identity:
+                del lease["spec"]["holderIdentity"]
+  "runtimes.py": |
+    """Uploads the plan's runtime definitions. None is ever deleted, as users' environments refer to them."""
+
+    import logging
+    from collections.abc import Iterator
+    from pathlib import Path
+    from typing import Any
+
+    from . import definitions
+    from .cloudpak import CloudPak
+    from .documents import Json
+    from .plan import Plan
+    from .runner import Runner
+    from .stops import Refused
+
+    log = logging.getLogger(__name__)
+
+
+    def upload(plan: Plan, runner: Runner, credentials: Path | None) -> Iterator[str]:
+        """Yields a problem for each runtime that could not be uploaded."""
+        if not (settings := plan.cloud_pak):
+            return
+        try:
+            server = CloudPak(settings["url"], settings["credentialsSecret"], credentials)
+            guids = server.guids()
+            for name in settings["runtimes"]:
+                try:
+                    _upload(name, plan.runtimes[name], settings, server, guids, runner)
+                except Refused as refusal:
+                    yield f"runtime {name}: {refusal}"
+        except Refused as refusal:
+            yield f"runtimes: {refusal}"
+        except (KeyError, TypeError, AttributeError):
+            yield f"runtimes: {settings['url']} does not answer as the API of Cloud Pak for Data 4.7 and later does."
+
+
+    def _upload(name: str, rendered: Json, settings: Json, server: CloudPak, guids: dict[str, str], runner: Runner) -> None:
+        base, placement = settings["runtimes"][name]["base"], settings["placement"]
+        if not base:
+            entity = dict(rendered.get("entity", rendered))
+        elif base not in guids:
+            raise Refused(f"there is no base definition {base}. These exist: {', '.join(sorted(guids)) or 'none'}.")
+        elif "launch_configuration" not in (downloaded := server.read(guids[base])):
+            raise Refused(f"{base} came without its launch_configuration, which only an administrator may read.")
+        else:
+            entity = definitions.derive(downloaded, name, settings["runtimes"][name]["displayName"], rendered, placement)
+        entity.pop("built_in", None)  # the server's to say
+
+        present = server.read(guids[name]) if name in guids else None
+        if present and present.get("built_in"):
+            raise Refused("a built-in definition has this name, and is never overwritten. Rename the runtime.")
+        if present and _holds(present, entity):
+            return
+        if runner.api.dry_run:
+            log.info("runtime %s: would be %s", name, "updated" if present else "created")
+            return
+        runner.confirm(afresh=True)
+        if present:
+            server.update(guids[name], present | entity)
+        else:
+            guids[name] = server.create(entity)
+
+        stored, sent = (definitions.pod_settings(found, placement) for found in (server.read(guids[name]), entity))
+        if lost := [key for key in ("nodeAffinity", "tolerations") if not _holds(stored.get(key), sent[key])]:
+            raise Refused(
+                f"{' and '.join(lost)} did not survive the upload in {placement}, so its pods may run on any GPU node. "
+                "Try the other cloudPak.placement before anyone uses it."
+            )
+        log.info("runtime %s: %s", name, "updated" if present else "created")
+
+
+    def _holds(stored: Any, sent: Any) -> bool:
+        """Whether all that was sent is there. A server may add keys of its own, and drop what is empty."""
+        if isinstance(sent, dict):
+            return isinstance(stored or {}, dict) and all(
+                _holds((stored or {}).get(key), item) for key, item in sent.items()
+            )
+        if isinstance(sent, list):
+            return (
+                isinstance(stored or [], list) and len(stored or []) == len(sent) and all(map(_holds, stored or [], sent))
+            )
+        return bool(stored == sent)
+  "scheduler.py": |
+    """IBM's scheduler: one line of its ConfigMap, then one restart.
+
+    The restart is a stamp on the Deployment's pod template. The ConfigMap's record says which stamp is due, so a run
+    that is killed between the two writes still restarts it, and a rerun does not.
+    """
+
+    import hashlib
+    import logging
+    from collections.abc import Iterator
+
+    from . import names, preference
+    from .api import Api, ApiError, config_map_path
+    from .documents import Json, annotations_of, dig, read_record, write_record
+    from .plan import Scheduler
+    from .state import State
+
+    log = logging.getLogger(__name__)
+
+    KIND = "Scheduler"
+
+
+    def objections(api: Api, wanted: Scheduler) -> Iterator[str]:
+        config_map = api.find(config_map_path(wanted.namespace, names.SCHEDULER))
+        if not config_map or not api.find(_deployment_path(wanted.namespace)):
+            yield (
+                f"namespace {wanted.namespace} has no scheduling service. `oc get scheduling -A` shows where it is; set "
+                "scheduler.namespace to that, or remove the section."
+            )
+        elif names.SCHEDULER_KEY not in config_map.get("data", {}):
+            yield f"ConfigMap {names.SCHEDULER} has no key {names.SCHEDULER_KEY}. Let IBM's operator create it first."
+        else:
+            try:
+                preference.current(config_map["data"][names.SCHEDULER_KEY])
+            except preference.Ambiguous as error:
+                yield f"cannot edit {names.SCHEDULER_KEY} of {names.SCHEDULER}: {error}. Leave one top-level line for it."
+
+
+    def configure(api: Api, state: State, wanted: Scheduler) -> None:
+        path = config_map_path(wanted.namespace, names.SCHEDULER)
+        present = _stamp(api.get(_deployment_path(wanted.namespace)))
+
+        def change(config_map: Json) -> None:
+            record, text = _record(config_map), config_map["data"][names.SCHEDULER_KEY]
+            if wanted.rendered_whole:
+                record = {}  # the ConfigMap is Argo CD's now, and there is nothing left to go back to
+            elif (current := preference.current(text)) != wanted.preference:
+                state.remember(path, KIND)
+                text = config_map["data"][names.SCHEDULER_KEY] = preference.changed(text, wanted.preference)
+                # With the present stamp mixed in, making the same edit again after a revert restarts it again.
+                stamp = hashlib.sha256(f"{present}{text}".encode()).hexdigest()[:16]
+                record = {"before": record.get("before") if record else current, "value": wanted.preference, "stamp": stamp}
+                log.info("scheduler: nodePreference = %s", wanted.preference)
+            write_record(annotations_of(config_map), names.OWNED_ANNOTATION, record)
+
+        record = _record(api.edit(path, change))
+        if stamp := wanted.rendered_whole or record.get("stamp"):
+            _restart(api, wanted.namespace, stamp)
+        if wanted.rendered_whole:
+            state.forget(path)
+
+
+    def undo(api: Api, state: State, path: str) -> None:
+        def change(config_map: Json) -> None:
+            record, text = _record(config_map), config_map.get("data", {}).get(names.SCHEDULER_KEY, "")
+            if record and preference.current(text) == record["value"]:
+                config_map["data"][names.SCHEDULER_KEY] = preference.changed(text, record.get("before"))
+                log.info("scheduler: nodePreference is back to %s", record.get("before") or "its default")
+            write_record(annotations_of(config_map), names.OWNED_ANNOTATION, {})
+
+        try:
+            _restart(api, api.edit(path, change)["metadata"]["namespace"], None)
+        except preference.Ambiguous:
+            log.warning("scheduler: nodePreference has been rewritten by someone else, so it stays as it is")
+        except ApiError as error:
+            if error.status not in (403, 404):
+                raise
+            log.warning("scheduler: cannot undo nodePreference: %s", error)
+        state.forget(path)
+
+
+    def _restart(api: Api, namespace: str, stamp: str | None) -> None:
+        def change(deployment: Json) -> None:
+            if _stamp(deployment) != stamp:
+                log.info("scheduler: restarting it")
+                annotations = annotations_of(deployment["spec"]["template"])
+                annotations.pop(names.RESTART_ANNOTATION, None)
+                annotations.update({names.RESTART_ANNOTATION: stamp} if stamp else {})
+
+        api.edit(_deployment_path(namespace), change)
+
+
+    def _deployment_path(namespace: str) -> str:
+        return f"/apis/apps/v1/namespaces/{namespace}/deployments/{names.SCHEDULER}"
+
+
+    def _stamp(deployment: Json) -> str | None:
+        return (dig(deployment, "spec.template.metadata.annotations") or {}).get(names.RESTART_ANNOTATION)
+
+
+    def _record(config_map: Json) -> Json:
+        return read_record(annotations_of(config_map), names.OWNED_ANNOTATION, names.SCHEDULER)
+  "shared.py": |
+    """Edits to the ClusterPolicy, the DeviceConfig and the Console, with a record on each of what stood there before."""
+
+    from __future__ import annotations
+
+    import copy
+    import json
+    import logging
+    from collections.abc import Mapping
+    from typing import Any
+
+    from . import disruption, names
+    from .api import Api, ApiError
+    from .configs import BUILT_IN_MIG_FILES, MIG, OPERATORS, Configs, Kind
+    from .documents import Json, annotations_of, dig, put, read_record, write_record
+    from .plan import Patch, Plan
+    from .state import State
+    from .stops import Refused
+    from .taints import NVIDIA_TAINT
+
+    log = logging.getLogger(__name__)
+
+    STRATEGY_FIELDS = {"nvidia": "mig.strategy", "amd": "devicePlugin.devicePluginArguments.resource_naming_strategy"}
+    # Undoing these would rename resources, or have the operator tear MIG down on unlabelled nodes.
+    _PERMANENT = (*STRATEGY_FIELDS.values(), "migManager.config.default")
+    _ONLY_IF_ABSENT = ("configManager.image",)
+
+
+    def is_tolerations(path: str) -> bool:
+        return path.lower().endswith("tolerations")
+
+
+    def shortfall(plan: Plan, patch: Patch, obj: Json) -> Json:
+        """The fields in which the object falls short of the patch, each with the whole value that it should have."""
+        changes: Json = {}
+        for path, wanted in patch.fields.items():
+            live = dig(obj, f"spec.{path}")
+            if is_tolerations(path):
+                vendor = "nvidia" if patch.kind == OPERATORS["nvidia"] else "amd"
+                present = live or ([NVIDIA_TAINT.toleration] if vendor == "nvidia" else [])
+                lacking = disruption.untolerated((t for pool in plan.pools_of(vendor) for t in pool.taints), present)
+                if added := [entry for entry in wanted if any(taint.tolerated_by([entry]) for taint in lacking)]:
+                    changes[path] = present + added
+            elif isinstance(wanted, list):
+                if added := [entry for entry in wanted if entry not in (live or ())]:
+                    changes[path] = (live or []) + added
+            elif live != wanted and not (live and path in _ONLY_IF_ABSENT):
+                changes[path] = wanted
+        return changes
+
+
+    def described(changes: Mapping[str, Any]) -> str:
+        return "; ".join(f"spec.{path} = {json.dumps(value)}" for path, value in changes.items())
+
+
+    class SharedObjects:
+        def __init__(self, api: Api, plan: Plan, state: State, configs: Mapping[Kind, Configs]) -> None:
+            self._api, self._plan, self._state, self._configs = api, plan, state, configs
+
+        def add(self, patch: Patch, known: Json) -> None:
+            def change(obj: Json) -> None:
+                record = _record(obj, patch)
+                for path, value in shortfall(self._plan, patch, obj).items():
+                    live = dig(obj, f"spec.{path}")
+                    if is_tolerations(path) or path in _PERMANENT:
+                        pass  # never undone, so not recorded
+                    elif isinstance(value, list):
+                        record["entries"][path] = sorted({*record["entries"].get(path, ()), *value[len(live or ()) :]})
+                    else:
+                        record["fields"].setdefault(path, {"before": live, **self._names_in_use(path)})["value"] = value
+                    put(obj.setdefault("spec", {}), path, value)
+                write_record(annotations_of(obj), names.OWNED_ANNOTATION, record)
+
+            if changes := shortfall(self._plan, patch, known):
+                self._state.remember(patch.path, patch.kind)
+                result = self._api.edit(patch.path, change, known)
+                if lost := shortfall(self._plan, patch, result):
+                    raise Refused(f"{patch} did not keep {described(lost)}. Look for a webhook that changes it.")
+                log.info("%s: %s", patch, described(changes))
+
+        def undo(self, path: str, kind: str) -> None:
+            """Restore what has left the plan. The object may be one that the plan no longer names at all."""
+            planned = self._plan.patches[kind]
+            patch = planned if planned.path == path else Patch(kind, path, {}, False)
+            if patch.owned_in_git:
+                self._state.forget(path)
+                return
+
+            def change(obj: Json) -> None:
+                record, before = _record(obj, patch), copy.deepcopy(obj["spec"])
+                held = [
+                    field.partition(".")[0] for field, entry in record["fields"].items() if self._is_needed(field, entry)
+                ]
+                for field in record["fields"].keys() - patch.fields.keys():
+                    if field.partition(".")[0] not in held:
+                        entry = record["fields"].pop(field)
+                        if dig(obj["spec"], field) == entry["value"]:
+                            put(obj["spec"], field, entry["before"])
+                for field, ours in list(record["entries"].items()):
+                    gone = set(ours) - set(patch.fields.get(field, ()))
+                    if gone:
+                        put(
+                            obj["spec"], field, [item for item in dig(obj["spec"], field) or () if item not in gone] or None
+                        )
+                        record["entries"][field] = sorted(set(ours) - gone)
+                record["entries"] = {field: ours for field, ours in record["entries"].items() if ours}
+                write_record(annotations_of(obj), names.OWNED_ANNOTATION, record)
+                if obj["spec"] != before:
+                    log.info("%s: undoing what has left the plan", patch)
+
+            try:
+                is_done = names.OWNED_ANNOTATION not in annotations_of(self._api.edit(path, change))
+            except ApiError as error:
+                if error.status not in (403, 404) or patch.fields:
+                    raise
+                if not (is_done := error.status == 404):
+                    log.info("%s: out of reach since its section was removed, so it stays as it is", patch)
+            if is_done and not patch.fields:
+                self._state.forget(path)
+
+        def _names_in_use(self, field: str) -> Json:
+            """For a reference to a config file: the names that the earlier file is known to have."""
+            for kind, configs in self._configs.items():
+                if kind.reference == field:
+                    return {"names": sorted(configs.carriers())}
+            return {}
+
+        def _is_needed(self, field: str, entry: Json) -> bool:
+            """Whether going back to the earlier config file would leave a node naming something that is not there."""
+            for kind, configs in self._configs.items():
+                if kind.reference == field:
+                    stock = [names.MIG_DISABLED] if kind is MIG and entry["before"] in BUILT_IN_MIG_FILES else []
+                    return not configs.wanted() <= {*entry["names"], *stock}
+            return False
+
+
+    def _record(obj: Json, patch: Patch) -> Json:
+        return {"fields": {}, "entries": {}} | read_record(annotations_of(obj), names.OWNED_ANNOTATION, str(patch))
+  "state.py": |
+    """The list of shared objects that the agent has edited, by which it finds them after they have left the plan."""
+
+    from . import names
+    from .api import Api, config_map_path
+    from .documents import Json, read_record, write_record
+
+    _KEY = "edited.json"
+
+
+    class State:
+        def __init__(self, api: Api, namespace: str) -> None:
+            self._api = api
+            self._path = config_map_path(namespace, names.STATE)
+            self.edited = _objects(api.get(self._path))
+            """Each object's kind, by its path on the API server."""
+
+        def remember(self, path: str, kind: str) -> None:
+            """Called before the edit, so that a run killed between the two forgets nothing."""
+            if path not in self.edited:
+                self._store(self.edited | {path: kind})
+
+        def forget(self, path: str) -> None:
+            if path in self.edited:
+                self._store({other: kind for other, kind in self.edited.items() if other != path})
+
+        def _store(self, edited: dict[str, str]) -> None:
+            self._api.edit(self._path, lambda state: write_record(state.setdefault("data", {}), _KEY, {"objects": edited}))
+            self.edited = edited
+
+
+    def _objects(state: Json) -> dict[str, str]:
+        return dict(read_record(state.get("data", {}), _KEY, names.STATE).get("objects", {}))
+  "steps.py": |
+    """The edits that take a node through a disruptive change. Each is one write, which also records the step."""
+
+    from dataclasses import replace
+
+    from . import names
+    from .nodes import Node
+    from .pods import Pod
+    from .progress import Phase, Progress
+    from .taints import DCM_TAINT
+    from .targets import Target
+
+
+    def cordon(node: Node, target: Target) -> None:
+        whole = f"spx-nps1-{target.pool.gpus}" if target.pool and target.vendor == "amd" else names.MIG_DISABLED
+        previous = node.layout(target.vendor) or whole
+        node.note(Progress(phase=Phase.DRAINING, vendor=target.vendor, previous=previous, cordoned=node.is_cordoned))
+        node.set_cordon(True)
+
+
+    def cordon_again(node: Node) -> None:
+        """Someone has lifted the cordon, so the new one is the agent's even if the first was not."""
+        node.note(replace(node.flight, cordoned=False))
+        node.set_cordon(True)
+
+
+    def drain_again(node: Node) -> None:
+        node.note(node.flight.entering(Phase.DRAINING))
+
+
+    def mark_driver(node: Node, driver: Pod) -> None:
+        node.note(replace(node.flight.entering(Phase.DRAINING), driver=driver.uid))
+
+
+    def taint_for_dcm(node: Node) -> None:
+        node.set_taint(DCM_TAINT.identity, DCM_TAINT)
+        node.note(replace(node.flight.entering(Phase.DRAINING), tainted=True))
+
+
+    def relabel(node: Node, target: Target) -> None:
+        target.apply(node)
+        progress = node.flight.entering(Phase.APPLYING)
+        if target.disruption.repartition:
+            node.labels.pop(names.STATE_LABELS[target.vendor], None)  # it would still say `success` of the last layout
+            progress = replace(progress, repartitioning=True)
+        if target.disruption.mps:
+            progress = replace(progress, resharing=True)
+        node.note(progress)
+
+
+    def untaint_for_dcm(node: Node) -> None:
+        """The device plugin comes back, and finds the new devices."""
+        node.set_taint(DCM_TAINT.identity, None)
+        node.note(replace(node.flight.entering(Phase.SETTLING), tainted=False))
+
+
+    def catch_up(node: Node, target: Target) -> None:
+        """Make the harmless edits of a newer plan, as the resources to come may depend on them."""
+        target.apply(node)
+        node.note(node.flight.entering(Phase.SETTLING))
+
+
+    def fail(node: Node) -> None:
+        node.note(replace(node.flight, phase=Phase.FAILED))
+
+
+    def give_back(node: Node) -> None:
+        if node.flight.tainted:
+            node.set_taint(DCM_TAINT.identity, None)
+        if not (node.flight.cordoned or node.is_cordoned_by_others):
+            node.set_cordon(False)
+        node.note(None)
+
+
+    def defer(node: Node, target: Target) -> None:
+        give_back(node)
+        node.note(Progress(phase=Phase.DEFERRED, awaiting=str(target)))
+  "stops.py": |
+    """The ways in which a run ends early."""
+
+
+    class Refused(Exception):
+        """Going on would do harm or cannot work. The message names the cause and the cure."""
+
+
+    class GaveWay(Exception):
+        """Another runner, or a newer plan, has the say."""
+
+
+    class Terminated(BaseException):
+        """SIGTERM. All progress is on the cluster, so any moment will do."""
+  "survey.py": |
+    """The cluster's nodes and pods as last listed, and which pool each node belongs to."""
+
+    from __future__ import annotations
+
+    import logging
+    import time
+    from collections.abc import Callable, Sequence
+
+    from . import pods
+    from .api import Api, ApiError
+    from .documents import Json
+    from .nodes import Node
+    from .plan import Plan, Pool
+    from .pods import Pod
+
+    log = logging.getLogger(__name__)
+
+
+    class Survey:
+        def __init__(self, api: Api, plan: Plan, poll: float) -> None:
+            self._api, self._plan, self._poll = api, plan, poll
+            self._listed = {name: pool for pool in plan.pools for name in pool.nodes}
+            self._selecting = [(pool, pool.selector.items()) for pool in plan.pools if pool.selector]
+            self.nodes: dict[str, Node] = {}
+            self.refresh()
+
+        def refresh(self) -> None:
+            started = time.monotonic()
+            listed = {node.name: node for node in map(Node.slim, self._api.list("/api/v1/nodes"))}
+            for name in self.nodes.keys() - listed.keys():
+                self._forget(name)
+            self.nodes = listed
+            self._pods: dict[str, list[Pod]] | None = None
+            self._taken = time.monotonic()
+            self._cost = self._taken - started
+
+        @property
+        def is_old(self) -> bool:
+            """Listing a large cluster is costly, so it gets a tenth of the time at most."""
+            return time.monotonic() - self._taken > max(5 * self._poll, 10 * self._cost)
+
+        def pools_of(self, node: Node) -> list[Pool]:
+            """More than one is a mistake."""
+            listed = [self._listed[node.name]] if node.name in self._listed else []
+            return listed + [pool for pool, selector in self._selecting if selector <= node.labels.items()]
+
+        def pool_of(self, node: Node) -> Pool | None:
+            return next(iter(self.pools_of(node)), None)
+
+        @property
+        def missing(self) -> list[str]:
+            return [name for name in self._listed if name not in self.nodes]
+
+        def pods_on(self, name: str) -> Sequence[Pod]:
+            """Pods are listed only if someone asks, which a run with nothing to do never does."""
+            if self._pods is None:
+                started, self._pods = time.monotonic(), {}
+                for pod in pods.running(self._api, self._plan.operator_namespaces):
+                    self._pods.setdefault(pod.node, []).append(pod)
+                self._cost += time.monotonic() - started
+            return self._pods.get(name, ())
+
+        def fresh_pods_on(self, name: str) -> Sequence[Pod]:
+            found = list(pods.running(self._api, self._plan.operator_namespaces, name))
+            if self._pods is not None:
+                self._pods[name] = found
+            return found
+
+        def gpu_pods_on(self, name: str, vendor: str) -> list[Pod]:
+            return [pod for pod in self.pods_on(name) if vendor in pod.gpu_vendors]
+
+        def fresh(self, node: Node) -> Node | None:
+            """None once it has been deleted."""
+            if obj := self._api.find(node.path):
+                self.nodes[node.name] = Node.slim(obj)
+            else:
+                self._forget(node.name)
+            return self.nodes.get(node.name)
+
+        def edit(self, node: Node, change: Callable[[Node], None], is_due: Callable[[Node], bool] = lambda _: True) -> bool:
+            """One conditional write, and whether it was made. After a conflict, `is_due` judges the newer Node."""
+            is_made = False
+
+            def attempt(obj: Json) -> None:
+                nonlocal is_made
+                current = Node(obj)
+                if is_made := current.version == node.version or is_due(current):
+                    change(current)
+
+            try:
+                self.nodes[node.name] = Node.slim(self._api.edit(node.path, attempt, node.obj))
+            except ApiError as error:
+                if error.status != 404:
+                    raise
+                self._forget(node.name)
+                return False
+            return is_made
+
+        def _forget(self, name: str) -> None:
+            if (node := self.nodes.pop(name, None)) and node.is_in_flight:
+                log.info("%s: deleted during its rollout", name)
   "taints.py": |
     """Taints, and what tolerates them."""
 
@@ -288,3 +3218,155 @@ data:
     def tolerations_for(taints: Iterable[Taint]) -> list[dict[str, str]]:
         """The tolerations that let a pod onto nodes with these taints, each once and in a fixed order."""
         return [taint.toleration for taint in sorted({Taint(t.key, t.effect) for t in taints if t.repels})]
+  "targets.py": |
+    """What one node should carry, and whether getting there needs a drain."""
+
+    from __future__ import annotations
+
+    from collections.abc import Mapping, Sequence
+    from typing import NamedTuple
+
+    from . import disruption, evidence, names, ownership
+    from .configs import DCM, KINDS, SHARING, Configs, Kind, is_mps
+    from .disruption import Disruption, Setup
+    from .nodes import Node
+    from .plan import Pool
+    from .progress import Phase
+    from .survey import Survey
+    from .taints import Taint
+
+    _UNLABELLED = "unlabelled"
+    """Stands for a layout or an MPS config that the node has, and does not name."""
+
+
+    class Target(NamedTuple):
+        pool: Pool | None
+        """None for a node that is in no pool, from which the agent withdraws."""
+        vendor: str
+        labels: Mapping[str, str]
+        taints: Sequence[Taint]
+        disruption: Disruption
+        only_adds: bool = False
+
+        def __str__(self) -> str:
+            """The disruptive part."""
+            changes = [f"layout {self.layout}"] if self.disruption.repartition else []
+            if self.disruption.mps:
+                changes.append(f"MPS config {self.labels[names.SHARING_LABEL]}" if self.has_mps else "the end of MPS")
+            return ", ".join([*changes, *(f"taint {taint}" for taint in self.disruption.evicting)])
+
+        @property
+        def layout(self) -> str | None:
+            return self.labels.get(names.LAYOUT_LABELS[self.vendor])
+
+        @property
+        def has_mps(self) -> bool:
+            return is_mps(self.labels.get(names.SHARING_LABEL))
+
+        @property
+        def needs_dcm_taint(self) -> bool:
+            return self.vendor == "amd" and self.disruption.repartition
+
+        def new_taints(self, node: Node) -> list[Taint]:
+            """Those that pods have to tolerate."""
+            return [taint for taint in self.taints if taint.repels and taint not in node.taints]
+
+        def new_name(self, node: Node, kind: Kind) -> str | None:
+            name = self.labels.get(kind.label)
+            return None if name == node.labels.get(kind.label) else name
+
+        def apply(self, node: Node) -> None:
+            ownership.claim(node, self.labels, self.taints)
+            if not self.only_adds:
+                ownership.release_all_but(node, self.labels, self.taints)
+                if not node.is_in_flight:
+                    node.note(None)  # no longer deferred
+
+        def applied_to(self, node: Node) -> Node:
+            draft = node.draft()
+            self.apply(draft)
+            return draft
+
+        def is_met_by(self, node: Node) -> bool:
+            draft = self.applied_to(node)
+            return (draft.labels, draft.annotations, draft.taints) == (node.labels, node.annotations, node.taints)
+
+        def meanwhile(self, node: Node) -> Target:
+            """The harmless additions, for a node that waits for its drain. One that changes pools gets none."""
+            stays = self.pool and node.labels.get(names.POOL_LABEL) == self.pool.name
+            steering = [kind.label for kind in KINDS]
+            labels = {key: value for key, value in self.labels.items() if stays and key not in steering}
+            taints = [taint for taint in self.taints if stays and not taint.evicts]
+            return Target(self.pool, self.vendor, labels, taints, Disruption(), only_adds=True)
+
+
+    class Targets:
+        def __init__(self, survey: Survey, configs: Mapping[Kind, Configs]) -> None:
+            self._survey, self._dcm, self._sharing = survey, configs[DCM], configs[SHARING]
+
+        def of(self, node: Node) -> Target:
+            pool = self._survey.pool_of(node)
+            if pool:
+                vendor, labels, taints = pool.vendor, dict(pool.labels), pool.taints
+                layout, sharing = self._member_layout(node, pool), self._member_sharing(node, pool)
+            else:
+                vendor, labels, taints = node.flight.vendor if node.is_in_flight else "nvidia", {}, ()
+                layout, sharing = _leaver_layout(node), self._leaver_sharing(node)
+            if layout:
+                labels[names.LAYOUT_LABELS[vendor]] = layout
+            if sharing:
+                labels[names.SHARING_LABEL] = sharing
+
+            is_laid_out = layout in (None, node.layout(vendor)) or (pool and evidence.has_layout(node, pool))
+            before = Setup(
+                layout if is_laid_out else node.layout(vendor) or _UNLABELLED,
+                self._present_mps(node, pool, sharing),
+                node.taints,
+            )
+            after = Setup(layout, _mps(sharing), frozenset(taints))
+            return Target(pool, vendor, labels, taints, disruption.between(before, after))
+
+        def _member_layout(self, node: Node, pool: Pool) -> str | None:
+            if names.LAYOUT_LABELS[pool.vendor] in pool.labels:
+                return pool.layout
+            # An AMD pool without `partition` is steered only to bring a node back, and only through the agent's own file.
+            is_steered = self._dcm.is_in_use and (node.layout(pool.vendor) or evidence.shows_division(node, pool))
+            return pool.layout if is_steered else None
+
+        def _member_sharing(self, node: Node, pool: Pool) -> str | None:
+            """`unshared`, where taking the label off would not end the sharing."""
+            if pool.sharing or pool.vendor != "nvidia" or not self._sharing.is_in_use:
+                return pool.sharing
+            name, claim = node.labels.get(names.SHARING_LABEL), node.owned.labels.get(names.SHARING_LABEL)
+            left_behind = claim.before if claim and name in (None, claim.value) else name
+            return names.UNSHARED if left_behind or self._sharing.default else None
+
+        def _leaver_sharing(self, node: Node) -> str | None:
+            """Given back a name that no file has, the node's device plugin would exit. It then keeps the agent's."""
+            claim = node.owned.labels.get(names.SHARING_LABEL)
+            is_orphaned = claim and claim.before and self._sharing.is_in_use and not self._sharing.has(claim.before)
+            return claim.value if claim and is_orphaned else None
+
+        def _present_mps(self, node: Node, pool: Pool | None, sharing: str | None) -> str | None:
+            """The node's MPS config, under the planned name if it is that one in effect."""
+            name = node.labels.get(names.SHARING_LABEL)
+            if name == sharing or not (sharing or names.SHARING_LABEL in node.owned.labels):
+                return _mps(sharing)  # the label stays as it is
+            if not (node.runs_mps or is_mps(name)):
+                return None
+            name = name or self._sharing.default or _UNLABELLED
+            is_alias = pool and name in pool.aliases and node.resources_of("nvidia") == pool.resources
+            return sharing if is_alias and is_mps(sharing) else name
+
+
+    def _mps(sharing: str | None) -> str | None:
+        return sharing if is_mps(sharing) else None
+
+
+    def _leaver_layout(node: Node) -> str | None:
+        """A leaver keeps its layout, unless the commit that broke it is being reverted."""
+        if not node.is_repartitioning:
+            return None
+        progress = node.flight
+        is_broken = progress.phase in (Phase.FAILED, Phase.DRAINING) or node.state(progress.vendor) == "failed"
+        return progress.previous if is_broken else None

@@ -4,7 +4,7 @@ kind: Namespace
 metadata:
   name: "gpugen"
   labels:
-    argocd.argoproj.io/managed-by: openshift-gitops
+    argocd.argoproj.io/managed-by: "openshift-gitops"
   annotations:
     argocd.argoproj.io/sync-wave: "-2"
     # It may hold Secrets of yours.

@@ -19,9 +19,15 @@ spec:
     spec:
       serviceAccountName: gpugen-agent
       restartPolicy: Never
-      # The agent must outlast the taints that it sets, but is better off away from nodes that may reboot.
+      # The agent must outlast its own taints and cordons, even on a cluster of one node. Tolerating every
+      # NoSchedule taint would let the scheduler put it on a dead node, which looks invitingly empty.
       tolerations:
-        - operator: Exists
+        - {operator: Exists, effect: NoExecute}
+        - {key: node.kubernetes.io/unschedulable, operator: Exists}
+        - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+        - {key: node-role.kubernetes.io/master, operator: Exists}
+        - {key: CriticalAddonsOnly, operator: Exists}
+      # It is better off away from nodes that may reboot.
       affinity:
         nodeAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:

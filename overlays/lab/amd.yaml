@@ -17,7 +17,10 @@ metadata:
   annotations:
     argocd.argoproj.io/sync-options: PruneLast=true
 rules:
-  - {apiGroups: [amd.com], resources: [deviceconfigs], resourceNames: ["default"], verbs: [get, patch]}
+  - apiGroups: [amd.com]
+    resources: [deviceconfigs]
+    resourceNames: ["default"]
+    verbs: ["get", "patch"]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

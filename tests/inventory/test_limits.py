@@ -25,10 +25,10 @@ TOO_MUCH = {
         "more than 200,000 values",
     ),
     "aliases of a long text": (f"pools: [&a {'x' * 2**20}{', *a' * 10_000}]", "", "more than 200,000 values"),
-    "a range": (POOL % "'n[0-999999999]'", "", "past 20,000 listed nodes"),
-    "ranges multiplied": (POOL % f"'n{'[0-9]' * 50}'", "", "past 20,000 listed nodes"),
-    "a range repeated": (POOL % ("'n[1-9999]', " * 50_000), "", "past 20,000 listed nodes"),
-    "an invalid range repeated": (POOL % ("'N[1-9999]', " * 50_000), "", "past 20,000 listed nodes"),
+    "a range": (POOL % "'n[0-999999999]'", "", "past 50,000 listed nodes"),
+    "ranges multiplied": (POOL % f"'n{'[0-9]' * 50}'", "", "past 50,000 listed nodes"),
+    "a range repeated": (POOL % ("'n[1-9999]', " * 50_000), "", "past 50,000 listed nodes"),
+    "an invalid range repeated": (POOL % ("'N[1-9999]', " * 50_000), "", "past 50,000 listed nodes"),
     "mistakes": ("".join(f"key{n}: 1\n" for n in range(50_000)), "", "more than 1,000 mistakes"),
     "files extended": (f"extends: [{'export, ' * 40}]", "{}", "more than 32 files"),
     "JSON nesting": (RUNTIME, "[" * 1_000_000, "nest more than 32 deep"),
@@ -58,7 +58,7 @@ def test_refused_within_a_cap_on_memory_and_work(inventory, case):
 def test_the_limit_on_nodes_is_reported_once_for_the_cluster(check):
     found = check("""
         pools:
-          a: {gpu: T4, gpusPerNode: 1, nodes: ["a[1-20000]"]}
+          a: {gpu: T4, gpusPerNode: 1, nodes: ["a[1-50000]"]}
           b: {gpu: T4, gpusPerNode: 1, nodes: [b1, b2]}
           c: {gpu: T4, gpusPerNode: 1, nodes: [c1]}
     """)

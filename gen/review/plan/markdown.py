@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from ...render.overlays import BASE
-from ...wording import count, listing
+from ...wording import count, listing, printable
 from . import outline
 from .changes import Kind, Plan
 
@@ -77,7 +77,7 @@ def _diff(plan: Plan, room: int) -> str:
 
 def _inline(text: str) -> str:
     """Any word that is not plain prose becomes code, where nothing is a tag, link, mention or emphasis."""
-    text = "".join(character if character.isprintable() else " " for character in text)
+    text = printable(text)
     words = (text if len(text) <= _MOST_LETTERS else f"{text[:_MOST_LETTERS]} (cut short)").split()
     return " ".join("→" if word == "->" else word if _PROSE.fullmatch(word) else _code(word) for word in words)
 
