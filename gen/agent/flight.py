@@ -20,6 +20,8 @@ from .targets import Targets
 
 _DCM_RETRY_POLLS = 70
 """DCM reports `failure` between its attempts, which are a minute apart."""
+_DCM_WORK_POLLS = 360
+"""DCM gives a driver reload five minutes."""
 _MANAGERS = {"nvidia": "mig-manager", "amd": "device-config-manager"}
 
 
@@ -64,10 +66,19 @@ class Flight:
             self._verify()
         elif progress.phase is Phase.DRAINING:
             self._drain()
-        elif self._write(steps.drain_again):
-            self._journal.event(node, "GpuDrainStarted", f"the plan has changed; now bound for {self._target}")
+        else:
+            self._turn_round()
 
     # Before the relabelling
+
+    def _turn_round(self) -> None:
+        """DCM finishes first. Its verdict would pass for one on the new layout, and the taint would go too early."""
+        node, progress = self._node, self._node.flight
+        is_at_work = progress.phase is Phase.APPLYING and node.state("amd") not in ("success", "failed")
+        if progress.tainted and is_at_work and self._is_within(_DCM_WORK_POLLS):
+            self._journal.waiting(node, f"its {_MANAGERS['amd']} pod to finish {node.layout('amd')} first")
+        elif self._write(steps.drain_again):
+            self._journal.event(node, "GpuDrainStarted", f"the plan has changed; now bound for {self._target}")
 
     def _drain(self) -> None:
         node, target = self._node, self._target
@@ -112,7 +123,7 @@ class Flight:
         node, target, progress = self._node, self._target, self._node.flight
         layout = node.layout(target.vendor)
         verdict = node.state(target.vendor) if progress.repartitioning else "success"
-        if verdict == "failed" and not self._may_retry():
+        if verdict == "failed" and not (target.vendor == "amd" and self._is_within(_DCM_RETRY_POLLS)):
             self._fail(f"its {_MANAGERS[target.vendor]} pod could not apply {layout}; see that pod's log")
         elif verdict != "success":
             self._wait(f"its {_MANAGERS[target.vendor]} pod to apply {layout}")
@@ -124,9 +135,6 @@ class Flight:
             self._wait(awaited)
         else:
             self._give_back("GpuChangeDone", f"done; it offers {counted(node.resources)}")
-
-    def _may_retry(self) -> bool:
-        return self._target.vendor == "amd" and self._node.flight.age < _DCM_RETRY_POLLS * self._crew.runner.pace.poll
 
     def _catch_up(self) -> None:
         pods = self._crew.survey.fresh_pods_on(self._node.name)
@@ -159,7 +167,7 @@ class Flight:
 
     def _wait(self, awaited: str) -> None:
         progress = self._node.flight
-        if progress.phase is not Phase.FAILED and progress.age <= self._crew.settings.timeout:
+        if progress.age <= self._crew.settings.timeout:
             self._journal.waiting(self._node, awaited)
         elif progress.is_touched:
             self._fail(f"it waited too long for {awaited}")
@@ -176,6 +184,9 @@ class Flight:
     def _give_back(self, reason: str, message: str) -> None:
         if self._write(steps.give_back):
             self._journal.event(self._node, reason, message)
+
+    def _is_within(self, polls: int) -> bool:
+        return self._node.flight.age < polls * self._crew.runner.pace.poll
 
     def _write(self, step: Callable[[Node], None]) -> bool:
         """Take the step unless, after a conflict, its grounds turn out to have changed. True if it was taken."""

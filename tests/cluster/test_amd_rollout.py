@@ -78,6 +78,23 @@ def test_another_memory_mode_with_the_same_count_and_then_whole_gpus_again(clust
     assert cluster.argo.cronjob().start().finish().writes == []
 
 
+def test_a_revert_lets_dcm_finish_so_that_its_verdicts_are_not_confused(cluster, merge, render):
+    cluster.add_amd_node("amd-1")
+    inventory = "pools: {instinct: {gpu: MI300X, gpusPerNode: 8, nodes: [amd-1], partition: %s}}"
+    merge(inventory % "CPX/NPS4", env={"GPUGEN_RUN_FOR": 0})
+    cluster.settle()
+
+    with cluster.sim.stalled("amd-1"):
+        first = cluster.argo.cronjob().start()
+        first.wait_for_log("pod to apply cpx-nps4-8")
+        revert = cluster.argo.start(render(inventory % "SPX/NPS1"), env={"GPUGEN_POLL": 0.15})
+        revert.wait_for_log("pod to finish cpx-nps4-8 first")
+        assert cluster.labels("amd-1")[PROFILE] == "cpx-nps4-8"
+    revert.finish()
+
+    assert (cluster.resources("amd-1"), cluster.is_cordoned("amd-1")) == ({"amd.com/gpu": 8}, False)
+
+
 def test_a_failed_node_keeps_its_taint_until_the_pool_is_reverted(cluster, render, merge):
     cluster.add_amd_node("amd-1").failing.add("cpx-nps4-8")
     overlay = render("pools: {instinct: {gpu: MI300X, gpusPerNode: 8, nodes: [amd-1], partition: CPX/NPS4}}")

@@ -2,6 +2,9 @@
 
 import pytest
 
+from tests.harness import wait_until
+from tests.harness.objects import identity
+
 pytestmark = pytest.mark.cluster
 
 MIG = "nvidia.com/mig.config"
@@ -28,6 +31,24 @@ def test_a_failed_node_halts_the_rollout_until_the_commit_is_reverted(cluster, m
 
     assert (cluster.resources("gpu-1"), cluster.is_cordoned("gpu-1")) == ({"nvidia.com/gpu": 2}, False)
     assert cluster.watcher.cordoned == ["gpu-1"]
+
+
+def test_a_failed_node_whose_operator_succeeds_on_a_new_attempt_is_waited_for(cluster, merge):
+    host = cluster.add_nvidia_node("gpu-1")
+    host.failing.add("all-1g.10gb")
+    merge("pools: {small: {gpu: A100-80GB, gpusPerNode: 1, nodes: [gpu-1], mig: all-1g.10gb}}", code=1)
+    host.failing.clear()
+    cluster.sim.delays.resources = 1000
+    (manager,) = cluster.api.list("Pod", labels="app=nvidia-mig-manager")
+    cluster.api.delete(*identity(manager))
+    wait_until(lambda: cluster.labels("gpu-1")[f"{MIG}.state"] == "success", timeout=60)
+
+    run = cluster.argo.hook().start()
+    run.wait_for_log("gpu-1: waiting for 7 nvidia.com/gpu")
+    cluster.sim.delays.resources = 0.1
+    run.finish()
+
+    assert (cluster.resources("gpu-1"), cluster.is_cordoned("gpu-1")) == ({"nvidia.com/gpu": 7}, False)
 
 
 def test_a_revert_that_removes_the_pool_brings_a_failed_node_back_and_frees_a_draining_one(cluster, merge):
