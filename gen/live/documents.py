@@ -56,11 +56,6 @@ def name_of(path: Path) -> str:
     return "stdin" if str(path) == STDIN else str(path)
 
 
-def printable(text: str) -> str:
-    """A dump's text on one line, unable to steer a terminal or to end a comment."""
-    return "".join(filter(str.isprintable, " ".join(text.split())))
-
-
 def decode(content: bytes | bytearray, name: str) -> str:
     try:
         return content.decode(json.detect_encoding(content))

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..agent import names
 from ..hardware.catalog import Catalog, GpuModel
 from ..hardware.partitions import Mode
-from ..wording import listing
 from .fields import number
 from .snapshot import Node
 
@@ -33,16 +33,6 @@ def vendors(node: Node) -> list[str]:
         for vendor, keys in _PRESENT.items()
         if node.resources_of(vendor) or any(node.labels.get(key, "false") != "false" for key in keys)
     ]
-
-
-def against(offered: Mapping[str, int], wanted: Mapping[str, int]) -> str:
-    """The resources that differ, as in `63 of 64 amd.com/gpu`."""
-    counts = {name: (offered.get(name, 0), wanted.get(name, 0)) for name in sorted({*offered, *wanted})}
-    return listing(
-        f"{found} of {due} {name}" if found < due else f"{found} {name} in place of {due or 'none'}"
-        for name, (found, due) in counts.items()
-        if found != due
-    )
 
 
 def of(node: Node, vendor: str) -> NvidiaSigns | AmdSigns:
@@ -101,13 +91,9 @@ class NvidiaSigns(NamedTuple):
     def shows_mig(self) -> bool:
         return bool(self.profile or self.slices)
 
-    def models(self, catalog: Catalog) -> list[GpuModel]:
+    def models(self, catalog: Catalog) -> Sequence[GpuModel]:
         """The models that it can be. Some have no label of their own, and share another's."""
-        if not (found := catalog.find(self.product)):
-            return []
-        unlabelled = (model for model in catalog if not model.products and model != found)
-        twins = (m for m in unlabelled if set(m.pci_ids) & set(found.pci_ids) or found in catalog.family(m.name))
-        return [found, *twins]
+        return _nvidia_models(self.product, catalog)
 
 
 class AmdSigns(NamedTuple):
@@ -145,14 +131,28 @@ class AmdSigns(NamedTuple):
         """Logical devices by mode, where resource naming `mixed` spells the modes out."""
         return {mode: count for name, count in self.capacity if (mode := Mode.parse(name.partition("/")[2]))}
 
-    def models(self, catalog: Catalog) -> list[GpuModel]:
+    def models(self, catalog: Catalog) -> Sequence[GpuModel]:
         """The models that it can be. A virtual function has a device id and often no product name."""
-        by_id = [model for model in catalog if model.vendor == "amd" and self.device_id in model.pci_ids]
-        named = catalog.find(self.product) if self.product else None
-        return [named] if named and named.vendor == "amd" and (named in by_id or not by_id) else by_id
+        return _amd_models(self.product, self.device_id, catalog)
 
     def devices_per_gpu(self, gpu: GpuModel) -> int | None:
         """Into how many devices each GPU is cut, going by the memory of one."""
         if self.mode:
             return self.mode.devices(gpu.compute_dies)
         return max(1, round(gpu.memory_gb / self.memory_gb)) if gpu.memory_gb and self.memory_gb else None
+
+
+@functools.lru_cache
+def _nvidia_models(product: str, catalog: Catalog) -> Sequence[GpuModel]:
+    if not (found := catalog.find(product)):
+        return ()
+    unlabelled = (model for model in catalog if not model.products and model != found)
+    twins = (m for m in unlabelled if set(m.pci_ids) & set(found.pci_ids) or found in catalog.family(m.name))
+    return (found, *twins)
+
+
+@functools.lru_cache
+def _amd_models(product: str, device_id: str, catalog: Catalog) -> Sequence[GpuModel]:
+    by_id = tuple(model for model in catalog if model.vendor == "amd" and device_id in model.pci_ids)
+    named = catalog.find(product) if product else None
+    return (named,) if named and named.vendor == "amd" and (named in by_id or not by_id) else by_id

@@ -103,6 +103,13 @@ def test_like_nodes_share_a_finding(gpugen, write, snapshot):
     assert (result.exit_code, result.stderr) == (1, "Compared 2 nodes with lab.yaml. Found 2 errors and 1 warning.\n")
 
 
+def test_a_long_list_of_nodes_does_not_bury_the_message(verify):
+    scattered = ",".join(map(str, range(100, 500, 2)))
+    ((_, _, message),) = verify(LAB.replace("[1-3]", f"[1-3,{scattered}]"), *lab())
+
+    assert message == "gpu-100, gpu-102, gpu-104 and 197 more (200 nodes): not in the cluster"
+
+
 def test_without_nodes_nothing_is_called_missing(verify):
     assert verify(LAB, cluster_policy()) == [("not-checked", 2, "the nodes were not checked, as none were given")]
 

@@ -15,7 +15,7 @@ from ...inventory import schema
 from ...wording import count, listing
 from ..configs import DcmProfile
 from ..signs import AmdSigns
-from .draft import Indescribable, Reading, Hardware
+from .draft import Hardware, Indescribable, Reading
 from .operators import Operators
 
 _USUAL_GPUS = 8

@@ -6,15 +6,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ... import hosts
 from ...hardware.catalog import GpuModel
 from ...hardware.mig import MigLayout
 from ...hardware.partitions import Partition
 from ...hardware.sharing import Sharing
 from ...model import Pool
-from ...wording import listing
-from ..documents import printable
 from ..snapshot import Node
+from ..wording import node_names, printable
 
 
 class Hardware(NamedTuple):
@@ -59,7 +57,7 @@ class Notes:
 
     def about(self, pool: str = "") -> list[str]:
         return [
-            printable(f"{listing(hosts.fold(nodes), most=6)}: {text}" if nodes else text)
+            printable(f"{node_names(nodes)}: {text}" if nodes else text)
             for (owner, text), nodes in self._nodes.items()
             if owner == pool
         ]

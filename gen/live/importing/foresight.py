@@ -17,8 +17,9 @@ from ...inventory.sections import ClusterReader
 from ...model import Cluster, Pool
 from ...source import File
 from ...wording import listing
-from .. import shortfall, signs
+from .. import shortfall
 from ..snapshot import Node, Snapshot
+from ..wording import against
 from . import writing
 from .draft import Draft, Group, Notes
 from .operators import Operators
@@ -60,7 +61,7 @@ def _note_nodes(group: Group, notes: Notes) -> None:
     pool = group.pool
     for node in group.members:
         if (offered := node.resources_of(pool.vendor)) != pool.resources:
-            text = f"It offers {signs.against(offered, pool.resources)}, which `gpugen verify` will report."
+            text = f"It offers {against(offered, pool.resources)}, which `gpugen verify` will report."
             notes.add(text, pool=pool.name, nodes=[node.name])
         if _will_be_drained(node, pool):
             text = "The first sync will drain it, to give it exactly this layout."

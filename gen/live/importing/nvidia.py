@@ -15,7 +15,7 @@ from ...hardware.sharing import Sharing
 from ...inventory import schema
 from ...wording import listing, quoted
 from ..signs import NvidiaSigns
-from .draft import Indescribable, Reading, Hardware
+from .draft import Hardware, Indescribable, Reading
 from .mig import Layout, LayoutReader
 from .operators import Operators
 

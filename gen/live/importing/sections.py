@@ -91,7 +91,7 @@ def _monitoring(console: Object | None, release: str | None, operators: Operator
         notes.add("The GPU dashboard is on. To manage it, set `openshift` (4.11 or later) and monitoring.dashboard.")
         dashboard = False
     elif dashboard:
-        notes.add("The GPU dashboard is on, and a sync takes over its objects. If Helm installed it, uninstall that.")
+        notes.add("The GPU dashboard is on. gpugen renders its objects, so nothing else should deploy them.")
     given = {metric.name: metric.type for metric in (*dcgm.DEFAULTS, *(dcgm.DASHBOARD if dashboard else ()))}
     custom = [_metric(metric, notes) for name, metric in operators.metrics.items() if given.get(name) != metric.type]
     if (custom or dashboard) and operators.metrics and (added := sorted(given.keys() - operators.metrics.keys())):

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from ... import hosts
 from ...findings import Finding
 from ...model import Cluster, Pool
 from ...source import Position
-from ...wording import count, listing
+from ...wording import count
 from ..snapshot import Snapshot
+from ..wording import node_names
 
 SYNC = "sync the cluster's Application; if that has been done, read the log of the agent's Job"
 
@@ -47,7 +47,7 @@ def grouped(drifts: Iterable[tuple[str, Drift]], pool: Pool | None = None) -> It
     for name, drift in drifts:
         nodes.setdefault(drift, []).append(name)
     for (rule, position, message, cure), names in nodes.items():
-        subject = listing(hosts.fold(names), most=8) + (f" ({count(len(names), 'node')})" if len(names) > 1 else "")
+        subject = node_names(names) + (f" ({count(len(names), 'node')})" if len(names) > 1 else "")
         yield Finding(rule, position, f"{subject}: {message}", cure, pool=pool.name if pool else None)
 
 

@@ -12,6 +12,7 @@ from ...model import Cluster, Pool
 from ...source import Position
 from .. import signs
 from ..snapshot import Node, Snapshot
+from ..wording import against
 from .drift import SYNC, Drift, Roster, grouped, layout_key
 
 _PHASES = {
@@ -186,6 +187,6 @@ def _amd(shown: signs.AmdSigns, pool: Pool) -> tuple[int | None, str | None]:
 def _resources(node: Node, pool: Pool) -> Iterator[Drift]:
     if (offered := node.resources_of(pool.vendor)) != pool.resources:
         position = pool.source[pool.sharing.method].key if pool.sharing else layout_key(pool)
-        message = f"offers {signs.against(offered, pool.resources)}"
+        message = f"offers {against(offered, pool.resources)}"
         tool = "nvidia-smi -L" if pool.vendor == "nvidia" else "amd-smi list"
         yield Drift("resource-drift", position, message, f"read its device plugin's log, and compare with `{tool}`")
