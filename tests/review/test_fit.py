@@ -136,7 +136,7 @@ def test_an_inventory_lends_its_catalogue(gpugen, write):
         ("A100-80GB 1g.10gb=100000", "from 1 to 99999"),
         ("A100-80GB 2g.10gb=1", "did you mean 2g.20gb? That is the same shape"),
         ("A100-80GB 1g.10gb=1 --gpus-per-node 0", "1<=x<=128"),
-        ("A100-80GB 7g.80gb=20001 --gpus-per-node 1", "divide the demand among clusters"),
+        ("A100-80GB 7g.80gb=50001 --gpus-per-node 1", "divide the demand among clusters"),
         ("A100 1g.10gb=1", "A100-40GB or A100-80GB"),
         ("MI300X CPX=8", "gpugen gpus MI300X"),
         ("A30 1g.6gb=1 --inventory absent.yaml", "does not exist"),
