@@ -21,17 +21,26 @@ def shows_division(node: Node, pool: Pool) -> bool:
 
 def has_layout(node: Node, pool: Pool) -> bool:
     """Whether a node that does not carry the pool's layout name has the layout all the same."""
+    if not _may_have_layout(node, pool):
+        return False
+    return not shows_division(node, pool) if pool.whole and not node.layout(pool.vendor) else agrees(node, pool)
+
+
+def is_undecided(node: Node, pool: Pool) -> bool:
+    """Whether only its resources could spare the node a drain, and it offers none just now."""
+    return not node.resources_of(pool.vendor) and _may_have_layout(node, pool) and _has_shape(node, pool)
+
+
+def _may_have_layout(node: Node, pool: Pool) -> bool:
+    """Whether resources that agree would prove it."""
     if node.is_repartitioning or node.state(pool.vendor) not in (None, "success"):
         return False
     if name := node.layout(pool.vendor):
         # A stock name says what it is, even where the counts match those of whole GPUs.
-        may_mean_it = name in pool.aliases or (pool.whole and not name.startswith("all-"))
-        return may_mean_it and agrees(node, pool)
-    if pool.whole:
-        return not shows_division(node, pool)
+        return name in pool.aliases or (pool.whole and not name.startswith("all-"))
     written = node.owned.labels.get(names.LAYOUT_LABELS[pool.vendor])
     is_reported = pool.vendor == "amd" and node.shape("amd") is not None
-    return (pool.evident or is_reported or bool(written and written.value == pool.layout)) and agrees(node, pool)
+    return pool.whole or pool.evident or is_reported or bool(written and written.value == pool.layout)
 
 
 def wrong_hardware(node: Node, pool: Pool) -> str | None:

@@ -52,6 +52,10 @@ class Gates:
             return f"its driver upgrade ({node.driver_upgrade})"
         if target.needs_dcm_taint and DCM_TAINT in node.taints and not (node.progress and node.progress.tainted):
             return f"whoever set the taint {DCM_TAINT} to remove it"
+        # The run's own edits to the operator restart its device plugins. That must cost no pod its GPU.
+        is_undecided = target.disruption.repartition and target.pool and evidence.is_undecided(node, target.pool)
+        if is_undecided and any(pod.gpu_vendors for pod in running()):
+            return "its device plugin to offer GPUs again, which may show that it needs no drain"
         for kind, configs in self._configs.items():
             name = target.new_name(node, kind)
             if name and configs.is_in_use and (unseen := configs.unseen(name, running())):
