@@ -1,12 +1,7 @@
-"""Times `gpugen import` on a dump of full-size Nodes: `python -m benchmarks.dumps [NODES]`."""
+"""Dumps of full-size Nodes, as `oc get nodes -o json` writes them."""
 
 import hashlib
 import json
-import statistics
-import subprocess
-import sys
-import tempfile
-import time
 from pathlib import Path
 
 # Product, MIG config, the totals that it gives, and whole GPUs.
@@ -72,22 +67,3 @@ def _node(index: int) -> dict:
             ],
         },
     }
-
-
-def import_seconds(dump: Path) -> float:
-    """Wall time of the whole command, start-up included."""
-    started = time.perf_counter()
-    subprocess.run([sys.executable, "-m", "gen", "import", dump], check=True, capture_output=True)
-    return time.perf_counter() - started
-
-
-def main(nodes: int = 5000) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        dump = Path(folder, "nodes.json")
-        write(dump, nodes)
-        seconds = statistics.median(import_seconds(dump) for _ in range(5))
-        print(f"{nodes:,} Nodes, {dump.stat().st_size / 1e6:.0f} MB: {seconds:.1f} s (median of 5)")
-
-
-if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))

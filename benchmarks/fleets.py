@@ -8,7 +8,9 @@ def write(folder, clusters, nodes):
     inventories = folder / "inventories"
     inventories.mkdir(parents=True)
     for number in range(clusters):
-        (inventories / f"c{number:04}.yaml").write_text(_inventory(f"c{number:04}", nodes, min(max(4, nodes // 100), 50)))
+        (inventories / f"c{number:04}.yaml").write_text(
+            _inventory(f"c{number:04}", nodes, min(max(4, nodes // 100), 50))
+        )
     return inventories
 
 

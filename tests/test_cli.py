@@ -88,3 +88,13 @@ def test_every_key_of_the_schema_is_described(gpugen):
             yield from undescribed(inner) if inner else ()
 
     assert list(undescribed(json.loads(gpugen("schema").stdout))) == []
+
+
+def test_render_notes_applications_that_may_be_aimed_wrongly(gpugen, write):
+    inventory = "version: 1\npools: {}\nargocd: {repoURL: x, server: 'https://%s'}"
+    write({"inventories/a.yaml": inventory % "a", "inventories/b.yaml": inventory % "b"})
+    assert "note:" not in gpugen("render").stderr
+    assert "the Applications read overlays, not deploy" in gpugen("render", "-o", "deploy").stderr
+
+    write({"inventories/b.yaml": inventory % "a"})
+    assert "a and b have the same argocd.server" in gpugen("render").stderr

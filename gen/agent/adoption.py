@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from . import evidence, names
-from .configs import SHARING, Configs, is_mps
+from .configs import DCM, MIG, SHARING, Configs, is_mps
 from .documents import Json
 from .nodes import Node
 from .plan import Plan, Pool
@@ -31,8 +31,9 @@ class Adoption:
             yield f"ConfigMap {kind.config_map} is missing from the operator's namespace. Sync the whole overlay."
             return
         to_add = configs.planned | self.aliased()
+        reruns = kind is DCM and not all(map(configs.has, to_add))  # on every node, whatever the edit
         for name, nodes in configs.carriers().items():
-            if configs.was_in_use and configs.has(name):
+            if configs.was_in_use and configs.has(name) and not reruns:
                 continue  # nothing changes for these nodes
             if name in to_add or configs.has(name):
                 yield from self._retries_under_pods(name, nodes)
@@ -50,7 +51,9 @@ class Adoption:
         homes = [self._survey.pool_of(node) for node in nodes]
         first = next((pool for pool in vouching if pool in homes), vouching[0])
         for node, home in zip(nodes, homes, strict=True):
-            if not self._bears_out(node, home if home and home in vouching else first):
+            pool = home if home and home in vouching else first
+            # One entry cannot be two layouts. Sharing entries may differ, in the resources that they list.
+            if not self._bears_out(node, pool) or (self._kind is not SHARING and pool.layout != first.layout):
                 return None
         name = first.sharing or names.UNSHARED if self._kind is SHARING else first.layout
         return self._configs.planned.get(name) if name else None
@@ -75,5 +78,10 @@ class Adoption:
 
     def _is_unapplied(self, node: Node, name: str) -> bool:
         pool, state = self._survey.pool_of(node), node.state(self._kind.vendor)
-        disagrees = bool(pool and pool.layout == name and not evidence.agrees(node, pool))
-        return state == "failed" or (state != "success" and disagrees)
+        is_own = pool is not None and pool.layout == name
+        # mig-manager also says `failed` of a name that it could not find, and leaves the GPUs as they were.
+        if self._kind is MIG and state == "failed":
+            if name == names.MIG_DISABLED:
+                return not node.resources or bool(node.mig_resources or node.shape("nvidia"))
+            return not (pool and is_own and pool.evident and evidence.agrees(node, pool))
+        return state == "failed" or (state != "success" and bool(pool and is_own and not evidence.agrees(node, pool)))

@@ -25,7 +25,10 @@ class CloudPak:
         """Log in with the mounted Secret."""
         self._url = url
         if not (credentials and (credentials / "username").is_file() and (credentials / "apiKey").is_file()):
-            raise Refused(f"the Secret {secret} is missing from the agent's namespace, or lacks username or apiKey.")
+            raise Refused(
+                f"the Secret {secret} is missing from the agent's namespace, or lacks username or apiKey. "
+                "Create it, and sync again."
+            )
         self._context = ssl.create_default_context()
         self._context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # self-signed routes often lack extensions
         if (authority := credentials / "ca.crt").is_file():

@@ -134,7 +134,9 @@ class Configs:
                 del times[name]
             self._store(config_map, entries, times)
 
-        if self._live:
+        # Any edit makes DCM try again on a node that it has failed on, busy or not.
+        would_retry = self.kind is DCM and any(node.state("amd") == "failed" for node in self._survey.nodes.values())
+        if self._live and not would_retry:
             self._api.edit(self._path, drop, self._live)
 
     def unseen(self, name: str, pods: Sequence[Pod]) -> str | None:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from . import evidence
 from .configs import MIG, Configs, Kind
+from .documents import Json, dig
 from .nodes import Node
 from .pods import Pod
 from .survey import Survey
@@ -14,8 +15,9 @@ from .targets import Target
 
 
 class Gates:
-    def __init__(self, survey: Survey, configs: Mapping[Kind, Configs]) -> None:
+    def __init__(self, survey: Survey, configs: Mapping[Kind, Configs], cluster_policy: Json | None) -> None:
         self._survey, self._configs = survey, configs
+        self._has_driver_objects = bool(dig(cluster_policy, "spec.driver.useNvidiaDriverCRD"))
 
     def objection(self, node: Node, target: Target) -> str | None:
         if not (pool := target.pool):
@@ -29,16 +31,23 @@ class Gates:
                 return f"the operator reads your ConfigMap {file}, which has no config {layout}. Add it there."
             if target.disruption.repartition and (mismatch := evidence.wrong_hardware(node, pool)):
                 return mismatch
-        return self.nfd_objection(node, target)
+        return self.taint_objection(node, target)
 
-    def nfd_objection(self, node: Node, target: Target) -> str | None:
-        """Without Node Feature Discovery's labels, the GPU operator removes its whole stack from the node."""
+    def taint_objection(self, node: Node, target: Target) -> str | None:
+        """For the pods that the GPUs depend on, and whose tolerations the agent cannot set."""
         for taint in target.new_taints(node):
             for pod in self._survey.pods_on(node.name):
-                if pod.is_nfd and not pod.is_leaving and not taint.tolerated_by(pod.tolerations):
+                if pod.is_leaving or taint.tolerated_by(pod.tolerations):
+                    continue
+                if pod.is_nfd:  # without its labels, the operator removes its whole stack from the node
                     return (
                         f"Node Feature Discovery's pod {pod} does not tolerate {taint}. Add the toleration to NFD's "
                         "workers first (on OpenShift, spec.operand.workerTolerations of the NodeFeatureDiscovery)."
+                    )
+                if pod.is_driver and self._has_driver_objects:
+                    return (
+                        f"driver pod {pod} does not tolerate {taint}. Add the toleration to spec.tolerations of its "
+                        "NVIDIADriver first, and let the operator replace the pod."
                     )
         return None
 
@@ -50,10 +59,13 @@ class Gates:
 
         if target.disruption and node.driver_upgrade:
             return f"its driver upgrade ({node.driver_upgrade})"
+        if target.disruption and node.is_down:
+            return "its kubelet to be Ready"
         if target.needs_dcm_taint and DCM_TAINT in node.taints and not (node.progress and node.progress.tainted):
             return f"whoever set the taint {DCM_TAINT} to remove it"
-        # The run's own edits to the operator restart its device plugins. That must cost no pod its GPU.
-        is_undecided = target.disruption.repartition and target.pool and evidence.is_undecided(node, target.pool)
+        # The run's own edits to the operator restart its device plugins. A silent node proves nothing either way.
+        is_relabelled = target.layout not in (None, node.layout(target.vendor))
+        is_undecided = is_relabelled and target.pool and evidence.is_undecided(node, target.pool)
         if is_undecided and any(pod.gpu_vendors for pod in running()):
             return "its device plugin to offer GPUs again, which may show that it needs no drain"
         for kind, configs in self._configs.items():

@@ -41,7 +41,7 @@ class Node:
 
     @classmethod
     def slim(cls, obj: Json) -> Node:
-        """Without the images, conditions and field lists that make up most of a Node."""
+        """Without the images and field lists that make up most of a Node."""
         metadata, spec = obj["metadata"], obj.get("spec", {})
         kept = {key: metadata[key] for key in ("name", "uid", "resourceVersion", "labels") if key in metadata}
         kept["annotations"] = {k: v for k, v in metadata.get("annotations", {}).items() if k.startswith("gpugen/")}
@@ -51,7 +51,8 @@ class Node:
             if dig(entry, "fieldsV1.f:spec.f:unschedulable") is not None
         ]
         allocatable = {name: count for name, count in (dig(obj, "status.allocatable") or {}).items() if vendor_of(name)}
-        return cls({"metadata": kept, "spec": spec, "status": {"allocatable": allocatable}})
+        ready = [condition for condition in dig(obj, "status.conditions") or () if condition["type"] == "Ready"]
+        return cls({"metadata": kept, "spec": spec, "status": {"allocatable": allocatable, "conditions": ready}})
 
     def draft(self) -> Node:
         """A copy on which to try an edit."""
@@ -77,6 +78,11 @@ class Node:
         taints = [found for found in self.obj["spec"].pop("taints", ()) if Taint.from_json(found).identity != identity]
         if taints := taints + ([taint.to_json()] if taint else []):
             self.obj["spec"]["taints"] = taints
+
+    @property
+    def is_down(self) -> bool:
+        conditions = dig(self.obj, "status.conditions") or ()
+        return any(condition["type"] == "Ready" and condition["status"] != "True" for condition in conditions)
 
     @property
     def is_cordoned(self) -> bool:

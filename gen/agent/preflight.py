@@ -39,7 +39,10 @@ def strategies(plan: Plan, live: Mapping[str, Json], survey: Survey) -> Iterator
         pools = plan.pools_of(vendor)
         matters = any(not pool.whole or is_mps(pool.sharing) or (vendor == "amd" and pool.layout) for pool in pools)
         if wanted is None and matters and present not in (None, "single"):
-            yield f"the cluster's strategy is {present}, and the inventory assumes single. State {key}."
+            yield (
+                f"the cluster's strategy is {present}, and the inventory assumes single. State {key}: it is never "
+                "undone, so a revert must keep it too."
+            )
         elif wanted and kind in live and disruption.changes_strategy(present, wanted):
             # A node in the middle of a change is cordoned, and gets the new plan's layout before it comes back.
             nodes = [node for node in survey.nodes.values() if not node.is_repartitioning]
@@ -73,9 +76,9 @@ def driver_restarts(plan: Plan, live: Mapping[str, Json], survey: Survey) -> Ite
             )
 
 
-def taints_that_evict_nfd(survey: Survey, targets: Targets, gates: Gates) -> Iterator[str]:
-    """One node is enough to tell: NFD's pods are all alike."""
+def untolerated_taints(survey: Survey, targets: Targets, gates: Gates) -> Iterator[str]:
+    """One node is enough to tell: a DaemonSet's pods are all alike."""
     for node in survey.nodes.values():
-        if objection := gates.nfd_objection(node, targets.of(node)):
+        if objection := gates.taint_objection(node, targets.of(node)):
             yield f"node {node.name}: {objection}"
             return

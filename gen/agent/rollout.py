@@ -90,7 +90,9 @@ class NodeRollout:
                 continue
             if obstacle := self._crew.gates.obstacle(node, target):
                 self._journal.waiting(node, obstacle)
-            if not node.driver_upgrade:
+            if node.is_down:  # it looks idle, but would hold its place until it failed
+                self._deferred.add(node.name)
+            elif not node.driver_upgrade:
                 queue.append(_Candidate(len(busy), node.name, not obstacle))
         self._start_drains(sorted(queue))
         return waiting

@@ -44,13 +44,13 @@ def run(plan: Plan, runner: Runner, credentials: Path | None) -> Outcome:
     live = _shared_objects(api, plan, state)
     configs = {kind: Configs(kind, api, plan, survey, live.get(OPERATORS[kind.vendor])) for kind in KINDS}
     adoptions = {kind: Adoption(plan, survey, files) for kind, files in configs.items()}
-    targets, gates = Targets(survey, configs), Gates(survey, configs)
+    targets, gates = Targets(survey, configs), Gates(survey, configs, live.get("ClusterPolicy"))
     objections = [
         *preflight.missing_objects(plan, live),
         *preflight.disabled_mig_manager(plan, live),
         *preflight.strategies(plan, live, survey),
         *preflight.driver_restarts(plan, live, survey),
-        *preflight.taints_that_evict_nfd(survey, targets, gates),
+        *preflight.untolerated_taints(survey, targets, gates),
         *(objection for adoption in adoptions.values() for objection in adoption.objections()),
         *(scheduler.objections(api, plan.scheduler) if plan.scheduler else ()),
     ]
@@ -76,6 +76,7 @@ def run(plan: Plan, runner: Runner, credentials: Path | None) -> Outcome:
     )
     rollout = NodeRollout(crew)
     waiting = rollout.run()
+    _warn_of_failed_layouts(survey)
     problems = list(_node_problems(survey, crew.journal))
     if rollout.is_halted:
         return Outcome(problems, waiting)
@@ -91,6 +92,13 @@ def run(plan: Plan, runner: Runner, credentials: Path | None) -> Outcome:
     if plan.scheduler:
         scheduler.configure(api, state, plan.scheduler)
     return Outcome([*problems, *runtimes.upload(plan, runner, credentials)], waiting)
+
+
+def _warn_of_failed_layouts(survey: Survey) -> None:
+    """Outside a rollout, the agent has no way to make an operator try again."""
+    members = ((node, pool) for node in survey.nodes.values() if (pool := survey.pool_of(node)))
+    if failed := [node.name for node, pool in members if node.state(pool.vendor) == "failed" and not node.progress]:
+        log.warning("node %s: its operator reports a failure; `gpugen verify` says more", some(failed))
 
 
 def _node_problems(survey: Survey, journal: Journal) -> Iterator[str]:

@@ -76,6 +76,7 @@ class Runner:
         self.confirm()
 
     def _wait_for_lease(self) -> None:
+        self._create_lease()
         announced = None
         while True:
             self._compare()
@@ -86,6 +87,16 @@ class Runner:
             if holder != announced:
                 log.info("waiting for %s, which holds the Lease", announced := holder)
             time.sleep(self.pace.poll)
+
+    def _create_lease(self) -> None:
+        """The overlay has one, but Argo CD never applies a Lease."""
+        if self.api.find(self._lease):
+            return
+        try:
+            self.api.request("POST", self._lease.rpartition("/")[0], {"metadata": {"name": names.AGENT}})
+        except ApiError as error:
+            if error.status != 409:
+                raise
 
     def _compare(self) -> None:
         for path, files in self._mounted.items():

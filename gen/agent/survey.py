@@ -6,7 +6,7 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 
-from . import pods
+from . import names, pods
 from .api import Api, ApiError
 from .documents import Json
 from .nodes import Node
@@ -15,12 +15,14 @@ from .pods import Pod
 
 log = logging.getLogger(__name__)
 
+_DISCOVERED = ("nvidia.com/", "amd.com/", "beta.amd.com/", "feature.node.kubernetes.io/")
+
 
 class Survey:
     def __init__(self, api: Api, plan: Plan, poll: float) -> None:
         self._api, self._plan, self._poll = api, plan, poll
         self._listed = {name: pool for pool in plan.pools for name in pool.nodes}
-        self._selecting = [(pool, pool.selector.items()) for pool in plan.pools if pool.selector]
+        self._selecting = [pool for pool in plan.pools if pool.selector]
         self.nodes: dict[str, Node] = {}
         self.refresh()
 
@@ -42,7 +44,7 @@ class Survey:
     def pools_of(self, node: Node) -> list[Pool]:
         """More than one is a mistake."""
         listed = [self._listed[node.name]] if node.name in self._listed else []
-        return listed + [pool for pool, selector in self._selecting if selector <= node.labels.items()]
+        return listed + [pool for pool in self._selecting if _selects(pool, node)]
 
     def pool_of(self, node: Node) -> Pool | None:
         return next(iter(self.pools_of(node)), None)
@@ -99,3 +101,12 @@ class Survey:
     def _forget(self, name: str) -> None:
         if (node := self.nodes.pop(name, None)) and node.is_in_flight:
             log.info("%s: deleted during its rollout", name)
+
+
+def _selects(pool: Pool, node: Node) -> bool:
+    """Discovery takes its labels off while it restarts. That alone does not end a membership."""
+    is_member = node.labels.get(names.POOL_LABEL) == pool.name
+    return all(
+        node.labels.get(key, value if is_member and key.startswith(_DISCOVERED) else None) == value
+        for key, value in (pool.selector or {}).items()
+    )

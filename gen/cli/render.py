@@ -24,10 +24,13 @@ def command(paths: tuple[Path, ...], overlays: Path, check: bool, templates: Pat
       gpugen render inventories/prod.yaml
       gpugen render --check
     """
+    from ..features import argocd
     from ..render import overlays as rendering
     from ..render.folder import Folder
 
     clusters = common.checked_clusters(paths, "Nothing was written.")
+    for caution in argocd.cautions(clusters, overlays):
+        click.echo(f"note: {caution}", err=True)
     folder = Folder(overlays)
     if not check:
         folder.recover()
@@ -50,6 +53,10 @@ def command(paths: tuple[Path, ...], overlays: Path, check: bool, templates: Pat
         folder.write(changes)
         click.echo(f"Rendered {count(len(clusters), 'cluster')}; changed in {overlays}: {listing(changed)}.", err=True)
         if removed := [name for name in gone if name != rendering.ARGOCD]:
-            click.echo(f"Removed {listing(removed)}. To undo a cluster's edits, sync `pools: {{}}` first.", err=True)
+            click.echo(
+                f"Removed {listing(removed)}, as no inventory in {listing(map(str, paths), 'or')} has that name. That "
+                "undoes nothing on a cluster: to uninstall, first sync it with no pools and no other sections.",
+                err=True,
+            )
         return
     click.echo(f"{overlays} is up to date for {count(len(clusters), 'cluster')}.", err=True)

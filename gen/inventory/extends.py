@@ -5,6 +5,7 @@ from pathlib import Path
 from .. import limits
 from ..findings import Mistake
 from ..source import File, Position, Value
+from ..wording import closest, quoted
 from ..yamlfile import BLANK
 from . import indentation, schema
 from .report import Report
@@ -31,6 +32,11 @@ def resolve(path: Path, repository: Repository, report: Report) -> Value:
         if "apiVersion" in document and "kind" in document:
             cure = "move it out of the inventories; an export for `baseFile` goes in a subfolder such as exports/"
             raise Mistake("schema", document["kind"].key, "this is a Kubernetes object, not an inventory", cure)
+        if "extends" not in document and (slip := closest("extends", document.data, 0.8)):
+            # Without the shared file, all else would seem to be missing too.
+            raise Mistake(
+                "schema", document[slip].key, f"an inventory has no key {quoted(slip)}", "did you mean extends?"
+            )
         document = indentation.mended(document, schema.INVENTORY, report)
         merged = document.replace({})
         for reference in document["extends"]:
@@ -45,7 +51,7 @@ def resolve(path: Path, repository: Repository, report: Report) -> Value:
     return read(path, Position(File(path)), ())
 
 
-def _merge(base: Value, over: Value) -> Value:
+def _merge(base: Value, over: Value, section: str = "") -> Value:
     if not (isinstance(base.data, dict) and isinstance(over.data, dict)):
         return over
     merged = dict(base.data)
@@ -54,10 +60,10 @@ def _merge(base: Value, over: Value) -> Value:
             merged[key] = value
         elif value.data is None:
             del merged[key]
-        elif value.data == BLANK and isinstance(merged[key].data, dict | list):
+        elif value.data == BLANK and merged[key].data not in (None, BLANK) and section not in ("labels", "selector"):
             message = f"`{key}` is empty here, and set in {merged[key].key.file.path}"
             cure = f"write `{key}: null` to remove it, or delete this line to inherit it"
             raise Mistake("schema", value.key, message, cure)
         else:
-            merged[key] = _merge(merged[key], value)
+            merged[key] = _merge(merged[key], value, key)
     return over.replace(merged)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
-
 from ..agent import names
 from ..findings import Mistake
 from ..hardware.catalog import Catalog, GpuModel
@@ -49,7 +47,9 @@ def _stock_mix(value: Value, gpu: GpuModel, geometry: Geometry, catalog: Catalog
     name = value.data.lower().replace("+", ".")
     if name in geometry.stock:
         return geometry.stock[name]
-    if profile := geometry.profile(name):
+    if name in ("false", "no", "none", "off", "disabled"):
+        cure = "for whole GPUs, remove `mig`"
+    elif profile := geometry.profile(name):
         cure = f"did you mean all-{profile.label}? For fewer instances, write {{{profile.name}: 1}}"
     elif twin := same_shape(name.removeprefix("all-"), geometry, catalog):
         cure = f"did you mean all-{twin.label}? That is the same shape on this model"
@@ -59,15 +59,22 @@ def _stock_mix(value: Value, gpu: GpuModel, geometry: Geometry, catalog: Catalog
 
 
 def _mix(slices: Value, gpu: GpuModel, geometry: Geometry, catalog: Catalog) -> Mix | None:
-    counts: Counter[Profile] = Counter()
+    counts: dict[Profile, int] = {}
     for name, instances in slices.items():
         if not (profile := geometry.profile(name)):
             message = f"{gpu.name} has no MIG profile {quoted(name)}"
             raise Mistake("unknown-mig-profile", instances.key, message, profile_advice(name, geometry, catalog))
-        counts[profile] += instances.data
+        if profile in counts:
+            raise Mistake("duplicate-key", instances.key, f"{profile.name} is set twice", "keep one spelling")
+        counts[profile] = instances.data
     mix = Mix.of(counts)
+    if counts and not mix.counts:
+        raise Mistake("schema", slices.key, "this mix has no instances", "for whole GPUs, remove it")
     if reason := geometry.misfit(mix):
         cure = f"drop an instance; `gpugen gpus {gpu.name}` lists the layouts that fill it"
+        for name, instances in slices.items():
+            if instances.key.file != slices.key.file:
+                cure = f"{name} is inherited from {instances.key.file.path}, as mappings merge; add `{name}: null`"
         raise Mistake("mig-does-not-fit", slices.key, f"{mix} does not fit on one {gpu.name}: {reason}", cure)
     return mix if mix.counts else None
 

@@ -77,7 +77,9 @@ class PoolReader:
 
     def check_membership(self, pool: Value, path: tuple[str, ...]) -> None:
         if "nodes" in pool and "selector" in pool:
-            raise Mistake("schema", pool["selector"].key, "a pool has `nodes` or a `selector`, not both", "remove one")
+            inherited = [key for key in ("nodes", "selector") if pool[key].key.file != pool.key.file]
+            cure = f"drop the inherited one with `{inherited[0]}: null`" if inherited else "remove one"
+            raise Mistake("schema", pool["selector"].key, "a pool has `nodes` or a `selector`, not both", cure)
         understood = not self.report.doubts.about(*path, "nodes") and not self.report.doubts.about(*path, "selector")
         if "nodes" not in pool and "selector" not in pool and understood:
             cure = "list its nodes, or write `nodes: []` for a pool that is empty for now"

@@ -316,9 +316,18 @@ INVENTORY: Schema = {
     argocd=_section(
         "Render an Argo CD Application for this cluster.",
         "repoURL",
-        repoURL=_word("This repository, as Argo CD knows it."),
+        repoURL=_text(
+            "This repository, as Argo CD knows it.",
+            r"(?![^/]*//[^/]*:[^/]*@)[!-~]{1,1000}",
+            "a URL without spaces or a password; Argo CD keeps credentials in a Secret",
+        ),
         revision=_word("The branch, tag or commit to follow.", default="main", type=["string", "number"]),
-        server=_word("The cluster, as Argo CD knows it.", default="https://kubernetes.default.svc"),
+        server=_text(
+            "The cluster, as Argo CD knows it.",
+            "https?://[!-~]{1,1000}",
+            "the API server's URL, such as https://api.example.com:6443",
+            default="https://kubernetes.default.svc",
+        ),
         namespace=_namespace("Where Argo CD runs. Default: `openshift-gitops` on OpenShift, else `argocd`."),
         path=_text("The overlays folder, from the repository's root.", default="overlays"),
     ),

@@ -17,6 +17,7 @@ from .pools import PoolReader
 from .report import Report
 from .repository import Repository
 
+_PREFERENCES = {name.lower(): name for name in ("MoreGPURequest", "LessCPURequest")}
 _CRON_RANGES = (range(60), range(24), range(1, 32), range(1, 13), range(7))
 _CRON_WORDS = {
     3: ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"),
@@ -149,7 +150,8 @@ class ClusterReader:
                         cure = "correct `namespace`, or export this cluster's own ConfigMap"
                         raise Mistake("invalid-base-file", section["baseFile"].position, message, cure)
                     namespace = origin
-        return model.Scheduler(namespace, self.setting("scheduler", "nodePreference"), export)
+        preference = self.setting("scheduler", "nodePreference")
+        return model.Scheduler(namespace, _PREFERENCES.get(preference.lower(), preference), export)
 
     def monitoring(self) -> model.Monitoring | None:
         section = self.document["monitoring"]

@@ -93,7 +93,10 @@ def _explain(error: Any, document: Value) -> Iterator[tuple[Finding, Path]]:
     rule = schema.get("x-rule", "schema") if error.validator != "type" else "schema"
     subject = f"`{path[-1]}`" if path and isinstance(path[-1], str) else "this entry" if path else "an inventory"
 
-    if error.validator == "additionalProperties":
+    if path[:1] == ("pools",) and len(path) > 2 and (cure := _translation(path[2], _find(document, path[:3]))):
+        position = _find(document, path[:3]).key
+        yield Finding("schema", position, f"`{path[2]}` is not in a form that gpugen reads", cure), path[:3]
+    elif error.validator == "additionalProperties":
         for key, meant in _unknown_keys(value, schema).items():
             cure = f"did you mean {meant}?" if meant else _advice(key, schema)
             if _is_spaced_taint(path, value):
@@ -146,6 +149,24 @@ def _bad_value(error: Any, subject: str) -> tuple[str, str]:
         case _:
             unit = "characters" if isinstance(found, str) else "entries"
             return f"{subject} has {len(found):,} {unit}", f"keep it to {bound:,}"
+
+
+def _translation(key: str, value: Value) -> str | None:
+    """For a pool's key in a neighbouring tool's syntax, which would otherwise give a finding for each part."""
+    entries = list(value)
+    if key == "selector" and ("matchLabels" in value or "matchExpressions" in value):
+        return "write the labels directly: `selector: {key: value}`"
+    if key != "mig":
+        return None
+    if any("mig-devices" in entry or "mig-enabled" in entry or entry.get("devices") == "all" for entry in entries):
+        return (
+            "write `mig: {1g.10gb: 7}` for every GPU, or list entries such as `- {devices: [0], slices: {1g.10gb: 7}}`"
+        )
+    if "devices" in value or "slices" in value:
+        return "make it an entry of a list: `- {devices: [0], slices: {1g.10gb: 7}}`"
+    if any(":" in name and inner.data == BLANK for name, inner in value.items()):
+        return "put a space after the colon"
+    return None
 
 
 def _is_spaced_taint(path: Path, value: Value) -> bool:

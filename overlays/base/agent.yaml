@@ -25,7 +25,7 @@ data:
     from collections.abc import Iterator, Sequence
 
     from . import evidence, names
-    from .configs import SHARING, Configs, is_mps
+    from .configs import DCM, MIG, SHARING, Configs, is_mps
     from .documents import Json
     from .nodes import Node
     from .plan import Plan, Pool
@@ -51,8 +51,9 @@ data:
                 yield f"ConfigMap {kind.config_map} is missing from the operator's namespace. Sync the whole overlay."
                 return
             to_add = configs.planned | self.aliased()
+            reruns = kind is DCM and not all(map(configs.has, to_add))  # on every node, whatever the edit
             for name, nodes in configs.carriers().items():
-                if configs.was_in_use and configs.has(name):
+                if configs.was_in_use and configs.has(name) and not reruns:
                     continue  # nothing changes for these nodes
                 if name in to_add or configs.has(name):
                     yield from self._retries_under_pods(name, nodes)
@@ -70,7 +71,9 @@ data:
             homes = [self._survey.pool_of(node) for node in nodes]
             first = next((pool for pool in vouching if pool in homes), vouching[0])
             for node, home in zip(nodes, homes, strict=True):
-                if not self._bears_out(node, home if home and home in vouching else first):
+                pool = home if home and home in vouching else first
+                # One entry cannot be two layouts. Sharing entries may differ, in the resources that they list.
+                if not self._bears_out(node, pool) or (self._kind is not SHARING and pool.layout != first.layout):
                     return None
             name = first.sharing or names.UNSHARED if self._kind is SHARING else first.layout
             return self._configs.planned.get(name) if name else None
@@ -95,8 +98,13 @@ data:
 
         def _is_unapplied(self, node: Node, name: str) -> bool:
             pool, state = self._survey.pool_of(node), node.state(self._kind.vendor)
-            disagrees = bool(pool and pool.layout == name and not evidence.agrees(node, pool))
-            return state == "failed" or (state != "success" and disagrees)
+            is_own = pool is not None and pool.layout == name
+            # mig-manager also says `failed` of a name that it could not find, and leaves the GPUs as they were.
+            if self._kind is MIG and state == "failed":
+                if name == names.MIG_DISABLED:
+                    return not node.resources or bool(node.mig_resources or node.shape("nvidia"))
+                return not (pool and is_own and pool.evident and evidence.agrees(node, pool))
+            return state == "failed" or (state != "success" and bool(pool and is_own and not evidence.agrees(node, pool)))
   "api.py": |
     """A small client for the Kubernetes API, on the pod's service account."""
 
@@ -334,7 +342,10 @@ data:
             """Log in with the mounted Secret."""
             self._url = url
             if not (credentials and (credentials / "username").is_file() and (credentials / "apiKey").is_file()):
-                raise Refused(f"the Secret {secret} is missing from the agent's namespace, or lacks username or apiKey.")
+                raise Refused(
+                    f"the Secret {secret} is missing from the agent's namespace, or lacks username or apiKey. "
+                    "Create it, and sync again."
+                )
             self._context = ssl.create_default_context()
             self._context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # self-signed routes often lack extensions
             if (authority := credentials / "ca.crt").is_file():
@@ -548,7 +559,9 @@ data:
                     del times[name]
                 self._store(config_map, entries, times)
 
-            if self._live:
+            # Any edit makes DCM try again on a node that it has failed on, busy or not.
+            would_retry = self.kind is DCM and any(node.state("amd") == "failed" for node in self._survey.nodes.values())
+            if self._live and not would_retry:
                 self._api.edit(self._path, drop, self._live)
 
         def unseen(self, name: str, pods: Sequence[Pod]) -> str | None:
@@ -981,17 +994,26 @@ data:
 
     def has_layout(node: Node, pool: Pool) -> bool:
         """Whether a node that does not carry the pool's layout name has the layout all the same."""
+        if not _may_have_layout(node, pool):
+            return False
+        return not shows_division(node, pool) if pool.whole and not node.layout(pool.vendor) else agrees(node, pool)
+
+
+    def is_undecided(node: Node, pool: Pool) -> bool:
+        """Whether only its resources could spare the node a drain, and it offers none just now."""
+        return not node.resources_of(pool.vendor) and _may_have_layout(node, pool) and _has_shape(node, pool)
+
+
+    def _may_have_layout(node: Node, pool: Pool) -> bool:
+        """Whether resources that agree would prove it."""
         if node.is_repartitioning or node.state(pool.vendor) not in (None, "success"):
             return False
         if name := node.layout(pool.vendor):
             # A stock name says what it is, even where the counts match those of whole GPUs.
-            may_mean_it = name in pool.aliases or (pool.whole and not name.startswith("all-"))
-            return may_mean_it and agrees(node, pool)
-        if pool.whole:
-            return not shows_division(node, pool)
+            return name in pool.aliases or (pool.whole and not name.startswith("all-"))
         written = node.owned.labels.get(names.LAYOUT_LABELS[pool.vendor])
         is_reported = pool.vendor == "amd" and node.shape("amd") is not None
-        return (pool.evident or is_reported or bool(written and written.value == pool.layout)) and agrees(node, pool)
+        return pool.whole or pool.evident or is_reported or bool(written and written.value == pool.layout)
 
 
     def wrong_hardware(node: Node, pool: Pool) -> str | None:
@@ -1038,6 +1060,8 @@ data:
 
     _DCM_RETRY_POLLS = 70
     """DCM reports `failure` between its attempts, which are a minute apart."""
+    _DCM_WORK_POLLS = 360
+    """DCM gives a driver reload five minutes."""
     _MANAGERS = {"nvidia": "mig-manager", "amd": "device-config-manager"}
 
 
@@ -1082,10 +1106,19 @@ data:
                 self._verify()
             elif progress.phase is Phase.DRAINING:
                 self._drain()
-            elif self._write(steps.drain_again):
-                self._journal.event(node, "GpuDrainStarted", f"the plan has changed; now bound for {self._target}")
+            else:
+                self._turn_round()
 
         # Before the relabelling
+
+        def _turn_round(self) -> None:
+            """DCM finishes first. Its verdict would pass for one on the new layout, and the taint would go too early."""
+            node, progress = self._node, self._node.flight
+            is_at_work = progress.phase is Phase.APPLYING and node.state("amd") not in ("success", "failed")
+            if progress.tainted and is_at_work and self._is_within(_DCM_WORK_POLLS):
+                self._journal.waiting(node, f"its {_MANAGERS['amd']} pod to finish {node.layout('amd')} first")
+            elif self._write(steps.drain_again):
+                self._journal.event(node, "GpuDrainStarted", f"the plan has changed; now bound for {self._target}")
 
         def _drain(self) -> None:
             node, target = self._node, self._target
@@ -1130,7 +1163,7 @@ data:
             node, target, progress = self._node, self._target, self._node.flight
             layout = node.layout(target.vendor)
             verdict = node.state(target.vendor) if progress.repartitioning else "success"
-            if verdict == "failed" and not self._may_retry():
+            if verdict == "failed" and not (target.vendor == "amd" and self._is_within(_DCM_RETRY_POLLS)):
                 self._fail(f"its {_MANAGERS[target.vendor]} pod could not apply {layout}; see that pod's log")
             elif verdict != "success":
                 self._wait(f"its {_MANAGERS[target.vendor]} pod to apply {layout}")
@@ -1142,9 +1175,6 @@ data:
                 self._wait(awaited)
             else:
                 self._give_back("GpuChangeDone", f"done; it offers {counted(node.resources)}")
-
-        def _may_retry(self) -> bool:
-            return self._target.vendor == "amd" and self._node.flight.age < _DCM_RETRY_POLLS * self._crew.runner.pace.poll
 
         def _catch_up(self) -> None:
             pods = self._crew.survey.fresh_pods_on(self._node.name)
@@ -1195,6 +1225,9 @@ data:
             if self._write(steps.give_back):
                 self._journal.event(self._node, reason, message)
 
+        def _is_within(self, polls: int) -> bool:
+            return self._node.flight.age < polls * self._crew.runner.pace.poll
+
         def _write(self, step: Callable[[Node], None]) -> bool:
             """Take the step unless, after a conflict, its grounds turn out to have changed. True if it was taken."""
 
@@ -1213,6 +1246,7 @@ data:
 
     from . import evidence
     from .configs import MIG, Configs, Kind
+    from .documents import Json, dig
     from .nodes import Node
     from .pods import Pod
     from .survey import Survey
@@ -1221,8 +1255,9 @@ data:
 
 
     class Gates:
-        def __init__(self, survey: Survey, configs: Mapping[Kind, Configs]) -> None:
+        def __init__(self, survey: Survey, configs: Mapping[Kind, Configs], cluster_policy: Json | None) -> None:
             self._survey, self._configs = survey, configs
+            self._has_driver_objects = bool(dig(cluster_policy, "spec.driver.useNvidiaDriverCRD"))
 
         def objection(self, node: Node, target: Target) -> str | None:
             if not (pool := target.pool):
@@ -1236,16 +1271,23 @@ data:
                     return f"the operator reads your ConfigMap {file}, which has no config {layout}. Add it there."
                 if target.disruption.repartition and (mismatch := evidence.wrong_hardware(node, pool)):
                     return mismatch
-            return self.nfd_objection(node, target)
+            return self.taint_objection(node, target)
 
-        def nfd_objection(self, node: Node, target: Target) -> str | None:
-            """Without Node Feature Discovery's labels, the GPU operator removes its whole stack from the node."""
+        def taint_objection(self, node: Node, target: Target) -> str | None:
+            """For the pods that the GPUs depend on, and whose tolerations the agent cannot set."""
             for taint in target.new_taints(node):
                 for pod in self._survey.pods_on(node.name):
-                    if pod.is_nfd and not pod.is_leaving and not taint.tolerated_by(pod.tolerations):
+                    if pod.is_leaving or taint.tolerated_by(pod.tolerations):
+                        continue
+                    if pod.is_nfd:  # without its labels, the operator removes its whole stack from the node
                         return (
                             f"Node Feature Discovery's pod {pod} does not tolerate {taint}. Add the toleration to NFD's "
                             "workers first (on OpenShift, spec.operand.workerTolerations of the NodeFeatureDiscovery)."
+                        )
+                    if pod.is_driver and self._has_driver_objects:
+                        return (
+                            f"driver pod {pod} does not tolerate {taint}. Add the toleration to spec.tolerations of its "
+                            "NVIDIADriver first, and let the operator replace the pod."
                         )
             return None
 
@@ -1257,8 +1299,15 @@ data:
 
             if target.disruption and node.driver_upgrade:
                 return f"its driver upgrade ({node.driver_upgrade})"
+            if target.disruption and node.is_down:
+                return "its kubelet to be Ready"
             if target.needs_dcm_taint and DCM_TAINT in node.taints and not (node.progress and node.progress.tainted):
                 return f"whoever set the taint {DCM_TAINT} to remove it"
+            # The run's own edits to the operator restart its device plugins. A silent node proves nothing either way.
+            is_relabelled = target.layout not in (None, node.layout(target.vendor))
+            is_undecided = is_relabelled and target.pool and evidence.is_undecided(node, target.pool)
+            if is_undecided and any(pod.gpu_vendors for pod in running()):
+                return "its device plugin to offer GPUs again, which may show that it needs no drain"
             for kind, configs in self._configs.items():
                 name = target.new_name(node, kind)
                 if name and configs.is_in_use and (unseen := configs.unseen(name, running())):
@@ -1412,7 +1461,9 @@ data:
 
         for problem in outcome.problems:
             log.error("%s", problem)
-        if outcome.waiting and plan.scheduled:
+        if outcome.waiting and outcome.problems:  # a failed hook ends the sync before its CronJob is applied
+            log.error("still to do: %s. Mend the above, and sync again.", some(outcome.waiting))
+        elif outcome.waiting and plan.scheduled:
             log.info("still to do: %s. The next scheduled run carries on.", some(outcome.waiting))
         elif outcome.waiting:
             log.error("still to do: %s. There is no schedule, so sync again to carry on.", some(outcome.waiting))
@@ -1516,7 +1567,7 @@ data:
 
         @classmethod
         def slim(cls, obj: Json) -> Node:
-            """Without the images, conditions and field lists that make up most of a Node."""
+            """Without the images and field lists that make up most of a Node."""
             metadata, spec = obj["metadata"], obj.get("spec", {})
             kept = {key: metadata[key] for key in ("name", "uid", "resourceVersion", "labels") if key in metadata}
             kept["annotations"] = {k: v for k, v in metadata.get("annotations", {}).items() if k.startswith("gpugen/")}
@@ -1526,7 +1577,8 @@ data:
                 if dig(entry, "fieldsV1.f:spec.f:unschedulable") is not None
             ]
             allocatable = {name: count for name, count in (dig(obj, "status.allocatable") or {}).items() if vendor_of(name)}
-            return cls({"metadata": kept, "spec": spec, "status": {"allocatable": allocatable}})
+            ready = [condition for condition in dig(obj, "status.conditions") or () if condition["type"] == "Ready"]
+            return cls({"metadata": kept, "spec": spec, "status": {"allocatable": allocatable, "conditions": ready}})
 
         def draft(self) -> Node:
             """A copy on which to try an edit."""
@@ -1552,6 +1604,11 @@ data:
             taints = [found for found in self.obj["spec"].pop("taints", ()) if Taint.from_json(found).identity != identity]
             if taints := taints + ([taint.to_json()] if taint else []):
                 self.obj["spec"]["taints"] = taints
+
+        @property
+        def is_down(self) -> bool:
+            conditions = dig(self.obj, "status.conditions") or ()
+            return any(condition["type"] == "Ready" and condition["status"] != "True" for condition in conditions)
 
         @property
         def is_cordoned(self) -> bool:
@@ -2070,7 +2127,10 @@ data:
             pools = plan.pools_of(vendor)
             matters = any(not pool.whole or is_mps(pool.sharing) or (vendor == "amd" and pool.layout) for pool in pools)
             if wanted is None and matters and present not in (None, "single"):
-                yield f"the cluster's strategy is {present}, and the inventory assumes single. State {key}."
+                yield (
+                    f"the cluster's strategy is {present}, and the inventory assumes single. State {key}: it is never "
+                    "undone, so a revert must keep it too."
+                )
             elif wanted and kind in live and disruption.changes_strategy(present, wanted):
                 # A node in the middle of a change is cordoned, and gets the new plan's layout before it comes back.
                 nodes = [node for node in survey.nodes.values() if not node.is_repartitioning]
@@ -2104,10 +2164,10 @@ data:
                 )
 
 
-    def taints_that_evict_nfd(survey: Survey, targets: Targets, gates: Gates) -> Iterator[str]:
-        """One node is enough to tell: NFD's pods are all alike."""
+    def untolerated_taints(survey: Survey, targets: Targets, gates: Gates) -> Iterator[str]:
+        """One node is enough to tell: a DaemonSet's pods are all alike."""
         for node in survey.nodes.values():
-            if objection := gates.nfd_objection(node, targets.of(node)):
+            if objection := gates.taint_objection(node, targets.of(node)):
                 yield f"node {node.name}: {objection}"
                 return
   "progress.py": |
@@ -2271,7 +2331,9 @@ data:
                     continue
                 if obstacle := self._crew.gates.obstacle(node, target):
                     self._journal.waiting(node, obstacle)
-                if not node.driver_upgrade:
+                if node.is_down:  # it looks idle, but would hold its place until it failed
+                    self._deferred.add(node.name)
+                elif not node.driver_upgrade:
                     queue.append(_Candidate(len(busy), node.name, not obstacle))
             self._start_drains(sorted(queue))
             return waiting
@@ -2392,13 +2454,13 @@ data:
         live = _shared_objects(api, plan, state)
         configs = {kind: Configs(kind, api, plan, survey, live.get(OPERATORS[kind.vendor])) for kind in KINDS}
         adoptions = {kind: Adoption(plan, survey, files) for kind, files in configs.items()}
-        targets, gates = Targets(survey, configs), Gates(survey, configs)
+        targets, gates = Targets(survey, configs), Gates(survey, configs, live.get("ClusterPolicy"))
         objections = [
             *preflight.missing_objects(plan, live),
             *preflight.disabled_mig_manager(plan, live),
             *preflight.strategies(plan, live, survey),
             *preflight.driver_restarts(plan, live, survey),
-            *preflight.taints_that_evict_nfd(survey, targets, gates),
+            *preflight.untolerated_taints(survey, targets, gates),
             *(objection for adoption in adoptions.values() for objection in adoption.objections()),
             *(scheduler.objections(api, plan.scheduler) if plan.scheduler else ()),
         ]
@@ -2424,6 +2486,7 @@ data:
         )
         rollout = NodeRollout(crew)
         waiting = rollout.run()
+        _warn_of_failed_layouts(survey)
         problems = list(_node_problems(survey, crew.journal))
         if rollout.is_halted:
             return Outcome(problems, waiting)
@@ -2439,6 +2502,13 @@ data:
         if plan.scheduler:
             scheduler.configure(api, state, plan.scheduler)
         return Outcome([*problems, *runtimes.upload(plan, runner, credentials)], waiting)
+
+
+    def _warn_of_failed_layouts(survey: Survey) -> None:
+        """Outside a rollout, the agent has no way to make an operator try again."""
+        members = ((node, pool) for node in survey.nodes.values() if (pool := survey.pool_of(node)))
+        if failed := [node.name for node, pool in members if node.state(pool.vendor) == "failed" and not node.progress]:
+            log.warning("node %s: its operator reports a failure; `gpugen verify` says more", some(failed))
 
 
     def _node_problems(survey: Survey, journal: Journal) -> Iterator[str]:
@@ -2563,6 +2633,7 @@ data:
             self.confirm()
 
         def _wait_for_lease(self) -> None:
+            self._create_lease()
             announced = None
             while True:
                 self._compare()
@@ -2573,6 +2644,16 @@ data:
                 if holder != announced:
                     log.info("waiting for %s, which holds the Lease", announced := holder)
                 time.sleep(self.pace.poll)
+
+        def _create_lease(self) -> None:
+            """The overlay has one, but Argo CD never applies a Lease."""
+            if self.api.find(self._lease):
+                return
+            try:
+                self.api.request("POST", self._lease.rpartition("/")[0], {"metadata": {"name": names.AGENT}})
+            except ApiError as error:
+                if error.status != 409:
+                    raise
 
         def _compare(self) -> None:
             for path, files in self._mounted.items():
@@ -3062,7 +3143,7 @@ data:
     import time
     from collections.abc import Callable, Sequence
 
-    from . import pods
+    from . import names, pods
     from .api import Api, ApiError
     from .documents import Json
     from .nodes import Node
@@ -3071,12 +3152,14 @@ data:
 
     log = logging.getLogger(__name__)
 
+    _DISCOVERED = ("nvidia.com/", "amd.com/", "beta.amd.com/", "feature.node.kubernetes.io/")
+
 
     class Survey:
         def __init__(self, api: Api, plan: Plan, poll: float) -> None:
             self._api, self._plan, self._poll = api, plan, poll
             self._listed = {name: pool for pool in plan.pools for name in pool.nodes}
-            self._selecting = [(pool, pool.selector.items()) for pool in plan.pools if pool.selector]
+            self._selecting = [pool for pool in plan.pools if pool.selector]
             self.nodes: dict[str, Node] = {}
             self.refresh()
 
@@ -3098,7 +3181,7 @@ data:
         def pools_of(self, node: Node) -> list[Pool]:
             """More than one is a mistake."""
             listed = [self._listed[node.name]] if node.name in self._listed else []
-            return listed + [pool for pool, selector in self._selecting if selector <= node.labels.items()]
+            return listed + [pool for pool in self._selecting if _selects(pool, node)]
 
         def pool_of(self, node: Node) -> Pool | None:
             return next(iter(self.pools_of(node)), None)
@@ -3155,6 +3238,15 @@ data:
         def _forget(self, name: str) -> None:
             if (node := self.nodes.pop(name, None)) and node.is_in_flight:
                 log.info("%s: deleted during its rollout", name)
+
+
+    def _selects(pool: Pool, node: Node) -> bool:
+        """Discovery takes its labels off while it restarts. That alone does not end a membership."""
+        is_member = node.labels.get(names.POOL_LABEL) == pool.name
+        return all(
+            node.labels.get(key, value if is_member and key.startswith(_DISCOVERED) else None) == value
+            for key, value in (pool.selector or {}).items()
+        )
   "taints.py": |
     """Taints, and what tolerates them."""
 

@@ -17,7 +17,7 @@ metadata:
   name: gpugen-agent
   namespace: "gpugen"
 ---
-# One runner at a time. The spec is the agent's, so self-heal leaves it alone.
+# One runner at a time. The spec is the agent's. Argo CD skips every Lease, so the agent creates it if need be.
 apiVersion: coordination.k8s.io/v1
 kind: Lease
 metadata:
@@ -70,6 +70,7 @@ metadata:
   annotations:
     argocd.argoproj.io/sync-options: PruneLast=true
 rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [gpugen-agent], verbs: [get, patch]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [gpugen-state], verbs: [get, patch]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [gpugen-plan, gpugen-agent], verbs: [get]}

@@ -105,7 +105,6 @@ def test_import_sync_verify(cluster, gpugen, write):
         return [(pool["name"], pool["nodes"], pool["taints"], pool["resources"]) for pool in shown["pools"]]
 
     names = set_up_by_hand(cluster)
-    cluster.sim.delays.resources = 60  # a device plugin's restart then never shows; the next test is about that
     resources = {name: cluster.resources(name) for name in names}
 
     imported = gpugen("import", "--kubeconfig", cluster.kubeconfig)
@@ -133,9 +132,6 @@ def test_import_sync_verify(cluster, gpugen, write):
             undo()
 
 
-@pytest.mark.xfail(
-    strict=True, reason="the agent takes a node whose device plugin is restarting for one with another layout"
-)
 def test_a_restarting_device_plugin_is_no_reason_to_drain(cluster, gpugen, write):
     """The sync itself restarts the plugin on every node, when it hands it gpugen's sharing file."""
     cluster.edit_cluster_policy({"migManager": {"config": {"default": ""}}})

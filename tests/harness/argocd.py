@@ -10,6 +10,7 @@ from .objects import dig, identity, load_all, name_of
 
 MANAGER = "argocd-controller"
 PHASES = ("PreSync", "Sync", "PostSync")
+EXCLUDED = ("Lease",)  # Argo CD has this built in, and only warns
 KIND_ORDER = (
     *("Namespace", "NetworkPolicy", "PodDisruptionBudget", "ServiceAccount", "Secret", "ConfigMap"),
     *("ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding", "Service", "DaemonSet", "Pod", "Deployment"),
@@ -86,7 +87,7 @@ class ArgoCD:
     def _apply(self, manifests):
         """Apply the ordinary objects and return the hooks."""
         for obj in manifests:
-            if not _hook_phase(obj):
+            if not _hook_phase(obj) and obj["kind"] not in EXCLUDED:
                 self.api.apply(obj, MANAGER)
                 self._tracked.add(identity(obj))
         return list(filter(_hook_phase, manifests))

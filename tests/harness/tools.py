@@ -7,7 +7,7 @@ import pytest
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 BIN = CHECKOUT / ".tools" / "bin"
-UPSTREAM = CHECKOUT / ".tools" / "upstream"
+UPSTREAM = CHECKOUT.parent / "shared" / "upstream"
 
 
 def find(program):
@@ -25,7 +25,7 @@ def find_upstream(name):
 
 
 def upstream(name):
-    return find_upstream(name) or pytest.skip(f"the upstream sample {name} is not in .tools/upstream")
+    return find_upstream(name) or pytest.skip(f"the upstream sample {name} is not beside this checkout")
 
 
 def run(program, *args, stdin=None):

@@ -207,3 +207,10 @@ def test_wrong_usage(gpugen, write, options):
     write({"lab.yaml": LAB})
 
     assert gpugen("verify", "lab.yaml", *options).exit_code == 2
+
+
+def test_a_selector_that_matches_nothing_is_reported(verify):
+    pool = "  edge: {gpu: T4, gpusPerNode: 1, selector: {site: egde}, expectedNodes: %d}\n"
+
+    assert [rule for rule, _, _ in verify(LAB + pool % 6, *lab())] == ["empty-pool"]
+    assert verify(LAB + pool % 0, *lab()) == []

@@ -268,3 +268,11 @@ def test_an_inventory_with_errors_has_no_plan(gpugen, write):
     result = gpugen("plan", "--base", "old")
     assert (result.exit_code, result.stdout) == (1, "")
     assert "unknown-gpu" in result.stderr
+
+
+def test_aiming_at_another_cluster_needs_attention(plan):
+    before, after = ({"argocd": {"repoURL": "x", "server": server}} for server in ("https://a", "https://b"))
+
+    assert summaries(plan(cluster(before), cluster(after)), "attention") == [
+        "Change argocd.server: https://a -> https://b"
+    ]

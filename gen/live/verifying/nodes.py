@@ -32,6 +32,11 @@ def findings(cluster: Cluster, snapshot: Snapshot, roster: Roster) -> Iterator[F
         return
     for pool in cluster.pools:
         yield from grouped(_missing(pool, snapshot), pool)
+        if pool.selector and pool.expected_nodes != 0 and not roster.members[pool.name]:
+            cure = "compare it with `oc get nodes --show-labels`; waive this rule for a pool that scales to zero"
+            yield Finding(
+                "empty-pool", pool.source["selector"].key, "this selector matches no node", cure, pool=pool.name
+            )
         present = [snapshot.nodes[name] for name in roster.members[pool.name] if name in snapshot.nodes]
         drifts = ((node.name, drift) for node in present for drift in _drifts(node, pool, roster, cluster.catalog))
         yield from grouped(drifts, pool)
@@ -41,9 +46,12 @@ def findings(cluster: Cluster, snapshot: Snapshot, roster: Roster) -> Iterator[F
 
 def _missing(pool: Pool, snapshot: Snapshot) -> Iterator[tuple[str, Drift]]:
     cure = "correct the name, as `oc get nodes` spells it, or remove it from the pool"
+    domains = {host: domain for host, _, domain in (name.partition(".") for name in snapshot.nodes)}
     for entry in pool.source["nodes"]:
-        drift = Drift("node-missing", entry.position, "not in the cluster", cure)
-        yield from ((name, drift) for name in hosts.expand(entry.data) if name not in snapshot.nodes)
+        for name in hosts.expand(entry.data):
+            if name not in snapshot.nodes:
+                advice = f"add the domain: .{domains[name]}" if name in domains else cure
+                yield name, Drift("node-missing", entry.position, "not in the cluster", advice)
 
 
 def _outside_the_pools(node: Node, position: Position) -> Iterator[Drift]:

@@ -87,7 +87,7 @@ def _of_cluster(before: State, after: State) -> Iterator[Change]:
 
 def _deleted(before: State) -> Iterator[Change]:
     names = [node for pool in before.pools.values() for node in pool.members.names]
-    detail = "Its nodes keep their labels, taints and layouts. To undo gpugen's edits, first sync it with pools: {}."
+    detail = "Its nodes keep their labels, taints and layouts. To undo gpugen's edits, first sync it with no pools."
     summary = "Delete the inventory, which undoes nothing on the cluster"
     yield Change(Kind.ATTENTION, summary, (detail,), Members.named(names) if names else None)
 

@@ -23,12 +23,22 @@ class Opaque(NamedTuple):
 Setting = str | int | Opaque | None
 PRESENT = Opaque("")
 """For a key that says it all."""
+_RISKS = {
+    "argocd.server": "The plan goes to that cluster, and nothing is undone on the earlier one.",
+    "agent.namespace": "Copy the data of ConfigMap gpugen-state, and any credentials Secret, to the new namespace.",
+}
 
 
 def changes(before: State, after: State) -> Iterator[Change]:
     if before.cluster and after.cluster:
-        for phrase in differences(_of(before.cluster), _of(after.cluster)):
-            yield Change(Kind.OTHER, phrase[0].upper() + phrase[1:])
+        old, new = _of(before.cluster), _of(after.cluster)
+        for key in {**old, **new}:
+            for phrase in differences({key: old.get(key)}, {key: new.get(key)}):
+                summary = phrase[0].upper() + phrase[1:]
+                if key in _RISKS and key in old and key in new:
+                    yield Change(Kind.ATTENTION, summary, details=(_RISKS[key],))
+                else:
+                    yield Change(Kind.OTHER, summary)
 
 
 def differences(before: Mapping[str, Setting], after: Mapping[str, Setting]) -> Iterator[str]:

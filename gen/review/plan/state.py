@@ -18,6 +18,7 @@ from ...agent.disruption import Setup
 from ...agent.documents import dig
 from ...agent.shared import STRATEGY_FIELDS
 from ...agent.taints import Taint
+from ...hardware.sharing import Sharing
 from ...model import Cluster, Pool
 from .changes import Members
 
@@ -115,7 +116,9 @@ def _pool(name: str, document: Any, model: Pool | None) -> PoolState:
         resources=dict(document["resources"]),
         aliases=tuple(map(str, hardware["aliases"])),
         layout=_layout_in_words(layout, model),
-        sharing=str(model.sharing) if model and sharing and sharing == model.sharing_name else sharing or "not shared",
+        sharing=_described(model.sharing)
+        if model and model.sharing and sharing == model.sharing_name
+        else sharing or "not shared",
     )
 
 
@@ -131,3 +134,7 @@ def _layout_in_words(name: str | None, model: Pool | None) -> str:
     if model.mig:
         return model.gpu.stock_name(model.mig.uniform) or f"{model.mig}{' on each GPU' if model.mig.uniform else ''}"
     return str(model.partition)
+
+
+def _described(sharing: Sharing) -> str:
+    return f"{sharing}, requested as RESOURCE.shared" if sharing.rename else str(sharing)
