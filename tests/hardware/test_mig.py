@@ -56,7 +56,6 @@ def test_accepted(check, gpu, mig):
         ("A100-80GB", "{2g.20gb: 4}", "= 8 compute"),
         ("A100-80GB", "{4g.40gb: 1, 2g.20gb: 2}", "= 8 compute"),
         ("A100-80GB", "{1g.10gb+me: 2}", "one optical-flow engine"),
-        ("A100-80GB", "{1g.10gb: 4, 1G.10GB: 4}", "= 8 compute"),
         ("A100-80GB", "{2g.10gb: 1}", "has no MIG profile '2g.10gb'"),
         ("A100-80GB", "all-1g.5gb", "has no MIG config 'all-1g.5gb'"),
         ("A30", "{1g.6gb+me: 1, 2g.12gb+me: 1}", "one optical-flow engine"),

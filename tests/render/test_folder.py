@@ -16,7 +16,7 @@ def cluster(nodes="n1", more=""):
 
 
 def with_argocd(server):
-    return cluster(more=f"argocd: {{repoURL: r, server: {server}}}")
+    return cluster(more=f"argocd: {{repoURL: r, server: https://{server}}}")
 
 
 @pytest.fixture
@@ -90,7 +90,7 @@ def test_a_users_file_is_never_overwritten(overlays, write, gpugen, mine):
     assert f"overlays/{mine} is in the way" in result.stderr
 
 
-@pytest.mark.parametrize("argocd", ["argocd: {repoURL: other, server: moved}", ""])
+@pytest.mark.parametrize("argocd", ["argocd: {repoURL: other, server: https://moved}", ""])
 def test_rendering_one_cluster_gives_what_rendering_all_would(overlays, write, gpugen, argocd):
     write({"inventories/one.yaml": cluster("n2", argocd)})
     assert gpugen("render", "inventories/one.yaml").exit_code == 0

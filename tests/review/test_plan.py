@@ -54,7 +54,7 @@ SINGLE = {"nvidia": {"migStrategy": "single"}}
         (AMD, {**AMD, "partition": "CPX/NPS4"}, "whole GPUs -> CPX/NPS4"),
         ({"timeSlicing": 2}, {"mps": 2}, "time-sliced x 2 -> MPS x 2"),
         ({"mps": 2}, {}, "MPS x 2 -> not shared"),
-        ({"mps": 2}, {"mps": {"replicas": 2, "rename": True}}, "other settings for MPS x 2"),
+        ({"mps": 2}, {"mps": {"replicas": 2, "rename": True}}, "MPS x 2 -> MPS x 2, requested as RESOURCE.shared"),
         ({"taints": ["a=1:NoExecute"]}, {"taints": ["a=2:NoExecute"]}, "new taint a=2:NoExecute"),
     ],
 )

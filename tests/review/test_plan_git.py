@@ -122,7 +122,7 @@ def test_deleting_a_cluster_undoes_nothing(merged, plan, others):
     git("rm", "inventories/c.yaml")
     [change] = plan()["changes"]
     assert (change["cluster"], change["disruptive"], change["nodes"]) == ("c", False, ["n1", "n2"])
-    assert "pools: {}" in change["details"][0]
+    assert "with no pools" in change["details"][0]
 
 
 def test_a_mistyped_path_is_not_taken_for_a_deleted_cluster(merged, gpugen):
