@@ -33,7 +33,7 @@ def helm(scratch):
         render = renderer(folder, clusters, nodes)
         charts = [[tools.find("helm"), "template", CHART, "-f", path] for path in folder.glob("inventories/*")]
         ours, theirs = measure.interleaved(
-            render, lambda charts=charts: measure.run(*charts), rounds=3 if clusters > 1 else 15
+            render, lambda charts=charts: measure.run(*charts), rounds=5 if clusters > 1 else 41
         )
         ratio = ours.seconds / theirs.seconds
         met = ratio <= most or (nodes == 5000 and ours.seconds <= 0.6)

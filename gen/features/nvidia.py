@@ -91,8 +91,9 @@ def mig_configs(cluster: Cluster) -> dict[str, list[dict[str, Any]]]:
     for name in sorted({name for model in models if model.mig for name in model.mig.stock}):
         meanings: dict[str, Mix] = {}
         for model in (*(user for (used, _), user in users.items() if used == name), *models, *cluster.catalog):
-            if model.mig and name in model.mig.stock:
-                meanings = dict.fromkeys(model.pci_ids, model.mig.stock[name]) | meanings
+            if model.mig and (stock := model.mig.stock.get(name)):
+                for pci_id in model.pci_ids:
+                    meanings.setdefault(pci_id, stock)
         filters: dict[Mix, list[str]] = {}
         for pci_id, mix in sorted(meanings.items()):
             filters.setdefault(mix, []).append(f"0x{pci_id}10DE")

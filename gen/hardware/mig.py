@@ -168,7 +168,7 @@ class MigLayout:
 
     gpus: tuple[Mix | None, ...]
 
-    @property
+    @functools.cached_property
     def uniform(self) -> Mix | None:
         """The mix, if every GPU has the same."""
         return self.gpus[0] if len(set(self.gpus)) == 1 else None
@@ -181,7 +181,7 @@ class MigLayout:
             groups.setdefault(mix, []).append(index)
         return groups
 
-    @property
+    @functools.cached_property
     def instances(self) -> dict[Profile, int]:
         """Totals for the node."""
         totals: Counter[Profile] = Counter()

@@ -69,7 +69,7 @@ class Folder:
             after[name] = (
                 {**files, LISTING: _LISTING_HEADER + "".join(f"{p}\n" for p in sorted(files))} if files else {}
             )
-            for path in files.keys() - before[name].keys():
+            for path in files.keys() - before[name].keys() if listing.parent.exists() else ():
                 if obstacle := _obstacle(self._file(name, path), files[path]):
                     raise GpugenError(
                         f"{obstacle} is in the way, and gpugen did not write it. Move it, or render elsewhere with -o."

@@ -75,7 +75,7 @@ def test_only_its_own_stale_files_go(overlays, write, gpugen):
     write({f"overlays/{name}": content for name, content in mine.items()})
     write({"inventories/one.yaml": "version: 1\npools: {}"})
     (overlays.parent / "inventories/two.yaml").unlink()
-    assert "Removed two." in gpugen("render").stderr
+    assert "Removed two," in gpugen("render").stderr
     gpugen("render", "-o", "fresh")
     assert tree(overlays) == tree(overlays.parent / "fresh") | mine
     assert not (overlays / "argocd").exists()
