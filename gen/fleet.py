@@ -1,7 +1,5 @@
 """Loads and checks inventories: the first step of every command that reads them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path

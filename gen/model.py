@@ -1,7 +1,5 @@
 """A cluster as its inventory describes it, with every name resolved and every default filled in."""
 
-from __future__ import annotations
-
 import functools
 from collections import Counter
 from collections.abc import Mapping

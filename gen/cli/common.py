@@ -45,10 +45,11 @@ def format_option(*formats: str) -> Callable[[F], F]:
 def checked_clusters(paths: Sequence[Path], consequence: str = "") -> tuple[Cluster, ...]:
     """The clusters, after printing any findings to stderr. Exits with 1 if there are errors."""
     from .. import fleet
-    from ..review import findings
 
     loaded = fleet.load(paths)
     if loaded.findings:
+        from ..review import findings
+
         summary = findings.summary(loaded.findings) + (f" {consequence}" if loaded.broken else "")
         click.echo(findings.text(loaded.findings) + summary.rstrip(), err=True)
     if loaded.broken:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import re
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from .naming import derived_name
@@ -43,8 +42,7 @@ class Mode(NamedTuple):
 WHOLE = Mode("SPX", "NPS1")
 
 
-@dataclass(frozen=True)
-class Partition:
+class Partition(NamedTuple):
     """The mode of each GPU of a node, by index."""
 
     gpus: tuple[Mode, ...]

@@ -1,9 +1,6 @@
 """The overlays folder on disk. Each overlay lists the files that gpugen wrote, and no others are ever touched."""
 
-from __future__ import annotations
-
 import contextlib
-import difflib
 import shutil
 import signal
 from collections.abc import Iterator, Mapping
@@ -24,6 +21,8 @@ class Change(NamedTuple):
     after: str | None
 
     def diff(self, folder: str) -> str:
+        import difflib
+
         name = f"{folder}/{self.overlay}/{self.path}"
         lines = difflib.unified_diff(
             (self.before or "").splitlines(),

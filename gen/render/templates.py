@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-import traceback
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -85,6 +84,8 @@ class Templates:
         except jinja2.TemplateSyntaxError as error:
             raise GpugenError(f"{error.filename}:{error.lineno}: this template is not valid: {error.message}") from None
         except Exception as error:  # a user's template can raise anything
+            import traceback
+
             reason = f"there is no template {error}" if isinstance(error, jinja2.TemplateNotFound) else error
             frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename.endswith(".j2")]
             place = f"{frames[-1].filename}:{frames[-1].lineno}" if frames else name
