@@ -6,7 +6,7 @@ from typing import Any
 from ..agent import names
 from ..agent.taints import tolerations_for
 from ..findings import Finding
-from ..hardware.partitions import WHOLE, Partition
+from ..hardware.partitions import WHOLE, Mode, Partition
 from ..model import Cluster
 from . import patches
 from .output import Output, Reader
@@ -57,15 +57,19 @@ def device_config(cluster: Cluster) -> patches.Patch:
     return patches.Patch("deviceConfig", "amd.com/v1alpha1", "DeviceConfig", metadata, fields)
 
 
-def outputs(cluster: Cluster) -> Iterator[Output]:
-    patch = device_config(cluster)
-    yield from patches.outputs(cluster, patch)
-    # Whole GPUs have a profile too: it is how a node comes back from a partition.
+def profiles(cluster: Cluster) -> dict[str, list[tuple[Mode, int]]]:
+    """Whole GPUs have a profile too: it is how a node comes back from a partition."""
     partitions = [
         each for pool in cluster.pools if pool.modes for each in (pool.modes, Partition((WHOLE,) * pool.gpus_per_node))
     ]
-    if profiles := {partition.derived_name: partition.runs for partition in partitions}:
-        yield Output("configs/dcm.json", "amd/dcm.json.j2", {"profiles": sorted(profiles.items())}, Reader.AGENT)
-    if patch.fields or profiles:
+    return {partition.derived_name: partition.runs for partition in partitions}
+
+
+def outputs(cluster: Cluster) -> Iterator[Output]:
+    patch = device_config(cluster)
+    yield from patches.outputs(cluster, patch)
+    if wanted := profiles(cluster):
+        yield Output("configs/dcm.json", "amd/dcm.json.j2", {"profiles": sorted(wanted.items())}, Reader.AGENT)
+    if patch.fields or wanted:
         context = {"amd": cluster.amd, "partitioned": "configManager.enable" in patch.fields}
         yield Output("amd.yaml", "amd/objects.yaml.j2", context, Reader.ARGO_CD)

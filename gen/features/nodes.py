@@ -143,12 +143,12 @@ def hardware(pool: Pool) -> dict[str, Any]:
         "whole": pool.is_whole,
         "devices": pool.devices,
         "shape": shape,
-        "evident": is_evident(pool),
+        "evident": _is_evident(pool),
         "aliases": pool.config_aliases,
     }
 
 
-def is_evident(pool: Pool) -> bool:
+def _is_evident(pool: Pool) -> bool:
     """Whether a node's totals leave only this layout, so that an unlabelled node can be adopted without a drain."""
     if pool.mig:
         filled = [{profile: profile.max_count * pool.gpus_per_node} for profile in pool.mig.instances]

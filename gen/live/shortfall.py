@@ -1,4 +1,8 @@
-"""Where a shared object lacks what an inventory wants of it."""
+"""Where a shared object lacks what an inventory wants of it.
+
+The agent's `shared.shortfall` asks the same of the API server's JSON. In a dump, `true` may be text and any field may
+have the wrong shape.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -35,5 +39,5 @@ def of(live: Object, patch: Patch, cluster: Cluster) -> Iterator[Shortfall]:
         elif wanted is True:
             if not setting.flag:
                 yield Shortfall(path, "is not true")
-        elif setting.text != wanted and not (setting.text and path == "configManager.image"):
+        elif (setting.data is None or setting.text != wanted) and not (setting.text and path == "configManager.image"):
             yield Shortfall(path, f"is {setting.text or 'not set'} and should be {wanted or 'empty'}")

@@ -18,8 +18,8 @@ _PACKAGE = Path(__file__).parents[1]
 BUILT_IN = _PACKAGE / "templates" if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent / "templates"
 """Inside the package in a wheel, beside it in a checkout."""
 
-# JSON may hold these as they are, but YAML forbids them or takes them for line breaks.
-_UNSAFE_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
+# JSON may hold these as they are, but YAML or UTF-8 forbids them, or YAML takes them for line breaks.
+_UNSAFE_IN_YAML = re.compile(r"[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 
 

@@ -9,6 +9,7 @@ from tests.live.manifests import (
     config_map,
     console,
     device_config,
+    dump,
     manifest,
     mig_file,
     node,
@@ -199,3 +200,66 @@ def test_no_gpus_at_all_comes_with_a_warning(imported):
 
     assert result.pools == {}
     assert "syncing `pools: {}` removes" in result.notes
+
+
+def test_half_a_character_in_a_label_is_no_traceback(gpugen):
+    result = gpugen("import", "-", input=dump(nvidia_node("a", labels={"team": "\ud800"})))
+
+    assert result.exit_code == 0
+    assert "`gpugen check` will refuse this file" in result.stderr
+
+
+def test_an_object_in_git_is_left_to_its_owner(imported):
+    policy = cluster_policy()
+    policy["metadata"]["labels"] = {"argocd.argoproj.io/instance": "platform"}
+    result = imported(nvidia_node("a", taints=["dedicated=ml:NoSchedule"]), policy)
+
+    assert "has spec.daemonsets.tolerations. Include the overlay's components/clusterpolicy" in result.notes
+    assert "restarts the operator's pods" in result.notes
+    assert "allowDriverRestart" not in result.notes
+    assert "components/" not in imported(nvidia_node("a"), policy).notes
+
+
+@pytest.mark.parametrize(
+    ("manager", "is_refused"), [({"enabled": False}, True), ({"enabled": True}, False), ({}, False)]
+)
+def test_mig_needs_the_mig_manager(imported, manager, is_refused):
+    result = imported(nvidia_node("a", layout=[SEVEN]), cluster_policy(migManager=manager))
+
+    assert ("migManager.enabled" in result.notes) == is_refused
+
+
+@pytest.mark.parametrize(("file", "is_refused"), [("custom-mig", True), ("gpugen-mig-config", False)])
+def test_only_a_switch_to_gpugens_file_can_orphan_a_name(imported, file, is_refused):
+    unknown = nvidia_node("a", layout=[SEVEN, None], strategy="mixed", config="team")
+    result = imported(unknown, cluster_policy("mixed", migManager={"config": {"name": file}}))
+
+    assert ("the agent refuses to sync" in result.notes) == is_refused
+
+
+@pytest.mark.parametrize(
+    ("config", "offered", "is_drained"), [("team", 4, False), ("team", 3, True), (None, 4, True)], ids=str
+)
+def test_mps_under_another_config_takes_a_drain(imported, config, offered, is_drained):
+    mps = {"mps": {"resources": [{"name": "nvidia.com/gpu", "replicas": 4}]}}
+    labels = {"nvidia.com/device-plugin.config": config}
+    result = imported(nvidia_node("a", "T4", sharing=mps, labels=labels, resources={"nvidia.com/gpu": offered}))
+
+    assert ("will drain it" in result.notes) == is_drained
+
+
+def test_sharing_that_lags_behind_drains_no_aliased_layout(imported):
+    labels = {"nvidia.com/device-plugin.config": "x2"}
+    options = {"layout": [{"3g.40gb": 1}], "config": "team", "sharing": time_slicing(2), "labels": labels}
+    result = imported(nvidia_node("a", **options), sharing_file({"x2": time_slicing(2, renameByDefault=True)}))
+
+    assert "It offers" in result.notes
+    assert "will drain it" not in result.notes
+
+
+@pytest.mark.parametrize(("modes", "is_drained"), [("CPX/NPS4", True), ("SPX/NPS1", False)])
+def test_a_whole_amd_node_whose_profile_failed_is_steered_with_the_partitioned_ones(imported, modes, is_drained):
+    failed = amd_node("a", profile="cpx", labels={"dcm.amd.com/gpu-config-profile-state": "failure"})
+    result = imported(failed, amd_node("b", [modes] * 8, mode_label=True))
+
+    assert ("a: The first sync will drain it" in result.notes) == is_drained

@@ -214,3 +214,13 @@ def test_a_selector_that_matches_nothing_is_reported(verify):
 
     assert [rule for rule, _, _ in verify(LAB + pool % 6, *lab())] == ["empty-pool"]
     assert verify(LAB + pool % 0, *lab()) == []
+
+
+@pytest.mark.parametrize(
+    ("default", "is_drift"), [({}, True), ({"default": "all-disabled"}, True), ({"default": ""}, False)]
+)
+def test_an_absent_default_mig_config_is_not_an_empty_one(verify, default, is_drift):
+    policy = cluster_policy(migManager={"config": {"name": "gpugen-mig-config", **default}})
+    found = verify(LAB.replace("all-1g.20gb", "{1g.20gb: 3}"), policy)
+
+    assert any("migManager.config.default" in message for _, _, message in found) == is_drift

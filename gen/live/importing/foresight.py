@@ -6,9 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from ... import features, yamlfile
-from ...agent import names
+from ...agent import evidence, names, plan
+from ...agent.configs import DCM, MIG, SHARING, Kind
+from ...agent.nodes import Node as AgentNode
+from ...agent.shared import is_tolerations
 from ...features import amd, nvidia
-from ...features.nodes import is_evident
+from ...features.nodes import hardware
+from ...features.patches import Patch
 from ...findings import Finding, Mistake
 from ...inventory import validation
 from ...inventory.report import Report
@@ -18,7 +22,7 @@ from ...model import Cluster, Pool
 from ...source import File
 from ...wording import listing
 from .. import shortfall
-from ..snapshot import Node, Snapshot
+from ..snapshot import Node, Object, Snapshot
 from ..wording import against
 from . import writing
 from .draft import Draft, Group, Notes
@@ -44,8 +48,8 @@ def reviewed(draft: Draft, snapshot: Snapshot, operators: Operators) -> Draft:
             notes.add(f"`gpugen check` will refuse this file: {finding.message}; {finding.help}.")
     cluster = replace(cluster, pools=tuple(group.pool for group in groups))
     for group in groups:
-        _note_nodes(group, notes)
-    _note_new_tolerations(cluster, operators, notes)
+        _note_nodes(group, cluster, operators, notes)
+    _note_operators(cluster, operators, notes)
     _note_orphaned_configs(cluster, snapshot, operators, notes)
     return replace(draft, groups=tuple(groups))
 
@@ -57,61 +61,100 @@ def _loaded(draft: Draft) -> tuple[Cluster, list[Finding]]:
     return cluster, [*report.findings, *features.check(cluster)]
 
 
-def _note_nodes(group: Group, notes: Notes) -> None:
+def _note_nodes(group: Group, cluster: Cluster, operators: Operators, notes: Notes) -> None:
     pool = group.pool
+    planned = _as_planned(pool)
+    # An AMD pool without `partition` is steered too, once another pool has handed gpugen the operator's file.
+    is_steered = pool.layout_name and (pool.vendor == "nvidia" or any(other.partition for other in cluster.pools))
     for node in group.members:
         if (offered := node.resources_of(pool.vendor)) != pool.resources:
             text = f"It offers {against(offered, pool.resources)}, which `gpugen verify` will report."
             notes.add(text, pool=pool.name, nodes=[node.name])
-        if _will_be_drained(node, pool):
+        if is_steered and not _has_layout(node, planned):
             text = "The first sync will drain it, to give it exactly this layout."
+            notes.add(text, pool=pool.name, nodes=[node.name])
+        elif _changes_mps_config(node, pool, operators.default_sharing):
+            text = "The first sync will drain it, to give it gpugen's MPS config."
             notes.add(text, pool=pool.name, nodes=[node.name])
 
 
-def _will_be_drained(node: Node, pool: Pool) -> bool:
-    """The agent's rule, for a node whose signs made the pool."""
-    label = names.LAYOUT_LABELS[pool.vendor]
-    name = node.labels.get(label)
-    if label not in pool.labels or name == pool.layout_name:
-        return False
-    if node.labels.get(names.STATE_LABELS[pool.vendor], "success") != "success":
-        return True
-    agrees = node.resources_of(pool.vendor) == pool.resources
-    if not name:
-        return not (pool.is_whole or (agrees and (is_evident(pool) or names.AMD_MODE_LABEL in node.labels)))
-    return not (agrees and (name in pool.config_aliases or (pool.is_whole and not name.startswith("all-"))))
-
-
-def _note_new_tolerations(cluster: Cluster, operators: Operators, notes: Notes) -> None:
-    patches = (
-        (operators.cluster_policy, nvidia.cluster_policy(cluster)),
-        (operators.device_config, amd.device_config(cluster)),
+def _as_planned(pool: Pool) -> plan.Pool:
+    """The pool as the agent will read it."""
+    return plan.Pool(
+        name=pool.name,
+        nodes=pool.nodes,
+        selector=pool.selector,
+        labels=pool.labels,
+        taints=pool.taints,
+        resources=pool.resources,
+        **hardware(pool),
     )
+
+
+def _has_layout(node: Node, pool: plan.Pool) -> bool:
+    """The agent's own verdict."""
+    if node.labels.get(names.LAYOUT_LABELS[pool.vendor]) == pool.layout:
+        return True
+    allocatable = {name: str(count) for name, count in node.resources.items()}
+    seen = AgentNode({"metadata": {"name": node.name, "labels": node.labels}, "status": {"allocatable": allocatable}})
+    if names.LAYOUT_LABELS[pool.vendor] not in pool.labels and not seen.layout(pool.vendor):
+        return not evidence.shows_division(seen, pool)
+    return evidence.has_layout(seen, pool)
+
+
+def _changes_mps_config(node: Node, pool: Pool, default: str) -> bool:
+    name = node.labels.get(names.SHARING_LABEL) or default
+    is_alias = name in pool.config_aliases and node.resources_of(pool.vendor) == pool.resources
+    return pool.setup.mps not in (None, name) and not is_alias
+
+
+def _note_operators(cluster: Cluster, operators: Operators, notes: Notes) -> None:
+    policy = operators.cluster_policy
+    enabled = policy.setting("migManager.enabled") if policy else None
+    if enabled is not None and enabled.text and not enabled.flag and any(pool.mig for pool in cluster.pools):
+        notes.add("The agent refuses to sync MIG layouts until you turn the ClusterPolicy's migManager.enabled on.")
+    _note_patch(nvidia.cluster_policy(cluster), policy, cluster, notes)
+    _note_patch(amd.device_config(cluster), operators.device_config, cluster, notes)
+
+
+def _note_patch(patch: Patch, live: Object | None, cluster: Cluster, notes: Notes) -> None:
     consequence = (
         "That restarts the operator's pods, the driver too, so the agent refuses while GPU pods run unless "
         "rollout.allowDriverRestart is set. Or remove the taint from this file: it then stays on the nodes."
     )
-    for live, patch in patches:
-        if not live:
-            if any(path.lower().endswith("tolerations") for path in patch.fields):
-                notes.add(f"If the {patch.kind} does not tolerate the pools' taints, a sync adds them. {consequence}")
-        elif lacking := [gap for gap in shortfall.of(live, patch, cluster) if gap.untolerated]:
-            taints = listing(sorted({str(taint) for gap in lacking for taint in gap.untolerated}))
-            paths = listing(f"spec.{gap.path}" for gap in lacking)
-            notes.add(f"A sync adds a toleration of {taints} to the {patch.kind}'s {paths}. {consequence}")
+    if not live:
+        if any(map(is_tolerations, patch.fields)):
+            notes.add(f"If the {patch.kind} does not tolerate the pools' taints, a sync adds them. {consequence}")
+        return
+    gaps = list(shortfall.of(live, patch, cluster))
+    taints = listing(sorted({str(taint) for gap in gaps for taint in gap.untolerated}))
+    if gaps and patch.key in cluster.owned_in_git:
+        restart = f" The toleration of {taints} then restarts the operator's pods, the driver too." if taints else ""
+        notes.add(
+            f"The agent touches no node until the {patch.kind} has {listing(f'spec.{gap.path}' for gap in gaps)}. "
+            f"Include the overlay's components/{patch.kind.lower()} where that object is kept.{restart}"
+        )
+    elif taints:
+        paths = listing(f"spec.{gap.path}" for gap in gaps if gap.untolerated)
+        notes.add(f"A sync adds a toleration of {taints} to the {patch.kind}'s {paths}. {consequence}")
 
 
 def _note_orphaned_configs(cluster: Cluster, snapshot: Snapshot, operators: Operators, notes: Notes) -> None:
     """The agent does not point an operator at gpugen's file while that lacks a config which is still named."""
-    planned: dict[str, set[str | None]] = {}
-    if nvidia.needs_own_mig_file(cluster):
-        planned[names.MIG_LABEL] = set(nvidia.mig_configs(cluster))
-    if any(pool.partition for pool in cluster.pools):
-        planned[names.DCM_LABEL] = {pool.layout_name for pool in cluster.pools}
-    if any(pool.sharing for pool in cluster.pools):
+
+    def will_switch(kind: Kind, live: Object | None, patch: Patch) -> bool:
+        return kind.reference in patch.fields and not (live and live.setting(kind.reference).text == kind.config_map)
+
+    policy = nvidia.cluster_policy(cluster)
+    planned: dict[str, set[str]] = {}
+    if will_switch(MIG, operators.cluster_policy, policy):
+        planned[MIG.label] = set(nvidia.mig_configs(cluster))
+    if will_switch(DCM, operators.device_config, amd.device_config(cluster)):
+        planned[DCM.label] = set(amd.profiles(cluster))
+    if will_switch(SHARING, operators.cluster_policy, policy):
         aliases = {alias for pool in cluster.pools for alias in pool.config_aliases}
-        planned[names.SHARING_LABEL] = {names.UNSHARED, *nvidia.sharing_configs(cluster), *aliases}
-        if operators.default_sharing not in ("", *planned[names.SHARING_LABEL]):
+        planned[SHARING.label] = {names.UNSHARED, *nvidia.sharing_configs(cluster), *aliases}
+        if operators.default_sharing not in ("", *planned[SHARING.label]):
             notes.add(
                 f"No pool is set up as the default sharing config, {operators.default_sharing}, says. The agent "
                 "refuses to sync until you clear the ClusterPolicy's spec.devicePlugin.config.default."
@@ -120,7 +163,7 @@ def _note_orphaned_configs(cluster: Cluster, snapshot: Snapshot, operators: Oper
     for label, known in planned.items():
         for node in snapshot.nodes.values():
             name = node.labels.get(label)
-            is_ignored = label == names.MIG_LABEL and node.labels.get("nvidia.com/mig.capable") == "false"
+            is_ignored = label == MIG.label and node.labels.get("nvidia.com/mig.capable") == "false"
             if name and name not in known and name not in vouched.get(node.name, ()) and not is_ignored:
                 notes.add(
                     f"gpugen's file will lack {label}={name}, so the agent refuses to sync. Relabel the node; or, "
