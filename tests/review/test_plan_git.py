@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -265,3 +266,19 @@ def test_a_release_that_derives_other_names_drains_unless_they_are_aliased(merge
     assert not plan()["disruptive"]
     write({"inventories/c.yaml": LARGE.replace("mig:", "configAliases: [old-name], mig:")})
     assert plan()["disruptive"]
+
+
+def test_a_submodule_among_the_overlays_is_passed_over(plan, merged, write, monkeypatch):
+    """Newer releases of git have an answer of their own for it."""
+    merged({"inventories/c.yaml": SMALL})
+    git("update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},overlays/vendored")
+    git("commit", "--message", "Add a submodule")
+    run = plan_git._git
+
+    def newer_git(*arguments, **options):
+        return re.sub(rb"\S+:overlays/vendored missing", b"1" * 40 + b" submodule", run(*arguments, **options))
+
+    monkeypatch.setattr(plan_git, "_git", newer_git)
+    write({"inventories/c.yaml": LARGE})
+
+    assert [change["summary"] for change in plan()["changes"]] == [DRAIN]

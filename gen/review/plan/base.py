@@ -16,7 +16,7 @@ from ...inventory import loading
 from ...inventory.repository import Repository, root_of
 from ...render.folder import Folder
 from ...render.overlays import ARGOCD, BASE, Overlay
-from ...source import File, Value
+from ...source import File, Position, Value
 from ...wording import quoted
 from . import git
 
@@ -81,10 +81,9 @@ def _from_commit(root: Path, commit: str, title: str, paths: Sequence[Path], ove
         copy = Path(scratch)
         export = git.Export(root, commit, copy)
         entries = [entry for path in inside for entry in export.entries(path)]
-        pending = export.copy([*inside, *(entry for entry in entries if entry.suffix.lower() in loading.SUFFIXES)])
+        inventories = export.copy([*inside, *(entry for entry in entries if entry.suffix.lower() in loading.SUFFIXES)])
         files = [file for path in inside for file in inventories_at(copy / path)]
-        while pending:
-            pending = export.copy({named for path in pending for named in _files_named_by(copy, path)})
+        _copy_named_files(export, copy, inventories)
 
         named, folder, committed = _named_clusters(paths), _from_root(root, overlays), {}
         if export.copy(export.entries(folder, recursive=True)):
@@ -100,18 +99,23 @@ def _from_root(root: Path, path: Path) -> Path:
     return Path(os.path.relpath(real, root))
 
 
-def _files_named_by(copy: Path, path: Path) -> list[Path]:
+def _copy_named_files(export: git.Export, copy: Path, inventories: list[Path]) -> None:
     """Copying only these keeps a plan quick in a repository of any size."""
-    content = (copy / path).read_bytes().replace(b"\0", b"")  # without the zeros, UTF-16 spells these keys alike
-    if b"extends" in content or b"baseFile" in content:
-        with contextlib.suppress(Mistake):  # the loader reports it
-            document, _ = yamlfile.parse(File(path, (copy / path).read_bytes()))
-            return list(map(Repository(copy).named_by, _references(document)))
-    return []
+    repository = Repository(copy)
+    base_files: set[Path] = set()
+    while inventories:
+        extended: set[Path] = set()
+        for path in inventories:
+            with contextlib.suppress(Mistake):  # the loader reports it
+                content = repository.read(copy / path, Position(File(path))).content
+                document, _ = yamlfile.parse(File(path, content))
+                extended.update(map(repository.named_by, _references(document, "extends")))
+                base_files.update(map(repository.named_by, _references(document, "baseFile")))
+        inventories = export.copy(extended)
+    export.copy(base_files)
 
 
-def _references(mapping: Value) -> Iterator[Value]:
-    for key, value in mapping.items():
-        if key in ("extends", "baseFile"):
-            yield from (item for item in value if isinstance(item.data, str))
-        yield from _references(value)
+def _references(mapping: Value, key: str) -> Iterator[Value]:
+    yield from (item for item in mapping[key] if isinstance(item.data, str))
+    for _, value in mapping.items():
+        yield from _references(value, key)

@@ -71,12 +71,14 @@ class Export:
 
     def _look_up(self, paths: Iterable[Path]) -> dict[Path, _Object]:
         wanted = [path for path in paths if not path.anchor and ".." not in path.parts and str(path).isprintable()]
+        if not wanted:
+            return {}
         request = "".join(f"{self._commit}:{'/'.join(path.parts)}\n" for path in wanted)
         answers = io.BytesIO(_git(self._root, "cat-file", "--batch-check", "--follow-symlinks", stdin=request.encode()))
         found = {}
         for path in wanted:
             match answers.readline().decode().split():
-                case [*_, "missing"]:
+                case [*_, "missing" | "submodule"]:
                     pass
                 case [_, length]:  # a link that dangles, loops or leaves the repository, followed by its text
                     answers.read(int(length) + 1)
