@@ -7,6 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+KeyPath = tuple[Any, ...]
+"""The keys and list indexes that lead to a value."""
+
 
 @dataclass(frozen=True)
 class File:
@@ -52,6 +55,12 @@ class Value:
         if isinstance(self.data, list):
             return iter(self.data)
         return iter(() if self.data is None else (self,))
+
+    def at(self, path: KeyPath) -> Value:
+        value = self
+        for step in path:
+            value = value.data[step] if isinstance(value.data, list) and isinstance(step, int) else value[step]
+        return value
 
     def items(self) -> list[tuple[str, Value]]:
         return list(self.data.items()) if isinstance(self.data, dict) else []

@@ -3,13 +3,11 @@
 from collections.abc import Iterator
 
 from ..findings import Finding
-from ..source import Value
+from ..source import KeyPath, Value
 from ..wording import listing
 from ..yamlfile import BLANK
 from .report import Report
 from .schema import Schema
-
-Path = tuple[str, ...]
 
 
 def mended(mapping: Value, schema: Schema, report: Report) -> Value:
@@ -17,7 +15,7 @@ def mended(mapping: Value, schema: Schema, report: Report) -> Value:
     if not isinstance(mapping.data, dict):
         return mapping
     result = mapping.replace({})
-    strays: dict[Path, list[str]] = {}
+    strays: dict[KeyPath, list[str]] = {}
     for key, value in mapping.items():
         homes = (path for path, section in _open_sections(result, schema) if key in section.get("properties", ()))
         if not _belongs(key, value, schema) and (home := next(homes, None)):
@@ -46,7 +44,7 @@ def _belongs(key: str, value: Value, schema: Schema) -> bool:
     return not value.data or not value.data.keys().isdisjoint(_inner(schema, key).get("properties", ()))
 
 
-def _open_sections(mapping: Value, schema: Schema, path: Path = ()) -> Iterator[tuple[Path, Schema]]:
+def _open_sections(mapping: Value, schema: Schema, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Schema]]:
     """The sections that the next line would continue if it were indented further."""
     if isinstance(mapping.data, dict) and mapping.data:
         key, last = next(reversed(mapping.data.items()))
@@ -55,7 +53,7 @@ def _open_sections(mapping: Value, schema: Schema, path: Path = ()) -> Iterator[
             yield from _open_sections(last, _inner(schema, key), (*path, key))
 
 
-def _with(mapping: Value, path: Path, value: Value) -> Value:
+def _with(mapping: Value, path: KeyPath, value: Value) -> Value:
     first, *rest = path
     return mapping.replace(
         dict(mapping.items()) | {first: _with(mapping[first], tuple(rest), value) if rest else value}

@@ -17,6 +17,12 @@ NAME_FORM = "at most 63 letters, digits, '-', '_' and '.', starting and ending w
 SUBDOMAIN = r"(?=.{1,253}$)[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*"
 SUBDOMAIN_FORM = "lower-case letters, digits, '-' and '.', starting and ending with a letter or digit"
 
+# Left blank, these could mean "on" or "off", and `pools: {}` uninstalls.
+NEVER_BLANK = {
+    "pools": "add a pool, or write `pools: {}` to have the agent undo everything",
+    "scheduler": "write `scheduler: {}` to turn bin packing on, or remove the key",
+}
+
 
 def _typed(kind: str | list[str], description: str, **more: Any) -> Schema:
     return {"type": kind, **({"description": description} if description else {}), **more}

@@ -1,17 +1,14 @@
-"""Gives an inventory's text its types, checks it against the schema, and words what is wrong."""
+"""Gives an inventory's text its types, and checks it against the schema."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from typing import Any
 
 import jsonschema
 
 from .. import limits
 from ..findings import Finding, Mistake
-from ..source import Value
-from ..wording import closest, listing, quoted, suggest
+from ..source import KeyPath, Value
 from ..yamlfile import BLANK
 from . import schema as schemas
 from .report import Report
@@ -20,29 +17,16 @@ from .schema import Schema
 _VALIDATOR = jsonschema.Draft202012Validator(schemas.INVENTORY)
 _INTEGER = re.compile(r"[-+]?[0-9]{1,18}")
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-_TYPE_WORDS = {
-    "object": "a mapping (`key: value`)",
-    "array": "a list (`[a, b]`)",
-    "string": "text",
-    "integer": "a whole number",
-    "boolean": "true or false",
-}
-
-# Left blank, these could mean "on" or "off", and `pools: {}` uninstalls.
-_NEVER_BLANK = {
-    "pools": "add a pool, or write `pools: {}` to have the agent undo everything",
-    "scheduler": "write `scheduler: {}` to turn bin packing on, or remove the key",
-}
-
-Path = tuple[Any, ...]
 
 
 def validated(document: Value, report: Report) -> Value:
     """The document with typed values, less whatever is reported as invalid."""
     document = _typed(document, schemas.INVENTORY)
-    invalid: dict[Path, Finding] = {}
+    invalid: dict[KeyPath, Finding] = {}
     for error in _VALIDATOR.iter_errors(document.plain()):
-        for finding, path in _explain(error, document):
+        from . import complaints  # a sound inventory starts sooner without it
+
+        for finding, path in complaints.explain(error, document):
             invalid.setdefault(path, finding)
             if len(invalid) > limits.SCHEMA_MISTAKES:
                 message = f"there are more than {limits.SCHEMA_MISTAKES:,} mistakes; the last is that {finding.message}"
@@ -50,7 +34,7 @@ def validated(document: Value, report: Report) -> Value:
     for path, finding in invalid.items():
         report.add(finding, *map(str, path))
     for path in invalid:
-        parent = _find(document, path[:-1])
+        parent = document.at(path[:-1])
         if path and isinstance(parent.data, dict):
             parent.data.pop(path[-1], None)
         elif path and isinstance(parent.data, list) and isinstance(path[-1], int):
@@ -70,7 +54,7 @@ def _typed(value: Value, schema: Schema) -> Value:
             known = schema.get("properties", {}).get(key)
             inner = known or schema.get("additionalProperties") or {}
             if known:
-                absent = item.data is None or (item.data == BLANK and key not in _NEVER_BLANK)
+                absent = item.data is None or (item.data == BLANK and key not in schemas.NEVER_BLANK)
             else:  # a label's value could be the word null, so that is reported
                 absent = item.data is None and "string" not in inner.get("type", ())
             if not absent:
@@ -84,140 +68,6 @@ def _typed(value: Value, schema: Schema) -> Value:
     if "boolean" in kinds and "number" not in kinds and data.lower() in _BOOLEANS:
         return value.replace(_BOOLEANS[data.lower()])
     return value.replace(next((word for word in schema.get("enum", ()) if str(word).lower() == data.lower()), data))
-
-
-def _explain(error: Any, document: Value) -> Iterator[tuple[Finding, Path]]:
-    """Findings for one of jsonschema's errors, each with the path of the value to leave out."""
-    path: Path = tuple(error.absolute_path)
-    value, schema = _find(document, path), error.schema
-    rule = schema.get("x-rule", "schema") if error.validator != "type" else "schema"
-    subject = f"`{path[-1]}`" if path and isinstance(path[-1], str) else "this entry" if path else "an inventory"
-
-    if path[:1] == ("pools",) and len(path) > 2 and (cure := _translation(path[2], _find(document, path[:3]))):
-        position = _find(document, path[:3]).key
-        yield Finding("schema", position, f"`{path[2]}` is not in a form that gpugen reads", cure), path[:3]
-    elif error.validator == "additionalProperties":
-        for key, meant in _unknown_keys(value, schema).items():
-            cure = f"did you mean {meant}?" if meant else _advice(key, schema)
-            if _is_spaced_taint(path, value):
-                cure = f"remove the space after the colon: {key}:{value[key].data}"
-            finding = Finding("schema", value[key].key, f"{subject} has no key {quoted(key)}", cure)
-            yield finding, (*path, key)
-            if meant:
-                yield finding, (*path, meant)
-            elif len(homes := list(_homes(key).values())) == 1 and key not in _find(document, homes[0]):
-                yield finding, (*homes[0], key)
-    elif error.validator == "required":
-        unknown = _unknown_keys(value, schema)
-        missing = [key for key in error.validator_value if key not in value and key not in unknown.values()]
-        message = f"{subject} needs {listing(f'`{key}`' for key in missing)}"
-        for key in () if _is_spaced_taint(path, value) else missing:
-            yield Finding("schema", value.key, message, _addition(missing, schema)), (*path, key)
-    elif "propertyNames" in error.schema_path:
-        message = f"{quoted(error.instance)} is not a valid name"
-        yield Finding(rule, value[error.instance].key, message, f"use {schema['x-form']}"), (*path, error.instance)
-    elif not (error.validator == "enum" and error.instance.__class__ is not error.validator_value[0].__class__):
-        message, cure = _bad_value(error, subject)
-        position = value.key if isinstance(value.data, dict | list) else value.position
-        yield Finding(rule, position, message, cure), path
-
-
-def _bad_value(error: Any, subject: str) -> tuple[str, str]:
-    schema, bound, found = error.schema, error.validator_value, error.instance
-    form = schema.get("x-form")
-    match error.validator:
-        case "type":
-            kinds = [bound] if isinstance(bound, str) else bound
-            wanted = form or listing((_type_words(kind, schema) for kind in kinds if kind in _TYPE_WORDS), "or")
-            if found in (None, BLANK):
-                return f"{subject} is empty", _NEVER_BLANK.get(subject.strip("`"), f"write {wanted}")
-            shown = "a mapping" if isinstance(found, dict) else "a list" if isinstance(found, list) else quoted(found)
-            if kinds == ["array"] and isinstance(found, str) and "string" in schema["items"]["type"]:
-                wanted = f"it as a list: [{shown}]"
-            return f"{subject} cannot be {shown}", f"write {wanted}"
-        case "enum" if subject == "`version`":
-            return f"this gpugen cannot read version {found}", "write `version: 1`, or upgrade gpugen"
-        case "enum":
-            return f"{subject} cannot be {quoted(found)}", suggest(found, bound)
-        case "pattern":
-            return f"{subject} cannot be {quoted(found)}", f"write {form}"
-        case "minimum" | "maximum":
-            most = f" to {schema['maximum']:,}" if error.validator == "maximum" else ""
-            return f"{subject} cannot be {found}", _hint(f"write a number from {schema['minimum']}{most}", schema)
-        case "minLength" | "minItems" | "minProperties":
-            return f"{subject} is empty", _hint("fill it in", schema)
-        case _:
-            unit = "characters" if isinstance(found, str) else "entries"
-            return f"{subject} has {len(found):,} {unit}", f"keep it to {bound:,}"
-
-
-def _translation(key: str, value: Value) -> str | None:
-    """For a pool's key in a neighbouring tool's syntax, which would otherwise give a finding for each part."""
-    entries = list(value)
-    if key == "selector" and ("matchLabels" in value or "matchExpressions" in value):
-        return "write the labels directly: `selector: {key: value}`"
-    if key != "mig":
-        return None
-    if any("mig-devices" in entry or "mig-enabled" in entry or entry.get("devices") == "all" for entry in entries):
-        return (
-            "write `mig: {1g.10gb: 7}` for every GPU, or list entries such as `- {devices: [0], slices: {1g.10gb: 7}}`"
-        )
-    if "devices" in value or "slices" in value:
-        return "make it an entry of a list: `- {devices: [0], slices: {1g.10gb: 7}}`"
-    if any(":" in name and inner.data == BLANK for name, inner in value.items()):
-        return "put a space after the colon"
-    return None
-
-
-def _is_spaced_taint(path: Path, value: Value) -> bool:
-    """With a space after its colon, `key:Effect` is a mapping."""
-    is_pair = "taints" in path and len(value.data) == 1 and "effect" not in value
-    return is_pair and value.items()[0][1].data in schemas.EFFECTS
-
-
-def _type_words(kind: str, schema: Schema) -> str:
-    if kind == "object" and "properties" in schema:
-        keys = [f"`{key}`" for key in schema.get("required") or schema["properties"]]
-        return f"a mapping with {listing(keys, 'and' if 'required' in schema else 'or')}"
-    return _TYPE_WORDS[kind]
-
-
-def _addition(missing: list[str], schema: Schema) -> str:
-    """The cure for missing keys."""
-    if "version" in missing:
-        return "start with `version: 1` and `pools:`; `gpugen init` writes an example"
-    return _hint("add it", schema["properties"][missing[0]]) if len(missing) == 1 else "add them"
-
-
-def _unknown_keys(value: Value, schema: Schema) -> dict[str, str | None]:
-    """Each key that the schema lacks, with the absent key that it is probably a slip for."""
-    absent = [key for key in schema["properties"] if key not in value]
-    unknown = [key for key, _ in value.items() if key not in schema["properties"]]
-    return {key: closest(key, absent, 0.65) for key in unknown[: limits.SCHEMA_MISTAKES + 1]}
-
-
-def _homes(key: str) -> dict[str, Path]:
-    """The sections that have this key, by what a message calls them."""
-    sections: dict[str, Path] = {"the top level": (), "a pool": ("pools", "*")}
-    sections |= {f"`{name}`": (name,) for name in schemas.INVENTORY["properties"]}
-    return {name: path for name, path in sections.items() if key in schemas.at(*path).get("properties", ())}
-
-
-def _advice(key: str, schema: Schema) -> str:
-    """A key that belongs elsewhere is usually badly indented."""
-    if homes := _homes(key):
-        return f"`{key}` belongs in {listing(homes, 'or')}; check the indentation"
-    return f"the keys here are {listing(schema['properties'], most=20)}"
-
-
-def _hint(cure: str, schema: Schema) -> str:
-    return f"{cure}. {schema['description']}" if "description" in schema else cure
-
-
-def _find(value: Value, path: Path) -> Value:
-    for step in path:
-        value = value.data[step] if isinstance(value.data, list) and isinstance(step, int) else value[step]
-    return value
 
 
 def _drop_holes(value: Value) -> None:
