@@ -9,7 +9,7 @@ from . import features, rules
 from .findings import Finding, collate, has_errors
 from .inventory import loading
 from .inventory.repository import Repository, root_of
-from .model import Cluster, Waiver
+from .model import Cluster
 from .render import size
 from .source import File, Position
 from .wording import closest, quoted, suggest
@@ -54,10 +54,10 @@ def _waive(findings: Sequence[Finding], cluster: Cluster) -> Iterator[Finding]:
     for waiver in cluster.waivers:
         known = {name: rule for name, rule in rules.load().items() if rule.command == "check" or rule.waivable}
         rule = known.get(waiver.rule)
-        covered = [finding for finding in findings if _covers(waiver, finding)]
+        covered = [finding for finding in findings if waiver.covers(finding)]
         if not rule:
             if (meant := closest(waiver.rule, known)) and known[meant].waivable:
-                waived.update(finding for finding in findings if _covers(waiver._replace(rule=meant), finding))
+                waived.update(filter(waiver._replace(rule=meant).covers, findings))
             cure = suggest(waiver.rule, known, "`gpugen explain` lists the rules")
             yield Finding("invalid-waiver", waiver.position, f"there is no rule {quoted(waiver.rule)} to waive", cure)
         elif not rule.waivable:
@@ -68,14 +68,6 @@ def _waive(findings: Sequence[Finding], cluster: Cluster) -> Iterator[Finding]:
             cure = "remove it, or correct its `pool` or `runtime`"
             yield Finding("unused-waiver", waiver.position, f"this waiver of {rule.name} waives nothing", cure)
     yield from (finding for finding in findings if finding not in waived)
-
-
-def _covers(waiver: Waiver, finding: Finding) -> bool:
-    return (
-        waiver.rule == finding.rule
-        and waiver.pool in (None, finding.pool)
-        and waiver.runtime in (None, finding.runtime)
-    )
 
 
 def _without_shared_waivers(findings: Sequence[Finding], clusters: Sequence[Cluster]) -> list[Finding]:

@@ -10,12 +10,18 @@ from typing import Any, NamedTuple
 from .agent import names
 from .agent.disruption import Setup
 from .agent.taints import Taint
+from .findings import Finding
 from .hardware.catalog import Catalog, GpuModel
 from .hardware.dcgm import Metric
 from .hardware.mig import MigLayout
 from .hardware.partitions import WHOLE, Partition
 from .hardware.sharing import Sharing
 from .source import Doubts, Position, Value
+
+VENDOR_NAMES = {"nvidia": "NVIDIA", "amd": "AMD"}
+# The keys of each vendor's section of an inventory.
+OPERATOR_KEYS = {"nvidia": "clusterPolicy", "amd": "deviceConfig"}
+STRATEGY_KEYS = {"nvidia": "migStrategy", "amd": "resourceNaming"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -205,6 +211,11 @@ class Waiver(NamedTuple):
     runtime: str | None
     position: Position
 
+    def covers(self, finding: Finding) -> bool:
+        return (
+            self.rule == finding.rule and self.pool in (None, finding.pool) and self.runtime in (None, finding.runtime)
+        )
+
 
 @dataclass(frozen=True, kw_only=True)
 class Cluster:
@@ -226,6 +237,11 @@ class Cluster:
     waivers: tuple[Waiver, ...] = field(compare=False)
     source: Value = field(compare=False, repr=False)
     doubts: Doubts = field(compare=False)
+
+    @property
+    def release(self) -> str | None:
+        """OpenShift's, as in `4.20`."""
+        return "{}.{}".format(*self.openshift) if self.openshift else None
 
     def pools_of(self, vendor: str) -> list[Pool]:
         return [pool for pool in self.pools if pool.vendor == vendor]

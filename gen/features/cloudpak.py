@@ -137,18 +137,18 @@ def definition(cluster: Cluster, runtime: Runtime) -> dict[str, Any]:
     """The whole definition if there is a `baseFile`; otherwise what to add to the base."""
     assert cluster.cloud_pak
     pools = pools_of(cluster, runtime)
-    scheduling = definitions.scheduling(
-        (
-            {key: pool.labels[key] for key in (names.POOL_LABEL, names.MIG_LABEL)[: 2 if pool.mig else 1]}
-            for pool in pools
-        ),
-        tolerations_for(taint for pool in pools for taint in pool.taints),
-    )
+    tolerations = tolerations_for(taint for pool in pools for taint in pool.taints)
+    scheduling = definitions.scheduling(map(_affinity_labels, pools), tolerations)
     if runtime.definition is None:
         return scheduling
     return definitions.derive(
         runtime.definition, runtime.name, runtime.display_name, scheduling, cluster.cloud_pak.placement
     )
+
+
+def _affinity_labels(pool: Pool) -> dict[str, str]:
+    keys = [names.POOL_LABEL, names.MIG_LABEL] if pool.mig else [names.POOL_LABEL]
+    return {key: pool.labels[key] for key in keys}
 
 
 def outputs(cluster: Cluster) -> Iterator[Output]:

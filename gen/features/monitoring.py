@@ -27,7 +27,7 @@ def has_dashboard(cluster: Cluster) -> bool:
 
 def unsupported_dashboard(cluster: Cluster) -> Iterator[Finding]:
     if has_dashboard(cluster) and (cluster.openshift or (0, 0)) < (4, 11) and not cluster.doubts.about("openshift"):
-        found = "this cluster is {}.{}".format(*cluster.openshift) if cluster.openshift else "`openshift` is not set"
+        found = f"this cluster is {cluster.release}" if cluster.release else "`openshift` is not set"
         yield Finding(
             "dashboard-unsupported",
             cluster.source["monitoring"]["dashboard"].key,

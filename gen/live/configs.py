@@ -17,6 +17,8 @@ from . import documents
 from .fields import Field
 from .snapshot import Object, Snapshot
 
+_CURE = "Correct the ConfigMap."
+
 
 class Reference(NamedTuple):
     """Where an operator's object names one of its ConfigMaps."""
@@ -162,17 +164,15 @@ def metrics(config_map: Object) -> dict[str, Metric]:
             cells = [cell.strip() for cell in next(csv.reader([line], skipinitialspace=True))]
             if len(cells) < 3:
                 place = Field(None, _place(config_map, "dcgm-metrics.csv"), "this line", number)
-                raise place.error("is not `FIELD, type, help`", "Correct the ConfigMap.")
+                raise place.error("is not `FIELD, type, help`", _CURE)
             found.setdefault(cells[0], Metric(cells[0], cells[1], ", ".join(cells[2:])))
     return found
 
 
 def _file(config_map: Object, key: str) -> Field:
     place = _place(config_map, key)
-    try:
-        return Field(next(iter(documents.parse(config_map.data[key].lstrip("\ufeff"), place)), None), place)
-    except documents.BadInput as error:
-        raise documents.BadInput(str(error).replace(documents.SAVE_AGAIN, "Correct the ConfigMap.")) from None
+    parsed = documents.parse(config_map.data[key].lstrip("\ufeff"), place, _CURE)
+    return Field(next(iter(parsed), None), place)
 
 
 def _place(config_map: Object, key: str) -> str:

@@ -68,12 +68,12 @@ def is_json(text: str) -> bool:
     return bool(re.match(r'\s*(\{\s*["}]|\[\s*[{\]])', text))
 
 
-def parse(text: str, name: str) -> list[Any]:
+def parse(text: str, name: str, cure: str = SAVE_AGAIN) -> list[Any]:
     """Every document. YAML's scalars stay the text that was written."""
-    return list(_json_documents(text, name)) if is_json(text) else _yaml_documents(text, name)
+    return list(_json_documents(text, name, cure)) if is_json(text) else _yaml_documents(text, name, cure)
 
 
-def _json_documents(text: str, name: str) -> Iterator[Any]:
+def _json_documents(text: str, name: str, cure: str) -> Iterator[Any]:
     decoder = json.JSONDecoder(parse_int=str, parse_float=str)
     position = 0
     while (gap := _BETWEEN_DOCUMENTS.match(text, position)) and gap.end() < len(text):
@@ -82,30 +82,30 @@ def _json_documents(text: str, name: str) -> Iterator[Any]:
         except json.JSONDecodeError as error:
             rest = text[error.pos :].rstrip()
             if error.pos > gap.end() and "\n" not in rest and not rest.endswith(("}", "]")):
-                raise CutShort(f"{name}:{error.lineno}: the JSON is cut short. {SAVE_AGAIN}") from None
-            raise BadInput(f"{name}:{error.lineno}: this is not valid JSON: {error.msg}. {SAVE_AGAIN}") from None
+                raise CutShort(f"{name}:{error.lineno}: the JSON is cut short. {cure}") from None
+            raise BadInput(f"{name}:{error.lineno}: this is not valid JSON: {error.msg}. {cure}") from None
         except RecursionError:
-            raise BadInput(f"{name}: values nest more than {limits.NESTING} deep. {SAVE_AGAIN}") from None
+            raise BadInput(f"{name}: values nest more than {limits.NESTING} deep. {cure}") from None
         yield document
 
 
-def _yaml_documents(text: str, name: str) -> list[Any]:
+def _yaml_documents(text: str, name: str, cure: str) -> list[Any]:
     # libyaml refuses some valid YAML that people type. The other parser is too slow for what only tools write.
     for pure in (False, True) if len(text) <= _TYPED_CHARACTERS else (False,):
         try:
-            return _Builder(YAML(typ="safe", pure=pure).parse(text), name).documents()
+            return _Builder(YAML(typ="safe", pure=pure).parse(text), name, cure).documents()
         except MarkedYAMLError as error:
             line, problem = error.problem_mark.line + 1, error.problem
         except (YAMLError, ValueError, OverflowError, AssertionError) as error:
             line, problem = text.count("\n", 0, getattr(error, "position", 0)) + 1, str(error).partition("\n")[0]
-    raise BadInput(f"{name}:{line}: this is neither JSON nor valid YAML: {problem}. {SAVE_AGAIN}")
+    raise BadInput(f"{name}:{line}: this is neither JSON nor valid YAML: {problem}. {cure}")
 
 
 class _Builder:
     """Builds values from parser events, so that the limits apply before the cost does."""
 
-    def __init__(self, stream: Iterator[Any], name: str) -> None:
-        self.stream, self.name = stream, name
+    def __init__(self, stream: Iterator[Any], name: str, cure: str) -> None:
+        self.stream, self.name, self.cure = stream, name, cure
         self.anchors: dict[str, tuple[Any, int]] = {}
         self.written = self.aliased = 0
 
@@ -121,7 +121,7 @@ class _Builder:
         if kind is events.ScalarEvent:
             value = None if event.value in _NULLS and not event.style else event.value
         elif depth >= limits.NESTING:
-            raise self.error(event, f"values nest more than {limits.NESTING} deep. {SAVE_AGAIN}")
+            raise self.error(event, f"values nest more than {limits.NESTING} deep. {self.cure}")
         elif kind is events.SequenceStartEvent:
             value = []
             while type(item := next(self.stream)) is not events.SequenceEndEvent:
@@ -138,24 +138,24 @@ class _Builder:
         while type(event := next(self.stream)) is not events.MappingEndEvent:
             key = self.build(event, depth)
             if not isinstance(key, str):
-                raise self.error(event, f"a key must be text. {SAVE_AGAIN}")
+                raise self.error(event, f"a key must be text. {self.cure}")
             if key in mapping:
                 raise self.error(event, f"{quoted(key)} is set twice. Put a line `---` between two dumps in a file.")
             mapping[key] = self.build(next(self.stream), depth)
         merged = mapping.pop("<<", [])
         for part in merged if isinstance(merged, list) else [merged]:
             if not isinstance(part, dict):
-                raise self.error(start, f"<< merges only mappings. {SAVE_AGAIN}")
+                raise self.error(start, f"<< merges only mappings. {self.cure}")
             mapping.update({key: value for key, value in part.items() if key not in mapping})
         return mapping
 
     def recall(self, alias: Any) -> Any:
         if alias.anchor not in self.anchors:
-            raise self.error(alias, f"{quoted('*' + alias.anchor)} refers to no anchor above it. {SAVE_AGAIN}")
+            raise self.error(alias, f"{quoted('*' + alias.anchor)} refers to no anchor above it. {self.cure}")
         value, size = self.anchors[alias.anchor]
         self.aliased += size
         if self.aliased > limits.ALIASED_VALUES:
-            raise self.error(alias, f"aliases expand to more than {limits.ALIASED_VALUES:,} values. {SAVE_AGAIN}")
+            raise self.error(alias, f"aliases expand to more than {limits.ALIASED_VALUES:,} values. {self.cure}")
         return value
 
     def error(self, event: Any, message: str) -> BadInput:

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from ..wording import printable
 from .documents import BadInput, Located
-from .wording import printable
 
 _NUMBER = re.compile(r"([0-9]{1,18})([kM]?)")
 _SCALES = {"": 1, "k": 1000, "M": 1_000_000}

@@ -8,13 +8,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..agent import disruption
+from ..agent.configs import OPERATORS
 from ..agent.shared import is_tolerations
 from ..agent.taints import NVIDIA_TAINT, Taint
 from ..features.patches import Patch
 from ..model import Cluster
 from .snapshot import Object
 
-_VENDORS = {"ClusterPolicy": "nvidia", "DeviceConfig": "amd"}
+_VENDORS = {kind: vendor for vendor, kind in OPERATORS.items()}
 
 
 class Shortfall(NamedTuple):

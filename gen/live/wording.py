@@ -8,11 +8,6 @@ from ..wording import listing
 _LONGEST = 200
 
 
-def printable(text: str) -> str:
-    """A dump's text on one line, unable to steer a terminal or to end a comment."""
-    return "".join(filter(str.isprintable, " ".join(text.split())))
-
-
 def node_names(names: Sequence[str]) -> str:
     """All of them as ranges; the first few, if even that would bury the message."""
     folded = listing(hosts.fold(names), most=len(names) or 1)

@@ -62,12 +62,11 @@ class Folder:
         before, after = {}, {}
         for name, files in overlays.items():
             listing = self._file(name, LISTING)
-            before[name] = self.read(name) | (
-                {LISTING: listing.read_text("utf-8", "replace")} if listing.exists() else {}
-            )
-            after[name] = (
-                {**files, LISTING: _LISTING_HEADER + "".join(f"{p}\n" for p in sorted(files))} if files else {}
-            )
+            before[name], after[name] = self.read(name), dict(files)
+            if listing.exists():
+                before[name][LISTING] = listing.read_text("utf-8", "replace")
+            if files:
+                after[name][LISTING] = _LISTING_HEADER + "".join(f"{path}\n" for path in sorted(files))
             for path in files.keys() - before[name].keys() if listing.parent.exists() else ():
                 if obstacle := _obstacle(self._file(name, path), files[path]):
                     raise GpugenError(

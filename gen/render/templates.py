@@ -35,12 +35,11 @@ def expanded(value: Any, margin: int = 0, depth: int = 1) -> Markup:
             return to_json(value)
         inner = indent + "  "
         if isinstance(value, dict):
-            brackets, items = (
-                "{}",
-                [f"{to_json(key)}: {lay_out(item, inner, depth - 1)}" for key, item in value.items()],
-            )
+            brackets = "{}"
+            items = [f"{to_json(key)}: {lay_out(item, inner, depth - 1)}" for key, item in value.items()]
         else:
-            brackets, items = "[]", [lay_out(item, inner, depth - 1) for item in value]
+            brackets = "[]"
+            items = [lay_out(item, inner, depth - 1) for item in value]
         return f"{brackets[0]}\n{inner}" + f",\n{inner}".join(items) + f"\n{indent}{brackets[1]}"
 
     return Markup(lay_out(value, " " * margin, depth))

@@ -9,9 +9,9 @@ from rich.text import Text
 from ..agent import names
 from ..hardware.catalog import Catalog, GpuModel
 from ..hardware.mig import Geometry, Mix, Profile
+from ..model import VENDOR_NAMES
 from . import pictures, terminal
 
-_VENDORS = {"nvidia": "NVIDIA", "amd": "AMD"}
 _SUFFIXES = {
     "+me": "takes the GPU's only optical-flow engine, so a GPU holds one at most",
     "+me.all": "takes every media engine, so the other instances must be -me",
@@ -21,7 +21,7 @@ _SUFFIXES = {
 
 
 def catalogue(catalog: Catalog) -> str:
-    rows = ((gpu.name, _VENDORS[gpu.vendor], _memory(gpu), _divisions(gpu)) for gpu in catalog)
+    rows = ((gpu.name, VENDOR_NAMES[gpu.vendor], _memory(gpu), _divisions(gpu)) for gpu in catalog)
     table = terminal.table(("Model", "Vendor", ">Memory", "Divides into"), rows, indent=0)
     return terminal.render([table, "", "`gpugen gpus MODEL` draws a model's profiles and layouts."])
 
@@ -52,7 +52,7 @@ def _plain(geometry: Geometry) -> list[Profile]:
 
 
 def _model(gpu: GpuModel) -> Iterator[RenderableType]:
-    about = ", ".join(filter(None, (_VENDORS[gpu.vendor], _memory(gpu))))
+    about = ", ".join(filter(None, (VENDOR_NAMES[gpu.vendor], _memory(gpu))))
     yield Text.assemble(terminal.plain(gpu.name, "bold underline"), "  ", about)
     sharing = f"timeSlicing, or mps with up to {gpu.mps_replicas} replicas" + " on whole GPUs" * bool(gpu.mig)
     yield terminal.fields(

@@ -11,8 +11,9 @@ from ...hardware.mig import MigLayout
 from ...hardware.partitions import Partition
 from ...hardware.sharing import Sharing
 from ...model import Pool
+from ...wording import printable
 from ..snapshot import Node
-from ..wording import node_names, printable
+from ..wording import node_names
 
 
 class Hardware(NamedTuple):

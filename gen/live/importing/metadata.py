@@ -10,16 +10,7 @@ from ..snapshot import Node
 _PLATFORM_DOMAINS = (
     *("kubernetes.io", "k8s.io", "x-k8s.io", "openshift.io", "k8s.ovn.org", "kubevirt.io", "cilium.io"),
     *("nvidia.com", "amd.com", "karpenter.sh", "k3s.io", "cattle.io"),
-    *(
-        "amazonaws.com",
-        "aws.com",
-        "k8s.aws",
-        "eksctl.io",
-        "gke.io",
-        "google.com",
-        "azure.com",
-        "ibm-cloud.kubernetes.io",
-    ),
+    *("amazonaws.com", "aws.com", "k8s.aws", "eksctl.io", "gke.io", "google.com", "azure.com"),
 )
 _PLATFORM_LABEL = re.compile(rf"(.*\.)?({'|'.join(map(re.escape, _PLATFORM_DOMAINS))})/.*|topology\..*/.*|agentpool")
 _PLATFORM_ROLE = r"node-role\.kubernetes\.io/(master|control-plane|worker|etcd)"

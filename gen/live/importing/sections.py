@@ -7,16 +7,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...agent import names, preference
+from ...agent.configs import OPERATORS
 from ...features.monitoring import PLUGIN
 from ...hardware import dcgm
 from ...inventory import schema
+from ...model import OPERATOR_KEYS, STRATEGY_KEYS
 from ...wording import listing
 from ..snapshot import Object, Snapshot
 from .draft import Group, Notes
 from .operators import Operators
-
-_OPERATOR_KEYS = {"nvidia": ("clusterPolicy", "migStrategy"), "amd": ("deviceConfig", "resourceNaming")}
-_KINDS = {"nvidia": "ClusterPolicy", "amd": "DeviceConfig"}
 
 
 def describing(snapshot: Snapshot, operators: Operators, groups: Sequence[Group], notes: Notes) -> dict[str, Any]:
@@ -54,13 +53,13 @@ def _openshift(snapshot: Snapshot, notes: Notes) -> str | None:
 def _operator(
     vendor: str, owner: Object | None, operators: Operators, groups: Sequence[Group], notes: Notes
 ) -> dict[str, str]:
-    name_key, strategy_key = _OPERATOR_KEYS[vendor]
+    name_key, strategy_key = OPERATOR_KEYS[vendor], STRATEGY_KEYS[vendor]
     strategy = operators.strategies[vendor]
     has_pools = any(group.pool.vendor == vendor for group in groups)
     found = {"namespace": operators.namespaces[vendor], name_key: owner.name if owner else ""}
     if has_pools and (unknown := [key for key, value in found.items() if not value]):
         defaults = listing(f"{vendor}.{key} is {schema.at(vendor, key)['default']}" for key in unknown)
-        cause = f"The {_KINDS[vendor]} does not tell" if owner else f"No {_KINDS[vendor]} was given"
+        cause = f"The {OPERATORS[vendor]} does not tell" if owner else f"No {OPERATORS[vendor]} was given"
         notes.add(f"{cause}, so check that {defaults}.")
     section = {key: value for key, value in found.items() if value not in ("", schema.at(vendor, key)["default"])}
     if strategy in ("single", "mixed"):

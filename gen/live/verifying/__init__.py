@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 
+from ...agent.configs import KINDS
 from ...features import monitoring
 from ...findings import Finding, collate
 from ...model import Cluster
@@ -21,13 +22,13 @@ def findings(cluster: Cluster, snapshot: Snapshot, outputs: Mapping[str, smi.Out
     found = [*nodes.findings(cluster, snapshot, roster), *settings.findings(cluster, snapshot)]
     if outputs is not None:
         found += hardware.findings(cluster, roster, outputs)
-    return collate(finding for finding in found if not _is_waived(finding, cluster))
+    return collate(finding for finding in found if not any(waiver.covers(finding) for waiver in cluster.waivers))
 
 
 def config_maps(cluster: Cluster) -> list[str]:
     """The ConfigMaps to fetch, even if no operator names them yet."""
     metrics = [monitoring.config_map_name(cluster.monitoring)] if cluster.monitoring else []
-    return [*settings.OWN_CONFIG_MAPS, *metrics]
+    return [*(kind.config_map for kind in KINDS), *metrics]
 
 
 def scope(cluster: Cluster, snapshot: Snapshot, outputs: Mapping[str, smi.Output]) -> str:
@@ -53,7 +54,3 @@ def saved_outputs(files: Sequence[tuple[str, Path]]) -> dict[str, smi.Output]:
     for node, path in files:
         outputs[node] = smi.Output(outputs.get(node, smi.Output()).listings + smi.load(path))
     return outputs
-
-
-def _is_waived(finding: Finding, cluster: Cluster) -> bool:
-    return any(waiver.rule == finding.rule and waiver.pool in (None, finding.pool) for waiver in cluster.waivers)

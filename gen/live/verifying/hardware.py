@@ -66,9 +66,9 @@ def _compared(one: Listing, pool: Pool) -> Iterator[Drift]:
     sizes = [mode.devices(pool.gpu.compute_dies) for mode in wanted] or [1] * pool.gpus_per_node
     if (found := [len(devices) for devices in gpus]) != sizes:
         odd = [f"GPU {i} has {n} of {size}" for i, (n, size) in enumerate(zip(found, sizes, strict=False)) if n != size]
-        message = f"amd-smi shows {sum(found)} of {sum(sizes)} logical devices" + (
-            f": {listing(odd, most=3)}" * bool(odd)
-        )
+        message = f"amd-smi shows {sum(found)} of {sum(sizes)} logical devices"
+        if odd:
+            message += f": {listing(odd, most=3)}"
         cure = "check that the output is whole; for one missing device, AMD advises unloading the BMC's `ast` driver"
         yield Drift("device-count", position, message, repartition if misfits else cure)
 

@@ -85,9 +85,9 @@ def _in_rollout(node: Node, pool: Pool) -> Drift | None:
     if phase == "failed":
         cure = "`oc describe node` shows the agent's events; mend the node or revert the change"
         return Drift("rollout-failed", pool.source.key, "its rollout has failed, and it stays cordoned", cure)
-    message = f"in a rollout, {_PHASES.get(phase, phase)}" + (
-        f" since {since}" if since and phase != "deferred" else ""
-    )
+    message = f"in a rollout, {_PHASES.get(phase, phase)}"
+    if since and phase != "deferred":
+        message += f" since {since}"
     return Drift("rollout-in-progress", pool.source.key, message, "verify again once the agent has finished")
 
 

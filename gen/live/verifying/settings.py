@@ -5,20 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from ...agent import names, preference
-from ...agent.shared import STRATEGY_FIELDS
+from ...agent.shared import STRATEGY_FIELDS, is_tolerations
 from ...features import amd, monitoring, nvidia
 from ...features.patches import Patch
 from ...findings import Finding
-from ...model import Cluster, Pool
+from ...model import STRATEGY_KEYS, Cluster, Pool
 from ...source import Position, Value
 from ...wording import listing
 from .. import configs, shortfall
 from ..documents import BadInput
 from ..snapshot import Object, Snapshot
 from .drift import SYNC
-
-OWN_CONFIG_MAPS = (names.MIG_CONFIG_MAP, names.SHARING_CONFIG_MAP, names.DCM_CONFIG_MAP)
-_STRATEGY_KEYS = {"nvidia": "migStrategy", "amd": "resourceNaming"}
 
 
 def findings(cluster: Cluster, snapshot: Snapshot) -> Iterator[Finding]:
@@ -52,7 +49,7 @@ def _shared_object(cluster: Cluster, snapshot: Snapshot, patch: Patch, section: 
     is_assumed = relies_on_single and STRATEGY_FIELDS[section] not in patch.fields
     if is_assumed and (strategy := live.setting(STRATEGY_FIELDS[section]).text) not in ("", "single"):
         message = f"{patch.kind} {name} has strategy {strategy}, and the inventory assumes single"
-        yield Finding("setting-drift", position, message, f"state `{section}.{_STRATEGY_KEYS[section]}`")
+        yield Finding("setting-drift", position, message, f"state `{section}.{STRATEGY_KEYS[section]}`")
 
 
 def _qualified(namespace: str, name: str) -> str:
@@ -66,11 +63,11 @@ def _depends_on_strategy(pool: Pool) -> bool:
 def _origin(cluster: Cluster, section: str, path: str) -> Position:
     """The line that asks for a field."""
     if path in STRATEGY_FIELDS.values():
-        return cluster.source[section][_STRATEGY_KEYS[section]].key
+        return cluster.source[section][STRATEGY_KEYS[section]].key
     if path == "plugins" or path.startswith("dcgmExporter"):
         return cluster.source["monitoring"].key
     keys = {"migManager": ["mig"], "configManager": ["partition"], "devicePlugin": ["timeSlicing", "mps"]}
-    wanted = ["taints"] if path.lower().endswith("tolerations") else keys[path.partition(".")[0]]
+    wanted = ["taints"] if is_tolerations(path) else keys[path.partition(".")[0]]
     values = (pool.source[key] for pool in cluster.pools_of(section) for key in wanted if key in pool.source)
     return next(values, cluster.source["pools"]).key
 

@@ -73,11 +73,7 @@ def parse(text: str, source: str) -> tuple[Listing, ...]:
 
 
 def _from_json(text: str, source: str) -> Iterator[Listing]:
-    try:
-        parsed = documents.parse(text, source)
-    except BadInput as error:
-        raise type(error)(str(error).replace(documents.SAVE_AGAIN, "Save amd-smi's output again.")) from None
-    for document in parsed:
+    for document in documents.parse(text, source, "Save amd-smi's output again."):
         entries = Field(document, source)["gpu_data"] if isinstance(document, dict) else Field(document, source)
         blocks = []
         for entry in entries:

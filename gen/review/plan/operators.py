@@ -6,19 +6,17 @@ from collections.abc import Iterator
 
 from ...agent import disruption
 from ...agent.taints import NVIDIA_TAINT, tolerations_for
+from ...model import OPERATOR_KEYS, STRATEGY_KEYS, VENDOR_NAMES, Scheduler
 from ...wording import listing
 from . import settings
 from .changes import Change, Kind, Members
 from .state import PoolState, State
 
-_VENDORS = {"nvidia": "NVIDIA", "amd": "AMD"}
-_STRATEGY_KEYS = {"nvidia": "nvidia.migStrategy", "amd": "amd.resourceNaming"}
-_OPERATOR_KEYS = {"nvidia": "clusterPolicy", "amd": "deviceConfig"}
 _SCHEDULER_PATCH = "patches/scheduler.json"
 
 
 def changes(before: State, after: State) -> Iterator[Change]:
-    for vendor in _VENDORS:
+    for vendor in VENDOR_NAMES:
         yield from _tolerations(vendor, before, after)
         yield from _strategy(vendor, before, after)
     yield from _scheduler(before, after)
@@ -29,13 +27,13 @@ def _tolerations(vendor: str, before: State, after: State) -> Iterator[Change]:
     present = tolerations_for([*before.taints_of(vendor), *[NVIDIA_TAINT] * (vendor == "nvidia")])
     if not (taints := disruption.untolerated(after.taints_of(vendor), present)):
         return
-    if _OPERATOR_KEYS[vendor] in after.cluster.owned_in_git:
-        terms = f"This happens when the Application that owns the {_OPERATOR_KEYS[vendor]} syncs."
+    if OPERATOR_KEYS[vendor] in after.cluster.owned_in_git:
+        terms = f"This happens when the Application that owns the {OPERATOR_KEYS[vendor]} syncs."
     elif after.cluster.rollout.allow_driver_restart:
         terms = "Running GPU pods may be stopped, as rollout.allowDriverRestart permits."
     else:
         terms = "The agent refuses this while GPU pods run, unless you set rollout.allowDriverRestart."
-    pods = f"every {_VENDORS[vendor]} GPU operator pod, the driver included"
+    pods = f"every {VENDOR_NAMES[vendor]} GPU operator pod, the driver included"
     yield Change(
         Kind.DISRUPTIVE,
         f"Restart {pods}, to tolerate {listing(map(str, taints))}",
@@ -45,7 +43,8 @@ def _tolerations(vendor: str, before: State, after: State) -> Iterator[Change]:
 
 
 def _strategy(vendor: str, before: State, after: State) -> Iterator[Change]:
-    key, old, new = _STRATEGY_KEYS[vendor], before.strategies.get(vendor), after.strategies.get(vendor)
+    key = f"{vendor}.{STRATEGY_KEYS[vendor]}"
+    old, new = before.strategies.get(vendor), after.strategies.get(vendor)
     pools = after.pools_of(vendor)
     if disruption.changes_strategy(old, new):
         details = [*_renamed_resources(before, pools)]
@@ -96,16 +95,16 @@ def _scheduler(before: State, after: State) -> Iterator[Change]:
         if old and new and old.export != new.export:
             yield Change(Kind.OTHER, "Change the scheduler's exported ConfigMap, without a restart")
         return
-    sides = (
-        {
+
+    def described(side: Scheduler | None) -> dict[str, settings.Setting]:
+        if not side:
+            return {}
+        return {
             "nodePreference": side.node_preference,
             "namespace": side.namespace if old and new else None,
             "its exported ConfigMap": settings.Opaque("", side.export) if side.export else None,
         }
-        if side
-        else {}
-        for side in (old, new)
-    )
-    reasons = listing(settings.differences(*sides)) if new else "restore its earlier setting"
+
+    reasons = listing(settings.differences(described(old), described(new))) if new else "restore its earlier setting"
     summary = f"Restart the scheduler once, to {reasons or 'apply its settings'}"
     yield Change(Kind.ATTENTION, summary, ("Running pods stay; new pods wait until it is back.",))

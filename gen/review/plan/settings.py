@@ -72,7 +72,7 @@ def _of(cluster: Cluster) -> dict[str, Setting]:
     """Under the inventory's own names."""
     rollout = cluster.rollout
     found: dict[str, Setting] = {
-        "openshift": "{}.{}".format(*cluster.openshift) if cluster.openshift else None,
+        "openshift": cluster.release,
         "nvidia.namespace": cluster.nvidia.namespace,
         "nvidia.clusterPolicy": cluster.nvidia.cluster_policy,
         "amd.namespace": cluster.amd.namespace,

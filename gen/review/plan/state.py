@@ -18,7 +18,6 @@ from ...agent.disruption import Setup
 from ...agent.documents import dig
 from ...agent.shared import STRATEGY_FIELDS
 from ...agent.taints import Taint
-from ...hardware.sharing import Sharing
 from ...model import Cluster, Pool
 from .changes import Members
 
@@ -116,9 +115,7 @@ def _pool(name: str, document: Any, model: Pool | None) -> PoolState:
         resources=dict(document["resources"]),
         aliases=tuple(map(str, hardware["aliases"])),
         layout=_layout_in_words(layout, model),
-        sharing=_described(model.sharing)
-        if model and model.sharing and sharing == model.sharing_name
-        else sharing or "not shared",
+        sharing=_sharing_in_words(sharing, model),
     )
 
 
@@ -136,5 +133,7 @@ def _layout_in_words(name: str | None, model: Pool | None) -> str:
     return str(model.partition)
 
 
-def _described(sharing: Sharing) -> str:
-    return f"{sharing}, requested as RESOURCE.shared" if sharing.rename else str(sharing)
+def _sharing_in_words(name: str | None, model: Pool | None) -> str:
+    if not (model and model.sharing and model.sharing_name == name):
+        return name or "not shared"
+    return f"{model.sharing}, requested as RESOURCE.shared" if model.sharing.rename else str(model.sharing)

@@ -16,7 +16,7 @@ def render(clusters: Sequence[Cluster]) -> str:
 def _cluster(cluster: Cluster) -> dict[str, object]:
     return {
         "name": cluster.name,
-        "openshift": "{}.{}".format(*cluster.openshift) if cluster.openshift else None,
+        "openshift": cluster.release,
         "pools": [_pool(cluster, pool) for pool in cluster.pools],
         "runtimes": [
             {"name": each.name, "displayName": each.display_name, "pools": each.pools, "maxGpus": each.max_gpus}

@@ -7,7 +7,7 @@ from ...wording import count
 
 
 def platform(cluster: Cluster) -> str:
-    return "OpenShift {}.{}".format(*cluster.openshift) if cluster.openshift else "Kubernetes"
+    return f"OpenShift {cluster.release}" if cluster.release else "Kubernetes"
 
 
 def hardware(pool: Pool) -> str:
