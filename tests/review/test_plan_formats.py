@@ -33,9 +33,7 @@ def reslice(write, monkeypatch):
         pytest.param({"prod": ["gpu-[0001-1300].example.com"]}, id="one range"),
         pytest.param({"prod": [f"gpu-{n * 3}.example.com" for n in range(1300)]}, id="a range with gaps"),
         pytest.param({"prod": [f"ip-{n:x}-{n * 7919:x}.example.com" for n in range(1300)]}, id="no pattern"),
-        pytest.param(
-            {f"site-{n}": [f"gpu-[1-{12 + n % 2 * 2}]"] for n in range(100)}, id="100 clusters", marks=pytest.mark.slow
-        ),
+        pytest.param({f"site-{n}": [f"gpu-[1-{12 + n % 2 * 2}]"] for n in range(100)}, id="100 clusters"),
     ],
 )
 def test_1300_nodes_fit_on_one_screen(reslice, gpugen, snapshot, clusters):
