@@ -129,7 +129,9 @@ class Configs:
 
         def drop(config_map: Json) -> None:
             entries, times = self.kind.format.read(config_map), added_at(config_map)
-            for name in times.keys() - self.planned.keys() - self._named() - {names.MIG_DISABLED}:
+            # The file stands in for NVIDIA's own, so its stock names must go on working for any node.
+            stock = {name for name in times if self.kind is MIG and name.startswith("all-")}
+            for name in times.keys() - self.planned.keys() - self._named() - stock:
                 entries.pop(name, None)
                 del times[name]
             self._store(config_map, entries, times)

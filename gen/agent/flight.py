@@ -56,7 +56,7 @@ class Flight:
         self._journal.problem(node, objection)
         if not progress.is_touched and (halted or objection or not is_due):
             cause = objection or ("another node has failed" if is_due else "the plan no longer asks for a drain")
-            self._give_back("GpuDrainAbandoned", f"given back unchanged: {cause}")
+            self.abandon(cause)
         elif objection:
             return
         elif not node.is_cordoned and progress.phase is not Phase.FAILED:
@@ -68,6 +68,9 @@ class Flight:
             self._drain()
         else:
             self._turn_round()
+
+    def abandon(self, cause: str) -> None:
+        self._give_back("GpuDrainAbandoned", f"given back unchanged: {cause}")
 
     # Before the relabelling
 

@@ -65,7 +65,7 @@ def _run(arguments: argparse.Namespace) -> int:
     for problem in outcome.problems:
         log.error("%s", problem)
     if outcome.waiting and outcome.problems:  # a failed hook ends the sync before its CronJob is applied
-        log.error("still to do: %s. Mend the above, and sync again.", some(outcome.waiting))
+        log.error("still to do, and cordoned if begun: %s. Mend the above, and sync again.", some(outcome.waiting))
     elif outcome.waiting and plan.scheduled:
         log.info("still to do: %s. The next scheduled run carries on.", some(outcome.waiting))
     elif outcome.waiting:

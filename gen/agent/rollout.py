@@ -61,6 +61,13 @@ class NodeRollout:
             if self._survey.is_old:
                 self._survey.refresh()
 
+    def stand_down(self) -> list[str]:
+        """Under a plan that is refused, give back the nodes that are only draining. Returns those that stay out."""
+        for node in self._in_flight():
+            if not (node.flight.is_touched or self._runner.api.dry_run):
+                Flight(self._crew, node).abandon("the plan is refused")
+        return sorted(node.name for node in self._in_flight())
+
     def _in_flight(self) -> list[Node]:
         return [node for node in self._survey.nodes.values() if node.is_in_flight]
 

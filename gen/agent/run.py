@@ -54,17 +54,6 @@ def run(plan: Plan, runner: Runner, credentials: Path | None) -> Outcome:
         *(objection for adoption in adoptions.values() for objection in adoption.objections()),
         *(scheduler.objections(api, plan.scheduler) if plan.scheduler else ()),
     ]
-    if objections:
-        return Outcome([*objections, "nothing was changed"], [])
-
-    for files in configs.values():
-        files.fill(adoptions[files.kind].aliased())
-    objects = shared.SharedObjects(api, plan, state, configs)
-    for kind, patch in plan.patches.items():
-        if patch.fields and not patch.owned_in_git:
-            objects.add(patch, live[kind])
-    _wait_for_owners(plan, runner, survey)
-
     crew = Crew(
         runner=runner,
         settings=plan.rollout,
@@ -75,6 +64,17 @@ def run(plan: Plan, runner: Runner, credentials: Path | None) -> Outcome:
         journal=Journal(api),
     )
     rollout = NodeRollout(crew)
+    if objections:
+        return Outcome([*objections, "nothing of this plan was applied"], rollout.stand_down())
+
+    for files in configs.values():
+        files.fill(adoptions[files.kind].aliased())
+    objects = shared.SharedObjects(api, plan, state, configs)
+    for kind, patch in plan.patches.items():
+        if patch.fields and not patch.owned_in_git:
+            objects.add(patch, live[kind])
+    _wait_for_owners(plan, runner, survey)
+
     waiting = rollout.run()
     _warn_of_failed_layouts(survey)
     problems = list(_node_problems(survey, crew.journal))

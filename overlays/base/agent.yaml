@@ -554,7 +554,9 @@ data:
 
             def drop(config_map: Json) -> None:
                 entries, times = self.kind.format.read(config_map), added_at(config_map)
-                for name in times.keys() - self.planned.keys() - self._named() - {names.MIG_DISABLED}:
+                # The file stands in for NVIDIA's own, so its stock names must go on working for any node.
+                stock = {name for name in times if self.kind is MIG and name.startswith("all-")}
+                for name in times.keys() - self.planned.keys() - self._named() - stock:
                     entries.pop(name, None)
                     del times[name]
                 self._store(config_map, entries, times)
@@ -1096,7 +1098,7 @@ data:
             self._journal.problem(node, objection)
             if not progress.is_touched and (halted or objection or not is_due):
                 cause = objection or ("another node has failed" if is_due else "the plan no longer asks for a drain")
-                self._give_back("GpuDrainAbandoned", f"given back unchanged: {cause}")
+                self.abandon(cause)
             elif objection:
                 return
             elif not node.is_cordoned and progress.phase is not Phase.FAILED:
@@ -1108,6 +1110,9 @@ data:
                 self._drain()
             else:
                 self._turn_round()
+
+        def abandon(self, cause: str) -> None:
+            self._give_back("GpuDrainAbandoned", f"given back unchanged: {cause}")
 
         # Before the relabelling
 
@@ -1347,21 +1352,33 @@ data:
             "unlabelled": list(before.labels.keys() - after.labels.keys()),
             "tainted": [str(taint) for taint in after.taints - before.taints],
             "untainted": [str(taint) for taint in before.taints - after.taints],
+            "left for you to remove, as they predate gpugen:": _given_back(before, after),
         }
         described = (f"{verb} {', '.join(sorted(things))}" for verb, things in lists.items() if things)
         return "; ".join(described) or "brought its records up to date"
 
 
+    def _given_back(before: Node, after: Node) -> list[str]:
+        """The labels and taints that have left the plan, and stay because someone else wrote them first."""
+        was, now = before.owned, after.owned
+        labels = was.labels.keys() - now.labels.keys() - {*names.LAYOUT_LABELS.values(), names.SHARING_LABEL}
+        return [
+            *(f"label {key}" for key in labels if was.labels[key].before is not None and key in after.labels),
+            *(f"taint {key}" for key in was.taints.keys() - now.taints.keys() if was.taints[key].before is not None),
+        ]
+
+
     class Journal:
         def __init__(self, api: Api) -> None:
             self._api = api
-            self._awaited: dict[str, str] = {}
+            self._awaited: dict[str, set[str]] = {}
+            """What has been logged of each node since its last Event."""
             self.problems: dict[str, str] = {}
             """By node. Each fails the run at its end."""
 
         def waiting(self, node: Node, awaited: str) -> None:
-            if self._awaited.get(node.name) != awaited:
-                self._awaited[node.name] = awaited
+            if awaited not in (logged := self._awaited.setdefault(node.name, set())):
+                logged.add(awaited)
                 log.info("%s: waiting for %s", node.name, awaited)
 
         def problem(self, node: Node, message: str | None) -> None:
@@ -1372,6 +1389,7 @@ data:
 
         def event(self, node: Node, reason: str, message: str, *, warning: bool = False) -> None:
             """Shown by `oc describe node`. One that cannot be recorded is no reason to stop."""
+            self._awaited.pop(node.name, None)
             log.log(logging.WARNING if warning else logging.INFO, "%s: %s", node.name, message)
             now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
             event = {
@@ -1462,7 +1480,7 @@ data:
         for problem in outcome.problems:
             log.error("%s", problem)
         if outcome.waiting and outcome.problems:  # a failed hook ends the sync before its CronJob is applied
-            log.error("still to do: %s. Mend the above, and sync again.", some(outcome.waiting))
+            log.error("still to do, and cordoned if begun: %s. Mend the above, and sync again.", some(outcome.waiting))
         elif outcome.waiting and plan.scheduled:
             log.info("still to do: %s. The next scheduled run carries on.", some(outcome.waiting))
         elif outcome.waiting:
@@ -2302,6 +2320,13 @@ data:
                 if self._survey.is_old:
                     self._survey.refresh()
 
+        def stand_down(self) -> list[str]:
+            """Under a plan that is refused, give back the nodes that are only draining. Returns those that stay out."""
+            for node in self._in_flight():
+                if not (node.flight.is_touched or self._runner.api.dry_run):
+                    Flight(self._crew, node).abandon("the plan is refused")
+            return sorted(node.name for node in self._in_flight())
+
         def _in_flight(self) -> list[Node]:
             return [node for node in self._survey.nodes.values() if node.is_in_flight]
 
@@ -2464,17 +2489,6 @@ data:
             *(objection for adoption in adoptions.values() for objection in adoption.objections()),
             *(scheduler.objections(api, plan.scheduler) if plan.scheduler else ()),
         ]
-        if objections:
-            return Outcome([*objections, "nothing was changed"], [])
-
-        for files in configs.values():
-            files.fill(adoptions[files.kind].aliased())
-        objects = shared.SharedObjects(api, plan, state, configs)
-        for kind, patch in plan.patches.items():
-            if patch.fields and not patch.owned_in_git:
-                objects.add(patch, live[kind])
-        _wait_for_owners(plan, runner, survey)
-
         crew = Crew(
             runner=runner,
             settings=plan.rollout,
@@ -2485,6 +2499,17 @@ data:
             journal=Journal(api),
         )
         rollout = NodeRollout(crew)
+        if objections:
+            return Outcome([*objections, "nothing of this plan was applied"], rollout.stand_down())
+
+        for files in configs.values():
+            files.fill(adoptions[files.kind].aliased())
+        objects = shared.SharedObjects(api, plan, state, configs)
+        for kind, patch in plan.patches.items():
+            if patch.fields and not patch.owned_in_git:
+                objects.add(patch, live[kind])
+        _wait_for_owners(plan, runner, survey)
+
         waiting = rollout.run()
         _warn_of_failed_layouts(survey)
         problems = list(_node_problems(survey, crew.journal))

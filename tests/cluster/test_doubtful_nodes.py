@@ -90,3 +90,16 @@ def test_a_member_stays_while_discovery_restarts_and_its_labels_are_gone(cluster
     cluster.label("t4", {"nvidia.com/gpu.product": "NVIDIA-L4"})
     cluster.argo.run_cronjob()
     assert "gpugen/pool" not in cluster.labels("t4")
+
+
+def test_a_refused_plan_gives_back_the_node_that_was_draining(cluster, merge):
+    cluster.add_nvidia_node("g")
+    cluster.add_gpu_pod("job", "g")
+    inventory = "pools: {a: {gpu: A100-80GB, gpusPerNode: 1, nodes: [g], mig: all-1g.10gb, taints: [%s]}}"
+    merge(inventory % "", env=BRIEFLY)
+    assert cluster.is_cordoned("g")
+
+    outcome = merge(inventory % "new:NoSchedule", code=1)
+
+    assert "g: given back unchanged: the plan is refused" in outcome.log
+    assert not cluster.is_cordoned("g")

@@ -143,3 +143,14 @@ def test_members_in_several_config_maps_are_used_only_together(cluster, merge):
 
     assert "ConfigMaps are not all up to date" in half_updated.log
     assert half_updated.writes == []
+
+
+def test_what_predates_gpugen_stays_and_is_named(cluster, merge):
+    cluster.add_nvidia_node("t4", "T4", labels={"team": "ml"}, taints=["nvidia.com/gpu:NoSchedule"], operands=False)
+    inventory = "pools: {a: {gpu: T4, gpusPerNode: 1, nodes: [t4], %s}}"
+    merge(inventory % "labels: {team: ml}, taints: [nvidia.com/gpu:NoSchedule]")
+
+    outcome = merge(inventory % "labels: {}")
+
+    assert (cluster.labels("t4")["team"], cluster.taints("t4")) == ("ml", ["nvidia.com/gpu:NoSchedule"])
+    assert "as they predate gpugen: label team, taint nvidia.com/gpu:NoSchedule" in outcome.log

@@ -3,7 +3,9 @@
 import base64
 import contextlib
 import http.client
+import itertools
 import json
+import os
 import secrets
 import socket
 import subprocess
@@ -196,6 +198,13 @@ def _base64(text):
 
 
 def _free_ports(count):
-    with contextlib.ExitStack() as stack:
-        listeners = [stack.enter_context(socket.create_server((LOOPBACK, 0))) for _ in range(count)]
-        return [listener.getsockname()[1] for listener in listeners]
+    """From below the range that outgoing connections draw on, as one could take a port before its server binds it."""
+    first = 20_000 + os.getpid() % 1000 * 10
+    return list(itertools.islice(filter(_is_free, itertools.count(first)), count))
+
+
+def _is_free(port):
+    with socket.socket() as probe, contextlib.suppress(OSError):
+        probe.bind((LOOPBACK, port))
+        return True
+    return False

@@ -276,3 +276,10 @@ def test_aiming_at_another_cluster_needs_attention(plan):
     assert summaries(plan(cluster(before), cluster(after)), "attention") == [
         "Change argocd.server: https://a -> https://b"
     ]
+
+
+def test_allowing_a_driver_restart_needs_attention_and_forbidding_it_does_not(plan):
+    allowed = cluster({"rollout": {"allowDriverRestart": True}})
+
+    assert summaries(plan(cluster(), allowed), "attention") == ["Change rollout.allowDriverRestart: false -> true"]
+    assert summaries(plan(allowed, cluster()), "attention") == []

@@ -156,7 +156,7 @@ def _note_orphaned_configs(cluster: Cluster, snapshot: Snapshot, operators: Oper
         planned[SHARING.label] = {names.UNSHARED, *nvidia.sharing_configs(cluster), *aliases}
         if operators.default_sharing not in ("", *planned[SHARING.label]):
             notes.add(
-                f"No pool is set up as the default sharing config, {operators.default_sharing}, says. The agent "
+                f"No pool shares its GPUs as the default config, {operators.default_sharing}, does. The agent "
                 "refuses to sync until you clear the ClusterPolicy's spec.devicePlugin.config.default."
             )
     vouched = {name: pool.config_aliases for pool in cluster.pools for name in pool.nodes}

@@ -68,6 +68,8 @@ def _drain_details(move: Move, rollout: Rollout) -> Iterator[str]:
     old, new, why = move.old, move.new, move.disruption
     if why.evicting:
         yield "NoExecute stops every pod that does not tolerate it, with or without a GPU."
+    if why.repartition and new and new.vendor == "amd":
+        yield "AMD's taint stops pods without GPUs too, so they must leave as well."
     if why.repartition and not old:
         yield "Taken to be whole now. No drain for a node that has the layout, or carries one of configAliases."
     elif why.repartition and old and new and _may_be_renamed(old, new):
@@ -90,10 +92,13 @@ def _without_drain(move: Move) -> Iterator[Change]:
         if old.name != new.name:
             yield Change(Kind.NODES, f"Move from pool {old.name} to {new.name}, without a drain", (), move.members)
     elif new:
-        yield Change(Kind.NODES, f"Join pool {new.name}", (), move.members)
+        is_divisible = names.LAYOUT_LABELS.get(new.vendor) in new.labels
+        caveat = ("Taken to be whole now. A node that is divided is drained first.",) if is_divisible else ()
+        yield Change(Kind.NODES, f"Join pool {new.name}", caveat, move.members)
     elif old:
         kept = (f"They are not drained, and keep their layout: {old.layout}.",) if old.setup.layout else ()
-        yield Change(Kind.NODES, f"Leave pool {old.name}", kept, move.members)
+        unshared = ("Sharing that gpugen set up ends.",) if names.SHARING_LABEL in old.labels else ()
+        yield Change(Kind.NODES, f"Leave pool {old.name}", kept + unshared, move.members)
 
 
 def _pool_changes(old: PoolState, new: PoolState, *, is_drained: bool) -> Iterator[Change]:
@@ -106,7 +111,9 @@ def _pool_changes(old: PoolState, new: PoolState, *, is_drained: bool) -> Iterat
     staying = set(old.members.names)
     members = new.members if new.selector else Members.named(n for n in new.members.names if n in staying)
     for phrase in settings.differences(*({k: v for k, v in side.items() if k not in told} for side in (before, after))):
-        yield Change(Kind.OTHER, f"Pool {new.name}: {phrase}", (), members if members.number != 0 else None)
+        is_mark = phrase.startswith(("remove label", "remove taint"))
+        caveat = ("A node that had it before gpugen keeps it.",) if is_mark else ()
+        yield Change(Kind.OTHER, f"Pool {new.name}: {phrase}", caveat, members if members.number != 0 else None)
 
 
 def _traits(pool: PoolState) -> dict[str, settings.Setting]:

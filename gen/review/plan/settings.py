@@ -24,6 +24,7 @@ Setting = str | int | Opaque | None
 PRESENT = Opaque("")
 """For a key that says it all."""
 _RISKS = {
+    "rollout.allowDriverRestart": "A toleration that was refused so far is now added, and restarts the GPU drivers.",
     "argocd.server": "The plan goes to that cluster, and nothing is undone on the earlier one.",
     "agent.namespace": "Copy the data of ConfigMap gpugen-state, and any credentials Secret, to the new namespace.",
 }
@@ -35,7 +36,7 @@ def changes(before: State, after: State) -> Iterator[Change]:
         for key in {**old, **new}:
             for phrase in differences({key: old.get(key)}, {key: new.get(key)}):
                 summary = phrase[0].upper() + phrase[1:]
-                if key in _RISKS and key in old and key in new:
+                if key in _RISKS and key in old and new.get(key):
                     yield Change(Kind.ATTENTION, summary, details=(_RISKS[key],))
                 else:
                     yield Change(Kind.OTHER, summary)
