@@ -100,12 +100,11 @@ class Api:
             if not quiet:
                 self.before_write()
             patch.setdefault("metadata", {})["resourceVersion"] = before["metadata"]["resourceVersion"]
-            # Without strict validation, a field that this operator's release lacks would be dropped in silence.
-            query = {"fieldManager": FIELD_MANAGER, "fieldValidation": "Strict"}
+            query = {"fieldManager": FIELD_MANAGER} | ({"dryRun": "All"} if self.dry_run else {})
+            if path.startswith("/apis/"):  # a field that this operator's release lacks would be dropped in silence
+                query["fieldValidation"] = "Strict"
             try:
-                return self.request(
-                    "PATCH", f"{path}?{urlencode(query | ({'dryRun': 'All'} if self.dry_run else {}))}", patch
-                )
+                return self.request("PATCH", f"{path}?{urlencode(query)}", patch)
             except ApiError as error:
                 if error.status != 409 or not (pause := next(pauses, 0)):
                     raise

@@ -104,7 +104,7 @@ def test_the_agent_does_not_upload_the_file_shape(check):
 @pytest.mark.parametrize(
     ("content", "place", "says"),
     [
-        ('{\n"image": "i",\n}', "base.json:3", "not valid JSON"),
+        ('{\n"image": "i"\n]', "base.json:3", "not valid JSON"),
         ("<html>Log in</html>", "base.json:1", "not valid JSON"),
         ('{"image": NaN}', "test.yaml:3", "not valid JSON"),
         (b'{"image": "\xe9"}', "test.yaml:3", "not valid JSON"),
