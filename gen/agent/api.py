@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import copy
+import functools
 import http.client
 import json
 import logging
 import random
 import ssl
+import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -54,8 +56,17 @@ class Api:
         self._token = account / "token"
         context = ssl.create_default_context(cafile=account / "ca.crt")
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # many cluster CAs lack extensions that Python 3.13 wants
-        self._connection = http.client.HTTPSConnection(host, port, timeout=_TIMEOUT, context=context)
+        self._connect = functools.partial(http.client.HTTPSConnection, host, port, timeout=_TIMEOUT, context=context)
+        self._thread = threading.local()
         self._last_outage = -float("inf")
+
+    @property
+    def _connection(self) -> http.client.HTTPSConnection:
+        """Kept open, and one for each thread."""
+        if not hasattr(self._thread, "connection"):
+            self._thread.connection = self._connect()
+        connection: http.client.HTTPSConnection = self._thread.connection
+        return connection
 
     def get(self, path: str) -> Json:
         return self.request("GET", path)

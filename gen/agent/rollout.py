@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from . import disruption, drain
@@ -17,6 +18,8 @@ from .targets import Target
 
 log = logging.getLogger(__name__)
 
+_WRITERS = 4
+"""Harmless edits under way at once. One at a time, a run mostly waits for the API server."""
 _HEAD_START_POLLS = 120
 """How long busy nodes hold back for an idle one whose operator pods are still catching up."""
 
@@ -80,16 +83,15 @@ class NodeRollout:
 
     def _visit_others(self) -> set[str]:
         """Edit what can be edited, and start the next drains. Returns the nodes that are not done."""
-        waiting, queue = set(), []
+        waiting, harmless, queue = set(), [], []
         self._deferred = set()
         for node, target in self._unsettled():
             if not target.disruption:
-                if not self._edit(node, target):
-                    waiting.add(node.name)
+                harmless.append((node, target))
                 continue
             waiting.add(node.name)
             if not (additions := target.meanwhile(node)).is_met_by(node):
-                self._edit(node, additions)
+                harmless.append((node, additions))
             busy = drain.affected(target, self._survey.pods_on(node.name))
             if self._stays_deferred(node, target, busy):
                 self._journal.waiting(node, f"pod {some(busy)}, without a cordon, as its drain has timed out")
@@ -101,6 +103,7 @@ class NodeRollout:
                 self._deferred.add(node.name)
             elif not node.driver_upgrade:
                 queue.append(_Candidate(len(busy), node.name, not obstacle))
+        waiting |= self._edit_all(harmless)
         self._start_drains(sorted(queue))
         return waiting
 
@@ -118,19 +121,29 @@ class NodeRollout:
             else:
                 yield node, target
 
-    def _edit(self, node: Node, target: Target) -> bool:
-        """Make a harmless change. False if the node must wait for its operator, or has changed in the meantime."""
+    def _edit_all(self, changes: Sequence[tuple[Node, Target]]) -> set[str]:
+        """Make harmless changes. Returns the nodes that must wait for their operator, or have changed meanwhile."""
+        ready = []
+        for node, target in changes:
+            if obstacle := self._crew.gates.obstacle(node, target):
+                self._journal.waiting(node, obstacle)
+            else:
+                ready.append((node, target))
+        with ThreadPoolExecutor(_WRITERS) as writers:
+            done = set(writers.map(lambda change: self._edit(*change), ready))
+        return {node.name for node, _ in changes} - done
+
+    def _edit(self, node: Node, target: Target) -> str | None:
+        """The node's name, if the edit was made."""
 
         def is_still_due(current: Node) -> bool:
             latest = self._crew.targets.of(current)
             return target == (latest.meanwhile(current) if target.only_adds else latest)
 
-        if obstacle := self._crew.gates.obstacle(node, target):
-            self._journal.waiting(node, obstacle)
-            return False
-        if is_done := self._survey.edit(node, target.apply, is_still_due):
-            log.info("%s: %s", node.name, edits(node, target.applied_to(node)))
-        return is_done
+        if not self._survey.edit(node, target.apply, is_still_due):
+            return None
+        log.info("%s: %s", node.name, edits(node, target.applied_to(node)))
+        return node.name
 
     def _stays_deferred(self, node: Node, target: Target, busy: Sequence[Pod]) -> bool:
         """Until it is idle, or the budget that made its drain time out has let go."""

@@ -6,6 +6,7 @@ import contextlib
 import logging
 import secrets
 import socket
+import threading
 import time
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
@@ -40,6 +41,7 @@ class Runner:
             config_map_path(plan.namespace, names.PLAN): plan.files,
             config_map_path(plan.namespace, names.AGENT): program,
         }
+        self._confirming = threading.Lock()
         self._compared: dict[str, str] = {}
         self._renewed_at = self._compared_at = -float("inf")
 
@@ -66,10 +68,11 @@ class Runner:
         """Raise GaveWay unless this runner may still write. Cheap, as it asks the server only now and then."""
         if self.api.dry_run:
             return
-        if afresh or time.monotonic() - self._compared_at > self.pace.poll:
-            self._compare()
-        if time.monotonic() - self._renewed_at > self.pace.lease / 4 and (holder := self._take()):
-            raise GaveWay(f"{holder} has taken over the Lease")
+        with self._confirming:
+            if afresh or time.monotonic() - self._compared_at > self.pace.poll:
+                self._compare()
+            if time.monotonic() - self._renewed_at > self.pace.lease / 4 and (holder := self._take()):
+                raise GaveWay(f"{holder} has taken over the Lease")
 
     def pause(self) -> None:
         time.sleep(self.pace.poll)

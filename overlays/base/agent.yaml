@@ -111,11 +111,13 @@ data:
     from __future__ import annotations
 
     import copy
+    import functools
     import http.client
     import json
     import logging
     import random
     import ssl
+    import threading
     import time
     from collections.abc import Callable, Iterator
     from pathlib import Path
@@ -162,8 +164,17 @@ data:
             self._token = account / "token"
             context = ssl.create_default_context(cafile=account / "ca.crt")
             context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # many cluster CAs lack extensions that Python 3.13 wants
-            self._connection = http.client.HTTPSConnection(host, port, timeout=_TIMEOUT, context=context)
+            self._connect = functools.partial(http.client.HTTPSConnection, host, port, timeout=_TIMEOUT, context=context)
+            self._thread = threading.local()
             self._last_outage = -float("inf")
+
+        @property
+        def _connection(self) -> http.client.HTTPSConnection:
+            """Kept open, and one for each thread."""
+            if not hasattr(self._thread, "connection"):
+                self._thread.connection = self._connect()
+            connection: http.client.HTTPSConnection = self._thread.connection
+            return connection
 
         def get(self, path: str) -> Json:
             return self.request("GET", path)
@@ -208,12 +219,11 @@ data:
                 if not quiet:
                     self.before_write()
                 patch.setdefault("metadata", {})["resourceVersion"] = before["metadata"]["resourceVersion"]
-                # Without strict validation, a field that this operator's release lacks would be dropped in silence.
-                query = {"fieldManager": FIELD_MANAGER, "fieldValidation": "Strict"}
+                query = {"fieldManager": FIELD_MANAGER} | ({"dryRun": "All"} if self.dry_run else {})
+                if path.startswith("/apis/"):  # a field that this operator's release lacks would be dropped in silence
+                    query["fieldValidation"] = "Strict"
                 try:
-                    return self.request(
-                        "PATCH", f"{path}?{urlencode(query | ({'dryRun': 'All'} if self.dry_run else {}))}", patch
-                    )
+                    return self.request("PATCH", f"{path}?{urlencode(query)}", patch)
                 except ApiError as error:
                     if error.status != 409 or not (pause := next(pauses, 0)):
                         raise
@@ -2264,6 +2274,7 @@ data:
     import logging
     import time
     from collections.abc import Iterator, Sequence
+    from concurrent.futures import ThreadPoolExecutor
     from typing import NamedTuple
 
     from . import disruption, drain
@@ -2276,6 +2287,8 @@ data:
 
     log = logging.getLogger(__name__)
 
+    _WRITERS = 4
+    """Harmless edits under way at once. One at a time, a run mostly waits for the API server."""
     _HEAD_START_POLLS = 120
     """How long busy nodes hold back for an idle one whose operator pods are still catching up."""
 
@@ -2339,16 +2352,15 @@ data:
 
         def _visit_others(self) -> set[str]:
             """Edit what can be edited, and start the next drains. Returns the nodes that are not done."""
-            waiting, queue = set(), []
+            waiting, harmless, queue = set(), [], []
             self._deferred = set()
             for node, target in self._unsettled():
                 if not target.disruption:
-                    if not self._edit(node, target):
-                        waiting.add(node.name)
+                    harmless.append((node, target))
                     continue
                 waiting.add(node.name)
                 if not (additions := target.meanwhile(node)).is_met_by(node):
-                    self._edit(node, additions)
+                    harmless.append((node, additions))
                 busy = drain.affected(target, self._survey.pods_on(node.name))
                 if self._stays_deferred(node, target, busy):
                     self._journal.waiting(node, f"pod {some(busy)}, without a cordon, as its drain has timed out")
@@ -2360,6 +2372,7 @@ data:
                     self._deferred.add(node.name)
                 elif not node.driver_upgrade:
                     queue.append(_Candidate(len(busy), node.name, not obstacle))
+            waiting |= self._edit_all(harmless)
             self._start_drains(sorted(queue))
             return waiting
 
@@ -2377,19 +2390,29 @@ data:
                 else:
                     yield node, target
 
-        def _edit(self, node: Node, target: Target) -> bool:
-            """Make a harmless change. False if the node must wait for its operator, or has changed in the meantime."""
+        def _edit_all(self, changes: Sequence[tuple[Node, Target]]) -> set[str]:
+            """Make harmless changes. Returns the nodes that must wait for their operator, or have changed meanwhile."""
+            ready = []
+            for node, target in changes:
+                if obstacle := self._crew.gates.obstacle(node, target):
+                    self._journal.waiting(node, obstacle)
+                else:
+                    ready.append((node, target))
+            with ThreadPoolExecutor(_WRITERS) as writers:
+                done = set(writers.map(lambda change: self._edit(*change), ready))
+            return {node.name for node, _ in changes} - done
+
+        def _edit(self, node: Node, target: Target) -> str | None:
+            """The node's name, if the edit was made."""
 
             def is_still_due(current: Node) -> bool:
                 latest = self._crew.targets.of(current)
                 return target == (latest.meanwhile(current) if target.only_adds else latest)
 
-            if obstacle := self._crew.gates.obstacle(node, target):
-                self._journal.waiting(node, obstacle)
-                return False
-            if is_done := self._survey.edit(node, target.apply, is_still_due):
-                log.info("%s: %s", node.name, edits(node, target.applied_to(node)))
-            return is_done
+            if not self._survey.edit(node, target.apply, is_still_due):
+                return None
+            log.info("%s: %s", node.name, edits(node, target.applied_to(node)))
+            return node.name
 
         def _stays_deferred(self, node: Node, target: Target, busy: Sequence[Pod]) -> bool:
             """Until it is idle, or the budget that made its drain time out has let go."""
@@ -2588,6 +2611,7 @@ data:
     import logging
     import secrets
     import socket
+    import threading
     import time
     from collections.abc import Iterator, Mapping
     from datetime import UTC, datetime
@@ -2622,6 +2646,7 @@ data:
                 config_map_path(plan.namespace, names.PLAN): plan.files,
                 config_map_path(plan.namespace, names.AGENT): program,
             }
+            self._confirming = threading.Lock()
             self._compared: dict[str, str] = {}
             self._renewed_at = self._compared_at = -float("inf")
 
@@ -2648,10 +2673,11 @@ data:
             """Raise GaveWay unless this runner may still write. Cheap, as it asks the server only now and then."""
             if self.api.dry_run:
                 return
-            if afresh or time.monotonic() - self._compared_at > self.pace.poll:
-                self._compare()
-            if time.monotonic() - self._renewed_at > self.pace.lease / 4 and (holder := self._take()):
-                raise GaveWay(f"{holder} has taken over the Lease")
+            with self._confirming:
+                if afresh or time.monotonic() - self._compared_at > self.pace.poll:
+                    self._compare()
+                if time.monotonic() - self._renewed_at > self.pace.lease / 4 and (holder := self._take()):
+                    raise GaveWay(f"{holder} has taken over the Lease")
 
         def pause(self) -> None:
             time.sleep(self.pace.poll)
