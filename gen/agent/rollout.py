@@ -123,27 +123,25 @@ class NodeRollout:
 
     def _edit_all(self, changes: Sequence[tuple[Node, Target]]) -> set[str]:
         """Make harmless changes. Returns the nodes that must wait for their operator, or have changed meanwhile."""
-        ready = []
+        waiting, ready = set(), []
         for node, target in changes:
             if obstacle := self._crew.gates.obstacle(node, target):
                 self._journal.waiting(node, obstacle)
+                waiting.add(node.name)
             else:
                 ready.append((node, target))
         with ThreadPoolExecutor(_WRITERS) as writers:
-            done = set(writers.map(lambda change: self._edit(*change), ready))
-        return {node.name for node, _ in changes} - done
+            made = list(writers.map(lambda change: self._edit(*change), ready))
+        return waiting | {node.name for (node, _), is_made in zip(ready, made, strict=True) if not is_made}
 
-    def _edit(self, node: Node, target: Target) -> str | None:
-        """The node's name, if the edit was made."""
-
+    def _edit(self, node: Node, target: Target) -> bool:
         def is_still_due(current: Node) -> bool:
             latest = self._crew.targets.of(current)
             return target == (latest.meanwhile(current) if target.only_adds else latest)
 
-        if not self._survey.edit(node, target.apply, is_still_due):
-            return None
-        log.info("%s: %s", node.name, edits(node, target.applied_to(node)))
-        return node.name
+        if is_made := self._survey.edit(node, target.apply, is_still_due):
+            log.info("%s: %s", node.name, edits(node, target.applied_to(node)))
+        return is_made
 
     def _stays_deferred(self, node: Node, target: Target, busy: Sequence[Pod]) -> bool:
         """Until it is idle, or the budget that made its drain time out has let go."""

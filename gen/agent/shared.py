@@ -87,22 +87,8 @@ class SharedObjects:
 
         def change(obj: Json) -> None:
             record, before = _record(obj, patch), copy.deepcopy(obj["spec"])
-            held = [
-                field.partition(".")[0] for field, entry in record["fields"].items() if self._is_needed(field, entry)
-            ]
-            for field in record["fields"].keys() - patch.fields.keys():
-                if field.partition(".")[0] not in held:
-                    entry = record["fields"].pop(field)
-                    if dig(obj["spec"], field) == entry["value"]:
-                        put(obj["spec"], field, entry["before"])
-            for field, ours in list(record["entries"].items()):
-                gone = set(ours) - set(patch.fields.get(field, ()))
-                if gone:
-                    put(
-                        obj["spec"], field, [item for item in dig(obj["spec"], field) or () if item not in gone] or None
-                    )
-                    record["entries"][field] = sorted(set(ours) - gone)
-            record["entries"] = {field: ours for field, ours in record["entries"].items() if ours}
+            self._restore_fields(obj["spec"], record["fields"], patch)
+            _remove_entries(obj["spec"], record["entries"], patch)
             write_record(annotations_of(obj), names.OWNED_ANNOTATION, record)
             if obj["spec"] != before:
                 log.info("%s: undoing what has left the plan", patch)
@@ -116,6 +102,15 @@ class SharedObjects:
                 log.info("%s: out of reach since its section was removed, so it stays as it is", patch)
         if is_done and not patch.fields:
             self._state.forget(path)
+
+    def _restore_fields(self, spec: Json, recorded: Json, patch: Patch) -> None:
+        """A config file that is still needed holds back the other fields of its component too."""
+        held = {field.partition(".")[0] for field, entry in recorded.items() if self._is_needed(field, entry)}
+        for field in recorded.keys() - patch.fields.keys():
+            if field.partition(".")[0] not in held:
+                entry = recorded.pop(field)
+                if dig(spec, field) == entry["value"]:
+                    put(spec, field, entry["before"])
 
     def _names_in_use(self, field: str) -> Json:
         """For a reference to a config file: the names that the earlier file is known to have."""
@@ -131,6 +126,15 @@ class SharedObjects:
                 stock = [names.MIG_DISABLED] if kind is MIG and entry["before"] in BUILT_IN_MIG_FILES else []
                 return not configs.wanted() <= {*entry["names"], *stock}
         return False
+
+
+def _remove_entries(spec: Json, recorded: Json, patch: Patch) -> None:
+    for field in list(recorded):
+        if gone := set(recorded[field]) - set(patch.fields.get(field, ())):
+            put(spec, field, [item for item in dig(spec, field) or () if item not in gone] or None)
+            recorded[field] = sorted(set(recorded[field]) - gone)
+        if not recorded[field]:
+            del recorded[field]
 
 
 def _record(obj: Json, patch: Patch) -> Json:

@@ -71,5 +71,5 @@ def outputs(cluster: Cluster) -> Iterator[Output]:
     if wanted := profiles(cluster):
         yield Output("configs/dcm.json", "amd/dcm.json.j2", {"profiles": sorted(wanted.items())}, Reader.AGENT)
     if patch.fields or wanted:
-        context = {"amd": cluster.amd, "partitioned": "configManager.enable" in patch.fields}
+        context = {"amd": cluster.amd, "config_map": patch.fields.get("configManager.config.name")}
         yield Output("amd.yaml", "amd/objects.yaml.j2", context, Reader.ARGO_CD)

@@ -2392,27 +2392,25 @@ data:
 
         def _edit_all(self, changes: Sequence[tuple[Node, Target]]) -> set[str]:
             """Make harmless changes. Returns the nodes that must wait for their operator, or have changed meanwhile."""
-            ready = []
+            waiting, ready = set(), []
             for node, target in changes:
                 if obstacle := self._crew.gates.obstacle(node, target):
                     self._journal.waiting(node, obstacle)
+                    waiting.add(node.name)
                 else:
                     ready.append((node, target))
             with ThreadPoolExecutor(_WRITERS) as writers:
-                done = set(writers.map(lambda change: self._edit(*change), ready))
-            return {node.name for node, _ in changes} - done
+                made = list(writers.map(lambda change: self._edit(*change), ready))
+            return waiting | {node.name for (node, _), is_made in zip(ready, made, strict=True) if not is_made}
 
-        def _edit(self, node: Node, target: Target) -> str | None:
-            """The node's name, if the edit was made."""
-
+        def _edit(self, node: Node, target: Target) -> bool:
             def is_still_due(current: Node) -> bool:
                 latest = self._crew.targets.of(current)
                 return target == (latest.meanwhile(current) if target.only_adds else latest)
 
-            if not self._survey.edit(node, target.apply, is_still_due):
-                return None
-            log.info("%s: %s", node.name, edits(node, target.applied_to(node)))
-            return node.name
+            if is_made := self._survey.edit(node, target.apply, is_still_due):
+                log.info("%s: %s", node.name, edits(node, target.applied_to(node)))
+            return is_made
 
         def _stays_deferred(self, node: Node, target: Target, busy: Sequence[Pod]) -> bool:
             """Until it is idle, or the budget that made its drain time out has let go."""
@@ -3013,22 +3011,8 @@ data:
 
             def change(obj: Json) -> None:
                 record, before = _record(obj, patch), copy.deepcopy(obj["spec"])
-                held = [
-                    field.partition(".")[0] for field, entry in record["fields"].items() if self._is_needed(field, entry)
-                ]
-                for field in record["fields"].keys() - patch.fields.keys():
-                    if field.partition(".")[0] not in held:
-                        entry = record["fields"].pop(field)
-                        if dig(obj["spec"], field) == entry["value"]:
-                            put(obj["spec"], field, entry["before"])
-                for field, ours in list(record["entries"].items()):
-                    gone = set(ours) - set(patch.fields.get(field, ()))
-                    if gone:
-                        put(
-                            obj["spec"], field, [item for item in dig(obj["spec"], field) or () if item not in gone] or None
-                        )
-                        record["entries"][field] = sorted(set(ours) - gone)
-                record["entries"] = {field: ours for field, ours in record["entries"].items() if ours}
+                self._restore_fields(obj["spec"], record["fields"], patch)
+                _remove_entries(obj["spec"], record["entries"], patch)
                 write_record(annotations_of(obj), names.OWNED_ANNOTATION, record)
                 if obj["spec"] != before:
                     log.info("%s: undoing what has left the plan", patch)
@@ -3042,6 +3026,15 @@ data:
                     log.info("%s: out of reach since its section was removed, so it stays as it is", patch)
             if is_done and not patch.fields:
                 self._state.forget(path)
+
+        def _restore_fields(self, spec: Json, recorded: Json, patch: Patch) -> None:
+            """A config file that is still needed holds back the other fields of its component too."""
+            held = {field.partition(".")[0] for field, entry in recorded.items() if self._is_needed(field, entry)}
+            for field in recorded.keys() - patch.fields.keys():
+                if field.partition(".")[0] not in held:
+                    entry = recorded.pop(field)
+                    if dig(spec, field) == entry["value"]:
+                        put(spec, field, entry["before"])
 
         def _names_in_use(self, field: str) -> Json:
             """For a reference to a config file: the names that the earlier file is known to have."""
@@ -3057,6 +3050,15 @@ data:
                     stock = [names.MIG_DISABLED] if kind is MIG and entry["before"] in BUILT_IN_MIG_FILES else []
                     return not configs.wanted() <= {*entry["names"], *stock}
             return False
+
+
+    def _remove_entries(spec: Json, recorded: Json, patch: Patch) -> None:
+        for field in list(recorded):
+            if gone := set(recorded[field]) - set(patch.fields.get(field, ())):
+                put(spec, field, [item for item in dig(spec, field) or () if item not in gone] or None)
+                recorded[field] = sorted(set(recorded[field]) - gone)
+            if not recorded[field]:
+                del recorded[field]
 
 
     def _record(obj: Json, patch: Patch) -> Json:
