@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .agent import names
-from .agent.disruption import Setup
-from .agent.taints import Taint
+from .core import names
+from .core.disruption import Setup
+from .core.taints import Taint
 from .findings import Finding
 from .hardware.catalog import Catalog, GpuModel
 from .hardware.dcgm import Metric

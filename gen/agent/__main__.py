@@ -1,9 +1,11 @@
-"""`python3 FOLDER` starts here, outside any package, so the folder is imported under the name it is mounted by."""
+"""`python3 FOLDER` starts here. The folder above holds the mounted packages, and is imported under its own name."""
 
 import importlib
 import sys
 from pathlib import Path
 
-folder = Path(__file__).absolute().parent
-sys.path[0] = str(folder.parent)
-sys.exit(importlib.import_module(f"{folder.name}.main").main())
+root = Path(__file__).absolute().parents[1]
+if not (root / "core").is_dir():
+    sys.exit("This pod is from before gpugen was upgraded, and lacks part of the program. The sync replaces it.")
+sys.path = [*sys.path[1:], str(root.parent)]
+sys.exit(importlib.import_module(f"{root.name}.agent.main").main())

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from . import evidence, names
+from ..core import names
+from . import evidence
 from .configs import DCM, MIG, SHARING, Configs, is_mps
 from .documents import Json
 from .nodes import Node

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from . import names
+from ..core import names
 from .api import Api, config_map_path
 from .documents import Json, dig
 from .entries import OneFile, OneKeyEach, added_at, note_added_at

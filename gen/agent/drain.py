@@ -4,9 +4,9 @@ import logging
 import time
 from collections.abc import Iterable, Sequence
 
+from ..core.taints import DCM_TAINT, Taint
 from .api import Api, ApiError
 from .pods import Pod
-from .taints import DCM_TAINT, Taint
 from .targets import Target
 
 log = logging.getLogger(__name__)

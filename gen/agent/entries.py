@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any, NamedTuple
 
-from . import names
+from ..core import names
 from .documents import Json, annotations_of, read_record, write_record
 from .stops import Refused
 

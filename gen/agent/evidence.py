@@ -2,7 +2,7 @@
 
 import re
 
-from . import names
+from ..core import names
 from .nodes import Node, model_of
 from .plan import Pool
 

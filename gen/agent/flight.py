@@ -6,7 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from . import drain, evidence, names, steps
+from ..core import names
+from ..core.taints import DCM_TAINT
+from . import drain, evidence, steps
 from .gates import Gates
 from .journal import Journal, counted, some
 from .nodes import Node
@@ -15,7 +17,6 @@ from .pods import Pod
 from .progress import Phase
 from .runner import Runner
 from .survey import Survey
-from .taints import DCM_TAINT
 from .targets import Targets
 
 _DCM_RETRY_POLLS = 70

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from ..core.taints import DCM_TAINT
 from . import evidence
 from .configs import MIG, Configs, Kind
 from .documents import Json, dig
 from .nodes import Node
 from .pods import Pod
 from .survey import Survey
-from .taints import DCM_TAINT
 from .targets import Target
 
 

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
-from . import names
+from ..core import names
 from .api import Api, ApiError
 from .nodes import Node
 

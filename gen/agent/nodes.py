@@ -6,12 +6,12 @@ import re
 from collections.abc import Mapping
 from functools import cached_property
 
-from . import names
+from ..core import names
+from ..core.taints import Taint
 from .api import FIELD_MANAGER
 from .claims import Claims
 from .documents import Json, dig, parse_record, write_record
 from .progress import Phase, Progress
-from .taints import Taint
 
 _GPU_RESOURCE = re.compile(r"(nvidia)\.com/(?:gpu|mig-.*)(?:\.shared)?|(amd)\.com/(?:gpu|[a-z]px_nps\d)")
 _PRODUCT = re.compile(r"(?:NVIDIA-)?(.*?)(?:-MIG-(\d+g\.\d+gb|INVALID).*?)?(?:-SHARED)?", re.IGNORECASE)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 
-from . import names
+from ..core import names
+from ..core.taints import Taint
 from .claims import Claim
 from .nodes import Node
-from .taints import Taint
 
 
 def claim(node: Node, labels: Mapping[str, str], taints: Collection[Taint]) -> None:

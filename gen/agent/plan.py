@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from . import names
+from ..core import names
+from ..core.taints import Taint
 from .documents import Json, leaves
 from .members import members_digest
 from .stops import GaveWay, Refused
-from .taints import Taint
 
 VERSION = 1
 

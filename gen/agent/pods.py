@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
+from ..core.taints import Toleration
 from .api import Api
 from .documents import Json, dig
 from .nodes import vendor_of
-from .taints import Toleration
 
 _ALIVE = "status.phase!=Succeeded,status.phase!=Failed"
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 
-from . import disruption, names, shared
+from ..core import disruption, names
+from . import shared
 from .configs import OPERATORS, is_mps
 from .documents import Json, dig
 from .gates import Gates

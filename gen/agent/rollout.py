@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from . import disruption, drain
+from ..core import disruption
+from . import drain
 from .flight import Crew, Flight
 from .journal import edits, some
 from .nodes import Node

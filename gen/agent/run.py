@@ -8,7 +8,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from . import names, preflight, runtimes, scheduler, shared
+from ..core import names
+from . import preflight, runtimes, scheduler, shared
 from .adoption import Adoption
 from .api import Api, config_map_path
 from .configs import KINDS, OPERATORS, Configs

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from . import names
+from ..core import names
 from .api import Api, ApiError, config_map_path
 from .documents import Json
 from .plan import Plan

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from . import definitions
 from .cloudpak import CloudPak
 from .documents import Json
 from .plan import Plan
 from .runner import Runner
 from .stops import Refused
+from .tasks import definitions
 
 log = logging.getLogger(__name__)
 

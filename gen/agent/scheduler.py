@@ -8,11 +8,12 @@ import hashlib
 import logging
 from collections.abc import Iterator
 
-from . import names, preference
+from ..core import names
 from .api import Api, ApiError, config_map_path
 from .documents import Json, annotations_of, dig, read_record, write_record
 from .plan import Scheduler
 from .state import State
+from .tasks import preference
 
 log = logging.getLogger(__name__)
 

@@ -8,14 +8,14 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
-from . import disruption, names
+from ..core import disruption, names
+from ..core.taints import NVIDIA_TAINT
 from .api import Api, ApiError
 from .configs import BUILT_IN_MIG_FILES, MIG, OPERATORS, Configs, Kind
 from .documents import Json, annotations_of, dig, put, read_record, write_record
 from .plan import Patch, Plan
 from .state import State
 from .stops import Refused
-from .taints import NVIDIA_TAINT
 
 log = logging.getLogger(__name__)
 

@@ -1,6 +1,6 @@
 """The list of shared objects that the agent has edited, by which it finds them after they have left the plan."""
 
-from . import names
+from ..core import names
 from .api import Api, config_map_path
 from .documents import Json, read_record, write_record
 

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from . import names
+from ..core import names
+from ..core.taints import DCM_TAINT
 from .nodes import Node
 from .pods import Pod
 from .progress import Phase, Progress
-from .taints import DCM_TAINT
 from .targets import Target
 
 

@@ -6,7 +6,8 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 
-from . import names, pods
+from ..core import names
+from . import pods
 from .api import Api, ApiError
 from .documents import Json
 from .nodes import Node

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from . import disruption, evidence, names, ownership
+from ..core import disruption, names
+from ..core.disruption import Disruption, Setup
+from ..core.taints import Taint
+from . import evidence, ownership
 from .configs import DCM, KINDS, SHARING, Configs, Kind, is_mps
-from .disruption import Disruption, Setup
 from .nodes import Node
 from .plan import Pool
 from .progress import Phase
 from .survey import Survey
-from .taints import Taint
 
 _UNLABELLED = "unlabelled"
 """Stands for a layout or an MPS config that the node has, and does not name."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .. import limits
-from ..agent import names
+from ..core import names
 from ..findings import Finding
 from ..model import Cluster
 from . import cloudpak, nodes, nvidia

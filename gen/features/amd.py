@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ..agent import names
-from ..agent.taints import tolerations_for
+from ..core import names
+from ..core.taints import tolerations_for
 from ..findings import Finding
 from ..hardware.partitions import WHOLE, Mode, Partition
 from ..model import Cluster

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ..agent import definitions, names
-from ..agent.taints import tolerations_for
+from ..agent.tasks import definitions
+from ..core import names
+from ..core.taints import tolerations_for
 from ..findings import Finding
 from ..model import Cluster, Pool, Runtime
 from ..wording import listing, quoted, suggest

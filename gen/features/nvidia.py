@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ..agent import disruption, names
-from ..agent.taints import NVIDIA_TAINT, tolerations_for
+from ..core import disruption, names
+from ..core.taints import NVIDIA_TAINT, tolerations_for
 from ..findings import Finding
 from ..hardware.mig import Mix
 from ..model import Cluster, Pool

@@ -3,7 +3,8 @@
 import json
 from collections.abc import Iterator
 
-from ..agent import names, preference
+from ..agent.tasks import preference
+from ..core import names
 from ..hardware.naming import digest
 from ..model import Cluster
 from .output import Output, Reader

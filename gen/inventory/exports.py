@@ -4,7 +4,8 @@ import json
 from typing import Any
 
 from .. import limits, service_profile, yamlfile
-from ..agent import definitions, names, preference
+from ..agent.tasks import definitions, preference
+from ..core import names
 from ..findings import Mistake
 from ..model import SchedulerExport
 from ..source import File, Position

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..agent import names
+from ..core import names
 from ..findings import Mistake
 from ..hardware.catalog import Catalog, GpuModel
 from ..hardware.mig import PROFILE_NAME, Geometry, MigLayout, Mix, Profile

@@ -3,7 +3,7 @@
 import re
 
 from .. import hosts
-from ..agent.taints import Taint
+from ..core.taints import Taint
 from ..findings import Mistake
 from ..source import Position, Value
 from ..wording import quoted, suggest

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .. import hosts, limits
-from ..agent.taints import Taint
+from ..core.taints import Taint
 from ..findings import Finding, Mistake
 from ..hardware.catalog import Catalog, GpuModel
 from ..model import Pool

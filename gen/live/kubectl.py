@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from .. import process
-from ..agent import names
+from ..core import names
 from ..errors import Missing
 from . import configs, documents, snapshot
 from .fields import Field

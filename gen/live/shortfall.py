@@ -7,10 +7,10 @@ have the wrong shape.
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..agent import disruption
 from ..agent.configs import OPERATORS
 from ..agent.shared import is_tolerations
-from ..agent.taints import NVIDIA_TAINT, Taint
+from ..core import disruption
+from ..core.taints import NVIDIA_TAINT, Taint
 from ..features.patches import Patch
 from ..model import Cluster
 from .snapshot import Object

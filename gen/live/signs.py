@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..agent import names
+from ..core import names
 from ..hardware.catalog import Catalog, GpuModel
 from ..hardware.partitions import Mode
 from .fields import number

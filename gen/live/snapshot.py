@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from ..agent import names
 from ..agent.nodes import vendor_of
-from ..agent.taints import Taint
+from ..core import names
+from ..core.taints import Taint
 from ..inventory import schema
 from ..wording import quoted
 from . import documents

@@ -12,6 +12,7 @@ from ..features.output import Output, Reader
 from ..findings import Mistake
 from ..model import ArgoCd, Cluster
 from ..source import File
+from . import program
 from .overrides import check_syntax
 from .templates import Templates
 
@@ -20,7 +21,6 @@ Overlay = dict[str, str]
 
 BASE = "base"
 ARGOCD = "argocd"
-_AGENT = Path(__file__).parents[1] / "agent"
 
 
 def render(
@@ -37,9 +37,8 @@ def render(
                 check_syntax(file, overlay[file.path])
         return overlay
 
-    program = {path.name: path.read_text("utf-8") for path in sorted(_AGENT.glob("*.py"))}
     base = (
-        Output(name, f"base/{name}.j2", {"program": program}, Reader.ARGO_CD)
+        Output(name, f"base/{name}.j2", {"program": program.sources()}, Reader.ARGO_CD)
         for name in ("agent.yaml", "kustomization.yaml")
     )
     overlays = {BASE: texts(base)} | {cluster.name: texts(outputs(cluster), cluster) for cluster in clusters}

@@ -12,6 +12,7 @@ import jinja2
 from markupsafe import Markup
 
 from ..errors import GpugenError
+from . import program
 from .overrides import Overrides, Sandbox
 
 _PACKAGE = Path(__file__).parents[1]
@@ -72,6 +73,7 @@ class Templates:
             finalize=_finalize,
         )
         self._environment.filters.update(expanded=expanded, literal=literal, verbatim=Markup)
+        self._environment.globals["packages"] = program.packages()
         self._environment.globals["comma"] = lambda loop: Markup("" if loop.last else ",")
 
     def render(self, name: str, context: Mapping[str, Any]) -> str:

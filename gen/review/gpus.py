@@ -6,7 +6,7 @@ from rich.console import RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
-from ..agent import names
+from ..core import names
 from ..hardware.catalog import Catalog, GpuModel
 from ..hardware.mig import Geometry, Mix, Profile
 from ..model import VENDOR_NAMES

@@ -58,8 +58,12 @@ spec:
             capabilities: {drop: [ALL]}
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
-            - {name: agent, mountPath: /opt/gpugen/agent, readOnly: true}
+            - {name: "gpugen-agent", mountPath: "/opt/gpugen/agent", readOnly: true}
+            - {name: "gpugen-agent-tasks", mountPath: "/opt/gpugen/agent/tasks", readOnly: true}
+            - {name: "gpugen-core", mountPath: "/opt/gpugen/core", readOnly: true}
             - {name: plan, mountPath: /opt/gpugen/plan, readOnly: true}
       volumes:
-        - {name: agent, configMap: {name: gpugen-agent}}
+        - {name: "gpugen-agent", configMap: {name: "gpugen-agent"}}
+        - {name: "gpugen-agent-tasks", configMap: {name: "gpugen-agent-tasks"}}
+        - {name: "gpugen-core", configMap: {name: "gpugen-core"}}
         - {name: plan, configMap: {name: gpugen-plan}}

@@ -12,7 +12,7 @@ resources:
   - "scheduler.yaml"
 # The `namespace` field would move every object, those in the operators' namespaces too.
 patches:
-  - target: {kind: ConfigMap, name: gpugen-agent}
+  - target: {kind: ConfigMap, labelSelector: gpugen/part=program}
     patch: |
       - {op: add, path: /metadata/namespace, value: "gpugen"}
 configMapGenerator:

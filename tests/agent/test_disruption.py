@@ -1,8 +1,8 @@
 import pytest
 
-from gen.agent import disruption
 from gen.agent.nodes import model_of, vendor_of
-from gen.agent.taints import Taint
+from gen.core import disruption
+from gen.core.taints import Taint
 
 
 @pytest.mark.parametrize(("setting", "nodes", "batch"), [(3, 2, 3), ("25%", 11, 2), ("10%", 4, 1), ("100%", 7, 7)])

@@ -9,7 +9,7 @@ from gen.agent import ownership
 from gen.agent.nodes import Node
 from gen.agent.progress import Phase, Progress
 from gen.agent.stops import Refused
-from gen.agent.taints import Taint
+from gen.core.taints import Taint
 
 
 def node(labels=None, annotations=None, taints=()):

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gen.agent import preference
+from gen.agent.tasks import preference
 from tests.overlay import documents
 
 FROM_EXPORT = "pools: {}\nscheduler: {baseFile: exports/scheduler.yaml}"

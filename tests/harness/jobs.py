@@ -55,7 +55,7 @@ class JobPod:
         program, *args = self.container["command"] + self.container.get("args", [])
         if Path(program).name != "python3":
             raise ValueError(f"only python3 can be run here, not {program}")
-        return [sys.executable, "-S", *map(self.relocate, args)]
+        return [sys.executable, "-I", "-S", *map(self.relocate, args)]
 
     def environment(self):
         return {variable["name"]: self.relocate(variable["value"]) for variable in self.container.get("env", [])}

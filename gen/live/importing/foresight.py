@@ -6,10 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from ... import features, yamlfile
-from ...agent import evidence, names, plan
+from ...agent import evidence, plan
 from ...agent.configs import DCM, MIG, SHARING, Kind
 from ...agent.nodes import Node as AgentNode
 from ...agent.shared import is_tolerations
+from ...core import names
 from ...features import amd, nvidia
 from ...features.nodes import hardware
 from ...features.patches import Patch

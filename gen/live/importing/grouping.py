@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ... import hosts
-from ...agent import names
+from ...core import names
 from ...model import Pool
 from ...source import File, Position, Value
 from ...wording import listing

@@ -3,7 +3,7 @@
 import functools
 import re
 
-from ...agent.taints import Taint
+from ...core.taints import Taint
 from ...inventory.metadata import label_owner, taint_owner
 from ..snapshot import Node
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from ... import limits
-from ...agent import names
+from ...core import names
 from ...hardware.catalog import GpuModel
 from ...hardware.mig import Geometry, MigLayout, Mix, Profile
 from ...wording import count

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ...agent.taints import Taint
+from ...core.taints import Taint
 from ...inventory import schema
 from .draft import Hardware
 

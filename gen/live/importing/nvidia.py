@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ... import limits
-from ...agent import names
+from ...core import names
 from ...hardware import catalog as catalogs
 from ...hardware.catalog import GpuModel
 from ...hardware.sharing import Sharing

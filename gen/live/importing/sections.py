@@ -6,8 +6,9 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from ...agent import names, preference
 from ...agent.configs import OPERATORS
+from ...agent.tasks import preference
+from ...core import names
 from ...features.monitoring import PLUGIN
 from ...hardware import dcgm
 from ...inventory import schema

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ... import hosts
-from ...agent import names
+from ...core import names
 from ...findings import Finding
 from ...hardware.catalog import Catalog
 from ...model import Cluster, Pool

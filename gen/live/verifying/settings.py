@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from ...agent import names, preference
 from ...agent.shared import STRATEGY_FIELDS, is_tolerations
+from ...agent.tasks import preference
+from ...core import names
 from ...features import amd, monitoring, nvidia
 from ...features.patches import Patch
 from ...findings import Finding

@@ -6,8 +6,8 @@ import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...agent import disruption
-from ...agent.disruption import Disruption, Setup
+from ...core import disruption
+from ...core.disruption import Disruption, Setup
 from .changes import Members
 from .state import PoolState, State
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from ...agent import disruption, names
+from ...core import disruption, names
 from ...model import Rollout
 from ...wording import listing
 from . import moves, settings

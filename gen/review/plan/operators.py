@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...agent import disruption
-from ...agent.taints import NVIDIA_TAINT, tolerations_for
+from ...core import disruption
+from ...core.taints import NVIDIA_TAINT, tolerations_for
 from ...model import OPERATOR_KEYS, STRATEGY_KEYS, VENDOR_NAMES, Scheduler
 from ...wording import listing
 from . import settings

@@ -12,12 +12,12 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any
 
-from ...agent import names
 from ...agent.configs import OPERATORS, is_mps
-from ...agent.disruption import Setup
 from ...agent.documents import dig
 from ...agent.shared import STRATEGY_FIELDS
-from ...agent.taints import Taint
+from ...core import names
+from ...core.disruption import Setup
+from ...core.taints import Taint
 from ...model import Cluster, Pool
 from .changes import Members
 

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from . import names
+from ...core import names
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
