@@ -111,6 +111,7 @@ def test_neither_a_stale_success_nor_an_early_one_ends_the_cordon(cluster, rende
     outcome = run.finish()
 
     assert "gpu-1: done; it offers 7 nvidia.com/gpu" in outcome.log
+    assert cluster.events("gpu-1") == ["GpuDrainStarted", "GpuChangeStarted", "GpuCordonRestored", "GpuChangeDone"]
     assert not cluster.is_cordoned("gpu-1")
 
 
@@ -171,7 +172,7 @@ def test_a_node_that_moves_keeps_its_old_pool_until_it_is_empty(cluster, merge, 
     assert (cluster.resources("gpu-1"), cluster.taints("gpu-1")) == (WHOLE, ["nvidia.com/gpu:NoSchedule"])
 
 
-def test_a_node_in_a_driver_upgrade_is_left_alone_and_takes_a_place(cluster, render):
+def test_a_node_in_a_driver_upgrade_is_left_alone_and_takes_a_place_once_it_has_begun(cluster, render):
     upgrade = "nvidia.com/gpu-driver-upgrade-state"
     cluster.add_nvidia_node("gpu-1", labels={upgrade: "pod-restart-required"})
     cluster.add_nvidia_node("gpu-2", labels={upgrade: "upgrade-done"})
@@ -185,6 +186,12 @@ def test_a_node_in_a_driver_upgrade_is_left_alone_and_takes_a_place(cluster, ren
     run.wait_for_log("gpu-2: waiting for its turn, after the driver upgrade of gpu-1")
 
     assert cluster.writes == []
+
+    # A node that is only queued for its upgrade still runs its pods, so it takes no place.
+    cluster.label("gpu-1", {upgrade: "upgrade-required"})
+    run.wait_for_log("gpu-2: done")
+
+    assert cluster.watcher.cordoned == ["gpu-2"]
 
     cluster.label("gpu-1", {upgrade: "upgrade-done"})
     run.finish()

@@ -184,11 +184,13 @@ class Cluster:
     def add_gpu_pod(self, name, node=None, resource="nvidia.com/gpu", count=1, **options):
         return self.add_pod(name, node, limits={resource: count}, **options)
 
-    def add_pod(self, name, node=None, *, namespace="default", labels=None, limits=None, **spec):
+    def add_pod(self, name, node=None, *, namespace="default", labels=None, limits=None, metadata=None, **spec):
         """Return once it runs on `node`; with no node, at once, and the scheduler decides. `spec` is the pod's."""
         container = {"name": "main", "image": "registry.example.com/work", "resources": {"limits": _quantities(limits)}}
         spec = {"containers": [container], "nodeName": node, **spec}
-        pod = self.api.create(manifest("Pod", name, namespace, labels={"app": name, **(labels or {})}, spec=spec))
+        pod = manifest("Pod", name, namespace, labels={"app": name, **(labels or {})}, spec=spec)
+        pod["metadata"] |= metadata or {}
+        pod = self.api.create(pod)
         if node:
             self.sim.start_pod(pod)
         return pod

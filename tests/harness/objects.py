@@ -3,6 +3,7 @@
 from ruamel.yaml import YAML
 
 GPU_RESOURCES = ("nvidia.com/", "amd.com/")
+MIRROR = "kubernetes.io/config.mirror"
 
 
 def load_all(text):
@@ -62,6 +63,10 @@ def tolerates(tolerations, taint):
 def daemon_set_of(pod):
     owners = dig(pod, "metadata", "ownerReferences", default=[])
     return next((owner["name"] for owner in owners if owner["kind"] == "DaemonSet"), None)
+
+
+def is_static(pod):
+    return MIRROR in dig(pod, "metadata", "annotations", default={})
 
 
 def has_finished(pod):

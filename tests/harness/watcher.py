@@ -10,6 +10,7 @@ from .objects import (
     holds_gpu,
     identity,
     is_cordoned,
+    is_static,
     labels_of,
     name_of,
     taints_of,
@@ -117,13 +118,13 @@ class Replay:
                 self.violations.append(Violation("relabelled-under-gpu-pod", name_of(node), f"{config} under {busy}"))
 
     def _judge_taints(self, before, node):
-        """A NoExecute taint deletes pods whatever their budgets say. Only DaemonSets' pods may be left to it."""
+        """A NoExecute taint deletes pods whatever their budgets say. Only DaemonSet and static pods may meet it."""
         added = [
             taint for taint in taints_of(node) if taint["effect"] == "NoExecute" and taint not in taints_of(before)
         ]
         for pod in self._pods_on(node):
             is_spared = all(tolerates(pod["spec"].get("tolerations", []), taint) for taint in added)
-            if not (is_spared or daemon_set_of(pod) or has_finished(pod)):
+            if not (is_spared or daemon_set_of(pod) or is_static(pod) or has_finished(pod)):
                 self.violations.append(Violation("tainted-under-pod", name_of(node), name_of(pod)))
 
     def _pods_on(self, node):
