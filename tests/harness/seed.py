@@ -24,7 +24,7 @@ def everything():
         *(manifest("Namespace", name) for name in NAMESPACES),
         manifest("ConfigMap", mig.DEFAULT_CONFIG_MAP, nvidia.NAMESPACE, data={"config.yaml": mig.BUILT_INS}),
         cluster_policy(),
-        manifest("Console", "cluster", spec={"managementState": "Managed", "plugins": CONSOLE_PLUGINS}),
+        console(),
         *device_config(),
         *scheduler(),
     ]
@@ -33,6 +33,10 @@ def everything():
 def cluster_policy():
     if path := tools.find_upstream("field/clusterpolicy-openshift.yaml"):
         return load_all(path.read_text())[0]
+    return plain_cluster_policy()
+
+
+def plain_cluster_policy():
     spec = {name: {} for name in ("daemonsets", "dcgm", "driver", "gfd", "nodeStatusExporter", "operator", "toolkit")}
     spec |= {
         "mig": {"strategy": "single"},
@@ -41,6 +45,10 @@ def cluster_policy():
         "dcgmExporter": {"config": {"name": ""}, "serviceMonitor": {"enabled": True}},
     }
     return manifest("ClusterPolicy", "gpu-cluster-policy", spec=spec)
+
+
+def console():
+    return manifest("Console", "cluster", spec={"managementState": "Managed", "plugins": CONSOLE_PLUGINS})
 
 
 def device_config():

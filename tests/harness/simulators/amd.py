@@ -106,6 +106,12 @@ def labeller(host, env, mount):
     yield
 
 
+def discover(model, layout, device_config):
+    """The node's resources and labels."""
+    arguments = dig(device_config, "spec", "devicePlugin", "nodeLabellerArguments", default=[])
+    return _resources(layout, _naming(device_config)), _labels(model, layout, arguments)
+
+
 def _resources(layout, naming):
     devices = Counter()
     for compute, memory in layout:
@@ -138,12 +144,8 @@ class AmdHost(Host):
         self.model, self.found, self.described = MODELS[model], {}, None
 
     def first_look(self):
-        config = next(iter(self.sim.api.list("DeviceConfig")), None)
-        arguments = dig(config, "spec", "devicePlugin", "nodeLabellerArguments", default=[])
-        return _resources(self.layout, _naming(config)), {
-            PRESENT: "true",
-            **_labels(self.model, self.layout, arguments),
-        }
+        resources, labels = discover(self.model, self.layout, next(iter(self.sim.api.list("DeviceConfig")), None))
+        return resources, {PRESENT: "true", **labels}
 
     def daemon_sets(self):
         daemon_sets = super().daemon_sets()

@@ -1,8 +1,10 @@
 import pytest
 
-from gen.agent.nodes import model_of, vendor_of
 from gen.core import disruption
+from gen.core.disruption import Change
+from gen.core.nodes import model_of
 from gen.core.taints import Taint
+from gen.core.vendors import vendor_of
 
 
 @pytest.mark.parametrize(("setting", "nodes", "batch"), [(3, 2, 3), ("25%", 11, 2), ("10%", 4, 1), ("100%", 7, 7)])
@@ -42,3 +44,19 @@ def test_which_resources_make_a_gpu_pod(resource, vendor):
 )
 def test_a_layout_does_not_change_a_nodes_model(product):
     assert model_of(product) == model_of("NVIDIA-A100-SXM4-80GB") != model_of("NVIDIA-A100-SXM4-40GB")
+
+
+@pytest.mark.parametrize(
+    ("change", "text"),
+    [
+        (Change(layout="all-1g.10gb"), "layout all-1g.10gb"),
+        (Change(mps="mps-4-0a1b"), "MPS config mps-4-0a1b"),
+        (Change("all-disabled", ""), "layout all-disabled, the end of MPS"),
+        (
+            Change(evicting=(Taint("a.io/b", "NoExecute", "c"), Taint("d", "NoExecute"))),
+            "taint a.io/b=c:NoExecute, taint d:NoExecute",
+        ),
+    ],
+)
+def test_a_deferred_change_is_recorded_as_the_release_wrote_it(change, text):
+    assert (change.to_record(), Change.from_record(text)) == (text, change)

@@ -1,0 +1,195 @@
+"""What runs on a node: the kubelet and a vendor's operands.
+
+File formats, labels and resources come from the harness's simulators, which follow upstream's source.
+"""
+
+import contextlib
+from datetime import timedelta
+
+from ..harness.objects import daemon_set_of, dig, is_static, labels_of, name_of, taints_of, tolerates
+from ..harness.simulators import amd, device_plugin, mig, nvidia
+from ..harness.simulators.kubelet import mounted_config_map
+from ..harness.simulators.nvidia_gpus import MODELS
+
+PARTITIONING = timedelta(seconds=30)
+DISCOVERY = timedelta(seconds=10)
+"""From the operator's verdict to the new resources."""
+
+
+class Host:
+    def __init__(self, cluster, name, layout):
+        self.cluster, self.name, self.layout = cluster, name, layout
+        self.fails = False
+        """Whether the operator fails at every new layout."""
+        self.missing_devices = 0
+        self.is_stalled = False
+        """Whether the operators do nothing here. The kubelet carries on."""
+        self._is_asked = False
+        self._job = None  # the layout being made, and when it is done
+        self._silent_until = cluster.now
+        self._discovered = {}
+
+    @property
+    def is_working(self):
+        is_busy = (self._is_asked and self._manager()) or self._job or self.cluster.now < self._silent_until
+        return bool(is_busy) and not self.is_stalled
+
+    def boot(self):
+        self._run_operands()
+        self._is_asked = False
+        self._discover()
+
+    def notice(self, before, after):
+        """The operator watches its label, so it misses no change however brief."""
+        self._is_asked |= labels_of(before).get(self.label) != labels_of(after).get(self.label)
+
+    def retry(self):
+        """Delete the pod that applies layouts, as the manual advises after a failure."""
+        self._pods.pop(f"{self.manager}-{self.name}", None)
+
+    def meaning(self, config):
+        """Return the layout that a config name asks of this node, or None if the operator would refuse it."""
+        with contextlib.suppress(mig.Refused, amd.Refused):
+            return self._resolve(config)
+
+    def tick(self):
+        evicting = [taint for taint in taints_of(self._node) if taint["effect"] == "NoExecute"]
+        for name, pod in list(self._pods.items()):
+            is_spared = is_static(pod) or all(tolerates(pod["spec"].get("tolerations", []), t) for t in evicting)
+            if "deletionTimestamp" in pod["metadata"] or not is_spared:
+                del self._pods[name]
+        if not self.is_stalled:
+            self._run_operands()
+            self._partition()
+            self._discover()
+
+    @property
+    def _node(self):
+        return self.cluster.nodes[self.name]
+
+    @property
+    def _pods(self):
+        return self.cluster.pods[self.name]
+
+    def _manager(self):
+        return self._pods.get(f"{self.manager}-{self.name}")
+
+    def _files(self, pod):
+        """Return what a pod has mounted. Edits show at once."""
+        config_map = self.cluster.find("ConfigMap", mounted_config_map(pod), self.namespace)
+        return dig(config_map, "data", default={})
+
+    def _run_operands(self):
+        """Start each DaemonSet's pod, and replace one that is out of date. The driver's is never replaced."""
+        wanted = {"nfd-worker": (self.cluster.nfd_tolerations, None), **self._operands()}
+        for name, pod in list(self._pods.items()):
+            app, present = daemon_set_of(pod), (pod["spec"].get("tolerations"), mounted_config_map(pod))
+            if app in wanted and app != nvidia.DRIVER and present != wanted[app]:
+                del self._pods[name]
+        for app, (tolerations, config_map) in wanted.items():
+            evicting = (taint for taint in taints_of(self._node) if taint["effect"] == "NoExecute")
+            if f"{app}-{self.name}" not in self._pods and all(tolerates(tolerations, taint) for taint in evicting):
+                pod = self.cluster.add_pod(
+                    f"{app}-{self.name}",
+                    self.name,
+                    namespace="openshift-nfd" if app == "nfd-worker" else self.namespace,
+                    metadata={"ownerReferences": [{"kind": "DaemonSet", "name": app}]},
+                    tolerations=tolerations,
+                    volumes=[{"configMap": {"name": config_map}}] if config_map else [],
+                )
+                self._is_asked |= name_of(pod).startswith(self.manager)
+
+    def _partition(self):
+        """Finish the layout under way before looking at the label again, and never try twice."""
+        now, config = self.cluster.now, labels_of(self._node).get(self.label)
+        if self._job and now >= self._job[1]:
+            succeeds = not (self.fails or self.cluster.gpu_pods(self.name))
+            self.layout = self._job[0] if succeeds else self.layout
+            self._job, self._silent_until = None, now + DISCOVERY
+            self._report("success" if succeeds else self.failure)
+        elif self._is_asked and not self._job and self._manager():
+            self._is_asked = False
+            if not config:
+                return
+            if (wanted := self.meaning(config)) in (None, self.layout):
+                self._report("success" if wanted else self.failure)
+            else:
+                self._job = wanted, now + PARTITIONING
+                self._report(self.pending)
+
+    def _report(self, state):
+        if state:
+            self.cluster.label(self.name, {self.state_label: state})
+
+    def _discover(self):
+        is_silent = self._job or self.cluster.now < self._silent_until
+        resources, labels = ({}, None) if is_silent else self._discovery()
+        labels = self._discovered if labels is None else labels
+        allocatable = dict.fromkeys(self._node["status"].get("allocatable", ()), "0")
+        allocatable |= {name: str(count - self.missing_devices) for name, count in resources.items()}
+        patch = {"metadata": {"labels": dict.fromkeys(self._discovered) | labels}}
+        self.cluster.patch("Node", self.name, patch | {"status": {"allocatable": allocatable}})
+        self._discovered = labels
+
+
+class NvidiaHost(Host):
+    namespace, resource, manager = nvidia.NAMESPACE, "nvidia.com/gpu", nvidia.MIG_MANAGER
+    label, state_label, pending, failure = mig.CONFIG, mig.STATE, "pending", "failed"
+
+    def __init__(self, cluster, name, model, gpus, config):
+        self.model, layout = MODELS[model], (None,) * gpus
+        self.first_labels = {mig.CONFIG: config, mig.STATE: "success"} if config else {}
+        super().__init__(cluster, name, mig.resolve(mig.BUILT_INS, config, self.model, layout) if config else layout)
+
+    def _operands(self):
+        policy = dig(self.cluster.cluster_policy(), "spec")
+        tolerations = dig(policy, "daemonsets", "tolerations") or nvidia.DEFAULT_TOLERATIONS
+        operands = {
+            nvidia.DRIVER: (tolerations, None),
+            nvidia.PLUGIN: (tolerations, dig(policy, "devicePlugin", "config", "name") or None),
+        }
+        if self.model.profiles:
+            operands[self.manager] = tolerations, dig(policy, "migManager", "config", "name") or None
+        return operands
+
+    def _resolve(self, config):
+        text = self._files(pod).get("config.yaml", mig.BUILT_INS) if (pod := self._manager()) else mig.BUILT_INS
+        return mig.resolve(text, config, self.model, self.layout)
+
+    def _discovery(self):
+        policy, plugin = dig(self.cluster.cluster_policy(), "spec"), self._pods.get(f"{nvidia.PLUGIN}-{self.name}")
+        if not (plugin and f"{nvidia.DRIVER}-{self.name}" in self._pods):
+            return {}, None
+        name = labels_of(self._node).get(device_plugin.CONFIG) or dig(policy, "devicePlugin", "config", "default")
+        config = mig.parse(self._files(plugin).get(name, "")) if name and mounted_config_map(plugin) else {}
+        if config is None:
+            return {}, None
+        strategy = dig(policy, "mig", "strategy", default="none")
+        return device_plugin.discover(self.model, self.layout, strategy, config.get("sharing") or {})
+
+
+class AmdHost(Host):
+    namespace, resource, manager = amd.NAMESPACE, "amd.com/gpu", "device-config-manager"
+    label, state_label, pending, failure = amd.PROFILE, amd.STATE, None, "failure"
+
+    def __init__(self, cluster, name, model, gpus, partition):
+        self.model, self.first_labels = amd.MODELS[model], {amd.PRESENT: "true"}
+        super().__init__(cluster, name, (tuple(partition.split("/")),) * gpus)
+
+    def _operands(self):
+        config = dig(self.cluster.device_config(), "spec")
+        operands = {"device-plugin": (dig(config, "devicePlugin", "devicePluginTolerations", default=[]), None)}
+        if dig(config, "configManager", "enable"):
+            tolerations = [amd.DCM_TOLERATION, *dig(config, "configManager", "configManagerTolerations", default=[])]
+            config_map = dig(config, "configManager", "config", "name") or amd.DEFAULT_CONFIG_MAP
+            operands[self.manager] = tolerations, config_map
+        return operands
+
+    def _resolve(self, config):
+        text = self._files(pod).get("config.json", "") if (pod := self._manager()) else ""
+        return amd.resolve(text, config, self.model, self.layout)
+
+    def _discovery(self):
+        if f"device-plugin-{self.name}" not in self._pods:
+            return {}, None
+        return amd.discover(self.model, self.layout, self.cluster.device_config())
