@@ -1,11 +1,11 @@
-"""What is disruptive: running pods may be stopped or lose their GPUs. The agent and `gpugen plan` both ask here."""
+"""Which changes need a drain, because running pods may be stopped or lose their GPUs."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import re
 from typing import NamedTuple
 
-from .taints import Taint, Toleration
+from .taints import Taint
 
 
 class Setup(NamedTuple):
@@ -18,34 +18,57 @@ class Setup(NamedTuple):
     taints: frozenset[Taint] = frozenset()
 
 
-class Disruption(NamedTuple):
-    """Why a node must be drained. False if it need not be."""
+class Change(NamedTuple):
+    """What a node is drained for. It is false if the node needs no drain."""
 
-    repartition: bool = False
-    mps: bool = False
+    layout: str | None = None
+    """The new layout, if it changes. Empty for whole GPUs, where no name is known for them."""
+    mps: str | None = None
+    """The new MPS config, if it changes. Empty if MPS ends."""
     evicting: tuple[Taint, ...] = ()
+    """The new NoExecute taints."""
+
+    @classmethod
+    def between(cls, before: Setup, after: Setup) -> Change:
+        return cls(
+            None if before.layout == after.layout else after.layout or "",
+            None if before.mps == after.mps else after.mps or "",
+            tuple(sorted(taint for taint in after.taints - before.taints if taint.evicts)),
+        )
+
+    @property
+    def repartitions(self) -> bool:
+        return self.layout is not None
+
+    @property
+    def reshares(self) -> bool:
+        return self.mps is not None
 
     def __bool__(self) -> bool:
-        return self.repartition or self.mps or bool(self.evicting)
+        return self.repartitions or self.reshares or bool(self.evicting)
 
+    def __str__(self) -> str:
+        return self.to_record()
 
-def between(before: Setup, after: Setup) -> Disruption:
-    evicting = sorted(taint for taint in after.taints - before.taints if taint.evicts)
-    return Disruption(before.layout != after.layout, before.mps != after.mps, tuple(evicting))
+    def to_record(self) -> str:
+        """Write the change as a deferred node's record holds it. The form is frozen."""
+        parts = [f"layout {self.layout}"] if self.repartitions else []
+        parts += [f"MPS config {self.mps}" if self.mps else "the end of MPS"] if self.reshares else []
+        return ", ".join([*parts, *(f"taint {taint}" for taint in self.evicting)])
 
-
-def untolerated(taints: Iterable[Taint], tolerations: Sequence[Toleration]) -> list[Taint]:
-    """The taints that an operator's pods need new tolerations for. Adding one restarts them all, the driver too."""
-    return sorted({taint for taint in taints if taint.repels and not taint.tolerated_by(tolerations)})
-
-
-def changes_strategy(before: str | None, after: str | None) -> bool:
-    """Another MIG strategy or AMD resource naming renames resources. One that is not stated is never written."""
-    return after is not None and after != (before or "single")
+    @classmethod
+    def from_record(cls, text: str) -> Change:
+        layout, mps = re.search(r"layout ([^,]+)", text), re.search(r"MPS config ([^,]+)|the end of MPS", text)
+        taints = re.findall(r"taint ([^=:]+)=?([^:]*):(\w+)", text)
+        return cls(
+            layout[1] if layout else None,
+            (mps[1] or "") if mps else None,
+            tuple(Taint(key, effect, value) for key, value, effect in taints),
+        )
 
 
 def batch_size(max_unavailable: int | str, nodes: int) -> int:
-    """How many of a cluster's managed nodes may be out at once. A percentage rounds down, but not to 0."""
+    """Return how many of these nodes may be out at once. A percentage rounds down, but not to 0."""
     if isinstance(max_unavailable, int):
         return max_unavailable
     return max(1, nodes * int(max_unavailable.rstrip("%")) // 100)

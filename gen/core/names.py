@@ -1,5 +1,6 @@
 """The names by which gpugen, its agent and the vendors' operators know things on a cluster."""
 
+FIELD_MANAGER = "gpugen"
 POOL_LABEL = "gpugen/pool"
 OWNED_ANNOTATION = "gpugen/owned"
 ROLLOUT_ANNOTATION = "gpugen/rollout"
@@ -31,6 +32,3 @@ AMD_MODE_LABEL = "amd.com/gpu.compute-memory-partition"
 LAYOUT_LABELS = {"nvidia": MIG_LABEL, "amd": DCM_LABEL}
 STATE_LABELS = {"nvidia": MIG_STATE_LABEL, "amd": DCM_STATE_LABEL}
 
-SCHEDULER = "ibm-cpd-scheduler-scheduler"
-"""Both the ConfigMap and the Deployment."""
-SCHEDULER_KEY = "scheduler.yaml"

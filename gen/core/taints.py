@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 Toleration = Mapping[str, Any]
@@ -60,3 +60,8 @@ DCM_TAINT = Taint("amd-dcm", "NoExecute", "up")
 def tolerations_for(taints: Iterable[Taint]) -> list[dict[str, str]]:
     """The tolerations that let a pod onto nodes with these taints, each once and in a fixed order."""
     return [taint.toleration for taint in sorted({Taint(t.key, t.effect) for t in taints if t.repels})]
+
+
+def untolerated(taints: Iterable[Taint], tolerations: Sequence[Toleration]) -> list[Taint]:
+    """Return the taints that would keep a pod with these tolerations off a node."""
+    return sorted({taint for taint in taints if taint.repels and not taint.tolerated_by(tolerations)})

@@ -2,6 +2,10 @@
 
 import re
 
+SCHEDULER = "ibm-cpd-scheduler-scheduler"
+"""The name of both the ConfigMap and the Deployment."""
+SCHEDULER_KEY = "scheduler.yaml"
+
 _LINE = re.compile(r"""^(["']?)nodePreference\1[ \t]*:(?=\s|\Z)[^\r\n]*""", re.MULTILINE)
 _VALUE = re.compile(r"""[^:]*:[ \t]*("[^"]*"|'(?:[^']|'')*'|[^\s#|>&*\[{"'][^#]*?)([ \t]+#.*|[ \t]*)""")
 _CONTENT = re.compile(r"^(?!---|%)[ \t]*[^\s#].*", re.MULTILINE)

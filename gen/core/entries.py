@@ -1,13 +1,13 @@
-"""The named entries of an operator's config ConfigMap, and the agent's record of when it added each."""
+"""The two ways in which an operator's ConfigMap holds named configs."""
 
 from __future__ import annotations
 
 import json
 from typing import Any, NamedTuple
 
-from ..core import names
-from .documents import Json, annotations_of, read_record, write_record
-from .stops import Refused
+from . import names
+from .documents import Json
+from .reasons import Refused
 
 
 class OneFile(NamedTuple):
@@ -23,8 +23,8 @@ class OneFile(NamedTuple):
         try:
             return self.planned(json.loads(config_map.get("data", {}).get(self.file, "{}")))
         except (ValueError, TypeError, AttributeError):
-            name = config_map["metadata"]["name"]
-            raise Refused(f"{name} is no longer the JSON that the agent wrote. Undo the edit.") from None
+            message = f"{config_map['metadata']['name']} is no longer the JSON that the agent wrote. Undo the edit."
+            raise Refused("ConfigDamaged", message) from None
 
     def write(self, config_map: Json, entries: Json, planned: Json) -> None:
         data = config_map.setdefault("data", {})
@@ -47,16 +47,6 @@ class OneKeyEach:
             name: data[name] if name in data and entry == before[name] else json.dumps(entry, indent=2)
             for name, entry in entries.items()
         }
-
-
-def added_at(config_map: Json) -> dict[str, int]:
-    """The agent's own entries, each with the time from which a pod that starts is sure to see it."""
-    record = read_record(annotations_of(config_map), names.OWNED_ANNOTATION, config_map["metadata"]["name"])
-    return dict(record.get("entries", {}))
-
-
-def note_added_at(config_map: Json, times: dict[str, int]) -> None:
-    write_record(annotations_of(config_map), names.OWNED_ANNOTATION, {"entries": times})
 
 
 def _parsed(text: str) -> Any:

@@ -1,0 +1,194 @@
+"""The desired state: the JSON files of a cluster's overlay, which reach the agent in the ConfigMap `gpugen-plan`."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from . import names
+from .disruption import Setup
+from .documents import Json, leaves
+from .nodes import Node
+from .patches import Field, Patch
+from .reasons import Refused
+from .refs import Ref
+from .taints import Taint
+from .vendors import VENDORS, Vendor, is_mps
+
+VERSION = 1
+_DISCOVERED = ("nvidia.com/", "amd.com/", "beta.amd.com/", "feature.node.kubernetes.io/")
+
+
+class Rollout(NamedTuple):
+    max_unavailable: int | str
+    evicts: bool
+    timeout: float
+    allow_driver_restart: bool
+    config_delay: float
+
+    @classmethod
+    def from_json(cls, rollout: Json) -> Rollout:
+        return cls(
+            rollout["maxUnavailable"],
+            rollout["busyNodes"] == "evict",
+            rollout["timeoutSeconds"],
+            rollout["allowDriverRestart"],
+            rollout["configDelaySeconds"],
+        )
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Pool:
+    name: str
+    nodes: Sequence[str]
+    selector: Mapping[str, str]
+    labels: Mapping[str, str]
+    taints: tuple[Taint, ...]
+    resources: Mapping[str, int]
+    """What a node advertises once it is set up."""
+    vendor: Vendor
+    gpu: str
+    gpus: int
+    products: Sequence[str]
+    layout: str | None
+    """The MIG config or AMD profile, even for whole GPUs. None if the model cannot be divided."""
+    whole: bool
+    devices: Mapping[str, int]
+    """`resources` before sharing."""
+    shape: str | None
+    """The one MIG profile or AMD mode, where the resource's name would not show it."""
+    evident: bool
+    """Whether `devices` leaves no other layout."""
+    aliases: Sequence[str]
+
+    @classmethod
+    def from_json(cls, name: str, pool: Json, further_nodes: Sequence[str] = ()) -> Pool:
+        return cls(
+            name=name,
+            nodes=[*pool.get("nodes", ()), *further_nodes],
+            selector=dict(pool.get("selector", {})),
+            labels=dict(pool["labels"]),
+            taints=tuple(map(Taint.from_json, pool["taints"])),
+            resources=dict(pool["resources"]),
+            **pool["hardware"] | {"vendor": VENDORS[pool["hardware"]["vendor"]]},
+        )
+
+    @property
+    def sharing(self) -> str | None:
+        return self.labels.get(names.SHARING_LABEL)
+
+    @property
+    def setup(self) -> Setup:
+        mps = self.sharing if is_mps(self.sharing) else None
+        return Setup(None if self.whole else self.layout, mps, frozenset(self.taints))
+
+    def selects(self, node: Node) -> bool:
+        """Return whether the selector matches. A member stays while discovery restarts and its labels are gone."""
+        is_member = node.labels.get(names.POOL_LABEL) == self.name
+        return bool(self.selector) and all(
+            node.labels.get(key, value if is_member and key.startswith(_DISCOVERED) else None) == value
+            for key, value in self.selector.items()
+        )
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Desired:
+    documents: Mapping[str, Json]
+    """Every file, by its key in the ConfigMap. The agent's tasks read their own."""
+    namespace: str
+    scheduled: bool
+    rollout: Rollout
+    pools: Sequence[Pool]
+    operators: Mapping[Vendor, Ref]
+    namespaces: Mapping[Vendor, str]
+    """Where each vendor's operands run."""
+    patches: Mapping[Ref, Patch]
+
+    @classmethod
+    def parse(cls, files: Mapping[str, str]) -> Desired:
+        """Read the files of an overlay, or the data of its ConfigMaps. Raises Refused if they make no sense."""
+        try:
+            keyed = {path.replace("/", "."): text for path, text in sorted(files.items()) if path.endswith(".json")}
+            return _parse({key: json.loads(text) for key, text in keyed.items()})
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            cure = "Run `gpugen render` again, and check any templates of yours."
+            raise Refused("DesiredStateDamaged", f"the desired state cannot be read ({error!r}). {cure}") from None
+
+    def pools_of(self, vendor: Vendor) -> list[Pool]:
+        return [pool for pool in self.pools if pool.vendor is vendor]
+
+    def pools_with(self, node: Node) -> list[Pool]:
+        """Return the pools that list or select the node. More than one is a mistake."""
+        listed = [self.listed[node.name]] if node.name in self.listed else []
+        return listed + [pool for pool in self._selecting if pool.selects(node)]
+
+    def pool_of(self, node: Node) -> Pool | None:
+        return next(iter(self.pools_with(node)), None)
+
+    def operator_patch(self, vendor: Vendor) -> Patch:
+        return self.patches.get(self.operators[vendor]) or Patch(self.operators[vendor])
+
+    @cached_property
+    def listed(self) -> Mapping[str, Pool]:
+        """The pool of each node that is listed by name."""
+        return {name: pool for pool in self.pools for name in pool.nodes}
+
+    @cached_property
+    def _selecting(self) -> list[Pool]:
+        return [pool for pool in self.pools if pool.selector]
+
+
+def members_digest(nodes_by_pool: Mapping[str, Sequence[str]]) -> str:
+    """Return the digest that ties a further ConfigMap of node names to the desired state that it belongs to."""
+    return hashlib.sha256(json.dumps(nodes_by_pool, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _parse(documents: Mapping[str, Json]) -> Desired:
+    def folder(prefix: str) -> dict[str, Json]:
+        keys = (key for key in documents if key.startswith(prefix))
+        return {key.removeprefix(prefix).removesuffix(".json"): documents[key] for key in keys}
+
+    settings, members = documents["agent.json"], folder("members.").values()
+    if settings["version"] != VERSION:
+        message = "the desired state is from another release of gpugen. Render all clusters again."
+        raise Refused("DesiredStateDamaged", message)
+    if sorted(map(members_digest, members)) != sorted(settings["members"].values()):
+        raise Refused("Superseded", "the desired state's ConfigMaps are not all up to date yet")
+    operators = {vendor: vendor.operator(**settings[name]) for name, vendor in VENDORS.items()}
+    patches = [Patch.from_json(patch) for patch in folder("patches.").values() if "fields" in patch]
+    patches += [_early_patch(patch, settings) for patch in folder("patches.").values() if "spec" in patch]
+    return Desired(
+        documents=documents,
+        namespace=settings["namespace"],
+        scheduled=settings["scheduled"],
+        rollout=Rollout.from_json(settings["rollout"]),
+        pools=[
+            Pool.from_json(name, pool, [node for part in members for node in part.get(name, ())])
+            for name, pool in folder("nodes.").items()
+        ],
+        operators=operators,
+        namespaces={vendor: settings[name]["namespace"] for name, vendor in VENDORS.items()},
+        patches={patch.ref: patch for patch in patches},
+    )
+
+
+def _early_patch(manifest: Json, settings: Json) -> Patch:
+    """Read a patch as gpugen 0.1 wrote it, a partial manifest. `plan` meets such overlays in git."""
+    kind, fields = manifest["kind"], []
+    vendor = next((vendor for vendor in VENDORS.values() if kind in vendor.operator_kind), None)
+    for path, value in leaves(manifest["spec"], ("spec",)).items():
+        if vendor and isinstance(value, list):
+            built_in = [taint.toleration for taint in vendor.tolerated]
+            fields.append(Field(path, {"taints": value, "builtIn": built_in}, "tolerate"))
+        else:
+            how = "append" if isinstance(value, list) else "default" if path[-1] == "image" else "set"
+            is_permanent = path[-1] == "default" or (vendor and path == vendor.strategy_field)
+            fields.append(Field(path, value, how, not is_permanent))
+    ref = Ref(
+        manifest["apiVersion"], kind, vendor.operator_kind[2] if vendor else f"{kind.lower()}s", **manifest["metadata"]
+    )
+    return Patch(ref, tuple(fields), kind.lower() in map(str.lower, settings["ownedInGit"]))

@@ -1,0 +1,165 @@
+"""A Node, reduced to what gpugen reads and writes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from . import names, records
+from .documents import Json, dig
+from .reasons import Reason, Refused
+from .records import Owned, Phase, Progress
+from .taints import Taint
+from .vendors import AMD, Vendor, vendor_of
+
+_PRODUCT = re.compile(r"(?:NVIDIA-)?(.*?)(?:-MIG-(\d+g\.\d+gb|INVALID).*?)?(?:-SHARED)?", re.IGNORECASE)
+_UPGRADE_LABEL = "nvidia.com/gpu-driver-upgrade-state"
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Node:
+    name: str
+    uid: str = field(default="", compare=False)
+    version: str = field(default="", compare=False)
+    labels: Mapping[str, str] = field(default_factory=dict)
+    taints: tuple[Taint, ...] = ()
+    taint_times: Mapping[Taint, str] = field(default_factory=dict)
+    """`timeAdded`, which must survive when the list is written back."""
+    is_cordoned: bool = False
+    keeps_cordon: bool = False
+    """Someone else has set the cordon, or has asked for it to stay."""
+    is_down: bool = False
+    resources: Mapping[str, int] = field(default_factory=dict)
+    """The GPU resources that pods can have. Those of earlier layouts linger at 0, and are left out."""
+    capacity: Mapping[str, int] = field(default_factory=dict)
+    """The same resources, counting unhealthy devices too."""
+    owned: Owned = field(default_factory=Owned)
+    progress: Progress | None = None
+    unreadable: Reason | None = None
+    """Why the agent's records on the node could not be read."""
+
+    @classmethod
+    def from_json(cls, obj: Json) -> Node:
+        metadata, spec, status = obj["metadata"], obj.get("spec", {}), obj.get("status", {})
+        annotations, taints = metadata.get("annotations", {}), spec.get("taints", ())
+        resources, capacity = _gpus(status.get("allocatable", {})), _gpus(status.get("capacity", {}))
+        owned = progress = unreadable = None
+        try:
+            owner = f"node {metadata['name']}"
+            owned = records.parse(annotations, names.OWNED_ANNOTATION, owner, Owned.from_json)
+            progress = records.parse(annotations, names.ROLLOUT_ANNOTATION, owner, Progress.from_json)
+        except Refused as refusal:
+            unreadable = refusal.reason
+        return cls(
+            name=metadata["name"],
+            uid=metadata.get("uid", ""),
+            version=metadata.get("resourceVersion", ""),
+            labels=metadata.get("labels", {}),
+            taints=tuple(map(Taint.from_json, taints)),
+            taint_times={Taint.from_json(taint): taint["timeAdded"] for taint in taints if taint.get("timeAdded")},
+            is_cordoned=bool(spec.get("unschedulable")),
+            # The API server notes who set the field. Cordoning a cordoned node leaves no trace, hence the annotation.
+            keeps_cordon=names.KEEP_CORDONED_ANNOTATION in annotations
+            or any(
+                dig(entry, "fieldsV1", "f:spec", "f:unschedulable") is not None
+                for entry in metadata.get("managedFields", ())
+                if entry.get("manager") != names.FIELD_MANAGER
+            ),
+            is_down=any(c["type"] == "Ready" and c["status"] != "True" for c in status.get("conditions", ())),
+            resources=resources,
+            capacity={name: max(count, capacity.get(name, 0)) for name, count in resources.items()},
+            owned=owned or Owned(),
+            progress=progress,
+            unreadable=unreadable,
+        )
+
+    def to_json(self) -> Json:
+        """Return the fields that the agent writes."""
+        annotations: dict[str, str] = {}
+        records.write(annotations, names.OWNED_ANNOTATION, self.owned.to_json())
+        records.write(annotations, names.ROLLOUT_ANNOTATION, self.progress.to_json() if self.progress else {})
+        times = {taint: {"timeAdded": time} for taint, time in self.taint_times.items()}
+        spec = {"taints": [t.to_json() | times.get(t, {}) for t in self.taints], "unschedulable": self.is_cordoned}
+        return {
+            "metadata": {"name": self.name, "labels": dict(self.labels), "annotations": annotations},
+            "spec": {key: value for key, value in spec.items() if value},
+        }
+
+    def with_taint(self, identity: str, taint: Taint | None) -> Node:
+        """Return the node with this taint, or none, in place of the one that has this key and effect."""
+        if taint in self.taints:
+            return self
+        others = tuple(other for other in self.taints if other.identity != identity)
+        return replace(self, taints=(*others, taint) if taint else others)
+
+    @property
+    def rollout(self) -> Progress | None:
+        """The record of a node that is out of use for a change. A deferred node is back in use."""
+        return self.progress if self.progress and self.progress.phase is not Phase.DEFERRED else None
+
+    @property
+    def is_repartitioning(self) -> bool:
+        return bool(self.rollout and self.rollout.repartitioning)
+
+    @property
+    def driver_upgrade(self) -> str | None:
+        state = self.labels.get(_UPGRADE_LABEL)
+        return None if state in (None, "", "upgrade-done") else state
+
+    def layout(self, vendor: Vendor) -> str | None:
+        return self.labels.get(vendor.layouts.label) or None
+
+    def verdict(self, vendor: Vendor) -> str | None:
+        """Return the operator's word on the last layout that it tried, which need not be the one the node names."""
+        state = self.labels.get(vendor.state_label)
+        return "failed" if state == "failure" else state
+
+    def resources_of(self, vendor: Vendor) -> dict[str, int]:
+        return {name: count for name, count in self.resources.items() if name.startswith(vendor.name)}
+
+    def devices(self, vendor: Vendor) -> dict[str, float]:
+        """Return the resources before sharing multiplied them."""
+        devices = {}
+        for resource, count in self.resources_of(vendor).items():
+            replicas = self.labels.get(f"{(name := resource.removesuffix('.shared'))}.replicas", "")
+            devices[name] = count / max(int(replicas) if replicas.isdecimal() else 1, 1)
+        return devices
+
+    def shape(self, vendor: Vendor) -> str | None:
+        """Return the one MIG profile or AMD mode that the labels report, if they do."""
+        if vendor is AMD:
+            return self.labels.get(names.AMD_MODE_LABEL)
+        match = _PRODUCT.fullmatch(self.labels.get(names.PRODUCT_LABEL, ""))
+        return match[2] if match else None
+
+    @property
+    def mig_resources(self) -> set[str]:
+        """The MIG resources that labels report under strategy mixed. They outlast a restarting device plugin."""
+        counts = (key for key, count in self.labels.items() if key.endswith(".count") and count != "0")
+        return {key.removesuffix(".count") for key in counts if key.startswith("nvidia.com/mig-")}
+
+    @property
+    def lacks_mig(self) -> bool:
+        return self.labels.get("nvidia.com/mig.capable") == "false"
+
+    @property
+    def runs_mps(self) -> bool | None:
+        """Whether MPS is on, or None if no label says."""
+        reported = {self.labels.get("nvidia.com/mps.capable"), self.labels.get("nvidia.com/gpu.sharing-strategy")}
+        return None if reported == {None} else bool(reported & {"true", "mps"})
+
+
+def model_of(product: str) -> str:
+    """Return a product label without the prefix that old drivers omit, or the suffixes that MIG and sharing add."""
+    match = _PRODUCT.fullmatch(product)
+    return (match[1] if match else product).upper()
+
+
+def quantity(text: str) -> int:
+    """Return a count of devices. The API server writes 1000 as 1k."""
+    return int(str(text).replace("k", "000").replace("M", "000000"))
+
+
+def _gpus(resources: Mapping[str, str]) -> dict[str, int]:
+    return {name: count for name in sorted(resources) if vendor_of(name) and (count := quantity(resources[name]))}

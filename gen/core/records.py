@@ -1,0 +1,110 @@
+"""The records that the agent keeps on a cluster. Every release reads them, so their formats are frozen.
+
+New state needs a new annotation: earlier releases take a record with an unknown field for damaged.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from enum import StrEnum
+from typing import Any, NamedTuple, TypeVar
+
+from . import names
+from .documents import Json, dig
+from .reasons import Refused
+
+T = TypeVar("T")
+
+VERSION = 1
+
+
+def parse(holder: Mapping[str, str], key: str, owner: str, convert: Callable[[Json], T]) -> T | None:
+    """Return a record from annotations or a ConfigMap's data, or None if there is none."""
+    if key not in holder:
+        return None
+    try:
+        record = json.loads(holder[key])
+        if record.pop("version") == VERSION:
+            return convert(record)
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        cure = "Restore it, or remove it to start afresh."
+        raise Refused("RecordDamaged", f"{owner}: the record {key} is damaged. {cure}") from None
+    raise Refused("RecordTooNew", f"{owner}: the record {key} is from a newer gpugen. Render with that release again.")
+
+
+def on(obj: Json) -> Json:
+    """Return the record of what the agent wrote on an object that is not a Node. It is empty if there is none."""
+    annotations = dig(obj, "metadata", "annotations") or {}
+    return parse(annotations, names.OWNED_ANNOTATION, obj["metadata"]["name"], dict) or {}
+
+
+def write(holder: dict[str, str], key: str, record: Mapping[str, Any]) -> None:
+    """Store a record without its empty parts. One with nothing in it is removed."""
+    if content := {name: part for name, part in record.items() if part}:
+        holder[key] = json.dumps({"version": VERSION, **content}, sort_keys=True, separators=(",", ":"))
+    else:
+        holder.pop(key, None)
+
+
+class Written(NamedTuple):
+    value: str
+    before: str | None
+    """None if there was no such label or taint."""
+
+
+class Owned(NamedTuple):
+    """What the agent wrote on a node, and what stood there before: the annotation `gpugen/owned`."""
+
+    labels: Mapping[str, Written] = {}
+    taints: Mapping[str, Written] = {}
+    """By key and effect."""
+
+    @classmethod
+    def from_json(cls, record: Json) -> Owned:
+        return cls(*({key: Written(**entry) for key, entry in record.get(part, {}).items()} for part in cls._fields))
+
+    def to_json(self) -> Json:
+        return {part: {key: entry._asdict() for key, entry in found.items()} for part, found in self._asdict().items()}
+
+
+class Phase(StrEnum):
+    DRAINING = "draining"
+    APPLYING = "applying"
+    SETTLING = "settling"
+    FAILED = "failed"
+    DEFERRED = "deferred"
+
+
+class Progress(NamedTuple):
+    """How far a node has come through a disruptive change: the annotation `gpugen/rollout`."""
+
+    phase: Phase
+    since: datetime
+    """When the present wait began."""
+    vendor: str = ""
+    previous: str = ""
+    """The layout to go back to, if the node fails and its pool is then removed."""
+    cordoned: bool = False
+    """The node was cordoned before, so it stays so."""
+    tainted: bool = False
+    """The agent has set the taint that the vendor needs for repartitioning."""
+    driver: str = ""
+    """The uid of the stale driver pod that is being replaced."""
+    repartitioning: bool = False
+    """The layout label has been changed, so the operator's verdict counts."""
+    resharing: bool = False
+    """MPS has been changed."""
+    awaiting: str = ""
+    """For a deferred node, the change that timed out, as `Change.to_record` writes it."""
+
+    @classmethod
+    def from_json(cls, record: Json) -> Progress:
+        parsed: Json = {"phase": Phase(record["phase"]), "since": datetime.fromisoformat(record["since"])}
+        if not parsed["since"].tzinfo:
+            raise ValueError("the time has no zone")
+        return cls(**record | parsed)
+
+    def to_json(self) -> Json:
+        return self._asdict() | {"since": self.since.isoformat(timespec="seconds")}

@@ -1,0 +1,36 @@
+"""Names an object on the API server."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Ref(NamedTuple):
+    api_version: str
+    kind: str
+    resource: str
+    """The kind as URLs and RBAC rules spell it, such as `clusterpolicies`."""
+    name: str
+    namespace: str = ""
+
+    @classmethod
+    def config_map(cls, name: str, namespace: str) -> Ref:
+        return cls("v1", "ConfigMap", "configmaps", name, namespace)
+
+    @classmethod
+    def from_path(cls, path: str, kind: str) -> Ref:
+        rest, resource, name = path.rsplit("/", 2)
+        prefix, _, namespace = rest.partition("/namespaces/")
+        return cls(prefix.split("/", 2)[2], kind, resource, name, namespace)
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    @property
+    def path(self) -> str:
+        namespace = f"/namespaces/{self.namespace}" if self.namespace else ""
+        return f"/{'apis' if self.group else 'api'}/{self.api_version}{namespace}/{self.resource}/{self.name}"
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}"

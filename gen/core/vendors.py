@@ -1,0 +1,135 @@
+"""What differs between NVIDIA's and AMD's GPU operators, as values."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from . import names
+from .documents import Path
+from .entries import OneFile, OneKeyEach
+from .refs import Ref
+from .taints import DCM_TAINT, NVIDIA_TAINT, Taint
+
+
+class ConfigFile(NamedTuple):
+    """A ConfigMap of named configs. A node picks one with a label."""
+
+    name: str
+    label: str
+    config_map: str
+    """The name of gpugen's own."""
+    reference: Path
+    """The operator's field that says which ConfigMap it reads."""
+    reader: str
+    """The operand that mounts it."""
+    format: OneFile | OneKeyEach
+    default: Path = ()
+    """The operator's field that names the config for nodes without the label."""
+    built_in: tuple[str | None, ...] = ()
+    """The values of `reference` that stand for the vendor's own file of stock layouts."""
+    is_reapplied: bool = False
+    """Whether any edit of the file makes the reader apply its config again, on every node."""
+    is_read_on_demand: bool = False
+    """Whether the operator runs the reader only once it is told to."""
+
+
+class Vendor(NamedTuple):
+    name: str
+    operator_kind: tuple[str, str, str]
+    """The API version, kind and resource of the operator's own object."""
+    is_namespaced: bool
+    layouts: ConfigFile
+    sharing: ConfigFile | None
+    state_label: str
+    """Where the operator reports on the last layout that it tried."""
+    whole_layout: str
+    """The name of the layout of whole GPUs, given `gpus`."""
+    strategy_field: Path
+    strategy_key: str
+    """The inventory's key for that field."""
+    tolerated: tuple[Taint, ...] = ()
+    """The taints that the operands tolerate until the operator's object lists tolerations of its own."""
+    repartition_taint: Taint | None = None
+    """A taint that must stop the operands before the GPUs are repartitioned."""
+    retry_seconds: int = 0
+    """How long the operator may report a failure and still succeed by itself."""
+    work_seconds: int = 0
+    """How long to let the operator finish one layout before the node is given another."""
+
+    def operator(self, name: str, namespace: str) -> Ref:
+        return Ref(*self.operator_kind, name, namespace if self.is_namespaced else "")
+
+    @property
+    def files(self) -> tuple[ConfigFile, ...]:
+        return (self.layouts, self.sharing) if self.sharing else (self.layouts,)
+
+
+MIG = ConfigFile(
+    name="mig",
+    label=names.MIG_LABEL,
+    config_map=names.MIG_CONFIG_MAP,
+    reference=("spec", "migManager", "config", "name"),
+    reader="mig-manager",
+    format=OneFile("config.yaml", "mig-configs"),
+    built_in=(None, "", "default-mig-parted-config"),
+)
+SHARING = ConfigFile(
+    name="sharing",
+    label=names.SHARING_LABEL,
+    config_map=names.SHARING_CONFIG_MAP,
+    reference=("spec", "devicePlugin", "config", "name"),
+    reader="device-plugin",
+    format=OneKeyEach(),
+    default=("spec", "devicePlugin", "config", "default"),
+)
+DCM = ConfigFile(
+    name="dcm",
+    label=names.DCM_LABEL,
+    config_map=names.DCM_CONFIG_MAP,
+    reference=("spec", "configManager", "config", "name"),
+    reader="device-config-manager",
+    format=OneFile("config.json", "gpu-config-profiles"),
+    is_reapplied=True,
+    is_read_on_demand=True,
+)
+NVIDIA = Vendor(
+    name="nvidia",
+    operator_kind=("nvidia.com/v1", "ClusterPolicy", "clusterpolicies"),
+    is_namespaced=False,
+    layouts=MIG,
+    sharing=SHARING,
+    state_label=names.MIG_STATE_LABEL,
+    whole_layout=names.MIG_DISABLED,
+    strategy_field=("spec", "mig", "strategy"),
+    strategy_key="nvidia.migStrategy",
+    tolerated=(NVIDIA_TAINT,),
+)
+AMD = Vendor(
+    name="amd",
+    operator_kind=("amd.com/v1alpha1", "DeviceConfig", "deviceconfigs"),
+    is_namespaced=True,
+    layouts=DCM,
+    sharing=None,
+    state_label=names.DCM_STATE_LABEL,
+    whole_layout="spx-nps1-{gpus}",
+    strategy_field=("spec", "devicePlugin", "devicePluginArguments", "resource_naming_strategy"),
+    strategy_key="amd.resourceNaming",
+    repartition_taint=DCM_TAINT,
+    retry_seconds=70,  # DCM's attempts are a minute apart
+    work_seconds=360,  # DCM gives a driver reload five minutes
+)
+VENDORS = {vendor.name: vendor for vendor in (NVIDIA, AMD)}
+CONFIG_FILES = (MIG, SHARING, DCM)
+
+_GPU_RESOURCE = re.compile(r"(nvidia)\.com/(?:gpu|mig-.*)(?:\.shared)?|(amd)\.com/(?:gpu|[a-z]px_nps\d)")
+
+
+def vendor_of(resource: str) -> str | None:
+    """Return whose GPU a resource is, or None if it is no GPU. Network cards, for one, use `nvidia.com` too."""
+    match = _GPU_RESOURCE.fullmatch(resource)
+    return (match[1] or match[2]) if match else None
+
+
+def is_mps(sharing_name: str | None) -> bool:
+    return bool(sharing_name and sharing_name.startswith("mps-"))
