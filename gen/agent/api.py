@@ -15,11 +15,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from urllib.parse import urlencode
 
-from .documents import Json, dig, merge_patch
+from ..core import names
+from ..core.documents import Json, dig, merge_patch
 
 log = logging.getLogger(__name__)
 
-FIELD_MANAGER = "gpugen"
 _TIMEOUT = 20
 _PATIENCE = 90
 """Seconds to keep trying one request: enough for an API server to restart."""
@@ -42,10 +42,6 @@ class ApiError(Exception):
     def is_outage(self) -> bool:
         """Status 0 stands for no answer at all."""
         return self.status == 0 or self.status >= 500
-
-
-def config_map_path(namespace: str, name: str) -> str:
-    return f"/api/v1/namespaces/{namespace}/configmaps/{name}"
 
 
 class Api:
@@ -71,11 +67,11 @@ class Api:
     def get(self, path: str) -> Json:
         return self.request("GET", path)
 
-    def find(self, path: str, absent: tuple[int, ...] = (404,)) -> Json | None:
+    def find(self, path: str) -> Json | None:
         try:
             return self.get(path)
         except ApiError as error:
-            if error.status in absent:
+            if error.status == 404:
                 return None
             raise
 
@@ -91,36 +87,35 @@ class Api:
                 return
             query["continue"] = token
 
-    def edit(
-        self, path: str, change: Callable[[Json], None], known: Json | None = None, *, quiet: bool = False
-    ) -> Json:
-        """Let `change` alter a copy of the object, and write the difference unless someone else wrote first.
+    def patch(self, path: str, patch: Json, version: str, *, quiet: bool = False) -> Json:
+        """Apply a merge patch, if the object still has this resource version, and return the object.
 
-        After a conflict, `change` runs again on the newer object. No difference, no write. A `quiet` edit is the
-        runner's own bookkeeping, which needs no leave to write.
+        With `quiet`, skip the Lease check. Use it only to write the Lease itself.
         """
+        if self.dry_run:
+            log.info("would patch %s with %s", path, json.dumps(patch))
+        if not quiet:
+            self.before_write()
+        query = {"fieldManager": names.FIELD_MANAGER} | ({"dryRun": "All"} if self.dry_run else {})
+        if path.startswith("/apis/"):  # a field that this operator's release lacks would be dropped in silence
+            query["fieldValidation"] = "Strict"
+        body = patch | {"metadata": patch.get("metadata", {}) | {"resourceVersion": version}}
+        return self.request("PATCH", f"{path}?{urlencode(query)}", body)
+
+    def edit(self, path: str, change: Callable[[Json], None], *, quiet: bool = False) -> Json:
+        """Let `change` alter a copy of the object, and write any difference. After a conflict, start again."""
         pauses = self._pauses()
         while True:
-            before = known or self.get(path)
-            after = copy.deepcopy(before)
-            change(after)
+            before = self.get(path)
+            change(after := copy.deepcopy(before))
             if not (patch := merge_patch(before, after)):
                 return before
-            if self.dry_run:
-                log.info("would patch %s with %s", path, json.dumps(patch))
-            if not quiet:
-                self.before_write()
-            patch.setdefault("metadata", {})["resourceVersion"] = before["metadata"]["resourceVersion"]
-            query = {"fieldManager": FIELD_MANAGER} | ({"dryRun": "All"} if self.dry_run else {})
-            if path.startswith("/apis/"):  # a field that this operator's release lacks would be dropped in silence
-                query["fieldValidation"] = "Strict"
             try:
-                return self.request("PATCH", f"{path}?{urlencode(query)}", patch)
+                return self.patch(path, patch, before["metadata"]["resourceVersion"], quiet=quiet)
             except ApiError as error:
                 if error.status != 409 or not (pause := next(pauses, 0)):
                     raise
             time.sleep(pause / 10)
-            known = None
 
     def create(self, path: str, body: Json) -> None:
         """Tried once: for an eviction, 429 is the answer and not a reason to retry."""
@@ -185,7 +180,7 @@ def _explanation(content: bytes) -> str | None:
     """A Status object's message. Its causes say more at times, such as which disruption budget refuses."""
     try:
         status = json.loads(content)
-        message, causes = status["message"], [cause["message"] for cause in dig(status, "details.causes") or ()]
+        message, causes = status["message"], [cause["message"] for cause in dig(status, "details", "causes") or ()]
     except (ValueError, KeyError, TypeError):
         return None
     return " ".join([message, *(cause for cause in causes if cause not in message)])

@@ -8,21 +8,26 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from . import plan as plans
+from ..core import names
+from ..core.desired import Desired
+from ..core.reasons import Reason, Refused, some
+from . import mounts
 from .api import Api, ApiError
-from .journal import some
 from .run import run
-from .runner import Pace, Runner
-from .stops import GaveWay, Refused, Terminated
+from .runner import Pace, Runner, Superseded
 
 log = logging.getLogger(__name__)
 
 _SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 
 
+class Terminated(BaseException):
+    """SIGTERM. All progress is on the cluster, so any moment will do."""
+
+
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="gpugen-agent", description="Make the cluster match gpugen's plan.")
-    parser.add_argument("--plan", type=Path, required=True, help="where the plan's ConfigMap is mounted")
+    parser = argparse.ArgumentParser(prog="gpugen-agent", description="Make the cluster match its desired state.")
+    parser.add_argument("--plan", type=Path, required=True, help="where the ConfigMap gpugen-plan is mounted")
     parser.add_argument("--members", type=Path, action="append", default=[], help="a further ConfigMap of node names")
     parser.add_argument("--credentials", type=Path, help="where Cloud Pak for Data's Secret is mounted")
     parser.add_argument("--dry-run", action="store_true", help="print the edits, and make none")
@@ -33,8 +38,8 @@ def main() -> int:
     signal.signal(signal.SIGINT, _terminate)
     try:
         return _run(arguments)
-    except (Refused, GaveWay, ApiError, OSError) as error:
-        log.error("%s", error)
+    except (Refused, ApiError, OSError) as error:
+        log.error("%s", error.reason if isinstance(error, Refused) else error)
         return 1
     except Terminated:
         log.warning("stopped by a signal; the next run carries on from here")
@@ -44,8 +49,10 @@ def main() -> int:
 def _run(arguments: argparse.Namespace) -> int:
     environment = os.environ
     if "KUBERNETES_SERVICE_HOST" not in environment:
-        raise Refused("KUBERNETES_SERVICE_HOST is not set. The agent runs in a pod, as the overlay's Job.")
-    plan = plans.load(arguments.plan, arguments.members)
+        raise OSError("KUBERNETES_SERVICE_HOST is not set. The agent runs in a pod, as the overlay's Job.")
+    files = mounts.data(arguments.plan)
+    members = {key: text for folder in arguments.members for key, text in mounts.data(folder).items()}
+    desired = Desired.parse(files | members)
     api = Api(
         environment["KUBERNETES_SERVICE_HOST"],
         int(environment.get("KUBERNETES_SERVICE_PORT", "443")),
@@ -54,26 +61,26 @@ def _run(arguments: argparse.Namespace) -> int:
     )
     variables = {name: f"GPUGEN_{name.upper()}" for name in Pace._fields}
     pace = Pace(**{name: float(environment[key]) for name, key in variables.items() if key in environment})
-    runner = Runner(api, plan, plans.mounted(Path(__file__).parent), pace)
+    runner = Runner(api, desired.namespace, {names.PLAN: files} | mounts.program(), pace)
     try:
         with runner.turn():
-            outcome = run(plan, runner, arguments.credentials)
-    except GaveWay as reason:
-        log.info("giving way: %s", reason)
-        return 0 if plan.scheduled else 1
+            problems, unfinished = run(desired, runner, arguments.credentials)
+    except Superseded as cause:
+        log.info("%s", Reason("Superseded", f"stopping: {cause}"))
+        return 0 if desired.scheduled else 1
 
-    for problem in outcome.problems:
+    for problem in problems:
         log.error("%s", problem)
-    if outcome.waiting and outcome.problems:  # a failed hook ends the sync before its CronJob is applied
-        log.error("still to do, and cordoned if begun: %s. Mend the above, and sync again.", some(outcome.waiting))
-    elif outcome.waiting and plan.scheduled:
-        log.info("still to do: %s. The next scheduled run carries on.", some(outcome.waiting))
-    elif outcome.waiting:
-        log.error("still to do: %s. There is no schedule, so sync again to carry on.", some(outcome.waiting))
-        return 1
-    elif not outcome.problems:
-        log.info("nothing was written" if api.dry_run else "the cluster matches the plan")
-    return 1 if outcome.problems else 0
+    is_failure = bool(problems or (unfinished and not desired.scheduled))
+    if unfinished:
+        then = "The next scheduled run carries on." if desired.scheduled else "There is no schedule, so sync again."
+        if problems:  # a failed hook ends the sync before its CronJob is applied
+            then = "Those that were begun stay cordoned. Mend the above, and sync again."
+        reason = Reason("Unfinished", f"still to do: {some(unfinished)}. {then}")
+        log.log(logging.ERROR if is_failure else logging.INFO, "%s", reason)
+    elif not problems:
+        log.info("nothing was written" if api.dry_run else Reason("Done", "the cluster matches the desired state"))
+    return int(is_failure)
 
 
 def _terminate(_number: int, _frame: object) -> NoReturn:

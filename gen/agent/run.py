@@ -1,147 +1,88 @@
-"""One run, in the order that does no harm: check, add to shared objects, nodes, remove, scheduler, runtimes."""
+"""One run: observe, decide and apply until nothing moves or time is up, and then do the tasks."""
 
 from __future__ import annotations
 
 import logging
-import time
-from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple
 
-from ..core import names
-from . import preflight, runtimes, scheduler, shared
-from .adoption import Adoption
-from .api import Api, config_map_path
-from .configs import KINDS, OPERATORS, Configs
-from .documents import Json
-from .drain import Evictor
-from .flight import Crew
-from .gates import Gates
-from .journal import Journal, some
-from .plan import Plan
-from .rollout import NodeRollout
+from ..core import ownership, queue
+from ..core.actions import EditNode, EditObject
+from ..core.decide import Decision, decide
+from ..core.desired import Desired
+from ..core.reasons import Reason
+from ..core.states import NEEDS_A_PERSON, State
+from .applier import Applier
+from .observer import Observer
 from .runner import Runner
-from .state import State
-from .stops import Refused
-from .survey import Survey
-from .targets import Targets
+from .tasks import runtimes, scheduler
 
 log = logging.getLogger(__name__)
 
-_OWNER_POLLS = 60
-"""How long another Application gets to sync its object. Argo CD's retries and the schedule take it from there."""
+
+def run(desired: Desired, runner: Runner, credentials: Path | None) -> tuple[list[Reason], list[str]]:
+    """Return the problems that need a person, and the nodes that a later run will carry on with."""
+    decision = _Loop(desired, runner).run()
+    if decision.refusals or any(status.state is State.FAILED for status in decision.nodes.values()):
+        return decision.problems, decision.unfinished
+    scheduler.run(runner.api, desired)
+    return [*decision.problems, *runtimes.upload(desired, runner, credentials)], decision.unfinished
 
 
-class Outcome(NamedTuple):
-    problems: list[str]
-    waiting: list[str]
-    """Nodes that a later run will carry on with."""
+class _Loop:
+    def __init__(self, desired: Desired, runner: Runner) -> None:
+        self._desired, self._runner = desired, runner
+        self._observer = Observer(runner.api, desired, runner.pace.poll)
+        self._applier = Applier(runner, self._observer)
+        read = {ref: runner.api.find(ref.path) for ref in scheduler.needed(desired)}
+        self._task_refusals = list(scheduler.refusals(desired, read))
+        self._told: set[tuple[object, ...]] = set()
 
+    def run(self) -> Decision:
+        """Return the last decision. A dry run validates the edits, and stops where a drain would begin."""
+        runner = self._runner
+        while True:
+            decision = self._decide()
+            is_over = runner.api.dry_run or runner.out_of_time
+            actions = [each for each in decision.actions if not is_over or isinstance(each, EditObject | EditNode)]
+            self._applier.apply(actions)
+            self._tell(decision)
+            if not decision.requeue_at or (is_over and not actions):
+                return self._rehearsed(decision) if runner.api.dry_run else decision
+            if decision.requeue_at > datetime.now(UTC) and not is_over:
+                runner.pause()
 
-def run(plan: Plan, runner: Runner, credentials: Path | None) -> Outcome:
-    api = runner.api
-    state = State(api, plan.namespace)
-    survey = Survey(api, plan, runner.pace.poll)
-    live = _shared_objects(api, plan, state)
-    configs = {kind: Configs(kind, api, plan, survey, live.get(OPERATORS[kind.vendor])) for kind in KINDS}
-    adoptions = {kind: Adoption(plan, survey, files) for kind, files in configs.items()}
-    targets, gates = Targets(survey, configs), Gates(survey, configs, live.get("ClusterPolicy"))
-    objections = [
-        *preflight.missing_objects(plan, live),
-        *preflight.disabled_mig_manager(plan, live),
-        *preflight.strategies(plan, live, survey),
-        *preflight.driver_restarts(plan, live, survey),
-        *preflight.untolerated_taints(survey, targets, gates),
-        *(objection for adoption in adoptions.values() for objection in adoption.objections()),
-        *(scheduler.objections(api, plan.scheduler) if plan.scheduler else ()),
-    ]
-    crew = Crew(
-        runner=runner,
-        settings=plan.rollout,
-        survey=survey,
-        targets=targets,
-        gates=gates,
-        evictor=Evictor(api, runner.pace.poll),
-        journal=Journal(api),
-    )
-    rollout = NodeRollout(crew)
-    if objections:
-        return Outcome([*objections, "nothing of this plan was applied"], rollout.stand_down())
+    def _decide(self) -> Decision:
+        with_pods = False
+        while True:
+            snapshot = self._observer.snapshot(self._task_refusals, with_pods=with_pods)
+            decision = decide(self._desired, snapshot, datetime.now(UTC))
+            if not (with_pods := decision.lacks_pods):
+                return decision
 
-    for files in configs.values():
-        files.fill(adoptions[files.kind].aliased())
-    objects = shared.SharedObjects(api, plan, state, configs)
-    for kind, patch in plan.patches.items():
-        if patch.fields and not patch.owned_in_git:
-            objects.add(patch, live[kind])
-    _wait_for_owners(plan, runner, survey)
+    def _tell(self, decision: Decision) -> None:
+        """Log what each node waits for, once for each wait."""
+        for name, (state, _, reason, since, _) in decision.nodes.items():
+            is_news = reason and reason != queue.TURN and state not in NEEDS_A_PERSON
+            if is_news and (name, reason, since) not in self._told and not decision.refusals:
+                self._told.add((name, reason, since))
+                log.log(logging.WARNING if state is State.UP_TO_DATE else logging.INFO, "%s: %s", name, reason)
+        for refusal in decision.refusals if decision.requeue_at and not decision.actions else ():
+            if refusal not in self._told:
+                self._told.add(refusal)
+                log.info("waiting: %s", refusal)
 
-    waiting = rollout.run()
-    _warn_of_failed_layouts(survey)
-    problems = list(_node_problems(survey, crew.journal))
-    if rollout.is_halted:
-        return Outcome(problems, waiting)
-
-    scheduler_path = plan.scheduler and config_map_path(plan.scheduler.namespace, names.SCHEDULER)
-    for path, kind in state.edited.items():
-        if kind != scheduler.KIND:
-            objects.undo(path, kind)
-        elif path != scheduler_path:
-            scheduler.undo(api, state, path)
-    for files in configs.values():
-        files.sweep()
-    if plan.scheduler:
-        scheduler.configure(api, state, plan.scheduler)
-    return Outcome([*problems, *runtimes.upload(plan, runner, credentials)], waiting)
-
-
-def _warn_of_failed_layouts(survey: Survey) -> None:
-    """Outside a rollout, the agent has no way to make an operator try again."""
-    members = ((node, pool) for node in survey.nodes.values() if (pool := survey.pool_of(node)))
-    if failed := [node.name for node, pool in members if node.state(pool.vendor) == "failed" and not node.progress]:
-        log.warning("node %s: its operator reports a failure; `gpugen verify` says more", some(failed))
-
-
-def _node_problems(survey: Survey, journal: Journal) -> Iterator[str]:
-    """A mistake in a pool is told once, not for each of its nodes."""
-    nodes: dict[str, list[str]] = {}
-    for name in sorted(journal.problems.keys() & survey.nodes.keys()):
-        nodes.setdefault(journal.problems[name], []).append(name)
-    for problem, affected in nodes.items():
-        yield f"node {some(affected)}: {problem}"
-    if absent := survey.missing:
-        yield f"node {some(absent)} is listed but does not exist. Correct the name, or remove it from its pool."
-
-
-def _shared_objects(api: Api, plan: Plan, state: State) -> Mapping[str, Json]:
-    """Those that matter and exist, by kind. One that the plan does not edit may be out of the agent's reach."""
-    operators = {OPERATORS[pool.vendor] for pool in plan.pools} | {OPERATORS["nvidia"]}
-    found = {
-        kind: api.find(patch.path, (404,) if patch.fields else (403, 404))
-        for kind, patch in plan.patches.items()
-        if patch.fields or kind in operators or patch.path in state.edited
-    }
-    return {kind: obj for kind, obj in found.items() if obj}
-
-
-def _wait_for_owners(plan: Plan, runner: Runner, survey: Survey) -> None:
-    """Nodes must not be touched until the objects that others own in Git are right."""
-    give_up = time.monotonic() + _OWNER_POLLS * runner.pace.poll
-    for patch in plan.patches.values():
-        announced = None
-        while (
-            patch.owned_in_git
-            and patch.fields
-            and (missing := shared.shortfall(plan, patch, runner.api.get(patch.path)))
-        ):
-            message = (
-                f"{patch} is owned in Git and lacks {shared.described(missing)}. Include this overlay's "
-                f"components/{patch.kind.lower()} in its kustomization, and sync that Application."
-            )
-            if runner.api.dry_run or runner.out_of_time or time.monotonic() > give_up:
-                raise Refused(message)
-            if message != announced:
-                log.info("waiting: %s", announced := message)
-            runner.pause()
-        if announced:
-            survey.refresh()
+    def _rehearsed(self, decision: Decision) -> Decision:
+        """Log what a real run would go on to do, and return the decision without those nodes."""
+        verb = "evict" if self._desired.rollout.evicts else "wait for"
+        for name in decision.unfinished if not decision.refusals else ():
+            node, status = self._observer.nodes[name], decision.nodes[name]
+            assert status.target
+            phrases = [f"would drain for {status.target.change}"] if status.target.change else []
+            phrases += [f"{verb} pod {pod}" for pod in status.pods]
+            if node.rollout:
+                phrases.insert(0, f"would carry on from state {status.state}")
+            else:
+                phrases.append(f"would then be {ownership.described(node, status.target.applied_to(node))}")
+            log.info("%s: %s", name, Reason("WouldDrain" if status.target.change else "WouldEdit", "; ".join(phrases)))
+        return decision._replace(nodes={n: s for n, s in decision.nodes.items() if s.state in NEEDS_A_PERSON})

@@ -1,4 +1,4 @@
-"""A run's right to write: it holds the Lease, its plan and program are the live ones, and it has time left."""
+"""A run's right to write: it holds the Lease, its desired state and program are the live ones, and it has time left."""
 
 from __future__ import annotations
 
@@ -13,12 +13,15 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from ..core import names
-from .api import Api, ApiError, config_map_path
-from .documents import Json
-from .plan import Plan
-from .stops import GaveWay
+from ..core.documents import Json
+from ..core.refs import Ref
+from .api import Api, ApiError
 
 log = logging.getLogger(__name__)
+
+
+class Superseded(Exception):
+    """Another run holds the Lease, or a sync has changed the desired state or the program."""
 
 
 class Pace(NamedTuple):
@@ -31,16 +34,14 @@ class Pace(NamedTuple):
 
 
 class Runner:
-    def __init__(self, api: Api, plan: Plan, program: Mapping[str, str], pace: Pace) -> None:
+    def __init__(self, api: Api, namespace: str, mounted: Mapping[str, Mapping[str, str]], pace: Pace) -> None:
+        """`mounted` is the data of the ConfigMaps that this run has read, by name."""
         self.api = api
         self.pace = pace
         self._deadline = time.monotonic() + pace.run_for
         self._identity = f"{socket.gethostname()}-{secrets.token_hex(4)}"
-        self._lease = f"/apis/coordination.k8s.io/v1/namespaces/{plan.namespace}/leases/{names.AGENT}"
-        self._mounted = {
-            config_map_path(plan.namespace, names.PLAN): plan.files,
-            config_map_path(plan.namespace, names.AGENT): program,
-        }
+        self._lease = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/{names.AGENT}"
+        self._mounted = {Ref.config_map(name, namespace).path: data for name, data in mounted.items()}
         self._confirming = threading.Lock()
         self._compared: dict[str, str] = {}
         self._renewed_at = self._compared_at = -float("inf")
@@ -65,14 +66,14 @@ class Runner:
                 self.api.edit(self._lease, self._release, quiet=True)
 
     def confirm(self, *, afresh: bool = False) -> None:
-        """Raise GaveWay unless this runner may still write. Cheap, as it asks the server only now and then."""
+        """Raise Superseded unless this runner may still write. Cheap, as it asks the server only now and then."""
         if self.api.dry_run:
             return
         with self._confirming:
             if afresh or time.monotonic() - self._compared_at > self.pace.poll:
                 self._compare()
             if time.monotonic() - self._renewed_at > self.pace.lease / 4 and (holder := self._take()):
-                raise GaveWay(f"{holder} has taken over the Lease")
+                raise Superseded(f"{holder} has taken over the Lease")
 
     def pause(self) -> None:
         time.sleep(self.pace.poll)
@@ -86,7 +87,7 @@ class Runner:
             if not (holder := self._take()):
                 return
             if self.out_of_time:
-                raise GaveWay(f"{holder} still holds the Lease")
+                raise Superseded(f"{holder} still holds the Lease")
             if holder != announced:
                 log.info("waiting for %s, which holds the Lease", announced := holder)
             time.sleep(self.pace.poll)
@@ -106,7 +107,7 @@ class Runner:
             if path not in self._compared or self._compared[path] != self.api.resource_version(path):
                 live = self.api.get(path)
                 if live.get("data") != files:
-                    raise GaveWay(f"{live['metadata']['name']} has changed since this run started")
+                    raise Superseded(f"{live['metadata']['name']} has changed since this run started")
                 self._compared[path] = live["metadata"]["resourceVersion"]
         self._compared_at = time.monotonic()
 

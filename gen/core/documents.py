@@ -31,7 +31,7 @@ def put(document: Json, path: Path, value: Any) -> None:
 
 def leaves(document: Mapping[str, Any], prefix: Path = ()) -> dict[Path, Any]:
     """Return every value that is not a mapping, by its path."""
-    found = {}
+    found: dict[Path, Any] = {}
     for key, value in document.items():
         found |= leaves(value, (*prefix, key)) if isinstance(value, dict) else {(*prefix, key): value}
     return found

@@ -31,4 +31,3 @@ AMD_MODE_LABEL = "amd.com/gpu.compute-memory-partition"
 
 LAYOUT_LABELS = {"nvidia": MIG_LABEL, "amd": DCM_LABEL}
 STATE_LABELS = {"nvidia": MIG_STATE_LABEL, "amd": DCM_STATE_LABEL}
-

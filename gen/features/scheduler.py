@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator
 
 from ..agent.tasks import preference
-from ..core import names
 from ..hardware.naming import digest
 from ..model import Cluster
 from .output import Output, Reader
@@ -17,7 +16,7 @@ def outputs(cluster: Cluster) -> Iterator[Output]:
         return
     data = dict(scheduler.export.data) if scheduler.export else {}
     if data:
-        data[names.SCHEDULER_KEY] = preference.changed(data[names.SCHEDULER_KEY], scheduler.node_preference)
+        data[preference.SCHEDULER_KEY] = preference.changed(data[preference.SCHEDULER_KEY], scheduler.node_preference)
     # Argo CD applies a whole ConfigMap itself. Its digest tells the agent when to restart the scheduler.
     context = {"scheduler": scheduler, "data": data, "digest": data and digest(json.dumps(data, sort_keys=True), 16)}
     yield Output("patches/scheduler.json", "scheduler/patch.json.j2", context, Reader.AGENT)

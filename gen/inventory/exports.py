@@ -59,17 +59,17 @@ def _depth(data: Any) -> int:
 
 def scheduler_config_map(file: File, blame: Position) -> tuple[SchedulerExport, str | None]:
     """The export, and the namespace that it came from."""
-    cure = f"export it with `oc get configmap {names.SCHEDULER} -n NAMESPACE -o yaml`"
+    cure = f"export it with `oc get configmap {preference.SCHEDULER} -n NAMESPACE -o yaml`"
     document, duplicates = yamlfile.parse(file)
     if duplicates:
         raise Mistake("duplicate-key", duplicates[0].position, duplicates[0].message, cure)
     if len(items := list(document["items"])) == 1:
         document = items[0]
     metadata = document["metadata"]
-    for key, value, wanted in (("kind", document["kind"], "ConfigMap"), ("name", metadata["name"], names.SCHEDULER)):
+    for key, value, wanted in (("kind", document["kind"], "ConfigMap"), ("name", metadata["name"], preference.SCHEDULER)):
         if value.data != wanted:
             found = f"its {key} is {quoted(value.plain())}" if value.data else f"it has no {key}"
-            message = f"this is not the ConfigMap {names.SCHEDULER}: {found}"
+            message = f"this is not the ConfigMap {preference.SCHEDULER}: {found}"
             raise Mistake("invalid-base-file", value.position, message, cure)
     parts = [
         part.items() for part in (metadata["labels"], metadata["annotations"], document["data"], document["binaryData"])
@@ -78,15 +78,15 @@ def scheduler_config_map(file: File, blame: Position) -> tuple[SchedulerExport, 
         if not isinstance(value.data, str):
             raise Mistake("invalid-base-file", value.key, f"{quoted(key)} must be text in a ConfigMap", cure)
     export = SchedulerExport(*({k: v.data for k, v in part if not k.startswith(_TRACKING)} for part in parts))
-    if names.SCHEDULER_KEY not in export.data:
-        raise Mistake("invalid-base-file", blame, f"{file.path} has no {names.SCHEDULER_KEY} in its data", cure)
+    if preference.SCHEDULER_KEY not in export.data:
+        raise Mistake("invalid-base-file", blame, f"{file.path} has no {preference.SCHEDULER_KEY} in its data", cure)
     if limits.applied_bytes(export) > limits.CONFIG_MAP_BYTES:
         raise Mistake("too-large", blame, f"{file.path} is too large for Argo CD to apply", "remove `baseFile`")
     try:
-        preference.current(export.data[names.SCHEDULER_KEY])
+        preference.current(export.data[preference.SCHEDULER_KEY])
     except preference.Ambiguous as error:
-        position = document["data"][names.SCHEDULER_KEY].key
-        message = f"cannot set nodePreference in {names.SCHEDULER_KEY}: {error}"
+        position = document["data"][preference.SCHEDULER_KEY].key
+        message = f"cannot set nodePreference in {preference.SCHEDULER_KEY}: {error}"
         raise Mistake(
             "invalid-base-file", position, message, "leave one top-level `nodePreference: VALUE` line"
         ) from None

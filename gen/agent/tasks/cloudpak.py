@@ -12,12 +12,15 @@ import time
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
-from .documents import Json
-from .stops import Refused
+from ...core.documents import Json
 
 _DEFINITIONS = "/v2/runtime_definitions"
 _TIMEOUT = 20
 _PAUSES = (0.5, 1, 2)
+
+
+class UploadFailed(Exception):
+    """The message names the cause and the cure."""
 
 
 class CloudPak:
@@ -25,7 +28,7 @@ class CloudPak:
         """Log in with the mounted Secret."""
         self._url = url
         if not (credentials and (credentials / "username").is_file() and (credentials / "apiKey").is_file()):
-            raise Refused(
+            raise UploadFailed(
                 f"the Secret {secret} is missing from the agent's namespace, or lacks username or apiKey. "
                 "Create it, and sync again."
             )
@@ -35,7 +38,7 @@ class CloudPak:
             try:
                 self._context.load_verify_locations(authority)
             except ssl.SSLError:
-                raise Refused(f"ca.crt in the Secret {secret} is not a PEM certificate.") from None
+                raise UploadFailed(f"ca.crt in the Secret {secret} is not a PEM certificate.") from None
         self._headers = {"Content-Type": "application/json", "Accept": "application/json"}
         login = {
             key: (credentials / name).read_text().strip()
@@ -43,7 +46,7 @@ class CloudPak:
         }
         token = self._request("POST", "/icp4d-api/v1/authorize", login, repeatable=True).get("token")
         if not (isinstance(token, str) and token.isascii() and token.isprintable()):
-            raise Refused(f"{url} gave no token. Check that cloudPak.url is the route `cpd`.")
+            raise UploadFailed(f"{url} gave no token. Check that cloudPak.url is the route `cpd`.")
         self._headers["Authorization"] = f"Bearer {token}"
 
     def guids(self) -> dict[str, str]:
@@ -69,7 +72,7 @@ class CloudPak:
             try:
                 status, content = self._send(method, path, body)
             except ssl.SSLCertVerificationError as error:
-                raise Refused(f"{request}: {error.verify_message}. Put its CA in the Secret as ca.crt.") from None
+                raise UploadFailed(f"{request}: {error.verify_message}. Put its CA in the Secret as ca.crt.") from None
             except (OSError, http.client.HTTPException) as error:
                 problem = f"no answer ({type(error).__name__})"
             else:
@@ -80,7 +83,7 @@ class CloudPak:
                     break
             if pause:
                 time.sleep(pause)
-        raise Refused(f"{request}: {problem}")
+        raise UploadFailed(f"{request}: {problem}")
 
     def _send(self, method: str, path: str, body: Json | None) -> tuple[int, bytes]:
         connection = http.client.HTTPSConnection(urlsplit(self._url).netloc, timeout=_TIMEOUT, context=self._context)
@@ -96,7 +99,7 @@ def _reply(request: str, content: bytes) -> Json:
     try:
         return dict(json.loads(content or "{}"))
     except (ValueError, TypeError):
-        raise Refused(f"{request}: the reply is not JSON. Check that cloudPak.url is the route `cpd`.") from None
+        raise UploadFailed(f"{request}: the reply is not JSON. Check that cloudPak.url is the route `cpd`.") from None
 
 
 def _advice(status: int, path: str) -> str:

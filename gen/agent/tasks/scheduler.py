@@ -6,67 +6,92 @@ that is killed between the two writes still restarts it, and a rerun does not.
 
 import hashlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from ..core import names
-from .api import Api, ApiError, config_map_path
-from .documents import Json, annotations_of, dig, read_record, write_record
-from .plan import Scheduler
-from .state import State
-from .tasks import preference
+from ...core import names, objects, records
+from ...core.desired import Desired
+from ...core.documents import Json, annotations_of, dig
+from ...core.reasons import Reason
+from ...core.refs import Ref
+from ..api import Api, ApiError
+from . import preference
+from .preference import SCHEDULER, SCHEDULER_KEY
 
 log = logging.getLogger(__name__)
 
-KIND = "Scheduler"
+_FILE = "patches.scheduler.json"
 
 
-def objections(api: Api, wanted: Scheduler) -> Iterator[str]:
-    config_map = api.find(config_map_path(wanted.namespace, names.SCHEDULER))
-    if not config_map or not api.find(_deployment_path(wanted.namespace)):
-        yield (
-            f"namespace {wanted.namespace} has no scheduling service. `oc get scheduling -A` shows where it is; set "
-            "scheduler.namespace to that, or remove the section."
+def needed(desired: Desired) -> list[Ref]:
+    """Return the scheduler's ConfigMap and Deployment, if the desired state has a scheduler."""
+    namespace = dig(desired.documents, _FILE, "metadata", "namespace")
+    return [Ref.config_map(SCHEDULER, namespace), _deployment(namespace)] if namespace else []
+
+
+def refusals(desired: Desired, found: Mapping[Ref, Json | None]) -> Iterator[Reason]:
+    if not (refs := needed(desired)):
+        return
+    text = dig(found.get(refs[0]), "data", SCHEDULER_KEY)
+    if any(found.get(ref, {}) is None for ref in refs):
+        yield Reason(
+            "SchedulerMissing",
+            f"namespace {refs[0].namespace} has no scheduling service. `oc get scheduling -A` shows where it is; set "
+            "scheduler.namespace to that, or remove the section.",
         )
-    elif names.SCHEDULER_KEY not in config_map.get("data", {}):
-        yield f"ConfigMap {names.SCHEDULER} has no key {names.SCHEDULER_KEY}. Let IBM's operator create it first."
+    elif text is None and refs[0] in found:
+        message = f"ConfigMap {SCHEDULER} has no key {SCHEDULER_KEY}. Let IBM's operator create it first."
+        yield Reason("SchedulerMissing", message)
     else:
         try:
-            preference.current(config_map["data"][names.SCHEDULER_KEY])
+            preference.current(text or "")
         except preference.Ambiguous as error:
-            yield f"cannot edit {names.SCHEDULER_KEY} of {names.SCHEDULER}: {error}. Leave one top-level line for it."
+            message = f"cannot edit {SCHEDULER_KEY} of {SCHEDULER}: {error}. Leave one top-level line for it."
+            yield Reason("SchedulerAmbiguous", message)
 
 
-def configure(api: Api, state: State, wanted: Scheduler) -> None:
-    path = config_map_path(wanted.namespace, names.SCHEDULER)
-    present = _stamp(api.get(_deployment_path(wanted.namespace)))
+def run(api: Api, desired: Desired) -> None:
+    """Undo the edit of a scheduler that has left the desired state, and make that of the present one."""
+    wanted = needed(desired)[:1]
+    for path, kind in objects.edited(api.get(objects.state_ref(desired).path)).items():
+        if kind == objects.TASK_KIND and all(path != ref.path for ref in wanted):
+            _undo(api, path)
+            _note(api, desired, path, is_edited=False)
+    for ref in wanted:
+        _configure(api, desired, ref)
+
+
+def _configure(api: Api, desired: Desired, ref: Ref) -> None:
+    wanted = desired.documents[_FILE]["data"][SCHEDULER_KEY]["nodePreference"]
+    digest = desired.documents[_FILE].get("renderedWhole")  # of the ConfigMap, if Argo CD applies all of it
+    present = _stamp(api.get(_deployment(ref.namespace).path))
 
     def change(config_map: Json) -> None:
-        record, text = _record(config_map), config_map["data"][names.SCHEDULER_KEY]
-        if wanted.rendered_whole:
+        record, text = records.on(config_map), config_map["data"][SCHEDULER_KEY]
+        if digest:
             record = {}  # the ConfigMap is Argo CD's now, and there is nothing left to go back to
-        elif (current := preference.current(text)) != wanted.preference:
-            state.remember(path, KIND)
-            text = config_map["data"][names.SCHEDULER_KEY] = preference.changed(text, wanted.preference)
+        elif (current := preference.current(text)) != wanted:
+            _note(api, desired, ref.path, is_edited=True)
+            text = config_map["data"][SCHEDULER_KEY] = preference.changed(text, wanted)
             # With the present stamp mixed in, making the same edit again after a revert restarts it again.
             stamp = hashlib.sha256(f"{present}{text}".encode()).hexdigest()[:16]
-            record = {"before": record.get("before") if record else current, "value": wanted.preference, "stamp": stamp}
-            log.info("scheduler: nodePreference = %s", wanted.preference)
-        write_record(annotations_of(config_map), names.OWNED_ANNOTATION, record)
+            record = {"before": record.get("before") if record else current, "value": wanted, "stamp": stamp}
+            log.info("scheduler: nodePreference = %s", wanted)
+        records.write(annotations_of(config_map), names.OWNED_ANNOTATION, record)
 
-    record = _record(api.edit(path, change))
-    if stamp := wanted.rendered_whole or record.get("stamp"):
-        _restart(api, wanted.namespace, stamp)
-    if wanted.rendered_whole:
-        state.forget(path)
+    record = records.on(api.edit(ref.path, change))
+    if stamp := digest or record.get("stamp"):
+        _restart(api, ref.namespace, stamp)
+    if digest:
+        _note(api, desired, ref.path, is_edited=False)
 
 
-def undo(api: Api, state: State, path: str) -> None:
+def _undo(api: Api, path: str) -> None:
     def change(config_map: Json) -> None:
-        record, text = _record(config_map), config_map.get("data", {}).get(names.SCHEDULER_KEY, "")
+        record, text = records.on(config_map), config_map.get("data", {}).get(SCHEDULER_KEY, "")
         if record and preference.current(text) == record["value"]:
-            config_map["data"][names.SCHEDULER_KEY] = preference.changed(text, record.get("before"))
+            config_map["data"][SCHEDULER_KEY] = preference.changed(text, record.get("before"))
             log.info("scheduler: nodePreference is back to %s", record.get("before") or "its default")
-        write_record(annotations_of(config_map), names.OWNED_ANNOTATION, {})
+        records.write(annotations_of(config_map), names.OWNED_ANNOTATION, {})
 
     try:
         _restart(api, api.edit(path, change)["metadata"]["namespace"], None)
@@ -76,7 +101,16 @@ def undo(api: Api, state: State, path: str) -> None:
         if error.status not in (403, 404):
             raise
         log.warning("scheduler: cannot undo nodePreference: %s", error)
-    state.forget(path)
+
+
+def _note(api: Api, desired: Desired, path: str, *, is_edited: bool) -> None:
+    """Put the ConfigMap on the list of edited objects, or take it off."""
+
+    def change(state: Json) -> None:
+        others = {other: kind for other, kind in objects.edited(state).items() if other != path}
+        objects.note_edited(state, others | ({path: objects.TASK_KIND} if is_edited else {}))
+
+    api.edit(objects.state_ref(desired).path, change)
 
 
 def _restart(api: Api, namespace: str, stamp: str | None) -> None:
@@ -87,16 +121,13 @@ def _restart(api: Api, namespace: str, stamp: str | None) -> None:
             annotations.pop(names.RESTART_ANNOTATION, None)
             annotations.update({names.RESTART_ANNOTATION: stamp} if stamp else {})
 
-    api.edit(_deployment_path(namespace), change)
+    api.edit(_deployment(namespace).path, change)
 
 
-def _deployment_path(namespace: str) -> str:
-    return f"/apis/apps/v1/namespaces/{namespace}/deployments/{names.SCHEDULER}"
+def _deployment(namespace: str) -> Ref:
+    return Ref("apps/v1", "Deployment", "deployments", SCHEDULER, namespace)
 
 
 def _stamp(deployment: Json) -> str | None:
-    return (dig(deployment, "spec.template.metadata.annotations") or {}).get(names.RESTART_ANNOTATION)
-
-
-def _record(config_map: Json) -> Json:
-    return read_record(annotations_of(config_map), names.OWNED_ANNOTATION, names.SCHEDULER)
+    stamp: str | None = dig(deployment, "spec", "template", "metadata", "annotations", names.RESTART_ANNOTATION)
+    return stamp

@@ -1,0 +1,121 @@
+"""Apply: makes a decision's writes, and tells the observer what came of them.
+
+After a conflict nothing is written again from here: the next decision is made on the newer object.
+"""
+
+from __future__ import annotations
+
+import json
+import logging
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+
+from ..core import names
+from ..core.actions import Action, EditNode, EditObject, Evict, Step
+from ..core.documents import holds, merge_patch
+from ..core.nodes import Node
+from ..core.reasons import Reason, Refused
+from ..core.snapshot import Answer
+from .api import ApiError
+from .observer import Observer
+from .runner import Runner
+
+log = logging.getLogger(__name__)
+
+_WRITERS = 4
+"""Harmless edits under way at once. One at a time, a run mostly waits for the API server."""
+_WARNINGS = ("GpuDrainTimedOut", "GpuChangeFailed")
+
+
+class Applier:
+    def __init__(self, runner: Runner, observer: Observer) -> None:
+        self._runner, self._api, self._observer = runner, runner.api, observer
+
+    def apply(self, actions: Sequence[Action]) -> None:
+        for action in actions:
+            if isinstance(action, EditObject) and not self._edit_object(action):
+                return
+            if isinstance(action, Step):
+                self._step(action)
+            elif isinstance(action, Evict):
+                self._evict(action)
+        with ThreadPoolExecutor(_WRITERS) as writers:
+            list(writers.map(self._edit_node, (action for action in actions if isinstance(action, EditNode))))
+
+    def _edit_object(self, edit: EditObject) -> bool:
+        patch = merge_patch(edit.before, edit.after)
+        try:
+            stored = self._api.patch(edit.ref.path, patch, edit.before["metadata"]["resourceVersion"])
+        except ApiError as error:
+            if error.status not in (404, 409):
+                raise
+            self._observer.read_objects()
+            return False
+        if not holds(stored, patch):
+            raise Refused("WriteAltered", f"{edit.ref} did not keep {json.dumps(patch)}. Look for a webhook.")
+        self._observer.objects[edit.ref] = edit.after if self._api.dry_run else stored
+        if edit.reason:
+            log.info("%s: %s", edit.ref, edit.reason)
+        return True
+
+    def _edit_node(self, edit: EditNode) -> None:
+        if self._write(edit.before, edit.after):
+            log.info("%s: %s", edit.before.name, edit.reason)
+
+    def _step(self, step: Step) -> None:
+        self._runner.confirm(afresh=True)
+        if self._write(step.before, step.after) and step.event:
+            self._record(step.before, step.event)
+
+    def _write(self, before: Node, after: Node) -> bool:
+        patch = merge_patch(before.to_json(), after.to_json())
+        try:
+            stored = self._api.patch(f"/api/v1/nodes/{before.name}", patch, before.version)
+        except ApiError as error:
+            if error.status not in (404, 409):
+                raise
+            self._observer.read_node(before.name)
+            return False
+        self._observer.nodes[before.name] = after if self._api.dry_run else Node.from_json(stored)
+        return True
+
+    def _evict(self, eviction: Evict) -> None:
+        """Go through the Eviction API, which obeys disruption budgets."""
+        pod, refusal = eviction.pod, None
+        body = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": pod.name, "namespace": pod.namespace},
+            "deleteOptions": {"preconditions": {"uid": pod.uid}},  # a StatefulSet reuses the name elsewhere
+        }
+        query = "?dryRun=All" if eviction.is_trial else ""
+        try:
+            self._api.create(f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}/eviction{query}", body)
+            if not eviction.is_trial:
+                log.info("%s: %s", pod.node, Reason("PodEvicted", f"evicted pod {pod}"))
+        except ApiError as error:
+            # Budgets are not the only ones to refuse: so do webhooks, and a namespace that is being deleted.
+            refusal = None if error.status == 404 else error.message
+        self._observer.evictions[pod.uid] = Answer(datetime.now(UTC), refusal)
+
+    def _record(self, node: Node, reason: Reason) -> None:
+        """Log an Event, and record it for `oc describe node`. One that cannot be recorded is no reason to stop."""
+        is_warning = reason.code in _WARNINGS
+        log.log(logging.WARNING if is_warning else logging.INFO, "%s: %s", node.name, reason)
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        event = {
+            "metadata": {"generateName": "gpugen-"},
+            "involvedObject": {"apiVersion": "v1", "kind": "Node", "name": node.name, "uid": node.uid},
+            "type": "Warning" if is_warning else "Normal",
+            "reason": reason.code,
+            "message": reason.message,
+            "source": {"component": names.AGENT},
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        }
+        try:
+            self._api.create("/api/v1/namespaces/default/events", event)
+        except ApiError as error:
+            log.warning("could not record an Event: %s", error)

@@ -1,0 +1,44 @@
+"""The writes that a decision asks for. An edit holds only for the resource version that it was decided on."""
+
+from typing import NamedTuple
+
+from .documents import Json
+from .nodes import Node
+from .pods import Pod
+from .reasons import Reason
+from .refs import Ref
+
+
+class EditObject(NamedTuple):
+    """Later actions rely on it, so none of them may be applied unless this one was."""
+
+    ref: Ref
+    before: Json
+    after: Json
+    reason: Reason | None = None
+
+
+class EditNode(NamedTuple):
+    """A change of labels and taints that harms no running pod."""
+
+    before: Node
+    after: Node
+    reason: Reason
+
+
+class Step(NamedTuple):
+    """One step of a node's rollout. The same write records it on the node."""
+
+    before: Node
+    after: Node
+    event: Reason | None = None
+    """The Event to record once the write has succeeded."""
+
+
+class Evict(NamedTuple):
+    pod: Pod
+    is_trial: bool = False
+    """Only ask whether it could be evicted."""
+
+
+Action = EditObject | EditNode | Step | Evict

@@ -1,0 +1,64 @@
+"""When it would do harm to give an operator gpugen's config file, because nodes name configs from before gpugen."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from . import evidence, names
+from .configs import Configs
+from .context import Context
+from .nodes import Node
+from .reasons import Reason
+from .vendors import MIG, SHARING
+
+
+def refusals(context: Context) -> Iterator[Reason]:
+    for file, configs in context.configs.items():
+        if configs.is_in_use and context.snapshot.objects.get(configs.ref, {}) is None:
+            message = f"ConfigMap {file.config_map} is missing from the operator's namespace. Sync the whole overlay."
+            yield Reason("ObjectMissing", message)
+        elif configs.is_in_use:
+            yield from _of_file(context, configs)
+
+
+def _of_file(context: Context, configs: Configs) -> Iterator[Reason]:
+    reapplies = configs.file.is_reapplied and not configs.planned.keys() <= configs.present.keys()
+    for name, nodes in configs.carriers.items():
+        if configs.was_in_use and name in configs.present and not reapplies:
+            continue  # nothing changes for these nodes
+        if configs.will_have(name):
+            yield from _retries_under_pods(context, configs, name, nodes)
+        elif not (configs.was_in_use or _can_wait_for_drain(context, configs, name, nodes)):
+            who = f"node {nodes[0].name}" if nodes else "the ClusterPolicy's default"
+            yield Reason(
+                "ConfigOrphaned",
+                f"{who} names the {configs.file.name} config {name}, which gpugen's file lacks. If it means a "
+                "pool's layout, add it to that pool's configAliases; `gpugen import` does that for a whole cluster.",
+            )
+
+
+def _can_wait_for_drain(context: Context, configs: Configs, name: str, nodes: Sequence[Node]) -> bool:
+    """A wrong alias gets no entry. An unknown layout leaves the GPUs alone; an unknown sharing config does not."""
+    pools = map(context.desired.pool_of, nodes)
+    return configs.file is not SHARING and all(pool and name in pool.aliases for pool in pools)
+
+
+def _retries_under_pods(context: Context, configs: Configs, name: str, nodes: Sequence[Node]) -> Iterator[Reason]:
+    for node in nodes if configs.file is not SHARING else ():
+        if _is_unapplied(context, configs, node, name) and (busy := context.gpu_pods_on(node, configs.vendor)):
+            yield Reason(
+                "RetryUnderPod",
+                f"node {node.name} names {name} but does not have that layout, and its operator would try "
+                f"again under pod {busy[0]}. Empty the node, or label it with the layout that it has.",
+            )
+
+
+def _is_unapplied(context: Context, configs: Configs, node: Node, name: str) -> bool:
+    pool, verdict = context.desired.pool_of(node), node.verdict(configs.vendor)
+    is_own = pool is not None and pool.layout == name
+    # mig-manager also says `failed` of a name that it could not find, and leaves the GPUs as they were.
+    if configs.file is MIG and verdict == "failed":
+        if name == names.MIG_DISABLED:
+            return not node.resources or bool(node.mig_resources or node.shape(configs.vendor))
+        return not (pool and is_own and pool.evident and evidence.agrees(node, pool))
+    return verdict == "failed" or (verdict != "success" and bool(pool and is_own and not evidence.agrees(node, pool)))

@@ -1,0 +1,160 @@
+"""The MIG, sharing and DCM ConfigMaps. Argo CD creates them empty; the agent keeps every entry that is still named.
+
+An entry that something names is never changed either: DCM would repartition all its nodes at once, and mig-manager
+would at its next start.
+"""
+
+from __future__ import annotations
+
+import copy
+import re
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from functools import cached_property
+
+from . import evidence, names, records
+from .actions import EditObject
+from .desired import Desired, Pool
+from .documents import Json, annotations_of, dig
+from .nodes import Node
+from .pods import Pod
+from .reasons import Reason, some
+from .refs import Ref
+from .snapshot import Snapshot
+from .vendors import MIG, SHARING, ConfigFile, Vendor, is_mps
+
+
+class Configs:
+    """One vendor's config file, as it is and as it will be once the desired entries are added."""
+
+    def __init__(self, vendor: Vendor, file: ConfigFile, desired: Desired, snapshot: Snapshot) -> None:
+        self.vendor, self.file, self._desired, self._snapshot = vendor, file, desired, snapshot
+        operator = snapshot.objects.get(desired.operators[vendor])
+        reference = dig(operator, *file.reference)
+        self.ref = Ref.config_map(file.config_map, desired.namespaces[vendor])
+        self.default: str | None = dig(operator, *file.default) if file.default else None
+        self.was_in_use: bool = reference == file.config_map
+        self.is_in_use = self.was_in_use or desired.operator_patch(vendor).value(file.reference) is not None
+        """Whether the operator reads gpugen's ConfigMap, or is about to."""
+        is_foreign = file.built_in and not self.is_in_use and reference not in file.built_in
+        self.foreign = Ref.config_map(reference, self.ref.namespace) if is_foreign else None
+        """The user's own file, where the operator reads that in place of the vendor's."""
+        self._document = desired.documents.get(f"configs.{file.name}.json", {})
+        self._live = snapshot.objects.get(self.ref) if self.is_in_use else None
+        self.present = file.format.read(self._live) if self._live else {}
+        self._added_at: dict[str, int] = records.on(self._live).get("entries", {}) if self._live else {}
+        """The agent's own entries, each with the time from which a pod that starts is sure to see it."""
+
+    @cached_property
+    def carriers(self) -> dict[str, list[Node]]:
+        """The nodes that name each config. The operator's default counts as named."""
+        found: dict[str, list[Node]] = {self.default: []} if self.default else {}
+        for node in self._snapshot.nodes.values():
+            if (name := node.labels.get(self.file.label)) and not (self.file is MIG and node.lacks_mig):
+                found.setdefault(name, []).append(node)
+        return found
+
+    @cached_property
+    def planned(self) -> Json:
+        """The desired entries, and one for each alias whose nodes bear out that it means their pool's layout."""
+        rendered = self.file.format.planned(self._document)
+        meanings = {alias: self._meaning(alias, nodes) for alias, nodes in self.carriers.items()}
+        return {alias: rendered[name] for alias, name in meanings.items() if name in rendered} | rendered
+
+    def will_have(self, name: str) -> bool:
+        return name in self.present or name in self.planned
+
+    def is_needed(self, earlier: Json) -> bool:
+        """Return whether a node would name a missing config if the operator went back to its `earlier` file."""
+        wanted = {*self.carriers, *filter(None, (pool.labels.get(self.file.label) for pool in self._desired.pools))}
+        stock = [self.vendor.whole_layout] if earlier["before"] in self.file.built_in else []
+        return not wanted <= {*earlier.get("names", ()), *stock}
+
+    def edits(self, now: datetime, *, may_remove: bool) -> Iterator[EditObject]:
+        """Add the planned entries, and drop the agent's own that nothing wants or names any more."""
+        if not self._live:
+            return
+        entries, times, named = dict(self.present), dict(self._added_at), self._named()
+        for name, entry in self.planned.items():
+            if name not in entries or (name not in named and entries[name] != entry):
+                entries[name], times[name] = entry, self._visible_from(now)
+            elif self.file is MIG:
+                entries[name] = _with_new_models(entries[name], entry)
+        # Any edit makes DCM try again on a node that it has failed on, busy or not.
+        verdicts = (node.verdict(self.vendor) for node in self._snapshot.nodes.values())
+        if may_remove and not (self.file.is_reapplied and "failed" in verdicts):
+            # The file stands in for the vendor's own, so its stock names must go on working for any node.
+            stock = {name for name in times if self.file.built_in and name.startswith("all-")}
+            for name in times.keys() - self.planned.keys() - named - stock:
+                entries.pop(name, None)
+                del times[name]
+        changes = {
+            "adding": sorted(name for name in entries if entries[name] != self.present.get(name)),
+            "removing the unused": sorted(self.present.keys() - entries.keys()),
+        }
+        if summary := "; ".join(f"{verb} {some(found)}" for verb, found in changes.items() if found):
+            after = copy.deepcopy(self._live)
+            records.write(annotations_of(after), names.OWNED_ANNOTATION, {"entries": times})
+            self.file.format.write(after, entries, self._document)
+            yield EditObject(self.ref, self._live, after, Reason("ConfigsEdited", summary))
+
+    def unseen(self, name: str, pods: Sequence[Pod], now: datetime) -> Reason | None:
+        """Say what a node with these pods waits for before it can be given this name. Operators do not try twice."""
+        operands = [pod for pod in pods if pod.operand_of is self.vendor]
+        # One that is terminating counts too: it still watches the label, and would report a failure.
+        readers = [pod for pod in operands if self.file.reader in pod.app]
+        if self.file.is_read_on_demand and operands and not readers:
+            return Reason("OperandStale", f"its {self.file.reader} pod to start")
+        added = self._added_at.get(name, 0) if name in self.present else self._visible_from(now)
+        for pod in readers:
+            if self.file.config_map not in pod.config_maps:
+                return Reason("OperandStale", f"pod {pod} to be replaced by one that mounts {self.file.config_map}")
+            if pod.started < added and now.timestamp() < added + self._desired.rollout.config_delay:
+                return Reason("ConfigDelay", f"the kubelet to show pod {pod} the new config {name}")
+        return None
+
+    def foreign_file_lacks(self, name: str) -> bool:
+        """Return whether the operator reads a file of the user's that has no such config."""
+        if not (self.foreign and (config_map := self._snapshot.objects.get(self.foreign))):
+            return False
+        text = re.sub(r"(?m)(^|\s)#.*", "", dig(config_map, "data", "config.yaml") or "")
+        return not re.search(rf"(?<![\w.-]){re.escape(name)}[\"']?\s*:", text)  # the standard library reads no YAML
+
+    def _visible_from(self, now: datetime) -> int:
+        """A pod that is told to mount the ConfigMap later finds a new entry there from its start."""
+        return int(now.timestamp()) + 1 if self.was_in_use else 0
+
+    def _named(self) -> set[str]:
+        """Return the configs that nodes name, or may be set back to."""
+        named = set(self.carriers)
+        for node in self._snapshot.nodes.values():
+            if self.file is SHARING and (written := node.owned.labels.get(SHARING.label)) and written.before:
+                named.add(written.before)
+            if node.rollout:
+                named.add(node.rollout.previous)
+        return named
+
+    def _meaning(self, alias: str, nodes: Sequence[Node]) -> str | None:
+        """Return the rendered config that an alias stands for, unless one of its nodes shows otherwise."""
+        if not (vouching := [pool for pool in self._desired.pools_of(self.vendor) if alias in pool.aliases]):
+            return None
+        homes = [self._desired.pool_of(node) for node in nodes]
+        first = next((pool for pool in vouching if pool in homes), vouching[0])
+        for node, home in zip(nodes, homes, strict=True):
+            pool = home if home and home in vouching else first
+            # One entry cannot be two layouts. Sharing entries may differ, in the resources that they list.
+            if not self._bears_out(node, pool) or (self.file is not SHARING and pool.layout != first.layout):
+                return None
+        return first.sharing or names.UNSHARED if self.file is SHARING else first.layout
+
+    def _bears_out(self, node: Node, pool: Pool) -> bool:
+        return bool(node.runs_mps) == is_mps(pool.sharing) if self.file is SHARING else evidence.agrees(node, pool)
+
+
+def _with_new_models(live: list[Json], planned: list[Json]) -> list[Json]:
+    """Add the GPU models that a stock name in use lacks, as that changes nothing for the others."""
+    if not all("device-filter" in row for row in (*live, *planned)):
+        return live
+    known = {pci_id for row in live for pci_id in row["device-filter"]}
+    rows = (row | {"device-filter": [each for each in row["device-filter"] if each not in known]} for row in planned)
+    return live + [row for row in rows if row["device-filter"]]

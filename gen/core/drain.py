@@ -1,0 +1,67 @@
+"""Which pods a change would harm, and asking them to leave."""
+
+from collections.abc import Sequence
+
+from .actions import Evict
+from .context import Context
+from .pods import Pod
+from .reasons import Reason, some
+from .targets import Target
+
+_RETRY_SECONDS = 5
+_TRIAL_SECONDS = 60
+"""How long the answer to a trial eviction is believed."""
+
+
+def in_the_way(target: Target, pods: Sequence[Pod]) -> list[Pod]:
+    """Return the pods that must be gone first. A NoExecute taint ignores disruption budgets, and hits CPU pods too."""
+    change = target.change
+    takes_gpus = change.repartitions or change.reshares or bool(stale_drivers(target, pods))
+    taints = [*change.evicting, *filter(None, [target.repartition_taint])]
+
+    def is_hit(pod: Pod) -> bool:
+        if target.vendor.name in pod.gpu_vendors:
+            return takes_gpus or not pod.tolerates(taints)
+        return not (pod.is_tied_to_node or pod.tolerates(taints))
+
+    return list(filter(is_hit, pods))
+
+
+def stale_drivers(target: Target, pods: Sequence[Pod]) -> list[Pod]:
+    """Return the driver pods from before their toleration. The taint would stop them, so they are replaced first."""
+    return [pod for pod in pods if pod.is_driver and not pod.tolerates(target.change.evicting)]
+
+
+def described(context: Context, pods: Sequence[Pod]) -> Reason:
+    """Name the pods in the way, and why any of them cannot be evicted."""
+    code, phrases = "PodsRunning", []
+    for pod in pods:
+        answer = context.snapshot.evictions.get(pod.uid)
+        if pod.is_tied_to_node:
+            code, note = "PodUnevictable", " (a DaemonSet's or a static pod, which eviction cannot move)"
+        elif answer and answer.refusal and not pod.is_leaving:
+            code, note = "EvictionRefused", f" (not evicted: {answer.refusal})"
+        else:
+            note = ""
+        phrases.append(f"{pod}{note}")
+    return Reason(code, f"pod {some(phrases)}")
+
+
+def evictions(context: Context, pods: Sequence[Pod]) -> list[Evict]:
+    """Return an eviction for each pod that is not leaving, unless one was refused a moment ago."""
+
+    def is_due(pod: Pod) -> bool:
+        answer = context.snapshot.evictions.get(pod.uid)
+        return not (answer and answer.refusal and context.seconds_since(answer.at) < _RETRY_SECONDS)
+
+    return [Evict(pod) for pod in pods if not pod.is_leaving and is_due(pod)]
+
+
+def trials(context: Context, pods: Sequence[Pod]) -> list[Evict] | None:
+    """Return the trial evictions that would show whether all these pods can go, or None if they cannot."""
+    answers = {pod.uid: context.snapshot.evictions.get(pod.uid) for pod in pods}
+    recent = {uid: answer for uid, answer in answers.items() if answer}
+    recent = {uid: answer for uid, answer in recent.items() if context.seconds_since(answer.at) < _TRIAL_SECONDS}
+    if any(pod.is_tied_to_node or pod.is_leaving for pod in pods) or any(each.refusal for each in recent.values()):
+        return None
+    return [Evict(pod, is_trial=True) for pod in pods if pod.uid not in recent]

@@ -1,0 +1,65 @@
+"""What a node's labels and resources say about its GPUs, compared with a pool."""
+
+import re
+
+from . import names
+from .desired import Pool
+from .nodes import Node, model_of
+from .vendors import AMD, NVIDIA
+
+
+def agrees(node: Node, pool: Pool) -> bool:
+    """Return whether the node offers the devices of the pool's layout, however they are shared."""
+    counts_agree = node.devices(pool.vendor) == pool.devices or node.resources_of(pool.vendor) == pool.resources
+    return counts_agree and _has_shape(node, pool)
+
+
+def shows_division(node: Node, pool: Pool) -> bool:
+    """Return whether anything says that a node in this pool of whole GPUs is divided. A dead GPU does not."""
+    has_extra_devices = any(count > pool.devices.get(name, 0) for name, count in node.devices(pool.vendor).items())
+    return has_extra_devices or bool(node.mig_resources) or not _has_shape(node, pool)
+
+
+def has_layout(node: Node, pool: Pool) -> bool:
+    """Return whether a node that does not carry the pool's layout name has the layout all the same."""
+    if not _may_have_layout(node, pool):
+        return False
+    return not shows_division(node, pool) if pool.whole and not node.layout(pool.vendor) else agrees(node, pool)
+
+
+def is_undecided(node: Node, pool: Pool) -> bool:
+    """Return whether only its resources could spare the node a drain, and it offers none just now."""
+    return not node.resources_of(pool.vendor) and _may_have_layout(node, pool) and _has_shape(node, pool)
+
+
+def wrong_hardware(node: Node, pool: Pool) -> str | None:
+    """Say why an NVIDIA node must not get the pool's layout. mig-parted wipes a GPU that lacks a profile."""
+    product, gpus = node.labels.get(names.PRODUCT_LABEL), node.labels.get("nvidia.com/gpu.count")
+    if node.lacks_mig:
+        return f"its GPUs have no MIG, but pool {pool.name} says {pool.gpu}. Correct the pool's `gpu` or its members."
+    if product and pool.products and model_of(product) not in map(model_of, pool.products):
+        return (
+            f"it has {product}, but pool {pool.name} says {pool.gpu}. Correct the pool's `gpu`; or, if that is the "
+            "same model, add the label to its `products` under `catalog`."
+        )
+    may_count_instances = node.shape(NVIDIA) or node.mig_resources or node.is_repartitioning
+    if gpus not in (None, str(pool.gpus)) and not may_count_instances:
+        return f"it has {gpus} GPUs, but pool {pool.name} says {pool.gpus}. Correct `gpusPerNode`, or mend the node."
+    return None
+
+
+def _may_have_layout(node: Node, pool: Pool) -> bool:
+    """Return whether resources that agree would prove that the node has the layout."""
+    if node.is_repartitioning or node.verdict(pool.vendor) not in (None, "success"):
+        return False
+    if name := node.layout(pool.vendor):
+        # A stock name says what it is, even where the counts match those of whole GPUs.
+        return name in pool.aliases or (pool.whole and not name.startswith("all-"))
+    written = node.owned.labels.get(pool.vendor.layouts.label)
+    is_reported = pool.vendor is AMD and node.shape(AMD) is not None
+    return pool.whole or pool.evident or is_reported or bool(written and written.value == pool.layout)
+
+
+def _has_shape(node: Node, pool: Pool) -> bool:
+    """Compare what tells layouts with equal counts apart: one 7g slice or one whole GPU, CPX with NPS1 or NPS4."""
+    return node.shape(pool.vendor) in (None, re.split(r"[+-]", pool.shape or "")[0])

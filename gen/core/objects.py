@@ -1,0 +1,101 @@
+"""The objects other than Nodes: which of them a decision needs, and the edits that they get."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator, Mapping
+
+from . import names, patches, records
+from .actions import EditObject
+from .configs import Configs
+from .context import Context
+from .desired import Desired
+from .documents import Json, merge_patch
+from .patches import Patch
+from .reasons import Reason
+from .refs import Ref
+from .snapshot import Snapshot
+from .vendors import NVIDIA, VENDORS
+
+TASK_KIND = "Scheduler"
+"""In the list of edited objects, the kind of one that a task has edited, and will undo."""
+_EDITED = "edited.json"
+
+
+def needed(desired: Desired, known: Mapping[Ref, Json | None]) -> dict[Ref, bool]:
+    """Return the objects to read, each with whether it must be readable. Those that are known may lead to more."""
+    state = state_ref(desired)
+    vendors = {NVIDIA, *(pool.vendor for pool in desired.pools)}
+    optional = [*(desired.operators[vendor] for vendor in vendors), *_edited_by_patches(known.get(state))]
+    refs = dict.fromkeys(optional, False) | dict.fromkeys([state, *desired.patches], True)
+    for vendor in VENDORS.values():
+        for configs in (Configs(vendor, file, desired, Snapshot(nodes={}, objects=known)) for file in vendor.files):
+            refs |= {configs.ref: True} if configs.is_in_use else {configs.foreign: False} if configs.foreign else {}
+    return refs
+
+
+def state_ref(desired: Desired) -> Ref:
+    """Return the ConfigMap that lists the edited objects, so that they are found after they leave the desired state."""
+    return Ref.config_map(names.STATE, desired.namespace)
+
+
+def edited(state: Json | None) -> dict[str, str]:
+    """Return the kind of each object that the agent has edited, by its path on the API server."""
+    found = records.parse((state or {}).get("data", {}), _EDITED, names.STATE, lambda record: dict(record["objects"]))
+    return found or {}
+
+
+def note_edited(state: Json, objects: Mapping[str, str]) -> None:
+    records.write(state.setdefault("data", {}), _EDITED, {"objects": objects})
+
+
+def edits(context: Context, *, are_nodes_still: bool) -> Iterator[EditObject]:
+    """Yield the edits in the order that does no harm: config entries come before a reference to their file.
+
+    Config files are cleaned up only while no node is about to change, as it may be given a name from them.
+    """
+    desired, objects = context.desired, context.snapshot.objects
+    state = objects.get(state_ref(desired))
+    listed, found = edited(state), []
+    for ref in dict.fromkeys([*desired.patches, *_edited_by_patches(state)]):
+        patch, obj = desired.patches.get(ref) or Patch(ref), objects.get(ref)
+        if obj and not patch.owned_in_git and (edit := _patched(context, patch, obj, are_nodes_still)):
+            found.append(edit)
+            listed[ref.path] = ref.kind
+        elif patch.owned_in_git or (ref in objects and not (obj and (patch.fields or records.on(obj)))):
+            listed.pop(ref.path, None)
+    for configs in context.configs.values():
+        yield from configs.edits(context.now, may_remove=are_nodes_still)
+    if state and listed != edited(state):  # first, so that a run that is killed in between forgets nothing
+        note_edited(after := copy.deepcopy(state), listed)
+        yield EditObject(state_ref(desired), state, after)
+    yield from found
+
+
+def unsynced_owners(context: Context) -> Iterator[Reason]:
+    """Yield a reason for each object that others own in Git and that falls short. Nodes must wait for it."""
+    for ref, patch in context.desired.patches.items():
+        if patch.owned_in_git and (obj := context.snapshot.objects.get(ref)) and patch.missing(obj):
+            yield Reason(
+                "OwnerUnsynced",
+                f"{ref} is owned in Git and lacks {patch.described(obj)}. Include this overlay's "
+                f"components/{ref.kind.lower()} in its kustomization, and sync that Application.",
+            )
+
+
+def _edited_by_patches(state: Json | None) -> list[Ref]:
+    return [Ref.from_path(path, kind) for path, kind in edited(state).items() if kind != TASK_KIND]
+
+
+def _patched(context: Context, patch: Patch, obj: Json, are_nodes_still: bool) -> EditObject | None:
+    """Return the edit that sets what the object lacks and undoes what has left the patch, if any is due."""
+    files = {configs.file.reference: configs for configs in context.configs.values()}
+    recorded = patches.recorded_fields(obj)
+    held = [path for path in files.keys() & recorded if not are_nodes_still or files[path].is_needed(recorded[path])]
+    # The record of a reference to a config file also notes the names that the earlier file is known to have.
+    notes = {field.path: {"names": sorted(files[field.path].carriers)} for field in patch.fields if field.path in files}
+    after = patch.undone(patch.applied(obj, notes), held)
+    if not merge_patch(obj, after):
+        return None
+    reason = Reason("ObjectEdited", patch.described(obj) or "undoing what has left the desired state")
+    return EditObject(patch.ref, obj, after, reason)

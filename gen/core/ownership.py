@@ -1,0 +1,65 @@
+"""Sets a node's labels and taints, and records what stood there, so that only the agent's own are undone."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+from . import names
+from .nodes import Node
+from .records import Owned, Written
+from .taints import Taint
+
+
+def marked(node: Node, labels: Mapping[str, str], taints: Collection[Taint]) -> Node:
+    """Return the node with these labels and taints, recorded as the agent's."""
+    present = {taint.identity: taint.value for taint in node.taints}
+    owned = Owned(
+        _recorded(node.owned.labels, labels, node.labels),
+        _recorded(node.owned.taints, {taint.identity: taint.value for taint in taints}, present),
+    )
+    for taint in taints:
+        node = node.with_taint(taint.identity, taint)
+    return replace(node, labels={**node.labels, **labels}, owned=owned)
+
+
+def released(node: Node, kept_labels: Collection[str], kept_taints: Collection[Taint]) -> Node:
+    """Return the node without the rest of what the agent wrote. What someone has changed since is theirs, and stays."""
+    labels, owned_labels, owned_taints = dict(node.labels), dict(node.owned.labels), dict(node.owned.taints)
+    for key in owned_labels.keys() - kept_labels:
+        value, before = owned_labels.pop(key)
+        # Without its layout label, a node would be repartitioned by a default or lose its layout at the next reboot.
+        if labels.get(key) == value and key not in names.LAYOUT_LABELS.values():
+            del labels[key]
+            labels |= {} if before is None else {key: before}
+    for identity in sorted(owned_taints.keys() - {taint.identity for taint in kept_taints}):
+        value, before = owned_taints.pop(identity)
+        key, _, effect = identity.rpartition(":")
+        if Taint(key, effect, value) in node.taints:
+            node = node.with_taint(identity, None if before is None else Taint(key, effect, before))
+    return replace(node, labels=labels, owned=Owned(owned_labels, owned_taints))
+
+
+def described(before: Node, after: Node) -> str:
+    """Say how a node's labels and taints differ between two moments."""
+    was, now = before.owned, after.owned
+    left = was.labels.keys() - now.labels.keys() - {*names.LAYOUT_LABELS.values(), names.SHARING_LABEL}
+    lists = {
+        "labelled": [f"{key}={value}" for key, value in after.labels.items() - before.labels.items()],
+        "unlabelled": list(before.labels.keys() - after.labels.keys()),
+        "tainted": [str(taint) for taint in after.taints if taint not in before.taints],
+        "untainted": [str(taint) for taint in before.taints if taint not in after.taints],
+        "left for you to remove, as they predate gpugen:": [
+            *(f"label {key}" for key in left if was.labels[key].before is not None and key in after.labels),
+            *(f"taint {key}" for key in was.taints.keys() - now.taints.keys() if was.taints[key].before is not None),
+        ],
+    }
+    phrases = (f"{verb} {', '.join(sorted(things))}" for verb, things in lists.items() if things)
+    return "; ".join(phrases) or "brought its records up to date"
+
+
+def _recorded(
+    earlier: Mapping[str, Written], wanted: Mapping[str, str], present: Mapping[str, str]
+) -> dict[str, Written]:
+    befores = {key: earlier[key].before if key in earlier else present.get(key) for key in wanted}
+    return {**earlier, **{key: Written(value, befores[key]) for key, value in wanted.items()}}

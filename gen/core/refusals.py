@@ -1,0 +1,84 @@
+"""The reasons for which nothing of a desired state is applied. Each check is a function that yields them."""
+
+from collections.abc import Iterator
+
+from . import adoption, obstacles, strategy
+from .context import Context
+from .documents import dig
+from .reasons import Reason, some
+from .vendors import NVIDIA, VENDORS
+
+
+def unreadable_records(context: Context) -> Iterator[Reason]:
+    return (node.unreadable for node in context.snapshot.nodes.values() if node.unreadable)
+
+
+def missing_objects(context: Context) -> Iterator[Reason]:
+    for ref, patch in context.desired.patches.items():
+        if context.snapshot.objects.get(ref, {}) is None:
+            yield Reason("ObjectMissing", f"there is no {ref}. {patch.if_missing}".strip())
+
+
+def disabled_mig_manager(context: Context) -> Iterator[Reason]:
+    is_disabled = dig(context.operator(NVIDIA), "spec", "migManager", "enabled") is False
+    if is_disabled and not all(pool.whole for pool in context.desired.pools_of(NVIDIA)):
+        message = "the ClusterPolicy has spec.migManager.enabled off, so nothing would apply a MIG layout. Turn it on."
+        yield Reason("MigManagerOff", message)
+
+
+def strategies(context: Context) -> Iterator[Reason]:
+    for vendor in VENDORS.values():
+        operator, key = context.operator(vendor), vendor.strategy_key
+        present = dig(operator, *vendor.strategy_field)
+        wanted = context.desired.operator_patch(vendor).value(vendor.strategy_field)
+        matters = any(map(strategy.matters_to, context.desired.pools_of(vendor)))
+        if wanted is None and matters and present not in (None, "", "single"):
+            yield Reason(
+                "StrategyUnstated",
+                f"the cluster's strategy is {present}, and the inventory assumes single. State {key}: it is never "
+                "undone, so a revert must keep it too.",
+            )
+        elif operator and strategy.changes(present, wanted):
+            # A node in the middle of a change is cordoned, and gets the desired layout before it comes back.
+            nodes = [node for node in context.nodes if not node.is_repartitioning]
+            if invalid := [node.name for node in nodes if not strategy.suits_node(wanted, node, vendor)]:
+                yield Reason(
+                    "StrategyUnsafe",
+                    f"under strategy {wanted}, node {some(invalid)} would offer no GPUs. This takes two merges: keep "
+                    f"{key} at {present or 'single'} until those nodes {strategy.requirement(wanted)}, then change it.",
+                )
+
+
+def driver_restarts(context: Context) -> Iterator[Reason]:
+    for vendor in VENDORS.values():
+        patch, operator = context.desired.operator_patch(vendor), context.operator(vendor)
+        if not operator or patch.owned_in_git or context.desired.rollout.allow_driver_restart:
+            continue
+        if any(field.untolerated(operator) for field in patch.fields) and (
+            busy := [f"{pod} on {pod.node}" for node in context.nodes for pod in context.gpu_pods_on(node, vendor)]
+        ):
+            yield Reason(
+                "DriverRestart",
+                f"a new taint needs a toleration in {patch.ref}, which restarts the operator's pods on every node, the "
+                f"driver too, while GPU pods run: {some(busy)}. Wait until they finish, or set "
+                "rollout.allowDriverRestart to accept that they may be stopped.",
+            )
+
+
+def untolerated_taints(context: Context) -> Iterator[Reason]:
+    """Report the first node only, as a DaemonSet's pods are all alike."""
+    for node in context.nodes:
+        if reason := obstacles.untolerated_taint(context, node, context.targets[node.name]):
+            yield reason._replace(message=f"node {node.name}: {reason.message}")
+            return
+
+
+CHECKS = (
+    unreadable_records,
+    missing_objects,
+    disabled_mig_manager,
+    strategies,
+    driver_restarts,
+    untolerated_taints,
+    adoption.refusals,
+)

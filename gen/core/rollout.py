@@ -1,0 +1,198 @@
+"""One node's way through a disruptive change: cordon, drain, relabel, verify, uncordon."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from . import drain, evidence, obstacles
+from .actions import Action, Step
+from .context import Context
+from .nodes import Node
+from .pods import Pod
+from .reasons import Reason, counted, some
+from .records import Phase, Progress
+from .states import UNCHANGED, NodeStatus, Outcome, State, recorded_state
+from .targets import Target
+from .vendors import SHARING, is_mps
+
+
+def start(context: Context, node: Node, target: Target) -> Step:
+    """Return the step that begins a node's rollout."""
+    vendor = target.vendor
+    previous = node.layout(vendor) or vendor.whole_layout.format(gpus=target.pool.gpus if target.pool else 0)
+    record = Progress(Phase.DRAINING, context.now, vendor.name, previous, cordoned=node.is_cordoned)
+    event = Reason("GpuDrainStarted", f"cordoned for {target.change}")
+    return Step(node, replace(node, is_cordoned=True, progress=record), event)
+
+
+class NodeRollout:
+    """Decides the next step of a node that is in a rollout, from its record alone."""
+
+    def __init__(self, context: Context, node: Node) -> None:
+        assert node.rollout
+        self._context, self._node, self._record = context, node, node.rollout
+        self._target = context.targets[node.name]
+        self._age = context.seconds_since(self._record.since)
+        self._operand = f"its {self._target.vendor.layouts.reader} pod"
+        self._status = NodeStatus(recorded_state(node, self._target), self._target, since=self._record.since)
+        self.is_unchanged = self._status.state in UNCHANGED
+        """Whether nothing but a drain has happened, so that the node can simply be uncordoned."""
+
+    def next(self) -> Outcome:
+        node = self._node
+        if blocked := obstacles.blocked(self._context, node, self._target):
+            steps = self.abandon(blocked).actions if self.is_unchanged else ()
+            return Outcome(self._status._replace(state=State.BLOCKED, reason=blocked), steps, is_moving=False)
+        if self.is_unchanged and not self._target.change:
+            return self.abandon(Reason("Superseded", "the desired state no longer needs a drain"))
+        if not node.is_cordoned and self._status.state is not State.FAILED:
+            # Someone has lifted the cordon, so the new one is the agent's even if the first was not.
+            after = replace(node, is_cordoned=True, progress=self._record._replace(cordoned=False))
+            return self._step(after, Reason("GpuCordonRestored", "cordoned again, as its change is not finished"))
+        if not self._target.change:
+            return self._verify()
+        return self._drain() if self._record.phase is Phase.DRAINING else self._retarget()
+
+    def abandon(self, cause: Reason) -> Outcome:
+        """Uncordon a node that is unchanged."""
+        event = Reason("GpuDrainAbandoned", f"uncordoned unchanged: {cause.message}")
+        return Outcome(self._status._replace(reason=cause), [Step(self._node, self._uncordoned(), event)])
+
+    # Before the node is relabelled
+
+    def _retarget(self) -> Outcome:
+        """Wait for the operator to finish the old layout. Otherwise its `success` is read as the new one's."""
+        node, vendor = self._node, self._target.vendor
+        is_at_work = self._status.state is State.APPLYING and node.verdict(vendor) != "failed"
+        if is_at_work and self._age < vendor.work_seconds:
+            return self._waiting(Reason("OperatorFinishing", f"{self._operand} to finish {node.layout(vendor)} first"))
+        event = Reason("GpuDrainStarted", f"the desired state has changed; draining for {self._target.change}")
+        return self._step(self._entering(node, Phase.DRAINING), event)
+
+    def _drain(self) -> Outcome:
+        context, node, target = self._context, self._node, self._target
+        pods = context.pods_on(node)
+        busy = drain.in_the_way(target, pods)
+        self._status = self._status._replace(pods=busy)
+        if awaited := obstacles.awaited(context, node, target):
+            return self._wait(awaited)
+        if busy:
+            movable = [pod for pod in busy if context.desired.rollout.evicts and not pod.is_tied_to_node]
+            return self._wait(drain.described(context, busy), drain.evictions(context, movable))
+        if stale := drain.stale_drivers(target, pods):
+            return self._replace_driver(stale[0])
+        if (taint := target.repartition_taint) and taint not in node.taints:
+            after = self._entering(node.with_taint(taint.identity, taint), Phase.DRAINING, tainted=True)
+            return self._step(after, Reason("GpuNodeTainted", f"empty; tainted {taint} until it is partitioned"))
+        if taint and (leaving := [pod for pod in pods if not (pod.is_static or pod.tolerates([taint]))]):
+            return self._wait(Reason("OperandsStopping", f"the taint {taint} to stop pod {some(leaving)}"))
+        return self._relabel()
+
+    def _replace_driver(self, driver: Pod) -> Outcome:
+        """Evict a stale driver pod, but only one: its successor may lack the toleration too."""
+        if not self._record.driver:
+            return self._step(self._entering(self._node, Phase.DRAINING, driver=driver.uid))
+        message = f"driver pod {driver} to be replaced by one that tolerates {some(self._target.change.evicting)}"
+        evictions = drain.evictions(self._context, [driver]) if self._record.driver == driver.uid else []
+        return self._wait(Reason("DriverStale", message), evictions)
+
+    def _relabel(self) -> Outcome:
+        change, after = self._target.change, self._target.applied_to(self._node)
+        if change.repartitions:  # the state label would still say `success` of the last layout
+            labels = {key: value for key, value in after.labels.items() if key != self._target.vendor.state_label}
+            after = replace(after, labels=labels)
+        after = self._entering(
+            after,
+            Phase.APPLYING,
+            repartitioning=self._record.repartitioning or change.repartitions,
+            resharing=self._record.resharing or change.reshares,
+        )
+        return self._step(after, Reason("GpuChangeStarted", f"empty; applying {change}"))
+
+    # After it
+
+    def _verify(self) -> Outcome:
+        node, vendor = self._node, self._target.vendor
+        layout, verdict = node.layout(vendor), node.verdict(vendor) if self._record.repartitioning else "success"
+        if verdict == "failed" and self._age >= vendor.retry_seconds:
+            return self._fail(Reason("OperatorFailed", f"{self._operand} could not apply {layout}; see that pod's log"))
+        if verdict != "success":
+            return self._wait(Reason("OperatorWorking", f"{self._operand} to apply {layout}"))
+        if self._record.tainted:  # without the taint the device plugin comes back, and finds the new devices
+            return self._step(self._entering(self._untainted(), Phase.SETTLING, tainted=False))
+        if (after := self._target.applied_to(node)) != node:  # the resources to come may depend on these edits
+            awaited = obstacles.awaited(self._context, node, self._target)
+            return self._wait(awaited) if awaited else self._step(self._entering(after, Phase.SETTLING))
+        if awaited := self._missing_driver() or self._missing_gpus():
+            return self._wait(awaited)
+        return self._step(self._uncordoned(), Reason("GpuChangeDone", f"done; it offers {counted(node.resources)}"))
+
+    def _missing_driver(self) -> Reason | None:
+        if not self._record.driver:
+            return None
+        drivers = [pod for pod in self._context.pods_on(self._node) if pod.is_driver]
+        is_ready = any(pod.is_ready and not pod.is_leaving for pod in drivers)
+        return None if is_ready else Reason("DriverStale", "its driver pod to be ready")
+
+    def _missing_gpus(self) -> Reason | None:
+        """Compare the resources, as only they show that the node is back. A state label may be left over."""
+        node, pool, record = self._node, self._target.pool, self._record
+        offered, sharing = node.resources_of(self._target.vendor), self._target.labels.get(SHARING.label)
+        is_changed = record.repartitioning or record.resharing
+        sets_sharing = record.resharing or sharing  # sharing that the agent does not set is someone else's business
+        if (
+            pool
+            and is_changed
+            and not (evidence.agrees(node, pool) and (offered == pool.resources or not sets_sharing))
+        ):
+            shape = f" as {node.shape(pool.vendor)}" if node.shape(pool.vendor) else ""
+            return Reason("ResourcesMissing", f"{counted(pool.resources)}; it offers {counted(offered)}{shape}")
+        if record.resharing and node.runs_mps not in (None, is_mps(sharing)):
+            return Reason("MpsChanging", f"MPS to {'start' if is_mps(sharing) else 'stop'}")
+        if (is_changed or record.driver) and not offered:
+            return Reason("ResourcesMissing", "its GPUs to be offered again")
+        return None
+
+    # The outcomes
+
+    def _wait(self, awaited: Reason, actions: Sequence[Action] = ()) -> Outcome:
+        """Wait until the timeout. After it, a node that is unchanged is deferred, and any other fails."""
+        if self._age <= self._context.desired.rollout.timeout:
+            return self._waiting(awaited, actions)
+        if not self.is_unchanged:
+            return self._fail(Reason("TimedOut", f"it waited too long for {awaited.message}"))
+        change = self._target.change
+        record = Progress(Phase.DEFERRED, self._context.now, awaiting=change.to_record())
+        message = f"uncordoned after waiting too long for {awaited.message}; it gets {change} once it is idle"
+        return self._step(replace(self._uncordoned(), progress=record), Reason("GpuDrainTimedOut", message))
+
+    def _waiting(self, awaited: Reason, actions: Sequence[Action] = ()) -> Outcome:
+        state = State.VERIFYING if self._status.state is State.FAILED else self._status.state  # it is recovering
+        return Outcome(self._status._replace(state=state, reason=obstacles.waiting_for(awaited)), actions)
+
+    def _fail(self, cause: Reason) -> Outcome:
+        message = f"{cause.message}. It stays cordoned, and no further node is touched."
+        message += " Mend the node, or revert the commit."
+        status = self._status._replace(state=State.FAILED, reason=Reason(cause.code, message))
+        after = replace(self._node, progress=self._record._replace(phase=Phase.FAILED))
+        steps = [Step(self._node, after, Reason("GpuChangeFailed", message))] if after != self._node else []
+        return Outcome(status, steps, is_moving=False)
+
+    def _step(self, after: Node, event: Reason | None = None) -> Outcome:
+        state = State.VERIFYING if self._status.state is State.FAILED else self._status.state
+        return Outcome(self._status._replace(state=state), [Step(self._node, after, event)])
+
+    def _entering(self, node: Node, phase: Phase, **facts: Any) -> Node:
+        """Return the node in a new phase. Each wait gets the whole timeout."""
+        return replace(node, progress=self._record._replace(phase=phase, since=self._context.now, **facts))
+
+    def _untainted(self) -> Node:
+        taint = self._target.vendor.repartition_taint
+        return self._node.with_taint(taint.identity, None) if taint and self._record.tainted else self._node
+
+    def _uncordoned(self) -> Node:
+        """Return the node as it is after its rollout. A cordon that is someone else's stays."""
+        stays = self._node.is_cordoned and (self._record.cordoned or self._node.keeps_cordon)
+        return replace(self._untainted(), is_cordoned=stays, progress=None)

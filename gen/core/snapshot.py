@@ -1,0 +1,36 @@
+"""What is known of a cluster at one moment."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+from .documents import Json
+from .nodes import Node
+from .pods import Pod
+from .reasons import Reason
+from .refs import Ref
+
+
+class Answer(NamedTuple):
+    """What the API server said to an eviction, real or on trial."""
+
+    at: datetime
+    refusal: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Snapshot:
+    nodes: Mapping[str, Node]
+    objects: Mapping[Ref, Json | None] = field(default_factory=dict)
+    """None for an object that does not exist. Of one that is not listed here, nothing is known."""
+    pods: Mapping[str, Sequence[Pod]] = field(default_factory=dict)
+    """By node, where known. Those of a node in a rollout must have been listed after the node was read."""
+    evictions: Mapping[str, Answer] = field(default_factory=dict)
+    """The last answer about each pod, by its uid."""
+    task_refusals: Sequence[Reason] = ()
+    """What the agent's tasks have against the desired state."""
+    watched_for: float = 0
+    """For how many seconds the observer has been watching the cluster."""

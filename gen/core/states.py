@@ -1,0 +1,84 @@
+"""The states of a node. They are derived from its record, and never stored."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import datetime
+from enum import StrEnum
+from typing import NamedTuple
+
+from .actions import Action
+from .nodes import Node
+from .pods import Pod
+from .reasons import Reason
+from .records import Phase
+from .targets import Target
+
+
+class State(StrEnum):
+    UP_TO_DATE = "up-to-date"
+    UPDATING = "updating"
+    QUEUED = "queued"
+    DRAINING = "draining"
+    STOPPING_OPERANDS = "stopping-operands"
+    REPLACING_DRIVER = "replacing-driver"
+    DRAINING_AGAIN = "draining-again"
+    APPLYING = "applying"
+    VERIFYING = "verifying"
+    DEFERRED = "deferred"
+    BLOCKED = "blocked"
+    FAILED = "failed"
+
+
+S = State
+STATES: dict[State, tuple[str, tuple[State, ...]]] = {
+    S.UP_TO_DATE: ("A change to the inventory, or to the node", (S.UPDATING, S.QUEUED, S.BLOCKED)),
+    S.UPDATING: ("The operator to be ready for an edit that needs no drain", (S.UP_TO_DATE,)),
+    S.QUEUED: ("Its turn to be drained", (S.DRAINING,)),
+    S.DRAINING: ("Its pods to leave", (S.APPLYING, S.STOPPING_OPERANDS, S.REPLACING_DRIVER, S.DEFERRED, S.QUEUED)),
+    S.STOPPING_OPERANDS: ("AMD's taint to stop the operator's pods", (S.APPLYING, S.DEFERRED, S.QUEUED)),
+    S.REPLACING_DRIVER: ("A driver pod that tolerates the new taint", (S.APPLYING, S.FAILED)),
+    S.DRAINING_AGAIN: ("To be empty, after its target changed in mid-change", (S.APPLYING, S.FAILED)),
+    S.APPLYING: ("The operator to apply the layout", (S.VERIFYING, S.DRAINING_AGAIN, S.FAILED)),
+    S.VERIFYING: ("The node to offer the expected resources", (S.UP_TO_DATE, S.DRAINING_AGAIN, S.FAILED)),
+    S.DEFERRED: ("To be idle, without a cordon, after its drain timed out", (S.DRAINING,)),
+    S.BLOCKED: ("A person to correct the inventory or the node", (S.UPDATING, S.QUEUED)),
+    S.FAILED: ("A repair or a revert", (S.VERIFYING, S.DRAINING_AGAIN)),
+}
+"""What a node in each state waits for, and where it goes next."""
+
+UNCHANGED = (S.DRAINING, S.STOPPING_OPERANDS)
+"""The states of a rollout from which a node can simply be uncordoned."""
+NEEDS_A_PERSON = (S.BLOCKED, S.FAILED)
+
+
+class NodeStatus(NamedTuple):
+    state: State
+    target: Target | None = None
+    """None for a node that does not exist, or whose records cannot be read."""
+    reason: Reason | None = None
+    since: datetime | None = None
+    pods: Sequence[Pod] = ()
+    """Those in the way of its drain."""
+
+
+class Outcome(NamedTuple):
+    """What is decided for one node."""
+
+    status: NodeStatus
+    actions: Sequence[Action] = ()
+    is_moving: bool = True
+    """Whether it may come further within minutes, so that a run should stay for it."""
+
+
+def recorded_state(node: Node, target: Target) -> State:
+    """Return the state that the record of a node in a rollout stands for."""
+    record = node.rollout
+    assert record
+    if record.phase is Phase.FAILED:
+        return S.FAILED
+    if record.phase is not Phase.DRAINING:
+        return S.APPLYING if record.repartitioning and node.verdict(target.vendor) != "success" else S.VERIFYING
+    if record.repartitioning or record.resharing:
+        return S.DRAINING_AGAIN
+    return S.REPLACING_DRIVER if record.driver else S.STOPPING_OPERANDS if record.tainted else S.DRAINING

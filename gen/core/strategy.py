@@ -1,0 +1,34 @@
+"""The rules of NVIDIA's MIG strategy and AMD's resource naming. A change renames resources on every node at once."""
+
+from .desired import Pool
+from .nodes import Node
+from .vendors import AMD, SHARING, Vendor, is_mps
+
+
+def changes(before: str | None, after: str | None) -> bool:
+    """Return whether going from one strategy to the other renames resources. An unstated one is never written."""
+    return after is not None and after != (before or "single")
+
+
+def matters_to(pool: Pool) -> bool:
+    """Return whether the pool's resources depend on the strategy."""
+    return not pool.whole or is_mps(pool.sharing) or (pool.vendor is AMD and bool(pool.layout))
+
+
+def requirement(strategy: str) -> str:
+    return "stop using MPS" if strategy == "mixed" else "have one kind of device"
+
+
+def suits_pool(strategy: str, pool: Pool) -> bool:
+    """Return whether nodes that are set up for this pool would offer GPUs under the strategy."""
+    return _suits(strategy, len(pool.devices), is_mps(pool.sharing))
+
+
+def suits_node(strategy: str, node: Node, vendor: Vendor) -> bool:
+    kinds = {*node.devices(vendor), *(name for name in node.mig_resources if name.startswith(vendor.name))}
+    has_mps = bool(vendor.sharing and (node.runs_mps or is_mps(node.labels.get(SHARING.label))))
+    return _suits(strategy, len(kinds), has_mps) and (strategy == "mixed" or node.layout(vendor) != "all-enabled")
+
+
+def _suits(strategy: str, kinds_of_device: int, has_mps: bool) -> bool:
+    return not has_mps if strategy == "mixed" else kinds_of_device <= 1

@@ -1,0 +1,113 @@
+"""What one node should carry, and whether getting there needs a drain."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from . import evidence, names, ownership
+from .configs import Configs
+from .desired import Pool
+from .disruption import Change, Setup
+from .nodes import Node
+from .records import Phase
+from .taints import Taint
+from .vendors import CONFIG_FILES, NVIDIA, SHARING, VENDORS, ConfigFile, Vendor, is_mps
+
+_UNLABELLED = "unlabelled"
+"""Stands for a layout or an MPS config that the node has, and does not name."""
+
+
+class Target(NamedTuple):
+    pool: Pool | None
+    """None for a node that is in no pool, from which the agent withdraws."""
+    vendor: Vendor
+    labels: Mapping[str, str]
+    taints: Sequence[Taint]
+    change: Change
+
+    @property
+    def repartition_taint(self) -> Taint | None:
+        return self.vendor.repartition_taint if self.change.repartitions else None
+
+    def new_taints(self, node: Node) -> list[Taint]:
+        """Return the taints that the node lacks, and that pods will have to tolerate."""
+        return [taint for taint in self.taints if taint.repels and taint not in node.taints]
+
+    def new_name(self, node: Node, file: ConfigFile) -> str | None:
+        """Return the config of this file that the node is to name, unless it does already."""
+        name = self.labels.get(file.label)
+        return None if name == node.labels.get(file.label) else name
+
+    def applied_to(self, node: Node) -> Node:
+        """Return the node with the target's labels and taints, and no others of the agent's."""
+        node = ownership.released(ownership.marked(node, self.labels, self.taints), self.labels, self.taints)
+        return replace(node, progress=node.rollout)
+
+    def harmless_part(self, node: Node) -> Target:
+        """Return what can be added while the node waits for its drain. One that changes pools gets nothing."""
+        if not (self.pool and node.labels.get(names.POOL_LABEL) == self.pool.name):
+            return self._replace(labels={}, taints=(), change=Change())
+        labels = {key: value for key, value in self.labels.items() if all(key != f.label for f in CONFIG_FILES)}
+        return self._replace(labels=labels, taints=[t for t in self.taints if not t.evicts], change=Change())
+
+
+def target_of(node: Node, pool: Pool | None, configs: Mapping[ConfigFile, Configs]) -> Target:
+    shared = configs[SHARING]
+    if pool:
+        vendor, labels, taints = pool.vendor, dict(pool.labels), pool.taints
+        layout, sharing = _member_layout(node, pool, configs[vendor.layouts]), _member_sharing(node, pool, shared)
+    else:
+        vendor, labels, taints = VENDORS.get(node.rollout.vendor if node.rollout else "", NVIDIA), {}, ()
+        layout, sharing = _outsider_layout(node, vendor), _outsider_sharing(node, shared)
+    labels |= {key: name for key, name in ((vendor.layouts.label, layout), (SHARING.label, sharing)) if name}
+    has_layout = layout in (None, node.layout(vendor)) or (pool and evidence.has_layout(node, pool))
+    present_layout = layout if has_layout else node.layout(vendor) or _UNLABELLED
+    before = Setup(present_layout, _present_mps(node, pool, sharing, shared), frozenset(node.taints))
+    after = Setup(layout, sharing if is_mps(sharing) else None, frozenset(taints))
+    return Target(pool, vendor, labels, taints, Change.between(before, after))
+
+
+def _member_layout(node: Node, pool: Pool, layouts: Configs) -> str | None:
+    """An AMD pool without `partition` names a layout only to make a node whole, and only through gpugen's file."""
+    if layouts.file.label in pool.labels:
+        return pool.layout
+    is_named = layouts.is_in_use and (node.layout(pool.vendor) or evidence.shows_division(node, pool))
+    return pool.layout if is_named else None
+
+
+def _member_sharing(node: Node, pool: Pool, shared: Configs) -> str | None:
+    """Return the pool's sharing config, or `unshared` where taking the label off would not end the sharing."""
+    if pool.sharing or not pool.vendor.sharing or not shared.is_in_use:
+        return pool.sharing
+    name, written = node.labels.get(SHARING.label), node.owned.labels.get(SHARING.label)
+    left_behind = written.before if written and name in (None, written.value) else name
+    return names.UNSHARED if left_behind or shared.default else None
+
+
+def _outsider_layout(node: Node, vendor: Vendor) -> str | None:
+    """A node that leaves its pool keeps its layout, unless the commit that broke it is being reverted."""
+    if not (node.rollout and node.is_repartitioning):
+        return None
+    is_broken = node.rollout.phase in (Phase.FAILED, Phase.DRAINING) or node.verdict(vendor) == "failed"
+    return node.rollout.previous if is_broken else None
+
+
+def _outsider_sharing(node: Node, shared: Configs) -> str | None:
+    """Keep the agent's sharing config if the earlier one is in no file now, as the device plugin would exit."""
+    written = node.owned.labels.get(SHARING.label)
+    is_orphaned = written and written.before and shared.is_in_use and not shared.will_have(written.before)
+    return written.value if written and is_orphaned else None
+
+
+def _present_mps(node: Node, pool: Pool | None, sharing: str | None, shared: Configs) -> str | None:
+    """Return the node's MPS config, under the desired name if it is that one in effect."""
+    name = node.labels.get(SHARING.label)
+    if name == sharing or not (sharing or SHARING.label in node.owned.labels):
+        return sharing if is_mps(sharing) else None  # the label stays as it is
+    if not (node.runs_mps or is_mps(name)):
+        return None
+    name = name or shared.default or _UNLABELLED
+    is_alias = pool and name in pool.aliases and node.resources_of(NVIDIA) == pool.resources
+    return sharing if is_alias and is_mps(sharing) else name
