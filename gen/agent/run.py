@@ -19,6 +19,9 @@ from .tasks import runtimes, scheduler
 
 log = logging.getLogger(__name__)
 
+_LAST_ROUNDS = 5
+"""How many decisions are still made, for their harmless edits alone, once time is up."""
+
 
 def run(desired: Desired, runner: Runner, credentials: Path | None) -> tuple[list[Reason], list[str]]:
     """Return the problems that need a person, and the nodes that a later run will carry on with."""
@@ -40,14 +43,15 @@ class _Loop:
 
     def run(self) -> Decision:
         """Return the last decision. A dry run validates the edits, and stops where a drain would begin."""
-        runner = self._runner
+        runner, last_rounds = self._runner, _LAST_ROUNDS
         while True:
             decision = self._decide()
             is_over = runner.api.dry_run or runner.out_of_time
+            last_rounds -= is_over
             actions = [each for each in decision.actions if not is_over or isinstance(each, EditObject | EditNode)]
             self._applier.apply(actions)
             self._tell(decision)
-            if not decision.requeue_at or (is_over and not actions):
+            if not decision.requeue_at or (is_over and not (actions and last_rounds)):
                 return self._rehearsed(decision) if runner.api.dry_run else decision
             if decision.requeue_at > datetime.now(UTC) and not is_over:
                 runner.pause()

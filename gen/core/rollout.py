@@ -141,12 +141,8 @@ class NodeRollout:
         node, pool, record = self._node, self._target.pool, self._record
         offered, sharing = node.resources_of(self._target.vendor), self._target.labels.get(SHARING.label)
         is_changed = record.repartitioning or record.resharing
-        sets_sharing = record.resharing or sharing  # sharing that the agent does not set is someone else's business
-        if (
-            pool
-            and is_changed
-            and not (evidence.agrees(node, pool) and (offered == pool.resources or not sets_sharing))
-        ):
+        is_exact = record.resharing or sharing  # sharing that the agent does not set is someone else's business
+        if pool and is_changed and not (evidence.agrees(node, pool) and (offered == pool.resources or not is_exact)):
             shape = f" as {node.shape(pool.vendor)}" if node.shape(pool.vendor) else ""
             return Reason("ResourcesMissing", f"{counted(pool.resources)}; it offers {counted(offered)}{shape}")
         if record.resharing and node.runs_mps not in (None, is_mps(sharing)):

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from .. import limits
-from ..agent.members import members_digest
 from ..core import names
+from ..core.desired import members_digest
 from ..findings import Finding
 from ..model import Cluster, Pool
 from .output import Output, Reader

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ..core import disruption, names
-from ..core.taints import NVIDIA_TAINT, tolerations_for
+from ..core import names
+from ..core.taints import NVIDIA_TAINT, tolerations_for, untolerated
 from ..findings import Finding
 from ..hardware.mig import Mix
 from ..model import Cluster, Pool
@@ -120,7 +120,7 @@ def sharing_configs(cluster: Cluster) -> dict[str, dict[str, Any]]:
 def cluster_policy(cluster: Cluster) -> patches.Patch:
     fields: dict[str, Any] = {}
     taints = [taint for pool in cluster.pools_of("nvidia") for taint in pool.taints]
-    if custom := disruption.untolerated(taints, [NVIDIA_TAINT.toleration]):
+    if custom := untolerated(taints, [NVIDIA_TAINT.toleration]):
         # A list of one's own replaces the operands' built-in toleration.
         fields["daemonsets.tolerations"] = [NVIDIA_TAINT.toleration, *tolerations_for(custom)]
     if cluster.nvidia.mig_strategy:

@@ -66,7 +66,10 @@ def scheduler_config_map(file: File, blame: Position) -> tuple[SchedulerExport, 
     if len(items := list(document["items"])) == 1:
         document = items[0]
     metadata = document["metadata"]
-    for key, value, wanted in (("kind", document["kind"], "ConfigMap"), ("name", metadata["name"], preference.SCHEDULER)):
+    for key, value, wanted in (
+        ("kind", document["kind"], "ConfigMap"),
+        ("name", metadata["name"], preference.SCHEDULER),
+    ):
         if value.data != wanted:
             found = f"its {key} is {quoted(value.plain())}" if value.data else f"it has no {key}"
             message = f"this is not the ConfigMap {preference.SCHEDULER}: {found}"
