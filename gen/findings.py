@@ -18,8 +18,8 @@ class Finding:
     also: Position | None = None
     """A second place that is part of the mistake."""
     pool: str | None = None
-    runtime: str | None = None
-    """What a waiver may name to cover this finding."""
+    item: tuple[str, str] | None = None
+    """A waiver may name the pool, or a product's item: one of its `waiver_keys`, and a name."""
     clusters: tuple[str, ...] = ()
     """The clusters affected, when the finding is in a file that they extend."""
 
@@ -44,6 +44,6 @@ def collate(findings: Iterable[Finding]) -> list[Finding]:
     """Sort by place, and report a mistake that several clusters share once."""
     clusters: dict[Finding, set[str]] = {}
     for finding in findings:
-        clusters.setdefault(replace(finding, clusters=(), pool=None, runtime=None), set()).update(finding.clusters)
+        clusters.setdefault(replace(finding, clusters=(), pool=None, item=None), set()).update(finding.clusters)
     merged = (replace(finding, clusters=tuple(sorted(names))) for finding, names in clusters.items())
     return sorted(merged, key=lambda finding: (finding.position.file.path, finding.position[1:], finding.rule))

@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from . import features, rules
+from . import rules
 from .findings import Finding, collate, has_errors
-from .inventory import loading
+from .inventory import checks, loading
 from .inventory.repository import Repository, root_of
 from .model import Cluster
 from .render import size
@@ -33,7 +33,7 @@ def load(paths: Iterable[Path], root: Path | None = None) -> Fleet:
             repositories[path.parent] = Repository(root or root_of(path))
         cluster, found = loading.load(path, repositories[path.parent])
         if cluster:
-            found = list(_waive([*found, *features.check(cluster)], cluster))
+            found = list(_waive([*found, *checks.findings(cluster), *size.too_many_members(cluster)], cluster))
         if cluster and not has_errors(found):
             found += size.oversized_plan(cluster)
         if (twin := seen.setdefault(path.stem.lower(), path)) != path:
@@ -65,7 +65,7 @@ def _waive(findings: Sequence[Finding], cluster: Cluster) -> Iterator[Finding]:
         elif covered:
             waived.update(covered)
         elif rule.command == "check" and not cluster.doubts:
-            cure = "remove it, or correct its `pool` or `runtime`"
+            cure = "remove it, or correct what it names"
             yield Finding("unused-waiver", waiver.position, f"this waiver of {rule.name} waives nothing", cure)
     yield from (finding for finding in findings if finding not in waived)
 

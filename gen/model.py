@@ -5,18 +5,19 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 from .core import names
 from .core.disruption import Setup
 from .core.taints import Taint
 from .findings import Finding
 from .hardware.catalog import Catalog, GpuModel
-from .hardware.dcgm import Metric
 from .hardware.mig import MigLayout
 from .hardware.partitions import WHOLE, Partition
 from .hardware.sharing import Sharing
 from .source import Doubts, Position, Value
+
+T = TypeVar("T")
 
 VENDOR_NAMES = {"nvidia": "NVIDIA", "amd": "AMD"}
 # The keys of each vendor's section of an inventory.
@@ -105,6 +106,18 @@ class Pool:
         return dict(+devices)
 
     @property
+    def sizes(self) -> dict[str, int]:
+        """The devices of one node by size: `whole`, a MIG profile, or an AMD pair of modes."""
+        found: Counter[str] = Counter()
+        if self.mig:
+            found.update({profile.name: number for profile, number in self.mig.instances.items()})
+            found["whole"] = self.mig.whole_gpus
+        else:
+            for mode in self.modes.gpus if self.modes else (WHOLE,) * self.gpus_per_node:
+                found["whole" if mode == WHOLE else str(mode)] += mode.devices(self.gpu.compute_dies)
+        return dict(+found)
+
+    @property
     def resources(self) -> Mapping[str, int]:
         """What one node advertises."""
         return self.sharing.advertised(self.devices) if self.sharing else self.devices
@@ -132,56 +145,6 @@ class Amd(NamedTuple):
     config_manager_image: str
 
 
-@dataclass(frozen=True, kw_only=True)
-class Runtime:
-    name: str
-    display_name: str
-    pools: tuple[str, ...]
-    max_gpus: int
-    base: str | None
-    """The name of a definition on the cluster."""
-    definition: Mapping[str, Any] | None
-    """The content of `baseFile`."""
-    source: Value = field(compare=False, repr=False)
-
-
-class CloudPak(NamedTuple):
-    url: str | None
-    credentials_secret: str | None
-    placement: str
-    runtimes: tuple[Runtime, ...]
-
-
-class SchedulerExport(NamedTuple):
-    """The scheduler's ConfigMap as exported, less the fields that the API server fills in."""
-
-    labels: Mapping[str, str]
-    annotations: Mapping[str, str]
-    data: Mapping[str, str]
-    binary_data: Mapping[str, str]
-
-
-class Scheduler(NamedTuple):
-    namespace: str
-    node_preference: str
-    export: SchedulerExport | None
-
-
-class Monitoring(NamedTuple):
-    dashboard: bool
-    metrics: tuple[Metric, ...]
-
-
-class Service(NamedTuple):
-    """A Spectrum Conductor service."""
-
-    name: str
-    profile: str
-    """The exported XML."""
-    gpus_per_instance: int
-    exclusive: bool
-
-
 class Rollout(NamedTuple):
     max_unavailable: int | str
     busy_nodes: str
@@ -207,14 +170,12 @@ class ArgoCd(NamedTuple):
 
 class Waiver(NamedTuple):
     rule: str
-    pool: str | None
-    runtime: str | None
+    scope: frozenset[tuple[str, str]]
+    """The keys and values that narrow it, such as `("pool", "training")`."""
     position: Position
 
     def covers(self, finding: Finding) -> bool:
-        return (
-            self.rule == finding.rule and self.pool in (None, finding.pool) and self.runtime in (None, finding.runtime)
-        )
+        return self.rule == finding.rule and self.scope <= {("pool", finding.pool), finding.item}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -225,10 +186,8 @@ class Cluster:
     pools: tuple[Pool, ...]
     nvidia: Nvidia
     amd: Amd
-    cloud_pak: CloudPak | None
-    scheduler: Scheduler | None
-    monitoring: Monitoring | None
-    services: tuple[Service, ...]
+    products: Mapping[str, object]
+    """The products in use, by name, each with what its reader made of its section."""
     rollout: Rollout
     agent: Agent
     owned_in_git: tuple[str, ...]
@@ -249,6 +208,11 @@ class Cluster:
     def pool(self, name: str) -> Pool | None:
         return next((pool for pool in self.pools if pool.name == name), None)
 
-    @property
-    def runtimes(self) -> tuple[Runtime, ...]:
-        return self.cloud_pak.runtimes if self.cloud_pak else ()
+    def pool_key(self, vendor: str, *keys: str) -> Position:
+        """Return the first place where one of the vendor's pools has one of these keys."""
+        values = (pool.source[key] for pool in self.pools_of(vendor) for key in keys if key in pool.source)
+        return next(values, self.source["pools"]).key
+
+    def section(self, kind: type[T]) -> T | None:
+        """Return the product's section that has this type, if the inventory has one."""
+        return next((section for section in self.products.values() if isinstance(section, kind)), None)

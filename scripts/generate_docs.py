@@ -13,7 +13,7 @@ TYPE_WORDS = {"string": "text", "integer": "number", "boolean": "true or false",
 
 
 def inventory_page():
-    lines = [NOTICE.format("gen/inventory/schema.py"), "# Inventory reference\n"]
+    lines = [NOTICE.format("gen/inventory/schema.py or gen/products/*/__init__.py"), "# Inventory reference\n"]
     lines.append("Every key of an inventory. [Inventories](inventories.md) has the rules of the format and its limits.")
     for path, section in sections("", schema.INVENTORY):
         lines += [f"\n## {f'`{path}`' if path else 'Top level'}\n"]
@@ -52,7 +52,7 @@ def value_of(node):
 
 
 def rules_page():
-    lines = [NOTICE.format("gen/rules/*.toml"), "# Rules\n"]
+    lines = [NOTICE.format("gen/rules/*.toml or gen/products/*/*.toml"), "# Rules\n"]
     lines.append("`gpugen explain RULE` prints the same texts. A rule marked waivable can be listed under `allow`.")
     for command in ("check", "verify"):
         lines.append(f"\n## From `gpugen {command}`")

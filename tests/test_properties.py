@@ -7,8 +7,9 @@ import shutil
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gen import schema
 from gen.hardware import catalog
-from gen.inventory import schema
+from gen.inventory.schema import INVENTORY
 from tests.harness.tools import CHECKOUT
 from tests.overlay import Overlay, documents
 
@@ -96,7 +97,7 @@ def keys_of(section):
         yield from keys_of(inner) if inner else ()
 
 
-keys = st.sampled_from(sorted(set(keys_of(schema.INVENTORY))))
+keys = st.sampled_from(sorted(set(keys_of(INVENTORY))))
 words = st.sampled_from(["", "all-enabled", "all-balanced", "CPX/NPS1", "MI300X", "T4", "mixed", "a:NoExecute", "."])
 values = st.recursive(
     st.none() | st.booleans() | st.integers(-1, 9) | words | texts,

@@ -24,7 +24,7 @@ def command(paths: tuple[Path, ...], overlays: Path, check: bool, templates: Pat
       gpugen render inventories/prod.yaml
       gpugen render --check
     """
-    from ..features import argocd
+    from ..render import argocd
     from ..render import overlays as rendering
     from ..render.folder import Folder
 

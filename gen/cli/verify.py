@@ -59,7 +59,7 @@ def command(
     outputs = verifying.saved_outputs(amd_smi)
     if names_a_cluster or not (dumps or amd_smi):
         client = kubectl.Kubectl(context, kubeconfig)
-        seen = client.snapshot(verifying.config_maps(cluster))
+        seen = client.snapshot(verifying.queries(cluster))
         if exec_:
             outputs |= verifying.probed_outputs(client, cluster, seen, skip=outputs)
     else:

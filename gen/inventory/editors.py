@@ -1,6 +1,7 @@
 """The schema for editors, which see one file where gpugen sees it merged over all that it extends."""
 
-from .schema import INVENTORY, Schema
+from ..schema import Schema
+from .schema import INVENTORY
 
 
 def schema() -> Schema:

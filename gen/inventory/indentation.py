@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from ..findings import Finding
+from ..schema import Schema
 from ..source import KeyPath, Value
 from ..wording import listing
 from ..yamlfile import BLANK
 from .report import Report
-from .schema import Schema
 
 
 def mended(mapping: Value, schema: Schema, report: Report) -> Value:

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from .. import schema
 from ..errors import Missing
 from ..findings import Finding, Mistake
 from ..model import Cluster
 from ..source import File, Position
-from . import extends, schema, validation
+from . import extends, validation
 from .report import Report
 from .repository import Repository
 from .sections import ClusterReader

@@ -2,12 +2,11 @@
 
 import re
 
-from .. import hosts
+from .. import hosts, schema
 from ..core.taints import Taint
 from ..findings import Mistake
 from ..source import Position, Value
 from ..wording import quoted, suggest
-from . import schema
 
 _NAME = re.compile(schema.NAME)
 _SUBDOMAIN = re.compile(schema.SUBDOMAIN)

@@ -3,26 +3,33 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from .. import model
-from ..findings import Mistake
+from .. import model, products
+from ..findings import Finding, Mistake
 from ..hardware import catalog as catalogs
-from ..hardware import dcgm
 from ..source import File, Position, Value
 from ..wording import quoted
-from . import exports, schema
+from . import schema
 from .pools import PoolReader
 from .report import Report
 from .repository import Repository
 
-_PREFERENCES = {name.lower(): name for name in ("MoreGPURequest", "LessCPURequest")}
 _CRON_RANGES = (range(60), range(24), range(1, 32), range(1, 13), range(7))
 _CRON_WORDS = {
     3: ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"),
     4: ("sun", "mon", "tue", "wed", "thu", "fri", "sat"),
 }
+
+
+class Part(NamedTuple):
+    """What a product's `inventory` module exports."""
+
+    read: Callable[[ClusterReader], object] = lambda _: None
+    """Builds the product's section, which `Cluster.section` then finds by its type."""
+    checks: Sequence[Callable[[model.Cluster], Iterator[Finding]]] = ()
 
 
 class ClusterReader:
@@ -38,19 +45,18 @@ class ClusterReader:
         amd = model.Amd(
             *(setting("amd", key) for key in ("namespace", "deviceConfig", "resourceNaming", "configManagerImage"))
         )
-        pools = PoolReader(catalog, {"nvidia": nvidia.mig_strategy, "amd": amd.resource_naming}, self.report)
+        reader = PoolReader(catalog, {"nvidia": nvidia.mig_strategy, "amd": amd.resource_naming}, self.report)
+        self.named_files(self.document["pools"])
+        pools = [reader.read(*item) for item in self.document["pools"].items()]
         release = [int(part) for part in setting("openshift").split(".")] if "openshift" in self.document else None
         return model.Cluster(
             name=path.stem,
             path=path,
             openshift=(release[0], release[1]) if release else None,
-            pools=tuple(sorted((pools.read(*item) for item in self.document["pools"].items()), key=lambda p: p.name)),
+            pools=tuple(sorted(pools, key=lambda pool: pool.name)),
             nvidia=nvidia,
             amd=amd,
-            cloud_pak=self.cloud_pak(),
-            scheduler=self.scheduler(),
-            monitoring=self.monitoring(),
-            services=self.services(),
+            products=self.products({pool.gpu.vendor for pool in pools}),
             rollout=model.Rollout(
                 max_unavailable=setting("rollout", "maxUnavailable"),
                 busy_nodes=setting("rollout", "busyNodes"),
@@ -62,23 +68,39 @@ class ClusterReader:
             owned_in_git=tuple(sorted(set(self.document.get("ownedInGit", ())))),
             argocd=self.argocd(),
             catalog=catalog,
-            waivers=tuple(
-                model.Waiver(entry.get("rule"), entry.get("pool"), entry.get("runtime"), entry["rule"].position)
-                for entry in self.document["allow"]
-                if "rule" in entry
-            ),
+            waivers=tuple(_waiver(entry) for entry in self.document["allow"] if "rule" in entry),
             source=self.document,
             doubts=self.report.doubts,
         )
 
     def setting(self, *path: str) -> Any:
-        """The value at a path, or the schema's default."""
+        """Return the value at a path, or the schema's default."""
         value = self.document
         for key in path:
             value = value[key]
         return schema.at(*path).get("default") if value.data is None else value.data
 
+    def products(self, vendors: set[str]) -> dict[str, object]:
+        """Read the products in use: those whose section or pool key is there, and the pools' vendors."""
+        pool_keys = {key for _, pool in self.document["pools"].items() for key, _ in pool.items()}
+        used = [
+            name
+            for name, product in products.PRODUCTS.items()
+            if product.key in self.document or name in vendors or pool_keys & product.pool_keys.keys()
+        ]
+        return dict.fromkeys(used) | {name: part.read(self) for name, part in products.parts("inventory", used).items()}
+
+    def named_files(self, section: Value) -> list[tuple[str, Value]]:
+        """Return the sorted entries of a section whose names become files. macOS and Windows ignore their case."""
+        seen: dict[str, str] = {}
+        for name, value in section.items():
+            if (other := seen.setdefault(name.lower(), name)) != name:
+                message = f"{name} differs from {other} only in case"
+                self.report.add(Finding("invalid-name", value.key, message, "rename one"))
+        return sorted(section.items())
+
     def base_file(self, section: Value) -> tuple[File, Position]:
+        """Return the file that the section's `baseFile` names, and the place to blame for its faults."""
         reference = section["baseFile"]
         return self.repository.read(self.repository.named_by(reference), reference.position), reference.position
 
@@ -92,88 +114,6 @@ class ClusterReader:
                     cure = "`gpugen gpus` lists the models to start from with `like`"
                     raise Mistake("invalid-catalog", entry.key, f"{name}: {error}", cure) from None
         return catalog
-
-    def cloud_pak(self) -> model.CloudPak | None:
-        section = self.document["cloudPak"]
-        if section.data is None:
-            return None
-        with self.report.reading("cloudPak", "url"):
-            if (
-                "credentialsSecret" in section
-                and "url" not in section
-                and not self.report.doubts.about("cloudPak", "url")
-            ):
-                cure = "add `url`, the address of the route `cpd`"
-                raise Mistake("schema", section["credentialsSecret"].key, "there is nowhere to upload to", cure)
-        url = section.get("url")
-        runtimes = (self.runtime(name, value) for name, value in sorted(section["runtimes"].items()))
-        return model.CloudPak(
-            url and url.rstrip("/"),
-            section.get("credentialsSecret"),
-            self.setting("cloudPak", "placement"),
-            tuple(runtimes),
-        )
-
-    def runtime(self, name: str, value: Value) -> model.Runtime:
-        path = ("cloudPak", "runtimes", name)
-        definition = None
-        with self.report.reading(*path, "base"):
-            if ("base" in value) == ("baseFile" in value) and not self.report.doubts.about(*path):
-                cure = "name a definition on the cluster with `base`, or a downloaded one with `baseFile`"
-                raise Mistake("schema", value.key, "a runtime needs exactly one of `base` and `baseFile`", cure)
-            if value.get("base") == name:
-                message = f"{name} would overwrite the definition that it is based on"
-                raise Mistake("invalid-name", value.key, message, "give the runtime a name of its own")
-            if "baseFile" in value:
-                definition = exports.runtime_definition(*self.base_file(value))
-        return model.Runtime(
-            name=name,
-            display_name=value.get("displayName", name),
-            pools=tuple(sorted(set(value.get("pools", ())))),
-            max_gpus=self.setting(*path, "maxGpus"),
-            base=value.get("base"),
-            definition=definition,
-            source=value,
-        )
-
-    def scheduler(self) -> model.Scheduler | None:
-        section = self.document["scheduler"]
-        if section.data is None:
-            return None
-        export, namespace = None, self.setting("scheduler", "namespace")
-        if "baseFile" in section:
-            with self.report.reading("scheduler", "baseFile"):
-                export, origin = exports.scheduler_config_map(*self.base_file(section))
-                if origin and origin != namespace and not self.report.doubts.about("scheduler", "namespace"):
-                    if "namespace" in section or not re.fullmatch(schema.SUBDOMAIN, origin):
-                        message = f"the export is from namespace {quoted(origin)}, not {namespace}"
-                        cure = "correct `namespace`, or export this cluster's own ConfigMap"
-                        raise Mistake("invalid-base-file", section["baseFile"].position, message, cure)
-                    namespace = origin
-        preference = self.setting("scheduler", "nodePreference")
-        return model.Scheduler(namespace, _PREFERENCES.get(preference.lower(), preference), export)
-
-    def monitoring(self) -> model.Monitoring | None:
-        section = self.document["monitoring"]
-        metrics = []
-        for entry in section["metrics"]:
-            if isinstance(entry.data, str):
-                metrics.append(dcgm.metric(entry.data))
-            elif "name" in entry:
-                metrics.append(dcgm.metric(entry.get("name"))._replace(**entry.plain()))
-        dashboard = self.setting("monitoring", "dashboard")
-        return model.Monitoring(dashboard, tuple(sorted(metrics))) if dashboard or metrics else None
-
-    def services(self) -> tuple[model.Service, ...]:
-        services = []
-        for name, value in sorted(self.document["conductor"]["services"].items()):
-            path = ("conductor", "services", name)
-            if "baseFile" in value:
-                with self.report.reading(*path):
-                    profile = exports.conductor_profile(self.base_file(value)[0])
-                    gpus, exclusive = self.setting(*path, "gpusPerInstance"), self.setting(*path, "exclusive")
-                    services.append(model.Service(name, profile, gpus, exclusive))
-        return tuple(services)
 
     def timeout(self) -> int:
         seconds = _seconds(self.setting("rollout", "timeout"))
@@ -204,6 +144,11 @@ class ClusterReader:
         )
         namespace = namespace or ("openshift-gitops" if "openshift" in self.document else "argocd")
         return model.ArgoCd(url, revision, server, namespace, path.strip("/"))
+
+
+def _waiver(entry: Value) -> model.Waiver:
+    scope = frozenset((key, value.data) for key, value in entry.items() if key not in ("rule", "reason"))
+    return model.Waiver(entry.get("rule"), scope, entry["rule"].position)
 
 
 def _seconds(duration: str) -> int:

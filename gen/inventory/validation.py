@@ -8,11 +8,11 @@ import jsonschema
 
 from .. import limits
 from ..findings import Finding, Mistake
+from ..schema import Schema
 from ..source import KeyPath, Value
 from ..yamlfile import BLANK
 from . import schema as schemas
 from .report import Report
-from .schema import Schema
 
 _VALIDATOR = jsonschema.Draft202012Validator(schemas.INVENTORY)
 _INTEGER = re.compile(r"[-+]?[0-9]{1,18}")
@@ -24,9 +24,9 @@ def validated(document: Value, report: Report) -> Value:
     document = _typed(document, schemas.INVENTORY)
     invalid: dict[KeyPath, Finding] = {}
     for error in _VALIDATOR.iter_errors(document.plain()):
-        from . import complaints  # a sound inventory starts sooner without it
+        from . import schema_errors  # a sound inventory starts sooner without it
 
-        for finding, path in complaints.explain(error, document):
+        for finding, path in schema_errors.explain(error, document):
             invalid.setdefault(path, finding)
             if len(invalid) > limits.SCHEMA_MISTAKES:
                 message = f"there are more than {limits.SCHEMA_MISTAKES:,} mistakes; the last is that {finding.message}"
@@ -54,7 +54,7 @@ def _typed(value: Value, schema: Schema) -> Value:
             known = schema.get("properties", {}).get(key)
             inner = known or schema.get("additionalProperties") or {}
             if known:
-                absent = item.data is None or (item.data == BLANK and key not in schemas.NEVER_BLANK)
+                absent = item.data is None or (item.data == BLANK and "x-blank" not in known)
             else:  # a label's value could be the word null, so that is reported
                 absent = item.data is None and "string" not in inner.get("type", ())
             if not absent:

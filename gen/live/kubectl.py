@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from .. import process
-from ..core import names
+from ..core.refs import Ref
 from ..errors import Missing
 from . import configs, documents, snapshot
 from .fields import Field
@@ -17,12 +17,6 @@ from .snapshot import Snapshot
 AT_ONCE = 8
 _TIMEOUT = 300
 _DCM_PODS = "app.kubernetes.io/name=device-config-manager"
-_SHARED_OBJECTS = {
-    "ClusterPolicy": "clusterpolicies.nvidia.com",
-    "DeviceConfig": "deviceconfigs.amd.com",
-    "Console": "consoles.operator.openshift.io",
-    "ClusterVersion": "clusterversions.config.openshift.io",
-}
 
 
 class Kubectl:
@@ -33,18 +27,15 @@ class Kubectl:
         options = {"context": context, "kubeconfig": kubeconfig}
         self._command = [program, *(f"--{option}={value}" for option, value in options.items() if value)]
 
-    def snapshot(self, config_maps: Iterable[str] = ()) -> Snapshot:
-        """The Nodes, the shared objects, the ConfigMaps that those name, and these further ConfigMaps."""
-        answers = [("Node", self._get("nodes"))]
-        with ThreadPoolExecutor(AT_ONCE) as pool:
-            shared = list(zip(_SHARED_OBJECTS, pool.map(self._search, _SHARED_OBJECTS.values()), strict=True))
-            operators = Snapshot.of(manifest for _, found in shared for manifest in found or ())
-            wanted = sorted({*configs.config_map_names(operators), names.SCHEDULER, *config_maps})
-            named = [("Deployment", names.SCHEDULER), *(("ConfigMap", name) for name in wanted)]
-            results = pool.map(lambda pair: self._search(pair[0], f"--field-selector=metadata.name={pair[1]}"), named)
-            everything = [*answers, *shared, *zip((kind for kind, _ in named), results, strict=True)]
-        forbidden = {kind for kind, found in everything if found is None}
-        manifests = (manifest for _, found in everything for manifest in found or ())
+    def snapshot(self, also: Iterable[Ref] = ()) -> Snapshot:
+        """Fetch the Nodes, what the products read, the ConfigMaps that the operators name, and these objects too."""
+        nodes = self._get("nodes")
+        answers = self._search_all([*snapshot.READS, *also])
+        operators = Snapshot.of(manifest for found in answers.values() for manifest in found or ())
+        named = {Ref.config_map(name, "") for name in configs.config_map_names(operators)}
+        answers |= self._search_all(named - answers.keys())
+        forbidden = {ref.kind for ref, found in answers.items() if found is None}
+        manifests = (manifest for found in (nodes, *answers.values()) for manifest in found or ())
         return Snapshot.of(manifests, snapshot.GROUPS.keys() - forbidden)
 
     def config_managers(self, namespace: str) -> dict[str, str]:
@@ -56,10 +47,16 @@ class Kubectl:
     def run_in(self, namespace: str, pod: str, command: Sequence[str]) -> str:
         return self._run("exec", f"--namespace={namespace}", f"pod/{pod}", "--", *command)
 
-    def _search(self, resource: str, *options: str) -> list[Field] | None:
-        """What there is in any namespace, or None if this user may not look."""
+    def _search_all(self, refs: Iterable[Ref]) -> dict[Ref, list[Field] | None]:
+        queries = sorted({ref._replace(namespace="") for ref in refs})
+        with ThreadPoolExecutor(AT_ONCE) as pool:
+            return dict(zip(queries, pool.map(self._search, queries), strict=True))
+
+    def _search(self, ref: Ref) -> list[Field] | None:
+        """Return what there is in any namespace, or None if this user may not look."""
+        by_name = [f"--field-selector=metadata.name={ref.name}"] if ref.name else []
         try:
-            return self._get(resource, "--all-namespaces", *options)
+            return self._get(f"{ref.resource}.{ref.group}".rstrip("."), "--all-namespaces", *by_name)
         except process.CommandFailed as failure:
             if "doesn't have a resource type" in failure.stderr:
                 return []

@@ -1,44 +1,43 @@
-"""Where a shared object lacks what an inventory wants of it.
-
-The agent's `shared.shortfall` asks the same of the API server's JSON. In a dump, `true` may be text and any field may
-have the wrong shape.
-"""
+"""Words what a shared object lacks of its patch. In a dump, `true` may be text and a field may have the wrong shape."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ..agent.configs import OPERATORS
-from ..agent.shared import is_tolerations
-from ..core import disruption
-from ..core.taints import NVIDIA_TAINT, Taint
-from ..features.patches import Patch
-from ..model import Cluster
+from ..core.documents import Json, put
+from ..core.patches import Field, Patch
+from ..core.taints import Taint
 from .snapshot import Object
-
-_VENDORS = {kind: vendor for vendor, kind in OPERATORS.items()}
 
 
 class Shortfall(NamedTuple):
-    path: str
+    field: Field
     problem: str
     untolerated: tuple[Taint, ...] = ()
 
 
-def of(live: Object, patch: Patch, cluster: Cluster) -> Iterator[Shortfall]:
-    for path, wanted in patch.fields.items():
-        setting = live.setting(path)
-        if is_tolerations(path):
-            vendor = _VENDORS[patch.kind]
-            built_in = [NVIDIA_TAINT.toleration] if vendor == "nvidia" else []
-            present = [{key: text for key, text in entry.texts.items() if text} for entry in setting] or built_in
-            taints = (taint for pool in cluster.pools_of(vendor) for taint in pool.taints)
-            if lacking := disruption.untolerated(taints, present):
-                yield Shortfall(path, f"does not tolerate {', '.join(map(str, lacking))}", tuple(lacking))
-        elif isinstance(wanted, list):
-            if absent := sorted(set(wanted) - {entry.text for entry in setting}):
-                yield Shortfall(path, f"lacks {', '.join(absent)}")
-        elif wanted is True:
-            if not setting.flag:
-                yield Shortfall(path, "is not true")
-        elif (setting.data is None or setting.text != wanted) and not (setting.text and path == "configManager.image"):
-            yield Shortfall(path, f"is {setting.text or 'not set'} and should be {wanted or 'empty'}")
+def of(live: Object, patch: Patch) -> Iterator[Shortfall]:
+    obj: Json = {}
+    for field in patch.fields:
+        put(obj, field.path, _typed(live, field))
+    for field in patch.missing(obj):
+        found = _typed(live, field)
+        if lacking := field.untolerated(obj):
+            yield Shortfall(field, f"does not tolerate {', '.join(map(str, lacking))}", tuple(lacking))
+        elif field.how == "append":
+            yield Shortfall(field, f"lacks {', '.join(sorted(set(field.value) - set(found)))}")
+        elif field.value is True:
+            yield Shortfall(field, "is not true")
+        else:
+            yield Shortfall(field, f"is {found or 'not set'} and should be {field.value or 'empty'}")
+
+
+def _typed(live: Object, field: Field) -> Any:
+    """Return the object's value for a field, in the type that the API server would give."""
+    setting = live.manifest
+    for key in field.path:
+        setting = setting[key]
+    if field.how == "tolerate":
+        return [{key: text for key, text in entry.texts.items() if text} for entry in setting]
+    if field.how == "append":
+        return [entry.text for entry in setting]
+    return None if setting.data is None else setting.flag if isinstance(field.value, bool) else setting.text

@@ -9,25 +9,25 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from .. import schema
 from ..agent.nodes import vendor_of
 from ..core import names
+from ..core.refs import Ref
 from ..core.taints import Taint
-from ..inventory import schema
+from ..products import PRODUCTS, SHARED
 from ..wording import quoted
 from . import documents
 from .documents import BadInput
 from .fields import Field, number
 
+READS = (
+    Ref("config.openshift.io/v1", "ClusterVersion", "clusterversions", ""),
+    *(shared.kind for shared in SHARED),
+    *(ref for product in PRODUCTS.values() for ref in product.reads),
+)
+"""What is fetched besides the Nodes and the operators' ConfigMaps. A Ref without a name is a whole kind."""
 # Kinds are told apart by group: OpenShift has a second Node and a second Console, and Kyverno a ClusterPolicy.
-GROUPS = {
-    "Node": "",
-    "ConfigMap": "",
-    "Deployment": "apps",
-    "ClusterPolicy": "nvidia.com",
-    "DeviceConfig": "amd.com",
-    "Console": "operator.openshift.io",
-    "ClusterVersion": "config.openshift.io",
-}
+GROUPS = {"Node": "", "ConfigMap": ""} | {ref.kind: ref.group for ref in READS}
 
 _NAME = re.compile(schema.SUBDOMAIN)
 _KIND = re.compile("[A-Z][A-Za-z0-9]*")
@@ -133,6 +133,12 @@ class Snapshot:
                 identity = kind, manifest.at("metadata.name").text, manifest.at("metadata.namespace").text
                 objects[identity] = Object(*identity, manifest)
         return cls(nodes, tuple(objects[identity] for identity in sorted(objects)), frozenset(searched))
+
+    @property
+    def release(self) -> str | None:
+        """OpenShift's, as in `4.20`."""
+        versions = (found.manifest.at("status.desired.version").text for found in self.all("ClusterVersion"))
+        return next((match[0] for text in versions if (match := re.match(r"[0-9]{1,2}\.[0-9]{1,3}", text))), None)
 
     def all(self, kind: str) -> list[Object]:
         return [found for found in self.objects if found.kind == kind]

@@ -7,13 +7,12 @@ from pathlib import Path
 
 from .. import yamlfile
 from ..errors import GpugenError
-from ..features import argocd, outputs
-from ..features.output import Output, Reader
 from ..findings import Mistake
 from ..model import ArgoCd, Cluster
 from ..source import File
-from . import program
+from . import argocd, files, program
 from .overrides import check_syntax
+from .part import Output, Reader
 from .templates import Templates
 
 Overlay = dict[str, str]
@@ -29,9 +28,9 @@ def render(
     """Every overlay by name. `kept` is the present `argocd` overlay, if other clusters are to stay in it."""
     templates = Templates(overrides)
 
-    def texts(files: Iterable[Output], cluster: Cluster | None = None) -> Overlay:
+    def texts(outputs: Iterable[Output], cluster: Cluster | None = None) -> Overlay:
         overlay = {}
-        for file in files:
+        for file in outputs:
             overlay[file.path] = templates.render(file.template, {**file.context, "cluster": cluster})
             if overrides:
                 check_syntax(file, overlay[file.path])
@@ -41,7 +40,7 @@ def render(
         Output(name, f"base/{name}.j2", {"program": program.sources()}, Reader.ARGO_CD)
         for name in ("agent.yaml", "kustomization.yaml")
     )
-    overlays = {BASE: texts(base)} | {cluster.name: texts(outputs(cluster), cluster) for cluster in clusters}
+    overlays = {BASE: texts(base)} | {cluster.name: texts(files.of(cluster), cluster) for cluster in clusters}
 
     applications = {
         path: text

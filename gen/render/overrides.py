@@ -13,11 +13,11 @@ import jinja2.sandbox
 
 from .. import yamlfile
 from ..errors import GpugenError
-from ..features.output import Output
 from ..findings import Mistake
 from ..inventory.repository import Repository, work_tree
 from ..source import File, Position
 from ..wording import closest
+from .part import Output
 
 
 class Sandbox(jinja2.sandbox.ImmutableSandboxedEnvironment):

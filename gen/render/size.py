@@ -1,32 +1,54 @@
 """Whether a cluster's plan fits in its ConfigMap. Only a plan that might not is rendered to find out."""
 
+import json
 from collections.abc import Iterator
 
-from .. import features, limits
-from ..features import agent
-from ..features.output import Reader
+from .. import limits
 from ..findings import Finding
 from ..model import Cluster
+from . import files, nodes
+from .part import Reader
+
+# The Job and the settings, generously.
+_FIXED_BYTES = 20_000
+
+
+def too_many_members(cluster: Cluster) -> Iterator[Finding]:
+    if (parts := len(nodes.member_parts(cluster))) > limits.MEMBER_CONFIG_MAPS:
+        yield Finding(
+            "plan-too-large",
+            cluster.source["pools"].key,
+            f"the node names need {parts} ConfigMaps, and the plan may have {limits.MEMBER_CONFIG_MAPS} for them",
+            "use a `selector` for the largest pools",
+        )
 
 
 def oversized_plan(cluster: Cluster) -> Iterator[Finding]:
     """For a cluster without other errors."""
-    if agent.plan_bytes_at_most(cluster) <= limits.CONFIG_MAP_BYTES:
+    if plan_bytes_at_most(cluster) <= limits.CONFIG_MAP_BYTES:
         return
     if (size := plan_bytes(cluster)) > limits.CONFIG_MAP_BYTES:
         yield Finding(
             "plan-too-large",
             cluster.source["pools"].key,
             f"the plan takes {size:,} bytes, and its ConfigMap holds {limits.CONFIG_MAP_BYTES:,}",
-            "merge like pools, and give runtimes a `base` in place of a `baseFile`",
+            "merge like pools, and use a `base` in place of a `baseFile` where there is a choice",
         )
+
+
+def plan_bytes_at_most(cluster: Cluster) -> int:
+    """Return a bound on the plan's size without rendering it: thrice its facts, for the keys and indents round them."""
+    pools = [(p.name, p.labels, p.selector, p.resources, p.taints * 3, nodes.hardware(p)) for p in cluster.pools]
+    contexts = [file.context for file in files.of_products(cluster) if Reader.AGENT in file.reader]
+    facts = [pools, json.dumps(contexts, indent=2, default=repr)]
+    return _FIXED_BYTES + nodes.inline_bytes(cluster) + 3 * limits.applied_bytes(facts)
 
 
 def plan_bytes(cluster: Cluster) -> int:
     from .templates import Templates  # `check` seldom needs Jinja, which is slow to import
 
     templates = Templates()
-    files = [file for file in features.outputs(cluster) if Reader.AGENT in file.reader and not file.config_map]
+    packed = [file for file in files.of(cluster) if Reader.AGENT in file.reader and not file.config_map]
     return limits.applied_bytes(
-        {file.path: templates.render(file.template, {**file.context, "cluster": cluster}) for file in files}
+        {file.path: templates.render(file.template, {**file.context, "cluster": cluster}) for file in packed}
     )

@@ -1,4 +1,4 @@
-"""Every rule's name, severity, reason and cure. The texts are in the TOML files beside this one."""
+"""Every rule's name, severity, reason and cure. The texts are TOML files, here and in the products' folders."""
 
 import functools
 from pathlib import Path
@@ -20,8 +20,10 @@ class Rule(NamedTuple):
 def load() -> dict[str, Rule]:
     import tomllib
 
+    here = Path(__file__).parent
+    paths = [*here.glob("*.toml"), *sorted(here.parent.glob("products/*/*.toml"))]
     return {
         name: Rule(name, path.stem, **fields)
-        for path in sorted(Path(__file__).parent.glob("*.toml"))
+        for path in sorted(paths, key=lambda path: path.stem)
         for name, fields in tomllib.loads(path.read_text("utf-8")).items()
     }

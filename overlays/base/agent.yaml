@@ -21,95 +21,6 @@ data:
         sys.exit("This pod is from before gpugen was upgraded, and lacks part of the program. The sync replaces it.")
     sys.path = [*sys.path[1:], str(root.parent)]
     sys.exit(importlib.import_module(f"{root.name}.agent.main").main())
-  "adoption.py": |
-    """Taking over nodes that name configs from before gpugen: what their aliases mean, and when it would do harm."""
-
-    from __future__ import annotations
-
-    from collections.abc import Iterator, Sequence
-
-    from ..core import names
-    from . import evidence
-    from .configs import DCM, MIG, SHARING, Configs, is_mps
-    from .documents import Json
-    from .nodes import Node
-    from .plan import Plan, Pool
-    from .survey import Survey
-
-
-    class Adoption:
-        def __init__(self, plan: Plan, survey: Survey, configs: Configs) -> None:
-            self._survey, self._configs, self._kind = survey, configs, configs.kind
-            self._pools = plan.pools_of(configs.kind.vendor)
-
-        def aliased(self) -> Json:
-            """An entry for each alias in use, as long as its nodes bear out that it means their pool's layout."""
-            meanings = {name: self._meaning(name, nodes) for name, nodes in self._configs.carriers().items()}
-            return {name: entry for name, entry in meanings.items() if entry}
-
-        def objections(self) -> Iterator[str]:
-            """Why the operator must not be given gpugen's file."""
-            configs, kind = self._configs, self._kind
-            if not configs.is_in_use:
-                return
-            if not configs.exists:
-                yield f"ConfigMap {kind.config_map} is missing from the operator's namespace. Sync the whole overlay."
-                return
-            to_add = configs.planned | self.aliased()
-            reruns = kind is DCM and not all(map(configs.has, to_add))  # on every node, whatever the edit
-            for name, nodes in configs.carriers().items():
-                if configs.was_in_use and configs.has(name) and not reruns:
-                    continue  # nothing changes for these nodes
-                if name in to_add or configs.has(name):
-                    yield from self._retries_under_pods(name, nodes)
-                elif not (configs.was_in_use or self._can_wait_for_drain(name, nodes)):
-                    who = f"node {nodes[0].name}" if nodes else "the ClusterPolicy's default"
-                    yield (
-                        f"{who} names the {kind.name} config {name}, which gpugen's file lacks. If it means a "
-                        "pool's layout, add it to that pool's configAliases; `gpugen import` does that for a whole cluster."
-                    )
-
-        def _meaning(self, alias: str, nodes: Sequence[Node]) -> Json | None:
-            vouching = [pool for pool in self._pools if alias in pool.aliases]
-            if not vouching:
-                return None
-            homes = [self._survey.pool_of(node) for node in nodes]
-            first = next((pool for pool in vouching if pool in homes), vouching[0])
-            for node, home in zip(nodes, homes, strict=True):
-                pool = home if home and home in vouching else first
-                # One entry cannot be two layouts. Sharing entries may differ, in the resources that they list.
-                if not self._bears_out(node, pool) or (self._kind is not SHARING and pool.layout != first.layout):
-                    return None
-            name = first.sharing or names.UNSHARED if self._kind is SHARING else first.layout
-            return self._configs.planned.get(name) if name else None
-
-        def _bears_out(self, node: Node, pool: Pool) -> bool:
-            return bool(node.runs_mps) == is_mps(pool.sharing) if self._kind is SHARING else evidence.agrees(node, pool)
-
-        def _can_wait_for_drain(self, name: str, nodes: Sequence[Node]) -> bool:
-            """A wrong alias gets no entry. An unknown layout leaves the GPUs alone; an unknown sharing config does not."""
-            homes = map(self._survey.pool_of, nodes)
-            return self._kind is not SHARING and all(home and name in home.aliases for home in homes)
-
-        def _retries_under_pods(self, name: str, nodes: Sequence[Node]) -> Iterator[str]:
-            if self._kind is SHARING:
-                return
-            for node in nodes:
-                if self._is_unapplied(node, name) and (busy := self._survey.gpu_pods_on(node.name, self._kind.vendor)):
-                    yield (
-                        f"node {node.name} names {name} but does not have that layout, and its operator would try "
-                        f"again under pod {busy[0]}. Empty the node, or label it with the layout that it has."
-                    )
-
-        def _is_unapplied(self, node: Node, name: str) -> bool:
-            pool, state = self._survey.pool_of(node), node.state(self._kind.vendor)
-            is_own = pool is not None and pool.layout == name
-            # mig-manager also says `failed` of a name that it could not find, and leaves the GPUs as they were.
-            if self._kind is MIG and state == "failed":
-                if name == names.MIG_DISABLED:
-                    return not node.resources or bool(node.mig_resources or node.shape("nvidia"))
-                return not (pool and is_own and pool.evident and evidence.agrees(node, pool))
-            return state == "failed" or (state != "success" and bool(pool and is_own and not evidence.agrees(node, pool)))
   "api.py": |
     """A small client for the Kubernetes API, on the pod's service account."""
 
@@ -302,1018 +213,6 @@ data:
         except (ValueError, KeyError, TypeError):
             return None
         return " ".join([message, *(cause for cause in causes if cause not in message)])
-  "claims.py": |
-    """What the agent wrote on a node, and what stood there before: the record in its annotation `gpugen/owned`."""
-
-    from __future__ import annotations
-
-    from typing import NamedTuple
-
-    from .documents import Json
-
-
-    class Claim(NamedTuple):
-        value: str
-        before: str | None
-        """None if there was no such label or taint."""
-
-
-    class Claims(NamedTuple):
-        labels: dict[str, Claim]
-        taints: dict[str, Claim]
-        """By key and effect."""
-
-        @classmethod
-        def from_json(cls, record: Json) -> Claims:
-            return cls(*({key: Claim(**claim) for key, claim in record.get(part, {}).items()} for part in cls._fields))
-
-        def to_json(self) -> Json:
-            return {part: {key: claim._asdict() for key, claim in found.items()} for part, found in self._asdict().items()}
-  "cloudpak.py": |
-    """A client for Cloud Pak for Data's runtime definitions (4.7 and later).
-
-    It follows no redirect and quotes no reply, so that credentials go nowhere else and reach no log.
-    """
-
-    from __future__ import annotations
-
-    import http.client
-    import json
-    import ssl
-    import time
-    from pathlib import Path
-    from urllib.parse import quote, urlsplit
-
-    from .documents import Json
-    from .stops import Refused
-
-    _DEFINITIONS = "/v2/runtime_definitions"
-    _TIMEOUT = 20
-    _PAUSES = (0.5, 1, 2)
-
-
-    class CloudPak:
-        def __init__(self, url: str, secret: str, credentials: Path | None) -> None:
-            """Log in with the mounted Secret."""
-            self._url = url
-            if not (credentials and (credentials / "username").is_file() and (credentials / "apiKey").is_file()):
-                raise Refused(
-                    f"the Secret {secret} is missing from the agent's namespace, or lacks username or apiKey. "
-                    "Create it, and sync again."
-                )
-            self._context = ssl.create_default_context()
-            self._context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # self-signed routes often lack extensions
-            if (authority := credentials / "ca.crt").is_file():
-                try:
-                    self._context.load_verify_locations(authority)
-                except ssl.SSLError:
-                    raise Refused(f"ca.crt in the Secret {secret} is not a PEM certificate.") from None
-            self._headers = {"Content-Type": "application/json", "Accept": "application/json"}
-            login = {
-                key: (credentials / name).read_text().strip()
-                for key, name in (("username", "username"), ("api_key", "apiKey"))
-            }
-            token = self._request("POST", "/icp4d-api/v1/authorize", login, repeatable=True).get("token")
-            if not (isinstance(token, str) and token.isascii() and token.isprintable()):
-                raise Refused(f"{url} gave no token. Check that cloudPak.url is the route `cpd`.")
-            self._headers["Authorization"] = f"Bearer {token}"
-
-        def guids(self) -> dict[str, str]:
-            """By name."""
-            return {
-                item["entity"]["name"]: item["metadata"]["guid"] for item in self._request("GET", _DEFINITIONS)["resources"]
-            }
-
-        def read(self, guid: str) -> Json:
-            return dict(
-                self._request("GET", f"{_DEFINITIONS}/{quote(guid, safe='')}?include=launch_configuration")["entity"]
-            )
-
-        def create(self, entity: Json) -> str:
-            return str(self._request("POST", _DEFINITIONS, entity, repeatable=False)["metadata"]["guid"])
-
-        def update(self, guid: str, entity: Json) -> None:
-            self._request("PUT", f"{_DEFINITIONS}/{quote(guid, safe='')}", entity)
-
-        def _request(self, method: str, path: str, body: Json | None = None, *, repeatable: bool = True) -> Json:
-            request = f"{method} {self._url}{path.partition('?')[0]}"
-            for pause in (*(_PAUSES if repeatable else ()), None):
-                try:
-                    status, content = self._send(method, path, body)
-                except ssl.SSLCertVerificationError as error:
-                    raise Refused(f"{request}: {error.verify_message}. Put its CA in the Secret as ca.crt.") from None
-                except (OSError, http.client.HTTPException) as error:
-                    problem = f"no answer ({type(error).__name__})"
-                else:
-                    if status < 300:
-                        return _reply(request, content)
-                    problem = f"status {status}{_advice(status, path)}"
-                    if status not in (409, 429) and status < 500:
-                        break
-                if pause:
-                    time.sleep(pause)
-            raise Refused(f"{request}: {problem}")
-
-        def _send(self, method: str, path: str, body: Json | None) -> tuple[int, bytes]:
-            connection = http.client.HTTPSConnection(urlsplit(self._url).netloc, timeout=_TIMEOUT, context=self._context)
-            try:
-                connection.request(method, path, json.dumps(body).encode() if body else None, self._headers)
-                response = connection.getresponse()
-                return response.status, response.read()
-            finally:
-                connection.close()
-
-
-    def _reply(request: str, content: bytes) -> Json:
-        try:
-            return dict(json.loads(content or "{}"))
-        except (ValueError, TypeError):
-            raise Refused(f"{request}: the reply is not JSON. Check that cloudPak.url is the route `cpd`.") from None
-
-
-    def _advice(status: int, path: str) -> str:
-        if 300 <= status < 400:
-            return ", a redirect, which credentials do not follow. Set cloudPak.url to the final address."
-        if status in (401, 403) or (status == 400 and "authorize" in path):
-            return ". Check username and apiKey in the Secret; the user must be an administrator."
-        return ". The API needs Cloud Pak for Data 4.7 or later." if status == 404 else ""
-  "configs.py": |
-    """The MIG, sharing and DCM ConfigMaps. Argo CD creates them empty; the agent keeps every entry that is still named.
-
-    An entry that something names is never changed either: DCM would repartition all its nodes at once, and mig-manager
-    at its next start.
-    """
-
-    from __future__ import annotations
-
-    import logging
-    import re
-    import time
-    from collections.abc import Sequence
-    from functools import cached_property
-    from typing import NamedTuple
-
-    from ..core import names
-    from .api import Api, config_map_path
-    from .documents import Json, dig
-    from .entries import OneFile, OneKeyEach, added_at, note_added_at
-    from .journal import some
-    from .nodes import Node
-    from .plan import Plan
-    from .pods import Pod
-    from .survey import Survey
-
-    log = logging.getLogger(__name__)
-
-
-    class Kind(NamedTuple):
-        name: str
-        """Of the plan's file."""
-        vendor: str
-        label: str
-        config_map: str
-        reference: str
-        """The operator's field that names the ConfigMap."""
-        reader: str
-        """The operand that mounts it."""
-        format: OneFile | OneKeyEach
-
-
-    _MIG_FILE = "config.yaml"
-    MIG = Kind(
-        name="mig",
-        vendor="nvidia",
-        label=names.MIG_LABEL,
-        config_map=names.MIG_CONFIG_MAP,
-        reference="migManager.config.name",
-        reader="mig-manager",
-        format=OneFile(_MIG_FILE, "mig-configs"),
-    )
-    SHARING = Kind(
-        name="sharing",
-        vendor="nvidia",
-        label=names.SHARING_LABEL,
-        config_map=names.SHARING_CONFIG_MAP,
-        reference="devicePlugin.config.name",
-        reader="device-plugin",
-        format=OneKeyEach(),
-    )
-    DCM = Kind(
-        name="dcm",
-        vendor="amd",
-        label=names.DCM_LABEL,
-        config_map=names.DCM_CONFIG_MAP,
-        reference="configManager.config.name",
-        reader="device-config-manager",
-        format=OneFile("config.json", "gpu-config-profiles"),
-    )
-    KINDS = (MIG, SHARING, DCM)
-    OPERATORS = {"nvidia": "ClusterPolicy", "amd": "DeviceConfig"}
-
-    BUILT_IN_MIG_FILES = (None, "", "default-mig-parted-config")
-
-
-    class Configs:
-        """One kind's ConfigMap, given the operator's object as it was when the run began."""
-
-        def __init__(self, kind: Kind, api: Api, plan: Plan, survey: Survey, operator: Json | None) -> None:
-            self.kind, self._api, self._plan, self._survey = kind, api, plan, survey
-            self._namespace = plan.operator_namespaces[kind.vendor]
-            self._path = config_map_path(self._namespace, kind.config_map)
-            self._reference = dig(operator, f"spec.{kind.reference}")
-            self._document = plan.configs.get(kind.name, {})
-            self.planned = kind.format.planned(self._document)
-            self.default: str | None = dig(operator, "spec.devicePlugin.config.default") if kind is SHARING else None
-            self.was_in_use: bool = self._reference == kind.config_map
-            self.is_in_use = self.was_in_use or kind.reference in plan.patches[OPERATORS[kind.vendor]].fields
-            """Whether the operator reads this ConfigMap, or is about to."""
-            self._live = api.find(self._path) if self.is_in_use else None
-
-        @property
-        def exists(self) -> bool:
-            return self._live is not None
-
-        def has(self, name: str) -> bool:
-            return self._live is not None and name in self.kind.format.read(self._live)
-
-        def carriers(self) -> dict[str, list[Node]]:
-            """The nodes that name each config. The operator's default counts as named."""
-            found: dict[str, list[Node]] = {self.default: []} if self.default else {}
-            for node in self._survey.nodes.values():
-                if (name := node.labels.get(self.kind.label)) and not (self.kind is MIG and node.lacks_mig):
-                    found.setdefault(name, []).append(node)
-            return found
-
-        def wanted(self) -> set[str]:
-            """The names that nodes carry or are about to get."""
-            return {*self.carriers(), *filter(None, (pool.labels.get(self.kind.label) for pool in self._plan.pools))}
-
-        def fill(self, aliased: Json) -> None:
-            """Add the planned entries, and those for aliases."""
-
-            def add(config_map: Json) -> None:
-                entries, times, named = self.kind.format.read(config_map), added_at(config_map), self._named()
-                for name, entry in (aliased | self.planned).items():
-                    if name not in entries or (name not in named and entries[name] != entry):
-                        # A pod that is told to mount the ConfigMap later finds the entry there from its start.
-                        entries[name], times[name] = entry, int(time.time()) + 1 if self.was_in_use else 0
-                    elif self.kind is MIG:
-                        entries[name] = _with_new_models(entries[name], entry)
-                self._store(config_map, entries, times)
-
-            if self._live:
-                self._live = self._api.edit(self._path, add)
-
-        def sweep(self) -> None:
-            """Drop the agent's entries that have left the plan and that nothing names any more."""
-
-            def drop(config_map: Json) -> None:
-                entries, times = self.kind.format.read(config_map), added_at(config_map)
-                # The file stands in for NVIDIA's own, so its stock names must go on working for any node.
-                stock = {name for name in times if self.kind is MIG and name.startswith("all-")}
-                for name in times.keys() - self.planned.keys() - self._named() - stock:
-                    entries.pop(name, None)
-                    del times[name]
-                self._store(config_map, entries, times)
-
-            # Any edit makes DCM try again on a node that it has failed on, busy or not.
-            would_retry = self.kind is DCM and any(node.state("amd") == "failed" for node in self._survey.nodes.values())
-            if self._live and not would_retry:
-                self._api.edit(self._path, drop, self._live)
-
-        def unseen(self, name: str, pods: Sequence[Pod]) -> str | None:
-            """What a node with these pods waits for before it can be given this name. Operators do not try twice."""
-            operands = [pod for pod in pods if pod.operand_of == self.kind.vendor]
-            # One that is terminating counts too: it still watches the label, and would report a failure.
-            readers = [pod for pod in operands if self.kind.reader in pod.app]
-            if self.kind is DCM and operands and not readers:
-                return f"its {DCM.reader} pod to start"
-            added = added_at(self._live).get(name, 0) if self._live else 0
-            for pod in readers:
-                if self.kind.config_map not in pod.config_maps:
-                    return f"pod {pod} to be replaced by one that mounts {self.kind.config_map}"
-                if pod.started < added and time.time() < added + self._plan.rollout.config_delay:
-                    return f"the kubelet to show pod {pod} the new config {name}"
-            return None
-
-        def foreign_file_without(self, name: str) -> str | None:
-            """The user's own MIG ConfigMap, if the operator reads that and it has no such config."""
-            text = self._foreign_text  # YAML, for which the standard library has no parser
-            return None if text is None or re.search(rf"(?<![\w.-]){re.escape(name)}[\"']?\s*:", text) else self._reference
-
-        @cached_property
-        def _foreign_text(self) -> str | None:
-            if self.is_in_use or self._reference in BUILT_IN_MIG_FILES:
-                return None
-            found = self._api.find(config_map_path(self._namespace, self._reference), (403, 404))
-            return re.sub(r"(?m)(^|\s)#.*", "", found.get("data", {}).get(_MIG_FILE, "")) if found else None
-
-        def _named(self) -> set[str]:
-            """Also the names that a node may be given back."""
-            named = set(self.carriers())
-            for node in self._survey.nodes.values():
-                if self.kind is SHARING and (claim := node.owned.labels.get(SHARING.label)) and claim.before:
-                    named.add(claim.before)
-                if node.is_in_flight:
-                    named.add(node.flight.previous)
-            return named
-
-        def _store(self, config_map: Json, entries: Json, times: dict[str, int]) -> None:
-            before = self.kind.format.read(config_map)
-            if added := sorted(name for name in entries if entries[name] != before.get(name)):
-                log.info("%s: adding %s", self.kind.config_map, some(added))
-            if removed := sorted(before.keys() - entries.keys()):
-                log.info("%s: removing %s, which nothing names any more", self.kind.config_map, some(removed))
-            if added or removed:
-                note_added_at(config_map, times)
-                self.kind.format.write(config_map, entries, self._document)
-
-
-    def is_mps(sharing_name: str | None) -> bool:
-        return bool(sharing_name and sharing_name.startswith("mps-"))
-
-
-    def _with_new_models(live: list[Json], planned: list[Json]) -> list[Json]:
-        """A stock name that is in use can still learn a GPU model, as that changes nothing for the others."""
-        if not all("device-filter" in row for row in (*live, *planned)):
-            return live
-        known = {pci_id for row in live for pci_id in row["device-filter"]}
-        rows = (
-            row | {"device-filter": [pci_id for pci_id in row["device-filter"] if pci_id not in known]} for row in planned
-        )
-        return live + [row for row in rows if row["device-filter"]]
-  "documents.py": |
-    """Working with JSON objects: dotted paths, merge patches, and the agent's records."""
-
-    import json
-    from collections.abc import Callable, Mapping
-    from typing import Any, TypeVar
-
-    from .stops import Refused
-
-    Json = dict[str, Any]
-    T = TypeVar("T")
-
-    RECORD_VERSION = 1
-
-
-    def dig(document: Any, path: str) -> Any:
-        """The value at a dotted path, or None."""
-        for key in path.split("."):
-            document = document.get(key) if isinstance(document, dict) else None
-        return document
-
-
-    def put(document: Json, path: str, value: Any) -> None:
-        """Set the value at a dotted path. None removes it, and with it any inner mapping that is left empty."""
-        first, _, rest = path.partition(".")
-        if rest:
-            inner = document[first] = document.get(first) or {}
-            put(inner, rest, value)
-            if "." in rest and inner.get(child := rest.partition(".")[0]) == {}:
-                del inner[child]
-        elif value is None:
-            document.pop(first, None)
-        else:
-            document[first] = value
-
-
-    def leaves(document: Mapping[str, Any], prefix: str = "") -> Json:
-        """Every value that is not a mapping, by dotted path."""
-        found: Json = {}
-        for key, value in document.items():
-            found |= leaves(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
-        return found
-
-
-    def merge_patch(before: Mapping[str, Any], after: Mapping[str, Any]) -> Json:
-        """The JSON merge patch that turns one into the other; empty if they are the same."""
-        patch: Json = dict.fromkeys(before.keys() - after.keys())
-        for key, value in after.items():
-            if isinstance(value, dict) and isinstance(before.get(key), dict):
-                if inner := merge_patch(before[key], value):
-                    patch[key] = inner
-            elif value != before.get(key) and (value != {} or key in before):
-                patch[key] = value
-        return patch
-
-
-    def read_record(holder: Mapping[str, str], key: str, owner: str) -> Json:
-        """One of the agent's records, from annotations or a ConfigMap's data. Empty if there is none."""
-        return parse_record(holder, key, owner, dict) or {}
-
-
-    def parse_record(holder: Mapping[str, str], key: str, owner: str, parse: Callable[[Json], T]) -> T | None:
-        if key not in holder:
-            return None
-        try:
-            record = json.loads(holder[key])
-            if record.pop("version") != RECORD_VERSION:
-                raise Refused(f"{owner}: the record {key} is from a newer gpugen. Render with that release again.")
-            return parse(record)
-        except (ValueError, KeyError, TypeError, AttributeError):
-            raise Refused(f"{owner}: the record {key} is damaged. Restore it, or remove it to start afresh.") from None
-
-
-    def write_record(holder: dict[str, str], key: str, record: Mapping[str, Any]) -> None:
-        """Parts that are empty are left out, and so is a record with nothing in it."""
-        if content := {name: part for name, part in record.items() if part}:
-            holder[key] = json.dumps({"version": RECORD_VERSION, **content}, sort_keys=True, separators=(",", ":"))
-        else:
-            holder.pop(key, None)
-
-
-    def annotations_of(obj: Json) -> dict[str, str]:
-        annotations: dict[str, str] = obj["metadata"].setdefault("annotations", {})
-        return annotations
-  "drain.py": |
-    """Which pods a change would harm, and asking them to leave."""
-
-    import logging
-    import time
-    from collections.abc import Iterable, Sequence
-
-    from ..core.taints import DCM_TAINT, Taint
-    from .api import Api, ApiError
-    from .pods import Pod
-    from .targets import Target
-
-    log = logging.getLogger(__name__)
-
-    _RETRY_POLLS = 5
-
-
-    def affected(target: Target, pods: Sequence[Pod]) -> list[Pod]:
-        """The pods that must be gone first. A NoExecute taint ignores disruption budgets, and hits CPU pods too."""
-        change = target.disruption
-        takes_gpus = change.repartition or change.mps or bool(stale_drivers(target, pods))
-        taints = [*change.evicting, DCM_TAINT] if target.needs_dcm_taint else change.evicting
-
-        def is_hit(pod: Pod) -> bool:
-            if target.vendor in pod.gpu_vendors:
-                return takes_gpus or not _tolerates(pod, taints)
-            return not (pod.is_tied_to_node or _tolerates(pod, taints))
-
-        return [pod for pod in pods if is_hit(pod)]
-
-
-    def stale_drivers(target: Target, pods: Sequence[Pod]) -> list[Pod]:
-        """Driver pods from before their toleration. The taint would stop them, so they are replaced first."""
-        return [pod for pod in pods if pod.is_driver and not _tolerates(pod, target.disruption.evicting)]
-
-
-    def still_to_be_stopped(taint: Taint, pods: Sequence[Pod]) -> list[Pod]:
-        return [pod for pod in pods if not (pod.is_static or _tolerates(pod, [taint]))]
-
-
-    def _tolerates(pod: Pod, taints: Iterable[Taint]) -> bool:
-        return all(taint.tolerated_by(pod.tolerations) for taint in taints)
-
-
-    class Evictor:
-        """Goes through the Eviction API, which obeys disruption budgets."""
-
-        def __init__(self, api: Api, poll: float) -> None:
-            self._api, self._interval = api, _RETRY_POLLS * poll
-            self._refusals: dict[str, tuple[float, str]] = {}
-            """When and why, by the pod's uid."""
-
-        def evict(self, pod: Pod) -> str | None:
-            """Returns the reason if the answer is no for now."""
-            if pod.is_leaving:
-                return None
-            if (last := self._refusals.get(pod.uid)) and time.monotonic() - last[0] < self._interval:
-                return last[1]
-            if refusal := self._ask(pod):
-                self._refusals[pod.uid] = time.monotonic(), refusal
-            else:
-                log.info("%s: evicted pod %s", pod.node, pod)
-            return refusal
-
-        def could_evict(self, pod: Pod) -> bool:
-            return not (pod.is_tied_to_node or pod.is_leaving or self._ask(pod, "?dryRun=All"))
-
-        def _ask(self, pod: Pod, query: str = "") -> str | None:
-            eviction = {
-                "apiVersion": "policy/v1",
-                "kind": "Eviction",
-                "metadata": {"name": pod.name, "namespace": pod.namespace},
-                "deleteOptions": {"preconditions": {"uid": pod.uid}},  # a StatefulSet reuses the name elsewhere
-            }
-            try:
-                self._api.create(f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}/eviction{query}", eviction)
-            except ApiError as error:
-                # Budgets are not the only ones to refuse: so do webhooks, and a namespace that is being deleted.
-                return None if error.status == 404 else error.message
-            return None
-  "entries.py": |
-    """The named entries of an operator's config ConfigMap, and the agent's record of when it added each."""
-
-    from __future__ import annotations
-
-    import json
-    from typing import Any, NamedTuple
-
-    from ..core import names
-    from .documents import Json, annotations_of, read_record, write_record
-    from .stops import Refused
-
-
-    class OneFile(NamedTuple):
-        """All entries are in one section of one JSON file."""
-
-        file: str
-        section: str
-
-        def planned(self, document: Json) -> Json:
-            return dict(document.get(self.section, {}))
-
-        def read(self, config_map: Json) -> Json:
-            try:
-                return self.planned(json.loads(config_map.get("data", {}).get(self.file, "{}")))
-            except (ValueError, TypeError, AttributeError):
-                name = config_map["metadata"]["name"]
-                raise Refused(f"{name} is no longer the JSON that the agent wrote. Undo the edit.") from None
-
-        def write(self, config_map: Json, entries: Json, planned: Json) -> None:
-            data = config_map.setdefault("data", {})
-            document = json.loads(data.get(self.file, "{}")) or planned
-            data[self.file] = json.dumps(document | {self.section: entries}, indent=2, sort_keys=True)
-
-
-    class OneKeyEach:
-        """Each entry is a key of the ConfigMap."""
-
-        def planned(self, document: Json) -> Json:
-            return document | {names.UNSHARED: {"version": "v1"}}
-
-        def read(self, config_map: Json) -> Json:
-            return {name: _parsed(text) for name, text in config_map.get("data", {}).items()}
-
-        def write(self, config_map: Json, entries: Json, planned: Json) -> None:
-            data, before = config_map.get("data", {}), self.read(config_map)
-            config_map["data"] = {
-                name: data[name] if name in data and entry == before[name] else json.dumps(entry, indent=2)
-                for name, entry in entries.items()
-            }
-
-
-    def added_at(config_map: Json) -> dict[str, int]:
-        """The agent's own entries, each with the time from which a pod that starts is sure to see it."""
-        record = read_record(annotations_of(config_map), names.OWNED_ANNOTATION, config_map["metadata"]["name"])
-        return dict(record.get("entries", {}))
-
-
-    def note_added_at(config_map: Json, times: dict[str, int]) -> None:
-        write_record(annotations_of(config_map), names.OWNED_ANNOTATION, {"entries": times})
-
-
-    def _parsed(text: str) -> Any:
-        try:
-            return json.loads(text)
-        except ValueError:
-            return text  # someone else's YAML
-  "evidence.py": |
-    """What a node's labels and resources say about its GPUs, compared with a pool."""
-
-    import re
-
-    from ..core import names
-    from .nodes import Node, model_of
-    from .plan import Pool
-
-
-    def agrees(node: Node, pool: Pool) -> bool:
-        """Whether the node offers the devices of the pool's layout, however they are shared."""
-        counts_agree = node.devices(pool.vendor) == pool.devices or node.resources_of(pool.vendor) == pool.resources
-        return counts_agree and _has_shape(node, pool)
-
-
-    def shows_division(node: Node, pool: Pool) -> bool:
-        """Whether anything says that a node of this pool of whole GPUs is divided. A dead GPU does not."""
-        has_extra_devices = any(count > pool.devices.get(name, 0) for name, count in node.devices(pool.vendor).items())
-        return has_extra_devices or bool(node.mig_resources) or not _has_shape(node, pool)
-
-
-    def has_layout(node: Node, pool: Pool) -> bool:
-        """Whether a node that does not carry the pool's layout name has the layout all the same."""
-        if not _may_have_layout(node, pool):
-            return False
-        return not shows_division(node, pool) if pool.whole and not node.layout(pool.vendor) else agrees(node, pool)
-
-
-    def is_undecided(node: Node, pool: Pool) -> bool:
-        """Whether only its resources could spare the node a drain, and it offers none just now."""
-        return not node.resources_of(pool.vendor) and _may_have_layout(node, pool) and _has_shape(node, pool)
-
-
-    def _may_have_layout(node: Node, pool: Pool) -> bool:
-        """Whether resources that agree would prove it."""
-        if node.is_repartitioning or node.state(pool.vendor) not in (None, "success"):
-            return False
-        if name := node.layout(pool.vendor):
-            # A stock name says what it is, even where the counts match those of whole GPUs.
-            return name in pool.aliases or (pool.whole and not name.startswith("all-"))
-        written = node.owned.labels.get(names.LAYOUT_LABELS[pool.vendor])
-        is_reported = pool.vendor == "amd" and node.shape("amd") is not None
-        return pool.whole or pool.evident or is_reported or bool(written and written.value == pool.layout)
-
-
-    def wrong_hardware(node: Node, pool: Pool) -> str | None:
-        """Why an NVIDIA node must not get the pool's layout: mig-parted wipes a GPU that lacks it, and calls it success."""
-        product, gpus = node.labels.get(names.PRODUCT_LABEL), node.labels.get("nvidia.com/gpu.count")
-        if node.lacks_mig:
-            return f"its GPUs have no MIG, but pool {pool.name} says {pool.gpu}. Correct the pool's `gpu` or its members."
-        if product and pool.products and model_of(product) not in map(model_of, pool.products):
-            return (
-                f"it has {product}, but pool {pool.name} says {pool.gpu}. Correct the pool's `gpu`; or, if that is the "
-                "same model, add the label to its `products` under `catalog`."
-            )
-        # On a divided node, the label may count instances.
-        if gpus not in (None, str(pool.gpus)) and not (
-            node.shape("nvidia") or node.mig_resources or node.is_repartitioning
-        ):
-            return f"it has {gpus} GPUs, but pool {pool.name} says {pool.gpus}. Correct `gpusPerNode`, or mend the node."
-        return None
-
-
-    def _has_shape(node: Node, pool: Pool) -> bool:
-        """Layouts can have equal counts: one 7g slice or one whole GPU, CPX with NPS1 or NPS4."""
-        return node.shape(pool.vendor) in (None, re.split(r"[+-]", pool.shape or "")[0])
-  "flight.py": |
-    """One node's way through a disruptive change: cordon, drain, relabel, verify, give back."""
-
-    from __future__ import annotations
-
-    from collections.abc import Callable, Sequence
-    from dataclasses import dataclass
-    from functools import partial
-
-    from ..core import names
-    from ..core.taints import DCM_TAINT
-    from . import drain, evidence, steps
-    from .gates import Gates
-    from .journal import Journal, counted, some
-    from .nodes import Node
-    from .plan import Rollout
-    from .pods import Pod
-    from .progress import Phase
-    from .runner import Runner
-    from .survey import Survey
-    from .targets import Targets
-
-    _DCM_RETRY_POLLS = 70
-    """DCM reports `failure` between its attempts, which are a minute apart."""
-    _DCM_WORK_POLLS = 360
-    """DCM gives a driver reload five minutes."""
-    _MANAGERS = {"nvidia": "mig-manager", "amd": "device-config-manager"}
-
-
-    @dataclass(frozen=True, kw_only=True)
-    class Crew:
-        """What all of a run's work on nodes shares."""
-
-        runner: Runner
-        settings: Rollout
-        survey: Survey
-        targets: Targets
-        gates: Gates
-        evictor: drain.Evictor
-        journal: Journal
-
-
-    class Flight:
-        """Made for a single step, from the node as it is now: nothing is remembered but the record on the node."""
-
-        def __init__(self, crew: Crew, node: Node) -> None:
-            self._crew, self._journal = crew, crew.journal
-            self._node, self._target = node, crew.targets.of(node)
-
-        def begin(self) -> None:
-            if self._write(partial(steps.cordon, target=self._target)):
-                self._journal.event(self._node, "GpuDrainStarted", f"cordoned for {self._target}")
-
-        def advance(self, *, halted: bool) -> None:
-            """Take the next step, if the node is ready for it. While `halted`, nodes only finish or are given back."""
-            node, progress, is_due = self._node, self._node.flight, bool(self._target.disruption)
-            objection = self._crew.gates.objection(node, self._target)
-            self._journal.problem(node, objection)
-            if not progress.is_touched and (halted or objection or not is_due):
-                cause = objection or ("another node has failed" if is_due else "the plan no longer asks for a drain")
-                self.abandon(cause)
-            elif objection:
-                return
-            elif not node.is_cordoned and progress.phase is not Phase.FAILED:
-                if self._write(steps.cordon_again):
-                    self._journal.event(node, "GpuCordonRestored", "cordoned again, as its change is not finished")
-            elif not is_due:
-                self._verify()
-            elif progress.phase is Phase.DRAINING:
-                self._drain()
-            else:
-                self._turn_round()
-
-        def abandon(self, cause: str) -> None:
-            self._give_back("GpuDrainAbandoned", f"given back unchanged: {cause}")
-
-        # Before the relabelling
-
-        def _turn_round(self) -> None:
-            """DCM finishes first. Its verdict would pass for one on the new layout, and the taint would go too early."""
-            node, progress = self._node, self._node.flight
-            is_at_work = progress.phase is Phase.APPLYING and node.state("amd") not in ("success", "failed")
-            if progress.tainted and is_at_work and self._is_within(_DCM_WORK_POLLS):
-                self._journal.waiting(node, f"its {_MANAGERS['amd']} pod to finish {node.layout('amd')} first")
-            elif self._write(steps.drain_again):
-                self._journal.event(node, "GpuDrainStarted", f"the plan has changed; now bound for {self._target}")
-
-        def _drain(self) -> None:
-            node, target = self._node, self._target
-            pods = self._crew.survey.fresh_pods_on(node.name)
-            if awaited := self._crew.gates.obstacle(node, target, pods) or self._empty(pods):
-                self._wait(awaited)
-            elif stale := drain.stale_drivers(target, pods):
-                self._replace_driver(stale[0])
-            elif target.needs_dcm_taint and DCM_TAINT not in node.taints:
-                if self._write(steps.taint_for_dcm):
-                    self._journal.event(node, "GpuNodeTainted", f"empty; tainted {DCM_TAINT} until it is partitioned")
-            elif target.needs_dcm_taint and (leaving := drain.still_to_be_stopped(DCM_TAINT, pods)):
-                self._wait(f"the taint {DCM_TAINT} to stop pod {some(leaving)}")
-            elif self._write(partial(steps.relabel, target=target)):
-                self._journal.event(node, "GpuChangeStarted", f"empty; applying {target}")
-
-        def _empty(self, pods: Sequence[Pod]) -> str | None:
-            """The pods that are still in the way."""
-            described = []
-            for pod in drain.affected(self._target, pods):
-                if pod.is_tied_to_node:
-                    described.append(f"{pod} (a DaemonSet's or a static pod, which eviction cannot move)")
-                elif self._crew.settings.evicts and (refusal := self._crew.evictor.evict(pod)):
-                    described.append(f"{pod} (not evicted: {refusal})")
-                else:
-                    described.append(str(pod))
-            return f"pod {some(described)}" if described else None
-
-        def _replace_driver(self, driver: Pod) -> None:
-            """Only once: its successor may lack the toleration too."""
-            marked = self._node.flight.driver
-            if not marked:
-                self._write(partial(steps.mark_driver, driver=driver))
-                return
-            if marked == driver.uid:
-                self._crew.evictor.evict(driver)
-            self._wait(f"driver pod {driver} to be replaced by one that tolerates {some(self._target.disruption.evicting)}")
-
-        # After it
-
-        def _verify(self) -> None:
-            node, target, progress = self._node, self._target, self._node.flight
-            layout = node.layout(target.vendor)
-            verdict = node.state(target.vendor) if progress.repartitioning else "success"
-            if verdict == "failed" and not (target.vendor == "amd" and self._is_within(_DCM_RETRY_POLLS)):
-                self._fail(f"its {_MANAGERS[target.vendor]} pod could not apply {layout}; see that pod's log")
-            elif verdict != "success":
-                self._wait(f"its {_MANAGERS[target.vendor]} pod to apply {layout}")
-            elif progress.tainted:
-                self._write(steps.untaint_for_dcm)
-            elif not target.is_met_by(node):
-                self._catch_up()
-            elif awaited := self._missing_driver() or self._missing_gpus():
-                self._wait(awaited)
-            else:
-                self._give_back("GpuChangeDone", f"done; it offers {counted(node.resources)}")
-
-        def _catch_up(self) -> None:
-            pods = self._crew.survey.fresh_pods_on(self._node.name)
-            if obstacle := self._crew.gates.obstacle(self._node, self._target, pods):
-                self._wait(obstacle)
-            else:
-                self._write(partial(steps.catch_up, target=self._target))
-
-        def _missing_driver(self) -> str | None:
-            if not self._node.flight.driver:
-                return None
-            drivers = [pod for pod in self._crew.survey.fresh_pods_on(self._node.name) if pod.is_driver]
-            return None if any(pod.is_ready and not pod.is_leaving for pod in drivers) else "its driver pod to be ready"
-
-        def _missing_gpus(self) -> str | None:
-            """A state label may be left over, and resources arrive after it. Only they show that the node is back."""
-            node, pool, progress = self._node, self._target.pool, self._node.flight
-            offered = node.resources_of(self._target.vendor)
-            is_changed = progress.repartitioning or progress.resharing
-            # Sharing that the agent does not steer is someone else's business.
-            is_steered = progress.resharing or names.SHARING_LABEL in self._target.labels
-            if pool and is_changed and not (evidence.agrees(node, pool) and (offered == pool.resources or not is_steered)):
-                shape = node.shape(pool.vendor)
-                return f"{counted(pool.resources)}; it offers {counted(offered)}" + (f" as {shape}" if shape else "")
-            if progress.resharing and node.runs_mps not in (None, self._target.has_mps):
-                return f"MPS to {'start' if self._target.has_mps else 'stop'}"
-            return "its GPUs to be offered again" if (is_changed or progress.driver) and not offered else None
-
-        # The ways out
-
-        def _wait(self, awaited: str) -> None:
-            progress = self._node.flight
-            if progress.age <= self._crew.settings.timeout:
-                self._journal.waiting(self._node, awaited)
-            elif progress.is_touched:
-                self._fail(f"it waited too long for {awaited}")
-            elif self._write(partial(steps.defer, target=self._target)):
-                message = f"given back after waiting too long for {awaited}; it gets {self._target} once it is idle"
-                self._journal.event(self._node, "GpuDrainTimedOut", message, warning=True)
-
-        def _fail(self, cause: str) -> None:
-            message = f"{cause}. It stays cordoned, and no further node is touched. Mend the node, or revert the commit."
-            self._journal.problem(self._node, message)
-            if self._node.flight.phase is not Phase.FAILED and self._write(steps.fail):
-                self._journal.event(self._node, "GpuChangeFailed", message, warning=True)
-
-        def _give_back(self, reason: str, message: str) -> None:
-            if self._write(steps.give_back):
-                self._journal.event(self._node, reason, message)
-
-        def _is_within(self, polls: int) -> bool:
-            return self._node.flight.age < polls * self._crew.runner.pace.poll
-
-        def _write(self, step: Callable[[Node], None]) -> bool:
-            """Take the step unless, after a conflict, its grounds turn out to have changed. True if it was taken."""
-
-            def grounds(node: Node) -> object:
-                return node.progress, node.is_cordoned, node.driver_upgrade, self._crew.targets.of(node)
-
-            self._crew.runner.confirm(afresh=True)
-            expected = grounds(self._node)
-            return self._crew.survey.edit(self._node, step, lambda current: grounds(current) == expected)
-  "gates.py": |
-    """What keeps a node from its target: an objection needs a person, and an obstacle only needs time."""
-
-    from __future__ import annotations
-
-    from collections.abc import Mapping, Sequence
-
-    from ..core.taints import DCM_TAINT
-    from . import evidence
-    from .configs import MIG, Configs, Kind
-    from .documents import Json, dig
-    from .nodes import Node
-    from .pods import Pod
-    from .survey import Survey
-    from .targets import Target
-
-
-    class Gates:
-        def __init__(self, survey: Survey, configs: Mapping[Kind, Configs], cluster_policy: Json | None) -> None:
-            self._survey, self._configs = survey, configs
-            self._has_driver_objects = bool(dig(cluster_policy, "spec.driver.useNvidiaDriverCRD"))
-
-        def objection(self, node: Node, target: Target) -> str | None:
-            if not (pool := target.pool):
-                return None
-            if len(pools := self._survey.pools_of(node)) > 1:
-                return f"it matches pools {pools[0].name} and {pools[1].name}. Make their members differ."
-            if pool.vendor == "amd" and pool.layout and not target.layout and evidence.shows_division(node, pool):
-                return f"it is partitioned, and pool {pool.name} is not. State the pool's `partition`, SPX/NPS1 to undo it."
-            if layout := target.new_name(node, MIG):
-                if file := self._configs[MIG].foreign_file_without(layout):
-                    return f"the operator reads your ConfigMap {file}, which has no config {layout}. Add it there."
-                if target.disruption.repartition and (mismatch := evidence.wrong_hardware(node, pool)):
-                    return mismatch
-            return self.taint_objection(node, target)
-
-        def taint_objection(self, node: Node, target: Target) -> str | None:
-            """For the pods that the GPUs depend on, and whose tolerations the agent cannot set."""
-            for taint in target.new_taints(node):
-                for pod in self._survey.pods_on(node.name):
-                    if pod.is_leaving or taint.tolerated_by(pod.tolerations):
-                        continue
-                    if pod.is_nfd:  # without its labels, the operator removes its whole stack from the node
-                        return (
-                            f"Node Feature Discovery's pod {pod} does not tolerate {taint}. Add the toleration to NFD's "
-                            "workers first (on OpenShift, spec.operand.workerTolerations of the NodeFeatureDiscovery)."
-                        )
-                    if pod.is_driver and self._has_driver_objects:
-                        return (
-                            f"driver pod {pod} does not tolerate {taint}. Add the toleration to spec.tolerations of its "
-                            "NVIDIADriver first, and let the operator replace the pod."
-                        )
-            return None
-
-        def obstacle(self, node: Node, target: Target, pods: Sequence[Pod] | None = None) -> str | None:
-            """What the node waits for, apart from being empty. Without `pods`, the survey's are used if they matter."""
-
-            def running() -> Sequence[Pod]:
-                return self._survey.pods_on(node.name) if pods is None else pods
-
-            if target.disruption and node.driver_upgrade:
-                return f"its driver upgrade ({node.driver_upgrade})"
-            if target.disruption and node.is_down:
-                return "its kubelet to be Ready"
-            if target.needs_dcm_taint and DCM_TAINT in node.taints and not (node.progress and node.progress.tainted):
-                return f"whoever set the taint {DCM_TAINT} to remove it"
-            # The run's own edits to the operator restart its device plugins. A silent node proves nothing either way.
-            is_relabelled = target.layout not in (None, node.layout(target.vendor))
-            is_undecided = is_relabelled and target.pool and evidence.is_undecided(node, target.pool)
-            if is_undecided and any(pod.gpu_vendors for pod in running()):
-                return "its device plugin to offer GPUs again, which may show that it needs no drain"
-            for kind, configs in self._configs.items():
-                name = target.new_name(node, kind)
-                if name and configs.is_in_use and (unseen := configs.unseen(name, running())):
-                    return unseen
-            for taint in target.new_taints(node):
-                for pod in running():
-                    # The operator does not replace a driver pod by itself. The drain sees to that, where it matters.
-                    is_operand = pod.operand_of == target.vendor and not (pod.is_driver or pod.is_nfd or pod.is_leaving)
-                    if is_operand and not taint.tolerated_by(pod.tolerations):
-                        return f"pod {pod} to be replaced by one that tolerates {taint}"
-            return None
-  "journal.py": |
-    """What the agent tells people about nodes: log lines, Events, and the run's problems."""
-
-    import logging
-    from collections.abc import Mapping, Sequence
-    from datetime import UTC, datetime
-
-    from ..core import names
-    from .api import Api, ApiError
-    from .nodes import Node
-
-    log = logging.getLogger(__name__)
-
-
-    def some(things: Sequence[object]) -> str:
-        return ", ".join(map(str, things[:5])) + (f" and {len(things) - 5} more" if len(things) > 5 else "")
-
-
-    def counted(resources: Mapping[str, int]) -> str:
-        return ", ".join(f"{count} {name}" for name, count in sorted(resources.items())) or "no GPUs"
-
-
-    def edits(before: Node, after: Node) -> str:
-        lists = {
-            "labelled": [f"{key}={value}" for key, value in after.labels.items() - before.labels.items()],
-            "unlabelled": list(before.labels.keys() - after.labels.keys()),
-            "tainted": [str(taint) for taint in after.taints - before.taints],
-            "untainted": [str(taint) for taint in before.taints - after.taints],
-            "left for you to remove, as they predate gpugen:": _given_back(before, after),
-        }
-        described = (f"{verb} {', '.join(sorted(things))}" for verb, things in lists.items() if things)
-        return "; ".join(described) or "brought its records up to date"
-
-
-    def _given_back(before: Node, after: Node) -> list[str]:
-        """The labels and taints that have left the plan, and stay because someone else wrote them first."""
-        was, now = before.owned, after.owned
-        labels = was.labels.keys() - now.labels.keys() - {*names.LAYOUT_LABELS.values(), names.SHARING_LABEL}
-        return [
-            *(f"label {key}" for key in labels if was.labels[key].before is not None and key in after.labels),
-            *(f"taint {key}" for key in was.taints.keys() - now.taints.keys() if was.taints[key].before is not None),
-        ]
-
-
-    class Journal:
-        def __init__(self, api: Api) -> None:
-            self._api = api
-            self._awaited: dict[str, set[str]] = {}
-            """What has been logged of each node since its last Event."""
-            self.problems: dict[str, str] = {}
-            """By node. Each fails the run at its end."""
-
-        def waiting(self, node: Node, awaited: str) -> None:
-            if awaited not in (logged := self._awaited.setdefault(node.name, set())):
-                logged.add(awaited)
-                log.info("%s: waiting for %s", node.name, awaited)
-
-        def problem(self, node: Node, message: str | None) -> None:
-            """None withdraws the node's problem."""
-            self.problems.pop(node.name, None)
-            if message:
-                self.problems[node.name] = message
-
-        def event(self, node: Node, reason: str, message: str, *, warning: bool = False) -> None:
-            """Shown by `oc describe node`. One that cannot be recorded is no reason to stop."""
-            self._awaited.pop(node.name, None)
-            log.log(logging.WARNING if warning else logging.INFO, "%s: %s", node.name, message)
-            now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-            event = {
-                "metadata": {"generateName": "gpugen-"},
-                "involvedObject": {
-                    "apiVersion": "v1",
-                    "kind": "Node",
-                    "name": node.name,
-                    "uid": node.obj["metadata"]["uid"],
-                },
-                "type": "Warning" if warning else "Normal",
-                "reason": reason,
-                "message": message,
-                "source": {"component": names.AGENT},
-                "firstTimestamp": now,
-                "lastTimestamp": now,
-                "count": 1,
-            }
-            try:
-                self._api.create("/api/v1/namespaces/default/events", event)
-            except ApiError as error:
-                log.warning("could not record an Event: %s", error)
   "main.py": |
     """The agent's command line. Exit 0: done, or a schedule will finish it. Exit 1: a person is needed."""
 
@@ -1396,862 +295,6 @@ data:
     def _terminate(_number: int, _frame: object) -> NoReturn:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         raise Terminated
-  "members.py": |
-    """Node lists too long for the plan's ConfigMap travel in ConfigMaps of their own, tied to the plan by a digest."""
-
-    import hashlib
-    import json
-    from collections.abc import Mapping, Sequence
-
-
-    def members_digest(nodes_by_pool: Mapping[str, Sequence[str]]) -> str:
-        return hashlib.sha256(json.dumps(nodes_by_pool, sort_keys=True).encode()).hexdigest()[:16]
-  "nodes.py": |
-    """A Node as the agent sees it."""
-
-    from __future__ import annotations
-
-    import re
-    from collections.abc import Mapping
-    from functools import cached_property
-
-    from ..core import names
-    from ..core.taints import Taint
-    from .api import FIELD_MANAGER
-    from .claims import Claims
-    from .documents import Json, dig, parse_record, write_record
-    from .progress import Phase, Progress
-
-    _GPU_RESOURCE = re.compile(r"(nvidia)\.com/(?:gpu|mig-.*)(?:\.shared)?|(amd)\.com/(?:gpu|[a-z]px_nps\d)")
-    _PRODUCT = re.compile(r"(?:NVIDIA-)?(.*?)(?:-MIG-(\d+g\.\d+gb|INVALID).*?)?(?:-SHARED)?", re.IGNORECASE)
-    _UPGRADE_LABEL = "nvidia.com/gpu-driver-upgrade-state"
-    _FAILED = ("failed", "failure")
-
-
-    def vendor_of(resource: str) -> str | None:
-        """Whose GPU a resource is. Network cards, for one, use `nvidia.com` too."""
-        match = _GPU_RESOURCE.fullmatch(resource)
-        return (match[1] or match[2]) if match else None
-
-
-    def model_of(product: str) -> str:
-        """A product label without the prefix that old drivers omit, or the suffixes that MIG and sharing add."""
-        match = _PRODUCT.fullmatch(product)
-        return (match[1] if match else product).upper()
-
-
-    class Node:
-        def __init__(self, obj: Json) -> None:
-            """A view: edits to `labels` and `annotations` are edits to `obj`."""
-            self.obj = obj
-            self.name: str = obj["metadata"]["name"]
-            self.labels: dict[str, str] = obj["metadata"].setdefault("labels", {})
-            self.annotations: dict[str, str] = obj["metadata"].setdefault("annotations", {})
-
-        @classmethod
-        def slim(cls, obj: Json) -> Node:
-            """Without the images and field lists that make up most of a Node."""
-            metadata, spec = obj["metadata"], obj.get("spec", {})
-            kept = {key: metadata[key] for key in ("name", "uid", "resourceVersion", "labels") if key in metadata}
-            kept["annotations"] = {k: v for k, v in metadata.get("annotations", {}).items() if k.startswith("gpugen/")}
-            kept["managedFields"] = [
-                {"manager": entry.get("manager"), "fieldsV1": {"f:spec": {"f:unschedulable": {}}}}
-                for entry in metadata.get("managedFields", ())
-                if dig(entry, "fieldsV1.f:spec.f:unschedulable") is not None
-            ]
-            allocatable = {name: count for name, count in (dig(obj, "status.allocatable") or {}).items() if vendor_of(name)}
-            ready = [condition for condition in dig(obj, "status.conditions") or () if condition["type"] == "Ready"]
-            return cls({"metadata": kept, "spec": spec, "status": {"allocatable": allocatable, "conditions": ready}})
-
-        def draft(self) -> Node:
-            """A copy on which to try an edit."""
-            metadata = {"name": self.name, "labels": dict(self.labels), "annotations": dict(self.annotations)}
-            return Node({"metadata": metadata, "spec": dict(self.obj["spec"])})
-
-        @property
-        def version(self) -> str:
-            return str(self.obj["metadata"]["resourceVersion"])
-
-        @property
-        def path(self) -> str:
-            return f"/api/v1/nodes/{self.name}"
-
-        @property
-        def taints(self) -> frozenset[Taint]:
-            return frozenset(map(Taint.from_json, self.obj["spec"].get("taints", ())))
-
-        def set_taint(self, identity: str, taint: Taint | None) -> None:
-            """Put a taint in place of the one with this key and effect, keeping the order and the others as they are."""
-            if taint in self.taints:
-                return
-            taints = [found for found in self.obj["spec"].pop("taints", ()) if Taint.from_json(found).identity != identity]
-            if taints := taints + ([taint.to_json()] if taint else []):
-                self.obj["spec"]["taints"] = taints
-
-        @property
-        def is_down(self) -> bool:
-            conditions = dig(self.obj, "status.conditions") or ()
-            return any(condition["type"] == "Ready" and condition["status"] != "True" for condition in conditions)
-
-        @property
-        def is_cordoned(self) -> bool:
-            return bool(self.obj["spec"].get("unschedulable"))
-
-        def set_cordon(self, cordoned: bool) -> None:
-            self.obj["spec"].pop("unschedulable", None)
-            if cordoned:
-                self.obj["spec"]["unschedulable"] = True
-
-        @property
-        def is_cordoned_by_others(self) -> bool:
-            """The API server notes who set the field. Cordoning a cordoned node leaves no trace, hence the annotation."""
-            return self.is_cordoned and (
-                names.KEEP_CORDONED_ANNOTATION in self.annotations
-                or any(
-                    entry.get("manager") != FIELD_MANAGER and dig(entry, "fieldsV1.f:spec.f:unschedulable") is not None
-                    for entry in self.obj["metadata"].get("managedFields", ())
-                )
-            )
-
-        @property
-        def owned(self) -> Claims:
-            found = parse_record(self.annotations, names.OWNED_ANNOTATION, f"node {self.name}", Claims.from_json)
-            return found or Claims({}, {})
-
-        @owned.setter
-        def owned(self, claims: Claims) -> None:
-            write_record(self.annotations, names.OWNED_ANNOTATION, claims.to_json())
-
-        @property
-        def progress(self) -> Progress | None:
-            return parse_record(self.annotations, names.ROLLOUT_ANNOTATION, f"node {self.name}", Progress.from_json)
-
-        def note(self, progress: Progress | None) -> None:
-            write_record(self.annotations, names.ROLLOUT_ANNOTATION, progress.to_json() if progress else {})
-
-        @property
-        def is_in_flight(self) -> bool:
-            return (progress := self.progress) is not None and progress.phase is not Phase.DEFERRED
-
-        @property
-        def flight(self) -> Progress:
-            """The progress of a node that is known to be in flight."""
-            progress = self.progress
-            assert progress
-            return progress
-
-        @property
-        def is_repartitioning(self) -> bool:
-            return self.is_in_flight and self.flight.repartitioning
-
-        @property
-        def driver_upgrade(self) -> str | None:
-            state = self.labels.get(_UPGRADE_LABEL)
-            return None if state in (None, "", "upgrade-done") else state
-
-        def layout(self, vendor: str) -> str | None:
-            return self.labels.get(names.LAYOUT_LABELS[vendor]) or None
-
-        def state(self, vendor: str) -> str | None:
-            """The operator's word on the last layout that it tried, which need not be the one that the node names."""
-            state = self.labels.get(names.STATE_LABELS[vendor])
-            return "failed" if state in _FAILED else state
-
-        @cached_property
-        def resources(self) -> Mapping[str, int]:
-            """The GPU resources on offer. Those of earlier layouts linger at 0."""
-            allocatable = dig(self.obj, "status.allocatable") or {}
-            return {name: _quantity(count) for name, count in allocatable.items() if vendor_of(name) and count != "0"}
-
-        def resources_of(self, vendor: str) -> dict[str, int]:
-            return {name: count for name, count in self.resources.items() if vendor_of(name) == vendor}
-
-        def devices(self, vendor: str) -> dict[str, float]:
-            """The resources before sharing multiplied them."""
-            devices = {}
-            for resource, count in self.resources_of(vendor).items():
-                replicas = self.labels.get(f"{(name := resource.removesuffix('.shared'))}.replicas", "")
-                devices[name] = count / max(int(replicas) if replicas.isdigit() else 1, 1)
-            return devices
-
-        def shape(self, vendor: str) -> str | None:
-            """The one MIG profile or AMD mode that the labels report, if they do."""
-            if vendor == "amd":
-                return self.labels.get(names.AMD_MODE_LABEL)
-            match = _PRODUCT.fullmatch(self.labels.get(names.PRODUCT_LABEL, ""))
-            return match[2] if match else None
-
-        @property
-        def mig_resources(self) -> set[str]:
-            """As the labels report them under strategy mixed. Labels outlast a device plugin that is restarting."""
-            counts = (key for key, count in self.labels.items() if key.endswith(".count") and count != "0")
-            return {key.removesuffix(".count") for key in counts if key.startswith("nvidia.com/mig-")}
-
-        @property
-        def lacks_mig(self) -> bool:
-            return self.labels.get("nvidia.com/mig.capable") == "false"
-
-        @property
-        def runs_mps(self) -> bool | None:
-            """None if no label says."""
-            reported = {self.labels.get("nvidia.com/mps.capable"), self.labels.get("nvidia.com/gpu.sharing-strategy")}
-            return None if reported == {None} else bool(reported & {"true", "mps"})
-
-
-    def _quantity(text: str) -> int:
-        """The API server writes 1000 as 1k."""
-        return int(text.replace("k", "000").replace("M", "000000"))
-  "ownership.py": |
-    """Sets a node's labels and taints, and records what stood there, so that only the agent's own are undone."""
-
-    from __future__ import annotations
-
-    from collections.abc import Collection, Mapping
-
-    from ..core import names
-    from ..core.taints import Taint
-    from .claims import Claim
-    from .nodes import Node
-
-
-    def claim(node: Node, labels: Mapping[str, str], taints: Collection[Taint]) -> None:
-        owned = node.owned
-        for key, value in labels.items():
-            owned.labels[key] = _renewed(owned.labels.get(key), value, node.labels.get(key))
-            node.labels[key] = value
-        present = {taint.identity: taint.value for taint in node.taints}
-        for taint in taints:
-            identity = taint.identity
-            owned.taints[identity] = _renewed(owned.taints.get(identity), taint.value, present.get(identity))
-            node.set_taint(identity, taint)
-        node.owned = owned
-
-
-    def release_all_but(node: Node, labels: Collection[str], taints: Collection[Taint]) -> None:
-        """Undo the rest of what the agent wrote. What someone has changed since is theirs, and stays."""
-        owned = node.owned
-        for key in owned.labels.keys() - labels:
-            value, before = owned.labels.pop(key)
-            # Without its layout label, a node would be repartitioned by a default or lose its layout at the next reboot.
-            if node.labels.get(key) == value and key not in names.LAYOUT_LABELS.values():
-                if before is None:
-                    del node.labels[key]
-                else:
-                    node.labels[key] = before
-        for identity in sorted(owned.taints.keys() - {taint.identity for taint in taints}):
-            value, before = owned.taints.pop(identity)
-            key, effect = identity.rsplit(":", 1)
-            if Taint(key, effect, value) in node.taints:
-                node.set_taint(identity, None if before is None else Taint(key, effect, before))
-        node.owned = owned
-
-
-    def _renewed(earlier: Claim | None, value: str, present: str | None) -> Claim:
-        return Claim(value, earlier.before if earlier else present)
-  "plan.py": |
-    """The plan: the overlay's JSON files, as the agent finds them in its mounted ConfigMap."""
-
-    from __future__ import annotations
-
-    import json
-    from collections.abc import Mapping, Sequence
-    from dataclasses import dataclass
-    from pathlib import Path
-    from typing import NamedTuple
-
-    from ..core import names
-    from ..core.taints import Taint
-    from .documents import Json, leaves
-    from .members import members_digest
-    from .stops import GaveWay, Refused
-
-    VERSION = 1
-
-
-    @dataclass(frozen=True, kw_only=True, eq=False)
-    class Pool:
-        name: str
-        nodes: Sequence[str]
-        selector: Mapping[str, str] | None
-        labels: Mapping[str, str]
-        taints: tuple[Taint, ...]
-        resources: Mapping[str, int]
-        """What a node advertises once it is set up."""
-        vendor: str
-        gpu: str
-        gpus: int
-        products: Sequence[str]
-        layout: str | None
-        """The MIG config or AMD profile, even for whole GPUs. None if the model cannot be divided."""
-        whole: bool
-        devices: Mapping[str, int]
-        """`resources` before sharing."""
-        shape: str | None
-        """The one MIG profile or AMD mode, where the resource's name would not show it."""
-        evident: bool
-        """Whether `devices` leaves no other layout."""
-        aliases: Sequence[str]
-
-        @property
-        def sharing(self) -> str | None:
-            return self.labels.get(names.SHARING_LABEL)
-
-
-    class Rollout(NamedTuple):
-        max_unavailable: int | str
-        evicts: bool
-        timeout: float
-        allow_driver_restart: bool
-        config_delay: float
-
-
-    class Patch(NamedTuple):
-        """What an object that others own should hold."""
-
-        kind: str
-        path: str
-        """On the API server."""
-        fields: Json
-        """By dotted path under `spec`. A list stands for entries to add."""
-        owned_in_git: bool
-
-        def __str__(self) -> str:
-            return f"{self.kind} {self.path.rpartition('/')[2]}"
-
-
-    class Scheduler(NamedTuple):
-        namespace: str
-        preference: str
-        rendered_whole: str | None
-        """The ConfigMap's digest, if Argo CD applies all of it."""
-
-
-    @dataclass(frozen=True, kw_only=True)
-    class Plan:
-        files: Mapping[str, str]
-        namespace: str
-        scheduled: bool
-        rollout: Rollout
-        pools: Sequence[Pool]
-        operator_namespaces: Mapping[str, str]
-        """By vendor."""
-        patches: Mapping[str, Patch]
-        """By kind. One that the plan does not ask for has no fields."""
-        configs: Mapping[str, Json]
-        """`mig`, `sharing` and `dcm`, where planned."""
-        scheduler: Scheduler | None
-        cloud_pak: Json | None
-        runtimes: Mapping[str, Json]
-
-        def pools_of(self, vendor: str) -> list[Pool]:
-            return [pool for pool in self.pools if pool.vendor == vendor]
-
-
-    def mounted(folder: Path) -> dict[str, str]:
-        """A ConfigMap's data. The kubelet swaps `..data` for a new folder in one step, so that is resolved once."""
-        folder = (folder / "..data").resolve() if (folder / "..data").exists() else folder
-        return {path.name: path.read_bytes().decode() for path in folder.iterdir() if path.is_file()}
-
-
-    def load(folder: Path, member_folders: Sequence[Path]) -> Plan:
-        files = mounted(folder)
-        parts = [text for folder in member_folders for text in mounted(folder).values()]
-        try:
-            return _parse(files, [json.loads(text) for text in parts])
-        except (ValueError, KeyError, TypeError) as error:
-            raise Refused(
-                f"the plan cannot be read ({error!r}). Run `gpugen render` again, and check any templates of yours."
-            ) from None
-
-
-    def _parse(files: Mapping[str, str], member_parts: Sequence[Json]) -> Plan:
-        def folder(prefix: str) -> dict[str, Json]:
-            keys = sorted(key for key in files if key.startswith(prefix + "."))
-            return {key[len(prefix) + 1 :].removesuffix(".json"): json.loads(files[key]) for key in keys}
-
-        settings = json.loads(files["agent.json"])
-        if settings["version"] != VERSION:
-            raise Refused("the plan and the agent are from different releases of gpugen. Render all clusters again.")
-        if sorted(map(members_digest, member_parts)) != sorted(settings["members"].values()):
-            raise GaveWay("the plan's ConfigMaps are not all up to date yet")
-        nvidia, amd, rollout, patches = settings["nvidia"], settings["amd"], settings["rollout"], folder("patches")
-        paths = {
-            "ClusterPolicy": f"/apis/nvidia.com/v1/clusterpolicies/{nvidia['name']}",
-            "DeviceConfig": f"/apis/amd.com/v1alpha1/namespaces/{amd['namespace']}/deviceconfigs/{amd['name']}",
-            "Console": "/apis/operator.openshift.io/v1/consoles/cluster",
-        }
-        in_git = {key.lower() for key in settings["ownedInGit"]}
-        return Plan(
-            files=files,
-            namespace=settings["namespace"],
-            scheduled=settings["scheduled"],
-            rollout=Rollout(
-                rollout["maxUnavailable"],
-                rollout["busyNodes"] == "evict",
-                rollout["timeoutSeconds"],
-                rollout["allowDriverRestart"],
-                rollout["configDelaySeconds"],
-            ),
-            pools=[_pool(name, pool, member_parts) for name, pool in folder("nodes").items()],
-            operator_namespaces={"nvidia": nvidia["namespace"], "amd": amd["namespace"]},
-            patches={
-                kind: Patch(kind, path, leaves(patches.get(kind.lower(), {}).get("spec", {})), kind.lower() in in_git)
-                for kind, path in paths.items()
-            },
-            configs=folder("configs"),
-            scheduler=_scheduler(patches["scheduler"]) if "scheduler" in patches else None,
-            cloud_pak=json.loads(files["cloudpak.json"]) if "cloudpak.json" in files else None,
-            runtimes=folder("runtimes"),
-        )
-
-
-    def _pool(name: str, pool: Json, member_parts: Sequence[Json]) -> Pool:
-        return Pool(
-            name=name,
-            nodes=[*pool.get("nodes", ()), *(node for part in member_parts for node in part.get(name, ()))],
-            selector=pool.get("selector"),
-            labels=pool["labels"],
-            taints=tuple(map(Taint.from_json, pool["taints"])),
-            resources=pool["resources"],
-            **pool["hardware"],
-        )
-
-
-    def _scheduler(patch: Json) -> Scheduler:
-        preference = patch["data"][names.SCHEDULER_KEY]["nodePreference"]
-        return Scheduler(patch["metadata"]["namespace"], preference, patch.get("renderedWhole"))
-  "pods.py": |
-    """Running pods, reduced to what a drain needs to know."""
-
-    from __future__ import annotations
-
-    from collections.abc import Iterator, Mapping, Sequence
-    from datetime import datetime
-    from typing import NamedTuple
-
-    from ..core.taints import Toleration
-    from .api import Api
-    from .documents import Json, dig
-    from .nodes import vendor_of
-
-    _ALIVE = "status.phase!=Succeeded,status.phase!=Failed"
-
-
-    class Pod(NamedTuple):
-        namespace: str
-        name: str
-        uid: str
-        node: str
-        gpu_vendors: frozenset[str]
-        """Whose GPUs it holds as a workload."""
-        tolerations: Sequence[Toleration]
-        is_tied_to_node: bool
-        """Eviction would not move it: a DaemonSet's pod, or a static one."""
-        is_static: bool
-        operand_of: str | None
-        """The vendor whose operator runs it."""
-        app: str
-        """Its name and its `app` labels, to tell the operands apart."""
-        config_maps: frozenset[str]
-        started: float
-        is_ready: bool
-        is_leaving: bool
-
-        def __str__(self) -> str:
-            return f"{self.namespace}/{self.name}"
-
-        @property
-        def is_nfd(self) -> bool:
-            return "nfd-worker" in self.app or "node-feature-discovery-worker" in self.app
-
-        @property
-        def is_driver(self) -> bool:
-            return self.operand_of == "nvidia" and any(name in self.app for name in ("nvidia-driver", "nvidia-gpu-driver"))
-
-
-    def running(api: Api, operator_namespaces: Mapping[str, str], node: str | None = None) -> Iterator[Pod]:
-        """On one node, or on all."""
-        where = f"spec.nodeName={node}" if node else "spec.nodeName!="
-        for obj in api.list("/api/v1/pods", fieldSelector=f"{where},{_ALIVE}"):
-            yield _pod(obj, operator_namespaces)
-
-
-    def _pod(obj: Json, operator_namespaces: Mapping[str, str]) -> Pod:
-        metadata, spec, status = obj["metadata"], obj["spec"], obj.get("status", {})
-        owners = {owner["kind"] for owner in metadata.get("ownerReferences", ())}
-        is_static = "kubernetes.io/config.mirror" in metadata.get("annotations", ())
-        vendor = next(
-            (vendor for vendor, namespace in operator_namespaces.items() if namespace == metadata["namespace"]), None
-        )
-        containers = (*spec["containers"], *spec.get("initContainers", ()))
-        limits = [limit for container in containers for limit in (dig(container, "resources.limits") or {}).items()]
-        vendors = {vendor_of(resource) for resource, count in limits if count != "0"}
-        labels = metadata.get("labels", {})
-        app = " ".join(
-            [
-                metadata["name"],
-                *(labels.get(key, "") for key in ("app", "app.kubernetes.io/name", "app.kubernetes.io/component")),
-            ]
-        )
-        is_validator = bool(vendor) and "ClusterPolicy" in owners  # mig-manager removes these itself
-        return Pod(
-            namespace=metadata["namespace"],
-            name=metadata["name"],
-            uid=metadata["uid"],
-            node=spec["nodeName"],
-            gpu_vendors=frozenset(() if is_validator else filter(None, vendors)),
-            tolerations=spec.get("tolerations", ()),
-            is_tied_to_node="DaemonSet" in owners or is_static,
-            is_static=is_static,
-            operand_of=vendor if "DaemonSet" in owners else None,
-            app=app,
-            config_maps=frozenset(filter(None, (dig(volume, "configMap.name") for volume in spec.get("volumes", ())))),
-            started=datetime.fromisoformat(status.get("startTime") or metadata["creationTimestamp"]).timestamp(),
-            is_ready=any(c["type"] == "Ready" and c["status"] == "True" for c in status.get("conditions", ())),
-            is_leaving="deletionTimestamp" in metadata,
-        )
-  "preflight.py": |
-    """All that can be checked before the first write. Each check yields its objections."""
-
-    from collections.abc import Iterator, Mapping
-
-    from ..core import disruption, names
-    from . import shared
-    from .configs import OPERATORS, is_mps
-    from .documents import Json, dig
-    from .gates import Gates
-    from .journal import some
-    from .nodes import Node
-    from .plan import Plan
-    from .survey import Survey
-    from .targets import Targets
-
-    _SECTIONS = {
-        "ClusterPolicy": "Install NVIDIA's GPU operator, or set nvidia.clusterPolicy to its name.",
-        "DeviceConfig": "Install AMD's GPU operator, or set amd.namespace and amd.deviceConfig.",
-        "Console": "The dashboard needs OpenShift's console.",
-    }
-    _STRATEGY_KEYS = {"nvidia": "nvidia.migStrategy", "amd": "amd.resourceNaming"}
-
-
-    def missing_objects(plan: Plan, live: Mapping[str, Json]) -> Iterator[str]:
-        for kind, patch in plan.patches.items():
-            if patch.fields and kind not in live:
-                yield f"there is no {patch}. {_SECTIONS[kind]}"
-
-
-    def disabled_mig_manager(plan: Plan, live: Mapping[str, Json]) -> Iterator[str]:
-        is_disabled = dig(live.get("ClusterPolicy"), "spec.migManager.enabled") is False
-        if is_disabled and not all(pool.whole for pool in plan.pools_of("nvidia")):
-            yield "the ClusterPolicy has spec.migManager.enabled off, so nothing would apply a MIG layout. Turn it on."
-
-
-    def strategies(plan: Plan, live: Mapping[str, Json], survey: Survey) -> Iterator[str]:
-        for vendor, kind in OPERATORS.items():
-            field, key = shared.STRATEGY_FIELDS[vendor], _STRATEGY_KEYS[vendor]
-            present, wanted = dig(live.get(kind), f"spec.{field}"), plan.patches[kind].fields.get(field)
-            pools = plan.pools_of(vendor)
-            matters = any(not pool.whole or is_mps(pool.sharing) or (vendor == "amd" and pool.layout) for pool in pools)
-            if wanted is None and matters and present not in (None, "single"):
-                yield (
-                    f"the cluster's strategy is {present}, and the inventory assumes single. State {key}: it is never "
-                    "undone, so a revert must keep it too."
-                )
-            elif wanted and kind in live and disruption.changes_strategy(present, wanted):
-                # A node in the middle of a change is cordoned, and gets the new plan's layout before it comes back.
-                nodes = [node for node in survey.nodes.values() if not node.is_repartitioning]
-                if invalid := [node.name for node in nodes if not _is_valid_under(node, vendor, wanted)]:
-                    need = "stop using MPS" if wanted == "mixed" else "have one kind of device"
-                    yield (
-                        f"under strategy {wanted}, node {some(invalid)} would offer no GPUs. This takes two merges: keep "
-                        f"{key} at {present or 'single'} until those nodes {need}, then change it."
-                    )
-
-
-    def _is_valid_under(node: Node, vendor: str, strategy: str) -> bool:
-        if strategy == "mixed":
-            return vendor == "amd" or not (node.runs_mps or is_mps(node.labels.get(names.SHARING_LABEL)))
-        kinds = node.devices(vendor).keys() | (node.mig_resources if vendor == "nvidia" else set())
-        return len(kinds) <= 1 and node.layout(vendor) != "all-enabled"
-
-
-    def driver_restarts(plan: Plan, live: Mapping[str, Json], survey: Survey) -> Iterator[str]:
-        for vendor, kind in OPERATORS.items():
-            patch = plan.patches[kind]
-            if kind not in live or patch.owned_in_git or plan.rollout.allow_driver_restart:
-                continue
-            if any(map(shared.is_tolerations, shared.shortfall(plan, patch, live[kind]))) and (
-                busy := [f"{pod} on {name}" for name in survey.nodes for pod in survey.gpu_pods_on(name, vendor)]
-            ):
-                yield (
-                    f"a new taint needs a toleration in {patch}, which restarts the operator's pods on every node, the "
-                    f"driver too, while GPU pods run: {some(busy)}. Wait until they finish, or set "
-                    "rollout.allowDriverRestart to accept that they may be stopped."
-                )
-
-
-    def untolerated_taints(survey: Survey, targets: Targets, gates: Gates) -> Iterator[str]:
-        """One node is enough to tell: a DaemonSet's pods are all alike."""
-        for node in survey.nodes.values():
-            if objection := gates.taint_objection(node, targets.of(node)):
-                yield f"node {node.name}: {objection}"
-                return
-  "progress.py": |
-    """How far a node has come through a disruptive change: the record in its annotation `gpugen/rollout`."""
-
-    from __future__ import annotations
-
-    from dataclasses import asdict, dataclass, field, replace
-    from datetime import UTC, datetime
-    from enum import StrEnum
-
-    from .documents import Json
-
-
-    class Phase(StrEnum):
-        DRAINING = "draining"
-        APPLYING = "applying"
-        """Relabelled; the operator is at work."""
-        SETTLING = "settling"
-        """The operator has finished, and the resources are still to come."""
-        FAILED = "failed"
-        DEFERRED = "deferred"
-        """Busy for too long, and back in service until it is idle."""
-
-
-    def _now() -> datetime:
-        return datetime.now(UTC)
-
-
-    @dataclass(frozen=True, kw_only=True)
-    class Progress:
-        phase: Phase
-        since: datetime = field(default_factory=_now)
-        """When the present wait began."""
-        vendor: str = ""
-        previous: str = ""
-        """The layout to go back to, if the node fails and its pool is then removed."""
-        cordoned: bool = False
-        """The node was cordoned before, so it stays so."""
-        tainted: bool = False
-        """The agent has set AMD's taint."""
-        driver: str = ""
-        """The uid of the stale driver pod that is being replaced."""
-        repartitioning: bool = False
-        """The layout label has been changed, so the operator's verdict counts."""
-        resharing: bool = False
-        """MPS has been changed."""
-        awaiting: str = ""
-        """For a deferred node, the change that timed out."""
-
-        @classmethod
-        def from_json(cls, record: Json) -> Progress:
-            parsed: Json = {"phase": Phase(record["phase"]), "since": datetime.fromisoformat(record["since"])}
-            return cls(**record | parsed)
-
-        def to_json(self) -> Json:
-            return asdict(self) | {"since": self.since.isoformat(timespec="seconds")}
-
-        def entering(self, phase: Phase) -> Progress:
-            """Each wait gets the whole timeout."""
-            return replace(self, phase=phase, since=_now())
-
-        @property
-        def age(self) -> float:
-            return _now().timestamp() - self.since.timestamp()
-
-        @property
-        def is_touched(self) -> bool:
-            """Whether more has happened than a drain, so that the node cannot simply be given back."""
-            return self.phase is not Phase.DRAINING or self.repartitioning or self.resharing or bool(self.driver)
-  "rollout.py": |
-    """Brings every node to its target: harmless changes at once, disruptive ones a few nodes at a time."""
-
-    from __future__ import annotations
-
-    import logging
-    import time
-    from collections.abc import Iterator, Sequence
-    from concurrent.futures import ThreadPoolExecutor
-    from typing import NamedTuple
-
-    from ..core import disruption
-    from . import drain
-    from .flight import Crew, Flight
-    from .journal import edits, some
-    from .nodes import Node
-    from .pods import Pod
-    from .progress import Phase
-    from .targets import Target
-
-    log = logging.getLogger(__name__)
-
-    _WRITERS = 4
-    """Harmless edits under way at once. One at a time, a run mostly waits for the API server."""
-    _HEAD_START_POLLS = 120
-    """How long busy nodes hold back for an idle one whose operator pods are still catching up."""
-
-
-    class _Candidate(NamedTuple):
-        """A node that needs a drain. They sort in the order of their turns."""
-
-        busy_pods: int
-        name: str
-        is_ready: bool
-
-
-    class NodeRollout:
-        def __init__(self, crew: Crew) -> None:
-            self._crew = crew
-            self._runner, self._survey, self._journal = crew.runner, crew.survey, crew.journal
-            self._head_start_ends = time.monotonic() + _HEAD_START_POLLS * crew.runner.pace.poll
-            self._evictable: dict[str, bool] = {}
-            """Whether a deferred node could be emptied now. Asked once a run, and not of one that this run has drained."""
-            self._deferred: set[str] = set()
-            self._settled: dict[str, str] = {}
-            """The resource version at which each node was last found to need nothing."""
-
-        @property
-        def is_halted(self) -> bool:
-            return any(node.flight.phase is Phase.FAILED for node in self._in_flight())
-
-        def run(self) -> list[str]:
-            """Go on until all is done, a node has failed or time is up. Returns the nodes that are still to do."""
-            if self._runner.api.dry_run:
-                self._rehearse()
-                return []
-            while True:
-                self._advance_flights()
-                waiting = set() if self.is_halted else self._visit_others()
-                waiting |= {node.name for node in self._in_flight()}
-                waiting -= self._journal.problems.keys()
-                if waiting <= self._deferred or self._runner.out_of_time:
-                    return sorted(waiting)
-                # Also between cordoning a node and listing its pods: the scheduler may be binding one just then.
-                self._runner.pause()
-                if self._survey.is_old:
-                    self._survey.refresh()
-
-        def stand_down(self) -> list[str]:
-            """Under a plan that is refused, give back the nodes that are only draining. Returns those that stay out."""
-            for node in self._in_flight():
-                if not (node.flight.is_touched or self._runner.api.dry_run):
-                    Flight(self._crew, node).abandon("the plan is refused")
-            return sorted(node.name for node in self._in_flight())
-
-        def _in_flight(self) -> list[Node]:
-            return [node for node in self._survey.nodes.values() if node.is_in_flight]
-
-        def _advance_flights(self) -> None:
-            """Nodes that are past their drain go first, so that a failure is known before another is relabelled."""
-            for known in sorted(self._in_flight(), key=lambda node: node.flight.phase is Phase.DRAINING):
-                self._evictable[known.name] = False
-                if (node := self._survey.fresh(known)) and node.is_in_flight:
-                    Flight(self._crew, node).advance(halted=self.is_halted)
-
-        def _visit_others(self) -> set[str]:
-            """Edit what can be edited, and start the next drains. Returns the nodes that are not done."""
-            waiting, harmless, queue = set(), [], []
-            self._deferred = set()
-            for node, target in self._unsettled():
-                if not target.disruption:
-                    harmless.append((node, target))
-                    continue
-                waiting.add(node.name)
-                if not (additions := target.meanwhile(node)).is_met_by(node):
-                    harmless.append((node, additions))
-                busy = drain.affected(target, self._survey.pods_on(node.name))
-                if self._stays_deferred(node, target, busy):
-                    self._journal.waiting(node, f"pod {some(busy)}, without a cordon, as its drain has timed out")
-                    self._deferred.add(node.name)
-                    continue
-                if obstacle := self._crew.gates.obstacle(node, target):
-                    self._journal.waiting(node, obstacle)
-                if node.is_down:  # it looks idle, but would hold its place until it failed
-                    self._deferred.add(node.name)
-                elif not node.driver_upgrade:
-                    queue.append(_Candidate(len(busy), node.name, not obstacle))
-            waiting |= self._edit_all(harmless)
-            self._start_drains(sorted(queue))
-            return waiting
-
-        def _unsettled(self) -> Iterator[tuple[Node, Target]]:
-            for node in list(self._survey.nodes.values()):
-                if self._settled.get(node.name) == node.version or node.is_in_flight:
-                    continue
-                target = self._crew.targets.of(node)
-                objection = self._crew.gates.objection(node, target)
-                self._journal.problem(node, objection)
-                if objection:
-                    continue
-                if target.is_met_by(node):
-                    self._settled[node.name] = node.version
-                else:
-                    yield node, target
-
-        def _edit_all(self, changes: Sequence[tuple[Node, Target]]) -> set[str]:
-            """Make harmless changes. Returns the nodes that must wait for their operator, or have changed meanwhile."""
-            waiting, ready = set(), []
-            for node, target in changes:
-                if obstacle := self._crew.gates.obstacle(node, target):
-                    self._journal.waiting(node, obstacle)
-                    waiting.add(node.name)
-                else:
-                    ready.append((node, target))
-            with ThreadPoolExecutor(_WRITERS) as writers:
-                made = list(writers.map(lambda change: self._edit(*change), ready))
-            return waiting | {node.name for (node, _), is_made in zip(ready, made, strict=True) if not is_made}
-
-        def _edit(self, node: Node, target: Target) -> bool:
-            def is_still_due(current: Node) -> bool:
-                latest = self._crew.targets.of(current)
-                return target == (latest.meanwhile(current) if target.only_adds else latest)
-
-            if is_made := self._survey.edit(node, target.apply, is_still_due):
-                log.info("%s: %s", node.name, edits(node, target.applied_to(node)))
-            return is_made
-
-        def _stays_deferred(self, node: Node, target: Target, busy: Sequence[Pod]) -> bool:
-            """Until it is idle, or the budget that made its drain time out has let go."""
-            if not (busy and node.progress and node.progress.awaiting == str(target)):
-                return False
-            if node.name not in self._evictable:
-                self._evictable[node.name] = self._crew.settings.evicts and all(map(self._crew.evictor.could_evict, busy))
-            return not self._evictable[node.name]
-
-        def _start_drains(self, queue: Sequence[_Candidate]) -> None:
-            ready = [candidate for candidate in queue if candidate.is_ready]
-            if not ready:
-                return
-            # A busy node may keep its place for the whole timeout.
-            if queue[0].busy_pods == 0 and time.monotonic() < self._head_start_ends:
-                ready = [candidate for candidate in ready if candidate.busy_pods == 0]
-            managed = [node for node in self._survey.nodes.values() if self._survey.pool_of(node)]
-            limit = disruption.batch_size(self._crew.settings.max_unavailable, len(managed))
-            # A node that is only queued for a driver upgrade still runs its pods.
-            upgrading = {node.name for node in managed if node.driver_upgrade not in (None, "upgrade-required")}
-            out = upgrading | {node.name for node in self._in_flight()}
-            for candidate in ready:
-                if not (node := self._survey.nodes.get(candidate.name)):
-                    continue
-                if len(out) >= limit or self._runner.out_of_time:
-                    if len(upgrading) >= limit:
-                        self._journal.waiting(node, f"its turn, after the driver upgrade of {some(sorted(upgrading))}")
-                    return
-                if self._crew.targets.of(node).disruption:
-                    Flight(self._crew, node).begin()
-                    out.add(node.name)
-
-        def _rehearse(self) -> None:
-            for node in self._in_flight():
-                log.info("%s: would carry on from phase %s", node.name, node.flight.phase)
-            for node, target in self._unsettled():
-                if target.disruption:
-                    verb = "evict" if self._crew.settings.evicts else "wait for"
-                    pods = "".join(f"; {verb} pod {pod}" for pod in drain.affected(target, self._survey.pods_on(node.name)))
-                    log.info("%s: would drain for %s%s", node.name, target, pods)
-                log.info("%s: %s", node.name, edits(node, target.applied_to(node)))
-                self._survey.edit(node, target.apply)
   "run.py": |
     """One run, in the order that does no harm: check, add to shared objects, nodes, remove, scheduler, runtimes."""
 
@@ -2537,6 +580,247 @@ data:
         def _release(self, lease: Json) -> None:
             if lease.get("spec", {}).get("holderIdentity") == self._identity:
                 del lease["spec"]["holderIdentity"]
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: "gpugen-agent-tasks"
+  labels: {gpugen/part: program}
+data:
+  "__init__.py": |
+    """Work that is not an edit of a Node or a patch: IBM's scheduler and Cloud Pak for Data's runtimes."""
+  "cloudpak.py": |
+    """A client for Cloud Pak for Data's runtime definitions (4.7 and later).
+
+    It follows no redirect and quotes no reply, so that credentials go nowhere else and reach no log.
+    """
+
+    from __future__ import annotations
+
+    import http.client
+    import json
+    import ssl
+    import time
+    from pathlib import Path
+    from urllib.parse import quote, urlsplit
+
+    from .documents import Json
+    from .stops import Refused
+
+    _DEFINITIONS = "/v2/runtime_definitions"
+    _TIMEOUT = 20
+    _PAUSES = (0.5, 1, 2)
+
+
+    class CloudPak:
+        def __init__(self, url: str, secret: str, credentials: Path | None) -> None:
+            """Log in with the mounted Secret."""
+            self._url = url
+            if not (credentials and (credentials / "username").is_file() and (credentials / "apiKey").is_file()):
+                raise Refused(
+                    f"the Secret {secret} is missing from the agent's namespace, or lacks username or apiKey. "
+                    "Create it, and sync again."
+                )
+            self._context = ssl.create_default_context()
+            self._context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # self-signed routes often lack extensions
+            if (authority := credentials / "ca.crt").is_file():
+                try:
+                    self._context.load_verify_locations(authority)
+                except ssl.SSLError:
+                    raise Refused(f"ca.crt in the Secret {secret} is not a PEM certificate.") from None
+            self._headers = {"Content-Type": "application/json", "Accept": "application/json"}
+            login = {
+                key: (credentials / name).read_text().strip()
+                for key, name in (("username", "username"), ("api_key", "apiKey"))
+            }
+            token = self._request("POST", "/icp4d-api/v1/authorize", login, repeatable=True).get("token")
+            if not (isinstance(token, str) and token.isascii() and token.isprintable()):
+                raise Refused(f"{url} gave no token. Check that cloudPak.url is the route `cpd`.")
+            self._headers["Authorization"] = f"Bearer {token}"
+
+        def guids(self) -> dict[str, str]:
+            """By name."""
+            return {
+                item["entity"]["name"]: item["metadata"]["guid"] for item in self._request("GET", _DEFINITIONS)["resources"]
+            }
+
+        def read(self, guid: str) -> Json:
+            return dict(
+                self._request("GET", f"{_DEFINITIONS}/{quote(guid, safe='')}?include=launch_configuration")["entity"]
+            )
+
+        def create(self, entity: Json) -> str:
+            return str(self._request("POST", _DEFINITIONS, entity, repeatable=False)["metadata"]["guid"])
+
+        def update(self, guid: str, entity: Json) -> None:
+            self._request("PUT", f"{_DEFINITIONS}/{quote(guid, safe='')}", entity)
+
+        def _request(self, method: str, path: str, body: Json | None = None, *, repeatable: bool = True) -> Json:
+            request = f"{method} {self._url}{path.partition('?')[0]}"
+            for pause in (*(_PAUSES if repeatable else ()), None):
+                try:
+                    status, content = self._send(method, path, body)
+                except ssl.SSLCertVerificationError as error:
+                    raise Refused(f"{request}: {error.verify_message}. Put its CA in the Secret as ca.crt.") from None
+                except (OSError, http.client.HTTPException) as error:
+                    problem = f"no answer ({type(error).__name__})"
+                else:
+                    if status < 300:
+                        return _reply(request, content)
+                    problem = f"status {status}{_advice(status, path)}"
+                    if status not in (409, 429) and status < 500:
+                        break
+                if pause:
+                    time.sleep(pause)
+            raise Refused(f"{request}: {problem}")
+
+        def _send(self, method: str, path: str, body: Json | None) -> tuple[int, bytes]:
+            connection = http.client.HTTPSConnection(urlsplit(self._url).netloc, timeout=_TIMEOUT, context=self._context)
+            try:
+                connection.request(method, path, json.dumps(body).encode() if body else None, self._headers)
+                response = connection.getresponse()
+                return response.status, response.read()
+            finally:
+                connection.close()
+
+
+    def _reply(request: str, content: bytes) -> Json:
+        try:
+            return dict(json.loads(content or "{}"))
+        except (ValueError, TypeError):
+            raise Refused(f"{request}: the reply is not JSON. Check that cloudPak.url is the route `cpd`.") from None
+
+
+    def _advice(status: int, path: str) -> str:
+        if 300 <= status < 400:
+            return ", a redirect, which credentials do not follow. Set cloudPak.url to the final address."
+        if status in (401, 403) or (status == 400 and "authorize" in path):
+            return ". Check username and apiKey in the Secret; the user must be an administrator."
+        return ". The API needs Cloud Pak for Data 4.7 or later." if status == 404 else ""
+  "definitions.py": |
+    """Derives a Cloud Pak for Data runtime definition from a base one, at render time or at upload time."""
+
+    import copy
+    from collections.abc import Iterable, Mapping
+    from typing import Any
+
+    from ...core import names
+
+    _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+
+
+    def is_api_shape(definition: Mapping[str, Any]) -> bool:
+        """From 4.7 a definition is an `entity` with snake_case keys; before, one flat camelCase object."""
+        return "entity" in definition or "launch_configuration" in definition or "display_name" in definition
+
+
+    def pod_settings(entity: dict[str, Any], placement: str) -> dict[str, Any]:
+        """The part of an API-shape entity that holds `nodeAffinity` and `tolerations`."""
+        settings: dict[str, Any] = entity if placement == "entity" else entity.setdefault(placement, {})
+        return settings
+
+
+    def scheduling(pools: Iterable[Mapping[str, str]], tolerations: Iterable[Mapping[str, str]]) -> dict[str, Any]:
+        """`nodeAffinity` for nodes that carry any one of these sets of labels, and `tolerations`."""
+        terms = [
+            {"matchExpressions": [{"key": key, "operator": "In", "values": [value]} for key, value in labels.items()]}
+            for labels in pools
+        ]
+        return {"nodeAffinity": {_REQUIRED: {"nodeSelectorTerms": terms}}, "tolerations": list(tolerations)}
+
+
+    def derive(
+        base: Mapping[str, Any], name: str, display_name: str, scheduling: Mapping[str, Any], placement: str
+    ) -> dict[str, Any]:
+        """`base` in the shape it came in, renamed and pinned by the `nodeAffinity` and `tolerations` of `scheduling`."""
+        definition = copy.deepcopy(dict(base))
+        if is_api_shape(definition):
+            entity = definition.get("entity", definition)
+            entity.update(name=name, display_name=display_name)
+            settings = pod_settings(entity, placement)
+        else:
+            definition["displayName"] = display_name
+            settings = definition
+        settings["nodeAffinity"] = _narrowed(settings.get("nodeAffinity") or {}, scheduling["nodeAffinity"])
+        kept = settings.get("tolerations") or []
+        settings["tolerations"] = kept + [toleration for toleration in scheduling["tolerations"] if toleration not in kept]
+        return definition
+
+
+    def _narrowed(base: Mapping[str, Any], ours: Mapping[str, Any]) -> dict[str, Any]:
+        """Nodes that satisfy both. Terms are alternatives, so appending ours would widen the base's instead."""
+        terms = []
+        for term in ours[_REQUIRED]["nodeSelectorTerms"]:
+            for theirs in base.get(_REQUIRED, {}).get("nodeSelectorTerms") or [{}]:
+                # A base that was pinned to a pool or profile before is pinned anew.
+                kept = [
+                    e for e in theirs.get("matchExpressions", []) if e["key"] not in (names.POOL_LABEL, names.MIG_LABEL)
+                ]
+                if (both := {**theirs, "matchExpressions": kept + term["matchExpressions"]}) not in terms:
+                    terms.append(both)
+        return {**base, _REQUIRED: {"nodeSelectorTerms": terms}}
+  "preference.py": |
+    """Edits the `nodePreference` line of the scheduler's YAML text and leaves every other byte alone."""
+
+    import re
+
+    SCHEDULER = "ibm-cpd-scheduler-scheduler"
+    """The name of both the ConfigMap and the Deployment."""
+    SCHEDULER_KEY = "scheduler.yaml"
+
+    _LINE = re.compile(r"""^(["']?)nodePreference\1[ \t]*:(?=\s|\Z)[^\r\n]*""", re.MULTILINE)
+    _VALUE = re.compile(r"""[^:]*:[ \t]*("[^"]*"|'(?:[^']|'')*'|[^\s#|>&*\[{"'][^#]*?)([ \t]+#.*|[ \t]*)""")
+    _CONTENT = re.compile(r"^(?!---|%)[ \t]*[^\s#].*", re.MULTILINE)
+    _BARE = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null)\Z)[A-Za-z][A-Za-z0-9_,.-]*")
+
+
+    class Ambiguous(ValueError):
+        """The text has no single line that could be changed with certainty."""
+
+
+    def current(text: str) -> str | None:
+        """The value that is set, if any."""
+        found = _find(text)
+        if not found:
+            return None
+        value = found[1][1]
+        if value[0] == "'":
+            return value[1:-1].replace("''", "'")
+        return value[1:-1] if value[0] == '"' else value
+
+
+    def changed(text: str, preference: str | None) -> str:
+        """The text with this preference, or without the setting for None."""
+        found = _find(text)
+        if current(text) == preference:
+            return text
+        if preference is None:
+            assert found
+            return text[: found[0].start()] + re.sub(r"\A\r?\n", "", text[found[0].end() :])
+        scalar = preference if _BARE.fullmatch(preference) else "'" + preference.replace("'", "''") + "'"
+        if found:
+            start, end = (found[0].start() + offset for offset in found[1].span(1))
+            return text[:start] + scalar + text[end:]
+        newline = "\r\n" if "\r\n" in text else "\n"
+        return f"{text}{newline if text and not text.endswith(newline) else ''}nodePreference: {scalar}{newline}"
+
+
+    def _find(text: str) -> tuple[re.Match[str], re.Match[str]] | None:
+        """The setting's line, and its value within that line."""
+        first = _CONTENT.search(text)
+        if first and (first[0][0] in " \t{[-" or re.search(r"^(---|\.\.\.)", text[first.end() :], re.MULTILINE)):
+            raise Ambiguous("it is not one unindented YAML mapping")
+        lines = list(_LINE.finditer(text))
+        if not lines:
+            if re.search(r"""^[ \t-]+["']?nodePreference["']?[ \t]*:""", text, re.MULTILINE):
+                raise Ambiguous("nodePreference is set inside another key, not at the top level")
+            return None
+        if len(lines) > 1:
+            raise Ambiguous(f"nodePreference is set {len(lines)} times")
+        value, following = _VALUE.fullmatch(lines[0][0]), _CONTENT.search(text, lines[0].end())
+        if not value or (following and following[0][0] in " \t-"):
+            raise Ambiguous("nodePreference is not one value on one line")
+        return lines[0], value
   "runtimes.py": |
     """Uploads the plan's runtime definitions. None is ever deleted, as users' environments refer to them."""
 
@@ -2722,668 +1006,6 @@ data:
 
     def _record(config_map: Json) -> Json:
         return read_record(annotations_of(config_map), names.OWNED_ANNOTATION, names.SCHEDULER)
-  "shared.py": |
-    """Edits to the ClusterPolicy, the DeviceConfig and the Console, with a record on each of what stood there before."""
-
-    from __future__ import annotations
-
-    import copy
-    import json
-    import logging
-    from collections.abc import Mapping
-    from typing import Any
-
-    from ..core import disruption, names
-    from ..core.taints import NVIDIA_TAINT
-    from .api import Api, ApiError
-    from .configs import BUILT_IN_MIG_FILES, MIG, OPERATORS, Configs, Kind
-    from .documents import Json, annotations_of, dig, put, read_record, write_record
-    from .plan import Patch, Plan
-    from .state import State
-    from .stops import Refused
-
-    log = logging.getLogger(__name__)
-
-    STRATEGY_FIELDS = {"nvidia": "mig.strategy", "amd": "devicePlugin.devicePluginArguments.resource_naming_strategy"}
-    # Undoing these would rename resources, or have the operator tear MIG down on unlabelled nodes.
-    _PERMANENT = (*STRATEGY_FIELDS.values(), "migManager.config.default")
-    _ONLY_IF_ABSENT = ("configManager.image",)
-
-
-    def is_tolerations(path: str) -> bool:
-        return path.lower().endswith("tolerations")
-
-
-    def shortfall(plan: Plan, patch: Patch, obj: Json) -> Json:
-        """The fields in which the object falls short of the patch, each with the whole value that it should have."""
-        changes: Json = {}
-        for path, wanted in patch.fields.items():
-            live = dig(obj, f"spec.{path}")
-            if is_tolerations(path):
-                vendor = "nvidia" if patch.kind == OPERATORS["nvidia"] else "amd"
-                present = live or ([NVIDIA_TAINT.toleration] if vendor == "nvidia" else [])
-                lacking = disruption.untolerated((t for pool in plan.pools_of(vendor) for t in pool.taints), present)
-                if added := [entry for entry in wanted if any(taint.tolerated_by([entry]) for taint in lacking)]:
-                    changes[path] = present + added
-            elif isinstance(wanted, list):
-                if added := [entry for entry in wanted if entry not in (live or ())]:
-                    changes[path] = (live or []) + added
-            elif live != wanted and not (live and path in _ONLY_IF_ABSENT):
-                changes[path] = wanted
-        return changes
-
-
-    def described(changes: Mapping[str, Any]) -> str:
-        return "; ".join(f"spec.{path} = {json.dumps(value)}" for path, value in changes.items())
-
-
-    class SharedObjects:
-        def __init__(self, api: Api, plan: Plan, state: State, configs: Mapping[Kind, Configs]) -> None:
-            self._api, self._plan, self._state, self._configs = api, plan, state, configs
-
-        def add(self, patch: Patch, known: Json) -> None:
-            def change(obj: Json) -> None:
-                record = _record(obj, patch)
-                for path, value in shortfall(self._plan, patch, obj).items():
-                    live = dig(obj, f"spec.{path}")
-                    if is_tolerations(path) or path in _PERMANENT:
-                        pass  # never undone, so not recorded
-                    elif isinstance(value, list):
-                        record["entries"][path] = sorted({*record["entries"].get(path, ()), *value[len(live or ()) :]})
-                    else:
-                        record["fields"].setdefault(path, {"before": live, **self._names_in_use(path)})["value"] = value
-                    put(obj.setdefault("spec", {}), path, value)
-                write_record(annotations_of(obj), names.OWNED_ANNOTATION, record)
-
-            if changes := shortfall(self._plan, patch, known):
-                self._state.remember(patch.path, patch.kind)
-                result = self._api.edit(patch.path, change, known)
-                if lost := shortfall(self._plan, patch, result):
-                    raise Refused(f"{patch} did not keep {described(lost)}. Look for a webhook that changes it.")
-                log.info("%s: %s", patch, described(changes))
-
-        def undo(self, path: str, kind: str) -> None:
-            """Restore what has left the plan. The object may be one that the plan no longer names at all."""
-            planned = self._plan.patches[kind]
-            patch = planned if planned.path == path else Patch(kind, path, {}, False)
-            if patch.owned_in_git:
-                self._state.forget(path)
-                return
-
-            def change(obj: Json) -> None:
-                record, before = _record(obj, patch), copy.deepcopy(obj["spec"])
-                self._restore_fields(obj["spec"], record["fields"], patch)
-                _remove_entries(obj["spec"], record["entries"], patch)
-                write_record(annotations_of(obj), names.OWNED_ANNOTATION, record)
-                if obj["spec"] != before:
-                    log.info("%s: undoing what has left the plan", patch)
-
-            try:
-                is_done = names.OWNED_ANNOTATION not in annotations_of(self._api.edit(path, change))
-            except ApiError as error:
-                if error.status not in (403, 404) or patch.fields:
-                    raise
-                if not (is_done := error.status == 404):
-                    log.info("%s: out of reach since its section was removed, so it stays as it is", patch)
-            if is_done and not patch.fields:
-                self._state.forget(path)
-
-        def _restore_fields(self, spec: Json, recorded: Json, patch: Patch) -> None:
-            """A config file that is still needed holds back the other fields of its component too."""
-            held = {field.partition(".")[0] for field, entry in recorded.items() if self._is_needed(field, entry)}
-            for field in recorded.keys() - patch.fields.keys():
-                if field.partition(".")[0] not in held:
-                    entry = recorded.pop(field)
-                    if dig(spec, field) == entry["value"]:
-                        put(spec, field, entry["before"])
-
-        def _names_in_use(self, field: str) -> Json:
-            """For a reference to a config file: the names that the earlier file is known to have."""
-            for kind, configs in self._configs.items():
-                if kind.reference == field:
-                    return {"names": sorted(configs.carriers())}
-            return {}
-
-        def _is_needed(self, field: str, entry: Json) -> bool:
-            """Whether going back to the earlier config file would leave a node naming something that is not there."""
-            for kind, configs in self._configs.items():
-                if kind.reference == field:
-                    stock = [names.MIG_DISABLED] if kind is MIG and entry["before"] in BUILT_IN_MIG_FILES else []
-                    return not configs.wanted() <= {*entry["names"], *stock}
-            return False
-
-
-    def _remove_entries(spec: Json, recorded: Json, patch: Patch) -> None:
-        for field in list(recorded):
-            if gone := set(recorded[field]) - set(patch.fields.get(field, ())):
-                put(spec, field, [item for item in dig(spec, field) or () if item not in gone] or None)
-                recorded[field] = sorted(set(recorded[field]) - gone)
-            if not recorded[field]:
-                del recorded[field]
-
-
-    def _record(obj: Json, patch: Patch) -> Json:
-        return {"fields": {}, "entries": {}} | read_record(annotations_of(obj), names.OWNED_ANNOTATION, str(patch))
-  "state.py": |
-    """The list of shared objects that the agent has edited, by which it finds them after they have left the plan."""
-
-    from ..core import names
-    from .api import Api, config_map_path
-    from .documents import Json, read_record, write_record
-
-    _KEY = "edited.json"
-
-
-    class State:
-        def __init__(self, api: Api, namespace: str) -> None:
-            self._api = api
-            self._path = config_map_path(namespace, names.STATE)
-            self.edited = _objects(api.get(self._path))
-            """Each object's kind, by its path on the API server."""
-
-        def remember(self, path: str, kind: str) -> None:
-            """Called before the edit, so that a run killed between the two forgets nothing."""
-            if path not in self.edited:
-                self._store(self.edited | {path: kind})
-
-        def forget(self, path: str) -> None:
-            if path in self.edited:
-                self._store({other: kind for other, kind in self.edited.items() if other != path})
-
-        def _store(self, edited: dict[str, str]) -> None:
-            self._api.edit(self._path, lambda state: write_record(state.setdefault("data", {}), _KEY, {"objects": edited}))
-            self.edited = edited
-
-
-    def _objects(state: Json) -> dict[str, str]:
-        return dict(read_record(state.get("data", {}), _KEY, names.STATE).get("objects", {}))
-  "steps.py": |
-    """The edits that take a node through a disruptive change. Each is one write, which also records the step."""
-
-    from dataclasses import replace
-
-    from ..core import names
-    from ..core.taints import DCM_TAINT
-    from .nodes import Node
-    from .pods import Pod
-    from .progress import Phase, Progress
-    from .targets import Target
-
-
-    def cordon(node: Node, target: Target) -> None:
-        whole = f"spx-nps1-{target.pool.gpus}" if target.pool and target.vendor == "amd" else names.MIG_DISABLED
-        previous = node.layout(target.vendor) or whole
-        node.note(Progress(phase=Phase.DRAINING, vendor=target.vendor, previous=previous, cordoned=node.is_cordoned))
-        node.set_cordon(True)
-
-
-    def cordon_again(node: Node) -> None:
-        """Someone has lifted the cordon, so the new one is the agent's even if the first was not."""
-        node.note(replace(node.flight, cordoned=False))
-        node.set_cordon(True)
-
-
-    def drain_again(node: Node) -> None:
-        node.note(node.flight.entering(Phase.DRAINING))
-
-
-    def mark_driver(node: Node, driver: Pod) -> None:
-        node.note(replace(node.flight.entering(Phase.DRAINING), driver=driver.uid))
-
-
-    def taint_for_dcm(node: Node) -> None:
-        node.set_taint(DCM_TAINT.identity, DCM_TAINT)
-        node.note(replace(node.flight.entering(Phase.DRAINING), tainted=True))
-
-
-    def relabel(node: Node, target: Target) -> None:
-        target.apply(node)
-        progress = node.flight.entering(Phase.APPLYING)
-        if target.disruption.repartition:
-            node.labels.pop(names.STATE_LABELS[target.vendor], None)  # it would still say `success` of the last layout
-            progress = replace(progress, repartitioning=True)
-        if target.disruption.mps:
-            progress = replace(progress, resharing=True)
-        node.note(progress)
-
-
-    def untaint_for_dcm(node: Node) -> None:
-        """The device plugin comes back, and finds the new devices."""
-        node.set_taint(DCM_TAINT.identity, None)
-        node.note(replace(node.flight.entering(Phase.SETTLING), tainted=False))
-
-
-    def catch_up(node: Node, target: Target) -> None:
-        """Make the harmless edits of a newer plan, as the resources to come may depend on them."""
-        target.apply(node)
-        node.note(node.flight.entering(Phase.SETTLING))
-
-
-    def fail(node: Node) -> None:
-        node.note(replace(node.flight, phase=Phase.FAILED))
-
-
-    def give_back(node: Node) -> None:
-        if node.flight.tainted:
-            node.set_taint(DCM_TAINT.identity, None)
-        if not (node.flight.cordoned or node.is_cordoned_by_others):
-            node.set_cordon(False)
-        node.note(None)
-
-
-    def defer(node: Node, target: Target) -> None:
-        give_back(node)
-        node.note(Progress(phase=Phase.DEFERRED, awaiting=str(target)))
-  "stops.py": |
-    """The ways in which a run ends early."""
-
-
-    class Refused(Exception):
-        """Going on would do harm or cannot work. The message names the cause and the cure."""
-
-
-    class GaveWay(Exception):
-        """Another runner, or a newer plan, has the say."""
-
-
-    class Terminated(BaseException):
-        """SIGTERM. All progress is on the cluster, so any moment will do."""
-  "survey.py": |
-    """The cluster's nodes and pods as last listed, and which pool each node belongs to."""
-
-    from __future__ import annotations
-
-    import logging
-    import time
-    from collections.abc import Callable, Sequence
-
-    from ..core import names
-    from . import pods
-    from .api import Api, ApiError
-    from .documents import Json
-    from .nodes import Node
-    from .plan import Plan, Pool
-    from .pods import Pod
-
-    log = logging.getLogger(__name__)
-
-    _DISCOVERED = ("nvidia.com/", "amd.com/", "beta.amd.com/", "feature.node.kubernetes.io/")
-
-
-    class Survey:
-        def __init__(self, api: Api, plan: Plan, poll: float) -> None:
-            self._api, self._plan, self._poll = api, plan, poll
-            self._listed = {name: pool for pool in plan.pools for name in pool.nodes}
-            self._selecting = [pool for pool in plan.pools if pool.selector]
-            self.nodes: dict[str, Node] = {}
-            self.refresh()
-
-        def refresh(self) -> None:
-            started = time.monotonic()
-            listed = {node.name: node for node in map(Node.slim, self._api.list("/api/v1/nodes"))}
-            for name in self.nodes.keys() - listed.keys():
-                self._forget(name)
-            self.nodes = listed
-            self._pods: dict[str, list[Pod]] | None = None
-            self._taken = time.monotonic()
-            self._cost = self._taken - started
-
-        @property
-        def is_old(self) -> bool:
-            """Listing a large cluster is costly, so it gets a tenth of the time at most."""
-            return time.monotonic() - self._taken > max(5 * self._poll, 10 * self._cost)
-
-        def pools_of(self, node: Node) -> list[Pool]:
-            """More than one is a mistake."""
-            listed = [self._listed[node.name]] if node.name in self._listed else []
-            return listed + [pool for pool in self._selecting if _selects(pool, node)]
-
-        def pool_of(self, node: Node) -> Pool | None:
-            return next(iter(self.pools_of(node)), None)
-
-        @property
-        def missing(self) -> list[str]:
-            return [name for name in self._listed if name not in self.nodes]
-
-        def pods_on(self, name: str) -> Sequence[Pod]:
-            """Pods are listed only if someone asks, which a run with nothing to do never does."""
-            if self._pods is None:
-                started, self._pods = time.monotonic(), {}
-                for pod in pods.running(self._api, self._plan.operator_namespaces):
-                    self._pods.setdefault(pod.node, []).append(pod)
-                self._cost += time.monotonic() - started
-            return self._pods.get(name, ())
-
-        def fresh_pods_on(self, name: str) -> Sequence[Pod]:
-            found = list(pods.running(self._api, self._plan.operator_namespaces, name))
-            if self._pods is not None:
-                self._pods[name] = found
-            return found
-
-        def gpu_pods_on(self, name: str, vendor: str) -> list[Pod]:
-            return [pod for pod in self.pods_on(name) if vendor in pod.gpu_vendors]
-
-        def fresh(self, node: Node) -> Node | None:
-            """None once it has been deleted."""
-            if obj := self._api.find(node.path):
-                self.nodes[node.name] = Node.slim(obj)
-            else:
-                self._forget(node.name)
-            return self.nodes.get(node.name)
-
-        def edit(self, node: Node, change: Callable[[Node], None], is_due: Callable[[Node], bool] = lambda _: True) -> bool:
-            """One conditional write, and whether it was made. After a conflict, `is_due` judges the newer Node."""
-            is_made = False
-
-            def attempt(obj: Json) -> None:
-                nonlocal is_made
-                current = Node(obj)
-                if is_made := current.version == node.version or is_due(current):
-                    change(current)
-
-            try:
-                self.nodes[node.name] = Node.slim(self._api.edit(node.path, attempt, node.obj))
-            except ApiError as error:
-                if error.status != 404:
-                    raise
-                self._forget(node.name)
-                return False
-            return is_made
-
-        def _forget(self, name: str) -> None:
-            if (node := self.nodes.pop(name, None)) and node.is_in_flight:
-                log.info("%s: deleted during its rollout", name)
-
-
-    def _selects(pool: Pool, node: Node) -> bool:
-        """Discovery takes its labels off while it restarts. That alone does not end a membership."""
-        is_member = node.labels.get(names.POOL_LABEL) == pool.name
-        return all(
-            node.labels.get(key, value if is_member and key.startswith(_DISCOVERED) else None) == value
-            for key, value in (pool.selector or {}).items()
-        )
-  "targets.py": |
-    """What one node should carry, and whether getting there needs a drain."""
-
-    from __future__ import annotations
-
-    from collections.abc import Mapping, Sequence
-    from typing import NamedTuple
-
-    from ..core import disruption, names
-    from ..core.disruption import Disruption, Setup
-    from ..core.taints import Taint
-    from . import evidence, ownership
-    from .configs import DCM, KINDS, SHARING, Configs, Kind, is_mps
-    from .nodes import Node
-    from .plan import Pool
-    from .progress import Phase
-    from .survey import Survey
-
-    _UNLABELLED = "unlabelled"
-    """Stands for a layout or an MPS config that the node has, and does not name."""
-
-
-    class Target(NamedTuple):
-        pool: Pool | None
-        """None for a node that is in no pool, from which the agent withdraws."""
-        vendor: str
-        labels: Mapping[str, str]
-        taints: Sequence[Taint]
-        disruption: Disruption
-        only_adds: bool = False
-
-        def __str__(self) -> str:
-            """The disruptive part."""
-            changes = [f"layout {self.layout}"] if self.disruption.repartition else []
-            if self.disruption.mps:
-                changes.append(f"MPS config {self.labels[names.SHARING_LABEL]}" if self.has_mps else "the end of MPS")
-            return ", ".join([*changes, *(f"taint {taint}" for taint in self.disruption.evicting)])
-
-        @property
-        def layout(self) -> str | None:
-            return self.labels.get(names.LAYOUT_LABELS[self.vendor])
-
-        @property
-        def has_mps(self) -> bool:
-            return is_mps(self.labels.get(names.SHARING_LABEL))
-
-        @property
-        def needs_dcm_taint(self) -> bool:
-            return self.vendor == "amd" and self.disruption.repartition
-
-        def new_taints(self, node: Node) -> list[Taint]:
-            """Those that pods have to tolerate."""
-            return [taint for taint in self.taints if taint.repels and taint not in node.taints]
-
-        def new_name(self, node: Node, kind: Kind) -> str | None:
-            name = self.labels.get(kind.label)
-            return None if name == node.labels.get(kind.label) else name
-
-        def apply(self, node: Node) -> None:
-            ownership.claim(node, self.labels, self.taints)
-            if not self.only_adds:
-                ownership.release_all_but(node, self.labels, self.taints)
-                if not node.is_in_flight:
-                    node.note(None)  # no longer deferred
-
-        def applied_to(self, node: Node) -> Node:
-            draft = node.draft()
-            self.apply(draft)
-            return draft
-
-        def is_met_by(self, node: Node) -> bool:
-            draft = self.applied_to(node)
-            return (draft.labels, draft.annotations, draft.taints) == (node.labels, node.annotations, node.taints)
-
-        def meanwhile(self, node: Node) -> Target:
-            """The harmless additions, for a node that waits for its drain. One that changes pools gets none."""
-            stays = self.pool and node.labels.get(names.POOL_LABEL) == self.pool.name
-            steering = [kind.label for kind in KINDS]
-            labels = {key: value for key, value in self.labels.items() if stays and key not in steering}
-            taints = [taint for taint in self.taints if stays and not taint.evicts]
-            return Target(self.pool, self.vendor, labels, taints, Disruption(), only_adds=True)
-
-
-    class Targets:
-        def __init__(self, survey: Survey, configs: Mapping[Kind, Configs]) -> None:
-            self._survey, self._dcm, self._sharing = survey, configs[DCM], configs[SHARING]
-
-        def of(self, node: Node) -> Target:
-            pool = self._survey.pool_of(node)
-            if pool:
-                vendor, labels, taints = pool.vendor, dict(pool.labels), pool.taints
-                layout, sharing = self._member_layout(node, pool), self._member_sharing(node, pool)
-            else:
-                vendor, labels, taints = node.flight.vendor if node.is_in_flight else "nvidia", {}, ()
-                layout, sharing = _leaver_layout(node), self._leaver_sharing(node)
-            if layout:
-                labels[names.LAYOUT_LABELS[vendor]] = layout
-            if sharing:
-                labels[names.SHARING_LABEL] = sharing
-
-            is_laid_out = layout in (None, node.layout(vendor)) or (pool and evidence.has_layout(node, pool))
-            before = Setup(
-                layout if is_laid_out else node.layout(vendor) or _UNLABELLED,
-                self._present_mps(node, pool, sharing),
-                node.taints,
-            )
-            after = Setup(layout, _mps(sharing), frozenset(taints))
-            return Target(pool, vendor, labels, taints, disruption.between(before, after))
-
-        def _member_layout(self, node: Node, pool: Pool) -> str | None:
-            if names.LAYOUT_LABELS[pool.vendor] in pool.labels:
-                return pool.layout
-            # An AMD pool without `partition` is steered only to bring a node back, and only through the agent's own file.
-            is_steered = self._dcm.is_in_use and (node.layout(pool.vendor) or evidence.shows_division(node, pool))
-            return pool.layout if is_steered else None
-
-        def _member_sharing(self, node: Node, pool: Pool) -> str | None:
-            """`unshared`, where taking the label off would not end the sharing."""
-            if pool.sharing or pool.vendor != "nvidia" or not self._sharing.is_in_use:
-                return pool.sharing
-            name, claim = node.labels.get(names.SHARING_LABEL), node.owned.labels.get(names.SHARING_LABEL)
-            left_behind = claim.before if claim and name in (None, claim.value) else name
-            return names.UNSHARED if left_behind or self._sharing.default else None
-
-        def _leaver_sharing(self, node: Node) -> str | None:
-            """Given back a name that no file has, the node's device plugin would exit. It then keeps the agent's."""
-            claim = node.owned.labels.get(names.SHARING_LABEL)
-            is_orphaned = claim and claim.before and self._sharing.is_in_use and not self._sharing.has(claim.before)
-            return claim.value if claim and is_orphaned else None
-
-        def _present_mps(self, node: Node, pool: Pool | None, sharing: str | None) -> str | None:
-            """The node's MPS config, under the planned name if it is that one in effect."""
-            name = node.labels.get(names.SHARING_LABEL)
-            if name == sharing or not (sharing or names.SHARING_LABEL in node.owned.labels):
-                return _mps(sharing)  # the label stays as it is
-            if not (node.runs_mps or is_mps(name)):
-                return None
-            name = name or self._sharing.default or _UNLABELLED
-            is_alias = pool and name in pool.aliases and node.resources_of("nvidia") == pool.resources
-            return sharing if is_alias and is_mps(sharing) else name
-
-
-    def _mps(sharing: str | None) -> str | None:
-        return sharing if is_mps(sharing) else None
-
-
-    def _leaver_layout(node: Node) -> str | None:
-        """A leaver keeps its layout, unless the commit that broke it is being reverted."""
-        if not node.is_repartitioning:
-            return None
-        progress = node.flight
-        is_broken = progress.phase in (Phase.FAILED, Phase.DRAINING) or node.state(progress.vendor) == "failed"
-        return progress.previous if is_broken else None
----
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  name: "gpugen-agent-tasks"
-  labels: {gpugen/part: program}
-data:
-  "__init__.py": |
-    """Work that is not an edit of a Node or a patch: IBM's scheduler and Cloud Pak for Data's runtimes."""
-  "definitions.py": |
-    """Derives a Cloud Pak for Data runtime definition from a base one, at render time or at upload time."""
-
-    import copy
-    from collections.abc import Iterable, Mapping
-    from typing import Any
-
-    from ...core import names
-
-    _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-
-
-    def is_api_shape(definition: Mapping[str, Any]) -> bool:
-        """From 4.7 a definition is an `entity` with snake_case keys; before, one flat camelCase object."""
-        return "entity" in definition or "launch_configuration" in definition or "display_name" in definition
-
-
-    def pod_settings(entity: dict[str, Any], placement: str) -> dict[str, Any]:
-        """The part of an API-shape entity that holds `nodeAffinity` and `tolerations`."""
-        settings: dict[str, Any] = entity if placement == "entity" else entity.setdefault(placement, {})
-        return settings
-
-
-    def scheduling(pools: Iterable[Mapping[str, str]], tolerations: Iterable[Mapping[str, str]]) -> dict[str, Any]:
-        """`nodeAffinity` for nodes that carry any one of these sets of labels, and `tolerations`."""
-        terms = [
-            {"matchExpressions": [{"key": key, "operator": "In", "values": [value]} for key, value in labels.items()]}
-            for labels in pools
-        ]
-        return {"nodeAffinity": {_REQUIRED: {"nodeSelectorTerms": terms}}, "tolerations": list(tolerations)}
-
-
-    def derive(
-        base: Mapping[str, Any], name: str, display_name: str, scheduling: Mapping[str, Any], placement: str
-    ) -> dict[str, Any]:
-        """`base` in the shape it came in, renamed and pinned by the `nodeAffinity` and `tolerations` of `scheduling`."""
-        definition = copy.deepcopy(dict(base))
-        if is_api_shape(definition):
-            entity = definition.get("entity", definition)
-            entity.update(name=name, display_name=display_name)
-            settings = pod_settings(entity, placement)
-        else:
-            definition["displayName"] = display_name
-            settings = definition
-        settings["nodeAffinity"] = _narrowed(settings.get("nodeAffinity") or {}, scheduling["nodeAffinity"])
-        kept = settings.get("tolerations") or []
-        settings["tolerations"] = kept + [toleration for toleration in scheduling["tolerations"] if toleration not in kept]
-        return definition
-
-
-    def _narrowed(base: Mapping[str, Any], ours: Mapping[str, Any]) -> dict[str, Any]:
-        """Nodes that satisfy both. Terms are alternatives, so appending ours would widen the base's instead."""
-        terms = []
-        for term in ours[_REQUIRED]["nodeSelectorTerms"]:
-            for theirs in base.get(_REQUIRED, {}).get("nodeSelectorTerms") or [{}]:
-                # A base that was pinned to a pool or profile before is pinned anew.
-                kept = [
-                    e for e in theirs.get("matchExpressions", []) if e["key"] not in (names.POOL_LABEL, names.MIG_LABEL)
-                ]
-                if (both := {**theirs, "matchExpressions": kept + term["matchExpressions"]}) not in terms:
-                    terms.append(both)
-        return {**base, _REQUIRED: {"nodeSelectorTerms": terms}}
-  "preference.py": |
-    """Edits the `nodePreference` line of the scheduler's YAML text and leaves every other byte alone."""
-
-    import re
-
-    _LINE = re.compile(r"""^(["']?)nodePreference\1[ \t]*:(?=\s|\Z)[^\r\n]*""", re.MULTILINE)
-    _VALUE = re.compile(r"""[^:]*:[ \t]*("[^"]*"|'(?:[^']|'')*'|[^\s#|>&*\[{"'][^#]*?)([ \t]+#.*|[ \t]*)""")
-    _CONTENT = re.compile(r"^(?!---|%)[ \t]*[^\s#].*", re.MULTILINE)
-    _BARE = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null)\Z)[A-Za-z][A-Za-z0-9_,.-]*")
-
-
-    class Ambiguous(ValueError):
-        """The text has no single line that could be changed with certainty."""
-
-
-    def current(text: str) -> str | None:
-        """The value that is set, if any."""
-        found = _find(text)
-        if not found:
-            return None
-        value = found[1][1]
-        if value[0] == "'":
-            return value[1:-1].replace("''", "'")
-        return value[1:-1] if value[0] == '"' else value
-
-
-    def changed(text: str, preference: str | None) -> str:
-        """The text with this preference, or without the setting for None."""
-        found = _find(text)
-        if current(text) == preference:
-            return text
-        if preference is None:
-            assert found
-            return text[: found[0].start()] + re.sub(r"\A\r?\n", "", text[found[0].end() :])
-        scalar = preference if _BARE.fullmatch(preference) else "'" + preference.replace("'", "''") + "'"
-        if found:
-            start, end = (found[0].start() + offset for offset in found[1].span(1))
-            return text[:start] + scalar + text[end:]
-        newline = "\r\n" if "\r\n" in text else "\n"
-        return f"{text}{newline if text and not text.endswith(newline) else ''}nodePreference: {scalar}{newline}"
-
-
-    def _find(text: str) -> tuple[re.Match[str], re.Match[str]] | None:
-        """The setting's line, and its value within that line."""
-        first = _CONTENT.search(text)
-        if first and (first[0][0] in " \t{[-" or re.search(r"^(---|\.\.\.)", text[first.end() :], re.MULTILINE)):
-            raise Ambiguous("it is not one unindented YAML mapping")
-        lines = list(_LINE.finditer(text))
-        if not lines:
-            if re.search(r"""^[ \t-]+["']?nodePreference["']?[ \t]*:""", text, re.MULTILINE):
-                raise Ambiguous("nodePreference is set inside another key, not at the top level")
-            return None
-        if len(lines) > 1:
-            raise Ambiguous(f"nodePreference is set {len(lines)} times")
-        value, following = _VALUE.fullmatch(lines[0][0]), _CONTENT.search(text, lines[0].end())
-        if not value or (following and following[0][0] in " \t-"):
-            raise Ambiguous("nodePreference is not one value on one line")
-        return lines[0], value
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -3393,15 +1015,210 @@ metadata:
 data:
   "__init__.py": |
     """What should happen to a cluster. Standard library only, with no I/O, no clock and no logging."""
-  "disruption.py": |
-    """What is disruptive: running pods may be stopped or lose their GPUs. The agent and `gpugen plan` both ask here."""
+  "desired.py": |
+    """The desired state: the JSON files of a cluster's overlay, which reach the agent in the ConfigMap `gpugen-plan`."""
 
     from __future__ import annotations
 
-    from collections.abc import Iterable, Sequence
+    import hashlib
+    import json
+    from collections.abc import Mapping, Sequence
+    from dataclasses import dataclass
+    from functools import cached_property
     from typing import NamedTuple
 
-    from .taints import Taint, Toleration
+    from . import names
+    from .disruption import Setup
+    from .documents import Json, leaves
+    from .nodes import Node
+    from .patches import Field, Patch
+    from .reasons import Refused
+    from .refs import Ref
+    from .taints import Taint
+    from .vendors import VENDORS, Vendor, is_mps
+
+    VERSION = 1
+    _DISCOVERED = ("nvidia.com/", "amd.com/", "beta.amd.com/", "feature.node.kubernetes.io/")
+
+
+    class Rollout(NamedTuple):
+        max_unavailable: int | str
+        evicts: bool
+        timeout: float
+        allow_driver_restart: bool
+        config_delay: float
+
+        @classmethod
+        def from_json(cls, rollout: Json) -> Rollout:
+            return cls(
+                rollout["maxUnavailable"],
+                rollout["busyNodes"] == "evict",
+                rollout["timeoutSeconds"],
+                rollout["allowDriverRestart"],
+                rollout["configDelaySeconds"],
+            )
+
+
+    @dataclass(frozen=True, kw_only=True, eq=False)
+    class Pool:
+        name: str
+        nodes: Sequence[str]
+        selector: Mapping[str, str]
+        labels: Mapping[str, str]
+        taints: tuple[Taint, ...]
+        resources: Mapping[str, int]
+        """What a node advertises once it is set up."""
+        vendor: Vendor
+        gpu: str
+        gpus: int
+        products: Sequence[str]
+        layout: str | None
+        """The MIG config or AMD profile, even for whole GPUs. None if the model cannot be divided."""
+        whole: bool
+        devices: Mapping[str, int]
+        """`resources` before sharing."""
+        shape: str | None
+        """The one MIG profile or AMD mode, where the resource's name would not show it."""
+        evident: bool
+        """Whether `devices` leaves no other layout."""
+        aliases: Sequence[str]
+
+        @classmethod
+        def from_json(cls, name: str, pool: Json, further_nodes: Sequence[str] = ()) -> Pool:
+            return cls(
+                name=name,
+                nodes=[*pool.get("nodes", ()), *further_nodes],
+                selector=dict(pool.get("selector", {})),
+                labels=dict(pool["labels"]),
+                taints=tuple(map(Taint.from_json, pool["taints"])),
+                resources=dict(pool["resources"]),
+                **pool["hardware"] | {"vendor": VENDORS[pool["hardware"]["vendor"]]},
+            )
+
+        @property
+        def sharing(self) -> str | None:
+            return self.labels.get(names.SHARING_LABEL)
+
+        @property
+        def setup(self) -> Setup:
+            mps = self.sharing if is_mps(self.sharing) else None
+            return Setup(None if self.whole else self.layout, mps, frozenset(self.taints))
+
+        def selects(self, node: Node) -> bool:
+            """Return whether the selector matches. A member stays while discovery restarts and its labels are gone."""
+            is_member = node.labels.get(names.POOL_LABEL) == self.name
+            return bool(self.selector) and all(
+                node.labels.get(key, value if is_member and key.startswith(_DISCOVERED) else None) == value
+                for key, value in self.selector.items()
+            )
+
+
+    @dataclass(frozen=True, kw_only=True, eq=False)
+    class Desired:
+        documents: Mapping[str, Json]
+        """Every file, by its key in the ConfigMap. The agent's tasks read their own."""
+        namespace: str
+        scheduled: bool
+        rollout: Rollout
+        pools: Sequence[Pool]
+        operators: Mapping[Vendor, Ref]
+        namespaces: Mapping[Vendor, str]
+        """Where each vendor's operands run."""
+        patches: Mapping[Ref, Patch]
+
+        @classmethod
+        def parse(cls, files: Mapping[str, str]) -> Desired:
+            """Read the files of an overlay, or the data of its ConfigMaps. Raises Refused if they make no sense."""
+            try:
+                keyed = {path.replace("/", "."): text for path, text in sorted(files.items()) if path.endswith(".json")}
+                return _parse({key: json.loads(text) for key, text in keyed.items()})
+            except (ValueError, KeyError, TypeError, AttributeError) as error:
+                cure = "Run `gpugen render` again, and check any templates of yours."
+                raise Refused("DesiredStateDamaged", f"the desired state cannot be read ({error!r}). {cure}") from None
+
+        def pools_of(self, vendor: Vendor) -> list[Pool]:
+            return [pool for pool in self.pools if pool.vendor is vendor]
+
+        def pools_with(self, node: Node) -> list[Pool]:
+            """Return the pools that list or select the node. More than one is a mistake."""
+            listed = [self.listed[node.name]] if node.name in self.listed else []
+            return listed + [pool for pool in self._selecting if pool.selects(node)]
+
+        def pool_of(self, node: Node) -> Pool | None:
+            return next(iter(self.pools_with(node)), None)
+
+        def operator_patch(self, vendor: Vendor) -> Patch:
+            return self.patches.get(self.operators[vendor]) or Patch(self.operators[vendor])
+
+        @cached_property
+        def listed(self) -> Mapping[str, Pool]:
+            """The pool of each node that is listed by name."""
+            return {name: pool for pool in self.pools for name in pool.nodes}
+
+        @cached_property
+        def _selecting(self) -> list[Pool]:
+            return [pool for pool in self.pools if pool.selector]
+
+
+    def members_digest(nodes_by_pool: Mapping[str, Sequence[str]]) -> str:
+        """Return the digest that ties a further ConfigMap of node names to the desired state that it belongs to."""
+        return hashlib.sha256(json.dumps(nodes_by_pool, sort_keys=True).encode()).hexdigest()[:16]
+
+
+    def _parse(documents: Mapping[str, Json]) -> Desired:
+        def folder(prefix: str) -> dict[str, Json]:
+            keys = (key for key in documents if key.startswith(prefix))
+            return {key.removeprefix(prefix).removesuffix(".json"): documents[key] for key in keys}
+
+        settings, members = documents["agent.json"], folder("members.").values()
+        if settings["version"] != VERSION:
+            message = "the desired state is from another release of gpugen. Render all clusters again."
+            raise Refused("DesiredStateDamaged", message)
+        if sorted(map(members_digest, members)) != sorted(settings["members"].values()):
+            raise Refused("Superseded", "the desired state's ConfigMaps are not all up to date yet")
+        operators = {vendor: vendor.operator(**settings[name]) for name, vendor in VENDORS.items()}
+        patches = [Patch.from_json(patch) for patch in folder("patches.").values() if "fields" in patch]
+        patches += [_early_patch(patch, settings) for patch in folder("patches.").values() if "spec" in patch]
+        return Desired(
+            documents=documents,
+            namespace=settings["namespace"],
+            scheduled=settings["scheduled"],
+            rollout=Rollout.from_json(settings["rollout"]),
+            pools=[
+                Pool.from_json(name, pool, [node for part in members for node in part.get(name, ())])
+                for name, pool in folder("nodes.").items()
+            ],
+            operators=operators,
+            namespaces={vendor: settings[name]["namespace"] for name, vendor in VENDORS.items()},
+            patches={patch.ref: patch for patch in patches},
+        )
+
+
+    def _early_patch(manifest: Json, settings: Json) -> Patch:
+        """Read a patch as gpugen 0.1 wrote it, a partial manifest. `plan` meets such overlays in git."""
+        kind, fields = manifest["kind"], []
+        vendor = next((vendor for vendor in VENDORS.values() if kind in vendor.operator_kind), None)
+        for path, value in leaves(manifest["spec"], ("spec",)).items():
+            if vendor and isinstance(value, list):
+                built_in = [taint.toleration for taint in vendor.tolerated]
+                fields.append(Field(path, {"taints": value, "builtIn": built_in}, "tolerate"))
+            else:
+                how = "append" if isinstance(value, list) else "default" if path[-1] == "image" else "set"
+                is_permanent = path[-1] == "default" or (vendor and path == vendor.strategy_field)
+                fields.append(Field(path, value, how, not is_permanent))
+        ref = Ref(
+            manifest["apiVersion"], kind, vendor.operator_kind[2] if vendor else f"{kind.lower()}s", **manifest["metadata"]
+        )
+        return Patch(ref, tuple(fields), kind.lower() in map(str.lower, settings["ownedInGit"]))
+  "disruption.py": |
+    """Which changes need a drain, because running pods may be stopped or lose their GPUs."""
+
+    from __future__ import annotations
+
+    import re
+    from typing import NamedTuple
+
+    from .taints import Taint
 
 
     class Setup(NamedTuple):
@@ -3414,80 +1231,743 @@ data:
         taints: frozenset[Taint] = frozenset()
 
 
-    class Disruption(NamedTuple):
-        """Why a node must be drained. False if it need not be."""
+    class Change(NamedTuple):
+        """What a node is drained for. It is false if the node needs no drain."""
 
-        repartition: bool = False
-        mps: bool = False
+        layout: str | None = None
+        """The new layout, if it changes. Empty for whole GPUs, where no name is known for them."""
+        mps: str | None = None
+        """The new MPS config, if it changes. Empty if MPS ends."""
         evicting: tuple[Taint, ...] = ()
+        """The new NoExecute taints."""
+
+        @classmethod
+        def between(cls, before: Setup, after: Setup) -> Change:
+            return cls(
+                None if before.layout == after.layout else after.layout or "",
+                None if before.mps == after.mps else after.mps or "",
+                tuple(sorted(taint for taint in after.taints - before.taints if taint.evicts)),
+            )
+
+        @property
+        def repartitions(self) -> bool:
+            return self.layout is not None
+
+        @property
+        def reshares(self) -> bool:
+            return self.mps is not None
 
         def __bool__(self) -> bool:
-            return self.repartition or self.mps or bool(self.evicting)
+            return self.repartitions or self.reshares or bool(self.evicting)
 
+        def __str__(self) -> str:
+            return self.to_record()
 
-    def between(before: Setup, after: Setup) -> Disruption:
-        evicting = sorted(taint for taint in after.taints - before.taints if taint.evicts)
-        return Disruption(before.layout != after.layout, before.mps != after.mps, tuple(evicting))
+        def to_record(self) -> str:
+            """Write the change as a deferred node's record holds it. The form is frozen."""
+            parts = [f"layout {self.layout}"] if self.repartitions else []
+            parts += [f"MPS config {self.mps}" if self.mps else "the end of MPS"] if self.reshares else []
+            return ", ".join([*parts, *(f"taint {taint}" for taint in self.evicting)])
 
-
-    def untolerated(taints: Iterable[Taint], tolerations: Sequence[Toleration]) -> list[Taint]:
-        """The taints that an operator's pods need new tolerations for. Adding one restarts them all, the driver too."""
-        return sorted({taint for taint in taints if taint.repels and not taint.tolerated_by(tolerations)})
-
-
-    def changes_strategy(before: str | None, after: str | None) -> bool:
-        """Another MIG strategy or AMD resource naming renames resources. One that is not stated is never written."""
-        return after is not None and after != (before or "single")
+        @classmethod
+        def from_record(cls, text: str) -> Change:
+            layout, mps = re.search(r"layout ([^,]+)", text), re.search(r"MPS config ([^,]+)|the end of MPS", text)
+            taints = re.findall(r"taint ([^=:]+)=?([^:]*):(\w+)", text)
+            return cls(
+                layout[1] if layout else None,
+                (mps[1] or "") if mps else None,
+                tuple(Taint(key, effect, value) for key, value, effect in taints),
+            )
 
 
     def batch_size(max_unavailable: int | str, nodes: int) -> int:
-        """How many of a cluster's managed nodes may be out at once. A percentage rounds down, but not to 0."""
+        """Return how many of these nodes may be out at once. A percentage rounds down, but not to 0."""
         if isinstance(max_unavailable, int):
             return max_unavailable
         return max(1, nodes * int(max_unavailable.rstrip("%")) // 100)
-  "names.py": |
-    """The names by which gpugen, its agent and the vendors' operators know things on a cluster."""
+  "documents.py": |
+    """Reads and edits JSON objects by path."""
 
-    POOL_LABEL = "gpugen/pool"
-    OWNED_ANNOTATION = "gpugen/owned"
-    ROLLOUT_ANNOTATION = "gpugen/rollout"
-    RESTART_ANNOTATION = "gpugen/restart"
-    KEEP_CORDONED_ANNOTATION = "gpugen/keep-cordoned"
+    from collections.abc import Mapping
+    from typing import Any
 
-    AGENT = "gpugen-agent"
-    """The ServiceAccount, the Lease and the ConfigMap that holds the program."""
-    PLAN = "gpugen-plan"
-    MEMBERS = "gpugen-members"
-    STATE = "gpugen-state"
-    MIG_CONFIG_MAP = "gpugen-mig-config"
-    SHARING_CONFIG_MAP = "gpugen-sharing-config"
-    DCM_CONFIG_MAP = "gpugen-dcm-config"
+    Json = dict[str, Any]
+    Path = tuple[str, ...]
+    """The keys that lead to a value. They are not joined with dots, because label keys contain dots."""
 
-    NVIDIA_GPU = "nvidia.com/gpu"
-    MIG_LABEL = "nvidia.com/mig.config"
-    MIG_STATE_LABEL = "nvidia.com/mig.config.state"
-    MIG_DISABLED = "all-disabled"
-    SHARING_LABEL = "nvidia.com/device-plugin.config"
-    UNSHARED = "unshared"
-    PRODUCT_LABEL = "nvidia.com/gpu.product"
 
-    AMD_GPU = "amd.com/gpu"
-    DCM_LABEL = "dcm.amd.com/gpu-config-profile"
-    DCM_STATE_LABEL = "dcm.amd.com/gpu-config-profile-state"
-    AMD_MODE_LABEL = "amd.com/gpu.compute-memory-partition"
+    def dig(document: Any, *path: str) -> Any:
+        """Return the value at a path, or None."""
+        for key in path:
+            document = document.get(key) if isinstance(document, dict) else None
+        return document
 
-    LAYOUT_LABELS = {"nvidia": MIG_LABEL, "amd": DCM_LABEL}
-    STATE_LABELS = {"nvidia": MIG_STATE_LABEL, "amd": DCM_STATE_LABEL}
 
-    SCHEDULER = "ibm-cpd-scheduler-scheduler"
-    """Both the ConfigMap and the Deployment."""
-    SCHEDULER_KEY = "scheduler.yaml"
+    def put(document: Json, path: Path, value: Any) -> None:
+        """Set the value at a path. None removes it, and any mapping below the second level that is left empty."""
+        parents = [document]
+        for key in path[:-1]:
+            parents[-1][key] = parents[-1].get(key) or {}
+            parents.append(parents[-1][key])
+        parents[-1][path[-1]] = value
+        if value is None:
+            del parents[-1][path[-1]]
+            for depth in range(len(path) - 1, 2, -1):
+                if not parents[depth]:
+                    del parents[depth - 1][path[depth - 1]]
+
+
+    def leaves(document: Mapping[str, Any], prefix: Path = ()) -> dict[Path, Any]:
+        """Return every value that is not a mapping, by its path."""
+        found = {}
+        for key, value in document.items():
+            found |= leaves(value, (*prefix, key)) if isinstance(value, dict) else {(*prefix, key): value}
+        return found
+
+
+    def merge_patch(before: Mapping[str, Any], after: Mapping[str, Any]) -> Json:
+        """Return the JSON merge patch that turns one object into the other. It is empty if they are the same."""
+        patch: Json = dict.fromkeys(before.keys() - after.keys())
+        for key, value in after.items():
+            if isinstance(value, dict) and isinstance(before.get(key), dict):
+                if inner := merge_patch(before[key], value):
+                    patch[key] = inner
+            elif value != before.get(key) and (value != {} or key in before):
+                patch[key] = value
+        return patch
+
+
+    def holds(stored: Any, sent: Any) -> bool:
+        """Return whether all that was sent is there. A server may add keys of its own, and drop what is empty."""
+        if isinstance(sent, dict):
+            return isinstance(stored or {}, dict) and all(holds(dig(stored, key), item) for key, item in sent.items())
+        if isinstance(sent, list):
+            return isinstance(stored or [], list) and len(stored or []) == len(sent) and all(map(holds, stored or [], sent))
+        return bool(stored == sent or (stored is None and not sent))
+
+
+    def annotations_of(obj: Json) -> dict[str, str]:
+        """Return the object's annotations, for editing in place."""
+        annotations: dict[str, str] = obj["metadata"].setdefault("annotations", {})
+        return annotations
+  "entries.py": |
+    """The two ways in which an operator's ConfigMap holds named configs."""
+
+    from __future__ import annotations
+
+    import json
+    from typing import Any, NamedTuple
+
+    from . import names
+    from .documents import Json
+    from .reasons import Refused
+
+
+    class OneFile(NamedTuple):
+        """All entries are in one section of one JSON file."""
+
+        file: str
+        section: str
+
+        def planned(self, document: Json) -> Json:
+            return dict(document.get(self.section, {}))
+
+        def read(self, config_map: Json) -> Json:
+            try:
+                return self.planned(json.loads(config_map.get("data", {}).get(self.file, "{}")))
+            except (ValueError, TypeError, AttributeError):
+                message = f"{config_map['metadata']['name']} is no longer the JSON that the agent wrote. Undo the edit."
+                raise Refused("ConfigDamaged", message) from None
+
+        def write(self, config_map: Json, entries: Json, planned: Json) -> None:
+            data = config_map.setdefault("data", {})
+            document = json.loads(data.get(self.file, "{}")) or planned
+            data[self.file] = json.dumps(document | {self.section: entries}, indent=2, sort_keys=True)
+
+
+    class OneKeyEach:
+        """Each entry is a key of the ConfigMap."""
+
+        def planned(self, document: Json) -> Json:
+            return document | {names.UNSHARED: {"version": "v1"}}
+
+        def read(self, config_map: Json) -> Json:
+            return {name: _parsed(text) for name, text in config_map.get("data", {}).items()}
+
+        def write(self, config_map: Json, entries: Json, planned: Json) -> None:
+            data, before = config_map.get("data", {}), self.read(config_map)
+            config_map["data"] = {
+                name: data[name] if name in data and entry == before[name] else json.dumps(entry, indent=2)
+                for name, entry in entries.items()
+            }
+
+
+    def _parsed(text: str) -> Any:
+        try:
+            return json.loads(text)
+        except ValueError:
+            return text  # someone else's YAML
+  "names.py": "\"\"\"The names by which gpugen, its agent and the vendors' operators know things on a cluster.\"\"\"\n\nFIELD_MANAGER = \"gpugen\"\nPOOL_LABEL = \"gpugen/pool\"\nOWNED_ANNOTATION = \"gpugen/owned\"\nROLLOUT_ANNOTATION = \"gpugen/rollout\"\nRESTART_ANNOTATION = \"gpugen/restart\"\nKEEP_CORDONED_ANNOTATION = \"gpugen/keep-cordoned\"\n\nAGENT = \"gpugen-agent\"\n\"\"\"The ServiceAccount, the Lease and the ConfigMap that holds the program.\"\"\"\nPLAN = \"gpugen-plan\"\nMEMBERS = \"gpugen-members\"\nSTATE = \"gpugen-state\"\nMIG_CONFIG_MAP = \"gpugen-mig-config\"\nSHARING_CONFIG_MAP = \"gpugen-sharing-config\"\nDCM_CONFIG_MAP = \"gpugen-dcm-config\"\n\nNVIDIA_GPU = \"nvidia.com/gpu\"\nMIG_LABEL = \"nvidia.com/mig.config\"\nMIG_STATE_LABEL = \"nvidia.com/mig.config.state\"\nMIG_DISABLED = \"all-disabled\"\nSHARING_LABEL = \"nvidia.com/device-plugin.config\"\nUNSHARED = \"unshared\"\nPRODUCT_LABEL = \"nvidia.com/gpu.product\"\n\nAMD_GPU = \"amd.com/gpu\"\nDCM_LABEL = \"dcm.amd.com/gpu-config-profile\"\nDCM_STATE_LABEL = \"dcm.amd.com/gpu-config-profile-state\"\nAMD_MODE_LABEL = \"amd.com/gpu.compute-memory-partition\"\n\nLAYOUT_LABELS = {\"nvidia\": MIG_LABEL, \"amd\": DCM_LABEL}\nSTATE_LABELS = {\"nvidia\": MIG_STATE_LABEL, \"amd\": DCM_STATE_LABEL}\n\n"
+  "nodes.py": |
+    """A Node, reduced to what gpugen reads and writes."""
+
+    from __future__ import annotations
+
+    import re
+    from collections.abc import Mapping
+    from dataclasses import dataclass, field, replace
+
+    from . import names, records
+    from .documents import Json, dig
+    from .reasons import Reason, Refused
+    from .records import Owned, Phase, Progress
+    from .taints import Taint
+    from .vendors import AMD, Vendor, vendor_of
+
+    _PRODUCT = re.compile(r"(?:NVIDIA-)?(.*?)(?:-MIG-(\d+g\.\d+gb|INVALID).*?)?(?:-SHARED)?", re.IGNORECASE)
+    _UPGRADE_LABEL = "nvidia.com/gpu-driver-upgrade-state"
+
+
+    @dataclass(frozen=True, kw_only=True, slots=True)
+    class Node:
+        name: str
+        uid: str = field(default="", compare=False)
+        version: str = field(default="", compare=False)
+        labels: Mapping[str, str] = field(default_factory=dict)
+        taints: tuple[Taint, ...] = ()
+        taint_times: Mapping[Taint, str] = field(default_factory=dict)
+        """`timeAdded`, which must survive when the list is written back."""
+        is_cordoned: bool = False
+        keeps_cordon: bool = False
+        """Someone else has set the cordon, or has asked for it to stay."""
+        is_down: bool = False
+        resources: Mapping[str, int] = field(default_factory=dict)
+        """The GPU resources that pods can have. Those of earlier layouts linger at 0, and are left out."""
+        capacity: Mapping[str, int] = field(default_factory=dict)
+        """The same resources, counting unhealthy devices too."""
+        owned: Owned = field(default_factory=Owned)
+        progress: Progress | None = None
+        unreadable: Reason | None = None
+        """Why the agent's records on the node could not be read."""
+
+        @classmethod
+        def from_json(cls, obj: Json) -> Node:
+            metadata, spec, status = obj["metadata"], obj.get("spec", {}), obj.get("status", {})
+            annotations, taints = metadata.get("annotations", {}), spec.get("taints", ())
+            resources, capacity = _gpus(status.get("allocatable", {})), _gpus(status.get("capacity", {}))
+            owned = progress = unreadable = None
+            try:
+                owner = f"node {metadata['name']}"
+                owned = records.parse(annotations, names.OWNED_ANNOTATION, owner, Owned.from_json)
+                progress = records.parse(annotations, names.ROLLOUT_ANNOTATION, owner, Progress.from_json)
+            except Refused as refusal:
+                unreadable = refusal.reason
+            return cls(
+                name=metadata["name"],
+                uid=metadata.get("uid", ""),
+                version=metadata.get("resourceVersion", ""),
+                labels=metadata.get("labels", {}),
+                taints=tuple(map(Taint.from_json, taints)),
+                taint_times={Taint.from_json(taint): taint["timeAdded"] for taint in taints if taint.get("timeAdded")},
+                is_cordoned=bool(spec.get("unschedulable")),
+                # The API server notes who set the field. Cordoning a cordoned node leaves no trace, hence the annotation.
+                keeps_cordon=names.KEEP_CORDONED_ANNOTATION in annotations
+                or any(
+                    dig(entry, "fieldsV1", "f:spec", "f:unschedulable") is not None
+                    for entry in metadata.get("managedFields", ())
+                    if entry.get("manager") != names.FIELD_MANAGER
+                ),
+                is_down=any(c["type"] == "Ready" and c["status"] != "True" for c in status.get("conditions", ())),
+                resources=resources,
+                capacity={name: max(count, capacity.get(name, 0)) for name, count in resources.items()},
+                owned=owned or Owned(),
+                progress=progress,
+                unreadable=unreadable,
+            )
+
+        def to_json(self) -> Json:
+            """Return the fields that the agent writes."""
+            annotations: dict[str, str] = {}
+            records.write(annotations, names.OWNED_ANNOTATION, self.owned.to_json())
+            records.write(annotations, names.ROLLOUT_ANNOTATION, self.progress.to_json() if self.progress else {})
+            times = {taint: {"timeAdded": time} for taint, time in self.taint_times.items()}
+            spec = {"taints": [t.to_json() | times.get(t, {}) for t in self.taints], "unschedulable": self.is_cordoned}
+            return {
+                "metadata": {"name": self.name, "labels": dict(self.labels), "annotations": annotations},
+                "spec": {key: value for key, value in spec.items() if value},
+            }
+
+        def with_taint(self, identity: str, taint: Taint | None) -> Node:
+            """Return the node with this taint, or none, in place of the one that has this key and effect."""
+            if taint in self.taints:
+                return self
+            others = tuple(other for other in self.taints if other.identity != identity)
+            return replace(self, taints=(*others, taint) if taint else others)
+
+        @property
+        def rollout(self) -> Progress | None:
+            """The record of a node that is out of use for a change. A deferred node is back in use."""
+            return self.progress if self.progress and self.progress.phase is not Phase.DEFERRED else None
+
+        @property
+        def is_repartitioning(self) -> bool:
+            return bool(self.rollout and self.rollout.repartitioning)
+
+        @property
+        def driver_upgrade(self) -> str | None:
+            state = self.labels.get(_UPGRADE_LABEL)
+            return None if state in (None, "", "upgrade-done") else state
+
+        def layout(self, vendor: Vendor) -> str | None:
+            return self.labels.get(vendor.layouts.label) or None
+
+        def verdict(self, vendor: Vendor) -> str | None:
+            """Return the operator's word on the last layout that it tried, which need not be the one the node names."""
+            state = self.labels.get(vendor.state_label)
+            return "failed" if state == "failure" else state
+
+        def resources_of(self, vendor: Vendor) -> dict[str, int]:
+            return {name: count for name, count in self.resources.items() if name.startswith(vendor.name)}
+
+        def devices(self, vendor: Vendor) -> dict[str, float]:
+            """Return the resources before sharing multiplied them."""
+            devices = {}
+            for resource, count in self.resources_of(vendor).items():
+                replicas = self.labels.get(f"{(name := resource.removesuffix('.shared'))}.replicas", "")
+                devices[name] = count / max(int(replicas) if replicas.isdecimal() else 1, 1)
+            return devices
+
+        def shape(self, vendor: Vendor) -> str | None:
+            """Return the one MIG profile or AMD mode that the labels report, if they do."""
+            if vendor is AMD:
+                return self.labels.get(names.AMD_MODE_LABEL)
+            match = _PRODUCT.fullmatch(self.labels.get(names.PRODUCT_LABEL, ""))
+            return match[2] if match else None
+
+        @property
+        def mig_resources(self) -> set[str]:
+            """The MIG resources that labels report under strategy mixed. They outlast a restarting device plugin."""
+            counts = (key for key, count in self.labels.items() if key.endswith(".count") and count != "0")
+            return {key.removesuffix(".count") for key in counts if key.startswith("nvidia.com/mig-")}
+
+        @property
+        def lacks_mig(self) -> bool:
+            return self.labels.get("nvidia.com/mig.capable") == "false"
+
+        @property
+        def runs_mps(self) -> bool | None:
+            """Whether MPS is on, or None if no label says."""
+            reported = {self.labels.get("nvidia.com/mps.capable"), self.labels.get("nvidia.com/gpu.sharing-strategy")}
+            return None if reported == {None} else bool(reported & {"true", "mps"})
+
+
+    def model_of(product: str) -> str:
+        """Return a product label without the prefix that old drivers omit, or the suffixes that MIG and sharing add."""
+        match = _PRODUCT.fullmatch(product)
+        return (match[1] if match else product).upper()
+
+
+    def quantity(text: str) -> int:
+        """Return a count of devices. The API server writes 1000 as 1k."""
+        return int(str(text).replace("k", "000").replace("M", "000000"))
+
+
+    def _gpus(resources: Mapping[str, str]) -> dict[str, int]:
+        return {name: count for name in sorted(resources) if vendor_of(name) and (count := quantity(resources[name]))}
+  "patches.py": |
+    """Patches: what an object that others own should hold, how each field is set, and how that is undone."""
+
+    from __future__ import annotations
+
+    import copy
+    import json
+    from collections.abc import Collection, Mapping, Sequence
+    from typing import Any, NamedTuple
+
+    from . import names, records
+    from .documents import Json, Path, annotations_of, dig, put
+    from .refs import Ref
+    from .taints import Taint, tolerations_for, untolerated
+
+
+    class Field(NamedTuple):
+        path: Path
+        value: Any
+        how: str = "set"
+        """`set` the value; set it as a `default`, only if there is none; `append` the entries that a list lacks; or
+        `tolerate` the value's `taints`, given the tolerations that are `builtIn` while the list is empty."""
+        undo: bool = True
+        """Whether the earlier value comes back when the field leaves the patch. Tolerations always stay."""
+
+        def __str__(self) -> str:
+            return ".".join(self.path)
+
+        def untolerated(self, obj: Json) -> list[Taint]:
+            """Return the taints of a `tolerate` field for which the object lacks a toleration."""
+            if self.how != "tolerate":
+                return []
+            return untolerated(map(Taint.from_json, self.value["taints"]), dig(obj, *self.path) or self.value["builtIn"])
+
+        def wanted(self, obj: Json) -> Any:
+            """Return the whole value that the field should have in this object, given what others have put there."""
+            live = dig(obj, *self.path)
+            if self.how == "tolerate":
+                added = tolerations_for(self.untolerated(obj))
+                return [*(live or self.value["builtIn"]), *added] if added else live
+            if self.how == "append":
+                added = [entry for entry in self.value if entry not in (live or ())]
+                return [*(live or ()), *added] if added else live
+            return live if live and self.how == "default" else self.value
+
+
+    class Patch(NamedTuple):
+        ref: Ref
+        fields: Sequence[Field] = ()
+        owned_in_git: bool = False
+        """Another Application keeps the object, so the agent only checks it."""
+        if_missing: str = ""
+        """The cure when there is no such object."""
+
+        @classmethod
+        def from_json(cls, document: Json) -> Patch:
+            obj = document["object"]
+            ref = Ref(obj["apiVersion"], obj["kind"], obj["resource"], obj["name"], obj.get("namespace", ""))
+            fields = tuple(Field(**field | {"path": tuple(field["path"])}) for field in document["fields"])
+            return cls(ref, fields, document["ownedInGit"], document["ifMissing"])
+
+        def to_json(self) -> Json:
+            keys = ("apiVersion", "kind", "resource", "name", "namespace")
+            return {
+                "object": {key: value for key, value in zip(keys, self.ref, strict=True) if value},
+                "ownedInGit": self.owned_in_git,
+                "ifMissing": self.if_missing,
+                "fields": [field._asdict() for field in self.fields],
+            }
+
+        def value(self, path: Path) -> Any:
+            """Return the value that the patch has for a path, or None."""
+            return next((field.value for field in self.fields if field.path == path), None)
+
+        def missing(self, obj: Json) -> list[Field]:
+            """Return the fields in which the object falls short of the patch."""
+            return [field for field in self.fields if field.wanted(obj) != dig(obj, *field.path)]
+
+        def described(self, obj: Json) -> str:
+            """Say what the object lacks."""
+            return "; ".join(f"{field} = {json.dumps(field.wanted(obj))}" for field in self.missing(obj))
+
+        def applied(self, obj: Json, notes: Mapping[Path, Json]) -> Json:
+            """Return the object with the missing fields set and recorded. `notes` go into a field's first record."""
+            after, record = copy.deepcopy(obj), _record(obj)
+            for field in self.missing(obj):
+                live, value, key = dig(obj, *field.path), field.wanted(obj), _key(field.path)
+                put(after, field.path, value)
+                if field.undo and field.how == "append":
+                    entries = record["entries"].setdefault(key, [])
+                    entries += [entry for entry in value[len(live or ()) :] if entry not in entries]
+                elif field.undo and field.how != "tolerate":
+                    record["fields"].setdefault(key, {"before": live, **notes.get(field.path, {})})["value"] = value
+            records.write(annotations_of(after), names.OWNED_ANNOTATION, record)
+            return after
+
+        def undone(self, obj: Json, held: Collection[Path]) -> Json:
+            """Return the object without what has left the patch. What someone has changed since is theirs, and stays.
+
+            A `held` field stays for now, and so do the other fields of its component.
+            """
+            after, record = copy.deepcopy(obj), _record(obj)
+            for path, entry in recorded_fields(obj).items():
+                if self.value(path) is None and all(path[:2] != other[:2] for other in held):
+                    del record["fields"][_key(path)]
+                    if dig(after, *path) == entry["value"]:
+                        put(after, path, entry["before"])
+            for key, entries in list(record["entries"].items()):
+                path = _path(key)
+                if gone := [entry for entry in entries if entry not in (self.value(path) or ())]:
+                    put(after, path, [entry for entry in dig(after, *path) or () if entry not in gone] or None)
+                    put(record["entries"], (key,), [entry for entry in entries if entry not in gone] or None)
+            records.write(annotations_of(after), names.OWNED_ANNOTATION, record)
+            return after
+
+
+    def recorded_fields(obj: Json) -> dict[Path, Json]:
+        """Return the record of each field that the agent has set on the object."""
+        return {_path(key): entry for key, entry in _record(obj)["fields"].items()}
+
+
+    def _record(obj: Json) -> Json:
+        return {"fields": {}, "entries": {}} | records.on(obj)
+
+
+    def _key(path: Path) -> str:
+        """Return a path as records spell it: dotted and under `spec` where that is exact, or else as a JSON list."""
+        is_plain = path[0] == "spec" and not any("." in key for key in path)
+        return ".".join(path[1:]) if is_plain else json.dumps(path)
+
+
+    def _path(key: str) -> Path:
+        return tuple(json.loads(key)) if key.startswith("[") else ("spec", *key.split("."))
+  "pods.py": |
+    """A running pod, reduced to what a drain needs to know."""
+
+    from __future__ import annotations
+
+    from collections.abc import Iterable, Mapping, Sequence
+    from datetime import datetime
+    from typing import NamedTuple
+
+    from .documents import Json, dig
+    from .taints import Taint, Toleration
+    from .vendors import NVIDIA, Vendor, vendor_of
+
+    _APP_LABELS = ("app", "app.kubernetes.io/name", "app.kubernetes.io/component")
+
+
+    class Pod(NamedTuple):
+        namespace: str
+        name: str
+        uid: str
+        node: str
+        gpu_vendors: frozenset[str] = frozenset()
+        """Whose GPUs it holds as a workload."""
+        tolerations: Sequence[Toleration] = ()
+        is_tied_to_node: bool = False
+        """Eviction would not move it: a DaemonSet's pod, or a static one."""
+        is_static: bool = False
+        operand_of: Vendor | None = None
+        app: str = ""
+        """Its name and its `app` labels, to tell the operands apart."""
+        config_maps: frozenset[str] = frozenset()
+        started: float = 0
+        is_ready: bool = True
+        is_leaving: bool = False
+
+        @classmethod
+        def from_json(cls, obj: Json, namespaces: Mapping[Vendor, str]) -> Pod:
+            """Read a pod that has a node. `namespaces` says where each vendor's operands run."""
+            metadata, spec, status = obj["metadata"], obj["spec"], obj.get("status", {})
+            owners = {owner["kind"] for owner in metadata.get("ownerReferences", ())}
+            is_static = "kubernetes.io/config.mirror" in metadata.get("annotations", ())
+            vendor = next((vendor for vendor, namespace in namespaces.items() if namespace == metadata["namespace"]), None)
+            containers = (*spec["containers"], *spec.get("initContainers", ()))
+            limits = [limit for container in containers for limit in (dig(container, "resources", "limits") or {}).items()]
+            vendors = {vendor_of(resource) for resource, count in limits if count != "0"}
+            is_validator = bool(vendor) and "ClusterPolicy" in owners  # mig-manager removes these itself
+            return cls(
+                namespace=metadata["namespace"],
+                name=metadata["name"],
+                uid=metadata["uid"],
+                node=spec["nodeName"],
+                gpu_vendors=frozenset(() if is_validator else filter(None, vendors)),
+                tolerations=spec.get("tolerations", ()),
+                is_tied_to_node="DaemonSet" in owners or is_static,
+                is_static=is_static,
+                operand_of=vendor if "DaemonSet" in owners else None,
+                app=" ".join([metadata["name"], *(metadata.get("labels", {}).get(key, "") for key in _APP_LABELS)]),
+                config_maps=frozenset(filter(None, (dig(each, "configMap", "name") for each in spec.get("volumes", ())))),
+                started=datetime.fromisoformat(status.get("startTime") or metadata["creationTimestamp"]).timestamp(),
+                is_ready=any(c["type"] == "Ready" and c["status"] == "True" for c in status.get("conditions", ())),
+                is_leaving="deletionTimestamp" in metadata,
+            )
+
+        def __str__(self) -> str:
+            return f"{self.namespace}/{self.name}"
+
+        def tolerates(self, taints: Iterable[Taint]) -> bool:
+            return all(taint.tolerated_by(self.tolerations) for taint in taints)
+
+        @property
+        def is_nfd(self) -> bool:
+            return "nfd-worker" in self.app or "node-feature-discovery-worker" in self.app
+
+        @property
+        def is_driver(self) -> bool:
+            return self.operand_of is NVIDIA and any(name in self.app for name in ("nvidia-driver", "nvidia-gpu-driver"))
+  "reasons.py": |
+    """Why something happens or does not: a code for programs, and a message for people."""
+
+    from collections.abc import Mapping, Sequence
+    from typing import NamedTuple
+
+
+    class Reason(NamedTuple):
+        code: str
+        """What code and tests compare, such as `PodsRunning`. The manual lists them all."""
+        message: str
+
+        def __str__(self) -> str:
+            return f"{self.message} [{self.code}]"
+
+
+    class Refused(Exception):
+        """Going on would do harm or cannot work. The message names the cause and the cure."""
+
+        def __init__(self, code: str, message: str) -> None:
+            super().__init__(message)
+            self.reason = Reason(code, message)
+
+
+    def some(things: Sequence[object]) -> str:
+        """Name the first five things, and count the rest."""
+        return ", ".join(map(str, things[:5])) + (f" and {len(things) - 5} more" if len(things) > 5 else "")
+
+
+    def counted(resources: Mapping[str, int]) -> str:
+        return ", ".join(f"{count} {name}" for name, count in sorted(resources.items())) or "no GPUs"
+  "records.py": |
+    """The records that the agent keeps on a cluster. Every release reads them, so their formats are frozen.
+
+    New state needs a new annotation: earlier releases take a record with an unknown field for damaged.
+    """
+
+    from __future__ import annotations
+
+    import json
+    from collections.abc import Callable, Mapping
+    from datetime import datetime
+    from enum import StrEnum
+    from typing import Any, NamedTuple, TypeVar
+
+    from . import names
+    from .documents import Json, dig
+    from .reasons import Refused
+
+    T = TypeVar("T")
+
+    VERSION = 1
+
+
+    def parse(holder: Mapping[str, str], key: str, owner: str, convert: Callable[[Json], T]) -> T | None:
+        """Return a record from annotations or a ConfigMap's data, or None if there is none."""
+        if key not in holder:
+            return None
+        try:
+            record = json.loads(holder[key])
+            if record.pop("version") == VERSION:
+                return convert(record)
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+            cure = "Restore it, or remove it to start afresh."
+            raise Refused("RecordDamaged", f"{owner}: the record {key} is damaged. {cure}") from None
+        raise Refused("RecordTooNew", f"{owner}: the record {key} is from a newer gpugen. Render with that release again.")
+
+
+    def on(obj: Json) -> Json:
+        """Return the record of what the agent wrote on an object that is not a Node. It is empty if there is none."""
+        annotations = dig(obj, "metadata", "annotations") or {}
+        return parse(annotations, names.OWNED_ANNOTATION, obj["metadata"]["name"], dict) or {}
+
+
+    def write(holder: dict[str, str], key: str, record: Mapping[str, Any]) -> None:
+        """Store a record without its empty parts. One with nothing in it is removed."""
+        if content := {name: part for name, part in record.items() if part}:
+            holder[key] = json.dumps({"version": VERSION, **content}, sort_keys=True, separators=(",", ":"))
+        else:
+            holder.pop(key, None)
+
+
+    class Written(NamedTuple):
+        value: str
+        before: str | None
+        """None if there was no such label or taint."""
+
+
+    class Owned(NamedTuple):
+        """What the agent wrote on a node, and what stood there before: the annotation `gpugen/owned`."""
+
+        labels: Mapping[str, Written] = {}
+        taints: Mapping[str, Written] = {}
+        """By key and effect."""
+
+        @classmethod
+        def from_json(cls, record: Json) -> Owned:
+            return cls(*({key: Written(**entry) for key, entry in record.get(part, {}).items()} for part in cls._fields))
+
+        def to_json(self) -> Json:
+            return {part: {key: entry._asdict() for key, entry in found.items()} for part, found in self._asdict().items()}
+
+
+    class Phase(StrEnum):
+        DRAINING = "draining"
+        APPLYING = "applying"
+        SETTLING = "settling"
+        FAILED = "failed"
+        DEFERRED = "deferred"
+
+
+    class Progress(NamedTuple):
+        """How far a node has come through a disruptive change: the annotation `gpugen/rollout`."""
+
+        phase: Phase
+        since: datetime
+        """When the present wait began."""
+        vendor: str = ""
+        previous: str = ""
+        """The layout to go back to, if the node fails and its pool is then removed."""
+        cordoned: bool = False
+        """The node was cordoned before, so it stays so."""
+        tainted: bool = False
+        """The agent has set the taint that the vendor needs for repartitioning."""
+        driver: str = ""
+        """The uid of the stale driver pod that is being replaced."""
+        repartitioning: bool = False
+        """The layout label has been changed, so the operator's verdict counts."""
+        resharing: bool = False
+        """MPS has been changed."""
+        awaiting: str = ""
+        """For a deferred node, the change that timed out, as `Change.to_record` writes it."""
+
+        @classmethod
+        def from_json(cls, record: Json) -> Progress:
+            parsed: Json = {"phase": Phase(record["phase"]), "since": datetime.fromisoformat(record["since"])}
+            if not parsed["since"].tzinfo:
+                raise ValueError("the time has no zone")
+            return cls(**record | parsed)
+
+        def to_json(self) -> Json:
+            return self._asdict() | {"since": self.since.isoformat(timespec="seconds")}
+  "refs.py": |
+    """Names an object on the API server."""
+
+    from __future__ import annotations
+
+    from typing import NamedTuple
+
+
+    class Ref(NamedTuple):
+        api_version: str
+        kind: str
+        resource: str
+        """The kind as URLs and RBAC rules spell it, such as `clusterpolicies`."""
+        name: str
+        namespace: str = ""
+
+        @classmethod
+        def config_map(cls, name: str, namespace: str) -> Ref:
+            return cls("v1", "ConfigMap", "configmaps", name, namespace)
+
+        @classmethod
+        def from_path(cls, path: str, kind: str) -> Ref:
+            rest, resource, name = path.rsplit("/", 2)
+            prefix, _, namespace = rest.partition("/namespaces/")
+            return cls(prefix.split("/", 2)[2], kind, resource, name, namespace)
+
+        @property
+        def group(self) -> str:
+            return self.api_version.rpartition("/")[0]
+
+        @property
+        def path(self) -> str:
+            namespace = f"/namespaces/{self.namespace}" if self.namespace else ""
+            return f"/{'apis' if self.group else 'api'}/{self.api_version}{namespace}/{self.resource}/{self.name}"
+
+        def __str__(self) -> str:
+            return f"{self.kind} {self.name}"
   "taints.py": |
     """Taints, and what tolerates them."""
 
     from __future__ import annotations
 
-    from collections.abc import Iterable, Mapping
+    from collections.abc import Iterable, Mapping, Sequence
     from typing import Any, NamedTuple
 
     Toleration = Mapping[str, Any]
@@ -3545,3 +2025,144 @@ data:
     def tolerations_for(taints: Iterable[Taint]) -> list[dict[str, str]]:
         """The tolerations that let a pod onto nodes with these taints, each once and in a fixed order."""
         return [taint.toleration for taint in sorted({Taint(t.key, t.effect) for t in taints if t.repels})]
+
+
+    def untolerated(taints: Iterable[Taint], tolerations: Sequence[Toleration]) -> list[Taint]:
+        """Return the taints that would keep a pod with these tolerations off a node."""
+        return sorted({taint for taint in taints if taint.repels and not taint.tolerated_by(tolerations)})
+  "vendors.py": |
+    """What differs between NVIDIA's and AMD's GPU operators, as values."""
+
+    from __future__ import annotations
+
+    import re
+    from typing import NamedTuple
+
+    from . import names
+    from .documents import Path
+    from .entries import OneFile, OneKeyEach
+    from .refs import Ref
+    from .taints import DCM_TAINT, NVIDIA_TAINT, Taint
+
+
+    class ConfigFile(NamedTuple):
+        """A ConfigMap of named configs. A node picks one with a label."""
+
+        name: str
+        label: str
+        config_map: str
+        """The name of gpugen's own."""
+        reference: Path
+        """The operator's field that says which ConfigMap it reads."""
+        reader: str
+        """The operand that mounts it."""
+        format: OneFile | OneKeyEach
+        default: Path = ()
+        """The operator's field that names the config for nodes without the label."""
+        built_in: tuple[str | None, ...] = ()
+        """The values of `reference` that stand for the vendor's own file of stock layouts."""
+        is_reapplied: bool = False
+        """Whether any edit of the file makes the reader apply its config again, on every node."""
+        is_read_on_demand: bool = False
+        """Whether the operator runs the reader only once it is told to."""
+
+
+    class Vendor(NamedTuple):
+        name: str
+        operator_kind: tuple[str, str, str]
+        """The API version, kind and resource of the operator's own object."""
+        is_namespaced: bool
+        layouts: ConfigFile
+        sharing: ConfigFile | None
+        state_label: str
+        """Where the operator reports on the last layout that it tried."""
+        whole_layout: str
+        """The name of the layout of whole GPUs, given `gpus`."""
+        strategy_field: Path
+        strategy_key: str
+        """The inventory's key for that field."""
+        tolerated: tuple[Taint, ...] = ()
+        """The taints that the operands tolerate until the operator's object lists tolerations of its own."""
+        repartition_taint: Taint | None = None
+        """A taint that must stop the operands before the GPUs are repartitioned."""
+        retry_seconds: int = 0
+        """How long the operator may report a failure and still succeed by itself."""
+        work_seconds: int = 0
+        """How long to let the operator finish one layout before the node is given another."""
+
+        def operator(self, name: str, namespace: str) -> Ref:
+            return Ref(*self.operator_kind, name, namespace if self.is_namespaced else "")
+
+        @property
+        def files(self) -> tuple[ConfigFile, ...]:
+            return (self.layouts, self.sharing) if self.sharing else (self.layouts,)
+
+
+    MIG = ConfigFile(
+        name="mig",
+        label=names.MIG_LABEL,
+        config_map=names.MIG_CONFIG_MAP,
+        reference=("spec", "migManager", "config", "name"),
+        reader="mig-manager",
+        format=OneFile("config.yaml", "mig-configs"),
+        built_in=(None, "", "default-mig-parted-config"),
+    )
+    SHARING = ConfigFile(
+        name="sharing",
+        label=names.SHARING_LABEL,
+        config_map=names.SHARING_CONFIG_MAP,
+        reference=("spec", "devicePlugin", "config", "name"),
+        reader="device-plugin",
+        format=OneKeyEach(),
+        default=("spec", "devicePlugin", "config", "default"),
+    )
+    DCM = ConfigFile(
+        name="dcm",
+        label=names.DCM_LABEL,
+        config_map=names.DCM_CONFIG_MAP,
+        reference=("spec", "configManager", "config", "name"),
+        reader="device-config-manager",
+        format=OneFile("config.json", "gpu-config-profiles"),
+        is_reapplied=True,
+        is_read_on_demand=True,
+    )
+    NVIDIA = Vendor(
+        name="nvidia",
+        operator_kind=("nvidia.com/v1", "ClusterPolicy", "clusterpolicies"),
+        is_namespaced=False,
+        layouts=MIG,
+        sharing=SHARING,
+        state_label=names.MIG_STATE_LABEL,
+        whole_layout=names.MIG_DISABLED,
+        strategy_field=("spec", "mig", "strategy"),
+        strategy_key="nvidia.migStrategy",
+        tolerated=(NVIDIA_TAINT,),
+    )
+    AMD = Vendor(
+        name="amd",
+        operator_kind=("amd.com/v1alpha1", "DeviceConfig", "deviceconfigs"),
+        is_namespaced=True,
+        layouts=DCM,
+        sharing=None,
+        state_label=names.DCM_STATE_LABEL,
+        whole_layout="spx-nps1-{gpus}",
+        strategy_field=("spec", "devicePlugin", "devicePluginArguments", "resource_naming_strategy"),
+        strategy_key="amd.resourceNaming",
+        repartition_taint=DCM_TAINT,
+        retry_seconds=70,  # DCM's attempts are a minute apart
+        work_seconds=360,  # DCM gives a driver reload five minutes
+    )
+    VENDORS = {vendor.name: vendor for vendor in (NVIDIA, AMD)}
+    CONFIG_FILES = (MIG, SHARING, DCM)
+
+    _GPU_RESOURCE = re.compile(r"(nvidia)\.com/(?:gpu|mig-.*)(?:\.shared)?|(amd)\.com/(?:gpu|[a-z]px_nps\d)")
+
+
+    def vendor_of(resource: str) -> str | None:
+        """Return whose GPU a resource is, or None if it is no GPU. Network cards, for one, use `nvidia.com` too."""
+        match = _GPU_RESOURCE.fullmatch(resource)
+        return (match[1] or match[2]) if match else None
+
+
+    def is_mps(sharing_name: str | None) -> bool:
+        return bool(sharing_name and sharing_name.startswith("mps-"))

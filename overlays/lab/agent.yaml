@@ -51,7 +51,7 @@ rules:
     verbs: ["get", "patch"]
   - apiGroups: [operator.openshift.io]
     resources: [consoles]
-    resourceNames: [cluster]
+    resourceNames: ["cluster"]
     verbs: ["get", "patch"]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from gen import fleet
-from gen.features import agent
 from gen.render import size
 from tests.overlay import ANNOTATION_LIMIT, annotation_bytes
 
@@ -43,7 +42,7 @@ def test_the_bound_holds_and_the_measure_is_exact(overlay, text):
     objects = overlay(text, definition([[['a < "b" && \\c']] * 50])).build()
     actual = annotation_bytes(objects["ConfigMap", "gpugen-plan"])
     [cluster] = fleet.load([Path("inventories")]).clusters
-    assert actual < agent.plan_bytes_at_most(cluster)
+    assert actual < size.plan_bytes_at_most(cluster)
     assert size.plan_bytes(cluster) == pytest.approx(actual, abs=200)
 
 

@@ -7,11 +7,10 @@ import re
 from collections import Counter
 from typing import Any
 
-from ... import limits
+from ... import limits, schema
 from ...hardware import catalog as catalogs
 from ...hardware.catalog import GpuModel
 from ...hardware.partitions import WHOLE, Mode, Partition
-from ...inventory import schema
 from ...wording import count, listing
 from ..configs import DcmProfile
 from ..signs import AmdSigns

@@ -5,21 +5,22 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
-from ... import features, yamlfile
+from ... import yamlfile
 from ...agent import evidence, plan
 from ...agent.configs import DCM, MIG, SHARING, Kind
 from ...agent.nodes import Node as AgentNode
-from ...agent.shared import is_tolerations
 from ...core import names
-from ...features import amd, nvidia
-from ...features.nodes import hardware
-from ...features.patches import Patch
+from ...core.patches import Patch
 from ...findings import Finding, Mistake
-from ...inventory import validation
+from ...inventory import checks, validation
 from ...inventory.report import Report
 from ...inventory.repository import Repository
 from ...inventory.sections import ClusterReader
 from ...model import Cluster, Pool
+from ...products.amd import render as amd
+from ...products.nvidia import render as nvidia
+from ...render import patches
+from ...render.nodes import hardware
 from ...source import File
 from ...wording import listing
 from .. import shortfall
@@ -59,7 +60,7 @@ def _loaded(draft: Draft) -> tuple[Cluster, list[Finding]]:
     path, report = Path("imported.yaml"), Report()
     document, _ = yamlfile.parse(File(path, writing.inventory(draft).encode()))
     cluster = ClusterReader(validation.validated(document, report), Repository(path), report).read(path)
-    return cluster, [*report.findings, *features.check(cluster)]
+    return cluster, [*report.findings, *checks.findings(cluster)]
 
 
 def _note_nodes(group: Group, cluster: Cluster, operators: Operators, notes: Notes) -> None:
@@ -114,8 +115,8 @@ def _note_operators(cluster: Cluster, operators: Operators, notes: Notes) -> Non
     enabled = policy.setting("migManager.enabled") if policy else None
     if enabled is not None and enabled.text and not enabled.flag and any(pool.mig for pool in cluster.pools):
         notes.add("The agent refuses to sync MIG layouts until you turn the ClusterPolicy's migManager.enabled on.")
-    _note_patch(nvidia.cluster_policy(cluster), policy, cluster, notes)
-    _note_patch(amd.device_config(cluster), operators.device_config, cluster, notes)
+    _note_patch(patches.of(cluster)["clusterpolicy"], policy, cluster, notes)
+    _note_patch(patches.of(cluster)["deviceconfig"], operators.device_config, cluster, notes)
 
 
 def _note_patch(patch: Patch, live: Object | None, cluster: Cluster, notes: Notes) -> None:
@@ -124,33 +125,35 @@ def _note_patch(patch: Patch, live: Object | None, cluster: Cluster, notes: Note
         "rollout.allowDriverRestart is set. Or remove the taint from this file: it then stays on the nodes."
     )
     if not live:
-        if any(map(is_tolerations, patch.fields)):
-            notes.add(f"If the {patch.kind} does not tolerate the pools' taints, a sync adds them. {consequence}")
+        if any(field.how == "tolerate" for field in patch.fields):
+            notes.add(f"If the {patch.ref.kind} does not tolerate the pools' taints, a sync adds them. {consequence}")
         return
-    gaps = list(shortfall.of(live, patch, cluster))
+    gaps = list(shortfall.of(live, patch))
     taints = listing(sorted({str(taint) for gap in gaps for taint in gap.untolerated}))
-    if gaps and patch.key in cluster.owned_in_git:
+    if gaps and patch.owned_in_git:
         restart = f" The toleration of {taints} then restarts the operator's pods, the driver too." if taints else ""
         notes.add(
-            f"The agent touches no node until the {patch.kind} has {listing(f'spec.{gap.path}' for gap in gaps)}. "
-            f"Include the overlay's components/{patch.kind.lower()} where that object is kept.{restart}"
+            f"The agent touches no node until the {patch.ref.kind} has {listing(str(gap.field) for gap in gaps)}. "
+            f"Include the overlay's components/{patch.ref.kind.lower()} where that object is kept.{restart}"
         )
     elif taints:
-        paths = listing(f"spec.{gap.path}" for gap in gaps if gap.untolerated)
-        notes.add(f"A sync adds a toleration of {taints} to the {patch.kind}'s {paths}. {consequence}")
+        paths = listing(str(gap.field) for gap in gaps if gap.untolerated)
+        notes.add(f"A sync adds a toleration of {taints} to the {patch.ref.kind}'s {paths}. {consequence}")
 
 
 def _note_orphaned_configs(cluster: Cluster, snapshot: Snapshot, operators: Operators, notes: Notes) -> None:
     """The agent does not point an operator at gpugen's file while that lacks a config which is still named."""
 
     def will_switch(kind: Kind, live: Object | None, patch: Patch) -> bool:
-        return kind.reference in patch.fields and not (live and live.setting(kind.reference).text == kind.config_map)
+        return bool(patch.value(("spec", *kind.reference.split(".")))) and not (
+            live and live.setting(kind.reference).text == kind.config_map
+        )
 
-    policy = nvidia.cluster_policy(cluster)
+    policy = patches.of(cluster)["clusterpolicy"]
     planned: dict[str, set[str]] = {}
     if will_switch(MIG, operators.cluster_policy, policy):
         planned[MIG.label] = set(nvidia.mig_configs(cluster))
-    if will_switch(DCM, operators.device_config, amd.device_config(cluster)):
+    if will_switch(DCM, operators.device_config, patches.of(cluster)["deviceconfig"]):
         planned[DCM.label] = set(amd.profiles(cluster))
     if will_switch(SHARING, operators.cluster_policy, policy):
         aliases = {alias for pool in cluster.pools for alias in pool.config_aliases}

@@ -7,8 +7,8 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from ... import schema
 from ...core.taints import Taint
-from ...inventory import schema
 from .draft import Hardware
 
 _ROOM = 58

@@ -7,12 +7,11 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ... import limits
+from ... import limits, schema
 from ...core import names
 from ...hardware import catalog as catalogs
 from ...hardware.catalog import GpuModel
 from ...hardware.sharing import Sharing
-from ...inventory import schema
 from ...wording import listing, quoted
 from ..signs import NvidiaSigns
 from .draft import Hardware, Indescribable, Reading

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 
-from ...agent.configs import KINDS
-from ...features import monitoring
+from ...core.refs import Ref
 from ...findings import Finding, collate
 from ...model import Cluster
 from ...wording import count, listing
@@ -25,10 +24,9 @@ def findings(cluster: Cluster, snapshot: Snapshot, outputs: Mapping[str, smi.Out
     return collate(finding for finding in found if not any(waiver.covers(finding) for waiver in cluster.waivers))
 
 
-def config_maps(cluster: Cluster) -> list[str]:
-    """The ConfigMaps to fetch, even if no operator names them yet."""
-    metrics = [monitoring.config_map_name(cluster.monitoring)] if cluster.monitoring else []
-    return [*(kind.config_map for kind in KINDS), *metrics]
+def queries(cluster: Cluster) -> list[Ref]:
+    """Return the objects to fetch even if no operator names them yet."""
+    return [expected.ref for expected in settings.expected(cluster)]
 
 
 def scope(cluster: Cluster, snapshot: Snapshot, outputs: Mapping[str, smi.Output]) -> str:

@@ -7,7 +7,6 @@ from collections.abc import Iterable
 
 from ... import hosts
 from ...model import Cluster
-from ..show.capacity import sizes
 from .changes import Shift
 
 Figures = Counter[tuple[str, str]]
@@ -32,7 +31,7 @@ def _figures(cluster: Cluster | None) -> Figures:
     figures: Figures = Counter()
     for pool in cluster.pools if cluster else ():
         nodes, scope = (1, f", each node of {pool.name}") if pool.node_count is None else (pool.node_count, "")
-        figures.update({("device", f"{pool.gpu.name} {size}{scope}"): n * nodes for size, n in sizes(pool).items()})
+        figures.update({("device", f"{pool.gpu.name} {size}{scope}"): n * nodes for size, n in pool.sizes.items()})
         figures.update({("resource", name + scope): n * nodes for name, n in pool.resources.items()})
     return figures
 

@@ -16,7 +16,8 @@ class Kind(enum.Enum):
     DISRUPTIVE = "disruptive"
     ATTENTION = "attention"
     """Stops no GPU pod, but restarts something, will be refused, or is left to a person."""
-    RUNTIMES = "runtimes"
+    USERS = "users"
+    """Changes what a product offers the pools' users."""
     NODES = "nodes"
     OTHER = "other"
 
@@ -44,6 +45,8 @@ class Change(NamedTuple):
     details: tuple[str, ...] = ()
     members: Members | None = None
     drains: bool = False
+    topic: str = ""
+    """For `Kind.USERS`: the heading that it goes under, and its kind in JSON."""
 
 
 class Shift(NamedTuple):

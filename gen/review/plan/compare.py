@@ -11,12 +11,11 @@ from ...model import Cluster
 from ...render import folder, overlays
 from ...render.overlays import ARGOCD, BASE, Overlay
 from ...wording import listing
-from . import capacity, nodes, operators, runtimes, settings
+from ..part import parts
+from . import capacity, nodes, operators, settings
 from .base import Base
 from .changes import Change, Kind, Members, Plan
 from .state import State, Unreadable
-
-_SUBJECTS = (nodes, operators, runtimes, settings)
 
 
 def plan(base: Base, clusters: Sequence[Cluster], templates: Path | None = None) -> Plan:
@@ -79,8 +78,8 @@ def _notes(base: Base) -> Iterator[str]:
 def _of_cluster(before: State, after: State) -> Iterator[Change]:
     if not before.files:
         yield Change(Kind.NODES, "Add the cluster")
-    for subject in _SUBJECTS:
-        yield from subject.changes(before, after)
+    for changes in (nodes.changes, operators.changes, *(part.changes for part in parts().values()), settings.changes):
+        yield from changes(before, after)
     if before.files and not before.cluster and (edited := folder.differences({"": before.files}, {"": after.files})):
         yield _files_change(edited)  # with no inventory to compare, they are the only sign of other settings
 

@@ -22,7 +22,7 @@ def _change(cluster: str, change: Change) -> dict[str, object]:
     members = change.members
     return {
         "cluster": cluster,
-        "kind": change.kind.value,
+        "kind": change.topic or change.kind.value,
         "summary": change.summary + (f" ({outline.extent([members])})" if members else ""),
         "details": change.details,
         "disruptive": change.kind is Kind.DISRUPTIVE,

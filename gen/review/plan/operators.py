@@ -1,4 +1,4 @@
-"""What restarts across a cluster: the GPU operators' pods, and the scheduler."""
+"""What restarts across a cluster: the GPU operators' pods."""
 
 from __future__ import annotations
 
@@ -6,20 +6,17 @@ from collections.abc import Iterator
 
 from ...core import disruption
 from ...core.taints import NVIDIA_TAINT, tolerations_for
-from ...model import OPERATOR_KEYS, STRATEGY_KEYS, VENDOR_NAMES, Scheduler
+from ...model import OPERATOR_KEYS, STRATEGY_KEYS, VENDOR_NAMES
 from ...wording import listing
 from . import settings
 from .changes import Change, Kind, Members
 from .state import PoolState, State
-
-_SCHEDULER_PATCH = "patches/scheduler.json"
 
 
 def changes(before: State, after: State) -> Iterator[Change]:
     for vendor in VENDOR_NAMES:
         yield from _tolerations(vendor, before, after)
         yield from _strategy(vendor, before, after)
-    yield from _scheduler(before, after)
 
 
 def _tolerations(vendor: str, before: State, after: State) -> Iterator[Change]:
@@ -87,24 +84,3 @@ def _members(pools: list[PoolState]) -> Members | None:
     numbers = [pool.members.number for pool in pools]
     names = tuple(name for pool in pools for name in pool.members.names)
     return Members(names, None if None in numbers else sum(filter(None, numbers))) if pools else None
-
-
-def _scheduler(before: State, after: State) -> Iterator[Change]:
-    old, new = (side.cluster.scheduler if side.cluster else None for side in (before, after))
-    if before.files.get(_SCHEDULER_PATCH) == after.files.get(_SCHEDULER_PATCH):
-        if old and new and old.export != new.export:
-            yield Change(Kind.OTHER, "Change the scheduler's exported ConfigMap, without a restart")
-        return
-
-    def described(side: Scheduler | None) -> dict[str, settings.Setting]:
-        if not side:
-            return {}
-        return {
-            "nodePreference": side.node_preference,
-            "namespace": side.namespace if old and new else None,
-            "its exported ConfigMap": settings.Opaque("", side.export) if side.export else None,
-        }
-
-    reasons = listing(settings.differences(described(old), described(new))) if new else "restore its earlier setting"
-    summary = f"Restart the scheduler once, to {reasons or 'apply its settings'}"
-    yield Change(Kind.ATTENTION, summary, ("Running pods stay; new pods wait until it is back.",))

@@ -56,15 +56,15 @@ def sections(plan: Plan) -> list[Section]:
     for cluster, change in plan.every_change:
         alike.setdefault(_likeness(change), {}).setdefault(cluster, []).extend(filter(None, [change.members]))
 
-    def section(title: str, kind: Kind) -> Section:
-        chosen = ((change, places) for change, places in alike.items() if change.kind is kind)
+    def section(title: str, kind: Kind, topic: str = "") -> Section:
+        chosen = ((change, places) for change, places in alike.items() if (change.kind, change.topic) == (kind, topic))
         return Section(title, kind, [Item(c.summary, tuple(_places(places)), c.details) for c, places in chosen])
 
     every = [
         section("Disruptive", Kind.DISRUPTIVE),
         section("Needs attention", Kind.ATTENTION),
         Section("Capacity", None, _tables(plan.capacity)),
-        section("Runtimes", Kind.RUNTIMES),
+        *(section(topic.capitalize(), Kind.USERS, topic) for topic in sorted({c.topic for c in alike} - {""})),
         section("Nodes", Kind.NODES),
         section("Other changes", Kind.OTHER),
     ]

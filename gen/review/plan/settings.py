@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from ...model import Cluster
+from ...inventory import schema
+from ...model import STRATEGY_KEYS, Cluster
+from ...products import PRODUCTS
+from ...wording import listing
+from ..part import Part, parts
 from .changes import Change, Kind
 from .state import State
 
@@ -69,35 +74,45 @@ def _shown(value: Setting) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value) or '""'
 
 
+def removed_files(before: State, after: State, folder: str) -> list[str]:
+    """Return the names, without suffix, of the files that leave a folder of the overlay."""
+    gone = sorted(before.files.keys() - after.files.keys())
+    return [PurePosixPath(path).stem for path in gone if path.startswith(f"{folder}/")]
+
+
 def _of(cluster: Cluster) -> dict[str, Setting]:
-    """Under the inventory's own names."""
-    rollout = cluster.rollout
-    found: dict[str, Setting] = {
-        "openshift": cluster.release,
-        "nvidia.namespace": cluster.nvidia.namespace,
-        "nvidia.clusterPolicy": cluster.nvidia.cluster_policy,
-        "amd.namespace": cluster.amd.namespace,
-        "amd.deviceConfig": cluster.amd.device_config,
-        "amd.configManagerImage": cluster.amd.config_manager_image,
-        "rollout.maxUnavailable": rollout.max_unavailable,
-        "rollout.busyNodes": rollout.busy_nodes,
-        "rollout.timeout": duration(rollout.timeout_seconds),
-        "rollout.allowDriverRestart": rollout.allow_driver_restart,
-        "rollout.configDelay": duration(rollout.config_delay_seconds),
-        "agent.namespace": cluster.agent.namespace,
-        "agent.image": cluster.agent.image,
+    """Return the settings under the inventory's own names."""
+    found: dict[str, Setting] = {"openshift": cluster.release}
+    reviews = parts()
+    for name, product in PRODUCTS.items():
+        part = reviews.get(name, Part())
+        if name in STRATEGY_KEYS:  # a vendor's defaults hold without its section, and its strategy is told apart
+            found |= _keys(cluster, (product.key,), [STRATEGY_KEYS[name]])
+        elif name in cluster.products:
+            found |= [*_keys(cluster, (product.key,), part.worded), *part.settings(cluster)]
+    found |= [*_keys(cluster, ("rollout",)), *_keys(cluster, ("agent",))]
+    found |= {  # these have several spellings
+        "rollout.timeout": duration(cluster.rollout.timeout_seconds),
+        "rollout.configDelay": duration(cluster.rollout.config_delay_seconds),
         "agent.schedule": cluster.agent.schedule or False,
         **{f"ownedInGit entry {name}": PRESENT for name in cluster.owned_in_git},
         **{f"catalog.{name}": Opaque("", entry) for name, entry in cluster.source.get("catalog", {}).items()},
     }
-    if cloud_pak := cluster.cloud_pak:
-        found["cloudPak.url"] = cloud_pak.url
-        found["cloudPak.credentialsSecret"] = cloud_pak.credentials_secret
-        found["cloudPak.placement"] = cloud_pak.placement
-    if monitoring := cluster.monitoring:
-        found["the console's GPU dashboard"] = PRESENT if monitoring.dashboard else None
-        found |= {f"metric {metric.name}": Opaque("", metric) for metric in monitoring.metrics}
     if argocd := cluster.argocd:
         keys = ("repoURL", "revision", "server", "namespace", "path")
         found |= {f"argocd.{key}": value for key, value in zip(keys, argocd, strict=True)}
     return found
+
+
+def _keys(cluster: Cluster, path: tuple[str, ...], skip: Container[str] = ()) -> Iterator[tuple[str, Setting]]:
+    """Yield each value in a section by its dotted path, with the defaults filled in."""
+    section = cluster.source.at(path)
+    defaults = {key: inner.get("default") for key, inner in schema.at(*path).get("properties", {}).items()}
+    for key, value in (defaults | (section.plain() or {})).items():
+        if key not in skip and isinstance(value, dict):
+            yield from _keys(cluster, (*path, key))
+        elif key not in skip:
+            yield (
+                ".".join((*path, key)),
+                listing(map(str, value), most=len(value)) if isinstance(value, list) else value,
+            )

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ... import hosts
-from ...hardware.partitions import WHOLE
 from ...model import Cluster, Pool
 from ...wording import count
 
@@ -42,7 +41,7 @@ class Capacity:
                 continue
             nodes += pool.node_count
             gpus += pool.node_count * pool.gpus_per_node
-            devices.update({Device(pool.gpu.name, size): n * pool.node_count for size, n in sizes(pool).items()})
+            devices.update({Device(pool.gpu.name, size): n * pool.node_count for size, n in pool.sizes.items()})
             resources.update({name: n * pool.node_count for name, n in pool.resources.items()})
         return cls(
             nodes=nodes,
@@ -69,15 +68,3 @@ class Capacity:
         return (
             f"{counted}, and {count(self.uncounted_pools, 'pool')} of unknown size" if self.uncounted_pools else counted
         )
-
-
-def sizes(pool: Pool) -> dict[str, int]:
-    """The devices of one node, by `Device.size`."""
-    found: Counter[str] = Counter()
-    if pool.mig:
-        found.update({profile.name: number for profile, number in pool.mig.instances.items()})
-        found["whole"] = pool.mig.whole_gpus
-    else:
-        for mode in pool.modes.gpus if pool.modes else (WHOLE,) * pool.gpus_per_node:
-            found["whole" if mode == WHOLE else str(mode)] += mode.devices(pool.gpu.compute_dies)
-    return dict(+found)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ...model import Cluster, Pool
 from . import phrases
-from .capacity import Capacity, sizes
+from .capacity import Capacity
 
 
 def render(clusters: Sequence[Cluster]) -> str:
@@ -18,10 +18,7 @@ def _cluster(cluster: Cluster) -> dict[str, object]:
         "name": cluster.name,
         "openshift": cluster.release,
         "pools": [_pool(cluster, pool) for pool in cluster.pools],
-        "runtimes": [
-            {"name": each.name, "displayName": each.display_name, "pools": each.pools, "maxGpus": each.max_gpus}
-            for each in cluster.runtimes
-        ],
+        **{listing.key: listing.rows for listing in phrases.listings(cluster)},
         "totals": _totals(Capacity.of(cluster.pools)),
     }
 
@@ -37,9 +34,9 @@ def _pool(cluster: Cluster, pool: Pool) -> dict[str, object]:
         "labels": pool.labels,
         "taints": [taint.to_json() for taint in pool.taints],
         "resources": pool.resources,
-        "devices": sizes(pool),
+        "devices": pool.sizes,
         "sharing": pool.sharing and {"method": pool.sharing.method, "replicas": pool.sharing.replicas},
-        "runtimes": phrases.runtimes(cluster, pool),
+        **phrases.reaching(cluster, pool),
     }
 
 

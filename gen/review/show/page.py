@@ -12,7 +12,7 @@ from ...render.templates import BUILT_IN
 from ...wording import count
 from .. import pictures
 from . import phrases
-from .capacity import Capacity, sizes
+from .capacity import Capacity
 
 # More clusters than this, in the fleet or under a filter, start as one line each.
 _MOST_OPEN = 6
@@ -46,13 +46,13 @@ def _keywords(cluster: Cluster, pool: Pool) -> list[str]:
     """What the filter finds a pool by. Node names are spelt out, as a range hides most of them."""
     return [
         *(pool.name, pool.vendor, pool.gpu.name, phrases.layout(pool)),
-        *sizes(pool),
+        *pool.sizes,
         *pool.resources,
         *pool.nodes,
         *phrases.pairs(pool.selector),
         *phrases.pairs(pool.user_labels),
         *map(str, pool.taints),
-        *phrases.runtimes(cluster, pool),
+        *(name for names in phrases.reaching(cluster, pool).values() for name in names),
     ]
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from ...model import Cluster, Pool
 from ...wording import count
+from ..part import Listing, parts
 
 
 def platform(cluster: Cluster) -> str:
@@ -26,9 +27,13 @@ def layout(pool: Pool) -> str:
     return f"{divided}, {pool.sharing}" if pool.sharing else divided
 
 
-def runtimes(cluster: Cluster, pool: Pool) -> list[str]:
-    """The runtimes that reach the pool."""
-    return [runtime.name for runtime in cluster.runtimes if pool.name in runtime.pools]
+def listings(cluster: Cluster) -> list[Listing]:
+    return [part.listing(cluster) for part in parts().values() if part.listing]
+
+
+def reaching(cluster: Cluster, pool: Pool) -> dict[str, list[str]]:
+    """Return the names of what leads users to the pool, by the key of its listing."""
+    return {key: [row["name"] for row in rows if pool.name in row["pools"]] for key, _, rows in listings(cluster)}
 
 
 def pairs(labels: Mapping[str, str] | None) -> list[str]:

@@ -37,7 +37,7 @@ def _pool(cluster: Cluster, pool: Pool) -> Iterator[tuple[str, str | Text]]:
     yield "selector", ", ".join(phrases.pairs(pool.selector))
     yield "labels", ", ".join(phrases.pairs(pool.user_labels))
     yield "taints", Text(", ").join(Text(str(taint), "red" if taint.evicts else "yellow") for taint in pool.taints)
-    yield "runtimes", ", ".join(phrases.runtimes(cluster, pool))
+    yield from ((key, ", ".join(names)) for key, names in phrases.reaching(cluster, pool).items())
 
 
 def _totals(clusters: Sequence[Cluster]) -> Iterator[RenderableType]:

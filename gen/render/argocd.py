@@ -1,23 +1,24 @@
 """Argo CD's own objects. They serve the whole fleet, so they go to `overlays/argocd` and not to a cluster's overlay."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePath
 
-from ..findings import Finding
 from ..model import ArgoCd, Cluster
+from ..products import PRODUCTS
+from ..products.product import Kind
 from ..wording import listing
-from .output import Output, Reader
+from .part import Output, Reader
 
 APPLICATIONS = "applications"
-
-
-def invalid_application_name(cluster: Cluster) -> Iterator[Finding]:
-    """Argo CD also puts the name in a label."""
-    if cluster.argocd and (len(cluster.name) > 56 or re.search(r"[A-Z_]|[.-]\.|\.-", cluster.name)):
-        message = f"gpugen-{cluster.name} is not a valid name for an Application"
-        cure = "rename the file, using at most 56 lower-case letters, digits and '-'"
-        yield Finding("invalid-name", cluster.source["argocd"].key, message, cure)
+_RBAC = "rbac.authorization.k8s.io"
+_AGENT_KINDS = (
+    Kind("", "Namespace", is_namespaced=False),
+    *(Kind(_RBAC, name, is_namespaced=False) for name in ("ClusterRole", "ClusterRoleBinding")),
+    *(Kind(_RBAC, name) for name in ("Role", "RoleBinding")),
+    *(Kind("", name) for name in ("ConfigMap", "Pod", "ServiceAccount")),
+    *(Kind("batch", name) for name in ("CronJob", "Job")),
+    Kind("coordination.k8s.io", "Lease"),
+)
 
 
 def cautions(clusters: Sequence[Cluster], overlays: PurePath) -> Iterator[str]:
@@ -47,7 +48,9 @@ def fleet_outputs(applications: Mapping[str, ArgoCd]) -> Iterator[Output]:
         for namespace in sorted({app.namespace for app in applications.values()})
     }
     resources = ["project.yaml", *(f"{APPLICATIONS}/{name}.yaml" for name in sorted(applications))]
-    yield Output("project.yaml", "argocd/project.yaml.j2", {"projects": projects}, Reader.ARGO_CD)
+    # Those of unused products too, as Argo CD must still prune what a removed section has left.
+    kinds = list(dict.fromkeys([*_AGENT_KINDS, *(kind for product in PRODUCTS.values() for kind in product.owns)]))
+    yield Output("project.yaml", "argocd/project.yaml.j2", {"projects": projects, "kinds": kinds}, Reader.ARGO_CD)
     yield Output("kustomization.yaml", "argocd/kustomization.yaml.j2", {"resources": resources}, Reader.PEOPLE)
 
 

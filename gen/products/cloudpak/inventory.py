@@ -1,20 +1,63 @@
-"""Cloud Pak for Data: runtime definitions that send a user's notebook to the right pool."""
+"""Reads the `cloudPak` section, and checks that each runtime's pods can run."""
 
 from collections.abc import Iterator
-from typing import Any
 
-from ..agent.tasks import definitions
-from ..core import names
-from ..core.taints import tolerations_for
-from ..findings import Finding
-from ..model import Cluster, Pool, Runtime
-from ..wording import listing, quoted, suggest
-from .output import Output, Reader
+from ...core import names
+from ...findings import Finding, Mistake
+from ...inventory.sections import ClusterReader, Part
+from ...model import Cluster, Pool
+from ...source import Value
+from ...wording import listing, quoted, suggest
+from . import exports
+from .model import CloudPak, Runtime, has_credentials, is_uploaded, pools_of, runtimes
+
+
+def read(reader: ClusterReader) -> CloudPak:
+    section = reader.document["cloudPak"]
+    with reader.report.reading("cloudPak", "url"):
+        if (
+            "credentialsSecret" in section
+            and "url" not in section
+            and not reader.report.doubts.about("cloudPak", "url")
+        ):
+            cure = "add `url`, the address of the route `cpd`"
+            raise Mistake("schema", section["credentialsSecret"].key, "there is nowhere to upload to", cure)
+    url = section.get("url")
+    entries = (_runtime(reader, name, value) for name, value in reader.named_files(section["runtimes"]))
+    return CloudPak(
+        url and url.rstrip("/"),
+        section.get("credentialsSecret"),
+        reader.setting("cloudPak", "placement"),
+        tuple(entries),
+    )
+
+
+def _runtime(reader: ClusterReader, name: str, value: Value) -> Runtime:
+    path = ("cloudPak", "runtimes", name)
+    definition = None
+    with reader.report.reading(*path, "base"):
+        if ("base" in value) == ("baseFile" in value) and not reader.report.doubts.about(*path):
+            cure = "name a definition on the cluster with `base`, or a downloaded one with `baseFile`"
+            raise Mistake("schema", value.key, "a runtime needs exactly one of `base` and `baseFile`", cure)
+        if value.get("base") == name:
+            message = f"{name} would overwrite the definition that it is based on"
+            raise Mistake("invalid-name", value.key, message, "give the runtime a name of its own")
+        if "baseFile" in value:
+            definition = exports.runtime_definition(*reader.base_file(value))
+    return Runtime(
+        name=name,
+        display_name=value.get("displayName", name),
+        pools=tuple(sorted(set(value.get("pools", ())))),
+        max_gpus=reader.setting(*path, "maxGpus"),
+        base=value.get("base"),
+        definition=definition,
+        source=value,
+    )
 
 
 def unknown_pools(cluster: Cluster) -> Iterator[Finding]:
     known = [pool.name for pool in cluster.pools]
-    for runtime in cluster.runtimes:
+    for runtime in runtimes(cluster):
         for name in runtime.source["pools"]:
             if name.data not in known and not cluster.doubts.about("pools", name.data):
                 cure = suggest(name.data, known) if known else "add the pool"
@@ -23,7 +66,7 @@ def unknown_pools(cluster: Cluster) -> Iterator[Finding]:
 
 def _placements(cluster: Cluster) -> Iterator[tuple[Runtime, Pool]]:
     """Each runtime with each of its pools whose resources are beyond doubt."""
-    for runtime in cluster.runtimes:
+    for runtime in runtimes(cluster):
         for pool in pools_of(cluster, runtime):
             if not (cluster.doubts.about_setup(pool.name) or cluster.doubts.about("nvidia")):
                 yield runtime, pool
@@ -47,7 +90,7 @@ def unschedulable_runtimes(cluster: Cluster) -> Iterator[Finding]:
             message = f"pool {pool.name} fails any pod that asks for more than one shared GPU"
         else:
             continue
-        yield Finding("runtime-unschedulable", position, message, cure, pool=pool.name, runtime=runtime.name)
+        yield Finding("runtime-unschedulable", position, message, cure, pool=pool.name, item=("runtime", runtime.name))
 
 
 def multiple_mig_devices(cluster: Cluster) -> Iterator[Finding]:
@@ -59,13 +102,13 @@ def multiple_mig_devices(cluster: Cluster) -> Iterator[Finding]:
                 f"{runtime.name} may take {runtime.max_gpus} MIG devices of pool {pool.name}, each isolated",
                 "set `maxGpus: 1`, and offer a larger profile",
                 pool=pool.name,
-                runtime=runtime.name,
+                item=("runtime", runtime.name),
             )
 
 
 def untainted_whole_gpus(cluster: Cluster) -> Iterator[Finding]:
     sliced = [pool.name for pool in cluster.pools if pool.mig and pool.strategy == "single"]
-    if not cluster.cloud_pak or not sliced or cluster.doubts.about("nvidia"):
+    if not sliced or cluster.doubts.about("nvidia"):
         return
     for pool in cluster.pools_of("nvidia"):
         exposed = pool.is_whole and not pool.is_tainted and names.NVIDIA_GPU in pool.resources
@@ -80,8 +123,8 @@ def untainted_whole_gpus(cluster: Cluster) -> Iterator[Finding]:
 
 
 def unreachable_pools(cluster: Cluster) -> Iterator[Finding]:
-    named = {name for runtime in cluster.runtimes for name in runtime.pools}
-    if not cluster.cloud_pak or cluster.doubts.about("cloudPak") or named - {pool.name for pool in cluster.pools}:
+    named = {name for runtime in runtimes(cluster) for name in runtime.pools}
+    if cluster.doubts.about("cloudPak") or named - {pool.name for pool in cluster.pools}:
         return
     for pool in cluster.pools:
         usable = names.NVIDIA_GPU in pool.resources and not cluster.doubts.about_setup(pool.name)
@@ -96,7 +139,7 @@ def unreachable_pools(cluster: Cluster) -> Iterator[Finding]:
 
 
 def manual_uploads(cluster: Cluster) -> Iterator[Finding]:
-    for runtime in cluster.runtimes:
+    for runtime in runtimes(cluster):
         if is_uploaded(cluster, runtime) or cluster.doubts.about("cloudPak"):
             continue
         file = f"runtimes/{runtime.name}.json"
@@ -106,15 +149,15 @@ def manual_uploads(cluster: Cluster) -> Iterator[Finding]:
                 f"set `url` and `credentialsSecret`; or download {runtime.base}, add the nodeAffinity and tolerations "
                 f"of {file}, and upload it as {runtime.name}"
             )
-        elif cluster.cloud_pak and cluster.cloud_pak.credentials_secret:
+        elif has_credentials(cluster):
             message = f"{runtime.name} has the file shape of 4.6 and earlier, which the agent cannot upload"
             cure = f"upload {file} by hand as {runtime.name}-server.json"
         else:
             continue
-        yield Finding("manual-upload", runtime.source.key, message, cure, runtime=runtime.name)
+        yield Finding("manual-upload", runtime.source.key, message, cure, item=("runtime", runtime.name))
 
 
-CHECKS = (
+_CHECKS = (
     unknown_pools,
     unschedulable_runtimes,
     multiple_mig_devices,
@@ -122,41 +165,4 @@ CHECKS = (
     unreachable_pools,
     manual_uploads,
 )
-
-
-def pools_of(cluster: Cluster, runtime: Runtime) -> list[Pool]:
-    return [pool for pool in cluster.pools if pool.name in runtime.pools]
-
-
-def is_uploaded(cluster: Cluster, runtime: Runtime) -> bool:
-    """Whether the agent uploads it."""
-    has_credentials = bool(cluster.cloud_pak and cluster.cloud_pak.credentials_secret)
-    return has_credentials and (runtime.definition is None or definitions.is_api_shape(runtime.definition))
-
-
-def definition(cluster: Cluster, runtime: Runtime) -> dict[str, Any]:
-    """The whole definition if there is a `baseFile`; otherwise what to add to the base."""
-    assert cluster.cloud_pak
-    pools = pools_of(cluster, runtime)
-    tolerations = tolerations_for(taint for pool in pools for taint in pool.taints)
-    scheduling = definitions.scheduling(map(_affinity_labels, pools), tolerations)
-    if runtime.definition is None:
-        return scheduling
-    return definitions.derive(
-        runtime.definition, runtime.name, runtime.display_name, scheduling, cluster.cloud_pak.placement
-    )
-
-
-def _affinity_labels(pool: Pool) -> dict[str, str]:
-    keys = [names.POOL_LABEL, names.MIG_LABEL] if pool.mig else [names.POOL_LABEL]
-    return {key: pool.labels[key] for key in keys}
-
-
-def outputs(cluster: Cluster) -> Iterator[Output]:
-    for runtime in cluster.runtimes:
-        reader = Reader.AGENT if is_uploaded(cluster, runtime) else Reader.PEOPLE
-        context = {"definition": definition(cluster, runtime)}
-        yield Output(f"runtimes/{runtime.name}.json", "cloudpak/runtime.json.j2", context, reader)
-    if uploads := [runtime for runtime in cluster.runtimes if is_uploaded(cluster, runtime)]:
-        settings = {"cloud_pak": cluster.cloud_pak, "runtimes": uploads}
-        yield Output("cloudpak.json", "cloudpak/upload.json.j2", settings, Reader.AGENT)
+PART = Part(read, _CHECKS)

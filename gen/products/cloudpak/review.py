@@ -1,22 +1,20 @@
-"""Cloud Pak for Data's runtimes and Spectrum Conductor's services: where they run, and what a person must upload."""
-
-from __future__ import annotations
+"""Says where the runtimes run, and what a person must upload."""
 
 from collections.abc import Iterator
 
-from ...features import cloudpak
-from ...model import Cluster, Runtime
+from ...model import Cluster
+from ...review.part import Listing, Part
+from ...review.plan import settings
+from ...review.plan.changes import Change, Kind, Members
+from ...review.plan.state import PoolState, State
 from ...wording import listing
-from ..show.capacity import sizes
-from . import settings
-from .changes import Change, Kind, Members
-from .state import PoolState, State
+from .model import Runtime, is_uploaded, pools_of, runtimes
 
 
 def changes(before: State, after: State) -> Iterator[Change]:
     assert after.cluster
-    olds = {runtime.name: runtime for runtime in before.cluster.runtimes} if before.cluster else {}
-    for new in after.cluster.runtimes:
+    olds = {runtime.name: runtime for runtime in runtimes(before.cluster)} if before.cluster else {}
+    for new in runtimes(after.cluster):
         path, old = f"runtimes/{new.name}.json", olds.get(new.name)
         is_edited = before.files.get(path) != after.files[path]
         if old and before.cluster:
@@ -26,13 +24,12 @@ def changes(before: State, after: State) -> Iterator[Change]:
             yield from (Change(Kind.OTHER, f"Runtime {new.name}: {phrase}") for phrase in phrases)
             is_edited |= (old.base, old.display_name) != (new.base, new.display_name)
         elif path not in before.files:
-            yield Change(Kind.RUNTIMES, f"Add runtime {new.name} on {listing(new.pools)}")
+            yield Change(Kind.USERS, f"Add runtime {new.name} on {listing(new.pools)}", topic="runtimes")
         if is_edited:
             yield from _upload(after.cluster, new, path, is_new=path not in before.files)
-    for name in _removed(before, after, "runtimes/", ".json"):
+    for name in settings.removed_files(before, after, "runtimes"):
         detail = "gpugen never deletes a runtime, so users can still pick it."
         yield Change(Kind.ATTENTION, f"Delete runtime {name} by hand", (detail,))
-    yield from _services(before, after)
 
 
 def _pools(side: State, runtime: Runtime) -> dict[str, PoolState]:
@@ -47,18 +44,19 @@ def _reach(name: str, before: dict[str, PoolState], after: dict[str, PoolState])
             members = Members.named(node for node in pool.members.names if node not in known)
             if members.names or (pool.selector and pool.selector not in selectors):
                 summary = f"Runtime {name} {verb} nodes of pool {pool.name}"
-                yield Change(Kind.RUNTIMES, summary, (), pool.members if pool.selector else members)
+                yield Change(Kind.USERS, summary, (), pool.members if pool.selector else members, topic="runtimes")
     if before.keys() != after.keys():
         yield Change(Kind.OTHER, f"Runtime {name}: change pools: {listing(before)} -> {listing(after)}")
 
 
 def _devices(runtime: Runtime, before: Cluster, after: Cluster) -> Iterator[Change]:
-    """Its display name probably promises a size."""
-    for new in cloudpak.pools_of(after, runtime):
+    """Say if the runtime gets other devices, as its display name probably promises a size."""
+    for new in pools_of(after, runtime):
         if old := before.pool(new.name):
-            was, now = (f"{pool.gpu.name} {listing(sizes(pool), 'or')}" for pool in (old, new))
+            was, now = (f"{pool.gpu.name} {listing(pool.sizes, 'or')}" for pool in (old, new))
             if was != now:
-                yield Change(Kind.RUNTIMES, f"Runtime {runtime.name} gets other devices: {was} -> {now}")
+                summary = f"Runtime {runtime.name} gets other devices: {was} -> {now}"
+                yield Change(Kind.USERS, summary, topic="runtimes")
 
 
 def _settings(runtime: Runtime) -> dict[str, settings.Setting]:
@@ -71,7 +69,7 @@ def _settings(runtime: Runtime) -> dict[str, settings.Setting]:
 
 
 def _upload(cluster: Cluster, runtime: Runtime, path: str, *, is_new: bool) -> Iterator[Change]:
-    if not cloudpak.is_uploaded(cluster, runtime):
+    if not is_uploaded(cluster, runtime):
         detail = (
             f"Add the cluster's {path} to {runtime.base}." if runtime.base else f"The file is the cluster's {path}."
         )
@@ -80,18 +78,10 @@ def _upload(cluster: Cluster, runtime: Runtime, path: str, *, is_new: bool) -> I
         yield Change(Kind.OTHER, f"The agent uploads runtime {runtime.name} again")
 
 
-def _services(before: State, after: State) -> Iterator[Change]:
-    assert after.cluster
-    for service in after.cluster.services:
-        path = f"conductor/{service.name}.xml"
-        if before.files.get(path) != after.files[path]:
-            gpus = f"gpusPerInstance {service.gpus_per_instance}, {'exclusive' if service.exclusive else 'shared'}"
-            detail = f"Give the cluster's {path} to egosh service modify."
-            yield Change(Kind.ATTENTION, f"Apply Conductor service {service.name} by hand: {gpus}", (detail,))
-    for name in _removed(before, after, "conductor/", ".xml"):
-        yield Change(Kind.OTHER, f"Stop rendering Conductor service {name}, which stays as it is")
+def listed(cluster: Cluster) -> Listing:
+    headings = {"name": "Runtime", "displayName": "Users see", "pools": "Reaches", "maxGpus": "Most GPUs"}
+    rows = [(each.name, each.display_name, each.pools, each.max_gpus) for each in runtimes(cluster)]
+    return Listing("runtimes", headings, [dict(zip(headings, row, strict=True)) for row in rows])
 
 
-def _removed(before: State, after: State, prefix: str, suffix: str) -> list[str]:
-    gone = sorted(before.files.keys() - after.files.keys())
-    return [path.removeprefix(prefix).removesuffix(suffix) for path in gone if path.startswith(prefix)]
+PART = Part(changes, worded=("runtimes",), listing=listed)

@@ -5,11 +5,11 @@ from typing import Any
 
 from .. import limits
 from ..findings import Finding
+from ..schema import EFFECTS, Schema
 from ..source import KeyPath, Value
 from ..wording import closest, listing, quoted, suggest
 from ..yamlfile import BLANK
 from . import schema as schemas
-from .schema import Schema
 
 _TYPE_WORDS = {
     "object": "a mapping (`key: value`)",
@@ -21,7 +21,7 @@ _TYPE_WORDS = {
 
 
 def explain(error: Any, document: Value) -> Iterator[tuple[Finding, KeyPath]]:
-    """Findings for one of jsonschema's errors, each with the path of the value to leave out."""
+    """Yield findings for one of jsonschema's errors, each with the path of the value to leave out."""
     path: KeyPath = tuple(error.absolute_path)
     value, schema = document.at(path), error.schema
     rule = schema.get("x-rule", "schema") if error.validator != "type" else "schema"
@@ -64,7 +64,7 @@ def _bad_value(error: Any, subject: str) -> tuple[str, str]:
             kinds = [bound] if isinstance(bound, str) else bound
             wanted = form or listing((_type_words(kind, schema) for kind in kinds if kind in _TYPE_WORDS), "or")
             if found in (None, BLANK):
-                return f"{subject} is empty", schemas.NEVER_BLANK.get(subject.strip("`"), f"write {wanted}")
+                return f"{subject} is empty", schema.get("x-blank", f"write {wanted}")
             shown = "a mapping" if isinstance(found, dict) else "a list" if isinstance(found, list) else quoted(found)
             if kinds == ["array"] and isinstance(found, str) and "string" in schema["items"]["type"]:
                 wanted = f"it as a list: [{shown}]"
@@ -86,7 +86,7 @@ def _bad_value(error: Any, subject: str) -> tuple[str, str]:
 
 
 def _translation(key: str, value: Value) -> str | None:
-    """For a pool's key in a neighbouring tool's syntax, which would otherwise give a finding for each part."""
+    """Return the cure for a pool's key in another tool's syntax. Otherwise each of its parts would give a finding."""
     entries = list(value)
     if key == "selector" and ("matchLabels" in value or "matchExpressions" in value):
         return "write the labels directly: `selector: {key: value}`"
@@ -106,7 +106,7 @@ def _translation(key: str, value: Value) -> str | None:
 def _is_spaced_taint(path: KeyPath, value: Value) -> bool:
     """With a space after its colon, `key:Effect` is a mapping."""
     is_pair = "taints" in path and len(value.data) == 1 and "effect" not in value
-    return is_pair and value.items()[0][1].data in schemas.EFFECTS
+    return is_pair and value.items()[0][1].data in EFFECTS
 
 
 def _type_words(kind: str, schema: Schema) -> str:

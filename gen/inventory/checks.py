@@ -1,0 +1,94 @@
+"""Checks a cluster: the rules about pools and Argo CD, then those of each product in use."""
+
+import itertools
+import re
+from collections.abc import Iterator
+
+from .. import products
+from ..core import names
+from ..findings import Finding
+from ..model import Cluster, Pool
+
+_REWRITTEN = re.compile(r"nvidia\.com/(gpu\.(product|count|memory|replicas|sharing-strategy)|mig-.*|mps\.capable)")
+_REWRITTEN_BY_AMD = re.compile(r"(beta\.)?amd\.com/gpu\.(vram|cu-count|simd-count|compute-memory-partition).*")
+_STEERING = (names.POOL_LABEL, names.SHARING_LABEL, *names.LAYOUT_LABELS.values(), *names.STATE_LABELS.values())
+
+
+def overlapping_selectors(cluster: Cluster) -> Iterator[Finding]:
+    selecting = [(pool, pool.selector.items()) for pool in cluster.pools if pool.selector]
+    selecting = [pair for pair in selecting if not cluster.doubts.about("pools", pair[0].name, "selector")]
+    reported: set[str] = set()
+    for (wide, fewer), (narrow, more) in itertools.permutations(reversed(selecting), 2):
+        if fewer <= more and reported.isdisjoint((wide.name, narrow.name)):
+            reported.add(wide.name)
+            yield Finding(
+                "overlapping-selectors",
+                wide.source["selector"].key,
+                f"pool {wide.name} also selects every node of pool {narrow.name}",
+                "give both selectors a label whose values differ",
+                also=narrow.source["selector"].key,
+            )
+
+
+def unstable_selectors(cluster: Cluster) -> Iterator[Finding]:
+    for pool in cluster.pools:
+        divided = pool.sharing or (pool.mig and pool.strategy == "single")
+        for key, value in (pool.selector or {}).items():
+            if (
+                key in _STEERING
+                or pool.user_labels.get(key, value) != value
+                or (divided and _REWRITTEN.fullmatch(key))
+                or (not pool.is_whole and _REWRITTEN_BY_AMD.fullmatch(key))
+            ):
+                yield Finding(
+                    "unstable-selector",
+                    pool.source["selector"][key].key,
+                    f"setting a node up for pool {pool.name} changes its label {key}",
+                    "select by something fixed, such as node.kubernetes.io/instance-type",
+                )
+
+
+def misleading_aliases(cluster: Cluster) -> Iterator[Finding]:
+    meanings: dict[str, Pool] = {}
+    for pool in cluster.pools:
+        if cluster.doubts.about_setup(pool.name):
+            continue
+        stock = {names.MIG_DISABLED, *pool.gpu.mig.stock} if pool.gpu.mig else set()
+        for alias in pool.source["configAliases"]:
+            other = meanings.setdefault(alias.data, pool)
+            if alias.data in stock - {pool.layout_name}:
+                message = f"{alias.data} is NVIDIA's name for another layout than this pool's"
+            elif pool.layout_name != other.layout_name and (not pool.sharing or pool.sharing != other.sharing):
+                message = f"{alias.data} already stands for the layout of pool {other.name}, which differs"
+            else:
+                continue
+            yield Finding("invalid-alias", alias.position, message, "remove it; its nodes are then drained first")
+
+
+def noexecute_taints(cluster: Cluster) -> Iterator[Finding]:
+    for pool in cluster.pools:
+        if evicting := [str(taint) for taint in pool.taints if taint.evicts]:
+            yield Finding(
+                "noexecute-taint",
+                pool.source["taints"].key,
+                f"{', '.join(evicting)} evicts Node Feature Discovery and other DaemonSets unless they tolerate it",
+                "use NoSchedule; or add the toleration to NFD, storage, logging and DNS, and waive this rule",
+                pool=pool.name,
+            )
+
+
+def invalid_application_name(cluster: Cluster) -> Iterator[Finding]:
+    """Argo CD also puts the name in a label."""
+    if cluster.argocd and (len(cluster.name) > 56 or re.search(r"[A-Z_]|[.-]\.|\.-", cluster.name)):
+        message = f"gpugen-{cluster.name} is not a valid name for an Application"
+        cure = "rename the file, using at most 56 lower-case letters, digits and '-'"
+        yield Finding("invalid-name", cluster.source["argocd"].key, message, cure)
+
+
+_CHECKS = (overlapping_selectors, unstable_selectors, misleading_aliases, noexecute_taints, invalid_application_name)
+
+
+def findings(cluster: Cluster) -> Iterator[Finding]:
+    of_products = (check for part in products.parts("inventory", cluster.products).values() for check in part.checks)
+    for check in (*_CHECKS, *of_products):
+        yield from check(cluster)

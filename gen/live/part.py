@@ -1,0 +1,41 @@
+"""What a product adds to `verify` and `import`."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from ..core.refs import Ref
+from ..findings import Finding
+from ..model import Cluster
+from ..source import Position
+from .importing.draft import Notes
+from .importing.operators import Operators
+from .snapshot import Object, Snapshot
+
+
+class Expected(NamedTuple):
+    """An object that a sync should have left. `verify` fetches it, and reports it if it is missing or wrong."""
+
+    ref: Ref
+    origin: Position
+    wrong_entries: Callable[[Cluster, Object], list[str]]
+    """The names of the entries that it lacks or misstates."""
+
+
+class Part(NamedTuple):
+    """What a product's `live` module exports. `verify` compares the product's patches without one."""
+
+    expected: Callable[[Cluster], Iterable[Expected]] = lambda _: ()
+    findings: Callable[[Cluster, Snapshot], Iterable[Finding]] = lambda cluster, snapshot: ()
+    imported: Callable[[Snapshot, Operators, Notes], object] = lambda snapshot, operators, notes: None
+    """Gives the product's section as plain data, which is left out if empty."""
+
+
+def absent(snapshot: Snapshot, kind: str, name: str, position: Position, cure: str, rule: str = "") -> Finding:
+    """Return the finding for an object that the snapshot lacks. It is an error only if the cluster was asked."""
+    if kind in snapshot.searched:
+        return Finding(rule or "object-missing", position, f"the cluster has no {kind} {name}", cure)
+    if snapshot.searched:
+        reason, cure = "you may not list them", f"ask for the right to list every {kind}, or verify a dump"
+    else:
+        reason, cure = "it was not given", "add a dump of it with `--from`"
+    return Finding("not-checked", position, f"{kind} {name} was not checked: {reason}", cure)

@@ -1,0 +1,26 @@
+"""Checks partitions against what AMD's device plugin can advertise."""
+
+from collections.abc import Iterator
+
+from ...findings import Finding
+from ...inventory.sections import Part
+from ...model import Cluster
+
+
+def partitions_the_naming_cannot_advertise(cluster: Cluster) -> Iterator[Finding]:
+    for pool in cluster.pools:
+        if (
+            pool.partition
+            and not pool.partition.uniform
+            and pool.strategy == "single"
+            and not cluster.doubts.about("amd")
+        ):
+            yield Finding(
+                "invalid-partition",
+                pool.source["partition"].key,
+                "under resource naming single, the device plugin exits on a node with several modes",
+                "use one mode for all GPUs, or set `amd: {resourceNaming: mixed}`",
+            )
+
+
+PART = Part(checks=(partitions_the_naming_cannot_advertise,))

@@ -1,0 +1,54 @@
+"""Renders Device Config Manager's profiles, and the DeviceConfig's fields."""
+
+from collections.abc import Iterator
+
+from ...core.patches import Field
+from ...core.vendors import AMD, DCM
+from ...hardware.partitions import WHOLE, Mode, Partition
+from ...model import Cluster
+from ...render import patches
+from ...render.part import Edit, Output, Part, Reader, tolerating
+
+# A component without the toleration skips a tainted pool.
+_TOLERATION_FIELDS = (
+    ("spec", "configManager", "configManagerTolerations"),
+    ("spec", "devicePlugin", "devicePluginTolerations"),
+    ("spec", "devicePlugin", "nodeLabellerTolerations"),
+    ("spec", "driver", "tolerations"),
+    ("spec", "metricsExporter", "tolerations"),
+    ("spec", "testRunner", "tolerations"),
+)
+
+
+def edits(cluster: Cluster) -> Iterator[Edit]:
+    if any(pool.partition for pool in cluster.pools):
+        for wanted in (
+            Field(("spec", "configManager", "enable"), True),
+            Field(("spec", "configManager", "image"), cluster.amd.config_manager_image, "default"),
+            Field(DCM.reference, DCM.config_map),
+        ):
+            yield Edit("deviceconfig", wanted, cluster.pool_key("amd", "partition"))
+    if naming := cluster.amd.resource_naming:
+        origin = cluster.source["amd"]["resourceNaming"].key
+        yield Edit("deviceconfig", Field(AMD.strategy_field, naming, undo=False), origin)
+    yield from tolerating(cluster, AMD, "deviceconfig", _TOLERATION_FIELDS)
+
+
+def profiles(cluster: Cluster) -> dict[str, list[tuple[Mode, int]]]:
+    """Return the profiles by name. Whole GPUs have one too, which is how a node comes back from a partition."""
+    partitions = [
+        each for pool in cluster.pools if pool.modes for each in (pool.modes, Partition((WHOLE,) * pool.gpus_per_node))
+    ]
+    return {partition.derived_name: partition.runs for partition in partitions}
+
+
+def outputs(cluster: Cluster) -> Iterator[Output]:
+    patch = patches.of(cluster)["deviceconfig"]
+    if wanted := profiles(cluster):
+        yield Output("configs/dcm.json", "amd/dcm.json.j2", {"profiles": sorted(wanted.items())}, Reader.AGENT)
+    if patch.fields or wanted:
+        context = {"amd": cluster.amd, "config_map": patch.value(DCM.reference), "patches": [patch]}
+        yield Output("amd.yaml", "amd/objects.yaml.j2", context, Reader.ARGO_CD)
+
+
+PART = Part(outputs, edits)

@@ -1,0 +1,43 @@
+"""Renders the runtime definitions, and the settings with which the agent uploads them."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ...agent.tasks import definitions
+from ...core import names
+from ...core.taints import tolerations_for
+from ...model import Cluster, Pool
+from ...render.part import Output, Part, Reader
+from .model import CloudPak, Runtime, is_uploaded, pools_of
+
+
+def outputs(cluster: Cluster) -> Iterator[Output]:
+    cloud_pak = cluster.section(CloudPak)
+    assert cloud_pak
+    uploads = [runtime for runtime in cloud_pak.runtimes if is_uploaded(cluster, runtime)]
+    for runtime in cloud_pak.runtimes:
+        reader = Reader.AGENT if runtime in uploads else Reader.PEOPLE
+        context = {"definition": _definition(runtime, pools_of(cluster, runtime), cloud_pak.placement)}
+        yield Output(f"runtimes/{runtime.name}.json", "cloudpak/runtime.json.j2", context, reader)
+    if uploads:
+        settings = {"cloud_pak": cloud_pak, "runtimes": uploads}
+        yield Output(
+            "cloudpak.json", "cloudpak/upload.json.j2", settings, Reader.AGENT, secret=cloud_pak.credentials_secret
+        )
+
+
+def _definition(runtime: Runtime, pools: Sequence[Pool], placement: str) -> dict[str, Any]:
+    """Return the whole definition if there is a `baseFile`; otherwise what to add to the base."""
+    tolerations = tolerations_for(taint for pool in pools for taint in pool.taints)
+    scheduling = definitions.scheduling(map(_affinity_labels, pools), tolerations)
+    if runtime.definition is None:
+        return scheduling
+    return definitions.derive(runtime.definition, runtime.name, runtime.display_name, scheduling, placement)
+
+
+def _affinity_labels(pool: Pool) -> dict[str, str]:
+    keys = [names.POOL_LABEL, names.MIG_LABEL] if pool.mig else [names.POOL_LABEL]
+    return {key: pool.labels[key] for key in keys}
+
+
+PART = Part(outputs)

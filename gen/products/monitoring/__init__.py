@@ -1,0 +1,40 @@
+"""The DCGM exporter's metrics, and the OpenShift console plugin that draws them."""
+
+from ...core.refs import Ref
+from ...hardware.dcgm import TYPES
+from ...schema import choice, list_of, section, text, typed
+from ..product import Kind, Product, Shared
+
+PRODUCT = Product(
+    key="monitoring",
+    schema=section(
+        "NVIDIA's DCGM exporter.",
+        dashboard=typed("boolean", "Install the OpenShift console plugin and export its metrics.", default=False),
+        metrics=list_of(
+            "Fields to export besides the exporter's defaults: a name, or `{name, type, help}`.",
+            section(
+                "",
+                "name",
+                name=text("The DCGM field."),
+                type=choice("The Prometheus type. Default: by the name.", list(TYPES)) | {"x-rule": "invalid-metric"},
+                help=text("The help text, without commas or double quotes.", maxLength=300),
+            )
+            | {"type": ["string", "object"]},
+            maxItems=500,
+        ),
+    ),
+    owns=(
+        Kind("", "Service"),
+        Kind("apps", "Deployment"),
+        Kind("apps", "ReplicaSet"),
+        Kind("console.openshift.io", "ConsolePlugin", is_namespaced=False),
+    ),
+    shared=(
+        Shared(
+            "console",
+            Ref("operator.openshift.io/v1", "Console", "consoles", ""),
+            lambda _: {"console": ("cluster", "")},
+            "The dashboard needs OpenShift's console.",
+        ),
+    ),
+)

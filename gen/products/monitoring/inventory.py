@@ -1,0 +1,82 @@
+"""Reads the `monitoring` section, and checks it against what the exporter and the plugin accept."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ...findings import Finding
+from ...hardware import dcgm
+from ...inventory.sections import ClusterReader, Part
+from ...model import Cluster
+from ...wording import listing, quoted, suggest
+
+
+class Monitoring(NamedTuple):
+    dashboard: bool
+    metrics: tuple[dcgm.Metric, ...]
+
+
+def read(reader: ClusterReader) -> Monitoring | None:
+    section = reader.document["monitoring"]
+    metrics = []
+    for entry in section["metrics"]:
+        if isinstance(entry.data, str):
+            metrics.append(dcgm.metric(entry.data))
+        elif "name" in entry:
+            metrics.append(dcgm.metric(entry.get("name"))._replace(**entry.plain()))
+    dashboard = reader.setting("monitoring", "dashboard")
+    return Monitoring(dashboard, tuple(sorted(metrics))) if dashboard or metrics else None
+
+
+def has_dashboard(cluster: Cluster) -> bool:
+    monitoring = cluster.section(Monitoring)
+    return bool(monitoring and monitoring.dashboard)
+
+
+def unsupported_dashboard(cluster: Cluster) -> Iterator[Finding]:
+    if has_dashboard(cluster) and (cluster.openshift or (0, 0)) < (4, 11) and not cluster.doubts.about("openshift"):
+        found = f"this cluster is {cluster.release}" if cluster.release else "`openshift` is not set"
+        yield Finding(
+            "dashboard-unsupported",
+            cluster.source["monitoring"]["dashboard"].key,
+            f"the dashboard needs OpenShift 4.11 or later, and {found}",
+            "set `openshift` to the cluster's release, such as 4.20, or remove `dashboard`",
+        )
+
+
+def empty_panels(cluster: Cluster) -> Iterator[Finding]:
+    sliced = [pool.name for pool in cluster.pools if pool.mig]
+    if has_dashboard(cluster) and sliced and (cluster.openshift or (0, 0)) >= (4, 11):
+        yield Finding(
+            "dashboard-mig",
+            cluster.source["monitoring"]["dashboard"].key,
+            f"the memory, encoder and decoder panels stay empty for the MIG GPUs of {listing(sliced, most=4)}",
+            "DCGM has no such figures under MIG; waive this rule once the dashboard's users know",
+        )
+
+
+def metrics_the_exporter_refuses(cluster: Cluster) -> Iterator[Finding]:
+    seen = set()
+    for entry in cluster.source["monitoring"]["metrics"]:
+        name = entry if isinstance(entry.data, str) else entry["name"]
+        if name.data is None:
+            continue
+        if not re.fullmatch(r"\w{1,100}", name.data, re.ASCII):
+            cure = "write one field name, such as DCGM_FI_DEV_FB_TOTAL, or {name, type, help}"
+            yield Finding("invalid-metric", name.position, f"{quoted(name.data)} is not a field name", cure)
+        elif name.data in seen:
+            yield Finding("invalid-metric", name.position, f"{name.data} is listed twice", "remove one")
+        elif name.data not in dcgm.field_names():
+            message = f"DCGM has no field {name.data}, and the exporter exits on a name it does not know"
+            cure = suggest(
+                name.data, sorted(dcgm.field_names()), "check the name, or waive this rule for a newer exporter"
+            )
+            yield Finding("unknown-metric", name.position, message, cure)
+        seen.add(name.data)
+        if bad := next((char for char in entry.get("help", "") if char in ',"' or not char.isprintable()), None):
+            message = f"{bad!r} in a help text would stop the exporter on every node"
+            cure = "write one line without commas or double quotes"
+            yield Finding("invalid-metric", entry["help"].position, message, cure)
+
+
+PART = Part(read, (unsupported_dashboard, empty_panels, metrics_the_exporter_refuses))

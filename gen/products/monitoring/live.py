@@ -1,0 +1,58 @@
+"""Verifies and imports the metrics and the dashboard."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ...core.refs import Ref
+from ...hardware import dcgm
+from ...live import configs
+from ...live.importing.draft import Notes
+from ...live.importing.operators import Operators
+from ...live.part import Expected, Part
+from ...live.snapshot import Object, Snapshot
+from ...model import Cluster
+from ...wording import listing
+from .inventory import Monitoring
+from .render import PLUGIN, config_map_name, metrics
+
+
+def expected(cluster: Cluster) -> Iterator[Expected]:
+    if not (monitoring := cluster.section(Monitoring)):
+        return
+
+    def wrong_metrics(_: Cluster, live: Object) -> list[str]:
+        found = {name: metric.type for name, metric in configs.metrics(live).items()}
+        return [metric.name for metric in metrics(monitoring) if found.get(metric.name) != metric.type]
+
+    ref = Ref.config_map(config_map_name(monitoring), cluster.nvidia.namespace)
+    yield Expected(ref, cluster.source["monitoring"].key, wrong_metrics)
+
+
+def imported(snapshot: Snapshot, operators: Operators, notes: Notes) -> dict[str, Any]:
+    console, release = snapshot.find("Console", "cluster"), snapshot.release
+    dashboard = bool(console and PLUGIN in (plugin.text for plugin in console.setting("plugins")))
+    if dashboard and not (release and tuple(map(int, release.split("."))) >= (4, 11)):
+        notes.add("The GPU dashboard is on. To manage it, set `openshift` (4.11 or later) and monitoring.dashboard.")
+        dashboard = False
+    elif dashboard:
+        notes.add("The GPU dashboard is on. gpugen renders its objects, so nothing else should deploy them.")
+    given = {metric.name: metric.type for metric in (*dcgm.DEFAULTS, *(dcgm.DASHBOARD if dashboard else ()))}
+    custom = [_metric(metric, notes) for name, metric in operators.metrics.items() if given.get(name) != metric.type]
+    if (custom or dashboard) and operators.metrics and (added := sorted(given.keys() - operators.metrics.keys())):
+        notes.add(f"gpugen exports every default metric, so a sync adds {listing(added, most=4)}.")
+    return ({"dashboard": True} if dashboard else {}) | ({"metrics": custom} if custom else {})
+
+
+def _metric(metric: dcgm.Metric, notes: Notes) -> str | dict[str, str]:
+    """The name alone, or with what differs from gpugen's own line for it."""
+    usual = dcgm.metric(metric.name)
+    if metric.type not in dcgm.TYPES:
+        notes.add(f"The exporter knows no metric type {metric.type}, so {metric.name} is now a {usual.type}.")
+        metric = metric._replace(type=usual.type)
+    plain = "".join(character for character in metric.help if character.isprintable() and character not in ',"')
+    metric = metric._replace(help=plain[:300] or usual.help)
+    differences = {key: getattr(metric, key) for key in ("type", "help") if getattr(metric, key) != getattr(usual, key)}
+    return {"name": metric.name} | differences if differences else metric.name
+
+
+PART = Part(expected, imported=imported)

@@ -1,0 +1,17 @@
+"""Words the dashboard and each metric as a setting of its own."""
+
+from collections.abc import Iterator
+
+from ...model import Cluster
+from ...review.part import Part
+from ...review.plan import settings
+from .inventory import Monitoring
+
+
+def described(cluster: Cluster) -> Iterator[tuple[str, settings.Setting]]:
+    if monitoring := cluster.section(Monitoring):
+        yield "the console's GPU dashboard", settings.PRESENT if monitoring.dashboard else None
+        yield from ((f"metric {metric.name}", settings.Opaque("", metric)) for metric in monitoring.metrics)
+
+
+PART = Part(settings=described, worded=("dashboard", "metrics"))

@@ -1,0 +1,68 @@
+"""Checks layouts and sharing against what NVIDIA's operator can do."""
+
+from collections.abc import Iterator
+
+from ...findings import Finding
+from ...hardware.mig import Mix
+from ...inventory.sections import Part
+from ...model import Cluster, Pool
+
+
+def layouts_the_strategy_cannot_advertise(cluster: Cluster) -> Iterator[Finding]:
+    for pool in cluster.pools:
+        if pool.mig and pool.strategy == "single" and pool.mig.not_single and not cluster.doubts.about("nvidia"):
+            yield Finding(
+                "mig-strategy",
+                pool.source["mig"].key,
+                f"strategy single cannot advertise pool {pool.name}, as {pool.mig.not_single}: it would offer no GPUs",
+                "use one profile on every GPU, or set `nvidia: {migStrategy: mixed}`",
+            )
+
+
+def sharing_the_plugin_refuses(cluster: Cluster) -> Iterator[Finding]:
+    for pool in cluster.pools:
+        if not pool.sharing or cluster.doubts.about("pools", pool.name, "gpu"):
+            continue
+        cure = "use `timeSlicing`"
+        if pool.vendor != "nvidia":
+            message, cure = f"{pool.gpu.name} cannot be shared by NVIDIA's device plugin", "use `partition`"
+        elif not pool.sharing.is_mps:
+            if pool.devices or not pool.mig:
+                continue
+            message, cure = "this layout has no devices to share", "remove `timeSlicing`"
+        elif pool.mig:
+            message = "MPS works on whole GPUs only, not on MIG instances"
+        elif pool.strategy == "mixed":
+            message = "the device plugin refuses MPS under strategy mixed, even on nodes without MIG"
+        elif pool.sharing.replicas > pool.gpu.mps_replicas:
+            message = f"{pool.gpu.name} takes at most {pool.gpu.mps_replicas} MPS replicas"
+            cure = "lower the number, or use `timeSlicing`"
+        else:
+            continue
+        yield Finding("invalid-sharing", pool.source[pool.sharing.method].key, message, cure)
+
+
+def stock_names_with_two_meanings(cluster: Cluster) -> Iterator[Finding]:
+    """mig-parted tells models apart by PCI id alone, and two models can share one."""
+    first: dict[tuple[str | None, str], Pool] = {}
+    for pool in stock_pools(cluster):
+        rivals = (first.setdefault((pool.layout_name, pci_id), pool) for pci_id in pool.gpu.pci_ids)
+        if other := next((rival for rival in rivals if _mix(rival) != _mix(pool)), None):
+            yield Finding(
+                "invalid-catalog",
+                pool.source["mig"].key,
+                f"{pool.layout_name} means other slices on {other.gpu.name}, which has the PCI id of {pool.gpu.name}",
+                f"add `catalog: {{{pool.gpu.name}: {{pciIds: []}}}}`, which gives its layouts names of their own",
+                also=other.source["mig"].key,
+            )
+
+
+def stock_pools(cluster: Cluster) -> list[Pool]:
+    return [pool for pool in cluster.pools if pool.mig and pool.gpu.stock_name(pool.mig.uniform)]
+
+
+def _mix(pool: Pool) -> Mix | None:
+    return pool.mig.uniform if pool.mig else None
+
+
+PART = Part(checks=(layouts_the_strategy_cannot_advertise, sharing_the_plugin_refuses, stock_names_with_two_meanings))

@@ -1,0 +1,39 @@
+"""Verifies that gpugen's MIG and sharing files hold what the pools' labels name."""
+
+from collections.abc import Iterator
+
+from ...core.refs import Ref
+from ...core.vendors import MIG, SHARING
+from ...live import configs
+from ...live.part import Expected, Part
+from ...live.snapshot import Object
+from ...model import Cluster, Pool
+from .render import needs_own_mig_file
+
+
+def expected(cluster: Cluster) -> Iterator[Expected]:
+    namespace = cluster.nvidia.namespace
+    if needs_own_mig_file(cluster):
+        yield Expected(Ref.config_map(MIG.config_map, namespace), cluster.pool_key("nvidia", "mig"), _wrong_layouts)
+    if any(pool.sharing for pool in cluster.pools):
+        origin = cluster.pool_key("nvidia", "timeSlicing", "mps")
+        yield Expected(Ref.config_map(SHARING.config_map, namespace), origin, _wrong_sharing)
+
+
+def _wrong_layouts(cluster: Cluster, live: Object) -> list[str]:
+    found = configs.mig_configs(live)
+
+    def is_right(pool: Pool, name: str) -> bool:
+        wanted = dict(enumerate(pool.mig.gpus if pool.mig else [None] * pool.gpus_per_node))
+        return name in found and found[name].mixes(pool.gpu, pool.gpus_per_node) == wanted
+
+    return [name for pool in cluster.pools_of("nvidia") if (name := pool.layout_name) and not is_right(pool, name)]
+
+
+def _wrong_sharing(cluster: Cluster, live: Object) -> list[str]:
+    found = configs.sharing_configs(live)
+    shared = [(name, pool) for pool in cluster.pools if (name := pool.sharing_name)]
+    return [name for name, pool in shared if name not in found or found[name].sharing(pool.devices) != {pool.sharing}]
+
+
+PART = Part(expected)

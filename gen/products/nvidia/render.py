@@ -1,0 +1,94 @@
+"""Renders mig-parted's and the device plugin's configs, and the ClusterPolicy's fields."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ...core import names
+from ...core.patches import Field
+from ...core.vendors import MIG, NVIDIA, SHARING
+from ...hardware.mig import Mix
+from ...model import Cluster
+from ...render.part import Edit, Output, Part, Reader, tolerating
+from .inventory import stock_pools
+
+
+def needs_own_mig_file(cluster: Cluster) -> bool:
+    """Whether some layout is missing from NVIDIA's built-in file, or wrong in it."""
+    return any(
+        pool.gpu.stock_name(pool.mig.uniform) in (None, *pool.gpu.stock_gaps) for pool in cluster.pools if pool.mig
+    )
+
+
+def mig_configs(cluster: Cluster) -> dict[str, list[dict[str, Any]]]:
+    """Return mig-parted's configs. A custom file replaces the built-in one, so the stock names come along."""
+    models = list({pool.gpu.name: pool.gpu for pool in cluster.pools if pool.gpu.mig}.values())
+    if not models:
+        return {}
+    # Where models share a PCI id, the one whose pool uses a name has the first say. The rest of the catalogue follows,
+    # so that a stock name keeps its meaning on nodes outside the inventory.
+    users = {(pool.layout_name, pool.gpu.name): pool.gpu for pool in stock_pools(cluster)}
+    configs = {names.MIG_DISABLED: [_entry("all", None)]}
+    for name in sorted({name for model in models if model.mig for name in model.mig.stock}):
+        meanings: dict[str, Mix] = {}
+        for model in (*(user for (used, _), user in users.items() if used == name), *models, *cluster.catalog):
+            if model.mig and (stock := model.mig.stock.get(name)):
+                for pci_id in model.pci_ids:
+                    meanings.setdefault(pci_id, stock)
+        filters: dict[Mix, list[str]] = {}
+        for pci_id, mix in sorted(meanings.items()):
+            filters.setdefault(mix, []).append(f"0x{pci_id}10DE")
+        if filters:
+            configs[name] = [_entry("all", mix, ids if len(filters) > 1 else None) for mix, ids in filters.items()]
+    for pool in cluster.pools:
+        if pool.mig and not pool.gpu.stock_name(pool.mig.uniform):
+            groups = pool.mig.groups.items()
+            configs[pool.mig.derived_name] = [_entry("all" if len(groups) == 1 else gpus, mix) for mix, gpus in groups]
+    return configs
+
+
+def _entry(devices: str | list[int], mix: Mix | None, device_filter: list[str] | None = None) -> dict[str, Any]:
+    entry: dict[str, Any] = {"device-filter": device_filter} if device_filter else {}
+    entry |= {"devices": devices, "mig-enabled": mix is not None}
+    return entry | ({"mig-devices": mix.slices} if mix is not None else {})
+
+
+def sharing_configs(cluster: Cluster) -> dict[str, dict[str, Any]]:
+    shared = [(pool.sharing, pool.devices) for pool in cluster.pools if pool.sharing]
+    return dict(sorted({sharing.derived_name(devices): sharing.config(devices) for sharing, devices in shared}.items()))
+
+
+def edits(cluster: Cluster) -> Iterator[Edit]:
+    yield from tolerating(cluster, NVIDIA, "clusterpolicy", [("spec", "daemonsets", "tolerations")])
+    if strategy := cluster.nvidia.mig_strategy:
+        yield Edit(
+            "clusterpolicy",
+            Field(NVIDIA.strategy_field, strategy, undo=False),
+            cluster.source["nvidia"]["migStrategy"].key,
+        )
+    if needs_own_mig_file(cluster):
+        origin = cluster.pool_key("nvidia", "mig")
+        yield Edit("clusterpolicy", Field(MIG.reference, MIG.config_map), origin)
+        # Left out, `default` becomes all-disabled, and the operator tears MIG down on every unlabelled node.
+        yield Edit("clusterpolicy", Field(("spec", "migManager", "config", "default"), "", undo=False), origin)
+    if any(pool.sharing for pool in cluster.pools):
+        yield Edit(
+            "clusterpolicy",
+            Field(SHARING.reference, SHARING.config_map),
+            cluster.pool_key("nvidia", "timeSlicing", "mps"),
+        )
+
+
+def outputs(cluster: Cluster) -> Iterator[Output]:
+    # Rendered for stock layouts too: the operator may still read gpugen's file from an earlier plan.
+    if configs := mig_configs(cluster):
+        yield Output("configs/mig.json", "nvidia/mig.json.j2", {"configs": configs}, Reader.AGENT)
+    if shared := sharing_configs(cluster):
+        yield Output("configs/sharing.json", "nvidia/sharing.json.j2", {"configs": shared}, Reader.AGENT)
+    kept = [names.MIG_CONFIG_MAP] * needs_own_mig_file(cluster) + [names.SHARING_CONFIG_MAP] * bool(shared)
+    reads_configs = any(pool.mig for pool in cluster.pools)
+    if kept or reads_configs:
+        context = {"namespace": cluster.nvidia.namespace, "config_maps": kept, "reads_configs": reads_configs}
+        yield Output("nvidia.yaml", "nvidia/objects.yaml.j2", context, Reader.ARGO_CD)
+
+
+PART = Part(outputs, edits)

@@ -1,0 +1,44 @@
+"""What a product declares about itself. Every command loads this much of every product, so it is only data."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from ..core.refs import Ref
+from ..model import Cluster
+from ..schema import Schema
+
+
+class Kind(NamedTuple):
+    """A kind of object that Argo CD applies."""
+
+    group: str
+    name: str
+    is_namespaced: bool = True
+
+
+class Shared(NamedTuple):
+    """A kind of object that others own and the agent patches. The agent's rights follow from it."""
+
+    key: str
+    """Its name under `ownedInGit`."""
+    kind: Ref
+    """A Ref without a name."""
+    objects: Callable[[Cluster], Mapping[str, tuple[str, str]]]
+    """The name and namespace of each, by the name of its patch. Asked even if the product is unused, for an undo."""
+    if_missing: str
+    """The cure when the cluster has no such object."""
+
+
+class Product(NamedTuple):
+    key: str
+    """The inventory's key for the product's section."""
+    schema: Schema
+    pool_keys: Mapping[str, Schema] = {}
+    """The keys that it adds to a pool."""
+    waiver_keys: tuple[str, ...] = ()
+    """The keys by which an `allow` entry can name the `item` of a finding."""
+    owns: tuple[Kind, ...] = ()
+    """The kinds that it renders, besides ConfigMaps and rights. The AppProject admits them."""
+    shared: tuple[Shared, ...] = ()
+    reads: tuple[Ref, ...] = ()
+    """What `import` and `verify` fetch besides `shared`, from any namespace. A Ref without a name is a whole kind."""

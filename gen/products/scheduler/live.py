@@ -1,0 +1,53 @@
+"""Verifies and imports the scheduler's `nodePreference`."""
+
+from collections.abc import Iterator
+
+from ...agent.tasks import preference
+from ...agent.tasks.preference import SCHEDULER, SCHEDULER_KEY
+from ...findings import Finding
+from ...live.importing.draft import Notes
+from ...live.importing.operators import Operators
+from ...live.part import Part, absent
+from ...live.snapshot import Snapshot
+from ...live.verifying.drift import SYNC
+from ...model import Cluster
+from . import PRODUCT
+from .inventory import Scheduler
+
+
+def findings(cluster: Cluster, snapshot: Snapshot) -> Iterator[Finding]:
+    scheduler = cluster.section(Scheduler)
+    assert scheduler
+    section = cluster.source["scheduler"]
+    cure = "install IBM's scheduling service, or set `scheduler.namespace` to what `oc get scheduling -A` shows"
+    where = f"{SCHEDULER} in namespace {scheduler.namespace}"
+    if not (live := snapshot.find("ConfigMap", SCHEDULER, scheduler.namespace)):
+        yield absent(snapshot, "ConfigMap", where, section.key, cure, "scheduler-missing")
+        return
+    if not snapshot.find("Deployment", SCHEDULER, scheduler.namespace):
+        yield absent(snapshot, "Deployment", where, section.key, cure, "scheduler-missing")
+    try:
+        current = preference.current(live.data.get(SCHEDULER_KEY, "")) or "not set"
+    except preference.Ambiguous as reason:
+        current = f"unclear ({reason})"
+    if current != scheduler.node_preference:
+        message = f"the scheduler's nodePreference is {current} and should be {scheduler.node_preference}"
+        yield Finding("setting-drift", section["nodePreference"].key, message, SYNC)
+
+
+def imported(snapshot: Snapshot, operators: Operators, notes: Notes) -> dict[str, str]:
+    if not (config_map := snapshot.find("ConfigMap", SCHEDULER)):
+        return {}
+    try:
+        current = preference.current(config_map.data.get(SCHEDULER_KEY, ""))
+    except preference.Ambiguous as reason:
+        notes.add(f"The scheduler's settings were not read: {reason}.")
+        return {}
+    if not current:
+        notes.add("IBM's scheduler has no nodePreference. Add `scheduler: {}` to pack GPU pods onto few nodes.")
+        return {}
+    is_elsewhere = config_map.namespace not in ("", PRODUCT.schema["properties"]["namespace"]["default"])
+    return ({"namespace": config_map.namespace} if is_elsewhere else {}) | {"nodePreference": current}
+
+
+PART = Part(findings=findings, imported=imported)

@@ -1,0 +1,47 @@
+"""Lists the files of a cluster's overlay: the products', the agent's own, and the kustomization that packs them."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ..core import names
+from ..core.vendors import CONFIG_FILES
+from ..model import Cluster
+from . import nodes, patches
+from .part import Output, Reader, parts
+
+
+def of(cluster: Cluster) -> list[Output]:
+    files = [*nodes.outputs(cluster), *of_products(cluster)]
+    files += _agent(cluster, next((file.secret for file in files if file.secret), None))
+    return [*files, _kustomization(files)]
+
+
+def of_products(cluster: Cluster) -> list[Output]:
+    return [*(file for part in parts(cluster) for file in part.outputs(cluster)), *patches.outputs(cluster)]
+
+
+def _agent(cluster: Cluster, secret: str | None) -> Iterator[Output]:
+    context: dict[str, Any] = {
+        "members": nodes.member_digests(cluster),
+        "credentials": secret,
+        "config_maps": [file.config_map for file in CONFIG_FILES],
+        "patches": [patch for patch in patches.of(cluster).values() if not patch.ref.namespace],
+    }
+    yield Output("agent.json", "agent/settings.json.j2", context, Reader.AGENT)
+    yield Output("agent.yaml", "agent/objects.yaml.j2", context, Reader.ARGO_CD)
+    # A hook is no part of the sync status. As a key of the plan too, a changed Job starts a sync.
+    yield Output("job.yaml", "agent/job.yaml.j2", context, Reader.ARGO_CD | Reader.AGENT)
+    if cluster.agent.schedule:
+        yield Output("cronjob.yaml", "agent/cronjob.yaml.j2", context, Reader.ARGO_CD)
+
+
+def _kustomization(files: Sequence[Output]) -> Output:
+    config_maps: dict[str, list[str]] = {names.PLAN: []}
+    for file in sorted(files, key=lambda file: file.path):
+        if Reader.AGENT in file.reader:
+            config_maps.setdefault(file.config_map or names.PLAN, []).append(
+                f"{file.path.replace('/', '.')}={file.path}"
+            )
+    resources = sorted(file.path for file in files if Reader.ARGO_CD in file.reader)
+    context = {"resources": resources, "config_maps": config_maps}
+    return Output("kustomization.yaml", "agent/kustomization.yaml.j2", context, Reader.PEOPLE)

@@ -1,0 +1,62 @@
+"""What a product hands to the renderer."""
+
+import enum
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from .. import products
+from ..core.documents import Path
+from ..core.patches import Field
+from ..core.taints import untolerated
+from ..core.vendors import Vendor
+from ..model import Cluster
+from ..source import Position
+
+
+class Reader(enum.Flag):
+    """Who reads a file, which decides how the overlay's kustomization lists it."""
+
+    PEOPLE = 0
+    ARGO_CD = enum.auto()
+    AGENT = enum.auto()
+
+
+class Output(NamedTuple):
+    path: str
+    """Inside the cluster's overlay."""
+    template: str
+    context: Mapping[str, Any]
+    reader: Reader
+    config_map: str | None = None
+    """For a file that the agent reads: a ConfigMap other than the plan's."""
+    secret: str | None = None
+    """The user's Secret that the agent needs in order to act on the file."""
+
+
+class Edit(NamedTuple):
+    """A field for a patch. The patched object may be one that another product declares."""
+
+    patch: str
+    field: Field
+    origin: Position
+    """The line that asks for it, which `verify` points at."""
+
+
+class Part(NamedTuple):
+    """What a product's `render` module exports."""
+
+    outputs: Callable[[Cluster], Iterable[Output]] = lambda _: ()
+    edits: Callable[[Cluster], Iterable[Edit]] = lambda _: ()
+
+
+def parts(cluster: Cluster) -> Iterable[Part]:
+    return products.parts("render", cluster.products).values()
+
+
+def tolerating(cluster: Cluster, vendor: Vendor, patch: str, paths: Iterable[Path]) -> Iterator[Edit]:
+    """Yield the edits that let an operator's pods onto its pools, if a taint would keep them off."""
+    taints = sorted({taint for pool in cluster.pools_of(vendor.name) for taint in pool.taints if taint.repels})
+    built_in = [taint.toleration for taint in vendor.tolerated]
+    value = {"taints": [taint.to_json() for taint in taints], "builtIn": built_in}
+    for path in paths if untolerated(taints, built_in) else ():
+        yield Edit(patch, Field(path, value, "tolerate", undo=False), cluster.pool_key(vendor.name, "taints"))

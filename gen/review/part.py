@@ -1,0 +1,35 @@
+"""What a product adds to `plan` and `show`."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from .. import products
+from ..model import Cluster
+from .plan.changes import Change
+from .plan.state import State
+
+
+class Listing(NamedTuple):
+    """Things that lead users to pools. `show` gives them a table, and names them under each pool that they reach."""
+
+    key: str
+    """Their key in JSON and their caption."""
+    headings: Mapping[str, str]
+    """By the field of a row. Every row has a `name` and `pools`."""
+    rows: Sequence[Mapping[str, Any]]
+
+
+class Part(NamedTuple):
+    """What a product's `review` module exports. Without one, `plan` compares the section key by key."""
+
+    changes: Callable[[State, State], Iterable[Change]] = lambda before, after: ()
+    settings: Callable[[Cluster], Iterable[tuple[str, Any]]] = lambda _: ()
+    """Further values to compare, each under its name in words."""
+    worded: tuple[str, ...] = ()
+    """The section's keys that those two cover, and that are therefore not compared again."""
+    listing: Callable[[Cluster], Listing] | None = None
+
+
+def parts() -> dict[str, Part]:
+    """Return the parts of unused products too, as a section that has been removed is a change."""
+    return products.parts("review")

@@ -1,0 +1,67 @@
+"""The pieces from which the inventory's JSON Schema is built.
+
+Three keywords are gpugen's own. `x-rule` names the rule that a bad value breaks, `x-form` says in words what a pattern
+asks for, and `x-blank` is the cure for a key that must not be left blank, as that could mean "on" or "off".
+"""
+
+from typing import Any
+
+Schema = dict[str, Any]
+
+EFFECTS = ["NoSchedule", "PreferNoSchedule", "NoExecute"]
+NAME = "[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?"
+NAME_FORM = "at most 63 letters, digits, '-', '_' and '.', starting and ending with a letter or digit"
+SUBDOMAIN = r"(?=.{1,253}$)[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*"
+SUBDOMAIN_FORM = "lower-case letters, digits, '-' and '.', starting and ending with a letter or digit"
+
+
+def typed(kind: str | list[str], description: str, **more: Any) -> Schema:
+    return {"type": kind, **({"description": description} if description else {}), **more}
+
+
+def text(description: str, pattern: str = "", form: str = "", rule: str = "", **more: Any) -> Schema:
+    if pattern:
+        more |= {"pattern": f"^(?:{pattern})$(?!\\n)", "x-form": form}  # Python's $ would let a final newline pass
+    return typed("string", description, minLength=1) | more | ({"x-rule": rule} if rule else {})
+
+
+def choice(description: str, choices: list[str], **more: Any) -> Schema:
+    return typed("string", description, enum=choices, **more)
+
+
+def number(description: str, minimum: int = 1, maximum: int = 1_000_000, **more: Any) -> Schema:
+    return typed("integer", description, minimum=minimum, maximum=maximum) | more
+
+
+def list_of(description: str, items: Schema, **more: Any) -> Schema:
+    return typed("array", description, items=items) | more
+
+
+def section(description: str, required: str = "", /, **properties: Schema) -> Schema:
+    """Describe a mapping with fixed keys. `required` names some of them, with spaces between."""
+    mapping = typed("object", description, properties=properties, additionalProperties=False)
+    return mapping | ({"required": required.split()} if required else {})
+
+
+def named(description: str, values: Schema, **more: Any) -> Schema:
+    """Describe a mapping whose keys are names that the user picks."""
+    names = text("", NAME, NAME_FORM, "invalid-name")
+    return typed("object", description, propertyNames=names, additionalProperties=values, **more)
+
+
+def object_name(description: str, **more: Any) -> Schema:
+    return text(description, SUBDOMAIN, SUBDOMAIN_FORM, "invalid-name", **more)
+
+
+def namespace(description: str, **more: Any) -> Schema:
+    form = "at most 63 lower-case letters, digits and '-', starting and ending with a letter or digit"
+    return text(description, "[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", form, "invalid-name", **more)
+
+
+def word(description: str, **more: Any) -> Schema:
+    return text(description, r"[!-~]{1,1000}", "one word of plain ASCII, without spaces", **more)
+
+
+def duration(description: str, default: str) -> Schema:
+    pattern = "(?=.)([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?"
+    return text(description, pattern, "a time with its unit, such as 90s, 45m or 1h30m", default=default)
