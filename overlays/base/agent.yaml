@@ -39,11 +39,11 @@ data:
     from pathlib import Path
     from urllib.parse import urlencode
 
-    from .documents import Json, dig, merge_patch
+    from ..core import names
+    from ..core.documents import Json, dig, merge_patch
 
     log = logging.getLogger(__name__)
 
-    FIELD_MANAGER = "gpugen"
     _TIMEOUT = 20
     _PATIENCE = 90
     """Seconds to keep trying one request: enough for an API server to restart."""
@@ -66,10 +66,6 @@ data:
         def is_outage(self) -> bool:
             """Status 0 stands for no answer at all."""
             return self.status == 0 or self.status >= 500
-
-
-    def config_map_path(namespace: str, name: str) -> str:
-        return f"/api/v1/namespaces/{namespace}/configmaps/{name}"
 
 
     class Api:
@@ -95,11 +91,11 @@ data:
         def get(self, path: str) -> Json:
             return self.request("GET", path)
 
-        def find(self, path: str, absent: tuple[int, ...] = (404,)) -> Json | None:
+        def find(self, path: str) -> Json | None:
             try:
                 return self.get(path)
             except ApiError as error:
-                if error.status in absent:
+                if error.status == 404:
                     return None
                 raise
 
@@ -115,36 +111,35 @@ data:
                     return
                 query["continue"] = token
 
-        def edit(
-            self, path: str, change: Callable[[Json], None], known: Json | None = None, *, quiet: bool = False
-        ) -> Json:
-            """Let `change` alter a copy of the object, and write the difference unless someone else wrote first.
+        def patch(self, path: str, patch: Json, version: str, *, quiet: bool = False) -> Json:
+            """Apply a merge patch, if the object still has this resource version, and return the object.
 
-            After a conflict, `change` runs again on the newer object. No difference, no write. A `quiet` edit is the
-            runner's own bookkeeping, which needs no leave to write.
+            With `quiet`, skip the Lease check. Use it only to write the Lease itself.
             """
+            if self.dry_run:
+                log.info("would patch %s with %s", path, json.dumps(patch))
+            if not quiet:
+                self.before_write()
+            query = {"fieldManager": names.FIELD_MANAGER} | ({"dryRun": "All"} if self.dry_run else {})
+            if path.startswith("/apis/"):  # a field that this operator's release lacks would be dropped in silence
+                query["fieldValidation"] = "Strict"
+            body = patch | {"metadata": patch.get("metadata", {}) | {"resourceVersion": version}}
+            return self.request("PATCH", f"{path}?{urlencode(query)}", body)
+
+        def edit(self, path: str, change: Callable[[Json], None], *, quiet: bool = False) -> Json:
+            """Let `change` alter a copy of the object, and write any difference. After a conflict, start again."""
             pauses = self._pauses()
             while True:
-                before = known or self.get(path)
-                after = copy.deepcopy(before)
-                change(after)
+                before = self.get(path)
+                change(after := copy.deepcopy(before))
                 if not (patch := merge_patch(before, after)):
                     return before
-                if self.dry_run:
-                    log.info("would patch %s with %s", path, json.dumps(patch))
-                if not quiet:
-                    self.before_write()
-                patch.setdefault("metadata", {})["resourceVersion"] = before["metadata"]["resourceVersion"]
-                query = {"fieldManager": FIELD_MANAGER} | ({"dryRun": "All"} if self.dry_run else {})
-                if path.startswith("/apis/"):  # a field that this operator's release lacks would be dropped in silence
-                    query["fieldValidation"] = "Strict"
                 try:
-                    return self.request("PATCH", f"{path}?{urlencode(query)}", patch)
+                    return self.patch(path, patch, before["metadata"]["resourceVersion"], quiet=quiet)
                 except ApiError as error:
                     if error.status != 409 or not (pause := next(pauses, 0)):
                         raise
                 time.sleep(pause / 10)
-                known = None
 
         def create(self, path: str, body: Json) -> None:
             """Tried once: for an eviction, 429 is the answer and not a reason to retry."""
@@ -209,10 +204,132 @@ data:
         """A Status object's message. Its causes say more at times, such as which disruption budget refuses."""
         try:
             status = json.loads(content)
-            message, causes = status["message"], [cause["message"] for cause in dig(status, "details.causes") or ()]
+            message, causes = status["message"], [cause["message"] for cause in dig(status, "details", "causes") or ()]
         except (ValueError, KeyError, TypeError):
             return None
         return " ".join([message, *(cause for cause in causes if cause not in message)])
+  "applier.py": |
+    """Apply: makes a decision's writes, and tells the observer what came of them.
+
+    After a conflict nothing is written again from here: the next decision is made on the newer object.
+    """
+
+    from __future__ import annotations
+
+    import json
+    import logging
+    from collections.abc import Sequence
+    from concurrent.futures import ThreadPoolExecutor
+    from datetime import UTC, datetime
+
+    from ..core import names
+    from ..core.actions import Action, EditNode, EditObject, Evict, Step
+    from ..core.documents import holds, merge_patch
+    from ..core.nodes import Node
+    from ..core.reasons import Reason, Refused
+    from ..core.snapshot import Answer
+    from .api import ApiError
+    from .observer import Observer
+    from .runner import Runner
+
+    log = logging.getLogger(__name__)
+
+    _WRITERS = 4
+    """Harmless edits under way at once. One at a time, a run mostly waits for the API server."""
+    _WARNINGS = ("GpuDrainTimedOut", "GpuChangeFailed")
+
+
+    class Applier:
+        def __init__(self, runner: Runner, observer: Observer) -> None:
+            self._runner, self._api, self._observer = runner, runner.api, observer
+
+        def apply(self, actions: Sequence[Action]) -> None:
+            for action in actions:
+                if isinstance(action, EditObject) and not self._edit_object(action):
+                    return
+                if isinstance(action, Step):
+                    self._step(action)
+                elif isinstance(action, Evict):
+                    self._evict(action)
+            with ThreadPoolExecutor(_WRITERS) as writers:
+                list(writers.map(self._edit_node, (action for action in actions if isinstance(action, EditNode))))
+
+        def _edit_object(self, edit: EditObject) -> bool:
+            patch = merge_patch(edit.before, edit.after)
+            try:
+                stored = self._api.patch(edit.ref.path, patch, edit.before["metadata"]["resourceVersion"])
+            except ApiError as error:
+                if error.status not in (404, 409):
+                    raise
+                self._observer.read_objects()
+                return False
+            if not holds(stored, patch):
+                raise Refused("WriteAltered", f"{edit.ref} did not keep {json.dumps(patch)}. Look for a webhook.")
+            self._observer.objects[edit.ref] = edit.after if self._api.dry_run else stored
+            if edit.reason:
+                log.info("%s: %s", edit.ref, edit.reason)
+            return True
+
+        def _edit_node(self, edit: EditNode) -> None:
+            if self._write(edit.before, edit.after):
+                log.info("%s: %s", edit.before.name, edit.reason)
+
+        def _step(self, step: Step) -> None:
+            self._runner.confirm(afresh=True)
+            if self._write(step.before, step.after) and step.event:
+                self._record(step.before, step.event)
+
+        def _write(self, before: Node, after: Node) -> bool:
+            patch = merge_patch(before.to_json(), after.to_json())
+            try:
+                stored = self._api.patch(f"/api/v1/nodes/{before.name}", patch, before.version)
+            except ApiError as error:
+                if error.status not in (404, 409):
+                    raise
+                self._observer.read_node(before.name)
+                return False
+            self._observer.nodes[before.name] = after if self._api.dry_run else Node.from_json(stored)
+            return True
+
+        def _evict(self, eviction: Evict) -> None:
+            """Go through the Eviction API, which obeys disruption budgets."""
+            pod, refusal = eviction.pod, None
+            body = {
+                "apiVersion": "policy/v1",
+                "kind": "Eviction",
+                "metadata": {"name": pod.name, "namespace": pod.namespace},
+                "deleteOptions": {"preconditions": {"uid": pod.uid}},  # a StatefulSet reuses the name elsewhere
+            }
+            query = "?dryRun=All" if eviction.is_trial else ""
+            try:
+                self._api.create(f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}/eviction{query}", body)
+                if not eviction.is_trial:
+                    log.info("%s: %s", pod.node, Reason("PodEvicted", f"evicted pod {pod}"))
+            except ApiError as error:
+                # Budgets are not the only ones to refuse: so do webhooks, and a namespace that is being deleted.
+                refusal = None if error.status == 404 else error.message
+            self._observer.evictions[pod.uid] = Answer(datetime.now(UTC), refusal)
+
+        def _record(self, node: Node, reason: Reason) -> None:
+            """Log an Event, and record it for `oc describe node`. One that cannot be recorded is no reason to stop."""
+            is_warning = reason.code in _WARNINGS
+            log.log(logging.WARNING if is_warning else logging.INFO, "%s: %s", node.name, reason)
+            now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+            event = {
+                "metadata": {"generateName": "gpugen-"},
+                "involvedObject": {"apiVersion": "v1", "kind": "Node", "name": node.name, "uid": node.uid},
+                "type": "Warning" if is_warning else "Normal",
+                "reason": reason.code,
+                "message": reason.message,
+                "source": {"component": names.AGENT},
+                "firstTimestamp": now,
+                "lastTimestamp": now,
+                "count": 1,
+            }
+            try:
+                self._api.create("/api/v1/namespaces/default/events", event)
+            except ApiError as error:
+                log.warning("could not record an Event: %s", error)
   "main.py": |
     """The agent's command line. Exit 0: done, or a schedule will finish it. Exit 1: a person is needed."""
 
@@ -224,21 +341,26 @@ data:
     from pathlib import Path
     from typing import NoReturn
 
-    from . import plan as plans
+    from ..core import names
+    from ..core.desired import Desired
+    from ..core.reasons import Reason, Refused, some
+    from . import mounts
     from .api import Api, ApiError
-    from .journal import some
     from .run import run
-    from .runner import Pace, Runner
-    from .stops import GaveWay, Refused, Terminated
+    from .runner import Pace, Runner, Superseded
 
     log = logging.getLogger(__name__)
 
     _SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 
 
+    class Terminated(BaseException):
+        """SIGTERM. All progress is on the cluster, so any moment will do."""
+
+
     def main() -> int:
-        parser = argparse.ArgumentParser(prog="gpugen-agent", description="Make the cluster match gpugen's plan.")
-        parser.add_argument("--plan", type=Path, required=True, help="where the plan's ConfigMap is mounted")
+        parser = argparse.ArgumentParser(prog="gpugen-agent", description="Make the cluster match its desired state.")
+        parser.add_argument("--plan", type=Path, required=True, help="where the ConfigMap gpugen-plan is mounted")
         parser.add_argument("--members", type=Path, action="append", default=[], help="a further ConfigMap of node names")
         parser.add_argument("--credentials", type=Path, help="where Cloud Pak for Data's Secret is mounted")
         parser.add_argument("--dry-run", action="store_true", help="print the edits, and make none")
@@ -249,8 +371,8 @@ data:
         signal.signal(signal.SIGINT, _terminate)
         try:
             return _run(arguments)
-        except (Refused, GaveWay, ApiError, OSError) as error:
-            log.error("%s", error)
+        except (Refused, ApiError, OSError) as error:
+            log.error("%s", error.reason if isinstance(error, Refused) else error)
             return 1
         except Terminated:
             log.warning("stopped by a signal; the next run carries on from here")
@@ -260,8 +382,10 @@ data:
     def _run(arguments: argparse.Namespace) -> int:
         environment = os.environ
         if "KUBERNETES_SERVICE_HOST" not in environment:
-            raise Refused("KUBERNETES_SERVICE_HOST is not set. The agent runs in a pod, as the overlay's Job.")
-        plan = plans.load(arguments.plan, arguments.members)
+            raise OSError("KUBERNETES_SERVICE_HOST is not set. The agent runs in a pod, as the overlay's Job.")
+        files = mounts.data(arguments.plan)
+        members = {key: text for folder in arguments.members for key, text in mounts.data(folder).items()}
+        desired = Desired.parse(files | members)
         api = Api(
             environment["KUBERNETES_SERVICE_HOST"],
             int(environment.get("KUBERNETES_SERVICE_PORT", "443")),
@@ -270,181 +394,245 @@ data:
         )
         variables = {name: f"GPUGEN_{name.upper()}" for name in Pace._fields}
         pace = Pace(**{name: float(environment[key]) for name, key in variables.items() if key in environment})
-        runner = Runner(api, plan, plans.mounted(Path(__file__).parent), pace)
+        runner = Runner(api, desired.namespace, {names.PLAN: files} | mounts.program(), pace)
         try:
             with runner.turn():
-                outcome = run(plan, runner, arguments.credentials)
-        except GaveWay as reason:
-            log.info("giving way: %s", reason)
-            return 0 if plan.scheduled else 1
+                problems, unfinished = run(desired, runner, arguments.credentials)
+        except Superseded as cause:
+            log.info("%s", Reason("Superseded", f"stopping: {cause}"))
+            return 0 if desired.scheduled else 1
 
-        for problem in outcome.problems:
+        for problem in problems:
             log.error("%s", problem)
-        if outcome.waiting and outcome.problems:  # a failed hook ends the sync before its CronJob is applied
-            log.error("still to do, and cordoned if begun: %s. Mend the above, and sync again.", some(outcome.waiting))
-        elif outcome.waiting and plan.scheduled:
-            log.info("still to do: %s. The next scheduled run carries on.", some(outcome.waiting))
-        elif outcome.waiting:
-            log.error("still to do: %s. There is no schedule, so sync again to carry on.", some(outcome.waiting))
-            return 1
-        elif not outcome.problems:
-            log.info("nothing was written" if api.dry_run else "the cluster matches the plan")
-        return 1 if outcome.problems else 0
+        is_failure = bool(problems or (unfinished and not desired.scheduled))
+        if unfinished:
+            then = "The next scheduled run carries on." if desired.scheduled else "There is no schedule, so sync again."
+            if problems:  # a failed hook ends the sync before its CronJob is applied
+                then = "Those that were begun stay cordoned. Mend the above, and sync again."
+            reason = Reason("Unfinished", f"still to do: {some(unfinished)}. {then}")
+            log.log(logging.ERROR if is_failure else logging.INFO, "%s", reason)
+        elif not problems:
+            log.info("nothing was written" if api.dry_run else Reason("Done", "the cluster matches the desired state"))
+        return int(is_failure)
 
 
     def _terminate(_number: int, _frame: object) -> NoReturn:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         raise Terminated
-  "run.py": |
-    """One run, in the order that does no harm: check, add to shared objects, nodes, remove, scheduler, runtimes."""
+  "mounts.py": |
+    """Reads the ConfigMaps that are mounted in the agent's pod."""
+
+    from pathlib import Path
+
+    _ROOT = Path(__file__).absolute().parents[1]
+
+
+    def data(folder: Path) -> dict[str, str]:
+        """Return a ConfigMap's data. The kubelet swaps `..data` for a new folder in one step, so that is resolved once."""
+        folder = (folder / "..data").resolve() if (folder / "..data").exists() else folder
+        return {path.name: path.read_bytes().decode() for path in folder.iterdir() if path.is_file()}
+
+
+    def program() -> dict[str, dict[str, str]]:
+        """Return the modules of each package of this program, by the name of its ConfigMap."""
+        found = (init.parent.relative_to(_ROOT) for init in _ROOT.rglob("__init__.py"))
+        packages = [package for package in found if not any(part.startswith("..") for part in package.parts)]
+        return {"-".join(("gpugen", *package.parts)): data(_ROOT / package) for package in sorted(packages)}
+  "observer.py": |
+    """Observe: keeps a snapshot of the cluster up to date, with as few requests as will do."""
 
     from __future__ import annotations
 
     import logging
     import time
-    from collections.abc import Iterator, Mapping
-    from pathlib import Path
-    from typing import NamedTuple
+    from collections.abc import Iterator, Sequence
 
-    from ..core import names
-    from . import preflight, runtimes, scheduler, shared
-    from .adoption import Adoption
-    from .api import Api, config_map_path
-    from .configs import KINDS, OPERATORS, Configs
-    from .documents import Json
-    from .drain import Evictor
-    from .flight import Crew
-    from .gates import Gates
-    from .journal import Journal, some
-    from .plan import Plan
-    from .rollout import NodeRollout
-    from .runner import Runner
-    from .state import State
-    from .stops import Refused
-    from .survey import Survey
-    from .targets import Targets
+    from ..core import objects
+    from ..core.desired import Desired
+    from ..core.documents import Json
+    from ..core.nodes import Node
+    from ..core.pods import Pod
+    from ..core.reasons import Reason
+    from ..core.refs import Ref
+    from ..core.snapshot import Answer, Snapshot
+    from .api import Api, ApiError
 
     log = logging.getLogger(__name__)
 
-    _OWNER_POLLS = 60
-    """How long another Application gets to sync its object. Argo CD's retries and the schedule take it from there."""
+    _ALIVE = "status.phase!=Succeeded,status.phase!=Failed"
 
 
-    class Outcome(NamedTuple):
-        problems: list[str]
-        waiting: list[str]
-        """Nodes that a later run will carry on with."""
+    class Observer:
+        def __init__(self, api: Api, desired: Desired, poll: float) -> None:
+            self._api, self._desired, self._poll = api, desired, poll
+            self._started = time.monotonic()
+            self._listed_at, self._cost = -float("inf"), 0.0
+            self._pods: dict[str, Sequence[Pod]] = {}
+            self.nodes: dict[str, Node] = {}
+            self.objects: dict[Ref, Json | None] = {}
+            self.evictions: dict[str, Answer] = {}
+
+        def snapshot(self, task_refusals: Sequence[Reason], *, with_pods: bool) -> Snapshot:
+            """Return the cluster as last listed, but with each node in a rollout and then its pods read afresh.
+
+            Listing a large cluster is costly, so it gets a tenth of the time at most. Pods are listed only on demand.
+            """
+            started = time.monotonic()
+            if with_pods:
+                self._list_pods()
+                self._cost += time.monotonic() - started
+            elif started - self._listed_at > max(5 * self._poll, 10 * self._cost) and not self._is_rehearsing:
+                self._list_nodes()
+                self.read_objects()
+                self._listed_at, self._cost = time.monotonic(), time.monotonic() - started
+            for name in [name for name, node in self.nodes.items() if node.rollout]:
+                self.read_node(name)
+                self._pods[name] = list(self._running(f"spec.nodeName={name}"))
+            return Snapshot(
+                nodes=dict(self.nodes),
+                objects=dict(self.objects),
+                pods=self._pods,
+                evictions=self.evictions,
+                task_refusals=task_refusals,
+                watched_for=time.monotonic() - self._started,
+            )
+
+        def read_node(self, name: str) -> None:
+            if obj := self._api.find(f"/api/v1/nodes/{name}"):
+                self.nodes[name] = Node.from_json(obj)
+            else:
+                self._forget(name)
+
+        def read_objects(self) -> None:
+            self.objects, tried = {}, set[Ref]()
+            while refs := {r: must for r, must in objects.needed(self._desired, self.objects).items() if r not in tried}:
+                for ref, must_be_readable in refs.items():
+                    tried.add(ref)
+                    try:
+                        self.objects[ref] = self._api.find(ref.path)
+                    except ApiError as error:
+                        if error.status != 403 or must_be_readable:
+                            raise
+
+        @property
+        def _is_rehearsing(self) -> bool:
+            """A dry run keeps its edits in this snapshot alone, and a new listing would lose them."""
+            return self._api.dry_run and self._listed_at > 0
+
+        def _list_nodes(self) -> None:
+            listed = {node.name: node for node in map(Node.from_json, self._api.list("/api/v1/nodes"))}
+            for name in self.nodes.keys() - listed.keys():
+                self._forget(name)
+            self.nodes, self._pods = listed, {}
+
+        def _list_pods(self) -> None:
+            found: dict[str, list[Pod]] = {name: [] for name in self.nodes}
+            for pod in self._running("spec.nodeName!="):
+                found.get(pod.node, []).append(pod)
+            self._pods = dict(found)
+
+        def _running(self, where: str) -> Iterator[Pod]:
+            for obj in self._api.list("/api/v1/pods", fieldSelector=f"{where},{_ALIVE}"):
+                yield Pod.from_json(obj, self._desired.namespaces)
+
+        def _forget(self, name: str) -> None:
+            if (node := self.nodes.pop(name, None)) and node.rollout:
+                log.info("%s: %s", name, Reason("NodeDeleted", "deleted during its rollout"))
+  "run.py": |
+    """One run: observe, decide and apply until nothing moves or time is up, and then do the tasks."""
+
+    from __future__ import annotations
+
+    import logging
+    from datetime import UTC, datetime
+    from pathlib import Path
+
+    from ..core import ownership, queue
+    from ..core.actions import EditNode, EditObject
+    from ..core.decide import Decision, decide
+    from ..core.desired import Desired
+    from ..core.reasons import Reason
+    from ..core.states import NEEDS_A_PERSON, State
+    from .applier import Applier
+    from .observer import Observer
+    from .runner import Runner
+    from .tasks import runtimes, scheduler
+
+    log = logging.getLogger(__name__)
+
+    _LAST_ROUNDS = 5
+    """How many decisions are still made, for their harmless edits alone, once time is up."""
 
 
-    def run(plan: Plan, runner: Runner, credentials: Path | None) -> Outcome:
-        api = runner.api
-        state = State(api, plan.namespace)
-        survey = Survey(api, plan, runner.pace.poll)
-        live = _shared_objects(api, plan, state)
-        configs = {kind: Configs(kind, api, plan, survey, live.get(OPERATORS[kind.vendor])) for kind in KINDS}
-        adoptions = {kind: Adoption(plan, survey, files) for kind, files in configs.items()}
-        targets, gates = Targets(survey, configs), Gates(survey, configs, live.get("ClusterPolicy"))
-        objections = [
-            *preflight.missing_objects(plan, live),
-            *preflight.disabled_mig_manager(plan, live),
-            *preflight.strategies(plan, live, survey),
-            *preflight.driver_restarts(plan, live, survey),
-            *preflight.untolerated_taints(survey, targets, gates),
-            *(objection for adoption in adoptions.values() for objection in adoption.objections()),
-            *(scheduler.objections(api, plan.scheduler) if plan.scheduler else ()),
-        ]
-        crew = Crew(
-            runner=runner,
-            settings=plan.rollout,
-            survey=survey,
-            targets=targets,
-            gates=gates,
-            evictor=Evictor(api, runner.pace.poll),
-            journal=Journal(api),
-        )
-        rollout = NodeRollout(crew)
-        if objections:
-            return Outcome([*objections, "nothing of this plan was applied"], rollout.stand_down())
-
-        for files in configs.values():
-            files.fill(adoptions[files.kind].aliased())
-        objects = shared.SharedObjects(api, plan, state, configs)
-        for kind, patch in plan.patches.items():
-            if patch.fields and not patch.owned_in_git:
-                objects.add(patch, live[kind])
-        _wait_for_owners(plan, runner, survey)
-
-        waiting = rollout.run()
-        _warn_of_failed_layouts(survey)
-        problems = list(_node_problems(survey, crew.journal))
-        if rollout.is_halted:
-            return Outcome(problems, waiting)
-
-        scheduler_path = plan.scheduler and config_map_path(plan.scheduler.namespace, names.SCHEDULER)
-        for path, kind in state.edited.items():
-            if kind != scheduler.KIND:
-                objects.undo(path, kind)
-            elif path != scheduler_path:
-                scheduler.undo(api, state, path)
-        for files in configs.values():
-            files.sweep()
-        if plan.scheduler:
-            scheduler.configure(api, state, plan.scheduler)
-        return Outcome([*problems, *runtimes.upload(plan, runner, credentials)], waiting)
+    def run(desired: Desired, runner: Runner, credentials: Path | None) -> tuple[list[Reason], list[str]]:
+        """Return the problems that need a person, and the nodes that a later run will carry on with."""
+        decision = _Loop(desired, runner).run()
+        if decision.refusals or any(status.state is State.FAILED for status in decision.nodes.values()):
+            return decision.problems, decision.unfinished
+        scheduler.run(runner.api, desired)
+        return [*decision.problems, *runtimes.upload(desired, runner, credentials)], decision.unfinished
 
 
-    def _warn_of_failed_layouts(survey: Survey) -> None:
-        """Outside a rollout, the agent has no way to make an operator try again."""
-        members = ((node, pool) for node in survey.nodes.values() if (pool := survey.pool_of(node)))
-        if failed := [node.name for node, pool in members if node.state(pool.vendor) == "failed" and not node.progress]:
-            log.warning("node %s: its operator reports a failure; `gpugen verify` says more", some(failed))
+    class _Loop:
+        def __init__(self, desired: Desired, runner: Runner) -> None:
+            self._desired, self._runner = desired, runner
+            self._observer = Observer(runner.api, desired, runner.pace.poll)
+            self._applier = Applier(runner, self._observer)
+            read = {ref: runner.api.find(ref.path) for ref in scheduler.needed(desired)}
+            self._task_refusals = list(scheduler.refusals(desired, read))
+            self._told: set[tuple[object, ...]] = set()
 
+        def run(self) -> Decision:
+            """Return the last decision. A dry run validates the edits, and stops where a drain would begin."""
+            runner, last_rounds = self._runner, _LAST_ROUNDS
+            while True:
+                decision = self._decide()
+                is_over = runner.api.dry_run or runner.out_of_time
+                last_rounds -= is_over
+                actions = [each for each in decision.actions if not is_over or isinstance(each, EditObject | EditNode)]
+                self._applier.apply(actions)
+                self._tell(decision)
+                if not decision.requeue_at or (is_over and not (actions and last_rounds)):
+                    return self._rehearsed(decision) if runner.api.dry_run else decision
+                if decision.requeue_at > datetime.now(UTC) and not is_over:
+                    runner.pause()
 
-    def _node_problems(survey: Survey, journal: Journal) -> Iterator[str]:
-        """A mistake in a pool is told once, not for each of its nodes."""
-        nodes: dict[str, list[str]] = {}
-        for name in sorted(journal.problems.keys() & survey.nodes.keys()):
-            nodes.setdefault(journal.problems[name], []).append(name)
-        for problem, affected in nodes.items():
-            yield f"node {some(affected)}: {problem}"
-        if absent := survey.missing:
-            yield f"node {some(absent)} is listed but does not exist. Correct the name, or remove it from its pool."
+        def _decide(self) -> Decision:
+            with_pods = False
+            while True:
+                snapshot = self._observer.snapshot(self._task_refusals, with_pods=with_pods)
+                decision = decide(self._desired, snapshot, datetime.now(UTC))
+                if not (with_pods := decision.lacks_pods):
+                    return decision
 
+        def _tell(self, decision: Decision) -> None:
+            """Log what each node waits for, once for each wait."""
+            for name, (state, _, reason, since, _) in decision.nodes.items():
+                is_news = reason and reason != queue.TURN and state not in NEEDS_A_PERSON
+                if is_news and (name, reason, since) not in self._told and not decision.refusals:
+                    self._told.add((name, reason, since))
+                    log.log(logging.WARNING if state is State.UP_TO_DATE else logging.INFO, "%s: %s", name, reason)
+            for refusal in decision.refusals if decision.requeue_at and not decision.actions else ():
+                if refusal not in self._told:
+                    self._told.add(refusal)
+                    log.info("waiting: %s", refusal)
 
-    def _shared_objects(api: Api, plan: Plan, state: State) -> Mapping[str, Json]:
-        """Those that matter and exist, by kind. One that the plan does not edit may be out of the agent's reach."""
-        operators = {OPERATORS[pool.vendor] for pool in plan.pools} | {OPERATORS["nvidia"]}
-        found = {
-            kind: api.find(patch.path, (404,) if patch.fields else (403, 404))
-            for kind, patch in plan.patches.items()
-            if patch.fields or kind in operators or patch.path in state.edited
-        }
-        return {kind: obj for kind, obj in found.items() if obj}
-
-
-    def _wait_for_owners(plan: Plan, runner: Runner, survey: Survey) -> None:
-        """Nodes must not be touched until the objects that others own in Git are right."""
-        give_up = time.monotonic() + _OWNER_POLLS * runner.pace.poll
-        for patch in plan.patches.values():
-            announced = None
-            while (
-                patch.owned_in_git
-                and patch.fields
-                and (missing := shared.shortfall(plan, patch, runner.api.get(patch.path)))
-            ):
-                message = (
-                    f"{patch} is owned in Git and lacks {shared.described(missing)}. Include this overlay's "
-                    f"components/{patch.kind.lower()} in its kustomization, and sync that Application."
-                )
-                if runner.api.dry_run or runner.out_of_time or time.monotonic() > give_up:
-                    raise Refused(message)
-                if message != announced:
-                    log.info("waiting: %s", announced := message)
-                runner.pause()
-            if announced:
-                survey.refresh()
+        def _rehearsed(self, decision: Decision) -> Decision:
+            """Log what a real run would go on to do, and return the decision without those nodes."""
+            verb = "evict" if self._desired.rollout.evicts else "wait for"
+            for name in decision.unfinished if not decision.refusals else ():
+                node, status = self._observer.nodes[name], decision.nodes[name]
+                assert status.target
+                phrases = [f"would drain for {status.target.change}"] if status.target.change else []
+                phrases += [f"{verb} pod {pod}" for pod in status.pods]
+                if node.rollout:
+                    phrases.insert(0, f"would carry on from state {status.state}")
+                else:
+                    phrases.append(f"would then be {ownership.described(node, status.target.applied_to(node))}")
+                log.info("%s: %s", name, Reason("WouldDrain" if status.target.change else "WouldEdit", "; ".join(phrases)))
+            return decision._replace(nodes={n: s for n, s in decision.nodes.items() if s.state in NEEDS_A_PERSON})
   "runner.py": |
-    """A run's right to write: it holds the Lease, its plan and program are the live ones, and it has time left."""
+    """A run's right to write: it holds the Lease, its desired state and program are the live ones, and it has time left."""
 
     from __future__ import annotations
 
@@ -459,12 +647,15 @@ data:
     from typing import NamedTuple
 
     from ..core import names
-    from .api import Api, ApiError, config_map_path
-    from .documents import Json
-    from .plan import Plan
-    from .stops import GaveWay
+    from ..core.documents import Json
+    from ..core.refs import Ref
+    from .api import Api, ApiError
 
     log = logging.getLogger(__name__)
+
+
+    class Superseded(Exception):
+        """Another run holds the Lease, or a sync has changed the desired state or the program."""
 
 
     class Pace(NamedTuple):
@@ -477,16 +668,14 @@ data:
 
 
     class Runner:
-        def __init__(self, api: Api, plan: Plan, program: Mapping[str, str], pace: Pace) -> None:
+        def __init__(self, api: Api, namespace: str, mounted: Mapping[str, Mapping[str, str]], pace: Pace) -> None:
+            """`mounted` is the data of the ConfigMaps that this run has read, by name."""
             self.api = api
             self.pace = pace
             self._deadline = time.monotonic() + pace.run_for
             self._identity = f"{socket.gethostname()}-{secrets.token_hex(4)}"
-            self._lease = f"/apis/coordination.k8s.io/v1/namespaces/{plan.namespace}/leases/{names.AGENT}"
-            self._mounted = {
-                config_map_path(plan.namespace, names.PLAN): plan.files,
-                config_map_path(plan.namespace, names.AGENT): program,
-            }
+            self._lease = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/{names.AGENT}"
+            self._mounted = {Ref.config_map(name, namespace).path: data for name, data in mounted.items()}
             self._confirming = threading.Lock()
             self._compared: dict[str, str] = {}
             self._renewed_at = self._compared_at = -float("inf")
@@ -511,14 +700,14 @@ data:
                     self.api.edit(self._lease, self._release, quiet=True)
 
         def confirm(self, *, afresh: bool = False) -> None:
-            """Raise GaveWay unless this runner may still write. Cheap, as it asks the server only now and then."""
+            """Raise Superseded unless this runner may still write. Cheap, as it asks the server only now and then."""
             if self.api.dry_run:
                 return
             with self._confirming:
                 if afresh or time.monotonic() - self._compared_at > self.pace.poll:
                     self._compare()
                 if time.monotonic() - self._renewed_at > self.pace.lease / 4 and (holder := self._take()):
-                    raise GaveWay(f"{holder} has taken over the Lease")
+                    raise Superseded(f"{holder} has taken over the Lease")
 
         def pause(self) -> None:
             time.sleep(self.pace.poll)
@@ -532,7 +721,7 @@ data:
                 if not (holder := self._take()):
                     return
                 if self.out_of_time:
-                    raise GaveWay(f"{holder} still holds the Lease")
+                    raise Superseded(f"{holder} still holds the Lease")
                 if holder != announced:
                     log.info("waiting for %s, which holds the Lease", announced := holder)
                 time.sleep(self.pace.poll)
@@ -552,7 +741,7 @@ data:
                 if path not in self._compared or self._compared[path] != self.api.resource_version(path):
                     live = self.api.get(path)
                     if live.get("data") != files:
-                        raise GaveWay(f"{live['metadata']['name']} has changed since this run started")
+                        raise Superseded(f"{live['metadata']['name']} has changed since this run started")
                     self._compared[path] = live["metadata"]["resourceVersion"]
             self._compared_at = time.monotonic()
 
@@ -604,12 +793,15 @@ data:
     from pathlib import Path
     from urllib.parse import quote, urlsplit
 
-    from .documents import Json
-    from .stops import Refused
+    from ...core.documents import Json
 
     _DEFINITIONS = "/v2/runtime_definitions"
     _TIMEOUT = 20
     _PAUSES = (0.5, 1, 2)
+
+
+    class UploadFailed(Exception):
+        """The message names the cause and the cure."""
 
 
     class CloudPak:
@@ -617,7 +809,7 @@ data:
             """Log in with the mounted Secret."""
             self._url = url
             if not (credentials and (credentials / "username").is_file() and (credentials / "apiKey").is_file()):
-                raise Refused(
+                raise UploadFailed(
                     f"the Secret {secret} is missing from the agent's namespace, or lacks username or apiKey. "
                     "Create it, and sync again."
                 )
@@ -627,7 +819,7 @@ data:
                 try:
                     self._context.load_verify_locations(authority)
                 except ssl.SSLError:
-                    raise Refused(f"ca.crt in the Secret {secret} is not a PEM certificate.") from None
+                    raise UploadFailed(f"ca.crt in the Secret {secret} is not a PEM certificate.") from None
             self._headers = {"Content-Type": "application/json", "Accept": "application/json"}
             login = {
                 key: (credentials / name).read_text().strip()
@@ -635,7 +827,7 @@ data:
             }
             token = self._request("POST", "/icp4d-api/v1/authorize", login, repeatable=True).get("token")
             if not (isinstance(token, str) and token.isascii() and token.isprintable()):
-                raise Refused(f"{url} gave no token. Check that cloudPak.url is the route `cpd`.")
+                raise UploadFailed(f"{url} gave no token. Check that cloudPak.url is the route `cpd`.")
             self._headers["Authorization"] = f"Bearer {token}"
 
         def guids(self) -> dict[str, str]:
@@ -661,7 +853,7 @@ data:
                 try:
                     status, content = self._send(method, path, body)
                 except ssl.SSLCertVerificationError as error:
-                    raise Refused(f"{request}: {error.verify_message}. Put its CA in the Secret as ca.crt.") from None
+                    raise UploadFailed(f"{request}: {error.verify_message}. Put its CA in the Secret as ca.crt.") from None
                 except (OSError, http.client.HTTPException) as error:
                     problem = f"no answer ({type(error).__name__})"
                 else:
@@ -672,7 +864,7 @@ data:
                         break
                 if pause:
                     time.sleep(pause)
-            raise Refused(f"{request}: {problem}")
+            raise UploadFailed(f"{request}: {problem}")
 
         def _send(self, method: str, path: str, body: Json | None) -> tuple[int, bytes]:
             connection = http.client.HTTPSConnection(urlsplit(self._url).netloc, timeout=_TIMEOUT, context=self._context)
@@ -688,7 +880,7 @@ data:
         try:
             return dict(json.loads(content or "{}"))
         except (ValueError, TypeError):
-            raise Refused(f"{request}: the reply is not JSON. Check that cloudPak.url is the route `cpd`.") from None
+            raise UploadFailed(f"{request}: the reply is not JSON. Check that cloudPak.url is the route `cpd`.") from None
 
 
     def _advice(status: int, path: str) -> str:
@@ -822,39 +1014,39 @@ data:
             raise Ambiguous("nodePreference is not one value on one line")
         return lines[0], value
   "runtimes.py": |
-    """Uploads the plan's runtime definitions. None is ever deleted, as users' environments refer to them."""
+    """Uploads the runtime definitions. None is ever deleted, as users' environments refer to them."""
 
     import logging
     from collections.abc import Iterator
     from pathlib import Path
-    from typing import Any
 
-    from .cloudpak import CloudPak
-    from .documents import Json
-    from .plan import Plan
-    from .runner import Runner
-    from .stops import Refused
-    from .tasks import definitions
+    from ...core.desired import Desired
+    from ...core.documents import Json, holds
+    from ...core.reasons import Reason
+    from ..runner import Runner
+    from . import definitions
+    from .cloudpak import CloudPak, UploadFailed
 
     log = logging.getLogger(__name__)
 
 
-    def upload(plan: Plan, runner: Runner, credentials: Path | None) -> Iterator[str]:
-        """Yields a problem for each runtime that could not be uploaded."""
-        if not (settings := plan.cloud_pak):
+    def upload(desired: Desired, runner: Runner, credentials: Path | None) -> Iterator[Reason]:
+        """Upload each runtime, and yield a problem for each that fails."""
+        if not (settings := desired.documents.get("cloudpak.json")):
             return
         try:
             server = CloudPak(settings["url"], settings["credentialsSecret"], credentials)
             guids = server.guids()
             for name in settings["runtimes"]:
                 try:
-                    _upload(name, plan.runtimes[name], settings, server, guids, runner)
-                except Refused as refusal:
-                    yield f"runtime {name}: {refusal}"
-        except Refused as refusal:
-            yield f"runtimes: {refusal}"
+                    _upload(name, desired.documents[f"runtimes.{name}.json"], settings, server, guids, runner)
+                except UploadFailed as refusal:
+                    yield Reason("UploadFailed", f"runtime {name}: {refusal}")
+        except UploadFailed as refusal:
+            yield Reason("UploadFailed", f"runtimes: {refusal}")
         except (KeyError, TypeError, AttributeError):
-            yield f"runtimes: {settings['url']} does not answer as the API of Cloud Pak for Data 4.7 and later does."
+            message = f"runtimes: {settings['url']} does not answer as the API of Cloud Pak for Data 4.7 and later does."
+            yield Reason("UploadFailed", message)
 
 
     def _upload(name: str, rendered: Json, settings: Json, server: CloudPak, guids: dict[str, str], runner: Runner) -> None:
@@ -862,17 +1054,17 @@ data:
         if not base:
             entity = dict(rendered.get("entity", rendered))
         elif base not in guids:
-            raise Refused(f"there is no base definition {base}. These exist: {', '.join(sorted(guids)) or 'none'}.")
+            raise UploadFailed(f"there is no base definition {base}. These exist: {', '.join(sorted(guids)) or 'none'}.")
         elif "launch_configuration" not in (downloaded := server.read(guids[base])):
-            raise Refused(f"{base} came without its launch_configuration, which only an administrator may read.")
+            raise UploadFailed(f"{base} came without its launch_configuration, which only an administrator may read.")
         else:
             entity = definitions.derive(downloaded, name, settings["runtimes"][name]["displayName"], rendered, placement)
         entity.pop("built_in", None)  # the server's to say
 
         present = server.read(guids[name]) if name in guids else None
         if present and present.get("built_in"):
-            raise Refused("a built-in definition has this name, and is never overwritten. Rename the runtime.")
-        if present and _holds(present, entity):
+            raise UploadFailed("a built-in definition has this name, and is never overwritten. Rename the runtime.")
+        if present and holds(present, entity):
             return
         if runner.api.dry_run:
             log.info("runtime %s: would be %s", name, "updated" if present else "created")
@@ -884,25 +1076,12 @@ data:
             guids[name] = server.create(entity)
 
         stored, sent = (definitions.pod_settings(found, placement) for found in (server.read(guids[name]), entity))
-        if lost := [key for key in ("nodeAffinity", "tolerations") if not _holds(stored.get(key), sent[key])]:
-            raise Refused(
+        if lost := [key for key in ("nodeAffinity", "tolerations") if not holds(stored.get(key), sent[key])]:
+            raise UploadFailed(
                 f"{' and '.join(lost)} did not survive the upload in {placement}, so its pods may run on any GPU node. "
                 "Try the other cloudPak.placement before anyone uses it."
             )
         log.info("runtime %s: %s", name, "updated" if present else "created")
-
-
-    def _holds(stored: Any, sent: Any) -> bool:
-        """Whether all that was sent is there. A server may add keys of its own, and drop what is empty."""
-        if isinstance(sent, dict):
-            return isinstance(stored or {}, dict) and all(
-                _holds((stored or {}).get(key), item) for key, item in sent.items()
-            )
-        if isinstance(sent, list):
-            return (
-                isinstance(stored or [], list) and len(stored or []) == len(sent) and all(map(_holds, stored or [], sent))
-            )
-        return bool(stored == sent)
   "scheduler.py": |
     """IBM's scheduler: one line of its ConfigMap, then one restart.
 
@@ -912,67 +1091,92 @@ data:
 
     import hashlib
     import logging
-    from collections.abc import Iterator
+    from collections.abc import Iterator, Mapping
 
-    from ..core import names
-    from .api import Api, ApiError, config_map_path
-    from .documents import Json, annotations_of, dig, read_record, write_record
-    from .plan import Scheduler
-    from .state import State
-    from .tasks import preference
+    from ...core import names, objects, records
+    from ...core.desired import Desired
+    from ...core.documents import Json, annotations_of, dig
+    from ...core.reasons import Reason
+    from ...core.refs import Ref
+    from ..api import Api, ApiError
+    from . import preference
+    from .preference import SCHEDULER, SCHEDULER_KEY
 
     log = logging.getLogger(__name__)
 
-    KIND = "Scheduler"
+    _FILE = "patches.scheduler.json"
 
 
-    def objections(api: Api, wanted: Scheduler) -> Iterator[str]:
-        config_map = api.find(config_map_path(wanted.namespace, names.SCHEDULER))
-        if not config_map or not api.find(_deployment_path(wanted.namespace)):
-            yield (
-                f"namespace {wanted.namespace} has no scheduling service. `oc get scheduling -A` shows where it is; set "
-                "scheduler.namespace to that, or remove the section."
+    def needed(desired: Desired) -> list[Ref]:
+        """Return the scheduler's ConfigMap and Deployment, if the desired state has a scheduler."""
+        namespace = dig(desired.documents, _FILE, "metadata", "namespace")
+        return [Ref.config_map(SCHEDULER, namespace), _deployment(namespace)] if namespace else []
+
+
+    def refusals(desired: Desired, found: Mapping[Ref, Json | None]) -> Iterator[Reason]:
+        if not (refs := needed(desired)):
+            return
+        text = dig(found.get(refs[0]), "data", SCHEDULER_KEY)
+        if any(found.get(ref, {}) is None for ref in refs):
+            yield Reason(
+                "SchedulerMissing",
+                f"namespace {refs[0].namespace} has no scheduling service. `oc get scheduling -A` shows where it is; set "
+                "scheduler.namespace to that, or remove the section.",
             )
-        elif names.SCHEDULER_KEY not in config_map.get("data", {}):
-            yield f"ConfigMap {names.SCHEDULER} has no key {names.SCHEDULER_KEY}. Let IBM's operator create it first."
+        elif text is None and refs[0] in found:
+            message = f"ConfigMap {SCHEDULER} has no key {SCHEDULER_KEY}. Let IBM's operator create it first."
+            yield Reason("SchedulerMissing", message)
         else:
             try:
-                preference.current(config_map["data"][names.SCHEDULER_KEY])
+                preference.current(text or "")
             except preference.Ambiguous as error:
-                yield f"cannot edit {names.SCHEDULER_KEY} of {names.SCHEDULER}: {error}. Leave one top-level line for it."
+                message = f"cannot edit {SCHEDULER_KEY} of {SCHEDULER}: {error}. Leave one top-level line for it."
+                yield Reason("SchedulerAmbiguous", message)
 
 
-    def configure(api: Api, state: State, wanted: Scheduler) -> None:
-        path = config_map_path(wanted.namespace, names.SCHEDULER)
-        present = _stamp(api.get(_deployment_path(wanted.namespace)))
+    def run(api: Api, desired: Desired) -> None:
+        """Undo the edit of a scheduler that has left the desired state, and make that of the present one."""
+        wanted = needed(desired)[:1]
+        for path, kind in objects.edited(api.get(objects.state_ref(desired).path)).items():
+            if kind == objects.TASK_KIND and all(path != ref.path for ref in wanted):
+                _undo(api, path)
+                _note(api, desired, path, is_edited=False)
+        for ref in wanted:
+            _configure(api, desired, ref)
+
+
+    def _configure(api: Api, desired: Desired, ref: Ref) -> None:
+        wanted = desired.documents[_FILE]["data"][SCHEDULER_KEY]["nodePreference"]
+        digest = desired.documents[_FILE].get("renderedWhole")  # of the ConfigMap, if Argo CD applies all of it
+        present = _stamp(api.get(_deployment(ref.namespace).path))
 
         def change(config_map: Json) -> None:
-            record, text = _record(config_map), config_map["data"][names.SCHEDULER_KEY]
-            if wanted.rendered_whole:
+            record, text = records.on(config_map), config_map["data"][SCHEDULER_KEY]
+            if digest:
                 record = {}  # the ConfigMap is Argo CD's now, and there is nothing left to go back to
-            elif (current := preference.current(text)) != wanted.preference:
-                state.remember(path, KIND)
-                text = config_map["data"][names.SCHEDULER_KEY] = preference.changed(text, wanted.preference)
+            elif (current := preference.current(text)) != wanted:
+                _note(api, desired, ref.path, is_edited=True)
+                text = config_map["data"][SCHEDULER_KEY] = preference.changed(text, wanted)
                 # With the present stamp mixed in, making the same edit again after a revert restarts it again.
                 stamp = hashlib.sha256(f"{present}{text}".encode()).hexdigest()[:16]
-                record = {"before": record.get("before") if record else current, "value": wanted.preference, "stamp": stamp}
-                log.info("scheduler: nodePreference = %s", wanted.preference)
-            write_record(annotations_of(config_map), names.OWNED_ANNOTATION, record)
+                record = {"before": record.get("before") if record else current, "value": wanted, "stamp": stamp}
+                log.info("scheduler: nodePreference = %s", wanted)
+            records.write(annotations_of(config_map), names.OWNED_ANNOTATION, record)
 
-        record = _record(api.edit(path, change))
-        if stamp := wanted.rendered_whole or record.get("stamp"):
-            _restart(api, wanted.namespace, stamp)
-        if wanted.rendered_whole:
-            state.forget(path)
+        record = records.on(api.edit(ref.path, change))
+        if stamp := digest or record.get("stamp"):
+            _restart(api, ref.namespace, stamp)
+        if digest:
+            _note(api, desired, ref.path, is_edited=False)
 
 
-    def undo(api: Api, state: State, path: str) -> None:
+    def _undo(api: Api, path: str) -> None:
         def change(config_map: Json) -> None:
-            record, text = _record(config_map), config_map.get("data", {}).get(names.SCHEDULER_KEY, "")
+            record, text = records.on(config_map), config_map.get("data", {}).get(SCHEDULER_KEY, "")
             if record and preference.current(text) == record["value"]:
-                config_map["data"][names.SCHEDULER_KEY] = preference.changed(text, record.get("before"))
+                config_map["data"][SCHEDULER_KEY] = preference.changed(text, record.get("before"))
                 log.info("scheduler: nodePreference is back to %s", record.get("before") or "its default")
-            write_record(annotations_of(config_map), names.OWNED_ANNOTATION, {})
+            records.write(annotations_of(config_map), names.OWNED_ANNOTATION, {})
 
         try:
             _restart(api, api.edit(path, change)["metadata"]["namespace"], None)
@@ -982,7 +1186,16 @@ data:
             if error.status not in (403, 404):
                 raise
             log.warning("scheduler: cannot undo nodePreference: %s", error)
-        state.forget(path)
+
+
+    def _note(api: Api, desired: Desired, path: str, *, is_edited: bool) -> None:
+        """Put the ConfigMap on the list of edited objects, or take it off."""
+
+        def change(state: Json) -> None:
+            others = {other: kind for other, kind in objects.edited(state).items() if other != path}
+            objects.note_edited(state, others | ({path: objects.TASK_KIND} if is_edited else {}))
+
+        api.edit(objects.state_ref(desired).path, change)
 
 
     def _restart(api: Api, namespace: str, stamp: str | None) -> None:
@@ -993,19 +1206,16 @@ data:
                 annotations.pop(names.RESTART_ANNOTATION, None)
                 annotations.update({names.RESTART_ANNOTATION: stamp} if stamp else {})
 
-        api.edit(_deployment_path(namespace), change)
+        api.edit(_deployment(namespace).path, change)
 
 
-    def _deployment_path(namespace: str) -> str:
-        return f"/apis/apps/v1/namespaces/{namespace}/deployments/{names.SCHEDULER}"
+    def _deployment(namespace: str) -> Ref:
+        return Ref("apps/v1", "Deployment", "deployments", SCHEDULER, namespace)
 
 
     def _stamp(deployment: Json) -> str | None:
-        return (dig(deployment, "spec.template.metadata.annotations") or {}).get(names.RESTART_ANNOTATION)
-
-
-    def _record(config_map: Json) -> Json:
-        return read_record(annotations_of(config_map), names.OWNED_ANNOTATION, names.SCHEDULER)
+        stamp: str | None = dig(deployment, "spec", "template", "metadata", "annotations", names.RESTART_ANNOTATION)
+        return stamp
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -1015,6 +1225,434 @@ metadata:
 data:
   "__init__.py": |
     """What should happen to a cluster. Standard library only, with no I/O, no clock and no logging."""
+  "actions.py": |
+    """The writes that a decision asks for. An edit holds only for the resource version that it was decided on."""
+
+    from typing import NamedTuple
+
+    from .documents import Json
+    from .nodes import Node
+    from .pods import Pod
+    from .reasons import Reason
+    from .refs import Ref
+
+
+    class EditObject(NamedTuple):
+        """Later actions rely on it, so none of them may be applied unless this one was."""
+
+        ref: Ref
+        before: Json
+        after: Json
+        reason: Reason | None = None
+
+
+    class EditNode(NamedTuple):
+        """A change of labels and taints that harms no running pod."""
+
+        before: Node
+        after: Node
+        reason: Reason
+
+
+    class Step(NamedTuple):
+        """One step of a node's rollout. The same write records it on the node."""
+
+        before: Node
+        after: Node
+        event: Reason | None = None
+        """The Event to record once the write has succeeded."""
+
+
+    class Evict(NamedTuple):
+        pod: Pod
+        is_trial: bool = False
+        """Only ask whether it could be evicted."""
+
+
+    Action = EditObject | EditNode | Step | Evict
+  "adoption.py": |
+    """When it would do harm to give an operator gpugen's config file, because nodes name configs from before gpugen."""
+
+    from __future__ import annotations
+
+    from collections.abc import Iterator, Sequence
+
+    from . import evidence, names
+    from .configs import Configs
+    from .context import Context
+    from .nodes import Node
+    from .reasons import Reason
+    from .vendors import MIG, SHARING
+
+
+    def refusals(context: Context) -> Iterator[Reason]:
+        for file, configs in context.configs.items():
+            if configs.is_in_use and context.snapshot.objects.get(configs.ref, {}) is None:
+                message = f"ConfigMap {file.config_map} is missing from the operator's namespace. Sync the whole overlay."
+                yield Reason("ObjectMissing", message)
+            elif configs.is_in_use:
+                yield from _of_file(context, configs)
+
+
+    def _of_file(context: Context, configs: Configs) -> Iterator[Reason]:
+        reapplies = configs.file.is_reapplied and not configs.planned.keys() <= configs.present.keys()
+        for name, nodes in configs.carriers.items():
+            if configs.was_in_use and name in configs.present and not reapplies:
+                continue  # nothing changes for these nodes
+            if configs.will_have(name):
+                yield from _retries_under_pods(context, configs, name, nodes)
+            elif not (configs.was_in_use or _can_wait_for_drain(context, configs, name, nodes)):
+                who = f"node {nodes[0].name}" if nodes else "the ClusterPolicy's default"
+                yield Reason(
+                    "ConfigOrphaned",
+                    f"{who} names the {configs.file.name} config {name}, which gpugen's file lacks. If it means a "
+                    "pool's layout, add it to that pool's configAliases; `gpugen import` does that for a whole cluster.",
+                )
+
+
+    def _can_wait_for_drain(context: Context, configs: Configs, name: str, nodes: Sequence[Node]) -> bool:
+        """A wrong alias gets no entry. An unknown layout leaves the GPUs alone; an unknown sharing config does not."""
+        pools = map(context.desired.pool_of, nodes)
+        return configs.file is not SHARING and all(pool and name in pool.aliases for pool in pools)
+
+
+    def _retries_under_pods(context: Context, configs: Configs, name: str, nodes: Sequence[Node]) -> Iterator[Reason]:
+        for node in nodes if configs.file is not SHARING else ():
+            if _is_unapplied(context, configs, node, name) and (busy := context.gpu_pods_on(node, configs.vendor)):
+                yield Reason(
+                    "RetryUnderPod",
+                    f"node {node.name} names {name} but does not have that layout, and its operator would try "
+                    f"again under pod {busy[0]}. Empty the node, or label it with the layout that it has.",
+                )
+
+
+    def _is_unapplied(context: Context, configs: Configs, node: Node, name: str) -> bool:
+        pool, verdict = context.desired.pool_of(node), node.verdict(configs.vendor)
+        is_own = pool is not None and pool.layout == name
+        # mig-manager also says `failed` of a name that it could not find, and leaves the GPUs as they were.
+        if configs.file is MIG and verdict == "failed":
+            if name == names.MIG_DISABLED:
+                return not node.resources or bool(node.mig_resources or node.shape(configs.vendor))
+            return not (pool and is_own and pool.evident and evidence.agrees(node, pool))
+        return verdict == "failed" or (verdict != "success" and bool(pool and is_own and not evidence.agrees(node, pool)))
+  "configs.py": |
+    """The MIG, sharing and DCM ConfigMaps. Argo CD creates them empty; the agent keeps every entry that is still named.
+
+    An entry that something names is never changed either: DCM would repartition all its nodes at once, and mig-manager
+    would at its next start.
+    """
+
+    from __future__ import annotations
+
+    import copy
+    import re
+    from collections.abc import Iterator, Sequence
+    from datetime import datetime
+    from functools import cached_property
+
+    from . import evidence, names, records
+    from .actions import EditObject
+    from .desired import Desired, Pool
+    from .documents import Json, annotations_of, dig
+    from .nodes import Node
+    from .pods import Pod
+    from .reasons import Reason, some
+    from .refs import Ref
+    from .snapshot import Snapshot
+    from .vendors import MIG, SHARING, ConfigFile, Vendor, is_mps
+
+
+    class Configs:
+        """One vendor's config file, as it is and as it will be once the desired entries are added."""
+
+        def __init__(self, vendor: Vendor, file: ConfigFile, desired: Desired, snapshot: Snapshot) -> None:
+            self.vendor, self.file, self._desired, self._snapshot = vendor, file, desired, snapshot
+            operator = snapshot.objects.get(desired.operators[vendor])
+            reference = dig(operator, *file.reference)
+            self.ref = Ref.config_map(file.config_map, desired.namespaces[vendor])
+            self.default: str | None = dig(operator, *file.default) if file.default else None
+            self.was_in_use: bool = reference == file.config_map
+            self.is_in_use = self.was_in_use or desired.operator_patch(vendor).value(file.reference) is not None
+            """Whether the operator reads gpugen's ConfigMap, or is about to."""
+            is_foreign = file.built_in and not self.is_in_use and reference not in file.built_in
+            self.foreign = Ref.config_map(reference, self.ref.namespace) if is_foreign else None
+            """The user's own file, where the operator reads that in place of the vendor's."""
+            self._document = desired.documents.get(f"configs.{file.name}.json", {})
+            self._live = snapshot.objects.get(self.ref) if self.is_in_use else None
+            self.present = file.format.read(self._live) if self._live else {}
+            self._added_at: dict[str, int] = records.on(self._live).get("entries", {}) if self._live else {}
+            """The agent's own entries, each with the time from which a pod that starts is sure to see it."""
+
+        @cached_property
+        def carriers(self) -> dict[str, list[Node]]:
+            """The nodes that name each config. The operator's default counts as named."""
+            found: dict[str, list[Node]] = {self.default: []} if self.default else {}
+            for node in self._snapshot.nodes.values():
+                if (name := node.labels.get(self.file.label)) and not (self.file is MIG and node.lacks_mig):
+                    found.setdefault(name, []).append(node)
+            return found
+
+        @cached_property
+        def planned(self) -> Json:
+            """The desired entries, and one for each alias whose nodes bear out that it means their pool's layout."""
+            rendered = self.file.format.planned(self._document)
+            meanings = {alias: self._meaning(alias, nodes) for alias, nodes in self.carriers.items()}
+            return {alias: rendered[name] for alias, name in meanings.items() if name in rendered} | rendered
+
+        def will_have(self, name: str) -> bool:
+            return name in self.present or name in self.planned
+
+        def is_needed(self, earlier: Json) -> bool:
+            """Return whether a node would name a missing config if the operator went back to its `earlier` file."""
+            wanted = {*self.carriers, *filter(None, (pool.labels.get(self.file.label) for pool in self._desired.pools))}
+            stock = [self.vendor.whole_layout] if earlier["before"] in self.file.built_in else []
+            return not wanted <= {*earlier.get("names", ()), *stock}
+
+        def edits(self, now: datetime, *, may_remove: bool) -> Iterator[EditObject]:
+            """Add the planned entries, and drop the agent's own that nothing wants or names any more."""
+            if not self._live:
+                return
+            entries, times, named = dict(self.present), dict(self._added_at), self._named()
+            for name, entry in self.planned.items():
+                if name not in entries or (name not in named and entries[name] != entry):
+                    entries[name], times[name] = entry, self._visible_from(now)
+                elif self.file is MIG:
+                    entries[name] = _with_new_models(entries[name], entry)
+            # Any edit makes DCM try again on a node that it has failed on, busy or not.
+            verdicts = (node.verdict(self.vendor) for node in self._snapshot.nodes.values())
+            if may_remove and not (self.file.is_reapplied and "failed" in verdicts):
+                # The file stands in for the vendor's own, so its stock names must go on working for any node.
+                stock = {name for name in times if self.file.built_in and name.startswith("all-")}
+                for name in times.keys() - self.planned.keys() - named - stock:
+                    entries.pop(name, None)
+                    del times[name]
+            changes = {
+                "adding": sorted(name for name in entries if entries[name] != self.present.get(name)),
+                "removing the unused": sorted(self.present.keys() - entries.keys()),
+            }
+            if summary := "; ".join(f"{verb} {some(found)}" for verb, found in changes.items() if found):
+                after = copy.deepcopy(self._live)
+                records.write(annotations_of(after), names.OWNED_ANNOTATION, {"entries": times})
+                self.file.format.write(after, entries, self._document)
+                yield EditObject(self.ref, self._live, after, Reason("ConfigsEdited", summary))
+
+        def unseen(self, name: str, pods: Sequence[Pod], now: datetime) -> Reason | None:
+            """Say what a node with these pods waits for before it can be given this name. Operators do not try twice."""
+            operands = [pod for pod in pods if pod.operand_of is self.vendor]
+            # One that is terminating counts too: it still watches the label, and would report a failure.
+            readers = [pod for pod in operands if self.file.reader in pod.app]
+            if self.file.is_read_on_demand and operands and not readers:
+                return Reason("OperandStale", f"its {self.file.reader} pod to start")
+            added = self._added_at.get(name, 0) if name in self.present else self._visible_from(now)
+            for pod in readers:
+                if self.file.config_map not in pod.config_maps:
+                    return Reason("OperandStale", f"pod {pod} to be replaced by one that mounts {self.file.config_map}")
+                if pod.started < added and now.timestamp() < added + self._desired.rollout.config_delay:
+                    return Reason("ConfigDelay", f"the kubelet to show pod {pod} the new config {name}")
+            return None
+
+        def foreign_file_lacks(self, name: str) -> bool:
+            """Return whether the operator reads a file of the user's that has no such config."""
+            if not (self.foreign and (config_map := self._snapshot.objects.get(self.foreign))):
+                return False
+            text = re.sub(r"(?m)(^|\s)#.*", "", dig(config_map, "data", "config.yaml") or "")
+            return not re.search(rf"(?<![\w.-]){re.escape(name)}[\"']?\s*:", text)  # the standard library reads no YAML
+
+        def _visible_from(self, now: datetime) -> int:
+            """A pod that is told to mount the ConfigMap later finds a new entry there from its start."""
+            return int(now.timestamp()) + 1 if self.was_in_use else 0
+
+        def _named(self) -> set[str]:
+            """Return the configs that nodes name, or may be set back to."""
+            named = set(self.carriers)
+            for node in self._snapshot.nodes.values():
+                if self.file is SHARING and (written := node.owned.labels.get(SHARING.label)) and written.before:
+                    named.add(written.before)
+                if node.rollout:
+                    named.add(node.rollout.previous)
+            return named
+
+        def _meaning(self, alias: str, nodes: Sequence[Node]) -> str | None:
+            """Return the rendered config that an alias stands for, unless one of its nodes shows otherwise."""
+            if not (vouching := [pool for pool in self._desired.pools_of(self.vendor) if alias in pool.aliases]):
+                return None
+            homes = [self._desired.pool_of(node) for node in nodes]
+            first = next((pool for pool in vouching if pool in homes), vouching[0])
+            for node, home in zip(nodes, homes, strict=True):
+                pool = home if home and home in vouching else first
+                # One entry cannot be two layouts. Sharing entries may differ, in the resources that they list.
+                if not self._bears_out(node, pool) or (self.file is not SHARING and pool.layout != first.layout):
+                    return None
+            return first.sharing or names.UNSHARED if self.file is SHARING else first.layout
+
+        def _bears_out(self, node: Node, pool: Pool) -> bool:
+            return bool(node.runs_mps) == is_mps(pool.sharing) if self.file is SHARING else evidence.agrees(node, pool)
+
+
+    def _with_new_models(live: list[Json], planned: list[Json]) -> list[Json]:
+        """Add the GPU models that a stock name in use lacks, as that changes nothing for the others."""
+        if not all("device-filter" in row for row in (*live, *planned)):
+            return live
+        known = {pci_id for row in live for pci_id in row["device-filter"]}
+        rows = (row | {"device-filter": [each for each in row["device-filter"] if each not in known]} for row in planned)
+        return live + [row for row in rows if row["device-filter"]]
+  "context.py": |
+    """The inputs of one decision, and what all its parts derive from them."""
+
+    from __future__ import annotations
+
+    from collections.abc import Sequence
+    from datetime import datetime
+
+    from .configs import Configs
+    from .desired import Desired
+    from .documents import Json
+    from .nodes import Node
+    from .pods import Pod
+    from .snapshot import Snapshot
+    from .targets import target_of
+    from .vendors import VENDORS, Vendor
+
+
+    class Context:
+        def __init__(self, desired: Desired, snapshot: Snapshot, now: datetime) -> None:
+            self.desired, self.snapshot, self.now = desired, snapshot, now
+            self.configs = {file: Configs(v, file, desired, snapshot) for v in VENDORS.values() for file in v.files}
+            self.nodes = [node for node in snapshot.nodes.values() if not node.unreadable]
+            self.targets = {node.name: target_of(node, desired.pool_of(node), self.configs) for node in self.nodes}
+            self.lacks_pods = False
+            """Whether the decision has asked for pods that the snapshot does not have."""
+
+        def operator(self, vendor: Vendor) -> Json | None:
+            return self.snapshot.objects.get(self.desired.operators[vendor])
+
+        def pods_on(self, node: Node) -> Sequence[Pod]:
+            """Return the node's pods. Ask only where they matter, as the observer may then have to list them."""
+            self.lacks_pods |= node.name not in self.snapshot.pods
+            return self.snapshot.pods.get(node.name, ())
+
+        def gpu_pods_on(self, node: Node, vendor: Vendor) -> list[Pod]:
+            return [pod for pod in self.pods_on(node) if vendor.name in pod.gpu_vendors]
+
+        def seconds_since(self, moment: datetime) -> float:
+            return (self.now - moment).total_seconds()
+  "decide.py": |
+    """The one answer to what should happen to a cluster now. The agent applies it, and the commands report it."""
+
+    from __future__ import annotations
+
+    from collections.abc import Mapping, Sequence
+    from datetime import datetime, timedelta
+    from typing import NamedTuple
+
+    from . import objects, queue, refusals
+    from .actions import Action, EditNode, Evict, Step
+    from .context import Context
+    from .desired import Desired
+    from .reasons import Reason, Refused, some
+    from .records import Phase
+    from .rollout import NodeRollout
+    from .snapshot import Snapshot
+    from .states import NEEDS_A_PERSON, NodeStatus, Outcome, State
+
+    _POLL = timedelta(seconds=1)
+    _OWNER_SECONDS = 60
+    """How long another Application gets to sync its object. Argo CD's retries and the schedule take it from there."""
+    _MISSING = Reason("NodeMissing", "it is listed but does not exist. Correct the name, or remove it from its pool.")
+    _HALTED = Reason("Halted", "another node has failed")
+    _REFUSED = Reason("Refused", "the desired state is refused")
+
+
+    class Decision(NamedTuple):
+        refusals: Sequence[Reason]
+        """While there is one, no node is changed, and those that were only draining are uncordoned."""
+        nodes: Mapping[str, NodeStatus] = {}
+        """Every node that is in a pool or still needs something."""
+        actions: Sequence[Action] = ()
+        """In the order in which to apply them."""
+        requeue_at: datetime | None = None
+        """When to decide again. None if there is nothing to do or to wait for."""
+        lacks_pods: bool = False
+        """The snapshot lacks pods that matter. The states then assume that there are none, and there are no actions."""
+
+        @property
+        def problems(self) -> list[Reason]:
+            """All that needs a person. A mistake in a pool is told once, not for each of its nodes."""
+            nodes: dict[Reason, list[str]] = {}
+            for name, status in sorted(self.nodes.items()):
+                if status.state in NEEDS_A_PERSON and status.reason:
+                    nodes.setdefault(status.reason, []).append(name)
+            codes = {refusal.code for refusal in self.refusals}
+            told = (Reason(code, f"node {some(names)}: {text}") for (code, text), names in nodes.items())
+            return [*self.refusals, *(reason for reason in told if reason.code not in codes)]
+
+        @property
+        def unfinished(self) -> list[str]:
+            """The nodes that a later run will carry on with."""
+            ends = (State.UP_TO_DATE, *NEEDS_A_PERSON)
+            return sorted(name for name, status in self.nodes.items() if status.state not in ends)
+
+
+    def decide(desired: Desired, snapshot: Snapshot, now: datetime) -> Decision:
+        try:
+            context = Context(desired, snapshot, now)
+            decision = _decide(context)
+        except Refused as refusal:  # a record or a config file that cannot be read
+            return Decision([refusal.reason])
+        return decision._replace(actions=(), requeue_at=now, lacks_pods=True) if context.lacks_pods else decision
+
+
+    def _decide(context: Context) -> Decision:
+        refused = [*(reason for check in refusals.CHECKS for reason in check(context)), *context.snapshot.task_refusals]
+        owners = [] if refused else list(objects.unsynced_owners(context))
+        outcomes = _outcomes(context, is_refused=bool(refused or owners))
+        is_moving = any(outcome.is_moving for outcome in outcomes.values())
+        on_nodes = [action for outcome in outcomes.values() for action in outcome.actions]
+        are_nodes_still = not (is_moving or on_nodes or owners or any(node.rollout for node in context.nodes))
+        actions: list[Action] = [] if refused else [*objects.edits(context, are_nodes_still=are_nodes_still)]
+        # Steps rest on a list of pods that is only moments old, so they come before what may be thousands of edits.
+        actions += sorted(on_nodes, key=lambda action: isinstance(action, EditNode))
+        if any(isinstance(action, Step | Evict) for action in actions):
+            requeue_at = context.now + _POLL  # the scheduler may be binding a pod to a node just as it is cordoned
+        elif actions:
+            requeue_at = context.now
+        elif is_moving or (owners and context.snapshot.watched_for < _OWNER_SECONDS):
+            requeue_at = context.now + _POLL
+        else:
+            requeue_at = None
+        return Decision([*refused, *owners], _statuses(context, outcomes), actions, requeue_at)
+
+
+    def _outcomes(context: Context, *, is_refused: bool) -> dict[str, Outcome]:
+        rollouts = {node.name: NodeRollout(context, node) for node in context.nodes if node.rollout}
+        outcomes = {name: rollout.next() for name, rollout in rollouts.items()}
+        has_failed = any(outcome.status.state is State.FAILED for outcome in outcomes.values()) or any(
+            node.rollout and node.rollout.phase is Phase.FAILED for node in context.nodes
+        )
+        outcomes |= {node.name: queue.outcome_of(context, node) for node in context.nodes if not node.rollout}
+        if not (is_refused or has_failed):
+            return queue.with_drains_started(context, outcomes)
+        cause = _REFUSED if is_refused else _HALTED
+        for name, (status, _, _) in outcomes.items():
+            if name in rollouts and rollouts[name].is_unchanged and status.state is not State.BLOCKED:
+                outcomes[name] = rollouts[name].abandon(cause)
+            elif name not in rollouts or (is_refused and not rollouts[name].is_unchanged):
+                is_held = status.state in (State.UPDATING, State.QUEUED)
+                outcomes[name] = Outcome(status._replace(reason=cause) if is_held else status, is_moving=False)
+        return outcomes
+
+
+    def _statuses(context: Context, outcomes: Mapping[str, Outcome]) -> dict[str, NodeStatus]:
+        nodes = context.snapshot.nodes
+        return {
+            **{name: NodeStatus(State.BLOCKED, reason=_MISSING) for name in context.desired.listed if name not in nodes},
+            **{name: NodeStatus(State.BLOCKED, reason=node.unreadable) for name, node in nodes.items() if node.unreadable},
+            **{
+                name: status
+                for name, (status, _, _) in outcomes.items()
+                if context.targets[name].pool or status.state is not State.UP_TO_DATE
+            },
+        }
   "desired.py": |
     """The desired state: the JSON files of a cluster's overlay, which reach the agent in the ConfigMap `gpugen-plan`."""
 
@@ -1319,7 +1957,7 @@ data:
 
     def leaves(document: Mapping[str, Any], prefix: Path = ()) -> dict[Path, Any]:
         """Return every value that is not a mapping, by its path."""
-        found = {}
+        found: dict[Path, Any] = {}
         for key, value in document.items():
             found |= leaves(value, (*prefix, key)) if isinstance(value, dict) else {(*prefix, key): value}
         return found
@@ -1350,6 +1988,74 @@ data:
         """Return the object's annotations, for editing in place."""
         annotations: dict[str, str] = obj["metadata"].setdefault("annotations", {})
         return annotations
+  "drain.py": |
+    """Which pods a change would harm, and asking them to leave."""
+
+    from collections.abc import Sequence
+
+    from .actions import Evict
+    from .context import Context
+    from .pods import Pod
+    from .reasons import Reason, some
+    from .targets import Target
+
+    _RETRY_SECONDS = 5
+    _TRIAL_SECONDS = 60
+    """How long the answer to a trial eviction is believed."""
+
+
+    def in_the_way(target: Target, pods: Sequence[Pod]) -> list[Pod]:
+        """Return the pods that must be gone first. A NoExecute taint ignores disruption budgets, and hits CPU pods too."""
+        change = target.change
+        takes_gpus = change.repartitions or change.reshares or bool(stale_drivers(target, pods))
+        taints = [*change.evicting, *filter(None, [target.repartition_taint])]
+
+        def is_hit(pod: Pod) -> bool:
+            if target.vendor.name in pod.gpu_vendors:
+                return takes_gpus or not pod.tolerates(taints)
+            return not (pod.is_tied_to_node or pod.tolerates(taints))
+
+        return list(filter(is_hit, pods))
+
+
+    def stale_drivers(target: Target, pods: Sequence[Pod]) -> list[Pod]:
+        """Return the driver pods from before their toleration. The taint would stop them, so they are replaced first."""
+        return [pod for pod in pods if pod.is_driver and not pod.tolerates(target.change.evicting)]
+
+
+    def described(context: Context, pods: Sequence[Pod]) -> Reason:
+        """Name the pods in the way, and why any of them cannot be evicted."""
+        code, phrases = "PodsRunning", []
+        for pod in pods:
+            answer = context.snapshot.evictions.get(pod.uid)
+            if pod.is_tied_to_node:
+                code, note = "PodUnevictable", " (a DaemonSet's or a static pod, which eviction cannot move)"
+            elif answer and answer.refusal and not pod.is_leaving:
+                code, note = "EvictionRefused", f" (not evicted: {answer.refusal})"
+            else:
+                note = ""
+            phrases.append(f"{pod}{note}")
+        return Reason(code, f"pod {some(phrases)}")
+
+
+    def evictions(context: Context, pods: Sequence[Pod]) -> list[Evict]:
+        """Return an eviction for each pod that is not leaving, unless one was refused a moment ago."""
+
+        def is_due(pod: Pod) -> bool:
+            answer = context.snapshot.evictions.get(pod.uid)
+            return not (answer and answer.refusal and context.seconds_since(answer.at) < _RETRY_SECONDS)
+
+        return [Evict(pod) for pod in pods if not pod.is_leaving and is_due(pod)]
+
+
+    def trials(context: Context, pods: Sequence[Pod]) -> list[Evict] | None:
+        """Return the trial evictions that would show whether all these pods can go, or None if they cannot."""
+        answers = {pod.uid: context.snapshot.evictions.get(pod.uid) for pod in pods}
+        recent = {uid: answer for uid, answer in answers.items() if answer}
+        recent = {uid: answer for uid, answer in recent.items() if context.seconds_since(answer.at) < _TRIAL_SECONDS}
+        if any(pod.is_tied_to_node or pod.is_leaving for pod in pods) or any(each.refusal for each in recent.values()):
+            return None
+        return [Evict(pod, is_trial=True) for pod in pods if pod.uid not in recent]
   "entries.py": |
     """The two ways in which an operator's ConfigMap holds named configs."""
 
@@ -1407,7 +2113,106 @@ data:
             return json.loads(text)
         except ValueError:
             return text  # someone else's YAML
-  "names.py": "\"\"\"The names by which gpugen, its agent and the vendors' operators know things on a cluster.\"\"\"\n\nFIELD_MANAGER = \"gpugen\"\nPOOL_LABEL = \"gpugen/pool\"\nOWNED_ANNOTATION = \"gpugen/owned\"\nROLLOUT_ANNOTATION = \"gpugen/rollout\"\nRESTART_ANNOTATION = \"gpugen/restart\"\nKEEP_CORDONED_ANNOTATION = \"gpugen/keep-cordoned\"\n\nAGENT = \"gpugen-agent\"\n\"\"\"The ServiceAccount, the Lease and the ConfigMap that holds the program.\"\"\"\nPLAN = \"gpugen-plan\"\nMEMBERS = \"gpugen-members\"\nSTATE = \"gpugen-state\"\nMIG_CONFIG_MAP = \"gpugen-mig-config\"\nSHARING_CONFIG_MAP = \"gpugen-sharing-config\"\nDCM_CONFIG_MAP = \"gpugen-dcm-config\"\n\nNVIDIA_GPU = \"nvidia.com/gpu\"\nMIG_LABEL = \"nvidia.com/mig.config\"\nMIG_STATE_LABEL = \"nvidia.com/mig.config.state\"\nMIG_DISABLED = \"all-disabled\"\nSHARING_LABEL = \"nvidia.com/device-plugin.config\"\nUNSHARED = \"unshared\"\nPRODUCT_LABEL = \"nvidia.com/gpu.product\"\n\nAMD_GPU = \"amd.com/gpu\"\nDCM_LABEL = \"dcm.amd.com/gpu-config-profile\"\nDCM_STATE_LABEL = \"dcm.amd.com/gpu-config-profile-state\"\nAMD_MODE_LABEL = \"amd.com/gpu.compute-memory-partition\"\n\nLAYOUT_LABELS = {\"nvidia\": MIG_LABEL, \"amd\": DCM_LABEL}\nSTATE_LABELS = {\"nvidia\": MIG_STATE_LABEL, \"amd\": DCM_STATE_LABEL}\n\n"
+  "evidence.py": |
+    """What a node's labels and resources say about its GPUs, compared with a pool."""
+
+    import re
+
+    from . import names
+    from .desired import Pool
+    from .nodes import Node, model_of
+    from .vendors import AMD, NVIDIA
+
+
+    def agrees(node: Node, pool: Pool) -> bool:
+        """Return whether the node offers the devices of the pool's layout, however they are shared."""
+        counts_agree = node.devices(pool.vendor) == pool.devices or node.resources_of(pool.vendor) == pool.resources
+        return counts_agree and _has_shape(node, pool)
+
+
+    def shows_division(node: Node, pool: Pool) -> bool:
+        """Return whether anything says that a node in this pool of whole GPUs is divided. A dead GPU does not."""
+        has_extra_devices = any(count > pool.devices.get(name, 0) for name, count in node.devices(pool.vendor).items())
+        return has_extra_devices or bool(node.mig_resources) or not _has_shape(node, pool)
+
+
+    def has_layout(node: Node, pool: Pool) -> bool:
+        """Return whether a node that does not carry the pool's layout name has the layout all the same."""
+        if not _may_have_layout(node, pool):
+            return False
+        return not shows_division(node, pool) if pool.whole and not node.layout(pool.vendor) else agrees(node, pool)
+
+
+    def is_undecided(node: Node, pool: Pool) -> bool:
+        """Return whether only its resources could spare the node a drain, and it offers none just now."""
+        return not node.resources_of(pool.vendor) and _may_have_layout(node, pool) and _has_shape(node, pool)
+
+
+    def wrong_hardware(node: Node, pool: Pool) -> str | None:
+        """Say why an NVIDIA node must not get the pool's layout. mig-parted wipes a GPU that lacks a profile."""
+        product, gpus = node.labels.get(names.PRODUCT_LABEL), node.labels.get("nvidia.com/gpu.count")
+        if node.lacks_mig:
+            return f"its GPUs have no MIG, but pool {pool.name} says {pool.gpu}. Correct the pool's `gpu` or its members."
+        if product and pool.products and model_of(product) not in map(model_of, pool.products):
+            return (
+                f"it has {product}, but pool {pool.name} says {pool.gpu}. Correct the pool's `gpu`; or, if that is the "
+                "same model, add the label to its `products` under `catalog`."
+            )
+        may_count_instances = node.shape(NVIDIA) or node.mig_resources or node.is_repartitioning
+        if gpus not in (None, str(pool.gpus)) and not may_count_instances:
+            return f"it has {gpus} GPUs, but pool {pool.name} says {pool.gpus}. Correct `gpusPerNode`, or mend the node."
+        return None
+
+
+    def _may_have_layout(node: Node, pool: Pool) -> bool:
+        """Return whether resources that agree would prove that the node has the layout."""
+        if node.is_repartitioning or node.verdict(pool.vendor) not in (None, "success"):
+            return False
+        if name := node.layout(pool.vendor):
+            # A stock name says what it is, even where the counts match those of whole GPUs.
+            return name in pool.aliases or (pool.whole and not name.startswith("all-"))
+        written = node.owned.labels.get(pool.vendor.layouts.label)
+        is_reported = pool.vendor is AMD and node.shape(AMD) is not None
+        return pool.whole or pool.evident or is_reported or bool(written and written.value == pool.layout)
+
+
+    def _has_shape(node: Node, pool: Pool) -> bool:
+        """Compare what tells layouts with equal counts apart: one 7g slice or one whole GPU, CPX with NPS1 or NPS4."""
+        return node.shape(pool.vendor) in (None, re.split(r"[+-]", pool.shape or "")[0])
+  "names.py": |
+    """The names by which gpugen, its agent and the vendors' operators know things on a cluster."""
+
+    FIELD_MANAGER = "gpugen"
+    POOL_LABEL = "gpugen/pool"
+    OWNED_ANNOTATION = "gpugen/owned"
+    ROLLOUT_ANNOTATION = "gpugen/rollout"
+    RESTART_ANNOTATION = "gpugen/restart"
+    KEEP_CORDONED_ANNOTATION = "gpugen/keep-cordoned"
+
+    AGENT = "gpugen-agent"
+    """The ServiceAccount, the Lease and the ConfigMap that holds the program."""
+    PLAN = "gpugen-plan"
+    MEMBERS = "gpugen-members"
+    STATE = "gpugen-state"
+    MIG_CONFIG_MAP = "gpugen-mig-config"
+    SHARING_CONFIG_MAP = "gpugen-sharing-config"
+    DCM_CONFIG_MAP = "gpugen-dcm-config"
+
+    NVIDIA_GPU = "nvidia.com/gpu"
+    MIG_LABEL = "nvidia.com/mig.config"
+    MIG_STATE_LABEL = "nvidia.com/mig.config.state"
+    MIG_DISABLED = "all-disabled"
+    SHARING_LABEL = "nvidia.com/device-plugin.config"
+    UNSHARED = "unshared"
+    PRODUCT_LABEL = "nvidia.com/gpu.product"
+
+    AMD_GPU = "amd.com/gpu"
+    DCM_LABEL = "dcm.amd.com/gpu-config-profile"
+    DCM_STATE_LABEL = "dcm.amd.com/gpu-config-profile-state"
+    AMD_MODE_LABEL = "amd.com/gpu.compute-memory-partition"
+
+    LAYOUT_LABELS = {"nvidia": MIG_LABEL, "amd": DCM_LABEL}
+    STATE_LABELS = {"nvidia": MIG_STATE_LABEL, "amd": DCM_STATE_LABEL}
   "nodes.py": |
     """A Node, reduced to what gpugen reads and writes."""
 
@@ -1574,6 +2379,257 @@ data:
 
     def _gpus(resources: Mapping[str, str]) -> dict[str, int]:
         return {name: count for name in sorted(resources) if vendor_of(name) and (count := quantity(resources[name]))}
+  "objects.py": |
+    """The objects other than Nodes: which of them a decision needs, and the edits that they get."""
+
+    from __future__ import annotations
+
+    import copy
+    from collections.abc import Iterator, Mapping
+
+    from . import names, patches, records
+    from .actions import EditObject
+    from .configs import Configs
+    from .context import Context
+    from .desired import Desired
+    from .documents import Json, merge_patch
+    from .patches import Patch
+    from .reasons import Reason
+    from .refs import Ref
+    from .snapshot import Snapshot
+    from .vendors import NVIDIA, VENDORS
+
+    TASK_KIND = "Scheduler"
+    """In the list of edited objects, the kind of one that a task has edited, and will undo."""
+    _EDITED = "edited.json"
+
+
+    def needed(desired: Desired, known: Mapping[Ref, Json | None]) -> dict[Ref, bool]:
+        """Return the objects to read, each with whether it must be readable. Those that are known may lead to more."""
+        state = state_ref(desired)
+        vendors = {NVIDIA, *(pool.vendor for pool in desired.pools)}
+        optional = [*(desired.operators[vendor] for vendor in vendors), *_edited_by_patches(known.get(state))]
+        refs = dict.fromkeys(optional, False) | dict.fromkeys([state, *desired.patches], True)
+        for vendor in VENDORS.values():
+            for configs in (Configs(vendor, file, desired, Snapshot(nodes={}, objects=known)) for file in vendor.files):
+                refs |= {configs.ref: True} if configs.is_in_use else {configs.foreign: False} if configs.foreign else {}
+        return refs
+
+
+    def state_ref(desired: Desired) -> Ref:
+        """Return the ConfigMap that lists the edited objects, so that they are found after they leave the desired state."""
+        return Ref.config_map(names.STATE, desired.namespace)
+
+
+    def edited(state: Json | None) -> dict[str, str]:
+        """Return the kind of each object that the agent has edited, by its path on the API server."""
+        found = records.parse((state or {}).get("data", {}), _EDITED, names.STATE, lambda record: dict(record["objects"]))
+        return found or {}
+
+
+    def note_edited(state: Json, objects: Mapping[str, str]) -> None:
+        records.write(state.setdefault("data", {}), _EDITED, {"objects": objects})
+
+
+    def edits(context: Context, *, are_nodes_still: bool) -> Iterator[EditObject]:
+        """Yield the edits in the order that does no harm: config entries come before a reference to their file.
+
+        Config files are cleaned up only while no node is about to change, as it may be given a name from them.
+        """
+        desired, objects = context.desired, context.snapshot.objects
+        state = objects.get(state_ref(desired))
+        listed, found = edited(state), []
+        for ref in dict.fromkeys([*desired.patches, *_edited_by_patches(state)]):
+            patch, obj = desired.patches.get(ref) or Patch(ref), objects.get(ref)
+            if obj and not patch.owned_in_git and (edit := _patched(context, patch, obj, are_nodes_still)):
+                found.append(edit)
+                listed[ref.path] = ref.kind
+            elif patch.owned_in_git or (ref in objects and not (obj and (patch.fields or records.on(obj)))):
+                listed.pop(ref.path, None)
+        for configs in context.configs.values():
+            yield from configs.edits(context.now, may_remove=are_nodes_still)
+        if state and listed != edited(state):  # first, so that a run that is killed in between forgets nothing
+            note_edited(after := copy.deepcopy(state), listed)
+            yield EditObject(state_ref(desired), state, after)
+        yield from found
+
+
+    def unsynced_owners(context: Context) -> Iterator[Reason]:
+        """Yield a reason for each object that others own in Git and that falls short. Nodes must wait for it."""
+        for ref, patch in context.desired.patches.items():
+            if patch.owned_in_git and (obj := context.snapshot.objects.get(ref)) and patch.missing(obj):
+                yield Reason(
+                    "OwnerUnsynced",
+                    f"{ref} is owned in Git and lacks {patch.described(obj)}. Include this overlay's "
+                    f"components/{ref.kind.lower()} in its kustomization, and sync that Application.",
+                )
+
+
+    def _edited_by_patches(state: Json | None) -> list[Ref]:
+        return [Ref.from_path(path, kind) for path, kind in edited(state).items() if kind != TASK_KIND]
+
+
+    def _patched(context: Context, patch: Patch, obj: Json, are_nodes_still: bool) -> EditObject | None:
+        """Return the edit that sets what the object lacks and undoes what has left the patch, if any is due."""
+        files = {configs.file.reference: configs for configs in context.configs.values()}
+        recorded = patches.recorded_fields(obj)
+        held = [path for path in files.keys() & recorded if not are_nodes_still or files[path].is_needed(recorded[path])]
+        # The record of a reference to a config file also notes the names that the earlier file is known to have.
+        notes = {field.path: {"names": sorted(files[field.path].carriers)} for field in patch.fields if field.path in files}
+        after = patch.undone(patch.applied(obj, notes), held)
+        if not merge_patch(obj, after):
+            return None
+        reason = Reason("ObjectEdited", patch.described(obj) or "undoing what has left the desired state")
+        return EditObject(patch.ref, obj, after, reason)
+  "obstacles.py": |
+    """What keeps a node from its target: it is blocked until a person acts, or it only has to wait."""
+
+    from __future__ import annotations
+
+    from . import evidence
+    from .context import Context
+    from .documents import dig
+    from .nodes import Node
+    from .reasons import Reason
+    from .targets import Target
+    from .vendors import AMD, MIG, NVIDIA
+
+
+    def blocked(context: Context, node: Node, target: Target) -> Reason | None:
+        """Say what a person has to correct before the node is touched."""
+        if not (pool := target.pool):
+            return None
+        if len(pools := context.desired.pools_with(node)) > 1:
+            return Reason("TwoPools", f"it matches pools {pools[0].name} and {pools[1].name}. Make their members differ.")
+        if pool.vendor is AMD and pool.layout and not target.labels.get(AMD.layouts.label):
+            cure = "State the pool's `partition`, SPX/NPS1 to undo it."
+            if evidence.shows_division(node, pool):
+                return Reason("PartitionUnstated", f"it is partitioned, and pool {pool.name} is not. {cure}")
+        if layout := target.new_name(node, MIG):
+            if context.configs[MIG].foreign_file_lacks(layout):
+                message = f"the operator reads your {context.configs[MIG].foreign}, which has no config {layout}."
+                return Reason("LayoutUndefined", f"{message} Add it there.")
+            if target.change.repartitions and (mismatch := evidence.wrong_hardware(node, pool)):
+                return Reason("WrongHardware", mismatch)
+        return untolerated_taint(context, node, target)
+
+
+    def untolerated_taint(context: Context, node: Node, target: Target) -> Reason | None:
+        """Find a pod that the GPUs depend on, that a new taint would keep off, and whose tolerations are not gpugen's."""
+        for taint in target.new_taints(node):
+            for pod in context.pods_on(node):
+                if pod.is_leaving or pod.tolerates([taint]):
+                    continue
+                if pod.is_nfd:  # without its labels, the operator removes its whole stack from the node
+                    return Reason(
+                        "TaintUntolerated",
+                        f"Node Feature Discovery's pod {pod} does not tolerate {taint}. Add the toleration to NFD's "
+                        "workers first (on OpenShift, spec.operand.workerTolerations of the NodeFeatureDiscovery).",
+                    )
+                if pod.is_driver and dig(context.operator(NVIDIA), "spec", "driver", "useNvidiaDriverCRD"):
+                    return Reason(
+                        "TaintUntolerated",
+                        f"driver pod {pod} does not tolerate {taint}. Add the toleration to spec.tolerations of its "
+                        "NVIDIADriver first, and let the operator replace the pod.",
+                    )
+        return None
+
+
+    def awaited(context: Context, node: Node, target: Target) -> Reason | None:
+        """Say what the node waits for, apart from its turn and from being empty."""
+        if target.change and node.driver_upgrade:
+            return Reason("DriverUpgrade", f"its driver upgrade ({node.driver_upgrade})")
+        if target.change and node.is_down:
+            return Reason("NodeNotReady", "its kubelet to be Ready")
+        if (taint := target.repartition_taint) in node.taints and not (node.progress and node.progress.tainted):
+            return Reason("ForeignTaint", f"whoever set the taint {taint} to remove it")
+        # The agent's own edits to the operator restart its device plugins. A silent node proves nothing either way.
+        is_undecided = (
+            target.new_name(node, target.vendor.layouts) and target.pool and evidence.is_undecided(node, target.pool)
+        )
+        if is_undecided and any(pod.gpu_vendors for pod in context.pods_on(node)):
+            return Reason("LayoutUnknown", "its device plugin to offer GPUs again, which may show that it needs no drain")
+        for file, configs in context.configs.items():
+            name = configs.is_in_use and target.new_name(node, file)
+            if name and (unseen := configs.unseen(name, context.pods_on(node), context.now)):
+                return unseen
+        for taint in target.new_taints(node):
+            for pod in context.pods_on(node):
+                # The operator does not replace a driver pod by itself. The drain sees to that, where it matters.
+                is_operand = pod.operand_of is target.vendor and not (pod.is_driver or pod.is_nfd or pod.is_leaving)
+                if is_operand and not pod.tolerates([taint]):
+                    return Reason("OperandStale", f"pod {pod} to be replaced by one that tolerates {taint}")
+        return None
+
+
+    def waiting_for(what: Reason) -> Reason:
+        return what._replace(message=f"waiting for {what.message}")
+  "ownership.py": |
+    """Sets a node's labels and taints, and records what stood there, so that only the agent's own are undone."""
+
+    from __future__ import annotations
+
+    from collections.abc import Collection, Mapping
+    from dataclasses import replace
+
+    from . import names
+    from .nodes import Node
+    from .records import Owned, Written
+    from .taints import Taint
+
+
+    def marked(node: Node, labels: Mapping[str, str], taints: Collection[Taint]) -> Node:
+        """Return the node with these labels and taints, recorded as the agent's."""
+        present = {taint.identity: taint.value for taint in node.taints}
+        owned = Owned(
+            _recorded(node.owned.labels, labels, node.labels),
+            _recorded(node.owned.taints, {taint.identity: taint.value for taint in taints}, present),
+        )
+        for taint in taints:
+            node = node.with_taint(taint.identity, taint)
+        return replace(node, labels={**node.labels, **labels}, owned=owned)
+
+
+    def released(node: Node, kept_labels: Collection[str], kept_taints: Collection[Taint]) -> Node:
+        """Return the node without the rest of what the agent wrote. What someone has changed since is theirs, and stays."""
+        labels, owned_labels, owned_taints = dict(node.labels), dict(node.owned.labels), dict(node.owned.taints)
+        for key in owned_labels.keys() - kept_labels:
+            value, before = owned_labels.pop(key)
+            # Without its layout label, a node would be repartitioned by a default or lose its layout at the next reboot.
+            if labels.get(key) == value and key not in names.LAYOUT_LABELS.values():
+                del labels[key]
+                labels |= {} if before is None else {key: before}
+        for identity in sorted(owned_taints.keys() - {taint.identity for taint in kept_taints}):
+            value, before = owned_taints.pop(identity)
+            key, _, effect = identity.rpartition(":")
+            if Taint(key, effect, value) in node.taints:
+                node = node.with_taint(identity, None if before is None else Taint(key, effect, before))
+        return replace(node, labels=labels, owned=Owned(owned_labels, owned_taints))
+
+
+    def described(before: Node, after: Node) -> str:
+        """Say how a node's labels and taints differ between two moments."""
+        was, now = before.owned, after.owned
+        left = was.labels.keys() - now.labels.keys() - {*names.LAYOUT_LABELS.values(), names.SHARING_LABEL}
+        lists = {
+            "labelled": [f"{key}={value}" for key, value in after.labels.items() - before.labels.items()],
+            "unlabelled": list(before.labels.keys() - after.labels.keys()),
+            "tainted": [str(taint) for taint in after.taints if taint not in before.taints],
+            "untainted": [str(taint) for taint in before.taints if taint not in after.taints],
+            "left for you to remove, as they predate gpugen:": [
+                *(f"label {key}" for key in left if was.labels[key].before is not None and key in after.labels),
+                *(f"taint {key}" for key in was.taints.keys() - now.taints.keys() if was.taints[key].before is not None),
+            ],
+        }
+        phrases = (f"{verb} {', '.join(sorted(things))}" for verb, things in lists.items() if things)
+        return "; ".join(phrases) or "brought its records up to date"
+
+
+    def _recorded(
+        earlier: Mapping[str, Written], wanted: Mapping[str, str], present: Mapping[str, str]
+    ) -> dict[str, Written]:
+        befores = {key: earlier[key].before if key in earlier else present.get(key) for key in wanted}
+        return {**earlier, **{key: Written(value, befores[key]) for key, value in wanted.items()}}
   "patches.py": |
     """Patches: what an object that others own should hold, how each field is set, and how that is undone."""
 
@@ -1783,6 +2839,94 @@ data:
         @property
         def is_driver(self) -> bool:
             return self.operand_of is NVIDIA and any(name in self.app for name in ("nvidia-driver", "nvidia-gpu-driver"))
+  "queue.py": |
+    """The nodes that are not in a rollout: harmless edits are made at once, and drains start a few at a time."""
+
+    from __future__ import annotations
+
+    from collections.abc import Mapping
+
+    from . import disruption, drain, obstacles, ownership, rollout
+    from .actions import Action, EditNode
+    from .context import Context
+    from .disruption import Change
+    from .nodes import Node
+    from .obstacles import waiting_for
+    from .reasons import Reason, some
+    from .states import NodeStatus, Outcome, State
+    from .targets import Target
+
+    TURN = Reason("AwaitingTurn", "waiting for its turn")
+    _HEAD_START_SECONDS = 120
+    """How long busy nodes hold back for an idle one whose operator pods are still catching up."""
+
+
+    def outcome_of(context: Context, node: Node) -> Outcome:
+        """Decide for one node, short of starting its drain."""
+        target = context.targets[node.name]
+        if blocked := obstacles.blocked(context, node, target):
+            return Outcome(NodeStatus(State.BLOCKED, target, blocked), is_moving=False)
+        if target.change:
+            return _awaiting_drain(context, node, target)
+        if (after := target.applied_to(node)) == node:
+            return Outcome(NodeStatus(State.UP_TO_DATE, target, _operator_failure(node, target)), is_moving=False)
+        if awaited := obstacles.awaited(context, node, target):
+            return Outcome(NodeStatus(State.UPDATING, target, waiting_for(awaited)))
+        return Outcome(NodeStatus(State.UPDATING, target), [_edit(node, after)])
+
+
+    def with_drains_started(context: Context, outcomes: Mapping[str, Outcome]) -> dict[str, Outcome]:
+        """Return the outcomes with a cordon for as many queued nodes as may be out, the idlest first."""
+        nodes, started = context.snapshot.nodes, dict(outcomes)
+        queue = sorted(
+            (len(status.pods), name, status.reason == TURN)
+            for name, (status, _, is_moving) in outcomes.items()
+            if status.state is State.QUEUED and is_moving and not nodes[name].driver_upgrade
+        )
+        # A busy node may keep its place for the whole timeout.
+        only_idle = queue and queue[0][0] == 0 and context.snapshot.watched_for < _HEAD_START_SECONDS
+        ready = [name for pods, name, is_ready in queue if is_ready and not (pods and only_idle)]
+        managed = [node for node in context.nodes if context.targets[node.name].pool]
+        limit = disruption.batch_size(context.desired.rollout.max_unavailable, len(managed))
+        # A node that is only queued for a driver upgrade still runs its pods.
+        upgrading = {node.name for node in managed if node.driver_upgrade not in (None, "upgrade-required")}
+        room = max(0, limit - len(upgrading | {node.name for node in context.nodes if node.rollout}))
+        for name in ready[:room]:
+            if not outcomes[name].actions:  # otherwise its harmless edit comes first, and it keeps its place
+                step = rollout.start(context, nodes[name], context.targets[name])
+                started[name] = outcomes[name]._replace(actions=[step])
+        if ready and len(upgrading) >= limit:
+            reason = Reason("BudgetTaken", f"waiting for its turn, after the driver upgrade of {some(sorted(upgrading))}")
+            started[ready[0]] = outcomes[ready[0]]._replace(status=outcomes[ready[0]].status._replace(reason=reason))
+        return started
+
+
+    def _awaiting_drain(context: Context, node: Node, target: Target) -> Outcome:
+        busy = drain.in_the_way(target, context.pods_on(node))
+        harmless = target.harmless_part(node)
+        after = ownership.marked(node, harmless.labels, harmless.taints)
+        is_editable = after != node and not obstacles.awaited(context, node, harmless)
+        actions: list[Action] = [_edit(node, after)] if is_editable else []
+        if busy and node.progress and Change.from_record(node.progress.awaiting) == target.change:
+            # It stays deferred until it is idle, or the budget that made its drain time out has let go.
+            trials = drain.trials(context, busy) if context.desired.rollout.evicts else None
+            if trials != []:
+                reason = Reason("Deferred", f"waiting for pod {some(busy)}, without a cordon, as its drain has timed out")
+                status = NodeStatus(State.DEFERRED, target, reason, node.progress.since, busy)
+                return Outcome(status, [*actions, *(trials or ())], is_moving=False)
+        awaited = obstacles.awaited(context, node, target)
+        status = NodeStatus(State.QUEUED, target, waiting_for(awaited) if awaited else TURN, pods=busy)
+        return Outcome(status, actions, is_moving=not node.is_down)  # a dead node looks idle, but could not finish
+
+
+    def _edit(node: Node, after: Node) -> EditNode:
+        return EditNode(node, after, Reason("NodeEdited", ownership.described(node, after)))
+
+
+    def _operator_failure(node: Node, target: Target) -> Reason | None:
+        """Outside a rollout, the agent has no way to make an operator try again."""
+        has_failed = target.pool and node.verdict(target.vendor) == "failed"
+        return Reason("OperatorFailed", "its operator reports a failure; `gpugen verify` says more") if has_failed else None
   "reasons.py": |
     """Why something happens or does not: a code for programs, and a message for people."""
 
@@ -1962,6 +3106,443 @@ data:
 
         def __str__(self) -> str:
             return f"{self.kind} {self.name}"
+  "refusals.py": |
+    """The reasons for which nothing of a desired state is applied. Each check is a function that yields them."""
+
+    from collections.abc import Iterator
+
+    from . import adoption, obstacles, strategy
+    from .context import Context
+    from .documents import dig
+    from .reasons import Reason, some
+    from .vendors import NVIDIA, VENDORS
+
+
+    def unreadable_records(context: Context) -> Iterator[Reason]:
+        return (node.unreadable for node in context.snapshot.nodes.values() if node.unreadable)
+
+
+    def missing_objects(context: Context) -> Iterator[Reason]:
+        for ref, patch in context.desired.patches.items():
+            if context.snapshot.objects.get(ref, {}) is None:
+                yield Reason("ObjectMissing", f"there is no {ref}. {patch.if_missing}".strip())
+
+
+    def disabled_mig_manager(context: Context) -> Iterator[Reason]:
+        is_disabled = dig(context.operator(NVIDIA), "spec", "migManager", "enabled") is False
+        if is_disabled and not all(pool.whole for pool in context.desired.pools_of(NVIDIA)):
+            message = "the ClusterPolicy has spec.migManager.enabled off, so nothing would apply a MIG layout. Turn it on."
+            yield Reason("MigManagerOff", message)
+
+
+    def strategies(context: Context) -> Iterator[Reason]:
+        for vendor in VENDORS.values():
+            operator, key = context.operator(vendor), vendor.strategy_key
+            present = dig(operator, *vendor.strategy_field)
+            wanted = context.desired.operator_patch(vendor).value(vendor.strategy_field)
+            matters = any(map(strategy.matters_to, context.desired.pools_of(vendor)))
+            if wanted is None and matters and present not in (None, "", "single"):
+                yield Reason(
+                    "StrategyUnstated",
+                    f"the cluster's strategy is {present}, and the inventory assumes single. State {key}: it is never "
+                    "undone, so a revert must keep it too.",
+                )
+            elif operator and strategy.changes(present, wanted):
+                # A node in the middle of a change is cordoned, and gets the desired layout before it comes back.
+                nodes = [node for node in context.nodes if not node.is_repartitioning]
+                if invalid := [node.name for node in nodes if not strategy.suits_node(wanted, node, vendor)]:
+                    yield Reason(
+                        "StrategyUnsafe",
+                        f"under strategy {wanted}, node {some(invalid)} would offer no GPUs. This takes two merges: keep "
+                        f"{key} at {present or 'single'} until those nodes {strategy.requirement(wanted)}, then change it.",
+                    )
+
+
+    def driver_restarts(context: Context) -> Iterator[Reason]:
+        for vendor in VENDORS.values():
+            patch, operator = context.desired.operator_patch(vendor), context.operator(vendor)
+            if not operator or patch.owned_in_git or context.desired.rollout.allow_driver_restart:
+                continue
+            if any(field.untolerated(operator) for field in patch.fields) and (
+                busy := [f"{pod} on {pod.node}" for node in context.nodes for pod in context.gpu_pods_on(node, vendor)]
+            ):
+                yield Reason(
+                    "DriverRestart",
+                    f"a new taint needs a toleration in {patch.ref}, which restarts the operator's pods on every node, the "
+                    f"driver too, while GPU pods run: {some(busy)}. Wait until they finish, or set "
+                    "rollout.allowDriverRestart to accept that they may be stopped.",
+                )
+
+
+    def untolerated_taints(context: Context) -> Iterator[Reason]:
+        """Report the first node only, as a DaemonSet's pods are all alike."""
+        for node in context.nodes:
+            if reason := obstacles.untolerated_taint(context, node, context.targets[node.name]):
+                yield reason._replace(message=f"node {node.name}: {reason.message}")
+                return
+
+
+    CHECKS = (
+        unreadable_records,
+        missing_objects,
+        disabled_mig_manager,
+        strategies,
+        driver_restarts,
+        untolerated_taints,
+        adoption.refusals,
+    )
+  "rollout.py": |
+    """One node's way through a disruptive change: cordon, drain, relabel, verify, uncordon."""
+
+    from __future__ import annotations
+
+    from collections.abc import Sequence
+    from dataclasses import replace
+    from typing import Any
+
+    from . import drain, evidence, obstacles
+    from .actions import Action, Step
+    from .context import Context
+    from .nodes import Node
+    from .pods import Pod
+    from .reasons import Reason, counted, some
+    from .records import Phase, Progress
+    from .states import UNCHANGED, NodeStatus, Outcome, State, recorded_state
+    from .targets import Target
+    from .vendors import SHARING, is_mps
+
+
+    def start(context: Context, node: Node, target: Target) -> Step:
+        """Return the step that begins a node's rollout."""
+        vendor = target.vendor
+        previous = node.layout(vendor) or vendor.whole_layout.format(gpus=target.pool.gpus if target.pool else 0)
+        record = Progress(Phase.DRAINING, context.now, vendor.name, previous, cordoned=node.is_cordoned)
+        event = Reason("GpuDrainStarted", f"cordoned for {target.change}")
+        return Step(node, replace(node, is_cordoned=True, progress=record), event)
+
+
+    class NodeRollout:
+        """Decides the next step of a node that is in a rollout, from its record alone."""
+
+        def __init__(self, context: Context, node: Node) -> None:
+            assert node.rollout
+            self._context, self._node, self._record = context, node, node.rollout
+            self._target = context.targets[node.name]
+            self._age = context.seconds_since(self._record.since)
+            self._operand = f"its {self._target.vendor.layouts.reader} pod"
+            self._status = NodeStatus(recorded_state(node, self._target), self._target, since=self._record.since)
+            self.is_unchanged = self._status.state in UNCHANGED
+            """Whether nothing but a drain has happened, so that the node can simply be uncordoned."""
+
+        def next(self) -> Outcome:
+            node = self._node
+            if blocked := obstacles.blocked(self._context, node, self._target):
+                steps = self.abandon(blocked).actions if self.is_unchanged else ()
+                return Outcome(self._status._replace(state=State.BLOCKED, reason=blocked), steps, is_moving=False)
+            if self.is_unchanged and not self._target.change:
+                return self.abandon(Reason("Superseded", "the desired state no longer needs a drain"))
+            if not node.is_cordoned and self._status.state is not State.FAILED:
+                # Someone has lifted the cordon, so the new one is the agent's even if the first was not.
+                after = replace(node, is_cordoned=True, progress=self._record._replace(cordoned=False))
+                return self._step(after, Reason("GpuCordonRestored", "cordoned again, as its change is not finished"))
+            if not self._target.change:
+                return self._verify()
+            return self._drain() if self._record.phase is Phase.DRAINING else self._retarget()
+
+        def abandon(self, cause: Reason) -> Outcome:
+            """Uncordon a node that is unchanged."""
+            event = Reason("GpuDrainAbandoned", f"uncordoned unchanged: {cause.message}")
+            return Outcome(self._status._replace(reason=cause), [Step(self._node, self._uncordoned(), event)])
+
+        # Before the node is relabelled
+
+        def _retarget(self) -> Outcome:
+            """Wait for the operator to finish the old layout. Otherwise its `success` is read as the new one's."""
+            node, vendor = self._node, self._target.vendor
+            is_at_work = self._status.state is State.APPLYING and node.verdict(vendor) != "failed"
+            if is_at_work and self._age < vendor.work_seconds:
+                return self._waiting(Reason("OperatorFinishing", f"{self._operand} to finish {node.layout(vendor)} first"))
+            event = Reason("GpuDrainStarted", f"the desired state has changed; draining for {self._target.change}")
+            return self._step(self._entering(node, Phase.DRAINING), event)
+
+        def _drain(self) -> Outcome:
+            context, node, target = self._context, self._node, self._target
+            pods = context.pods_on(node)
+            busy = drain.in_the_way(target, pods)
+            self._status = self._status._replace(pods=busy)
+            if awaited := obstacles.awaited(context, node, target):
+                return self._wait(awaited)
+            if busy:
+                movable = [pod for pod in busy if context.desired.rollout.evicts and not pod.is_tied_to_node]
+                return self._wait(drain.described(context, busy), drain.evictions(context, movable))
+            if stale := drain.stale_drivers(target, pods):
+                return self._replace_driver(stale[0])
+            if (taint := target.repartition_taint) and taint not in node.taints:
+                after = self._entering(node.with_taint(taint.identity, taint), Phase.DRAINING, tainted=True)
+                return self._step(after, Reason("GpuNodeTainted", f"empty; tainted {taint} until it is partitioned"))
+            if taint and (leaving := [pod for pod in pods if not (pod.is_static or pod.tolerates([taint]))]):
+                return self._wait(Reason("OperandsStopping", f"the taint {taint} to stop pod {some(leaving)}"))
+            return self._relabel()
+
+        def _replace_driver(self, driver: Pod) -> Outcome:
+            """Evict a stale driver pod, but only one: its successor may lack the toleration too."""
+            if not self._record.driver:
+                return self._step(self._entering(self._node, Phase.DRAINING, driver=driver.uid))
+            message = f"driver pod {driver} to be replaced by one that tolerates {some(self._target.change.evicting)}"
+            evictions = drain.evictions(self._context, [driver]) if self._record.driver == driver.uid else []
+            return self._wait(Reason("DriverStale", message), evictions)
+
+        def _relabel(self) -> Outcome:
+            change, after = self._target.change, self._target.applied_to(self._node)
+            if change.repartitions:  # the state label would still say `success` of the last layout
+                labels = {key: value for key, value in after.labels.items() if key != self._target.vendor.state_label}
+                after = replace(after, labels=labels)
+            after = self._entering(
+                after,
+                Phase.APPLYING,
+                repartitioning=self._record.repartitioning or change.repartitions,
+                resharing=self._record.resharing or change.reshares,
+            )
+            return self._step(after, Reason("GpuChangeStarted", f"empty; applying {change}"))
+
+        # After it
+
+        def _verify(self) -> Outcome:
+            node, vendor = self._node, self._target.vendor
+            layout, verdict = node.layout(vendor), node.verdict(vendor) if self._record.repartitioning else "success"
+            if verdict == "failed" and self._age >= vendor.retry_seconds:
+                return self._fail(Reason("OperatorFailed", f"{self._operand} could not apply {layout}; see that pod's log"))
+            if verdict != "success":
+                return self._wait(Reason("OperatorWorking", f"{self._operand} to apply {layout}"))
+            if self._record.tainted:  # without the taint the device plugin comes back, and finds the new devices
+                return self._step(self._entering(self._untainted(), Phase.SETTLING, tainted=False))
+            if (after := self._target.applied_to(node)) != node:  # the resources to come may depend on these edits
+                awaited = obstacles.awaited(self._context, node, self._target)
+                return self._wait(awaited) if awaited else self._step(self._entering(after, Phase.SETTLING))
+            if awaited := self._missing_driver() or self._missing_gpus():
+                return self._wait(awaited)
+            return self._step(self._uncordoned(), Reason("GpuChangeDone", f"done; it offers {counted(node.resources)}"))
+
+        def _missing_driver(self) -> Reason | None:
+            if not self._record.driver:
+                return None
+            drivers = [pod for pod in self._context.pods_on(self._node) if pod.is_driver]
+            is_ready = any(pod.is_ready and not pod.is_leaving for pod in drivers)
+            return None if is_ready else Reason("DriverStale", "its driver pod to be ready")
+
+        def _missing_gpus(self) -> Reason | None:
+            """Compare the resources, as only they show that the node is back. A state label may be left over."""
+            node, pool, record = self._node, self._target.pool, self._record
+            offered, sharing = node.resources_of(self._target.vendor), self._target.labels.get(SHARING.label)
+            is_changed = record.repartitioning or record.resharing
+            is_exact = record.resharing or sharing  # sharing that the agent does not set is someone else's business
+            if pool and is_changed and not (evidence.agrees(node, pool) and (offered == pool.resources or not is_exact)):
+                shape = f" as {node.shape(pool.vendor)}" if node.shape(pool.vendor) else ""
+                return Reason("ResourcesMissing", f"{counted(pool.resources)}; it offers {counted(offered)}{shape}")
+            if record.resharing and node.runs_mps not in (None, is_mps(sharing)):
+                return Reason("MpsChanging", f"MPS to {'start' if is_mps(sharing) else 'stop'}")
+            if (is_changed or record.driver) and not offered:
+                return Reason("ResourcesMissing", "its GPUs to be offered again")
+            return None
+
+        # The outcomes
+
+        def _wait(self, awaited: Reason, actions: Sequence[Action] = ()) -> Outcome:
+            """Wait until the timeout. After it, a node that is unchanged is deferred, and any other fails."""
+            if self._age <= self._context.desired.rollout.timeout:
+                return self._waiting(awaited, actions)
+            if not self.is_unchanged:
+                return self._fail(Reason("TimedOut", f"it waited too long for {awaited.message}"))
+            change = self._target.change
+            record = Progress(Phase.DEFERRED, self._context.now, awaiting=change.to_record())
+            message = f"uncordoned after waiting too long for {awaited.message}; it gets {change} once it is idle"
+            return self._step(replace(self._uncordoned(), progress=record), Reason("GpuDrainTimedOut", message))
+
+        def _waiting(self, awaited: Reason, actions: Sequence[Action] = ()) -> Outcome:
+            state = State.VERIFYING if self._status.state is State.FAILED else self._status.state  # it is recovering
+            return Outcome(self._status._replace(state=state, reason=obstacles.waiting_for(awaited)), actions)
+
+        def _fail(self, cause: Reason) -> Outcome:
+            message = f"{cause.message}. It stays cordoned, and no further node is touched."
+            message += " Mend the node, or revert the commit."
+            status = self._status._replace(state=State.FAILED, reason=Reason(cause.code, message))
+            after = replace(self._node, progress=self._record._replace(phase=Phase.FAILED))
+            steps = [Step(self._node, after, Reason("GpuChangeFailed", message))] if after != self._node else []
+            return Outcome(status, steps, is_moving=False)
+
+        def _step(self, after: Node, event: Reason | None = None) -> Outcome:
+            state = State.VERIFYING if self._status.state is State.FAILED else self._status.state
+            return Outcome(self._status._replace(state=state), [Step(self._node, after, event)])
+
+        def _entering(self, node: Node, phase: Phase, **facts: Any) -> Node:
+            """Return the node in a new phase. Each wait gets the whole timeout."""
+            return replace(node, progress=self._record._replace(phase=phase, since=self._context.now, **facts))
+
+        def _untainted(self) -> Node:
+            taint = self._target.vendor.repartition_taint
+            return self._node.with_taint(taint.identity, None) if taint and self._record.tainted else self._node
+
+        def _uncordoned(self) -> Node:
+            """Return the node as it is after its rollout. A cordon that is someone else's stays."""
+            stays = self._node.is_cordoned and (self._record.cordoned or self._node.keeps_cordon)
+            return replace(self._untainted(), is_cordoned=stays, progress=None)
+  "snapshot.py": |
+    """What is known of a cluster at one moment."""
+
+    from __future__ import annotations
+
+    from collections.abc import Mapping, Sequence
+    from dataclasses import dataclass, field
+    from datetime import datetime
+    from typing import NamedTuple
+
+    from .documents import Json
+    from .nodes import Node
+    from .pods import Pod
+    from .reasons import Reason
+    from .refs import Ref
+
+
+    class Answer(NamedTuple):
+        """What the API server said to an eviction, real or on trial."""
+
+        at: datetime
+        refusal: str | None
+
+
+    @dataclass(frozen=True, kw_only=True)
+    class Snapshot:
+        nodes: Mapping[str, Node]
+        objects: Mapping[Ref, Json | None] = field(default_factory=dict)
+        """None for an object that does not exist. Of one that is not listed here, nothing is known."""
+        pods: Mapping[str, Sequence[Pod]] = field(default_factory=dict)
+        """By node, where known. Those of a node in a rollout must have been listed after the node was read."""
+        evictions: Mapping[str, Answer] = field(default_factory=dict)
+        """The last answer about each pod, by its uid."""
+        task_refusals: Sequence[Reason] = ()
+        """What the agent's tasks have against the desired state."""
+        watched_for: float = 0
+        """For how many seconds the observer has been watching the cluster."""
+  "states.py": |
+    """The states of a node. They are derived from its record, and never stored."""
+
+    from __future__ import annotations
+
+    from collections.abc import Sequence
+    from datetime import datetime
+    from enum import StrEnum
+    from typing import NamedTuple
+
+    from .actions import Action
+    from .nodes import Node
+    from .pods import Pod
+    from .reasons import Reason
+    from .records import Phase
+    from .targets import Target
+
+
+    class State(StrEnum):
+        UP_TO_DATE = "up-to-date"
+        UPDATING = "updating"
+        QUEUED = "queued"
+        DRAINING = "draining"
+        STOPPING_OPERANDS = "stopping-operands"
+        REPLACING_DRIVER = "replacing-driver"
+        DRAINING_AGAIN = "draining-again"
+        APPLYING = "applying"
+        VERIFYING = "verifying"
+        DEFERRED = "deferred"
+        BLOCKED = "blocked"
+        FAILED = "failed"
+
+
+    S = State
+    STATES: dict[State, tuple[str, tuple[State, ...]]] = {
+        S.UP_TO_DATE: ("A change to the inventory, or to the node", (S.UPDATING, S.QUEUED, S.BLOCKED)),
+        S.UPDATING: ("The operator to be ready for an edit that needs no drain", (S.UP_TO_DATE,)),
+        S.QUEUED: ("Its turn to be drained", (S.DRAINING,)),
+        S.DRAINING: ("Its pods to leave", (S.APPLYING, S.STOPPING_OPERANDS, S.REPLACING_DRIVER, S.DEFERRED, S.QUEUED)),
+        S.STOPPING_OPERANDS: ("AMD's taint to stop the operator's pods", (S.APPLYING, S.DEFERRED, S.QUEUED)),
+        S.REPLACING_DRIVER: ("A driver pod that tolerates the new taint", (S.APPLYING, S.FAILED)),
+        S.DRAINING_AGAIN: ("To be empty, after its target changed in mid-change", (S.APPLYING, S.FAILED)),
+        S.APPLYING: ("The operator to apply the layout", (S.VERIFYING, S.DRAINING_AGAIN, S.FAILED)),
+        S.VERIFYING: ("The node to offer the expected resources", (S.UP_TO_DATE, S.DRAINING_AGAIN, S.FAILED)),
+        S.DEFERRED: ("To be idle, without a cordon, after its drain timed out", (S.DRAINING,)),
+        S.BLOCKED: ("A person to correct the inventory or the node", (S.UPDATING, S.QUEUED)),
+        S.FAILED: ("A repair or a revert", (S.VERIFYING, S.DRAINING_AGAIN)),
+    }
+    """What a node in each state waits for, and where it goes next."""
+
+    UNCHANGED = (S.DRAINING, S.STOPPING_OPERANDS)
+    """The states of a rollout from which a node can simply be uncordoned."""
+    NEEDS_A_PERSON = (S.BLOCKED, S.FAILED)
+
+
+    class NodeStatus(NamedTuple):
+        state: State
+        target: Target | None = None
+        """None for a node that does not exist, or whose records cannot be read."""
+        reason: Reason | None = None
+        since: datetime | None = None
+        pods: Sequence[Pod] = ()
+        """Those in the way of its drain."""
+
+
+    class Outcome(NamedTuple):
+        """What is decided for one node."""
+
+        status: NodeStatus
+        actions: Sequence[Action] = ()
+        is_moving: bool = True
+        """Whether it may come further within minutes, so that a run should stay for it."""
+
+
+    def recorded_state(node: Node, target: Target) -> State:
+        """Return the state that the record of a node in a rollout stands for."""
+        record = node.rollout
+        assert record
+        if record.phase is Phase.FAILED:
+            return S.FAILED
+        if record.phase is not Phase.DRAINING:
+            return S.APPLYING if record.repartitioning and node.verdict(target.vendor) != "success" else S.VERIFYING
+        if record.repartitioning or record.resharing:
+            return S.DRAINING_AGAIN
+        return S.REPLACING_DRIVER if record.driver else S.STOPPING_OPERANDS if record.tainted else S.DRAINING
+  "strategy.py": |
+    """The rules of NVIDIA's MIG strategy and AMD's resource naming. A change renames resources on every node at once."""
+
+    from .desired import Pool
+    from .nodes import Node
+    from .vendors import AMD, SHARING, Vendor, is_mps
+
+
+    def changes(before: str | None, after: str | None) -> bool:
+        """Return whether going from one strategy to the other renames resources. An unstated one is never written."""
+        return after is not None and after != (before or "single")
+
+
+    def matters_to(pool: Pool) -> bool:
+        """Return whether the pool's resources depend on the strategy."""
+        return not pool.whole or is_mps(pool.sharing) or (pool.vendor is AMD and bool(pool.layout))
+
+
+    def requirement(strategy: str) -> str:
+        return "stop using MPS" if strategy == "mixed" else "have one kind of device"
+
+
+    def suits_pool(strategy: str, pool: Pool) -> bool:
+        """Return whether nodes that are set up for this pool would offer GPUs under the strategy."""
+        return _suits(strategy, len(pool.devices), is_mps(pool.sharing))
+
+
+    def suits_node(strategy: str, node: Node, vendor: Vendor) -> bool:
+        kinds = {*node.devices(vendor), *(name for name in node.mig_resources if name.startswith(vendor.name))}
+        has_mps = bool(vendor.sharing and (node.runs_mps or is_mps(node.labels.get(SHARING.label))))
+        return _suits(strategy, len(kinds), has_mps) and (strategy == "mixed" or node.layout(vendor) != "all-enabled")
+
+
+    def _suits(strategy: str, kinds_of_device: int, has_mps: bool) -> bool:
+        return not has_mps if strategy == "mixed" else kinds_of_device <= 1
   "taints.py": |
     """Taints, and what tolerates them."""
 
@@ -2030,6 +3611,120 @@ data:
     def untolerated(taints: Iterable[Taint], tolerations: Sequence[Toleration]) -> list[Taint]:
         """Return the taints that would keep a pod with these tolerations off a node."""
         return sorted({taint for taint in taints if taint.repels and not taint.tolerated_by(tolerations)})
+  "targets.py": |
+    """What one node should carry, and whether getting there needs a drain."""
+
+    from __future__ import annotations
+
+    from collections.abc import Mapping, Sequence
+    from dataclasses import replace
+    from typing import NamedTuple
+
+    from . import evidence, names, ownership
+    from .configs import Configs
+    from .desired import Pool
+    from .disruption import Change, Setup
+    from .nodes import Node
+    from .records import Phase
+    from .taints import Taint
+    from .vendors import CONFIG_FILES, NVIDIA, SHARING, VENDORS, ConfigFile, Vendor, is_mps
+
+    _UNLABELLED = "unlabelled"
+    """Stands for a layout or an MPS config that the node has, and does not name."""
+
+
+    class Target(NamedTuple):
+        pool: Pool | None
+        """None for a node that is in no pool, from which the agent withdraws."""
+        vendor: Vendor
+        labels: Mapping[str, str]
+        taints: Sequence[Taint]
+        change: Change
+
+        @property
+        def repartition_taint(self) -> Taint | None:
+            return self.vendor.repartition_taint if self.change.repartitions else None
+
+        def new_taints(self, node: Node) -> list[Taint]:
+            """Return the taints that the node lacks, and that pods will have to tolerate."""
+            return [taint for taint in self.taints if taint.repels and taint not in node.taints]
+
+        def new_name(self, node: Node, file: ConfigFile) -> str | None:
+            """Return the config of this file that the node is to name, unless it does already."""
+            name = self.labels.get(file.label)
+            return None if name == node.labels.get(file.label) else name
+
+        def applied_to(self, node: Node) -> Node:
+            """Return the node with the target's labels and taints, and no others of the agent's."""
+            node = ownership.released(ownership.marked(node, self.labels, self.taints), self.labels, self.taints)
+            return replace(node, progress=node.rollout)
+
+        def harmless_part(self, node: Node) -> Target:
+            """Return what can be added while the node waits for its drain. One that changes pools gets nothing."""
+            if not (self.pool and node.labels.get(names.POOL_LABEL) == self.pool.name):
+                return self._replace(labels={}, taints=(), change=Change())
+            labels = {key: value for key, value in self.labels.items() if all(key != f.label for f in CONFIG_FILES)}
+            return self._replace(labels=labels, taints=[t for t in self.taints if not t.evicts], change=Change())
+
+
+    def target_of(node: Node, pool: Pool | None, configs: Mapping[ConfigFile, Configs]) -> Target:
+        shared = configs[SHARING]
+        if pool:
+            vendor, labels, taints = pool.vendor, dict(pool.labels), pool.taints
+            layout, sharing = _member_layout(node, pool, configs[vendor.layouts]), _member_sharing(node, pool, shared)
+        else:
+            vendor, labels, taints = VENDORS.get(node.rollout.vendor if node.rollout else "", NVIDIA), {}, ()
+            layout, sharing = _outsider_layout(node, vendor), _outsider_sharing(node, shared)
+        labels |= {key: name for key, name in ((vendor.layouts.label, layout), (SHARING.label, sharing)) if name}
+        has_layout = layout in (None, node.layout(vendor)) or (pool and evidence.has_layout(node, pool))
+        present_layout = layout if has_layout else node.layout(vendor) or _UNLABELLED
+        before = Setup(present_layout, _present_mps(node, pool, sharing, shared), frozenset(node.taints))
+        after = Setup(layout, sharing if is_mps(sharing) else None, frozenset(taints))
+        return Target(pool, vendor, labels, taints, Change.between(before, after))
+
+
+    def _member_layout(node: Node, pool: Pool, layouts: Configs) -> str | None:
+        """An AMD pool without `partition` names a layout only to make a node whole, and only through gpugen's file."""
+        if layouts.file.label in pool.labels:
+            return pool.layout
+        is_named = layouts.is_in_use and (node.layout(pool.vendor) or evidence.shows_division(node, pool))
+        return pool.layout if is_named else None
+
+
+    def _member_sharing(node: Node, pool: Pool, shared: Configs) -> str | None:
+        """Return the pool's sharing config, or `unshared` where taking the label off would not end the sharing."""
+        if pool.sharing or not pool.vendor.sharing or not shared.is_in_use:
+            return pool.sharing
+        name, written = node.labels.get(SHARING.label), node.owned.labels.get(SHARING.label)
+        left_behind = written.before if written and name in (None, written.value) else name
+        return names.UNSHARED if left_behind or shared.default else None
+
+
+    def _outsider_layout(node: Node, vendor: Vendor) -> str | None:
+        """A node that leaves its pool keeps its layout, unless the commit that broke it is being reverted."""
+        if not (node.rollout and node.is_repartitioning):
+            return None
+        is_broken = node.rollout.phase in (Phase.FAILED, Phase.DRAINING) or node.verdict(vendor) == "failed"
+        return node.rollout.previous if is_broken else None
+
+
+    def _outsider_sharing(node: Node, shared: Configs) -> str | None:
+        """Keep the agent's sharing config if the earlier one is in no file now, as the device plugin would exit."""
+        written = node.owned.labels.get(SHARING.label)
+        is_orphaned = written and written.before and shared.is_in_use and not shared.will_have(written.before)
+        return written.value if written and is_orphaned else None
+
+
+    def _present_mps(node: Node, pool: Pool | None, sharing: str | None, shared: Configs) -> str | None:
+        """Return the node's MPS config, under the desired name if it is that one in effect."""
+        name = node.labels.get(SHARING.label)
+        if name == sharing or not (sharing or SHARING.label in node.owned.labels):
+            return sharing if is_mps(sharing) else None  # the label stays as it is
+        if not (node.runs_mps or is_mps(name)):
+            return None
+        name = name or shared.default or _UNLABELLED
+        is_alias = pool and name in pool.aliases and node.resources_of(NVIDIA) == pool.resources
+        return sharing if is_alias and is_mps(sharing) else name
   "vendors.py": |
     """What differs between NVIDIA's and AMD's GPU operators, as values."""
 
