@@ -1,5 +1,6 @@
 """Reads rendered files the way their consumers do, with none of gpugen's own code."""
 
+import functools
 import json
 import re
 
@@ -31,6 +32,19 @@ def built(folder):
     return {(each["kind"], each["metadata"]["name"]): each for each in objects}
 
 
+def spec_of(patch):
+    """The spec that a patch gives an object that has none."""
+    obj = {}
+    for field in patch["fields"]:
+        value = field["value"]
+        if field["how"] == "tolerate":
+            wanted = [{"key": t["key"], "operator": "Exists", "effect": t["effect"]} for t in value["taints"]]
+            value = list({json.dumps(each): each for each in value["builtIn"] + wanted}.values())
+        *parents, last = field["path"]
+        functools.reduce(lambda inner, key: inner.setdefault(key, {}), parents, obj)[last] = value
+    return obj["spec"]
+
+
 class Overlay:
     def __init__(self, path):
         self.path = path
@@ -43,6 +57,9 @@ class Overlay:
 
     def json(self, name):
         return json.loads(self.text(name))
+
+    def spec(self, name):
+        return spec_of(self.json(name))
 
     def object(self, name, kind):
         [found] = [each for each in documents(self.text(name)) if each["kind"] == kind]

@@ -26,7 +26,7 @@ class Part(NamedTuple):
     settings: Callable[[Cluster], Iterable[tuple[str, Any]]] = lambda _: ()
     """Further values to compare, each under its name in words."""
     worded: tuple[str, ...] = ()
-    """The section's keys that those two cover, and that are therefore not compared again."""
+    """The keys, of the section or a pool, that those two cover, and that are therefore not compared again."""
     listing: Callable[[Cluster], Listing] | None = None
 
 

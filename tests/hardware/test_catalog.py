@@ -66,7 +66,7 @@ def test_a_new_model_gets_a_mig_file_as_nvidias_lacks_it(overlay):
           a: {gpu: x9, gpusPerNode: 2, nodes: [n1], mig: all-2g.16gb}
     """)
     assert rendered.json("nodes/a.json")["resources"] == {"nvidia.com/gpu": 4}
-    assert rendered.json("patches/clusterpolicy.json")["spec"]["migManager"]["config"]["name"] == "gpugen-mig-config"
+    assert rendered.spec("patches/clusterpolicy.json")["migManager"]["config"]["name"] == "gpugen-mig-config"
     balanced = rendered.json("configs/mig.json")["mig-configs"]["all-balanced"]
     assert [each["mig-devices"] for each in balanced if "0x2E1010DE" in each["device-filter"]] == [
         {"1g.8gb": 2, "2g.16gb": 1}

@@ -14,6 +14,7 @@ from gen import fleet
 from tests.harness.simulators import amd, mig
 from tests.harness.simulators.nvidia_gpus import MODELS
 from tests.live.manifests import amd_node, cluster_policy, config_map, device_config, nvidia_node
+from tests.overlay import spec_of
 
 OWN_NAMES = ("nvidia.com/mig.config", "nvidia.com/device-plugin.config", "dcm.amd.com/gpu-config-profile")
 
@@ -79,8 +80,8 @@ def synced(inventory, gpugen):
     migs, profiles = (json.dumps(files.get(f"configs/{name}", {})) for name in ("mig", "dcm"))
     shared = files.get("configs/sharing", {})
     objects = [
-        cluster_policy() | {"spec": files["patches/clusterpolicy"]["spec"]},
-        device_config(**files["patches/deviceconfig"]["spec"]),
+        cluster_policy() | {"spec": spec_of(files["patches/clusterpolicy"])},
+        device_config(**spec_of(files["patches/deviceconfig"])),
         config_map("gpugen-mig-config", {"config.yaml": migs}),
         config_map("gpugen-sharing-config", shared),
         config_map("gpugen-dcm-config", {"config.json": profiles}, amd.NAMESPACE),

@@ -29,7 +29,7 @@ def test_whole_gpus_do_not_need_device_config_manager(overlay):
 def test_every_component_tolerates_a_pools_taint(overlay):
     rendered = overlay("pools: {a: {gpu: MI210, gpusPerNode: 8, nodes: [n1], taints: [k:NoSchedule]}}")
     tolerations = [{"key": "k", "operator": "Exists", "effect": "NoSchedule"}]
-    assert rendered.json("patches/deviceconfig.json")["spec"] == {
+    assert rendered.spec("patches/deviceconfig.json") == {
         "configManager": {"configManagerTolerations": tolerations},
         "devicePlugin": {"devicePluginTolerations": tolerations, "nodeLabellerTolerations": tolerations},
         "driver": {"tolerations": tolerations},

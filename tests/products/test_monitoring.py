@@ -23,7 +23,7 @@ def test_the_console_plugin_suits_the_release(overlay, release, tag, api):
     assert plugin["apiVersion"] == f"console.openshift.io/{api}"
     backend = plugin["spec"]["backend"] if api == "v1" else plugin["spec"]
     assert backend["service"] == {"name": PLUGIN, "namespace": "nvidia-gpu-operator", "port": 9443, "basePath": "/"}
-    assert rendered.json("patches/console.json")["spec"] == {"plugins": [PLUGIN]}
+    assert rendered.spec("patches/console.json") == {"plugins": [PLUGIN]}
 
 
 def test_the_metrics_are_the_defaults_the_dashboards_and_the_users(overlay):
@@ -48,7 +48,7 @@ def test_an_edit_renames_the_config_map_as_its_mount_never_refreshes(overlay):
     for metric in ("DCGM_FI_DEV_FB_TOTAL", "DCGM_FI_DEV_SERIAL"):
         rendered = overlay(f"pools: {{}}\nmonitoring: {{metrics: [{metric}]}}")
         name = rendered.object("dcgm-metrics.yaml", "ConfigMap")["metadata"]["name"]
-        assert rendered.json("patches/clusterpolicy.json")["spec"] == {"dcgmExporter": {"config": {"name": name}}}
+        assert rendered.spec("patches/clusterpolicy.json") == {"dcgmExporter": {"config": {"name": name}}}
         assert "console-plugin.yaml" not in rendered
         names.add(name)
     assert len(names) == 2

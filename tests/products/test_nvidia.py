@@ -63,7 +63,7 @@ def test_stock_layouts_leave_the_cluster_policy_alone(overlay):
 @pytest.mark.parametrize("pool", ["gpu: H200, mig: {1g.35gb: 3}", "gpu: H200-NVL, mig: all-1g.35gb"])
 def test_a_file_of_our_own_never_tears_down_unlabelled_nodes(overlay, pool):
     rendered = overlay(f"pools: {{a: {{gpusPerNode: 8, nodes: [n1], {pool}}}}}")
-    assert rendered.json("patches/clusterpolicy.json")["spec"] == {
+    assert rendered.spec("patches/clusterpolicy.json") == {
         "migManager": {"config": {"name": "gpugen-mig-config", "default": ""}}
     }
     config_map = rendered.object("nvidia.yaml", "ConfigMap")
@@ -78,7 +78,7 @@ def test_operands_tolerate_their_pools_taints_and_keep_their_default(overlay):
           b: {gpu: T4, gpusPerNode: 1, nodes: [], taints: [team=b:NoSchedule]}
           c: {gpu: MI210, gpusPerNode: 1, nodes: [], taints: [amd:NoSchedule]}
     """)
-    assert rendered.json("patches/clusterpolicy.json")["spec"]["daemonsets"]["tolerations"] == [
+    assert rendered.spec("patches/clusterpolicy.json")["daemonsets"]["tolerations"] == [
         {"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"},
         {"key": "team", "operator": "Exists", "effect": "NoSchedule"},
     ]
@@ -94,6 +94,6 @@ def test_a_sharing_config(overlay, method, fails):
         "resources": [{"name": "nvidia.com/gpu", "replicas": 4}],
     }
     assert rendered.json("configs/sharing.json") == {name: {"version": "v1", "sharing": {method: settings}}}
-    assert rendered.json("patches/clusterpolicy.json")["spec"] == {
+    assert rendered.spec("patches/clusterpolicy.json") == {
         "devicePlugin": {"config": {"name": "gpugen-sharing-config"}}
     }

@@ -90,6 +90,8 @@ def _of(cluster: Cluster) -> dict[str, Setting]:
             found |= _keys(cluster, (product.key,), [STRATEGY_KEYS[name]])
         elif name in cluster.products:
             found |= [*_keys(cluster, (product.key,), part.worded), *part.settings(cluster)]
+            others = schema.at("pools", "*")["properties"].keys() - product.pool_keys.keys() | {*part.worded}
+            found |= [pair for pool in cluster.pools for pair in _keys(cluster, ("pools", pool.name), others)]
     found |= [*_keys(cluster, ("rollout",)), *_keys(cluster, ("agent",))]
     found |= {  # these have several spellings
         "rollout.timeout": duration(cluster.rollout.timeout_seconds),
