@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from gen import fleet
-from gen.features import agent
 from gen.render import size
 from tests.overlay import ANNOTATION_LIMIT, annotation_bytes
 
@@ -43,13 +42,13 @@ def test_the_bound_holds_and_the_measure_is_exact(overlay, text):
     objects = overlay(text, definition([[['a < "b" && \\c']] * 50])).build()
     actual = annotation_bytes(objects["ConfigMap", "gpugen-plan"])
     [cluster] = fleet.load([Path("inventories")]).clusters
-    assert actual < agent.plan_bytes_at_most(cluster)
+    assert actual < size.plan_bytes_at_most(cluster)
     assert size.plan_bytes(cluster) == pytest.approx(actual, abs=200)
 
 
 def test_a_plan_just_within_the_limit_applies_and_one_just_past_it_is_refused(overlay, check):
     text = runtimes(1, "baseFile: base.json, pools: [p0]")
-    objects = overlay(text, definition(">" * 39_000)).build()
+    objects = overlay(text, definition(">" * 38_900)).build()
     assert 235_000 < max(map(annotation_bytes, objects.values())) < ANNOTATION_LIMIT
     assert [finding.rule for finding in check(text, definition(">" * 40_000))] == ["plan-too-large"]
 

@@ -1,0 +1,87 @@
+"""Says where the runtimes run, and what a person must upload."""
+
+from collections.abc import Iterator
+
+from ...model import Cluster
+from ...review.part import Listing, Part
+from ...review.plan import settings
+from ...review.plan.changes import Change, Kind, Members
+from ...review.plan.state import PoolState, State
+from ...wording import listing
+from .model import Runtime, is_uploaded, pools_of, runtimes
+
+
+def changes(before: State, after: State) -> Iterator[Change]:
+    assert after.cluster
+    olds = {runtime.name: runtime for runtime in runtimes(before.cluster)} if before.cluster else {}
+    for new in runtimes(after.cluster):
+        path, old = f"runtimes/{new.name}.json", olds.get(new.name)
+        is_edited = before.files.get(path) != after.files[path]
+        if old and before.cluster:
+            yield from _reach(new.name, _pools(before, old), _pools(after, new))
+            yield from _devices(old, before.cluster, after.cluster)
+            phrases = settings.differences(_settings(old), _settings(new))
+            yield from (Change(Kind.OTHER, f"Runtime {new.name}: {phrase}") for phrase in phrases)
+            is_edited |= (old.base, old.display_name) != (new.base, new.display_name)
+        elif path not in before.files:
+            yield Change(Kind.USERS, f"Add runtime {new.name} on {listing(new.pools)}", topic="runtimes")
+        if is_edited:
+            yield from _upload(after.cluster, new, path, is_new=path not in before.files)
+    for name in settings.removed_files(before, after, "runtimes"):
+        detail = "gpugen never deletes a runtime, so users can still pick it."
+        yield Change(Kind.ATTENTION, f"Delete runtime {name} by hand", (detail,))
+
+
+def _pools(side: State, runtime: Runtime) -> dict[str, PoolState]:
+    return {name: side.pools[name] for name in runtime.pools if name in side.pools}
+
+
+def _reach(name: str, before: dict[str, PoolState], after: dict[str, PoolState]) -> Iterator[Change]:
+    for verb, pools, others in (("gains", after, before), ("loses", before, after)):
+        known = {node for pool in others.values() for node in pool.members.names}
+        selectors = [pool.selector for pool in others.values()]
+        for pool in pools.values():
+            members = Members.named(node for node in pool.members.names if node not in known)
+            if members.names or (pool.selector and pool.selector not in selectors):
+                summary = f"Runtime {name} {verb} nodes of pool {pool.name}"
+                yield Change(Kind.USERS, summary, (), pool.members if pool.selector else members, topic="runtimes")
+    if before.keys() != after.keys():
+        yield Change(Kind.OTHER, f"Runtime {name}: change pools: {listing(before)} -> {listing(after)}")
+
+
+def _devices(runtime: Runtime, before: Cluster, after: Cluster) -> Iterator[Change]:
+    """Say if the runtime gets other devices, as its display name probably promises a size."""
+    for new in pools_of(after, runtime):
+        if old := before.pool(new.name):
+            was, now = (f"{pool.gpu.name} {listing(pool.sizes, 'or')}" for pool in (old, new))
+            if was != now:
+                summary = f"Runtime {runtime.name} gets other devices: {was} -> {now}"
+                yield Change(Kind.USERS, summary, topic="runtimes")
+
+
+def _settings(runtime: Runtime) -> dict[str, settings.Setting]:
+    return {
+        "displayName": runtime.display_name,
+        "maxGpus": runtime.max_gpus,
+        "base": runtime.base,
+        "baseFile": settings.Opaque("", runtime.definition) if runtime.definition else None,
+    }
+
+
+def _upload(cluster: Cluster, runtime: Runtime, path: str, *, is_new: bool) -> Iterator[Change]:
+    if not is_uploaded(cluster, runtime):
+        detail = (
+            f"Add the cluster's {path} to {runtime.base}." if runtime.base else f"The file is the cluster's {path}."
+        )
+        yield Change(Kind.ATTENTION, f"Upload runtime {runtime.name} by hand", (detail,))
+    elif not is_new:
+        yield Change(Kind.OTHER, f"The agent uploads runtime {runtime.name} again")
+
+
+def listed(cluster: Cluster) -> Listing:
+    headings = {"name": "Runtime", "displayName": "Users see", "pools": "Reaches", "maxGpus": "Most GPUs"}
+    rows = [(each.name, each.display_name, each.pools, each.max_gpus) for each in runtimes(cluster)]
+    return Listing("runtimes", headings, [dict(zip(headings, row, strict=True)) for row in rows])
+
+
+PART = Part(changes, worded=("runtimes",), listing=listed)
