@@ -51,7 +51,7 @@ def test_the_manuals_dry_run_prints_the_edits_and_makes_none(cluster, render, tm
 
     outcome = JobPod(cluster, cluster.api.get("Job", "gpugen-dry-run", "gpugen")).start().finish()
 
-    assert re.search(r"gpu-1: would drain for layout \S+; evict pod default/training", outcome.log)
-    assert "(dry run) t4-1: labelled gpugen/pool=inference, team=research" in outcome.log
+    outcome.assert_logged("WouldDrain", "gpu-1:", "layout", "evict pod default/training")
+    outcome.assert_logged("NodeEdited", "(dry run) t4-1:", "gpugen/pool=inference, team=research")
     assert "would patch /apis/nvidia.com/v1/clusterpolicies/gpu-cluster-policy with" in outcome.log
     assert {"dryRun=All" in request.query for request in outcome.requests if request.method != "GET"} == {True}

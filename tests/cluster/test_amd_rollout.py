@@ -35,7 +35,7 @@ def test_cpu_pods_are_drained_before_the_taint_and_the_steps_keep_their_order(cl
     """)
 
     run = cluster.argo.start(overlay)
-    run.wait_for_log("default/router (not evicted")
+    run.wait_for("EvictionRefused", "default/router")
     assert cluster.taints("amd-1") == []
     cluster.api.delete("PodDisruptionBudget", "keep-routing", "default")
     run.finish()
@@ -86,9 +86,9 @@ def test_a_revert_lets_dcm_finish_so_that_its_verdicts_are_not_confused(cluster,
 
     with cluster.sim.stalled("amd-1"):
         first = cluster.argo.cronjob().start()
-        first.wait_for_log("pod to apply cpx-nps4-8")
+        first.wait_for("OperatorWorking", "cpx-nps4-8")
         revert = cluster.argo.start(render(inventory % "SPX/NPS1"), env={"GPUGEN_POLL": 0.15})
-        revert.wait_for_log("pod to finish cpx-nps4-8 first")
+        revert.wait_for("OperatorFinishing", "cpx-nps4-8")
         assert cluster.labels("amd-1")[PROFILE] == "cpx-nps4-8"
     revert.finish()
 
@@ -102,7 +102,7 @@ def test_a_failed_node_keeps_its_taint_until_the_pool_is_reverted(cluster, rende
     wait_until(lambda: cluster.labels("amd-1").get(f"{PROFILE}-state") == "failure", timeout=60)
     cluster.backdate_rollout("amd-1")  # past DCM's next attempt
 
-    assert "its device-config-manager pod could not apply cpx-nps4-8" in run.finish(code=1).log
+    run.finish(code=1).assert_logged("OperatorFailed", "device-config-manager", "cpx-nps4-8")
     assert (cluster.is_cordoned("amd-1"), cluster.taints("amd-1")) == (True, ["amd-dcm=up:NoExecute"])
 
     merge("pools: {}")
@@ -121,6 +121,6 @@ def test_a_node_that_someone_has_partitioned_or_tainted_is_left_to_them(cluster,
         env={"GPUGEN_RUN_FOR": 0},
     )
 
-    assert "node divided: it is partitioned, and pool whole is not" in unstated.log
-    assert "tainted: waiting for whoever set the taint amd-dcm=up:NoExecute to remove it" in held.log
+    unstated.assert_logged("PartitionUnstated", "divided:", "whole")
+    held.assert_logged("ForeignTaint", "tainted:", "amd-dcm=up:NoExecute")
     assert not any("/nodes/" in write.path for write in cluster.writes)

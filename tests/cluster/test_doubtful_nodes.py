@@ -17,7 +17,7 @@ def test_a_dead_node_neither_goes_first_nor_holds_up_the_others(cluster, merge):
     outcome = merge("pools: {a: {gpu: A100-80GB, gpusPerNode: 1, nodes: [a-dead, b-alive], mig: all-1g.10gb}}")
 
     assert cluster.watcher.cordoned == ["b-alive"]
-    assert "a-dead: waiting for its kubelet to be Ready" in outcome.log
+    outcome.assert_logged("NodeNotReady", "a-dead:")
 
 
 def test_a_busy_node_that_offers_nothing_is_not_taken_for_whole(cluster, merge):
@@ -28,7 +28,7 @@ def test_a_busy_node_that_offers_nothing_is_not_taken_for_whole(cluster, merge):
 
     outcome = merge("pools: {a: {gpu: MI300X, gpusPerNode: 8, nodes: [amd-1], partition: SPX/NPS1}}", env=BRIEFLY)
 
-    assert "waiting for its device plugin to offer GPUs again" in outcome.log
+    outcome.assert_logged("LayoutUnknown", "amd-1:")
     assert "dcm.amd.com/gpu-config-profile" not in cluster.labels("amd-1")
 
 
@@ -39,11 +39,11 @@ def test_dcm_is_not_made_to_retry_on_a_failed_node_that_is_back_in_use(cluster, 
     merge(first)
     cluster.label("amd-1", {"dcm.amd.com/gpu-config-profile-state": "failure"})
     cluster.add_gpu_pod("job", "amd-1", "amd.com/gpu")
-    assert "node amd-1: its operator reports a failure" in merge(first).log
+    merge(first).assert_logged("OperatorFailed", "amd-1:")
 
     outcome = merge(first + "  b: {gpu: MI300X, gpusPerNode: 8, nodes: [amd-2], partition: DPX/NPS2}", code=1)
 
-    assert "would try again under pod default/job" in outcome.log
+    outcome.assert_logged("RetryUnderPod", "amd-1", "default/job")
     assert outcome.writes == []
 
 
@@ -76,7 +76,7 @@ def test_a_taint_is_refused_while_a_driver_of_its_own_would_not_tolerate_it(clus
 
     outcome = merge('pools: {a: {gpu: T4, gpusPerNode: 1, nodes: [t4], taints: ["whole-gpu:NoSchedule"]}}', code=1)
 
-    assert "spec.tolerations of its NVIDIADriver" in outcome.log
+    outcome.assert_logged("TaintUntolerated", "NVIDIADriver")
     assert outcome.writes == []
 
 
@@ -101,5 +101,5 @@ def test_a_refused_plan_gives_back_the_node_that_was_draining(cluster, merge):
 
     outcome = merge(inventory % "new:NoSchedule", code=1)
 
-    assert "g: given back unchanged: the plan is refused" in outcome.log
+    outcome.assert_logged("GpuDrainAbandoned", " g:")
     assert not cluster.is_cordoned("g")

@@ -63,7 +63,7 @@ def test_a_run_outlasts_a_restart_of_the_api_server_and_a_new_token(cluster, ren
     cluster.add_gpu_pod("training", "gpu-1")
     overlay = render("pools: {small: {gpu: A100-80GB, gpusPerNode: 1, nodes: [gpu-1], mig: all-1g.10gb}}")
     run = cluster.argo.start(overlay, env={"GPUGEN_RUN_FOR": 300})
-    run.wait_for_log("waiting for pod default/training")
+    run.wait_for("PodsRunning", "default/training")
 
     cluster.restart_api_server()
     token = run.rotate_token()

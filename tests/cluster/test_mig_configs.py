@@ -45,13 +45,13 @@ def test_a_custom_layout_stays_defined_while_a_node_waits_to_leave_it(cluster, m
 
     early = merge(inventory % (5, 2, "90s"), env={"GPUGEN_RUN_FOR": 0})
 
-    assert "gpu-1: waiting for the kubelet to show pod nvidia-gpu-operator/nvidia-mig-manager-" in early.log
+    early.assert_logged("ConfigDelay", "gpu-1:", "nvidia-gpu-operator/nvidia-mig-manager-")
     assert (cluster.labels("gpu-2")[MIG], cluster.labels("gpu-2")["edition"]) == (old, "e2")
 
     cluster.sim.delays.mount = 0
     cluster.settle()
     run = cluster.argo.start(render(inventory % (5, 2, "0s")))
-    run.wait_for_log("gpu-2: waiting for pod default/notebook")
+    run.wait_for("PodsRunning", "gpu-2:", "default/notebook")
     run.terminate()
     cluster.argo.cronjob().start(env={"GPUGEN_RUN_FOR": 0}).finish()
     new = cluster.labels("gpu-1")[MIG]
@@ -78,11 +78,11 @@ def test_an_orphaned_name_is_refused_and_an_alias_spares_only_the_nodes_that_agr
 
     refused = merge(inventory % "[team-three]", code=1)
 
-    assert "node differs names the mig config team-five, which gpugen's file lacks" in refused.log
+    refused.assert_logged("ConfigOrphaned", "differs", "team-five")
     assert refused.writes == []
 
     run = cluster.argo.start(render(inventory % "[team-three, team-five]"))
-    run.wait_for_log("differs: waiting for pod default/job-2")
+    run.wait_for("PodsRunning", "differs:", "default/job-2")
     cluster.finish_pod("job-2")
     run.finish()
 
@@ -104,7 +104,7 @@ def test_stock_names_are_looked_up_in_the_users_own_file(cluster, team_file, mer
         code=1,
     )
 
-    assert "node gpu-2: the operator reads your ConfigMap team-mig, which has no config all-2g.20gb" in outcome.log
+    outcome.assert_logged("LayoutUndefined", "gpu-2:", "team-mig", "all-2g.20gb")
     assert {write.path for write in outcome.writes} == {"/api/v1/nodes/gpu-1"}
     assert cluster.resources("gpu-1") == {"nvidia.com/gpu": 2}
 
@@ -122,8 +122,8 @@ def test_single_to_mixed_takes_one_merge_and_the_way_back_two(cluster, merge):
 
     unstated = merge(inventory % ("all-1g.10gb", ""), code=1)
     at_once = merge(inventory % ("all-1g.10gb", "migStrategy: single"), code=1)
-    assert "the cluster's strategy is mixed, and the inventory assumes single" in unstated.log
-    assert "node gpu-1 would offer no GPUs. This takes two merges" in at_once.log
+    unstated.assert_logged("StrategyUnstated", "mixed", "nvidia.migStrategy")
+    at_once.assert_logged("StrategyUnsafe", "gpu-1")
     assert unstated.writes == at_once.writes == []
 
     merge(inventory % ("all-1g.10gb", "migStrategy: mixed"))
@@ -151,4 +151,4 @@ def test_an_unlabelled_node_is_adopted_without_a_drain_only_if_its_layout_is_bey
         "--dry-run",
     )
 
-    assert re.findall(r"(\S+): would drain", outcome.log) == ["lopsided", "plugin-down"]
+    assert re.findall(r"(\S+): .*\[WouldDrain]", outcome.log) == ["lopsided", "plugin-down"]

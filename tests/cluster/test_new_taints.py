@@ -22,12 +22,12 @@ def test_the_first_taint_on_a_busy_cluster_needs_leave_and_waits_for_the_operand
 
     refused = merge(inventory % "false", code=1)
 
-    assert "while GPU pods run: default/serving on unmanaged" in refused.log
+    refused.assert_logged("DriverRestart", "default/serving", "unmanaged")
     assert refused.writes == []
 
     with cluster.sim.stalled("t4-1"):
         run = cluster.argo.start(render(inventory % "true"))
-        run.wait_for_log("to be replaced by one that tolerates reserved:NoSchedule")
+        run.wait_for("OperandStale", "reserved:NoSchedule")
         assert cluster.taints("t4-1") == []
     run.finish()
 
@@ -54,20 +54,20 @@ def test_a_noexecute_taint_waits_for_nfd_then_drains_and_replaces_a_stale_driver
 
     refused = merge(inventory, code=1)
 
-    assert "Node Feature Discovery's pod openshift-nfd/nfd-worker-" in refused.log
+    refused.assert_logged("TaintUntolerated", "openshift-nfd/nfd-worker-")
     assert refused.writes == []
 
     cluster.sim.nfd_tolerations = [{"operator": "Exists"}]
     cluster.settle()
     run = cluster.argo.start(render(inventory))
-    run.wait_for_log("waiting for pod default/serving, default/web")
+    run.wait_for("PodsRunning", "default/serving", "default/web")
     run.terminate()
     cluster.finish_pod("serving")
     cluster.finish_pod("web")
     cluster.backdate_rollout("t4-1")  # the time that the drain took must not count against the driver
     outcome = cluster.argo.cronjob().start().finish()
 
-    assert f"evicted pod nvidia-gpu-operator/{stale}" in outcome.log
+    outcome.assert_logged("PodEvicted", f"nvidia-gpu-operator/{stale}")
     assert driver(cluster, "t4-1")["status"]["phase"] == "Running"
     assert (cluster.taints("t4-1"), cluster.is_cordoned("t4-1")) == (["reserved:NoExecute"], False)
     assert cluster.pod("monitor")

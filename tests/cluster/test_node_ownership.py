@@ -29,7 +29,7 @@ def test_labels_and_taints_come_and_go_around_those_of_others(cluster, merge):
     assert cluster.labels("t4-1") == original | ours
     assert cluster.taints("t4-1") == [theirs[0], "nvidia.com/gpu=new:NoSchedule", "spare:PreferNoSchedule"]
     assert [write.path for write in first.writes] == ["/api/v1/nodes/t4-1"]
-    assert "t4-1: labelled gpugen/pool=inference, rack=r1, team=research, tier=gold; tainted" in first.log
+    first.assert_logged("NodeEdited", "t4-1:", "gpugen/pool=inference, rack=r1, team=research, tier=gold", "tainted")
 
     again = merge(inventory)
 
@@ -90,8 +90,8 @@ def test_a_missing_node_and_one_in_two_pools_fail_the_run_after_the_rest_is_done
         code=1,
     )
 
-    assert "node t4-0 is listed but does not exist" in outcome.log
-    assert "node t4-2: it matches pools listed and scaled" in outcome.log
+    outcome.assert_logged("NodeMissing", "t4-0")
+    outcome.assert_logged("TwoPools", "t4-2:", "listed", "scaled")
     assert [write.path for write in outcome.writes] == ["/api/v1/nodes/t4-1"]
     assert cluster.api.find("Node", "t4-0") is None
 
@@ -136,12 +136,12 @@ def test_members_in_several_config_maps_are_used_only_together(cluster, merge):
     )
 
     assert [cluster.labels(name)["gpugen/pool"] for name in (first, last)] == ["many", "many"]
-    assert "and 1493 more is listed but does not exist" in outcome.log
+    outcome.assert_logged("NodeMissing", "1493 more")
 
     cluster.api.patch("ConfigMap", "gpugen-members-2", {"data": {"members.2.json": '{"many": []}'}}, "gpugen")
     half_updated = cluster.argo.hook().start().finish(code=1)
 
-    assert "ConfigMaps are not all up to date" in half_updated.log
+    half_updated.assert_logged("Superseded")
     assert half_updated.writes == []
 
 
@@ -153,4 +153,4 @@ def test_what_predates_gpugen_stays_and_is_named(cluster, merge):
     outcome = merge(inventory % "labels: {}")
 
     assert (cluster.labels("t4")["team"], cluster.taints("t4")) == ("ml", ["nvidia.com/gpu:NoSchedule"])
-    assert "as they predate gpugen: label team, taint nvidia.com/gpu:NoSchedule" in outcome.log
+    outcome.assert_logged("NodeEdited", "label team", "taint nvidia.com/gpu:NoSchedule")

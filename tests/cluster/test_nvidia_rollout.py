@@ -21,7 +21,7 @@ def test_a_percentage_at_a_time_idle_nodes_first_and_no_pod_is_stopped(cluster, 
     """)
 
     run = cluster.argo.start(overlay)
-    run.wait_for_log("gpu-1: waiting for pod default/training")
+    run.wait_for("PodsRunning", "gpu-1:", "default/training")
 
     assert cluster.is_cordoned("gpu-1")
     assert cluster.labels("gpu-1")[MIG] == "all-disabled"
@@ -52,8 +52,8 @@ def test_a_busy_node_does_not_take_the_place_of_an_idle_one_that_is_not_ready_ye
         cluster.argo.hook().start(env={"GPUGEN_RUN_FOR": 0}).finish()
         cluster.settle()
         run = cluster.argo.hook().start(env={"GPUGEN_POLL": 0.2})
-        run.wait_for_log("to be replaced by one that mounts gpugen-mig-config")
-    run.wait_for_log("busy: waiting for pod default/training")
+        run.wait_for("OperandStale", "gpugen-mig-config")
+    run.wait_for("PodsRunning", "busy:", "default/training")
 
     assert cluster.watcher.cordoned == ["idle", "busy"]
 
@@ -72,11 +72,11 @@ def test_eviction_obeys_a_budget_and_a_node_that_times_out_is_tried_again(cluste
     """)
 
     run = cluster.argo.start(overlay)
-    run.wait_for_log("The disruption budget keep-serving needs 1 healthy pods")
+    run.wait_for("EvictionRefused", "default/guarded", "keep-serving")
     cluster.backdate_rollout("gpu-1")
     outcome = run.finish()
 
-    assert "still to do: gpu-1. The next scheduled run carries on." in outcome.log
+    outcome.assert_logged("Unfinished", "gpu-1", "scheduled run")
     assert cluster.events("gpu-1") == ["GpuDrainStarted", "GpuDrainTimedOut"]
     assert (cluster.resources("gpu-1"), cluster.is_cordoned("gpu-1")) == (WHOLE, False)
     assert cluster.resources("gpu-2") == SEVEN
@@ -100,17 +100,17 @@ def test_neither_a_stale_success_nor_an_early_one_ends_the_cordon(cluster, rende
 
     with cluster.sim.stalled("gpu-1"):
         run = cluster.argo.start(overlay)
-        run.wait_for_log("waiting for its mig-manager pod to apply all-1g.10gb")
+        run.wait_for("OperatorWorking", "mig-manager", "all-1g.10gb")
         assert STATE not in cluster.labels("gpu-1")
 
         cluster.label("gpu-1", {STATE: "success"})
-        run.wait_for_log("waiting for 7 nvidia.com/gpu; it offers 2 nvidia.com/gpu as 3g.40gb")
+        run.wait_for("ResourcesMissing", "7 nvidia.com/gpu", "2 nvidia.com/gpu", "3g.40gb")
         cluster.cordon("gpu-1", False)
-        run.wait_for_log("cordoned again")
+        run.wait_for("GpuCordonRestored", "gpu-1:")
     cluster.sim.delays.resources = 0.1
     outcome = run.finish()
 
-    assert "gpu-1: done; it offers 7 nvidia.com/gpu" in outcome.log
+    outcome.assert_logged("GpuChangeDone", "gpu-1:", "7 nvidia.com/gpu")
     assert cluster.events("gpu-1") == ["GpuDrainStarted", "GpuChangeStarted", "GpuCordonRestored", "GpuChangeDone"]
     assert not cluster.is_cordoned("gpu-1")
 
@@ -127,8 +127,8 @@ def test_the_cordons_of_an_admin_outlive_the_rollout(cluster, render):
         rollout: {maxUnavailable: 3}
     """)
     run = cluster.argo.start(overlay)
-    run.wait_for_log("during: waiting for pod")
-    run.wait_for_log("marked: waiting for pod")
+    run.wait_for("PodsRunning", "during:")
+    run.wait_for("PodsRunning", "marked:")
     run.terminate()
 
     cluster.kubectl("uncordon", "during")
@@ -160,7 +160,7 @@ def test_a_node_that_moves_keeps_its_old_pool_until_it_is_empty(cluster, merge, 
     """)
 
     run = cluster.argo.start(overlay)
-    run.wait_for_log("waiting for pod default/notebook")
+    run.wait_for("PodsRunning", "default/notebook")
 
     assert (cluster.labels("gpu-1"), cluster.taints("gpu-1")) == (before, [])
 
@@ -182,14 +182,14 @@ def test_a_node_in_a_driver_upgrade_is_left_alone_and_takes_a_place_once_it_has_
     """)
 
     run = cluster.argo.start(overlay)
-    run.wait_for_log("gpu-1: waiting for its driver upgrade (pod-restart-required)")
-    run.wait_for_log("gpu-2: waiting for its turn, after the driver upgrade of gpu-1")
+    run.wait_for("DriverUpgrade", "gpu-1:", "pod-restart-required")
+    run.wait_for("BudgetTaken", "gpu-2:", "gpu-1")
 
     assert cluster.writes == []
 
     # A node that is only queued for its upgrade still runs its pods, so it takes no place.
     cluster.label("gpu-1", {upgrade: "upgrade-required"})
-    run.wait_for_log("gpu-2: done")
+    run.wait_for("GpuChangeDone", "gpu-2:")
 
     assert cluster.watcher.cordoned == ["gpu-2"]
 
@@ -212,7 +212,7 @@ def test_nodes_with_other_hardware_than_their_pool_are_not_touched(cluster, merg
         code=1,
     )
 
-    assert "node smaller: it has NVIDIA-A100-SXM4-40GB, but pool small says A100-80GB" in outcome.log
-    assert "node no-mig: its GPUs have no MIG" in outcome.log
-    assert "node more: it has 2 GPUs, but pool small says 1" in outcome.log
+    outcome.assert_logged("WrongHardware", "smaller:", "NVIDIA-A100-SXM4-40GB", "A100-80GB")
+    outcome.assert_logged("WrongHardware", "no-mig:", "MIG")
+    outcome.assert_logged("WrongHardware", "more:", "2 GPUs")
     assert outcome.writes == []

@@ -50,7 +50,7 @@ def test_a_static_pod_is_never_evicted_and_is_waited_for_only_if_it_holds_a_gpu(
     """)
 
     run = cluster.argo.start(overlay)
-    run.wait_for_log("amd-1: waiting for pod default/burn-in")
+    run.wait_for("PodUnevictable", "amd-1:", "default/burn-in")
     cluster.finish_pod("burn-in")
     run.finish()
     cluster.api.patch("Pod", "haproxy", {"metadata": {"finalizers": None}}, "default")

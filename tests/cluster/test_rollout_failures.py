@@ -21,8 +21,8 @@ def test_a_failed_node_halts_the_rollout_until_the_commit_is_reverted(cluster, m
     failed = merge(inventory % "all-1g.10gb", code=1)
     retried = cluster.argo.hook().start().finish(code=1)
 
-    assert "node gpu-1: its mig-manager pod could not apply all-1g.10gb" in failed.log
-    assert "node gpu-1: its mig-manager pod could not apply all-1g.10gb" in retried.log
+    failed.assert_logged("OperatorFailed", "gpu-1:", "mig-manager", "all-1g.10gb")
+    retried.assert_logged("OperatorFailed", "gpu-1:", "mig-manager", "all-1g.10gb")
     assert retried.writes == []
     assert cluster.is_cordoned("gpu-1")
     assert cluster.events("gpu-1") == ["GpuDrainStarted", "GpuChangeStarted", "GpuChangeFailed"]
@@ -44,7 +44,7 @@ def test_a_failed_node_whose_operator_succeeds_on_a_new_attempt_is_waited_for(cl
     wait_until(lambda: cluster.labels("gpu-1")[f"{MIG}.state"] == "success", timeout=60)
 
     run = cluster.argo.hook().start()
-    run.wait_for_log("gpu-1: waiting for 7 nvidia.com/gpu")
+    run.wait_for("ResourcesMissing", "gpu-1:", "7 nvidia.com/gpu")
     cluster.sim.delays.resources = 0.1
     run.finish()
 
@@ -85,11 +85,11 @@ def test_a_node_that_comes_back_with_too_few_devices_fails_until_it_is_mended(cl
           small: {gpu: A100-80GB, gpusPerNode: 1, nodes: [gpu-1, gpu-2], mig: all-1g.10gb}
     """)
     run = cluster.argo.start(overlay)
-    run.wait_for_log("it offers 6 nvidia.com/gpu")
+    run.wait_for("ResourcesMissing", "6 nvidia.com/gpu")
 
     cluster.backdate_rollout("gpu-1")
 
-    assert "it waited too long for 7 nvidia.com/gpu; it offers 6" in run.finish(code=1).log
+    run.finish(code=1).assert_logged("TimedOut", "7 nvidia.com/gpu", "6 nvidia.com/gpu")
     assert cluster.watcher.cordoned == ["gpu-1"]
 
     host.missing_devices = 0
@@ -109,11 +109,11 @@ def test_a_node_deleted_during_its_drain_gives_up_its_place(cluster, render):
           small: {gpu: A100-80GB, gpusPerNode: 1, selector: {type: p4d}, mig: all-1g.10gb}
     """)
     run = cluster.argo.start(overlay)
-    run.wait_for_log("gpu-1: waiting for pod")
+    run.wait_for("PodsRunning", "gpu-1:")
 
     cluster.api.delete("Node", "gpu-1")
     cluster.finish_pod("job-gpu-2")
 
-    assert "gpu-1: deleted during its rollout" in run.finish().log
+    run.finish().assert_logged("NodeDeleted", "gpu-1:")
     assert cluster.resources("gpu-2") == {"nvidia.com/gpu": 7}
     assert cluster.api.find("Node", "gpu-1") is None

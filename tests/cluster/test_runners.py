@@ -20,7 +20,7 @@ def busy_node(cluster):
 def test_a_second_runner_waits_for_the_lease_which_sigterm_frees(cluster, busy_node, render):
     overlay = render("pools: {small: {gpu: A100-80GB, gpusPerNode: 1, nodes: [gpu-1], mig: all-1g.10gb}}")
     first = cluster.argo.start(overlay, env=LONG_LEASE)
-    first.wait_for_log("waiting for pod default/training")
+    first.wait_for("PodsRunning", "default/training")
     second = cluster.argo.cronjob().start()
     second.wait_for_log(f"waiting for {holder(cluster)}, which holds the Lease")
     assert not any(request.path.startswith("/api/v1/nodes") for request in second.requests)
@@ -42,17 +42,17 @@ def test_a_runner_gives_way_to_a_newer_plan_a_newer_program_and_a_new_holder(clu
     cluster.argo.apply(render(inventory % "all-1g.10gb"))
     old_pod = cluster.argo.cronjob()
     old = old_pod.start(env=LONG_LEASE)
-    old.wait_for_log("waiting for pod default/training")
+    old.wait_for("PodsRunning", "default/training")
 
     new = cluster.argo.start(render(inventory % "all-3g.40gb"))
 
-    assert "giving way: gpugen-plan has changed" in old.finish().log
+    old.finish().assert_logged("Superseded", "gpugen-plan")
     assert old_pod.start().finish().writes == []
 
-    new.wait_for_log("waiting for pod default/training")
+    new.wait_for("PodsRunning", "default/training")
     lease = {"spec": {"holderIdentity": "intruder", "leaseDurationSeconds": 1}}
     cluster.api.patch("Lease", "gpugen-agent", lease, "gpugen")
-    assert "giving way: intruder has taken over the Lease" in new.finish().log
+    new.finish().assert_logged("Superseded", "intruder")
 
     cluster.finish_pod("training")
     pod = cluster.argo.cronjob()
@@ -61,7 +61,7 @@ def test_a_runner_gives_way_to_a_newer_plan_a_newer_program_and_a_new_holder(clu
     assert not any("all-1g.10gb" in str(write.body) for write in cluster.writes)
 
     cluster.api.patch("ConfigMap", "gpugen-agent", {"data": {"newer.py": "pass"}}, "gpugen")
-    assert "giving way: gpugen-agent has changed" in pod.start().finish().log
+    pod.start().finish().assert_logged("Superseded", "gpugen-agent")
 
 
 def test_running_out_of_time_is_a_failure_only_without_a_schedule(cluster, busy_node, render, merge):
@@ -71,14 +71,14 @@ def test_running_out_of_time_is_a_failure_only_without_a_schedule(cluster, busy_
         agent: {%s}
     """
     run = cluster.argo.start(render(inventory % ""))
-    run.wait_for_log("waiting for pod default/training")
+    run.wait_for("PodsRunning", "default/training")
     run.terminate()
 
     scheduled = merge(inventory % "", env={"GPUGEN_RUN_FOR": 0})
     unscheduled = merge(inventory % "schedule: false", env={"GPUGEN_RUN_FOR": 0}, code=1)
 
-    assert "still to do: gpu-1. The next scheduled run carries on." in scheduled.log
-    assert "still to do: gpu-1. There is no schedule, so sync again to carry on." in unscheduled.log
+    scheduled.assert_logged("Unfinished", "gpu-1", "scheduled run")
+    unscheduled.assert_logged("Unfinished", "gpu-1", "sync again")
     assert cluster.is_cordoned("gpu-1")
 
     merge("pools: {whole: {gpu: A100-80GB, gpusPerNode: 1, nodes: [gpu-1]}}\nagent: {schedule: false}")

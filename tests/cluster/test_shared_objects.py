@@ -97,20 +97,20 @@ def test_the_scheduler_restarts_once_for_each_edit(cluster, merge):
 
 
 @pytest.mark.parametrize(
-    ("inventory", "message"),
+    ("inventory", "code", "fact"),
     [
-        ("scheduler: {}", "nodePreference is set 2 times"),
-        ("scheduler: {namespace: default}", "namespace default has no scheduling service"),
-        ("nvidia: {clusterPolicy: other, migStrategy: mixed}", "there is no ClusterPolicy other"),
+        ("scheduler: {}", "SchedulerAmbiguous", "nodePreference"),
+        ("scheduler: {namespace: default}", "SchedulerMissing", "namespace default"),
+        ("nvidia: {clusterPolicy: other, migStrategy: mixed}", "ObjectMissing", "ClusterPolicy other"),
     ],
 )
-def test_a_doubt_stops_the_run_before_its_first_write(cluster, merge, inventory, message):
+def test_a_doubt_stops_the_run_before_its_first_write(cluster, merge, inventory, code, fact):
     cluster.add_nvidia_node("t4", "T4")
     set_settings(cluster, "nodePreference: A\nnodePreference: B\n")
 
     outcome = merge("pools: {a: {gpu: T4, gpusPerNode: 1, nodes: [t4]}}\n" + inventory, code=1)
 
-    assert message in outcome.log
+    outcome.assert_logged(code, fact)
     assert outcome.writes == []
 
 
@@ -129,8 +129,8 @@ def test_objects_owned_in_git_are_waited_for_and_never_written(cluster, render, 
 
     impatient = cluster.argo.hook().run(env={"GPUGEN_RUN_FOR": 0})
     assert impatient.code == 1
-    assert 'spec.migManager.config.name = "gpugen-mig-config"' in impatient.log
-    assert "components/clusterpolicy" in impatient.log
+    lacking = 'spec.migManager.config.name = "gpugen-mig-config"'
+    impatient.assert_logged("OwnerUnsynced", lacking, "components/clusterpolicy")
     assert "gpugen/pool" not in cluster.labels("gpu-1")
 
     theirs = {"key": "my.com/gpu", "operator": "Exists"}
@@ -144,7 +144,7 @@ def test_objects_owned_in_git_are_waited_for_and_never_written(cluster, render, 
     )
     built = argocd.build(tmp_path / "owner")
     run = cluster.argo.hook().start(env={"GPUGEN_POLL": 0.2})
-    run.wait_for_log("is owned in Git and lacks")
+    run.wait_for("OwnerUnsynced", "ClusterPolicy")
     for obj in built:
         cluster.api.apply(obj, "the-owner")
     outcome = run.wait()

@@ -40,7 +40,7 @@ def test_under_a_default_config_a_pool_without_sharing_says_so(cluster, merge):
     """
 
     refused = merge(inventory % "timeSlicing: 4", code=1)
-    assert "the ClusterPolicy's default names the sharing config any, which gpugen's file lacks" in refused.log
+    refused.assert_logged("ConfigOrphaned", "default", "config any")
 
     merge(inventory % "timeSlicing: 4, configAliases: [any]")
     assert offered(cluster, "t4-1", "t4-2", "unmanaged") == [4, 1, 4]
@@ -71,12 +71,12 @@ def test_mps_starts_and_stops_on_an_empty_node_which_stays_cordoned_until_it_has
         cluster.add_gpu_pod(verb, "l4-1")
         name = cluster.labels("l4-1")[SHARING]
         run = cluster.argo.start(render(inventory))
-        run.wait_for_log(f"waiting for pod default/{verb}")
+        run.wait_for("PodsRunning", f"default/{verb}")
         assert cluster.labels("l4-1")[SHARING] == name
 
         with cluster.sim.stalled("l4-1"):
             cluster.finish_pod(verb)
-            run.wait_for_log(f"waiting for MPS to {verb}")
+            run.wait_for("MpsChanging", verb)
             assert cluster.is_cordoned("l4-1")
         run.finish()
         assert not cluster.is_cordoned("l4-1")

@@ -57,8 +57,8 @@ def test_an_upgrade_in_mid_drain_finishes_the_rollout_and_can_undo_the_old_recor
     new = cluster.argo.start(render(INVENTORY))
 
     assert "giving way: gpugen-" in old.finish().log
-    new.wait_for_log("draining: waiting for pod default/job-draining")
-    new.wait_for_log("deferred: waiting for pod default/job-deferred")
+    new.wait_for("PodsRunning", "draining:", "default/job-draining")
+    new.wait_for("Deferred", "deferred:", "default/job-deferred")
     assert {name: cluster.annotations(name) for name in NODES} == records
     assert [request for request in new.requests if request.is_write] == []
 

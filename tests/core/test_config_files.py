@@ -14,6 +14,7 @@ from tests.core.builders import (
     mi300x,
     own_file,
     reaches,
+    refusals,
     states,
 )
 from tests.harness.objects import dig
@@ -134,25 +135,32 @@ def test_the_operators_earlier_file_comes_back_only_if_it_has_every_name(cluster
 
 
 @pytest.mark.parametrize(
-    ("theirs", "pool", "drains", "offered"),
+    ("theirs", "pool"),
     [
-        pytest.param("timeSlicing", {"timeSlicing": 4}, [], 4, id="time-slicing"),
-        pytest.param("mps", {"mps": 4}, [], 4, id="MPS"),
-        pytest.param("mps", {"mps": 2}, ["n"], 2, id="MPS with other replicas"),
+        pytest.param("timeSlicing", {"timeSlicing": 4}, id="time-slicing"),
+        pytest.param("mps", {"mps": 4}, id="MPS"),
     ],
 )
-def test_a_sharing_alias_spares_a_drain_where_the_node_bears_it_out(cluster, agent, theirs, pool, drains, offered):
+def test_a_sharing_alias_spares_a_drain_where_the_node_bears_it_out(cluster, agent, theirs, pool):
     cluster.add_nvidia_node("n", labels={SHARING: "theirs"})
     own_file(cluster, "devicePlugin", {"theirs": shared(theirs)})
     agent.sync(inventory(a100(**pool, configAliases=["theirs"])))
 
     assert states(agent.run()) == {"n": "up-to-date"}
-    assert (cluster.watcher.cordoned, cluster.resources("n")) == (drains, {"nvidia.com/gpu": offered})
+    assert (cluster.watcher.cordoned, cluster.resources("n")) == ([], {"nvidia.com/gpu": 4})
 
     agent.sync(inventory())
-    agent.run()
 
+    assert states(agent.run()) == {}
     assert (cluster.labels("n")[SHARING], reference(cluster, "devicePlugin")) == ("theirs", "team-devicePlugin")
+
+
+def test_an_alias_cannot_change_a_nodes_mps_without_a_drain(cluster, agent):
+    cluster.add_nvidia_node("n", labels={SHARING: "theirs"})
+    own_file(cluster, "devicePlugin", {"theirs": shared("mps")})
+    agent.sync(inventory(a100(mps=2, configAliases=["theirs"])))
+
+    assert (refusals(agent.run()), cluster.resources("n")) == (["ConfigOrphaned"], {"nvidia.com/gpu": 4})
 
 
 def test_a_pool_without_sharing_names_unshared_where_a_default_would_share_it(cluster, agent):

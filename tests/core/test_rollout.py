@@ -283,7 +283,7 @@ WHOLE_AMD = inventory(mi300x(partition="SPX/NPS1"))
 def test_a_revert_at_each_stage(cluster, agent, text, trouble, at, revert, first, layout):
     trouble(cluster, cluster.add_nvidia_node("n", mig="all-3g.40gb") if text == SLICED else cluster.add_amd_node("n"))
     agent.sync(text)
-    agent.run(reaches(at))
+    agent.run(None if at == "failed" else reaches(at))
 
     agent.sync(revert)
 

@@ -27,6 +27,10 @@ class Outcome:
     def writes(self):
         return [request for request in self.requests if request.is_write]
 
+    def assert_logged(self, code, *facts):
+        """A line must end with this reason code and name all these facts, such as a node and a pod."""
+        assert lines_with(self.log, code, *facts), f"no line has [{code}] and {facts}:\n{self.log}"
+
 
 class JobPod:
     """The pod of a Job or CronJob. Its mounts are frozen when it is made, so it can run an old plan later."""
@@ -152,7 +156,15 @@ class Run:
         assert "Traceback" not in outcome.log
         return outcome
 
+    def wait_for(self, code, *facts, timeout=60):
+        """Wait for a line that ends with this reason code and names all these facts."""
+        try:
+            wait_until(lambda: not self.running or lines_with(self.log, code, *facts), timeout=timeout)
+        finally:
+            Outcome(log=self.log).assert_logged(code, *facts)
+
     def wait_for_log(self, text, timeout=60):
+        """For a line without a reason code, as the released agent writes them."""
         try:
             wait_until(lambda: not self.running or text in self.log, timeout=timeout)
         finally:
@@ -171,6 +183,10 @@ class Run:
         _write(self._folder / "token", token.encode())
         (self._folder / "token").replace(self._account / "token")
         return token
+
+
+def lines_with(log, code, *facts):
+    return [line for line in log.splitlines() if line.endswith(f"[{code}]") and all(fact in line for fact in facts)]
 
 
 def _write(path, content):

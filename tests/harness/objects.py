@@ -2,7 +2,7 @@
 
 from ruamel.yaml import YAML
 
-GPU_RESOURCES = ("nvidia.com/", "amd.com/")
+GPU_RESOURCES = ("nvidia.com/gpu", "nvidia.com/mig-", "amd.com/")
 MIRROR = "kubernetes.io/config.mirror"
 
 
@@ -74,8 +74,9 @@ def has_finished(pod):
 
 
 def holds_gpu(pod):
-    """A terminating pod still holds its GPUs; a finished one does not."""
-    if has_finished(pod):
+    """A terminating pod still holds its GPUs; a finished one does not. mig-manager removes NVIDIA's validators."""
+    owners = dig(pod, "metadata", "ownerReferences", default=[])
+    if has_finished(pod) or any(owner["kind"] == "ClusterPolicy" for owner in owners):
         return False
     for container in pod["spec"]["containers"] + pod["spec"].get("initContainers", []):
         limits = dig(container, "resources", "limits", default={})

@@ -14,6 +14,7 @@ from gen.core.desired import Desired
 from gen.core.documents import merge_patch
 from gen.core.nodes import Node
 from gen.core.pods import Pod
+from gen.core.reasons import Refused
 from gen.core.snapshot import Answer, Snapshot
 from gen.render import overlays
 
@@ -66,8 +67,9 @@ class MemoryAgent:
     def snapshot(self, *, with_pods=True):
         """Without `with_pods`, only the pods of nodes in a rollout are listed."""
         cluster, known = self.cluster, {}
-        while refs := objects.needed(self.desired, known).keys() - known.keys():
-            known |= {ref: cluster.find(ref.kind, ref.name, ref.namespace) for ref in refs}
+        with contextlib.suppress(Refused):  # an object that cannot be read, which `decide` reports
+            while refs := objects.needed(self.desired, known).keys() - known.keys():
+                known |= {ref: cluster.find(ref.kind, ref.name, ref.namespace) for ref in refs}
         nodes = {name: Node.from_json(obj) for name, obj in cluster.nodes.items()}
         pods = {
             name: [Pod.from_json(pod, self.desired.namespaces) for pod in cluster.pods[name].values()]
