@@ -145,7 +145,8 @@ class NodeRollout:
         if pool and is_changed and not (evidence.agrees(node, pool) and (offered == pool.resources or not is_exact)):
             shape = f" as {node.shape(pool.vendor)}" if node.shape(pool.vendor) else ""
             return Reason("ResourcesMissing", f"{counted(pool.resources)}; it offers {counted(offered)}{shape}")
-        if record.resharing and node.runs_mps not in (None, is_mps(sharing)):
+        is_users_config = not sharing and SHARING.label in node.labels  # restored on leaving, and it may be MPS too
+        if record.resharing and not is_users_config and node.runs_mps not in (None, is_mps(sharing)):
             return Reason("MpsChanging", f"MPS to {'start' if is_mps(sharing) else 'stop'}")
         if (is_changed or record.driver) and not offered:
             return Reason("ResourcesMissing", "its GPUs to be offered again")
