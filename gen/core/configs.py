@@ -148,7 +148,13 @@ class Configs:
         return first.sharing or names.UNSHARED if self.file is SHARING else first.layout
 
     def _bears_out(self, node: Node, pool: Pool) -> bool:
-        return bool(node.runs_mps) == is_mps(pool.sharing) if self.file is SHARING else evidence.agrees(node, pool)
+        if self.file is not SHARING:
+            return evidence.agrees(node, pool)
+        if not is_mps(pool.sharing):
+            return not node.runs_mps
+        # The entry takes effect with no drain, so it must not change the shares of running pods.
+        replicas = str(sum(pool.resources.values()) // pool.gpus)
+        return bool(node.runs_mps) and node.labels.get("nvidia.com/gpu.replicas", replicas) == replicas
 
 
 def _with_new_models(live: list[Json], planned: list[Json]) -> list[Json]:
