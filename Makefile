@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: render test test-quick lint docs benchmark
+.PHONY: render test test-quick coverage lint docs benchmark
 
 render: .venv/installed  ## Render the example inventories and show the result
 	$(BIN)/gpugen render
@@ -12,6 +12,12 @@ test: .tools/fetched  ## Every test, on a real control plane
 
 test-quick: .tools/fetched  ## The tests that need no cluster, browser or install
 	$(BIN)/pytest -n 2 -m "not cluster and not slow" $(PYTEST_FLAGS)
+
+coverage: .venv/developing  ## Fail unless the core's own tests take 90% of its branches
+	$(BIN)/coverage run -m pytest -q tests/core
+	$(BIN)/coverage report
+	$(BIN)/coverage json -q -o - | $(BIN)/python -c 'import json, sys; totals = json.load(sys.stdin)["totals"]; \
+		share = totals["covered_branches"] / totals["num_branches"]; print(f"branches: {share:.1%}"); sys.exit(share < 0.9)'
 
 lint: .venv/developing
 	$(BIN)/ruff check

@@ -32,6 +32,8 @@ def upload(cluster, cloud_pak, merge):
             *args,
             code=code,
         )
+        if code:
+            outcome.assert_logged("UploadFailed")
         seen = outcome.log + str(cluster.argo.manifests)
         assert cloud_pak.api_key not in seen
         assert cloud_pak.token not in seen

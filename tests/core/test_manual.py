@@ -1,0 +1,43 @@
+"""The manual's states and reason codes are those of the code."""
+
+import ast
+import re
+from pathlib import Path
+
+import gen
+from gen.core.states import STATES, State
+
+PACKAGE = Path(gen.__file__).parent
+MANUAL = (PACKAGE.parent / "docs/rollouts.md").read_text()
+
+
+def reason_codes():
+    """The names given to `Reason` or `Refused` as a code, at once or through a variable called `code`."""
+    for source in (path for package in ("agent", "core") for path in (PACKAGE / package).rglob("*.py")):
+        for node in ast.walk(ast.parse(source.read_text())):
+            match node:
+                case ast.Call(func=ast.Name(id="Reason" | "Refused"), args=[value, *_]):
+                    pass
+                case ast.Assign(targets=[target], value=value) if re.search(r"\bcode\b", ast.unparse(target)):
+                    pass
+                case _:
+                    continue
+            yield from re.findall(r"'([A-Z][A-Za-z]+)'", ast.unparse(value))
+
+
+def test_the_table_of_states_is_the_one_in_the_code():
+    table = re.search(r"^\| State \|.*\n\|[-|]+\n((?:\|.*\n)+)", MANUAL, re.MULTILINE)
+    assert table, "docs/rollouts.md has no table whose first column is State"
+    rows = (map(str.strip, line.strip("|").split("|")) for line in table[1].splitlines())
+
+    documented = {state.strip("`"): (awaited, tuple(re.findall(r"`(.+?)`", then))) for state, awaited, then in rows}
+
+    assert documented == STATES
+    assert list(STATES) == list(State)
+
+
+def test_every_reason_code_is_listed():
+    codes = set(reason_codes())
+
+    assert {"PodsRunning", "RecordDamaged", "GpuChangeDone", "UploadFailed"} <= codes
+    assert sorted(code for code in codes if f"`{code}`" not in MANUAL) == []
