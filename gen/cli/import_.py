@@ -32,13 +32,11 @@ def command(files: tuple[Path, ...], context: str | None, kubeconfig: Path | Non
       gpugen import nodes.json operators.yaml
       oc get nodes -o json | gpugen import -
     """
-    from ..live import importing, kubectl, snapshot
+    from ..live import dump, importing, kubectl
 
     if files and (context or kubeconfig):
         raise click.UsageError("give dumps or a cluster, not both")
-    imported = importing.inventory_of(
-        snapshot.load(files) if files else kubectl.Kubectl(context, kubeconfig).snapshot()
-    )
+    imported = importing.inventory_of(dump.load(files) if files else kubectl.Kubectl(context, kubeconfig).dump())
     click.echo(imported.inventory.encode(), nl=False)
     for note in imported.notes:
         click.echo(f"{click.style('note', fg='yellow', bold=True)}: {note}", err=True)

@@ -43,7 +43,8 @@ def command(
     """
     from .. import fleet
     from ..findings import has_errors
-    from ..live import kubectl, snapshot, verifying
+    from ..live import dump, kubectl, verifying
+    from ..render import overlays
     from ..review import findings
 
     names_a_cluster = bool(exec_ or context or kubeconfig)
@@ -56,16 +57,17 @@ def command(
         raise click.exceptions.Exit(1)
 
     (cluster,) = loaded.clusters
+    desired = overlays.desired_state(cluster)
     outputs = verifying.saved_outputs(amd_smi)
     if names_a_cluster or not (dumps or amd_smi):
         client = kubectl.Kubectl(context, kubeconfig)
-        seen = client.snapshot(verifying.queries(cluster))
+        seen = client.dump(verifying.queries(cluster))
         if exec_:
-            outputs |= verifying.probed_outputs(client, cluster, seen, skip=outputs)
+            outputs |= verifying.probed_outputs(client, desired, seen, skip=outputs)
     else:
-        seen = snapshot.load(dumps)
-    found = verifying.findings(cluster, seen, outputs if exec_ or amd_smi else None)
+        seen = dump.load(dumps)
+    found = verifying.findings(cluster, desired, seen, outputs if exec_ or amd_smi else None)
     click.echo(findings.FORMATS[format_](found), nl=False)
-    click.echo(f"{verifying.scope(cluster, seen, outputs)} {findings.summary(found)}", err=True)
+    click.echo(f"{verifying.scope(cluster, desired, seen, outputs)} {findings.summary(found)}", err=True)
     if has_errors(found):
         raise click.exceptions.Exit(1)

@@ -8,7 +8,7 @@ from . import evidence, names
 from .configs import Configs
 from .context import Context
 from .nodes import Node
-from .reasons import Reason
+from .reasons import Reason, some
 from .vendors import MIG, SHARING
 
 
@@ -29,7 +29,7 @@ def _of_file(context: Context, configs: Configs) -> Iterator[Reason]:
         if configs.will_have(name):
             yield from _retries_under_pods(context, configs, name, nodes)
         elif not (configs.was_in_use or _can_wait_for_drain(context, configs, name, nodes)):
-            who = f"node {nodes[0].name}" if nodes else "the ClusterPolicy's default"
+            who = f"node {some([node.name for node in nodes])}" if nodes else "the ClusterPolicy's default"
             yield Reason(
                 "ConfigOrphaned",
                 f"{who} names the {configs.file.name} config {name}, which gpugen's file lacks. If it means a "

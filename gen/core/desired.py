@@ -69,9 +69,9 @@ class Pool:
     def from_json(cls, name: str, pool: Json, further_nodes: Sequence[str] = ()) -> Pool:
         return cls(
             name=name,
-            nodes=[*pool.get("nodes", ()), *further_nodes],
+            nodes=[*map(str, pool.get("nodes", ())), *further_nodes],
             selector=dict(pool.get("selector", {})),
-            labels=dict(pool["labels"]),
+            labels={key: str(value) for key, value in pool["labels"].items()},
             taints=tuple(map(Taint.from_json, pool["taints"])),
             resources=dict(pool["resources"]),
             **pool["hardware"] | {"vendor": VENDORS[pool["hardware"]["vendor"]]},
@@ -183,7 +183,8 @@ def _early_patch(manifest: Json, settings: Json) -> Patch:
     for path, value in leaves(manifest["spec"], ("spec",)).items():
         if vendor and isinstance(value, list):
             built_in = [taint.toleration for taint in vendor.tolerated]
-            fields.append(Field(path, {"taints": value, "builtIn": built_in}, "tolerate"))
+            taints = [toleration for toleration in value if toleration not in built_in]
+            fields.append(Field(path, {"taints": taints, "builtIn": built_in}, "tolerate"))
         else:
             how = "append" if isinstance(value, list) else "default" if path[-1] == "image" else "set"
             is_permanent = path[-1] == "default" or (vendor and path == vendor.strategy_field)

@@ -115,8 +115,8 @@ class Node:
         state = self.labels.get(vendor.state_label)
         return "failed" if state == "failure" else state
 
-    def resources_of(self, vendor: Vendor) -> dict[str, int]:
-        return {name: count for name, count in self.resources.items() if name.startswith(vendor.name)}
+    def resources_of(self, vendor: Vendor | str) -> dict[str, int]:
+        return {name: count for name, count in self.resources.items() if name.startswith(str(vendor))}
 
     def devices(self, vendor: Vendor) -> dict[str, float]:
         """Return the resources before sharing multiplied them."""

@@ -29,7 +29,8 @@ def needed(desired: Desired, known: Mapping[Ref, Json | None]) -> dict[Ref, bool
     optional = [*(desired.operators[vendor] for vendor in vendors), *_edited_by_patches(known.get(state))]
     refs = dict.fromkeys(optional, False) | dict.fromkeys([state, *desired.patches], True)
     for vendor in VENDORS.values():
-        for configs in (Configs(vendor, file, desired, Snapshot(nodes={}, objects=known)) for file in vendor.files):
+        operators = Snapshot(nodes={}, objects={ref: known[ref] for ref in known.keys() & desired.operators.values()})
+        for configs in (Configs(vendor, file, desired, operators) for file in vendor.files):
             refs |= {configs.ref: True} if configs.is_in_use else {configs.foreign: False} if configs.foreign else {}
     return refs
 

@@ -31,8 +31,7 @@ def strategies(context: Context) -> Iterator[Reason]:
         operator, key = context.operator(vendor), vendor.strategy_key
         present = dig(operator, *vendor.strategy_field)
         wanted = context.desired.operator_patch(vendor).value(vendor.strategy_field)
-        matters = any(map(strategy.matters_to, context.desired.pools_of(vendor)))
-        if wanted is None and matters and present not in (None, "", "single"):
+        if strategy.unstated(context.desired, vendor, operator):
             yield Reason(
                 "StrategyUnstated",
                 f"the cluster's strategy is {present}, and the inventory assumes single. State {key}: it is never "

@@ -32,18 +32,18 @@ class State(StrEnum):
 
 S = State
 STATES: dict[State, tuple[str, tuple[State, ...]]] = {
-    S.UP_TO_DATE: ("A change to the inventory, or to the node", (S.UPDATING, S.QUEUED, S.BLOCKED)),
-    S.UPDATING: ("The operator to be ready for an edit that needs no drain", (S.UP_TO_DATE,)),
-    S.QUEUED: ("Its turn to be drained", (S.DRAINING,)),
-    S.DRAINING: ("Its pods to leave", (S.APPLYING, S.STOPPING_OPERANDS, S.REPLACING_DRIVER, S.DEFERRED, S.QUEUED)),
+    S.UP_TO_DATE: ("a change to the inventory, or to the node", (S.UPDATING, S.QUEUED, S.BLOCKED)),
+    S.UPDATING: ("the operator to be ready for an edit that needs no drain", (S.UP_TO_DATE,)),
+    S.QUEUED: ("its turn to be drained", (S.DRAINING,)),
+    S.DRAINING: ("its pods to leave", (S.APPLYING, S.STOPPING_OPERANDS, S.REPLACING_DRIVER, S.DEFERRED, S.QUEUED)),
     S.STOPPING_OPERANDS: ("AMD's taint to stop the operator's pods", (S.APPLYING, S.DEFERRED, S.QUEUED)),
-    S.REPLACING_DRIVER: ("A driver pod that tolerates the new taint", (S.APPLYING, S.FAILED)),
-    S.DRAINING_AGAIN: ("To be empty, after its target changed in mid-change", (S.APPLYING, S.FAILED)),
-    S.APPLYING: ("The operator to apply the layout", (S.VERIFYING, S.DRAINING_AGAIN, S.FAILED)),
-    S.VERIFYING: ("The node to offer the expected resources", (S.UP_TO_DATE, S.DRAINING_AGAIN, S.FAILED)),
-    S.DEFERRED: ("To be idle, without a cordon, after its drain timed out", (S.DRAINING,)),
-    S.BLOCKED: ("A person to correct the inventory or the node", (S.UPDATING, S.QUEUED)),
-    S.FAILED: ("A repair or a revert", (S.VERIFYING, S.DRAINING_AGAIN)),
+    S.REPLACING_DRIVER: ("a driver pod that tolerates the new taint", (S.APPLYING, S.FAILED)),
+    S.DRAINING_AGAIN: ("its pods to leave, after its target changed in mid-change", (S.APPLYING, S.FAILED)),
+    S.APPLYING: ("the operator to apply the layout", (S.VERIFYING, S.DRAINING_AGAIN, S.FAILED)),
+    S.VERIFYING: ("the node to offer the expected resources", (S.UP_TO_DATE, S.DRAINING_AGAIN, S.FAILED)),
+    S.DEFERRED: ("its pods to finish, without a cordon, after its drain timed out", (S.DRAINING,)),
+    S.BLOCKED: ("a person to correct the inventory or the node", (S.UPDATING, S.QUEUED)),
+    S.FAILED: ("a repair or a revert", (S.VERIFYING, S.DRAINING_AGAIN)),
 }
 """What a node in each state waits for, and where it goes next."""
 

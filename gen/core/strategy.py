@@ -1,6 +1,7 @@
 """The rules of NVIDIA's MIG strategy and AMD's resource naming. A change renames resources on every node at once."""
 
-from .desired import Pool
+from .desired import Desired, Pool
+from .documents import Json, dig
 from .nodes import Node
 from .vendors import AMD, SHARING, Vendor, is_mps
 
@@ -13,6 +14,14 @@ def changes(before: str | None, after: str | None) -> bool:
 def matters_to(pool: Pool) -> bool:
     """Return whether the pool's resources depend on the strategy."""
     return not pool.whole or is_mps(pool.sharing) or (pool.vendor is AMD and bool(pool.layout))
+
+
+def unstated(desired: Desired, vendor: Vendor, operator: Json | None) -> str | None:
+    """Return the operator's strategy, if the inventory states none and its pools rest on another: `single`."""
+    present: str | None = dig(operator, *vendor.strategy_field)
+    is_assumed = not desired.operator_patch(vendor).value(vendor.strategy_field)
+    is_wrong = is_assumed and present not in (None, "", "single") and any(map(matters_to, desired.pools_of(vendor)))
+    return present if is_wrong else None
 
 
 def requirement(strategy: str) -> str:

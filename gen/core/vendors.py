@@ -57,6 +57,9 @@ class Vendor(NamedTuple):
     work_seconds: int = 0
     """How long to let the operator finish one layout before the node is given another."""
 
+    def __str__(self) -> str:
+        return self.name
+
     def operator(self, name: str, namespace: str) -> Ref:
         return Ref(*self.operator_kind, name, namespace if self.is_namespaced else "")
 

@@ -14,8 +14,8 @@ from ..hardware.mig import Mix, Profile
 from ..hardware.partitions import Mode
 from ..hardware.sharing import Sharing
 from . import documents
+from .dump import Dump, Object
 from .fields import Field
-from .snapshot import Object, Snapshot
 
 _CURE = "Correct the ConfigMap."
 
@@ -37,9 +37,9 @@ METRICS = Reference("ClusterPolicy", "dcgmExporter.config.name")
 DCM = Reference("DeviceConfig", "configManager.config.name", "default-dcm-config")
 
 
-def config_map_names(snapshot: Snapshot) -> set[str]:
+def config_map_names(dump: Dump) -> set[str]:
     references = (MIG, SHARING, METRICS, DCM)
-    return {reference.name_in(owner) for reference in references for owner in snapshot.all(reference.kind)} - {""}
+    return {reference.name_in(owner) for reference in references for owner in dump.all(reference.kind)} - {""}
 
 
 class MigEntry(NamedTuple):

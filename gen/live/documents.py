@@ -22,7 +22,7 @@ SAVE_AGAIN = "Save it again with `oc get ... -o json`, and nothing else in the f
 _CHUNK_BYTES = 1024**2
 _TYPED_CHARACTERS = 500_000
 _BETWEEN_DOCUMENTS = re.compile(r"(?:[\s\ufeff]|---)*")
-_NULLS = frozenset({"", "~", "null", "Null", "NULL"})
+_CONSTANTS = dict.fromkeys(("", "~", "null", "Null", "NULL")) | {"true": True, "false": False}
 
 
 class BadInput(GpugenError):
@@ -69,7 +69,7 @@ def is_json(text: str) -> bool:
 
 
 def parse(text: str, name: str, cure: str = SAVE_AGAIN) -> list[Any]:
-    """Every document. YAML's scalars stay the text that was written."""
+    """Return every document. Numbers stay the text that was written."""
     return list(_json_documents(text, name, cure)) if is_json(text) else _yaml_documents(text, name, cure)
 
 
@@ -119,7 +119,7 @@ class _Builder:
         self.written += 1
         value: Any
         if kind is events.ScalarEvent:
-            value = None if event.value in _NULLS and not event.style else event.value
+            value = event.value if event.style else _CONSTANTS.get(event.value, event.value)
         elif depth >= limits.NESTING:
             raise self.error(event, f"values nest more than {limits.NESTING} deep. {self.cure}")
         elif kind is events.SequenceStartEvent:

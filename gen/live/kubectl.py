@@ -10,9 +10,9 @@ from pathlib import Path
 from .. import process
 from ..core.refs import Ref
 from ..errors import Missing
-from . import configs, documents, snapshot
+from . import configs, documents, dump
+from .dump import Dump
 from .fields import Field
-from .snapshot import Snapshot
 
 AT_ONCE = 8
 _TIMEOUT = 300
@@ -27,16 +27,16 @@ class Kubectl:
         options = {"context": context, "kubeconfig": kubeconfig}
         self._command = [program, *(f"--{option}={value}" for option, value in options.items() if value)]
 
-    def snapshot(self, also: Iterable[Ref] = ()) -> Snapshot:
+    def dump(self, also: Iterable[Ref] = ()) -> Dump:
         """Fetch the Nodes, what the products read, the ConfigMaps that the operators name, and these objects too."""
         nodes = self._get("nodes")
-        answers = self._search_all([*snapshot.READS, *also])
-        operators = Snapshot.of(manifest for found in answers.values() for manifest in found or ())
+        answers = self._search_all([*dump.READS, *also])
+        operators = Dump.of(manifest for found in answers.values() for manifest in found or ())
         named = {Ref.config_map(name, "") for name in configs.config_map_names(operators)}
         answers |= self._search_all(named - answers.keys())
         forbidden = {ref.kind for ref, found in answers.items() if found is None}
         manifests = (manifest for found in (nodes, *answers.values()) for manifest in found or ())
-        return Snapshot.of(manifests, snapshot.GROUPS.keys() - forbidden)
+        return Dump.of(manifests, dump.GROUPS.keys() - forbidden)
 
     def config_managers(self, namespace: str) -> dict[str, str]:
         """The running Device Config Manager pod of each node."""
@@ -65,7 +65,7 @@ class Kubectl:
             raise
 
     def _get(self, resource: str, *options: str) -> list[Field]:
-        return snapshot.manifests(self._run("get", resource, *options, "--output=json"), f"the cluster's {resource}")
+        return dump.manifests(self._run("get", resource, *options, "--output=json"), f"the cluster's {resource}")
 
     def _run(self, *arguments: str) -> str:
         return documents.decode(process.run([*self._command, *arguments], timeout=_TIMEOUT), self._command[0])

@@ -7,9 +7,9 @@ from ..core.refs import Ref
 from ..findings import Finding
 from ..model import Cluster
 from ..source import Position
+from .dump import Dump, Object
 from .importing.draft import Notes
 from .importing.operators import Operators
-from .snapshot import Object, Snapshot
 
 
 class Expected(NamedTuple):
@@ -25,16 +25,16 @@ class Part(NamedTuple):
     """What a product's `live` module exports. `verify` compares the product's patches without one."""
 
     expected: Callable[[Cluster], Iterable[Expected]] = lambda _: ()
-    findings: Callable[[Cluster, Snapshot], Iterable[Finding]] = lambda cluster, snapshot: ()
-    imported: Callable[[Snapshot, Operators, Notes], object] = lambda snapshot, operators, notes: None
+    findings: Callable[[Cluster, Dump], Iterable[Finding]] = lambda cluster, dump: ()
+    imported: Callable[[Dump, Operators, Notes], object] = lambda dump, operators, notes: None
     """Gives the product's section as plain data, which is left out if empty."""
 
 
-def absent(snapshot: Snapshot, kind: str, name: str, position: Position, cure: str, rule: str = "") -> Finding:
-    """Return the finding for an object that the snapshot lacks. It is an error only if the cluster was asked."""
-    if kind in snapshot.searched:
+def absent(dump: Dump, kind: str, name: str, position: Position, cure: str, rule: str = "") -> Finding:
+    """Return the finding for an object that the dump lacks. It is an error only if the cluster was asked."""
+    if kind in dump.searched:
         return Finding(rule or "object-missing", position, f"the cluster has no {kind} {name}", cure)
-    if snapshot.searched:
+    if dump.searched:
         reason, cure = "you may not list them", f"ask for the right to list every {kind}, or verify a dump"
     else:
         reason, cure = "it was not given", "add a dump of it with `--from`"

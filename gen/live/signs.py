@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..core import names
+from ..core.nodes import Node
 from ..hardware.catalog import Catalog, GpuModel
 from ..hardware.partitions import Mode
 from .fields import number
-from .snapshot import Node
 
 Counts = tuple[tuple[str, int], ...]
 
@@ -33,6 +33,10 @@ def vendors(node: Node) -> list[str]:
         for vendor, keys in _PRESENT.items()
         if node.resources_of(vendor) or any(node.labels.get(key, "false") != "false" for key in keys)
     ]
+
+
+def _count(node: Node, label: str) -> int | None:
+    return number(node.labels.get(label, ""))
 
 
 def of(node: Node, vendor: str) -> NvidiaSigns | AmdSigns:
@@ -64,17 +68,17 @@ class NvidiaSigns(NamedTuple):
         product = _PRODUCT.fullmatch(labels.get(names.PRODUCT_LABEL, ""))
         assert product
         profiles = [match[1] for key in labels if key.endswith(".count") and (match := _SLICE_COUNT.fullmatch(key))]
-        slices = [(name, count) for name in sorted(profiles) if (count := node.count(f"nvidia.com/mig-{name}.count"))]
+        slices = [(name, count) for name in sorted(profiles) if (count := _count(node, f"nvidia.com/mig-{name}.count"))]
         resources = [names.NVIDIA_GPU, *(f"nvidia.com/mig-{name}" for name, _ in slices)]
-        memory = node.count("nvidia.com/gpu.memory") or 0
+        memory = _count(node, "nvidia.com/gpu.memory") or 0
         return cls(
             product=product[1],
             profile=product[2],
-            devices=node.count("nvidia.com/gpu.count"),
+            devices=_count(node, "nvidia.com/gpu.count"),
             # MiB as a rule, but some releases give bytes.
             memory_gb=round(memory / (1024**3 if memory > 1024**2 else 1024)) or None,
             slices=tuple(slices),
-            replicas=tuple((name, n) for name in resources if (n := node.count(f"{name}.replicas")) is not None),
+            replicas=tuple((name, n) for name in resources if (n := _count(node, f"{name}.replicas")) is not None),
             is_mps=labels.get("nvidia.com/gpu.sharing-strategy") == "mps",
             is_virtual=labels.get("nvidia.com/vgpu.present") == "true" or product[1].startswith("GRID-"),
             capacity=tuple((name, node.capacity[name]) for name in node.resources_of("nvidia")),

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from .. import yamlfile
+from ..core.desired import Desired
 from ..errors import GpugenError
 from ..findings import Mistake
 from ..model import ArgoCd, Cluster
@@ -55,6 +56,12 @@ def render(
     if settings:
         overlays[ARGOCD] = applications | texts(argocd.fleet_outputs(settings))
     return overlays
+
+
+def desired_state(cluster: Cluster) -> Desired:
+    """Return the cluster's desired state, read as the agent will read it."""
+    templates, packed = Templates(), (file for file in files.of(cluster) if Reader.AGENT in file.reader)
+    return Desired.parse({f.path: templates.render(f.template, {**f.context, "cluster": cluster}) for f in packed})
 
 
 def _settings_of(path: str, text: str) -> ArgoCd:

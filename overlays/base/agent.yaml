@@ -1281,7 +1281,7 @@ data:
     from .configs import Configs
     from .context import Context
     from .nodes import Node
-    from .reasons import Reason
+    from .reasons import Reason, some
     from .vendors import MIG, SHARING
 
 
@@ -1302,7 +1302,7 @@ data:
             if configs.will_have(name):
                 yield from _retries_under_pods(context, configs, name, nodes)
             elif not (configs.was_in_use or _can_wait_for_drain(context, configs, name, nodes)):
-                who = f"node {nodes[0].name}" if nodes else "the ClusterPolicy's default"
+                who = f"node {some([node.name for node in nodes])}" if nodes else "the ClusterPolicy's default"
                 yield Reason(
                     "ConfigOrphaned",
                     f"{who} names the {configs.file.name} config {name}, which gpugen's file lacks. If it means a "
@@ -1725,9 +1725,9 @@ data:
         def from_json(cls, name: str, pool: Json, further_nodes: Sequence[str] = ()) -> Pool:
             return cls(
                 name=name,
-                nodes=[*pool.get("nodes", ()), *further_nodes],
+                nodes=[*map(str, pool.get("nodes", ())), *further_nodes],
                 selector=dict(pool.get("selector", {})),
-                labels=dict(pool["labels"]),
+                labels={key: str(value) for key, value in pool["labels"].items()},
                 taints=tuple(map(Taint.from_json, pool["taints"])),
                 resources=dict(pool["resources"]),
                 **pool["hardware"] | {"vendor": VENDORS[pool["hardware"]["vendor"]]},
@@ -1839,7 +1839,8 @@ data:
         for path, value in leaves(manifest["spec"], ("spec",)).items():
             if vendor and isinstance(value, list):
                 built_in = [taint.toleration for taint in vendor.tolerated]
-                fields.append(Field(path, {"taints": value, "builtIn": built_in}, "tolerate"))
+                taints = [toleration for toleration in value if toleration not in built_in]
+                fields.append(Field(path, {"taints": taints, "builtIn": built_in}, "tolerate"))
             else:
                 how = "append" if isinstance(value, list) else "default" if path[-1] == "image" else "set"
                 is_permanent = path[-1] == "default" or (vendor and path == vendor.strategy_field)
@@ -2331,8 +2332,8 @@ data:
             state = self.labels.get(vendor.state_label)
             return "failed" if state == "failure" else state
 
-        def resources_of(self, vendor: Vendor) -> dict[str, int]:
-            return {name: count for name, count in self.resources.items() if name.startswith(vendor.name)}
+        def resources_of(self, vendor: Vendor | str) -> dict[str, int]:
+            return {name: count for name, count in self.resources.items() if name.startswith(str(vendor))}
 
         def devices(self, vendor: Vendor) -> dict[str, float]:
             """Return the resources before sharing multiplied them."""
@@ -2411,7 +2412,8 @@ data:
         optional = [*(desired.operators[vendor] for vendor in vendors), *_edited_by_patches(known.get(state))]
         refs = dict.fromkeys(optional, False) | dict.fromkeys([state, *desired.patches], True)
         for vendor in VENDORS.values():
-            for configs in (Configs(vendor, file, desired, Snapshot(nodes={}, objects=known)) for file in vendor.files):
+            operators = Snapshot(nodes={}, objects={ref: known[ref] for ref in known.keys() & desired.operators.values()})
+            for configs in (Configs(vendor, file, desired, operators) for file in vendor.files):
                 refs |= {configs.ref: True} if configs.is_in_use else {configs.foreign: False} if configs.foreign else {}
         return refs
 
@@ -3140,8 +3142,7 @@ data:
             operator, key = context.operator(vendor), vendor.strategy_key
             present = dig(operator, *vendor.strategy_field)
             wanted = context.desired.operator_patch(vendor).value(vendor.strategy_field)
-            matters = any(map(strategy.matters_to, context.desired.pools_of(vendor)))
-            if wanted is None and matters and present not in (None, "", "single"):
+            if strategy.unstated(context.desired, vendor, operator):
                 yield Reason(
                     "StrategyUnstated",
                     f"the cluster's strategy is {present}, and the inventory assumes single. State {key}: it is never "
@@ -3458,18 +3459,18 @@ data:
 
     S = State
     STATES: dict[State, tuple[str, tuple[State, ...]]] = {
-        S.UP_TO_DATE: ("A change to the inventory, or to the node", (S.UPDATING, S.QUEUED, S.BLOCKED)),
-        S.UPDATING: ("The operator to be ready for an edit that needs no drain", (S.UP_TO_DATE,)),
-        S.QUEUED: ("Its turn to be drained", (S.DRAINING,)),
-        S.DRAINING: ("Its pods to leave", (S.APPLYING, S.STOPPING_OPERANDS, S.REPLACING_DRIVER, S.DEFERRED, S.QUEUED)),
+        S.UP_TO_DATE: ("a change to the inventory, or to the node", (S.UPDATING, S.QUEUED, S.BLOCKED)),
+        S.UPDATING: ("the operator to be ready for an edit that needs no drain", (S.UP_TO_DATE,)),
+        S.QUEUED: ("its turn to be drained", (S.DRAINING,)),
+        S.DRAINING: ("its pods to leave", (S.APPLYING, S.STOPPING_OPERANDS, S.REPLACING_DRIVER, S.DEFERRED, S.QUEUED)),
         S.STOPPING_OPERANDS: ("AMD's taint to stop the operator's pods", (S.APPLYING, S.DEFERRED, S.QUEUED)),
-        S.REPLACING_DRIVER: ("A driver pod that tolerates the new taint", (S.APPLYING, S.FAILED)),
-        S.DRAINING_AGAIN: ("To be empty, after its target changed in mid-change", (S.APPLYING, S.FAILED)),
-        S.APPLYING: ("The operator to apply the layout", (S.VERIFYING, S.DRAINING_AGAIN, S.FAILED)),
-        S.VERIFYING: ("The node to offer the expected resources", (S.UP_TO_DATE, S.DRAINING_AGAIN, S.FAILED)),
-        S.DEFERRED: ("To be idle, without a cordon, after its drain timed out", (S.DRAINING,)),
-        S.BLOCKED: ("A person to correct the inventory or the node", (S.UPDATING, S.QUEUED)),
-        S.FAILED: ("A repair or a revert", (S.VERIFYING, S.DRAINING_AGAIN)),
+        S.REPLACING_DRIVER: ("a driver pod that tolerates the new taint", (S.APPLYING, S.FAILED)),
+        S.DRAINING_AGAIN: ("its pods to leave, after its target changed in mid-change", (S.APPLYING, S.FAILED)),
+        S.APPLYING: ("the operator to apply the layout", (S.VERIFYING, S.DRAINING_AGAIN, S.FAILED)),
+        S.VERIFYING: ("the node to offer the expected resources", (S.UP_TO_DATE, S.DRAINING_AGAIN, S.FAILED)),
+        S.DEFERRED: ("its pods to finish, without a cordon, after its drain timed out", (S.DRAINING,)),
+        S.BLOCKED: ("a person to correct the inventory or the node", (S.UPDATING, S.QUEUED)),
+        S.FAILED: ("a repair or a revert", (S.VERIFYING, S.DRAINING_AGAIN)),
     }
     """What a node in each state waits for, and where it goes next."""
 
@@ -3511,7 +3512,8 @@ data:
   "strategy.py": |
     """The rules of NVIDIA's MIG strategy and AMD's resource naming. A change renames resources on every node at once."""
 
-    from .desired import Pool
+    from .desired import Desired, Pool
+    from .documents import Json, dig
     from .nodes import Node
     from .vendors import AMD, SHARING, Vendor, is_mps
 
@@ -3524,6 +3526,14 @@ data:
     def matters_to(pool: Pool) -> bool:
         """Return whether the pool's resources depend on the strategy."""
         return not pool.whole or is_mps(pool.sharing) or (pool.vendor is AMD and bool(pool.layout))
+
+
+    def unstated(desired: Desired, vendor: Vendor, operator: Json | None) -> str | None:
+        """Return the operator's strategy, if the inventory states none and its pools rest on another: `single`."""
+        present: str | None = dig(operator, *vendor.strategy_field)
+        is_assumed = not desired.operator_patch(vendor).value(vendor.strategy_field)
+        is_wrong = is_assumed and present not in (None, "", "single") and any(map(matters_to, desired.pools_of(vendor)))
+        return present if is_wrong else None
 
 
     def requirement(strategy: str) -> str:
@@ -3784,6 +3794,9 @@ data:
         """How long the operator may report a failure and still succeed by itself."""
         work_seconds: int = 0
         """How long to let the operator finish one layout before the node is given another."""
+
+        def __str__(self) -> str:
+            return self.name
 
         def operator(self, name: str, namespace: str) -> Ref:
             return Ref(*self.operator_kind, name, namespace if self.is_namespaced else "")

@@ -1,6 +1,6 @@
 import pytest
-
 from gen.agent.nodes import model_of, vendor_of
+
 from gen.core import disruption
 from gen.core.taints import Taint
 

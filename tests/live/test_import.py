@@ -65,7 +65,7 @@ def test_names_say_only_as_much_as_tells_pools_apart(imported):
 
 def test_a_managed_pool_keeps_its_name_and_sheds_the_odd_node(imported):
     managed = {"gpugen/pool": "Edge", "topology.kubernetes.io/zone": "a"}
-    owned = {"gpugen/owned": {"labels": {"topology.kubernetes.io/zone": {"value": "a"}}}}
+    owned = {"gpugen/owned": {"version": 1, "labels": {"topology.kubernetes.io/zone": {"value": "a", "before": None}}}}
     result = imported(
         nvidia_node("a", "L4", labels=managed), *(nvidia_node(n, "T4", labels=managed, annotations=owned) for n in "bc")
     )

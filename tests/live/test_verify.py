@@ -50,10 +50,12 @@ def test_what_others_set_is_not_drift(verify):
 
 
 def in_rollout(phase):
-    return small("gpu-1", [None] * 2, annotations={"gpugen/rollout": {"phase": phase, "since": "2026-01-01T10:00"}})
+    record = {"version": 1, "phase": phase, "since": "2026-01-01T10:00:00+00:00"}
+    return small("gpu-1", [None] * 2, annotations={"gpugen/rollout": record})
 
 
-LEFT_OVER = {"gpugen/owned": {"labels": {"old": {}}, "taints": {"old:NoSchedule": {}}}}
+WRITTEN = {"value": "x", "before": None}
+LEFT_OVER = {"gpugen/owned": {"version": 1, "labels": {"old": WRITTEN}, "taints": {"old:NoSchedule": WRITTEN}}}
 
 
 @pytest.mark.parametrize(
@@ -77,6 +79,8 @@ LEFT_OVER = {"gpugen/owned": {"labels": {"old": {}}, "taints": {"old:NoSchedule"
         (small("gpu-1", [None] * 2), ["layout-drift", "resource-drift"], 8, "no MIG instances"),
         (small("gpu-1", ready="Unknown"), ["node-not-ready"], 3, "not Ready"),
         (in_rollout("draining"), ["rollout-in-progress"], 3, "pods to leave since 2026-01-01T10:00"),
+        (small("gpu-1", annotations={"gpugen/owned": {"version": 2}}), ["unreadable-record"], 2, "a newer gpugen"),
+        (small("gpu-1", annotations={"gpugen/rollout": {"version": 1}}), ["unreadable-record"], 2, "is damaged"),
         (in_rollout("failed"), ["rollout-failed"], 3, "has failed"),
         (nvidia_node("t4", "T4"), ["unmanaged-node"], 2, "t4: has GPUs, but is in no pool"),
         (cluster_policy("mixed"), ["setting-drift"], 2, "has strategy mixed, and the inventory assumes single"),
@@ -89,6 +93,14 @@ def test_each_drift_is_named_at_its_line(verify, odd, rules, line, message):
     assert [rule for rule, _, _ in found] == rules
     assert found[0][1] == line
     assert message in found[0][2]
+
+
+@pytest.mark.parametrize(("pool", "rules"), [("a", []), (None, ["empty-pool", "unmanaged-node"])])
+def test_a_member_stays_one_while_its_discovery_label_is_gone(verify, pool, rules):
+    inventory = "version: 1\npools: {a: {gpu: T4, gpusPerNode: 1, selector: {nvidia.com/gpu.family: turing}}}"
+    member = nvidia_node("t4", "T4", labels={"gpugen/pool": pool, "nvidia.com/gpu.family": None})
+
+    assert sorted(rule for rule, _, _ in verify(inventory, member)) == rules
 
 
 def test_like_nodes_share_a_finding(gpugen, write, snapshot):

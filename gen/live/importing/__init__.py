@@ -1,15 +1,15 @@
-"""`gpugen import`: from a snapshot to the inventory that describes it.
+"""`gpugen import`: from a dump to the inventory that describes it.
 
 Each node's signs become a `Reading`, like readings become a pool, and the written inventory is then loaded as any
-other would be, to foresee what `check` and the first sync will make of it.
+other would be, to tell what `check` and the first sync will make of it.
 """
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
-from ..snapshot import Snapshot
-from . import foresight, grouping, sections, writing
+from ..dump import Dump
+from . import grouping, preview, sections, writing
 from .draft import Draft, Notes
 from .operators import Operators
 
@@ -22,11 +22,11 @@ class Imported(NamedTuple):
     nodes: int
 
 
-def inventory_of(snapshot: Snapshot) -> Imported:
+def inventory_of(dump: Dump) -> Imported:
     notes = Notes()
-    operators = Operators.of(snapshot, notes)
-    groups = grouping.groups(snapshot, operators, notes)
-    draft = Draft(groups, sections.describing(snapshot, operators, groups, notes), notes)
-    draft = foresight.reviewed(draft, snapshot, operators)
+    operators = Operators.of(dump, notes)
+    groups = grouping.groups(dump, operators, notes)
+    draft = Draft(groups, sections.describing(dump, operators, groups, notes), notes)
+    draft = preview.reviewed(draft, dump)
     nodes = sum(len(group.members) for group in draft.groups)
     return Imported(writing.inventory(draft), notes.everything(), len(draft.groups), nodes)

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from ...core.nodes import Node
 from ...hardware.catalog import GpuModel
 from ...hardware.mig import MigLayout
 from ...hardware.partitions import Partition
 from ...hardware.sharing import Sharing
 from ...model import Pool
 from ...wording import printable
-from ..snapshot import Node
 from ..wording import node_names
 
 

@@ -8,11 +8,12 @@ from pathlib import Path
 
 from ... import hosts
 from ...core import names
+from ...core.nodes import Node
 from ...model import Pool
 from ...source import File, Position, Value
 from ...wording import listing
 from .. import signs
-from ..snapshot import Node, Snapshot
+from ..dump import Dump
 from . import amd, metadata, naming, nvidia
 from .draft import Group, Indescribable, Notes, Reading
 from .operators import Operators, selects
@@ -20,9 +21,9 @@ from .operators import Operators, selects
 _NOWHERE = Value(None, Position(File(Path())))
 
 
-def groups(snapshot: Snapshot, operators: Operators, notes: Notes) -> tuple[Group, ...]:
+def groups(dump: Dump, operators: Operators, notes: Notes) -> tuple[Group, ...]:
     alike: dict[naming.Likeness, list[tuple[Node, Reading]]] = {}
-    for node, reading in _readings(snapshot, operators, notes):
+    for node, reading in _readings(dump, operators, notes):
         likeness = naming.Likeness(node.labels.get(names.POOL_LABEL, ""), reading.hardware, metadata.user_taints(node))
         alike.setdefault(likeness, []).append((node, reading))
     largest_first = sorted(alike, key=lambda likeness: -len(alike[likeness]))
@@ -30,11 +31,11 @@ def groups(snapshot: Snapshot, operators: Operators, notes: Notes) -> tuple[Grou
     return tuple(_group(name, likeness, alike[likeness], operators, notes) for likeness, name in named)
 
 
-def _readings(snapshot: Snapshot, operators: Operators, notes: Notes) -> Iterator[tuple[Node, Reading]]:
+def _readings(dump: Dump, operators: Operators, notes: Notes) -> Iterator[tuple[Node, Reading]]:
     """A fleet has few kinds of node, so each kind is read once."""
     known: dict[signs.NvidiaSigns | signs.AmdSigns, Reading | str] = {}
-    for name in sorted(snapshot.nodes, key=hosts.natural):
-        node = snapshot.nodes[name]
+    for name in sorted(dump.nodes, key=hosts.natural):
+        node = dump.nodes[name]
         if not (vendors := signs.vendors(node)):
             continue
         shown = signs.of(node, max(vendors, key=lambda vendor: bool(node.resources_of(vendor))))
@@ -43,7 +44,7 @@ def _readings(snapshot: Snapshot, operators: Operators, notes: Notes) -> Iterato
         outcome = known[shown]
         if len(vendors) > 1 and all(map(node.resources_of, vendors)):
             outcome = "It has GPUs of both vendors, and a pool has one model."
-        elif vendors == ["amd"] and (others := _other_device_configs(node, snapshot, operators)):
+        elif vendors == ["amd"] and (others := _other_device_configs(node, dump, operators)):
             outcome = f"It belongs to DeviceConfig {listing(others)}, which needs an inventory of its own."
         if isinstance(outcome, str):
             notes.add(f"Left out. {outcome}", nodes=[name])
@@ -66,8 +67,8 @@ def _read(shown: signs.NvidiaSigns | signs.AmdSigns, operators: Operators) -> Re
     return reading
 
 
-def _other_device_configs(node: Node, snapshot: Snapshot, operators: Operators) -> list[str]:
-    selecting = [config for config in snapshot.all("DeviceConfig") if selects(config, node)]
+def _other_device_configs(node: Node, dump: Dump, operators: Operators) -> list[str]:
+    selecting = [config for config in dump.all("DeviceConfig") if selects(config, node)]
     return [] if operators.device_config in selecting else [config.name for config in selecting]
 
 

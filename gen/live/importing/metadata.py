@@ -3,9 +3,9 @@
 import functools
 import re
 
+from ...core.nodes import Node
 from ...core.taints import Taint
 from ...inventory.metadata import label_owner, taint_owner
-from ..snapshot import Node
 
 _PLATFORM_DOMAINS = (
     *("kubernetes.io", "k8s.io", "x-k8s.io", "openshift.io", "k8s.ovn.org", "kubevirt.io", "cilium.io"),
@@ -23,11 +23,11 @@ _PASSING_TAINT = re.compile(
 
 def user_labels(node: Node) -> dict[str, str]:
     """Whatever gpugen wrote counts, since leaving it out would remove it."""
-    return {key: value for key, value in node.labels.items() if _is_users(key, key in node.owned_labels)}
+    return {key: value for key, value in node.labels.items() if _is_users(key, key in node.owned.labels)}
 
 
 def user_taints(node: Node) -> tuple[Taint, ...]:
-    kept = (t for t in node.taints if t.identity in node.owned_taints or not _PASSING_TAINT.fullmatch(t.key))
+    kept = (t for t in node.taints if t.identity in node.owned.taints or not _PASSING_TAINT.fullmatch(t.key))
     return tuple(sorted(taint for taint in kept if not taint_owner(taint.key)))
 
 

@@ -8,13 +8,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
-from ...agent.shared import STRATEGY_FIELDS
+from ...core.nodes import Node
+from ...core.vendors import AMD, NVIDIA
 from ...hardware.dcgm import Metric
 from ...inventory import schema
 from ...wording import listing
 from .. import configs, signs
 from ..documents import BadInput
-from ..snapshot import Node, Object, Snapshot
+from ..dump import Dump, Object
 from .draft import Notes
 
 T = TypeVar("T")
@@ -34,12 +35,12 @@ class Operators:
     metrics: Mapping[str, Metric]
 
     @classmethod
-    def of(cls, snapshot: Snapshot, notes: Notes) -> Operators:
-        nodes = list(snapshot.nodes.values())
-        policy = _one(snapshot.all("ClusterPolicy"), notes, lambda p: p.manifest.at("status.state").text != "ignored")
-        device_config = _one(snapshot.all("DeviceConfig"), notes, lambda c: sum(selects(c, node) for node in nodes))
-        nvidia = _Files(snapshot, policy, policy.manifest.at("status.namespace").text if policy else "", notes)
-        amd = _Files(snapshot, device_config, device_config.namespace if device_config else "", notes)
+    def of(cls, dump: Dump, notes: Notes) -> Operators:
+        nodes = list(dump.nodes.values())
+        policy = _one(dump.all("ClusterPolicy"), notes, lambda p: p.manifest.at("status.state").text != "ignored")
+        device_config = _one(dump.all("DeviceConfig"), notes, lambda c: sum(selects(c, node) for node in nodes))
+        nvidia = _Files(dump, policy, policy.manifest.at("status.namespace").text if policy else "", notes)
+        amd = _Files(dump, device_config, device_config.namespace if device_config else "", notes)
         return cls(
             cluster_policy=policy,
             device_config=device_config,
@@ -54,7 +55,7 @@ class Operators:
 
 
 def selects(device_config: Object, node: Node) -> bool:
-    return node.matches(device_config.setting("selector").texts)
+    return device_config.setting("selector").texts.items() <= node.labels.items()
 
 
 def _one(candidates: list[Object], notes: Notes, merit: Callable[[Object], int]) -> Object | None:
@@ -67,7 +68,7 @@ def _one(candidates: list[Object], notes: Notes, merit: Callable[[Object], int])
 
 
 def _mig_strategy(policy: Object | None, nodes: list[Node]) -> str:
-    if policy and (stated := policy.setting(STRATEGY_FIELDS["nvidia"]).text):
+    if policy and (stated := policy.manifest.at(".".join(NVIDIA.strategy_field)).text):
         return stated
     reported = Counter(filter(None, (node.labels.get("nvidia.com/mig.strategy") for node in nodes)))
     if reported:
@@ -77,15 +78,15 @@ def _mig_strategy(policy: Object | None, nodes: list[Node]) -> str:
 
 def _resource_naming(device_config: Object | None, nodes: list[Node]) -> str:
     if device_config:
-        return device_config.setting(STRATEGY_FIELDS["amd"]).text
+        return device_config.manifest.at(".".join(AMD.strategy_field)).text
     return "mixed" if any("px_nps" in name for node in nodes for name in node.resources_of("amd")) else ""
 
 
 class _Files:
     """One operator's ConfigMaps. They also give away its namespace."""
 
-    def __init__(self, snapshot: Snapshot, owner: Object | None, namespace: str, notes: Notes) -> None:
-        self.snapshot, self.owner, self.namespace, self.notes = snapshot, owner, namespace, notes
+    def __init__(self, dump: Dump, owner: Object | None, namespace: str, notes: Notes) -> None:
+        self.dump, self.owner, self.namespace, self.notes = dump, owner, namespace, notes
 
     def entries(self, reference: configs.Reference, read: Callable[[Object], dict[str, T]]) -> dict[str, T]:
         """From the ConfigMap that the operator names. Without its object, whatever the given ones agree on."""
@@ -107,10 +108,10 @@ class _Files:
 
     def candidates(self, reference: configs.Reference) -> list[Object]:
         if not self.owner:
-            return self.snapshot.all("ConfigMap")
+            return self.dump.all("ConfigMap")
         if not (name := reference.name_in(self.owner)):
             return []
-        if named := self.snapshot.find("ConfigMap", name, self.namespace):
+        if named := self.dump.find("ConfigMap", name, self.namespace):
             return [named]
         if name != reference.default:
             self.notes.add(f"The {reference.kind} names ConfigMap {name}, which was not given. Add it to the dump.")

@@ -5,41 +5,39 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ...agent.configs import OPERATORS
+from ...core.vendors import VENDORS
 from ...inventory import schema
 from ...model import OPERATOR_KEYS, STRATEGY_KEYS
 from ...products import PRODUCTS, SHARED, parts
 from ...wording import listing
-from ..snapshot import Object, Snapshot
+from ..dump import Dump, Object
 from .draft import Group, Notes
 from .operators import Operators
 
 
-def describing(snapshot: Snapshot, operators: Operators, groups: Sequence[Group], notes: Notes) -> dict[str, Any]:
+def describing(dump: Dump, operators: Operators, groups: Sequence[Group], notes: Notes) -> dict[str, Any]:
     if not groups:
-        cause = "No node could be put in a pool." if snapshot.nodes else "No Nodes were given."
+        cause = "No node could be put in a pool." if dump.nodes else "No Nodes were given."
         notes.add(f"{cause} On a cluster that gpugen manages, syncing `pools: {{}}` removes its labels and taints.")
-    is_openshift = snapshot.all("Console") or any(
-        "node.openshift.io/os_id" in n.labels for n in snapshot.nodes.values()
-    )
-    if is_openshift and not snapshot.release:
+    is_openshift = dump.all("Console") or any("node.openshift.io/os_id" in n.labels for n in dump.nodes.values())
+    if is_openshift and not dump.release:
         notes.add("This is OpenShift, of an unknown release. Set `openshift` to what `oc get clusterversion` shows.")
     # Of several objects of an operator, the inventory describes one.
     shared = {
-        found.kind: found for found in (*snapshot.objects, operators.cluster_policy, operators.device_config) if found
+        found.kind: found for found in (*dump.objects, operators.cluster_policy, operators.device_config) if found
     }
     catalog: dict[str, dict[str, Any]] = {}
     for group in groups:
         if group.catalog_entry:
             catalog.setdefault(group.pool.gpu.name, {}).update(group.catalog_entry)
     sections = {
-        "openshift": snapshot.release,
+        "openshift": dump.release,
         "nvidia": _operator("nvidia", operators.cluster_policy, operators, groups, notes),
         "amd": _operator("amd", operators.device_config, operators, groups, notes),
         **{
             PRODUCTS[name].key: section
             for name, part in parts("live").items()
-            if (section := part.imported(snapshot, operators, notes))
+            if (section := part.imported(dump, operators, notes))
         },
         "ownedInGit": [
             each.key for each in SHARED if (found := shared.get(each.kind.kind)) and _is_tracked(found, notes)
@@ -58,7 +56,7 @@ def _operator(
     found = {"namespace": operators.namespaces[vendor], name_key: owner.name if owner else ""}
     if has_pools and (unknown := [key for key, value in found.items() if not value]):
         defaults = listing(f"{vendor}.{key} is {schema.at(vendor, key)['default']}" for key in unknown)
-        cause = f"The {OPERATORS[vendor]} does not tell" if owner else f"No {OPERATORS[vendor]} was given"
+        cause = f"The {owner.kind} does not tell" if owner else f"No {VENDORS[vendor].operator_kind[1]} was given"
         notes.add(f"{cause}, so check that {defaults}.")
     section = {key: value for key, value in found.items() if value not in ("", schema.at(vendor, key)["default"])}
     if strategy in ("single", "mixed"):

@@ -3,24 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Container, Mapping, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 
+from ...core.decide import decide
+from ...core.desired import Desired
 from ...core.refs import Ref
+from ...core.vendors import AMD
 from ...findings import Finding, collate
 from ...model import Cluster
 from ...wording import count, listing
+from ..dump import Dump
 from ..kubectl import Kubectl
-from ..snapshot import Snapshot
 from . import hardware, nodes, probing, settings, smi
-from .drift import Roster
+from .drift import members
 
 
-def findings(cluster: Cluster, snapshot: Snapshot, outputs: Mapping[str, smi.Output] | None = None) -> list[Finding]:
-    """`outputs` is amd-smi's, by node; None if the hardware is not to be checked."""
-    roster = Roster.of(cluster, snapshot)
-    found = [*nodes.findings(cluster, snapshot, roster), *settings.findings(cluster, snapshot)]
+def findings(
+    cluster: Cluster, desired: Desired, dump: Dump, outputs: Mapping[str, smi.Output] | None = None
+) -> list[Finding]:
+    """Return all differences. `outputs` is amd-smi's, by node; None if the hardware is not to be checked."""
+    snapshot = dump.snapshot(desired)
+    decision = decide(desired, snapshot, datetime.now(UTC))
+    found = [
+        *nodes.findings(cluster, desired, dump, decision),
+        *settings.findings(cluster, desired, dump, snapshot, decision),
+    ]
     if outputs is not None:
-        found += hardware.findings(cluster, roster, outputs)
+        found += hardware.findings(cluster, members(desired, dump), outputs)
     return collate(finding for finding in found if not any(waiver.covers(finding) for waiver in cluster.waivers))
 
 
@@ -29,21 +39,19 @@ def queries(cluster: Cluster) -> list[Ref]:
     return [expected.ref for expected in settings.expected(cluster)]
 
 
-def scope(cluster: Cluster, snapshot: Snapshot, outputs: Mapping[str, smi.Output]) -> str:
+def scope(cluster: Cluster, desired: Desired, dump: Dump, outputs: Mapping[str, smi.Output]) -> str:
     """A sentence on how much was compared."""
-    present = Roster.of(cluster, snapshot).pools.keys() & snapshot.nodes.keys()
+    present = list(filter(desired.pool_of, dump.nodes.values()))
     probed = sum(not output.failure for output in outputs.values())
-    parts = [count(len(present), "node")] if snapshot.nodes or not probed else []
+    parts = [count(len(present), "node")] if dump.nodes or not probed else []
     parts += [f"the amd-smi output of {count(probed, 'node')}"] if probed else []
     return f"Compared {listing(parts)} with {cluster.path}."
 
 
-def probed_outputs(
-    kubectl: Kubectl, cluster: Cluster, snapshot: Snapshot, skip: Container[str]
-) -> dict[str, smi.Output]:
-    members = Roster.of(cluster, snapshot).members
-    names = (name for pool in cluster.pools_of("amd") for name in members[pool.name])
-    return probing.outputs(kubectl, cluster.amd.namespace, [name for name in names if name not in skip])
+def probed_outputs(kubectl: Kubectl, desired: Desired, dump: Dump, skip: Container[str]) -> dict[str, smi.Output]:
+    by_pool = members(desired, dump)
+    names = [name for pool in desired.pools_of(AMD) for name in by_pool[pool.name] if name not in skip]
+    return probing.outputs(kubectl, desired.namespaces[AMD], names)
 
 
 def saved_outputs(files: Sequence[tuple[str, Path]]) -> dict[str, smi.Output]:

@@ -1,15 +1,16 @@
-"""Which node is in which pool, and how findings about like nodes become one."""
+"""Makes one finding of those about like nodes."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from ...core.desired import Desired
 from ...findings import Finding
-from ...model import Cluster, Pool
+from ...model import Pool
 from ...source import Position
 from ...wording import count
-from ..snapshot import Snapshot
+from ..dump import Dump
 from ..wording import node_names
 
 SYNC = "sync the cluster's Application; if that has been done, read the log of the agent's Job"
@@ -24,22 +25,13 @@ class Drift(NamedTuple):
     help: str
 
 
-class Roster(NamedTuple):
-    members: Mapping[str, list[str]]
-    """Node names by pool, listed or selected."""
-    pools: Mapping[str, list[Pool]]
-    """By node name. More than one is a mistake."""
-
-    @classmethod
-    def of(cls, cluster: Cluster, snapshot: Snapshot) -> Roster:
-        members: dict[str, list[str]] = {}
-        pools: dict[str, list[Pool]] = {}
-        for pool in cluster.pools:
-            selected = [name for name, node in snapshot.nodes.items() if pool.selector and node.matches(pool.selector)]
-            members[pool.name] = [*pool.nodes, *selected]
-            for name in members[pool.name]:
-                pools.setdefault(name, []).append(pool)
-        return cls(members, pools)
+def members(desired: Desired, dump: Dump) -> dict[str, list[str]]:
+    """Return the names of each pool's nodes. One that is listed need not exist."""
+    found = {pool.name: list(pool.nodes) for pool in desired.pools}
+    for node in dump.nodes.values():
+        for pool in desired.pools_with(node):
+            found[pool.name] += [node.name] if pool.selector else []
+    return found
 
 
 def grouped(drifts: Iterable[tuple[str, Drift]], pool: Pool | None = None) -> Iterator[Finding]:

@@ -8,13 +8,13 @@ from ...errors import Missing
 from ...findings import Finding
 from ...model import Cluster, Pool
 from ...wording import count, listing, quoted, suggest
-from .drift import Drift, Roster, grouped, layout_key
+from .drift import Drift, grouped, layout_key
 from .smi import Device, Listing, Output
 
 
-def findings(cluster: Cluster, roster: Roster, outputs: Mapping[str, Output]) -> Iterator[Finding]:
+def findings(cluster: Cluster, nodes: Mapping[str, list[str]], outputs: Mapping[str, Output]) -> Iterator[Finding]:
     pools = cluster.pools_of("amd")
-    members = [name for pool in pools for name in roster.members[pool.name]]
+    members = [name for pool in pools for name in nodes[pool.name]]
     if strangers := sorted(outputs.keys() - set(members)):
         is_selected = any(pool.selector for pool in pools)
         cure = "for a pool with a `selector`, add the Nodes with --from" if is_selected else "check the name"
@@ -22,7 +22,7 @@ def findings(cluster: Cluster, roster: Roster, outputs: Mapping[str, Output]) ->
             f"{quoted(strangers[0])} is in no AMD pool of {cluster.path}; {suggest(strangers[0], members, cure)}"
         )
     for pool in pools:
-        drifts = ((name, drift) for name in roster.members[pool.name] for drift in _drifts(outputs.get(name), pool))
+        drifts = ((name, drift) for name in nodes[pool.name] for drift in _drifts(outputs.get(name), pool))
         yield from grouped(drifts, pool)
 
 

@@ -6,50 +6,52 @@ from collections.abc import Iterator
 
 from ... import hosts
 from ...core import names
+from ...core.decide import Decision
+from ...core.desired import Desired
+from ...core.nodes import Node
+from ...core.records import Phase
+from ...core.states import STATES, NodeStatus, State, recorded_state
+from ...core.targets import Target
+from ...core.vendors import VENDORS
 from ...findings import Finding
 from ...hardware.catalog import Catalog
 from ...model import Cluster, Pool
 from ...source import Position
 from .. import signs
-from ..snapshot import Node, Snapshot
+from ..dump import Dump
 from ..wording import against
-from .drift import SYNC, Drift, Roster, grouped, layout_key
-
-_PHASES = {
-    "draining": "waiting for its GPU pods to leave",
-    "applying": "being given its new layout",
-    "settling": "waiting for its new resources",
-    "deferred": "put off until the node is idle",
-}
-_OPERANDS = {"nvidia": "mig-manager", "amd": "device-config-manager"}
+from .drift import SYNC, Drift, grouped, layout_key, members
 
 
-def findings(cluster: Cluster, snapshot: Snapshot, roster: Roster) -> Iterator[Finding]:
+def findings(cluster: Cluster, desired: Desired, dump: Dump, decision: Decision) -> Iterator[Finding]:
     pools_key = cluster.source["pools"].key
-    if not snapshot.nodes and "Node" not in snapshot.searched:
+    if not dump.nodes and "Node" not in dump.searched:
         cure = "add `--from` with the output of `oc get nodes -o json`"
         yield Finding("not-checked", pools_key, "the nodes were not checked, as none were given", cure)
         return
+    by_pool = members(desired, dump)
     for pool in cluster.pools:
-        yield from grouped(_missing(pool, snapshot), pool)
-        if pool.selector and pool.expected_nodes != 0 and not roster.members[pool.name]:
+        yield from grouped(_missing(pool, dump), pool)
+        if pool.selector and pool.expected_nodes != 0 and not by_pool[pool.name]:
             cure = "compare it with `oc get nodes --show-labels`; waive this rule for a pool that scales to zero"
             yield Finding(
                 "empty-pool", pool.source["selector"].key, "this selector matches no node", cure, pool=pool.name
             )
-        present = [snapshot.nodes[name] for name in roster.members[pool.name] if name in snapshot.nodes]
-        drifts = ((node.name, drift) for node in present for drift in _drifts(node, pool, roster, cluster.catalog))
-        yield from grouped(drifts, pool)
-    outsiders = (node for name, node in snapshot.nodes.items() if name not in roster.pools)
+        present = [(dump.nodes[name], decision.nodes.get(name)) for name in by_pool[pool.name] if name in dump.nodes]
+        judged = (
+            (node.name, _drifts(node, pool, status, desired, cluster.catalog)) for node, status in present if status
+        )
+        yield from grouped(((name, drift) for name, drifts in judged for drift in drifts), pool)
+    outsiders = (node for node in dump.nodes.values() if not desired.pool_of(node))
     yield from grouped((node.name, drift) for node in outsiders for drift in _outside_the_pools(node, pools_key))
 
 
-def _missing(pool: Pool, snapshot: Snapshot) -> Iterator[tuple[str, Drift]]:
+def _missing(pool: Pool, dump: Dump) -> Iterator[tuple[str, Drift]]:
     cure = "correct the name, as `oc get nodes` spells it, or remove it from the pool"
-    domains = {host: domain for host, _, domain in (name.partition(".") for name in snapshot.nodes)}
+    domains = {host: domain for host, _, domain in (name.partition(".") for name in dump.nodes)}
     for entry in pool.source["nodes"]:
         for name in hosts.expand(entry.data):
-            if name not in snapshot.nodes:
+            if name not in dump.nodes:
                 advice = f"add the domain: .{domains[name]}" if name in domains else cure
                 yield name, Drift("node-missing", entry.position, "not in the cluster", advice)
 
@@ -62,32 +64,35 @@ def _outside_the_pools(node: Node, position: Position) -> Iterator[Drift]:
         yield Drift("unmanaged-node", position, "has GPUs, but is in no pool", cure)
 
 
-def _drifts(node: Node, pool: Pool, roster: Roster, catalog: Catalog) -> Iterator[Drift]:
-    """The first of these causes would only echo through the checks after it."""
-    if cause := _in_two_pools(node, pool, roster) or _in_rollout(node, pool) or _wrong_model(node, pool, catalog):
+def _drifts(node: Node, pool: Pool, status: NodeStatus, desired: Desired, catalog: Catalog) -> Iterator[Drift]:
+    """Yield the node's differences. After any of the first causes, the other checks would only echo it."""
+    if not (target := status.target):
+        return  # its records cannot be read
+    cause = _in_two_pools(node, pool, desired) or _in_rollout(node, pool, target) or _wrong_model(node, pool, catalog)
+    if cause:
         yield cause
         return
-    for check in (_down, _labels, _taints, _state, _hardware, _resources):
+    yield from _labels(node, pool, target)
+    yield from _taints(node, pool, target)
+    for check in (_down, _state, _hardware, _resources):
         yield from check(node, pool)
 
 
-def _in_two_pools(node: Node, pool: Pool, roster: Roster) -> Drift | None:
-    if not (others := [other.name for other in roster.pools[node.name] if other is not pool]):
+def _in_two_pools(node: Node, pool: Pool, desired: Desired) -> Drift | None:
+    if not (others := [other.name for other in desired.pools_with(node) if other.name != pool.name]):
         return None
     position = pool.source["selector" if pool.selector else "nodes"].key
     return Drift("node-in-two-pools", position, f"also in pool {others[0]}", "make the pools' members differ")
 
 
-def _in_rollout(node: Node, pool: Pool) -> Drift | None:
-    if not node.rollout:
+def _in_rollout(node: Node, pool: Pool, target: Target) -> Drift | None:
+    if not node.progress:
         return None
-    phase, since = node.rollout
-    if phase == "failed":
+    if node.progress.phase is Phase.FAILED:
         cure = "`oc describe node` shows the agent's events; mend the node or revert the change"
         return Drift("rollout-failed", pool.source.key, "its rollout has failed, and it stays cordoned", cure)
-    message = f"in a rollout, {_PHASES.get(phase, phase)}"
-    if since and phase != "deferred":
-        message += f" since {since}"
+    awaited, _ = STATES[recorded_state(node, target) if node.rollout else State.DEFERRED]
+    message = f"in a rollout, waiting for {awaited} since {node.progress.since.isoformat()}"
     return Drift("rollout-in-progress", pool.source.key, message, "verify again once the agent has finished")
 
 
@@ -111,30 +116,29 @@ def _down(node: Node, pool: Pool) -> Iterator[Drift]:
         )
 
 
-def _labels(node: Node, pool: Pool) -> Iterator[Drift]:
+def _labels(node: Node, pool: Pool, target: Target) -> Iterator[Drift]:
     positions = {
         names.LAYOUT_LABELS[pool.vendor]: layout_key(pool),
         names.SHARING_LABEL: pool.source[pool.sharing.method].key if pool.sharing else pool.source.key,
         names.POOL_LABEL: pool.source.key,
     }
-    for key, wanted in pool.labels.items():
-        if (found := node.labels.get(key)) != wanted:
-            message = f"lacks the label {key}={wanted}" if found is None else f"has {key}={found}, not {wanted}"
+    after = target.applied_to(node).labels
+    for key in sorted({key for key, _ in after.items() ^ node.labels.items()}):
+        found, wanted = node.labels.get(key), after.get(key)
+        message = f"lacks the label {key}={wanted}" if found is None else f"has {key}={found}, not {wanted}"
+        message = message if key in target.labels else f"still has gpugen's label {key}"
+        # Whether `unshared` is still needed depends on the ClusterPolicy, which a dump may lack.
+        if key in target.labels or found != names.UNSHARED:
             yield Drift("label-drift", positions.get(key) or pool.source["labels"][key].key, message, SYNC)
-    # The agent also steers nodes back to whole and unshared GPUs, with labels that no pool lists.
-    for key in sorted(node.owned_labels & node.labels.keys() - pool.labels.keys() - positions.keys()):
-        yield Drift("label-drift", pool.source["labels"].key, f"still has gpugen's label {key}", SYNC)
 
 
-def _taints(node: Node, pool: Pool) -> Iterator[Drift]:
-    position = pool.source["taints"].key
-    present = {taint.identity: taint for taint in node.taints}
-    for taint in pool.taints:
-        if (found := present.pop(taint.identity, None)) != taint:
-            message = f"has the taint {found}, not {taint}" if found else f"lacks the taint {taint}"
-            yield Drift("taint-drift", position, message, SYNC)
-    for identity in sorted(node.owned_taints & present.keys()):
-        yield Drift("taint-drift", position, f"still has gpugen's taint {present[identity]}", SYNC)
+def _taints(node: Node, pool: Pool, target: Target) -> Iterator[Drift]:
+    before, after = ({taint.identity: taint for taint in each.taints} for each in (node, target.applied_to(node)))
+    for identity in sorted({identity for identity, _ in after.items() ^ before.items()}):
+        found, wanted = before.get(identity), after.get(identity)
+        message = f"has the taint {found}, not {wanted}" if found else f"lacks the taint {wanted}"
+        message = message if wanted in target.taints else f"still has gpugen's taint {found}"
+        yield Drift("taint-drift", pool.source["taints"].key, message, SYNC)
 
 
 def _state(node: Node, pool: Pool) -> Iterator[Drift]:
@@ -143,7 +147,8 @@ def _state(node: Node, pool: Pool) -> Iterator[Drift]:
     # A node that has always been whole may never have met the operand.
     if names.LAYOUT_LABELS[pool.vendor] in pool.labels and state != "success" and (state or not pool.is_whole):
         message = f"has {label}={state}, not success" if state else f"has no label {label}"
-        yield Drift("layout-state", layout_key(pool), message, f"read the log of its {_OPERANDS[pool.vendor]} pod")
+        cure = f"read the log of its {VENDORS[pool.vendor].layouts.reader} pod"
+        yield Drift("layout-state", layout_key(pool), message, cure)
 
 
 def _hardware(node: Node, pool: Pool) -> Iterator[Drift]:

@@ -5,70 +5,87 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ... import products
-from ...core.patches import Patch
+from ...core import strategy
+from ...core.decide import Decision
+from ...core.desired import Desired
+from ...core.documents import Json, dig
+from ...core.patches import Field, Patch
+from ...core.snapshot import Snapshot
 from ...core.vendors import VENDORS
 from ...findings import Finding
-from ...model import Cluster, Pool
+from ...model import Cluster
 from ...render import patches
 from ...wording import listing
-from .. import shortfall
 from ..documents import BadInput
+from ..dump import Dump
 from ..part import Expected, absent
-from ..snapshot import Snapshot
 from .drift import SYNC
 
+_UNREADABLE = ("RecordDamaged", "RecordTooNew", "ConfigDamaged")
 
-def findings(cluster: Cluster, snapshot: Snapshot) -> Iterator[Finding]:
+
+def findings(
+    cluster: Cluster, desired: Desired, dump: Dump, snapshot: Snapshot, decision: Decision
+) -> Iterator[Finding]:
+    for code, message in decision.refusals:
+        if code in _UNREADABLE:
+            problem, _, cure = message.partition(". ")
+            yield Finding("unreadable-record", cluster.source["pools"].key, problem, cure[0].lower() + cure[1:-1])
     for name, patch in patches.of(cluster).items():
-        yield from _shared_object(cluster, snapshot, name, patch)
+        yield from _shared_object(cluster, desired, dump, name, patch, snapshot.objects.get(patch.ref))
     for wanted in expected(cluster):
-        yield from _own_object(cluster, snapshot, wanted)
+        yield from _own_object(cluster, dump, wanted)
     for part in products.parts("live", cluster.products).values():
-        yield from part.findings(cluster, snapshot)
+        yield from part.findings(cluster, dump)
 
 
 def expected(cluster: Cluster) -> list[Expected]:
     return [each for part in products.parts("live", cluster.products).values() for each in part.expected(cluster)]
 
 
-def _shared_object(cluster: Cluster, snapshot: Snapshot, patch_name: str, patch: Patch) -> Iterator[Finding]:
+def _shared_object(
+    cluster: Cluster, desired: Desired, dump: Dump, patch_name: str, patch: Patch, live: Json | None
+) -> Iterator[Finding]:
     _, kind, _, name, namespace = patch.ref
     section = next(p.key for p in products.PRODUCTS.values() if any(each.kind.kind == kind for each in p.shared))
     # An absent strategy is never written, but the pools' resources rest on it.
-    relies_on_single = any(_depends_on_strategy(pool) for pool in cluster.pools_of(section))
-    if not (patch.fields or relies_on_single):
+    vendor = VENDORS.get(section)
+    if not (patch.fields or (vendor and any(map(strategy.matters_to, desired.pools_of(vendor))))):
         return
     position = cluster.source[section if section in cluster.source else "pools"].key
-    if not (live := snapshot.find(kind, name, namespace)):
-        if others := [_qualified(other.namespace, other.name) for other in snapshot.all(kind)]:
+    if not live:
+        if others := [_qualified(other.namespace, other.name) for other in dump.all(kind)]:
             message = f"there is no {kind} {_qualified(namespace, name)}, only {listing(others)}"
             yield Finding("object-missing", position, message, f"correct its name or namespace under `{section}`")
         else:
-            yield absent(snapshot, kind, name, position, "install the operator that it belongs to")
+            yield absent(dump, kind, name, position, "install the operator that it belongs to")
         return
     cure = f"include the overlay's components/{patch_name} where the object is kept" if patch.owned_in_git else SYNC
     origins = {edit.field.path: edit.origin for edit in patches.edits(cluster) if edit.patch == patch_name}
-    for field, problem, _ in shortfall.of(live, patch):
-        yield Finding("setting-drift", origins[field.path], f"{patch.ref}: {field} {problem}", cure)
-    if relies_on_single and not patch.value(path := VENDORS[section].strategy_field):
-        strategy = live.manifest.at(".".join(path)).text
-        if strategy not in ("", "single"):
-            message = f"{patch.ref} has strategy {strategy}, and the inventory assumes single"
-            yield Finding("setting-drift", position, message, f"state `{VENDORS[section].strategy_key}`")
+    for field in patch.missing(live):
+        yield Finding("setting-drift", origins[field.path], f"{patch.ref}: {field} {_problem(field, live)}", cure)
+    if vendor and (present := strategy.unstated(desired, vendor, live)):
+        message = f"{patch.ref} has strategy {present}, and the inventory assumes single"
+        yield Finding("setting-drift", position, message, f"state `{vendor.strategy_key}`")
+
+
+def _problem(field: Field, live: Json) -> str:
+    found = dig(live, *field.path)
+    if field.how == "tolerate":
+        return f"does not tolerate {', '.join(map(str, field.untolerated(live)))}"
+    if field.how == "append":
+        return f"lacks {', '.join(str(entry) for entry in field.value if entry not in (found or ()))}"
+    return "is not true" if field.value is True else f"is {found or 'not set'} and should be {field.value or 'empty'}"
 
 
 def _qualified(namespace: str, name: str) -> str:
     return f"{namespace}/{name}" if namespace else name
 
 
-def _depends_on_strategy(pool: Pool) -> bool:
-    return bool(pool.mig or pool.modes or (pool.sharing and pool.sharing.is_mps))
-
-
-def _own_object(cluster: Cluster, snapshot: Snapshot, wanted: Expected) -> Iterator[Finding]:
+def _own_object(cluster: Cluster, dump: Dump, wanted: Expected) -> Iterator[Finding]:
     ref, position, wrong_entries = wanted
-    if not (live := snapshot.find(ref.kind, ref.name, ref.namespace)):
-        yield absent(snapshot, ref.kind, ref.name, position, SYNC)
+    if not (live := dump.find(ref.kind, ref.name, ref.namespace)):
+        yield absent(dump, ref.kind, ref.name, position, SYNC)
         return
     cure = "undo the edit; the agent does not rewrite an entry that a node names"
     try:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from ...core.refs import Ref
 from ...core.vendors import DCM
 from ...live import configs
+from ...live.dump import Object
 from ...live.part import Expected, Part
-from ...live.snapshot import Object
 from ...model import Cluster
 
 

@@ -6,10 +6,10 @@ from typing import Any
 from ...core.refs import Ref
 from ...hardware import dcgm
 from ...live import configs
+from ...live.dump import Dump, Object
 from ...live.importing.draft import Notes
 from ...live.importing.operators import Operators
 from ...live.part import Expected, Part
-from ...live.snapshot import Object, Snapshot
 from ...model import Cluster
 from ...wording import listing
 from .inventory import Monitoring
@@ -28,8 +28,8 @@ def expected(cluster: Cluster) -> Iterator[Expected]:
     yield Expected(ref, cluster.source["monitoring"].key, wrong_metrics)
 
 
-def imported(snapshot: Snapshot, operators: Operators, notes: Notes) -> dict[str, Any]:
-    console, release = snapshot.find("Console", "cluster"), snapshot.release
+def imported(dump: Dump, operators: Operators, notes: Notes) -> dict[str, Any]:
+    console, release = dump.find("Console", "cluster"), dump.release
     dashboard = bool(console and PLUGIN in (plugin.text for plugin in console.setting("plugins")))
     if dashboard and not (release and tuple(map(int, release.split("."))) >= (4, 11)):
         notes.add("The GPU dashboard is on. To manage it, set `openshift` (4.11 or later) and monitoring.dashboard.")

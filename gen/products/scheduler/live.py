@@ -5,27 +5,27 @@ from collections.abc import Iterator
 from ...agent.tasks import preference
 from ...agent.tasks.preference import SCHEDULER, SCHEDULER_KEY
 from ...findings import Finding
+from ...live.dump import Dump
 from ...live.importing.draft import Notes
 from ...live.importing.operators import Operators
 from ...live.part import Part, absent
-from ...live.snapshot import Snapshot
 from ...live.verifying.drift import SYNC
 from ...model import Cluster
 from . import PRODUCT
 from .inventory import Scheduler
 
 
-def findings(cluster: Cluster, snapshot: Snapshot) -> Iterator[Finding]:
+def findings(cluster: Cluster, dump: Dump) -> Iterator[Finding]:
     scheduler = cluster.section(Scheduler)
     assert scheduler
     section = cluster.source["scheduler"]
     cure = "install IBM's scheduling service, or set `scheduler.namespace` to what `oc get scheduling -A` shows"
     where = f"{SCHEDULER} in namespace {scheduler.namespace}"
-    if not (live := snapshot.find("ConfigMap", SCHEDULER, scheduler.namespace)):
-        yield absent(snapshot, "ConfigMap", where, section.key, cure, "scheduler-missing")
+    if not (live := dump.find("ConfigMap", SCHEDULER, scheduler.namespace)):
+        yield absent(dump, "ConfigMap", where, section.key, cure, "scheduler-missing")
         return
-    if not snapshot.find("Deployment", SCHEDULER, scheduler.namespace):
-        yield absent(snapshot, "Deployment", where, section.key, cure, "scheduler-missing")
+    if not dump.find("Deployment", SCHEDULER, scheduler.namespace):
+        yield absent(dump, "Deployment", where, section.key, cure, "scheduler-missing")
     try:
         current = preference.current(live.data.get(SCHEDULER_KEY, "")) or "not set"
     except preference.Ambiguous as reason:
@@ -35,8 +35,8 @@ def findings(cluster: Cluster, snapshot: Snapshot) -> Iterator[Finding]:
         yield Finding("setting-drift", section["nodePreference"].key, message, SYNC)
 
 
-def imported(snapshot: Snapshot, operators: Operators, notes: Notes) -> dict[str, str]:
-    if not (config_map := snapshot.find("ConfigMap", SCHEDULER)):
+def imported(dump: Dump, operators: Operators, notes: Notes) -> dict[str, str]:
+    if not (config_map := dump.find("ConfigMap", SCHEDULER)):
         return {}
     try:
         current = preference.current(config_map.data.get(SCHEDULER_KEY, ""))

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ... import hosts
+from ...core.reasons import Refused
 from ...errors import GpugenError
 from ...model import Cluster
 from ...render import folder, overlays
@@ -15,7 +16,7 @@ from ..part import parts
 from . import capacity, nodes, operators, settings
 from .base import Base
 from .changes import Change, Kind, Members, Plan
-from .state import State, Unreadable
+from .state import State
 
 
 def plan(base: Base, clusters: Sequence[Cluster], templates: Path | None = None) -> Plan:
@@ -29,7 +30,7 @@ def plan(base: Base, clusters: Sequence[Cluster], templates: Path | None = None)
     for name in sorted({*before, *after, *base.loaded.broken} - {BASE, ARGOCD}, key=hosts.natural):
         try:
             old = State.read(olds.get(name), before.get(name, {}))
-        except Unreadable:
+        except Refused:
             notes.append(f"The committed overlay of {name} cannot be read, so only the inventories were compared.")
             old = _state(olds.get(name), expected.get(name, {}))
         changes[name] = tuple(_of_cluster(old, _state(news[name], after[name])) if name in news else _deleted(old))
@@ -60,8 +61,8 @@ def _render(clusters: Sequence[Cluster], templates: Path | None, kept: Overlay |
 def _state(cluster: Cluster | None, files: Overlay) -> State:
     try:
         return State.read(cluster, files)
-    except Unreadable as error:
-        raise GpugenError(f"the templates give pools that the agent could not read ({error}). Correct them.") from None
+    except Refused as error:
+        raise GpugenError(f"the agent could not read what the templates give: {error}") from None
 
 
 def _notes(base: Base) -> Iterator[str]:

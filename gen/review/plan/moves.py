@@ -6,8 +6,7 @@ import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...core import disruption
-from ...core.disruption import Disruption, Setup
+from ...core.disruption import Change, Setup
 from .changes import Members
 from .state import PoolState, State
 
@@ -22,7 +21,7 @@ class Move(NamedTuple):
     """False where it depends on labels that only the cluster knows."""
 
     @property
-    def disruption(self) -> Disruption:
+    def disruption(self) -> Change:
         # Nothing is known of a node that joins, so it is taken to be whole. One that leaves keeps its layout.
         before = self.old.setup if self.old else Setup()
         after = self.new.setup if self.new else Setup(layout=before.layout)
@@ -31,7 +30,7 @@ class Move(NamedTuple):
                 before = before._replace(layout=after.layout)
             if after.mps and before.mps in self.new.aliases and self.old.resources == self.new.resources:
                 before = before._replace(mps=after.mps)
-        return disruption.between(before, after)
+        return Change.between(before, after)
 
 
 def between(before: State, after: State) -> list[Move]:

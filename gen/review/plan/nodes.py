@@ -52,14 +52,14 @@ def _subject(move: Move) -> str:
 
 def _causes(move: Move) -> Iterator[str]:
     old, new, why = move.old, move.new, move.disruption
-    if why.repartition and new:
-        before = old.layout if old else "whole GPUs"
-        if old and before == new.layout:
+    if why.repartitions and new:
+        before = old.layout_text if old else "whole GPUs"
+        if old and before == new.layout_text:
             yield f"config {old.setup.layout} -> {new.setup.layout}"
         else:
-            yield f"{before} -> {new.layout}"
-    if why.mps:
-        before, after = (pool.sharing if pool else "not shared" for pool in (old, new))
+            yield f"{before} -> {new.layout_text}"
+    if why.reshares:
+        before, after = (pool.sharing_text if pool else "not shared" for pool in (old, new))
         yield f"{before} -> {after}" if before != after else f"other settings for {after}"
     yield from (f"new taint {taint}" for taint in why.evicting)
 
@@ -68,11 +68,11 @@ def _drain_details(move: Move, rollout: Rollout) -> Iterator[str]:
     old, new, why = move.old, move.new, move.disruption
     if why.evicting:
         yield "NoExecute stops every pod that does not tolerate it, with or without a GPU."
-    if why.repartition and new and new.vendor == "amd":
+    if why.repartitions and new and new.vendor.repartition_taint:
         yield "AMD's taint stops pods without GPUs too, so they must leave as well."
-    if why.repartition and not old:
+    if why.repartitions and not old:
         yield "Taken to be whole now. No drain for a node that has the layout, or carries one of configAliases."
-    elif why.repartition and old and new and _may_be_renamed(old, new):
+    elif why.repartitions and old and new and _may_be_renamed(old, new):
         yield f"If {old.setup.layout} is the same layout, list it under configAliases to avoid the drain."
     if rollout.busy_nodes == "evict":
         yield "Pods on busy nodes are evicted."
@@ -82,7 +82,7 @@ def _drain_details(move: Move, rollout: Rollout) -> Iterator[str]:
 
 def _may_be_renamed(old: PoolState, new: PoolState) -> bool:
     """The committed overlay has a name that this gpugen does not derive, for the same number of devices."""
-    is_unknown = old.layout == old.setup.layout and not old.layout.startswith("all-")
+    is_unknown = old.layout_text == old.setup.layout and not old.layout_text.startswith("all-")
     return is_unknown and old.devices == new.devices
 
 
@@ -92,11 +92,11 @@ def _without_drain(move: Move) -> Iterator[Change]:
         if old.name != new.name:
             yield Change(Kind.NODES, f"Move from pool {old.name} to {new.name}, without a drain", (), move.members)
     elif new:
-        is_divisible = names.LAYOUT_LABELS.get(new.vendor) in new.labels
+        is_divisible = new.vendor.layouts.label in new.labels
         caveat = ("Taken to be whole now. A node that is divided is drained first.",) if is_divisible else ()
         yield Change(Kind.NODES, f"Join pool {new.name}", caveat, move.members)
     elif old:
-        kept = (f"They are not drained, and keep their layout: {old.layout}.",) if old.setup.layout else ()
+        kept = (f"They are not drained, and keep their layout: {old.layout_text}.",) if old.setup.layout else ()
         unshared = ("Sharing that gpugen set up ends.",) if names.SHARING_LABEL in old.labels else ()
         yield Change(Kind.NODES, f"Leave pool {old.name}", kept + unshared, move.members)
 
@@ -104,9 +104,9 @@ def _without_drain(move: Move) -> Iterator[Change]:
 def _pool_changes(old: PoolState, new: PoolState, *, is_drained: bool) -> Iterator[Change]:
     """A drain has named its own causes already."""
     before, after = _traits(old), _traits(new)
-    why = Move(old, new, new.members).disruption if is_drained else disruption.Disruption()
-    told = {"layout"} if why.repartition else set()
-    told |= {"sharing"} if why.mps else set()
+    why = Move(old, new, new.members).disruption if is_drained else disruption.Change()
+    told = {"layout"} if why.repartitions else set()
+    told |= {"sharing"} if why.reshares else set()
     told |= {f"taint {taint}" for taint in why.evicting}
     staying = set(old.members.names)
     members = new.members if new.selector else Members.named(n for n in new.members.names if n in staying)
@@ -118,13 +118,13 @@ def _pool_changes(old: PoolState, new: PoolState, *, is_drained: bool) -> Iterat
 
 def _traits(pool: PoolState) -> dict[str, settings.Setting]:
     steering = (names.POOL_LABEL, names.SHARING_LABEL, *names.LAYOUT_LABELS.values())
-    layout_label = pool.labels.get(names.LAYOUT_LABELS.get(pool.vendor, ""))
+    layout_label = pool.labels.get(pool.vendor.layouts.label)
     return {
         "hardware": f"{pool.gpus} x {pool.gpu}",
         "selector": _selector(pool) or None,
         "expectedNodes": pool.members.number if pool.selector else None,
-        "layout": settings.Opaque(pool.layout, layout_label),
-        "sharing": settings.Opaque(pool.sharing, pool.labels.get(names.SHARING_LABEL)),
+        "layout": settings.Opaque(pool.layout_text, layout_label),
+        "sharing": settings.Opaque(pool.sharing_text, pool.labels.get(names.SHARING_LABEL)),
         "configAliases": listing(pool.aliases, most=100) or None,
         **{f"label {key}": value for key, value in pool.labels.items() if key not in steering},
         **{f"taint {taint}": settings.PRESENT for taint in sorted(pool.setup.taints)},
@@ -136,7 +136,7 @@ def _selector(pool: PoolState) -> str:
 
 
 def _description(pool: PoolState) -> str:
-    parts = [f"{pool.gpus} x {pool.gpu} per node", pool.layout]
-    parts += [pool.sharing] * (names.SHARING_LABEL in pool.labels)
+    parts = [f"{pool.gpus} x {pool.gpu} per node", pool.layout_text]
+    parts += [pool.sharing_text] * (names.SHARING_LABEL in pool.labels)
     parts += [f"selector {_selector(pool)}"] * bool(pool.selector)
     return ", ".join([*parts, *(f"taint {taint}" for taint in sorted(pool.setup.taints))])

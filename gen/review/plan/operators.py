@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...core import disruption
-from ...core.taints import NVIDIA_TAINT, tolerations_for
-from ...model import OPERATOR_KEYS, STRATEGY_KEYS, VENDOR_NAMES
+from ...core import strategy
+from ...core.taints import tolerations_for, untolerated
+from ...core.vendors import VENDORS, Vendor
+from ...model import OPERATOR_KEYS, VENDOR_NAMES
 from ...wording import listing
 from . import settings
 from .changes import Change, Kind, Members
@@ -14,23 +15,23 @@ from .state import PoolState, State
 
 
 def changes(before: State, after: State) -> Iterator[Change]:
-    for vendor in VENDOR_NAMES:
+    for vendor in VENDORS.values():
         yield from _tolerations(vendor, before, after)
         yield from _strategy(vendor, before, after)
 
 
-def _tolerations(vendor: str, before: State, after: State) -> Iterator[Change]:
+def _tolerations(vendor: Vendor, before: State, after: State) -> Iterator[Change]:
     assert after.cluster
-    present = tolerations_for([*before.taints_of(vendor), *[NVIDIA_TAINT] * (vendor == "nvidia")])
-    if not (taints := disruption.untolerated(after.taints_of(vendor), present)):
+    present = tolerations_for([*before.taints_of(vendor), *vendor.tolerated])
+    if not (taints := untolerated(after.taints_of(vendor), present)):
         return
-    if OPERATOR_KEYS[vendor] in after.cluster.owned_in_git:
-        terms = f"This happens when the Application that owns the {OPERATOR_KEYS[vendor]} syncs."
+    if OPERATOR_KEYS[vendor.name] in after.cluster.owned_in_git:
+        terms = f"This happens when the Application that owns the {OPERATOR_KEYS[vendor.name]} syncs."
     elif after.cluster.rollout.allow_driver_restart:
         terms = "Running GPU pods may be stopped, as rollout.allowDriverRestart permits."
     else:
         terms = "The agent refuses this while GPU pods run, unless you set rollout.allowDriverRestart."
-    pods = f"every {VENDOR_NAMES[vendor]} GPU operator pod, the driver included"
+    pods = f"every {VENDOR_NAMES[vendor.name]} GPU operator pod, the driver included"
     yield Change(
         Kind.DISRUPTIVE,
         f"Restart {pods}, to tolerate {listing(map(str, taints))}",
@@ -39,23 +40,22 @@ def _tolerations(vendor: str, before: State, after: State) -> Iterator[Change]:
     )
 
 
-def _strategy(vendor: str, before: State, after: State) -> Iterator[Change]:
-    key = f"{vendor}.{STRATEGY_KEYS[vendor]}"
+def _strategy(vendor: Vendor, before: State, after: State) -> Iterator[Change]:
+    key = vendor.strategy_key
     old, new = before.strategies.get(vendor), after.strategies.get(vendor)
     pools = after.pools_of(vendor)
-    if disruption.changes_strategy(old, new):
+    if new and strategy.changes(old, new):
         details = [*_renamed_resources(before, pools)]
         if old is None:
             details.append(f"Nothing changes if the cluster is set to {new} already.")
         summary = f"Change {key}: {old or 'single'} -> {new}, which renames the resources that pods ask for"
         yield Change(Kind.DISRUPTIVE, summary, tuple(details), _members(pools))
-        if invalid := [pool for pool in before.pools_of(vendor) if not _is_valid_under(pool, new)]:
-            need = "stop using MPS" if new == "mixed" else "have one kind of device"
+        if invalid := [p for p in before.pools_of(vendor) if p.members.number != 0 and not strategy.suits_pool(new, p)]:
             summary = f"The agent will refuse {key}: {new}. It needs two merges"
-            culprits = listing(f"pool {pool.name}" for pool in invalid)
+            need, culprits = strategy.requirement(new), listing(f"pool {pool.name}" for pool in invalid)
             cure = f"First merge a change that makes the nodes of {culprits} {need}; then change {key}."
             yield Change(Kind.ATTENTION, summary, (cure,), _members(invalid))
-    elif old == "mixed" and new is None and any(map(_depends_on_strategy, pools)):
+    elif old == "mixed" and new is None and any(map(strategy.matters_to, pools)):
         details = [f"An absent {key} is checked, never written. Set it to single or mixed."]
         yield Change(Kind.ATTENTION, f"The agent will refuse to run: the cluster's {key} stays mixed", tuple(details))
     else:
@@ -67,17 +67,6 @@ def _renamed_resources(before: State, pools: list[PoolState]) -> Iterator[str]:
     for new in pools:
         if (old := before.pools.get(new.name)) and old.resources.keys() != new.resources.keys():
             yield f"Pool {new.name}: {listing(old.resources) or 'nothing'} -> {listing(new.resources) or 'nothing'}"
-
-
-def _is_valid_under(pool: PoolState, strategy: str | None) -> bool:
-    """Whether nodes that have not had their turn in the rollout would still offer GPUs."""
-    if pool.members.number == 0:
-        return True
-    return not pool.setup.mps if strategy == "mixed" else len(pool.devices) == 1
-
-
-def _depends_on_strategy(pool: PoolState) -> bool:
-    return bool(pool.setup.layout or pool.setup.mps or (pool.vendor == "amd" and pool.is_divisible))
 
 
 def _members(pools: list[PoolState]) -> Members | None:

@@ -6,43 +6,22 @@ or from a template is therefore found in the same way as one that comes from the
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
-from typing import Any
 
-from ...agent.configs import OPERATORS, is_mps
-from ...agent.documents import dig
-from ...agent.shared import STRATEGY_FIELDS
-from ...core import names
-from ...core.disruption import Setup
+from ...core import desired
+from ...core.reasons import Refused
 from ...core.taints import Taint
+from ...core.vendors import VENDORS, Vendor
 from ...model import Cluster, Pool
 from .changes import Members
 
 
-class Unreadable(Exception):
-    """The overlay was edited, or is in a format that this gpugen does not know."""
-
-
 @dataclass(frozen=True, kw_only=True, eq=False)
-class PoolState:
-    name: str
+class PoolState(desired.Pool):
     members: Members
-    selector: Mapping[str, str]
-    vendor: str
-    gpu: str
-    gpus: int
-    is_divisible: bool
-    labels: Mapping[str, str]
-    setup: Setup
-    devices: Mapping[str, int]
-    resources: Mapping[str, int]
-    aliases: tuple[str, ...]
-    layout: str
-    sharing: str
-    """Both in words."""
+    layout_text: str
+    sharing_text: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,74 +32,40 @@ class State:
     """None if there is no inventory, or only one with errors."""
     files: Mapping[str, str] = field(default_factory=dict)
     pools: Mapping[str, PoolState] = field(default_factory=dict)
-    strategies: Mapping[str, str] = field(default_factory=dict)
+    strategies: Mapping[Vendor, str] = field(default_factory=dict)
     """By vendor, where stated."""
 
     @classmethod
     def read(cls, cluster: Cluster | None, files: Mapping[str, str]) -> State:
-        try:
-            pools = _documents(files, "nodes")
-            for part in _documents(files, "members").values():
-                for name, nodes in part.items():
-                    pools[name]["nodes"] += nodes
-            patches = _documents(files, "patches")
-            stated = {
-                vendor: dig(patches.get(kind.lower()), f"spec.{STRATEGY_FIELDS[vendor]}")
-                for vendor, kind in OPERATORS.items()
-            }
-            return cls(
-                cluster=cluster,
-                files=files,
-                pools={
-                    name: _pool(name, pool, cluster.pool(name) if cluster else None) for name, pool in pools.items()
-                },
-                strategies={vendor: str(strategy) for vendor, strategy in stated.items() if strategy},
-            )
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise Unreadable(repr(error)) from None
+        """Raises Refused if the overlay was edited, or is in a format that this gpugen does not know."""
+        if not files:
+            return cls(cluster=cluster)
+        read = desired.Desired.parse(files)
+        if set("".join(read.listed)) & set("[]"):
+            raise Refused("DesiredStateDamaged", "a node's name holds a range. Check any templates of yours.")
+        stated = {vendor: read.operator_patch(vendor).value(vendor.strategy_field) for vendor in VENDORS.values()}
+        return cls(
+            cluster=cluster,
+            files=files,
+            pools={pool.name: _described(pool, cluster.pool(pool.name) if cluster else None) for pool in read.pools},
+            strategies={vendor: str(strategy) for vendor, strategy in stated.items() if strategy},
+        )
 
-    def pools_of(self, vendor: str) -> list[PoolState]:
-        return [pool for pool in self.pools.values() if pool.vendor == vendor]
+    def pools_of(self, vendor: Vendor) -> list[PoolState]:
+        return [pool for pool in self.pools.values() if pool.vendor is vendor]
 
-    def taints_of(self, vendor: str) -> set[Taint]:
-        return {taint for pool in self.pools_of(vendor) for taint in pool.setup.taints}
+    def taints_of(self, vendor: Vendor) -> set[Taint]:
+        return {taint for pool in self.pools_of(vendor) for taint in pool.taints}
 
 
-def _documents(files: Mapping[str, str], folder: str) -> dict[str, Any]:
-    paths = sorted(path for path in files if path.startswith(f"{folder}/"))
-    return {PurePosixPath(path).stem: json.loads(files[path]) for path in paths}
-
-
-def _pool(name: str, document: Any, model: Pool | None) -> PoolState:
-    hardware, labels = document["hardware"], _texts(document["labels"])
-    selector = _texts(document.get("selector", {}))
+def _described(pool: desired.Pool, model: Pool | None) -> PoolState:
     expected = Members(number=model.expected_nodes if model else None)
-    layout = None if hardware["whole"] else str(hardware["layout"])
-    sharing = labels.get(names.SHARING_LABEL)
-    taints = frozenset(Taint.from_json(_texts(taint)) for taint in document["taints"])
-    nodes = () if selector else document["nodes"]
-    if set("".join(nodes)) & set("[]"):
-        raise ValueError("a node's name holds a range")
     return PoolState(
-        name=name,
-        members=expected if selector else Members.named(nodes),
-        selector=selector,
-        vendor=str(hardware["vendor"]),
-        gpu=str(hardware["gpu"]),
-        gpus=int(hardware["gpus"]),
-        is_divisible=bool(hardware["layout"]),
-        labels=labels,
-        setup=Setup(layout, sharing if is_mps(sharing) else None, taints),
-        devices=dict(hardware["devices"]),
-        resources=dict(document["resources"]),
-        aliases=tuple(map(str, hardware["aliases"])),
-        layout=_layout_in_words(layout, model),
-        sharing=_sharing_in_words(sharing, model),
+        **vars(pool),
+        members=expected if pool.selector else Members.named(pool.nodes),
+        layout_text=_layout_in_words(pool.setup.layout, model),
+        sharing_text=_sharing_in_words(pool.sharing, model),
     )
-
-
-def _texts(mapping: Any) -> dict[str, str]:
-    return {key: str(value) for key, value in mapping.items()}
 
 
 def _layout_in_words(name: str | None, model: Pool | None) -> str:

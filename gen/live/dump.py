@@ -1,8 +1,8 @@
-"""The objects of a cluster that matter to gpugen, at one moment."""
+"""The objects that gpugen has read from a cluster or from files, checked for their shape."""
 
 from __future__ import annotations
 
-import json
+import functools
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -10,15 +10,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .. import schema
-from ..agent.nodes import vendor_of
-from ..core import names
+from ..core import objects, patches
+from ..core.desired import Desired
+from ..core.documents import Json
+from ..core.nodes import Node
 from ..core.refs import Ref
-from ..core.taints import Taint
+from ..core.snapshot import Snapshot
+from ..core.vendors import vendor_of
 from ..products import PRODUCTS, SHARED
 from ..wording import quoted
 from . import documents
 from .documents import BadInput
-from .fields import Field, number
+from .fields import Field
 
 READS = (
     Ref("config.openshift.io/v1", "ClusterVersion", "clusterversions", ""),
@@ -34,67 +37,25 @@ _KIND = re.compile("[A-Z][A-Za-z0-9]*")
 _SPELLINGS = {kind.lower(): kind for kind in (*GROUPS, "List")}
 
 
-class Rollout(NamedTuple):
-    phase: str
-    since: str
-
-
-@dataclass(frozen=True, kw_only=True)
-class Node:
-    name: str
-    labels: Mapping[str, str]
-    owned_labels: frozenset[str]
-    owned_taints: frozenset[str]
-    """The label keys and taint identities that the agent has written."""
-    rollout: Rollout | None
-    taints: tuple[Taint, ...]
-    resources: Mapping[str, int]
-    """The GPU resources that pods can have. The kubelet keeps a resource that is gone at 0; those are left out."""
-    capacity: Mapping[str, int]
-    """The same resources, counting unhealthy devices too."""
-    is_down: bool
-
-    @classmethod
-    def from_manifest(cls, manifest: Field) -> Node:
-        metadata, status = manifest["metadata"], manifest["status"]
-        if not _NAME.fullmatch(metadata["name"].text):
-            raise metadata["name"].error("is not a valid node name")
-        resources, capacity = _gpu_resources(status["allocatable"]), _gpu_resources(status["capacity"])
-        owned, rollout = (_record(metadata, key) for key in (names.OWNED_ANNOTATION, names.ROLLOUT_ANNOTATION))
-        return cls(
-            name=metadata["name"].text,
-            labels=metadata["labels"].texts,
-            owned_labels=frozenset(key for key, _ in owned["labels"].items()),
-            owned_taints=frozenset(identity for identity, _ in owned["taints"].items()),
-            rollout=Rollout(rollout["phase"].text, rollout["since"].text) if rollout["phase"] else None,
-            taints=tuple(Taint(t["key"].text, t["effect"].text, t["value"].text) for t in manifest.at("spec.taints")),
-            resources=resources,
-            capacity={name: max(count, capacity.get(name, 0)) for name, count in resources.items()},
-            is_down=any(c["type"].text == "Ready" and not c["status"].flag for c in status["conditions"]),
-        )
-
-    def count(self, label: str) -> int | None:
-        return number(self.labels.get(label, ""))
-
-    def matches(self, selector: Mapping[str, str]) -> bool:
-        return selector.items() <= self.labels.items()
-
-    def resources_of(self, vendor: str) -> dict[str, int]:
-        return {name: count for name, count in self.resources.items() if name.startswith(vendor)}
-
-
-def _record(metadata: Field, key: str) -> Field:
-    """One of the agent's JSON annotations."""
-    annotation = metadata["annotations"][key]
-    try:
-        return Field(json.loads(annotation.text or "{}"), annotation.file, annotation.path, annotation.line)
-    except (ValueError, RecursionError):
-        raise annotation.error("is not the JSON that the agent wrote", "Restore or remove it on the node.") from None
-
-
-def _gpu_resources(resources: Field) -> dict[str, int]:
-    counts = {name: resources[name].count for name in sorted(resources.texts) if vendor_of(name)}
-    return {name: count for name, count in counts.items() if count}
+def _node(manifest: Field) -> Node:
+    """Give the core the fields that it reads, each checked first, so that a mistake is reported where it stands."""
+    metadata, spec, status = manifest["metadata"], manifest["spec"], manifest["status"]
+    if not _NAME.fullmatch(metadata["name"].text):
+        raise metadata["name"].error("is not a valid node name")
+    counts = {
+        part: {name: status[part][name].count for name in status[part].texts if vendor_of(name)}
+        for part in ("allocatable", "capacity")
+    }
+    ready = [str(each["status"].flag) for each in status["conditions"] if each["type"].text == "Ready"]
+    taints = [{key: taint[key].text for key in ("key", "effect", "value")} for taint in spec["taints"]]
+    marks = {part: metadata[part].texts for part in ("labels", "annotations")}
+    return Node.from_json(
+        {
+            "metadata": {"name": metadata["name"].text, **marks},
+            "spec": {"taints": taints, "unschedulable": spec["unschedulable"].flag},
+            "status": {"conditions": [{"type": "Ready", "status": answer} for answer in ready], **counts},
+        }
+    )
 
 
 class Object(NamedTuple):
@@ -112,27 +73,31 @@ class Object(NamedTuple):
     def data(self) -> dict[str, str]:
         return self.manifest["data"].texts
 
+    def to_json(self) -> Json:
+        metadata = {"name": self.name, "annotations": self.manifest.at("metadata.annotations").texts}
+        return {**self.manifest.data, "metadata": metadata, "data": self.data}
+
 
 @dataclass(frozen=True)
-class Snapshot:
+class Dump:
     nodes: Mapping[str, Node] = field(default_factory=dict)
     objects: tuple[Object, ...] = ()
     searched: frozenset[str] = frozenset()
     """The kinds that the cluster itself was asked for. That a dump lacks an object proves nothing."""
 
     @classmethod
-    def of(cls, manifests: Iterable[Field], searched: Iterable[str] = ()) -> Snapshot:
+    def of(cls, manifests: Iterable[Field], searched: Iterable[str] = ()) -> Dump:
         nodes: dict[str, Node] = {}
-        objects = {}
+        others = {}
         for kind, manifest in _known(manifests):
             if kind == "Node":
-                node = Node.from_manifest(manifest)
+                node = _node(manifest)
                 if nodes.setdefault(node.name, node) != node:
                     raise manifest.error(f"is a second, different Node {node.name}", "Give dumps of one moment.")
             else:
                 identity = kind, manifest.at("metadata.name").text, manifest.at("metadata.namespace").text
-                objects[identity] = Object(*identity, manifest)
-        return cls(nodes, tuple(objects[identity] for identity in sorted(objects)), frozenset(searched))
+                others[identity] = Object(*identity, manifest)
+        return cls(nodes, tuple(others[identity] for identity in sorted(others)), frozenset(searched))
 
     @property
     def release(self) -> str | None:
@@ -148,11 +113,27 @@ class Snapshot:
         named = [found for found in self.all(kind) if found.name == name]
         return next((found for found in named if not namespace or found.namespace in (namespace, "")), None)
 
+    def snapshot(self, desired: Desired) -> Snapshot:
+        """Return the Nodes, and those of the objects that a decision needs."""
+        known: dict[Ref, Json | None] = {}
+        for _ in range(2):  # an operator's object leads to its ConfigMaps
+            wanted = {ref: self.find(ref.kind, ref.name, ref.namespace) for ref in objects.needed(desired, known)}
+            for ref, found in wanted.items():
+                if found:
+                    _check_lists(found, desired.patches[ref].fields if ref in desired.patches else ())
+                    known[ref] = found.to_json()
+        return Snapshot(nodes=self.nodes, objects=known)
 
-def load(paths: Iterable[Path]) -> Snapshot:
-    return Snapshot.of(
-        manifest for path in paths for manifest in manifests(documents.read(path), documents.name_of(path))
-    )
+
+def _check_lists(found: Object, fields: Iterable[patches.Field]) -> None:
+    for patched in fields:
+        value = functools.reduce(Field.__getitem__, patched.path, found.manifest)
+        for entry in value if patched.how in ("append", "tolerate") else ():
+            _ = entry.texts if patched.how == "tolerate" else entry.text
+
+
+def load(paths: Iterable[Path]) -> Dump:
+    return Dump.of(manifest for path in paths for manifest in manifests(documents.read(path), documents.name_of(path)))
 
 
 def manifests(text: str, name: str) -> list[Field]:

@@ -1,0 +1,100 @@
+"""Loads a draft as `check` would, and notes what its first sync will do that its reader would not expect."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from ... import yamlfile
+from ...core.decide import decide
+from ...core.documents import Json
+from ...core.patches import Patch
+from ...core.states import NodeStatus
+from ...findings import Finding, Mistake
+from ...inventory import checks, validation
+from ...inventory.report import Report
+from ...inventory.repository import Repository
+from ...inventory.sections import ClusterReader
+from ...model import Cluster
+from ...render import overlays
+from ...source import File
+from ...wording import listing
+from ..dump import Dump
+from ..wording import against
+from . import writing
+from .draft import Draft, Group, Notes
+
+_RESTART = (
+    "That restarts the operator's pods, the driver too, so the agent refuses while GPU pods run unless "
+    "rollout.allowDriverRestart is set. Or remove the taint from this file: it then stays on the nodes."
+)
+
+
+def reviewed(draft: Draft, dump: Dump) -> Draft:
+    """Return the draft without the aliases that `check` would refuse, and with notes on its first sync."""
+    notes = draft.notes
+    try:
+        cluster, findings = _loaded(draft)
+    except Mistake as mistake:
+        notes.add(f"`gpugen check` will refuse this file: {mistake}.")
+        return draft
+    # One name can mean two layouts, on two models or node sizes. An inventory gives it to one of them.
+    refused = {finding.position for finding in findings if finding.rule == "invalid-alias"}
+    groups = []
+    for group in draft.groups:
+        aliases = cluster.source["pools"][group.pool.name]["configAliases"]
+        kept = tuple(alias.data for alias in aliases if alias.position not in refused)
+        groups.append(group._replace(pool=replace(group.pool, config_aliases=kept)))
+    for finding in findings:
+        if finding.severity == "error" and finding.position not in refused:
+            notes.add(f"`gpugen check` will refuse this file: {finding.message}; {finding.help}.")
+    desired = overlays.desired_state(replace(cluster, pools=tuple(group.pool for group in groups)))
+    snapshot = dump.snapshot(desired)
+    decision = decide(desired, snapshot, datetime.now(UTC))
+    for refusal in decision.refusals:
+        if refusal.code != "OwnerUnsynced":
+            notes.add(f"As it stands, the agent refuses to sync: {refusal.message}")
+    for group in groups:
+        _note_nodes(group, decision.nodes, notes)
+    for ref, patch in desired.patches.items():
+        _note_patch(patch, snapshot.objects.get(ref), notes)
+    return replace(draft, groups=tuple(groups))
+
+
+def _loaded(draft: Draft) -> tuple[Cluster, list[Finding]]:
+    path, report = Path("imported.yaml"), Report()
+    document, _ = yamlfile.parse(File(path, writing.inventory(draft).encode()))
+    cluster = ClusterReader(validation.validated(document, report), Repository(path), report).read(path)
+    return cluster, [*report.findings, *checks.findings(cluster)]
+
+
+def _note_nodes(group: Group, statuses: Mapping[str, NodeStatus], notes: Notes) -> None:
+    pool = group.pool
+    for node in group.members:
+        if (offered := node.resources_of(pool.vendor)) != pool.resources:
+            text = f"It offers {against(offered, pool.resources)}, which `gpugen verify` will report."
+            notes.add(text, pool=pool.name, nodes=[node.name])
+        if (status := statuses.get(node.name)) and status.target and (change := status.target.change):
+            purpose = "exactly this layout" if change.repartitions else "gpugen's MPS config"
+            notes.add(f"The first sync will drain it, to give it {purpose}.", pool=pool.name, nodes=[node.name])
+
+
+def _note_patch(patch: Patch, obj: Json | None, notes: Notes) -> None:
+    kind = patch.ref.kind
+    if not obj:
+        if any(field.how == "tolerate" for field in patch.fields):
+            notes.add(f"If the {kind} does not tolerate the pools' taints, a sync adds them. {_RESTART}")
+        return
+    missing = patch.missing(obj)
+    taints = listing(sorted({str(taint) for field in missing for taint in field.untolerated(obj)}))
+    if missing and patch.owned_in_git:
+        restart = f" The toleration of {taints} then restarts the operator's pods, the driver too." if taints else ""
+        notes.add(
+            f"The agent touches no node until the {kind} has {listing(map(str, missing))}. "
+            f"Include the overlay's components/{kind.lower()} where that object is kept.{restart}"
+        )
+    elif taints:
+        paths = listing(str(field) for field in missing if field.untolerated(obj))
+        notes.add(f"A sync adds a toleration of {taints} to the {kind}'s {paths}. {_RESTART}")
