@@ -5,7 +5,6 @@ from typing import Any
 
 from .. import limits
 from ..core import names
-from ..core.desired import members_digest
 from ..model import Cluster, Pool
 from .part import Output, Reader
 
@@ -42,7 +41,11 @@ def member_parts(cluster: Cluster) -> dict[str, dict[str, list[str]]]:
 
 def member_digests(cluster: Cluster) -> dict[str, str]:
     """Return a digest of each part. Mounts refresh one by one, so the agent must tell which parts are its plan's."""
-    return {name: members_digest(part) for name, part in member_parts(cluster).items()}
+    if not (parts := member_parts(cluster)):
+        return {}
+    from ..core.desired import members_digest  # few clusters need it, and it is slow to import
+
+    return {name: members_digest(part) for name, part in parts.items()}
 
 
 def hardware(pool: Pool) -> dict[str, Any]:

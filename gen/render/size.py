@@ -11,6 +11,7 @@ from .part import Reader
 
 # The Job and the settings, generously.
 _FIXED_BYTES = 20_000
+_LONGEST_INDENT = 2 * limits.NESTING
 
 
 def too_many_members(cluster: Cluster) -> Iterator[Finding]:
@@ -37,11 +38,12 @@ def oversized_plan(cluster: Cluster) -> Iterator[Finding]:
 
 
 def plan_bytes_at_most(cluster: Cluster) -> int:
-    """Return a bound on the plan's size without rendering it: thrice its facts, for the keys and indents round them."""
+    """Return a bound on the plan's size without rendering it: thrice its facts, for the keys round them, and indents."""
     pools = [(p.name, p.labels, p.selector, p.resources, p.taints * 3, nodes.hardware(p)) for p in cluster.pools]
     contexts = [file.context for file in files.of_products(cluster) if Reader.AGENT in file.reader]
-    facts = [pools, json.dumps(contexts, indent=2, default=repr)]
-    return _FIXED_BYTES + nodes.inline_bytes(cluster) + 3 * limits.applied_bytes(facts)
+    text = json.dumps(contexts, default=repr)
+    indents = sum(map(text.count, ",[]{}")) * _LONGEST_INDENT  # each of these may start a line
+    return _FIXED_BYTES + nodes.inline_bytes(cluster) + 3 * limits.applied_bytes([pools, text]) + indents
 
 
 def plan_bytes(cluster: Cluster) -> int:

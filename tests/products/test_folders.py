@@ -18,8 +18,8 @@ POOL = "version: 1\npools:\n  a: {gpu: T4, gpusPerNode: 1, nodes: [n1]MORE}\n"
     ("product", "words", "exempt"),
     [
         ("conductor", "conductor|egosh", ()),
-        ("scheduler", "scheduler|nodePreference", ("agent",)),  # the agent's tasks run on the cluster
-        ("cloudpak", r"cloud.?pak|\bruntimes?\b", ("agent",)),
+        ("scheduler", "scheduler|nodePreference", ("agent", "core")),  # the agent has a task for each of these two
+        ("cloudpak", r"cloud.?pak|\bruntimes?\b", ("agent", "products/scheduler/verify.toml")),
     ],
 )
 def test_only_the_list_names_a_product_outside_its_folder(product, words, exempt):
