@@ -78,7 +78,7 @@ def noexecute_taints(cluster: Cluster) -> Iterator[Finding]:
 
 
 def invalid_application_name(cluster: Cluster) -> Iterator[Finding]:
-    """Argo CD also puts the name in a label."""
+    """Check that the cluster's name suits an Application. Argo CD also puts that name in a label."""
     if cluster.argocd and (len(cluster.name) > 56 or re.search(r"[A-Z_]|[.-]\.|\.-", cluster.name)):
         message = f"gpugen-{cluster.name} is not a valid name for an Application"
         cure = "rename the file, using at most 56 lower-case letters, digits and '-'"

@@ -22,7 +22,7 @@ _AGENT_KINDS = (
 
 
 def cautions(clusters: Sequence[Cluster], overlays: PurePath) -> Iterator[str]:
-    """What may be right, but more often aims an Application at the wrong cluster or folder."""
+    """Yield a note on each setting that may be right, but more often aims an Application at the wrong cluster or folder."""
     settings = {cluster.name: cluster.argocd for cluster in clusters if cluster.argocd}
     targets: dict[str, list[str]] = {}
     for name, argocd in settings.items():
@@ -39,7 +39,7 @@ def cautions(clusters: Sequence[Cluster], overlays: PurePath) -> Iterator[str]:
 
 
 def fleet_outputs(applications: Mapping[str, ArgoCd]) -> Iterator[Output]:
-    """The files of `overlays/argocd`, given each cluster's settings by name."""
+    """Yield the files of `overlays/argocd`, given each cluster's settings by name."""
     projects = {
         namespace: {
             "repos": sorted({app.repo_url for app in applications.values() if app.namespace == namespace}),

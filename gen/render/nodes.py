@@ -15,14 +15,14 @@ _BYTES_PER_POOL = 1_000
 
 
 def inline_bytes(cluster: Cluster) -> int:
-    """What the node names add to the plan's ConfigMap: nothing, once they need ConfigMaps of their own."""
+    """Return what the node names add to the plan's ConfigMap, which is 0 once they need ConfigMaps of their own."""
     size = sum(sum(map(len, pool.nodes)) + _BYTES_PER_NAME * len(pool.nodes) for pool in cluster.pools)
     room = min(_INLINE_BYTES, limits.CONFIG_MAP_BYTES - _BYTES_PER_POOL * len(cluster.pools))
     return size if size <= room else 0
 
 
 def member_parts(cluster: Cluster) -> dict[str, dict[str, list[str]]]:
-    """Node names by ConfigMap and pool, where there are too many for the plan's own ConfigMap."""
+    """Return the node names by ConfigMap and pool, where there are too many for the plan's own ConfigMap."""
     if inline_bytes(cluster):
         return {}
     parts: list[dict[str, list[str]]] = []
@@ -49,7 +49,7 @@ def member_digests(cluster: Cluster) -> dict[str, str]:
 
 
 def hardware(pool: Pool) -> dict[str, Any]:
-    """What the agent needs in order to tell whether a node has this pool's layout."""
+    """Return what the agent needs in order to tell whether a node has this pool's layout."""
     shape = None
     if pool.modes and pool.modes.uniform:
         shape = pool.modes.uniform.label
@@ -70,7 +70,7 @@ def hardware(pool: Pool) -> dict[str, Any]:
 
 
 def _is_evident(pool: Pool) -> bool:
-    """Whether a node's totals leave only this layout, so that an unlabelled node can be adopted without a drain."""
+    """Return whether only this layout gives a node's totals. An unlabelled node is then adopted without a drain."""
     if pool.mig:
         filled = [{profile: profile.max_count * pool.gpus_per_node} for profile in pool.mig.instances]
         return pool.gpus_per_node == 1 or pool.mig.instances in filled

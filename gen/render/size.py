@@ -38,7 +38,7 @@ def oversized_plan(cluster: Cluster) -> Iterator[Finding]:
 
 
 def plan_bytes_at_most(cluster: Cluster) -> int:
-    """Return a bound on the plan's size without rendering it: thrice its facts, for the keys round them, and indents."""
+    """Return a bound on the plan's size without rendering it: thrice its facts, to allow for keys, plus indents."""
     pools = [(p.name, p.labels, p.selector, p.resources, p.taints * 3, nodes.hardware(p)) for p in cluster.pools]
     contexts = [file.context for file in files.of_products(cluster) if Reader.AGENT in file.reader]
     text = json.dumps(contexts, default=repr)

@@ -65,7 +65,7 @@ def unknown_pools(cluster: Cluster) -> Iterator[Finding]:
 
 
 def _placements(cluster: Cluster) -> Iterator[tuple[Runtime, Pool]]:
-    """Each runtime with each of its pools whose resources are beyond doubt."""
+    """Yield each runtime with each of its pools, but for pools whose resources a mistake has left unknown."""
     for runtime in runtimes(cluster):
         for pool in pools_of(cluster, runtime):
             if not (cluster.doubts.about_setup(pool.name) or cluster.doubts.about("nvidia")):

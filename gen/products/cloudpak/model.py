@@ -44,5 +44,5 @@ def pools_of(cluster: Cluster, runtime: Runtime) -> list[Pool]:
 
 
 def is_uploaded(cluster: Cluster, runtime: Runtime) -> bool:
-    """Whether the agent uploads it."""
+    """Return whether the agent uploads it. Otherwise a person must."""
     return has_credentials(cluster) and (runtime.definition is None or definitions.is_api_shape(runtime.definition))

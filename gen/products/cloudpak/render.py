@@ -21,9 +21,8 @@ def outputs(cluster: Cluster) -> Iterator[Output]:
         yield Output(f"runtimes/{runtime.name}.json", "cloudpak/runtime.json.j2", context, reader)
     if uploads:
         settings = {"cloud_pak": cloud_pak, "runtimes": uploads}
-        yield Output(
-            "cloudpak.json", "cloudpak/upload.json.j2", settings, Reader.AGENT, secret=cloud_pak.credentials_secret
-        )
+        secret = cloud_pak.credentials_secret
+        yield Output("cloudpak.json", "cloudpak/upload.json.j2", settings, Reader.AGENT, secret=secret)
 
 
 def _definition(runtime: Runtime, pools: Sequence[Pool], placement: str) -> dict[str, Any]:

@@ -43,7 +43,7 @@ def sharing_the_plugin_refuses(cluster: Cluster) -> Iterator[Finding]:
 
 
 def stock_names_with_two_meanings(cluster: Cluster) -> Iterator[Finding]:
-    """mig-parted tells models apart by PCI id alone, and two models can share one."""
+    """Find a stock name that means two layouts on models with one PCI id, which mig-parted cannot tell apart."""
     first: dict[tuple[str | None, str], Pool] = {}
     for pool in stock_pools(cluster):
         rivals = (first.setdefault((pool.layout_name, pci_id), pool) for pci_id in pool.gpu.pci_ids)

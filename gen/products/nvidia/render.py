@@ -13,7 +13,7 @@ from .inventory import stock_pools
 
 
 def needs_own_mig_file(cluster: Cluster) -> bool:
-    """Whether some layout is missing from NVIDIA's built-in file, or wrong in it."""
+    """Return whether some layout is missing from NVIDIA's built-in file, or wrong in it."""
     return any(
         pool.gpu.stock_name(pool.mig.uniform) in (None, *pool.gpu.stock_gaps) for pool in cluster.pools if pool.mig
     )
