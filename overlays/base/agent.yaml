@@ -1303,10 +1303,11 @@ data:
                 yield from _retries_under_pods(context, configs, name, nodes)
             elif not (configs.was_in_use or _can_wait_for_drain(context, configs, name, nodes)):
                 who = f"node {some([node.name for node in nodes])}" if nodes else "the ClusterPolicy's default"
+                otherwise = "relabel the node" if nodes else f"clear {'.'.join(configs.file.default)}"
                 yield Reason(
                     "ConfigOrphaned",
                     f"{who} names the {configs.file.name} config {name}, which gpugen's file lacks. If it means a "
-                    "pool's layout, add it to that pool's configAliases; `gpugen import` does that for a whole cluster.",
+                    f"pool's layout, add it to that pool's configAliases, as `gpugen import` does; or else {otherwise}.",
                 )
 
 
@@ -1486,7 +1487,13 @@ data:
             return first.sharing or names.UNSHARED if self.file is SHARING else first.layout
 
         def _bears_out(self, node: Node, pool: Pool) -> bool:
-            return bool(node.runs_mps) == is_mps(pool.sharing) if self.file is SHARING else evidence.agrees(node, pool)
+            if self.file is not SHARING:
+                return evidence.agrees(node, pool)
+            if not is_mps(pool.sharing):
+                return not node.runs_mps
+            # The entry takes effect with no drain, so it must not change the shares of running pods.
+            replicas = str(sum(pool.resources.values()) // pool.gpus)
+            return bool(node.runs_mps) and node.labels.get("nvidia.com/gpu.replicas", replicas) == replicas
 
 
     def _with_new_models(live: list[Json], planned: list[Json]) -> list[Json]:
@@ -1725,7 +1732,7 @@ data:
         def from_json(cls, name: str, pool: Json, further_nodes: Sequence[str] = ()) -> Pool:
             return cls(
                 name=name,
-                nodes=[*map(str, pool.get("nodes", ())), *further_nodes],
+                nodes=[*pool.get("nodes", ()), *further_nodes],
                 selector=dict(pool.get("selector", {})),
                 labels={key: str(value) for key, value in pool["labels"].items()},
                 taints=tuple(map(Taint.from_json, pool["taints"])),
@@ -1773,6 +1780,10 @@ data:
             except (ValueError, KeyError, TypeError, AttributeError) as error:
                 cure = "Run `gpugen render` again, and check any templates of yours."
                 raise Refused("DesiredStateDamaged", f"the desired state cannot be read ({error!r}). {cure}") from None
+
+        def __post_init__(self) -> None:
+            if set("".join(self.listed)) & set("[]"):
+                raise ValueError("a node's name holds a range")
 
         def pools_of(self, vendor: Vendor) -> list[Pool]:
             return [pool for pool in self.pools if pool.vendor is vendor]
@@ -3340,7 +3351,8 @@ data:
             if pool and is_changed and not (evidence.agrees(node, pool) and (offered == pool.resources or not is_exact)):
                 shape = f" as {node.shape(pool.vendor)}" if node.shape(pool.vendor) else ""
                 return Reason("ResourcesMissing", f"{counted(pool.resources)}; it offers {counted(offered)}{shape}")
-            if record.resharing and node.runs_mps not in (None, is_mps(sharing)):
+            is_users_config = not sharing and SHARING.label in node.labels  # restored on leaving, and it may be MPS too
+            if record.resharing and not is_users_config and node.runs_mps not in (None, is_mps(sharing)):
                 return Reason("MpsChanging", f"MPS to {'start' if is_mps(sharing) else 'stop'}")
             if (is_changed or record.driver) and not offered:
                 return Reason("ResourcesMissing", "its GPUs to be offered again")

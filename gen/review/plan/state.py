@@ -10,7 +10,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ...core import desired
-from ...core.reasons import Refused
 from ...core.taints import Taint
 from ...core.vendors import VENDORS, Vendor
 from ...model import Cluster, Pool
@@ -41,8 +40,6 @@ class State:
         if not files:
             return cls(cluster=cluster)
         read = desired.Desired.parse(files)
-        if set("".join(read.listed)) & set("[]"):
-            raise Refused("DesiredStateDamaged", "a node's name holds a range. Check any templates of yours.")
         stated = {vendor: read.operator_patch(vendor).value(vendor.strategy_field) for vendor in VENDORS.values()}
         return cls(
             cluster=cluster,
