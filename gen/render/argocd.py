@@ -22,7 +22,7 @@ _AGENT_KINDS = (
 
 
 def cautions(clusters: Sequence[Cluster], overlays: PurePath) -> Iterator[str]:
-    """Yield a note on each setting that may be right, but more often aims an Application at the wrong cluster or folder."""
+    """Yield notes on what may be right, but more often aims an Application at the wrong cluster or folder."""
     settings = {cluster.name: cluster.argocd for cluster in clusters if cluster.argocd}
     targets: dict[str, list[str]] = {}
     for name, argocd in settings.items():
