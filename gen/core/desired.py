@@ -69,7 +69,7 @@ class Pool:
     def from_json(cls, name: str, pool: Json, further_nodes: Sequence[str] = ()) -> Pool:
         return cls(
             name=name,
-            nodes=[*map(str, pool.get("nodes", ())), *further_nodes],
+            nodes=[*pool.get("nodes", ()), *further_nodes],
             selector=dict(pool.get("selector", {})),
             labels={key: str(value) for key, value in pool["labels"].items()},
             taints=tuple(map(Taint.from_json, pool["taints"])),
@@ -117,6 +117,10 @@ class Desired:
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             cure = "Run `gpugen render` again, and check any templates of yours."
             raise Refused("DesiredStateDamaged", f"the desired state cannot be read ({error!r}). {cure}") from None
+
+    def __post_init__(self) -> None:
+        if set("".join(self.listed)) & set("[]"):
+            raise ValueError("a node's name holds a range")
 
     def pools_of(self, vendor: Vendor) -> list[Pool]:
         return [pool for pool in self.pools if pool.vendor is vendor]
