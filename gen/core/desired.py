@@ -71,7 +71,7 @@ class Pool:
             name=name,
             nodes=[*pool.get("nodes", ()), *further_nodes],
             selector=dict(pool.get("selector", {})),
-            labels=dict(pool["labels"]),
+            labels={key: str(value) for key, value in pool["labels"].items()},
             taints=tuple(map(Taint.from_json, pool["taints"])),
             resources=dict(pool["resources"]),
             **pool["hardware"] | {"vendor": VENDORS[pool["hardware"]["vendor"]]},
@@ -117,6 +117,10 @@ class Desired:
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             cure = "Run `gpugen render` again, and check any templates of yours."
             raise Refused("DesiredStateDamaged", f"the desired state cannot be read ({error!r}). {cure}") from None
+
+    def __post_init__(self) -> None:
+        if set("".join(self.listed)) & set("[]"):
+            raise ValueError("a node's name holds a range")
 
     def pools_of(self, vendor: Vendor) -> list[Pool]:
         return [pool for pool in self.pools if pool.vendor is vendor]
@@ -183,7 +187,8 @@ def _early_patch(manifest: Json, settings: Json) -> Patch:
     for path, value in leaves(manifest["spec"], ("spec",)).items():
         if vendor and isinstance(value, list):
             built_in = [taint.toleration for taint in vendor.tolerated]
-            fields.append(Field(path, {"taints": value, "builtIn": built_in}, "tolerate"))
+            taints = [toleration for toleration in value if toleration not in built_in]
+            fields.append(Field(path, {"taints": taints, "builtIn": built_in}, "tolerate"))
         else:
             how = "append" if isinstance(value, list) else "default" if path[-1] == "image" else "set"
             is_permanent = path[-1] == "default" or (vendor and path == vendor.strategy_field)

@@ -1281,7 +1281,7 @@ data:
     from .configs import Configs
     from .context import Context
     from .nodes import Node
-    from .reasons import Reason
+    from .reasons import Reason, some
     from .vendors import MIG, SHARING
 
 
@@ -1302,11 +1302,12 @@ data:
             if configs.will_have(name):
                 yield from _retries_under_pods(context, configs, name, nodes)
             elif not (configs.was_in_use or _can_wait_for_drain(context, configs, name, nodes)):
-                who = f"node {nodes[0].name}" if nodes else "the ClusterPolicy's default"
+                who = f"node {some([node.name for node in nodes])}" if nodes else "the ClusterPolicy's default"
+                otherwise = "relabel the node" if nodes else f"clear {'.'.join(configs.file.default)}"
                 yield Reason(
                     "ConfigOrphaned",
                     f"{who} names the {configs.file.name} config {name}, which gpugen's file lacks. If it means a "
-                    "pool's layout, add it to that pool's configAliases; `gpugen import` does that for a whole cluster.",
+                    f"pool's layout, add it to that pool's configAliases, as `gpugen import` does; or else {otherwise}.",
                 )
 
 
@@ -1486,7 +1487,13 @@ data:
             return first.sharing or names.UNSHARED if self.file is SHARING else first.layout
 
         def _bears_out(self, node: Node, pool: Pool) -> bool:
-            return bool(node.runs_mps) == is_mps(pool.sharing) if self.file is SHARING else evidence.agrees(node, pool)
+            if self.file is not SHARING:
+                return evidence.agrees(node, pool)
+            if not is_mps(pool.sharing):
+                return not node.runs_mps
+            # The entry takes effect with no drain, so it must not change the shares of running pods.
+            replicas = str(sum(pool.resources.values()) // pool.gpus)
+            return bool(node.runs_mps) and node.labels.get("nvidia.com/gpu.replicas", replicas) == replicas
 
 
     def _with_new_models(live: list[Json], planned: list[Json]) -> list[Json]:
@@ -1727,7 +1734,7 @@ data:
                 name=name,
                 nodes=[*pool.get("nodes", ()), *further_nodes],
                 selector=dict(pool.get("selector", {})),
-                labels=dict(pool["labels"]),
+                labels={key: str(value) for key, value in pool["labels"].items()},
                 taints=tuple(map(Taint.from_json, pool["taints"])),
                 resources=dict(pool["resources"]),
                 **pool["hardware"] | {"vendor": VENDORS[pool["hardware"]["vendor"]]},
@@ -1773,6 +1780,10 @@ data:
             except (ValueError, KeyError, TypeError, AttributeError) as error:
                 cure = "Run `gpugen render` again, and check any templates of yours."
                 raise Refused("DesiredStateDamaged", f"the desired state cannot be read ({error!r}). {cure}") from None
+
+        def __post_init__(self) -> None:
+            if set("".join(self.listed)) & set("[]"):
+                raise ValueError("a node's name holds a range")
 
         def pools_of(self, vendor: Vendor) -> list[Pool]:
             return [pool for pool in self.pools if pool.vendor is vendor]
@@ -1839,7 +1850,8 @@ data:
         for path, value in leaves(manifest["spec"], ("spec",)).items():
             if vendor and isinstance(value, list):
                 built_in = [taint.toleration for taint in vendor.tolerated]
-                fields.append(Field(path, {"taints": value, "builtIn": built_in}, "tolerate"))
+                taints = [toleration for toleration in value if toleration not in built_in]
+                fields.append(Field(path, {"taints": taints, "builtIn": built_in}, "tolerate"))
             else:
                 how = "append" if isinstance(value, list) else "default" if path[-1] == "image" else "set"
                 is_permanent = path[-1] == "default" or (vendor and path == vendor.strategy_field)
@@ -2331,8 +2343,8 @@ data:
             state = self.labels.get(vendor.state_label)
             return "failed" if state == "failure" else state
 
-        def resources_of(self, vendor: Vendor) -> dict[str, int]:
-            return {name: count for name, count in self.resources.items() if name.startswith(vendor.name)}
+        def resources_of(self, vendor: Vendor | str) -> dict[str, int]:
+            return {name: count for name, count in self.resources.items() if name.startswith(str(vendor))}
 
         def devices(self, vendor: Vendor) -> dict[str, float]:
             """Return the resources before sharing multiplied them."""
@@ -2411,7 +2423,8 @@ data:
         optional = [*(desired.operators[vendor] for vendor in vendors), *_edited_by_patches(known.get(state))]
         refs = dict.fromkeys(optional, False) | dict.fromkeys([state, *desired.patches], True)
         for vendor in VENDORS.values():
-            for configs in (Configs(vendor, file, desired, Snapshot(nodes={}, objects=known)) for file in vendor.files):
+            operators = Snapshot(nodes={}, objects={ref: known[ref] for ref in known.keys() & desired.operators.values()})
+            for configs in (Configs(vendor, file, desired, operators) for file in vendor.files):
                 refs |= {configs.ref: True} if configs.is_in_use else {configs.foreign: False} if configs.foreign else {}
         return refs
 
@@ -3140,8 +3153,7 @@ data:
             operator, key = context.operator(vendor), vendor.strategy_key
             present = dig(operator, *vendor.strategy_field)
             wanted = context.desired.operator_patch(vendor).value(vendor.strategy_field)
-            matters = any(map(strategy.matters_to, context.desired.pools_of(vendor)))
-            if wanted is None and matters and present not in (None, "", "single"):
+            if strategy.unstated(context.desired, vendor, operator):
                 yield Reason(
                     "StrategyUnstated",
                     f"the cluster's strategy is {present}, and the inventory assumes single. State {key}: it is never "
@@ -3339,7 +3351,8 @@ data:
             if pool and is_changed and not (evidence.agrees(node, pool) and (offered == pool.resources or not is_exact)):
                 shape = f" as {node.shape(pool.vendor)}" if node.shape(pool.vendor) else ""
                 return Reason("ResourcesMissing", f"{counted(pool.resources)}; it offers {counted(offered)}{shape}")
-            if record.resharing and node.runs_mps not in (None, is_mps(sharing)):
+            is_users_config = not sharing and SHARING.label in node.labels  # restored on leaving, and it may be MPS too
+            if record.resharing and not is_users_config and node.runs_mps not in (None, is_mps(sharing)):
                 return Reason("MpsChanging", f"MPS to {'start' if is_mps(sharing) else 'stop'}")
             if (is_changed or record.driver) and not offered:
                 return Reason("ResourcesMissing", "its GPUs to be offered again")
@@ -3458,18 +3471,18 @@ data:
 
     S = State
     STATES: dict[State, tuple[str, tuple[State, ...]]] = {
-        S.UP_TO_DATE: ("A change to the inventory, or to the node", (S.UPDATING, S.QUEUED, S.BLOCKED)),
-        S.UPDATING: ("The operator to be ready for an edit that needs no drain", (S.UP_TO_DATE,)),
-        S.QUEUED: ("Its turn to be drained", (S.DRAINING,)),
-        S.DRAINING: ("Its pods to leave", (S.APPLYING, S.STOPPING_OPERANDS, S.REPLACING_DRIVER, S.DEFERRED, S.QUEUED)),
+        S.UP_TO_DATE: ("a change to the inventory, or to the node", (S.UPDATING, S.QUEUED, S.BLOCKED)),
+        S.UPDATING: ("the operator to be ready for an edit that needs no drain", (S.UP_TO_DATE,)),
+        S.QUEUED: ("its turn to be drained", (S.DRAINING,)),
+        S.DRAINING: ("its pods to leave", (S.APPLYING, S.STOPPING_OPERANDS, S.REPLACING_DRIVER, S.DEFERRED, S.QUEUED)),
         S.STOPPING_OPERANDS: ("AMD's taint to stop the operator's pods", (S.APPLYING, S.DEFERRED, S.QUEUED)),
-        S.REPLACING_DRIVER: ("A driver pod that tolerates the new taint", (S.APPLYING, S.FAILED)),
-        S.DRAINING_AGAIN: ("To be empty, after its target changed in mid-change", (S.APPLYING, S.FAILED)),
-        S.APPLYING: ("The operator to apply the layout", (S.VERIFYING, S.DRAINING_AGAIN, S.FAILED)),
-        S.VERIFYING: ("The node to offer the expected resources", (S.UP_TO_DATE, S.DRAINING_AGAIN, S.FAILED)),
-        S.DEFERRED: ("To be idle, without a cordon, after its drain timed out", (S.DRAINING,)),
-        S.BLOCKED: ("A person to correct the inventory or the node", (S.UPDATING, S.QUEUED)),
-        S.FAILED: ("A repair or a revert", (S.VERIFYING, S.DRAINING_AGAIN)),
+        S.REPLACING_DRIVER: ("a driver pod that tolerates the new taint", (S.APPLYING, S.FAILED)),
+        S.DRAINING_AGAIN: ("its pods to leave, after its target changed in mid-change", (S.APPLYING, S.FAILED)),
+        S.APPLYING: ("the operator to apply the layout", (S.VERIFYING, S.DRAINING_AGAIN, S.FAILED)),
+        S.VERIFYING: ("the node to offer the expected resources", (S.UP_TO_DATE, S.DRAINING_AGAIN, S.FAILED)),
+        S.DEFERRED: ("its pods to finish, without a cordon, after its drain timed out", (S.DRAINING,)),
+        S.BLOCKED: ("a person to correct the inventory or the node", (S.UPDATING, S.QUEUED)),
+        S.FAILED: ("a repair or a revert", (S.VERIFYING, S.DRAINING_AGAIN)),
     }
     """What a node in each state waits for, and where it goes next."""
 
@@ -3511,7 +3524,8 @@ data:
   "strategy.py": |
     """The rules of NVIDIA's MIG strategy and AMD's resource naming. A change renames resources on every node at once."""
 
-    from .desired import Pool
+    from .desired import Desired, Pool
+    from .documents import Json, dig
     from .nodes import Node
     from .vendors import AMD, SHARING, Vendor, is_mps
 
@@ -3524,6 +3538,14 @@ data:
     def matters_to(pool: Pool) -> bool:
         """Return whether the pool's resources depend on the strategy."""
         return not pool.whole or is_mps(pool.sharing) or (pool.vendor is AMD and bool(pool.layout))
+
+
+    def unstated(desired: Desired, vendor: Vendor, operator: Json | None) -> str | None:
+        """Return the operator's strategy, if the inventory states none and its pools rest on another: `single`."""
+        present: str | None = dig(operator, *vendor.strategy_field)
+        is_assumed = not desired.operator_patch(vendor).value(vendor.strategy_field)
+        is_wrong = is_assumed and present not in (None, "", "single") and any(map(matters_to, desired.pools_of(vendor)))
+        return present if is_wrong else None
 
 
     def requirement(strategy: str) -> str:
@@ -3784,6 +3806,9 @@ data:
         """How long the operator may report a failure and still succeed by itself."""
         work_seconds: int = 0
         """How long to let the operator finish one layout before the node is given another."""
+
+        def __str__(self) -> str:
+            return self.name
 
         def operator(self, name: str, namespace: str) -> Ref:
             return Ref(*self.operator_kind, name, namespace if self.is_namespaced else "")

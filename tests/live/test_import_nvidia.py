@@ -84,7 +84,7 @@ def test_a_name_with_two_meanings_is_an_alias_of_one(imported):
     )
 
     assert [pool.get("configAliases") for pool in result.pools.values()] == [["first"], None]
-    assert "n3: gpugen's file will lack nvidia.com/mig.config=first" in result.notes
+    assert "node n1, n3 names the mig config first, which gpugen's file lacks" in result.notes
 
 
 def test_an_unhealthy_device_does_not_shrink_the_pool(imported):
@@ -178,7 +178,7 @@ def test_a_default_that_no_node_uses_is_pointed_out(imported):
         sharing_file({"two": time_slicing(2), "eight": time_slicing(8)}),
     )
 
-    assert "until you clear the ClusterPolicy's spec.devicePlugin.config.default" in result.notes
+    assert "or else clear spec.devicePlugin.config.default" in result.notes
 
 
 def test_old_releases_show_sharing_only_in_the_resources(imported):
