@@ -84,7 +84,7 @@ def drifts(cluster):
         "layout-drift": label("custom", "nvidia.com/mig-3g.40gb.count", "1"),
         "resource-drift": (offer(63), offer(64)),
         "unmanaged-node": label("worker", "nvidia.com/gpu.present", "true"),
-        "rollout-in-progress": rollout({"phase": "draining", "since": "2026-01-01T00:00:00+00:00"}),
+        "rollout-in-progress": rollout({"version": 1, "phase": "draining", "since": "2026-01-01T00:00:00+00:00"}),
         "setting-drift": patch("ClusterPolicy", "gpu-cluster-policy", None, *strategies),
         "config-drift": patch(
             "ConfigMap", "gpugen-dcm-config", "openshift-amd-gpu", {"data": None}, {"data": profiles}
