@@ -1,7 +1,5 @@
 """Findings: what is wrong, where, and how to cure it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 

@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar
 from .core import names
 from .core.disruption import Setup
 from .core.taints import Taint
+from .core.vendors import VENDORS
 from .findings import Finding
 from .hardware.catalog import Catalog, GpuModel
 from .hardware.mig import MigLayout
@@ -20,9 +21,6 @@ from .source import Doubts, Position, Value
 T = TypeVar("T")
 
 VENDOR_NAMES = {"nvidia": "NVIDIA", "amd": "AMD"}
-# The keys of each vendor's section of an inventory.
-OPERATOR_KEYS = {"nvidia": "clusterPolicy", "amd": "deviceConfig"}
-STRATEGY_KEYS = {"nvidia": "migStrategy", "amd": "resourceNaming"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,7 +82,7 @@ class Pool:
         labels = {names.POOL_LABEL: self.name}
         # Unpartitioned AMD pools go without: their cluster may not run Device Config Manager at all.
         if self.layout_name and (self.gpu.mig or self.partition):
-            labels[names.LAYOUT_LABELS[self.vendor]] = self.layout_name
+            labels[VENDORS[self.vendor].layouts.label] = self.layout_name
         if self.sharing_name:
             labels[names.SHARING_LABEL] = self.sharing_name
         return labels | dict(sorted(self.user_labels.items()))

@@ -1,7 +1,5 @@
 """Reads YAML into Values. Every scalar stays the text that was typed; the schema decides what is a number."""
 
-from __future__ import annotations
-
 import functools
 import re
 from collections.abc import Iterator

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+DUMP = click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
 paths_argument = click.argument(
     "paths",
     nargs=-1,
@@ -34,6 +35,12 @@ templates_option = click.option(
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="A folder whose templates replace the built-in ones of the same path.",
 )
+
+
+def cluster_options(command: F) -> F:
+    kubeconfig = click.Path(exists=True, dir_okay=False, path_type=Path)
+    command = click.option("--kubeconfig", type=kubeconfig, help="The kubeconfig file to use.")(command)
+    return click.option("--context", metavar="NAME", help="The kubeconfig context; default: the current one.")(command)
 
 
 def format_option(*formats: str) -> Callable[[F], F]:

@@ -1,23 +1,14 @@
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import click
 
 from ..wording import count
-
-DUMP = click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
-
-
-def cluster_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    kubeconfig = click.Path(exists=True, dir_okay=False, path_type=Path)
-    command = click.option("--kubeconfig", type=kubeconfig, help="The kubeconfig file to use.")(command)
-    return click.option("--context", metavar="NAME", help="The kubeconfig context; default: the current one.")(command)
+from . import common
 
 
 @click.command("import", short_help="Print the inventory of a running cluster.")
-@click.argument("files", nargs=-1, metavar="[FILE]...", type=DUMP)
-@cluster_options
+@click.argument("files", nargs=-1, metavar="[FILE]...", type=common.DUMP)
+@common.cluster_options
 def command(files: tuple[Path, ...], context: str | None, kubeconfig: Path | None) -> None:
     """Print the inventory of a running cluster. What cannot be told is said in comments and on stderr.
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from . import common
-from .import_ import DUMP, cluster_options
+from .common import DUMP
 
 
 def _node_files(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> list[tuple[str, Path]]:
@@ -18,7 +18,7 @@ def _node_files(context: click.Context, option: click.Parameter, values: tuple[s
 @click.option("--from", "dumps", multiple=True, type=DUMP, metavar="FILE", help="A dump to read in place of a cluster.")
 @click.option("--amd-smi", multiple=True, metavar="NODE=FILE", callback=_node_files, help="A node's amd-smi output.")
 @click.option("--exec", "exec_", is_flag=True, help="Run amd-smi in each AMD node's device-config-manager pod.")
-@cluster_options
+@common.cluster_options
 @common.format_option("text", "json")
 def command(
     inventory: Path,
@@ -44,6 +44,7 @@ def command(
     from .. import fleet
     from ..findings import has_errors
     from ..live import dump, kubectl, verifying
+    from ..live.verifying import probing, settings, smi
     from ..render import overlays
     from ..review import findings
 
@@ -58,12 +59,12 @@ def command(
 
     (cluster,) = loaded.clusters
     desired = overlays.desired_state(cluster)
-    outputs = verifying.saved_outputs(amd_smi)
+    outputs = smi.load(amd_smi)
     if names_a_cluster or not (dumps or amd_smi):
         client = kubectl.Kubectl(context, kubeconfig)
-        seen = client.dump(verifying.queries(cluster))
+        seen = client.dump(expected.ref for expected in settings.expected(cluster))
         if exec_:
-            outputs |= verifying.probed_outputs(client, desired, seen, skip=outputs)
+            outputs |= probing.outputs(client, desired, seen, skip=outputs)
     else:
         seen = dump.load(dumps)
     found = verifying.findings(cluster, desired, seen, outputs if exec_ or amd_smi else None)

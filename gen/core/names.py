@@ -28,6 +28,3 @@ AMD_GPU = "amd.com/gpu"
 DCM_LABEL = "dcm.amd.com/gpu-config-profile"
 DCM_STATE_LABEL = "dcm.amd.com/gpu-config-profile-state"
 AMD_MODE_LABEL = "amd.com/gpu.compute-memory-partition"
-
-LAYOUT_LABELS = {"nvidia": MIG_LABEL, "amd": DCM_LABEL}
-STATE_LABELS = {"nvidia": MIG_STATE_LABEL, "amd": DCM_STATE_LABEL}

@@ -9,6 +9,9 @@ from . import names
 from .nodes import Node
 from .records import Owned, Written
 from .taints import Taint
+from .vendors import VENDORS
+
+_LAYOUT_LABELS = {vendor.layouts.label for vendor in VENDORS.values()}
 
 
 def marked(node: Node, labels: Mapping[str, str], taints: Collection[Taint]) -> Node:
@@ -29,7 +32,7 @@ def released(node: Node, kept_labels: Collection[str], kept_taints: Collection[T
     for key in owned_labels.keys() - kept_labels:
         value, before = owned_labels.pop(key)
         # Without its layout label, a node would be repartitioned by a default or lose its layout at the next reboot.
-        if labels.get(key) == value and key not in names.LAYOUT_LABELS.values():
+        if labels.get(key) == value and key not in _LAYOUT_LABELS:
             del labels[key]
             labels |= {} if before is None else {key: before}
     for identity in sorted(owned_taints.keys() - {taint.identity for taint in kept_taints}):
@@ -43,7 +46,7 @@ def released(node: Node, kept_labels: Collection[str], kept_taints: Collection[T
 def described(before: Node, after: Node) -> str:
     """Say how a node's labels and taints differ between two moments."""
     was, now = before.owned, after.owned
-    left = was.labels.keys() - now.labels.keys() - {*names.LAYOUT_LABELS.values(), names.SHARING_LABEL}
+    left = was.labels.keys() - now.labels.keys() - {*_LAYOUT_LABELS, names.SHARING_LABEL}
     lists = {
         "labelled": [f"{key}={value}" for key, value in after.labels.items() - before.labels.items()],
         "unlabelled": list(before.labels.keys() - after.labels.keys()),

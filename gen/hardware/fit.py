@@ -4,12 +4,11 @@ A mix with room for one more wanted instance is never better than the mix that h
 many GPUs get each full mix: an integer programme with a few dozen variables, however large the demand.
 """
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import highspy
 from highspy.highs import highs_var
@@ -44,7 +43,7 @@ class Fit:
     """The fewest nodes: how many have each layout. Making nodes alike may slice more GPUs than `mixes` does."""
 
     @classmethod
-    def of(cls, geometry: Geometry, demand: Demand, gpus_per_node: int) -> Fit:
+    def of(cls, geometry: Geometry, demand: Demand, gpus_per_node: int) -> Self:
         demand = dict(sorted(demand.items()))
         full = geometry.full_mixes(list(demand))
         mixes = _simplified(_fewest_gpus(full, demand), full, demand)

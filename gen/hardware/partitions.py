@@ -1,10 +1,8 @@
 """AMD Instinct partitions: a compute mode groups a GPU's dies into devices, and a memory mode splits its HBM."""
 
-from __future__ import annotations
-
 import itertools
 import re
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from .naming import derived_name
 
@@ -18,7 +16,7 @@ class Mode(NamedTuple):
     memory: str
 
     @classmethod
-    def parse(cls, text: str) -> Mode | None:
+    def parse(cls, text: str) -> Self | None:
         """`CPX/NPS4`, or `cpx_nps4` as labels spell it."""
         match = re.fullmatch(rf"({'|'.join(COMPUTE_MODES)}) *[/_ -] *(NPS[1248])", text.strip().upper())
         return cls(match[1], match[2]) if match else None

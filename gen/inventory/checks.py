@@ -6,12 +6,13 @@ from collections.abc import Iterator
 
 from .. import products
 from ..core import names
+from ..core.vendors import CONFIG_FILES, VENDORS
 from ..findings import Finding
 from ..model import Cluster, Pool
 
 _REWRITTEN = re.compile(r"nvidia\.com/(gpu\.(product|count|memory|replicas|sharing-strategy)|mig-.*|mps\.capable)")
 _REWRITTEN_BY_AMD = re.compile(r"(beta\.)?amd\.com/gpu\.(vram|cu-count|simd-count|compute-memory-partition).*")
-_STEERING = (names.POOL_LABEL, names.SHARING_LABEL, *names.LAYOUT_LABELS.values(), *names.STATE_LABELS.values())
+_STEERING = (names.POOL_LABEL, *(file.label for file in CONFIG_FILES), *(v.state_label for v in VENDORS.values()))
 
 
 def overlapping_selectors(cluster: Cluster) -> Iterator[Finding]:

@@ -1,7 +1,5 @@
 """Reads a pool's `mig`, `partition`, `timeSlicing` and `mps` against what its GPU can do."""
 
-from __future__ import annotations
-
 from ..core import names
 from ..findings import Mistake
 from ..hardware.catalog import Catalog, GpuModel

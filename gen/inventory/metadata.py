@@ -68,13 +68,11 @@ def _node_name_advice(name: str, pattern: str) -> str:
     return f"use at most 253 {schema.SUBDOMAIN_FORM}"
 
 
-def check_label(key: str, value: Value) -> None:
+def check_label(key: str, value: Value, *, is_written: bool) -> None:
+    """A selector only reads its labels, so it may name those that others own."""
     _check_key(key, "label", value.key)
     _check_value(value.data, "label", value.position)
-
-
-def check_unreserved(key: str, value: Value) -> None:
-    if owner := label_owner(key):
+    if is_written and (owner := label_owner(key)):
         raise Mistake("reserved-label", value.key, f"the label {key} {owner}", "remove it, or use a key of your own")
 
 

@@ -1,7 +1,5 @@
 """Builds the pools. A value with a mistake is left out, so that the rest of its pool is still checked."""
 
-from __future__ import annotations
-
 from .. import hosts, limits
 from ..core.taints import Taint
 from ..findings import Finding, Mistake
@@ -124,9 +122,7 @@ class PoolReader:
         found = {}
         for key, value in labels.items():
             with self.report.reading(*path, key):
-                metadata.check_label(key, value)
-                if path[-1] == "labels":
-                    metadata.check_unreserved(key, value)
+                metadata.check_label(key, value, is_written=path[-1] == "labels")
                 found[key] = value.data
         return dict(sorted(found.items()))
 

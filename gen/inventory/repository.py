@@ -1,7 +1,5 @@
 """The files that an inventory may read: those of its own repository."""
 
-from __future__ import annotations
-
 import itertools
 import os
 from pathlib import Path

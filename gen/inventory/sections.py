@@ -75,9 +75,7 @@ class ClusterReader:
 
     def setting(self, *path: str) -> Any:
         """Return the value at a path, or the schema's default."""
-        value = self.document
-        for key in path:
-            value = value[key]
+        value = self.document.at(path)
         return schema.at(*path).get("default") if value.data is None else value.data
 
     def products(self, vendors: set[str]) -> dict[str, object]:
@@ -107,20 +105,19 @@ class ClusterReader:
     def catalog(self) -> catalogs.Catalog:
         catalog = catalogs.builtin()
         for name, entry in self.document["catalog"].items():
-            with self.report.reading("catalog", name):
-                try:
-                    catalog = catalog.amended(name, entry.plain())
-                except ValueError as error:
-                    cure = "`gpugen gpus` lists the models to start from with `like`"
-                    raise Mistake("invalid-catalog", entry.key, f"{name}: {error}", cure) from None
+            try:
+                catalog = catalog.amended(name, entry.plain())
+            except ValueError as error:
+                cure = "`gpugen gpus` lists the models to start from with `like`"
+                self.report.add(Finding("invalid-catalog", entry.key, f"{name}: {error}", cure), "catalog", name)
         return catalog
 
     def timeout(self) -> int:
         seconds = _seconds(self.setting("rollout", "timeout"))
-        with self.report.reading("rollout", "timeout"):
-            if not seconds:
-                position = self.document["rollout"]["timeout"].position
-                raise Mistake("schema", position, "no node can change in no time", "write a time such as 60m")
+        if not seconds:
+            position = self.document["rollout"]["timeout"].position
+            finding = Finding("schema", position, "no node can change in no time", "write a time such as 60m")
+            self.report.add(finding, "rollout", "timeout")
         return seconds
 
     def schedule(self) -> str | None:

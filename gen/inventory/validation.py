@@ -1,7 +1,5 @@
 """Gives an inventory's text its types, and checks it against the schema."""
 
-from __future__ import annotations
-
 import re
 
 import jsonschema

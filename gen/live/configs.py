@@ -1,7 +1,5 @@
 """Reads the operators' own files out of ConfigMaps: MIG layouts, sharing, AMD profiles and DCGM metrics."""
 
-from __future__ import annotations
-
 import csv
 import re
 from collections import Counter
@@ -163,17 +161,13 @@ def metrics(config_map: Object) -> dict[str, Metric]:
         if line and not line.startswith("#"):
             cells = [cell.strip() for cell in next(csv.reader([line], skipinitialspace=True))]
             if len(cells) < 3:
-                place = Field(None, _place(config_map, "dcgm-metrics.csv"), "this line", number)
+                place = Field(None, f"ConfigMap {config_map.name}, dcgm-metrics.csv", "this line", number)
                 raise place.error("is not `FIELD, type, help`", _CURE)
             found.setdefault(cells[0], Metric(cells[0], cells[1], ", ".join(cells[2:])))
     return found
 
 
 def _file(config_map: Object, key: str) -> Field:
-    place = _place(config_map, key)
+    place = f"ConfigMap {config_map.name}, {key}"
     parsed = documents.parse(config_map.data[key].lstrip("\ufeff"), place, _CURE)
     return Field(next(iter(parsed), None), place)
-
-
-def _place(config_map: Object, key: str) -> str:
-    return f"ConfigMap {config_map.name}, {key}"

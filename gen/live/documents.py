@@ -1,7 +1,5 @@
 """Turns the bytes of a dump into plain values. JSON and YAML may both hold several documents."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator

@@ -1,13 +1,11 @@
 """The objects that gpugen has read from a cluster or from files, checked for their shape."""
 
-from __future__ import annotations
-
 import functools
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from .. import schema
 from ..core import objects, patches
@@ -86,7 +84,7 @@ class Dump:
     """The kinds that the cluster itself was asked for. That a dump lacks an object proves nothing."""
 
     @classmethod
-    def of(cls, manifests: Iterable[Field], searched: Iterable[str] = ()) -> Dump:
+    def of(cls, manifests: Iterable[Field], searched: Iterable[str] = ()) -> Self:
         nodes: dict[str, Node] = {}
         others = {}
         for kind, manifest in _known(manifests):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -41,10 +42,7 @@ class Field:
             yield Field(item, self.file, f"{self.path}[{index}]", self.line)
 
     def at(self, dotted: str) -> Field:
-        field = self
-        for key in dotted.split("."):
-            field = field[key]
-        return field
+        return functools.reduce(Field.__getitem__, dotted.split("."), self)
 
     def items(self) -> list[tuple[str, Field]]:
         return [(key, self[key]) for key in self._mapping()]

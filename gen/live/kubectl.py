@@ -1,7 +1,5 @@
 """Reads a live cluster through `kubectl` or `oc`. Nothing here writes to it."""
 
-from __future__ import annotations
-
 import shutil
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ..core import names
 from ..core.nodes import Node
+from ..core.vendors import AMD, NVIDIA
 from ..hardware.catalog import Catalog, GpuModel
 from ..hardware.partitions import Mode
 from .fields import number
@@ -16,7 +17,6 @@ from .fields import number
 Counts = tuple[tuple[str, int], ...]
 
 _PRODUCT = re.compile(r"(.*?)(?:-MIG-(.+?))?(?:-SHARED)?", re.DOTALL)
-_SLICE_COUNT = re.compile(r"nvidia\.com/mig-(.+)\.count")
 _PRESENT = {
     "nvidia": (names.PRODUCT_LABEL, "nvidia.com/gpu.present"),
     "amd": (
@@ -67,8 +67,8 @@ class NvidiaSigns(NamedTuple):
         labels = node.labels
         product = _PRODUCT.fullmatch(labels.get(names.PRODUCT_LABEL, ""))
         assert product
-        profiles = [match[1] for key in labels if key.endswith(".count") and (match := _SLICE_COUNT.fullmatch(key))]
-        slices = [(name, count) for name in sorted(profiles) if (count := _count(node, f"nvidia.com/mig-{name}.count"))]
+        totals = ((name, _count(node, f"{name}.count")) for name in sorted(node.mig_resources))
+        slices = [(name.removeprefix("nvidia.com/mig-"), count) for name, count in totals if count]
         resources = [names.NVIDIA_GPU, *(f"nvidia.com/mig-{name}" for name, _ in slices)]
         memory = _count(node, "nvidia.com/gpu.memory") or 0
         return cls(
@@ -82,7 +82,7 @@ class NvidiaSigns(NamedTuple):
             is_mps=labels.get("nvidia.com/gpu.sharing-strategy") == "mps",
             is_virtual=labels.get("nvidia.com/vgpu.present") == "true" or product[1].startswith("GRID-"),
             capacity=tuple((name, node.capacity[name]) for name in node.resources_of("nvidia")),
-            config=labels.get(names.MIG_LABEL) or None,
+            config=node.layout(NVIDIA),
             state=labels.get(names.MIG_STATE_LABEL),
             sharing_config=labels.get(names.SHARING_LABEL) or None,
         )
@@ -122,7 +122,7 @@ class AmdSigns(NamedTuple):
             memory_gb=number(label("vram").removesuffix("G")) or None,
             mode=Mode.parse(label("compute-memory-partition")),
             capacity=tuple((name, node.capacity[name]) for name in node.resources_of("amd")),
-            config=node.labels.get(names.DCM_LABEL) or None,
+            config=node.layout(AMD),
             state=node.labels.get(names.DCM_STATE_LABEL),
         )
 

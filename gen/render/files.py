@@ -39,9 +39,8 @@ def _kustomization(files: Sequence[Output]) -> Output:
     config_maps: dict[str, list[str]] = {names.PLAN: []}
     for file in sorted(files, key=lambda file: file.path):
         if Reader.AGENT in file.reader:
-            config_maps.setdefault(file.config_map or names.PLAN, []).append(
-                f"{file.path.replace('/', '.')}={file.path}"
-            )
+            key = file.path.replace("/", ".")
+            config_maps.setdefault(file.config_map or names.PLAN, []).append(f"{key}={file.path}")
     resources = sorted(file.path for file in files if Reader.ARGO_CD in file.reader)
     context = {"resources": resources, "config_maps": config_maps}
     return Output("kustomization.yaml", "agent/kustomization.yaml.j2", context, Reader.PEOPLE)

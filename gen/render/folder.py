@@ -54,7 +54,9 @@ class Folder:
 
     def read(self, name: str) -> dict[str, str]:
         """The text of gpugen's own files in one overlay, with line ends as git stores them."""
-        files = {path: self._file(name, path) for path in self._listed(name)}
+        listing = self._file(name, LISTING)
+        lines = listing.read_text("utf-8", "replace").splitlines() if listing.is_file() else []
+        files = {path: self._file(name, path) for path in lines if path and not path.startswith("#")}
         return {path: file.read_text("utf-8", "replace") for path, file in files.items() if file.is_file()}
 
     def changes(self, overlays: Mapping[str, Mapping[str, str]]) -> list[Change]:
@@ -106,11 +108,6 @@ class Folder:
                         (new / name).rename(self.path / name)
         finally:
             self.recover()
-
-    def _listed(self, name: str) -> list[str]:
-        listing = self._file(name, LISTING)
-        lines = listing.read_text("utf-8", "replace").splitlines() if listing.is_file() else []
-        return [line for line in lines if line and not line.startswith("#")]
 
     def _file(self, name: str, path: str) -> Path:
         """A pull request can edit a listing or add a link. Neither may lead out of the overlay."""

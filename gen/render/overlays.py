@@ -1,8 +1,6 @@
 """Renders a fleet's overlays in memory."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from .. import yamlfile
@@ -58,10 +56,17 @@ def render(
     return overlays
 
 
+def agent_files(cluster: Cluster) -> Iterator[tuple[Output, str]]:
+    """Yield each file that the agent reads, with the text that the built-in templates give it."""
+    templates = Templates()
+    for file in files.of(cluster):
+        if Reader.AGENT in file.reader:
+            yield file, templates.render(file.template, {**file.context, "cluster": cluster})
+
+
 def desired_state(cluster: Cluster) -> Desired:
     """Return the cluster's desired state, read as the agent will read it."""
-    templates, packed = Templates(), (file for file in files.of(cluster) if Reader.AGENT in file.reader)
-    return Desired.parse({f.path: templates.render(f.template, {**f.context, "cluster": cluster}) for f in packed})
+    return Desired.parse({file.path: text for file, text in agent_files(cluster)})
 
 
 def _settings_of(path: str, text: str) -> ArgoCd:

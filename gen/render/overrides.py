@@ -1,7 +1,5 @@
 """A user's own templates. As a pull request can bring them, they reach nothing outside the repository."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from pathlib import Path, PurePath

@@ -47,10 +47,6 @@ def plan_bytes_at_most(cluster: Cluster) -> int:
 
 
 def plan_bytes(cluster: Cluster) -> int:
-    from .templates import Templates  # `check` seldom needs Jinja, which is slow to import
+    from .overlays import agent_files  # `check` seldom needs Jinja, which is slow to import
 
-    templates = Templates()
-    packed = [file for file in files.of(cluster) if Reader.AGENT in file.reader and not file.config_map]
-    return limits.applied_bytes(
-        {file.path: templates.render(file.template, {**file.context, "cluster": cluster}) for file in packed}
-    )
+    return limits.applied_bytes({file.path: text for file, text in agent_files(cluster) if not file.config_map})

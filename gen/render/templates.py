@@ -1,7 +1,5 @@
 """Jinja, set up so that text stays text: every `{{ value }}` comes out as JSON, which YAML reads the same way."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Mapping

@@ -67,7 +67,7 @@ def _model(gpu: GpuModel) -> Iterator[RenderableType]:
     )
     if gpu.mig:
         yield from _profiles(gpu.mig)
-        yield from _stock(gpu, gpu.mig)
+        yield from _stock(gpu.mig)
         yield from _full_mixes(gpu, gpu.mig)
     elif gpu.partitions:
         yield from _partitions(gpu)
@@ -101,7 +101,7 @@ def _profiles(geometry: Geometry) -> Iterator[RenderableType]:
     yield from (_footnote(f"{suffix} {meaning}.") for suffix, meaning in _SUFFIXES.items() if suffix in present)
 
 
-def _stock(gpu: GpuModel, geometry: Geometry) -> Iterator[RenderableType]:
+def _stock(geometry: Geometry) -> Iterator[RenderableType]:
     yield _heading("Stock names", "for `mig: NAME`")
     rows = [
         (name, str(mix) + (", under strategy mixed" if len(mix.counts) != 1 else ""))

@@ -1,7 +1,5 @@
 """A GPU as a row of pieces. The terminal and the HTML page draw the same pictures."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterable, Iterator
 from fractions import Fraction

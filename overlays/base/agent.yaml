@@ -2222,9 +2222,6 @@ data:
     DCM_LABEL = "dcm.amd.com/gpu-config-profile"
     DCM_STATE_LABEL = "dcm.amd.com/gpu-config-profile-state"
     AMD_MODE_LABEL = "amd.com/gpu.compute-memory-partition"
-
-    LAYOUT_LABELS = {"nvidia": MIG_LABEL, "amd": DCM_LABEL}
-    STATE_LABELS = {"nvidia": MIG_STATE_LABEL, "amd": DCM_STATE_LABEL}
   "nodes.py": |
     """A Node, reduced to what gpugen reads and writes."""
 
@@ -2589,6 +2586,9 @@ data:
     from .nodes import Node
     from .records import Owned, Written
     from .taints import Taint
+    from .vendors import VENDORS
+
+    _LAYOUT_LABELS = {vendor.layouts.label for vendor in VENDORS.values()}
 
 
     def marked(node: Node, labels: Mapping[str, str], taints: Collection[Taint]) -> Node:
@@ -2609,7 +2609,7 @@ data:
         for key in owned_labels.keys() - kept_labels:
             value, before = owned_labels.pop(key)
             # Without its layout label, a node would be repartitioned by a default or lose its layout at the next reboot.
-            if labels.get(key) == value and key not in names.LAYOUT_LABELS.values():
+            if labels.get(key) == value and key not in _LAYOUT_LABELS:
                 del labels[key]
                 labels |= {} if before is None else {key: before}
         for identity in sorted(owned_taints.keys() - {taint.identity for taint in kept_taints}):
@@ -2623,7 +2623,7 @@ data:
     def described(before: Node, after: Node) -> str:
         """Say how a node's labels and taints differ between two moments."""
         was, now = before.owned, after.owned
-        left = was.labels.keys() - now.labels.keys() - {*names.LAYOUT_LABELS.values(), names.SHARING_LABEL}
+        left = was.labels.keys() - now.labels.keys() - {*_LAYOUT_LABELS, names.SHARING_LABEL}
         lists = {
             "labelled": [f"{key}={value}" for key, value in after.labels.items() - before.labels.items()],
             "unlabelled": list(before.labels.keys() - after.labels.keys()),

@@ -212,7 +212,7 @@ def test_a_mistake_in_a_pool_is_one_problem_for_all_its_nodes(cluster, agent):
     assert [problem.code for problem in agent.decide().problems] == ["WrongHardware", "NodeMissing"]
 
 
-def test_a_leaver_loses_only_what_the_agent_wrote_and_nobody_has_changed(cluster, agent):
+def test_a_removed_node_loses_only_what_the_agent_wrote_and_nobody_has_changed(cluster, agent):
     cluster.add_nvidia_node("n", labels={"team": "ops"}, taints=["theirs=1:PreferNoSchedule"])
     taints = [f"{key}=2:PreferNoSchedule" for key in ("theirs", "ours", "edited")]
     agent.sync(inventory(a100(labels={"team": "research", "ours": "2", "edited": "2"}, taints=taints)))

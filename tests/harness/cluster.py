@@ -142,7 +142,7 @@ class Cluster:
         self.api.patch("Node", name, {"metadata": {"annotations": annotations}})
 
     def backdate_rollout(self, name):
-        """Make the present wait of a node in flight older than any timeout, instead of sitting one out."""
+        """Make the present wait of a node in mid-change older than any timeout, instead of sitting one out."""
         record = json.loads(self.annotations(name)["gpugen/rollout"]) | {"since": "2020-01-01T00:00:00+00:00"}
         self.annotate(name, {"gpugen/rollout": json.dumps(record)})
 

@@ -131,7 +131,7 @@ def test_only_nodes_that_change_layout_drain(plan):
     assert "keep their layout" in found["changes"][3]["details"][0]
 
 
-def test_a_leaver_is_drained_only_to_end_mps(plan):
+def test_a_removed_node_is_drained_only_to_end_mps(plan):
     assert drained(plan(cluster(p=pool(mps=2)), cluster())) == ALL
     assert not plan(cluster(p=pool(**SMALL)), cluster())["disruptive"]
 

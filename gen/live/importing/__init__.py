@@ -4,8 +4,6 @@ Each node's signs become a `Reading`, like readings become a pool, and the writt
 other would be, to tell what `check` and the first sync will make of it.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from ..dump import Dump

@@ -1,7 +1,5 @@
 """Reads an AMD node. Its resources count logical devices, and no label gives the number of GPUs."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections import Counter
@@ -21,11 +19,7 @@ _USUAL_GPUS = 8
 _RUN = r"([a-z]px-nps[0-9])-([0-9]{1,3})"
 
 
-def read(signs: AmdSigns, operators: Operators) -> Reading:
-    return _Reader(signs, operators).read()
-
-
-class _Reader:
+class Reader:
     def __init__(self, signs: AmdSigns, operators: Operators) -> None:
         self.signs = signs
         self.profile = operators.dcm_profiles.get(signs.config or "") or _derived_profile(signs.config or "")
@@ -45,7 +39,8 @@ class _Reader:
                 raise Indescribable(f"The catalogue has no partitions for {gpu.name}. Describe it under `catalog`.")
             return Reading(Hardware(gpu, self.devices), frozenset(), tuple(self.doubts), entry)
         partition = Partition(self.modes(gpu))
-        if not all(mode.known_to_dcm for mode in partition.gpus) or not (partition.uniform or self.may_mix(partition)):
+        may_mix = {mode.memory for mode in partition.gpus} in ({"NPS1"}, {"NPS2"})
+        if not all(mode.known_to_dcm for mode in partition.gpus) or not (partition.uniform or may_mix):
             raise Indescribable(f"AMD's Device Config Manager cannot keep it in {partition}.")
         if unlisted := sorted(set(partition.gpus) - set(gpu.partitions)):
             entry["partitions"] = [str(mode) for mode in (*gpu.partitions, *unlisted)]
@@ -133,10 +128,6 @@ class _Reader:
     def doubt(self, text: str) -> None:
         self.doubts.append(text)
         self.is_certain = False
-
-    @staticmethod
-    def may_mix(partition: Partition) -> bool:
-        return {mode.memory for mode in partition.gpus} in ({"NPS1"}, {"NPS2"})
 
 
 def _derived_profile(name: str) -> DcmProfile | None:

@@ -1,7 +1,5 @@
 """Spreads a node's MIG instances over its GPUs. Labels give only the totals."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple

@@ -1,9 +1,6 @@
 """An inventory in the making, and the notes on what could not be told."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ...core.nodes import Node
@@ -68,8 +65,7 @@ class Notes:
         return [f"pool {pool}: {note}" if pool else note for pool in pools for note in self.about(pool)]
 
 
-@dataclass(frozen=True)
-class Draft:
+class Draft(NamedTuple):
     groups: tuple[Group, ...]
     sections: Mapping[str, Any]
     """Everything but `version` and `pools`, as plain data."""

@@ -1,7 +1,5 @@
 """Puts like nodes into pools."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +12,7 @@ from ...source import File, Position, Value
 from ...wording import listing
 from .. import signs
 from ..dump import Dump
+from ..signs import AmdSigns, NvidiaSigns
 from . import amd, metadata, naming, nvidia
 from .draft import Group, Indescribable, Notes, Reading
 from .operators import Operators, selects
@@ -33,7 +32,7 @@ def groups(dump: Dump, operators: Operators, notes: Notes) -> tuple[Group, ...]:
 
 def _readings(dump: Dump, operators: Operators, notes: Notes) -> Iterator[tuple[Node, Reading]]:
     """A fleet has few kinds of node, so each kind is read once."""
-    known: dict[signs.NvidiaSigns | signs.AmdSigns, Reading | str] = {}
+    known: dict[NvidiaSigns | AmdSigns, Reading | str] = {}
     for name in sorted(dump.nodes, key=hosts.natural):
         node = dump.nodes[name]
         if not (vendors := signs.vendors(node)):
@@ -52,9 +51,10 @@ def _readings(dump: Dump, operators: Operators, notes: Notes) -> Iterator[tuple[
             yield node, outcome
 
 
-def _read(shown: signs.NvidiaSigns | signs.AmdSigns, operators: Operators) -> Reading | str:
+def _read(shown: NvidiaSigns | AmdSigns, operators: Operators) -> Reading | str:
     try:
-        reading = nvidia.read(shown, operators) if isinstance(shown, signs.NvidiaSigns) else amd.read(shown, operators)
+        reader = amd.Reader(shown, operators) if isinstance(shown, AmdSigns) else nvidia.Reader(shown, operators)
+        reading = reader.read()
     except Indescribable as reason:
         return str(reason)
     gpu, _, mig, partition, sharing = reading.hardware
@@ -69,7 +69,7 @@ def _read(shown: signs.NvidiaSigns | signs.AmdSigns, operators: Operators) -> Re
 
 def _other_device_configs(node: Node, dump: Dump, operators: Operators) -> list[str]:
     selecting = [config for config in dump.all("DeviceConfig") if selects(config, node)]
-    return [] if operators.device_config in selecting else [config.name for config in selecting]
+    return [] if operators.objects["amd"] in selecting else [config.name for config in selecting]
 
 
 def _group(

@@ -1,7 +1,5 @@
 """Tells an NVIDIA node's MIG layout from its totals and from the config that it names."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Mapping

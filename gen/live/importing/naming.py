@@ -1,7 +1,5 @@
 """Names pools as a person would: by model and layout, and by more only where that is not enough."""
 
-from __future__ import annotations
-
 import itertools
 import re
 from collections.abc import Callable, Sequence

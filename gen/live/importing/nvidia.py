@@ -1,7 +1,5 @@
 """Reads an NVIDIA node: its model, its layout and how its devices are shared."""
 
-from __future__ import annotations
-
 import itertools
 import re
 from collections.abc import Mapping
@@ -19,11 +17,7 @@ from .mig import Layout, LayoutReader
 from .operators import Operators
 
 
-def read(signs: NvidiaSigns, operators: Operators) -> Reading:
-    return _Reader(signs, operators).read()
-
-
-class _Reader:
+class Reader:
     def __init__(self, signs: NvidiaSigns, operators: Operators) -> None:
         self.signs, self.operators = signs, operators
         self.doubts: list[str] = []

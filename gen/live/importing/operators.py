@@ -1,12 +1,10 @@
 """How the two GPU operators are set up: their objects, their strategies and the configs that nodes can name."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from ...core.nodes import Node
 from ...core.vendors import AMD, NVIDIA
@@ -23,11 +21,10 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, kw_only=True)
 class Operators:
-    cluster_policy: Object | None
-    device_config: Object | None
+    objects: Mapping[str, Object | None]
     namespaces: Mapping[str, str]
     strategies: Mapping[str, str]
-    """Both by vendor; empty text where nothing tells."""
+    """All three by vendor; empty text where nothing tells."""
     mig_configs: Mapping[str, configs.MigConfig]
     sharing_configs: Mapping[str, configs.SharingConfig]
     default_sharing: str
@@ -35,15 +32,14 @@ class Operators:
     metrics: Mapping[str, Metric]
 
     @classmethod
-    def of(cls, dump: Dump, notes: Notes) -> Operators:
+    def of(cls, dump: Dump, notes: Notes) -> Self:
         nodes = list(dump.nodes.values())
         policy = _one(dump.all("ClusterPolicy"), notes, lambda p: p.manifest.at("status.state").text != "ignored")
         device_config = _one(dump.all("DeviceConfig"), notes, lambda c: sum(selects(c, node) for node in nodes))
         nvidia = _Files(dump, policy, policy.manifest.at("status.namespace").text if policy else "", notes)
         amd = _Files(dump, device_config, device_config.namespace if device_config else "", notes)
         return cls(
-            cluster_policy=policy,
-            device_config=device_config,
+            objects={"nvidia": policy, "amd": device_config},
             mig_configs=nvidia.entries(configs.MIG, configs.mig_configs),
             sharing_configs=nvidia.entries(configs.SHARING, configs.sharing_configs),
             default_sharing=policy.setting("devicePlugin.config.default").text if policy else "",

@@ -1,7 +1,5 @@
 """Loads a draft as `check` would, and notes what its first sync will do that its reader would not expect."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -60,7 +58,7 @@ def reviewed(draft: Draft, dump: Dump) -> Draft:
         _note_nodes(group, decision.nodes, notes)
     for ref, patch in desired.patches.items():
         _note_patch(patch, snapshot.objects.get(ref), notes)
-    return replace(draft, groups=tuple(groups))
+    return draft._replace(groups=tuple(groups))
 
 
 def _loaded(draft: Draft) -> tuple[Cluster, list[Finding]]:

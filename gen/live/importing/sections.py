@@ -1,13 +1,10 @@
 """The inventory's sections besides `pools`. What equals the default is left out."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
 from ...core.vendors import VENDORS
 from ...inventory import schema
-from ...model import OPERATOR_KEYS, STRATEGY_KEYS
 from ...products import PRODUCTS, SHARED, parts
 from ...wording import listing
 from ..dump import Dump, Object
@@ -23,17 +20,14 @@ def describing(dump: Dump, operators: Operators, groups: Sequence[Group], notes:
     if is_openshift and not dump.release:
         notes.add("This is OpenShift, of an unknown release. Set `openshift` to what `oc get clusterversion` shows.")
     # Of several objects of an operator, the inventory describes one.
-    shared = {
-        found.kind: found for found in (*dump.objects, operators.cluster_policy, operators.device_config) if found
-    }
+    shared = {found.kind: found for found in (*dump.objects, *operators.objects.values()) if found}
     catalog: dict[str, dict[str, Any]] = {}
     for group in groups:
         if group.catalog_entry:
             catalog.setdefault(group.pool.gpu.name, {}).update(group.catalog_entry)
     sections = {
         "openshift": dump.release,
-        "nvidia": _operator("nvidia", operators.cluster_policy, operators, groups, notes),
-        "amd": _operator("amd", operators.device_config, operators, groups, notes),
+        **{vendor: _operator(vendor, operators, groups, notes) for vendor in VENDORS},
         **{
             PRODUCTS[name].key: section
             for name, part in parts("live").items()
@@ -47,11 +41,9 @@ def describing(dump: Dump, operators: Operators, groups: Sequence[Group], notes:
     return {key: section for key, section in sections.items() if section}
 
 
-def _operator(
-    vendor: str, owner: Object | None, operators: Operators, groups: Sequence[Group], notes: Notes
-) -> dict[str, str]:
-    name_key, strategy_key = OPERATOR_KEYS[vendor], STRATEGY_KEYS[vendor]
-    strategy = operators.strategies[vendor]
+def _operator(vendor: str, operators: Operators, groups: Sequence[Group], notes: Notes) -> dict[str, str]:
+    name_key, strategy_key = PRODUCTS[vendor].shared[0].key, VENDORS[vendor].strategy_key.partition(".")[2]
+    owner, strategy = operators.objects[vendor], operators.strategies[vendor]
     has_pools = any(group.pool.vendor == vendor for group in groups)
     found = {"namespace": operators.namespaces[vendor], name_key: owner.name if owner else ""}
     if has_pools and (unknown := [key for key, value in found.items() if not value]):

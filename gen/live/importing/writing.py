@@ -1,7 +1,5 @@
 """Writes a draft as the YAML that a person would type."""
 
-from __future__ import annotations
-
 import re
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping

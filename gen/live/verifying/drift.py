@@ -1,9 +1,7 @@
 """Makes one finding of those about like nodes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from dataclasses import replace
 
 from ...core.desired import Desired
 from ...findings import Finding
@@ -16,15 +14,6 @@ from ..wording import node_names
 SYNC = "sync the cluster's Application; if that has been done, read the log of the agent's Job"
 
 
-class Drift(NamedTuple):
-    """A finding about one node that does not name it yet, so that like nodes give equal ones."""
-
-    rule: str
-    position: Position
-    message: str
-    help: str
-
-
 def members(desired: Desired, dump: Dump) -> dict[str, list[str]]:
     """Return the names of each pool's nodes. One that is listed need not exist."""
     found = {pool.name: list(pool.nodes) for pool in desired.pools}
@@ -34,13 +23,14 @@ def members(desired: Desired, dump: Dump) -> dict[str, list[str]]:
     return found
 
 
-def grouped(drifts: Iterable[tuple[str, Drift]], pool: Pool | None = None) -> Iterator[Finding]:
-    nodes: dict[Drift, list[str]] = {}
+def grouped(drifts: Iterable[tuple[str, Finding]], pool: Pool | None = None) -> Iterator[Finding]:
+    """Merge equal findings, each given with its node, and put the nodes' names before the message."""
+    nodes: dict[Finding, list[str]] = {}
     for name, drift in drifts:
         nodes.setdefault(drift, []).append(name)
-    for (rule, position, message, cure), names in nodes.items():
+    for drift, names in nodes.items():
         subject = node_names(names) + (f" ({count(len(names), 'node')})" if len(names) > 1 else "")
-        yield Finding(rule, position, f"{subject}: {message}", cure, pool=pool.name if pool else None)
+        yield replace(drift, message=f"{subject}: {drift.message}", pool=pool.name if pool else None)
 
 
 def layout_key(pool: Pool) -> Position:

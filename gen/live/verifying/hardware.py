@@ -1,14 +1,12 @@
 """Compares amd-smi's view of a node with its pool: logical devices, physical GPUs, and each GPU's modes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 
 from ...errors import Missing
 from ...findings import Finding
 from ...model import Cluster, Pool
 from ...wording import count, listing, quoted, suggest
-from .drift import Drift, grouped, layout_key
+from .drift import grouped, layout_key
 from .smi import Device, Listing, Output
 
 
@@ -26,34 +24,35 @@ def findings(cluster: Cluster, nodes: Mapping[str, list[str]], outputs: Mapping[
         yield from grouped(drifts, pool)
 
 
-def _drifts(output: Output | None, pool: Pool) -> list[Drift]:
+def _drifts(output: Output | None, pool: Pool) -> list[Finding]:
     position = layout_key(pool)
     if not output or output.failure:
         reason = output.failure if output else "no output of amd-smi was given"
         cure = "save the output on the node, and give it with `--amd-smi NODE=FILE`"
-        return [Drift("not-checked", position, f"its hardware was not checked: {reason}", cure)]
+        return [Finding("not-checked", position, f"its hardware was not checked: {reason}", cure)]
     drifts = [drift for one in output.listings for drift in _compared(one, pool)]
     if pool.modes and not any(one.tells_modes or one.truncation for one in output.listings):
         message = "its modes were not checked: `amd-smi list` does not show them"
-        drifts.append(Drift("not-checked", position, message, "add the output of `amd-smi static --partition`"))
+        drifts.append(Finding("not-checked", position, message, "add the output of `amd-smi static --partition`"))
     return list(dict.fromkeys(drifts))  # both commands show a missing device
 
 
-def _compared(one: Listing, pool: Pool) -> Iterator[Drift]:
+def _compared(one: Listing, pool: Pool) -> Iterator[Finding]:
     position = layout_key(pool)
     repartition = "read the log of its device-config-manager pod; a busy GPU cannot be repartitioned"
     wanted = pool.modes.gpus if pool.modes else ()
     if one.truncation:
         message = f"{one.source} is truncated ({one.truncation}), so its devices cannot be counted"
-        yield Drift("truncated-output", position, message, "redirect the whole output to a file, and give that")
+        yield Finding("truncated-output", position, message, "redirect the whole output to a file, and give that")
         if wanted and (strays := sorted({str(d.mode) for d in one.devices if d.mode and d.mode not in wanted})):
-            yield Drift("partition-drift", position, f"amd-smi shows {listing(strays)}, not {pool.modes}", repartition)
+            message = f"amd-smi shows {listing(strays)}, not {pool.modes}"
+            yield Finding("partition-drift", position, message, repartition)
         return
     gpus = _physical_gpus(one.devices, pool.gpu.compute_dies)
     if len(gpus) != pool.gpus_per_node:
         message = f"amd-smi shows {count(len(gpus), 'GPU')}, not {pool.gpus_per_node}"
         cure = "correct `gpusPerNode`; or check that the output is whole, and look for a GPU that is off the bus"
-        yield Drift("wrong-gpu-count", pool.source["gpusPerNode"].position, message, cure)
+        yield Finding("wrong-gpu-count", pool.source["gpusPerNode"].position, message, cure)
     misfits: dict[str, list[str]] = {}
     for index, (devices, mode) in enumerate(zip(gpus, wanted, strict=False)):
         modes = {device.mode for device in devices} - {None}
@@ -62,7 +61,7 @@ def _compared(one: Listing, pool: Pool) -> Iterator[Drift]:
         elif one.tells_modes and not modes and devices[0].partition_id in (0, None):
             misfits.setdefault(f"in no known mode, not {mode}", []).append(str(index))
     for misfit, indexes in misfits.items():
-        yield Drift("partition-drift", position, f"amd-smi shows GPU {listing(indexes)} {misfit}", repartition)
+        yield Finding("partition-drift", position, f"amd-smi shows GPU {listing(indexes)} {misfit}", repartition)
     sizes = [mode.devices(pool.gpu.compute_dies) for mode in wanted] or [1] * pool.gpus_per_node
     if (found := [len(devices) for devices in gpus]) != sizes:
         odd = [f"GPU {i} has {n} of {size}" for i, (n, size) in enumerate(zip(found, sizes, strict=False)) if n != size]
@@ -70,7 +69,7 @@ def _compared(one: Listing, pool: Pool) -> Iterator[Drift]:
         if odd:
             message += f": {listing(odd, most=3)}"
         cure = "check that the output is whole; for one missing device, AMD advises unloading the BMC's `ast` driver"
-        yield Drift("device-count", position, message, repartition if misfits else cure)
+        yield Finding("device-count", position, message, repartition if misfits else cure)
 
 
 def _physical_gpus(devices: Sequence[Device], compute_dies: int) -> list[list[Device]]:

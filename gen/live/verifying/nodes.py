@@ -1,7 +1,5 @@
 """Compares each node with its pool."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from ... import hosts
@@ -10,7 +8,7 @@ from ...core.decide import Decision
 from ...core.desired import Desired
 from ...core.nodes import Node
 from ...core.records import Phase
-from ...core.states import STATES, NodeStatus, State, recorded_state
+from ...core.states import STATES, State, recorded_state
 from ...core.targets import Target
 from ...core.vendors import VENDORS
 from ...findings import Finding
@@ -20,7 +18,7 @@ from ...source import Position
 from .. import signs
 from ..dump import Dump
 from ..wording import against
-from .drift import SYNC, Drift, grouped, layout_key, members
+from .drift import SYNC, grouped, layout_key, members
 
 
 def findings(cluster: Cluster, desired: Desired, dump: Dump, decision: Decision) -> Iterator[Finding]:
@@ -37,88 +35,86 @@ def findings(cluster: Cluster, desired: Desired, dump: Dump, decision: Decision)
             yield Finding(
                 "empty-pool", pool.source["selector"].key, "this selector matches no node", cure, pool=pool.name
             )
-        present = [(dump.nodes[name], decision.nodes.get(name)) for name in by_pool[pool.name] if name in dump.nodes]
+        targets = {name: status.target for name in by_pool[pool.name] if (status := decision.nodes.get(name))}
         judged = (
-            (node.name, _drifts(node, pool, status, desired, cluster.catalog)) for node, status in present if status
+            (name, drift)
+            for name, target in targets.items()
+            if target and name in dump.nodes  # a node whose records cannot be read has no target
+            for drift in _drifts(dump.nodes[name], pool, target, desired, cluster.catalog)
         )
-        yield from grouped(((name, drift) for name, drifts in judged for drift in drifts), pool)
+        yield from grouped(judged, pool)
     outsiders = (node for node in dump.nodes.values() if not desired.pool_of(node))
     yield from grouped((node.name, drift) for node in outsiders for drift in _outside_the_pools(node, pools_key))
 
 
-def _missing(pool: Pool, dump: Dump) -> Iterator[tuple[str, Drift]]:
+def _missing(pool: Pool, dump: Dump) -> Iterator[tuple[str, Finding]]:
     cure = "correct the name, as `oc get nodes` spells it, or remove it from the pool"
     domains = {host: domain for host, _, domain in (name.partition(".") for name in dump.nodes)}
     for entry in pool.source["nodes"]:
         for name in hosts.expand(entry.data):
             if name not in dump.nodes:
                 advice = f"add the domain: .{domains[name]}" if name in domains else cure
-                yield name, Drift("node-missing", entry.position, "not in the cluster", advice)
+                yield name, Finding("node-missing", entry.position, "not in the cluster", advice)
 
 
-def _outside_the_pools(node: Node, position: Position) -> Iterator[Drift]:
+def _outside_the_pools(node: Node, position: Position) -> Iterator[Finding]:
     if pool := node.labels.get(names.POOL_LABEL):
-        yield Drift("label-drift", position, f"in no pool, but still labelled {names.POOL_LABEL}={pool}", SYNC)
+        yield Finding("label-drift", position, f"in no pool, but still labelled {names.POOL_LABEL}={pool}", SYNC)
     elif signs.vendors(node):
         cure = "add it to a pool, which `gpugen import` can write; or waive this rule"
-        yield Drift("unmanaged-node", position, "has GPUs, but is in no pool", cure)
+        yield Finding("unmanaged-node", position, "has GPUs, but is in no pool", cure)
 
 
-def _drifts(node: Node, pool: Pool, status: NodeStatus, desired: Desired, catalog: Catalog) -> Iterator[Drift]:
+def _drifts(node: Node, pool: Pool, target: Target, desired: Desired, catalog: Catalog) -> Iterator[Finding]:
     """Yield the node's differences. After any of the first causes, the other checks would only echo it."""
-    if not (target := status.target):
-        return  # its records cannot be read
     cause = _in_two_pools(node, pool, desired) or _in_rollout(node, pool, target) or _wrong_model(node, pool, catalog)
     if cause:
         yield cause
         return
     yield from _labels(node, pool, target)
     yield from _taints(node, pool, target)
-    for check in (_down, _state, _hardware, _resources):
+    if node.is_down:
+        message = "not Ready, so its resources may be stale"
+        yield Finding("node-not-ready", pool.source.key, message, "look at its kubelet")
+    for check in (_state, _hardware, _resources):
         yield from check(node, pool)
 
 
-def _in_two_pools(node: Node, pool: Pool, desired: Desired) -> Drift | None:
+def _in_two_pools(node: Node, pool: Pool, desired: Desired) -> Finding | None:
     if not (others := [other.name for other in desired.pools_with(node) if other.name != pool.name]):
         return None
     position = pool.source["selector" if pool.selector else "nodes"].key
-    return Drift("node-in-two-pools", position, f"also in pool {others[0]}", "make the pools' members differ")
+    return Finding("node-in-two-pools", position, f"also in pool {others[0]}", "make the pools' members differ")
 
 
-def _in_rollout(node: Node, pool: Pool, target: Target) -> Drift | None:
+def _in_rollout(node: Node, pool: Pool, target: Target) -> Finding | None:
     if not node.progress:
         return None
     if node.progress.phase is Phase.FAILED:
         cure = "`oc describe node` shows the agent's events; mend the node or revert the change"
-        return Drift("rollout-failed", pool.source.key, "its rollout has failed, and it stays cordoned", cure)
+        return Finding("rollout-failed", pool.source.key, "its rollout has failed, and it stays cordoned", cure)
     awaited, _ = STATES[recorded_state(node, target) if node.rollout else State.DEFERRED]
     message = f"in a rollout, waiting for {awaited} since {node.progress.since.isoformat()}"
-    return Drift("rollout-in-progress", pool.source.key, message, "verify again once the agent has finished")
+    return Finding("rollout-in-progress", pool.source.key, message, "verify again once the agent has finished")
 
 
-def _wrong_model(node: Node, pool: Pool, catalog: Catalog) -> Drift | None:
+def _wrong_model(node: Node, pool: Pool, catalog: Catalog) -> Finding | None:
     position, vendors = pool.source["gpu"].position, signs.vendors(node)
-    cure = "correct `gpu`, or move the node; if the model is the same, add its label or id under `catalog`"
+    shown = signs.of(node, pool.vendor)
     if pool.vendor not in vendors:
         found = f"{vendors[0].upper()} GPUs" if vendors else "no sign of a GPU"
-        return Drift("wrong-gpu", position, f"has {found}, not {pool.gpu.name}", "check the node and its GPU operator")
-    shown = signs.of(node, pool.vendor)
-    if shown.identity and pool.gpu not in (models := shown.models(catalog)):
+        cure = "check the node and its GPU operator"
+    elif shown.identity and pool.gpu not in (models := shown.models(catalog)):
         found = models[0].name if models else shown.identity
-        return Drift("wrong-gpu", position, f"has {found}, not {pool.gpu.name}", cure)
-    return None
+        cure = "correct `gpu`, or move the node; if the model is the same, add its label or id under `catalog`"
+    else:
+        return None
+    return Finding("wrong-gpu", position, f"has {found}, not {pool.gpu.name}", cure)
 
 
-def _down(node: Node, pool: Pool) -> Iterator[Drift]:
-    if node.is_down:
-        yield Drift(
-            "node-not-ready", pool.source.key, "not Ready, so its resources may be stale", "look at its kubelet"
-        )
-
-
-def _labels(node: Node, pool: Pool, target: Target) -> Iterator[Drift]:
+def _labels(node: Node, pool: Pool, target: Target) -> Iterator[Finding]:
     positions = {
-        names.LAYOUT_LABELS[pool.vendor]: layout_key(pool),
+        VENDORS[pool.vendor].layouts.label: layout_key(pool),
         names.SHARING_LABEL: pool.source[pool.sharing.method].key if pool.sharing else pool.source.key,
         names.POOL_LABEL: pool.source.key,
     }
@@ -129,42 +125,42 @@ def _labels(node: Node, pool: Pool, target: Target) -> Iterator[Drift]:
         message = message if key in target.labels else f"still has gpugen's label {key}"
         # Whether `unshared` is still needed depends on the ClusterPolicy, which a dump may lack.
         if key in target.labels or found != names.UNSHARED:
-            yield Drift("label-drift", positions.get(key) or pool.source["labels"][key].key, message, SYNC)
+            yield Finding("label-drift", positions.get(key) or pool.source["labels"][key].key, message, SYNC)
 
 
-def _taints(node: Node, pool: Pool, target: Target) -> Iterator[Drift]:
+def _taints(node: Node, pool: Pool, target: Target) -> Iterator[Finding]:
     before, after = ({taint.identity: taint for taint in each.taints} for each in (node, target.applied_to(node)))
     for identity in sorted({identity for identity, _ in after.items() ^ before.items()}):
         found, wanted = before.get(identity), after.get(identity)
         message = f"has the taint {found}, not {wanted}" if found else f"lacks the taint {wanted}"
         message = message if wanted in target.taints else f"still has gpugen's taint {found}"
-        yield Drift("taint-drift", pool.source["taints"].key, message, SYNC)
+        yield Finding("taint-drift", pool.source["taints"].key, message, SYNC)
 
 
-def _state(node: Node, pool: Pool) -> Iterator[Drift]:
-    label = names.STATE_LABELS[pool.vendor]
+def _state(node: Node, pool: Pool) -> Iterator[Finding]:
+    label, layouts = VENDORS[pool.vendor].state_label, VENDORS[pool.vendor].layouts
     state = node.labels.get(label)
     # A node that has always been whole may never have met the operand.
-    if names.LAYOUT_LABELS[pool.vendor] in pool.labels and state != "success" and (state or not pool.is_whole):
+    if layouts.label in pool.labels and state != "success" and (state or not pool.is_whole):
         message = f"has {label}={state}, not success" if state else f"has no label {label}"
-        cure = f"read the log of its {VENDORS[pool.vendor].layouts.reader} pod"
-        yield Drift("layout-state", layout_key(pool), message, cure)
+        cure = f"read the log of its {layouts.reader} pod"
+        yield Finding("layout-state", layout_key(pool), message, cure)
 
 
-def _hardware(node: Node, pool: Pool) -> Iterator[Drift]:
+def _hardware(node: Node, pool: Pool) -> Iterator[Finding]:
     shown = signs.of(node, pool.vendor)
     if not shown.identity:
         cure = "start GPU Feature Discovery" if pool.vendor == "nvidia" else "turn the node labeller on"
-        yield Drift("not-checked", pool.source["gpu"].position, "its model was not checked: no label names it", cure)
+        yield Finding("not-checked", pool.source["gpu"].position, "its model was not checked: no label names it", cure)
         return
     gpus, misfit = _nvidia(shown, pool) if isinstance(shown, signs.NvidiaSigns) else _amd(shown, pool)
     if misfit:
         wanted = pool.mig or pool.partition or "whole GPUs"
-        yield Drift("layout-drift", layout_key(pool), f"{misfit}, but the pool has {wanted}", SYNC)
+        yield Finding("layout-drift", layout_key(pool), f"{misfit}, but the pool has {wanted}", SYNC)
     elif gpus and gpus != pool.gpus_per_node:
         message = f"shows {gpus} of {pool.gpu.name}, not {pool.gpus_per_node}"
         cure = "correct `gpusPerNode`, or look for a GPU that has dropped off the bus"
-        yield Drift("wrong-gpu-count", pool.source["gpusPerNode"].position, message, cure)
+        yield Finding("wrong-gpu-count", pool.source["gpusPerNode"].position, message, cure)
 
 
 def _nvidia(shown: signs.NvidiaSigns, pool: Pool) -> tuple[int | None, str | None]:
@@ -197,9 +193,9 @@ def _amd(shown: signs.AmdSigns, pool: Pool) -> tuple[int | None, str | None]:
     return (devices // each if devices % each == 0 else None), None
 
 
-def _resources(node: Node, pool: Pool) -> Iterator[Drift]:
+def _resources(node: Node, pool: Pool) -> Iterator[Finding]:
     if (offered := node.resources_of(pool.vendor)) != pool.resources:
         position = pool.source[pool.sharing.method].key if pool.sharing else layout_key(pool)
         message = f"offers {against(offered, pool.resources)}"
         tool = "nvidia-smi -L" if pool.vendor == "nvidia" else "amd-smi list"
-        yield Drift("resource-drift", position, message, f"read its device plugin's log, and compare with `{tool}`")
+        yield Finding("resource-drift", position, message, f"read its device plugin's log, and compare with `{tool}`")

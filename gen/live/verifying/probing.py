@@ -1,20 +1,24 @@
 """Runs amd-smi on each node, in the node's own Device Config Manager pod."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
+from collections.abc import Container
 from concurrent.futures import ThreadPoolExecutor
 
 from rich.console import Console
 from rich.progress import track
 
+from ...core.desired import Desired
+from ...core.vendors import AMD
 from ...errors import GpugenError
 from ...process import CommandFailed
+from ..dump import Dump
 from ..kubectl import AT_ONCE, Kubectl
 from . import smi
+from .drift import members
 
 
-def outputs(kubectl: Kubectl, namespace: str, nodes: Sequence[str]) -> dict[str, smi.Output]:
+def outputs(kubectl: Kubectl, desired: Desired, dump: Dump, skip: Container[str]) -> dict[str, smi.Output]:
+    namespace, by_pool = desired.namespaces[AMD], members(desired, dump)
+    nodes = [name for pool in desired.pools_of(AMD) for name in by_pool[pool.name] if name not in skip]
     pods = kubectl.config_managers(namespace) if nodes else {}
 
     def probe(node: str) -> smi.Output:

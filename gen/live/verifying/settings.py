@@ -1,12 +1,9 @@
 """Compares the shared objects, and what each product expects, with the cluster."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from ... import products
 from ...core import strategy
-from ...core.decide import Decision
 from ...core.desired import Desired
 from ...core.documents import Json, dig
 from ...core.patches import Field, Patch
@@ -21,16 +18,8 @@ from ..dump import Dump
 from ..part import Expected, absent
 from .drift import SYNC
 
-_UNREADABLE = ("RecordDamaged", "RecordTooNew", "ConfigDamaged")
 
-
-def findings(
-    cluster: Cluster, desired: Desired, dump: Dump, snapshot: Snapshot, decision: Decision
-) -> Iterator[Finding]:
-    for code, message in decision.refusals:
-        if code in _UNREADABLE:
-            problem, _, cure = message.partition(". ")
-            yield Finding("unreadable-record", cluster.source["pools"].key, problem, cure[0].lower() + cure[1:-1])
+def findings(cluster: Cluster, desired: Desired, dump: Dump, snapshot: Snapshot) -> Iterator[Finding]:
     for name, patch in patches.of(cluster).items():
         yield from _shared_object(cluster, desired, dump, name, patch, snapshot.objects.get(patch.ref))
     for wanted in expected(cluster):

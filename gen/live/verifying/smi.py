@@ -1,9 +1,7 @@
 """Reads what `amd-smi list` and `amd-smi static --partition` print, as text or JSON."""
 
-from __future__ import annotations
-
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,8 +49,13 @@ class Output(NamedTuple):
     failure: str | None = None
 
 
-def load(path: Path) -> tuple[Listing, ...]:
-    return parse(documents.read(path, limits.SMI_BYTES), documents.name_of(path))
+def load(files: Iterable[tuple[str, Path]]) -> dict[str, Output]:
+    """Read saved output, by node. A node may have one file for each command."""
+    outputs: dict[str, Output] = {}
+    for node, path in files:
+        listings = parse(documents.read(path, limits.SMI_BYTES), documents.name_of(path))
+        outputs[node] = Output(outputs.get(node, Output()).listings + listings)
+    return outputs
 
 
 def parse(text: str, source: str) -> tuple[Listing, ...]:

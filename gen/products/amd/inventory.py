@@ -8,13 +8,8 @@ from ...model import Cluster
 
 
 def partitions_the_naming_cannot_advertise(cluster: Cluster) -> Iterator[Finding]:
-    for pool in cluster.pools:
-        if (
-            pool.partition
-            and not pool.partition.uniform
-            and pool.strategy == "single"
-            and not cluster.doubts.about("amd")
-        ):
+    for pool in () if cluster.doubts.about("amd") else cluster.pools:
+        if pool.partition and not pool.partition.uniform and pool.strategy == "single":
             yield Finding(
                 "invalid-partition",
                 pool.source["partition"].key,

@@ -14,14 +14,10 @@ from .model import CloudPak, Runtime, has_credentials, is_uploaded, pools_of, ru
 
 def read(reader: ClusterReader) -> CloudPak:
     section = reader.document["cloudPak"]
-    with reader.report.reading("cloudPak", "url"):
-        if (
-            "credentialsSecret" in section
-            and "url" not in section
-            and not reader.report.doubts.about("cloudPak", "url")
-        ):
-            cure = "add `url`, the address of the route `cpd`"
-            raise Mistake("schema", section["credentialsSecret"].key, "there is nowhere to upload to", cure)
+    if "credentialsSecret" in section and "url" not in section and not reader.report.doubts.about("cloudPak", "url"):
+        cure = "add `url`, the address of the route `cpd`"
+        finding = Finding("schema", section["credentialsSecret"].key, "there is nowhere to upload to", cure)
+        reader.report.add(finding, "cloudPak", "url")
     url = section.get("url")
     entries = (_runtime(reader, name, value) for name, value in reader.named_files(section["runtimes"]))
     return CloudPak(

@@ -3,8 +3,6 @@
 The text is edited in place. A parsed and rewritten profile would lose `xmlns:xsd`, which only attribute values use.
 """
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple, NoReturn
 from xml.parsers import expat

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from ...findings import Finding
-from ...hardware.mig import Mix
 from ...inventory.sections import Part
 from ...model import Cluster, Pool
 
@@ -45,9 +44,10 @@ def sharing_the_plugin_refuses(cluster: Cluster) -> Iterator[Finding]:
 def stock_names_with_two_meanings(cluster: Cluster) -> Iterator[Finding]:
     """Find a stock name that means two layouts on models with one PCI id, which mig-parted cannot tell apart."""
     first: dict[tuple[str | None, str], Pool] = {}
+    mixes = {pool.name: pool.mig.uniform for pool in cluster.pools if pool.mig}
     for pool in stock_pools(cluster):
         rivals = (first.setdefault((pool.layout_name, pci_id), pool) for pci_id in pool.gpu.pci_ids)
-        if other := next((rival for rival in rivals if _mix(rival) != _mix(pool)), None):
+        if other := next((rival for rival in rivals if mixes[rival.name] != mixes[pool.name]), None):
             yield Finding(
                 "invalid-catalog",
                 pool.source["mig"].key,
@@ -59,10 +59,6 @@ def stock_names_with_two_meanings(cluster: Cluster) -> Iterator[Finding]:
 
 def stock_pools(cluster: Cluster) -> list[Pool]:
     return [pool for pool in cluster.pools if pool.mig and pool.gpu.stock_name(pool.mig.uniform)]
-
-
-def _mix(pool: Pool) -> Mix | None:
-    return pool.mig.uniform if pool.mig else None
 
 
 PART = Part(checks=(layouts_the_strategy_cannot_advertise, sharing_the_plugin_refuses, stock_names_with_two_meanings))

@@ -60,22 +60,16 @@ def sharing_configs(cluster: Cluster) -> dict[str, dict[str, Any]]:
 def edits(cluster: Cluster) -> Iterator[Edit]:
     yield from tolerating(cluster, NVIDIA, "clusterpolicy", [("spec", "daemonsets", "tolerations")])
     if strategy := cluster.nvidia.mig_strategy:
-        yield Edit(
-            "clusterpolicy",
-            Field(NVIDIA.strategy_field, strategy, undo=False),
-            cluster.source["nvidia"]["migStrategy"].key,
-        )
+        origin = cluster.source["nvidia"]["migStrategy"].key
+        yield Edit("clusterpolicy", Field(NVIDIA.strategy_field, strategy, undo=False), origin)
     if needs_own_mig_file(cluster):
         origin = cluster.pool_key("nvidia", "mig")
         yield Edit("clusterpolicy", Field(MIG.reference, MIG.config_map), origin)
         # Left out, `default` becomes all-disabled, and the operator tears MIG down on every unlabelled node.
         yield Edit("clusterpolicy", Field(("spec", "migManager", "config", "default"), "", undo=False), origin)
     if any(pool.sharing for pool in cluster.pools):
-        yield Edit(
-            "clusterpolicy",
-            Field(SHARING.reference, SHARING.config_map),
-            cluster.pool_key("nvidia", "timeSlicing", "mps"),
-        )
+        origin = cluster.pool_key("nvidia", "timeSlicing", "mps")
+        yield Edit("clusterpolicy", Field(SHARING.reference, SHARING.config_map), origin)
 
 
 def outputs(cluster: Cluster) -> Iterator[Output]:

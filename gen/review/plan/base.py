@@ -1,13 +1,11 @@
 """What a plan compares with: a commit, or another folder of inventories."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from ... import fleet, yamlfile
 from ...errors import Missing
@@ -21,14 +19,13 @@ from ...wording import quoted
 from . import git
 
 
-@dataclass(frozen=True)
-class Base:
+class Base(NamedTuple):
     title: str
     overlays: Path
     named: set[str] | None
     """The clusters to compare; None for the whole fleet."""
-    loaded: fleet.Fleet = field(default=fleet.Fleet((), (), ()))
-    committed: Mapping[str, Overlay] = field(default_factory=dict)
+    loaded: fleet.Fleet = fleet.Fleet((), (), ())
+    committed: Mapping[str, Overlay] = {}
     """The overlays of the commit, which are what Argo CD has applied."""
 
 

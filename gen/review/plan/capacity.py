@@ -1,7 +1,5 @@
 """Capacity before and after."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable
 

@@ -1,11 +1,9 @@
 """A plan, and the changes that it is made of."""
 
-from __future__ import annotations
-
 import enum
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from ...render.folder import Change as FileChange
 
@@ -33,7 +31,7 @@ class Members(NamedTuple):
     """For a drain of a known number of nodes."""
 
     @classmethod
-    def named(cls, names: Iterable[str]) -> Members:
+    def named(cls, names: Iterable[str]) -> Self:
         listed = tuple(names)
         return cls(listed, len(listed))
 

@@ -1,7 +1,5 @@
 """Makes a plan from a base and the present inventories."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Copies files out of a commit. Only git's object store is read: no checkout, index, hook or filter is involved."""
 
-from __future__ import annotations
-
 import io
 import os
 from collections.abc import Iterable

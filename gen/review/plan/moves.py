@@ -1,7 +1,5 @@
 """Follows nodes from the pool that they were in to the pool that they will be in."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -12,7 +10,7 @@ from .state import PoolState, State
 
 
 class Move(NamedTuple):
-    """Nodes that share a journey. Staying in a pool is one too."""
+    """Nodes with the same pool before, and the same pool after. The two may be one pool."""
 
     old: PoolState | None
     new: PoolState | None
@@ -48,10 +46,10 @@ def between(before: State, after: State) -> list[Move]:
 
 def _of_listed_nodes(before: State, after: State) -> Iterator[Move]:
     old, new = ({node: pool for pool in side.pools.values() for node in pool.members.names} for side in (before, after))
-    journeys: dict[tuple[PoolState | None, PoolState | None], list[str]] = {}
+    by_pools: dict[tuple[PoolState | None, PoolState | None], list[str]] = {}
     for node in new | old:
-        journeys.setdefault((old.get(node), new.get(node)), []).append(node)
-    return (Move(*pools, Members.named(nodes)) for pools, nodes in journeys.items())
+        by_pools.setdefault((old.get(node), new.get(node)), []).append(node)
+    return (Move(*pools, Members.named(nodes)) for pools, nodes in by_pools.items())
 
 
 def _of_selected_nodes(before: State, after: State) -> Iterator[Move]:

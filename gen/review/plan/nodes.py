@@ -1,11 +1,10 @@
 """What happens to nodes: drains, and the changes to pools that need none."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 
 from ...core import disruption, names
+from ...core.vendors import CONFIG_FILES
 from ...model import Rollout
 from ...wording import listing
 from . import moves, settings
@@ -117,7 +116,7 @@ def _pool_changes(old: PoolState, new: PoolState, *, is_drained: bool) -> Iterat
 
 
 def _traits(pool: PoolState) -> dict[str, settings.Setting]:
-    steering = (names.POOL_LABEL, names.SHARING_LABEL, *names.LAYOUT_LABELS.values())
+    steering = (names.POOL_LABEL, *(file.label for file in CONFIG_FILES))
     layout_label = pool.labels.get(pool.vendor.layouts.label)
     return {
         "hardware": f"{pool.gpus} x {pool.gpu}",

@@ -1,13 +1,12 @@
 """What restarts across a cluster: the GPU operators' pods."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from ...core import strategy
 from ...core.taints import tolerations_for, untolerated
 from ...core.vendors import VENDORS, Vendor
-from ...model import OPERATOR_KEYS, VENDOR_NAMES
+from ...model import VENDOR_NAMES
+from ...products import PRODUCTS
 from ...wording import listing
 from . import settings
 from .changes import Change, Kind, Members
@@ -25,8 +24,9 @@ def _tolerations(vendor: Vendor, before: State, after: State) -> Iterator[Change
     present = tolerations_for([*before.taints_of(vendor), *vendor.tolerated])
     if not (taints := untolerated(after.taints_of(vendor), present)):
         return
-    if OPERATOR_KEYS[vendor.name] in after.cluster.owned_in_git:
-        terms = f"This happens when the Application that owns the {OPERATOR_KEYS[vendor.name]} syncs."
+    (operator,) = PRODUCTS[vendor.name].shared
+    if operator.key in after.cluster.owned_in_git:
+        terms = f"This happens when the Application that owns the {operator.key} syncs."
     elif after.cluster.rollout.allow_driver_restart:
         terms = "Running GPU pods may be stopped, as rollout.allowDriverRestart permits."
     else:

@@ -1,7 +1,5 @@
 """A plan arranged for reading: alike changes merged across clusters, and long lists cut. Text and Markdown share it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 

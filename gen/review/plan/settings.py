@@ -1,13 +1,12 @@
 """The rest of an inventory, compared key by key once defaults are filled in."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Iterator, Mapping
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from ...core.vendors import VENDORS
 from ...inventory import schema
-from ...model import STRATEGY_KEYS, Cluster
+from ...model import Cluster
 from ...products import PRODUCTS
 from ...wording import listing
 from ..part import Part, parts
@@ -86,8 +85,8 @@ def _of(cluster: Cluster) -> dict[str, Setting]:
     reviews = parts()
     for name, product in PRODUCTS.items():
         part = reviews.get(name, Part())
-        if name in STRATEGY_KEYS:  # a vendor's defaults hold without its section, and its strategy is told apart
-            found |= _keys(cluster, (product.key,), [STRATEGY_KEYS[name]])
+        if name in VENDORS:  # a vendor's defaults hold without its section, and its strategy is told apart
+            found |= _keys(cluster, (product.key,), [VENDORS[name].strategy_key.partition(".")[2]])
         elif name in cluster.products:
             found |= [*_keys(cluster, (product.key,), part.worded), *part.settings(cluster)]
             others = schema.at("pools", "*")["properties"].keys() - product.pool_keys.keys() | {*part.worded}
@@ -111,10 +110,10 @@ def _keys(cluster: Cluster, path: tuple[str, ...], skip: Container[str] = ()) ->
     section = cluster.source.at(path)
     defaults = {key: inner.get("default") for key, inner in schema.at(*path).get("properties", {}).items()}
     for key, value in (defaults | (section.plain() or {})).items():
-        if key not in skip and isinstance(value, dict):
+        if key in skip:
+            continue
+        if isinstance(value, dict):
             yield from _keys(cluster, (*path, key))
-        elif key not in skip:
-            yield (
-                ".".join((*path, key)),
-                listing(map(str, value), most=len(value)) if isinstance(value, list) else value,
-            )
+        else:
+            shown = listing(map(str, value), most=len(value)) if isinstance(value, list) else value
+            yield ".".join((*path, key)), shown

@@ -4,10 +4,9 @@ What touches nodes is read from the overlay, as the agent reads it. A drain that
 or from a template is therefore found in the same way as one that comes from the inventory.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Self
 
 from ...core import desired
 from ...core.taints import Taint
@@ -35,7 +34,7 @@ class State:
     """By vendor, where stated."""
 
     @classmethod
-    def read(cls, cluster: Cluster | None, files: Mapping[str, str]) -> State:
+    def read(cls, cluster: Cluster | None, files: Mapping[str, str]) -> Self:
         """Raises Refused if the overlay was edited, or is in a format that this gpugen does not know."""
         if not files:
             return cls(cluster=cluster)

@@ -1,11 +1,9 @@
 """What pools add up to."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from ... import hosts
 from ...model import Cluster, Pool
@@ -31,7 +29,7 @@ class Capacity:
     """Selector pools without `expectedNodes`, which the other figures leave out."""
 
     @classmethod
-    def of(cls, pools: Iterable[Pool]) -> Capacity:
+    def of(cls, pools: Iterable[Pool]) -> Self:
         nodes = gpus = uncounted = 0
         devices: Counter[Device] = Counter()
         resources: Counter[str] = Counter()
@@ -52,7 +50,7 @@ class Capacity:
         )
 
     @classmethod
-    def of_fleet(cls, clusters: Iterable[Cluster]) -> Capacity:
+    def of_fleet(cls, clusters: Iterable[Cluster]) -> Self:
         return cls.of(pool for cluster in clusters for pool in cluster.pools)
 
     @property
