@@ -1,7 +1,5 @@
 """A small client for the Kubernetes API, on the pod's service account."""
 
-from __future__ import annotations
-
 import copy
 import functools
 import http.client

@@ -3,9 +3,6 @@
 After a conflict nothing is written again from here: the next decision is made on the newer object.
 """
 
-from __future__ import annotations
-
-import json
 import logging
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,9 +10,9 @@ from datetime import UTC, datetime
 
 from ..core import names
 from ..core.actions import Action, EditNode, EditObject, Evict, Step
-from ..core.documents import holds, merge_patch
+from ..core.documents import dig, holds, leaves, merge_patch
 from ..core.nodes import Node
-from ..core.reasons import Reason, Refused
+from ..core.reasons import Reason, Refused, some
 from ..core.snapshot import Answer
 from .api import ApiError
 from .observer import Observer
@@ -32,16 +29,18 @@ class Applier:
     def __init__(self, runner: Runner, observer: Observer) -> None:
         self._runner, self._api, self._observer = runner, runner.api, observer
 
-    def apply(self, actions: Sequence[Action]) -> None:
+    def apply(self, actions: Sequence[Action]) -> bool:
+        """Return whether the next decision may follow at once: all were harmless edits, and all were made."""
         for action in actions:
             if isinstance(action, EditObject) and not self._edit_object(action):
-                return
+                return False
             if isinstance(action, Step):
                 self._step(action)
             elif isinstance(action, Evict):
                 self._evict(action)
         with ThreadPoolExecutor(_WRITERS) as writers:
-            list(writers.map(self._edit_node, (action for action in actions if isinstance(action, EditNode))))
+            made = list(writers.map(self._edit_node, (action for action in actions if isinstance(action, EditNode))))
+        return bool(actions) and all(made) and not any(isinstance(action, Step | Evict) for action in actions)
 
     def _edit_object(self, edit: EditObject) -> bool:
         patch = merge_patch(edit.before, edit.after)
@@ -52,16 +51,19 @@ class Applier:
                 raise
             self._observer.read_objects()
             return False
-        if not holds(stored, patch):
-            raise Refused("WriteAltered", f"{edit.ref} did not keep {json.dumps(patch)}. Look for a webhook.")
+        # A removal is not compared, as the CRD may fill a default in.
+        sent = {path: value for path, value in leaves(patch).items() if value is not None}
+        if lost := [".".join(path) for path, value in sent.items() if not holds(dig(stored, *path), value)]:
+            raise Refused("WriteAltered", f"{edit.ref} did not keep {some(lost)}. Look for a webhook that changes it.")
         self._observer.objects[edit.ref] = edit.after if self._api.dry_run else stored
         if edit.reason:
             log.info("%s: %s", edit.ref, edit.reason)
         return True
 
-    def _edit_node(self, edit: EditNode) -> None:
-        if self._write(edit.before, edit.after):
+    def _edit_node(self, edit: EditNode) -> bool:
+        if is_made := self._write(edit.before, edit.after):
             log.info("%s: %s", edit.before.name, edit.reason)
+        return is_made
 
     def _step(self, step: Step) -> None:
         self._runner.confirm(afresh=True)

@@ -1,7 +1,5 @@
 """Observe: keeps a snapshot of the cluster up to date, with as few requests as will do."""
 
-from __future__ import annotations
-
 import logging
 import time
 from collections.abc import Iterator, Sequence

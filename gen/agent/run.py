@@ -1,7 +1,5 @@
 """One run: observe, decide and apply until nothing moves or time is up, and then do the tasks."""
 
-from __future__ import annotations
-
 import logging
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,7 +8,7 @@ from ..core import ownership, queue
 from ..core.actions import EditNode, EditObject
 from ..core.decide import Decision, decide
 from ..core.desired import Desired
-from ..core.reasons import Reason
+from ..core.reasons import Reason, Refused, some
 from ..core.states import NEEDS_A_PERSON, State
 from .applier import Applier
 from .observer import Observer
@@ -49,12 +47,15 @@ class _Loop:
             is_over = runner.api.dry_run or runner.out_of_time
             last_rounds -= is_over
             actions = [each for each in decision.actions if not is_over or isinstance(each, EditObject | EditNode)]
-            self._applier.apply(actions)
+            may_go_on = self._applier.apply(actions)
             self._tell(decision)
             if not decision.requeue_at or (is_over and not (actions and last_rounds)):
-                return self._rehearsed(decision) if runner.api.dry_run else decision
-            if decision.requeue_at > datetime.now(UTC) and not is_over:
+                break
+            if not may_go_on:  # above all after a cordon, as the scheduler may be binding a pod just then
                 runner.pause()
+        if unmade := [edit.ref for edit in actions if isinstance(edit, EditObject)]:
+            raise Refused("WriteAltered", f"{some(unmade)} keeps changing. Look for a controller that rewrites it.")
+        return self._rehearsed(decision) if runner.api.dry_run else decision
 
     def _decide(self) -> Decision:
         with_pods = False

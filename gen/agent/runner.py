@@ -1,7 +1,5 @@
 """A run's right to write: it holds the Lease, its desired state and program are the live ones, and it has time left."""
 
-from __future__ import annotations
-
 import contextlib
 import logging
 import secrets

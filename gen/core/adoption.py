@@ -1,7 +1,5 @@
 """When it would do harm to give an operator gpugen's config file, because nodes name configs from before gpugen."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from . import evidence, names
@@ -13,11 +11,8 @@ from .vendors import MIG, SHARING
 
 
 def refusals(context: Context) -> Iterator[Reason]:
-    for file, configs in context.configs.items():
-        if configs.is_in_use and context.snapshot.objects.get(configs.ref, {}) is None:
-            message = f"ConfigMap {file.config_map} is missing from the operator's namespace. Sync the whole overlay."
-            yield Reason("ObjectMissing", message)
-        elif configs.is_in_use:
+    for configs in context.configs.values():
+        if configs.is_in_use and context.snapshot.objects.get(configs.ref, {}) is not None:
             yield from _of_file(context, configs)
 
 
@@ -34,7 +29,7 @@ def _of_file(context: Context, configs: Configs) -> Iterator[Reason]:
             yield Reason(
                 "ConfigOrphaned",
                 f"{who} names the {configs.file.name} config {name}, which gpugen's file lacks. If it means a "
-                f"pool's layout, add it to that pool's configAliases, as `gpugen import` does; or else {otherwise}.",
+                f"pool's layout, add it to that pool's configAliases; or else {otherwise}.",
             )
 
 

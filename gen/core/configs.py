@@ -4,8 +4,6 @@ An entry that something names is never changed either: DCM would repartition all
 would at its next start.
 """
 
-from __future__ import annotations
-
 import copy
 import re
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """The inputs of one decision, and what all its parts derive from them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from datetime import datetime
 

@@ -1,13 +1,11 @@
 """The one answer to what should happen to a cluster now. The agent applies it, and the commands report it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from . import objects, queue, refusals
-from .actions import Action, EditNode, Evict, Step
+from .actions import Action, EditNode
 from .context import Context
 from .desired import Desired
 from .reasons import Reason, Refused, some
@@ -73,14 +71,8 @@ def _decide(context: Context) -> Decision:
     actions: list[Action] = [] if refused else [*objects.edits(context, are_nodes_still=are_nodes_still)]
     # Steps rest on a list of pods that is only moments old, so they come before what may be thousands of edits.
     actions += sorted(on_nodes, key=lambda action: isinstance(action, EditNode))
-    if any(isinstance(action, Step | Evict) for action in actions):
-        requeue_at = context.now + _POLL  # the scheduler may be binding a pod to a node just as it is cordoned
-    elif actions:
-        requeue_at = context.now
-    elif is_moving or (owners and context.snapshot.watched_for < _OWNER_SECONDS):
-        requeue_at = context.now + _POLL
-    else:
-        requeue_at = None
+    goes_on = is_moving or (owners and context.snapshot.watched_for < _OWNER_SECONDS)
+    requeue_at = context.now if actions else context.now + _POLL if goes_on else None
     return Decision([*refused, *owners], _statuses(context, outcomes), actions, requeue_at)
 
 

@@ -55,7 +55,7 @@ def holds(stored: Any, sent: Any) -> bool:
         return isinstance(stored or {}, dict) and all(holds(dig(stored, key), item) for key, item in sent.items())
     if isinstance(sent, list):
         return isinstance(stored or [], list) and len(stored or []) == len(sent) and all(map(holds, stored or [], sent))
-    return bool(stored == sent or (stored is None and not sent))
+    return bool(stored == sent)
 
 
 def annotations_of(obj: Json) -> dict[str, str]:

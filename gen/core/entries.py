@@ -1,7 +1,5 @@
 """The two ways in which an operator's ConfigMap holds named configs."""
 
-from __future__ import annotations
-
 import json
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """The objects other than Nodes: which of them a decision needs, and the edits that they get."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Iterator, Mapping
 
@@ -63,7 +61,9 @@ def edits(context: Context, *, are_nodes_still: bool) -> Iterator[EditObject]:
         if obj and not patch.owned_in_git and (edit := _patched(context, patch, obj, are_nodes_still)):
             found.append(edit)
             listed[ref.path] = ref.kind
-        elif patch.owned_in_git or (ref in objects and not (obj and (patch.fields or records.on(obj)))):
+        elif obj and records.on(obj) and not patch.owned_in_git:
+            listed[ref.path] = ref.kind
+        elif patch.owned_in_git or (ref in objects and not (obj and patch.fields)):
             listed.pop(ref.path, None)
     for configs in context.configs.values():
         yield from configs.edits(context.now, may_remove=are_nodes_still)

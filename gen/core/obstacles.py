@@ -1,7 +1,5 @@
 """What keeps a node from its target: it is blocked until a person acts, or it only has to wait."""
 
-from __future__ import annotations
-
 from . import evidence
 from .context import Context
 from .documents import dig

@@ -1,7 +1,5 @@
 """Sets a node's labels and taints, and records what stood there, so that only the agent's own are undone."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 

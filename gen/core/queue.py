@@ -1,7 +1,5 @@
 """The nodes that are not in a rollout: harmless edits are made at once, and drains start a few at a time."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from . import disruption, drain, obstacles, ownership, rollout

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from . import adoption, obstacles, strategy
+from . import adoption, objects, obstacles, strategy
 from .context import Context
 from .documents import dig
 from .reasons import Reason, some
@@ -14,6 +14,10 @@ def unreadable_records(context: Context) -> Iterator[Reason]:
 
 
 def missing_objects(context: Context) -> Iterator[Reason]:
+    own = [objects.state_ref(context.desired), *(each.ref for each in context.configs.values() if each.is_in_use)]
+    for ref in own:
+        if context.snapshot.objects.get(ref, {}) is None:
+            yield Reason("ObjectMissing", f"{ref} is missing from namespace {ref.namespace}. Sync the whole overlay.")
     for ref, patch in context.desired.patches.items():
         if context.snapshot.objects.get(ref, {}) is None:
             yield Reason("ObjectMissing", f"there is no {ref}. {patch.if_missing}".strip())

@@ -1,7 +1,5 @@
 """One node's way through a disruptive change: cordon, drain, relabel, verify, uncordon."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any

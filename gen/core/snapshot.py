@@ -1,7 +1,5 @@
 """What is known of a cluster at one moment."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime

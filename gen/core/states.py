@@ -1,7 +1,5 @@
 """The states of a node. They are derived from its record, and never stored."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from datetime import datetime
 from enum import StrEnum

@@ -1,7 +1,5 @@
 """What differs between NVIDIA's and AMD's GPU operators, as values."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

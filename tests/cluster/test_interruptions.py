@@ -111,3 +111,12 @@ def test_nodes_beyond_the_first_page_are_found(cluster, merge):
 
     assert cluster.labels("t4-1")["gpugen/pool"] == "inference"
     assert sum(request.path == "/api/v1/nodes" for request in outcome.requests) == 2
+
+
+def test_an_edit_that_always_conflicts_is_retried_slowly_and_is_no_success(cluster, merge):
+    faults = [Fault(409, "PATCH", "/clusterpolicies", times=1000)]
+
+    outcome = merge("pools: {}\nnvidia: {migStrategy: mixed}", faults=faults, env={"GPUGEN_RUN_FOR": 1}, code=1)
+
+    outcome.assert_logged("WriteAltered", "ClusterPolicy gpu-cluster-policy")
+    assert 1000 - faults[0].times <= 1 / 0.05 + 6  # one for each poll, and the last rounds

@@ -132,7 +132,8 @@ def test_a_merge_patch_holds_only_the_difference(before, after, patch):
     ("stored", "sent", "holds"),
     [
         ({"a": 1, "defaulted": 2}, {"a": 1}, True),
-        ({}, {"a": "", "b": [], "c": {}}, True),
+        ({}, {"b": [], "c": {}}, True),
+        ({}, {"a": ""}, False),
         ({"a": [{"b": 1, "defaulted": 2}]}, {"a": [{"b": 1}]}, True),
         ({}, {"a": 1}, False),
         ({"a": [1]}, {"a": [1, 2]}, False),

@@ -163,3 +163,16 @@ def test_a_desired_state_that_cannot_be_read(settings, code):
         Desired.parse(files)
 
     assert refusal.value.reason.code == code
+
+
+def test_without_the_list_of_edited_objects_nothing_is_edited_and_an_emptied_list_is_filled_again(cluster, agent):
+    cluster.add_nvidia_node("n")
+    state = cluster.objects.pop(("ConfigMap", "gpugen-state", "gpugen"))
+    agent.sync(inventory(a100(timeSlicing=4)))
+    assert (refusals(agent.decide()), actions(agent.decide())) == (["ObjectMissing"], [])
+
+    cluster.create(state)
+    agent.run()
+    cluster.create(state)
+
+    assert actions(agent.decide()) == ["edit gpugen-state"]

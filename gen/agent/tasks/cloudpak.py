@@ -3,8 +3,6 @@
 It follows no redirect and quotes no reply, so that credentials go nowhere else and reach no log.
 """
 
-from __future__ import annotations
-
 import http.client
 import json
 import ssl
