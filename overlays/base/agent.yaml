@@ -24,8 +24,6 @@ data:
   "api.py": |
     """A small client for the Kubernetes API, on the pod's service account."""
 
-    from __future__ import annotations
-
     import copy
     import functools
     import http.client
@@ -214,9 +212,6 @@ data:
     After a conflict nothing is written again from here: the next decision is made on the newer object.
     """
 
-    from __future__ import annotations
-
-    import json
     import logging
     from collections.abc import Sequence
     from concurrent.futures import ThreadPoolExecutor
@@ -224,9 +219,9 @@ data:
 
     from ..core import names
     from ..core.actions import Action, EditNode, EditObject, Evict, Step
-    from ..core.documents import holds, merge_patch
+    from ..core.documents import dig, holds, leaves, merge_patch
     from ..core.nodes import Node
-    from ..core.reasons import Reason, Refused
+    from ..core.reasons import Reason, Refused, some
     from ..core.snapshot import Answer
     from .api import ApiError
     from .observer import Observer
@@ -243,16 +238,18 @@ data:
         def __init__(self, runner: Runner, observer: Observer) -> None:
             self._runner, self._api, self._observer = runner, runner.api, observer
 
-        def apply(self, actions: Sequence[Action]) -> None:
+        def apply(self, actions: Sequence[Action]) -> bool:
+            """Return whether the next decision may follow at once: all were harmless edits, and all were made."""
             for action in actions:
                 if isinstance(action, EditObject) and not self._edit_object(action):
-                    return
+                    return False
                 if isinstance(action, Step):
                     self._step(action)
                 elif isinstance(action, Evict):
                     self._evict(action)
             with ThreadPoolExecutor(_WRITERS) as writers:
-                list(writers.map(self._edit_node, (action for action in actions if isinstance(action, EditNode))))
+                made = list(writers.map(self._edit_node, (action for action in actions if isinstance(action, EditNode))))
+            return bool(actions) and all(made) and not any(isinstance(action, Step | Evict) for action in actions)
 
         def _edit_object(self, edit: EditObject) -> bool:
             patch = merge_patch(edit.before, edit.after)
@@ -263,16 +260,19 @@ data:
                     raise
                 self._observer.read_objects()
                 return False
-            if not holds(stored, patch):
-                raise Refused("WriteAltered", f"{edit.ref} did not keep {json.dumps(patch)}. Look for a webhook.")
+            # A removal is not compared, as the CRD may fill a default in.
+            sent = {path: value for path, value in leaves(patch).items() if value is not None}
+            if lost := [".".join(path) for path, value in sent.items() if not holds(dig(stored, *path), value)]:
+                raise Refused("WriteAltered", f"{edit.ref} did not keep {some(lost)}. Look for a webhook that changes it.")
             self._observer.objects[edit.ref] = edit.after if self._api.dry_run else stored
             if edit.reason:
                 log.info("%s: %s", edit.ref, edit.reason)
             return True
 
-        def _edit_node(self, edit: EditNode) -> None:
-            if self._write(edit.before, edit.after):
+        def _edit_node(self, edit: EditNode) -> bool:
+            if is_made := self._write(edit.before, edit.after):
                 log.info("%s: %s", edit.before.name, edit.reason)
+            return is_made
 
         def _step(self, step: Step) -> None:
             self._runner.confirm(afresh=True)
@@ -441,8 +441,6 @@ data:
   "observer.py": |
     """Observe: keeps a snapshot of the cluster up to date, with as few requests as will do."""
 
-    from __future__ import annotations
-
     import logging
     import time
     from collections.abc import Iterator, Sequence
@@ -541,8 +539,6 @@ data:
   "run.py": |
     """One run: observe, decide and apply until nothing moves or time is up, and then do the tasks."""
 
-    from __future__ import annotations
-
     import logging
     from datetime import UTC, datetime
     from pathlib import Path
@@ -551,7 +547,7 @@ data:
     from ..core.actions import EditNode, EditObject
     from ..core.decide import Decision, decide
     from ..core.desired import Desired
-    from ..core.reasons import Reason
+    from ..core.reasons import Reason, Refused, some
     from ..core.states import NEEDS_A_PERSON, State
     from .applier import Applier
     from .observer import Observer
@@ -590,12 +586,15 @@ data:
                 is_over = runner.api.dry_run or runner.out_of_time
                 last_rounds -= is_over
                 actions = [each for each in decision.actions if not is_over or isinstance(each, EditObject | EditNode)]
-                self._applier.apply(actions)
+                may_go_on = self._applier.apply(actions)
                 self._tell(decision)
                 if not decision.requeue_at or (is_over and not (actions and last_rounds)):
-                    return self._rehearsed(decision) if runner.api.dry_run else decision
-                if decision.requeue_at > datetime.now(UTC) and not is_over:
+                    break
+                if not may_go_on:  # above all after a cordon, as the scheduler may be binding a pod just then
                     runner.pause()
+            if unmade := [edit.ref for edit in actions if isinstance(edit, EditObject)]:
+                raise Refused("WriteAltered", f"{some(unmade)} keeps changing. Look for a controller that rewrites it.")
+            return self._rehearsed(decision) if runner.api.dry_run else decision
 
         def _decide(self) -> Decision:
             with_pods = False
@@ -633,8 +632,6 @@ data:
             return decision._replace(nodes={n: s for n, s in decision.nodes.items() if s.state in NEEDS_A_PERSON})
   "runner.py": |
     """A run's right to write: it holds the Lease, its desired state and program are the live ones, and it has time left."""
-
-    from __future__ import annotations
 
     import contextlib
     import logging
@@ -783,8 +780,6 @@ data:
 
     It follows no redirect and quotes no reply, so that credentials go nowhere else and reach no log.
     """
-
-    from __future__ import annotations
 
     import http.client
     import json
@@ -1273,8 +1268,6 @@ data:
   "adoption.py": |
     """When it would do harm to give an operator gpugen's config file, because nodes name configs from before gpugen."""
 
-    from __future__ import annotations
-
     from collections.abc import Iterator, Sequence
 
     from . import evidence, names
@@ -1286,11 +1279,8 @@ data:
 
 
     def refusals(context: Context) -> Iterator[Reason]:
-        for file, configs in context.configs.items():
-            if configs.is_in_use and context.snapshot.objects.get(configs.ref, {}) is None:
-                message = f"ConfigMap {file.config_map} is missing from the operator's namespace. Sync the whole overlay."
-                yield Reason("ObjectMissing", message)
-            elif configs.is_in_use:
+        for configs in context.configs.values():
+            if configs.is_in_use and context.snapshot.objects.get(configs.ref, {}) is not None:
                 yield from _of_file(context, configs)
 
 
@@ -1307,7 +1297,7 @@ data:
                 yield Reason(
                     "ConfigOrphaned",
                     f"{who} names the {configs.file.name} config {name}, which gpugen's file lacks. If it means a "
-                    f"pool's layout, add it to that pool's configAliases, as `gpugen import` does; or else {otherwise}.",
+                    f"pool's layout, add it to that pool's configAliases; or else {otherwise}.",
                 )
 
 
@@ -1342,8 +1332,6 @@ data:
     An entry that something names is never changed either: DCM would repartition all its nodes at once, and mig-manager
     would at its next start.
     """
-
-    from __future__ import annotations
 
     import copy
     import re
@@ -1506,8 +1494,6 @@ data:
   "context.py": |
     """The inputs of one decision, and what all its parts derive from them."""
 
-    from __future__ import annotations
-
     from collections.abc import Sequence
     from datetime import datetime
 
@@ -1546,14 +1532,12 @@ data:
   "decide.py": |
     """The one answer to what should happen to a cluster now. The agent applies it, and the commands report it."""
 
-    from __future__ import annotations
-
     from collections.abc import Mapping, Sequence
     from datetime import datetime, timedelta
     from typing import NamedTuple
 
     from . import objects, queue, refusals
-    from .actions import Action, EditNode, Evict, Step
+    from .actions import Action, EditNode
     from .context import Context
     from .desired import Desired
     from .reasons import Reason, Refused, some
@@ -1619,14 +1603,8 @@ data:
         actions: list[Action] = [] if refused else [*objects.edits(context, are_nodes_still=are_nodes_still)]
         # Steps rest on a list of pods that is only moments old, so they come before what may be thousands of edits.
         actions += sorted(on_nodes, key=lambda action: isinstance(action, EditNode))
-        if any(isinstance(action, Step | Evict) for action in actions):
-            requeue_at = context.now + _POLL  # the scheduler may be binding a pod to a node just as it is cordoned
-        elif actions:
-            requeue_at = context.now
-        elif is_moving or (owners and context.snapshot.watched_for < _OWNER_SECONDS):
-            requeue_at = context.now + _POLL
-        else:
-            requeue_at = None
+        goes_on = is_moving or (owners and context.snapshot.watched_for < _OWNER_SECONDS)
+        requeue_at = context.now if actions else context.now + _POLL if goes_on else None
         return Decision([*refused, *owners], _statuses(context, outcomes), actions, requeue_at)
 
 
@@ -1993,7 +1971,7 @@ data:
             return isinstance(stored or {}, dict) and all(holds(dig(stored, key), item) for key, item in sent.items())
         if isinstance(sent, list):
             return isinstance(stored or [], list) and len(stored or []) == len(sent) and all(map(holds, stored or [], sent))
-        return bool(stored == sent or (stored is None and not sent))
+        return bool(stored == sent)
 
 
     def annotations_of(obj: Json) -> dict[str, str]:
@@ -2070,8 +2048,6 @@ data:
         return [Evict(pod, is_trial=True) for pod in pods if pod.uid not in recent]
   "entries.py": |
     """The two ways in which an operator's ConfigMap holds named configs."""
-
-    from __future__ import annotations
 
     import json
     from typing import Any, NamedTuple
@@ -2391,8 +2367,6 @@ data:
   "objects.py": |
     """The objects other than Nodes: which of them a decision needs, and the edits that they get."""
 
-    from __future__ import annotations
-
     import copy
     from collections.abc import Iterator, Mapping
 
@@ -2454,7 +2428,9 @@ data:
             if obj and not patch.owned_in_git and (edit := _patched(context, patch, obj, are_nodes_still)):
                 found.append(edit)
                 listed[ref.path] = ref.kind
-            elif patch.owned_in_git or (ref in objects and not (obj and (patch.fields or records.on(obj)))):
+            elif obj and records.on(obj) and not patch.owned_in_git:
+                listed[ref.path] = ref.kind
+            elif patch.owned_in_git or (ref in objects and not (obj and patch.fields)):
                 listed.pop(ref.path, None)
         for configs in context.configs.values():
             yield from configs.edits(context.now, may_remove=are_nodes_still)
@@ -2493,8 +2469,6 @@ data:
         return EditObject(patch.ref, obj, after, reason)
   "obstacles.py": |
     """What keeps a node from its target: it is blocked until a person acts, or it only has to wait."""
-
-    from __future__ import annotations
 
     from . import evidence
     from .context import Context
@@ -2576,8 +2550,6 @@ data:
         return what._replace(message=f"waiting for {what.message}")
   "ownership.py": |
     """Sets a node's labels and taints, and records what stood there, so that only the agent's own are undone."""
-
-    from __future__ import annotations
 
     from collections.abc import Collection, Mapping
     from dataclasses import replace
@@ -2855,8 +2827,6 @@ data:
   "queue.py": |
     """The nodes that are not in a rollout: harmless edits are made at once, and drains start a few at a time."""
 
-    from __future__ import annotations
-
     from collections.abc import Mapping
 
     from . import disruption, drain, obstacles, ownership, rollout
@@ -3124,7 +3094,7 @@ data:
 
     from collections.abc import Iterator
 
-    from . import adoption, obstacles, strategy
+    from . import adoption, objects, obstacles, strategy
     from .context import Context
     from .documents import dig
     from .reasons import Reason, some
@@ -3136,6 +3106,10 @@ data:
 
 
     def missing_objects(context: Context) -> Iterator[Reason]:
+        own = [objects.state_ref(context.desired), *(each.ref for each in context.configs.values() if each.is_in_use)]
+        for ref in own:
+            if context.snapshot.objects.get(ref, {}) is None:
+                yield Reason("ObjectMissing", f"{ref} is missing from namespace {ref.namespace}. Sync the whole overlay.")
         for ref, patch in context.desired.patches.items():
             if context.snapshot.objects.get(ref, {}) is None:
                 yield Reason("ObjectMissing", f"there is no {ref}. {patch.if_missing}".strip())
@@ -3205,8 +3179,6 @@ data:
     )
   "rollout.py": |
     """One node's way through a disruptive change: cordon, drain, relabel, verify, uncordon."""
-
-    from __future__ import annotations
 
     from collections.abc import Sequence
     from dataclasses import replace
@@ -3402,8 +3374,6 @@ data:
   "snapshot.py": |
     """What is known of a cluster at one moment."""
 
-    from __future__ import annotations
-
     from collections.abc import Mapping, Sequence
     from dataclasses import dataclass, field
     from datetime import datetime
@@ -3438,8 +3408,6 @@ data:
         """For how many seconds the observer has been watching the cluster."""
   "states.py": |
     """The states of a node. They are derived from its record, and never stored."""
-
-    from __future__ import annotations
 
     from collections.abc import Sequence
     from datetime import datetime
@@ -3749,8 +3717,6 @@ data:
         return sharing if is_alias and is_mps(sharing) else name
   "vendors.py": |
     """What differs between NVIDIA's and AMD's GPU operators, as values."""
-
-    from __future__ import annotations
 
     import re
     from typing import NamedTuple
