@@ -11,6 +11,7 @@ CHARACTERS_PER_VALUE = 128
 SCHEMA_MISTAKES = 1_000
 """Past this many, a file is no inventory, and a suggestion for each would take minutes."""
 EXTENDED_FILES = 32
+OUT_OF_SERVICE = 1_000
 NODES_PER_CLUSTER = 50_000
 GPUS_PER_NODE = 128
 

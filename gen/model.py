@@ -21,6 +21,60 @@ from .source import Doubts, Position, Value
 T = TypeVar("T")
 
 VENDOR_NAMES = {"nvidia": "NVIDIA", "amd": "AMD"}
+DAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
+STALLED_AFTER_SECONDS = 24 * 3600
+
+
+class Window(NamedTuple):
+    days: tuple[int, ...]
+    """Those on which it opens. Monday is 0."""
+    start: str
+    end: str
+    """`HH:MM`. If it is not after `start`, it is on the next day."""
+    time_zone: str
+    rule: str
+    """The zone's offsets and summer time, as a POSIX TZ string."""
+
+    def to_json(self) -> dict[str, object]:
+        return dict(zip(("days", "from", "to", "timeZone", "rule"), self, strict=True))
+
+
+class Canary(NamedTuple):
+    nodes: int
+    soak_seconds: int | None
+    """None to wait for `gpugen resume`."""
+
+
+class Rollout(NamedTuple):
+    max_unavailable: int | str
+    busy_nodes: str
+    timeout_seconds: int
+    allow_driver_restart: bool
+    config_delay_seconds: int
+    windows: tuple[Window, ...]
+    canary: Canary | None
+    wait_for: Mapping[str, str]
+    stalled_after_seconds: int
+    has_own_budget: bool
+    """Whether these are a pool's settings, and `max_unavailable` counts its nodes alone."""
+
+    def to_json(self) -> dict[str, object]:
+        """Return what the agent reads. A brake that is not in use is left out."""
+        brakes = {
+            "windows": [window.to_json() for window in self.windows],
+            "canary": self.canary and {"nodes": self.canary.nodes, "soakSeconds": self.canary.soak_seconds},
+            "waitFor": self.wait_for,
+            "stalledAfterSeconds": self.stalled_after_seconds != STALLED_AFTER_SECONDS and self.stalled_after_seconds,
+            "ownBudget": self.has_own_budget,
+        }
+        return {
+            "maxUnavailable": self.max_unavailable,
+            "busyNodes": self.busy_nodes,
+            "timeoutSeconds": self.timeout_seconds,
+            "allowDriverRestart": self.allow_driver_restart,
+            "configDelaySeconds": self.config_delay_seconds,
+            **{key: value for key, value in brakes.items() if value},
+        }
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +93,9 @@ class Pool:
     config_aliases: tuple[str, ...] = ()
     user_labels: Mapping[str, str] = field(default_factory=dict)
     taints: tuple[Taint, ...] = ()
+    out_of_service: tuple[str, ...] = ()
+    rollout: Rollout | None = None
+    """Its own settings, completed with the cluster's. None if it has none."""
     source: Value = field(compare=False, repr=False)
 
     @property
@@ -141,14 +198,6 @@ class Amd(NamedTuple):
     device_config: str
     resource_naming: str | None
     config_manager_image: str
-
-
-class Rollout(NamedTuple):
-    max_unavailable: int | str
-    busy_nodes: str
-    timeout_seconds: int
-    allow_driver_restart: bool
-    config_delay_seconds: int
 
 
 class Agent(NamedTuple):

@@ -9,6 +9,7 @@ from typing import Any
 Schema = dict[str, Any]
 
 EFFECTS = ["NoSchedule", "PreferNoSchedule", "NoExecute"]
+DURATION = "(?=.)([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?"
 NAME = "[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?"
 NAME_FORM = "at most 63 letters, digits, '-', '_' and '.', starting and ending with a letter or digit"
 SUBDOMAIN = r"(?=.{1,253}$)[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*"
@@ -63,5 +64,4 @@ def word(description: str, **more: Any) -> Schema:
 
 
 def duration(description: str, default: str) -> Schema:
-    pattern = "(?=.)([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?"
-    return text(description, pattern, "a time with its unit, such as 90s, 45m or 1h30m", default=default)
+    return text(description, DURATION, "a time with its unit, such as 90s, 45m or 1h30m", default=default)

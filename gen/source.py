@@ -94,5 +94,9 @@ class Doubts(set[tuple[str, ...]]):
 
     def about_setup(self, pool: str) -> bool:
         """Whether the pool's GPUs, layout or taints are in doubt. Its members and labels have no bearing on them."""
-        bearing = Doubts(doubt for doubt in self if doubt[2:3] not in (("nodes",), ("selector",), ("labels",)))
+        bearing = Doubts(
+            doubt
+            for doubt in self
+            if doubt[2:3] not in (("nodes",), ("selector",), ("labels",), ("outOfService",), ("rollout",))
+        )
         return bearing.about("pools", pool)

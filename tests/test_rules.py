@@ -26,6 +26,9 @@ NODES = "pools: {a: {gpu: T4, gpusPerNode: 1, nodes: [SLOT]}}"
 MODEL = "pools: {a: {gpusPerNode: 1, nodes: [n1], SLOT}}"
 SELECTOR = "pools: {a: {gpu: T4, gpusPerNode: 1, timeSlicing: 2, labels: {team: x}, selector: {SLOT}}}"
 SECTION = "pools: {}\nSLOT"
+OWN_ROLLOUT = T4.replace("SLOT", "rollout: {busyNodes: evict}") + "\nrollout: {SLOT}"
+WINDOW = OWN_ROLLOUT.replace("SLOT", "windows: [{SLOT}]")
+ZONE = WINDOW.replace("SLOT", "from: 22:00, to: 06:00, timeZone: SLOT")
 METRICS = "pools: {}\nmonitoring: {metrics: [SLOT]}"
 MIXED = "\nnvidia: {migStrategy: mixed}"
 MIXED_NAMING = "\namd: {resourceNaming: mixed}"
@@ -46,6 +49,19 @@ CASES = [
     Case("schema", SECTION, "rollout: {timeout: 60}", "rollout: {timeout: 1h30m}", "a time with its unit"),
     Case("schema", SECTION, "rollout: {timeout: 0m}", "rollout: {timeout: 1s}", "no node can change in no time"),
     Case("schema", SECTION, "rollout: {maxUnavailable: 0%}", "rollout: {maxUnavailable: 100%}", "a percentage"),
+    Case("schema", T4 + "\nrollout: {stalledAfter: 1h}", "rollout: {timeout: 0m}", "rollout: {timeout: 1m}", "no time"),
+    Case("schema", OWN_ROLLOUT, "stalledAfter: 0h", "stalledAfter: 1h", "would count as stalled"),
+    Case("schema", T4, "rollout: {configDelay: 1m}", "rollout: {timeout: 1m}", "belongs in the cluster's `rollout`"),
+    Case("schema", WINDOW, "from: 10pm, to: 6:00", "from: 22:00, to: 24:00", "a time of day"),
+    Case("schema", WINDOW, "from: 22:00", "from: 22:00, to: 22:00", "needs `to`"),
+    Case("schema", WINDOW, "days: [Sut], from: 1:00, to: 2:00", "days: [SAT], from: 1:00, to: 2:00", "mean Sat?"),
+    Case("schema", OWN_ROLLOUT, "canary: {soak: 30}", "canary: {soak: manual}", "or manual"),
+    Case("invalid-label", OWN_ROLLOUT, "waitFor: {a b: c}", "waitFor: {gpugen/pool: no}", "not a valid label key"),
+    Case("unknown-time-zone", ZONE, "Paris", "europe/paris", "did you mean Europe/Paris?"),
+    Case("unknown-time-zone", ZONE, "GMT+2", "UTC", "name a place"),
+    Case("unknown-time-zone", ZONE, "../zones", "Asia/Kolkata", "no time zone '../zones'"),
+    Case("not-in-pool", T4, "outOfService: [n2]", "outOfService: n1", "pool a does not list n2"),
+    Case("too-large", T4, "outOfService: 'n[1-9999999999]'", "outOfService: 'n[1-1]'", "1,000"),
     Case("schema", SECTION, "agent: {schedule: 0 24 * * *}", "agent: {schedule: 0 23 * * MON-fri}", "from 0 to 23"),
     Case("schema", SECTION, "cloudPak: {credentialsSecret: s}", "cloudPak: {}", "nowhere to upload to"),
     Case("schema", A100, "mig: {1g.10gb: 0}", "mig: {1g.10gb: 0, 2g.20gb: 1}", "has no instances"),

@@ -7,6 +7,7 @@ from ..core.taints import Taint
 from ..findings import Mistake
 from ..source import Position, Value
 from ..wording import quoted, suggest
+from .report import Report
 
 _NAME = re.compile(schema.NAME)
 _SUBDOMAIN = re.compile(schema.SUBDOMAIN)
@@ -66,6 +67,16 @@ def _node_name_advice(name: str, pattern: str) -> str:
     if "," in name or " " in name:
         return "write several nodes as a list: [a, b]"
     return f"use at most 253 {schema.SUBDOMAIN_FORM}"
+
+
+def labels(mapping: Value, path: tuple[str, ...], report: Report) -> dict[str, str]:
+    """Return the sound labels of a mapping, sorted."""
+    found = {}
+    for key, value in mapping.items():
+        with report.reading(*path, key):
+            check_label(key, value, is_written=path[-1] == "labels")
+            found[key] = value.data
+    return dict(sorted(found.items()))
 
 
 def check_label(key: str, value: Value, *, is_written: bool) -> None:

@@ -7,12 +7,13 @@ from ..hardware.catalog import Catalog, GpuModel
 from ..model import Pool
 from ..source import Value
 from ..wording import count, listing, quoted
-from . import layouts, metadata
+from . import layouts, metadata, rollout
 from .report import Report
 
 
 class PoolReader:
-    def __init__(self, catalog: Catalog, strategies: dict[str, str | None], report: Report) -> None:
+    def __init__(self, document: Value, catalog: Catalog, strategies: dict[str, str | None], report: Report) -> None:
+        self.document = document
         self.catalog = catalog
         self.strategies = strategies
         self.report = report
@@ -38,20 +39,23 @@ class PoolReader:
         with self.report.reading(*path, "nodes"):
             self.check_membership(value, path)
         gpu = gpu or GpuModel(value.get("gpu", ""))
+        nodes = self.nodes(name, value["nodes"])
         return Pool(
             name=name,
             gpu=gpu,
             gpus_per_node=gpus,
             strategy=self.strategies[gpu.vendor] or "single",
-            nodes=self.nodes(name, value["nodes"]),
-            selector=self.labels(value["selector"], (*path, "selector")) or None,
+            nodes=nodes,
+            selector=metadata.labels(value["selector"], (*path, "selector"), self.report) or None,
             expected_nodes=value.get("expectedNodes"),
             mig=mig,
             partition=partition,
             sharing=sharing,
             config_aliases=tuple(sorted(set(value.get("configAliases", ())))),
-            user_labels=self.labels(value["labels"], (*path, "labels")),
+            user_labels=metadata.labels(value["labels"], (*path, "labels"), self.report),
             taints=self.taints(value["taints"], (*path, "taints")),
+            out_of_service=self.out_of_service(value, nodes, path),
+            rollout=rollout.read(self.document, self.report, name) if value["rollout"].data else None,
             source=value,
         )
 
@@ -118,13 +122,21 @@ class PoolReader:
         message = f"{subject} listed {where}, on lines {first.position.line} and {entry.position.line}"
         return Finding("duplicate-node", entry.position, message, "list each node once", also=first.position)
 
-    def labels(self, labels: Value, path: tuple[str, ...]) -> dict[str, str]:
-        found = {}
-        for key, value in labels.items():
-            with self.report.reading(*path, key):
-                metadata.check_label(key, value, is_written=path[-1] == "labels")
-                found[key] = value.data
-        return dict(sorted(found.items()))
+    def out_of_service(self, pool: Value, nodes: tuple[str, ...], path: tuple[str, ...]) -> tuple[str, ...]:
+        found: set[str] = set()
+        is_listed = "nodes" in pool and not self.report.doubts.about(*path, "nodes")
+        for entry in pool["outOfService"]:
+            with self.report.reading(*path, "outOfService"):
+                if len(found) + metadata.node_count(entry) > limits.OUT_OF_SERVICE:
+                    message = f"{quoted(entry.data)} takes more than {limits.OUT_OF_SERVICE:,} nodes out of service"
+                    raise Mistake("too-large", entry.position, message, "check the range")
+                names = metadata.node_names(entry)
+                if is_listed and (strangers := sorted(set(names).difference(nodes), key=hosts.natural)):
+                    message = f"pool {path[-1]} does not list {listing(strangers, most=4)}"
+                    cure = "correct the name, or keep the node under `nodes` too, so that it keeps its taints"
+                    raise Mistake("not-in-pool", entry.position, message, cure)
+                found.update(names)
+        return tuple(sorted(found, key=hosts.natural))
 
     def taints(self, entries: Value, path: tuple[str, ...]) -> tuple[Taint, ...]:
         found: dict[str, Taint] = {}

@@ -3,8 +3,10 @@
 from typing import Any
 
 from .. import limits
+from ..model import DAYS, STALLED_AFTER_SECONDS
 from ..products import PRODUCTS, SHARED
 from ..schema import (
+    DURATION,
     EFFECTS,
     NAME,
     NAME_FORM,
@@ -29,6 +31,43 @@ def _labels(description: str, **more: Any) -> Schema:
     value = {"type": _AS_TYPED, "x-form": 'text; write "" for an empty value, or "null" in quotes'}
     return typed("object", description, additionalProperties=value, maxProperties=100, **more)
 
+
+_TIME = "([01]?[0-9]|2[0-3]):[0-5][0-9]"
+_WINDOW = section(
+    "",
+    "from to",
+    days=list_of("The days on which it opens. Default: all.", choice("", list(DAYS)), minItems=1),
+    **{"from": text("When it opens.", _TIME, 'a time of day such as "22:00"')},
+    to=text("When it closes: the next day, unless this is after `from`.", f"{_TIME}|24:00", 'a time such as "06:00"'),
+    timeZone=text("A name such as `Europe/Paris`.", default="UTC"),
+)
+
+_ROLLOUT = {
+    "maxUnavailable": text(
+        "How many nodes may be out at once: a number, or a percentage of the nodes (rounded down, never to 0).",
+        "([1-9][0-9]?|100)%",
+        "a number from 1, or a percentage such as 25%",
+        type=["integer", "string"],
+        minimum=1,
+        default=1,
+    ),
+    "busyNodes": choice(
+        "Wait for pods to finish, or evict them within their budgets.", ["wait", "evict"], default="wait"
+    ),
+    "timeout": duration("How long one node may take to empty, and again to come back.", "60m"),
+    "windows": list_of("A drain starts only inside one of these. With none, at any time.", _WINDOW, maxItems=50),
+    "canary": section(
+        "In each changed pool, wait after the first nodes.",
+        nodes=number("How many go first. `0` for no canary.", minimum=0, default=1),
+        soak=text(
+            "How long to wait after them, or `manual` to wait for `gpugen resume`.",
+            f"{DURATION}|[Mm]anual",
+            "a time with its unit, such as 30m or 2h, or manual",
+            default="30m",
+        ),
+    ),
+    "waitFor": _labels("With `busyNodes: evict`, a pod that has all these labels is waited for, not evicted."),
+}
 
 _POOL = section(
     "Nodes with the same GPUs, layout, labels and taints.",
@@ -61,6 +100,15 @@ _POOL = section(
         )
         | {"type": ["string", "object"]},
         maxItems=50,
+    ),
+    outOfService=list_of(
+        "Nodes under repair. They keep their labels and taints, are never drained, may be absent, and do not count.",
+        {"type": "string"},
+        type=["array", "string"],
+    ),
+    rollout=section(
+        "Settings that differ from the cluster's `rollout`. With `maxUnavailable`, the pool has a budget of its own.",
+        **_ROLLOUT,
     ),
 )
 
@@ -106,24 +154,17 @@ INVENTORY: Schema = {
     **{product.key: product.schema for product in PRODUCTS.values()},
     rollout=section(
         "How disruptive changes reach the nodes.",
-        maxUnavailable=text(
-            "How many nodes may be out at once: a number, or a percentage of the nodes (rounded down, never to 0).",
-            "([1-9][0-9]?|100)%",
-            "a number from 1, or a percentage such as 25%",
-            type=["integer", "string"],
-            minimum=1,
-            default=1,
-        ),
-        busyNodes=choice(
-            "Wait for pods to finish, or evict them within their budgets.", ["wait", "evict"], default="wait"
-        ),
-        timeout=duration("How long one node may take to empty, and again to come back.", "60m"),
+        **_ROLLOUT,
         allowDriverRestart=typed(
             "boolean",
             "Let a new taint's toleration restart the GPU operator's pods, the driver too, while GPU pods run.",
             default=False,
         ),
         configDelay=duration("How long a kubelet may take to show a pod a changed ConfigMap.", "90s"),
+        stalledAfter=duration(
+            "A rollout that may work, and makes no progress for this long, needs a person.",
+            f"{STALLED_AFTER_SECONDS // 3600}h",
+        ),
     ),
     agent=section(
         "The Job that edits nodes and shared objects.",

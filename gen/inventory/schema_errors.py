@@ -33,6 +33,8 @@ def explain(error: Any, document: Value) -> Iterator[tuple[Finding, KeyPath]]:
     elif error.validator == "additionalProperties":
         for key, meant in _unknown_keys(value, schema).items():
             cure = f"did you mean {meant}?" if meant else _advice(key, schema)
+            if path[:1] + path[2:] == ("pools", "rollout") and key in schemas.at("rollout")["properties"]:
+                cure = f"`{key}` holds for every pool, so it belongs in the cluster's `rollout`"
             if _is_spaced_taint(path, value):
                 cure = f"remove the space after the colon: {key}:{value[key].data}"
             finding = Finding("schema", value[key].key, f"{subject} has no key {quoted(key)}", cure)

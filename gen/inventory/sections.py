@@ -12,7 +12,7 @@ from ..findings import Finding, Mistake
 from ..hardware import catalog as catalogs
 from ..source import File, Position, Value
 from ..wording import quoted
-from . import schema
+from . import rollout, schema
 from .pools import PoolReader
 from .report import Report
 from .repository import Repository
@@ -45,7 +45,9 @@ class ClusterReader:
         amd = model.Amd(
             *(setting("amd", key) for key in ("namespace", "deviceConfig", "resourceNaming", "configManagerImage"))
         )
-        reader = PoolReader(catalog, {"nvidia": nvidia.mig_strategy, "amd": amd.resource_naming}, self.report)
+        reader = PoolReader(
+            self.document, catalog, {"nvidia": nvidia.mig_strategy, "amd": amd.resource_naming}, self.report
+        )
         self.named_files(self.document["pools"])
         pools = [reader.read(*item) for item in self.document["pools"].items()]
         release = [int(part) for part in setting("openshift").split(".")] if "openshift" in self.document else None
@@ -57,13 +59,7 @@ class ClusterReader:
             nvidia=nvidia,
             amd=amd,
             products=self.products({pool.gpu.vendor for pool in pools}),
-            rollout=model.Rollout(
-                max_unavailable=setting("rollout", "maxUnavailable"),
-                busy_nodes=setting("rollout", "busyNodes"),
-                timeout_seconds=self.timeout(),
-                allow_driver_restart=setting("rollout", "allowDriverRestart"),
-                config_delay_seconds=_seconds(setting("rollout", "configDelay")),
-            ),
+            rollout=rollout.read(self.document, self.report),
             agent=model.Agent(setting("agent", "namespace"), setting("agent", "image"), self.schedule()),
             owned_in_git=tuple(sorted(set(self.document.get("ownedInGit", ())))),
             argocd=self.argocd(),
@@ -112,14 +108,6 @@ class ClusterReader:
                 self.report.add(Finding("invalid-catalog", entry.key, f"{name}: {error}", cure), "catalog", name)
         return catalog
 
-    def timeout(self) -> int:
-        seconds = _seconds(self.setting("rollout", "timeout"))
-        if not seconds:
-            position = self.document["rollout"]["timeout"].position
-            finding = Finding("schema", position, "no node can change in no time", "write a time such as 60m")
-            self.report.add(finding, "rollout", "timeout")
-        return seconds
-
     def schedule(self) -> str | None:
         schedule = self.setting("agent", "schedule")
         if isinstance(schedule, bool):
@@ -146,11 +134,6 @@ class ClusterReader:
 def _waiver(entry: Value) -> model.Waiver:
     scope = frozenset((key, value.data) for key, value in entry.items() if key not in ("rule", "reason"))
     return model.Waiver(entry.get("rule"), scope, entry["rule"].position)
-
-
-def _seconds(duration: str) -> int:
-    units = {"h": 3600, "m": 60, "s": 1}
-    return sum(int(number) * units[unit] for number, unit in re.findall(r"(\d+)(\D)", duration))
 
 
 def _is_cron_term(term: str, field: int) -> bool:

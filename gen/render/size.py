@@ -39,7 +39,11 @@ def oversized_plan(cluster: Cluster) -> Iterator[Finding]:
 
 def plan_bytes_at_most(cluster: Cluster) -> int:
     """Return a bound on the plan's size without rendering it: thrice its facts, to allow for keys, plus indents."""
-    pools = [(p.name, p.labels, p.selector, p.resources, p.taints * 3, nodes.hardware(p)) for p in cluster.pools]
+    pools: list[object] = [
+        (p.name, p.labels, p.selector, p.resources, p.taints * 3, nodes.hardware(p)) for p in cluster.pools
+    ]
+    pools += [(p.out_of_service * 2, p.rollout and [p.rollout.to_json()] * 2) for p in cluster.pools]
+    pools.append(cluster.rollout.to_json())
     contexts = [file.context for file in files.of_products(cluster) if Reader.AGENT in file.reader]
     text = json.dumps(contexts, default=repr)
     indents = sum(map(text.count, ",[]{}")) * _LONGEST_INDENT  # each of these may start a line
