@@ -20,6 +20,7 @@ SAVE_AGAIN = "Save it again with `oc get ... -o json`, and nothing else in the f
 _CHUNK_BYTES = 1024**2
 _TYPED_CHARACTERS = 500_000
 _BETWEEN_DOCUMENTS = re.compile(r"(?:[\s\ufeff]|---)*")
+_INTEGER = re.compile("0|-?[1-9][0-9]{0,17}")
 _CONSTANTS = dict.fromkeys(("", "~", "null", "Null", "NULL")) | {"true": True, "false": False}
 
 
@@ -36,6 +37,21 @@ class Located(dict[str, Any]):
 
     __slots__ = ("line",)
     line: int
+
+
+class Integer(str):
+    """A whole number that was written without quotes. It stays text until `plain` is asked for it."""
+
+    __slots__ = ()
+
+
+def plain(value: Any) -> Any:
+    """Return a parsed value as the API server gives it, with its whole numbers as numbers."""
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [plain(item) for item in value]
+    return int(value) if isinstance(value, Integer) and _INTEGER.fullmatch(value) else value
 
 
 def read(path: Path, most: int = limits.DUMP_BYTES) -> str:
@@ -72,7 +88,7 @@ def parse(text: str, name: str, cure: str = SAVE_AGAIN) -> list[Any]:
 
 
 def _json_documents(text: str, name: str, cure: str) -> Iterator[Any]:
-    decoder = json.JSONDecoder(parse_int=str, parse_float=str)
+    decoder = json.JSONDecoder(parse_int=Integer, parse_float=str)
     position = 0
     while (gap := _BETWEEN_DOCUMENTS.match(text, position)) and gap.end() < len(text):
         try:
@@ -117,7 +133,8 @@ class _Builder:
         self.written += 1
         value: Any
         if kind is events.ScalarEvent:
-            value = event.value if event.style else _CONSTANTS.get(event.value, event.value)
+            text = event.value
+            value = text if event.style else Integer(text) if text.isdecimal() else _CONSTANTS.get(text, text)
         elif depth >= limits.NESTING:
             raise self.error(event, f"values nest more than {limits.NESTING} deep. {self.cure}")
         elif kind is events.SequenceStartEvent:
@@ -137,7 +154,7 @@ class _Builder:
             key = self.build(event, depth)
             if not isinstance(key, str):
                 raise self.error(event, f"a key must be text. {self.cure}")
-            if key in mapping:
+            if (key := str(key)) in mapping:
                 raise self.error(event, f"{quoted(key)} is set twice. Put a line `---` between two dumps in a file.")
             mapping[key] = self.build(next(self.stream), depth)
         merged = mapping.pop("<<", [])

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from .. import schema
-from ..core import objects, patches
+from ..core import objects
 from ..core.desired import Desired
 from ..core.documents import Json
 from ..core.nodes import Node
@@ -32,7 +32,16 @@ GROUPS = {"Node": "", "ConfigMap": ""} | {ref.kind: ref.group for ref in READS}
 
 _NAME = re.compile(schema.SUBDOMAIN)
 _KIND = re.compile("[A-Z][A-Za-z0-9]*")
-_SPELLINGS = {kind.lower(): kind for kind in (*GROUPS, "List")}
+_SPELLINGS = {kind.lower(): kind for kind in (*GROUPS, "List", "Pod", "PodDisruptionBudget")}
+
+
+def nodes_of(manifests: Iterable[Field]) -> dict[str, Node]:
+    nodes: dict[str, Node] = {}
+    for manifest in manifests:
+        node = _node(manifest)
+        if nodes.setdefault(node.name, node) != node:
+            raise manifest.error(f"is a second, different Node {node.name}", "Give dumps of one moment.")
+    return nodes
 
 
 def _node(manifest: Field) -> Node:
@@ -47,9 +56,10 @@ def _node(manifest: Field) -> Node:
     ready = [str(each["status"].flag) for each in status["conditions"] if each["type"].text == "Ready"]
     taints = [{key: taint[key].text for key in ("key", "effect", "value")} for taint in spec["taints"]]
     marks = {part: metadata[part].texts for part in ("labels", "annotations")}
+    managers = metadata["managedFields"].shaped([{}]) if metadata["managedFields"] else ()
     return Node.from_json(
         {
-            "metadata": {"name": metadata["name"].text, **marks},
+            "metadata": {"name": metadata["name"].text, **marks, "managedFields": managers},
             "spec": {"taints": taints, "unschedulable": spec["unschedulable"].flag},
             "status": {"conditions": [{"type": "Ready", "status": answer} for answer in ready], **counts},
         }
@@ -64,6 +74,10 @@ class Object(NamedTuple):
     namespace: str
     manifest: Field
 
+    @classmethod
+    def of(cls, kind: str, manifest: Field) -> Self:
+        return cls(kind, manifest.at("metadata.name").text, manifest.at("metadata.namespace").text, manifest)
+
     def setting(self, dotted: str) -> Field:
         return self.manifest["spec"].at(dotted)
 
@@ -72,8 +86,17 @@ class Object(NamedTuple):
         return self.manifest["data"].texts
 
     def to_json(self) -> Json:
-        metadata = {"name": self.name, "annotations": self.manifest.at("metadata.annotations").texts}
-        return {**self.manifest.data, "metadata": metadata, "data": self.data}
+        marks = {part: self.manifest["metadata"][part].texts for part in ("labels", "annotations")}
+        metadata = {"name": self.name, "namespace": self.namespace, **marks}
+        return {**documents.plain(self.manifest.data), "metadata": metadata, "data": self.data}
+
+    def for_core(self, desired: Desired, ref: Ref) -> Json:
+        """Return the object as JSON, once the lists that its patch adds to are known to be lists."""
+        for patched in desired.patches[ref].fields if ref in desired.patches else ():
+            value = functools.reduce(Field.__getitem__, patched.path, self.manifest)
+            for entry in value if patched.how in ("append", "tolerate") else ():
+                _ = entry.texts if patched.how == "tolerate" else entry.text
+        return self.to_json()
 
 
 @dataclass(frozen=True)
@@ -85,16 +108,9 @@ class Dump:
 
     @classmethod
     def of(cls, manifests: Iterable[Field], searched: Iterable[str] = ()) -> Self:
-        nodes: dict[str, Node] = {}
-        others = {}
-        for kind, manifest in _known(manifests):
-            if kind == "Node":
-                node = _node(manifest)
-                if nodes.setdefault(node.name, node) != node:
-                    raise manifest.error(f"is a second, different Node {node.name}", "Give dumps of one moment.")
-            else:
-                identity = kind, manifest.at("metadata.name").text, manifest.at("metadata.namespace").text
-                others[identity] = Object(*identity, manifest)
+        known = list(_known(manifests))
+        nodes = nodes_of(manifest for kind, manifest in known if kind == "Node")
+        others = {other[:3]: other for other in (Object.of(*each) for each in known if each[0] != "Node")}
         return cls(nodes, tuple(others[identity] for identity in sorted(others)), frozenset(searched))
 
     @property
@@ -116,22 +132,16 @@ class Dump:
         known: dict[Ref, Json | None] = {}
         for _ in range(2):  # an operator's object leads to its ConfigMaps
             wanted = {ref: self.find(ref.kind, ref.name, ref.namespace) for ref in objects.needed(desired, known)}
-            for ref, found in wanted.items():
-                if found:
-                    _check_lists(found, desired.patches[ref].fields if ref in desired.patches else ())
-                    known[ref] = found.to_json()
+            known |= {ref: found.for_core(desired, ref) for ref, found in wanted.items() if found}
         return Snapshot(nodes=self.nodes, objects=known)
 
 
-def _check_lists(found: Object, fields: Iterable[patches.Field]) -> None:
-    for patched in fields:
-        value = functools.reduce(Field.__getitem__, patched.path, found.manifest)
-        for entry in value if patched.how in ("append", "tolerate") else ():
-            _ = entry.texts if patched.how == "tolerate" else entry.text
-
-
 def load(paths: Iterable[Path]) -> Dump:
-    return Dump.of(manifest for path in paths for manifest in manifests(documents.read(path), documents.name_of(path)))
+    return Dump.of(read(paths))
+
+
+def read(paths: Iterable[Path]) -> Iterator[Field]:
+    return (manifest for path in paths for manifest in manifests(documents.read(path), documents.name_of(path)))
 
 
 def manifests(text: str, name: str) -> list[Field]:
@@ -142,7 +152,14 @@ def manifests(text: str, name: str) -> list[Field]:
 
 
 def _known(manifests: Iterable[Field]) -> Iterator[tuple[str, Field]]:
-    """Each object of a kind that gpugen reads, with Lists opened."""
+    """Yield each object of a kind that `import` and `verify` read."""
+    for kind, group, manifest in opened(manifests):
+        if kind in GROUPS and group in (None, GROUPS[kind]):
+            yield kind, manifest
+
+
+def opened(manifests: Iterable[Field]) -> Iterator[tuple[str, str | None, Field]]:
+    """Yield each object with its kind and its API group, if it states one. Lists are opened."""
     pending = [(manifest, "", "") for manifest in manifests][::-1]
     while pending:
         manifest, kind, version = pending.pop()
@@ -158,5 +175,5 @@ def _known(manifests: Iterable[Field]) -> Iterator[tuple[str, Field]]:
         if kind.endswith("List") and "items" in (manifest.data or ()):
             # The API server's own lists name the kind once, for all items.
             pending += [(item, kind.removesuffix("List"), version) for item in manifest["items"]][::-1]
-        elif kind in GROUPS and (not version or GROUPS[kind] == version.rpartition("/")[0]):
-            yield kind, manifest
+        else:
+            yield kind, version.rpartition("/")[0] if version else None, manifest

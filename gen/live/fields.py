@@ -14,6 +14,11 @@ _NUMBER = re.compile(r"([0-9]{1,18})([kM]?)")
 _SCALES = {"": 1, "k": 1000, "M": 1_000_000}
 
 
+Shape = type[str] | list["Shape"] | dict[str, "Shape"]
+"""Text, a list of one shape, or the shapes of a mapping's keys. `*` is any key, and `name!` one that must be there."""
+TEXTS: Shape = {"*": str}
+
+
 def number(text: str) -> int | None:
     """A count as Kubernetes writes it, which is `1k` for 1000. None for anything else."""
     match = _NUMBER.fullmatch(text)
@@ -51,7 +56,7 @@ class Field:
     def text(self) -> str:
         if isinstance(self.data, list | dict):
             raise self.error("should be text")
-        return self.data if isinstance(self.data, str) else "" if self.data is None else str(self.data).lower()
+        return str(self.data) if isinstance(self.data, str) else "" if self.data is None else str(self.data).lower()
 
     @property
     def texts(self) -> dict[str, str]:
@@ -67,6 +72,16 @@ class Field:
             raise self.error("should be a whole number")
         return found
 
+    def shaped(self, shape: Shape) -> Any:
+        """Return the value for code that trusts it: the parts that `shape` names are checked, and their nulls gone."""
+        try:
+            return _shaped(self.data, shape)
+        except _Misshapen as mistake:
+            found = self
+            for step in mistake.steps:
+                found = found[step] if isinstance(step, str) else list(found)[step]
+            raise found.error(mistake.problem) from None
+
     def error(self, problem: str, cure: str = "Correct it, or save it from the cluster again.") -> BadInput:
         place = f"{self.file}:{self.line}" if self.line else self.file
         return BadInput(printable(f"{place}: {self.path.lstrip('.') or 'this document'} {problem}. {cure}"))
@@ -75,3 +90,43 @@ class Field:
         if not isinstance(self.data, dict | None):
             raise self.error("should be a mapping")
         return self.data or {}
+
+
+class _Misshapen(Exception):
+    def __init__(self, problem: str, *steps: str | int) -> None:
+        self.problem, self.steps = problem, steps
+
+
+def _shaped(value: Any, shape: Shape) -> Any:
+    """Check a value without making a Field of each part, which would take seconds on a cluster's pods."""
+    if isinstance(shape, dict):
+        if not isinstance(value, dict):
+            raise _Misshapen("should be a mapping")
+        return _shaped_mapping(value, dict.fromkeys(value, shape["*"]) if "*" in shape else shape)
+    if isinstance(shape, list):
+        if not isinstance(value, list):
+            raise _Misshapen("should be a list")
+        return [_shaped_at(index, item, shape[0]) for index, item in enumerate(value)]
+    if isinstance(value, list | dict):
+        raise _Misshapen("should be text")
+    return Field(value, "").text
+
+
+def _shaped_mapping(value: dict[str, Any], shapes: dict[str, Shape]) -> dict[str, Any]:
+    result = dict(value)
+    for name, shape in shapes.items():
+        key = name.removesuffix("!")
+        if (item := value.get(key)) is None:
+            if key != name:
+                raise _Misshapen("is missing", key)
+            result.pop(key, None)
+        elif shape is not str or type(item) is not str:
+            result[key] = _shaped_at(key, item, shape)
+    return result
+
+
+def _shaped_at(step: str | int, value: Any, shape: Shape) -> Any:
+    try:
+        return _shaped(value, shape)
+    except _Misshapen as mistake:
+        raise _Misshapen(mistake.problem, step, *mistake.steps) from None

@@ -14,6 +14,7 @@ from .fields import Field
 
 AT_ONCE = 8
 _TIMEOUT = 300
+_ALIVE = "status.phase!=Succeeded,status.phase!=Failed"
 _DCM_PODS = "app.kubernetes.io/name=device-config-manager"
 
 
@@ -36,6 +37,17 @@ class Kubectl:
         manifests = (manifest for found in (nodes, *answers.values()) for manifest in found or ())
         return Dump.of(manifests, dump.GROUPS.keys() - forbidden)
 
+    def find(self, ref: Ref) -> list[Field] | None:
+        """Return the object, or all of the kind for a Ref without a name. None if this user may not read it."""
+        if not ref.name:
+            # kubectl hides managedFields, which alone tell whose cordon a node has.
+            options = {"Node": ["--show-managed-fields"], "Pod": [f"--field-selector={_ALIVE}"]}.get(ref.kind, [])
+            where = f"--namespace={ref.namespace}" if ref.namespace else "--all-namespaces"
+            return self._try(_resource(ref), where, *options)
+        if ref.namespace or ref.group:  # by name, which needs no right to list
+            return self._try(f"{_resource(ref)}/{ref.name}", f"--namespace={ref.namespace}")
+        return self._search(ref)
+
     def config_managers(self, namespace: str) -> dict[str, str]:
         """The running Device Config Manager pod of each node."""
         (pods,) = self._get("pods", f"--namespace={namespace}", f"--selector={_DCM_PODS}")
@@ -53,10 +65,13 @@ class Kubectl:
     def _search(self, ref: Ref) -> list[Field] | None:
         """Return what there is in any namespace, or None if this user may not look."""
         by_name = [f"--field-selector=metadata.name={ref.name}"] if ref.name else []
+        return self._try(_resource(ref), "--all-namespaces", *by_name)
+
+    def _try(self, resource: str, *options: str) -> list[Field] | None:
         try:
-            return self._get(f"{ref.resource}.{ref.group}".rstrip("."), "--all-namespaces", *by_name)
+            return self._get(resource, *options)
         except process.CommandFailed as failure:
-            if "doesn't have a resource type" in failure.stderr:
+            if "doesn't have a resource type" in failure.stderr or "(NotFound)" in failure.stderr:
                 return []
             if "(Forbidden)" in failure.stderr:
                 return None
@@ -67,3 +82,7 @@ class Kubectl:
 
     def _run(self, *arguments: str) -> str:
         return documents.decode(process.run([*self._command, *arguments], timeout=_TIMEOUT), self._command[0])
+
+
+def _resource(ref: Ref) -> str:
+    return f"{ref.resource}.{ref.group}".rstrip(".")

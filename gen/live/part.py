@@ -1,8 +1,11 @@
-"""What a product adds to `verify` and `import`."""
+"""What a product adds to the commands that read a cluster."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
+from ..core.desired import Desired
+from ..core.documents import Json
+from ..core.reasons import Reason
 from ..core.refs import Ref
 from ..findings import Finding
 from ..model import Cluster
@@ -28,6 +31,10 @@ class Part(NamedTuple):
     findings: Callable[[Cluster, Dump], Iterable[Finding]] = lambda cluster, dump: ()
     imported: Callable[[Dump, Operators, Notes], object] = lambda dump, operators, notes: None
     """Gives the product's section as plain data, which is left out if empty."""
+    needed: Callable[[Desired], Iterable[Ref]] = lambda _: ()
+    """The objects that the product's task in the agent reads before a run."""
+    refusals: Callable[[Desired, Mapping[Ref, Json | None]], Iterable[Reason]] = lambda desired, found: ()
+    """What that task has against the desired state, given those objects."""
 
 
 def absent(dump: Dump, kind: str, name: str, position: Position, cure: str, rule: str = "") -> Finding:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ...agent.tasks import preference
+from ...agent.tasks import scheduler as task
 from ...agent.tasks.preference import SCHEDULER, SCHEDULER_KEY
 from ...findings import Finding
 from ...live.dump import Dump
@@ -50,4 +51,4 @@ def imported(dump: Dump, operators: Operators, notes: Notes) -> dict[str, str]:
     return ({"namespace": config_map.namespace} if is_elsewhere else {}) | {"nodePreference": current}
 
 
-PART = Part(findings=findings, imported=imported)
+PART = Part(findings=findings, imported=imported, needed=task.needed, refusals=task.refusals)

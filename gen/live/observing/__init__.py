@@ -1,0 +1,128 @@
+"""Builds the snapshot that the agent would decide on, from a cluster or from dumps, with read rights only."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from ... import products
+from ...core import objects
+from ...core.configs import Configs
+from ...core.desired import Desired
+from ...core.documents import Json, dig
+from ...core.pods import Pod
+from ...core.reasons import Refused
+from ...core.refs import Ref
+from ...core.snapshot import Answer, Snapshot
+from ...core.vendors import VENDORS
+from ...errors import GpugenError
+from ..dump import Object, nodes_of
+from . import budgets, workloads
+from .budgets import Budget
+from .sources import Found, Source, source
+from .workloads import Workload
+
+__all__ = ["BUDGETS", "NODES", "PODS", "Observation", "Source", "observe", "source"]
+
+NODES = Ref("v1", "Node", "nodes", "")
+PODS = Ref("v1", "Pod", "pods", "")
+BUDGETS = Ref("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", "")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Observation:
+    snapshot: Snapshot
+    """It has the pods of every node, or of none if `PODS` is among the unread."""
+    workloads: Mapping[str, Workload]
+    """Every pod that has not finished, by uid. One without a `node` is pending."""
+    budgets: Mapping[str, Sequence[Budget]]
+    """By a pod's uid, the disruption budgets that its eviction is held against, if any."""
+    unread: Sequence[Ref]
+    """What the user may not read, or the dumps do not tell of. A Ref without a name is a whole kind."""
+
+
+def observe(source: Source, desired: Desired, now: datetime, *, as_synced: bool = False) -> Observation:
+    """Read all that a decision needs. With `as_synced`, the ConfigMaps that a sync creates count as present."""
+    found = source.read([NODES, PODS, BUDGETS])
+    if (nodes := found[NODES]) is None:
+        cure = "Ask for the right to list them." if source.is_live else "Add one from `oc get nodes -o json`."
+        raise GpugenError(f"{'you may not list the Nodes' if source.is_live else 'no dump has a Node'}. {cure}")
+    by_name = nodes_of(node.manifest for node in nodes)
+    known, unread = _objects(source, desired)
+    if as_synced:
+        created = _created_by_sync(desired, known)
+        known |= {ref: {"metadata": {"name": ref.name}} for ref in created}
+        unread = [ref for ref in unread if source.is_live or ref not in created]
+
+    pods = _Pods(desired, found[BUDGETS] or (), by_name if found[PODS] is not None else ())
+    for pod in found[PODS] or ():
+        pods.add(pod)
+    snapshot = Snapshot(
+        nodes=by_name,
+        objects=known,
+        pods=pods.by_node,
+        evictions={
+            pod.uid: Answer(now, budgets.refusal(pods.budgets.get(pod.uid, ())))
+            for on_node in pods.by_node.values()
+            for pod in on_node
+        },
+        task_refusals=[each for part in products.parts("live").values() for each in part.refusals(desired, known)],
+    )
+    unread += [ref for ref, answer in found.items() if answer is None]
+    return Observation(snapshot=snapshot, workloads=pods.workloads, budgets=pods.budgets, unread=unread)
+
+
+def _objects(source: Source, desired: Desired) -> tuple[dict[Ref, Json | None], list[Ref]]:
+    """Return the objects that the core and the tasks need, and those of which nothing is known."""
+    of_tasks = [ref for part in products.parts("live").values() for ref in part.needed(desired)]
+    known: dict[Ref, Json | None] = {}
+    found: dict[Ref, Found] = {}
+    while refs := sorted({*_needed(desired, known), *of_tasks} - found.keys()):
+        found |= source.read(refs)
+        for ref in refs:
+            if (answer := found[ref]) is not None:
+                items = [each.for_core(desired, ref) for each in answer]
+                known[ref] = (items[-1] if items else None) if ref.name else {"items": items}
+    return known, [ref for ref in found if ref not in known]
+
+
+def _needed(desired: Desired, known: Mapping[Ref, Json | None]) -> Iterable[Ref]:
+    try:
+        return objects.needed(desired, known)
+    except Refused:  # a damaged record, which the decision reports
+        return ()
+
+
+def _created_by_sync(desired: Desired, known: Mapping[Ref, Json | None]) -> list[Ref]:
+    """Return the agent's ConfigMaps that the cluster lacks. One that an operator reads must have been seen missing."""
+    operators = Snapshot(nodes={}, objects={ref: known[ref] for ref in known.keys() & desired.operators.values()})
+    files = (Configs(vendor, file, desired, operators) for vendor in VENDORS.values() for file in vendor.files)
+    own = [each.ref for each in files if each.is_in_use and (each.ref in known or not each.was_in_use)]
+    return [ref for ref in (objects.state_ref(desired), *own) if not known.get(ref)]
+
+
+class _Pods:
+    """Reads each pod once: for the core, for placement, and against its namespace's budgets."""
+
+    def __init__(self, desired: Desired, found: Iterable[Object], nodes: Iterable[str]) -> None:
+        self._desired = desired
+        self._by_namespace: dict[str, list[Budget]] = {}
+        for budget in {(each.namespace, each.name): Budget.of(each) for each in found}.values():
+            self._by_namespace.setdefault(budget.namespace, []).append(budget)
+        self.by_node: dict[str, list[Pod]] = {name: [] for name in nodes}
+        self.workloads: dict[str, Workload] = {}
+        self.budgets: dict[str, list[Budget]] = {}
+
+    def add(self, found: Object) -> None:
+        obj = workloads.checked(found.manifest)
+        uid = obj["metadata"]["uid"]
+        if dig(obj, "status", "phase") in ("Succeeded", "Failed") or uid in self.workloads:
+            return
+        try:
+            self.workloads[uid] = workload = Workload.from_json(obj)
+        except ValueError as error:
+            raise found.manifest.error(f"is a Pod that cannot be read: {error}") from None
+        if workload.node in self.by_node:
+            pod = Pod.from_json(obj, self._desired.namespaces)
+            self.by_node[pod.node].append(pod)
+            if guards := budgets.guarding(pod, obj, self._by_namespace.get(pod.namespace, ())):
+                self.budgets[uid] = guards
