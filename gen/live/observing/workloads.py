@@ -1,4 +1,4 @@
-"""Pods as the scheduler sees them: the GPUs that each asks for, and the nodes that it accepts."""
+"""What decides where a pod may run: the GPUs that each asks for, and the nodes that it accepts."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -77,7 +77,7 @@ class Workload(NamedTuple):
     since: datetime
     """When it started, or else when it was created."""
     is_gated: bool
-    """Something such as a queue holds it back from the scheduler."""
+    """Something such as a queue holds it back, with a scheduling gate."""
 
     @classmethod
     def from_json(cls, obj: Json) -> Self:
