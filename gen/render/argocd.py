@@ -17,7 +17,6 @@ _AGENT_KINDS = (
     *(Kind(_RBAC, name) for name in ("Role", "RoleBinding")),
     *(Kind("", name) for name in ("ConfigMap", "Pod", "ServiceAccount")),
     *(Kind("batch", name) for name in ("CronJob", "Job")),
-    Kind("coordination.k8s.io", "Lease"),
 )
 
 

@@ -30,6 +30,5 @@ spec:
     - {group: apps, kind: ReplicaSet}
     - {group: batch, kind: CronJob}
     - {group: batch, kind: Job}
-    - {group: coordination.k8s.io, kind: Lease}
     - {group: rbac.authorization.k8s.io, kind: Role}
     - {group: rbac.authorization.k8s.io, kind: RoleBinding}

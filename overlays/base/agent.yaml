@@ -6,6 +6,9 @@ kind: ConfigMap
 metadata:
   name: "gpugen-agent"
   labels: {gpugen/part: program}
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
 data:
   "__init__.py": |
     """What runs in the cluster. Standard library only: this folder is mounted from a ConfigMap into a stock image."""
@@ -772,6 +775,9 @@ kind: ConfigMap
 metadata:
   name: "gpugen-agent-tasks"
   labels: {gpugen/part: program}
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
 data:
   "__init__.py": |
     """Work that is not an edit of a Node or a patch: IBM's scheduler and Cloud Pak for Data's runtimes."""
@@ -1217,6 +1223,9 @@ kind: ConfigMap
 metadata:
   name: "gpugen-core"
   labels: {gpugen/part: program}
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
 data:
   "__init__.py": |
     """What should happen to a cluster. Standard library only, with no I/O, no clock and no logging."""

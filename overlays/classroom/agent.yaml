@@ -17,13 +17,6 @@ metadata:
   name: gpugen-agent
   namespace: "gpugen"
 ---
-# One runner at a time. The spec is the agent's. Argo CD skips every Lease, so the agent creates it if need be.
-apiVersion: coordination.k8s.io/v1
-kind: Lease
-metadata:
-  name: gpugen-agent
-  namespace: "gpugen"
----
 # The agent lists here the objects that it has edited.
 apiVersion: v1
 kind: ConfigMap
@@ -68,7 +61,8 @@ metadata:
   name: "gpugen-agent"
   namespace: "gpugen"
   annotations:
-    argocd.argoproj.io/sync-options: PruneLast=true
+    argocd.argoproj.io/sync-options: Prune=false
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [gpugen-agent], verbs: [get, patch]}
@@ -81,7 +75,8 @@ metadata:
   name: "gpugen-agent"
   namespace: "gpugen"
   annotations:
-    argocd.argoproj.io/sync-options: PruneLast=true
+    argocd.argoproj.io/sync-options: Prune=false
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "gpugen-agent"}
 subjects:
   - {kind: ServiceAccount, name: gpugen-agent, namespace: "gpugen"}

@@ -12,11 +12,16 @@ patches:
   - target: {kind: ConfigMap, labelSelector: gpugen/part=program}
     patch: |
       - {op: add, path: /metadata/namespace, value: "gpugen"}
+generatorOptions:
+  # With a hashed name, going back to an earlier plan might start no sync.
+  disableNameSuffixHash: true
+  # After a failed hook, the CronJob still mounts those that have left.
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
 configMapGenerator:
   - name: "gpugen-plan"
     namespace: "gpugen"
-    # With a hashed name, going back to an earlier plan might start no sync.
-    options: {disableNameSuffixHash: true}
     files:
       - "agent.json=agent.json"
       - "configs.sharing.json=configs/sharing.json"

@@ -15,7 +15,8 @@ metadata:
   name: "gpugen-agent-amd"
   namespace: "openshift-amd-gpu"
   annotations:
-    argocd.argoproj.io/sync-options: PruneLast=true
+    argocd.argoproj.io/sync-options: Prune=false
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
 rules:
   - apiGroups: [amd.com]
     resources: [deviceconfigs]
@@ -28,7 +29,8 @@ metadata:
   name: "gpugen-agent-amd"
   namespace: "openshift-amd-gpu"
   annotations:
-    argocd.argoproj.io/sync-options: PruneLast=true
+    argocd.argoproj.io/sync-options: Prune=false
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "gpugen-agent-amd"}
 subjects:
   - {kind: ServiceAccount, name: gpugen-agent, namespace: "gpugen"}

@@ -7,7 +7,6 @@ metadata:
   namespace: "nvidia-gpu-operator"
   annotations:
     argocd.argoproj.io/sync-wave: "-1"
-    argocd.argoproj.io/sync-options: PruneLast=true
 rules:
   - {apiGroups: [apps], resources: [deployments], verbs: [create]}
   - {apiGroups: [apps], resources: [deployments], resourceNames: ["console-plugin-nvidia-gpu"], verbs: [get, patch, update, delete]}
@@ -21,7 +20,6 @@ metadata:
   namespace: "nvidia-gpu-operator"
   annotations:
     argocd.argoproj.io/sync-wave: "-1"
-    argocd.argoproj.io/sync-options: PruneLast=true
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: gpugen-console-plugin}
 subjects:
   - {kind: ServiceAccount, name: openshift-gitops-argocd-application-controller, namespace: openshift-gitops}
@@ -47,6 +45,7 @@ metadata:
   annotations:
     # After the agent, which an image that cannot be pulled must not hold up.
     argocd.argoproj.io/sync-wave: "2"
+    argocd.argoproj.io/sync-options: SkipDryRunOnMissingResource=true
 spec:
   replicas: 1
   selector:

@@ -6,7 +6,7 @@ metadata:
   name: gpugen-agent
   namespace: "gpugen"
   annotations:
-    # After the hook: a CronJob whose last run failed would fail its wave and block the cure.
+    # In the last wave, whose health no sync awaits: a failed run makes a CronJob Degraded.
     argocd.argoproj.io/sync-wave: "2"
 spec:
   schedule: "*/15 * * * *"

@@ -6,7 +6,8 @@ metadata:
   namespace: "nvidia-gpu-operator"
   annotations:
     # The ClusterPolicy names this ConfigMap until the agent has run.
-    argocd.argoproj.io/sync-options: PruneLast=true
+    argocd.argoproj.io/sync-options: Prune=false
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
 data:
   dcgm-metrics.csv: |
     DCGM_FI_DEV_SM_CLOCK, gauge, Speed of the streaming multiprocessors in MHz.

@@ -7,7 +7,8 @@ metadata:
   name: "gpugen-agent-nvidia"
   namespace: "nvidia-gpu-operator"
   annotations:
-    argocd.argoproj.io/sync-options: PruneLast=true
+    argocd.argoproj.io/sync-options: Prune=false
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
 rules:
   - {apiGroups: [""], resources: [configmaps], verbs: [get]}
 ---
@@ -17,7 +18,8 @@ metadata:
   name: "gpugen-agent-nvidia"
   namespace: "nvidia-gpu-operator"
   annotations:
-    argocd.argoproj.io/sync-options: PruneLast=true
+    argocd.argoproj.io/sync-options: Prune=false
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "gpugen-agent-nvidia"}
 subjects:
   - {kind: ServiceAccount, name: gpugen-agent, namespace: "gpugen"}

@@ -5,7 +5,8 @@ metadata:
   name: "gpugen-agent-scheduler"
   namespace: "ibm-cpd-scheduler"
   annotations:
-    argocd.argoproj.io/sync-options: PruneLast=true
+    argocd.argoproj.io/sync-options: Prune=false
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
 rules:
   - {apiGroups: [""], resources: [configmaps], resourceNames: [ibm-cpd-scheduler-scheduler], verbs: [get, patch]}
   - {apiGroups: [apps], resources: [deployments], resourceNames: [ibm-cpd-scheduler-scheduler], verbs: [get, patch]}
@@ -16,7 +17,8 @@ metadata:
   name: "gpugen-agent-scheduler"
   namespace: "ibm-cpd-scheduler"
   annotations:
-    argocd.argoproj.io/sync-options: PruneLast=true
+    argocd.argoproj.io/sync-options: Prune=false
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "gpugen-agent-scheduler"}
 subjects:
   - {kind: ServiceAccount, name: gpugen-agent, namespace: "gpugen"}

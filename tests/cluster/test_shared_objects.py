@@ -39,7 +39,7 @@ def restarts(cluster):
     return cluster.api.get("Deployment", seed.SCHEDULER, seed.SCHEDULER_NAMESPACE)["metadata"]["generation"] - 1
 
 
-def test_removed_sections_are_undone_before_their_rights_are_pruned(cluster, merge):
+def test_removed_sections_are_undone(cluster, merge):
     before = policy(cluster)["spec"]
     merge(EVERY_SECTION)
     cluster.api.patch("Console", "cluster", {"spec": {"plugins": [*plugins(cluster), "added-later"]}})
@@ -52,7 +52,7 @@ def test_removed_sections_are_undone_before_their_rights_are_pruned(cluster, mer
     assert plugins(cluster) == [*seed.CONSOLE_PLUGINS, "added-later"]
     assert settings(cluster) == seed.SCHEDULER_SETTINGS + "addedLater: 1\n"
     assert restarts(cluster) == 2
-    assert {"Role", "ConfigMap", "Deployment", "ConsolePlugin"} <= {kind for kind, *_ in cluster.argo.pruned}
+    assert {"Role", "Deployment", "ConsolePlugin"} <= {kind for kind, *_ in cluster.argo.pruned}
     assert not cluster.api.get("ConfigMap", "gpugen-state", "gpugen").get("data")
     assert merge("pools: {}").writes == []
 
