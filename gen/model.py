@@ -77,6 +77,14 @@ class Rollout(NamedTuple):
         }
 
 
+class Removals(NamedTuple):
+    """What a pool's nodes must not have, whoever set it."""
+
+    labels: tuple[str, ...] = ()
+    taints: tuple[str, ...] = ()
+    """Each as `key:Effect`."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Pool:
     name: str
@@ -96,6 +104,7 @@ class Pool:
     out_of_service: tuple[str, ...] = ()
     rollout: Rollout | None = None
     """Its own settings, completed with the cluster's. None if it has none."""
+    remove: Removals = field(default_factory=Removals)
     source: Value = field(compare=False, repr=False)
 
     @property

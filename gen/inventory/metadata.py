@@ -1,6 +1,7 @@
 """Reads node names, labels and taints by Kubernetes' rules, and keeps users off the keys that others own."""
 
 import re
+from collections.abc import Iterable
 
 from .. import hosts, schema
 from ..core.taints import Taint
@@ -107,6 +108,33 @@ def taint(value: Value) -> Taint:
         cure = "remove it, or use a key of your own"
         raise Mistake("reserved-label", value.position, f"the taint {found.key} {owner}", cure)
     return found
+
+
+def removed_label(entry: Value, pool: Value) -> str:
+    """Return the key of an entry of `remove.labels`."""
+    key, equals, _ = entry.data.partition("=")
+    if equals or key.endswith("-"):
+        cure = f"write the key alone: {key.rstrip('-')[:80]}"
+        raise Mistake("invalid-label", entry.position, f"{quoted(entry.data)} is not a label key", cure)
+    _check_key(key, "label", entry.position)
+    if owner := label_owner(key):
+        raise Mistake("reserved-label", entry.position, f"the label {key} {owner}", "take it out of `remove`")
+    if key in pool["labels"]:
+        message = f"this pool both sets and removes the label {key}"
+        raise Mistake("invalid-label", entry.position, message, "take it out of `labels`, or out of `remove`")
+    if key in pool["selector"]:
+        message = f"without the label {key}, a node would leave this pool"
+        raise Mistake("unstable-selector", entry.position, message, "select by another label first")
+    return str(key)
+
+
+def removed_taint(entry: Value, kept: Iterable[Taint]) -> str:
+    """Return `key:Effect` for an entry of `remove.taints`. It may have a value, as when it is moved from `taints`."""
+    identity = taint(entry).identity
+    if any(other.identity == identity for other in kept):
+        message = f"this pool both sets and removes the taint {identity}"
+        raise Mistake("invalid-taint", entry.position, message, "take it out of `taints`, or out of `remove`")
+    return identity
 
 
 def _check_key(key: str, kind: str, position: Position) -> None:

@@ -4,7 +4,7 @@ from .. import hosts, limits
 from ..core.taints import Taint
 from ..findings import Finding, Mistake
 from ..hardware.catalog import Catalog, GpuModel
-from ..model import Pool
+from ..model import Pool, Removals
 from ..source import Value
 from ..wording import count, listing, quoted
 from . import layouts, metadata, rollout
@@ -40,6 +40,7 @@ class PoolReader:
             self.check_membership(value, path)
         gpu = gpu or GpuModel(value.get("gpu", ""))
         nodes = self.nodes(name, value["nodes"])
+        taints = self.taints(value["taints"], (*path, "taints"))
         return Pool(
             name=name,
             gpu=gpu,
@@ -53,9 +54,10 @@ class PoolReader:
             sharing=sharing,
             config_aliases=tuple(sorted(set(value.get("configAliases", ())))),
             user_labels=metadata.labels(value["labels"], (*path, "labels"), self.report),
-            taints=self.taints(value["taints"], (*path, "taints")),
+            taints=taints,
             out_of_service=self.out_of_service(value, nodes, path),
             rollout=rollout.read(self.document, self.report, name) if value["rollout"].data else None,
+            remove=self.removals(value, taints, (*path, "remove")),
             source=value,
         )
 
@@ -150,3 +152,13 @@ class PoolReader:
                     raise Mistake("invalid-taint", entry.position, message, "keep one taint for each key and effect")
                 found[taint.identity] = taint
         return tuple(sorted(found.values()))
+
+    def removals(self, pool: Value, kept: tuple[Taint, ...], path: tuple[str, ...]) -> Removals:
+        labels, taints = set(), set()
+        for entry in pool["remove"]["labels"]:
+            with self.report.reading(*path):
+                labels.add(metadata.removed_label(entry, pool))
+        for entry in pool["remove"]["taints"]:
+            with self.report.reading(*path):
+                taints.add(metadata.removed_taint(entry, kept))
+        return Removals(tuple(sorted(labels)), tuple(sorted(taints)))

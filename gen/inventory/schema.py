@@ -110,6 +110,11 @@ _POOL = section(
         "Settings that differ from the cluster's `rollout`. With `maxUnavailable`, the pool has a budget of its own.",
         **_ROLLOUT,
     ),
+    remove=section(
+        "Labels and taints to take off the nodes, whoever set them.",
+        labels=list_of("Label keys.", text(""), maxItems=100),
+        taints=list_of("Taints, as `key:Effect`. Any value matches.", text(""), maxItems=50),
+    ),
 )
 
 _MODEL = section(

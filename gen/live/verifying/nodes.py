@@ -73,6 +73,7 @@ def _drifts(node: Node, pool: Pool, target: Target, desired: Desired, catalog: C
         return
     yield from _labels(node, pool, target)
     yield from _taints(node, pool, target)
+    yield from _removals(node, pool)
     if node.is_down:
         message = "not Ready, so its resources may be stale"
         yield Finding("node-not-ready", pool.source.key, message, "look at its kubelet")
@@ -119,7 +120,7 @@ def _labels(node: Node, pool: Pool, target: Target) -> Iterator[Finding]:
         names.POOL_LABEL: pool.source.key,
     }
     after = target.applied_to(node).labels
-    for key in sorted({key for key, _ in after.items() ^ node.labels.items()}):
+    for key in sorted({key for key, _ in after.items() ^ node.labels.items()} - {*pool.remove.labels}):
         found, wanted = node.labels.get(key), after.get(key)
         message = f"lacks the label {key}={wanted}" if found is None else f"has {key}={found}, not {wanted}"
         message = message if key in target.labels else f"still has gpugen's label {key}"
@@ -130,11 +131,19 @@ def _labels(node: Node, pool: Pool, target: Target) -> Iterator[Finding]:
 
 def _taints(node: Node, pool: Pool, target: Target) -> Iterator[Finding]:
     before, after = ({taint.identity: taint for taint in each.taints} for each in (node, target.applied_to(node)))
-    for identity in sorted({identity for identity, _ in after.items() ^ before.items()}):
+    for identity in sorted({identity for identity, _ in after.items() ^ before.items()} - {*pool.remove.taints}):
         found, wanted = before.get(identity), after.get(identity)
         message = f"has the taint {found}, not {wanted}" if found else f"lacks the taint {wanted}"
         message = message if wanted in target.taints else f"still has gpugen's taint {found}"
         yield Finding("taint-drift", pool.source["taints"].key, message, SYNC)
+
+
+def _removals(node: Node, pool: Pool) -> Iterator[Finding]:
+    listed, cure = pool.source["remove"], "sync the cluster's Application; if it comes back, find what sets it"
+    for key in filter(node.labels.__contains__, pool.remove.labels):
+        yield Finding("label-drift", listed["labels"].key, f"still has the label {key}, which the pool removes", cure)
+    for taint in (taint for taint in node.taints if taint.identity in pool.remove.taints):
+        yield Finding("taint-drift", listed["taints"].key, f"still has the taint {taint}, which the pool removes", cure)
 
 
 def _state(node: Node, pool: Pool) -> Iterator[Finding]:

@@ -109,9 +109,15 @@ def _pool_changes(old: PoolState, new: PoolState, *, is_drained: bool) -> Iterat
     told |= {f"taint {taint}" for taint in why.evicting}
     staying = set(old.members.names)
     members = new.members if new.selector else Members.named(n for n in new.members.names if n in staying)
-    for phrase in settings.differences(*({k: v for k, v in side.items() if k not in told} for side in (before, after))):
+    told |= {*new.removals, *(f"taint {t}" for t in old.setup.taints if f"taint {t.identity}" in new.removals)}
+    phrases = [
+        *settings.differences(*({k: v for k, v in side.items() if k not in told} for side in (before, after))),
+        *(f"take the {mark} off, whoever set it" for mark in new.removals if mark not in old.removals),
+        *(f"stop taking the {mark} off" for mark in old.removals if mark not in new.removals),
+    ]
+    for phrase in phrases:
         is_mark = phrase.startswith(("remove label", "remove taint"))
-        caveat = ("A node that had it before gpugen keeps it.",) if is_mark else ()
+        caveat = ("A node that had it before gpugen keeps it, unless you list it under `remove`.",) if is_mark else ()
         yield Change(Kind.OTHER, f"Pool {new.name}: {phrase}", caveat, members if members.number != 0 else None)
 
 
@@ -138,4 +144,5 @@ def _description(pool: PoolState) -> str:
     parts = [f"{pool.gpus} x {pool.gpu} per node", pool.layout_text]
     parts += [pool.sharing_text] * (names.SHARING_LABEL in pool.labels)
     parts += [f"selector {_selector(pool)}"] * bool(pool.selector)
-    return ", ".join([*parts, *(f"taint {taint}" for taint in sorted(pool.setup.taints))])
+    parts += [f"taint {taint}" for taint in sorted(pool.setup.taints)]
+    return ", ".join([*parts, *(f"{mark} taken off" for mark in pool.removals)])

@@ -20,6 +20,8 @@ class PoolState(desired.Pool):
     members: Members
     layout_text: str
     sharing_text: str
+    removals: tuple[str, ...]
+    """As in `label team` and `taint old:NoSchedule`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +45,9 @@ class State:
         return cls(
             cluster=cluster,
             files=files,
-            pools={pool.name: _described(pool, cluster.pool(pool.name) if cluster else None) for pool in read.pools},
+            pools={
+                pool.name: _described(pool, read, cluster.pool(pool.name) if cluster else None) for pool in read.pools
+            },
             strategies={vendor: str(strategy) for vendor, strategy in stated.items() if strategy},
         )
 
@@ -54,13 +58,15 @@ class State:
         return {taint for pool in self.pools_of(vendor) for taint in pool.taints}
 
 
-def _described(pool: desired.Pool, model: Pool | None) -> PoolState:
+def _described(pool: desired.Pool, read: desired.Desired, model: Pool | None) -> PoolState:
+    remove = read.documents[f"nodes.{pool.name}.json"].get("remove", {})
     expected = Members(number=model.expected_nodes if model else None)
     return PoolState(
         **vars(pool),
         members=expected if pool.selector else Members.named(pool.nodes),
         layout_text=_layout_in_words(pool.setup.layout, model),
         sharing_text=_sharing_in_words(pool.sharing, model),
+        removals=tuple(f"{kind} {key}" for kind in ("label", "taint") for key in remove.get(f"{kind}s", ())),
     )
 
 
