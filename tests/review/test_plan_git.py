@@ -282,3 +282,22 @@ def test_a_submodule_among_the_overlays_is_passed_over(plan, merged, write, monk
     write({"inventories/c.yaml": LARGE})
 
     assert [change["summary"] for change in plan()["changes"]] == [DRAIN]
+
+
+def test_a_file_in_a_submodule_is_read_as_the_base_pinned_it(plan, merged, write):
+    def share(text):
+        write({"vendor/shared/pools.yaml": text})
+        git("-C", "vendor/shared", "add", "--all")
+        git("-C", "vendor/shared", "commit", "--message", "Share the pools")
+
+    git("init", "vendor/shared")
+    share(SMALL)
+    merged({"inventories/c.yaml": "{version: 1, extends: ../vendor/shared/pools.yaml}"})
+    assert (plan()["changes"], plan()["notes"]) == ([], [])
+
+    share(LARGE)
+    assert (summaries(plan()), plan()["notes"]) == ([DRAIN], [])
+    assert plan()["capacity"]
+
+    shutil.rmtree("vendor/shared/.git")
+    assert "Nodes were compared with the committed overlay" in plan()["notes"][0]

@@ -2,7 +2,8 @@
 
 import io
 import os
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,8 +52,11 @@ class Export:
 
     def copy(self, paths: Iterable[Path]) -> list[Path]:
         """Copy those that are files and not yet here. A link becomes a copy of its target, so none leads outside."""
-        found = self._look_up(paths).items()
-        blobs = {path: blob for path, blob in found if blob.type == "blob" and not (self._folder / path).exists()}
+        wanted = [path for path in paths if _is_inside(path)]
+        found = self._look_up(wanted)
+        blobs = {
+            path: blob for path, blob in found.items() if blob.type == "blob" and not (self._folder / path).exists()
+        }
         self._room -= sum(min(blob.size, limits.FILE_BYTES) for blob in blobs.values())
         if self._room < 0:
             raise GpugenError(f"the base's files take more than {MOST_BYTES // 2**20} MiB. Check PATH and -o.")
@@ -65,10 +69,25 @@ class Export:
                     file.truncate(limits.FILE_BYTES + 1)  # the loader refuses it by its size alone
                 else:
                     file.write(contents.read(blob.size + 2)[1:-1])  # each lies between two newlines
-        return list(blobs)
+        return [*blobs, *self._copy_from_submodules([path for path in wanted if path not in found])]
+
+    def _copy_from_submodules(self, paths: list[Path]) -> Iterator[Path]:
+        """Copy each file as it is in the commit that its submodule was pinned to, if this clone has that commit."""
+        if not (folders := sorted({folder.as_posix() for path in paths for folder in path.parents[:-1]})):
+            return
+        entries = _git(self._root, "--literal-pathspecs", "ls-tree", "-z", self._commit, "--", *folders)
+        for pinned, name in re.findall(rb"160000 commit (\w+)\t([^\0]+)", entries):
+            folder = Path(os.fsdecode(name))
+            root = self._root / folder
+            inner = [path.relative_to(folder) for path in paths if folder in path.parents]
+            if inner and (root / ".git").exists() and (commit := find_commit(root, pinned.decode())):
+                submodule = Export(root, commit, self._folder / folder)
+                submodule._room = self._room
+                yield from (folder / path for path in submodule.copy(inner))
+                self._room = submodule._room
 
     def _look_up(self, paths: Iterable[Path]) -> dict[Path, _Object]:
-        wanted = [path for path in paths if not path.anchor and ".." not in path.parts and str(path).isprintable()]
+        wanted = [path for path in paths if _is_inside(path)]
         if not wanted:
             return {}
         request = "".join(f"{self._commit}:{'/'.join(path.parts)}\n" for path in wanted)
@@ -83,6 +102,10 @@ class Export:
                 case [object_id, object_type, size]:
                     found[path] = _Object(object_id, object_type, int(size))
         return found
+
+
+def _is_inside(path: Path) -> bool:
+    return not path.anchor and ".." not in path.parts and str(path).isprintable()
 
 
 def _git(root: Path, *arguments: str, stdin: bytes = b"") -> bytes:
