@@ -1,5 +1,7 @@
 """`gpugen init`, the workflow that it writes, and the pre-commit hooks."""
 
+import base64
+import gzip
 import json
 import os
 import re
@@ -158,11 +160,21 @@ def test_the_plan_reaches_the_job_summary(gpugen, step, workdir, profile, code, 
     INVENTORY.write_text(INVENTORY.read_text().replace("1g.10gb", profile))
     subprocess.run(commit, shell=True, check=True)
     real = {"gpugen": f'exec {shlex.quote(sys.executable)} -m gen "$@"'}
-    done = step("Plan", real, RUNNER_TEMP=str(workdir), GITHUB_STEP_SUMMARY="summary.md")
+    done = step("Plan", real, RUNNER_TEMP=str(workdir), GITHUB_STEP_SUMMARY="summary.md", GITHUB_OUTPUT="output")
     summary = Path("summary.md").read_text()
     assert done.returncode == code
     assert summary.startswith(MARKER) and said in summary
-    assert summary == Path("plan.md").read_text()
+    assert summary == gzip.decompress(base64.b64decode(Path("output").read_text().removeprefix("plan="))).decode()
+
+
+def test_the_live_plan_gets_its_kubeconfig_from_the_secret(gpugen, step, workdir):
+    gpugen("init")
+    variables = {"RUNNER_TEMP": str(workdir), "GITHUB_STEP_SUMMARY": "summary.md", "INVENTORY": "my prod.yaml"}
+    programs = {"gpugen": 'echo "$2 $3 $4"; cat "$5"'}
+
+    assert "GPUGEN_KUBECONFIG" in step("Plan against the cluster", programs, CREDENTIALS="", **variables).stderr
+    assert step("Plan against the cluster", programs, CREDENTIALS="a: 1\nb: 2", **variables).returncode == 0
+    assert Path("summary.md").read_text() == "my prod.yaml --live --kubeconfig\na: 1\nb: 2\n"
 
 
 @pytest.mark.skipif(not shutil.which("jq"), reason="jq stands in for the one inside gh")
@@ -174,9 +186,12 @@ def test_the_workflow_keeps_one_comment_of_its_own(gpugen, step, write, ours, re
     bot = "github-actions[bot]"
     comments = [(1, "ada", MARKER), (2, bot, "Coverage"), *((number, bot, f"{MARKER}\nOld") for number in ours)]
     write({"comments.json": json.dumps([{"id": n, "user": {"login": who}, "body": body} for n, who, body in comments])})
-    gh = 'if [ "$2" = --paginate ]; then jq "$5" comments.json; else echo "$@"; fi'
-    done = step("Keep one comment up to date", {"gh": gh}, GITHUB_REPOSITORY="o/r", NUMBER="7")
-    assert done.stdout == f"api --silent --method {request_} --field body=@plan.md\n"
+    gh = 'if [ "$2" = --paginate ]; then jq "$5" comments.json; else echo "$GH_HOST $*"; fi'
+    variables = {"GITHUB_SERVER_URL": "https://git.example.com", "GITHUB_REPOSITORY": "o/r", "NUMBER": "7"}
+    plan = base64.b64encode(gzip.compress(b"$(new) plan\n")).decode()
+    done = step("Keep one comment up to date", {"gh": gh}, PLAN=plan, **variables)
+    assert done.stdout == f"git.example.com api --silent --method {request_} --field body=@plan.md\n"
+    assert Path("plan.md").read_text() == "$(new) plan\n"
 
 
 def test_the_pre_commit_hooks_stop_stale_overlays(gpugen):
