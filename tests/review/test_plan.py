@@ -283,3 +283,31 @@ def test_allowing_a_driver_restart_needs_attention_and_forbidding_it_does_not(pl
 
     assert summaries(plan(cluster(), allowed), "attention") == ["Change rollout.allowDriverRestart: false -> true"]
     assert summaries(plan(allowed, cluster()), "attention") == []
+
+
+def details(plan):
+    return " ".join(detail for change in plan["changes"] for detail in change["details"])
+
+
+@pytest.mark.parametrize("after", [cluster(), cluster(p=pool(**SMALL, nodes=["n1"]))])
+def test_gpus_that_leave_gpugen_stay_on_offer(plan, after):
+    found = plan(cluster(p=pool(**SMALL)), after)
+    assert found["capacity"] == []
+    assert "stay on offer" in details(found)
+
+
+def test_gpus_that_leave_gpugen_are_no_longer_shared(plan):
+    (row,) = plan(cluster(p=pool(timeSlicing=4)), cluster())["capacity"]
+    assert (row["name"], row["before"], row["after"]) == ("nvidia.com/gpu", 32, 8)
+
+
+@pytest.mark.parametrize("after", [cluster(), cluster(q=pool()), cluster(q=pool(**SMALL))])
+def test_a_node_that_leaves_its_pool_loses_its_taints(plan, after):
+    assert "They lose taint a=b:NoSchedule" in details(plan(cluster(p=pool(taints=["a=b:NoSchedule"])), after))
+
+
+@pytest.mark.parametrize("before", [cluster(), cluster(p=pool()), cluster(q=pool())])
+@pytest.mark.parametrize(("effect", "times"), [("NoSchedule", 1), ("NoExecute", 1), ("PreferNoSchedule", 0)])
+def test_a_new_taint_concerns_other_daemon_sets_too(plan, before, effect, times):
+    found = plan(before, cluster(p=pool(taints=[f"a=b:{effect}"])))
+    assert details(found).count(f"other DaemonSets must tolerate a=b:{effect}") == times

@@ -1,7 +1,7 @@
 """A plan, and the changes that it is made of."""
 
 import enum
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -57,6 +57,25 @@ class Shift(NamedTuple):
     after: int
 
 
+class Remark(NamedTuple):
+    """Something that a reviewer must know, and that is no change."""
+
+    heading: str
+    kind: Kind
+    summary: str
+    details: tuple[str, ...] = ()
+
+
+class Outlook(NamedTuple):
+    """What a plan against a cluster has to add."""
+
+    headline: str
+    refusals: Sequence[Remark]
+    remarks: Sequence[Remark]
+    fields: Mapping[str, object]
+    """The same for JSON, with nothing merged."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Plan:
     base: str
@@ -69,6 +88,7 @@ class Plan:
     files: tuple[FileChange, ...]
     notes: tuple[str, ...]
     """What limits this plan."""
+    outlook: Outlook | None = None
 
     @property
     def every_change(self) -> list[tuple[str, Change]]:

@@ -30,10 +30,11 @@ def plan(base: Base, clusters: Sequence[Cluster], templates: Path | None = None)
             old = State.read(olds.get(name), before.get(name, {}))
         except Refused:
             notes.append(f"The committed overlay of {name} cannot be read, so only the inventories were compared.")
-            old = _state(olds.get(name), expected.get(name, {}))
-        changes[name] = tuple(_of_cluster(old, _state(news[name], after[name])) if name in news else _deleted(old))
-        if old.cluster or not old.files:
-            shifts[name] = capacity.shifts(old.cluster, news.get(name))
+            old = state(olds.get(name), expected.get(name, {}))
+        new = state(news[name], after[name]) if name in news else None
+        changes[name] = tuple(_of_cluster(old, new) if new else _deleted(old))
+        if new and (old.cluster or not old.files):
+            shifts[name] = capacity.shifts(old, new)
 
     files = folder.differences(before, after)
     for name in sorted({file.overlay for file in files}):
@@ -56,7 +57,7 @@ def _render(clusters: Sequence[Cluster], templates: Path | None, kept: Overlay |
     return {name: {p: text.replace("\r\n", "\n") for p, text in files.items()} for name, files in rendered.items()}
 
 
-def _state(cluster: Cluster | None, files: Overlay) -> State:
+def state(cluster: Cluster | None, files: Overlay) -> State:
     try:
         return State.read(cluster, files)
     except Refused as error:

@@ -14,6 +14,7 @@ def render(plan: Plan) -> str:
         "capacity": [{"cluster": name, **shift._asdict()} for name, found in plan.capacity.items() for shift in found],
         "files": [f"{file.overlay}/{file.path}" for file in plan.files],
         "notes": plan.notes,
+        **(plan.outlook.fields if plan.outlook else {}),
     }
     return json.dumps(document, indent=2) + "\n"
 

@@ -15,6 +15,7 @@ MARKER = "<!-- gpugen plan -->"
 
 _RESERVE = 4_000
 """For the fold around the diff, and for saying what was left out."""
+_MOST_LINES = 150
 _MOST_LETTERS = 1_000
 _PROSE = re.compile(r"\(?[A-Za-z0-9][A-Za-z0-9',-]*[).,:;]*|\+")
 
@@ -35,7 +36,7 @@ def render(plan: Plan) -> str:
 def _blocks(plan: Plan) -> Iterator[str]:
     """The most pressing first, as the last are dropped."""
     yield from (f"\n> **Note:** {_inline(note)}\n" for note in plan.notes)
-    for section in outline.sections(plan):
+    for section in outline.sections(plan, _MOST_LINES):
         heading = f"\n### {section.title}\n\n"
         for entry in section.entries:
             if isinstance(entry, outline.Table):

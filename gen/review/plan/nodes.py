@@ -12,6 +12,8 @@ from .changes import Change, Kind, Members
 from .moves import Move
 from .state import PoolState, State
 
+_DAEMON_SETS = "Storage, logging and other DaemonSets must tolerate {} too. `plan --live` names those that do not."
+
 
 def changes(before: State, after: State) -> Iterator[Change]:
     assert after.cluster
@@ -67,6 +69,7 @@ def _drain_details(move: Move, rollout: Rollout) -> Iterator[str]:
     old, new, why = move.old, move.new, move.disruption
     if why.evicting:
         yield "NoExecute stops every pod that does not tolerate it, with or without a GPU."
+    yield from _taint_details(move)
     if why.repartitions and new and new.vendor.repartition_taint:
         yield "AMD's taint stops pods without GPUs too, so they must leave as well."
     if why.repartitions and not old:
@@ -86,18 +89,29 @@ def _may_be_renamed(old: PoolState, new: PoolState) -> bool:
 
 
 def _without_drain(move: Move) -> Iterator[Change]:
-    old, new = move.old, move.new
+    old, new, taints = move.old, move.new, tuple(_taint_details(move))
     if old and new:
         if old.name != new.name:
-            yield Change(Kind.NODES, f"Move from pool {old.name} to {new.name}, without a drain", (), move.members)
+            yield Change(Kind.NODES, f"Move from pool {old.name} to {new.name}, without a drain", taints, move.members)
     elif new:
         is_divisible = new.vendor.layouts.label in new.labels
         caveat = ("Taken to be whole now. A node that is divided is drained first.",) if is_divisible else ()
-        yield Change(Kind.NODES, f"Join pool {new.name}", caveat, move.members)
+        yield Change(Kind.NODES, f"Join pool {new.name}", caveat + taints, move.members)
     elif old:
         kept = (f"They are not drained, and keep their layout: {old.layout_text}.",) if old.setup.layout else ()
         unshared = ("Sharing that gpugen set up ends.",) if names.SHARING_LABEL in old.labels else ()
-        yield Change(Kind.NODES, f"Leave pool {old.name}", kept + unshared, move.members)
+        offered = "Their GPUs stay on offer as long as the nodes run, so Capacity still counts them."
+        yield Change(Kind.NODES, f"Leave pool {old.name}", (*kept, *unshared, offered, *taints), move.members)
+
+
+def _taint_details(move: Move) -> Iterator[str]:
+    """Say which pods the nodes now let on, or keep off. A pool's own changes name their taints already."""
+    old, new = ({taint for taint in pool.taints if taint.repels} if pool else set() for pool in (move.old, move.new))
+    is_same_pool = move.old and move.new and move.old.name == move.new.name
+    if (lost := listing(map(str, sorted(old - new)))) and not is_same_pool:
+        yield f"They lose taint {lost}, unless they had it before gpugen, so other pods may take their GPUs."
+    if gained := [str(taint) for taint in sorted(new - old) if taint.evicts or not is_same_pool]:
+        yield _DAEMON_SETS.format(listing(gained))
 
 
 def _pool_changes(old: PoolState, new: PoolState, *, is_drained: bool) -> Iterator[Change]:
@@ -118,7 +132,9 @@ def _pool_changes(old: PoolState, new: PoolState, *, is_drained: bool) -> Iterat
     for phrase in phrases:
         is_mark = phrase.startswith(("remove label", "remove taint"))
         caveat = ("A node that had it before gpugen keeps it, unless you list it under `remove`.",) if is_mark else ()
-        yield Change(Kind.OTHER, f"Pool {new.name}: {phrase}", caveat, members if members.number != 0 else None)
+        repelling = (taint for taint in new.taints if taint.repels and phrase == f"add taint {taint}")
+        details = (*caveat, *map(_DAEMON_SETS.format, repelling))
+        yield Change(Kind.OTHER, f"Pool {new.name}: {phrase}", details, members if members.number != 0 else None)
 
 
 def _traits(pool: PoolState) -> dict[str, settings.Setting]:

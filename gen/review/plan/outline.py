@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ... import hosts
 from ...wording import count, listing
 from . import capacity
-from .changes import Change, Kind, Members, Plan, Shift
+from .changes import Change, Kind, Members, Plan, Remark, Shift
 
 _MOST_CLUSTERS = 3
 _MOST_NAME_LETTERS = 120
@@ -31,6 +31,8 @@ class Section(NamedTuple):
 
 
 def headline(plan: Plan) -> str:
+    if plan.outlook:
+        return plan.outlook.headline
     if not plan.changes:
         return "No changes."
     changes = [change for _, change in plan.every_change]
@@ -49,7 +51,8 @@ def headline(plan: Plan) -> str:
     return f"{sentence} Drains {total} in {count(len({name for name, _ in drains}), 'cluster')}."
 
 
-def sections(plan: Plan) -> list[Section]:
+def sections(plan: Plan, lines: int) -> list[Section]:
+    """A plan against a cluster is cut to about this many lines, as it grows with the number of pods."""
     alike: dict[Change, dict[str, list[Members]]] = {}
     for cluster, change in plan.every_change:
         alike.setdefault(_likeness(change), {}).setdefault(cluster, []).extend(filter(None, [change.members]))
@@ -60,13 +63,39 @@ def sections(plan: Plan) -> list[Section]:
 
     every = [
         section("Disruptive", Kind.DISRUPTIVE),
+        *_remarks(plan.outlook.remarks if plan.outlook else ()),
         section("Needs attention", Kind.ATTENTION),
         Section("Capacity", None, _tables(plan.capacity)),
         *(section(topic.capitalize(), Kind.USERS, topic) for topic in sorted({c.topic for c in alike} - {""})),
         section("Nodes", Kind.NODES),
         section("Other changes", Kind.OTHER),
     ]
-    return [section for section in every if section.entries]
+    every = [section for section in every if section.entries]
+    return [*_remarks(plan.outlook.refusals), *_shortened(every, lines)] if plan.outlook else every
+
+
+def _remarks(remarks: Sequence[Remark]) -> list[Section]:
+    items: dict[tuple[str, Kind], list[Item]] = {}
+    for remark in remarks:
+        items.setdefault((remark.heading, remark.kind), []).append(Item(remark.summary, (), remark.details))
+    return [Section(*key, entries) for key, entries in items.items()]
+
+
+def _shortened(every: list[Section], lines: int) -> list[Section]:
+    """Keep as many entries of each section as fit, but at least one, and count the rest."""
+
+    def cut(section: Section, most: int) -> Section:
+        if (rest := len(section.entries) - most) <= 0:
+            return section
+        more = Item(f"and {rest:,} more, which --format json lists", (), ())
+        return section._replace(entries=[*section.entries[:most], more])
+
+    def height(entry: Item | Table) -> int:
+        return 1 + (len(entry.shifts) if isinstance(entry, Table) else len(entry.places) + len(entry.details))
+
+    options = ([cut(section, most) for section in every] for most in range(lines, 1, -1))
+    fitting = (each for each in options if sum(2 + sum(map(height, section.entries)) for section in each) <= lines)
+    return next(fitting, [cut(section, 1) for section in every])
 
 
 def extent(members: Sequence[Members]) -> str:
@@ -96,17 +125,17 @@ def _places(places: Mapping[str, list[Members]]) -> Iterator[str]:
         yield _clusters(list(places))
         return
     for cluster, members in list(places.items())[:_MOST_CLUSTERS]:
-        names = _names([name for group in members for name in group.names])
+        names = folded([name for group in members for name in group.names])
         yield ": ".join(filter(None, [cluster, extent(members) if members else "", names]))
     if rest := list(places)[_MOST_CLUSTERS:]:
         yield f"and {_total([group for cluster in rest for group in places[cluster]])} in {_clusters(rest)}"
 
 
 def _clusters(names: list[str]) -> str:
-    return listing(names) if len(names) <= _MOST_CLUSTERS else f"{len(names):,} clusters: {_names(names)}"
+    return listing(names) if len(names) <= _MOST_CLUSTERS else f"{len(names):,} clusters: {folded(names)}"
 
 
-def _names(names: list[str]) -> str:
+def folded(names: list[str]) -> str:
     """As ranges, and as many as fit on a line or two."""
     shown: list[str] = []
     for pattern in hosts.fold(names):

@@ -12,6 +12,7 @@ from .. import terminal
 from . import outline
 from .changes import Kind, Plan
 
+_SCREEN_LINES = 50
 _MARKS: dict[Kind | None, tuple[str, str]] = {Kind.DISRUPTIVE: ("!", "bold red"), Kind.ATTENTION: ("*", "bold yellow")}
 
 
@@ -20,11 +21,12 @@ def render(plan: Plan) -> str:
 
 
 def _blocks(plan: Plan) -> Iterator[RenderableType]:
-    yield terminal.plain(f"Plan: {outline.headline(plan)}", "bold red" if plan.is_disruptive else "bold green")
+    is_grave = plan.is_disruptive or (plan.outlook and plan.outlook.refusals)
+    yield terminal.plain(f"Plan: {outline.headline(plan)}", "bold red" if is_grave else "bold green")
     files = f" {count(len(plan.files), 'overlay file')} will change." if plan.files else ""
     yield terminal.plain(f"Compared with {plan.base}.{files}", "dim")
     yield from (terminal.plain(f"Note: {note}", "yellow") for note in plan.notes)
-    for section in outline.sections(plan):
+    for section in outline.sections(plan, _SCREEN_LINES):
         mark, style = _MARKS.get(section.kind, ("-", "bold"))
         yield ""
         yield Text(section.title, style)
