@@ -213,6 +213,8 @@ class Agent(NamedTuple):
     namespace: str
     image: str
     schedule: str | None
+    resources: Mapping[str, Mapping[str, str]]
+    """The pod's `requests` and `limits`, as the API server would store them."""
 
 
 class ArgoCd(NamedTuple):

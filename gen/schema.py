@@ -59,6 +59,18 @@ def namespace(description: str, **more: Any) -> Schema:
     return text(description, "[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", form, "invalid-name", **more)
 
 
+def cpu(description: str, **more: Any) -> Schema:
+    return text(
+        description, r"[0-9]{1,7}m|[0-9]{1,4}(\.[0-9]{1,3})?", "a number of cores, such as 2, 0.5 or 500m", **more
+    )
+
+
+def memory(description: str, **more: Any) -> Schema:
+    """A unit is required: Kubernetes reads 512 as bytes, and 512m as half of one."""
+    pattern = r"[0-9]{1,9}(\.[0-9]{1,3})?(k|Ki|[MGT]i?)"
+    return text(description, pattern, "an amount with its unit, such as 512Mi or 2Gi", **more)
+
+
 def word(description: str, **more: Any) -> Schema:
     return text(description, r"[!-~]{1,1000}", "one word of plain ASCII, without spaces", **more)
 

@@ -12,8 +12,10 @@ from ..schema import (
     NAME_FORM,
     Schema,
     choice,
+    cpu,
     duration,
     list_of,
+    memory,
     named,
     namespace,
     number,
@@ -184,6 +186,19 @@ INVENTORY: Schema = {
             'five cron fields such as "*/15 * * * *", or false',
             type=["string", "boolean"],
             default="*/15 * * * *",
+        ),
+        resources=section(
+            "Its pod's resources. What you leave out keeps its default.",
+            requests=section(
+                "What the scheduler sets aside.",
+                cpu=cpu("Cores.", default="50m"),
+                memory=memory("Memory.", default="128Mi"),
+            ),
+            limits=section(
+                "The most that it may use.",
+                cpu=cpu("Cores. No limit by default."),
+                memory=memory("Memory.", default="512Mi"),
+            ),
         ),
     ),
     ownedInGit=list_of(

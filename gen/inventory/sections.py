@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .. import model, products
+from .. import model, products, quantities
 from ..findings import Finding, Mistake
 from ..hardware import catalog as catalogs
 from ..source import File, Position, Value
@@ -60,7 +60,9 @@ class ClusterReader:
             amd=amd,
             products=self.products({pool.gpu.vendor for pool in pools}),
             rollout=rollout.read(self.document, self.report),
-            agent=model.Agent(setting("agent", "namespace"), setting("agent", "image"), self.schedule()),
+            agent=model.Agent(
+                setting("agent", "namespace"), setting("agent", "image"), self.schedule(), self.resources()
+            ),
             owned_in_git=tuple(sorted(set(self.document.get("ownedInGit", ())))),
             argocd=self.argocd(),
             catalog=catalog,
@@ -120,6 +122,20 @@ class ClusterReader:
                     cure = f"use *, or numbers from {allowed[0]} to {allowed[-1]}, as in 5, 1-5 or */15"
                     raise Mistake("schema", self.document["agent"]["schedule"].position, message, cure)
         return " ".join(schedule.split())
+
+    def resources(self) -> dict[str, dict[str, str]]:
+        """Return the agent's requests and limits. The API server refuses a Job that requests more than its limit."""
+        path, names = ("agent", "resources"), ("cpu", "memory")
+        requests, limits = (
+            {name: quantities.canonical(text) for name in names if (text := self.setting(*path, side, name))}
+            for side in ("requests", "limits")
+        )
+        for name, limit in limits.items() if not self.report.doubts.about(*path) else ():
+            if quantities.value(requests[name]) > quantities.value(limit):
+                message = f"the agent's {name} request, {requests[name]}, is more than its limit, {limit}"
+                cure = f"raise limits.{name}, or lower requests.{name}"
+                self.report.add(Finding("schema", self.document.at(path).key, message, cure), *path)
+        return {"requests": requests, "limits": limits}
 
     def argocd(self) -> model.ArgoCd | None:
         if "repoURL" not in self.document["argocd"]:

@@ -7,8 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from gen import quantities
 from tests.harness import tools, wait_until
 from tests.harness.jobs import JobPod
+from tests.harness.objects import dig, manifest
 
 pytestmark = pytest.mark.cluster
 
@@ -30,6 +32,64 @@ def test_the_agent_can_run_on_a_node_that_it_has_fenced_off_but_not_on_a_dead_on
     cluster.add_pod("agent", namespace="gpugen", **cluster.argo.cronjob().spec)
 
     assert cluster.placement("agent", "gpugen") == "amd-1"
+
+
+def test_the_agent_avoids_a_drained_node_though_it_is_the_emptiest(cluster, render):
+    cluster.add_cpu_node("drained", cordoned=True)
+    cluster.add_cpu_node("working")
+    cluster.add_nvidia_node("gpu-1", operands=False)
+    cluster.add_pod("database", "working", limits={"cpu": 40, "memory": "200Gi"})
+    for node in ("working", "gpu-1"):
+        cluster.add_pod(f"dns-{node}", node, namespace="kube-system", labels={"pod-template-hash": "5d78c9869d"})
+    cluster.add_pod("proxy", "drained", namespace="kube-system", labels={"controller-revision-hash": "7b9c"})
+    cluster.argo.apply(render("pools: {}"))
+    cluster.settle()
+
+    cluster.add_pod("agent", namespace="gpugen", **cluster.argo.cronjob().spec)
+
+    assert cluster.placement("agent", "gpugen") == "working"
+
+
+def test_a_job_ends_soon_after_its_node_has_died(cluster, render):
+    nodes = {"unreachable": "node.kubernetes.io/unreachable", "not-ready": "node.kubernetes.io/not-ready"}
+    cluster.argo.apply(render("pools: {}"))
+    spec = cluster.api.get("CronJob", "gpugen-agent", "gpugen")["spec"]["jobTemplate"]["spec"]
+    for toleration in spec["template"]["spec"]["tolerations"]:
+        if toleration.get("tolerationSeconds", 999) <= 20:
+            toleration["tolerationSeconds"] = 1  # The test need not sit them out.
+
+    def status(name):
+        return cluster.api.get("Job", name, "gpugen")["status"]
+
+    def has_failed(name):
+        return any(condition["type"] == "Failed" for condition in dig(status(name), "conditions", default=[]))
+
+    with cluster.plane.job_controller():
+        for name in nodes:
+            cluster.add_cpu_node(name)
+            spec["template"]["spec"]["nodeName"] = name
+            cluster.api.create(manifest("Job", name, "gpugen", spec=spec))
+        wait_until(lambda: all(status(name).get("ready") for name in nodes), "the pods to run", timeout=60)
+        with cluster.sim.paused():  # No kubelet is left to confirm that a pod has stopped.
+            for name, taint in nodes.items():
+                cluster.taint(name, f"{taint}:NoExecute")
+            wait_until(lambda: all(map(has_failed, nodes)), "the Jobs to fail", timeout=20)
+
+
+def test_the_pods_resources_are_written_as_the_api_server_stores_them(cluster, render):
+    resources = "{requests: {cpu: 0.25, memory: 1000M}, limits: {cpu: 2000m, memory: 1.5Gi}}"
+    cluster.argo.apply(render(f"pools: {{}}\nagent: {{resources: {resources}}}"))
+
+    assert cluster.argo.out_of_sync() == []
+    assert cluster.argo.hook().container["resources"] == {
+        "requests": {"cpu": "250m", "memory": "1G"},
+        "limits": {"cpu": "2", "memory": "1536Mi"},
+    }
+    for text in ("1000", "1200", "1500k", "1.5", "1024Gi", "1000Mi", "0.5Ki", "0.1Gi", "1000Ki", "0Gi"):
+        pod = manifest("Pod", "probe", "default", spec={"containers": [{"name": "a", "image": "a"}]})
+        pod["spec"]["containers"][0]["resources"] = {"limits": {"cpu": text}}
+        stored = cluster.api.create(pod, dry_run=True)["spec"]["containers"][0]["resources"]["limits"]["cpu"]
+        assert quantities.canonical(text) == stored
 
 
 def test_the_manuals_dry_run_prints_the_edits_and_makes_none(cluster, render, tmp_path):

@@ -47,6 +47,15 @@ class ControlPlane:
         self._stop("kube-apiserver")
         self._start_api_server()
 
+    @contextlib.contextmanager
+    def job_controller(self):
+        """Run the real one for a while. At other times a Job gets no pod, as `JobPod` plays it."""
+        self._spawn("kube-controller-manager", "job-controller", controllers="job-controller", **self._client_options)
+        try:
+            yield
+        finally:
+            self._stop("job-controller")
+
     def reset(self):
         """Remove every object made since start-up.
 
@@ -100,9 +109,7 @@ class ControlPlane:
             max_request_bytes=10_000_000,
         )
         self._start_api_server()
-        options = {"kubeconfig": self.kubeconfig, "secure_port": 0, "leader_elect": "false"}
-        options |= {"kube_api_qps": 1000, "kube_api_burst": 1000}
-        self._spawn("kube-scheduler", **options)
+        self._spawn("kube-scheduler", **self._client_options)
         self._spawn(
             "kube-controller-manager",
             # Taint eviction needs an index that the node lifecycle controller builds. That one also taints
@@ -110,11 +117,16 @@ class ControlPlane:
             controllers="disruption-controller,taint-eviction-controller,node-lifecycle-controller",
             node_monitor_period="24h",
             node_monitor_grace_period="48h",
-            **options,
+            **self._client_options,
         )
         crds.install(self)
         wait_until(lambda: self.api.find("Namespace", "default"), "the default namespace")
         self._pristine = self._keys()
+
+    @property
+    def _client_options(self):
+        options = {"kubeconfig": self.kubeconfig, "secure_port": 0, "leader_elect": "false"}
+        return options | {"kube_api_qps": 1000, "kube_api_burst": 1000}
 
     def _write_credentials(self):
         (self.folder / "tokens.csv").write_text(f"{self.api.token},admin,admin,system:masters\n")
@@ -164,12 +176,12 @@ class ControlPlane:
 
         wait_until(is_ready, "the API server", timeout=120)
 
-    def _spawn(self, program, **options):
-        flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
-        with (self.folder / f"{program}.log").open("ab") as log:
+    def _spawn(self, program, name=None, /, **options):
+        flags = [f"--{flag.replace('_', '-')}={value}" for flag, value in options.items()]
+        with (self.folder / f"{name or program}.log").open("ab") as log:
             # Collecting garbage less often trades memory for a quicker start.
             process = subprocess.Popen([tools.require(program), *flags], stdout=log, stderr=log, env={"GOGC": "300"})
-        self._processes[program] = process
+        self._processes[name or program] = process
         return process
 
     def _stop(self, program):

@@ -311,3 +311,9 @@ def test_a_node_that_leaves_its_pool_loses_its_taints(plan, after):
 def test_a_new_taint_concerns_other_daemon_sets_too(plan, before, effect, times):
     found = plan(before, cluster(p=pool(taints=[f"a=b:{effect}"])))
     assert details(found).count(f"other DaemonSets must tolerate a=b:{effect}") == times
+
+
+def test_only_the_agents_resource_that_differs_is_named(plan):
+    resources = {"requests": {"cpu": "0.05"}, "limits": {"memory": "1024Mi"}}
+    found = plan(cluster(), cluster({"agent": {"resources": resources}}))
+    assert summaries(found, "other") == ["Change agent.resources.limits.memory: 512Mi -> 1Gi"]

@@ -96,6 +96,11 @@ def _of(cluster: Cluster) -> dict[str, Setting]:
         "rollout.timeout": duration(cluster.rollout.timeout_seconds),
         "rollout.configDelay": duration(cluster.rollout.config_delay_seconds),
         "agent.schedule": cluster.agent.schedule or False,
+        **{
+            f"agent.resources.{side}.{name}": amount
+            for side, amounts in cluster.agent.resources.items()
+            for name, amount in amounts.items()
+        },
         **{f"ownedInGit entry {name}": PRESENT for name in cluster.owned_in_git},
         **{f"catalog.{name}": Opaque("", entry) for name, entry in cluster.source.get("catalog", {}).items()},
     }
