@@ -18,6 +18,9 @@ nvidia:
   namespace: gpu-operator
   clusterPolicy: cluster-policy
 
+allow:
+  - {rule: nfd-taint, pool: batch, reason: Our Helm values let NFD tolerate the key dedicated.}
+
 argocd:
   server: https://edge.example.com:6443
   namespace: openshift-gitops  # the hub that serves every cluster

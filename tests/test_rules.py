@@ -31,6 +31,7 @@ WINDOW = OWN_ROLLOUT.replace("SLOT", "windows: [{SLOT}]")
 ZONE = WINDOW.replace("SLOT", "from: 22:00, to: 06:00, timeZone: SLOT")
 METRICS = "pools: {}\nmonitoring: {metrics: [SLOT]}"
 MIXED = "\nnvidia: {migStrategy: mixed}"
+HELM = "\nnvidia: {clusterPolicy: cluster-policy}"
 MIXED_NAMING = "\namd: {resourceNaming: mixed}"
 CLOUD_PAK = "\ncloudPak: {url: 'https://cpd.example.com', credentialsSecret: cpd, runtimes: {%s}}"
 RUNTIME = CLOUD_PAK % "r: {base: b, pools: [a]}"
@@ -56,6 +57,12 @@ CASES = [
     Case("schema", WINDOW, "from: 22:00", "from: 22:00, to: 22:00", "needs `to`"),
     Case("schema", WINDOW, "days: [Sut], from: 1:00, to: 2:00", "days: [SAT], from: 1:00, to: 2:00", "mean Sat?"),
     Case("schema", OWN_ROLLOUT, "canary: {soak: 30}", "canary: {soak: manual}", "or manual"),
+    Case("schema", SECTION + "}}", "agent: {resources: {limits: {memory: 512m}",
+         "agent: {resources: {limits: {memory: 512Mi}", "such as 512Mi"),
+    Case("schema", SECTION + "}}", "agent: {resources: {requests: {memory: 1Gi}",
+         "agent: {resources: {requests: {memory: 0.5Gi}", "more than its limit, 512Mi"),
+    Case("schema", SECTION + "}}", "agent: {resources: {limits: {cpu: 0.01}", "agent: {resources: {limits: {cpu: 1}",
+         "request, 50m"),
     Case("invalid-label", OWN_ROLLOUT, "waitFor: {a b: c}", "waitFor: {gpugen/pool: no}", "not a valid label key"),
     Case("unknown-time-zone", ZONE, "Paris", "europe/paris", "did you mean Europe/Paris?"),
     Case("unknown-time-zone", ZONE, "GMT+2", "UTC", "name a place"),
@@ -186,6 +193,10 @@ CASES = [
     Case("unreachable-pool", T4 + "\ncloudPak: {}", "taints: [k:NoSchedule]", "taints: [k:PreferNoSchedule]",
          "no runtime names it"),
     Case("noexecute-taint", T4, "taints: [k:NoExecute]", "taints: [k:NoSchedule]", "Node Feature Discovery"),
+    Case("nfd-taint", T4 + HELM, "taints: [k=v:NoSchedule]", "taints: [nvidia.com/gpu=v:NoSchedule]",
+         "{key: k, operator: Exists} to node-feature-discovery.worker.tolerations"),
+    Case("nfd-taint", T4.replace("SLOT", "taints: [k:NoSchedule, l:PreferNoSchedule]") + HELM + "\nSLOT", "",
+         "openshift: 4.20", "does not tolerate k:NoSchedule,"),
     Case("dashboard-mig", A100 + "\nopenshift: 4.20\nmonitoring: {dashboard: true}", "mig: all-1g.10gb",
          "timeSlicing: 2", "stay empty"),
     Case("manual-upload", T4.replace(", SLOT", "") + "\ncloudPak: {runtimes: {r: {base: b, pools: [a]}}, SLOT}",

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.live.manifests import cluster_policy, mig_file, node, nvidia_node, sharing_file, time_slicing
+from tests.live.manifests import cluster_policy, dump, mig_file, node, nvidia_node, sharing_file, time_slicing
 
 PRODUCT, SHARING = "nvidia.com/gpu.product", "nvidia.com/device-plugin.config"
 SEVEN, HALVES, BALANCED = {"1g.10gb": 7}, {"3g.40gb": 2}, {"1g.10gb": 2, "2g.20gb": 1, "3g.40gb": 1}
@@ -186,3 +186,9 @@ def test_old_releases_show_sharing_only_in_the_resources(imported):
     old["status"] = {"allocatable": {"nvidia.com/gpu": "1k"}}
 
     assert imported(old).pool["timeSlicing"] == 500
+
+
+def test_a_policy_without_a_strategy_has_none_whatever_a_stale_label_says(gpugen):
+    result = gpugen("import", "-", input=dump(nvidia_node("a"), cluster_policy(mig={})))
+    assert "migStrategy:" not in result.stdout
+    assert "strategy is none" in result.output

@@ -2,6 +2,8 @@ import csv
 
 import pytest
 
+from tests.overlay import documents
+
 PLUGIN = "console-plugin-nvidia-gpu"
 
 
@@ -52,3 +54,14 @@ def test_an_edit_renames_the_config_map_as_its_mount_never_refreshes(overlay):
         assert "console-plugin.yaml" not in rendered
         names.add(name)
     assert len(names) == 2
+
+
+def test_a_backslash_in_a_help_text_is_escaped_for_prometheus_and_imported_as_typed(overlay, gpugen):
+    rendered = overlay(r"""
+        pools: {}
+        monitoring: {metrics: [{name: DCGM_FI_DEV_FB_TOTAL, help: 'See C:\gpu\notes\'}]}
+    """)
+    text = rendered.object("dcgm-metrics.yaml", "ConfigMap")["data"]["dcgm-metrics.csv"]
+    assert r"DCGM_FI_DEV_FB_TOTAL, gauge, See C:\\gpu\\notes\\" in text.splitlines()
+    [imported] = documents(gpugen("import", "overlays/test/dcgm-metrics.yaml").stdout)
+    assert imported["monitoring"]["metrics"] == [{"name": "DCGM_FI_DEV_FB_TOTAL", "help": "See C:\\gpu\\notes\\"}]

@@ -64,8 +64,8 @@ def _one(candidates: list[Object], notes: Notes, merit: Callable[[Object], int])
 
 
 def _mig_strategy(policy: Object | None, nodes: list[Node]) -> str:
-    if policy and (stated := policy.manifest.at(".".join(NVIDIA.strategy_field)).text):
-        return stated
+    if policy:  # the field has no default, and the device plugin's own is `none`
+        return policy.manifest.at(".".join(NVIDIA.strategy_field)).text or "none"
     reported = Counter(filter(None, (node.labels.get("nvidia.com/mig.strategy") for node in nodes)))
     if reported:
         return max(sorted(reported), key=reported.__getitem__)

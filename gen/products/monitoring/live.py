@@ -50,7 +50,7 @@ def _metric(metric: dcgm.Metric, notes: Notes) -> str | dict[str, str]:
         notes.add(f"The exporter knows no metric type {metric.type}, so {metric.name} is now a {usual.type}.")
         metric = metric._replace(type=usual.type)
     plain = "".join(character for character in metric.help if character.isprintable() and character not in ',"')
-    metric = metric._replace(help=plain[:300] or usual.help)
+    metric = metric._replace(help=plain.replace("\\\\", "\\")[:300] or usual.help)
     differences = {key: getattr(metric, key) for key in ("type", "help") if getattr(metric, key) != getattr(usual, key)}
     return {"name": metric.name} | differences if differences else metric.name
 

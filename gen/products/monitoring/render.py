@@ -25,7 +25,8 @@ def metrics(monitoring: Monitoring) -> list[dcgm.Metric]:
 
 
 def metrics_csv(monitoring: Monitoring) -> str:
-    return "".join(", ".join(metric) + "\n" for metric in metrics(monitoring))
+    """Backslashes are doubled: the exporter copies a help text onto its page, where Prometheus reads escapes."""
+    return "".join(", ".join(metric).replace("\\", "\\\\") + "\n" for metric in metrics(monitoring))
 
 
 def config_map_name(monitoring: Monitoring) -> str:

@@ -5,6 +5,10 @@ from collections.abc import Iterator
 from ...findings import Finding
 from ...inventory.sections import Part
 from ...model import Cluster, Pool
+from ...wording import listing
+
+_HELM_POLICY = "cluster-policy"
+"""The name that the Helm chart gives its ClusterPolicy, which is how an inventory shows that the chart is in use."""
 
 
 def layouts_the_strategy_cannot_advertise(cluster: Cluster) -> Iterator[Finding]:
@@ -57,8 +61,33 @@ def stock_names_with_two_meanings(cluster: Cluster) -> Iterator[Finding]:
             )
 
 
+def taints_that_keep_nfd_off(cluster: Cluster) -> Iterator[Finding]:
+    """Find a taint that the NFD of the operator's Helm chart does not tolerate. OpenShift's own tolerates them all."""
+    if cluster.nvidia.cluster_policy != _HELM_POLICY or "openshift" in cluster.source:
+        return
+    for pool in cluster.pools_of("nvidia"):
+        if taints := [taint for taint in pool.taints if taint.effect == "NoSchedule" and taint.key != "nvidia.com/gpu"]:
+            tolerations = listing(f"{{key: {taint.key}, operator: Exists}}" for taint in taints)
+            yield Finding(
+                "nfd-taint",
+                pool.source["taints"].key,
+                f"the Helm chart's Node Feature Discovery does not tolerate {listing(map(str, taints))}, so the agent "
+                "will refuse the sync",
+                f"add {tolerations} to node-feature-discovery.worker.tolerations in the chart's values, and waive this "
+                "rule; or use the key nvidia.com/gpu",
+                pool=pool.name,
+            )
+
+
 def stock_pools(cluster: Cluster) -> list[Pool]:
     return [pool for pool in cluster.pools if pool.mig and pool.gpu.stock_name(pool.mig.uniform)]
 
 
-PART = Part(checks=(layouts_the_strategy_cannot_advertise, sharing_the_plugin_refuses, stock_names_with_two_meanings))
+PART = Part(
+    checks=(
+        layouts_the_strategy_cannot_advertise,
+        sharing_the_plugin_refuses,
+        stock_names_with_two_meanings,
+        taints_that_keep_nfd_off,
+    )
+)
