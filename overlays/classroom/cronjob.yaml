@@ -26,9 +26,14 @@ spec:
         spec:
           serviceAccountName: gpugen-agent
           restartPolicy: Never
+          # A Job ends only once its pod is gone, and with a grace period a dead node's kubelet would have to confirm that.
+          terminationGracePeriodSeconds: 0
           # The agent must outlast its own taints and cordons, even on a cluster of one node. Tolerating every
           # NoSchedule taint would let the scheduler put it on a dead node, which looks invitingly empty.
           tolerations:
+            # The first match counts, so these two come first.
+            - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 15}
+            - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 15}
             - {operator: Exists, effect: NoExecute}
             - {key: node.kubernetes.io/unschedulable, operator: Exists}
             - {key: node-role.kubernetes.io/control-plane, operator: Exists}
@@ -44,6 +49,17 @@ spec:
                       - {key: gpugen/pool, operator: DoesNotExist}
                       - {key: nvidia.com/gpu.present, operator: DoesNotExist}
                       - {key: feature.node.kubernetes.io/amd-gpu, operator: DoesNotExist}
+            # Nothing can select against a cordon, but a drained node runs no Deployment's pod. The scheduler also applies
+            # this the other way round, so it names only namespaces that hold no workloads.
+            podAffinity:
+              preferredDuringSchedulingIgnoredDuringExecution:
+                - weight: 1
+                  podAffinityTerm:
+                    topologyKey: kubernetes.io/hostname
+                    namespaces: ["openshift-monitoring", "nvidia-gpu-operator", "openshift-amd-gpu"]
+                    labelSelector:
+                      matchExpressions:
+                        - {key: pod-template-hash, operator: Exists}
           securityContext:
             runAsNonRoot: true
             seccompProfile: {type: RuntimeDefault}
@@ -57,8 +73,8 @@ spec:
                 - --plan
                 - /opt/gpugen/plan
               resources:
-                requests: {cpu: 50m, memory: 128Mi}
-                limits: {memory: 512Mi}
+                requests: {"cpu": "50m", "memory": "128Mi"}
+                limits: {"memory": "512Mi"}
               securityContext:
                 allowPrivilegeEscalation: false
                 readOnlyRootFilesystem: true
