@@ -1,10 +1,21 @@
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from ..errors import GpugenError
 from ..wording import count, listing
 from . import common
+
+if TYPE_CHECKING:
+    from ..model import Cluster
+    from ..render.folder import Folder
 
 
 @click.command("render", short_help="Check the inventories, then write their overlays.")
@@ -16,7 +27,8 @@ def command(paths: tuple[Path, ...], overlays: Path, check: bool, templates: Pat
     """Check the inventories, then write their overlays. On any error, nothing is written.
 
     PATH is an inventory or a folder of them (default: inventories). A folder stands for the whole fleet, so the
-    overlay of a cluster that is no longer in it is removed. Files that gpugen did not write are left alone.
+    overlay of a cluster that is no longer in it is removed, unless its inventory is elsewhere in the repository.
+    Files that gpugen did not write are left alone.
 
     \b
     Examples:
@@ -25,34 +37,62 @@ def command(paths: tuple[Path, ...], overlays: Path, check: bool, templates: Pat
       gpugen render --check
     """
     from ..render import argocd
-    from ..render import overlays as rendering
     from ..render.folder import Folder
 
-    clusters = common.checked_clusters(paths, "Nothing was written.")
+    folder = Folder(overlays)
+    clusters = () if _is_emptied(paths, folder) else common.checked_clusters(paths, "Nothing was written.")
     for caution in argocd.cautions(clusters, overlays):
         click.echo(f"note: {caution}", err=True)
-    folder = Folder(overlays)
+    waiting = functools.partial(click.echo, f"Waiting for another render of {overlays}.", err=True)
+    with contextlib.nullcontext() if check and not overlays.exists() else folder.locked(waiting):
+        _render(clusters, paths, folder, check, templates)
+
+
+def _is_emptied(paths: Sequence[Path], folder: Folder) -> bool:
+    """Return whether the fleet's last inventory has gone, and left overlays behind. Git takes its folder with it."""
+    from ..inventory import loading, search
+
+    def is_empty(path: Path) -> bool:
+        return not loading.in_folder(path) if path.is_dir() else path == folder.path.parent / "inventories"
+
+    names = folder.names() if all(map(is_empty, paths)) else []
+    return bool(names) and not search.inventories_named(names, paths, folder.path)
+
+
+def _render(
+    clusters: Sequence[Cluster], paths: Sequence[Path], folder: Folder, check: bool, templates: Path | None
+) -> None:
+    from ..inventory import search
+    from ..render import overlays as rendering
+
     if not check:
         folder.recover()
-    whole_fleet = any(path.is_dir() for path in paths)
-    wanted = rendering.render(clusters, templates, kept=None if whole_fleet else folder.read(rendering.ARGOCD))
-    others = [name for name in folder.names() if name not in wanted]
-    gone = [name for name in others if whole_fleet or name == rendering.ARGOCD]
-    changes = folder.changes(wanted | {name: {} for name in gone})
+    overlays, shared = folder.path, {rendering.BASE, rendering.ARGOCD}
+    others = set(folder.names()) - shared - {cluster.name for cluster in clusters}
+    staying = others
+    if not all(path.is_file() for path in paths):
+        elsewhere = search.inventories_named(others, [path for path in paths if not path.is_file()], overlays)
+        if staying := set(elsewhere):
+            files = listing(sorted(map(os.path.relpath, elsewhere.values())), most=4)
+            click.echo(f"Left alone what was rendered from {files}.", err=True)
+    kept = {path: text for path, text in folder.read(rendering.ARGOCD).items() if Path(path).stem in staying}
+    wanted = rendering.render(clusters, templates, kept) if clusters else {}
+    changes = folder.changes({name: {} for name in folder.names() if name not in staying} | wanted)
     changed = sorted({change.overlay for change in changes})
 
     if check:
         click.echo("".join(change.diff(overlays.as_posix()) for change in changes), nl=False)
         if changes:
             raise GpugenError(f"{overlays} is stale for {listing(changed)}. Run `gpugen render` and commit the result.")
-    elif rendering.BASE in changed and len(gone) < len(others):
+    elif rendering.BASE in changed and staying:
         raise GpugenError(
-            f"this would change {overlays / rendering.BASE}, which the other clusters share. Render the whole folder."
+            f"this would change {overlays / rendering.BASE}, which the other clusters share. Render the whole folder, "
+            "or all the fleet's folders in one command."
         )
     elif changes:
         folder.write(changes)
         click.echo(f"Rendered {count(len(clusters), 'cluster')}; changed in {overlays}: {listing(changed)}.", err=True)
-        if removed := [name for name in gone if name != rendering.ARGOCD]:
+        if removed := sorted(others - staying):
             click.echo(
                 f"Removed {listing(removed)}, as no inventory in {listing(map(str, paths), 'or')} has that name. That "
                 "undoes nothing on a cluster: to uninstall, first sync it with no pools and no other sections.",

@@ -1,9 +1,12 @@
 """The overlays folder on disk. Each overlay lists the files that gpugen wrote, and no others are ever touched."""
 
 import contextlib
+import errno
+import os
 import shutil
 import signal
-from collections.abc import Iterator, Mapping
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -76,38 +79,83 @@ class Folder:
                     )
         return differences(before, after)
 
+    @contextlib.contextmanager
+    def locked(self, announce_wait: Callable[[], None]) -> Iterator[None]:
+        """Keep other renders out. The lock is on the folder itself, so it leaves no file, and ends with the process."""
+        if sys.platform == "win32":  # it cannot lock a folder
+            yield
+            return
+        import fcntl
+
+        is_new = not self.path.exists()
+        with contextlib.ExitStack() as stack:
+            while True:
+                self.path.mkdir(parents=True, exist_ok=True)
+                stack.callback(os.close, descriptor := os.open(self.path, os.O_RDONLY))
+                try:
+                    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    announce_wait()
+                    fcntl.flock(descriptor, fcntl.LOCK_EX)
+                if os.fstat(descriptor).st_nlink:  # or else the render before this one has removed it
+                    break
+            try:
+                yield
+            finally:
+                if is_new and not any(self.path.iterdir()):
+                    self.path.rmdir()
+
     def recover(self) -> None:
-        """Put back an overlay that a killed render had moved aside, with the user's own files in it."""
+        """Remove what a killed render had staged.
+
+        An earlier release moved whole overlays aside, the user's files too, and copied read-only folders.
+        """
         scratch = self.path / _SCRATCH
         if scratch.is_symlink() or (scratch / "old").is_symlink():
             raise GpugenError(f"{scratch} is a link, which gpugen does not follow. Remove it.")
         for old in scratch.glob("old/*"):
             if not (self.path / old.name).exists():
                 old.rename(self.path / old.name)
+        for folder, _, _ in os.walk(scratch):
+            Path(folder).chmod(0o700)
         if scratch.exists():
             shutil.rmtree(scratch)
 
-    def write(self, changes: list[Change]) -> None:
-        """Build each changed overlay aside, then swap them all in, so that none is ever half written."""
-        new, old, gone = (self.path / _SCRATCH / part for part in ("new", "old", "gone"))
-        names = sorted({change.overlay for change in changes})
-        old.mkdir(parents=True)
-        gone.mkdir()
+    def write(self, changes: Sequence[Change]) -> None:
+        """Write every new file aside, then move each into place, so that a full disk changes nothing."""
+        staged = self.path / _SCRATCH / "new"
         try:
-            for name in names:
-                if (self.path / name).exists():
-                    shutil.copytree(self.path / name, new / name, symlinks=True)
-            for change in changes:
-                _apply(change, new / change.overlay)
+            self._stage(changes, staged)
             with _uninterrupted():
-                for name in names:
-                    stays = any((new / name).iterdir())
-                    if (self.path / name).exists():  # one that goes for good must not be recovered, half deleted
-                        (self.path / name).rename(old / name if stays else gone / name)
-                    if stays:
-                        (new / name).rename(self.path / name)
+                # In this order, a render that is killed leaves no file of gpugen's unlisted, and the next finishes.
+                for change in sorted(changes, key=lambda change: change.path == LISTING):
+                    if change.after is None:
+                        self._remove(self.path / change.overlay / change.path)
+                for overlay in sorted(staged.glob("*")):
+                    _move(overlay, self.path / overlay.name)
         finally:
             self.recover()
+
+    def _stage(self, changes: Sequence[Change], staged: Path) -> None:
+        for folder in sorted({(self.path / change.overlay / change.path).parent for change in changes}):
+            nearest = next(each for each in (folder, *folder.parents) if each.exists())
+            if not os.access(nearest, os.W_OK):
+                raise OSError(errno.EACCES, "it is read-only. Nothing was written.", nearest)
+        try:
+            for change in changes:
+                if change.after is not None:
+                    file = staged / change.overlay / change.path
+                    file.parent.mkdir(parents=True, exist_ok=True)
+                    file.write_bytes(change.after.encode())
+        except OSError as error:
+            raise OSError(error.errno, f"{error.strerror}. Nothing was written.", self.path) from None
+
+    def _remove(self, file: Path) -> None:
+        """Remove a file, and the folders that this leaves empty."""
+        file.unlink()
+        with contextlib.suppress(OSError):
+            for folder in file.relative_to(self.path).parents[:-1]:
+                (self.path / folder).rmdir()
 
     def _file(self, name: str, path: str) -> Path:
         """A pull request can edit a listing or add a link. Neither may lead out of the overlay."""
@@ -127,22 +175,18 @@ def _obstacle(file: Path, text: str) -> Path | None:
     return next((folder for folder in file.parents if folder.is_file()), None)
 
 
-def _apply(change: Change, overlay: Path) -> None:
-    file = overlay / change.path
-    if change.after is not None:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_bytes(change.after.encode())
-        return
-    file.unlink()
-    for folder in file.parents:
-        if folder == overlay or any(folder.iterdir()):
-            break
-        folder.rmdir()
+def _move(staged: Path, target: Path) -> None:
+    """Move a file or a new folder with one rename. Into a folder that exists, move each entry, the listing first."""
+    if staged.is_dir() and target.is_dir():
+        for entry in sorted(staged.iterdir(), key=lambda entry: entry.name != LISTING):
+            _move(entry, target / entry.name)
+    else:
+        staged.replace(target)
 
 
 @contextlib.contextmanager
 def _uninterrupted() -> Iterator[None]:
-    """The swap takes moments; Ctrl-C in the middle would leave some clusters old and some new."""
+    """The moves take moments; Ctrl-C in the middle would leave some clusters old and some new."""
     handlers = {number: signal.signal(number, signal.SIG_IGN) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         yield

@@ -1,13 +1,18 @@
 """What `gpugen render` does to the overlays folder."""
 
+import errno
 import itertools
 import os
 import shutil
 import signal
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
 from gen.render.folder import Folder
+from tests.harness.tools import CHECKOUT
 from tests.overlay import tree
 
 
@@ -141,7 +146,7 @@ def write_until(step, signal_number, folder, changes):
 
             return wrapper
 
-        for name in ("mkdir", "rename", "unlink", "rmdir"):
+        for name in ("mkdir", "rename", "replace", "unlink", "rmdir"):
             setattr(os, name, interrupted(getattr(os, name)))
         try:
             folder.write(changes)
@@ -152,7 +157,7 @@ def write_until(step, signal_number, folder, changes):
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGKILL], ids=lambda number: number.name)
-def test_stopped_at_any_step_no_overlay_is_half_written(tmp_path, signal_number):
+def test_stopped_at_any_step_it_loses_nothing_and_the_next_render_finishes(tmp_path, signal_number):
     old = {"kept": {"a": "old", "stale/b": "old"}, "gone": {"a": "old", "b": "old"}}
     new = {"kept": {"a": "new", "added/c": "new"}, "gone": {}, "added": {"a": "new", "b": "new"}}
 
@@ -168,19 +173,105 @@ def test_stopped_at_any_step_no_overlay_is_half_written(tmp_path, signal_number)
         folder = prepared(str(step))
         if not write_until(step, signal_number, folder, folder.changes(new)):
             break
-        for name in new:
-            assert tree(folder.path / name) in ({}, tree(before.path / name), tree(after.path / name)), step
+        assert (folder.path / "kept/mine").read_text() == "mine"
         folder.recover()
-        for name in new:
-            assert tree(folder.path / name) in (tree(before.path / name), tree(after.path / name)), step
         if signal_number == signal.SIGINT:
             assert tree(folder.path) in (tree(before.path), tree(after.path)), step
+        assert tree(folder.path).items() <= tree(before.path).items() | tree(after.path).items(), step
+        wanted = new if step % 2 else old | {"added": {}}
+        folder.write(folder.changes(wanted))
+        assert tree(folder.path) == tree((after if step % 2 else before).path), step
     assert step > 10
 
 
-def test_the_next_render_finishes_what_a_killed_one_began(overlays, write, gpugen):
+def test_an_overlay_that_an_earlier_release_left_aside_is_put_back(overlays, write, gpugen):
     write({"overlays/one/mine": "mine"})
     before = tree(overlays)
     (overlays / ".gpugen-scratch/old").mkdir(parents=True)
     (overlays / "one").rename(overlays / ".gpugen-scratch/old/one")
     assert (gpugen("render").exit_code, tree(overlays)) == (0, before)
+
+
+def test_a_users_files_are_neither_moved_nor_copied(overlays, write, gpugen):
+    write({"overlays/one/mine/notes": "mine", "overlays/.gpugen-scratch/new/one/mine/notes": "an earlier copy"})
+    os.mkfifo(overlays / "one/pipe")
+    mine = [overlays / "one/mine", overlays / "one/mine/notes", overlays / "one/pipe"]
+    for folder in (mine[0], overlays / ".gpugen-scratch/new/one/mine"):
+        folder.chmod(0o555)
+    before = [(path.stat().st_ino, path.stat().st_ctime_ns) for path in mine]
+
+    for node in ("n2", "n3"):
+        write({"inventories/one.yaml": cluster(node)})
+        assert gpugen("render").exit_code == 0
+
+    assert [(path.stat().st_ino, path.stat().st_ctime_ns) for path in mine] == before
+    assert not (overlays / ".gpugen-scratch").exists()
+
+
+def test_a_read_only_folder_of_its_own_stops_it_before_any_change(overlays, write, gpugen, monkeypatch):
+    write({"inventories/one.yaml": cluster("n2"), "inventories/two.yaml": cluster("n2")})
+    before = tree(overlays)
+    monkeypatch.setattr(os, "access", lambda path, _: path != Path("overlays/two/nodes"))  # root ignores modes
+    result = gpugen("render")
+    assert (result.exit_code, tree(overlays)) == (2, before)
+    assert result.stderr == "error: overlays/two/nodes: it is read-only. Nothing was written.\n"
+
+
+def test_a_full_disk_gets_one_line_and_changes_nothing(overlays, write, gpugen, monkeypatch):
+    write({"inventories/one.yaml": cluster("n2"), "inventories/two.yaml": cluster("n2")})
+    before, room, write_bytes = tree(overlays), iter(range(1)), Path.write_bytes
+
+    def write_while_there_is_room(path, content):
+        if next(room, None) is None:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return write_bytes(path, content)
+
+    monkeypatch.setattr(Path, "write_bytes", write_while_there_is_room)
+    result = gpugen("render")
+    assert (result.exit_code, tree(overlays)) == (2, before)
+    assert result.stderr == "error: overlays: No space left on device. Nothing was written.\n"
+
+
+def test_a_second_render_waits_for_the_first(overlays, write, gpugen):
+    write({"inventories/one.yaml": cluster("n2")})
+    before = tree(overlays)
+    command, environment = [sys.executable, "-m", "gen", "render"], os.environ | {"PYTHONPATH": str(CHECKOUT)}
+    with Folder(overlays).locked(lambda: None):
+        second = subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True)
+        assert second.stderr.readline() == "Waiting for another render of overlays.\n"
+        assert tree(overlays) == before
+    assert "changed in overlays" in second.communicate()[1]
+    assert gpugen("render", "--check").exit_code == 0
+
+
+@pytest.mark.parametrize("folder", ["inventories/eu", "inventories"])
+def test_a_folder_keeps_the_overlay_of_an_inventory_that_is_elsewhere(overlays, workdir, write, gpugen, folder):
+    write({"inventories/eu/three.yaml": with_argocd("three"), "inventories/eu/gone.yaml": with_argocd("gone")})
+    gpugen("render", "inventories", "inventories/eu")
+    (workdir / "inventories/eu/gone.yaml").unlink()
+    write({"inventories/exports/gone.yaml": "kind: ConfigMap", ".github/gone.yaml": cluster()})
+
+    result = gpugen("render", folder)
+
+    assert (result.exit_code, "Removed gone," in result.stderr, "Left " in result.stderr) == (0, True, True)
+    assert gpugen("render", "--check", folder).exit_code == 0
+    assert gpugen("render", "--check", "inventories", "inventories/eu").exit_code == 0
+
+
+@pytest.mark.parametrize("keeps_folder", [True, False], ids=["empty", "removed, as git does"])
+def test_the_last_inventory_takes_the_overlays_with_it(overlays, workdir, write, gpugen, keeps_folder):
+    write({"overlays/README.md": "mine"})
+    shutil.rmtree(workdir / "inventories")
+    if keeps_folder:
+        (workdir / "inventories").mkdir()
+    assert gpugen("render", "--check").exit_code == 1
+    assert "Removed one and two," in gpugen("render").stderr
+    assert tree(overlays) == {"README.md": b"mine"}
+    assert gpugen("render").exit_code == 2
+
+
+@pytest.mark.parametrize("path", ["inventorise", "docs"])
+def test_a_wrong_folder_removes_nothing(overlays, write, gpugen, path):
+    write({"docs/README.md": "no inventory"})
+    before = tree(overlays)
+    assert (gpugen("render", path).exit_code, tree(overlays)) == (2, before)

@@ -1,0 +1,37 @@
+"""Looks through a repository for the inventories of given clusters."""
+
+import os
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from .. import yamlfile
+from ..findings import Mistake
+from ..source import File
+from .loading import SUFFIXES
+from .repository import work_tree
+
+
+def inventories_named(names: Collection[str], near: Iterable[Path], overlays: Path) -> dict[str, Path]:
+    """Return an inventory for each of these clusters that has one, in the repositories of `near` and of `overlays`.
+
+    Without git, the folder above stands for a folder's repository. Hidden folders and the overlays are passed over.
+    """
+    roots = {work_tree(folder) or folder.resolve().parent for folder in near}
+    roots.add(work_tree(overlays) or overlays.resolve().parent / "inventories")
+    found: dict[str, Path] = {}
+    for root in sorted(roots) if names else ():
+        for folder, folders, files in os.walk(root.resolve()):
+            folders[:] = sorted(f for f in folders if f[0] != "." and Path(folder, f) != overlays.resolve())
+            for file in (Path(folder, name) for name in sorted(files)):
+                if file.stem in names and file.suffix.lower() in SUFFIXES and _may_be_inventory(file):
+                    found.setdefault(file.stem, file)
+    return found
+
+
+def _may_be_inventory(file: Path) -> bool:
+    """One that cannot be read gets the benefit of the doubt, as the answer decides whether an overlay is removed."""
+    try:
+        document, _ = yamlfile.parse(File(file, file.read_bytes()))
+    except (Mistake, OSError):
+        return True
+    return "pools" in document or "extends" in document
