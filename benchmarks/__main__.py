@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tests.harness import Cluster, ControlPlane, tools
 
-from . import dumps, fleets, measure
+from . import dumps, fleets, large_cluster, measure
 from .measure import GPUGEN
 
 CHART = Path(__file__).with_name("chart")
@@ -103,7 +103,12 @@ def agent(scratch):
         yield "agent: nothing to do on 1,000 nodes", cost, "2 s, no write", cost.seconds < 2 and versions() == before
 
 
-BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (helm, scaling, kustomize, commands, agent)}
+def scale(scratch):
+    cost = large_cluster.start_of_a_rollout(next(scratch))
+    yield "agent: 5,000 Nodes, 1,000 in pools, 150,000 pods", cost, "150 MiB", cost.megabytes < 150
+
+
+BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (helm, scaling, kustomize, commands, agent, scale)}
 
 
 def main(names):

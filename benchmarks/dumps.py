@@ -16,13 +16,14 @@ _CONDITIONS = {"MemoryPressure": "False", "DiskPressure": "False", "PIDPressure"
 
 def write(path: Path, nodes: int) -> None:
     """A List as `oc get nodes -o json` prints it. Each Node has about 200 labels and the kubelet's 50 images."""
-    items = [_node(index) for index in range(nodes)]
+    items = [node(index, index // 50 % len(_KINDS)) for index in range(nodes)]
     path.write_text(json.dumps({"apiVersion": "v1", "items": items, "kind": "List"}, indent=4))
 
 
-def _node(index: int) -> dict:
+def node(index: int, kind: int = 0) -> dict:
+    """By default, one with eight whole H100s."""
     name = f"gpu-{index:05}.prod.example.com"
-    product, config, slices, whole = _KINDS[index // 50 % len(_KINDS)]
+    product, config, slices, whole = _KINDS[kind]
     features = [f"cpu-cpuid.FEATURE{number:03}" for number in range(160)]
     labels = {f"feature.node.kubernetes.io/{feature}": "true" for feature in features}
     labels |= {f"nvidia.com/gpu.deploy.operand-{number}": "true" for number in range(20)}
