@@ -113,8 +113,9 @@ class Pool:
 
     @property
     def node_count(self) -> int | None:
-        """None for a selector pool that does not say how many nodes to expect."""
-        return self.expected_nodes if self.selector else len(self.nodes)
+        """The nodes in service. None for a selector pool that does not say how many nodes to expect."""
+        members = self.expected_nodes if self.selector else len(self.nodes)
+        return None if members is None else max(0, members - len(self.out_of_service))
 
     @property
     def is_whole(self) -> bool:

@@ -29,6 +29,8 @@ SECTION = "pools: {}\nSLOT"
 OWN_ROLLOUT = T4.replace("SLOT", "rollout: {busyNodes: evict}") + "\nrollout: {SLOT}"
 WINDOW = OWN_ROLLOUT.replace("SLOT", "windows: [{SLOT}]")
 ZONE = WINDOW.replace("SLOT", "from: 22:00, to: 06:00, timeZone: SLOT")
+NIGHTS = WINDOW.replace("SLOT", "days: [Sat], from: 22:00, to: 06:00, timeZone: Europe/Paris")
+NIGHTS += "\nagent: {schedule: SLOT}"
 METRICS = "pools: {}\nmonitoring: {metrics: [SLOT]}"
 MIXED = "\nnvidia: {migStrategy: mixed}"
 HELM = "\nnvidia: {clusterPolicy: cluster-policy}"
@@ -55,7 +57,7 @@ CASES = [
     Case("schema", T4, "rollout: {configDelay: 1m}", "rollout: {timeout: 1m}", "belongs in the cluster's `rollout`"),
     Case("schema", WINDOW, "from: 10pm, to: 6:00", "from: 22:00, to: 24:00", "a time of day"),
     Case("schema", WINDOW, "from: 22:00", "from: 22:00, to: 22:00", "needs `to`"),
-    Case("schema", WINDOW, "days: [Sut], from: 1:00, to: 2:00", "days: [SAT], from: 1:00, to: 2:00", "mean Sat?"),
+    Case("schema", WINDOW, "days: [Satt], from: 1:00, to: 2:00", "days: [SAT], from: 1:00, to: 2:00", "mean Sat?"),
     Case("schema", OWN_ROLLOUT, "canary: {soak: 30}", "canary: {soak: manual}", "or manual"),
     Case("schema", SECTION + "}}", "agent: {resources: {limits: {memory: 512m}",
          "agent: {resources: {limits: {memory: 512Mi}", "such as 512Mi"),
@@ -67,6 +69,22 @@ CASES = [
     Case("unknown-time-zone", ZONE, "Paris", "europe/paris", "did you mean Europe/Paris?"),
     Case("unknown-time-zone", ZONE, "GMT+2", "UTC", "name a place"),
     Case("unknown-time-zone", ZONE, "../zones", "Asia/Kolkata", "no time zone '../zones'"),
+    Case("window-never-met", NIGHTS, "'0 12 * * *'", "'0 22 * * *'", "never starts a run"),
+    Case("window-never-met", NIGHTS, "'0 20 * * *'", "'0 3 * * *'", "while the zone is at +0100"),
+    Case("window-never-met", NIGHTS, "'0 4 * * *'", "'59 3 * * *'", "while the zone is at +0200"),
+    Case("window-never-met", NIGHTS, "'0 2 * * sat'", "'0 2 * * sun'", "never starts a run"),
+    Case("window-never-met", NIGHTS, "'0 2 31 2 *'", "'@hourly'", "never starts a run"),
+    Case("window-never-met", NIGHTS, "false", "true", "nothing starts a run"),
+    Case("window-never-met", T4 + "\nagent: {schedule: '@daily'}", "rollout: {windows: [{from: 1:00, to: 0:00}]}",
+         "rollout: {windows: [{from: 0:00, to: 1:00}]}", "never starts a run"),
+    Case("alerts-unsupported", SECTION + "\nmonitoring: {alerts: true}", "openshift: 4.13", "openshift: 4.14", "4.13"),
+    Case("alert-missing", SELECTOR.replace("SLOT", "a: b") + "\nmonitoring: {alerts: SLOT}", "true",
+         "{nodeLabels: true}", "missing GPUs in a"),
+    Case("alert-missing", NODES + "\nmonitoring: {alerts: true}", "'gpu-[1-20000]'", "'gpu-[1-5000]'", "node labels"),
+    Case("alert-missing", SECTION + "\nmonitoring: {alerts: true}", "agent: {schedule: false}", "", "does not run"),
+    Case("schema", SECTION, "monitoring: {alerts: }", "monitoring: {alerts: {}}", "write `alerts: true`"),
+    Case("not-in-pool", "pools: {a: {gpu: T4, gpusPerNode: 1, nodes: [n1]}, "
+         "b: {gpu: T4, gpusPerNode: 1, selector: {k: v}, outOfService: [SLOT]}}", "n1", "n2", "belongs to pool a"),
     Case("not-in-pool", T4, "outOfService: [n2]", "outOfService: n1", "pool a does not list n2"),
     Case("too-large", T4, "outOfService: 'n[1-9999999999]'", "outOfService: 'n[1-1]'", "1,000"),
     Case("schema", SECTION, "agent: {schedule: 0 24 * * *}", "agent: {schedule: 0 23 * * MON-fri}", "from 0 to 23"),

@@ -9,6 +9,7 @@ from ..core import names
 from ..core.vendors import CONFIG_FILES, VENDORS
 from ..findings import Finding
 from ..model import Cluster, Pool
+from .rollout import unmet_windows
 
 _REWRITTEN = re.compile(r"nvidia\.com/(gpu\.(product|count|memory|replicas|sharing-strategy)|mig-.*|mps\.capable)")
 _REWRITTEN_BY_AMD = re.compile(r"(beta\.)?amd\.com/gpu\.(vram|cu-count|simd-count|compute-memory-partition).*")
@@ -78,6 +79,15 @@ def noexecute_taints(cluster: Cluster) -> Iterator[Finding]:
             )
 
 
+def foreign_nodes_out_of_service(cluster: Cluster) -> Iterator[Finding]:
+    """A listed node belongs to the pool that lists it, whatever a selector says."""
+    for pool in (pool for pool in cluster.pools if pool.selector and pool.out_of_service):
+        for other in cluster.pools:
+            if listed := sorted(set(pool.out_of_service).intersection(other.nodes)):
+                message = f"{listed[0]} belongs to pool {other.name}, which lists it"
+                yield Finding("not-in-pool", pool.source["outOfService"].key, message, "take it out of service there")
+
+
 def invalid_application_name(cluster: Cluster) -> Iterator[Finding]:
     """Check that the cluster's name suits an Application. Argo CD also puts that name in a label."""
     if cluster.argocd and (len(cluster.name) > 56 or re.search(r"[A-Z_]|[.-]\.|\.-", cluster.name)):
@@ -86,7 +96,15 @@ def invalid_application_name(cluster: Cluster) -> Iterator[Finding]:
         yield Finding("invalid-name", cluster.source["argocd"].key, message, cure)
 
 
-_CHECKS = (overlapping_selectors, unstable_selectors, misleading_aliases, noexecute_taints, invalid_application_name)
+_CHECKS = (
+    overlapping_selectors,
+    unstable_selectors,
+    misleading_aliases,
+    noexecute_taints,
+    foreign_nodes_out_of_service,
+    unmet_windows,
+    invalid_application_name,
+)
 
 
 def findings(cluster: Cluster) -> Iterator[Finding]:

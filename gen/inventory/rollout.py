@@ -1,15 +1,21 @@
-"""Reads `rollout`, the cluster's and a pool's own."""
+"""Reads `rollout`, the cluster's and a pool's own, and checks its windows against the schedule."""
 
 import functools
 import re
+from collections.abc import Iterator
+from datetime import date, datetime, time, timedelta
 from typing import Any
 
-from ..findings import Finding, Mistake
-from ..model import DAYS, Canary, Rollout, Window
+from .. import schedule
+from ..findings import Finding
+from ..model import DAYS, Canary, Cluster, Rollout, Window
 from ..source import Value
-from ..wording import closest, quoted
-from . import metadata, schema
+from ..wording import quoted
+from . import metadata, schema, zones
 from .report import Report
+
+_ANY_YEAR = date(2027, 1, 1)
+"""Fixed, so that an inventory gives the same findings on any day."""
 
 
 def read(document: Value, report: Report, pool: str | None = None) -> Rollout:
@@ -56,42 +62,50 @@ def seconds(duration: str) -> int:
     return sum(int(number) * units[unit] for number, unit in re.findall(r"(\d+)(\D)", duration))
 
 
+def unmet_windows(cluster: Cluster) -> Iterator[Finding]:
+    """A run that finds the windows closed ends at once, so a scheduled run must start inside each."""
+    cron, stated = cluster.agent.schedule, [(("rollout",), cluster.rollout)]
+    own = [(("pools", pool.name, "rollout"), pool.rollout) for pool in cluster.pools if pool.rollout]
+    for path, rollout in [*stated, *own]:
+        if cluster.doubts.about(*path, "windows") or cluster.doubts.about("agent", "schedule"):
+            continue
+        entries = cluster.source.at(path)["windows"]
+        for entry, window in zip(entries, rollout.windows, strict=False):
+            if not cron:
+                message = "with `agent.schedule: false`, nothing starts a run when this window opens"
+                yield Finding("window-never-met", entry.position, message, "remove `schedule: false`")
+            elif season := _unmet_season(window, cron):
+                message = f"the schedule {quoted(cron)}, in UTC, {season} inside this window"
+                cure = "remove `agent.schedule`: a run outside the windows drains nothing, and costs next to nothing"
+                yield Finding("window-never-met", entry.position, message, cure)
+
+
+@functools.cache
+def _unmet_season(window: Window, cron: str) -> str | None:
+    """Say when no run starts inside the window, if that is so all year or for as long as the zone keeps an offset."""
+    zone, start, end = zones.info(window.time_zone), time.fromisoformat(window.start), time.fromisoformat(window.end)
+    is_met: dict[str, bool] = {}
+    for day in (_ANY_YEAR + timedelta(days) for days in range(365)):
+        opens = datetime.combine(day, start, zone)
+        closes = datetime.combine(day + timedelta(end <= start), end, zone)
+        offset = opens.strftime("%z")
+        if day.weekday() in window.days and not is_met.get(offset) and offset == closes.strftime("%z"):
+            is_met[offset] = next(schedule.ticks(cron, opens - timedelta(seconds=1)), closes) < closes
+    if not (unmet := [offset for offset, found in is_met.items() if not found]):
+        return None
+    return "never starts a run" if len(unmet) == len(is_met) else f"starts no run, while the zone is at {unmet[0]},"
+
+
 def _windows(entries: Value, path: tuple[str, ...], report: Report) -> tuple[Window, ...]:
     found = []
     for entry in entries:
         if "from" in entry and "to" in entry:  # else reported with the schema
             with report.reading(*path):
                 days = tuple(sorted({DAYS.index(day.data) for day in entry["days"]})) or tuple(range(7))
-                zone = _zone(entry["timeZone"])
-                found.append(Window(days, _time(entry["from"]), _time(entry["to"]), zone, _rule(zone)))
+                zone = zones.name(entry["timeZone"]) if "timeZone" in entry else "UTC"
+                found.append(Window(days, _time(entry["from"]), _time(entry["to"]), zone, zones.rule(zone)))
     return tuple(found)
 
 
 def _time(value: Value) -> str:
     return str(value.data).zfill(5).replace("24:00", "00:00")
-
-
-def _zone(value: Value) -> str:
-    if value.data is None:
-        return "UTC"
-    zones = {zone.lower(): zone for zone in _tzdata("zones").decode().split()}
-    if value.data.lower() not in zones:
-        cities = {zone.rpartition("/")[2]: zone for zone in zones.values() if not zone.startswith("Etc/")}
-        # No guess at an offset: Etc/GMT+2 is two hours behind UTC, not ahead.
-        city = None if re.search(r"\d", value.data) else closest(value.data.rpartition("/")[2], cities, 0.8)
-        cure = f"did you mean {cities[city]}?" if city and "/" in cities[city] else "name a place, as in Europe/Paris"
-        raise Mistake("unknown-time-zone", value.position, f"there is no time zone {quoted(value.data)}", cure)
-    return zones[value.data.lower()]
-
-
-def _rule(zone: str) -> str:
-    """Return the zone's POSIX TZ string, which is the last line of its TZif file."""
-    return _tzdata(f"zoneinfo/{zone}").split(b"\n")[-2].decode()
-
-
-@functools.cache
-def _tzdata(path: str) -> bytes:
-    """Read from the package, not from the machine, whose zone data may be old or absent."""
-    import importlib.resources
-
-    return importlib.resources.files("tzdata").joinpath(path).read_bytes()

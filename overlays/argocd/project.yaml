@@ -30,5 +30,7 @@ spec:
     - {group: apps, kind: ReplicaSet}
     - {group: batch, kind: CronJob}
     - {group: batch, kind: Job}
+    - {group: monitoring.coreos.com, kind: PrometheusRule}
+    - {group: monitoring.openshift.io, kind: AlertingRule}
     - {group: rbac.authorization.k8s.io, kind: Role}
     - {group: rbac.authorization.k8s.io, kind: RoleBinding}

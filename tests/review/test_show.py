@@ -72,6 +72,7 @@ def test_json_resolves_a_pool(shown):
         "gpu": "A100-80GB",
         "gpusPerNode": 4,
         "nodes": [f"gpu-0{number}.example.com" for number in (1, 2, 3, 4)],
+        "outOfService": [],
         "selector": None,
         "nodeCount": 4,
         "labels": {"gpugen/pool": "notebooks", "nvidia.com/mig.config": "all-1g.10gb"},

@@ -1,14 +1,22 @@
-"""The DCGM exporter's metrics, and the OpenShift console plugin that draws them."""
+"""The DCGM exporter's metrics, the OpenShift console plugin that draws them, and alerts."""
 
 from ...core.refs import Ref
 from ...hardware.dcgm import TYPES
-from ...schema import choice, list_of, section, text, typed
+from ...schema import NAME, NAME_FORM, choice, list_of, section, text, typed
 from ..product import Kind, Product, Shared
 
 PRODUCT = Product(
     key="monitoring",
     schema=section(
-        "NVIDIA's DCGM exporter.",
+        "Alerts, and NVIDIA's DCGM exporter.",
+        alerts=section(
+            "Alert on the agent, rollouts and missing GPUs: `true`, or a mapping.",
+            labels=typed("object", "Labels by which your Prometheus selects rules.", maxProperties=20)
+            | {"additionalProperties": {"type": ["string", "number", "boolean"]}},
+            nodeLabels=typed("boolean", "kube-state-metrics exports the pools' labels. Default: on OpenShift, true."),
+            severity=text("The alerts' `severity` label.", NAME, NAME_FORM, default="warning"),
+        )
+        | {"type": ["boolean", "object"], "x-blank": "write `alerts: true`"},
         dashboard=typed("boolean", "Install the OpenShift console plugin and export its metrics.", default=False),
         metrics=list_of(
             "Fields to export besides the exporter's defaults: a name, or `{name, type, help}`.",
@@ -28,6 +36,8 @@ PRODUCT = Product(
         Kind("apps", "Deployment"),
         Kind("apps", "ReplicaSet"),
         Kind("console.openshift.io", "ConsolePlugin", is_namespaced=False),
+        Kind("monitoring.coreos.com", "PrometheusRule"),
+        Kind("monitoring.openshift.io", "AlertingRule"),
     ),
     shared=(
         Shared(

@@ -1,22 +1,33 @@
 """Reads the `monitoring` section, and checks it against what the exporter and the plugin accept."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from ...findings import Finding
 from ...hardware import dcgm
+from ...inventory import metadata
 from ...inventory.sections import ClusterReader, Part
-from ...model import Cluster
+from ...model import Cluster, Pool
 from ...wording import listing, quoted, suggest
+
+_MOST_NAME_BYTES = 100_000
+"""How much of the rule's object may go on listing nodes. Client-side apply stops at 256 KiB."""
+
+
+class Alerts(NamedTuple):
+    labels: Mapping[str, str]
+    node_labels: bool
+    severity: str
 
 
 class Monitoring(NamedTuple):
     dashboard: bool
     metrics: tuple[dcgm.Metric, ...]
+    alerts: Alerts | None
 
 
-def read(reader: ClusterReader) -> Monitoring | None:
+def read(reader: ClusterReader) -> Monitoring:
     section = reader.document["monitoring"]
     metrics = []
     for entry in section["metrics"]:
@@ -25,7 +36,48 @@ def read(reader: ClusterReader) -> Monitoring | None:
         elif "name" in entry:
             metrics.append(dcgm.metric(entry.get("name"))._replace(**entry.plain()))
     dashboard = reader.setting("monitoring", "dashboard")
-    return Monitoring(dashboard, tuple(sorted(metrics))) if dashboard or metrics else None
+    return Monitoring(dashboard, tuple(sorted(metrics)), _alerts(reader))
+
+
+def _alerts(reader: ClusterReader) -> Alerts | None:
+    path = ("monitoring", "alerts")
+    if (section := reader.document.at(path)).data in (None, False):
+        return None
+    labels = metadata.labels(section["labels"], (*path, "labels"), reader.report)
+    return Alerts(labels, section.get("nodeLabels", "openshift" in reader.document), reader.setting(*path, "severity"))
+
+
+def exporter(cluster: Cluster) -> Monitoring | None:
+    """Return the section if it asks anything of the DCGM exporter."""
+    monitoring = cluster.section(Monitoring)
+    return monitoring if monitoring and (monitoring.dashboard or monitoring.metrics) else None
+
+
+def alerts_of(cluster: Cluster) -> Alerts | None:
+    monitoring = cluster.section(Monitoring)
+    return monitoring.alerts if monitoring else None
+
+
+def unwatched_pools(cluster: Cluster, alerts: Alerts) -> list[Pool]:
+    """Return the pools whose nodes no expression can pick."""
+    size = sum(len(name) + 1 + 2 * name.count(".") for pool in cluster.pools for name in pool.nodes)
+    return [] if alerts.node_labels else [pool for pool in cluster.pools if pool.selector or size > _MOST_NAME_BYTES]
+
+
+def blind_alerts(cluster: Cluster) -> Iterator[Finding]:
+    if not (alerts := alerts_of(cluster)) or cluster.doubts.about("openshift"):
+        return
+    position = cluster.source["monitoring"]["alerts"].key
+    if cluster.openshift and cluster.openshift < (4, 14):
+        message = f"alerts need OpenShift 4.14 or later, and this cluster is {cluster.release}"
+        yield Finding("alerts-unsupported", position, message, "remove `alerts`, or correct `openshift`")
+    if pools := [pool.name for pool in unwatched_pools(cluster, alerts)]:
+        message = f"without node labels in Prometheus, no alert tells of missing GPUs in {listing(pools, most=4)}"
+        cure = "export them, as `gpugen explain alert-missing` shows, and set `nodeLabels: true`"
+        yield Finding("alert-missing", position, message, cure)
+    if not cluster.agent.schedule:
+        message = "without a schedule, no alert tells of an agent that does not run, and the others lag until a sync"
+        yield Finding("alert-missing", cluster.source["agent"]["schedule"].key, message, "remove `schedule: false`")
 
 
 def has_dashboard(cluster: Cluster) -> bool:
@@ -79,4 +131,4 @@ def metrics_the_exporter_refuses(cluster: Cluster) -> Iterator[Finding]:
             yield Finding("invalid-metric", entry["help"].position, message, cure)
 
 
-PART = Part(read, (unsupported_dashboard, empty_panels, metrics_the_exporter_refuses))
+PART = Part(read, (unsupported_dashboard, empty_panels, metrics_the_exporter_refuses, blind_alerts))

@@ -12,12 +12,12 @@ from ...live.importing.operators import Operators
 from ...live.part import Expected, Part
 from ...model import Cluster
 from ...wording import listing
-from .inventory import Monitoring
+from .inventory import exporter
 from .render import PLUGIN, config_map_name, metrics
 
 
 def expected(cluster: Cluster) -> Iterator[Expected]:
-    if not (monitoring := cluster.section(Monitoring)):
+    if not (monitoring := exporter(cluster)):
         return
 
     def wrong_metrics(_: Cluster, live: Object) -> list[str]:

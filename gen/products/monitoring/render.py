@@ -1,4 +1,4 @@
-"""Renders the exporter's file of metrics and the console plugin, and the fields that turn them on."""
+"""Renders the exporter's file of metrics, the console plugin, the fields that turn them on, and the alerts."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,8 @@ from ...hardware import dcgm
 from ...hardware.naming import digest
 from ...model import Cluster
 from ...render.part import Edit, Output, Part, Reader
-from .inventory import Monitoring, has_dashboard
+from . import alerts
+from .inventory import Monitoring, alerts_of, exporter, has_dashboard
 
 PLUGIN = "console-plugin-nvidia-gpu"
 # The first OpenShift release for each image tag and ConsolePlugin API, from the plugin's chart index.
@@ -36,7 +37,7 @@ def config_map_name(monitoring: Monitoring) -> str:
 
 def edits(cluster: Cluster) -> Iterator[Edit]:
     origin = cluster.source["monitoring"].key
-    if monitoring := cluster.section(Monitoring):
+    if monitoring := exporter(cluster):
         yield Edit(
             "clusterpolicy", Field(("spec", "dcgmExporter", "config", "name"), config_map_name(monitoring)), origin
         )
@@ -47,13 +48,15 @@ def edits(cluster: Cluster) -> Iterator[Edit]:
 
 def outputs(cluster: Cluster) -> Iterator[Output]:
     namespace = cluster.nvidia.namespace
-    if monitoring := cluster.section(Monitoring):
+    if monitoring := exporter(cluster):
         context = {"namespace": namespace, "name": config_map_name(monitoring), "csv": metrics_csv(monitoring)}
         yield Output("dcgm-metrics.yaml", "monitoring/dcgm-metrics.yaml.j2", context, Reader.ARGO_CD)
     if has_dashboard(cluster) and cluster.openshift:
         tag, api = next((tag, api) for first, tag, api in _PLUGIN_RELEASES if cluster.openshift >= first)
         context = {"namespace": namespace, "name": PLUGIN, "tag": tag, "api": api}
         yield Output("console-plugin.yaml", "monitoring/console-plugin.yaml.j2", context, Reader.ARGO_CD)
+    if wanted := alerts_of(cluster):
+        yield Output("alerts.yaml", "monitoring/alerts.yaml.j2", alerts.context(cluster, wanted), Reader.ARGO_CD)
 
 
 PART = Part(outputs, edits)

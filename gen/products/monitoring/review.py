@@ -1,4 +1,4 @@
-"""Words the dashboard and each metric as a setting of its own."""
+"""Words the dashboard, the alerts and each metric as a setting of its own."""
 
 from collections.abc import Iterator
 
@@ -12,6 +12,8 @@ def described(cluster: Cluster) -> Iterator[tuple[str, settings.Setting]]:
     if monitoring := cluster.section(Monitoring):
         yield "the console's GPU dashboard", settings.PRESENT if monitoring.dashboard else None
         yield from ((f"metric {metric.name}", settings.Opaque("", metric)) for metric in monitoring.metrics)
+        if alerts := monitoring.alerts:
+            yield "the alerts", settings.Opaque("", alerts)
 
 
-PART = Part(settings=described, worded=("dashboard", "metrics"))
+PART = Part(settings=described, worded=("dashboard", "metrics", "alerts"))

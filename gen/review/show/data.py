@@ -29,6 +29,7 @@ def _pool(cluster: Cluster, pool: Pool) -> dict[str, object]:
         "gpu": pool.gpu.name,
         "gpusPerNode": pool.gpus_per_node,
         "nodes": pool.nodes,
+        "outOfService": pool.out_of_service,
         "selector": pool.selector,
         "nodeCount": pool.node_count,
         "labels": pool.labels,

@@ -34,6 +34,7 @@ def _pool(cluster: Cluster, pool: Pool) -> Iterator[tuple[str, str | Text]]:
     yield "layout", phrases.layout(pool)
     yield "each node", Text("\n".join(f"{name}: {number:,}" for name, number in pool.resources.items()) or "nothing")
     yield "nodes", ", ".join(hosts.fold(pool.nodes))
+    yield "out of service", ", ".join(hosts.fold(pool.out_of_service))
     yield "selector", ", ".join(phrases.pairs(pool.selector))
     yield "labels", ", ".join(phrases.pairs(pool.user_labels))
     yield "taints", Text(", ").join(Text(str(taint), "red" if taint.evicts else "yellow") for taint in pool.taints)
