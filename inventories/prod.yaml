@@ -44,6 +44,7 @@ scheduler:
   namespace: ibm-cpd-scheduler
 
 monitoring:
+  alerts: true
   dashboard: true
   metrics: [DCGM_FI_DEV_FB_TOTAL]
 

@@ -4,6 +4,7 @@ kind: Kustomization
 resources:
   - ../base
   - "agent.yaml"
+  - "alerts.yaml"
   - "console-plugin.yaml"
   - "cronjob.yaml"
   - "dcgm-metrics.yaml"

@@ -40,6 +40,8 @@ NAMESPACED = {
     "PodDisruptionBudget": ("policy/v1", "poddisruptionbudgets"),
     "DeviceConfig": ("amd.com/v1alpha1", "deviceconfigs"),
     "Application": ("argoproj.io/v1alpha1", "applications"),
+    "PrometheusRule": ("monitoring.coreos.com/v1", "prometheusrules"),
+    "AlertingRule": ("monitoring.openshift.io/v1", "alertingrules"),
     "AppProject": ("argoproj.io/v1alpha1", "appprojects"),
 }
 KINDS = CLUSTER_SCOPED | NAMESPACED

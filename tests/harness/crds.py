@@ -6,6 +6,7 @@ from .objects import manifest
 from .waiting import wait_until
 
 CUSTOM_KINDS = ("ClusterPolicy", "DeviceConfig", "Console", "ConsolePlugin", "Application", "AppProject")
+CUSTOM_KINDS += ("PrometheusRule", "AlertingRule")
 
 
 def install(plane):

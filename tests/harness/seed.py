@@ -9,6 +9,7 @@ from .simulators import amd, mig, nvidia
 SCHEDULER_NAMESPACE = "ibm-cpd-scheduler"
 SCHEDULER = "ibm-cpd-scheduler-scheduler"
 NAMESPACES = (nvidia.NAMESPACE, amd.NAMESPACE, SCHEDULER_NAMESPACE, "openshift-gitops", "argocd", "openshift-nfd")
+NAMESPACES += ("openshift-monitoring",)
 CONSOLE_PLUGINS = ["monitoring-plugin", "networking-console-plugin"]
 SCHEDULER_SETTINGS = """\
 # Tuned by the platform team.

@@ -138,4 +138,4 @@ def test_the_object_suits_the_platform_and_says_what_to_do(rule, workdir, platfo
         assert "`gpugen status" in alert["annotations"]["description"] or "pool" in alert["labels"]
     assert not (workdir / "overlays/test/patches/clusterpolicy.json").exists()
     [definition] = documents(tools.upstream(f"crds/{crd}.yaml").read_text())
-    jsonschema.validate(found, definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"])
+    jsonschema.Draft4Validator(definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]).validate(found)

@@ -317,3 +317,50 @@ def test_only_the_agents_resource_that_differs_is_named(plan):
     resources = {"requests": {"cpu": "0.05"}, "limits": {"memory": "1024Mi"}}
     found = plan(cluster(), cluster({"agent": {"resources": resources}}))
     assert summaries(found, "other") == ["Change agent.resources.limits.memory: 512Mi -> 1Gi"]
+
+
+NIGHTS = {"days": ["Sat", "Sun"], "from": "22:00", "to": "6:00", "timeZone": "Europe/Paris"}
+NIGHTS_IN_WORDS = "on Sat and Sun from 22:00 to 06:00 the next day (Europe/Paris)"
+
+
+def test_a_drain_says_when_it_happens_by_its_pools_own_settings(plan):
+    rollout = {"rollout": {"windows": [NIGHTS], "canary": {"soak": "1h"}, "waitFor": {"keep": "me"}}}
+    own = {"maxUnavailable": "50%", "busyNodes": "evict", "windows": [], "canary": {"nodes": 3}}
+    before, after = (
+        cluster(rollout, a=pool(**layout), b=pool(nodes=["m[1-8]"], rollout=own, **layout)) for layout in (SMALL, LARGE)
+    )
+    first, second = plan(before, after)["changes"]
+    assert (first["batches"], second["batches"]) == (4, 1 + 2)
+    assert first["details"][:2] == [f"Drains start only {NIGHTS_IN_WORDS}.", "1 node first, and the rest after 60m."]
+    assert second["details"] == [
+        "3 nodes first, and the rest after 60m.",
+        "Pods on busy nodes are evicted, but those with keep=me are waited for.",
+    ]
+
+
+def test_the_brakes_are_worded_and_a_new_spelling_is_no_change(plan):
+    braked = {"rollout": {"windows": [NIGHTS], "canary": {"soak": "manual"}, "stalledAfter": "2h"}}
+    found = plan(cluster(a=pool()), cluster(braked, a=pool(rollout={"windows": [], "maxUnavailable": 1})))
+    assert sorted(summaries(found, "other")) == [
+        "Change rollout.stalledAfter: 1440m -> 120m",
+        "Set pools.a.rollout.maxUnavailable to 1",
+        "Set pools.a.rollout.windows to none",
+        "Set rollout.canary to 1 node first, and the rest after `gpugen resume`",
+        f"Set rollout.windows to {NIGHTS_IN_WORDS}",
+    ]
+    respelt = {"rollout": {"windows": [NIGHTS | {"days": ["sun", "sat"], "to": "06:00"}]}}
+    assert plan(cluster({"rollout": {"windows": [NIGHTS]}}, a=pool()), cluster(respelt, a=pool()))["changes"] == []
+
+
+def test_a_node_out_of_service_is_neither_drained_nor_counted(plan):
+    repairing = cluster(a=pool(outOfService=["n2"], **LARGE))
+    found = plan(cluster(a=pool(**SMALL)), repairing)
+    assert drained(found) == ["n1", "n3", "n4"]
+    assert summaries(found, "nodes") == ["Take out of service in pool a (1 node)"]
+    assert [(shift["before"], shift["after"]) for shift in found["capacity"] if shift["measure"] == "resource"] == [
+        (4 * 14, 3 * 4)
+    ]
+    back = plan(repairing, cluster(a=pool(**LARGE)))
+    assert [(change["summary"], change["nodes"]) for change in back["changes"]] == [
+        ("Return to service in pool a (1 node)", ["n2"])
+    ]

@@ -45,9 +45,10 @@ def between(before: State, after: State) -> list[Move]:
 
 
 def _of_listed_nodes(before: State, after: State) -> Iterator[Move]:
-    old, new = ({node: pool for pool in side.pools.values() for node in pool.members.names} for side in (before, after))
+    old, new = ({node: pool for pool in side.pools.values() for node in pool.nodes} for side in (before, after))
+    untouched = {node for pool in after.pools.values() for node in pool.out_of_service}
     by_pools: dict[tuple[PoolState | None, PoolState | None], list[str]] = {}
-    for node in new | old:
+    for node in (node for node in new | old if node not in untouched):
         by_pools.setdefault((old.get(node), new.get(node)), []).append(node)
     return (Move(*pools, Members.named(nodes)) for pools, nodes in by_pools.items())
 

@@ -1,13 +1,12 @@
 """What happens to nodes: drains, and the changes to pools that need none."""
 
-import math
 from collections.abc import Iterator
 
+from ... import hosts
 from ...core import disruption, names
 from ...core.vendors import CONFIG_FILES
-from ...model import Rollout
 from ...wording import listing
-from . import moves, settings
+from . import moves, settings, timing
 from .changes import Change, Kind, Members
 from .moves import Move
 from .state import PoolState, State
@@ -17,20 +16,21 @@ _DAEMON_SETS = "Storage, logging and other DaemonSets must tolerate {} too. `pla
 
 def changes(before: State, after: State) -> Iterator[Change]:
     assert after.cluster
-    managed = sum(pool.members.number or 0 for pool in after.pools.values())
-    batch = disruption.batch_size(after.cluster.rollout.max_unavailable, managed)
     drained = set()
     for move in moves.between(before, after):
         if move.disruption:
             drained.add((move.old, move.new))
-            batches = math.ceil(move.members.number / batch) if move.members.number else None
+            pool, number = move.new.name if move.new else None, move.members.number
+            batches = timing.batches(after.cluster, pool, number) if number else None
             summary = f"Drain {_subject(move)}: {'; '.join(_causes(move))}"
-            details = tuple(_drain_details(move, after.cluster.rollout))
+            details = (*_drain_details(move), *timing.details(timing.rollout_of(after.cluster, pool), number))
             yield Change(Kind.DISRUPTIVE, summary, details, move.members._replace(batches=batches), drains=True)
         elif move.is_certain:
             yield from _without_drain(move)
     for name in sorted({*before.pools, *after.pools}):
         old, new = before.pools.get(name), after.pools.get(name)
+        if new:
+            yield from _service(old, new)
         if old and new:
             yield from _pool_changes(old, new, is_drained=(old, new) in drained)
         elif new:
@@ -65,7 +65,7 @@ def _causes(move: Move) -> Iterator[str]:
     yield from (f"new taint {taint}" for taint in why.evicting)
 
 
-def _drain_details(move: Move, rollout: Rollout) -> Iterator[str]:
+def _drain_details(move: Move) -> Iterator[str]:
     old, new, why = move.old, move.new, move.disruption
     if why.evicting:
         yield "NoExecute stops every pod that does not tolerate it, with or without a GPU."
@@ -76,10 +76,6 @@ def _drain_details(move: Move, rollout: Rollout) -> Iterator[str]:
         yield "Taken to be whole now. No drain for a node that has the layout, or carries one of configAliases."
     elif why.repartitions and old and new and _may_be_renamed(old, new):
         yield f"If {old.setup.layout} is the same layout, list it under configAliases to avoid the drain."
-    if rollout.busy_nodes == "evict":
-        yield "Pods on busy nodes are evicted."
-    else:
-        yield f"A busy node is cordoned and gets {settings.duration(rollout.timeout_seconds)} for its pods to finish."
 
 
 def _may_be_renamed(old: PoolState, new: PoolState) -> bool:
@@ -114,6 +110,18 @@ def _taint_details(move: Move) -> Iterator[str]:
         yield _DAEMON_SETS.format(listing(gained))
 
 
+def _service(old: PoolState | None, new: PoolState) -> Iterator[Change]:
+    before = old.out_of_service if old else frozenset()
+    if leaving := new.out_of_service - before:
+        detail = "They keep their labels, taints and any cordon. Nothing is drained, and pods may still start there."
+        members = Members.named(sorted(leaving, key=hosts.natural))
+        yield Change(Kind.NODES, f"Take out of service in pool {new.name}", (detail,), members)
+    if returning := [name for name in before - new.out_of_service if new.selector or name in new.nodes]:
+        detail = "A node that missed a change of layout is drained for it."
+        members = Members.named(sorted(returning, key=hosts.natural))
+        yield Change(Kind.NODES, f"Return to service in pool {new.name}", (detail,), members)
+
+
 def _pool_changes(old: PoolState, new: PoolState, *, is_drained: bool) -> Iterator[Change]:
     """A drain has named its own causes already."""
     before, after = _traits(old), _traits(new)
@@ -143,7 +151,7 @@ def _traits(pool: PoolState) -> dict[str, settings.Setting]:
     return {
         "hardware": f"{pool.gpus} x {pool.gpu}",
         "selector": _selector(pool) or None,
-        "expectedNodes": pool.members.number if pool.selector else None,
+        "expectedNodes": pool.expected_nodes,
         "layout": settings.Opaque(pool.layout_text, layout_label),
         "sharing": settings.Opaque(pool.sharing_text, pool.labels.get(names.SHARING_LABEL)),
         "configAliases": listing(pool.aliases, most=100) or None,

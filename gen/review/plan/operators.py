@@ -8,7 +8,7 @@ from ...core.vendors import VENDORS, Vendor
 from ...model import VENDOR_NAMES
 from ...products import PRODUCTS
 from ...wording import listing
-from . import settings
+from . import settings, timing
 from .changes import Change, Kind, Members
 from .state import PoolState, State
 
@@ -31,11 +31,12 @@ def _tolerations(vendor: Vendor, before: State, after: State) -> Iterator[Change
         terms = "Running GPU pods may be stopped, as rollout.allowDriverRestart permits."
     else:
         terms = "The agent refuses this while GPU pods run, unless you set rollout.allowDriverRestart."
+    when = () if operator.key in after.cluster.owned_in_git else timing.restart_details(after.cluster)
     pods = f"every {VENDOR_NAMES[vendor.name]} GPU operator pod, the driver included"
     yield Change(
         Kind.DISRUPTIVE,
         f"Restart {pods}, to tolerate {listing(map(str, taints))}",
-        (terms, "Nothing restarts if the operator has the toleration already."),
+        (terms, *when, "Nothing restarts if the operator has the toleration already."),
         _members(after.pools_of(vendor)),
     )
 

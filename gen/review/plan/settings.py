@@ -10,6 +10,7 @@ from ...model import Cluster
 from ...products import PRODUCTS
 from ...wording import listing
 from ..part import Part, parts
+from . import timing
 from .changes import Change, Kind
 from .state import State
 
@@ -61,10 +62,6 @@ def differences(before: Mapping[str, Setting], after: Mapping[str, Setting]) -> 
             yield f"change {key}: {_shown(old)} -> {_shown(new)}"
 
 
-def duration(seconds: int) -> str:
-    return f"{seconds}s" if seconds % 60 else f"{seconds // 60}m"
-
-
 def _is_wordless(value: Setting) -> bool:
     return isinstance(value, Opaque) and not value.words
 
@@ -91,10 +88,12 @@ def _of(cluster: Cluster) -> dict[str, Setting]:
             found |= [*_keys(cluster, (product.key,), part.worded), *part.settings(cluster)]
             others = schema.at("pools", "*")["properties"].keys() - product.pool_keys.keys() | {*part.worded}
             found |= [pair for pool in cluster.pools for pair in _keys(cluster, ("pools", pool.name), others)]
-    found |= [*_keys(cluster, ("rollout",)), *_keys(cluster, ("agent",))]
+    found |= {f"rollout.{key}": value for key, value in timing.described(cluster.rollout).items()}
+    for pool in cluster.pools:
+        own = timing.described(pool.rollout) if pool.rollout else {}
+        found |= {f"pools.{pool.name}.rollout.{key}": own[key] or "none" for key, _ in pool.source["rollout"].items()}
+    found |= _keys(cluster, ("agent",))
     found |= {  # these have several spellings
-        "rollout.timeout": duration(cluster.rollout.timeout_seconds),
-        "rollout.configDelay": duration(cluster.rollout.config_delay_seconds),
         "agent.schedule": cluster.agent.schedule or False,
         **{
             f"agent.resources.{side}.{name}": amount

@@ -6,7 +6,7 @@ or from a template is therefore found in the same way as one that comes from the
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 from ...core import desired
 from ...core.taints import Taint
@@ -18,6 +18,9 @@ from .changes import Members
 @dataclass(frozen=True, kw_only=True, eq=False)
 class PoolState(desired.Pool):
     members: Members
+    """Those in service."""
+    expected_nodes: int | None
+    out_of_service: frozenset[str]
     layout_text: str
     sharing_text: str
     removals: tuple[str, ...]
@@ -59,11 +62,14 @@ class State:
 
 
 def _described(pool: desired.Pool, read: desired.Desired, model: Pool | None) -> PoolState:
-    remove = read.documents[f"nodes.{pool.name}.json"].get("remove", {})
-    expected = Members(number=model.expected_nodes if model else None)
+    document = read.documents[f"nodes.{pool.name}.json"]
+    remove, out_of_service = document.get("remove", {}), frozenset(document.get("outOfService", ()))
+    expected = Members(number=model.node_count if model else None)
+    fields: dict[str, Any] = {**vars(pool), "out_of_service": out_of_service}
     return PoolState(
-        **vars(pool),
-        members=expected if pool.selector else Members.named(pool.nodes),
+        **fields,
+        members=expected if pool.selector else Members.named(n for n in pool.nodes if n not in out_of_service),
+        expected_nodes=model.expected_nodes if model and pool.selector else None,
         layout_text=_layout_in_words(pool.setup.layout, model),
         sharing_text=_sharing_in_words(pool.sharing, model),
         removals=tuple(f"{kind} {key}" for kind in ("label", "taint") for key in remove.get(f"{kind}s", ())),

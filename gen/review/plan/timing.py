@@ -1,0 +1,81 @@
+"""Words how and when a pool's nodes are drained: budgets, windows and canaries."""
+
+import math
+from collections.abc import Iterator
+
+from ...core.disruption import batch_size
+from ...model import DAYS, Canary, Cluster, Rollout, Window
+from ...wording import count, listing
+
+
+def duration(seconds: int) -> str:
+    return f"{seconds}s" if seconds % 60 else f"{seconds // 60}m"
+
+
+def rollout_of(cluster: Cluster, pool: str | None) -> Rollout:
+    """Return the settings that hold for a pool's nodes, or for nodes that are in none."""
+    found = cluster.pool(pool) if pool else None
+    return found.rollout if found and found.rollout else cluster.rollout
+
+
+def batches(cluster: Cluster, pool: str | None, nodes: int) -> int:
+    """Return in how many turns these nodes of a pool are drained. The canaries have theirs apart."""
+    rollout = rollout_of(cluster, pool)
+    shared = [each for each in cluster.pools if not (each.rollout and each.rollout.has_own_budget)]
+    budgeted = [each for each in cluster.pools if each.name == pool] if rollout.has_own_budget else shared
+    size = batch_size(rollout.max_unavailable, sum(each.node_count or 0 for each in budgeted))
+    first = min(nodes, rollout.canary.nodes) if rollout.canary else 0
+    return math.ceil(first / size) + math.ceil((nodes - first) / size)
+
+
+def details(rollout: Rollout, nodes: int | None) -> Iterator[str]:
+    """Yield a sentence for each thing that decides when a drain begins and ends."""
+    if rollout.windows:
+        yield f"Drains start only {_windows(rollout.windows)}."
+    if rollout.canary and (nodes is None or nodes > rollout.canary.nodes):
+        yield f"{_canary(rollout.canary)}."
+    if rollout.busy_nodes != "evict":
+        yield f"A busy node is cordoned and gets {duration(rollout.timeout_seconds)} for its pods to finish."
+    elif rollout.wait_for:
+        yield f"Pods on busy nodes are evicted, but those with {_labels(rollout)} are waited for."
+    else:
+        yield "Pods on busy nodes are evicted."
+
+
+def restart_details(cluster: Cluster) -> list[str]:
+    windows = cluster.rollout.windows
+    return [f"It happens only {_windows(windows)}."] if windows else []
+
+
+def described(rollout: Rollout) -> dict[str, str | int | None]:
+    """Return the settings by their keys in the inventory, each in one spelling."""
+    return {
+        "maxUnavailable": rollout.max_unavailable,
+        "busyNodes": rollout.busy_nodes,
+        "timeout": duration(rollout.timeout_seconds),
+        "allowDriverRestart": rollout.allow_driver_restart,
+        "configDelay": duration(rollout.config_delay_seconds),
+        "windows": _windows(rollout.windows) or None,
+        "canary": rollout.canary and _canary(rollout.canary),
+        "waitFor": _labels(rollout) or None,
+        "stalledAfter": duration(rollout.stalled_after_seconds),
+    }
+
+
+def _windows(windows: tuple[Window, ...]) -> str:
+    return listing(map(_window, windows), "or", most=len(windows) + 1)
+
+
+def _window(window: Window) -> str:
+    days = "daily" if len(window.days) == len(DAYS) else f"on {listing(DAYS[day] for day in window.days)}"
+    overnight = " the next day" * (window.end <= window.start)
+    return f"{days} from {window.start} to {window.end}{overnight} ({window.time_zone})"
+
+
+def _canary(canary: Canary) -> str:
+    wait = "`gpugen resume`" if canary.soak_seconds is None else duration(canary.soak_seconds)
+    return f"{count(canary.nodes, 'node')} first, and the rest after {wait}"
+
+
+def _labels(rollout: Rollout) -> str:
+    return ",".join(f"{key}={value}" for key, value in rollout.wait_for.items())
