@@ -15,7 +15,7 @@ OUT_OF_SERVICE = 1_000
 NODES_PER_CLUSTER = 50_000
 GPUS_PER_NODE = 128
 
-CONFIG_MAP_BYTES = 240_000
+CONFIG_MAP_BYTES = 245_000
 """Client-side apply copies an object into an annotation, and annotations hold 256 KiB."""
 MEMBER_CONFIG_MAPS = 16
 

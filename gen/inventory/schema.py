@@ -190,7 +190,7 @@ INVENTORY: Schema = {
         resources=section(
             "Its pod's resources. What you leave out keeps its default.",
             requests=section(
-                "What the scheduler sets aside.",
+                "What is set aside for it.",
                 cpu=cpu("Cores.", default="50m"),
                 memory=memory("Memory.", default="128Mi"),
             ),

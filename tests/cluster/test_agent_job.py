@@ -77,7 +77,7 @@ def test_a_job_ends_soon_after_its_node_has_died(cluster, render):
 
 
 def test_the_pods_resources_are_written_as_the_api_server_stores_them(cluster, render):
-    resources = "{requests: {cpu: 0.25, memory: 1000M}, limits: {cpu: 2000m, memory: 1.5Gi}}"
+    resources = "{requests: {cpu: .25, memory: 1000M}, limits: {cpu: 2000m, memory: 1.5Gi}}"
     cluster.argo.apply(render(f"pools: {{}}\nagent: {{resources: {resources}}}"))
 
     assert cluster.argo.out_of_sync() == []
