@@ -61,7 +61,10 @@ def namespace(description: str, **more: Any) -> Schema:
 
 def cpu(description: str, **more: Any) -> Schema:
     return text(
-        description, r"[0-9]{1,7}m|[0-9]{1,4}|[0-9]{0,4}\.[0-9]{1,3}", "a number of cores, such as 2, 0.5 or 500m", **more
+        description,
+        r"[0-9]{1,7}m|[0-9]{1,4}|[0-9]{0,4}\.[0-9]{1,3}",
+        "a number of cores, such as 2, 0.5 or 500m",
+        **more,
     )
 
 
