@@ -15,6 +15,7 @@ from urllib.parse import urlencode
 
 from ..core import names
 from ..core.documents import Json, dig, merge_patch
+from ..core.refs import Ref
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +27,7 @@ _WARM_UP = 10
 _TOKEN_ATTEMPTS = 3
 """The token may have been rotated just as it was sent."""
 _PAGE = 250
+_RESTARTS = 3
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
 
 
@@ -40,6 +42,15 @@ class ApiError(Exception):
     def is_outage(self) -> bool:
         """Status 0 stands for no answer at all."""
         return self.status == 0 or self.status >= 500
+
+    @property
+    def is_denial(self) -> bool:
+        """Whether an admission webhook or policy has said no to this object, though the agent has the right."""
+        return self.status in (400, 422) or " denied " in self.message
+
+
+class LookAgain(Exception):
+    """A write that is tried only once met a passing fault. What it was decided on may be out of date by now."""
 
 
 class Api:
@@ -76,29 +87,38 @@ class Api:
     def resource_version(self, path: str) -> str:
         return str(self.request("GET", path, accept=_METADATA_ONLY)["metadata"]["resourceVersion"])
 
-    def list(self, path: str, **query: str) -> Iterator[Json]:
-        """Page by page, so that memory does not grow with the cluster."""
+    def pages(self, path: str, **query: str) -> Iterator[list[Json]]:
+        """Yield a list page by page. If it expires half way it starts again, so an object may come twice."""
+        token, restarts = "", 0
         while True:
-            page = self.get(f"{path}?{urlencode({'limit': _PAGE, **query})}")
-            yield from page["items"]
+            try:
+                page = self.get(f"{path}?{urlencode({'limit': _PAGE, 'continue': token, **query})}")
+            except ApiError as error:
+                if error.status != 410 or restarts == _RESTARTS:
+                    raise
+                token, restarts = "", restarts + 1
+                continue
+            yield page["items"]
             if not (token := page["metadata"].get("continue")):
                 return
-            query["continue"] = token
 
-    def patch(self, path: str, patch: Json, version: str, *, quiet: bool = False) -> Json:
+    def patch(
+        self, path: str, patch: Json, version: str, *, quiet: bool = False, once: bool = False, trial: bool = False
+    ) -> Json:
         """Apply a merge patch, if the object still has this resource version, and return the object.
 
-        With `quiet`, skip the Lease check. Use it only to write the Lease itself.
+        With `quiet`, skip the Lease check. Use it only to write a Lease. With `once`, do not try again after an
+        outage. With `trial`, have the server check the patch and store nothing.
         """
         if self.dry_run:
             log.info("would patch %s with %s", path, json.dumps(patch))
         if not quiet:
             self.before_write()
-        query = {"fieldManager": names.FIELD_MANAGER} | ({"dryRun": "All"} if self.dry_run else {})
+        query = {"fieldManager": names.FIELD_MANAGER} | ({"dryRun": "All"} if self.dry_run or trial else {})
         if path.startswith("/apis/"):  # a field that this operator's release lacks would be dropped in silence
             query["fieldValidation"] = "Strict"
         body = patch | {"metadata": patch.get("metadata", {}) | {"resourceVersion": version}}
-        return self.request("PATCH", f"{path}?{urlencode(query)}", body)
+        return self.request("PATCH", f"{path}?{urlencode(query)}", body, once=once)
 
     def edit(self, path: str, change: Callable[[Json], None], *, quiet: bool = False) -> Json:
         """Let `change` alter a copy of the object, and write any difference. After a conflict, start again."""
@@ -115,12 +135,28 @@ class Api:
                     raise
             time.sleep(pause / 10)
 
+    def edit_own(self, ref: Ref, change: Callable[[Json], None]) -> Json:
+        """Edit one of the agent's Leases, which it creates first if need be, as Argo CD applies no Lease."""
+        try:
+            return self.edit(ref.path, change, quiet=True)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+        try:
+            self.request("POST", ref._replace(name="").path, {"metadata": {"name": ref.name}})
+        except ApiError as error:
+            if error.status != 409:
+                raise
+        return self.edit(ref.path, change, quiet=True)
+
     def create(self, path: str, body: Json) -> None:
         """Tried once: for an eviction, 429 is the answer and not a reason to retry."""
         self.before_write()
         self._send("POST", path, body, "application/json")
 
-    def request(self, method: str, path: str, body: Json | None = None, accept: str = "application/json") -> Json:
+    def request(
+        self, method: str, path: str, body: Json | None = None, accept: str = "application/json", *, once: bool = False
+    ) -> Json:
         pauses = self._pauses()
         attempt = 0
         while True:
@@ -133,13 +169,16 @@ class Api:
                 if not (self._may_pass(error, attempt) and (pause := next(pauses, 0))):
                     raise
                 log.warning("%s; trying again", error)
-                time.sleep(max(pause, min(error.retry_after, self.patience / 10)))
+                time.sleep(max(pause, min(error.retry_after, self.patience)))
+                if once:
+                    raise LookAgain from error
 
     def _may_pass(self, error: ApiError, attempt: int) -> bool:
         is_warming_up = time.monotonic() - self._last_outage < _WARM_UP
         if error.status == 401:
             return is_warming_up or attempt <= _TOKEN_ATTEMPTS
-        return error.is_outage or error.status == 429 or (error.status == 403 and is_warming_up)
+        is_passing = error.is_outage or error.status == 429 or (error.status == 403 and is_warming_up)
+        return is_passing and not error.is_denial
 
     def _send(self, method: str, path: str, body: Json | None, accept: str) -> Json:
         headers = {

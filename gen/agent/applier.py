@@ -14,7 +14,7 @@ from ..core.documents import dig, holds, leaves, merge_patch
 from ..core.nodes import Node
 from ..core.reasons import Reason, Refused, some
 from ..core.snapshot import Answer
-from .api import ApiError
+from .api import ApiError, LookAgain
 from .observer import Observer
 from .runner import Runner
 
@@ -28,15 +28,17 @@ _WARNINGS = ("GpuDrainTimedOut", "GpuChangeFailed")
 class Applier:
     def __init__(self, runner: Runner, observer: Observer) -> None:
         self._runner, self._api, self._observer = runner, runner.api, observer
+        self._tried: set[str] = set()
+        """The nodes whose target has passed its dry run."""
 
     def apply(self, actions: Sequence[Action]) -> bool:
         """Return whether the next decision may follow at once: all were harmless edits, and all were made."""
         for action in actions:
             if isinstance(action, EditObject) and not self._edit_object(action):
                 return False
-            if isinstance(action, Step):
-                self._step(action)
-            elif isinstance(action, Evict):
+            if isinstance(action, Step) and not self._step(action):
+                return False
+            if isinstance(action, Evict):
                 self._evict(action)
         with ThreadPoolExecutor(_WRITERS) as writers:
             made = list(writers.map(self._edit_node, (action for action in actions if isinstance(action, EditNode))))
@@ -65,22 +67,40 @@ class Applier:
             log.info("%s: %s", edit.before.name, edit.reason)
         return is_made
 
-    def _step(self, step: Step) -> None:
+    def _step(self, step: Step) -> bool:
+        """Take a step at the first attempt, or not at all. Returns False if the wait has made other steps stale."""
         self._runner.confirm(afresh=True)
-        if self._write(step.before, step.after) and step.event:
-            self._record(step.before, step.event)
+        try:
+            if step.trial and step.before.name not in self._tried:
+                if not self._write(step.before, step.trial, trial=True):
+                    return True
+                self._tried.add(step.before.name)
+            if self._write(step.before, step.after, once=True) and step.event:
+                self._record(step.before, step.event)
+        except LookAgain:
+            return False
+        return True
 
-    def _write(self, before: Node, after: Node) -> bool:
+    def _write(self, before: Node, after: Node, *, once: bool = False, trial: bool = False) -> bool:
+        """Return whether the write was made, and the reply shows all of it."""
         patch = merge_patch(before.to_json(), after.to_json())
         try:
-            stored = self._api.patch(f"/api/v1/nodes/{before.name}", patch, before.version)
+            stored = self._api.patch(f"/api/v1/nodes/{before.name}", patch, before.version, once=once, trial=trial)
         except ApiError as error:
-            if error.status not in (404, 409):
+            if error.is_denial:
+                self._observer.denials.setdefault(before.name, []).append(error.message.rstrip("."))
+            elif error.status in (404, 409):
+                self._observer.read_node(before.name)
+            else:
                 raise
-            self._observer.read_node(before.name)
             return False
-        self._observer.nodes[before.name] = after if self._api.dry_run else Node.from_json(stored)
-        return True
+        if self._api.dry_run:
+            self._observer.nodes[before.name] = after
+        elif not trial:
+            self._observer.store(stored)
+        if lost := _lost(before, after, Node.from_json(stored)):
+            self._observer.denials.setdefault(before.name, []).append(f"a webhook does not let {some(lost)} change")
+        return not lost
 
     def _evict(self, eviction: Evict) -> None:
         """Go through the Eviction API, which obeys disruption budgets."""
@@ -121,3 +141,18 @@ class Applier:
             self._api.create("/api/v1/namespaces/default/events", event)
         except ApiError as error:
             log.warning("could not record an Event: %s", error)
+
+
+def _lost(before: Node, sent: Node, stored: Node) -> list[str]:
+    """Return what was to change, and does not stand in the reply as it was sent. What a webhook adds is its own."""
+    old, new, kept = (_marks(node) for node in (before, sent, stored))
+    return sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key) != kept.get(key))
+
+
+def _marks(node: Node) -> dict[str, object]:
+    return {
+        **{f"label {key}": value for key, value in node.labels.items()},
+        **{f"taint {taint.identity}": taint.value for taint in node.taints},
+        **{f"annotation {key}": value for key, value in node.to_json()["metadata"]["annotations"].items()},
+        "the cordon": node.is_cordoned,
+    }

@@ -5,15 +5,19 @@ import logging
 import os
 import signal
 import sys
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import NoReturn
 
 from ..core import names
+from ..core.decide import Decision
 from ..core.desired import Desired
 from ..core.reasons import Reason, Refused, some
+from ..core.states import State
 from . import mounts
 from .api import Api, ApiError
-from .run import run
+from .reporter import Reporter
+from .run import Run
 from .runner import Pace, Runner, Superseded
 
 log = logging.getLogger(__name__)
@@ -30,6 +34,7 @@ def main() -> int:
     parser.add_argument("--plan", type=Path, required=True, help="where the ConfigMap gpugen-plan is mounted")
     parser.add_argument("--members", type=Path, action="append", default=[], help="a further ConfigMap of node names")
     parser.add_argument("--credentials", type=Path, help="where Cloud Pak for Data's Secret is mounted")
+    parser.add_argument("--scheduled", type=float, metavar="SECONDS", help="this is no sync hook, and may last so long")
     parser.add_argument("--dry-run", action="store_true", help="print the edits, and make none")
     arguments = parser.parse_args()
     line = f"%(asctime)s %(levelname)s {'(dry run) ' if arguments.dry_run else ''}%(message)s"
@@ -60,27 +65,51 @@ def _run(arguments: argparse.Namespace) -> int:
         dry_run=arguments.dry_run,
     )
     variables = {name: f"GPUGEN_{name.upper()}" for name in Pace._fields}
-    pace = Pace(**{name: float(environment[key]) for name, key in variables.items() if key in environment})
+    pace = Pace(run_for=arguments.scheduled) if arguments.scheduled else Pace()
+    pace = pace._replace(**{name: float(environment[key]) for name, key in variables.items() if key in environment})
+    log.info("%s", Reason("Started", f"{datetime.now(UTC):%Y-%m-%d} (UTC), desired state {desired.digest}"))
     runner = Runner(api, desired.namespace, {names.PLAN: files} | mounts.program(), pace)
     try:
         with runner.turn():
-            problems, unfinished = run(desired, runner, arguments.credentials)
+            reporter = Reporter(api, desired)
+            try:
+                decision = Run(desired, runner, reporter, arguments.credentials).finish()
+            except (Refused, ApiError) as error:
+                api.patience = 3
+                reporter.ended(
+                    error.reason if isinstance(error, Refused) else Reason("ApiError", str(error)), has_succeeded=False
+                )
+                raise
+            if api.dry_run and not decision.problems:
+                log.info("nothing was written")
+                return 0
+            problems, result = _conclusion(decision, is_hook=not arguments.scheduled, has_schedule=desired.scheduled)
+            for reason in dict.fromkeys([*problems, result]):
+                log.log(logging.ERROR if problems else logging.INFO, "%s", reason)
+            reporter.ended([*problems, result][0], has_succeeded=not problems)
+            return int(bool(problems))
     except Superseded as cause:
         log.info("%s", Reason("Superseded", f"stopping: {cause}"))
         return 0 if desired.scheduled else 1
 
-    for problem in problems:
-        log.error("%s", problem)
-    is_failure = bool(problems or (unfinished and not desired.scheduled))
-    if unfinished:
-        then = "The next scheduled run carries on." if desired.scheduled else "There is no schedule, so sync again."
-        if problems:  # a failed hook ends the sync before its CronJob is applied
-            then = "Those that were begun stay cordoned. Mend the above, and sync again."
-        reason = Reason("Unfinished", f"still to do: {some(unfinished)}. {then}")
-        log.log(logging.ERROR if is_failure else logging.INFO, "%s", reason)
-    elif not problems:
-        log.info("nothing was written" if api.dry_run else Reason("Done", "the cluster matches the desired state"))
-    return int(is_failure)
+
+def _conclusion(decision: Decision, *, is_hook: bool, has_schedule: bool) -> tuple[list[Reason], Reason]:
+    """Return the problems that fail the run, and its last line."""
+    problems, left = decision.problems, some(decision.unfinished) or "an edit of an operator's object"
+    if not (decision.unfinished or decision.withheld):
+        away = [name for name, status in decision.nodes.items() if status.state is State.OUT_OF_SERVICE]
+        exception = f", but for {some(away)}, out of service" if away else ""
+        return problems, problems[-1] if problems else Reason(
+            "Done", f"the cluster matches the desired state{exception}"
+        )
+    if decision.is_stalled and not is_hook:  # a failed hook would block the sync that brings the cure
+        cure = "`gpugen status` shows what is in the way."
+        problems.append(Reason("Stalled", f"no node has finished within rollout.stalledAfter. {cure}"))
+    if not has_schedule:
+        result = Reason("Unfinished", f"still to do: {left}. There is no schedule, so sync again.")
+        return problems if decision.state in ("paused", "waiting") else [*problems, result], result
+    then = "Mend the above, and sync again." if problems and is_hook else "The next scheduled run carries on."
+    return problems, Reason("Unfinished", f"still to do: {left}. {then}")
 
 
 def _terminate(_number: int, _frame: object) -> NoReturn:

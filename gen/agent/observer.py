@@ -1,97 +1,173 @@
-"""Observe: keeps a snapshot of the cluster up to date, with as few requests as will do."""
+"""Observe: keeps a snapshot of the cluster up to date, with as few requests and as little memory as will do."""
 
+import contextlib
 import logging
+import sys
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
 
-from ..core import objects
+from ..core import dra, objects, pods
 from ..core.desired import Desired
 from ..core.documents import Json
+from ..core.history import History
 from ..core.nodes import Node
 from ..core.pods import Pod
 from ..core.reasons import Reason
 from ..core.refs import Ref
 from ..core.snapshot import Answer, Snapshot
-from .api import Api, ApiError
+from .api import ApiError
+from .runner import Runner
 
 log = logging.getLogger(__name__)
 
 _ALIVE = "status.phase!=Succeeded,status.phase!=Failed"
+_GPU_LABELS = ("nvidia.com/", "amd.com/", "dcm.amd.com/", "gpugen/")
 
 
 class Observer:
-    def __init__(self, api: Api, desired: Desired, poll: float) -> None:
-        self._api, self._desired, self._poll = api, desired, poll
+    def __init__(self, runner: Runner, desired: Desired) -> None:
+        self._runner, self._api, self._desired = runner, runner.api, desired
         self._started = time.monotonic()
         self._listed_at, self._cost = -float("inf"), 0.0
         self._pods: dict[str, Sequence[Pod]] = {}
+        self._dra: dict[str, str] = {}
+        self._forbidden: set[Ref] = set()
+        self._shared: dict[Any, Any] = {}
         self.nodes: dict[str, Node] = {}
         self.objects: dict[Ref, Json | None] = {}
         self.evictions: dict[str, Answer] = {}
+        self.denials: dict[str, list[str]] = {}
+        self.history: History | None = None
 
     def snapshot(self, task_refusals: Sequence[Reason], *, with_pods: bool) -> Snapshot:
-        """Return the cluster as last listed, but with each node in a rollout and then its pods read afresh.
+        """Return the cluster as last listed, but with the pause, each node in a rollout and its pods read afresh.
 
         Listing a large cluster is costly, so it gets a tenth of the time at most. Pods are listed only on demand.
         """
         started = time.monotonic()
         if with_pods:
             self._list_pods()
+            self._list_slices()
             self._cost += time.monotonic() - started
-        elif started - self._listed_at > max(5 * self._poll, 10 * self._cost) and not self._is_rehearsing:
+            self._listed_at += time.monotonic() - started
+        # A dry run keeps its edits in this snapshot alone, and a new listing would lose them.
+        if self._listed_at < 0 or (self._is_old and not (with_pods or self._api.dry_run)):
             self._list_nodes()
             self.read_objects()
+            if any(self._desired.pool_of(node) and not node.resources for node in self.nodes.values()):
+                self._list_slices()
             self._listed_at, self._cost = time.monotonic(), time.monotonic() - started
+        elif not self._api.dry_run:
+            self.objects[self._desired.state] = self._api.find(self._desired.state.path)
         for name in [name for name, node in self.nodes.items() if node.rollout]:
             self.read_node(name)
-            self._pods[name] = list(self._running(f"spec.nodeName={name}"))
+            self._pods[name] = list({pod.uid: pod for pod in self._running(f"spec.nodeName={name}")}.values())
         return Snapshot(
             nodes=dict(self.nodes),
             objects=dict(self.objects),
+            forbidden=self._forbidden,
             pods=self._pods,
             evictions=self.evictions,
+            denials=self.denials,
+            dra=self._dra,
+            history=self.history,
             task_refusals=task_refusals,
             watched_for=time.monotonic() - self._started,
         )
 
     def read_node(self, name: str) -> None:
         if obj := self._api.find(f"/api/v1/nodes/{name}"):
-            self.nodes[name] = Node.from_json(obj)
+            self.store(obj)
         else:
             self._forget(name)
 
+    def store(self, obj: Json) -> None:
+        """Keep a Node. Of one that is no concern of the agent's, only what it says about GPUs is kept."""
+        node = Node.from_json(obj)
+        labels = node.labels.items()
+        if not self._concerns(node):
+            labels = {key: value for key, value in labels if key.startswith(_GPU_LABELS)}.items()
+            if self._desired.pool_of(replace(node, labels=dict(labels))):  # a selector takes absence for a restart
+                labels = node.labels.items()
+        self.nodes[node.name] = replace(node, labels={sys.intern(key): sys.intern(value) for key, value in labels})
+
     def read_objects(self) -> None:
-        self.objects, tried = {}, set[Ref]()
-        while refs := {r: must for r, must in objects.needed(self._desired, self.objects).items() if r not in tried}:
-            for ref, must_be_readable in refs.items():
-                tried.add(ref)
+        self.objects, self._forbidden = {}, set()
+        while True:
+            needed = objects.needed(self._desired, self.objects).items()
+            if not (unread := [pair for pair in needed if pair[0] not in self.objects.keys() | self._forbidden]):
+                return
+            for ref, must_be_readable in unread:
                 try:
                     self.objects[ref] = self._api.find(ref.path)
                 except ApiError as error:
                     if error.status != 403 or must_be_readable:
                         raise
+                    self._forbidden.add(ref)
 
     @property
-    def _is_rehearsing(self) -> bool:
-        """A dry run keeps its edits in this snapshot alone, and a new listing would lose them."""
-        return self._api.dry_run and self._listed_at > 0
+    def _is_old(self) -> bool:
+        return time.monotonic() - self._listed_at > max(5 * self._runner.pace.poll, 10 * self._cost)
+
+    def _concerns(self, node: Node) -> bool:
+        return bool(self._desired.pool_of(node) or node.owned.labels or node.owned.taints or node.progress)
+
+    def _list(self, path: str, **query: str) -> Iterator[Json]:
+        """List page by page. The Lease is renewed in between, as a large cluster takes longer than it lasts."""
+        for page in self._api.pages(path, **query):
+            yield from page
+            self._runner.confirm()
 
     def _list_nodes(self) -> None:
-        listed = {node.name: node for node in map(Node.from_json, self._api.list("/api/v1/nodes"))}
-        for name in self.nodes.keys() - listed.keys():
+        gone, self._pods = set(self.nodes), {}
+        for obj in self._list("/api/v1/nodes"):
+            self.store(obj)
+            gone.discard(obj["metadata"]["name"])
+        for name in gone:
             self._forget(name)
-        self.nodes, self._pods = listed, {}
 
     def _list_pods(self) -> None:
-        found: dict[str, list[Pod]] = {name: [] for name in self.nodes}
+        """List all pods. On a node that is no concern of the agent's, only those that hold a GPU are kept."""
+        concerned = {name for name, node in self.nodes.items() if self._concerns(node)}
+        found: dict[str, dict[str, Pod]] = {name: {} for name in self.nodes}
+        self._pods, self._shared = {}, {}
         for pod in self._running("spec.nodeName!="):
-            found.get(pod.node, []).append(pod)
-        self._pods = dict(found)
+            if pod.node in concerned or (pod.gpu_vendors and pod.node in found):
+                found[pod.node][pod.uid] = self._compact(pod)
+        self._pods = {name: list(on_node.values()) for name, on_node in found.items()}
+
+    def _compact(self, pod: Pod) -> Pod:
+        """Return the pod with one shared copy of each value that many pods have in common."""
+        common = ("namespace", "node", "owner", "gpu_vendors", "config_maps", "tolerations", "labels")
+        values = {name: getattr(pod, name) for name in common}
+        return pod._replace(**{name: self._shared.setdefault(repr(value), value) for name, value in values.items()})
+
+    def _list_slices(self) -> None:
+        self._dra = {}
+        for driver in dra.DRIVERS:
+            with _unless(404):  # the cluster is older than this API
+                self._dra |= dra.nodes_served(self._list(dra.SLICES.path, fieldSelector=f"spec.driver={driver}"))
 
     def _running(self, where: str) -> Iterator[Pod]:
-        for obj in self._api.list("/api/v1/pods", fieldSelector=f"{where},{_ALIVE}"):
-            yield Pod.from_json(obj, self._desired.namespaces)
+        for obj in self._list("/api/v1/pods", fieldSelector=f"{where},{_ALIVE}"):
+            claims = {}
+            for key in pods.claim_names(obj):
+                with _unless(403, 404):  # one that cannot be read counts as holding a GPU
+                    claims[key] = self._api.get(dra.claim_ref(*key).path)
+            yield Pod.from_json(obj, self._desired, claims)
 
     def _forget(self, name: str) -> None:
         if (node := self.nodes.pop(name, None)) and node.rollout:
             log.info("%s: %s", name, Reason("NodeDeleted", "deleted during its rollout"))
+
+
+@contextlib.contextmanager
+def _unless(*statuses: int) -> Iterator[None]:
+    """Leave the block if the API server answers with one of these statuses."""
+    try:
+        yield
+    except ApiError as error:
+        if error.status not in statuses:
+            raise

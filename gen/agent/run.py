@@ -1,61 +1,58 @@
-"""One run: observe, decide and apply until nothing moves or time is up, and then do the tasks."""
+"""One run: observe, decide and apply until nothing moves or time is up. The tasks come after the first edits."""
 
-import logging
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from ..core import ownership, queue
-from ..core.actions import EditNode, EditObject
+from ..core.actions import Action, EditNode, EditObject
 from ..core.decide import Decision, decide
 from ..core.desired import Desired
-from ..core.reasons import Reason, Refused, some
-from ..core.states import NEEDS_A_PERSON, State
+from ..core.reasons import Reason, some
 from .applier import Applier
 from .observer import Observer
+from .reporter import Reporter
 from .runner import Runner
 from .tasks import runtimes, scheduler
-
-log = logging.getLogger(__name__)
 
 _LAST_ROUNDS = 5
 """How many decisions are still made, for their harmless edits alone, once time is up."""
 
 
-def run(desired: Desired, runner: Runner, credentials: Path | None) -> tuple[list[Reason], list[str]]:
-    """Return the problems that need a person, and the nodes that a later run will carry on with."""
-    decision = _Loop(desired, runner).run()
-    if decision.refusals or any(status.state is State.FAILED for status in decision.nodes.values()):
-        return decision.problems, decision.unfinished
-    scheduler.run(runner.api, desired)
-    return [*decision.problems, *runtimes.upload(desired, runner, credentials)], decision.unfinished
-
-
-class _Loop:
-    def __init__(self, desired: Desired, runner: Runner) -> None:
-        self._desired, self._runner = desired, runner
-        self._observer = Observer(runner.api, desired, runner.pace.poll)
+class Run:
+    def __init__(self, desired: Desired, runner: Runner, reporter: Reporter, credentials: Path | None) -> None:
+        self._desired, self._runner, self._reporter, self._credentials = desired, runner, reporter, credentials
+        self._observer = Observer(runner, desired)
         self._applier = Applier(runner, self._observer)
         read = {ref: runner.api.find(ref.path) for ref in scheduler.needed(desired)}
         self._task_refusals = list(scheduler.refusals(desired, read))
-        self._told: set[tuple[object, ...]] = set()
+        self._task_problems: list[Reason] | None = None
 
-    def run(self) -> Decision:
-        """Return the last decision. A dry run validates the edits, and stops where a drain would begin."""
+    def finish(self) -> Decision:
+        """Return the last decision, with all that else went wrong among its faults.
+
+        A dry run validates the edits, and stops where a drain would begin.
+        """
         runner, last_rounds = self._runner, _LAST_ROUNDS
         while True:
             decision = self._decide()
             is_over = runner.api.dry_run or runner.out_of_time
             last_rounds -= is_over
-            actions = [each for each in decision.actions if not is_over or isinstance(each, EditObject | EditNode)]
-            may_go_on = self._applier.apply(actions)
-            self._tell(decision)
-            if not decision.requeue_at or (is_over and not (actions and last_rounds)):
+            self._reporter.decided(decision)
+            may_go_on = self._applier.apply(_edits(decision) if is_over else decision.actions)
+            is_last = not decision.requeue_at or (is_over and not (_edits(decision) and last_rounds))
+            if self._task_problems is None and not decision.refusals and (is_last or not _edits(decision)):
+                problems = scheduler.run(runner.api, self._desired)
+                self._task_problems = [*problems, *runtimes.upload(self._desired, runner, self._credentials)]
+            if is_last:
                 break
             if not may_go_on:  # above all after a cordon, as the scheduler may be binding a pod just then
                 runner.pause()
-        if unmade := [edit.ref for edit in actions if isinstance(edit, EditObject)]:
-            raise Refused("WriteAltered", f"{some(unmade)} keeps changing. Look for a controller that rewrites it.")
-        return self._rehearsed(decision) if runner.api.dry_run else decision
+        faults = [*decision.faults, *(self._task_problems or ())]
+        if unmade := [edit.ref for edit in decision.actions if isinstance(edit, EditObject)]:
+            faults.append(Reason("WriteAltered", f"{some(unmade)} keeps changing. Look for what rewrites it."))
+        if runner.api.dry_run:
+            self._reporter.rehearsed(decision, self._observer.nodes)
+        return decision._replace(faults=faults)
 
     def _decide(self) -> Decision:
         with_pods = False
@@ -63,31 +60,9 @@ class _Loop:
             snapshot = self._observer.snapshot(self._task_refusals, with_pods=with_pods)
             decision = decide(self._desired, snapshot, datetime.now(UTC))
             if not (with_pods := decision.lacks_pods):
+                self._observer.history = decision.history
                 return decision
 
-    def _tell(self, decision: Decision) -> None:
-        """Log what each node waits for, once for each wait."""
-        for name, (state, _, reason, since, _) in decision.nodes.items():
-            is_news = reason and reason != queue.TURN and state not in NEEDS_A_PERSON
-            if is_news and (name, reason, since) not in self._told and not decision.refusals:
-                self._told.add((name, reason, since))
-                log.log(logging.WARNING if state is State.UP_TO_DATE else logging.INFO, "%s: %s", name, reason)
-        for refusal in decision.refusals if decision.requeue_at and not decision.actions else ():
-            if refusal not in self._told:
-                self._told.add(refusal)
-                log.info("waiting: %s", refusal)
 
-    def _rehearsed(self, decision: Decision) -> Decision:
-        """Log what a real run would go on to do, and return the decision without those nodes."""
-        verb = "evict" if self._desired.rollout.evicts else "wait for"
-        for name in decision.unfinished if not decision.refusals else ():
-            node, status = self._observer.nodes[name], decision.nodes[name]
-            assert status.target
-            phrases = [f"would drain for {status.target.change}"] if status.target.change else []
-            phrases += [f"{verb} pod {pod}" for pod in status.pods]
-            if node.rollout:
-                phrases.insert(0, f"would carry on from state {status.state}")
-            else:
-                phrases.append(f"would then be {ownership.described(node, status.target.applied_to(node))}")
-            log.info("%s: %s", name, Reason("WouldDrain" if status.target.change else "WouldEdit", "; ".join(phrases)))
-        return decision._replace(nodes={n: s for n, s in decision.nodes.items() if s.state in NEEDS_A_PERSON})
+def _edits(decision: Decision) -> Sequence[Action]:
+    return [action for action in decision.actions if isinstance(action, EditObject | EditNode)]

@@ -27,7 +27,7 @@ class Pace(NamedTuple):
 
     poll: float = 1
     run_for: float = 480
-    """The Job's deadline is 600: the rest is for the steps after the nodes, and for pulling the image."""
+    """That of a sync hook. The Job's deadline is two minutes later, for the last writes and for pulling the image."""
     lease: float = 20
 
 
@@ -38,7 +38,9 @@ class Runner:
         self.pace = pace
         self._deadline = time.monotonic() + pace.run_for
         self._identity = f"{socket.gethostname()}-{secrets.token_hex(4)}"
-        self._lease = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/{names.AGENT}"
+        self._lease = Ref("coordination.k8s.io/v1", "Lease", "leases", names.AGENT, namespace)
+        self._seen: tuple[object, float] = None, 0
+        """Another holder's last renewal, and when this run first saw it."""
         self._mounted = {Ref.config_map(name, namespace).path: data for name, data in mounted.items()}
         self._confirming = threading.Lock()
         self._compared: dict[str, str] = {}
@@ -61,7 +63,7 @@ class Runner:
         finally:
             self.api.patience = 3  # it expires by itself
             with contextlib.suppress(ApiError):
-                self.api.edit(self._lease, self._release, quiet=True)
+                self.api.edit_own(self._lease, self._release)
 
     def confirm(self, *, afresh: bool = False) -> None:
         """Raise Superseded unless this runner may still write. Cheap, as it asks the server only now and then."""
@@ -78,7 +80,6 @@ class Runner:
         self.confirm()
 
     def _wait_for_lease(self) -> None:
-        self._create_lease()
         announced = None
         while True:
             self._compare()
@@ -89,16 +90,6 @@ class Runner:
             if holder != announced:
                 log.info("waiting for %s, which holds the Lease", announced := holder)
             time.sleep(self.pace.poll)
-
-    def _create_lease(self) -> None:
-        """The overlay has one, but Argo CD never applies a Lease."""
-        if self.api.find(self._lease):
-            return
-        try:
-            self.api.request("POST", self._lease.rpartition("/")[0], {"metadata": {"name": names.AGENT}})
-        except ApiError as error:
-            if error.status != 409:
-                raise
 
     def _compare(self) -> None:
         for path, files in self._mounted.items():
@@ -115,16 +106,18 @@ class Runner:
 
         def claim(lease: Json) -> None:
             spec, now = lease.setdefault("spec", {}), datetime.now(UTC)
-            renewed = datetime.fromisoformat(spec.get("renewTime") or "2000-01-01T00:00:00Z")
-            expired = (now - renewed).total_seconds() > spec.get("leaseDurationSeconds", 0)
+            # Clocks differ between nodes. A Lease has expired when it has not changed for its duration.
+            if (renewal := (spec.get("holderIdentity"), spec.get("renewTime"))) != self._seen[0]:
+                self._seen = renewal, time.monotonic()
+            expired = not all(renewal) or time.monotonic() - self._seen[1] > spec.get("leaseDurationSeconds", 0)
             ours = spec.get("holderIdentity") == self._identity
             # Once another runner has had a turn, what this one knows of the cluster is out of date.
-            if ours or (self._renewed_at < 0 and (expired or not spec.get("holderIdentity"))):
+            if ours or (self._renewed_at < 0 and expired):
                 spec["holderIdentity"] = self._identity
                 spec["leaseDurationSeconds"] = max(1, round(self.pace.lease))
                 spec["renewTime"] = now.strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
-        holder = self.api.edit(self._lease, claim, quiet=True)["spec"].get("holderIdentity") or "another runner"
+        holder = self.api.edit_own(self._lease, claim)["spec"].get("holderIdentity") or "another runner"
         if holder != self._identity:
             return str(holder)
         self._renewed_at = started

@@ -33,6 +33,8 @@ class Step(NamedTuple):
     after: Node
     event: Reason | None = None
     """The Event to record once the write has succeeded."""
+    trial: Node | None = None
+    """What the node is to become. The step is taken only if a dry run shows that admission would let that through."""
 
 
 class Evict(NamedTuple):

@@ -24,13 +24,21 @@ def _of_file(context: Context, configs: Configs) -> Iterator[Reason]:
         if configs.will_have(name):
             yield from _retries_under_pods(context, configs, name, nodes)
         elif not (configs.was_in_use or _can_wait_for_drain(context, configs, name, nodes)):
-            who = f"node {some([node.name for node in nodes])}" if nodes else "the ClusterPolicy's default"
-            otherwise = "relabel the node" if nodes else f"clear {'.'.join(configs.file.default)}"
-            yield Reason(
-                "ConfigOrphaned",
-                f"{who} names the {configs.file.name} config {name}, which gpugen's file lacks. If it means a "
-                f"pool's layout, add it to that pool's configAliases; or else {otherwise}.",
-            )
+            yield orphaned(context, configs, name, nodes)
+
+
+def orphaned(context: Context, configs: Configs, name: str, nodes: Sequence[Node]) -> Reason:
+    """Say that gpugen's file has no entry for a config that is in use, and what to do."""
+    who = f"node {some([node.name for node in nodes])}" if nodes else "the ClusterPolicy's default"
+    cure = "If it means a pool's layout, add it to that pool's configAliases"
+    if any(name in pool.aliases for pool in context.desired.pools):
+        cure = (
+            "It is among a pool's configAliases, but that pool's config would change what a node offers now. "
+            f"Copy your entry into ConfigMap {configs.file.config_map}, which keeps it"
+        )
+    otherwise = "relabel the node" if nodes else f"clear {'.'.join(configs.file.default)}"
+    message = f"{who} names the {configs.file.name} config {name}, which gpugen's file lacks."
+    return Reason("ConfigOrphaned", f"{message} {cure}; or else {otherwise}.")
 
 
 def _can_wait_for_drain(context: Context, configs: Configs, name: str, nodes: Sequence[Node]) -> bool:

@@ -19,7 +19,7 @@ from .pods import Pod
 from .reasons import Reason, some
 from .refs import Ref
 from .snapshot import Snapshot
-from .vendors import MIG, SHARING, ConfigFile, Vendor, is_mps
+from .vendors import MIG, NVIDIA, SHARING, ConfigFile, Vendor, is_mps
 
 
 class Configs:
@@ -34,13 +34,13 @@ class Configs:
         self.was_in_use: bool = reference == file.config_map
         self.is_in_use = self.was_in_use or desired.operator_patch(vendor).value(file.reference) is not None
         """Whether the operator reads gpugen's ConfigMap, or is about to."""
-        is_foreign = file.built_in and not self.is_in_use and reference not in file.built_in
+        is_foreign = file.built_in and not self.is_in_use and reference
         self.foreign = Ref.config_map(reference, self.ref.namespace) if is_foreign else None
-        """The user's own file, where the operator reads that in place of the vendor's."""
+        """The file that the operator reads in place of gpugen's, if it names one: the user's, or the vendor's."""
         self._document = desired.documents.get(f"configs.{file.name}.json", {})
         self._live = snapshot.objects.get(self.ref) if self.is_in_use else None
         self.present = file.format.read(self._live) if self._live else {}
-        self._added_at: dict[str, int] = records.on(self._live).get("entries", {}) if self._live else {}
+        self.added_at: dict[str, int] = records.on(self._live).get("entries", {}) if self._live else {}
         """The agent's own entries, each with the time from which a pod that starts is sure to see it."""
 
     @cached_property
@@ -72,7 +72,7 @@ class Configs:
         """Add the planned entries, and drop the agent's own that nothing wants or names any more."""
         if not self._live:
             return
-        entries, times, named = dict(self.present), dict(self._added_at), self._named()
+        entries, times, named = dict(self.present), dict(self.added_at), self._named()
         for name, entry in self.planned.items():
             if name not in entries or (name not in named and entries[name] != entry):
                 entries[name], times[name] = entry, self._visible_from(now)
@@ -100,10 +100,10 @@ class Configs:
         """Say what a node with these pods waits for before it can be given this name. Operators do not try twice."""
         operands = [pod for pod in pods if pod.operand_of is self.vendor]
         # One that is terminating counts too: it still watches the label, and would report a failure.
-        readers = [pod for pod in operands if self.file.reader in pod.app]
+        readers = [pod for pod in operands if pod.reads(self.file)]
         if self.file.is_read_on_demand and operands and not readers:
             return Reason("OperandStale", f"its {self.file.reader} pod to start")
-        added = self._added_at.get(name, 0) if name in self.present else self._visible_from(now)
+        added = self.added_at.get(name, 0) if name in self.present else self._visible_from(now)
         for pod in readers:
             if self.file.config_map not in pod.config_maps:
                 return Reason("OperandStale", f"pod {pod} to be replaced by one that mounts {self.file.config_map}")
@@ -111,12 +111,17 @@ class Configs:
                 return Reason("ConfigDelay", f"the kubelet to show pod {pod} the new config {name}")
         return None
 
-    def foreign_file_lacks(self, name: str) -> bool:
-        """Return whether the operator reads a file of the user's that has no such config."""
+    def foreign_file_lacks(self, name: str, pci_ids: Sequence[str]) -> bool:
+        """Return whether the operator reads another file than gpugen's, and that has no such config for this GPU."""
         if not (self.foreign and (config_map := self._snapshot.objects.get(self.foreign))):
             return False
         text = re.sub(r"(?m)(^|\s)#.*", "", dig(config_map, "data", "config.yaml") or "")
-        return not re.search(rf"(?<![\w.-]){re.escape(name)}[\"']?\s*:", text)  # the standard library reads no YAML
+        # The standard library reads no YAML. In the vendor's file, a config ends where the next stock name begins.
+        found = re.search(rf"(?s)(?<![\w.-]){re.escape(name)}[\"']?\s*:(.*?)(?=\ball-[\w.-]+[\"']?\s*:|\Z)", text)
+        if not (found and pci_ids and self.foreign.name in self.file.built_in):
+            return not found
+        is_filtered = found[1].count("device-filter") >= found[1].count("mig-enabled") > 0
+        return is_filtered and not any(f"0X{pci_id}10DE" in found[1].upper() for pci_id in pci_ids)
 
     def _visible_from(self, now: datetime) -> int:
         """A pod that is told to mount the ConfigMap later finds a new entry there from its start."""
@@ -138,12 +143,23 @@ class Configs:
             return None
         homes = [self._desired.pool_of(node) for node in nodes]
         first = next((pool for pool in vouching if pool in homes), vouching[0])
+        name = first.sharing or names.UNSHARED if self.file is SHARING else first.layout
+        if self.file is SHARING:
+            outsiders = [node for node in self._users(alias) if self._desired.pool_of(node) not in vouching]
+            if not all(_is_shared_as(node, self._document.get(name or "", {})) for node in outsiders):
+                return None
         for node, home in zip(nodes, homes, strict=True):
             pool = home if home and home in vouching else first
             # One entry cannot be two layouts. Sharing entries may differ, in the resources that they list.
             if not self._bears_out(node, pool) or (self.file is not SHARING and pool.layout != first.layout):
                 return None
-        return first.sharing or names.UNSHARED if self.file is SHARING else first.layout
+        return name
+
+    def _users(self, name: str) -> list[Node]:
+        """Return the nodes that use a config, by their label or by default."""
+        return [
+            node for node in self._snapshot.nodes.values() if (node.labels.get(self.file.label) or self.default) == name
+        ]
 
     def _bears_out(self, node: Node, pool: Pool) -> bool:
         if self.file is not SHARING:
@@ -153,6 +169,16 @@ class Configs:
         # The entry takes effect with no drain, so it must not change the shares of running pods.
         replicas = str(sum(pool.resources.values()) // pool.gpus)
         return bool(node.runs_mps) and node.labels.get("nvidia.com/gpu.replicas", replicas) == replicas
+
+
+def _is_shared_as(node: Node, config: Json) -> bool:
+    """Return whether the node would offer the same resources under this sharing config as it does now."""
+    settings: Json = next(iter(config.get("sharing", {}).values()), {})
+    replicas = {entry["name"]: entry["replicas"] for entry in settings.get("resources", ())}
+    suffix = ".shared" if settings.get("renameByDefault") else ""
+    devices = node.devices(NVIDIA).items()
+    offered = {name + suffix * (name in replicas): count * replicas.get(name, 1) for name, count in devices}
+    return offered == node.resources_of(NVIDIA)
 
 
 def _with_new_models(live: list[Json], planned: list[Json]) -> list[Json]:

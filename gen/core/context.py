@@ -3,27 +3,62 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+from . import switching
+from .brakes import Brakes, Withheld
 from .configs import Configs
-from .desired import Desired
+from .desired import Desired, Pool, Rollout
 from .documents import Json
+from .history import History
 from .nodes import Node
 from .pods import Pod
+from .reasons import Reason
 from .snapshot import Snapshot
 from .targets import target_of
-from .vendors import VENDORS, Vendor
+from .vendors import NVIDIA, VENDORS, Vendor
+
+_MPS_FIRST = Reason("StrategyPending", "waiting for MPS to end on all nodes, so that the strategy can change")
 
 
 class Context:
     def __init__(self, desired: Desired, snapshot: Snapshot, now: datetime) -> None:
+        desired = switching.first_step(desired, snapshot)
         self.desired, self.snapshot, self.now = desired, snapshot, now
+        self.history = snapshot.history or History.on(snapshot.objects.get(desired.status))
         self.configs = {file: Configs(v, file, desired, snapshot) for v in VENDORS.values() for file in v.files}
         self.nodes = [node for node in snapshot.nodes.values() if not node.unreadable]
+        self.in_service = [node for node in self.nodes if node.name not in desired.out_of_service]
+        self.ending_mps = switching.ending_mps(desired, snapshot)
         self.targets = {node.name: target_of(node, desired.pool_of(node), self.configs) for node in self.nodes}
+        self.targets |= self.ending_mps
+
+        self.members: dict[Pool | None, list[Node]] = {pool: [] for pool in (*desired.pools, None)}
+        """The nodes in service of each pool. Under None are those in no pool."""
+        for node in self.in_service:
+            self.members[self.targets[node.name].pool].append(node)
+        self.changing = {
+            pool: {node.name: node for node in nodes if node.rollout or self.targets[node.name].change}
+            for pool, nodes in self.members.items()
+        }
+        """Those of them that need a drain or are in a rollout, by name."""
+
+        self.brakes = Brakes(desired, snapshot, now)
+        self.withheld = {vendor: held for vendor in VENDORS.values() if (held := self.brakes.withheld(vendor))}
+        if self.ending_mps and NVIDIA not in self.withheld:
+            fields = [field for field in desired.operator_patch(NVIDIA).fields if field.path == NVIDIA.strategy_field]
+            self.withheld[NVIDIA] = Withheld(fields, _MPS_FIRST)
         self.lacks_pods = False
         """Whether the decision has asked for pods that the snapshot does not have."""
 
     def operator(self, vendor: Vendor) -> Json | None:
         return self.snapshot.objects.get(self.desired.operators[vendor])
+
+    def settings(self, pool: Pool | None) -> Rollout:
+        return pool.rollout if pool else self.desired.rollout
+
+    def withheld_strategy(self, pool: Pool | None) -> Reason | None:
+        """Say why the strategy that the pool's resources rest on is not set yet."""
+        held = pool and self.withheld.get(pool.vendor)
+        return held.reason if pool and held and any(f.path == pool.vendor.strategy_field for f in held.fields) else None
 
     def pods_on(self, node: Node) -> Sequence[Pod]:
         """Return the node's pods. Ask only where they matter, as the observer may then have to list them."""

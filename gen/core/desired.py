@@ -18,6 +18,7 @@ from .reasons import Refused
 from .refs import Ref
 from .taints import Taint
 from .vendors import VENDORS, Vendor, is_mps
+from .windows import Window
 
 VERSION = 1
 _DISCOVERED = ("nvidia.com/", "amd.com/", "beta.amd.com/", "feature.node.kubernetes.io/")
@@ -29,15 +30,29 @@ class Rollout(NamedTuple):
     timeout: float
     allow_driver_restart: bool
     config_delay: float
+    windows: Sequence[Window]
+    canary_nodes: int
+    soak: float | None
+    """None for a soak that only `resume` ends."""
+    wait_for: Mapping[str, str]
+    stalled_after: float
+    has_own_budget: bool
 
     @classmethod
     def from_json(cls, rollout: Json) -> Rollout:
+        canary = rollout.get("canary") or {"nodes": 0, "soakSeconds": 0}
         return cls(
-            rollout["maxUnavailable"],
-            rollout["busyNodes"] == "evict",
-            rollout["timeoutSeconds"],
-            rollout["allowDriverRestart"],
-            rollout["configDelaySeconds"],
+            max_unavailable=rollout["maxUnavailable"],
+            evicts=rollout["busyNodes"] == "evict",
+            timeout=rollout["timeoutSeconds"],
+            allow_driver_restart=rollout["allowDriverRestart"],
+            config_delay=rollout["configDelaySeconds"],
+            windows=tuple(map(Window.from_json, rollout.get("windows", ()))),
+            canary_nodes=canary["nodes"],
+            soak=canary["soakSeconds"],
+            wait_for=dict(rollout.get("waitFor", {})),
+            stalled_after=rollout.get("stalledAfterSeconds", 24 * 3600),
+            has_own_budget=rollout.get("ownBudget", False),
         )
 
 
@@ -64,9 +79,17 @@ class Pool:
     evident: bool
     """Whether `devices` leaves no other layout."""
     aliases: Sequence[str]
+    pci_ids: Sequence[str]
+    rollout: Rollout
+    out_of_service: Sequence[str]
+    removed_labels: Sequence[str]
+    removed_taints: Sequence[str]
+    """What the inventory says to take off, whoever set it. Taints are by key and effect."""
 
     @classmethod
-    def from_json(cls, name: str, pool: Json, further_nodes: Sequence[str] = ()) -> Pool:
+    def from_json(cls, name: str, pool: Json, rollout: Rollout, further_nodes: Sequence[str] = ()) -> Pool:
+        """Read a pool's file. `rollout` is the cluster's, which holds unless the pool has its own."""
+        hardware = dict(pool["hardware"])
         return cls(
             name=name,
             nodes=[*pool.get("nodes", ()), *further_nodes],
@@ -74,7 +97,13 @@ class Pool:
             labels={key: str(value) for key, value in pool["labels"].items()},
             taints=tuple(map(Taint.from_json, pool["taints"])),
             resources=dict(pool["resources"]),
-            **pool["hardware"] | {"vendor": VENDORS[pool["hardware"]["vendor"]]},
+            rollout=Rollout.from_json(pool["rollout"]) if "rollout" in pool else rollout,
+            out_of_service=pool.get("outOfService", ()),
+            removed_labels=pool.get("remove", {}).get("labels", ()),
+            removed_taints=pool.get("remove", {}).get("taints", ()),
+            vendor=VENDORS[hardware.pop("vendor")],
+            pci_ids=hardware.pop("pciIds", ()),
+            **hardware,
         )
 
     @property
@@ -126,15 +155,41 @@ class Desired:
         return [pool for pool in self.pools if pool.vendor is vendor]
 
     def pools_with(self, node: Node) -> list[Pool]:
-        """Return the pools that list or select the node. More than one is a mistake."""
-        listed = [self.listed[node.name]] if node.name in self.listed else []
-        return listed + [pool for pool in self._selecting if pool.selects(node)]
+        """Return the pool that lists the node, or else those that select it. More than one is a mistake."""
+        if node.name in self.listed:
+            return [self.listed[node.name]]
+        return [pool for pool in self._selecting if pool.selects(node)]
 
     def pool_of(self, node: Node) -> Pool | None:
         return next(iter(self.pools_with(node)), None)
 
     def operator_patch(self, vendor: Vendor) -> Patch:
         return self.patches.get(self.operators[vendor]) or Patch(self.operators[vendor])
+
+    @property
+    def state(self) -> Ref:
+        """The ConfigMap that lists the edited objects, so that they are found later. It also holds a pause."""
+        return Ref.config_map(names.STATE, self.namespace)
+
+    @property
+    def status(self) -> Ref:
+        return Ref("coordination.k8s.io/v1", "Lease", "leases", names.STATUS, self.namespace)
+
+    @cached_property
+    def digest(self) -> str:
+        """What tells this desired state from any other. An overlay gives the same as its ConfigMaps."""
+        # A runtime that nobody uploads is in the overlay alone, and a digest in agent.json covers further members.
+        keys = (key for key in self.documents if key.startswith(("agent.", "nodes.", "configs.", "patches.")))
+        return members_digest({key: self.documents[key] for key in keys})[:12]
+
+    @cached_property
+    def out_of_service(self) -> frozenset[str]:
+        return frozenset(name for pool in self.pools for name in pool.out_of_service)
+
+    @cached_property
+    def awaited_labels(self) -> frozenset[str]:
+        """The keys of all `waitFor` labels."""
+        return frozenset(self.rollout.wait_for).union(*(pool.rollout.wait_for for pool in self.pools))
 
     @cached_property
     def listed(self) -> Mapping[str, Pool]:
@@ -146,7 +201,7 @@ class Desired:
         return [pool for pool in self.pools if pool.selector]
 
 
-def members_digest(nodes_by_pool: Mapping[str, Sequence[str]]) -> str:
+def members_digest(nodes_by_pool: Mapping[str, object]) -> str:
     """Return the digest that ties a further ConfigMap of node names to the desired state that it belongs to."""
     return hashlib.sha256(json.dumps(nodes_by_pool, sort_keys=True).encode()).hexdigest()[:16]
 
@@ -165,13 +220,14 @@ def _parse(documents: Mapping[str, Json]) -> Desired:
     operators = {vendor: vendor.operator(**settings[name]) for name, vendor in VENDORS.items()}
     patches = [Patch.from_json(patch) for patch in folder("patches.").values() if "fields" in patch]
     patches += [_early_patch(patch, settings) for patch in folder("patches.").values() if "spec" in patch]
+    rollout = Rollout.from_json(settings["rollout"])
     return Desired(
         documents=documents,
         namespace=settings["namespace"],
         scheduled=settings["scheduled"],
-        rollout=Rollout.from_json(settings["rollout"]),
+        rollout=rollout,
         pools=[
-            Pool.from_json(name, pool, [node for part in members for node in part.get(name, ())])
+            Pool.from_json(name, pool, rollout, [node for part in members for node in part.get(name, ())])
             for name, pool in folder("nodes.").items()
         ],
         operators=operators,

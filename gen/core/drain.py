@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from .actions import Evict
 from .context import Context
+from .desired import Rollout
 from .pods import Pod
 from .reasons import Reason, some
 from .targets import Target
@@ -11,6 +12,8 @@ from .targets import Target
 _RETRY_SECONDS = 5
 _TRIAL_SECONDS = 60
 """How long the answer to a trial eviction is believed."""
+_KILL_SECONDS = 60
+"""How long a kubelet may need beyond a pod's grace period."""
 
 
 def in_the_way(target: Target, pods: Sequence[Pod]) -> list[Pod]:
@@ -32,6 +35,19 @@ def stale_drivers(target: Target, pods: Sequence[Pod]) -> list[Pod]:
     return [pod for pod in pods if pod.is_driver and not pod.tolerates(target.change.evicting)]
 
 
+def movable(settings: Rollout, pods: Sequence[Pod]) -> list[Pod]:
+    """Return those of the pods that the agent evicts. It waits for the others."""
+    awaited = [pod for pod in pods if settings.wait_for and settings.wait_for.items() <= pod.labels.items()]
+    return [pod for pod in pods if settings.evicts and not pod.is_tied_to_node and pod not in awaited]
+
+
+def are_about_to_go(context: Context, target: Target, pods: Sequence[Pod]) -> bool:
+    """Return whether each pod is within its grace period, or is still to be asked. No drain times out just then."""
+    unasked = [pod for pod in movable(context.settings(target.pool), pods) if pod.uid not in context.snapshot.evictions]
+    now = context.now.timestamp()
+    return all(now < pod.leaves_by + _KILL_SECONDS if pod.is_leaving else pod in unasked for pod in pods)
+
+
 def described(context: Context, pods: Sequence[Pod]) -> Reason:
     """Name the pods in the way, and why any of them cannot be evicted."""
     code, phrases = "PodsRunning", []
@@ -47,6 +63,15 @@ def described(context: Context, pods: Sequence[Pod]) -> Reason:
     return Reason(code, f"pod {some(phrases)}")
 
 
+def ignoring(pods: Sequence[Pod]) -> Reason:
+    """Name the workloads whose pods are scheduled through a cordon."""
+    workloads = sorted({f"{pod.owner} in namespace {pod.namespace}" if pod.owner else f"pod {pod}" for pod in pods})
+    cure = "Narrow that toleration, or stop the workload."
+    return Reason(
+        "CordonIgnored", f"{some(workloads)} tolerates the cordon, so its pods come back when evicted. {cure}"
+    )
+
+
 def evictions(context: Context, pods: Sequence[Pod]) -> list[Evict]:
     """Return an eviction for each pod that is not leaving, unless one was refused a moment ago."""
 
@@ -60,8 +85,7 @@ def evictions(context: Context, pods: Sequence[Pod]) -> list[Evict]:
 def trials(context: Context, pods: Sequence[Pod]) -> list[Evict] | None:
     """Return the trial evictions that would show whether all these pods can go, or None if they cannot."""
     answers = {pod.uid: context.snapshot.evictions.get(pod.uid) for pod in pods}
-    recent = {uid: answer for uid, answer in answers.items() if answer}
-    recent = {uid: answer for uid, answer in recent.items() if context.seconds_since(answer.at) < _TRIAL_SECONDS}
-    if any(pod.is_tied_to_node or pod.is_leaving for pod in pods) or any(each.refusal for each in recent.values()):
+    recent = {uid: each for uid, each in answers.items() if each and context.seconds_since(each.at) < _TRIAL_SECONDS}
+    if any(pod.is_leaving for pod in pods) or any(answer.refusal for answer in recent.values()):
         return None
     return [Evict(pod, is_trial=True) for pod in pods if pod.uid not in recent]

@@ -1,17 +1,38 @@
 """What a node's labels and resources say about its GPUs, compared with a pool."""
 
 import re
+from collections import Counter
+from collections.abc import Mapping
 
 from . import names
 from .desired import Pool
 from .nodes import Node, model_of
-from .vendors import AMD, NVIDIA
+from .reasons import counted
+from .vendors import AMD, NVIDIA, Vendor
+
+_MIG_RESOURCE = re.compile(r"(nvidia\.com/mig-\d+g\.\d+gb).*?(\.shared)?")
 
 
 def agrees(node: Node, pool: Pool) -> bool:
     """Return whether the node offers the devices of the pool's layout, however they are shared."""
-    counts_agree = node.devices(pool.vendor) == pool.devices or node.resources_of(pool.vendor) == pool.resources
+    counts_agree = node.devices(pool.vendor) in _spellings(pool.devices) or is_exact(node, pool.resources, pool.vendor)
     return counts_agree and _has_shape(node, pool)
+
+
+def is_exact(node: Node, resources: Mapping[str, int], vendor: Vendor | str) -> bool:
+    """Return whether the node offers just these resources, as any release of the device plugin names them."""
+    return node.resources_of(vendor) in _spellings(resources)
+
+
+def offers(node: Node, pool: Pool, *, is_shared_by_gpugen: bool) -> bool:
+    """Return whether the node offers what its pool promises. Sharing that others have set up is their business."""
+    return agrees(node, pool) and (is_exact(node, pool.resources, pool.vendor) or not is_shared_by_gpugen)
+
+
+def compared(node: Node, pool: Pool) -> str:
+    """Say what the pool's nodes offer, and what this one does."""
+    shape = f" as {node.shape(pool.vendor)}" if node.shape(pool.vendor) else ""
+    return f"{counted(pool.resources)}; it offers {counted(node.resources_of(pool.vendor))}{shape}"
 
 
 def shows_division(node: Node, pool: Pool) -> bool:
@@ -46,6 +67,15 @@ def wrong_hardware(node: Node, pool: Pool) -> str | None:
     if gpus not in (None, str(pool.gpus)) and not may_count_instances:
         return f"it has {gpus} GPUs, but pool {pool.name} says {pool.gpus}. Correct `gpusPerNode`, or mend the node."
     return None
+
+
+def _spellings(resources: Mapping[str, int]) -> tuple[Mapping[str, int], ...]:
+    """Device plugins before v0.20.0 count a profile such as `1g.10gb+me` into the plain one's resource."""
+    folded: Counter[str] = Counter()
+    for name, count in resources.items():
+        profile = _MIG_RESOURCE.fullmatch(name)
+        folded[profile[1] + (profile[2] or "") if profile else name] += count
+    return resources, dict(folded)
 
 
 def _may_have_layout(node: Node, pool: Pool) -> bool:

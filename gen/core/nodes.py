@@ -5,16 +5,19 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 
 from . import names, records
 from .documents import Json, dig
 from .reasons import Reason, Refused
-from .records import Owned, Phase, Progress
+from .records import Canary, Owned, Phase, Progress, Wait
 from .taints import Taint
 from .vendors import AMD, Vendor, vendor_of
 
 _PRODUCT = re.compile(r"(?:NVIDIA-)?(.*?)(?:-MIG-(\d+g\.\d+gb|INVALID).*?)?(?:-SHARED)?", re.IGNORECASE)
 _UPGRADE_LABEL = "nvidia.com/gpu-driver-upgrade-state"
+_UPGRADE_TAINT = "amd-gpu-driver-upgrade"
+_MACHINE_CONFIG = "machineconfiguration.openshift.io/"
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -30,12 +33,17 @@ class Node:
     keeps_cordon: bool = False
     """Someone else has set the cordon, or has asked for it to stay."""
     is_down: bool = False
+    is_updating: bool = False
+    """OpenShift's machine-config operator is draining, updating or rebooting it."""
+    created: datetime | None = None
     resources: Mapping[str, int] = field(default_factory=dict)
     """The GPU resources that pods can have. Those of earlier layouts linger at 0, and are left out."""
     capacity: Mapping[str, int] = field(default_factory=dict)
     """The same resources, counting unhealthy devices too."""
     owned: Owned = field(default_factory=Owned)
     progress: Progress | None = None
+    wait: Wait | None = None
+    canary: Canary | None = None
     unreadable: Reason | None = None
     """Why the agent's records on the node could not be read."""
 
@@ -44,11 +52,13 @@ class Node:
         metadata, spec, status = obj["metadata"], obj.get("spec", {}), obj.get("status", {})
         annotations, taints = metadata.get("annotations", {}), spec.get("taints", ())
         resources, capacity = _gpus(status.get("allocatable", {})), _gpus(status.get("capacity", {}))
-        owned = progress = unreadable = None
+        owned = progress = wait = canary = unreadable = None
         try:
             owner = f"node {metadata['name']}"
             owned = records.parse(annotations, names.OWNED_ANNOTATION, owner, Owned.from_json)
             progress = records.parse(annotations, names.ROLLOUT_ANNOTATION, owner, Progress.from_json)
+            wait = records.parse(annotations, names.WAIT_ANNOTATION, owner, Wait.from_json)
+            canary = records.parse(annotations, names.CANARY_ANNOTATION, owner, Canary.from_json)
         except Refused as refusal:
             unreadable = refusal.reason
         return cls(
@@ -67,10 +77,14 @@ class Node:
                 if entry.get("manager") != names.FIELD_MANAGER
             ),
             is_down=any(c["type"] == "Ready" and c["status"] != "True" for c in status.get("conditions", ())),
+            is_updating=_is_updating(annotations),
+            created=datetime.fromisoformat(created) if (created := metadata.get("creationTimestamp")) else None,
             resources=resources,
             capacity={name: max(count, capacity.get(name, 0)) for name, count in resources.items()},
             owned=owned or Owned(),
             progress=progress,
+            wait=wait,
+            canary=canary,
             unreadable=unreadable,
         )
 
@@ -78,7 +92,9 @@ class Node:
         """Return the fields that the agent writes."""
         annotations: dict[str, str] = {}
         records.write(annotations, names.OWNED_ANNOTATION, self.owned.to_json())
-        records.write(annotations, names.ROLLOUT_ANNOTATION, self.progress.to_json() if self.progress else {})
+        records.write(annotations, names.ROLLOUT_ANNOTATION, records.plain(self.progress))
+        records.write(annotations, names.WAIT_ANNOTATION, records.plain(self.wait))
+        records.write(annotations, names.CANARY_ANNOTATION, records.plain(self.canary))
         times = {taint: {"timeAdded": time} for taint, time in self.taint_times.items()}
         spec = {"taints": [t.to_json() | times.get(t, {}) for t in self.taints], "unschedulable": self.is_cordoned}
         return {
@@ -103,9 +119,19 @@ class Node:
         return bool(self.rollout and self.rollout.repartitioning)
 
     @property
-    def driver_upgrade(self) -> str | None:
-        state = self.labels.get(_UPGRADE_LABEL)
-        return None if state in (None, "", "upgrade-done") else state
+    def maintenance(self) -> Reason | None:
+        """What another controller is doing to the node. Meanwhile the agent starts nothing, and lifts no cordon."""
+        if self.is_updating:
+            return Reason("MachineConfigUpdate", "OpenShift's machine-config operator to finish with it")
+        if (state := self.labels.get(_UPGRADE_LABEL)) not in (None, "", "upgrade-done"):
+            return Reason("DriverUpgrade", f"its driver upgrade ({state})")
+        is_tainted = any(taint.key == _UPGRADE_TAINT for taint in self.taints)
+        return Reason("DriverUpgrade", "its driver upgrade") if is_tainted else None
+
+    @property
+    def is_out_for_maintenance(self) -> bool:
+        """Whether it counts against a budget. One that is only queued for a driver upgrade still runs its pods."""
+        return self.is_updating or bool(self.maintenance and self.labels.get(_UPGRADE_LABEL) != "upgrade-required")
 
     def layout(self, vendor: Vendor) -> str | None:
         return self.labels.get(vendor.layouts.label) or None
@@ -159,6 +185,13 @@ def model_of(product: str) -> str:
 def quantity(text: str) -> int:
     """Return a count of devices. The API server writes 1000 as 1k."""
     return int(str(text).replace("k", "000").replace("M", "000000"))
+
+
+def _is_updating(annotations: Mapping[str, str]) -> bool:
+    """A node that the machine-config operator has drained looks idle, and is about to reboot."""
+    keys = ("state", "currentConfig", "desiredConfig", "desiredDrain", "lastAppliedDrain")
+    state, current, desired, drain, drained = (annotations.get(_MACHINE_CONFIG + key, "") for key in keys)
+    return state in ("Working", "Degraded") or current != desired or drain != drained or drain.startswith("drain")
 
 
 def _gpus(resources: Mapping[str, str]) -> dict[str, int]:

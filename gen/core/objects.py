@@ -3,17 +3,17 @@
 import copy
 from collections.abc import Iterator, Mapping
 
-from . import names, patches, records
+from . import adoption, dra, names, patches, records
 from .actions import EditObject
 from .configs import Configs
 from .context import Context
 from .desired import Desired
-from .documents import Json, merge_patch
+from .documents import Json, dig, merge_patch
 from .patches import Patch
-from .reasons import Reason
+from .reasons import Reason, some
 from .refs import Ref
 from .snapshot import Snapshot
-from .vendors import NVIDIA, VENDORS
+from .vendors import DRIVERS, NVIDIA, SHARING, VENDORS
 
 TASK_KIND = "Scheduler"
 """In the list of edited objects, the kind of one that a task has edited, and will undo."""
@@ -22,20 +22,22 @@ _EDITED = "edited.json"
 
 def needed(desired: Desired, known: Mapping[Ref, Json | None]) -> dict[Ref, bool]:
     """Return the objects to read, each with whether it must be readable. Those that are known may lead to more."""
-    state = state_ref(desired)
+    state = desired.state
     vendors = {NVIDIA, *(pool.vendor for pool in desired.pools)}
-    optional = [*(desired.operators[vendor] for vendor in vendors), *_edited_by_patches(known.get(state))]
+    optional = [
+        *(desired.operators[vendor] for vendor in vendors),
+        *_edited_by_patches(known.get(state)),
+        desired.status,
+    ]
+    policy = known.get(desired.operators[NVIDIA], {})
+    optional += [dra.GPU_CLUSTER] if policy is None and desired.pools_of(NVIDIA) else []
+    optional += [DRIVERS] if dig(policy, "spec", "driver", "useNvidiaDriverCRD") else []
     refs = dict.fromkeys(optional, False) | dict.fromkeys([state, *desired.patches], True)
     for vendor in VENDORS.values():
         operators = Snapshot(nodes={}, objects={ref: known[ref] for ref in known.keys() & desired.operators.values()})
         for configs in (Configs(vendor, file, desired, operators) for file in vendor.files):
             refs |= {configs.ref: True} if configs.is_in_use else {configs.foreign: False} if configs.foreign else {}
     return refs
-
-
-def state_ref(desired: Desired) -> Ref:
-    """Return the ConfigMap that lists the edited objects, so that they are found after they leave the desired state."""
-    return Ref.config_map(names.STATE, desired.namespace)
 
 
 def edited(state: Json | None) -> dict[str, str]:
@@ -54,7 +56,7 @@ def edits(context: Context, *, are_nodes_still: bool) -> Iterator[EditObject]:
     Config files are cleaned up only while no node is about to change, as it may be given a name from them.
     """
     desired, objects = context.desired, context.snapshot.objects
-    state = objects.get(state_ref(desired))
+    state = objects.get(desired.state)
     listed, found = edited(state), []
     for ref in dict.fromkeys([*desired.patches, *_edited_by_patches(state)]):
         patch, obj = desired.patches.get(ref) or Patch(ref), objects.get(ref)
@@ -69,7 +71,7 @@ def edits(context: Context, *, are_nodes_still: bool) -> Iterator[EditObject]:
         yield from configs.edits(context.now, may_remove=are_nodes_still)
     if state and listed != edited(state):  # first, so that a run that is killed in between forgets nothing
         note_edited(after := copy.deepcopy(state), listed)
-        yield EditObject(state_ref(desired), state, after)
+        yield EditObject(desired.state, state, after)
     yield from found
 
 
@@ -84,6 +86,30 @@ def unsynced_owners(context: Context) -> Iterator[Reason]:
             )
 
 
+def withheld(context: Context) -> Iterator[Reason]:
+    for vendor, (fields, reason) in context.withheld.items():
+        edit = f"{context.desired.operators[vendor]}: the edit of {some(fields)} would disturb running pods"
+        yield reason._replace(message=f"{edit}; {reason.message}")
+
+
+def faults(context: Context) -> Iterator[Reason]:
+    """Yield what keeps the cluster from matching the desired state, though there is nothing that the agent can do."""
+    objects, sharing = context.snapshot.objects, context.configs[SHARING]
+    for ref in _edited_by_patches(objects.get(context.desired.state)):
+        if ref in context.snapshot.forbidden:
+            yield undo_forbidden(ref)
+    if sharing.was_in_use and objects.get(sharing.ref) and sharing.default and not sharing.will_have(sharing.default):
+        yield adoption.orphaned(context, sharing, sharing.default, ())
+
+
+def undo_forbidden(ref: Ref) -> Reason:
+    return Reason(
+        "UndoForbidden",
+        f"the agent may no longer edit {ref}, so what it wrote there stays. Put that section back for one sync, and "
+        f"remove it again; or undo the edit by hand, and take the object out of ConfigMap {names.STATE}.",
+    )
+
+
 def _edited_by_patches(state: Json | None) -> list[Ref]:
     return [Ref.from_path(path, kind) for path, kind in edited(state).items() if kind != TASK_KIND]
 
@@ -91,6 +117,8 @@ def _edited_by_patches(state: Json | None) -> list[Ref]:
 def _patched(context: Context, patch: Patch, obj: Json, are_nodes_still: bool) -> EditObject | None:
     """Return the edit that sets what the object lacks and undoes what has left the patch, if any is due."""
     files = {configs.file.reference: configs for configs in context.configs.values()}
+    waiting = [field for held in context.withheld.values() for field in held.fields]
+    patch = patch._replace(fields=[field for field in patch.fields if field not in waiting])
     recorded = patches.recorded_fields(obj)
     held = [path for path in files.keys() & recorded if not are_nodes_still or files[path].is_needed(recorded[path])]
     # The record of a reference to a config file also notes the names that the earlier file is known to have.

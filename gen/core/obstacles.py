@@ -1,16 +1,20 @@
 """What keeps a node from its target: it is blocked until a person acts, or it only has to wait."""
 
-from . import evidence
+from . import dra, evidence, names
 from .context import Context
+from .desired import Pool
 from .documents import dig
 from .nodes import Node
 from .reasons import Reason
+from .taints import NVIDIA_TAINT
 from .targets import Target
-from .vendors import AMD, MIG, NVIDIA
+from .vendors import AMD, DRIVERS, MIG, NVIDIA, SHARING
 
 
 def blocked(context: Context, node: Node, target: Target) -> Reason | None:
     """Say what a person has to correct before the node is touched."""
+    if denials := context.snapshot.denials.get(node.name):
+        return Reason("WriteDenied", f"{denials[0]}. Have the webhook or policy let gpugen's agent through.")
     if not (pool := target.pool):
         return None
     if len(pools := context.desired.pools_with(node)) > 1:
@@ -19,18 +23,66 @@ def blocked(context: Context, node: Node, target: Target) -> Reason | None:
         cure = "State the pool's `partition`, SPX/NPS1 to undo it."
         if evidence.shows_division(node, pool):
             return Reason("PartitionUnstated", f"it is partitioned, and pool {pool.name} is not. {cure}")
+    if reason := _out_of_reach(context, node, target, pool):
+        return reason
     if layout := target.new_name(node, MIG):
-        if context.configs[MIG].foreign_file_lacks(layout):
-            message = f"the operator reads your {context.configs[MIG].foreign}, which has no config {layout}."
-            return Reason("LayoutUndefined", f"{message} Add it there.")
         if target.change.repartitions and (mismatch := evidence.wrong_hardware(node, pool)):
             return Reason("WrongHardware", mismatch)
-    return untolerated_taint(context, node, target)
+        if (configs := context.configs[MIG]).foreign and configs.foreign_file_lacks(layout, pool.pci_ids):
+            cure = "Add it there."
+            if configs.foreign.name in MIG.built_in:
+                cure = f"Upgrade the operator, or list {layout} under the model's `stockGaps` in `catalog`."
+            message = f"the operator reads {configs.foreign}, which has no config {layout} for {pool.gpu}."
+            return Reason("LayoutUndefined", f"{message} {cure}")
+    return untolerated_taint(context, node, target) or _stopped_by_repartitioning(context, node, target)
+
+
+def _out_of_reach(context: Context, node: Node, target: Target, pool: Pool) -> Reason | None:
+    """Say why the agent could not set or verify a layout or MPS on this node, if it is due one."""
+    served, is_changed = context.snapshot.dra.get(node.name), target.change.repartitions or target.change.reshares
+    if not (is_changed or (served in ("divided", "dynamic") and target.new_name(node, pool.vendor.layouts))):
+        return None
+    is_plugin_off = dig(context.operator(pool.vendor), *pool.vendor.plugin_switch) is False or (
+        node.labels.get(names.PLUGIN_LABEL) == "false"
+    )
+    if pool.vendor is NVIDIA and context.snapshot.objects.get(dra.GPU_CLUSTER):
+        cause = "the operator runs as a GPUCluster, which has no mig-manager or device plugin"
+    elif served == "dynamic":
+        cause = "its DRA driver divides the GPUs on demand, and would destroy any other layout"
+    elif served:
+        cause = "a DRA driver offers its GPUs, and would not notice a change"
+    elif is_plugin_off and not node.resources_of(pool.vendor):
+        cause = "its device plugin is turned off, so nothing would show the result"
+    else:
+        return None
+    cure = "Describe the layout that it has, or take it out of its pool."
+    return Reason("LayoutUnsupported", f"gpugen cannot change its layout, as {cause}. {cure}")
+
+
+def _stopped_by_repartitioning(context: Context, node: Node, target: Target) -> Reason | None:
+    """Find a pod that the vendor's taint would stop, and without which repartitioning cannot finish.
+
+    OpenShift's own pods are left out: AMD's procedure for OpenShift changes none of them.
+    """
+    for pod in context.pods_on(node) if (taint := target.repartition_taint) else ():
+        is_vital = (pod.is_nfd or pod.is_network_plugin) and not pod.namespace.startswith("openshift-")
+        if taint and is_vital and not (pod.is_leaving or pod.tolerates([taint])):
+            message = f"repartitioning needs the taint {taint}, which would stop its pod of {pod.owner}"
+            return Reason("TaintUntolerated", f"{message} in {pod.namespace}. Add the toleration there first.")
+    return None
 
 
 def untolerated_taint(context: Context, node: Node, target: Target) -> Reason | None:
     """Find a pod that the GPUs depend on, that a new taint would keep off, and whose tolerations are not gpugen's."""
+    drivers = dig(context.snapshot.objects.get(DRIVERS), "items") or () if target.vendor is NVIDIA else ()
     for taint in target.new_taints(node):
+        for driver in drivers:
+            selects = (dig(driver, "spec", "nodeSelector") or {}).items() <= node.labels.items()
+            if selects and not taint.tolerated_by(
+                [NVIDIA_TAINT.toleration, *(dig(driver, "spec", "tolerations") or ())]
+            ):
+                message = f"NVIDIADriver {driver['metadata']['name']} does not tolerate {taint}."
+                return Reason("TaintUntolerated", f"{message} Add the toleration to its spec.tolerations first.")
         for pod in context.pods_on(node):
             if pod.is_leaving or pod.tolerates([taint]):
                 continue
@@ -38,7 +90,8 @@ def untolerated_taint(context: Context, node: Node, target: Target) -> Reason | 
                 return Reason(
                     "TaintUntolerated",
                     f"Node Feature Discovery's pod {pod} does not tolerate {taint}. Add the toleration to NFD's "
-                    "workers first (on OpenShift, spec.operand.workerTolerations of the NodeFeatureDiscovery).",
+                    "workers first: spec.operand.workerTolerations of the NodeFeatureDiscovery on OpenShift, or the "
+                    "Helm value node-feature-discovery.worker.tolerations.",
                 )
             if pod.is_driver and dig(context.operator(NVIDIA), "spec", "driver", "useNvidiaDriverCRD"):
                 return Reason(
@@ -49,10 +102,20 @@ def untolerated_taint(context: Context, node: Node, target: Target) -> Reason | 
     return None
 
 
+def withheld(context: Context, node: Node, target: Target) -> Reason | None:
+    """Say why a toleration or a strategy that the node's target needs is not in its operator's object yet."""
+    if not (held := context.withheld.get(target.vendor)):
+        return None
+    operator = context.operator(target.vendor) or {}
+    if set(target.new_taints(node)) & {taint for field in held.fields for taint in field.untolerated(operator)}:
+        return held.reason
+    return context.withheld_strategy(target.pool) if target.new_name(node, SHARING) else None
+
+
 def awaited(context: Context, node: Node, target: Target) -> Reason | None:
     """Say what the node waits for, apart from its turn and from being empty."""
-    if target.change and node.driver_upgrade:
-        return Reason("DriverUpgrade", f"its driver upgrade ({node.driver_upgrade})")
+    if target.change and node.maintenance:
+        return node.maintenance
     if target.change and node.is_down:
         return Reason("NodeNotReady", "its kubelet to be Ready")
     if (taint := target.repartition_taint) in node.taints and not (node.progress and node.progress.tainted):
@@ -61,7 +124,7 @@ def awaited(context: Context, node: Node, target: Target) -> Reason | None:
     is_undecided = (
         target.new_name(node, target.vendor.layouts) and target.pool and evidence.is_undecided(node, target.pool)
     )
-    if is_undecided and any(pod.gpu_vendors for pod in context.pods_on(node)):
+    if is_undecided and node.name not in context.snapshot.dra and any(pod.gpu_vendors for pod in context.pods_on(node)):
         return Reason("LayoutUnknown", "its device plugin to offer GPUs again, which may show that it needs no drain")
     for file, configs in context.configs.items():
         name = configs.is_in_use and target.new_name(node, file)

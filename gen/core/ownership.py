@@ -41,18 +41,26 @@ def released(node: Node, kept_labels: Collection[str], kept_taints: Collection[T
     return replace(node, labels=labels, owned=Owned(owned_labels, owned_taints))
 
 
+def without(node: Node, labels: Collection[str], taints: Collection[str]) -> Node:
+    """Return the node without these labels and taints, whoever set them. Only an inventory can ask for that."""
+    for identity in taints:
+        node = node.with_taint(identity, None)
+    return replace(node, labels={k: v for k, v in node.labels.items() if k not in labels}) if labels else node
+
+
 def described(before: Node, after: Node) -> str:
     """Say how a node's labels and taints differ between two moments."""
     was, now = before.owned, after.owned
     left = was.labels.keys() - now.labels.keys() - {*_LAYOUT_LABELS, names.SHARING_LABEL}
+    kept = {key for key, written in was.taints.items() if written.before is not None} - now.taints.keys()
     lists = {
         "labelled": [f"{key}={value}" for key, value in after.labels.items() - before.labels.items()],
         "unlabelled": list(before.labels.keys() - after.labels.keys()),
         "tainted": [str(taint) for taint in after.taints if taint not in before.taints],
         "untainted": [str(taint) for taint in before.taints if taint not in after.taints],
-        "left for you to remove, as they predate gpugen:": [
+        "kept, as they predate gpugen and are not under `remove`:": [
             *(f"label {key}" for key in left if was.labels[key].before is not None and key in after.labels),
-            *(f"taint {key}" for key in was.taints.keys() - now.taints.keys() if was.taints[key].before is not None),
+            *(f"taint {key}" for key in kept & {taint.identity for taint in after.taints}),
         ],
     }
     phrases = (f"{verb} {', '.join(sorted(things))}" for verb, things in lists.items() if things)

@@ -6,11 +6,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
+from . import dra
+from .desired import Desired
 from .documents import Json, dig
-from .taints import Taint, Toleration
-from .vendors import NVIDIA, Vendor, vendor_of
+from .taints import CORDON_TAINT, Taint, Toleration
+from .vendors import NVIDIA, ConfigFile, Vendor, vendor_of
 
 _APP_LABELS = ("app", "app.kubernetes.io/name", "app.kubernetes.io/component")
+_NETWORK_PLUGINS = (
+    *("antrea-agent", "aws-node", "azure-cns", "calico-node", "canal", "cilium", "kindnet", "kube-flannel"),
+    *("kube-multus", "kube-ovn-cni", "kube-proxy", "kube-router", "ovnkube-node", "weave-net"),
+)
 
 
 class Pod(NamedTuple):
@@ -19,30 +25,36 @@ class Pod(NamedTuple):
     uid: str
     node: str
     gpu_vendors: frozenset[str] = frozenset()
-    """Whose GPUs it holds as a workload."""
+    """Whose GPUs it holds as a workload, through its limits or a claim."""
     tolerations: Sequence[Toleration] = ()
-    is_tied_to_node: bool = False
-    """Eviction would not move it: a DaemonSet's pod, or a static one."""
+    owner: str = ""
+    """The kind and name of its controller, such as `StatefulSet db`."""
+    labels: Mapping[str, str] = {}
+    """Only those that a `waitFor` names."""
     is_static: bool = False
     operand_of: Vendor | None = None
     app: str = ""
-    """Its name and its `app` labels, to tell the operands apart."""
+    """For a DaemonSet's pod, its name and its `app` labels, to tell the operands apart."""
     config_maps: frozenset[str] = frozenset()
+    """Those that an operand mounts."""
     started: float = 0
     is_ready: bool = True
-    is_leaving: bool = False
+    leaves_by: float = 0
+    """For a pod that is terminating, when its grace period ends."""
 
     @classmethod
-    def from_json(cls, obj: Json, namespaces: Mapping[Vendor, str]) -> Pod:
-        """Read a pod that has a node. `namespaces` says where each vendor's operands run."""
+    def from_json(cls, obj: Json, desired: Desired, claims: Mapping[tuple[str, str], Json]) -> Pod:
+        """Read a pod that has a node. `claims` has those of its ResourceClaims that could be read, as `claim_names`."""
         metadata, spec, status = obj["metadata"], obj["spec"], obj.get("status", {})
-        owners = {owner["kind"] for owner in metadata.get("ownerReferences", ())}
-        is_static = "kubernetes.io/config.mirror" in metadata.get("annotations", ())
-        vendor = next((vendor for vendor, namespace in namespaces.items() if namespace == metadata["namespace"]), None)
+        labels, owners = metadata.get("labels", {}), {o["kind"]: o["name"] for o in metadata.get("ownerReferences", ())}
+        vendor = next((v for v, namespace in desired.namespaces.items() if namespace == metadata["namespace"]), None)
         containers = (*spec["containers"], *spec.get("initContainers", ()))
         limits = [limit for container in containers for limit in (dig(container, "resources", "limits") or {}).items()]
         vendors = {vendor_of(resource) for resource, count in limits if count != "0"}
+        vendors.update(*(dra.vendors_held(claims.get(key)) for key in claim_names(obj)))
         is_validator = bool(vendor) and "ClusterPolicy" in owners  # mig-manager removes these itself
+        is_daemon, deleted = "DaemonSet" in owners, metadata.get("deletionTimestamp")
+        mounted = (dig(volume, "configMap", "name") for volume in spec.get("volumes", ()) if vendor and is_daemon)
         return cls(
             namespace=metadata["namespace"],
             name=metadata["name"],
@@ -50,14 +62,15 @@ class Pod(NamedTuple):
             node=spec["nodeName"],
             gpu_vendors=frozenset(() if is_validator else filter(None, vendors)),
             tolerations=spec.get("tolerations", ()),
-            is_tied_to_node="DaemonSet" in owners or is_static,
-            is_static=is_static,
-            operand_of=vendor if "DaemonSet" in owners else None,
-            app=" ".join([metadata["name"], *(metadata.get("labels", {}).get(key, "") for key in _APP_LABELS)]),
-            config_maps=frozenset(filter(None, (dig(each, "configMap", "name") for each in spec.get("volumes", ())))),
+            owner=f"DaemonSet {owners['DaemonSet']}" if is_daemon else " ".join(next(iter(owners.items()), ())),
+            labels={key: labels[key] for key in desired.awaited_labels & labels.keys()},
+            is_static="kubernetes.io/config.mirror" in metadata.get("annotations", ()),
+            operand_of=vendor if is_daemon else None,
+            app=" ".join([metadata["name"], *(labels.get(key, "") for key in _APP_LABELS)]) if is_daemon else "",
+            config_maps=frozenset(filter(None, mounted)),
             started=datetime.fromisoformat(status.get("startTime") or metadata["creationTimestamp"]).timestamp(),
             is_ready=any(c["type"] == "Ready" and c["status"] == "True" for c in status.get("conditions", ())),
-            is_leaving="deletionTimestamp" in metadata,
+            leaves_by=datetime.fromisoformat(deleted).timestamp() if deleted else 0,
         )
 
     def __str__(self) -> str:
@@ -66,10 +79,39 @@ class Pod(NamedTuple):
     def tolerates(self, taints: Iterable[Taint]) -> bool:
         return all(taint.tolerated_by(self.tolerations) for taint in taints)
 
+    def reads(self, file: ConfigFile) -> bool:
+        """Return whether it is the operand that applies this file's configs."""
+        return bool(self.operand_of and file in self.operand_of.files and file.reader in self.app)
+
+    @property
+    def is_leaving(self) -> bool:
+        return bool(self.leaves_by)
+
+    @property
+    def is_tied_to_node(self) -> bool:
+        """Whether eviction would not move it: a DaemonSet's pod, or a static one."""
+        return self.is_static or self.owner.startswith("DaemonSet ")
+
+    @property
+    def ignores_cordon(self) -> bool:
+        return not self.is_tied_to_node and self.tolerates([CORDON_TAINT])
+
     @property
     def is_nfd(self) -> bool:
         return "nfd-worker" in self.app or "node-feature-discovery-worker" in self.app
 
     @property
+    def is_network_plugin(self) -> bool:
+        return any(name in self.app for name in _NETWORK_PLUGINS)
+
+    @property
     def is_driver(self) -> bool:
         return self.operand_of is NVIDIA and any(name in self.app for name in ("nvidia-driver", "nvidia-gpu-driver"))
+
+
+def claim_names(pod: Json) -> set[tuple[str, str]]:
+    """Return the namespace and name of each ResourceClaim that the pod uses."""
+    status = pod.get("status", {})
+    entries = [*pod["spec"].get("resourceClaims", ()), *status.get("resourceClaimStatuses", ())]
+    names = (entry.get("resourceClaimName") for entry in (*entries, status.get("extendedResourceClaimStatus", {})))
+    return {(pod["metadata"]["namespace"], name) for name in names if name}

@@ -1,15 +1,18 @@
 """The nodes that are not in a rollout: harmless edits are made at once, and drains start a few at a time."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
-from . import disruption, drain, obstacles, ownership, rollout
+from . import canary, disruption, drain, health, obstacles, ownership, rollout
 from .actions import Action, EditNode
 from .context import Context
+from .desired import Pool
 from .disruption import Change
 from .nodes import Node
 from .obstacles import waiting_for
 from .reasons import Reason, some
 from .states import NodeStatus, Outcome, State
+from .taints import DEFERRED_TAINT
 from .targets import Target
 
 TURN = Reason("AwaitingTurn", "waiting for its turn")
@@ -24,62 +27,94 @@ def outcome_of(context: Context, node: Node) -> Outcome:
         return Outcome(NodeStatus(State.BLOCKED, target, blocked), is_moving=False)
     if target.change:
         return _awaiting_drain(context, node, target)
-    if (after := target.applied_to(node)) == node:
-        return Outcome(NodeStatus(State.UP_TO_DATE, target, _operator_failure(node, target)), is_moving=False)
+    after = target.applied_to(node)
+    if node.canary and not (target.pool and context.changing[target.pool]):
+        after = replace(after, canary=None)
+    if after == node:
+        return health.outcome_of(context, node, target)
+    if held := obstacles.withheld(context, node, target):
+        return Outcome(NodeStatus(State.UPDATING, target, held), _additions(context, node, target), is_moving=False)
     if awaited := obstacles.awaited(context, node, target):
         return Outcome(NodeStatus(State.UPDATING, target, waiting_for(awaited)))
     return Outcome(NodeStatus(State.UPDATING, target), [_edit(node, after)])
 
 
+def budgets(context: Context) -> Iterator[tuple[int, list[Node]]]:
+    """Yield how many nodes may be out under each budget, with the nodes that count against it."""
+    own = [pool for pool in context.desired.pools if pool.rollout.has_own_budget]
+    shared = [pool for pool in context.members if pool not in own]
+    groups: list[list[Pool | None]] = [shared, *([pool] for pool in own)]
+    for pools in groups:
+        settings = context.settings(None if None in pools else pools[0])
+        managed = [node for pool in pools if pool for node in context.members[pool]]
+        leaving = context.changing[None].values() if None in pools else ()
+        yield disruption.batch_size(settings.max_unavailable, len(managed)), [*managed, *leaving]
+
+
 def with_drains_started(context: Context, outcomes: Mapping[str, Outcome]) -> dict[str, Outcome]:
-    """Return the outcomes with a cordon for as many queued nodes as may be out, the idlest first."""
-    nodes, started = context.snapshot.nodes, dict(outcomes)
-    queue = sorted(
-        (len(status.pods), name, status.reason == TURN)
-        for name, (status, _, is_moving) in outcomes.items()
-        if status.state is State.QUEUED and is_moving and not nodes[name].driver_upgrade
-    )
+    """Return the outcomes with a cordon for as many queued nodes as each budget allows."""
+    decided = dict(outcomes)
+    canaries = {pool: canary.room(context, pool) for pool in context.desired.pools}
+    for limit, nodes in budgets(context):
+        out = [node for node in nodes if node.rollout or node.is_out_for_maintenance]
+        ready, room = _ready(context, nodes, outcomes), limit - len(out)
+        # A node that another controller has, or that needs a person, may keep its place for long.
+        stuck = [node for node in out if not (node.rollout and outcomes[node.name].is_moving)]
+        if ready and len(stuck) >= limit:
+            reason = Reason("BudgetTaken", f"waiting for its turn, as {some([node.name for node in stuck])} is out")
+            is_moving = any(node.is_out_for_maintenance for node in stuck)
+            decided |= {node.name: outcomes[node.name].held(reason, is_moving=is_moving) for node in ready}
+        for node in ready:
+            target = context.targets[node.name]
+            left = canaries.get(target.pool) if target.pool else None
+            if room <= 0 or left == 0:
+                continue
+            room -= 1
+            if target.pool and left:
+                canaries[target.pool] = left - 1
+            if not outcomes[node.name].actions:  # otherwise its harmless edit comes first, and it keeps its place
+                decided[node.name] = outcomes[node.name]._replace(actions=[rollout.start(context, node, target)])
+    return decided
+
+
+def _ready(context: Context, nodes: Sequence[Node], outcomes: Mapping[str, Outcome]) -> list[Node]:
+    """Return the nodes whose drain could start, in the order of their turns: the idlest first."""
+    pairs = [(node, outcomes[node.name]) for node in nodes if not node.maintenance]
+    queue = [(node, status) for node, (status, _, is_moving) in pairs if status.state is State.QUEUED and is_moving]
+    queue.sort(key=lambda pair: (len(pair[1].pods), pair[0].name))
     # A busy node may keep its place for the whole timeout.
-    only_idle = queue and queue[0][0] == 0 and context.snapshot.watched_for < _HEAD_START_SECONDS
-    ready = [name for pods, name, is_ready in queue if is_ready and not (pods and only_idle)]
-    managed = [node for node in context.nodes if context.targets[node.name].pool]
-    limit = disruption.batch_size(context.desired.rollout.max_unavailable, len(managed))
-    # A node that is only queued for a driver upgrade still runs its pods.
-    upgrading = {node.name for node in managed if node.driver_upgrade not in (None, "upgrade-required")}
-    room = max(0, limit - len(upgrading | {node.name for node in context.nodes if node.rollout}))
-    for name in ready[:room]:
-        if not outcomes[name].actions:  # otherwise its harmless edit comes first, and it keeps its place
-            step = rollout.start(context, nodes[name], context.targets[name])
-            started[name] = outcomes[name]._replace(actions=[step])
-    if ready and len(upgrading) >= limit:
-        reason = Reason("BudgetTaken", f"waiting for its turn, after the driver upgrade of {some(sorted(upgrading))}")
-        started[ready[0]] = outcomes[ready[0]]._replace(status=outcomes[ready[0]].status._replace(reason=reason))
-    return started
+    only_idle = queue and not queue[0][1].pods and context.snapshot.watched_for < _HEAD_START_SECONDS
+    return [node for node, status in queue if status.reason == TURN and not (status.pods and only_idle)]
 
 
 def _awaiting_drain(context: Context, node: Node, target: Target) -> Outcome:
     busy = drain.in_the_way(target, context.pods_on(node))
-    harmless = target.harmless_part(node)
-    after = ownership.marked(node, harmless.labels, harmless.taints)
-    is_editable = after != node and not obstacles.awaited(context, node, harmless)
-    actions: list[Action] = [_edit(node, after)] if is_editable else []
+    actions = _additions(context, node, target)
     if busy and node.progress and Change.from_record(node.progress.awaiting) == target.change:
         # It stays deferred until it is idle, or the budget that made its drain time out has let go.
-        trials = drain.trials(context, busy) if context.desired.rollout.evicts else None
-        if trials != []:
+        status = NodeStatus(State.DEFERRED, target, None, node.progress.since, busy)
+        movable = drain.movable(context.settings(target.pool), busy)
+        if tolerant := [pod for pod in movable if pod.ignores_cordon]:
+            return Outcome(status._replace(state=State.BLOCKED, reason=drain.ignoring(tolerant)), actions, False)
+        if (trials := drain.trials(context, busy) if movable == busy else None) != []:
             reason = Reason("Deferred", f"waiting for pod {some(busy)}, without a cordon, as its drain has timed out")
-            status = NodeStatus(State.DEFERRED, target, reason, node.progress.since, busy)
-            return Outcome(status, [*actions, *(trials or ())], is_moving=False)
+            return Outcome(status._replace(reason=reason), [*actions, *(trials or ())], is_moving=False)
+    if held := obstacles.withheld(context, node, target):
+        return Outcome(NodeStatus(State.QUEUED, target, held, pods=busy), actions, is_moving=False)
     awaited = obstacles.awaited(context, node, target)
     status = NodeStatus(State.QUEUED, target, waiting_for(awaited) if awaited else TURN, pods=busy)
     return Outcome(status, actions, is_moving=not node.is_down)  # a dead node looks idle, but could not finish
 
 
+def _additions(context: Context, node: Node, target: Target) -> list[Action]:
+    """Return the harmless edit that a node can have while the rest of its target has to wait."""
+    harmless = target.harmless_part(node)
+    if harmless.new_taints(node) and target.vendor in context.withheld:
+        harmless = harmless._replace(taints=())
+    steering = [DEFERRED_TAINT] if node.progress and target.change else []
+    after = ownership.marked(node, harmless.labels, [*harmless.taints, *steering])
+    return [_edit(node, after)] if after != node and not obstacles.awaited(context, node, harmless) else []
+
+
 def _edit(node: Node, after: Node) -> EditNode:
     return EditNode(node, after, Reason("NodeEdited", ownership.described(node, after)))
-
-
-def _operator_failure(node: Node, target: Target) -> Reason | None:
-    """Outside a rollout, the agent has no way to make an operator try again."""
-    has_failed = target.pool and node.verdict(target.vendor) == "failed"
-    return Reason("OperatorFailed", "its operator reports a failure; `gpugen verify` says more") if has_failed else None

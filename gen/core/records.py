@@ -101,10 +101,49 @@ class Progress(NamedTuple):
 
     @classmethod
     def from_json(cls, record: Json) -> Progress:
-        parsed: Json = {"phase": Phase(record["phase"]), "since": datetime.fromisoformat(record["since"])}
-        if not parsed["since"].tzinfo:
-            raise ValueError("the time has no zone")
+        parsed: Json = {"phase": Phase(record["phase"]), "since": moment(record["since"])}
         return cls(**record | parsed)
 
     def to_json(self) -> Json:
-        return self._asdict() | {"since": self.since.isoformat(timespec="seconds")}
+        return plain(self)
+
+
+class Wait(NamedTuple):
+    """What the agent has seen of a node's present wait: the annotation `gpugen/wait`."""
+
+    seen: datetime
+    """When a run last noted that it was watching."""
+    uncounted: int = 0
+    """The seconds that do not count against the timeout, as no run was watching or another controller had the node."""
+    tolerant: tuple[str, ...] = ()
+    """The uids of the pods in the way that tolerate the cordon. Any further one has come through it."""
+    emptied: datetime | None = None
+    """When those pods were found gone."""
+
+    @classmethod
+    def from_json(cls, record: Json) -> Wait:
+        emptied = record.get("emptied") and moment(record["emptied"])
+        return cls(moment(record["seen"]), int(record.get("uncounted", 0)), tuple(record.get("tolerant", ())), emptied)
+
+
+class Canary(NamedTuple):
+    """That a node was among the first of its pool to get a setup: the annotation `gpugen/canary`."""
+
+    setup: str
+    at: datetime
+
+    @classmethod
+    def from_json(cls, record: Json) -> Canary:
+        return cls(record["setup"], moment(record["at"]))
+
+
+def moment(text: str) -> datetime:
+    if not (parsed := datetime.fromisoformat(text)).tzinfo:
+        raise ValueError("the time has no zone")
+    return parsed
+
+
+def plain(record: NamedTuple | None) -> Json:
+    """Return a record's fields as JSON has them. Times are in whole seconds."""
+    fields = record._asdict().items() if record else ()
+    return {key: value.isoformat(timespec="seconds") if isinstance(value, datetime) else value for key, value in fields}

@@ -11,6 +11,7 @@ class Ref(NamedTuple):
     resource: str
     """The kind as URLs and RBAC rules spell it, such as `clusterpolicies`."""
     name: str
+    """Empty for a list of all such objects."""
     namespace: str = ""
 
     @classmethod
@@ -30,7 +31,9 @@ class Ref(NamedTuple):
     @property
     def path(self) -> str:
         namespace = f"/namespaces/{self.namespace}" if self.namespace else ""
-        return f"/{'apis' if self.group else 'api'}/{self.api_version}{namespace}/{self.resource}/{self.name}"
+        return f"/{'apis' if self.group else 'api'}/{self.api_version}{namespace}/{self.resource}/{self.name}".rstrip(
+            "/"
+        )
 
     def __str__(self) -> str:
         return f"{self.kind} {self.name}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from . import adoption, objects, obstacles, strategy
+from . import adoption, obstacles, strategy
 from .context import Context
 from .documents import dig
 from .reasons import Reason, some
@@ -14,7 +14,7 @@ def unreadable_records(context: Context) -> Iterator[Reason]:
 
 
 def missing_objects(context: Context) -> Iterator[Reason]:
-    own = [objects.state_ref(context.desired), *(each.ref for each in context.configs.values() if each.is_in_use)]
+    own = [context.desired.state, *(each.ref for each in context.configs.values() if each.is_in_use)]
     for ref in own:
         if context.snapshot.objects.get(ref, {}) is None:
             yield Reason("ObjectMissing", f"{ref} is missing from namespace {ref.namespace}. Sync the whole overlay.")
@@ -33,22 +33,22 @@ def disabled_mig_manager(context: Context) -> Iterator[Reason]:
 def strategies(context: Context) -> Iterator[Reason]:
     for vendor in VENDORS.values():
         operator, key = context.operator(vendor), vendor.strategy_key
-        present = dig(operator, *vendor.strategy_field)
+        present = strategy.of(vendor, operator or {})
         wanted = context.desired.operator_patch(vendor).value(vendor.strategy_field)
         if strategy.unstated(context.desired, vendor, operator):
             yield Reason(
                 "StrategyUnstated",
-                f"the cluster's strategy is {present}, and the inventory assumes single. State {key}: it is never "
-                "undone, so a revert must keep it too.",
+                f"the cluster's strategy is {present}, and the inventory assumes single. State {key}.",
             )
         elif operator and strategy.changes(present, wanted):
             # A node in the middle of a change is cordoned, and gets the desired layout before it comes back.
-            nodes = [node for node in context.nodes if not node.is_repartitioning]
+            nodes = [node for node in context.nodes if not (node.is_repartitioning or node.name in context.ending_mps)]
             if invalid := [node.name for node in nodes if not strategy.suits_node(wanted, node, vendor)]:
                 yield Reason(
                     "StrategyUnsafe",
-                    f"under strategy {wanted}, node {some(invalid)} would offer no GPUs. This takes two merges: keep "
-                    f"{key} at {present or 'single'} until those nodes {strategy.requirement(wanted)}, then change it.",
+                    f"under strategy {wanted}, node {some(invalid)} would offer no GPUs. Keep {key} at {present} until "
+                    f"those nodes {strategy.requirement(wanted)}. The agent sees to that by itself only for nodes in "
+                    "a pool, and only if it may edit the operator's object.",
                 )
 
 
@@ -57,7 +57,8 @@ def driver_restarts(context: Context) -> Iterator[Reason]:
         patch, operator = context.desired.operator_patch(vendor), context.operator(vendor)
         if not operator or patch.owned_in_git or context.desired.rollout.allow_driver_restart:
             continue
-        if any(field.untolerated(operator) for field in patch.fields) and (
+        held = context.withheld[vendor].fields if vendor in context.withheld else []
+        if any(field.untolerated(operator) for field in patch.fields if field not in held) and (
             busy := [f"{pod} on {pod.node}" for node in context.nodes for pod in context.gpu_pods_on(node, vendor)]
         ):
             yield Reason(
@@ -70,7 +71,7 @@ def driver_restarts(context: Context) -> Iterator[Reason]:
 
 def untolerated_taints(context: Context) -> Iterator[Reason]:
     """Report the first node only, as a DaemonSet's pods are all alike."""
-    for node in context.nodes:
+    for node in context.in_service:
         if reason := obstacles.untolerated_taint(context, node, context.targets[node.name]):
             yield reason._replace(message=f"node {node.name}: {reason.message}")
             return

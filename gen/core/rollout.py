@@ -4,16 +4,22 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from . import drain, evidence, obstacles
+from . import canary, drain, evidence, names, obstacles, ownership
 from .actions import Action, Step
 from .context import Context
 from .nodes import Node
 from .pods import Pod
 from .reasons import Reason, counted, some
-from .records import Phase, Progress
+from .records import Phase, Progress, Wait
 from .states import UNCHANGED, NodeStatus, Outcome, State, recorded_state
+from .taints import DEFERRED_TAINT
 from .targets import Target
-from .vendors import SHARING, is_mps
+from .vendors import MIG, SHARING, is_mps
+
+_NOTE_SECONDS = 60
+"""How often a run notes on a waiting node that it is still watching."""
+_SUCCESSOR_SECONDS = 15
+"""How long a pod that tolerates the cordon may take to replace another. The scheduler backs off for ten at most."""
 
 
 def start(context: Context, node: Node, target: Target) -> Step:
@@ -22,7 +28,8 @@ def start(context: Context, node: Node, target: Target) -> Step:
     previous = node.layout(vendor) or vendor.whole_layout.format(gpus=target.pool.gpus if target.pool else 0)
     record = Progress(Phase.DRAINING, context.now, vendor.name, previous, cordoned=node.is_cordoned)
     event = Reason("GpuDrainStarted", f"cordoned for {target.change}")
-    return Step(node, replace(node, is_cordoned=True, progress=record), event)
+    after = replace(node, is_cordoned=True, progress=record, wait=Wait(context.now))
+    return Step(node, after, event, trial=target.applied_to(node))
 
 
 class NodeRollout:
@@ -33,6 +40,12 @@ class NodeRollout:
         self._context, self._node, self._record = context, node, node.rollout
         self._target = context.targets[node.name]
         self._age = context.seconds_since(self._record.since)
+        # An earlier release notes nothing, and may have begun a new wait since the last note.
+        wait = node.wait if node.wait and node.wait.seen >= self._record.since else Wait(self._record.since)
+        self._is_note_due = context.seconds_since(wait.seen) >= _NOTE_SECONDS
+        unwatched = context.seconds_since(wait.seen) - (0 if node.maintenance else context.snapshot.watched_for)
+        is_gap = node.maintenance or unwatched > 2 * _NOTE_SECONDS
+        self._wait_record = wait._replace(seen=context.now, uncounted=wait.uncounted + int(unwatched) * bool(is_gap))
         self._operand = f"its {self._target.vendor.layouts.reader} pod"
         self._status = NodeStatus(recorded_state(node, self._target), self._target, since=self._record.since)
         self.is_unchanged = self._status.state in UNCHANGED
@@ -41,7 +54,8 @@ class NodeRollout:
     def next(self) -> Outcome:
         node = self._node
         if blocked := obstacles.blocked(self._context, node, self._target):
-            steps = self.abandon(blocked).actions if self.is_unchanged else ()
+            may_write = len(self._context.snapshot.denials.get(node.name, ())) < 2  # or the uncordon was denied too
+            steps = self.abandon(blocked).actions if self.is_unchanged and may_write else ()
             return Outcome(self._status._replace(state=State.BLOCKED, reason=blocked), steps, is_moving=False)
         if self.is_unchanged and not self._target.change:
             return self.abandon(Reason("Superseded", "the desired state no longer needs a drain"))
@@ -49,12 +63,16 @@ class NodeRollout:
             # Someone has lifted the cordon, so the new one is the agent's even if the first was not.
             after = replace(node, is_cordoned=True, progress=self._record._replace(cordoned=False))
             return self._step(after, Reason("GpuCordonRestored", "cordoned again, as its change is not finished"))
+        if node.maintenance:
+            return self._waiting(node.maintenance)
         if not self._target.change:
             return self._verify()
         return self._drain() if self._record.phase is Phase.DRAINING else self._retarget()
 
     def abandon(self, cause: Reason) -> Outcome:
-        """Uncordon a node that is unchanged."""
+        """Uncordon a node that is unchanged, once no other controller is working on it."""
+        if self._node.maintenance:
+            return self._waiting(self._node.maintenance)
         event = Reason("GpuDrainAbandoned", f"uncordoned unchanged: {cause.message}")
         return Outcome(self._status._replace(reason=cause), [Step(self._node, self._uncordoned(), event)])
 
@@ -77,8 +95,9 @@ class NodeRollout:
         if awaited := obstacles.awaited(context, node, target):
             return self._wait(awaited)
         if busy:
-            movable = [pod for pod in busy if context.desired.rollout.evicts and not pod.is_tied_to_node]
-            return self._wait(drain.described(context, busy), drain.evictions(context, movable))
+            return self._empty(busy)
+        if wait := self._wait_for_successors():
+            return wait
         if stale := drain.stale_drivers(target, pods):
             return self._replace_driver(stale[0])
         if (taint := target.repartition_taint) and taint not in node.taints:
@@ -87,6 +106,29 @@ class NodeRollout:
         if taint and (leaving := [pod for pod in pods if not (pod.is_static or pod.tolerates([taint]))]):
             return self._wait(Reason("OperandsStopping", f"the taint {taint} to stop pod {some(leaving)}"))
         return self._relabel()
+
+    def _empty(self, busy: Sequence[Pod]) -> Outcome:
+        """Evict the pods in the way or wait for them. Stop if an evicted one is replaced through the cordon."""
+        context, noted = self._context, self._wait_record.tolerant
+        movable = drain.movable(context.settings(self._target.pool), busy)
+        if noted and (successors := [pod for pod in movable if pod.ignores_cordon and pod.uid not in noted]):
+            cause = drain.ignoring(successors)
+            return self._defer(Reason("GpuDrainAbandoned", cause.message)) if self.is_unchanged else self._fail(cause)
+        tolerant = tuple(pod.uid for pod in busy if pod.ignores_cordon)
+        if tolerant and (not noted or self._wait_record.emptied):
+            self._wait_record, self._is_note_due = self._wait_record._replace(tolerant=tolerant, emptied=None), True
+        wait = self._waiting if drain.are_about_to_go(context, self._target, busy) else self._wait
+        return wait(drain.described(context, busy), drain.evictions(context, movable))
+
+    def _wait_for_successors(self) -> Outcome | None:
+        """Give the successor of a pod that tolerated the cordon time to land before the relabelling, not after."""
+        if not self._wait_record.tolerant:
+            return None
+        if not (emptied := self._wait_record.emptied):
+            emptied, self._is_note_due = self._context.now, True
+            self._wait_record = self._wait_record._replace(emptied=emptied)
+        awaited = Reason("SuccessorExpected", "a moment, in case a pod that tolerated the cordon is replaced here")
+        return self._waiting(awaited) if self._context.seconds_since(emptied) < _SUCCESSOR_SECONDS else None
 
     def _replace_driver(self, driver: Pod) -> Outcome:
         """Evict a stale driver pod, but only one: its successor may lack the toleration too."""
@@ -117,7 +159,10 @@ class NodeRollout:
         if verdict == "failed" and self._age >= vendor.retry_seconds:
             return self._fail(Reason("OperatorFailed", f"{self._operand} could not apply {layout}; see that pod's log"))
         if verdict != "success":
-            return self._wait(Reason("OperatorWorking", f"{self._operand} to apply {layout}"))
+            doing = "try again with" if verdict == "failed" else "apply"
+            return self._wait(Reason("OperatorWorking", f"{self._operand} to {doing} {layout}"))
+        if node.labels.get(names.PLUGIN_LABEL) == "paused-for-mig-change":
+            return self._unpause()
         if self._record.tainted:  # without the taint the device plugin comes back, and finds the new devices
             return self._step(self._entering(self._untainted(), Phase.SETTLING, tainted=False))
         if (after := self._target.applied_to(node)) != node:  # the resources to come may depend on these edits
@@ -125,7 +170,18 @@ class NodeRollout:
             return self._wait(awaited) if awaited else self._step(self._entering(after, Phase.SETTLING))
         if awaited := self._missing_driver() or self._missing_gpus():
             return self._wait(awaited)
-        return self._step(self._uncordoned(), Reason("GpuChangeDone", f"done; it offers {counted(node.resources)}"))
+        after = replace(self._uncordoned(), canary=canary.record_for(self._context, node))
+        return self._step(after, Reason("GpuChangeDone", f"done; it offers {counted(node.resources)}"))
+
+    def _unpause(self) -> Outcome:
+        """Restart a mig-manager that has left the operands paused, as it does if a revert follows a failure."""
+        managers = [pod for pod in self._context.pods_on(self._node) if pod.reads(MIG)]
+        stale = [pod for pod in managers if pod.started <= self._record.since.timestamp()]
+        awaited = Reason("OperandsPaused", f"a new {MIG.reader} pod to let the device plugin run again")
+        if evictions := drain.evictions(self._context, stale):
+            unasked = any(eviction.pod.uid not in self._context.snapshot.evictions for eviction in evictions)
+            return (self._waiting if unasked else self._wait)(awaited, evictions)
+        return self._wait(awaited)
 
     def _missing_driver(self) -> Reason | None:
         if not self._record.driver:
@@ -139,10 +195,9 @@ class NodeRollout:
         node, pool, record = self._node, self._target.pool, self._record
         offered, sharing = node.resources_of(self._target.vendor), self._target.labels.get(SHARING.label)
         is_changed = record.repartitioning or record.resharing
-        is_exact = record.resharing or sharing  # sharing that the agent does not set is someone else's business
-        if pool and is_changed and not (evidence.agrees(node, pool) and (offered == pool.resources or not is_exact)):
-            shape = f" as {node.shape(pool.vendor)}" if node.shape(pool.vendor) else ""
-            return Reason("ResourcesMissing", f"{counted(pool.resources)}; it offers {counted(offered)}{shape}")
+        is_exact = bool(record.resharing or sharing)
+        if pool and is_changed and not evidence.offers(node, pool, is_shared_by_gpugen=is_exact):
+            return Reason("ResourcesMissing", evidence.compared(node, pool))
         is_users_config = not sharing and SHARING.label in node.labels  # restored on leaving, and it may be MPS too
         if record.resharing and not is_users_config and node.runs_mps not in (None, is_mps(sharing)):
             return Reason("MpsChanging", f"MPS to {'start' if is_mps(sharing) else 'stop'}")
@@ -154,22 +209,27 @@ class NodeRollout:
 
     def _wait(self, awaited: Reason, actions: Sequence[Action] = ()) -> Outcome:
         """Wait until the timeout. After it, a node that is unchanged is deferred, and any other fails."""
-        if self._age <= self._context.desired.rollout.timeout:
+        if self._age - self._wait_record.uncounted <= self._context.settings(self._target.pool).timeout:
             return self._waiting(awaited, actions)
         if not self.is_unchanged:
             return self._fail(Reason("TimedOut", f"it waited too long for {awaited.message}"))
-        change = self._target.change
-        record = Progress(Phase.DEFERRED, self._context.now, awaiting=change.to_record())
-        message = f"uncordoned after waiting too long for {awaited.message}; it gets {change} once it is idle"
-        return self._step(replace(self._uncordoned(), progress=record), Reason("GpuDrainTimedOut", message))
+        message = (
+            f"uncordoned after waiting too long for {awaited.message}; it gets {self._target.change} once it is idle"
+        )
+        return self._defer(Reason("GpuDrainTimedOut", message))
+
+    def _defer(self, event: Reason) -> Outcome:
+        record = Progress(Phase.DEFERRED, self._context.now, awaiting=self._target.change.to_record())
+        return self._step(replace(ownership.marked(self._uncordoned(), {}, [DEFERRED_TAINT]), progress=record), event)
 
     def _waiting(self, awaited: Reason, actions: Sequence[Action] = ()) -> Outcome:
         state = State.VERIFYING if self._status.state is State.FAILED else self._status.state  # it is recovering
-        return Outcome(self._status._replace(state=state, reason=obstacles.waiting_for(awaited)), actions)
+        note = [Step(self._node, replace(self._node, wait=self._wait_record))] if self._is_note_due else []
+        return Outcome(self._status._replace(state=state, reason=obstacles.waiting_for(awaited)), [*note, *actions])
 
     def _fail(self, cause: Reason) -> Outcome:
-        message = f"{cause.message}. It stays cordoned, and no further node is touched."
-        message += " Mend the node, or revert the commit."
+        cure = "Mend the node, revert the commit, or list the node in its pool's `outOfService`."
+        message = f"{cause.message.rstrip('.')}. It stays cordoned, and its pool's drains stop. {cure}"
         status = self._status._replace(state=State.FAILED, reason=Reason(cause.code, message))
         after = replace(self._node, progress=self._record._replace(phase=Phase.FAILED))
         steps = [Step(self._node, after, Reason("GpuChangeFailed", message))] if after != self._node else []
@@ -181,7 +241,8 @@ class NodeRollout:
 
     def _entering(self, node: Node, phase: Phase, **facts: Any) -> Node:
         """Return the node in a new phase. Each wait gets the whole timeout."""
-        return replace(node, progress=self._record._replace(phase=phase, since=self._context.now, **facts))
+        record = self._record._replace(phase=phase, since=self._context.now, **facts)
+        return replace(node, progress=record, wait=Wait(self._context.now))
 
     def _untainted(self) -> Node:
         taint = self._target.vendor.repartition_taint
@@ -190,4 +251,4 @@ class NodeRollout:
     def _uncordoned(self) -> Node:
         """Return the node as it is after its rollout. A cordon that is someone else's stays."""
         stays = self._node.is_cordoned and (self._record.cordoned or self._node.keeps_cordon)
-        return replace(self._untainted(), is_cordoned=stays, progress=None)
+        return replace(self._untainted(), is_cordoned=stays, progress=None, wait=None)

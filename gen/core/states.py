@@ -26,13 +26,20 @@ class State(StrEnum):
     DEFERRED = "deferred"
     BLOCKED = "blocked"
     FAILED = "failed"
+    OUT_OF_SERVICE = "out-of-service"
+
+    @property
+    def public(self) -> str:
+        """The name under which `gpugen status` reports it."""
+        is_draining = self in (State.STOPPING_OPERANDS, State.REPLACING_DRIVER, State.DRAINING_AGAIN)
+        return "draining" if is_draining else "queued" if self is State.UPDATING else self.value
 
 
 S = State
 STATES: dict[State, tuple[str, tuple[State, ...]]] = {
-    S.UP_TO_DATE: ("a change to the inventory, or to the node", (S.UPDATING, S.QUEUED, S.BLOCKED)),
-    S.UPDATING: ("the operator to be ready for an edit that needs no drain", (S.UP_TO_DATE,)),
-    S.QUEUED: ("its turn to be drained", (S.DRAINING,)),
+    S.UP_TO_DATE: ("a change to the inventory, or to the node", (S.UPDATING, S.QUEUED, S.BLOCKED, S.FAILED)),
+    S.UPDATING: ("the operator to be ready for an edit that needs no drain", (S.VERIFYING, S.UP_TO_DATE)),
+    S.QUEUED: ("its turn to be drained, and any brake", (S.DRAINING,)),
     S.DRAINING: ("its pods to leave", (S.APPLYING, S.STOPPING_OPERANDS, S.REPLACING_DRIVER, S.DEFERRED, S.QUEUED)),
     S.STOPPING_OPERANDS: ("AMD's taint to stop the operator's pods", (S.APPLYING, S.DEFERRED, S.QUEUED)),
     S.REPLACING_DRIVER: ("a driver pod that tolerates the new taint", (S.APPLYING, S.FAILED)),
@@ -42,12 +49,15 @@ STATES: dict[State, tuple[str, tuple[State, ...]]] = {
     S.DEFERRED: ("its pods to finish, without a cordon, after its drain timed out", (S.DRAINING,)),
     S.BLOCKED: ("a person to correct the inventory or the node", (S.UPDATING, S.QUEUED)),
     S.FAILED: ("a repair or a revert", (S.VERIFYING, S.DRAINING_AGAIN)),
+    S.OUT_OF_SERVICE: ("its name to be taken off the list", (S.UP_TO_DATE, S.QUEUED, S.FAILED)),
 }
 """What a node in each state waits for, and where it goes next."""
 
 UNCHANGED = (S.DRAINING, S.STOPPING_OPERANDS)
 """The states of a rollout from which a node can simply be uncordoned."""
 NEEDS_A_PERSON = (S.BLOCKED, S.FAILED)
+AT_REST = (S.UP_TO_DATE, S.OUT_OF_SERVICE, *NEEDS_A_PERSON)
+"""The states in which the agent has nothing left to do."""
 
 
 class NodeStatus(NamedTuple):
@@ -67,6 +77,9 @@ class Outcome(NamedTuple):
     actions: Sequence[Action] = ()
     is_moving: bool = True
     """Whether it may come further within minutes, so that a run should stay for it."""
+
+    def held(self, reason: Reason, *, is_moving: bool) -> "Outcome":
+        return Outcome(self.status._replace(reason=reason), self.actions, is_moving)
 
 
 def recorded_state(node: Node, target: Target) -> State:

@@ -6,6 +6,11 @@ from .nodes import Node
 from .vendors import AMD, SHARING, Vendor, is_mps
 
 
+def of(vendor: Vendor, operator: Json) -> str:
+    """Return the strategy that is in force under the operator's object."""
+    return str(dig(operator, *vendor.strategy_field) or vendor.default_strategy)
+
+
 def changes(before: str | None, after: str | None) -> bool:
     """Return whether going from one strategy to the other renames resources. An unstated one is never written."""
     return after is not None and after != (before or "single")
@@ -18,10 +23,12 @@ def matters_to(pool: Pool) -> bool:
 
 def unstated(desired: Desired, vendor: Vendor, operator: Json | None) -> str | None:
     """Return the operator's strategy, if the inventory states none and its pools rest on another: `single`."""
-    present: str | None = dig(operator, *vendor.strategy_field)
-    is_assumed = not desired.operator_patch(vendor).value(vendor.strategy_field)
-    is_wrong = is_assumed and present not in (None, "", "single") and any(map(matters_to, desired.pools_of(vendor)))
-    return present if is_wrong else None
+    if not operator or desired.operator_patch(vendor).value(vendor.strategy_field):
+        return None
+    present, pools = of(vendor, operator), desired.pools_of(vendor)
+    # Under `none`, whole GPUs and MPS work as under `single`.
+    matters = any(not pool.whole if present == "none" else matters_to(pool) for pool in pools)
+    return present if matters and present != "single" else None
 
 
 def requirement(strategy: str) -> str:

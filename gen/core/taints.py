@@ -55,6 +55,9 @@ class Taint(NamedTuple):
 NVIDIA_TAINT = Taint("nvidia.com/gpu", "NoSchedule")
 """NVIDIA's operands tolerate this one until the ClusterPolicy lists tolerations of its own."""
 DCM_TAINT = Taint("amd-dcm", "NoExecute", "up")
+CORDON_TAINT = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+DEFERRED_TAINT = Taint("gpugen/deferred", "PreferNoSchedule")
+"""Steers new pods away from a node whose drain has timed out, so that it empties."""
 
 
 def tolerations_for(taints: Iterable[Taint]) -> list[dict[str, str]]:

@@ -43,7 +43,9 @@ class Target(NamedTuple):
     def applied_to(self, node: Node) -> Node:
         """Return the node with the target's labels and taints, and no others of the agent's."""
         node = ownership.released(ownership.marked(node, self.labels, self.taints), self.labels, self.taints)
-        return replace(node, progress=node.rollout)
+        if self.pool:
+            node = ownership.without(node, self.pool.removed_labels, self.pool.removed_taints)
+        return node if node.rollout else replace(node, progress=None, wait=None)
 
     def harmless_part(self, node: Node) -> Target:
         """Return what can be added while the node waits for its drain. One that changes pools gets nothing."""

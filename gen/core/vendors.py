@@ -46,6 +46,10 @@ class Vendor(NamedTuple):
     strategy_field: Path
     strategy_key: str
     """The inventory's key for that field."""
+    default_strategy: str
+    """What holds if that field is absent."""
+    plugin_switch: Path
+    """The operator's field that turns its device plugin off when false."""
     tolerated: tuple[Taint, ...] = ()
     """The taints that the operands tolerate until the operator's object lists tolerations of its own."""
     repartition_taint: Taint | None = None
@@ -104,7 +108,10 @@ NVIDIA = Vendor(
     whole_layout=names.MIG_DISABLED,
     strategy_field=("spec", "mig", "strategy"),
     strategy_key="nvidia.migStrategy",
+    default_strategy="none",
+    plugin_switch=("spec", "devicePlugin", "enabled"),
     tolerated=(NVIDIA_TAINT,),
+    work_seconds=1200,  # a change of MIG mode may reboot the node
 )
 AMD = Vendor(
     name="amd",
@@ -116,12 +123,16 @@ AMD = Vendor(
     whole_layout="spx-nps1-{gpus}",
     strategy_field=("spec", "devicePlugin", "devicePluginArguments", "resource_naming_strategy"),
     strategy_key="amd.resourceNaming",
+    default_strategy="single",
+    plugin_switch=("spec", "devicePlugin", "enableDevicePlugin"),
     repartition_taint=DCM_TAINT,
-    retry_seconds=70,  # DCM's attempts are a minute apart
+    retry_seconds=2100,  # DCM tries again for 30 minutes, and its last attempt may take five
     work_seconds=360,  # DCM gives a driver reload five minutes
 )
 VENDORS = {vendor.name: vendor for vendor in (NVIDIA, AMD)}
 CONFIG_FILES = (MIG, SHARING, DCM)
+DRIVERS = Ref("nvidia.com/v1alpha1", "NVIDIADriver", "nvidiadrivers", "")
+"""The objects from which NVIDIA's driver pods take their tolerations, if the ClusterPolicy says so."""
 
 _GPU_RESOURCE = re.compile(r"(nvidia)\.com/(?:gpu|mig-.*)(?:\.shared)?|(amd)\.com/(?:gpu|[a-z]px_nps\d)")
 

@@ -60,6 +60,7 @@ def hardware(pool: Pool) -> dict[str, Any]:
         "gpu": pool.gpu.name,
         "gpus": pool.gpus_per_node,
         "products": pool.gpu.products,
+        "pciIds": pool.gpu.pci_ids,
         "layout": pool.layout_name,
         "whole": pool.is_whole,
         "devices": pool.devices,

@@ -42,6 +42,7 @@ data:
 
     from ..core import names
     from ..core.documents import Json, dig, merge_patch
+    from ..core.refs import Ref
 
     log = logging.getLogger(__name__)
 
@@ -53,6 +54,7 @@ data:
     _TOKEN_ATTEMPTS = 3
     """The token may have been rotated just as it was sent."""
     _PAGE = 250
+    _RESTARTS = 3
     _METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
 
 
@@ -67,6 +69,15 @@ data:
         def is_outage(self) -> bool:
             """Status 0 stands for no answer at all."""
             return self.status == 0 or self.status >= 500
+
+        @property
+        def is_denial(self) -> bool:
+            """Whether an admission webhook or policy has said no to this object, though the agent has the right."""
+            return self.status in (400, 422) or " denied " in self.message
+
+
+    class LookAgain(Exception):
+        """A write that is tried only once met a passing fault. What it was decided on may be out of date by now."""
 
 
     class Api:
@@ -103,29 +114,38 @@ data:
         def resource_version(self, path: str) -> str:
             return str(self.request("GET", path, accept=_METADATA_ONLY)["metadata"]["resourceVersion"])
 
-        def list(self, path: str, **query: str) -> Iterator[Json]:
-            """Page by page, so that memory does not grow with the cluster."""
+        def pages(self, path: str, **query: str) -> Iterator[list[Json]]:
+            """Yield a list page by page. If it expires half way it starts again, so an object may come twice."""
+            token, restarts = "", 0
             while True:
-                page = self.get(f"{path}?{urlencode({'limit': _PAGE, **query})}")
-                yield from page["items"]
+                try:
+                    page = self.get(f"{path}?{urlencode({'limit': _PAGE, 'continue': token, **query})}")
+                except ApiError as error:
+                    if error.status != 410 or restarts == _RESTARTS:
+                        raise
+                    token, restarts = "", restarts + 1
+                    continue
+                yield page["items"]
                 if not (token := page["metadata"].get("continue")):
                     return
-                query["continue"] = token
 
-        def patch(self, path: str, patch: Json, version: str, *, quiet: bool = False) -> Json:
+        def patch(
+            self, path: str, patch: Json, version: str, *, quiet: bool = False, once: bool = False, trial: bool = False
+        ) -> Json:
             """Apply a merge patch, if the object still has this resource version, and return the object.
 
-            With `quiet`, skip the Lease check. Use it only to write the Lease itself.
+            With `quiet`, skip the Lease check. Use it only to write a Lease. With `once`, do not try again after an
+            outage. With `trial`, have the server check the patch and store nothing.
             """
             if self.dry_run:
                 log.info("would patch %s with %s", path, json.dumps(patch))
             if not quiet:
                 self.before_write()
-            query = {"fieldManager": names.FIELD_MANAGER} | ({"dryRun": "All"} if self.dry_run else {})
+            query = {"fieldManager": names.FIELD_MANAGER} | ({"dryRun": "All"} if self.dry_run or trial else {})
             if path.startswith("/apis/"):  # a field that this operator's release lacks would be dropped in silence
                 query["fieldValidation"] = "Strict"
             body = patch | {"metadata": patch.get("metadata", {}) | {"resourceVersion": version}}
-            return self.request("PATCH", f"{path}?{urlencode(query)}", body)
+            return self.request("PATCH", f"{path}?{urlencode(query)}", body, once=once)
 
         def edit(self, path: str, change: Callable[[Json], None], *, quiet: bool = False) -> Json:
             """Let `change` alter a copy of the object, and write any difference. After a conflict, start again."""
@@ -142,12 +162,28 @@ data:
                         raise
                 time.sleep(pause / 10)
 
+        def edit_own(self, ref: Ref, change: Callable[[Json], None]) -> Json:
+            """Edit one of the agent's Leases, which it creates first if need be, as Argo CD applies no Lease."""
+            try:
+                return self.edit(ref.path, change, quiet=True)
+            except ApiError as error:
+                if error.status != 404:
+                    raise
+            try:
+                self.request("POST", ref._replace(name="").path, {"metadata": {"name": ref.name}})
+            except ApiError as error:
+                if error.status != 409:
+                    raise
+            return self.edit(ref.path, change, quiet=True)
+
         def create(self, path: str, body: Json) -> None:
             """Tried once: for an eviction, 429 is the answer and not a reason to retry."""
             self.before_write()
             self._send("POST", path, body, "application/json")
 
-        def request(self, method: str, path: str, body: Json | None = None, accept: str = "application/json") -> Json:
+        def request(
+            self, method: str, path: str, body: Json | None = None, accept: str = "application/json", *, once: bool = False
+        ) -> Json:
             pauses = self._pauses()
             attempt = 0
             while True:
@@ -160,13 +196,16 @@ data:
                     if not (self._may_pass(error, attempt) and (pause := next(pauses, 0))):
                         raise
                     log.warning("%s; trying again", error)
-                    time.sleep(max(pause, min(error.retry_after, self.patience / 10)))
+                    time.sleep(max(pause, min(error.retry_after, self.patience)))
+                    if once:
+                        raise LookAgain from error
 
         def _may_pass(self, error: ApiError, attempt: int) -> bool:
             is_warming_up = time.monotonic() - self._last_outage < _WARM_UP
             if error.status == 401:
                 return is_warming_up or attempt <= _TOKEN_ATTEMPTS
-            return error.is_outage or error.status == 429 or (error.status == 403 and is_warming_up)
+            is_passing = error.is_outage or error.status == 429 or (error.status == 403 and is_warming_up)
+            return is_passing and not error.is_denial
 
         def _send(self, method: str, path: str, body: Json | None, accept: str) -> Json:
             headers = {
@@ -226,7 +265,7 @@ data:
     from ..core.nodes import Node
     from ..core.reasons import Reason, Refused, some
     from ..core.snapshot import Answer
-    from .api import ApiError
+    from .api import ApiError, LookAgain
     from .observer import Observer
     from .runner import Runner
 
@@ -240,15 +279,17 @@ data:
     class Applier:
         def __init__(self, runner: Runner, observer: Observer) -> None:
             self._runner, self._api, self._observer = runner, runner.api, observer
+            self._tried: set[str] = set()
+            """The nodes whose target has passed its dry run."""
 
         def apply(self, actions: Sequence[Action]) -> bool:
             """Return whether the next decision may follow at once: all were harmless edits, and all were made."""
             for action in actions:
                 if isinstance(action, EditObject) and not self._edit_object(action):
                     return False
-                if isinstance(action, Step):
-                    self._step(action)
-                elif isinstance(action, Evict):
+                if isinstance(action, Step) and not self._step(action):
+                    return False
+                if isinstance(action, Evict):
                     self._evict(action)
             with ThreadPoolExecutor(_WRITERS) as writers:
                 made = list(writers.map(self._edit_node, (action for action in actions if isinstance(action, EditNode))))
@@ -277,22 +318,40 @@ data:
                 log.info("%s: %s", edit.before.name, edit.reason)
             return is_made
 
-        def _step(self, step: Step) -> None:
+        def _step(self, step: Step) -> bool:
+            """Take a step at the first attempt, or not at all. Returns False if the wait has made other steps stale."""
             self._runner.confirm(afresh=True)
-            if self._write(step.before, step.after) and step.event:
-                self._record(step.before, step.event)
+            try:
+                if step.trial and step.before.name not in self._tried:
+                    if not self._write(step.before, step.trial, trial=True):
+                        return True
+                    self._tried.add(step.before.name)
+                if self._write(step.before, step.after, once=True) and step.event:
+                    self._record(step.before, step.event)
+            except LookAgain:
+                return False
+            return True
 
-        def _write(self, before: Node, after: Node) -> bool:
+        def _write(self, before: Node, after: Node, *, once: bool = False, trial: bool = False) -> bool:
+            """Return whether the write was made, and the reply shows all of it."""
             patch = merge_patch(before.to_json(), after.to_json())
             try:
-                stored = self._api.patch(f"/api/v1/nodes/{before.name}", patch, before.version)
+                stored = self._api.patch(f"/api/v1/nodes/{before.name}", patch, before.version, once=once, trial=trial)
             except ApiError as error:
-                if error.status not in (404, 409):
+                if error.is_denial:
+                    self._observer.denials.setdefault(before.name, []).append(error.message.rstrip("."))
+                elif error.status in (404, 409):
+                    self._observer.read_node(before.name)
+                else:
                     raise
-                self._observer.read_node(before.name)
                 return False
-            self._observer.nodes[before.name] = after if self._api.dry_run else Node.from_json(stored)
-            return True
+            if self._api.dry_run:
+                self._observer.nodes[before.name] = after
+            elif not trial:
+                self._observer.store(stored)
+            if lost := _lost(before, after, Node.from_json(stored)):
+                self._observer.denials.setdefault(before.name, []).append(f"a webhook does not let {some(lost)} change")
+            return not lost
 
         def _evict(self, eviction: Evict) -> None:
             """Go through the Eviction API, which obeys disruption budgets."""
@@ -333,6 +392,21 @@ data:
                 self._api.create("/api/v1/namespaces/default/events", event)
             except ApiError as error:
                 log.warning("could not record an Event: %s", error)
+
+
+    def _lost(before: Node, sent: Node, stored: Node) -> list[str]:
+        """Return what was to change, and does not stand in the reply as it was sent. What a webhook adds is its own."""
+        old, new, kept = (_marks(node) for node in (before, sent, stored))
+        return sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key) != kept.get(key))
+
+
+    def _marks(node: Node) -> dict[str, object]:
+        return {
+            **{f"label {key}": value for key, value in node.labels.items()},
+            **{f"taint {taint.identity}": taint.value for taint in node.taints},
+            **{f"annotation {key}": value for key, value in node.to_json()["metadata"]["annotations"].items()},
+            "the cordon": node.is_cordoned,
+        }
   "main.py": |
     """The agent's command line. Exit 0: done, or a schedule will finish it. Exit 1: a person is needed."""
 
@@ -341,15 +415,19 @@ data:
     import os
     import signal
     import sys
+    from datetime import UTC, datetime
     from pathlib import Path
     from typing import NoReturn
 
     from ..core import names
+    from ..core.decide import Decision
     from ..core.desired import Desired
     from ..core.reasons import Reason, Refused, some
+    from ..core.states import State
     from . import mounts
     from .api import Api, ApiError
-    from .run import run
+    from .reporter import Reporter
+    from .run import Run
     from .runner import Pace, Runner, Superseded
 
     log = logging.getLogger(__name__)
@@ -366,6 +444,7 @@ data:
         parser.add_argument("--plan", type=Path, required=True, help="where the ConfigMap gpugen-plan is mounted")
         parser.add_argument("--members", type=Path, action="append", default=[], help="a further ConfigMap of node names")
         parser.add_argument("--credentials", type=Path, help="where Cloud Pak for Data's Secret is mounted")
+        parser.add_argument("--scheduled", type=float, metavar="SECONDS", help="this is no sync hook, and may last so long")
         parser.add_argument("--dry-run", action="store_true", help="print the edits, and make none")
         arguments = parser.parse_args()
         line = f"%(asctime)s %(levelname)s {'(dry run) ' if arguments.dry_run else ''}%(message)s"
@@ -396,27 +475,51 @@ data:
             dry_run=arguments.dry_run,
         )
         variables = {name: f"GPUGEN_{name.upper()}" for name in Pace._fields}
-        pace = Pace(**{name: float(environment[key]) for name, key in variables.items() if key in environment})
+        pace = Pace(run_for=arguments.scheduled) if arguments.scheduled else Pace()
+        pace = pace._replace(**{name: float(environment[key]) for name, key in variables.items() if key in environment})
+        log.info("%s", Reason("Started", f"{datetime.now(UTC):%Y-%m-%d} (UTC), desired state {desired.digest}"))
         runner = Runner(api, desired.namespace, {names.PLAN: files} | mounts.program(), pace)
         try:
             with runner.turn():
-                problems, unfinished = run(desired, runner, arguments.credentials)
+                reporter = Reporter(api, desired)
+                try:
+                    decision = Run(desired, runner, reporter, arguments.credentials).finish()
+                except (Refused, ApiError) as error:
+                    api.patience = 3
+                    reporter.ended(
+                        error.reason if isinstance(error, Refused) else Reason("ApiError", str(error)), has_succeeded=False
+                    )
+                    raise
+                if api.dry_run and not decision.problems:
+                    log.info("nothing was written")
+                    return 0
+                problems, result = _conclusion(decision, is_hook=not arguments.scheduled, has_schedule=desired.scheduled)
+                for reason in dict.fromkeys([*problems, result]):
+                    log.log(logging.ERROR if problems else logging.INFO, "%s", reason)
+                reporter.ended([*problems, result][0], has_succeeded=not problems)
+                return int(bool(problems))
         except Superseded as cause:
             log.info("%s", Reason("Superseded", f"stopping: {cause}"))
             return 0 if desired.scheduled else 1
 
-        for problem in problems:
-            log.error("%s", problem)
-        is_failure = bool(problems or (unfinished and not desired.scheduled))
-        if unfinished:
-            then = "The next scheduled run carries on." if desired.scheduled else "There is no schedule, so sync again."
-            if problems:  # a failed hook ends the sync before its CronJob is applied
-                then = "Those that were begun stay cordoned. Mend the above, and sync again."
-            reason = Reason("Unfinished", f"still to do: {some(unfinished)}. {then}")
-            log.log(logging.ERROR if is_failure else logging.INFO, "%s", reason)
-        elif not problems:
-            log.info("nothing was written" if api.dry_run else Reason("Done", "the cluster matches the desired state"))
-        return int(is_failure)
+
+    def _conclusion(decision: Decision, *, is_hook: bool, has_schedule: bool) -> tuple[list[Reason], Reason]:
+        """Return the problems that fail the run, and its last line."""
+        problems, left = decision.problems, some(decision.unfinished) or "an edit of an operator's object"
+        if not (decision.unfinished or decision.withheld):
+            away = [name for name, status in decision.nodes.items() if status.state is State.OUT_OF_SERVICE]
+            exception = f", but for {some(away)}, out of service" if away else ""
+            return problems, problems[-1] if problems else Reason(
+                "Done", f"the cluster matches the desired state{exception}"
+            )
+        if decision.is_stalled and not is_hook:  # a failed hook would block the sync that brings the cure
+            cure = "`gpugen status` shows what is in the way."
+            problems.append(Reason("Stalled", f"no node has finished within rollout.stalledAfter. {cure}"))
+        if not has_schedule:
+            result = Reason("Unfinished", f"still to do: {left}. There is no schedule, so sync again.")
+            return problems if decision.state in ("paused", "waiting") else [*problems, result], result
+        then = "Mend the above, and sync again." if problems and is_hook else "The next scheduled run carries on."
+        return problems, Reason("Unfinished", f"still to do: {left}. {then}")
 
 
     def _terminate(_number: int, _frame: object) -> NoReturn:
@@ -442,162 +545,330 @@ data:
         packages = [package for package in found if not any(part.startswith("..") for part in package.parts)]
         return {"-".join(("gpugen", *package.parts)): data(_ROOT / package) for package in sorted(packages)}
   "observer.py": |
-    """Observe: keeps a snapshot of the cluster up to date, with as few requests as will do."""
+    """Observe: keeps a snapshot of the cluster up to date, with as few requests and as little memory as will do."""
 
+    import contextlib
     import logging
+    import sys
     import time
     from collections.abc import Iterator, Sequence
+    from dataclasses import replace
+    from typing import Any
 
-    from ..core import objects
+    from ..core import dra, objects, pods
     from ..core.desired import Desired
     from ..core.documents import Json
+    from ..core.history import History
     from ..core.nodes import Node
     from ..core.pods import Pod
     from ..core.reasons import Reason
     from ..core.refs import Ref
     from ..core.snapshot import Answer, Snapshot
-    from .api import Api, ApiError
+    from .api import ApiError
+    from .runner import Runner
 
     log = logging.getLogger(__name__)
 
     _ALIVE = "status.phase!=Succeeded,status.phase!=Failed"
+    _GPU_LABELS = ("nvidia.com/", "amd.com/", "dcm.amd.com/", "gpugen/")
 
 
     class Observer:
-        def __init__(self, api: Api, desired: Desired, poll: float) -> None:
-            self._api, self._desired, self._poll = api, desired, poll
+        def __init__(self, runner: Runner, desired: Desired) -> None:
+            self._runner, self._api, self._desired = runner, runner.api, desired
             self._started = time.monotonic()
             self._listed_at, self._cost = -float("inf"), 0.0
             self._pods: dict[str, Sequence[Pod]] = {}
+            self._dra: dict[str, str] = {}
+            self._forbidden: set[Ref] = set()
+            self._shared: dict[Any, Any] = {}
             self.nodes: dict[str, Node] = {}
             self.objects: dict[Ref, Json | None] = {}
             self.evictions: dict[str, Answer] = {}
+            self.denials: dict[str, list[str]] = {}
+            self.history: History | None = None
 
         def snapshot(self, task_refusals: Sequence[Reason], *, with_pods: bool) -> Snapshot:
-            """Return the cluster as last listed, but with each node in a rollout and then its pods read afresh.
+            """Return the cluster as last listed, but with the pause, each node in a rollout and its pods read afresh.
 
             Listing a large cluster is costly, so it gets a tenth of the time at most. Pods are listed only on demand.
             """
             started = time.monotonic()
             if with_pods:
                 self._list_pods()
+                self._list_slices()
                 self._cost += time.monotonic() - started
-            elif started - self._listed_at > max(5 * self._poll, 10 * self._cost) and not self._is_rehearsing:
+                self._listed_at += time.monotonic() - started
+            # A dry run keeps its edits in this snapshot alone, and a new listing would lose them.
+            if self._listed_at < 0 or (self._is_old and not (with_pods or self._api.dry_run)):
                 self._list_nodes()
                 self.read_objects()
+                if any(self._desired.pool_of(node) and not node.resources for node in self.nodes.values()):
+                    self._list_slices()
                 self._listed_at, self._cost = time.monotonic(), time.monotonic() - started
+            elif not self._api.dry_run:
+                self.objects[self._desired.state] = self._api.find(self._desired.state.path)
             for name in [name for name, node in self.nodes.items() if node.rollout]:
                 self.read_node(name)
-                self._pods[name] = list(self._running(f"spec.nodeName={name}"))
+                self._pods[name] = list({pod.uid: pod for pod in self._running(f"spec.nodeName={name}")}.values())
             return Snapshot(
                 nodes=dict(self.nodes),
                 objects=dict(self.objects),
+                forbidden=self._forbidden,
                 pods=self._pods,
                 evictions=self.evictions,
+                denials=self.denials,
+                dra=self._dra,
+                history=self.history,
                 task_refusals=task_refusals,
                 watched_for=time.monotonic() - self._started,
             )
 
         def read_node(self, name: str) -> None:
             if obj := self._api.find(f"/api/v1/nodes/{name}"):
-                self.nodes[name] = Node.from_json(obj)
+                self.store(obj)
             else:
                 self._forget(name)
 
+        def store(self, obj: Json) -> None:
+            """Keep a Node. Of one that is no concern of the agent's, only what it says about GPUs is kept."""
+            node = Node.from_json(obj)
+            labels = node.labels.items()
+            if not self._concerns(node):
+                labels = {key: value for key, value in labels if key.startswith(_GPU_LABELS)}.items()
+                if self._desired.pool_of(replace(node, labels=dict(labels))):  # a selector takes absence for a restart
+                    labels = node.labels.items()
+            self.nodes[node.name] = replace(node, labels={sys.intern(key): sys.intern(value) for key, value in labels})
+
         def read_objects(self) -> None:
-            self.objects, tried = {}, set[Ref]()
-            while refs := {r: must for r, must in objects.needed(self._desired, self.objects).items() if r not in tried}:
-                for ref, must_be_readable in refs.items():
-                    tried.add(ref)
+            self.objects, self._forbidden = {}, set()
+            while True:
+                needed = objects.needed(self._desired, self.objects).items()
+                if not (unread := [pair for pair in needed if pair[0] not in self.objects.keys() | self._forbidden]):
+                    return
+                for ref, must_be_readable in unread:
                     try:
                         self.objects[ref] = self._api.find(ref.path)
                     except ApiError as error:
                         if error.status != 403 or must_be_readable:
                             raise
+                        self._forbidden.add(ref)
 
         @property
-        def _is_rehearsing(self) -> bool:
-            """A dry run keeps its edits in this snapshot alone, and a new listing would lose them."""
-            return self._api.dry_run and self._listed_at > 0
+        def _is_old(self) -> bool:
+            return time.monotonic() - self._listed_at > max(5 * self._runner.pace.poll, 10 * self._cost)
+
+        def _concerns(self, node: Node) -> bool:
+            return bool(self._desired.pool_of(node) or node.owned.labels or node.owned.taints or node.progress)
+
+        def _list(self, path: str, **query: str) -> Iterator[Json]:
+            """List page by page. The Lease is renewed in between, as a large cluster takes longer than it lasts."""
+            for page in self._api.pages(path, **query):
+                yield from page
+                self._runner.confirm()
 
         def _list_nodes(self) -> None:
-            listed = {node.name: node for node in map(Node.from_json, self._api.list("/api/v1/nodes"))}
-            for name in self.nodes.keys() - listed.keys():
+            gone, self._pods = set(self.nodes), {}
+            for obj in self._list("/api/v1/nodes"):
+                self.store(obj)
+                gone.discard(obj["metadata"]["name"])
+            for name in gone:
                 self._forget(name)
-            self.nodes, self._pods = listed, {}
 
         def _list_pods(self) -> None:
-            found: dict[str, list[Pod]] = {name: [] for name in self.nodes}
+            """List all pods. On a node that is no concern of the agent's, only those that hold a GPU are kept."""
+            concerned = {name for name, node in self.nodes.items() if self._concerns(node)}
+            found: dict[str, dict[str, Pod]] = {name: {} for name in self.nodes}
+            self._pods, self._shared = {}, {}
             for pod in self._running("spec.nodeName!="):
-                found.get(pod.node, []).append(pod)
-            self._pods = dict(found)
+                if pod.node in concerned or (pod.gpu_vendors and pod.node in found):
+                    found[pod.node][pod.uid] = self._compact(pod)
+            self._pods = {name: list(on_node.values()) for name, on_node in found.items()}
+
+        def _compact(self, pod: Pod) -> Pod:
+            """Return the pod with one shared copy of each value that many pods have in common."""
+            common = ("namespace", "node", "owner", "gpu_vendors", "config_maps", "tolerations", "labels")
+            values = {name: getattr(pod, name) for name in common}
+            return pod._replace(**{name: self._shared.setdefault(repr(value), value) for name, value in values.items()})
+
+        def _list_slices(self) -> None:
+            self._dra = {}
+            for driver in dra.DRIVERS:
+                with _unless(404):  # the cluster is older than this API
+                    self._dra |= dra.nodes_served(self._list(dra.SLICES.path, fieldSelector=f"spec.driver={driver}"))
 
         def _running(self, where: str) -> Iterator[Pod]:
-            for obj in self._api.list("/api/v1/pods", fieldSelector=f"{where},{_ALIVE}"):
-                yield Pod.from_json(obj, self._desired.namespaces)
+            for obj in self._list("/api/v1/pods", fieldSelector=f"{where},{_ALIVE}"):
+                claims = {}
+                for key in pods.claim_names(obj):
+                    with _unless(403, 404):  # one that cannot be read counts as holding a GPU
+                        claims[key] = self._api.get(dra.claim_ref(*key).path)
+                yield Pod.from_json(obj, self._desired, claims)
 
         def _forget(self, name: str) -> None:
             if (node := self.nodes.pop(name, None)) and node.rollout:
                 log.info("%s: %s", name, Reason("NodeDeleted", "deleted during its rollout"))
-  "run.py": |
-    """One run: observe, decide and apply until nothing moves or time is up, and then do the tasks."""
+
+
+    @contextlib.contextmanager
+    def _unless(*statuses: int) -> Iterator[None]:
+        """Leave the block if the API server answers with one of these statuses."""
+        try:
+            yield
+        except ApiError as error:
+            if error.status not in statuses:
+                raise
+  "reporter.py": |
+    """What a run tells others: log lines for people, and the Lease `gpugen-status` for `gpugen status` and for alerts.
+
+    A Lease is the one object whose content kube-state-metrics shows on every stack. Its holder is the cluster's
+    conditions, and it is renewed at the end of each run that succeeds.
+    """
 
     import logging
+    import time
+    from datetime import UTC, datetime
+
+    from ..core import drain, names, ownership, queue, records
+    from ..core.decide import Decision
+    from ..core.desired import Desired
+    from ..core.documents import Json, annotations_of
+    from ..core.nodes import Node
+    from ..core.reasons import Reason, some
+    from ..core.states import AT_REST
+    from .api import Api, ApiError
+
+    log = logging.getLogger(__name__)
+
+    _REPORT_SECONDS = 60
+
+
+    class Reporter:
+        def __init__(self, api: Api, desired: Desired) -> None:
+            self._api, self._desired = api, desired
+            self._run: Json = {"digest": desired.digest, "started": _now()}
+            self._told: set[object] = set()
+            self._last: Decision | None = None
+            self._reported: object = None
+            self._reported_at = 0.0
+
+        def decided(self, decision: Decision) -> None:
+            """Log each new wait, and update the Lease if the conditions have changed or a minute has passed."""
+            waits: dict[Reason, list[str]] = {}
+            for name, (state, _, reason, since, _) in sorted(decision.nodes.items()) if not decision.refusals else ():
+                if reason and reason != queue.TURN and state not in AT_REST and self._is_news((name, reason, since)):
+                    waits.setdefault(reason, []).append(name)
+            for reason, nodes in waits.items():
+                log.info("%s: %s", some(nodes), reason)
+            awaited = decision.refusals if decision.requeue_at and not decision.actions else ()
+            for reason in filter(self._is_news, (*awaited, *decision.withheld)):
+                log.info("waiting: %s" if reason in awaited else "%s", reason)
+
+            self._last, news = decision, (decision.conditions, decision.history.edited)
+            if news != self._reported or time.monotonic() - self._reported_at > _REPORT_SECONDS:
+                self._reported, self._reported_at = news, time.monotonic()
+                self._publish(has_succeeded=False)
+
+        def ended(self, result: Reason, *, has_succeeded: bool) -> None:
+            self._run |= {"ended": _now(), "result": result.code, "message": result.message[:1000]}
+            self._publish(has_succeeded=has_succeeded)
+
+        def rehearsed(self, decision: Decision, nodes: dict[str, Node]) -> None:
+            """Log what a real run would go on to do where a dry run stops."""
+            for name in decision.unfinished if not decision.refusals else ():
+                node, status = nodes[name], decision.nodes[name]
+                assert status.target
+                change, after = status.target.change, status.target.applied_to(node)
+                phrases = [f"would carry on from state {status.state}"] if node.rollout else []
+                phrases += [f"would drain for {change}"] if change else []
+                evicted = drain.movable((status.target.pool or self._desired).rollout, status.pods)
+                phrases += [f"{'evict' if pod in evicted else 'wait for'} pod {pod}" for pod in status.pods]
+                phrases += [f"would then be {ownership.described(node, after)}"] if after != node else []
+                if phrases:
+                    log.info("%s: %s", name, Reason("WouldDrain" if change else "WouldEdit", "; ".join(phrases)))
+
+        def _is_news(self, fact: object) -> bool:
+            is_news = fact not in self._told
+            self._told.add(fact)
+            return is_news
+
+        def _publish(self, *, has_succeeded: bool) -> None:
+            """Write the Lease. A dry run never does, so that it clears no alert. A failure is no reason to stop."""
+
+            def change(lease: Json) -> None:
+                spec = lease.setdefault("spec", {})
+                records.write(annotations_of(lease), names.LAST_RUN_ANNOTATION, self._run)
+                if self._last:
+                    records.write(annotations_of(lease), names.HISTORY_ANNOTATION, records.plain(self._last.history))
+                    spec["holderIdentity"] = ",".join(sorted(self._last.conditions)) or "ok"
+                if has_succeeded:
+                    spec["renewTime"] = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+            try:
+                if not self._api.dry_run:
+                    self._api.edit_own(self._desired.status, change)
+            except ApiError as error:
+                log.warning("could not report on the Lease %s: %s", names.STATUS, error)
+
+
+    def _now() -> str:
+        return datetime.now(UTC).isoformat(timespec="seconds")
+  "run.py": |
+    """One run: observe, decide and apply until nothing moves or time is up. The tasks come after the first edits."""
+
+    from collections.abc import Sequence
     from datetime import UTC, datetime
     from pathlib import Path
 
-    from ..core import ownership, queue
-    from ..core.actions import EditNode, EditObject
+    from ..core.actions import Action, EditNode, EditObject
     from ..core.decide import Decision, decide
     from ..core.desired import Desired
-    from ..core.reasons import Reason, Refused, some
-    from ..core.states import NEEDS_A_PERSON, State
+    from ..core.reasons import Reason, some
     from .applier import Applier
     from .observer import Observer
+    from .reporter import Reporter
     from .runner import Runner
     from .tasks import runtimes, scheduler
-
-    log = logging.getLogger(__name__)
 
     _LAST_ROUNDS = 5
     """How many decisions are still made, for their harmless edits alone, once time is up."""
 
 
-    def run(desired: Desired, runner: Runner, credentials: Path | None) -> tuple[list[Reason], list[str]]:
-        """Return the problems that need a person, and the nodes that a later run will carry on with."""
-        decision = _Loop(desired, runner).run()
-        if decision.refusals or any(status.state is State.FAILED for status in decision.nodes.values()):
-            return decision.problems, decision.unfinished
-        scheduler.run(runner.api, desired)
-        return [*decision.problems, *runtimes.upload(desired, runner, credentials)], decision.unfinished
-
-
-    class _Loop:
-        def __init__(self, desired: Desired, runner: Runner) -> None:
-            self._desired, self._runner = desired, runner
-            self._observer = Observer(runner.api, desired, runner.pace.poll)
+    class Run:
+        def __init__(self, desired: Desired, runner: Runner, reporter: Reporter, credentials: Path | None) -> None:
+            self._desired, self._runner, self._reporter, self._credentials = desired, runner, reporter, credentials
+            self._observer = Observer(runner, desired)
             self._applier = Applier(runner, self._observer)
             read = {ref: runner.api.find(ref.path) for ref in scheduler.needed(desired)}
             self._task_refusals = list(scheduler.refusals(desired, read))
-            self._told: set[tuple[object, ...]] = set()
+            self._task_problems: list[Reason] | None = None
 
-        def run(self) -> Decision:
-            """Return the last decision. A dry run validates the edits, and stops where a drain would begin."""
+        def finish(self) -> Decision:
+            """Return the last decision, with all that else went wrong among its faults.
+
+            A dry run validates the edits, and stops where a drain would begin.
+            """
             runner, last_rounds = self._runner, _LAST_ROUNDS
             while True:
                 decision = self._decide()
                 is_over = runner.api.dry_run or runner.out_of_time
                 last_rounds -= is_over
-                actions = [each for each in decision.actions if not is_over or isinstance(each, EditObject | EditNode)]
-                may_go_on = self._applier.apply(actions)
-                self._tell(decision)
-                if not decision.requeue_at or (is_over and not (actions and last_rounds)):
+                self._reporter.decided(decision)
+                may_go_on = self._applier.apply(_edits(decision) if is_over else decision.actions)
+                is_last = not decision.requeue_at or (is_over and not (_edits(decision) and last_rounds))
+                if self._task_problems is None and not decision.refusals and (is_last or not _edits(decision)):
+                    problems = scheduler.run(runner.api, self._desired)
+                    self._task_problems = [*problems, *runtimes.upload(self._desired, runner, self._credentials)]
+                if is_last:
                     break
                 if not may_go_on:  # above all after a cordon, as the scheduler may be binding a pod just then
                     runner.pause()
-            if unmade := [edit.ref for edit in actions if isinstance(edit, EditObject)]:
-                raise Refused("WriteAltered", f"{some(unmade)} keeps changing. Look for a controller that rewrites it.")
-            return self._rehearsed(decision) if runner.api.dry_run else decision
+            faults = [*decision.faults, *(self._task_problems or ())]
+            if unmade := [edit.ref for edit in decision.actions if isinstance(edit, EditObject)]:
+                faults.append(Reason("WriteAltered", f"{some(unmade)} keeps changing. Look for what rewrites it."))
+            if runner.api.dry_run:
+                self._reporter.rehearsed(decision, self._observer.nodes)
+            return decision._replace(faults=faults)
 
         def _decide(self) -> Decision:
             with_pods = False
@@ -605,34 +876,12 @@ data:
                 snapshot = self._observer.snapshot(self._task_refusals, with_pods=with_pods)
                 decision = decide(self._desired, snapshot, datetime.now(UTC))
                 if not (with_pods := decision.lacks_pods):
+                    self._observer.history = decision.history
                     return decision
 
-        def _tell(self, decision: Decision) -> None:
-            """Log what each node waits for, once for each wait."""
-            for name, (state, _, reason, since, _) in decision.nodes.items():
-                is_news = reason and reason != queue.TURN and state not in NEEDS_A_PERSON
-                if is_news and (name, reason, since) not in self._told and not decision.refusals:
-                    self._told.add((name, reason, since))
-                    log.log(logging.WARNING if state is State.UP_TO_DATE else logging.INFO, "%s: %s", name, reason)
-            for refusal in decision.refusals if decision.requeue_at and not decision.actions else ():
-                if refusal not in self._told:
-                    self._told.add(refusal)
-                    log.info("waiting: %s", refusal)
 
-        def _rehearsed(self, decision: Decision) -> Decision:
-            """Log what a real run would go on to do, and return the decision without those nodes."""
-            verb = "evict" if self._desired.rollout.evicts else "wait for"
-            for name in decision.unfinished if not decision.refusals else ():
-                node, status = self._observer.nodes[name], decision.nodes[name]
-                assert status.target
-                phrases = [f"would drain for {status.target.change}"] if status.target.change else []
-                phrases += [f"{verb} pod {pod}" for pod in status.pods]
-                if node.rollout:
-                    phrases.insert(0, f"would carry on from state {status.state}")
-                else:
-                    phrases.append(f"would then be {ownership.described(node, status.target.applied_to(node))}")
-                log.info("%s: %s", name, Reason("WouldDrain" if status.target.change else "WouldEdit", "; ".join(phrases)))
-            return decision._replace(nodes={n: s for n, s in decision.nodes.items() if s.state in NEEDS_A_PERSON})
+    def _edits(decision: Decision) -> Sequence[Action]:
+        return [action for action in decision.actions if isinstance(action, EditObject | EditNode)]
   "runner.py": |
     """A run's right to write: it holds the Lease, its desired state and program are the live ones, and it has time left."""
 
@@ -663,7 +912,7 @@ data:
 
         poll: float = 1
         run_for: float = 480
-        """The Job's deadline is 600: the rest is for the steps after the nodes, and for pulling the image."""
+        """That of a sync hook. The Job's deadline is two minutes later, for the last writes and for pulling the image."""
         lease: float = 20
 
 
@@ -674,7 +923,9 @@ data:
             self.pace = pace
             self._deadline = time.monotonic() + pace.run_for
             self._identity = f"{socket.gethostname()}-{secrets.token_hex(4)}"
-            self._lease = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/{names.AGENT}"
+            self._lease = Ref("coordination.k8s.io/v1", "Lease", "leases", names.AGENT, namespace)
+            self._seen: tuple[object, float] = None, 0
+            """Another holder's last renewal, and when this run first saw it."""
             self._mounted = {Ref.config_map(name, namespace).path: data for name, data in mounted.items()}
             self._confirming = threading.Lock()
             self._compared: dict[str, str] = {}
@@ -697,7 +948,7 @@ data:
             finally:
                 self.api.patience = 3  # it expires by itself
                 with contextlib.suppress(ApiError):
-                    self.api.edit(self._lease, self._release, quiet=True)
+                    self.api.edit_own(self._lease, self._release)
 
         def confirm(self, *, afresh: bool = False) -> None:
             """Raise Superseded unless this runner may still write. Cheap, as it asks the server only now and then."""
@@ -714,7 +965,6 @@ data:
             self.confirm()
 
         def _wait_for_lease(self) -> None:
-            self._create_lease()
             announced = None
             while True:
                 self._compare()
@@ -725,16 +975,6 @@ data:
                 if holder != announced:
                     log.info("waiting for %s, which holds the Lease", announced := holder)
                 time.sleep(self.pace.poll)
-
-        def _create_lease(self) -> None:
-            """The overlay has one, but Argo CD never applies a Lease."""
-            if self.api.find(self._lease):
-                return
-            try:
-                self.api.request("POST", self._lease.rpartition("/")[0], {"metadata": {"name": names.AGENT}})
-            except ApiError as error:
-                if error.status != 409:
-                    raise
 
         def _compare(self) -> None:
             for path, files in self._mounted.items():
@@ -751,16 +991,18 @@ data:
 
             def claim(lease: Json) -> None:
                 spec, now = lease.setdefault("spec", {}), datetime.now(UTC)
-                renewed = datetime.fromisoformat(spec.get("renewTime") or "2000-01-01T00:00:00Z")
-                expired = (now - renewed).total_seconds() > spec.get("leaseDurationSeconds", 0)
+                # Clocks differ between nodes. A Lease has expired when it has not changed for its duration.
+                if (renewal := (spec.get("holderIdentity"), spec.get("renewTime"))) != self._seen[0]:
+                    self._seen = renewal, time.monotonic()
+                expired = not all(renewal) or time.monotonic() - self._seen[1] > spec.get("leaseDurationSeconds", 0)
                 ours = spec.get("holderIdentity") == self._identity
                 # Once another runner has had a turn, what this one knows of the cluster is out of date.
-                if ours or (self._renewed_at < 0 and (expired or not spec.get("holderIdentity"))):
+                if ours or (self._renewed_at < 0 and expired):
                     spec["holderIdentity"] = self._identity
                     spec["leaseDurationSeconds"] = max(1, round(self.pace.lease))
                     spec["renewTime"] = now.strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
-            holder = self.api.edit(self._lease, claim, quiet=True)["spec"].get("holderIdentity") or "another runner"
+            holder = self.api.edit_own(self._lease, claim)["spec"].get("holderIdentity") or "another runner"
             if holder != self._identity:
                 return str(holder)
             self._renewed_at = started
@@ -1135,12 +1377,19 @@ data:
                 yield Reason("SchedulerAmbiguous", message)
 
 
-    def run(api: Api, desired: Desired) -> None:
-        """Undo the edit of a scheduler that has left the desired state, and make that of the present one."""
+    def run(api: Api, desired: Desired) -> Iterator[Reason]:
+        """Undo the edit of a scheduler that has left the desired state, and edit the present one. Yield what fails."""
         wanted = needed(desired)[:1]
-        for path, kind in objects.edited(api.get(objects.state_ref(desired).path)).items():
+        for path, kind in objects.edited(api.get(desired.state.path)).items():
             if kind == objects.TASK_KIND and all(path != ref.path for ref in wanted):
-                _undo(api, path)
+                try:
+                    _undo(api, path)
+                except ApiError as error:
+                    if error.status == 403:
+                        yield objects.undo_forbidden(Ref.from_path(path, "ConfigMap"))
+                        continue
+                    if error.status != 404:
+                        raise
                 _note(api, desired, path, is_edited=False)
         for ref in wanted:
             _configure(api, desired, ref)
@@ -1183,10 +1432,6 @@ data:
             _restart(api, api.edit(path, change)["metadata"]["namespace"], None)
         except preference.Ambiguous:
             log.warning("scheduler: nodePreference has been rewritten by someone else, so it stays as it is")
-        except ApiError as error:
-            if error.status not in (403, 404):
-                raise
-            log.warning("scheduler: cannot undo nodePreference: %s", error)
 
 
     def _note(api: Api, desired: Desired, path: str, *, is_edited: bool) -> None:
@@ -1196,7 +1441,7 @@ data:
             others = {other: kind for other, kind in objects.edited(state).items() if other != path}
             objects.note_edited(state, others | ({path: objects.TASK_KIND} if is_edited else {}))
 
-        api.edit(objects.state_ref(desired).path, change)
+        api.edit(desired.state.path, change)
 
 
     def _restart(api: Api, namespace: str, stamp: str | None) -> None:
@@ -1265,6 +1510,8 @@ data:
         after: Node
         event: Reason | None = None
         """The Event to record once the write has succeeded."""
+        trial: Node | None = None
+        """What the node is to become. The step is taken only if a dry run shows that admission would let that through."""
 
 
     class Evict(NamedTuple):
@@ -1301,13 +1548,21 @@ data:
             if configs.will_have(name):
                 yield from _retries_under_pods(context, configs, name, nodes)
             elif not (configs.was_in_use or _can_wait_for_drain(context, configs, name, nodes)):
-                who = f"node {some([node.name for node in nodes])}" if nodes else "the ClusterPolicy's default"
-                otherwise = "relabel the node" if nodes else f"clear {'.'.join(configs.file.default)}"
-                yield Reason(
-                    "ConfigOrphaned",
-                    f"{who} names the {configs.file.name} config {name}, which gpugen's file lacks. If it means a "
-                    f"pool's layout, add it to that pool's configAliases; or else {otherwise}.",
-                )
+                yield orphaned(context, configs, name, nodes)
+
+
+    def orphaned(context: Context, configs: Configs, name: str, nodes: Sequence[Node]) -> Reason:
+        """Say that gpugen's file has no entry for a config that is in use, and what to do."""
+        who = f"node {some([node.name for node in nodes])}" if nodes else "the ClusterPolicy's default"
+        cure = "If it means a pool's layout, add it to that pool's configAliases"
+        if any(name in pool.aliases for pool in context.desired.pools):
+            cure = (
+                "It is among a pool's configAliases, but that pool's config would change what a node offers now. "
+                f"Copy your entry into ConfigMap {configs.file.config_map}, which keeps it"
+            )
+        otherwise = "relabel the node" if nodes else f"clear {'.'.join(configs.file.default)}"
+        message = f"{who} names the {configs.file.name} config {name}, which gpugen's file lacks."
+        return Reason("ConfigOrphaned", f"{message} {cure}; or else {otherwise}.")
 
 
     def _can_wait_for_drain(context: Context, configs: Configs, name: str, nodes: Sequence[Node]) -> bool:
@@ -1335,6 +1590,140 @@ data:
                 return not node.resources or bool(node.mig_resources or node.shape(configs.vendor))
             return not (pool and is_own and pool.evident and evidence.agrees(node, pool))
         return verdict == "failed" or (verdict != "success" and bool(pool and is_own and not evidence.agrees(node, pool)))
+  "brakes.py": |
+    """A pause and a closed window. Each stops the start of anything disruptive, and lets harmless edits go on."""
+
+    from datetime import datetime
+    from typing import NamedTuple
+
+    from . import names, strategy, windows
+    from .desired import Desired, Rollout
+    from .documents import dig
+    from .patches import Field
+    from .reasons import Reason
+    from .snapshot import Snapshot
+    from .vendors import Vendor
+
+    WAITING = ("OutsideWindow", "Soaking")
+    HOLDS = ("Paused", "Halted", "Refused", *WAITING)
+    """The codes of a node that is not allowed to start."""
+
+
+    class Pause(NamedTuple):
+        by: str
+        reason: str
+
+
+    class Withheld(NamedTuple):
+        """Fields of an operator's patch that would disturb running pods, and have to wait."""
+
+        fields: list[Field]
+        reason: Reason
+
+
+    class Brakes:
+        def __init__(self, desired: Desired, snapshot: Snapshot, now: datetime) -> None:
+            self._desired, self._snapshot, self._now = desired, snapshot, now
+            self.annotations: dict[str, str] = dig(snapshot.objects.get(desired.state), "metadata", "annotations") or {}
+            """Those of the ConfigMap `gpugen-state`, through which people steer a rollout without a merge."""
+            reason = self.annotations.get(names.PAUSED_ANNOTATION)
+            self.pause = None if reason is None else Pause(self.annotations.get(names.PAUSED_BY_ANNOTATION, ""), reason)
+            self.openings: list[datetime] = []
+            """When each closed window that has been asked about opens."""
+
+        def on(self, rollout: Rollout) -> Reason | None:
+            """Say why nothing disruptive may start under these settings."""
+            if self.pause:
+                by, why = f" by {self.pause.by}" * bool(self.pause.by), f": {self.pause.reason}" * bool(self.pause.reason)
+                return Reason("Paused", " ".join(f"paused{by}{why}".split()))
+            if windows.is_open(rollout.windows, self._now):
+                return None
+            opening = windows.next_opening(rollout.windows, self._now)
+            self.openings += [opening] if opening else []
+            when = f", which opens on {opening:%a %Y-%m-%d at %H:%M} {opening.tzinfo}" if opening else ""
+            return Reason("OutsideWindow", f"waiting for a window{when}")
+
+        def withheld(self, vendor: Vendor) -> Withheld | None:
+            """Return a toleration that would restart drivers, or a strategy that would rename resources, if it must wait.
+
+            Both the cluster's brakes count, and those of each pool that asks for the edit.
+            """
+            patch, operator = (
+                self._desired.operator_patch(vendor),
+                self._snapshot.objects.get(self._desired.operators[vendor]),
+            )
+            if not operator or patch.owned_in_git:
+                return None
+            is_switch = strategy.changes(strategy.of(vendor, operator), patch.value(vendor.strategy_field))
+            taints = {taint for field in patch.fields for taint in field.untolerated(operator)}
+            fields = [f for f in patch.fields if f.untolerated(operator) or (is_switch and f.path == vendor.strategy_field)]
+            pools = [pool for pool in self._desired.pools_of(vendor) if is_switch or taints & set(pool.taints)]
+            reasons = (self.on(rollout) for rollout in (self._desired.rollout, *(pool.rollout for pool in pools)))
+            reason = next(filter(None, reasons), None) if fields else None
+            return Withheld(fields, reason) if reason else None
+  "canary.py": |
+    """The canary: a pool's first nodes take a change, and the rest wait until it has soaked.
+
+    Those nodes carry a record until their pool has no drain left.
+    """
+
+    import contextlib
+    from datetime import datetime, timedelta
+
+    from . import names
+    from .context import Context
+    from .desired import Pool
+    from .nodes import Node
+    from .reasons import Reason, some
+    from .records import Canary
+
+
+    def finished(context: Context, pool: Pool) -> list[Node]:
+        """Return the pool's canaries that have its present setup."""
+        done = (node for node in context.members[pool] if node.canary and node.name not in context.changing[pool])
+        return [node for node in done if node.canary and node.canary.setup == _setup(pool)]
+
+
+    def record_for(context: Context, node: Node) -> Canary | None:
+        """Return the record of a node that finishes its rollout now, if it is a canary for others."""
+        pool = context.targets[node.name].pool
+        if not (pool and pool.rollout.canary_nodes and len(context.changing[pool]) > 1):
+            return None
+        return Canary(_setup(pool), context.now) if len(finished(context, pool)) < pool.rollout.canary_nodes else None
+
+
+    def room(context: Context, pool: Pool) -> int | None:
+        """Return how many more canaries may start, or None if all have finished or the pool has none."""
+        lacking = pool.rollout.canary_nodes and pool.rollout.canary_nodes - len(finished(context, pool))
+        return (
+            max(0, lacking - sum(bool(node.rollout) for node in context.changing[pool].values())) if lacking > 0 else None
+        )
+
+
+    def soaking_since(context: Context, pool: Pool) -> datetime | None:
+        """Return when the pool's last canary finished, if the rest still have to wait."""
+        times = [node.canary.at for node in finished(context, pool) if node.canary] if pool.rollout.canary_nodes else []
+        if not times or len(times) < pool.rollout.canary_nodes:
+            return None
+        if pool.rollout.soak is not None:
+            return max(times) if context.seconds_since(max(times)) < pool.rollout.soak else None
+        with contextlib.suppress(ValueError, TypeError):  # a time that is absent or mistyped ends no soak
+            if datetime.fromisoformat(context.brakes.annotations.get(names.RESUMED_ANNOTATION, "")) >= max(times):
+                return None
+        return max(times)
+
+
+    def soak(context: Context, pool: Pool) -> Reason | None:
+        if not (since := soaking_since(context, pool)):
+            return None
+        seconds, nodes = pool.rollout.soak, some([node.name for node in finished(context, pool)])
+        until = "`gpugen resume`" if seconds is None else f"{since + timedelta(seconds=seconds):%Y-%m-%d %H:%M %Z}"
+        return Reason("Soaking", f"waiting for the canary {nodes} to soak, until {until}")
+
+
+    def _setup(pool: Pool) -> str:
+        layout, mps, taints = pool.setup
+        return ",".join([layout or "", mps or "", *sorted(str(taint) for taint in taints if taint.evicts)])
   "configs.py": |
     """The MIG, sharing and DCM ConfigMaps. Argo CD creates them empty; the agent keeps every entry that is still named.
 
@@ -1357,7 +1746,7 @@ data:
     from .reasons import Reason, some
     from .refs import Ref
     from .snapshot import Snapshot
-    from .vendors import MIG, SHARING, ConfigFile, Vendor, is_mps
+    from .vendors import MIG, NVIDIA, SHARING, ConfigFile, Vendor, is_mps
 
 
     class Configs:
@@ -1372,13 +1761,13 @@ data:
             self.was_in_use: bool = reference == file.config_map
             self.is_in_use = self.was_in_use or desired.operator_patch(vendor).value(file.reference) is not None
             """Whether the operator reads gpugen's ConfigMap, or is about to."""
-            is_foreign = file.built_in and not self.is_in_use and reference not in file.built_in
+            is_foreign = file.built_in and not self.is_in_use and reference
             self.foreign = Ref.config_map(reference, self.ref.namespace) if is_foreign else None
-            """The user's own file, where the operator reads that in place of the vendor's."""
+            """The file that the operator reads in place of gpugen's, if it names one: the user's, or the vendor's."""
             self._document = desired.documents.get(f"configs.{file.name}.json", {})
             self._live = snapshot.objects.get(self.ref) if self.is_in_use else None
             self.present = file.format.read(self._live) if self._live else {}
-            self._added_at: dict[str, int] = records.on(self._live).get("entries", {}) if self._live else {}
+            self.added_at: dict[str, int] = records.on(self._live).get("entries", {}) if self._live else {}
             """The agent's own entries, each with the time from which a pod that starts is sure to see it."""
 
         @cached_property
@@ -1410,7 +1799,7 @@ data:
             """Add the planned entries, and drop the agent's own that nothing wants or names any more."""
             if not self._live:
                 return
-            entries, times, named = dict(self.present), dict(self._added_at), self._named()
+            entries, times, named = dict(self.present), dict(self.added_at), self._named()
             for name, entry in self.planned.items():
                 if name not in entries or (name not in named and entries[name] != entry):
                     entries[name], times[name] = entry, self._visible_from(now)
@@ -1438,10 +1827,10 @@ data:
             """Say what a node with these pods waits for before it can be given this name. Operators do not try twice."""
             operands = [pod for pod in pods if pod.operand_of is self.vendor]
             # One that is terminating counts too: it still watches the label, and would report a failure.
-            readers = [pod for pod in operands if self.file.reader in pod.app]
+            readers = [pod for pod in operands if pod.reads(self.file)]
             if self.file.is_read_on_demand and operands and not readers:
                 return Reason("OperandStale", f"its {self.file.reader} pod to start")
-            added = self._added_at.get(name, 0) if name in self.present else self._visible_from(now)
+            added = self.added_at.get(name, 0) if name in self.present else self._visible_from(now)
             for pod in readers:
                 if self.file.config_map not in pod.config_maps:
                     return Reason("OperandStale", f"pod {pod} to be replaced by one that mounts {self.file.config_map}")
@@ -1449,12 +1838,17 @@ data:
                     return Reason("ConfigDelay", f"the kubelet to show pod {pod} the new config {name}")
             return None
 
-        def foreign_file_lacks(self, name: str) -> bool:
-            """Return whether the operator reads a file of the user's that has no such config."""
+        def foreign_file_lacks(self, name: str, pci_ids: Sequence[str]) -> bool:
+            """Return whether the operator reads another file than gpugen's, and that has no such config for this GPU."""
             if not (self.foreign and (config_map := self._snapshot.objects.get(self.foreign))):
                 return False
             text = re.sub(r"(?m)(^|\s)#.*", "", dig(config_map, "data", "config.yaml") or "")
-            return not re.search(rf"(?<![\w.-]){re.escape(name)}[\"']?\s*:", text)  # the standard library reads no YAML
+            # The standard library reads no YAML. In the vendor's file, a config ends where the next stock name begins.
+            found = re.search(rf"(?s)(?<![\w.-]){re.escape(name)}[\"']?\s*:(.*?)(?=\ball-[\w.-]+[\"']?\s*:|\Z)", text)
+            if not (found and pci_ids and self.foreign.name in self.file.built_in):
+                return not found
+            is_filtered = found[1].count("device-filter") >= found[1].count("mig-enabled") > 0
+            return is_filtered and not any(f"0X{pci_id}10DE" in found[1].upper() for pci_id in pci_ids)
 
         def _visible_from(self, now: datetime) -> int:
             """A pod that is told to mount the ConfigMap later finds a new entry there from its start."""
@@ -1476,12 +1870,23 @@ data:
                 return None
             homes = [self._desired.pool_of(node) for node in nodes]
             first = next((pool for pool in vouching if pool in homes), vouching[0])
+            name = first.sharing or names.UNSHARED if self.file is SHARING else first.layout
+            if self.file is SHARING:
+                outsiders = [node for node in self._users(alias) if self._desired.pool_of(node) not in vouching]
+                if not all(_is_shared_as(node, self._document.get(name or "", {})) for node in outsiders):
+                    return None
             for node, home in zip(nodes, homes, strict=True):
                 pool = home if home and home in vouching else first
                 # One entry cannot be two layouts. Sharing entries may differ, in the resources that they list.
                 if not self._bears_out(node, pool) or (self.file is not SHARING and pool.layout != first.layout):
                     return None
-            return first.sharing or names.UNSHARED if self.file is SHARING else first.layout
+            return name
+
+        def _users(self, name: str) -> list[Node]:
+            """Return the nodes that use a config, by their label or by default."""
+            return [
+                node for node in self._snapshot.nodes.values() if (node.labels.get(self.file.label) or self.default) == name
+            ]
 
         def _bears_out(self, node: Node, pool: Pool) -> bool:
             if self.file is not SHARING:
@@ -1491,6 +1896,16 @@ data:
             # The entry takes effect with no drain, so it must not change the shares of running pods.
             replicas = str(sum(pool.resources.values()) // pool.gpus)
             return bool(node.runs_mps) and node.labels.get("nvidia.com/gpu.replicas", replicas) == replicas
+
+
+    def _is_shared_as(node: Node, config: Json) -> bool:
+        """Return whether the node would offer the same resources under this sharing config as it does now."""
+        settings: Json = next(iter(config.get("sharing", {}).values()), {})
+        replicas = {entry["name"]: entry["replicas"] for entry in settings.get("resources", ())}
+        suffix = ".shared" if settings.get("renameByDefault") else ""
+        devices = node.devices(NVIDIA).items()
+        offered = {name + suffix * (name in replicas): count * replicas.get(name, 1) for name, count in devices}
+        return offered == node.resources_of(NVIDIA)
 
 
     def _with_new_models(live: list[Json], planned: list[Json]) -> list[Json]:
@@ -1506,27 +1921,62 @@ data:
     from collections.abc import Sequence
     from datetime import datetime
 
+    from . import switching
+    from .brakes import Brakes, Withheld
     from .configs import Configs
-    from .desired import Desired
+    from .desired import Desired, Pool, Rollout
     from .documents import Json
+    from .history import History
     from .nodes import Node
     from .pods import Pod
+    from .reasons import Reason
     from .snapshot import Snapshot
     from .targets import target_of
-    from .vendors import VENDORS, Vendor
+    from .vendors import NVIDIA, VENDORS, Vendor
+
+    _MPS_FIRST = Reason("StrategyPending", "waiting for MPS to end on all nodes, so that the strategy can change")
 
 
     class Context:
         def __init__(self, desired: Desired, snapshot: Snapshot, now: datetime) -> None:
+            desired = switching.first_step(desired, snapshot)
             self.desired, self.snapshot, self.now = desired, snapshot, now
+            self.history = snapshot.history or History.on(snapshot.objects.get(desired.status))
             self.configs = {file: Configs(v, file, desired, snapshot) for v in VENDORS.values() for file in v.files}
             self.nodes = [node for node in snapshot.nodes.values() if not node.unreadable]
+            self.in_service = [node for node in self.nodes if node.name not in desired.out_of_service]
+            self.ending_mps = switching.ending_mps(desired, snapshot)
             self.targets = {node.name: target_of(node, desired.pool_of(node), self.configs) for node in self.nodes}
+            self.targets |= self.ending_mps
+
+            self.members: dict[Pool | None, list[Node]] = {pool: [] for pool in (*desired.pools, None)}
+            """The nodes in service of each pool. Under None are those in no pool."""
+            for node in self.in_service:
+                self.members[self.targets[node.name].pool].append(node)
+            self.changing = {
+                pool: {node.name: node for node in nodes if node.rollout or self.targets[node.name].change}
+                for pool, nodes in self.members.items()
+            }
+            """Those of them that need a drain or are in a rollout, by name."""
+
+            self.brakes = Brakes(desired, snapshot, now)
+            self.withheld = {vendor: held for vendor in VENDORS.values() if (held := self.brakes.withheld(vendor))}
+            if self.ending_mps and NVIDIA not in self.withheld:
+                fields = [field for field in desired.operator_patch(NVIDIA).fields if field.path == NVIDIA.strategy_field]
+                self.withheld[NVIDIA] = Withheld(fields, _MPS_FIRST)
             self.lacks_pods = False
             """Whether the decision has asked for pods that the snapshot does not have."""
 
         def operator(self, vendor: Vendor) -> Json | None:
             return self.snapshot.objects.get(self.desired.operators[vendor])
+
+        def settings(self, pool: Pool | None) -> Rollout:
+            return pool.rollout if pool else self.desired.rollout
+
+        def withheld_strategy(self, pool: Pool | None) -> Reason | None:
+            """Say why the strategy that the pool's resources rest on is not set yet."""
+            held = pool and self.withheld.get(pool.vendor)
+            return held.reason if pool and held and any(f.path == pool.vendor.strategy_field for f in held.fields) else None
 
         def pods_on(self, node: Node) -> Sequence[Pod]:
             """Return the node's pods. Ask only where they matter, as the observer may then have to list them."""
@@ -1541,26 +1991,27 @@ data:
   "decide.py": |
     """The one answer to what should happen to a cluster now. The agent applies it, and the commands report it."""
 
+    import hashlib
     from collections.abc import Mapping, Sequence
     from datetime import datetime, timedelta
     from typing import NamedTuple
 
-    from . import objects, queue, refusals
-    from .actions import Action, EditNode
+    from . import brakes, canary, holds, objects, queue, refusals
+    from .actions import Action, EditNode, EditObject, Evict
     from .context import Context
     from .desired import Desired
+    from .history import History
     from .reasons import Reason, Refused, some
-    from .records import Phase
     from .rollout import NodeRollout
     from .snapshot import Snapshot
-    from .states import NEEDS_A_PERSON, NodeStatus, Outcome, State
+    from .states import AT_REST, NEEDS_A_PERSON, NodeStatus, Outcome, State
+    from .vendors import CONFIG_FILES
 
     _POLL = timedelta(seconds=1)
     _OWNER_SECONDS = 60
     """How long another Application gets to sync its object. Argo CD's retries and the schedule take it from there."""
     _MISSING = Reason("NodeMissing", "it is listed but does not exist. Correct the name, or remove it from its pool.")
-    _HALTED = Reason("Halted", "another node has failed")
-    _REFUSED = Reason("Refused", "the desired state is refused")
+    _OUT_OF_SERVICE = Reason("OutOfService", "it is listed under outOfService")
 
 
     class Decision(NamedTuple):
@@ -1571,32 +2022,65 @@ data:
         actions: Sequence[Action] = ()
         """In the order in which to apply them."""
         requeue_at: datetime | None = None
-        """When to decide again. None if there is nothing to do or to wait for."""
+        """When to decide again. None if there is nothing that a run could do or should stay for."""
         lacks_pods: bool = False
         """The snapshot lacks pods that matter. The states then assume that there are none, and there are no actions."""
+        faults: Sequence[Reason] = ()
+        """What needs a person, concerns no single node, and stops nothing else."""
+        withheld: Sequence[Reason] = ()
+        """The edits of operators' objects that wait for a brake."""
+        pause: brakes.Pause | None = None
+        opens_at: datetime | None = None
+        """When the next window opens, if anything waits for one."""
+        soaking_since: datetime | None = None
+        """When the last canary finished that waits for `resume`."""
+        is_stalled: bool = False
+        """Whether work has been allowed for `stalledAfter`, and there has been no progress."""
+        history: History = History()
+        """For the snapshot of the next decision."""
 
         @property
         def problems(self) -> list[Reason]:
-            """All that needs a person. A mistake in a pool is told once, not for each of its nodes."""
+            """All that needs a person, but for a stall. A mistake in a pool is told once, not for each of its nodes."""
             nodes: dict[Reason, list[str]] = {}
             for name, status in sorted(self.nodes.items()):
                 if status.state in NEEDS_A_PERSON and status.reason:
                     nodes.setdefault(status.reason, []).append(name)
             codes = {refusal.code for refusal in self.refusals}
             told = (Reason(code, f"node {some(names)}: {text}") for (code, text), names in nodes.items())
-            return [*self.refusals, *(reason for reason in told if reason.code not in codes)]
+            return [*self.refusals, *self.faults, *(reason for reason in told if reason.code not in codes)]
 
         @property
         def unfinished(self) -> list[str]:
             """The nodes that a later run will carry on with."""
-            ends = (State.UP_TO_DATE, *NEEDS_A_PERSON)
-            return sorted(name for name, status in self.nodes.items() if status.state not in ends)
+            return sorted(name for name, status in self.nodes.items() if status.state not in AT_REST)
+
+        @property
+        def conditions(self) -> list[str]:
+            """Those of `refused`, `failed`, `paused`, `stalled` and `unfinished` that hold, in that order."""
+            truths = {
+                "refused": self.refusals,
+                "failed": self.faults or any(status.state in NEEDS_A_PERSON for status in self.nodes.values()),
+                "paused": self.pause,
+                "stalled": self.is_stalled,
+                "unfinished": self.unfinished or self.withheld or self.actions,
+            }
+            return [name for name, holds in truths.items() if holds]
+
+        @property
+        def state(self) -> str:
+            """The cluster's state in one word: the first condition, or `progressing`, `waiting` or `done`."""
+            if (first := next(iter(self.conditions), "done")) != "unfinished":
+                return first
+            reasons = [*(self.nodes[name].reason for name in self.unfinished), *self.withheld]
+            is_waiting = reasons and all(reason and reason.code in brakes.WAITING for reason in reasons)
+            return "waiting" if is_waiting and not self.actions else "progressing"
 
 
     def decide(desired: Desired, snapshot: Snapshot, now: datetime) -> Decision:
         try:
             context = Context(desired, snapshot, now)
-            decision = _decide(context)
+            decision = _with_history(context, _decide(context))
         except Refused as refusal:  # a record or a config file that cannot be read
             return Decision([refusal.reason])
         return decision._replace(actions=(), requeue_at=now, lacks_pods=True) if context.lacks_pods else decision
@@ -1608,38 +2092,47 @@ data:
         outcomes = _outcomes(context, is_refused=bool(refused or owners))
         is_moving = any(outcome.is_moving for outcome in outcomes.values())
         on_nodes = [action for outcome in outcomes.values() for action in outcome.actions]
-        are_nodes_still = not (is_moving or on_nodes or owners or any(node.rollout for node in context.nodes))
+        are_nodes_still = not (is_moving or on_nodes or owners or any(node.rollout for node in context.in_service))
         actions: list[Action] = [] if refused else [*objects.edits(context, are_nodes_still=are_nodes_still)]
         # Steps rest on a list of pods that is only moments old, so they come before what may be thousands of edits.
         actions += sorted(on_nodes, key=lambda action: isinstance(action, EditNode))
         goes_on = is_moving or (owners and context.snapshot.watched_for < _OWNER_SECONDS)
-        requeue_at = context.now if actions else context.now + _POLL if goes_on else None
-        return Decision([*refused, *owners], _statuses(context, outcomes), actions, requeue_at)
+        manual = [pool for pool in context.desired.pools if pool.rollout.soak is None and context.changing[pool]]
+        return Decision(
+            refusals=[*refused, *owners],
+            nodes=_statuses(context, outcomes),
+            actions=actions,
+            requeue_at=context.now if actions else context.now + _POLL if goes_on else None,
+            faults=list(objects.faults(context)),
+            withheld=list(objects.withheld(context)),
+            pause=context.brakes.pause,
+            opens_at=min(context.brakes.openings, default=None),
+            soaking_since=max(filter(None, (canary.soaking_since(context, pool) for pool in manual)), default=None),
+        )
 
 
     def _outcomes(context: Context, *, is_refused: bool) -> dict[str, Outcome]:
-        rollouts = {node.name: NodeRollout(context, node) for node in context.nodes if node.rollout}
+        rollouts = {node.name: NodeRollout(context, node) for node in context.in_service if node.rollout}
         outcomes = {name: rollout.next() for name, rollout in rollouts.items()}
-        has_failed = any(outcome.status.state is State.FAILED for outcome in outcomes.values()) or any(
-            node.rollout and node.rollout.phase is Phase.FAILED for node in context.nodes
-        )
-        outcomes |= {node.name: queue.outcome_of(context, node) for node in context.nodes if not node.rollout}
-        if not (is_refused or has_failed):
-            return queue.with_drains_started(context, outcomes)
-        cause = _REFUSED if is_refused else _HALTED
-        for name, (status, _, _) in outcomes.items():
-            if name in rollouts and rollouts[name].is_unchanged and status.state is not State.BLOCKED:
-                outcomes[name] = rollouts[name].abandon(cause)
-            elif name not in rollouts or (is_refused and not rollouts[name].is_unchanged):
-                is_held = status.state in (State.UPDATING, State.QUEUED)
-                outcomes[name] = Outcome(status._replace(reason=cause) if is_held else status, is_moving=False)
+        outcomes |= {node.name: queue.outcome_of(context, node) for node in context.in_service if not node.rollout}
+        if is_refused:
+            outcomes = holds.under_refusal(rollouts, outcomes)
+        else:
+            outcomes = queue.with_drains_started(context, holds.applied(context, rollouts, outcomes))
+        for node in context.nodes:
+            if node.name in context.desired.out_of_service:
+                rollout = NodeRollout(context, node) if node.rollout else None
+                steps = rollout.abandon(_OUT_OF_SERVICE).actions if rollout and rollout.is_unchanged else ()
+                status = NodeStatus(State.OUT_OF_SERVICE, context.targets[node.name], _OUT_OF_SERVICE)
+                outcomes[node.name] = Outcome(status, steps, is_moving=False)
         return outcomes
 
 
     def _statuses(context: Context, outcomes: Mapping[str, Outcome]) -> dict[str, NodeStatus]:
-        nodes = context.snapshot.nodes
+        nodes, desired = context.snapshot.nodes, context.desired
         return {
-            **{name: NodeStatus(State.BLOCKED, reason=_MISSING) for name in context.desired.listed if name not in nodes},
+            **{name: NodeStatus(State.BLOCKED, reason=_MISSING) for name in desired.listed if name not in nodes},
+            **{name: NodeStatus(State.OUT_OF_SERVICE, reason=_OUT_OF_SERVICE) for name in desired.out_of_service},
             **{name: NodeStatus(State.BLOCKED, reason=node.unreadable) for name, node in nodes.items() if node.unreadable},
             **{
                 name: status
@@ -1647,6 +2140,27 @@ data:
                 if context.targets[name].pool or status.state is not State.UP_TO_DATE
             },
         }
+
+
+    def _with_history(context: Context, decision: Decision) -> Decision:
+        """Count the time for which work was allowed, and no node has finished."""
+        statuses = {name: decision.nodes[name] for name in decision.unfinished}
+        left = "".join(f"{name} {status.target and status.target.change}\n" for name, status in statuses.items())
+        history = context.history.after(
+            context.now,
+            hashlib.sha256(left.encode()).hexdigest()[:16],
+            is_allowed=any(not (status.reason and status.reason.code in brakes.HOLDS) for status in statuses.values()),
+            edits=any(map(_disturbs_operands, decision.actions)),
+        )
+        is_stalled = bool(history.counted) and history.stuck >= context.desired.rollout.stalled_after
+        return decision._replace(history=history, is_stalled=is_stalled)
+
+
+    def _disturbs_operands(action: Action) -> bool:
+        """Return whether operands restart or reload after this action, and offer the wrong resources for a moment."""
+        if isinstance(action, EditNode):
+            return any(action.before.labels.get(file.label) != action.after.labels.get(file.label) for file in CONFIG_FILES)
+        return bool(action.pod.operand_of) if isinstance(action, Evict) else isinstance(action, EditObject)
   "desired.py": |
     """The desired state: the JSON files of a cluster's overlay, which reach the agent in the ConfigMap `gpugen-plan`."""
 
@@ -1668,6 +2182,7 @@ data:
     from .refs import Ref
     from .taints import Taint
     from .vendors import VENDORS, Vendor, is_mps
+    from .windows import Window
 
     VERSION = 1
     _DISCOVERED = ("nvidia.com/", "amd.com/", "beta.amd.com/", "feature.node.kubernetes.io/")
@@ -1679,15 +2194,29 @@ data:
         timeout: float
         allow_driver_restart: bool
         config_delay: float
+        windows: Sequence[Window]
+        canary_nodes: int
+        soak: float | None
+        """None for a soak that only `resume` ends."""
+        wait_for: Mapping[str, str]
+        stalled_after: float
+        has_own_budget: bool
 
         @classmethod
         def from_json(cls, rollout: Json) -> Rollout:
+            canary = rollout.get("canary") or {"nodes": 0, "soakSeconds": 0}
             return cls(
-                rollout["maxUnavailable"],
-                rollout["busyNodes"] == "evict",
-                rollout["timeoutSeconds"],
-                rollout["allowDriverRestart"],
-                rollout["configDelaySeconds"],
+                max_unavailable=rollout["maxUnavailable"],
+                evicts=rollout["busyNodes"] == "evict",
+                timeout=rollout["timeoutSeconds"],
+                allow_driver_restart=rollout["allowDriverRestart"],
+                config_delay=rollout["configDelaySeconds"],
+                windows=tuple(map(Window.from_json, rollout.get("windows", ()))),
+                canary_nodes=canary["nodes"],
+                soak=canary["soakSeconds"],
+                wait_for=dict(rollout.get("waitFor", {})),
+                stalled_after=rollout.get("stalledAfterSeconds", 24 * 3600),
+                has_own_budget=rollout.get("ownBudget", False),
             )
 
 
@@ -1714,9 +2243,17 @@ data:
         evident: bool
         """Whether `devices` leaves no other layout."""
         aliases: Sequence[str]
+        pci_ids: Sequence[str]
+        rollout: Rollout
+        out_of_service: Sequence[str]
+        removed_labels: Sequence[str]
+        removed_taints: Sequence[str]
+        """What the inventory says to take off, whoever set it. Taints are by key and effect."""
 
         @classmethod
-        def from_json(cls, name: str, pool: Json, further_nodes: Sequence[str] = ()) -> Pool:
+        def from_json(cls, name: str, pool: Json, rollout: Rollout, further_nodes: Sequence[str] = ()) -> Pool:
+            """Read a pool's file. `rollout` is the cluster's, which holds unless the pool has its own."""
+            hardware = dict(pool["hardware"])
             return cls(
                 name=name,
                 nodes=[*pool.get("nodes", ()), *further_nodes],
@@ -1724,7 +2261,13 @@ data:
                 labels={key: str(value) for key, value in pool["labels"].items()},
                 taints=tuple(map(Taint.from_json, pool["taints"])),
                 resources=dict(pool["resources"]),
-                **pool["hardware"] | {"vendor": VENDORS[pool["hardware"]["vendor"]]},
+                rollout=Rollout.from_json(pool["rollout"]) if "rollout" in pool else rollout,
+                out_of_service=pool.get("outOfService", ()),
+                removed_labels=pool.get("remove", {}).get("labels", ()),
+                removed_taints=pool.get("remove", {}).get("taints", ()),
+                vendor=VENDORS[hardware.pop("vendor")],
+                pci_ids=hardware.pop("pciIds", ()),
+                **hardware,
             )
 
         @property
@@ -1776,15 +2319,41 @@ data:
             return [pool for pool in self.pools if pool.vendor is vendor]
 
         def pools_with(self, node: Node) -> list[Pool]:
-            """Return the pools that list or select the node. More than one is a mistake."""
-            listed = [self.listed[node.name]] if node.name in self.listed else []
-            return listed + [pool for pool in self._selecting if pool.selects(node)]
+            """Return the pool that lists the node, or else those that select it. More than one is a mistake."""
+            if node.name in self.listed:
+                return [self.listed[node.name]]
+            return [pool for pool in self._selecting if pool.selects(node)]
 
         def pool_of(self, node: Node) -> Pool | None:
             return next(iter(self.pools_with(node)), None)
 
         def operator_patch(self, vendor: Vendor) -> Patch:
             return self.patches.get(self.operators[vendor]) or Patch(self.operators[vendor])
+
+        @property
+        def state(self) -> Ref:
+            """The ConfigMap that lists the edited objects, so that they are found later. It also holds a pause."""
+            return Ref.config_map(names.STATE, self.namespace)
+
+        @property
+        def status(self) -> Ref:
+            return Ref("coordination.k8s.io/v1", "Lease", "leases", names.STATUS, self.namespace)
+
+        @cached_property
+        def digest(self) -> str:
+            """What tells this desired state from any other. An overlay gives the same as its ConfigMaps."""
+            # A runtime that nobody uploads is in the overlay alone, and a digest in agent.json covers further members.
+            keys = (key for key in self.documents if key.startswith(("agent.", "nodes.", "configs.", "patches.")))
+            return members_digest({key: self.documents[key] for key in keys})[:12]
+
+        @cached_property
+        def out_of_service(self) -> frozenset[str]:
+            return frozenset(name for pool in self.pools for name in pool.out_of_service)
+
+        @cached_property
+        def awaited_labels(self) -> frozenset[str]:
+            """The keys of all `waitFor` labels."""
+            return frozenset(self.rollout.wait_for).union(*(pool.rollout.wait_for for pool in self.pools))
 
         @cached_property
         def listed(self) -> Mapping[str, Pool]:
@@ -1796,7 +2365,7 @@ data:
             return [pool for pool in self.pools if pool.selector]
 
 
-    def members_digest(nodes_by_pool: Mapping[str, Sequence[str]]) -> str:
+    def members_digest(nodes_by_pool: Mapping[str, object]) -> str:
         """Return the digest that ties a further ConfigMap of node names to the desired state that it belongs to."""
         return hashlib.sha256(json.dumps(nodes_by_pool, sort_keys=True).encode()).hexdigest()[:16]
 
@@ -1815,13 +2384,14 @@ data:
         operators = {vendor: vendor.operator(**settings[name]) for name, vendor in VENDORS.items()}
         patches = [Patch.from_json(patch) for patch in folder("patches.").values() if "fields" in patch]
         patches += [_early_patch(patch, settings) for patch in folder("patches.").values() if "spec" in patch]
+        rollout = Rollout.from_json(settings["rollout"])
         return Desired(
             documents=documents,
             namespace=settings["namespace"],
             scheduled=settings["scheduled"],
-            rollout=Rollout.from_json(settings["rollout"]),
+            rollout=rollout,
             pools=[
-                Pool.from_json(name, pool, [node for part in members for node in part.get(name, ())])
+                Pool.from_json(name, pool, rollout, [node for part in members for node in part.get(name, ())])
                 for name, pool in folder("nodes.").items()
             ],
             operators=operators,
@@ -1987,6 +2557,48 @@ data:
         """Return the object's annotations, for editing in place."""
         annotations: dict[str, str] = obj["metadata"].setdefault("annotations", {})
         return annotations
+  "dra.py": |
+    """Dynamic resource allocation: which pods hold a GPU through a claim, and which nodes offer theirs that way."""
+
+    from collections.abc import Iterable
+
+    from .documents import Json, dig
+    from .refs import Ref
+
+    API = "resource.k8s.io/v1"
+    SLICES = Ref(API, "ResourceSlice", "resourceslices", "")
+    GPU_CLUSTER = Ref("nvidia.com/v1alpha1", "GPUCluster", "gpuclusters", "gpu-cluster")
+    """NVIDIA's operator in its DRA form, which runs no mig-manager."""
+    DRIVERS = {"gpu.nvidia.com": "nvidia", "gpu.amd.com": "amd"}
+    _KINDS = ("whole", "divided", "dynamic")
+
+
+    def claim_ref(namespace: str, name: str) -> Ref:
+        return Ref(API, "ResourceClaim", "resourceclaims", name, namespace)
+
+
+    def vendors_held(claim: Json | None) -> set[str]:
+        """Return whose GPUs a claim holds. One that could not be read may hold anyone's.
+
+        Admin access is left out: monitoring pods have it on devices that others use, and never leave.
+        """
+        if claim is None:
+            return set(DRIVERS.values())
+        results = dig(claim, "status", "allocation", "devices", "results") or ()
+        return {DRIVERS[each["driver"]] for each in results if each["driver"] in DRIVERS and not each.get("adminAccess")}
+
+
+    def nodes_served(slices: Iterable[Json]) -> dict[str, str]:
+        """Return each node whose GPUs a DRA driver offers, with how: `whole`, `divided`, or `dynamic` on demand."""
+        found: dict[str, str] = {}
+        for spec in (each["spec"] for each in slices):
+            if spec["driver"] in DRIVERS and (node := spec.get("nodeName")):
+                devices = spec.get("devices") or ()
+                is_dynamic = spec.get("sharedCounters") or any(device.get("consumesCounters") for device in devices)
+                types = {dig(device, "attributes", "type", "string") for device in devices}
+                kind = "dynamic" if is_dynamic else "divided" if types & {"mig", "amdgpu-partition"} else "whole"
+                found[node] = max(kind, found.get(node, kind), key=_KINDS.index)
+        return found
   "drain.py": |
     """Which pods a change would harm, and asking them to leave."""
 
@@ -1994,6 +2606,7 @@ data:
 
     from .actions import Evict
     from .context import Context
+    from .desired import Rollout
     from .pods import Pod
     from .reasons import Reason, some
     from .targets import Target
@@ -2001,6 +2614,8 @@ data:
     _RETRY_SECONDS = 5
     _TRIAL_SECONDS = 60
     """How long the answer to a trial eviction is believed."""
+    _KILL_SECONDS = 60
+    """How long a kubelet may need beyond a pod's grace period."""
 
 
     def in_the_way(target: Target, pods: Sequence[Pod]) -> list[Pod]:
@@ -2022,6 +2637,19 @@ data:
         return [pod for pod in pods if pod.is_driver and not pod.tolerates(target.change.evicting)]
 
 
+    def movable(settings: Rollout, pods: Sequence[Pod]) -> list[Pod]:
+        """Return those of the pods that the agent evicts. It waits for the others."""
+        awaited = [pod for pod in pods if settings.wait_for and settings.wait_for.items() <= pod.labels.items()]
+        return [pod for pod in pods if settings.evicts and not pod.is_tied_to_node and pod not in awaited]
+
+
+    def are_about_to_go(context: Context, target: Target, pods: Sequence[Pod]) -> bool:
+        """Return whether each pod is within its grace period, or is still to be asked. No drain times out just then."""
+        unasked = [pod for pod in movable(context.settings(target.pool), pods) if pod.uid not in context.snapshot.evictions]
+        now = context.now.timestamp()
+        return all(now < pod.leaves_by + _KILL_SECONDS if pod.is_leaving else pod in unasked for pod in pods)
+
+
     def described(context: Context, pods: Sequence[Pod]) -> Reason:
         """Name the pods in the way, and why any of them cannot be evicted."""
         code, phrases = "PodsRunning", []
@@ -2037,6 +2665,15 @@ data:
         return Reason(code, f"pod {some(phrases)}")
 
 
+    def ignoring(pods: Sequence[Pod]) -> Reason:
+        """Name the workloads whose pods are scheduled through a cordon."""
+        workloads = sorted({f"{pod.owner} in namespace {pod.namespace}" if pod.owner else f"pod {pod}" for pod in pods})
+        cure = "Narrow that toleration, or stop the workload."
+        return Reason(
+            "CordonIgnored", f"{some(workloads)} tolerates the cordon, so its pods come back when evicted. {cure}"
+        )
+
+
     def evictions(context: Context, pods: Sequence[Pod]) -> list[Evict]:
         """Return an eviction for each pod that is not leaving, unless one was refused a moment ago."""
 
@@ -2050,9 +2687,8 @@ data:
     def trials(context: Context, pods: Sequence[Pod]) -> list[Evict] | None:
         """Return the trial evictions that would show whether all these pods can go, or None if they cannot."""
         answers = {pod.uid: context.snapshot.evictions.get(pod.uid) for pod in pods}
-        recent = {uid: answer for uid, answer in answers.items() if answer}
-        recent = {uid: answer for uid, answer in recent.items() if context.seconds_since(answer.at) < _TRIAL_SECONDS}
-        if any(pod.is_tied_to_node or pod.is_leaving for pod in pods) or any(each.refusal for each in recent.values()):
+        recent = {uid: each for uid, each in answers.items() if each and context.seconds_since(each.at) < _TRIAL_SECONDS}
+        if any(pod.is_leaving for pod in pods) or any(answer.refusal for answer in recent.values()):
             return None
         return [Evict(pod, is_trial=True) for pod in pods if pod.uid not in recent]
   "entries.py": |
@@ -2114,17 +2750,38 @@ data:
     """What a node's labels and resources say about its GPUs, compared with a pool."""
 
     import re
+    from collections import Counter
+    from collections.abc import Mapping
 
     from . import names
     from .desired import Pool
     from .nodes import Node, model_of
-    from .vendors import AMD, NVIDIA
+    from .reasons import counted
+    from .vendors import AMD, NVIDIA, Vendor
+
+    _MIG_RESOURCE = re.compile(r"(nvidia\.com/mig-\d+g\.\d+gb).*?(\.shared)?")
 
 
     def agrees(node: Node, pool: Pool) -> bool:
         """Return whether the node offers the devices of the pool's layout, however they are shared."""
-        counts_agree = node.devices(pool.vendor) == pool.devices or node.resources_of(pool.vendor) == pool.resources
+        counts_agree = node.devices(pool.vendor) in _spellings(pool.devices) or is_exact(node, pool.resources, pool.vendor)
         return counts_agree and _has_shape(node, pool)
+
+
+    def is_exact(node: Node, resources: Mapping[str, int], vendor: Vendor | str) -> bool:
+        """Return whether the node offers just these resources, as any release of the device plugin names them."""
+        return node.resources_of(vendor) in _spellings(resources)
+
+
+    def offers(node: Node, pool: Pool, *, is_shared_by_gpugen: bool) -> bool:
+        """Return whether the node offers what its pool promises. Sharing that others have set up is their business."""
+        return agrees(node, pool) and (is_exact(node, pool.resources, pool.vendor) or not is_shared_by_gpugen)
+
+
+    def compared(node: Node, pool: Pool) -> str:
+        """Say what the pool's nodes offer, and what this one does."""
+        shape = f" as {node.shape(pool.vendor)}" if node.shape(pool.vendor) else ""
+        return f"{counted(pool.resources)}; it offers {counted(node.resources_of(pool.vendor))}{shape}"
 
 
     def shows_division(node: Node, pool: Pool) -> bool:
@@ -2161,6 +2818,15 @@ data:
         return None
 
 
+    def _spellings(resources: Mapping[str, int]) -> tuple[Mapping[str, int], ...]:
+        """Device plugins before v0.20.0 count a profile such as `1g.10gb+me` into the plain one's resource."""
+        folded: Counter[str] = Counter()
+        for name, count in resources.items():
+            profile = _MIG_RESOURCE.fullmatch(name)
+            folded[profile[1] + (profile[2] or "") if profile else name] += count
+        return resources, dict(folded)
+
+
     def _may_have_layout(node: Node, pool: Pool) -> bool:
         """Return whether resources that agree would prove that the node has the layout."""
         if node.is_repartitioning or node.verdict(pool.vendor) not in (None, "success"):
@@ -2176,6 +2842,178 @@ data:
     def _has_shape(node: Node, pool: Pool) -> bool:
         """Compare what tells layouts with equal counts apart: one 7g slice or one whole GPU, CPX with NPS1 or NPS4."""
         return node.shape(pool.vendor) in (None, re.split(r"[+-]", pool.shape or "")[0])
+  "health.py": |
+    """Whether a node that has all its labels also offers what its pool promises. Only then is it up to date."""
+
+    from collections.abc import Sequence
+
+    from . import drain, evidence
+    from .actions import Evict
+    from .context import Context
+    from .desired import Pool
+    from .nodes import Node
+    from .obstacles import waiting_for
+    from .reasons import Reason
+    from .states import NodeStatus, Outcome, State
+    from .targets import Target
+    from .vendors import MIG, SHARING
+
+    _STARTING_SECONDS = 1800
+    """How long a new node may take to get its driver, and offer any GPU."""
+    _SETTLING_SECONDS = 30
+    """The least time that operators get after one of the agent's edits. `configDelay` may give them more."""
+
+
+    def outcome_of(context: Context, node: Node, target: Target) -> Outcome:
+        pool = target.pool
+        if pool and node.is_down:
+            return _waiting(target, waiting_for(Reason("NodeNotReady", "its kubelet to be Ready")))
+        if not (pool and (fault := _fault(context, node, target, pool))):
+            return Outcome(NodeStatus(State.UP_TO_DATE, target), is_moving=False)
+        if held := context.withheld_strategy(pool) or (node.maintenance and waiting_for(node.maintenance)):
+            return _waiting(target, held)
+        settling = NodeStatus(State.VERIFYING, target, Reason("Settling", f"waiting for its operator: {fault.message}"))
+        if not node.resources and node.created and context.seconds_since(node.created) < _STARTING_SECONDS:
+            return Outcome(settling, is_moving=_is_settling(context, pool) and bool(node.labels.get(SHARING.label)))
+        if fault.code == "OperatorFailed" and (restart := _restart_for_late_config(context, node, pool)):
+            return Outcome(settling, restart)
+        if _is_settling(context, pool):
+            return Outcome(settling)
+        cure = "`gpugen verify` says more. List a node that is under repair in its pool's `outOfService`."
+        return Outcome(NodeStatus(State.FAILED, target, fault._replace(message=f"{fault.message}. {cure}")), (), False)
+
+
+    def _waiting(target: Target, reason: Reason) -> Outcome:
+        return Outcome(NodeStatus(State.VERIFYING, target, reason), is_moving=False)
+
+
+    def _fault(context: Context, node: Node, target: Target, pool: Pool) -> Reason | None:
+        if pool.vendor.layouts.label in target.labels and node.verdict(pool.vendor) == "failed":
+            return Reason("OperatorFailed", f"its {pool.vendor.layouts.reader} pod reports a failure")
+        if evidence.offers(node, pool, is_shared_by_gpugen=SHARING.label in target.labels):
+            return None
+        if pool.whole and not pool.sharing and context.snapshot.dra.get(node.name) == "whole":
+            return None  # its GPUs are offered through claims
+        return Reason("ResourcesMissing", f"it should offer {evidence.compared(node, pool)}")
+
+
+    def _is_settling(context: Context, pool: Pool) -> bool:
+        """Return whether the operator's object is about to be edited, or the agent has edited anything a moment ago."""
+        operator, edited = context.operator(pool.vendor), context.history.edited
+        patience = max(_SETTLING_SECONDS, context.desired.rollout.config_delay)
+        patch = context.desired.operator_patch(pool.vendor)
+        is_due = operator and patch.missing(operator) and pool.vendor not in context.withheld
+        return bool(is_due or (edited and context.seconds_since(edited) < patience))
+
+
+    def _restart_for_late_config(context: Context, node: Node, pool: Pool) -> Sequence[Evict]:
+        """Restart a mig-manager that failed because gpugen's file was still empty, if the GPUs have the layout already."""
+        configs = context.configs[MIG]
+        if not (pool.vendor.layouts is MIG and configs.was_in_use and pool.evident and evidence.agrees(node, pool)):
+            return ()
+        added = configs.added_at.get(pool.layout or "", 0)
+        return drain.evictions(context, [pod for pod in context.pods_on(node) if pod.reads(MIG) and pod.started < added])
+  "history.py": |
+    """What one decision hands to the next about the cluster as a whole. The agent keeps it on the Lease `gpugen-status`."""
+
+    from __future__ import annotations
+
+    import contextlib
+    from datetime import datetime
+    from typing import NamedTuple
+
+    from . import names, records
+    from .documents import Json, dig
+    from .reasons import Refused
+
+
+    class History(NamedTuple):
+        edited: datetime | None = None
+        """When the agent last made an edit after which the operators may need a moment."""
+        work: str = ""
+        """A digest of the work that is left. When it changes, there has been progress."""
+        stuck: float = 0
+        """For how many seconds that work was allowed, and has not changed."""
+        counted: datetime | None = None
+        """Up to when `stuck` was counted. None if no work was allowed then."""
+
+        @classmethod
+        def on(cls, lease: Json | None) -> History:
+            """Read it from the Lease. A damaged one is no reason to stop, as only reports depend on it."""
+
+            def convert(record: Json) -> History:
+                times = (record.get(key) and records.moment(record[key]) for key in ("edited", "counted"))
+                return cls(next(times), str(record.get("work", "")), float(record.get("stuck", 0)), next(times))
+
+            annotations = dig(lease, "metadata", "annotations") or {}
+            with contextlib.suppress(Refused):
+                return records.parse(annotations, names.HISTORY_ANNOTATION, names.STATUS, convert) or cls()
+            return cls()
+
+        def after(self, now: datetime, work: str, *, is_allowed: bool, edits: bool) -> History:
+            """Return the history with one more decision in it."""
+            passed = (now - self.counted).total_seconds() if self.counted and is_allowed else 0
+            stuck = self.stuck + passed if work == self.work else 0
+            return History(now if edits else self.edited, work, stuck, now if is_allowed else None)
+  "holds.py": |
+    """Keeps a pool's drains from starting, and uncordons its nodes that were only draining."""
+
+    from collections.abc import Mapping
+
+    from . import canary
+    from .actions import EditNode
+    from .context import Context
+    from .desired import Pool
+    from .reasons import Reason, some
+    from .records import Phase
+    from .rollout import NodeRollout
+    from .states import Outcome, State
+
+    _REFUSED = Reason("Refused", "the desired state is refused")
+
+
+    def under_refusal(rollouts: Mapping[str, NodeRollout], outcomes: Mapping[str, Outcome]) -> dict[str, Outcome]:
+        """Return the outcomes with no action left but the uncordoning of nodes that are unchanged."""
+        held = {}
+        for name, (status, _, _) in outcomes.items():
+            if name in rollouts and rollouts[name].is_unchanged:
+                held[name] = outcomes[name] if status.state is State.BLOCKED else rollouts[name].abandon(_REFUSED)
+            else:
+                is_held = status.state in (State.UPDATING, State.QUEUED)
+                held[name] = Outcome(status._replace(reason=_REFUSED) if is_held else status, is_moving=False)
+        return held
+
+
+    def applied(
+        context: Context, rollouts: Mapping[str, NodeRollout], outcomes: Mapping[str, Outcome]
+    ) -> dict[str, Outcome]:
+        """Return the outcomes under each pool's brakes. Harmless edits go on, and a relabelled node finishes."""
+        held = dict(outcomes)
+        for pool, nodes in context.changing.items():
+            if not (nodes and (reason := _reason(context, pool, outcomes))):
+                continue
+            for name in nodes:
+                status, actions, _ = outcomes[name]
+                if name in rollouts and rollouts[name].is_unchanged and status.state is not State.BLOCKED:
+                    held[name] = rollouts[name].abandon(reason)
+                elif status.state in (State.QUEUED, State.DEFERRED):
+                    edits = [action for action in actions if isinstance(action, EditNode)]
+                    held[name] = Outcome(status._replace(reason=reason), edits, is_moving=False)
+        return held
+
+
+    def _reason(context: Context, pool: Pool | None, outcomes: Mapping[str, Outcome]) -> Reason | None:
+        if not pool:
+            return context.brakes.on(context.desired.rollout)
+        tried = [*(node for node in context.changing[pool].values() if node.rollout), *canary.finished(context, pool)]
+        failed = [
+            node.name
+            for node in tried
+            if outcomes[node.name].status.state is State.FAILED or (node.rollout and node.rollout.phase is Phase.FAILED)
+        ]
+        if failed:
+            return Reason("Halted", f"its pool's drains have stopped, as {some(failed)} has failed")
+        return context.brakes.on(pool.rollout) or context.withheld_strategy(pool) or canary.soak(context, pool)
   "names.py": |
     """The names by which gpugen, its agent and the vendors' operators know things on a cluster."""
 
@@ -2184,6 +3022,13 @@ data:
     OWNED_ANNOTATION = "gpugen/owned"
     ROLLOUT_ANNOTATION = "gpugen/rollout"
     RESTART_ANNOTATION = "gpugen/restart"
+    WAIT_ANNOTATION = "gpugen/wait"
+    CANARY_ANNOTATION = "gpugen/canary"
+    PAUSED_ANNOTATION = "gpugen/paused"
+    PAUSED_BY_ANNOTATION = "gpugen/paused-by"
+    RESUMED_ANNOTATION = "gpugen/resumed"
+    LAST_RUN_ANNOTATION = "gpugen/last-run"
+    HISTORY_ANNOTATION = "gpugen/history"
     KEEP_CORDONED_ANNOTATION = "gpugen/keep-cordoned"
 
     AGENT = "gpugen-agent"
@@ -2191,6 +3036,8 @@ data:
     PLAN = "gpugen-plan"
     MEMBERS = "gpugen-members"
     STATE = "gpugen-state"
+    STATUS = "gpugen-status"
+    """The Lease on which the agent reports."""
     MIG_CONFIG_MAP = "gpugen-mig-config"
     SHARING_CONFIG_MAP = "gpugen-sharing-config"
     DCM_CONFIG_MAP = "gpugen-dcm-config"
@@ -2201,6 +3048,7 @@ data:
     MIG_DISABLED = "all-disabled"
     SHARING_LABEL = "nvidia.com/device-plugin.config"
     UNSHARED = "unshared"
+    PLUGIN_LABEL = "nvidia.com/gpu.deploy.device-plugin"
     PRODUCT_LABEL = "nvidia.com/gpu.product"
 
     AMD_GPU = "amd.com/gpu"
@@ -2215,16 +3063,19 @@ data:
     import re
     from collections.abc import Mapping
     from dataclasses import dataclass, field, replace
+    from datetime import datetime
 
     from . import names, records
     from .documents import Json, dig
     from .reasons import Reason, Refused
-    from .records import Owned, Phase, Progress
+    from .records import Canary, Owned, Phase, Progress, Wait
     from .taints import Taint
     from .vendors import AMD, Vendor, vendor_of
 
     _PRODUCT = re.compile(r"(?:NVIDIA-)?(.*?)(?:-MIG-(\d+g\.\d+gb|INVALID).*?)?(?:-SHARED)?", re.IGNORECASE)
     _UPGRADE_LABEL = "nvidia.com/gpu-driver-upgrade-state"
+    _UPGRADE_TAINT = "amd-gpu-driver-upgrade"
+    _MACHINE_CONFIG = "machineconfiguration.openshift.io/"
 
 
     @dataclass(frozen=True, kw_only=True, slots=True)
@@ -2240,12 +3091,17 @@ data:
         keeps_cordon: bool = False
         """Someone else has set the cordon, or has asked for it to stay."""
         is_down: bool = False
+        is_updating: bool = False
+        """OpenShift's machine-config operator is draining, updating or rebooting it."""
+        created: datetime | None = None
         resources: Mapping[str, int] = field(default_factory=dict)
         """The GPU resources that pods can have. Those of earlier layouts linger at 0, and are left out."""
         capacity: Mapping[str, int] = field(default_factory=dict)
         """The same resources, counting unhealthy devices too."""
         owned: Owned = field(default_factory=Owned)
         progress: Progress | None = None
+        wait: Wait | None = None
+        canary: Canary | None = None
         unreadable: Reason | None = None
         """Why the agent's records on the node could not be read."""
 
@@ -2254,11 +3110,13 @@ data:
             metadata, spec, status = obj["metadata"], obj.get("spec", {}), obj.get("status", {})
             annotations, taints = metadata.get("annotations", {}), spec.get("taints", ())
             resources, capacity = _gpus(status.get("allocatable", {})), _gpus(status.get("capacity", {}))
-            owned = progress = unreadable = None
+            owned = progress = wait = canary = unreadable = None
             try:
                 owner = f"node {metadata['name']}"
                 owned = records.parse(annotations, names.OWNED_ANNOTATION, owner, Owned.from_json)
                 progress = records.parse(annotations, names.ROLLOUT_ANNOTATION, owner, Progress.from_json)
+                wait = records.parse(annotations, names.WAIT_ANNOTATION, owner, Wait.from_json)
+                canary = records.parse(annotations, names.CANARY_ANNOTATION, owner, Canary.from_json)
             except Refused as refusal:
                 unreadable = refusal.reason
             return cls(
@@ -2277,10 +3135,14 @@ data:
                     if entry.get("manager") != names.FIELD_MANAGER
                 ),
                 is_down=any(c["type"] == "Ready" and c["status"] != "True" for c in status.get("conditions", ())),
+                is_updating=_is_updating(annotations),
+                created=datetime.fromisoformat(created) if (created := metadata.get("creationTimestamp")) else None,
                 resources=resources,
                 capacity={name: max(count, capacity.get(name, 0)) for name, count in resources.items()},
                 owned=owned or Owned(),
                 progress=progress,
+                wait=wait,
+                canary=canary,
                 unreadable=unreadable,
             )
 
@@ -2288,7 +3150,9 @@ data:
             """Return the fields that the agent writes."""
             annotations: dict[str, str] = {}
             records.write(annotations, names.OWNED_ANNOTATION, self.owned.to_json())
-            records.write(annotations, names.ROLLOUT_ANNOTATION, self.progress.to_json() if self.progress else {})
+            records.write(annotations, names.ROLLOUT_ANNOTATION, records.plain(self.progress))
+            records.write(annotations, names.WAIT_ANNOTATION, records.plain(self.wait))
+            records.write(annotations, names.CANARY_ANNOTATION, records.plain(self.canary))
             times = {taint: {"timeAdded": time} for taint, time in self.taint_times.items()}
             spec = {"taints": [t.to_json() | times.get(t, {}) for t in self.taints], "unschedulable": self.is_cordoned}
             return {
@@ -2313,9 +3177,19 @@ data:
             return bool(self.rollout and self.rollout.repartitioning)
 
         @property
-        def driver_upgrade(self) -> str | None:
-            state = self.labels.get(_UPGRADE_LABEL)
-            return None if state in (None, "", "upgrade-done") else state
+        def maintenance(self) -> Reason | None:
+            """What another controller is doing to the node. Meanwhile the agent starts nothing, and lifts no cordon."""
+            if self.is_updating:
+                return Reason("MachineConfigUpdate", "OpenShift's machine-config operator to finish with it")
+            if (state := self.labels.get(_UPGRADE_LABEL)) not in (None, "", "upgrade-done"):
+                return Reason("DriverUpgrade", f"its driver upgrade ({state})")
+            is_tainted = any(taint.key == _UPGRADE_TAINT for taint in self.taints)
+            return Reason("DriverUpgrade", "its driver upgrade") if is_tainted else None
+
+        @property
+        def is_out_for_maintenance(self) -> bool:
+            """Whether it counts against a budget. One that is only queued for a driver upgrade still runs its pods."""
+            return self.is_updating or bool(self.maintenance and self.labels.get(_UPGRADE_LABEL) != "upgrade-required")
 
         def layout(self, vendor: Vendor) -> str | None:
             return self.labels.get(vendor.layouts.label) or None
@@ -2371,6 +3245,13 @@ data:
         return int(str(text).replace("k", "000").replace("M", "000000"))
 
 
+    def _is_updating(annotations: Mapping[str, str]) -> bool:
+        """A node that the machine-config operator has drained looks idle, and is about to reboot."""
+        keys = ("state", "currentConfig", "desiredConfig", "desiredDrain", "lastAppliedDrain")
+        state, current, desired, drain, drained = (annotations.get(_MACHINE_CONFIG + key, "") for key in keys)
+        return state in ("Working", "Degraded") or current != desired or drain != drained or drain.startswith("drain")
+
+
     def _gpus(resources: Mapping[str, str]) -> dict[str, int]:
         return {name: count for name in sorted(resources) if vendor_of(name) and (count := quantity(resources[name]))}
   "objects.py": |
@@ -2379,17 +3260,17 @@ data:
     import copy
     from collections.abc import Iterator, Mapping
 
-    from . import names, patches, records
+    from . import adoption, dra, names, patches, records
     from .actions import EditObject
     from .configs import Configs
     from .context import Context
     from .desired import Desired
-    from .documents import Json, merge_patch
+    from .documents import Json, dig, merge_patch
     from .patches import Patch
-    from .reasons import Reason
+    from .reasons import Reason, some
     from .refs import Ref
     from .snapshot import Snapshot
-    from .vendors import NVIDIA, VENDORS
+    from .vendors import DRIVERS, NVIDIA, SHARING, VENDORS
 
     TASK_KIND = "Scheduler"
     """In the list of edited objects, the kind of one that a task has edited, and will undo."""
@@ -2398,20 +3279,22 @@ data:
 
     def needed(desired: Desired, known: Mapping[Ref, Json | None]) -> dict[Ref, bool]:
         """Return the objects to read, each with whether it must be readable. Those that are known may lead to more."""
-        state = state_ref(desired)
+        state = desired.state
         vendors = {NVIDIA, *(pool.vendor for pool in desired.pools)}
-        optional = [*(desired.operators[vendor] for vendor in vendors), *_edited_by_patches(known.get(state))]
+        optional = [
+            *(desired.operators[vendor] for vendor in vendors),
+            *_edited_by_patches(known.get(state)),
+            desired.status,
+        ]
+        policy = known.get(desired.operators[NVIDIA], {})
+        optional += [dra.GPU_CLUSTER] if policy is None and desired.pools_of(NVIDIA) else []
+        optional += [DRIVERS] if dig(policy, "spec", "driver", "useNvidiaDriverCRD") else []
         refs = dict.fromkeys(optional, False) | dict.fromkeys([state, *desired.patches], True)
         for vendor in VENDORS.values():
             operators = Snapshot(nodes={}, objects={ref: known[ref] for ref in known.keys() & desired.operators.values()})
             for configs in (Configs(vendor, file, desired, operators) for file in vendor.files):
                 refs |= {configs.ref: True} if configs.is_in_use else {configs.foreign: False} if configs.foreign else {}
         return refs
-
-
-    def state_ref(desired: Desired) -> Ref:
-        """Return the ConfigMap that lists the edited objects, so that they are found after they leave the desired state."""
-        return Ref.config_map(names.STATE, desired.namespace)
 
 
     def edited(state: Json | None) -> dict[str, str]:
@@ -2430,7 +3313,7 @@ data:
         Config files are cleaned up only while no node is about to change, as it may be given a name from them.
         """
         desired, objects = context.desired, context.snapshot.objects
-        state = objects.get(state_ref(desired))
+        state = objects.get(desired.state)
         listed, found = edited(state), []
         for ref in dict.fromkeys([*desired.patches, *_edited_by_patches(state)]):
             patch, obj = desired.patches.get(ref) or Patch(ref), objects.get(ref)
@@ -2445,7 +3328,7 @@ data:
             yield from configs.edits(context.now, may_remove=are_nodes_still)
         if state and listed != edited(state):  # first, so that a run that is killed in between forgets nothing
             note_edited(after := copy.deepcopy(state), listed)
-            yield EditObject(state_ref(desired), state, after)
+            yield EditObject(desired.state, state, after)
         yield from found
 
 
@@ -2460,6 +3343,30 @@ data:
                 )
 
 
+    def withheld(context: Context) -> Iterator[Reason]:
+        for vendor, (fields, reason) in context.withheld.items():
+            edit = f"{context.desired.operators[vendor]}: the edit of {some(fields)} would disturb running pods"
+            yield reason._replace(message=f"{edit}; {reason.message}")
+
+
+    def faults(context: Context) -> Iterator[Reason]:
+        """Yield what keeps the cluster from matching the desired state, though there is nothing that the agent can do."""
+        objects, sharing = context.snapshot.objects, context.configs[SHARING]
+        for ref in _edited_by_patches(objects.get(context.desired.state)):
+            if ref in context.snapshot.forbidden:
+                yield undo_forbidden(ref)
+        if sharing.was_in_use and objects.get(sharing.ref) and sharing.default and not sharing.will_have(sharing.default):
+            yield adoption.orphaned(context, sharing, sharing.default, ())
+
+
+    def undo_forbidden(ref: Ref) -> Reason:
+        return Reason(
+            "UndoForbidden",
+            f"the agent may no longer edit {ref}, so what it wrote there stays. Put that section back for one sync, and "
+            f"remove it again; or undo the edit by hand, and take the object out of ConfigMap {names.STATE}.",
+        )
+
+
     def _edited_by_patches(state: Json | None) -> list[Ref]:
         return [Ref.from_path(path, kind) for path, kind in edited(state).items() if kind != TASK_KIND]
 
@@ -2467,6 +3374,8 @@ data:
     def _patched(context: Context, patch: Patch, obj: Json, are_nodes_still: bool) -> EditObject | None:
         """Return the edit that sets what the object lacks and undoes what has left the patch, if any is due."""
         files = {configs.file.reference: configs for configs in context.configs.values()}
+        waiting = [field for held in context.withheld.values() for field in held.fields]
+        patch = patch._replace(fields=[field for field in patch.fields if field not in waiting])
         recorded = patches.recorded_fields(obj)
         held = [path for path in files.keys() & recorded if not are_nodes_still or files[path].is_needed(recorded[path])]
         # The record of a reference to a config file also notes the names that the earlier file is known to have.
@@ -2479,17 +3388,21 @@ data:
   "obstacles.py": |
     """What keeps a node from its target: it is blocked until a person acts, or it only has to wait."""
 
-    from . import evidence
+    from . import dra, evidence, names
     from .context import Context
+    from .desired import Pool
     from .documents import dig
     from .nodes import Node
     from .reasons import Reason
+    from .taints import NVIDIA_TAINT
     from .targets import Target
-    from .vendors import AMD, MIG, NVIDIA
+    from .vendors import AMD, DRIVERS, MIG, NVIDIA, SHARING
 
 
     def blocked(context: Context, node: Node, target: Target) -> Reason | None:
         """Say what a person has to correct before the node is touched."""
+        if denials := context.snapshot.denials.get(node.name):
+            return Reason("WriteDenied", f"{denials[0]}. Have the webhook or policy let gpugen's agent through.")
         if not (pool := target.pool):
             return None
         if len(pools := context.desired.pools_with(node)) > 1:
@@ -2498,18 +3411,66 @@ data:
             cure = "State the pool's `partition`, SPX/NPS1 to undo it."
             if evidence.shows_division(node, pool):
                 return Reason("PartitionUnstated", f"it is partitioned, and pool {pool.name} is not. {cure}")
+        if reason := _out_of_reach(context, node, target, pool):
+            return reason
         if layout := target.new_name(node, MIG):
-            if context.configs[MIG].foreign_file_lacks(layout):
-                message = f"the operator reads your {context.configs[MIG].foreign}, which has no config {layout}."
-                return Reason("LayoutUndefined", f"{message} Add it there.")
             if target.change.repartitions and (mismatch := evidence.wrong_hardware(node, pool)):
                 return Reason("WrongHardware", mismatch)
-        return untolerated_taint(context, node, target)
+            if (configs := context.configs[MIG]).foreign and configs.foreign_file_lacks(layout, pool.pci_ids):
+                cure = "Add it there."
+                if configs.foreign.name in MIG.built_in:
+                    cure = f"Upgrade the operator, or list {layout} under the model's `stockGaps` in `catalog`."
+                message = f"the operator reads {configs.foreign}, which has no config {layout} for {pool.gpu}."
+                return Reason("LayoutUndefined", f"{message} {cure}")
+        return untolerated_taint(context, node, target) or _stopped_by_repartitioning(context, node, target)
+
+
+    def _out_of_reach(context: Context, node: Node, target: Target, pool: Pool) -> Reason | None:
+        """Say why the agent could not set or verify a layout or MPS on this node, if it is due one."""
+        served, is_changed = context.snapshot.dra.get(node.name), target.change.repartitions or target.change.reshares
+        if not (is_changed or (served in ("divided", "dynamic") and target.new_name(node, pool.vendor.layouts))):
+            return None
+        is_plugin_off = dig(context.operator(pool.vendor), *pool.vendor.plugin_switch) is False or (
+            node.labels.get(names.PLUGIN_LABEL) == "false"
+        )
+        if pool.vendor is NVIDIA and context.snapshot.objects.get(dra.GPU_CLUSTER):
+            cause = "the operator runs as a GPUCluster, which has no mig-manager or device plugin"
+        elif served == "dynamic":
+            cause = "its DRA driver divides the GPUs on demand, and would destroy any other layout"
+        elif served:
+            cause = "a DRA driver offers its GPUs, and would not notice a change"
+        elif is_plugin_off and not node.resources_of(pool.vendor):
+            cause = "its device plugin is turned off, so nothing would show the result"
+        else:
+            return None
+        cure = "Describe the layout that it has, or take it out of its pool."
+        return Reason("LayoutUnsupported", f"gpugen cannot change its layout, as {cause}. {cure}")
+
+
+    def _stopped_by_repartitioning(context: Context, node: Node, target: Target) -> Reason | None:
+        """Find a pod that the vendor's taint would stop, and without which repartitioning cannot finish.
+
+        OpenShift's own pods are left out: AMD's procedure for OpenShift changes none of them.
+        """
+        for pod in context.pods_on(node) if (taint := target.repartition_taint) else ():
+            is_vital = (pod.is_nfd or pod.is_network_plugin) and not pod.namespace.startswith("openshift-")
+            if taint and is_vital and not (pod.is_leaving or pod.tolerates([taint])):
+                message = f"repartitioning needs the taint {taint}, which would stop its pod of {pod.owner}"
+                return Reason("TaintUntolerated", f"{message} in {pod.namespace}. Add the toleration there first.")
+        return None
 
 
     def untolerated_taint(context: Context, node: Node, target: Target) -> Reason | None:
         """Find a pod that the GPUs depend on, that a new taint would keep off, and whose tolerations are not gpugen's."""
+        drivers = dig(context.snapshot.objects.get(DRIVERS), "items") or () if target.vendor is NVIDIA else ()
         for taint in target.new_taints(node):
+            for driver in drivers:
+                selects = (dig(driver, "spec", "nodeSelector") or {}).items() <= node.labels.items()
+                if selects and not taint.tolerated_by(
+                    [NVIDIA_TAINT.toleration, *(dig(driver, "spec", "tolerations") or ())]
+                ):
+                    message = f"NVIDIADriver {driver['metadata']['name']} does not tolerate {taint}."
+                    return Reason("TaintUntolerated", f"{message} Add the toleration to its spec.tolerations first.")
             for pod in context.pods_on(node):
                 if pod.is_leaving or pod.tolerates([taint]):
                     continue
@@ -2517,7 +3478,8 @@ data:
                     return Reason(
                         "TaintUntolerated",
                         f"Node Feature Discovery's pod {pod} does not tolerate {taint}. Add the toleration to NFD's "
-                        "workers first (on OpenShift, spec.operand.workerTolerations of the NodeFeatureDiscovery).",
+                        "workers first: spec.operand.workerTolerations of the NodeFeatureDiscovery on OpenShift, or the "
+                        "Helm value node-feature-discovery.worker.tolerations.",
                     )
                 if pod.is_driver and dig(context.operator(NVIDIA), "spec", "driver", "useNvidiaDriverCRD"):
                     return Reason(
@@ -2528,10 +3490,20 @@ data:
         return None
 
 
+    def withheld(context: Context, node: Node, target: Target) -> Reason | None:
+        """Say why a toleration or a strategy that the node's target needs is not in its operator's object yet."""
+        if not (held := context.withheld.get(target.vendor)):
+            return None
+        operator = context.operator(target.vendor) or {}
+        if set(target.new_taints(node)) & {taint for field in held.fields for taint in field.untolerated(operator)}:
+            return held.reason
+        return context.withheld_strategy(target.pool) if target.new_name(node, SHARING) else None
+
+
     def awaited(context: Context, node: Node, target: Target) -> Reason | None:
         """Say what the node waits for, apart from its turn and from being empty."""
-        if target.change and node.driver_upgrade:
-            return Reason("DriverUpgrade", f"its driver upgrade ({node.driver_upgrade})")
+        if target.change and node.maintenance:
+            return node.maintenance
         if target.change and node.is_down:
             return Reason("NodeNotReady", "its kubelet to be Ready")
         if (taint := target.repartition_taint) in node.taints and not (node.progress and node.progress.tainted):
@@ -2540,7 +3512,7 @@ data:
         is_undecided = (
             target.new_name(node, target.vendor.layouts) and target.pool and evidence.is_undecided(node, target.pool)
         )
-        if is_undecided and any(pod.gpu_vendors for pod in context.pods_on(node)):
+        if is_undecided and node.name not in context.snapshot.dra and any(pod.gpu_vendors for pod in context.pods_on(node)):
             return Reason("LayoutUnknown", "its device plugin to offer GPUs again, which may show that it needs no drain")
         for file, configs in context.configs.items():
             name = configs.is_in_use and target.new_name(node, file)
@@ -2601,18 +3573,26 @@ data:
         return replace(node, labels=labels, owned=Owned(owned_labels, owned_taints))
 
 
+    def without(node: Node, labels: Collection[str], taints: Collection[str]) -> Node:
+        """Return the node without these labels and taints, whoever set them. Only an inventory can ask for that."""
+        for identity in taints:
+            node = node.with_taint(identity, None)
+        return replace(node, labels={k: v for k, v in node.labels.items() if k not in labels}) if labels else node
+
+
     def described(before: Node, after: Node) -> str:
         """Say how a node's labels and taints differ between two moments."""
         was, now = before.owned, after.owned
         left = was.labels.keys() - now.labels.keys() - {*_LAYOUT_LABELS, names.SHARING_LABEL}
+        kept = {key for key, written in was.taints.items() if written.before is not None} - now.taints.keys()
         lists = {
             "labelled": [f"{key}={value}" for key, value in after.labels.items() - before.labels.items()],
             "unlabelled": list(before.labels.keys() - after.labels.keys()),
             "tainted": [str(taint) for taint in after.taints if taint not in before.taints],
             "untainted": [str(taint) for taint in before.taints if taint not in after.taints],
-            "left for you to remove, as they predate gpugen:": [
+            "kept, as they predate gpugen and are not under `remove`:": [
                 *(f"label {key}" for key in left if was.labels[key].before is not None and key in after.labels),
-                *(f"taint {key}" for key in was.taints.keys() - now.taints.keys() if was.taints[key].before is not None),
+                *(f"taint {key}" for key in kept & {taint.identity for taint in after.taints}),
             ],
         }
         phrases = (f"{verb} {', '.join(sorted(things))}" for verb, things in lists.items() if things)
@@ -2766,11 +3746,17 @@ data:
     from datetime import datetime
     from typing import NamedTuple
 
+    from . import dra
+    from .desired import Desired
     from .documents import Json, dig
-    from .taints import Taint, Toleration
-    from .vendors import NVIDIA, Vendor, vendor_of
+    from .taints import CORDON_TAINT, Taint, Toleration
+    from .vendors import NVIDIA, ConfigFile, Vendor, vendor_of
 
     _APP_LABELS = ("app", "app.kubernetes.io/name", "app.kubernetes.io/component")
+    _NETWORK_PLUGINS = (
+        *("antrea-agent", "aws-node", "azure-cns", "calico-node", "canal", "cilium", "kindnet", "kube-flannel"),
+        *("kube-multus", "kube-ovn-cni", "kube-proxy", "kube-router", "ovnkube-node", "weave-net"),
+    )
 
 
     class Pod(NamedTuple):
@@ -2779,30 +3765,36 @@ data:
         uid: str
         node: str
         gpu_vendors: frozenset[str] = frozenset()
-        """Whose GPUs it holds as a workload."""
+        """Whose GPUs it holds as a workload, through its limits or a claim."""
         tolerations: Sequence[Toleration] = ()
-        is_tied_to_node: bool = False
-        """Eviction would not move it: a DaemonSet's pod, or a static one."""
+        owner: str = ""
+        """The kind and name of its controller, such as `StatefulSet db`."""
+        labels: Mapping[str, str] = {}
+        """Only those that a `waitFor` names."""
         is_static: bool = False
         operand_of: Vendor | None = None
         app: str = ""
-        """Its name and its `app` labels, to tell the operands apart."""
+        """For a DaemonSet's pod, its name and its `app` labels, to tell the operands apart."""
         config_maps: frozenset[str] = frozenset()
+        """Those that an operand mounts."""
         started: float = 0
         is_ready: bool = True
-        is_leaving: bool = False
+        leaves_by: float = 0
+        """For a pod that is terminating, when its grace period ends."""
 
         @classmethod
-        def from_json(cls, obj: Json, namespaces: Mapping[Vendor, str]) -> Pod:
-            """Read a pod that has a node. `namespaces` says where each vendor's operands run."""
+        def from_json(cls, obj: Json, desired: Desired, claims: Mapping[tuple[str, str], Json]) -> Pod:
+            """Read a pod that has a node. `claims` has those of its ResourceClaims that could be read, as `claim_names`."""
             metadata, spec, status = obj["metadata"], obj["spec"], obj.get("status", {})
-            owners = {owner["kind"] for owner in metadata.get("ownerReferences", ())}
-            is_static = "kubernetes.io/config.mirror" in metadata.get("annotations", ())
-            vendor = next((vendor for vendor, namespace in namespaces.items() if namespace == metadata["namespace"]), None)
+            labels, owners = metadata.get("labels", {}), {o["kind"]: o["name"] for o in metadata.get("ownerReferences", ())}
+            vendor = next((v for v, namespace in desired.namespaces.items() if namespace == metadata["namespace"]), None)
             containers = (*spec["containers"], *spec.get("initContainers", ()))
             limits = [limit for container in containers for limit in (dig(container, "resources", "limits") or {}).items()]
             vendors = {vendor_of(resource) for resource, count in limits if count != "0"}
+            vendors.update(*(dra.vendors_held(claims.get(key)) for key in claim_names(obj)))
             is_validator = bool(vendor) and "ClusterPolicy" in owners  # mig-manager removes these itself
+            is_daemon, deleted = "DaemonSet" in owners, metadata.get("deletionTimestamp")
+            mounted = (dig(volume, "configMap", "name") for volume in spec.get("volumes", ()) if vendor and is_daemon)
             return cls(
                 namespace=metadata["namespace"],
                 name=metadata["name"],
@@ -2810,14 +3802,15 @@ data:
                 node=spec["nodeName"],
                 gpu_vendors=frozenset(() if is_validator else filter(None, vendors)),
                 tolerations=spec.get("tolerations", ()),
-                is_tied_to_node="DaemonSet" in owners or is_static,
-                is_static=is_static,
-                operand_of=vendor if "DaemonSet" in owners else None,
-                app=" ".join([metadata["name"], *(metadata.get("labels", {}).get(key, "") for key in _APP_LABELS)]),
-                config_maps=frozenset(filter(None, (dig(each, "configMap", "name") for each in spec.get("volumes", ())))),
+                owner=f"DaemonSet {owners['DaemonSet']}" if is_daemon else " ".join(next(iter(owners.items()), ())),
+                labels={key: labels[key] for key in desired.awaited_labels & labels.keys()},
+                is_static="kubernetes.io/config.mirror" in metadata.get("annotations", ()),
+                operand_of=vendor if is_daemon else None,
+                app=" ".join([metadata["name"], *(labels.get(key, "") for key in _APP_LABELS)]) if is_daemon else "",
+                config_maps=frozenset(filter(None, mounted)),
                 started=datetime.fromisoformat(status.get("startTime") or metadata["creationTimestamp"]).timestamp(),
                 is_ready=any(c["type"] == "Ready" and c["status"] == "True" for c in status.get("conditions", ())),
-                is_leaving="deletionTimestamp" in metadata,
+                leaves_by=datetime.fromisoformat(deleted).timestamp() if deleted else 0,
             )
 
         def __str__(self) -> str:
@@ -2826,26 +3819,58 @@ data:
         def tolerates(self, taints: Iterable[Taint]) -> bool:
             return all(taint.tolerated_by(self.tolerations) for taint in taints)
 
+        def reads(self, file: ConfigFile) -> bool:
+            """Return whether it is the operand that applies this file's configs."""
+            return bool(self.operand_of and file in self.operand_of.files and file.reader in self.app)
+
+        @property
+        def is_leaving(self) -> bool:
+            return bool(self.leaves_by)
+
+        @property
+        def is_tied_to_node(self) -> bool:
+            """Whether eviction would not move it: a DaemonSet's pod, or a static one."""
+            return self.is_static or self.owner.startswith("DaemonSet ")
+
+        @property
+        def ignores_cordon(self) -> bool:
+            return not self.is_tied_to_node and self.tolerates([CORDON_TAINT])
+
         @property
         def is_nfd(self) -> bool:
             return "nfd-worker" in self.app or "node-feature-discovery-worker" in self.app
 
         @property
+        def is_network_plugin(self) -> bool:
+            return any(name in self.app for name in _NETWORK_PLUGINS)
+
+        @property
         def is_driver(self) -> bool:
             return self.operand_of is NVIDIA and any(name in self.app for name in ("nvidia-driver", "nvidia-gpu-driver"))
+
+
+    def claim_names(pod: Json) -> set[tuple[str, str]]:
+        """Return the namespace and name of each ResourceClaim that the pod uses."""
+        status = pod.get("status", {})
+        entries = [*pod["spec"].get("resourceClaims", ()), *status.get("resourceClaimStatuses", ())]
+        names = (entry.get("resourceClaimName") for entry in (*entries, status.get("extendedResourceClaimStatus", {})))
+        return {(pod["metadata"]["namespace"], name) for name in names if name}
   "queue.py": |
     """The nodes that are not in a rollout: harmless edits are made at once, and drains start a few at a time."""
 
-    from collections.abc import Mapping
+    from collections.abc import Iterator, Mapping, Sequence
+    from dataclasses import replace
 
-    from . import disruption, drain, obstacles, ownership, rollout
+    from . import canary, disruption, drain, health, obstacles, ownership, rollout
     from .actions import Action, EditNode
     from .context import Context
+    from .desired import Pool
     from .disruption import Change
     from .nodes import Node
     from .obstacles import waiting_for
     from .reasons import Reason, some
     from .states import NodeStatus, Outcome, State
+    from .taints import DEFERRED_TAINT
     from .targets import Target
 
     TURN = Reason("AwaitingTurn", "waiting for its turn")
@@ -2860,65 +3885,97 @@ data:
             return Outcome(NodeStatus(State.BLOCKED, target, blocked), is_moving=False)
         if target.change:
             return _awaiting_drain(context, node, target)
-        if (after := target.applied_to(node)) == node:
-            return Outcome(NodeStatus(State.UP_TO_DATE, target, _operator_failure(node, target)), is_moving=False)
+        after = target.applied_to(node)
+        if node.canary and not (target.pool and context.changing[target.pool]):
+            after = replace(after, canary=None)
+        if after == node:
+            return health.outcome_of(context, node, target)
+        if held := obstacles.withheld(context, node, target):
+            return Outcome(NodeStatus(State.UPDATING, target, held), _additions(context, node, target), is_moving=False)
         if awaited := obstacles.awaited(context, node, target):
             return Outcome(NodeStatus(State.UPDATING, target, waiting_for(awaited)))
         return Outcome(NodeStatus(State.UPDATING, target), [_edit(node, after)])
 
 
+    def budgets(context: Context) -> Iterator[tuple[int, list[Node]]]:
+        """Yield how many nodes may be out under each budget, with the nodes that count against it."""
+        own = [pool for pool in context.desired.pools if pool.rollout.has_own_budget]
+        shared = [pool for pool in context.members if pool not in own]
+        groups: list[list[Pool | None]] = [shared, *([pool] for pool in own)]
+        for pools in groups:
+            settings = context.settings(None if None in pools else pools[0])
+            managed = [node for pool in pools if pool for node in context.members[pool]]
+            leaving = context.changing[None].values() if None in pools else ()
+            yield disruption.batch_size(settings.max_unavailable, len(managed)), [*managed, *leaving]
+
+
     def with_drains_started(context: Context, outcomes: Mapping[str, Outcome]) -> dict[str, Outcome]:
-        """Return the outcomes with a cordon for as many queued nodes as may be out, the idlest first."""
-        nodes, started = context.snapshot.nodes, dict(outcomes)
-        queue = sorted(
-            (len(status.pods), name, status.reason == TURN)
-            for name, (status, _, is_moving) in outcomes.items()
-            if status.state is State.QUEUED and is_moving and not nodes[name].driver_upgrade
-        )
+        """Return the outcomes with a cordon for as many queued nodes as each budget allows."""
+        decided = dict(outcomes)
+        canaries = {pool: canary.room(context, pool) for pool in context.desired.pools}
+        for limit, nodes in budgets(context):
+            out = [node for node in nodes if node.rollout or node.is_out_for_maintenance]
+            ready, room = _ready(context, nodes, outcomes), limit - len(out)
+            # A node that another controller has, or that needs a person, may keep its place for long.
+            stuck = [node for node in out if not (node.rollout and outcomes[node.name].is_moving)]
+            if ready and len(stuck) >= limit:
+                reason = Reason("BudgetTaken", f"waiting for its turn, as {some([node.name for node in stuck])} is out")
+                is_moving = any(node.is_out_for_maintenance for node in stuck)
+                decided |= {node.name: outcomes[node.name].held(reason, is_moving=is_moving) for node in ready}
+            for node in ready:
+                target = context.targets[node.name]
+                left = canaries.get(target.pool) if target.pool else None
+                if room <= 0 or left == 0:
+                    continue
+                room -= 1
+                if target.pool and left:
+                    canaries[target.pool] = left - 1
+                if not outcomes[node.name].actions:  # otherwise its harmless edit comes first, and it keeps its place
+                    decided[node.name] = outcomes[node.name]._replace(actions=[rollout.start(context, node, target)])
+        return decided
+
+
+    def _ready(context: Context, nodes: Sequence[Node], outcomes: Mapping[str, Outcome]) -> list[Node]:
+        """Return the nodes whose drain could start, in the order of their turns: the idlest first."""
+        pairs = [(node, outcomes[node.name]) for node in nodes if not node.maintenance]
+        queue = [(node, status) for node, (status, _, is_moving) in pairs if status.state is State.QUEUED and is_moving]
+        queue.sort(key=lambda pair: (len(pair[1].pods), pair[0].name))
         # A busy node may keep its place for the whole timeout.
-        only_idle = queue and queue[0][0] == 0 and context.snapshot.watched_for < _HEAD_START_SECONDS
-        ready = [name for pods, name, is_ready in queue if is_ready and not (pods and only_idle)]
-        managed = [node for node in context.nodes if context.targets[node.name].pool]
-        limit = disruption.batch_size(context.desired.rollout.max_unavailable, len(managed))
-        # A node that is only queued for a driver upgrade still runs its pods.
-        upgrading = {node.name for node in managed if node.driver_upgrade not in (None, "upgrade-required")}
-        room = max(0, limit - len(upgrading | {node.name for node in context.nodes if node.rollout}))
-        for name in ready[:room]:
-            if not outcomes[name].actions:  # otherwise its harmless edit comes first, and it keeps its place
-                step = rollout.start(context, nodes[name], context.targets[name])
-                started[name] = outcomes[name]._replace(actions=[step])
-        if ready and len(upgrading) >= limit:
-            reason = Reason("BudgetTaken", f"waiting for its turn, after the driver upgrade of {some(sorted(upgrading))}")
-            started[ready[0]] = outcomes[ready[0]]._replace(status=outcomes[ready[0]].status._replace(reason=reason))
-        return started
+        only_idle = queue and not queue[0][1].pods and context.snapshot.watched_for < _HEAD_START_SECONDS
+        return [node for node, status in queue if status.reason == TURN and not (status.pods and only_idle)]
 
 
     def _awaiting_drain(context: Context, node: Node, target: Target) -> Outcome:
         busy = drain.in_the_way(target, context.pods_on(node))
-        harmless = target.harmless_part(node)
-        after = ownership.marked(node, harmless.labels, harmless.taints)
-        is_editable = after != node and not obstacles.awaited(context, node, harmless)
-        actions: list[Action] = [_edit(node, after)] if is_editable else []
+        actions = _additions(context, node, target)
         if busy and node.progress and Change.from_record(node.progress.awaiting) == target.change:
             # It stays deferred until it is idle, or the budget that made its drain time out has let go.
-            trials = drain.trials(context, busy) if context.desired.rollout.evicts else None
-            if trials != []:
+            status = NodeStatus(State.DEFERRED, target, None, node.progress.since, busy)
+            movable = drain.movable(context.settings(target.pool), busy)
+            if tolerant := [pod for pod in movable if pod.ignores_cordon]:
+                return Outcome(status._replace(state=State.BLOCKED, reason=drain.ignoring(tolerant)), actions, False)
+            if (trials := drain.trials(context, busy) if movable == busy else None) != []:
                 reason = Reason("Deferred", f"waiting for pod {some(busy)}, without a cordon, as its drain has timed out")
-                status = NodeStatus(State.DEFERRED, target, reason, node.progress.since, busy)
-                return Outcome(status, [*actions, *(trials or ())], is_moving=False)
+                return Outcome(status._replace(reason=reason), [*actions, *(trials or ())], is_moving=False)
+        if held := obstacles.withheld(context, node, target):
+            return Outcome(NodeStatus(State.QUEUED, target, held, pods=busy), actions, is_moving=False)
         awaited = obstacles.awaited(context, node, target)
         status = NodeStatus(State.QUEUED, target, waiting_for(awaited) if awaited else TURN, pods=busy)
         return Outcome(status, actions, is_moving=not node.is_down)  # a dead node looks idle, but could not finish
 
 
+    def _additions(context: Context, node: Node, target: Target) -> list[Action]:
+        """Return the harmless edit that a node can have while the rest of its target has to wait."""
+        harmless = target.harmless_part(node)
+        if harmless.new_taints(node) and target.vendor in context.withheld:
+            harmless = harmless._replace(taints=())
+        steering = [DEFERRED_TAINT] if node.progress and target.change else []
+        after = ownership.marked(node, harmless.labels, [*harmless.taints, *steering])
+        return [_edit(node, after)] if after != node and not obstacles.awaited(context, node, harmless) else []
+
+
     def _edit(node: Node, after: Node) -> EditNode:
         return EditNode(node, after, Reason("NodeEdited", ownership.described(node, after)))
-
-
-    def _operator_failure(node: Node, target: Target) -> Reason | None:
-        """Outside a rollout, the agent has no way to make an operator try again."""
-        has_failed = target.pool and node.verdict(target.vendor) == "failed"
-        return Reason("OperatorFailed", "its operator reports a failure; `gpugen verify` says more") if has_failed else None
   "reasons.py": |
     """Why something happens or does not: a code for programs, and a message for people."""
 
@@ -3054,13 +4111,52 @@ data:
 
         @classmethod
         def from_json(cls, record: Json) -> Progress:
-            parsed: Json = {"phase": Phase(record["phase"]), "since": datetime.fromisoformat(record["since"])}
-            if not parsed["since"].tzinfo:
-                raise ValueError("the time has no zone")
+            parsed: Json = {"phase": Phase(record["phase"]), "since": moment(record["since"])}
             return cls(**record | parsed)
 
         def to_json(self) -> Json:
-            return self._asdict() | {"since": self.since.isoformat(timespec="seconds")}
+            return plain(self)
+
+
+    class Wait(NamedTuple):
+        """What the agent has seen of a node's present wait: the annotation `gpugen/wait`."""
+
+        seen: datetime
+        """When a run last noted that it was watching."""
+        uncounted: int = 0
+        """The seconds that do not count against the timeout, as no run was watching or another controller had the node."""
+        tolerant: tuple[str, ...] = ()
+        """The uids of the pods in the way that tolerate the cordon. Any further one has come through it."""
+        emptied: datetime | None = None
+        """When those pods were found gone."""
+
+        @classmethod
+        def from_json(cls, record: Json) -> Wait:
+            emptied = record.get("emptied") and moment(record["emptied"])
+            return cls(moment(record["seen"]), int(record.get("uncounted", 0)), tuple(record.get("tolerant", ())), emptied)
+
+
+    class Canary(NamedTuple):
+        """That a node was among the first of its pool to get a setup: the annotation `gpugen/canary`."""
+
+        setup: str
+        at: datetime
+
+        @classmethod
+        def from_json(cls, record: Json) -> Canary:
+            return cls(record["setup"], moment(record["at"]))
+
+
+    def moment(text: str) -> datetime:
+        if not (parsed := datetime.fromisoformat(text)).tzinfo:
+            raise ValueError("the time has no zone")
+        return parsed
+
+
+    def plain(record: NamedTuple | None) -> Json:
+        """Return a record's fields as JSON has them. Times are in whole seconds."""
+        fields = record._asdict().items() if record else ()
+        return {key: value.isoformat(timespec="seconds") if isinstance(value, datetime) else value for key, value in fields}
   "refs.py": |
     """Names an object on the API server."""
 
@@ -3075,6 +4171,7 @@ data:
         resource: str
         """The kind as URLs and RBAC rules spell it, such as `clusterpolicies`."""
         name: str
+        """Empty for a list of all such objects."""
         namespace: str = ""
 
         @classmethod
@@ -3094,7 +4191,9 @@ data:
         @property
         def path(self) -> str:
             namespace = f"/namespaces/{self.namespace}" if self.namespace else ""
-            return f"/{'apis' if self.group else 'api'}/{self.api_version}{namespace}/{self.resource}/{self.name}"
+            return f"/{'apis' if self.group else 'api'}/{self.api_version}{namespace}/{self.resource}/{self.name}".rstrip(
+                "/"
+            )
 
         def __str__(self) -> str:
             return f"{self.kind} {self.name}"
@@ -3103,7 +4202,7 @@ data:
 
     from collections.abc import Iterator
 
-    from . import adoption, objects, obstacles, strategy
+    from . import adoption, obstacles, strategy
     from .context import Context
     from .documents import dig
     from .reasons import Reason, some
@@ -3115,7 +4214,7 @@ data:
 
 
     def missing_objects(context: Context) -> Iterator[Reason]:
-        own = [objects.state_ref(context.desired), *(each.ref for each in context.configs.values() if each.is_in_use)]
+        own = [context.desired.state, *(each.ref for each in context.configs.values() if each.is_in_use)]
         for ref in own:
             if context.snapshot.objects.get(ref, {}) is None:
                 yield Reason("ObjectMissing", f"{ref} is missing from namespace {ref.namespace}. Sync the whole overlay.")
@@ -3134,22 +4233,22 @@ data:
     def strategies(context: Context) -> Iterator[Reason]:
         for vendor in VENDORS.values():
             operator, key = context.operator(vendor), vendor.strategy_key
-            present = dig(operator, *vendor.strategy_field)
+            present = strategy.of(vendor, operator or {})
             wanted = context.desired.operator_patch(vendor).value(vendor.strategy_field)
             if strategy.unstated(context.desired, vendor, operator):
                 yield Reason(
                     "StrategyUnstated",
-                    f"the cluster's strategy is {present}, and the inventory assumes single. State {key}: it is never "
-                    "undone, so a revert must keep it too.",
+                    f"the cluster's strategy is {present}, and the inventory assumes single. State {key}.",
                 )
             elif operator and strategy.changes(present, wanted):
                 # A node in the middle of a change is cordoned, and gets the desired layout before it comes back.
-                nodes = [node for node in context.nodes if not node.is_repartitioning]
+                nodes = [node for node in context.nodes if not (node.is_repartitioning or node.name in context.ending_mps)]
                 if invalid := [node.name for node in nodes if not strategy.suits_node(wanted, node, vendor)]:
                     yield Reason(
                         "StrategyUnsafe",
-                        f"under strategy {wanted}, node {some(invalid)} would offer no GPUs. This takes two merges: keep "
-                        f"{key} at {present or 'single'} until those nodes {strategy.requirement(wanted)}, then change it.",
+                        f"under strategy {wanted}, node {some(invalid)} would offer no GPUs. Keep {key} at {present} until "
+                        f"those nodes {strategy.requirement(wanted)}. The agent sees to that by itself only for nodes in "
+                        "a pool, and only if it may edit the operator's object.",
                     )
 
 
@@ -3158,7 +4257,8 @@ data:
             patch, operator = context.desired.operator_patch(vendor), context.operator(vendor)
             if not operator or patch.owned_in_git or context.desired.rollout.allow_driver_restart:
                 continue
-            if any(field.untolerated(operator) for field in patch.fields) and (
+            held = context.withheld[vendor].fields if vendor in context.withheld else []
+            if any(field.untolerated(operator) for field in patch.fields if field not in held) and (
                 busy := [f"{pod} on {pod.node}" for node in context.nodes for pod in context.gpu_pods_on(node, vendor)]
             ):
                 yield Reason(
@@ -3171,7 +4271,7 @@ data:
 
     def untolerated_taints(context: Context) -> Iterator[Reason]:
         """Report the first node only, as a DaemonSet's pods are all alike."""
-        for node in context.nodes:
+        for node in context.in_service:
             if reason := obstacles.untolerated_taint(context, node, context.targets[node.name]):
                 yield reason._replace(message=f"node {node.name}: {reason.message}")
                 return
@@ -3193,16 +4293,22 @@ data:
     from dataclasses import replace
     from typing import Any
 
-    from . import drain, evidence, obstacles
+    from . import canary, drain, evidence, names, obstacles, ownership
     from .actions import Action, Step
     from .context import Context
     from .nodes import Node
     from .pods import Pod
     from .reasons import Reason, counted, some
-    from .records import Phase, Progress
+    from .records import Phase, Progress, Wait
     from .states import UNCHANGED, NodeStatus, Outcome, State, recorded_state
+    from .taints import DEFERRED_TAINT
     from .targets import Target
-    from .vendors import SHARING, is_mps
+    from .vendors import MIG, SHARING, is_mps
+
+    _NOTE_SECONDS = 60
+    """How often a run notes on a waiting node that it is still watching."""
+    _SUCCESSOR_SECONDS = 15
+    """How long a pod that tolerates the cordon may take to replace another. The scheduler backs off for ten at most."""
 
 
     def start(context: Context, node: Node, target: Target) -> Step:
@@ -3211,7 +4317,8 @@ data:
         previous = node.layout(vendor) or vendor.whole_layout.format(gpus=target.pool.gpus if target.pool else 0)
         record = Progress(Phase.DRAINING, context.now, vendor.name, previous, cordoned=node.is_cordoned)
         event = Reason("GpuDrainStarted", f"cordoned for {target.change}")
-        return Step(node, replace(node, is_cordoned=True, progress=record), event)
+        after = replace(node, is_cordoned=True, progress=record, wait=Wait(context.now))
+        return Step(node, after, event, trial=target.applied_to(node))
 
 
     class NodeRollout:
@@ -3222,6 +4329,12 @@ data:
             self._context, self._node, self._record = context, node, node.rollout
             self._target = context.targets[node.name]
             self._age = context.seconds_since(self._record.since)
+            # An earlier release notes nothing, and may have begun a new wait since the last note.
+            wait = node.wait if node.wait and node.wait.seen >= self._record.since else Wait(self._record.since)
+            self._is_note_due = context.seconds_since(wait.seen) >= _NOTE_SECONDS
+            unwatched = context.seconds_since(wait.seen) - (0 if node.maintenance else context.snapshot.watched_for)
+            is_gap = node.maintenance or unwatched > 2 * _NOTE_SECONDS
+            self._wait_record = wait._replace(seen=context.now, uncounted=wait.uncounted + int(unwatched) * bool(is_gap))
             self._operand = f"its {self._target.vendor.layouts.reader} pod"
             self._status = NodeStatus(recorded_state(node, self._target), self._target, since=self._record.since)
             self.is_unchanged = self._status.state in UNCHANGED
@@ -3230,7 +4343,8 @@ data:
         def next(self) -> Outcome:
             node = self._node
             if blocked := obstacles.blocked(self._context, node, self._target):
-                steps = self.abandon(blocked).actions if self.is_unchanged else ()
+                may_write = len(self._context.snapshot.denials.get(node.name, ())) < 2  # or the uncordon was denied too
+                steps = self.abandon(blocked).actions if self.is_unchanged and may_write else ()
                 return Outcome(self._status._replace(state=State.BLOCKED, reason=blocked), steps, is_moving=False)
             if self.is_unchanged and not self._target.change:
                 return self.abandon(Reason("Superseded", "the desired state no longer needs a drain"))
@@ -3238,12 +4352,16 @@ data:
                 # Someone has lifted the cordon, so the new one is the agent's even if the first was not.
                 after = replace(node, is_cordoned=True, progress=self._record._replace(cordoned=False))
                 return self._step(after, Reason("GpuCordonRestored", "cordoned again, as its change is not finished"))
+            if node.maintenance:
+                return self._waiting(node.maintenance)
             if not self._target.change:
                 return self._verify()
             return self._drain() if self._record.phase is Phase.DRAINING else self._retarget()
 
         def abandon(self, cause: Reason) -> Outcome:
-            """Uncordon a node that is unchanged."""
+            """Uncordon a node that is unchanged, once no other controller is working on it."""
+            if self._node.maintenance:
+                return self._waiting(self._node.maintenance)
             event = Reason("GpuDrainAbandoned", f"uncordoned unchanged: {cause.message}")
             return Outcome(self._status._replace(reason=cause), [Step(self._node, self._uncordoned(), event)])
 
@@ -3266,8 +4384,9 @@ data:
             if awaited := obstacles.awaited(context, node, target):
                 return self._wait(awaited)
             if busy:
-                movable = [pod for pod in busy if context.desired.rollout.evicts and not pod.is_tied_to_node]
-                return self._wait(drain.described(context, busy), drain.evictions(context, movable))
+                return self._empty(busy)
+            if wait := self._wait_for_successors():
+                return wait
             if stale := drain.stale_drivers(target, pods):
                 return self._replace_driver(stale[0])
             if (taint := target.repartition_taint) and taint not in node.taints:
@@ -3276,6 +4395,29 @@ data:
             if taint and (leaving := [pod for pod in pods if not (pod.is_static or pod.tolerates([taint]))]):
                 return self._wait(Reason("OperandsStopping", f"the taint {taint} to stop pod {some(leaving)}"))
             return self._relabel()
+
+        def _empty(self, busy: Sequence[Pod]) -> Outcome:
+            """Evict the pods in the way or wait for them. Stop if an evicted one is replaced through the cordon."""
+            context, noted = self._context, self._wait_record.tolerant
+            movable = drain.movable(context.settings(self._target.pool), busy)
+            if noted and (successors := [pod for pod in movable if pod.ignores_cordon and pod.uid not in noted]):
+                cause = drain.ignoring(successors)
+                return self._defer(Reason("GpuDrainAbandoned", cause.message)) if self.is_unchanged else self._fail(cause)
+            tolerant = tuple(pod.uid for pod in busy if pod.ignores_cordon)
+            if tolerant and (not noted or self._wait_record.emptied):
+                self._wait_record, self._is_note_due = self._wait_record._replace(tolerant=tolerant, emptied=None), True
+            wait = self._waiting if drain.are_about_to_go(context, self._target, busy) else self._wait
+            return wait(drain.described(context, busy), drain.evictions(context, movable))
+
+        def _wait_for_successors(self) -> Outcome | None:
+            """Give the successor of a pod that tolerated the cordon time to land before the relabelling, not after."""
+            if not self._wait_record.tolerant:
+                return None
+            if not (emptied := self._wait_record.emptied):
+                emptied, self._is_note_due = self._context.now, True
+                self._wait_record = self._wait_record._replace(emptied=emptied)
+            awaited = Reason("SuccessorExpected", "a moment, in case a pod that tolerated the cordon is replaced here")
+            return self._waiting(awaited) if self._context.seconds_since(emptied) < _SUCCESSOR_SECONDS else None
 
         def _replace_driver(self, driver: Pod) -> Outcome:
             """Evict a stale driver pod, but only one: its successor may lack the toleration too."""
@@ -3306,7 +4448,10 @@ data:
             if verdict == "failed" and self._age >= vendor.retry_seconds:
                 return self._fail(Reason("OperatorFailed", f"{self._operand} could not apply {layout}; see that pod's log"))
             if verdict != "success":
-                return self._wait(Reason("OperatorWorking", f"{self._operand} to apply {layout}"))
+                doing = "try again with" if verdict == "failed" else "apply"
+                return self._wait(Reason("OperatorWorking", f"{self._operand} to {doing} {layout}"))
+            if node.labels.get(names.PLUGIN_LABEL) == "paused-for-mig-change":
+                return self._unpause()
             if self._record.tainted:  # without the taint the device plugin comes back, and finds the new devices
                 return self._step(self._entering(self._untainted(), Phase.SETTLING, tainted=False))
             if (after := self._target.applied_to(node)) != node:  # the resources to come may depend on these edits
@@ -3314,7 +4459,18 @@ data:
                 return self._wait(awaited) if awaited else self._step(self._entering(after, Phase.SETTLING))
             if awaited := self._missing_driver() or self._missing_gpus():
                 return self._wait(awaited)
-            return self._step(self._uncordoned(), Reason("GpuChangeDone", f"done; it offers {counted(node.resources)}"))
+            after = replace(self._uncordoned(), canary=canary.record_for(self._context, node))
+            return self._step(after, Reason("GpuChangeDone", f"done; it offers {counted(node.resources)}"))
+
+        def _unpause(self) -> Outcome:
+            """Restart a mig-manager that has left the operands paused, as it does if a revert follows a failure."""
+            managers = [pod for pod in self._context.pods_on(self._node) if pod.reads(MIG)]
+            stale = [pod for pod in managers if pod.started <= self._record.since.timestamp()]
+            awaited = Reason("OperandsPaused", f"a new {MIG.reader} pod to let the device plugin run again")
+            if evictions := drain.evictions(self._context, stale):
+                unasked = any(eviction.pod.uid not in self._context.snapshot.evictions for eviction in evictions)
+                return (self._waiting if unasked else self._wait)(awaited, evictions)
+            return self._wait(awaited)
 
         def _missing_driver(self) -> Reason | None:
             if not self._record.driver:
@@ -3328,10 +4484,9 @@ data:
             node, pool, record = self._node, self._target.pool, self._record
             offered, sharing = node.resources_of(self._target.vendor), self._target.labels.get(SHARING.label)
             is_changed = record.repartitioning or record.resharing
-            is_exact = record.resharing or sharing  # sharing that the agent does not set is someone else's business
-            if pool and is_changed and not (evidence.agrees(node, pool) and (offered == pool.resources or not is_exact)):
-                shape = f" as {node.shape(pool.vendor)}" if node.shape(pool.vendor) else ""
-                return Reason("ResourcesMissing", f"{counted(pool.resources)}; it offers {counted(offered)}{shape}")
+            is_exact = bool(record.resharing or sharing)
+            if pool and is_changed and not evidence.offers(node, pool, is_shared_by_gpugen=is_exact):
+                return Reason("ResourcesMissing", evidence.compared(node, pool))
             is_users_config = not sharing and SHARING.label in node.labels  # restored on leaving, and it may be MPS too
             if record.resharing and not is_users_config and node.runs_mps not in (None, is_mps(sharing)):
                 return Reason("MpsChanging", f"MPS to {'start' if is_mps(sharing) else 'stop'}")
@@ -3343,22 +4498,27 @@ data:
 
         def _wait(self, awaited: Reason, actions: Sequence[Action] = ()) -> Outcome:
             """Wait until the timeout. After it, a node that is unchanged is deferred, and any other fails."""
-            if self._age <= self._context.desired.rollout.timeout:
+            if self._age - self._wait_record.uncounted <= self._context.settings(self._target.pool).timeout:
                 return self._waiting(awaited, actions)
             if not self.is_unchanged:
                 return self._fail(Reason("TimedOut", f"it waited too long for {awaited.message}"))
-            change = self._target.change
-            record = Progress(Phase.DEFERRED, self._context.now, awaiting=change.to_record())
-            message = f"uncordoned after waiting too long for {awaited.message}; it gets {change} once it is idle"
-            return self._step(replace(self._uncordoned(), progress=record), Reason("GpuDrainTimedOut", message))
+            message = (
+                f"uncordoned after waiting too long for {awaited.message}; it gets {self._target.change} once it is idle"
+            )
+            return self._defer(Reason("GpuDrainTimedOut", message))
+
+        def _defer(self, event: Reason) -> Outcome:
+            record = Progress(Phase.DEFERRED, self._context.now, awaiting=self._target.change.to_record())
+            return self._step(replace(ownership.marked(self._uncordoned(), {}, [DEFERRED_TAINT]), progress=record), event)
 
         def _waiting(self, awaited: Reason, actions: Sequence[Action] = ()) -> Outcome:
             state = State.VERIFYING if self._status.state is State.FAILED else self._status.state  # it is recovering
-            return Outcome(self._status._replace(state=state, reason=obstacles.waiting_for(awaited)), actions)
+            note = [Step(self._node, replace(self._node, wait=self._wait_record))] if self._is_note_due else []
+            return Outcome(self._status._replace(state=state, reason=obstacles.waiting_for(awaited)), [*note, *actions])
 
         def _fail(self, cause: Reason) -> Outcome:
-            message = f"{cause.message}. It stays cordoned, and no further node is touched."
-            message += " Mend the node, or revert the commit."
+            cure = "Mend the node, revert the commit, or list the node in its pool's `outOfService`."
+            message = f"{cause.message.rstrip('.')}. It stays cordoned, and its pool's drains stop. {cure}"
             status = self._status._replace(state=State.FAILED, reason=Reason(cause.code, message))
             after = replace(self._node, progress=self._record._replace(phase=Phase.FAILED))
             steps = [Step(self._node, after, Reason("GpuChangeFailed", message))] if after != self._node else []
@@ -3370,7 +4530,8 @@ data:
 
         def _entering(self, node: Node, phase: Phase, **facts: Any) -> Node:
             """Return the node in a new phase. Each wait gets the whole timeout."""
-            return replace(node, progress=self._record._replace(phase=phase, since=self._context.now, **facts))
+            record = self._record._replace(phase=phase, since=self._context.now, **facts)
+            return replace(node, progress=record, wait=Wait(self._context.now))
 
         def _untainted(self) -> Node:
             taint = self._target.vendor.repartition_taint
@@ -3379,16 +4540,17 @@ data:
         def _uncordoned(self) -> Node:
             """Return the node as it is after its rollout. A cordon that is someone else's stays."""
             stays = self._node.is_cordoned and (self._record.cordoned or self._node.keeps_cordon)
-            return replace(self._untainted(), is_cordoned=stays, progress=None)
+            return replace(self._untainted(), is_cordoned=stays, progress=None, wait=None)
   "snapshot.py": |
     """What is known of a cluster at one moment."""
 
-    from collections.abc import Mapping, Sequence
+    from collections.abc import Collection, Mapping, Sequence
     from dataclasses import dataclass, field
     from datetime import datetime
     from typing import NamedTuple
 
     from .documents import Json
+    from .history import History
     from .nodes import Node
     from .pods import Pod
     from .reasons import Reason
@@ -3407,10 +4569,18 @@ data:
         nodes: Mapping[str, Node]
         objects: Mapping[Ref, Json | None] = field(default_factory=dict)
         """None for an object that does not exist. Of one that is not listed here, nothing is known."""
+        forbidden: Collection[Ref] = ()
+        """The objects that the agent was not allowed to read. Other observers leave this empty."""
         pods: Mapping[str, Sequence[Pod]] = field(default_factory=dict)
         """By node, where known. Those of a node in a rollout must have been listed after the node was read."""
         evictions: Mapping[str, Answer] = field(default_factory=dict)
         """The last answer about each pod, by its uid."""
+        denials: Mapping[str, Sequence[str]] = field(default_factory=dict)
+        """By node, what was said of each write that an admission webhook has denied or altered in this run."""
+        dra: Mapping[str, str] = field(default_factory=dict)
+        """The answer of `dra.nodes_served`. It matters where pods do, and for a pool's node that offers nothing."""
+        history: History | None = None
+        """The last decision's. Without it, the one that is stored among `objects` is used."""
         task_refusals: Sequence[Reason] = ()
         """What the agent's tasks have against the desired state."""
         watched_for: float = 0
@@ -3444,13 +4614,20 @@ data:
         DEFERRED = "deferred"
         BLOCKED = "blocked"
         FAILED = "failed"
+        OUT_OF_SERVICE = "out-of-service"
+
+        @property
+        def public(self) -> str:
+            """The name under which `gpugen status` reports it."""
+            is_draining = self in (State.STOPPING_OPERANDS, State.REPLACING_DRIVER, State.DRAINING_AGAIN)
+            return "draining" if is_draining else "queued" if self is State.UPDATING else self.value
 
 
     S = State
     STATES: dict[State, tuple[str, tuple[State, ...]]] = {
-        S.UP_TO_DATE: ("a change to the inventory, or to the node", (S.UPDATING, S.QUEUED, S.BLOCKED)),
-        S.UPDATING: ("the operator to be ready for an edit that needs no drain", (S.UP_TO_DATE,)),
-        S.QUEUED: ("its turn to be drained", (S.DRAINING,)),
+        S.UP_TO_DATE: ("a change to the inventory, or to the node", (S.UPDATING, S.QUEUED, S.BLOCKED, S.FAILED)),
+        S.UPDATING: ("the operator to be ready for an edit that needs no drain", (S.VERIFYING, S.UP_TO_DATE)),
+        S.QUEUED: ("its turn to be drained, and any brake", (S.DRAINING,)),
         S.DRAINING: ("its pods to leave", (S.APPLYING, S.STOPPING_OPERANDS, S.REPLACING_DRIVER, S.DEFERRED, S.QUEUED)),
         S.STOPPING_OPERANDS: ("AMD's taint to stop the operator's pods", (S.APPLYING, S.DEFERRED, S.QUEUED)),
         S.REPLACING_DRIVER: ("a driver pod that tolerates the new taint", (S.APPLYING, S.FAILED)),
@@ -3460,12 +4637,15 @@ data:
         S.DEFERRED: ("its pods to finish, without a cordon, after its drain timed out", (S.DRAINING,)),
         S.BLOCKED: ("a person to correct the inventory or the node", (S.UPDATING, S.QUEUED)),
         S.FAILED: ("a repair or a revert", (S.VERIFYING, S.DRAINING_AGAIN)),
+        S.OUT_OF_SERVICE: ("its name to be taken off the list", (S.UP_TO_DATE, S.QUEUED, S.FAILED)),
     }
     """What a node in each state waits for, and where it goes next."""
 
     UNCHANGED = (S.DRAINING, S.STOPPING_OPERANDS)
     """The states of a rollout from which a node can simply be uncordoned."""
     NEEDS_A_PERSON = (S.BLOCKED, S.FAILED)
+    AT_REST = (S.UP_TO_DATE, S.OUT_OF_SERVICE, *NEEDS_A_PERSON)
+    """The states in which the agent has nothing left to do."""
 
 
     class NodeStatus(NamedTuple):
@@ -3485,6 +4665,9 @@ data:
         actions: Sequence[Action] = ()
         is_moving: bool = True
         """Whether it may come further within minutes, so that a run should stay for it."""
+
+        def held(self, reason: Reason, *, is_moving: bool) -> "Outcome":
+            return Outcome(self.status._replace(reason=reason), self.actions, is_moving)
 
 
     def recorded_state(node: Node, target: Target) -> State:
@@ -3507,6 +4690,11 @@ data:
     from .vendors import AMD, SHARING, Vendor, is_mps
 
 
+    def of(vendor: Vendor, operator: Json) -> str:
+        """Return the strategy that is in force under the operator's object."""
+        return str(dig(operator, *vendor.strategy_field) or vendor.default_strategy)
+
+
     def changes(before: str | None, after: str | None) -> bool:
         """Return whether going from one strategy to the other renames resources. An unstated one is never written."""
         return after is not None and after != (before or "single")
@@ -3519,10 +4707,12 @@ data:
 
     def unstated(desired: Desired, vendor: Vendor, operator: Json | None) -> str | None:
         """Return the operator's strategy, if the inventory states none and its pools rest on another: `single`."""
-        present: str | None = dig(operator, *vendor.strategy_field)
-        is_assumed = not desired.operator_patch(vendor).value(vendor.strategy_field)
-        is_wrong = is_assumed and present not in (None, "", "single") and any(map(matters_to, desired.pools_of(vendor)))
-        return present if is_wrong else None
+        if not operator or desired.operator_patch(vendor).value(vendor.strategy_field):
+            return None
+        present, pools = of(vendor, operator), desired.pools_of(vendor)
+        # Under `none`, whole GPUs and MPS work as under `single`.
+        matters = any(not pool.whole if present == "none" else matters_to(pool) for pool in pools)
+        return present if matters and present != "single" else None
 
 
     def requirement(strategy: str) -> str:
@@ -3542,6 +4732,82 @@ data:
 
     def _suits(strategy: str, kinds_of_device: int, has_mps: bool) -> bool:
         return not has_mps if strategy == "mixed" else kinds_of_device <= 1
+  "switching.py": |
+    """A change of strategy that some nodes are not ready for. The agent takes two steps: those nodes, then the strategy."""
+
+    from dataclasses import replace
+
+    from . import names, strategy
+    from .desired import Desired, Pool
+    from .disruption import Change
+    from .documents import Json, dig
+    from .nodes import Node
+    from .patches import Field
+    from .snapshot import Snapshot
+    from .targets import Target
+    from .vendors import AMD, NVIDIA, SHARING, VENDORS, Vendor, is_mps
+
+
+    def first_step(desired: Desired, snapshot: Snapshot) -> Desired:
+        """Return the desired state to work towards now. On the way to `single`, that keeps `mixed` until all nodes suit.
+
+        An inventory that states no strategy asks for `single` if the agent itself set `mixed`, so that a revert works.
+        """
+        for vendor in VENDORS.values():
+            patch, operator = desired.operator_patch(vendor), snapshot.objects.get(desired.operators[vendor])
+            if not operator or patch.owned_in_git or strategy.of(vendor, operator) != "mixed":
+                continue
+            is_reverted = strategy.unstated(desired, vendor, operator) and _was_set_by_agent(vendor, operator)
+            if is_reverted or patch.value(vendor.strategy_field) == "single":
+                homes = [
+                    desired.pool_of(n) for n in snapshot.nodes.values() if not strategy.suits_node("single", n, vendor)
+                ]
+                stays = bool(homes) and all(homes)
+                others = [field for field in patch.fields if field.path != vendor.strategy_field]
+                field = Field(vendor.strategy_field, "mixed" if stays else "single", undo=False)
+                desired = replace(
+                    desired,
+                    pools=[_under_mixed(pool) if stays and pool.vendor is vendor else pool for pool in desired.pools],
+                    patches={**desired.patches, patch.ref: patch._replace(fields=[*others, field])},
+                )
+        return desired
+
+
+    def ending_mps(desired: Desired, snapshot: Snapshot) -> dict[str, Target]:
+        """Return a first target for each node whose MPS must end before the strategy can become `mixed`."""
+        patch, operator = desired.operator_patch(NVIDIA), snapshot.objects.get(desired.operators[NVIDIA])
+        if not operator or patch.owned_in_git or patch.value(NVIDIA.strategy_field) != "mixed":
+            return {}
+        is_switch = strategy.of(NVIDIA, operator) != "mixed"
+        nodes = [node for node in snapshot.nodes.values() if is_switch and not strategy.suits_node("mixed", node, NVIDIA)]
+        can_end = dig(operator, *SHARING.reference) == SHARING.config_map and all(map(desired.pool_of, nodes))
+        return {node.name: _unshared(node) for node in nodes if can_end}
+
+
+    def _was_set_by_agent(vendor: Vendor, operator: Json) -> bool:
+        entries = dig(operator, "metadata", "managedFields") or ()
+        owned = (entry.get("fieldsV1") for entry in entries if entry.get("manager") == names.FIELD_MANAGER)
+        return any(dig(fields, *(f"f:{key}" for key in vendor.strategy_field)) is not None for fields in owned)
+
+
+    def _under_mixed(pool: Pool) -> Pool:
+        """Return a pool that suits `single` as its nodes show it under `mixed`, which allows no MPS."""
+        if is_mps(pool.sharing):
+            labels = {key: value for key, value in pool.labels.items() if key != SHARING.label}
+            return replace(pool, labels=labels, resources=pool.devices)
+        if not pool.shape:
+            return pool
+        name = f"amd.com/{pool.shape}" if pool.vendor is AMD else f"nvidia.com/mig-{pool.shape.replace('+', '.')}"
+        devices = {name: sum(pool.devices.values())}
+        return replace(pool, devices=devices, resources=devices)
+
+
+    def _unshared(node: Node) -> Target:
+        """Return a target that ends the node's sharing, and keeps all else that the agent has written."""
+        labels = {key: written.value for key, written in node.owned.labels.items()} | {SHARING.label: names.UNSHARED}
+        taints = [taint for taint in node.taints if taint.identity in node.owned.taints]
+        has_ended = node.labels.get(SHARING.label) == names.UNSHARED
+        return Target(None, NVIDIA, labels, taints, Change(mps=None if has_ended else ""))
   "taints.py": |
     """Taints, and what tolerates them."""
 
@@ -3600,6 +4866,9 @@ data:
     NVIDIA_TAINT = Taint("nvidia.com/gpu", "NoSchedule")
     """NVIDIA's operands tolerate this one until the ClusterPolicy lists tolerations of its own."""
     DCM_TAINT = Taint("amd-dcm", "NoExecute", "up")
+    CORDON_TAINT = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+    DEFERRED_TAINT = Taint("gpugen/deferred", "PreferNoSchedule")
+    """Steers new pods away from a node whose drain has timed out, so that it empties."""
 
 
     def tolerations_for(taints: Iterable[Taint]) -> list[dict[str, str]]:
@@ -3656,7 +4925,9 @@ data:
         def applied_to(self, node: Node) -> Node:
             """Return the node with the target's labels and taints, and no others of the agent's."""
             node = ownership.released(ownership.marked(node, self.labels, self.taints), self.labels, self.taints)
-            return replace(node, progress=node.rollout)
+            if self.pool:
+                node = ownership.without(node, self.pool.removed_labels, self.pool.removed_taints)
+            return node if node.rollout else replace(node, progress=None, wait=None)
 
         def harmless_part(self, node: Node) -> Target:
             """Return what can be added while the node waits for its drain. One that changes pools gets nothing."""
@@ -3773,6 +5044,10 @@ data:
         strategy_field: Path
         strategy_key: str
         """The inventory's key for that field."""
+        default_strategy: str
+        """What holds if that field is absent."""
+        plugin_switch: Path
+        """The operator's field that turns its device plugin off when false."""
         tolerated: tuple[Taint, ...] = ()
         """The taints that the operands tolerate until the operator's object lists tolerations of its own."""
         repartition_taint: Taint | None = None
@@ -3831,7 +5106,10 @@ data:
         whole_layout=names.MIG_DISABLED,
         strategy_field=("spec", "mig", "strategy"),
         strategy_key="nvidia.migStrategy",
+        default_strategy="none",
+        plugin_switch=("spec", "devicePlugin", "enabled"),
         tolerated=(NVIDIA_TAINT,),
+        work_seconds=1200,  # a change of MIG mode may reboot the node
     )
     AMD = Vendor(
         name="amd",
@@ -3843,12 +5121,16 @@ data:
         whole_layout="spx-nps1-{gpus}",
         strategy_field=("spec", "devicePlugin", "devicePluginArguments", "resource_naming_strategy"),
         strategy_key="amd.resourceNaming",
+        default_strategy="single",
+        plugin_switch=("spec", "devicePlugin", "enableDevicePlugin"),
         repartition_taint=DCM_TAINT,
-        retry_seconds=70,  # DCM's attempts are a minute apart
+        retry_seconds=2100,  # DCM tries again for 30 minutes, and its last attempt may take five
         work_seconds=360,  # DCM gives a driver reload five minutes
     )
     VENDORS = {vendor.name: vendor for vendor in (NVIDIA, AMD)}
     CONFIG_FILES = (MIG, SHARING, DCM)
+    DRIVERS = Ref("nvidia.com/v1alpha1", "NVIDIADriver", "nvidiadrivers", "")
+    """The objects from which NVIDIA's driver pods take their tolerations, if the ClusterPolicy says so."""
 
     _GPU_RESOURCE = re.compile(r"(nvidia)\.com/(?:gpu|mig-.*)(?:\.shared)?|(amd)\.com/(?:gpu|[a-z]px_nps\d)")
 
@@ -3861,3 +5143,70 @@ data:
 
     def is_mps(sharing_name: str | None) -> bool:
         return bool(sharing_name and sharing_name.startswith("mps-"))
+  "windows.py": |
+    """Maintenance windows: the times at which a drain may start."""
+
+    from __future__ import annotations
+
+    import io
+    import struct
+    from collections.abc import Iterator, Sequence
+    from datetime import UTC, datetime, time, timedelta, tzinfo
+    from typing import NamedTuple
+    from zoneinfo import ZoneInfo
+
+    from .documents import Json
+
+    _MINUTE = timedelta(minutes=1)
+
+
+    class Window(NamedTuple):
+        days: frozenset[int]
+        """The days on which it opens. Monday is 0."""
+        opens: time
+        closes: time
+        """On the next day, unless it is later than `opens`."""
+        zone: tzinfo
+
+        @classmethod
+        def from_json(cls, window: Json) -> Window:
+            times = (time.fromisoformat(window[key]) for key in ("from", "to"))
+            return cls(frozenset(window["days"]), next(times), next(times), _zone(window["timeZone"], window["rule"]))
+
+        def spans(self, now: datetime) -> Iterator[tuple[datetime, datetime]]:
+            """Yield when it opens and closes, from yesterday until two weeks from now."""
+            today = now.astimezone(self.zone).date()
+            for day in (today + timedelta(days) for days in range(-1, 15)):
+                if day.weekday() in self.days:
+                    last_day = day + timedelta(self.closes <= self.opens)
+                    opens = self._moment(datetime.combine(day, self.opens))
+                    closes = self._moment(datetime.combine(last_day, self.closes))
+                    if opens < closes:
+                        yield opens, closes
+
+        def _moment(self, wall: datetime) -> datetime:
+            """Return when the clocks first show this time or, if summer time skips it, the first time after it."""
+            while (moment := wall.replace(tzinfo=self.zone).astimezone(UTC)).astimezone(self.zone).time() != wall.time():
+                wall += _MINUTE
+            return moment
+
+
+    def is_open(windows: Sequence[Window], now: datetime) -> bool:
+        """Return whether any window is open. With no windows, any time will do."""
+        return not windows or any(opens <= now < closes for window in windows for opens, closes in window.spans(now))
+
+
+    def next_opening(windows: Sequence[Window], now: datetime) -> datetime | None:
+        """Return when a window next opens, in that window's zone."""
+        moments = ((opens, window.zone) for window in windows for opens, _ in window.spans(now) if opens > now)
+        first = min(moments, key=lambda pair: pair[0], default=None)
+        return first[0].astimezone(first[1]) if first else None
+
+
+    def _zone(name: str, rule: str) -> ZoneInfo:
+        """Make a zone from its POSIX rule, as the agent's image may have no zone data.
+
+        The rule is the footer of a TZif file (RFC 8536) that lists no transitions, so it holds at all times.
+        """
+        block = struct.pack(">4sc15x6l", b"TZif", b"2", 0, 0, 0, 0, 1, 4) + struct.pack(">lbb4s", 0, 0, 0, b"UTC")
+        return ZoneInfo.from_file(io.BytesIO(block + block + f"\n{rule}\n".encode()), name)

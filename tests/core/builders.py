@@ -1,6 +1,7 @@
 """Short ways to write what goes into a decision, and to read what comes out."""
 
 import json
+from dataclasses import replace
 
 from gen.core.actions import EditObject, Evict, Step
 from tests.harness.objects import MIRROR, manifest
@@ -63,7 +64,10 @@ def actions(decision):
             return f"{action.before.name}: {action.event.code if action.event else 'step'}"
         return f"{action.before.name}: edit"
 
-    return list(map(words, decision.actions))
+    def is_note(action):
+        return isinstance(action, Step) and replace(action.after, wait=action.before.wait) == action.before
+
+    return [words(action) for action in decision.actions if not is_note(action)]
 
 
 def reaches(wanted, node="n"):

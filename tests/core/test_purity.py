@@ -11,6 +11,7 @@ SOURCES = sorted(Path(core.__file__).parent.rglob("*.py"))
 PURE_MODULES = {
     *("__future__", "collections", "collections.abc", "contextlib", "copy", "dataclasses", "datetime", "enum"),
     *("functools", "hashlib", "itertools", "json", "math", "operator", "re", "typing"),
+    *("io", "struct", "zoneinfo"),  # to make a zone from bytes in memory
 }
 IMPURE_FUNCTIONS = {"open", "print", "input", "__import__"}
 CLOCKS = {"now", "utcnow", "today"}

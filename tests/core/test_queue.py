@@ -140,7 +140,7 @@ def test_a_dead_node_holds_up_neither_the_others_nor_the_run(cluster, agent):
     assert (decision.unfinished, decision.problems) == (["n1"], [])
 
 
-def test_a_failed_node_halts_all_others_and_a_draining_one_is_uncordoned(cluster, agent):
+def test_a_failed_node_halts_its_own_pool_and_a_draining_one_is_uncordoned(cluster, agent):
     cluster.add_nvidia_node("n1").fails = True
     for name in ("n2", "n3", "n4"):
         cluster.add_nvidia_node(name)
@@ -156,10 +156,10 @@ def test_a_failed_node_halts_all_others_and_a_draining_one_is_uncordoned(cluster
         "n1": "failed OperatorFailed",
         "n2": "queued Halted",
         "n3": "queued Halted",
-        "n4": "updating Halted",
+        "n4": "up-to-date",
     }
     assert [reason for name, reason in agent.events if name == "n2"] == ["GpuDrainStarted", "GpuDrainAbandoned"]
-    assert "gpugen/pool" not in cluster.labels("n4")
+    assert cluster.labels("n4")["gpugen/pool"] == "b"
 
 
 @pytest.mark.parametrize(("moves", "labels"), [(False, {"team": "new"}), (True, {"team": "old"})])
@@ -188,16 +188,20 @@ PRODUCT = {"nvidia.com/gpu.product": "NVIDIA-A100-SXM4-80GB"}
         pytest.param([a100(selector={"rack": "1"})], {"rack": None}, {"n": "updating"}, id="no longer selected"),
         pytest.param([a100(selector=PRODUCT)], dict.fromkeys(PRODUCT), {"n": "up-to-date"}, id="discovery restarts"),
         pytest.param([a100(selector=PRODUCT)], dict.fromkeys(PRODUCT, "L4"), {"n": "updating"}, id="another product"),
-        pytest.param([a100(), a100(selector={"rack": "1"})], {}, {"n": "blocked TwoPools"}, id="two pools"),
+        pytest.param([a100(), a100(selector={"rack": "1"}, **SEVEN)], {}, {"n": "up-to-date"}, id="listed wins"),
+        pytest.param(
+            [a100(selector=PRODUCT), a100(selector={"rack": "1"})], {}, {"n": "blocked TwoPools"}, id="two pools"
+        ),
         pytest.param([a100("n", "typo")], {}, {"n": "up-to-date", "typo": "blocked NodeMissing"}, id="missing"),
         pytest.param([a100()], {"gpugen/pool": "other"}, {"n": "updating"}, id="a hand edit"),
-        pytest.param([a100()], {MIG_STATE: "failed"}, {"n": "up-to-date OperatorFailed"}, id="a later failure"),
+        pytest.param([a100()], {MIG_STATE: "failed"}, {"n": "failed OperatorFailed"}, id="a later failure"),
     ],
 )
 def test_membership(cluster, agent, pools, edit, expected):
     cluster.add_nvidia_node("n", labels={"rack": "1"})
     agent.sync(inventory(*pools))
     agent.run()
+    cluster.advance(100)
 
     cluster.label("n", edit)
 

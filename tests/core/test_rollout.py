@@ -90,7 +90,11 @@ GPU, AMD_GPU = {"limits": {"nvidia.com/gpu": "1"}}, {"limits": {"amd.com/gpu": "
         pytest.param(SLICED, {"limits": {"nvidia.com/hostdev": "1"}}, None, id="network card"),
         pytest.param(
             SLICED,
-            GPU | {"namespace": "nvidia-gpu-operator", "metadata": {"ownerReferences": [{"kind": "ClusterPolicy"}]}},
+            GPU
+            | {
+                "namespace": "nvidia-gpu-operator",
+                "metadata": {"ownerReferences": [{"kind": "ClusterPolicy", "name": "p"}]},
+            },
             None,
             id="NVIDIA's validator",
         ),
@@ -186,7 +190,8 @@ def test_amds_taint_comes_off_a_node_whose_operands_never_stop(cluster, agent):
 
     cluster.now = cluster.now.replace(hour=23)  # with no turn for the kubelet
     agent.step()
-    assert (agent.events[-1], cluster.taints("n"), cluster.is_cordoned("n")) == (("n", "GpuDrainTimedOut"), [], False)
+    assert (agent.events[-1], cluster.is_cordoned("n")) == (("n", "GpuDrainTimedOut"), False)
+    assert cluster.taints("n") == ["gpugen/deferred:PreferNoSchedule"]
 
 
 def test_only_one_driver_pod_is_evicted_and_its_successor_must_be_ready(cluster, agent):
@@ -239,13 +244,13 @@ def test_a_deferred_node_that_no_longer_needs_a_drain_loses_its_record(cluster, 
     assert (states(agent.run()), cluster.annotations("n")) == ({}, {})
 
 
-@pytest.mark.parametrize(("text", "patience"), [(SLICED, 0), (PARTITIONED, 70)])
+@pytest.mark.parametrize(("text", "patience"), [(SLICED, 0), (PARTITIONED, 35 * 60)])
 def test_a_failure_counts_once_the_operator_has_had_its_retries_and_a_repair_ends_it(cluster, agent, text, patience):
     host = add_node(cluster, text)
     host.fails = True
     agent.sync(text)
 
-    failed = agent.run(reaches("failed OperatorFailed"), seconds=5)
+    failed = agent.run(reaches("failed OperatorFailed"), seconds=5, steps=500)
 
     assert max(patience, 30) <= (cluster.now - failed.nodes["n"].since).total_seconds() <= max(patience, 35)
     assert [problem.code for problem in agent.run().problems] == ["OperatorFailed"]
@@ -266,7 +271,7 @@ WHOLE_AMD = inventory(mi300x(partition="SPX/NPS1"))
     [
         (SLICED, busy, "draining", HALVED, "draining Superseded", "all-3g.40gb"),
         (SLICED, busy, "draining", EMPTY, "draining Superseded", "all-3g.40gb"),
-        (SLICED, healthy, "applying", HALVED, "applying", "all-3g.40gb"),
+        (SLICED, healthy, "applying", HALVED, "applying OperatorFinishing", "all-3g.40gb"),
         (SLICED, healthy, "applying", EMPTY, "applying OperatorWorking", "all-1g.10gb"),
         (SLICED, healthy, "up-to-date", HALVED, "queued AwaitingTurn", "all-3g.40gb"),
         (SLICED, healthy, "up-to-date", EMPTY, "updating", "all-1g.10gb"),
@@ -283,7 +288,7 @@ WHOLE_AMD = inventory(mi300x(partition="SPX/NPS1"))
 def test_a_revert_at_each_stage(cluster, agent, text, trouble, at, revert, first, layout):
     trouble(cluster, cluster.add_nvidia_node("n", mig="all-3g.40gb") if text == SLICED else cluster.add_amd_node("n"))
     agent.sync(text)
-    agent.run(None if at == "failed" else reaches(at))
+    agent.run(None if at == "failed" else reaches(at), steps=300)
 
     agent.sync(revert)
 

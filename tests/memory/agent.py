@@ -7,7 +7,7 @@ import textwrap
 from pathlib import Path
 
 from gen import fleet
-from gen.core import objects
+from gen.core import dra, objects
 from gen.core.actions import EditObject, Evict, Step
 from gen.core.decide import decide
 from gen.core.desired import Desired
@@ -51,6 +51,7 @@ class MemoryAgent:
         self.cluster, self.desired = cluster, None
         self.events = []  # (node, reason)
         self.evicted = []
+        self.history = None  # as the Lease keeps it from run to run
         self.restart()
         for name, namespace in EMPTY_CONFIG_MAPS.items():
             cluster.create(manifest("ConfigMap", name, namespace))
@@ -62,7 +63,7 @@ class MemoryAgent:
 
     def restart(self):
         """Forget all that a run knows and has not stored on the cluster."""
-        self._started, self._answers = self.cluster.now, {}
+        self._started, self._answers, self._denials = self.cluster.now, {}, {}
 
     def snapshot(self, *, with_pods=True):
         """Without `with_pods`, only the pods of nodes in a rollout are listed."""
@@ -72,16 +73,27 @@ class MemoryAgent:
                 known |= {ref: cluster.find(ref.kind, ref.name, ref.namespace) for ref in refs}
         nodes = {name: Node.from_json(obj) for name, obj in cluster.nodes.items()}
         pods = {
-            name: [Pod.from_json(pod, self.desired.namespaces) for pod in cluster.pods[name].values()]
+            name: [Pod.from_json(pod, self.desired, cluster.claims) for pod in cluster.pods[name].values()]
             for name, node in nodes.items()
             if with_pods or node.rollout
         }
         watched_for = (cluster.now - self._started).total_seconds()
-        return Snapshot(nodes=nodes, objects=known, pods=pods, evictions=dict(self._answers), watched_for=watched_for)
+        return Snapshot(
+            nodes=nodes,
+            objects=known,
+            pods=pods,
+            evictions=dict(self._answers),
+            denials=self._denials,
+            dra=dra.nodes_served(cluster.slices),
+            history=self.history,
+            watched_for=watched_for,
+        )
 
     def decide(self):
         decision = decide(self.desired, self.snapshot(with_pods=False), self.cluster.now)
-        return decide(self.desired, self.snapshot(), self.cluster.now) if decision.lacks_pods else decision
+        decision = decide(self.desired, self.snapshot(), self.cluster.now) if decision.lacks_pods else decision
+        self.history = decision.history
+        return decision
 
     def apply(self, actions):
         for action in actions:

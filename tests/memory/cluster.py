@@ -41,6 +41,7 @@ class MemoryCluster:
         self.nodes, self.hosts = {}, {}
         self.pods = defaultdict(dict)  # by node, then by name
         self.guarded = set()  # the names of pods whose disruption budget allows no eviction
+        self.claims, self.slices = {}, []  # ResourceClaims by (namespace, name), and ResourceSlices
         self.nfd_tolerations = [{"operator": "Exists"}]
         self.watcher = Watcher(self)
         self._serial = itertools.count(1)

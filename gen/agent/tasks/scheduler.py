@@ -49,12 +49,19 @@ def refusals(desired: Desired, found: Mapping[Ref, Json | None]) -> Iterator[Rea
             yield Reason("SchedulerAmbiguous", message)
 
 
-def run(api: Api, desired: Desired) -> None:
-    """Undo the edit of a scheduler that has left the desired state, and make that of the present one."""
+def run(api: Api, desired: Desired) -> Iterator[Reason]:
+    """Undo the edit of a scheduler that has left the desired state, and edit the present one. Yield what fails."""
     wanted = needed(desired)[:1]
-    for path, kind in objects.edited(api.get(objects.state_ref(desired).path)).items():
+    for path, kind in objects.edited(api.get(desired.state.path)).items():
         if kind == objects.TASK_KIND and all(path != ref.path for ref in wanted):
-            _undo(api, path)
+            try:
+                _undo(api, path)
+            except ApiError as error:
+                if error.status == 403:
+                    yield objects.undo_forbidden(Ref.from_path(path, "ConfigMap"))
+                    continue
+                if error.status != 404:
+                    raise
             _note(api, desired, path, is_edited=False)
     for ref in wanted:
         _configure(api, desired, ref)
@@ -97,10 +104,6 @@ def _undo(api: Api, path: str) -> None:
         _restart(api, api.edit(path, change)["metadata"]["namespace"], None)
     except preference.Ambiguous:
         log.warning("scheduler: nodePreference has been rewritten by someone else, so it stays as it is")
-    except ApiError as error:
-        if error.status not in (403, 404):
-            raise
-        log.warning("scheduler: cannot undo nodePreference: %s", error)
 
 
 def _note(api: Api, desired: Desired, path: str, *, is_edited: bool) -> None:
@@ -110,7 +113,7 @@ def _note(api: Api, desired: Desired, path: str, *, is_edited: bool) -> None:
         others = {other: kind for other, kind in objects.edited(state).items() if other != path}
         objects.note_edited(state, others | ({path: objects.TASK_KIND} if is_edited else {}))
 
-    api.edit(objects.state_ref(desired).path, change)
+    api.edit(desired.state.path, change)
 
 
 def _restart(api: Api, namespace: str, stamp: str | None) -> None:

@@ -97,7 +97,7 @@ def _created_by_sync(desired: Desired, known: Mapping[Ref, Json | None]) -> list
     operators = Snapshot(nodes={}, objects={ref: known[ref] for ref in known.keys() & desired.operators.values()})
     files = (Configs(vendor, file, desired, operators) for vendor in VENDORS.values() for file in vendor.files)
     own = [each.ref for each in files if each.is_in_use and (each.ref in known or not each.was_in_use)]
-    return [ref for ref in (objects.state_ref(desired), *own) if not known.get(ref)]
+    return [ref for ref in (desired.state, *own) if not known.get(ref)]
 
 
 class _Pods:
@@ -122,7 +122,7 @@ class _Pods:
         except ValueError as error:
             raise found.manifest.error(f"is a Pod that cannot be read: {error}") from None
         if workload.node in self.by_node:
-            pod = Pod.from_json(obj, self._desired.namespaces)
+            pod = Pod.from_json(obj, self._desired, {})
             self.by_node[pod.node].append(pod)
             if guards := budgets.guarding(pod, obj, self._by_namespace.get(pod.namespace, ())):
                 self.budgets[uid] = guards

@@ -1,0 +1,94 @@
+"""What a run tells others: log lines for people, and the Lease `gpugen-status` for `gpugen status` and for alerts.
+
+A Lease is the one object whose content kube-state-metrics shows on every stack. Its holder is the cluster's
+conditions, and it is renewed at the end of each run that succeeds.
+"""
+
+import logging
+import time
+from datetime import UTC, datetime
+
+from ..core import drain, names, ownership, queue, records
+from ..core.decide import Decision
+from ..core.desired import Desired
+from ..core.documents import Json, annotations_of
+from ..core.nodes import Node
+from ..core.reasons import Reason, some
+from ..core.states import AT_REST
+from .api import Api, ApiError
+
+log = logging.getLogger(__name__)
+
+_REPORT_SECONDS = 60
+
+
+class Reporter:
+    def __init__(self, api: Api, desired: Desired) -> None:
+        self._api, self._desired = api, desired
+        self._run: Json = {"digest": desired.digest, "started": _now()}
+        self._told: set[object] = set()
+        self._last: Decision | None = None
+        self._reported: object = None
+        self._reported_at = 0.0
+
+    def decided(self, decision: Decision) -> None:
+        """Log each new wait, and update the Lease if the conditions have changed or a minute has passed."""
+        waits: dict[Reason, list[str]] = {}
+        for name, (state, _, reason, since, _) in sorted(decision.nodes.items()) if not decision.refusals else ():
+            if reason and reason != queue.TURN and state not in AT_REST and self._is_news((name, reason, since)):
+                waits.setdefault(reason, []).append(name)
+        for reason, nodes in waits.items():
+            log.info("%s: %s", some(nodes), reason)
+        awaited = decision.refusals if decision.requeue_at and not decision.actions else ()
+        for reason in filter(self._is_news, (*awaited, *decision.withheld)):
+            log.info("waiting: %s" if reason in awaited else "%s", reason)
+
+        self._last, news = decision, (decision.conditions, decision.history.edited)
+        if news != self._reported or time.monotonic() - self._reported_at > _REPORT_SECONDS:
+            self._reported, self._reported_at = news, time.monotonic()
+            self._publish(has_succeeded=False)
+
+    def ended(self, result: Reason, *, has_succeeded: bool) -> None:
+        self._run |= {"ended": _now(), "result": result.code, "message": result.message[:1000]}
+        self._publish(has_succeeded=has_succeeded)
+
+    def rehearsed(self, decision: Decision, nodes: dict[str, Node]) -> None:
+        """Log what a real run would go on to do where a dry run stops."""
+        for name in decision.unfinished if not decision.refusals else ():
+            node, status = nodes[name], decision.nodes[name]
+            assert status.target
+            change, after = status.target.change, status.target.applied_to(node)
+            phrases = [f"would carry on from state {status.state}"] if node.rollout else []
+            phrases += [f"would drain for {change}"] if change else []
+            evicted = drain.movable((status.target.pool or self._desired).rollout, status.pods)
+            phrases += [f"{'evict' if pod in evicted else 'wait for'} pod {pod}" for pod in status.pods]
+            phrases += [f"would then be {ownership.described(node, after)}"] if after != node else []
+            if phrases:
+                log.info("%s: %s", name, Reason("WouldDrain" if change else "WouldEdit", "; ".join(phrases)))
+
+    def _is_news(self, fact: object) -> bool:
+        is_news = fact not in self._told
+        self._told.add(fact)
+        return is_news
+
+    def _publish(self, *, has_succeeded: bool) -> None:
+        """Write the Lease. A dry run never does, so that it clears no alert. A failure is no reason to stop."""
+
+        def change(lease: Json) -> None:
+            spec = lease.setdefault("spec", {})
+            records.write(annotations_of(lease), names.LAST_RUN_ANNOTATION, self._run)
+            if self._last:
+                records.write(annotations_of(lease), names.HISTORY_ANNOTATION, records.plain(self._last.history))
+                spec["holderIdentity"] = ",".join(sorted(self._last.conditions)) or "ok"
+            if has_succeeded:
+                spec["renewTime"] = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+        try:
+            if not self._api.dry_run:
+                self._api.edit_own(self._desired.status, change)
+        except ApiError as error:
+            log.warning("could not report on the Lease %s: %s", names.STATUS, error)
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")

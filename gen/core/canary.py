@@ -1,0 +1,62 @@
+"""The canary: a pool's first nodes take a change, and the rest wait until it has soaked.
+
+Those nodes carry a record until their pool has no drain left.
+"""
+
+import contextlib
+from datetime import datetime, timedelta
+
+from . import names
+from .context import Context
+from .desired import Pool
+from .nodes import Node
+from .reasons import Reason, some
+from .records import Canary
+
+
+def finished(context: Context, pool: Pool) -> list[Node]:
+    """Return the pool's canaries that have its present setup."""
+    done = (node for node in context.members[pool] if node.canary and node.name not in context.changing[pool])
+    return [node for node in done if node.canary and node.canary.setup == _setup(pool)]
+
+
+def record_for(context: Context, node: Node) -> Canary | None:
+    """Return the record of a node that finishes its rollout now, if it is a canary for others."""
+    pool = context.targets[node.name].pool
+    if not (pool and pool.rollout.canary_nodes and len(context.changing[pool]) > 1):
+        return None
+    return Canary(_setup(pool), context.now) if len(finished(context, pool)) < pool.rollout.canary_nodes else None
+
+
+def room(context: Context, pool: Pool) -> int | None:
+    """Return how many more canaries may start, or None if all have finished or the pool has none."""
+    lacking = pool.rollout.canary_nodes and pool.rollout.canary_nodes - len(finished(context, pool))
+    return (
+        max(0, lacking - sum(bool(node.rollout) for node in context.changing[pool].values())) if lacking > 0 else None
+    )
+
+
+def soaking_since(context: Context, pool: Pool) -> datetime | None:
+    """Return when the pool's last canary finished, if the rest still have to wait."""
+    times = [node.canary.at for node in finished(context, pool) if node.canary] if pool.rollout.canary_nodes else []
+    if not times or len(times) < pool.rollout.canary_nodes:
+        return None
+    if pool.rollout.soak is not None:
+        return max(times) if context.seconds_since(max(times)) < pool.rollout.soak else None
+    with contextlib.suppress(ValueError, TypeError):  # a time that is absent or mistyped ends no soak
+        if datetime.fromisoformat(context.brakes.annotations.get(names.RESUMED_ANNOTATION, "")) >= max(times):
+            return None
+    return max(times)
+
+
+def soak(context: Context, pool: Pool) -> Reason | None:
+    if not (since := soaking_since(context, pool)):
+        return None
+    seconds, nodes = pool.rollout.soak, some([node.name for node in finished(context, pool)])
+    until = "`gpugen resume`" if seconds is None else f"{since + timedelta(seconds=seconds):%Y-%m-%d %H:%M %Z}"
+    return Reason("Soaking", f"waiting for the canary {nodes} to soak, until {until}")
+
+
+def _setup(pool: Pool) -> str:
+    layout, mps, taints = pool.setup
+    return ",".join([layout or "", mps or "", *sorted(str(taint) for taint in taints if taint.evicts)])

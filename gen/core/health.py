@@ -1,0 +1,70 @@
+"""Whether a node that has all its labels also offers what its pool promises. Only then is it up to date."""
+
+from collections.abc import Sequence
+
+from . import drain, evidence
+from .actions import Evict
+from .context import Context
+from .desired import Pool
+from .nodes import Node
+from .obstacles import waiting_for
+from .reasons import Reason
+from .states import NodeStatus, Outcome, State
+from .targets import Target
+from .vendors import MIG, SHARING
+
+_STARTING_SECONDS = 1800
+"""How long a new node may take to get its driver, and offer any GPU."""
+_SETTLING_SECONDS = 30
+"""The least time that operators get after one of the agent's edits. `configDelay` may give them more."""
+
+
+def outcome_of(context: Context, node: Node, target: Target) -> Outcome:
+    pool = target.pool
+    if pool and node.is_down:
+        return _waiting(target, waiting_for(Reason("NodeNotReady", "its kubelet to be Ready")))
+    if not (pool and (fault := _fault(context, node, target, pool))):
+        return Outcome(NodeStatus(State.UP_TO_DATE, target), is_moving=False)
+    if held := context.withheld_strategy(pool) or (node.maintenance and waiting_for(node.maintenance)):
+        return _waiting(target, held)
+    settling = NodeStatus(State.VERIFYING, target, Reason("Settling", f"waiting for its operator: {fault.message}"))
+    if not node.resources and node.created and context.seconds_since(node.created) < _STARTING_SECONDS:
+        return Outcome(settling, is_moving=_is_settling(context, pool) and bool(node.labels.get(SHARING.label)))
+    if fault.code == "OperatorFailed" and (restart := _restart_for_late_config(context, node, pool)):
+        return Outcome(settling, restart)
+    if _is_settling(context, pool):
+        return Outcome(settling)
+    cure = "`gpugen verify` says more. List a node that is under repair in its pool's `outOfService`."
+    return Outcome(NodeStatus(State.FAILED, target, fault._replace(message=f"{fault.message}. {cure}")), (), False)
+
+
+def _waiting(target: Target, reason: Reason) -> Outcome:
+    return Outcome(NodeStatus(State.VERIFYING, target, reason), is_moving=False)
+
+
+def _fault(context: Context, node: Node, target: Target, pool: Pool) -> Reason | None:
+    if pool.vendor.layouts.label in target.labels and node.verdict(pool.vendor) == "failed":
+        return Reason("OperatorFailed", f"its {pool.vendor.layouts.reader} pod reports a failure")
+    if evidence.offers(node, pool, is_shared_by_gpugen=SHARING.label in target.labels):
+        return None
+    if pool.whole and not pool.sharing and context.snapshot.dra.get(node.name) == "whole":
+        return None  # its GPUs are offered through claims
+    return Reason("ResourcesMissing", f"it should offer {evidence.compared(node, pool)}")
+
+
+def _is_settling(context: Context, pool: Pool) -> bool:
+    """Return whether the operator's object is about to be edited, or the agent has edited anything a moment ago."""
+    operator, edited = context.operator(pool.vendor), context.history.edited
+    patience = max(_SETTLING_SECONDS, context.desired.rollout.config_delay)
+    patch = context.desired.operator_patch(pool.vendor)
+    is_due = operator and patch.missing(operator) and pool.vendor not in context.withheld
+    return bool(is_due or (edited and context.seconds_since(edited) < patience))
+
+
+def _restart_for_late_config(context: Context, node: Node, pool: Pool) -> Sequence[Evict]:
+    """Restart a mig-manager that failed because gpugen's file was still empty, if the GPUs have the layout already."""
+    configs = context.configs[MIG]
+    if not (pool.vendor.layouts is MIG and configs.was_in_use and pool.evident and evidence.agrees(node, pool)):
+        return ()
+    added = configs.added_at.get(pool.layout or "", 0)
+    return drain.evictions(context, [pod for pod in context.pods_on(node) if pod.reads(MIG) and pod.started < added])

@@ -1,0 +1,58 @@
+"""Keeps a pool's drains from starting, and uncordons its nodes that were only draining."""
+
+from collections.abc import Mapping
+
+from . import canary
+from .actions import EditNode
+from .context import Context
+from .desired import Pool
+from .reasons import Reason, some
+from .records import Phase
+from .rollout import NodeRollout
+from .states import Outcome, State
+
+_REFUSED = Reason("Refused", "the desired state is refused")
+
+
+def under_refusal(rollouts: Mapping[str, NodeRollout], outcomes: Mapping[str, Outcome]) -> dict[str, Outcome]:
+    """Return the outcomes with no action left but the uncordoning of nodes that are unchanged."""
+    held = {}
+    for name, (status, _, _) in outcomes.items():
+        if name in rollouts and rollouts[name].is_unchanged:
+            held[name] = outcomes[name] if status.state is State.BLOCKED else rollouts[name].abandon(_REFUSED)
+        else:
+            is_held = status.state in (State.UPDATING, State.QUEUED)
+            held[name] = Outcome(status._replace(reason=_REFUSED) if is_held else status, is_moving=False)
+    return held
+
+
+def applied(
+    context: Context, rollouts: Mapping[str, NodeRollout], outcomes: Mapping[str, Outcome]
+) -> dict[str, Outcome]:
+    """Return the outcomes under each pool's brakes. Harmless edits go on, and a relabelled node finishes."""
+    held = dict(outcomes)
+    for pool, nodes in context.changing.items():
+        if not (nodes and (reason := _reason(context, pool, outcomes))):
+            continue
+        for name in nodes:
+            status, actions, _ = outcomes[name]
+            if name in rollouts and rollouts[name].is_unchanged and status.state is not State.BLOCKED:
+                held[name] = rollouts[name].abandon(reason)
+            elif status.state in (State.QUEUED, State.DEFERRED):
+                edits = [action for action in actions if isinstance(action, EditNode)]
+                held[name] = Outcome(status._replace(reason=reason), edits, is_moving=False)
+    return held
+
+
+def _reason(context: Context, pool: Pool | None, outcomes: Mapping[str, Outcome]) -> Reason | None:
+    if not pool:
+        return context.brakes.on(context.desired.rollout)
+    tried = [*(node for node in context.changing[pool].values() if node.rollout), *canary.finished(context, pool)]
+    failed = [
+        node.name
+        for node in tried
+        if outcomes[node.name].status.state is State.FAILED or (node.rollout and node.rollout.phase is Phase.FAILED)
+    ]
+    if failed:
+        return Reason("Halted", f"its pool's drains have stopped, as {some(failed)} has failed")
+    return context.brakes.on(pool.rollout) or context.withheld_strategy(pool) or canary.soak(context, pool)

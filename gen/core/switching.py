@@ -1,0 +1,75 @@
+"""A change of strategy that some nodes are not ready for. The agent takes two steps: those nodes, then the strategy."""
+
+from dataclasses import replace
+
+from . import names, strategy
+from .desired import Desired, Pool
+from .disruption import Change
+from .documents import Json, dig
+from .nodes import Node
+from .patches import Field
+from .snapshot import Snapshot
+from .targets import Target
+from .vendors import AMD, NVIDIA, SHARING, VENDORS, Vendor, is_mps
+
+
+def first_step(desired: Desired, snapshot: Snapshot) -> Desired:
+    """Return the desired state to work towards now. On the way to `single`, that keeps `mixed` until all nodes suit.
+
+    An inventory that states no strategy asks for `single` if the agent itself set `mixed`, so that a revert works.
+    """
+    for vendor in VENDORS.values():
+        patch, operator = desired.operator_patch(vendor), snapshot.objects.get(desired.operators[vendor])
+        if not operator or patch.owned_in_git or strategy.of(vendor, operator) != "mixed":
+            continue
+        is_reverted = strategy.unstated(desired, vendor, operator) and _was_set_by_agent(vendor, operator)
+        if is_reverted or patch.value(vendor.strategy_field) == "single":
+            homes = [
+                desired.pool_of(n) for n in snapshot.nodes.values() if not strategy.suits_node("single", n, vendor)
+            ]
+            stays = bool(homes) and all(homes)
+            others = [field for field in patch.fields if field.path != vendor.strategy_field]
+            field = Field(vendor.strategy_field, "mixed" if stays else "single", undo=False)
+            desired = replace(
+                desired,
+                pools=[_under_mixed(pool) if stays and pool.vendor is vendor else pool for pool in desired.pools],
+                patches={**desired.patches, patch.ref: patch._replace(fields=[*others, field])},
+            )
+    return desired
+
+
+def ending_mps(desired: Desired, snapshot: Snapshot) -> dict[str, Target]:
+    """Return a first target for each node whose MPS must end before the strategy can become `mixed`."""
+    patch, operator = desired.operator_patch(NVIDIA), snapshot.objects.get(desired.operators[NVIDIA])
+    if not operator or patch.owned_in_git or patch.value(NVIDIA.strategy_field) != "mixed":
+        return {}
+    is_switch = strategy.of(NVIDIA, operator) != "mixed"
+    nodes = [node for node in snapshot.nodes.values() if is_switch and not strategy.suits_node("mixed", node, NVIDIA)]
+    can_end = dig(operator, *SHARING.reference) == SHARING.config_map and all(map(desired.pool_of, nodes))
+    return {node.name: _unshared(node) for node in nodes if can_end}
+
+
+def _was_set_by_agent(vendor: Vendor, operator: Json) -> bool:
+    entries = dig(operator, "metadata", "managedFields") or ()
+    owned = (entry.get("fieldsV1") for entry in entries if entry.get("manager") == names.FIELD_MANAGER)
+    return any(dig(fields, *(f"f:{key}" for key in vendor.strategy_field)) is not None for fields in owned)
+
+
+def _under_mixed(pool: Pool) -> Pool:
+    """Return a pool that suits `single` as its nodes show it under `mixed`, which allows no MPS."""
+    if is_mps(pool.sharing):
+        labels = {key: value for key, value in pool.labels.items() if key != SHARING.label}
+        return replace(pool, labels=labels, resources=pool.devices)
+    if not pool.shape:
+        return pool
+    name = f"amd.com/{pool.shape}" if pool.vendor is AMD else f"nvidia.com/mig-{pool.shape.replace('+', '.')}"
+    devices = {name: sum(pool.devices.values())}
+    return replace(pool, devices=devices, resources=devices)
+
+
+def _unshared(node: Node) -> Target:
+    """Return a target that ends the node's sharing, and keeps all else that the agent has written."""
+    labels = {key: written.value for key, written in node.owned.labels.items()} | {SHARING.label: names.UNSHARED}
+    taints = [taint for taint in node.taints if taint.identity in node.owned.taints]
+    has_ended = node.labels.get(SHARING.label) == names.UNSHARED
+    return Target(None, NVIDIA, labels, taints, Change(mps=None if has_ended else ""))

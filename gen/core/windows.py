@@ -1,0 +1,66 @@
+"""Maintenance windows: the times at which a drain may start."""
+
+from __future__ import annotations
+
+import io
+import struct
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, time, timedelta, tzinfo
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+from .documents import Json
+
+_MINUTE = timedelta(minutes=1)
+
+
+class Window(NamedTuple):
+    days: frozenset[int]
+    """The days on which it opens. Monday is 0."""
+    opens: time
+    closes: time
+    """On the next day, unless it is later than `opens`."""
+    zone: tzinfo
+
+    @classmethod
+    def from_json(cls, window: Json) -> Window:
+        times = (time.fromisoformat(window[key]) for key in ("from", "to"))
+        return cls(frozenset(window["days"]), next(times), next(times), _zone(window["timeZone"], window["rule"]))
+
+    def spans(self, now: datetime) -> Iterator[tuple[datetime, datetime]]:
+        """Yield when it opens and closes, from yesterday until two weeks from now."""
+        today = now.astimezone(self.zone).date()
+        for day in (today + timedelta(days) for days in range(-1, 15)):
+            if day.weekday() in self.days:
+                last_day = day + timedelta(self.closes <= self.opens)
+                opens = self._moment(datetime.combine(day, self.opens))
+                closes = self._moment(datetime.combine(last_day, self.closes))
+                if opens < closes:
+                    yield opens, closes
+
+    def _moment(self, wall: datetime) -> datetime:
+        """Return when the clocks first show this time or, if summer time skips it, the first time after it."""
+        while (moment := wall.replace(tzinfo=self.zone).astimezone(UTC)).astimezone(self.zone).time() != wall.time():
+            wall += _MINUTE
+        return moment
+
+
+def is_open(windows: Sequence[Window], now: datetime) -> bool:
+    """Return whether any window is open. With no windows, any time will do."""
+    return not windows or any(opens <= now < closes for window in windows for opens, closes in window.spans(now))
+
+
+def next_opening(windows: Sequence[Window], now: datetime) -> datetime | None:
+    """Return when a window next opens, in that window's zone."""
+    moments = ((opens, window.zone) for window in windows for opens, _ in window.spans(now) if opens > now)
+    first = min(moments, key=lambda pair: pair[0], default=None)
+    return first[0].astimezone(first[1]) if first else None
+
+
+def _zone(name: str, rule: str) -> ZoneInfo:
+    """Make a zone from its POSIX rule, as the agent's image may have no zone data.
+
+    The rule is the footer of a TZif file (RFC 8536) that lists no transitions, so it holds at all times.
+    """
+    block = struct.pack(">4sc15x6l", b"TZif", b"2", 0, 0, 0, 0, 1, 4) + struct.pack(">lbb4s", 0, 0, 0, b"UTC")
+    return ZoneInfo.from_file(io.BytesIO(block + block + f"\n{rule}\n".encode()), name)
