@@ -43,7 +43,8 @@ def budgets(context: Context) -> Iterator[tuple[int, list[Node]]]:
     """Yield how many nodes may be out under each budget, with the nodes that count against it."""
     own = [pool for pool in context.desired.pools if pool.rollout.has_own_budget]
     shared = [pool for pool in context.members if pool not in own]
-    groups: list[list[Pool | None]] = [shared, *([pool] for pool in own)]
+    groups: list[Sequence[Pool | None]] = [shared]
+    groups += [[pool] for pool in own]
     for pools in groups:
         settings = context.settings(None if None in pools else pools[0])
         managed = [node for pool in pools if pool for node in context.members[pool]]

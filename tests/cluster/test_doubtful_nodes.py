@@ -39,7 +39,8 @@ def test_dcm_is_not_made_to_retry_on_a_failed_node_that_is_back_in_use(cluster, 
     merge(first)
     cluster.label("amd-1", {"dcm.amd.com/gpu-config-profile-state": "failure"})
     cluster.add_gpu_pod("job", "amd-1", "amd.com/gpu")
-    merge(first).assert_logged("OperatorFailed", "amd-1:")
+    cluster.api.delete("Lease", "gpugen-status", "gpugen")  # the last edit was long ago
+    merge(first, code=1).assert_logged("OperatorFailed", "amd-1:")
 
     outcome = merge(first + "  b: {gpu: MI300X, gpusPerNode: 8, nodes: [amd-2], partition: DPX/NPS2}", code=1)
 

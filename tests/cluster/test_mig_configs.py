@@ -109,7 +109,7 @@ def test_stock_names_are_looked_up_in_the_users_own_file(cluster, team_file, mer
     assert cluster.resources("gpu-1") == {"nvidia.com/gpu": 2}
 
 
-def test_single_to_mixed_takes_one_merge_and_the_way_back_two(cluster, merge):
+def test_a_commit_that_sets_mixed_can_be_reverted_but_someone_elses_strategy_must_be_stated(cluster, merge):
     cluster.add_nvidia_node("gpu-1", mig="all-1g.10gb")
     inventory = """
         pools:
@@ -120,16 +120,13 @@ def test_single_to_mixed_takes_one_merge_and_the_way_back_two(cluster, merge):
     merge(inventory % ("all-balanced", "migStrategy: mixed"))
     assert cluster.resources("gpu-1").keys() == {f"nvidia.com/mig-{p}" for p in ("1g.10gb", "2g.20gb", "3g.40gb")}
 
-    unstated = merge(inventory % ("all-1g.10gb", ""), code=1)
-    at_once = merge(inventory % ("all-1g.10gb", "migStrategy: single"), code=1)
-    unstated.assert_logged("StrategyUnstated", "mixed", "nvidia.migStrategy")
-    at_once.assert_logged("StrategyUnsafe", "gpu-1")
-    assert unstated.writes == at_once.writes == []
+    merge(inventory % ("all-1g.10gb", ""))
+    assert (cluster.resources("gpu-1"), cluster.cluster_policy()["mig"]) == ({"nvidia.com/gpu": 7}, {"strategy": "single"})
 
-    merge(inventory % ("all-1g.10gb", "migStrategy: mixed"))
-    merge(inventory % ("all-1g.10gb", "migStrategy: single"))
-    cluster.settle()
-    assert cluster.resources("gpu-1") == {"nvidia.com/gpu": 7}
+    cluster.edit_cluster_policy({"mig": {"strategy": "mixed"}})
+    unstated = merge(inventory % ("all-1g.10gb", ""), code=1)
+    unstated.assert_logged("StrategyUnstated", "mixed")
+    assert unstated.writes == []
 
 
 def test_an_unlabelled_node_is_adopted_without_a_drain_only_if_its_layout_is_beyond_doubt(cluster, merge):

@@ -84,14 +84,15 @@ def test_a_missing_node_and_one_in_two_pools_fail_the_run_after_the_rest_is_done
     outcome = merge(
         """
         pools:
-          listed: {gpu: T4, gpusPerNode: 1, nodes: [t4-0, t4-1, t4-2]}
+          listed: {gpu: T4, gpusPerNode: 1, nodes: [t4-0, t4-1]}
+          named: {gpu: T4, gpusPerNode: 1, selector: {kubernetes.io/hostname: t4-2}}
           scaled: {gpu: T4, gpusPerNode: 1, selector: {type: g4dn}}
         """,
         code=1,
     )
 
     outcome.assert_logged("NodeMissing", "t4-0")
-    outcome.assert_logged("TwoPools", "t4-2:", "listed", "scaled")
+    outcome.assert_logged("TwoPools", "t4-2:", "named", "scaled")
     assert [write.path for write in outcome.writes] == ["/api/v1/nodes/t4-1"]
     assert cluster.api.find("Node", "t4-0") is None
 

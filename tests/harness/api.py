@@ -11,6 +11,7 @@ from .https import LOOPBACK
 from .objects import identity
 
 RBAC = "rbac.authorization.k8s.io/v1"
+ADMISSION = "admissionregistration.k8s.io/v1"
 
 CLUSTER_SCOPED = {
     "Namespace": ("v1", "namespaces"),
@@ -18,6 +19,9 @@ CLUSTER_SCOPED = {
     "ClusterRole": (RBAC, "clusterroles"),
     "ClusterRoleBinding": (RBAC, "clusterrolebindings"),
     "CustomResourceDefinition": ("apiextensions.k8s.io/v1", "customresourcedefinitions"),
+    "ResourceSlice": ("resource.k8s.io/v1", "resourceslices"),
+    "ValidatingAdmissionPolicy": (ADMISSION, "validatingadmissionpolicies"),
+    "ValidatingAdmissionPolicyBinding": (ADMISSION, "validatingadmissionpolicybindings"),
     "ClusterPolicy": ("nvidia.com/v1", "clusterpolicies"),
     "Console": ("operator.openshift.io/v1", "consoles"),
     "ConsolePlugin": ("console.openshift.io/v1", "consoleplugins"),
@@ -38,6 +42,7 @@ NAMESPACED = {
     "Lease": ("coordination.k8s.io/v1", "leases"),
     "NetworkPolicy": ("networking.k8s.io/v1", "networkpolicies"),
     "PodDisruptionBudget": ("policy/v1", "poddisruptionbudgets"),
+    "ResourceClaim": ("resource.k8s.io/v1", "resourceclaims"),
     "DeviceConfig": ("amd.com/v1alpha1", "deviceconfigs"),
     "Application": ("argoproj.io/v1alpha1", "applications"),
     "PrometheusRule": ("monitoring.coreos.com/v1", "prometheusrules"),

@@ -4,6 +4,8 @@ from ruamel.yaml import YAML
 
 GPU_RESOURCES = ("nvidia.com/gpu", "nvidia.com/mig-", "amd.com/")
 MIRROR = "kubernetes.io/config.mirror"
+CLAIMS_GPU = "example.com/claims-a-gpu"
+"""Tells the simulators and the watcher what a pod's claim holds. gpugen has to read the claim."""
 
 
 def load_all(text):
@@ -51,6 +53,17 @@ def is_cordoned(node):
     return dig(node, "spec", "unschedulable", default=False)
 
 
+def is_in_maintenance(node):
+    """Whether the machine-config operator, or either vendor's upgrade controller, has taken the node."""
+    annotations = dig(node, "metadata", "annotations", default={})
+    upgrade = labels_of(node).get("nvidia.com/gpu-driver-upgrade-state") or "upgrade-done"
+    return (
+        annotations.get("machineconfiguration.openshift.io/state", "Done") != "Done"
+        or upgrade not in ("upgrade-done", "upgrade-required")
+        or any(taint["key"] == "amd-gpu-driver-upgrade" for taint in taints_of(node))
+    )
+
+
 def tolerates(tolerations, taint):
     return any(
         toleration.get("key", "") in ("", taint["key"])
@@ -78,6 +91,8 @@ def holds_gpu(pod):
     owners = dig(pod, "metadata", "ownerReferences", default=[])
     if has_finished(pod) or any(owner["kind"] == "ClusterPolicy" for owner in owners):
         return False
+    if CLAIMS_GPU in dig(pod, "metadata", "annotations", default={}):
+        return True
     for container in pod["spec"]["containers"] + pod["spec"].get("initContainers", []):
         limits = dig(container, "resources", "limits", default={})
         if any(resource.startswith(GPU_RESOURCES) and count != "0" for resource, count in limits.items()):

@@ -11,6 +11,7 @@ from .https import Server
 from .objects import dig
 
 RELAYED_HEADERS = ("Content-Type", "Retry-After", "Warning")
+OWN_HEADERS = ("accept-encoding", "content-length")
 
 
 @dataclass
@@ -52,7 +53,8 @@ class Fault:
 class Proxy:
     """Relays whole responses, so it cannot carry a watch.
 
-    `before(request)` runs ahead of each request, which lets a test win a race on purpose.
+    `before(request)` runs ahead of each request, which lets a test win a race on purpose, or alter the body as a
+    mutating webhook would.
     `kill()` is called once the API server has accepted write number `kill_after`, before the client hears of it.
     """
 
@@ -88,9 +90,10 @@ class Proxy:
         return fault.status, status, {} if fault.retry_after is None else {"Retry-After": fault.retry_after}
 
     def _relay(self, request, exchange):
-        headers = {name: value for name, value in exchange.headers.items() if name.lower() != "accept-encoding"}
+        headers = {name: value for name, value in exchange.headers.items() if name.lower() not in OWN_HEADERS}
+        body = json.dumps(request.body).encode() if exchange.body else None
         try:
-            response, payload = self._api.send(request.method, exchange.path, exchange.body or None, headers)
+            response, payload = self._api.send(request.method, exchange.path, body, headers)
         except http.client.HTTPException as error:
             raise ConnectionAbortedError from error
         request.status = response.status

@@ -10,6 +10,7 @@ from .objects import (
     holds_gpu,
     identity,
     is_cordoned,
+    is_in_maintenance,
     is_static,
     labels_of,
     name_of,
@@ -101,18 +102,24 @@ class Replay:
         added |= new - old
 
     def _judge_cordon(self, before, node):
+        if is_in_maintenance(node) and is_cordoned(before) and not is_cordoned(node):
+            self.violations.append(Violation("uncordoned-in-maintenance", name_of(node)))
         if is_cordoned(node) and not is_cordoned(before):
             self.cordoned.append(name_of(node))
             self._out.add(name_of(node))
             self.peak = max(self.peak, len(self._out))
-            if len(self._out) > self.max_unavailable:
-                self.violations.append(Violation("too-many-unavailable", name_of(node), ", ".join(sorted(self._out))))
+            is_new = "gpugen/rollout" not in dig(before, "metadata", "annotations", default={})
+            others = {name_of(other) for other in self._objects["Node"].values() if is_new and is_in_maintenance(other)}
+            if len(out := self._out | others) > self.max_unavailable:
+                self.violations.append(Violation("too-many-unavailable", name_of(node), ", ".join(sorted(out))))
 
     def _judge_layout(self, before, node):
         for label in (mig.CONFIG, amd.PROFILE):
             config = labels_of(node).get(label)
             if config in (None, labels_of(before).get(label)):
                 continue
+            if is_in_maintenance(node) and not self._is_current_layout(node, config):
+                self.violations.append(Violation("relabelled-in-maintenance", name_of(node), config))
             busy = ", ".join(name_of(pod) for pod in self._pods_on(node) if holds_gpu(pod))
             if busy and not self._is_current_layout(node, config):
                 self.violations.append(Violation("relabelled-under-gpu-pod", name_of(node), f"{config} under {busy}"))

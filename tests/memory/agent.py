@@ -70,7 +70,7 @@ class MemoryAgent:
         cluster, known = self.cluster, {}
         with contextlib.suppress(Refused):  # an object that cannot be read, which `decide` reports
             while refs := objects.needed(self.desired, known).keys() - known.keys():
-                known |= {ref: cluster.find(ref.kind, ref.name, ref.namespace) for ref in refs}
+                known |= {ref: self._read(ref) for ref in refs}
         nodes = {name: Node.from_json(obj) for name, obj in cluster.nodes.items()}
         pods = {
             name: [Pod.from_json(pod, self.desired, cluster.claims) for pod in cluster.pods[name].values()]
@@ -121,6 +121,10 @@ class MemoryAgent:
             self.cluster.advance(seconds)
         states = {name: (status.state, status.reason) for name, status in decision.nodes.items()}
         raise AssertionError(f"no end after {steps} steps: {decision.refusals} {states} {decision.actions}")
+
+    def _read(self, ref):
+        items = [obj for (kind, *_), obj in self.cluster.objects.items() if kind == ref.kind]
+        return self.cluster.find(ref.kind, ref.name, ref.namespace) if ref.name else {"items": items}
 
     def _edit_object(self, edit):
         patch = _conditional(edit.before, edit.after, edit.before["metadata"]["resourceVersion"])

@@ -6,7 +6,7 @@ from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 
 from ..harness import seed
-from ..harness.objects import dig, holds_gpu, identity, is_cordoned, manifest, name_of, taints_of, tolerates
+from ..harness.objects import CLAIMS_GPU, dig, holds_gpu, identity, is_cordoned, manifest, name_of, taints_of, tolerates
 from .hosts import AmdHost, NvidiaHost
 from .watcher import Watcher
 
@@ -30,6 +30,10 @@ def merged(obj, patch):
         else:
             result[key] = merged(result.get(key), value)
     return result
+
+
+def _fields(patch):
+    return {f"f:{key}": _fields(value) if isinstance(value, dict) else {} for key, value in patch.items()}
 
 
 class MemoryCluster:
@@ -78,6 +82,9 @@ class MemoryCluster:
         if after == before:
             return before
         if kind != "Node":
+            owner = [{"manager": manager, "fieldsV1": _fields(patch)}]
+            others = dig(before, "metadata", "managedFields", default=[])
+            after = merged(after, {"metadata": {"managedFields": others + owner}}) if manager == AGENT else after
             self.objects[identity(after)] = after = self._stamped(after)
             return after
         if is_cordoned(after) != is_cordoned(before):
@@ -185,6 +192,15 @@ class MemoryCluster:
         pod["status"]["conditions"] = [{"type": "Ready", "status": "True"}]
         self.pods[node][name] = pod
         return pod
+
+    def add_claim_pod(self, name, node, driver="gpu.nvidia.com", *, is_readable=True, **result):
+        """Start a pod that has no limits, and a claim on a device of this DRA driver."""
+        holds_gpu = driver.startswith("gpu.") and not result.get("adminAccess")
+        if is_readable:
+            results = [{"driver": driver, "device": "a-device", **result}]
+            self.claims["default", name] = {"status": {"allocation": {"devices": {"results": results}}}}
+        metadata = {"annotations": {CLAIMS_GPU: ""}} if holds_gpu else {}
+        return self.add_pod(name, node, metadata=metadata, resourceClaims=[{"name": "a", "resourceClaimName": name}])
 
     def admits(self, name, tolerations):
         """Return whether the scheduler would put a pod with these tolerations on the node."""

@@ -24,6 +24,9 @@ class Host:
         self.missing_devices = 0
         self.is_stalled = False
         """Whether the operators do nothing here. The kubelet carries on."""
+        self.lag = timedelta()
+        """How long the kubelet goes on showing the old resources once a repartitioning has begun."""
+        self._stale_until = cluster.now
         self._is_asked = False
         self._job = None  # the layout being made, and when it is done
         self._silent_until = cluster.now
@@ -33,6 +36,11 @@ class Host:
     def is_working(self):
         is_busy = (self._is_asked and self._manager()) or self._job or self.cluster.now < self._silent_until
         return bool(is_busy) and not self.is_stalled
+
+    @property
+    def is_due_a_repartition(self):
+        wanted = self._is_asked and self.meaning(labels_of(self._node).get(self.label))
+        return bool(self._job or (wanted and wanted != self.layout))
 
     def boot(self):
         self._run_operands()
@@ -114,7 +122,7 @@ class Host:
             if (wanted := self.meaning(config)) in (None, self.layout):
                 self._report("success" if wanted else self.failure)
             else:
-                self._job = wanted, now + PARTITIONING
+                self._job, self._stale_until = (wanted, now + PARTITIONING), now + self.lag
                 self._report(self.pending)
 
     def _report(self, state):
@@ -122,6 +130,8 @@ class Host:
             self.cluster.label(self.name, {self.state_label: state})
 
     def _discover(self):
+        if self.cluster.now < self._stale_until:
+            return
         is_silent = self._job or self.cluster.now < self._silent_until
         resources, labels = ({}, None) if is_silent else self._discovery()
         labels = self._discovered if labels is None else labels
@@ -139,6 +149,9 @@ class NvidiaHost(Host):
     def __init__(self, cluster, name, model, gpus, config):
         self.model, layout = MODELS[model], (None,) * gpus
         self.first_labels = {mig.CONFIG: config, mig.STATE: "success"} if config else {}
+        self.folds_variants = False
+        """Whether the device plugin is older than v0.20.0, and counts `1g.10gb+me` as `1g.10gb`."""
+        self._succeeded_in = None  # the uid of the mig-manager pod that last reported a success
         super().__init__(cluster, name, mig.resolve(mig.BUILT_INS, config, self.model, layout) if config else layout)
 
     def _operands(self):
@@ -152,20 +165,35 @@ class NvidiaHost(Host):
             operands[self.manager] = tolerations, dig(policy, "migManager", "config", "name") or None
         return operands
 
+    def _report(self, state):
+        """After one success, a mig-manager process unpauses the operands only at the end of a real change."""
+        process, was = self._manager()["metadata"]["uid"], labels_of(self._node).get(self.state_label)
+        if state == self.pending:
+            self.cluster.label(self.name, {mig.DEPLOY_PLUGIN: mig.PAUSED})
+        elif process != self._succeeded_in or (state, was) == ("success", self.pending):
+            self.cluster.label(self.name, {mig.DEPLOY_PLUGIN: "true"})
+        self._succeeded_in = process if state == "success" else self._succeeded_in
+        super()._report(state)
+
     def _resolve(self, config):
         text = self._files(pod).get("config.yaml", mig.BUILT_INS) if (pod := self._manager()) else mig.BUILT_INS
         return mig.resolve(text, config, self.model, self.layout)
 
     def _discovery(self):
         policy, plugin = dig(self.cluster.cluster_policy(), "spec"), self._pods.get(f"{nvidia.PLUGIN}-{self.name}")
-        if not (plugin and f"{nvidia.DRIVER}-{self.name}" in self._pods):
+        is_paused = labels_of(self._node).get(mig.DEPLOY_PLUGIN, "true") != "true"
+        is_off = is_paused or dig(policy, "devicePlugin", "enabled") is False
+        if is_off or not (plugin and f"{nvidia.DRIVER}-{self.name}" in self._pods):
             return {}, None
         name = labels_of(self._node).get(device_plugin.CONFIG) or dig(policy, "devicePlugin", "config", "default")
         config = mig.parse(self._files(plugin).get(name, "")) if name and mounted_config_map(plugin) else {}
         if config is None:
             return {}, None
         strategy = dig(policy, "mig", "strategy", default="none")
-        return device_plugin.discover(self.model, self.layout, strategy, config.get("sharing") or {})
+        resources, labels = device_plugin.discover(self.model, self.layout, strategy, config.get("sharing") or {})
+        for name in [name for name in resources if self.folds_variants and name.endswith(".me")]:
+            resources[name.removesuffix(".me")] = resources.get(name.removesuffix(".me"), 0) + resources.pop(name)
+        return resources, labels
 
 
 class AmdHost(Host):

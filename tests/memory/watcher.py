@@ -1,7 +1,7 @@
 """The harness's rules for what the agent may do to a Node, applied to each write as it happens."""
 
-from ..harness.objects import name_of
-from ..harness.watcher import Replay
+from ..harness.objects import is_cordoned, name_of
+from ..harness.watcher import Replay, Violation
 
 
 class Watcher(Replay):
@@ -11,6 +11,11 @@ class Watcher(Replay):
 
     def check(self):
         assert not self.violations, "\n".join(map(str, self.violations))
+
+    def _judge_cordon(self, before, node):
+        super()._judge_cordon(before, node)
+        if is_cordoned(before) and not is_cordoned(node) and self.hosts[name_of(node)].is_due_a_repartition:
+            self.violations.append(Violation("uncordoned-before-repartition", name_of(node)))
 
     def _pods_on(self, node):
         return self._cluster.pods[name_of(node)].values()
