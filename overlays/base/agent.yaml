@@ -3901,7 +3901,8 @@ data:
         """Yield how many nodes may be out under each budget, with the nodes that count against it."""
         own = [pool for pool in context.desired.pools if pool.rollout.has_own_budget]
         shared = [pool for pool in context.members if pool not in own]
-        groups: list[list[Pool | None]] = [shared, *([pool] for pool in own)]
+        groups: list[Sequence[Pool | None]] = [shared]
+        groups += [[pool] for pool in own]
         for pools in groups:
             settings = context.settings(None if None in pools else pools[0])
             managed = [node for pool in pools if pool for node in context.members[pool]]
@@ -4778,8 +4779,15 @@ data:
         patch, operator = desired.operator_patch(NVIDIA), snapshot.objects.get(desired.operators[NVIDIA])
         if not operator or patch.owned_in_git or patch.value(NVIDIA.strategy_field) != "mixed":
             return {}
-        is_switch = strategy.of(NVIDIA, operator) != "mixed"
-        nodes = [node for node in snapshot.nodes.values() if is_switch and not strategy.suits_node("mixed", node, NVIDIA)]
+        if strategy.of(NVIDIA, operator) == "mixed":
+            return {}
+
+        def is_due(node: Node) -> bool:
+            """Whether it runs MPS, or its rollout to end MPS is not over."""
+            is_ending = node.rollout and node.rollout.resharing and node.labels.get(SHARING.label) == names.UNSHARED
+            return bool(is_ending) or not strategy.suits_node("mixed", node, NVIDIA)
+
+        nodes = list(filter(is_due, snapshot.nodes.values()))
         can_end = dig(operator, *SHARING.reference) == SHARING.config_map and all(map(desired.pool_of, nodes))
         return {node.name: _unshared(node) for node in nodes if can_end}
 

@@ -17,7 +17,9 @@ def test_a_claim_holder_is_waited_for_and_a_node_under_a_dra_driver_is_not_drain
     for name in ("claimed", "dra"):
         cluster.add_nvidia_node(name)
     driver = {"driver": "gpu.nvidia.com", "pool": {"name": "dra", "generation": 1, "resourceSliceCount": 1}}
-    cluster.api.create(manifest("ResourceSlice", "dra", spec={**driver, "nodeName": "dra", "devices": [{"name": "gpu-0"}]}))
+    cluster.api.create(
+        manifest("ResourceSlice", "dra", spec={**driver, "nodeName": "dra", "devices": [{"name": "gpu-0"}]})
+    )
     cluster.on_close(lambda: cluster.api.delete("ResourceSlice", "dra"))
     request = {"name": "gpu", "exactly": {"deviceClassName": "any"}}
     cluster.api.create(manifest("ResourceClaim", "gpu", "default", spec={"devices": {"requests": [request]}}))
@@ -55,6 +57,7 @@ def test_a_node_that_a_policy_denies_is_reported_and_never_drained_and_the_other
         except ApiError:
             return True
         cluster.label("denied", {"gpugen/pool": None})
+        return False
 
     wait_until(is_enforced, "the policy")
 

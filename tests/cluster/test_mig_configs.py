@@ -121,7 +121,10 @@ def test_a_commit_that_sets_mixed_can_be_reverted_but_someone_elses_strategy_mus
     assert cluster.resources("gpu-1").keys() == {f"nvidia.com/mig-{p}" for p in ("1g.10gb", "2g.20gb", "3g.40gb")}
 
     merge(inventory % ("all-1g.10gb", ""))
-    assert (cluster.resources("gpu-1"), cluster.cluster_policy()["mig"]) == ({"nvidia.com/gpu": 7}, {"strategy": "single"})
+    assert (cluster.resources("gpu-1"), cluster.cluster_policy()["mig"]) == (
+        {"nvidia.com/gpu": 7},
+        {"strategy": "single"},
+    )
 
     cluster.edit_cluster_policy({"mig": {"strategy": "mixed"}})
     unstated = merge(inventory % ("all-1g.10gb", ""), code=1)

@@ -245,7 +245,9 @@ def test_a_media_extension_profile_finishes_under_any_device_plugin(cluster, age
     ("configs", "state"),
     [
         pytest.param("all-1g.10gb:\n- {devices: all, mig-enabled: true}", "queued AwaitingTurn", id="for any model"),
-        pytest.param('all-1g.10gb:\n- {device-filter: ["0x20B210DE"], mig-enabled: true}', "queued AwaitingTurn", id="own"),
+        pytest.param(
+            'all-1g.10gb:\n- {device-filter: ["0x20B210DE"], mig-enabled: true}', "queued AwaitingTurn", id="own"
+        ),
         pytest.param(
             'all-1g.10gb:\n- {device-filter: ["0x20B010DE"], mig-enabled: true}\nall-2g.20gb: [{"0x20B210DE"}]',
             "blocked LayoutUndefined",

@@ -106,7 +106,7 @@ def test_whose_turn_it_is(cluster, agent, pods, upgrades, limit, started):
         cluster.add_nvidia_node(name, labels={UPGRADE: upgrades.get(name)})
         for number in range(count):
             cluster.add_gpu_pod(f"job-{number}", name)
-    cluster.watcher.max_unavailable = len(started)
+    cluster.watcher.max_unavailable = len(started) + ("drain-required" in upgrades.values())
     agent.sync(inventory(a100(*THREE, **SEVEN), rollout={"maxUnavailable": limit}))
 
     decision = agent.step()

@@ -26,7 +26,9 @@ MODES = [{"count": 4, "mode": "CPX/NPS1"}, {"count": 4, "mode": "SPX/NPS1"}]
         ),
     ],
 )
-def test_a_commit_that_sets_mixed_is_applied_and_reverted_with_no_node_left_without_gpus(cluster, agent, before, commit):
+def test_a_commit_that_sets_mixed_is_applied_and_reverted_with_no_node_left_without_gpus(
+    cluster, agent, before, commit
+):
     for name in ("n1", "n2"):
         (cluster.add_amd_node if "MI300X" in before else cluster.add_nvidia_node)(name)
     offered = []

@@ -20,7 +20,6 @@ class PoolState(desired.Pool):
     members: Members
     """Those in service."""
     expected_nodes: int | None
-    out_of_service: frozenset[str]
     layout_text: str
     sharing_text: str
     removals: tuple[str, ...]
@@ -49,7 +48,7 @@ class State:
             cluster=cluster,
             files=files,
             pools={
-                pool.name: _described(pool, read, cluster.pool(pool.name) if cluster else None) for pool in read.pools
+                pool.name: _described(pool, cluster.pool(pool.name) if cluster else None) for pool in read.pools
             },
             strategies={vendor: str(strategy) for vendor, strategy in stated.items() if strategy},
         )
@@ -61,18 +60,15 @@ class State:
         return {taint for pool in self.pools_of(vendor) for taint in pool.taints}
 
 
-def _described(pool: desired.Pool, read: desired.Desired, model: Pool | None) -> PoolState:
-    document = read.documents[f"nodes.{pool.name}.json"]
-    remove, out_of_service = document.get("remove", {}), frozenset(document.get("outOfService", ()))
+def _described(pool: desired.Pool, model: Pool | None) -> PoolState:
     expected = Members(number=model.node_count if model else None)
-    fields: dict[str, Any] = {**vars(pool), "out_of_service": out_of_service}
     return PoolState(
-        **fields,
-        members=expected if pool.selector else Members.named(n for n in pool.nodes if n not in out_of_service),
+        **vars(pool),
+        members=expected if pool.selector else Members.named(n for n in pool.nodes if n not in pool.out_of_service),
         expected_nodes=model.expected_nodes if model and pool.selector else None,
         layout_text=_layout_in_words(pool.setup.layout, model),
         sharing_text=_sharing_in_words(pool.sharing, model),
-        removals=tuple(f"{kind} {key}" for kind in ("label", "taint") for key in remove.get(f"{kind}s", ())),
+        removals=(*(f"label {key}" for key in pool.removed_labels), *(f"taint {key}" for key in pool.removed_taints)),
     )
 
 
