@@ -24,6 +24,7 @@ _LABEL_OWNERS = (
     (r"(beta\.)?kubernetes\.io/(hostname|os|arch)", "belongs to the kubelet"),
 )
 _TAINT_OWNERS = (
+    (r"gpugen/deferred", "is set by the agent, while a busy node waits for its drain"),
     (r"amd-dcm", "is set by the agent, and only while it repartitions a node"),
     (r"node(\.cloudprovider)?\.kubernetes\.io/.*", "belongs to Kubernetes"),
     (r"(ToBeDeletedBy|DeletionCandidateOf)ClusterAutoscaler", "belongs to the cluster autoscaler"),

@@ -2245,7 +2245,7 @@ data:
         aliases: Sequence[str]
         pci_ids: Sequence[str]
         rollout: Rollout
-        out_of_service: Sequence[str]
+        out_of_service: frozenset[str]
         removed_labels: Sequence[str]
         removed_taints: Sequence[str]
         """What the inventory says to take off, whoever set it. Taints are by key and effect."""
@@ -2262,7 +2262,7 @@ data:
                 taints=tuple(map(Taint.from_json, pool["taints"])),
                 resources=dict(pool["resources"]),
                 rollout=Rollout.from_json(pool["rollout"]) if "rollout" in pool else rollout,
-                out_of_service=pool.get("outOfService", ()),
+                out_of_service=frozenset(pool.get("outOfService", ())),
                 removed_labels=pool.get("remove", {}).get("labels", ()),
                 removed_taints=pool.get("remove", {}).get("taints", ()),
                 vendor=VENDORS[hardware.pop("vendor")],

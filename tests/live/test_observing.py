@@ -57,7 +57,7 @@ def test_an_operator_of_another_name_shows_that_the_named_one_is_missing(observe
 def test_a_sync_creates_the_agents_config_maps(observe):
     seen = observe(NODE, pod("p"), cluster_policy(), as_synced=True)
 
-    assert [ref.kind for ref in seen.unread] == ["PodDisruptionBudget"]
+    assert [ref.kind for ref in seen.unread] == ["Lease", "PodDisruptionBudget"]
     edited = {
         action.ref.name for action in decide(observe.desired, seen.snapshot, NOW).actions if hasattr(action, "ref")
     }

@@ -133,11 +133,14 @@ def test_unmanaged_nodes_can_be_waived(verify):
 def test_selectors_find_their_nodes(verify):
     inventory = LAB + "  edge: {gpu: V100, gpusPerNode: 1, selector: {site: edge}}\n"
     labels = {"site": "edge", "gpugen/pool": "edge", "nvidia.com/gpu.product": "Tesla-V100-SXM2-32GB"}
-    found = verify(inventory, *lab(nvidia_node("v", "T4", labels=labels), small("gpu-1", labels={"site": "edge"})))
+    cluster = lab(nvidia_node("v", "T4", labels=labels), small("gpu-1", labels={"site": "edge"}))
+    assert verify(inventory, *cluster) == []  # gpu-1 belongs to the pool that lists it
+
+    found = verify(inventory + "  same: {gpu: V100, gpusPerNode: 1, selector: {kubernetes.io/hostname: v}}", *cluster)
 
     assert [(rule, message) for rule, _, message in found] == [
-        ("node-in-two-pools", "gpu-1: also in pool edge"),
-        ("node-in-two-pools", "gpu-1: also in pool small"),
+        ("node-in-two-pools", "v: also in pool same"),
+        ("node-in-two-pools", "v: also in pool edge"),
     ]
 
 

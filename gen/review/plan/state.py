@@ -6,7 +6,7 @@ or from a template is therefore found in the same way as one that comes from the
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Self
 
 from ...core import desired
 from ...core.taints import Taint
@@ -47,9 +47,7 @@ class State:
         return cls(
             cluster=cluster,
             files=files,
-            pools={
-                pool.name: _described(pool, cluster.pool(pool.name) if cluster else None) for pool in read.pools
-            },
+            pools={pool.name: _described(pool, cluster.pool(pool.name) if cluster else None) for pool in read.pools},
             strategies={vendor: str(strategy) for vendor, strategy in stated.items() if strategy},
         )
 
