@@ -2342,7 +2342,7 @@ data:
         @cached_property
         def digest(self) -> str:
             """What tells this desired state from any other. An overlay gives the same as its ConfigMaps."""
-            # A runtime that nobody uploads is in the overlay alone, and a digest in agent.json covers further members.
+            # An overlay also has files that are only for people. A digest in agent.json covers further members.
             keys = (key for key in self.documents if key.startswith(("agent.", "nodes.", "configs.", "patches.")))
             return members_digest({key: self.documents[key] for key in keys})[:12]
 
