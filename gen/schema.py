@@ -4,6 +4,7 @@ Three keywords are gpugen's own. `x-rule` names the rule that a bad value breaks
 asks for, and `x-blank` is the cure for a key that must not be left blank, as that could mean "on" or "off".
 """
 
+import re
 from typing import Any
 
 Schema = dict[str, Any]
@@ -14,6 +15,13 @@ NAME = "[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?"
 NAME_FORM = "at most 63 letters, digits, '-', '_' and '.', starting and ending with a letter or digit"
 SUBDOMAIN = r"(?=.{1,253}$)[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*"
 SUBDOMAIN_FORM = "lower-case letters, digits, '-' and '.', starting and ending with a letter or digit"
+QUALIFIED = rf"[a-z0-9]([a-z0-9.-]{{0,251}}[a-z0-9])?/{NAME}"
+"""A resource's name with its domain."""
+
+
+def as_dns_label(name: str) -> str:
+    """Return a NAME, such as a pool's, in the letters that Kubernetes allows in any object's name."""
+    return re.sub("[._]", "-", name.lower())
 
 
 def typed(kind: str | list[str], description: str, **more: Any) -> Schema:
@@ -80,3 +88,22 @@ def word(description: str, **more: Any) -> Schema:
 
 def duration(description: str, default: str) -> Schema:
     return text(description, DURATION, "a time with its unit, such as 90s, 45m or 1h30m", default=default)
+
+
+def amount(description: str, *, of_bytes: bool = False) -> Schema:
+    """Describe a quota. Bytes need a unit, as 64 or 64m for 64Gi would be accepted and admit nothing."""
+    units, form = (
+        ("[MGT]i?", "a size such as 512Gi") if of_bytes else ("m|k|Ki|[MGT]i?|", "a number such as 64 or 1.5Ti")
+    )
+    return text(
+        description, rf"0|[0-9]{{1,6}}(\.[0-9]{{1,3}})?({units})|[0-9]{{1,3}}Pi?", form, type=["string", "number"]
+    )
+
+
+def shares(description: str) -> Schema:
+    """Describe a mapping that `gen.shares` reads."""
+    pattern, form = r"all|(100|[0-9]{1,2}(\.[0-9]{1,2})?)%", "a whole number, a percentage up to 100%, or all"
+    share = text("", pattern, form, type=["integer", "string"], minimum=0, maximum=10**9)
+    of_pool = share | {"type": ["integer", "string", "object"], "additionalProperties": share, "minProperties": 1}
+    words = f"{description}: a count, a percentage (rounded down), `all`, or one of those for each resource."
+    return named(words, of_pool, maxProperties=1000) | {"x-blank": "give a pool a share, as in `{training: 50%}`"}

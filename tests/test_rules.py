@@ -22,6 +22,7 @@ class Case(NamedTuple):
 T4 = "pools: {a: {gpu: T4, gpusPerNode: 1, nodes: [n1], SLOT}}"
 A100 = "pools: {a: {gpu: A100-80GB, gpusPerNode: 2, nodes: [n1], SLOT}}"
 MI300X = "pools: {a: {gpu: MI300X, gpusPerNode: 8, nodes: [n1], SLOT}}"
+TWO_POOLS = "pools: {a: &p {gpu: A100-80GB, gpusPerNode: 2, nodes: [n1]}, b: {<<: *p, nodes: [n2], SLOT}}"
 NODES = "pools: {a: {gpu: T4, gpusPerNode: 1, nodes: [SLOT]}}"
 MODEL = "pools: {a: {gpusPerNode: 1, nodes: [n1], SLOT}}"
 SELECTOR = "pools: {a: {gpu: T4, gpusPerNode: 1, timeSlicing: 2, labels: {team: x}, selector: {SLOT}}}"
@@ -219,6 +220,13 @@ CASES = [
          "timeSlicing: 2", "stay empty"),
     Case("manual-upload", T4.replace(", SLOT", "") + "\ncloudPak: {runtimes: {r: {base: b, pools: [a]}}, SLOT}",
          "url: 'https://cpd'", "url: 'https://cpd', credentialsSecret: s", "download b, add the nodeAffinity"),
+    Case("unlike-devices", TWO_POOLS, "mig: all-1g.10gb", "mig: all-1g.10gb, taints: [k:NoSchedule]",
+         "one whole A100-80GB (pool a) or one A100-80GB 1g.10gb slice (pool b)"),
+    Case("unlike-devices", TWO_POOLS, "timeSlicing: 4", "timeSlicing: {replicas: 4, rename: true}", "taint pool a"),
+    Case("unlike-devices", TWO_POOLS, "gpu: T4, timeSlicing: 2", "gpu: T4", "T4, time-sliced x 2"),
+    Case("unlike-devices", TWO_POOLS.replace("SLOT", "mig: all-1g.10gb") + "SLOT", "", MIXED, "nvidia.com/gpu"),
+    Case("unlike-devices", TWO_POOLS.replace("A100-80GB", "MI300X"), "partition: CPX/NPS4", "partition: SPX/NPS1",
+         "amd.com/gpu"),
     Case("unused-waiver", T4.replace("SLOT", "taints: [SLOT]") + "\nallow: [{rule: noexecute-taint, reason: x}]",
          "k:NoSchedule", "k:NoExecute", "waives nothing"),
 ]

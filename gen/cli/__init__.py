@@ -18,6 +18,7 @@ _COMMANDS = {
     "render": "render",
     "plan": "plan",
     "show": "show",
+    "pod": "pod",
     "build": "build",
     "verify": "verify",
     "gpus": "gpus",

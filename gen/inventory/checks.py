@@ -4,7 +4,7 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from .. import products
+from .. import placement, products
 from ..core import names
 from ..core.vendors import CONFIG_FILES, VENDORS
 from ..findings import Finding
@@ -88,6 +88,26 @@ def foreign_nodes_out_of_service(cluster: Cluster) -> Iterator[Finding]:
                 yield Finding("not-in-pool", pool.source["outOfService"].key, message, "take it out of service there")
 
 
+def unlike_devices(cluster: Cluster) -> Iterator[Finding]:
+    """Find a resource name that gives a pod without a selector now one portion of a GPU, now another."""
+    doubts = cluster.doubts
+    sound = (pool for pool in cluster.pools if not (doubts.about_setup(pool.name) or doubts.about(pool.vendor)))
+    parts = products.parts("inventory", cluster.products).values()
+    guarded = {name for part in parts for name in part.guarded_pools(cluster)}
+    open_pools = (p for p in sound if (p.nodes or p.node_count != 0) and not p.is_tainted and p.name not in guarded)
+    for offers in placement.by_resource(offer for pool in open_pools for offer in placement.offers(pool)).values():
+        if placement.are_unlike(offers):
+            largest = min(offers, key=lambda offer: offer.per_node / offer.pool.gpus_per_node).pool
+            yield Finding(
+                "unlike-devices",
+                largest.source.key,
+                f"a pod that asks for {offers[0].resource} may get {placement.alternatives(offers)}",
+                f"taint pool {largest.name}, as in `taints: [{largest.name}:NoSchedule]`; "
+                f"`gpugen pod {largest.name}` then shows its users the toleration",
+                pool=largest.name,
+            )
+
+
 def invalid_application_name(cluster: Cluster) -> Iterator[Finding]:
     """Check that the cluster's name suits an Application. Argo CD also puts that name in a label."""
     if cluster.argocd and (len(cluster.name) > 56 or re.search(r"[A-Z_]|[.-]\.|\.-", cluster.name)):
@@ -103,6 +123,7 @@ _CHECKS = (
     noexecute_taints,
     foreign_nodes_out_of_service,
     unmet_windows,
+    unlike_devices,
     invalid_application_name,
 )
 

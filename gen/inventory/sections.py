@@ -30,6 +30,8 @@ class Part(NamedTuple):
     read: Callable[[ClusterReader], object] = lambda _: None
     """Builds the product's section, which `Cluster.section` then finds by its type."""
     checks: Sequence[Callable[[model.Cluster], Iterator[Finding]]] = ()
+    guarded_pools: Callable[[model.Cluster], set[str]] = lambda _: set()
+    """The pools that the product keeps its users from confusing, so that `unlike-devices` leaves them out."""
 
 
 class ClusterReader:

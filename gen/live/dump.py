@@ -24,6 +24,7 @@ from .fields import Field
 READS = (
     Ref("config.openshift.io/v1", "ClusterVersion", "clusterversions", ""),
     *(shared.kind for shared in SHARED),
+    *(kind.ref for product in PRODUCTS.values() for kind in product.managed),
     *(ref for product in PRODUCTS.values() for ref in product.reads),
 )
 """What is fetched besides the Nodes and the operators' ConfigMaps. A Ref without a name is a whole kind."""

@@ -18,6 +18,9 @@ NAMES = (
     "scheduler",
     "monitoring",
     "conductor",
+    "kueue",
+    "profiles",
+    "quotas",
 )
 PRODUCTS: dict[str, Product] = {name: importlib.import_module(f".{name}", __name__).PRODUCT for name in NAMES}
 SHARED = tuple(shared for product in PRODUCTS.values() for shared in product.shared)

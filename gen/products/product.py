@@ -14,6 +14,15 @@ class Kind(NamedTuple):
     group: str
     name: str
     is_namespaced: bool = True
+    resource: str = ""
+    """Its name in RBAC rules. With it, OpenShift GitOps may write the kind, and `verify` compares its objects."""
+    is_kept: bool = False
+    """Whether Argo CD must not prune it, because a finalizer can hold it and with it the sync."""
+
+    @property
+    def ref(self) -> Ref:
+        """All objects of the kind, in the version that the cluster prefers."""
+        return Ref(f"{self.group}/" if self.group else "v1", self.name, self.resource, "")
 
 
 class Shared(NamedTuple):
@@ -37,8 +46,15 @@ class Product(NamedTuple):
     """The keys that it adds to a pool."""
     waiver_keys: tuple[str, ...] = ()
     """The keys by which an `allow` entry can name the `item` of a finding."""
+    listing: str = ""
+    """The key and caption under which `show` lists what its `review` part gives. JSON has it even if unused."""
     owns: tuple[Kind, ...] = ()
     """The kinds that it renders, besides ConfigMaps and rights. The AppProject admits them."""
     shared: tuple[Shared, ...] = ()
     reads: tuple[Ref, ...] = ()
-    """What `import` and `verify` fetch besides `shared`, from any namespace. A Ref without a name is a whole kind."""
+    """What `import` and `verify` fetch besides `shared` and `managed`, in any namespace. Without a name: a kind."""
+
+    @property
+    def managed(self) -> list[Kind]:
+        """The kinds under `owns` that have a `resource`. Their templates start with the macro `owned`."""
+        return [kind for kind in self.owns if kind.resource]

@@ -6,6 +6,7 @@ from typing import Any
 from ..core import names
 from ..core.vendors import CONFIG_FILES
 from ..model import Cluster
+from ..products import PRODUCTS
 from . import nodes, patches
 from .part import Output, Reader, parts
 
@@ -17,7 +18,20 @@ def of(cluster: Cluster) -> list[Output]:
 
 
 def of_products(cluster: Cluster) -> list[Output]:
-    return [*(file for part in parts(cluster) for file in part.outputs(cluster)), *patches.outputs(cluster)]
+    return [
+        *(file for part in parts(cluster) for file in part.outputs(cluster)),
+        *_rights(cluster),
+        *patches.outputs(cluster),
+    ]
+
+
+def _rights(cluster: Cluster) -> Iterator[Output]:
+    """Yield a role for each product. One for all would shrink before a removed section's objects were pruned."""
+    for name in cluster.products if cluster.openshift else ():
+        if kinds := PRODUCTS[name].managed:
+            yield Output(
+                f"rights/{name}.yaml", "argocd/rights.yaml.j2", {"product": name, "kinds": kinds}, Reader.ARGO_CD
+            )
 
 
 def _agent(cluster: Cluster, secret: str | None) -> Iterator[Output]:

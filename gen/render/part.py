@@ -31,6 +31,8 @@ class Output(NamedTuple):
     """For a file that the agent reads: a ConfigMap other than the plan's."""
     secret: str | None = None
     """The user's Secret that the agent needs in order to act on the file."""
+    origin: Position | None = None
+    """The line that asks for its objects, which `verify` points at. Default: the product's key."""
 
 
 class Edit(NamedTuple):

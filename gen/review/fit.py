@@ -50,7 +50,7 @@ def _inventory(gpu: GpuModel, fit: Fit) -> Iterator[str | Text]:
     yield from _comment("Spare", spare or ["nothing"])
     yield "version: 1"
     yield "pools:"
-    first = 1
+    first, smallest = 1, min(fit.demand, key=lambda profile: profile.shape)
     for number, (layout, size) in enumerate(fit.nodes.items(), 1):
         yield f"  sliced-{number}:" if len(fit.nodes) > 1 else "  sliced:"
         yield f"    gpu: {json.dumps(gpu.name)}"  # an inventory's catalogue may name a model `6000`
@@ -58,6 +58,9 @@ def _inventory(gpu: GpuModel, fit: Fit) -> Iterator[str | Text]:
         yield "    nodes:  # replace with your own"
         yield f"      - {hosts.fold(f'node-{node}' for node in range(first, first + size))[0]}"
         yield from _mig(gpu, layout)
+        if not fit.needs_mixed and (own := next(iter(layout.instances), None)) != smallest:
+            key = own.label if own else "whole-gpu"
+            yield f'    taints: ["{key}:NoSchedule"]  # as every size is nvidia.com/gpu'
         first += size
     if fit.needs_mixed:
         yield "nvidia: {migStrategy: mixed}  # for the whole cluster"

@@ -8,12 +8,13 @@ from ..model import Cluster
 from .plan.changes import Change
 from .plan.state import State
 
+EVERY_KEY = ("*",)
+"""As `Part.worded`, for a section whose keys are names that the user picks."""
+
 
 class Listing(NamedTuple):
     """Things that lead users to pools. `show` gives them a table, and names them under each pool that they reach."""
 
-    key: str
-    """Their key in JSON and their caption."""
     headings: Mapping[str, str]
     """By the field of a row. Every row has a `name` and `pools`."""
     rows: Sequence[Mapping[str, Any]]

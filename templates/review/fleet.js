@@ -41,6 +41,24 @@ function setOpen(isOpen) {
   for (const cluster of clusters) cluster.element.open = isOpen(cluster);
 }
 
+// A page served over plain HTTP gets no clipboard, so there the Pod is shown and selected for the reader to copy.
+async function copyPod({ target: button }) {
+  const pod = button.parentElement.querySelector("pre");
+  try {
+    await navigator.clipboard.writeText(pod.textContent);
+    button.textContent = "Copied";
+  } catch {
+    pod.parentElement.open = true;
+    getSelection().selectAllChildren(pod);
+    button.textContent = "Selected";
+  }
+  setTimeout(() => (button.textContent = "Copy Pod"), 2000);
+}
+
+for (const button of document.querySelectorAll(".offer button")) {
+  button.addEventListener("click", copyPod);
+  button.hidden = false;
+}
 filter.addEventListener("input", applyFilter);
 document.getElementById("expand").addEventListener("click", () => setOpen(() => true));
 document.getElementById("collapse").addEventListener("click", () => setOpen(() => false));

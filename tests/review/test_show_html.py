@@ -149,3 +149,18 @@ def test_both_schemes_are_legible_in_a_narrow_window(page, browse, dark):
     for text, background in colours:
         darker, lighter = map(luminance, (background, text) if dark else (text, background))
         assert (lighter + 0.05) / (darker + 0.05) >= 4.5  # WCAG AA
+
+
+@pytest.mark.slow
+def test_the_button_copies_the_pod_or_else_selects_it(page, browse, gpugen):
+    script = """
+        const [copied, [first, second]] = [[], all(".offer button")];
+        const use = (value) => Object.defineProperty(navigator, "clipboard", {value, configurable: true});
+        use({writeText: (text) => copied.push(text)});
+        first.click();
+        use(undefined);
+        second.click();
+        return [copied, getSelection().toString().trim(), first.checkVisibility()];
+    """
+    seen = browse(page(1), script)
+    assert seen == [[gpugen("pod", "instinct").stdout], gpugen("pod", "sliced").stdout.strip(), True]

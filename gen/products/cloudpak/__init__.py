@@ -34,4 +34,5 @@ PRODUCT = Product(
         runtimes=named("Custom runtime definitions, by name.", _RUNTIME),
     ),
     waiver_keys=("runtime",),
+    listing="runtimes",
 )

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
+from ... import shares
 from ...core import names
 from ...findings import Finding, Mistake
 from ...inventory.sections import ClusterReader, Part
 from ...model import Cluster, Pool
 from ...source import Value
-from ...wording import listing, quoted, suggest
+from ...wording import listing
 from . import exports
 from .model import CloudPak, Runtime, has_credentials, is_uploaded, pools_of, runtimes
 
@@ -52,12 +53,9 @@ def _runtime(reader: ClusterReader, name: str, value: Value) -> Runtime:
 
 
 def unknown_pools(cluster: Cluster) -> Iterator[Finding]:
-    known = [pool.name for pool in cluster.pools]
     for runtime in runtimes(cluster):
         for name in runtime.source["pools"]:
-            if name.data not in known and not cluster.doubts.about("pools", name.data):
-                cure = suggest(name.data, known) if known else "add the pool"
-                yield Finding("unknown-pool", name.position, f"there is no pool {quoted(name.data)}", cure)
+            yield from shares.unknown_pool(cluster, name.data, name.position)
 
 
 def _placements(cluster: Cluster) -> Iterator[tuple[Runtime, Pool]]:
@@ -153,6 +151,12 @@ def manual_uploads(cluster: Cluster) -> Iterator[Finding]:
         yield Finding("manual-upload", runtime.source.key, message, cure, item=("runtime", runtime.name))
 
 
+def guarded_pools(cluster: Cluster) -> set[str]:
+    """Return the pools that a runtime pins its users to, and those that `untainted_whole_gpus` speaks for."""
+    pinned = {name for runtime in runtimes(cluster) for name in runtime.pools}
+    return pinned | {finding.pool for finding in untainted_whole_gpus(cluster) if finding.pool}
+
+
 _CHECKS = (
     unknown_pools,
     unschedulable_runtimes,
@@ -161,4 +165,4 @@ _CHECKS = (
     unreachable_pools,
     manual_uploads,
 )
-PART = Part(read, _CHECKS)
+PART = Part(read, _CHECKS, guarded_pools)

@@ -4,9 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ...agent.tasks import definitions
-from ...core import names
-from ...core.taints import tolerations_for
 from ...model import Cluster, Pool
+from ...placement import node_selector, tolerations
 from ...render.part import Output, Part, Reader
 from .model import CloudPak, Runtime, is_uploaded, pools_of
 
@@ -27,16 +26,10 @@ def outputs(cluster: Cluster) -> Iterator[Output]:
 
 def _definition(runtime: Runtime, pools: Sequence[Pool], placement: str) -> dict[str, Any]:
     """Return the whole definition if there is a `baseFile`; otherwise what to add to the base."""
-    tolerations = tolerations_for(taint for pool in pools for taint in pool.taints)
-    scheduling = definitions.scheduling(map(_affinity_labels, pools), tolerations)
+    scheduling = definitions.scheduling(map(node_selector, pools), tolerations(*pools))
     if runtime.definition is None:
         return scheduling
     return definitions.derive(runtime.definition, runtime.name, runtime.display_name, scheduling, placement)
-
-
-def _affinity_labels(pool: Pool) -> dict[str, str]:
-    keys = [names.POOL_LABEL, names.MIG_LABEL] if pool.mig else [names.POOL_LABEL]
-    return {key: pool.labels[key] for key in keys}
 
 
 PART = Part(outputs)

@@ -81,7 +81,7 @@ def _upload(cluster: Cluster, runtime: Runtime, path: str, *, is_new: bool) -> I
 def listed(cluster: Cluster) -> Listing:
     headings = {"name": "Runtime", "displayName": "Users see", "pools": "Reaches", "maxGpus": "Most GPUs"}
     rows = [(each.name, each.display_name, each.pools, each.max_gpus) for each in runtimes(cluster)]
-    return Listing("runtimes", headings, [dict(zip(headings, row, strict=True)) for row in rows])
+    return Listing(headings, [dict(zip(headings, row, strict=True)) for row in rows])
 
 
 PART = Part(changes, worded=("runtimes",), listing=listed)

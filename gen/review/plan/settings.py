@@ -9,7 +9,7 @@ from ...inventory import schema
 from ...model import Cluster
 from ...products import PRODUCTS
 from ...wording import listing
-from ..part import Part, parts
+from ..part import EVERY_KEY, Part, parts
 from . import timing
 from .changes import Change, Kind
 from .state import State
@@ -114,7 +114,7 @@ def _keys(cluster: Cluster, path: tuple[str, ...], skip: Container[str] = ()) ->
     section = cluster.source.at(path)
     defaults = {key: inner.get("default") for key, inner in schema.at(*path).get("properties", {}).items()}
     for key, value in (defaults | (section.plain() or {})).items():
-        if key in skip:
+        if key in skip or skip == EVERY_KEY:
             continue
         if isinstance(value, dict):
             yield from _keys(cluster, (*path, key))

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 
+from ... import placement
 from ...model import Cluster, Pool
 from . import phrases
 from .capacity import Capacity
@@ -14,16 +15,17 @@ def render(clusters: Sequence[Cluster]) -> str:
 
 
 def _cluster(cluster: Cluster) -> dict[str, object]:
+    listed = phrases.listings(cluster)
     return {
         "name": cluster.name,
         "openshift": cluster.release,
-        "pools": [_pool(cluster, pool) for pool in cluster.pools],
-        **{listing.key: listing.rows for listing in phrases.listings(cluster)},
+        "pools": [_pool(pool) | phrases.reaching(listed, pool) for pool in cluster.pools],
+        **{key: listing.rows for key, listing in listed.items()},
         "totals": _totals(Capacity.of(cluster.pools)),
     }
 
 
-def _pool(cluster: Cluster, pool: Pool) -> dict[str, object]:
+def _pool(pool: Pool) -> dict[str, object]:
     return {
         "name": pool.name,
         "gpu": pool.gpu.name,
@@ -37,7 +39,11 @@ def _pool(cluster: Cluster, pool: Pool) -> dict[str, object]:
         "resources": pool.resources,
         "devices": pool.sizes,
         "sharing": pool.sharing and {"method": pool.sharing.method, "replicas": pool.sharing.replicas},
-        **phrases.reaching(cluster, pool),
+        "pod": {
+            "resources": {offer.resource: offer.device for offer in placement.offers(pool)},
+            "nodeSelector": placement.node_selector(pool),
+            "tolerations": placement.tolerations(pool),
+        },
     }
 
 

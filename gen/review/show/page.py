@@ -1,13 +1,14 @@
 """The fleet as one HTML page that needs no other file and no network."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
 import jinja2
 
-from ... import hosts
+from ... import hosts, placement
 from ...model import Cluster, Pool
+from ...render import pods
 from ...render.templates import BUILT_IN
 from ...wording import count
 from .. import pictures
@@ -33,16 +34,17 @@ def render(clusters: Sequence[Cluster]) -> str:
         folded=hosts.fold,
         gpu_pictures=pictures.of_node,
         grouped="{:,}".format,
+        offers=placement.offers,
         percent=lambda share, decimals=2: f"{float(share):.{decimals}%}",
         shares=_shares,
     )
-    environment.globals.update(phrases=phrases, keywords=_keywords)
+    environment.globals.update(phrases=phrases, keywords=_keywords, pod=pods.manifest)
     return environment.get_template("fleet.html.j2").render(
         clusters=clusters, total=Capacity.of_fleet(clusters), most_open=_MOST_OPEN
     )
 
 
-def _keywords(cluster: Cluster, pool: Pool) -> list[str]:
+def _keywords(pool: Pool, reaching: Mapping[str, list[str]]) -> list[str]:
     """What the filter finds a pool by. Node names are spelt out, as a range hides most of them."""
     return [
         *(pool.name, pool.vendor, pool.gpu.name, phrases.layout(pool)),
@@ -52,7 +54,7 @@ def _keywords(cluster: Cluster, pool: Pool) -> list[str]:
         *phrases.pairs(pool.selector),
         *phrases.pairs(pool.user_labels),
         *map(str, pool.taints),
-        *(name for names in phrases.reaching(cluster, pool).values() for name in names),
+        *(name for names in reaching.values() for name in names),
     ]
 
 

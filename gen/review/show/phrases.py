@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 
+from ... import placement, products
 from ...model import Cluster, Pool
 from ...wording import count
-from ..part import Listing, parts
+from ..part import Listing, Part
 
 
 def platform(cluster: Cluster) -> str:
@@ -27,13 +28,33 @@ def layout(pool: Pool) -> str:
     return f"{divided}, {pool.sharing}" if pool.sharing else divided
 
 
-def listings(cluster: Cluster) -> list[Listing]:
-    return [part.listing(cluster) for part in parts().values() if part.listing]
+def listings(cluster: Cluster) -> dict[str, Listing]:
+    """Return what leads users to pools, by caption. Only products in use are loaded for it."""
+    used: dict[str, Part] = products.parts("review", cluster.products)
+    found = {products.PRODUCTS[name].listing: part.listing(cluster) for name, part in used.items() if part.listing}
+    return {product.listing: Listing({}, []) for product in products.PRODUCTS.values() if product.listing} | found
 
 
-def reaching(cluster: Cluster, pool: Pool) -> dict[str, list[str]]:
-    """Return the names of what leads users to the pool, by the key of its listing."""
-    return {key: [row["name"] for row in rows if pool.name in row["pools"]] for key, _, rows in listings(cluster)}
+def reaching(listed: Mapping[str, Listing], pool: Pool) -> dict[str, list[str]]:
+    """Return the names of what leads users to the pool, by the caption of its listing."""
+    return {key: [row["name"] for row in rows if pool.name in row["pools"]] for key, (_, rows) in listed.items()}
+
+
+def cell(value: object) -> str:
+    """Return a field of a listing's row as text."""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, list | tuple):
+        return ", ".join(map(cell, value))
+    return "" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
+
+
+def selected(pool: Pool) -> list[str]:
+    return pairs(placement.node_selector(pool))
+
+
+def tolerated(pool: Pool) -> list[str]:
+    return [f"{each['key']}:{each['effect']}" for each in placement.tolerations(pool)]
 
 
 def pairs(labels: Mapping[str, str] | None) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from rich.console import RenderableType
 from rich.text import Text
 
-from ... import hosts
+from ... import hosts, placement
 from ...model import Cluster, Pool
 from ...wording import count
 from .. import pictures, terminal
@@ -22,13 +22,19 @@ def _cluster(cluster: Cluster) -> Iterator[RenderableType]:
         (cluster.name, "bold underline"), f"  {phrases.platform(cluster)}: {Capacity.of(cluster.pools)}"
     )
     yield ""
+    listed = phrases.listings(cluster)
     for pool in cluster.pools:
+        reaching = ((key, ", ".join(names)) for key, names in phrases.reaching(listed, pool).items())
         yield Text.assemble("  ", (pool.name, "bold"), "  ", terminal.plain(phrases.hardware(pool)))
-        yield terminal.fields(_pool(cluster, pool), indent=4)
+        yield terminal.fields([*_pool(pool), *reaching], indent=4)
         yield ""
+    for headings, rows in listed.values():
+        if rows:
+            yield terminal.table(headings.values(), ([phrases.cell(row[key]) for key in headings] for row in rows))
+            yield ""
 
 
-def _pool(cluster: Cluster, pool: Pool) -> Iterator[tuple[str, str | Text]]:
+def _pool(pool: Pool) -> Iterator[tuple[str, str | Text]]:
     for caption, picture in pictures.captioned(pictures.of_node(pool)):
         yield caption, terminal.bar(picture)
     yield "layout", phrases.layout(pool)
@@ -38,7 +44,9 @@ def _pool(cluster: Cluster, pool: Pool) -> Iterator[tuple[str, str | Text]]:
     yield "selector", ", ".join(phrases.pairs(pool.selector))
     yield "labels", ", ".join(phrases.pairs(pool.user_labels))
     yield "taints", Text(", ").join(Text(str(taint), "red" if taint.evicts else "yellow") for taint in pool.taints)
-    yield from ((key, ", ".join(names)) for key, names in phrases.reaching(cluster, pool).items())
+    yield "pods ask", Text("\n".join(f"{offer.resource} ({offer.device})" for offer in placement.offers(pool)))
+    yield "  select", ", ".join(phrases.selected(pool))
+    yield "  tolerate", ", ".join(phrases.tolerated(pool))
 
 
 def _totals(clusters: Sequence[Cluster]) -> Iterator[RenderableType]:

@@ -1,0 +1,97 @@
+"""Kueue: a flavor for each pool, and queues whose quota follows the pools' layouts."""
+
+from ...core.refs import Ref
+from ...schema import (
+    QUALIFIED,
+    SUBDOMAIN,
+    SUBDOMAIN_FORM,
+    Schema,
+    amount,
+    choice,
+    list_of,
+    named,
+    namespace,
+    number,
+    object_name,
+    section,
+    shares,
+    text,
+    typed,
+)
+from ..product import Kind, Product
+
+_GROUP = "kueue.x-k8s.io"
+# Kueue's finalizer holds these two while a job has their quota, and a sync would wait for that.
+FLAVOR = Kind(_GROUP, "ResourceFlavor", is_namespaced=False, resource="resourceflavors", is_kept=True)
+QUEUE = Kind(_GROUP, "ClusterQueue", is_namespaced=False, resource="clusterqueues", is_kept=True)
+LOCAL_QUEUE = Kind(_GROUP, "LocalQueue", resource="localqueues")
+PRIORITY = Kind(_GROUP, "WorkloadPriorityClass", is_namespaced=False, resource="workloadpriorityclasses")
+_STANDARD = "ephemeral-storage|pods|hugepages-[0-9]+[KMG]i"
+
+
+def _label_name(description: str) -> Schema:
+    """Describe the name of an object that jobs refer to in a label."""
+    return text(description, f"(?=.{{1,63}}$){SUBDOMAIN}", f"at most 63 {SUBDOMAIN_FORM}", "invalid-name")
+
+
+def _priority(description: str) -> Schema:
+    return number(description, -(2**31), 2**31 - 1)
+
+
+_QUEUE = section(
+    "A ClusterQueue, and a LocalQueue in each of its namespaces.",
+    "namespaces pools",
+    namespaces=list_of("The namespaces that may use it. They must exist.", namespace(""), minItems=1, maxItems=1000),
+    pools=shares("Its quota in each pool that it may use"),
+    prefer=list_of("The pools to try first, in order. The rest follow by name.", text("")),
+    cpu=amount("Its quota of CPU. Default: no limit."),
+    memory=amount("Its quota of memory. Default: no limit.", of_bytes=True),
+    resources=named("Quota of whatever else its jobs request, such as `rdma/ib: 8`.", amount(""), maxProperties=13)
+    | {"propertyNames": text("", f"{_STANDARD}|{QUALIFIED}", "a name such as rdma/ib", "invalid-name")},
+    borrow=typed("boolean", "Let it use what other queues leave idle in its pools.", default=False),
+    lend=typed("boolean", "Let queues that borrow use what it leaves idle.", default=True),
+    cohort=object_name("Borrow and lend only among the queues with this cohort. Default: `gpugen`, if one borrows."),
+    preemption=section(
+        "Which running jobs a waiting one may displace, in Kueue's words.",
+        withinClusterQueue=choice(
+            "Jobs of this queue. Default: `Never`.", ["Never", "LowerPriority", "LowerOrNewerEqualPriority"]
+        ),
+        reclaimWithinCohort=choice(
+            "Jobs that have borrowed this queue's quota. Default: `Any`.", ["Never", "LowerPriority", "Any"]
+        ),
+        borrowWithinCohort=section(
+            "Other queues' jobs, in order to borrow.",
+            policy=choice("Default: `Never`.", ["Never", "LowerPriority"]),
+            maxPriorityThreshold=_priority("The highest priority that may be displaced."),
+        ),
+    ),
+    queueingStrategy=choice("Whether a job that does not fit holds up later ones.", ["BestEffortFIFO", "StrictFIFO"]),
+    weight=amount("Its weight, if Kueue's fair sharing is on."),
+    stopPolicy=choice("Admit no more jobs; `HoldAndDrain` also evicts those that run.", ["Hold", "HoldAndDrain"]),
+    localQueue=_label_name("The name that jobs give. Default: the queue's."),
+    description=text("What it is for.", maxLength=1000),
+)
+
+PRODUCT = Product(
+    key="kueue",
+    schema=section(
+        "Kueue. `{}` renders a ResourceFlavor for each pool.",
+        api=choice("`v1beta1` up to Kueue 0.14 and Red Hat's build 1.2.", ["v1beta2", "v1beta1"], default="v1beta2"),
+        queues=named("Queues, by name.", _QUEUE, maxProperties=1000) | {"propertyNames": _label_name("")},
+        priorities=named(
+            "WorkloadPriorityClasses, by name: a number, or `{value, description}`.",
+            _priority("")
+            | section("", "value", value=_priority("Higher goes first."), description=text("When to use it."))
+            | {"type": ["integer", "object"]},
+            maxProperties=100,
+        )
+        | {"propertyNames": _label_name("")},
+        flavors=named("Your own name for a pool's flavor, by pool. Default: `gpugen-POOL`.", object_name("")),
+        cpuFlavor=object_name("The flavor, without labels, for all that is no GPU.", default="gpugen-any"),
+    )
+    | {"x-blank": "add `queues`, or write `kueue: {}` for the flavors alone"},
+    waiver_keys=("queue",),
+    listing="queues",
+    owns=(FLAVOR, QUEUE, LOCAL_QUEUE, PRIORITY),
+    reads=(Ref("v1", "Namespace", "namespaces", ""),),
+)

@@ -1,0 +1,146 @@
+"""Reads the `kueue` section, and checks it against Kueue's rules and the pools' sizes."""
+
+from collections.abc import Iterator
+
+from ... import placement, shares
+from ...findings import Finding
+from ...inventory.sections import ClusterReader, Part
+from ...model import Cluster
+from ...source import Value
+from ...wording import count, listing, quoted
+from . import groups
+from .model import COHORT, Kueue, Priority, Queue, kueue_of, queues
+
+_MOST_TOLERATIONS = 8
+
+
+def read(reader: ClusterReader) -> Kueue:
+    section = reader.document["kueue"]
+    entries = sorted(section["queues"].items())
+    is_shared = any(value.get("borrow") and value.get("cohort", COHORT) == COHORT for _, value in entries)
+    return Kueue(
+        api=reader.setting("kueue", "api"),
+        queues=tuple(_queue(name, value, is_shared=is_shared) for name, value in entries),
+        priorities=tuple(
+            Priority(name, value.get("value", value.data), value.get("description"))
+            for name, value in sorted(section["priorities"].items())
+        ),
+        flavors=section.get("flavors", {}),
+        cpu_flavor=reader.setting("kueue", "cpuFlavor"),
+    )
+
+
+def _queue(name: str, value: Value, *, is_shared: bool) -> Queue:
+    borrows, lends = value.get("borrow", False), value.get("lend", True)
+    return Queue(
+        name=name,
+        namespaces=tuple(sorted(set(value.get("namespaces", ())))),
+        local_queue=value.get("localQueue", name),
+        others=value.get("resources", {}) | {key: value.get(key) for key in ("cpu", "memory") if key in value},
+        borrows=borrows,
+        lends=lends,
+        cohort=value.get("cohort", COHORT if is_shared and (borrows or lends) else None),
+        source=value,
+    )
+
+
+def invalid_flavors(cluster: Cluster) -> Iterator[Finding]:
+    kueue, stated = kueue_of(cluster), cluster.source["kueue"]["flavors"]
+    for name, value in stated.items():
+        yield from shares.unknown_pool(cluster, name, value.key)
+    owners = {kueue.cpu_flavor: "`cpuFlavor`"}
+    for pool in cluster.pools:
+        name, owner = kueue.flavor(pool.name), f"pool {pool.name}"
+        if owners.setdefault(name, owner) != owner:
+            position = stated[pool.name].position if pool.name in stated else pool.source.key
+            message = f"{owners[name]} and {owner} would both have the flavor {name}"
+            yield Finding("invalid-name", position, message, "give one another name under `kueue.flavors`")
+        if (number := len(placement.tolerations(pool))) > _MOST_TOLERATIONS:
+            message = f"pool {pool.name} needs {number} tolerations, and a flavor may have {_MOST_TOLERATIONS}"
+            yield Finding("invalid-queue", pool.source["taints"].key, message, "use fewer taints")
+
+
+def invalid_queues(cluster: Cluster) -> Iterator[Finding]:
+    for queue in queues(cluster):
+        source, preemption = queue.source, queue.preemption
+        yield from shares.mistakes(cluster, source["pools"], ("queue", queue.name))
+        yield from shares.gpus_among(source["resources"])
+        if cluster.doubts.about("kueue"):
+            continue
+        for name in source["prefer"]:
+            if name.data not in source["pools"]:
+                message = f"queue {queue.name} has no share of pool {quoted(name.data)}"
+                yield Finding("invalid-queue", name.position, message, "add it under `pools`, or remove it here")
+        displaces = preemption.get("borrowWithinCohort", {}).get("policy", "Never") != "Never"
+        if displaces and preemption.get("reclaimWithinCohort", "Never") == "Never":
+            message = "a queue that preempts in order to borrow must also be able to reclaim"
+            cure = "set `borrow: true`, and `reclaimWithinCohort` to LowerPriority or Any"
+            yield Finding("invalid-queue", source["preemption"]["borrowWithinCohort"].key, message, cure)
+
+
+def oversized_queues(cluster: Cluster) -> Iterator[Finding]:
+    api = kueue_of(cluster).api
+    for queue in queues(cluster):
+        own, pools = queue.shares(cluster), queue.source["pools"]
+        if len(pools.items()) < groups.MOST_IN_A_QUEUE:
+            packs = groups.packs(own, api)
+            if len(packs) < groups.MOST_GROUPS and all(groups.fits(pack, api) for pack in packs):
+                continue
+        sizes = f"{count(len(pools.items()), 'pool')} and {count(len(shares.by_resource(own)), 'resource')}"
+        message = f"the {sizes} of queue {queue.name} do not fit the resource groups of Kueue's {api}"
+        yield Finding("invalid-queue", pools.key, message, "split it into queues with fewer pools")
+
+
+def clashing_local_queues(cluster: Cluster) -> Iterator[Finding]:
+    owners: dict[tuple[str, str], str] = {}
+    for queue in queues(cluster):
+        for namespace in queue.namespaces:
+            if (owner := owners.setdefault((namespace, queue.local_queue), queue.name)) != queue.name:
+                message = f"queues {owner} and {queue.name} both need LocalQueue {namespace}/{queue.local_queue}"
+                yield Finding("invalid-name", queue.source["localQueue"].key, message, "give one another `localQueue`")
+        if queue.name == "default" and "localQueue" not in queue.source:
+            yield Finding(
+                "default-queue",
+                queue.source.key,
+                f"a queue called default takes every job in {listing(queue.namespaces, most=4)} that names no queue",
+                "rename it; or, if that is meant, say so with `localQueue: default`",
+                item=("queue", queue.name),
+            )
+
+
+def unlike_devices(cluster: Cluster) -> Iterator[Finding]:
+    for queue in queues(cluster):
+        for resource, offers in placement.by_resource(share.offer for share in queue.shares(cluster)).items():
+            if placement.are_unlike(offers):
+                yield Finding(
+                    "unlike-devices",
+                    queue.source["pools"].key,
+                    f"in queue {queue.name}, a job that asks for {resource} may get {placement.alternatives(offers)}",
+                    "give each pool a queue of its own, or waive this rule if every job selects `gpugen/pool`",
+                    item=("queue", queue.name),
+                )
+
+
+def oversubscribed_pools(cluster: Cluster) -> Iterator[Finding]:
+    """Find quota beyond a pool's size. Nodes that are out of service count, as they are meant to come back."""
+    claims: dict[tuple[str, str], dict[str, shares.Share]] = {}
+    for queue in queues(cluster):
+        for share in queue.shares(cluster):
+            if share.amount:
+                claims.setdefault((share.offer.pool.name, share.offer.resource), {})[queue.name] = share
+    for (pool, resource), claimed in claims.items():
+        *_, (offer, _, last) = claimed.values()
+        if offer.total is None or cluster.doubts.about("pools", pool):
+            continue
+        size = offer.total + offer.per_node * len(offer.pool.out_of_service)
+        if (promised := sum(share.amount for share in claimed.values())) > size:
+            terms = listing((f"{name} {share.amount:,}" for name, share in claimed.items()), most=6)
+            message = f"the queues get {promised:,} {resource} ({terms}), and pool {pool} has {size:,}"
+            cure = "lower the shares; `borrow: true` lets a queue use what the others leave idle"
+            yield Finding("oversubscribed-pool", last.position, message, cure, pool=pool)
+
+
+PART = Part(
+    read,
+    (invalid_flavors, invalid_queues, oversized_queues, clashing_local_queues, unlike_devices, oversubscribed_pools),
+)

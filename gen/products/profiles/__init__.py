@@ -1,0 +1,52 @@
+"""OpenShift AI and Open Data Hub: hardware profiles that send a workbench or a model to a pool, or to a queue."""
+
+from ...schema import Schema, choice, list_of, named, namespace, number, object_name, section, text, typed
+from ..product import Kind, Product
+
+PROFILE = Kind("infrastructure.opendatahub.io", "HardwareProfile", resource="hardwareprofiles")
+
+
+def _range(description: str, one: Schema, default: object) -> Schema:
+    bounds = section(
+        "",
+        "default",
+        min=one | {"description": "The least that a user may pick."},
+        default=one | {"description": "What the form starts with."},
+        max=one | {"description": "The most that a user may pick."},
+    )
+    kinds = [one["type"]] if isinstance(one["type"], str) else one["type"]
+    words = f"{description}, or `{{min, default, max}}`."
+    return one | bounds | {"type": [*kinds, "object"], "description": words, "default": default}
+
+
+# The dashboard hides a profile with a decimal count, or with another unit.
+_CPU = text("", "[1-9][0-9]{0,5}m", "whole cores, or millicores such as 500m", type=["integer", "string"], minimum=1)
+_MEMORY = text("", "[1-9][0-9]{0,6}[MGT]i", "a whole number of Mi, Gi or Ti, such as 8Gi")
+
+_PROFILE = section(
+    "A hardware profile. Its resource, node selector and tolerations are derived from its pool.",
+    pool=text("The pool that its pods run on. With `queue`, needed only if the queue has several."),
+    resource=text("The resource to ask for, if the pool offers several."),
+    queue=text("One of `kueue.queues`, to send its pods through."),
+    priority=text("With `queue`: the name of a WorkloadPriorityClass."),
+    cpu=_range("Cores", _CPU | {"maximum": 100_000}, 2),
+    memory=_range("Memory", _MEMORY, "8Gi"),
+    gpus=_range("Devices. The most is by default one slice or share, or a node's GPUs. A number", number(""), 1),
+    displayName=text("What users see. Default: the device.", maxLength=300),
+    description=text("More words for users.", maxLength=1000),
+    namespace=namespace(
+        "A project, for its users alone; or the dashboard's, which in Open Data Hub is `opendatahub`.",
+        default="redhat-ods-applications",
+    ),
+    visibility=list_of("Where it is offered. Default: everywhere.", choice("", ["workbench", "model-serving"])),
+    enabled=typed("boolean", "`false` hides it, and keeps the workloads that have it working.", default=True),
+)
+
+PRODUCT = Product(
+    key="hardwareProfiles",
+    schema=named("OpenShift AI's hardware profiles, by name.", _PROFILE, maxProperties=1000)
+    | {"propertyNames": object_name("", maxLength=200)},
+    waiver_keys=("profile",),
+    listing="profiles",
+    owns=(PROFILE,),
+)

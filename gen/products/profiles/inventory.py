@@ -1,0 +1,135 @@
+"""Reads the `hardwareProfiles` section, and checks that the dashboard offers each profile and its pods can run."""
+
+from collections.abc import Iterator
+
+from ... import placement, quantities, shares
+from ...findings import Finding, Mistake
+from ...inventory.sections import ClusterReader, Part
+from ...model import Cluster
+from ...placement import Offer
+from ...source import Value
+from ...wording import listing, quoted, suggest
+from ..kueue.model import Queue, queues
+from .model import Count, Profile, Profiles, Range, Target
+
+_LEAST: dict[str, Count] = {"cpu": 1, "memory": "1Gi", "gpus": 1}
+
+
+def read(reader: ClusterReader) -> Profiles:
+    return Profiles(_profile(reader, *entry) for entry in sorted(reader.document["hardwareProfiles"].items()))
+
+
+def _profile(reader: ClusterReader, name: str, value: Value) -> Profile:
+    path = ("hardwareProfiles", name)
+    ranges = {}
+    for key, least in _LEAST.items():
+        stated = reader.setting(*path, key)
+        default = value[key].get("default", least) if isinstance(stated, dict) else stated
+        ranges[key] = Range(value[key].get("min", min(least, default, key=_size)), default, value[key].get("max"))
+        sizes = [_size(count) for count in ranges[key] if count]
+        if sizes != sorted(sizes) and not reader.report.doubts.about(*path, key):
+            message, cure = f"the default {key} is outside its bounds", "keep min <= default <= max"
+            reader.report.add(Finding("invalid-profile", value[key].key, message, cure), *path, key)
+    namespace, enabled = reader.setting(*path, "namespace"), reader.setting(*path, "enabled")
+    return Profile(name=name, namespace=namespace, is_enabled=enabled, source=value, **ranges)
+
+
+def _size(count: Count) -> float:
+    return float(quantities.value(str(count)))
+
+
+def targets(cluster: Cluster) -> list[Target]:
+    """Return each profile with where it leads, leaving out those with a mistake."""
+    return [each for each in _resolved(cluster) if isinstance(each, Target)]
+
+
+def _resolved(cluster: Cluster) -> Iterator[Target | Finding]:
+    for profile in cluster.section(Profiles) or ():
+        source = profile.source
+        if cluster.doubts.about("hardwareProfiles", profile.name):
+            continue
+        if "queue" in source and cluster.doubts.about("kueue"):
+            continue
+        if "pool" in source and not shares.sound_pool(cluster, source.get("pool")):
+            yield from shares.unknown_pool(cluster, source.get("pool"), source["pool"].position)
+            continue
+        try:
+            queue = _queue(cluster, source)
+            if not queue or shares.are_sound(cluster, queue.source["pools"]):
+                yield Target(profile, _offer(cluster, source, queue), queue)
+        except Mistake as mistake:
+            yield mistake.finding
+
+
+def _queue(cluster: Cluster, source: Value) -> Queue | None:
+    if "queue" not in source:
+        if "pool" not in source:
+            raise Mistake("schema", source.key, "a profile needs a `pool` or a `queue`", "add one")
+        if "priority" in source:
+            raise Mistake("schema", source["priority"].key, "only a queue has priorities", "add `queue`, or remove it")
+        return None
+    known, name = {queue.name: queue for queue in queues(cluster)}, source["queue"]
+    if name.data not in known:
+        cure = suggest(name.data, known) if known else "add it under `kueue.queues`"
+        raise Mistake("invalid-profile", name.position, f"there is no queue {quoted(name.data)}", cure)
+    return known[name.data]
+
+
+def _offer(cluster: Cluster, source: Value, queue: Queue | None) -> Offer:
+    pool, resource = cluster.pool(source.get("pool", "")), source.get("resource")
+    if pool and not (resource in pool.resources if resource else pool.resources):
+        raise shares.unknown_resource(pool, resource, source["resource"].position)
+    reached = [share.offer for share in queue.shares(cluster)] if queue else placement.offers(pool) if pool else []
+    meant = [offer for offer in reached if pool in (None, offer.pool) and resource in (None, offer.resource)]
+    owner = f"queue {queue.name}" if queue else f"pool {source.get('pool')}"
+    if not meant:
+        wanted = " in ".join(filter(None, (resource, pool and f"pool {pool.name}"))) or "any pool"
+        cure = "give it one under its `pools`"
+        raise Mistake("invalid-profile", source["queue"].position, f"{owner} has no share of {wanted}", cure)
+    if len(resources := placement.by_resource(meant)) > 1:
+        raise Mistake("invalid-profile", source.key, f"{owner} offers {listing(resources)}", "pick one with `resource`")
+    if len(rivals := [offer.pool.name for offer in reached if offer.resource in resources]) > 1:
+        message = f"{owner} offers {meant[0].resource} from {listing(rivals)}, and a profile cannot pick among them"
+        raise Mistake("invalid-profile", source["queue"].position, message, "give the pool a queue of its own")
+    return meant[0]
+
+
+def unresolved_profiles(cluster: Cluster) -> Iterator[Finding]:
+    return (each for each in _resolved(cluster) if isinstance(each, Finding))
+
+
+def too_many_devices(cluster: Cluster) -> Iterator[Finding]:
+    for target in targets(cluster):
+        profile, offer, most = target.profile, target.offer, target.most_gpus
+        sharing, position, pool = offer.pool.sharing, profile.source["gpus"].key, offer.pool.name
+        asks = f"{profile.name} may ask for {offer.counted(most)}"
+        if most > offer.per_node:
+            message = f"{asks}, but a node of pool {pool} offers {offer.per_node}"
+            yield Finding("invalid-profile", position, message, "lower `gpus`, or choose another pool")
+        elif most > 1 and sharing and sharing.fail_requests_greater_than_one:
+            yield Finding("invalid-profile", position, f"{asks}, and pool {pool} fails such a pod", "remove `gpus`")
+        elif most > offer.most_useful:
+            message = f"{asks} of pool {pool}, which a pod cannot use as one larger GPU"
+            cure = "remove `gpus`, and offer a larger device"
+            yield Finding("multiple-mig-devices", position, message, cure, pool=pool, item=("profile", profile.name))
+
+
+def hidden_profiles(cluster: Cluster) -> Iterator[Finding]:
+    """Find profiles that the projects which use Kueue do not see, or that lead to a LocalQueue that is not there."""
+    profiles = cluster.section(Profiles) or ()
+    queued = sorted({namespace for queue in queues(cluster) for namespace in queue.namespaces})
+    if profiles and queued and not cluster.doubts and not any("queue" in each.source for each in profiles):
+        yield Finding(
+            "hidden-profile",
+            cluster.source["hardwareProfiles"].key,
+            f"no profile has a `queue`, so none is offered in {listing(queued, most=4)} once Kueue manages it",
+            "add a profile with `queue`, or waive this rule if those namespaces are no OpenShift AI projects",
+        )
+    for profile, _, queue in targets(cluster):
+        if queue and profile.namespace in queued and profile.namespace not in queue.namespaces:
+            message = f"{profile.name} is for {profile.namespace} alone, which may not use queue {queue.name}"
+            position, cure = profile.source["namespace"].position, "add it to the queue's `namespaces`"
+            yield Finding("hidden-profile", position, message, cure, item=("profile", profile.name))
+
+
+PART = Part(read, (unresolved_profiles, too_many_devices, hidden_profiles))

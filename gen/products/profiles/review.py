@@ -1,0 +1,52 @@
+"""Says what each hardware profile gives its users."""
+
+from collections.abc import Iterator
+
+from ...model import Cluster
+from ...review import entries
+from ...review.part import EVERY_KEY, Listing, Part
+from ...review.plan.changes import Change, Kind
+from ...review.plan.state import State
+from .inventory import targets
+
+_IF_GONE = (
+    "OpenShift AI refuses every update of a workbench or model that still names it. "
+    "Keep it with `enabled: false` until none does."
+)
+
+
+def changes(before: State, after: State) -> Iterator[Change]:
+    yield from entries.changes("profile", "profiles", _entries, before, after)
+    if before.cluster and after.cluster:
+        olds = {target.profile.name: target.profile.namespace for target in targets(before.cluster)}
+        for profile, _, _ in targets(after.cluster):
+            if (old := olds.get(profile.name, profile.namespace)) != profile.namespace:
+                yield Change(Kind.ATTENTION, f"Remove profile {profile.name} from namespace {old}", (_IF_GONE,))
+
+
+def _entries(cluster: Cluster) -> dict[str, entries.Entry]:
+    found = {}
+    for profile, offer, _ in targets(cluster):
+        words = f"{offer.device} ({offer.resource}) in pool {offer.pool.name}"
+        found[profile.name] = entries.Entry(words, profile.source.plain(), if_removed=_IF_GONE)
+    return found
+
+
+def listed(cluster: Cluster) -> Listing:
+    headings = {"name": "Profile", "displayName": "Users see", "pools": "Reaches", "queue": "Queue"}
+    rows = [
+        {
+            "name": target.profile.name,
+            "displayName": target.display_name,
+            "pools": [target.offer.pool.name],
+            "queue": target.queue and target.queue.name,
+            "resource": target.offer.resource,
+            "maxGpus": target.most_gpus,
+            "enabled": target.profile.is_enabled,
+        }
+        for target in targets(cluster)
+    ]
+    return Listing(headings | {"enabled": "Offered", "maxGpus": "Most GPUs"}, rows)
+
+
+PART = Part(changes, worded=EVERY_KEY, listing=listed)

@@ -1,0 +1,35 @@
+"""ResourceQuotas that give a namespace its share of the pools, and close every other GPU resource."""
+
+from ...schema import QUALIFIED, amount, named, namespace, object_name, section, shares, text
+from ..product import Kind, Product
+
+QUOTA = Kind("", "ResourceQuota", resource="resourcequotas")
+
+# What the API server accepts without a domain.
+_STANDARD = (
+    r"((requests|limits)\.)?(cpu|memory|ephemeral-storage)|requests\.storage|(requests\.)?hugepages-[0-9]+[KMG]i|pods"
+    r"|configmaps|secrets|services(\.nodeports|\.loadbalancers)?|persistentvolumeclaims|replicationcontrollers"
+    r"|resourcequotas"
+)
+
+_QUOTA = section(
+    "The ResourceQuota of one namespace, which must exist.",
+    "pools",
+    pools=shares("What its pods may hold of each pool, with `{}` for no GPU at all"),
+    cpu=amount("The CPU that its pods may request. Each pod must then request some."),
+    memory=amount("The memory that its pods may request. Each pod must then request some.", of_bytes=True),
+    hard=named("Other entries of the ResourceQuota, such as `pods: 50`.", amount(""), maxProperties=100)
+    | {
+        "propertyNames": text("", f"{_STANDARD}|{QUALIFIED}", "a name such as pods or requests.rdma/ib", "invalid-name")
+    },
+    name=object_name("The ResourceQuota's name.", default="gpugen"),
+    description=text("What it is for.", maxLength=1000),
+)
+
+PRODUCT = Product(
+    key="quotas",
+    schema=named("GPU quotas, by namespace.", _QUOTA, maxProperties=2000) | {"propertyNames": namespace("")},
+    waiver_keys=("quota",),
+    listing="quotas",
+    owns=(QUOTA,),
+)

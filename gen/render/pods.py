@@ -1,0 +1,24 @@
+"""A Pod that runs in a pool, for its users to try and to copy from."""
+
+import functools
+
+from .. import placement
+from ..model import Cluster
+from ..schema import as_dns_label
+from .templates import Templates
+
+# NVIDIA's container toolkit puts nvidia-smi into any image. AMD's device plugin only mounts the devices.
+_COMMANDS = {"nvidia": ["nvidia-smi", "-L"], "amd": ["ls", "/dev/kfd", "/dev/dri"]}
+_templates = functools.cache(Templates)
+
+
+def manifest(cluster: Cluster, offer: placement.Offer) -> str:
+    context = {
+        "cluster": cluster,
+        "prefix": f"{as_dns_label(offer.pool.name)[:50].rstrip('-')}-",
+        "resource": offer.resource,
+        "selector": placement.node_selector(offer.pool),
+        "tolerations": placement.tolerations(offer.pool),
+        "command": _COMMANDS[offer.pool.vendor],
+    }
+    return _templates().render("review/pod.yaml.j2", context)

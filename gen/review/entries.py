@@ -1,0 +1,87 @@
+"""Words what changes in a product's named entries, such as queues, for `plan`."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ..model import Cluster
+from ..shares import Share
+from ..wording import listing
+from .plan import settings
+from .plan.changes import Change, Kind
+from .plan.state import State
+
+
+class Entry(NamedTuple):
+    words: str
+    """What it gives its users."""
+    stated: Mapping[str, Any]
+    """Its keys in the inventory, which are compared one by one."""
+    shares: Sequence[Share] = ()
+    if_removed: str = ""
+    """What a person must know before it goes."""
+
+
+def changes(
+    noun: str, topic: str, entries: Callable[[Cluster], Mapping[str, Entry]], before: State, after: State
+) -> Iterator[Change]:
+    if not after.cluster or (before.files and not before.cluster):
+        return  # without the earlier inventory, every entry would seem new
+    olds, news = entries(before.cluster) if before.cluster else {}, entries(after.cluster)
+    for name, new in news.items():
+        title = f"{noun.capitalize()} {name}"
+        if not (old := olds.get(name)):
+            yield Change(Kind.USERS, f"Add {noun} {name}: {new.words}", topic=topic)
+            continue
+        shifts = list(_shifts(old.shares, new.shares))
+        if not (old.shares or new.shares) and old.words != new.words:
+            shifts.append((f"{old.words} -> {new.words}", ()))
+        yield from (Change(Kind.USERS, f"{title}: {shift}", details, topic=topic) for shift, details in shifts)
+        # New figures say more than the shares that they come from.
+        stated = (_flat({k: v for k, v in side.stated.items() if k != "pools" or not shifts}) for side in (old, new))
+        yield from (Change(Kind.USERS, f"{title}: {phrase}", topic=topic) for phrase in settings.differences(*stated))
+    for name, old in olds.items():
+        if name not in news and old.if_removed:
+            yield Change(Kind.ATTENTION, f"Remove {noun} {name}", (old.if_removed,))
+        elif name not in news:
+            yield Change(Kind.USERS, f"Remove {noun} {name}", topic=topic)
+
+
+def in_words(shares: Sequence[Share]) -> str:
+    return listing((f"{share.offer.counted(share.amount)} {_place(share)}" for share in shares), most=6) or "no GPUs"
+
+
+def in_figures(shares: Sequence[Share]) -> dict[str, dict[str, int]]:
+    """Return the amounts by pool and resource."""
+    figures: dict[str, dict[str, int]] = {}
+    for offer, amount, _ in shares:
+        figures.setdefault(offer.pool.name, {})[offer.resource] = amount
+    return figures
+
+
+def _place(share: Share) -> str:
+    pool = share.offer.pool
+    return f"of pool {pool.name}" + (f" ({share.offer.resource})" if len(pool.resources) > 1 else "")
+
+
+def _shifts(before: Sequence[Share], after: Sequence[Share]) -> Iterator[tuple[str, tuple[str, ...]]]:
+    olds, news = ({_place(share): share for share in side} for side in (before, after))
+    for place, share in (olds | news).items():
+        old, new = olds.get(place), news.get(place)
+        if not (old and new):
+            yield f"{'gains' if new else 'loses'} {share.offer.counted(share.amount)} {place}", ()
+            continue
+        was, now = (f"{each.offer.device} ({each.offer.resource})" for each in (old, new))
+        if (old.amount, was) != (new.amount, now):
+            start = f"{old.amount:,}" if old.offer.noun == new.offer.noun else old.offer.counted(old.amount)
+            details = (f"{was} -> {now}", "The quota changes with the sync, and the nodes follow one by one.")
+            yield f"{start} -> {new.offer.counted(new.amount)} {place}", details if was != now else ()
+
+
+def _flat(mapping: Mapping[str, Any], prefix: str = "") -> dict[str, settings.Setting]:
+    found: dict[str, settings.Setting] = {}
+    for key, value in mapping.items():
+        if isinstance(value, dict):
+            found |= _flat(value, f"{prefix}{key}.")
+        else:
+            found[prefix + key] = listing(map(str, value), most=len(value)) if isinstance(value, list) else value
+    return found

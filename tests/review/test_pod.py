@@ -1,0 +1,76 @@
+import json
+
+import pytest
+
+from tests.overlay import documents
+
+FLEET = {
+    "inventories/lab.yaml": """
+        version: 1
+        openshift: 4.20
+        pools:
+          Big_Ones: {gpu: H100-80GB, gpusPerNode: 8, nodes: [a], taints: [team=x:NoSchedule, soft:PreferNoSchedule]}
+          sliced: {gpu: A100-80GB, gpusPerNode: 2, nodes: [b], mig: [{devices: [0], slices: {1g.10gb+me: 1}}]}
+          shared: {gpu: T4, gpusPerNode: 1, nodes: [c], timeSlicing: {replicas: 4, rename: true}}
+          empty: {gpu: A30, gpusPerNode: 1, nodes: [d], mig: all-enabled}
+          amd:
+            gpu: MI300X
+            gpusPerNode: 2
+            nodes: [e]
+            partition: [{count: 1, mode: SPX/NPS1}, {count: 1, mode: CPX/NPS1}]
+        nvidia: {migStrategy: mixed}
+        amd: {resourceNaming: mixed}
+    """,
+    "inventories/edge.yaml": "version: 1\npools: {shared: {gpu: T4, gpusPerNode: 1, nodes: [a]}}",
+}
+
+
+def test_the_pod_has_what_show_says(write, gpugen):
+    write(FLEET)
+    devices = {}
+    for cluster in json.loads(gpugen("show", "--format", "json").stdout)["clusters"]:
+        for pool in cluster["pools"]:
+            assert pool["pod"]["resources"].keys() == pool["resources"].keys()
+            for resource, device in pool["pod"]["resources"].items():
+                printed = gpugen("pod", pool["name"], "--cluster", cluster["name"], "--resource", resource).stdout
+                [pod] = documents(printed)
+                assert pod["spec"]["containers"][0]["resources"]["limits"][resource] == 1
+                assert pod["spec"]["nodeSelector"] == pool["pod"]["nodeSelector"]
+                assert pod["spec"].get("tolerations", []) == pool["pod"]["tolerations"]
+                devices[pool["name"], resource] = device
+    assert devices == {
+        ("Big_Ones", "nvidia.com/gpu"): "whole H100-80GB",
+        ("amd", "amd.com/cpx_nps1"): "MI300X CPX/NPS1 partition",
+        ("amd", "amd.com/spx_nps1"): "whole MI300X",
+        ("shared", "nvidia.com/gpu"): "whole T4",
+        ("shared", "nvidia.com/gpu.shared"): "T4, time-sliced x 4",
+        ("sliced", "nvidia.com/gpu"): "whole A100-80GB",
+        ("sliced", "nvidia.com/mig-1g.10gb.me"): "A100-80GB 1g.10gb+me slice",
+    }
+
+
+def test_a_pool_of_one_cluster_with_one_resource_needs_no_option(write, gpugen):
+    write(FLEET)
+    [pod] = documents(gpugen("pod", "Big_Ones").stdout)
+    assert pod["metadata"] == {"generateName": "big-ones-"}
+    assert pod["spec"]["nodeSelector"] == {"gpugen/pool": "Big_Ones"}
+    assert pod["spec"]["tolerations"] == [{"key": "team", "operator": "Exists", "effect": "NoSchedule"}]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "says"),
+    [
+        ("slised", "there is no pool 'slised'; did you mean sliced?"),
+        ("shared", "add --cluster with edge or lab"),
+        ("shared --cluster labs", "did you mean lab?"),
+        ("amd --cluster edge", "edge has no pool 'amd'"),
+        ("amd", "add --resource with amd.com/cpx_nps1 or amd.com/spx_nps1"),
+        ("Big_Ones --resource nvidia.com/gpus", "did you mean nvidia.com/gpu?"),
+        ("empty", "offers nothing"),
+    ],
+)
+def test_an_unclear_request_prints_no_pod(write, gpugen, arguments, says):
+    write(FLEET)
+    result = gpugen("pod", *arguments.split())
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert says in result.stderr
