@@ -39,6 +39,17 @@ MIXED_NAMING = "\namd: {resourceNaming: mixed}"
 CLOUD_PAK = "\ncloudPak: {url: 'https://cpd.example.com', credentialsSecret: cpd, runtimes: {%s}}"
 RUNTIME = CLOUD_PAK % "r: {base: b, pools: [a]}"
 ONE_GPU = "{devices: [%s], slices: {7g.80gb: 1}}"
+USERS = """pools:
+  a: {gpu: A100-80GB, gpusPerNode: 2, nodes: [n1]}
+  b: {gpu: A100-80GB, gpusPerNode: 3, nodes: [n2], mig: [{devices: [0], slices: {3g.40gb: 2}}]}
+  auto: {gpu: T4, gpusPerNode: 1, selector: {k: v}, timeSlicing: 2, taints: [k:NoSchedule]}
+nvidia: {migStrategy: mixed}
+"""
+QUEUE = USERS + "kueue: {queues: {q: {namespaces: [n], SLOT}}}"
+QUOTA = USERS + "quotas: {n: {SLOT}}"
+PROFILE = USERS + "hardwareProfiles: {p: {SLOT}}"
+QUEUED = PROFILE + "\nkueue: {queues: {q: {namespaces: [n], pools: {a: 1}}}}"
+MANY = {f"p{number}": {"gpu": "T4", "gpusPerNode": 1, "nodes": []} for number in range(17)}
 
 # fmt: off
 CASES = [
@@ -227,6 +238,56 @@ CASES = [
     Case("unlike-devices", TWO_POOLS.replace("SLOT", "mig: all-1g.10gb") + "SLOT", "", MIXED, "nvidia.com/gpu"),
     Case("unlike-devices", TWO_POOLS.replace("A100-80GB", "MI300X"), "partition: CPX/NPS4", "partition: SPX/NPS1",
          "amd.com/gpu"),
+    Case("unknown-pool", QUEUE, "pools: {c: 1}", "pools: {a: 1}", "there is no pool 'c'"),
+    Case("unknown-pool", USERS + "kueue: {flavors: {SLOT: mine}}", "c", "a", "there is no pool 'c'"),
+    Case("unknown-pool", PROFILE, "pool: c", "pool: a", "there is no pool 'c'"),
+    Case("unknown-resource", QUEUE, "pools: {a: {nvidia.com/gpus: 1}}", "pools: {a: {nvidia.com/gpu: 50%}}",
+         "did you mean nvidia.com/gpu?"),
+    Case("unknown-resource", PROFILE, "pool: a, resource: amd.com/gpu", "pool: a, resource: nvidia.com/gpu", "offer"),
+    Case("invalid-share", QUEUE, "pools: {b: 2}", "pools: {b: 50%}", "could mean any of them"),
+    Case("invalid-share", QUEUE, "pools: {auto: all}", "pools: {auto: 3}", "`expectedNodes`"),
+    Case("invalid-share", QUOTA, "pools: {}, hard: {limits.nvidia.com/gpu: 1}", "pools: {}, hard: {pods: 1}", "a GPU"),
+    Case("empty-share", QUEUE, "pools: {a: 49%}", "pools: {a: 50%}", "49% of 2 GPUs in pool a rounds to 0"),
+    Case("schema", QUEUE, "pools: {a: 101%}", "pools: {a: 100%}", "a percentage up to 100%"),
+    Case("schema", QUEUE, "pools: {a: 1.5}", "pools: {a: 0}", "a whole number"),
+    Case("schema", QUEUE, "pools: {a: 1}, memory: 64", "pools: {a: 1}, memory: 1.5Ti", "such as 512Gi"),
+    Case("schema", USERS + "kueue: {queues: {q: {pools: {a: 1}, namespaces: [SLOT]}}}", "", "n", "is empty"),
+    Case("schema", SECTION, "kueue:", "kueue: {}", "for the flavors alone"),
+    Case("schema", PROFILE, "pool: a, cpu: 1.5", "pool: a, cpu: 500m", "whole cores"),
+    Case("schema", PROFILE, "pool: a, memory: 8G", "pool: a, memory: 512Mi", "Mi, Gi or Ti"),
+    Case("schema", PROFILE, "cpu: 1", "pool: a", "a `pool` or a `queue`"),
+    Case("invalid-name", USERS + "kueue: {flavors: {a: SLOT}}", "gpugen-b", "a100", "would both have the flavor"),
+    Case("invalid-name", USERS + "kueue: {queues: {q: &q {namespaces: [n], pools: {a: 1}}, r: {<<: *q, SLOT}}}",
+         "localQueue: q", "localQueue: q, namespaces: [m]", "both need LocalQueue n/q"),
+    Case("invalid-queue", T4 + "\nkueue: {}", *(f"taints: {[f'k{n}:NoSchedule' for n in range(m)]}" for m in (9, 8)),
+         "needs 9 tolerations"),
+    Case("invalid-queue", QUEUE, "pools: {a: 1}, prefer: [b]", "pools: {a: 1}, prefer: [a]", "no share of pool 'b'"),
+    Case("invalid-queue", QUEUE.replace("SLOT", "pools: {a: 1}, preemption: {borrowWithinCohort: {policy: "
+         "LowerPriority}}, borrow: SLOT"), "false", "true", "able to reclaim"),
+    Case("invalid-queue", f"pools: {MANY}\n"
+         f"kueue: {{api: SLOT, queues: {{q: {{namespaces: [n], pools: {dict.fromkeys(MANY, 'all')}}}}}}}",
+         "v1beta1", "v1beta2", "17 pools and 1 resource"),
+    Case("oversubscribed-pool", USERS + "kueue: {queues: {q: &q {namespaces: [n], pools: {a: 50%}}, "
+         "r: {<<: *q, pools: {a: SLOT}}}}", "all", "1", "get 3 nvidia.com/gpu (q 1 and r 2), and pool a has 2"),
+    Case("oversubscribed-pool", QUEUE.replace("[n1]", "[n1], outOfService: [n1]"), "pools: {a: 3}", "pools: {a: 2}",
+         "pool a has 2"),
+    Case("default-queue", USERS + "kueue: {queues: {default: {namespaces: [n], pools: {a: 1}, SLOT}}}", "cpu: 1",
+         "localQueue: default", "names no queue"),
+    Case("unlike-devices", QUEUE, "pools: {a: 1, auto: 1}", "pools: {a: 1, b: 50%}", "in queue q"),
+    Case("unlike-devices", QUOTA, "pools: {a: 1}", "pools: {b: {nvidia.com/mig-3g.40gb: 1}}", "knows no pools"),
+    Case("invalid-profile", PROFILE, "pool: b", "pool: b, resource: nvidia.com/mig-3g.40gb", "with `resource`"),
+    Case("invalid-profile", PROFILE, "pool: a, gpus: 3", "pool: a, gpus: 2", "a node of pool a offers 2"),
+    Case("invalid-profile", PROFILE, "pool: a, memory: {default: 2Gi, max: 2047Mi}",
+         "pool: a, memory: {default: 2Gi, max: 2048Mi}", "outside its bounds"),
+    Case("invalid-profile", QUEUED, "queue: qq", "queue: q, pool: a", "did you mean q?"),
+    Case("invalid-profile", QUEUED, "queue: q, pool: auto", "queue: q, resource: nvidia.com/gpu", "has no share"),
+    Case("invalid-profile", QUEUED.replace("SLOT", "queue: q, pool: a").replace("{a: 1}", "{a: 1, b: SLOT}"), "all",
+         "{nvidia.com/mig-3g.40gb: 1}", "from a and b"),
+    Case("multiple-mig-devices", PROFILE, "pool: auto, gpus: {default: 1, max: 2}", "pool: auto", "2 shares"),
+    Case("hidden-profile", QUEUED, "pool: a", "queue: q, pool: a", "none is offered in n"),
+    Case("quota-below-queue",
+         QUEUE.replace("SLOT", "pools: {b: {nvidia.com/mig-3g.40gb: 2}}") + "\nquotas: {n: {SLOT}}",
+         *(f"pools: {{b: {{nvidia.com/mig-3g.40gb: {n}}}}}" for n in (1, 2)), "admits 2"),
     Case("unused-waiver", T4.replace("SLOT", "taints: [SLOT]") + "\nallow: [{rule: noexecute-taint, reason: x}]",
          "k:NoSchedule", "k:NoExecute", "waives nothing"),
 ]

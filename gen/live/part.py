@@ -11,7 +11,7 @@ from ..findings import Finding
 from ..model import Cluster
 from ..source import Position
 from .dump import Dump, Object
-from .importing.draft import Notes
+from .importing.draft import Draft, Notes
 from .importing.operators import Operators
 
 
@@ -25,12 +25,16 @@ class Expected(NamedTuple):
 
 
 class Part(NamedTuple):
-    """What a product's `live` module exports. `verify` compares the product's patches without one."""
+    """What a product's `live` module exports. `verify` compares the product's patches and objects without one."""
 
     expected: Callable[[Cluster], Iterable[Expected]] = lambda _: ()
     findings: Callable[[Cluster, Dump], Iterable[Finding]] = lambda cluster, dump: ()
     imported: Callable[[Dump, Operators, Notes], object] = lambda dump, operators, notes: None
     """Gives the product's section as plain data, which is left out if empty."""
+    offered: Callable[[Dump, Draft], object] = lambda dump, draft: None
+    """In place of `imported`, for a section that refers to the pools or to an earlier product's section."""
+    synonyms: Mapping[str, str] = {}
+    """The name that a field of its objects has in another API version, in which the cluster may answer."""
     needed: Callable[[Desired], Iterable[Ref]] = lambda _: ()
     """The objects that the product's task in the agent reads before a run."""
     refusals: Callable[[Desired, Mapping[Ref, Json | None]], Iterable[Reason]] = lambda desired, found: ()

@@ -7,3 +7,4 @@ resources:
   - "applications/edge.yaml"
   - "applications/lab.yaml"
   - "applications/prod.yaml"
+  - "applications/university.yaml"

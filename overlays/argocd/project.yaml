@@ -12,6 +12,7 @@ spec:
   # Any namespace: Argo CD must still prune in one whose section has left the inventory. The kinds are the limit.
   destinations:
     - {server: "https://api.classroom.example.com:6443", namespace: "*"}
+    - {server: "https://api.hpc.example.edu:6443", namespace: "*"}
     - {server: "https://api.lab.example.com:6443", namespace: "*"}
     - {server: "https://edge.example.com:6443", namespace: "*"}
     - {server: "https://kubernetes.default.svc", namespace: "*"}
@@ -21,15 +22,21 @@ spec:
     - {group: rbac.authorization.k8s.io, kind: ClusterRole}
     - {group: rbac.authorization.k8s.io, kind: ClusterRoleBinding}
     - {group: console.openshift.io, kind: ConsolePlugin}
+    - {group: kueue.x-k8s.io, kind: ResourceFlavor}
+    - {group: kueue.x-k8s.io, kind: ClusterQueue}
+    - {group: kueue.x-k8s.io, kind: WorkloadPriorityClass}
   namespaceResourceWhitelist:
     - {group: "", kind: ConfigMap}
     - {group: "", kind: Pod}
+    - {group: "", kind: ResourceQuota}
     - {group: "", kind: Service}
     - {group: "", kind: ServiceAccount}
     - {group: apps, kind: Deployment}
     - {group: apps, kind: ReplicaSet}
     - {group: batch, kind: CronJob}
     - {group: batch, kind: Job}
+    - {group: infrastructure.opendatahub.io, kind: HardwareProfile}
+    - {group: kueue.x-k8s.io, kind: LocalQueue}
     - {group: monitoring.coreos.com, kind: PrometheusRule}
     - {group: monitoring.openshift.io, kind: AlertingRule}
     - {group: rbac.authorization.k8s.io, kind: Role}

@@ -125,10 +125,10 @@ def test_the_other_overlays_pass_strict_validation(cluster, build):
     applications = cluster.api.list("Application", "openshift-gitops")
     project = cluster.api.get("AppProject", "gpugen", "openshift-gitops")["spec"]
     assert [app["spec"]["source"]["path"] for app in applications] == [
-        f"overlays/{name}" for name in ("classroom", "edge", "lab", "prod")
+        f"overlays/{name}" for name in ("classroom", "edge", "lab", "prod", "university")
     ]
     allowed = {entry["kind"] for entry in project["clusterResourceWhitelist"] + project["namespaceResourceWhitelist"]}
-    assert {obj["kind"] for name in ("prod", "lab") for obj in build(name)} <= allowed
+    assert {obj["kind"] for name in ("prod", "lab", "university") for obj in build(name)} <= allowed
     assert "Node" not in allowed
     servers = {destination["server"] for destination in project["destinations"]}
     assert {app["spec"]["destination"]["server"] for app in applications} == servers

@@ -18,6 +18,9 @@ POOL = "version: 1\npools:\n  a: {gpu: T4, gpusPerNode: 1, nodes: [n1]MORE}\n"
     ("product", "words", "exempt"),
     [
         ("conductor", "conductor|egosh", ()),
+        ("kueue", "kueue", ("products/profiles", "products/quotas", "rules")),  # those two can refer to a queue
+        ("profiles", 'hardware.?profile|opendatahub|"profiles",$', ()),
+        ("quotas", r'ResourceQuota|"quotas",$', ()),
         ("scheduler", "scheduler|nodePreference", ("agent", "core")),  # the agent has a task for each of these two
         ("cloudpak", r"cloud.?pak|\bruntimes?\b", ("agent", "products/scheduler/verify.toml")),
     ],

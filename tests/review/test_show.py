@@ -86,6 +86,7 @@ def test_json_resolves_a_pool(shown):
             "tolerations": [{"key": "use", "operator": "Exists", "effect": "NoSchedule"}],
         },
         "runtimes": ["small"],
+        **{key: [] for key in ("queues", "profiles", "quotas")},
     }
 
 

@@ -6,6 +6,7 @@ other would be, to tell what `check` and the first sync will make of it.
 
 from typing import NamedTuple
 
+from ...products import PRODUCTS, parts
 from ..dump import Dump
 from . import grouping, preview, sections, writing
 from .draft import Draft, Notes
@@ -25,6 +26,9 @@ def inventory_of(dump: Dump) -> Imported:
     operators = Operators.of(dump, notes)
     groups = grouping.groups(dump, operators, notes)
     draft = Draft(groups, sections.describing(dump, operators, groups, notes), notes)
+    for name, part in parts("live").items():
+        if section := part.offered(dump, draft):
+            draft = draft._replace(sections={**draft.sections, PRODUCTS[name].key: section})
     draft = preview.reviewed(draft, dump)
     nodes = sum(len(group.members) for group in draft.groups)
     return Imported(writing.inventory(draft), notes.everything(), len(draft.groups), nodes)

@@ -16,6 +16,7 @@ from ...wording import listing
 from ..documents import BadInput
 from ..dump import Dump
 from ..part import Expected, absent
+from . import objects
 from .drift import SYNC
 
 
@@ -24,6 +25,7 @@ def findings(cluster: Cluster, desired: Desired, dump: Dump, snapshot: Snapshot)
         yield from _shared_object(cluster, desired, dump, name, patch, snapshot.objects.get(patch.ref))
     for wanted in expected(cluster):
         yield from _own_object(cluster, dump, wanted)
+    yield from objects.findings(cluster, dump)
     for part in products.parts("live", cluster.products).values():
         yield from part.findings(cluster, dump)
 

@@ -10,9 +10,7 @@ from ...placement import Offer
 from ...source import Value
 from ...wording import listing, quoted, suggest
 from ..kueue.model import Queue, queues
-from .model import Count, Profile, Profiles, Range, Target
-
-_LEAST: dict[str, Count] = {"cpu": 1, "memory": "1Gi", "gpus": 1}
+from .model import LEAST, Count, Profile, Profiles, Range, Target
 
 
 def read(reader: ClusterReader) -> Profiles:
@@ -22,7 +20,7 @@ def read(reader: ClusterReader) -> Profiles:
 def _profile(reader: ClusterReader, name: str, value: Value) -> Profile:
     path = ("hardwareProfiles", name)
     ranges = {}
-    for key, least in _LEAST.items():
+    for key, least in LEAST.items():
         stated = reader.setting(*path, key)
         default = value[key].get("default", least) if isinstance(stated, dict) else stated
         ranges[key] = Range(value[key].get("min", min(least, default, key=_size)), default, value[key].get("max"))
@@ -83,7 +81,7 @@ def _offer(cluster: Cluster, source: Value, queue: Queue | None) -> Offer:
     meant = [offer for offer in reached if pool in (None, offer.pool) and resource in (None, offer.resource)]
     owner = f"queue {queue.name}" if queue else f"pool {source.get('pool')}"
     if not meant:
-        wanted = " in ".join(filter(None, (resource, pool and f"pool {pool.name}"))) or "any pool"
+        wanted = " in ".join(filter(None, (resource, f"pool {pool.name}" if pool else ""))) or "any pool"
         cure = "give it one under its `pools`"
         raise Mistake("invalid-profile", source["queue"].position, f"{owner} has no share of {wanted}", cure)
     if len(resources := placement.by_resource(meant)) > 1:

@@ -10,6 +10,8 @@ from ..kueue.model import Queue
 ANNOTATIONS = "opendatahub.io/"
 
 Count = int | str
+LEAST: dict[str, Count] = {"cpu": 1, "memory": "1Gi", "gpus": 1}
+"""The least that a user may pick, unless the profile says."""
 
 
 class Range(NamedTuple):

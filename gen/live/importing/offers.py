@@ -1,0 +1,80 @@
+"""Helps products to import objects that lead users to pools, such as queues and quotas."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import jsonschema
+
+from ... import quantities
+from ...core.taints import untolerated
+from ...model import Pool
+from ...schema import Schema
+from ..dump import Dump, Object
+from ..fields import Field
+from .draft import Draft, Notes
+
+
+class Inexpressible(Exception):
+    """No entry of an inventory would mean the same as the object. The message says why."""
+
+
+@contextlib.contextmanager
+def taking_over(found: Object, notes: Notes) -> Iterator[None]:
+    """Note why the object is left out, or else who must let go of it."""
+    title = f"{found.kind} {'/'.join(filter(None, (found.namespace, found.name)))}"
+    try:
+        yield
+    except Inexpressible as reason:
+        notes.add(f"{title} is left out, and stays as it is: {reason}.")
+        return
+    annotations, labels = (found.manifest["metadata"][key] for key in ("annotations", "labels"))
+    owner = annotations["argocd.argoproj.io/tracking-id"] or labels["argocd.argoproj.io/instance"]
+    if owner and not labels["gpugen/part"]:
+        application = owner.text.partition(":")[0]
+        notes.add(f"Application {application} owns {title}. Take it out there, without pruning, before the first sync.")
+
+
+def pool_selected(dump: Dump, draft: Draft, selector: Field, tolerations: Field, resources: set[str]) -> Pool:
+    """Return the pool whose nodes are all those on which such a pod can get one of the resources."""
+    labels, tolerated = selector.texts.items(), [each.texts for each in tolerations]
+    reached = {
+        node.name
+        for node in dump.nodes.values()
+        if labels <= node.labels.items() and resources & {*node.resources_of("nvidia"), *node.resources_of("amd")}
+    }
+    groups = [group for group in draft.groups if reached & {node.name for node in group.members}]
+    barred = [group for group in groups if untolerated(group.pool.taints, tolerated)]
+    if len(barred) < len(groups):  # else its pods must bring the toleration themselves
+        reached -= {node.name for group in barred for node in group.members}
+    for group in groups:
+        if reached == {node.name for node in group.members}:
+            return group.pool
+    raise Inexpressible("it does not lead to the nodes of exactly one pool")
+
+
+def share(pool: Pool, amounts: dict[str, int]) -> object:
+    """Return the shortest way to write these amounts of the pool's resources."""
+    if amounts == {resource: number * (pool.node_count or 0) for resource, number in pool.resources.items()}:
+        return "all"
+    return next(iter(amounts.values())) if len(pool.resources) == 1 else amounts
+
+
+def whole(amount: Field) -> int:
+    try:
+        return int(quantities.value(amount.text))
+    except (KeyError, ValueError, ZeroDivisionError):
+        raise Inexpressible(f"{amount.path.lstrip('.')} is not a plain number") from None
+
+
+def number_or_text(value: Field) -> int | str:
+    return int(value.text) if value.text.isascii() and value.text.isdigit() and len(value.text) < 10 else value.text
+
+
+def checked(name: str, entry: dict[str, Any], section: Schema, keep: str = "") -> dict[str, Any]:
+    """Return the entry without its empty values but `keep`, if the section's schema admits it under this name."""
+    entry = {key: value for key, value in entry.items() if key == keep or value not in (None, "", [], {})}
+    if error := jsonschema.exceptions.best_match(jsonschema.Draft202012Validator(section).iter_errors({name: entry})):
+        path = ".".join(map(str, list(error.absolute_path)[1:]))
+        raise Inexpressible(f"an inventory cannot hold its {path or 'name'}")
+    return entry

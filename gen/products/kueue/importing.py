@@ -1,0 +1,149 @@
+"""Imports the queues that an inventory can express, under the names that they and their flavors have."""
+
+from typing import Any, NamedTuple
+
+from ...core.vendors import vendor_of
+from ...live.dump import Dump, Object
+from ...live.fields import Field
+from ...live.importing import offers
+from ...live.importing.draft import Draft
+from ...live.importing.offers import Inexpressible
+from ...wording import listing
+from . import PRODUCT
+from .model import COHORT, UNLIMITED, usual_flavor
+
+_KEYS = PRODUCT.schema["properties"]
+_KNOWN = {"cohort", "cohortName", "namespaceSelector", "resourceGroups", "preemption", "queueingStrategy"}
+_KNOWN |= {"stopPolicy", "fairSharing", "flavorFungibility"}
+_CPU = ""
+"""Stands for the flavor without labels, where flavors are listed by pool."""
+
+
+class _Quotas(NamedTuple):
+    pools: dict[str, object]
+    others: dict[str, int | str]
+    flavors: dict[str, str]
+    limited: list[Field]
+    """The quotas whose borrowing and lending limits tell what the queue does."""
+
+
+def section(dump: Dump, draft: Draft) -> dict[str, Any]:
+    queues: dict[str, Any] = {}
+    flavors: dict[str, str] = {}
+    for found in dump.all("ClusterQueue"):
+        with offers.taking_over(found, draft.notes):
+            quotas = _quotas(dump, draft, found)
+            if clash := [name for pool, name in quotas.flavors.items() if flavors.get(pool, name) != name]:
+                raise Inexpressible(f"another queue has another flavor than {listing(clash)} for the same nodes")
+            queues[found.name] = _queue(dump, draft, found, quotas)
+            flavors |= quotas.flavors
+    if not queues:
+        return {}
+    if any(entry.get("borrow") and entry.get("cohort") == COHORT for entry in queues.values()):
+        for entry in queues.values():  # they now join gpugen's cohort without being told to
+            if "cohort" not in entry:
+                entry["lend"] = False
+            elif entry["cohort"] == COHORT:
+                del entry["cohort"]
+    is_old = any(found.manifest["apiVersion"].text.endswith("/v1beta1") for found in dump.all("ClusterQueue"))
+    cpu_flavor = flavors.pop(_CPU, None)
+    keys = {
+        "api": is_old and "v1beta1",
+        "flavors": {pool: name for pool, name in sorted(flavors.items()) if name != usual_flavor(pool)},
+        "cpuFlavor": cpu_flavor != _KEYS["cpuFlavor"]["default"] and cpu_flavor,
+        "priorities": _priorities(dump, draft),
+        "queues": queues,
+    }
+    return {key: value for key, value in keys.items() if value}
+
+
+def _quotas(dump: Dump, draft: Draft, queue: Object) -> _Quotas:
+    found = _Quotas({}, {}, {}, [])
+    for entry in (entry for group in queue.setting("resourceGroups") for entry in group["flavors"]):
+        name, quotas = entry["name"].text, {quota["name"].text: quota for quota in entry["resources"]}
+        if not (flavor := dump.find("ResourceFlavor", name)):
+            raise Inexpressible(f"its flavor {name} was not given")
+        if flavor.setting("topologyName") or flavor.setting("nodeTaints"):
+            raise Inexpressible(f"its flavor {name} has a topology or nodeTaints")
+        labels, tolerations = flavor.setting("nodeLabels"), flavor.setting("tolerations")
+        if not any(map(vendor_of, quotas)):
+            if labels or tolerations or found.flavors.setdefault(_CPU, name) != name:
+                raise Inexpressible(f"its flavor {name} picks nodes for jobs without GPUs")
+            stated = {key: quota for key, quota in quotas.items() if quota["nominalQuota"].text != UNLIMITED.get(key)}
+            found.others.update({key: offers.number_or_text(quota["nominalQuota"]) for key, quota in stated.items()})
+            found.limited.extend(stated.values())
+            continue
+        if not all(map(vendor_of, quotas)):
+            raise Inexpressible(f"its flavor {name} holds GPUs together with other resources")
+        amounts = {key: offers.whole(quota["nominalQuota"]) for key, quota in quotas.items()}
+        wanted = {key for key, amount in amounts.items() if amount} or set(amounts)
+        pool = offers.pool_selected(dump, draft, labels, tolerations, wanted)
+        if pool.name in found.pools or any(amount and key not in pool.resources for key, amount in amounts.items()):
+            raise Inexpressible(f"its quota in flavor {name} does not match what pool {pool.name} offers")
+        found.flavors[pool.name] = name
+        found.pools[pool.name] = offers.share(pool, {key: n for key, n in amounts.items() if key in pool.resources})
+        found.limited.extend(quota for key, quota in quotas.items() if key in pool.resources)
+    if not found.pools:
+        raise Inexpressible("it has no GPUs")
+    return found
+
+
+def _queue(dump: Dump, draft: Draft, queue: Object, quotas: _Quotas) -> dict[str, Any]:
+    spec = queue.manifest["spec"]
+    if unknown := sorted(key for key, value in spec.items() if value and key not in _KNOWN):
+        raise Inexpressible(f"it has {listing(unknown)}")
+    if set(spec["flavorFungibility"].texts.items()) - {
+        *(("whenCanBorrow", word) for word in ("Borrow", "MayStopSearch")),
+        ("whenCanPreempt", "TryNextFlavor"),
+    }:
+        raise Inexpressible("it has a flavorFungibility of its own")
+    local = [each for each in dump.all("LocalQueue") if each.setting("clusterQueue").text == queue.name]
+    if len(names := {each.name for each in local}) != 1:
+        raise Inexpressible("its LocalQueues have different names" if names else "no LocalQueue of it was given")
+    namespaces, cohort = sorted(each.namespace for each in local), (spec["cohortName"] or spec["cohort"]).text
+    entry = {
+        "namespaces": namespaces,
+        "pools": quotas.pools,
+        "prefer": list(quotas.pools) if list(quotas.pools) != sorted(quotas.pools) else None,
+        **{key: quotas.others.pop(key, None) for key in ("cpu", "memory")},
+        "resources": quotas.others,
+        "borrow": True if cohort and _is_unlimited(quotas, "borrowingLimit") else None,
+        "lend": False if cohort and not _is_unlimited(quotas, "lendingLimit") else None,
+        "cohort": cohort,
+        "preemption": _preemption(spec["preemption"], "Any" if cohort else "Never"),
+        "queueingStrategy": spec["queueingStrategy"].text.replace("BestEffortFIFO", ""),
+        "weight": weight if (weight := offers.number_or_text(spec.at("fairSharing.weight"))) != 1 else None,
+        "stopPolicy": spec["stopPolicy"].text.replace("None", ""),
+        "localQueue": None if names == {queue.name} - {"default"} else local[0].name,
+        "description": queue.manifest.at("metadata.annotations")["kubernetes.io/description"].text,
+    }
+    entry = offers.checked(queue.name, entry, _KEYS["queues"])
+    if [[value.text for value in term["values"]] for term in spec.at("namespaceSelector.matchExpressions")] != [
+        namespaces
+    ]:
+        draft.notes.add(f"Queue {queue.name} will admit the namespaces listed for it: those that have a LocalQueue.")
+    return entry
+
+
+def _is_unlimited(quotas: _Quotas, limit: str) -> bool:
+    if (limits := {quota[limit].text for quota in quotas.limited}) not in ({""}, {"0"}):
+        raise Inexpressible(f"it has a {limit} that is neither 0 nor absent throughout")
+    return limits == {""}
+
+
+def _preemption(stated: Field, usual_reclaim: str) -> dict[str, object]:
+    usual = {"withinClusterQueue": "Never", "reclaimWithinCohort": usual_reclaim}
+    found: dict[str, object] = {key: word for key in usual if (word := stated[key].text or "Never") != usual[key]}
+    if stated.at("borrowWithinCohort.policy").text not in ("", "Never"):
+        found["borrowWithinCohort"] = {key: offers.number_or_text(v) for key, v in stated["borrowWithinCohort"].items()}
+    return found
+
+
+def _priorities(dump: Dump, draft: Draft) -> dict[str, object]:
+    priorities = {}
+    for found in dump.all("WorkloadPriorityClass"):
+        with offers.taking_over(found, draft.notes):
+            entry = {"value": offers.whole(found.manifest["value"]), "description": found.manifest["description"].text}
+            entry = offers.checked(found.name, entry, _KEYS["priorities"])
+            priorities[found.name] = entry if "description" in entry else entry["value"]
+    return priorities

@@ -1,0 +1,91 @@
+"""Imports the hardware profiles that lead to one resource of one pool, or to an imported queue."""
+
+import json
+from typing import Any
+
+from ...core.vendors import vendor_of
+from ...live.dump import Dump, Object
+from ...live.fields import Field
+from ...live.importing import offers
+from ...live.importing.draft import Draft
+from ...live.importing.offers import Inexpressible
+from ...live.part import Part
+from ...model import Pool
+from ...placement import offers as offers_of
+from . import PRODUCT
+from .model import ANNOTATIONS, LEAST
+
+_KEYS = PRODUCT.schema["additionalProperties"]["properties"]
+
+
+def section(dump: Dump, draft: Draft) -> dict[str, Any]:
+    profiles = {}
+    for found in dump.all("HardwareProfile"):
+        identifiers = {each["identifier"].text: each for each in found.setting("identifiers")}
+        if gpus := [name for name in identifiers if vendor_of(name)]:
+            with offers.taking_over(found, draft.notes):
+                if found.name in profiles:
+                    raise Inexpressible("another namespace has a profile of this name")
+                if identifiers.keys() != {"cpu", "memory", gpus[0]}:
+                    raise Inexpressible("it does not have just CPU, memory and one GPU resource")
+                entry = _profile(dump, draft, found, identifiers, gpus[0])
+                profiles[found.name] = offers.checked(found.name, entry, PRODUCT.schema)
+    return profiles
+
+
+def _profile(dump: Dump, draft: Draft, found: Object, identifiers: dict[str, Field], resource: str) -> dict[str, Any]:
+    queue, node = None, found.setting("scheduling.node")
+    if local_queue := found.setting("scheduling.kueue.localQueueName").text:
+        queue, pool = _queue(draft, local_queue, resource)
+    else:
+        pool = offers.pool_selected(dump, draft, node["nodeSelector"], node["tolerations"], {resource})
+    if not (offer := next((offer for offer in offers_of(pool) if offer.resource == resource), None)):
+        raise Inexpressible(f"pool {pool.name} will not offer {resource}")
+    gpus = identifiers[resource]
+    if gpus["maxCount"] and offers.whole(gpus["maxCount"]) > offer.per_node:
+        raise Inexpressible(f"it allows more {resource} than a node has")
+    annotations = found.manifest.at("metadata.annotations")
+    try:
+        visibility = json.loads(annotations[f"{ANNOTATIONS}dashboard-feature-visibility"].text or "[]")
+    except ValueError:
+        raise Inexpressible("its dashboard-feature-visibility is not JSON") from None
+    entry = {
+        "pool": pool.name,
+        "resource": resource if len(pool.resources) > 1 else None,
+        "queue": queue,
+        "priority": found.setting("scheduling.kueue.priorityClass").text,
+        **{key: _range(key, identifiers[key]) for key in ("cpu", "memory")},
+        "gpus": _range("gpus", gpus, offer.most_useful),
+        "displayName": annotations[f"{ANNOTATIONS}display-name"].text or found.name,
+        "description": annotations[f"{ANNOTATIONS}description"].text,
+        "namespace": found.namespace,
+        "visibility": visibility,
+        "enabled": not annotations[f"{ANNOTATIONS}disabled"].flag,
+    }
+    return {key: value for key, value in entry.items() if value != _KEYS[key].get("default")}
+
+
+def _queue(draft: Draft, local_queue: str, resource: str) -> tuple[str, Pool]:
+    """Return the one imported queue that jobs know by this name, and its one pool with the resource."""
+    queues = draft.sections.get("kueue", {}).get("queues", {})
+    reached = [
+        (name, group.pool)
+        for name, queue in queues.items()
+        for group in draft.groups
+        if queue.get("localQueue", name) == local_queue
+        and group.pool.name in queue["pools"]
+        and resource in group.pool.resources
+    ]
+    if len(reached) != 1:
+        raise Inexpressible(f"its queue {local_queue} is not an imported one with {resource} from one pool")
+    return reached[0]
+
+
+def _range(key: str, identifier: Field, usual_most: int | None = None) -> object:
+    least, default, most = (offers.number_or_text(identifier[f"{bound}Count"]) for bound in ("min", "default", "max"))
+    bounds = {"min": least != LEAST[key] and least, "default": default, "max": most != usual_most and most}
+    stated = {bound: count for bound, count in bounds.items() if count}
+    return default if stated.keys() == {"default"} else stated
+
+
+PART = Part(offered=section)
