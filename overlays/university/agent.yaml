@@ -34,6 +34,10 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [list]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list]}
+  - {apiGroups: [nvidia.com], resources: [nvidiadrivers], verbs: [list]}
+  - {apiGroups: [nvidia.com], resources: [gpuclusters], resourceNames: [gpu-cluster], verbs: [get]}
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: ["gpugen-mig-config", "gpugen-sharing-config", "gpugen-dcm-config"]
@@ -65,7 +69,7 @@ metadata:
     argocd.argoproj.io/compare-options: IgnoreExtraneous
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
-  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [gpugen-agent], verbs: [get, patch]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [gpugen-agent, gpugen-status], verbs: [get, patch]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [gpugen-state], verbs: [get, patch]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: ["gpugen-plan", "gpugen-agent", "gpugen-agent-tasks", "gpugen-core"], verbs: [get]}
 ---
