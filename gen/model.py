@@ -122,6 +122,11 @@ class Pool:
         return not self.mig and (not self.partition or self.partition.uniform == WHOLE)
 
     @property
+    def is_for_vms(self) -> bool:
+        """Whether its labels have NVIDIA's operator hand the GPUs to virtual machines, and none to pods."""
+        return self.vendor == "nvidia" and self.user_labels.get(names.WORKLOAD_LABEL) in names.VM_WORKLOADS
+
+    @property
     def is_tainted(self) -> bool:
         return any(taint.repels for taint in self.taints)
 
@@ -137,7 +142,7 @@ class Pool:
             return self.gpu.stock_name(self.mig.uniform) or self.mig.derived_name
         if self.modes:
             return self.modes.derived_name
-        return names.MIG_DISABLED if self.gpu.mig else None
+        return names.MIG_DISABLED if self.gpu.mig and not self.is_for_vms else None
 
     @property
     def sharing_name(self) -> str | None:
@@ -166,7 +171,7 @@ class Pool:
             devices[names.NVIDIA_GPU] += self.mig.whole_gpus
             for profile, count in self.mig.instances.items():
                 devices[f"nvidia.com/mig-{profile.label}" if mixed else names.NVIDIA_GPU] += count
-        else:
+        elif not self.is_for_vms:
             devices[f"{self.vendor}.com/gpu"] = self.gpus_per_node
         return dict(+devices)
 

@@ -53,7 +53,7 @@ def command(name: str, wishes: tuple[str, ...], gpus_per_node: int, inventory: P
             form = f"PROFILE=COUNT with a count from 1 to 99999, such as {gpu.mig.profiles[0].name}=4"
             raise click.UsageError(f"{quoted(wish)} is not {form}")
         if not (profile := gpu.mig.profile(match[1])):
-            cure = profile_advice(match[1], gpu.mig, catalog)
+            cure = profile_advice(match[1], gpu, catalog)
             raise Missing(f"{gpu.name} has no MIG profile {quoted(match[1])}; {cure}")
         demand[profile] += int(match[2])
     fit = Fit.of(gpu.mig, demand, gpus_per_node)

@@ -37,4 +37,7 @@ PRODUCT_LABEL = "nvidia.com/gpu.product"
 AMD_GPU = "amd.com/gpu"
 DCM_LABEL = "dcm.amd.com/gpu-config-profile"
 DCM_STATE_LABEL = "dcm.amd.com/gpu-config-profile-state"
+DEPLOY_PREFIX = "nvidia.com/gpu.deploy."
+WORKLOAD_LABEL = "nvidia.com/gpu.workload.config"
+VM_WORKLOADS = ("vm-passthrough", "vm-vgpu")
 AMD_MODE_LABEL = "amd.com/gpu.compute-memory-partition"

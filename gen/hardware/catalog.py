@@ -11,7 +11,7 @@ from typing import Any
 
 from .. import yamlfile
 from ..source import File
-from ..wording import listing, quoted, suggest
+from ..wording import listing, quoted
 from .mig import Geometry, Mix
 from .partitions import Mode
 
@@ -29,6 +29,8 @@ class GpuModel:
     stock_gaps: frozenset[str] = frozenset()
     """Stock names for which NVIDIA's own config file is wrong or does nothing on this model."""
     mps_replicas: int = 48
+    profiling: bool = True
+    """Whether DCGM has its `PROF` fields for this model."""
     compute_dies: int = 1
     partitions: tuple[Mode, ...] = ()
     note: str = ""
@@ -58,6 +60,7 @@ class GpuModel:
             mig=_geometry(profiles) if profiles else None,
             stock_gaps=frozenset(entry.get("stockGaps", ())),
             mps_replicas=int(entry.get("mpsReplicas", cls.mps_replicas)),
+            profiling=entry.get("profiling", True),
             compute_dies=int(entry.get("computeDies", 1)),
             partitions=tuple(filter(None, modes.values())),
             note=entry.get("note", ""),
@@ -96,15 +99,25 @@ class Catalog:
         """The models whose names start with this one, such as both sizes of A100."""
         return [model for model in self if _key(model.name).startswith(_bare(_key(text)) + "-")]
 
+    def meant_by(self, text: str) -> list[GpuModel]:
+        """Return the models that a loose name such as `a100` or `nvidia-h100-mega-80gb` can mean.
+
+        Names of cards differ by one character, so likeness proves nothing: the designation itself must match.
+        """
+        words, size = _designation(text)
+        models = [model for model in self if _designates(words, model.name)]
+        return [model for model in models if size and model.memory_gb == size] or models
+
     def objection(self, text: str) -> str:
         """Why `find` does not know this name."""
         return f"{quoted(text)} {'could be several models' if len(self.family(text)) > 1 else 'is not a known model'}"
 
     def advice(self, text: str) -> str:
         """What to write in place of a name that `find` does not know."""
-        if family := self.family(text):
-            return f"did you mean {listing((model.name for model in family), 'or')}?"
-        return suggest(text, self._models, "see `gpugen gpus` for the models, or describe yours under `catalog`")
+        unspaced = [model for model in self if _key(model.name).replace("-", "") == _bare(_key(text)).replace("-", "")]
+        if models := unspaced or self.meant_by(text):
+            return f"did you mean {listing((model.name for model in models), 'or')}?"
+        return "see `gpugen gpus` for the models, or describe yours under `catalog`"
 
     def amended(self, name: str, changes: Mapping[str, Any]) -> Catalog:
         """With one model added or corrected. Raises ValueError as `GpuModel.from_entry` does."""
@@ -130,6 +143,27 @@ def _key(text: str) -> str:
 
 def _bare(key: str) -> str:
     return re.sub(r"^(nvidia-|tesla-|amd-|instinct-)+", "", key)
+
+
+# Words for a brand, a form factor or a cloud's variant, which do not tell one model from another.
+_INCIDENTAL = re.compile(
+    r"nvidia|tesla|geforce|amd|instinct|gpu|gb|pcie|sxm[0-9]?|oam|hbm[0-9]e?|nvlink|ib|mega|vws"
+    r"|blackwell|generation|server|edition"
+)
+_SIZE = re.compile(r"([0-9]{1,3})(g|gb|gib|bg)")
+
+
+def _designation(text: str) -> tuple[set[str], int | None]:
+    """Return the words that tell a model from others, and the memory size that the name gives, if it does."""
+    words = [word for word in _key(text[:200]).split("-") if not _INCIDENTAL.fullmatch(word)]
+    words = [f"{word}gb" if word.isdecimal() and len(word) < 4 else word for word in words]
+    sizes = {word: int(match[1]) for word in words if (match := _SIZE.fullmatch(word))}
+    return set(words) - sizes.keys(), next(iter(sizes.values()), None)
+
+
+def _designates(words: set[str], name: str) -> bool:
+    """Return whether the words are all among the name's, and one of them is a number such as `a100` or `6000`."""
+    return words <= _designation(name)[0] and any(re.search("[0-9]", word) for word in words)
 
 
 @functools.cache

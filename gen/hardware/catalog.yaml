@@ -5,6 +5,9 @@ sources:
   # labels them. Profiles: the MIG User Guide and the default mig-parted config of NVIDIA/gpu-operator (a22dbf67).
   - &nvidia-mig NVIDIA's MIG User Guide, gpu-operator and open-gpu-kernel-modules
   - &nvidia NVIDIA's open-gpu-kernel-modules and gpu-operator
+  # Ids and names: as above, and pci.ids for cards before Turing. Memory: NVIDIA's data sheets. No card here is in the
+  # MIG User Guide's table of supported GPUs. `profiling`: etc/default-counters.csv of NVIDIA/dcgm-exporter (d5e5f510).
+  - &nvidia-other NVIDIA's open-gpu-kernel-modules and data sheets, and pci.ids
   # Ids: ROCm/gpu-operator (6df13c17). Dies: mi_gpu_spec.yaml of ROCm/rocm-systems (0027bd33).
   - &amd AMD's gpu-operator, amd-smi documentation and GPU specifications
 
@@ -24,6 +27,8 @@ profileSets:
   - &a30 [1g.6gb, 1g.6gb+me, 2g.12gb, 2g.12gb+me, 4g.24gb]
   - &rtx6000 [1g.24gb, 1g.24gb+gfx, 1g.24gb-me, 1g.24gb+me, 1g.24gb+me.all,
               2g.48gb, 2g.48gb+gfx, 2g.48gb-me, 2g.48gb+me.all, 4g.96gb, 4g.96gb+gfx]
+  - &rtx5000 [1g.24gb, 1g.24gb+gfx, 1g.24gb-me, 1g.24gb+me, 1g.24gb+me.all, 2g.48gb, 2g.48gb+gfx]
+  - &rtx4500 [1g.16gb, 1g.16gb+gfx, 1g.16gb-me, 1g.16gb+me.all, 2g.32gb, 2g.32gb+gfx]
 
 models:
   A30:
@@ -207,6 +212,29 @@ models:
     stockGaps: [all-balanced]
     note: MIG needs compute display mode and a recent vBIOS.
     source: *nvidia-mig
+  RTX-PRO-5000:
+    memoryGB: 48
+    pciIds: ["2BB3"]
+    products: [NVIDIA-RTX-PRO-5000-Blackwell]
+    migProfiles: *rtx5000
+    stockGaps: [all-1g.24gb, all-1g.24gb.gfx, all-1g.24gb-me, all-2g.48gb, all-2g.48gb.gfx]
+    aliases: [RTX-PRO-5000-48GB]
+    note: MIG needs compute display mode and a recent vBIOS.
+    source: *nvidia-mig
+  RTX-PRO-5000-72GB:
+    memoryGB: 72
+    pciIds: ["2BB3"]
+    products: [NVIDIA-RTX-PRO-5000-72GB-Blackwell]
+    note: Its MIG profiles are unconfirmed.
+    source: *nvidia
+  RTX-PRO-4500:
+    memoryGB: 32
+    pciIds: ["2C31", "2C3A"]
+    products: [NVIDIA-RTX-PRO-4500-Blackwell-Server-Edition, NVIDIA-RTX-PRO-4500-Blackwell]
+    migProfiles: *rtx4500
+    stockGaps: [all-1g.16gb, all-1g.16gb.gfx, all-1g.16gb-me, all-1g.16gb.me.all, all-2g.32gb, all-2g.32gb.gfx]
+    note: MIG is confirmed for the Server Edition only.
+    source: *nvidia-mig
   T4:
     memoryGB: 16
     pciIds: ["1EB8"]
@@ -270,6 +298,169 @@ models:
     pciIds: ["26B9"]
     products: [NVIDIA-L40S]
     source: *nvidia
+  L2:
+    memoryGB: 24
+    pciIds: ["27B6"]
+    products: [NVIDIA-L2]
+    source: *nvidia-other
+  L20:
+    memoryGB: 48
+    pciIds: ["26BA"]
+    products: [NVIDIA-L20]
+    source: *nvidia-other
+  T4G:
+    memoryGB: 16
+    pciIds: ["1EB4"]
+    products: [NVIDIA-T4G]
+    source: *nvidia-other
+  RTX-PRO-4000:
+    memoryGB: 24
+    pciIds: ["2C33", "2C34"]
+    products: [NVIDIA-RTX-PRO-4000-Blackwell, NVIDIA-RTX-PRO-4000-Blackwell-SFF-Edition]
+    source: *nvidia-other
+  RTX-PRO-2000:
+    memoryGB: 16
+    pciIds: ["2D30"]
+    products: [NVIDIA-RTX-PRO-2000-Blackwell]
+    source: *nvidia-other
+  RTX-6000-Ada:
+    memoryGB: 48
+    pciIds: ["26B1"]
+    products: [NVIDIA-RTX-6000-Ada-Generation]
+    source: *nvidia-other
+  RTX-5880-Ada:
+    memoryGB: 48
+    pciIds: ["26B3"]
+    products: [NVIDIA-RTX-5880-Ada-Generation]
+    source: *nvidia-other
+  RTX-5000-Ada:
+    memoryGB: 32
+    pciIds: ["26B2"]
+    products: [NVIDIA-RTX-5000-Ada-Generation]
+    source: *nvidia-other
+  RTX-4500-Ada:
+    memoryGB: 24
+    pciIds: ["27B1"]
+    products: [NVIDIA-RTX-4500-Ada-Generation]
+    source: *nvidia-other
+  RTX-4000-Ada:
+    memoryGB: 20
+    pciIds: ["27B0", "27B2"]
+    products: [NVIDIA-RTX-4000-Ada-Generation, NVIDIA-RTX-4000-SFF-Ada-Generation]
+    source: *nvidia-other
+  RTX-2000-Ada:
+    memoryGB: 16
+    pciIds: ["28B0"]
+    products: [NVIDIA-RTX-2000-Ada-Generation, NVIDIA-RTX-2000E-Ada-Generation]
+    source: *nvidia-other
+  RTX-A6000:
+    memoryGB: 48
+    pciIds: ["2230"]
+    products: [NVIDIA-RTX-A6000]
+    source: *nvidia-other
+  RTX-A5500:
+    memoryGB: 24
+    pciIds: ["2233"]
+    products: [NVIDIA-RTX-A5500]
+    source: *nvidia-other
+  RTX-A5000:
+    memoryGB: 24
+    pciIds: ["2231"]
+    products: [NVIDIA-RTX-A5000]
+    source: *nvidia-other
+  RTX-A4500:
+    memoryGB: 20
+    pciIds: ["2232"]
+    products: [NVIDIA-RTX-A4500]
+    source: *nvidia-other
+  RTX-A4000:
+    memoryGB: 16
+    pciIds: ["24B0"]
+    products: [NVIDIA-RTX-A4000]
+    source: *nvidia-other
+  Quadro-RTX-8000:
+    memoryGB: 48
+    pciIds: ["1E30", "1E78"]
+    products: [Quadro-RTX-8000]
+    source: *nvidia-other
+  Quadro-RTX-6000:
+    memoryGB: 24
+    pciIds: ["1E30", "1E78"]
+    products: [Quadro-RTX-6000]
+    source: *nvidia-other
+  Quadro-RTX-5000:
+    memoryGB: 16
+    pciIds: ["1EB0"]
+    products: [Quadro-RTX-5000]
+    source: *nvidia-other
+  Quadro-RTX-4000:
+    memoryGB: 8
+    pciIds: ["1EB1"]
+    products: [Quadro-RTX-4000]
+    source: *nvidia-other
+  RTX-5090:
+    memoryGB: 32
+    pciIds: ["2B85"]
+    products: [NVIDIA-GeForce-RTX-5090]
+    profiling: false
+    source: *nvidia-other
+  RTX-4090:
+    memoryGB: 24
+    pciIds: ["2684"]
+    products: [NVIDIA-GeForce-RTX-4090]
+    profiling: false
+    source: *nvidia-other
+  RTX-3090:
+    memoryGB: 24
+    pciIds: ["2204"]
+    products: [NVIDIA-GeForce-RTX-3090]
+    profiling: false
+    source: *nvidia-other
+  P100:
+    memoryGB: 16
+    pciIds: ["15F8", "15F9"]
+    products: [Tesla-P100-PCIE-16GB, Tesla-P100-SXM2-16GB]
+    mpsReplicas: 16
+    profiling: false
+    source: *nvidia-other
+  P40:
+    memoryGB: 24
+    pciIds: ["1B38"]
+    products: [Tesla-P40]
+    mpsReplicas: 16
+    profiling: false
+    source: *nvidia-other
+  P4:
+    memoryGB: 8
+    pciIds: ["1BB3"]
+    products: [Tesla-P4]
+    mpsReplicas: 16
+    profiling: false
+    source: *nvidia-other
+  M60:
+    memoryGB: 8
+    pciIds: ["13F2"]
+    products: [Tesla-M60]
+    mpsReplicas: 16
+    profiling: false
+    note: A board holds several GPUs; count each.
+    source: *nvidia-other
+  M10:
+    memoryGB: 8
+    pciIds: ["13BD"]
+    products: [Tesla-M10]
+    mpsReplicas: 16
+    profiling: false
+    note: A board holds several GPUs; count each.
+    source: *nvidia-other
+  K80:
+    memoryGB: 12
+    pciIds: ["102D"]
+    products: [Tesla-K80]
+    mpsReplicas: 16
+    profiling: false
+    note: A board holds several GPUs; count each.
+    source: *nvidia-other
   MI210:
     vendor: amd
     memoryGB: 64

@@ -54,6 +54,17 @@ DASHBOARD = (
     Metric("DCGM_FI_DEV_MAX_MEM_CLOCK", "gauge", "Top speed of the memory in MHz."),
 )
 
+# NVML has no utilisation figures for a GPU in MIG mode (NVIDIA/dcgm-exporter, issues 430 and 216).
+ABSENT_UNDER_MIG = {
+    "DCGM_FI_DEV_GPU_UTIL": "DCGM_FI_PROF_GR_ENGINE_ACTIVE",
+    "DCGM_FI_DEV_GPU_UTIL_RATIO": "DCGM_FI_PROF_GR_ENGINE_ACTIVE",
+    "DCGM_FI_DEV_MEM_COPY_UTIL": "DCGM_FI_PROF_DRAM_ACTIVE",
+    "DCGM_FI_DEV_ENC_UTIL": None,
+    "DCGM_FI_DEV_DEC_UTIL": None,
+}
+"""Each with the field to use instead, if there is one."""
+PROFILING_PREFIX = "DCGM_FI_PROF_"
+
 _TEXT_FIELD = re.compile(r"_(VERSION|VER|NAME|BRAND|SERIAL|UUID|BUSID)$")
 _COUNTING_FIELD = re.compile(r"_(VIOLATION|COUNTER)$|_(ECC|NVLINK)_.*_TOTAL$|_RETIRED_|^DCGM_EXP_.*_COUNT$")
 

@@ -18,6 +18,7 @@ PROFILE_NAME = re.compile(r"([1-9])g\.([0-9]{1,4})gb(|\+me|\+me\.all|-me|\+gfx)"
 _STARTS: dict[int, dict[tuple[int, int], tuple[int, ...]]] = {
     7: {(1, 1): tuple(range(7)), (1, 2): (0, 2, 4, 6), (2, 2): (0, 2, 4), (3, 4): (0, 4), (4, 4): (0,), (7, 8): (0,)},
     4: {(1, 1): (0, 1, 2, 3), (2, 2): (0, 2), (4, 4): (0,)},
+    2: {(1, 1): (0, 1), (2, 2): (0,)},
 }
 
 
@@ -110,7 +111,7 @@ class Geometry:
             parsed[name] = int(match[1]), int(match[2]), match[3]
         slices, gigabytes, _ = max(parsed.values())
         if slices not in _STARTS or not gigabytes:
-            raise ValueError("the list needs the profile that fills the GPU, which is 7g or 4g")
+            raise ValueError("the list needs the profile that fills the GPU, which is 7g, 4g or 2g")
         memory_slices = max(memory for _, memory in _STARTS[slices])
         profiles = []
         for name, (compute, size, suffix) in parsed.items():
@@ -157,7 +158,7 @@ class Geometry:
         mixes = {f"all-{profile.label}": Mix.of({profile: profile.max_count}) for profile in self.profiles}
         balanced = {(1, 1, ""): 2, (2, 2, ""): 1} | ({(3, 4, ""): 1} if self.compute == 7 else {})
         counts = {profile: balanced[profile.shape] for profile in self.profiles if profile.shape in balanced}
-        if len(counts) == len(balanced):
+        if len(counts) == len(balanced) and not self.misfit(Mix.of(counts)):
             mixes["all-balanced"] = Mix.of(counts)
         return mixes | {"all-enabled": Mix()}
 

@@ -1,5 +1,7 @@
 """Reads a pool's `mig`, `partition`, `timeSlicing` and `mps` against what its GPU can do."""
 
+import re
+
 from ..core import names
 from ..findings import Mistake
 from ..hardware.catalog import Catalog, GpuModel
@@ -8,6 +10,8 @@ from ..hardware.partitions import Mode, Partition
 from ..hardware.sharing import Sharing
 from ..source import Value
 from ..wording import closest, count, listing, quoted, suggest
+
+_COMPUTE_INSTANCE = re.compile(r"[0-9]c\.[0-9]g\.")
 
 
 def mig(value: Value, gpu: GpuModel, gpus: int, catalog: Catalog) -> MigLayout | None:
@@ -49,10 +53,8 @@ def _stock_mix(value: Value, gpu: GpuModel, geometry: Geometry, catalog: Catalog
         cure = "for whole GPUs, remove `mig`"
     elif profile := geometry.profile(name):
         cure = f"did you mean all-{profile.label}? For fewer instances, write {{{profile.name}: 1}}"
-    elif twin := same_shape(name.removeprefix("all-"), geometry, catalog):
-        cure = f"did you mean all-{twin.label}? That is the same shape on this model"
     else:
-        cure = suggest(name, [*geometry.stock, names.MIG_DISABLED])
+        cure = _advice(name.removeprefix("all-"), gpu, geometry, catalog, is_stock=True)
     raise Mistake("unknown-mig-profile", value.position, f"{gpu.name} has no MIG config {quoted(value.data)}", cure)
 
 
@@ -61,7 +63,7 @@ def _mix(slices: Value, gpu: GpuModel, geometry: Geometry, catalog: Catalog) -> 
     for name, instances in slices.items():
         if not (profile := geometry.profile(name)):
             message = f"{gpu.name} has no MIG profile {quoted(name)}"
-            raise Mistake("unknown-mig-profile", instances.key, message, profile_advice(name, geometry, catalog))
+            raise Mistake("unknown-mig-profile", instances.key, message, profile_advice(name, gpu, catalog))
         if profile in counts:
             raise Mistake("duplicate-key", instances.key, f"{profile.name} is set twice", "keep one spelling")
         counts[profile] = instances.data
@@ -77,19 +79,40 @@ def _mix(slices: Value, gpu: GpuModel, geometry: Geometry, catalog: Catalog) -> 
     return mix if mix.counts else None
 
 
-def profile_advice(name: str, geometry: Geometry, catalog: Catalog) -> str:
-    """What to write in place of a profile that this geometry lacks."""
-    if twin := same_shape(name.lower(), geometry, catalog):
-        return f"did you mean {twin.name}? That is the same shape on this model"
-    return suggest(name, [profile.name for profile in geometry.profiles])
+def profile_advice(name: str, gpu: GpuModel, catalog: Catalog) -> str:
+    """Say what to write in place of a profile that this model lacks."""
+    assert gpu.mig
+    return _advice(name.lower(), gpu, gpu.mig, catalog, is_stock=False)
 
 
-def same_shape(name: str, geometry: Geometry, catalog: Catalog) -> Profile | None:
-    """This geometry's profile with the shape that `name` has on other models."""
-    shapes = [found.shape for model in catalog if model.mig and (found := model.mig.profile(name))]
-    if not shapes and (match := PROFILE_NAME.fullmatch(name)):
-        shapes = [p.shape for p in geometry.profiles if (p.compute, p.suffix) == (int(match[1]), match[3])]
-    return next((profile for shape in shapes for profile in geometry.profiles if profile.shape == shape), None)
+def _advice(name: str, gpu: GpuModel, geometry: Geometry, catalog: Catalog, *, is_stock: bool) -> str:
+    """A wrong hint would give a valid inventory with other slices, so a guess is never offered as the answer."""
+    spelt = {profile: f"all-{profile.label}" if is_stock else profile.name for profile in geometry.profiles}
+    if _COMPUTE_INSTANCE.search(name):
+        return (
+            "compute instances are not supported, as the device plugin has no resource for them; "
+            "use smaller profiles, or share each instance with `timeSlicing`"
+        )
+    others = {model: found for model in catalog if model.mig and (found := model.mig.profile(name))}
+    for model, found in others.items():
+        if set(model.pci_ids) & set(gpu.pci_ids) and (twins := _same_shape([found], geometry)):
+            return f"did you mean {spelt[twins[0]]}? If your cards do list {found.name}, write `gpu: {model.name}`"
+    twins = _same_shape(list(others.values()), geometry)
+    if len(twins) == 1:
+        return f"did you mean {spelt[twins[0]]}? That is the same shape on this model"
+    if match := PROFILE_NAME.fullmatch(re.sub(r"gb\.", "gb+", name)):
+        alike = twins or [p for p in geometry.profiles if (p.compute, p.suffix) == (int(match[1]), match[3])]
+        choices = listing((f"{spelt[p]} ({p.max_count} to a GPU)" for p in alike), "or")
+        return f"did you mean {choices}?" if alike else f"use {listing(spelt.values(), 'or', most=20)}"
+    if name == "balanced" and is_stock:
+        return f"use {listing(geometry.stock, 'or', most=20)}"
+    return suggest(f"all-{name}", [*geometry.stock, names.MIG_DISABLED]) if is_stock else suggest(name, spelt.values())
+
+
+def _same_shape(foreign: list[Profile], geometry: Geometry) -> list[Profile]:
+    """Return this geometry's profiles that have the shape of one of these, and fit on a GPU as many times."""
+    shapes = {(profile.shape, profile.max_count) for profile in foreign}
+    return [profile for profile in geometry.profiles if (profile.shape, profile.max_count) in shapes]
 
 
 def partition(value: Value, gpu: GpuModel, gpus: int) -> Partition | None:

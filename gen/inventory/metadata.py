@@ -1,7 +1,11 @@
 """Reads node names, labels and taints by Kubernetes' rules, and keeps users off the keys that others own."""
 
+import functools
 import re
+import tomllib
 from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
 
 from .. import hosts, schema
 from ..core.taints import Taint
@@ -13,31 +17,27 @@ from .report import Report
 _NAME = re.compile(schema.NAME)
 _SUBDOMAIN = re.compile(schema.SUBDOMAIN)
 
-_LABEL_OWNERS = (
-    (r"nvidia\.com/mig\.config", "is set from `mig`"),
-    (r"nvidia\.com/device-plugin\.config", "is set from `timeSlicing` or `mps`"),
-    (r"dcm\.amd\.com/gpu-config-profile", "is set from `partition`"),
-    (r"gpugen/.*", "belongs to gpugen"),
-    (r"nvidia\.com/(gpu\.|gpu-driver-|mig[.-]|mps\.|cuda\.|gfd\.|vgpu\.|cc\.).*", "belongs to NVIDIA's GPU operator"),
-    (r"(beta\.)?amd\.com/gpu\..*|dcm\.amd\.com/.*", "belongs to AMD's GPU operator"),
-    (r"(.*\.)?feature\.node\.kubernetes\.io/.*", "belongs to Node Feature Discovery"),
-    (r"(beta\.)?kubernetes\.io/(hostname|os|arch)", "belongs to the kubelet"),
-)
-_TAINT_OWNERS = (
-    (r"gpugen/deferred", "is set by the agent, while a busy node waits for its drain"),
-    (r"amd-dcm", "is set by the agent, and only while it repartitions a node"),
-    (r"node(\.cloudprovider)?\.kubernetes\.io/.*", "belongs to Kubernetes"),
-    (r"(ToBeDeletedBy|DeletionCandidateOf)ClusterAutoscaler", "belongs to the cluster autoscaler"),
-)
+
+@functools.cache
+def _reserved() -> dict[str, Any]:
+    return tomllib.loads(Path(__file__).with_name("reserved.toml").read_text("utf-8"))
 
 
-def label_owner(key: str) -> str | None:
-    """Why an inventory may not set this label, or None if it may."""
-    return next((owner for pattern, owner in _LABEL_OWNERS if re.fullmatch(pattern, key)), None)
+def _owner(kind: str, key: str, value: str | None) -> str | None:
+    for entry in _reserved()[kind]:
+        is_left_alone = value and re.fullmatch(entry.get("unless", ""), value)
+        if re.fullmatch("|".join(entry["keys"]), key) and not is_left_alone:
+            return str(entry["reason"])
+    return None
+
+
+def label_owner(key: str, value: str | None) -> str | None:
+    """Say why an inventory may not give a label this value, or remove it if that is None. None if it may."""
+    return _owner("labels", key, value)
 
 
 def taint_owner(key: str) -> str | None:
-    return next((owner for pattern, owner in _TAINT_OWNERS if re.fullmatch(pattern, key)), None)
+    return _owner("taints", key, None)
 
 
 def node_count(pattern: Value) -> int:
@@ -85,7 +85,7 @@ def check_label(key: str, value: Value, *, is_written: bool) -> None:
     """A selector only reads its labels, so it may name those that others own."""
     _check_key(key, "label", value.key)
     _check_value(value.data, "label", value.position)
-    if is_written and (owner := label_owner(key)):
+    if is_written and (owner := label_owner(key, value.data)):
         raise Mistake("reserved-label", value.key, f"the label {key} {owner}", "remove it, or use a key of your own")
 
 
@@ -118,7 +118,7 @@ def removed_label(entry: Value, pool: Value) -> str:
         cure = f"write the key alone: {key.rstrip('-')[:80]}"
         raise Mistake("invalid-label", entry.position, f"{quoted(entry.data)} is not a label key", cure)
     _check_key(key, "label", entry.position)
-    if owner := label_owner(key):
+    if owner := label_owner(key, None):
         raise Mistake("reserved-label", entry.position, f"the label {key} {owner}", "take it out of `remove`")
     if key in pool["labels"]:
         message = f"this pool both sets and removes the label {key}"

@@ -19,6 +19,30 @@ _TYPE_WORDS = {
     "boolean": "true or false",
 }
 
+_ONE_COUNT = (
+    "a node has one count of replicas for all its GPUs, as the device plugin ignores a choice of devices; "
+    "put GPUs that are to differ in separate nodes, or divide some with `mig`"
+)
+_FOR_THE_CLUSTER = (
+    "it holds for the whole cluster, as the operator gives every node the same; write it under `{}`, "
+    "where `mixed` can advertise every layout"
+)
+_SHARING_KEYS = {
+    **dict.fromkeys(("devices", "device", "gpus"), _ONE_COUNT),
+    "renameByDefault": "did you mean rename?",
+}
+_IMPOSSIBLE_KEYS = {
+    (): {
+        **dict.fromkeys(("migStrategy", "strategy"), _FOR_THE_CLUSTER.format("nvidia.migStrategy")),
+        "resourceNaming": _FOR_THE_CLUSTER.format("amd.resourceNaming"),
+        "replicas": "write `timeSlicing: N` or `mps: N`",
+    },
+    ("timeSlicing",): _SHARING_KEYS,
+    ("mps",): _SHARING_KEYS,
+    ("mig",): dict.fromkeys(("timeSlicing", "mps", "replicas"), _ONE_COUNT),
+}
+"""Keys that people try in a pool and that no spelling would make right, with the cure, by where they stand."""
+
 
 def explain(error: Any, document: Value) -> Iterator[tuple[Finding, KeyPath]]:
     """Yield findings for one of jsonschema's errors, each with the path of the value to leave out."""
@@ -33,6 +57,8 @@ def explain(error: Any, document: Value) -> Iterator[tuple[Finding, KeyPath]]:
     elif error.validator == "additionalProperties":
         for key, meant in _unknown_keys(value, schema).items():
             cure = f"did you mean {meant}?" if meant else _advice(key, schema)
+            if path[:1] == ("pools",):
+                cure = _IMPOSSIBLE_KEYS.get(tuple(map(str, path[2:3])), {}).get(key, cure)
             if path[:1] + path[2:] == ("pools", "rollout") and key in schemas.at("rollout")["properties"]:
                 cure = f"`{key}` holds for every pool, so it belongs in the cluster's `rollout`"
             if _is_spaced_taint(path, value):
@@ -92,6 +118,10 @@ def _translation(key: str, value: Value) -> str | None:
     entries = list(value)
     if key == "selector" and ("matchLabels" in value or "matchExpressions" in value):
         return "write the labels directly: `selector: {key: value}`"
+    if key in ("timeSlicing", "mps") and (isinstance(value.data, list) or _has_counts_by_device(value)):
+        return _ONE_COUNT
+    if key == "gpu" and isinstance(value.data, list):
+        return "a pool has one model; give each model a pool, and leave a node with two models out of the inventory"
     if key != "mig":
         return None
     if any("mig-devices" in entry or "mig-enabled" in entry or entry.get("devices") == "all" for entry in entries):
@@ -103,6 +133,12 @@ def _translation(key: str, value: Value) -> str | None:
     if any(":" in name and inner.data == BLANK for name, inner in value.items()):
         return "put a space after the colon"
     return None
+
+
+def _has_counts_by_device(sharing: Value) -> bool:
+    """Return whether replicas are given by resource, GPU index or profile, as in `{0: 2}` or `{1g.10gb: 4}`."""
+    is_by_device = any(name[:1].isdigit() or "/" in name for name, _ in sharing.items())
+    return is_by_device or "resources" in sharing or isinstance(sharing["replicas"].data, list | dict)
 
 
 def _is_spaced_taint(path: KeyPath, value: Value) -> bool:

@@ -3054,6 +3054,9 @@ data:
     AMD_GPU = "amd.com/gpu"
     DCM_LABEL = "dcm.amd.com/gpu-config-profile"
     DCM_STATE_LABEL = "dcm.amd.com/gpu-config-profile-state"
+    DEPLOY_PREFIX = "nvidia.com/gpu.deploy."
+    WORKLOAD_LABEL = "nvidia.com/gpu.workload.config"
+    VM_WORKLOADS = ("vm-passthrough", "vm-vgpu")
     AMD_MODE_LABEL = "amd.com/gpu.compute-memory-partition"
   "nodes.py": |
     """A Node, reduced to what gpugen reads and writes."""

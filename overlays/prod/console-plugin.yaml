@@ -29,6 +29,8 @@ kind: Service
 metadata:
   name: "console-plugin-nvidia-gpu"
   namespace: "nvidia-gpu-operator"
+  labels:
+    app.kubernetes.io/name: "console-plugin-nvidia-gpu"
   annotations:
     service.beta.openshift.io/serving-cert-secret-name: plugin-serving-cert
 spec:
@@ -42,6 +44,8 @@ kind: Deployment
 metadata:
   name: "console-plugin-nvidia-gpu"
   namespace: "nvidia-gpu-operator"
+  labels:
+    app.kubernetes.io/name: "console-plugin-nvidia-gpu"
   annotations:
     # After the agent, which an image that cannot be pulled must not hold up.
     argocd.argoproj.io/sync-wave: "2"
@@ -78,6 +82,8 @@ apiVersion: "console.openshift.io/v1"
 kind: ConsolePlugin
 metadata:
   name: "console-plugin-nvidia-gpu"
+  labels:
+    app.kubernetes.io/name: "console-plugin-nvidia-gpu"
 spec:
   displayName: NVIDIA GPU dashboard
   backend:

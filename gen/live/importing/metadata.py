@@ -34,4 +34,4 @@ def user_taints(node: Node) -> tuple[Taint, ...]:
 @functools.lru_cache(maxsize=10_000)
 def _is_users(key: str, written_by_gpugen: bool) -> bool:
     is_own_role = key.startswith("node-role.kubernetes.io/") and not re.fullmatch(_PLATFORM_ROLE, key)
-    return not label_owner(key) and (written_by_gpugen or is_own_role or not _PLATFORM_LABEL.fullmatch(key))
+    return not label_owner(key, None) and (written_by_gpugen or is_own_role or not _PLATFORM_LABEL.fullmatch(key))

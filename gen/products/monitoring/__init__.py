@@ -5,6 +5,8 @@ from ...hardware.dcgm import TYPES
 from ...schema import NAME, NAME_FORM, choice, list_of, section, text, typed
 from ..product import Kind, Product, Shared
 
+PLUGIN = "console-plugin-nvidia-gpu"
+
 PRODUCT = Product(
     key="monitoring",
     schema=section(
@@ -47,4 +49,5 @@ PRODUCT = Product(
             "The dashboard needs OpenShift's console.",
         ),
     ),
+    reads=(Ref("console.openshift.io/v1", "ConsolePlugin", "consoleplugins", PLUGIN),),
 )

@@ -107,6 +107,26 @@ def empty_panels(cluster: Cluster) -> Iterator[Finding]:
         )
 
 
+def empty_metrics(cluster: Cluster) -> Iterator[Finding]:
+    """Find the metrics that were asked for by name, or that the dashboard rests on, and that a pool cannot give."""
+    section = cluster.source["monitoring"]
+    sliced = listing((pool.name for pool in cluster.pools if pool.mig), most=4)
+    unprofiled = listing((f"{p.name} ({p.gpu.name})" for p in cluster.pools if not p.gpu.profiling), most=4)
+    why = "profiling needs a data-centre GPU, Volta or later; waive this rule once those who read it know"
+    for entry in section["metrics"]:
+        name = entry if isinstance(entry.data, str) else entry["name"]
+        if sliced and name.data in dcgm.ABSENT_UNDER_MIG:
+            other = dcgm.ABSENT_UNDER_MIG[name.data]
+            cure = f"under MIG, use {other}" if other else "DCGM has no such figure under MIG"
+            message = f"{name.data} stays empty for the MIG GPUs of pool {sliced}"
+            yield Finding("empty-metric", name.position, message, f"{cure}; or waive this rule")
+        elif unprofiled and str(name.data).startswith(dcgm.PROFILING_PREFIX):
+            yield Finding("empty-metric", name.position, f"{name.data} stays empty for pool {unprofiled}", why)
+    if unprofiled and has_dashboard(cluster):
+        message = f"the dashboard finds GPUs by a profiling metric, so it will not list those of pool {unprofiled}"
+        yield Finding("empty-metric", section["dashboard"].key, message, why)
+
+
 def metrics_the_exporter_refuses(cluster: Cluster) -> Iterator[Finding]:
     seen = set()
     for entry in cluster.source["monitoring"]["metrics"]:
@@ -131,4 +151,4 @@ def metrics_the_exporter_refuses(cluster: Cluster) -> Iterator[Finding]:
             yield Finding("invalid-metric", entry["help"].position, message, cure)
 
 
-PART = Part(read, (unsupported_dashboard, empty_panels, metrics_the_exporter_refuses, blind_alerts))
+PART = Part(read, (unsupported_dashboard, empty_panels, empty_metrics, metrics_the_exporter_refuses, blind_alerts))

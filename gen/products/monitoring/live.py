@@ -1,19 +1,29 @@
 """Verifies and imports the metrics and the dashboard."""
 
+import shlex
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...core.refs import Ref
 from ...hardware import dcgm
 from ...live import configs
 from ...live.dump import Dump, Object
+from ...live.fields import Field
 from ...live.importing.draft import Notes
 from ...live.importing.operators import Operators
 from ...live.part import Expected, Part
 from ...model import Cluster
 from ...wording import listing
+from . import PLUGIN
 from .inventory import exporter
-from .render import PLUGIN, config_map_name, metrics
+from .render import config_map_name, metrics
+
+_THEN = "then set monitoring.dashboard and sync at once, as the exporter may be reading a file that goes with it."
+
+
+class _Installer(NamedTuple):
+    name: str
+    removal: str
 
 
 def expected(cluster: Cluster) -> Iterator[Expected]:
@@ -34,13 +44,39 @@ def imported(dump: Dump, operators: Operators, notes: Notes) -> dict[str, Any]:
     if dashboard and not (release and tuple(map(int, release.split("."))) >= (4, 11)):
         notes.add("The GPU dashboard is on. To manage it, set `openshift` (4.11 or later) and monitoring.dashboard.")
         dashboard = False
-    elif dashboard:
-        notes.add("The GPU dashboard is on. gpugen renders its objects, so nothing else should deploy them.")
+    elif dashboard and (installer := _installer(dump, operators)):
+        notes.add(
+            f"The GPU dashboard is on, and is left to {installer.name}. To take it over, {installer.removal}, {_THEN}"
+        )
+        dashboard = False
+    elif dashboard and not dump.find("ConsolePlugin", PLUGIN):
+        notes.add(
+            "The GPU dashboard is on, and gpugen renders its objects. If Helm installed it, its labels block the sync: "
+            f"run `helm uninstall {PLUGIN}` just before the first one, or remove monitoring.dashboard."
+        )
     given = {metric.name: metric.type for metric in (*dcgm.DEFAULTS, *(dcgm.DASHBOARD if dashboard else ()))}
     custom = [_metric(metric, notes) for name, metric in operators.metrics.items() if given.get(name) != metric.type]
     if (custom or dashboard) and operators.metrics and (added := sorted(given.keys() - operators.metrics.keys())):
         notes.add(f"gpugen exports every default metric, so a sync adds {listing(added, most=4)}.")
     return ({"dashboard": True} if dashboard else {}) | ({"metrics": custom} if custom else {})
+
+
+def _installer(dump: Dump, operators: Operators) -> _Installer | None:
+    """Return who else deploys the plugin. Argo CD would refuse the whole sync rather than share an object."""
+    plugin, policy = dump.find("ConsolePlugin", PLUGIN), operators.objects["nvidia"]
+    metadata = plugin.manifest["metadata"] if plugin else Field(None, "")
+    labels, annotations = metadata["labels"].texts, metadata["annotations"].texts
+    application = annotations.get("argocd.argoproj.io/tracking-id", "").partition(":")[0]
+    application = application or labels.get("argocd.argoproj.io/instance") or labels.get("app.kubernetes.io/instance")
+    release = annotations.get("meta.helm.sh/release-name")
+    if not plugin and policy and configs.METRICS.name_in(policy) == PLUGIN:  # the chart's own file of metrics
+        release = PLUGIN
+    if release:
+        namespace = annotations.get("meta.helm.sh/release-namespace") or operators.namespaces["nvidia"] or "NAMESPACE"
+        return _Installer("Helm", f"run `{shlex.join(['helm', 'uninstall', release, '-n', namespace])}`")
+    if application and not application.rpartition("_")[2].startswith("gpugen-"):
+        return _Installer(f"Application {application}", "let that Application prune it")
+    return None
 
 
 def _metric(metric: dcgm.Metric, notes: Notes) -> str | dict[str, str]:

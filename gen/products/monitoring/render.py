@@ -7,10 +7,9 @@ from ...hardware import dcgm
 from ...hardware.naming import digest
 from ...model import Cluster
 from ...render.part import Edit, Output, Part, Reader
-from . import alerts
+from . import PLUGIN, alerts
 from .inventory import Monitoring, alerts_of, exporter, has_dashboard
 
-PLUGIN = "console-plugin-nvidia-gpu"
 # The first OpenShift release for each image tag and ConsolePlugin API, from the plugin's chart index.
 _PLUGIN_RELEASES = (
     ((4, 19), "release-0.3.0", "v1"),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ...core import names
 from ...findings import Finding
 from ...inventory.sections import Part
 from ...model import Cluster, Pool
@@ -77,6 +78,18 @@ def taints_that_keep_nfd_off(cluster: Cluster) -> Iterator[Finding]:
                 "rule; or use the key nvidia.com/gpu",
                 pool=pool.name,
             )
+def labels_that_stop_an_operand(cluster: Cluster) -> Iterator[Finding]:
+    """Find a pool that divides or shares its GPUs, while one of its labels turns off the pod that would do it."""
+    for pool in cluster.pools_of("nvidia"):
+        needs = {"mig-manager": pool.mig and "mig", "device-plugin": pool.sharing and pool.sharing.method}
+        for operand, setting in needs.items():
+            switches = (f"{names.DEPLOY_PREFIX}{name}" for name in (operand, "operands"))
+            stopping = [key for key in switches if pool.user_labels.get(key) == "false"]
+            if setting and (key := names.WORKLOAD_LABEL if pool.is_for_vms else next(iter(stopping), None)):
+                message = f"with {key}={pool.user_labels[key]}, no {operand} runs to apply `{setting}`"
+                cure = f"remove the label, or `{setting}`"
+                yield Finding("invalid-label", pool.source["labels"][key].key, message, cure)
+                break
 
 
 def stock_pools(cluster: Cluster) -> list[Pool]:
@@ -89,5 +102,6 @@ PART = Part(
         sharing_the_plugin_refuses,
         stock_names_with_two_meanings,
         taints_that_keep_nfd_off,
+        labels_that_stop_an_operand,
     )
 )

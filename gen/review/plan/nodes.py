@@ -12,6 +12,7 @@ from .moves import Move
 from .state import PoolState, State
 
 _DAEMON_SETS = "Storage, logging and other DaemonSets must tolerate {} too. `plan --live` names those that do not."
+_MODE_LABELS = (names.WORKLOAD_LABEL, "nvidia.com/vgpu.config", "nvidia.com/cc.mode")
 
 
 def changes(before: State, after: State) -> Iterator[Change]:
@@ -27,6 +28,12 @@ def changes(before: State, after: State) -> Iterator[Change]:
             yield Change(Kind.DISRUPTIVE, summary, details, move.members._replace(batches=batches), drains=True)
         elif move.is_certain:
             yield from _without_drain(move)
+        if move.is_certain and (switches := _operand_switches(move)):
+            summary = f"Start or stop NVIDIA's pods on {_subject(move)}, without a drain: {listing(switches)}"
+            caveat = (
+                "Empty the nodes first, unless they have these labels already: GPU workloads may lose their driver."
+            )
+            yield Change(Kind.DISRUPTIVE, summary, (caveat,), move.members)
     for name in sorted({*before.pools, *after.pools}):
         old, new = before.pools.get(name), after.pools.get(name)
         if new:
@@ -37,6 +44,14 @@ def changes(before: State, after: State) -> Iterator[Change]:
             yield Change(Kind.OTHER, f"Add pool {name}: {_description(new)}")
         else:
             yield Change(Kind.OTHER, f"Remove pool {name}")
+
+
+def _operand_switches(move: Move) -> list[str]:
+    """Return the changes to labels by which NVIDIA's operator decides what runs on a node, the driver included."""
+    old, new = (pool.labels if pool else {} for pool in (move.old, move.new))
+    keys = sorted(key for key in {*old, *new} if key.startswith((names.DEPLOY_PREFIX, *_MODE_LABELS)))
+    changed = (key for key in keys if old.get(key, "container") != new.get(key, "container"))
+    return [f"{key}={new[key]}" if key in new else f"no {key}" for key in changed]
 
 
 def _subject(move: Move) -> str:
