@@ -37,6 +37,7 @@ PRODUCT_LABEL = "nvidia.com/gpu.product"
 AMD_GPU = "amd.com/gpu"
 DCM_LABEL = "dcm.amd.com/gpu-config-profile"
 DCM_STATE_LABEL = "dcm.amd.com/gpu-config-profile-state"
+STRATEGY_LABEL = "nvidia.com/mig.strategy"
 DEPLOY_PREFIX = "nvidia.com/gpu.deploy."
 WORKLOAD_LABEL = "nvidia.com/gpu.workload.config"
 VM_WORKLOADS = ("vm-passthrough", "vm-vgpu")

@@ -166,6 +166,18 @@ class Node:
         return {key.removesuffix(".count") for key in counts if key.startswith("nvidia.com/mig-")}
 
     @property
+    def vm_workload(self) -> str | None:
+        """How NVIDIA's operator gives its GPUs to virtual machines. Such a node is healthy and offers pods none."""
+        managers = zip(("vfio-manager", "vgpu-manager"), names.VM_WORKLOADS, strict=True)
+        by_default = next(
+            (kind for pod, kind in managers if self.labels.get(names.DEPLOY_PREFIX + pod) == "true"), None
+        )
+        workload = self.labels.get(names.WORKLOAD_LABEL, by_default)
+        # Without sandbox workloads in the ClusterPolicy, the operator ignores the label and starts its device plugin.
+        is_ignored = self.resources or self.labels.get(names.DEPLOY_PREFIX + "device-plugin") == "true"
+        return workload if workload in names.VM_WORKLOADS and not is_ignored else None
+
+    @property
     def lacks_mig(self) -> bool:
         return self.labels.get("nvidia.com/mig.capable") == "false"
 

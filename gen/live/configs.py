@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from ..core.nodes import Node
 from ..hardware.catalog import GpuModel
 from ..hardware.dcgm import Metric
 from ..hardware.mig import Mix, Profile
@@ -40,6 +41,10 @@ def config_map_names(dump: Dump) -> set[str]:
     return {reference.name_in(owner) for reference in references for owner in dump.all(reference.kind)} - {""}
 
 
+def selects(device_config: Object, node: Node) -> bool:
+    return device_config.setting("selector").texts.items() <= node.labels.items()
+
+
 class MigEntry(NamedTuple):
     devices: tuple[int, ...] | None
     """None for all."""
@@ -65,6 +70,13 @@ class MigConfig(NamedTuple):
             mixes |= dict.fromkeys(indexes, Mix.of(counts) if slices is not None and gpu.mig else None)
         return mixes
 
+    def unknown_profiles(self, gpu: GpuModel) -> list[str]:
+        """Return the profiles that it gives this model, and that the model does not have."""
+        applied = (entry for entry in self.entries if not entry.pci_ids or not entry.pci_ids.isdisjoint(gpu.pci_ids))
+        return sorted(
+            {name for entry in applied for name in entry.slices or () if gpu.mig and not gpu.mig.profile(name)}
+        )
+
 
 def mig_configs(config_map: Object) -> dict[str, MigConfig]:
     if "mig-configs" not in config_map.data.get("config.yaml", ""):
@@ -87,6 +99,8 @@ class SharingConfig(NamedTuple):
     by_resource: Mapping[str, Sharing]
     other_settings: tuple[str, ...]
     """What the file sets besides sharing."""
+    fault: str = ""
+    """Why the device plugin rejects it, if it does (api/config/v1/replicas.go)."""
 
     def sharing(self, resources: Iterable[str]) -> set[Sharing | None]:
         """How it shares these resources. An inventory can say only one way for a node."""
@@ -101,18 +115,22 @@ def sharing_configs(config_map: Object) -> dict[str, SharingConfig]:
 
 
 def _sharing_config(file: Field) -> SharingConfig:
-    by_resource = {}
+    by_resource, fault = {}, ""
     for method in ("timeSlicing", "mps"):
         settings = file["sharing"][method]
         fail = settings["failRequestsGreaterThanOne"]
         options = settings["renameByDefault"].flag, fail.flag if fail.text else method == "mps"
+        if settings and not settings["resources"]:
+            fault = f"its {method} lists no resources"
         for resource in settings["resources"]:
-            if (replicas := resource["replicas"].count) > 1:
+            if (replicas := resource["replicas"].count if resource["replicas"].text else 0) < 2:
+                fault = f"it takes no fewer than 2 replicas, and is given {replicas}"
+            else:
                 name = "nvidia.com/" + resource["name"].text.removeprefix("nvidia.com/")
                 by_resource[name] = Sharing(method, replicas, *options)
     others = [key for key, _ in file.items() if key not in ("version", "sharing", "flags")]
     others += [f"flags.{key}" for key, _ in file["flags"].items() if key != "migStrategy"]
-    return SharingConfig(by_resource, tuple(others))
+    return SharingConfig(by_resource, tuple(others), fault)
 
 
 class DcmProfile(NamedTuple):

@@ -67,6 +67,14 @@ def _node(manifest: Field) -> Node:
     )
 
 
+def _vm_devices(node: Field) -> dict[str, int]:
+    """The sandbox device plugin names a resource after the card, in capitals. Kata's calls every card `pgpu`."""
+    capacity = node.at("status.capacity").items()
+    return {
+        name: n for name, value in capacity if re.fullmatch(r"nvidia\.com/([A-Z].*|pgpu)", name) and (n := value.count)
+    }
+
+
 class Object(NamedTuple):
     """Any object but a Node."""
 
@@ -106,13 +114,17 @@ class Dump:
     objects: tuple[Object, ...] = ()
     searched: frozenset[str] = frozenset()
     """The kinds that the cluster itself was asked for. That a dump lacks an object proves nothing."""
+    vm_devices: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    """For each node whose GPUs go to virtual machines, the resources that they ask for."""
 
     @classmethod
     def of(cls, manifests: Iterable[Field], searched: Iterable[str] = ()) -> Self:
         known = list(_known(manifests))
         nodes = nodes_of(manifest for kind, manifest in known if kind == "Node")
         others = {other[:3]: other for other in (Object.of(*each) for each in known if each[0] != "Node")}
-        return cls(nodes, tuple(others[identity] for identity in sorted(others)), frozenset(searched))
+        named = ((manifest.at("metadata.name").text, manifest) for kind, manifest in known if kind == "Node")
+        vm_devices = {name: _vm_devices(manifest) for name, manifest in named if nodes[name].vm_workload}
+        return cls(nodes, tuple(others[identity] for identity in sorted(others)), frozenset(searched), vm_devices)
 
     @property
     def release(self) -> str | None:

@@ -10,13 +10,16 @@ from typing import NamedTuple
 from ..core import names
 from ..core.nodes import Node
 from ..core.vendors import AMD, NVIDIA
-from ..hardware.catalog import Catalog, GpuModel
+from ..hardware.catalog import Catalog, GpuModel, builtin
 from ..hardware.partitions import Mode
+from . import platforms
 from .fields import number
 
 Counts = tuple[tuple[str, int], ...]
 
 _PRODUCT = re.compile(r"(.*?)(?:-MIG-(.+?))?(?:-SHARED)?", re.DOTALL)
+_MOST_AMD_GPUS = 16
+"""A greater count can only be one of logical devices."""
 _PRESENT = {
     "nvidia": (names.PRODUCT_LABEL, "nvidia.com/gpu.present"),
     "amd": (
@@ -28,11 +31,14 @@ _PRESENT = {
 
 def vendors(node: Node) -> list[str]:
     """Whose GPUs the node has."""
-    return [
+    found = [
         vendor
         for vendor, keys in _PRESENT.items()
         if node.resources_of(vendor) or any(node.labels.get(key, "false") != "false" for key in keys)
     ]
+    if found or not (described := platforms.gpus(node.labels)):
+        return found or [NVIDIA.name] * bool(node.vm_workload)
+    return sorted({model.vendor for model in _provider_models(described, builtin())})
 
 
 def _count(node: Node, label: str) -> int | None:
@@ -61,6 +67,11 @@ class NvidiaSigns(NamedTuple):
     config: str | None
     state: str | None
     sharing_config: str | None
+    provider: platforms.Gpus | None
+    """What the cloud says of the GPUs, where GPU Feature Discovery does not."""
+    vm_workload: str | None
+    vm_devices: Counts = ()
+    """The resources that virtual machines ask for, which are named after the card."""
 
     @classmethod
     def of(cls, node: Node) -> NvidiaSigns:
@@ -85,11 +96,13 @@ class NvidiaSigns(NamedTuple):
             config=node.layout(NVIDIA),
             state=labels.get(names.MIG_STATE_LABEL),
             sharing_config=labels.get(names.SHARING_LABEL) or None,
+            provider=None if product[1] else platforms.gpus(labels),
+            vm_workload=node.vm_workload,
         )
 
     @property
     def identity(self) -> str:
-        return self.product
+        return self.product or (self.provider.name if self.provider else "")
 
     @property
     def shows_mig(self) -> bool:
@@ -97,7 +110,9 @@ class NvidiaSigns(NamedTuple):
 
     def models(self, catalog: Catalog) -> Sequence[GpuModel]:
         """The models that it can be. Some have no label of their own, and share another's."""
-        return _nvidia_models(self.product, catalog)
+        if self.provider:
+            return _provider_models(self.provider, catalog)
+        return _models_named(self.product, catalog)
 
 
 class AmdSigns(NamedTuple):
@@ -110,13 +125,21 @@ class AmdSigns(NamedTuple):
     capacity: Counts
     config: str | None
     state: str | None
+    gpus: int | None
+    """Physical GPUs. The labeller counts device ids in sysfs, where a GPU's further partitions have none."""
+    provider: platforms.Gpus | None
+    """What the cloud says of the GPUs, where the node labeller does not."""
 
     @classmethod
     def of(cls, node: Node) -> AmdSigns:
         def label(kind: str) -> str:
             return node.labels.get(f"amd.com/gpu.{kind}") or node.labels.get(f"beta.amd.com/gpu.{kind}", "")
 
+        provider = None if label("product-name") or label("device-id") else platforms.gpus(node.labels)
+        gpus = _count(node, f"beta.amd.com/gpu.device-id.{label('device-id')}") or (provider and provider.number)
         return cls(
+            gpus=gpus if gpus and gpus <= _MOST_AMD_GPUS else None,
+            provider=provider,
             product=label("product-name"),
             device_id=label("device-id").upper().removeprefix("0X"),
             memory_gb=number(label("vram").removesuffix("G")) or None,
@@ -128,7 +151,11 @@ class AmdSigns(NamedTuple):
 
     @property
     def identity(self) -> str:
-        return self.product or (self.device_id and f"device id {self.device_id}")
+        return (
+            self.product
+            or (self.device_id and f"device id {self.device_id}")
+            or (self.provider.name if self.provider else "")
+        )
 
     @property
     def named_modes(self) -> dict[Mode, int]:
@@ -137,6 +164,8 @@ class AmdSigns(NamedTuple):
 
     def models(self, catalog: Catalog) -> Sequence[GpuModel]:
         """The models that it can be. A virtual function has a device id and often no product name."""
+        if self.provider:
+            return _provider_models(self.provider, catalog)
         return _amd_models(self.product, self.device_id, catalog)
 
     def devices_per_gpu(self, gpu: GpuModel) -> int | None:
@@ -146,8 +175,12 @@ class AmdSigns(NamedTuple):
         return max(1, round(gpu.memory_gb / self.memory_gb)) if gpu.memory_gb and self.memory_gb else None
 
 
+def _provider_models(described: platforms.Gpus, catalog: Catalog) -> Sequence[GpuModel]:
+    return [model for name in described.models for model in _models_named(name, catalog)]
+
+
 @functools.lru_cache
-def _nvidia_models(product: str, catalog: Catalog) -> Sequence[GpuModel]:
+def _models_named(product: str, catalog: Catalog) -> Sequence[GpuModel]:
     if not (found := catalog.find(product)):
         return ()
     unlabelled = (model for model in catalog if not model.products and model != found)

@@ -1,4 +1,4 @@
-"""Reads an AMD node. Its resources count logical devices, and no label gives the number of GPUs."""
+"""Reads an AMD node. Its resources count logical devices, so the labeller's count and the profile outrank them."""
 
 import math
 import re
@@ -12,7 +12,7 @@ from ...hardware.partitions import WHOLE, Mode, Partition
 from ...wording import count, listing
 from ..configs import DcmProfile
 from ..signs import AmdSigns
-from .draft import Hardware, Indescribable, Reading
+from .draft import Hardware, Indescribable, Reading, provider_model
 from .operators import Operators
 
 _USUAL_GPUS = 8
@@ -30,14 +30,16 @@ class Reader:
     def read(self) -> Reading:
         signs = self.signs
         gpu, entry = self.model()
-        if not self.devices:
-            raise Indescribable("It offers no AMD GPUs, and no label says how many it has. Is the device plugin up?")
+        if not (self.devices or (signs.gpus and (not gpu.partitions or self.by_count(gpu)))):
+            raise Indescribable(
+                "It offers no AMD GPUs, and nothing else says how it is laid out. Is the device plugin up?"
+            )
         if self.devices > limits.GPUS_PER_NODE * gpu.compute_dies:
             raise Indescribable(f"It offers {self.devices} devices, more than any node of {gpu.name} has.")
         if not gpu.partitions:
             if signs.named_modes or signs.mode not in (None, WHOLE):
                 raise Indescribable(f"The catalogue has no partitions for {gpu.name}. Describe it under `catalog`.")
-            return Reading(Hardware(gpu, self.devices), frozenset(), tuple(self.doubts), entry)
+            return Reading(Hardware(gpu, signs.gpus or self.devices), frozenset(), tuple(self.doubts), entry)
         partition = Partition(self.modes(gpu))
         may_mix = {mode.memory for mode in partition.gpus} in ({"NPS1"}, {"NPS2"})
         if not all(mode.known_to_dcm for mode in partition.gpus) or not (partition.uniform or may_mix):
@@ -52,6 +54,8 @@ class Reader:
 
     def model(self) -> tuple[GpuModel, dict[str, Any]]:
         signs, catalog = self.signs, catalogs.builtin()
+        if signs.provider:
+            return provider_model(signs.provider), {}
         if models := signs.models(catalog):
             if len(models) > 1:
                 alike = listing(model.name for model in models)
@@ -73,7 +77,7 @@ class Reader:
 
     def modes(self, gpu: GpuModel) -> tuple[Mode, ...]:
         """The mode of each GPU."""
-        if self.signs.state in (None, "success") and (modes := self.by_profile(gpu)):
+        if self.signs.state in (None, "success") and (modes := self.by_count(gpu) or self.by_profile(gpu)):
             return modes
         if self.signs.config and (self.profile or self.signs.state not in (None, "success")):
             self.doubt(
@@ -81,9 +85,33 @@ class Reader:
                 "the modes that the node shows now."
             )
         shown = self.shown(gpu) or self.counted(self.guessed_mode(gpu), gpu)
+        if len(shown) == 1 and self.signs.gpus:
+            (mode,) = shown
+            is_stale = self.devices > self.signs.gpus * mode.devices(gpu.compute_dies)
+            shown = Counter({self.guessed_mode(gpu, may_trust_labels=False) if is_stale else mode: self.signs.gpus})
         if len(shown) > 1:
             self.doubt("The resources give only totals, so which GPU is in which mode is a guess.")
         return tuple(sorted(shown.elements()))
+
+    def by_count(self, gpu: GpuModel) -> tuple[Mode, ...] | None:
+        """Return the profile's modes where the resources fall short of them, unless the node labeller denies them.
+
+        A device plugin that was not restarted offers an earlier mode's devices, or the new ones under the earlier name.
+        """
+        signs = self.signs
+        gpus = signs.gpus or (self.profile and self.profile.gpus)
+        modes = self.profile.modes(gpus) if self.profile and gpus and signs.state == "success" else None
+        if not modes or len(modes) != gpus or len(set(modes.values())) > 1:
+            return None
+        each, labelled = modes[0].devices(gpu.compute_dies), signs.devices_per_gpu(gpu)
+        is_denied = signs.mode not in (None, modes[0]) or labelled not in (None, each)
+        # The labeller may be as stale as the plugin, but then no device could have been added.
+        is_proven = self.devices > gpus * max(each // 2, labelled or 1)
+        # A plugin that names the modes, and whose count suits its names, has seen some other change since.
+        is_outdated = signs.named_modes and self.shown(gpu).total() == gpus and WHOLE not in signs.named_modes
+        if self.devices > each * gpus or (is_denied and not is_proven) or is_outdated:
+            return None
+        return tuple(modes.values())
 
     def by_profile(self, gpu: GpuModel) -> tuple[Mode, ...] | None:
         """What the node's profile says, if the node bears it out."""
@@ -93,6 +121,8 @@ class Reader:
             if self.signs.devices_per_gpu(gpu) not in (None, first.devices(gpu.compute_dies)):
                 return None
             shown = self.counted(first, gpu)  # a node that offers amd.com/gpu has one mode
+        if self.signs.gpus not in (None, shown.total()):
+            return None
         if (planned := self.profile.modes(shown.total())) is None or Counter(planned.values()) - shown:
             return None
         skipped = shown - Counter(planned.values())
@@ -109,9 +139,11 @@ class Reader:
     def counted(self, mode: Mode, gpu: GpuModel) -> Counter[Mode]:
         return Counter({mode: math.ceil(self.devices / mode.devices(gpu.compute_dies))})
 
-    def guessed_mode(self, gpu: GpuModel) -> Mode:
-        each = self.signs.devices_per_gpu(gpu)
-        if each is None or (each == 1 and self.devices > 2 * _USUAL_GPUS):
+    def guessed_mode(self, gpu: GpuModel, *, may_trust_labels: bool = True) -> Mode:
+        each = self.signs.devices_per_gpu(gpu) if may_trust_labels else None
+        if each is None and self.signs.gpus:
+            each = math.ceil(self.devices / self.signs.gpus)
+        elif each is None or (each == 1 and not self.signs.gpus and self.devices > 2 * _USUAL_GPUS):
             each = math.ceil(self.devices / _USUAL_GPUS)
             gpus = count(math.ceil(self.devices / each), "GPU")
             self.doubt(f"Nothing says how the GPUs are partitioned, so {self.devices} devices were taken to be {gpus}.")

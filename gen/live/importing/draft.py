@@ -4,12 +4,13 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from ...core.nodes import Node
-from ...hardware.catalog import GpuModel
+from ...hardware.catalog import GpuModel, builtin
 from ...hardware.mig import MigLayout
 from ...hardware.partitions import Partition
 from ...hardware.sharing import Sharing
 from ...model import Pool
-from ...wording import printable
+from ...wording import listing, printable
+from .. import platforms
 from ..wording import node_names
 
 
@@ -21,6 +22,7 @@ class Hardware(NamedTuple):
     mig: MigLayout | None = None
     partition: Partition | None = None
     sharing: Sharing | None = None
+    vm_workload: str | None = None
 
 
 class Reading(NamedTuple):
@@ -36,6 +38,14 @@ class Reading(NamedTuple):
 
 class Indescribable(Exception):
     """No pool could describe the node as it is. The message says why, and what to do."""
+
+
+def provider_model(described: platforms.Gpus) -> GpuModel:
+    """Return the one model that a cloud's label means."""
+    if len(described.models) == 1 and (model := builtin().find(described.models[0])):
+        return model
+    meaning = f"could be {listing(described.models, 'or')}" if described.models else "is not in the catalogue"
+    raise Indescribable(f"Its provider calls its GPUs {described.name}, which {meaning}. Write its pool by hand.")
 
 
 class Group(NamedTuple):

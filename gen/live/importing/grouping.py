@@ -10,34 +10,47 @@ from ...core.nodes import Node
 from ...model import Pool
 from ...source import File, Position, Value
 from ...wording import listing
-from .. import signs
+from .. import platforms, signs
+from ..causes import Diagnoser
+from ..configs import selects
 from ..dump import Dump
 from ..signs import AmdSigns, NvidiaSigns
-from . import amd, metadata, naming, nvidia
+from . import amd, membership, metadata, naming, nvidia
 from .draft import Group, Indescribable, Notes, Reading
-from .operators import Operators, selects
+from .operators import Operators
 
 _NOWHERE = Value(None, Position(File(Path())))
 
 
 def groups(dump: Dump, operators: Operators, notes: Notes) -> tuple[Group, ...]:
+    readings = {node.name: reading for node, reading in _readings(dump, operators, notes)}
+    kinds = {name: _likeness(dump.nodes[name], reading) for name, reading in readings.items()}
+    selectors = membership.selectors(dump.nodes, kinds)
     alike: dict[naming.Likeness, list[tuple[Node, Reading]]] = {}
-    for node, reading in _readings(dump, operators, notes):
-        likeness = naming.Likeness(node.labels.get(names.POOL_LABEL, ""), reading.hardware, metadata.user_taints(node))
-        alike.setdefault(likeness, []).append((node, reading))
+    for name, reading in readings.items():
+        likeness = kinds[name]._replace(selector=selectors.get(name, ()))
+        alike.setdefault(likeness, []).append((dump.nodes[name], reading))
     largest_first = sorted(alike, key=lambda likeness: -len(alike[likeness]))
     named = sorted(naming.pool_names(largest_first).items(), key=lambda pair: hosts.natural(pair[1]))
     return tuple(_group(name, likeness, alike[likeness], operators, notes) for likeness, name in named)
 
 
+def _likeness(node: Node, reading: Reading) -> naming.Likeness:
+    return naming.Likeness(node.labels.get(names.POOL_LABEL, ""), reading.hardware, metadata.user_taints(node))
+
+
 def _readings(dump: Dump, operators: Operators, notes: Notes) -> Iterator[tuple[Node, Reading]]:
     """A fleet has few kinds of node, so each kind is read once."""
     known: dict[NvidiaSigns | AmdSigns, Reading | str] = {}
+    diagnoser = Diagnoser(dump)
     for name in sorted(dump.nodes, key=hosts.natural):
         node = dump.nodes[name]
         if not (vendors := signs.vendors(node)):
             continue
-        shown = signs.of(node, max(vendors, key=lambda vendor: bool(node.resources_of(vendor))))
+        vendor = max(vendors, key=lambda vendor: bool(node.resources_of(vendor)))
+        shown = signs.of(node, vendor)
+        if isinstance(shown, NvidiaSigns) and name in dump.vm_devices:
+            shown = shown._replace(vm_devices=tuple(dump.vm_devices[name].items()))
         if shown not in known:
             known[shown] = _read(shown, operators)
         outcome = known[shown]
@@ -45,6 +58,11 @@ def _readings(dump: Dump, operators: Operators, notes: Notes) -> Iterator[tuple[
             outcome = "It has GPUs of both vendors, and a pool has one model."
         elif vendors == ["amd"] and (others := _other_device_configs(node, dump, operators)):
             outcome = f"It belongs to DeviceConfig {listing(others)}, which needs an inventory of its own."
+        elif obstacle := diagnoser.obstacle(node):
+            outcome = str(obstacle)
+        elif isinstance(outcome, str) and not node.resources and not node.vm_workload:
+            cause = diagnoser.cause(node, vendor)
+            outcome += f" {cause}" if cause.problem and cause.code != "StrategyMismatch" else ""
         if isinstance(outcome, str):
             notes.add(f"Left out. {outcome}", nodes=[name])
         else:
@@ -57,7 +75,7 @@ def _read(shown: NvidiaSigns | AmdSigns, operators: Operators) -> Reading | str:
         reading = reader.read()
     except Indescribable as reason:
         return str(reason)
-    gpu, _, mig, partition, sharing = reading.hardware
+    gpu, _, mig, partition, sharing, _ = reading.hardware
     if (strategy := operators.strategies[gpu.vendor] or "single") == "mixed":
         conflict = "it uses MPS" if sharing and sharing.is_mps else None
     else:
@@ -77,16 +95,19 @@ def _group(
 ) -> Group:
     nodes = tuple(node for node, _ in members)
     hardware = likeness.hardware
+    workload = {names.WORKLOAD_LABEL: hardware.vm_workload} if hardware.vm_workload else {}
     pool = Pool(
         name=name,
         gpu=hardware.gpu,
         gpus_per_node=hardware.gpus,
         strategy="mixed" if operators.strategies[hardware.gpu.vendor] == "mixed" else "single",
-        nodes=tuple(node.name for node in nodes),
+        nodes=() if likeness.selector else tuple(node.name for node in nodes),
+        selector=dict(likeness.selector) or None,
+        expected_nodes=len(nodes) if likeness.selector else None,
         mig=hardware.mig,
         partition=hardware.partition,
         sharing=hardware.sharing,
-        user_labels=_shared_labels(name, nodes, notes),
+        user_labels=_shared_labels(name, nodes, notes) | workload,
         taints=likeness.taints,
         source=_NOWHERE,
     )
@@ -94,11 +115,30 @@ def _group(
         for doubt in reading.doubts:
             notes.add(doubt, pool=name, nodes=[node.name])
     if likeness.pool not in ("", name):
-        notes.add(f"Labelled as pool {likeness.pool}, but unlike its other nodes.", pool=name, nodes=pool.nodes)
+        notes.add(
+            f"Labelled as pool {likeness.pool}, but unlike its other nodes.",
+            pool=name,
+            nodes=[node.name for node in nodes],
+        )
+    _note_membership(pool, nodes, notes)
     planned = {pool.layout_name, pool.sharing_name, names.UNSHARED}
     aliases = sorted({alias for _, reading in members for alias in reading.aliases} - planned)
     entry = {key: value for _, reading in members for key, value in reading.catalog_entry.items()}
     return Group(replace(pool, config_aliases=tuple(aliases)), nodes, entry)
+
+
+def _note_membership(pool: Pool, nodes: Sequence[Node], notes: Notes) -> None:
+    if not pool.selector:
+        for node in nodes:
+            if group := platforms.node_group(node.labels):
+                text = (
+                    f"Its name will not last, but {'='.join(group)} does not pick this pool alone. Write a `selector`."
+                )
+                notes.add(text, pool=pool.name, nodes=[node.name])
+    elif len(pool.selector) == 1 and next(iter(pool.selector)).startswith("karpenter.sh/"):
+        notes.add(
+            f"If this NodePool can start other GPUs, add {platforms.INSTANCE_TYPE} to `selector`.", pool=pool.name
+        )
 
 
 def _shared_labels(pool: str, nodes: Sequence[Node], notes: Notes) -> dict[str, str]:

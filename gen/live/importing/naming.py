@@ -18,6 +18,7 @@ class Likeness(NamedTuple):
     """The name that gpugen has given the node already, if any."""
     hardware: Hardware
     taints: tuple[Taint, ...]
+    selector: tuple[tuple[str, str], ...] = ()
 
 
 def pool_names(likenesses: Sequence[Likeness]) -> dict[Likeness, str]:
@@ -50,6 +51,8 @@ def _by_hardware(hardware: Hardware) -> str:
         words.append(hardware.partition.uniform.label if hardware.partition.uniform else "mixed")
     if hardware.sharing:
         words.append("mps" if hardware.sharing.is_mps else "shared")
+    if hardware.vm_workload:
+        words.append(hardware.vm_workload.removeprefix("vm-"))
     return "-".join(words)
 
 
@@ -62,6 +65,8 @@ _DETAILS: tuple[Callable[[Likeness], str], ...] = (
     lambda likeness: f"x{likeness.hardware.sharing.replicas}" if likeness.hardware.sharing else "",
     lambda likeness: f"{likeness.hardware.gpus}gpu",
     _by_taint,
+    lambda likeness: "".join(value for _, value in likeness.selector[:1]),
+    lambda likeness: "".join(value for _, value in likeness.selector[1:]),
 )
 
 

@@ -11,8 +11,9 @@ from ...hardware import catalog as catalogs
 from ...hardware.catalog import GpuModel
 from ...hardware.sharing import Sharing
 from ...wording import listing, quoted
+from .. import platforms
 from ..signs import NvidiaSigns
-from .draft import Hardware, Indescribable, Reading
+from .draft import Hardware, Indescribable, Reading, provider_model
 from .mig import Layout, LayoutReader
 from .operators import Operators
 
@@ -26,6 +27,10 @@ class Reader:
         self.replicas = dict(signs.replicas)
 
     def read(self) -> Reading:
+        if self.signs.vm_workload:
+            return self.for_virtual_machines(self.signs.vm_workload)
+        if self.signs.provider:
+            self.signs = self.by_provider(self.signs.provider)
         signs = self.signs
         if not re.fullmatch(schema.NAME, signs.product) or signs.devices is None:
             raise Indescribable("Its NVIDIA GPUs have no product and count labels. Is GPU Feature Discovery running?")
@@ -43,6 +48,41 @@ class Reader:
         sharing = self.sharing(self.devices(layout))
         hardware = Hardware(gpu, len(layout.gpus), layout.mig, sharing=sharing)
         return Reading(hardware, frozenset(self.aliases), tuple(self.doubts), entry)
+
+    def for_virtual_machines(self, workload: str) -> Reading:
+        """GPU Feature Discovery does not run on such a node, though its labels may be left from before."""
+        signs, catalog = self.signs, catalogs.builtin()
+        models, gpus = signs.models(catalog)[:1], signs.provider.number if signs.provider else signs.devices
+        if workload == "vm-passthrough":
+            # A resource is the card's name in pci.ids, which starts with its chip: GA100_A100_SXM4_40GB.
+            cards = {name.partition("_")[2]: count for name, count in signs.vm_devices if "NVSWITCH" not in name}
+            if len(cards) == 1:
+                ((card, gpus),) = cards.items()
+                models = models or ([found] if (found := catalog.find(card)) else catalog.meant_by(card))
+        if len(models) != 1 or not gpus or gpus > limits.GPUS_PER_NODE:
+            raise Indescribable(
+                f"Its GPUs go to virtual machines ({workload}), which is healthy, but nothing tells one model and a "
+                f"count. To manage it, write a pool with the label {names.WORKLOAD_LABEL}: {workload}."
+            )
+        doubt = f"Its GPUs go to virtual machines ({workload}), so it rightly offers no {names.NVIDIA_GPU}."
+        return Reading(Hardware(models[0], gpus, vm_workload=workload), frozenset(), (doubt,), {})
+
+    def by_provider(self, described: platforms.Gpus) -> NvidiaSigns:
+        """Return the signs that GPU Feature Discovery would give, from the cloud's labels and the resources."""
+        model = provider_model(described)
+        config = self.operators.sharing_configs.get(self.signs.sharing_config or self.operators.default_sharing)
+        sharing = config.by_resource.get(names.NVIDIA_GPU) if config else None
+        offered = self.offered.get(names.NVIDIA_GPU, 0) // (sharing.replicas if sharing else 1)
+        if self.offered.keys() - {names.NVIDIA_GPU} or offered > (described.number or offered):
+            raise Indescribable(
+                "Its GPUs are divided or shared, and no label says how. Is GPU Feature Discovery running?"
+            )
+        if not described.number:
+            if not offered:
+                raise Indescribable(f"It has {model.name}, but offers none, and no label says how many.")
+            if offered > 1:
+                self.doubts.append("No label counts its GPUs, so each device was taken to be a whole one.")
+        return self.signs._replace(product=model.name, devices=described.number or offered, provider=None)
 
     def model(self) -> tuple[GpuModel, dict[str, Any]]:
         signs, catalog = self.signs, catalogs.builtin()

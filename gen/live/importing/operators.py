@@ -6,12 +6,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Self, TypeVar
 
+from ...core import names
 from ...core.nodes import Node
 from ...core.vendors import AMD, NVIDIA
 from ...hardware.dcgm import Metric
 from ...inventory import schema
 from ...wording import listing
 from .. import configs, signs
+from ..configs import selects
 from ..documents import BadInput
 from ..dump import Dump, Object
 from .draft import Notes
@@ -50,10 +52,6 @@ class Operators:
         )
 
 
-def selects(device_config: Object, node: Node) -> bool:
-    return device_config.setting("selector").texts.items() <= node.labels.items()
-
-
 def _one(candidates: list[Object], notes: Notes, merit: Callable[[Object], int]) -> Object | None:
     if len(candidates) <= 1:
         return next(iter(candidates), None)
@@ -66,7 +64,7 @@ def _one(candidates: list[Object], notes: Notes, merit: Callable[[Object], int])
 def _mig_strategy(policy: Object | None, nodes: list[Node]) -> str:
     if policy:  # the field has no default, and the device plugin's own is `none`
         return policy.manifest.at(".".join(NVIDIA.strategy_field)).text or "none"
-    reported = Counter(filter(None, (node.labels.get("nvidia.com/mig.strategy") for node in nodes)))
+    reported = Counter(filter(None, (node.labels.get(names.STRATEGY_LABEL) for node in nodes)))
     if reported:
         return max(sorted(reported), key=reported.__getitem__)
     return "mixed" if any(signs.NvidiaSigns.of(node).slices for node in nodes) else ""
@@ -98,8 +96,8 @@ class _Files:
             if entries and re.search(schema.at("nvidia", "namespace")["pattern"], config_map.namespace):
                 self.namespace = self.namespace or config_map.namespace
         if disputed:
-            names = listing(sorted(disputed), most=4)
-            self.notes.add(f"ConfigMaps disagree on {names}, so none was believed. Add the {reference.kind}.")
+            which = listing(sorted(disputed), most=4)
+            self.notes.add(f"ConfigMaps disagree on {which}, so none was believed. Add the {reference.kind}.")
         return {name: entry for name, entry in found.items() if name not in disputed}
 
     def candidates(self, reference: configs.Reference) -> list[Object]:

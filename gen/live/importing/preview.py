@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from ... import yamlfile
+from ...core import names
 from ...core.decide import decide
 from ...core.documents import Json
 from ...core.patches import Patch
@@ -19,6 +20,7 @@ from ...model import Cluster
 from ...render import overlays
 from ...source import File
 from ...wording import listing
+from ..causes import Diagnoser
 from ..dump import Dump
 from ..wording import against
 from . import writing
@@ -54,8 +56,9 @@ def reviewed(draft: Draft, dump: Dump) -> Draft:
     for refusal in decision.refusals:
         if refusal.code != "OwnerUnsynced":
             notes.add(f"As it stands, the agent refuses to sync: {refusal.message}")
+    diagnoser = Diagnoser(dump, cluster.catalog)
     for group in groups:
-        _note_nodes(group, decision.nodes, notes)
+        _note_nodes(group, decision.nodes, diagnoser, notes)
     for ref, patch in desired.patches.items():
         _note_patch(patch, snapshot.objects.get(ref), notes)
     return draft._replace(groups=tuple(groups))
@@ -68,11 +71,20 @@ def _loaded(draft: Draft) -> tuple[Cluster, list[Finding]]:
     return cluster, [*report.findings, *checks.findings(cluster)]
 
 
-def _note_nodes(group: Group, statuses: Mapping[str, NodeStatus], notes: Notes) -> None:
+def _note_nodes(group: Group, statuses: Mapping[str, NodeStatus], diagnoser: Diagnoser, notes: Notes) -> None:
     pool = group.pool
     for node in group.members:
         if (offered := node.resources_of(pool.vendor)) != pool.resources:
+            strategy, cause = node.labels.get(names.STRATEGY_LABEL), diagnoser.cause(node, pool.vendor)
             text = f"It offers {against(offered, pool.resources)}, which `gpugen verify` will report."
+            if pool.mig and offered and strategy not in (None, pool.strategy):
+                text = (
+                    f"The nodes differ in MIG strategy: it has {strategy}, and an inventory has one for all. A sync of "
+                    f"{pool.strategy} would rename its {listing(offered)} to {listing(pool.resources)}, so pods must "
+                    "ask for the new name."
+                )
+            elif cause.problem:
+                text += f" {cause}"
             notes.add(text, pool=pool.name, nodes=[node.name])
         if (status := statuses.get(node.name)) and status.target and (change := status.target.change):
             purpose = "exactly this layout" if change.repartitions else "gpugen's MPS config"
@@ -91,7 +103,7 @@ def _note_patch(patch: Patch, obj: Json | None, notes: Notes) -> None:
         restart = f" The toleration of {taints} then restarts the operator's pods, the driver too." if taints else ""
         notes.add(
             f"The agent touches no node until the {kind} has {listing(map(str, missing))}. "
-            f"Include the overlay's components/{kind.lower()} where that object is kept.{restart}"
+            f"Include the overlay's components/{kind.lower()}/transformers under `transformers` where that object is kept.{restart}"
         )
     elif taints:
         paths = listing(str(field) for field in missing if field.untolerated(obj))

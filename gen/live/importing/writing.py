@@ -30,7 +30,8 @@ def inventory(draft: Draft) -> str:
 
 
 def _pool(pool: Pool) -> dict[str, Any]:
-    keys: dict[str, Any] = {"gpu": pool.gpu.name, "gpusPerNode": pool.gpus_per_node, "nodes": hosts.fold(pool.nodes)}
+    keys: dict[str, Any] = {"gpu": pool.gpu.name, "gpusPerNode": pool.gpus_per_node}
+    keys |= {"nodes": hosts.fold(pool.nodes), "selector": pool.selector, "expectedNodes": pool.expected_nodes}
     if pool.mig:
         keys["mig"] = _mig(pool, pool.mig)
     if partition := pool.partition:

@@ -1,6 +1,6 @@
 """`gpugen verify`: where a cluster differs from its inventory, and what could not be checked."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 
 from ...core.decide import decide
@@ -17,6 +17,8 @@ def findings(
     cluster: Cluster, desired: Desired, dump: Dump, outputs: Mapping[str, smi.Output] | None = None
 ) -> list[Finding]:
     """Return all differences. `outputs` is amd-smi's, by node; None if the hardware is not to be checked."""
+    if outputs and not (dump.nodes or dump.objects or dump.searched):  # only those nodes' hardware was asked about
+        return _unwaived(cluster, hardware.findings(cluster, members(desired, dump), outputs, skip_others=True))
     snapshot = dump.snapshot(desired)
     decision = decide(desired, snapshot, datetime.now(UTC))
     found = [*nodes.findings(cluster, desired, dump, decision), *settings.findings(cluster, desired, dump, snapshot)]
@@ -27,6 +29,10 @@ def findings(
             found.append(Finding("unreadable-record", cluster.source["pools"].key, problem, cure))
     if outputs is not None:
         found += hardware.findings(cluster, members(desired, dump), outputs)
+    return _unwaived(cluster, found)
+
+
+def _unwaived(cluster: Cluster, found: Iterable[Finding]) -> list[Finding]:
     return collate(finding for finding in found if not any(waiver.covers(finding) for waiver in cluster.waivers))
 
 

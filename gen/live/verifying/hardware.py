@@ -10,7 +10,9 @@ from .drift import grouped, layout_key
 from .smi import Device, Listing, Output
 
 
-def findings(cluster: Cluster, nodes: Mapping[str, list[str]], outputs: Mapping[str, Output]) -> Iterator[Finding]:
+def findings(
+    cluster: Cluster, nodes: Mapping[str, list[str]], outputs: Mapping[str, Output], *, skip_others: bool = False
+) -> Iterator[Finding]:
     pools = cluster.pools_of("amd")
     members = [name for pool in pools for name in nodes[pool.name]]
     if strangers := sorted(outputs.keys() - set(members)):
@@ -20,7 +22,8 @@ def findings(cluster: Cluster, nodes: Mapping[str, list[str]], outputs: Mapping[
             f"{quoted(strangers[0])} is in no AMD pool of {cluster.path}; {suggest(strangers[0], members, cure)}"
         )
     for pool in pools:
-        drifts = ((name, drift) for name in nodes[pool.name] for drift in _drifts(outputs.get(name), pool))
+        names = [name for name in nodes[pool.name] if name in outputs or not skip_others]
+        drifts = ((name, drift) for name in names for drift in _drifts(outputs.get(name), pool))
         yield from grouped(drifts, pool)
 
 

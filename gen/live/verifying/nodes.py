@@ -12,10 +12,10 @@ from ...core.states import STATES, State, recorded_state
 from ...core.targets import Target
 from ...core.vendors import VENDORS
 from ...findings import Finding
-from ...hardware.catalog import Catalog
 from ...model import Cluster, Pool
 from ...source import Position
 from .. import signs
+from ..causes import Diagnoser
 from ..dump import Dump
 from ..wording import against
 from .drift import SYNC, grouped, layout_key, members
@@ -27,7 +27,7 @@ def findings(cluster: Cluster, desired: Desired, dump: Dump, decision: Decision)
         cure = "add `--from` with the output of `oc get nodes -o json`"
         yield Finding("not-checked", pools_key, "the nodes were not checked, as none were given", cure)
         return
-    by_pool = members(desired, dump)
+    by_pool, diagnoser = members(desired, dump), Diagnoser(dump, cluster.catalog)
     for pool in cluster.pools:
         yield from grouped(_missing(pool, dump), pool)
         if pool.selector and pool.expected_nodes != 0 and not by_pool[pool.name]:
@@ -40,7 +40,7 @@ def findings(cluster: Cluster, desired: Desired, dump: Dump, decision: Decision)
             (name, drift)
             for name, target in targets.items()
             if target and name in dump.nodes  # a node whose records cannot be read has no target
-            for drift in _drifts(dump.nodes[name], pool, target, desired, cluster.catalog)
+            for drift in _drifts(dump.nodes[name], pool, target, desired, diagnoser)
         )
         yield from grouped(judged, pool)
     outsiders = (node for node in dump.nodes.values() if not desired.pool_of(node))
@@ -65,9 +65,9 @@ def _outside_the_pools(node: Node, position: Position) -> Iterator[Finding]:
         yield Finding("unmanaged-node", position, "has GPUs, but is in no pool", cure)
 
 
-def _drifts(node: Node, pool: Pool, target: Target, desired: Desired, catalog: Catalog) -> Iterator[Finding]:
+def _drifts(node: Node, pool: Pool, target: Target, desired: Desired, diagnoser: Diagnoser) -> Iterator[Finding]:
     """Yield the node's differences. After any of the first causes, the other checks would only echo it."""
-    cause = _in_two_pools(node, pool, desired) or _in_rollout(node, pool, target) or _wrong_model(node, pool, catalog)
+    cause = _in_two_pools(node, pool, desired) or _in_rollout(node, pool, target) or _wrong_model(node, pool, diagnoser)
     if cause:
         yield cause
         return
@@ -77,8 +77,11 @@ def _drifts(node: Node, pool: Pool, target: Target, desired: Desired, catalog: C
     if node.is_down:
         message = "not Ready, so its resources may be stale"
         yield Finding("node-not-ready", pool.source.key, message, "look at its kubelet")
-    for check in (_state, _hardware, _resources):
-        yield from check(node, pool)
+    if node.vm_workload:  # it offers pods nothing, and its operands for pods do not run
+        return
+    yield from _state(node, pool)
+    yield from _hardware(node, pool)
+    yield from _resources(node, pool, diagnoser)
 
 
 def _in_two_pools(node: Node, pool: Pool, desired: Desired) -> Finding | None:
@@ -99,13 +102,18 @@ def _in_rollout(node: Node, pool: Pool, target: Target) -> Finding | None:
     return Finding("rollout-in-progress", pool.source.key, message, "verify again once the agent has finished")
 
 
-def _wrong_model(node: Node, pool: Pool, catalog: Catalog) -> Finding | None:
+def _wrong_model(node: Node, pool: Pool, diagnoser: Diagnoser) -> Finding | None:
     position, vendors = pool.source["gpu"].position, signs.vendors(node)
     shown = signs.of(node, pool.vendor)
+    if (obstacle := diagnoser.obstacle(node)) and obstacle.code == "TwoModels":
+        return Finding("wrong-gpu", position, obstacle.problem, obstacle.cure)
+    models = shown.models(diagnoser.catalog)
+    # A provider's name proves nothing against a model that the inventory describes itself.
+    is_named = bool(models and pool.gpu.source != "the inventory" if shown.provider else shown.identity)
     if pool.vendor not in vendors:
         found = f"{vendors[0].upper()} GPUs" if vendors else "no sign of a GPU"
         cure = "check the node and its GPU operator"
-    elif shown.identity and pool.gpu not in (models := shown.models(catalog)):
+    elif is_named and pool.gpu not in models:
         found = models[0].name if models else shown.identity
         cure = "correct `gpu`, or move the node; if the model is the same, add its label or id under `catalog`"
     else:
@@ -162,6 +170,8 @@ def _hardware(node: Node, pool: Pool) -> Iterator[Finding]:
         cure = "start GPU Feature Discovery" if pool.vendor == "nvidia" else "turn the node labeller on"
         yield Finding("not-checked", pool.source["gpu"].position, "its model was not checked: no label names it", cure)
         return
+    if shown.provider:  # nothing reports its layout
+        return
     gpus, misfit = _nvidia(shown, pool) if isinstance(shown, signs.NvidiaSigns) else _amd(shown, pool)
     if misfit:
         wanted = pool.mig or pool.partition or "whole GPUs"
@@ -191,20 +201,20 @@ def _nvidia(shown: signs.NvidiaSigns, pool: Pool) -> tuple[int | None, str | Non
 def _amd(shown: signs.AmdSigns, pool: Pool) -> tuple[int | None, str | None]:
     devices = sum(count for _, count in shown.capacity)
     if not pool.modes:
-        return devices, None
+        return shown.gpus or devices, None
     if shown.mode and shown.mode != pool.modes.uniform:
         return None, f"its GPUs are in {shown.mode}"
     if not (mode := pool.modes.uniform) or shown.named_modes.keys() - {mode}:
-        return None, None  # the resources name the modes
+        return shown.gpus, None  # the resources name the modes
     each = mode.devices(pool.gpu.compute_dies)
     if (found := shown.devices_per_gpu(pool.gpu)) not in (None, each) and devices != each * pool.gpus_per_node:
         return None, f"each of its GPUs is cut into {found}" if found != 1 else "its GPUs are whole"
-    return (devices // each if devices % each == 0 else None), None
+    return shown.gpus or (devices // each if devices % each == 0 else None), None
 
 
-def _resources(node: Node, pool: Pool) -> Iterator[Finding]:
+def _resources(node: Node, pool: Pool, diagnoser: Diagnoser) -> Iterator[Finding]:
     if (offered := node.resources_of(pool.vendor)) != pool.resources:
         position = pool.source[pool.sharing.method].key if pool.sharing else layout_key(pool)
-        message = f"offers {against(offered, pool.resources)}"
-        tool = "nvidia-smi -L" if pool.vendor == "nvidia" else "amd-smi list"
-        yield Finding("resource-drift", position, message, f"read its device plugin's log, and compare with `{tool}`")
+        _, problem, cure = diagnoser.cause(node, pool.vendor)
+        message = f"offers {against(offered, pool.resources)}" + (f": {problem}" if problem else "")
+        yield Finding("resource-drift", position, message, cure)

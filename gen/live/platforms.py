@@ -1,0 +1,116 @@
+"""What a cloud's or an add-on's labels say about a node. The facts are in `platforms.toml`."""
+
+import functools
+import re
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ..hardware import catalog as catalogs
+from .fields import number
+
+INSTANCE_TYPE = "node.kubernetes.io/instance-type"
+
+
+class Platform(NamedTuple):
+    source: str
+    group: Sequence[str] = ()
+    model: Sequence[str] = ()
+    number: Sequence[str] = ()
+    memory: Sequence[str] = ()
+    means: Mapping[str, str] = {}
+    divides: Sequence[str] = ()
+    domains: Sequence[str] = ()
+    labels: Sequence[str] = ()
+    taints: Sequence[str] = ()
+    marker: str = ""
+
+
+class Gpus(NamedTuple):
+    """A node's GPUs, as its provider describes them."""
+
+    name: str
+    models: tuple[str, ...]
+    """The catalogue's models that the name can mean."""
+    number: int | None
+
+
+class Ownership(NamedTuple):
+    """Patterns for the keys that platforms own."""
+
+    labels: re.Pattern[str]
+    taints: re.Pattern[str]
+
+
+@functools.cache
+def _facts() -> tuple[list[Platform], dict[str, dict[str, int]]]:
+    tables = tomllib.loads(Path(__file__).with_name("platforms.toml").read_text("utf-8"))
+    instance_types = tables.pop("instance-types")
+    return [Platform(**table) for table in tables.values()], instance_types
+
+
+def _found(labels: Mapping[str, str], field: str) -> Iterator[tuple[Platform, str]]:
+    """Yield each of the node's labels that some platform lists under this field."""
+    return ((each, key) for each in _facts()[0] for key in getattr(each, field) if labels.get(key))
+
+
+def _is_marked(platform: Platform, labels: Mapping[str, str]) -> bool:
+    return any(key.startswith(platform.marker) for key in labels)
+
+
+def node_group(labels: Mapping[str, str]) -> tuple[str, str] | None:
+    """Return the label, with its value, that every node of this node's group is born with."""
+    keys = (key for platform, key in _found(labels, "group") if "/" in key or _is_marked(platform, labels))
+    return next(((key, labels[key]) for key in keys), None)
+
+
+def division(labels: Mapping[str, str]) -> str | None:
+    """Return the label by which the provider's own device plugin divides or shares the GPUs, as `key=value`."""
+    return next((f"{key}={labels[key]}" for _, key in _found(labels, "divides")), None)
+
+
+def gpus(labels: Mapping[str, str]) -> Gpus | None:
+    """Return what the provider says of the GPUs. An instance type is exact, where a name such as `a100` is not."""
+    if by_type := _by_instance_type(labels.get(INSTANCE_TYPE) or labels.get("beta.kubernetes.io/instance-type", "")):
+        return by_type
+    count, memory = (
+        next((number(labels[key]) for _, key in _found(labels, field)), None) for field in ("number", "memory")
+    )
+    for platform, key in _found(labels, "model"):
+        if re.search("[0-9]", name := labels[key]):  # some say only `true` or `nvidia`
+            return Gpus(name, _models(platform.means.get(name, name), memory), count)
+    return None
+
+
+@functools.lru_cache
+def _by_instance_type(name: str) -> Gpus | None:
+    for model, counts in _facts()[1].items():
+        for pattern, count in counts.items():
+            if re.fullmatch(pattern, name.removeprefix("ml."), re.IGNORECASE):
+                return Gpus(model, (model,), count)
+    return None
+
+
+@functools.lru_cache
+def _models(name: str, mebibytes: int | None) -> tuple[str, ...]:
+    catalog = catalogs.builtin()
+    models = [found] if (found := catalog.find(name)) else catalog.meant_by(name)
+    sized = [model for model in models if mebibytes and abs((model.memory_gb or 0) - mebibytes / 1024) <= 2]
+    return tuple(model.name for model in (sized or models))
+
+
+def ownership(labels: Mapping[str, str]) -> Ownership:
+    """Return what platforms own on a node with these labels."""
+    return _ownership(frozenset(each.marker for each in _facts()[0] if each.marker and _is_marked(each, labels)))
+
+
+@functools.cache
+def _ownership(markers: frozenset[str]) -> Ownership:
+    platforms = _facts()[0]
+    domains = rf"(.*\.)?({'|'.join(re.escape(domain) for each in platforms for domain in each.domains)})/.*"
+    present = [each for each in platforms if each.marker in ("", *markers)]
+    labels = [pattern for each in present for pattern in (*each.labels, *map(re.escape, each.group))]
+    labels += [re.escape(key) for each in platforms for key in each.model]
+    taints = [pattern for each in present for pattern in each.taints]
+    return Ownership(*(re.compile("|".join([domains, *patterns])) for patterns in (labels, taints)))
