@@ -32,7 +32,7 @@ def command(
     """Compare an inventory with its cluster: models, labels, taints, advertised resources and shared settings.
 
     Drift exits with 1. What it was not given is reported as not checked, which is a warning. With --from, or with
-    nothing but --amd-smi, no cluster is contacted. Both may be repeated.
+    nothing but --amd-smi, no cluster is contacted; --amd-smi alone checks only the hardware. Both may be repeated.
 
     \b
     Examples:

@@ -60,7 +60,7 @@ class GpuModel:
             mig=_geometry(profiles) if profiles else None,
             stock_gaps=frozenset(entry.get("stockGaps", ())),
             mps_replicas=int(entry.get("mpsReplicas", cls.mps_replicas)),
-            profiling=entry.get("profiling", True),
+            profiling=entry.get("profiling") not in (False, "false"),  # the built-in file is read as text
             compute_dies=int(entry.get("computeDies", 1)),
             partitions=tuple(filter(None, modes.values())),
             note=entry.get("note", ""),
@@ -114,7 +114,7 @@ class Catalog:
 
     def advice(self, text: str) -> str:
         """What to write in place of a name that `find` does not know."""
-        unspaced = [model for model in self if _key(model.name).replace("-", "") == _bare(_key(text)).replace("-", "")]
+        unspaced = [model for model in self if _letters(model.name) == _letters(text)]
         if models := unspaced or self.meant_by(text):
             return f"did you mean {listing((model.name for model in models), 'or')}?"
         return "see `gpugen gpus` for the models, or describe yours under `catalog`"
@@ -143,6 +143,11 @@ def _key(text: str) -> str:
 
 def _bare(key: str) -> str:
     return re.sub(r"^(nvidia-|tesla-|amd-|instinct-)+", "", key)
+
+
+def _letters(text: str) -> str:
+    """Return a name without its prefix, its separators and doubled letters, which no two models differ by."""
+    return re.sub(r"([a-z])\1+", r"\1", _bare(_key(text)).replace("-", ""))
 
 
 # Words for a brand, a form factor or a cloud's variant, which do not tell one model from another.

@@ -31,7 +31,7 @@ class Cause(NamedTuple):
     """Both are clauses: no capital, and no full stop."""
 
     def __str__(self) -> str:
-        return f"{self.problem[:1].upper()}{self.problem[1:]}; {self.cure}."
+        return " ".join(f"{clause[:1].upper()}{clause[1:]}." for clause in (self.problem, self.cure) if clause)
 
 
 class Diagnoser:
@@ -171,7 +171,7 @@ def other_device_plugin(case: Case) -> Cause | None:
         return None
     if not case.node.resources:
         return Cause("PluginOff", off, "turn it on, unless pods get these GPUs through DRA")
-    cure = "gpugen predicts and configures only the operator's own; turn that on, or keep the node out of the pools"
+    cure = "use the operator's own, which alone gpugen can configure, or keep the node out of the pools"
     return Cause("OtherPlugin", f"{off}, and another one counts its GPUs", cure)
 
 
@@ -214,7 +214,7 @@ def rejected_sharing(case: Case) -> Cause | None:
         return Cause("SharingUnknown", problem, "correct the name, or add the config")
     is_mps = any(sharing.is_mps for sharing in known[name].by_resource.values())
     if fault := known[name].fault:
-        cure = "correct it; for no sharing, leave `sharing` out of the config"
+        cure = "for no sharing, leave `sharing` out of the config"
     elif is_mps and (case.setting("mig.strategy").text == "mixed" or case.nvidia.shows_mig):
         fault, cure = "MPS goes with neither MIG nor strategy mixed", "use time-slicing"
     else:
@@ -338,9 +338,11 @@ def miscounted_partitions(case: Case) -> Cause | None:
     each = shown.devices_per_gpu(models[0]) or min(-(-offered // shown.gpus), dies)
     total = each * shown.gpus
     if each > 1 and offered == total - 1:
-        problem = f"one partition is missing: there are {offered} of {total}"
+        problem = f"there are {offered} of {total} partitions"
         return Cause(
-            "DeviceMissing", problem, "AMD advises unloading the BMC's `ast` video driver, then amdgpu's reload"
+            "DeviceMissing",
+            problem,
+            "unload the BMC's `ast` video driver, as AMD advises, and restart the device plugin",
         )
     if offered != total and offered % shown.gpus == 0:
         problem = "the device plugin still offers the devices of an earlier mode"

@@ -33,7 +33,7 @@ def outputs(folder: str, patch: Patch) -> Iterator[Output]:
     context = {"ref": patch.ref, "body": body, "steps": steps}
     yield Output(f"{folder}/kustomization.yaml", "patches/component.yaml.j2", context, Reader.PEOPLE)
     yield Output(f"{folder}/transformers/kustomization.yaml", "patches/transformers.yaml.j2", context, Reader.PEOPLE)
-    yield Output(f"{folder}/transformers/edits.yaml", "patches/edits.yaml.j2", context, Reader.PEOPLE)
+    yield Output(f"{folder}/transformers/entries.yaml", "patches/entries.yaml.j2", context, Reader.PEOPLE)
 
 
 class _Steps:

@@ -3054,6 +3054,7 @@ data:
     AMD_GPU = "amd.com/gpu"
     DCM_LABEL = "dcm.amd.com/gpu-config-profile"
     DCM_STATE_LABEL = "dcm.amd.com/gpu-config-profile-state"
+    STRATEGY_LABEL = "nvidia.com/mig.strategy"
     DEPLOY_PREFIX = "nvidia.com/gpu.deploy."
     WORKLOAD_LABEL = "nvidia.com/gpu.workload.config"
     VM_WORKLOADS = ("vm-passthrough", "vm-vgpu")
@@ -3225,6 +3226,18 @@ data:
             """The MIG resources that labels report under strategy mixed. They outlast a restarting device plugin."""
             counts = (key for key, count in self.labels.items() if key.endswith(".count") and count != "0")
             return {key.removesuffix(".count") for key in counts if key.startswith("nvidia.com/mig-")}
+
+        @property
+        def vm_workload(self) -> str | None:
+            """How NVIDIA's operator gives its GPUs to virtual machines. Such a node is healthy and offers pods none."""
+            managers = zip(("vfio-manager", "vgpu-manager"), names.VM_WORKLOADS, strict=True)
+            by_default = next(
+                (kind for pod, kind in managers if self.labels.get(names.DEPLOY_PREFIX + pod) == "true"), None
+            )
+            workload = self.labels.get(names.WORKLOAD_LABEL, by_default)
+            # Without sandbox workloads in the ClusterPolicy, the operator ignores the label and starts its device plugin.
+            is_ignored = self.resources or self.labels.get(names.DEPLOY_PREFIX + "device-plugin") == "true"
+            return workload if workload in names.VM_WORKLOADS and not is_ignored else None
 
         @property
         def lacks_mig(self) -> bool:

@@ -69,6 +69,7 @@ def test_refused(check, gpu, mig, reason):
 
 # Each instance's memory slices and where it may start, as `nvidia-smi mig -lgipp` lists them.
 SEVEN_SLICES = [(1, range(7)), (2, [0, 2, 4, 6]), (2, [0, 2, 4]), (4, [0, 4]), (4, [0]), (8, [0])]
+TWO_SLICES = [(1, [0, 1]), (2, [0])]
 FOUR_SLICES = [(1, range(4)), (2, [0, 2]), (4, [0])]
 
 
@@ -91,6 +92,7 @@ def can_be_placed(shapes, counts):
     [
         ("A100-80GB", "1g.10gb 1g.20gb 2g.20gb 3g.40gb 4g.40gb 7g.80gb", SEVEN_SLICES, 77),
         ("A30", "1g.6gb 2g.12gb 4g.24gb", FOUR_SLICES, 9),
+        ("RTX-PRO-4500", "1g.16gb 2g.32gb", TWO_SLICES, 3),
     ],
 )
 def test_two_sums_decide_as_a_search_through_all_placements_does(gpu, names, shapes, fitting):
@@ -112,6 +114,6 @@ def test_two_sums_decide_as_a_search_through_all_placements_does(gpu, names, sha
 def test_the_search_speaks_for_every_model():
     for model in catalog.builtin():
         if model.mig:
-            shapes = SEVEN_SLICES if model.mig.compute == 7 else FOUR_SLICES
+            shapes = {7: SEVEN_SLICES, 4: FOUR_SLICES, 2: TWO_SLICES}[model.mig.compute]
             plain = [(profile.memory, list(profile.starts)) for profile in model.mig.profiles if not profile.suffix]
             assert plain == [(size, list(starts)) for size, starts in shapes], model.name

@@ -27,8 +27,7 @@ def hardware(verify, write, monkeypatch):
     def hardware(*outputs, inventory=INVENTORY):
         write(files := {f"smi-{index}": output for index, output in enumerate(outputs)})
         found = verify(inventory, options=[f"--amd-smi=amd-1={name}" for name in files])
-        assert ("not-checked", 2, "the nodes were not checked, as none were given") in found
-        return {rule: message for rule, _, message in found if message.startswith("amd-")}
+        return {rule: message for rule, _, message in found}
 
     return hardware
 

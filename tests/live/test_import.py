@@ -163,6 +163,28 @@ def test_custom_metrics_are_kept(imported):
     assert "so a sync adds DCGM_FI_DEV_" in result.notes
 
 
+@pytest.mark.parametrize(
+    ("marks", "says"),
+    [
+        (
+            {"annotations": {"meta.helm.sh/release-name": "r", "meta.helm.sh/release-namespace": "n"}},
+            "uninstall r -n n",
+        ),
+        ({"labels": {"app.kubernetes.io/instance": "gpu-extras"}}, "left to Application gpu-extras"),
+        ({"annotations": {"argocd.argoproj.io/tracking-id": "gpugen-prod:x"}}, None),
+        ({}, None),
+    ],
+)
+def test_a_dashboard_that_others_deploy_is_left_to_them(imported, marks, says):
+    plugin = manifest("console.openshift.io/v1", "ConsolePlugin", "console-plugin-nvidia-gpu")
+    plugin["metadata"] |= marks
+
+    result = imported(nvidia_node("a"), console("console-plugin-nvidia-gpu"), cluster_version("4.19.2"), plugin)
+
+    assert result.inventory.get("monitoring") == (None if says else {"dashboard": True})
+    assert says in result.notes if says else "dashboard" not in result.notes
+
+
 def test_the_dashboard_needs_the_release(imported):
     objects = nvidia_node("a"), console("console-plugin-nvidia-gpu")
 

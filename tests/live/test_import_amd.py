@@ -88,3 +88,29 @@ def test_a_node_that_no_pool_could_describe_is_left_out_with_the_reason(imported
 
     assert result.pool["nodes"] == ["a", "b"]
     assert reason in result.notes
+
+
+COUNTED = {"beta.amd.com/gpu.device-id.74a1": "4"}
+QUARTERS = dcm_file({"q": [("QPX/NPS4", 4)]})
+
+
+@pytest.mark.parametrize(
+    ("objects", "partition", "says"),
+    [
+        ([amd_node("a", ["QPX/NPS4"] * 4, profile="q", resources={"amd.com/gpu": 4}), QUARTERS], "QPX/NPS4", "4 of 16"),
+        ([amd_node("a", ["QPX/NPS4"] * 4, profile="q", resources={"amd.com/gpu": 0}, labels=COUNTED), QUARTERS],
+         "QPX/NPS4", "0 of 16"),
+        ([amd_node("a", CPX[:4], mode_label=True, resources={"amd.com/gpu": 4}, labels=COUNTED)],
+         "CPX/NPS4", "4 of 32"),
+        ([amd_node("a", ["SPX/NPS1"] * 4, resources={"amd.com/gpu": 3}, labels=COUNTED)], None, "3 of 4"),
+        ([amd_node("a", ["SPX/NPS1"] * 4, resources={"amd.com/gpu": 31}, labels=COUNTED)], "CPX/NPS4", "31 of 32"),
+        ([node("a", {"amd.com/gpu.device-id": "740f", "beta.amd.com/gpu.device-id.740f": "4"}, {"amd.com/gpu": 2})],
+         None, "2 of 4"),
+    ],
+    ids=["stale plugin", "no plugin", "no profile", "a dead GPU", "stale labeller", "no partitions"],
+)  # fmt: skip
+def test_the_labellers_count_and_the_profile_outrank_the_resources(imported, objects, partition, says):
+    result = imported(*objects)
+
+    assert (result.pool["gpusPerNode"], result.pool.get("partition")) == (4, partition)
+    assert f"It offers {says} amd.com/gpu" in result.notes

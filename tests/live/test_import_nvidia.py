@@ -102,7 +102,7 @@ def test_product_labels_old_and_new(imported, product):
 
 @pytest.mark.parametrize(
     ("product", "memory", "name", "gigabytes"),
-    [("GRID-A100-40C", "40960", "GRID-A100-40C", 40), ("NVIDIA-RTX-A6000", str(48 * 1024**3), "RTX-A6000", 48)],
+    [("GRID-A100-40C", "40960", "GRID-A100-40C", 40), ("NVIDIA-RTX-X900", str(48 * 1024**3), "RTX-X900", 48)],
 )
 def test_an_unknown_model_gets_a_catalogue_entry(imported, product, memory, name, gigabytes):
     result = imported(nvidia_node("a", "T4", labels={PRODUCT: product, "nvidia.com/gpu.memory": memory}))
@@ -112,7 +112,8 @@ def test_an_unknown_model_gets_a_catalogue_entry(imported, product, memory, name
 
 
 def test_an_unknown_model_borrows_the_profiles_that_fit_its_slices(imported):
-    result = imported(nvidia_node("a", layout=[BALANCED], strategy="mixed", labels={PRODUCT: "NVIDIA-X900"}))
+    labels = {f"nvidia.com/mig-{name}.product": f"NVIDIA-X900-MIG-{name}" for name in BALANCED}
+    result = imported(nvidia_node("a", layout=[BALANCED], strategy="mixed", labels=labels | {PRODUCT: "NVIDIA-X900"}))
 
     assert result.inventory["catalog"]["X900"]["migProfiles"][-1] == "7g.80gb"
     assert "nvidia-smi mig -lgip" in result.notes

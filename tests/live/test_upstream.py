@@ -141,4 +141,4 @@ def test_red_hats_shortened_amd_smi_output(verify, sample, partition):
     found = verify(inventory, options=["--amd-smi", f"a={upstream(f'amd/amd-smi-{sample}-truncated.txt')}"])
 
     is_wrong = "static" in sample and partition == "CPX/NPS1"
-    assert {rule for rule, _, _ in found} == {"not-checked", "truncated-output", *["partition-drift"] * is_wrong}
+    assert {rule for rule, _, _ in found} == {"truncated-output", *["partition-drift"] * is_wrong}

@@ -17,8 +17,8 @@ def findings(
     cluster: Cluster, desired: Desired, dump: Dump, outputs: Mapping[str, smi.Output] | None = None
 ) -> list[Finding]:
     """Return all differences. `outputs` is amd-smi's, by node; None if the hardware is not to be checked."""
-    if outputs and not (dump.nodes or dump.objects or dump.searched):  # only those nodes' hardware was asked about
-        return _unwaived(cluster, hardware.findings(cluster, members(desired, dump), outputs, skip_others=True))
+    if outputs and not (dump.nodes or dump.objects or dump.searched):  # only the hardware was asked about
+        return _unwaived(cluster, hardware.findings(cluster, members(desired, dump), outputs, skip_other_pools=True))
     snapshot = dump.snapshot(desired)
     decision = decide(desired, snapshot, datetime.now(UTC))
     found = [*nodes.findings(cluster, desired, dump, decision), *settings.findings(cluster, desired, dump, snapshot)]

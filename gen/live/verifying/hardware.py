@@ -11,7 +11,7 @@ from .smi import Device, Listing, Output
 
 
 def findings(
-    cluster: Cluster, nodes: Mapping[str, list[str]], outputs: Mapping[str, Output], *, skip_others: bool = False
+    cluster: Cluster, nodes: Mapping[str, list[str]], outputs: Mapping[str, Output], *, skip_other_pools: bool = False
 ) -> Iterator[Finding]:
     pools = cluster.pools_of("amd")
     members = [name for pool in pools for name in nodes[pool.name]]
@@ -22,8 +22,9 @@ def findings(
             f"{quoted(strangers[0])} is in no AMD pool of {cluster.path}; {suggest(strangers[0], members, cure)}"
         )
     for pool in pools:
-        names = [name for name in nodes[pool.name] if name in outputs or not skip_others]
-        drifts = ((name, drift) for name in names for drift in _drifts(outputs.get(name), pool))
+        if skip_other_pools and outputs.keys().isdisjoint(nodes[pool.name]):
+            continue
+        drifts = ((name, drift) for name in nodes[pool.name] for drift in _drifts(outputs.get(name), pool))
         yield from grouped(drifts, pool)
 
 

@@ -67,7 +67,9 @@ def _installer(dump: Dump, operators: Operators) -> _Installer | None:
     metadata = plugin.manifest["metadata"] if plugin else Field(None, "")
     labels, annotations = metadata["labels"].texts, metadata["annotations"].texts
     application = annotations.get("argocd.argoproj.io/tracking-id", "").partition(":")[0]
-    application = application or labels.get("argocd.argoproj.io/instance") or labels.get("app.kubernetes.io/instance")
+    application = (
+        application or labels.get("argocd.argoproj.io/instance") or labels.get("app.kubernetes.io/instance", "")
+    )
     release = annotations.get("meta.helm.sh/release-name")
     if not plugin and policy and configs.METRICS.name_in(policy) == PLUGIN:  # the chart's own file of metrics
         release = PLUGIN

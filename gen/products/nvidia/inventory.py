@@ -78,6 +78,8 @@ def taints_that_keep_nfd_off(cluster: Cluster) -> Iterator[Finding]:
                 "rule; or use the key nvidia.com/gpu",
                 pool=pool.name,
             )
+
+
 def labels_that_stop_an_operand(cluster: Cluster) -> Iterator[Finding]:
     """Find a pool that divides or shares its GPUs, while one of its labels turns off the pod that would do it."""
     for pool in cluster.pools_of("nvidia"):

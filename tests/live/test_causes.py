@@ -1,0 +1,124 @@
+"""Why a node lacks GPUs: each cause from a cluster that shows it."""
+
+import pytest
+
+from gen.live import causes, dump
+from tests.live import manifests
+from tests.live.manifests import (
+    amd_node,
+    cluster_policy,
+    device_config,
+    mig_file,
+    node,
+    nvidia_node,
+    sharing_file,
+    time_slicing,
+)
+
+NONE = {"nvidia.com/gpu": 0}
+DEPLOY = "nvidia.com/gpu.deploy."
+STATE = "nvidia.com/mig.config.state"
+WORKLOAD = "nvidia.com/gpu.workload.config"
+NAMES_S = {"nvidia.com/device-plugin.config": "s"}
+CPX = ["CPX/NPS4"] * 2
+COUNTED = {"beta.amd.com/gpu.device-id.74a1": "2"}
+HALVES = {"3g.40gb": 2}
+
+
+def policy(strategy="single", **spec):
+    files = {"devicePlugin": {"config": {"name": "plugin-config"}}, "migManager": {"config": {"name": "custom-mig"}}}
+    return cluster_policy(strategy, **files | spec)
+
+
+def empty(labels=None, **options):
+    return nvidia_node("a", labels=labels, resources=NONE, **options)
+
+
+# fmt: off
+CASES = [
+    ("Unknown", "device plugin's log", [empty(), policy()]),
+    ("NotReady", "kubelet", [empty(ready="False")]),
+    ("ForVirtualMachines", "vm-vgpu", [node("a", {WORKLOAD: "vm-vgpu"})]),
+    ("SandboxWorkloadsOff", "ignores", [nvidia_node("a", labels={WORKLOAD: "vm-passthrough"}), policy()]),
+    ("TwoModels", "A100-SXM4-80GB and L4",
+     [nvidia_node("a", layout=[HALVES], strategy="mixed", labels={"nvidia.com/gpu.product": "NVIDIA-L4"})]),
+    ("TwoModels", "device id 740f and device id 74a1",
+     [node("a", {f"amd.com/gpu.device-id.{id_}": "1" for id_ in ("74a1", "740f")}, {"amd.com/gpu": 2})]),
+    ("DividedByProvider", "time-sharing",
+     [nvidia_node("a", labels={"cloud.google.com/gke-gpu-sharing-strategy": "time-sharing"})]),
+    ("PluginOff", "operands=false", [empty({DEPLOY + "operands": "false"})]),
+    ("PluginOff", "DeviceConfig's",
+     [amd_node("a", resources={"amd.com/gpu": 0}), device_config(draDriver={"enable": True})]),
+    ("OtherPlugin", "another one counts", [nvidia_node("a"), policy(devicePlugin={"enabled": False})]),
+    ("DriverUpgrade", "driver pod", [empty({"nvidia.com/gpu-driver-upgrade-state": "upgrade-failed"})]),
+    ("PluginPaused", "mig-manager pod", [empty({DEPLOY + "device-plugin": "paused-for-mig-change"})]),
+    ("LayoutPending", "rebooting", [empty({STATE: "rebooting"}, config="all-1g.10gb")]),
+    ("LayoutFailed", "all-1g.10gb", [empty({STATE: "failed"}, config="all-1g.10gb")]),
+    ("LayoutUnknown", "typo", [empty({STATE: "failed"}, config="typo"), policy(), mig_file({"m": [("all", None)]})]),
+    ("SharingUnknown", "no config s", [empty(NAMES_S), policy(), sharing_file({"t": time_slicing(2)})]),
+    ("SharingRejected", "fewer than 2 replicas", [empty(NAMES_S), policy(), sharing_file({"s": time_slicing(1)})]),
+    ("SharingRejected", "no resources",
+     [empty(NAMES_S), policy(), sharing_file({"s": {"timeSlicing": {"resources": []}}})]),
+    ("SharingRejected", "MPS",
+     [empty(NAMES_S), policy("mixed"), sharing_file({"s": {"mps": time_slicing(2)["timeSlicing"]}})]),
+    ("StalePlugin", "edit in place",
+     [nvidia_node("a", labels=NAMES_S), policy(), sharing_file({"s": time_slicing(4)})]),
+    ("ForeignProfile", "asks for 1g.5gb", [empty(config="m"), policy(), mig_file({"m": [("all", {"1g.5gb": 7})]})]),
+    ("GpusUnnamed", "does not name GPU 0 and 2",
+     [nvidia_node("a", layout=[{}, HALVES, {}], strategy="mixed", config="m"), policy("mixed"),
+      mig_file({"m": [([1], HALVES)]})]),
+    ("StrategyMismatch", "invalid under strategy single", [nvidia_node("a", layout=[None, HALVES])]),
+    ("StrategyMismatch", "ClusterPolicy has mixed", [nvidia_node("a", layout=[HALVES]), policy("mixed")]),
+    ("UnhealthyDevice", "1 device", [nvidia_node("a", capacity={"nvidia.com/gpu": 2})]),
+    ("UncountedGpus", "second model", [nvidia_node("a", resources={"nvidia.com/gpu": 3})]),
+    ("TaintUntolerated", "team=a:NoSchedule", [empty(taints=["team=a:NoSchedule"]), policy()]),
+    ("Unknown", "log", [empty(taints=["nvidia.com/gpu:NoSchedule", "node.kubernetes.io/unschedulable:NoSchedule"]),
+                        policy()]),
+    ("NoDriver", "driver pod", [node("a", {"nvidia.com/gpu.present": "true"})]),
+    ("NotSelected", "spec.selector", [amd_node("a"), device_config(selector={"site": "b"})]),
+    ("RepartitionTaint", "amd-dcm", [amd_node("a", taints=["amd-dcm=up:NoExecute"])]),
+    ("PluginTolerates", "never restarts",
+     [amd_node("a", profile="p"), device_config(devicePlugin={"devicePluginTolerations": [{"operator": "Exists"}]})]),
+    ("StrategyMismatch", "several modes", [amd_node("a", ["SPX/NPS1", "CPX/NPS1"]), device_config()]),
+    ("DeviceMissing", "15 of 16", [amd_node("a", CPX, labels=COUNTED, resources={"amd.com/gpu": 15})]),
+    ("StalePlugin", "earlier mode", [amd_node("a", CPX, labels=COUNTED, resources={"amd.com/gpu": 2})]),
+]
+# fmt: on
+
+
+@pytest.mark.parametrize(("code", "says", "objects"), CASES, ids=[f"{code}: {says}" for code, says, _ in CASES])
+def test_the_cause(code, says, objects):
+    seen = dump.Dump.of(dump.manifests(manifests.dump(*objects), "dump"))
+
+    cause = causes.Diagnoser(seen).cause(seen.nodes["a"])
+
+    assert cause.code == code
+    assert says in f"{cause.problem}; {cause.cure}"
+
+
+def test_import_and_verify_say_the_same(imported, verify):
+    objects = empty(NAMES_S | {"gpugen/pool": "p"}), policy(), sharing_file({"s": time_slicing(1)})
+    says = "device plugin rejects sharing config s"
+
+    result = imported(*objects)
+
+    assert says in result.notes
+    assert any(rule == "resource-drift" and says in message for rule, _, message in verify(result.text, *objects))
+
+
+def test_a_node_with_two_models_gets_no_pool_even_if_its_counts_add_up(imported):
+    labels = {"nvidia.com/mig-3g.40gb.product": "NVIDIA-H100-PCIe-MIG-3g.40gb"}
+    result = imported(nvidia_node("a", layout=[HALVES], strategy="mixed", labels=labels))
+
+    assert result.pools == {}
+    assert "It holds 2 models of GPU" in result.notes
+
+
+def test_nodes_that_differ_in_strategy(imported):
+    whole = nvidia_node("whole", strategy="single")
+    nodes = (nvidia_node(name, layout=[HALVES], strategy=name, config="all-3g.40gb") for name in ("single", "mixed"))
+
+    notes = imported(whole, *nodes).notes
+
+    assert "mixed: The nodes differ in MIG strategy" in notes
+    assert "would rename its nvidia.com/mig-3g.40gb to nvidia.com/gpu" in notes

@@ -1,0 +1,158 @@
+"""Nodes that a cloud or an add-on has labelled."""
+
+import pytest
+
+from tests.live.manifests import cluster_policy, node, nvidia_node, sharing_file, time_slicing
+
+TYPE = "node.kubernetes.io/instance-type"
+GKE = "cloud.google.com/gke-accelerator"
+KARPENTER = "karpenter.k8s.aws/instance-gpu-"
+WORKLOAD = "nvidia.com/gpu.workload.config"
+
+
+@pytest.mark.parametrize(
+    ("labels", "offered", "gpu", "gpus"),
+    [
+        ({GKE: "nvidia-tesla-a100"}, 2, "A100-40GB", 2),
+        ({GKE: "nvidia-h100-mega-80gb"}, 8, "H100-80GB", 8),
+        ({GKE: "nvidia-l4-vws"}, 1, "L4", 1),
+        ({GKE: "nvidia-h200-141gb"}, 8, "H200", 8),
+        ({f"{KARPENTER}name": "a100", f"{KARPENTER}memory": "81920", f"{KARPENTER}count": "8"}, 7, "A100-80GB", 8),
+        ({"eks.amazonaws.com/instance-gpu-name": "l40s"}, 1, "L40S", 1),
+        ({"k8s.amazonaws.com/accelerator": "nvidia-tesla-p100"}, 1, "P100", 1),
+        ({TYPE: "g5.12xlarge"}, 0, "A10G", 4),
+        ({TYPE: "standard_nc48ads_a100_v4", "accelerator": "nvidia"}, 2, "A100-80GB", 2),
+        ({"aliyun.accelerator/nvidia_name": "Tesla-V100-SXM2-32GB"}, 1, "V100-32GB", 1),
+        ({"gpu.nvidia.com/class": "A100_NVLINK_80GB"}, 8, "A100-80GB", 8),
+        ({"doks.digitalocean.com/gpu-model": "mi300x"}, 8, "MI300X", 8),
+    ],
+)
+def test_the_provider_names_the_model(imported, labels, offered, gpu, gpus):
+    resource = "amd.com/gpu" if gpu.startswith("MI") else "nvidia.com/gpu"
+    result = imported(node("a", labels, {resource: offered}))
+
+    assert (result.pool["gpu"], result.pool["gpusPerNode"], result.inventory.get("catalog")) == (gpu, gpus, None)
+
+
+def test_replicas_are_not_taken_for_gpus(imported):
+    policy = cluster_policy(devicePlugin={"config": {"name": "plugin-config", "default": "four"}})
+    shared = node("a", {GKE: "nvidia-l4"}, {"nvidia.com/gpu": 8})
+
+    pool = imported(shared, policy, sharing_file({"four": time_slicing(4)})).pool
+
+    assert (pool["gpusPerNode"], pool["timeSlicing"]) == (2, 4)
+
+
+@pytest.mark.parametrize(
+    ("labels", "reason"),
+    [
+        ({f"{KARPENTER}name": "a100"}, "could be A100-40GB or A100-80GB"),
+        ({GKE: "nvidia-z900"}, "is not in the catalogue"),
+        ({GKE: "nvidia-tesla-a100", "cloud.google.com/gke-gpu-partition-size": "1g.5gb"}, "provider's own device"),
+        ({TYPE: "Standard_NC24ads_A100_v4"}, "divided or shared"),
+    ],
+)
+def test_a_provider_that_says_too_little_is_not_guessed_at(imported, labels, reason):
+    result = imported(node("a", labels, {"nvidia.com/gpu": 7}))
+
+    assert result.pools == {}
+    assert reason in result.notes
+
+
+def test_verify_believes_the_provider_too(verify):
+    inventory = "version: 1\npools: {a: {gpu: %s, gpusPerNode: 1, nodes: [a]}}"
+    found = node("a", {GKE: "nvidia-tesla-v100", "gpugen/pool": "a"}, {"nvidia.com/gpu": 1})
+
+    assert verify(inventory % "V100", found) == []
+    assert [message for _, _, message in verify(inventory % "T4", found)] == ["a: has V100-16GB, not T4"]
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        "eks.amazonaws.com/nodegroup",
+        "cloud.google.com/gke-nodepool",
+        "hypershift.openshift.io/nodePool",
+        "ibm-cloud.kubernetes.io/worker-pool-name",
+        "lke.linode.com/pool-id",
+        "hcloud/node-group",
+    ],
+)
+def test_each_node_group_becomes_a_selector(imported, key):
+    groups = {"a": "blue", "b": "blue", "c": "010"}
+    pools = imported(*(nvidia_node(name, "T4", labels={key: group}) for name, group in groups.items())).pools
+
+    assert pools == {
+        "t4-010": {"gpu": "T4", "gpusPerNode": 1, "selector": {key: "010"}, "expectedNodes": 1},
+        "t4-blue": {"gpu": "T4", "gpusPerNode": 1, "selector": {key: "blue"}, "expectedNodes": 2},
+    }
+
+
+def test_a_selector_picks_no_node_of_another_kind(imported):
+    def labels(instance_type):
+        return {"karpenter.sh/nodepool": "any", TYPE: instance_type}
+
+    result = imported(
+        node("cpu", labels("m5.large")),
+        nvidia_node("t4", "T4", labels=labels("g4dn.xlarge")),
+        nvidia_node("whole", labels=labels("odd")),
+        nvidia_node("sliced", layout=[{"3g.40gb": 2}], config="all-3g.40gb", labels=labels("odd")),
+    )
+
+    members = {name: pool.get("selector") or pool["nodes"] for name, pool in result.pools.items()}
+    assert members == {"t4": labels("g4dn.xlarge"), "a100-80gb": ["whole"], "a100-80gb-3g.40gb": ["sliced"]}
+    assert "whole: Its name will not last" in result.notes
+
+
+def test_a_managed_pool_that_spans_groups_stays_one(imported):
+    nodes = (nvidia_node(n, "T4", labels={"gpugen/pool": "p", "eks.amazonaws.com/nodegroup": n}) for n in "ab")
+
+    assert imported(*nodes).pools["p"]["nodes"] == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("labels", "taints"),
+    [
+        ({"cloud.google.com/gke-spot": "true"}, ["cloud.google.com/gke-spot=true", "nvidia.com/gpu=present"]),
+        ({"kubernetes.azure.com/mode": "user", "storagetier": "x"}, ["kubernetes.azure.com/scalesetpriority=spot"]),
+        ({"ibm-cloud.kubernetes.io/zone": "a", "privateVLAN": "1", "arch": "amd64"}, []),
+        ({"oci.oraclecloud.com/fault-domain": "a", "displayName": "x"}, ["oci.oraclecloud.com/oke-is-preemptible"]),
+        ({"k8s.scaleway.com/managed": "true", "topology.csi.scaleway.com/zone": "a"}, ["karpenter.sh/disrupted"]),
+        ({"kubevirt.io/schedulable": "true", "cpumanager": "true"}, ["kubevirt.io/drain=draining"]),
+    ],
+)
+def test_what_a_platform_sets_is_left_to_it(imported, labels, taints):
+    taints = [f"{taint}:NoSchedule" for taint in (*taints, "sku=gpu")]
+    pool = imported(nvidia_node("a", labels=labels | {"team": "ml"}, taints=taints)).pool
+
+    assert (pool["labels"], pool["taints"]) == ({"team": "ml"}, ["sku=gpu:NoSchedule"])
+
+
+def test_the_same_words_are_the_users_elsewhere(imported):
+    labels = {"accelerator": "a100", "nodepool": "x", "region": "b"}
+    pool = imported(nvidia_node("a", labels=labels, taints=["nvidia.com/gpu=present:NoSchedule"])).pool
+
+    assert (pool["labels"], pool["taints"], pool["nodes"]) == (labels, ["nvidia.com/gpu=present:NoSchedule"], ["a"])
+
+
+@pytest.mark.parametrize(
+    ("labels", "resource", "gpu"),
+    [
+        ({WORKLOAD: "vm-passthrough"}, "TU104GL_TESLA_T4", "T4"),
+        ({WORKLOAD: "vm-passthrough"}, "GH100_H100_SXM5_80GB", "H100-80GB"),
+        ({"nvidia.com/gpu.deploy.vfio-manager": "true"}, "AD102GL_L40S", "L40S"),
+    ],
+)
+def test_a_passthrough_node_is_known_and_healthy(imported, verify, labels, resource, gpu):
+    resources = {f"nvidia.com/{resource}": 2, "nvidia.com/GH100_H100_NVSWITCH": 4, "nvidia.com/gpu": 0}
+    result = imported(node("a", labels, resources))
+
+    assert result.pool == {"gpu": gpu, "gpusPerNode": 2, "nodes": ["a"], "labels": {WORKLOAD: "vm-passthrough"}}
+    synced = node("a", labels | result.pool["labels"] | {"gpugen/pool": next(iter(result.pools))}, resources)
+    assert verify(result.text, synced) == []
+
+
+def test_a_vgpu_host_is_not_taken_for_broken(imported):
+    result = imported(node("a", {WORKLOAD: "vm-vgpu"}, {"nvidia.com/NVIDIA_A10-4Q": 12}))
+
+    assert "Left out. Its GPUs go to virtual machines (vm-vgpu), which is healthy" in result.notes
