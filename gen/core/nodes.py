@@ -174,7 +174,7 @@ class Node:
         )
         workload = self.labels.get(names.WORKLOAD_LABEL, by_default)
         # Without sandbox workloads in the ClusterPolicy, the operator ignores the label and starts its device plugin.
-        is_ignored = self.resources or self.labels.get(names.DEPLOY_PREFIX + "device-plugin") == "true"
+        is_ignored = self.resources or self.labels.get(names.PLUGIN_LABEL) == "true"
         return workload if workload in names.VM_WORKLOADS and not is_ignored else None
 
     @property

@@ -175,15 +175,15 @@ def other_device_plugin(case: Case) -> Cause | None:
     return Cause("OtherPlugin", f"{off}, and another one counts its GPUs", cure)
 
 
-def driver_upgrade(case: Case) -> Cause | None:
-    if not (state := case.node.driver_upgrade):
+def under_maintenance(case: Case) -> Cause | None:
+    if not (case.node.is_out_for_maintenance and (reason := case.node.maintenance)):
         return None
-    cure = "read the log of its driver pod" if state == "upgrade-failed" else "wait for the operator to finish"
-    return Cause("DriverUpgrade", f"its driver is being upgraded ({state})", cure)
+    cure = "if that lasts, read the log of its " + ("driver pod" if reason.code == "DriverUpgrade" else "config daemon")
+    return Cause(reason.code, f"it is waiting for {reason.message}", cure)
 
 
 def paused_plugin(case: Case) -> Cause | None:
-    state = case.node.labels.get(f"{names.DEPLOY_PREFIX}device-plugin", "")
+    state = case.node.labels.get(names.PLUGIN_LABEL, "")
     if "paused" not in state:
         return None
     pod = "mig-manager" if "mig" in state else "driver"
@@ -352,14 +352,14 @@ def miscounted_partitions(case: Case) -> Cause | None:
 
 _DIAGNOSES: Mapping[str, tuple[Callable[[Case], Cause | None], ...]] = {
     NVIDIA.name: (
-        *(not_ready, for_virtual_machines, two_models, divided_by_provider, other_device_plugin, driver_upgrade),
+        *(not_ready, for_virtual_machines, two_models, divided_by_provider, other_device_plugin, under_maintenance),
         *(unfinished_layout, paused_plugin, rejected_sharing, foreign_profile, invalid_under_single, unhealthy_devices),
         *(untolerated_taint, unnamed_gpus, other_strategy, stale_sharing, uncounted_gpus, sandbox_workloads_off),
         no_driver,
     ),
     AMD.name: (
-        *(not_ready, two_models, no_device_config, other_device_plugin, unfinished_layout, repartition_taint),
-        *(unhealthy_devices, tolerated_repartition_taint, several_modes_under_single, untolerated_taint),
-        miscounted_partitions,
+        *(not_ready, two_models, no_device_config, other_device_plugin, under_maintenance, unfinished_layout),
+        *(repartition_taint, unhealthy_devices, tolerated_repartition_taint, several_modes_under_single),
+        *(untolerated_taint, miscounted_partitions),
     ),
 }

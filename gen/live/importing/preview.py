@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from ... import yamlfile
-from ...core import names
+from ...core import evidence, names
 from ...core.decide import decide
 from ...core.documents import Json
 from ...core.patches import Patch
@@ -74,7 +74,8 @@ def _loaded(draft: Draft) -> tuple[Cluster, list[Finding]]:
 def _note_nodes(group: Group, statuses: Mapping[str, NodeStatus], diagnoser: Diagnoser, notes: Notes) -> None:
     pool = group.pool
     for node in group.members:
-        if (offered := node.resources_of(pool.vendor)) != pool.resources:
+        if not evidence.is_exact(node, pool.resources, pool.vendor):
+            offered = node.resources_of(pool.vendor)
             strategy, cause = node.labels.get(names.STRATEGY_LABEL), diagnoser.cause(node, pool.vendor)
             text = f"It offers {against(offered, pool.resources)}, which `gpugen verify` will report."
             if pool.mig and offered and strategy not in (None, pool.strategy):

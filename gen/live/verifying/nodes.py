@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ... import hosts
-from ...core import names
+from ...core import evidence, names
 from ...core.decide import Decision
 from ...core.desired import Desired
 from ...core.nodes import Node
@@ -213,7 +213,8 @@ def _amd(shown: signs.AmdSigns, pool: Pool) -> tuple[int | None, str | None]:
 
 
 def _resources(node: Node, pool: Pool, diagnoser: Diagnoser) -> Iterator[Finding]:
-    if (offered := node.resources_of(pool.vendor)) != pool.resources:
+    if not evidence.is_exact(node, pool.resources, pool.vendor):
+        offered = node.resources_of(pool.vendor)
         position = pool.source[pool.sharing.method].key if pool.sharing else layout_key(pool)
         _, problem, cure = diagnoser.cause(node, pool.vendor)
         message = f"offers {against(offered, pool.resources)}" + (f": {problem}" if problem else "")
