@@ -49,6 +49,8 @@ def _fault(context: Context, node: Node, target: Target, pool: Pool) -> Reason |
         return None
     if pool.whole and not pool.sharing and context.snapshot.dra.get(node.name) == "whole":
         return None  # its GPUs are offered through claims
+    if pool.whole and not pool.sharing and node.vm_workload:
+        return None  # its GPUs go to virtual machines
     return Reason("ResourcesMissing", f"it should offer {evidence.compared(node, pool)}")
 
 

@@ -81,8 +81,9 @@ def unsynced_owners(context: Context) -> Iterator[Reason]:
         if patch.owned_in_git and (obj := context.snapshot.objects.get(ref)) and patch.missing(obj):
             yield Reason(
                 "OwnerUnsynced",
-                f"{ref} is owned in Git and lacks {patch.described(obj)}. Include this overlay's "
-                f"components/{ref.kind.lower()} in its kustomization, and sync that Application.",
+                f"{ref} is owned in Git and lacks {patch.described(obj)}. List this overlay's components/"
+                f"{ref.kind.lower()}/transformers under `transformers` in its kustomization, and sync that "
+                "Application. As a Component, it is undone by that kustomization's own patches.",
             )
 
 

@@ -51,6 +51,8 @@ def _out_of_reach(context: Context, node: Node, target: Target, pool: Pool) -> R
         cause = "its DRA driver divides the GPUs on demand, and would destroy any other layout"
     elif served:
         cause = "a DRA driver offers its GPUs, and would not notice a change"
+    elif node.vm_workload and names.WORKLOAD_LABEL not in (*target.labels, *node.owned.labels):
+        cause = f"its GPUs go to virtual machines ({node.vm_workload})"
     elif is_plugin_off and not node.resources_of(pool.vendor):
         cause = "its device plugin is turned off, so nothing would show the result"
     else:

@@ -31,6 +31,15 @@ class Field(NamedTuple):
             return []
         return untolerated(map(Taint.from_json, self.value["taints"]), dig(obj, *self.path) or self.value["builtIn"])
 
+    def lacking(self, obj: Json) -> str:
+        """Say what the object lacks of this field. Of a list, that is only the entries that are not there."""
+        if self.how == "tolerate":
+            return f"a toleration of {', '.join(map(str, self.untolerated(obj)))} in {self}"
+        if self.how == "append":
+            entries = [entry for entry in self.value if entry not in (dig(obj, *self.path) or ())]
+            return f"{', '.join(map(json.dumps, entries))} in {self}"
+        return f"{self} = {json.dumps(self.wanted(obj))}"
+
     def wanted(self, obj: Json) -> Any:
         """Return the whole value that the field should have in this object, given what others have put there."""
         live = dig(obj, *self.path)
@@ -77,7 +86,7 @@ class Patch(NamedTuple):
 
     def described(self, obj: Json) -> str:
         """Say what the object lacks."""
-        return "; ".join(f"{field} = {json.dumps(field.wanted(obj))}" for field in self.missing(obj))
+        return "; ".join(field.lacking(obj) for field in self.missing(obj))
 
     def applied(self, obj: Json, notes: Mapping[Path, Json]) -> Json:
         """Return the object with the missing fields set and recorded. `notes` go into a field's first record."""

@@ -22,7 +22,7 @@ def first_step(desired: Desired, snapshot: Snapshot) -> Desired:
         patch, operator = desired.operator_patch(vendor), snapshot.objects.get(desired.operators[vendor])
         if not operator or patch.owned_in_git or strategy.of(vendor, operator) != "mixed":
             continue
-        is_reverted = strategy.unstated(desired, vendor, operator) and _was_set_by_agent(vendor, operator)
+        is_reverted = strategy.unstated(desired, vendor, operator) and was_set_by_agent(vendor, operator)
         if is_reverted or patch.value(vendor.strategy_field) == "single":
             homes = [
                 desired.pool_of(n) for n in snapshot.nodes.values() if not strategy.suits_node("single", n, vendor)
@@ -56,7 +56,8 @@ def ending_mps(desired: Desired, snapshot: Snapshot) -> dict[str, Target]:
     return {node.name: _unshared(node) for node in nodes if can_end}
 
 
-def _was_set_by_agent(vendor: Vendor, operator: Json) -> bool:
+def was_set_by_agent(vendor: Vendor, operator: Json) -> bool:
+    """Return whether the API server has the agent down as the writer of the operator's strategy."""
     entries = dig(operator, "metadata", "managedFields") or ()
     owned = (entry.get("fieldsV1") for entry in entries if entry.get("manager") == names.FIELD_MANAGER)
     return any(dig(fields, *(f"f:{key}" for key in vendor.strategy_field)) is not None for fields in owned)

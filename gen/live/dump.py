@@ -97,6 +97,8 @@ class Object(NamedTuple):
     def to_json(self) -> Json:
         marks = {part: self.manifest["metadata"][part].texts for part in ("labels", "annotations")}
         metadata = {"name": self.name, "namespace": self.namespace, **marks}
+        managers = self.manifest["metadata"]["managedFields"]
+        metadata |= {"managedFields": managers.shaped([{}])} if managers else {}
         return {**documents.plain(self.manifest.data), "metadata": metadata, "data": self.data}
 
     def for_core(self, desired: Desired, ref: Ref) -> Json:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from .. import process
 from ..core.refs import Ref
+from ..core.vendors import VENDORS
 from ..errors import Missing
 from . import configs, documents, dump
 from .dump import Dump
@@ -16,6 +17,11 @@ AT_ONCE = 8
 _TIMEOUT = 300
 _ALIVE = "status.phase!=Succeeded,status.phase!=Failed"
 _DCM_PODS = "app.kubernetes.io/name=device-config-manager"
+
+
+def _managers(ref: Ref) -> list[str]:
+    """kubectl hides managedFields, which alone tell whose cordon a node has, and who set an operator's strategy."""
+    return ["--show-managed-fields"] if ref.kind in ("Node", *(v.operator_kind[1] for v in VENDORS.values())) else []
 
 
 class Kubectl:
@@ -40,8 +46,7 @@ class Kubectl:
     def find(self, ref: Ref) -> list[Field] | None:
         """Return the object, or all of the kind for a Ref without a name. None if this user may not read it."""
         if not ref.name:
-            # kubectl hides managedFields, which alone tell whose cordon a node has.
-            options = {"Node": ["--show-managed-fields"], "Pod": [f"--field-selector={_ALIVE}"]}.get(ref.kind, [])
+            options = [f"--field-selector={_ALIVE}"] if ref.kind == "Pod" else _managers(ref)
             where = f"--namespace={ref.namespace}" if ref.namespace else "--all-namespaces"
             return self._try(_resource(ref), where, *options)
         if ref.namespace or ref.group:  # by name, which needs no right to list
@@ -65,7 +70,7 @@ class Kubectl:
     def _search(self, ref: Ref) -> list[Field] | None:
         """Return what there is in any namespace, or None if this user may not look."""
         by_name = [f"--field-selector=metadata.name={ref.name}"] if ref.name else []
-        return self._try(_resource(ref), "--all-namespaces", *by_name)
+        return self._try(_resource(ref), "--all-namespaces", *by_name, *_managers(ref))
 
     def _try(self, resource: str, *options: str) -> list[Field] | None:
         try:

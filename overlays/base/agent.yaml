@@ -2894,6 +2894,8 @@ data:
             return None
         if pool.whole and not pool.sharing and context.snapshot.dra.get(node.name) == "whole":
             return None  # its GPUs are offered through claims
+        if pool.whole and not pool.sharing and node.vm_workload:
+            return None  # its GPUs go to virtual machines
         return Reason("ResourcesMissing", f"it should offer {evidence.compared(node, pool)}")
 
 
@@ -3354,8 +3356,9 @@ data:
             if patch.owned_in_git and (obj := context.snapshot.objects.get(ref)) and patch.missing(obj):
                 yield Reason(
                     "OwnerUnsynced",
-                    f"{ref} is owned in Git and lacks {patch.described(obj)}. Include this overlay's "
-                    f"components/{ref.kind.lower()} in its kustomization, and sync that Application.",
+                    f"{ref} is owned in Git and lacks {patch.described(obj)}. List this overlay's components/"
+                    f"{ref.kind.lower()}/transformers under `transformers` in its kustomization, and sync that "
+                    "Application. As a Component, it is undone by that kustomization's own patches.",
                 )
 
 
@@ -3455,6 +3458,8 @@ data:
             cause = "its DRA driver divides the GPUs on demand, and would destroy any other layout"
         elif served:
             cause = "a DRA driver offers its GPUs, and would not notice a change"
+        elif node.vm_workload and names.WORKLOAD_LABEL not in (*target.labels, *node.owned.labels):
+            cause = f"its GPUs go to virtual machines ({node.vm_workload})"
         elif is_plugin_off and not node.resources_of(pool.vendor):
             cause = "its device plugin is turned off, so nothing would show the result"
         else:
@@ -3654,6 +3659,15 @@ data:
                 return []
             return untolerated(map(Taint.from_json, self.value["taints"]), dig(obj, *self.path) or self.value["builtIn"])
 
+        def lacking(self, obj: Json) -> str:
+            """Say what the object lacks of this field. Of a list, that is only the entries that are not there."""
+            if self.how == "tolerate":
+                return f"a toleration of {', '.join(map(str, self.untolerated(obj)))} in {self}"
+            if self.how == "append":
+                entries = [entry for entry in self.value if entry not in (dig(obj, *self.path) or ())]
+                return f"{', '.join(map(json.dumps, entries))} in {self}"
+            return f"{self} = {json.dumps(self.wanted(obj))}"
+
         def wanted(self, obj: Json) -> Any:
             """Return the whole value that the field should have in this object, given what others have put there."""
             live = dig(obj, *self.path)
@@ -3700,7 +3714,7 @@ data:
 
         def described(self, obj: Json) -> str:
             """Say what the object lacks."""
-            return "; ".join(f"{field} = {json.dumps(field.wanted(obj))}" for field in self.missing(obj))
+            return "; ".join(field.lacking(obj) for field in self.missing(obj))
 
         def applied(self, obj: Json, notes: Mapping[Path, Json]) -> Json:
             """Return the object with the missing fields set and recorded. `notes` go into a field's first record."""
@@ -4774,7 +4788,7 @@ data:
             patch, operator = desired.operator_patch(vendor), snapshot.objects.get(desired.operators[vendor])
             if not operator or patch.owned_in_git or strategy.of(vendor, operator) != "mixed":
                 continue
-            is_reverted = strategy.unstated(desired, vendor, operator) and _was_set_by_agent(vendor, operator)
+            is_reverted = strategy.unstated(desired, vendor, operator) and was_set_by_agent(vendor, operator)
             if is_reverted or patch.value(vendor.strategy_field) == "single":
                 homes = [
                     desired.pool_of(n) for n in snapshot.nodes.values() if not strategy.suits_node("single", n, vendor)
@@ -4808,7 +4822,8 @@ data:
         return {node.name: _unshared(node) for node in nodes if can_end}
 
 
-    def _was_set_by_agent(vendor: Vendor, operator: Json) -> bool:
+    def was_set_by_agent(vendor: Vendor, operator: Json) -> bool:
+        """Return whether the API server has the agent down as the writer of the operator's strategy."""
         entries = dig(operator, "metadata", "managedFields") or ()
         owned = (entry.get("fieldsV1") for entry in entries if entry.get("manager") == names.FIELD_MANAGER)
         return any(dig(fields, *(f"f:{key}" for key in vendor.strategy_field)) is not None for fields in owned)

@@ -183,3 +183,14 @@ def test_without_the_list_of_edited_objects_nothing_is_edited_and_an_emptied_lis
     cluster.create(state)
 
     assert actions(agent.decide()) == ["edit gpugen-state"]
+
+
+def test_an_owner_is_told_only_what_is_missing(cluster, agent):
+    cluster.add_nvidia_node("n")
+    cluster.edit_cluster_policy({"daemonsets": {"tolerations": [{"key": "theirs", "operator": "Exists"}]}})
+    agent.sync(inventory(a100(taints=["theirs:NoSchedule", "new=x:NoSchedule"]), ownedInGit=["clusterPolicy"]))
+
+    [refusal] = agent.run().refusals
+
+    assert "lacks a toleration of new=x:NoSchedule in spec.daemonsets.tolerations. " in refusal.message
+    assert "theirs" not in refusal.message

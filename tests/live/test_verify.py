@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from gen.core.names import FIELD_MANAGER
 from tests.live.manifests import (
     amd_node,
     cluster_policy,
@@ -239,3 +240,14 @@ def test_an_absent_default_mig_config_is_not_an_empty_one(verify, default, is_dr
     found = verify(LAB.replace("all-1g.20gb", "{1g.20gb: 3}"), policy)
 
     assert any("migManager.config.default" in message for _, _, message in found) == is_drift
+
+
+@pytest.mark.parametrize(("manager", "cure"), [(FIELD_MANAGER, "sync the"), ("helm", "state `nvidia.migStrategy`")])
+def test_a_strategy_that_the_agent_set_is_reverted_by_a_sync(gpugen, write, manager, cure):
+    policy = cluster_policy("mixed")
+    policy["metadata"]["managedFields"] = [{"manager": manager, "fieldsV1": {"f:spec": {"f:mig": {"f:strategy": {}}}}}]
+    write({"lab.yaml": LAB, "dump.json": json.dumps(lab(policy))})
+
+    found = json.loads(gpugen("verify", "lab.yaml", "--from", "dump.json", "--format", "json").stdout)["findings"]
+
+    assert [finding["help"].startswith(cure) for finding in found if finding["rule"] == "setting-drift"] == [True]

@@ -42,6 +42,7 @@ SMALL, LARGE = {"mig": "all-1g.10gb"}, {"mig": "all-3g.40gb"}
 AMD = {"gpu": "MI300X"}
 MIXED = {"nvidia": {"migStrategy": "mixed"}}
 SINGLE = {"nvidia": {"migStrategy": "single"}}
+BALANCED = cluster(MIXED, p=pool(mig="all-balanced"))
 
 
 @pytest.mark.parametrize(
@@ -202,15 +203,23 @@ def test_a_strategy_change_names_the_renamed_resources(plan):
 @pytest.mark.parametrize(
     ("before", "after", "refusal"),
     [
-        (cluster(MIXED, p=pool(mig="all-balanced")), cluster(SINGLE, p=pool(**SMALL)), "two merges"),
-        (cluster(p=pool(mps=2)), cluster(MIXED, p=pool()), "two merges"),
-        (cluster(MIXED, p=pool(**SMALL)), cluster(p=pool(**SMALL)), "stays mixed"),
+        (BALANCED, cluster(SINGLE | {"ownedInGit": ["clusterPolicy"]}, p=pool(**SMALL)), "another Application sets"),
+        (BALANCED, cluster(SINGLE, p=pool(nodes=["n1"], **SMALL)), "leave their pool"),
+        (BALANCED, cluster(p=pool(**SMALL)), None),
+        (cluster(p=pool(mps=2)), cluster(MIXED, p=pool()), None),
         (cluster(MIXED, p=pool(**SMALL)), cluster(SINGLE, p=pool(**SMALL)), None),
         (cluster(MIXED, p=pool()), cluster(p=pool()), None),
     ],
 )
 def test_strategy_changes_that_the_agent_refuses(plan, before, after, refusal):
     assert [refusal in summary for summary in summaries(plan(before, after), "attention")] == [True] * bool(refusal)
+
+
+def test_a_revert_of_mixed_is_one_merge_and_two_steps(plan):
+    changes = plan(BALANCED, cluster(p=pool(**SMALL)))["changes"]
+
+    [change] = [change for change in changes if "mixed -> single" in change["summary"]]
+    assert "first makes the nodes of pool p have one kind of device, and then" in change["details"][-1]
 
 
 def test_stating_the_assumed_strategy_is_harmless(plan):

@@ -77,7 +77,7 @@ def _drifts(node: Node, pool: Pool, target: Target, desired: Desired, diagnoser:
     if node.is_down:
         message = "not Ready, so its resources may be stale"
         yield Finding("node-not-ready", pool.source.key, message, "look at its kubelet")
-    if node.vm_workload:  # it offers pods nothing, and its operands for pods do not run
+    if node.vm_workload and pool.is_whole and not pool.sharing:  # it rightly offers pods nothing
         return
     yield from _state(node, pool)
     yield from _hardware(node, pool)

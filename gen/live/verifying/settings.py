@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ... import products
-from ...core import strategy
+from ...core import strategy, switching
 from ...core.desired import Desired
 from ...core.documents import Json, dig
 from ...core.patches import Field, Patch
@@ -51,13 +51,15 @@ def _shared_object(
         else:
             yield absent(dump, kind, name, position, "install the operator that it belongs to")
         return
-    cure = f"include the overlay's components/{patch_name} where the object is kept" if patch.owned_in_git else SYNC
+    inclusion = f"list the overlay's components/{patch_name}/transformers under `transformers` where the object is kept"
+    cure = inclusion if patch.owned_in_git else SYNC
     origins = {edit.field.path: edit.origin for edit in patches.edits(cluster) if edit.patch == patch_name}
     for field in patch.missing(live):
         yield Finding("setting-drift", origins[field.path], f"{patch.ref}: {field} {_problem(field, live)}", cure)
     if vendor and (present := strategy.unstated(desired, vendor, live)):
         message = f"{patch.ref} has strategy {present}, and the inventory assumes single"
-        yield Finding("setting-drift", position, message, f"state `{vendor.strategy_key}`")
+        is_reverted = switching.was_set_by_agent(vendor, live) and not patch.owned_in_git
+        yield Finding("setting-drift", position, message, SYNC if is_reverted else f"state `{vendor.strategy_key}`")
 
 
 def _problem(field: Field, live: Json) -> str:

@@ -8,7 +8,7 @@ from ...core.vendors import VENDORS, Vendor
 from ...model import VENDOR_NAMES
 from ...products import PRODUCTS
 from ...wording import listing
-from . import settings, timing
+from . import moves, settings, timing
 from .changes import Change, Kind, Members
 from .state import PoolState, State
 
@@ -45,23 +45,36 @@ def _strategy(vendor: Vendor, before: State, after: State) -> Iterator[Change]:
     key = vendor.strategy_key
     old, new = before.strategies.get(vendor), after.strategies.get(vendor)
     pools = after.pools_of(vendor)
-    if new and strategy.changes(old, new):
+    is_reverted = old == "mixed" and new is None and any(map(strategy.matters_to, pools))
+    if (wanted := "single" if is_reverted else new) and strategy.changes(old, wanted):
         details = [*_renamed_resources(before, pools)]
         if old is None:
-            details.append(f"Nothing changes if the cluster is set to {new} already.")
-        summary = f"Change {key}: {old or 'single'} -> {new}, which renames the resources that pods ask for"
+            details.append(f"Nothing changes if the cluster is set to {wanted} already.")
+        elif is_reverted:
+            details.append(f"That holds if gpugen set mixed. If the cluster had it before, state {key}: single.")
+        unready = [p for p in before.pools_of(vendor) if p.members.number != 0 and not strategy.suits_pool(wanted, p)]
+        culprits, need = listing(f"pool {pool.name}" for pool in unready), strategy.requirement(wanted)
+        obstacle = _why_not_in_two_steps(vendor, unready, before, after) if unready else None
+        if unready and not obstacle:
+            details.append(f"The agent first makes the nodes of {culprits} {need}, and then changes the strategy.")
+        summary = f"Change {key}: {old or 'single'} -> {wanted}, which renames the resources that pods ask for"
         yield Change(Kind.DISRUPTIVE, summary, tuple(details), _members(pools))
-        if invalid := [p for p in before.pools_of(vendor) if p.members.number != 0 and not strategy.suits_pool(new, p)]:
-            summary = f"The agent will refuse {key}: {new}. It needs two merges"
-            need, culprits = strategy.requirement(new), listing(f"pool {pool.name}" for pool in invalid)
+        if obstacle:
             cure = f"First merge a change that makes the nodes of {culprits} {need}; then change {key}."
-            yield Change(Kind.ATTENTION, summary, (cure,), _members(invalid))
-    elif old == "mixed" and new is None and any(map(strategy.matters_to, pools)):
-        details = [f"An absent {key} is checked, never written. Set it to single or mixed."]
-        yield Change(Kind.ATTENTION, f"The agent will refuse to run: the cluster's {key} stays mixed", tuple(details))
+            yield Change(Kind.ATTENTION, f"{key}: {wanted} needs two merges, as {obstacle}", (cure,), _members(unready))
     else:
         for phrase in settings.differences({key: old}, {key: new}):
             yield Change(Kind.OTHER, phrase[0].upper() + phrase[1:], (f"The cluster stays at {old or new}.",))
+
+
+def _why_not_in_two_steps(vendor: Vendor, unready: list[PoolState], before: State, after: State) -> str | None:
+    """Say why the agent cannot change these pools' nodes first and the strategy second, if it cannot."""
+    assert after.cluster
+    (operator,) = PRODUCTS[vendor.name].shared
+    if operator.key in after.cluster.owned_in_git:
+        return f"another Application sets it in the {operator.key}"
+    leaves = any(move.old in unready and not move.new for move in moves.between(before, after))
+    return "nodes that would offer no GPUs under it leave their pool" if leaves else None
 
 
 def _renamed_resources(before: State, pools: list[PoolState]) -> Iterator[str]:
