@@ -92,4 +92,7 @@ def _may_have_layout(node: Node, pool: Pool) -> bool:
 
 def _has_shape(node: Node, pool: Pool) -> bool:
     """Compare what tells layouts with equal counts apart: one 7g slice or one whole GPU, CPX with NPS1 or NPS4."""
+    is_said_whole = names.PRODUCT_LABEL in node.labels and not (node.shape(NVIDIA) or node.mig_resources)
+    if is_said_whole and pool.shape and names.NVIDIA_GPU in pool.devices:
+        return False
     return node.shape(pool.vendor) in (None, re.split(r"[+-]", pool.shape or "")[0])

@@ -27,6 +27,7 @@ THREE = ("n1", "n2", "n3")
         pytest.param(SEVEN, a100(**SEVEN), "updating", id="the same layout"),
         pytest.param(SEVEN, a100(), "queued AwaitingTurn", id="back to whole"),
         pytest.param({"mig": "all-7g.80gb"}, a100(), "queued AwaitingTurn", id="one slice is no whole GPU"),
+        pytest.param({}, a100(mig="all-4g.40gb"), "queued AwaitingTurn", id="a whole GPU is not one slice"),
         pytest.param(SEVEN | {"labels": {MIG: None}}, a100(**SEVEN), "updating", id="unnamed, and evident"),
         pytest.param(SEVEN | {"labels": {MIG: None}}, a100(), "queued AwaitingTurn", id="unnamed, and divided"),
         pytest.param(SEVEN | {"labels": {MIG: "x"}}, a100(**SEVEN, configAliases=["x"]), "updating", id="an alias"),
