@@ -32,6 +32,12 @@ def start(context: Context, node: Node, target: Target) -> Step:
     return Step(node, after, event, trial=target.applied_to(node))
 
 
+def finished(context: Context, node: Node) -> Node:
+    """Return the node as the agent leaves it if all goes well, with or without a drain."""
+    free = NodeRollout(context, node)._uncordoned() if node.rollout else node
+    return context.targets[node.name].applied_to(free)
+
+
 class NodeRollout:
     """Decides the next step of a node that is in a rollout, from its record alone."""
 

@@ -4,6 +4,7 @@ The restart is a stamp on the Deployment's pod template. The ConfigMap's record 
 that is killed between the two writes still restarts it, and a rerun does not.
 """
 
+import contextlib
 import hashlib
 import logging
 from collections.abc import Iterator, Mapping
@@ -11,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from ...core import names, objects, records
 from ...core.desired import Desired
 from ...core.documents import Json, annotations_of, dig
-from ...core.reasons import Reason
+from ...core.reasons import Reason, Refused
 from ...core.refs import Ref
 from ..api import Api, ApiError
 from . import preference
@@ -47,6 +48,22 @@ def refusals(desired: Desired, found: Mapping[Ref, Json | None]) -> Iterator[Rea
         except preference.Ambiguous as error:
             message = f"cannot edit {SCHEDULER_KEY} of {SCHEDULER}: {error}. Leave one top-level line for it."
             yield Reason("SchedulerAmbiguous", message)
+
+
+def due(desired: Desired, found: Mapping[Ref, Json | None]) -> Iterator[str]:
+    """Yield what `run` would restart a scheduler for, given the state ConfigMap and the objects that are needed."""
+    wanted = needed(desired)
+    with contextlib.suppress(Refused, preference.Ambiguous):  # a run would be refused
+        for path, kind in objects.edited(found.get(desired.state)).items():
+            if kind == objects.TASK_KIND and all(path != ref.path for ref in wanted):
+                yield "restore its earlier setting"
+        if not (wanted and (config_map := found.get(wanted[0])) and (deployment := found.get(wanted[1]))):
+            return
+        setting = desired.documents[_FILE]["data"][SCHEDULER_KEY]["nodePreference"]
+        if digest := desired.documents[_FILE].get("renderedWhole"):
+            yield from ["load its exported ConfigMap"] * (digest != _stamp(deployment))
+        elif preference.current(dig(config_map, "data", SCHEDULER_KEY) or "") != setting:
+            yield f"set nodePreference to {setting}"
 
 
 def run(api: Api, desired: Desired) -> Iterator[Reason]:
