@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from .. import schema
 from ..core import objects
@@ -57,10 +57,10 @@ def _node(manifest: Field) -> Node:
     ready = [str(each["status"].flag) for each in status["conditions"] if each["type"].text == "Ready"]
     taints = [{key: taint[key].text for key in ("key", "effect", "value")} for taint in spec["taints"]]
     marks = {part: metadata[part].texts for part in ("labels", "annotations")}
-    managers = metadata["managedFields"].shaped([{}]) if metadata["managedFields"] else ()
+    history = {"managedFields": _managers(manifest), "creationTimestamp": metadata["creationTimestamp"].time}
     return Node.from_json(
         {
-            "metadata": {"name": metadata["name"].text, **marks, "managedFields": managers},
+            "metadata": {"name": metadata["name"].text, **marks, **history},
             "spec": {"taints": taints, "unschedulable": spec["unschedulable"].flag},
             "status": {"conditions": [{"type": "Ready", "status": answer} for answer in ready], **counts},
         }
@@ -73,6 +73,11 @@ def _vm_devices(node: Field) -> dict[str, int]:
     return {
         name: n for name, value in capacity if re.fullmatch(r"nvidia\.com/([A-Z].*|pgpu)", name) and (n := value.count)
     }
+
+
+def _managers(manifest: Field) -> Any:
+    entries = manifest.at("metadata.managedFields")
+    return entries.shaped([{}]) if entries else []
 
 
 class Object(NamedTuple):
@@ -96,9 +101,7 @@ class Object(NamedTuple):
 
     def to_json(self) -> Json:
         marks = {part: self.manifest["metadata"][part].texts for part in ("labels", "annotations")}
-        metadata = {"name": self.name, "namespace": self.namespace, **marks}
-        managers = self.manifest["metadata"]["managedFields"]
-        metadata |= {"managedFields": managers.shaped([{}])} if managers else {}
+        metadata = {"name": self.name, "namespace": self.namespace, "managedFields": _managers(self.manifest), **marks}
         return {**documents.plain(self.manifest.data), "metadata": metadata, "data": self.data}
 
     def for_core(self, desired: Desired, ref: Ref) -> Json:

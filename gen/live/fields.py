@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import re
 from collections.abc import Iterator
+from datetime import datetime
 from typing import Any
 
 from ..wording import printable
@@ -71,6 +73,14 @@ class Field:
         if (found := number(self.text)) is None:
             raise self.error("should be a whole number")
         return found
+
+    @property
+    def time(self) -> str:
+        """The text of a time that states its zone, or nothing."""
+        with contextlib.suppress(ValueError):
+            if not self.text or datetime.fromisoformat(self.text).tzinfo:
+                return self.text
+        raise self.error("should be a time such as 2026-01-31T12:00:00Z")
 
     def shaped(self, shape: Shape) -> Any:
         """Return the value for code that trusts it: the parts that `shape` names are checked, and their nulls gone."""

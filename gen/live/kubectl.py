@@ -50,7 +50,7 @@ class Kubectl:
             where = f"--namespace={ref.namespace}" if ref.namespace else "--all-namespaces"
             return self._try(_resource(ref), where, *options)
         if ref.namespace or ref.group:  # by name, which needs no right to list
-            return self._try(f"{_resource(ref)}/{ref.name}", f"--namespace={ref.namespace}")
+            return self._try(f"{_resource(ref)}/{ref.name}", f"--namespace={ref.namespace}", *_managers(ref))
         return self._search(ref)
 
     def config_managers(self, namespace: str) -> dict[str, str]:

@@ -39,6 +39,8 @@ class Part(NamedTuple):
     """The objects that the product's task in the agent reads before a run."""
     refusals: Callable[[Desired, Mapping[Ref, Json | None]], Iterable[Reason]] = lambda desired, found: ()
     """What that task has against the desired state, given those objects."""
+    edits: Callable[[Desired, Mapping[Ref, Json | None]], Iterable[str]] = lambda desired, found: ()
+    """A sentence for each edit that the task would make, for the plan against a cluster."""
 
 
 def absent(dump: Dump, kind: str, name: str, position: Position, cure: str, rule: str = "") -> Finding:

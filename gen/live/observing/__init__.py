@@ -5,17 +5,18 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from ... import products
-from ...core import objects
+from ...core import dra, objects
 from ...core.configs import Configs
 from ...core.desired import Desired
 from ...core.documents import Json, dig
-from ...core.pods import Pod
+from ...core.pods import Pod, claim_names
 from ...core.reasons import Refused
 from ...core.refs import Ref
 from ...core.snapshot import Answer, Snapshot
 from ...core.vendors import VENDORS
 from ...errors import GpugenError
 from ..dump import Object, nodes_of
+from ..fields import Shape
 from . import budgets, workloads
 from .budgets import Budget
 from .sources import Found, Source, source
@@ -26,6 +27,10 @@ __all__ = ["BUDGETS", "NODES", "PODS", "Observation", "Source", "observe", "sour
 NODES = Ref("v1", "Node", "nodes", "")
 PODS = Ref("v1", "Pod", "pods", "")
 BUDGETS = Ref("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", "")
+CLAIMS = dra.claim_ref("", "")
+
+_CLAIM: Shape = {"status": {"allocation": {"devices": {"results": [{"driver!": str}]}}}}
+_SLICE: Shape = {"spec!": {"driver!": str, "nodeName": str, "devices": [{"attributes": {"type": {"string": str}}}]}}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +47,7 @@ class Observation:
 
 def observe(source: Source, desired: Desired, now: datetime, *, as_synced: bool = False) -> Observation:
     """Read all that a decision needs. With `as_synced`, the ConfigMaps that a sync creates count as present."""
-    found = source.read([NODES, PODS, BUDGETS])
+    found = source.read([NODES, PODS, BUDGETS, CLAIMS, dra.SLICES])
     if (nodes := found[NODES]) is None:
         cure = "Ask for the right to list them." if source.is_live else "Add one from `oc get nodes -o json`."
         raise GpugenError(f"{'you may not list the Nodes' if source.is_live else 'no dump has a Node'}. {cure}")
@@ -53,7 +58,7 @@ def observe(source: Source, desired: Desired, now: datetime, *, as_synced: bool 
         known |= {ref: {"metadata": {"name": ref.name}} for ref in created}
         unread = [ref for ref in unread if source.is_live or ref not in created]
 
-    pods = _Pods(desired, found[BUDGETS] or (), by_name if found[PODS] is not None else ())
+    pods = _Pods(desired, found[BUDGETS] or (), found[CLAIMS] or (), by_name if found[PODS] is not None else ())
     for pod in found[PODS] or ():
         pods.add(pod)
     snapshot = Snapshot(
@@ -65,9 +70,11 @@ def observe(source: Source, desired: Desired, now: datetime, *, as_synced: bool 
             for on_node in pods.by_node.values()
             for pod in on_node
         },
+        dra=dra.nodes_served(each.manifest.shaped(_SLICE) for each in found[dra.SLICES] or ()),
         task_refusals=[each for part in products.parts("live").values() for each in part.refusals(desired, known)],
     )
-    unread += [ref for ref, answer in found.items() if answer is None]
+    relevant = (PODS, BUDGETS, CLAIMS, dra.SLICES) if pods.have_claims else (PODS, BUDGETS)
+    unread += [ref for ref in relevant if found[ref] is None]
     return Observation(snapshot=snapshot, workloads=pods.workloads, budgets=pods.budgets, unread=unread)
 
 
@@ -103,10 +110,14 @@ def _created_by_sync(desired: Desired, known: Mapping[Ref, Json | None]) -> list
 class _Pods:
     """Reads each pod once: for the core, for placement, and against its namespace's budgets."""
 
-    def __init__(self, desired: Desired, found: Iterable[Object], nodes: Iterable[str]) -> None:
+    def __init__(
+        self, desired: Desired, guards: Iterable[Object], claims: Iterable[Object], nodes: Iterable[str]
+    ) -> None:
         self._desired = desired
+        self._claims = {(each.namespace, each.name): each.manifest.shaped(_CLAIM) for each in claims}
+        self.have_claims = False
         self._by_namespace: dict[str, list[Budget]] = {}
-        for budget in {(each.namespace, each.name): Budget.of(each) for each in found}.values():
+        for budget in {(each.namespace, each.name): Budget.of(each) for each in guards}.values():
             self._by_namespace.setdefault(budget.namespace, []).append(budget)
         self.by_node: dict[str, list[Pod]] = {name: [] for name in nodes}
         self.workloads: dict[str, Workload] = {}
@@ -119,10 +130,11 @@ class _Pods:
             return
         try:
             self.workloads[uid] = workload = Workload.from_json(obj)
+            pod = Pod.from_json(obj, self._desired, self._claims) if workload.node in self.by_node else None
         except ValueError as error:
             raise found.manifest.error(f"is a Pod that cannot be read: {error}") from None
-        if workload.node in self.by_node:
-            pod = Pod.from_json(obj, self._desired, {})
+        if pod:
+            self.have_claims |= bool(claim_names(obj))
             self.by_node[pod.node].append(pod)
             if guards := budgets.guarding(pod, obj, self._by_namespace.get(pod.namespace, ())):
                 self.budgets[uid] = guards

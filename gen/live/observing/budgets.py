@@ -44,7 +44,7 @@ class Budget(NamedTuple):
         )
 
     def selects(self, labels: Mapping[str, str]) -> bool:
-        return self.selector is not None and all(each.is_met_by(labels) for each in self.selector)
+        return self.selector is not None and all(each.admits(labels.get(each.key)) for each in self.selector)
 
 
 def guarding(pod: Pod, obj: Json, budgets: Sequence[Budget]) -> list[Budget]:

@@ -1,7 +1,6 @@
 """Label selectors and node affinity, which Kubernetes builds from the same requirements."""
 
 import re
-from collections.abc import Mapping
 from typing import NamedTuple, Self
 
 from ...core.documents import Json
@@ -22,8 +21,8 @@ class Requirement(NamedTuple):
     def from_json(cls, expression: Json) -> Self:
         return cls(expression["key"], expression["operator"], tuple(expression.get("values", ())))
 
-    def is_met_by(self, labels: Mapping[str, str]) -> bool:
-        value = labels.get(self.key)
+    def admits(self, value: str | None) -> bool:
+        """Return whether the key may have this value. None stands for its absence."""
         match self.operator, self.values:
             case "In", _:
                 return value in self.values

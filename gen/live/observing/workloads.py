@@ -6,7 +6,6 @@ from datetime import datetime
 from typing import NamedTuple, Self
 
 from ...core.documents import Json, dig
-from ...core.nodes import Node
 from ...core.taints import Toleration
 from ...core.vendors import vendor_of
 from ..fields import TEXTS, Field, Shape, number
@@ -22,6 +21,7 @@ _POD: Shape = {
         "namespace!": str,
         "uid!": str,
         "creationTimestamp!": str,
+        "deletionTimestamp": str,
         "labels": TEXTS,
         "annotations": {},
         "ownerReferences": [{"kind!": str, "name!": str}],
@@ -52,13 +52,6 @@ class Term(NamedTuple):
 
     labels: tuple[Requirement, ...]
     fields: tuple[Requirement, ...]
-
-    def matches(self, node: Node) -> bool:
-        return (
-            bool(self.labels or self.fields)
-            and all(each.is_met_by(node.labels) for each in self.labels)
-            and all(each.is_met_by({"metadata.name": node.name}) for each in self.fields)
-        )
 
 
 class Workload(NamedTuple):
@@ -100,11 +93,6 @@ class Workload(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"
-
-    def selects(self, node: Node) -> bool:
-        """Return whether both its node selector and its node affinity accept the node."""
-        has_affinity = self.affinity is None or any(term.matches(node) for term in self.affinity)
-        return has_affinity and all(each.is_met_by(node.labels) for each in self.selector)
 
 
 def checked(manifest: Field) -> Json:

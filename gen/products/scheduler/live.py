@@ -1,10 +1,13 @@
 """Verifies and imports the scheduler's `nodePreference`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from ...agent.tasks import preference
 from ...agent.tasks import scheduler as task
 from ...agent.tasks.preference import SCHEDULER, SCHEDULER_KEY
+from ...core.desired import Desired
+from ...core.documents import Json
+from ...core.refs import Ref
 from ...findings import Finding
 from ...live.dump import Dump
 from ...live.importing.draft import Notes
@@ -51,4 +54,8 @@ def imported(dump: Dump, operators: Operators, notes: Notes) -> dict[str, str]:
     return ({"namespace": config_map.namespace} if is_elsewhere else {}) | {"nodePreference": current}
 
 
-PART = Part(findings=findings, imported=imported, needed=task.needed, refusals=task.refusals)
+def edits(desired: Desired, found: Mapping[Ref, Json | None]) -> Iterator[str]:
+    return (f"Restart the scheduler once, to {edit}" for edit in task.due(desired, found))
+
+
+PART = Part(findings=findings, imported=imported, needed=task.needed, refusals=task.refusals, edits=edits)
