@@ -68,6 +68,14 @@ def commands(scratch):
         yield case, cost, f"{most} s", cost.seconds <= most
 
 
+def plan(scratch):
+    folder = next(scratch)
+    dumps.write_cluster(folder, 5000, 30_000)
+    command = [GPUGEN, "plan", folder / "prod.yaml", "--from", folder / "cluster.json"]
+    (cost,) = measure.interleaved(lambda: measure.run(command), rounds=3)
+    yield "plan against 5,000 Nodes and 30,000 pods", cost, "10 s", cost.seconds < 10
+
+
 def agent(scratch):
     folder = next(scratch)
     (folder / "fleet.yaml").write_text(
@@ -108,7 +116,7 @@ def scale(scratch):
     yield "agent: 5,000 Nodes, 1,000 in pools, 150,000 pods", cost, "150 MiB", cost.megabytes < 150
 
 
-BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (helm, scaling, kustomize, commands, agent, scale)}
+BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (helm, scaling, kustomize, commands, plan, agent, scale)}
 
 
 def main(names):

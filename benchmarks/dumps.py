@@ -1,4 +1,4 @@
-"""Dumps of full-size Nodes, as `oc get nodes -o json` writes them."""
+"""Dumps of full-size Nodes and pods, as `oc get -o json` writes them."""
 
 import hashlib
 import json
@@ -11,6 +11,7 @@ _KINDS = (
     ("NVIDIA-A100-SXM4-80GB", "all-1g.10gb", {"1g.10gb": 56}, 0),
     ("NVIDIA-A100-SXM4-40GB", "all-3g.20gb", {"3g.20gb": 16}, 0),
 )
+_APPS = 1000
 _CONDITIONS = {"MemoryPressure": "False", "DiskPressure": "False", "PIDPressure": "False", "Ready": "True"}
 
 
@@ -67,4 +68,87 @@ def node(index: int, kind: int = 0) -> dict:
                 for digest in digests
             ],
         },
+    }
+
+
+def write_cluster(folder: Path, nodes: int, pods: int) -> None:
+    """Write `cluster.json` with these Nodes and pods, and `prod.yaml`, which gives every node another layout.
+
+    A third of the pods hold a GPU, a third are DaemonSets', and each GPU pod's Deployment has a disruption budget.
+    """
+    items = [node(index, index // 50 % len(_KINDS)) for index in range(nodes)]
+    items += [_pod(index, items[index % nodes], index // nodes % 3) for index in range(pods)]
+    items += [_budget(number) for number in range(_APPS)]
+    policy = {"metadata": {"name": "gpu-cluster-policy"}, "spec": {"mig": {"strategy": "mixed"}}}
+    items.append({"apiVersion": "nvidia.com/v1", "kind": "ClusterPolicy", **policy})
+    (folder / "cluster.json").write_text(json.dumps({"apiVersion": "v1", "items": items, "kind": "List"}, indent=4))
+
+    models = {"H100-80GB": "all-3g.40gb", "A100-80GB": "all-2g.20gb", "A100-40GB": "all-1g.5gb"}
+    pools = {
+        gpu.lower(): {"gpu": gpu, "gpusPerNode": 8, "mig": mig, "selector": {"nvidia.com/gpu.product": product}}
+        for (gpu, mig), (product, *_) in zip(models.items(), _KINDS[1:], strict=True)
+    }
+    sections = {"nvidia": {"migStrategy": "mixed"}, "rollout": {"maxUnavailable": "2%", "busyNodes": "evict"}}
+    (folder / "prod.yaml").write_text(json.dumps({"version": 1, "pools": pools, **sections}))
+
+
+def _pod(index: int, host: dict, kind: int) -> dict:
+    """Kind 0 holds a GPU and selects its rack, 1 is a DaemonSet's, and 2 a plain server."""
+    app, started = f"app-{index % _APPS}", "2026-01-01T00:00:00Z"
+    offered = next(name for name, count in host["status"]["allocatable"].items() if "nvidia" in name and count != "0")
+    limits = {"cpu": "2", "memory": "8Gi", **({offered: "1"} if kind == 0 else {})}
+    image = f"registry.example.com/{app}@sha256:{hashlib.sha256(app.encode()).hexdigest()}"
+    owner = {"kind": "DaemonSet", "name": "logs"} if kind == 1 else {"kind": "ReplicaSet", "name": f"{app}-5d8f7"}
+    mount = {"mountPath": "/var/run/secrets/kubernetes.io/serviceaccount", "name": "api-access", "readOnly": True}
+    sources = [
+        {"serviceAccountToken": {"expirationSeconds": 3607, "path": "token"}},
+        {"configMap": {"items": [{"key": "ca.crt", "path": "ca.crt"}], "name": "kube-root-ca.crt"}},
+    ]
+    container = {
+        "env": [{"name": f"SETTING_{number}", "value": f"value-{number}"} for number in range(8)],
+        "image": image,
+        "name": "main",
+        "resources": {"limits": limits, "requests": limits},
+        "volumeMounts": [mount],
+    }
+    failures = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+    passed = ("PodReadyToStartContainers", "Initialized", "Ready", "ContainersReady", "PodScheduled")
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {
+            "annotations": {"openshift.io/scc": "restricted-v2"},
+            "creationTimestamp": started,
+            "labels": {"app": app if kind == 0 else "other", "pod-template-hash": "5d8f7"},
+            "name": f"{app}-5d8f7-{index:05}",
+            "namespace": f"team-{index % _APPS // 10}",
+            "ownerReferences": [{"apiVersion": "apps/v1", "controller": True, **owner}],
+            "uid": f"00000000-0000-0000-0000-{index:012}",
+        },
+        "spec": {
+            "containers": [container],
+            "nodeName": host["metadata"]["name"],
+            "nodeSelector": {"rack": host["metadata"]["labels"]["rack"]} if kind == 0 else {},
+            "tolerations": [
+                {"effect": "NoSchedule", "key": "nvidia.com/gpu", "operator": "Exists"},
+                *({"effect": "NoExecute", "key": k, "operator": "Exists", "tolerationSeconds": 300} for k in failures),
+            ],
+            "volumes": [{"name": "api-access", "projected": {"defaultMode": 420, "sources": sources}}],
+        },
+        "status": {
+            "conditions": [{"lastTransitionTime": started, "status": "True", "type": name} for name in passed],
+            "containerStatuses": [{"image": image, "imageID": image, "name": "main", "ready": True, "restartCount": 0}],
+            "phase": "Running",
+            "startTime": started,
+        },
+    }
+
+
+def _budget(number: int) -> dict:
+    return {
+        "apiVersion": "policy/v1",
+        "kind": "PodDisruptionBudget",
+        "metadata": {"name": f"app-{number}", "namespace": f"team-{number // 10}"},
+        "spec": {"maxUnavailable": 1, "selector": {"matchLabels": {"app": f"app-{number}"}}},
+        "status": {"currentHealthy": 10, "desiredHealthy": 9, "disruptionsAllowed": 1},
     }

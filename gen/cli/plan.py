@@ -1,13 +1,19 @@
 import importlib
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from ..errors import GpugenError
 from . import common
 
+if TYPE_CHECKING:
+    from ..forecast import Forecast
+    from ..review.plan.changes import Plan
+
 # The module of `review.plan` that renders each format.
 _FORMATS = {"text": "text", "markdown": "markdown", "json": "data"}
+_NO_PLAN = "There is no plan until they are fixed."
 
 
 @click.command("plan", short_help="Say what a change does to the GPUs.")
@@ -20,16 +26,34 @@ _FORMATS = {"text": "text", "markdown": "markdown", "json": "data"}
     metavar="REF_OR_DIR",
     help="A git ref, or another folder of inventories.",
 )
+@click.option("--live", is_flag=True, help="Compare one inventory with its cluster, in place of a base.")
+@click.option("--from", "dumps", multiple=True, type=common.DUMP, metavar="FILE", help="The same, with a dump of it.")
+@common.cluster_options
 @common.format_option(*_FORMATS)
-@click.option("--fail-on", type=click.Choice(["disruptive"]), help="Exit 1 if the plan has such a change.")
+@click.option(
+    "--fail-on",
+    multiple=True,
+    type=click.Choice(["disruptive", "stranded", "refused"]),
+    help="Exit 1 if the plan has a disruptive change, a pod without a place, or a refusal. May be repeated.",
+)
 @common.overlays_option
 @common.templates_option
 def command(
-    paths: tuple[Path, ...], base_name: str, format_: str, fail_on: str | None, overlays: Path, templates: Path | None
+    paths: tuple[Path, ...],
+    base_name: str,
+    live: bool,
+    dumps: tuple[Path, ...],
+    context: str | None,
+    kubeconfig: Path | None,
+    format_: str,
+    fail_on: tuple[str, ...],
+    overlays: Path,
+    templates: Path | None,
 ) -> None:
     """Compare the inventories with a base: which nodes drain, what restarts, and how capacity changes.
 
-    PATH is an inventory or a folder of them (default: inventories). No file is changed, and no cluster is contacted.
+    PATH is an inventory or a folder of them (default: inventories). Nothing is changed. Only --live contacts a cluster,
+    which it reads to tell whose pods stop, which have no place afterwards, and what the agent would refuse.
 
     \b
     Examples:
@@ -37,17 +61,60 @@ def command(
       gpugen plan --base origin/main --format markdown
       gpugen plan --base origin/main --fail-on disruptive
       gpugen plan --base ../last-release/inventories
+      gpugen plan inventories/prod.yaml --live --context prod --fail-on stranded
+      gpugen plan inventories/prod.yaml --from cluster.json
     """
+    if dumps and (live or context or kubeconfig):
+        raise click.UsageError("--from reads a dump, so it does not go with --live, --context or --kubeconfig")
+    failures = {}
+    if live or dumps or context or kubeconfig:
+        if click.get_current_context().get_parameter_source("base_name") is not click.core.ParameterSource.DEFAULT:
+            raise click.UsageError("a plan is against --base or against a cluster, not both")
+        plan, is_refused, stranded = _against_cluster(paths, dumps, context, kubeconfig, templates)
+        if stranded != 0:
+            failures["stranded"] = "pods will have no place" if stranded else "the pods could not be read"
+        if is_refused:
+            failures["refused"] = "the agent would exit with 1"
+    elif only_live := sorted({*fail_on} - {"disruptive"}):
+        raise click.UsageError(f"--fail-on {only_live[0]} needs --live or --from, as only a cluster can tell")
+    else:
+        plan = _against_base(paths, base_name, overlays, templates)
+    if plan.is_disruptive:
+        failures["disruptive"] = "the plan is disruptive"
+    renderer = importlib.import_module(f"..review.plan.{_FORMATS[format_]}", __package__)
+    click.echo(renderer.render(plan), nl=False)
+    if failed := next((name for name in fail_on if name in failures), None):
+        raise GpugenError(f"{failures[failed]}, and --fail-on {failed} is set.")
+
+
+def _against_base(paths: tuple[Path, ...], base_name: str, overlays: Path, templates: Path | None) -> "Plan":
     from ..inventory import loading
     from ..review.plan import base, compare
 
     present = [path for path in paths if base.inventories_at(path)]
-    clusters = common.checked_clusters(present, "There is no plan until they are fixed.")
+    clusters = common.checked_clusters(present, _NO_PLAN)
     before = base.load(base_name, paths, overlays)
     if not {*before.loaded.broken, *(old.name for old in before.loaded.clusters)} - {new.name for new in clusters}:
         loading.discover(paths)  # no cluster was deleted, so a path without inventories is a slip
-    plan = compare.plan(before, clusters, templates)
-    renderer = importlib.import_module(f"..review.plan.{_FORMATS[format_]}", __package__)
-    click.echo(renderer.render(plan), nl=False)
-    if fail_on and plan.is_disruptive:
-        raise GpugenError("the plan is disruptive, and --fail-on disruptive is set.")
+    return compare.plan(before, clusters, templates)
+
+
+def _against_cluster(
+    paths: tuple[Path, ...],
+    dumps: tuple[Path, ...],
+    context: str | None,
+    kubeconfig: Path | None,
+    templates: Path | None,
+) -> "Forecast":
+    from datetime import UTC, datetime
+
+    from ..forecast import forecast
+    from ..live import documents, observing
+    from ..wording import listing
+
+    cluster, *others = common.checked_clusters(paths, _NO_PLAN)
+    if others:
+        raise click.UsageError(f"a cluster has one inventory, so name it, as in `gpugen plan {cluster.path} --live`")
+    where = f"the cluster of {f'context {context}' if context else 'the current context'}"
+    title = f"the cluster in {listing(map(documents.name_of, dumps))}" if dumps else where
+    return forecast(cluster, observing.source(dumps, context, kubeconfig), title, datetime.now(UTC), templates)

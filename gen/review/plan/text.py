@@ -44,7 +44,8 @@ def _item(item: outline.Item, mark: Text) -> RenderableType:
         *(terminal.plain(place, "cyan") for place in item.places),
         *(terminal.plain(d, "dim") for d in item.details),
     ]
-    grid.add_row("", Padding.indent(Text("\n", overflow="fold").join(lines), 2))
+    if lines:
+        grid.add_row("", Padding.indent(Text("\n", overflow="fold").join(lines), 2))
     return Padding.indent(grid, 2)
 
 

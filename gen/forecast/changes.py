@@ -1,0 +1,140 @@
+"""Words a course as the changes of a plan."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from .. import products
+from ..core import ownership, strategy
+from ..core.actions import EditObject
+from ..core.decide import Decision
+from ..core.desired import Desired
+from ..core.nodes import Node
+from ..core.snapshot import Snapshot
+from ..core.vendors import CONFIG_FILES, SHARING, Vendor, is_mps
+from ..model import VENDOR_NAMES
+from ..review.plan import capacity as figures
+from ..review.plan.changes import Change, Kind, Members, Shift
+from ..review.plan.state import State
+from ..wording import count, listing
+from .course import Course, Drain
+from .devices import Catalogue
+
+
+def of(state: State, desired: Desired, snapshot: Snapshot, decision: Decision, course: Course) -> Iterator[Change]:
+    yield from _drains(state, course.drains)
+    for vendor, ref in desired.operators.items():
+        for edit in (edit for edit in course.edits if edit.ref == ref):
+            yield from _operator(vendor, edit, desired, decision, course)
+    yield from _objects(course.edits)
+    for part in products.parts("live").values():
+        yield from (Change(Kind.ATTENTION, summary) for summary in part.edits(desired, snapshot.objects))
+    yield from _other_nodes(course)
+
+
+def capacity(desired: Desired, course: Course, catalogue: Catalogue) -> tuple[Shift, ...]:
+    """Return what all nodes in service offer before and after, whether or not they are in a pool."""
+    totals: list[figures.Figures] = [Counter(), Counter()]
+    for name in course.before.keys() - desired.out_of_service:
+        pool = desired.pool_of(course.before[name])
+        for total, node in zip(totals, (course.before[name], course.after[name]), strict=True):
+            for resource, offered in node.resources.items():
+                device = catalogue.device(node, resource, pool)
+                total["device", f"{device.model} {device.size}"] += offered // device.replicas
+                total["resource", resource] += offered
+    return figures.between(*totals)
+
+
+def _drains(state: State, drains: Sequence[Drain]) -> Iterator[Change]:
+    alike: dict[str, list[Drain]] = {}
+    for each in drains:
+        subject = f"pool {each.target.pool.name}" if each.target.pool else "nodes"
+        alike.setdefault(f"Drain {subject}: {'; '.join(_causes(state, each))}", []).append(each)
+    for summary, group in alike.items():
+        members = Members.named(each.node.name for each in group)._replace(batches=len({each.batch for each in group}))
+        yield Change(Kind.DISRUPTIVE, summary, tuple(_delays(group)), members, drains=True)
+
+
+def _causes(state: State, drain: Drain) -> Iterator[str]:
+    node, (change, vendor, pool) = drain.node, (drain.target.change, drain.target.vendor, drain.target.pool)
+    described = state.pools[pool.name] if pool else None
+    if change.repartitions:
+        yield f"{_layout(node, vendor)} -> {described.layout_text if described else change.layout}"
+    if change.reshares:
+        before = node.labels.get(SHARING.label) or ("MPS" if node.runs_mps else "not shared")
+        is_pools = described and (change.mps or not is_mps(described.sharing))
+        yield f"{before} -> {described.sharing_text if described and is_pools else 'not shared'}"
+    yield from (f"new taint {taint}" for taint in change.evicting)
+
+
+def _layout(node: Node, vendor: Vendor) -> str:
+    name = node.layout(vendor)
+    if name and name != vendor.whole_layout:
+        return name
+    offered = listing(f"{number} {resource}" for resource, number in node.resources.items())
+    is_divided = node.shape(vendor) or node.mig_resources or vendor.repartition_taint
+    return (node.shape(vendor) or offered or "unknown") if is_divided else "whole GPUs"
+
+
+def _delays(drains: Sequence[Drain]) -> Iterator[str]:
+    """Say once for each kind of delay which nodes it holds up."""
+    by_code: dict[str, list[Drain]] = {}
+    for each in drains:
+        if each.delay:
+            by_code.setdefault(each.delay.code, []).append(each)
+    for first, *others in by_code.values():
+        assert first.delay
+        yield f"{first.node.name}{f' and {len(others):,} more' if others else ''}: {first.delay.message}."
+    if begun := [each.node.name for each in drains if each.node.rollout]:
+        yield f"Under way already: {listing(begun, most=4)}."
+    if (pool := drains[0].target.pool) and 0 < pool.rollout.canary_nodes < len(drains):
+        until = "`gpugen resume`" if pool.rollout.soak is None else "the soak"
+        yield f"After a canary of {count(pool.rollout.canary_nodes, 'node')}, the rest wait for {until}."
+
+
+def _operator(
+    vendor: Vendor, edit: EditObject, desired: Desired, decision: Decision, course: Course
+) -> Iterator[Change]:
+    """Yield what an edit of an operator's object does to all the vendor's nodes."""
+    members = Members.named(name for name, node in course.before.items() if node.resources_of(vendor))
+    waits = tuple(f"{reason.message}." for reason in decision.withheld if str(edit.ref) in reason.message)
+    fields = desired.operator_patch(vendor).fields
+    taints = {
+        str(t) for field in fields for t in set(field.untolerated(edit.before)) - set(field.untolerated(edit.after))
+    }
+    if taints:
+        pods = f"every {VENDOR_NAMES[vendor.name]} GPU operator pod, the driver included"
+        yield Change(Kind.DISRUPTIVE, f"Restart {pods}, to tolerate {listing(sorted(taints))}", waits, members)
+    if (old := strategy.of(vendor, edit.before)) != (new := strategy.of(vendor, edit.after)):
+        summary = f"Change {vendor.strategy_key}: {old} -> {new}, which renames the resources that pods ask for"
+        yield Change(Kind.DISRUPTIVE, summary, waits, members)
+
+
+def _objects(edits: Sequence[EditObject]) -> Iterator[Change]:
+    phrases: dict[str, list[str]] = {}
+    for edit in edits:
+        if edit.reason:
+            phrases.setdefault(str(edit.ref), []).extend(edit.reason.message.split("; "))
+    return (Change(Kind.OTHER, f"Edit {name}", tuple(dict.fromkeys(found))) for name, found in phrases.items())
+
+
+def _other_nodes(course: Course) -> Iterator[Change]:
+    """Yield the agent's own edits of nodes that it does not drain. What the operators then change is left out."""
+    drained = {each.node.name for each in course.drains}
+    alike: dict[str, list[str]] = {}
+    for name in sorted(course.before.keys() - drained):
+        before, after = course.before[name], course.after[name]
+        if before == after:
+            continue
+        keys = {*before.owned.labels, *after.owned.labels, *(file.label for file in CONFIG_FILES)}
+        keys |= {key for key in before.labels.keys() - after.labels.keys() if not key.startswith("nvidia.com/")}
+        old, new = (_with_only(node, keys) for node in (before, after))
+        if before.rollout:
+            alike.setdefault("Finish the change that is under way", []).append(name)
+        elif (old.labels, old.taints) != (new.labels, new.taints):
+            alike.setdefault(f"Without a drain: {ownership.described(old, new)}", []).append(name)
+    return (Change(Kind.NODES, summary, (), Members.named(nodes)) for summary, nodes in alike.items())
+
+
+def _with_only(node: Node, keys: set[str]) -> Node:
+    return replace(node, labels={key: node.labels[key] for key in keys if key in node.labels})

@@ -1,0 +1,144 @@
+"""Follows the core from the present cluster to the one that it leaves, assuming that every step succeeds."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import NamedTuple
+
+from ..core import brakes, drain, health, names, objects, queue, rollout, strategy
+from ..core.actions import EditObject
+from ..core.context import Context
+from ..core.decide import Decision
+from ..core.desired import Desired
+from ..core.documents import Json
+from ..core.nodes import Node
+from ..core.pods import Pod
+from ..core.reasons import Reason, Refused
+from ..core.refs import Ref
+from ..core.snapshot import Snapshot
+from ..core.states import NodeStatus, State
+from ..core.targets import Target
+from ..core.vendors import VENDORS
+from . import offers
+from .devices import Catalogue
+
+_MOST_STAGES = 4
+"""A change of strategy takes two, and the config files are cleaned up in another."""
+_SHORT_WAITS = (queue.TURN.code, "ConfigDelay", "OperandStale", "LayoutUnknown", "Refused")
+
+
+class Drain(NamedTuple):
+    node: Node
+    """As it is when its drain starts."""
+    target: Target
+    batch: int
+    pods: Sequence[Pod]
+    """Those in its way."""
+    delay: Reason | None
+    """What it waits for now, if that may take long."""
+
+
+@dataclass(kw_only=True)
+class Course:
+    before: Mapping[str, Node]
+    after: Mapping[str, Node]
+    drains: list[Drain] = field(default_factory=list)
+    """In their order. A node has two if its MPS must end before the strategy changes."""
+    edits: list[EditObject] = field(default_factory=list)
+    """Those that the owner of an object in Git has to make are among them, without a reason."""
+    failures: Mapping[str, NodeStatus] = field(default_factory=dict)
+    """The nodes that are found to offer the wrong resources once they have their labels."""
+
+
+def of(desired: Desired, snapshot: Snapshot, decision: Decision, catalogue: Catalogue, now: datetime) -> Course:
+    """Return what happens once every refusal is cured and every brake is off. A blocked node stays as it is."""
+    course = Course(before=snapshot.nodes, after=snapshot.nodes)
+    desired, snapshot = _without_brakes(desired, snapshot)
+    for _ in range(_MOST_STAGES):
+        try:
+            context = Context(desired, snapshot, now)
+            after = _stage(context, decision, catalogue, course)
+        except Refused:  # a record or a config file that cannot be read, which the decision reports
+            break
+        if (after.nodes, after.objects) == (snapshot.nodes, snapshot.objects):
+            course.failures = dict(_failures(context, decision, course))
+            break
+        snapshot, course.after = after, after.nodes
+    return course
+
+
+def _stage(context: Context, decision: Decision, catalogue: Catalogue, course: Course) -> Snapshot:
+    """Add all that the core asks for in this context to the course, and return the cluster once it is done."""
+    snapshot = context.snapshot
+    movable = [node for node in context.in_service if _can_move(decision.nodes.get(node.name), context, node)]
+    done = {node.name: rollout.finished(context, node) for node in movable}
+    drains = _drains(context, decision, movable, first=course.drains[-1].batch + 1 if course.drains else 1)
+    is_still = all(done[node.name] == node for node in movable)
+    edits = [*objects.edits(context, are_nodes_still=is_still), *_by_owners(context)]
+    course.drains += drains
+    course.edits += edits
+
+    edited: dict[Ref, Json | None] = {**snapshot.objects, **{edit.ref: edit.after for edit in edits}}
+    strategies = {
+        vendor: (strategy.of(vendor, before), strategy.of(vendor, edited[context.desired.operators[vendor]] or {}))
+        for vendor in VENDORS.values()
+        if (before := context.operator(vendor))
+    }
+    nodes = dict(snapshot.nodes)
+    for node in context.nodes:
+        target = context.targets[node.name] if node.name in done else None
+        nodes[node.name] = offers.after(node, done.get(node.name, node), target, strategies, catalogue)
+    left = {each.node.name: [pod for pod in snapshot.pods[each.node.name] if pod not in each.pods] for each in drains}
+    return replace(snapshot, nodes=nodes, objects=edited, pods={**snapshot.pods, **left})
+
+
+def _failures(context: Context, decision: Decision, course: Course) -> Iterator[tuple[str, NodeStatus]]:
+    """Judge only what has been seen: a node whose resources are a forecast has those of its pool."""
+    for name in decision.unfinished:
+        node = context.snapshot.nodes[name]
+        if node.resources == course.before[name].resources:
+            status = health.outcome_of(context, node, context.targets[name]).status
+            yield from [(name, status)] if status.state is State.FAILED else ()
+
+
+def _can_move(status: NodeStatus | None, context: Context, node: Node) -> bool:
+    """A failed node moves only if its target has changed since, as after a revert."""
+    if status and status.state is State.FAILED:
+        return bool(context.targets[node.name].change)
+    return not (status and status.state is State.BLOCKED)
+
+
+def _drains(context: Context, decision: Decision, nodes: Sequence[Node], first: int) -> list[Drain]:
+    targets = {node.name: target for node in nodes if (target := context.targets[node.name]).change}
+    busy = {name: drain.in_the_way(target, context.snapshot.pods[name]) for name, target in targets.items()}
+    delays = {name: delay for name in targets if (delay := _delay(decision.nodes.get(name)))}
+    return [
+        Drain(node, targets[node.name], number, busy[node.name], delays.get(node.name))
+        for number, batch in enumerate(queue.batches(context, busy, delays.keys()), first)
+        for node in batch
+    ]
+
+
+def _delay(status: NodeStatus | None) -> Reason | None:
+    if not (status and status.reason):
+        return None
+    is_waiting = status.state in (State.QUEUED, State.DEFERRED) or status.reason.code in brakes.HOLDS
+    return status.reason if is_waiting and status.reason.code not in _SHORT_WAITS else None
+
+
+def _by_owners(context: Context) -> list[EditObject]:
+    return [
+        EditObject(ref, obj, patch.applied(obj, {}))
+        for ref, patch in context.desired.patches.items()
+        if patch.owned_in_git and (obj := context.snapshot.objects.get(ref)) and patch.missing(obj)
+    ]
+
+
+def _without_brakes(desired: Desired, snapshot: Snapshot) -> tuple[Desired, Snapshot]:
+    pools = [replace(pool, rollout=pool.rollout._replace(windows=())) for pool in desired.pools]
+    known = dict(snapshot.objects)
+    if state := known.get(desired.state):
+        annotations = state["metadata"].get("annotations", {}).items()
+        unpaused = {key: value for key, value in annotations if key != names.PAUSED_ANNOTATION}
+        known[desired.state] = state | {"metadata": state["metadata"] | {"annotations": unpaused}}
+    return replace(desired, rollout=desired.rollout._replace(windows=()), pools=pools), replace(snapshot, objects=known)

@@ -1,0 +1,184 @@
+"""What a course means for pods: which must leave, which have a place afterwards, and which no longer get on a node."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from ..core import drain
+from ..core.desired import Desired, Rollout
+from ..core.nodes import Node
+from ..core.pods import Pod
+from ..core.taints import Taint, untolerated
+from ..core.vendors import vendor_of
+from ..live.observing import Observation
+from ..live.observing.budgets import Budget
+from ..live.observing.workloads import Workload
+from .course import Course, Drain
+from .devices import Catalogue, Device
+from .room import Lack, Nodes, Room
+
+
+class Shrinking(NamedTuple):
+    before: Device
+    after: Device
+    is_certain: bool
+    """False if some of the pod's places have a device as large as before."""
+
+
+class Displaced(NamedTuple):
+    """A pod in the way of a drain."""
+
+    pod: Pod
+    workload: Workload
+    settings: Rollout
+    fate: str
+    """`awaited`, `evicted` or `blocked`."""
+    obstacle: str | None
+    """What blocks it."""
+    lack: Lack | None
+    """Why it has no place once the rollout is over, if it has none."""
+    shrinking: Shrinking | None
+
+
+class Stranded(NamedTuple):
+    workload: Workload
+    lack: Lack
+    keeps_running: bool
+    """No drain stops it, so it finds that it has no place only when it is made again."""
+
+
+class KeptOff(NamedTuple):
+    """A DaemonSet's pod that does not tolerate a new taint of its node."""
+
+    workload: Workload
+    taint: Taint
+
+
+class Impact(NamedTuple):
+    displaced: Sequence[Displaced]
+    """In the order in which they take their places: by priority, then as they are drained."""
+    stranded: Sequence[Stranded]
+    seated: Sequence[Workload]
+    """The pending pods that have no place now, and one afterwards."""
+    kept_off: Sequence[KeptOff]
+
+
+def of(desired: Desired, seen: Observation, course: Course, catalogue: Catalogue) -> Impact:
+    placing = _Placing(desired, seen, course, catalogue)
+    displaced = list(placing.displaced())
+    # The successor of a terminating pod is counted where it waits or runs.
+    stranded = [
+        Stranded(each.workload, each.lack, False) for each in displaced if each.lack and not each.pod.is_leaving
+    ]
+    seated = list(placing.seated())
+    return Impact(displaced, [*stranded, *placing.unsuited()], seated, list(_kept_off(seen, course)))
+
+
+class _Placing:
+    """Gives out the room that is left after the rollout. The pods that stay have theirs from the start."""
+
+    def __init__(self, desired: Desired, seen: Observation, course: Course, catalogue: Catalogue) -> None:
+        self._desired, self._seen, self._course, self._catalogue = desired, seen, course, catalogue
+        self._before, self._after = Room(course.before), Room(course.after)
+        self._lost = Counter[Budget]()
+        self._lost_meanwhile = Counter[tuple[Budget, str]]()
+        self._devices: dict[str, Mapping[Device, Nodes]] = {}
+        self._unsuited: list[Workload] = []
+        leaving = {pod.uid for each in course.drains for pod in each.pods}
+        for name, pods in seen.snapshot.pods.items():
+            is_changed = course.before[name] != course.after[name]
+            for pod in (pod for pod in pods if pod.gpu_vendors):
+                workload = seen.workloads[pod.uid]
+                stays = not (pod.uid in leaving or pod.is_leaving)
+                if (
+                    stays
+                    and is_changed
+                    and not self._after.suits(workload, name)
+                    and self._before.suits(workload, name)
+                ):
+                    self._unsuited += [] if pod.is_tied_to_node else [workload]
+                if stays:
+                    self._after.take(workload, name)
+                self._before.take(workload, name)
+
+    def displaced(self) -> Iterator[Displaced]:
+        workloads = self._seen.workloads
+        pairs = [(pod, each) for each in self._course.drains for pod in sorted(each.pods, key=str)]
+        for pod, cause in sorted(pairs, key=lambda pair: -workloads[pair[0].uid].priority):
+            workload, own = workloads[pod.uid], self._after.only(pod.node)
+            places = self._after.places(workload) & (own if pod.is_tied_to_node else -1)
+            lack = None if places else self._after.lack(workload, own if pod.is_tied_to_node else None)
+            settings = cause.target.pool.rollout if cause.target.pool else self._desired.rollout
+            fate, obstacle = self._fate(pod, workload, settings, places)
+            yield Displaced(pod, workload, settings, fate, obstacle, lack, self._shrinking(workload, cause, places))
+            if places and not pod.is_leaving:
+                self._place(workload, places & own or places)
+
+    def seated(self) -> Iterator[Workload]:
+        """One that has a place already waits for something that is not considered here."""
+        pending = [each for each in self._seen.workloads.values() if each.requests and not (each.node or each.is_gated)]
+        for workload in sorted(pending, key=lambda each: (-each.priority, each.since, str(each))):
+            if not self._before.places(workload) and (places := self._after.places(workload)):
+                self._place(workload, places)
+                yield workload
+
+    def unsuited(self) -> Iterator[Stranded]:
+        """Yield the pods that run on, though neither their node nor another would take them again."""
+        for workload in self._unsuited:
+            if places := self._after.places(workload):
+                self._place(workload, places)
+            else:
+                yield Stranded(workload, self._after.lack(workload), keeps_running=True)
+
+    def _place(self, workload: Workload, places: Nodes) -> None:
+        self._after.take(workload, next(self._after.members(places)).name)
+
+    def _fate(self, pod: Pod, workload: Workload, settings: Rollout, places: Nodes) -> tuple[str, str | None]:
+        if pod.is_tied_to_node and not pod.is_leaving:
+            return "blocked", "eviction cannot move a DaemonSet's or a static pod"
+        if pod.is_leaving or not drain.movable(settings, [pod]):
+            return "awaited", None
+        if refusal := self._seen.snapshot.evictions[pod.uid].refusal:
+            return "blocked", refusal
+        # A budget gets back what an eviction took only when the pod's successor runs, which takes another node.
+        for budget in self._seen.budgets.get(pod.uid, ()):
+            if self._lost[budget] + self._lost_meanwhile[budget, pod.node] >= budget.allowed:
+                return "blocked", f"disruption budget {budget.name} is used up by pods that cannot start elsewhere"
+            if not (workload.owner and places):
+                self._lost[budget] += 1
+            elif not (places | self._before.places(workload)) & ~self._after.only(pod.node):
+                self._lost_meanwhile[budget, pod.node] += 1
+        return "evicted", None
+
+    def _shrinking(self, workload: Workload, cause: Drain, places: Nodes) -> Shrinking | None:
+        node = self._course.before[workload.node]
+        for resource in workload.requests:
+            had = self._catalogue.device(node, resource, cause.target.pool)
+            options = [device for device, nodes in self._devices_of(resource).items() if nodes & places]
+            if smaller := [device for device in options if device.is_smaller_than(had)]:
+                return Shrinking(had, smaller[0], is_certain=smaller == options)
+        return None
+
+    def _devices_of(self, resource: str) -> Mapping[Device, Nodes]:
+        if resource not in self._devices:
+            found = self._devices[resource] = defaultdict[Device, Nodes](int)
+            for node in self._course.after.values():
+                if resource in node.resources:
+                    device = self._catalogue.device(node, resource, self._desired.pool_of(node))
+                    found[device] |= self._after.only(node.name)
+        return self._devices[resource]
+
+
+def _kept_off(seen: Observation, course: Course) -> Iterator[KeptOff]:
+    """The GPU operator's own pods are left out, as the agent gives them the toleration."""
+    for name, pods in seen.snapshot.pods.items():
+        node = course.after[name]
+        if not (new := [taint for taint in node.taints if taint not in course.before[name].taints]):
+            continue
+        for pod in pods:
+            if pod.is_tied_to_node and not (pod.is_static or pod.is_leaving or _is_operand(pod, node)):
+                yield from (KeptOff(seen.workloads[pod.uid], taint) for taint in untolerated(new, pod.tolerations))
+
+
+def _is_operand(pod: Pod, node: Node) -> bool:
+    return bool(pod.operand_of and not pod.is_nfd and {pod.operand_of.name} >= set(map(vendor_of, node.resources)))

@@ -1,0 +1,108 @@
+"""The resources and labels that the operators will give a node once the agent has changed it."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from ..core import names
+from ..core.nodes import Node
+from ..core.targets import Target
+from ..core.vendors import AMD, NVIDIA, SHARING, Vendor, is_mps
+from . import devices
+from .devices import Catalogue
+
+_PRODUCT_SUFFIX = re.compile(r"(-MIG-.*|-SHARED)$")
+_MIG = "nvidia.com/mig-"
+
+
+class _Offer(NamedTuple):
+    devices: Mapping[str, int]
+    resources: Mapping[str, int]
+    """The devices, multiplied and perhaps renamed by sharing."""
+    shape: str | None
+    """The one MIG profile or AMD mode, where the resource's name does not show it."""
+
+
+def after(
+    node: Node, done: Node, target: Target | None, strategies: Mapping[Vendor, tuple[str, str]], catalogue: Catalogue
+) -> Node:
+    """Return the node that the agent leaves as `done`, once its operands have caught up.
+
+    `target` is None if the agent leaves the node alone. `strategies` has each vendor's before and after.
+    """
+    pool = target.pool if target else None
+    vendor = pool.vendor if pool else AMD if node.resources_of(AMD) else NVIDIA
+    old, new = strategies.get(vendor, (None, None))
+    sharing = done.labels.get(SHARING.label)
+    is_reshared = sharing != node.labels.get(SHARING.label)
+    is_redone = bool(target and (target.change.repartitions or target.change.reshares or node.is_repartitioning))
+    if not (is_redone or is_reshared or old != new) or not (pool or node.resources):
+        return done
+
+    counts = {name: round(count) for name, count in node.devices(vendor).items()}
+    offer = _Offer(counts, node.resources_of(vendor), node.shape(vendor))
+    if pool and (is_redone or is_reshared):
+        offer = _Offer(pool.devices, pool.resources, pool.shape if set(pool.devices) == {_plain(vendor)} else None)
+    else:
+        offer = offer._replace(resources=counts) if is_reshared and sharing in (None, names.UNSHARED) else offer
+        offer = _renamed(offer, vendor, new, pool.shape if pool else None) if new and old != new else offer
+    labels = dict(done.labels) | ({vendor.state_label: "success"} if is_redone else {})
+    if vendor is NVIDIA:
+        labels = _discovered(node, labels, offer, pool.gpus if pool else None, catalogue.gigabytes(pool))
+        labels |= {"nvidia.com/mig.strategy": new} if new else {}
+    elif pool and pool.shape and is_redone:
+        labels |= _labelled(node, pool.shape, sum(offer.devices.values()))
+    resources = dict(sorted(offer.resources.items()))
+    return replace(done, labels=labels, resources=resources, capacity=resources)
+
+
+def _plain(vendor: Vendor) -> str:
+    return f"{vendor}.com/gpu"
+
+
+def _renamed(offer: _Offer, vendor: Vendor, strategy: str, known_shape: str | None) -> _Offer:
+    """Return the offer of a node with one kind of device under another strategy."""
+    if len(offer.devices) != 1:
+        return offer
+    (old,) = offer.devices
+    prefix = _MIG if vendor is NVIDIA else "amd.com/"
+    shape = (offer.shape or known_shape) if old == _plain(vendor) else old.removeprefix(prefix)
+    new = f"{prefix}{shape.replace('+', '.')}" if shape and strategy == "mixed" else _plain(vendor)
+    resources = {name.replace(old, new): count for name, count in offer.resources.items()}
+    return _Offer({new: offer.devices[old]}, resources, None if strategy == "mixed" else shape)
+
+
+def _labelled(node: Node, mode: str, devices: int) -> Iterator[tuple[str, str]]:
+    """Yield the labels of AMD's node labeller that change with the mode. It gives sizes for one logical device."""
+    if names.AMD_MODE_LABEL in node.labels:
+        yield names.AMD_MODE_LABEL, mode
+    for key in (f"amd.com/gpu.{kind}" for kind in ("vram", "cu-count", "simd-count")):
+        if node.capacity and (size := re.fullmatch("([0-9]{1,9})(G?)", node.labels.get(key, ""))):
+            yield key, f"{int(size[1]) * sum(node.capacity.values()) // devices}{size[2]}"
+
+
+def _discovered(
+    node: Node, labels: Mapping[str, str], offer: _Offer, gpus: int | None, gigabytes: int | None
+) -> dict[str, str]:
+    """Return the labels with those that GPU feature discovery derives from the devices brought up to date."""
+    product = _PRODUCT_SUFFIX.sub("", labels.get(names.PRODUCT_LABEL, ""))
+    runs_mps = is_mps(labels.get(SHARING.label))
+    whole = (gigabytes and gigabytes * 1024) if node.shape(NVIDIA) else labels.get("nvidia.com/gpu.memory")
+    found: dict[str, object] = {"nvidia.com/mps.capable": str(runs_mps).lower()}
+    for resource in {names.NVIDIA_GPU, *offer.devices}:
+        count = offer.devices.get(resource, 0)
+        profile = resource.removeprefix(_MIG) if resource.startswith(_MIG) else offer.shape
+        offered = offer.resources.get(resource) or offer.resources.get(f"{resource}.shared", 0)
+        replicas = offered // count if count else 0
+        suffix = f"-MIG-{profile.replace('+', '.')}" if profile else ""
+        suffix += "-SHARED" if replicas > 1 and resource in offer.resources else ""
+        found |= {
+            f"{resource}.product": product + suffix if product else None,
+            f"{resource}.count": count if profile else gpus,
+            f"{resource}.memory": devices.mebibytes(profile) if profile else whole,
+            f"{resource}.replicas": replicas,
+            f"{resource}.sharing-strategy": "none" if replicas < 2 else "mps" if runs_mps else "time-slicing",
+        }
+    kept = {key: value for key, value in labels.items() if not key.startswith(_MIG)}
+    return kept | {key: str(value) for key, value in found.items() if value is not None}

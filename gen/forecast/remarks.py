@@ -1,0 +1,120 @@
+"""Words the refusals, the order of the drains, and what happens to pods. Pods are grouped by namespace and owner."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from datetime import datetime
+from typing import TypeVar
+
+from ..core.reasons import Reason
+from ..live.observing.workloads import Workload
+from ..review.plan import outline, timing
+from ..review.plan.changes import Change, Kind, Remark
+from ..wording import count, listing
+from .course import Course
+from .impact import Displaced, Impact
+
+T = TypeVar("T")
+
+_FATES = ("blocked", "awaited", "evicted")
+_SERVERS = ("Deployment ", "ReplicaSet ", "StatefulSet ")
+_MOST_BATCHES = 5
+_MOST_ALIKE = 3
+
+
+def headline(changes: Sequence[Change], course: Course, impact: Impact, *, is_refused: bool, is_held: bool) -> str:
+    """`is_held` says that the agent does nothing at all until its refusals are cured."""
+    disruptive = sum(change.kind is Kind.DISRUPTIVE for change in changes)
+    sentences = [f"{count(len(changes), 'change')}, {disruptive or 'none'} disruptive." if changes else "No changes."]
+    if course.drains:
+        nodes, batches = len({each.node.name for each in course.drains}), course.drains[-1].batch
+        sentences.append(f"Drains {count(nodes, 'node')} in {count(batches, 'batch', 'batches')}.")
+    if impact.stranded:
+        sentences.append(f"{count(len(impact.stranded), 'pod')} will have no place.")
+    if is_held:
+        return " ".join(["The agent will refuse.", *(["After the cure:", *sentences] if changes else [])])
+    return " ".join([*sentences, *["The agent will need a person."] * is_refused])
+
+
+def of_refusals(refusals: Sequence[Reason]) -> Iterator[Remark]:
+    for group in _grouped(refusals, lambda reason: reason.code):
+        for reason in group[:_MOST_ALIKE]:
+            yield Remark("Refused", Kind.DISRUPTIVE, str(reason))
+        if rest := group[_MOST_ALIKE:]:
+            yield Remark("Refused", Kind.DISRUPTIVE, f"and {len(rest):,} more [{rest[0].code}]")
+
+
+def of_order(course: Course) -> Iterator[Remark]:
+    batches: dict[int, list[str]] = {}
+    for each in course.drains:
+        batches.setdefault(each.batch, []).append(each.node.name)
+    if len(batches) > 1:
+        shown = [outline.folded(nodes) for nodes in list(batches.values())[:_MOST_BATCHES]]
+        rest = [count(len(batches) - len(shown), "more batch", "more batches")] * (len(batches) > len(shown))
+        yield Remark("Order", Kind.OTHER, "; then ".join([*shown, *rest]))
+
+
+def of_pods(impact: Impact, now: datetime) -> Iterator[Remark]:
+    for lost in _grouped(impact.stranded, lambda each: (_owner(each.workload), each.lack, each.keeps_running)):
+        when = ", once made again; no drain stops it" if lost[0].keeps_running else ""
+        summary = f"{_pods([each.workload for each in lost])}: {lost[0].lack.message}{when}"
+        yield Remark("No place afterwards", Kind.DISRUPTIVE, summary)
+
+    shrinking = [each for each in impact.displaced if each.shrinking]
+    for group in _grouped(shrinking, lambda each: (_owner(each.workload), each.shrinking)):
+        assert group[0].shrinking
+        before, after, is_certain = group[0].shrinking
+        summary = f"{_pods([each.workload for each in group])}: {'will' if is_certain else 'may'} get {after}"
+        yield Remark("Smaller devices, under the same name", Kind.ATTENTION, f"{summary} in place of {before}")
+
+    groups = _grouped(impact.displaced, lambda each: (_owner(each.workload), _fate(each)))
+    for group in sorted(groups, key=lambda group: _FATES.index(group[0].fate)):
+        workloads = [each.workload for each in group]
+        ages = f"running {'up to ' * (len(group) > 1)}{_age(min(each.since for each in workloads), now)}"
+        yield Remark("Pods in the way", Kind.ATTENTION, f"{_pods(workloads)}, {ages}: {_fate(group[0])}")
+
+    for off in _grouped(impact.kept_off, lambda each: (_owner(each.workload), each.taint)):
+        (workload, taint), nodes = off[0], count(len(off), "node")
+        effect = "stops on" if taint.evicts else "cannot start again on"
+        summary = f"{_owner(workload)} {effect} {nodes} unless it tolerates {taint}"
+        yield Remark("DaemonSets kept off", Kind.ATTENTION, summary)
+
+    for seated in _grouped(impact.seated, _owner):
+        ages = f"waiting {'up to ' * (len(seated) > 1)}{_age(min(each.since for each in seated), now)}"
+        yield Remark("Pending pods that get a place", Kind.OTHER, f"{_pods(seated)}, {ages}")
+
+
+def _fate(each: Displaced) -> str:
+    if each.obstacle:
+        return f"blocked, as {each.obstacle}"
+    if each.fate == "evicted" and each.workload.owner and each.pod.ignores_cordon:
+        return "evicted, but tolerates the cordon, so it may come back and block the drain"
+    if each.fate == "evicted":
+        return "evicted" if each.workload.owner else "evicted, and nothing makes it again"
+    if each.pod.is_leaving:
+        return "awaited, and terminating"
+    timeout = f"awaited for up to {timing.duration(int(each.settings.timeout))}"
+    return f"{timeout}, but will not end by itself" if each.workload.owner.startswith(_SERVERS) else timeout
+
+
+def _owner(workload: Workload) -> str:
+    return f"{workload.namespace}: {workload.owner or 'no owner'}"
+
+
+def _pods(workloads: Sequence[Workload]) -> str:
+    """`lab: Deployment web, 4 pods`, or the pods' names if they have no owner."""
+    if workloads[0].owner:
+        return f"{_owner(workloads[0])}, {count(len(workloads), 'pod')}"
+    names = listing(sorted(each.name for each in workloads), most=3)
+    return f"{workloads[0].namespace}: pod{'s' * (len(workloads) > 1)} {names}"
+
+
+def _age(since: datetime, now: datetime) -> str:
+    minutes = max(0, int((now - since).total_seconds()) // 60)
+    return f"{minutes // 1440}d" if minutes >= 2880 else f"{minutes // 60}h" if minutes >= 120 else f"{minutes}m"
+
+
+def _grouped(things: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    """Return the groups with the largest first."""
+    groups: dict[Hashable, list[T]] = {}
+    for thing in things:
+        groups.setdefault(key(thing), []).append(thing)
+    return sorted(groups.values(), key=len, reverse=True)

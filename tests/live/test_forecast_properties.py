@@ -1,0 +1,103 @@
+"""For random clusters and changes, the forecast is what the agent then does to the cluster in memory."""
+
+import json
+import random
+import re
+from pathlib import Path
+
+import pytest
+
+from gen import fleet
+from gen.core.decide import decide
+from gen.core.nodes import Node
+from gen.forecast import course, impact, refusals
+from gen.forecast.devices import Catalogue
+from gen.live import dump, observing
+from gen.live.observing.sources import Dumps
+from tests.core.builders import a100, inventory, mi300x
+from tests.memory import MemoryAgent, MemoryCluster
+
+NVIDIA, AMD = ("nv-1", "nv-2", "nv-3", "nv-4"), ("amd-1", "amd-2")
+SETUPS = {
+    a100: [{}, {"mig": "all-1g.10gb"}, {"mig": {"3g.40gb": 1}}, {"mig": "all-3g.40gb", "timeSlicing": 3}, {"mps": 4}],
+    mi300x: [{"partition": "SPX/NPS1"}, {"partition": "CPX/NPS4"}],
+}
+MARKS = [{}, {}, {"labels": {"team": "x"}}, {"taints": ["gpu=yes:NoSchedule"]}, {"taints": ["own:NoExecute"]}]
+BRAKES = [{}, {}, {"rollout": {"maxUnavailable": 1}}, {"rollout": {"canary": {"nodes": 1, "soak": "1s"}}}]
+
+
+def random_inventory(dice):
+    pools, strategy = [], dice.choice(["single", "single", "mixed"])
+    for pool, names in ((a100, NVIDIA), (mi300x, AMD)):
+        homes = {name: dice.choice("aaab-") for name in names}
+        setups = [setup for setup in SETUPS[pool] if strategy == "single" or "mps" not in setup]
+        for members in filter(None, ([name for name in names if homes[name] == home] for home in "ab")):
+            pools.append(pool(*members, **dice.choice(setups), **dice.choice(MARKS), **dice.choice(BRAKES)))
+    rollout = {"maxUnavailable": dice.choice([1, 2]), "busyNodes": "evict", "configDelay": "1s"}
+    rollout["allowDriverRestart"] = dice.random() < 0.85
+    return inventory(*pools, rollout=rollout, nvidia={"migStrategy": strategy})
+
+
+def foreseen(cluster, desired, text):
+    Path("c.yaml").write_text(f"version: 1\n{text}")
+    catalogue = Catalogue(fleet.load([Path("c.yaml")]).clusters[0])
+    pods = [pod for on_node in cluster.pods.values() for pod in on_node.values()]
+    pods = [pod | {"metadata": pod["metadata"] | {"creationTimestamp": cluster.now.isoformat()}} for pod in pods]
+    saved = json.dumps([*cluster.nodes.values(), *cluster.objects.values(), *pods])
+    seen = observing.observe(Dumps(dump.manifests(saved, "dump")), desired, cluster.now, as_synced=True)
+    decision = decide(desired, seen.snapshot, cluster.now)
+    ahead = course.of(desired, seen.snapshot, decision, catalogue, cluster.now)
+    pods = impact.of(desired, seen, ahead, catalogue)
+    return ahead, pods, {reason.code for reason in refusals.of(desired, decision, ahead, pods)}
+
+
+def what_pods_see(node):
+    """The forecast of a device's memory is approximate, and an operator's own bookkeeping is no concern of pods.
+
+    Outside a pool, nothing tells how many GPUs are behind a node's slices.
+    """
+    unknown = "memory$|state$|deploy" + ("" if "gpugen/pool" in node.labels else r"|gpu\.count")
+    labels = {key: value for key, value in node.labels.items() if not re.search(unknown, key)}
+    return {*labels.items(), *node.taints, *node.resources.items(), ("cordoned", node.is_cordoned)}
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_agent_does_what_was_forecast(seed, workdir):
+    dice, cluster = random.Random(seed), MemoryCluster()
+    agent = MemoryAgent(cluster)
+    for name in NVIDIA + AMD:
+        add = cluster.add_nvidia_node if name in NVIDIA else cluster.add_amd_node
+        add(name, cordoned=dice.random() < 0.1)
+
+    for commit in range(3):
+        for number, name in enumerate(dice.choices(NVIDIA + AMD, k=4)):
+            tolerations = [{"key": key, "operator": "Exists"} for key in ("gpu", "own") if dice.random() < 0.6]
+            if cluster.admits(name, tolerations):
+                add = cluster.add_gpu_pod if dice.random() < 0.7 else cluster.add_pod
+                add(f"work-{commit}-{number}", name, tolerations=tolerations)
+        agent.sync(text := random_inventory(dice))
+        agent.events.clear(), agent.evicted.clear()
+        ahead, pods, refused = foreseen(cluster, agent.desired, text)
+
+        for _ in range(3):  # a soak ends a run, and the schedule starts the next
+            decision = agent.run(steps=400)
+            cluster.advance(60)
+            agent.restart()
+
+        assert {problem.code for problem in decision.problems} == refused, decision.problems
+        if refused:
+            continue
+        drained = [name for name, event in agent.events if event == "GpuDrainStarted"]
+        assert sorted(drained) == sorted(each.node.name for each in ahead.drains)
+        assert {name for name in agent.evicted if name.startswith("work")} == {p.pod.name for p in pods.displaced}
+        for name, node in cluster.nodes.items():
+            assert what_pods_see(ahead.after[name]) ^ what_pods_see(Node.from_json(node)) == set(), name
+        # Nodes take unequal times, so only those of one pool and one change keep to their order among themselves.
+        for pool in agent.desired.pools:
+            batches = {
+                each.node.name: each.batch
+                for each in ahead.drains
+                if each.target.pool and each.target.pool.name == pool.name
+            }
+            if len({each.target.change for each in ahead.drains if each.node.name in batches}) == 1:
+                assert (order := [batches[name] for name in drained if name in batches]) == sorted(order)
