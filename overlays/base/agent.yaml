@@ -1332,6 +1332,7 @@ data:
     that is killed between the two writes still restarts it, and a rerun does not.
     """
 
+    import contextlib
     import hashlib
     import logging
     from collections.abc import Iterator, Mapping
@@ -1339,7 +1340,7 @@ data:
     from ...core import names, objects, records
     from ...core.desired import Desired
     from ...core.documents import Json, annotations_of, dig
-    from ...core.reasons import Reason
+    from ...core.reasons import Reason, Refused
     from ...core.refs import Ref
     from ..api import Api, ApiError
     from . import preference
@@ -1375,6 +1376,22 @@ data:
             except preference.Ambiguous as error:
                 message = f"cannot edit {SCHEDULER_KEY} of {SCHEDULER}: {error}. Leave one top-level line for it."
                 yield Reason("SchedulerAmbiguous", message)
+
+
+    def due(desired: Desired, found: Mapping[Ref, Json | None]) -> Iterator[str]:
+        """Yield what `run` would restart a scheduler for, given the state ConfigMap and the objects that are needed."""
+        wanted = needed(desired)
+        with contextlib.suppress(Refused, preference.Ambiguous):  # a run would be refused
+            for path, kind in objects.edited(found.get(desired.state)).items():
+                if kind == objects.TASK_KIND and all(path != ref.path for ref in wanted):
+                    yield "restore its earlier setting"
+            if not (wanted and (config_map := found.get(wanted[0])) and (deployment := found.get(wanted[1]))):
+                return
+            setting = desired.documents[_FILE]["data"][SCHEDULER_KEY]["nodePreference"]
+            if digest := desired.documents[_FILE].get("renderedWhole"):
+                yield from ["load its exported ConfigMap"] * (digest != _stamp(deployment))
+            elif preference.current(dig(config_map, "data", SCHEDULER_KEY) or "") != setting:
+                yield f"set nodePreference to {setting}"
 
 
     def run(api: Api, desired: Desired) -> Iterator[Reason]:
@@ -2841,6 +2858,9 @@ data:
 
     def _has_shape(node: Node, pool: Pool) -> bool:
         """Compare what tells layouts with equal counts apart: one 7g slice or one whole GPU, CPX with NPS1 or NPS4."""
+        is_said_whole = names.PRODUCT_LABEL in node.labels and not (node.shape(NVIDIA) or node.mig_resources)
+        if is_said_whole and pool.shape and names.NVIDIA_GPU in pool.devices:
+            return False
         return node.shape(pool.vendor) in (None, re.split(r"[+-]", pool.shape or "")[0])
   "health.py": |
     """Whether a node that has all its labels also offers what its pool promises. Only then is it up to date."""
@@ -3888,7 +3908,8 @@ data:
   "queue.py": |
     """The nodes that are not in a rollout: harmless edits are made at once, and drains start a few at a time."""
 
-    from collections.abc import Iterator, Mapping, Sequence
+    import itertools
+    from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
     from dataclasses import replace
 
     from . import canary, disruption, drain, health, obstacles, ownership, rollout
@@ -3898,6 +3919,7 @@ data:
     from .disruption import Change
     from .nodes import Node
     from .obstacles import waiting_for
+    from .pods import Pod
     from .reasons import Reason, some
     from .states import NodeStatus, Outcome, State
     from .taints import DEFERRED_TAINT
@@ -3945,7 +3967,7 @@ data:
         decided = dict(outcomes)
         canaries = {pool: canary.room(context, pool) for pool in context.desired.pools}
         for limit, nodes in budgets(context):
-            out = [node for node in nodes if node.rollout or node.is_out_for_maintenance]
+            out = list(filter(_is_out, nodes))
             ready, room = _ready(context, nodes, outcomes), limit - len(out)
             # A node that another controller has, or that needs a person, may keep its place for long.
             stuck = [node for node in out if not (node.rollout and outcomes[node.name].is_moving)]
@@ -3953,24 +3975,69 @@ data:
                 reason = Reason("BudgetTaken", f"waiting for its turn, as {some([node.name for node in stuck])} is out")
                 is_moving = any(node.is_out_for_maintenance for node in stuck)
                 decided |= {node.name: outcomes[node.name].held(reason, is_moving=is_moving) for node in ready}
-            for node in ready:
-                target = context.targets[node.name]
-                left = canaries.get(target.pool) if target.pool else None
-                if room <= 0 or left == 0:
-                    continue
-                room -= 1
-                if target.pool and left:
-                    canaries[target.pool] = left - 1
+            for node in _admitted(context, ready, room, canaries):
                 if not outcomes[node.name].actions:  # otherwise its harmless edit comes first, and it keeps its place
-                    decided[node.name] = outcomes[node.name]._replace(actions=[rollout.start(context, node, target)])
+                    step = rollout.start(context, node, context.targets[node.name])
+                    decided[node.name] = outcomes[node.name]._replace(actions=[step])
         return decided
 
 
+    def batches(context: Context, pods: Mapping[str, Sequence[Pod]], delayed: Container[str]) -> list[list[Node]]:
+        """Return the turns in which nodes are drained, if each takes as long as the next and pods do not move.
+
+        `pods` has the nodes to drain, each with the pods in its way. The `delayed` ones come after the others.
+        """
+        of_budgets = (_turns(context, limit, nodes, pods, delayed) for limit, nodes in budgets(context))
+        return [list(itertools.chain(*turns)) for turns in itertools.zip_longest(*of_budgets, fillvalue=())]
+
+
+    def _turns(
+        context: Context, limit: int, nodes: Sequence[Node], pods: Mapping[str, Sequence[Pod]], delayed: Container[str]
+    ) -> Iterator[Sequence[Node]]:
+        canaries = {pool: canary.room(context, pool) for pool in context.desired.pools}
+        batch = [node for node in nodes if node.rollout and node.name in pods]
+        room = limit - sum(map(_is_out, nodes))
+        left = sorted((n for n in nodes if n.name in pods and not n.rollout), key=lambda n: _turn(n, pods[n.name]))
+        ready = {node.name: node for node in left if node.name not in delayed}
+        later = {node.name: node for node in left if node.name in delayed}
+        while batch or ready or later:
+            ready, later = (ready, later) if batch or ready else (later, {})
+            batch += [ready.pop(node.name) for node in list(_admitted(context, ready.values(), room, canaries))]
+            yield from [batch] if batch else ()
+            for pool in [pool for pool, lacking in canaries.items() if lacking == 0]:
+                canaries[pool] = None
+                if pool.rollout.soak != 0:  # other pools go on meanwhile
+                    later |= {name: ready.pop(name) for name in list(ready) if name in context.changing[pool]}
+            batch, room = [], limit
+
+
+    def _admitted(context: Context, ready: Iterable[Node], room: int, canaries: dict[Pool, int | None]) -> Iterator[Node]:
+        """Yield the nodes that may start, and count each off the canaries that its pool still lacks."""
+        for node in ready:
+            if room <= 0:
+                return
+            pool = context.targets[node.name].pool
+            if (lacking := canaries[pool] if pool else None) != 0:
+                room -= 1
+                if pool and lacking:
+                    canaries[pool] = lacking - 1
+                yield node
+
+
+    def _is_out(node: Node) -> bool:
+        return bool(node.rollout) or node.is_out_for_maintenance
+
+
+    def _turn(node: Node, pods: Sequence[Pod]) -> tuple[int, str]:
+        """Return what the queue is sorted by: the idlest node comes first."""
+        return len(pods), node.name
+
+
     def _ready(context: Context, nodes: Sequence[Node], outcomes: Mapping[str, Outcome]) -> list[Node]:
-        """Return the nodes whose drain could start, in the order of their turns: the idlest first."""
+        """Return the nodes whose drain could start, in the order of their turns."""
         pairs = [(node, outcomes[node.name]) for node in nodes if not node.maintenance]
         queue = [(node, status) for node, (status, _, is_moving) in pairs if status.state is State.QUEUED and is_moving]
-        queue.sort(key=lambda pair: (len(pair[1].pods), pair[0].name))
+        queue.sort(key=lambda pair: _turn(pair[0], pair[1].pods))
         # A busy node may keep its place for the whole timeout.
         only_idle = queue and not queue[0][1].pods and context.snapshot.watched_for < _HEAD_START_SECONDS
         return [node for node, status in queue if status.reason == TURN and not (status.pods and only_idle)]
@@ -4350,6 +4417,12 @@ data:
         event = Reason("GpuDrainStarted", f"cordoned for {target.change}")
         after = replace(node, is_cordoned=True, progress=record, wait=Wait(context.now))
         return Step(node, after, event, trial=target.applied_to(node))
+
+
+    def finished(context: Context, node: Node) -> Node:
+        """Return the node as the agent leaves it if all goes well, with or without a drain."""
+        free = NodeRollout(context, node)._uncordoned() if node.rollout else node
+        return context.targets[node.name].applied_to(free)
 
 
     class NodeRollout:
