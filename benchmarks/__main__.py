@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tests.harness import Cluster, ControlPlane, tools
 
-from . import dumps, fleets, large_cluster, measure
+from . import dumps, fleets, large_cluster, measure, rollouts
 from .measure import GPUGEN
 
 CHART = Path(__file__).with_name("chart")
@@ -116,7 +116,15 @@ def scale(scratch):
     yield "agent: 5,000 Nodes, 1,000 in pools, 150,000 pods", cost, "150 MiB", cost.megabytes < 150
 
 
-BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (helm, scaling, kustomize, commands, plan, agent, scale)}
+def rollout(_):
+    work, taken = rollouts.hours(200, runs=False), rollouts.hours(200)
+    result = f"{taken:.2f} h for {work:.2f} h of work, {work * 3600 / 200:.0f} s a node; {taken / work:.2f}x"
+    yield "rollout to 200 nodes, simulated", result, "1.1x", taken <= 1.1 * work
+
+
+BENCHMARKS = {
+    benchmark.__name__: benchmark for benchmark in (helm, scaling, kustomize, commands, plan, agent, scale, rollout)
+}
 
 
 def main(names):

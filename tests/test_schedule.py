@@ -40,3 +40,15 @@ def test_a_run_lasts_the_shortest_gap_within_limits(cron, run, longest):
 def test_days_are_those_of_kubernetes_and_not_of_debian(cron, days):
     ticks = schedule.ticks(cron, datetime(2026, 1, 1, tzinfo=UTC))  # a Thursday
     assert [tick.day for tick in itertools.islice(ticks, 5)] == days
+
+
+@pytest.mark.parametrize(("cron", "seconds"), [("*/15 * * * *", 900), ("* * * * *", 480), ("@daily", 6 * HOUR)])
+def test_only_the_hook_is_short(overlay, cron, seconds):
+    rendered = overlay(f"pools: {{}}\nagent: {{schedule: '{cron}'}}")
+    hook, cron_job = rendered.object("job.yaml", "Job")["spec"], rendered.object("cronjob.yaml", "CronJob")["spec"]
+    job = cron_job["jobTemplate"]["spec"]
+    commands = [each["template"]["spec"]["containers"][0]["command"] for each in (hook, job)]
+
+    assert commands[1] == [*commands[0], "--scheduled", str(seconds)]
+    assert (hook["activeDeadlineSeconds"], job["activeDeadlineSeconds"]) == (600, seconds + 120)
+    assert cron_job["startingDeadlineSeconds"] >= seconds

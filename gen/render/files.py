@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from .. import schedule
 from ..core import names
 from ..core.vendors import CONFIG_FILES
 from ..model import Cluster
@@ -44,9 +45,15 @@ def _agent(cluster: Cluster, secret: str | None) -> Iterator[Output]:
     yield Output("agent.json", "agent/settings.json.j2", context, Reader.AGENT)
     yield Output("agent.yaml", "agent/objects.yaml.j2", context, Reader.ARGO_CD)
     # A hook is no part of the sync status. As a key of the plan too, a changed Job starts a sync.
-    yield Output("job.yaml", "agent/job.yaml.j2", context, Reader.ARGO_CD | Reader.AGENT)
+    yield Output("job.yaml", "agent/job.yaml.j2", context | _times(None), Reader.ARGO_CD | Reader.AGENT)
     if cluster.agent.schedule:
-        yield Output("cronjob.yaml", "agent/cronjob.yaml.j2", context, Reader.ARGO_CD)
+        times = _times(schedule.run_seconds(cluster.agent.schedule))
+        yield Output("cronjob.yaml", "agent/cronjob.yaml.j2", context | times, Reader.ARGO_CD)
+
+
+def _times(scheduled: int | None) -> dict[str, int | None]:
+    """Return how long a scheduled run works, which is None for the hook, and when its Job is ended."""
+    return {"scheduled": scheduled, "deadline": (scheduled or schedule.HOOK_SECONDS) + schedule.WIND_UP_SECONDS}
 
 
 def _kustomization(files: Sequence[Output]) -> Output:

@@ -11,13 +11,14 @@ metadata:
 spec:
   schedule: "*/15 * * * *"
   concurrencyPolicy: Forbid
-  startingDeadlineSeconds: 300
+  # A run with work left ends after the next tick, which then starts its successor at once.
+  startingDeadlineSeconds: 900
   successfulJobsHistoryLimit: 1
   failedJobsHistoryLimit: 3
   jobTemplate:
     spec:
       # The agent stops by itself before this, and a later run carries on.
-      activeDeadlineSeconds: 600
+      activeDeadlineSeconds: 1020
       backoffLimit: 0
       template:
         metadata:
@@ -73,6 +74,8 @@ spec:
                 - /opt/gpugen/agent
                 - --plan
                 - /opt/gpugen/plan
+                - --scheduled
+                - "900"
               resources:
                 requests: {"cpu": "50m", "memory": "128Mi"}
                 limits: {"memory": "512Mi"}
