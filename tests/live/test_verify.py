@@ -251,3 +251,15 @@ def test_a_strategy_that_the_agent_set_is_reverted_by_a_sync(gpugen, write, mana
     found = json.loads(gpugen("verify", "lab.yaml", "--from", "dump.json", "--format", "json").stdout)["findings"]
 
     assert [finding["help"].startswith(cure) for finding in found if finding["rule"] == "setting-drift"] == [True]
+
+
+def test_a_queued_node_has_one_finding(verify):
+    queued = small("gpu-1", [None] * 2, config="all-disabled", labels={"gpugen/pool": "old", "team": None})
+
+    assert verify(LAB, *lab(queued)) == [("layout-drift", 8, "gpu-1: still has to be drained for layout all-1g.20gb")]
+
+
+def test_nodes_out_of_service_may_be_broken_or_absent(verify):
+    inventory = LAB.replace("[1-3]", "[1-4]") + "    outOfService: [gpu-1, gpu-4]\n"
+
+    assert verify(inventory, *lab(small("gpu-1", [FOUR], ready="Unknown"))) == []

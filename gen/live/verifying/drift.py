@@ -15,12 +15,12 @@ SYNC = "sync the cluster's Application; if that has been done, read the log of t
 
 
 def members(desired: Desired, dump: Dump) -> dict[str, list[str]]:
-    """Return the names of each pool's nodes. One that is listed need not exist."""
+    """Return the names of each pool's nodes in service. One that is listed need not exist."""
     found = {pool.name: list(pool.nodes) for pool in desired.pools}
     for node in dump.nodes.values():
         for pool in desired.pools_with(node):
             found[pool.name] += [node.name] if pool.selector else []
-    return found
+    return {pool: [name for name in names if name not in desired.out_of_service] for pool, names in found.items()}
 
 
 def grouped(drifts: Iterable[tuple[str, Finding]], pool: Pool | None = None) -> Iterator[Finding]:

@@ -8,7 +8,7 @@ from ...core.decide import Decision
 from ...core.desired import Desired
 from ...core.nodes import Node
 from ...core.records import Phase
-from ...core.states import STATES, State, recorded_state
+from ...core.states import STATES, NodeStatus, State, recorded_state
 from ...core.targets import Target
 from ...core.vendors import VENDORS
 from ...findings import Finding
@@ -30,17 +30,17 @@ def findings(cluster: Cluster, desired: Desired, dump: Dump, decision: Decision)
     by_pool, diagnoser = members(desired, dump), Diagnoser(dump, cluster.catalog)
     for pool in cluster.pools:
         yield from grouped(_missing(pool, dump), pool)
-        if pool.selector and pool.expected_nodes != 0 and not by_pool[pool.name]:
+        if pool.selector and pool.expected_nodes != 0 and not (by_pool[pool.name] or pool.out_of_service):
             cure = "compare it with `oc get nodes --show-labels`; waive this rule for a pool that scales to zero"
             yield Finding(
                 "empty-pool", pool.source["selector"].key, "this selector matches no node", cure, pool=pool.name
             )
-        targets = {name: status.target for name in by_pool[pool.name] if (status := decision.nodes.get(name))}
+        statuses = {name: decision.nodes.get(name) for name in by_pool[pool.name]}
         judged = (
             (name, drift)
-            for name, target in targets.items()
-            if target and name in dump.nodes  # a node whose records cannot be read has no target
-            for drift in _drifts(dump.nodes[name], pool, target, desired, diagnoser)
+            for name, status in statuses.items()
+            if status and name in dump.nodes
+            for drift in _drifts(dump.nodes[name], pool, status, desired, diagnoser)
         )
         yield from grouped(judged, pool)
     outsiders = (node for node in dump.nodes.values() if not desired.pool_of(node))
@@ -52,7 +52,7 @@ def _missing(pool: Pool, dump: Dump) -> Iterator[tuple[str, Finding]]:
     domains = {host: domain for host, _, domain in (name.partition(".") for name in dump.nodes)}
     for entry in pool.source["nodes"]:
         for name in hosts.expand(entry.data):
-            if name not in dump.nodes:
+            if name not in dump.nodes and name not in pool.out_of_service:
                 advice = f"add the domain: .{domains[name]}" if name in domains else cure
                 yield name, Finding("node-missing", entry.position, "not in the cluster", advice)
 
@@ -65,9 +65,13 @@ def _outside_the_pools(node: Node, position: Position) -> Iterator[Finding]:
         yield Finding("unmanaged-node", position, "has GPUs, but is in no pool", cure)
 
 
-def _drifts(node: Node, pool: Pool, target: Target, desired: Desired, diagnoser: Diagnoser) -> Iterator[Finding]:
+def _drifts(node: Node, pool: Pool, status: NodeStatus, desired: Desired, diagnoser: Diagnoser) -> Iterator[Finding]:
     """Yield the node's differences. After any of the first causes, the other checks would only echo it."""
+    if not (target := status.target):  # its records cannot be read
+        return
     cause = _in_two_pools(node, pool, desired) or _in_rollout(node, pool, target) or _wrong_model(node, pool, diagnoser)
+    if not cause and status.state is State.QUEUED and not node.is_down:
+        cause = _queued(pool, target)
     if cause:
         yield cause
         return
@@ -95,11 +99,21 @@ def _in_rollout(node: Node, pool: Pool, target: Target) -> Finding | None:
     if not node.progress:
         return None
     if node.progress.phase is Phase.FAILED:
-        cure = "`oc describe node` shows the agent's events; mend the node or revert the change"
+        cure = "`gpugen status` says why; mend the node, list it under `outOfService`, or revert the change"
         return Finding("rollout-failed", pool.source.key, "its rollout has failed, and it stays cordoned", cure)
     awaited, _ = STATES[recorded_state(node, target) if node.rollout else State.DEFERRED]
     message = f"in a rollout, waiting for {awaited} since {node.progress.since.isoformat()}"
     return Finding("rollout-in-progress", pool.source.key, message, "verify again once the agent has finished")
+
+
+def _queued(pool: Pool, target: Target) -> Finding:
+    change, cure = target.change, "sync the cluster's Application; after that, `gpugen status` says what it waits for"
+    message = f"still has to be drained for {change}"
+    if change.repartitions:
+        return Finding("layout-drift", layout_key(pool), message, cure)
+    if change.reshares:
+        return Finding("label-drift", pool.source["mps"].key, message, cure)
+    return Finding("taint-drift", pool.source["taints"].key, message, cure)
 
 
 def _wrong_model(node: Node, pool: Pool, diagnoser: Diagnoser) -> Finding | None:
