@@ -35,6 +35,9 @@ templates_option = click.option(
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="A folder whose templates replace the built-in ones of the same path.",
 )
+namespace_option = click.option(
+    "-n", "--namespace", metavar="NAME", help="The agent's namespace; default: gpugen, or wherever it is found."
+)
 
 
 def cluster_options(command: F) -> F:

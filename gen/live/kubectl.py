@@ -1,7 +1,8 @@
-"""Reads a live cluster through `kubectl` or `oc`. Nothing here writes to it."""
+"""Reaches a live cluster through `kubectl` or `oc`. Only `annotate` and `create_job` write to it."""
 
+import json
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -61,6 +62,21 @@ class Kubectl:
 
     def run_in(self, namespace: str, pod: str, command: Sequence[str]) -> str:
         return self._run("exec", f"--namespace={namespace}", f"pod/{pod}", "--", *command)
+
+    def user(self) -> str | None:
+        """Return the name by which the cluster knows this user. Kubernetes tells it from 1.27 on."""
+        try:
+            return self._run("auth", "whoami", "--output=jsonpath={.status.userInfo.username}") or None
+        except process.CommandFailed:
+            return None
+
+    def annotate(self, ref: Ref, annotations: Mapping[str, str | None]) -> None:
+        """Set annotations, and remove those given as None."""
+        patch = json.dumps({"metadata": {"annotations": annotations}})
+        self._run("patch", _resource(ref), ref.name, f"--namespace={ref.namespace}", "--type=merge", f"--patch={patch}")
+
+    def create_job(self, name: str, cron_job: Ref) -> None:
+        self._run("create", "job", name, f"--from=cronjob/{cron_job.name}", f"--namespace={cron_job.namespace}")
 
     def _search_all(self, refs: Iterable[Ref]) -> dict[Ref, list[Field] | None]:
         queries = sorted({ref._replace(namespace="") for ref in refs})

@@ -1,0 +1,67 @@
+from pathlib import Path
+
+import click
+
+from . import common
+
+
+@click.command("status", short_help="Say what a cluster's rollout is doing, and why.")
+@click.option("--watch", is_flag=True, help="Keep it up to date, until interrupted.")
+@click.option("--wait", is_flag=True, help="End only when all is done, or a person is needed.")
+@click.option("--from", "dumps", multiple=True, type=common.DUMP, metavar="FILE", help="A dump in place of a cluster.")
+@common.cluster_options
+@common.namespace_option
+@common.format_option("text", "json")
+def command(
+    watch: bool,
+    wait: bool,
+    dumps: tuple[Path, ...],
+    context: str | None,
+    kubeconfig: Path | None,
+    namespace: str | None,
+    format_: str,
+) -> None:
+    """Say what a cluster's rollout is doing, what is in its way, and what to do next.
+
+    It reads the state that is deployed, so it needs no checkout, and only the right to read. It exits with 1 if a
+    person is needed: after a refusal, a failure or a stall.
+
+    \b
+    Examples:
+      gpugen status --context prod
+      gpugen status --watch
+      gpugen status --wait --format json
+    """
+    import sys
+    from datetime import UTC, datetime
+
+    from ..live import observing
+    from ..operating import data, following, text
+    from ..operating import status as statuses
+
+    if dumps and (watch or wait or context or kubeconfig):
+        raise click.UsageError("--from reads a dump, so it does not go with --watch, --wait, --context or --kubeconfig")
+    source = observing.source(dumps, context, kubeconfig)
+
+    def read() -> statuses.Status:
+        return statuses.read(source, namespace, datetime.now(UTC))
+
+    def tell(message: str) -> None:
+        click.echo(message, err=True)
+
+    told = None
+    for status in following.follow(read, tell, until_end=wait) if watch or wait else [read()]:
+        news = data.render(status, indent=None) if watch else text.headline(status)
+        if watch and format_ == "text" and sys.stdout.isatty():
+            screen = text.render(status)
+            click.clear()
+            click.echo(screen, nl=False)
+        elif watch and news != told:
+            click.echo(news if format_ == "json" else text.render(status) + "\n", nl=False)
+        elif wait and news != told:
+            tell(news)
+        told = news
+    if not watch:
+        click.echo(data.render(status) if format_ == "json" else text.render(status), nl=False)
+    if status.needs_a_person:
+        raise click.exceptions.Exit(1)

@@ -1,0 +1,157 @@
+"""What a rollout is doing: the core's decision on the deployed state, beside what the agent last did."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import NamedTuple
+
+from .. import hosts, schedule
+from ..core import drain
+from ..core.decide import Decision, decide
+from ..core.desired import Desired, Pool
+from ..core.reasons import Reason
+from ..core.refs import Ref
+from ..core.states import NodeStatus, State
+from ..core.taints import untolerated
+from ..live import observing
+from ..live.observing import Observation, Source
+from . import deployed
+from .deployed import LastRun
+
+_SEEN_ONLY_BY_A_RUN = ("ApiError", "UploadFailed", "WriteAltered", "WriteDenied", "UndoForbidden")
+
+
+class Usage(NamedTuple):
+    offered: int
+    used: int | None
+    waiting: int | None
+    """What pending pods that accept the pool ask for. Both are None if the pods are unknown."""
+
+
+class PoolStatus(NamedTuple):
+    name: str | None
+    """None for the nodes that have left their pools, and still need something."""
+    nodes: Mapping[str, NodeStatus]
+    resources: Mapping[str, Usage]
+
+    @property
+    def in_service(self) -> int:
+        return sum(node.state is not State.OUT_OF_SERVICE for node in self.nodes.values())
+
+    @property
+    def up_to_date(self) -> int:
+        return sum(node.state is State.UP_TO_DATE for node in self.nodes.values())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Status:
+    now: datetime
+    desired: Desired
+    decision: Decision
+    observation: Observation
+    pools: Sequence[PoolStatus]
+    last_run: LastRun | None
+    next_run: datetime | None
+    no_schedule: str | None
+    """Why no run will start by itself, if that is known."""
+    unread: Sequence[Ref]
+    is_live: bool
+
+    @property
+    def has_run(self) -> bool:
+        """Whether the last run had the desired state that is deployed now."""
+        return bool(self.last_run and self.last_run.digest == self.desired.digest)
+
+    @property
+    def problems(self) -> list[Reason]:
+        """What needs a person and concerns no single node. A failed write shows only in the last run."""
+        result = self.last_run.result if self.last_run and self.has_run else None
+        found = [*self.decision.refusals, *self.decision.faults]
+        is_unseen = result and result.code in _SEEN_ONLY_BY_A_RUN and result not in found
+        return [*found, result] if result and is_unseen else found
+
+    @property
+    def state(self) -> str:
+        state = self.decision.state
+        if self.problems and state != "refused":
+            return "failed"
+        # Only a run does the tasks, such as uploads.
+        return "progressing" if state == "done" and self.last_run and not self.has_run else state
+
+    @property
+    def needs_a_person(self) -> bool:
+        return self.state in ("refused", "failed", "stalled")
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether nothing is left to do, paused or not, and the agent has seen that too."""
+        has_ended = not self.last_run or (self.has_run and self.last_run.ended is not None)
+        return has_ended and not self.problems and self.decision.conditions in ([], ["paused"])
+
+
+def read(source: Source, namespace: str | None, now: datetime) -> Status:
+    desired = deployed.desired_state(source, namespace)
+    seen = _as_the_agent_sees(desired, observing.observe(source, desired, now))
+    decision = decide(desired, seen.snapshot, now)
+    ref = deployed.cron_job(desired.namespace)
+    cron_jobs = source.read([ref])[ref] if desired.scheduled else []
+    next_run = no_schedule = None
+    if cron_jobs == []:
+        no_schedule = "no sync has created the CronJob yet" if desired.scheduled else "there is no schedule"
+    elif cron_jobs and cron_jobs[0].setting("suspend").flag:
+        no_schedule = "the CronJob is suspended"
+    elif cron_jobs:
+        with contextlib.suppress(ValueError):  # edited by hand into a form that an inventory cannot have
+            next_run = next(schedule.ticks(cron_jobs[0].setting("schedule").text, now), None)
+    return Status(
+        now=now,
+        desired=desired,
+        decision=decision,
+        observation=seen,
+        pools=list(_pools(desired, decision, seen)),
+        last_run=LastRun.on(seen.snapshot.objects.get(desired.status)),
+        next_run=next_run,
+        no_schedule=no_schedule,
+        unread=[*seen.unread, *[ref] * (cron_jobs is None)],
+        is_live=source.is_live,
+    )
+
+
+def _as_the_agent_sees(desired: Desired, seen: Observation) -> Observation:
+    """Keep the answers to those evictions that the agent asks for. A budget does not hold a pod that is waited for."""
+    snapshot = seen.snapshot
+    settings = {name: (desired.pool_of(node) or desired).rollout for name, node in snapshot.nodes.items()}
+    asked = (pod.uid for name, pods in snapshot.pods.items() for pod in drain.movable(settings[name], pods))
+    return replace(seen, snapshot=replace(snapshot, evictions={uid: snapshot.evictions[uid] for uid in asked}))
+
+
+def _pools(desired: Desired, decision: Decision, seen: Observation) -> Iterator[PoolStatus]:
+    nodes = seen.snapshot.nodes
+    homes = {name: pool for pool in desired.pools for name in (*pool.nodes, *pool.out_of_service)}
+    members: dict[Pool | None, dict[str, NodeStatus]] = {pool: {} for pool in desired.pools}
+    for name in sorted(decision.nodes, key=hosts.natural):
+        members.setdefault(homes.get(name) or desired.pool_of(nodes[name]), {})[name] = decision.nodes[name]
+    for pool, statuses in members.items():
+        in_service = [name for name in statuses if name in nodes and name not in desired.out_of_service]
+        yield PoolStatus(pool.name if pool else None, statuses, _usage(pool, in_service, seen) if pool else {})
+
+
+def _usage(pool: Pool, names: Sequence[str], seen: Observation) -> dict[str, Usage]:
+    """Count the pool's own resources, and any others that its nodes still offer."""
+    nodes = [seen.snapshot.nodes[name] for name in names]
+    offered, used, waiting = Counter[str](), Counter[str](), Counter[str]()
+    for node in nodes:
+        offered.update(node.resources)
+        for pod in seen.snapshot.pods.get(node.name, ()):
+            used.update(seen.workloads[pod.uid].requests)
+    for pending in (each for each in seen.workloads.values() if not each.node and each.requests):
+        is_admitted = not (pending.is_gated or untolerated(pool.taints, pending.tolerations))
+        if is_admitted and any(map(pending.selects, nodes)):
+            waiting.update(pending.requests)
+    knows_pods = observing.PODS not in seen.unread
+    return {
+        name: Usage(offered[name], used[name], waiting[name]) if knows_pods else Usage(offered[name], None, None)
+        for name in sorted({*pool.resources, *+offered, *used}, key=hosts.natural)
+    }

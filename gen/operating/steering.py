@@ -1,0 +1,89 @@
+"""Pauses and resumes drains, through annotations of the ConfigMap `gpugen-state`. Each function yields what it did."""
+
+import secrets
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+
+from .. import process
+from ..core import names
+from ..core.refs import Ref
+from ..core.states import UNCHANGED
+from ..errors import GpugenError
+from ..live.dump import Object
+from ..live.kubectl import Kubectl
+from ..live.observing.sources import Live
+from ..live.wording import node_names
+from . import deployed
+from . import status as statuses
+from .status import Status
+
+
+def pause(kubectl: Kubectl, namespace: str | None, reason: str | None) -> Iterator[str]:
+    """The pause is written before anything else is read, so it works however broken the rest may be."""
+    state = deployed.config_map(Live(kubectl), names.STATE, namespace)
+    if reason is None and (earlier := _pause_in_words(state)):
+        yield f"Already paused{earlier}"
+    else:
+        annotations = {names.PAUSED_ANNOTATION: reason or "", names.PAUSED_BY_ANNOTATION: kubectl.user()}
+        _annotate(kubectl, state, annotations)
+        yield "Paused. No drain starts until `gpugen resume`; a node that has been relabelled finishes."
+    try:
+        status = _status(kubectl, state)
+    except GpugenError as error:
+        yield f"The nodes were not looked at: {error}"
+        return
+    if not status.last_run and status.desired.status not in status.unread:
+        yield "No run has reported on this cluster. An agent from gpugen 0.1 ignores a pause."
+    if draining := [name for name, node in status.decision.nodes.items() if node.state in UNCHANGED]:
+        yield f"The agent will uncordon {node_names(draining)}, unchanged."
+        yield _start_run(kubectl, status, "pause")
+
+
+def resume(kubectl: Kubectl, namespace: str | None) -> Iterator[str]:
+    state = deployed.config_map(Live(kubectl), names.STATE, namespace)
+    if paused := _pause_in_words(state):
+        _annotate(kubectl, state, dict.fromkeys((names.PAUSED_ANNOTATION, names.PAUSED_BY_ANNOTATION)))
+        yield f"Resumed. It was paused{paused}"
+    status = _status(kubectl, state)
+    if since := status.decision.soaking_since:
+        # The canary's own time, so that no two clocks are compared, and no later canary is passed.
+        _annotate(kubectl, state, {names.RESUMED_ANNOTATION: since.isoformat()})
+        yield "Ended the canary's soak."
+    if paused or since:
+        yield _start_run(kubectl, status, "resume")
+    else:
+        yield f"Nothing was paused, and no canary waits for `resume`. The state is {status.state}."
+
+
+def _pause_in_words(state: Object) -> str | None:
+    annotations = state.manifest.at("metadata.annotations").texts
+    if names.PAUSED_ANNOTATION not in annotations:
+        return None
+    by, reason = annotations.get(names.PAUSED_BY_ANNOTATION) or "someone", annotations[names.PAUSED_ANNOTATION]
+    return f" by {by}: {reason}" if reason else f" by {by}."
+
+
+def _status(kubectl: Kubectl, state: Object) -> Status:
+    return statuses.read(Live(kubectl), state.namespace, datetime.now(UTC))
+
+
+def _annotate(kubectl: Kubectl, state: Object, annotations: Mapping[str, str | None]) -> None:
+    try:
+        kubectl.annotate(Ref.config_map(state.name, state.namespace), annotations)
+    except process.CommandFailed as failure:
+        if "(Forbidden)" not in failure.stderr:
+            raise
+        raise GpugenError(f"you lack the right to patch configmaps/{state.name} -n {state.namespace}.") from None
+
+
+def _start_run(kubectl: Kubectl, status: Status, purpose: str) -> str:
+    """A run that may do nothing ends at once, so there may be none that would see the annotation."""
+    namespace, name = status.desired.namespace, f"gpugen-{purpose}-{secrets.token_hex(3)}"
+    if status.no_schedule:
+        return f"No run was started, as {status.no_schedule}. Unless one is under way, sync the Application."
+    try:
+        kubectl.create_job(name, deployed.cron_job(namespace))
+    except process.CommandFailed as failure:
+        cause = failure.stderr.splitlines()[-1:] or [str(failure)]
+        return f"No run was started, so this may wait for the next scheduled one: {cause[0]}"
+    return f"Started Job {name} in namespace {namespace}. `gpugen status --watch` follows it."

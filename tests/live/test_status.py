@@ -1,0 +1,263 @@
+"""`gpugen status`, on dumps of the cluster in memory."""
+
+import json
+import re
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from gen.core.reasons import Reason
+from gen.errors import GpugenError
+from gen.live.dump import manifests
+from gen.live.observing.sources import Dumps
+from gen.operating import advice, data, following, status, text
+from tests.core.builders import a100, inventory, reaches
+from tests.harness.simulators import mig
+from tests.harness.tools import CHECKOUT
+from tests.live import pods
+from tests.live.manifests import config_map, manifest
+from tests.memory import MemoryAgent, MemoryCluster, rendered
+from tests.overlay import documents
+
+SMALL = {"mig": "all-1g.10gb"}
+
+
+class Deployment:
+    """A cluster in memory, with what Argo CD and the agent's reports would add to it."""
+
+    def __init__(self, *nodes):
+        self.cluster = MemoryCluster()
+        self.agent, self.others = MemoryAgent(self.cluster), {}
+        self.others["stock"] = config_map(mig.DEFAULT_CONFIG_MAP, {"config.yaml": mig.BUILT_INS})
+        for name in nodes:
+            self.cluster.add_nvidia_node(name, mig="all-disabled")
+
+    def sync(self, text):
+        self.agent.sync(text)
+        files = rendered(text)
+        plan = {path.replace("/", "."): content for path, content in files.items() if path.endswith(".json")}
+        self.others["plan"] = config_map("gpugen-plan", plan, "gpugen")
+        self.others["cronjob"] = documents(files["cronjob.yaml"])[0]
+
+    def report(self, result=None, *, digest=None, ago=60):
+        then = (self.cluster.now - timedelta(seconds=ago)).isoformat()
+        run = {"version": 1, "digest": digest or self.agent.desired.digest, "started": then}
+        run |= {"ended": then, "result": result.code, "message": result.message} if result else {}
+        self.others["lease"] = manifest("coordination.k8s.io/v1", "Lease", "gpugen-status", "gpugen")
+        self.others["lease"]["metadata"]["annotations"] = {"gpugen/last-run": json.dumps(run)}
+
+    def add_pod(self, name, node, **options):
+        self.cluster.pods[node][name] = pods.pod(name, node, **options)
+
+    def objects(self, without=()):
+        running = [pod for on_node in self.cluster.pods.values() for pod in on_node.values()]
+        running = [pod | {"metadata": {"creationTimestamp": pods.STARTED} | pod["metadata"]} for pod in running]
+        every = [*self.cluster.nodes.values(), *self.cluster.objects.values(), *running, *self.others.values()]
+        every.append(pods.budget("unrelated", {}, 1, 1, "elsewhere"))
+        return [obj for obj in every if obj["kind"] not in without]
+
+    def read(self, without=()):
+        return status.read(Dumps(manifests(json.dumps(self.objects(without)), "dump")), None, self.cluster.now)
+
+    def json(self, without=()):
+        return json.loads(data.render(self.read(without)))
+
+    def text(self, without=()):
+        return re.sub(r"\x1b\[[0-9;]*m", "", text.render(self.read(without)))
+
+
+@pytest.fixture(autouse=True)
+def terminal(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "100")
+
+
+def nodes_of(document):
+    return {node["name"]: node for pool in document["pools"] for node in pool["nodes"]}
+
+
+@pytest.fixture
+def stuck():
+    """Five nodes: two are done, a budget holds up one, one is queued behind it, and one is under repair."""
+    found = Deployment(*(f"gpu-{number}" for number in range(1, 6)))
+    found.add_pod("chat-0", "gpu-3", labels={"app": "chat"}, owner="StatefulSet chat")
+    found.add_pod("train", "gpu-4")
+    found.cluster.guarded.add("chat-0")
+    found.others["budget"] = pods.budget("chat", {"matchLabels": {"app": "chat"}}, healthy=1, needed=1)
+    found.others["pending"] = pods.pod("notebook")
+    pool = a100("gpu-[1-5]", outOfService=["gpu-5"], **SMALL)
+    found.sync(f"pools: {json.dumps({'notebooks': pool})}\nrollout: {{busyNodes: evict}}")
+    found.agent.run(reaches("draining EvictionRefused", "gpu-3"))
+    found.cluster.advance(12 * 60)
+    found.report(ago=14 * 60)
+    return found
+
+
+def test_it_names_the_pod_the_budget_and_the_next_step(stuck):
+    document = stuck.json()
+
+    assert document["state"] == "progressing"
+    assert document["pools"][0]["resources"] == {"nvidia.com/gpu": {"offered": 7 + 7 + 1 + 1, "used": 2, "waiting": 1}}
+    nodes = nodes_of(document)
+    assert [node["state"] for node in nodes.values()] == [*["up-to-date"] * 2, "draining", "queued", "out-of-service"]
+    refusal = "disruption budget chat needs 1 healthy and has 1"
+    assert nodes["gpu-3"]["pods"] == [
+        {"namespace": "lab", "name": "chat-0", "owner": "StatefulSet chat", "refusal": refusal}
+    ]
+    assert (nodes["gpu-3"]["reason"], nodes["gpu-3"]["nextStep"]) == (
+        "EvictionRefused",
+        "Add a replica, or relax the disruption budget.",
+    )
+    assert timedelta(minutes=12) <= stuck.cluster.now - datetime.fromisoformat(nodes["gpu-3"]["since"])
+
+
+def test_the_readme_shows_a_real_screen(stuck):
+    screen = stuck.text().replace(stuck.agent.desired.digest, "168775dc6d2c")
+
+    assert screen in (CHECKOUT / "README.md").read_text("utf-8"), screen
+
+
+def test_a_deferred_node_still_names_the_budget(stuck):
+    stuck.cluster.advance(3600)
+    stuck.agent.run(reaches("deferred Deferred", "gpu-3"))
+
+    node = nodes_of(stuck.json())["gpu-3"]
+    assert "lab/chat-0" in node["message"]
+    assert "disruption budget chat" in node["message"]
+    assert "relax" in node["nextStep"]
+
+
+def test_a_budget_is_not_blamed_where_nothing_is_evicted(stuck):
+    stuck.sync(inventory(a100("gpu-[1-4]", **SMALL)))
+    stuck.agent.run(reaches("draining PodsRunning", "gpu-3"))
+
+    node = nodes_of(stuck.json())["gpu-3"]
+    assert (node["reason"], node["pods"][0]["refusal"]) == ("PodsRunning", None)
+    assert "busyNodes: evict" in node["nextStep"]
+
+
+def test_a_pending_pod_waits_for_the_pools_that_would_take_it():
+    found = Deployment("a", "b", "c")
+    tolerant = {"tolerations": [{"operator": "Exists"}]}
+    found.sync(inventory(a100("a"), a100("b", taints=["nvidia.com/gpu:NoSchedule"]), a100("c")))
+    found.agent.run()
+    found.others |= {
+        "anywhere": pods.pod("anywhere", **tolerant),
+        "untainted": pods.pod("untainted", limits={"nvidia.com/gpu": 2}),
+        "selective": pods.pod("selective", limits={"nvidia.com/gpu": 4}, nodeSelector={"gpugen/pool": "c"}),
+        "gated": pods.pod("gated", schedulingGates=[{"name": "queue"}]),
+    }
+
+    assert [pool["resources"]["nvidia.com/gpu"]["waiting"] for pool in found.json()["pools"]] == [3, 1, 7]
+
+
+def test_what_is_missing_is_named_and_not_taken_for_zero(stuck):
+    assert stuck.json(without=["Pod"])["pools"][0]["resources"]["nvidia.com/gpu"]["used"] is None
+    assert "No dump has pods" in stuck.text(without=["Pod"])
+    with pytest.raises(GpugenError, match="no dump has the ConfigMap gpugen-plan"):
+        stuck.read(without=["ConfigMap"])
+
+
+DONE, UPLOAD = Reason("Done", "all is well"), Reason("UploadFailed", "runtime r: 401")
+
+
+@pytest.mark.parametrize(
+    ("result", "digest", "state", "is_finished"),
+    [
+        (DONE, None, "done", True),
+        (None, None, "done", False),
+        (DONE, "earlier", "progressing", False),
+        (UPLOAD, None, "failed", False),
+        (UPLOAD, "earlier", "progressing", False),
+        (Reason("OperatorFailed", "since mended"), None, "done", True),
+    ],
+)
+def test_the_last_run_tells_what_reading_cannot(result, digest, state, is_finished):
+    found = Deployment("n")
+    found.sync(inventory(a100()))
+    found.agent.run()
+    found.report(result, digest=digest)
+
+    assert (found.read().state, found.read().is_finished) == (state, is_finished)
+    assert (UPLOAD.message in found.text()) == (result == UPLOAD)
+
+
+def test_a_closed_window_and_a_pause():
+    found = Deployment("n")
+    found.sync(
+        inventory(a100(**SMALL), rollout={"windows": [{"from": "22:00", "to": "6:00", "timeZone": "Asia/Tokyo"}]})
+    )
+    found.agent.run()
+    assert (found.json()["state"], found.json()["windowOpensAt"]) == ("waiting", "2026-01-05T22:00:00+09:00")
+
+    annotations = {"gpugen/paused": "\x1b[2Jlaunch\nday", "gpugen/paused-by": "ops"}
+    found.cluster.patch("ConfigMap", "gpugen-state", {"metadata": {"annotations": annotations}}, "gpugen")
+    found.others["cronjob"]["spec"]["suspend"] = True
+    assert found.json()["pause"] == {"by": "ops", "reason": "\x1b[2Jlaunch\nday"}
+    assert "by ops:  [2Jlaunch day" in found.text()
+    assert "the CronJob is suspended" in found.text()
+
+
+@pytest.mark.slow
+def test_a_thousand_nodes_fit_on_a_screen():
+    found = Deployment(*(f"gpu-{number:04}.prod.example.com" for number in range(1000)))
+    for number, name in enumerate(found.cluster.nodes):
+        if number % 3:
+            found.add_pod(f"job-{number}", name)
+    pools = {f"pool-{n:02}": a100(f"gpu-[{n * 20:04}-{n * 20 + 19:04}].prod.example.com", **SMALL) for n in range(50)}
+    found.sync(f"pools: {json.dumps(pools)}\nrollout: {{maxUnavailable: 40%, configDelay: 0s}}")
+    found.cluster.hosts["gpu-0000.prod.example.com"].fails = True
+    for _ in range(12):
+        found.agent.step(30)
+
+    screen = found.text()
+    assert len(screen.splitlines()) <= 45, screen
+    assert screen.index("gpu-0000.prod.example.com") < screen.index("draining: ") < screen.index("queued: ")
+    assert len(nodes_of(found.json())) == 1000
+
+
+def test_the_command_exits_with_1_if_a_person_is_needed(gpugen):
+    found = Deployment("n")
+    found.cluster.now = datetime.now(UTC)
+    for nodes, code, headline in ((["n"], 0, "Done: 1 of 1 node"), (["n", "typo"], 1, "Failed: 1 of 2 nodes")):
+        found.sync(inventory(a100(*nodes)))
+        found.agent.run()
+        result = gpugen("status", "--from", "-", input=json.dumps(found.objects()))
+        assert (result.exit_code, result.stdout.startswith(headline)) == (code, True), result.output
+    assert gpugen("status", "--from", "-", "--wait").exit_code == 2
+
+
+def test_waiting_outlasts_an_outage_and_a_half_applied_sync(monkeypatch):
+    monkeypatch.setattr(following.time, "sleep", lambda _: None)
+    found = Deployment("n")
+    found.sync(inventory(a100(**SMALL)))
+    found.report(DONE, digest="earlier")
+    working = found.read()
+    found.sync(inventory(a100("n", "typo")))
+    failed = found.read()
+    found.sync(inventory(a100()))
+    found.agent.run()
+    found.report(DONE)
+    done, warnings = found.read(), []
+
+    def states(*readings):
+        pending = iter(readings)
+
+        def read():
+            if reading := next(pending):
+                return reading
+            raise GpugenError("the server is away")
+
+        return [each.state for each in following.follow(read, warnings.append, until_end=True)]
+
+    assert states(failed, working, None, done, working) == ["failed", "progressing", "done"]
+    assert states(failed, failed, done) == ["failed", "failed"]
+    assert warnings == ["the server is away"]
+    for readings in ([None], [working, *[None] * 13]):
+        with pytest.raises(GpugenError):
+            states(*readings)
+
+
+def test_each_next_step_is_for_a_code_that_the_manual_lists():
+    manual = (CHECKOUT / "docs/rollouts.md").read_text("utf-8")
+
+    assert [code for code in (*advice.STEPS, *advice.AFTER_FAILURE) if f"`{code}`" not in manual] == []
