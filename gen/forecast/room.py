@@ -58,14 +58,14 @@ class Room:
 
     def places(self, pod: Workload) -> Nodes:
         """Return the nodes that the pod accepts and tolerates, and that have its GPUs free."""
-        return self._selected(pod) & self._tolerated(pod) & self._roomy(pod)
+        return self.selected(pod) & self._tolerated(pod) & self._roomy(pod)
 
     def suits(self, pod: Workload, name: str) -> bool:
         """Return whether the pod could come back to this node, were it uncordoned and Ready."""
         node = self._nodes[self._bits[name].bit_length() - 1]
         taints = (taint for taint in node.taints if not taint.key.startswith("node.kubernetes.io/"))
         has_room = all(self._free[name][resource] >= count for resource, count in pod.requests.items())
-        return has_room and bool(self._selected(pod) & self._bits[name]) and not untolerated(taints, pod.tolerations)
+        return has_room and bool(self.selected(pod) & self._bits[name]) and not untolerated(taints, pod.tolerations)
 
     def take(self, pod: Workload, name: str) -> None:
         self._free[name].subtract(pod.requests)
@@ -82,7 +82,7 @@ class Room:
             if not (nodes := nodes & self._by_resource[resource]):
                 return Lack("resource", f"no node offers {resource}")
         kind = f"node with {listing(pod.requests)}" if pod.requests else "node"
-        if not (nodes := nodes & self._selected(pod)):
+        if not (nodes := nodes & self.selected(pod)):
             terms = [listing(map(str, (*term.labels, *term.fields))) for term in pod.affinity or ()]
             wishes = filter(None, [*map(str, pod.selector), listing(terms, "or", most=3)])
             return Lack("selector", f"no {kind} matches {listing(wishes) or 'its node affinity'}")
@@ -108,7 +108,8 @@ class Room:
             )
         return self._by_tolerations[key]
 
-    def _selected(self, pod: Workload) -> Nodes:
+    def selected(self, pod: Workload) -> Nodes:
+        """Return the nodes that both its node selector and its node affinity accept."""
         by_affinity = self._all if pod.affinity is None else _any(map(self._matching, pod.affinity))
         return by_affinity & self._every(map(self._meeting, pod.selector))
 

@@ -15,6 +15,7 @@ from ..core.reasons import Reason
 from ..core.refs import Ref
 from ..core.states import NodeStatus, State
 from ..core.taints import untolerated
+from ..forecast.room import Room
 from ..live import observing
 from ..live.observing import Observation, Source
 from . import deployed
@@ -146,9 +147,10 @@ def _usage(pool: Pool, names: Sequence[str], seen: Observation) -> dict[str, Usa
         offered.update(node.resources)
         for pod in seen.snapshot.pods.get(node.name, ()):
             used.update(seen.workloads[pod.uid].requests)
+    room = Room({node.name: node for node in nodes})
     for pending in (each for each in seen.workloads.values() if not each.node and each.requests):
         is_admitted = not (pending.is_gated or untolerated(pool.taints, pending.tolerations))
-        if is_admitted and any(map(pending.selects, nodes)):
+        if is_admitted and room.selected(pending):
             waiting.update(pending.requests)
     knows_pods = observing.PODS not in seen.unread
     return {
