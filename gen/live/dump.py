@@ -14,12 +14,12 @@ from ..core.documents import Json
 from ..core.nodes import Node
 from ..core.refs import Ref
 from ..core.snapshot import Snapshot
-from ..core.vendors import vendor_of
+from ..core.vendors import DRIVERS, vendor_of
 from ..products import PRODUCTS, SHARED
 from ..wording import quoted
 from . import documents
 from .documents import BadInput
-from .fields import Field
+from .fields import TEXTS, Field
 
 READS = (
     Ref("config.openshift.io/v1", "ClusterVersion", "clusterversions", ""),
@@ -105,7 +105,12 @@ class Object(NamedTuple):
         return {**documents.plain(self.manifest.data), "metadata": metadata, "data": self.data}
 
     def for_core(self, desired: Desired, ref: Ref) -> Json:
-        """Return the object as JSON, once the lists that its patch adds to are known to be lists."""
+        """Return the object as JSON, once the fields that the core reads and adds to are known to be well formed."""
+        if ref == DRIVERS:
+            self.manifest.shaped({"spec": {"tolerations": [{}], "nodeSelector": TEXTS}})
+        files = (file for vendor, operator in desired.operators.items() if operator == ref for file in vendor.files)
+        for path in filter(None, (path for file in files for path in (file.reference, file.default))):
+            _ = self.manifest.at(".".join(path)).text
         for patched in desired.patches[ref].fields if ref in desired.patches else ():
             value = functools.reduce(Field.__getitem__, patched.path, self.manifest)
             for entry in value if patched.how in ("append", "tolerate") else ():

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import NamedTuple, Self
 
 from ...core.documents import Json, dig
@@ -87,7 +87,7 @@ class Workload(NamedTuple):
             affinity=None if terms is None else tuple(map(_term, terms)),
             tolerations=spec.get("tolerations", ()),
             priority=int(spec.get("priority", 0)),
-            since=since if since.tzinfo else since.astimezone(),
+            since=since.astimezone(UTC),
             is_gated=bool(spec.get("schedulingGates")),
         )
 
