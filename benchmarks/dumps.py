@@ -83,7 +83,7 @@ def write_cluster(folder: Path, nodes: int, pods: int) -> None:
     items.append({"apiVersion": "nvidia.com/v1", "kind": "ClusterPolicy", **policy})
     (folder / "cluster.json").write_text(json.dumps({"apiVersion": "v1", "items": items, "kind": "List"}, indent=4))
 
-    models = {"H100-80GB": "all-3g.40gb", "A100-80GB": "all-2g.20gb", "A100-40GB": "all-1g.5gb"}
+    models = {"H100-80GB": "all-1g.10gb", "A100-80GB": "all-balanced", "A100-40GB": "all-1g.5gb"}
     pools = {
         gpu.lower(): {"gpu": gpu, "gpusPerNode": 8, "mig": mig, "selector": {"nvidia.com/gpu.product": product}}
         for (gpu, mig), (product, *_) in zip(models.items(), _KINDS[1:], strict=True)

@@ -1,3 +1,4 @@
+import gc
 import importlib
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -117,4 +118,6 @@ def _against_cluster(
         raise click.UsageError(f"a cluster has one inventory, so name it, as in `gpugen plan {cluster.path} --live`")
     where = f"the cluster of {f'context {context}' if context else 'the current context'}"
     title = f"the cluster in {listing(map(documents.name_of, dumps))}" if dumps else where
-    return forecast(cluster, observing.source(dumps, context, kubeconfig), title, datetime.now(UTC), templates)
+    source = observing.source(dumps, context, kubeconfig)
+    gc.freeze()  # a dump is millions of values that hold no cycles, and searching them takes a second each time
+    return forecast(cluster, source, title, datetime.now(UTC), templates)

@@ -27,6 +27,8 @@ def headline(changes: Sequence[Change], course: Course, impact: Impact, *, is_re
     if course.drains:
         nodes, batches = len({each.node.name for each in course.drains}), course.drains[-1].batch
         sentences.append(f"Drains {count(nodes, 'node')} in {count(batches, 'batch', 'batches')}.")
+    if blocked := {each.pod.node for each in impact.displaced if each.fate == "blocked"}:
+        sentences.append(f"Pods block {count(len(blocked), 'drain')}.")
     if impact.stranded:
         sentences.append(f"{count(len(impact.stranded), 'pod')} will have no place.")
     if is_held:

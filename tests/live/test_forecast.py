@@ -5,6 +5,8 @@ import re
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tests.live.manifests import (
     amd_node,
@@ -17,6 +19,7 @@ from tests.live.manifests import (
     time_slicing,
 )
 from tests.live.pods import budget, pod
+from tests.live.test_dumps import JUNK, places
 
 GPU, PRODUCT = "nvidia.com/gpu", "nvidia.com/gpu.product"
 SMALL, LARGE = [{"1g.10gb": 7}], [{"3g.40gb": 2}]
@@ -389,3 +392,27 @@ def test_a_large_change_takes_one_screen(run, plan, monkeypatch):
     assert len(text.splitlines()) <= 56
     assert "80 pods will have no place" in text and "more, which --format json lists" in text
     assert len(plan(*story(40))["pods"]) == 280
+
+
+@given(st.data())
+def test_no_damage_to_a_dump_gives_a_traceback(gpugen, write, data):
+    claim = {"status": {"allocation": {"devices": {"results": [{"driver": "gpu.nvidia.com"}]}}}}
+    offer = {"spec": {"driver": "gpu.nvidia.com", "nodeName": "b", "devices": [{"attributes": {}}]}}
+    spec = {"resourceClaims": [{"resourceClaimName": "c"}], "tolerations": [{"key": "t"}], "priority": 1}
+    objects = [
+        small("a"),
+        cluster_policy(migManager={"config": {"name": "gpugen-mig-config"}}, driver={"useNvidiaDriverCRD": True}),
+        manifest("nvidia.com/v1alpha1", "NVIDIADriver", "d", spec={"tolerations": [{"key": "t"}], "nodeSelector": {}}),
+        config_map("gpugen-mig-config", {"config.yaml": {"mig-configs": {}}}),
+        pod("x", "a", owner="Job x", labels={"app": "x"}, **spec, **affinity([wish("rack", "Gt", "1")])),
+        budget("b", {"matchExpressions": [wish("app", "In", "x")]}, 1, 1),
+        manifest("resource.k8s.io/v1", "ResourceClaim", "c", "lab", **claim),
+        manifest("resource.k8s.io/v1", "ResourceSlice", "s", **offer),
+    ]
+    damaged = json.loads(dump(*objects))
+    for parent, key in data.draw(st.lists(st.sampled_from(list(places(damaged))), min_size=1, max_size=3)):
+        parent[key] = data.draw(JUNK)
+    pools = {"p": pool("a", mig="all-3g.40gb", taints=["t:NoExecute"])}
+    write({"dump": json.dumps(damaged), "c.yaml": json.dumps({"version": 1, "pools": pools, "rollout": EVICT})})
+
+    assert gpugen("plan", "c.yaml", "--from", "dump").exit_code in (0, 1)

@@ -76,9 +76,17 @@ def test_the_agent_does_what_was_forecast(seed, workdir):
                 add = cluster.add_gpu_pod if dice.random() < 0.7 else cluster.add_pod
                 add(f"work-{commit}-{number}", name, tolerations=tolerations)
         agent.sync(text := random_inventory(dice))
-        agent.events.clear(), agent.evicted.clear()
+        agent.events.clear()
         ahead, pods, refused = foreseen(cluster, agent.desired, text)
+        if commit == 1 and seed % 2 and not refused:  # plan again in the middle of the rollout
+            for _ in range(dice.randrange(1, 15)):
+                agent.step()
+            begun = [name for name, node in cluster.nodes.items() if Node.from_json(node).rollout]
+            ahead, pods, refused = foreseen(cluster, agent.desired, text)
+            ahead.drains = [each for each in ahead.drains if each.node.name not in begun]
+            agent.events.clear()
 
+        agent.evicted.clear()
         for _ in range(3):  # a soak ends a run, and the schedule starts the next
             decision = agent.run(steps=400)
             cluster.advance(60)
@@ -91,13 +99,12 @@ def test_the_agent_does_what_was_forecast(seed, workdir):
         assert sorted(drained) == sorted(each.node.name for each in ahead.drains)
         assert {name for name in agent.evicted if name.startswith("work")} == {p.pod.name for p in pods.displaced}
         for name, node in cluster.nodes.items():
-            assert what_pods_see(ahead.after[name]) ^ what_pods_see(Node.from_json(node)) == set(), name
-        # Nodes take unequal times, so only those of one pool and one change keep to their order among themselves.
-        for pool in agent.desired.pools:
-            batches = {
-                each.node.name: each.batch
-                for each in ahead.drains
-                if each.target.pool and each.target.pool.name == pool.name
-            }
-            if len({each.target.change for each in ahead.drains if each.node.name in batches}) == 1:
-                assert (order := [batches[name] for name in drained if name in batches]) == sorted(order)
+            if ahead.before[name].resources:  # in mid-change, AMD's labels do not tell which devices they describe
+                assert what_pods_see(ahead.after[name]) ^ what_pods_see(Node.from_json(node)) == set(), name
+            assert ahead.after[name].resources == cluster.resources(name)
+        # Operators take unequal times to get ready, so only nodes that are alike must keep to their order.
+        kinds = {each.node.name: repr((each.target, sorted(each.node.labels.items()))) for each in ahead.drains}
+        batches = {each.node.name: each.batch for each in ahead.drains}
+        for kind in kinds.values():
+            order = [batches[name] for name in drained if kinds[name] == kind and drained.count(name) == 1]
+            assert order == sorted(order)

@@ -85,13 +85,15 @@ def _shortened(every: list[Section], lines: int) -> list[Section]:
     """Keep as many entries of each section as fit, but at least one, and count the rest."""
 
     def cut(section: Section, most: int) -> Section:
-        if (rest := len(section.entries) - most) <= 0:
+        if (rest := len(section.entries) - most) <= 1:
             return section
         more = Item(f"and {rest:,} more, which --format json lists", (), ())
         return section._replace(entries=[*section.entries[:most], more])
 
     def height(entry: Item | Table) -> int:
-        return 1 + (len(entry.shifts) if isinstance(entry, Table) else len(entry.places) + len(entry.details))
+        if isinstance(entry, Table):
+            return 1 + len(entry.shifts)
+        return sum(1 + len(line) // _MOST_NAME_LETTERS for line in (entry.summary, *entry.places, *entry.details))
 
     options = ([cut(section, most) for section in every] for most in range(lines, 1, -1))
     fitting = (each for each in options if sum(2 + sum(map(height, section.entries)) for section in each) <= lines)
