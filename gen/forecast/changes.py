@@ -11,6 +11,7 @@ from ..core.decide import Decision
 from ..core.desired import Desired
 from ..core.nodes import Node
 from ..core.snapshot import Snapshot
+from ..core.targets import Target
 from ..core.vendors import CONFIG_FILES, SHARING, Vendor, is_mps
 from ..model import VENDOR_NAMES
 from ..review.plan import capacity as figures
@@ -25,7 +26,7 @@ def of(state: State, desired: Desired, snapshot: Snapshot, decision: Decision, c
     yield from _drains(state, course.drains)
     for vendor, ref in desired.operators.items():
         for edit in (edit for edit in course.edits if edit.ref == ref):
-            yield from _operator(vendor, edit, desired, decision, course)
+            yield from _operator(vendor, edit, desired, snapshot, decision)
     yield from _objects(course.edits)
     for part in products.parts("live").values():
         yield from (Change(Kind.ATTENTION, summary) for summary in part.edits(desired, snapshot.objects))
@@ -56,10 +57,10 @@ def _drains(state: State, drains: Sequence[Drain]) -> Iterator[Change]:
 
 
 def _causes(state: State, drain: Drain) -> Iterator[str]:
-    node, (change, vendor, pool) = drain.node, (drain.target.change, drain.target.vendor, drain.target.pool)
+    node, change, pool = drain.node, drain.target.change, drain.target.pool
     described = state.pools[pool.name] if pool else None
     if change.repartitions:
-        yield f"{_layout(node, vendor)} -> {described.layout_text if described else change.layout}"
+        yield f"{_layout(node, drain.target)} -> {described.layout_text if described else change.layout}"
     if change.reshares:
         before = node.labels.get(SHARING.label) or ("MPS" if node.runs_mps else "not shared")
         is_pools = described and (change.mps or not is_mps(described.sharing))
@@ -67,12 +68,13 @@ def _causes(state: State, drain: Drain) -> Iterator[str]:
     yield from (f"new taint {taint}" for taint in change.evicting)
 
 
-def _layout(node: Node, vendor: Vendor) -> str:
-    name = node.layout(vendor)
+def _layout(node: Node, target: Target) -> str:
+    vendor, name = target.vendor, node.layout(target.vendor)
     if name and name != vendor.whole_layout:
         return name
     offered = listing(f"{number} {resource}" for resource, number in node.resources.items())
-    is_divided = node.shape(vendor) or node.mig_resources or vendor.repartition_taint
+    has_more_devices = target.pool and sum(node.devices(vendor).values()) > target.pool.gpus
+    is_divided = node.shape(vendor) or node.mig_resources or has_more_devices
     return (node.shape(vendor) or offered or "unknown") if is_divided else "whole GPUs"
 
 
@@ -93,10 +95,10 @@ def _delays(drains: Sequence[Drain]) -> Iterator[str]:
 
 
 def _operator(
-    vendor: Vendor, edit: EditObject, desired: Desired, decision: Decision, course: Course
+    vendor: Vendor, edit: EditObject, desired: Desired, snapshot: Snapshot, decision: Decision
 ) -> Iterator[Change]:
     """Yield what an edit of an operator's object does to all the vendor's nodes."""
-    members = Members.named(name for name, node in course.before.items() if node.resources_of(vendor))
+    members = Members.named(name for name, node in snapshot.nodes.items() if node.resources_of(vendor))
     waits = tuple(f"{reason.message}." for reason in decision.withheld if str(edit.ref) in reason.message)
     fields = desired.operator_patch(vendor).fields
     taints = {
@@ -104,7 +106,9 @@ def _operator(
     }
     if taints:
         pods = f"every {VENDOR_NAMES[vendor.name]} GPU operator pod, the driver included"
-        yield Change(Kind.DISRUPTIVE, f"Restart {pods}, to tolerate {listing(sorted(taints))}", waits, members)
+        busy = sum(vendor.name in pod.gpu_vendors for on_node in snapshot.pods.values() for pod in on_node)
+        details = (*[f"That may stop {count(busy, 'running GPU pod')}."] * bool(busy), *waits)
+        yield Change(Kind.DISRUPTIVE, f"Restart {pods}, to tolerate {listing(sorted(taints))}", details, members)
     if (old := strategy.of(vendor, edit.before)) != (new := strategy.of(vendor, edit.after)):
         summary = f"Change {vendor.strategy_key}: {old} -> {new}, which renames the resources that pods ask for"
         yield Change(Kind.DISRUPTIVE, summary, waits, members)

@@ -272,6 +272,7 @@ def test_amds_taint_moves_pods_without_gpus_too(plan):
     found = plan(pools, amd_node("a"), device_config(), pod("x", "a", {"amd.com/gpu": 1}), pod("cpu", "a", {}))
 
     assert of_pods(found, "fits") == {"cpu": True, "x": True}
+    assert summaries(found)[0].startswith("Drain pool p: whole GPUs -> CPX/NPS4")
     assert of_pods(found, "smaller")["x"]["after"] == "MI300X 1/8"
 
 

@@ -56,6 +56,8 @@ def sections(plan: Plan, lines: int) -> list[Section]:
     alike: dict[Change, dict[str, list[Members]]] = {}
     for cluster, change in plan.every_change:
         alike.setdefault(_likeness(change), {}).setdefault(cluster, []).extend(filter(None, [change.members]))
+    if plan.outlook:  # it has one cluster, whose name alone would tell nothing
+        alike = {change: places if any(places.values()) else {} for change, places in alike.items()}
 
     def section(title: str, kind: Kind, topic: str = "") -> Section:
         chosen = ((change, places) for change, places in alike.items() if (change.kind, change.topic) == (kind, topic))
@@ -124,7 +126,7 @@ def _total(members: Sequence[Members]) -> str:
 
 def _places(places: Mapping[str, list[Members]]) -> Iterator[str]:
     if not any(places.values()):
-        yield _clusters(list(places))
+        yield from [_clusters(list(places))] if places else ()
         return
     for cluster, members in list(places.items())[:_MOST_CLUSTERS]:
         names = folded([name for group in members for name in group.names])
