@@ -74,7 +74,10 @@ def _shifts(before: Sequence[Share], after: Sequence[Share]) -> Iterator[tuple[s
         if (old.amount, was) != (new.amount, now):
             start = f"{old.amount:,}" if old.offer.noun == new.offer.noun else old.offer.counted(old.amount)
             details = (f"{was} -> {now}", "The quota changes with the sync, and the nodes follow one by one.")
-            yield f"{start} -> {new.offer.counted(new.amount)} {place}", details if was != now else ()
+            shift = f"{start} -> {new.offer.counted(new.amount)} {place}"
+            if (old.amount, old.offer.noun) == (new.amount, new.offer.noun):
+                shift = f"other devices for its {new.offer.counted(new.amount)} {place}"
+            yield shift, details if was != now else ()
 
 
 def _flat(mapping: Mapping[str, Any], prefix: str = "") -> dict[str, settings.Setting]:

@@ -64,7 +64,7 @@ def test_a_job_ends_soon_after_its_node_has_died(cluster, render):
     def has_failed(name):
         return any(condition["type"] == "Failed" for condition in dig(status(name), "conditions", default=[]))
 
-    with cluster.plane.job_controller():
+    with cluster.plane.controller("job-controller"):
         for name in nodes:
             cluster.add_cpu_node(name)
             spec["template"]["spec"]["nodeName"] = name

@@ -12,6 +12,7 @@ from .objects import identity
 
 RBAC = "rbac.authorization.k8s.io/v1"
 ADMISSION = "admissionregistration.k8s.io/v1"
+KUEUE = "kueue.x-k8s.io/v1beta2"
 
 CLUSTER_SCOPED = {
     "Namespace": ("v1", "namespaces"),
@@ -25,6 +26,9 @@ CLUSTER_SCOPED = {
     "ClusterPolicy": ("nvidia.com/v1", "clusterpolicies"),
     "Console": ("operator.openshift.io/v1", "consoles"),
     "ConsolePlugin": ("console.openshift.io/v1", "consoleplugins"),
+    "ResourceFlavor": (KUEUE, "resourceflavors"),
+    "ClusterQueue": (KUEUE, "clusterqueues"),
+    "WorkloadPriorityClass": (KUEUE, "workloadpriorityclasses"),
 }
 NAMESPACED = {
     "ServiceAccount": ("v1", "serviceaccounts"),
@@ -33,6 +37,9 @@ NAMESPACED = {
     "Service": ("v1", "services"),
     "Pod": ("v1", "pods"),
     "Event": ("v1", "events"),
+    "ResourceQuota": ("v1", "resourcequotas"),
+    "LocalQueue": (KUEUE, "localqueues"),
+    "HardwareProfile": ("infrastructure.opendatahub.io/v1", "hardwareprofiles"),
     "Role": (RBAC, "roles"),
     "RoleBinding": (RBAC, "rolebindings"),
     "Deployment": ("apps/v1", "deployments"),

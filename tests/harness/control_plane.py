@@ -48,13 +48,13 @@ class ControlPlane:
         self._start_api_server()
 
     @contextlib.contextmanager
-    def job_controller(self):
-        """Run the real one for a while. At other times a Job gets no pod, as `JobPod` plays it."""
-        self._spawn("kube-controller-manager", "job-controller", controllers="job-controller", **self._client_options)
+    def controller(self, name):
+        """Run one more of the real controllers for a while. Without `job-controller`, `JobPod` plays a Job's pod."""
+        self._spawn("kube-controller-manager", name, controllers=name, **self._client_options)
         try:
             yield
         finally:
-            self._stop("job-controller")
+            self._stop(name)
 
     def reset(self):
         """Remove every object made since start-up.

@@ -9,9 +9,10 @@ CUSTOM_KINDS = ("ClusterPolicy", "DeviceConfig", "Console", "ConsolePlugin", "Ap
 CUSTOM_KINDS += ("PrometheusRule", "AlertingRule")
 
 
-def install(plane):
+def install(plane, kinds=CUSTOM_KINDS):
+    """Those that a test installs go with the next reset."""
     files = []
-    for kind in CUSTOM_KINDS:
+    for kind in kinds:
         group, _, plural = _names(kind)
         if path := tools.find_upstream(f"crds/{group}_{plural}.yaml"):
             files.append(f"--filename={path}")
@@ -19,7 +20,7 @@ def install(plane):
             plane.api.create(_stand_in(kind))
     if files:
         plane.kubectl("create", "--validate=false", *files)
-    for kind in CUSTOM_KINDS:
+    for kind in kinds:
         wait_until(lambda kind=kind: _is_served(plane.api, kind), f"the {kind} CRD", timeout=60)
 
 
