@@ -22,6 +22,7 @@ _STAR_CURE = 'a value that starts with * needs quotes: "*/15 * * * *"'
 _SLIPS = (
     (r"^ *\t", "indent with spaces, not tabs"),
     (r"^[^#]*\xa0", "this line has a no-break space, as pasted from a web page; type a plain one"),
+    (r"^```", "remove the lines of backticks, which came with a copy from Markdown"),
     (r"^(<{7}|={7}|>{7})", "finish resolving the merge conflict"),
     (r"^[^#\"']*[\[{][^#\"']*\w-?\[\d|^ *- \[[\d,-]+\]\S", 'here a host range needs quotes: "gpu-[01-04]"'),
     (r": +\*[/ ]", _STAR_CURE),

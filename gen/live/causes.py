@@ -6,10 +6,11 @@ They are listed from the most telling to the least, and the first that answers w
 
 import functools
 from collections.abc import Callable, Mapping
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 from ..core import names
 from ..core.nodes import Node, model_of
+from ..core.snapshot import Snapshot
 from ..core.taints import DCM_TAINT, untolerated
 from ..core.vendors import AMD, NVIDIA
 from ..hardware import catalog as catalogs
@@ -39,6 +40,12 @@ class Diagnoser:
 
     def __init__(self, dump: Dump, catalog: Catalog | None = None) -> None:
         self.dump, self.catalog = dump, catalog or catalogs.builtin()
+
+    @classmethod
+    def of(cls, snapshot: Snapshot) -> Self:
+        """Diagnose with the objects that the agent sees."""
+        found = (Object.of(ref.kind, Field(obj, str(ref))) for ref, obj in snapshot.objects.items() if obj)
+        return cls(Dump(objects=tuple(found)))
 
     def cause(self, node: Node, vendor: str | None = None) -> Cause:
         """Return why this node's GPUs are missing or miscounted. The code is `Unknown` if nothing tells."""

@@ -13,14 +13,17 @@ from ..core.decide import Decision, decide
 from ..core.desired import Desired, Pool
 from ..core.reasons import Reason
 from ..core.refs import Ref
+from ..core.snapshot import Snapshot
 from ..core.states import NodeStatus, State
 from ..core.taints import untolerated
 from ..forecast.room import Room
 from ..live import observing
+from ..live.causes import Diagnoser
 from ..live.observing import Observation, Source
 from . import deployed
 from .deployed import LastRun
 
+_LACKS_GPUS = ("ResourcesMissing", "TimedOut")
 _SEEN_ONLY_BY_A_RUN = ("ApiError", "UploadFailed", "WriteAltered", "WriteDenied", "UndoForbidden")
 
 
@@ -95,7 +98,7 @@ class Status:
 def read(source: Source, namespace: str | None, now: datetime) -> Status:
     desired = deployed.desired_state(source, namespace)
     seen = _as_the_agent_sees(desired, observing.observe(source, desired, now))
-    decision = decide(desired, seen.snapshot, now)
+    decision = _with_causes(decide(desired, seen.snapshot, now), seen.snapshot)
     ref = deployed.cron_job(desired.namespace)
     cron_jobs = source.read([ref])[ref] if desired.scheduled else []
     next_run = no_schedule = None
@@ -118,6 +121,19 @@ def read(source: Source, namespace: str | None, now: datetime) -> Status:
         unread=[*seen.unread, *[ref] * (cron_jobs is None)],
         is_live=source.is_live,
     )
+
+
+def _with_causes(decision: Decision, snapshot: Snapshot) -> Decision:
+    """Add to the message of each node that has failed for lack of GPUs why it lacks them, where that can be told."""
+    diagnoser, nodes = Diagnoser.of(snapshot), dict(decision.nodes)
+    for name, node in decision.nodes.items():
+        if node.state is State.FAILED and node.target and node.reason and node.reason.code in _LACKS_GPUS:
+            cause = diagnoser.cause(snapshot.nodes[name], node.target.vendor.name)
+            if cause.problem:
+                symptom, _, cure = node.reason.message.partition(". ")
+                message = f"{symptom}. {cause} {cure}".rstrip()
+                nodes[name] = node._replace(reason=node.reason._replace(message=message))
+    return decision._replace(nodes=nodes)
 
 
 def _as_the_agent_sees(desired: Desired, seen: Observation) -> Observation:

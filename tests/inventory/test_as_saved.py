@@ -88,6 +88,7 @@ def test_another_way_to_type_the_same(write, gpugen, clean, typed):
         ("    gpu: A", "\tgpu: A", 4, "spaces, not tabs"),
         ("gpu: A", "gpu:A", 4, "a space after the colon"),
         ("gpu: A", "gpu:\xa0A", 4, "no-break space"),
+        ("version: 1", "```yaml\nversion: 1", 1, "backticks"),
         ("[n1]", "[n1", 7, "brackets"),
         ("[n1]", "n1, n2", 6, "as a list"),
         ("[n1]", "n{1..4}", 6, "write a range as"),

@@ -261,3 +261,17 @@ def test_each_next_step_is_for_a_code_that_the_manual_lists():
     manual = (CHECKOUT / "docs/rollouts.md").read_text("utf-8")
 
     assert [code for code in (*advice.STEPS, *advice.AFTER_FAILURE) if f"`{code}`" not in manual] == []
+
+
+def test_a_node_that_lacks_its_gpus_is_given_the_cause():
+    deployment = Deployment("n")
+    deployment.sync(inventory(a100()))
+    deployment.agent.run()
+    deployment.cluster.now += timedelta(hours=1)
+    deployment.cluster.edit_cluster_policy({"devicePlugin": {"enabled": False}})
+    deployment.cluster.nodes["n"]["status"]["allocatable"]["nvidia.com/gpu"] = "10"
+
+    node = nodes_of(deployment.json())["n"]
+
+    assert (node["state"], node["reason"]) == ("failed", "ResourcesMissing")
+    assert "device plugin is off, and another one counts its GPUs" in node["message"]
