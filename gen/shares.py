@@ -1,17 +1,20 @@
 """Shares of pools, as queues and quotas state them: `{training: 75%, notebooks: all, mixed: {RESOURCE: 4}}`."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from typing import NamedTuple
 
-from . import placement
+from . import placement, quantities
 from .core.vendors import vendor_of
 from .findings import Finding, Mistake
 from .model import Cluster, Pool
 from .placement import Offer
 from .source import Position, Value
 from .wording import listing, quoted, suggest
+
+_BYTES = re.compile(r"(.*[./])?(memory|(ephemeral-)?storage|hugepages-.*)")
 
 
 class Share(NamedTuple):
@@ -55,11 +58,28 @@ def by_resource(shares: Iterable[Share]) -> Counter[str]:
     return sums
 
 
-def gpus_among(others: Value) -> Iterator[Finding]:
-    """Find a GPU resource in a mapping that is meant for other resources."""
-    for name, value in others.items():
-        if vendor_of(name.removeprefix("requests.").removeprefix("limits.")):
+def is_gpu(name: str) -> bool:
+    """Return whether this names a GPU resource, with or without `requests.` or `limits.`."""
+    return bool(vendor_of(name.removeprefix("requests.").removeprefix("limits.")))
+
+
+def mistakes_beside_gpus(entry: Value, key: str) -> Iterator[Finding]:
+    """Check the `cpu` of a queue or a quota, and its further resources, which are under `key`."""
+    for name, value in [*entry[key].items(), *([("cpu", entry["cpu"])] if "cpu" in entry else ())]:
+        if is_gpu(name):
             yield Finding("invalid-share", value.key, f"{name} is a GPU resource", "give its pool a share in `pools`")
+        elif form := _missed_form(name, value.data):
+            yield Finding("schema", value.position, f"`{name}` cannot be {quoted(value.data)}", f"write {form}")
+
+
+def _missed_form(name: str, amount: str) -> str | None:
+    """Return how to write an amount of this resource, if its unit is that of another kind of resource."""
+    number = quantities.value(amount)
+    if _BYTES.fullmatch(name):
+        return "a size such as 512Gi" if 0 < number < 10**6 else None
+    if name.rpartition(".")[2] == "cpu":
+        return "cores, such as 64 or 500m" if amount.endswith(("i", "G", "T", "P")) else None
+    return "a whole number" if number.denominator != 1 else None
 
 
 def unknown_pool(cluster: Cluster, name: str, position: Position) -> Iterator[Finding]:

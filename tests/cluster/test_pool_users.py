@@ -40,10 +40,11 @@ kueue:
       preemption: {withinClusterQueue: LowerPriority, borrowWithinCohort: {policy: LowerPriority}}
       weight: 0.5
     other: {namespaces: [lab], pools: {Whole_GPUs: 1}, queueingStrategy: StrictFIFO}
+    anyone: {namespaces: all, pools: {open: all}}
 hardwareProfiles:
-  open: {pool: open, namespace: lab, cpu: 500m}
-  whole: {pool: Whole_GPUs, namespace: lab, memory: {default: 8Gi, max: 64Gi}, visibility: [workbench]}
-  sliced: {pool: sliced, namespace: lab, description: "<b> & {{ x }}"}
+  open: {pool: open, namespace: course, cpu: 500m}
+  whole: {pool: Whole_GPUs, namespace: course, memory: {default: 8Gi, max: 64Gi}, visibility: [workbench]}
+  sliced: {pool: sliced, namespace: course, description: "<b> & {{ x }}"}
   queued: {queue: other, namespace: lab, priority: urgent}
 quotas:
   course: {pools: {sliced: 2}, hard: {pods: 1000, requests.storage: 1024Gi}}
@@ -83,11 +84,19 @@ def test_every_way_leads_to_its_pool_and_the_quota_holds(cluster, merge, gpugen)
         [resource] = cluster.resources(node)
         flavor = cluster.api.get("ResourceFlavor", f"gpugen-{pool.lower().replace('_', '-')}")["spec"]
         assert lands(resource, flavor["nodeLabels"], flavor.get("tolerations")) == node
-        profile = cluster.api.get("HardwareProfile", pool.lower().removesuffix("_gpus"), "lab")["spec"]
+        profile = cluster.api.get("HardwareProfile", pool.lower().removesuffix("_gpus"), "course")["spec"]
         placed = profile["scheduling"]["node"]
         assert lands(profile["identifiers"][2]["identifier"], placed["nodeSelector"], placed.get("tolerations")) == node
         name = cluster.kubectl("create", "-n", "lab", "-f", "-", "-o", "name", stdin=gpugen("pod", pool).stdout)
         assert cluster.placement(name.strip().removeprefix("pod/"), "lab") == node
+
+    queued = cluster.api.get("HardwareProfile", "queued", "lab")["spec"]
+    resource = queued["identifiers"][2]["identifier"]
+    local = cluster.api.get("LocalQueue", queued["scheduling"]["kueue"]["localQueueName"], "lab")["spec"]
+    groups = cluster.api.get("ClusterQueue", local["clusterQueue"])["spec"]["resourceGroups"]
+    [name] = [each["name"] for group in groups if resource in group["coveredResources"] for each in group["flavors"]]
+    flavor = cluster.api.get("ResourceFlavor", name)["spec"]
+    assert lands(resource, flavor["nodeLabels"], flavor["tolerations"]) == "h100"
 
     with cluster.plane.controller("resourcequota-controller"):
         wait_until(
@@ -107,6 +116,7 @@ def test_every_way_leads_to_its_pool_and_the_quota_holds(cluster, merge, gpugen)
     assert [finding["rule"] for finding in found] == ["unmanaged-namespace"] * 2
     [imported] = load_all(gpugen("import", *live).stdout)
     assert imported["kueue"]["queues"]["research"]["pools"] == {"Whole_GPUs": 1, "sliced": "all"}
+    assert imported["kueue"]["queues"]["anyone"]["namespaces"] == "all"
     assert imported["hardwareProfiles"].keys() == {"open", "whole", "sliced", "queued"}
     assert imported["quotas"]["course"]["pools"] == {"sliced": 2}
 

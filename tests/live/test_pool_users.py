@@ -21,6 +21,7 @@ kueue:
     research: {namespaces: [lab, x], pools: {whole: 1, sliced: all}, prefer: [whole], borrow: true, cpu: 64, weight: 2}
     lender: {namespaces: [lab], pools: {whole: 1}, localQueue: default, preemption: {reclaimWithinCohort: Never}}
     apart: {namespaces: [lab], pools: {sliced: 0}, lend: false, resources: {rdma/ib: 8}, description: "a: b"}
+    open: {namespaces: all, pools: {sliced: 0}}
 hardwareProfiles:
   big: {pool: whole, cpu: {min: 2, default: 4, max: 8}, enabled: false, visibility: [workbench]}
   queued: {queue: research, pool: sliced, priority: high, namespace: lab}
@@ -73,7 +74,7 @@ def by_hand():
         {"coveredResources": [name], "flavors": [{"name": flavor, "resources": [{"name": name, "nominalQuota": n}]}]}
         for flavor, name, n in (("default-flavor", "cpu", 96), ("gpu", "nvidia.com/gpu", "2"))
     ]
-    queue = {"namespaceSelector": {}, "resourceGroups": groups, "stopPolicy": "None"}
+    queue = {"namespaceSelector": {"matchLabels": {"team": "a"}}, "resourceGroups": groups, "stopPolicy": "None"}
     counts = (("cpu", 1, "2"), ("memory", "1Gi", "4Gi"), ("nvidia.com/gpu", 1, 1))
     identifiers = [{"identifier": name, "minCount": least, "defaultCount": n} for name, least, n in counts]
     profile = {"identifiers": identifiers, "scheduling": {"type": "Node", "node": {"tolerations": tolerations}}}
@@ -101,6 +102,28 @@ def test_a_teams_own_objects_keep_their_names(imported):
     assert result.inventory["quotas"] == {"ml": {"pools": {"whole": 1}, "name": "gpus"}}
     for note in ("Application infra owns ClusterQueue team", "will admit the namespaces", "no limit on nvidia.com/mig"):
         assert note in result.notes
+
+
+def test_a_queue_for_all_with_cpu_and_gpus_in_one_flavor_is_imported(imported, rendered):
+    """The form that Kueue's own examples have, and so most teams."""
+    amounts = {"cpu": 20, "memory": "50Gi", "nvidia.com/gpu": 1}
+    flavor = {"name": "gpu", "resources": [{"name": name, "nominalQuota": n} for name, n in amounts.items()]}
+    objects = by_hand()
+    objects["queue"]["spec"] = {
+        "namespaceSelector": {},
+        "resourceGroups": [{"coveredResources": list(amounts), "flavors": [flavor]}],
+    }
+    result = imported(*NODES, objects["flavor"], objects["queue"])
+    queue = {"namespaces": "all", "pools": {"whole": 1}, "cpu": 20, "memory": "50Gi"}
+    assert result.inventory["kueue"] == {"flavors": {"whole": "gpu"}, "queues": {"team": queue}}
+    assert "CPU and memory in a flavor of their own" in result.notes
+    made = rendered(result.text)
+    assert made["ClusterQueue", None, "team"]["spec"]["namespaceSelector"] == {}
+    assert "LocalQueue" not in {kind for kind, _, _ in made}
+
+    second = {"name": "default-flavor", "resources": [{"name": "pods", "nominalQuota": 5}]}
+    objects["queue"]["spec"]["resourceGroups"].append({"coveredResources": ["pods"], "flavors": [second]})
+    assert "divided among the flavors gpu and default-flavor" in imported(*NODES, *objects.values()).notes
 
 
 @pytest.mark.parametrize(
@@ -149,5 +172,5 @@ def test_verify_compares_the_rendered_objects(rendered, verify):
             10,
             "ClusterQueue research: spec.resourceGroups[0].flavors[0].resources[0].borrowingLimit should not be set",
         ),
-        ("object-drift", 17, "ResourceQuota course/ours: spec.hard.requests.nvidia.com/gpu is 8 and should be 0"),
+        ("object-drift", 18, "ResourceQuota course/ours: spec.hard.requests.nvidia.com/gpu is 8 and should be 0"),
     }

@@ -54,6 +54,10 @@ def test_a_layout_changes_what_users_get(plan):
         ("cpu: 2", "namespace: lab", ("attention", "Remove profile small from namespace redhat-ods-applications")),
         ("research", "science", ("attention", "Remove queue research")),
         ("research", "science", ("attention", "Delete LocalQueue lab/jobs by hand")),
+        ("[lab]", "[x]", ("attention", "Remove LocalQueue lab/jobs")),
+        ("jobs", "work", ("attention", "Remove LocalQueue lab/jobs")),
+        ("[lab]", "all", ("queues", "Queue research: change namespaces: lab -> all")),
+        ("jobs", "jobs, stopPolicy: HoldAndDrain", ("attention", "Evict the running jobs of queue research")),
         ("notebooks", "sliced", ("attention", "Remove flavor gpugen-notebooks")),
     ],
 )

@@ -27,6 +27,7 @@ QUEUE = Kind(_GROUP, "ClusterQueue", is_namespaced=False, resource="clusterqueue
 LOCAL_QUEUE = Kind(_GROUP, "LocalQueue", resource="localqueues")
 PRIORITY = Kind(_GROUP, "WorkloadPriorityClass", is_namespaced=False, resource="workloadpriorityclasses")
 _STANDARD = "ephemeral-storage|pods|hugepages-[0-9]+[KMG]i"
+_RESOURCE_FORM = "a name such as rdma/ib; `cpu` and `memory` go beside `resources`"
 
 
 def _label_name(description: str) -> Schema:
@@ -41,13 +42,20 @@ def _priority(description: str) -> Schema:
 _QUEUE = section(
     "A ClusterQueue, and a LocalQueue in each of its namespaces.",
     "namespaces pools",
-    namespaces=list_of("The namespaces that may use it. They must exist.", namespace(""), minItems=1, maxItems=1000),
+    namespaces=text("", "all", "a list such as [lab], or all")
+    | list_of(
+        "The namespaces that may use it, which must exist; or `all`, if others make the LocalQueues.",
+        namespace(""),
+        minItems=1,
+        maxItems=1000,
+    )
+    | {"type": ["array", "string"]},
     pools=shares("Its quota in each pool that it may use"),
     prefer=list_of("The pools to try first, in order. The rest follow by name.", text("")),
     cpu=amount("Its quota of CPU. Default: no limit."),
     memory=amount("Its quota of memory. Default: no limit.", of_bytes=True),
     resources=named("Quota of whatever else its jobs request, such as `rdma/ib: 8`.", amount(""), maxProperties=13)
-    | {"propertyNames": text("", f"{_STANDARD}|{QUALIFIED}", "a name such as rdma/ib", "invalid-name")},
+    | {"propertyNames": text("", f"{_STANDARD}|{QUALIFIED}", _RESOURCE_FORM, "invalid-name")},
     borrow=typed("boolean", "Let it use what other queues leave idle in its pools.", default=False),
     lend=typed("boolean", "Let queues that borrow use what it leaves idle.", default=True),
     cohort=object_name("Borrow and lend only among the queues with this cohort. Default: `gpugen`, if one borrows."),

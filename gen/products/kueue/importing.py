@@ -25,6 +25,8 @@ class _Quotas(NamedTuple):
     flavors: dict[str, str]
     limited: list[Field]
     """The quotas whose borrowing and lending limits tell what the queue does."""
+    cpu_flavors: list[str]
+    """The flavors with resources that are no GPUs. An inventory has one."""
 
 
 def section(dump: Dump, draft: Draft) -> dict[str, Any]:
@@ -58,34 +60,45 @@ def section(dump: Dump, draft: Draft) -> dict[str, Any]:
 
 
 def _quotas(dump: Dump, draft: Draft, queue: Object) -> _Quotas:
-    found = _Quotas({}, {}, {}, [])
+    found = _Quotas({}, {}, {}, [], [])
     for entry in (entry for group in queue.setting("resourceGroups") for entry in group["flavors"]):
         name, quotas = entry["name"].text, {quota["name"].text: quota for quota in entry["resources"]}
         if not (flavor := dump.find("ResourceFlavor", name)):
             raise Inexpressible(f"its flavor {name} was not given")
         if flavor.setting("topologyName") or flavor.setting("nodeTaints"):
             raise Inexpressible(f"its flavor {name} has a topology or nodeTaints")
-        labels, tolerations = flavor.setting("nodeLabels"), flavor.setting("tolerations")
-        if not any(map(vendor_of, quotas)):
-            if labels or tolerations or found.flavors.setdefault(_CPU, name) != name:
-                raise Inexpressible(f"its flavor {name} picks nodes for jobs without GPUs")
-            stated = {key: quota for key, quota in quotas.items() if quota["nominalQuota"].text != UNLIMITED.get(key)}
-            found.others.update({key: offers.number_or_text(quota["nominalQuota"]) for key, quota in stated.items()})
-            found.limited.extend(stated.values())
-            continue
-        if not all(map(vendor_of, quotas)):
-            raise Inexpressible(f"its flavor {name} holds GPUs together with other resources")
-        amounts = {key: offers.whole(quota["nominalQuota"]) for key, quota in quotas.items()}
-        wanted = {key for key, amount in amounts.items() if amount} or set(amounts)
-        pool = offers.pool_selected(dump, draft, labels, tolerations, wanted)
-        if pool.name in found.pools or any(amount and key not in pool.resources for key, amount in amounts.items()):
-            raise Inexpressible(f"its quota in flavor {name} does not match what pool {pool.name} offers")
-        found.flavors[pool.name] = name
-        found.pools[pool.name] = offers.share(pool, {key: n for key, n in amounts.items() if key in pool.resources})
-        found.limited.extend(quota for key, quota in quotas.items() if key in pool.resources)
+        gpus = {key: quota for key, quota in quotas.items() if vendor_of(key)}
+        if gpus:
+            _add_pool(dump, draft, flavor, gpus, found)
+        elif flavor.setting("nodeLabels") or flavor.setting("tolerations"):
+            raise Inexpressible(f"its flavor {name} picks nodes for jobs without GPUs")
+        else:
+            found.flavors[_CPU] = name
+        if others := {key: quota for key, quota in quotas.items() if key not in gpus}:
+            _add_others(name, others, found)
     if not found.pools:
         raise Inexpressible("it has no GPUs")
+    if len(found.cpu_flavors) > 1:
+        raise Inexpressible(f"its quota of what is no GPU is divided among the flavors {listing(found.cpu_flavors)}")
     return found
+
+
+def _add_pool(dump: Dump, draft: Draft, flavor: Object, quotas: dict[str, Field], found: _Quotas) -> None:
+    amounts = {key: offers.whole(quota["nominalQuota"]) for key, quota in quotas.items()}
+    wanted = {key for key, amount in amounts.items() if amount} or set(amounts)
+    pool = offers.pool_selected(dump, draft, flavor.setting("nodeLabels"), flavor.setting("tolerations"), wanted)
+    if pool.name in found.pools or any(amount and key not in pool.resources for key, amount in amounts.items()):
+        raise Inexpressible(f"its quota in flavor {flavor.name} does not match what pool {pool.name} offers")
+    found.flavors[pool.name] = flavor.name
+    found.pools[pool.name] = offers.share(pool, {key: n for key, n in amounts.items() if key in pool.resources})
+    found.limited.extend(quota for key, quota in quotas.items() if key in pool.resources)
+
+
+def _add_others(flavor: str, quotas: dict[str, Field], found: _Quotas) -> None:
+    stated = {key: quota for key, quota in quotas.items() if quota["nominalQuota"].text != UNLIMITED.get(key)}
+    found.others.update({key: offers.number_or_text(quota["nominalQuota"]) for key, quota in stated.items()})
+    found.limited.extend(stated.values())
+    found.cpu_flavors.append(flavor)
 
 
 def _queue(dump: Dump, draft: Draft, queue: Object, quotas: _Quotas) -> dict[str, Any]:
@@ -97,10 +110,8 @@ def _queue(dump: Dump, draft: Draft, queue: Object, quotas: _Quotas) -> dict[str
         ("whenCanPreempt", "TryNextFlavor"),
     }:
         raise Inexpressible("it has a flavorFungibility of its own")
-    local = [each for each in dump.all("LocalQueue") if each.setting("clusterQueue").text == queue.name]
-    if len(names := {each.name for each in local}) != 1:
-        raise Inexpressible("its LocalQueues have different names" if names else "no LocalQueue of it was given")
-    namespaces, cohort = sorted(each.namespace for each in local), (spec["cohortName"] or spec["cohort"]).text
+    namespaces, local_queue = _users(dump, queue)
+    cohort = (spec["cohortName"] or spec["cohort"]).text
     entry = {
         "namespaces": namespaces,
         "pools": quotas.pools,
@@ -114,18 +125,35 @@ def _queue(dump: Dump, draft: Draft, queue: Object, quotas: _Quotas) -> dict[str
         "queueingStrategy": spec["queueingStrategy"].text.replace("BestEffortFIFO", ""),
         "weight": weight if (weight := offers.number_or_text(spec.at("fairSharing.weight"))) != 1 else None,
         "stopPolicy": spec["stopPolicy"].text.replace("None", ""),
-        "localQueue": None if names == {queue.name} - {"default"} else local[0].name,
+        "localQueue": None if local_queue == queue.name != "default" else local_queue,
         "description": queue.manifest.at("metadata.annotations")["kubernetes.io/description"].text,
     }
     entry = offers.checked(queue.name, entry, _KEYS["queues"])
-    if [[value.text for value in term["values"]] for term in spec.at("namespaceSelector.matchExpressions")] != [
-        namespaces
-    ]:
+    selected = [[value.text for value in term["values"]] for term in spec.at("namespaceSelector.matchExpressions")]
+    if namespaces != "all" and selected != [namespaces]:
         draft.notes.add(f"Queue {queue.name} will admit the namespaces listed for it: those that have a LocalQueue.")
+    if quotas.cpu_flavors and _CPU not in quotas.flavors:
+        draft.notes.add(
+            f"Queue {queue.name} will have CPU and memory in a flavor of their own, not in {quotas.cpu_flavors[0]}. "
+            "Its jobs without a GPU will no longer be sent to the GPU nodes."
+        )
     return entry
 
 
+def _users(dump: Dump, queue: Object) -> tuple[list[str] | str, str | None]:
+    """Return the queue's `namespaces`, and the name that its LocalQueues have in common."""
+    local = [each for each in dump.all("LocalQueue") if each.setting("clusterQueue").text == queue.name]
+    names = {each.name for each in local}
+    name = local[0].name if len(names) == 1 else None
+    if queue.setting("namespaceSelector").data == {}:  # an absent selector admits no namespace
+        return "all", name
+    if not name:
+        raise Inexpressible("its LocalQueues have different names" if names else "no LocalQueue of it was given")
+    return sorted(each.namespace for each in local), name
+
+
 def _is_unlimited(quotas: _Quotas, limit: str) -> bool:
+    """Return whether no quota has this limit. An inventory can say only that, or that all have it at 0."""
     if (limits := {quota[limit].text for quota in quotas.limited}) not in ({""}, {"0"}):
         raise Inexpressible(f"it has a {limit} that is neither 0 nor absent throughout")
     return limits == {""}

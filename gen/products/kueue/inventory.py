@@ -32,9 +32,11 @@ def read(reader: ClusterReader) -> Kueue:
 
 def _queue(name: str, value: Value, *, is_shared: bool) -> Queue:
     borrows, lends = value.get("borrow", False), value.get("lend", True)
+    is_open = value.get("namespaces") == "all"
     return Queue(
         name=name,
-        namespaces=tuple(sorted(set(value.get("namespaces", ())))),
+        namespaces=() if is_open else tuple(sorted(set(value.get("namespaces", ())))),
+        is_open=is_open,
         local_queue=value.get("localQueue", name),
         others=value.get("resources", {}) | {key: value.get(key) for key in ("cpu", "memory") if key in value},
         borrows=borrows,
@@ -64,7 +66,7 @@ def invalid_queues(cluster: Cluster) -> Iterator[Finding]:
     for queue in queues(cluster):
         source, preemption = queue.source, queue.preemption
         yield from shares.mistakes(cluster, source["pools"], ("queue", queue.name))
-        yield from shares.gpus_among(source["resources"])
+        yield from shares.mistakes_beside_gpus(source, "resources")
         if cluster.doubts.about("kueue"):
             continue
         for name in source["prefer"]:
@@ -98,7 +100,11 @@ def clashing_local_queues(cluster: Cluster) -> Iterator[Finding]:
             if (owner := owners.setdefault((namespace, queue.local_queue), queue.name)) != queue.name:
                 message = f"queues {owner} and {queue.name} both need LocalQueue {namespace}/{queue.local_queue}"
                 yield Finding("invalid-name", queue.source["localQueue"].key, message, "give one another `localQueue`")
-        if queue.name == "default" and "localQueue" not in queue.source:
+
+
+def default_queues(cluster: Cluster) -> Iterator[Finding]:
+    for queue in queues(cluster):
+        if queue.name == "default" and queue.namespaces and "localQueue" not in queue.source:
             yield Finding(
                 "default-queue",
                 queue.source.key,
@@ -142,5 +148,13 @@ def oversubscribed_pools(cluster: Cluster) -> Iterator[Finding]:
 
 PART = Part(
     read,
-    (invalid_flavors, invalid_queues, oversized_queues, clashing_local_queues, unlike_devices, oversubscribed_pools),
+    (
+        invalid_flavors,
+        invalid_queues,
+        oversized_queues,
+        clashing_local_queues,
+        default_queues,
+        unlike_devices,
+        oversubscribed_pools,
+    ),
 )

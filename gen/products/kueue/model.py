@@ -18,6 +18,9 @@ UNLIMITED = {"cpu": "1M", "memory": "1Pi", "ephemeral-storage": "1Pi"}
 class Queue:
     name: str
     namespaces: tuple[str, ...]
+    """Those that get a LocalQueue. None are listed if the queue is open."""
+    is_open: bool
+    """Whether every namespace may use it."""
     local_queue: str
     others: Mapping[str, str]
     """The stated quota of resources that are no GPUs."""
@@ -25,6 +28,9 @@ class Queue:
     lends: bool
     cohort: str | None
     source: Value = field(compare=False, repr=False)
+
+    def admits(self, namespace: str) -> bool:
+        return self.is_open or namespace in self.namespaces
 
     def shares(self, cluster: Cluster) -> list[shares.Share]:
         """Return its shares, with the pools in the order in which Kueue should try them."""
@@ -34,7 +40,7 @@ class Queue:
 
     @property
     def preemption(self) -> dict[str, Any]:
-        """By Kueue's default a lender cannot take its quota back, though it is others who chose to borrow."""
+        """Return its policies. In a cohort it may take back what it has lent, which by Kueue's default it may not."""
         stated: dict[str, Any] = self.source.get("preemption", {})
         return ({"reclaimWithinCohort": "Any"} if self.cohort else {}) | stated
 

@@ -6,17 +6,17 @@ from typing import Any
 from ... import placement, quantities
 from ...model import Cluster
 from ...render.part import Output, Part, Reader
+from ...source import Position
 from . import FLAVOR, LOCAL_QUEUE, PRIORITY, QUEUE, groups
 from .model import Kueue, Queue, kueue_of
 
-COHORT_FIELDS = {"v1beta1": "cohort", "v1beta2": "cohortName"}
+_COHORT_FIELDS = {"v1beta1": "cohort", "v1beta2": "cohortName"}
 
 
 def outputs(cluster: Cluster) -> Iterator[Output]:
     kueue, section = kueue_of(cluster), cluster.source["kueue"]
 
-    def output(name: str, template: str, key: str, **context: Any) -> Output:
-        origin = section["queues"][key].key if template == "queue" else section[key].key
+    def output(name: str, template: str, origin: Position, **context: Any) -> Output:
         context |= {"api": kueue.api}
         return Output(f"kueue/{name}.yaml", f"kueue/{template}.yaml.j2", context, Reader.ARGO_CD, origin=origin)
 
@@ -26,19 +26,19 @@ def outputs(cluster: Cluster) -> Iterator[Output]:
     if kueue.queues:
         flavors[kueue.cpu_flavor] = ({}, [])
     if flavors:
-        yield output("flavors", "flavors", "flavors", kind=FLAVOR, flavors=flavors)
+        yield output("flavors", "flavors", section["flavors"].key, kind=FLAVOR, flavors=flavors)
     if kueue.priorities:
-        yield output("priorities", "priorities", "priorities", kind=PRIORITY, priorities=kueue.priorities)
+        yield output("priorities", "priorities", section["priorities"].key, kind=PRIORITY, priorities=kueue.priorities)
     for queue in kueue.queues:
         context = {"queue": queue, "settings": _settings(kueue, queue), "groups": groups.of(cluster, kueue, queue)}
-        yield output(f"queues/{queue.name}", "queue", queue.name, kind=QUEUE, local_kind=LOCAL_QUEUE, **context)
+        yield output(f"queues/{queue.name}", "queue", queue.source.key, kind=QUEUE, local_kind=LOCAL_QUEUE, **context)
 
 
 def _settings(kueue: Kueue, queue: Queue) -> dict[str, Any]:
     """Return the spec's other fields. Kueue's defaults are left out, as their spelling differs between versions."""
     weight = queue.source.get("weight")
     settings = {
-        COHORT_FIELDS[kueue.api]: queue.cohort,
+        _COHORT_FIELDS[kueue.api]: queue.cohort,
         "preemption": _sorted(queue.preemption),
         "queueingStrategy": queue.source.get("queueingStrategy"),
         "fairSharing": weight and {"weight": quantities.canonical(weight)},

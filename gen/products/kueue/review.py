@@ -9,7 +9,7 @@ from ...review.part import Listing, Part
 from ...review.plan.changes import Change, Kind
 from ...review.plan.state import State
 from ...wording import listing
-from .model import Kueue, queues
+from .model import Kueue, Queue, queues
 
 
 def changes(before: State, after: State) -> Iterator[Change]:
@@ -17,15 +17,16 @@ def changes(before: State, after: State) -> Iterator[Change]:
     yield from entries.changes("flavor", "queues", _flavors, before, after)
     yield from entries.changes("priority", "queues", _priorities, before, after)
     if before.cluster and after.cluster:
-        yield from _repointed(before.cluster, after.cluster)
+        yield from _local_queues(before.cluster, after.cluster)
+        yield from _drained(before.cluster, after.cluster)
 
 
 def _queues(cluster: Cluster) -> dict[str, Entry]:
     found = {}
     for queue in queues(cluster):
         shares = queue.shares(cluster)
-        words = f"{entries.in_words(shares)}, for {listing(queue.namespaces, most=4)}"
-        stated = queue.source.plain() | {"namespaces": list(queue.namespaces), "cohort": queue.cohort}
+        words = f"{entries.in_words(shares)}, for {listing(queue.namespaces, most=4) or 'every namespace'}"
+        stated = queue.source.plain() | {"namespaces": list(queue.namespaces) or "all", "cohort": queue.cohort}
         removal = (
             "Its waiting jobs never start, and those that run go on. Argo CD leaves the ClusterQueue, as it would have "
             f"to wait for them: run `kubectl delete clusterqueue {queue.name}`."
@@ -49,25 +50,48 @@ def _priorities(cluster: Cluster) -> dict[str, Entry]:
     return {name: Entry(f"{value:,}", {"description": description}) for name, value, description in priorities}
 
 
-def _repointed(before: Cluster, after: Cluster) -> Iterator[Change]:
-    olds = {(namespace, queue.local_queue): queue.name for queue in queues(before) for namespace in queue.namespaces}
+def _local_queues(before: Cluster, after: Cluster) -> Iterator[Change]:
+    """Tell of each LocalQueue that would lead to another queue, or that goes while its queue stays."""
+    olds, news = (
+        {f"{namespace}/{queue.local_queue}": queue.name for queue in queues(side) for namespace in queue.namespaces}
+        for side in (before, after)
+    )
+    staying = {queue.name for queue in queues(after)}
+    for local, old in olds.items():
+        if news.get(local, old) != old:
+            detail = f"Kueue does not let it change to queue {news[local]}, so the sync fails until it is gone."
+            yield Change(Kind.ATTENTION, f"Delete LocalQueue {local} by hand", (detail,))
+        elif local not in news and old in staying:
+            detail = "The jobs that name it and still wait never start. Those that run go on."
+            yield Change(Kind.ATTENTION, f"Remove LocalQueue {local}", (detail,))
+
+
+def _drained(before: Cluster, after: Cluster) -> Iterator[Change]:
+    olds = {queue.name: queue.source.get("stopPolicy") for queue in queues(before)}
     for queue in queues(after):
-        for namespace in queue.namespaces:
-            if olds.get((namespace, queue.local_queue), queue.name) != queue.name:
-                summary = f"Delete LocalQueue {namespace}/{queue.local_queue} by hand"
-                detail = f"Kueue does not let it change to queue {queue.name}, so the sync fails until it is gone."
-                yield Change(Kind.ATTENTION, summary, (detail,))
+        if queue.name in olds and olds[queue.name] != queue.source.get("stopPolicy") == "HoldAndDrain":
+            detail = "Kueue stops them as soon as `HoldAndDrain` is synced. `Hold` would let them finish."
+            yield Change(Kind.ATTENTION, f"Evict the running jobs of queue {queue.name}", (detail,))
 
 
 def listed(cluster: Cluster) -> Listing:
-    headings = {"name": "Queue", "localQueue": "Jobs name", "namespaces": "In", "gets": "Quota", "borrow": "Borrows"}
-    rows = []
-    for queue in queues(cluster):
-        shares = queue.shares(cluster)
-        quota = entries.in_figures(shares)
-        row = dict(zip(headings, (queue.name, queue.local_queue, queue.namespaces, "", queue.borrows), strict=True))
-        rows.append(row | {"gets": entries.in_words(shares), "pools": list(quota), "quota": quota})
-    return Listing(headings, rows)
+    headings = {"name": "Queue", "localQueue": "Label queue-name", "namespaces": "Namespaces", "gets": "Quota"}
+    return Listing(headings | {"borrow": "Borrows"}, [_row(cluster, queue) for queue in queues(cluster)])
 
 
-PART = Part(changes, worded=("queues", "priorities", "flavors"), listing=listed)
+def _row(cluster: Cluster, queue: Queue) -> dict[str, object]:
+    shares = queue.shares(cluster)
+    quota = entries.in_figures(shares)
+    return {
+        "name": queue.name,
+        "description": queue.source.get("description"),
+        "localQueue": queue.local_queue,
+        "namespaces": queue.namespaces or "all",
+        "gets": entries.in_words(shares) + "".join(f"; {name} {n}" for name, n in sorted(queue.others.items())),
+        "borrow": queue.borrows,
+        "pools": list(quota),
+        "quota": quota,
+    }
+
+
+PART = Part(changes, worded=("queues", "priorities", "flavors", "cpuFlavor"), listing=listed)

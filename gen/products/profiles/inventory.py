@@ -9,8 +9,8 @@ from ...model import Cluster
 from ...placement import Offer
 from ...source import Value
 from ...wording import listing, quoted, suggest
-from ..kueue.model import Queue, queues
-from .model import LEAST, Count, Profile, Profiles, Range, Target
+from ..kueue.model import Queue, kueue_of, queues
+from .model import DASHBOARDS, LEAST, Count, Profile, Profiles, Range, Target
 
 
 def read(reader: ClusterReader) -> Profiles:
@@ -54,7 +54,8 @@ def _resolved(cluster: Cluster) -> Iterator[Target | Finding]:
         try:
             queue = _queue(cluster, source)
             if not queue or shares.are_sound(cluster, queue.source["pools"]):
-                yield Target(profile, _offer(cluster, source, queue), queue)
+                offer = _offer(cluster, source, queue)
+                yield Target(profile, offer, queue, _queue_limit(cluster, queue, offer))
         except Mistake as mistake:
             yield mistake.finding
 
@@ -92,6 +93,12 @@ def _offer(cluster: Cluster, source: Value, queue: Queue | None) -> Offer:
     return meant[0]
 
 
+def _queue_limit(cluster: Cluster, queue: Queue | None, offer: Offer) -> int | None:
+    if not queue or queue.borrows:
+        return None
+    return shares.by_resource(queue.shares(cluster))[offer.resource]
+
+
 def unresolved_profiles(cluster: Cluster) -> Iterator[Finding]:
     return (each for each in _resolved(cluster) if isinstance(each, Finding))
 
@@ -112,22 +119,58 @@ def too_many_devices(cluster: Cluster) -> Iterator[Finding]:
             yield Finding("multiple-mig-devices", position, message, cure, pool=pool, item=("profile", profile.name))
 
 
+def unadmitted_profiles(cluster: Cluster) -> Iterator[Finding]:
+    """Find a profile that lets users ask for more than its queue ever admits, or that has an unknown priority."""
+    for target in targets(cluster):
+        if not (queue := target.queue):
+            continue
+        profile, source, item = target.profile, target.profile.source, ("profile", target.profile.name)
+        for key, asked, quota in _beyond_quota(target, queue):
+            message = f"{profile.name} may ask for {asked}, and queue {queue.name} admits {quota}"
+            cure = f"lower `{key}`, raise the queue's quota, or let it `borrow`"
+            yield Finding("unadmitted-profile", source[key].key, message, cure, item=item)
+        known, priority = [each.name for each in kueue_of(cluster).priorities], source["priority"]
+        if known and priority.data and priority.data not in known:
+            message = f"`kueue.priorities` has no {quoted(priority.data)}"
+            yield Finding("unadmitted-profile", priority.position, message, suggest(priority.data, known), item=item)
+
+
+def _beyond_quota(target: Target, queue: Queue) -> Iterator[tuple[str, str, Count]]:
+    """Yield each key of the profile that exceeds the queue's quota, with what it asks for and that quota."""
+    if target.queue_limit is None:
+        return
+    if target.most_gpus > target.queue_limit:
+        yield "gpus", target.offer.counted(target.most_gpus), target.queue_limit
+    for key, (_, default, most) in (("cpu", target.profile.cpu), ("memory", target.profile.memory)):
+        if key in queue.others and _size(most or default) > _size(queue.others[key]):
+            yield key, f"{key} {most or default}", queue.others[key]
+
+
 def hidden_profiles(cluster: Cluster) -> Iterator[Finding]:
     """Find profiles that the projects which use Kueue do not see, or that lead to a LocalQueue that is not there."""
     profiles = cluster.section(Profiles) or ()
     queued = sorted({namespace for queue in queues(cluster) for namespace in queue.namespaces})
-    if profiles and queued and not cluster.doubts and not any("queue" in each.source for each in profiles):
+    has_queued_profile = any("queue" in each.source for each in profiles)
+    if profiles and queued and not cluster.doubts and not has_queued_profile:
         yield Finding(
             "hidden-profile",
             cluster.source["hardwareProfiles"].key,
             f"no profile has a `queue`, so none is offered in {listing(queued, most=4)} once Kueue manages it",
             "add a profile with `queue`, or waive this rule if those namespaces are no OpenShift AI projects",
         )
-    for profile, _, queue in targets(cluster):
-        if queue and profile.namespace in queued and profile.namespace not in queue.namespaces:
-            message = f"{profile.name} is for {profile.namespace} alone, which may not use queue {queue.name}"
-            position, cure = profile.source["namespace"].position, "add it to the queue's `namespaces`"
-            yield Finding("hidden-profile", position, message, cure, item=("profile", profile.name))
+    for target in targets(cluster):
+        profile, queue = target.profile, target.queue
+        if profile.namespace in DASHBOARDS:
+            continue
+        if queue and not queue.admits(profile.namespace):
+            problem, cure = f"may not use queue {queue.name}", "add it to the queue's `namespaces`"
+        elif not queue and profile.namespace in queued and has_queued_profile:
+            problem, cure = "sees only profiles with a queue once Kueue manages it", "give the profile a `queue`"
+        else:
+            continue
+        message = f"{profile.name} is for {profile.namespace} alone, which {problem}"
+        position = profile.source["namespace"].position
+        yield Finding("hidden-profile", position, message, cure, item=("profile", profile.name))
 
 
-PART = Part(read, (unresolved_profiles, too_many_devices, hidden_profiles))
+PART = Part(read, (unresolved_profiles, too_many_devices, unadmitted_profiles, hidden_profiles))

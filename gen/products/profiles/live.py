@@ -55,7 +55,8 @@ def _profile(dump: Dump, draft: Draft, found: Object, identifiers: dict[str, Fie
         "queue": queue,
         "priority": found.setting("scheduling.kueue.priorityClass").text,
         **{key: _range(key, identifiers[key]) for key in ("cpu", "memory")},
-        "gpus": _range("gpus", gpus, offer.most_useful),
+        # Unless it is stated, the most would also depend on the queue's quota.
+        "gpus": _range("gpus", gpus, None if queue and offer.most_useful > 1 else offer.most_useful),
         "displayName": annotations[f"{ANNOTATIONS}display-name"].text or found.name,
         "description": annotations[f"{ANNOTATIONS}description"].text,
         "namespace": found.namespace,

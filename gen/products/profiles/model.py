@@ -10,6 +10,8 @@ from ..kueue.model import Queue
 ANNOTATIONS = "opendatahub.io/"
 
 Count = int | str
+DASHBOARDS = ("redhat-ods-applications", "opendatahub")
+"""The namespaces whose profiles are offered in every project."""
 LEAST: dict[str, Count] = {"cpu": 1, "memory": "1Gi", "gpus": 1}
 """The least that a user may pick, unless the profile says."""
 
@@ -41,11 +43,14 @@ class Target(NamedTuple):
     profile: Profile
     offer: Offer
     queue: Queue | None
+    queue_limit: int | None
+    """The most of its devices that the queue admits. None without a queue, or with one that borrows."""
 
     @property
     def most_gpus(self) -> int:
-        gpus = self.profile.gpus
-        return int(gpus.most or max(int(gpus.default), self.offer.most_useful))
+        gpus, useful = self.profile.gpus, self.offer.most_useful
+        usual = useful if self.queue_limit is None else min(useful, self.queue_limit)
+        return int(gpus.most or max(int(gpus.default), usual))
 
     @property
     def display_name(self) -> str:

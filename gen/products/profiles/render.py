@@ -13,7 +13,7 @@ from .model import ANNOTATIONS, Target
 
 def outputs(cluster: Cluster) -> Iterator[Output]:
     for target in targets(cluster):
-        profile, offer, queue = target
+        profile, offer, queue, _ = target
         context = {
             "kind": PROFILE,
             "profile": profile,

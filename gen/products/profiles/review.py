@@ -9,26 +9,26 @@ from ...review.plan.changes import Change, Kind
 from ...review.plan.state import State
 from .inventory import targets
 
-_IF_GONE = (
-    "OpenShift AI refuses every update of a workbench or model that still names it. "
-    "Keep it with `enabled: false` until none does."
-)
+_REFUSAL = "OpenShift AI refuses every update of a workbench or model that still names it."
+_IF_GONE = f"{_REFUSAL} Keep it with `enabled: false` until none does."
+_IF_DISABLED_AND_GONE = f"{_REFUSAL} Make sure that none does."
 
 
 def changes(before: State, after: State) -> Iterator[Change]:
     yield from entries.changes("profile", "profiles", _entries, before, after)
     if before.cluster and after.cluster:
         olds = {target.profile.name: target.profile.namespace for target in targets(before.cluster)}
-        for profile, _, _ in targets(after.cluster):
+        for profile, *_ in targets(after.cluster):
             if (old := olds.get(profile.name, profile.namespace)) != profile.namespace:
                 yield Change(Kind.ATTENTION, f"Remove profile {profile.name} from namespace {old}", (_IF_GONE,))
 
 
 def _entries(cluster: Cluster) -> dict[str, entries.Entry]:
     found = {}
-    for profile, offer, _ in targets(cluster):
+    for profile, offer, *_ in targets(cluster):
         words = f"{offer.device} ({offer.resource}) in pool {offer.pool.name}"
-        found[profile.name] = entries.Entry(words, profile.source.plain(), if_removed=_IF_GONE)
+        removal = _IF_GONE if profile.is_enabled else _IF_DISABLED_AND_GONE
+        found[profile.name] = entries.Entry(words, profile.source.plain(), if_removed=removal)
     return found
 
 
@@ -37,6 +37,7 @@ def listed(cluster: Cluster) -> Listing:
     rows = [
         {
             "name": target.profile.name,
+            "description": target.profile.source.get("description"),
             "displayName": target.display_name,
             "pools": [target.offer.pool.name],
             "queue": target.queue and target.queue.name,

@@ -1,5 +1,6 @@
 """Reads the `quotas` section, and checks that each quota limits what it seems to."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -10,6 +11,9 @@ from ...model import Cluster
 from ...source import Value
 from ..kueue.model import queues
 
+# Of the names with a domain, the API server counts these, and accepts the rest without effect.
+_ENFORCED = re.compile(r"[^/]*|(requests\..*|count|openshift\.io|.*\.k8s\.io)/.*")
+
 
 class Quota(NamedTuple):
     namespace: str
@@ -18,6 +22,12 @@ class Quota(NamedTuple):
 
     def shares(self, cluster: Cluster) -> list[shares.Share]:
         return shares.of(cluster, self.source["pools"])
+
+    @property
+    def others(self) -> dict[str, str]:
+        """The entries of the ResourceQuota that are not for GPUs."""
+        requests = {f"requests.{key}": self.source.get(key) for key in ("cpu", "memory") if key in self.source}
+        return dict(sorted(self.source.get("hard", {}).items())) | requests
 
 
 class Quotas(tuple[Quota, ...]):
@@ -36,7 +46,18 @@ def quotas(cluster: Cluster) -> tuple[Quota, ...]:
 def invalid_shares(cluster: Cluster) -> Iterator[Finding]:
     for quota in quotas(cluster):
         yield from shares.mistakes(cluster, quota.source["pools"], ("quota", quota.namespace))
-        yield from shares.gpus_among(quota.source["hard"])
+        yield from shares.mistakes_beside_gpus(quota.source, "hard")
+
+
+def ineffective_entries(cluster: Cluster) -> Iterator[Finding]:
+    """Find an entry of `hard` that `cpu` or `memory` would overwrite, or that Kubernetes does not enforce."""
+    for quota in quotas(cluster):
+        for name, value in quota.source["hard"].items():
+            if name in ("requests.cpu", "requests.memory") and (key := name.partition(".")[2]) in quota.source:
+                yield Finding("schema", value.key, f"`{key}` sets {name} too", "remove one of them")
+            elif not _ENFORCED.fullmatch(name) and not shares.is_gpu(name):
+                message, cure = f"a quota on {name} limits nothing", f"write requests.{name.removeprefix('limits.')}"
+                yield Finding("unenforced-quota", value.key, message, cure, item=("quota", quota.namespace))
 
 
 def unlike_devices(cluster: Cluster) -> Iterator[Finding]:
@@ -74,4 +95,4 @@ def quotas_below_queues(cluster: Cluster) -> Iterator[Finding]:
                     )
 
 
-PART = Part(read, (invalid_shares, unlike_devices, quotas_below_queues))
+PART = Part(read, (invalid_shares, ineffective_entries, unlike_devices, quotas_below_queues))

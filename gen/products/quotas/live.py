@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ...core.vendors import vendor_of
+from ... import shares
 from ...live.dump import Dump, Object
 from ...live.importing import offers
 from ...live.importing.draft import Draft
@@ -18,7 +18,7 @@ def section(dump: Dump, draft: Draft) -> dict[str, Any]:
     quotas = {}
     for found in dump.all("ResourceQuota"):
         keys = [key for key, _ in found.setting("hard").items()]
-        if gpu_keys := [key for key in keys if vendor_of(key.removeprefix("requests.").removeprefix("limits."))]:
+        if gpu_keys := [key for key in keys if shares.is_gpu(key)]:
             with offers.taking_over(found, draft.notes):
                 if found.namespace in quotas:
                     raise Inexpressible("its namespace has another GPU quota")

@@ -20,9 +20,18 @@ def _entries(cluster: Cluster) -> dict[str, entries.Entry]:
 
 def listed(cluster: Cluster) -> Listing:
     rows = []
-    for name, entry in _entries(cluster).items():
-        quota = entries.in_figures(entry.shares)
-        rows.append({"name": name, "gets": entry.words, "pools": list(quota), "quota": quota})
+    for quota in quotas(cluster):
+        shares = quota.shares(cluster)
+        figures = entries.in_figures(shares)
+        rows.append(
+            {
+                "name": quota.namespace,
+                "description": quota.source.get("description"),
+                "gets": entries.in_words(shares) + "".join(f"; {name} {n}" for name, n in quota.others.items()),
+                "pools": list(figures),
+                "quota": figures,
+            }
+        )
     return Listing({"name": "Namespace", "gets": "Quota"}, rows)
 
 
