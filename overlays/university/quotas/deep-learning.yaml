@@ -11,6 +11,7 @@ metadata:
 spec:
   hard:
     "requests.nvidia.com/gpu": "0"
+    "requests.nvidia.com/gpu.shared": "0"
     "requests.nvidia.com/mig-1g.10gb": "28"
     "requests.nvidia.com/mig-1g.10gb.me": "0"
     "requests.nvidia.com/mig-1g.20gb": "0"
