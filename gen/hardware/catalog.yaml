@@ -378,6 +378,16 @@ models:
     pciIds: ["24B0"]
     products: [NVIDIA-RTX-A4000]
     source: *nvidia-other
+  RTX-A2000:
+    memoryGB: 6
+    pciIds: ["2531"]
+    products: [NVIDIA-RTX-A2000]
+    source: *nvidia-other
+  RTX-A2000-12GB:
+    memoryGB: 12
+    pciIds: ["2571"]
+    products: [NVIDIA-RTX-A2000-12GB]
+    source: *nvidia-other
   Quadro-RTX-8000:
     memoryGB: 48
     pciIds: ["1E30", "1E78"]
@@ -404,10 +414,22 @@ models:
     products: [NVIDIA-GeForce-RTX-5090]
     profiling: false
     source: *nvidia-other
+  RTX-5080:
+    memoryGB: 16
+    pciIds: ["2C02"]
+    products: [NVIDIA-GeForce-RTX-5080]
+    profiling: false
+    source: *nvidia-other
   RTX-4090:
     memoryGB: 24
     pciIds: ["2684"]
     products: [NVIDIA-GeForce-RTX-4090]
+    profiling: false
+    source: *nvidia-other
+  RTX-4080:
+    memoryGB: 16
+    pciIds: ["2704"]
+    products: [NVIDIA-GeForce-RTX-4080]
     profiling: false
     source: *nvidia-other
   RTX-3090:

@@ -23,6 +23,7 @@ def _reserved() -> dict[str, Any]:
     return tomllib.loads(Path(__file__).with_name("reserved.toml").read_text("utf-8"))
 
 
+@functools.lru_cache(maxsize=10_000)
 def _owner(kind: str, key: str, value: str | None) -> str | None:
     for entry in _reserved()[kind]:
         is_left_alone = value and re.fullmatch(entry.get("unless", ""), value)

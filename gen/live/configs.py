@@ -13,10 +13,13 @@ from ..hardware.mig import Mix, Profile
 from ..hardware.partitions import Mode
 from ..hardware.sharing import Sharing
 from . import documents
+from .documents import BadInput
 from .dump import Dump, Object
 from .fields import Field
 
 _CURE = "Correct the ConfigMap."
+_SHARING_FILE = re.compile(r"""\bversion["']?\s*:\s*["']?v1\b|\b(timeSlicing|mps|migStrategy)["']?\s*:""")
+"""The device plugin takes a config without a version for v1."""
 
 
 class Reference(NamedTuple):
@@ -39,6 +42,15 @@ DCM = Reference("DeviceConfig", "configManager.config.name", "default-dcm-config
 def config_map_names(dump: Dump) -> set[str]:
     references = (MIG, SHARING, METRICS, DCM)
     return {reference.name_in(owner) for reference in references for owner in dump.all(reference.kind)} - {""}
+
+
+def namespace_of(owner: Object) -> str:
+    """Return where an operator's ConfigMaps are. A ClusterPolicy has no namespace, and reports its operator's."""
+    return owner.namespace if owner.kind == "DeviceConfig" else owner.manifest.at("status.namespace").text
+
+
+def is_in_force(cluster_policy: Object) -> bool:
+    return cluster_policy.manifest.at("status.state").text != "ignored"
 
 
 def selects(device_config: Object, node: Node) -> bool:
@@ -108,10 +120,15 @@ class SharingConfig(NamedTuple):
 
 
 def sharing_configs(config_map: Object) -> dict[str, SharingConfig]:
-    # No key is fixed, so a file is known by its content.
-    looks_right = re.compile(r"""\A(?!.*mig-configs).*\bversion["']?\s*:\s*["']?v1\b""", re.DOTALL)
-    keys = [key for key, text in config_map.data.items() if looks_right.match(text)]
-    return {key: _sharing_config(_file(config_map, key)) for key in keys}
+    """Return the device plugin's configs by key. No key is fixed, so a config is known by its content."""
+    found = {}
+    for key in (key for key, text in config_map.data.items() if _SHARING_FILE.search(text)):
+        try:
+            if "mig-configs" not in config_map.data[key]:
+                found[key] = _sharing_config(_file(config_map, key))
+        except BadInput as error:
+            found[key] = SharingConfig({}, (), str(error).partition(". ")[0])
+    return found
 
 
 def _sharing_config(file: Field) -> SharingConfig:

@@ -22,6 +22,18 @@ _TYPED_CHARACTERS = 500_000
 _BETWEEN_DOCUMENTS = re.compile(r"(?:[\s\ufeff]|---)*")
 _INTEGER = re.compile("0|-?[1-9][0-9]{0,17}")
 _CONSTANTS = dict.fromkeys(("", "~", "null", "Null", "NULL")) | {"true": True, "false": False}
+_FLAGS = {
+    spelling: word in ("true", "yes", "on")
+    for word in ("true", "yes", "on", "false", "no", "off")
+    for spelling in (word, word.title(), word.upper())
+}
+"""What kubectl, which reads YAML 1.1, takes for true and false."""
+_SLIPS = (
+    (r"^```", "Remove the lines of backticks, which came with a copy from Markdown."),
+    (r"^ *(//|/\*)", "Remove the comment, as JSON allows none."),
+    (r"^ *\t", "Indent with spaces, not tabs."),
+    (r":\xa0|^ *\xa0", "Replace the no-break space, as pasted from a web page, with a plain one."),
+)
 
 
 class BadInput(GpugenError):
@@ -45,12 +57,20 @@ class Integer(str):
     __slots__ = ()
 
 
+class Flag(str):
+    """A word such as `True` or `no` that was written without quotes. It too stays text until then."""
+
+    __slots__ = ()
+
+
 def plain(value: Any) -> Any:
-    """Return a parsed value as the API server gives it, with its whole numbers as numbers."""
+    """Return a parsed value as the API server gives it, with its whole numbers and flags as such."""
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list):
         return [plain(item) for item in value]
+    if isinstance(value, Flag):
+        return _FLAGS[value]
     return int(value) if isinstance(value, Integer) and _INTEGER.fullmatch(value) else value
 
 
@@ -97,7 +117,9 @@ def _json_documents(text: str, name: str, cure: str) -> Iterator[Any]:
             rest = text[error.pos :].rstrip()
             if error.pos > gap.end() and "\n" not in rest and not rest.endswith(("}", "]")):
                 raise CutShort(f"{name}:{error.lineno}: the JSON is cut short. {cure}") from None
-            raise BadInput(f"{name}:{error.lineno}: this is not valid JSON: {error.msg}. {cure}") from None
+            is_trailing = rest.startswith(("}", "]")) and text[: error.pos].rstrip().endswith(",")
+            problem = "a comma comes before a closing bracket" if is_trailing else error.msg
+            raise BadInput(f"{name}:{error.lineno}: this is not valid JSON: {problem}. {cure}") from None
         except RecursionError:
             raise BadInput(f"{name}: values nest more than {limits.NESTING} deep. {cure}") from None
         yield document
@@ -112,7 +134,19 @@ def _yaml_documents(text: str, name: str, cure: str) -> list[Any]:
             line, problem = error.problem_mark.line + 1, error.problem
         except (YAMLError, ValueError, OverflowError, AssertionError) as error:
             line, problem = text.count("\n", 0, getattr(error, "position", 0)) + 1, str(error).partition("\n")[0]
+    # A parser often stumbles a line or two after the slip.
+    lines = text.split("\n", line)
+    for number in range(min(line, len(lines)), max(line - 3, 0), -1):
+        if advice := next((advice for slip, advice in _SLIPS if re.search(slip, lines[number - 1])), None):
+            line, cure = number, advice
+            break
     raise BadInput(f"{name}:{line}: this is neither JSON nor valid YAML: {problem}. {cure}")
+
+
+def _unquoted(text: str) -> Any:
+    if text in _CONSTANTS:
+        return _CONSTANTS[text]
+    return Integer(text) if text.isdecimal() else Flag(text) if text in _FLAGS else text
 
 
 class _Builder:
@@ -133,8 +167,7 @@ class _Builder:
         self.written += 1
         value: Any
         if kind is events.ScalarEvent:
-            text = event.value
-            value = text if event.style else Integer(text) if text.isdecimal() else _CONSTANTS.get(text, text)
+            value = event.value if event.style else _unquoted(event.value)
         elif depth >= limits.NESTING:
             raise self.error(event, f"values nest more than {limits.NESTING} deep. {self.cure}")
         elif kind is events.SequenceStartEvent:

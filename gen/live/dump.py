@@ -50,10 +50,7 @@ def _node(manifest: Field) -> Node:
     metadata, spec, status = manifest["metadata"], manifest["spec"], manifest["status"]
     if not _NAME.fullmatch(metadata["name"].text):
         raise metadata["name"].error("is not a valid node name")
-    counts = {
-        part: {name: status[part][name].count for name in status[part].texts if vendor_of(name)}
-        for part in ("allocatable", "capacity")
-    }
+    counts = {part: _gpu_counts(status[part]) for part in ("allocatable", "capacity")}
     ready = [str(each["status"].flag) for each in status["conditions"] if each["type"].text == "Ready"]
     taints = [{key: taint[key].text for key in ("key", "effect", "value")} for taint in spec["taints"]]
     marks = {part: metadata[part].texts for part in ("labels", "annotations")}
@@ -65,6 +62,10 @@ def _node(manifest: Field) -> Node:
             "status": {"conditions": [{"type": "Ready", "status": answer} for answer in ready], **counts},
         }
     )
+
+
+def _gpu_counts(resources: Field) -> dict[str, int]:
+    return {name: resources[name].count for name in resources.texts if vendor_of(name)}
 
 
 def _vm_devices(node: Field) -> dict[str, int]:
@@ -132,8 +133,9 @@ class Dump:
         known = list(_known(manifests))
         nodes = nodes_of(manifest for kind, manifest in known if kind == "Node")
         others = {other[:3]: other for other in (Object.of(*each) for each in known if each[0] != "Node")}
-        named = ((manifest.at("metadata.name").text, manifest) for kind, manifest in known if kind == "Node")
-        vm_devices = {name: _vm_devices(manifest) for name, manifest in named if nodes[name].vm_workload}
+        hosts = {name for name, node in nodes.items() if node.vm_workload}
+        named = ((each.at("metadata.name").text, each) for kind, each in known if hosts and kind == "Node")
+        vm_devices = {name: _vm_devices(manifest) for name, manifest in named if name in hosts}
         return cls(nodes, tuple(others[identity] for identity in sorted(others)), frozenset(searched), vm_devices)
 
     @property

@@ -62,7 +62,10 @@ class Field:
 
     @property
     def texts(self) -> dict[str, str]:
-        return {key: value if type(value) is str else self[key].text for key, value in self._mapping().items()}
+        mapping = self._mapping()
+        if {*map(type, mapping.values())} <= {str}:  # as a rule, and a cluster's labels run to a million
+            return dict(mapping)
+        return {key: self[key].text for key in mapping}
 
     @property
     def flag(self) -> bool:

@@ -52,16 +52,25 @@ def _facts() -> tuple[list[Platform], dict[str, dict[str, int]]]:
 
 def _found(labels: Mapping[str, str], field: str) -> Iterator[tuple[Platform, str]]:
     """Yield each of the node's labels that some platform lists under this field."""
-    return ((each, key) for each in _facts()[0] for key in getattr(each, field) if labels.get(key))
+    return ((each, key) for each, key in _listed(field) if labels.get(key))
 
 
-def _is_marked(platform: Platform, labels: Mapping[str, str]) -> bool:
-    return any(key.startswith(platform.marker) for key in labels)
+@functools.cache
+def _listed(field: str) -> list[tuple[Platform, str]]:
+    return [(each, key) for each in _facts()[0] for key in getattr(each, field)]
+
+
+@functools.lru_cache
+def _markers(keys: tuple[str, ...]) -> frozenset[str]:
+    """Return the platforms' markers that occur among a node's label keys. Like nodes have the same keys."""
+    markers = tuple(each.marker for each in _facts()[0] if each.marker)
+    marked = [key for key in keys if key.startswith(markers)]
+    return frozenset(marker for marker in markers for key in marked if key.startswith(marker))
 
 
 def node_group(labels: Mapping[str, str]) -> tuple[str, str] | None:
     """Return the label, with its value, that every node of this node's group is born with."""
-    keys = (key for platform, key in _found(labels, "group") if "/" in key or _is_marked(platform, labels))
+    keys = (key for each, key in _found(labels, "group") if "/" in key or each.marker in _markers(tuple(labels)))
     return next(((key, labels[key]) for key in keys), None)
 
 
@@ -87,8 +96,8 @@ def gpus(labels: Mapping[str, str]) -> Gpus | None:
 def _by_instance_type(name: str) -> Gpus | None:
     for model, counts in _facts()[1].items():
         for pattern, count in counts.items():
-            if re.fullmatch(pattern, name.removeprefix("ml."), re.IGNORECASE):
-                return Gpus(model, (model,), count)
+            if match := re.fullmatch(pattern, name.removeprefix("ml."), re.IGNORECASE):
+                return Gpus(model, (model,), int(match.groupdict().get("gpus") or count))
     return None
 
 
@@ -100,9 +109,9 @@ def _models(name: str, mebibytes: int | None) -> tuple[str, ...]:
     return tuple(model.name for model in (sized or models))
 
 
-def ownership(labels: Mapping[str, str]) -> Ownership:
-    """Return what platforms own on a node with these labels."""
-    return _ownership(frozenset(each.marker for each in _facts()[0] if each.marker and _is_marked(each, labels)))
+def ownership(keys: tuple[str, ...]) -> Ownership:
+    """Return what platforms own on a node with these label keys."""
+    return _ownership(_markers(keys))
 
 
 @functools.cache

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..core import names
-from ..core.nodes import Node
+from ..core.nodes import Node, model_of
 from ..core.vendors import AMD, NVIDIA
 from ..hardware.catalog import Catalog, GpuModel, builtin
 from ..hardware.partitions import Mode
@@ -18,6 +18,8 @@ from .fields import number
 Counts = tuple[tuple[str, int], ...]
 
 _PRODUCT = re.compile(r"(.*?)(?:-MIG-(.+?))?(?:-SHARED)?", re.DOTALL)
+_MIG_COUNT = re.compile(r"(nvidia\.com/mig-.*)\.count")
+_DEVICE_ID_COUNT = "amd.com/gpu.device-id."
 _MOST_AMD_GPUS = 16
 """A greater count can only be one of logical devices."""
 _PRESENT = {
@@ -45,7 +47,13 @@ def _count(node: Node, label: str) -> int | None:
     return number(node.labels.get(label, ""))
 
 
-def of(node: Node, vendor: str) -> NvidiaSigns | AmdSigns:
+@functools.lru_cache
+def _mig_resources(keys: tuple[str, ...]) -> list[str]:
+    """Return the MIG resources that these label keys count. A node has hundreds, and like nodes have the same."""
+    return sorted(match[1] for match in map(_MIG_COUNT.fullmatch, keys) if match)
+
+
+def of(node: Node, vendor: str) -> Signs:
     return NvidiaSigns.of(node) if vendor == "nvidia" else AmdSigns.of(node)
 
 
@@ -69,6 +77,10 @@ class NvidiaSigns(NamedTuple):
     sharing_config: str | None
     provider: platforms.Gpus | None
     """What the cloud says of the GPUs, where GPU Feature Discovery does not."""
+    cards: frozenset[str]
+    """The models that the labels name: one in `gpu.product`, and each MIG resource's own beside it."""
+    division: str | None
+    """The label by which the cloud's own device plugin divides or shares the GPUs."""
     vm_workload: str | None
     vm_devices: Counts = ()
     """The resources that virtual machines ask for, which are named after the card."""
@@ -78,9 +90,10 @@ class NvidiaSigns(NamedTuple):
         labels = node.labels
         product = _PRODUCT.fullmatch(labels.get(names.PRODUCT_LABEL, ""))
         assert product
-        totals = ((name, _count(node, f"{name}.count")) for name in sorted(node.mig_resources))
+        totals = ((name, _count(node, f"{name}.count")) for name in _mig_resources(tuple(labels)))
         slices = [(name.removeprefix("nvidia.com/mig-"), count) for name, count in totals if count]
         resources = [names.NVIDIA_GPU, *(f"nvidia.com/mig-{name}" for name, _ in slices)]
+        products = (labels.get(f"{name}.product") for name in resources)
         memory = _count(node, "nvidia.com/gpu.memory") or 0
         return cls(
             product=product[1],
@@ -97,6 +110,8 @@ class NvidiaSigns(NamedTuple):
             state=labels.get(names.MIG_STATE_LABEL),
             sharing_config=labels.get(names.SHARING_LABEL) or None,
             provider=None if product[1] else platforms.gpus(labels),
+            cards=frozenset(map(model_of, filter(None, products))),
+            division=platforms.division(labels),
             vm_workload=node.vm_workload,
         )
 
@@ -129,6 +144,8 @@ class AmdSigns(NamedTuple):
     """Physical GPUs. The labeller counts device ids in sysfs, where a GPU's further partitions have none."""
     provider: platforms.Gpus | None
     """What the cloud says of the GPUs, where the node labeller does not."""
+    cards: frozenset[str]
+    """The device ids that the labeller has counted."""
 
     @classmethod
     def of(cls, node: Node) -> AmdSigns:
@@ -137,7 +154,9 @@ class AmdSigns(NamedTuple):
 
         provider = None if label("product-name") or label("device-id") else platforms.gpus(node.labels)
         gpus = _count(node, f"beta.amd.com/gpu.device-id.{label('device-id')}") or (provider and provider.number)
+        ids = (key.partition(_DEVICE_ID_COUNT)[2] for key in node.labels if _DEVICE_ID_COUNT in key)
         return cls(
+            cards=frozenset(f"device id {each}" for each in ids),
             gpus=gpus if gpus and gpus <= _MOST_AMD_GPUS else None,
             provider=provider,
             product=label("product-name"),
@@ -173,6 +192,9 @@ class AmdSigns(NamedTuple):
         if self.mode:
             return self.mode.devices(gpu.compute_dies)
         return max(1, round(gpu.memory_gb / self.memory_gb)) if gpu.memory_gb and self.memory_gb else None
+
+
+Signs = NvidiaSigns | AmdSigns
 
 
 def _provider_models(described: platforms.Gpus, catalog: Catalog) -> Sequence[GpuModel]:

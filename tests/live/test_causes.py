@@ -7,6 +7,8 @@ from tests.live import manifests
 from tests.live.manifests import (
     amd_node,
     cluster_policy,
+    config_map,
+    dcm_file,
     device_config,
     mig_file,
     node,
@@ -22,12 +24,17 @@ WORKLOAD = "nvidia.com/gpu.workload.config"
 NAMES_S = {"nvidia.com/device-plugin.config": "s"}
 CPX = ["CPX/NPS4"] * 2
 COUNTED = {"beta.amd.com/gpu.device-id.74a1": "2"}
+DCM_FAILED = {"dcm.amd.com/gpu-config-profile-state": "failure"}
 HALVES = {"3g.40gb": 2}
 
 
 def policy(strategy="single", **spec):
     files = {"devicePlugin": {"config": {"name": "plugin-config"}}, "migManager": {"config": {"name": "custom-mig"}}}
     return cluster_policy(strategy, **files | spec)
+
+
+def dcm(**profiles):
+    return [device_config(configManager={"config": {"name": "dcm-profiles"}}), dcm_file(profiles)]
 
 
 def empty(labels=None, **options):
@@ -57,6 +64,10 @@ CASES = [
     ("LayoutUnknown", "typo", [empty({STATE: "failed"}, config="typo"), policy(), mig_file({"m": [("all", None)]})]),
     ("SharingUnknown", "no config s", [empty(NAMES_S), policy(), sharing_file({"t": time_slicing(2)})]),
     ("SharingRejected", "fewer than 2 replicas", [empty(NAMES_S), policy(), sharing_file({"s": time_slicing(1)})]),
+    ("SharingRejected", "valid YAML",
+     [empty(NAMES_S), policy(), config_map("plugin-config", {"s": "version: v1\nsharing: ["})]),
+    ("SharingRejected", "replicas should be a whole number",
+     [empty(NAMES_S), policy(), config_map("plugin-config", {"s": {"sharing": time_slicing(-1)}})]),
     ("SharingRejected", "no resources",
      [empty(NAMES_S), policy(), sharing_file({"s": {"timeSlicing": {"resources": []}}})]),
     ("SharingRejected", "MPS",
@@ -64,17 +75,25 @@ CASES = [
     ("StalePlugin", "edit in place",
      [nvidia_node("a", labels=NAMES_S), policy(), sharing_file({"s": time_slicing(4)})]),
     ("ForeignProfile", "asks for 1g.5gb", [empty(config="m"), policy(), mig_file({"m": [("all", {"1g.5gb": 7})]})]),
-    ("GpusUnnamed", "does not name GPU 0 and 2",
+    ("GpusUnnamed", "does not name GPUs 0 and 2",
      [nvidia_node("a", layout=[{}, HALVES, {}], strategy="mixed", config="m"), policy("mixed"),
       mig_file({"m": [([1], HALVES)]})]),
     ("StrategyMismatch", "invalid under strategy single", [nvidia_node("a", layout=[None, HALVES])]),
     ("StrategyMismatch", "ClusterPolicy has mixed", [nvidia_node("a", layout=[HALVES]), policy("mixed")]),
     ("UnhealthyDevice", "1 device", [nvidia_node("a", capacity={"nvidia.com/gpu": 2})]),
     ("UncountedGpus", "second model", [nvidia_node("a", resources={"nvidia.com/gpu": 3})]),
+    ("GpuLost", "fewer GPUs than the 4", [nvidia_node("a", layout=[None] * 4, resources={"nvidia.com/gpu": 3})]),
     ("TaintUntolerated", "team=a:NoSchedule", [empty(taints=["team=a:NoSchedule"]), policy()]),
     ("Unknown", "log", [empty(taints=["nvidia.com/gpu:NoSchedule", "node.kubernetes.io/unschedulable:NoSchedule"]),
                         policy()]),
     ("NoDriver", "driver pod", [node("a", {"nvidia.com/gpu.present": "true"})]),
+    ("NoDriver", "node labeller", [node("a", {"feature.node.kubernetes.io/amd-gpu": "true"})]),
+    ("LayoutUnknown", "profile typo", [amd_node("a", profile="typo", labels=DCM_FAILED), *dcm(p=[("CPX/NPS4", 8)])]),
+    ("ForeignProfile", "for 8 GPUs, and it has 2",
+     [amd_node("a", CPX, profile="p", labels=DCM_FAILED | COUNTED), *dcm(p=[("CPX/NPS4", 8)])]),
+    ("DeviceMissing", "7 of 8",
+     [amd_node("a", ["QPX/NPS1"] * 2, profile="p", resources={"amd.com/gpu": 7}), *dcm(p=[("QPX/NPS1", 2)])]),
+    ("StalePlugin", "earlier mode", [amd_node("a", ["SPX/NPS1"] * 2, profile="p"), *dcm(p=[("DPX/NPS2", 2)])]),
     ("NotSelected", "spec.selector", [amd_node("a"), device_config(selector={"site": "b"})]),
     ("RepartitionTaint", "amd-dcm", [amd_node("a", taints=["amd-dcm=up:NoExecute"])]),
     ("PluginTolerates", "never restarts",
@@ -104,6 +123,21 @@ def test_import_and_verify_say_the_same(imported, verify):
 
     assert says in result.notes
     assert any(rule == "resource-drift" and says in message for rule, _, message in verify(result.text, *objects))
+
+
+def test_a_sharing_config_needs_no_version_and_is_read_beside_a_broken_one(imported):
+    sharing = time_slicing(4, failRequestsGreaterThanOne=True)
+    file = config_map("plugin-config", {"s": {"sharing": sharing}, "broken": "version: v1\nsharing: ["})
+
+    pool = imported(nvidia_node("a", labels=NAMES_S, sharing=sharing), policy(), file).pool
+
+    assert pool["timeSlicing"] == {"replicas": 4, "failRequestsGreaterThanOne": True}
+
+
+def test_a_rejected_config_is_named_while_the_plugin_still_runs(imported):
+    notes = imported(nvidia_node("a", labels=NAMES_S), policy(), sharing_file({"s": time_slicing(1)})).notes
+
+    assert "Sharing config s will stop the device plugin when it restarts" in notes
 
 
 def test_a_node_with_two_models_gets_no_pool_even_if_its_counts_add_up(imported):

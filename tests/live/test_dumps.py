@@ -65,6 +65,10 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         (b"", "dump is empty"),
         (CLEAN[:200], "dump:10: the JSON is cut short"),
         ('{"kind": "List",\n "items": [,]}', "dump:2: this is not valid JSON"),
+        ('{"kind": "List",\n "items": [],\n}', "a comma comes before a closing bracket"),
+        ("// saved today\n" + CLEAN, "dump:1: this is neither JSON nor valid YAML"),
+        (f"```json\n{CLEAN}```\n", "Remove the lines of backticks"),
+        ("kind:\xa0List\nitems: []\n", "Replace the no-break space"),
         ("NAME STATUS\ngpu-1 Ready\n", "is not a Kubernetes object"),
         ("kind: Node\nmetadata: [\n", "dump:3: this is neither JSON nor valid YAML"),
         ("kind: List\nitems: []\nkind: List\n", "dump:3: 'kind' is set twice. Put a line `---`"),
@@ -87,6 +91,18 @@ def test_a_bad_dump_is_refused_with_its_place(gpugen, write, content, message):
 
     assert (result.exit_code, result.stdout) == (1, "")
     assert message in result.stderr
+
+
+@pytest.mark.parametrize("word", ["true", "True", "TRUE", "yes"])
+def test_a_flag_is_read_as_kubectl_reads_it(gpugen, write, word):
+    text = as_yaml(NODES[1], device_config(configManager={"enable": True}))
+    write({"dump": text.replace("enable: true", f"enable: {word}")})
+    write({"lab.yaml": "version: 1\npools: {p: {gpu: MI300X, gpusPerNode: 8, nodes: [b], partition: CPX/NPS4}}"})
+
+    found = gpugen("verify", "lab.yaml", "--from", "dump").stdout
+
+    assert "spec.configManager.config.name" in found
+    assert "spec.configManager.enable" not in found
 
 
 def test_a_huge_file_is_refused_unread(gpugen, write):

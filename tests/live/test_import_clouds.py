@@ -21,6 +21,11 @@ WORKLOAD = "nvidia.com/gpu.workload.config"
         ({"eks.amazonaws.com/instance-gpu-name": "l40s"}, 1, "L40S", 1),
         ({"k8s.amazonaws.com/accelerator": "nvidia-tesla-p100"}, 1, "P100", 1),
         ({TYPE: "g5.12xlarge"}, 0, "A10G", 4),
+        ({TYPE: "a2-megagpu-16g"}, 15, "A100-40GB", 16),
+        ({TYPE: "g2-standard-24"}, 2, "L4", 2),
+        ({TYPE: "gx3.24x120.l40s"}, 1, "L40S", 1),
+        ({TYPE: "gx3-64x320x4l4"}, 0, "L4", 4),
+        ({TYPE: "H100-2-80G"}, 2, "H100-80GB", 2),
         ({TYPE: "standard_nc48ads_a100_v4", "accelerator": "nvidia"}, 2, "A100-80GB", 2),
         ({"aliyun.accelerator/nvidia_name": "Tesla-V100-SXM2-32GB"}, 1, "V100-32GB", 1),
         ({"gpu.nvidia.com/class": "A100_NVLINK_80GB"}, 8, "A100-80GB", 8),
@@ -88,6 +93,12 @@ def test_each_node_group_becomes_a_selector(imported, key):
     }
 
 
+def test_an_old_aks_node_names_its_group_without_a_domain(imported):
+    labels = {"agentpool": "gpu", "kubernetes.azure.com/cluster": "c"}
+
+    assert imported(nvidia_node("a", "T4", labels=labels)).pool["selector"] == {"agentpool": "gpu"}
+
+
 def test_a_selector_picks_no_node_of_another_kind(imported):
     def labels(instance_type):
         return {"karpenter.sh/nodepool": "any", TYPE: instance_type}
@@ -118,6 +129,8 @@ def test_a_managed_pool_that_spans_groups_stays_one(imported):
         ({"ibm-cloud.kubernetes.io/zone": "a", "privateVLAN": "1", "arch": "amd64"}, []),
         ({"oci.oraclecloud.com/fault-domain": "a", "displayName": "x"}, ["oci.oraclecloud.com/oke-is-preemptible"]),
         ({"k8s.scaleway.com/managed": "true", "topology.csi.scaleway.com/zone": "a"}, ["karpenter.sh/disrupted"]),
+        ({"scheduling.cast.ai/spot": "true"}, ["aws-node-termination-handler/spot-itn=x"]),
+        ({"extensions.talos.dev/kmod": "1"}, ["medik8s.io/remediation=snr", "weave.works/kured-node-reboot"]),
         ({"kubevirt.io/schedulable": "true", "cpumanager": "true"}, ["kubevirt.io/drain=draining"]),
     ],
 )

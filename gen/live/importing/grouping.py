@@ -12,9 +12,10 @@ from ...source import File, Position, Value
 from ...wording import listing
 from .. import platforms, signs
 from ..causes import Diagnoser
+from ..causes.common import divided_by_provider, two_models
 from ..configs import selects
 from ..dump import Dump
-from ..signs import AmdSigns, NvidiaSigns
+from ..signs import AmdSigns, NvidiaSigns, Signs
 from . import amd, membership, metadata, naming, nvidia
 from .draft import Group, Indescribable, Notes, Reading
 from .operators import Operators
@@ -41,7 +42,7 @@ def _likeness(node: Node, reading: Reading) -> naming.Likeness:
 
 def _readings(dump: Dump, operators: Operators, notes: Notes) -> Iterator[tuple[Node, Reading]]:
     """A fleet has few kinds of node, so each kind is read once."""
-    known: dict[NvidiaSigns | AmdSigns, Reading | str] = {}
+    known: dict[Signs, Reading | str] = {}
     diagnoser = Diagnoser(dump)
     for name in sorted(dump.nodes, key=hosts.natural):
         node = dump.nodes[name]
@@ -58,7 +59,7 @@ def _readings(dump: Dump, operators: Operators, notes: Notes) -> Iterator[tuple[
             outcome = "It has GPUs of both vendors, and a pool has one model."
         elif vendors == ["amd"] and (others := _other_device_configs(node, dump, operators)):
             outcome = f"It belongs to DeviceConfig {listing(others)}, which needs an inventory of its own."
-        elif obstacle := diagnoser.obstacle(node):
+        elif obstacle := two_models(shown) or divided_by_provider(shown):
             outcome = str(obstacle)
         elif isinstance(outcome, str) and not node.resources and not node.vm_workload:
             cause = diagnoser.cause(node, vendor)
@@ -69,7 +70,7 @@ def _readings(dump: Dump, operators: Operators, notes: Notes) -> Iterator[tuple[
             yield node, outcome
 
 
-def _read(shown: NvidiaSigns | AmdSigns, operators: Operators) -> Reading | str:
+def _read(shown: Signs, operators: Operators) -> Reading | str:
     try:
         reader = amd.Reader(shown, operators) if isinstance(shown, AmdSigns) else nvidia.Reader(shown, operators)
         reading = reader.read()

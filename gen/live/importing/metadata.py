@@ -12,18 +12,24 @@ _OWN_ROLE = re.compile(r"node-role\.kubernetes\.io/(?!(master|control-plane|work
 
 
 def user_labels(node: Node) -> dict[str, str]:
-    """Whatever gpugen wrote counts, since leaving it out would remove it."""
-    theirs = platforms.ownership(node.labels).labels
-    kept = ((key, value) for key, value in node.labels.items() if key in node.owned.labels or _is_users(key, theirs))
-    return {key: value for key, value in kept if not label_owner(key, value)}
+    """Return the labels that a pool may take over. Whatever gpugen wrote counts, as leaving it out would remove it."""
+    keys = [*_users_keys(tuple(node.labels)), *filter(node.labels.__contains__, node.owned.labels)]
+    return {key: node.labels[key] for key in keys if not label_owner(key, node.labels[key])}
 
 
 def user_taints(node: Node) -> tuple[Taint, ...]:
     if not node.taints:
         return ()
-    theirs = platforms.ownership(node.labels).taints
+    theirs = platforms.ownership(tuple(node.labels)).taints
     kept = (taint for taint in node.taints if taint.identity in node.owned.taints or _is_users(taint.key, theirs))
     return tuple(sorted(taint for taint in kept if not taint_owner(taint.key)))
+
+
+@functools.lru_cache
+def _users_keys(keys: tuple[str, ...]) -> list[str]:
+    """Return the label keys that no platform owns. A node has hundreds, and like nodes have the same."""
+    theirs = platforms.ownership(keys).labels
+    return [key for key in keys if _is_users(key, theirs)]
 
 
 @functools.lru_cache(maxsize=10_000)

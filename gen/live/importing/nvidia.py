@@ -158,6 +158,8 @@ class Reader:
         replicas = min(shown, default=1)
         name = self.signs.sharing_config or self.operators.default_sharing
         config = self.operators.sharing_configs.get(name)
+        if config and config.fault and self.offered:  # a plugin that has stopped is diagnosed later
+            self.doubts.append(f"Sharing config {name} will stop the device plugin when it restarts: {config.fault}.")
         if config and config.other_settings:
             self.doubts.append(
                 f"Sharing config {name} also sets {listing(config.other_settings)}. gpugen's configs do not."

@@ -36,10 +36,9 @@ class Operators:
     @classmethod
     def of(cls, dump: Dump, notes: Notes) -> Self:
         nodes = list(dump.nodes.values())
-        policy = _one(dump.all("ClusterPolicy"), notes, lambda p: p.manifest.at("status.state").text != "ignored")
+        policy = _one(dump.all("ClusterPolicy"), notes, configs.is_in_force)
         device_config = _one(dump.all("DeviceConfig"), notes, lambda c: sum(selects(c, node) for node in nodes))
-        nvidia = _Files(dump, policy, policy.manifest.at("status.namespace").text if policy else "", notes)
-        amd = _Files(dump, device_config, device_config.namespace if device_config else "", notes)
+        nvidia, amd = _Files(dump, policy, notes), _Files(dump, device_config, notes)
         return cls(
             objects={"nvidia": policy, "amd": device_config},
             mig_configs=nvidia.entries(configs.MIG, configs.mig_configs),
@@ -79,8 +78,9 @@ def _resource_naming(device_config: Object | None, nodes: list[Node]) -> str:
 class _Files:
     """One operator's ConfigMaps. They also give away its namespace."""
 
-    def __init__(self, dump: Dump, owner: Object | None, namespace: str, notes: Notes) -> None:
-        self.dump, self.owner, self.namespace, self.notes = dump, owner, namespace, notes
+    def __init__(self, dump: Dump, owner: Object | None, notes: Notes) -> None:
+        self.dump, self.owner, self.notes = dump, owner, notes
+        self.namespace = configs.namespace_of(owner) if owner else ""
 
     def entries(self, reference: configs.Reference, read: Callable[[Object], dict[str, T]]) -> dict[str, T]:
         """From the ConfigMap that the operator names. Without its object, whatever the given ones agree on."""

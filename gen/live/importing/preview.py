@@ -6,11 +6,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from ... import yamlfile
-from ...core import evidence, names
-from ...core.decide import decide
+from ...core import evidence, names, refusals
+from ...core.context import Context
+from ...core.desired import Desired
 from ...core.documents import Json
 from ...core.patches import Patch
-from ...core.states import NodeStatus
+from ...core.reasons import Reason, Refused
+from ...core.snapshot import Snapshot
+from ...core.targets import Target
 from ...findings import Finding, Mistake
 from ...inventory import checks, validation
 from ...inventory.report import Report
@@ -52,13 +55,12 @@ def reviewed(draft: Draft, dump: Dump) -> Draft:
             notes.add(f"`gpugen check` will refuse this file: {finding.message}; {finding.help}.")
     desired = overlays.desired_state(replace(cluster, pools=tuple(group.pool for group in groups)))
     snapshot = dump.snapshot(desired)
-    decision = decide(desired, snapshot, datetime.now(UTC))
-    for refusal in decision.refusals:
-        if refusal.code != "OwnerUnsynced":
-            notes.add(f"As it stands, the agent refuses to sync: {refusal.message}")
+    targets, reasons = _first_sync(desired, snapshot)
+    for reason in reasons:
+        notes.add(f"As it stands, the agent refuses to sync: {reason.message}")
     diagnoser = Diagnoser(dump, cluster.catalog)
     for group in groups:
-        _note_nodes(group, decision.nodes, diagnoser, notes)
+        _note_nodes(group, targets, diagnoser, notes)
     for ref, patch in desired.patches.items():
         _note_patch(patch, snapshot.objects.get(ref), notes)
     return draft._replace(groups=tuple(groups))
@@ -71,7 +73,16 @@ def _loaded(draft: Draft) -> tuple[Cluster, list[Finding]]:
     return cluster, [*report.findings, *checks.findings(cluster)]
 
 
-def _note_nodes(group: Group, statuses: Mapping[str, NodeStatus], diagnoser: Diagnoser, notes: Notes) -> None:
+def _first_sync(desired: Desired, snapshot: Snapshot) -> tuple[Mapping[str, Target], list[Reason]]:
+    """Return what the agent would make of each node, and why it would refuse."""
+    try:
+        context = Context(desired, snapshot, datetime.now(UTC))
+        return context.targets, [reason for check in refusals.CHECKS for reason in check(context)]
+    except Refused as refusal:  # a record or a config file that cannot be read
+        return {}, [refusal.reason]
+
+
+def _note_nodes(group: Group, targets: Mapping[str, Target], diagnoser: Diagnoser, notes: Notes) -> None:
     pool = group.pool
     for node in group.members:
         if not evidence.is_exact(node, pool.resources, pool.vendor):
@@ -87,7 +98,7 @@ def _note_nodes(group: Group, statuses: Mapping[str, NodeStatus], diagnoser: Dia
             elif cause.problem:
                 text += f" {cause}"
             notes.add(text, pool=pool.name, nodes=[node.name])
-        if (status := statuses.get(node.name)) and status.target and (change := status.target.change):
+        if (target := targets.get(node.name)) and (change := target.change):
             purpose = "exactly this layout" if change.repartitions else "gpugen's MPS config"
             notes.add(f"The first sync will drain it, to give it {purpose}.", pool=pool.name, nodes=[node.name])
 

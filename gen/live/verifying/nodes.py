@@ -12,10 +12,12 @@ from ...core.states import STATES, NodeStatus, State, recorded_state
 from ...core.targets import Target
 from ...core.vendors import VENDORS
 from ...findings import Finding
+from ...hardware.catalog import Catalog
 from ...model import Cluster, Pool
 from ...source import Position
 from .. import signs
 from ..causes import Diagnoser
+from ..causes.common import two_models
 from ..dump import Dump
 from ..wording import against
 from .drift import SYNC, grouped, layout_key, members
@@ -69,14 +71,17 @@ def _drifts(node: Node, pool: Pool, status: NodeStatus, desired: Desired, diagno
     """Yield the node's differences. After any of the first causes, the other checks would only echo it."""
     if not (target := status.target):  # its records cannot be read
         return
-    cause = _in_two_pools(node, pool, desired) or _in_rollout(node, pool, target) or _wrong_model(node, pool, diagnoser)
+    shown = signs.of(node, pool.vendor)
+    cause = _in_two_pools(node, pool, desired) or _in_rollout(node, pool, target)
+    cause = cause or _wrong_model(node, shown, pool, diagnoser.catalog)
     if not cause and status.state is State.QUEUED and not node.is_down:
         cause = _queued(pool, target)
     if cause:
         yield cause
         return
-    yield from _labels(node, pool, target)
-    yield from _taints(node, pool, target)
+    synced = target.applied_to(node)
+    yield from _labels(node, synced, pool, target)
+    yield from _taints(node, synced, pool, target)
     yield from _removals(node, pool)
     if node.is_down:
         message = "not Ready, so its resources may be stale"
@@ -84,7 +89,7 @@ def _drifts(node: Node, pool: Pool, status: NodeStatus, desired: Desired, diagno
     if node.vm_workload and pool.is_whole and not pool.sharing:  # it rightly offers pods nothing
         return
     yield from _state(node, pool)
-    yield from _hardware(node, pool)
+    yield from _hardware(shown, pool)
     yield from _resources(node, pool, diagnoser)
 
 
@@ -116,12 +121,11 @@ def _queued(pool: Pool, target: Target) -> Finding:
     return Finding("taint-drift", pool.source["taints"].key, message, cure)
 
 
-def _wrong_model(node: Node, pool: Pool, diagnoser: Diagnoser) -> Finding | None:
+def _wrong_model(node: Node, shown: signs.Signs, pool: Pool, catalog: Catalog) -> Finding | None:
     position, vendors = pool.source["gpu"].position, signs.vendors(node)
-    shown = signs.of(node, pool.vendor)
-    if (obstacle := diagnoser.obstacle(node)) and obstacle.code == "TwoModels":
-        return Finding("wrong-gpu", position, obstacle.problem, obstacle.cure)
-    models = shown.models(diagnoser.catalog)
+    if cause := two_models(shown):
+        return Finding("wrong-gpu", position, cause.problem, cause.cure)
+    models = shown.models(catalog)
     # A provider's name proves nothing against a model that the inventory describes itself.
     is_named = bool(models and pool.gpu.source != "the inventory" if shown.provider else shown.identity)
     if pool.vendor not in vendors:
@@ -135,15 +139,16 @@ def _wrong_model(node: Node, pool: Pool, diagnoser: Diagnoser) -> Finding | None
     return Finding("wrong-gpu", position, f"has {found}, not {pool.gpu.name}", cure)
 
 
-def _labels(node: Node, pool: Pool, target: Target) -> Iterator[Finding]:
+def _labels(node: Node, synced: Node, pool: Pool, target: Target) -> Iterator[Finding]:
     positions = {
         VENDORS[pool.vendor].layouts.label: layout_key(pool),
         names.SHARING_LABEL: pool.source[pool.sharing.method].key if pool.sharing else pool.source.key,
         names.POOL_LABEL: pool.source.key,
     }
-    after = target.applied_to(node).labels
-    for key in sorted({key for key, _ in after.items() ^ node.labels.items()} - {*pool.remove.labels}):
-        found, wanted = node.labels.get(key), after.get(key)
+    for key in sorted({*target.labels, *node.owned.labels} - {*pool.remove.labels}):
+        found, wanted = node.labels.get(key), synced.labels.get(key)
+        if found == wanted:
+            continue
         message = f"lacks the label {key}={wanted}" if found is None else f"has {key}={found}, not {wanted}"
         message = message if key in target.labels else f"still has gpugen's label {key}"
         # Whether `unshared` is still needed depends on the ClusterPolicy, which a dump may lack.
@@ -151,8 +156,8 @@ def _labels(node: Node, pool: Pool, target: Target) -> Iterator[Finding]:
             yield Finding("label-drift", positions.get(key) or pool.source["labels"][key].key, message, SYNC)
 
 
-def _taints(node: Node, pool: Pool, target: Target) -> Iterator[Finding]:
-    before, after = ({taint.identity: taint for taint in each.taints} for each in (node, target.applied_to(node)))
+def _taints(node: Node, synced: Node, pool: Pool, target: Target) -> Iterator[Finding]:
+    before, after = ({taint.identity: taint for taint in each.taints} for each in (node, synced))
     for identity in sorted({identity for identity, _ in after.items() ^ before.items()} - {*pool.remove.taints}):
         found, wanted = before.get(identity), after.get(identity)
         message = f"has the taint {found}, not {wanted}" if found else f"lacks the taint {wanted}"
@@ -178,8 +183,7 @@ def _state(node: Node, pool: Pool) -> Iterator[Finding]:
         yield Finding("layout-state", layout_key(pool), message, cure)
 
 
-def _hardware(node: Node, pool: Pool) -> Iterator[Finding]:
-    shown = signs.of(node, pool.vendor)
+def _hardware(shown: signs.Signs, pool: Pool) -> Iterator[Finding]:
     if not shown.identity:
         cure = "start GPU Feature Discovery" if pool.vendor == "nvidia" else "turn the node labeller on"
         yield Finding("not-checked", pool.source["gpu"].position, "its model was not checked: no label names it", cure)

@@ -1,0 +1,95 @@
+"""Diagnoses that hold for both vendors."""
+
+from ...core import names
+from ...core.taints import untolerated
+from ...core.vendors import AMD
+from ...wording import count, listing, printable
+from .. import signs
+from .case import Case, Cause
+
+
+def not_ready(case: Case) -> Cause | None:
+    if not case.node.is_down:
+        return None
+    return Cause("NotReady", "it is not Ready, so its resources may be stale", "look at its kubelet")
+
+
+def unhealthy_devices(case: Case) -> Cause | None:
+    node = case.node
+    if not (unhealthy := sum(node.capacity.values()) - sum(node.resources.values())):
+        return None
+    problem = f"the device plugin has marked {count(unhealthy, 'device')} unhealthy"
+    cure = "look for the GPU's error in `dmesg`; restart the plugin once it is mended"
+    return Cause("UnhealthyDevice", problem, cure)
+
+
+def unfit_for_a_pool(case: Case) -> Cause | None:
+    return two_models(case.shown) or divided_by_provider(case.shown)
+
+
+def two_models(shown: signs.Signs) -> Cause | None:
+    if len(shown.cards) < 2:
+        return None
+    problem = printable(f"it holds {count(len(shown.cards), 'model')} of GPU, {listing(sorted(shown.cards))}")
+    return Cause("TwoModels", problem, "a pool has one model, so move a card or keep the node out of the pools")
+
+
+def divided_by_provider(shown: signs.Signs) -> Cause | None:
+    if not (isinstance(shown, signs.NvidiaSigns) and shown.division):
+        return None
+    problem = printable(f"its provider's own device plugin divides or shares its GPUs ({shown.division})")
+    return Cause("DividedByProvider", problem, "change that in the provider's node pool, and keep it out of gpugen's")
+
+
+def other_device_plugin(case: Case) -> Cause | None:
+    switches = (f"{names.DEPLOY_PREFIX}operands", names.PLUGIN_LABEL)
+    if case.field(case.vendor.plugin_switch).text.lower() == "false" or case.setting("draDriver.enable").flag:
+        off = f"the {case.vendor.operator_kind[1]}'s device plugin is off"
+    elif label := next((key for key in switches if case.node.labels.get(key) == "false"), None):
+        off = f"the label {label}=false keeps the operator's device plugin off it"
+    else:
+        return None
+    if not case.node.resources:
+        return Cause("PluginOff", off, "turn it on, unless pods get these GPUs through DRA or another plugin")
+    cure = "use the operator's own, which alone gpugen can configure, or keep the node out of the pools"
+    return Cause("OtherPlugin", f"{off}, and another one counts its GPUs", cure)
+
+
+def under_maintenance(case: Case) -> Cause | None:
+    if not (case.node.is_out_for_maintenance and (reason := case.node.maintenance)):
+        return None
+    cure = "if that lasts, read the log of its " + ("driver pod" if reason.code == "DriverUpgrade" else "config daemon")
+    return Cause(reason.code, f"it is waiting for {reason.message}", cure)
+
+
+def unfinished_layout(case: Case) -> Cause | None:
+    name, state, reader = case.node.layout(case.vendor), case.node.verdict(case.vendor), case.vendor.layouts.reader
+    if not name or state in (None, "success"):
+        return None
+    if state != "failed":
+        return Cause("LayoutPending", f"its {reader} is still applying {name} ({state})", "wait, or read its log")
+    return Cause(
+        "LayoutFailed", f"its {reader} failed to apply {name}", f"empty the node, and restart its {reader} pod"
+    )
+
+
+def untolerated_taint(case: Case) -> Cause | None:
+    """Kubernetes' own taints are left out, as it gives every DaemonSet tolerations of those."""
+    if not case.operator or case.node.resources:
+        return None
+    path = "devicePlugin.devicePluginTolerations" if case.vendor is AMD else "daemonsets.tolerations"
+    built_in = [taint.toleration for taint in case.vendor.tolerated]
+    taints = (taint for taint in case.node.taints if not taint.key.startswith("node.kubernetes.io/"))
+    if not (repelling := untolerated(taints, [entry.texts for entry in case.setting(path)] or built_in)):
+        return None
+    problem = f"the device plugin does not tolerate its taint {listing(map(str, repelling))}"
+    return Cause("TaintUntolerated", problem, f"add a toleration to the {case.operator.object.kind}'s spec.{path}")
+
+
+def no_driver(case: Case) -> Cause | None:
+    is_labelled = case.shown.identity and not case.shown.provider
+    if case.node.resources or is_labelled or not signs.vendors(case.node):
+        return None
+    labeller = "the node labeller" if case.vendor is AMD else "GPU Feature Discovery"
+    problem = f"neither {labeller} nor a device plugin reports its GPUs, and both wait for the driver"
+    return Cause("NoDriver", problem, "read the log of its driver pod")
