@@ -1,7 +1,8 @@
 """Whatever happens around it, `decide` does no harm, and finishes once things calm down.
 
 The watcher judges each write: never more than `maxUnavailable` out, never a relabel under a GPU pod or an evicting
-taint under any pod, and no label, taint or cordon of someone else's removed.
+taint under any pod, and no label, taint or cordon of someone else's removed. The story itself judges each
+drain that starts against the brakes, the canary and the budgets.
 """
 
 import json
@@ -9,11 +10,13 @@ import random
 
 import pytest
 
+from gen.core.actions import Step
 from gen.core.states import State
 from tests.core.builders import a100, inventory, mi300x, states
+from tests.core.test_brakes import annotate_state
+from tests.core.test_hazards import amd_upgrade, machine_config, nvidia_upgrade
 from tests.memory import MemoryAgent, MemoryCluster
 
-SEEDS = 24
 NVIDIA, AMD = ("nv-1", "nv-2", "nv-3"), ("amd-1", "amd-2")
 # Each setup with the devices that it gives, counted by hand.
 SETUPS = {
@@ -45,8 +48,9 @@ class Story:
         self.commits = [(inventory(), {})]
         self.edit_inventory()
 
-    def play(self, turns):
-        events = {
+    def events(self):
+        """Return what may happen, each with its weight."""
+        return {
             self.edit_inventory: 2,
             self.revert: 2,
             self.start_pod: 8,
@@ -57,15 +61,21 @@ class Story:
             self.agent.restart: 1,
             lambda: None: 30,
         }
+
+    def play(self, turns):
+        events = self.events()
         for _ in range(turns):
             decision = self.agent.decide()
+            self.judge(decision)
             # What happens now is news to the decision that is about to be applied.
             self.random.choices(list(events), list(events.values()))[0]()
             is_killed = self.random.random() < 0.1
             self.agent.apply(decision.actions[: self.random.randrange(3)] if is_killed else decision.actions)
             self.cluster.advance(self.random.choice([1, 10, 30, 30, 100, 700]))
             self.cluster.watcher.check()
-            assert len(self.in_rollout()) <= self.limit
+
+    def judge(self, decision):
+        assert len(self.in_rollout()) <= self.limit
 
     def in_rollout(self):
         records = {name: self.cluster.annotations(name).get("gpugen/rollout") for name in self.cluster.nodes}
@@ -81,7 +91,10 @@ class Story:
                 devices |= dict.fromkeys(members, count)
         rollout = {"maxUnavailable": self.limit, "timeout": "20m", "busyNodes": self.random.choice(["wait", "evict"])}
         rollout["allowDriverRestart"] = self.random.random() < 0.8
-        self._commit(inventory(*pools, rollout=rollout), devices)
+        self._commit(self.written(pools, rollout), devices)
+
+    def written(self, pools, rollout):
+        return inventory(*pools, rollout=rollout)
 
     def revert(self):
         self._commit(*self.commits[-2])
@@ -95,10 +108,13 @@ class Story:
         tolerations = [{"key": key, "operator": "Exists"} for key in ("gpu", "own") if self.random.random() < 0.7]
         wants_gpu = self.random.random() < 0.7
         if self.cluster.admits(node, tolerations) and (self.cluster.resources(node) or not wants_gpu):
-            (self.cluster.add_gpu_pod if wants_gpu else self.cluster.add_pod)(name, node, tolerations=tolerations)
+            self.add_pod(name, node, wants_gpu, tolerations)
             self.pods.append(name)
             if self.random.random() < 0.3:
                 self.cluster.guarded.add(name)
+
+    def add_pod(self, name, node, wants_gpu, tolerations):
+        (self.cluster.add_gpu_pod if wants_gpu else self.cluster.add_pod)(name, node, tolerations=tolerations)
 
     def finish_pod(self):
         if self.pods:
@@ -142,9 +158,102 @@ class Story:
         return self.agent.run(seconds=30)
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
-def test_it_does_no_harm_and_converges(seed):
-    story = Story(seed)
+class OperatedStory(Story):
+    """The same, with brakes, pools' own settings, nodes under repair, other controllers and claims."""
+
+    def __init__(self, seed):
+        self.is_paused, self.controllers, self.inventories = False, {}, {}
+        super().__init__(seed)
+        self.cluster.watcher.max_unavailable = len(self.cluster.nodes)  # it knows only one budget
+
+    def events(self):
+        return super().events() | {self.pause: 1, self.resume: 3, self.begin_update: 1, self.end_update: 4}
+
+    def written(self, pools, rollout):
+        for settings in (rollout, *(pool.setdefault("rollout", {}) for pool in pools)):
+            if self.random.random() < 0.25:
+                settings["canary"] = {"nodes": 1, "soak": self.random.choice(["5m", "manual"])}
+            if self.random.random() < 0.2:
+                settings["windows"] = [{"from": f"{hour:02}:00", "to": f"{hour:02}:40"} for hour in range(24)]
+        for pool in pools:
+            if self.random.random() < 0.3:
+                pool["rollout"]["maxUnavailable"] = 1
+            if self.random.random() < 0.2:
+                pool["outOfService"] = [self.random.choice(pool["nodes"])]
+        text = inventory(*pools, rollout=rollout)
+        self.inventories[text] = pools, rollout
+        return text
+
+    def judge(self, decision):
+        pools, rollout = self.inventories.get(self.commits[-1][0], ([], {}))
+        steps = (action for action in decision.actions if isinstance(action, Step))
+        starting = {step.before.name for step in steps if step.after.rollout and not step.before.rollout}
+        away = {name for pool in pools for name in pool.get("outOfService", ())}
+        out = {*starting, *self.in_rollout(), *self.controllers} - away
+        assert not starting & {*away, *self.controllers}
+        for pool in (pool for pool in pools if starting & set(pool["nodes"])):
+            settings = rollout | pool["rollout"]
+            assert not self.is_paused
+            assert "windows" not in settings or self.cluster.now.minute < 40
+            sharing = [pool] if _has_budget(pool) else [other for other in pools if not _has_budget(other)]
+            assert sum(name in out for each in sharing for name in each["nodes"]) <= settings["maxUnavailable"]
+            members = set(pool["nodes"]) - away
+            if "canary" in settings and not any("gpugen/canary" in self.cluster.annotations(name) for name in members):
+                assert len(members & {*starting, *self.in_rollout()}) == 1
+
+    def add_pod(self, name, node, wants_gpu, tolerations):
+        if wants_gpu and self.random.random() < 0.3:
+            pod = self.cluster.add_claim_pod(name, node, "gpu.nvidia.com" if node in NVIDIA else "gpu.amd.com")
+            pod["spec"]["tolerations"] = tolerations
+        else:
+            super().add_pod(name, node, wants_gpu, tolerations)
+
+    def pause(self):
+        self.is_paused = True
+        annotate_state(self.cluster, paused="")
+
+    def resume(self):
+        self.is_paused = False
+        annotate_state(self.cluster, paused=None, resumed=self.cluster.now.isoformat())
+
+    def begin_update(self):
+        if (name := self.random.choice(NVIDIA + AMD)) not in self.controllers:
+            upgrade = nvidia_upgrade if name in NVIDIA else amd_upgrade
+            self.controllers[name] = self.random.choice([machine_config, upgrade])
+            self.controllers[name](self.cluster, name, True)
+
+    def end_update(self):
+        if self.controllers:
+            name, controller = self.controllers.popitem()
+            controller(self.cluster, name, False)
+            if controller is machine_config:  # it lifts anyone's cordon
+                self.cordoned.discard(name)
+
+    def calm_down(self):
+        """Also end all updates and repairs, and sit out the windows and soaks."""
+        while self.controllers:
+            self.end_update()
+        text, devices = self.commits[-1]
+        pools, rollout = self.inventories.get(text, ([], {}))
+        self._commit(inventory(*(pool | {"outOfService": []} for pool in pools), rollout=rollout), devices)
+        for _ in range(10):
+            self.resume()
+            if (decision := super().calm_down()).state != "waiting":
+                break
+            self.cluster.advance(25 * 60)
+        return decision
+
+
+def _has_budget(pool):
+    return "maxUnavailable" in pool["rollout"]
+
+
+SEEDS = {Story: 24, OperatedStory: 16}
+
+
+@pytest.mark.parametrize(("kind", "seed"), [(kind, seed) for kind, count in SEEDS.items() for seed in range(count)])
+def test_it_does_no_harm_and_converges(kind, seed):
+    story = kind(seed)
     cluster, agent = story.cluster, story.agent
 
     story.play(turns=100)
@@ -159,7 +268,7 @@ def test_it_does_no_harm_and_converges(seed):
 
     cluster.watcher.check()
     for name in cluster.nodes:
-        labels = cluster.labels(name)
+        labels, records = cluster.labels(name), [key for key in cluster.annotations(name) if key.startswith("gpugen/")]
         assert (labels["team"], labels["rack"], labels.get("gpugen/pool")) == ("ops", story.racks[name], None)
-        assert (cluster.taints(name), cluster.annotations(name)) == (["backup:PreferNoSchedule"], {})
+        assert (cluster.taints(name), records) == (["backup:PreferNoSchedule"], [])
         assert cluster.is_cordoned(name) == (name in story.cordoned)
