@@ -12,6 +12,7 @@ GPUGEN = Path(sys.executable).with_name("gpugen")
 _LAUNCHER = """
 import os, sys, time
 report, *command = sys.argv[1:]
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed gpugen has its bytecode
 start = time.perf_counter()
 _, status, usage = os.wait4(os.posix_spawn(command[0], command, os.environ), 0)
 open(report, "w").write(f"{time.perf_counter() - start} {usage.ru_maxrss / 1024}")

@@ -1,4 +1,6 @@
 import gc
+import os
+import sys
 
 
 def run() -> None:
@@ -8,8 +10,11 @@ def run() -> None:
 
     try:
         main(prog_name="gpugen")
-    finally:
-        gc.freeze()
+    except SystemExit as end:
+        # Every file is closed by now. Taking each module apart as well would add a twentieth to a small render.
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(int(end.code or 0))
 
 
 if __name__ == "__main__":

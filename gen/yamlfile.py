@@ -3,9 +3,11 @@
 import functools
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, events
+from ruamel.yaml import YAML, events, nodes
+from ruamel.yaml.cyaml import CBaseLoader, CParser
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.reader import Reader, ReaderError
 
@@ -31,14 +33,25 @@ _SLIPS = (
 )
 
 
+def own_data(path: Path) -> Any:
+    """Return one of gpugen's own data files, with every scalar as text. It needs no positions, limits or cures."""
+
+    def plain(node: nodes.Node) -> Any:
+        if isinstance(node, nodes.MappingNode):
+            return {key.value: plain(value) for key, value in node.value}
+        return [plain(item) for item in node.value] if isinstance(node, nodes.SequenceNode) else node.value
+
+    return plain(CBaseLoader(path.read_bytes()).get_single_node())
+
+
 def parse(file: File) -> tuple[Value, list[Finding]]:
     """The file's one document and its repeated keys. Raises Mistake if it is not YAML."""
     try:
-        return _Composer(file, YAML(typ="safe")).document()
+        return _Composer(file, iter(CParser(file.content).get_event, None)).document()
     except (YAMLError, UnicodeError):
         pass  # libyaml refuses some valid YAML, such as [key:NoSchedule], so the slower parser has the last word
     try:
-        return _Composer(file, YAML(typ="safe", pure=True)).document()
+        return _Composer(file, YAML(typ="safe", pure=True).parse(file.content)).document()
     except MarkedYAMLError as error:
         raise _syntax_error(file, error) from None
     except ReaderError as error:
@@ -106,9 +119,9 @@ def _joined_surrogates(text: str, position: Position) -> str:
 class _Composer:
     """Builds Values from parser events, so that a limit stops a hostile file before it costs anything."""
 
-    def __init__(self, file: File, yaml: YAML) -> None:
+    def __init__(self, file: File, parsed: Iterator[Any]) -> None:
         self.file = file
-        self.events: Iterator[Any] = yaml.parse(file.content)
+        self.events = parsed
         self.anchors: dict[str, tuple[Value, int, int]] = {}
         """Each anchored value with its size and height."""
         self.size = 0
@@ -129,8 +142,8 @@ class _Composer:
 
     def value(self, event: Any, depth: int) -> Value:
         start, end = event.start_mark, event.end_mark
-        width = end.column - start.column if end.line == start.line else 1
-        position = Position(self.file, start.line + 1, start.column + 1, max(width, 1))
+        width = end.column - start.column if end.line == start.line and end.column > start.column else 1
+        position = Position(self.file, start.line + 1, start.column + 1, width)
         if isinstance(event, events.AliasEvent):
             return self.alias(event.anchor, position, depth)
 
@@ -138,21 +151,27 @@ class _Composer:
             cure = "write the value out; `extends` shares values between files"
             raise Mistake("syntax", position, f"gpugen does not know the tag {event.tag}", cure)
         size, deepest, self.deepest = self.size, self.deepest, 0
-        self.grow(1 + len(getattr(event, "value", "")) // limits.CHARACTERS_PER_VALUE, depth, position)
         data: Any
         if isinstance(event, events.ScalarEvent):
-            data = None if event.implicit[0] and not event.style and event.value in _NULLS else event.value
-            if not event.value.isascii():
+            data = event.value
+            self.grow(1 + len(data) // limits.CHARACTERS_PER_VALUE, depth, position)
+            if not data.isascii():
                 data = _joined_surrogates(data, position)
-        elif isinstance(event, events.SequenceStartEvent):
-            data = [self.value(item, depth + 1) for item in self.until(events.SequenceEndEvent)]
+            elif data in _NULLS and event.implicit[0] and not event.style:
+                data = None
         else:
-            data = self.mapping(depth + 1)
+            self.grow(1, depth, position)
+            is_list = isinstance(event, events.SequenceStartEvent)
+            data = self.sequence(depth + 1) if is_list else self.mapping(depth + 1)
         value = Value(data, position)
         if event.anchor:
             self.anchors[event.anchor] = (value, self.size - size, self.deepest - depth)
-        self.deepest = max(self.deepest, deepest)
+        if deepest > self.deepest:
+            self.deepest = deepest
         return value
+
+    def sequence(self, depth: int) -> list[Value]:
+        return [self.value(item, depth) for item in self.until(events.SequenceEndEvent)]
 
     def alias(self, anchor: str, position: Position, depth: int) -> Value:
         if anchor not in self.anchors:
@@ -193,7 +212,8 @@ class _Composer:
 
     def grow(self, size: int, depth: int, position: Position) -> None:
         self.size += size
-        self.deepest = max(self.deepest, depth)
+        if depth > self.deepest:
+            self.deepest = depth
         if depth > limits.NESTING:
             message = f"values nest more than {limits.NESTING} deep"
             raise Mistake("too-large", position, message, "look for brackets that are never closed")

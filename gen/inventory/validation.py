@@ -1,8 +1,9 @@
 """Gives an inventory's text its types, and checks it against the schema."""
 
+import functools
 import re
 
-import jsonschema
+import jsonschema_rs
 
 from .. import limits
 from ..findings import Finding, Mistake
@@ -12,7 +13,6 @@ from ..yamlfile import BLANK
 from . import schema as schemas
 from .report import Report
 
-_VALIDATOR = jsonschema.Draft202012Validator(schemas.INVENTORY)
 _INTEGER = re.compile(r"[-+]?[0-9]{1,18}")
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
@@ -20,10 +20,29 @@ _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False,
 def validated(document: Value, report: Report) -> Value:
     """The document with typed values, less whatever is reported as invalid."""
     document = _typed(document, schemas.INVENTORY)
-    invalid: dict[KeyPath, Finding] = {}
-    for error in _VALIDATOR.iter_errors(document.plain()):
-        from . import schema_errors  # a sound inventory starts sooner without it
+    is_valid = _validator(frozenset(key for key, _ in document.items())).is_valid(document.plain())
+    return document if is_valid else _without_mistakes(document, report)
 
+
+@functools.cache
+def _validator(keys: frozenset[str]) -> jsonschema_rs.Validator:
+    """Return a validator for inventories with these keys, so that an unused section is never compiled."""
+    sections = {key: schema for key, schema in schemas.INVENTORY["properties"].items() if key in keys}
+    return jsonschema_rs.Draft202012Validator(schemas.INVENTORY | {"properties": sections})
+
+
+def _without_mistakes(document: Value, report: Report) -> Value:
+    """Report each invalid value, and take it out.
+
+    jsonschema_rs only says whether there is one: it loads ten times as fast as jsonschema, but it builds all its errors
+    at once, and their paths turn a key such as `007` into a number.
+    """
+    import jsonschema
+
+    from . import schema_errors
+
+    invalid: dict[KeyPath, Finding] = {}
+    for error in jsonschema.Draft202012Validator(schemas.INVENTORY).iter_errors(document.plain()):
         for finding, path in schema_errors.explain(error, document):
             invalid.setdefault(path, finding)
             if len(invalid) > limits.SCHEMA_MISTAKES:

@@ -23,6 +23,11 @@ class Change(NamedTuple):
     before: str | None
     after: str | None
 
+    @property
+    def folder(self) -> tuple[str, str]:
+        """The overlay, and the file's folder inside it."""
+        return self.overlay, self.path.rpartition("/")[0]
+
     def diff(self, folder: str) -> str:
         import difflib
 
@@ -137,16 +142,18 @@ class Folder:
             self.recover()
 
     def _stage(self, changes: Sequence[Change], staged: Path) -> None:
-        for folder in sorted({(self.path / change.overlay / change.path).parent for change in changes}):
-            nearest = next(each for each in (folder, *folder.parents) if each.exists())
+        for overlay, folder in sorted({change.folder for change in changes}):
+            nearest = self.path.joinpath(overlay, folder)
+            while not nearest.exists():
+                nearest = nearest.parent
             if not os.access(nearest, os.W_OK):
                 raise OSError(errno.EACCES, "it is read-only. Nothing was written.", nearest)
         try:
+            for overlay, folder in sorted({change.folder for change in changes if change.after is not None}):
+                staged.joinpath(overlay, folder).mkdir(parents=True, exist_ok=True)
             for change in changes:
                 if change.after is not None:
-                    file = staged / change.overlay / change.path
-                    file.parent.mkdir(parents=True, exist_ok=True)
-                    file.write_bytes(change.after.encode())
+                    staged.joinpath(change.overlay, change.path).write_bytes(change.after.encode())
         except OSError as error:
             raise OSError(error.errno, f"{error.strerror}. Nothing was written.", self.path) from None
 

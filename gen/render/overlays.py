@@ -2,17 +2,19 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from .. import yamlfile
-from ..core.desired import Desired
 from ..errors import GpugenError
 from ..findings import Mistake
 from ..model import ArgoCd, Cluster
 from ..source import File
 from . import argocd, files, program
-from .overrides import check_syntax
 from .part import Output, Reader
 from .templates import Templates
+
+if TYPE_CHECKING:
+    from ..core.desired import Desired
 
 Overlay = dict[str, str]
 """Text by path inside one overlay."""
@@ -32,13 +34,13 @@ def render(
         for file in outputs:
             overlay[file.path] = templates.render(file.template, {**file.context, "cluster": cluster})
             if overrides:
+                from .overrides import check_syntax
+
                 check_syntax(file, overlay[file.path])
         return overlay
 
-    base = (
-        Output(name, f"base/{name}.j2", {"program": program.sources()}, Reader.ARGO_CD)
-        for name in ("agent.yaml", "kustomization.yaml")
-    )
+    context = {"program": program.sources()}
+    base = (Output(name, f"base/{name}.j2", context, Reader.ARGO_CD) for name in ("agent.yaml", "kustomization.yaml"))
     overlays = {BASE: texts(base)} | {cluster.name: texts(files.of(cluster), cluster) for cluster in clusters}
 
     applications = {
@@ -64,8 +66,10 @@ def agent_files(cluster: Cluster) -> Iterator[tuple[Output, str]]:
             yield file, templates.render(file.template, {**file.context, "cluster": cluster})
 
 
-def desired_state(cluster: Cluster) -> Desired:
+def desired_state(cluster: Cluster) -> "Desired":
     """Return the cluster's desired state, read as the agent will read it."""
+    from ..core.desired import Desired  # `render` does without it
+
     return Desired.parse({file.path: text for file, text in agent_files(cluster)})
 
 

@@ -1,10 +1,12 @@
 """The agent's program as it travels: one ConfigMap for each package, as a ConfigMap has no folders."""
 
+import functools
 from pathlib import Path
 
 _ROOT = Path(__file__).parents[1]
 
 
+@functools.cache
 def packages() -> dict[str, str]:
     """Return each package's folder under `gen`, by the name of its ConfigMap."""
     found = sorted(init.parent for top in ("agent", "core") for init in (_ROOT / top).rglob("__init__.py"))

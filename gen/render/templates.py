@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+import jinja2.filters
 from markupsafe import Markup
 
 from ..errors import GpugenError
 from . import program
-from .overrides import Overrides, Sandbox
 
 _PACKAGE = Path(__file__).parents[1]
 BUILT_IN = _PACKAGE / "templates" if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent / "templates"
@@ -23,7 +23,11 @@ _encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def to_json(value: object) -> str:
-    return _UNSAFE_IN_YAML.sub(lambda match: f"\\u{ord(match[0]):04x}", _encode(value))
+    return _safe_in_yaml(_encode(value))
+
+
+def _safe_in_yaml(text: str) -> str:
+    return _UNSAFE_IN_YAML.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def expanded(value: Any, margin: int = 0, depth: int = 1) -> Markup:
@@ -31,17 +35,17 @@ def expanded(value: Any, margin: int = 0, depth: int = 1) -> Markup:
 
     def lay_out(value: Any, indent: str, depth: int) -> str:
         if not (depth and value and isinstance(value, dict | list | tuple)):
-            return to_json(value)
+            return _encode(value)
         inner = indent + "  "
         if isinstance(value, dict):
             brackets = "{}"
-            items = [f"{to_json(key)}: {lay_out(item, inner, depth - 1)}" for key, item in value.items()]
+            items = [f"{_encode(key)}: {lay_out(item, inner, depth - 1)}" for key, item in value.items()]
         else:
             brackets = "[]"
             items = [lay_out(item, inner, depth - 1) for item in value]
         return f"{brackets[0]}\n{inner}" + f",\n{inner}".join(items) + f"\n{indent}{brackets[1]}"
 
-    return Markup(lay_out(value, " " * margin, depth))
+    return Markup(_safe_in_yaml(lay_out(value, " " * margin, depth)))
 
 
 def literal(text: str, margin: int) -> Markup:
@@ -56,10 +60,14 @@ def literal(text: str, margin: int) -> Markup:
 class Templates:
     def __init__(self, overrides: Path | None = None) -> None:
         """A file in `overrides` takes the place of the built-in template with the same path."""
-        built_in = jinja2.FileSystemLoader(BUILT_IN)
-        own = [Overrides(overrides, built_in.list_templates())] if overrides else []
-        self._environment = (Sandbox if overrides else jinja2.Environment)(
-            loader=jinja2.ChoiceLoader([*own, built_in]),
+        environment = jinja2.Environment
+        loader: jinja2.BaseLoader = jinja2.FileSystemLoader(BUILT_IN)
+        if overrides:
+            from .overrides import Overrides, Sandbox
+
+            environment, loader = Sandbox, jinja2.ChoiceLoader([Overrides(overrides, loader.list_templates()), loader])
+        self._environment = environment(
+            loader=loader,
             bytecode_cache=None if overrides else jinja2.FileSystemBytecodeCache(pattern="gpugen-%s.cache"),
             undefined=jinja2.StrictUndefined,
             trim_blocks=True,
@@ -70,7 +78,7 @@ class Templates:
             autoescape=True,
             finalize=_finalize,
         )
-        self._environment.filters.update(expanded=expanded, literal=literal, verbatim=Markup)
+        self._environment.filters.update(expanded=expanded, indent=_indent, literal=literal, verbatim=Markup)
         self._environment.globals["packages"] = program.packages()
         self._environment.globals["comma"] = lambda loop: Markup("" if loop.last else ",")
 
@@ -91,5 +99,11 @@ class Templates:
             raise GpugenError(f"{place}: this template cannot be rendered: {reason}") from error
 
 
+def _indent(text: str, *arguments: Any, **options: Any) -> str:
+    """Jinja's own filter, on plain text: on Markup it takes twenty times as long."""
+    indented = jinja2.filters.do_indent(str(text), *arguments, **options)
+    return Markup(indented) if isinstance(text, Markup) else indented
+
+
 def _finalize(value: Any) -> Markup:
-    return value if isinstance(value, Markup | jinja2.Undefined) else Markup(to_json(value))  # type: ignore[return-value]
+    return value if isinstance(value, (Markup, jinja2.Undefined)) else Markup(to_json(value))  # type: ignore[return-value]

@@ -1,11 +1,13 @@
 """Renders mig-parted's and the device plugin's configs, and the ClusterPolicy's fields."""
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
 from ...core import names
 from ...core.patches import Field
 from ...core.vendors import MIG, NVIDIA, SHARING
+from ...hardware.catalog import Catalog, GpuModel
 from ...hardware.mig import Mix
 from ...model import Cluster
 from ...render.part import Edit, Output, Part, Reader, tolerating
@@ -21,29 +23,35 @@ def needs_own_mig_file(cluster: Cluster) -> bool:
 
 def mig_configs(cluster: Cluster) -> dict[str, list[dict[str, Any]]]:
     """Return mig-parted's configs. A custom file replaces the built-in one, so the stock names come along."""
-    models = list({pool.gpu.name: pool.gpu for pool in cluster.pools if pool.gpu.mig}.values())
+    models = tuple({pool.gpu.name: pool.gpu for pool in cluster.pools if pool.gpu.mig}.values())
     if not models:
         return {}
-    # Where models share a PCI id, the one whose pool uses a name has the first say. The rest of the catalogue follows,
-    # so that a stock name keeps its meaning on nodes outside the inventory.
     users = {(pool.layout_name, pool.gpu.name): pool.gpu for pool in stock_pools(cluster)}
     configs = {names.MIG_DISABLED: [_entry("all", None)]}
     for name in sorted({name for model in models if model.mig for name in model.mig.stock}):
-        meanings: dict[str, Mix] = {}
-        for model in (*(user for (used, _), user in users.items() if used == name), *models, *cluster.catalog):
-            if model.mig and (stock := model.mig.stock.get(name)):
-                for pci_id in model.pci_ids:
-                    meanings.setdefault(pci_id, stock)
-        filters: dict[Mix, list[str]] = {}
-        for pci_id, mix in sorted(meanings.items()):
-            filters.setdefault(mix, []).append(f"0x{pci_id}10DE")
-        if filters:
-            configs[name] = [_entry("all", mix, ids if len(filters) > 1 else None) for mix, ids in filters.items()]
+        # Where models share a PCI id, the one whose pool uses the name has the first say.
+        first = tuple(user for (used, _), user in users.items() if used == name)
+        if entries := _stock_config(name, first + models, cluster.catalog):
+            configs[name] = entries
     for pool in cluster.pools:
         if pool.mig and not pool.gpu.stock_name(pool.mig.uniform):
             groups = pool.mig.groups.items()
             configs[pool.mig.derived_name] = [_entry("all" if len(groups) == 1 else gpus, mix) for mix, gpus in groups]
     return configs
+
+
+@functools.lru_cache(maxsize=1024)
+def _stock_config(name: str, models: tuple[GpuModel, ...], catalog: Catalog) -> list[dict[str, Any]]:
+    """Return a stock name's entries. The whole catalogue counts, so that it keeps its meaning on other nodes too."""
+    meanings: dict[str, Mix] = {}
+    for model in (*models, *catalog):
+        if model.mig and (stock := model.mig.stock.get(name)):
+            for pci_id in model.pci_ids:
+                meanings.setdefault(pci_id, stock)
+    filters: dict[Mix, list[str]] = {}
+    for pci_id, mix in sorted(meanings.items()):
+        filters.setdefault(mix, []).append(f"0x{pci_id}10DE")
+    return [_entry("all", mix, ids if len(filters) > 1 else None) for mix, ids in filters.items()]
 
 
 def _entry(devices: str | list[int], mix: Mix | None, device_filter: list[str] | None = None) -> dict[str, Any]:
