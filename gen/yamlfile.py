@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML, events, nodes
-from ruamel.yaml.cyaml import CBaseLoader, CParser
+from ruamel.yaml.cyaml import CBaseLoader
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.reader import Reader, ReaderError
 
@@ -47,7 +47,7 @@ def own_data(path: Path) -> Any:
 def parse(file: File) -> tuple[Value, list[Finding]]:
     """The file's one document and its repeated keys. Raises Mistake if it is not YAML."""
     try:
-        return _Composer(file, iter(CParser(file.content).get_event, None)).document()
+        return _Composer(file, iter(CBaseLoader(file.content).get_event, None)).document()
     except (YAMLError, UnicodeError):
         pass  # libyaml refuses some valid YAML, such as [key:NoSchedule], so the slower parser has the last word
     try:

@@ -40,6 +40,7 @@ def command(paths: tuple[Path, ...], overlays: Path, check: bool, templates: Pat
     from ..render.folder import Folder
 
     folder = Folder(overlays)
+    folder.refuse_downgrade()  # first, as an inventory for a later gpugen may have keys that this one calls mistakes
     clusters = () if _is_emptied(paths, folder) else common.checked_clusters(paths, "Nothing was written.")
     for caution in argocd.cautions(clusters, overlays):
         click.echo(f"note: {caution}", err=True)
@@ -64,10 +65,11 @@ def _render(
 ) -> None:
     from ..inventory import search
     from ..render import overlays as rendering
+    from ..render.folder import ARGOCD, BASE
 
     if not check:
         folder.recover()
-    overlays, shared = folder.path, {rendering.BASE, rendering.ARGOCD}
+    overlays, shared = folder.path, {BASE, ARGOCD}
     others = set(folder.names()) - shared - {cluster.name for cluster in clusters}
     staying = others
     if not all(path.is_file() for path in paths):
@@ -75,7 +77,7 @@ def _render(
         if staying := set(elsewhere):
             files = listing(sorted(map(os.path.relpath, elsewhere.values())), most=4)
             click.echo(f"Left alone what was rendered from {files}.", err=True)
-    kept = {path: text for path, text in folder.read(rendering.ARGOCD).items() if Path(path).stem in staying}
+    kept = {path: text for path, text in folder.read(ARGOCD).items() if Path(path).stem in staying}
     wanted = rendering.render(clusters, templates, kept) if clusters else {}
     changes = folder.changes({name: {} for name in folder.names() if name not in staying} | wanted)
     changed = sorted({change.overlay for change in changes})
@@ -84,9 +86,9 @@ def _render(
         click.echo("".join(change.diff(overlays.as_posix()) for change in changes), nl=False)
         if changes:
             raise GpugenError(f"{overlays} is stale for {listing(changed)}. Run `gpugen render` and commit the result.")
-    elif rendering.BASE in changed and staying:
+    elif BASE in changed and staying:
         raise GpugenError(
-            f"this would change {overlays / rendering.BASE}, which the other clusters share. Render the whole folder, "
+            f"this would change {overlays / BASE}, which the other clusters share. Render the whole folder, "
             "or all the fleet's folders in one command."
         )
     elif changes:

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import re
 import shutil
 import signal
 import sys
@@ -10,10 +11,17 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from .. import __version__, versions
 from ..errors import GpugenError
 
+BASE = "base"
+ARGOCD = "argocd"
+"""The overlays that belong to the whole fleet."""
 LISTING = ".gpugen"
 _LISTING_HEADER = "# The files that `gpugen render` wrote here. It replaces and removes only these.\n"
+# In the base's listing. It is no comment, so that gpugen 0.1, which takes it for a bad path, stops and quotes it.
+_VERSION_LINE = "needs: gpugen {} or later"
+_VERSION = re.compile(_VERSION_LINE.format(f"({versions.PATTERN})"))
 _SCRATCH = ".gpugen-scratch"
 
 
@@ -62,10 +70,27 @@ class Folder:
 
     def read(self, name: str) -> dict[str, str]:
         """The text of gpugen's own files in one overlay, with line ends as git stores them."""
+        files = {line: self._file(name, line) for line in self._listing(name) if not _VERSION.fullmatch(line)}
+        return {path: file.read_text("utf-8", "replace") for path, file in files.items() if file.is_file()}
+
+    def version(self) -> str | None:
+        """Return the version of the gpugen that rendered this folder. None if nothing is rendered yet."""
+        lines = self._listing(BASE)
+        return next((match[1] for match in map(_VERSION.fullmatch, lines) if match), versions.FIRST) if lines else None
+
+    def refuse_downgrade(self) -> None:
+        """Raise GpugenError if a later gpugen rendered this folder, as rendering would put the old agent back."""
+        if (version := self.version()) and versions.is_newer(version):
+            raise GpugenError(
+                f"gpugen {versions.short(version)} rendered {self.path}, and this is {versions.short()}. Upgrade it. "
+                f"To go back on purpose, remove the line `needs:` from {self.path / BASE / LISTING}."
+            )
+
+    def _listing(self, name: str) -> list[str]:
+        """Return the lines of an overlay's listing, without comments."""
         listing = self._file(name, LISTING)
         lines = listing.read_text("utf-8", "replace").splitlines() if listing.is_file() else []
-        files = {path: self._file(name, path) for path in lines if path and not path.startswith("#")}
-        return {path: file.read_text("utf-8", "replace") for path, file in files.items() if file.is_file()}
+        return [line for line in lines if line and not line.startswith("#")]
 
     def changes(self, overlays: Mapping[str, Mapping[str, str]]) -> list[Change]:
         """What writing these overlays would change. An empty one is removed."""
@@ -76,7 +101,8 @@ class Folder:
             if listing.exists():
                 before[name][LISTING] = listing.read_text("utf-8", "replace")
             if files:
-                after[name][LISTING] = _LISTING_HEADER + "".join(f"{path}\n" for path in sorted(files))
+                version = [_VERSION_LINE.format(__version__)] if name == BASE else []
+                after[name][LISTING] = _LISTING_HEADER + "".join(f"{line}\n" for line in [*version, *sorted(files)])
             for path in files.keys() - before[name].keys() if listing.parent.exists() else ():
                 if obstacle := _obstacle(self._file(name, path), files[path]):
                     raise GpugenError(

@@ -4,12 +4,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .. import yamlfile
+from .. import __version__, versions, yamlfile
 from ..errors import GpugenError
 from ..findings import Mistake
 from ..model import ArgoCd, Cluster
 from ..source import File
 from . import argocd, files, program
+from .folder import ARGOCD, BASE
 from .part import Output, Reader
 from .templates import Templates
 
@@ -18,9 +19,6 @@ if TYPE_CHECKING:
 
 Overlay = dict[str, str]
 """Text by path inside one overlay."""
-
-BASE = "base"
-ARGOCD = "argocd"
 
 
 def render(
@@ -39,9 +37,7 @@ def render(
                 check_syntax(file, overlay[file.path])
         return overlay
 
-    context = {"program": program.sources()}
-    base = (Output(name, f"base/{name}.j2", context, Reader.ARGO_CD) for name in ("agent.yaml", "kustomization.yaml"))
-    overlays = {BASE: texts(base)} | {cluster.name: texts(files.of(cluster), cluster) for cluster in clusters}
+    overlays = {BASE: texts(_base())} | {cluster.name: texts(files.of(cluster), cluster) for cluster in clusters}
 
     applications = {
         path: text
@@ -56,6 +52,14 @@ def render(
     if settings:
         overlays[ARGOCD] = applications | texts(argocd.fleet_outputs(settings))
     return overlays
+
+
+def _base() -> Iterator[Output]:
+    """Yield the files that every cluster shares. They alone hold the version, so an upgrade touches few others."""
+    yield Output("agent.yaml", "base/agent.yaml.j2", {"program": program.sources()}, Reader.ARGO_CD)
+    version = {"annotation": versions.ANNOTATION, "version": __version__}
+    yield Output("kustomization.yaml", "base/kustomization.yaml.j2", version, Reader.PEOPLE)
+    yield Output(".gitattributes", "base/gitattributes.j2", {}, Reader.PEOPLE)
 
 
 def agent_files(cluster: Cluster) -> Iterator[tuple[Output, str]]:

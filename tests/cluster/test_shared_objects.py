@@ -80,7 +80,7 @@ def test_an_edit_of_the_metrics_reaches_the_exporter_under_a_new_name(cluster, m
     second = policy(cluster)["spec"]["dcgmExporter"]["config"]["name"]
     csv = cluster.api.get("ConfigMap", second, "nvidia-gpu-operator")["data"]["dcgm-metrics.csv"]
     assert "DCGM_FI_PROF_SM_ACTIVE" in csv
-    assert cluster.api.find("ConfigMap", first, "nvidia-gpu-operator") is None
+    assert cluster.api.find("ConfigMap", first, "nvidia-gpu-operator"), "an exporter may still mount it"
 
 
 def test_the_scheduler_restarts_once_for_each_edit(cluster, merge):

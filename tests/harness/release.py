@@ -32,8 +32,11 @@ class Release:
         """Render an inventory, given without its `version`, and return the cluster's overlay."""
         (self.folder / "inventories").mkdir(exist_ok=True)
         (self.folder / "inventories/test.yaml").write_text("version: 1\n" + textwrap.dedent(inventory))
-        # The working directory comes first on the path, ahead of the installed package.
-        command = [sys.executable, "-E", "-m", "gen", "render"]
-        done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, timeout=120)
+        done = self.run("render")
         assert done.returncode == 0, done.stderr
         return self.folder / "overlays/test"
+
+    def run(self, *arguments):
+        # The working directory comes first on the path, ahead of the installed package.
+        command = [sys.executable, "-E", "-m", "gen", *arguments]
+        return subprocess.run(command, cwd=self.folder, capture_output=True, text=True, timeout=120)

@@ -12,8 +12,8 @@ from ...errors import Missing
 from ...findings import Mistake
 from ...inventory import loading
 from ...inventory.repository import Repository, root_of
-from ...render.folder import Folder
-from ...render.overlays import ARGOCD, BASE, Overlay
+from ...render.folder import ARGOCD, BASE, Folder
+from ...render.overlays import Overlay
 from ...source import File, Position, Value
 from ...wording import quoted
 from . import git
@@ -27,6 +27,8 @@ class Base(NamedTuple):
     loaded: fleet.Fleet = fleet.Fleet((), (), ())
     committed: Mapping[str, Overlay] = {}
     """The overlays of the commit, which are what Argo CD has applied."""
+    version: str | None = None
+    """Of the gpugen that rendered them."""
 
 
 def load(name: str, paths: Sequence[Path], overlays: Path) -> Base:
@@ -82,12 +84,12 @@ def _from_commit(root: Path, commit: str, title: str, paths: Sequence[Path], ove
         files = [file for path in inside for file in inventories_at(copy / path)]
         _copy_named_files(export, copy, inventories)
 
-        named, folder, committed = _named_clusters(paths), _from_root(root, overlays), {}
+        named, folder, committed, version = _named_clusters(paths), _from_root(root, overlays), {}, None
         if export.copy(export.entries(folder, recursive=True)):
             rendered = Folder(copy / folder)
             names = (name for name in rendered.names() if named is None or name in (*named, BASE, ARGOCD))
-            committed = {name: rendered.read(name) for name in names}
-        return Base(title, overlays, named, fleet.load(files, root=copy), committed)
+            committed, version = {name: rendered.read(name) for name in names}, rendered.version()
+        return Base(title, overlays, named, fleet.load(files, root=copy), committed, version)
 
 
 def _from_root(root: Path, path: Path) -> Path:

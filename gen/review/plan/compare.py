@@ -3,15 +3,16 @@
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from ... import hosts
+from ... import __version__, hosts
 from ...core.reasons import Refused
 from ...errors import GpugenError
 from ...model import Cluster
 from ...render import folder, overlays
-from ...render.overlays import ARGOCD, BASE, Overlay
+from ...render.folder import ARGOCD, BASE
+from ...render.overlays import Overlay
 from ...wording import listing
 from ..part import parts
-from . import capacity, nodes, operators, settings
+from . import capacity, nodes, operators, settings, upgrade
 from .base import Base
 from .changes import Change, Kind, Members, Plan
 from .state import State
@@ -25,7 +26,8 @@ def plan(base: Base, clusters: Sequence[Cluster], templates: Path | None = None)
     olds, news = ({cluster.name: cluster for cluster in side} for side in (base.loaded.clusters, clusters))
 
     changes, shifts, notes = {}, {}, list(_notes(base))
-    for name in sorted({*before, *after, *base.loaded.broken} - {BASE, ARGOCD}, key=hosts.natural):
+    names = sorted({*before, *after, *base.loaded.broken} - {BASE, ARGOCD}, key=hosts.natural)
+    for name in names:
         try:
             old = State.read(olds.get(name), before.get(name, {}))
         except Refused:
@@ -36,10 +38,15 @@ def plan(base: Base, clusters: Sequence[Cluster], templates: Path | None = None)
         if new and (old.cluster or not old.files):
             shifts[name] = capacity.shifts(old, new)
 
-    files = folder.differences(before, after)
-    for name in sorted({file.overlay for file in files}):
-        edited = [file for file in files if file.overlay == name]
-        is_told = any(changes.values()) if name in (BASE, ARGOCD) else bool(changes[name])
+    files = unaccounted = folder.differences(before, after)
+    if base.version and base.version != __version__:
+        upgraded = {**before, **expected}
+        disrupted = [name for name in olds if _disrupts(olds[name], before[name], upgraded[name])]
+        changes[BASE] = (upgrade.change(base.version, folder.differences(before, upgraded), disrupted),)
+        unaccounted = folder.differences(upgraded, after)
+    for name in sorted({file.overlay for file in unaccounted}):
+        edited = [file for file in unaccounted if file.overlay == name]
+        is_told = any(changes[cluster] for cluster in names) if name in (BASE, ARGOCD) else bool(changes[name])
         changes[name] = (*changes.get(name, ()), *_unexplained(edited, expected, is_told=is_told))
     return Plan(
         base=base.title,
@@ -49,6 +56,15 @@ def plan(base: Base, clusters: Sequence[Cluster], templates: Path | None = None)
         files=tuple(files),
         notes=tuple(notes),
     )
+
+
+def _disrupts(cluster: Cluster, before: Overlay, after: Overlay) -> bool:
+    """Return whether going from one rendering of an inventory to another stops pods."""
+    try:
+        found = _of_cluster(State.read(cluster, before), state(cluster, after))
+    except Refused:
+        return False  # a note says that the first cannot be read
+    return any(change.kind is Kind.DISRUPTIVE for change in found)
 
 
 def _render(clusters: Sequence[Cluster], templates: Path | None, kept: Overlay | None) -> dict[str, Overlay]:
@@ -96,7 +112,7 @@ def _unexplained(files: list[folder.Change], expected: Mapping[str, Overlay], *,
     name = files[0].overlay
     if name in expected and (stale := [file.path for file in files if file.before != expected[name].get(file.path)]):
         what = "the agent's program" if name == BASE and stale == ["agent.yaml"] else listing(stale, most=6)
-        cause = "The cause is another gpugen, other templates, or overlays that were stale or edited at the base."
+        cause = "The cause is other templates, or overlays that were stale or edited by hand at the base."
         yield Change(Kind.ATTENTION, f"Overlays change where the inventory does not: {what}", (cause,))
     elif not is_told:
         yield _files_change(files)

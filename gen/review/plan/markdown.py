@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from ...render.overlays import BASE
+from ...render.folder import BASE
 from ...wording import count, listing, printable
 from . import outline
 from .changes import Kind, Plan
@@ -57,8 +57,8 @@ def _table(table: outline.Table) -> str:
 
 def _diff(plan: Plan, room: int) -> str:
     shown, omitted = [], []
-    # The agent's program is long and the same for everyone, so it gets what room is left.
-    for file in sorted(plan.files, key=lambda file: file.overlay == BASE):
+    files = [file for file in plan.files if (file.overlay, file.path) != (BASE, "agent.yaml")]
+    for file in files:
         diff = file.diff(plan.folder) if room > 0 else None
         if diff is not None and (size := _size(diff) + 2 * len(_ticks(diff))) <= room:
             shown.append(diff)
@@ -69,6 +69,8 @@ def _diff(plan: Plan, room: int) -> str:
     if shown:
         fence = "``" + _ticks("".join(shown))
         text += f"{fence}diff\n{''.join(shown)}{fence}\n\n"
+    if len(files) < len(plan.files):
+        text += "The agent's source also changes, and is not shown.\n\n"
     text += "</details>\n"
     if omitted:
         names = _inline(listing(omitted, most=5)[:400])

@@ -1,0 +1,135 @@
+"""Which gpugen rendered the overlays: what `render` records, and what `plan` says of an upgrade."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import gen
+from gen import versions
+from gen.hardware import mig
+from tests.harness.release import Release
+
+POOLS = "pools: {p: {gpu: A100-80GB, gpusPerNode: 2, nodes: [n1, n2], mig: {1g.10gb: 3}}}\n"
+LISTING = Path("overlays/base/.gpugen")
+NOW = versions.short()
+
+
+def git(*args):
+    identity = ["-c", "user.name=Ada", "-c", "user.email=ada@example.com"]
+    return subprocess.run(["git", *identity, *args], check=True, capture_output=True, text=True).stdout
+
+
+@pytest.fixture
+def commit(workdir, monkeypatch):
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    git("init")
+
+    def commit():
+        git("add", "inventories", "overlays")
+        git("commit", "--message", "Describe the GPUs")
+
+    return commit
+
+
+@pytest.fixture
+def release(tmp_path_factory):
+    return Release(tmp_path_factory.mktemp("release") / "source")
+
+
+def files():
+    return {path: path.read_text() for path in Path("overlays").rglob("*") if path.is_file()}
+
+
+def pretend(version):
+    """Make the overlays those of another release that rendered the same otherwise."""
+    for path, text in files().items():
+        path.write_text(text.replace(gen.__version__, version))
+
+
+def changes(gpugen):
+    return [
+        (each["kind"], each["summary"]) for each in json.loads(gpugen("plan", "--format", "json").stdout)["changes"]
+    ]
+
+
+def test_only_the_base_holds_the_version_and_it_reaches_the_cluster(overlay, gpugen):
+    overlay(POOLS)
+    holders = {path.as_posix() for path, text in files().items() if gen.__version__ in text}
+    assert holders == {"overlays/base/.gpugen", "overlays/base/kustomization.yaml"}
+    program = re.findall(r"gpugen/version: (.*)\n(?:.*\n){1,3}?  name: (.*)", gpugen("build", "test").stdout)
+    assert (gen.__version__, "gpugen-agent") in program
+
+
+def test_an_upgrade_from_the_first_release_is_one_change_that_drains_nothing(release, inventory, commit, gpugen):
+    shutil.copytree(release.render(POOLS).parent, "overlays")
+    inventory(POOLS)
+    commit()
+    assert changes(gpugen) == [("other", f"gpugen 0.1 -> {NOW}: drains nothing")]
+    comment = gpugen("plan", "--format", "markdown").stdout
+    assert "import argparse" not in comment
+    assert "The agent's source also changes" in comment
+
+    inventory(POOLS.replace("1g.10gb", "2g.20gb"))
+    assert [kind for kind, _ in changes(gpugen)] == ["disruptive", "other"]
+    assert ("other", f"gpugen 0.1 -> {NOW}: drains nothing") in changes(gpugen)
+
+
+def test_an_upgrade_that_would_drain_says_so(overlay, commit, gpugen, monkeypatch):
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr(mig, "derived_name", lambda summary, content: "old-name")
+        overlay(POOLS)
+    pretend("0.1.5")
+    commit()
+    assert ("attention", f"gpugen 0.1.5 -> {NOW}: disrupts test") in changes(gpugen)
+
+
+def test_a_hand_edit_is_no_upgrade(overlay, write, commit, gpugen):
+    overlay(POOLS)
+    write({"overlays/base/agent.yaml": "# edited\n"})
+    commit()
+    assert changes(gpugen) == [("attention", "Overlays change where the inventory does not: the agent's program")]
+
+
+@pytest.mark.parametrize("arguments", [[], ["--check"], ["inventories/test.yaml"]])
+def test_an_older_gpugen_does_not_render_over_a_newer_one(overlay, inventory, gpugen, arguments):
+    overlay(POOLS)
+    pretend("0.10.0")
+    inventory(POOLS + "keyOfTheFuture: 1")
+    before = files()
+    result = gpugen("render", *arguments)
+    assert result.exit_code == 1
+    assert f"gpugen 0.10 rendered overlays, and this is {NOW}. Upgrade it." in result.stderr
+    assert files() == before
+
+
+def test_a_downgrade_needs_attention_and_can_be_made_on_purpose(overlay, commit, gpugen):
+    overlay(POOLS)
+    ours = files()
+    pretend("9.0.0")
+    commit()
+    assert changes(gpugen) == [("attention", f"gpugen 9.0 -> {NOW}: drains nothing")]
+    LISTING.write_text(re.sub("needs:.*\n", "", LISTING.read_text()))
+    assert gpugen("render").exit_code == 0
+    assert files() == ours
+
+
+def test_the_first_release_stops_at_these_overlays_too(release, overlay, workdir):
+    overlay(POOLS)
+    before = files()
+    done = release.run("render", workdir / "inventories", "-o", workdir / "overlays")
+    assert done.returncode == 1
+    assert f"needs: gpugen {gen.__version__} or later" in done.stderr
+    assert files() == before
+
+
+def test_pull_requests_fold_the_agents_source_and_nothing_else(gpugen, overlay, commit):
+    gpugen("init")
+    Path("inventories/example.yaml").unlink()
+    overlay(POOLS)
+    attributes = git("check-attr", "linguist-generated", *map(str, files()))
+    assert re.findall("(.*): linguist-generated: set", attributes) == ["overlays/base/agent.yaml"]
