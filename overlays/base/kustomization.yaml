@@ -3,3 +3,5 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
   - agent.yaml
+commonAnnotations:
+  "gpugen/version": "0.2.0"
