@@ -51,14 +51,14 @@ def command(
 
     told = None
     for status in following.follow(read, tell, until_end=wait) if watch or wait else [read()]:
-        news = data.render(status, indent=None) if watch else text.headline(status)
+        news = data.render(status, indent=None) if watch else text.progress(status)
         if watch and format_ == "text" and sys.stdout.isatty():
             screen = text.render(status)
             click.clear()
             click.echo(screen, nl=False)
         elif watch and news != told:
             click.echo(news if format_ == "json" else text.render(status) + "\n", nl=False)
-        elif wait and news != told:
+        elif wait and news != told and not (status.is_finished or status.needs_a_person):
             tell(news)
         told = news
     if not watch:

@@ -70,8 +70,11 @@ def _notes(desired: Desired, seen: Observation, ahead: Course, pods: Impact, *, 
     if others := [
         str(ref).strip() for ref in seen.unread if ref not in (PODS, BUDGETS, desired.status, dra.GPU_CLUSTER)
     ]:
-        yield f"{cause} {listing(others, 'or')}, so edits and refusals may be missing."
+        yield f"{cause} {listing(others, 'or')}, so the plan may be incomplete."
+    occupied = set(map(desired.pool_of, ahead.before.values()))
+    if empty := [pool.name for pool in desired.pools if pool.selector and pool not in occupied]:
+        yield f"No node matches the selector of pool {listing(empty, 'or')}."
     if claiming := sum(bool(each.pod.gpu_vendors and not each.workload.requests) for each in pods.displaced):
-        yield f"Claims are not followed, so {count(claiming, 'pod')} with one may lack a GPU afterwards."
+        yield f"Claims are not followed, so {count(claiming, 'pod')} with a DRA claim may lack a GPU afterwards."
     if pods.displaced or pods.stranded or pods.seated:
-        yield "Places go by GPU counts, selectors, node affinity and taints; not by CPU, memory, volumes or other pods."
+        yield "Whether a pod has a place is judged by GPUs, selectors, node affinity and taints, not by CPU or memory."

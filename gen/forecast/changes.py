@@ -1,4 +1,4 @@
-"""Words a course as the changes of a plan."""
+"""Turns the drains and edits that the agent would make into the changes of a plan."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -13,8 +13,10 @@ from ..core.nodes import Node
 from ..core.snapshot import Snapshot
 from ..core.targets import Target
 from ..core.vendors import CONFIG_FILES, SHARING, Vendor, is_mps
+from ..live.wording import node_names
 from ..model import VENDOR_NAMES
 from ..review.plan import capacity as figures
+from ..review.plan import timing
 from ..review.plan.changes import Change, Kind, Members, Shift
 from ..review.plan.state import State
 from ..wording import count, listing
@@ -53,7 +55,7 @@ def _drains(state: State, drains: Sequence[Drain]) -> Iterator[Change]:
         alike.setdefault(f"Drain {subject}: {'; '.join(_causes(state, each))}", []).append(each)
     for summary, group in alike.items():
         members = Members.named(each.node.name for each in group)._replace(batches=len({each.batch for each in group}))
-        yield Change(Kind.DISRUPTIVE, summary, tuple(_delays(group)), members, drains=True)
+        yield Change(Kind.DISRUPTIVE, summary, (*_delays(group), *_brakes(state, group)), members, drains=True)
 
 
 def _causes(state: State, drain: Drain) -> Iterator[str]:
@@ -80,18 +82,30 @@ def _layout(node: Node, target: Target) -> str:
 
 def _delays(drains: Sequence[Drain]) -> Iterator[str]:
     """Say once for each kind of delay which nodes it holds up."""
-    by_code: dict[str, list[Drain]] = {}
+    by_code: dict[str, dict[str, str]] = {}
     for each in drains:
         if each.delay:
-            by_code.setdefault(each.delay.code, []).append(each)
-    for first, *others in by_code.values():
-        assert first.delay
-        yield f"{first.node.name}{f' and {len(others):,} more' if others else ''}: {first.delay.message}."
+            by_code.setdefault(each.delay.code, {})[each.node.name] = each.delay.message
+    for messages in by_code.values():
+        message = next(iter(messages.values()))
+        alike = [name for name in messages if messages[name] == message]
+        others = f" Likewise {count(rest, 'other node')}." if (rest := len(messages) - len(alike)) else ""
+        yield f"{node_names(alike)}: {message}.{others}"
     if begun := [each.node.name for each in drains if each.node.rollout]:
-        yield f"Under way already: {listing(begun, most=4)}."
-    if (pool := drains[0].target.pool) and 0 < pool.rollout.canary_nodes < len(drains):
-        until = "`gpugen resume`" if pool.rollout.soak is None else "the soak"
-        yield f"After a canary of {count(pool.rollout.canary_nodes, 'node')}, the rest wait for {until}."
+        yield f"Under way already: {node_names(begun)}."
+
+
+def _brakes(state: State, drains: Sequence[Drain]) -> list[str]:
+    """Return what a plan against git says of windows and canaries, unless it is past or is told as a delay."""
+    assert state.cluster
+    pool = drains[0].target.pool
+    settings = timing.rollout_of(state.cluster, pool.name if pool else None)
+    if not drains[0].awaits_canary:
+        settings = settings._replace(canary=None)
+    if all(each.delay and each.delay.code == "OutsideWindow" for each in drains):
+        settings = settings._replace(windows=())
+    *sentences, _on_busy_nodes = timing.details(settings, len(drains))
+    return sentences
 
 
 def _operator(
@@ -101,13 +115,13 @@ def _operator(
     members = Members.named(name for name, node in snapshot.nodes.items() if node.resources_of(vendor))
     waits = tuple(f"{reason.message}." for reason in decision.withheld if str(edit.ref) in reason.message)
     fields = desired.operator_patch(vendor).fields
-    taints = {
-        str(t) for field in fields for t in set(field.untolerated(edit.before)) - set(field.untolerated(edit.after))
-    }
+    taints: set[str] = set()
+    for field in fields:
+        taints.update(map(str, {*field.untolerated(edit.before)} - {*field.untolerated(edit.after)}))
     if taints:
         pods = f"every {VENDOR_NAMES[vendor.name]} GPU operator pod, the driver included"
         busy = sum(vendor.name in pod.gpu_vendors for on_node in snapshot.pods.values() for pod in on_node)
-        details = (*[f"That may stop {count(busy, 'running GPU pod')}."] * bool(busy), *waits)
+        details = (f"That may stop {count(busy, 'running GPU pod')}.", *waits) if busy else waits
         yield Change(Kind.DISRUPTIVE, f"Restart {pods}, to tolerate {listing(sorted(taints))}", details, members)
     if (old := strategy.of(vendor, edit.before)) != (new := strategy.of(vendor, edit.after)):
         summary = f"Change {vendor.strategy_key}: {old} -> {new}, which renames the resources that pods ask for"

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import NamedTuple
 
-from ..core import brakes, drain, health, names, objects, queue, rollout, strategy
+from ..core import brakes, canary, drain, health, objects, queue, rollout, strategy
 from ..core.actions import EditObject
 from ..core.context import Context
 from ..core.decide import Decision
@@ -19,6 +19,7 @@ from ..core.snapshot import Snapshot
 from ..core.states import NodeStatus, State
 from ..core.targets import Target
 from ..core.vendors import VENDORS
+from ..live import observing
 from . import offers
 from .devices import Catalogue
 
@@ -36,6 +37,8 @@ class Drain(NamedTuple):
     """Those in its way."""
     delay: Reason | None
     """What it waits for now, if that may take long."""
+    awaits_canary: bool
+    """Whether its pool has canaries that have not finished yet."""
 
 
 @dataclass(kw_only=True)
@@ -53,7 +56,7 @@ class Course:
 def of(desired: Desired, snapshot: Snapshot, decision: Decision, catalogue: Catalogue, now: datetime) -> Course:
     """Return what happens once every refusal is cured and every brake is off. A blocked node stays as it is."""
     course = Course(before=snapshot.nodes, after=snapshot.nodes)
-    desired, snapshot = _without_brakes(desired, snapshot)
+    desired, snapshot = _without_windows(desired), observing.unpaused(desired, snapshot)
     for _ in range(_MOST_STAGES):
         try:
             context = Context(desired, snapshot, now)
@@ -93,12 +96,13 @@ def _stage(context: Context, decision: Decision, catalogue: Catalogue, course: C
 
 
 def _failures(context: Context, decision: Decision, course: Course) -> Iterator[tuple[str, NodeStatus]]:
-    """Judge only what has been seen: a node whose resources are a forecast has those of its pool."""
+    """Yield the nodes that will be found to offer the wrong resources. A forecast offer is right, so it is skipped."""
     for name in decision.unfinished:
         node = context.snapshot.nodes[name]
         if node.resources == course.before[name].resources:
             status = health.outcome_of(context, node, context.targets[name]).status
-            yield from [(name, status)] if status.state is State.FAILED else ()
+            if status.state is State.FAILED:
+                yield name, status
 
 
 def _can_move(status: NodeStatus | None, context: Context, node: Node) -> bool:
@@ -112,8 +116,11 @@ def _drains(context: Context, decision: Decision, nodes: Sequence[Node], first: 
     targets = {node.name: target for node in nodes if (target := context.targets[node.name]).change}
     busy = {name: drain.in_the_way(target, context.snapshot.pods[name]) for name, target in targets.items()}
     delays = {name: delay for name in targets if (delay := _delay(decision.nodes.get(name)))}
+    untried = {pool for pool in context.desired.pools if canary.room(context, pool) is not None}
     return [
-        Drain(node, targets[node.name], number, busy[node.name], delays.get(node.name))
+        Drain(
+            node, targets[node.name], number, busy[node.name], delays.get(node.name), targets[node.name].pool in untried
+        )
         for number, batch in enumerate(queue.batches(context, busy, delays.keys()), first)
         for node in batch
     ]
@@ -134,11 +141,6 @@ def _by_owners(context: Context) -> list[EditObject]:
     ]
 
 
-def _without_brakes(desired: Desired, snapshot: Snapshot) -> tuple[Desired, Snapshot]:
+def _without_windows(desired: Desired) -> Desired:
     pools = [replace(pool, rollout=pool.rollout._replace(windows=())) for pool in desired.pools]
-    known = dict(snapshot.objects)
-    if state := known.get(desired.state):
-        annotations = state["metadata"].get("annotations", {}).items()
-        unpaused = {key: value for key, value in annotations if key != names.PAUSED_ANNOTATION}
-        known[desired.state] = state | {"metadata": state["metadata"] | {"annotations": unpaused}}
-    return replace(desired, rollout=desired.rollout._replace(windows=()), pools=pools), replace(snapshot, objects=known)
+    return replace(desired, rollout=desired.rollout._replace(windows=()), pools=pools)

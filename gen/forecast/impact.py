@@ -12,10 +12,10 @@ from ..core.taints import Taint, untolerated
 from ..core.vendors import vendor_of
 from ..live.observing import Observation
 from ..live.observing.budgets import Budget
+from ..live.observing.room import Lack, Nodes, Room
 from ..live.observing.workloads import Workload
 from .course import Course, Drain
 from .devices import Catalogue, Device
-from .room import Lack, Nodes, Room
 
 
 class Shrinking(NamedTuple):
@@ -90,13 +90,9 @@ class _Placing:
             for pod in (pod for pod in pods if pod.gpu_vendors):
                 workload = seen.workloads[pod.uid]
                 stays = not (pod.uid in leaving or pod.is_leaving)
-                if (
-                    stays
-                    and is_changed
-                    and not self._after.suits(workload, name)
-                    and self._before.suits(workload, name)
-                ):
-                    self._unsuited += [] if pod.is_tied_to_node else [workload]
+                may_lose_place = stays and is_changed and not pod.is_tied_to_node
+                if may_lose_place and not self._after.suits(workload, name) and self._before.suits(workload, name):
+                    self._unsuited.append(workload)
                 if stays:
                     self._after.take(workload, name)
                 self._before.take(workload, name)
@@ -106,7 +102,9 @@ class _Placing:
         pairs = [(pod, each) for each in self._course.drains for pod in sorted(each.pods, key=str)]
         for pod, cause in sorted(pairs, key=lambda pair: -workloads[pair[0].uid].priority):
             workload, own = workloads[pod.uid], self._after.only(pod.node)
-            places = self._after.places(workload) & (own if pod.is_tied_to_node else -1)
+            places = self._after.places(workload)
+            if pod.is_tied_to_node:
+                places &= own
             lack = None if places else self._after.lack(workload, own if pod.is_tied_to_node else None)
             settings = cause.target.pool.rollout if cause.target.pool else self._desired.rollout
             fate, obstacle = self._fate(pod, workload, settings, places)
@@ -115,7 +113,7 @@ class _Placing:
                 self._place(workload, places & own or places)
 
     def seated(self) -> Iterator[Workload]:
-        """One that has a place already waits for something that is not considered here."""
+        """Yield the pending pods that gain a place. One that has a place now waits for something other than GPUs."""
         pending = [each for each in self._seen.workloads.values() if each.requests and not (each.node or each.is_gated)]
         for workload in sorted(pending, key=lambda each: (-each.priority, each.since, str(each))):
             if not self._before.places(workload) and (places := self._after.places(workload)):

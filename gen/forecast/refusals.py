@@ -1,4 +1,4 @@
-"""All for which the agent would exit with 1."""
+"""Lists every reason for which the agent would exit with 1."""
 
 from ..core.decide import Decision
 from ..core.desired import Desired

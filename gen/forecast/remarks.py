@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import TypeVar
 
 from ..core.reasons import Reason
+from ..live.ages import span
 from ..live.observing.workloads import Workload
 from ..review.plan import outline, timing
 from ..review.plan.changes import Change, Kind, Remark
@@ -70,8 +71,8 @@ def of_pods(impact: Impact, now: datetime) -> Iterator[Remark]:
     groups = _grouped(impact.displaced, lambda each: (_owner(each.workload), _fate(each)))
     for group in sorted(groups, key=lambda group: _FATES.index(group[0].fate)):
         workloads = [each.workload for each in group]
-        ages = f"running {'up to ' * (len(group) > 1)}{_age(min(each.since for each in workloads), now)}"
-        yield Remark("Pods in the way", Kind.ATTENTION, f"{_pods(workloads)}, {ages}: {_fate(group[0])}")
+        summary = f"{_pods(workloads)}, running {_age(workloads, now)}: {_fate(group[0])}"
+        yield Remark("Pods in the way", Kind.ATTENTION, summary)
 
     for off in _grouped(impact.kept_off, lambda each: (_owner(each.workload), each.taint)):
         (workload, taint), nodes = off[0], count(len(off), "node")
@@ -80,8 +81,7 @@ def of_pods(impact: Impact, now: datetime) -> Iterator[Remark]:
         yield Remark("DaemonSets kept off", Kind.ATTENTION, summary)
 
     for seated in _grouped(impact.seated, _owner):
-        ages = f"waiting {'up to ' * (len(seated) > 1)}{_age(min(each.since for each in seated), now)}"
-        yield Remark("Pending pods that get a place", Kind.OTHER, f"{_pods(seated)}, {ages}")
+        yield Remark("Pending pods that get a place", Kind.OTHER, f"{_pods(seated)}, waiting {_age(seated, now)}")
 
 
 def _fate(each: Displaced) -> str:
@@ -109,9 +109,9 @@ def _pods(workloads: Sequence[Workload]) -> str:
     return f"{workloads[0].namespace}: pod{'s' * (len(workloads) > 1)} {names}"
 
 
-def _age(since: datetime, now: datetime) -> str:
-    minutes = max(0, int((now - since).total_seconds()) // 60)
-    return f"{minutes // 1440}d" if minutes >= 2880 else f"{minutes // 60}h" if minutes >= 120 else f"{minutes}m"
+def _age(workloads: Sequence[Workload], now: datetime) -> str:
+    oldest = span(now - min(each.since for each in workloads))
+    return f"up to {oldest}" if len(workloads) > 1 else oldest
 
 
 def _grouped(things: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from ..core.pods import Pod
 from ..core.states import NodeStatus, State
+from ..live import observing
 from .status import Status
 
 _REPAIR = "list it under its pool's `outOfService`"
@@ -11,9 +12,9 @@ _OPERAND = "Check the GPU operator's log, and the node's kubelet."
 _PODS = "Let the pods finish, or move them."
 # A code is left out if there is nothing to do, or if its message gives the cure.
 STEPS = {
-    "BudgetTaken": f"Mend the node that is out, {_REPAIR}, or raise `rollout.maxUnavailable`.",
+    "BudgetTaken": "Wait for the nodes that are out, list broken ones under `outOfService`, or raise `maxUnavailable`.",
     "DriverStale": _OPERAND,
-    "DriverUpgrade": "Let NVIDIA's driver upgrade finish, or mend it.",
+    "DriverUpgrade": "Let the GPU operator's driver upgrade finish, or mend it.",
     "EvictionRefused": "Add a replica, or relax the disruption budget.",
     "ForeignTaint": "Ask whoever set the taint.",
     "Halted": f"Mend the failed node, {_REPAIR}, or revert the change.",
@@ -50,9 +51,16 @@ def obstacles(status: Status, node: NodeStatus) -> list[Obstacle]:
 
 def message(status: Status, node: NodeStatus) -> str:
     """Return the core's message. For a deferred node, add which budgets it is still waiting for."""
+    if node.state is State.UP_TO_DATE:
+        return ""
     if not node.reason:
-        return "about to get its labels and taints" if node.state is State.UPDATING else ""
-    refusals = {each.refusal for each in obstacles(status, node) if each.refusal and node.reason.code == "Deferred"}
+        if node.state is State.UPDATING:
+            return "about to get its labels and taints"
+        is_unknown = node.state.public == "draining" and observing.PODS in status.unread
+        return "its pods were not read" if is_unknown else "ready for the agent's next step"
+    if node.reason.code != "Deferred":
+        return node.reason.message
+    refusals = {each.refusal for each in obstacles(status, node) if each.refusal}
     return "; ".join([node.reason.message, *sorted(refusals)])
 
 

@@ -1,15 +1,11 @@
-"""Reads what gpugen has on a cluster: the desired state, the schedule, and the agent's report of its last run."""
-
-from __future__ import annotations
+"""Reads what gpugen has on a cluster: the desired state, and the agent that applies it."""
 
 import json
-from datetime import datetime
 from typing import NamedTuple
 
-from ..core import names, records
+from ..core import names
 from ..core.desired import Desired
-from ..core.documents import Json, dig
-from ..core.reasons import Reason, Refused
+from ..core.reasons import Refused
 from ..core.refs import Ref
 from ..errors import GpugenError
 from ..live.dump import Object
@@ -19,27 +15,10 @@ from ..wording import listing
 _USUAL_NAMESPACE = "gpugen"
 
 
-class LastRun(NamedTuple):
-    digest: str
-    started: datetime
-    ended: datetime | None
-    """None while it runs, and if it was stopped or gave way to another."""
-    result: Reason | None
-
-    @classmethod
-    def on(cls, lease: Json | None) -> LastRun | None:
-        """Read it from the Lease `gpugen-status`. The next run replaces a damaged one, so that counts as none."""
-
-        def convert(run: Json) -> LastRun:
-            ended = records.moment(run["ended"]) if "ended" in run else None
-            result = Reason(str(run["result"]), str(run.get("message", ""))) if ended else None
-            return cls(str(run["digest"]), records.moment(run["started"]), ended, result)
-
-        try:
-            annotations = dig(lease, "metadata", "annotations") or {}
-            return records.parse(annotations, names.LAST_RUN_ANNOTATION, names.STATUS, convert)
-        except Refused:
-            return None
+class Deployment(NamedTuple):
+    desired: Desired
+    is_first_release: bool
+    """Whether the agent is that of gpugen's first release, which ignores a pause and reports no run."""
 
 
 def cron_job(namespace: str) -> Ref:
@@ -64,7 +43,7 @@ def config_map(source: Source, name: str, namespace: str | None) -> Object:
     raise GpugenError(f"{where} has no {usual}. Check --context and --namespace, or sync the overlay first.")
 
 
-def desired_state(source: Source, namespace: str | None) -> Desired:
+def read(source: Source, namespace: str | None) -> Deployment:
     plan = config_map(source, names.PLAN, namespace)
     files = plan.data
     try:
@@ -74,14 +53,15 @@ def desired_state(source: Source, namespace: str | None) -> Desired:
     for name in members:
         files |= config_map(source, name, plan.namespace).data
     try:
-        return Desired.parse(files)
+        desired = Desired.parse(files)
     except Refused as refusal:
         raise GpugenError(f"ConfigMap {names.PLAN}: {refusal.reason.message}") from None
+    # The hook's manifest travels with the desired state. The first release's mounts no ConfigMap with the core.
+    return Deployment(desired, is_first_release="job.yaml" in files and "gpugen-core" not in files["job.yaml"])
 
 
 def right(ref: Ref) -> str:
     """Word the right that it takes to read an object, as `oc auth can-i` does."""
     resource = f"{ref.resource}.{ref.group}".rstrip(".")
-    return (f"get {resource}/{ref.name}" if ref.name else f"list {resource}") + f" -n {ref.namespace}" * bool(
-        ref.namespace
-    )
+    action = f"get {resource}/{ref.name}" if ref.name else f"list {resource}"
+    return f"{action} -n {ref.namespace}" if ref.namespace else action

@@ -16,15 +16,15 @@ from ..core.refs import Ref
 from ..core.snapshot import Snapshot
 from ..core.states import NodeStatus, State
 from ..core.taints import untolerated
-from ..forecast.room import Room
 from ..live import observing
 from ..live.causes import Diagnoser
-from ..live.observing import Observation, Source
+from ..live.observing import Found, Observation, Source
+from ..live.observing.room import Room
 from . import deployed
-from .deployed import LastRun
+from .last_run import LastRun
 
 _LACKS_GPUS = ("ResourcesMissing", "TimedOut")
-_SEEN_ONLY_BY_A_RUN = ("ApiError", "UploadFailed", "WriteAltered", "WriteDenied", "UndoForbidden")
+_NO_LATER_RUN = Reason("Unfinished", "work is left, and there is no schedule to carry on with it. Sync again.")
 
 
 class Usage(NamedTuple):
@@ -57,6 +57,8 @@ class Status:
     observation: Observation
     pools: Sequence[PoolStatus]
     last_run: LastRun | None
+    is_first_release: bool
+    """Whether the agent is that of gpugen's first release, which ignores a pause and reports no run."""
     next_run: datetime | None
     no_schedule: str | None
     """Why no run will start by itself, if that is known."""
@@ -69,20 +71,20 @@ class Status:
         return bool(self.last_run and self.last_run.digest == self.desired.digest)
 
     @property
+    def knows_runs(self) -> bool:
+        """Whether the agent reports its runs, and the report can be read."""
+        return not (self.is_first_release or self.desired.status in self.unread)
+
+    @property
     def problems(self) -> list[Reason]:
-        """What needs a person and concerns no single node. A failed write shows only in the last run."""
-        result = self.last_run.result if self.last_run and self.has_run else None
-        found = [*self.decision.refusals, *self.decision.faults]
-        is_unseen = result and result.code in _SEEN_ONLY_BY_A_RUN and result not in found
-        return [*found, result] if result and is_unseen else found
+        """What needs a person and concerns no single node."""
+        return [*self.decision.refusals, *self.decision.faults]
 
     @property
     def state(self) -> str:
-        state = self.decision.state
-        if self.problems and state != "refused":
-            return "failed"
         # Only a run does the tasks, such as uploads.
-        return "progressing" if state == "done" and self.last_run and not self.has_run else state
+        is_run_due = self.knows_runs and not self.has_run
+        return "progressing" if self.decision.state == "done" and is_run_due else self.decision.state
 
     @property
     def needs_a_person(self) -> bool:
@@ -91,36 +93,52 @@ class Status:
     @property
     def is_finished(self) -> bool:
         """Whether nothing is left to do, paused or not, and the agent has seen that too."""
-        has_ended = not self.last_run or (self.has_run and self.last_run.ended is not None)
-        return has_ended and not self.problems and self.decision.conditions in ([], ["paused"])
+        has_ended = self.has_run and self.last_run is not None and self.last_run.ended is not None
+        return (has_ended or not self.knows_runs) and self.decision.conditions in ([], ["paused"])
 
 
 def read(source: Source, namespace: str | None, now: datetime) -> Status:
-    desired = deployed.desired_state(source, namespace)
+    desired, is_first_release = deployed.read(source, namespace)
     seen = _as_the_agent_sees(desired, observing.observe(source, desired, now))
-    decision = _with_causes(decide(desired, seen.snapshot, now), seen.snapshot)
+    snapshot = observing.unpaused(desired, seen.snapshot) if is_first_release else seen.snapshot
+    decision = _with_causes(decide(desired, snapshot, now), snapshot)
+    last_run = None if is_first_release else LastRun.on(snapshot.objects.get(desired.status))
+    if last_run and last_run.digest == desired.digest:
+        decision = last_run.added_to(decision, desired.namespace)
+        if last_run.ended and not desired.scheduled and decision.state == "progressing":
+            decision = decision._replace(faults=[_NO_LATER_RUN])
     ref = deployed.cron_job(desired.namespace)
     cron_jobs = source.read([ref])[ref] if desired.scheduled else []
-    next_run = no_schedule = None
-    if cron_jobs == []:
-        no_schedule = "no sync has created the CronJob yet" if desired.scheduled else "there is no schedule"
-    elif cron_jobs and cron_jobs[0].setting("suspend").flag:
-        no_schedule = "the CronJob is suspended"
-    elif cron_jobs:
-        with contextlib.suppress(ValueError):  # edited by hand into a form that an inventory cannot have
-            next_run = next(schedule.ticks(cron_jobs[0].setting("schedule").text, now), None)
+    next_run, no_schedule = _next_run(desired, cron_jobs, now)
+    unread = [*seen.unread, ref] if cron_jobs is None else list(seen.unread)
+    is_evicting = any(pod.uid in snapshot.evictions for node in decision.nodes.values() for pod in node.pods)
+    if not (source.is_live or is_evicting):  # a dump of a cluster that has no budgets cannot show that
+        unread = [each for each in unread if each != observing.BUDGETS]
     return Status(
         now=now,
         desired=desired,
         decision=decision,
         observation=seen,
         pools=list(_pools(desired, decision, seen)),
-        last_run=LastRun.on(seen.snapshot.objects.get(desired.status)),
+        last_run=last_run,
+        is_first_release=is_first_release,
         next_run=next_run,
         no_schedule=no_schedule,
-        unread=[*seen.unread, *[ref] * (cron_jobs is None)],
+        unread=unread,
         is_live=source.is_live,
     )
+
+
+def _next_run(desired: Desired, cron_jobs: Found, now: datetime) -> tuple[datetime | None, str | None]:
+    """Return when the next scheduled run starts, or why none will. Both are None if that is unknown."""
+    if cron_jobs == []:
+        return None, "no sync has created the CronJob yet" if desired.scheduled else "there is no schedule"
+    if cron_jobs and cron_jobs[0].setting("suspend").flag:
+        return None, "the CronJob is suspended"
+    if cron_jobs:
+        with contextlib.suppress(ValueError):  # edited by hand into a form that an inventory cannot have
+            return next(schedule.ticks(cron_jobs[0].setting("schedule").text, now), None), None
+    return None, None
 
 
 def _with_causes(decision: Decision, snapshot: Snapshot) -> Decision:

@@ -19,21 +19,27 @@ from .status import Status
 
 
 def pause(kubectl: Kubectl, namespace: str | None, reason: str | None) -> Iterator[str]:
-    """The pause is written before anything else is read, so it works however broken the rest may be."""
+    """Pause drains. The pause is written before anything else is read, so it works however broken the rest may be."""
     state = deployed.config_map(Live(kubectl), names.STATE, namespace)
-    if reason is None and (earlier := _pause_in_words(state)):
-        yield f"Already paused{earlier}"
-    else:
+    earlier = _pause_in_words(state)
+    if reason is not None or not earlier:
         annotations = {names.PAUSED_ANNOTATION: reason or "", names.PAUSED_BY_ANNOTATION: kubectl.user()}
         _annotate(kubectl, state, annotations)
-        yield "Paused. No drain starts until `gpugen resume`; a node that has been relabelled finishes."
+    paused = "Paused. No drain starts until `gpugen resume`; a node that has been relabelled finishes."
+    if earlier:
+        paused = f"Already paused{earlier}" if reason is None else f"Paused, in place of the pause{earlier}"
     try:
         status = _status(kubectl, state)
     except GpugenError as error:
+        yield paused
         yield f"The nodes were not looked at: {error}"
         return
-    if not status.last_run and status.desired.status not in status.unread:
-        yield "No run has reported on this cluster. An agent from gpugen 0.1 ignores a pause."
+    if status.is_first_release:
+        raise GpugenError(
+            "drains go on, as this cluster's agent is from gpugen's first release and ignores a pause. The pause is "
+            "stored, and holds once you have rendered with this gpugen and synced."
+        )
+    yield paused
     if draining := [name for name, node in status.decision.nodes.items() if node.state in UNCHANGED]:
         yield f"The agent will uncordon {node_names(draining)}, unchanged."
         yield _start_run(kubectl, status, "pause")
@@ -77,7 +83,7 @@ def _annotate(kubectl: Kubectl, state: Object, annotations: Mapping[str, str | N
 
 
 def _start_run(kubectl: Kubectl, status: Status, purpose: str) -> str:
-    """A run that may do nothing ends at once, so there may be none that would see the annotation."""
+    """Start a Job from the CronJob. A run that may do nothing ends at once, so none may be there to see the change."""
     namespace, name = status.desired.namespace, f"gpugen-{purpose}-{secrets.token_hex(3)}"
     if status.no_schedule:
         return f"No run was started, as {status.no_schedule}. Unless one is under way, sync the Application."

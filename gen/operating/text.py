@@ -1,17 +1,18 @@
 """A status on one screen, whatever the size of the cluster: like nodes share a line, and long lists are cut."""
 
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from rich.console import RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
 from ..core.states import NodeStatus, State
+from ..live.ages import span
 from ..live.wording import node_names
 from ..review import terminal
 from ..review.terminal import plain
-from ..wording import count, listing
+from ..wording import count, listing, printable
 from . import advice, deployed
 from .status import PoolStatus, Status
 
@@ -40,8 +41,18 @@ def headline(status: Status) -> str:
     done, total = sum(pool.up_to_date for pool in status.pools), sum(pool.in_service for pool in status.pools)
     if not status.decision.nodes and status.decision.refusals:
         return "Refused: nothing is applied."
-    state = {"stalled": f"Stalled for {_span(status.decision.history.stuck)}"}.get(status.state)
-    return f"{state or status.state.capitalize()}: {done:,} of {count(total, 'node')} up to date."
+    state = status.state.capitalize()
+    if status.state == "stalled":
+        state += f" for {span(timedelta(seconds=status.decision.history.stuck))}"
+    return f"{state}: {done:,} of {count(total, 'node')} up to date."
+
+
+def progress(status: Status) -> str:
+    """Return one line for a pipeline's log: the headline, and what the most pressing unfinished node waits for."""
+    nodes = status.decision.nodes
+    if not (name := min(status.decision.unfinished, key=lambda name: _urgency(nodes[name]), default=None)):
+        return headline(status)
+    return printable(f"{headline(status)} {name}: {advice.message(status, nodes[name])}")
 
 
 def _problems(status: Status) -> Iterator[RenderableType]:
@@ -98,19 +109,19 @@ def _alike(status: Status, nodes: dict[str, NodeStatus]) -> Iterator[Text]:
     lines = list(by_message.items())
     for message, names in lines[:_MOST_ALIKE]:
         since = nodes[names[0]].since
-        age = f", for {'up to ' * (len(names) > 1)}{_span((status.now - since).total_seconds())}" if since else ""
-        yield plain(f"{node_names(names)}{age}: {message}")
+        age = f", for {'up to ' * (len(names) > 1)}{span(status.now - since)}" if since else ""
+        yield plain(f"{node_names(names)}{age}: {message.removeprefix(f'node {names[0]}: ')}")
     if rest := sum(len(names) for _, names in lines[_MOST_ALIKE:]):
         yield Text(f"and {rest:,} more, which `--format json` lists", "dim")
 
 
 def _runs(status: Status) -> Iterator[RenderableType]:
     pause, opens, now = status.decision.pause, status.decision.opens_at, status.now
-    ran = "as in the last run" if status.has_run else "which the agent has not run yet" if status.last_run else ""
+    ran = "as in the last run" if status.has_run else "which the agent has not run yet" if status.knows_runs else ""
     next_run = f"none, as {status.no_schedule}. Sync to start one." if status.no_schedule else ""
     rows = {
         "Paused": pause and ": ".join([f"by {pause.by or 'someone'}", *filter(None, [pause.reason])]),
-        "Window": opens and f"opens in {_span((opens - now).total_seconds())}",
+        "Window": opens and f"opens in {span(opens - now)}",
         "Desired": ", ".join(filter(None, [status.desired.digest, ran])),
         "Last run": _last_run(status),
         "Next run": _moment(status.next_run, now) if status.next_run else next_run,
@@ -120,13 +131,14 @@ def _runs(status: Status) -> Iterator[RenderableType]:
 
 
 def _last_run(status: Status) -> str:
+    if status.is_first_release:
+        return "unknown, as the agent is from gpugen's first release. It ignores a pause too."
     if not (run := status.last_run):
-        return "" if status.desired.status in status.unread else "none has reported"
+        return "none yet" if status.knows_runs else ""
     if not (run.ended and run.result):
         return f"began {_moment(run.started, status.now)}; still running, or was stopped"
-    # The screen shows the nodes as they are now.
-    result = f"[{run.result.code}]" if run.result.code in ("Done", "Unfinished") else run.result
-    return f"ended {_moment(run.ended, status.now)} {'' if run.result in status.problems else result}"
+    is_shown_above = run.result.code in ("Done", "Unfinished", *(each.code for each in status.decision.problems))
+    return f"ended {_moment(run.ended, status.now)} {f'[{run.result.code}]' if is_shown_above else run.result}"
 
 
 def _unread(status: Status) -> str:
@@ -135,23 +147,11 @@ def _unread(status: Status) -> str:
     if status.is_live:
         lack = f"You lack the right to {listing(map(deployed.right, status.unread))}."
     else:
-        lack = f"No dump has {listing(str(ref) if ref.name else ref.resource for ref in status.unread)}."
+        missing = (str(ref) if ref.name else ref.resource for ref in status.unread)
+        lack = f"No dump has {listing(missing, 'or')}."
     return f"{lack} What is shown may be incomplete."
 
 
 def _moment(moment: datetime, now: datetime) -> str:
-    span = _span(abs((moment - now).total_seconds()))
-    return f"{f'in {span}' if moment > now else f'{span} ago'} ({moment.astimezone(UTC):%Y-%m-%d %H:%M} UTC)"
-
-
-def _span(seconds: float) -> str:
-    minutes = max(0, int(seconds)) // 60
-    if minutes >= 48 * 60:
-        return f"{minutes // 1440}d {minutes % 1440 // 60}h"
-    return (
-        f"{minutes // 60}h {minutes % 60}m"
-        if minutes >= 60
-        else f"{minutes}m"
-        if minutes
-        else f"{max(0, int(seconds))}s"
-    )
+    relative = f"in {span(moment - now)}" if moment > now else f"{span(now - moment)} ago"
+    return f"{relative} ({moment.astimezone(UTC):%Y-%m-%d %H:%M} UTC)"

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from gen.core.nodes import Node
-from gen.forecast.room import Room
+from gen.live.observing.room import Room
 from gen.live.observing.workloads import Workload
 from tests.harness import tools
 from tests.harness.objects import load_all, manifest
@@ -55,7 +55,7 @@ def offered(cluster, names):
     return sum(cluster.resources(name).get(GPU, 0) for name in names)
 
 
-def test_the_agent_does_what_the_plan_says(cluster, plan, merge):
+def test_the_agent_does_what_the_plan_says(cluster, plan, merge, gpugen):
     """Seeded commits, beginning with the one that adopts the cluster. Each is planned, and then synced."""
     dice, names, layouts = random.Random(1), ["a", "b", "c"], ["all-disabled", "all-1g.10gb", "all-3g.40gb"]
     for name in names:
@@ -95,6 +95,9 @@ def test_the_agent_does_what_the_plan_says(cluster, plan, merge):
         assert any(each.startswith("Restart the scheduler") for each in summaries) == ("restarting it" in outcome.log)
     assert met == {"refusals", "drains", "pods"}
     assert plan(text)["changes"] == []
+
+    status = gpugen("status", "--kubeconfig", "kubeconfig", "--format", "json")  # the role serves it too
+    assert json.loads(status.stdout)["unread"] == []
 
 
 def wishes(*terms):

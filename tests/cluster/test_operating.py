@@ -11,6 +11,7 @@ import pytest
 from tests.harness import prometheus, tools
 from tests.harness.jobs import JobPod
 from tests.harness.objects import manifest, name_of
+from tests.harness.release import Release
 
 pytestmark = pytest.mark.cluster
 
@@ -105,6 +106,13 @@ def test_a_rollout_by_the_manual(cluster, merge, command):
     assert cluster.is_cordoned("gpu-2")
 
 
+def test_a_pause_that_the_released_agent_ignores_is_no_success(cluster, command, tmp_path):
+    cluster.argo.apply(Release(tmp_path / "released").render("pools: {}"))
+
+    assert "ignores a pause" in command("pause", code=1)
+    assert command("status").startswith("Done")
+
+
 def test_missing_rights_are_named(cluster, merge, command, tmp_path):
     def allow(name, resources, verbs):
         rules = [{"apiGroups": ["*"], "resources": resources, "verbs": verbs}]
@@ -139,6 +147,7 @@ def test_missing_rights_are_named(cluster, merge, command, tmp_path):
     allow("pauser", ["configmaps"], ["patch"])
     on_call("pause")
     assert "Already paused by system:serviceaccount:default:on-call" in command("pause")
+    assert "in place of the pause by system:serviceaccount:default:on-call" in command("pause", "--reason", "mine")
     assert "No run was started" in on_call("resume")
     assert "Nothing was paused" in command("resume")
     assert [name_of(job) for job in cluster.api.list("Job")] == ["gpugen-sync"]

@@ -130,6 +130,32 @@ def test_a_pause_delays_what_it_does_not_hide(plan):
     assert "paused: audit" in restart["details"][0]
 
 
+@pytest.mark.parametrize(("is_tried", "told"), [(False, 1), (True, 0)])
+def test_a_canary_is_announced_only_until_it_has_finished(plan, is_tried, told):
+    record = {"version": 1, "setup": "all-1g.10gb,", "at": "2026-01-01T00:00:00+00:00"}
+    first = small("a", annotations={"gpugen/canary": record}) if is_tried else whole("a")
+    rollout = {"canary": {"nodes": 1, "soak": "30m"}, "windows": [{"from": "00:00", "to": "00:00"}]}
+    found = plan({"p": pool("a", "b", "c", mig="all-1g.10gb")}, first, whole("b"), whole("c"), rollout=rollout)
+
+    (details,) = (change["details"] for change in found["changes"] if change["drain"])
+    assert details[0].startswith("Drains start only daily from 00:00")
+    assert details[1:] == ["1 node first, and the rest after 30m."] * told
+
+
+def test_a_dump_that_may_hide_a_pause_gets_a_note(plan):
+    owned = {"version": 1, "labels": {"gpugen/pool": {"value": "p", "before": None}}}
+    node = whole("a", labels={"gpugen/pool": "p"}, annotations={"gpugen/owned": owned})
+
+    assert plan({"p": pool("a")}, whole("a"))["notes"] == []
+    assert "no ConfigMap gpugen-state" in plan({"p": pool("a")}, node)["notes"][0]
+
+
+def test_a_selector_that_matches_nothing_gets_a_note(plan):
+    pools = {name: {"gpu": "A100-80GB", "gpusPerNode": 1, "selector": {"team": name}} for name in ("ml", "typo")}
+
+    assert plan(pools, whole("a", labels={"team": "ml"}))["notes"] == ["No node matches the selector of pool typo."]
+
+
 def test_fates(plan):
     pods = [
         pod("free", "a", owner="Job free"),
@@ -383,7 +409,7 @@ def test_as_people_read_it(run, snapshot, monkeypatch, format_):
     monkeypatch.setenv("COLUMNS", "120")
     result = run(*story(1), options=["--format", format_], rollout=EVICT | {"maxUnavailable": 2})
 
-    assert re.sub(r"\b[0-9]+[dhm]\b(?=:)", "AGE", result.stdout) == snapshot
+    assert re.sub(r"\b[0-9]+d [0-9]+h(?=:)", "AGE", result.stdout) == snapshot
 
 
 def test_a_large_change_takes_one_screen(run, plan, monkeypatch):

@@ -8,6 +8,7 @@ import pytest
 
 from gen.core.reasons import Reason
 from gen.errors import GpugenError
+from gen.live.ages import span
 from gen.live.dump import manifests
 from gen.live.observing.sources import Dumps
 from gen.operating import advice, data, following, status, text
@@ -36,15 +37,18 @@ class Deployment:
         self.agent.sync(text)
         files = rendered(text)
         plan = {path.replace("/", "."): content for path, content in files.items() if path.endswith(".json")}
+        plan["job.yaml"] = files["job.yaml"]
         self.others["plan"] = config_map("gpugen-plan", plan, "gpugen")
-        self.others["cronjob"] = documents(files["cronjob.yaml"])[0]
+        if "cronjob.yaml" in files:
+            self.others["cronjob"] = documents(files["cronjob.yaml"])[0]
 
-    def report(self, result=None, *, digest=None, ago=60):
+    def report(self, result=None, *, digest=None, ago=60, conditions="ok"):
         then = (self.cluster.now - timedelta(seconds=ago)).isoformat()
         run = {"version": 1, "digest": digest or self.agent.desired.digest, "started": then}
         run |= {"ended": then, "result": result.code, "message": result.message} if result else {}
         self.others["lease"] = manifest("coordination.k8s.io/v1", "Lease", "gpugen-status", "gpugen")
         self.others["lease"]["metadata"]["annotations"] = {"gpugen/last-run": json.dumps(run)}
+        self.others["lease"]["spec"] = {"holderIdentity": conditions}
 
     def add_pod(self, name, node, **options):
         self.cluster.pods[node][name] = pods.pod(name, node, **options)
@@ -179,6 +183,82 @@ def test_the_last_run_tells_what_reading_cannot(result, digest, state, is_finish
 
     assert (found.read().state, found.read().is_finished) == (state, is_finished)
     assert (UPLOAD.message in found.text()) == (result == UPLOAD)
+
+
+def test_nothing_is_done_before_the_first_run():
+    found = Deployment("n")
+    found.sync("pools: {}")
+    found.others["lease"] = manifest("coordination.k8s.io/v1", "Lease", "gpugen-agent", "gpugen")
+
+    assert (found.read().state, found.read().is_finished) == ("progressing", False)
+
+
+def test_a_node_that_a_webhook_denied_is_blocked_and_not_queued():
+    found = Deployment("a", "b", "c")
+    found.sync(inventory(a100("a", "b", "c", **SMALL)))
+    found.report(Reason("WriteDenied", "node a, c: policy frozen: no. Let the agent through."))
+
+    nodes = nodes_of(found.json())
+    assert [node["state"] for node in nodes.values()] == ["blocked", "queued", "blocked"]
+    assert (found.json()["state"], nodes["c"]["reason"]) == ("failed", "WriteDenied")
+    assert found.text().count("policy frozen") == 1
+
+
+@pytest.mark.parametrize(("conditions", "state"), [("unfinished", "progressing"), ("failed,unfinished", "failed")])
+def test_it_agrees_with_the_alert_while_a_run_is_under_way(stuck, conditions, state):
+    stuck.report(conditions=conditions)
+
+    assert stuck.json()["state"] == state
+
+
+def test_a_failure_is_told_once():
+    found = Deployment("n")
+    found.sync(inventory(a100("n", "typo")))
+    found.agent.run()
+    found.report(found.read().decision.problems[0], conditions="failed")
+
+    assert found.text().count("does not exist") == 1
+
+
+@pytest.mark.parametrize(("schedule", "state"), [("*/15 * * * *", "progressing"), (False, "failed")])
+def test_work_that_no_run_will_take_up_needs_a_person(schedule, state):
+    found = Deployment("n")
+    found.sync(inventory(a100(**SMALL), agent={"schedule": schedule}))
+    found.report(Reason("Unfinished", "still to do: n"))
+
+    assert found.json()["state"] == state
+
+
+def test_the_first_releases_agent_is_not_taken_for_paused(stuck):
+    stuck.cluster.patch("ConfigMap", "gpugen-state", {"metadata": {"annotations": {"gpugen/paused": ""}}}, "gpugen")
+    assert stuck.json()["state"] == "paused"
+
+    stuck.others["plan"]["data"]["job.yaml"] = "volumes: [{name: agent, configMap: {name: gpugen-agent}}]"
+    assert (stuck.json()["state"], stuck.json()["pause"]) == ("progressing", None)
+    assert "first release" in stuck.text()
+
+
+def test_every_unfinished_node_has_a_message(stuck):
+    assert nodes_of(stuck.json(without=["Pod"]))["gpu-3"]["message"] == "its pods were not read"
+    del stuck.cluster.pods["gpu-3"]["chat-0"]
+    assert nodes_of(stuck.json())["gpu-3"]["message"] == "ready for the agent's next step"
+
+
+def test_budgets_are_missed_in_a_dump_only_where_a_pod_is_to_be_evicted(stuck):
+    assert stuck.json(without=["PodDisruptionBudget"])["unread"] == ["list poddisruptionbudgets.policy"]
+    stuck.sync(inventory(a100("gpu-[1-4]", **SMALL)))
+    assert stuck.json(without=["PodDisruptionBudget"])["unread"] == []
+
+
+def test_a_pipelines_log_says_what_it_waits_for(stuck):
+    assert text.progress(stuck.read()).startswith("Progressing: 2 of 4 nodes up to date. gpu-3: waiting for pod lab/")
+
+
+@pytest.mark.parametrize(
+    ("seconds", "words"), [(-5, "0s"), (59, "59s"), (3599, "59m"), (47 * 3600 + 60, "47h 1m"), (49 * 3600, "2d 1h")]
+)
+def test_ages(seconds, words):
+    assert span(timedelta(seconds=seconds)) == words
 
 
 def test_a_closed_window_and_a_pause():

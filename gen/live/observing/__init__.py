@@ -1,11 +1,11 @@
 """Builds the snapshot that the agent would decide on, from a cluster or from dumps, with read rights only."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from ... import products
-from ...core import dra, objects
+from ...core import dra, names, objects
 from ...core.configs import Configs
 from ...core.desired import Desired
 from ...core.documents import Json, dig
@@ -22,7 +22,7 @@ from .budgets import Budget
 from .sources import Found, Source, source
 from .workloads import Workload
 
-__all__ = ["BUDGETS", "NODES", "PODS", "Observation", "Source", "observe", "source"]
+__all__ = ["BUDGETS", "NODES", "PODS", "Found", "Observation", "Source", "observe", "source", "unpaused"]
 
 NODES = Ref("v1", "Node", "nodes", "")
 PODS = Ref("v1", "Pod", "pods", "")
@@ -56,7 +56,10 @@ def observe(source: Source, desired: Desired, now: datetime, *, as_synced: bool 
     if as_synced:
         created = _created_by_sync(desired, known)
         known |= {ref: {"metadata": {"name": ref.name}} for ref in created}
-        unread = [ref for ref in unread if source.is_live or ref not in created]
+        # Where the agent has been, its state exists and may hold a pause, so dumps that lack it are incomplete.
+        was_synced = any(node.owned.labels for node in by_name.values())
+        assumed = [ref for ref in created if not (was_synced and ref == desired.state)]
+        unread = [ref for ref in unread if source.is_live or ref not in assumed]
 
     pods = _Pods(desired, found[BUDGETS] or (), found[CLAIMS] or (), by_name if found[PODS] is not None else ())
     for pod in found[PODS] or ():
@@ -76,6 +79,16 @@ def observe(source: Source, desired: Desired, now: datetime, *, as_synced: bool 
     relevant = (PODS, BUDGETS, CLAIMS, dra.SLICES) if pods.have_claims else (PODS, BUDGETS)
     unread += [ref for ref in relevant if found[ref] is None]
     return Observation(snapshot=snapshot, workloads=pods.workloads, budgets=pods.budgets, unread=unread)
+
+
+def unpaused(desired: Desired, snapshot: Snapshot) -> Snapshot:
+    """Return the snapshot as it would be if nobody had paused drains."""
+    if not (state := snapshot.objects.get(desired.state)):
+        return snapshot
+    annotations = dict(state["metadata"].get("annotations", {}))
+    annotations.pop(names.PAUSED_ANNOTATION, None)
+    state = state | {"metadata": state["metadata"] | {"annotations": annotations}}
+    return replace(snapshot, objects={**snapshot.objects, desired.state: state})
 
 
 def _objects(source: Source, desired: Desired) -> tuple[dict[Ref, Json | None], list[Ref]]:

@@ -9,11 +9,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from ..core.nodes import Node
-from ..core.taints import CORDON_TAINT, Taint, untolerated
-from ..live.observing.selectors import Requirement
-from ..live.observing.workloads import Term, Workload
-from ..wording import listing
+from ...core.nodes import Node
+from ...core.taints import CORDON_TAINT, Taint, untolerated
+from ...wording import listing
+from .selectors import Requirement
+from .workloads import Term, Workload
 
 Nodes = int
 
