@@ -94,6 +94,7 @@ class Pool:
     """The cluster's MIG strategy or AMD resource naming, whichever applies to this vendor."""
     nodes: tuple[str, ...] = ()
     selector: Mapping[str, str] | None = None
+    machine_sets: tuple[str, ...] = ()
     expected_nodes: int | None = None
     mig: MigLayout | None = None
     partition: Partition | None = None
@@ -112,9 +113,14 @@ class Pool:
         return self.gpu.vendor
 
     @property
+    def is_listed(self) -> bool:
+        """Whether its nodes are known by name, without a look at the cluster."""
+        return not (self.selector or self.machine_sets)
+
+    @property
     def node_count(self) -> int | None:
-        """The nodes in service. None for a selector pool that does not say how many nodes to expect."""
-        members = self.expected_nodes if self.selector else len(self.nodes)
+        """The nodes in service. None for a pool that neither lists them nor says how many nodes to expect."""
+        members = len(self.nodes) if self.is_listed else self.expected_nodes
         return None if members is None else max(0, members - len(self.out_of_service))
 
     @property

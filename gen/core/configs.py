@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from functools import cached_property
 
-from . import evidence, names, records
+from . import evidence, machines, names, records
 from .actions import EditObject
 from .desired import Desired, Pool
 from .documents import Json, annotations_of, dig
@@ -65,6 +65,7 @@ class Configs:
     def is_needed(self, earlier: Json) -> bool:
         """Return whether a node would name a missing config if the operator went back to its `earlier` file."""
         wanted = {*self.carriers, *filter(None, (pool.labels.get(self.file.label) for pool in self._desired.pools))}
+        wanted |= machines.promised(self._snapshot.objects, self.file.label)
         stock = [self.vendor.whole_layout] if earlier["before"] in self.file.built_in else []
         return not wanted <= {*earlier.get("names", ()), *stock}
 
@@ -128,8 +129,8 @@ class Configs:
         return int(now.timestamp()) + 1 if self.was_in_use else 0
 
     def _named(self) -> set[str]:
-        """Return the configs that nodes name, or may be set back to."""
-        named = set(self.carriers)
+        """Return the configs that nodes name, will be born with, or may be set back to."""
+        named = {*self.carriers, *machines.promised(self._snapshot.objects, self.file.label)}
         for node in self._snapshot.nodes.values():
             if self.file is SHARING and (written := node.owned.labels.get(SHARING.label)) and written.before:
                 named.add(written.before)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from . import switching
+from . import machines, switching
 from .brakes import Brakes, Withheld
 from .configs import Configs
 from .desired import Desired, Pool, Rollout
@@ -27,6 +27,7 @@ class Context:
         self.configs = {file: Configs(v, file, desired, snapshot) for v in VENDORS.values() for file in v.files}
         self.nodes = [node for node in snapshot.nodes.values() if not node.unreadable]
         self.in_service = [node for node in self.nodes if node.name not in desired.out_of_service]
+        self.machines = machines.by_name(snapshot.objects)
         self.ending_mps = switching.ending_mps(desired, snapshot)
         self.targets = {node.name: target_of(node, desired.pool_of(node), self.configs) for node in self.nodes}
         self.targets |= self.ending_mps

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from . import names
+from . import machines, names
 from .disruption import Setup
 from .documents import Json, leaves
 from .nodes import Node
@@ -61,6 +61,7 @@ class Pool:
     name: str
     nodes: Sequence[str]
     selector: Mapping[str, str]
+    machine_sets: Sequence[str]
     labels: Mapping[str, str]
     taints: tuple[Taint, ...]
     resources: Mapping[str, int]
@@ -94,6 +95,7 @@ class Pool:
             name=name,
             nodes=[*pool.get("nodes", ()), *further_nodes],
             selector=dict(pool.get("selector", {})),
+            machine_sets=list(pool.get("machineSets", ())),
             labels={key: str(value) for key, value in pool["labels"].items()},
             taints=tuple(map(Taint.from_json, pool["taints"])),
             resources=dict(pool["resources"]),
@@ -105,6 +107,11 @@ class Pool:
             pci_ids=hardware.pop("pciIds", ()),
             **hardware,
         )
+
+    @property
+    def is_listed(self) -> bool:
+        """Whether its nodes are known by name, without a look at the cluster."""
+        return not (self.selector or self.machine_sets)
 
     @property
     def sharing(self) -> str | None:
@@ -155,10 +162,15 @@ class Desired:
         return [pool for pool in self.pools if pool.vendor is vendor]
 
     def pools_with(self, node: Node) -> list[Pool]:
-        """Return the pool that lists the node, or else those that select it. More than one is a mistake."""
+        """Return the pool that lists the node or its MachineSet, or else those that select it. Two are a mistake."""
         if node.name in self.listed:
             return [self.listed[node.name]]
+        if pool := self.pool_by_machine(node):
+            return [pool]
         return [pool for pool in self._selecting if pool.selects(node)]
+
+    def pool_by_machine(self, node: Node) -> Pool | None:
+        return self._by_prefix.get(machines.prefix_of(node))
 
     def pool_of(self, node: Node) -> Pool | None:
         return next(iter(self.pools_with(node)), None)
@@ -197,6 +209,15 @@ class Desired:
         return {name: pool for pool in self.pools for name in pool.nodes}
 
     @cached_property
+    def machine_sets(self) -> Mapping[str, Pool]:
+        """The pool of each MachineSet."""
+        return {name: pool for pool in self.pools for name in pool.machine_sets}
+
+    @cached_property
+    def _by_prefix(self) -> Mapping[str, Pool]:
+        return {machines.prefix(name): pool for name, pool in self.machine_sets.items()}
+
+    @cached_property
     def _selecting(self) -> list[Pool]:
         return [pool for pool in self.pools if pool.selector]
 
@@ -218,7 +239,7 @@ def _parse(documents: Mapping[str, Json]) -> Desired:
     if sorted(map(members_digest, members)) != sorted(settings["members"].values()):
         raise Refused("Superseded", "the desired state's ConfigMaps are not all up to date yet")
     operators = {vendor: vendor.operator(**settings[name]) for name, vendor in VENDORS.items()}
-    patches = [Patch.from_json(patch) for patch in folder("patches.").values() if "fields" in patch]
+    patches = [Patch.from_json(patch, name) for name, patch in folder("patches.").items() if "fields" in patch]
     patches += [_early_patch(patch, settings) for patch in folder("patches.").values() if "spec" in patch]
     rollout = Rollout.from_json(settings["rollout"])
     return Desired(

@@ -14,7 +14,7 @@ from .targets import Target
 from .vendors import MIG, SHARING
 
 _STARTING_SECONDS = 1800
-"""How long a new node may take to get its driver, and offer any GPU."""
+"""How long a new node may take to get its driver, and offer any GPU, or those of the layout that it was born with."""
 _SETTLING_SECONDS = 30
 """The least time that operators get after one of the agent's edits. `configDelay` may give them more."""
 
@@ -28,7 +28,8 @@ def outcome_of(context: Context, node: Node, target: Target) -> Outcome:
     if held := context.withheld_strategy(pool) or (node.maintenance and waiting_for(node.maintenance)):
         return _waiting(target, held)
     settling = NodeStatus(State.VERIFYING, target, Reason("Settling", f"waiting for its operator: {fault.message}"))
-    if not node.resources and node.created and context.seconds_since(node.created) < _STARTING_SECONDS:
+    may_be_starting = not node.resources or (pool.machine_sets and fault.code == "ResourcesMissing")
+    if may_be_starting and node.created and context.seconds_since(node.created) < _STARTING_SECONDS:
         return Outcome(settling, is_moving=_is_settling(context, pool) and bool(node.labels.get(SHARING.label)))
     if fault.code == "OperatorFailed" and (restart := _restart_for_late_config(context, node, pool)):
         return Outcome(settling, restart)

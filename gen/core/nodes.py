@@ -17,6 +17,8 @@ from .vendors import AMD, Vendor, vendor_of
 _PRODUCT = re.compile(r"(?:NVIDIA-)?(.*?)(?:-MIG-(\d+g\.\d+gb|INVALID).*?)?(?:-SHARED)?", re.IGNORECASE)
 _UPGRADE_LABEL = "nvidia.com/gpu-driver-upgrade-state"
 _UPGRADE_TAINT = "amd-gpu-driver-upgrade"
+_SCALE_DOWN_TAINT = "ToBeDeletedByClusterAutoscaler"
+_MACHINE = "machine.openshift.io/machine"
 _MACHINE_CONFIG = "machineconfiguration.openshift.io/"
 
 
@@ -40,7 +42,15 @@ class Node:
     """The GPU resources that pods can have. Those of earlier layouts linger at 0, and are left out."""
     capacity: Mapping[str, int] = field(default_factory=dict)
     """The same resources, counting unhealthy devices too."""
+    machine: str = ""
+    """The name of its Machine, on OpenShift."""
+    labels_from_machine: tuple[str, ...] = field(default=(), compare=False)
+    """The labels that its Machine was the last to write."""
+    follows_template: bool = False
+    """OpenShift Dedicated copies every edit of its MachineSet's template onto it."""
     owned: Owned = field(default_factory=Owned)
+    born: str = ""
+    """The record of what gpugen's template gave it. It stands in for `owned` until the agent's first edit."""
     progress: Progress | None = None
     wait: Wait | None = None
     canary: Canary | None = None
@@ -56,6 +66,7 @@ class Node:
         try:
             owner = f"node {metadata['name']}"
             owned = records.parse(annotations, names.OWNED_ANNOTATION, owner, Owned.from_json)
+            owned = owned or records.parse(annotations, names.BORN_ANNOTATION, owner, Owned.from_json)
             progress = records.parse(annotations, names.ROLLOUT_ANNOTATION, owner, Progress.from_json)
             wait = records.parse(annotations, names.WAIT_ANNOTATION, owner, Wait.from_json)
             canary = records.parse(annotations, names.CANARY_ANNOTATION, owner, Canary.from_json)
@@ -81,7 +92,11 @@ class Node:
             created=datetime.fromisoformat(created) if (created := metadata.get("creationTimestamp")) else None,
             resources=resources,
             capacity={name: max(count, capacity.get(name, 0)) for name, count in resources.items()},
+            machine=annotations.get(_MACHINE, "").rpartition("/")[2],
+            labels_from_machine=_labels_from_machine(metadata) if _MACHINE in annotations else (),
+            follows_template="managed.openshift.com/customlabels" in annotations,
             owned=owned or Owned(),
+            born=annotations.get(names.BORN_ANNOTATION, ""),
             progress=progress,
             wait=wait,
             canary=canary,
@@ -90,8 +105,8 @@ class Node:
 
     def to_json(self) -> Json:
         """Return the fields that the agent writes."""
-        annotations: dict[str, str] = {}
-        records.write(annotations, names.OWNED_ANNOTATION, self.owned.to_json())
+        annotations = {names.BORN_ANNOTATION: self.born} if self.born else {}
+        records.write(annotations, names.OWNED_ANNOTATION, {} if self.born else self.owned.to_json())
         records.write(annotations, names.ROLLOUT_ANNOTATION, records.plain(self.progress))
         records.write(annotations, names.WAIT_ANNOTATION, records.plain(self.wait))
         records.write(annotations, names.CANARY_ANNOTATION, records.plain(self.canary))
@@ -123,6 +138,8 @@ class Node:
         """What another controller is doing to the node. Meanwhile the agent starts nothing, and lifts no cordon."""
         if self.is_updating:
             return Reason("MachineConfigUpdate", "OpenShift's machine-config operator to finish with it")
+        if any(taint.key == _SCALE_DOWN_TAINT for taint in self.taints):
+            return Reason("ScalingDown", "the autoscaler to remove it")
         if (state := self.labels.get(_UPGRADE_LABEL)) not in (None, "", "upgrade-done"):
             return Reason("DriverUpgrade", f"its driver upgrade ({state})")
         is_tainted = any(taint.key == _UPGRADE_TAINT for taint in self.taints)
@@ -204,6 +221,13 @@ def _is_updating(annotations: Mapping[str, str]) -> bool:
     keys = ("state", "currentConfig", "desiredConfig", "desiredDrain", "lastAppliedDrain")
     state, current, desired, drain, drained = (annotations.get(_MACHINE_CONFIG + key, "") for key in keys)
     return state in ("Working", "Degraded") or current != desired or drain != drained or drain.startswith("drain")
+
+
+def _labels_from_machine(metadata: Json) -> tuple[str, ...]:
+    """The API server notes who wrote each field. The controller that copies a Machine's labels also names it."""
+    written = (dig(entry, "fieldsV1", "f:metadata") for entry in metadata.get("managedFields", ()))
+    linking = (fields for fields in written if dig(fields, "f:annotations", f"f:{_MACHINE}") is not None)
+    return tuple(key.removeprefix("f:") for fields in linking for key in fields.get("f:labels", ()))
 
 
 def _gpus(resources: Mapping[str, str]) -> dict[str, int]:

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterator, Mapping
 
-from . import adoption, dra, names, patches, records
+from . import adoption, dra, machines, machinesets, names, patches, records
 from .actions import EditObject
 from .configs import Configs
 from .context import Context
@@ -33,6 +33,7 @@ def needed(desired: Desired, known: Mapping[Ref, Json | None]) -> dict[Ref, bool
     optional += [dra.GPU_CLUSTER] if policy is None and desired.pools_of(NVIDIA) else []
     optional += [DRIVERS] if dig(policy, "spec", "driver", "useNvidiaDriverCRD") else []
     refs = dict.fromkeys(optional, False) | dict.fromkeys([state, *desired.patches], True)
+    refs |= machinesets.needed(desired, known.get(state))
     for vendor in VENDORS.values():
         operators = Snapshot(nodes={}, objects={ref: known[ref] for ref in known.keys() & desired.operators.values()})
         for configs in (Configs(vendor, file, desired, operators) for file in vendor.files):
@@ -53,7 +54,8 @@ def note_edited(state: Json, objects: Mapping[str, str]) -> None:
 def edits(context: Context, *, are_nodes_still: bool) -> Iterator[EditObject]:
     """Yield the edits in the order that does no harm: config entries come before a reference to their file.
 
-    Config files are cleaned up only while no node is about to change, as it may be given a name from them.
+    A template comes after both, and Machines last. Config files are cleaned up only while no node is about to change,
+    as it may be given a name from them.
     """
     desired, objects = context.desired, context.snapshot.objects
     state = objects.get(desired.state)
@@ -69,10 +71,13 @@ def edits(context: Context, *, are_nodes_still: bool) -> Iterator[EditObject]:
             listed.pop(ref.path, None)
     for configs in context.configs.values():
         yield from configs.edits(context.now, may_remove=are_nodes_still)
-    if state and listed != edited(state):  # first, so that a run that is killed in between forgets nothing
-        note_edited(after := copy.deepcopy(state), listed)
-        yield EditObject(desired.state, state, after)
-    yield from found
+    if state:  # first, so that a run that is killed in between forgets nothing
+        after = machinesets.noted(desired, state)
+        if listed != edited(state):
+            note_edited(after := copy.deepcopy(after), listed)
+        yield from [EditObject(desired.state, state, after)] if after != state else ()
+    yield from sorted(found, key=lambda edit: edit.ref.kind == machines.SETS.kind)
+    yield from machinesets.unpinning(context)
 
 
 def unsynced_owners(context: Context) -> Iterator[Reason]:
@@ -82,8 +87,8 @@ def unsynced_owners(context: Context) -> Iterator[Reason]:
             yield Reason(
                 "OwnerUnsynced",
                 f"{ref} is owned in Git and lacks {patch.described(obj)}. List this overlay's components/"
-                f"{ref.kind.lower()}/transformers under `transformers` in its kustomization, and sync that "
-                "Application. As a Component, it is undone by that kustomization's own patches.",
+                f"{patch.name or ref.kind.lower()}/transformers under `transformers` in its kustomization, and sync "
+                "that Application. As a Component, it is undone by that kustomization's own patches.",
             )
 
 
@@ -117,6 +122,8 @@ def _edited_by_patches(state: Json | None) -> list[Ref]:
 
 def _patched(context: Context, patch: Patch, obj: Json, are_nodes_still: bool) -> EditObject | None:
     """Return the edit that sets what the object lacks and undoes what has left the patch, if any is due."""
+    if machinesets.must_wait(context, patch):
+        return None
     files = {configs.file.reference: configs for configs in context.configs.values()}
     waiting = [field for held in context.withheld.values() for field in held.fields]
     patch = patch._replace(fields=[field for field in patch.fields if field not in waiting])
@@ -125,6 +132,7 @@ def _patched(context: Context, patch: Patch, obj: Json, are_nodes_still: bool) -
     # The record of a reference to a config file also notes the names that the earlier file is known to have.
     notes = {field.path: {"names": sorted(files[field.path].carriers)} for field in patch.fields if field.path in files}
     after = patch.undone(patch.applied(obj, notes), held)
+    after = machines.with_birth_record(after) if patch.ref.kind == machines.SETS.kind else after
     if not merge_patch(obj, after):
         return None
     reason = Reason("ObjectEdited", patch.described(obj) or "undoing what has left the desired state")

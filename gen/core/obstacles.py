@@ -1,6 +1,6 @@
 """What keeps a node from its target: it is blocked until a person acts, or it only has to wait."""
 
-from . import dra, evidence, names
+from . import dra, evidence, machinesets, names
 from .context import Context
 from .desired import Pool
 from .documents import dig
@@ -15,6 +15,8 @@ def blocked(context: Context, node: Node, target: Target) -> Reason | None:
     """Say what a person has to correct before the node is touched."""
     if denials := context.snapshot.denials.get(node.name):
         return Reason("WriteDenied", f"{denials[0]}. Have the webhook or policy let gpugen's agent through.")
+    if reason := machinesets.obstacle(context, node, target):
+        return reason
     if not (pool := target.pool):
         return None
     if len(pools := context.desired.pools_with(node)) > 1:

@@ -12,13 +12,16 @@ from .documents import Json, Path, annotations_of, dig, put
 from .refs import Ref
 from .taints import Taint, tolerations_for, untolerated
 
+_LISTS = ("append", "taint")
+
 
 class Field(NamedTuple):
     path: Path
     value: Any
     how: str = "set"
-    """`set` the value; set it as a `default`, only if there is none; `append` the entries that a list lacks; or
-    `tolerate` the value's `taints`, given the tolerations that are `builtIn` while the list is empty."""
+    """`set` the value; set it as a `default`, only if there is none; `append` the entries that a list lacks, or
+    `taint` for a list of taints; or `tolerate` the value's `taints`, given the tolerations that are `builtIn` while the
+    list is empty."""
     undo: bool = True
     """Whether the earlier value comes back when the field leaves the patch. Tolerations always stay."""
 
@@ -31,13 +34,18 @@ class Field(NamedTuple):
             return []
         return untolerated(map(Taint.from_json, self.value["taints"]), dig(obj, *self.path) or self.value["builtIn"])
 
+    def unlisted(self, obj: Json) -> list[Any]:
+        """Return the entries of an `append` or `taint` field that the object's list lacks."""
+        live = dig(obj, *self.path) or ()
+        present = [Taint.from_json(entry).to_json() for entry in live] if self.how == "taint" else live
+        return [entry for entry in self.value if entry not in present]
+
     def lacking(self, obj: Json) -> str:
         """Say what the object lacks of this field. Of a list, that is only the entries that are not there."""
         if self.how == "tolerate":
             return f"a toleration of {', '.join(map(str, self.untolerated(obj)))} in {self}"
-        if self.how == "append":
-            entries = [entry for entry in self.value if entry not in (dig(obj, *self.path) or ())]
-            return f"{', '.join(map(json.dumps, entries))} in {self}"
+        if self.how in _LISTS:
+            return f"{', '.join(map(json.dumps, self.unlisted(obj)))} in {self}"
         return f"{self} = {json.dumps(self.wanted(obj))}"
 
     def wanted(self, obj: Json) -> Any:
@@ -46,8 +54,8 @@ class Field(NamedTuple):
         if self.how == "tolerate":
             added = tolerations_for(self.untolerated(obj))
             return [*(live or self.value["builtIn"]), *added] if added else live
-        if self.how == "append":
-            added = [entry for entry in self.value if entry not in (live or ())]
+        if self.how in _LISTS:
+            added = self.unlisted(obj)
             return [*(live or ()), *added] if added else live
         return live if live and self.how == "default" else self.value
 
@@ -59,13 +67,15 @@ class Patch(NamedTuple):
     """Another Application keeps the object, so the agent only checks it."""
     if_missing: str = ""
     """The cure when there is no such object."""
+    name: str = ""
+    """That of its file in the overlay, and of its Component."""
 
     @classmethod
-    def from_json(cls, document: Json) -> Patch:
+    def from_json(cls, document: Json, name: str = "") -> Patch:
         obj = document["object"]
         ref = Ref(obj["apiVersion"], obj["kind"], obj["resource"], obj["name"], obj.get("namespace", ""))
         fields = tuple(Field(**field | {"path": tuple(field["path"])}) for field in document["fields"])
-        return cls(ref, fields, document["ownedInGit"], document["ifMissing"])
+        return cls(ref, fields, document["ownedInGit"], document["ifMissing"], name)
 
     def to_json(self) -> Json:
         keys = ("apiVersion", "kind", "resource", "name", "namespace")
@@ -94,7 +104,7 @@ class Patch(NamedTuple):
         for field in self.missing(obj):
             live, value, key = dig(obj, *field.path), field.wanted(obj), _key(field.path)
             put(after, field.path, value)
-            if field.undo and field.how == "append":
+            if field.undo and field.how in _LISTS:
                 entries = record["entries"].setdefault(key, [])
                 entries += [entry for entry in value[len(live or ()) :] if entry not in entries]
             elif field.undo and field.how != "tolerate":
@@ -125,6 +135,11 @@ class Patch(NamedTuple):
 def recorded_fields(obj: Json) -> dict[Path, Json]:
     """Return the record of each field that the agent has set on the object."""
     return {_path(key): entry for key, entry in _record(obj)["fields"].items()}
+
+
+def recorded_entries(obj: Json, path: Path) -> list[Any]:
+    """Return the entries that the agent has added to a list."""
+    return list(_record(obj)["entries"].get(_key(path), ()))
 
 
 def _record(obj: Json) -> Json:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from . import adoption, obstacles, strategy
+from . import adoption, machinesets, obstacles, strategy
 from .context import Context
 from .documents import dig
 from .reasons import Reason, some
@@ -85,4 +85,5 @@ CHECKS = (
     driver_restarts,
     untolerated_taints,
     adoption.refusals,
+    machinesets.refusals,
 )

@@ -58,7 +58,7 @@ class Target(NamedTuple):
 def target_of(node: Node, pool: Pool | None, configs: Mapping[ConfigFile, Configs]) -> Target:
     shared = configs[SHARING]
     if pool:
-        vendor, labels, taints = pool.vendor, dict(pool.labels), pool.taints
+        vendor, labels, taints = pool.vendor, {**_accelerator(node, pool), **pool.labels}, pool.taints
         layout, sharing = _member_layout(node, pool, configs[vendor.layouts]), _member_sharing(node, pool, shared)
     else:
         vendor, labels, taints = VENDORS.get(node.rollout.vendor if node.rollout else "", NVIDIA), {}, ()
@@ -69,6 +69,13 @@ def target_of(node: Node, pool: Pool | None, configs: Mapping[ConfigFile, Config
     before = Setup(present_layout, _present_mps(node, pool, sharing, shared), frozenset(node.taints))
     after = Setup(layout, sharing if is_mps(sharing) else None, frozenset(taints))
     return Target(pool, vendor, labels, taints, Change.between(before, after))
+
+
+def _accelerator(node: Node, pool: Pool) -> dict[str, str]:
+    """Keep the autoscaler's label that the node was born with, while the autoscaler can see the pool's GPUs."""
+    written = node.owned.labels.get(names.ACCELERATOR_LABEL)
+    is_seen = pool.machine_sets and pool.resources.keys() & {names.NVIDIA_GPU, names.AMD_GPU}
+    return {names.ACCELERATOR_LABEL: written.value} if written and is_seen else {}
 
 
 def _member_layout(node: Node, pool: Pool, layouts: Configs) -> str | None:

@@ -81,7 +81,7 @@ def noexecute_taints(cluster: Cluster) -> Iterator[Finding]:
 
 def foreign_nodes_out_of_service(cluster: Cluster) -> Iterator[Finding]:
     """A listed node belongs to the pool that lists it, whatever a selector says."""
-    for pool in (pool for pool in cluster.pools if pool.selector and pool.out_of_service):
+    for pool in (pool for pool in cluster.pools if not pool.is_listed and pool.out_of_service):
         for other in cluster.pools:
             if listed := sorted(set(pool.out_of_service).intersection(other.nodes)):
                 message = f"{listed[0]} belongs to pool {other.name}, which lists it"

@@ -10,6 +10,8 @@ from ..wording import count, listing, quoted
 from . import layouts, metadata, rollout
 from .report import Report
 
+_MEMBERS = {"nodes": "`nodes`", "selector": "a `selector`", "machineSets": "`machineSets`"}
+
 
 class PoolReader:
     def __init__(self, document: Value, catalog: Catalog, strategies: dict[str, str | None], report: Report) -> None:
@@ -41,6 +43,7 @@ class PoolReader:
         gpu = gpu or GpuModel(value.get("gpu", ""))
         nodes = self.nodes(name, value["nodes"])
         taints = self.taints(value["taints"], (*path, "taints"))
+        sets = tuple(sorted({entry.data for entry in value["machineSets"]}))
         return Pool(
             name=name,
             gpu=gpu,
@@ -48,7 +51,8 @@ class PoolReader:
             strategy=self.strategies[gpu.vendor] or "single",
             nodes=nodes,
             selector=metadata.labels(value["selector"], (*path, "selector"), self.report) or None,
-            expected_nodes=value.get("expectedNodes"),
+            machine_sets=sets,
+            expected_nodes=value.get("expectedNodes", len(sets) * value["autoscale"].get("max", 0) or None),
             mig=mig,
             partition=partition,
             sharing=sharing,
@@ -80,14 +84,15 @@ class PoolReader:
         return ("catalog",) in self.report.doubts or any(meant)
 
     def check_membership(self, pool: Value, path: tuple[str, ...]) -> None:
-        if "nodes" in pool and "selector" in pool:
-            inherited = [key for key in ("nodes", "selector") if pool[key].key.file != pool.key.file]
+        keys = [key for key in _MEMBERS if key in pool][:2]
+        if len(keys) == 2:
+            inherited = [key for key in keys if pool[key].key.file != pool.key.file]
             cure = f"drop the inherited one with `{inherited[0]}: null`" if inherited else "remove one"
-            raise Mistake("schema", pool["selector"].key, "a pool has `nodes` or a `selector`, not both", cure)
-        understood = not self.report.doubts.about(*path, "nodes") and not self.report.doubts.about(*path, "selector")
-        if "nodes" not in pool and "selector" not in pool and understood:
+            message = f"a pool has {_MEMBERS[keys[0]]} or {_MEMBERS[keys[1]]}, not both"
+            raise Mistake("schema", pool[keys[1]].key, message, cure)
+        if not (keys or any(self.report.doubts.about(*path, key) for key in _MEMBERS)):
             cure = "list its nodes, or write `nodes: []` for a pool that is empty for now"
-            raise Mistake("schema", pool.key, "this pool needs `nodes` or a `selector`", cure)
+            raise Mistake("schema", pool.key, "this pool needs `nodes`, a `selector` or `machineSets`", cure)
 
     def nodes(self, pool: str, entries: Value) -> tuple[str, ...]:
         found = []

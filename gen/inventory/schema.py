@@ -81,8 +81,12 @@ _POOL = section(
         {"type": "string"},
         type=["array", "string"],
     ),
-    selector=_labels("In place of `nodes`: labels that pick the nodes, for autoscaled pools.", minProperties=1),
-    expectedNodes=number("How many nodes the `selector` usually picks. For capacity figures only.", minimum=0),
+    selector=_labels("In place of `nodes`: labels that pick the nodes, for a cloud's node group.", minProperties=1),
+    expectedNodes=number(
+        "How many nodes the `selector` or the `machineSets` usually give. For capacity figures only. Default: the most "
+        "that `autoscale` allows.",
+        minimum=0,
+    ),
     **{key: schema for product in PRODUCTS.values() for key, schema in product.pool_keys.items()},
     configAliases=list_of(
         "MIG, sharing or AMD config names that already mean this pool's layout. A node that carries one, and "
@@ -159,7 +163,7 @@ INVENTORY: Schema = {
     ),
     pools=named("The pools, by name. `{}` with no other section uninstalls.", _POOL, maxProperties=1000)
     | {"x-blank": "add a pool, or write `pools: {}` to have the agent undo everything"},
-    **{product.key: product.schema for product in PRODUCTS.values()},
+    **{product.key: product.schema for product in PRODUCTS.values() if product.schema},
     rollout=section(
         "How disruptive changes reach the nodes.",
         **_ROLLOUT,

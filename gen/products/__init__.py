@@ -14,6 +14,7 @@ from .product import Product
 NAMES = (
     "nvidia",
     "amd",
+    "machines",
     "cloudpak",
     "scheduler",
     "monitoring",

@@ -42,6 +42,7 @@ class Product(NamedTuple):
     key: str
     """The inventory's key for the product's section."""
     schema: Schema
+    """Empty for a product that has only pool keys."""
     pool_keys: Mapping[str, Schema] = {}
     """The keys that it adds to a pool."""
     waiver_keys: tuple[str, ...] = ()

@@ -29,8 +29,10 @@ def outputs(folder: str, patch: Patch) -> Iterator[Output]:
         if field.how == "set":
             put(body, field.path, field.value)
         else:
-            {"default": steps.default, "append": steps.append, "tolerate": steps.tolerate}[field.how](field)
-    context = {"ref": patch.ref, "body": body, "steps": steps}
+            getattr(steps, field.how)(field)
+    # kustomize refuses two transformers of one name, and an owner may keep several objects of a kind.
+    prefix = "gpugen" if patch.name == patch.ref.kind.lower() else f"gpugen-{patch.name}"
+    context = {"ref": patch.ref, "body": body, "steps": steps, "prefix": prefix}
     yield Output(f"{folder}/kustomization.yaml", "patches/component.yaml.j2", context, Reader.PEOPLE)
     yield Output(f"{folder}/transformers/kustomization.yaml", "patches/transformers.yaml.j2", context, Reader.PEOPLE)
     yield Output(f"{folder}/transformers/entries.yaml", "patches/entries.yaml.j2", context, Reader.PEOPLE)
@@ -67,31 +69,36 @@ class _Steps:
         for entry in field.value:
             self._replace(self._value(entry), f"{field}.[=^{_word(entry)}$|{_PLACEHOLDER}]")
 
+    def taint(self, field: Field) -> None:
+        for taint in map(Taint.from_json, field.value):
+            lines = _line("effect", taint.effect) + _line("key", taint.key)
+            lines += _line("value", taint.value, is_optional=not taint.value)
+            present = [{"annotationSelector": self._has(field, f"^{lines}$")}]
+            self._replace(self._value(taint.to_json()), f"{field}.[key={_PLACEHOLDER}]", reject=present)
+
     def tolerate(self, field: Field) -> None:
         """A new toleration covers every value and effect of its key, so that later changes restart nothing."""
         answers: dict[str, list[str]] = {}
         for taint in map(Taint.from_json, field.value["taints"]):
-            answers.setdefault(taint.key, []).append(self._is_tolerated(field, taint))
+            answers.setdefault(taint.key, []).append(self._has(field, _tolerations_of(taint)))
         everything = [answer for each in answers.values() for answer in each]
         for key in dict.fromkeys([*(toleration["key"] for toleration in field.value["builtIn"]), *answers]):
             conditions: Json = {"reject": [{"annotationSelector": ",".join(answers.get(key, everything))}]}
             if key not in answers:  # a list of the owner's replaces the operator's default, so that comes along
                 effect = next(each["effect"] for each in field.value["builtIn"] if each["key"] == key)
-                answer = self._is_tolerated(field, Taint(key, effect))
+                answer = self._has(field, _tolerations_of(Taint(key, effect)))
                 conditions["select"] = self._where([answer.replace("=", "!=")])
             self._replace(
                 self._value({"key": key, "operator": "Exists"}), f"{field}.[key={_PLACEHOLDER}]", **conditions
             )
 
-    def _is_tolerated(self, field: Field, taint: Taint) -> str:
-        """Add the steps that look for a toleration of the taint, and return the selector that holds if there is one.
+    def _has(self, field: Field, pattern: str) -> str:
+        """Add the steps that look for an entry whose YAML matches, and return the selector that holds if there is one.
 
-        In a copy of the list, each such toleration becomes a yes, and a no is appended. The first answer counts.
+        In a copy of the list, each such entry becomes a yes, and a no is appended. The first answer counts.
         """
         name, copy = self._question(field)
-        self._replace(
-            self._value({"is": "answer", "found": "yes"}), f"{copy}.[={_tolerations_of(taint)}|{_PLACEHOLDER}]"
-        )
+        self._replace(self._value({"is": "answer", "found": "yes"}), f"{copy}.[={pattern}|{_PLACEHOLDER}]")
         self._replace(self._value({"is": "answer", "found": "no"}), f"{copy}.[found={_PLACEHOLDER}]")
         self._replace(f"{copy}.[is=answer].found", f"metadata.annotations.{name}")
         return f"{name}=yes"
@@ -118,13 +125,13 @@ class _Steps:
 
 def _tolerations_of(taint: Taint) -> str:
     """Return a pattern for the YAML of any toleration of this taint. It follows `Taint.tolerated_by`."""
+    exists = _line("operator", "Exists", is_optional=False) + _line("value", "")
+    equals = _line("operator", "Equal") + _line("value", taint.value, is_optional=not taint.value)
+    return f"^{_line('effect', taint.effect)}{_line('key', taint.key)}({exists}|{equals})$"
 
-    def line(key: str, value: str, *, is_optional: bool = True) -> str:
-        return rf"({key}:\s({_word(value)}|\W\W|null)\s*)?" if is_optional else rf"{key}:\s{_word(value)}\s*"
 
-    exists = line("operator", "Exists", is_optional=False) + line("value", "")
-    equals = line("operator", "Equal") + line("value", taint.value, is_optional=not taint.value)
-    return f"^{line('effect', taint.effect)}{line('key', taint.key)}({exists}|{equals})$"
+def _line(key: str, value: str, *, is_optional: bool = True) -> str:
+    return rf"({key}:\s({_word(value)}|\W\W|null)\s*)?" if is_optional else rf"{key}:\s{_word(value)}\s*"
 
 
 def _word(text: str) -> str:

@@ -22,7 +22,7 @@ def of(cluster: Cluster) -> dict[str, Patch]:
     patches = {}
     for name, (shared, where) in objects.items():
         ref = shared.kind._replace(name=where[0], namespace=where[1])
-        patches[name] = Patch(ref, fields[name], shared.key in cluster.owned_in_git, shared.if_missing)
+        patches[name] = Patch(ref, fields[name], shared.key in cluster.owned_in_git, shared.if_missing, name)
     return patches
 
 

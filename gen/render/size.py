@@ -40,7 +40,8 @@ def oversized_plan(cluster: Cluster) -> Iterator[Finding]:
 def plan_bytes_at_most(cluster: Cluster) -> int:
     """Return a bound on the plan's size without rendering it: thrice its facts, to allow for keys, plus indents."""
     pools: list[object] = [
-        (p.name, p.labels, p.selector, p.resources, p.taints * 3, nodes.hardware(p)) for p in cluster.pools
+        (p.name, p.labels, p.selector or p.machine_sets, p.resources, p.taints * 3, nodes.hardware(p))
+        for p in cluster.pools
     ]
     pools += [(p.out_of_service * 2, p.rollout and [p.rollout.to_json()] * 2) for p in cluster.pools]
     pools.append(cluster.rollout.to_json())

@@ -55,6 +55,9 @@ NAMESPACED = {
     "PrometheusRule": ("monitoring.coreos.com/v1", "prometheusrules"),
     "AlertingRule": ("monitoring.openshift.io/v1", "alertingrules"),
     "AppProject": ("argoproj.io/v1alpha1", "appprojects"),
+    "MachineSet": ("machine.openshift.io/v1beta1", "machinesets"),
+    "Machine": ("machine.openshift.io/v1beta1", "machines"),
+    "MachineAutoscaler": ("autoscaling.openshift.io/v1beta1", "machineautoscalers"),
 }
 KINDS = CLUSTER_SCOPED | NAMESPACED
 
@@ -137,9 +140,9 @@ class Api:
         options = {"fieldManager": manager, "force": "true", "fieldValidation": "Strict"}
         return self.request("PATCH", path_of(*identity(obj)), typed(obj), "application/apply-patch+yaml", **options)
 
-    def patch(self, kind, name, patch, namespace=None):
+    def patch(self, kind, name, patch, namespace=None, **query):
         path = path_of(kind, name, namespace)
-        return self.request("PATCH", path, patch, "application/merge-patch+json", fieldValidation="Strict")
+        return self.request("PATCH", path, patch, "application/merge-patch+json", fieldValidation="Strict", **query)
 
     def patch_status(self, kind, name, status, namespace=None):
         return self.patch(kind, f"{name}/status", {"status": status}, namespace)

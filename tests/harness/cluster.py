@@ -5,13 +5,13 @@ import json
 import tempfile
 from pathlib import Path
 
-from . import seed
+from . import crds, seed
 from .api import ignoring
 from .argocd import ArgoCD
 from .mirror import Mirror
-from .objects import GPU_RESOURCES, dig, is_cordoned, labels_of, manifest, taints_of, version_of
+from .objects import GPU_RESOURCES, dig, is_cordoned, labels_of, manifest, name_of, taints_of, version_of
 from .proxy import Proxy
-from .simulators import Simulators
+from .simulators import Simulators, machines
 from .simulators.amd import AmdHost
 from .simulators.host import Host
 from .simulators.nvidia import NvidiaHost
@@ -107,6 +107,17 @@ class Cluster:
         self.mirror.store(self.api.create(node))
         self.sim.add(host, operands=operands)
         return host
+
+    def install_machine_api(self):
+        crds.install(self.plane, ("MachineSet", "Machine", "MachineAutoscaler"))
+        self.api.create(manifest("Namespace", machines.NAMESPACE))
+        self.sim.nodelink = machines.Nodelink(self.sim, self.plane.version())
+
+    def scale_up(self, machine_set, **hardware):
+        """Make a Machine, and a node with whole GPUs that knows nothing of it yet. Returns the name of both."""
+        machine = self.api.create(machines.machine_of(self.api.get("MachineSet", machine_set, machines.NAMESPACE)))
+        self.add_nvidia_node(name_of(machine), **hardware)
+        return name_of(machine)
 
     def node(self, name):
         return self.api.get("Node", name)

@@ -17,15 +17,18 @@ class Mirror:
     def __init__(self, api, since):
         self.api = api
         self.events = []  # (type, object), in order within each kind
-        self._watched = dict.fromkeys(KINDS, since)
-        self._objects = {kind: {} for kind in KINDS}
-        self._announced = {kind: {} for kind in KINDS}  # by the watch alone: each living object's version
+        self._watched, self._objects = {}, {}
+        self._announced = {}  # by the watch alone: each living object's version
         self._forgotten = set()
         self._sockets = {}
         self._lock = threading.Lock()
         self._closed = threading.Event()
         for kind in KINDS:
-            threading.Thread(target=self._follow, args=(kind,), daemon=True).start()
+            self.follow(kind, since)
+
+    def follow(self, kind, since):
+        self._watched[kind], self._objects[kind], self._announced[kind] = since, {}, {}
+        threading.Thread(target=self._follow, args=(kind,), daemon=True).start()
 
     def all(self, kind):
         with self._lock:
@@ -50,7 +53,7 @@ class Mirror:
 
     def catch_up(self):
         """Wait until every write made so far has arrived."""
-        for kind in KINDS:
+        for kind in self._watched:
             self._catch_up(kind)
 
     def _catch_up(self, kind):

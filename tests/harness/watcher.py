@@ -78,6 +78,10 @@ class Replay:
         self._added = defaultdict(set)  # by node: the marks that the agent made where there was none
         self._out = set()
 
+    def count_as_agents(self, name, node):
+        """Let the agent take these labels and taints off a node, as it has put them into the node's template."""
+        self._added[name] |= _marks(node)
+
     def step(self, change, obj, *, by_agent):
         objects = self._objects[obj["kind"]]
         before = objects.pop(identity(obj), None)

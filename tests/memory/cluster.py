@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from ..harness import seed
 from ..harness.objects import CLAIMS_GPU, dig, holds_gpu, identity, is_cordoned, manifest, name_of, taints_of, tolerates
+from ..harness.simulators import machines
 from .hosts import AmdHost, NvidiaHost
 from .watcher import Watcher
 
@@ -48,6 +49,8 @@ class MemoryCluster:
         self.claims, self.slices = {}, []  # ResourceClaims by (namespace, name), and ResourceSlices
         self.nfd_tolerations = [{"operator": "Exists"}]
         self.watcher = Watcher(self)
+        self._owners_templates = {}
+        self._joined = set()  # the nodes that have booted, and that a Machine may write to
         self._serial = itertools.count(1)
         for obj in (seed.plain_cluster_policy(), seed.console(), *seed.device_config()):
             self.create(obj)
@@ -93,6 +96,7 @@ class MemoryCluster:
         self.nodes[name] = after = self._stamped(after)
         self.watcher.step("MODIFIED", after, by_agent=manager == AGENT)
         self.hosts[name].notice(before, after)
+        self._link(name)
         return after
 
     def _stamped(self, obj):
@@ -116,11 +120,51 @@ class MemoryCluster:
         for text in taints:
             self.taint(host.name, text)
         self.cordon(host.name, cordoned)
+        self._joined.add(host.name)
+        self._link(host.name)
         return host
 
     def delete_node(self, name):
         self.watcher.step("DELETED", self.nodes.pop(name), by_agent=False)
         del self.hosts[name], self.pods[name]
+
+    def add_machine_set(self, name, **template):
+        self.create(machines.machine_set(name, **template))
+        self._owners_templates[name] = self.template(name)
+
+    def template(self, machine_set):
+        return self.find("MachineSet", machine_set, machines.NAMESPACE)["spec"]["template"]["spec"]
+
+    def add_machine(self, machine_set):
+        """Make a Machine whose node has not joined yet, and return the name of both."""
+        machine = machines.machine_of(self.find("MachineSet", machine_set, machines.NAMESPACE))
+        name = f"{machine['metadata']['generateName'][:58]}{next(self._serial):05}"
+        self.create(merged(machine, {"metadata": {"name": name}}))
+        owners, now = self._owners_templates[machine_set], machine["spec"]
+        labels = now["metadata"]["labels"].keys() - owners["metadata"]["labels"].keys()
+        taints = [taint for taint in now.get("taints", ()) if taint not in owners.get("taints", ())]
+        self.watcher.count_as_agents(name, {"metadata": {"labels": dict.fromkeys(labels)}, "spec": {"taints": taints}})
+        return name
+
+    def scale_up(self, machine_set, **hardware):
+        self.add_nvidia_node(name := self.add_machine(machine_set), **hardware)
+        self.settle()
+        return name
+
+    def machine(self, name):
+        return self.find("Machine", name, machines.NAMESPACE)
+
+    def _link(self, name):
+        """The machine controller writes its values back at once, and the API server notes that they are its."""
+        if (
+            name in self._joined
+            and (machine := self.machine(name))
+            and (patch := machines.link(machine, self.nodes[name]))
+        ):
+            fields = {"labels": patch["metadata"]["labels"], "annotations": {machines.ANNOTATION: ""}}
+            owner = {"manager": machines.NODELINK, "fieldsV1": _fields({"metadata": fields})}
+            others = dig(self.nodes[name], "metadata", "managedFields", default=[])
+            self.patch("Node", name, merged(patch, {"metadata": {"managedFields": [*others, owner]}}))
 
     def labels(self, name):
         return self.nodes[name]["metadata"]["labels"]

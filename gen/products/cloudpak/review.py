@@ -39,12 +39,12 @@ def _pools(side: State, runtime: Runtime) -> dict[str, PoolState]:
 def _reach(name: str, before: dict[str, PoolState], after: dict[str, PoolState]) -> Iterator[Change]:
     for verb, pools, others in (("gains", after, before), ("loses", before, after)):
         known = {node for pool in others.values() for node in pool.members.names}
-        selectors = [pool.selector for pool in others.values()]
+        unlisted = [(pool.selector, pool.machine_sets) for pool in others.values()]
         for pool in pools.values():
             members = Members.named(node for node in pool.members.names if node not in known)
-            if members.names or (pool.selector and pool.selector not in selectors):
+            if members.names or not (pool.is_listed or (pool.selector, pool.machine_sets) in unlisted):
                 summary = f"Runtime {name} {verb} nodes of pool {pool.name}"
-                yield Change(Kind.USERS, summary, (), pool.members if pool.selector else members, topic="runtimes")
+                yield Change(Kind.USERS, summary, (), members if pool.is_listed else pool.members, topic="runtimes")
     if before.keys() != after.keys():
         yield Change(Kind.OTHER, f"Runtime {name}: change pools: {listing(before)} -> {listing(after)}")
 

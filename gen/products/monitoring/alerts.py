@@ -16,7 +16,7 @@ _STEERING = (names.POOL_LABEL, *(file.label for file in CONFIG_FILES))
 
 def context(cluster: Cluster, alerts: Alerts) -> dict[str, Any]:
     unwatched = {pool.name for pool in unwatched_pools(cluster, alerts)}
-    pools = [pool for pool in cluster.pools if pool.name not in unwatched and (pool.selector or pool.nodes)]
+    pools = [pool for pool in cluster.pools if pool.name not in unwatched and (pool.nodes or not pool.is_listed)]
     return {
         "alerts": alerts,
         "silence": _longest_silence(cluster.agent.schedule),

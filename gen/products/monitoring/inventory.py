@@ -61,7 +61,7 @@ def alerts_of(cluster: Cluster) -> Alerts | None:
 def unwatched_pools(cluster: Cluster, alerts: Alerts) -> list[Pool]:
     """Return the pools whose nodes no expression can pick."""
     size = sum(len(name) + 1 + 2 * name.count(".") for pool in cluster.pools for name in pool.nodes)
-    return [] if alerts.node_labels else [pool for pool in cluster.pools if pool.selector or size > _MOST_NAME_BYTES]
+    return [] if alerts.node_labels else [p for p in cluster.pools if not p.is_listed or size > _MOST_NAME_BYTES]
 
 
 def blind_alerts(cluster: Cluster) -> Iterator[Finding]:

@@ -32,7 +32,7 @@ class Move(NamedTuple):
 
 
 def between(before: State, after: State) -> list[Move]:
-    moves = [*_of_listed_nodes(before, after), *_of_selected_nodes(before, after)]
+    moves = [*_of_listed_nodes(before, after), *_of_selected_nodes(before, after), *_of_sets(before, after)]
     leaving = [(move.old, move.members) for move in moves if move.old and not move.new]
     joining = [(move.new, move.members) for move in moves if move.new and not move.old]
     certain = {(move.old, move.new) for move in moves}
@@ -70,6 +70,16 @@ def _of_selected_nodes(before: State, after: State) -> Iterator[Move]:
             yield Move(old, None, Members() if is_narrower else old.members)
 
 
+def _of_sets(before: State, after: State) -> Iterator[Move]:
+    old, new = ({name: pool for pool in side.pools.values() for name in pool.machine_sets} for side in (before, after))
+    by_pools: dict[tuple[PoolState | None, PoolState | None], list[str]] = {}
+    for name in new | old:
+        by_pools.setdefault((old.get(name), new.get(name)), []).append(name)
+    for pools, sets in by_pools.items():
+        whole = (pool.members for pool in reversed(pools) if pool and len(pool.machine_sets) == len(sets))
+        yield Move(*pools, next(whole, Members()))
+
+
 def _covers(wide: PoolState, narrow: PoolState) -> bool:
     """Whether one selector picks every node that the other does."""
     return wide.selector.items() <= narrow.selector.items()
@@ -78,4 +88,5 @@ def _covers(wide: PoolState, narrow: PoolState) -> bool:
 def _may_share_nodes(old: PoolState, new: PoolState) -> bool:
     """Whether a node that seems to leave one pool could be a node that seems to join the other."""
     contradict = any(new.selector.get(key, value) != value for key, value in old.selector.items())
-    return bool(old.selector or new.selector) and old.gpu == new.gpu and not contradict
+    is_unknown = old.selector or new.selector or old.is_listed != new.is_listed
+    return bool(is_unknown) and old.gpu == new.gpu and not contradict

@@ -57,7 +57,8 @@ def _operand_switches(move: Move) -> list[str]:
 def _subject(move: Move) -> str:
     if move.old and move.new:
         if not move.is_certain:
-            return f"any nodes that pass from pool {move.old.name} to pool {move.new.name} by a selector"
+            means = "a selector" if move.old.selector or move.new.selector else "their MachineSet"
+            return f"any nodes that pass from pool {move.old.name} to pool {move.new.name} by {means}"
         if move.old.name == move.new.name:
             return f"pool {move.new.name}"
         return f"nodes that move from pool {move.old.name} to {move.new.name}"
@@ -131,7 +132,7 @@ def _service(old: PoolState | None, new: PoolState) -> Iterator[Change]:
         detail = "They keep their labels, taints and any cordon. Nothing is drained, and pods may still start there."
         members = Members.named(sorted(leaving, key=hosts.natural))
         yield Change(Kind.NODES, f"Take out of service in pool {new.name}", (detail,), members)
-    if returning := [name for name in before - new.out_of_service if new.selector or name in new.nodes]:
+    if returning := [name for name in before - new.out_of_service if not new.is_listed or name in new.nodes]:
         detail = "A node that missed a change of layout is drained for it."
         members = Members.named(sorted(returning, key=hosts.natural))
         yield Change(Kind.NODES, f"Return to service in pool {new.name}", (detail,), members)
@@ -145,7 +146,7 @@ def _pool_changes(old: PoolState, new: PoolState, *, is_drained: bool) -> Iterat
     told |= {"sharing"} if why.reshares else set()
     told |= {f"taint {taint}" for taint in why.evicting}
     staying = set(old.members.names)
-    members = new.members if new.selector else Members.named(n for n in new.members.names if n in staying)
+    members = Members.named(n for n in new.members.names if n in staying) if new.is_listed else new.members
     told |= {*new.removals, *(f"taint {t}" for t in old.setup.taints if f"taint {t.identity}" in new.removals)}
     phrases = [
         *settings.differences(*({k: v for k, v in side.items() if k not in told} for side in (before, after))),
@@ -166,6 +167,7 @@ def _traits(pool: PoolState) -> dict[str, settings.Setting]:
     return {
         "hardware": f"{pool.gpus} x {pool.gpu}",
         "selector": _selector(pool) or None,
+        **{f"MachineSet {name}": settings.PRESENT for name in pool.machine_sets},
         "expectedNodes": pool.expected_nodes,
         "layout": settings.Opaque(pool.layout_text, layout_label),
         "sharing": settings.Opaque(pool.sharing_text, pool.labels.get(names.SHARING_LABEL)),
@@ -183,5 +185,6 @@ def _description(pool: PoolState) -> str:
     parts = [f"{pool.gpus} x {pool.gpu} per node", pool.layout_text]
     parts += [pool.sharing_text] * (names.SHARING_LABEL in pool.labels)
     parts += [f"selector {_selector(pool)}"] * bool(pool.selector)
+    parts += [f"MachineSet {name}" for name in pool.machine_sets]
     parts += [f"taint {taint}" for taint in sorted(pool.setup.taints)]
     return ", ".join([*parts, *(f"{mark} taken off" for mark in pool.removals)])

@@ -85,7 +85,7 @@ def _of(cluster: Cluster) -> dict[str, Setting]:
         if name in VENDORS:  # a vendor's defaults hold without its section, and its strategy is told apart
             found |= _keys(cluster, (product.key,), [VENDORS[name].strategy_key.partition(".")[2]])
         elif name in cluster.products:
-            found |= [*_keys(cluster, (product.key,), part.worded), *part.settings(cluster)]
+            found |= [*(_keys(cluster, (product.key,), part.worded) if product.schema else ()), *part.settings(cluster)]
             others = schema.at("pools", "*")["properties"].keys() - product.pool_keys.keys() | {*part.worded}
             found |= [pair for pool in cluster.pools for pair in _keys(cluster, ("pools", pool.name), others)]
     found |= {f"rollout.{key}": value for key, value in timing.described(cluster.rollout).items()}

@@ -33,6 +33,8 @@ def _pool(pool: Pool) -> dict[str, object]:
         "nodes": pool.nodes,
         "outOfService": pool.out_of_service,
         "selector": pool.selector,
+        "machineSets": pool.machine_sets,
+        "autoscale": pool.source.get("autoscale"),
         "nodeCount": pool.node_count,
         "labels": pool.labels,
         "taints": [taint.to_json() for taint in pool.taints],

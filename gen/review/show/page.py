@@ -51,6 +51,7 @@ def _keywords(pool: Pool, reaching: Mapping[str, list[str]]) -> list[str]:
         *pool.sizes,
         *pool.resources,
         *pool.nodes,
+        *pool.machine_sets,
         *phrases.pairs(pool.selector),
         *phrases.pairs(pool.user_labels),
         *map(str, pool.taints),

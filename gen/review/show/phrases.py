@@ -16,7 +16,13 @@ def hardware(pool: Pool) -> str:
     gpus = f"{pool.gpus_per_node} x {pool.gpu.name}"
     if pool.node_count is None:
         return f"any number of nodes with {gpus}"
-    return f"{'about ' if pool.selector else ''}{count(pool.node_count, 'node')} with {gpus}"
+    bound = "" if pool.is_listed else "about " if "expectedNodes" in pool.source else "up to "
+    return f"{bound}{count(pool.node_count, 'node')} with {gpus}"
+
+
+def machine_sets(pool: Pool) -> list[str]:
+    limits = pool.source.get("autoscale")
+    return [f"{name} ({limits['min']} to {limits['max']})" if limits else name for name in pool.machine_sets]
 
 
 def layout(pool: Pool) -> str:

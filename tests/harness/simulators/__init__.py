@@ -40,6 +40,7 @@ class Simulators:
         self.hosts = {}
         self.harm = []  # (rule, node, detail)
         self.kubelet = Kubelet(self)
+        self.nodelink = None
         self._simulated = {}
         self._busy = False
         self._crash = None
@@ -111,6 +112,8 @@ class Simulators:
         """Give everything one turn, and tell whether anything is still under way."""
         self._busy = False
         self.kubelet.tick()
+        if self.nodelink:
+            self.nodelink.tick()
         pods = defaultdict(list)
         for pod in self.mirror.all("Pod"):
             pods[dig(pod, "spec", "nodeName")].append(pod)

@@ -1,0 +1,94 @@
+"""OpenShift's Machines. A MachineSet copies its template into each new Machine, which copies it onto its Node.
+
+A Machine pins its labels, annotations and taints: it writes them back whenever the Node loses one. What is taken off
+the Machine stays on the Node, and is then free to change.
+"""
+
+import copy
+from collections.abc import Mapping
+
+from . import names, patches, records
+from .documents import Json, dig, put
+from .nodes import Node
+from .records import Owned, Written
+from .refs import Ref
+from .taints import Taint
+
+NAMESPACE = "openshift-machine-api"
+SETS = Ref("machine.openshift.io/v1beta1", "MachineSet", "machinesets", "", NAMESPACE)
+MACHINES = Ref("machine.openshift.io/v1beta1", "Machine", "machines", "", NAMESPACE)
+
+TEMPLATE = ("spec", "template")
+LABELS, TAINTS = ("spec", "metadata", "labels"), ("spec", "taints")
+BORN = ("spec", "metadata", "annotations", names.BORN_ANNOTATION)
+"""Paths in a Machine, and in a template."""
+
+
+def prefix(machine_set: str) -> str:
+    """Return how the names of a set's Machines begin. The API server cuts it at 58 characters, and adds five."""
+    return f"{machine_set}-"[:58]
+
+
+def prefix_of(node: Node) -> str:
+    """Return the same for a node's Machine, so that its set can be told from the Node alone."""
+    return node.machine[:-5]
+
+
+def by_name(objects: Mapping[Ref, Json | None]) -> dict[str, Json]:
+    """Return the Machines, if they were listed. One that has been edited since stands under its own Ref."""
+    listed = {machine["metadata"]["name"]: machine for machine in dig(objects.get(MACHINES), "items") or ()}
+    return {name: objects.get(MACHINES._replace(name=name)) or machine for name, machine in listed.items()}
+
+
+def set_of(machine: Json) -> str | None:
+    owners = machine["metadata"].get("ownerReferences") or ()
+    return next((owner["name"] for owner in owners if owner["kind"] == SETS.kind), None)
+
+
+def taints_of(machine: Json) -> list[Taint]:
+    return [Taint.from_json(taint) for taint in dig(machine, *TAINTS) or ()]
+
+
+def added_taints(machine_set: Json) -> list[Taint]:
+    return [Taint.from_json(taint) for taint in patches.recorded_entries(machine_set, (*TEMPLATE, *TAINTS))]
+
+
+def promised(objects: Mapping[Ref, Json | None], label: str) -> set[str]:
+    """Return the values of a label that gpugen's templates, and the Machines made from them, will give to nodes."""
+    templates = (dig(obj, *TEMPLATE) for ref, obj in objects.items() if ref.kind == SETS.kind)
+    ours = (each for each in (*templates, *by_name(objects).values()) if dig(each, *BORN))
+    return {value for each in ours if (value := dig(each, *LABELS, label))}
+
+
+def birth_record(owned: Owned) -> str | None:
+    """Return the annotation by which a new node tells what gpugen's template gave it."""
+    holder: dict[str, str] = {}
+    records.write(holder, names.BORN_ANNOTATION, owned.to_json())
+    return holder.get(names.BORN_ANNOTATION)
+
+
+def with_birth_record(machine_set: Json) -> Json:
+    """Return the set with a record in its template of what the agent has added there, and of no value of its owner."""
+    fields = patches.recorded_fields(machine_set).items()
+    labels = {path[-1]: Written(**entry) for path, entry in fields if path[:-1] == (*TEMPLATE, *LABELS)}
+    taints = {taint.identity: Written(taint.value, None) for taint in added_taints(machine_set)}
+    record = birth_record(Owned(labels, taints))
+    if record != dig(machine_set, *TEMPLATE, *BORN):
+        put(machine_set := copy.deepcopy(machine_set), (*TEMPLATE, *BORN), record)
+    return machine_set
+
+
+def written_back(machine: Json, node: Node, after: Node) -> Owned:
+    """Return the pins that would undo this edit of the node. A taint whose value alone changes is left in peace."""
+    lost = {taint.identity for taint in node.taints} - {taint.identity for taint in after.taints}
+    labels = (dig(machine, *LABELS) or {}).items()
+    return Owned(
+        {key: Written(value, None) for key, value in labels if node.labels.get(key) != after.labels.get(key) != value},
+        {taint.identity: Written(taint.value, None) for taint in taints_of(machine) if taint.identity in lost},
+    )
+
+
+def born_with(machine: Json) -> Owned:
+    """Return the pins that came from gpugen's part of the template."""
+    annotations, owner = dig(machine, *BORN[:-1]) or {}, f"Machine {machine['metadata']['name']}"
+    return records.parse(annotations, names.BORN_ANNOTATION, owner, Owned.from_json) or Owned()

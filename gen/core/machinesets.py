@@ -1,0 +1,141 @@
+"""Pools of MachineSets: when a template may be edited, and what must leave a Machine before its node changes."""
+
+import copy
+from collections.abc import Iterator, Mapping
+
+from . import machines, names
+from .actions import EditObject
+from .context import Context
+from .desired import Desired, Pool
+from .documents import Json, annotations_of, dig, put
+from .machines import BORN, LABELS, SETS, TAINTS, TEMPLATE
+from .nodes import Node
+from .patches import Patch
+from .reasons import Reason, some
+from .records import Owned
+from .refs import Ref
+from .taints import Taint
+from .targets import Target
+from .vendors import CONFIG_FILES, MIG
+
+
+def needed(desired: Desired, state: Json | None) -> dict[Ref, bool]:
+    """Ask for the Machines once any pool has had a set. One from its template may get its node after the pool ends."""
+    is_due = desired.machine_sets or dig(state, "metadata", "annotations", names.MACHINES_ANNOTATION)
+    return {machines.MACHINES: bool(desired.machine_sets)} if is_due else {}
+
+
+def noted(desired: Desired, state: Json) -> Json:
+    """Return the ConfigMap `gpugen-state` with a note that a pool has had a set, if one has now."""
+    if desired.machine_sets:
+        annotations_of(state := copy.deepcopy(state))[names.MACHINES_ANNOTATION] = "true"
+    return state
+
+
+def refusals(context: Context) -> Iterator[Reason]:
+    for name, pool in context.desired.machine_sets.items():
+        if machine_set := context.snapshot.objects.get(ref := SETS._replace(name=name)):
+            for code, message in _objections(context, pool, machine_set):
+                yield Reason(code, f"{ref} {message}")
+
+
+def _objections(context: Context, pool: Pool, machine_set: Json) -> Iterator[Reason]:
+    if (
+        dig(machine_set, "metadata", "labels", "hive.openshift.io/managed") == "true"
+        or "ClusterAPI" in (dig(machine_set, part, "authoritativeAPI") for part in ("spec", "status"))
+        or any(node.follows_template for node in context.members[pool])
+    ):
+        yield Reason(
+            "TemplatePropagates",
+            "is run by Hive or Cluster API, so an edit of its template could reach running nodes undrained. "
+            f"Give pool {pool.name} a `selector` instead.",
+        )
+    gpus = dig(machine_set, "metadata", "annotations", "machine.openshift.io/GPU")
+    if gpus not in (None, "0", str(pool.gpus)):  # a provider writes 0 for a machine type that it does not know
+        message = f"makes nodes with {gpus} GPUs, but pool {pool.name} says {pool.gpus}."
+        yield Reason("WrongHardware", f"{message} Correct `gpusPerNode` or `machineSets`.")
+    wanted, added = {taint.identity: taint for taint in pool.taints}, machines.added_taints(machine_set)
+    for taint in machines.taints_of(dig(machine_set, *TEMPLATE)):
+        if wanted.get(taint.identity, taint) != taint and taint not in added:
+            message = f"has the taint {taint}, and pool {pool.name} says {wanted[taint.identity]}."
+            yield Reason("TemplateConflict", f"{message} Give both the same value.")
+    configs, layout = context.configs[MIG], pool.labels.get(MIG.label)
+    if layout and configs.foreign_file_lacks(layout, pool.pci_ids):
+        message = f"would make nodes that name the config {layout}, which {configs.foreign} lacks for {pool.gpu}."
+        yield Reason("LayoutUndefined", f"{message} Add it there.")
+
+
+def must_wait(context: Context, patch: Patch) -> bool:
+    """Return whether this is a template whose new nodes would need an edit of their operator that is not made yet."""
+    if not (patch.ref.kind == SETS.kind and (pool := context.desired.machine_sets.get(patch.ref.name))):
+        return False
+    of_operator, operator = context.desired.operator_patch(pool.vendor), context.operator(pool.vendor)
+    is_unsynced = of_operator.owned_in_git and operator and of_operator.missing(operator)
+    # On the way to strategy `single`, the pool goes without its MPS config for a while.
+    named = ((patch.value((*TEMPLATE, *LABELS, file.label)), pool.labels.get(file.label)) for file in CONFIG_FILES)
+    is_early = any(name not in (None, for_now) for name, for_now in named)
+    return bool(pool.vendor in context.withheld or is_unsynced or is_early)
+
+
+def unpinning(context: Context) -> Iterator[EditObject]:
+    """Yield the edits that free each node of its Machine: of gpugen's own pins, and of those in its pool's way."""
+    for node in context.in_service if context.machines else ():
+        if machine := context.machines.get(node.machine):
+            target, pins = context.targets[node.name], [machines.born_with(machine)]
+            if _is_of_a_set(context, node) and not _of_another_set(context, node):
+                pins.append(machines.written_back(machine, node, target.applied_to(node)))
+            yield from _unpinned(machine, *pins)
+
+
+def _unpinned(machine: Json, *pins: Owned) -> Iterator[EditObject]:
+    """Yield the edit that takes these pins and the birth record off the Machine, if it has any."""
+    labels = sorted({key for each in pins for key in each.labels} & set(dig(machine, *LABELS) or ()))
+    taints = [taint for taint in machines.taints_of(machine) if any(taint.identity in each.taints for each in pins)]
+    if not (labels or taints or dig(machine, *BORN)):
+        return
+    after = copy.deepcopy(machine)
+    for path in (BORN, *((*LABELS, key) for key in labels)):
+        put(after, path, None)
+    put(after, TAINTS, [each for each in dig(machine, *TAINTS) or () if Taint.from_json(each) not in taints] or None)
+    reason = Reason("MachineUnpinned", f"leaving {some([*labels, *taints])} to its node")
+    yield EditObject(machines.MACHINES._replace(name=machine["metadata"]["name"]), machine, after, reason)
+
+
+def obstacle(context: Context, node: Node, target: Target) -> Reason | None:
+    """Say why the node's Machine keeps it from its target, where the agent may not take the pins off."""
+    if reason := _of_another_set(context, node):
+        return reason
+    if not node.machine or _is_of_a_set(context, node):
+        return None
+    if not (pins := pins_against(context.machines, node, target)):
+        return None
+    return Reason(
+        "MachinePinned",
+        f"its Machine writes {some(pins)} back. Name its MachineSet under a pool's `machineSets`; or take that out of "
+        "the MachineSet's template, and replace the Machine.",
+    )
+
+
+def pins_against(known: Mapping[str, Json], node: Node, target: Target) -> list[str]:
+    """Return the pins of others that stand against the target. Without the Machine, only an undone write shows one."""
+    if machine := known.get(node.machine):
+        pins, own = machines.written_back(machine, node, target.applied_to(node)), machines.born_with(machine)
+        labels = [f"{key}={pin.value}" for key, pin in pins.labels.items() if key not in own.labels]
+        return [*labels, *(identity for identity in pins.taints if identity not in own.taints)]
+    written = {key: each.value for key, each in node.owned.labels.items() if key in node.labels_from_machine}
+    undone = (key for key, value in written.items() if node.labels.get(key, value) != value == target.labels.get(key))
+    return [f"{key}={node.labels[key]}" for key in undone]
+
+
+def _is_of_a_set(context: Context, node: Node) -> bool:
+    return node.name not in context.desired.listed and bool(context.desired.pool_by_machine(node))
+
+
+def _of_another_set(context: Context, node: Node) -> Reason | None:
+    """Membership goes by the Machine's name. Its owner says otherwise only if someone made or moved it by hand."""
+    if node.name in context.desired.listed or not (machine := context.machines.get(node.machine)):
+        return None
+    if context.desired.machine_sets.get(machines.set_of(machine) or "") is context.desired.pool_by_machine(node):
+        return None
+    message = "its Machine's name and its owner point to different MachineSets."
+    return Reason("MachineMisnamed", f"{message} List the node under a pool's `nodes`, or replace the Machine.")

@@ -1,0 +1,48 @@
+"""OpenShift's MachineSets, whose nodes are born into their pool, and the MachineAutoscalers that scale them."""
+
+from ...core.refs import Ref
+from ...schema import SUBDOMAIN, SUBDOMAIN_FORM, list_of, number, section, text
+from ..product import Kind, Product, Shared
+
+NAMESPACE = "openshift-machine-api"
+AUTOSCALER = Kind("autoscaling.openshift.io", "MachineAutoscaler", resource="machineautoscalers")
+
+_SET = text("", f"(?=.{{1,63}}$){SUBDOMAIN}", f"at most 63 {SUBDOMAIN_FORM}", "invalid-name")
+
+
+def patch_name(machine_set: str) -> str:
+    return f"machineset-{machine_set}"
+
+
+PRODUCT = Product(
+    key="machineSets",
+    schema={},
+    pool_keys={
+        "machineSets": list_of(
+            "In place of `nodes`: OpenShift MachineSets that exist already. Their new nodes are born into the pool.",
+            _SET,
+            type=["array", "string"],
+            minItems=1,
+            maxItems=50,
+        ),
+        "autoscale": section(
+            "Render a MachineAutoscaler for each of the `machineSets`.",
+            "min max",
+            min=number("The fewest nodes of each set.", minimum=0, maximum=10_000),
+            max=number("The most nodes of each set.", maximum=10_000),
+        ),
+    },
+    owns=(AUTOSCALER,),
+    shared=(
+        Shared(
+            "machineSets",
+            Ref("machine.openshift.io/v1beta1", "MachineSet", "machinesets", ""),
+            lambda cluster: {patch_name(name): (name, NAMESPACE) for p in cluster.pools for name in p.machine_sets},
+            f"gpugen creates none. Correct its name, as `oc get machinesets -n {NAMESPACE}` spells it.",
+        ),
+    ),
+    reads=(
+        Ref("machine.openshift.io/v1beta1", "Machine", "machines", ""),
+        Ref("autoscaling.openshift.io/v1", "ClusterAutoscaler", "clusterautoscalers", ""),
+    ),
+)

@@ -1,0 +1,49 @@
+"""Renders the edits of each MachineSet's template, the agent's rights on it, and its MachineAutoscaler."""
+
+from collections.abc import Iterator
+
+from ...core import machines, names
+from ...core.machines import BORN, LABELS, TAINTS, TEMPLATE
+from ...core.patches import Field
+from ...core.records import Owned, Written
+from ...model import Cluster, Pool
+from ...render import patches
+from ...render.part import Edit, Output, Part, Reader
+from . import AUTOSCALER, PRODUCT, patch_name
+from .inventory import is_known_to_autoscaler
+
+_GPU_COUNT = ("metadata", "annotations", "capacity.cluster-autoscaler.kubernetes.io/gpu-count")
+
+
+def edits(cluster: Cluster) -> Iterator[Edit]:
+    for pool in cluster.pools:
+        for entry in pool.source["machineSets"]:
+            yield from (Edit(patch_name(entry.data), field, entry.position) for field in _fields(cluster, pool))
+
+
+def _fields(cluster: Cluster, pool: Pool) -> Iterator[Field]:
+    # AMD's partition is left to the agent, as Device Config Manager needs its taint first.
+    labels = {key: value for key, value in pool.labels.items() if key != names.DCM_LABEL}
+    yield from (Field((*TEMPLATE, *LABELS, key), value) for key, value in labels.items())
+    if is_known_to_autoscaler(cluster, pool) and names.ACCELERATOR_LABEL not in labels:
+        yield Field((*TEMPLATE, *LABELS, names.ACCELERATOR_LABEL), pool.name, "default")
+    if pool.taints:
+        yield Field((*TEMPLATE, *TAINTS), [taint.to_json() for taint in pool.taints], "taint")
+    if count := pool.resources.get(names.NVIDIA_GPU):
+        yield Field(_GPU_COUNT, str(count))
+    if PRODUCT.key in cluster.owned_in_git:  # which other values the owner had already, only an edit would show
+        own = {key: Written(value, None) for key, value in labels.items() if key not in pool.user_labels}
+        yield Field((*TEMPLATE, *BORN), machines.birth_record(Owned(own)))
+
+
+def outputs(cluster: Cluster) -> Iterator[Output]:
+    by_name = patches.of(cluster)
+    for pool in cluster.pools:
+        autoscale = pool.source["autoscale"]
+        for name in pool.machine_sets:
+            patch = by_name[patch_name(name)]
+            context = {"ref": patch.ref, "patches": [patch], "kind": AUTOSCALER, "autoscale": autoscale.plain()}
+            yield Output(f"machines/{name}.yaml", "machines/set.yaml.j2", context, Reader.ARGO_CD, origin=autoscale.key)
+
+
+PART = Part(outputs, edits)

@@ -1,0 +1,71 @@
+"""A pool of MachineSets on OpenShift's real CRDs. The test plays the autoscaler, and a simulator the Machines."""
+
+import pytest
+
+from tests.harness import tools
+from tests.harness.objects import labels_of, name_of
+from tests.harness.simulators import machines, mig
+
+pytestmark = pytest.mark.cluster
+
+OWNERS_TAINT = {"key": "team", "value": "a", "effect": "PreferNoSchedule"}
+BURST = """
+openshift: 4.20
+pools:
+  burst:
+    gpu: A100-80GB
+    gpusPerNode: 1
+    machineSets: [gpu-1a]
+    autoscale: {min: 0, max: 4}
+    mig: all-1g.10gb
+    taints: ["nvidia.com/gpu:NoSchedule"]
+"""
+
+
+def test_a_set_scales_from_zero_rolls_and_is_restored(cluster, merge):
+    def machine_set():
+        return cluster.api.get("MachineSet", "gpu-1a", machines.NAMESPACE)
+
+    tools.upstream("crds/machine.openshift.io_machinesets.yaml")
+    cluster.install_machine_api()
+    cluster.watcher.allow("foreign-label-lost", "foreign-taint-lost")  # it cannot tell what a node was born with
+    original = cluster.api.create(machines.machine_set("gpu-1a", taints=[OWNERS_TAINT]))
+
+    merge(BURST)
+    [autoscaler] = cluster.api.list("MachineAutoscaler", machines.NAMESPACE)
+    assert (autoscaler["spec"]["minReplicas"], autoscaler["spec"]["scaleTargetRef"]["name"]) == (0, "gpu-1a")
+    assert machine_set()["metadata"]["annotations"]["capacity.cluster-autoscaler.kubernetes.io/gpu-count"] == "7"
+
+    # No agent runs here.
+    requests = len(cluster.requests)
+    nodes = [cluster.scale_up("gpu-1a") for _ in range(2)]
+    cluster.settle()
+    for node in nodes:
+        assert cluster.resources(node) == {"nvidia.com/gpu": 7}
+        assert cluster.taints(node) == ["team=a:PreferNoSchedule", "nvidia.com/gpu:NoSchedule"]
+    assert len(cluster.requests) == requests
+    cluster.label(nodes[0], {"gpugen/pool": None})
+    cluster.settle()
+    assert cluster.labels(nodes[0])["gpugen/pool"] == "burst", "the Machine writes its labels back"
+
+    merge(BURST.replace("all-1g.10gb", "all-3g.40gb"))
+    cluster.settle()
+    assert sorted(cluster.watcher.cordoned) == sorted(nodes)
+    for node in nodes:
+        assert cluster.resources(node) == {"nvidia.com/gpu": 2}
+        seen = [
+            labels_of(obj).get(mig.CONFIG)
+            for _, obj in cluster.mirror.events
+            if obj["kind"] == "Node" and name_of(obj) == node
+        ]
+        assert "all-1g.10gb" not in seen[seen.index("all-3g.40gb") :]
+
+    merge("openshift: 4.20\npools: {}")
+    assert machine_set()["spec"] == original["spec"]
+    assert machine_set()["metadata"]["annotations"] == original["metadata"]["annotations"]
+    assert cluster.api.list("MachineAutoscaler", machines.NAMESPACE) == []
+    for node in nodes:
+        assert cluster.taints(node) == ["team=a:PreferNoSchedule"]
+        owners = {"node-role.kubernetes.io/gpu"}
+        assert cluster.labels(node).keys() & {*owners, "gpugen/pool", "cluster-api/accelerator"} == owners
+    assert {request.method for request in cluster.writes if "/machine" in request.path} == {"PATCH"}

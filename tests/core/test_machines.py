@@ -1,0 +1,307 @@
+"""Pools of MachineSets, and Machines that write their labels back."""
+
+import pytest
+
+from tests.harness.objects import dig, manifest
+from tests.harness.simulators import machines, nvidia
+
+from .builders import MIG, SHARING, a100, actions, inventory, mi300x, own_file, reaches, refusals, states
+
+SMALL, LARGE, CUSTOM = "all-1g.10gb", "all-3g.40gb", {"3g.40gb": 1, "2g.20gb": 1}
+POOL, ACCELERATOR, ROLE = "gpugen/pool", "cluster-api/accelerator", "node-role.kubernetes.io/gpu"
+GPU_COUNT = "capacity.cluster-autoscaler.kubernetes.io/gpu-count"
+TAINT = {"key": "nvidia.com/gpu", "effect": "NoSchedule"}
+MIXED = {"migStrategy": "mixed"}
+
+
+def burst(*, make=a100, sections=None, **keys):
+    pool = {key: value for key, value in make(machineSets=["gpu"], **keys).items() if key != "nodes"}
+    return inventory(pool, openshift="4.20", **sections or {})
+
+
+def synced(agent, text):
+    agent.sync(text)
+    return agent.run()
+
+
+def edit_set(cluster, patch):
+    cluster.patch("MachineSet", "gpu", patch, machines.NAMESPACE)
+
+
+@pytest.mark.parametrize(
+    ("owners", "pool", "labels", "taints", "count"),
+    [
+        pytest.param({}, burst(mig=SMALL), {MIG: SMALL, ACCELERATOR: "a"}, [], "7", id="slices"),
+        pytest.param({}, burst(), {MIG: "all-disabled", ACCELERATOR: "a"}, [], "1", id="whole"),
+        pytest.param({}, burst(mig=SMALL, sections={"nvidia": MIXED}), {MIG: SMALL}, [], None, id="unknown names"),
+        pytest.param(
+            {"gpus": 8}, burst(make=mi300x, partition="CPX/NPS4"), {}, [], None, id="AMD's label is the agent's"
+        ),
+        pytest.param(
+            {"labels": {MIG: LARGE, ACCELERATOR: "a100"}, "taints": [{"key": "team", "effect": "NoSchedule"}]},
+            burst(mig=SMALL, labels={"x": "y"}, taints=["nvidia.com/gpu:NoSchedule"]),
+            {MIG: SMALL, ACCELERATOR: "a100", "x": "y"},
+            [{"key": "team", "effect": "NoSchedule"}, TAINT],
+            "7",
+            id="beside the owner's",
+        ),
+        pytest.param(
+            {"taints": [TAINT | {"value": ""}]},
+            burst(taints=["nvidia.com/gpu:NoSchedule"]),
+            {MIG: "all-disabled", ACCELERATOR: "a"},
+            [TAINT | {"value": ""}],
+            "1",
+            id="the owner has the taint",
+        ),
+    ],
+)
+def test_a_template_gets_the_pool_and_is_restored(cluster, agent, owners, pool, labels, taints, count):
+    cluster.add_machine_set("gpu", **owners)
+    original = cluster.find("MachineSet", "gpu", machines.NAMESPACE)
+
+    assert synced(agent, pool).state == "done"
+    assert cluster.template("gpu")["metadata"]["labels"] == {ROLE: "", POOL: "a", **labels}
+    assert cluster.template("gpu").get("taints", []) == taints
+    assert cluster.find("MachineSet", "gpu", machines.NAMESPACE)["metadata"]["annotations"].get(GPU_COUNT) == count
+
+    assert synced(agent, inventory()).state == "done"
+    restored = cluster.find("MachineSet", "gpu", machines.NAMESPACE)
+    assert restored["spec"] == original["spec"]
+    assert restored["metadata"]["annotations"] == original["metadata"]["annotations"]
+
+
+def test_entries_and_tolerations_come_before_the_template_and_that_before_machines_and_nodes(cluster, agent):
+    cluster.add_machine_set("gpu", labels={"x": "old"})
+    node = cluster.scale_up("gpu")
+    agent.sync(burst(timeSlicing=2, labels={"x": "new"}, taints=["ours:PreferNoSchedule"]))
+
+    edited = ["gpugen-sharing-config", "gpugen-state", "gpu-cluster-policy", "gpu", node]
+    assert actions(agent.decide()) == [f"edit {name}" for name in edited]
+    assert agent.run().state == "done"
+    assert cluster.labels(node)["x"] == "new"
+
+
+@pytest.mark.parametrize(
+    ("sections", "is_paused"), [({"ownedInGit": ["clusterPolicy"]}, False), ({}, True)], ids=["in Git", "paused"]
+)
+def test_a_template_gets_no_taint_that_the_operands_do_not_tolerate_yet(cluster, agent, sections, is_paused):
+    cluster.add_machine_set("gpu")
+    if is_paused:
+        cluster.patch("ConfigMap", "gpugen-state", {"metadata": {"annotations": {"gpugen/paused": ""}}}, "gpugen")
+
+    assert synced(agent, burst(taints=["ours:NoSchedule"], sections=sections)).state != "done"
+    assert "taints" not in cluster.template("gpu")
+
+    cluster.edit_cluster_policy({"daemonsets": {"tolerations": [{"operator": "Exists"}]}})
+    agent.run()
+    assert cluster.template("gpu")["taints"] == [{"key": "ours", "effect": "NoSchedule"}]
+
+
+@pytest.mark.parametrize("owners", [{}, {MIG: SMALL}], ids=["born of gpugen's template", "pinned by the owner"])
+@pytest.mark.parametrize("is_seen", [True, False], ids=["seen by a run", "never seen"])
+def test_a_layout_change_rolls_each_node_once(cluster, agent, owners, is_seen):
+    cluster.add_machine_set("gpu", labels=owners)
+    synced(agent, burst(mig=SMALL))
+    nodes = [cluster.scale_up("gpu") for _ in range(2)]
+    assert [cluster.resources(node) for node in nodes] == [{"nvidia.com/gpu": 7}] * 2
+    if is_seen:
+        assert agent.run().state == "done"
+
+    assert synced(agent, burst(mig=LARGE)).state == "done"
+
+    steps = ["GpuDrainStarted", "GpuChangeStarted", "GpuChangeDone"]
+    assert agent.events == [(node, step) for node in nodes for step in steps]
+    assert [cluster.resources(node) for node in nodes] == [{"nvidia.com/gpu": 2}] * 2
+    assert [cluster.machine(node)["spec"]["metadata"] for node in nodes] == [{"labels": {ROLE: ""}}] * 2
+
+
+@pytest.mark.parametrize("joins", ["before a run", "before the removal", "after the removal"])
+def test_a_node_loses_what_it_was_born_with_and_keeps_its_owners(cluster, agent, joins):
+    cluster.add_machine_set("gpu", labels={"team": "theirs", "same": "1"}, taints=[TAINT])
+    taints = ["nvidia.com/gpu:NoSchedule", "ours:NoSchedule"]
+    synced(agent, burst(mig=SMALL, labels={"team": "ours", "same": "1", "x": "y"}, taints=taints))
+    node = cluster.add_machine("gpu")
+    for moment, text in (("before a run", None), ("before the removal", inventory()), ("after the removal", None)):
+        if moment == joins:
+            cluster.add_nvidia_node(node)
+            cluster.settle()
+            assert cluster.taints(node) == taints
+        decision = synced(agent, text) if text else agent.run()
+
+    assert decision.state == "done"
+    kept = {key: cluster.labels(node).get(key) for key in ("team", "same", "x", POOL, ACCELERATOR, MIG)}
+    assert kept == {"team": "theirs", "same": "1", "x": None, POOL: None, ACCELERATOR: None, MIG: SMALL}
+    assert cluster.taints(node) == ["nvidia.com/gpu:NoSchedule"] and cluster.machine(node)["spec"]["taints"] == [TAINT]
+    assert list(cluster.annotations(node)) == [machines.ANNOTATION]
+
+
+def test_mps_that_a_node_was_born_with_ends_only_after_a_drain(cluster, agent):
+    cluster.add_machine_set("gpu")
+    synced(agent, burst(mps=2))
+    node = cluster.scale_up("gpu")
+    cluster.add_gpu_pod("job", node)
+
+    agent.sync(inventory())
+    agent.run(reaches("draining PodsRunning", node))
+
+    assert cluster.labels(node)[SHARING].startswith("mps-")
+
+
+def test_the_autoscalers_label_stays_only_while_it_can_see_the_gpus(cluster, agent):
+    cluster.add_machine_set("gpu")
+    synced(agent, burst(timeSlicing=2))
+    node = cluster.scale_up("gpu")
+    agent.run()
+    assert cluster.labels(node)[ACCELERATOR] == "a"
+
+    synced(agent, burst(timeSlicing={"replicas": 2, "rename": True}))
+
+    assert ACCELERATOR not in cluster.labels(node) | cluster.template("gpu")["metadata"]["labels"]
+
+
+@pytest.mark.parametrize("then", [burst(mig=SMALL, sections={"nvidia": MIXED}), inventory()], ids=["edit", "removal"])
+def test_a_config_stays_for_a_machine_whose_node_is_still_to_come(cluster, agent, then):
+    cluster.add_machine_set("gpu")
+    synced(agent, burst(mig=CUSTOM, sections={"nvidia": MIXED}))
+    node = cluster.add_machine("gpu")
+    synced(agent, then)
+
+    cluster.add_nvidia_node(node)
+    cluster.settle()
+
+    assert cluster.resources(node) == {"nvidia.com/mig-3g.40gb": 1, "nvidia.com/mig-2g.20gb": 1}
+
+
+def test_a_node_that_is_scaled_away_in_mid_rollout_is_no_failure(cluster, agent):
+    cluster.add_machine_set("gpu")
+    first, second = (cluster.scale_up("gpu") for _ in range(2))
+    agent.sync(burst(mig=SMALL))
+    agent.run(reaches("applying", first))
+
+    cluster.taint(first, "ToBeDeletedByClusterAutoscaler=1:NoSchedule")
+    cluster.set_ready(first, False)
+    cluster.advance(2 * 3600)
+    assert agent.step().nodes[first].reason.code == "ScalingDown"
+    cluster.delete_node(first)
+
+    assert states(agent.run()) == {second: "up-to-date"}
+
+
+def test_a_new_node_that_is_still_whole_is_starting(cluster, agent):
+    cluster.add_machine_set("gpu")
+    synced(agent, burst(mig=SMALL))
+    host = cluster.add_nvidia_node(node := cluster.add_machine("gpu"))
+    host.is_stalled = True
+    cluster.patch("Node", node, {"metadata": {"creationTimestamp": cluster.now.isoformat()}})
+
+    cluster.advance(600)
+    assert states(agent.run()) == {node: "verifying Settling"}
+    cluster.advance(1800)
+    assert states(agent.run()) == {node: "failed ResourcesMissing"}
+
+
+@pytest.mark.parametrize(
+    ("patch", "code"),
+    [
+        ({"metadata": {"labels": {"hive.openshift.io/managed": "true"}}}, "TemplatePropagates"),
+        ({"spec": {"authoritativeAPI": "ClusterAPI"}}, "TemplatePropagates"),
+        ({"spec": {"authoritativeAPI": "MachineAPI"}}, None),
+        ({"metadata": {"annotations": {"machine.openshift.io/GPU": "8"}}}, "WrongHardware"),
+        ({"metadata": {"annotations": {"machine.openshift.io/GPU": "0"}}}, None),
+        ({"spec": {"template": {"spec": {"taints": [TAINT | {"value": "theirs"}]}}}}, "TemplateConflict"),
+        ({"spec": {"template": {"spec": {"taints": [TAINT | {"effect": "PreferNoSchedule"}]}}}}, None),
+    ],
+)
+def test_what_is_refused_of_a_set(cluster, agent, patch, code):
+    cluster.add_machine_set("gpu")
+    edit_set(cluster, patch)
+
+    assert refusals(synced(agent, burst(taints=["nvidia.com/gpu:NoSchedule"]))) == [code] * bool(code)
+    assert (POOL in cluster.template("gpu")["metadata"]["labels"]) == (not code)
+
+
+def test_other_refusals(cluster, agent):
+    assert refusals(synced(agent, burst())) == ["ObjectMissing"]
+
+    cluster.add_machine_set("gpu")
+    node = cluster.scale_up("gpu")
+    cluster.annotate(node, {"managed.openshift.com/customlabels": ""})
+    assert refusals(agent.run()) == ["TemplatePropagates"]
+
+    cluster.delete_node(node)
+    own_file(cluster, "migManager", {"config.yaml": {"mig-configs": {"all-disabled": []}}})
+    assert refusals(synced(agent, burst(mig=SMALL))) == ["LayoutUndefined"]
+
+
+def test_a_taint_of_gpugens_can_change_its_value(cluster, agent):
+    cluster.add_machine_set("gpu")
+    synced(agent, burst(taints=["team=a:NoSchedule"]))
+    node = cluster.scale_up("gpu")
+
+    assert synced(agent, burst(taints=["team=b:NoSchedule"])).state == "done"
+    assert cluster.template("gpu")["taints"] == [{"key": "team", "value": "b", "effect": "NoSchedule"}]
+    assert cluster.taints(node) == ["team=b:NoSchedule"]
+
+
+def test_a_selector_pool_does_not_fight_a_machine(cluster, agent):
+    cluster.add_machine_set("gpu", labels={MIG: SMALL})
+    first, second = (cluster.scale_up("gpu") for _ in range(2))
+
+    decision = synced(agent, inventory(a100(selector={ROLE: ""}, mig=LARGE)))
+
+    assert states(decision) == {first: "blocked MachinePinned", second: "queued BudgetTaken"}
+    assert f"writes {MIG}={SMALL} back" in decision.nodes[first].reason.message
+    assert agent.events == [(first, "GpuDrainStarted"), (first, "GpuChangeStarted")]
+    assert not any(ref.kind == "Machine" for ref in agent.snapshot().objects)
+
+    assert synced(agent, burst(mig=LARGE)).state == "done"
+
+
+def test_where_machines_are_read_a_pin_is_found_before_any_drain(cluster, agent):
+    cluster.add_machine_set("gpu")
+    cluster.add_machine_set("other", labels={MIG: SMALL, "other": ""}, taints=[TAINT])
+    node = cluster.scale_up("other")
+    pinned = cluster.machine(node)
+    selected = a100(selector={"other": ""}, mig=LARGE, remove={"taints": ["nvidia.com/gpu:NoSchedule"]})
+
+    of_set = {"gpu": "T4", "gpusPerNode": 1, "machineSets": "gpu"}
+    decision = synced(agent, inventory(selected, of_set, openshift="4.20"))
+
+    assert f"writes {MIG}={SMALL}, nvidia.com/gpu:NoSchedule back" in decision.nodes[node].reason.message
+    assert agent.events == [] and cluster.machine(node) == pinned
+
+
+def test_a_label_that_a_person_changes_is_still_put_back(cluster, agent):
+    cluster.add_machine_set("gpu")
+    node = cluster.scale_up("gpu")
+    synced(agent, inventory(a100(selector={ROLE: ""}, labels={"x": "ours"})))
+
+    cluster.label(node, {"x": "edited"})
+
+    assert agent.run().state == "done" and cluster.labels(node)["x"] == "ours"
+
+
+def test_who_belongs_to_a_set(cluster, agent):
+    long = "x" * 63
+    for name in ("gpu", "gpu-large", long):
+        cluster.add_machine_set(name)
+    member, listed, outsider, cut = map(cluster.scale_up, ("gpu", "gpu", "gpu-large", long))
+    cluster.create(manifest("Machine", "gpu-spare", machines.NAMESPACE, spec={}))
+    cluster.add_nvidia_node("gpu-spare")
+    sets = {"gpu": "A100-80GB", "gpusPerNode": 1, "machineSets": ["gpu", long]}
+
+    decision = synced(agent, inventory(sets, a100(listed), a100(selector={ROLE: ""}), openshift="4.20"))
+
+    assert [cluster.labels(node)[POOL] for node in (member, cut, listed, outsider)] == ["a", "a", "b", "c"]
+    assert states(decision)["gpu-spare"] == "blocked MachineMisnamed"
+
+
+def test_a_set_in_git_is_only_checked(cluster, agent):
+    cluster.add_machine_set("gpu")
+    before = cluster.template("gpu")
+
+    decision = synced(agent, burst(timeSlicing=2, sections={"ownedInGit": ["machineSets"]}))
+
+    assert refusals(decision) == ["OwnerUnsynced"] and "components/machineset-gpu/" in decision.refusals[0].message
+    assert cluster.template("gpu") == before
+    assert dig(cluster.find("ConfigMap", "gpugen-sharing-config", nvidia.NAMESPACE), "data")

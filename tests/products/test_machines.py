@@ -1,0 +1,163 @@
+"""`machineSets` and `autoscale`: what is checked, rendered and said of them."""
+
+import json
+
+import pytest
+
+from tests.harness.api import typed
+from tests.harness.simulators import machines
+from tests.overlay import built
+
+TAINTED = "taints: [nvidia.com/gpu:NoSchedule]"
+ZERO, ONE = "autoscale: {min: 0, max: 4}", "autoscale: {min: 1, max: 4}"
+MIXED = "nvidia: {migStrategy: mixed}"
+ACCELERATOR = "labels: {cluster-api/accelerator: x}"
+
+
+def pool(*keys, gpu="A100-80GB", sets="[gpu]", release="4.20", more=""):
+    entries = ", ".join([f"gpu: {gpu}", "gpusPerNode: 2", *[f"machineSets: {sets}"] * bool(sets), *keys])
+    return f"pools:\n  a: {{{entries}}}\n{more}\n" + f"openshift: {release}\n" * bool(release)
+
+
+def other(sets):
+    return f"  b: {{gpu: A100-80GB, gpusPerNode: 2, machineSets: {sets}}}"
+
+
+@pytest.mark.parametrize(
+    ("text", "rules"),
+    [
+        (pool(), []),
+        (pool(sets="gpu"), []),
+        (pool(ZERO, TAINTED, "timeSlicing: 4"), []),
+        (pool(release=""), ["invalid-machine-set"]),
+        (pool("nodes: [n]"), ["schema"]),
+        (pool("selector: {a: b}"), ["schema"]),
+        (pool(sets="[]"), ["schema"]),
+        (pool(sets="[Gpu_1]"), ["invalid-name"]),
+        (pool(sets="[gpu, gpu]"), ["invalid-machine-set"]),
+        (pool(more=other("[gpu]")), ["invalid-machine-set"]),
+        (pool(more=other("[gpu-b]")), []),
+        (pool(sets=f"[{'x' * 58}a]", more=other(f"[{'x' * 58}b]")), ["invalid-machine-set"]),
+        (pool(sets=f"[{'x' * 58}a, {'x' * 58}b]"), []),
+        (pool(ZERO, "nodes: [n]", sets=""), ["invalid-machine-set"]),
+        (pool("autoscale: {min: 5, max: 4}", TAINTED), ["invalid-machine-set"]),
+        (pool("autoscale: {min: 4, max: 4}", TAINTED), []),
+        (pool("autoscale: {max: 4}", TAINTED), ["schema"]),
+        (pool("autoscale: {min: 0, max: many}", TAINTED), ["schema"]),
+        (pool("autoscale: true", TAINTED), ["schema"]),
+        (pool(ZERO, TAINTED, "mig: all-1g.10gb", more=MIXED), ["no-scale-from-zero"]),
+        (pool(ONE, TAINTED, "mig: all-1g.10gb", more=MIXED), []),
+        (pool(ZERO, TAINTED, "timeSlicing: {replicas: 2, rename: true}"), ["no-scale-from-zero"]),
+        (pool(ZERO, TAINTED, gpu="MI300X"), ["no-scale-from-zero"]),
+        (pool(ZERO, TAINTED, gpu="A1000000"), ["unknown-gpu"]),
+        (pool(ZERO, TAINTED, "mig: [{devices: 0, slices: {1g.10gb: 7}}]", more=MIXED), ["poor-scale-from-zero"]),
+        (pool(ZERO, TAINTED, "timeSlicing: 4", release="4.18"), ["poor-scale-from-zero"]),
+        (pool(ZERO, TAINTED, release="4.18"), []),
+        (pool(ACCELERATOR, "mig: all-1g.10gb", more=MIXED), ["unknown-accelerator"]),
+        (pool(ACCELERATOR, gpu="MI300X"), ["unknown-accelerator"]),
+        (pool(ACCELERATOR, gpu="MI300X", release="4.22"), []),
+        (pool(ONE, TAINTED, "mig: all-1g.10gb"), ["whole-at-birth"]),
+        (pool(ONE), ["untainted-autoscaling"]),
+    ],
+)
+def test_findings(check, text, rules):
+    assert [finding.rule for finding in check(text)] == rules
+
+
+def test_each_set_has_its_autoscaler_and_the_agent_its_rights(overlay):
+    objects = overlay(pool(ZERO, TAINTED, sets="[gpu, '010']")).build()
+
+    target = {"apiVersion": "machine.openshift.io/v1beta1", "kind": "MachineSet", "name": "010"}
+    assert objects["MachineAutoscaler", "010"]["spec"] == {"minReplicas": 0, "maxReplicas": 4, "scaleTargetRef": target}
+    role = objects["Role", "gpugen-agent-gpu"]
+    assert role["metadata"]["namespace"] == machines.NAMESPACE
+    assert [(rule["resources"], rule.get("resourceNames"), rule["verbs"]) for rule in role["rules"]] == [
+        (["machinesets"], ["gpu"], ["get", "patch"]),
+        (["machines"], None, ["list", "patch"]),
+    ]
+
+
+def test_without_sets_there_are_no_rights_on_machines(overlay):
+    objects = overlay(pool("selector: {a: b}", sets="")).build()
+
+    assert "machine" not in json.dumps([obj["rules"] for obj in objects.values() if "rules" in obj])
+
+
+OURS = {"key": "x.io/gpu", "value": "1", "effect": "NoSchedule"}
+BARE = {"key": "bare", "effect": "NoSchedule"}
+THEIRS = [OURS | {"effect": "PreferNoSchedule"}, BARE | {"key": "bare-too"}]
+
+
+@pytest.mark.parametrize("field", ["components", "transformers"])
+def test_the_components_add_what_each_set_lacks(overlay, write, workdir, field):
+    keys = "taints: [x.io/gpu=1:NoSchedule, bare:NoSchedule]", "mig: all-1g.10gb"
+    overlay(pool(*keys, sets="[one, two]", more="ownedInGit: [machineSets]"))
+    sets = [
+        machines.machine_set("one"),
+        machines.machine_set("two", {"cluster-api/accelerator": "theirs"}, [*THEIRS, OURS, BARE]),
+        machines.machine_set("unnamed"),
+    ]
+    inner = "/transformers" * (field == "transformers")
+    folders = [f"../overlays/test/components/machineset-{name}{inner}" for name in ("one", "two")]
+    write({"owner/sets.yaml": "\n---\n".join(json.dumps(typed(each)) for each in sets)})
+    write({"owner/kustomization.yaml": json.dumps({"resources": ["sets.yaml"], field: folders})})
+
+    one, two, unnamed = (built(workdir / "owner")["MachineSet", name] for name in ("one", "two", "unnamed"))
+
+    labels = {"node-role.kubernetes.io/gpu": "", "gpugen/pool": "a", "nvidia.com/mig.config": "all-1g.10gb"}
+    for result, accelerator, taints in ((one, "a", [BARE, OURS]), (two, "theirs", [*THEIRS, OURS, BARE])):
+        template = result["spec"]["template"]["spec"]
+        assert template["metadata"]["labels"] == labels | {"cluster-api/accelerator": accelerator}
+        assert template["taints"] == taints
+        born = json.loads(template["metadata"]["annotations"]["gpugen/born"])
+        assert list(born["labels"]) == ["gpugen/pool", "nvidia.com/mig.config"]
+        count = {"capacity.cluster-autoscaler.kubernetes.io/gpu-count": "14"}
+        assert result["metadata"]["annotations"] == {"machine.openshift.io/GPU": "1"} | count
+    assert unnamed == typed(sets[2])
+
+
+def test_show_counts_the_most_that_the_sets_can_have(inventory, gpugen):
+    inventory(pool(ZERO, TAINTED, sets="[one, two]"))
+
+    [shown] = json.loads(gpugen("show", "--format", "json").stdout)["clusters"][0]["pools"]
+
+    assert (shown["machineSets"], shown["autoscale"], shown["nodeCount"]) == (["one", "two"], {"min": 0, "max": 4}, 8)
+    assert "up to 8 nodes" in gpugen("show").stdout
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "summaries"),
+    [
+        (
+            pool(),
+            pool("mig: all-1g.10gb"),
+            ["Drain pool a: whole GPUs -> all-1g.10gb", "Edit the template of MachineSet gpu"],
+        ),
+        (
+            pool(ZERO, TAINTED),
+            pool(ONE, TAINTED),
+            ["Change pools.a.autoscale.min: 0 -> 1"],
+        ),
+        (
+            pool(sets="[gpu, old]"),
+            pool(),
+            ["Leave pool a", "Pool a: remove MachineSet old", "Restore the template of MachineSet old"],
+        ),
+        (
+            pool(sets="[gpu, moved]"),
+            pool(more=other("[moved]")),
+            [
+                "Move from pool a to b, without a drain",
+                "Pool a: remove MachineSet moved",
+                "Add pool b: 2 x A100-80GB per node, whole GPUs, MachineSet moved",
+                "Edit the template of MachineSet moved",
+            ],
+        ),
+    ],
+)
+def test_plan(write, gpugen, before, after, summaries):
+    write({"old/test.yaml": f"version: 1\n{before}", "inventories/test.yaml": f"version: 1\n{after}"})
+
+    changes = json.loads(gpugen("plan", "--base", "./old", "--format", "json").stdout)["changes"]
+
+    assert [change["summary"].removesuffix(" (an unknown number of nodes)") for change in changes] == summaries
