@@ -46,6 +46,8 @@ USERS = """pools:
 nvidia: {migStrategy: mixed}
 """
 QUEUE = USERS + "kueue: {queues: {q: {namespaces: [n], SLOT}}}"
+SETS = "openshift: 4.20\npools: {a: {gpu: A100-80GB, gpusPerNode: 2, machineSets: [s], SLOT}}"
+SCALED = SETS.replace("SLOT", "taints: [k:NoSchedule], autoscale: {min: 0, max: 4}, SLOT")
 QUOTA = USERS + "quotas: {n: {SLOT}}"
 PROFILE = USERS + "hardwareProfiles: {p: {SLOT}}"
 QUEUED = PROFILE + "\nkueue: {queues: {q: {namespaces: [n], pools: {a: 1}}}}"
@@ -310,6 +312,14 @@ CASES = [
     Case("quota-below-queue",
          QUEUE.replace("SLOT", "pools: {b: {nvidia.com/mig-3g.40gb: 2}}") + "\nquotas: {n: {SLOT}}",
          *(f"pools: {{b: {{nvidia.com/mig-3g.40gb: {n}}}}}" for n in (1, 2)), "admits 2"),
+    Case("invalid-machine-set", SCALED.replace("0, max: 4}, SLOT", "SLOT, max: 4}"), "5", "4", "is more than max"),
+    Case("no-scale-from-zero", SCALED + MIXED, "mig: all-1g.10gb", "timeSlicing: 2", "offers nvidia.com/mig-1g.10gb"),
+    Case("poor-scale-from-zero", SCALED.replace("4.20", "4.18"), "timeSlicing: 2", "timeSlicing: 1", "expects 2"),
+    Case("unknown-accelerator", SETS.replace("SLOT", "labels: {cluster-api/accelerator: x}, SLOT") + MIXED,
+         "mig: all-1g.10gb", "timeSlicing: 2", "waits for ever"),
+    Case("whole-at-birth", SCALED, "mig: all-1g.10gb", "timeSlicing: 2", "before it is sliced"),
+    Case("untainted-autoscaling", SETS.replace("SLOT", "autoscale: {min: 1, max: 4}, taints: [SLOT]"),
+         "k:PreferNoSchedule", "k:NoSchedule", "keep them running"),
     Case("unused-waiver", T4.replace("SLOT", "taints: [SLOT]") + "\nallow: [{rule: noexecute-taint, reason: x}]",
          "k:NoSchedule", "k:NoExecute", "waives nothing"),
 ]

@@ -33,6 +33,7 @@ spec:
     - {group: "", kind: ServiceAccount}
     - {group: apps, kind: Deployment}
     - {group: apps, kind: ReplicaSet}
+    - {group: autoscaling.openshift.io, kind: MachineAutoscaler}
     - {group: batch, kind: CronJob}
     - {group: batch, kind: Job}
     - {group: infrastructure.opendatahub.io, kind: HardwareProfile}

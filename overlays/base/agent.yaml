@@ -1754,7 +1754,7 @@ data:
     from datetime import datetime
     from functools import cached_property
 
-    from . import evidence, names, records
+    from . import evidence, machines, names, records
     from .actions import EditObject
     from .desired import Desired, Pool
     from .documents import Json, annotations_of, dig
@@ -1809,6 +1809,7 @@ data:
         def is_needed(self, earlier: Json) -> bool:
             """Return whether a node would name a missing config if the operator went back to its `earlier` file."""
             wanted = {*self.carriers, *filter(None, (pool.labels.get(self.file.label) for pool in self._desired.pools))}
+            wanted |= machines.promised(self._snapshot.objects, self.file.label)
             stock = [self.vendor.whole_layout] if earlier["before"] in self.file.built_in else []
             return not wanted <= {*earlier.get("names", ()), *stock}
 
@@ -1872,8 +1873,8 @@ data:
             return int(now.timestamp()) + 1 if self.was_in_use else 0
 
         def _named(self) -> set[str]:
-            """Return the configs that nodes name, or may be set back to."""
-            named = set(self.carriers)
+            """Return the configs that nodes name, will be born with, or may be set back to."""
+            named = {*self.carriers, *machines.promised(self._snapshot.objects, self.file.label)}
             for node in self._snapshot.nodes.values():
                 if self.file is SHARING and (written := node.owned.labels.get(SHARING.label)) and written.before:
                     named.add(written.before)
@@ -1938,7 +1939,7 @@ data:
     from collections.abc import Sequence
     from datetime import datetime
 
-    from . import switching
+    from . import machines, switching
     from .brakes import Brakes, Withheld
     from .configs import Configs
     from .desired import Desired, Pool, Rollout
@@ -1962,6 +1963,7 @@ data:
             self.configs = {file: Configs(v, file, desired, snapshot) for v in VENDORS.values() for file in v.files}
             self.nodes = [node for node in snapshot.nodes.values() if not node.unreadable]
             self.in_service = [node for node in self.nodes if node.name not in desired.out_of_service]
+            self.machines = machines.by_name(snapshot.objects)
             self.ending_mps = switching.ending_mps(desired, snapshot)
             self.targets = {node.name: target_of(node, desired.pool_of(node), self.configs) for node in self.nodes}
             self.targets |= self.ending_mps
@@ -2190,7 +2192,7 @@ data:
     from functools import cached_property
     from typing import NamedTuple
 
-    from . import names
+    from . import machines, names
     from .disruption import Setup
     from .documents import Json, leaves
     from .nodes import Node
@@ -2242,6 +2244,7 @@ data:
         name: str
         nodes: Sequence[str]
         selector: Mapping[str, str]
+        machine_sets: Sequence[str]
         labels: Mapping[str, str]
         taints: tuple[Taint, ...]
         resources: Mapping[str, int]
@@ -2275,6 +2278,7 @@ data:
                 name=name,
                 nodes=[*pool.get("nodes", ()), *further_nodes],
                 selector=dict(pool.get("selector", {})),
+                machine_sets=list(pool.get("machineSets", ())),
                 labels={key: str(value) for key, value in pool["labels"].items()},
                 taints=tuple(map(Taint.from_json, pool["taints"])),
                 resources=dict(pool["resources"]),
@@ -2286,6 +2290,11 @@ data:
                 pci_ids=hardware.pop("pciIds", ()),
                 **hardware,
             )
+
+        @property
+        def is_listed(self) -> bool:
+            """Whether its nodes are known by name, without a look at the cluster."""
+            return not (self.selector or self.machine_sets)
 
         @property
         def sharing(self) -> str | None:
@@ -2336,10 +2345,15 @@ data:
             return [pool for pool in self.pools if pool.vendor is vendor]
 
         def pools_with(self, node: Node) -> list[Pool]:
-            """Return the pool that lists the node, or else those that select it. More than one is a mistake."""
+            """Return the pool that lists the node or its MachineSet, or else those that select it. Two are a mistake."""
             if node.name in self.listed:
                 return [self.listed[node.name]]
+            if pool := self.pool_by_machine(node):
+                return [pool]
             return [pool for pool in self._selecting if pool.selects(node)]
+
+        def pool_by_machine(self, node: Node) -> Pool | None:
+            return self._by_prefix.get(machines.prefix_of(node))
 
         def pool_of(self, node: Node) -> Pool | None:
             return next(iter(self.pools_with(node)), None)
@@ -2378,6 +2392,15 @@ data:
             return {name: pool for pool in self.pools for name in pool.nodes}
 
         @cached_property
+        def machine_sets(self) -> Mapping[str, Pool]:
+            """The pool of each MachineSet."""
+            return {name: pool for pool in self.pools for name in pool.machine_sets}
+
+        @cached_property
+        def _by_prefix(self) -> Mapping[str, Pool]:
+            return {machines.prefix(name): pool for name, pool in self.machine_sets.items()}
+
+        @cached_property
         def _selecting(self) -> list[Pool]:
             return [pool for pool in self.pools if pool.selector]
 
@@ -2399,7 +2422,7 @@ data:
         if sorted(map(members_digest, members)) != sorted(settings["members"].values()):
             raise Refused("Superseded", "the desired state's ConfigMaps are not all up to date yet")
         operators = {vendor: vendor.operator(**settings[name]) for name, vendor in VENDORS.items()}
-        patches = [Patch.from_json(patch) for patch in folder("patches.").values() if "fields" in patch]
+        patches = [Patch.from_json(patch, name) for name, patch in folder("patches.").items() if "fields" in patch]
         patches += [_early_patch(patch, settings) for patch in folder("patches.").values() if "spec" in patch]
         rollout = Rollout.from_json(settings["rollout"])
         return Desired(
@@ -2879,7 +2902,7 @@ data:
     from .vendors import MIG, SHARING
 
     _STARTING_SECONDS = 1800
-    """How long a new node may take to get its driver, and offer any GPU."""
+    """How long a new node may take to get its driver, and offer any GPU, or those of the layout that it was born with."""
     _SETTLING_SECONDS = 30
     """The least time that operators get after one of the agent's edits. `configDelay` may give them more."""
 
@@ -2893,7 +2916,8 @@ data:
         if held := context.withheld_strategy(pool) or (node.maintenance and waiting_for(node.maintenance)):
             return _waiting(target, held)
         settling = NodeStatus(State.VERIFYING, target, Reason("Settling", f"waiting for its operator: {fault.message}"))
-        if not node.resources and node.created and context.seconds_since(node.created) < _STARTING_SECONDS:
+        may_be_starting = not node.resources or (pool.machine_sets and fault.code == "ResourcesMissing")
+        if may_be_starting and node.created and context.seconds_since(node.created) < _STARTING_SECONDS:
             return Outcome(settling, is_moving=_is_settling(context, pool) and bool(node.labels.get(SHARING.label)))
         if fault.code == "OperatorFailed" and (restart := _restart_for_late_config(context, node, pool)):
             return Outcome(settling, restart)
@@ -3036,6 +3060,243 @@ data:
         if failed:
             return Reason("Halted", f"its pool's drains have stopped, as {some(failed)} has failed")
         return context.brakes.on(pool.rollout) or context.withheld_strategy(pool) or canary.soak(context, pool)
+  "machines.py": |
+    """OpenShift's Machines. A MachineSet copies its template into each new Machine, which copies it onto its Node.
+
+    A Machine pins its labels, annotations and taints: it writes them back whenever the Node loses one. What is taken off
+    the Machine stays on the Node, and is then free to change.
+    """
+
+    import copy
+    from collections.abc import Mapping
+
+    from . import names, patches, records
+    from .documents import Json, dig, put
+    from .nodes import Node
+    from .records import Owned, Written
+    from .refs import Ref
+    from .taints import Taint
+
+    NAMESPACE = "openshift-machine-api"
+    SETS = Ref("machine.openshift.io/v1beta1", "MachineSet", "machinesets", "", NAMESPACE)
+    MACHINES = Ref("machine.openshift.io/v1beta1", "Machine", "machines", "", NAMESPACE)
+
+    TEMPLATE = ("spec", "template")
+    LABELS, TAINTS = ("spec", "metadata", "labels"), ("spec", "taints")
+    BORN = ("spec", "metadata", "annotations", names.BORN_ANNOTATION)
+    """Paths in a Machine, and in a template."""
+
+
+    def prefix(machine_set: str) -> str:
+        """Return how the names of a set's Machines begin. The API server cuts it at 58 characters, and adds five."""
+        return f"{machine_set}-"[:58]
+
+
+    def prefix_of(node: Node) -> str:
+        """Return the same for a node's Machine, so that its set can be told from the Node alone."""
+        return node.machine[:-5]
+
+
+    def by_name(objects: Mapping[Ref, Json | None]) -> dict[str, Json]:
+        """Return the Machines, if they were listed. One that has been edited since stands under its own Ref."""
+        listed = {machine["metadata"]["name"]: machine for machine in dig(objects.get(MACHINES), "items") or ()}
+        return {name: objects.get(MACHINES._replace(name=name)) or machine for name, machine in listed.items()}
+
+
+    def set_of(machine: Json) -> str | None:
+        owners = machine["metadata"].get("ownerReferences") or ()
+        return next((owner["name"] for owner in owners if owner["kind"] == SETS.kind), None)
+
+
+    def taints_of(machine: Json) -> list[Taint]:
+        return [Taint.from_json(taint) for taint in dig(machine, *TAINTS) or ()]
+
+
+    def added_taints(machine_set: Json) -> list[Taint]:
+        return [Taint.from_json(taint) for taint in patches.recorded_entries(machine_set, (*TEMPLATE, *TAINTS))]
+
+
+    def promised(objects: Mapping[Ref, Json | None], label: str) -> set[str]:
+        """Return the values of a label that gpugen's templates, and the Machines made from them, will give to nodes."""
+        templates = (dig(obj, *TEMPLATE) for ref, obj in objects.items() if ref.kind == SETS.kind)
+        ours = (each for each in (*templates, *by_name(objects).values()) if dig(each, *BORN))
+        return {value for each in ours if (value := dig(each, *LABELS, label))}
+
+
+    def birth_record(owned: Owned) -> str | None:
+        """Return the annotation by which a new node tells what gpugen's template gave it."""
+        holder: dict[str, str] = {}
+        records.write(holder, names.BORN_ANNOTATION, owned.to_json())
+        return holder.get(names.BORN_ANNOTATION)
+
+
+    def with_birth_record(machine_set: Json) -> Json:
+        """Return the set with a record in its template of what the agent has added there, and of no value of its owner."""
+        fields = patches.recorded_fields(machine_set).items()
+        labels = {path[-1]: Written(**entry) for path, entry in fields if path[:-1] == (*TEMPLATE, *LABELS)}
+        taints = {taint.identity: Written(taint.value, None) for taint in added_taints(machine_set)}
+        record = birth_record(Owned(labels, taints))
+        if record != dig(machine_set, *TEMPLATE, *BORN):
+            put(machine_set := copy.deepcopy(machine_set), (*TEMPLATE, *BORN), record)
+        return machine_set
+
+
+    def written_back(machine: Json, node: Node, after: Node) -> Owned:
+        """Return the pins that would undo this edit of the node. A taint whose value alone changes is left in peace."""
+        lost = {taint.identity for taint in node.taints} - {taint.identity for taint in after.taints}
+        labels = (dig(machine, *LABELS) or {}).items()
+        return Owned(
+            {key: Written(value, None) for key, value in labels if node.labels.get(key) != after.labels.get(key) != value},
+            {taint.identity: Written(taint.value, None) for taint in taints_of(machine) if taint.identity in lost},
+        )
+
+
+    def born_with(machine: Json) -> Owned:
+        """Return the pins that came from gpugen's part of the template."""
+        annotations, owner = dig(machine, *BORN[:-1]) or {}, f"Machine {machine['metadata']['name']}"
+        return records.parse(annotations, names.BORN_ANNOTATION, owner, Owned.from_json) or Owned()
+  "machinesets.py": |
+    """Pools of MachineSets: when a template may be edited, and what must leave a Machine before its node changes."""
+
+    import copy
+    from collections.abc import Iterator, Mapping
+
+    from . import machines, names
+    from .actions import EditObject
+    from .context import Context
+    from .desired import Desired, Pool
+    from .documents import Json, annotations_of, dig, put
+    from .machines import BORN, LABELS, SETS, TAINTS, TEMPLATE
+    from .nodes import Node
+    from .patches import Patch
+    from .reasons import Reason, some
+    from .records import Owned
+    from .refs import Ref
+    from .taints import Taint
+    from .targets import Target
+    from .vendors import CONFIG_FILES, MIG
+
+
+    def needed(desired: Desired, state: Json | None) -> dict[Ref, bool]:
+        """Ask for the Machines once any pool has had a set. One from its template may get its node after the pool ends."""
+        is_due = desired.machine_sets or dig(state, "metadata", "annotations", names.MACHINES_ANNOTATION)
+        return {machines.MACHINES: bool(desired.machine_sets)} if is_due else {}
+
+
+    def noted(desired: Desired, state: Json) -> Json:
+        """Return the ConfigMap `gpugen-state` with a note that a pool has had a set, if one has now."""
+        if desired.machine_sets:
+            annotations_of(state := copy.deepcopy(state))[names.MACHINES_ANNOTATION] = "true"
+        return state
+
+
+    def refusals(context: Context) -> Iterator[Reason]:
+        for name, pool in context.desired.machine_sets.items():
+            if machine_set := context.snapshot.objects.get(ref := SETS._replace(name=name)):
+                for code, message in _objections(context, pool, machine_set):
+                    yield Reason(code, f"{ref} {message}")
+
+
+    def _objections(context: Context, pool: Pool, machine_set: Json) -> Iterator[Reason]:
+        if (
+            dig(machine_set, "metadata", "labels", "hive.openshift.io/managed") == "true"
+            or "ClusterAPI" in (dig(machine_set, part, "authoritativeAPI") for part in ("spec", "status"))
+            or any(node.follows_template for node in context.members[pool])
+        ):
+            yield Reason(
+                "TemplatePropagates",
+                "is run by Hive or Cluster API, so an edit of its template could reach running nodes undrained. "
+                f"Give pool {pool.name} a `selector` instead.",
+            )
+        gpus = dig(machine_set, "metadata", "annotations", "machine.openshift.io/GPU")
+        if gpus not in (None, "0", str(pool.gpus)):  # a provider writes 0 for a machine type that it does not know
+            message = f"makes nodes with {gpus} GPUs, but pool {pool.name} says {pool.gpus}."
+            yield Reason("WrongHardware", f"{message} Correct `gpusPerNode` or `machineSets`.")
+        wanted, added = {taint.identity: taint for taint in pool.taints}, machines.added_taints(machine_set)
+        for taint in machines.taints_of(dig(machine_set, *TEMPLATE)):
+            if wanted.get(taint.identity, taint) != taint and taint not in added:
+                message = f"has the taint {taint}, and pool {pool.name} says {wanted[taint.identity]}."
+                yield Reason("TemplateConflict", f"{message} Give both the same value.")
+        configs, layout = context.configs[MIG], pool.labels.get(MIG.label)
+        if layout and configs.foreign_file_lacks(layout, pool.pci_ids):
+            message = f"would make nodes that name the config {layout}, which {configs.foreign} lacks for {pool.gpu}."
+            yield Reason("LayoutUndefined", f"{message} Add it there.")
+
+
+    def must_wait(context: Context, patch: Patch) -> bool:
+        """Return whether this is a template whose new nodes would need an edit of their operator that is not made yet."""
+        if not (patch.ref.kind == SETS.kind and (pool := context.desired.machine_sets.get(patch.ref.name))):
+            return False
+        of_operator, operator = context.desired.operator_patch(pool.vendor), context.operator(pool.vendor)
+        is_unsynced = of_operator.owned_in_git and operator and of_operator.missing(operator)
+        # On the way to strategy `single`, the pool goes without its MPS config for a while.
+        named = ((patch.value((*TEMPLATE, *LABELS, file.label)), pool.labels.get(file.label)) for file in CONFIG_FILES)
+        is_early = any(name not in (None, for_now) for name, for_now in named)
+        return bool(pool.vendor in context.withheld or is_unsynced or is_early)
+
+
+    def unpinning(context: Context) -> Iterator[EditObject]:
+        """Yield the edits that free each node of its Machine: of gpugen's own pins, and of those in its pool's way."""
+        for node in context.in_service if context.machines else ():
+            if machine := context.machines.get(node.machine):
+                target, pins = context.targets[node.name], [machines.born_with(machine)]
+                if _is_of_a_set(context, node) and not _of_another_set(context, node):
+                    pins.append(machines.written_back(machine, node, target.applied_to(node)))
+                yield from _unpinned(machine, *pins)
+
+
+    def _unpinned(machine: Json, *pins: Owned) -> Iterator[EditObject]:
+        """Yield the edit that takes these pins and the birth record off the Machine, if it has any."""
+        labels = sorted({key for each in pins for key in each.labels} & set(dig(machine, *LABELS) or ()))
+        taints = [taint for taint in machines.taints_of(machine) if any(taint.identity in each.taints for each in pins)]
+        if not (labels or taints or dig(machine, *BORN)):
+            return
+        after = copy.deepcopy(machine)
+        for path in (BORN, *((*LABELS, key) for key in labels)):
+            put(after, path, None)
+        put(after, TAINTS, [each for each in dig(machine, *TAINTS) or () if Taint.from_json(each) not in taints] or None)
+        reason = Reason("MachineUnpinned", f"leaving {some([*labels, *taints])} to its node")
+        yield EditObject(machines.MACHINES._replace(name=machine["metadata"]["name"]), machine, after, reason)
+
+
+    def obstacle(context: Context, node: Node, target: Target) -> Reason | None:
+        """Say why the node's Machine keeps it from its target, where the agent may not take the pins off."""
+        if reason := _of_another_set(context, node):
+            return reason
+        if not node.machine or _is_of_a_set(context, node):
+            return None
+        if not (pins := pins_against(context.machines, node, target)):
+            return None
+        return Reason(
+            "MachinePinned",
+            f"its Machine writes {some(pins)} back. Name its MachineSet under a pool's `machineSets`; or take that out of "
+            "the MachineSet's template, and replace the Machine.",
+        )
+
+
+    def pins_against(known: Mapping[str, Json], node: Node, target: Target) -> list[str]:
+        """Return the pins of others that stand against the target. Without the Machine, only an undone write shows one."""
+        if machine := known.get(node.machine):
+            pins, own = machines.written_back(machine, node, target.applied_to(node)), machines.born_with(machine)
+            labels = [f"{key}={pin.value}" for key, pin in pins.labels.items() if key not in own.labels]
+            return [*labels, *(identity for identity in pins.taints if identity not in own.taints)]
+        written = {key: each.value for key, each in node.owned.labels.items() if key in node.labels_from_machine}
+        undone = (key for key, value in written.items() if node.labels.get(key, value) != value == target.labels.get(key))
+        return [f"{key}={node.labels[key]}" for key in undone]
+
+
+    def _is_of_a_set(context: Context, node: Node) -> bool:
+        return node.name not in context.desired.listed and bool(context.desired.pool_by_machine(node))
+
+
+    def _of_another_set(context: Context, node: Node) -> Reason | None:
+        """Membership goes by the Machine's name. Its owner says otherwise only if someone made or moved it by hand."""
+        if node.name in context.desired.listed or not (machine := context.machines.get(node.machine)):
+            return None
+        if context.desired.machine_sets.get(machines.set_of(machine) or "") is context.desired.pool_by_machine(node):
+            return None
+        message = "its Machine's name and its owner point to different MachineSets."
+        return Reason("MachineMisnamed", f"{message} List the node under a pool's `nodes`, or replace the Machine.")
   "names.py": |
     """The names by which gpugen, its agent and the vendors' operators know things on a cluster."""
 
@@ -3046,6 +3307,8 @@ data:
     RESTART_ANNOTATION = "gpugen/restart"
     WAIT_ANNOTATION = "gpugen/wait"
     CANARY_ANNOTATION = "gpugen/canary"
+    BORN_ANNOTATION = "gpugen/born"
+    MACHINES_ANNOTATION = "gpugen/machines"
     PAUSED_ANNOTATION = "gpugen/paused"
     PAUSED_BY_ANNOTATION = "gpugen/paused-by"
     RESUMED_ANNOTATION = "gpugen/resumed"
@@ -3063,6 +3326,9 @@ data:
     MIG_CONFIG_MAP = "gpugen-mig-config"
     SHARING_CONFIG_MAP = "gpugen-sharing-config"
     DCM_CONFIG_MAP = "gpugen-dcm-config"
+
+    ACCELERATOR_LABEL = "cluster-api/accelerator"
+    """Makes OpenShift's autoscaler wait for a new node's GPUs, instead of starting more nodes."""
 
     NVIDIA_GPU = "nvidia.com/gpu"
     MIG_LABEL = "nvidia.com/mig.config"
@@ -3101,6 +3367,8 @@ data:
     _PRODUCT = re.compile(r"(?:NVIDIA-)?(.*?)(?:-MIG-(\d+g\.\d+gb|INVALID).*?)?(?:-SHARED)?", re.IGNORECASE)
     _UPGRADE_LABEL = "nvidia.com/gpu-driver-upgrade-state"
     _UPGRADE_TAINT = "amd-gpu-driver-upgrade"
+    _SCALE_DOWN_TAINT = "ToBeDeletedByClusterAutoscaler"
+    _MACHINE = "machine.openshift.io/machine"
     _MACHINE_CONFIG = "machineconfiguration.openshift.io/"
 
 
@@ -3124,7 +3392,15 @@ data:
         """The GPU resources that pods can have. Those of earlier layouts linger at 0, and are left out."""
         capacity: Mapping[str, int] = field(default_factory=dict)
         """The same resources, counting unhealthy devices too."""
+        machine: str = ""
+        """The name of its Machine, on OpenShift."""
+        labels_from_machine: tuple[str, ...] = field(default=(), compare=False)
+        """The labels that its Machine was the last to write."""
+        follows_template: bool = False
+        """OpenShift Dedicated copies every edit of its MachineSet's template onto it."""
         owned: Owned = field(default_factory=Owned)
+        born: str = ""
+        """The record of what gpugen's template gave it. It stands in for `owned` until the agent's first edit."""
         progress: Progress | None = None
         wait: Wait | None = None
         canary: Canary | None = None
@@ -3140,6 +3416,7 @@ data:
             try:
                 owner = f"node {metadata['name']}"
                 owned = records.parse(annotations, names.OWNED_ANNOTATION, owner, Owned.from_json)
+                owned = owned or records.parse(annotations, names.BORN_ANNOTATION, owner, Owned.from_json)
                 progress = records.parse(annotations, names.ROLLOUT_ANNOTATION, owner, Progress.from_json)
                 wait = records.parse(annotations, names.WAIT_ANNOTATION, owner, Wait.from_json)
                 canary = records.parse(annotations, names.CANARY_ANNOTATION, owner, Canary.from_json)
@@ -3165,7 +3442,11 @@ data:
                 created=datetime.fromisoformat(created) if (created := metadata.get("creationTimestamp")) else None,
                 resources=resources,
                 capacity={name: max(count, capacity.get(name, 0)) for name, count in resources.items()},
+                machine=annotations.get(_MACHINE, "").rpartition("/")[2],
+                labels_from_machine=_labels_from_machine(metadata) if _MACHINE in annotations else (),
+                follows_template="managed.openshift.com/customlabels" in annotations,
                 owned=owned or Owned(),
+                born=annotations.get(names.BORN_ANNOTATION, ""),
                 progress=progress,
                 wait=wait,
                 canary=canary,
@@ -3174,8 +3455,8 @@ data:
 
         def to_json(self) -> Json:
             """Return the fields that the agent writes."""
-            annotations: dict[str, str] = {}
-            records.write(annotations, names.OWNED_ANNOTATION, self.owned.to_json())
+            annotations = {names.BORN_ANNOTATION: self.born} if self.born else {}
+            records.write(annotations, names.OWNED_ANNOTATION, {} if self.born else self.owned.to_json())
             records.write(annotations, names.ROLLOUT_ANNOTATION, records.plain(self.progress))
             records.write(annotations, names.WAIT_ANNOTATION, records.plain(self.wait))
             records.write(annotations, names.CANARY_ANNOTATION, records.plain(self.canary))
@@ -3207,6 +3488,8 @@ data:
             """What another controller is doing to the node. Meanwhile the agent starts nothing, and lifts no cordon."""
             if self.is_updating:
                 return Reason("MachineConfigUpdate", "OpenShift's machine-config operator to finish with it")
+            if any(taint.key == _SCALE_DOWN_TAINT for taint in self.taints):
+                return Reason("ScalingDown", "the autoscaler to remove it")
             if (state := self.labels.get(_UPGRADE_LABEL)) not in (None, "", "upgrade-done"):
                 return Reason("DriverUpgrade", f"its driver upgrade ({state})")
             is_tainted = any(taint.key == _UPGRADE_TAINT for taint in self.taints)
@@ -3290,6 +3573,13 @@ data:
         return state in ("Working", "Degraded") or current != desired or drain != drained or drain.startswith("drain")
 
 
+    def _labels_from_machine(metadata: Json) -> tuple[str, ...]:
+        """The API server notes who wrote each field. The controller that copies a Machine's labels also names it."""
+        written = (dig(entry, "fieldsV1", "f:metadata") for entry in metadata.get("managedFields", ()))
+        linking = (fields for fields in written if dig(fields, "f:annotations", f"f:{_MACHINE}") is not None)
+        return tuple(key.removeprefix("f:") for fields in linking for key in fields.get("f:labels", ()))
+
+
     def _gpus(resources: Mapping[str, str]) -> dict[str, int]:
         return {name: count for name in sorted(resources) if vendor_of(name) and (count := quantity(resources[name]))}
   "objects.py": |
@@ -3298,7 +3588,7 @@ data:
     import copy
     from collections.abc import Iterator, Mapping
 
-    from . import adoption, dra, names, patches, records
+    from . import adoption, dra, machines, machinesets, names, patches, records
     from .actions import EditObject
     from .configs import Configs
     from .context import Context
@@ -3328,6 +3618,7 @@ data:
         optional += [dra.GPU_CLUSTER] if policy is None and desired.pools_of(NVIDIA) else []
         optional += [DRIVERS] if dig(policy, "spec", "driver", "useNvidiaDriverCRD") else []
         refs = dict.fromkeys(optional, False) | dict.fromkeys([state, *desired.patches], True)
+        refs |= machinesets.needed(desired, known.get(state))
         for vendor in VENDORS.values():
             operators = Snapshot(nodes={}, objects={ref: known[ref] for ref in known.keys() & desired.operators.values()})
             for configs in (Configs(vendor, file, desired, operators) for file in vendor.files):
@@ -3348,7 +3639,8 @@ data:
     def edits(context: Context, *, are_nodes_still: bool) -> Iterator[EditObject]:
         """Yield the edits in the order that does no harm: config entries come before a reference to their file.
 
-        Config files are cleaned up only while no node is about to change, as it may be given a name from them.
+        A template comes after both, and Machines last. Config files are cleaned up only while no node is about to change,
+        as it may be given a name from them.
         """
         desired, objects = context.desired, context.snapshot.objects
         state = objects.get(desired.state)
@@ -3364,10 +3656,13 @@ data:
                 listed.pop(ref.path, None)
         for configs in context.configs.values():
             yield from configs.edits(context.now, may_remove=are_nodes_still)
-        if state and listed != edited(state):  # first, so that a run that is killed in between forgets nothing
-            note_edited(after := copy.deepcopy(state), listed)
-            yield EditObject(desired.state, state, after)
-        yield from found
+        if state:  # first, so that a run that is killed in between forgets nothing
+            after = machinesets.noted(desired, state)
+            if listed != edited(state):
+                note_edited(after := copy.deepcopy(after), listed)
+            yield from [EditObject(desired.state, state, after)] if after != state else ()
+        yield from sorted(found, key=lambda edit: edit.ref.kind == machines.SETS.kind)
+        yield from machinesets.unpinning(context)
 
 
     def unsynced_owners(context: Context) -> Iterator[Reason]:
@@ -3377,8 +3672,8 @@ data:
                 yield Reason(
                     "OwnerUnsynced",
                     f"{ref} is owned in Git and lacks {patch.described(obj)}. List this overlay's components/"
-                    f"{ref.kind.lower()}/transformers under `transformers` in its kustomization, and sync that "
-                    "Application. As a Component, it is undone by that kustomization's own patches.",
+                    f"{patch.name or ref.kind.lower()}/transformers under `transformers` in its kustomization, and sync "
+                    "that Application. As a Component, it is undone by that kustomization's own patches.",
                 )
 
 
@@ -3412,6 +3707,8 @@ data:
 
     def _patched(context: Context, patch: Patch, obj: Json, are_nodes_still: bool) -> EditObject | None:
         """Return the edit that sets what the object lacks and undoes what has left the patch, if any is due."""
+        if machinesets.must_wait(context, patch):
+            return None
         files = {configs.file.reference: configs for configs in context.configs.values()}
         waiting = [field for held in context.withheld.values() for field in held.fields]
         patch = patch._replace(fields=[field for field in patch.fields if field not in waiting])
@@ -3420,6 +3717,7 @@ data:
         # The record of a reference to a config file also notes the names that the earlier file is known to have.
         notes = {field.path: {"names": sorted(files[field.path].carriers)} for field in patch.fields if field.path in files}
         after = patch.undone(patch.applied(obj, notes), held)
+        after = machines.with_birth_record(after) if patch.ref.kind == machines.SETS.kind else after
         if not merge_patch(obj, after):
             return None
         reason = Reason("ObjectEdited", patch.described(obj) or "undoing what has left the desired state")
@@ -3427,7 +3725,7 @@ data:
   "obstacles.py": |
     """What keeps a node from its target: it is blocked until a person acts, or it only has to wait."""
 
-    from . import dra, evidence, names
+    from . import dra, evidence, machinesets, names
     from .context import Context
     from .desired import Pool
     from .documents import dig
@@ -3442,6 +3740,8 @@ data:
         """Say what a person has to correct before the node is touched."""
         if denials := context.snapshot.denials.get(node.name):
             return Reason("WriteDenied", f"{denials[0]}. Have the webhook or policy let gpugen's agent through.")
+        if reason := machinesets.obstacle(context, node, target):
+            return reason
         if not (pool := target.pool):
             return None
         if len(pools := context.desired.pools_with(node)) > 1:
@@ -3594,7 +3894,7 @@ data:
         )
         for taint in taints:
             node = node.with_taint(taint.identity, taint)
-        return replace(node, labels={**node.labels, **labels}, owned=owned)
+        return replace(node, labels={**node.labels, **labels}, owned=owned, born="")
 
 
     def released(node: Node, kept_labels: Collection[str], kept_taints: Collection[Taint]) -> Node:
@@ -3660,13 +3960,16 @@ data:
     from .refs import Ref
     from .taints import Taint, tolerations_for, untolerated
 
+    _LISTS = ("append", "taint")
+
 
     class Field(NamedTuple):
         path: Path
         value: Any
         how: str = "set"
-        """`set` the value; set it as a `default`, only if there is none; `append` the entries that a list lacks; or
-        `tolerate` the value's `taints`, given the tolerations that are `builtIn` while the list is empty."""
+        """`set` the value; set it as a `default`, only if there is none; `append` the entries that a list lacks, or
+        `taint` for a list of taints; or `tolerate` the value's `taints`, given the tolerations that are `builtIn` while the
+        list is empty."""
         undo: bool = True
         """Whether the earlier value comes back when the field leaves the patch. Tolerations always stay."""
 
@@ -3679,13 +3982,18 @@ data:
                 return []
             return untolerated(map(Taint.from_json, self.value["taints"]), dig(obj, *self.path) or self.value["builtIn"])
 
+        def unlisted(self, obj: Json) -> list[Any]:
+            """Return the entries of an `append` or `taint` field that the object's list lacks."""
+            live = dig(obj, *self.path) or ()
+            present = [Taint.from_json(entry).to_json() for entry in live] if self.how == "taint" else live
+            return [entry for entry in self.value if entry not in present]
+
         def lacking(self, obj: Json) -> str:
             """Say what the object lacks of this field. Of a list, that is only the entries that are not there."""
             if self.how == "tolerate":
                 return f"a toleration of {', '.join(map(str, self.untolerated(obj)))} in {self}"
-            if self.how == "append":
-                entries = [entry for entry in self.value if entry not in (dig(obj, *self.path) or ())]
-                return f"{', '.join(map(json.dumps, entries))} in {self}"
+            if self.how in _LISTS:
+                return f"{', '.join(map(json.dumps, self.unlisted(obj)))} in {self}"
             return f"{self} = {json.dumps(self.wanted(obj))}"
 
         def wanted(self, obj: Json) -> Any:
@@ -3694,8 +4002,8 @@ data:
             if self.how == "tolerate":
                 added = tolerations_for(self.untolerated(obj))
                 return [*(live or self.value["builtIn"]), *added] if added else live
-            if self.how == "append":
-                added = [entry for entry in self.value if entry not in (live or ())]
+            if self.how in _LISTS:
+                added = self.unlisted(obj)
                 return [*(live or ()), *added] if added else live
             return live if live and self.how == "default" else self.value
 
@@ -3707,13 +4015,15 @@ data:
         """Another Application keeps the object, so the agent only checks it."""
         if_missing: str = ""
         """The cure when there is no such object."""
+        name: str = ""
+        """That of its file in the overlay, and of its Component."""
 
         @classmethod
-        def from_json(cls, document: Json) -> Patch:
+        def from_json(cls, document: Json, name: str = "") -> Patch:
             obj = document["object"]
             ref = Ref(obj["apiVersion"], obj["kind"], obj["resource"], obj["name"], obj.get("namespace", ""))
             fields = tuple(Field(**field | {"path": tuple(field["path"])}) for field in document["fields"])
-            return cls(ref, fields, document["ownedInGit"], document["ifMissing"])
+            return cls(ref, fields, document["ownedInGit"], document["ifMissing"], name)
 
         def to_json(self) -> Json:
             keys = ("apiVersion", "kind", "resource", "name", "namespace")
@@ -3742,7 +4052,7 @@ data:
             for field in self.missing(obj):
                 live, value, key = dig(obj, *field.path), field.wanted(obj), _key(field.path)
                 put(after, field.path, value)
-                if field.undo and field.how == "append":
+                if field.undo and field.how in _LISTS:
                     entries = record["entries"].setdefault(key, [])
                     entries += [entry for entry in value[len(live or ()) :] if entry not in entries]
                 elif field.undo and field.how != "tolerate":
@@ -3773,6 +4083,11 @@ data:
     def recorded_fields(obj: Json) -> dict[Path, Json]:
         """Return the record of each field that the agent has set on the object."""
         return {_path(key): entry for key, entry in _record(obj)["fields"].items()}
+
+
+    def recorded_entries(obj: Json, path: Path) -> list[Any]:
+        """Return the entries that the agent has added to a list."""
+        return list(_record(obj)["entries"].get(_key(path), ()))
 
 
     def _record(obj: Json) -> Json:
@@ -4300,7 +4615,7 @@ data:
 
     from collections.abc import Iterator
 
-    from . import adoption, obstacles, strategy
+    from . import adoption, machinesets, obstacles, strategy
     from .context import Context
     from .documents import dig
     from .reasons import Reason, some
@@ -4383,6 +4698,7 @@ data:
         driver_restarts,
         untolerated_taints,
         adoption.refusals,
+        machinesets.refusals,
     )
   "rollout.py": |
     """One node's way through a disruptive change: cordon, drain, relabel, verify, uncordon."""
@@ -5052,7 +5368,7 @@ data:
     def target_of(node: Node, pool: Pool | None, configs: Mapping[ConfigFile, Configs]) -> Target:
         shared = configs[SHARING]
         if pool:
-            vendor, labels, taints = pool.vendor, dict(pool.labels), pool.taints
+            vendor, labels, taints = pool.vendor, {**_accelerator(node, pool), **pool.labels}, pool.taints
             layout, sharing = _member_layout(node, pool, configs[vendor.layouts]), _member_sharing(node, pool, shared)
         else:
             vendor, labels, taints = VENDORS.get(node.rollout.vendor if node.rollout else "", NVIDIA), {}, ()
@@ -5063,6 +5379,13 @@ data:
         before = Setup(present_layout, _present_mps(node, pool, sharing, shared), frozenset(node.taints))
         after = Setup(layout, sharing if is_mps(sharing) else None, frozenset(taints))
         return Target(pool, vendor, labels, taints, Change.between(before, after))
+
+
+    def _accelerator(node: Node, pool: Pool) -> dict[str, str]:
+        """Keep the autoscaler's label that the node was born with, while the autoscaler can see the pool's GPUs."""
+        written = node.owned.labels.get(names.ACCELERATOR_LABEL)
+        is_seen = pool.machine_sets and pool.resources.keys() & {names.NVIDIA_GPU, names.AMD_GPU}
+        return {names.ACCELERATOR_LABEL: written.value} if written and is_seen else {}
 
 
     def _member_layout(node: Node, pool: Pool, layouts: Configs) -> str | None:

@@ -74,6 +74,8 @@ def test_json_resolves_a_pool(shown):
         "nodes": [f"gpu-0{number}.example.com" for number in (1, 2, 3, 4)],
         "outOfService": [],
         "selector": None,
+        "machineSets": [],
+        "autoscale": None,
         "nodeCount": 4,
         "labels": {"gpugen/pool": "notebooks", "nvidia.com/mig.config": "all-1g.10gb"},
         "taints": [{"key": "use", "value": "notebooks", "effect": "NoSchedule"}],
