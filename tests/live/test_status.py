@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from gen.core import records
 from gen.core.reasons import Reason
 from gen.errors import GpugenError
 from gen.live.ages import span
@@ -209,6 +210,16 @@ def test_it_agrees_with_the_alert_while_a_run_is_under_way(stuck, conditions, st
     stuck.report(conditions=conditions)
 
     assert stuck.json()["state"] == state
+
+
+def test_a_stall_needs_a_person_and_names_the_pod(stuck):
+    history = stuck.read().decision.history
+    records.write(stuck.others["lease"]["metadata"]["annotations"], "gpugen/history", records.plain(history))
+    stuck.cluster.advance(25 * 3600)
+
+    assert (stuck.json()["state"], stuck.read().needs_a_person) == ("stalled", True)
+    assert stuck.text().startswith("Stalled for 25h 0m: 2 of 4 nodes")
+    assert "lab/chat-0" in stuck.text()
 
 
 def test_a_failure_is_told_once():
