@@ -159,6 +159,20 @@ def test_the_autoscalers_label_stays_only_while_it_can_see_the_gpus(cluster, age
     assert ACCELERATOR not in cluster.labels(node) | cluster.template("gpu")["metadata"]["labels"]
 
 
+def test_an_accelerator_label_that_the_owner_changes_becomes_theirs(cluster, agent):
+    cluster.add_machine_set("gpu")
+    synced(agent, burst())
+    edit_set(cluster, {"spec": {"template": {"spec": {"metadata": {"labels": {ACCELERATOR: "theirs"}}}}}})
+    agent.run()
+    node = cluster.scale_up("gpu")
+
+    for text in (burst(), inventory()):
+        synced(agent, text)
+        assert (
+            cluster.labels(node)[ACCELERATOR] == cluster.template("gpu")["metadata"]["labels"][ACCELERATOR] == "theirs"
+        )
+
+
 @pytest.mark.parametrize("then", [burst(mig=SMALL, sections={"nvidia": MIXED}), inventory()], ids=["edit", "removal"])
 def test_a_config_stays_for_a_machine_whose_node_is_still_to_come(cluster, agent, then):
     cluster.add_machine_set("gpu")
@@ -231,6 +245,21 @@ def test_other_refusals(cluster, agent):
     cluster.delete_node(node)
     own_file(cluster, "migManager", {"config.yaml": {"mig-configs": {"all-disabled": []}}})
     assert refusals(synced(agent, burst(mig=SMALL))) == ["LayoutUndefined"]
+
+
+def test_a_template_gets_mps_only_once_the_strategy_allows_it(cluster, agent):
+    cluster.add_machine_set("gpu")
+    synced(agent, burst(mig=CUSTOM, sections={"nvidia": MIXED}))
+    node = cluster.scale_up("gpu")
+
+    def names_mps():
+        return SHARING in cluster.template("gpu")["metadata"]["labels"]
+
+    agent.sync(burst(mps=2, sections={"nvidia": {"migStrategy": "single"}}))
+    agent.run(lambda _: names_mps())
+
+    assert cluster.cluster_policy()["spec"]["mig"]["strategy"] == "single"
+    assert agent.run().state == "done" and cluster.resources(node) == {"nvidia.com/gpu": 2}
 
 
 def test_a_taint_of_gpugens_can_change_its_value(cluster, agent):

@@ -136,7 +136,14 @@ def test_show_counts_the_most_that_the_sets_can_have(inventory, gpugen):
         (
             pool(ZERO, TAINTED),
             pool(ONE, TAINTED),
-            ["Change pools.a.autoscale.min: 0 -> 1"],
+            ["Autoscale MachineSet gpu between 1 and 4 nodes (was 0 and 4)"],
+        ),
+        (pool(TAINTED), pool(ZERO, TAINTED), ["Autoscale MachineSet gpu between 0 and 4 nodes"]),
+        (pool(ZERO, TAINTED), pool(TAINTED), ["Stop autoscaling MachineSet gpu"]),
+        (
+            pool(more="ownedInGit: [machineSets]"),
+            "openshift: 4.20\npools: {}\nownedInGit: [machineSets]",
+            ["Remove the Component of MachineSet gpu from its owner's build", "Leave pool a", "Remove pool a"],
         ),
         (
             pool(sets="[gpu, old]"),

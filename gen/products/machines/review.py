@@ -1,6 +1,6 @@
-"""Says what happens to each MachineSet's template."""
+"""Says what happens to each MachineSet's template, and to its autoscaling."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ...review.part import Part
 from ...review.plan.changes import Change, Kind
@@ -10,18 +10,37 @@ from . import PRODUCT, patch_name
 
 
 def changes(before: State, after: State) -> Iterator[Change]:
-    old, new = (_patches(side) for side in (before, after))
+    yield from _templates(before, after)
+    yield from _autoscaling(before, after)
+
+
+def _templates(before: State, after: State) -> Iterator[Change]:
+    old, new = _patches(before), _patches(after)
     if edited := [name for name in new if new[name] != old.get(name)]:
-        who = "Its owner's Application makes the edit. " if _is_in_git(after) else ""
+        who = "The owner's Application makes this edit. " if _is_in_git(after) else ""
         detail = f"{who}New nodes are born with their pool's labels and taints. The edit reaches no running node."
-        yield Change(Kind.OTHER, f"Edit the template of MachineSet {listing(edited, most=6)}", (detail,))
+        yield Change(Kind.OTHER, f"Edit the template of {_named(edited)}", (detail,))
     if left := [name for name in old if name not in new]:
-        detail = "Its Machines stay, and so does its number of replicas."
+        detail = "No Machine is deleted."
         if _is_in_git(before):
-            summary = f"Take the Component of MachineSet {listing(left, most=6)} out of its owner's kustomization"
-            yield Change(Kind.ATTENTION, summary, ("That build fails until you do.", detail))
+            summary = f"Remove the Component of {_named(left)} from its owner's build"
+            yield Change(Kind.ATTENTION, summary, (f"That build fails until you do. {detail}",))
         else:
-            yield Change(Kind.OTHER, f"Restore the template of MachineSet {listing(left, most=6)}", (detail,))
+            yield Change(Kind.OTHER, f"Restore the template of {_named(left)}", (detail,))
+
+
+def _autoscaling(before: State, after: State) -> Iterator[Change]:
+    old, new = _limits(before), _limits(after)
+    alike: dict[tuple[str | None, str | None], list[str]] = {}
+    for name in (name for name in old | new if old.get(name) != new.get(name)):
+        alike.setdefault((old.get(name), new.get(name)), []).append(name)
+    for (was, now), sets in alike.items():
+        if now:
+            each, earlier = " each" * (len(sets) > 1), f" (was {was})" * bool(was)
+            yield Change(Kind.OTHER, f"Autoscale {_named(sets)} between {now} nodes{each}{earlier}")
+        else:
+            detail = "The nodes that run now go on running, until you scale them down."
+            yield Change(Kind.OTHER, f"Stop autoscaling {_named(sets)}", (detail,))
 
 
 def _patches(state: State) -> dict[str, str | None]:
@@ -29,8 +48,17 @@ def _patches(state: State) -> dict[str, str | None]:
     return {name: state.files.get(f"patches/{patch_name(name)}.json") for name in sets}
 
 
+def _limits(state: State) -> dict[str, str]:
+    pools = ((pool, pool.source.get("autoscale")) for pool in (state.cluster.pools if state.cluster else ()))
+    return {name: "{min} and {max}".format(**limits) for pool, limits in pools if limits for name in pool.machine_sets}
+
+
 def _is_in_git(state: State) -> bool:
     return bool(state.cluster and PRODUCT.key in state.cluster.owned_in_git)
 
 
-PART = Part(changes, worded=("machineSets",))
+def _named(sets: Sequence[str]) -> str:
+    return f"MachineSet{'s' * (len(sets) > 1)} {listing(sets, most=6)}"
+
+
+PART = Part(changes, worded=tuple(PRODUCT.pool_keys))

@@ -63,7 +63,7 @@ def _described(pool: desired.Pool, model: Pool | None) -> PoolState:
     return PoolState(
         **vars(pool),
         members=Members.named(n for n in pool.nodes if n not in pool.out_of_service) if pool.is_listed else expected,
-        expected_nodes=model.expected_nodes if model and not pool.is_listed else None,
+        expected_nodes=model.source.get("expectedNodes") if model and not pool.is_listed else None,
         layout_text=_layout_in_words(pool.setup.layout, model),
         sharing_text=_sharing_in_words(pool.sharing, model),
         removals=(*(f"label {key}" for key in pool.removed_labels), *(f"taint {key}" for key in pool.removed_taints)),

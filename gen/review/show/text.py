@@ -42,7 +42,7 @@ def _pool(pool: Pool) -> Iterator[tuple[str, str | Text]]:
     yield "nodes", ", ".join(hosts.fold(pool.nodes))
     yield "out of service", ", ".join(hosts.fold(pool.out_of_service))
     yield "selector", ", ".join(phrases.pairs(pool.selector))
-    yield "machine sets", ", ".join(phrases.machine_sets(pool))
+    yield "sets", ", ".join(phrases.machine_sets(pool))
     yield "labels", ", ".join(phrases.pairs(pool.user_labels))
     yield "taints", Text(", ").join(Text(str(taint), "red" if taint.evicts else "yellow") for taint in pool.taints)
     yield "pods ask", Text("\n".join(f"{offer.resource} ({offer.device})" for offer in placement.offers(pool)))
