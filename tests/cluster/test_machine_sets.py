@@ -80,7 +80,7 @@ def test_a_selector_pool_stops_at_a_label_that_a_machine_writes_back(cluster, re
 
     cluster.argo.sync(render(pool))
     cluster.settle()
-    cluster.argo.run_cronjob().assert_logged(f"node {node}: its Machine writes team=theirs back")
+    cluster.argo.run_cronjob().assert_logged("MachinePinned", node, "writes team=theirs back")
 
     assert [request.path.partition("?")[0] for request in cluster.writes].count(f"/api/v1/nodes/{node}") == 1
     assert not [request for request in cluster.requests if "machine" in request.path]
