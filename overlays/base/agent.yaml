@@ -3132,7 +3132,8 @@ data:
 
     def with_birth_record(machine_set: Json) -> Json:
         """Return the set with a record in its template of what the agent has added there, and of no value of its owner."""
-        fields = patches.recorded_fields(machine_set).items()
+        recorded = patches.recorded_fields(machine_set).items()
+        fields = ((path, entry) for path, entry in recorded if dig(machine_set, *path) == entry["value"])
         labels = {path[-1]: Written(**entry) for path, entry in fields if path[:-1] == (*TEMPLATE, *LABELS)}
         taints = {taint.identity: Written(taint.value, None) for taint in added_taints(machine_set)}
         record = birth_record(Owned(labels, taints))
