@@ -69,7 +69,7 @@ def _gpu_counts(resources: Field) -> dict[str, int]:
 
 
 def _vm_devices(node: Field) -> dict[str, int]:
-    """The sandbox device plugin names a resource after the card, in capitals. Kata's calls every card `pgpu`."""
+    """Return the resources that virtual machines ask for. Each is a card's name in capitals, or Kata's `pgpu`."""
     capacity = node.at("status.capacity").items()
     return {
         name: n for name, value in capacity if re.fullmatch(r"nvidia\.com/([A-Z].*|pgpu)", name) and (n := value.count)

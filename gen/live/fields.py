@@ -21,6 +21,7 @@ Shape = type[str] | list["Shape"] | dict[str, "Shape"]
 TEXTS: Shape = {"*": str}
 
 
+@functools.lru_cache
 def number(text: str) -> int | None:
     """A count as Kubernetes writes it, which is `1k` for 1000. None for anything else."""
     match = _NUMBER.fullmatch(text)
@@ -56,9 +57,11 @@ class Field:
 
     @property
     def text(self) -> str:
+        if isinstance(self.data, str):
+            return str(self.data)
         if isinstance(self.data, list | dict):
             raise self.error("should be text")
-        return str(self.data) if isinstance(self.data, str) else "" if self.data is None else str(self.data).lower()
+        return "" if self.data is None else str(self.data).lower()
 
     @property
     def texts(self) -> dict[str, str]:
@@ -100,9 +103,11 @@ class Field:
         return BadInput(printable(f"{place}: {self.path.lstrip('.') or 'this document'} {problem}. {cure}"))
 
     def _mapping(self) -> dict[str, Any]:
-        if not isinstance(self.data, dict | None):
+        if isinstance(self.data, dict):
+            return self.data
+        if self.data is not None:
             raise self.error("should be a mapping")
-        return self.data or {}
+        return {}
 
 
 class _Misshapen(Exception):

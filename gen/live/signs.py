@@ -53,6 +53,11 @@ def _mig_resources(keys: tuple[str, ...]) -> list[str]:
     return sorted(match[1] for match in map(_MIG_COUNT.fullmatch, keys) if match)
 
 
+@functools.lru_cache
+def _cards(products: tuple[str | None, ...]) -> frozenset[str]:
+    return frozenset(model_of(product) for product in products if product)
+
+
 def of(node: Node, vendor: str) -> Signs:
     return NvidiaSigns.of(node) if vendor == "nvidia" else AmdSigns.of(node)
 
@@ -93,7 +98,7 @@ class NvidiaSigns(NamedTuple):
         totals = ((name, _count(node, f"{name}.count")) for name in _mig_resources(tuple(labels)))
         slices = [(name.removeprefix("nvidia.com/mig-"), count) for name, count in totals if count]
         resources = [names.NVIDIA_GPU, *(f"nvidia.com/mig-{name}" for name, _ in slices)]
-        products = (labels.get(f"{name}.product") for name in resources)
+        products = tuple(labels.get(f"{name}.product") for name in resources)
         memory = _count(node, "nvidia.com/gpu.memory") or 0
         return cls(
             product=product[1],
@@ -110,7 +115,7 @@ class NvidiaSigns(NamedTuple):
             state=labels.get(names.MIG_STATE_LABEL),
             sharing_config=labels.get(names.SHARING_LABEL) or None,
             provider=None if product[1] else platforms.gpus(labels),
-            cards=frozenset(map(model_of, filter(None, products))),
+            cards=_cards(products),
             division=platforms.division(labels),
             vm_workload=node.vm_workload,
         )

@@ -140,6 +140,12 @@ def test_a_rejected_config_is_named_while_the_plugin_still_runs(imported):
     assert "Sharing config s will stop the device plugin when it restarts" in notes
 
 
+def test_a_node_that_is_left_out_gets_the_cause_in_place_of_a_guess(imported):
+    notes = imported(node("a", {"nvidia.com/gpu.present": "true", DEPLOY + "operands": "false"})).notes
+
+    assert "no product and count labels. The label nvidia.com/gpu.deploy.operands=false keeps" in notes
+
+
 def test_a_node_with_two_models_gets_no_pool_even_if_its_counts_add_up(imported):
     labels = {"nvidia.com/mig-3g.40gb.product": "NVIDIA-H100-PCIe-MIG-3g.40gb"}
     result = imported(nvidia_node("a", layout=[HALVES], strategy="mixed", labels=labels))

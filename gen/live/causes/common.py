@@ -24,6 +24,7 @@ def unhealthy_devices(case: Case) -> Cause | None:
 
 
 def unfit_for_a_pool(case: Case) -> Cause | None:
+    """Say why no pool could describe the node, whatever it offers."""
     return two_models(case.shown) or divided_by_provider(case.shown)
 
 

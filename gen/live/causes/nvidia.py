@@ -41,7 +41,7 @@ def unknown_layout(case: Case) -> Cause | None:
 
 
 def rejected_sharing(case: Case) -> Cause | None:
-    name, known = _sharing_name(case), case.operator and case.operator.sharing_configs
+    name, known = _sharing_name(case), case.operator.sharing_configs if case.operator else None
     if not name or known is None:
         return None
     if name not in known:

@@ -163,7 +163,7 @@ class Reader:
 
 
 def _derived_profile(name: str) -> DcmProfile | None:
-    """gpugen's own names spell their profile out."""
+    """Return the profile that one of gpugen's own names spells out, such as `cpx-nps4-8`."""
     if not re.fullmatch(f"{_RUN}(-{_RUN})*", name):
         return None
     return DcmProfile(tuple((Mode.parse(mode), int(gpus)) for mode, gpus in re.findall(_RUN, name)))

@@ -12,6 +12,7 @@ from ...source import File, Position, Value
 from ...wording import listing
 from .. import platforms, signs
 from ..causes import Diagnoser
+from ..causes.case import Cause
 from ..causes.common import divided_by_provider, two_models
 from ..configs import selects
 from ..dump import Dump
@@ -41,7 +42,7 @@ def _likeness(node: Node, reading: Reading) -> naming.Likeness:
 
 
 def _readings(dump: Dump, operators: Operators, notes: Notes) -> Iterator[tuple[Node, Reading]]:
-    """A fleet has few kinds of node, so each kind is read once."""
+    """Yield each node that a pool can describe, and note the others. Nodes with equal signs are read once."""
     known: dict[Signs, Reading | str] = {}
     diagnoser = Diagnoser(dump)
     for name in sorted(dump.nodes, key=hosts.natural):
@@ -62,12 +63,18 @@ def _readings(dump: Dump, operators: Operators, notes: Notes) -> Iterator[tuple[
         elif obstacle := two_models(shown) or divided_by_provider(shown):
             outcome = str(obstacle)
         elif isinstance(outcome, str) and not node.resources and not node.vm_workload:
-            cause = diagnoser.cause(node, vendor)
-            outcome += f" {cause}" if cause.problem and cause.code != "StrategyMismatch" else ""
+            outcome = _with_cause(outcome, diagnoser.cause(node, vendor))
         if isinstance(outcome, str):
             notes.add(f"Left out. {outcome}", nodes=[name])
         else:
             yield node, outcome
+
+
+def _with_cause(reason: str, cause: Cause) -> str:
+    """Add a known cause to the reason for leaving a node out, in place of the question with which that may end."""
+    if not cause.problem or cause.code == "StrategyMismatch":  # the reason says that itself
+        return reason
+    return f"{reason.rpartition('. ')[0]}. {cause}" if reason.endswith("?") else f"{reason} {cause}"
 
 
 def _read(shown: Signs, operators: Operators) -> Reading | str:

@@ -32,7 +32,7 @@ class LayoutReader:
         self.signs, self.gpu, self.geometry, self.config = signs, gpu, geometry, config
 
     def under_single(self, profile: Profile, instances: int) -> Layout:
-        """The labels count instances, so the number of GPUs has to be worked out too."""
+        """Return the layout and with it the number of GPUs, as under strategy single the labels count instances."""
         fewest = math.ceil(instances / profile.max_count)
         for gpus in range(fewest, min(instances, limits.GPUS_PER_NODE) + 1):
             planned = self.planned(gpus)
@@ -52,7 +52,7 @@ class LayoutReader:
         return Layout(arrangement.mixes, doubt if instances > 1 else "", is_belied)
 
     def by_totals(self, gpus: int, totals: Mapping[Profile, int], whole: int | None) -> Layout:
-        """The labels count cards. `whole` is None if the node does not show how many of them are whole."""
+        """Return a layout that gives these totals. `whole` is None if the node does not show how many GPUs are."""
         planned = self.planned(gpus)
         if layout := self.completed(planned, gpus, totals, whole):
             return layout

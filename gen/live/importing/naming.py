@@ -22,7 +22,7 @@ class Likeness(NamedTuple):
 
 
 def pool_names(likenesses: Sequence[Likeness]) -> dict[Likeness, str]:
-    """Where two want the same name, the earlier one gets it."""
+    """Return a name for each pool. Where two would have the same, the earlier gets it and the later a number."""
     managed = {likeness: likeness.pool for likeness in likenesses if re.fullmatch(schema.NAME, likeness.pool)}
     wishes = {likeness: _by_hardware(likeness.hardware) for likeness in likenesses if likeness not in managed}
     for detail in _DETAILS:

@@ -50,7 +50,7 @@ class Reader:
         return Reading(hardware, frozenset(self.aliases), tuple(self.doubts), entry)
 
     def for_virtual_machines(self, workload: str) -> Reading:
-        """GPU Feature Discovery does not run on such a node, though its labels may be left from before."""
+        """Read a node by its resources' names. GPU Feature Discovery does not run on it, but may have left labels."""
         signs, catalog = self.signs, catalogs.builtin()
         models, gpus = signs.models(catalog)[:1], signs.provider.number if signs.provider else signs.devices
         if workload == "vm-passthrough":
@@ -143,14 +143,14 @@ class Reader:
         return 0 if replicas == 0 or (replicas is None and self.offered) else None
 
     def devices(self, layout: Layout) -> dict[str, int]:
-        """By resource, before sharing."""
+        """Return the number of devices of each resource, before sharing."""
         if self.signs.profile or not layout.mig:
             return {names.NVIDIA_GPU: self.signs.devices or 0}
         whole = {names.NVIDIA_GPU: layout.mig.whole_gpus} if layout.mig.whole_gpus else {}
         return whole | {f"nvidia.com/mig-{name}": count for name, count in self.signs.slices}
 
     def sharing(self, devices: Mapping[str, int]) -> Sharing | None:
-        """The node shows how often each device is offered. Only its config tells the rest."""
+        """Return how the devices are shared. The node shows the replicas, and only its config the other options."""
         # 0 and 1 both mean unshared. Old releases have no such label.
         shown = {max(self.replicas.get(name) or self.offered.get(name, 0) // n, 1) for name, n in devices.items()}
         if len(shown) > 1:

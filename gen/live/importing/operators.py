@@ -76,14 +76,14 @@ def _resource_naming(device_config: Object | None, nodes: list[Node]) -> str:
 
 
 class _Files:
-    """One operator's ConfigMaps. They also give away its namespace."""
+    """One operator's ConfigMaps. Without its object, they also tell its namespace."""
 
     def __init__(self, dump: Dump, owner: Object | None, notes: Notes) -> None:
         self.dump, self.owner, self.notes = dump, owner, notes
         self.namespace = configs.namespace_of(owner) if owner else ""
 
     def entries(self, reference: configs.Reference, read: Callable[[Object], dict[str, T]]) -> dict[str, T]:
-        """From the ConfigMap that the operator names. Without its object, whatever the given ones agree on."""
+        """Return the configs in the ConfigMap that the operator names; without its object, those that all agree on."""
         found: dict[str, T] = {}
         disputed: set[str] = set()
         for config_map in self.candidates(reference):

@@ -2,17 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from datetime import UTC, datetime
 from pathlib import Path
 
 from ... import yamlfile
-from ...core import evidence, names, refusals
-from ...core.context import Context
-from ...core.desired import Desired
+from ...core import evidence, names
 from ...core.documents import Json
 from ...core.patches import Patch
-from ...core.reasons import Reason, Refused
-from ...core.snapshot import Snapshot
 from ...core.targets import Target
 from ...findings import Finding, Mistake
 from ...inventory import checks, validation
@@ -25,6 +20,7 @@ from ...source import File
 from ...wording import listing
 from ..causes import Diagnoser
 from ..dump import Dump
+from ..syncing import next_sync
 from ..wording import against
 from . import writing
 from .draft import Draft, Group, Notes
@@ -55,12 +51,12 @@ def reviewed(draft: Draft, dump: Dump) -> Draft:
             notes.add(f"`gpugen check` will refuse this file: {finding.message}; {finding.help}.")
     desired = overlays.desired_state(replace(cluster, pools=tuple(group.pool for group in groups)))
     snapshot = dump.snapshot(desired)
-    targets, reasons = _first_sync(desired, snapshot)
-    for reason in reasons:
+    sync = next_sync(desired, snapshot)
+    for reason in sync.refusals:
         notes.add(f"As it stands, the agent refuses to sync: {reason.message}")
     diagnoser = Diagnoser(dump, cluster.catalog)
     for group in groups:
-        _note_nodes(group, targets, diagnoser, notes)
+        _note_nodes(group, sync.targets, diagnoser, notes)
     for ref, patch in desired.patches.items():
         _note_patch(patch, snapshot.objects.get(ref), notes)
     return draft._replace(groups=tuple(groups))
@@ -71,15 +67,6 @@ def _loaded(draft: Draft) -> tuple[Cluster, list[Finding]]:
     document, _ = yamlfile.parse(File(path, writing.inventory(draft).encode()))
     cluster = ClusterReader(validation.validated(document, report), Repository(path), report).read(path)
     return cluster, [*report.findings, *checks.findings(cluster)]
-
-
-def _first_sync(desired: Desired, snapshot: Snapshot) -> tuple[Mapping[str, Target], list[Reason]]:
-    """Return what the agent would make of each node, and why it would refuse."""
-    try:
-        context = Context(desired, snapshot, datetime.now(UTC))
-        return context.targets, [reason for check in refusals.CHECKS for reason in check(context)]
-    except Refused as refusal:  # a record or a config file that cannot be read
-        return {}, [refusal.reason]
 
 
 def _note_nodes(group: Group, targets: Mapping[str, Target], diagnoser: Diagnoser, notes: Notes) -> None:

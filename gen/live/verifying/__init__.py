@@ -1,14 +1,13 @@
 """`gpugen verify`: where a cluster differs from its inventory, and what could not be checked."""
 
 from collections.abc import Iterable, Mapping
-from datetime import UTC, datetime
 
-from ...core.decide import decide
 from ...core.desired import Desired
 from ...findings import Finding, collate
 from ...model import Cluster
 from ...wording import count, listing
 from ..dump import Dump
+from ..syncing import next_sync
 from . import hardware, nodes, settings, smi
 from .drift import members
 
@@ -20,9 +19,9 @@ def findings(
     if outputs and not (dump.nodes or dump.objects or dump.searched):  # only the hardware was asked about
         return _unwaived(cluster, hardware.findings(cluster, members(desired, dump), outputs, skip_other_pools=True))
     snapshot = dump.snapshot(desired)
-    decision = decide(desired, snapshot, datetime.now(UTC))
-    found = [*nodes.findings(cluster, desired, dump, decision), *settings.findings(cluster, desired, dump, snapshot)]
-    for code, message in decision.refusals:
+    sync = next_sync(desired, snapshot)
+    found = [*nodes.findings(cluster, desired, dump, sync), *settings.findings(cluster, desired, dump, snapshot)]
+    for code, message in sync.refusals:
         if code in ("RecordDamaged", "RecordTooNew", "ConfigDamaged"):
             problem, _, cure = message.partition(". ")
             cure = cure[:1].lower() + cure[1:-1]

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 
 from ... import hosts
-from ...core import evidence, names
-from ...core.decide import Decision
+from ...core import evidence, names, ownership
 from ...core.desired import Desired
 from ...core.nodes import Node
 from ...core.records import Phase
-from ...core.states import STATES, NodeStatus, State, recorded_state
+from ...core.states import STATES, State, recorded_state
 from ...core.targets import Target
 from ...core.vendors import VENDORS
 from ...findings import Finding
@@ -19,11 +18,12 @@ from .. import signs
 from ..causes import Diagnoser
 from ..causes.common import two_models
 from ..dump import Dump
+from ..syncing import NextSync
 from ..wording import against
 from .drift import SYNC, grouped, layout_key, members
 
 
-def findings(cluster: Cluster, desired: Desired, dump: Dump, decision: Decision) -> Iterator[Finding]:
+def findings(cluster: Cluster, desired: Desired, dump: Dump, sync: NextSync) -> Iterator[Finding]:
     pools_key = cluster.source["pools"].key
     if not dump.nodes and "Node" not in dump.searched:
         cure = "add `--from` with the output of `oc get nodes -o json`"
@@ -37,12 +37,11 @@ def findings(cluster: Cluster, desired: Desired, dump: Dump, decision: Decision)
             yield Finding(
                 "empty-pool", pool.source["selector"].key, "this selector matches no node", cure, pool=pool.name
             )
-        statuses = {name: decision.nodes.get(name) for name in by_pool[pool.name]}
         judged = (
             (name, drift)
-            for name, status in statuses.items()
-            if status and name in dump.nodes
-            for drift in _drifts(dump.nodes[name], pool, status, desired, diagnoser)
+            for name in dict.fromkeys(by_pool[pool.name])
+            if name in sync.targets
+            for drift in _drifts(dump.nodes[name], pool, sync, desired, diagnoser)
         )
         yield from grouped(judged, pool)
     outsiders = (node for node in dump.nodes.values() if not desired.pool_of(node))
@@ -67,21 +66,19 @@ def _outside_the_pools(node: Node, position: Position) -> Iterator[Finding]:
         yield Finding("unmanaged-node", position, "has GPUs, but is in no pool", cure)
 
 
-def _drifts(node: Node, pool: Pool, status: NodeStatus, desired: Desired, diagnoser: Diagnoser) -> Iterator[Finding]:
+def _drifts(node: Node, pool: Pool, sync: NextSync, desired: Desired, diagnoser: Diagnoser) -> Iterator[Finding]:
     """Yield the node's differences. After any of the first causes, the other checks would only echo it."""
-    if not (target := status.target):  # its records cannot be read
-        return
-    shown = signs.of(node, pool.vendor)
+    target, shown = sync.targets[node.name], signs.of(node, pool.vendor)
     cause = _in_two_pools(node, pool, desired) or _in_rollout(node, pool, target)
     cause = cause or _wrong_model(node, shown, pool, diagnoser.catalog)
-    if not cause and status.state is State.QUEUED and not node.is_down:
+    if not cause and node.name in sync.queued and not node.is_down:
         cause = _queued(pool, target)
     if cause:
         yield cause
         return
-    synced = target.applied_to(node)
-    yield from _labels(node, synced, pool, target)
-    yield from _taints(node, synced, pool, target)
+    released = ownership.released(node, target.labels, target.taints)  # without what gpugen is to take back
+    yield from _labels(node, released, pool, target)
+    yield from _taints(node, released, pool, target)
     yield from _removals(node, pool)
     if node.is_down:
         message = "not Ready, so its resources may be stale"
@@ -139,14 +136,14 @@ def _wrong_model(node: Node, shown: signs.Signs, pool: Pool, catalog: Catalog) -
     return Finding("wrong-gpu", position, f"has {found}, not {pool.gpu.name}", cure)
 
 
-def _labels(node: Node, synced: Node, pool: Pool, target: Target) -> Iterator[Finding]:
+def _labels(node: Node, released: Node, pool: Pool, target: Target) -> Iterator[Finding]:
     positions = {
         VENDORS[pool.vendor].layouts.label: layout_key(pool),
         names.SHARING_LABEL: pool.source[pool.sharing.method].key if pool.sharing else pool.source.key,
         names.POOL_LABEL: pool.source.key,
     }
     for key in sorted({*target.labels, *node.owned.labels} - {*pool.remove.labels}):
-        found, wanted = node.labels.get(key), synced.labels.get(key)
+        found, wanted = node.labels.get(key), target.labels.get(key, released.labels.get(key))
         if found == wanted:
             continue
         message = f"lacks the label {key}={wanted}" if found is None else f"has {key}={found}, not {wanted}"
@@ -156,8 +153,9 @@ def _labels(node: Node, synced: Node, pool: Pool, target: Target) -> Iterator[Fi
             yield Finding("label-drift", positions.get(key) or pool.source["labels"][key].key, message, SYNC)
 
 
-def _taints(node: Node, synced: Node, pool: Pool, target: Target) -> Iterator[Finding]:
-    before, after = ({taint.identity: taint for taint in each.taints} for each in (node, synced))
+def _taints(node: Node, released: Node, pool: Pool, target: Target) -> Iterator[Finding]:
+    before = {taint.identity: taint for taint in node.taints}
+    after = {taint.identity: taint for taint in (*released.taints, *target.taints)}
     for identity in sorted({identity for identity, _ in after.items() ^ before.items()} - {*pool.remove.taints}):
         found, wanted = before.get(identity), after.get(identity)
         message = f"has the taint {found}, not {wanted}" if found else f"lacks the taint {wanted}"
