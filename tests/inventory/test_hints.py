@@ -22,7 +22,7 @@ POOL = "pools: {a: {gpusPerNode: 2, nodes: [n1], %s}}\nnvidia: {migStrategy: mix
         ("gpu: A5000", "did you mean RTX-A5000?"),
         ("gpu: A100-80G", "did you mean A100-80GB?"),
         ("gpu: H100-SXM5-80GB", "did you mean H100-80GB?"),
-        *((f"gpu: {other}", "describe yours") for other in ("RTX-A2000", "RTX-3090-Ti", "MI100", "B100", "L30")),
+        *((f"gpu: {other}", "describe yours") for other in ("RTX-A1000", "RTX-3090-Ti", "MI100", "B100", "L30")),
         ("gpu: [T4, L4]", "a pool has one model"),
         ("gpu: T4, timeSlicing: {replicas: 2, gpus: [1]}", "a node has one count"),
         ("gpu: T4, timeSlicing: [{devices: [0], replicas: 2}]", "a node has one count"),

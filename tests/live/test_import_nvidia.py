@@ -193,3 +193,17 @@ def test_a_policy_without_a_strategy_has_none_whatever_a_stale_label_says(gpugen
     result = gpugen("import", "-", input=dump(nvidia_node("a"), cluster_policy(mig={})))
     assert "migStrategy:" not in result.stdout
     assert "strategy is none" in result.output
+
+
+def test_a_config_that_a_left_out_node_needs_is_not_redefined_in_silence(imported):
+    resources = [{"name": "nvidia.com/gpu", "replicas": 3}, {"name": "nvidia.com/mig-3g.40gb", "replicas": 2}]
+    sharing, labels = {"timeSlicing": {"resources": resources}}, {"nvidia.com/device-plugin.config": "both"}
+    options = {"strategy": "mixed", "sharing": sharing, "labels": labels}
+    nodes = nvidia_node("odd", layout=[None, {"3g.40gb": 2}], **options), nvidia_node("plain", "T4", **options)
+    policy = cluster_policy("mixed", devicePlugin={"config": {"name": "plugin-config"}})
+
+    notes = imported(*nodes, policy, sharing_file({"both": sharing})).notes
+
+    assert "odd: Left out" in notes
+    assert "the agent refuses to sync" in notes
+    assert "sharing config both" in notes
