@@ -103,16 +103,23 @@ class Api:
                 return
 
     def patch(
-        self, path: str, patch: Json, version: str, *, quiet: bool = False, once: bool = False, trial: bool = False
+        self,
+        path: str,
+        patch: Json,
+        version: str,
+        *,
+        is_confirmed: bool = False,
+        once: bool = False,
+        trial: bool = False,
     ) -> Json:
         """Apply a merge patch, if the object still has this resource version, and return the object.
 
-        With `quiet`, skip the Lease check. Use it only to write a Lease. With `once`, do not try again after an
-        outage. With `trial`, have the server check the patch and store nothing.
+        With `is_confirmed`, skip the Lease check: the caller has just made it, or writes a Lease. With `once`, do not
+        try again after an outage. With `trial`, have the server check the patch and store nothing.
         """
         if self.dry_run:
             log.info("would patch %s with %s", path, json.dumps(patch))
-        if not quiet:
+        if not is_confirmed:
             self.before_write()
         query = {"fieldManager": names.FIELD_MANAGER} | ({"dryRun": "All"} if self.dry_run or trial else {})
         if path.startswith("/apis/"):  # a field that this operator's release lacks would be dropped in silence
@@ -120,7 +127,7 @@ class Api:
         body = patch | {"metadata": patch.get("metadata", {}) | {"resourceVersion": version}}
         return self.request("PATCH", f"{path}?{urlencode(query)}", body, once=once)
 
-    def edit(self, path: str, change: Callable[[Json], None], *, quiet: bool = False) -> Json:
+    def edit(self, path: str, change: Callable[[Json], None], *, is_confirmed: bool = False) -> Json:
         """Let `change` alter a copy of the object, and write any difference. After a conflict, start again."""
         pauses = self._pauses()
         while True:
@@ -129,7 +136,7 @@ class Api:
             if not (patch := merge_patch(before, after)):
                 return before
             try:
-                return self.patch(path, patch, before["metadata"]["resourceVersion"], quiet=quiet)
+                return self.patch(path, patch, before["metadata"]["resourceVersion"], is_confirmed=is_confirmed)
             except ApiError as error:
                 if error.status != 409 or not (pause := next(pauses, 0)):
                     raise
@@ -138,7 +145,7 @@ class Api:
     def edit_own(self, ref: Ref, change: Callable[[Json], None]) -> Json:
         """Edit one of the agent's Leases, which it creates first if need be, as Argo CD applies no Lease."""
         try:
-            return self.edit(ref.path, change, quiet=True)
+            return self.edit(ref.path, change, is_confirmed=True)
         except ApiError as error:
             if error.status != 404:
                 raise
@@ -147,7 +154,7 @@ class Api:
         except ApiError as error:
             if error.status != 409:
                 raise
-        return self.edit(ref.path, change, quiet=True)
+        return self.edit(ref.path, change, is_confirmed=True)
 
     def create(self, path: str, body: Json) -> None:
         """Tried once: for an eviction, 429 is the answer and not a reason to retry."""

@@ -75,6 +75,9 @@ class Applier:
                 if not self._write(step.before, step.trial, trial=True):
                     return True
                 self._tried.add(step.before.name)
+            # No other request comes between this last look and the write, as a retried one could take a minute.
+            if step.needs_empty_node and self._observer.has_new_pods(step.before.name):
+                return True
             if self._write(step.before, step.after, once=True) and step.event:
                 self._record(step.before, step.event)
         except LookAgain:
@@ -84,8 +87,9 @@ class Applier:
     def _write(self, before: Node, after: Node, *, once: bool = False, trial: bool = False) -> bool:
         """Return whether the write was made, and the reply shows all of it."""
         patch = merge_patch(before.to_json(), after.to_json())
+        path = f"/api/v1/nodes/{before.name}"
         try:
-            stored = self._api.patch(f"/api/v1/nodes/{before.name}", patch, before.version, once=once, trial=trial)
+            stored = self._api.patch(path, patch, before.version, is_confirmed=once, once=once, trial=trial)
         except ApiError as error:
             if error.is_denial:
                 self._observer.denials.setdefault(before.name, []).append(error.message.rstrip("."))

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
+from urllib.parse import urlencode
 
 from ..core import dra, objects, pods
 from ..core.desired import Desired
@@ -76,6 +77,13 @@ class Observer:
             task_refusals=task_refusals,
             watched_for=time.monotonic() - self._started,
         )
+
+    def has_new_pods(self, name: str) -> bool:
+        """Return whether a pod has come to a node in a rollout since the snapshot. Raises LookAgain after an outage."""
+        query = urlencode({"fieldSelector": f"spec.nodeName={name},{_ALIVE}"})
+        listed = self._api.request("GET", f"/api/v1/pods?{query}", once=True)["items"]
+        present = {pod["metadata"]["uid"] for pod in listed}
+        return not present <= {pod.uid for pod in self._pods.get(name, ())}
 
     def read_node(self, name: str) -> None:
         if obj := self._api.find(f"/api/v1/nodes/{name}"):

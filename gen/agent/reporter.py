@@ -60,7 +60,7 @@ class Reporter:
             change, after = status.target.change, status.target.applied_to(node)
             phrases = [f"would carry on from state {status.state}"] if node.rollout else []
             phrases += [f"would drain for {change}"] if change else []
-            evicted = drain.movable((status.target.pool or self._desired).rollout, status.pods)
+            evicted = drain.movable((status.target.governed_by or self._desired).rollout, status.pods)
             phrases += [f"{'evict' if pod in evicted else 'wait for'} pod {pod}" for pod in status.pods]
             phrases += [f"would then be {ownership.described(node, after)}"] if after != node else []
             if phrases:

@@ -35,6 +35,8 @@ class Step(NamedTuple):
     """The Event to record once the write has succeeded."""
     trial: Node | None = None
     """What the node is to become. The step is taken only if a dry run shows that admission would let that through."""
+    needs_empty_node: bool = False
+    """It would harm a pod that has come since the snapshot."""
 
 
 class Evict(NamedTuple):

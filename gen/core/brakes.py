@@ -14,6 +14,10 @@ from .vendors import Vendor
 WAITING = ("OutsideWindow", "Soaking")
 HOLDS = ("Paused", "Halted", "Refused", *WAITING)
 """The codes of a node that is not allowed to start."""
+NO_COMMON_WINDOW = Reason(
+    "NoCommonWindow",
+    "the cluster's windows and those of the pools that need it are never open together. Let them overlap.",
+)
 
 
 class Pause(NamedTuple):
@@ -65,6 +69,8 @@ class Brakes:
         taints = {taint for field in patch.fields for taint in field.untolerated(operator)}
         fields = [f for f in patch.fields if f.untolerated(operator) or (is_switch and f.path == vendor.strategy_field)]
         pools = [pool for pool in self._desired.pools_of(vendor) if is_switch or taints & set(pool.taints)]
-        reasons = (self.on(rollout) for rollout in (self._desired.rollout, *(pool.rollout for pool in pools)))
-        reason = next(filter(None, reasons), None) if fields else None
+        settings = [self._desired.rollout, *(pool.rollout for pool in pools)]
+        reason = next(filter(None, map(self.on, settings)), None) if fields else None
+        if reason and not windows.ever_meet([*{tuple(each.windows) for each in settings}], self._now):
+            reason = NO_COMMON_WINDOW
         return Withheld(fields, reason) if reason else None

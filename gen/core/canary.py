@@ -23,14 +23,14 @@ def finished(context: Context, pool: Pool) -> list[Node]:
 def record_for(context: Context, node: Node) -> Canary | None:
     """Return the record of a node that finishes its rollout now, if it is a canary for others."""
     pool = context.targets[node.name].pool
-    if not (pool and pool.rollout.canary_nodes and len(context.changing[pool]) > 1):
+    if not (pool and _wanted(context, pool) and len(context.changing[pool]) > 1):
         return None
     return Canary(_setup(pool), context.now) if len(finished(context, pool)) < pool.rollout.canary_nodes else None
 
 
 def room(context: Context, pool: Pool) -> int | None:
     """Return how many more canaries may start, or None if all have finished or the pool has none."""
-    lacking = pool.rollout.canary_nodes and pool.rollout.canary_nodes - len(finished(context, pool))
+    lacking = _wanted(context, pool) - len(finished(context, pool))
     return (
         max(0, lacking - sum(bool(node.rollout) for node in context.changing[pool].values())) if lacking > 0 else None
     )
@@ -55,6 +55,15 @@ def soak(context: Context, pool: Pool) -> Reason | None:
     seconds, nodes = pool.rollout.soak, some([node.name for node in finished(context, pool)])
     until = "`gpugen resume`" if seconds is None else f"{since + timedelta(seconds=seconds):%Y-%m-%d %H:%M %Z}"
     return Reason("Soaking", f"waiting for the canary {nodes} to soak, until {until}")
+
+
+def _wanted(context: Context, pool: Pool) -> int:
+    """Return how many canaries the pool needs. Nodes that only join a pool that is already set up need none."""
+    if not pool.rollout.canary_nodes or finished(context, pool):
+        return pool.rollout.canary_nodes
+    earlier = (n for n in context.members[pool] if n.labels.get(names.POOL_LABEL) == pool.name and not n.rollout)
+    are_changing = [node.name in context.changing[pool] for node in earlier]
+    return 0 if are_changing and not any(are_changing) else pool.rollout.canary_nodes
 
 
 def _setup(pool: Pool) -> str:

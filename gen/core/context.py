@@ -35,7 +35,7 @@ class Context:
         self.members: dict[Pool | None, list[Node]] = {pool: [] for pool in (*desired.pools, None)}
         """The nodes in service of each pool. Under None are those in no pool."""
         for node in self.in_service:
-            self.members[self.targets[node.name].pool].append(node)
+            self.members[self.targets[node.name].governed_by].append(node)
         self.changing = {
             pool: {node.name: node for node in nodes if node.rollout or self.targets[node.name].change}
             for pool, nodes in self.members.items()

@@ -21,6 +21,7 @@ _OWNER_SECONDS = 60
 """How long another Application gets to sync its object. Argo CD's retries and the schedule take it from there."""
 _MISSING = Reason("NodeMissing", "it is listed but does not exist. Correct the name, or remove it from its pool.")
 _OUT_OF_SERVICE = Reason("OutOfService", "it is listed under outOfService")
+_LEFT_CORDONED = Reason("OutOfService", "it is listed under outOfService, and stays cordoned in mid-change")
 
 
 class Decision(NamedTuple):
@@ -132,7 +133,8 @@ def _outcomes(context: Context, *, is_refused: bool) -> dict[str, Outcome]:
         if node.name in context.desired.out_of_service:
             rollout = NodeRollout(context, node) if node.rollout else None
             steps = rollout.abandon(_OUT_OF_SERVICE).actions if rollout and rollout.is_unchanged else ()
-            status = NodeStatus(State.OUT_OF_SERVICE, context.targets[node.name], _OUT_OF_SERVICE)
+            reason = _LEFT_CORDONED if rollout and node.is_cordoned and not rollout.is_unchanged else _OUT_OF_SERVICE
+            status = NodeStatus(State.OUT_OF_SERVICE, context.targets[node.name], reason)
             outcomes[node.name] = Outcome(status, steps, is_moving=False)
     return outcomes
 
@@ -154,7 +156,9 @@ def _statuses(context: Context, outcomes: Mapping[str, Outcome]) -> dict[str, No
 def _with_history(context: Context, decision: Decision) -> Decision:
     """Count the time for which work was allowed, and no node has finished."""
     statuses = {name: decision.nodes[name] for name in decision.unfinished}
-    left = "".join(f"{name} {status.target and status.target.change}\n" for name, status in statuses.items())
+    # While there are drains to do, a node elsewhere that is not ready for a moment is no progress.
+    changing = {name: context.targets[name].change for nodes in context.changing.values() for name in nodes}
+    left = repr([(name, str(changing[name])) for name in statuses if name in changing] or list(statuses))
     history = context.history.after(
         context.now,
         hashlib.sha256(left.encode()).hexdigest()[:16],

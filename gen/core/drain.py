@@ -43,7 +43,9 @@ def movable(settings: Rollout, pods: Sequence[Pod]) -> list[Pod]:
 
 def are_about_to_go(context: Context, target: Target, pods: Sequence[Pod]) -> bool:
     """Return whether each pod is within its grace period, or is still to be asked. No drain times out just then."""
-    unasked = [pod for pod in movable(context.settings(target.pool), pods) if pod.uid not in context.snapshot.evictions]
+    unasked = [
+        pod for pod in movable(context.settings(target.governed_by), pods) if pod.uid not in context.snapshot.evictions
+    ]
     now = context.now.timestamp()
     return all(now < pod.leaves_by + _KILL_SECONDS if pod.is_leaving else pod in unasked for pod in pods)
 

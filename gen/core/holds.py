@@ -32,27 +32,34 @@ def applied(
     """Return the outcomes under each pool's brakes. Harmless edits go on, and a relabelled node finishes."""
     held = dict(outcomes)
     for pool, nodes in context.changing.items():
-        if not (nodes and (reason := _reason(context, pool, outcomes))):
-            continue
+        brake, doubt = (_brake(context, pool, outcomes), _doubt(context, pool, outcomes)) if nodes else (None, None)
         for name in nodes:
             status, actions, _ = outcomes[name]
-            if name in rollouts and rollouts[name].is_unchanged and status.state is not State.BLOCKED:
-                held[name] = rollouts[name].abandon(reason)
-            elif status.state in (State.QUEUED, State.DEFERRED):
+            reason = brake or context.withheld_strategy(context.targets[name].pool)
+            if reason and name in rollouts and rollouts[name].is_unchanged and status.state is not State.BLOCKED:
+                held[name] = rollouts[name].interrupt(reason)
+            elif (reason or doubt) and status.state in (State.QUEUED, State.DEFERRED):
                 edits = [action for action in actions if isinstance(action, EditNode)]
-                held[name] = Outcome(status._replace(reason=reason), edits, is_moving=False)
+                held[name] = Outcome(status._replace(reason=reason or doubt), edits, is_moving=False)
     return held
 
 
-def _reason(context: Context, pool: Pool | None, outcomes: Mapping[str, Outcome]) -> Reason | None:
+def _brake(context: Context, pool: Pool | None, outcomes: Mapping[str, Outcome]) -> Reason | None:
+    """Say why none of the pool's nodes may be drained."""
     if not pool:
         return context.brakes.on(context.desired.rollout)
-    tried = [*(node for node in context.changing[pool].values() if node.rollout), *canary.finished(context, pool)]
     failed = [
         node.name
-        for node in tried
+        for node in context.members[pool]
         if outcomes[node.name].status.state is State.FAILED or (node.rollout and node.rollout.phase is Phase.FAILED)
     ]
     if failed:
         return Reason("Halted", f"its pool's drains have stopped, as {some(failed)} has failed")
-    return context.brakes.on(pool.rollout) or context.withheld_strategy(pool) or canary.soak(context, pool)
+    return context.brakes.on(pool.rollout) or canary.soak(context, pool)
+
+
+def _doubt(context: Context, pool: Pool | None, outcomes: Mapping[str, Outcome]) -> Reason | None:
+    """Say why no further drain starts, though those that are under way go on: a canary is down, or lacks GPUs."""
+    canaries = canary.finished(context, pool) if pool else []
+    unwell = [node.name for node in canaries if outcomes[node.name].status.state is State.VERIFYING]
+    return Reason("CanaryNotReady", f"waiting for the canary {some(unwell)} to be well again") if unwell else None

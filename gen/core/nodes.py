@@ -37,6 +37,8 @@ class Node:
     is_down: bool = False
     is_updating: bool = False
     """OpenShift's machine-config operator is draining, updating or rebooting it."""
+    is_degraded: bool = False
+    """That update has failed."""
     created: datetime | None = None
     resources: Mapping[str, int] = field(default_factory=dict)
     """The GPU resources that pods can have. Those of earlier layouts linger at 0, and are left out."""
@@ -89,6 +91,7 @@ class Node:
             ),
             is_down=any(c["type"] == "Ready" and c["status"] != "True" for c in status.get("conditions", ())),
             is_updating=_is_updating(annotations),
+            is_degraded=annotations.get(_MACHINE_CONFIG + "state") == "Degraded",
             created=datetime.fromisoformat(created) if (created := metadata.get("creationTimestamp")) else None,
             resources=resources,
             capacity={name: max(count, capacity.get(name, 0)) for name, count in resources.items()},
@@ -144,6 +147,11 @@ class Node:
             return Reason("DriverUpgrade", f"its driver upgrade ({state})")
         is_tainted = any(taint.key == _UPGRADE_TAINT for taint in self.taints)
         return Reason("DriverUpgrade", "its driver upgrade") if is_tainted else None
+
+    @property
+    def has_failed_maintenance(self) -> bool:
+        """Whether the other controller has given up, so that no run should stay for the node."""
+        return self.is_degraded or self.labels.get(_UPGRADE_LABEL) == "upgrade-failed"
 
     @property
     def is_out_for_maintenance(self) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from . import adoption, dra, machines, machinesets, names, patches, records
 from .actions import EditObject
+from .brakes import NO_COMMON_WINDOW
 from .configs import Configs
 from .context import Context
 from .desired import Desired
@@ -101,6 +102,7 @@ def withheld(context: Context) -> Iterator[Reason]:
 def faults(context: Context) -> Iterator[Reason]:
     """Yield what keeps the cluster from matching the desired state, though there is nothing that the agent can do."""
     objects, sharing = context.snapshot.objects, context.configs[SHARING]
+    yield from (reason for reason in withheld(context) if reason.code == NO_COMMON_WINDOW.code)
     for ref in _edited_by_patches(objects.get(context.desired.state)):
         if ref in context.snapshot.forbidden:
             yield undo_forbidden(ref)

@@ -6,7 +6,7 @@ from .desired import Pool
 from .documents import dig
 from .nodes import Node
 from .reasons import Reason
-from .taints import NVIDIA_TAINT
+from .taints import NVIDIA_TAINT, Taint
 from .targets import Target
 from .vendors import AMD, DRIVERS, MIG, NVIDIA, SHARING
 
@@ -108,12 +108,16 @@ def untolerated_taint(context: Context, node: Node, target: Target) -> Reason | 
 
 def withheld(context: Context, node: Node, target: Target) -> Reason | None:
     """Say why a toleration or a strategy that the node's target needs is not in its operator's object yet."""
-    if not (held := context.withheld.get(target.vendor)):
-        return None
-    operator = context.operator(target.vendor) or {}
-    if set(target.new_taints(node)) & {taint for field in held.fields for taint in field.untolerated(operator)}:
-        return held.reason
+    if withheld_taints(context, node, target):
+        return context.withheld[target.vendor].reason
     return context.withheld_strategy(target.pool) if target.new_name(node, SHARING) else None
+
+
+def withheld_taints(context: Context, node: Node, target: Target) -> set[Taint]:
+    """Return the node's new taints whose tolerations wait for a brake."""
+    fields = held.fields if (held := context.withheld.get(target.vendor)) else ()
+    untolerated = {taint for field in fields for taint in field.untolerated(context.operator(target.vendor) or {})}
+    return untolerated & set(target.new_taints(node))
 
 
 def awaited(context: Context, node: Node, target: Target) -> Reason | None:

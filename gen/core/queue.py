@@ -65,7 +65,7 @@ def with_drains_started(context: Context, outcomes: Mapping[str, Outcome]) -> di
         stuck = [node for node in out if not (node.rollout and outcomes[node.name].is_moving)]
         if ready and len(stuck) >= limit:
             reason = Reason("BudgetTaken", f"waiting for its turn, as {some([node.name for node in stuck])} is out")
-            is_moving = any(node.is_out_for_maintenance for node in stuck)
+            is_moving = any(node.is_out_for_maintenance and not node.has_failed_maintenance for node in stuck)
             decided |= {node.name: outcomes[node.name].held(reason, is_moving=is_moving) for node in ready}
         for node in _admitted(context, ready, room, canaries):
             if not outcomes[node.name].actions:  # otherwise its harmless edit comes first, and it keeps its place
@@ -141,7 +141,7 @@ def _awaiting_drain(context: Context, node: Node, target: Target) -> Outcome:
     if busy and node.progress and Change.from_record(node.progress.awaiting) == target.change:
         # It stays deferred until it is idle, or the budget that made its drain time out has let go.
         status = NodeStatus(State.DEFERRED, target, None, node.progress.since, busy)
-        movable = drain.movable(context.settings(target.pool), busy)
+        movable = drain.movable(context.settings(target.governed_by), busy)
         if tolerant := [pod for pod in movable if pod.ignores_cordon]:
             return Outcome(status._replace(state=State.BLOCKED, reason=drain.ignoring(tolerant)), actions, False)
         if (trials := drain.trials(context, busy) if movable == busy else None) != []:
@@ -151,7 +151,8 @@ def _awaiting_drain(context: Context, node: Node, target: Target) -> Outcome:
         return Outcome(NodeStatus(State.QUEUED, target, held, pods=busy), actions, is_moving=False)
     awaited = obstacles.awaited(context, node, target)
     status = NodeStatus(State.QUEUED, target, waiting_for(awaited) if awaited else TURN, pods=busy)
-    return Outcome(status, actions, is_moving=not node.is_down)  # a dead node looks idle, but could not finish
+    # A dead node looks idle, but could not finish.
+    return Outcome(status, actions, is_moving=not (node.is_down or node.has_failed_maintenance))
 
 
 def _additions(context: Context, node: Node, target: Target) -> list[Action]:

@@ -18,6 +18,8 @@ from .reasons import Refused
 T = TypeVar("T")
 
 VERSION = 1
+NOTE_SECONDS = 60
+"""How often a run notes on a waiting node that it is still watching."""
 
 
 def parse(holder: Mapping[str, str], key: str, owner: str, convert: Callable[[Json], T]) -> T | None:
@@ -104,9 +106,6 @@ class Progress(NamedTuple):
         parsed: Json = {"phase": Phase(record["phase"]), "since": moment(record["since"])}
         return cls(**record | parsed)
 
-    def to_json(self) -> Json:
-        return plain(self)
-
 
 class Wait(NamedTuple):
     """What the agent has seen of a node's present wait: the annotation `gpugen/wait`."""
@@ -114,7 +113,7 @@ class Wait(NamedTuple):
     seen: datetime
     """When a run last noted that it was watching."""
     uncounted: int = 0
-    """The seconds that do not count against the timeout, as no run was watching or another controller had the node."""
+    """The seconds that do not count against the timeout, as no run was watching or the agent had to stand by."""
     tolerant: tuple[str, ...] = ()
     """The uids of the pods in the way that tolerate the cordon. Any further one has come through it."""
     emptied: datetime | None = None
@@ -124,6 +123,17 @@ class Wait(NamedTuple):
     def from_json(cls, record: Json) -> Wait:
         emptied = record.get("emptied") and moment(record["emptied"])
         return cls(moment(record["seen"]), int(record.get("uncounted", 0)), tuple(record.get("tolerant", ())), emptied)
+
+    def continued(self, now: datetime, watched_for: float) -> Wait:
+        """Return the record as of now, for an observer that has been watching for so many seconds."""
+        unwatched = (now - self.seen).total_seconds() - watched_for
+        return self._replace(
+            seen=now, uncounted=self.uncounted + (int(unwatched) if unwatched > 2 * NOTE_SECONDS else 0)
+        )
+
+    def suspended(self, now: datetime) -> Wait:
+        """Return the record as of now, with none of the time since the last note counted."""
+        return self._replace(seen=now, uncounted=self.uncounted + int((now - self.seen).total_seconds()))
 
 
 class Canary(NamedTuple):

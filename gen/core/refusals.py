@@ -42,7 +42,7 @@ def strategies(context: Context) -> Iterator[Reason]:
             )
         elif operator and strategy.changes(present, wanted):
             # A node in the middle of a change is cordoned, and gets the desired layout before it comes back.
-            nodes = [node for node in context.nodes if not (node.is_repartitioning or node.name in context.ending_mps)]
+            nodes = [n for n in context.in_service if not (n.is_repartitioning or n.name in context.ending_mps)]
             if invalid := [node.name for node in nodes if not strategy.suits_node(wanted, node, vendor)]:
                 yield Reason(
                     "StrategyUnsafe",

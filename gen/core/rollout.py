@@ -1,7 +1,9 @@
 """One node's way through a disruptive change: cordon, drain, relabel, verify, uncordon."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any
 
 from . import canary, drain, evidence, names, obstacles, ownership
@@ -10,14 +12,13 @@ from .context import Context
 from .nodes import Node
 from .pods import Pod
 from .reasons import Reason, counted, some
-from .records import Phase, Progress, Wait
+from .records import NOTE_SECONDS, Phase, Progress, Wait
 from .states import UNCHANGED, NodeStatus, Outcome, State, recorded_state
 from .taints import DEFERRED_TAINT
 from .targets import Target
 from .vendors import MIG, SHARING, is_mps
+from .windows import is_open
 
-_NOTE_SECONDS = 60
-"""How often a run notes on a waiting node that it is still watching."""
 _SUCCESSOR_SECONDS = 15
 """How long a pod that tolerates the cordon may take to replace another. The scheduler backs off for ten at most."""
 
@@ -34,7 +35,7 @@ def start(context: Context, node: Node, target: Target) -> Step:
 
 def finished(context: Context, node: Node) -> Node:
     """Return the node as the agent leaves it if all goes well, with or without a drain."""
-    free = NodeRollout(context, node)._uncordoned() if node.rollout else node
+    free = _uncordoned(node, context.targets[node.name]) if node.rollout else node
     return context.targets[node.name].applied_to(free)
 
 
@@ -48,14 +49,16 @@ class NodeRollout:
         self._age = context.seconds_since(self._record.since)
         # An earlier release notes nothing, and may have begun a new wait since the last note.
         wait = node.wait if node.wait and node.wait.seen >= self._record.since else Wait(self._record.since)
-        self._is_note_due = context.seconds_since(wait.seen) >= _NOTE_SECONDS
-        unwatched = context.seconds_since(wait.seen) - (0 if node.maintenance else context.snapshot.watched_for)
-        is_gap = node.maintenance or unwatched > 2 * _NOTE_SECONDS
-        self._wait_record = wait._replace(seen=context.now, uncounted=wait.uncounted + int(unwatched) * bool(is_gap))
+        self._last_note, self._is_note_due = wait, context.seconds_since(wait.seen) >= NOTE_SECONDS
+        # A node that has timed out must not get the time back that passes until someone looks again.
+        has_failed = self._record.phase is Phase.FAILED
+        self._wait_record = wait.continued(context.now, math.inf if has_failed else context.snapshot.watched_for)
         self._operand = f"its {self._target.vendor.layouts.reader} pod"
         self._status = NodeStatus(recorded_state(node, self._target), self._target, since=self._record.since)
         self.is_unchanged = self._status.state in UNCHANGED
         """Whether nothing but a drain has happened, so that the node can simply be uncordoned."""
+        if not self.is_unchanged and (postponed := obstacles.withheld_taints(context, node, self._target)):
+            self._target = self._target.postponing(node, postponed)  # it finishes, and queues for those again
 
     def next(self) -> Outcome:
         node = self._node
@@ -69,8 +72,12 @@ class NodeRollout:
             # Someone has lifted the cordon, so the new one is the agent's even if the first was not.
             after = replace(node, is_cordoned=True, progress=self._record._replace(cordoned=False))
             return self._step(after, Reason("GpuCordonRestored", "cordoned again, as its change is not finished"))
+        if node.maintenance and self._status.state is State.FAILED:
+            return self._fail(
+                node.maintenance._replace(message=f"it has failed, and waits for {node.maintenance.message}")
+            )
         if node.maintenance:
-            return self._waiting(node.maintenance)
+            return self._stand_by_for(node.maintenance)
         if not self._target.change:
             return self._verify()
         return self._drain() if self._record.phase is Phase.DRAINING else self._retarget()
@@ -78,9 +85,23 @@ class NodeRollout:
     def abandon(self, cause: Reason) -> Outcome:
         """Uncordon a node that is unchanged, once no other controller is working on it."""
         if self._node.maintenance:
-            return self._waiting(self._node.maintenance)
+            return self._stand_by_for(self._node.maintenance)
         event = Reason("GpuDrainAbandoned", f"uncordoned unchanged: {cause.message}")
-        return Outcome(self._status._replace(reason=cause), [Step(self._node, self._uncordoned(), event)])
+        return Outcome(
+            self._status._replace(reason=cause), [Step(self._node, _uncordoned(self._node, self._target), event)]
+        )
+
+    def interrupt(self, brake: Reason) -> Outcome:
+        """Uncordon a node that is unchanged. If it has had its window and is still busy, defer it too.
+
+        Otherwise, where a window is no longer than the timeout, the same node would take every window.
+        """
+        settings, began = self._context.settings(self._target.governed_by), self._record.since
+        is_cut_short = brake.code == "OutsideWindow" and self._status.pods and not self._node.maintenance
+        earlier = began - timedelta(seconds=settings.timeout)
+        if is_cut_short and is_open(settings.windows, began) and not is_open(settings.windows, earlier):
+            return self._give_up("was still busy when its window closed")
+        return self.abandon(brake)
 
     # Before the node is relabelled
 
@@ -100,6 +121,8 @@ class NodeRollout:
         self._status = self._status._replace(pods=busy)
         if awaited := obstacles.awaited(context, node, target):
             return self._wait(awaited)
+        if busy and not self.is_unchanged and (brake := context.brakes.on(context.settings(target.governed_by))):
+            return self._stand_by(brake, is_moving=False)  # it cannot be uncordoned, but nobody need be evicted yet
         if busy:
             return self._empty(busy)
         if wait := self._wait_for_successors():
@@ -108,7 +131,9 @@ class NodeRollout:
             return self._replace_driver(stale[0])
         if (taint := target.repartition_taint) and taint not in node.taints:
             after = self._entering(node.with_taint(taint.identity, taint), Phase.DRAINING, tainted=True)
-            return self._step(after, Reason("GpuNodeTainted", f"empty; tainted {taint} until it is partitioned"))
+            return self._step(
+                after, Reason("GpuNodeTainted", f"empty; tainted {taint} until it is partitioned"), if_empty=True
+            )
         if taint and (leaving := [pod for pod in pods if not (pod.is_static or pod.tolerates([taint]))]):
             return self._wait(Reason("OperandsStopping", f"the taint {taint} to stop pod {some(leaving)}"))
         return self._relabel()
@@ -116,13 +141,14 @@ class NodeRollout:
     def _empty(self, busy: Sequence[Pod]) -> Outcome:
         """Evict the pods in the way or wait for them. Stop if an evicted one is replaced through the cordon."""
         context, noted = self._context, self._wait_record.tolerant
-        movable = drain.movable(context.settings(self._target.pool), busy)
+        movable = drain.movable(context.settings(self._target.governed_by), busy)
         if noted and (successors := [pod for pod in movable if pod.ignores_cordon and pod.uid not in noted]):
             cause = drain.ignoring(successors)
             return self._defer(Reason("GpuDrainAbandoned", cause.message)) if self.is_unchanged else self._fail(cause)
         tolerant = tuple(pod.uid for pod in busy if pod.ignores_cordon)
         if tolerant and (not noted or self._wait_record.emptied):
             self._wait_record, self._is_note_due = self._wait_record._replace(tolerant=tolerant, emptied=None), True
+            movable = []  # until the note is stored; without it, nobody would wait for their successors
         wait = self._waiting if drain.are_about_to_go(context, self._target, busy) else self._wait
         return wait(drain.described(context, busy), drain.evictions(context, movable))
 
@@ -155,7 +181,7 @@ class NodeRollout:
             repartitioning=self._record.repartitioning or change.repartitions,
             resharing=self._record.resharing or change.reshares,
         )
-        return self._step(after, Reason("GpuChangeStarted", f"empty; applying {change}"))
+        return self._step(after, Reason("GpuChangeStarted", f"empty; applying {change}"), if_empty=True)
 
     # After it
 
@@ -170,13 +196,13 @@ class NodeRollout:
         if node.labels.get(names.PLUGIN_LABEL) == "paused-for-mig-change":
             return self._unpause()
         if self._record.tainted:  # without the taint the device plugin comes back, and finds the new devices
-            return self._step(self._entering(self._untainted(), Phase.SETTLING, tainted=False))
+            return self._step(self._entering(_untainted(self._node, self._target), Phase.SETTLING, tainted=False))
         if (after := self._target.applied_to(node)) != node:  # the resources to come may depend on these edits
             awaited = obstacles.awaited(self._context, node, self._target)
             return self._wait(awaited) if awaited else self._step(self._entering(after, Phase.SETTLING))
         if awaited := self._missing_driver() or self._missing_gpus():
             return self._wait(awaited)
-        after = replace(self._uncordoned(), canary=canary.record_for(self._context, node))
+        after = replace(_uncordoned(self._node, self._target), canary=canary.record_for(self._context, node))
         return self._step(after, Reason("GpuChangeDone", f"done; it offers {counted(node.resources)}"))
 
     def _unpause(self) -> Outcome:
@@ -215,46 +241,61 @@ class NodeRollout:
 
     def _wait(self, awaited: Reason, actions: Sequence[Action] = ()) -> Outcome:
         """Wait until the timeout. After it, a node that is unchanged is deferred, and any other fails."""
-        if self._age - self._wait_record.uncounted <= self._context.settings(self._target.pool).timeout:
+        if self._age - self._wait_record.uncounted <= self._context.settings(self._target.governed_by).timeout:
             return self._waiting(awaited, actions)
         if not self.is_unchanged:
             return self._fail(Reason("TimedOut", f"it waited too long for {awaited.message}"))
-        message = (
-            f"uncordoned after waiting too long for {awaited.message}; it gets {self._target.change} once it is idle"
-        )
+        return self._give_up(f"waited too long for {awaited.message}")
+
+    def _give_up(self, why: str) -> Outcome:
+        message = f"uncordoned, as it {why}; it gets {self._target.change} once it is idle"
         return self._defer(Reason("GpuDrainTimedOut", message))
 
     def _defer(self, event: Reason) -> Outcome:
         record = Progress(Phase.DEFERRED, self._context.now, awaiting=self._target.change.to_record())
-        return self._step(replace(ownership.marked(self._uncordoned(), {}, [DEFERRED_TAINT]), progress=record), event)
+        return self._step(
+            replace(ownership.marked(_uncordoned(self._node, self._target), {}, [DEFERRED_TAINT]), progress=record),
+            event,
+        )
 
     def _waiting(self, awaited: Reason, actions: Sequence[Action] = ()) -> Outcome:
         state = State.VERIFYING if self._status.state is State.FAILED else self._status.state  # it is recovering
         note = [Step(self._node, replace(self._node, wait=self._wait_record))] if self._is_note_due else []
         return Outcome(self._status._replace(state=state, reason=obstacles.waiting_for(awaited)), [*note, *actions])
 
+    def _stand_by_for(self, maintenance: Reason) -> Outcome:
+        return self._stand_by(obstacles.waiting_for(maintenance), is_moving=not self._node.has_failed_maintenance)
+
+    def _stand_by(self, reason: Reason, *, is_moving: bool) -> Outcome:
+        """Wait, and do not count the time against the timeout."""
+        noted = replace(self._node, wait=self._last_note.suspended(self._context.now))
+        return Outcome(self._status._replace(reason=reason), [Step(self._node, noted)] * self._is_note_due, is_moving)
+
     def _fail(self, cause: Reason) -> Outcome:
         cure = "Mend the node, revert the commit, or list the node in its pool's `outOfService`."
-        message = f"{cause.message.rstrip('.')}. It stays cordoned, and its pool's drains stop. {cure}"
+        cordon = "It stays cordoned" if self._node.is_cordoned else "Someone has uncordoned it"
+        message = f"{cause.message.rstrip('.')}. {cordon}, and its pool's drains stop. {cure}"
         status = self._status._replace(state=State.FAILED, reason=Reason(cause.code, message))
         after = replace(self._node, progress=self._record._replace(phase=Phase.FAILED))
         steps = [Step(self._node, after, Reason("GpuChangeFailed", message))] if after != self._node else []
         return Outcome(status, steps, is_moving=False)
 
-    def _step(self, after: Node, event: Reason | None = None) -> Outcome:
+    def _step(self, after: Node, event: Reason | None = None, *, if_empty: bool = False) -> Outcome:
         state = State.VERIFYING if self._status.state is State.FAILED else self._status.state
-        return Outcome(self._status._replace(state=state), [Step(self._node, after, event)])
+        return Outcome(self._status._replace(state=state), [Step(self._node, after, event, needs_empty_node=if_empty)])
 
     def _entering(self, node: Node, phase: Phase, **facts: Any) -> Node:
         """Return the node in a new phase. Each wait gets the whole timeout."""
         record = self._record._replace(phase=phase, since=self._context.now, **facts)
         return replace(node, progress=record, wait=Wait(self._context.now))
 
-    def _untainted(self) -> Node:
-        taint = self._target.vendor.repartition_taint
-        return self._node.with_taint(taint.identity, None) if taint and self._record.tainted else self._node
 
-    def _uncordoned(self) -> Node:
-        """Return the node as it is after its rollout. A cordon that is someone else's stays."""
-        stays = self._node.is_cordoned and (self._record.cordoned or self._node.keeps_cordon)
-        return replace(self._untainted(), is_cordoned=stays, progress=None, wait=None)
+def _untainted(node: Node, target: Target) -> Node:
+    taint = target.vendor.repartition_taint
+    return node.with_taint(taint.identity, None) if taint and node.rollout and node.rollout.tainted else node
+
+
+def _uncordoned(node: Node, target: Target) -> Node:
+    """Return the node as it is after its rollout. A cordon that is someone else's stays."""
+    stays = node.is_cordoned and bool(node.keeps_cordon or (node.rollout and node.rollout.cordoned))
+    return replace(_untainted(node, target), is_cordoned=stays, progress=None, wait=None)

@@ -24,9 +24,8 @@ def first_step(desired: Desired, snapshot: Snapshot) -> Desired:
             continue
         is_reverted = strategy.unstated(desired, vendor, operator) and was_set_by_agent(vendor, operator)
         if is_reverted or patch.value(vendor.strategy_field) == "single":
-            homes = [
-                desired.pool_of(n) for n in snapshot.nodes.values() if not strategy.suits_node("single", n, vendor)
-            ]
+            nodes = _in_service(desired, snapshot)
+            homes = [desired.pool_of(node) for node in nodes if not strategy.suits_node("single", node, vendor)]
             stays = bool(homes) and all(homes)
             others = [field for field in patch.fields if field.path != vendor.strategy_field]
             field = Field(vendor.strategy_field, "mixed" if stays else "single", undo=False)
@@ -51,9 +50,9 @@ def ending_mps(desired: Desired, snapshot: Snapshot) -> dict[str, Target]:
         is_ending = node.rollout and node.rollout.resharing and node.labels.get(SHARING.label) == names.UNSHARED
         return bool(is_ending) or not strategy.suits_node("mixed", node, NVIDIA)
 
-    nodes = list(filter(is_due, snapshot.nodes.values()))
+    nodes = list(filter(is_due, _in_service(desired, snapshot)))
     can_end = dig(operator, *SHARING.reference) == SHARING.config_map and all(map(desired.pool_of, nodes))
-    return {node.name: _unshared(node) for node in nodes if can_end}
+    return {node.name: _unshared(node, desired.pool_of(node)) for node in nodes if can_end}
 
 
 def was_set_by_agent(vendor: Vendor, operator: Json) -> bool:
@@ -61,6 +60,11 @@ def was_set_by_agent(vendor: Vendor, operator: Json) -> bool:
     entries = dig(operator, "metadata", "managedFields") or ()
     owned = (entry.get("fieldsV1") for entry in entries if entry.get("manager") == names.FIELD_MANAGER)
     return any(dig(fields, *(f"f:{key}" for key in vendor.strategy_field)) is not None for fields in owned)
+
+
+def _in_service(desired: Desired, snapshot: Snapshot) -> list[Node]:
+    """Return the nodes that a strategy has to suit. One under repair is brought up to date when it comes back."""
+    return [node for node in snapshot.nodes.values() if node.name not in desired.out_of_service]
 
 
 def _under_mixed(pool: Pool) -> Pool:
@@ -75,9 +79,9 @@ def _under_mixed(pool: Pool) -> Pool:
     return replace(pool, devices=devices, resources=devices)
 
 
-def _unshared(node: Node) -> Target:
+def _unshared(node: Node, pool: Pool | None) -> Target:
     """Return a target that ends the node's sharing, and keeps all else that the agent has written."""
     labels = {key: written.value for key, written in node.owned.labels.items()} | {SHARING.label: names.UNSHARED}
     taints = [taint for taint in node.taints if taint.identity in node.owned.taints]
     has_ended = node.labels.get(SHARING.label) == names.UNSHARED
-    return Target(None, NVIDIA, labels, taints, Change(mps=None if has_ended else ""))
+    return Target(None, NVIDIA, labels, taints, Change(mps=None if has_ended else ""), governed_by=pool)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -26,6 +26,8 @@ class Target(NamedTuple):
     labels: Mapping[str, str]
     taints: Sequence[Taint]
     change: Change
+    governed_by: Pool | None
+    """The pool whose `rollout` and budget hold. It is `pool`, but for a node that has to end MPS first."""
 
     @property
     def repartition_taint(self) -> Taint | None:
@@ -46,6 +48,14 @@ class Target(NamedTuple):
         if self.pool:
             node = ownership.without(node, self.pool.removed_labels, self.pool.removed_taints)
         return node if node.rollout else replace(node, progress=None, wait=None)
+
+    def postponing(self, node: Node, taints: Collection[Taint]) -> Target:
+        """Return the target without these new taints. Where one changes the value of the agent's own, that stays."""
+        earlier = [t for t in node.taints if t.identity in {t.identity for t in taints} & node.owned.taints.keys()]
+        return self._replace(
+            taints=[*(taint for taint in self.taints if taint not in taints), *earlier],
+            change=self.change._replace(evicting=tuple(t for t in self.change.evicting if t not in taints)),
+        )
 
     def harmless_part(self, node: Node) -> Target:
         """Return what can be added while the node waits for its drain. One that changes pools gets nothing."""
@@ -68,7 +78,7 @@ def target_of(node: Node, pool: Pool | None, configs: Mapping[ConfigFile, Config
     present_layout = layout if has_layout else node.layout(vendor) or _UNLABELLED
     before = Setup(present_layout, _present_mps(node, pool, sharing, shared), frozenset(node.taints))
     after = Setup(layout, sharing if is_mps(sharing) else None, frozenset(taints))
-    return Target(pool, vendor, labels, taints, Change.between(before, after))
+    return Target(pool, vendor, labels, taints, Change.between(before, after), pool)
 
 
 def _accelerator(node: Node, pool: Pool) -> dict[str, str]:

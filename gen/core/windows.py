@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import itertools
 import struct
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, time, timedelta, tzinfo
@@ -55,6 +56,12 @@ def next_opening(windows: Sequence[Window], now: datetime) -> datetime | None:
     moments = ((opens, window.zone) for window in windows for opens, _ in window.spans(now) if opens > now)
     first = min(moments, key=lambda pair: pair[0], default=None)
     return first[0].astimezone(first[1]) if first else None
+
+
+def ever_meet(schedules: Sequence[Sequence[Window]], now: datetime) -> bool:
+    """Return whether there is a time at which each of these lists has an open window."""
+    openings = (opens for windows in schedules for window in windows for opens, _ in window.spans(now))
+    return any(all(is_open(windows, moment) for windows in schedules) for moment in itertools.chain([now], openings))
 
 
 def _zone(name: str, rule: str) -> ZoneInfo:

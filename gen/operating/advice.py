@@ -13,6 +13,7 @@ _PODS = "Let the pods finish, or move them."
 # A code is left out if there is nothing to do, or if its message gives the cure.
 STEPS = {
     "BudgetTaken": "Wait for the nodes that are out, list broken ones under `outOfService`, or raise `maxUnavailable`.",
+    "CanaryNotReady": f"Mend the canary, {_REPAIR}, or revert the change.",
     "DriverStale": _OPERAND,
     "DriverUpgrade": "Let the GPU operator's driver upgrade finish, or mend it.",
     "EvictionRefused": "Add a replica, or relax the disruption budget.",
@@ -65,7 +66,7 @@ def message(status: Status, node: NodeStatus) -> str:
 
 
 def next_step(status: Status, node: NodeStatus) -> str | None:
-    code, pool = node.reason.code if node.reason else "", node.target.pool if node.target else None
+    code, pool = node.reason.code if node.reason else "", node.target.governed_by if node.target else None
     settings = (pool or status.desired).rollout
     if node.state is State.FAILED:
         return AFTER_FAILURE.get(code)

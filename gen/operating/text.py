@@ -58,7 +58,7 @@ def progress(status: Status) -> str:
 def _problems(status: Status) -> Iterator[RenderableType]:
     for reason in status.problems:
         yield Padding.indent(plain(str(reason), "red"), 2)
-    for reason in status.decision.withheld:
+    for reason in (each for each in status.decision.withheld if each not in status.problems):
         yield Padding.indent(plain(str(reason)), 2)
 
 

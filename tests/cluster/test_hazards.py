@@ -138,3 +138,20 @@ def test_a_lease_is_judged_by_its_changes_and_not_by_its_holders_clock(cluster, 
     outcome = cluster.argo.hook().run(env={"GPUGEN_RUN_FOR": 2}, before=renew if is_renewed else None)
 
     outcome.assert_logged(code)
+
+
+def test_an_outage_between_the_last_look_and_the_relabelling_makes_it_look_again(cluster, render):
+    cluster.add_nvidia_node("gpu-1")
+    fault, seen = Fault(503, "GET", "/configmaps/gpugen-plan", times=0, retry_after=3), []
+
+    def land_a_pod(request):
+        if "nodeName" in str(request.query) and "gpu-1" in str(request.query):
+            seen.append(request)
+        elif seen and request.path.endswith("/gpugen-plan") and not cluster.pod("late"):
+            cluster.add_gpu_pod("late", "gpu-1", tolerations=[{"operator": "Exists"}])
+            fault.times = 2
+
+    cluster.argo.start(render(SLICED % "gpu-1"), before=land_a_pod, faults=[fault])
+
+    wait_until(lambda: len(seen) > 1, "the next look")
+    assert cluster.labels("gpu-1")[MIG] == "all-disabled"
