@@ -20,6 +20,7 @@ from .api import Api, ApiError
 log = logging.getLogger(__name__)
 
 _REPORT_SECONDS = 60
+_MOST_DENIALS = 100
 
 
 class Reporter:
@@ -43,7 +44,10 @@ class Reporter:
         for reason in filter(self._is_news, (*awaited, *decision.withheld)):
             log.info("waiting: %s" if reason in awaited else "%s", reason)
 
-        self._last, news = decision, (decision.conditions, decision.history.edited)
+        reasons = ((name, status.reason) for name, status in decision.nodes.items() if status.reason)
+        denied = [(name, reason.message[:500]) for name, reason in reasons if reason.code == "WriteDenied"]
+        self._run["denied"] = dict(denied[:_MOST_DENIALS])  # no reader can find these out for itself
+        self._last, news = decision, (decision.conditions, decision.history.edited, len(denied))
         if news != self._reported or time.monotonic() - self._reported_at > _REPORT_SECONDS:
             self._reported, self._reported_at = news, time.monotonic()
             self._publish(has_succeeded=False)

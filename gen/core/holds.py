@@ -38,9 +38,11 @@ def applied(
             reason = brake or context.withheld_strategy(context.targets[name].pool)
             if reason and name in rollouts and rollouts[name].is_unchanged and status.state is not State.BLOCKED:
                 held[name] = rollouts[name].interrupt(reason)
-            elif (reason or doubt) and status.state in (State.QUEUED, State.DEFERRED):
+            elif (reason := reason or doubt) and status.state in (State.QUEUED, State.DEFERRED):
+                if status.state is State.DEFERRED:
+                    reason = reason._replace(message=f"{reason.message}; pod {some(status.pods)} has outlasted a drain")
                 edits = [action for action in actions if isinstance(action, EditNode)]
-                held[name] = Outcome(status._replace(reason=reason or doubt), edits, is_moving=False)
+                held[name] = Outcome(status._replace(reason=reason), edits, is_moving=False)
     return held
 
 

@@ -59,14 +59,14 @@ def with_drains_started(context: Context, outcomes: Mapping[str, Outcome]) -> di
     decided = dict(outcomes)
     canaries = {pool: canary.room(context, pool) for pool in context.desired.pools}
     for limit, nodes in budgets(context):
-        out = list(filter(_is_out, nodes))
-        ready, room = _ready(context, nodes, outcomes), limit - len(out)
+        ready, room = _ready(context, nodes, outcomes), limit - sum(map(_is_out, nodes))
         # A node that another controller has, or that needs a person, may keep its place for long.
-        stuck = [node for node in out if not (node.rollout and outcomes[node.name].is_moving)]
+        stuck = [node for node in filter(_is_out, nodes) if not (node.rollout and outcomes[node.name].is_moving)]
         if ready and len(stuck) >= limit:
-            reason = Reason("BudgetTaken", f"waiting for its turn, as {some([node.name for node in stuck])} is out")
+            out, waiting = [node.name for node in stuck], [n for n in nodes if outcomes[n.name].status.reason == TURN]
+            reason = Reason("BudgetTaken", f"waiting for its turn, as {some(out)} {'are' if out[1:] else 'is'} out")
             is_moving = any(node.is_out_for_maintenance and not node.has_failed_maintenance for node in stuck)
-            decided |= {node.name: outcomes[node.name].held(reason, is_moving=is_moving) for node in ready}
+            decided |= {node.name: outcomes[node.name].held(reason, is_moving=is_moving) for node in waiting}
         for node in _admitted(context, ready, room, canaries):
             if not outcomes[node.name].actions:  # otherwise its harmless edit comes first, and it keeps its place
                 step = rollout.start(context, node, context.targets[node.name])
@@ -120,9 +120,9 @@ def _is_out(node: Node) -> bool:
     return bool(node.rollout) or node.is_out_for_maintenance
 
 
-def _turn(node: Node, pods: Sequence[Pod]) -> tuple[int, str]:
-    """Return what the queue is sorted by: the idlest node comes first."""
-    return len(pods), node.name
+def _turn(node: Node, pods: Sequence[Pod]) -> tuple[int, int, str]:
+    """Return what the queue is sorted by: the idlest node comes first, and `gpu-2` before `gpu-10`."""
+    return len(pods), len(node.name), node.name
 
 
 def _ready(context: Context, nodes: Sequence[Node], outcomes: Mapping[str, Outcome]) -> list[Node]:

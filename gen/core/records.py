@@ -127,9 +127,8 @@ class Wait(NamedTuple):
     def continued(self, now: datetime, watched_for: float) -> Wait:
         """Return the record as of now, for an observer that has been watching for so many seconds."""
         unwatched = (now - self.seen).total_seconds() - watched_for
-        return self._replace(
-            seen=now, uncounted=self.uncounted + (int(unwatched) if unwatched > 2 * NOTE_SECONDS else 0)
-        )
+        gap = int(unwatched) if unwatched > 2 * NOTE_SECONDS else 0
+        return self._replace(seen=now, uncounted=self.uncounted + gap)
 
     def suspended(self, now: datetime) -> Wait:
         """Return the record as of now, with none of the time since the last note counted."""

@@ -73,9 +73,7 @@ class NodeRollout:
             after = replace(node, is_cordoned=True, progress=self._record._replace(cordoned=False))
             return self._step(after, Reason("GpuCordonRestored", "cordoned again, as its change is not finished"))
         if node.maintenance and self._status.state is State.FAILED:
-            return self._fail(
-                node.maintenance._replace(message=f"it has failed, and waits for {node.maintenance.message}")
-            )
+            return self._fail(Reason(node.maintenance.code, f"it has failed, and awaits {node.maintenance.message}"))
         if node.maintenance:
             return self._stand_by_for(node.maintenance)
         if not self._target.change:

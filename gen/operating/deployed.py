@@ -1,8 +1,10 @@
 """Reads what gpugen has on a cluster: the desired state, and the agent that applies it."""
 
 import json
+import re
 from typing import NamedTuple
 
+from .. import versions
 from ..core import names
 from ..core.desired import Desired
 from ..core.reasons import Refused
@@ -17,8 +19,12 @@ _USUAL_NAMESPACE = "gpugen"
 
 class Deployment(NamedTuple):
     desired: Desired
-    is_first_release: bool
-    """Whether the agent is that of gpugen's first release, which ignores a pause and reports no run."""
+    version: str | None
+    """That of the gpugen which rendered the agent. None if its program could not be read."""
+
+
+def program(namespace: str) -> Ref:
+    return Ref.config_map(names.AGENT, namespace)
 
 
 def cron_job(namespace: str) -> Ref:
@@ -57,7 +63,11 @@ def read(source: Source, namespace: str | None) -> Deployment:
     except Refused as refusal:
         raise GpugenError(f"ConfigMap {names.PLAN}: {refusal.reason.message}") from None
     # The hook's manifest travels with the desired state. The first release's mounts no ConfigMap with the core.
-    return Deployment(desired, is_first_release="job.yaml" in files and "gpugen-core" not in files["job.yaml"])
+    if "job.yaml" in files and "gpugen-core" not in files["job.yaml"]:
+        return Deployment(desired, versions.FIRST)
+    (found,) = source.read([program(plan.namespace)]).values()
+    version = found[-1].manifest.at("metadata.annotations").texts.get(versions.ANNOTATION, "") if found else ""
+    return Deployment(desired, version if re.fullmatch(versions.PATTERN, version) else None)
 
 
 def right(ref: Ref) -> str:

@@ -11,7 +11,7 @@ from ..core.documents import Json, dig
 from ..core.reasons import Reason, Refused
 from ..core.states import State
 
-_FOUND_BY_WRITING = ("ApiError", "UploadFailed", "WriteAltered", "WriteDenied", "UndoForbidden")
+_FOUND_BY_WRITING = ("ApiError", "UploadFailed", "WriteAltered", "UndoForbidden")
 
 
 class LastRun(NamedTuple):
@@ -23,6 +23,8 @@ class LastRun(NamedTuple):
     """Its first problem, or else its last line."""
     conditions: list[str]
     """Those of its latest decision, on which the alerts rest."""
+    denied: dict[str, str]
+    """By node, what an admission webhook has said against the agent's edit."""
 
     @classmethod
     def on(cls, lease: Json | None) -> LastRun | None:
@@ -32,7 +34,8 @@ class LastRun(NamedTuple):
             ended = records.moment(run["ended"]) if "ended" in run else None
             result = Reason(str(run["result"]), str(run.get("message", ""))) if ended else None
             conditions = str(dig(lease, "spec", "holderIdentity")).split(",")
-            return cls(str(run["digest"]), records.moment(run["started"]), ended, result, conditions)
+            denied = {name: str(message) for name, message in run.get("denied", {}).items()}
+            return cls(str(run["digest"]), records.moment(run["started"]), ended, result, conditions, denied)
 
         try:
             annotations = dig(lease, "metadata", "annotations") or {}
@@ -42,23 +45,22 @@ class LastRun(NamedTuple):
 
     def added_to(self, decision: Decision, namespace: str) -> Decision:
         """Return a decision on this run's desired state, with what the run has found and reading cannot."""
+        blocked = {
+            name: decision.nodes[name]._replace(state=State.BLOCKED, reason=Reason("WriteDenied", self.denied[name]))
+            for name in self.denied.keys() & decision.unfinished
+        }
+        decision = decision._replace(nodes={**decision.nodes, **blocked})
         if not self.result:
             if "failed" not in self.conditions or decision.problems:
                 return decision
             message = (
-                "the run that is under way reports a failure that only it can see, such as a denied write. Its log "
+                "the run that is under way reports a failure that only it can see. Its log "
                 f"names the cause when it ends: `oc get jobs -n {namespace}`."
             )
             return _with_fault(decision, Reason("Unfinished", message))
         if self.result.code not in _FOUND_BY_WRITING or self.result in decision.problems:
             return decision
-        subject, _, message = self.result.message.partition(": ")  # as in `node gpu-1, gpu-2: ...`
-        if self.result.code != "WriteDenied" or not subject.startswith("node "):
-            return _with_fault(decision, self.result)
-        denied = {*subject.removeprefix("node ").replace(",", "").split()} & {*decision.unfinished}
-        reason = self.result._replace(message=message)
-        blocked = {name: decision.nodes[name]._replace(state=State.BLOCKED, reason=reason) for name in denied}
-        return decision._replace(nodes={**decision.nodes, **blocked}) if blocked else _with_fault(decision, self.result)
+        return _with_fault(decision, self.result)
 
 
 def _with_fault(decision: Decision, fault: Reason) -> Decision:

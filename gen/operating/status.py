@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import NamedTuple
 
-from .. import hosts, schedule
+from .. import hosts, schedule, versions
 from ..core import drain
 from ..core.decide import Decision, decide
 from ..core.desired import Desired, Pool
@@ -57,13 +57,18 @@ class Status:
     observation: Observation
     pools: Sequence[PoolStatus]
     last_run: LastRun | None
-    is_first_release: bool
-    """Whether the agent is that of gpugen's first release, which ignores a pause and reports no run."""
+    version: str | None
+    """The agent's, if it is known."""
     next_run: datetime | None
     no_schedule: str | None
     """Why no run will start by itself, if that is known."""
     unread: Sequence[Ref]
     is_live: bool
+
+    @property
+    def is_first_release(self) -> bool:
+        """Whether the agent is that of gpugen 0.1, which ignores a pause and reports no run."""
+        return self.version == versions.FIRST
 
     @property
     def has_run(self) -> bool:
@@ -98,7 +103,8 @@ class Status:
 
 
 def read(source: Source, namespace: str | None, now: datetime) -> Status:
-    desired, is_first_release = deployed.read(source, namespace)
+    desired, version = deployed.read(source, namespace)
+    is_first_release = version == versions.FIRST
     seen = _as_the_agent_sees(desired, observing.observe(source, desired, now))
     snapshot = observing.unpaused(desired, seen.snapshot) if is_first_release else seen.snapshot
     decision = _with_causes(decide(desired, snapshot, now), snapshot)
@@ -121,7 +127,7 @@ def read(source: Source, namespace: str | None, now: datetime) -> Status:
         observation=seen,
         pools=list(_pools(desired, decision, seen)),
         last_run=last_run,
-        is_first_release=is_first_release,
+        version=version,
         next_run=next_run,
         no_schedule=no_schedule,
         unread=unread,

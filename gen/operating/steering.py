@@ -36,7 +36,7 @@ def pause(kubectl: Kubectl, namespace: str | None, reason: str | None) -> Iterat
         return
     if status.is_first_release:
         raise GpugenError(
-            "drains go on, as this cluster's agent is from gpugen's first release and ignores a pause. The pause is "
+            "drains go on, as this cluster's agent is from gpugen 0.1 and ignores a pause. The pause is "
             "stored, and holds once you have rendered with this gpugen and synced."
         )
     yield paused

@@ -7,6 +7,7 @@ from rich.console import RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
+from .. import __version__, versions
 from ..core.states import NodeStatus, State
 from ..live.ages import span
 from ..live.wording import node_names
@@ -122,6 +123,7 @@ def _runs(status: Status) -> Iterator[RenderableType]:
     rows = {
         "Paused": pause and ": ".join([f"by {pause.by or 'someone'}", *filter(None, [pause.reason])]),
         "Window": opens and f"opens in {span(opens - now)}",
+        "Agent": _agent(status.version),
         "Desired": ", ".join(filter(None, [status.desired.digest, ran])),
         "Last run": _last_run(status),
         "Next run": _moment(status.next_run, now) if status.next_run else next_run,
@@ -130,9 +132,18 @@ def _runs(status: Status) -> Iterator[RenderableType]:
     yield terminal.fields((name, value or "") for name, value in rows.items())
 
 
+def _agent(version: str | None) -> str:
+    if not version:
+        return "version unknown: it is read from the ConfigMap gpugen-agent"
+    agent = f"gpugen {versions.short(version)}"
+    if versions.is_newer(version):
+        return f"{agent}. This is {versions.short()}, which may misjudge the rollout: upgrade it."
+    return agent if version == __version__ else f"{agent}. To upgrade it to {versions.short()}, render and merge."
+
+
 def _last_run(status: Status) -> str:
     if status.is_first_release:
-        return "unknown, as the agent is from gpugen's first release. It ignores a pause too."
+        return "unknown, as gpugen 0.1 reports no run. It ignores a pause too."
     if not (run := status.last_run):
         return "none yet" if status.knows_runs else ""
     if not (run.ended and run.result):

@@ -2,6 +2,8 @@
 
 import time
 
+import json
+
 import pytest
 
 from tests.harness import ApiError, Fault, seed, wait_until
@@ -62,6 +64,8 @@ def test_a_node_that_a_policy_denies_is_reported_and_never_drained_and_the_other
     wait_until(is_enforced, "the policy")
 
     merge(SLICED % "denied, free", code=1).assert_logged("WriteDenied", "node denied:", "frozen")
+    report = cluster.api.get("Lease", "gpugen-status", "gpugen")["metadata"]["annotations"]["gpugen/last-run"]
+    assert list(json.loads(report)["denied"]) == ["denied"]
 
     assert (cluster.watcher.cordoned, cluster.resources("free")) == (["free"], {"nvidia.com/gpu": 7})
 

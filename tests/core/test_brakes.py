@@ -103,7 +103,8 @@ def test_under_a_brake_a_draining_node_is_uncordoned_and_a_relabelled_one_finish
 
     brake(cluster)
 
-    assert states(agent.run()) == {"n1": "up-to-date", "n2": f"queued {code}", "n3": f"queued {code}"}
+    busy = "deferred" if code == "OutsideWindow" else "queued"  # it has had a whole window
+    assert states(agent.run()) == {"n1": "up-to-date", "n2": f"{busy} {code}", "n3": f"queued {code}"}
     assert not any(map(cluster.is_cordoned, THREE))
 
 

@@ -6,6 +6,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+import gen
+from gen import versions
 from gen.core import records
 from gen.core.reasons import Reason
 from gen.errors import GpugenError
@@ -40,12 +42,14 @@ class Deployment:
         plan = {path.replace("/", "."): content for path, content in files.items() if path.endswith(".json")}
         plan["job.yaml"] = files["job.yaml"]
         self.others["plan"] = config_map("gpugen-plan", plan, "gpugen")
+        self.others["program"] = config_map("gpugen-agent", {}, "gpugen")
+        self.others["program"]["metadata"]["annotations"] = {"gpugen/version": gen.__version__}
         if "cronjob.yaml" in files:
             self.others["cronjob"] = documents(files["cronjob.yaml"])[0]
 
-    def report(self, result=None, *, digest=None, ago=60, conditions="ok"):
+    def report(self, result=None, *, digest=None, ago=60, conditions="ok", denied=None):
         then = (self.cluster.now - timedelta(seconds=ago)).isoformat()
-        run = {"version": 1, "digest": digest or self.agent.desired.digest, "started": then}
+        run = {"version": 1, "digest": digest or self.agent.desired.digest, "started": then, "denied": denied or {}}
         run |= {"ended": then, "result": result.code, "message": result.message} if result else {}
         self.others["lease"] = manifest("coordination.k8s.io/v1", "Lease", "gpugen-status", "gpugen")
         self.others["lease"]["metadata"]["annotations"] = {"gpugen/last-run": json.dumps(run)}
@@ -197,7 +201,7 @@ def test_nothing_is_done_before_the_first_run():
 def test_a_node_that_a_webhook_denied_is_blocked_and_not_queued():
     found = Deployment("a", "b", "c")
     found.sync(inventory(a100("a", "b", "c", **SMALL)))
-    found.report(Reason("WriteDenied", "node a, c: policy frozen: no. Let the agent through."))
+    found.report(conditions="failed", denied=dict.fromkeys("ac", "policy frozen: no. Let the agent through."))
 
     nodes = nodes_of(found.json())
     assert [node["state"] for node in nodes.values()] == ["blocked", "queued", "blocked"]
@@ -210,6 +214,22 @@ def test_it_agrees_with_the_alert_while_a_run_is_under_way(stuck, conditions, st
     stuck.report(conditions=conditions)
 
     assert stuck.json()["state"] == state
+
+
+@pytest.mark.parametrize(
+    ("version", "line"),
+    [
+        (gen.__version__, f"gpugen {versions.short()}\n"),
+        ("0.1.5", "gpugen 0.1.5. To upgrade it"),
+        ("99.0.0", "gpugen 99.0. This is"),
+        (None, "version unknown"),
+    ],
+)
+def test_it_names_the_agents_version(stuck, version, line):
+    stuck.others["program"]["metadata"]["annotations"] = {"gpugen/version": version or "edited by hand"}
+
+    assert stuck.json()["agentVersion"] == version
+    assert f"Agent      {line}" in stuck.text()
 
 
 def test_a_stall_needs_a_person_and_names_the_pod(stuck):
@@ -246,7 +266,7 @@ def test_the_first_releases_agent_is_not_taken_for_paused(stuck):
 
     stuck.others["plan"]["data"]["job.yaml"] = "volumes: [{name: agent, configMap: {name: gpugen-agent}}]"
     assert (stuck.json()["state"], stuck.json()["pause"]) == ("progressing", None)
-    assert "first release" in stuck.text()
+    assert "gpugen 0.1 reports no run" in stuck.text()
 
 
 def test_every_unfinished_node_has_a_message(stuck):

@@ -116,3 +116,12 @@ def test_users_text_stays_text(write, gpugen, name):
     text = gpugen("plan", "--base", "old").stdout
     assert shown in " ".join(text.split())
     assert "\u202e" not in text
+
+
+def test_a_command_that_the_plan_quotes_is_one_piece_of_code(write, gpugen):
+    pool = "version: 1\nrollout: {canary: {soak: manual}}\npools: {p: {gpu: A30, gpusPerNode: 1, nodes: [a, b]%s}}"
+    write({"old/c.yaml": pool % "", "inventories/c.yaml": pool % ", mig: all-1g.6gb"})
+
+    page = MarkdownIt().render(gpugen("plan", "--base", "old", "--format", "markdown").stdout)
+
+    assert "<code>gpugen resume</code>" in page

@@ -17,6 +17,7 @@ _RESERVE = 4_000
 """For the fold around the diff, and for saying what was left out."""
 _MOST_LINES = 150
 _MOST_LETTERS = 1_000
+_WORD = re.compile(r"`\w[\w .:=-]*`[.,:;]*(?!\S)|\S+")
 _PROSE = re.compile(r"\(?[A-Za-z0-9][A-Za-z0-9',-]*[).,:;]*|\+")
 
 
@@ -81,12 +82,14 @@ def _diff(plan: Plan, room: int) -> str:
 def _inline(text: str) -> str:
     """Any word that is not plain prose becomes code, where nothing is a tag, link, mention or emphasis."""
     text = printable(text)
-    words = (text if len(text) <= _MOST_LETTERS else f"{text[:_MOST_LETTERS]} (cut short)").split()
+    words = _WORD.findall(text if len(text) <= _MOST_LETTERS else f"{text[:_MOST_LETTERS]} (cut short)")
     return " ".join("→" if word == "->" else word if _PROSE.fullmatch(word) else _code(word) for word in words)
 
 
 def _code(word: str) -> str:
     core = word.rstrip(".,:;") or word
+    if re.fullmatch(r"`\w[\w .:=-]*`", core):  # a command or a key that a cure quotes
+        return word
     ticks, pad = _ticks(core), " " * ("`" in core)
     return f"{ticks}{pad}{core}{pad}{ticks}{word[len(core) :]}"
 
