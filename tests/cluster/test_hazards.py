@@ -1,8 +1,7 @@
 """Claims, admission policies, lost rights and a misbehaving API server, on the real one."""
 
-import time
-
 import json
+import time
 
 import pytest
 
