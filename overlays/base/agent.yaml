@@ -130,16 +130,23 @@ data:
                     return
 
         def patch(
-            self, path: str, patch: Json, version: str, *, quiet: bool = False, once: bool = False, trial: bool = False
+            self,
+            path: str,
+            patch: Json,
+            version: str,
+            *,
+            is_confirmed: bool = False,
+            once: bool = False,
+            trial: bool = False,
         ) -> Json:
             """Apply a merge patch, if the object still has this resource version, and return the object.
 
-            With `quiet`, skip the Lease check. Use it only to write a Lease. With `once`, do not try again after an
-            outage. With `trial`, have the server check the patch and store nothing.
+            With `is_confirmed`, skip the Lease check: the caller has just made it, or writes a Lease. With `once`, do not
+            try again after an outage. With `trial`, have the server check the patch and store nothing.
             """
             if self.dry_run:
                 log.info("would patch %s with %s", path, json.dumps(patch))
-            if not quiet:
+            if not is_confirmed:
                 self.before_write()
             query = {"fieldManager": names.FIELD_MANAGER} | ({"dryRun": "All"} if self.dry_run or trial else {})
             if path.startswith("/apis/"):  # a field that this operator's release lacks would be dropped in silence
@@ -147,7 +154,7 @@ data:
             body = patch | {"metadata": patch.get("metadata", {}) | {"resourceVersion": version}}
             return self.request("PATCH", f"{path}?{urlencode(query)}", body, once=once)
 
-        def edit(self, path: str, change: Callable[[Json], None], *, quiet: bool = False) -> Json:
+        def edit(self, path: str, change: Callable[[Json], None], *, is_confirmed: bool = False) -> Json:
             """Let `change` alter a copy of the object, and write any difference. After a conflict, start again."""
             pauses = self._pauses()
             while True:
@@ -156,7 +163,7 @@ data:
                 if not (patch := merge_patch(before, after)):
                     return before
                 try:
-                    return self.patch(path, patch, before["metadata"]["resourceVersion"], quiet=quiet)
+                    return self.patch(path, patch, before["metadata"]["resourceVersion"], is_confirmed=is_confirmed)
                 except ApiError as error:
                     if error.status != 409 or not (pause := next(pauses, 0)):
                         raise
@@ -165,7 +172,7 @@ data:
         def edit_own(self, ref: Ref, change: Callable[[Json], None]) -> Json:
             """Edit one of the agent's Leases, which it creates first if need be, as Argo CD applies no Lease."""
             try:
-                return self.edit(ref.path, change, quiet=True)
+                return self.edit(ref.path, change, is_confirmed=True)
             except ApiError as error:
                 if error.status != 404:
                     raise
@@ -174,7 +181,7 @@ data:
             except ApiError as error:
                 if error.status != 409:
                     raise
-            return self.edit(ref.path, change, quiet=True)
+            return self.edit(ref.path, change, is_confirmed=True)
 
         def create(self, path: str, body: Json) -> None:
             """Tried once: for an eviction, 429 is the answer and not a reason to retry."""
@@ -326,6 +333,9 @@ data:
                     if not self._write(step.before, step.trial, trial=True):
                         return True
                     self._tried.add(step.before.name)
+                # No other request comes between this last look and the write, as a retried one could take a minute.
+                if step.needs_empty_node and self._observer.has_new_pods(step.before.name):
+                    return True
                 if self._write(step.before, step.after, once=True) and step.event:
                     self._record(step.before, step.event)
             except LookAgain:
@@ -335,8 +345,9 @@ data:
         def _write(self, before: Node, after: Node, *, once: bool = False, trial: bool = False) -> bool:
             """Return whether the write was made, and the reply shows all of it."""
             patch = merge_patch(before.to_json(), after.to_json())
+            path = f"/api/v1/nodes/{before.name}"
             try:
-                stored = self._api.patch(f"/api/v1/nodes/{before.name}", patch, before.version, once=once, trial=trial)
+                stored = self._api.patch(path, patch, before.version, is_confirmed=once, once=once, trial=trial)
             except ApiError as error:
                 if error.is_denial:
                     self._observer.denials.setdefault(before.name, []).append(error.message.rstrip("."))
@@ -554,6 +565,7 @@ data:
     from collections.abc import Iterator, Sequence
     from dataclasses import replace
     from typing import Any
+    from urllib.parse import urlencode
 
     from ..core import dra, objects, pods
     from ..core.desired import Desired
@@ -623,6 +635,13 @@ data:
                 task_refusals=task_refusals,
                 watched_for=time.monotonic() - self._started,
             )
+
+        def has_new_pods(self, name: str) -> bool:
+            """Return whether a pod has come to a node in a rollout since the snapshot. Raises LookAgain after an outage."""
+            query = urlencode({"fieldSelector": f"spec.nodeName={name},{_ALIVE}"})
+            listed = self._api.request("GET", f"/api/v1/pods?{query}", once=True)["items"]
+            present = {pod["metadata"]["uid"] for pod in listed}
+            return not present <= {pod.uid for pod in self._pods.get(name, ())}
 
         def read_node(self, name: str) -> None:
             if obj := self._api.find(f"/api/v1/nodes/{name}"):
@@ -741,6 +760,7 @@ data:
     log = logging.getLogger(__name__)
 
     _REPORT_SECONDS = 60
+    _MOST_DENIALS = 100
 
 
     class Reporter:
@@ -764,7 +784,10 @@ data:
             for reason in filter(self._is_news, (*awaited, *decision.withheld)):
                 log.info("waiting: %s" if reason in awaited else "%s", reason)
 
-            self._last, news = decision, (decision.conditions, decision.history.edited)
+            reasons = ((name, status.reason) for name, status in decision.nodes.items() if status.reason)
+            denied = [(name, reason.message[:500]) for name, reason in reasons if reason.code == "WriteDenied"]
+            self._run["denied"] = dict(denied[:_MOST_DENIALS])  # no reader can find these out for itself
+            self._last, news = decision, (decision.conditions, decision.history.edited, len(denied))
             if news != self._reported or time.monotonic() - self._reported_at > _REPORT_SECONDS:
                 self._reported, self._reported_at = news, time.monotonic()
                 self._publish(has_succeeded=False)
@@ -781,7 +804,7 @@ data:
                 change, after = status.target.change, status.target.applied_to(node)
                 phrases = [f"would carry on from state {status.state}"] if node.rollout else []
                 phrases += [f"would drain for {change}"] if change else []
-                evicted = drain.movable((status.target.pool or self._desired).rollout, status.pods)
+                evicted = drain.movable((status.target.governed_by or self._desired).rollout, status.pods)
                 phrases += [f"{'evict' if pod in evicted else 'wait for'} pod {pod}" for pod in status.pods]
                 phrases += [f"would then be {ownership.described(node, after)}"] if after != node else []
                 if phrases:
@@ -1529,6 +1552,8 @@ data:
         """The Event to record once the write has succeeded."""
         trial: Node | None = None
         """What the node is to become. The step is taken only if a dry run shows that admission would let that through."""
+        needs_empty_node: bool = False
+        """It would harm a pod that has come since the snapshot."""
 
 
     class Evict(NamedTuple):
@@ -1624,6 +1649,10 @@ data:
     WAITING = ("OutsideWindow", "Soaking")
     HOLDS = ("Paused", "Halted", "Refused", *WAITING)
     """The codes of a node that is not allowed to start."""
+    NO_COMMON_WINDOW = Reason(
+        "NoCommonWindow",
+        "the cluster's windows and those of the pools that need it are never open together. Let them overlap.",
+    )
 
 
     class Pause(NamedTuple):
@@ -1675,8 +1704,10 @@ data:
             taints = {taint for field in patch.fields for taint in field.untolerated(operator)}
             fields = [f for f in patch.fields if f.untolerated(operator) or (is_switch and f.path == vendor.strategy_field)]
             pools = [pool for pool in self._desired.pools_of(vendor) if is_switch or taints & set(pool.taints)]
-            reasons = (self.on(rollout) for rollout in (self._desired.rollout, *(pool.rollout for pool in pools)))
-            reason = next(filter(None, reasons), None) if fields else None
+            settings = [self._desired.rollout, *(pool.rollout for pool in pools)]
+            reason = next(filter(None, map(self.on, settings)), None) if fields else None
+            if reason and not windows.ever_meet([*{tuple(each.windows) for each in settings}], self._now):
+                reason = NO_COMMON_WINDOW
             return Withheld(fields, reason) if reason else None
   "canary.py": |
     """The canary: a pool's first nodes take a change, and the rest wait until it has soaked.
@@ -1704,14 +1735,14 @@ data:
     def record_for(context: Context, node: Node) -> Canary | None:
         """Return the record of a node that finishes its rollout now, if it is a canary for others."""
         pool = context.targets[node.name].pool
-        if not (pool and pool.rollout.canary_nodes and len(context.changing[pool]) > 1):
+        if not (pool and _wanted(context, pool) and len(context.changing[pool]) > 1):
             return None
         return Canary(_setup(pool), context.now) if len(finished(context, pool)) < pool.rollout.canary_nodes else None
 
 
     def room(context: Context, pool: Pool) -> int | None:
         """Return how many more canaries may start, or None if all have finished or the pool has none."""
-        lacking = pool.rollout.canary_nodes and pool.rollout.canary_nodes - len(finished(context, pool))
+        lacking = _wanted(context, pool) - len(finished(context, pool))
         return (
             max(0, lacking - sum(bool(node.rollout) for node in context.changing[pool].values())) if lacking > 0 else None
         )
@@ -1736,6 +1767,15 @@ data:
         seconds, nodes = pool.rollout.soak, some([node.name for node in finished(context, pool)])
         until = "`gpugen resume`" if seconds is None else f"{since + timedelta(seconds=seconds):%Y-%m-%d %H:%M %Z}"
         return Reason("Soaking", f"waiting for the canary {nodes} to soak, until {until}")
+
+
+    def _wanted(context: Context, pool: Pool) -> int:
+        """Return how many canaries the pool needs. Nodes that only join a pool that is already set up need none."""
+        if not pool.rollout.canary_nodes or finished(context, pool):
+            return pool.rollout.canary_nodes
+        earlier = (n for n in context.members[pool] if n.labels.get(names.POOL_LABEL) == pool.name and not n.rollout)
+        are_changing = [node.name in context.changing[pool] for node in earlier]
+        return 0 if are_changing and not any(are_changing) else pool.rollout.canary_nodes
 
 
     def _setup(pool: Pool) -> str:
@@ -1971,7 +2011,7 @@ data:
             self.members: dict[Pool | None, list[Node]] = {pool: [] for pool in (*desired.pools, None)}
             """The nodes in service of each pool. Under None are those in no pool."""
             for node in self.in_service:
-                self.members[self.targets[node.name].pool].append(node)
+                self.members[self.targets[node.name].governed_by].append(node)
             self.changing = {
                 pool: {node.name: node for node in nodes if node.rollout or self.targets[node.name].change}
                 for pool, nodes in self.members.items()
@@ -2031,6 +2071,7 @@ data:
     """How long another Application gets to sync its object. Argo CD's retries and the schedule take it from there."""
     _MISSING = Reason("NodeMissing", "it is listed but does not exist. Correct the name, or remove it from its pool.")
     _OUT_OF_SERVICE = Reason("OutOfService", "it is listed under outOfService")
+    _LEFT_CORDONED = Reason("OutOfService", "it is listed under outOfService, and stays cordoned in mid-change")
 
 
     class Decision(NamedTuple):
@@ -2142,7 +2183,8 @@ data:
             if node.name in context.desired.out_of_service:
                 rollout = NodeRollout(context, node) if node.rollout else None
                 steps = rollout.abandon(_OUT_OF_SERVICE).actions if rollout and rollout.is_unchanged else ()
-                status = NodeStatus(State.OUT_OF_SERVICE, context.targets[node.name], _OUT_OF_SERVICE)
+                reason = _LEFT_CORDONED if rollout and node.is_cordoned and not rollout.is_unchanged else _OUT_OF_SERVICE
+                status = NodeStatus(State.OUT_OF_SERVICE, context.targets[node.name], reason)
                 outcomes[node.name] = Outcome(status, steps, is_moving=False)
         return outcomes
 
@@ -2164,7 +2206,9 @@ data:
     def _with_history(context: Context, decision: Decision) -> Decision:
         """Count the time for which work was allowed, and no node has finished."""
         statuses = {name: decision.nodes[name] for name in decision.unfinished}
-        left = "".join(f"{name} {status.target and status.target.change}\n" for name, status in statuses.items())
+        # While there are drains to do, a node elsewhere that is not ready for a moment is no progress.
+        changing = {name: context.targets[name].change for nodes in context.changing.values() for name in nodes}
+        left = repr([(name, str(changing[name])) for name in statuses if name in changing] or list(statuses))
         history = context.history.after(
             context.now,
             hashlib.sha256(left.encode()).hexdigest()[:16],
@@ -2685,7 +2729,9 @@ data:
 
     def are_about_to_go(context: Context, target: Target, pods: Sequence[Pod]) -> bool:
         """Return whether each pod is within its grace period, or is still to be asked. No drain times out just then."""
-        unasked = [pod for pod in movable(context.settings(target.pool), pods) if pod.uid not in context.snapshot.evictions]
+        unasked = [
+            pod for pod in movable(context.settings(target.governed_by), pods) if pod.uid not in context.snapshot.evictions
+        ]
         now = context.now.timestamp()
         return all(now < pod.leaves_by + _KILL_SECONDS if pod.is_leaving else pod in unasked for pod in pods)
 
@@ -3036,30 +3082,39 @@ data:
         """Return the outcomes under each pool's brakes. Harmless edits go on, and a relabelled node finishes."""
         held = dict(outcomes)
         for pool, nodes in context.changing.items():
-            if not (nodes and (reason := _reason(context, pool, outcomes))):
-                continue
+            brake, doubt = (_brake(context, pool, outcomes), _doubt(context, pool, outcomes)) if nodes else (None, None)
             for name in nodes:
                 status, actions, _ = outcomes[name]
-                if name in rollouts and rollouts[name].is_unchanged and status.state is not State.BLOCKED:
-                    held[name] = rollouts[name].abandon(reason)
-                elif status.state in (State.QUEUED, State.DEFERRED):
+                reason = brake or context.withheld_strategy(context.targets[name].pool)
+                if reason and name in rollouts and rollouts[name].is_unchanged and status.state is not State.BLOCKED:
+                    held[name] = rollouts[name].interrupt(reason)
+                elif (reason := reason or doubt) and status.state in (State.QUEUED, State.DEFERRED):
+                    if status.state is State.DEFERRED:
+                        reason = reason._replace(message=f"{reason.message}; pod {some(status.pods)} has outlasted a drain")
                     edits = [action for action in actions if isinstance(action, EditNode)]
                     held[name] = Outcome(status._replace(reason=reason), edits, is_moving=False)
         return held
 
 
-    def _reason(context: Context, pool: Pool | None, outcomes: Mapping[str, Outcome]) -> Reason | None:
+    def _brake(context: Context, pool: Pool | None, outcomes: Mapping[str, Outcome]) -> Reason | None:
+        """Say why none of the pool's nodes may be drained."""
         if not pool:
             return context.brakes.on(context.desired.rollout)
-        tried = [*(node for node in context.changing[pool].values() if node.rollout), *canary.finished(context, pool)]
         failed = [
             node.name
-            for node in tried
+            for node in context.members[pool]
             if outcomes[node.name].status.state is State.FAILED or (node.rollout and node.rollout.phase is Phase.FAILED)
         ]
         if failed:
             return Reason("Halted", f"its pool's drains have stopped, as {some(failed)} has failed")
-        return context.brakes.on(pool.rollout) or context.withheld_strategy(pool) or canary.soak(context, pool)
+        return context.brakes.on(pool.rollout) or canary.soak(context, pool)
+
+
+    def _doubt(context: Context, pool: Pool | None, outcomes: Mapping[str, Outcome]) -> Reason | None:
+        """Say why no further drain starts, though those that are under way go on: a canary is down, or lacks GPUs."""
+        canaries = canary.finished(context, pool) if pool else []
+        unwell = [node.name for node in canaries if outcomes[node.name].status.state is State.VERIFYING]
+        return Reason("CanaryNotReady", f"waiting for the canary {some(unwell)} to be well again") if unwell else None
   "machines.py": |
     """OpenShift's Machines. A MachineSet copies its template into each new Machine, which copies it onto its Node.
 
@@ -3388,6 +3443,8 @@ data:
         is_down: bool = False
         is_updating: bool = False
         """OpenShift's machine-config operator is draining, updating or rebooting it."""
+        is_degraded: bool = False
+        """That update has failed."""
         created: datetime | None = None
         resources: Mapping[str, int] = field(default_factory=dict)
         """The GPU resources that pods can have. Those of earlier layouts linger at 0, and are left out."""
@@ -3440,6 +3497,7 @@ data:
                 ),
                 is_down=any(c["type"] == "Ready" and c["status"] != "True" for c in status.get("conditions", ())),
                 is_updating=_is_updating(annotations),
+                is_degraded=annotations.get(_MACHINE_CONFIG + "state") == "Degraded",
                 created=datetime.fromisoformat(created) if (created := metadata.get("creationTimestamp")) else None,
                 resources=resources,
                 capacity={name: max(count, capacity.get(name, 0)) for name, count in resources.items()},
@@ -3495,6 +3553,11 @@ data:
                 return Reason("DriverUpgrade", f"its driver upgrade ({state})")
             is_tainted = any(taint.key == _UPGRADE_TAINT for taint in self.taints)
             return Reason("DriverUpgrade", "its driver upgrade") if is_tainted else None
+
+        @property
+        def has_failed_maintenance(self) -> bool:
+            """Whether the other controller has given up, so that no run should stay for the node."""
+            return self.is_degraded or self.labels.get(_UPGRADE_LABEL) == "upgrade-failed"
 
         @property
         def is_out_for_maintenance(self) -> bool:
@@ -3591,6 +3654,7 @@ data:
 
     from . import adoption, dra, machines, machinesets, names, patches, records
     from .actions import EditObject
+    from .brakes import NO_COMMON_WINDOW
     from .configs import Configs
     from .context import Context
     from .desired import Desired
@@ -3687,6 +3751,7 @@ data:
     def faults(context: Context) -> Iterator[Reason]:
         """Yield what keeps the cluster from matching the desired state, though there is nothing that the agent can do."""
         objects, sharing = context.snapshot.objects, context.configs[SHARING]
+        yield from (reason for reason in withheld(context) if reason.code == NO_COMMON_WINDOW.code)
         for ref in _edited_by_patches(objects.get(context.desired.state)):
             if ref in context.snapshot.forbidden:
                 yield undo_forbidden(ref)
@@ -3732,7 +3797,7 @@ data:
     from .documents import dig
     from .nodes import Node
     from .reasons import Reason
-    from .taints import NVIDIA_TAINT
+    from .taints import NVIDIA_TAINT, Taint
     from .targets import Target
     from .vendors import AMD, DRIVERS, MIG, NVIDIA, SHARING
 
@@ -3834,12 +3899,16 @@ data:
 
     def withheld(context: Context, node: Node, target: Target) -> Reason | None:
         """Say why a toleration or a strategy that the node's target needs is not in its operator's object yet."""
-        if not (held := context.withheld.get(target.vendor)):
-            return None
-        operator = context.operator(target.vendor) or {}
-        if set(target.new_taints(node)) & {taint for field in held.fields for taint in field.untolerated(operator)}:
-            return held.reason
+        if withheld_taints(context, node, target):
+            return context.withheld[target.vendor].reason
         return context.withheld_strategy(target.pool) if target.new_name(node, SHARING) else None
+
+
+    def withheld_taints(context: Context, node: Node, target: Target) -> set[Taint]:
+        """Return the node's new taints whose tolerations wait for a brake."""
+        fields = held.fields if (held := context.withheld.get(target.vendor)) else ()
+        untolerated = {taint for field in fields for taint in field.untolerated(context.operator(target.vendor) or {})}
+        return untolerated & set(target.new_taints(node))
 
 
     def awaited(context: Context, node: Node, target: Target) -> Reason | None:
@@ -4283,14 +4352,14 @@ data:
         decided = dict(outcomes)
         canaries = {pool: canary.room(context, pool) for pool in context.desired.pools}
         for limit, nodes in budgets(context):
-            out = list(filter(_is_out, nodes))
-            ready, room = _ready(context, nodes, outcomes), limit - len(out)
+            ready, room = _ready(context, nodes, outcomes), limit - sum(map(_is_out, nodes))
             # A node that another controller has, or that needs a person, may keep its place for long.
-            stuck = [node for node in out if not (node.rollout and outcomes[node.name].is_moving)]
+            stuck = [node for node in filter(_is_out, nodes) if not (node.rollout and outcomes[node.name].is_moving)]
             if ready and len(stuck) >= limit:
-                reason = Reason("BudgetTaken", f"waiting for its turn, as {some([node.name for node in stuck])} is out")
-                is_moving = any(node.is_out_for_maintenance for node in stuck)
-                decided |= {node.name: outcomes[node.name].held(reason, is_moving=is_moving) for node in ready}
+                out, waiting = [node.name for node in stuck], [n for n in nodes if outcomes[n.name].status.reason == TURN]
+                reason = Reason("BudgetTaken", f"waiting for its turn, as {some(out)} {'are' if out[1:] else 'is'} out")
+                is_moving = any(node.is_out_for_maintenance and not node.has_failed_maintenance for node in stuck)
+                decided |= {node.name: outcomes[node.name].held(reason, is_moving=is_moving) for node in waiting}
             for node in _admitted(context, ready, room, canaries):
                 if not outcomes[node.name].actions:  # otherwise its harmless edit comes first, and it keeps its place
                     step = rollout.start(context, node, context.targets[node.name])
@@ -4344,9 +4413,9 @@ data:
         return bool(node.rollout) or node.is_out_for_maintenance
 
 
-    def _turn(node: Node, pods: Sequence[Pod]) -> tuple[int, str]:
-        """Return what the queue is sorted by: the idlest node comes first."""
-        return len(pods), node.name
+    def _turn(node: Node, pods: Sequence[Pod]) -> tuple[int, int, str]:
+        """Return what the queue is sorted by: the idlest node comes first, and `gpu-2` before `gpu-10`."""
+        return len(pods), len(node.name), node.name
 
 
     def _ready(context: Context, nodes: Sequence[Node], outcomes: Mapping[str, Outcome]) -> list[Node]:
@@ -4365,7 +4434,7 @@ data:
         if busy and node.progress and Change.from_record(node.progress.awaiting) == target.change:
             # It stays deferred until it is idle, or the budget that made its drain time out has let go.
             status = NodeStatus(State.DEFERRED, target, None, node.progress.since, busy)
-            movable = drain.movable(context.settings(target.pool), busy)
+            movable = drain.movable(context.settings(target.governed_by), busy)
             if tolerant := [pod for pod in movable if pod.ignores_cordon]:
                 return Outcome(status._replace(state=State.BLOCKED, reason=drain.ignoring(tolerant)), actions, False)
             if (trials := drain.trials(context, busy) if movable == busy else None) != []:
@@ -4375,7 +4444,8 @@ data:
             return Outcome(NodeStatus(State.QUEUED, target, held, pods=busy), actions, is_moving=False)
         awaited = obstacles.awaited(context, node, target)
         status = NodeStatus(State.QUEUED, target, waiting_for(awaited) if awaited else TURN, pods=busy)
-        return Outcome(status, actions, is_moving=not node.is_down)  # a dead node looks idle, but could not finish
+        # A dead node looks idle, but could not finish.
+        return Outcome(status, actions, is_moving=not (node.is_down or node.has_failed_maintenance))
 
 
     def _additions(context: Context, node: Node, target: Target) -> list[Action]:
@@ -4442,6 +4512,8 @@ data:
     T = TypeVar("T")
 
     VERSION = 1
+    NOTE_SECONDS = 60
+    """How often a run notes on a waiting node that it is still watching."""
 
 
     def parse(holder: Mapping[str, str], key: str, owner: str, convert: Callable[[Json], T]) -> T | None:
@@ -4528,9 +4600,6 @@ data:
             parsed: Json = {"phase": Phase(record["phase"]), "since": moment(record["since"])}
             return cls(**record | parsed)
 
-        def to_json(self) -> Json:
-            return plain(self)
-
 
     class Wait(NamedTuple):
         """What the agent has seen of a node's present wait: the annotation `gpugen/wait`."""
@@ -4538,7 +4607,7 @@ data:
         seen: datetime
         """When a run last noted that it was watching."""
         uncounted: int = 0
-        """The seconds that do not count against the timeout, as no run was watching or another controller had the node."""
+        """The seconds that do not count against the timeout, as no run was watching or the agent had to stand by."""
         tolerant: tuple[str, ...] = ()
         """The uids of the pods in the way that tolerate the cordon. Any further one has come through it."""
         emptied: datetime | None = None
@@ -4548,6 +4617,16 @@ data:
         def from_json(cls, record: Json) -> Wait:
             emptied = record.get("emptied") and moment(record["emptied"])
             return cls(moment(record["seen"]), int(record.get("uncounted", 0)), tuple(record.get("tolerant", ())), emptied)
+
+        def continued(self, now: datetime, watched_for: float) -> Wait:
+            """Return the record as of now, for an observer that has been watching for so many seconds."""
+            unwatched = (now - self.seen).total_seconds() - watched_for
+            gap = int(unwatched) if unwatched > 2 * NOTE_SECONDS else 0
+            return self._replace(seen=now, uncounted=self.uncounted + gap)
+
+        def suspended(self, now: datetime) -> Wait:
+            """Return the record as of now, with none of the time since the last note counted."""
+            return self._replace(seen=now, uncounted=self.uncounted + int((now - self.seen).total_seconds()))
 
 
     class Canary(NamedTuple):
@@ -4656,7 +4735,7 @@ data:
                 )
             elif operator and strategy.changes(present, wanted):
                 # A node in the middle of a change is cordoned, and gets the desired layout before it comes back.
-                nodes = [node for node in context.nodes if not (node.is_repartitioning or node.name in context.ending_mps)]
+                nodes = [n for n in context.in_service if not (n.is_repartitioning or n.name in context.ending_mps)]
                 if invalid := [node.name for node in nodes if not strategy.suits_node(wanted, node, vendor)]:
                     yield Reason(
                         "StrategyUnsafe",
@@ -4704,8 +4783,10 @@ data:
   "rollout.py": |
     """One node's way through a disruptive change: cordon, drain, relabel, verify, uncordon."""
 
+    import math
     from collections.abc import Sequence
     from dataclasses import replace
+    from datetime import timedelta
     from typing import Any
 
     from . import canary, drain, evidence, names, obstacles, ownership
@@ -4714,14 +4795,13 @@ data:
     from .nodes import Node
     from .pods import Pod
     from .reasons import Reason, counted, some
-    from .records import Phase, Progress, Wait
+    from .records import NOTE_SECONDS, Phase, Progress, Wait
     from .states import UNCHANGED, NodeStatus, Outcome, State, recorded_state
     from .taints import DEFERRED_TAINT
     from .targets import Target
     from .vendors import MIG, SHARING, is_mps
+    from .windows import is_open
 
-    _NOTE_SECONDS = 60
-    """How often a run notes on a waiting node that it is still watching."""
     _SUCCESSOR_SECONDS = 15
     """How long a pod that tolerates the cordon may take to replace another. The scheduler backs off for ten at most."""
 
@@ -4738,7 +4818,7 @@ data:
 
     def finished(context: Context, node: Node) -> Node:
         """Return the node as the agent leaves it if all goes well, with or without a drain."""
-        free = NodeRollout(context, node)._uncordoned() if node.rollout else node
+        free = _uncordoned(node, context.targets[node.name]) if node.rollout else node
         return context.targets[node.name].applied_to(free)
 
 
@@ -4752,14 +4832,16 @@ data:
             self._age = context.seconds_since(self._record.since)
             # An earlier release notes nothing, and may have begun a new wait since the last note.
             wait = node.wait if node.wait and node.wait.seen >= self._record.since else Wait(self._record.since)
-            self._is_note_due = context.seconds_since(wait.seen) >= _NOTE_SECONDS
-            unwatched = context.seconds_since(wait.seen) - (0 if node.maintenance else context.snapshot.watched_for)
-            is_gap = node.maintenance or unwatched > 2 * _NOTE_SECONDS
-            self._wait_record = wait._replace(seen=context.now, uncounted=wait.uncounted + int(unwatched) * bool(is_gap))
+            self._last_note, self._is_note_due = wait, context.seconds_since(wait.seen) >= NOTE_SECONDS
+            # A node that has timed out must not get the time back that passes until someone looks again.
+            has_failed = self._record.phase is Phase.FAILED
+            self._wait_record = wait.continued(context.now, math.inf if has_failed else context.snapshot.watched_for)
             self._operand = f"its {self._target.vendor.layouts.reader} pod"
             self._status = NodeStatus(recorded_state(node, self._target), self._target, since=self._record.since)
             self.is_unchanged = self._status.state in UNCHANGED
             """Whether nothing but a drain has happened, so that the node can simply be uncordoned."""
+            if not self.is_unchanged and (postponed := obstacles.withheld_taints(context, node, self._target)):
+                self._target = self._target.postponing(node, postponed)  # it finishes, and queues for those again
 
         def next(self) -> Outcome:
             node = self._node
@@ -4773,8 +4855,10 @@ data:
                 # Someone has lifted the cordon, so the new one is the agent's even if the first was not.
                 after = replace(node, is_cordoned=True, progress=self._record._replace(cordoned=False))
                 return self._step(after, Reason("GpuCordonRestored", "cordoned again, as its change is not finished"))
+            if node.maintenance and self._status.state is State.FAILED:
+                return self._fail(Reason(node.maintenance.code, f"it has failed, and awaits {node.maintenance.message}"))
             if node.maintenance:
-                return self._waiting(node.maintenance)
+                return self._stand_by_for(node.maintenance)
             if not self._target.change:
                 return self._verify()
             return self._drain() if self._record.phase is Phase.DRAINING else self._retarget()
@@ -4782,9 +4866,23 @@ data:
         def abandon(self, cause: Reason) -> Outcome:
             """Uncordon a node that is unchanged, once no other controller is working on it."""
             if self._node.maintenance:
-                return self._waiting(self._node.maintenance)
+                return self._stand_by_for(self._node.maintenance)
             event = Reason("GpuDrainAbandoned", f"uncordoned unchanged: {cause.message}")
-            return Outcome(self._status._replace(reason=cause), [Step(self._node, self._uncordoned(), event)])
+            return Outcome(
+                self._status._replace(reason=cause), [Step(self._node, _uncordoned(self._node, self._target), event)]
+            )
+
+        def interrupt(self, brake: Reason) -> Outcome:
+            """Uncordon a node that is unchanged. If it has had its window and is still busy, defer it too.
+
+            Otherwise, where a window is no longer than the timeout, the same node would take every window.
+            """
+            settings, began = self._context.settings(self._target.governed_by), self._record.since
+            is_cut_short = brake.code == "OutsideWindow" and self._status.pods and not self._node.maintenance
+            earlier = began - timedelta(seconds=settings.timeout)
+            if is_cut_short and is_open(settings.windows, began) and not is_open(settings.windows, earlier):
+                return self._give_up("was still busy when its window closed")
+            return self.abandon(brake)
 
         # Before the node is relabelled
 
@@ -4804,6 +4902,8 @@ data:
             self._status = self._status._replace(pods=busy)
             if awaited := obstacles.awaited(context, node, target):
                 return self._wait(awaited)
+            if busy and not self.is_unchanged and (brake := context.brakes.on(context.settings(target.governed_by))):
+                return self._stand_by(brake, is_moving=False)  # it cannot be uncordoned, but nobody need be evicted yet
             if busy:
                 return self._empty(busy)
             if wait := self._wait_for_successors():
@@ -4812,7 +4912,9 @@ data:
                 return self._replace_driver(stale[0])
             if (taint := target.repartition_taint) and taint not in node.taints:
                 after = self._entering(node.with_taint(taint.identity, taint), Phase.DRAINING, tainted=True)
-                return self._step(after, Reason("GpuNodeTainted", f"empty; tainted {taint} until it is partitioned"))
+                return self._step(
+                    after, Reason("GpuNodeTainted", f"empty; tainted {taint} until it is partitioned"), if_empty=True
+                )
             if taint and (leaving := [pod for pod in pods if not (pod.is_static or pod.tolerates([taint]))]):
                 return self._wait(Reason("OperandsStopping", f"the taint {taint} to stop pod {some(leaving)}"))
             return self._relabel()
@@ -4820,13 +4922,14 @@ data:
         def _empty(self, busy: Sequence[Pod]) -> Outcome:
             """Evict the pods in the way or wait for them. Stop if an evicted one is replaced through the cordon."""
             context, noted = self._context, self._wait_record.tolerant
-            movable = drain.movable(context.settings(self._target.pool), busy)
+            movable = drain.movable(context.settings(self._target.governed_by), busy)
             if noted and (successors := [pod for pod in movable if pod.ignores_cordon and pod.uid not in noted]):
                 cause = drain.ignoring(successors)
                 return self._defer(Reason("GpuDrainAbandoned", cause.message)) if self.is_unchanged else self._fail(cause)
             tolerant = tuple(pod.uid for pod in busy if pod.ignores_cordon)
             if tolerant and (not noted or self._wait_record.emptied):
                 self._wait_record, self._is_note_due = self._wait_record._replace(tolerant=tolerant, emptied=None), True
+                movable = []  # until the note is stored; without it, nobody would wait for their successors
             wait = self._waiting if drain.are_about_to_go(context, self._target, busy) else self._wait
             return wait(drain.described(context, busy), drain.evictions(context, movable))
 
@@ -4859,7 +4962,7 @@ data:
                 repartitioning=self._record.repartitioning or change.repartitions,
                 resharing=self._record.resharing or change.reshares,
             )
-            return self._step(after, Reason("GpuChangeStarted", f"empty; applying {change}"))
+            return self._step(after, Reason("GpuChangeStarted", f"empty; applying {change}"), if_empty=True)
 
         # After it
 
@@ -4874,13 +4977,13 @@ data:
             if node.labels.get(names.PLUGIN_LABEL) == "paused-for-mig-change":
                 return self._unpause()
             if self._record.tainted:  # without the taint the device plugin comes back, and finds the new devices
-                return self._step(self._entering(self._untainted(), Phase.SETTLING, tainted=False))
+                return self._step(self._entering(_untainted(self._node, self._target), Phase.SETTLING, tainted=False))
             if (after := self._target.applied_to(node)) != node:  # the resources to come may depend on these edits
                 awaited = obstacles.awaited(self._context, node, self._target)
                 return self._wait(awaited) if awaited else self._step(self._entering(after, Phase.SETTLING))
             if awaited := self._missing_driver() or self._missing_gpus():
                 return self._wait(awaited)
-            after = replace(self._uncordoned(), canary=canary.record_for(self._context, node))
+            after = replace(_uncordoned(self._node, self._target), canary=canary.record_for(self._context, node))
             return self._step(after, Reason("GpuChangeDone", f"done; it offers {counted(node.resources)}"))
 
         def _unpause(self) -> Outcome:
@@ -4919,49 +5022,64 @@ data:
 
         def _wait(self, awaited: Reason, actions: Sequence[Action] = ()) -> Outcome:
             """Wait until the timeout. After it, a node that is unchanged is deferred, and any other fails."""
-            if self._age - self._wait_record.uncounted <= self._context.settings(self._target.pool).timeout:
+            if self._age - self._wait_record.uncounted <= self._context.settings(self._target.governed_by).timeout:
                 return self._waiting(awaited, actions)
             if not self.is_unchanged:
                 return self._fail(Reason("TimedOut", f"it waited too long for {awaited.message}"))
-            message = (
-                f"uncordoned after waiting too long for {awaited.message}; it gets {self._target.change} once it is idle"
-            )
+            return self._give_up(f"waited too long for {awaited.message}")
+
+        def _give_up(self, why: str) -> Outcome:
+            message = f"uncordoned, as it {why}; it gets {self._target.change} once it is idle"
             return self._defer(Reason("GpuDrainTimedOut", message))
 
         def _defer(self, event: Reason) -> Outcome:
             record = Progress(Phase.DEFERRED, self._context.now, awaiting=self._target.change.to_record())
-            return self._step(replace(ownership.marked(self._uncordoned(), {}, [DEFERRED_TAINT]), progress=record), event)
+            return self._step(
+                replace(ownership.marked(_uncordoned(self._node, self._target), {}, [DEFERRED_TAINT]), progress=record),
+                event,
+            )
 
         def _waiting(self, awaited: Reason, actions: Sequence[Action] = ()) -> Outcome:
             state = State.VERIFYING if self._status.state is State.FAILED else self._status.state  # it is recovering
             note = [Step(self._node, replace(self._node, wait=self._wait_record))] if self._is_note_due else []
             return Outcome(self._status._replace(state=state, reason=obstacles.waiting_for(awaited)), [*note, *actions])
 
+        def _stand_by_for(self, maintenance: Reason) -> Outcome:
+            return self._stand_by(obstacles.waiting_for(maintenance), is_moving=not self._node.has_failed_maintenance)
+
+        def _stand_by(self, reason: Reason, *, is_moving: bool) -> Outcome:
+            """Wait, and do not count the time against the timeout."""
+            noted = replace(self._node, wait=self._last_note.suspended(self._context.now))
+            return Outcome(self._status._replace(reason=reason), [Step(self._node, noted)] * self._is_note_due, is_moving)
+
         def _fail(self, cause: Reason) -> Outcome:
             cure = "Mend the node, revert the commit, or list the node in its pool's `outOfService`."
-            message = f"{cause.message.rstrip('.')}. It stays cordoned, and its pool's drains stop. {cure}"
+            cordon = "It stays cordoned" if self._node.is_cordoned else "Someone has uncordoned it"
+            message = f"{cause.message.rstrip('.')}. {cordon}, and its pool's drains stop. {cure}"
             status = self._status._replace(state=State.FAILED, reason=Reason(cause.code, message))
             after = replace(self._node, progress=self._record._replace(phase=Phase.FAILED))
             steps = [Step(self._node, after, Reason("GpuChangeFailed", message))] if after != self._node else []
             return Outcome(status, steps, is_moving=False)
 
-        def _step(self, after: Node, event: Reason | None = None) -> Outcome:
+        def _step(self, after: Node, event: Reason | None = None, *, if_empty: bool = False) -> Outcome:
             state = State.VERIFYING if self._status.state is State.FAILED else self._status.state
-            return Outcome(self._status._replace(state=state), [Step(self._node, after, event)])
+            return Outcome(self._status._replace(state=state), [Step(self._node, after, event, needs_empty_node=if_empty)])
 
         def _entering(self, node: Node, phase: Phase, **facts: Any) -> Node:
             """Return the node in a new phase. Each wait gets the whole timeout."""
             record = self._record._replace(phase=phase, since=self._context.now, **facts)
             return replace(node, progress=record, wait=Wait(self._context.now))
 
-        def _untainted(self) -> Node:
-            taint = self._target.vendor.repartition_taint
-            return self._node.with_taint(taint.identity, None) if taint and self._record.tainted else self._node
 
-        def _uncordoned(self) -> Node:
-            """Return the node as it is after its rollout. A cordon that is someone else's stays."""
-            stays = self._node.is_cordoned and (self._record.cordoned or self._node.keeps_cordon)
-            return replace(self._untainted(), is_cordoned=stays, progress=None, wait=None)
+    def _untainted(node: Node, target: Target) -> Node:
+        taint = target.vendor.repartition_taint
+        return node.with_taint(taint.identity, None) if taint and node.rollout and node.rollout.tainted else node
+
+
+    def _uncordoned(node: Node, target: Target) -> Node:
+        """Return the node as it is after its rollout. A cordon that is someone else's stays."""
+        stays = node.is_cordoned and bool(node.keeps_cordon or (node.rollout and node.rollout.cordoned))
+        return replace(_untainted(node, target), is_cordoned=stays, progress=None, wait=None)
   "snapshot.py": |
     """What is known of a cluster at one moment."""
 
@@ -5180,9 +5298,8 @@ data:
                 continue
             is_reverted = strategy.unstated(desired, vendor, operator) and was_set_by_agent(vendor, operator)
             if is_reverted or patch.value(vendor.strategy_field) == "single":
-                homes = [
-                    desired.pool_of(n) for n in snapshot.nodes.values() if not strategy.suits_node("single", n, vendor)
-                ]
+                nodes = _in_service(desired, snapshot)
+                homes = [desired.pool_of(node) for node in nodes if not strategy.suits_node("single", node, vendor)]
                 stays = bool(homes) and all(homes)
                 others = [field for field in patch.fields if field.path != vendor.strategy_field]
                 field = Field(vendor.strategy_field, "mixed" if stays else "single", undo=False)
@@ -5207,9 +5324,9 @@ data:
             is_ending = node.rollout and node.rollout.resharing and node.labels.get(SHARING.label) == names.UNSHARED
             return bool(is_ending) or not strategy.suits_node("mixed", node, NVIDIA)
 
-        nodes = list(filter(is_due, snapshot.nodes.values()))
+        nodes = list(filter(is_due, _in_service(desired, snapshot)))
         can_end = dig(operator, *SHARING.reference) == SHARING.config_map and all(map(desired.pool_of, nodes))
-        return {node.name: _unshared(node) for node in nodes if can_end}
+        return {node.name: _unshared(node, desired.pool_of(node)) for node in nodes if can_end}
 
 
     def was_set_by_agent(vendor: Vendor, operator: Json) -> bool:
@@ -5217,6 +5334,11 @@ data:
         entries = dig(operator, "metadata", "managedFields") or ()
         owned = (entry.get("fieldsV1") for entry in entries if entry.get("manager") == names.FIELD_MANAGER)
         return any(dig(fields, *(f"f:{key}" for key in vendor.strategy_field)) is not None for fields in owned)
+
+
+    def _in_service(desired: Desired, snapshot: Snapshot) -> list[Node]:
+        """Return the nodes that a strategy has to suit. One under repair is brought up to date when it comes back."""
+        return [node for node in snapshot.nodes.values() if node.name not in desired.out_of_service]
 
 
     def _under_mixed(pool: Pool) -> Pool:
@@ -5231,12 +5353,12 @@ data:
         return replace(pool, devices=devices, resources=devices)
 
 
-    def _unshared(node: Node) -> Target:
+    def _unshared(node: Node, pool: Pool | None) -> Target:
         """Return a target that ends the node's sharing, and keeps all else that the agent has written."""
         labels = {key: written.value for key, written in node.owned.labels.items()} | {SHARING.label: names.UNSHARED}
         taints = [taint for taint in node.taints if taint.identity in node.owned.taints]
         has_ended = node.labels.get(SHARING.label) == names.UNSHARED
-        return Target(None, NVIDIA, labels, taints, Change(mps=None if has_ended else ""))
+        return Target(None, NVIDIA, labels, taints, Change(mps=None if has_ended else ""), governed_by=pool)
   "taints.py": |
     """Taints, and what tolerates them."""
 
@@ -5313,7 +5435,7 @@ data:
 
     from __future__ import annotations
 
-    from collections.abc import Mapping, Sequence
+    from collections.abc import Collection, Mapping, Sequence
     from dataclasses import replace
     from typing import NamedTuple
 
@@ -5337,6 +5459,8 @@ data:
         labels: Mapping[str, str]
         taints: Sequence[Taint]
         change: Change
+        governed_by: Pool | None
+        """The pool whose `rollout` and budget hold. It is `pool`, but for a node that has to end MPS first."""
 
         @property
         def repartition_taint(self) -> Taint | None:
@@ -5357,6 +5481,14 @@ data:
             if self.pool:
                 node = ownership.without(node, self.pool.removed_labels, self.pool.removed_taints)
             return node if node.rollout else replace(node, progress=None, wait=None)
+
+        def postponing(self, node: Node, taints: Collection[Taint]) -> Target:
+            """Return the target without these new taints. Where one changes the value of the agent's own, that stays."""
+            earlier = [t for t in node.taints if t.identity in {t.identity for t in taints} & node.owned.taints.keys()]
+            return self._replace(
+                taints=[*(taint for taint in self.taints if taint not in taints), *earlier],
+                change=self.change._replace(evicting=tuple(t for t in self.change.evicting if t not in taints)),
+            )
 
         def harmless_part(self, node: Node) -> Target:
             """Return what can be added while the node waits for its drain. One that changes pools gets nothing."""
@@ -5379,7 +5511,7 @@ data:
         present_layout = layout if has_layout else node.layout(vendor) or _UNLABELLED
         before = Setup(present_layout, _present_mps(node, pool, sharing, shared), frozenset(node.taints))
         after = Setup(layout, sharing if is_mps(sharing) else None, frozenset(taints))
-        return Target(pool, vendor, labels, taints, Change.between(before, after))
+        return Target(pool, vendor, labels, taints, Change.between(before, after), pool)
 
 
     def _accelerator(node: Node, pool: Pool) -> dict[str, str]:
@@ -5585,6 +5717,7 @@ data:
     from __future__ import annotations
 
     import io
+    import itertools
     import struct
     from collections.abc import Iterator, Sequence
     from datetime import UTC, datetime, time, timedelta, tzinfo
@@ -5637,6 +5770,12 @@ data:
         moments = ((opens, window.zone) for window in windows for opens, _ in window.spans(now) if opens > now)
         first = min(moments, key=lambda pair: pair[0], default=None)
         return first[0].astimezone(first[1]) if first else None
+
+
+    def ever_meet(schedules: Sequence[Sequence[Window]], now: datetime) -> bool:
+        """Return whether there is a time at which each of these lists has an open window."""
+        openings = (opens for windows in schedules for window in windows for opens, _ in window.spans(now))
+        return any(all(is_open(windows, moment) for windows in schedules) for moment in itertools.chain([now], openings))
 
 
     def _zone(name: str, rule: str) -> ZoneInfo:
