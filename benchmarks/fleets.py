@@ -21,6 +21,7 @@ def _inventory(name, nodes, pools):
         lines += [f"  pool-{pool}:", "    gpu: A100-80GB", "    gpusPerNode: 8", f"    labels: {{team: team-{pool}}}"]
         lines += [f"    mig: {layout}" if layout else '    taints: ["whole-gpu:NoSchedule"]', "    nodes:"]
         lines += [f"      - gpu-{node:05}.{name}.example.com" for node in range(pool, nodes, pools)]
+    lines += ["nvidia: {migStrategy: mixed}"]
     lines += ["scheduler: {nodePreference: MoreGPURequest}", "monitoring: {metrics: [DCGM_FI_DEV_FB_TOTAL]}"]
     lines += ["argocd:", "  repoURL: https://git.example.com/gpus.git", f"  server: https://{name}.example.com:6443"]
     return "\n".join(lines) + "\n"

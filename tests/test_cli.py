@@ -23,7 +23,15 @@ def test_help_has_an_example(gpugen, command):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "unwanted"), [(["--help"], {"jinja2", "jsonschema", "ruamel.yaml"}), (["check"], {"jinja2"})]
+    ("arguments", "unwanted"),
+    [
+        (["--help"], {"jinja2", "jsonschema_rs", "ruamel.yaml"}),
+        (["check"], {"jinja2", "jsonschema"}),
+        (
+            ["render"],
+            {"jsonschema", "rich", "gen.core.decide", "gen.products.kueue.inventory", "gen.products.amd.render"},
+        ),
+    ],
 )
 def test_slow_imports_wait_until_they_are_needed(inventory, arguments, unwanted):
     inventory("pools: {}")

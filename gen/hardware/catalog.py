@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from .. import yamlfile
-from ..source import File
 from ..wording import listing, quoted
 from .mig import Geometry, Mix
 from .partitions import Mode
@@ -173,6 +172,5 @@ def _designates(words: set[str], name: str) -> bool:
 
 @functools.cache
 def builtin() -> Catalog:
-    path = Path(__file__).with_name("catalog.yaml")
-    document, _ = yamlfile.parse(File(path, path.read_bytes()))
-    return Catalog({name: GpuModel.from_entry(name, entry) for name, entry in document.get("models").items()})
+    models = yamlfile.own_data(Path(__file__).with_name("catalog.yaml"))["models"]
+    return Catalog({name: GpuModel.from_entry(name, entry) for name, entry in models.items()})

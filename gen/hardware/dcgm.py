@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .. import yamlfile
-from ..source import File
 
 TYPES = ("gauge", "counter", "histogram", "summary", "label")
 
@@ -79,6 +78,5 @@ def metric(name: str) -> Metric:
 
 @functools.cache
 def field_names() -> frozenset[str]:
-    path = Path(__file__).with_name("dcgm_fields.yaml")
-    families, _ = yamlfile.parse(File(path, path.read_bytes()))
-    return frozenset(f"{prefix}_{ending}" for prefix, endings in families.items() for ending in endings.data.split())
+    families = yamlfile.own_data(Path(__file__).with_name("dcgm_fields.yaml"))
+    return frozenset(f"{prefix}_{ending}" for prefix, endings in families.items() for ending in endings.split())
