@@ -17,6 +17,8 @@ from .taints import Taint
 NAMESPACE = "openshift-machine-api"
 SETS = Ref("machine.openshift.io/v1beta1", "MachineSet", "machinesets", "", NAMESPACE)
 MACHINES = Ref("machine.openshift.io/v1beta1", "Machine", "machines", "", NAMESPACE)
+GPUS_ANNOTATION = "machine.openshift.io/GPU"
+"""On a set: how many GPUs its machine type has. A provider writes 0 for a type that it does not know."""
 
 TEMPLATE = ("spec", "template")
 LABELS, TAINTS = ("spec", "metadata", "labels"), ("spec", "taints")

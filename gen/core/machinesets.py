@@ -1,7 +1,7 @@
 """Pools of MachineSets: when a template may be edited, and what must leave a Machine before its node changes."""
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from . import machines, names
 from .actions import EditObject
@@ -39,19 +39,24 @@ def refusals(context: Context) -> Iterator[Reason]:
                 yield Reason(code, f"{ref} {message}")
 
 
-def _objections(context: Context, pool: Pool, machine_set: Json) -> Iterator[Reason]:
-    if (
+def propagates(machine_set: Json, nodes: Iterable[Node]) -> bool:
+    """Return whether an edit of the set's template could reach its running nodes."""
+    return (
         dig(machine_set, "metadata", "labels", "hive.openshift.io/managed") == "true"
         or "ClusterAPI" in (dig(machine_set, part, "authoritativeAPI") for part in ("spec", "status"))
-        or any(node.follows_template for node in context.members[pool])
-    ):
+        or any(node.follows_template for node in nodes)
+    )
+
+
+def _objections(context: Context, pool: Pool, machine_set: Json) -> Iterator[Reason]:
+    if propagates(machine_set, context.members[pool]):
         yield Reason(
             "TemplatePropagates",
             "is run by Hive or Cluster API, so an edit of its template could reach running nodes undrained. "
             f"Give pool {pool.name} a `selector` instead.",
         )
-    gpus = dig(machine_set, "metadata", "annotations", "machine.openshift.io/GPU")
-    if gpus not in (None, "0", str(pool.gpus)):  # a provider writes 0 for a machine type that it does not know
+    gpus = dig(machine_set, "metadata", "annotations", machines.GPUS_ANNOTATION)
+    if gpus not in (None, "0", str(pool.gpus)):
         message = f"makes nodes with {gpus} GPUs, but pool {pool.name} says {pool.gpus}."
         yield Reason("WrongHardware", f"{message} Correct `gpusPerNode` or `machineSets`.")
     wanted, added = {taint.identity: taint for taint in pool.taints}, machines.added_taints(machine_set)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 from .. import schema
 from ..core import objects
 from ..core.desired import Desired
-from ..core.documents import Json
+from ..core.documents import Json, dig
 from ..core.nodes import Node
 from ..core.refs import Ref
 from ..core.snapshot import Snapshot
@@ -19,7 +19,7 @@ from ..products import PRODUCTS, SHARED
 from ..wording import quoted
 from . import documents
 from .documents import BadInput
-from .fields import TEXTS, Field
+from .fields import TEXTS, Field, Shape
 
 READS = (
     Ref("config.openshift.io/v1", "ClusterVersion", "clusterversions", ""),
@@ -34,6 +34,16 @@ GROUPS = {"Node": "", "ConfigMap": ""} | {ref.kind: ref.group for ref in READS}
 _NAME = re.compile(schema.SUBDOMAIN)
 _KIND = re.compile("[A-Z][A-Za-z0-9]*")
 _SPELLINGS = {kind.lower(): kind for kind in (*GROUPS, "List", "Pod", "PodDisruptionBudget")}
+_MACHINE: dict[str, Shape] = {
+    "spec": {
+        "metadata": {"labels": TEXTS, "annotations": TEXTS},
+        "taints": [{"key!": str, "effect!": str, "value": str}],
+    }
+}
+_SHAPES: dict[str, Shape] = {
+    "Machine": {"metadata": {"ownerReferences": [{"kind!": str, "name!": str}]}, **_MACHINE},
+    "MachineSet": {"spec": {"template": _MACHINE}},
+}
 
 
 def nodes_of(manifests: Iterable[Field]) -> dict[str, Node]:
@@ -103,7 +113,11 @@ class Object(NamedTuple):
     def to_json(self) -> Json:
         marks = {part: self.manifest["metadata"][part].texts for part in ("labels", "annotations")}
         metadata = {"name": self.name, "namespace": self.namespace, "managedFields": _managers(self.manifest), **marks}
-        return {**documents.plain(self.manifest.data), "metadata": metadata, "data": self.data}
+        whole = documents.plain(
+            self.manifest.shaped(_SHAPES[self.kind]) if self.kind in _SHAPES else self.manifest.data
+        )
+        metadata["ownerReferences"] = dig(whole, "metadata", "ownerReferences")
+        return {**whole, "metadata": metadata, "data": self.data}
 
     def for_core(self, desired: Desired, ref: Ref) -> Json:
         """Return the object as JSON, once the fields that the core reads and adds to are known to be well formed."""

@@ -1,5 +1,7 @@
 """A pool of MachineSets on OpenShift's real CRDs. The test plays the autoscaler, and a simulator the Machines."""
 
+import json
+
 import pytest
 
 from tests.harness import tools
@@ -22,9 +24,14 @@ pools:
 """
 
 
-def test_a_set_scales_from_zero_rolls_and_is_restored(cluster, merge):
+def test_a_set_scales_from_zero_rolls_and_is_restored(cluster, merge, gpugen):
     def machine_set():
         return cluster.api.get("MachineSet", "gpu-1a", machines.NAMESPACE)
+
+    def command(*args):
+        result = gpugen(*args, "--kubeconfig", cluster.kubeconfig)
+        assert result.exit_code == 0, result.output
+        return result.stdout
 
     tools.upstream("crds/machine.openshift.io_machinesets.yaml")
     cluster.install_machine_api()
@@ -59,6 +66,8 @@ def test_a_set_scales_from_zero_rolls_and_is_restored(cluster, merge):
             if obj["kind"] == "Node" and name_of(obj) == node
         ]
         assert "all-1g.10gb" not in seen[seen.index("all-3g.40gb") :]
+    [pool] = json.loads(command("status", "--format", "json"))["pools"]
+    assert {node["name"]: node["state"] for node in pool["nodes"]} == dict.fromkeys(nodes, "up-to-date")
 
     merge("openshift: 4.20\npools: {}")
     assert machine_set()["spec"] == original["spec"]

@@ -52,6 +52,8 @@ class Group(NamedTuple):
     pool: Pool
     members: tuple[Node, ...]
     catalog_entry: Mapping[str, Any]
+    further_keys: Mapping[str, Any] = {}
+    """Those of the pool's keys that the model does not hold."""
 
 
 class Notes:

@@ -17,7 +17,7 @@ from ..causes.common import divided_by_provider, two_models
 from ..configs import selects
 from ..dump import Dump
 from ..signs import AmdSigns, NvidiaSigns, Signs
-from . import amd, membership, metadata, naming, nvidia
+from . import amd, machinesets, membership, metadata, naming, nvidia
 from .draft import Group, Indescribable, Notes, Reading
 from .operators import Operators
 
@@ -28,13 +28,17 @@ def groups(dump: Dump, operators: Operators, notes: Notes) -> tuple[Group, ...]:
     readings = {node.name: reading for node, reading in _readings(dump, operators, notes)}
     kinds = {name: _likeness(dump.nodes[name], reading) for name, reading in readings.items()}
     selectors = membership.selectors(dump.nodes, kinds)
+    sets = machinesets.of_nodes(dump, kinds, notes)
     alike: dict[naming.Likeness, list[tuple[Node, Reading]]] = {}
     for name, reading in readings.items():
-        likeness = kinds[name]._replace(selector=selectors.get(name, ()))
+        likeness = kinds[name]._replace(
+            selector=() if name in sets else selectors.get(name, ()), has_machine_sets=name in sets
+        )
         alike.setdefault(likeness, []).append((dump.nodes[name], reading))
     largest_first = sorted(alike, key=lambda likeness: -len(alike[likeness]))
     named = sorted(naming.pool_names(largest_first).items(), key=lambda pair: hosts.natural(pair[1]))
-    return tuple(_group(name, likeness, alike[likeness], operators, notes) for likeness, name in named)
+    found = [_group(name, likeness, alike[likeness], operators, notes) for likeness, name in named]
+    return machinesets.completed(found, sets, dump, notes)
 
 
 def _likeness(node: Node, reading: Reading) -> naming.Likeness:

@@ -19,6 +19,7 @@ class Likeness(NamedTuple):
     hardware: Hardware
     taints: tuple[Taint, ...]
     selector: tuple[tuple[str, str], ...] = ()
+    has_machine_sets: bool = False
 
 
 def pool_names(likenesses: Sequence[Likeness]) -> dict[Likeness, str]:

@@ -102,7 +102,7 @@ def _note_patch(patch: Patch, obj: Json | None, notes: Notes) -> None:
         restart = f" The toleration of {taints} then restarts the operator's pods, the driver too." if taints else ""
         notes.add(
             f"The agent touches no node until the {kind} has {listing(map(str, missing))}. "
-            f"Include the overlay's components/{kind.lower()}/transformers under `transformers` where that object is "
+            f"Include the overlay's components/{patch.name}/transformers under `transformers` where that object is "
             f"kept.{restart}"
         )
     elif taints:

@@ -20,7 +20,9 @@ def describing(dump: Dump, operators: Operators, groups: Sequence[Group], notes:
     if is_openshift and not dump.release:
         notes.add("This is OpenShift, of an unknown release. Set `openshift` to what `oc get clusterversion` shows.")
     # Of several objects of an operator, the inventory describes one.
-    shared = {found.kind: found for found in (*dump.objects, *operators.objects.values()) if found}
+    shared = {found.kind: [found] for found in (*dump.objects, *operators.objects.values()) if found}
+    sets = {name for group in groups for name in group.pool.machine_sets}
+    shared["MachineSet"] = [found for found in dump.all("MachineSet") if found.name in sets]
     catalog: dict[str, dict[str, Any]] = {}
     for group in groups:
         if group.catalog_entry:
@@ -34,7 +36,7 @@ def describing(dump: Dump, operators: Operators, groups: Sequence[Group], notes:
             if (section := part.imported(dump, operators, notes))
         },
         "ownedInGit": [
-            each.key for each in SHARED if (found := shared.get(each.kind.kind)) and _is_tracked(found, notes)
+            each.key for each in SHARED if any(_is_tracked(found, notes) for found in shared.get(each.kind.kind, ()))
         ],
         "catalog": catalog,
     }

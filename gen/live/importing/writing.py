@@ -22,16 +22,17 @@ def inventory(draft: Draft) -> str:
     sections = dict(draft.sections)
     head = ["version: 1", *([f"openshift: {sections.pop('openshift')}"] if "openshift" in sections else [])]
     pools = ["pools:" if draft.groups else "pools: {}"]
-    for pool, _, _ in draft.groups:
-        pools += [*_comments(draft.notes.about(pool.name), "  "), *_entry(pool.name, _pool(pool), "  ")]
+    for pool, _, _, further_keys in draft.groups:
+        pools += [*_comments(draft.notes.about(pool.name), "  "), *_entry(pool.name, _pool(pool, further_keys), "  ")]
     rest = (list(_entry(key, section, "")) for key, section in sections.items())
     paragraphs = [list(_comments(draft.notes.about(), "")), head, pools, *rest]
     return "\n\n".join("\n".join(lines) for lines in paragraphs if lines) + "\n"
 
 
-def _pool(pool: Pool) -> dict[str, Any]:
+def _pool(pool: Pool, further_keys: Mapping[str, Any]) -> dict[str, Any]:
     keys: dict[str, Any] = {"gpu": pool.gpu.name, "gpusPerNode": pool.gpus_per_node}
-    keys |= {"nodes": hosts.fold(pool.nodes), "selector": pool.selector, "expectedNodes": pool.expected_nodes}
+    keys |= {"nodes": hosts.fold(pool.nodes), "selector": pool.selector, "machineSets": list(pool.machine_sets)}
+    keys |= {"expectedNodes": pool.expected_nodes, **further_keys}
     if pool.mig:
         keys["mig"] = _mig(pool, pool.mig)
     if partition := pool.partition:

@@ -8,7 +8,7 @@ from ...model import Cluster
 from ...wording import count, listing
 from ..dump import Dump
 from ..syncing import next_sync
-from . import hardware, nodes, settings, smi
+from . import hardware, machines, nodes, settings, smi
 from .drift import members
 
 
@@ -21,6 +21,7 @@ def findings(
     snapshot = dump.snapshot(desired)
     sync = next_sync(desired, snapshot)
     found = [*nodes.findings(cluster, desired, dump, sync), *settings.findings(cluster, desired, dump, snapshot)]
+    found += machines.findings(cluster, desired, dump, sync)
     for code, message in sync.refusals:
         if code in ("RecordDamaged", "RecordTooNew", "ConfigDamaged"):
             problem, _, cure = message.partition(". ")

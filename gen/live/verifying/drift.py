@@ -19,7 +19,7 @@ def members(desired: Desired, dump: Dump) -> dict[str, list[str]]:
     found = {pool.name: list(pool.nodes) for pool in desired.pools}
     for node in dump.nodes.values():
         for pool in desired.pools_with(node):
-            found[pool.name] += [node.name] if pool.selector else []
+            found[pool.name] += [] if pool.is_listed else [node.name]
     return {pool: [name for name in names if name not in desired.out_of_service] for pool, names in found.items()}
 
 

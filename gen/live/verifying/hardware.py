@@ -16,8 +16,8 @@ def findings(
     pools = cluster.pools_of("amd")
     members = [name for pool in pools for name in nodes[pool.name]]
     if strangers := sorted(outputs.keys() - set(members)):
-        is_selected = any(pool.selector for pool in pools)
-        cure = "for a pool with a `selector`, add the Nodes with --from" if is_selected else "check the name"
+        is_selected = not all(pool.is_listed for pool in pools)
+        cure = "for a pool without `nodes`, add the Nodes with --from" if is_selected else "check the name"
         raise Missing(
             f"{quoted(strangers[0])} is in no AMD pool of {cluster.path}; {suggest(strangers[0], members, cure)}"
         )

@@ -8,6 +8,7 @@ from ...core.desired import Desired
 from ...core.documents import Json, dig
 from ...core.patches import Field, Patch
 from ...core.snapshot import Snapshot
+from ...core.taints import Taint
 from ...core.vendors import VENDORS
 from ...findings import Finding
 from ...model import Cluster
@@ -43,17 +44,18 @@ def _shared_object(
     vendor = VENDORS.get(section)
     if not (patch.fields or (vendor and any(map(strategy.matters_to, desired.pools_of(vendor))))):
         return
+    origins = {edit.field.path: edit.origin for edit in patches.edits(cluster) if edit.patch == patch_name}
     position = cluster.source[section if section in cluster.source else "pools"].key
+    position = position if vendor or section in cluster.source else next(iter(origins.values()))
     if not live:
         if others := [_qualified(other.namespace, other.name) for other in dump.all(kind)]:
-            message = f"there is no {kind} {_qualified(namespace, name)}, only {listing(others)}"
+            message = f"there is no {kind} {_qualified(namespace, name)}, only {listing(others, most=6)}"
             yield Finding("object-missing", position, message, f"correct its name or namespace under `{section}`")
         else:
             yield absent(dump, kind, name, position, "install the operator that it belongs to")
         return
     inclusion = f"list the overlay's components/{patch_name}/transformers under `transformers` where the object is kept"
     cure = inclusion if patch.owned_in_git else SYNC
-    origins = {edit.field.path: edit.origin for edit in patches.edits(cluster) if edit.patch == patch_name}
     for field in patch.missing(live):
         yield Finding("setting-drift", origins[field.path], f"{patch.ref}: {field} {_problem(field, live)}", cure)
     if vendor and (present := strategy.unstated(desired, vendor, live)):
@@ -67,7 +69,9 @@ def _problem(field: Field, live: Json) -> str:
     if field.how == "tolerate":
         return f"does not tolerate {', '.join(map(str, field.untolerated(live)))}"
     if field.how == "append":
-        return f"lacks {', '.join(str(entry) for entry in field.value if entry not in (found or ()))}"
+        return f"lacks {', '.join(map(str, field.unlisted(live)))}"
+    if field.how == "taint":
+        return f"lacks {', '.join(str(Taint.from_json(entry)) for entry in field.unlisted(live))}"
     return "is not true" if field.value is True else f"is {found or 'not set'} and should be {field.value or 'empty'}"
 
 

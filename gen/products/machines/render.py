@@ -17,8 +17,9 @@ _GPU_COUNT = ("metadata", "annotations", "capacity.cluster-autoscaler.kubernetes
 
 def edits(cluster: Cluster) -> Iterator[Edit]:
     for pool in cluster.pools:
-        for entry in pool.source["machineSets"]:
-            yield from (Edit(patch_name(entry.data), field, entry.position) for field in _fields(cluster, pool))
+        origin = pool.source["machineSets"].key
+        for name in pool.machine_sets:
+            yield from (Edit(patch_name(name), field, origin) for field in _fields(cluster, pool))
 
 
 def _fields(cluster: Cluster, pool: Pool) -> Iterator[Field]:

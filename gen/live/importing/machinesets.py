@@ -1,0 +1,93 @@
+"""Describes a pool by its OpenShift MachineSets, where each of them makes only that pool's kind of node."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from ...core import machines, machinesets, names
+from ...core.nodes import Node
+from ...wording import listing
+from ..dump import Dump, Object
+from .draft import Group, Notes
+
+
+def autoscalers(dump: Dump, machine_set: str) -> list[Object]:
+    return [each for each in dump.all("MachineAutoscaler") if each.setting("scaleTargetRef.name").text == machine_set]
+
+
+def of_nodes(dump: Dump, kinds: Mapping[str, Hashable], notes: Notes) -> dict[str, list[str]]:
+    """Return the sets that each node's pool can name. `kinds` has the nodes that get a pool."""
+    sets, members = _by_prefix(dump), _members(dump.nodes.values())
+    found: dict[str, list[str]] = {}
+    for prefix, nodes in members.items():
+        if not (pooled := [node.name for node in nodes if node.name in kinds]):
+            continue
+        if prefix not in sets:
+            if not sets and "MachineSet" not in dump.searched:
+                notes.add("If a MachineSet made it, its name will not last. Import with the MachineSets.", nodes=pooled)
+        elif any(machinesets.propagates(each.to_json(), nodes) for each in sets[prefix]):
+            text = "Its name will not last, and Hive or Cluster API runs its MachineSet. Write a `selector`."
+            notes.add(text, nodes=pooled)
+        elif len({kinds.get(node.name) for node in nodes}) > 1:
+            text = f"Its name may not last, but the nodes of MachineSet {sets[prefix][0].name} are not all alike."
+            notes.add(text, nodes=pooled)
+        else:
+            found |= {name: [each.name for each in sets[prefix]] for name in pooled}
+    # A pool that gpugen manages stays one pool, even if that takes a list of names.
+    pools = {name: dump.nodes[name].labels.get(names.POOL_LABEL) for name in kinds}
+    split = {pool for name, pool in pools.items() if pool and name not in found}
+    return {name: each for name, each in found.items() if pools[name] not in split}
+
+
+def completed(groups: Sequence[Group], sets: Mapping[str, list[str]], dump: Dump, notes: Notes) -> tuple[Group, ...]:
+    """Return the groups with their sets in place of names, those without a node too, and gpugen's own `autoscale`."""
+    members = _members(dump.nodes.values())
+    empty = [each for each in dump.all("MachineSet") if machines.prefix(each.name) not in members]
+    result = tuple(_completed(g, sets, empty, dump, notes) if g.members[0].name in sets else g for g in groups)
+    named = {name for group in result for name in group.pool.machine_sets}
+    for each in (each for each in empty if each.name not in named):
+        has_gpus = each.manifest.at("metadata.annotations")[machines.GPUS_ANNOTATION].text not in ("", "0")
+        if pool := _pool_of(each):
+            notes.add(f"MachineSet {each.name} is in pool {pool}, and has no node to describe. Keep that pool.")
+        elif has_gpus:
+            notes.add(f"MachineSet {each.name} has GPUs, and no node to describe. Add it to a pool's `machineSets`.")
+    return result
+
+
+def _completed(
+    group: Group, by_node: Mapping[str, list[str]], empty: Sequence[Object], dump: Dump, notes: Notes
+) -> Group:
+    pool = group.pool
+    running = (name for node in group.members for name in by_node[node.name])
+    sets = tuple(sorted({*running, *(each.name for each in empty if _pool_of(each) == pool.name)}))
+    # The agent sees to the autoscaler's label, and keeps the owner's value.
+    labels = {key: value for key, value in pool.user_labels.items() if key != names.ACCELERATOR_LABEL}
+    pool = replace(pool, nodes=(), machine_sets=sets, expected_nodes=len(group.members), user_labels=labels)
+    if any(_pool_of(each) != pool.name for each in dump.all("MachineSet") if each.name in sets):
+        notes.add("A sync adds the pool's labels and taints to the template of each of its sets.", pool=pool.name)
+    scalers = [each for name in sets for each in autoscalers(dump, name)]
+    own = [each for each in scalers if each.manifest.at("metadata.labels")["gpugen/part"]]
+    if others := [each.name for each in scalers if each not in own]:
+        text = f"MachineAutoscaler {listing(others, most=4)} is left to you. To have `autoscale` instead, delete it."
+        notes.add(text, pool=pool.name)
+    if not own:
+        return group._replace(pool=pool)
+    limits = {key: own[0].setting(f"{key}Replicas").count for key in ("min", "max")}
+    return group._replace(pool=replace(pool, expected_nodes=None), further_keys={"autoscale": limits})
+
+
+def _by_prefix(dump: Dump) -> dict[str, list[Object]]:
+    found: dict[str, list[Object]] = {}
+    for each in dump.all("MachineSet"):
+        found.setdefault(machines.prefix(each.name), []).append(each)
+    return found
+
+
+def _members(nodes: Iterable[Node]) -> dict[str, list[Node]]:
+    found: dict[str, list[Node]] = {}
+    for node in (node for node in nodes if node.machine):
+        found.setdefault(machines.prefix_of(node), []).append(node)
+    return found
+
+
+def _pool_of(machine_set: Object) -> str:
+    return machine_set.setting("template.spec.metadata.labels")[names.POOL_LABEL].text

@@ -1,0 +1,186 @@
+"""`verify`, `import` and the plan against a cluster, for pools of MachineSets."""
+
+import json
+
+import pytest
+
+from gen.core.machines import with_birth_record
+from tests.harness.api import typed
+from tests.harness.simulators import machines
+from tests.live.manifests import cluster_policy, dump, manifest, nvidia_node
+from tests.memory import desired_of
+from tests.memory.cluster import merged
+
+MIG, ACCELERATOR = "nvidia.com/mig.config", "cluster-api/accelerator"
+POOL = """\
+openshift: 4.20
+pools:
+  burst:
+    gpu: A100-80GB
+    gpusPerNode: 1
+    machineSets: [gpu, idle]
+    autoscale: {min: 0, max: 4}
+    taints: ["nvidia.com/gpu:NoSchedule"]
+"""
+INVENTORY = POOL + "version: 1\n"
+VERSION = manifest("config.openshift.io/v1", "ClusterVersion", "version", status={"desired": {"version": "4.20.1"}})
+CLUSTER_AUTOSCALER = manifest("autoscaling.openshift.io/v1", "ClusterAutoscaler", "default")
+HIVE = {"metadata": {"labels": {"hive.openshift.io/managed": "true"}}}
+
+
+def machine_set(name, pool=None, **template):
+    """As its owner made it, or as the agent leaves it for this inventory."""
+    found = typed(machines.machine_set(name, **template))
+    patches = [patch for patch in desired_of(pool).patches.values() if patch.ref.name == name] if pool else []
+    return with_birth_record(patches[0].applied(found, {})) if patches else found
+
+
+def born(of_set, number=1, **hardware):
+    """A Machine of the set, and its node."""
+    name = f"{of_set['metadata']['name']}-{number:05}"
+    machine = merged(typed(machines.machine_of(of_set)), {"metadata": {"name": name}})
+    node = merged(nvidia_node(name, **hardware), {"metadata": {"resourceVersion": "1"}})
+    return machine, merged(node, machines.link(machine, node))
+
+
+def autoscaler(name, target=None, *, is_gpugens=True):
+    reference = {"apiVersion": "machine.openshift.io/v1beta1", "kind": "MachineSet", "name": target or name}
+    spec = {"minReplicas": 0, "maxReplicas": 4, "scaleTargetRef": reference}
+    found = manifest("autoscaling.openshift.io/v1beta1", "MachineAutoscaler", name, machines.NAMESPACE, spec=spec)
+    return merged(found, {"metadata": {"labels": {"gpugen/part": "machines"} if is_gpugens else {}}})
+
+
+@pytest.fixture
+def synced():
+    gpu = machine_set("gpu", POOL)
+    machine, node = born(gpu, config="all-disabled")
+    return {
+        "gpu": gpu,
+        "idle": machine_set("idle", POOL),
+        "machine": machine,
+        "node": node,
+        "cluster autoscaler": CLUSTER_AUTOSCALER,
+        "policy": cluster_policy(),
+        "version": VERSION,
+        **{f"{name} autoscaler": autoscaler(name) for name in ("gpu", "idle")},
+    }
+
+
+@pytest.mark.parametrize(
+    ("changes", "found"),
+    [
+        ({}, []),
+        ({"node": nvidia_node("cpu") | {"status": {}, "metadata": {"name": "cpu"}}, "machine": None}, []),
+        ({"idle": None}, [("object-missing", 6, "no MachineSet openshift-machine-api/idle")]),
+        ({"cluster autoscaler": None}, [("not-checked", 7, "ClusterAutoscaler default")]),
+        ({"other": autoscaler("old", "gpu", is_gpugens=False)}, [("second-autoscaler", 7, "MachineAutoscaler old")]),
+        ({"idle": merged(machine_set("idle", POOL), HIVE)}, [("machine-set-refused", 6, "idle is run by Hive")]),
+        ({"idle": machine_set("idle", POOL, gpus=8)}, [("machine-set-refused", 6, "makes nodes with 8 GPUs")]),
+        (
+            {"idle": merged(machine_set("idle", POOL), {"spec": {"template": {"spec": {"taints": None}}}})},
+            [("setting-drift", 6, "taints lacks nvidia.com/gpu:NoSchedule")],
+        ),
+    ],
+)
+def test_verify(verify, synced, changes, found):
+    findings = verify(INVENTORY, *filter(None, (synced | changes).values()))
+
+    assert [finding[:2] for finding in findings] == [finding[:2] for finding in found]
+    assert all(words in message for (_, _, message), (_, _, words) in zip(findings, found, strict=True))
+
+
+def test_verify_compares_the_nodes_of_a_set(verify, synced):
+    synced["node"]["status"]["allocatable"]["nvidia.com/gpu"] = "0"
+
+    assert [rule for rule, _, _ in verify(INVENTORY, *synced.values())] == ["resource-drift"]
+
+
+@pytest.mark.parametrize(("labels", "rules"), [({ACCELERATOR: "x"}, ["unknown-accelerator"]), ({}, [])])
+def test_verify_finds_an_owners_accelerator_label_that_would_stop_all_scaling(verify, labels, rules):
+    pool = "openshift: 4.20\npools: {a: {gpu: T4, gpusPerNode: 1, machineSets: gpu, timeSlicing: SHARING}}"
+    earlier = machine_set("gpu", pool.replace("SHARING", "2"), labels=labels)
+
+    findings = verify(pool.replace("SHARING", "{replicas: 2, rename: true}") + "\nversion: 1", earlier)
+
+    assert [rule for rule, _, _ in findings if rule not in ("not-checked", "setting-drift")] == rules
+
+
+@pytest.mark.parametrize(("layout", "is_pinned"), [("all-1g.10gb", False), ("all-3g.40gb", True)])
+def test_verify_finds_a_machine_that_would_undo_a_selector_pools_label(verify, layout, is_pinned):
+    objects = born(machine_set("gpu", labels={MIG: "all-1g.10gb", "k": "v"}), layout=[{"1g.10gb": 7}])
+    pool = f"pools: {{a: {{gpu: A100-80GB, gpusPerNode: 1, selector: {{k: v}}, mig: {layout}}}}}\nversion: 1"
+
+    pinned = [message for rule, _, message in verify(pool, *objects) if rule == "machine-pinned"]
+
+    assert pinned == [f"gpu-00001: its Machine writes {MIG}=all-1g.10gb back"] * is_pinned
+
+
+@pytest.mark.parametrize("command", [("verify", "lab.yaml"), ("plan", "lab.yaml"), ("import",)], ids=lambda c: c[0])
+@pytest.mark.parametrize(
+    ("which", "damage", "place"),
+    [
+        ("gpu", {"spec": {"template": {"spec": {"taints": [{"effect": "NoSchedule"}]}}}}, "taints[0].key is missing"),
+        ("gpu", {"spec": {"template": {"spec": {"metadata": {"labels": ["a"]}}}}}, "labels should be a mapping"),
+        ("machine", {"spec": {"taints": "none"}}, "taints should be a list"),
+        ("machine", {"metadata": {"ownerReferences": [{}]}}, "kind is missing"),
+    ],
+)
+def test_a_damaged_dump_is_named(gpugen, write, synced, command, which, damage, place):
+    write({"lab.yaml": INVENTORY, "dump.json": dump(*(synced | {which: merged(synced[which], damage)}).values())})
+
+    result = gpugen(*command, *["--from"] * (command != ("import",)), "dump.json")
+
+    assert result.exit_code and place in result.stderr
+
+
+def test_import_gives_back_the_inventory(imported, synced):
+    assert imported(*synced.values()).pools == {
+        "burst": {
+            "gpu": "A100-80GB",
+            "gpusPerNode": 1,
+            "machineSets": ["gpu", "idle"],
+            "autoscale": {"min": 0, "max": 4},
+            "labels": {"node-role.kubernetes.io/gpu": ""},
+            "taints": ["nvidia.com/gpu:NoSchedule"],
+        }
+    }
+
+
+def test_import_puts_like_sets_into_one_pool_and_says_what_it_leaves(imported):
+    one, two, idle, cpu = *map(machine_set, ("one", "two", "idle")), machine_set("cpu", gpus=0)
+    tracked = {"metadata": {"annotations": {"argocd.argoproj.io/tracking-id": "infra:x"}}}
+    theirs = autoscaler("theirs", "one", is_gpugens=False)
+
+    result = imported(VERSION, one, two, idle, merged(cpu, tracked), *born(one), *born(two), theirs)
+
+    assert (result.pool["machineSets"], result.pool["expectedNodes"]) == (["one", "two"], 2)
+    assert "autoscale" not in result.pool and "ownedInGit" not in result.inventory
+    assert "MachineAutoscaler theirs is left to you" in result.notes
+    assert "MachineSet idle has GPUs" in result.notes and "cpu" not in result.notes
+
+    result = imported(VERSION, merged(one, tracked), two, *born(one), *born(two))
+    assert result.inventory["ownedInGit"] == ["machineSets"] and "components/machineset-two/" in result.notes
+
+
+@pytest.mark.parametrize(
+    ("objects", "note"),
+    [
+        (lambda gpu: [merged(gpu, HIVE), *born(gpu)], "Hive or Cluster API runs its MachineSet"),
+        (lambda gpu: [gpu, *born(gpu), *born(gpu, 2, model="T4")], "are not all alike"),
+        (lambda gpu: [born(gpu)[1]], "Import with the MachineSets"),
+    ],
+)
+def test_import_lists_the_nodes_of_a_set_that_it_cannot_name(imported, objects, note):
+    result = imported(VERSION, *objects(machine_set("gpu")))
+
+    assert all("nodes" in pool for pool in result.pools.values()) and note in result.notes
+
+
+def test_the_plan_against_a_cluster_drains_the_nodes_of_a_set(gpugen, write, synced):
+    write({"lab.yaml": INVENTORY.replace("    taints", "    mig: all-1g.10gb\n    taints")})
+    write({"dump.json": dump(*synced.values())})
+
+    plan = json.loads(gpugen("plan", "lab.yaml", "--from", "dump.json", "--format", "json").stdout)
+
+    assert plan["refusals"] == []
+    assert [change["nodes"] for change in plan["changes"] if change["summary"].startswith("Drain")] == [["gpu-00001"]]
