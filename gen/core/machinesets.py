@@ -35,7 +35,8 @@ def noted(desired: Desired, state: Json) -> Json:
 def refusals(context: Context) -> Iterator[Reason]:
     for name, pool in context.desired.machine_sets.items():
         if machine_set := context.snapshot.objects.get(ref := SETS._replace(name=name)):
-            for code, message in _objections(context, pool, machine_set):
+            is_in_git = context.desired.patches.get(ref, Patch(ref)).owned_in_git
+            for code, message in _objections(context, pool, machine_set, is_in_git=is_in_git):
                 yield Reason(code, f"{ref} {message}")
 
 
@@ -48,7 +49,7 @@ def propagates(machine_set: Json, nodes: Iterable[Node]) -> bool:
     )
 
 
-def _objections(context: Context, pool: Pool, machine_set: Json) -> Iterator[Reason]:
+def _objections(context: Context, pool: Pool, machine_set: Json, *, is_in_git: bool) -> Iterator[Reason]:
     if propagates(machine_set, context.members[pool]):
         yield Reason(
             "TemplatePropagates",
@@ -59,8 +60,10 @@ def _objections(context: Context, pool: Pool, machine_set: Json) -> Iterator[Rea
     if gpus not in (None, "0", str(pool.gpus)):
         message = f"makes nodes with {gpus} GPUs, but pool {pool.name} says {pool.gpus}."
         yield Reason("WrongHardware", f"{message} Correct `gpusPerNode` or `machineSets`.")
-    wanted, added = {taint.identity: taint for taint in pool.taints}, machines.added_taints(machine_set)
-    for taint in machines.taints_of(dig(machine_set, *TEMPLATE)):
+    present, added = machines.taints_of(dig(machine_set, *TEMPLATE)), machines.added_taints(machine_set)
+    # In Git, another value may be the pool's last one, until the owner has synced.
+    wanted = {taint.identity: taint for taint in pool.taints if taint in present or not is_in_git}
+    for taint in present:
         if wanted.get(taint.identity, taint) != taint and taint not in added:
             message = f"has the taint {taint}, and pool {pool.name} says {wanted[taint.identity]}."
             yield Reason("TemplateConflict", f"{message} Give both the same value.")
@@ -83,10 +86,11 @@ def must_wait(context: Context, patch: Patch) -> bool:
 
 
 def unpinning(context: Context) -> Iterator[EditObject]:
-    """Yield the edits that free each node of its Machine: of gpugen's own pins, and of those in its pool's way."""
+    """Yield the edits that free a node that is to change: of gpugen's own pins, and of those in its pool's way."""
     for node in context.in_service if context.machines else ():
-        if machine := context.machines.get(node.machine):
-            target, pins = context.targets[node.name], [machines.born_with(machine)]
+        target = context.targets[node.name]
+        if (machine := context.machines.get(node.machine)) and not target.is_met_since_birth(node):
+            pins = [machines.born_with(machine)]
             if _is_of_a_set(context, node) and not _of_another_set(context, node):
                 pins.append(machines.written_back(machine, node, target.applied_to(node)))
             yield from _unpinned(machine, *pins)
@@ -102,7 +106,7 @@ def _unpinned(machine: Json, *pins: Owned) -> Iterator[EditObject]:
     for path in (BORN, *((*LABELS, key) for key in labels)):
         put(after, path, None)
     put(after, TAINTS, [each for each in dig(machine, *TAINTS) or () if Taint.from_json(each) not in taints] or None)
-    reason = Reason("MachineUnpinned", f"leaving {some([*labels, *taints])} to its node")
+    reason = Reason("MachineUnpinned", f"no longer writing {some([*labels, *taints])} onto the node")
     yield EditObject(machines.MACHINES._replace(name=machine["metadata"]["name"]), machine, after, reason)
 
 

@@ -68,7 +68,9 @@ class Node:
         try:
             owner = f"node {metadata['name']}"
             owned = records.parse(annotations, names.OWNED_ANNOTATION, owner, Owned.from_json)
-            owned = owned or records.parse(annotations, names.BORN_ANNOTATION, owner, Owned.from_json)
+            if born := records.parse(annotations, names.BORN_ANNOTATION, owner, Owned.from_json):
+                # There are both if the Machine wrote its values back once more, just as they were taken off it.
+                owned = Owned(*({**first, **later} for first, later in zip(born, owned or Owned(), strict=True)))
             progress = records.parse(annotations, names.ROLLOUT_ANNOTATION, owner, Progress.from_json)
             wait = records.parse(annotations, names.WAIT_ANNOTATION, owner, Wait.from_json)
             canary = records.parse(annotations, names.CANARY_ANNOTATION, owner, Canary.from_json)

@@ -45,7 +45,8 @@ class Field(NamedTuple):
         if self.how == "tolerate":
             return f"a toleration of {', '.join(map(str, self.untolerated(obj)))} in {self}"
         if self.how in _LISTS:
-            return f"{', '.join(map(json.dumps, self.unlisted(obj)))} in {self}"
+            spell = Taint.from_json if self.how == "taint" else json.dumps
+            return f"{', '.join(str(spell(entry)) for entry in self.unlisted(obj))} in {self}"
         return f"{self} = {json.dumps(self.wanted(obj))}"
 
     def wanted(self, obj: Json) -> Any:

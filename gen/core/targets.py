@@ -57,6 +57,11 @@ class Target(NamedTuple):
             change=self.change._replace(evicting=tuple(t for t in self.change.evicting if t not in taints)),
         )
 
+    def is_met_since_birth(self, node: Node) -> bool:
+        """Return whether the node needs nothing but what its template gave it. It and its Machine then get no edit."""
+        after = self.applied_to(node) if node.born else None
+        return bool(after and replace(after, owned=node.owned, born=node.born) == node)
+
     def harmless_part(self, node: Node) -> Target:
         """Return what can be added while the node waits for its drain. One that changes pools gets nothing."""
         if not (self.pool and node.labels.get(names.POOL_LABEL) == self.pool.name):

@@ -9,6 +9,7 @@ from ..core import ownership, strategy
 from ..core.actions import EditObject
 from ..core.decide import Decision
 from ..core.desired import Desired
+from ..core.machines import MACHINES
 from ..core.nodes import Node
 from ..core.snapshot import Snapshot
 from ..core.targets import Target
@@ -132,7 +133,8 @@ def _objects(edits: Sequence[EditObject]) -> Iterator[Change]:
     phrases: dict[str, list[str]] = {}
     for edit in edits:
         if edit.reason:
-            phrases.setdefault(str(edit.ref), []).extend(edit.reason.message.split("; "))
+            name = "the Machines of the nodes that change" if edit.ref.kind == MACHINES.kind else str(edit.ref)
+            phrases.setdefault(name, []).extend(edit.reason.message.split("; "))
     return (Change(Kind.OTHER, f"Edit {name}", tuple(dict.fromkeys(found))) for name, found in phrases.items())
 
 

@@ -3135,6 +3135,8 @@ data:
     NAMESPACE = "openshift-machine-api"
     SETS = Ref("machine.openshift.io/v1beta1", "MachineSet", "machinesets", "", NAMESPACE)
     MACHINES = Ref("machine.openshift.io/v1beta1", "Machine", "machines", "", NAMESPACE)
+    GPUS_ANNOTATION = "machine.openshift.io/GPU"
+    """On a set: how many GPUs its machine type has. A provider writes 0 for a type that it does not know."""
 
     TEMPLATE = ("spec", "template")
     LABELS, TAINTS = ("spec", "metadata", "labels"), ("spec", "taints")
@@ -3215,7 +3217,7 @@ data:
     """Pools of MachineSets: when a template may be edited, and what must leave a Machine before its node changes."""
 
     import copy
-    from collections.abc import Iterator, Mapping
+    from collections.abc import Iterable, Iterator, Mapping
 
     from . import machines, names
     from .actions import EditObject
@@ -3253,19 +3255,24 @@ data:
                     yield Reason(code, f"{ref} {message}")
 
 
-    def _objections(context: Context, pool: Pool, machine_set: Json) -> Iterator[Reason]:
-        if (
+    def propagates(machine_set: Json, nodes: Iterable[Node]) -> bool:
+        """Return whether an edit of the set's template could reach its running nodes."""
+        return (
             dig(machine_set, "metadata", "labels", "hive.openshift.io/managed") == "true"
             or "ClusterAPI" in (dig(machine_set, part, "authoritativeAPI") for part in ("spec", "status"))
-            or any(node.follows_template for node in context.members[pool])
-        ):
+            or any(node.follows_template for node in nodes)
+        )
+
+
+    def _objections(context: Context, pool: Pool, machine_set: Json) -> Iterator[Reason]:
+        if propagates(machine_set, context.members[pool]):
             yield Reason(
                 "TemplatePropagates",
                 "is run by Hive or Cluster API, so an edit of its template could reach running nodes undrained. "
                 f"Give pool {pool.name} a `selector` instead.",
             )
-        gpus = dig(machine_set, "metadata", "annotations", "machine.openshift.io/GPU")
-        if gpus not in (None, "0", str(pool.gpus)):  # a provider writes 0 for a machine type that it does not know
+        gpus = dig(machine_set, "metadata", "annotations", machines.GPUS_ANNOTATION)
+        if gpus not in (None, "0", str(pool.gpus)):
             message = f"makes nodes with {gpus} GPUs, but pool {pool.name} says {pool.gpus}."
             yield Reason("WrongHardware", f"{message} Correct `gpusPerNode` or `machineSets`.")
         wanted, added = {taint.identity: taint for taint in pool.taints}, machines.added_taints(machine_set)
@@ -3292,10 +3299,11 @@ data:
 
 
     def unpinning(context: Context) -> Iterator[EditObject]:
-        """Yield the edits that free each node of its Machine: of gpugen's own pins, and of those in its pool's way."""
+        """Yield the edits that free a node that is to change: of gpugen's own pins, and of those in its pool's way."""
         for node in context.in_service if context.machines else ():
-            if machine := context.machines.get(node.machine):
-                target, pins = context.targets[node.name], [machines.born_with(machine)]
+            target = context.targets[node.name]
+            if (machine := context.machines.get(node.machine)) and not target.is_met_since_birth(node):
+                pins = [machines.born_with(machine)]
                 if _is_of_a_set(context, node) and not _of_another_set(context, node):
                     pins.append(machines.written_back(machine, node, target.applied_to(node)))
                 yield from _unpinned(machine, *pins)
@@ -3311,7 +3319,7 @@ data:
         for path in (BORN, *((*LABELS, key) for key in labels)):
             put(after, path, None)
         put(after, TAINTS, [each for each in dig(machine, *TAINTS) or () if Taint.from_json(each) not in taints] or None)
-        reason = Reason("MachineUnpinned", f"leaving {some([*labels, *taints])} to its node")
+        reason = Reason("MachineUnpinned", f"no longer writing {some([*labels, *taints])} onto the node")
         yield EditObject(machines.MACHINES._replace(name=machine["metadata"]["name"]), machine, after, reason)
 
 
@@ -3474,7 +3482,9 @@ data:
             try:
                 owner = f"node {metadata['name']}"
                 owned = records.parse(annotations, names.OWNED_ANNOTATION, owner, Owned.from_json)
-                owned = owned or records.parse(annotations, names.BORN_ANNOTATION, owner, Owned.from_json)
+                if born := records.parse(annotations, names.BORN_ANNOTATION, owner, Owned.from_json):
+                    # There are both if the Machine wrote its values back once more, just as they were taken off it.
+                    owned = Owned(*({**first, **later} for first, later in zip(born, owned or Owned(), strict=True)))
                 progress = records.parse(annotations, names.ROLLOUT_ANNOTATION, owner, Progress.from_json)
                 wait = records.parse(annotations, names.WAIT_ANNOTATION, owner, Wait.from_json)
                 canary = records.parse(annotations, names.CANARY_ANNOTATION, owner, Canary.from_json)
@@ -4063,7 +4073,8 @@ data:
             if self.how == "tolerate":
                 return f"a toleration of {', '.join(map(str, self.untolerated(obj)))} in {self}"
             if self.how in _LISTS:
-                return f"{', '.join(map(json.dumps, self.unlisted(obj)))} in {self}"
+                spell = Taint.from_json if self.how == "taint" else json.dumps
+                return f"{', '.join(str(spell(entry)) for entry in self.unlisted(obj))} in {self}"
             return f"{self} = {json.dumps(self.wanted(obj))}"
 
         def wanted(self, obj: Json) -> Any:
@@ -4325,7 +4336,7 @@ data:
         after = target.applied_to(node)
         if node.canary and not (target.pool and context.changing[target.pool]):
             after = replace(after, canary=None)
-        if after == node:
+        if after == node or (after.canary == node.canary and target.is_met_since_birth(node)):
             return health.outcome_of(context, node, target)
         if held := obstacles.withheld(context, node, target):
             return Outcome(NodeStatus(State.UPDATING, target, held), _additions(context, node, target), is_moving=False)
@@ -5489,6 +5500,11 @@ data:
                 taints=[*(taint for taint in self.taints if taint not in taints), *earlier],
                 change=self.change._replace(evicting=tuple(t for t in self.change.evicting if t not in taints)),
             )
+
+        def is_met_since_birth(self, node: Node) -> bool:
+            """Return whether the node needs nothing but what its template gave it. It and its Machine then get no edit."""
+            after = self.applied_to(node) if node.born else None
+            return bool(after and replace(after, owned=node.owned, born=node.born) == node)
 
         def harmless_part(self, node: Node) -> Target:
             """Return what can be added while the node waits for its drain. One that changes pools gets nothing."""

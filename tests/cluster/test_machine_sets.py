@@ -28,11 +28,6 @@ def test_a_set_scales_from_zero_rolls_and_is_restored(cluster, merge, gpugen):
     def machine_set():
         return cluster.api.get("MachineSet", "gpu-1a", machines.NAMESPACE)
 
-    def command(*args):
-        result = gpugen(*args, "--kubeconfig", cluster.kubeconfig)
-        assert result.exit_code == 0, result.output
-        return result.stdout
-
     tools.upstream("crds/machine.openshift.io_machinesets.yaml")
     cluster.install_machine_api()
     cluster.watcher.allow("foreign-label-lost", "foreign-taint-lost")  # it cannot tell what a node was born with
@@ -50,6 +45,8 @@ def test_a_set_scales_from_zero_rolls_and_is_restored(cluster, merge, gpugen):
     for node in nodes:
         assert cluster.resources(node) == {"nvidia.com/gpu": 7}
         assert cluster.taints(node) == ["team=a:PreferNoSchedule", "nvidia.com/gpu:NoSchedule"]
+    [pool] = json.loads(gpugen("status", "--format", "json", "--kubeconfig", cluster.kubeconfig).stdout)["pools"]
+    assert {node["name"]: node["state"] for node in pool["nodes"]} == dict.fromkeys(nodes, "up-to-date")
     assert len(cluster.requests) == requests
     cluster.label(nodes[0], {"gpugen/pool": None})
     cluster.settle()
@@ -66,8 +63,6 @@ def test_a_set_scales_from_zero_rolls_and_is_restored(cluster, merge, gpugen):
             if obj["kind"] == "Node" and name_of(obj) == node
         ]
         assert "all-1g.10gb" not in seen[seen.index("all-3g.40gb") :]
-    [pool] = json.loads(command("status", "--format", "json"))["pools"]
-    assert {node["name"]: node["state"] for node in pool["nodes"]} == dict.fromkeys(nodes, "up-to-date")
 
     merge("openshift: 4.20\npools: {}")
     assert machine_set()["spec"] == original["spec"]

@@ -98,14 +98,15 @@ def test_a_template_gets_no_taint_that_the_operands_do_not_tolerate_yet(cluster,
 
 
 @pytest.mark.parametrize("owners", [{}, {MIG: SMALL}], ids=["born of gpugen's template", "pinned by the owner"])
-@pytest.mark.parametrize("is_seen", [True, False], ids=["seen by a run", "never seen"])
-def test_a_layout_change_rolls_each_node_once(cluster, agent, owners, is_seen):
+@pytest.mark.parametrize("is_edited", [True, False], ids=["edited since", "as born"])
+def test_a_layout_change_rolls_each_node_once(cluster, agent, owners, is_edited):
     cluster.add_machine_set("gpu", labels=owners)
     synced(agent, burst(mig=SMALL))
     nodes = [cluster.scale_up("gpu") for _ in range(2)]
     assert [cluster.resources(node) for node in nodes] == [{"nvidia.com/gpu": 7}] * 2
-    if is_seen:
-        assert agent.run().state == "done"
+    assert (agent.decide().state, agent.decide().actions) == ("done", [])
+    if is_edited:
+        assert synced(agent, burst(mig=SMALL, labels={"x": "y"})).state == "done"
 
     assert synced(agent, burst(mig=LARGE)).state == "done"
 
@@ -133,6 +134,19 @@ def test_a_node_loses_what_it_was_born_with_and_keeps_its_owners(cluster, agent,
     assert kept == {"team": "theirs", "same": "1", "x": None, POOL: None, ACCELERATOR: None, MIG: SMALL}
     assert cluster.taints(node) == ["nvidia.com/gpu:NoSchedule"] and cluster.machine(node)["spec"]["taints"] == [TAINT]
     assert list(cluster.annotations(node)) == [machines.ANNOTATION]
+
+
+def test_what_a_machine_writes_back_at_the_last_moment_is_taken_off_again(cluster, agent):
+    cluster.add_machine_set("gpu")
+    synced(agent, burst(labels={"x": "y"}))
+    node = cluster.scale_up("gpu")
+    cached = cluster.machine(node)
+    synced(agent, burst())
+
+    cluster.patch("Node", node, machines.link(cached, cluster.nodes[node]))
+    cluster.watcher.count_as_agents(node, cluster.nodes[node])
+
+    assert agent.run().state == "done" and "x" not in cluster.labels(node)
 
 
 def test_mps_that_a_node_was_born_with_ends_only_after_a_drain(cluster, agent):
@@ -323,6 +337,15 @@ def test_who_belongs_to_a_set(cluster, agent):
 
     assert [cluster.labels(node)[POOL] for node in (member, cut, listed, outsider)] == ["a", "a", "b", "c"]
     assert states(decision)["gpu-spare"] == "blocked MachineMisnamed"
+
+
+@pytest.mark.parametrize(("values", "code"), [("a", "OwnerUnsynced"), ("ab", "TemplateConflict")])
+def test_a_taint_in_git_conflicts_only_once_the_owner_has_synced(cluster, agent, values, code):
+    cluster.add_machine_set("gpu", taints=[TAINT | {"value": value} for value in values])
+
+    decision = synced(agent, burst(taints=["nvidia.com/gpu=b:NoSchedule"], sections={"ownedInGit": ["machineSets"]}))
+
+    assert refusals(decision) == [code]
 
 
 def test_a_set_in_git_is_only_checked(cluster, agent):

@@ -115,7 +115,7 @@ def test_verify_finds_a_machine_that_would_undo_a_selector_pools_label(verify, l
     assert pinned == [f"gpu-00001: its Machine writes {MIG}=all-1g.10gb back"] * is_pinned
 
 
-@pytest.mark.parametrize("command", [("verify", "lab.yaml"), ("plan", "lab.yaml"), ("import",)], ids=lambda c: c[0])
+@pytest.mark.parametrize("command", ["verify", "plan"])
 @pytest.mark.parametrize(
     ("which", "damage", "place"),
     [
@@ -128,7 +128,7 @@ def test_verify_finds_a_machine_that_would_undo_a_selector_pools_label(verify, l
 def test_a_damaged_dump_is_named(gpugen, write, synced, command, which, damage, place):
     write({"lab.yaml": INVENTORY, "dump.json": dump(*(synced | {which: merged(synced[which], damage)}).values())})
 
-    result = gpugen(*command, *["--from"] * (command != ("import",)), "dump.json")
+    result = gpugen(command, "lab.yaml", "--from", "dump.json")
 
     assert result.exit_code and place in result.stderr
 

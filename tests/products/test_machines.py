@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from gen.core.patches import Patch
 from tests.harness.api import typed
 from tests.harness.simulators import machines
 from tests.overlay import built
@@ -91,7 +92,7 @@ THEIRS = [OURS | {"effect": "PreferNoSchedule"}, BARE | {"key": "bare-too"}]
 @pytest.mark.parametrize("field", ["components", "transformers"])
 def test_the_components_add_what_each_set_lacks(overlay, write, workdir, field):
     keys = "taints: [x.io/gpu=1:NoSchedule, bare:NoSchedule]", "mig: all-1g.10gb"
-    overlay(pool(*keys, sets="[one, two]", more="ownedInGit: [machineSets]"))
+    rendered = overlay(pool(*keys, sets="[one, two]", more="ownedInGit: [machineSets]"))
     sets = [
         machines.machine_set("one"),
         machines.machine_set("two", {"cluster-api/accelerator": "theirs"}, [*THEIRS, OURS, BARE]),
@@ -113,6 +114,7 @@ def test_the_components_add_what_each_set_lacks(overlay, write, workdir, field):
         assert list(born["labels"]) == ["gpugen/pool", "nvidia.com/mig.config"]
         count = {"capacity.cluster-autoscaler.kubernetes.io/gpu-count": "14"}
         assert result["metadata"]["annotations"] == {"machine.openshift.io/GPU": "1"} | count
+        assert Patch.from_json(rendered.json("patches/machineset-one.json")).missing(result) == []
     assert unnamed == typed(sets[2])
 
 

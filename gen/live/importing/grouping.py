@@ -156,6 +156,6 @@ def _note_membership(pool: Pool, nodes: Sequence[Node], notes: Notes) -> None:
 def _shared_labels(pool: str, nodes: Sequence[Node], notes: Notes) -> dict[str, str]:
     each = [metadata.user_labels(node).items() for node in nodes]
     shared = dict(sorted(set(each[0]).intersection(*each)))
-    if differing := sorted({key for labels in each for key, _ in labels} - shared.keys()):
+    if differing := sorted({key for labels in each for key, _ in labels} - {*shared, names.ACCELERATOR_LABEL}):
         notes.add(f"Labels that differ between its nodes are left to you: {listing(differing, most=6)}.", pool=pool)
     return shared

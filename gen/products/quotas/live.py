@@ -34,7 +34,7 @@ def _quota(draft: Draft, found: Object, gpu_keys: list[str]) -> dict[str, Any]:
         raise Inexpressible(f"Kubernetes enforces nothing for {listing(idle)}, only for names after `requests.`")
     amounts = {key.removeprefix("requests."): offers.whole(hard[key]) for key in gpu_keys}
     pools, left = {}, {resource: amount for resource, amount in amounts.items() if amount}
-    for pool, _, _ in draft.groups:
+    for pool, *_ in draft.groups:
         if taken := {resource: left.pop(resource) for resource in pool.resources if resource in left}:
             pools[pool.name] = offers.share(pool, taken)
     if left:
@@ -48,7 +48,7 @@ def _quota(draft: Draft, found: Object, gpu_keys: list[str]) -> dict[str, Any]:
         "description": found.manifest.at("metadata.annotations")["kubernetes.io/description"].text,
     }
     entry = offers.checked(found.namespace, entry, PRODUCT.schema, keep="pools")
-    if opened := sorted({name for pool, _, _ in draft.groups for name in pool.resources} - amounts.keys()):
+    if opened := sorted({name for pool, *_ in draft.groups for name in pool.resources} - amounts.keys()):
         draft.notes.add(f"{found.namespace} has had no limit on {listing(opened, most=4)}. Its quota now allows none.")
     return entry
 
