@@ -3251,7 +3251,8 @@ data:
     def refusals(context: Context) -> Iterator[Reason]:
         for name, pool in context.desired.machine_sets.items():
             if machine_set := context.snapshot.objects.get(ref := SETS._replace(name=name)):
-                for code, message in _objections(context, pool, machine_set):
+                is_in_git = context.desired.patches.get(ref, Patch(ref)).owned_in_git
+                for code, message in _objections(context, pool, machine_set, is_in_git=is_in_git):
                     yield Reason(code, f"{ref} {message}")
 
 
@@ -3264,7 +3265,7 @@ data:
         )
 
 
-    def _objections(context: Context, pool: Pool, machine_set: Json) -> Iterator[Reason]:
+    def _objections(context: Context, pool: Pool, machine_set: Json, *, is_in_git: bool) -> Iterator[Reason]:
         if propagates(machine_set, context.members[pool]):
             yield Reason(
                 "TemplatePropagates",
@@ -3275,8 +3276,10 @@ data:
         if gpus not in (None, "0", str(pool.gpus)):
             message = f"makes nodes with {gpus} GPUs, but pool {pool.name} says {pool.gpus}."
             yield Reason("WrongHardware", f"{message} Correct `gpusPerNode` or `machineSets`.")
-        wanted, added = {taint.identity: taint for taint in pool.taints}, machines.added_taints(machine_set)
-        for taint in machines.taints_of(dig(machine_set, *TEMPLATE)):
+        present, added = machines.taints_of(dig(machine_set, *TEMPLATE)), machines.added_taints(machine_set)
+        # In Git, another value may be the pool's last one, until the owner has synced.
+        wanted = {taint.identity: taint for taint in pool.taints if taint in present or not is_in_git}
+        for taint in present:
             if wanted.get(taint.identity, taint) != taint and taint not in added:
                 message = f"has the taint {taint}, and pool {pool.name} says {wanted[taint.identity]}."
                 yield Reason("TemplateConflict", f"{message} Give both the same value.")
