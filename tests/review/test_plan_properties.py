@@ -87,6 +87,7 @@ CHOICES = {
     "agent.namespace": [None, "agent"],
     "agent.image": [None, "registry.example.com/python:3"],
     "agent.schedule": [None, False, "0 * * * *"],
+    "agent.resources.limits.memory": [None, "1Gi"],
     "ownedInGit": [None, ["console"], ["clusterPolicy", "deviceConfig"]],
     "argocd.repoURL": ["https://git.example.com/a.git", "https://git.example.com/b.git"],
     "argocd.revision": [None, "stable"],
