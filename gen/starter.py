@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from .inventory import editors, loading
+from .inventory import editors, loading, search
 from .render.templates import Templates
 
 INVENTORY = "inventories/example.yaml"
@@ -29,7 +29,7 @@ def files(folder: Path, url: str | None) -> dict[str, str]:
     templates = Templates()
     wanted = {
         INVENTORY: templates.render("starter/inventory.yaml.j2", {}),
-        "gpugen.schema.json": json.dumps(editors.schema(), indent=2) + "\n",
+        search.SCHEMA_FILE: json.dumps(editors.schema(), indent=2) + "\n",
         ATTRIBUTES: templates.render("starter/gitattributes.j2", {}),
         WORKFLOW: templates.render("starter/workflow.yaml.j2", {"url": url}),
     }

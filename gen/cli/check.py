@@ -22,9 +22,10 @@ def command(paths: tuple[Path, ...], format_: str, strict: bool) -> None:
       gpugen check --format github
     """
     from .. import fleet
+    from ..inventory import search
     from ..review import findings
 
-    loaded = fleet.load(paths)
+    loaded = fleet.load(() if search.is_empty_fleet(paths) else paths)
     click.echo(findings.FORMATS[format_](loaded.findings), nl=False)
     checked = count(len(loaded.clusters) + len(loaded.broken), "cluster")
     click.echo(f"Checked {checked}. {findings.summary(loaded.findings)}", err=True)

@@ -89,14 +89,15 @@ def command(
 
 
 def _against_base(paths: tuple[Path, ...], base_name: str, overlays: Path, templates: Path | None) -> "Plan":
-    from ..inventory import loading
+    from ..inventory import loading, search
     from ..review.plan import base, compare
 
     present = [path for path in paths if base.inventories_at(path)]
     clusters = common.checked_clusters(present, _NO_PLAN)
     before = base.load(base_name, paths, overlays)
-    if not {*before.loaded.broken, *(old.name for old in before.loaded.clusters)} - {new.name for new in clusters}:
-        loading.discover(paths)  # no cluster was deleted, so a path without inventories is a slip
+    deleted = {*before.loaded.broken, *(old.name for old in before.loaded.clusters)} - {new.name for new in clusters}
+    if not (deleted or search.is_empty_fleet(paths)):
+        loading.discover(paths)  # raises for a path without inventories, which is then probably misspelt
     return compare.plan(before, clusters, templates)
 
 

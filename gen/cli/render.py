@@ -50,14 +50,16 @@ def command(paths: tuple[Path, ...], overlays: Path, check: bool, templates: Pat
 
 
 def _is_emptied(paths: Sequence[Path], folder: Folder) -> bool:
-    """Return whether the fleet's last inventory has gone, and left overlays behind. Git takes its folder with it."""
+    """Return whether the fleet's last inventory has been removed. Git removes its folder with it."""
     from ..inventory import loading, search
 
     def is_empty(path: Path) -> bool:
         return not loading.in_folder(path) if path.is_dir() else path == folder.path.parent / "inventories"
 
-    names = folder.names() if all(map(is_empty, paths)) else []
-    return bool(names) and not search.inventories_named(names, paths, folder.path)
+    if not all(map(is_empty, paths)):
+        return False
+    names = folder.names()
+    return not search.inventories_named(names, paths, folder.path) if names else search.is_empty_fleet(paths)
 
 
 def _render(

@@ -104,13 +104,13 @@ def _bad_value(error: Any, subject: str) -> tuple[str, str]:
         case "pattern":
             return f"{subject} cannot be {quoted(found)}", f"write {form}"
         case "minimum" | "maximum":
-            most = f" to {schema['maximum']:,}" if error.validator == "maximum" else ""
+            most = f" to {schema['maximum']}" if error.validator == "maximum" else ""
             return f"{subject} cannot be {found}", _hint(f"write a number from {schema['minimum']}{most}", schema)
         case "minLength" | "minItems" | "minProperties":
             return f"{subject} is empty", _hint("fill it in", schema)
         case _:
             unit = "characters" if isinstance(found, str) else "entries"
-            return f"{subject} has {len(found):,} {unit}", f"keep it to {bound:,}"
+            return f"{subject} has {len(found):,} {unit}", f"use at most {bound:,}"
 
 
 def _translation(key: str, value: Value) -> str | None:

@@ -7,8 +7,10 @@ from pathlib import Path
 from .. import yamlfile
 from ..findings import Mistake
 from ..source import File
-from .loading import SUFFIXES
+from .loading import SUFFIXES, in_folder
 from .repository import work_tree
+
+SCHEMA_FILE = "gpugen.schema.json"
 
 
 def inventories_named(names: Collection[str], near: Iterable[Path], overlays: Path) -> dict[str, Path]:
@@ -26,6 +28,21 @@ def inventories_named(names: Collection[str], near: Iterable[Path], overlays: Pa
                 if file.stem in names and file.suffix.lower() in SUFFIXES and _may_be_inventory(file):
                     found.setdefault(file.stem, file)
     return found
+
+
+def is_empty_fleet(paths: Iterable[Path]) -> bool:
+    """Return whether these are the `inventories` of a repository from `gpugen init` that has no cluster left.
+
+    That is no mistake, so its CI must pass. Any other folder without inventories is more likely a wrong path.
+    """
+    return all(
+        path.name == "inventories"
+        and (path.parent / SCHEMA_FILE).is_file()
+        and not any(path.parent.glob("overlays/*/.gpugen"))
+        and not (path.is_dir() and in_folder(path))
+        and not any(file.suffix.lower() in SUFFIXES and _may_be_inventory(file) for file in path.rglob("*"))
+        for path in paths
+    )
 
 
 def _may_be_inventory(file: Path) -> bool:

@@ -26,7 +26,7 @@ class Sandbox(jinja2.sandbox.ImmutableSandboxedEnvironment):
 
 class Overrides(jinja2.BaseLoader):
     def __init__(self, folder: Path, built_in: Sequence[str]) -> None:
-        self._folder = folder
+        self._folder, self._built_in = folder, built_in
         self._repository = Repository(work_tree(folder) or folder)
         names = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*.j2"))
         if set(names).isdisjoint(built_in):
@@ -40,11 +40,15 @@ class Overrides(jinja2.BaseLoader):
         if not path.exists():
             raise jinja2.TemplateNotFound(template)
         try:
-            return self._repository.read(path, Position(File(path))).content.decode("utf-8-sig"), str(path), None
+            text = self._repository.read(path, Position(File(path))).content.decode("utf-8-sig")
         except Mistake as mistake:
             raise GpugenError(f"the template {mistake}. Commit the file itself, not a link to it.") from None
         except UnicodeError:
             raise GpugenError(f"the template {path} is not UTF-8. Save it as UTF-8.") from None
+        # Drop the white space that editors leave at the ends of lines and of the file. A fragment of the user's own may
+        # be included in the middle of a line, so it gets no final newline that it did not have.
+        end = "\n" if template in self._built_in or text.rstrip(" \t").endswith("\n") else ""
+        return "\n".join(line.rstrip(" \t\r") for line in text.rstrip().split("\n")) + end, str(path), None
 
 
 def check_syntax(file: Output, text: str) -> None:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from ..model import Cluster
 from ..shares import Share
 from ..wording import listing
+from .part import Lines
 from .plan import settings
 from .plan.changes import Change, Kind
 from .plan.state import State
@@ -30,7 +31,8 @@ def changes(
     for name, new in news.items():
         title = f"{noun.capitalize()} {name}"
         if not (old := olds.get(name)):
-            yield Change(Kind.USERS, f"Add {noun} {name}: {new.words}", topic=topic)
+            details = tuple(map(_described, new.shares)) if len(new.shares) > 1 else ()
+            yield Change(Kind.USERS, f"Add {noun} {name}: {new.words}", details, topic=topic)
             continue
         shifts = list(_shifts(old.shares, new.shares))
         if not (old.shares or new.shares) and old.words != new.words:
@@ -47,15 +49,25 @@ def changes(
 
 
 def in_words(shares: Sequence[Share]) -> str:
-    return listing((f"{share.offer.counted(share.amount)} {_place(share)}" for share in shares), most=6) or "no GPUs"
+    """Return a short phrase for the shares. With several, it names only their pools."""
+    if len(shares) <= 1:
+        return _described(shares[0]) if shares else "no GPUs"
+    pools = dict.fromkeys(share.offer.pool.name for share in shares)
+    return f"shares of {'pool' if len(pools) == 1 else 'pools'} {listing(pools, most=6)}"
 
 
-def in_figures(shares: Sequence[Share]) -> dict[str, dict[str, int]]:
-    """Return the amounts by pool and resource."""
+def quota_fields(shares: Sequence[Share], others: Mapping[str, str]) -> dict[str, object]:
+    """Return the fields that `show` gives a queue or a quota. `others` are its amounts of resources besides GPUs."""
     figures: dict[str, dict[str, int]] = {}
     for offer, amount, _ in shares:
         figures.setdefault(offer.pool.name, {})[offer.resource] = amount
-    return figures
+    gpus = [_described(share) for share in shares] or ["no GPUs"]
+    gets = Lines([*gpus, *(f"{name} {amount}" for name, amount in sorted(others.items()))])
+    return {"gets": gets, "pools": list(figures), "quota": figures}
+
+
+def _described(share: Share) -> str:
+    return f"{share.offer.counted(share.amount)} {_place(share)}"
 
 
 def _place(share: Share) -> str:
@@ -68,7 +80,7 @@ def _shifts(before: Sequence[Share], after: Sequence[Share]) -> Iterator[tuple[s
     for place, share in (olds | news).items():
         old, new = olds.get(place), news.get(place)
         if not (old and new):
-            yield f"{'gains' if new else 'loses'} {share.offer.counted(share.amount)} {place}", ()
+            yield f"{'gains' if new else 'loses'} {_described(share)}", ()
             continue
         was, now = (f"{each.offer.device} ({each.offer.resource})" for each in (old, new))
         if (old.amount, was) != (new.amount, now):

@@ -12,6 +12,10 @@ EVERY_KEY = ("*",)
 """As `Part.worded`, for a section whose keys are names that the user picks."""
 
 
+class Lines(list[str]):
+    """A field of a listing's row that is shown with one item on each line."""
+
+
 class Listing(NamedTuple):
     """Things that lead users to pools. `show` gives them a table, and names them under each pool that they reach."""
 

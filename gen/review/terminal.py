@@ -61,7 +61,7 @@ def bar(picture: Picture, width: int = 64) -> Text:
 
 def fields(rows: Iterable[tuple[str, str | Text]], indent: int = 2) -> RenderableType:
     """Names and their values in two columns. A row without a value is left out."""
-    grid = Table.grid(Column(style="dim", width=10, overflow="fold"), Column(overflow="fold"), padding=(0, 1))
+    grid = Table.grid(Column(style="dim", min_width=10, no_wrap=True), Column(overflow="fold"), padding=(0, 1))
     for name, value in rows:
         if value:
             grid.add_row(name, _cell(value))

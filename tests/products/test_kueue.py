@@ -159,3 +159,8 @@ def test_alone_the_section_gives_flavors_and_no_rights_off_openshift(overlay):
         ("ResourceFlavor", "gpugen-notebooks"),
         ("ResourceFlavor", "h100"),
     }
+
+
+def test_the_bounds_of_a_priority_are_given_as_they_must_be_typed(check):
+    [finding] = check("pools: {}\nkueue: {priorities: {big: 99999999999}}")
+    assert finding.help == "write a number from -2147483648 to 2147483647"

@@ -28,6 +28,17 @@ def test_the_console_plugin_suits_the_release(overlay, release, tag, api):
     assert rendered.spec("patches/console.json") == {"plugins": [PLUGIN]}
 
 
+def test_the_plugins_service_and_deployment_find_its_pods_by_the_charts_label(overlay):
+    rendered = overlay("openshift: 4.20\npools: {}\nmonitoring: {dashboard: true}")
+    service, deployment, plugin = (
+        rendered.object("console-plugin.yaml", kind) for kind in ("Service", "Deployment", "ConsolePlugin")
+    )
+    label = {"app.kubernetes.io/name": PLUGIN}
+    assert service["spec"]["selector"] == deployment["spec"]["selector"]["matchLabels"] == label
+    for labelled in (service, deployment, deployment["spec"]["template"], plugin):
+        assert label.items() <= labelled["metadata"]["labels"].items()
+
+
 def test_the_metrics_are_the_defaults_the_dashboards_and_the_users(overlay):
     rendered = overlay("""
         openshift: 4.20

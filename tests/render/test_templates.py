@@ -100,3 +100,18 @@ def test_any_text_reads_back_from_a_block_and_from_a_value(text):
 @given(st.recursive(st.none() | st.integers() | texts, lambda x: st.lists(x) | st.dictionaries(texts, x), max_leaves=8))
 def test_expanded_json_is_the_same_json(value):
     assert json.loads(templates.expanded(value, depth=2)) == value
+
+
+@pytest.mark.parametrize(
+    "save",
+    [lambda text: text + "\n \n", str.rstrip, lambda text: text.replace("\n", " \t\r\n")],
+    ids=["blank lines at the end", "no final newline", "spaces at line ends"],
+)
+def test_white_space_that_an_editor_leaves_in_a_template_changes_nothing(workdir, gpugen, save):
+    shutil.copytree(CHECKOUT / "inventories", workdir / "inventories")
+    shutil.copytree(templates.BUILT_IN, workdir / "mine")
+    for path in (workdir / "mine").rglob("*.j2"):
+        path.write_bytes(save(path.read_text()).encode())
+    gpugen("render")
+    result = gpugen("render", "--check", "--templates", "mine")
+    assert result.exit_code == 0, result.output

@@ -373,3 +373,14 @@ def test_a_node_out_of_service_is_neither_drained_nor_counted(plan):
     assert [(change["summary"], change["nodes"]) for change in back["changes"]] == [
         ("Return to service in pool a (1 node)", ["n2"])
     ]
+
+
+def test_a_section_that_comes_or_goes_does_not_list_its_defaults(plan):
+    without, with_them = cluster(), cluster({"kueue": {}, "argocd": {"repoURL": "r", "revision": "prod"}})
+    assert summaries(plan(with_them, without), "other") == ["Remove section argocd", "Remove section kueue"]
+    assert summaries(plan(without, with_them), "other") == [
+        "Add section argocd",
+        "Add section kueue",
+        "Set argocd.repoURL to r",
+        "Set argocd.revision to prod",
+    ]

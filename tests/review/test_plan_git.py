@@ -301,3 +301,36 @@ def test_a_file_in_a_submodule_is_read_as_the_base_pinned_it(plan, merged, write
 
     shutil.rmtree("vendor/shared/.git")
     assert "Nodes were compared with the committed overlay" in plan()["notes"][0]
+
+
+@pytest.mark.parametrize("section", ["", ", argocd: {repoURL: r}"], ids=["plain", "with Applications"])
+def test_a_folder_leaves_out_the_clusters_of_other_folders_as_render_does(gpugen, write, plan, section):
+    small, large = (text.removesuffix("}") + section + "}" for text in (SMALL, LARGE))
+    write({"inventories/eu/east.yaml": small, "inventories/eu/north.yaml": small, "inventories/us/west.yaml": small})
+    gpugen("render", "inventories/eu", "inventories/us")
+    commit()
+    assert plan("inventories/eu")["files"] == []
+
+    Path("inventories/eu/north.yaml").rename("inventories/us/north.yaml")
+    write({"inventories/eu/east.yaml": large})
+    assert summaries(plan("inventories/eu")) == [DRAIN]
+
+    Path("inventories/eu/east.yaml").unlink()
+    deletion = plan("inventories/eu")
+    assert [change["cluster"] for change in deletion["changes"]] == ["east"]
+    assert not [file for file in deletion["files"] if file.startswith("base/") or "west" in file]
+
+
+def test_the_starter_workflow_passes_after_the_last_inventory_is_removed(gpugen, merged, write):
+    steps = [["check"], ["render", "--check"], ["plan", "--base", "HEAD^1"]]
+    gpugen("init")
+    merged({})
+    git("rm", "inventories/example.yaml")
+    merged({})
+    assert [gpugen(*step).exit_code for step in steps] == [0, 0, 0]
+    merged({"inventories/common/site.yaml": "openshift: 4.20"})
+    assert [gpugen(*step).exit_code for step in steps] == [0, 0, 0]
+
+    assert gpugen("check", "inventorise").exit_code == 2
+    write({"inventories/eu/east.yaml": SMALL})  # passing now would leave this cluster unchecked
+    assert [gpugen(*step).exit_code for step in steps] == [2, 2, 2]

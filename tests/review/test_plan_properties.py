@@ -86,6 +86,7 @@ CHOICES = {
     "rollout.stalledAfter": [None, "1h"],
     "agent.namespace": [None, "agent"],
     "agent.image": [None, "registry.example.com/python:3"],
+    "agent.resources": [None, {"limits": {"memory": "1Gi"}}, {"limits": {"cpu": "1"}}],
     "agent.schedule": [None, False, "0 * * * *"],
     "agent.resources.limits.memory": [None, "1Gi"],
     "ownedInGit": [None, ["console"], ["clusterPolicy", "deviceConfig"]],

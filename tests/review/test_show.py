@@ -154,3 +154,33 @@ def test_errors_leave_stdout_empty(gpugen, write):
     result = gpugen("show", "--format", "json")
     assert (result.exit_code, result.stdout) == (1, "")
     assert "unknown-mig-profile" in result.stderr
+
+
+def test_no_field_name_is_broken_over_two_lines(inventory, gpugen):
+    inventory("""
+        pools:
+          p:
+            gpu: A100-80GB
+            gpusPerNode: 128
+            nodes: [a, b]
+            outOfService: b
+            mig: [{devices: 99, slices: {1g.10gb: 7}}]
+        nvidia: {migStrategy: mixed}
+    """)
+    shown = gpugen("show").stdout
+    assert "    in repair   b\n" in shown
+    assert "    GPU 100-127 |" in shown
+
+
+def test_each_share_of_a_queue_has_a_line_and_none_is_cut(write, gpugen):
+    pools = {f"p{n}": {"gpu": "T4", "gpusPerNode": n, "nodes": [f"n{n}"]} for n in range(2, 10)}
+    queue = {"namespaces": ["lab"], "pools": dict.fromkeys(pools, "all"), "cpu": 64}
+    write({"old/c.yaml": json.dumps({"version": 1, "pools": pools})})
+    write({"inventories/c.yaml": json.dumps({"version": 1, "pools": pools, "kueue": {"queues": {"q": queue}}})})
+    lines = [*(f"{n} GPUs of pool p{n}" for n in range(2, 10)), "cpu 64"]
+
+    assert json.loads(gpugen("show", "--format", "json").stdout)["clusters"][0]["queues"][0]["gets"] == lines
+    assert "<br>".join(lines) in gpugen("show", "--format", "html").stdout
+    assert set(lines[1:]) <= {line.strip() for line in gpugen("show").stdout.splitlines()}
+    changes = json.loads(gpugen("plan", "--base", "./old", "--format", "json").stdout)["changes"]
+    assert [change["details"] for change in changes if change["summary"].startswith("Add queue q")] == [lines[:-1]]

@@ -133,3 +133,19 @@ def test_pull_requests_fold_the_agents_source_and_nothing_else(gpugen, overlay, 
     overlay(POOLS)
     attributes = git("check-attr", "linguist-generated", *map(str, files()))
     assert re.findall("(.*): linguist-generated: set", attributes) == ["overlays/base/agent.yaml"]
+
+
+def test_an_upgrade_names_no_place(overlay, commit, gpugen):
+    overlay(POOLS)
+    pretend("0.1.5")
+    commit()
+    assert ": drains nothing\n      The version alone changes 1 overlay file." in gpugen("plan").stdout
+
+
+def test_an_upgrade_promises_nothing_for_an_inventory_that_it_cannot_read(overlay, inventory, commit, gpugen):
+    overlay(POOLS)
+    pretend("0.1.5")
+    inventory(POOLS + "keyOfThePast: 1")
+    commit()
+    inventory(POOLS)
+    assert ("attention", f"gpugen 0.1.5 -> {NOW}: not checked for test") in changes(gpugen)

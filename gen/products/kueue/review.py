@@ -80,17 +80,13 @@ def listed(cluster: Cluster) -> Listing:
 
 
 def _row(cluster: Cluster, queue: Queue) -> dict[str, object]:
-    shares = queue.shares(cluster)
-    quota = entries.in_figures(shares)
     return {
         "name": queue.name,
         "description": queue.source.get("description"),
         "localQueue": queue.local_queue,
         "namespaces": queue.namespaces or "all",
-        "gets": entries.in_words(shares) + "".join(f"; {name} {n}" for name, n in sorted(queue.others.items())),
         "borrow": queue.borrows,
-        "pools": list(quota),
-        "quota": quota,
+        **entries.quota_fields(queue.shares(cluster), queue.others),
     }
 
 

@@ -19,19 +19,11 @@ def _entries(cluster: Cluster) -> dict[str, entries.Entry]:
 
 
 def listed(cluster: Cluster) -> Listing:
-    rows = []
-    for quota in quotas(cluster):
-        shares = quota.shares(cluster)
-        figures = entries.in_figures(shares)
-        rows.append(
-            {
-                "name": quota.namespace,
-                "description": quota.source.get("description"),
-                "gets": entries.in_words(shares) + "".join(f"; {name} {n}" for name, n in quota.others.items()),
-                "pools": list(figures),
-                "quota": figures,
-            }
-        )
+    rows = [
+        {"name": quota.namespace, "description": quota.source.get("description")}
+        | entries.quota_fields(quota.shares(cluster), quota.others)
+        for quota in quotas(cluster)
+    ]
     return Listing({"name": "Namespace", "gets": "Quota"}, rows)
 
 

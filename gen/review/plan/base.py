@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ... import fleet, yamlfile
 from ...errors import Missing
 from ...findings import Mistake
-from ...inventory import loading
+from ...inventory import loading, search
 from ...inventory.repository import Repository, root_of
 from ...render.folder import ARGOCD, BASE, Folder
 from ...render.overlays import Overlay
@@ -22,13 +22,13 @@ from . import git
 class Base(NamedTuple):
     title: str
     overlays: Path
-    named: set[str] | None
-    """The clusters to compare; None for the whole fleet."""
     loaded: fleet.Fleet = fleet.Fleet((), (), ())
     committed: Mapping[str, Overlay] = {}
     """The overlays of the commit, which are what Argo CD has applied."""
     version: str | None = None
-    """Of the gpugen that rendered them."""
+    """The version of gpugen that rendered them."""
+    kept: Overlay | None = None
+    """The Applications of the clusters that the plan leaves out. None if it covers the whole fleet."""
 
 
 def load(name: str, paths: Sequence[Path], overlays: Path) -> Base:
@@ -46,7 +46,7 @@ def load(name: str, paths: Sequence[Path], overlays: Path) -> Base:
             "Run `git init`, or name a folder of inventories with --base."
         )
     if name == "HEAD":
-        return Base("a repository without commits", overlays, _named_clusters(paths))
+        return Base("a repository without commits", overlays)
     cure = "Check the spelling, or fetch it."
     if git.is_shallow(root):
         cure = "This clone is shallow: fetch the ref, or clone in full (`fetch-depth: 0`, or `GIT_DEPTH: 0` on GitLab)."
@@ -69,7 +69,7 @@ def _from_folder(folder: Path, paths: Sequence[Path], overlays: Path) -> Base:
     named = _named_clusters(paths)
     files = loading.discover([folder]) if any(folder.iterdir()) else []
     loaded = fleet.load(file for file in files if named is None or file.stem in named)
-    return Base(f"the folder {folder}", overlays, named, loaded)
+    return Base(f"the folder {folder}", overlays, loaded)
 
 
 def _from_commit(root: Path, commit: str, title: str, paths: Sequence[Path], overlays: Path) -> Base:
@@ -84,12 +84,22 @@ def _from_commit(root: Path, commit: str, title: str, paths: Sequence[Path], ove
         files = [file for path in inside for file in inventories_at(copy / path)]
         _copy_named_files(export, copy, inventories)
 
-        named, folder, committed, version = _named_clusters(paths), _from_root(root, overlays), {}, None
-        if export.copy(export.entries(folder, recursive=True)):
-            rendered = Folder(copy / folder)
-            names = (name for name in rendered.names() if named is None or name in (*named, BASE, ARGOCD))
-            committed, version = {name: rendered.read(name) for name in names}, rendered.version()
-        return Base(title, overlays, named, fleet.load(files, root=copy), committed, version)
+        folder = _from_root(root, overlays)
+        export.copy(export.entries(folder, recursive=True))
+        rendered = Folder(copy / folder)
+        left_out = _left_out({*rendered.names(), *(file.stem for file in files)} - {BASE, ARGOCD}, paths, overlays)
+        committed = {name: rendered.read(name) for name in rendered.names() if name not in left_out}
+        kept = {path: text for path, text in committed.get(ARGOCD, {}).items() if Path(path).stem in left_out}
+        loaded = fleet.load((file for file in files if file.stem not in left_out), root=copy)
+        return Base(title, overlays, loaded, committed, rendered.version(), kept if left_out else None)
+
+
+def _left_out(clusters: set[str], paths: Sequence[Path], overlays: Path) -> set[str]:
+    """Return those of the commit's clusters whose overlays `render` would leave alone, given these paths."""
+    if (named := _named_clusters(paths)) is not None:
+        return clusters - named
+    others = clusters - {file.stem for path in paths for file in inventories_at(path)}
+    return set(search.inventories_named(others, [path for path in paths if not path.is_file()], overlays))
 
 
 def _from_root(root: Path, path: Path) -> Path:

@@ -3,26 +3,25 @@
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from ... import __version__, hosts
+from ... import __version__, hosts, versions
 from ...core.reasons import Refused
 from ...errors import GpugenError
 from ...model import Cluster
 from ...render import folder, overlays
 from ...render.folder import ARGOCD, BASE
 from ...render.overlays import Overlay
-from ...wording import listing
+from ...wording import count, listing
 from ..part import parts
-from . import capacity, nodes, operators, settings, upgrade
+from . import capacity, nodes, operators, settings
 from .base import Base
 from .changes import Change, Kind, Members, Plan
 from .state import State
 
 
 def plan(base: Base, clusters: Sequence[Cluster], templates: Path | None = None) -> Plan:
-    kept = None if base.named is None else base.committed.get(ARGOCD)
     # What the base's inventories give today. Where the commit has overlays, those are what the clusters run.
-    expected = _render(base.loaded.clusters, templates, kept)
-    before, after = {**expected, **base.committed}, _render(clusters, templates, kept)
+    expected = _render(base.loaded.clusters, templates, base.kept)
+    before, after = {**expected, **base.committed}, _render(clusters, templates, base.kept)
     olds, news = ({cluster.name: cluster for cluster in side} for side in (base.loaded.clusters, clusters))
 
     changes, shifts, notes = {}, {}, list(_notes(base))
@@ -41,8 +40,8 @@ def plan(base: Base, clusters: Sequence[Cluster], templates: Path | None = None)
     files = unaccounted = folder.differences(before, after)
     if base.version and base.version != __version__:
         upgraded = {**before, **expected}
-        disrupted = [name for name in olds if _disrupts(olds[name], before[name], upgraded[name])]
-        changes[BASE] = (upgrade.change(base.version, folder.differences(before, upgraded), disrupted),)
+        disrupts = {name: _disrupts(olds.get(name), before[name], upgraded[name]) for name in names if name in before}
+        changes[BASE] = (_upgrade(base.version, len(folder.differences(before, upgraded)), disrupts),)
         unaccounted = folder.differences(upgraded, after)
     for name in sorted({file.overlay for file in unaccounted}):
         edited = [file for file in unaccounted if file.overlay == name]
@@ -58,18 +57,37 @@ def plan(base: Base, clusters: Sequence[Cluster], templates: Path | None = None)
     )
 
 
-def _disrupts(cluster: Cluster, before: Overlay, after: Overlay) -> bool:
-    """Return whether going from one rendering of an inventory to another stops pods."""
+def _upgrade(old: str, files: int, disrupts: Mapping[str, bool | None]) -> Change:
+    """Return the entry for a change of gpugen's own version, apart from any change to the inventories."""
+    disrupted = [name for name, answer in disrupts.items() if answer]
+    unknown = [name for name, answer in disrupts.items() if answer is None]
+    effect = f"not checked for {listing(unknown, most=6)}" if unknown else "drains nothing"
+    if disrupted:
+        effect = f"disrupts {listing(disrupted, most=6)}"
+    details = [f"The version alone changes {count(files, 'overlay file')}. The next sync installs its agent."]
+    if is_downgrade := versions.is_newer(old):
+        details.append(f"This is a downgrade. Unless you mean it, install gpugen {versions.short(old)}.")
+    kind = Kind.ATTENTION if disrupted or unknown or is_downgrade else Kind.OTHER
+    return Change(kind, f"gpugen {versions.short(old)} -> {versions.short()}: {effect}", tuple(details))
+
+
+def _disrupts(cluster: Cluster | None, before: Overlay, after: Overlay) -> bool | None:
+    """Return whether going from one rendering of an inventory to another stops pods.
+
+    Return None if the inventory has errors or is missing, or the first rendering cannot be read.
+    """
+    if not cluster:
+        return None
     try:
         found = _of_cluster(State.read(cluster, before), state(cluster, after))
     except Refused:
-        return False  # a note says that the first cannot be read
+        return None
     return any(change.kind is Kind.DISRUPTIVE for change in found)
 
 
 def _render(clusters: Sequence[Cluster], templates: Path | None, kept: Overlay | None) -> dict[str, Overlay]:
     """With line ends as committed overlays are read."""
-    rendered = overlays.render(clusters, templates, kept) if clusters or kept else {}
+    rendered = overlays.render(clusters, templates, kept) if clusters or kept is not None else {}
     return {name: {p: text.replace("\r\n", "\n") for p, text in files.items()} for name, files in rendered.items()}
 
 
@@ -111,7 +129,8 @@ def _unexplained(files: list[folder.Change], expected: Mapping[str, Overlay], *,
     """Files that would change even if the inventories did not, and any others that no change accounts for."""
     name = files[0].overlay
     if name in expected and (stale := [file.path for file in files if file.before != expected[name].get(file.path)]):
-        what = "the agent's program" if name == BASE and stale == ["agent.yaml"] else listing(stale, most=6)
+        paths = [f"{BASE}/{path}" for path in stale] if name == BASE else stale
+        what = "the agent's program" if paths == [f"{BASE}/agent.yaml"] else listing(paths, most=6)
         cause = "The cause is other templates, or overlays that were stale or edited by hand at the base."
         yield Change(Kind.ATTENTION, f"Overlays change where the inventory does not: {what}", (cause,))
     elif not is_told:
@@ -119,4 +138,5 @@ def _unexplained(files: list[folder.Change], expected: Mapping[str, Overlay], *,
 
 
 def _files_change(files: list[folder.Change]) -> Change:
-    return Change(Kind.OTHER, f"Overlay files change: {listing((file.path for file in files), most=6)}")
+    paths = (f"{BASE}/{file.path}" if file.overlay == BASE else file.path for file in files)
+    return Change(Kind.OTHER, f"Overlay files change: {listing(paths, most=6)}")

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ... import hosts
+from ...render.folder import BASE
 from ...wording import count, listing
 from . import capacity
 from .changes import Change, Kind, Members, Plan, Remark, Shift
@@ -55,7 +56,9 @@ def sections(plan: Plan, lines: int) -> list[Section]:
     """A plan against a cluster is cut to about this many lines, as it grows with the number of pods."""
     alike: dict[Change, dict[str, list[Members]]] = {}
     for cluster, change in plan.every_change:
-        alike.setdefault(_likeness(change), {}).setdefault(cluster, []).extend(filter(None, [change.members]))
+        places = alike.setdefault(_likeness(change), {})
+        if cluster != BASE:  # the base overlay is part of every cluster
+            places.setdefault(cluster, []).extend(filter(None, [change.members]))
     if plan.outlook:  # it has one cluster, whose name alone would tell nothing
         alike = {change: places if any(places.values()) else {} for change, places in alike.items()}
 

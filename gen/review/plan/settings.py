@@ -38,6 +38,12 @@ _RISKS = {
 def changes(before: State, after: State) -> Iterator[Change]:
     if before.cluster and after.cluster:
         old, new = _of(before.cluster), _of(after.cluster)
+        for section in sorted(_sections(old) ^ _sections(new)):
+            yield Change(Kind.OTHER, f"{'Add' if section in after.cluster.source else 'Remove'} section {section}")
+            # Of its keys, list only those that someone has just written.
+            unstated = {key for key in {**old, **new} if key.startswith(f"{section}.")}
+            unstated -= {key for key in unstated if after.cluster.source.at(tuple(key.split("."))).data is not None}
+            old, new = ({key: value for key, value in side.items() if key not in unstated} for side in (old, new))
         for key in {**old, **new}:
             for phrase in differences({key: old.get(key)}, {key: new.get(key)}):
                 summary = phrase[0].upper() + phrase[1:]
@@ -45,6 +51,12 @@ def changes(before: State, after: State) -> Iterator[Change]:
                     yield Change(Kind.ATTENTION, summary, details=(_RISKS[key],))
                 else:
                     yield Change(Kind.OTHER, summary)
+
+
+def _sections(settings: Mapping[str, Setting]) -> set[str]:
+    """Return the sections that these settings come from, among those that an inventory may do without."""
+    optional = {"argocd", *(product.key for product in PRODUCTS.values())}
+    return {key.partition(".")[0] for key in settings} & optional
 
 
 def differences(before: Mapping[str, Setting], after: Mapping[str, Setting]) -> Iterator[str]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from ... import placement, products
 from ...model import Cluster, Pool
 from ...wording import count
-from ..part import Listing, Part
+from ..part import Lines, Listing, Part
 
 
 def platform(cluster: Cluster) -> str:
@@ -46,12 +46,16 @@ def reaching(listed: Mapping[str, Listing], pool: Pool) -> dict[str, list[str]]:
     return {key: [row["name"] for row in rows if pool.name in row["pools"]] for key, (_, rows) in listed.items()}
 
 
-def cell(value: object) -> str:
-    """Return a field of a listing's row as text."""
+def lines(value: object) -> list[str]:
+    """Return a field of a listing's row as lines of text."""
+    return value if isinstance(value, Lines) else [_text(value)]
+
+
+def _text(value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, list | tuple):
-        return ", ".join(map(cell, value))
+        return ", ".join(map(_text, value))
     return "" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
 
 

@@ -30,8 +30,12 @@ def _cluster(cluster: Cluster) -> Iterator[RenderableType]:
         yield ""
     for headings, rows in listed.values():
         if rows:
-            yield terminal.table(headings.values(), ([phrases.cell(row[key]) for key in headings] for row in rows))
+            yield terminal.table(headings.values(), ([_cell(row[key]) for key in headings] for row in rows))
             yield ""
+
+
+def _cell(value: object) -> Text:
+    return Text("\n").join(map(terminal.plain, phrases.lines(value)))
 
 
 def _pool(pool: Pool) -> Iterator[tuple[str, str | Text]]:
@@ -40,7 +44,7 @@ def _pool(pool: Pool) -> Iterator[tuple[str, str | Text]]:
     yield "layout", phrases.layout(pool)
     yield "each node", Text("\n".join(f"{name}: {number:,}" for name, number in pool.resources.items()) or "nothing")
     yield "nodes", ", ".join(hosts.fold(pool.nodes))
-    yield "out of service", ", ".join(hosts.fold(pool.out_of_service))
+    yield "in repair", ", ".join(hosts.fold(pool.out_of_service))
     yield "selector", ", ".join(phrases.pairs(pool.selector))
     yield "sets", ", ".join(phrases.machine_sets(pool))
     yield "labels", ", ".join(phrases.pairs(pool.user_labels))
