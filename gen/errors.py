@@ -1,4 +1,4 @@
-"""What stops a run. The command line turns these into one message and an exit code."""
+"""Errors that stop a command. The command line turns each into one message and an exit code."""
 
 
 class GpugenError(Exception):

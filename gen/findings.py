@@ -17,7 +17,7 @@ class Finding:
     """A second place that is part of the mistake."""
     pool: str | None = None
     item: tuple[str, str] | None = None
-    """A waiver may name the pool, or a product's item: one of its `waiver_keys`, and a name."""
+    """The product's entry that the finding is about, such as `("queue", "research")`. A waiver can name it."""
     clusters: tuple[str, ...] = ()
     """The clusters affected, when the finding is in a file that they extend."""
 
@@ -27,7 +27,7 @@ class Finding:
 
 
 class Mistake(Exception):
-    """Abandons reading one value or file; whoever catches it carries on with the next."""
+    """Stops the reading of one value or file. The code that catches it records the finding and carries on."""
 
     def __init__(self, rule: str, position: Position, message: str, help: str) -> None:
         super().__init__(message)
@@ -39,7 +39,7 @@ def has_errors(findings: Iterable[Finding]) -> bool:
 
 
 def collate(findings: Iterable[Finding]) -> list[Finding]:
-    """Sort by place, and report a mistake that several clusters share once."""
+    """Sort the findings by position, and merge those that several clusters have in common."""
     clusters: dict[Finding, set[str]] = {}
     for finding in findings:
         clusters.setdefault(replace(finding, clusters=(), pool=None, item=None), set()).update(finding.clusters)

@@ -20,7 +20,7 @@ class Fleet(NamedTuple):
     """The clusters without errors, by name."""
     findings: tuple[Finding, ...]
     broken: tuple[str, ...]
-    """The names of the others."""
+    """The names of the clusters with errors."""
 
 
 def load(paths: Iterable[Path], root: Path | None = None) -> Fleet:
@@ -35,9 +35,9 @@ def load(paths: Iterable[Path], root: Path | None = None) -> Fleet:
         if cluster:
             found = list(_waive([*found, *checks.findings(cluster), *size.too_many_members(cluster)], cluster))
         if cluster and not has_errors(found):
-            found += size.oversized_plan(cluster)
-        if (twin := seen.setdefault(path.stem.lower(), path)) != path:
-            message = f"{twin} already describes a cluster of this name"
+            found += size.oversized_state(cluster)
+        if (other := seen.setdefault(path.stem.lower(), path)) != path:
+            message = f"{other} already describes a cluster of this name"
             found.append(Finding("invalid-name", Position(File(path)), message, "rename one of the files"))
         findings += [f if f.position.file.path == path else replace(f, clusters=(path.stem,)) for f in found]
         if cluster and not has_errors(found):
@@ -49,7 +49,7 @@ def load(paths: Iterable[Path], root: Path | None = None) -> Fleet:
 
 
 def _waive(findings: Sequence[Finding], cluster: Cluster) -> Iterator[Finding]:
-    """The findings that no waiver covers, and findings about the waivers themselves."""
+    """Yield the findings that no waiver covers, and findings about the waivers themselves."""
     waived: set[Finding] = set()
     for waiver in cluster.waivers:
         known = {name: rule for name, rule in rules.load().items() if rule.command == "check" or rule.waivable}
@@ -71,10 +71,10 @@ def _waive(findings: Sequence[Finding], cluster: Cluster) -> Iterator[Finding]:
 
 
 def _without_shared_waivers(findings: Sequence[Finding], clusters: Sequence[Cluster]) -> list[Finding]:
-    """A waiver in a shared file is in use as long as one of the clusters that inherit it needs it."""
+    """Drop `unused-waiver` for a waiver in a shared file that at least one cluster needs."""
 
     def needed_elsewhere(finding: Finding) -> bool:
-        heirs = {cluster.name for cluster in clusters if any(w.position == finding.position for w in cluster.waivers)}
-        return bool(finding.clusters and heirs - set(finding.clusters))
+        inheriting = {each.name for each in clusters if any(w.position == finding.position for w in each.waivers)}
+        return bool(finding.clusters and inheriting - set(finding.clusters))
 
     return [finding for finding in findings if finding.rule != "unused-waiver" or not needed_elsewhere(finding)]

@@ -11,7 +11,7 @@ _NUMBER = re.compile(r"(?<![0-9])([0-9]{1,18})(?![0-9])")
 
 
 def size(pattern: str) -> int:
-    """How many names the pattern stands for, without making them. Raises ValueError for a malformed range."""
+    """Return how many names the pattern stands for, without expanding it. Raise ValueError for a malformed range."""
     return math.prod(sum(len(numbers) for numbers, _ in _spans(part)) for part in _split(pattern)[1::2])
 
 
@@ -25,7 +25,7 @@ def expand(pattern: str) -> list[str]:
 
 
 def fold(names: Iterable[str]) -> list[str]:
-    """Patterns that expand to exactly these names. Each name folds on the number that it shares with most others."""
+    """Return patterns that expand to exactly these names. A name with several numbers joins the largest range."""
     families: dict[tuple[str, str], list[str]] = {}
     options = {}
     for name in sorted(set(names), key=natural):
@@ -46,14 +46,14 @@ def fold(names: Iterable[str]) -> list[str]:
 
 
 def natural(name: str) -> tuple[list[str], str]:
-    """A sort key that puts `gpu-2` before `gpu-10`."""
+    """Return a sort key that puts `gpu-2` before `gpu-10`."""
     parts = _NUMBER.split(name)
     parts[1::2] = [digits.zfill(18) for digits in parts[1::2]]
     return parts, name
 
 
 def _split(pattern: str) -> list[str]:
-    """Literal text and the insides of brackets, in turn."""
+    """Split a pattern into literal text (even indexes) and the contents of its brackets (odd indexes)."""
     parts = _BRACKETS.split(pattern)
     if any("[" in text or "]" in text for text in parts[::2]):
         raise ValueError("its brackets do not pair up")

@@ -7,9 +7,9 @@ NESTING = 32
 VALUES_PER_FILE = 200_000
 """Counted with every alias expanded."""
 CHARACTERS_PER_VALUE = 128
-"""A longer text counts as several values, or aliases of it would cost without bound."""
+"""A longer text counts as several values. Otherwise aliases of it could use any amount of memory."""
 SCHEMA_MISTAKES = 1_000
-"""Past this many, a file is no inventory, and a suggestion for each would take minutes."""
+"""A file with more mistakes is not an inventory, and finding a suggestion for each would take minutes."""
 EXTENDED_FILES = 32
 OUT_OF_SERVICE = 1_000
 NODES_PER_CLUSTER = 50_000
@@ -21,6 +21,6 @@ MEMBER_CONFIG_MAPS = 16
 
 
 def applied_bytes(data: object) -> int:
-    """What the data takes in that annotation. Go's JSON writes each of `<`, `>` and `&` as six characters."""
+    """Return the size of the data in that annotation. Go's JSON writes `<`, `>` and `&` as six characters each."""
     text = json.dumps(data, ensure_ascii=False, separators=(",", ":"))
     return len(text.encode()) + 5 * sum(map(text.count, "<>&"))

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 from .core import names
 from .core.disruption import Setup
 from .core.taints import Taint
-from .core.vendors import VENDORS
+from .core.vendors import CONFIG_FILES, VENDORS
 from .findings import Finding
 from .hardware.catalog import Catalog, GpuModel
 from .hardware.mig import MigLayout
@@ -21,13 +21,15 @@ from .source import Doubts, Position, Value
 T = TypeVar("T")
 
 VENDOR_NAMES = {"nvidia": "NVIDIA", "amd": "AMD"}
+MANAGED_LABELS = (names.POOL_LABEL, *(file.label for file in CONFIG_FILES))
+"""The labels that gpugen derives: the pool's name, and the names of its layout and sharing configs."""
 DAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 STALLED_AFTER_SECONDS = 24 * 3600
 
 
 class Window(NamedTuple):
     days: tuple[int, ...]
-    """Those on which it opens. Monday is 0."""
+    """The weekdays on which it opens. Monday is 0."""
     start: str
     end: str
     """`HH:MM`. If it is not after `start`, it is on the next day."""
@@ -59,8 +61,8 @@ class Rollout(NamedTuple):
     """Whether these are a pool's settings, and `max_unavailable` counts its nodes alone."""
 
     def to_json(self) -> dict[str, object]:
-        """Return what the agent reads. A brake that is not in use is left out."""
-        brakes = {
+        """Return what the agent reads. Optional settings that are not in use are left out."""
+        optional = {
             "windows": [window.to_json() for window in self.windows],
             "canary": self.canary and {"nodes": self.canary.nodes, "soakSeconds": self.canary.soak_seconds},
             "waitFor": self.wait_for,
@@ -73,12 +75,12 @@ class Rollout(NamedTuple):
             "timeoutSeconds": self.timeout_seconds,
             "allowDriverRestart": self.allow_driver_restart,
             "configDelaySeconds": self.config_delay_seconds,
-            **{key: value for key, value in brakes.items() if value},
+            **{key: value for key, value in optional.items() if value},
         }
 
 
 class Removals(NamedTuple):
-    """What a pool's nodes must not have, whoever set it."""
+    """The labels and taints to remove from a pool's nodes, whoever set them."""
 
     labels: tuple[str, ...] = ()
     taints: tuple[str, ...] = ()
@@ -114,12 +116,12 @@ class Pool:
 
     @property
     def is_listed(self) -> bool:
-        """Whether its nodes are known by name, without a look at the cluster."""
+        """Whether the inventory lists its nodes by name."""
         return not (self.selector or self.machine_sets)
 
     @property
     def node_count(self) -> int | None:
-        """The nodes in service. None for a pool that neither lists them nor says how many nodes to expect."""
+        """The number of nodes in service. None if the pool neither lists them nor says how many to expect."""
         members = len(self.nodes) if self.is_listed else self.expected_nodes
         return None if members is None else max(0, members - len(self.out_of_service))
 
@@ -138,7 +140,7 @@ class Pool:
 
     @property
     def modes(self) -> Partition | None:
-        """The partition in force, stated or not. None for a model that cannot be partitioned."""
+        """The stated partition, or SPX/NPS1 if none is stated. None for a model that cannot be partitioned."""
         return self.partition or (Partition((WHOLE,) * self.gpus_per_node) if self.gpu.partitions else None)
 
     @functools.cached_property
@@ -195,7 +197,7 @@ class Pool:
 
     @property
     def resources(self) -> Mapping[str, int]:
-        """What one node advertises."""
+        """The resources that one node advertises."""
         return self.sharing.advertised(self.devices) if self.sharing else self.devices
 
     @property
@@ -257,7 +259,7 @@ class Cluster:
     nvidia: Nvidia
     amd: Amd
     products: Mapping[str, object]
-    """The products in use, by name, each with what its reader made of its section."""
+    """The products in use, by name, each with its parsed section."""
     rollout: Rollout
     agent: Agent
     owned_in_git: tuple[str, ...]
@@ -269,7 +271,7 @@ class Cluster:
 
     @property
     def release(self) -> str | None:
-        """OpenShift's, as in `4.20`."""
+        """The OpenShift release, such as `4.20`."""
         return "{}.{}".format(*self.openshift) if self.openshift else None
 
     def pools_of(self, vendor: str) -> list[Pool]:
@@ -277,6 +279,10 @@ class Cluster:
 
     def pool(self, name: str) -> Pool | None:
         return next((pool for pool in self.pools if pool.name == name), None)
+
+    def knows_devices_of(self, pool: Pool) -> bool:
+        """Return whether checks can rely on the pool's resources, as no mistake affects them."""
+        return not (self.doubts.about_setup(pool.name) or self.doubts.about(pool.vendor))
 
     def pool_key(self, vendor: str, *keys: str) -> Position:
         """Return the first place where one of the vendor's pools has one of these keys."""

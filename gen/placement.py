@@ -1,6 +1,6 @@
-"""What a pod must say to run in a pool: a resource, a node selector and tolerations.
+"""Derives what a pod needs in order to run in a pool: a resource, a node selector and tolerations.
 
-Everything that leads pods to pools takes them from here, so that they cannot disagree.
+Every product, and `gpugen pod`, takes them from here, so that they cannot disagree.
 """
 
 from collections.abc import Iterable
@@ -23,7 +23,7 @@ class Offer(NamedTuple):
 
     @property
     def total(self) -> int | None:
-        """What the nodes in service advertise together. None if the pool's size is unknown."""
+        """The amount that the nodes in service advertise together. None if the pool's size is unknown."""
         return None if self.pool.node_count is None else self.per_node * self.pool.node_count
 
     @property
@@ -32,7 +32,7 @@ class Offer(NamedTuple):
 
     @property
     def portion(self) -> tuple[str, int]:
-        """How much of a GPU a pod gets, whatever the model. AMD's memory mode does not change that."""
+        """The size and replicas, which say how much of a GPU a pod gets. AMD's memory mode is left out."""
         return self.size.partition("/")[0].replace("SPX", "whole"), self.replicas
 
     @property
@@ -52,7 +52,7 @@ class Offer(NamedTuple):
 
     @property
     def most_useful(self) -> int:
-        """The most that a pod gains from. MIG slices are isolated, and a second share is no more of the GPU."""
+        """The largest request that helps a pod. MIG slices are isolated, and a second share adds no GPU time."""
         return 1 if self.noun in ("slice", "share") else self.per_node
 
     def counted(self, number: int) -> str:
@@ -99,6 +99,6 @@ def are_unlike(found: Iterable[Offer]) -> bool:
 
 
 def alternatives(found: Iterable[Offer]) -> str:
-    """Name each kind of device once, with a pool that has it."""
+    """Return a phrase that names each kind of device once, with a pool that has it."""
     pools = {offer.device: offer.pool.name for offer in reversed(list(found))}
     return listing((f"one {device} (pool {pool})" for device, pool in reversed(pools.items())), "or", most=4)

@@ -21,7 +21,7 @@ def run(command: Sequence[str], *, cwd: Path | None = None, stdin: bytes = b"", 
     except FileNotFoundError:
         raise Missing(f"{command[0]} is not on PATH; install it and try again") from None
     except subprocess.TimeoutExpired as expired:
-        raise CommandFailed(command, f"gave no answer in {timeout:g} s", expired.stderr) from None
+        raise CommandFailed(command, f"did not finish within {timeout:g} s", expired.stderr) from None
     if done.returncode:
         raise CommandFailed(command, f"exited with {done.returncode}", done.stderr)
     return done.stdout

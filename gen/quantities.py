@@ -14,7 +14,7 @@ def value(text: str) -> Fraction:
 
 
 def canonical(text: str) -> str:
-    """Return the quantity as the API server stores it. Argo CD may take any other spelling for drift, for good."""
+    """Return the quantity as the API server stores it. Argo CD may report another spelling as permanent drift."""
     amount = Fraction(math.ceil(value(text) * 1000), 1000)
     units = _BINARY if text.endswith("i") and amount >= 1024 and amount.denominator == 1 else _DECIMAL
     suffix = next(suffix for suffix in reversed(units) if amount % units[suffix] == 0)

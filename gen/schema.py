@@ -1,7 +1,7 @@
 """The pieces from which the inventory's JSON Schema is built.
 
 Three keywords are gpugen's own. `x-rule` names the rule that a bad value breaks, `x-form` says in words what a pattern
-asks for, and `x-blank` is the cure for a key that must not be left blank, as that could mean "on" or "off".
+asks for, and `x-blank` is the help for a key that must not be blank, as that could mean "on" or "off".
 """
 
 import re
@@ -77,7 +77,7 @@ def cpu(description: str, **more: Any) -> Schema:
 
 
 def memory(description: str, **more: Any) -> Schema:
-    """A unit is required: Kubernetes reads 512 as bytes, and 512m as half of one."""
+    """Describe an amount of memory. A unit is required: Kubernetes reads 512 as bytes, and 512m as half a byte."""
     pattern = r"[0-9]{1,9}(\.[0-9]{1,3})?(k|Ki|[MGT]i?)"
     return text(description, pattern, "an amount with its unit, such as 512Mi or 2Gi", **more)
 
@@ -105,5 +105,5 @@ def shares(description: str) -> Schema:
     pattern, form = r"all|(100|[0-9]{1,2}(\.[0-9]{1,2})?)%", "a whole number, a percentage up to 100%, or all"
     share = text("", pattern, form, type=["integer", "string"], minimum=0, maximum=10**9)
     of_pool = share | {"type": ["integer", "string", "object"], "additionalProperties": share, "minProperties": 1}
-    words = f"{description}: a count, a percentage (rounded down), `all`, or one of those for each resource."
+    words = f"{description}: a count, a percentage (rounded down), `all`, or a mapping of these by resource."
     return named(words, of_pool, maxProperties=1000) | {"x-blank": "give a pool a share, as in `{training: 50%}`"}

@@ -18,7 +18,7 @@ _BYTES = re.compile(r"(.*[./])?(memory|(ephemeral-)?storage|hugepages-.*)")
 
 
 class Share(NamedTuple):
-    """So many devices of one resource of one pool."""
+    """A number of devices of one resource of one pool."""
 
     offer: Offer
     amount: int
@@ -35,6 +35,7 @@ def of(cluster: Cluster, pools: Value) -> list[Share]:
 
 
 def mistakes(cluster: Cluster, pools: Value, item: tuple[str, str]) -> Iterator[Finding]:
+    """Yield the findings about these shares. `item` is the queue or quota that they belong to."""
     for each in _read(cluster, pools):
         if isinstance(each, Finding):
             yield each
@@ -45,7 +46,7 @@ def mistakes(cluster: Cluster, pools: Value, item: tuple[str, str]) -> Iterator[
 
 
 def are_sound(cluster: Cluster, pools: Value) -> bool:
-    """Return whether every pool named has given its shares, so that a check may reason from their absence."""
+    """Return whether all the shares could be read. Only then may a check conclude that one is absent."""
     read = list(_read(cluster, pools))
     counted = {each.offer.pool.name for each in read if isinstance(each, Share)}
     return all(isinstance(each, Share) for each in read) and counted == dict(pools.items()).keys()
@@ -63,22 +64,23 @@ def is_gpu(name: str) -> bool:
     return bool(vendor_of(name.removeprefix("requests.").removeprefix("limits.")))
 
 
-def mistakes_beside_gpus(entry: Value, key: str) -> Iterator[Finding]:
+def non_gpu_mistakes(entry: Value, key: str) -> Iterator[Finding]:
     """Check the `cpu` of a queue or a quota, and its further resources, which are under `key`."""
     for name, value in [*entry[key].items(), *([("cpu", entry["cpu"])] if "cpu" in entry else ())]:
         if is_gpu(name):
             yield Finding("invalid-share", value.key, f"{name} is a GPU resource", "give its pool a share in `pools`")
-        elif form := _missed_form(name, value.data):
+        elif form := _expected_form(name, value.data):
             yield Finding("schema", value.position, f"`{name}` cannot be {quoted(value.data)}", f"write {form}")
 
 
-def _missed_form(name: str, amount: str) -> str | None:
-    """Return how to write an amount of this resource, if its unit is that of another kind of resource."""
+def _expected_form(name: str, amount: str) -> str | None:
+    """Return how an amount of this resource should be written, or None if this amount's unit suits it."""
     number = quantities.value(amount)
     if _BYTES.fullmatch(name):
         return "a size such as 512Gi" if 0 < number < 10**6 else None
     if name.rpartition(".")[2] == "cpu":
-        return "cores, such as 64 or 500m" if amount.endswith(("i", "G", "T", "P")) else None
+        is_size = amount.endswith("i") or number >= 10**8  # 500M for 500m would be no limit at all
+        return "cores, such as 64 or 500m" if is_size else None
     return "a whole number" if number.denominator != 1 else None
 
 
@@ -99,7 +101,7 @@ def unknown_resource(pool: Pool, name: str, position: Position) -> Mistake:
 def sound_pool(cluster: Cluster, name: str) -> Pool | None:
     """Return the pool, unless there is none or a mistake has left its resources unknown."""
     pool = cluster.pool(name)
-    return pool if pool and not (cluster.doubts.about_setup(name) or cluster.doubts.about(pool.vendor)) else None
+    return pool if pool and cluster.knows_devices_of(pool) else None
 
 
 def _read(cluster: Cluster, pools: Value) -> Iterator[Share | Finding]:
@@ -128,7 +130,7 @@ def _of_pool(pool: Pool, value: Value, *, is_counted: bool) -> Iterator[Share | 
         elif not is_counted:
             continue
         elif offer.total is None:
-            message = f"{stated.data} of pool {pool.name} is no number, as its size is unknown"
+            message = f"cannot work out {stated.data} of pool {pool.name}, because its size is unknown"
             yield Finding("invalid-share", stated.position, message, "give the pool `expectedNodes`, or write a count")
         else:
             yield Share(offer, int(offer.total * _fraction(stated.data)), stated)

@@ -18,7 +18,7 @@ class File:
 
 
 class Position(NamedTuple):
-    """A stretch of one line. Lines and columns count from 1."""
+    """A span of one line. Lines and columns count from 1."""
 
     file: File
     line: int = 1
@@ -51,7 +51,7 @@ class Value:
         return isinstance(self.data, dict) and name in self.data
 
     def __iter__(self) -> Iterator[Value]:
-        """The items of a list. A lone value counts as a list of one."""
+        """Iterate over the items of a list. A single value counts as a list of one."""
         if isinstance(self.data, list):
             return iter(self.data)
         return iter(() if self.data is None else (self,))
@@ -66,12 +66,12 @@ class Value:
         return list(self.data.items()) if isinstance(self.data, dict) else []
 
     def get(self, name: str, default: Any = None) -> Any:
-        """The plain data under a key."""
+        """Return the plain data under a key."""
         data = self[name].plain()
         return default if data is None else data
 
     def plain(self) -> Any:
-        """The same data without positions."""
+        """Return the same data without positions."""
         if isinstance(self.data, dict):
             return {name: value.plain() for name, value in self.data.items()}
         if isinstance(self.data, list):
@@ -85,18 +85,18 @@ class Value:
 class Doubts(set[tuple[str, ...]]):
     """The paths of values that were left out because of a finding.
 
-    A check that reasons from what is absent looks here first, so that one mistake gives one finding.
+    A check that reports something as missing looks here first, so that one mistake gives one finding.
     """
 
     def about(self, *path: str) -> bool:
-        """Whether anything at, above or below this path was left out."""
+        """Return whether anything at, above or below this path was left out."""
         return any(doubt[: len(path)] == path[: len(doubt)] for doubt in self)
 
     def about_setup(self, pool: str) -> bool:
-        """Whether the pool's GPUs, layout or taints are in doubt. Its members and labels have no bearing on them."""
-        bearing = Doubts(
+        """Return whether a mistake affects the pool's GPUs, layout or taints. Its members and labels do not count."""
+        relevant = Doubts(
             doubt
             for doubt in self
             if doubt[2:3] not in (("nodes",), ("selector",), ("labels",), ("outOfService",), ("rollout",))
         )
-        return bearing.about("pools", pool)
+        return relevant.about("pools", pool)

@@ -1,4 +1,4 @@
-"""The files with which a repository starts."""
+"""Writes the files of `gpugen init`."""
 
 import json
 import re
@@ -16,8 +16,8 @@ WORKFLOW = ".github/workflows/gpugen.yaml"
 _GIT_URL = re.compile(r"(git\+)?(https?|ssh)://(?P<user>[^/@]*@)?[\w.:-]+/[\w.~%+@/#=&-]+", re.ASCII)
 
 
-def objection_to(url: str) -> str | None:
-    """Why the workflow could not, or should not, install from this URL."""
+def url_problem(url: str) -> str | None:
+    """Return why the workflow could not, or should not, install from this URL. None if it can."""
     match = _GIT_URL.fullmatch(url)
     if match and match["user"] and not ("ssh://" in url[:10] and re.fullmatch(r"[\w.-]+@", match["user"])):
         return "the URL would be committed, so leave the credentials out of it."
@@ -25,7 +25,7 @@ def objection_to(url: str) -> str | None:
 
 
 def files(folder: Path, url: str | None) -> dict[str, str]:
-    """Text by path. A repository that has clusters already needs no example."""
+    """Return the text of each file by path. The example inventory is left out if there are inventories already."""
     templates = Templates()
     wanted = {
         INVENTORY: templates.render("starter/inventory.yaml.j2", {}),
@@ -54,7 +54,7 @@ def write(folder: Path, wanted: Mapping[str, str]) -> list[str]:
 
 
 def missing_attributes(folder: Path, wanted: Mapping[str, str]) -> list[str]:
-    """The lines that a `.gitattributes` of the user's own lacks."""
+    """Return the lines that the user's own `.gitattributes` lacks."""
     file = folder / ATTRIBUTES
     present = file.read_text("utf-8", "replace").splitlines() if file.is_file() else []
     return [line for line in wanted[ATTRIBUTES].splitlines() if not line.startswith("#") and line not in present]

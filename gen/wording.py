@@ -1,6 +1,6 @@
 """Small pieces of English that messages share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
@@ -8,7 +8,7 @@ def count(number: int, noun: str, plural: str = "") -> str:
 
 
 def listing(words: Iterable[str], last: str = "and", most: int = 12) -> str:
-    """`a, b and c`; past `most` words, the rest are counted."""
+    """Return `a, b and c`. A list of more than `most` words ends with a count, such as `and 3 more`."""
     items = list(words)
     if len(items) > most:
         items[most - 1 :] = [f"{len(items) - most + 1:,} more"]
@@ -16,7 +16,7 @@ def listing(words: Iterable[str], last: str = "and", most: int = 12) -> str:
 
 
 def closest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
-    """The choice that `word` is most likely a slip for."""
+    """Return the choice that `word` is most likely a misspelling of, or None."""
     import difflib
 
     spellings = {choice.casefold(): choice for choice in choices}
@@ -25,19 +25,24 @@ def closest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | Non
 
 
 def suggest(word: str, choices: Iterable[str], otherwise: str = "") -> str:
-    """A cure for a word that should have been one of `choices`."""
+    """Return the help for a word that is not among `choices`: the closest one, or else a list of them."""
     choices = list(choices)
     if match := closest(word, choices):
         return f"did you mean {match}?"
     return otherwise or f"use {listing(choices, 'or', most=20)}"
 
 
+def pairs(labels: Mapping[str, str] | None) -> list[str]:
+    """Return each label as `key=value`."""
+    return [f"{key}={value}" for key, value in (labels or {}).items()]
+
+
 def quoted(text: object) -> str:
-    """A user's value, short and on one line."""
+    """Return a user's value in quotes, on one line and cut to 80 characters."""
     shown = str(text)
     return repr(shown if len(shown) <= 80 else shown[:77] + "...")
 
 
 def printable(text: str) -> str:
-    """Users' text must not steer a terminal, or break a line."""
+    """Replace control characters with spaces, so that users' text cannot control a terminal or break a line."""
     return "".join(character if character.isprintable() else " " for character in text)

@@ -17,7 +17,7 @@ def test_a_failure_carries_the_command_and_its_complaint():
 
 
 def test_a_program_that_hangs_is_stopped():
-    with pytest.raises(process.CommandFailed, match=r"gave no answer in 0\.05 s"):
+    with pytest.raises(process.CommandFailed, match=r"did not finish within 0\.05 s"):
         process.run([sys.executable, "-c", "import time; time.sleep(60)"], timeout=0.05)
 
 

@@ -1,4 +1,4 @@
-"""The `gpugen` command. Each module imports its workings only when it runs, which keeps start-up short."""
+"""The `gpugen` command. To keep start-up short, each command imports what it needs only when it runs."""
 
 import importlib
 import os
@@ -44,13 +44,13 @@ class _Commands(click.Group):
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
-        """Click suggests only among the commands that it has loaded."""
+        """Suggest the closest command for a misspelt one. Click would consider only those already loaded."""
         if not ctx.resilient_parsing and args[0] not in _COMMANDS and (meant := closest(args[0], _COMMANDS)):
             ctx.fail(f"there is no command {args[0]}; did you mean {meant}?")
         return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
-        """The one place where what stops a run becomes a message and an exit code."""
+        """Run the command, and turn any error that stops it into a message and an exit code."""
         try:
             return super().invoke(ctx)
         except GpugenError as error:
@@ -75,7 +75,7 @@ def main(context: click.Context) -> None:
       gpugen render                        check inventories/ and write overlays/
       gpugen plan --base origin/main       say what this branch does to the GPUs
 
-    Exit codes: 0 fine; 1 errors, stale overlays or drift; 2 wrong usage, or a missing file or program.
+    Exit codes: 0 success; 1 errors, stale overlays or drift; 2 wrong usage, or a missing file or program.
     """
     if os.environ.get("NO_COLOR"):
         context.color = False

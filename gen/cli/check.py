@@ -11,7 +11,7 @@ from . import common
 @common.format_option("text", "json", "github")
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 def command(paths: tuple[Path, ...], format_: str, strict: bool) -> None:
-    """Report every mistake in the inventories, with its place, cause and cure.
+    """Report every mistake in the inventories, with its file, line and fix.
 
     PATH is an inventory or a folder of them (default: inventories).
 

@@ -36,7 +36,7 @@ templates_option = click.option(
     help="A folder whose templates replace the built-in ones of the same path.",
 )
 namespace_option = click.option(
-    "-n", "--namespace", metavar="NAME", help="The agent's namespace; default: gpugen, or wherever it is found."
+    "-n", "--namespace", metavar="NAME", help="The agent's namespace. By default, gpugen looks for it."
 )
 
 
@@ -48,12 +48,17 @@ def cluster_options(command: F) -> F:
 
 def format_option(*formats: str) -> Callable[[F], F]:
     return click.option(
-        "--format", "format_", type=click.Choice(formats), default=formats[0], show_default=True, help="How to print."
+        "--format",
+        "format_",
+        type=click.Choice(formats),
+        default=formats[0],
+        show_default=True,
+        help="The output format.",
     )
 
 
 def checked_clusters(paths: Sequence[Path], consequence: str = "") -> tuple[Cluster, ...]:
-    """The clusters, after printing any findings to stderr. Exits with 1 if there are errors."""
+    """Return the clusters, after printing any findings to stderr. Exit with 1 if there are errors."""
     from .. import fleet
 
     loaded = fleet.load(paths)

@@ -5,10 +5,10 @@ from ..errors import Missing
 from ..wording import suggest
 
 
-@click.command("explain", short_help="Say why a rule exists and how to cure its findings.")
+@click.command("explain", short_help="Say why a rule exists and how to fix its findings.")
 @click.argument("name", metavar="[RULE]", required=False)
 def command(name: str | None) -> None:
-    """Say why a rule exists and how to cure its findings. Without RULE, list the rules.
+    """Say why a rule exists and how to fix its findings. Without RULE, list the rules.
 
     \b
     Examples:

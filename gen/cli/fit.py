@@ -14,12 +14,12 @@ if TYPE_CHECKING:
     from ..hardware.mig import Profile
 
 # Five digits keep the solver's floating point far from any rounding that could cost a GPU.
-_WISH = re.compile(r"(.+)=([1-9][0-9]{0,4})")
+_REQUEST = re.compile(r"(.+)=([1-9][0-9]{0,4})")
 
 
-@click.command("fit", short_help="Find the fewest GPUs that give some MIG slices.")
+@click.command("fit", short_help="Find the fewest GPUs that provide given MIG slices.")
 @click.argument("name", metavar="MODEL")
-@click.argument("wishes", metavar="PROFILE=COUNT...", nargs=-1, required=True)
+@click.argument("requests", metavar="PROFILE=COUNT...", nargs=-1, required=True)
 @click.option(
     "--gpus-per-node",
     type=click.IntRange(1, limits.GPUS_PER_NODE),
@@ -30,7 +30,7 @@ _WISH = re.compile(r"(.+)=([1-9][0-9]{0,4})")
 )
 @gpus.inventory_option
 @common.format_option("text", "json")
-def command(name: str, wishes: tuple[str, ...], gpus_per_node: int, inventory: Path | None, format_: str) -> None:
+def command(name: str, requests: tuple[str, ...], gpus_per_node: int, inventory: Path | None, format_: str) -> None:
     """Find the fewest GPUs of a model that give these MIG slices, and print them as pools to paste in an inventory.
 
     \b
@@ -48,10 +48,10 @@ def command(name: str, wishes: tuple[str, ...], gpus_per_node: int, inventory: P
     if not gpu.mig:
         raise Missing(f"{gpu.name} has no MIG profiles; `gpugen gpus {gpu.name}` shows what it offers")
     demand: Counter[Profile] = Counter()
-    for wish in wishes:
-        if not (match := _WISH.fullmatch(wish)):
+    for request in requests:
+        if not (match := _REQUEST.fullmatch(request)):
             form = f"PROFILE=COUNT with a count from 1 to 99999, such as {gpu.mig.profiles[0].name}=4"
-            raise click.UsageError(f"{quoted(wish)} is not {form}")
+            raise click.UsageError(f"{quoted(request)} is not {form}")
         if not (profile := gpu.mig.profile(match[1])):
             cure = profile_advice(match[1], gpu, catalog)
             raise Missing(f"{gpu.name} has no MIG profile {quoted(match[1])}; {cure}")

@@ -18,7 +18,7 @@ inventory_option = click.option(
 )
 
 
-@click.command("gpus", short_help="List the GPU models, or draw how one divides.")
+@click.command("gpus", short_help="List the GPU models, or show how one can be divided.")
 @click.argument("name", metavar="[MODEL]", required=False)
 @inventory_option
 def command(name: str | None, inventory: Path | None) -> None:
@@ -39,7 +39,10 @@ def command(name: str | None, inventory: Path | None) -> None:
 
 
 def catalog_of(inventory: Path | None) -> Catalog:
-    """Mistakes outside `catalog` are passed over: curing one is a common reason to look a model up."""
+    """Return the built-in catalogue, with the inventory's `catalog` applied if there is one.
+
+    Mistakes elsewhere in the inventory are ignored, because people often look a model up in order to fix one.
+    """
     if inventory is None:
         from ..hardware import catalog
 

@@ -10,7 +10,7 @@ from . import common
 @click.argument("files", nargs=-1, metavar="[FILE]...", type=common.DUMP)
 @common.cluster_options
 def command(files: tuple[Path, ...], context: str | None, kubeconfig: Path | None) -> None:
-    """Print the inventory of a running cluster. What cannot be told is said in comments and on stderr.
+    """Print the inventory of a running cluster. Comments and stderr list what could not be determined.
 
     FILE is the output of `oc get ... -o json` or `-o yaml`, and `-` is stdin. Give the Nodes and, for an exact
     result, the ClusterPolicy or DeviceConfig with the ConfigMaps that it names. Without a FILE, the cluster is read

@@ -20,12 +20,12 @@ def command(folder: Path, url: str | None) -> None:
     \b
     Examples:
       gpugen init
-      gpugen init gpus --install-from https://git.example.com/tools/gpugen.git@v0.1.0
+      gpugen init gpus --install-from https://git.example.com/tools/gpugen.git@v0.2.0
     """
     from .. import starter
 
-    if url is not None and (objection := starter.objection_to(url)):
-        raise click.BadParameter(objection, param_hint="--install-from")
+    if url is not None and (problem := starter.url_problem(url)):
+        raise click.BadParameter(problem, param_hint="--install-from")
     wanted = starter.files(folder, url)
     written = starter.write(folder, wanted)
     for path in wanted:

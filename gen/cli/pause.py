@@ -6,14 +6,14 @@ from . import common
 
 
 @click.command("pause", short_help="Stop a cluster's drains, without a merge.")
-@click.option("--reason", metavar="TEXT", help="Why, for whoever runs `gpugen status` next.")
+@click.option("--reason", metavar="TEXT", help="The reason, which `gpugen status` shows.")
 @common.cluster_options
 @common.namespace_option
 def command(reason: str | None, context: str | None, kubeconfig: Path | None, namespace: str | None) -> None:
-    """Stop a cluster's drains, without a merge. No sync undoes this; `gpugen resume` does.
+    """Stop a cluster's drains, without a merge. The pause lasts through syncs, until `gpugen resume`.
 
-    A node that is only draining is uncordoned, and one that has been relabelled finishes. Edits that disturb no pod
-    go on.
+    A node that is still draining is uncordoned. A node that has already been relabelled finishes its change. The
+    agent still makes edits that disturb no pod.
 
     \b
     Examples:

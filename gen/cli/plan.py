@@ -25,17 +25,17 @@ _NO_PLAN = "There is no plan until they are fixed."
     default="HEAD",
     show_default=True,
     metavar="REF_OR_DIR",
-    help="A git ref, or another folder of inventories.",
+    help="What to compare with: a git ref, or another folder of inventories.",
 )
-@click.option("--live", is_flag=True, help="Compare one inventory with its cluster, in place of a base.")
-@click.option("--from", "dumps", multiple=True, type=common.DUMP, metavar="FILE", help="The same, with a dump of it.")
+@click.option("--live", is_flag=True, help="Compare one inventory with its cluster instead of with --base.")
+@click.option("--from", "dumps", multiple=True, type=common.DUMP, metavar="FILE", help="Like --live, but from a dump.")
 @common.cluster_options
 @common.format_option(*_FORMATS)
 @click.option(
     "--fail-on",
     multiple=True,
     type=click.Choice(["disruptive", "stranded", "refused"]),
-    help="Exit 1 if the plan has a disruptive change, a pod without a place, or a refusal. May be repeated.",
+    help="Exit with 1 if a change is disruptive, a pod would fit on no node, or the agent would refuse. Repeatable.",
 )
 @common.overlays_option
 @common.templates_option
@@ -51,10 +51,10 @@ def command(
     overlays: Path,
     templates: Path | None,
 ) -> None:
-    """Compare the inventories with a base: which nodes drain, what restarts, and how capacity changes.
+    """Compare the inventories with a commit or a cluster: which nodes drain, what restarts, how capacity changes.
 
-    PATH is an inventory or a folder of them (default: inventories). Nothing is changed. Only --live contacts a cluster,
-    which it reads to tell whose pods stop, which have no place afterwards, and what the agent would refuse.
+    PATH is an inventory or a folder of them (default: inventories). Nothing is changed. Only --live contacts a cluster.
+    It also reports which pods will be stopped, which will fit on no node afterwards, and what the agent would refuse.
 
     \b
     Examples:
@@ -66,18 +66,18 @@ def command(
       gpugen plan inventories/prod.yaml --from cluster.json
     """
     if dumps and (live or context or kubeconfig):
-        raise click.UsageError("--from reads a dump, so it does not go with --live, --context or --kubeconfig")
+        raise click.UsageError("--from reads a dump, so it cannot be used with --live, --context or --kubeconfig")
     failures = {}
     if live or dumps or context or kubeconfig:
         if click.get_current_context().get_parameter_source("base_name") is not click.core.ParameterSource.DEFAULT:
-            raise click.UsageError("a plan is against --base or against a cluster, not both")
+            raise click.UsageError("compare with --base or with a cluster, not both")
         plan, is_refused, stranded = _against_cluster(paths, dumps, context, kubeconfig, templates)
         if stranded != 0:
             failures["stranded"] = "pods will have no place" if stranded else "the pods could not be read"
         if is_refused:
             failures["refused"] = "the agent would exit with 1"
     elif only_live := sorted({*fail_on} - {"disruptive"}):
-        raise click.UsageError(f"--fail-on {only_live[0]} needs --live or --from, as only a cluster can tell")
+        raise click.UsageError(f"--fail-on {only_live[0]} needs --live or --from, because it depends on the cluster")
     else:
         plan = _against_base(paths, base_name, overlays, templates)
     if plan.is_disruptive:
@@ -116,7 +116,7 @@ def _against_cluster(
 
     cluster, *others = common.checked_clusters(paths, _NO_PLAN)
     if others:
-        raise click.UsageError(f"a cluster has one inventory, so name it, as in `gpugen plan {cluster.path} --live`")
+        raise click.UsageError(f"name the cluster's inventory, as in `gpugen plan {cluster.path} --live`")
     where = f"the cluster of {f'context {context}' if context else 'the current context'}"
     title = f"the cluster in {listing(map(documents.name_of, dumps))}" if dumps else where
     source = observing.source(dumps, context, kubeconfig)

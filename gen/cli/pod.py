@@ -18,7 +18,7 @@ T = TypeVar("T")
 @click.option("--cluster", metavar="NAME", help="The cluster, if several have a pool of this name.")
 @click.option("--resource", metavar="NAME", help="The resource to ask for, if the pool offers several.")
 def command(pool: str, paths: tuple[Path, ...], cluster: str | None, resource: str | None) -> None:
-    """Print a Pod with the resource, node selector and tolerations that lead to POOL. It lists its GPU and ends.
+    """Print a Pod with the resource, node selector and tolerations for POOL. The Pod lists its GPU and exits.
 
     The Pod has no namespace. PATH is an inventory or a folder of them (default: inventories). No cluster is contacted.
 
@@ -35,14 +35,14 @@ def command(pool: str, paths: tuple[Path, ...], cluster: str | None, resource: s
         clusters = {cluster: _named(clusters, cluster, "there is no cluster")}
     pools = {found.name: found for each in clusters.values() for found in each.pools}
     found = _named(pools, pool, f"{cluster} has no pool" if cluster else "there is no pool")
-    homes = {name: each for name, each in clusters.items() if each.pool(pool)}
-    home = _only(homes, f"several clusters have a pool {pool}", "--cluster")
+    owners = {name: each for name, each in clusters.items() if each.pool(pool)}
+    owner = _only(owners, f"several clusters have a pool {pool}", "--cluster")
     offers = {offer.resource: offer for offer in placement.offers(found)}
     if not offers:
         raise click.UsageError(f"pool {pool} offers nothing, as its GPUs have no MIG instances")
     if resource is not None:
         offers = {resource: _named(offers, resource, f"pool {pool} does not offer")}
-    click.echo(pods.manifest(home, _only(offers, f"pool {pool} offers several resources", "--resource")), nl=False)
+    click.echo(pods.manifest(owner, _only(offers, f"pool {pool} offers several resources", "--resource")), nl=False)
 
 
 def _named(choices: Mapping[str, T], name: str, problem: str) -> T:

@@ -40,7 +40,7 @@ def command(paths: tuple[Path, ...], overlays: Path, check: bool, templates: Pat
     from ..render.folder import Folder
 
     folder = Folder(overlays)
-    folder.refuse_downgrade()  # first, as an inventory for a later gpugen may have keys that this one calls mistakes
+    folder.refuse_downgrade()  # first, because an inventory for a newer gpugen may have keys that this one rejects
     clusters = () if _is_emptied(paths, folder) else common.checked_clusters(paths, "Nothing was written.")
     for caution in argocd.cautions(clusters, overlays):
         click.echo(f"note: {caution}", err=True)
@@ -99,7 +99,7 @@ def _render(
         if removed := sorted(others - staying):
             click.echo(
                 f"Removed {listing(removed)}, as no inventory in {listing(map(str, paths), 'or')} has that name. That "
-                "undoes nothing on a cluster: to uninstall, first sync it with no pools and no other sections.",
+                "undoes nothing on a cluster. To uninstall, first sync it with `pools: {}` and no other sections.",
                 err=True,
             )
         return

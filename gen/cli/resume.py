@@ -5,13 +5,13 @@ import click
 from . import common
 
 
-@click.command("resume", short_help="End a pause, and a canary's manual soak.")
+@click.command("resume", short_help="Continue after a pause, or after a manual canary.")
 @common.cluster_options
 @common.namespace_option
 def command(context: str | None, kubeconfig: Path | None, namespace: str | None) -> None:
-    """End a pause, and the soak of every canary that waits for a person. Then start a run of the agent.
+    """End a pause, approve every canary that has `soak: manual`, and start a run of the agent.
 
-    Windows and timed soaks still hold.
+    Drains still wait for their windows, and for canaries with a timed soak.
 
     \b
     Examples:

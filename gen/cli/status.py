@@ -6,9 +6,11 @@ from . import common
 
 
 @click.command("status", short_help="Say what a cluster's rollout is doing, and why.")
-@click.option("--watch", is_flag=True, help="Keep it up to date, until interrupted.")
-@click.option("--wait", is_flag=True, help="End only when all is done, or a person is needed.")
-@click.option("--from", "dumps", multiple=True, type=common.DUMP, metavar="FILE", help="A dump in place of a cluster.")
+@click.option("--watch", is_flag=True, help="Keep refreshing until interrupted.")
+@click.option("--wait", is_flag=True, help="Wait until the rollout is finished or needs a person.")
+@click.option(
+    "--from", "dumps", multiple=True, type=common.DUMP, metavar="FILE", help="Read a dump instead of a cluster."
+)
 @common.cluster_options
 @common.namespace_option
 @common.format_option("text", "json")
@@ -23,8 +25,8 @@ def command(
 ) -> None:
     """Say what a cluster's rollout is doing, what is in its way, and what to do next.
 
-    It reads the state that is deployed, so it needs no checkout, and only the right to read. It exits with 1 if a
-    person is needed: after a refusal, a failure or a stall.
+    It reads the desired state from the cluster, so it needs read access and no checkout. It exits with 1 if a
+    person is needed: the agent refused a change, a node failed, or the rollout has stalled.
 
     \b
     Examples:
@@ -40,7 +42,9 @@ def command(
     from ..operating import status as statuses
 
     if dumps and (watch or wait or context or kubeconfig):
-        raise click.UsageError("--from reads a dump, so it does not go with --watch, --wait, --context or --kubeconfig")
+        raise click.UsageError(
+            "--from reads a dump, so it cannot be used with --watch, --wait, --context or --kubeconfig"
+        )
     source = observing.source(dumps, context, kubeconfig)
 
     def read() -> statuses.Status:

@@ -15,7 +15,7 @@ def _node_files(context: click.Context, option: click.Parameter, values: tuple[s
 
 @click.command("verify", short_help="Compare an inventory with its cluster.")
 @click.argument("inventory", type=click.Path(dir_okay=False, path_type=Path))
-@click.option("--from", "dumps", multiple=True, type=DUMP, metavar="FILE", help="A dump to read in place of a cluster.")
+@click.option("--from", "dumps", multiple=True, type=DUMP, metavar="FILE", help="Read a dump instead of a cluster.")
 @click.option("--amd-smi", multiple=True, metavar="NODE=FILE", callback=_node_files, help="A node's amd-smi output.")
 @click.option("--exec", "exec_", is_flag=True, help="Run amd-smi in each AMD node's device-config-manager pod.")
 @common.cluster_options
@@ -31,8 +31,8 @@ def command(
 ) -> None:
     """Compare an inventory with its cluster: models, labels, taints, advertised resources and shared settings.
 
-    Drift exits with 1. What it was not given is reported as not checked, which is a warning. With --from, or with
-    nothing but --amd-smi, no cluster is contacted; --amd-smi alone checks only the hardware. Both may be repeated.
+    It exits with 1 if they differ, and warns about whatever it could not check. With --from, no cluster is contacted.
+    Nor is one with --amd-smi alone, which checks only the hardware. Both options may be repeated.
 
     \b
     Examples:
@@ -50,7 +50,7 @@ def command(
 
     names_a_cluster = bool(exec_ or context or kubeconfig)
     if dumps and names_a_cluster:
-        raise click.UsageError("--from reads a dump, so it does not go with --exec, --context or --kubeconfig")
+        raise click.UsageError("--from reads a dump, so it cannot be used with --exec, --context or --kubeconfig")
     loaded = fleet.load([inventory])
     if loaded.broken:
         click.echo(findings.FORMATS[format_](loaded.findings), nl=False)

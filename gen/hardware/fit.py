@@ -1,4 +1,4 @@
-"""The fewest GPUs that give a demand for MIG instances, and nodes that hold them.
+"""Finds the fewest GPUs and nodes that provide a demand for MIG instances.
 
 A mix with room for one more wanted instance is never better than the mix that has it. So it is enough to choose how
 many GPUs get each full mix: an integer programme with a few dozen variables, however large the demand.
@@ -21,7 +21,7 @@ _OPTIONS: dict[str, bool | int | float] = {
     "output_flag": False,
     "threads": 1,
     "mip_rel_gap": 0.0,
-    # These aids to large programmes cost small ones more time than they save.
+    # These heuristics are for large problems. On a small one they cost more time than they save.
     "mip_pscost_minreliable": 0,
     "mip_heuristic_run_feasibility_jump": False,
     "mip_heuristic_run_rens": False,
@@ -69,7 +69,7 @@ class Fit:
 
     @property
     def spare_instances(self) -> dict[Profile, int]:
-        """What the nodes offer beyond the demand."""
+        """The instances that the nodes offer beyond the demand."""
         offered: Counter[Profile] = Counter()
         for layout, nodes in self.nodes.items():
             offered.update({profile: number * nodes for profile, number in layout.instances.items()})
@@ -77,12 +77,12 @@ class Fit:
 
     @property
     def spare_gpus(self) -> int:
-        """The GPUs of the nodes that stay whole."""
+        """The number of the nodes' GPUs that stay whole."""
         return sum(layout.whole_gpus * nodes for layout, nodes in self.nodes.items())
 
 
 def _fewest_gpus(mixes: Sequence[Mix], demand: Demand) -> dict[Mix, int]:
-    """How many GPUs hold each mix. Their total is a proven minimum."""
+    """Return how many GPUs hold each mix. Their total is a proven minimum."""
     solver, gpus = _programme(mixes, demand)
     solver.minimize(solver.qsum(gpus.values()))
     assert solver.getModelStatus() == highspy.HighsModelStatus.kOptimal
@@ -90,7 +90,7 @@ def _fewest_gpus(mixes: Sequence[Mix], demand: Demand) -> dict[Mix, int]:
 
 
 def _simplified(answer: dict[Mix, int], mixes: Sequence[Mix], demand: Demand) -> dict[Mix, int]:
-    """An answer with as many GPUs, and fewer distinct mixes if a short search finds one.
+    """Return an answer with the same number of GPUs, and with fewer distinct mixes if a short search finds one.
 
     The search is bounded by size and steps, not by seconds, so that a slow machine gives the same answer.
     """
@@ -98,10 +98,10 @@ def _simplified(answer: dict[Mix, int], mixes: Sequence[Mix], demand: Demand) ->
         return answer
     total = sum(answer.values())
 
-    def promise(mix: Mix) -> tuple[bool, int]:
+    def usefulness(mix: Mix) -> tuple[bool, int]:
         return mix in answer, sum(min(number * total, demand[p]) * p.memory for p, number in mix.counts)
 
-    solver, gpus = _programme(sorted(mixes, key=promise, reverse=True)[: max(_CANDIDATES, len(answer))], demand)
+    solver, gpus = _programme(sorted(mixes, key=usefulness, reverse=True)[: max(_CANDIDATES, len(answer))], demand)
     solver.addConstr(solver.qsum(gpus.values()) == total)
     used = {mix: solver.addBinary() for mix in gpus}
     for mix in gpus:
@@ -114,7 +114,7 @@ def _simplified(answer: dict[Mix, int], mixes: Sequence[Mix], demand: Demand) ->
 
 
 def _programme(mixes: Sequence[Mix], demand: Demand) -> tuple[highspy.Highs, dict[Mix, highs_var]]:
-    """A number of GPUs for each mix, such that together they meet the demand."""
+    """Return a solver with a variable for each mix's number of GPUs, constrained to meet the demand."""
     solver = highspy.Highs()  # type: ignore[no-untyped-call]
     for option, value in _OPTIONS.items():
         solver.setOptionValue(option, value)
@@ -131,7 +131,7 @@ def _answer(solver: highspy.Highs, gpus: Mapping[Mix, highs_var]) -> dict[Mix, i
 
 
 def _alike(mixes: Sequence[Mix], demand: Demand, nodes: int, size: int) -> dict[Mix, int] | None:
-    """An answer that divides evenly among the nodes, if they have room for one."""
+    """Return an answer that divides evenly among the nodes, if they have room for one."""
     share = {profile: math.ceil(wanted / nodes) for profile, wanted in demand.items()}
     node = _fewest_gpus(mixes, share)
     if sum(node.values()) > size:
@@ -140,15 +140,15 @@ def _alike(mixes: Sequence[Mix], demand: Demand, nodes: int, size: int) -> dict[
 
 
 def _arrangements(mixes: Mapping[Mix, int], nodes: int, size: int) -> Iterator[dict[MigLayout, int]]:
-    """Ways to put these GPUs into nodes: dealt round or stacked, with the rest left whole or sliced like the others."""
+    """Yield ways to place these GPUs in nodes: round-robin or node by node, with spare GPUs whole or sliced."""
     kinds = [*mixes, None]
     needed = [kind for kind, gpus in enumerate(mixes.values()) for _ in range(gpus)]
     rest = nodes * size - len(needed)
     for filler in reversed(range(len(kinds) if rest else 1)):
         row = sorted(needed + [filler] * rest)
-        dealt = Counter(tuple(row[node::nodes]) for node in range(nodes))
+        round_robin = Counter(tuple(row[node::nodes]) for node in range(nodes))
         stacked = Counter(tuple(row[node * size : (node + 1) * size]) for node in range(nodes))
-        for counted in (dealt, stacked):
+        for counted in (round_robin, stacked):
             yield {MigLayout(tuple(kinds[kind] for kind in node)): number for node, number in counted.most_common()}
 
 

@@ -27,7 +27,7 @@ class Profile(NamedTuple):
 
     compute: int
     memory: int
-    """Slices, not gigabytes."""
+    """Counted in slices, not in gigabytes."""
     suffix: str
     name: str
     starts: tuple[int, ...]
@@ -38,7 +38,7 @@ class Profile(NamedTuple):
 
     @property
     def has_media(self) -> bool:
-        """It takes the GPU's only optical-flow engine."""
+        """Whether it takes the GPU's only optical-flow engine."""
         return self.suffix.startswith("+me")
 
     @property
@@ -79,7 +79,7 @@ class Mix(NamedTuple):
         return Mix.of(Counter(dict(self.counts)) + Counter([profile]))
 
     def placements(self) -> list[tuple[int, Profile]]:
-        """A first memory slice for each instance of a mix that fits, left to right."""
+        """Return each instance with the memory slice at which it starts, left to right. The mix must fit."""
         instances = [profile for profile, count in reversed(self.counts) for _ in range(count)]
 
         def search(rest: Sequence[Profile], taken: frozenset[int]) -> Iterator[list[tuple[int, Profile]]]:
@@ -103,7 +103,7 @@ class Geometry:
 
     @classmethod
     def from_names(cls, names: Sequence[str]) -> Geometry:
-        """Shapes follow from a model's whole list of names. Raises ValueError for a list that no GPU could have."""
+        """Derive the geometry from all of a model's profile names. Raise ValueError if no GPU could have them."""
         parsed = {}
         for name in names:
             if not (match := PROFILE_NAME.fullmatch(name)):
@@ -117,7 +117,7 @@ class Geometry:
         for name, (compute, size, suffix) in parsed.items():
             memory = round(size / gigabytes * memory_slices)
             if (compute, memory) not in _STARTS[slices]:
-                raise ValueError(f"{name} is no shape of a {slices}-slice GPU with {gigabytes} GB")
+                raise ValueError(f"{name} is not a valid profile for a {slices}-slice GPU with {gigabytes} GB")
             profiles.append(Profile(compute, memory, suffix, name, _STARTS[slices][compute, memory]))
         return cls(slices, memory_slices, tuple(sorted(profiles)))
 
@@ -125,7 +125,10 @@ class Geometry:
         return next((profile for profile in self.profiles if name.lower() in (profile.name, profile.label)), None)
 
     def misfit(self, mix: Mix) -> str | None:
-        """Why the mix does not fit, or None. Two sums decide the same as a search through all placements."""
+        """Return why the mix does not fit on one GPU, or None if it does.
+
+        Adding up compute and memory slices gives the same answer as a search through all placements.
+        """
         for kind, needed, available in (("compute", mix.compute, self.compute), ("memory", mix.memory, self.memory)):
             if needed > available:
                 terms = " + ".join(f"{count} x {getattr(profile, kind)}" for profile, count in mix.counts)
@@ -138,7 +141,7 @@ class Geometry:
         return None
 
     def full_mixes(self, profiles: Sequence[Profile]) -> list[Mix]:
-        """Every mix of these profiles that has no room for one more of them."""
+        """Return every mix of these profiles that has no room for one more of them."""
         full: list[Mix] = []
 
         def grow(mix: Mix, first: int) -> None:
@@ -184,7 +187,7 @@ class MigLayout:
 
     @functools.cached_property
     def instances(self) -> dict[Profile, int]:
-        """Totals for the node."""
+        """The number of instances of each profile on the whole node."""
         totals: Counter[Profile] = Counter()
         for mix in filter(None, self.gpus):
             totals.update(dict(mix.counts))
@@ -207,7 +210,7 @@ class MigLayout:
 
     @property
     def derived_name(self) -> str:
-        """A uniform layout keeps its name whatever the number of GPUs."""
+        """The name of the layout's MIG config. For a uniform layout, it does not depend on the number of GPUs."""
         counts = self.uniform.counts if self.uniform else self.instances.items()
         summary = "-".join(f"{count}x{profile.label}" for profile, count in counts)
         if self.uniform:

@@ -1,6 +1,6 @@
-"""Config names that derive from content, because operators react to a changed label and not to a changed file.
+"""Derives config names from their content, because operators react to a changed label, not to a changed file.
 
-A name that changes drains every node that carries it. Tests freeze these functions' results.
+Changing a name drains every node that carries it, so tests freeze these functions' results.
 """
 
 import hashlib
@@ -13,6 +13,6 @@ def digest(content: str, length: int = 8) -> str:
 
 
 def derived_name(summary: str, content: str) -> str:
-    """A label value that reads like `summary` and differs whenever `content` does."""
+    """Return a label value that starts with `summary` and ends with a digest of `content`."""
     suffix = "-" + digest(content)
     return summary[: _LABEL_LENGTH - len(suffix)].rstrip("-.") + suffix

@@ -17,7 +17,7 @@ class Mode(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> Self | None:
-        """`CPX/NPS4`, or `cpx_nps4` as labels spell it."""
+        """Read `CPX/NPS4`, or `cpx_nps4` as labels spell it. Return None for anything else."""
         match = re.fullmatch(rf"({'|'.join(COMPUTE_MODES)}) *[/_ -] *(NPS[1248])", text.strip().upper())
         return cls(match[1], match[2]) if match else None
 
@@ -33,7 +33,7 @@ class Mode(NamedTuple):
         return self.compute in DCM_COMPUTE_MODES and self.memory in DCM_MEMORY_MODES
 
     def devices(self, compute_dies: int) -> int:
-        """The logical devices that one GPU becomes. CPX makes one of each die, which is not always eight."""
+        """Return how many logical devices one GPU becomes. CPX makes one of each die, which is not always eight."""
         return compute_dies if self.compute == "CPX" else COMPUTE_MODES.index(self.compute) + 1
 
 
@@ -47,7 +47,7 @@ class Partition(NamedTuple):
 
     @property
     def runs(self) -> list[tuple[Mode, int]]:
-        """Neighbouring GPUs in one mode. Device Config Manager hands out GPUs in this order."""
+        """Each run of adjacent GPUs in one mode, with its length. Device Config Manager assigns GPUs in this order."""
         return [(mode, len(list(run))) for mode, run in itertools.groupby(self.gpus)]
 
     @property
@@ -56,7 +56,7 @@ class Partition(NamedTuple):
 
     @property
     def derived_name(self) -> str:
-        """The count is part of the name, as a profile fits one number of GPUs only."""
+        """The name of its DCM profile. It includes the counts, because a profile fits one number of GPUs only."""
         name = "-".join(f"{mode.compute}-{mode.memory}-{count}".lower() for mode, count in self.runs)
         return name if len(self.runs) <= 4 else derived_name(name, name)
 

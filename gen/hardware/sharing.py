@@ -25,7 +25,7 @@ class Sharing(NamedTuple):
         return {name + suffix: count * self.replicas for name, count in devices.items()}
 
     def config(self, resources: Iterable[str]) -> dict[str, Any]:
-        """The device plugin's config file."""
+        """Return the device plugin's config file."""
         settings = {
             "renameByDefault": self.rename,
             "failRequestsGreaterThanOne": self.fail_requests_greater_than_one,
@@ -34,6 +34,6 @@ class Sharing(NamedTuple):
         return {"version": "v1", "sharing": {self.method: settings}}
 
     def derived_name(self, resources: Iterable[str]) -> str:
-        """The agent knows an MPS config by its `mps-` prefix."""
+        """Return the name of its config. The agent recognises an MPS config by the prefix `mps-`."""
         content = ",".join(map(str, (*self, *sorted(resources))))
         return derived_name(f"{'mps' if self.is_mps else 'time-sliced'}-{self.replicas}", content)

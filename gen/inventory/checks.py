@@ -6,14 +6,14 @@ from collections.abc import Iterator
 
 from .. import placement, products
 from ..core import names
-from ..core.vendors import CONFIG_FILES, VENDORS
+from ..core.vendors import VENDORS
 from ..findings import Finding
-from ..model import Cluster, Pool
+from ..model import MANAGED_LABELS, Cluster, Pool
 from .rollout import unmet_windows
 
 _REWRITTEN = re.compile(r"nvidia\.com/(gpu\.(product|count|memory|replicas|sharing-strategy)|mig-.*|mps\.capable)")
 _REWRITTEN_BY_AMD = re.compile(r"(beta\.)?amd\.com/gpu\.(vram|cu-count|simd-count|compute-memory-partition).*")
-_STEERING = (names.POOL_LABEL, *(file.label for file in CONFIG_FILES), *(v.state_label for v in VENDORS.values()))
+_SET_BY_ROLLOUTS = (*MANAGED_LABELS, *(v.state_label for v in VENDORS.values()))
 
 
 def overlapping_selectors(cluster: Cluster) -> Iterator[Finding]:
@@ -37,7 +37,7 @@ def unstable_selectors(cluster: Cluster) -> Iterator[Finding]:
         divided = pool.sharing or (pool.mig and pool.strategy == "single")
         for key, value in (pool.selector or {}).items():
             if (
-                key in _STEERING
+                key in _SET_BY_ROLLOUTS
                 or pool.user_labels.get(key, value) != value
                 or (divided and _REWRITTEN.fullmatch(key))
                 or (not pool.is_whole and _REWRITTEN_BY_AMD.fullmatch(key))
@@ -59,7 +59,7 @@ def misleading_aliases(cluster: Cluster) -> Iterator[Finding]:
         for alias in pool.source["configAliases"]:
             other = meanings.setdefault(alias.data, pool)
             if alias.data in stock - {pool.layout_name}:
-                message = f"{alias.data} is NVIDIA's name for another layout than this pool's"
+                message = f"{alias.data} is NVIDIA's name for a different layout from this pool's"
             elif pool.layout_name != other.layout_name and (not pool.sharing or pool.sharing != other.sharing):
                 message = f"{alias.data} already stands for the layout of pool {other.name}, which differs"
             else:
@@ -80,21 +80,21 @@ def noexecute_taints(cluster: Cluster) -> Iterator[Finding]:
 
 
 def foreign_nodes_out_of_service(cluster: Cluster) -> Iterator[Finding]:
-    """A listed node belongs to the pool that lists it, whatever a selector says."""
+    """Find an `outOfService` node that another pool lists. A list wins over a selector."""
     for pool in (pool for pool in cluster.pools if not pool.is_listed and pool.out_of_service):
         for other in cluster.pools:
             if listed := sorted(set(pool.out_of_service).intersection(other.nodes)):
                 message = f"{listed[0]} belongs to pool {other.name}, which lists it"
-                yield Finding("not-in-pool", pool.source["outOfService"].key, message, "take it out of service there")
+                cure = "move it to that pool's `outOfService`"
+                yield Finding("not-in-pool", pool.source["outOfService"].key, message, cure)
 
 
 def unlike_devices(cluster: Cluster) -> Iterator[Finding]:
-    """Find a resource name that gives a pod without a selector now one portion of a GPU, now another."""
-    doubts = cluster.doubts
-    sound = (pool for pool in cluster.pools if not (doubts.about_setup(pool.name) or doubts.about(pool.vendor)))
+    """Find a resource name that can give a pod without a selector different portions of a GPU."""
+    known = filter(cluster.knows_devices_of, cluster.pools)
     parts = products.parts("inventory", cluster.products).values()
     guarded = {name for part in parts for name in part.guarded_pools(cluster)}
-    open_pools = (p for p in sound if (p.nodes or p.node_count != 0) and not p.is_tainted and p.name not in guarded)
+    open_pools = (p for p in known if (p.nodes or p.node_count != 0) and not p.is_tainted and p.name not in guarded)
     for offers in placement.by_resource(offer for pool in open_pools for offer in placement.offers(pool)).values():
         if placement.are_unlike(offers):
             largest = min(offers, key=lambda offer: offer.per_node / offer.pool.gpus_per_node).pool

@@ -1,4 +1,4 @@
-"""The schema for editors, which see one file where gpugen sees it merged over all that it extends."""
+"""Builds the schema for editors. They see one file alone, so keys that it may inherit cannot be required."""
 
 from ..schema import Schema
 from .schema import INVENTORY
@@ -9,7 +9,7 @@ def schema() -> Schema:
 
 
 def _partial(schema: Schema) -> Schema:
-    """Any key may be inherited, or be null to remove it. Lists replace, so their entries stay strict."""
+    """Return the schema with every key optional and nullable. Lists are never merged, so their items stay strict."""
     partial = {keyword: value for keyword, value in schema.items() if keyword != "required"}
     if "properties" in schema:
         partial["properties"] = {key: _nullable(_partial(inner)) for key, inner in schema["properties"].items()}
@@ -24,7 +24,7 @@ def _nullable(schema: Schema) -> Schema:
 
 
 def _requirements(schema: Schema) -> Schema:
-    """What `_partial` leaves out."""
+    """Return only the `required` keywords that `_partial` removes."""
     inner = {key: _requirements(section) for key, section in schema.get("properties", {}).items()}
     parts = {
         "required": schema.get("required"),

@@ -13,14 +13,14 @@ from .repository import Repository
 
 
 def resolve(path: Path, repository: Repository, report: Report) -> Value:
-    """The inventory merged over all that it extends. Raises Mistake if any of those files cannot be read."""
+    """Return the inventory merged over the files that it extends. Raise Mistake if one cannot be read."""
     files_read = 0
 
     def read(path: Path, blame: Position, chain: tuple[Path, ...]) -> Value:
         nonlocal files_read
         if path in chain:
-            circle = " -> ".join(link.name for link in (*chain[chain.index(path) :], path))
-            raise Mistake("extends-cycle", blame, f"these files extend each other: {circle}", "remove one `extends`")
+            cycle = " -> ".join(link.name for link in (*chain[chain.index(path) :], path))
+            raise Mistake("extends-cycle", blame, f"these files extend each other: {cycle}", "remove one `extends`")
         if (files_read := files_read + 1) > limits.EXTENDED_FILES:
             message = f"this cluster is made of more than {limits.EXTENDED_FILES} files"
             raise Mistake("too-large", blame, message, "merge some of the shared files")
@@ -32,12 +32,12 @@ def resolve(path: Path, repository: Repository, report: Report) -> Value:
         if "apiVersion" in document and "kind" in document:
             cure = "move it out of the inventories; an export for `baseFile` goes in a subfolder such as exports/"
             raise Mistake("schema", document["kind"].key, "this is a Kubernetes object, not an inventory", cure)
-        if "extends" not in document and (slip := closest("extends", document.data, 0.8)):
-            # Without the shared file, all else would seem to be missing too.
+        if "extends" not in document and (typo := closest("extends", document.data, 0.8)):
+            # Stop here. Otherwise every key of the shared file would be reported as missing.
             raise Mistake(
-                "schema", document[slip].key, f"an inventory has no key {quoted(slip)}", "did you mean extends?"
+                "schema", document[typo].key, f"an inventory has no key {quoted(typo)}", "did you mean extends?"
             )
-        document = indentation.mended(document, schema.INVENTORY, report)
+        document = indentation.corrected(document, schema.INVENTORY, report)
         merged = document.replace({})
         for reference in document["extends"]:
             if not isinstance(reference.data, str):

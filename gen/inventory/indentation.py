@@ -1,4 +1,4 @@
-"""Finds keys that are indented too little. Each is reported and put back, so that the slip gives one finding."""
+"""Finds keys that are indented too little, and moves them where they belong, so that each gives one finding."""
 
 from collections.abc import Iterator
 
@@ -10,24 +10,24 @@ from ..yamlfile import BLANK
 from .report import Report
 
 
-def mended(mapping: Value, schema: Schema, report: Report) -> Value:
-    """A copy in which each stray key is inside the section just above it."""
+def corrected(mapping: Value, schema: Schema, report: Report) -> Value:
+    """Report each under-indented key, and return a copy in which it is inside the section just above it."""
     if not isinstance(mapping.data, dict):
         return mapping
     result = mapping.replace({})
-    strays: dict[KeyPath, list[str]] = {}
+    misplaced: dict[KeyPath, list[str]] = {}
     for key, value in mapping.items():
-        homes = (path for path, section in _open_sections(result, schema) if key in section.get("properties", ()))
-        if not _belongs(key, value, schema) and (home := next(homes, None)):
-            strays.setdefault(home, []).append(key)
-            result = _with(result, (*home, key), value)
+        parents = (path for path, section in _open_sections(result, schema) if key in section.get("properties", ()))
+        if not _belongs(key, value, schema) and (parent := next(parents, None)):
+            misplaced.setdefault(parent, []).append(key)
+            result = _with(result, (*parent, key), value)
         else:
             result.data[key] = value
-    for home, keys in strays.items():
+    for parent, keys in misplaced.items():
         verb, pronoun = ("is", "it") if len(keys) == 1 else ("are", "them")
-        message = f"{listing(f'`{key}`' for key in keys)} {verb} not inside `{home[-1]}`"
-        report.add(Finding("schema", mapping[keys[0]].key, message, f"indent {pronoun} further than `{home[-1]}`"))
-    return result.replace({key: mended(value, _inner(schema, key), report) for key, value in result.items()})
+        message = f"{listing(f'`{key}`' for key in keys)} {verb} not inside `{parent[-1]}`"
+        report.add(Finding("schema", mapping[keys[0]].key, message, f"indent {pronoun} further than `{parent[-1]}`"))
+    return result.replace({key: corrected(value, _inner(schema, key), report) for key, value in result.items()})
 
 
 def _inner(schema: Schema, key: str) -> Schema:
@@ -36,7 +36,7 @@ def _inner(schema: Schema, key: str) -> Schema:
 
 
 def _belongs(key: str, value: Value, schema: Schema) -> bool:
-    """A pool may well be called `mig`, so among names it is the value that tells."""
+    """Return whether the key is valid here. Where users pick names, its value decides: a pool may be called `mig`."""
     if "properties" in schema:
         return key in schema["properties"]
     if not isinstance(value.data, dict):
@@ -45,7 +45,7 @@ def _belongs(key: str, value: Value, schema: Schema) -> bool:
 
 
 def _open_sections(mapping: Value, schema: Schema, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Schema]]:
-    """The sections that the next line would continue if it were indented further."""
+    """Yield the sections that the next line would continue if it were indented further."""
     if isinstance(mapping.data, dict) and mapping.data:
         key, last = next(reversed(mapping.data.items()))
         if isinstance(last.data, dict) or last.data == BLANK:

@@ -15,7 +15,7 @@ _COMPUTE_INSTANCE = re.compile(r"[0-9]c\.[0-9]g\.")
 
 
 def mig(value: Value, gpu: GpuModel, gpus: int, catalog: Catalog) -> MigLayout | None:
-    """None means whole GPUs."""
+    """Return the MIG layout of one node, or None if all its GPUs stay whole."""
     if not value.data or str(value.data).lower() == names.MIG_DISABLED:
         return None
     if not gpu.mig:
@@ -80,13 +80,17 @@ def _mix(slices: Value, gpu: GpuModel, geometry: Geometry, catalog: Catalog) -> 
 
 
 def profile_advice(name: str, gpu: GpuModel, catalog: Catalog) -> str:
-    """Say what to write in place of a profile that this model lacks."""
+    """Return the help for a profile that this model lacks."""
     assert gpu.mig
     return _advice(name.lower(), gpu, gpu.mig, catalog, is_stock=False)
 
 
 def _advice(name: str, gpu: GpuModel, geometry: Geometry, catalog: Catalog, *, is_stock: bool) -> str:
-    """A wrong hint would give a valid inventory with other slices, so a guess is never offered as the answer."""
+    """Return the help for an unknown profile or stock name.
+
+    It offers a single answer only when that is certain, because a wrong one would give a valid inventory with other
+    slices.
+    """
     spelt = {profile: f"all-{profile.label}" if is_stock else profile.name for profile in geometry.profiles}
     if _COMPUTE_INSTANCE.search(name):
         return (
@@ -95,13 +99,15 @@ def _advice(name: str, gpu: GpuModel, geometry: Geometry, catalog: Catalog, *, i
         )
     others = {model: found for model in catalog if model.mig and (found := model.mig.profile(name))}
     for model, found in others.items():
-        if set(model.pci_ids) & set(gpu.pci_ids) and (twins := _same_shape([found], geometry)):
-            return f"did you mean {spelt[twins[0]]}? If your cards do list {found.name}, write `gpu: {model.name}`"
-    twins = _same_shape(list(others.values()), geometry)
-    if len(twins) == 1:
-        return f"did you mean {spelt[twins[0]]}? That is the same shape on this model"
+        if set(model.pci_ids) & set(gpu.pci_ids) and (equivalents := _same_shape([found], geometry)):
+            return (
+                f"did you mean {spelt[equivalents[0]]}? If your cards do list {found.name}, write `gpu: {model.name}`"
+            )
+    equivalents = _same_shape(list(others.values()), geometry)
+    if len(equivalents) == 1:
+        return f"did you mean {spelt[equivalents[0]]}? That is the same shape on this model"
     if match := PROFILE_NAME.fullmatch(re.sub(r"gb\.", "gb+", name)):
-        alike = twins or [p for p in geometry.profiles if (p.compute, p.suffix) == (int(match[1]), match[3])]
+        alike = equivalents or [p for p in geometry.profiles if (p.compute, p.suffix) == (int(match[1]), match[3])]
         choices = listing((f"{spelt[p]} ({p.max_count} to a GPU)" for p in alike), "or")
         return f"did you mean {choices}?" if alike else f"use {listing(spelt.values(), 'or', most=20)}"
     if name == "balanced" and is_stock:
@@ -153,7 +159,7 @@ def _mode(value: Value, gpu: GpuModel) -> Mode:
 
 
 def sharing(pool: Value) -> Sharing | None:
-    """One replica is no sharing."""
+    """Return the pool's sharing, or None. One replica means no sharing."""
     wanted = []
     for method in ("timeSlicing", "mps"):
         value = pool[method]

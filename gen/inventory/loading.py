@@ -19,7 +19,7 @@ _RESERVED_NAMES = ("base", "argocd")
 
 
 def discover(paths: Iterable[Path]) -> list[Path]:
-    """The inventory files among these files and directly inside these folders, each once."""
+    """Return the inventory files among these files and directly inside these folders, each once."""
     found: dict[Path, Path] = {}
     for path in paths:
         if not path.exists():
@@ -38,7 +38,10 @@ def in_folder(folder: Path) -> list[Path]:
 
 
 def load(path: Path, repository: Repository) -> tuple[Cluster | None, list[Finding]]:
-    """The cluster as far as it could be understood, and what stood in the way. None if the file is unreadable."""
+    """Return as much of the cluster as could be read, and the findings.
+
+    The cluster is None if the file is unreadable.
+    """
     report = Report()
     cluster = None
     with report.reading():
@@ -53,9 +56,7 @@ def _check_name(path: Path) -> None:
     position = Position(File(path))
     if path.stem.lower() in _RESERVED_NAMES:
         cure = "rename the file; shared pieces go in a subfolder such as common/"
-        raise Mistake(
-            "invalid-name", position, f"a cluster cannot be called {path.stem}: that overlay is gpugen's", cure
-        )
+        raise Mistake("invalid-name", position, f"a cluster cannot be called {path.stem}: gpugen uses that name", cure)
     if not re.fullmatch(schema.NAME, path.stem):
         message = f"{path.stem!r} is not a valid cluster name"
         raise Mistake("invalid-name", position, message, f"rename the file, using {schema.NAME_FORM}")

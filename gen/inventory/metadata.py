@@ -1,4 +1,4 @@
-"""Reads node names, labels and taints by Kubernetes' rules, and keeps users off the keys that others own."""
+"""Reads node names, labels and taints by Kubernetes' rules, and rejects keys that belong to others."""
 
 import functools
 import re
@@ -33,7 +33,7 @@ def _owner(kind: str, key: str, value: str | None) -> str | None:
 
 
 def label_owner(key: str, value: str | None) -> str | None:
-    """Say why an inventory may not give a label this value, or remove it if that is None. None if it may."""
+    """Return why an inventory may not set a label to this value, or None if it may. The value None means removal."""
     return _owner("labels", key, value)
 
 
@@ -42,7 +42,7 @@ def taint_owner(key: str) -> str | None:
 
 
 def node_count(pattern: Value) -> int:
-    """How many names one entry of `nodes` stands for."""
+    """Return how many names one entry of `nodes` stands for."""
     text = pattern.data
     try:
         return hosts.size(text) if "[" in text or "]" in text else 1
@@ -52,7 +52,7 @@ def node_count(pattern: Value) -> int:
 
 
 def node_names(pattern: Value) -> list[str]:
-    """The names of an entry that `node_count` has accepted."""
+    """Return the names in an entry that `node_count` has accepted."""
     text = pattern.data
     names = hosts.expand(text) if "[" in text and len(re.sub(r"\[.*?\]", "0", text)) <= 253 else [text]
     for name in names:
@@ -73,7 +73,7 @@ def _node_name_advice(name: str, pattern: str) -> str:
 
 
 def labels(mapping: Value, path: tuple[str, ...], report: Report) -> dict[str, str]:
-    """Return the sound labels of a mapping, sorted."""
+    """Return the valid labels of a mapping, sorted."""
     found = {}
     for key, value in mapping.items():
         with report.reading(*path, key):
@@ -83,7 +83,7 @@ def labels(mapping: Value, path: tuple[str, ...], report: Report) -> dict[str, s
 
 
 def check_label(key: str, value: Value, *, is_written: bool) -> None:
-    """A selector only reads its labels, so it may name those that others own."""
+    """Raise Mistake for an invalid label. A reserved key is allowed if the label is only read, as by a selector."""
     _check_key(key, "label", value.key)
     _check_value(value.data, "label", value.position)
     if is_written and (owner := label_owner(key, value.data)):

@@ -22,7 +22,7 @@ class PoolReader:
         self.listed: dict[str, tuple[str, Value]] = {}
         """The pool and the entry of each node so far."""
         self.room = limits.NODES_PER_CLUSTER
-        """How many more names may be made. Repeated and invalid ones count too, as they cost the same."""
+        """How many more names may be expanded. Repeated and invalid ones count too, as they take the same time."""
 
     def read(self, name: str, value: Value) -> Pool:
         path = ("pools", name)
@@ -69,7 +69,7 @@ class PoolReader:
         if value.data is None:
             return None
         gpu = self.catalog.find(value.data)
-        if self.has_doubtful_entry(value.data, gpu):
+        if self.has_invalid_entry(value.data, gpu):
             self.report.doubts.add((*path, "gpu"))
             return None
         if not gpu:
@@ -77,8 +77,8 @@ class PoolReader:
             self.report.add(Finding("unknown-gpu", value.position, message, cure), *path, "gpu")
         return gpu
 
-    def has_doubtful_entry(self, spelling: str, gpu: GpuModel | None) -> bool:
-        """Whether a `catalog` entry with a mistake was meant for this model, under any of its names."""
+    def has_invalid_entry(self, spelling: str, gpu: GpuModel | None) -> bool:
+        """Return whether an invalid `catalog` entry was meant for this model, under any of its names."""
         entries = {doubt[1] for doubt in self.report.doubts if doubt[0] == "catalog" and doubt[1:]}
         meant = (self.catalog.find(name) is gpu if gpu else name.lower() == spelling.lower() for name in entries)
         return ("catalog",) in self.report.doubts or any(meant)
@@ -138,8 +138,8 @@ class PoolReader:
                     message = f"{quoted(entry.data)} takes more than {limits.OUT_OF_SERVICE:,} nodes out of service"
                     raise Mistake("too-large", entry.position, message, "check the range")
                 names = metadata.node_names(entry)
-                if is_listed and (strangers := sorted(set(names).difference(nodes), key=hosts.natural)):
-                    message = f"pool {path[-1]} does not list {listing(strangers, most=4)}"
+                if is_listed and (unlisted := sorted(set(names).difference(nodes), key=hosts.natural)):
+                    message = f"pool {path[-1]} does not list {listing(unlisted, most=4)}"
                     cure = "correct the name, or keep the node under `nodes` too, so that it keeps its taints"
                     raise Mistake("not-in-pool", entry.position, message, cure)
                 found.update(names)

@@ -20,7 +20,7 @@ class Report:
 
     @contextlib.contextmanager
     def reading(self, *path: str) -> Iterator[None]:
-        """A Mistake inside abandons this one value."""
+        """Catch a Mistake in the block, record its finding, and note that the value at `path` is left out."""
         try:
             yield
         except Mistake as mistake:

@@ -11,7 +11,7 @@ from ..wording import quoted
 
 
 def work_tree(folder: Path) -> Path | None:
-    """The git work tree in which the folder is named. A link inside it cannot lead into another one."""
+    """Return the git work tree that holds the folder, or None. A link in one work tree never leads to another."""
     named, real = Path(os.path.normpath(folder.absolute())), Path(os.path.realpath(folder))
     before_links = list(itertools.takewhile(lambda path: not path.is_symlink(), reversed((named, *named.parents))))
     candidates = (*reversed(before_links), real, *real.parents)
@@ -19,7 +19,7 @@ def work_tree(folder: Path) -> Path | None:
 
 
 def root_of(inventory: Path) -> Path:
-    """The git work tree that holds the inventory; without one, the folder above the inventory's own."""
+    """Return the git work tree that holds the inventory or, without git, the parent of the inventory's folder."""
     return work_tree(inventory.parent) or inventory.parent.resolve().parent
 
 
@@ -31,7 +31,7 @@ class Repository:
         self._documents: dict[Path, tuple[Value, list[Finding]]] = {}
 
     def named_by(self, reference: Value) -> Path:
-        """The path that an `extends` or `baseFile` value stands for. Windows users type backslashes."""
+        """Return the path that an `extends` or `baseFile` value names. Backslashes are accepted, for Windows users."""
         folder = reference.position.file.path.parent
         return Path(os.path.normpath(folder / reference.data.replace("\\", "/")))
 

@@ -15,7 +15,7 @@ from . import metadata, schema, zones
 from .report import Report
 
 _ANY_YEAR = date(2027, 1, 1)
-"""Fixed, so that an inventory gives the same findings on any day."""
+"""The year in which windows are checked. It is fixed, so that an inventory gives the same findings on any day."""
 
 
 def read(document: Value, report: Report, pool: str | None = None) -> Rollout:
@@ -30,14 +30,14 @@ def read(document: Value, report: Report, pool: str | None = None) -> Rollout:
         return next((*path, key) for path in paths if key in document.at(path) or path is paths[-1])
 
     def report_for(path: tuple[Any, ...]) -> Report:
-        """A mistake in the cluster's settings is told once, not again for each pool."""
+        """Return the report for a setting. For an inherited one it is discarded, so that it is reported only once."""
         return report if path[:-1] == paths[0] else Report()
 
-    def period(key: str, objection: str) -> int:
+    def period(key: str, if_zero: str) -> int:
         if not (found := seconds(setting(key))):
             path = path_of(key)
             cure = f"write a time such as {schema.at('rollout', key)['default']}"
-            report_for(path).add(Finding("schema", document.at(path).position, objection, cure), *path)
+            report_for(path).add(Finding("schema", document.at(path).position, if_zero, cure), *path)
         return found
 
     windows, wait_for = path_of("windows"), path_of("waitFor")
@@ -46,13 +46,13 @@ def read(document: Value, report: Report, pool: str | None = None) -> Rollout:
     return Rollout(
         max_unavailable=setting("maxUnavailable"),
         busy_nodes=setting("busyNodes"),
-        timeout_seconds=period("timeout", "no node can change in no time"),
+        timeout_seconds=period("timeout", "`timeout` cannot be zero"),
         allow_driver_restart=setting("allowDriverRestart"),
         config_delay_seconds=seconds(setting("configDelay")),
         windows=_windows(document.at(windows), windows, report_for(windows)),
         canary=Canary(nodes, None if soak.lower() == "manual" else seconds(soak)) if has_canary else None,
         wait_for=metadata.labels(document.at(wait_for), wait_for, report_for(wait_for)),
-        stalled_after_seconds=period("stalledAfter", "every rollout would count as stalled"),
+        stalled_after_seconds=period("stalledAfter", "`stalledAfter` cannot be zero"),
         has_own_budget=bool(pool) and "maxUnavailable" in document.at(paths[0]),
     )
 
@@ -63,7 +63,7 @@ def seconds(duration: str) -> int:
 
 
 def unmet_windows(cluster: Cluster) -> Iterator[Finding]:
-    """A run that finds the windows closed ends at once, so a scheduled run must start inside each."""
+    """Find a window in which no scheduled run starts. A run outside the windows does not wait for one to open."""
     cron, stated = cluster.agent.schedule, [(("rollout",), cluster.rollout)]
     own = [(("pools", pool.name, "rollout"), pool.rollout) for pool in cluster.pools if pool.rollout]
     for path, rollout in [*stated, *own]:
@@ -76,13 +76,13 @@ def unmet_windows(cluster: Cluster) -> Iterator[Finding]:
                 yield Finding("window-never-met", entry.position, message, "remove `schedule: false`")
             elif season := _unmet_season(window, cron):
                 message = f"the schedule {quoted(cron)}, in UTC, {season} inside this window"
-                cure = "remove `agent.schedule`: a run outside the windows drains nothing, and costs next to nothing"
+                cure = "remove `agent.schedule`: a run outside the windows drains nothing and ends at once"
                 yield Finding("window-never-met", entry.position, message, cure)
 
 
 @functools.cache
 def _unmet_season(window: Window, cron: str) -> str | None:
-    """Say when no run starts inside the window, if that is so all year or for as long as the zone keeps an offset."""
+    """Return the words for when no run starts inside the window: all year, or at one of the zone's UTC offsets."""
     zone, start, end = zones.info(window.time_zone), time.fromisoformat(window.start), time.fromisoformat(window.end)
     is_met: dict[str, bool] = {}
     for day in (_ANY_YEAR + timedelta(days) for days in range(365)):

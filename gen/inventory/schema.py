@@ -40,13 +40,17 @@ _WINDOW = section(
     "from to",
     days=list_of("The days on which it opens. Default: all.", choice("", list(DAYS)), minItems=1),
     **{"from": text("When it opens.", _TIME, 'a time of day such as "22:00"')},
-    to=text("When it closes: the next day, unless this is after `from`.", f"{_TIME}|24:00", 'a time such as "06:00"'),
+    to=text(
+        "When it closes. A time that is not after `from` is on the next day.",
+        f"{_TIME}|24:00",
+        'a time such as "06:00"',
+    ),
     timeZone=text("A name such as `Europe/Paris`.", default="UTC"),
 )
 
 _ROLLOUT = {
     "maxUnavailable": text(
-        "How many nodes may be out at once: a number, or a percentage of the nodes (rounded down, never to 0).",
+        "How many nodes may be unavailable at once: a number, or a percentage of the nodes (rounded down, never to 0).",
         "([1-9][0-9]?|100)%",
         "a number from 1, or a percentage such as 25%",
         type=["integer", "string"],
@@ -54,13 +58,15 @@ _ROLLOUT = {
         default=1,
     ),
     "busyNodes": choice(
-        "Wait for pods to finish, or evict them within their budgets.", ["wait", "evict"], default="wait"
+        "On a node with GPU pods: wait for them, or evict them within their disruption budgets.",
+        ["wait", "evict"],
+        default="wait",
     ),
-    "timeout": duration("How long one node may take to empty, and again to come back.", "60m"),
+    "timeout": duration("How long a node may take to drain. It gets the same time again to apply its layout.", "60m"),
     "windows": list_of("A drain starts only inside one of these. With none, at any time.", _WINDOW, maxItems=50),
     "canary": section(
-        "In each changed pool, wait after the first nodes.",
-        nodes=number("How many go first. `0` for no canary.", minimum=0, default=1),
+        "In each changed pool, change a few nodes first, and wait before the rest.",
+        nodes=number("How many nodes change first. `0` for no canary.", minimum=0, default=1),
         soak=text(
             "How long to wait after them, or `manual` to wait for `gpugen resume`.",
             f"{DURATION}|[Mm]anual",
@@ -83,8 +89,8 @@ _POOL = section(
     ),
     selector=_labels("In place of `nodes`: labels that pick the nodes, for a cloud's node group.", minProperties=1),
     expectedNodes=number(
-        "How many nodes the `selector` or the `machineSets` usually give. For capacity figures only. Default: the most "
-        "that `autoscale` allows.",
+        "How many nodes the `selector` or the `machineSets` usually give. Used for capacity and percentages. "
+        "Default: the most that `autoscale` allows.",
         minimum=0,
     ),
     **{key: schema for product in PRODUCTS.values() for key, schema in product.pool_keys.items()},
@@ -108,16 +114,16 @@ _POOL = section(
         maxItems=50,
     ),
     outOfService=list_of(
-        "Nodes under repair. They keep their labels and taints, are never drained, may be absent, and do not count.",
+        "Nodes under repair. They keep their labels and taints, are never drained, may be absent, and add no capacity.",
         {"type": "string"},
         type=["array", "string"],
     ),
     rollout=section(
-        "Settings that differ from the cluster's `rollout`. With `maxUnavailable`, the pool has a budget of its own.",
+        "Settings that differ from the cluster's `rollout`. A `maxUnavailable` here counts only this pool's nodes.",
         **_ROLLOUT,
     ),
     remove=section(
-        "Labels and taints to take off the nodes, whoever set them.",
+        "Labels and taints to remove from the nodes, whoever set them.",
         labels=list_of("Label keys.", text(""), maxItems=100),
         taints=list_of("Taints, as `key:Effect`. Any value matches.", text(""), maxItems=50),
     ),
@@ -125,7 +131,7 @@ _POOL = section(
 
 _MODEL = section(
     "A GPU model. For a model that the catalogue has, give only what differs.",
-    like=text("A model to copy everything from, but for its aliases, products and ids."),
+    like=text("A model to copy from. Its aliases, products and PCI ids are not copied."),
     vendor=choice("Who makes it. Default: `nvidia`.", ["nvidia", "amd"]),
     memoryGB=number("Memory of one GPU."),
     aliases=list_of("Other names for `gpu`.", text("")),
@@ -133,9 +139,9 @@ _MODEL = section(
     pciIds=list_of("PCI device ids.", text("", "[0-9A-Fa-f]{4}", "four hex digits, such as 20B2", type=_AS_TYPED)),
     migProfiles=list_of("Every MIG profile, up to the 7g, 4g or 2g one that fills the GPU.", text(""), maxItems=20),
     stockGaps=list_of("Stock names that NVIDIA's own config file gets wrong on this model.", text("")),
-    mpsReplicas=number("The most MPS replicas. Default: 48."),
+    mpsReplicas=number("The maximum number of MPS replicas. Default: 48."),
     profiling=typed("boolean", "Whether DCGM's `PROF` metrics work on it. Default: true."),
-    computeDies=number("AMD: the devices that CPX makes of one GPU.", maximum=64),
+    computeDies=number("AMD: how many devices one GPU becomes under CPX.", maximum=64),
     partitions=list_of("AMD: the supported pairs, such as `CPX/NPS4`.", text("")),
     note=text("Shown by `gpugen gpus`."),
     source=text("Where the figures come from."),
@@ -151,7 +157,7 @@ INVENTORY: Schema = {
     "version pools",
     version=typed("integer", "The version of this format.", enum=[1]) | {"x-form": "`version: 1`"},
     extends=list_of(
-        "Files to start from, later ones winning. Mappings merge, lists replace, and `null` removes.",
+        "Files to inherit from. Later ones override earlier ones. Mappings merge, lists replace, and `null` removes.",
         text(""),
         type=["array", "string"],
     ),
@@ -169,12 +175,12 @@ INVENTORY: Schema = {
         **_ROLLOUT,
         allowDriverRestart=typed(
             "boolean",
-            "Let a new taint's toleration restart the GPU operator's pods, the driver too, while GPU pods run.",
+            "Allow a new taint while GPU pods run. Adding its toleration restarts the GPU operator's pods and drivers.",
             default=False,
         ),
-        configDelay=duration("How long a kubelet may take to show a pod a changed ConfigMap.", "90s"),
+        configDelay=duration("How long to wait for a changed ConfigMap to reach the pods that mount it.", "90s"),
         stalledAfter=duration(
-            "A rollout that may work, and makes no progress for this long, needs a person.",
+            "Report a rollout as stalled after this long without progress while it is allowed to run.",
             f"{STALLED_AFTER_SECONDS // 3600}h",
         ),
     ),
@@ -195,12 +201,12 @@ INVENTORY: Schema = {
         resources=section(
             "Its pod's resources. What you leave out keeps its default.",
             requests=section(
-                "What is set aside for it.",
+                "Its resource requests.",
                 cpu=cpu("Cores.", default="50m"),
                 memory=memory("Memory.", default="128Mi"),
             ),
             limits=section(
-                "The most that it may use.",
+                "Its resource limits.",
                 cpu=cpu("Cores. No limit by default."),
                 memory=memory("Memory.", default="512Mi"),
             ),
@@ -237,7 +243,7 @@ INVENTORY: Schema = {
             rule=text("The rule's name."),
             pool=text("Only for this pool."),
             **{key: text(f"Only for this {key}.") for product in PRODUCTS.values() for key in product.waiver_keys},
-            reason=text("Why it is all right here."),
+            reason=text("Why the finding is acceptable here."),
         ),
     ),
 )

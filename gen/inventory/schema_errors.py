@@ -1,4 +1,4 @@
-"""Words jsonschema's errors as findings, each with its likely cure."""
+"""Turns jsonschema's errors into findings, each with its likely fix."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -24,7 +24,7 @@ _ONE_COUNT = (
     "put GPUs that are to differ in separate nodes, or divide some with `mig`"
 )
 _FOR_THE_CLUSTER = (
-    "it holds for the whole cluster, as the operator gives every node the same; write it under `{}`, "
+    "it applies to the whole cluster, as the operator gives every node the same; write it under `{}`, "
     "where `mixed` can advertise every layout"
 )
 _SHARING_KEYS = {
@@ -41,7 +41,7 @@ _IMPOSSIBLE_KEYS = {
     ("mps",): _SHARING_KEYS,
     ("mig",): dict.fromkeys(("timeSlicing", "mps", "replicas"), _ONE_COUNT),
 }
-"""Keys that people try in a pool and that no spelling would make right, with the cure, by where they stand."""
+"""Help for keys that people try in a pool but that gpugen cannot support, by the path inside the pool."""
 
 
 def explain(error: Any, document: Value) -> Iterator[tuple[Finding, KeyPath]]:
@@ -60,15 +60,15 @@ def explain(error: Any, document: Value) -> Iterator[tuple[Finding, KeyPath]]:
             if path[:1] == ("pools",):
                 cure = _IMPOSSIBLE_KEYS.get(tuple(map(str, path[2:3])), {}).get(key, cure)
             if path[:1] + path[2:] == ("pools", "rollout") and key in schemas.at("rollout")["properties"]:
-                cure = f"`{key}` holds for every pool, so it belongs in the cluster's `rollout`"
+                cure = f"`{key}` applies to every pool, so it belongs in the cluster's `rollout`"
             if _is_spaced_taint(path, value):
                 cure = f"remove the space after the colon: {key}:{value[key].data}"
             finding = Finding("schema", value[key].key, f"{subject} has no key {quoted(key)}", cure)
             yield finding, (*path, key)
             if meant:
                 yield finding, (*path, meant)
-            elif len(homes := list(_homes(key).values())) == 1 and key not in document.at(homes[0]):
-                yield finding, (*homes[0], key)
+            elif len(sections := list(_sections_with(key).values())) == 1 and key not in document.at(sections[0]):
+                yield finding, (*sections[0], key)
     elif error.validator == "required":
         unknown = _unknown_keys(value, schema)
         missing = [key for key in error.validator_value if key not in value and key not in unknown.values()]
@@ -114,7 +114,7 @@ def _bad_value(error: Any, subject: str) -> tuple[str, str]:
 
 
 def _translation(key: str, value: Value) -> str | None:
-    """Return the cure for a pool's key in another tool's syntax. Otherwise each of its parts would give a finding."""
+    """Return the help for a pool's key that is in another tool's syntax, so that it gives one finding, not many."""
     entries = list(value)
     if key == "selector" and ("matchLabels" in value or "matchExpressions" in value):
         return "write the labels directly: `selector: {key: value}`"
@@ -142,7 +142,7 @@ def _has_counts_by_device(sharing: Value) -> bool:
 
 
 def _is_spaced_taint(path: KeyPath, value: Value) -> bool:
-    """With a space after its colon, `key:Effect` is a mapping."""
+    """Return whether a taint was written as `key: Effect`, which YAML reads as a mapping."""
     is_pair = "taints" in path and len(value.data) == 1 and "effect" not in value
     return is_pair and value.items()[0][1].data in EFFECTS
 
@@ -155,30 +155,30 @@ def _type_words(kind: str, schema: Schema) -> str:
 
 
 def _addition(missing: list[str], schema: Schema) -> str:
-    """The cure for missing keys."""
+    """Return the help for missing keys."""
     if "version" in missing:
         return "start with `version: 1` and `pools:`; `gpugen init` writes an example"
     return _hint("add it", schema["properties"][missing[0]]) if len(missing) == 1 else "add them"
 
 
 def _unknown_keys(value: Value, schema: Schema) -> dict[str, str | None]:
-    """Each key that the schema lacks, with the absent key that it is probably a slip for."""
+    """Return each key that the schema lacks, with the absent key that it probably misspells."""
     absent = [key for key in schema["properties"] if key not in value]
     unknown = [key for key, _ in value.items() if key not in schema["properties"]]
     return {key: closest(key, absent, 0.65) for key in unknown[: limits.SCHEMA_MISTAKES + 1]}
 
 
-def _homes(key: str) -> dict[str, KeyPath]:
-    """The sections that have this key, by what a message calls them."""
+def _sections_with(key: str) -> dict[str, KeyPath]:
+    """Return the paths of the sections that have this key, by the words that a message uses for them."""
     sections: dict[str, KeyPath] = {"the top level": (), "a pool": ("pools", "*")}
     sections |= {f"`{name}`": (name,) for name in schemas.INVENTORY["properties"]}
     return {name: path for name, path in sections.items() if key in schemas.at(*path).get("properties", ())}
 
 
 def _advice(key: str, schema: Schema) -> str:
-    """A key that belongs elsewhere is usually badly indented."""
-    if homes := _homes(key):
-        return f"`{key}` belongs in {listing(homes, 'or')}; check the indentation"
+    """Return the help for an unknown key. One that is valid elsewhere is usually badly indented."""
+    if sections := _sections_with(key):
+        return f"`{key}` belongs in {listing(sections, 'or')}; check the indentation"
     return f"the keys here are {listing(schema['properties'], most=20)}"
 
 

@@ -16,7 +16,7 @@ SCHEMA_FILE = "gpugen.schema.json"
 def inventories_named(names: Collection[str], near: Iterable[Path], overlays: Path) -> dict[str, Path]:
     """Return an inventory for each of these clusters that has one, in the repositories of `near` and of `overlays`.
 
-    Without git, the folder above stands for a folder's repository. Hidden folders and the overlays are passed over.
+    Without git, the folder above stands for a folder's repository. Hidden folders and the overlays are skipped.
     """
     roots = {work_tree(folder) or folder.resolve().parent for folder in near}
     roots.add(work_tree(overlays) or overlays.resolve().parent / "inventories")
@@ -46,7 +46,7 @@ def is_empty_fleet(paths: Iterable[Path]) -> bool:
 
 
 def _may_be_inventory(file: Path) -> bool:
-    """One that cannot be read gets the benefit of the doubt, as the answer decides whether an overlay is removed."""
+    """Return whether the file looks like an inventory. An unreadable one counts, so that its overlay is kept."""
     try:
         document, _ = yamlfile.parse(File(file, file.read_bytes()))
     except (Mistake, OSError):

@@ -31,7 +31,7 @@ class Part(NamedTuple):
     """Builds the product's section, which `Cluster.section` then finds by its type."""
     checks: Sequence[Callable[[model.Cluster], Iterator[Finding]]] = ()
     guarded_pools: Callable[[model.Cluster], set[str]] = lambda _: set()
-    """The pools that the product keeps its users from confusing, so that `unlike-devices` leaves them out."""
+    """Returns the pools that `unlike-devices` should skip, because the product already selects or checks them."""
 
 
 class ClusterReader:
@@ -89,7 +89,10 @@ class ClusterReader:
         return dict.fromkeys(used) | {name: part.read(self) for name, part in products.parts("inventory", used).items()}
 
     def named_files(self, section: Value) -> list[tuple[str, Value]]:
-        """Return the sorted entries of a section whose names become files. macOS and Windows ignore their case."""
+        """Return the sorted entries of a section whose names become file names.
+
+        Report names that differ only in case, which macOS and Windows would take for one file.
+        """
         seen: dict[str, str] = {}
         for name, value in section.items():
             if (other := seen.setdefault(name.lower(), name)) != name:
@@ -98,7 +101,7 @@ class ClusterReader:
         return sorted(section.items())
 
     def base_file(self, section: Value) -> tuple[File, Position]:
-        """Return the file that the section's `baseFile` names, and the place to blame for its faults."""
+        """Return the file that the section's `baseFile` names, and the position at which to report its faults."""
         reference = section["baseFile"]
         return self.repository.read(self.repository.named_by(reference), reference.position), reference.position
 
@@ -155,7 +158,7 @@ def _waiver(entry: Value) -> model.Waiver:
 
 
 def _is_cron_term(term: str, field: int) -> bool:
-    """The API server refuses a bad schedule, but only in the sync's last wave."""
+    """Return whether a term is valid in this field. The API server would reject it only in the sync's last wave."""
     match = re.fullmatch(r"(?:[*?]|(\w{1,3})(?:-(\w{1,3}))?)(?:/[1-9][0-9]{0,3})?", term)
     if not match:
         return False

@@ -17,7 +17,7 @@ class Kind(NamedTuple):
     resource: str = ""
     """Its name in RBAC rules. With it, OpenShift GitOps may write the kind, and `verify` compares its objects."""
     is_kept: bool = False
-    """Whether Argo CD must not prune it, because a finalizer can hold it and with it the sync."""
+    """Whether Argo CD must not prune it. A finalizer can delay its deletion, which would block the sync."""
 
     @property
     def ref(self) -> Ref:
@@ -33,9 +33,9 @@ class Shared(NamedTuple):
     kind: Ref
     """A Ref without a name."""
     objects: Callable[[Cluster], Mapping[str, tuple[str, str]]]
-    """The name and namespace of each, by the name of its patch. Asked even if the product is unused, for an undo."""
+    """Returns each object's name and namespace by patch name. Called for unused products too, to undo old edits."""
     if_missing: str
-    """The cure when the cluster has no such object."""
+    """The help to show when the cluster has no such object."""
 
 
 class Product(NamedTuple):
@@ -53,7 +53,7 @@ class Product(NamedTuple):
     """The kinds that it renders, besides ConfigMaps and rights. The AppProject admits them."""
     shared: tuple[Shared, ...] = ()
     reads: tuple[Ref, ...] = ()
-    """What `import` and `verify` fetch besides `shared` and `managed`, in any namespace. Without a name: a kind."""
+    """What `import` and `verify` fetch besides `shared` and `managed`, in any namespace. A nameless Ref is a kind."""
 
     @property
     def managed(self) -> list[Kind]:

@@ -21,7 +21,7 @@ _AGENT_KINDS = (
 
 
 def cautions(clusters: Sequence[Cluster], overlays: PurePath) -> Iterator[str]:
-    """Yield notes on what may be right, but more often aims an Application at the wrong cluster or folder."""
+    """Yield a note for each setting that is valid, but probably aims an Application at the wrong cluster or folder."""
     settings = {cluster.name: cluster.argocd for cluster in clusters if cluster.argocd}
     targets: dict[str, list[str]] = {}
     for name, argocd in settings.items():
@@ -47,7 +47,7 @@ def fleet_outputs(applications: Mapping[str, ArgoCd]) -> Iterator[Output]:
         for namespace in sorted({app.namespace for app in applications.values()})
     }
     resources = ["project.yaml", *(f"{APPLICATIONS}/{name}.yaml" for name in sorted(applications))]
-    # Those of unused products too, as Argo CD must still prune what a removed section has left.
+    # Include the kinds of unused products, as Argo CD must still prune the objects of a removed section.
     kinds = list(dict.fromkeys([*_AGENT_KINDS, *(kind for product in PRODUCTS.values() for kind in product.owns)]))
     yield Output("project.yaml", "argocd/project.yaml.j2", {"projects": projects, "kinds": kinds}, Reader.ARGO_CD)
     yield Output("kustomization.yaml", "argocd/kustomization.yaml.j2", {"resources": resources}, Reader.PEOPLE)

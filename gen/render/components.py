@@ -49,7 +49,10 @@ class _Steps:
 
     @property
     def setup(self) -> list[Json]:
-        """A JSON patch also leaves the object without comments and with sorted keys, which the patterns rely on."""
+        """The JSON patch that makes the temporary copies.
+
+        It also drops comments and sorts keys, as the patterns need.
+        """
         copies = ({"op": "copy", "from": "/spec", "path": f"/{_SCRATCH}/{name}"} for name in self.annotations)
         return [{"op": "add", "path": f"/{_SCRATCH}", "value": {"values": self.values}}, *copies]
 
@@ -77,14 +80,17 @@ class _Steps:
             self._replace(self._value(taint.to_json()), f"{field}.[key={_PLACEHOLDER}]", reject=present)
 
     def tolerate(self, field: Field) -> None:
-        """A new toleration covers every value and effect of its key, so that later changes restart nothing."""
+        """Add the missing tolerations.
+
+        Each covers every value and effect of its key, so later edits restart nothing.
+        """
         answers: dict[str, list[str]] = {}
         for taint in map(Taint.from_json, field.value["taints"]):
             answers.setdefault(taint.key, []).append(self._has(field, _tolerations_of(taint)))
         everything = [answer for each in answers.values() for answer in each]
         for key in dict.fromkeys([*(toleration["key"] for toleration in field.value["builtIn"]), *answers]):
             conditions: Json = {"reject": [{"annotationSelector": ",".join(answers.get(key, everything))}]}
-            if key not in answers:  # a list of the owner's replaces the operator's default, so that comes along
+            if key not in answers:  # any list replaces the operator's default toleration, so add that too
                 effect = next(each["effect"] for each in field.value["builtIn"] if each["key"] == key)
                 answer = self._has(field, _tolerations_of(Taint(key, effect)))
                 conditions["select"] = self._where([answer.replace("=", "!=")])

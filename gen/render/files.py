@@ -27,7 +27,10 @@ def of_products(cluster: Cluster) -> list[Output]:
 
 
 def _rights(cluster: Cluster) -> Iterator[Output]:
-    """Yield a role for each product. One for all would shrink before a removed section's objects were pruned."""
+    """Yield OpenShift GitOps' role for each product.
+
+    A single role would lose its rights to a removed section's objects before they were pruned.
+    """
     for name in cluster.products if cluster.openshift else ():
         if kinds := PRODUCTS[name].managed:
             yield Output(
@@ -44,7 +47,7 @@ def _agent(cluster: Cluster, secret: str | None) -> Iterator[Output]:
     }
     yield Output("agent.json", "agent/settings.json.j2", context, Reader.AGENT)
     yield Output("agent.yaml", "agent/objects.yaml.j2", context, Reader.ARGO_CD)
-    # A hook is no part of the sync status. As a key of the plan too, a changed Job starts a sync.
+    # Argo CD starts no sync for a changed hook, so the Job is also put in the desired state's ConfigMap.
     yield Output("job.yaml", "agent/job.yaml.j2", context | _times(None), Reader.ARGO_CD | Reader.AGENT)
     if cluster.agent.schedule:
         times = _times(schedule.run_seconds(cluster.agent.schedule))
@@ -52,7 +55,7 @@ def _agent(cluster: Cluster, secret: str | None) -> Iterator[Output]:
 
 
 def _times(scheduled: int | None) -> dict[str, int | None]:
-    """Return how long a scheduled run works, which is None for the hook, and when its Job is ended."""
+    """Return how many seconds a run works (None for the hook), and its Job's deadline."""
     return {"scheduled": scheduled, "deadline": (scheduled or schedule.HOOK_SECONDS) + schedule.WIND_UP_SECONDS}
 
 

@@ -19,7 +19,7 @@ ARGOCD = "argocd"
 """The overlays that belong to the whole fleet."""
 LISTING = ".gpugen"
 _LISTING_HEADER = "# The files that `gpugen render` wrote here. It replaces and removes only these.\n"
-# In the base's listing. It is no comment, so that gpugen 0.1, which takes it for a bad path, stops and quotes it.
+# A line in the base overlay's listing. It is not a comment, so gpugen 0.1 takes it for a bad path, quotes it and stops.
 _VERSION_LINE = "needs: gpugen {} or later"
 _VERSION = re.compile(_VERSION_LINE.format(f"({versions.PATTERN})"))
 _SCRATCH = ".gpugen-scratch"
@@ -64,12 +64,12 @@ class Folder:
         self.path = path
 
     def names(self) -> list[str]:
-        """The overlays that gpugen wrote."""
+        """Return the names of the overlays that gpugen wrote."""
         listings = self.path.glob(f"*/{LISTING}")
         return sorted(listing.parent.name for listing in listings if not listing.parent.is_symlink())
 
     def read(self, name: str) -> dict[str, str]:
-        """The text of gpugen's own files in one overlay, with line ends as git stores them."""
+        """Return the text of gpugen's own files in one overlay, with line ends as git stores them."""
         files = {line: self._file(name, line) for line in self._listing(name) if not _VERSION.fullmatch(line)}
         return {path: file.read_text("utf-8", "replace") for path, file in files.items() if file.is_file()}
 
@@ -83,7 +83,7 @@ class Folder:
         if (version := self.version()) and versions.is_newer(version):
             raise GpugenError(
                 f"gpugen {versions.short(version)} rendered {self.path}, and this is {versions.short()}. Upgrade it. "
-                f"To go back on purpose, remove the line `needs:` from {self.path / BASE / LISTING}."
+                f"To downgrade on purpose, remove the line `needs:` from {self.path / BASE / LISTING}."
             )
 
     def _listing(self, name: str) -> list[str]:
@@ -93,7 +93,7 @@ class Folder:
         return [line for line in lines if line and not line.startswith("#")]
 
     def changes(self, overlays: Mapping[str, Mapping[str, str]]) -> list[Change]:
-        """What writing these overlays would change. An empty one is removed."""
+        """Return what writing these overlays would change. An overlay without files is removed."""
         before, after = {}, {}
         for name, files in overlays.items():
             listing = self._file(name, LISTING)
@@ -112,7 +112,7 @@ class Folder:
 
     @contextlib.contextmanager
     def locked(self, announce_wait: Callable[[], None]) -> Iterator[None]:
-        """Keep other renders out. The lock is on the folder itself, so it leaves no file, and ends with the process."""
+        """Lock the folder against other renders. The lock leaves no file behind, and ends with the process."""
         if sys.platform == "win32":  # it cannot lock a folder
             yield
             return
@@ -128,7 +128,7 @@ class Folder:
                 except BlockingIOError:
                     announce_wait()
                     fcntl.flock(descriptor, fcntl.LOCK_EX)
-                if os.fstat(descriptor).st_nlink:  # or else the render before this one has removed it
+                if os.fstat(descriptor).st_nlink:  # otherwise the previous render removed the folder
                     break
             try:
                 yield
@@ -139,7 +139,7 @@ class Folder:
     def recover(self) -> None:
         """Remove what a killed render had staged.
 
-        An earlier release moved whole overlays aside, the user's files too, and copied read-only folders.
+        Also restore the overlays that gpugen 0.1 had moved aside, as they may hold the user's own files.
         """
         scratch = self.path / _SCRATCH
         if scratch.is_symlink() or (scratch / "old").is_symlink():
@@ -153,7 +153,7 @@ class Folder:
             shutil.rmtree(scratch)
 
     def write(self, changes: Sequence[Change]) -> None:
-        """Write every new file aside, then move each into place, so that a full disk changes nothing."""
+        """Write the new files to a scratch folder, then move them into place, so that a full disk changes nothing."""
         staged = self.path / _SCRATCH / "new"
         try:
             self._stage(changes, staged)
@@ -191,7 +191,10 @@ class Folder:
                 (self.path / folder).rmdir()
 
     def _file(self, name: str, path: str) -> Path:
-        """A pull request can edit a listing or add a link. Neither may lead out of the overlay."""
+        """Return a file's path in an overlay.
+
+        Refuse links and paths that lead out, as a pull request can add either.
+        """
         file = self.path
         for part in (name, *path.split("/")):
             file /= part
@@ -202,7 +205,7 @@ class Folder:
 
 
 def _obstacle(file: Path, text: str) -> Path | None:
-    """What would have to make way for a new file. One that already holds this text is adopted."""
+    """Return the file or folder that is in the way of a new file, or None. A file with the same text is not."""
     if file.exists():
         return file if file.is_dir() or file.read_text("utf-8", "replace") != text else None
     return next((folder for folder in file.parents if folder.is_file()), None)
@@ -219,7 +222,7 @@ def _move(staged: Path, target: Path) -> None:
 
 @contextlib.contextmanager
 def _uninterrupted() -> Iterator[None]:
-    """The moves take moments; Ctrl-C in the middle would leave some clusters old and some new."""
+    """Ignore Ctrl-C and SIGTERM in the block, so that the brief moves never leave only some clusters updated."""
     handlers = {number: signal.signal(number, signal.SIG_IGN) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         yield

@@ -15,14 +15,14 @@ _BYTES_PER_POOL = 1_000
 
 
 def inline_bytes(cluster: Cluster) -> int:
-    """Return what the node names add to the plan's ConfigMap, which is 0 once they need ConfigMaps of their own."""
+    """Return what the node names add to the desired state's ConfigMap, or 0 if they need their own ConfigMaps."""
     size = sum(sum(map(len, pool.nodes)) + _BYTES_PER_NAME * len(pool.nodes) for pool in cluster.pools)
     room = min(_INLINE_BYTES, limits.CONFIG_MAP_BYTES - _BYTES_PER_POOL * len(cluster.pools))
     return size if size <= room else 0
 
 
 def member_parts(cluster: Cluster) -> dict[str, dict[str, list[str]]]:
-    """Return the node names by ConfigMap and pool, where there are too many for the plan's own ConfigMap."""
+    """Return the node names by ConfigMap and pool, if they do not fit in the desired state's ConfigMap."""
     if inline_bytes(cluster):
         return {}
     parts: list[dict[str, list[str]]] = []
@@ -40,7 +40,10 @@ def member_parts(cluster: Cluster) -> dict[str, dict[str, list[str]]]:
 
 
 def member_digests(cluster: Cluster) -> dict[str, str]:
-    """Return a digest of each part. Mounts refresh one by one, so the agent must tell which parts are its plan's."""
+    """Return a digest of each ConfigMap of node names.
+
+    Mounts refresh one by one, so the agent uses these to check that each belongs to its desired state.
+    """
     if not (parts := member_parts(cluster)):
         return {}
     from ..core.desired import members_digest  # few clusters need it, and it is slow to import
@@ -71,7 +74,7 @@ def hardware(pool: Pool) -> dict[str, Any]:
 
 
 def _is_evident(pool: Pool) -> bool:
-    """Return whether only this layout gives a node's totals. An unlabelled node is then adopted without a drain."""
+    """Return whether a node's advertised totals prove this layout. An unlabelled node then needs no drain."""
     if pool.mig:
         filled = [{profile: profile.max_count * pool.gpus_per_node} for profile in pool.mig.instances]
         return pool.gpus_per_node == 1 or pool.mig.instances in filled

@@ -24,7 +24,7 @@ Overlay = dict[str, str]
 def render(
     clusters: Sequence[Cluster], overrides: Path | None = None, kept: Mapping[str, str] | None = None
 ) -> dict[str, Overlay]:
-    """Every overlay by name. `kept` is the present `argocd` overlay, if other clusters are to stay in it."""
+    """Return every overlay by name. `kept` holds the Applications of other clusters, which stay in `argocd`."""
     templates = Templates(overrides)
 
     def texts(outputs: Iterable[Output], cluster: Cluster | None = None) -> Overlay:
@@ -55,7 +55,10 @@ def render(
 
 
 def _base() -> Iterator[Output]:
-    """Yield the files that every cluster shares. They alone hold the version, so an upgrade touches few others."""
+    """Yield the base overlay's files.
+
+    Only they record gpugen's version, so that a release need not touch the others.
+    """
     yield Output("agent.yaml", "base/agent.yaml.j2", {"program": program.sources()}, Reader.ARGO_CD)
     version = {"annotation": versions.ANNOTATION, "version": __version__}
     yield Output("kustomization.yaml", "base/kustomization.yaml.j2", version, Reader.PEOPLE)
@@ -78,7 +81,7 @@ def desired_state(cluster: Cluster) -> "Desired":
 
 
 def _settings_of(path: str, text: str) -> ArgoCd:
-    """What the AppProject needs to know of an Application that is not being rendered."""
+    """Return what the AppProject needs to know about an Application that is not being rendered."""
     try:
         application = yamlfile.parse(File(Path(path), text.encode()))[0].plain()
         spec = application["spec"]

@@ -1,4 +1,4 @@
-"""A user's own templates. As a pull request can bring them, they reach nothing outside the repository."""
+"""Loads a user's own templates. A pull request can bring them, so they may read nothing outside the repository."""
 
 import json
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ from .part import Output
 
 class Sandbox(jinja2.sandbox.ImmutableSandboxedEnvironment):
     def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
-        """The model holds paths, and a path's methods read and write any file."""
+        """Also forbid the attributes of the model's paths, whose methods could read and write any file."""
         return not isinstance(obj, PurePath) and super().is_safe_attribute(obj, attr, value)
 
 
@@ -52,7 +52,7 @@ class Overrides(jinja2.BaseLoader):
 
 
 def check_syntax(file: Output, text: str) -> None:
-    """The built-in templates are tested. A user's may break the plan, which would only show on the cluster."""
+    """Raise GpugenError if a user's template gave invalid YAML or JSON, which would otherwise fail at the sync."""
     problem = yamlfile.syntax_problem(text) if file.path.endswith(".yaml") else None
     if file.path.endswith(".json"):
         try:

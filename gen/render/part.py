@@ -28,7 +28,7 @@ class Output(NamedTuple):
     context: Mapping[str, Any]
     reader: Reader
     config_map: str | None = None
-    """For a file that the agent reads: a ConfigMap other than the plan's."""
+    """For a file that the agent reads: its ConfigMap, if that is not the desired state's."""
     secret: str | None = None
     """The user's Secret that the agent needs in order to act on the file."""
     origin: Position | None = None

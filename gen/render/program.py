@@ -1,4 +1,4 @@
-"""The agent's program as it travels: one ConfigMap for each package, as a ConfigMap has no folders."""
+"""Packs the agent's source into ConfigMaps: one for each package, because a ConfigMap has no folders."""
 
 import functools
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Whether a cluster's plan fits in its ConfigMap. Only a plan that might not is rendered to find out."""
+"""Checks that a cluster's desired state fits in its ConfigMaps. It is rendered only if an estimate is too large."""
 
 import json
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from ..model import Cluster
 from . import files, nodes
 from .part import Reader
 
-# The Job and the settings, generously.
+# An upper bound for the Job and the settings.
 _FIXED_BYTES = 20_000
 _LONGEST_INDENT = 2 * limits.NESTING
 
@@ -19,26 +19,26 @@ def too_many_members(cluster: Cluster) -> Iterator[Finding]:
         yield Finding(
             "plan-too-large",
             cluster.source["pools"].key,
-            f"the node names need {parts} ConfigMaps, and the plan may have {limits.MEMBER_CONFIG_MAPS} for them",
+            f"the node names need {parts} ConfigMaps, and the limit is {limits.MEMBER_CONFIG_MAPS}",
             "use a `selector` for the largest pools",
         )
 
 
-def oversized_plan(cluster: Cluster) -> Iterator[Finding]:
-    """For a cluster without other errors."""
-    if plan_bytes_at_most(cluster) <= limits.CONFIG_MAP_BYTES:
+def oversized_state(cluster: Cluster) -> Iterator[Finding]:
+    """Find a desired state that is too large for its ConfigMap. The cluster must have no other errors."""
+    if state_bytes_at_most(cluster) <= limits.CONFIG_MAP_BYTES:
         return
-    if (size := plan_bytes(cluster)) > limits.CONFIG_MAP_BYTES:
+    if (size := state_bytes(cluster)) > limits.CONFIG_MAP_BYTES:
         yield Finding(
             "plan-too-large",
             cluster.source["pools"].key,
-            f"the plan takes {size:,} bytes, and its ConfigMap holds {limits.CONFIG_MAP_BYTES:,}",
-            "merge like pools, and use a `base` in place of a `baseFile` where there is a choice",
+            f"the desired state takes {size:,} bytes, and its ConfigMap holds {limits.CONFIG_MAP_BYTES:,}",
+            "merge similar pools, and use `base` instead of `baseFile` where there is a choice",
         )
 
 
-def plan_bytes_at_most(cluster: Cluster) -> int:
-    """Return a bound on the plan's size without rendering it: thrice its facts, to allow for keys, plus indents."""
+def state_bytes_at_most(cluster: Cluster) -> int:
+    """Return a bound on the desired state's size, without rendering: three times its values, plus indents."""
     pools: list[object] = [
         (p.name, p.labels, p.selector or p.machine_sets, p.resources, p.taints * 3, nodes.hardware(p))
         for p in cluster.pools
@@ -51,7 +51,7 @@ def plan_bytes_at_most(cluster: Cluster) -> int:
     return _FIXED_BYTES + nodes.inline_bytes(cluster) + 3 * limits.applied_bytes([pools, text]) + indents
 
 
-def plan_bytes(cluster: Cluster) -> int:
+def state_bytes(cluster: Cluster) -> int:
     from .overlays import agent_files  # `check` seldom needs Jinja, which is slow to import
 
     return limits.applied_bytes({file.path: text for file, text in agent_files(cluster) if not file.config_map})

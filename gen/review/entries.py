@@ -1,4 +1,4 @@
-"""Words what changes in a product's named entries, such as queues, for `plan`."""
+"""Describes a product's named entries, such as queues, for `plan` and `show`."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ class Entry(NamedTuple):
     """Its keys in the inventory, which are compared one by one."""
     shares: Sequence[Share] = ()
     if_removed: str = ""
-    """What a person must know before it goes."""
+    """The warning to show when it is removed."""
 
 
 def changes(
@@ -34,12 +34,14 @@ def changes(
             details = tuple(map(_described, new.shares)) if len(new.shares) > 1 else ()
             yield Change(Kind.USERS, f"Add {noun} {name}: {new.words}", details, topic=topic)
             continue
-        shifts = list(_shifts(old.shares, new.shares))
+        differences = list(_differences(old.shares, new.shares))
         if not (old.shares or new.shares) and old.words != new.words:
-            shifts.append((f"{old.words} -> {new.words}", ()))
-        yield from (Change(Kind.USERS, f"{title}: {shift}", details, topic=topic) for shift, details in shifts)
-        # New figures say more than the shares that they come from.
-        stated = (_flat({k: v for k, v in side.stated.items() if k != "pools" or not shifts}) for side in (old, new))
+            differences.append((f"{old.words} -> {new.words}", ()))
+        yield from (Change(Kind.USERS, f"{title}: {phrase}", details, topic=topic) for phrase, details in differences)
+        # If the amounts have been reported, do not also report the edit to `pools` that caused them.
+        stated = (
+            _flat({k: v for k, v in side.stated.items() if k != "pools" or not differences}) for side in (old, new)
+        )
         yield from (Change(Kind.USERS, f"{title}: {phrase}", topic=topic) for phrase in settings.differences(*stated))
     for name, old in olds.items():
         if name not in news and old.if_removed:
@@ -75,7 +77,7 @@ def _place(share: Share) -> str:
     return f"of pool {pool.name}" + (f" ({share.offer.resource})" if len(pool.resources) > 1 else "")
 
 
-def _shifts(before: Sequence[Share], after: Sequence[Share]) -> Iterator[tuple[str, tuple[str, ...]]]:
+def _differences(before: Sequence[Share], after: Sequence[Share]) -> Iterator[tuple[str, tuple[str, ...]]]:
     olds, news = ({_place(share): share for share in side} for side in (before, after))
     for place, share in (olds | news).items():
         old, new = olds.get(place), news.get(place)
@@ -86,10 +88,10 @@ def _shifts(before: Sequence[Share], after: Sequence[Share]) -> Iterator[tuple[s
         if (old.amount, was) != (new.amount, now):
             start = f"{old.amount:,}" if old.offer.noun == new.offer.noun else old.offer.counted(old.amount)
             details = (f"{was} -> {now}", "The quota changes with the sync, and the nodes follow one by one.")
-            shift = f"{start} -> {new.offer.counted(new.amount)} {place}"
+            phrase = f"{start} -> {new.offer.counted(new.amount)} {place}"
             if (old.amount, old.offer.noun) == (new.amount, new.offer.noun):
-                shift = f"other devices for its {new.offer.counted(new.amount)} {place}"
-            yield shift, details if was != now else ()
+                phrase = f"other devices for its {new.offer.counted(new.amount)} {place}"
+            yield phrase, details if was != now else ()
 
 
 def _flat(mapping: Mapping[str, Any], prefix: str = "") -> dict[str, settings.Setting]:

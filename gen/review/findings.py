@@ -82,7 +82,7 @@ def _paragraph(finding: Finding) -> str:
 
 
 def _excerpt(position: Position) -> tuple[str, int, int] | None:
-    """The source line, cut to fit, with the cells at which the underline starts and that it covers."""
+    """Return the source line, cut to fit, with the start and width of its underline in terminal cells."""
     line = yamlfile.source_line(position)
     if not line:
         return None

@@ -71,7 +71,7 @@ def _terms(instances: Demand) -> list[str]:
 
 
 def _comment(name: str, terms: list[str]) -> Iterator[str]:
-    """Three terms to a line, which the longest fit."""
+    """Yield the terms as comment lines, three to a line so that even the longest fit."""
     for start in range(0, len(terms), 3):
         yield f"# {'' if start else name + ':':8}{', '.join(terms[start : start + 3])}"
 

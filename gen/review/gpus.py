@@ -31,7 +31,7 @@ def model(gpu: GpuModel) -> str:
 
 
 def as_yaml(mix: Mix) -> str:
-    """As a pool's `mig` takes it."""
+    """Return the mix as it is written under a pool's `mig`."""
     return "{" + ", ".join(f"{name}: {number}" for name, number in mix.slices.items()) + "}"
 
 
@@ -47,7 +47,7 @@ def _divisions(gpu: GpuModel) -> str:
 
 
 def _plain(geometry: Geometry) -> list[Profile]:
-    """One profile of each size. Variants such as +me would multiply the layouts and add no shape."""
+    """Return one profile of each size. Variants such as +me would multiply the layouts without adding a shape."""
     return sorted({(profile.compute, profile.memory): profile for profile in reversed(geometry.profiles)}.values())
 
 

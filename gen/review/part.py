@@ -9,7 +9,7 @@ from .plan.changes import Change
 from .plan.state import State
 
 EVERY_KEY = ("*",)
-"""As `Part.worded`, for a section whose keys are names that the user picks."""
+"""The value of `Part.covered_keys` for a section whose keys are names that the user picks."""
 
 
 class Lines(list[str]):
@@ -17,10 +17,10 @@ class Lines(list[str]):
 
 
 class Listing(NamedTuple):
-    """Things that lead users to pools. `show` gives them a table, and names them under each pool that they reach."""
+    """A product's queues, profiles or the like. `show` prints them as a table, and names them under their pools."""
 
     headings: Mapping[str, str]
-    """By the field of a row. Every row has a `name` and `pools`."""
+    """The heading for each field that is shown. Every row has a `name` and `pools`."""
     rows: Sequence[Mapping[str, Any]]
 
 
@@ -30,8 +30,8 @@ class Part(NamedTuple):
     changes: Callable[[State, State], Iterable[Change]] = lambda before, after: ()
     settings: Callable[[Cluster], Iterable[tuple[str, Any]]] = lambda _: ()
     """Further values to compare, each under its name in words."""
-    worded: tuple[str, ...] = ()
-    """The keys, of the section or a pool, that those two cover, and that are therefore not compared again."""
+    covered_keys: tuple[str, ...] = ()
+    """The keys of the section or of a pool that `changes` and `settings` cover, so they are not compared again."""
     listing: Callable[[Cluster], Listing] | None = None
 
 

@@ -13,14 +13,14 @@ from ..model import Pool
 
 class Piece(NamedTuple):
     share: Fraction
-    """Of the GPU's memory."""
+    """Its fraction of the GPU's memory."""
     kind: str
     """What picks its colour: `whole`, `leftover`, `partition`, or a MIG size such as `3g`."""
     labels: tuple[str, ...] = ()
-    """Longest first."""
+    """The texts that can stand in it, longest first."""
 
     def label(self, width: int) -> str:
-        """The longest that fits, less a wall, where the whole GPU is `width` characters wide."""
+        """Return the longest label that fits beside the piece's border, if the whole GPU is `width` characters wide."""
         return next((label for label in self.labels if len(label) < self.share * width), "")
 
 
@@ -32,7 +32,7 @@ def whole(gpu: GpuModel) -> Picture:
 
 
 def placed(geometry: Geometry, placements: Iterable[tuple[int, Profile]]) -> Picture:
-    """Instances at their first memory slices, left to right, and the gaps that they leave."""
+    """Return a picture of instances at the given memory slices, with the gaps between them."""
     pieces, end = [], 0
     for start, profile in placements:
         size = f"{profile.compute}g"
@@ -58,12 +58,12 @@ def partitioned(gpu: GpuModel, mode: Mode) -> Picture:
 
 
 def device_memory(gpu: GpuModel, mode: Mode) -> str:
-    """One device's even share, or nothing if the model's memory is unknown."""
+    """Return one device's share of the memory as text, which is empty if the model's memory is unknown."""
     return f"{round(gpu.memory_gb / mode.devices(gpu.compute_dies), 1):g} GB" if gpu.memory_gb else ""
 
 
 def of_node(pool: Pool) -> list[Picture]:
-    """One for each GPU of a node, by index."""
+    """Return a picture of each GPU of a node, by index."""
     if pool.mig:
         drawn = {mix: sliced(pool.gpu, mix) for mix in pool.mig.groups}
         return [drawn[mix] for mix in pool.mig.gpus]
@@ -73,7 +73,7 @@ def of_node(pool: Pool) -> list[Picture]:
 
 
 def captioned(node: Iterable[Picture]) -> Iterator[tuple[str, Picture]]:
-    """Neighbours that look alike as one picture, under a caption such as `GPU 0-3`."""
+    """Yield one picture for each run of identical GPUs, with a caption such as `GPU 0-3`."""
     for picture, run in itertools.groupby(enumerate(node), key=lambda gpu: gpu[1]):
         first, *others = (index for index, _ in run)
         yield f"GPU {first}-{others[-1]}" if others else f"GPU {first}", picture

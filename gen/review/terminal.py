@@ -42,9 +42,9 @@ def plain(text: str, style: str = "") -> Text:
 
 
 def bar(picture: Picture, width: int = 64) -> Text:
-    """`|1g.10gb|1g.10gb|    2g.20gb    |...............|`, which needs no colour to be read.
+    """Draw a GPU as `|1g.10gb|1g.10gb|....|`, which can be read without colour.
 
-    The default width gives each of eight memory slices room for a profile's name and a wall.
+    The default width gives each of eight memory slices room for a profile's name and a border.
     """
     drawn = Text("|", no_wrap=True)
     edge = Fraction(0)
@@ -60,7 +60,7 @@ def bar(picture: Picture, width: int = 64) -> Text:
 
 
 def fields(rows: Iterable[tuple[str, str | Text]], indent: int = 2) -> RenderableType:
-    """Names and their values in two columns. A row without a value is left out."""
+    """Return names and their values in two columns. A row without a value is left out."""
     grid = Table.grid(Column(style="dim", min_width=10, no_wrap=True), Column(overflow="fold"), padding=(0, 1))
     for name, value in rows:
         if value:
@@ -69,7 +69,7 @@ def fields(rows: Iterable[tuple[str, str | Text]], indent: int = 2) -> Renderabl
 
 
 def table(headings: Iterable[str], rows: Iterable[Iterable[str | Text]], indent: int = 2) -> RenderableType:
-    """A heading that starts with `>` stands over numbers, which align to the right."""
+    """Return a table. A column whose heading starts with `>` is aligned to the right."""
     columns = (
         Column(heading.lstrip(">"), justify="right" if heading.startswith(">") else "left", overflow="fold")
         for heading in headings

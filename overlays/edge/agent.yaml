@@ -22,7 +22,7 @@ metadata:
   name: gpugen-state
   namespace: "gpugen"
 ---
-# These rights do not depend on the plan, as undoing a section needs them after the section has gone.
+# These rights do not depend on the inventory, as undoing a section needs them after the section has gone.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

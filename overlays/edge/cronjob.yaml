@@ -6,12 +6,12 @@ metadata:
   name: gpugen-agent
   namespace: "gpugen"
   annotations:
-    # In the last wave, whose health no sync awaits: a failed run makes a CronJob Degraded.
+    # A failed run makes a CronJob Degraded, so it goes in the last wave, whose health no sync waits for.
     argocd.argoproj.io/sync-wave: "2"
 spec:
   schedule: "*/15 * * * *"
   concurrencyPolicy: Forbid
-  # A run with work left ends after the next tick, which then starts its successor at once.
+  # A run with work left ends just after the next one is due. This lets that one start late, without a gap.
   startingDeadlineSeconds: 900
   successfulJobsHistoryLimit: 1
   failedJobsHistoryLimit: 3
@@ -30,7 +30,7 @@ spec:
           # A Job ends only once its pod is gone, and with a grace period a dead node's kubelet would have to confirm that.
           terminationGracePeriodSeconds: 0
           # The agent must outlast its own taints and cordons, even on a cluster of one node. Tolerating every
-          # NoSchedule taint would let the scheduler put it on a dead node, which looks invitingly empty.
+          # NoSchedule taint would let the scheduler put it on a dead node, as such a node has the most free room.
           tolerations:
             # The first match counts, so these two come first.
             - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 15}
@@ -41,7 +41,7 @@ spec:
             - {key: node-role.kubernetes.io/master, operator: Exists}
             - {key: CriticalAddonsOnly, operator: Exists}
             - {key: "dedicated", operator: Exists}
-          # It is better off away from nodes that may reboot.
+          # Prefer nodes without GPUs, as GPU nodes may reboot.
           affinity:
             nodeAffinity:
               preferredDuringSchedulingIgnoredDuringExecution:
@@ -51,8 +51,8 @@ spec:
                       - {key: gpugen/pool, operator: DoesNotExist}
                       - {key: nvidia.com/gpu.present, operator: DoesNotExist}
                       - {key: feature.node.kubernetes.io/amd-gpu, operator: DoesNotExist}
-            # Nothing can select against a cordon, but a drained node runs no Deployment's pod. The scheduler also applies
-            # this the other way round, so it names only namespaces that hold no workloads.
+            # Avoid drained nodes. No affinity can test for a cordon, so prefer nodes that run a Deployment's pod. Pod
+            # affinity also attracts those pods to the agent, so only system namespaces are named.
             podAffinity:
               preferredDuringSchedulingIgnoredDuringExecution:
                 - weight: 1

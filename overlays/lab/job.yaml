@@ -22,7 +22,7 @@ spec:
       # A Job ends only once its pod is gone, and with a grace period a dead node's kubelet would have to confirm that.
       terminationGracePeriodSeconds: 0
       # The agent must outlast its own taints and cordons, even on a cluster of one node. Tolerating every
-      # NoSchedule taint would let the scheduler put it on a dead node, which looks invitingly empty.
+      # NoSchedule taint would let the scheduler put it on a dead node, as such a node has the most free room.
       tolerations:
         # The first match counts, so these two come first.
         - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 15}
@@ -33,7 +33,7 @@ spec:
         - {key: node-role.kubernetes.io/master, operator: Exists}
         - {key: CriticalAddonsOnly, operator: Exists}
         - {key: "amd.com/gpu", operator: Exists}
-      # It is better off away from nodes that may reboot.
+      # Prefer nodes without GPUs, as GPU nodes may reboot.
       affinity:
         nodeAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
@@ -43,8 +43,8 @@ spec:
                   - {key: gpugen/pool, operator: DoesNotExist}
                   - {key: nvidia.com/gpu.present, operator: DoesNotExist}
                   - {key: feature.node.kubernetes.io/amd-gpu, operator: DoesNotExist}
-        # Nothing can select against a cordon, but a drained node runs no Deployment's pod. The scheduler also applies
-        # this the other way round, so it names only namespaces that hold no workloads.
+        # Avoid drained nodes. No affinity can test for a cordon, so prefer nodes that run a Deployment's pod. Pod
+        # affinity also attracts those pods to the agent, so only system namespaces are named.
         podAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
             - weight: 1

@@ -15,9 +15,9 @@ patches:
     patch: |
       - {op: add, path: /metadata/namespace, value: "gpugen"}
 generatorOptions:
-  # With a hashed name, going back to an earlier plan might start no sync.
+  # With a hashed name, going back to an earlier desired state might start no sync.
   disableNameSuffixHash: true
-  # After a failed hook, the CronJob still mounts those that have left.
+  # Never pruned: after a failed hook, the old CronJob still mounts ConfigMaps that have left Git.
   annotations:
     argocd.argoproj.io/sync-options: Prune=false
     argocd.argoproj.io/compare-options: IgnoreExtraneous

@@ -47,7 +47,7 @@ metadata:
   labels:
     app.kubernetes.io/name: "console-plugin-nvidia-gpu"
   annotations:
-    # After the agent, which an image that cannot be pulled must not hold up.
+    # After the agent, so that a failed image pull cannot block it.
     argocd.argoproj.io/sync-wave: "2"
     argocd.argoproj.io/sync-options: SkipDryRunOnMissingResource=true
 spec:

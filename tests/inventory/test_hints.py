@@ -29,7 +29,7 @@ POOL = "pools: {a: {gpusPerNode: 2, nodes: [n1], %s}}\nnvidia: {migStrategy: mix
         ("gpu: T4, timeSlicing: {replicas: {0: 2, 1: 4}}", "a node has one count"),
         ("gpu: A30, timeSlicing: {nvidia.com/mig-1g.6gb: 2}", "a node has one count"),
         ("gpu: A30, mig: [{devices: [0], slices: {1g.6gb: 4}, timeSlicing: 2}]", "a node has one count"),
-        ("gpu: MI300X, resourceNaming: mixed", "holds for the whole cluster"),
+        ("gpu: MI300X, resourceNaming: mixed", "applies to the whole cluster"),
         ("gpu: T4, labels: {nvidia.com/gpu.deploy.device-plugin: 'true'}", 'every value but "false"'),
         ("gpu: T4, labels: {nvidia.com/vgpu.config.state: success}", "belongs to NVIDIA's"),
         ("gpu: MI300X, labels: {amd.com/gpu.vram: 192G}", "belongs to AMD's"),

@@ -372,10 +372,10 @@ def test_without_pods_nothing_is_promised(run, gpugen, write):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("--from dump.json --live", "does not go with"),
+        ("--from dump.json --live", "cannot be used with"),
         ("--from dump.json --base main", "not both"),
         ("--fail-on stranded", "needs --live or --from"),
-        ("--from dump.json inventories", "so name it"),
+        ("--from dump.json inventories", "name the cluster's inventory"),
     ],
 )
 def test_wrong_usage(run, gpugen, write, options, message):

@@ -37,4 +37,9 @@ def test_the_page_gives_users_the_description_and_every_limit(overlay, gpugen):
     overlay(INVENTORY.replace("LAYOUT", "gpu: T4"))
     page = gpugen("show", "--format", "html").stdout
     assert "&lt;b&gt;CS 101&lt;/b&gt;" in page
-    assert "no GPUs; requests.cpu 2000" in page
+    assert "no GPUs<br>requests.cpu 2000" in page
+
+
+def test_millicores_with_a_capital_m_are_refused(check):
+    [finding] = check("pools: {}\nquotas: {lab: {pools: {}, cpu: 500M}}")
+    assert (finding.message, finding.help) == ("`cpu` cannot be '500M'", "write cores, such as 64 or 500m")

@@ -42,8 +42,8 @@ def test_the_bound_holds_and_the_measure_is_exact(overlay, text):
     objects = overlay(text, definition([[['a < "b" && \\c']] * 50])).build()
     actual = annotation_bytes(objects["ConfigMap", "gpugen-plan"])
     [cluster] = fleet.load([Path("inventories")]).clusters
-    assert actual < size.plan_bytes_at_most(cluster)
-    assert size.plan_bytes(cluster) == pytest.approx(actual, abs=400), "all but the metadata"
+    assert actual < size.state_bytes_at_most(cluster)
+    assert size.state_bytes(cluster) == pytest.approx(actual, abs=400), "all but the metadata"
 
 
 def test_a_plan_just_within_the_limit_applies_and_one_just_past_it_is_refused(overlay, check):

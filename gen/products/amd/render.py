@@ -35,7 +35,7 @@ def edits(cluster: Cluster) -> Iterator[Edit]:
 
 
 def profiles(cluster: Cluster) -> dict[str, list[tuple[Mode, int]]]:
-    """Return the profiles by name. Whole GPUs have one too, which is how a node comes back from a partition."""
+    """Return the profiles by name. Whole GPUs have one too, so that a node can be unpartitioned."""
     partitions = [
         each for pool in cluster.pools if pool.modes for each in (pool.modes, Partition((WHOLE,) * pool.gpus_per_node))
     ]

@@ -17,7 +17,7 @@ def read(reader: ClusterReader) -> CloudPak:
     section = reader.document["cloudPak"]
     if "credentialsSecret" in section and "url" not in section and not reader.report.doubts.about("cloudPak", "url"):
         cure = "add `url`, the address of the route `cpd`"
-        finding = Finding("schema", section["credentialsSecret"].key, "there is nowhere to upload to", cure)
+        finding = Finding("schema", section["credentialsSecret"].key, "`credentialsSecret` needs `url`", cure)
         reader.report.add(finding, "cloudPak", "url")
     url = section.get("url")
     entries = (_runtime(reader, name, value) for name, value in reader.named_files(section["runtimes"]))
@@ -59,7 +59,7 @@ def unknown_pools(cluster: Cluster) -> Iterator[Finding]:
 
 
 def _placements(cluster: Cluster) -> Iterator[tuple[Runtime, Pool]]:
-    """Yield each runtime with each of its pools, but for pools whose resources a mistake has left unknown."""
+    """Yield each runtime with each of its pools, except those whose resources a mistake has left unknown."""
     for runtime in runtimes(cluster):
         for pool in pools_of(cluster, runtime):
             if not (cluster.doubts.about_setup(pool.name) or cluster.doubts.about("nvidia")):
@@ -152,7 +152,7 @@ def manual_uploads(cluster: Cluster) -> Iterator[Finding]:
 
 
 def guarded_pools(cluster: Cluster) -> set[str]:
-    """Return the pools that a runtime pins its users to, and those that `untainted_whole_gpus` speaks for."""
+    """Return the pools that a runtime pins its users to, and those that `untainted_whole_gpus` reports."""
     pinned = {name for runtime in runtimes(cluster) for name in runtime.pools}
     return pinned | {finding.pool for finding in untainted_whole_gpus(cluster) if finding.pool}
 

@@ -25,7 +25,7 @@ def outputs(cluster: Cluster) -> Iterator[Output]:
 
 
 def _definition(runtime: Runtime, pools: Sequence[Pool], placement: str) -> dict[str, Any]:
-    """Return the whole definition if there is a `baseFile`; otherwise what to add to the base."""
+    """Return the whole definition if there is a `baseFile`; otherwise what to add to the `base` definition."""
     scheduling = definitions.scheduling(map(node_selector, pools), tolerations(*pools))
     if runtime.definition is None:
         return scheduling

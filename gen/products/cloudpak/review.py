@@ -50,7 +50,7 @@ def _reach(name: str, before: dict[str, PoolState], after: dict[str, PoolState])
 
 
 def _devices(runtime: Runtime, before: Cluster, after: Cluster) -> Iterator[Change]:
-    """Say if the runtime gets other devices, as its display name probably promises a size."""
+    """Yield a change if the runtime gets different devices, because its display name probably promises a size."""
     for new in pools_of(after, runtime):
         if old := before.pool(new.name):
             was, now = (f"{pool.gpu.name} {listing(pool.sizes, 'or')}" for pool in (old, new))
@@ -84,4 +84,4 @@ def listed(cluster: Cluster) -> Listing:
     return Listing(headings, [dict(zip(headings, row, strict=True)) for row in rows])
 
 
-PART = Part(changes, worded=("runtimes",), listing=listed)
+PART = Part(changes, covered_keys=("runtimes",), listing=listed)

@@ -27,7 +27,7 @@ class _Element(NamedTuple):
 
 
 def read(content: bytes) -> str:
-    """The profile as UTF-8 text with Unix line ends."""
+    """Return the profile as UTF-8 text with Unix line ends."""
     pieces: list[str] = []
     parser = expat.ParserCreate()
     parser.DefaultHandler = pieces.append
@@ -77,7 +77,7 @@ def _element(prefix: str, name: str, value: str) -> bytes:
 
 
 def _children(xml: bytes) -> list[_Element]:
-    """The root's own children in the `sc` namespace, with their byte spans."""
+    """Return the root's own children in the `sc` namespace, with their byte spans."""
     parser = expat.ParserCreate("utf-8", namespace_separator=" ")
     parser.namespace_prefixes = True
     children: list[_Element] = []

@@ -21,4 +21,4 @@ def changes(before: State, after: State) -> Iterator[Change]:
         yield Change(Kind.OTHER, f"Stop rendering Conductor service {name}, which stays as it is")
 
 
-PART = Part(changes, worded=("services",))
+PART = Part(changes, covered_keys=("services",))

@@ -21,7 +21,7 @@ from ...schema import (
 from ..product import Kind, Product
 
 _GROUP = "kueue.x-k8s.io"
-# Kueue's finalizer holds these two while a job has their quota, and a sync would wait for that.
+# Kueue's finalizer keeps these two from being deleted while a job uses their quota, which would block a sync.
 FLAVOR = Kind(_GROUP, "ResourceFlavor", is_namespaced=False, resource="resourceflavors", is_kept=True)
 QUEUE = Kind(_GROUP, "ClusterQueue", is_namespaced=False, resource="clusterqueues", is_kept=True)
 LOCAL_QUEUE = Kind(_GROUP, "LocalQueue", resource="localqueues")
@@ -44,7 +44,7 @@ _QUEUE = section(
     "namespaces pools",
     namespaces=text("", "all", "a list such as [lab], or all")
     | list_of(
-        "The namespaces that may use it, which must exist; or `all`, if others make the LocalQueues.",
+        "The namespaces that may use it, which must exist. With `all`, you create the LocalQueues yourself.",
         namespace(""),
         minItems=1,
         maxItems=1000,
@@ -60,7 +60,7 @@ _QUEUE = section(
     lend=typed("boolean", "Let queues that borrow use what it leaves idle.", default=True),
     cohort=object_name("Borrow and lend only among the queues with this cohort. Default: `gpugen`, if one borrows."),
     preemption=section(
-        "Which running jobs a waiting one may displace, in Kueue's words.",
+        "Which running jobs a waiting job may preempt. The keys and values are Kueue's own.",
         withinClusterQueue=choice(
             "Jobs of this queue. Default: `Never`.", ["Never", "LowerPriority", "LowerOrNewerEqualPriority"]
         ),
@@ -70,13 +70,13 @@ _QUEUE = section(
         borrowWithinCohort=section(
             "Other queues' jobs, in order to borrow.",
             policy=choice("Default: `Never`.", ["Never", "LowerPriority"]),
-            maxPriorityThreshold=_priority("The highest priority that may be displaced."),
+            maxPriorityThreshold=_priority("The highest priority that may be preempted."),
         ),
     ),
     queueingStrategy=choice("Whether a job that does not fit holds up later ones.", ["BestEffortFIFO", "StrictFIFO"]),
     weight=amount("Its weight, if Kueue's fair sharing is on."),
     stopPolicy=choice("Admit no more jobs; `HoldAndDrain` also evicts those that run.", ["Hold", "HoldAndDrain"]),
-    localQueue=_label_name("The name that jobs give. Default: the queue's."),
+    localQueue=_label_name("The LocalQueue's name, which jobs put in their label. Default: the queue's name."),
     description=text("What it is for.", maxLength=1000),
 )
 
@@ -84,7 +84,9 @@ PRODUCT = Product(
     key="kueue",
     schema=section(
         "Kueue. `{}` renders a ResourceFlavor for each pool.",
-        api=choice("`v1beta1` up to Kueue 0.14 and Red Hat's build 1.2.", ["v1beta2", "v1beta1"], default="v1beta2"),
+        api=choice(
+            "Use `v1beta1` up to Kueue 0.14, or Red Hat's build 1.2.", ["v1beta2", "v1beta1"], default="v1beta2"
+        ),
         queues=named("Queues, by name.", _QUEUE, maxProperties=1000) | {"propertyNames": _label_name("")},
         priorities=named(
             "WorkloadPriorityClasses, by name: a number, or `{value, description}`.",
@@ -95,7 +97,7 @@ PRODUCT = Product(
         )
         | {"propertyNames": _label_name("")},
         flavors=named("Your own name for a pool's flavor, by pool. Default: `gpugen-POOL`.", object_name("")),
-        cpuFlavor=object_name("The flavor, without labels, for all that is no GPU.", default="gpugen-any"),
+        cpuFlavor=object_name("The flavor for CPU, memory and other non-GPU resources.", default="gpugen-any"),
     )
     | {"x-blank": "add `queues`, or write `kueue: {}` for the flavors alone"},
     waiver_keys=("queue",),

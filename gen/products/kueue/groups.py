@@ -13,7 +13,7 @@ from .model import UNLIMITED, Kueue, Queue
 
 MOST_GROUPS = 16
 MOST_IN_A_QUEUE = 256
-"""Flavors, and resources."""
+"""The most flavors in a queue, and also the most resources."""
 _MOST_IN_A_GROUP = {"v1beta1": 16, "v1beta2": 64}
 _MOST_QUOTAS_IN_A_GROUP = 512
 
@@ -27,10 +27,13 @@ class Group(NamedTuple):
 
 
 def of(cluster: Cluster, kueue: Kueue, queue: Queue) -> list[Group]:
-    """Return the groups. CPU has its own: beside the GPUs, it would send a job without any to a GPU pool."""
+    """Return the queue's resource groups.
+
+    CPU and memory have their own. In a group with the GPUs, they would send jobs without a GPU to a GPU pool.
+    """
     others = UNLIMITED | dict(sorted(queue.others.items()))
     capped = {name for other in kueue.queues if other.cohort == queue.cohort for name in other.others}
-    # Lending what has no limit here would lift another queue's limit.
+    # Do not lend an unlimited resource that another queue limits, or that queue could borrow past its limit.
     quotas = [_quota(queue, name, n, lends=name in queue.others or name not in capped) for name, n in others.items()]
     groups = [Group(list(others), {kueue.cpu_flavor: quotas})]
     for packed in packs(queue.shares(cluster), kueue.api):

@@ -24,9 +24,9 @@ class _Quotas(NamedTuple):
     others: dict[str, int | str]
     flavors: dict[str, str]
     limited: list[Field]
-    """The quotas whose borrowing and lending limits tell what the queue does."""
+    """The quotas whose borrowing and lending limits show whether the queue borrows and lends."""
     cpu_flavors: list[str]
-    """The flavors with resources that are no GPUs. An inventory has one."""
+    """The flavors with resources other than GPUs. An inventory has one."""
 
 
 def section(dump: Dump, draft: Draft) -> dict[str, Any]:
@@ -79,7 +79,7 @@ def _quotas(dump: Dump, draft: Draft, queue: Object) -> _Quotas:
     if not found.pools:
         raise Inexpressible("it has no GPUs")
     if len(found.cpu_flavors) > 1:
-        raise Inexpressible(f"its quota of what is no GPU is divided among the flavors {listing(found.cpu_flavors)}")
+        raise Inexpressible(f"its non-GPU quota is divided among the flavors {listing(found.cpu_flavors)}")
     return found
 
 

@@ -56,7 +56,7 @@ def invalid_flavors(cluster: Cluster) -> Iterator[Finding]:
         if owners.setdefault(name, owner) != owner:
             position = stated[pool.name].position if pool.name in stated else pool.source.key
             message = f"{owners[name]} and {owner} would both have the flavor {name}"
-            yield Finding("invalid-name", position, message, "give one another name under `kueue.flavors`")
+            yield Finding("invalid-name", position, message, "rename one of them under `kueue.flavors`")
         if (number := len(placement.tolerations(pool))) > _MOST_TOLERATIONS:
             message = f"pool {pool.name} needs {number} tolerations, and a flavor may have {_MOST_TOLERATIONS}"
             yield Finding("invalid-queue", pool.source["taints"].key, message, "use fewer taints")
@@ -66,15 +66,15 @@ def invalid_queues(cluster: Cluster) -> Iterator[Finding]:
     for queue in queues(cluster):
         source, preemption = queue.source, queue.preemption
         yield from shares.mistakes(cluster, source["pools"], ("queue", queue.name))
-        yield from shares.mistakes_beside_gpus(source, "resources")
+        yield from shares.non_gpu_mistakes(source, "resources")
         if cluster.doubts.about("kueue"):
             continue
         for name in source["prefer"]:
             if name.data not in source["pools"]:
                 message = f"queue {queue.name} has no share of pool {quoted(name.data)}"
                 yield Finding("invalid-queue", name.position, message, "add it under `pools`, or remove it here")
-        displaces = preemption.get("borrowWithinCohort", {}).get("policy", "Never") != "Never"
-        if displaces and preemption.get("reclaimWithinCohort", "Never") == "Never":
+        preempts = preemption.get("borrowWithinCohort", {}).get("policy", "Never") != "Never"
+        if preempts and preemption.get("reclaimWithinCohort", "Never") == "Never":
             message = "a queue that preempts in order to borrow must also be able to reclaim"
             cure = "set `borrow: true`, and `reclaimWithinCohort` to LowerPriority or Any"
             yield Finding("invalid-queue", source["preemption"]["borrowWithinCohort"].key, message, cure)
@@ -99,7 +99,7 @@ def clashing_local_queues(cluster: Cluster) -> Iterator[Finding]:
         for namespace in queue.namespaces:
             if (owner := owners.setdefault((namespace, queue.local_queue), queue.name)) != queue.name:
                 message = f"queues {owner} and {queue.name} both need LocalQueue {namespace}/{queue.local_queue}"
-                yield Finding("invalid-name", queue.source["localQueue"].key, message, "give one another `localQueue`")
+                yield Finding("invalid-name", queue.source["localQueue"].key, message, "change one's `localQueue`")
 
 
 def default_queues(cluster: Cluster) -> Iterator[Finding]:
@@ -109,7 +109,7 @@ def default_queues(cluster: Cluster) -> Iterator[Finding]:
                 "default-queue",
                 queue.source.key,
                 f"a queue called default takes every job in {listing(queue.namespaces, most=4)} that names no queue",
-                "rename it; or, if that is meant, say so with `localQueue: default`",
+                "rename it, or confirm that you want this with `localQueue: default`",
                 item=("queue", queue.name),
             )
 

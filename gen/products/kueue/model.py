@@ -18,12 +18,12 @@ UNLIMITED = {"cpu": "1M", "memory": "1Pi", "ephemeral-storage": "1Pi"}
 class Queue:
     name: str
     namespaces: tuple[str, ...]
-    """Those that get a LocalQueue. None are listed if the queue is open."""
+    """The namespaces that get a LocalQueue. Empty if every namespace may use the queue."""
     is_open: bool
     """Whether every namespace may use it."""
     local_queue: str
     others: Mapping[str, str]
-    """The stated quota of resources that are no GPUs."""
+    """The stated quota of resources other than GPUs."""
     borrows: bool
     lends: bool
     cohort: str | None
@@ -40,7 +40,7 @@ class Queue:
 
     @property
     def preemption(self) -> dict[str, Any]:
-        """Return its policies. In a cohort it may take back what it has lent, which by Kueue's default it may not."""
+        """Its preemption policies. In a cohort it reclaims the quota that it has lent, unlike by Kueue's default."""
         stated: dict[str, Any] = self.source.get("preemption", {})
         return ({"reclaimWithinCohort": "Any"} if self.cohort else {}) | stated
 

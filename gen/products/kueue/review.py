@@ -28,8 +28,8 @@ def _queues(cluster: Cluster) -> dict[str, Entry]:
         words = f"{entries.in_words(shares)}, for {listing(queue.namespaces, most=4) or 'every namespace'}"
         stated = queue.source.plain() | {"namespaces": list(queue.namespaces) or "all", "cohort": queue.cohort}
         removal = (
-            "Its waiting jobs never start, and those that run go on. Argo CD leaves the ClusterQueue, as it would have "
-            f"to wait for them: run `kubectl delete clusterqueue {queue.name}`."
+            "Its running jobs continue, and its waiting jobs never start. Argo CD does not prune a ClusterQueue, so "
+            f"run `kubectl delete clusterqueue {queue.name}`."
         )
         found[queue.name] = Entry(words, stated, shares, removal)
     return found
@@ -40,7 +40,7 @@ def _flavors(cluster: Cluster) -> dict[str, Entry]:
         return {}
     purposes = {kueue.flavor(pool.name): f"pool {pool.name}" for pool in cluster.pools}
     purposes |= {kueue.cpu_flavor: "CPU and memory"} if kueue.queues else {}
-    removal = "Argo CD leaves it, as a queue may still hold it: run `kubectl delete resourceflavor {}`."
+    removal = "Argo CD does not prune it, as a queue may still use it. Run `kubectl delete resourceflavor {}`."
     return {name: Entry(purpose, {}, if_removed=removal.format(name)) for name, purpose in purposes.items()}
 
 
@@ -51,7 +51,7 @@ def _priorities(cluster: Cluster) -> dict[str, Entry]:
 
 
 def _local_queues(before: Cluster, after: Cluster) -> Iterator[Change]:
-    """Tell of each LocalQueue that would lead to another queue, or that goes while its queue stays."""
+    """Yield a change for each LocalQueue that would point to another queue, or is removed while its queue stays."""
     olds, news = (
         {f"{namespace}/{queue.local_queue}": queue.name for queue in queues(side) for namespace in queue.namespaces}
         for side in (before, after)
@@ -59,10 +59,10 @@ def _local_queues(before: Cluster, after: Cluster) -> Iterator[Change]:
     staying = {queue.name for queue in queues(after)}
     for local, old in olds.items():
         if news.get(local, old) != old:
-            detail = f"Kueue does not let it change to queue {news[local]}, so the sync fails until it is gone."
+            detail = f"Kueue forbids pointing it at queue {news[local]}, so the sync fails until it is deleted."
             yield Change(Kind.ATTENTION, f"Delete LocalQueue {local} by hand", (detail,))
         elif local not in news and old in staying:
-            detail = "The jobs that name it and still wait never start. Those that run go on."
+            detail = "Its running jobs continue, and its waiting jobs never start."
             yield Change(Kind.ATTENTION, f"Remove LocalQueue {local}", (detail,))
 
 
@@ -90,4 +90,4 @@ def _row(cluster: Cluster, queue: Queue) -> dict[str, object]:
     }
 
 
-PART = Part(changes, worded=("queues", "priorities", "flavors", "cpuFlavor"), listing=listed)
+PART = Part(changes, covered_keys=("queues", "priorities", "flavors", "cpuFlavor"), listing=listed)

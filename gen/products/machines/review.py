@@ -61,4 +61,4 @@ def _named(sets: Sequence[str]) -> str:
     return f"MachineSet{'s' * (len(sets) > 1)} {listing(sets, most=6)}"
 
 
-PART = Part(changes, worded=tuple(PRODUCT.pool_keys))
+PART = Part(changes, covered_keys=tuple(PRODUCT.pool_keys))

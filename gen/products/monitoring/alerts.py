@@ -7,11 +7,8 @@ from typing import Any
 
 from ... import schedule
 from ...core import names
-from ...core.vendors import CONFIG_FILES
-from ...model import Cluster, Pool
+from ...model import MANAGED_LABELS, Cluster, Pool
 from .inventory import Alerts, unwatched_pools
-
-_STEERING = (names.POOL_LABEL, *(file.label for file in CONFIG_FILES))
 
 
 def context(cluster: Cluster, alerts: Alerts) -> dict[str, Any]:
@@ -25,17 +22,17 @@ def context(cluster: Cluster, alerts: Alerts) -> dict[str, Any]:
 
 
 def _longest_silence(cron: str | None) -> int | None:
-    """Return the most seconds from the end of one sound run to the end of the next, or None without a schedule."""
+    """Return the longest time in seconds between the ends of two healthy runs, or None without a schedule."""
     if not cron or not (gaps := schedule.gaps(cron)):
         return None
     return max(gaps) + schedule.run_seconds(cron) + schedule.WIND_UP_SECONDS
 
 
 def _members(pool: Pool, alerts: Alerts) -> str:
-    """Return a selector of the pool's nodes in service. By labels, it leaves out those that wait for their layout."""
+    """Return a selector of the pool's nodes in service. One by labels skips nodes that await their layout."""
     if not alerts.node_labels:
         return f"kube_node_info{{node=~{_any_of(sorted(set(pool.nodes).difference(pool.out_of_service)))}}}"
-    matchers = [f"label_{_spelt(key)}={json.dumps(pool.labels[key])}" for key in _STEERING if key in pool.labels]
+    matchers = [f"label_{_spelt(key)}={json.dumps(pool.labels[key])}" for key in MANAGED_LABELS if key in pool.labels]
     if pool.vendor == "nvidia" and not pool.sharing:
         matchers.append(f'label_{_spelt(names.SHARING_LABEL)}!~"mps-.*"')
     matchers += [f"node!~{_any_of(pool.out_of_service)}"] if pool.out_of_service else []

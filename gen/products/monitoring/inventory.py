@@ -12,7 +12,7 @@ from ...model import Cluster, Pool
 from ...wording import listing, quoted, suggest
 
 _MOST_NAME_BYTES = 100_000
-"""How much of the rule's object may go on listing nodes. Client-side apply stops at 256 KiB."""
+"""How much of the alert rules' object node names may take up. Client-side apply stops at 256 KiB."""
 
 
 class Alerts(NamedTuple):
@@ -59,12 +59,12 @@ def alerts_of(cluster: Cluster) -> Alerts | None:
 
 
 def unwatched_pools(cluster: Cluster, alerts: Alerts) -> list[Pool]:
-    """Return the pools whose nodes no expression can pick."""
+    """Return the pools whose nodes no alert's expression can select."""
     size = sum(len(name) + 1 + 2 * name.count(".") for pool in cluster.pools for name in pool.nodes)
     return [] if alerts.node_labels else [p for p in cluster.pools if not p.is_listed or size > _MOST_NAME_BYTES]
 
 
-def blind_alerts(cluster: Cluster) -> Iterator[Finding]:
+def missing_alerts(cluster: Cluster) -> Iterator[Finding]:
     if not (alerts := alerts_of(cluster)) or cluster.doubts.about("openshift"):
         return
     position = cluster.source["monitoring"]["alerts"].key
@@ -72,11 +72,13 @@ def blind_alerts(cluster: Cluster) -> Iterator[Finding]:
         message = f"alerts need OpenShift 4.14 or later, and this cluster is {cluster.release}"
         yield Finding("alerts-unsupported", position, message, "remove `alerts`, or correct `openshift`")
     if pools := [pool.name for pool in unwatched_pools(cluster, alerts)]:
-        message = f"without node labels in Prometheus, no alert tells of missing GPUs in {listing(pools, most=4)}"
+        message = f"without node labels in Prometheus, no alert reports missing GPUs in {listing(pools, most=4)}"
         cure = "export them, as `gpugen explain alert-missing` shows, and set `nodeLabels: true`"
         yield Finding("alert-missing", position, message, cure)
     if not cluster.agent.schedule:
-        message = "without a schedule, no alert tells of an agent that does not run, and the others lag until a sync"
+        message = (
+            "without a schedule, no alert reports an agent that does not run, and the others update only at a sync"
+        )
         yield Finding("alert-missing", cluster.source["agent"]["schedule"].key, message, "remove `schedule: false`")
 
 
@@ -108,7 +110,7 @@ def empty_panels(cluster: Cluster) -> Iterator[Finding]:
 
 
 def empty_metrics(cluster: Cluster) -> Iterator[Finding]:
-    """Find the metrics that were asked for by name, or that the dashboard rests on, and that a pool cannot give."""
+    """Find the metrics that were asked for by name, or that the dashboard needs, and that a pool lacks."""
     section = cluster.source["monitoring"]
     sliced = listing((pool.name for pool in cluster.pools if pool.mig), most=4)
     unprofiled = listing((f"{p.name} ({p.gpu.name})" for p in cluster.pools if not p.gpu.profiling), most=4)
@@ -151,4 +153,4 @@ def metrics_the_exporter_refuses(cluster: Cluster) -> Iterator[Finding]:
             yield Finding("invalid-metric", entry["help"].position, message, cure)
 
 
-PART = Part(read, (unsupported_dashboard, empty_panels, empty_metrics, metrics_the_exporter_refuses, blind_alerts))
+PART = Part(read, (unsupported_dashboard, empty_panels, empty_metrics, metrics_the_exporter_refuses, missing_alerts))

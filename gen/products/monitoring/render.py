@@ -19,13 +19,13 @@ _PLUGIN_RELEASES = (
 
 
 def metrics(monitoring: Monitoring) -> list[dcgm.Metric]:
-    """Return the metrics to export, in the user's wording. gpugen's file replaces the exporter's, defaults and all."""
+    """Return the metrics to export. They include the exporter's defaults, because gpugen's file replaces its own."""
     wanted = (*dcgm.DEFAULTS, *(dcgm.DASHBOARD if monitoring.dashboard else ()), *monitoring.metrics)
     return list({metric.name: metric for metric in wanted}.values())
 
 
 def metrics_csv(monitoring: Monitoring) -> str:
-    """Backslashes are doubled: the exporter copies a help text onto its page, where Prometheus reads escapes."""
+    """Return the exporter's CSV file. Backslashes are doubled, because Prometheus reads escapes in a help text."""
     return "".join(", ".join(metric).replace("\\", "\\\\") + "\n" for metric in metrics(monitoring))
 
 

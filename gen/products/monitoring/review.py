@@ -1,4 +1,4 @@
-"""Words the dashboard, the alerts and each metric as a setting of its own."""
+"""Describes the dashboard, the alerts and each metric as separate settings for `plan`."""
 
 from collections.abc import Iterator
 
@@ -16,4 +16,4 @@ def described(cluster: Cluster) -> Iterator[tuple[str, settings.Setting]]:
             yield "the alerts", settings.Opaque("", alerts)
 
 
-PART = Part(settings=described, worded=("dashboard", "metrics", "alerts"))
+PART = Part(settings=described, covered_keys=("dashboard", "metrics", "alerts"))

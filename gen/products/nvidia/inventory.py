@@ -51,8 +51,8 @@ def stock_names_with_two_meanings(cluster: Cluster) -> Iterator[Finding]:
     first: dict[tuple[str | None, str], Pool] = {}
     mixes = {pool.name: pool.mig.uniform for pool in cluster.pools if pool.mig}
     for pool in stock_pools(cluster):
-        rivals = (first.setdefault((pool.layout_name, pci_id), pool) for pci_id in pool.gpu.pci_ids)
-        if other := next((rival for rival in rivals if mixes[rival.name] != mixes[pool.name]), None):
+        earlier = (first.setdefault((pool.layout_name, pci_id), pool) for pci_id in pool.gpu.pci_ids)
+        if other := next((each for each in earlier if mixes[each.name] != mixes[pool.name]), None):
             yield Finding(
                 "invalid-catalog",
                 pool.source["mig"].key,

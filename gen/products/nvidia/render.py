@@ -22,14 +22,14 @@ def needs_own_mig_file(cluster: Cluster) -> bool:
 
 
 def mig_configs(cluster: Cluster) -> dict[str, list[dict[str, Any]]]:
-    """Return mig-parted's configs. A custom file replaces the built-in one, so the stock names come along."""
+    """Return mig-parted's configs. A custom file replaces the built-in one, so the stock names are included."""
     models = tuple({pool.gpu.name: pool.gpu for pool in cluster.pools if pool.gpu.mig}.values())
     if not models:
         return {}
     users = {(pool.layout_name, pool.gpu.name): pool.gpu for pool in stock_pools(cluster)}
     configs = {names.MIG_DISABLED: [_entry("all", None)]}
     for name in sorted({name for model in models if model.mig for name in model.mig.stock}):
-        # Where models share a PCI id, the one whose pool uses the name has the first say.
+        # Where models share a PCI id, the name gets the meaning that a pool uses.
         first = tuple(user for (used, _), user in users.items() if used == name)
         if entries := _stock_config(name, first + models, cluster.catalog):
             configs[name] = entries
@@ -42,7 +42,7 @@ def mig_configs(cluster: Cluster) -> dict[str, list[dict[str, Any]]]:
 
 @functools.lru_cache(maxsize=1024)
 def _stock_config(name: str, models: tuple[GpuModel, ...], catalog: Catalog) -> list[dict[str, Any]]:
-    """Return a stock name's entries. The whole catalogue counts, so that it keeps its meaning on other nodes too."""
+    """Return a stock name's entries. They cover the whole catalogue, for the sake of nodes in no pool."""
     meanings: dict[str, Mix] = {}
     for model in (*models, *catalog):
         if model.mig and (stock := model.mig.stock.get(name)):
@@ -81,7 +81,7 @@ def edits(cluster: Cluster) -> Iterator[Edit]:
 
 
 def outputs(cluster: Cluster) -> Iterator[Output]:
-    # Rendered for stock layouts too: the operator may still read gpugen's file from an earlier plan.
+    # Rendered for stock layouts too: the operator may still read gpugen's file from an earlier sync.
     if configs := mig_configs(cluster):
         yield Output("configs/mig.json", "nvidia/mig.json.j2", {"configs": configs}, Reader.AGENT)
     if shared := sharing_configs(cluster):

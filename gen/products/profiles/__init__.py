@@ -10,9 +10,9 @@ def _range(description: str, one: Schema, default: object) -> Schema:
     bounds = section(
         "",
         "default",
-        min=one | {"description": "The least that a user may pick."},
-        default=one | {"description": "What the form starts with."},
-        max=one | {"description": "The most that a user may pick."},
+        min=one | {"description": "The minimum that a user may pick."},
+        default=one | {"description": "The value that the form starts with."},
+        max=one | {"description": "The maximum that a user may pick."},
     )
     kinds = [one["type"]] if isinstance(one["type"], str) else one["type"]
     words = f"{description}, or `{{min, default, max}}`."
@@ -27,19 +27,19 @@ _PROFILE = section(
     "A hardware profile. Its resource, node selector and tolerations are derived from its pool.",
     pool=text("The pool that its pods run on. With `queue`, needed only if the queue has several."),
     resource=text("The resource to ask for, if the pool offers several."),
-    queue=text("One of `kueue.queues`, to send its pods through."),
+    queue=text("The queue in `kueue.queues` that admits its pods."),
     priority=text("With `queue`: the name of a WorkloadPriorityClass."),
     cpu=_range("Cores", _CPU | {"maximum": 100_000}, 2),
     memory=_range("Memory", _MEMORY, "8Gi"),
-    gpus=_range("Devices. The most is by default one slice or share, or a node's GPUs. A number", number(""), 1),
+    gpus=_range("Devices. `max` defaults to one slice or share, or else to all of a node's. A number", number(""), 1),
     displayName=text("What users see. Default: the device.", maxLength=300),
-    description=text("More words for users.", maxLength=1000),
+    description=text("A description for users.", maxLength=1000),
     namespace=namespace(
-        "A project, for its users alone; or the dashboard's, which in Open Data Hub is `opendatahub`.",
+        "Its namespace. Name a project to offer it only there. For every project in Open Data Hub, use `opendatahub`.",
         default="redhat-ods-applications",
     ),
     visibility=list_of("Where it is offered. Default: everywhere.", choice("", ["workbench", "model-serving"])),
-    enabled=typed("boolean", "`false` hides it, and keeps the workloads that have it working.", default=True),
+    enabled=typed("boolean", "`false` hides it from users. Workloads that use it keep working.", default=True),
 )
 
 PRODUCT = Product(

@@ -37,7 +37,7 @@ def _size(count: Count) -> float:
 
 
 def targets(cluster: Cluster) -> list[Target]:
-    """Return each profile with where it leads, leaving out those with a mistake."""
+    """Return each profile with its pool, resource and queue. Profiles with a mistake are left out."""
     return [each for each in _resolved(cluster) if isinstance(each, Target)]
 
 
@@ -65,7 +65,7 @@ def _queue(cluster: Cluster, source: Value) -> Queue | None:
         if "pool" not in source:
             raise Mistake("schema", source.key, "a profile needs a `pool` or a `queue`", "add one")
         if "priority" in source:
-            raise Mistake("schema", source["priority"].key, "only a queue has priorities", "add `queue`, or remove it")
+            raise Mistake("schema", source["priority"].key, "`priority` needs a `queue`", "add `queue`, or remove it")
         return None
     known, name = {queue.name: queue for queue in queues(cluster)}, source["queue"]
     if name.data not in known:
@@ -87,8 +87,8 @@ def _offer(cluster: Cluster, source: Value, queue: Queue | None) -> Offer:
         raise Mistake("invalid-profile", source["queue"].position, f"{owner} has no share of {wanted}", cure)
     if len(resources := placement.by_resource(meant)) > 1:
         raise Mistake("invalid-profile", source.key, f"{owner} offers {listing(resources)}", "pick one with `resource`")
-    if len(rivals := [offer.pool.name for offer in reached if offer.resource in resources]) > 1:
-        message = f"{owner} offers {meant[0].resource} from {listing(rivals)}, and a profile cannot pick among them"
+    if len(pools := [offer.pool.name for offer in reached if offer.resource in resources]) > 1:
+        message = f"{owner} offers {meant[0].resource} from {listing(pools)}, and a profile cannot pick among them"
         raise Mistake("invalid-profile", source["queue"].position, message, "give the pool a queue of its own")
     return meant[0]
 
@@ -147,7 +147,7 @@ def _beyond_quota(target: Target, queue: Queue) -> Iterator[tuple[str, str, Coun
 
 
 def hidden_profiles(cluster: Cluster) -> Iterator[Finding]:
-    """Find profiles that the projects which use Kueue do not see, or that lead to a LocalQueue that is not there."""
+    """Find profiles that are hidden in projects that use Kueue, or whose project has no LocalQueue for them."""
     profiles = cluster.section(Profiles) or ()
     queued = sorted({namespace for queue in queues(cluster) for namespace in queue.namespaces})
     has_queued_profile = any("queue" in each.source for each in profiles)
@@ -156,7 +156,7 @@ def hidden_profiles(cluster: Cluster) -> Iterator[Finding]:
             "hidden-profile",
             cluster.source["hardwareProfiles"].key,
             f"no profile has a `queue`, so none is offered in {listing(queued, most=4)} once Kueue manages it",
-            "add a profile with `queue`, or waive this rule if those namespaces are no OpenShift AI projects",
+            "add a profile with `queue`, or waive this rule if those namespaces are not OpenShift AI projects",
         )
     for target in targets(cluster):
         profile, queue = target.profile, target.queue

@@ -13,7 +13,7 @@ Count = int | str
 DASHBOARDS = ("redhat-ods-applications", "opendatahub")
 """The namespaces whose profiles are offered in every project."""
 LEAST: dict[str, Count] = {"cpu": 1, "memory": "1Gi", "gpus": 1}
-"""The least that a user may pick, unless the profile says."""
+"""The default for each `min`."""
 
 
 class Range(NamedTuple):
@@ -38,7 +38,7 @@ class Profiles(tuple[Profile, ...]):
 
 
 class Target(NamedTuple):
-    """A profile, and where it leads."""
+    """A profile with the pool's resource, and the queue, that its pods use."""
 
     profile: Profile
     offer: Offer

@@ -50,4 +50,4 @@ def listed(cluster: Cluster) -> Listing:
     return Listing(headings | {"enabled": "Offered", "maxGpus": "Most GPUs"}, rows)
 
 
-PART = Part(changes, worded=EVERY_KEY, listing=listed)
+PART = Part(changes, covered_keys=EVERY_KEY, listing=listed)

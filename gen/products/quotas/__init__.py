@@ -1,4 +1,4 @@
-"""ResourceQuotas that give a namespace its share of the pools, and close every other GPU resource."""
+"""ResourceQuotas that give a namespace its share of the pools, and set every other GPU resource to 0."""
 
 from ...schema import QUALIFIED, amount, named, namespace, object_name, section, shares, text
 from ..product import Kind, Product
@@ -15,7 +15,7 @@ _STANDARD = (
 _QUOTA = section(
     "The ResourceQuota of one namespace, which must exist.",
     "pools",
-    pools=shares("What its pods may hold of each pool, with `{}` for no GPU at all"),
+    pools=shares("What its pods may request from each pool (`{}` allows no GPUs)"),
     cpu=amount("The CPU that its pods may request. Each pod must then request some."),
     memory=amount("The memory that its pods may request. Each pod must then request some.", of_bytes=True),
     hard=named("Other entries of the ResourceQuota, such as `pods: 50`.", amount(""), maxProperties=100)

@@ -46,7 +46,7 @@ def quotas(cluster: Cluster) -> tuple[Quota, ...]:
 def invalid_shares(cluster: Cluster) -> Iterator[Finding]:
     for quota in quotas(cluster):
         yield from shares.mistakes(cluster, quota.source["pools"], ("quota", quota.namespace))
-        yield from shares.mistakes_beside_gpus(quota.source, "hard")
+        yield from shares.non_gpu_mistakes(quota.source, "hard")
 
 
 def ineffective_entries(cluster: Cluster) -> Iterator[Finding]:
@@ -61,8 +61,8 @@ def ineffective_entries(cluster: Cluster) -> Iterator[Finding]:
 
 
 def unlike_devices(cluster: Cluster) -> Iterator[Finding]:
-    """Find a quota that can be spent on other devices than it names, as a ResourceQuota knows no pools."""
-    pools = [pool for pool in cluster.pools if shares.sound_pool(cluster, pool.name)]
+    """Find a quota that can be spent on different devices, because a ResourceQuota cannot be limited to a pool."""
+    pools = filter(cluster.knows_devices_of, cluster.pools)
     offered = placement.by_resource(offer for pool in pools for offer in placement.offers(pool))
     for quota in quotas(cluster):
         for resource, amount in (+shares.by_resource(quota.shares(cluster))).items():
@@ -72,7 +72,7 @@ def unlike_devices(cluster: Cluster) -> Iterator[Finding]:
                     quota.source["pools"].key,
                     f"each of the {amount:,} {resource} of {quota.namespace} may be "
                     f"{placement.alternatives(offered[resource])}",
-                    "a quota knows no pools: use a queue, or tell the devices apart with strategy `mixed` or `rename`",
+                    "a quota covers all pools: use a queue, or get distinct resource names with `mixed` or `rename`",
                     item=("quota", quota.namespace),
                 )
 
@@ -90,7 +90,7 @@ def quotas_below_queues(cluster: Cluster) -> Iterator[Finding]:
                         quota.source["pools"].key,
                         f"queue {queue.name} admits {amount:,} {resource}, and {quota.namespace} may hold "
                         f"{allowed[resource]:,}",
-                        "raise the quota, or leave the namespace to its queue",
+                        "raise the quota, or remove it so that only the queue limits the namespace",
                         item=("quota", quota.namespace),
                     )
 

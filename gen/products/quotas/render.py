@@ -10,11 +10,11 @@ from .inventory import quotas
 
 
 def outputs(cluster: Cluster) -> Iterator[Output]:
-    closed = sorted({name for pool in cluster.pools for name in _possible_resources(pool)})
+    resources = sorted({name for pool in cluster.pools for name in _possible_resources(pool)})
     for quota in quotas(cluster):
         source, allowed = quota.source, shares.by_resource(quota.shares(cluster))
         # Only `requests.` is enforced for such resources, and one that is not listed has no limit.
-        hard = {f"requests.{name}": str(allowed[name]) for name in closed} | quota.others
+        hard = {f"requests.{name}": str(allowed[name]) for name in resources} | quota.others
         context = {"kind": QUOTA, "quota": quota, "hard": {key: quantities.canonical(n) for key, n in hard.items()}}
         path = f"quotas/{quota.namespace}.yaml"
         yield Output(path, "quotas/quota.yaml.j2", context, Reader.ARGO_CD, origin=source.key)

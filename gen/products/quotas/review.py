@@ -27,4 +27,4 @@ def listed(cluster: Cluster) -> Listing:
     return Listing({"name": "Namespace", "gets": "Quota"}, rows)
 
 
-PART = Part(functools.partial(entries.changes, "quota", "quotas", _entries), worded=EVERY_KEY, listing=listed)
+PART = Part(functools.partial(entries.changes, "quota", "quotas", _entries), covered_keys=EVERY_KEY, listing=listed)

@@ -9,10 +9,10 @@ PRODUCT = Product(
     key="scheduler",
     schema=section(
         "IBM's scheduling service. `{}` turns bin packing on.",
-        namespace=namespace("Where it runs; `oc get scheduling -A` tells.", default="ibm-cpd-scheduler"),
+        namespace=namespace("Where it runs; see `oc get scheduling -A`.", default="ibm-cpd-scheduler"),
         nodePreference=word("The tie-breaker between nodes. Passed on as given.", default="MoreGPURequest"),
         baseFile=text(
-            "An export of its ConfigMap, to render whole for Argo CD to own. Without it, one line is edited."
+            "An export of its ConfigMap, which Argo CD then owns. Without it, the agent edits one line in place."
         ),
     )
     | {"x-blank": "write `scheduler: {}` to turn bin packing on, or remove the key"},

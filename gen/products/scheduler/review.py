@@ -33,4 +33,4 @@ def changes(before: State, after: State) -> Iterator[Change]:
     yield Change(Kind.ATTENTION, summary, ("Running pods stay; new pods wait until it is back.",))
 
 
-PART = Part(changes, worded=("namespace", "nodePreference", "baseFile"))
+PART = Part(changes, covered_keys=("namespace", "nodePreference", "baseFile"))

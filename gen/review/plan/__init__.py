@@ -1,1 +1,1 @@
-"""What a change means for the GPUs: `base` finds the two sides, `compare` makes a plan, and a format prints it."""
+"""`gpugen plan`: `base` loads the earlier side, `compare` makes the plan, and one module for each format prints it."""

@@ -32,7 +32,10 @@ class Base(NamedTuple):
 
 
 def load(name: str, paths: Sequence[Path], overlays: Path) -> Base:
-    """The counterpart of these inventories. As in git, a ref wins over a folder of the same name."""
+    """Load these inventories as they are in a commit or folder.
+
+    As in git, a ref wins over a folder of the same name.
+    """
     first = paths[0]
     root = root_of(first if first.is_file() else first / "any.yaml")
     in_git = (root / ".git").exists()
@@ -54,12 +57,12 @@ def load(name: str, paths: Sequence[Path], overlays: Path) -> Base:
 
 
 def inventories_at(path: Path) -> list[Path]:
-    """Unlike other commands, `plan` has something to say about inventories that are no longer there."""
+    """Return the inventories at a path. A missing path has none, because `plan` reports deleted inventories."""
     return loading.in_folder(path) if path.is_dir() else [path] * path.exists()
 
 
 def _named_clusters(paths: Sequence[Path]) -> set[str] | None:
-    """A folder stands for the whole fleet, even one that has just been deleted."""
+    """Return the clusters that these files name, or None if a path is a folder, even a deleted one."""
     if any(path.is_dir() or not (path.suffix or path.exists()) for path in paths):
         return None
     return {path.stem for path in paths}
@@ -103,13 +106,13 @@ def _left_out(clusters: set[str], paths: Sequence[Path], overlays: Path) -> set[
 
 
 def _from_root(root: Path, path: Path) -> Path:
-    """A linked inventory keeps its own name, which is the cluster's."""
+    """Return the path from the repository's root. A linked inventory keeps its own name, which is the cluster's."""
     real = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
     return Path(os.path.relpath(real, root))
 
 
 def _copy_named_files(export: git.Export, copy: Path, inventories: list[Path]) -> None:
-    """Copying only these keeps a plan quick in a repository of any size."""
+    """Copy the files that the inventories name. Copying no others keeps `plan` quick in a large repository."""
     repository = Repository(copy)
     base_files: set[Path] = set()
     while inventories:

@@ -35,7 +35,7 @@ def _figures(cluster: Cluster | None) -> Figures:
 
 
 def _left_behind(before: State, after: State) -> Figures:
-    """Return what the nodes that leave gpugen's care go on offering: their layout stays, and their sharing ends."""
+    """Return what nodes that leave every pool still offer: their layout stays, and their sharing ends."""
     figures: Figures = Counter()
     every = moves.between(before, after)
     maybe_moved = {move.old for move in every if not move.is_certain}
@@ -43,7 +43,7 @@ def _left_behind(before: State, after: State) -> Figures:
         pool = old and before.cluster and before.cluster.pool(old.name)
         if not (old and pool) or new or old in maybe_moved:
             continue
-        if members == old.members or members.number:  # of a selector that is narrowed, no one knows how many leave
+        if members == old.members or members.number:  # if a selector is narrowed, the number is unknown
             figures += _of_nodes(pool, members.number, pool.devices)
     return figures
 

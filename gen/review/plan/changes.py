@@ -9,7 +9,7 @@ from ...render.folder import Change as FileChange
 
 
 class Kind(enum.Enum):
-    """In the order in which a reviewer should read them."""
+    """The kinds of change, in the order in which a reviewer should read them."""
 
     DISRUPTIVE = "disruptive"
     ATTENTION = "attention"
@@ -26,7 +26,7 @@ class Members(NamedTuple):
     names: tuple[str, ...] = ()
     """Empty where a selector picks them."""
     number: int | None = None
-    """None if not even `expectedNodes` tells."""
+    """None if it is unknown, as for a selector without `expectedNodes`."""
     batches: int | None = None
     """For a drain of a known number of nodes."""
 
@@ -58,7 +58,7 @@ class Shift(NamedTuple):
 
 
 class Remark(NamedTuple):
-    """Something that a reviewer must know, and that is no change."""
+    """Something that a reviewer must know, and that is not a change."""
 
     heading: str
     kind: Kind
@@ -87,12 +87,12 @@ class Plan:
     """Where the overlays are."""
     files: tuple[FileChange, ...]
     notes: tuple[str, ...]
-    """What limits this plan."""
+    """Notes on what could not be compared."""
     outlook: Outlook | None = None
 
     @property
     def every_change(self) -> list[tuple[str, Change]]:
-        """Each with its cluster, the most pressing first."""
+        """Each change with its cluster, the most important first."""
         pairs = [(cluster, change) for cluster, changes in self.changes.items() for change in changes]
         return [pair for kind in Kind for pair in pairs if pair[1].kind is kind]
 

@@ -1,4 +1,4 @@
-"""Makes a plan from a base and the present inventories."""
+"""Makes a plan by comparing the present inventories with an earlier commit or folder."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -19,7 +19,7 @@ from .state import State
 
 
 def plan(base: Base, clusters: Sequence[Cluster], templates: Path | None = None) -> Plan:
-    # What the base's inventories give today. Where the commit has overlays, those are what the clusters run.
+    # The earlier inventories as this gpugen renders them. Committed overlays win, as they are what the clusters run.
     expected = _render(base.loaded.clusters, templates, base.kept)
     before, after = {**expected, **base.committed}, _render(clusters, templates, base.kept)
     olds, news = ({cluster.name: cluster for cluster in side} for side in (base.loaded.clusters, clusters))
@@ -45,8 +45,8 @@ def plan(base: Base, clusters: Sequence[Cluster], templates: Path | None = None)
         unaccounted = folder.differences(upgraded, after)
     for name in sorted({file.overlay for file in unaccounted}):
         edited = [file for file in unaccounted if file.overlay == name]
-        is_told = any(changes[cluster] for cluster in names) if name in (BASE, ARGOCD) else bool(changes[name])
-        changes[name] = (*changes.get(name, ()), *_unexplained(edited, expected, is_told=is_told))
+        is_explained = any(changes[cluster] for cluster in names) if name in (BASE, ARGOCD) else bool(changes[name])
+        changes[name] = (*changes.get(name, ()), *_unexplained(edited, expected, is_explained=is_explained))
     return Plan(
         base=base.title,
         changes={name: found for name, found in changes.items() if found},
@@ -86,7 +86,7 @@ def _disrupts(cluster: Cluster | None, before: Overlay, after: Overlay) -> bool 
 
 
 def _render(clusters: Sequence[Cluster], templates: Path | None, kept: Overlay | None) -> dict[str, Overlay]:
-    """With line ends as committed overlays are read."""
+    """Return the overlays with Unix line ends, which is how committed overlays are read."""
     rendered = overlays.render(clusters, templates, kept) if clusters or kept is not None else {}
     return {name: {p: text.replace("\r\n", "\n") for p, text in files.items()} for name, files in rendered.items()}
 
@@ -95,18 +95,18 @@ def state(cluster: Cluster | None, files: Overlay) -> State:
     try:
         return State.read(cluster, files)
     except Refused as error:
-        raise GpugenError(f"the agent could not read what the templates give: {error}") from None
+        raise GpugenError(f"the agent could not read the files that the templates render: {error}") from None
 
 
 def _notes(base: Base) -> Iterator[str]:
     broken = base.loaded.broken
     if rendered := [name for name in broken if name in base.committed]:
         yield (
-            f"At the base, {listing(rendered)} had errors. Nodes were compared with the committed overlay; "
+            f"Before this change, {listing(rendered)} had errors. Nodes were compared with the committed overlay; "
             "capacity and other settings were not compared."
         )
     if unrendered := [name for name in broken if name not in base.committed]:
-        yield f"At the base, {listing(unrendered)} had errors and no overlay, and so counts as new."
+        yield f"Before this change, {listing(unrendered)} had errors and no overlay, and so counts as new."
 
 
 def _of_cluster(before: State, after: State) -> Iterator[Change]:
@@ -125,15 +125,17 @@ def _deleted(before: State) -> Iterator[Change]:
     yield Change(Kind.ATTENTION, summary, (detail,), Members.named(names) if names else None)
 
 
-def _unexplained(files: list[folder.Change], expected: Mapping[str, Overlay], *, is_told: bool) -> Iterator[Change]:
-    """Files that would change even if the inventories did not, and any others that no change accounts for."""
+def _unexplained(
+    files: list[folder.Change], expected: Mapping[str, Overlay], *, is_explained: bool
+) -> Iterator[Change]:
+    """Yield a change for files that would change even with the same inventories, or that no other change explains."""
     name = files[0].overlay
     if name in expected and (stale := [file.path for file in files if file.before != expected[name].get(file.path)]):
         paths = [f"{BASE}/{path}" for path in stale] if name == BASE else stale
         what = "the agent's program" if paths == [f"{BASE}/agent.yaml"] else listing(paths, most=6)
-        cause = "The cause is other templates, or overlays that were stale or edited by hand at the base."
+        cause = "Either the templates differ, or the committed overlays were stale or edited by hand."
         yield Change(Kind.ATTENTION, f"Overlays change where the inventory does not: {what}", (cause,))
-    elif not is_told:
+    elif not is_explained:
         yield _files_change(files)
 
 

@@ -21,7 +21,7 @@ class _Object(NamedTuple):
 
 
 def find_commit(root: Path, ref: str) -> str | None:
-    """None if the repository has no such commit."""
+    """Return the id of the commit that a ref names, or None if the repository has no such commit."""
     try:
         found = _git(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
     except process.CommandFailed as failure:
@@ -43,7 +43,7 @@ class Export:
         self._room = MOST_BYTES
 
     def entries(self, path: Path, *, recursive: bool = False) -> list[Path]:
-        """What a folder holds. Nothing, if the commit has no such folder."""
+        """Return the paths in a folder of the commit. A folder that is not there has none."""
         tree = self._look_up([path]).get(path)
         if not tree or tree.type != "tree":
             return []
@@ -59,7 +59,7 @@ class Export:
         }
         self._room -= sum(min(blob.size, limits.FILE_BYTES) for blob in blobs.values())
         if self._room < 0:
-            raise GpugenError(f"the base's files take more than {MOST_BYTES // 2**20} MiB. Check PATH and -o.")
+            raise GpugenError(f"the commit's files take more than {MOST_BYTES // 2**20} MiB. Check PATH and -o.")
         ids = "".join(f"{blob.id}\n" for blob in blobs.values() if blob.size <= limits.FILE_BYTES)
         contents = io.BytesIO(_git(self._root, "cat-file", "--batch=", stdin=ids.encode()))
         for path, blob in blobs.items():

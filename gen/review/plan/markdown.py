@@ -35,7 +35,7 @@ def render(plan: Plan) -> str:
 
 
 def _blocks(plan: Plan) -> Iterator[str]:
-    """The most pressing first, as the last are dropped."""
+    """Yield the comment's blocks, the most important first, because the last ones may be dropped."""
     yield from (f"\n> **Note:** {_inline(note)}\n" for note in plan.notes)
     for section in outline.sections(plan, _MOST_LINES):
         heading = f"\n### {section.title}\n\n"
@@ -80,7 +80,7 @@ def _diff(plan: Plan, room: int) -> str:
 
 
 def _inline(text: str) -> str:
-    """Any word that is not plain prose becomes code, where nothing is a tag, link, mention or emphasis."""
+    """Return text as Markdown. Each word that is not plain prose becomes code, so it cannot act as markup."""
     text = printable(text)
     words = _WORD.findall(text if len(text) <= _MOST_LETTERS else f"{text[:_MOST_LETTERS]} (cut short)")
     return " ".join("→" if word == "->" else word if _PROSE.fullmatch(word) else _code(word) for word in words)
@@ -95,7 +95,7 @@ def _code(word: str) -> str:
 
 
 def _ticks(text: str) -> str:
-    """More backticks than the text has in a row."""
+    """Return a run of backticks that is longer than any in the text."""
     return "`" + max(re.findall("`+", text), default="")
 
 

@@ -20,7 +20,7 @@ class Move(NamedTuple):
 
     @property
     def disruption(self) -> Change:
-        # Nothing is known of a node that joins, so it is taken to be whole. One that leaves keeps its layout.
+        # Assume that a joining node has whole GPUs. A node that leaves every pool keeps its layout.
         before = self.old.setup if self.old else Setup()
         after = self.new.setup if self.new else Setup(layout=before.layout)
         if self.old and self.new:
@@ -81,12 +81,12 @@ def _of_sets(before: State, after: State) -> Iterator[Move]:
 
 
 def _covers(wide: PoolState, narrow: PoolState) -> bool:
-    """Whether one selector picks every node that the other does."""
+    """Return whether one selector picks every node that the other does."""
     return wide.selector.items() <= narrow.selector.items()
 
 
 def _may_share_nodes(old: PoolState, new: PoolState) -> bool:
-    """Whether a node that seems to leave one pool could be a node that seems to join the other."""
+    """Return whether a node that seems to leave one pool could be a node that seems to join the other."""
     contradict = any(new.selector.get(key, value) != value for key, value in old.selector.items())
     is_unknown = old.selector or new.selector or old.is_listed != new.is_listed
     return bool(is_unknown) and old.gpu == new.gpu and not contradict

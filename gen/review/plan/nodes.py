@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from ... import hosts
 from ...core import disruption, names
-from ...core.vendors import CONFIG_FILES
-from ...wording import listing
+from ...model import MANAGED_LABELS
+from ...wording import listing, pairs
 from . import moves, settings, timing
 from .changes import Change, Kind, Members
 from .moves import Move
@@ -89,13 +89,13 @@ def _drain_details(move: Move) -> Iterator[str]:
     if why.repartitions and new and new.vendor.repartition_taint:
         yield "AMD's taint stops pods without GPUs too, so they must leave as well."
     if why.repartitions and not old:
-        yield "Taken to be whole now. No drain for a node that has the layout, or carries one of configAliases."
+        yield "This assumes whole GPUs. A node that already has the layout, or one of configAliases, is not drained."
     elif why.repartitions and old and new and _may_be_renamed(old, new):
         yield f"If {old.setup.layout} is the same layout, list it under configAliases to avoid the drain."
 
 
 def _may_be_renamed(old: PoolState, new: PoolState) -> bool:
-    """The committed overlay has a name that this gpugen does not derive, for the same number of devices."""
+    """Return whether the committed layout may be the new one under another name, as its devices are the same."""
     is_unknown = old.layout_text == old.setup.layout and not old.layout_text.startswith("all-")
     return is_unknown and old.devices == new.devices
 
@@ -107,7 +107,7 @@ def _without_drain(move: Move) -> Iterator[Change]:
             yield Change(Kind.NODES, f"Move from pool {old.name} to {new.name}, without a drain", taints, move.members)
     elif new:
         is_divisible = new.vendor.layouts.label in new.labels
-        caveat = ("Taken to be whole now. A node that is divided is drained first.",) if is_divisible else ()
+        caveat = ("This assumes whole GPUs. A node with divided GPUs is drained first.",) if is_divisible else ()
         yield Change(Kind.NODES, f"Join pool {new.name}", caveat + taints, move.members)
     elif old:
         kept = (f"They are not drained, and keep their layout: {old.layout_text}.",) if old.setup.layout else ()
@@ -117,7 +117,7 @@ def _without_drain(move: Move) -> Iterator[Change]:
 
 
 def _taint_details(move: Move) -> Iterator[str]:
-    """Say which pods the nodes now let on, or keep off. A pool's own changes name their taints already."""
+    """Yield a sentence on the taints that the nodes lose, and one on those that they gain."""
     old, new = ({taint for taint in pool.taints if taint.repels} if pool else set() for pool in (move.old, move.new))
     is_same_pool = move.old and move.new and move.old.name == move.new.name
     if (lost := listing(map(str, sorted(old - new)))) and not is_same_pool:
@@ -139,17 +139,17 @@ def _service(old: PoolState | None, new: PoolState) -> Iterator[Change]:
 
 
 def _pool_changes(old: PoolState, new: PoolState, *, is_drained: bool) -> Iterator[Change]:
-    """A drain has named its own causes already."""
+    """Yield the changes to a pool's own settings, except those that its drain has already named."""
     before, after = _traits(old), _traits(new)
     why = Move(old, new, new.members).disruption if is_drained else disruption.Change()
-    told = {"layout"} if why.repartitions else set()
-    told |= {"sharing"} if why.reshares else set()
-    told |= {f"taint {taint}" for taint in why.evicting}
+    reported = {"layout"} if why.repartitions else set()
+    reported |= {"sharing"} if why.reshares else set()
+    reported |= {f"taint {taint}" for taint in why.evicting}
     staying = set(old.members.names)
     members = Members.named(n for n in new.members.names if n in staying) if new.is_listed else new.members
-    told |= {*new.removals, *(f"taint {t}" for t in old.setup.taints if f"taint {t.identity}" in new.removals)}
+    reported |= {*new.removals, *(f"taint {t}" for t in old.setup.taints if f"taint {t.identity}" in new.removals)}
     phrases = [
-        *settings.differences(*({k: v for k, v in side.items() if k not in told} for side in (before, after))),
+        *settings.differences(*({k: v for k, v in side.items() if k not in reported} for side in (before, after))),
         *(f"take the {mark} off, whoever set it" for mark in new.removals if mark not in old.removals),
         *(f"stop taking the {mark} off" for mark in old.removals if mark not in new.removals),
     ]
@@ -162,7 +162,6 @@ def _pool_changes(old: PoolState, new: PoolState, *, is_drained: bool) -> Iterat
 
 
 def _traits(pool: PoolState) -> dict[str, settings.Setting]:
-    steering = (names.POOL_LABEL, *(file.label for file in CONFIG_FILES))
     layout_label = pool.labels.get(pool.vendor.layouts.label)
     return {
         "hardware": f"{pool.gpus} x {pool.gpu}",
@@ -172,13 +171,13 @@ def _traits(pool: PoolState) -> dict[str, settings.Setting]:
         "layout": settings.Opaque(pool.layout_text, layout_label),
         "sharing": settings.Opaque(pool.sharing_text, pool.labels.get(names.SHARING_LABEL)),
         "configAliases": listing(pool.aliases, most=100) or None,
-        **{f"label {key}": value for key, value in pool.labels.items() if key not in steering},
+        **{f"label {key}": value for key, value in pool.labels.items() if key not in MANAGED_LABELS},
         **{f"taint {taint}": settings.PRESENT for taint in sorted(pool.setup.taints)},
     }
 
 
 def _selector(pool: PoolState) -> str:
-    return ",".join(f"{key}={value}" for key, value in pool.selector.items())
+    return ",".join(pairs(pool.selector))
 
 
 def _description(pool: PoolState) -> str:

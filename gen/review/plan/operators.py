@@ -51,16 +51,16 @@ def _strategy(vendor: Vendor, before: State, after: State) -> Iterator[Change]:
         if old is None:
             details.append(f"Nothing changes if the cluster is set to {wanted} already.")
         elif is_reverted:
-            details.append(f"That holds if gpugen set mixed. If the cluster had it before, state {key}: single.")
+            details.append(f"This applies if gpugen set mixed. If the cluster had it before, write {key}: single.")
         unready = [p for p in before.pools_of(vendor) if p.members.number != 0 and not strategy.suits_pool(wanted, p)]
-        culprits, need = listing(f"pool {pool.name}" for pool in unready), strategy.requirement(wanted)
+        which, need = listing(f"pool {pool.name}" for pool in unready), strategy.requirement(wanted)
         obstacle = _why_not_in_two_steps(vendor, unready, before, after) if unready else None
         if unready and not obstacle:
-            details.append(f"The agent first makes the nodes of {culprits} {need}, and then changes the strategy.")
+            details.append(f"The agent first makes the nodes of {which} {need}, and then changes the strategy.")
         summary = f"Change {key}: {old or 'single'} -> {wanted}, which renames the resources that pods ask for"
         yield Change(Kind.DISRUPTIVE, summary, tuple(details), _members(pools))
         if obstacle:
-            cure = f"First merge a change that makes the nodes of {culprits} {need}; then change {key}."
+            cure = f"First merge a change that makes the nodes of {which} {need}; then change {key}."
             yield Change(Kind.ATTENTION, f"{key}: {wanted} needs two merges, as {obstacle}", (cure,), _members(unready))
     else:
         for phrase in settings.differences({key: old}, {key: new}):
@@ -68,7 +68,7 @@ def _strategy(vendor: Vendor, before: State, after: State) -> Iterator[Change]:
 
 
 def _why_not_in_two_steps(vendor: Vendor, unready: list[PoolState], before: State, after: State) -> str | None:
-    """Say why the agent cannot change these pools' nodes first and the strategy second, if it cannot."""
+    """Return why the agent cannot change these pools' nodes first and the strategy second, or None if it can."""
     assert after.cluster
     (operator,) = PRODUCTS[vendor.name].shared
     if operator.key in after.cluster.owned_in_git:

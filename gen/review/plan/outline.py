@@ -1,4 +1,4 @@
-"""A plan arranged for reading: alike changes merged across clusters, and long lists cut. Text and Markdown share it."""
+"""Arranges a plan for text and Markdown: it merges identical changes across clusters, and cuts long lists."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -45,7 +45,7 @@ def headline(plan: Plan) -> str:
     drains = [(name, change.members) for name, change in plan.every_change if change.drains and change.members]
     if not drains:
         return sentence
-    # A set, because a node that a selector may take is counted on both of its possible ways.
+    # A set, because a node that a selector may match appears in two changes.
     named = {(name, node) for name, members in drains for node in members.names}
     selected = [members.number for _, members in drains if not members.names]
     total = _total([Members.named(node for _, node in named)] * bool(named) + [Members(number=n) for n in selected])
@@ -53,13 +53,13 @@ def headline(plan: Plan) -> str:
 
 
 def sections(plan: Plan, lines: int) -> list[Section]:
-    """A plan against a cluster is cut to about this many lines, as it grows with the number of pods."""
+    """Return the plan's sections. A plan against a cluster is cut to about `lines`, as it grows with the pods."""
     alike: dict[Change, dict[str, list[Members]]] = {}
     for cluster, change in plan.every_change:
         places = alike.setdefault(_likeness(change), {})
         if cluster != BASE:  # the base overlay is part of every cluster
             places.setdefault(cluster, []).extend(filter(None, [change.members]))
-    if plan.outlook:  # it has one cluster, whose name alone would tell nothing
+    if plan.outlook:  # it has only one cluster, so the name alone adds nothing
         alike = {change: places if any(places.values()) else {} for change, places in alike.items()}
 
     def section(title: str, kind: Kind, topic: str = "") -> Section:
@@ -106,7 +106,7 @@ def _shortened(every: list[Section], lines: int) -> list[Section]:
 
 
 def extent(members: Sequence[Members]) -> str:
-    """`4 nodes in 2 batches`."""
+    """Return a phrase such as `4 nodes in 2 batches`."""
     batches = sum(group.batches or 0 for group in members)
     return _total(members) + (f" in {count(batches, 'batch', 'batches')}" if batches else "")
 
@@ -143,7 +143,7 @@ def _clusters(names: list[str]) -> str:
 
 
 def folded(names: list[str]) -> str:
-    """As ranges, and as many as fit on a line or two."""
+    """Return the names as ranges, cut to fit on a line or two."""
     shown: list[str] = []
     for pattern in hosts.fold(names):
         if len(", ".join([*shown, pattern])) > _MOST_NAME_LETTERS:

@@ -27,10 +27,10 @@ class Opaque(NamedTuple):
 
 Setting = str | int | Opaque | None
 PRESENT = Opaque("")
-"""For a key that says it all."""
+"""The value of a setting that is only present or absent."""
 _RISKS = {
     "rollout.allowDriverRestart": "A toleration that was refused so far is now added, and restarts the GPU drivers.",
-    "argocd.server": "The plan goes to that cluster, and nothing is undone on the earlier one.",
+    "argocd.server": "The overlay is synced to the new cluster, and nothing is undone on the old one.",
     "agent.namespace": "Copy the data of ConfigMap gpugen-state, and any credentials Secret, to the new namespace.",
 }
 
@@ -94,11 +94,12 @@ def _of(cluster: Cluster) -> dict[str, Setting]:
     reviews = parts()
     for name, product in PRODUCTS.items():
         part = reviews.get(name, Part())
-        if name in VENDORS:  # a vendor's defaults hold without its section, and its strategy is told apart
+        if name in VENDORS:  # its defaults apply even without its section; `operators` compares the strategy
             found |= _keys(cluster, (product.key,), [VENDORS[name].strategy_key.partition(".")[2]])
         elif name in cluster.products:
-            found |= [*(_keys(cluster, (product.key,), part.worded) if product.schema else ()), *part.settings(cluster)]
-            others = schema.at("pools", "*")["properties"].keys() - product.pool_keys.keys() | {*part.worded}
+            found |= _keys(cluster, (product.key,), part.covered_keys) if product.schema else ()
+            found |= part.settings(cluster)
+            others = schema.at("pools", "*")["properties"].keys() - product.pool_keys.keys() | {*part.covered_keys}
             found |= [pair for pool in cluster.pools for pair in _keys(cluster, ("pools", pool.name), others)]
     found |= {f"rollout.{key}": value for key, value in timing.described(cluster.rollout).items()}
     for pool in cluster.pools:

@@ -18,7 +18,7 @@ from .changes import Members
 @dataclass(frozen=True, kw_only=True, eq=False)
 class PoolState(desired.Pool):
     members: Members
-    """Those in service."""
+    """Its nodes that are in service."""
     expected_nodes: int | None
     layout_text: str
     sharing_text: str
@@ -28,7 +28,7 @@ class PoolState(desired.Pool):
 
 @dataclass(frozen=True, kw_only=True)
 class State:
-    """With no arguments, a cluster that gpugen has never touched."""
+    """A cluster's inventory and overlay. The defaults describe a cluster that gpugen has never touched."""
 
     cluster: Cluster | None = None
     """None if there is no inventory, or only one with errors."""
@@ -39,7 +39,7 @@ class State:
 
     @classmethod
     def read(cls, cluster: Cluster | None, files: Mapping[str, str]) -> Self:
-        """Raises Refused if the overlay was edited, or is in a format that this gpugen does not know."""
+        """Read an overlay. Raise Refused if it is damaged, or in a format that this gpugen does not know."""
         if not files:
             return cls(cluster=cluster)
         read = desired.Desired.parse(files)

@@ -1,11 +1,11 @@
-"""Words how and when a pool's nodes are drained: budgets, windows and canaries."""
+"""Describes how and when a pool's nodes are drained: `maxUnavailable`, windows and canaries."""
 
 import math
 from collections.abc import Iterator
 
 from ...core.disruption import batch_size
 from ...model import DAYS, Canary, Cluster, Rollout, Window
-from ...wording import count, listing
+from ...wording import count, listing, pairs
 
 
 def duration(seconds: int) -> str:
@@ -13,13 +13,13 @@ def duration(seconds: int) -> str:
 
 
 def rollout_of(cluster: Cluster, pool: str | None) -> Rollout:
-    """Return the settings that hold for a pool's nodes, or for nodes that are in none."""
+    """Return the settings that apply to a pool's nodes, or for nodes that are in none."""
     found = cluster.pool(pool) if pool else None
     return found.rollout if found and found.rollout else cluster.rollout
 
 
 def batches(cluster: Cluster, pool: str | None, nodes: int) -> int:
-    """Return in how many turns these nodes of a pool are drained. The canaries have theirs apart."""
+    """Return in how many batches these nodes of a pool are drained. Canaries go in separate batches."""
     rollout = rollout_of(cluster, pool)
     shared = [each for each in cluster.pools if not (each.rollout and each.rollout.has_own_budget)]
     budgeted = [each for each in cluster.pools if each.name == pool] if rollout.has_own_budget else shared
@@ -78,4 +78,4 @@ def _canary(canary: Canary) -> str:
 
 
 def _labels(rollout: Rollout) -> str:
-    return ",".join(f"{key}={value}" for key, value in rollout.wait_for.items())
+    return ",".join(pairs(rollout.wait_for))

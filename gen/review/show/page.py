@@ -10,7 +10,7 @@ from ... import hosts, placement
 from ...model import Cluster, Pool
 from ...render import pods
 from ...render.templates import BUILT_IN
-from ...wording import count
+from ...wording import count, pairs
 from .. import pictures
 from . import phrases
 from .capacity import Capacity
@@ -38,29 +38,29 @@ def render(clusters: Sequence[Cluster]) -> str:
         percent=lambda share, decimals=2: f"{float(share):.{decimals}%}",
         shares=_shares,
     )
-    environment.globals.update(phrases=phrases, keywords=_keywords, pod=pods.manifest)
+    environment.globals.update(phrases=phrases, pairs=pairs, keywords=_keywords, pod=pods.manifest)
     return environment.get_template("fleet.html.j2").render(
         clusters=clusters, total=Capacity.of_fleet(clusters), most_open=_MOST_OPEN
     )
 
 
 def _keywords(pool: Pool, reaching: Mapping[str, list[str]]) -> list[str]:
-    """What the filter finds a pool by. Node names are spelt out, as a range hides most of them."""
+    """Return the words by which the filter finds a pool. Node names are spelt out, as a range hides most of them."""
     return [
         *(pool.name, pool.vendor, pool.gpu.name, phrases.layout(pool)),
         *pool.sizes,
         *pool.resources,
         *pool.nodes,
         *pool.machine_sets,
-        *phrases.pairs(pool.selector),
-        *phrases.pairs(pool.user_labels),
+        *pairs(pool.selector),
+        *pairs(pool.user_labels),
         *map(str, pool.taints),
         *(name for names in reaching.values() for name in names),
     ]
 
 
 def _shares(pools: Sequence[Pool]) -> dict[str, Fraction]:
-    """How much of these pools' GPUs goes to each kind of piece."""
+    """Return the fraction of these pools' GPUs that each kind of piece takes."""
     gpus: defaultdict[str, Fraction] = defaultdict(Fraction)
     for pool in pools:
         for picture in pictures.of_node(pool):

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from ... import placement, products
 from ...model import Cluster, Pool
-from ...wording import count
+from ...wording import count, pairs
 from ..part import Lines, Listing, Part
 
 
@@ -26,7 +26,7 @@ def machine_sets(pool: Pool) -> list[str]:
 
 
 def layout(pool: Pool) -> str:
-    """How the GPUs are divided and shared."""
+    """Return how the GPUs are divided and shared."""
     if pool.mig:
         divided = f"MIG {pool.gpu.stock_name(pool.mig.uniform) or 'custom'}"
     else:
@@ -35,14 +35,14 @@ def layout(pool: Pool) -> str:
 
 
 def listings(cluster: Cluster) -> dict[str, Listing]:
-    """Return what leads users to pools, by caption. Only products in use are loaded for it."""
+    """Return the cluster's queues, profiles and other listings by caption. Only products in use are loaded."""
     used: dict[str, Part] = products.parts("review", cluster.products)
     found = {products.PRODUCTS[name].listing: part.listing(cluster) for name, part in used.items() if part.listing}
     return {product.listing: Listing({}, []) for product in products.PRODUCTS.values() if product.listing} | found
 
 
 def reaching(listed: Mapping[str, Listing], pool: Pool) -> dict[str, list[str]]:
-    """Return the names of what leads users to the pool, by the caption of its listing."""
+    """Return the names of the queues, profiles and so on that use the pool, by the caption of their listing."""
     return {key: [row["name"] for row in rows if pool.name in row["pools"]] for key, (_, rows) in listed.items()}
 
 
@@ -65,7 +65,3 @@ def selected(pool: Pool) -> list[str]:
 
 def tolerated(pool: Pool) -> list[str]:
     return [f"{each['key']}:{each['effect']}" for each in placement.tolerations(pool)]
-
-
-def pairs(labels: Mapping[str, str] | None) -> list[str]:
-    return [f"{key}={value}" for key, value in (labels or {}).items()]

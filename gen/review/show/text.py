@@ -7,7 +7,7 @@ from rich.text import Text
 
 from ... import hosts, placement
 from ...model import Cluster, Pool
-from ...wording import count
+from ...wording import count, pairs
 from .. import pictures, terminal
 from . import phrases
 from .capacity import Capacity
@@ -45,9 +45,9 @@ def _pool(pool: Pool) -> Iterator[tuple[str, str | Text]]:
     yield "each node", Text("\n".join(f"{name}: {number:,}" for name, number in pool.resources.items()) or "nothing")
     yield "nodes", ", ".join(hosts.fold(pool.nodes))
     yield "in repair", ", ".join(hosts.fold(pool.out_of_service))
-    yield "selector", ", ".join(phrases.pairs(pool.selector))
+    yield "selector", ", ".join(pairs(pool.selector))
     yield "sets", ", ".join(phrases.machine_sets(pool))
-    yield "labels", ", ".join(phrases.pairs(pool.user_labels))
+    yield "labels", ", ".join(pairs(pool.user_labels))
     yield "taints", Text(", ").join(Text(str(taint), "red" if taint.evicts else "yellow") for taint in pool.taints)
     yield "pods ask", Text("\n".join(f"{offer.resource} ({offer.device})" for offer in placement.offers(pool)))
     yield "  select", ", ".join(phrases.selected(pool))
