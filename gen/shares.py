@@ -105,6 +105,7 @@ def sound_pool(cluster: Cluster, name: str) -> Pool | None:
 
 
 def _read(cluster: Cluster, pools: Value) -> Iterator[Share | Finding]:
+    """Yield each share, or the finding that says why it cannot be worked out."""
     for name, value in sorted(pools.items()):
         if pool := sound_pool(cluster, name):
             yield from _of_pool(pool, value, is_counted=not cluster.doubts.about("pools", name))

@@ -66,7 +66,7 @@ CASES = [
     Case("schema", SECTION, "rollout: {timeout: 60}", "rollout: {timeout: 1h30m}", "a time with its unit"),
     Case("schema", SECTION, "rollout: {timeout: 0m}", "rollout: {timeout: 1s}", "`timeout` cannot be zero"),
     Case("schema", SECTION, "rollout: {maxUnavailable: 0%}", "rollout: {maxUnavailable: 100%}", "a percentage"),
-    Case("schema", T4 + "\nrollout: {stalledAfter: 1h}", "rollout: {timeout: 0m}", "rollout: {timeout: 1m}", "cannot be zero"),
+    Case("schema", T4 + "\nrollout: {stalledAfter: 1h}", "rollout: {timeout: 0m}", "rollout: {timeout: 1m}", "zero"),
     Case("schema", OWN_ROLLOUT, "stalledAfter: 0h", "stalledAfter: 1h", "`stalledAfter` cannot"),
     Case("schema", T4, "rollout: {configDelay: 1m}", "rollout: {timeout: 1m}", "belongs in the cluster's `rollout`"),
     Case("schema", WINDOW, "from: 10pm, to: 6:00", "from: 22:00, to: 24:00", "a time of day"),

@@ -168,6 +168,7 @@ class Folder:
             self.recover()
 
     def _stage(self, changes: Sequence[Change], staged: Path) -> None:
+        """Write the new files under `staged`, after checking that their real folders are writable."""
         for overlay, folder in sorted({change.folder for change in changes}):
             nearest = self.path.joinpath(overlay, folder)
             while not nearest.exists():

@@ -25,6 +25,7 @@ class Entry(NamedTuple):
 def changes(
     noun: str, topic: str, entries: Callable[[Cluster], Mapping[str, Entry]], before: State, after: State
 ) -> Iterator[Change]:
+    """Yield the additions, edits and removals among a product's entries. `topic` is their heading in the plan."""
     if not after.cluster or (before.files and not before.cluster):
         return  # without the earlier inventory, every entry would seem new
     olds, news = entries(before.cluster) if before.cluster else {}, entries(after.cluster)
@@ -78,6 +79,7 @@ def _place(share: Share) -> str:
 
 
 def _differences(before: Sequence[Share], after: Sequence[Share]) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """Yield a phrase, with its details, for each share whose amount or device changes."""
     olds, news = ({_place(share): share for share in side} for side in (before, after))
     for place, share in (olds | news).items():
         old, new = olds.get(place), news.get(place)

@@ -42,6 +42,7 @@ def targets(cluster: Cluster) -> list[Target]:
 
 
 def _resolved(cluster: Cluster) -> Iterator[Target | Finding]:
+    """Yield each profile's target, or the finding that says why it has none."""
     for profile in cluster.section(Profiles) or ():
         source = profile.source
         if cluster.doubts.about("hardwareProfiles", profile.name):
@@ -75,6 +76,7 @@ def _queue(cluster: Cluster, source: Value) -> Queue | None:
 
 
 def _offer(cluster: Cluster, source: Value, queue: Queue | None) -> Offer:
+    """Return the one resource of one pool that a profile uses. Raise Mistake if there is none, or several."""
     pool, resource = cluster.pool(source.get("pool", "")), source.get("resource")
     if pool and not (resource in pool.resources if resource else pool.resources):
         raise shares.unknown_resource(pool, resource, source["resource"].position)

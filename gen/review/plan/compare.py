@@ -20,6 +20,7 @@ from .state import State
 
 def plan(base: Base, clusters: Sequence[Cluster], templates: Path | None = None) -> Plan:
     # The earlier inventories as this gpugen renders them. Committed overlays win, as they are what the clusters run.
+    """Return the plan for going from `base` to these clusters."""
     expected = _render(base.loaded.clusters, templates, base.kept)
     before, after = {**expected, **base.committed}, _render(clusters, templates, base.kept)
     olds, news = ({cluster.name: cluster for cluster in side} for side in (base.loaded.clusters, clusters))
@@ -92,6 +93,7 @@ def _render(clusters: Sequence[Cluster], templates: Path | None, kept: Overlay |
 
 
 def state(cluster: Cluster | None, files: Overlay) -> State:
+    """Read a freshly rendered overlay. Raise GpugenError if the agent could not, which a user's templates can cause."""
     try:
         return State.read(cluster, files)
     except Refused as error:

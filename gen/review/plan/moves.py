@@ -32,6 +32,7 @@ class Move(NamedTuple):
 
 
 def between(before: State, after: State) -> list[Move]:
+    """Return the nodes grouped by their pool before and after, with the moves that only a cluster could rule out."""
     moves = [*_of_listed_nodes(before, after), *_of_selected_nodes(before, after), *_of_sets(before, after)]
     leaving = [(move.old, move.members) for move in moves if move.old and not move.new]
     joining = [(move.new, move.members) for move in moves if move.new and not move.old]

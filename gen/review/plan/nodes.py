@@ -127,6 +127,7 @@ def _taint_details(move: Move) -> Iterator[str]:
 
 
 def _service(old: PoolState | None, new: PoolState) -> Iterator[Change]:
+    """Yield the changes for nodes that are taken out of service, or returned to it."""
     before = old.out_of_service if old else frozenset()
     if leaving := new.out_of_service - before:
         detail = "They keep their labels, taints and any cordon. Nothing is drained, and pods may still start there."
@@ -140,7 +141,7 @@ def _service(old: PoolState | None, new: PoolState) -> Iterator[Change]:
 
 def _pool_changes(old: PoolState, new: PoolState, *, is_drained: bool) -> Iterator[Change]:
     """Yield the changes to a pool's own settings, except those that its drain has already named."""
-    before, after = _traits(old), _traits(new)
+    before, after = _settings(old), _settings(new)
     why = Move(old, new, new.members).disruption if is_drained else disruption.Change()
     reported = {"layout"} if why.repartitions else set()
     reported |= {"sharing"} if why.reshares else set()
@@ -161,7 +162,7 @@ def _pool_changes(old: PoolState, new: PoolState, *, is_drained: bool) -> Iterat
         yield Change(Kind.OTHER, f"Pool {new.name}: {phrase}", details, members if members.number != 0 else None)
 
 
-def _traits(pool: PoolState) -> dict[str, settings.Setting]:
+def _settings(pool: PoolState) -> dict[str, settings.Setting]:
     layout_label = pool.labels.get(pool.vendor.layouts.label)
     return {
         "hardware": f"{pool.gpus} x {pool.gpu}",

@@ -20,6 +20,7 @@ def changes(before: State, after: State) -> Iterator[Change]:
 
 
 def _tolerations(vendor: Vendor, before: State, after: State) -> Iterator[Change]:
+    """Yield a change if a new taint needs a toleration, because adding one restarts the operator's pods."""
     assert after.cluster
     present = tolerations_for([*before.taints_of(vendor), *vendor.tolerated])
     if not (taints := untolerated(after.taints_of(vendor), present)):
@@ -42,6 +43,7 @@ def _tolerations(vendor: Vendor, before: State, after: State) -> Iterator[Change
 
 
 def _strategy(vendor: Vendor, before: State, after: State) -> Iterator[Change]:
+    """Yield the changes that follow from a new MIG strategy or AMD resource naming."""
     key = vendor.strategy_key
     old, new = before.strategies.get(vendor), after.strategies.get(vendor)
     pools = after.pools_of(vendor)

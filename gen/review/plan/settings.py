@@ -36,6 +36,7 @@ _RISKS = {
 
 
 def changes(before: State, after: State) -> Iterator[Change]:
+    """Yield a change for each setting that no other part of the plan describes."""
     if before.cluster and after.cluster:
         old, new = _of(before.cluster), _of(after.cluster)
         for section in sorted(_sections(old) ^ _sections(new)):
@@ -60,6 +61,7 @@ def _sections(settings: Mapping[str, Setting]) -> set[str]:
 
 
 def differences(before: Mapping[str, Setting], after: Mapping[str, Setting]) -> Iterator[str]:
+    """Yield a phrase such as `set KEY to VALUE` for each setting that differs."""
     for key in {**before, **after}:
         old, new = before.get(key), after.get(key)
         if old == new:

@@ -43,6 +43,7 @@ def details(rollout: Rollout, nodes: int | None) -> Iterator[str]:
 
 
 def restart_details(cluster: Cluster) -> list[str]:
+    """Return a sentence on when an operator's pods may restart, if windows limit that."""
     windows = cluster.rollout.windows
     return [f"It happens only {_windows(windows)}."] if windows else []
 
