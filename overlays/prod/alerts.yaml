@@ -32,7 +32,7 @@ spec:
   groups:
     - name: gpugen
       rules:
-        # Before kube-state-metrics 2.10, the time of a Lease does not bear its namespace.
+        # Before kube-state-metrics 2.10, kube_lease_renew_time has no namespace label.
         - alert: GpugenAgentNotSucceeding
           expr: |
             absent(time() - max(kube_lease_renew_time{lease="gpugen-status"}) < 1920)
@@ -57,7 +57,7 @@ spec:
           labels: {"severity": "warning", "namespace": "gpugen"}
           annotations:
             summary: "gpugen's agent refuses to apply the merged inventory."
-            description: "Nothing is applied, to new nodes either. `gpugen status` gives the reason and the cure."
+            description: "Nothing is applied, not even to new nodes. `gpugen status` gives the reason and the fix."
         - alert: GpugenRolloutStalled
           expr: |
             max(kube_lease_owner{namespace="gpugen", lease="gpugen-status", lease_holder=~"(.*,)?(stalled)(,.*)?"})
