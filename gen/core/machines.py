@@ -32,7 +32,7 @@ def prefix(machine_set: str) -> str:
 
 
 def prefix_of(node: Node) -> str:
-    """Return the same for a node's Machine, so that its set can be told from the Node alone."""
+    """Return the name of the node's Machine without its five random characters. That is the `prefix` of its set."""
     return node.machine[:-5]
 
 
@@ -56,10 +56,10 @@ def added_taints(machine_set: Json) -> list[Taint]:
 
 
 def promised(objects: Mapping[Ref, Json | None], label: str) -> set[str]:
-    """Return the values of a label that gpugen's templates, and the Machines made from them, will give to nodes."""
-    templates = (dig(obj, *TEMPLATE) for ref, obj in objects.items() if ref.kind == SETS.kind)
-    ours = (each for each in (*templates, *by_name(objects).values()) if dig(each, *BORN))
-    return {value for each in ours if (value := dig(each, *LABELS, label))}
+    """Return the values that gpugen has put under a label in templates, and so in the Machines made from them."""
+    templates = [dig(obj, *TEMPLATE) for ref, obj in objects.items() if obj and ref.kind == SETS.kind]
+    pins = (born_with(each).labels for each in (*templates, *by_name(objects).values()))
+    return {labels[label].value for labels in pins if label in labels}
 
 
 def birth_record(owned: Owned) -> str | None:
@@ -70,7 +70,7 @@ def birth_record(owned: Owned) -> str | None:
 
 
 def with_birth_record(machine_set: Json) -> Json:
-    """Return the set with a record in its template of what the agent has added there, and of no value of its owner."""
+    """Return the set with an annotation in its template that lists the labels and taints that the agent put there."""
     recorded = patches.recorded_fields(machine_set).items()
     fields = ((path, entry) for path, entry in recorded if dig(machine_set, *path) == entry["value"])
     labels = {path[-1]: Written(**entry) for path, entry in fields if path[:-1] == (*TEMPLATE, *LABELS)}
@@ -82,7 +82,7 @@ def with_birth_record(machine_set: Json) -> Json:
 
 
 def written_back(machine: Json, node: Node, after: Node) -> Owned:
-    """Return the pins that would undo this edit of the node. A taint whose value alone changes is left in peace."""
+    """Return the pins that would undo this edit of the node. A Machine restores a lost taint, but not its value."""
     lost = {taint.identity for taint in node.taints} - {taint.identity for taint in after.taints}
     labels = (dig(machine, *LABELS) or {}).items()
     return Owned(
@@ -92,6 +92,11 @@ def written_back(machine: Json, node: Node, after: Node) -> Owned:
 
 
 def born_with(machine: Json) -> Owned:
-    """Return the pins that came from gpugen's part of the template."""
-    annotations, owner = dig(machine, *BORN[:-1]) or {}, f"Machine {machine['metadata']['name']}"
-    return records.parse(annotations, names.BORN_ANNOTATION, owner, Owned.from_json) or Owned()
+    """Return the pins of a Machine or template that are gpugen's. One whose value someone has changed is theirs."""
+    owner = f"Machine {name}" if (name := dig(machine, "metadata", "name")) else "a MachineSet's template"
+    born = records.parse(dig(machine, *BORN[:-1]) or {}, names.BORN_ANNOTATION, owner, Owned.from_json) or Owned()
+    labels, taints = dig(machine, *LABELS) or {}, {taint.identity: taint.value for taint in taints_of(machine)}
+    return Owned(
+        {key: pin for key, pin in born.labels.items() if labels.get(key) == pin.value},
+        {identity: pin for identity, pin in born.taints.items() if taints.get(identity) == pin.value},
+    )

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from . import machines, names
 from .actions import EditObject
+from .configs import Configs
 from .context import Context
 from .desired import Desired, Pool
 from .documents import Json, annotations_of, dig, put
@@ -20,7 +21,10 @@ from .vendors import CONFIG_FILES, MIG
 
 
 def needed(desired: Desired, state: Json | None) -> dict[Ref, bool]:
-    """Ask for the Machines once any pool has had a set. One from its template may get its node after the pool ends."""
+    """Return the Machines as an object to read, if a pool has a set or ever had one.
+
+    A Machine that was made from gpugen's template may get its node after the pool has been removed.
+    """
     is_due = desired.machine_sets or dig(state, "metadata", "annotations", names.MACHINES_ANNOTATION)
     return {machines.MACHINES: bool(desired.machine_sets)} if is_due else {}
 
@@ -35,9 +39,26 @@ def noted(desired: Desired, state: Json) -> Json:
 def refusals(context: Context) -> Iterator[Reason]:
     for name, pool in context.desired.machine_sets.items():
         if machine_set := context.snapshot.objects.get(ref := SETS._replace(name=name)):
-            is_in_git = context.desired.patches.get(ref, Patch(ref)).owned_in_git
-            for code, message in _objections(context, pool, machine_set, is_in_git=is_in_git):
+            patch = context.desired.patches.get(ref, Patch(ref))
+            for code, message in _objections(context, pool, machine_set, patch):
                 yield Reason(code, f"{ref} {message}")
+
+
+def orphaned_configs(desired: Desired, files: Iterable[Configs], machine_set: Json) -> Iterator[Reason]:
+    """Yield a reason for each config that the set's template names, and that gpugen's file lacks.
+
+    A set at zero nodes has no node that would show this before the operator is given gpugen's file.
+    """
+    for configs in files:
+        file, name = configs.file, dig(machine_set, *TEMPLATE, *LABELS, configs.file.label)
+        is_read = desired.operator_patch(configs.vendor).value(file.reference) is not None
+        is_known = configs.present or not configs.was_in_use  # a dump may lack the ConfigMap
+        if name and is_read and is_known and not configs.will_have(name):
+            yield Reason(
+                "ConfigOrphaned",
+                f"would make nodes that name the {file.name} config {name}, which gpugen's file lacks. Take the label "
+                f"{file.label} out of its template, or copy your entry into ConfigMap {file.config_map}.",
+            )
 
 
 def propagates(machine_set: Json, nodes: Iterable[Node]) -> bool:
@@ -49,7 +70,7 @@ def propagates(machine_set: Json, nodes: Iterable[Node]) -> bool:
     )
 
 
-def _objections(context: Context, pool: Pool, machine_set: Json, *, is_in_git: bool) -> Iterator[Reason]:
+def _objections(context: Context, pool: Pool, machine_set: Json, patch: Patch) -> Iterator[Reason]:
     if propagates(machine_set, context.members[pool]):
         yield Reason(
             "TemplatePropagates",
@@ -62,7 +83,7 @@ def _objections(context: Context, pool: Pool, machine_set: Json, *, is_in_git: b
         yield Reason("WrongHardware", f"{message} Correct `gpusPerNode` or `machineSets`.")
     present, added = machines.taints_of(dig(machine_set, *TEMPLATE)), machines.added_taints(machine_set)
     # In Git, another value may be the pool's last one, until the owner has synced.
-    wanted = {taint.identity: taint for taint in pool.taints if taint in present or not is_in_git}
+    wanted = {taint.identity: taint for taint in pool.taints if taint in present or not patch.owned_in_git}
     for taint in present:
         if wanted.get(taint.identity, taint) != taint and taint not in added:
             message = f"has the taint {taint}, and pool {pool.name} says {wanted[taint.identity]}."
@@ -71,6 +92,8 @@ def _objections(context: Context, pool: Pool, machine_set: Json, *, is_in_git: b
     if layout and configs.foreign_file_lacks(layout, pool.pci_ids):
         message = f"would make nodes that name the config {layout}, which {configs.foreign} lacks for {pool.gpu}."
         yield Reason("LayoutUndefined", f"{message} Add it there.")
+    edited = patch.undone(patch.applied(machine_set, {}), held=())
+    yield from orphaned_configs(context.desired, context.configs.values(), edited)
 
 
 def must_wait(context: Context, patch: Patch) -> bool:
@@ -86,7 +109,10 @@ def must_wait(context: Context, patch: Patch) -> bool:
 
 
 def unpinning(context: Context) -> Iterator[EditObject]:
-    """Yield the edits that free a node that is to change: of gpugen's own pins, and of those in its pool's way."""
+    """Yield an edit for the Machine of each node that has to change, so that it does not write old values back.
+
+    gpugen's own pins always go. The owner's go only in a pool of MachineSets, and only where the pool contradicts them.
+    """
     for node in context.in_service if context.machines else ():
         target = context.targets[node.name]
         if (machine := context.machines.get(node.machine)) and not target.is_met_since_birth(node):
@@ -111,7 +137,7 @@ def _unpinned(machine: Json, *pins: Owned) -> Iterator[EditObject]:
 
 
 def obstacle(context: Context, node: Node, target: Target) -> Reason | None:
-    """Say why the node's Machine keeps it from its target, where the agent may not take the pins off."""
+    """Say why the node's Machine keeps it from its target. Outside a pool's sets, the owner's pins stay."""
     if reason := _of_another_set(context, node):
         return reason
     if not node.machine or _is_of_a_set(context, node):
@@ -126,14 +152,19 @@ def obstacle(context: Context, node: Node, target: Target) -> Reason | None:
 
 
 def pins_against(known: Mapping[str, Json], node: Node, target: Target) -> list[str]:
-    """Return the pins of others that stand against the target. Without the Machine, only an undone write shows one."""
+    """Return the owner's pins that would undo the node's change.
+
+    Where the Machine cannot be read, a label counts as pinned if the API server names the Machine's controller as its
+    last writer. That shows no taint, and no label that the kubelet had set to the same value.
+    """
+    after = target.applied_to(node)
     if machine := known.get(node.machine):
-        pins, own = machines.written_back(machine, node, target.applied_to(node)), machines.born_with(machine)
+        pins, own = machines.written_back(machine, node, after), machines.born_with(machine)
         labels = [f"{key}={pin.value}" for key, pin in pins.labels.items() if key not in own.labels]
         return [*labels, *(identity for identity in pins.taints if identity not in own.taints)]
-    written = {key: each.value for key, each in node.owned.labels.items() if key in node.labels_from_machine}
-    undone = (key for key, value in written.items() if node.labels.get(key, value) != value == target.labels.get(key))
-    return [f"{key}={node.labels[key]}" for key in undone]
+    ours = {key for key, pin in node.owned.labels.items() if node.labels.get(key) == pin.value != pin.before}
+    theirs = sorted((node.labels.keys() & node.labels_from_machine) - ours)
+    return [f"{key}={node.labels[key]}" for key in theirs if after.labels.get(key) != node.labels[key]]
 
 
 def _is_of_a_set(context: Context, node: Node) -> bool:
@@ -141,7 +172,7 @@ def _is_of_a_set(context: Context, node: Node) -> bool:
 
 
 def _of_another_set(context: Context, node: Node) -> Reason | None:
-    """Membership goes by the Machine's name. Its owner says otherwise only if someone made or moved it by hand."""
+    """Return a reason if the Machine is named after one pool's set and owned by another, as if made by hand."""
     if node.name in context.desired.listed or not (machine := context.machines.get(node.machine)):
         return None
     if context.desired.machine_sets.get(machines.set_of(machine) or "") is context.desired.pool_by_machine(node):

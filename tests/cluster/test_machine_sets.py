@@ -75,16 +75,16 @@ def test_a_set_scales_from_zero_rolls_and_is_restored(cluster, merge, gpugen):
     assert {request.method for request in cluster.writes if "/machine" in request.path} == {"PATCH"}
 
 
-def test_a_selector_pool_stops_at_a_label_that_a_machine_writes_back(cluster, render):
-    """The agent may not read Machines here. It learns who undid its edit from the API server's record of writers."""
+def test_a_selector_pool_leaves_a_label_that_a_machine_would_write_back(cluster, merge):
+    """The agent may not read Machines here. It learns of the pin from the API server's record of writers."""
     cluster.install_machine_api()
     cluster.api.create(machines.machine_set("gpu-1a", {"team": "theirs"}))
     node = cluster.scale_up("gpu-1a", model="T4")
     pool = "pools: {a: {gpu: T4, gpusPerNode: 1, selector: {node-role.kubernetes.io/gpu: ''}, labels: {team: ours}}}"
 
-    cluster.argo.sync(render(pool))
     cluster.settle()
-    cluster.argo.run_cronjob().assert_logged("MachinePinned", node, "writes team=theirs back")
 
-    assert [request.path.partition("?")[0] for request in cluster.writes].count(f"/api/v1/nodes/{node}") == 1
+    merge(pool, code=1).assert_logged("MachinePinned", node, "writes team=theirs back")
+
+    assert f"/api/v1/nodes/{node}" not in [request.path.partition("?")[0] for request in cluster.writes]
     assert not [request for request in cluster.requests if "machine" in request.path]

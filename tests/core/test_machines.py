@@ -286,18 +286,73 @@ def test_a_taint_of_gpugens_can_change_its_value(cluster, agent):
     assert cluster.taints(node) == ["team=b:NoSchedule"]
 
 
-def test_a_selector_pool_does_not_fight_a_machine(cluster, agent):
+@pytest.mark.parametrize("is_adopted", [False, True], ids=["new to the pool", "in the pool with the pinned value"])
+@pytest.mark.parametrize(
+    ("keys", "pin"),
+    [({"mig": LARGE}, f"{MIG}={SMALL}"), ({"mig": SMALL, "remove": {"labels": ["x"]}}, "x=y")],
+    ids=["another value", "removal"],
+)
+def test_a_selector_pool_neither_drains_nor_fights_for_a_pinned_label(cluster, agent, is_adopted, keys, pin):
+    cluster.add_machine_set("gpu", labels={MIG: SMALL, "x": "y"})
+    node = cluster.scale_up("gpu")
+    if is_adopted:
+        assert synced(agent, inventory(a100(selector={ROLE: ""}, mig=SMALL))).state == "done"
+    before = cluster.nodes[node]
+
+    decision = synced(agent, inventory(a100(selector={ROLE: ""}, **keys)))
+
+    assert states(decision) == {node: "blocked MachinePinned"}
+    assert f"writes {pin} back" in decision.nodes[node].reason.message
+    assert cluster.nodes[node] == before
+    assert not any(ref.kind == "Machine" for ref in agent.snapshot().objects)
+
+
+def test_a_pin_that_shows_only_after_the_edit_stops_the_pool_until_it_names_the_set(cluster, agent):
     cluster.add_machine_set("gpu", labels={MIG: SMALL})
-    first, second = (cluster.scale_up("gpu") for _ in range(2))
+    first, second = (cluster.add_nvidia_node(cluster.add_machine("gpu"), mig=SMALL).name for _ in range(2))
 
     decision = synced(agent, inventory(a100(selector={ROLE: ""}, mig=LARGE)))
 
     assert states(decision) == {first: "blocked MachinePinned", second: "queued BudgetTaken"}
-    assert f"writes {MIG}={SMALL} back" in decision.nodes[first].reason.message
     assert agent.events == [(first, "GpuDrainStarted"), (first, "GpuChangeStarted")]
-    assert not any(ref.kind == "Machine" for ref in agent.snapshot().objects)
 
     assert synced(agent, burst(mig=LARGE)).state == "done"
+
+
+def test_a_value_that_the_owner_gives_a_machine_is_not_taken_off_it(cluster, agent):
+    cluster.add_machine_set("gpu")
+    synced(agent, burst(labels={"x": "ours"}))
+    node = cluster.scale_up("gpu")
+    cluster.patch("Machine", node, {"spec": {"metadata": {"labels": {"x": "theirs"}}}}, machines.NAMESPACE)
+    cluster.label(node, {"x": "theirs"})
+
+    assert synced(agent, inventory()).state == "done"
+    assert cluster.machine(node)["spec"]["metadata"] == {"labels": {ROLE: "", "x": "theirs"}}
+
+
+def set_with_owners_sharing(cluster):
+    sharing = {"timeSlicing": {"resources": [{"name": "nvidia.com/gpu", "replicas": 4}]}}
+    own_file(cluster, "devicePlugin", {"theirs": {"sharing": sharing}})
+    cluster.add_machine_set("gpu", labels={SHARING: "theirs"})
+
+
+@pytest.mark.parametrize(("keys", "codes"), [({}, ["ConfigOrphaned"]), ({"timeSlicing": 4}, [])])
+def test_a_template_may_not_name_a_config_that_gpugens_file_lacks(cluster, agent, keys, codes):
+    set_with_owners_sharing(cluster)
+    of_set = {"gpu": "A100-80GB", "gpusPerNode": 1, "machineSets": "gpu", **keys}
+
+    decision = synced(agent, inventory(of_set, a100(selector={"other": ""}, timeSlicing=2), openshift="4.20"))
+
+    assert refusals(decision) == codes
+    assert cluster.resources(cluster.scale_up("gpu")) == {"nvidia.com/gpu": 4}
+
+
+def test_the_owners_sharing_file_comes_back_with_the_templates_label(cluster, agent):
+    set_with_owners_sharing(cluster)
+    synced(agent, burst(timeSlicing=2))
+
+    assert synced(agent, burst()).state == "done"
+    assert cluster.resources(cluster.scale_up("gpu")) == {"nvidia.com/gpu": 4}
 
 
 def test_where_machines_are_read_a_pin_is_found_before_any_drain(cluster, agent):

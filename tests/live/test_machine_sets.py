@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from gen.core.machines import with_birth_record
+from gen.core.machines import SETS, with_birth_record
+from gen.core.objects import note_edited
 from tests.harness.api import typed
 from tests.harness.simulators import machines
 from tests.live.manifests import cluster_policy, dump, manifest, nvidia_node
@@ -74,6 +75,15 @@ def synced():
         ({"idle": None}, [("object-missing", 6, "no MachineSet openshift-machine-api/idle")]),
         ({"cluster autoscaler": None}, [("not-checked", 7, "ClusterAutoscaler default")]),
         ({"other": autoscaler("old", "gpu", is_gpugens=False)}, [("second-autoscaler", 7, "MachineAutoscaler old")]),
+        (
+            {"gpu autoscaler": autoscaler("gpu", is_gpugens=False)},
+            [("object-drift", 7, "gpugen/part"), ("second-autoscaler", 7, "MachineAutoscaler gpu")],
+        ),
+        ({"other": machine_set("other")}, []),
+        (
+            {"copy": merged(machine_set("gpu", POOL), {"metadata": {"name": "copy"}})},
+            [("machine-set-in-no-pool", 2, "MachineSet copy is in no pool")],
+        ),
         ({"idle": merged(machine_set("idle", POOL), HIVE)}, [("machine-set-refused", 6, "idle is run by Hive")]),
         ({"idle": machine_set("idle", POOL, gpus=8)}, [("machine-set-refused", 6, "makes nodes with 8 GPUs")]),
         (
@@ -95,14 +105,51 @@ def test_verify_compares_the_nodes_of_a_set(verify, synced):
     assert [rule for rule, _, _ in verify(INVENTORY, *synced.values())] == ["resource-drift"]
 
 
-@pytest.mark.parametrize(("labels", "rules"), [({ACCELERATOR: "x"}, ["unknown-accelerator"]), ({}, [])])
-def test_verify_finds_an_owners_accelerator_label_that_would_stop_all_scaling(verify, labels, rules):
-    pool = "openshift: 4.20\npools: {a: {gpu: T4, gpusPerNode: 1, machineSets: gpu, timeSlicing: SHARING}}"
-    earlier = machine_set("gpu", pool.replace("SHARING", "2"), labels=labels)
+@pytest.mark.parametrize(
+    ("owners", "more", "removed", "is_template_kept", "is_found"),
+    [
+        pytest.param({}, "", "", True, False, id="gpugen's"),
+        pytest.param({ACCELERATOR: "x"}, "", "", False, True, id="left on the nodes"),
+        pytest.param({ACCELERATOR: "x"}, "", ACCELERATOR, True, True, id="left in the template"),
+        pytest.param({ACCELERATOR: "x"}, "", ACCELERATOR, False, False, id="cured"),
+        pytest.param({}, "ownedInGit: [machineSets]", "", True, True, id="left by a Component"),
+        pytest.param({}, "ownedInGit: [machineSets]", ACCELERATOR, True, False, id="a Component's, cured"),
+    ],
+)
+def test_verify_finds_an_accelerator_label_that_would_stop_all_scaling(
+    verify, owners, more, removed, is_template_kept, is_found
+):
+    pool = f"openshift: 4.20\npools: {{a: {{gpu: T4, gpusPerNode: 1, machineSets: gpu, KEYS}}}}\n{more}\n"
+    before = pool.replace("KEYS", "timeSlicing: 2")
+    patch = next(patch for patch in desired_of(before).patches.values() if patch.ref.name == "gpu")
+    earlier = (
+        patch.applied(machine_set("gpu", labels=owners), {}) if more else machine_set("gpu", before, labels=owners)
+    )
+    keys = "timeSlicing: {replicas: 2, rename: true}" + f", remove: {{labels: [{removed}]}}" * bool(removed)
+    now = earlier if is_template_kept else machine_set("gpu", before)
 
-    findings = verify(pool.replace("SHARING", "{replicas: 2, rename: true}") + "\nversion: 1", earlier)
+    findings = verify(pool.replace("KEYS", keys) + "version: 1", now, *born(earlier, model="T4"))
 
-    assert [rule for rule, _, _ in findings if rule not in ("not-checked", "setting-drift")] == rules
+    assert ("unknown-accelerator" in [rule for rule, _, _ in findings]) == is_found
+
+
+@pytest.mark.parametrize(("keys", "is_found"), [(", timeSlicing: 2", True), ("", False)])
+def test_verify_finds_another_sets_config_that_gpugens_file_would_lack(verify, keys, is_found):
+    other = machine_set("other", labels={"nvidia.com/device-plugin.config": "theirs"})
+    pool = f"pools: {{a: {{gpu: T4, gpusPerNode: 1, selector: {{k: v}}{keys}}}}}\nversion: 1"
+
+    found = [text for rule, _, text in verify(pool, other, cluster_policy()) if rule == "machine-set-in-no-pool"]
+
+    assert ["name the sharing config theirs" in text for text in found] == [True] * is_found
+
+
+def test_verify_is_silent_on_a_set_that_the_next_sync_restores(verify, synced):
+    state = manifest("v1", "ConfigMap", "gpugen-state", "gpugen")
+    note_edited(state, {SETS._replace(name="idle").path: SETS.kind})
+
+    findings = verify(INVENTORY.replace("[gpu, idle]", "[gpu]"), state, *synced.values())
+
+    assert "machine-set-in-no-pool" not in [rule for rule, _, _ in findings]
 
 
 @pytest.mark.parametrize(("layout", "is_pinned"), [("all-1g.10gb", False), ("all-3g.40gb", True)])
@@ -160,6 +207,14 @@ def test_import_puts_like_sets_into_one_pool_and_says_what_it_leaves(imported):
 
     result = imported(VERSION, merged(one, tracked), two, *born(one), *born(two))
     assert result.inventory["ownedInGit"] == ["machineSets"] and "components/machineset-two/" in result.notes
+
+
+def test_import_names_a_set_although_one_of_its_nodes_is_still_starting(imported):
+    gpu = machine_set("gpu")
+    machine, node = born(gpu, 2)
+    starting = merged(node, {"metadata": {"labels": None}, "status": None})
+
+    assert imported(VERSION, gpu, *born(gpu), machine, starting).pool["machineSets"] == ["gpu"]
 
 
 @pytest.mark.parametrize(

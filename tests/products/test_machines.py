@@ -58,6 +58,8 @@ def other(sets):
         (pool(ACCELERATOR, gpu="MI300X"), ["unknown-accelerator"]),
         (pool(ACCELERATOR, gpu="MI300X", release="4.22"), []),
         (pool(ONE, TAINTED, "mig: all-1g.10gb"), ["whole-at-birth"]),
+        (pool(ONE, TAINTED, "partition: CPX/NPS4", gpu="MI300X"), ["whole-at-birth"]),
+        (pool(ONE, TAINTED, "partition: SPX/NPS1", gpu="MI300X"), []),
         (pool(ONE), ["untainted-autoscaling"]),
     ],
 )

@@ -14,6 +14,10 @@ def autoscalers(dump: Dump, machine_set: str) -> list[Object]:
     return [each for each in dump.all("MachineAutoscaler") if each.setting("scaleTargetRef.name").text == machine_set]
 
 
+def is_rendered(autoscaler: Object) -> bool:
+    return bool(autoscaler.manifest.at("metadata.labels")["gpugen/part"])
+
+
 def of_nodes(dump: Dump, kinds: Mapping[str, Hashable], notes: Notes) -> dict[str, list[str]]:
     """Return the sets that each node's pool can name. `kinds` has the nodes that get a pool."""
     sets, members = _by_prefix(dump), _members(dump.nodes.values())
@@ -27,7 +31,7 @@ def of_nodes(dump: Dump, kinds: Mapping[str, Hashable], notes: Notes) -> dict[st
         elif any(machinesets.propagates(each.to_json(), nodes) for each in sets[prefix]):
             text = "Its name will not last, and Hive or Cluster API runs its MachineSet. Write a `selector`."
             notes.add(text, nodes=pooled)
-        elif len({kinds.get(node.name) for node in nodes}) > 1:
+        elif len({kinds.get(node.name) for node in nodes if node.name in kinds or not _is_starting(node)}) > 1:
             text = f"Its name may not last, but the nodes of MachineSet {sets[prefix][0].name} are not all alike."
             notes.add(text, nodes=pooled)
         else:
@@ -39,7 +43,7 @@ def of_nodes(dump: Dump, kinds: Mapping[str, Hashable], notes: Notes) -> dict[st
 
 
 def completed(groups: Sequence[Group], sets: Mapping[str, list[str]], dump: Dump, notes: Notes) -> tuple[Group, ...]:
-    """Return the groups with their sets in place of names, those without a node too, and gpugen's own `autoscale`."""
+    """Return the groups with `machineSets` in place of `nodes`, and with the `autoscale` that gpugen has rendered."""
     members = _members(dump.nodes.values())
     empty = [each for each in dump.all("MachineSet") if machines.prefix(each.name) not in members]
     result = tuple(_completed(g, sets, empty, dump, notes) if g.members[0].name in sets else g for g in groups)
@@ -65,7 +69,7 @@ def _completed(
     if any(_pool_of(each) != pool.name for each in dump.all("MachineSet") if each.name in sets):
         notes.add("A sync adds the pool's labels and taints to the template of each of its sets.", pool=pool.name)
     scalers = [each for name in sets for each in autoscalers(dump, name)]
-    own = [each for each in scalers if each.manifest.at("metadata.labels")["gpugen/part"]]
+    own = [each for each in scalers if is_rendered(each)]
     if others := [each.name for each in scalers if each not in own]:
         text = f"MachineAutoscaler {listing(others, most=4)} is left to you. To have `autoscale` instead, delete it."
         notes.add(text, pool=pool.name)
@@ -73,6 +77,11 @@ def _completed(
         return group._replace(pool=pool)
     limits = {key: own[0].setting(f"{key}Replicas").count for key in ("min", "max")}
     return group._replace(pool=replace(pool, expected_nodes=None), further_keys={"autoscale": limits})
+
+
+def _is_starting(node: Node) -> bool:
+    """Return whether the node's GPUs have not been found yet, so that it says nothing about its set."""
+    return not (node.resources or node.labels.keys() & {names.PRODUCT_LABEL, names.AMD_MODE_LABEL})
 
 
 def _by_prefix(dump: Dump) -> dict[str, list[Object]]:

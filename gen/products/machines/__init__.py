@@ -1,10 +1,10 @@
 """OpenShift's MachineSets, whose nodes are born into their pool, and the MachineAutoscalers that scale them."""
 
+from ...core.machines import NAMESPACE
 from ...core.refs import Ref
 from ...schema import SUBDOMAIN, SUBDOMAIN_FORM, list_of, number, section, text
 from ..product import Kind, Product, Shared
 
-NAMESPACE = "openshift-machine-api"
 AUTOSCALER = Kind("autoscaling.openshift.io", "MachineAutoscaler", resource="machineautoscalers")
 
 _SET = text("", f"(?=.{{1,63}}$){SUBDOMAIN}", f"at most 63 {SUBDOMAIN_FORM}", "invalid-name")

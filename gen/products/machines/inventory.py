@@ -95,6 +95,10 @@ def risky_pools(cluster: Cluster) -> Iterator[Finding]:
             message = f"a waiting pod can take a whole GPU of a new node of pool {pool.name} before it is sliced"
             cure = "use strategy `mixed` with min 1; or accept that, and waive this rule"
             yield Finding("whole-at-birth", pool.source["mig"].key, message, cure, pool=pool.name)
+        elif pool.partition and not pool.is_whole:
+            message = f"a waiting pod can take a whole GPU of a new node of pool {pool.name} before it is partitioned"
+            cure = "remove `autoscale`, and add nodes ahead of the pods; or accept that, and waive this rule"
+            yield Finding("whole-at-birth", pool.source["partition"].key, message, cure, pool=pool.name)
         if not pool.is_tainted:
             message = f"pods without GPUs can land on the nodes of pool {pool.name}, and keep them running"
             cure = f'add `taints: ["{pool.vendor}.com/gpu:NoSchedule"]`'

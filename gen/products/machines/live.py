@@ -6,12 +6,12 @@ from ...core import machines, names
 from ...core.documents import dig
 from ...findings import Finding
 from ...live.dump import Dump
-from ...live.importing.machinesets import autoscalers
+from ...live.importing.machinesets import autoscalers, is_rendered
 from ...live.part import Part, absent
 from ...model import Cluster, Pool
 from ...source import Position
 from ...wording import listing, printable
-from . import NAMESPACE
+from . import PRODUCT
 from .inventory import is_known_to_autoscaler, unknown_accelerator
 
 
@@ -23,25 +23,33 @@ def findings(cluster: Cluster, dump: Dump) -> Iterator[Finding]:
     for pool in cluster.pools:
         for entry in pool.source["machineSets"]:
             yield from _second_autoscalers(pool, entry.data, dump)
-            yield from _owners_accelerator(cluster, pool, entry.data, entry.position, dump)
+            if not is_known_to_autoscaler(cluster, pool):
+                yield from _lasting_accelerator(cluster, pool, entry.data, entry.position, dump)
 
 
 def _second_autoscalers(pool: Pool, machine_set: str, dump: Dump) -> Iterator[Finding]:
-    others = [each.name for each in autoscalers(dump, machine_set) if each.name != machine_set]
+    others = [each.name for each in autoscalers(dump, machine_set) if not is_rendered(each)]
     if others and "autoscale" in pool.source:
         message = printable(f"MachineSet {machine_set} already has the MachineAutoscaler {listing(others, most=4)}")
         cure = "delete that one, or remove `autoscale`"
         yield Finding("second-autoscaler", pool.source["autoscale"].key, message, cure, pool=pool.name)
 
 
-def _owners_accelerator(cluster: Cluster, pool: Pool, name: str, position: Position, dump: Dump) -> Iterator[Finding]:
-    """The agent takes its own label off by itself."""
-    if is_known_to_autoscaler(cluster, pool) or not (found := dump.find("MachineSet", name, NAMESPACE)):
-        return
-    template = dig(found.to_json(), *machines.TEMPLATE)
-    is_own = names.ACCELERATOR_LABEL in (dig(template, *machines.BORN) or "")
-    if dig(template, *machines.LABELS, names.ACCELERATOR_LABEL) and not is_own:
-        yield unknown_accelerator(pool, position, f"take the label out of the template of MachineSet {name}")
+def _lasting_accelerator(cluster: Cluster, pool: Pool, name: str, position: Position, dump: Dump) -> Iterator[Finding]:
+    """Report the autoscaler's label on the set's template or nodes, unless the next sync takes it off."""
+    label, cures = names.ACCELERATOR_LABEL, []
+    if found := dump.find("MachineSet", name, machines.NAMESPACE):
+        template = dig(found.to_json(), *machines.TEMPLATE)
+        value = dig(template, *machines.LABELS, label)
+        is_of_component = PRODUCT.key in cluster.owned_in_git and value == pool.name
+        if value and not (is_of_component or label in (dig(template, *machines.BORN) or "")):
+            cures.append(f"take the label out of the template of MachineSet {name}")
+    nodes = (node for node in dump.nodes.values() if machines.prefix_of(node) == machines.prefix(name))
+    is_unlisted = label not in pool.remove.labels
+    if is_unlisted and any(label in node.labels.keys() - node.owned.labels for node in nodes):
+        cures.append(f"list the label under `remove`, so that the nodes of {name} lose it")
+    if cures:
+        yield unknown_accelerator(pool, position, ", and ".join(cures))
 
 
 PART = Part(findings=findings)

@@ -32,7 +32,8 @@ def _fields(cluster: Cluster, pool: Pool) -> Iterator[Field]:
         yield Field((*TEMPLATE, *TAINTS), [taint.to_json() for taint in pool.taints], "taint")
     if count := pool.resources.get(names.NVIDIA_GPU):
         yield Field(_GPU_COUNT, str(count))
-    if PRODUCT.key in cluster.owned_in_git:  # which other values the owner had already, only an edit would show
+    if PRODUCT.key in cluster.owned_in_git:
+        # The pool's `labels` and `taints` are not recorded as gpugen's, as the owner may have had them already.
         own = {key: Written(value, None) for key, value in labels.items() if key not in pool.user_labels}
         yield Field((*TEMPLATE, *BORN), machines.birth_record(Owned(own)))
 
