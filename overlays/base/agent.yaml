@@ -3150,7 +3150,7 @@ data:
 
 
     def prefix_of(node: Node) -> str:
-        """Return the same for a node's Machine, so that its set can be told from the Node alone."""
+        """Return the name of the node's Machine without its five random characters. That is the `prefix` of its set."""
         return node.machine[:-5]
 
 
@@ -3174,10 +3174,10 @@ data:
 
 
     def promised(objects: Mapping[Ref, Json | None], label: str) -> set[str]:
-        """Return the values of a label that gpugen's templates, and the Machines made from them, will give to nodes."""
-        templates = (dig(obj, *TEMPLATE) for ref, obj in objects.items() if ref.kind == SETS.kind)
-        ours = (each for each in (*templates, *by_name(objects).values()) if dig(each, *BORN))
-        return {value for each in ours if (value := dig(each, *LABELS, label))}
+        """Return the values that gpugen has put under a label in templates, and so in the Machines made from them."""
+        templates = [dig(obj, *TEMPLATE) for ref, obj in objects.items() if obj and ref.kind == SETS.kind]
+        pins = (born_with(each).labels for each in (*templates, *by_name(objects).values()))
+        return {labels[label].value for labels in pins if label in labels}
 
 
     def birth_record(owned: Owned) -> str | None:
@@ -3188,7 +3188,7 @@ data:
 
 
     def with_birth_record(machine_set: Json) -> Json:
-        """Return the set with a record in its template of what the agent has added there, and of no value of its owner."""
+        """Return the set with an annotation in its template that lists the labels and taints that the agent put there."""
         recorded = patches.recorded_fields(machine_set).items()
         fields = ((path, entry) for path, entry in recorded if dig(machine_set, *path) == entry["value"])
         labels = {path[-1]: Written(**entry) for path, entry in fields if path[:-1] == (*TEMPLATE, *LABELS)}
@@ -3200,7 +3200,7 @@ data:
 
 
     def written_back(machine: Json, node: Node, after: Node) -> Owned:
-        """Return the pins that would undo this edit of the node. A taint whose value alone changes is left in peace."""
+        """Return the pins that would undo this edit of the node. A Machine restores a lost taint, but not its value."""
         lost = {taint.identity for taint in node.taints} - {taint.identity for taint in after.taints}
         labels = (dig(machine, *LABELS) or {}).items()
         return Owned(
@@ -3210,9 +3210,14 @@ data:
 
 
     def born_with(machine: Json) -> Owned:
-        """Return the pins that came from gpugen's part of the template."""
-        annotations, owner = dig(machine, *BORN[:-1]) or {}, f"Machine {machine['metadata']['name']}"
-        return records.parse(annotations, names.BORN_ANNOTATION, owner, Owned.from_json) or Owned()
+        """Return the pins of a Machine or template that are gpugen's. One whose value someone has changed is theirs."""
+        owner = f"Machine {name}" if (name := dig(machine, "metadata", "name")) else "a MachineSet's template"
+        born = records.parse(dig(machine, *BORN[:-1]) or {}, names.BORN_ANNOTATION, owner, Owned.from_json) or Owned()
+        labels, taints = dig(machine, *LABELS) or {}, {taint.identity: taint.value for taint in taints_of(machine)}
+        return Owned(
+            {key: pin for key, pin in born.labels.items() if labels.get(key) == pin.value},
+            {identity: pin for identity, pin in born.taints.items() if taints.get(identity) == pin.value},
+        )
   "machinesets.py": |
     """Pools of MachineSets: when a template may be edited, and what must leave a Machine before its node changes."""
 
@@ -3221,6 +3226,7 @@ data:
 
     from . import machines, names
     from .actions import EditObject
+    from .configs import Configs
     from .context import Context
     from .desired import Desired, Pool
     from .documents import Json, annotations_of, dig, put
@@ -3236,7 +3242,10 @@ data:
 
 
     def needed(desired: Desired, state: Json | None) -> dict[Ref, bool]:
-        """Ask for the Machines once any pool has had a set. One from its template may get its node after the pool ends."""
+        """Return the Machines as an object to read, if a pool has a set or ever had one.
+
+        A Machine that was made from gpugen's template may get its node after the pool has been removed.
+        """
         is_due = desired.machine_sets or dig(state, "metadata", "annotations", names.MACHINES_ANNOTATION)
         return {machines.MACHINES: bool(desired.machine_sets)} if is_due else {}
 
@@ -3251,9 +3260,26 @@ data:
     def refusals(context: Context) -> Iterator[Reason]:
         for name, pool in context.desired.machine_sets.items():
             if machine_set := context.snapshot.objects.get(ref := SETS._replace(name=name)):
-                is_in_git = context.desired.patches.get(ref, Patch(ref)).owned_in_git
-                for code, message in _objections(context, pool, machine_set, is_in_git=is_in_git):
+                patch = context.desired.patches.get(ref, Patch(ref))
+                for code, message in _objections(context, pool, machine_set, patch):
                     yield Reason(code, f"{ref} {message}")
+
+
+    def orphaned_configs(desired: Desired, files: Iterable[Configs], machine_set: Json) -> Iterator[Reason]:
+        """Yield a reason for each config that the set's template names, and that gpugen's file lacks.
+
+        A set at zero nodes has no node that would show this before the operator is given gpugen's file.
+        """
+        for configs in files:
+            file, name = configs.file, dig(machine_set, *TEMPLATE, *LABELS, configs.file.label)
+            is_read = desired.operator_patch(configs.vendor).value(file.reference) is not None
+            is_known = configs.present or not configs.was_in_use  # a dump may lack the ConfigMap
+            if name and is_read and is_known and not configs.will_have(name):
+                yield Reason(
+                    "ConfigOrphaned",
+                    f"would make nodes that name the {file.name} config {name}, which gpugen's file lacks. Take the label "
+                    f"{file.label} out of its template, or copy your entry into ConfigMap {file.config_map}.",
+                )
 
 
     def propagates(machine_set: Json, nodes: Iterable[Node]) -> bool:
@@ -3265,7 +3291,7 @@ data:
         )
 
 
-    def _objections(context: Context, pool: Pool, machine_set: Json, *, is_in_git: bool) -> Iterator[Reason]:
+    def _objections(context: Context, pool: Pool, machine_set: Json, patch: Patch) -> Iterator[Reason]:
         if propagates(machine_set, context.members[pool]):
             yield Reason(
                 "TemplatePropagates",
@@ -3278,7 +3304,7 @@ data:
             yield Reason("WrongHardware", f"{message} Correct `gpusPerNode` or `machineSets`.")
         present, added = machines.taints_of(dig(machine_set, *TEMPLATE)), machines.added_taints(machine_set)
         # In Git, another value may be the pool's last one, until the owner has synced.
-        wanted = {taint.identity: taint for taint in pool.taints if taint in present or not is_in_git}
+        wanted = {taint.identity: taint for taint in pool.taints if taint in present or not patch.owned_in_git}
         for taint in present:
             if wanted.get(taint.identity, taint) != taint and taint not in added:
                 message = f"has the taint {taint}, and pool {pool.name} says {wanted[taint.identity]}."
@@ -3287,6 +3313,8 @@ data:
         if layout and configs.foreign_file_lacks(layout, pool.pci_ids):
             message = f"would make nodes that name the config {layout}, which {configs.foreign} lacks for {pool.gpu}."
             yield Reason("LayoutUndefined", f"{message} Add it there.")
+        edited = patch.undone(patch.applied(machine_set, {}), held=())
+        yield from orphaned_configs(context.desired, context.configs.values(), edited)
 
 
     def must_wait(context: Context, patch: Patch) -> bool:
@@ -3302,7 +3330,10 @@ data:
 
 
     def unpinning(context: Context) -> Iterator[EditObject]:
-        """Yield the edits that free a node that is to change: of gpugen's own pins, and of those in its pool's way."""
+        """Yield an edit for the Machine of each node that has to change, so that it does not write old values back.
+
+        gpugen's own pins always go. The owner's go only in a pool of MachineSets, and only where the pool contradicts them.
+        """
         for node in context.in_service if context.machines else ():
             target = context.targets[node.name]
             if (machine := context.machines.get(node.machine)) and not target.is_met_since_birth(node):
@@ -3327,7 +3358,7 @@ data:
 
 
     def obstacle(context: Context, node: Node, target: Target) -> Reason | None:
-        """Say why the node's Machine keeps it from its target, where the agent may not take the pins off."""
+        """Say why the node's Machine keeps it from its target. Outside a pool's sets, the owner's pins stay."""
         if reason := _of_another_set(context, node):
             return reason
         if not node.machine or _is_of_a_set(context, node):
@@ -3342,14 +3373,19 @@ data:
 
 
     def pins_against(known: Mapping[str, Json], node: Node, target: Target) -> list[str]:
-        """Return the pins of others that stand against the target. Without the Machine, only an undone write shows one."""
+        """Return the owner's pins that would undo the node's change.
+
+        Where the Machine cannot be read, a label counts as pinned if the API server names the Machine's controller as its
+        last writer. That shows no taint, and no label that the kubelet had set to the same value.
+        """
+        after = target.applied_to(node)
         if machine := known.get(node.machine):
-            pins, own = machines.written_back(machine, node, target.applied_to(node)), machines.born_with(machine)
+            pins, own = machines.written_back(machine, node, after), machines.born_with(machine)
             labels = [f"{key}={pin.value}" for key, pin in pins.labels.items() if key not in own.labels]
             return [*labels, *(identity for identity in pins.taints if identity not in own.taints)]
-        written = {key: each.value for key, each in node.owned.labels.items() if key in node.labels_from_machine}
-        undone = (key for key, value in written.items() if node.labels.get(key, value) != value == target.labels.get(key))
-        return [f"{key}={node.labels[key]}" for key in undone]
+        ours = {key for key, pin in node.owned.labels.items() if node.labels.get(key) == pin.value != pin.before}
+        theirs = sorted((node.labels.keys() & node.labels_from_machine) - ours)
+        return [f"{key}={node.labels[key]}" for key in theirs if after.labels.get(key) != node.labels[key]]
 
 
     def _is_of_a_set(context: Context, node: Node) -> bool:
@@ -3357,7 +3393,7 @@ data:
 
 
     def _of_another_set(context: Context, node: Node) -> Reason | None:
-        """Membership goes by the Machine's name. Its owner says otherwise only if someone made or moved it by hand."""
+        """Return a reason if the Machine is named after one pool's set and owned by another, as if made by hand."""
         if node.name in context.desired.listed or not (machine := context.machines.get(node.machine)):
             return None
         if context.desired.machine_sets.get(machines.set_of(machine) or "") is context.desired.pool_by_machine(node):
