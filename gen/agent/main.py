@@ -68,7 +68,8 @@ def _run(arguments: argparse.Namespace) -> int:
     pace = Pace(run_for=arguments.scheduled) if arguments.scheduled else Pace()
     pace = pace._replace(**{name: float(environment[key]) for name, key in variables.items() if key in environment})
     log.info("%s", Reason("Started", f"{datetime.now(UTC):%Y-%m-%d} (UTC), desired state {desired.digest}"))
-    runner = Runner(api, desired.namespace, {names.PLAN: files} | mounts.program(), pace)
+    is_hook = not arguments.scheduled
+    runner = Runner(api, desired.namespace, {names.PLAN: files} | mounts.program(), pace, is_hook=is_hook)
     try:
         with runner.turn():
             reporter = Reporter(api, desired)
@@ -76,14 +77,14 @@ def _run(arguments: argparse.Namespace) -> int:
                 decision = Run(desired, runner, reporter, arguments.credentials).finish()
             except (Refused, ApiError) as error:
                 api.patience = 3
-                reporter.ended(
-                    error.reason if isinstance(error, Refused) else Reason("ApiError", str(error)), has_succeeded=False
-                )
+                failure = error.reason if isinstance(error, Refused) else Reason("ApiError", str(error))
+                reporter.tried_writes([failure])
+                reporter.ended(failure, has_succeeded=False)
                 raise
             if api.dry_run and not decision.problems:
                 log.info("nothing was written")
                 return 0
-            problems, result = _conclusion(decision, is_hook=not arguments.scheduled, has_schedule=desired.scheduled)
+            problems, result = _conclusion(decision, is_hook=is_hook, has_schedule=desired.scheduled)
             for reason in dict.fromkeys([*problems, result]):
                 log.log(logging.ERROR if problems else logging.INFO, "%s", reason)
             reporter.ended([*problems, result][0], has_succeeded=not problems)
@@ -98,16 +99,19 @@ def _conclusion(decision: Decision, *, is_hook: bool, has_schedule: bool) -> tup
     problems, left = decision.problems, some(decision.unfinished) or "an edit of an operator's object"
     if not (decision.unfinished or decision.withheld):
         away = [name for name, status in decision.nodes.items() if status.state is State.OUT_OF_SERVICE]
-        exception = f", but for {some(away)}, out of service" if away else ""
-        return problems, problems[-1] if problems else Reason(
-            "Done", f"the cluster matches the desired state{exception}"
-        )
+        exception = f", except for {some(away)}, out of service" if away else ""
+        done = Reason("Done", f"the cluster matches the desired state{exception}")
+        return problems, problems[-1] if problems else done
     if decision.is_stalled and not is_hook:  # a failed hook would block the sync that brings the cure
         cure = "`gpugen status` shows what is in the way."
         problems.append(Reason("Stalled", f"no node has finished within rollout.stalledAfter. {cure}"))
+    if not decision.has_work_left:
+        return problems, Reason("Unfinished", f"all is applied. Not Ready, and so not checked: {left}.")
     if not has_schedule:
         result = Reason("Unfinished", f"still to do: {left}. There is no schedule, so sync again.")
-        return problems if decision.state in ("paused", "waiting") else [*problems, result], result
+        if decision.state not in ("paused", "waiting"):
+            problems.append(result)
+        return problems, result
     then = "Mend the above, and sync again." if problems and is_hook else "The next scheduled run carries on."
     return problems, Reason("Unfinished", f"still to do: {left}. {then}")
 

@@ -11,7 +11,7 @@ from urllib.parse import urlencode
 
 from ..core import dra, objects, pods
 from ..core.desired import Desired
-from ..core.documents import Json
+from ..core.documents import Json, dig
 from ..core.history import History
 from ..core.nodes import Node
 from ..core.pods import Pod
@@ -23,7 +23,6 @@ from .runner import Runner
 
 log = logging.getLogger(__name__)
 
-_ALIVE = "status.phase!=Succeeded,status.phase!=Failed"
 _GPU_LABELS = ("nvidia.com/", "amd.com/", "dcm.amd.com/", "gpugen/")
 
 
@@ -36,6 +35,8 @@ class Observer:
         self._dra: dict[str, str] = {}
         self._forbidden: set[Ref] = set()
         self._shared: dict[Any, Any] = {}
+        self._claims: dict[tuple[str, str], Json] = {}
+        """The allocations that have been read, by the pod's uid and the claim's name."""
         self.nodes: dict[str, Node] = {}
         self.objects: dict[Ref, Json | None] = {}
         self.evictions: dict[str, Answer] = {}
@@ -76,11 +77,12 @@ class Observer:
             history=self.history,
             task_refusals=task_refusals,
             watched_for=time.monotonic() - self._started,
+            can_wait_for=self._runner.can_wait_for,
         )
 
     def has_new_pods(self, name: str) -> bool:
         """Return whether a pod has come to a node in a rollout since the snapshot. Raises LookAgain after an outage."""
-        query = urlencode({"fieldSelector": f"spec.nodeName={name},{_ALIVE}"})
+        query = urlencode({"fieldSelector": f"spec.nodeName={name},{pods.UNFINISHED}"})
         listed = self._api.request("GET", f"/api/v1/pods?{query}", once=True)["items"]
         present = {pod["metadata"]["uid"] for pod in listed}
         return not present <= {pod.uid for pod in self._pods.get(name, ())}
@@ -155,16 +157,24 @@ class Observer:
     def _list_slices(self) -> None:
         self._dra = {}
         for driver in dra.DRIVERS:
-            with _unless(404):  # the cluster is older than this API
+            with _ignoring(404):  # the cluster is older than this API
                 self._dra |= dra.nodes_served(self._list(dra.SLICES.path, fieldSelector=f"spec.driver={driver}"))
 
     def _running(self, where: str) -> Iterator[Pod]:
-        for obj in self._list("/api/v1/pods", fieldSelector=f"{where},{_ALIVE}"):
-            claims = {}
-            for key in pods.claim_names(obj):
-                with _unless(403, 404):  # one that cannot be read counts as holding a GPU
-                    claims[key] = self._api.get(dra.claim_ref(*key).path)
-            yield Pod.from_json(obj, self._desired, claims)
+        for obj in self._list("/api/v1/pods", fieldSelector=f"{where},{pods.UNFINISHED}"):
+            yield Pod.from_json(obj, self._desired, self._claims_of(obj))
+
+    def _claims_of(self, pod: Json) -> dict[tuple[str, str], Json]:
+        """Return the pod's claims that can be read. Each is read once, as a running pod's allocation cannot change."""
+        claims = {}
+        for namespace, name in pods.claim_names(pod):
+            key = pod["metadata"]["uid"], name
+            with _ignoring(403, 404):  # one that cannot be read counts as holding a GPU
+                claim = self._claims.get(key) or self._api.get(dra.claim_ref(namespace, name).path)
+                claims[namespace, name] = claim
+                if devices := dig(claim, "status", "allocation", "devices", "results"):
+                    self._claims[key] = {"status": {"allocation": {"devices": {"results": devices}}}}
+        return claims
 
     def _forget(self, name: str) -> None:
         if (node := self.nodes.pop(name, None)) and node.rollout:
@@ -172,7 +182,7 @@ class Observer:
 
 
 @contextlib.contextmanager
-def _unless(*statuses: int) -> Iterator[None]:
+def _ignoring(*statuses: int) -> Iterator[None]:
     """Leave the block if the API server answers with one of these statuses."""
     try:
         yield

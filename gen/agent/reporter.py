@@ -4,8 +4,10 @@ A Lease is the one object whose content kube-state-metrics shows on every stack.
 conditions, and it is renewed at the end of each run that succeeds.
 """
 
+import contextlib
 import logging
 import time
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from ..core import drain, names, ownership, queue, records
@@ -13,7 +15,7 @@ from ..core.decide import Decision
 from ..core.desired import Desired
 from ..core.documents import Json, annotations_of
 from ..core.nodes import Node
-from ..core.reasons import Reason, some
+from ..core.reasons import Reason, Refused, some
 from ..core.states import AT_REST
 from .api import Api, ApiError
 
@@ -21,6 +23,7 @@ log = logging.getLogger(__name__)
 
 _REPORT_SECONDS = 60
 _MOST_DENIALS = 100
+_MOST_FAULTS = 20
 
 
 class Reporter:
@@ -31,11 +34,14 @@ class Reporter:
         self._last: Decision | None = None
         self._reported: object = None
         self._reported_at = 0.0
+        self._write_faults: Sequence[Reason] | None = None
+        """The faults that only writing can find. None until this run has tried those writes."""
 
     def decided(self, decision: Decision) -> None:
         """Log each new wait, and update the Lease if the conditions have changed or a minute has passed."""
         waits: dict[Reason, list[str]] = {}
-        for name, (state, _, reason, since, _) in sorted(decision.nodes.items()) if not decision.refusals else ():
+        statuses = {} if decision.refusals else decision.nodes
+        for name, (state, _, reason, since, _) in sorted(statuses.items()):
             if reason and reason != queue.TURN and state not in AT_REST and self._is_news((name, reason, since)):
                 waits.setdefault(reason, []).append(name)
         for reason, nodes in waits.items():
@@ -51,6 +57,10 @@ class Reporter:
         if news != self._reported or time.monotonic() - self._reported_at > _REPORT_SECONDS:
             self._reported, self._reported_at = news, time.monotonic()
             self._publish(has_succeeded=False)
+
+    def tried_writes(self, faults: Sequence[Reason]) -> None:
+        """Note the faults that no decision can find, such as a failed upload. The next report has them."""
+        self._write_faults, self._reported = faults, None
 
     def ended(self, result: Reason, *, has_succeeded: bool) -> None:
         self._run |= {"ended": _now(), "result": result.code, "message": result.message[:1000]}
@@ -75,15 +85,37 @@ class Reporter:
         self._told.add(fact)
         return is_news
 
+    def _faults(self, lease: Json) -> list[Reason]:
+        """Return the faults that `gpugen status` cannot find by reading.
+
+        The last run's stand until this one has tried the same writes. Otherwise each run would reset the alert.
+        """
+        forbidden = [fault for fault in self._last.faults if fault.code == "UndoForbidden"] if self._last else []
+        found = self._write_faults
+        if found is None:
+            with contextlib.suppress(Refused):  # a damaged record is replaced
+                found = records.parse(annotations_of(lease), names.LAST_RUN_ANNOTATION, names.STATUS, self._inherited)
+        faults = dict.fromkeys(Reason(code, message[:1000]) for code, message in (*forbidden, *(found or ())))
+        return list(faults)[:_MOST_FAULTS]
+
+    def _inherited(self, run: Json) -> list[Reason]:
+        """Return the faults in a run's record, if that run had the same desired state."""
+        faults = run.get("faults", ()) if run["digest"] == self._desired.digest else ()
+        return [Reason(str(code), str(message)) for code, message in faults]
+
     def _publish(self, *, has_succeeded: bool) -> None:
         """Write the Lease. A dry run never does, so that it clears no alert. A failure is no reason to stop."""
 
         def change(lease: Json) -> None:
-            spec = lease.setdefault("spec", {})
-            records.write(annotations_of(lease), names.LAST_RUN_ANNOTATION, self._run)
+            spec, faults = lease.setdefault("spec", {}), self._faults(lease)
+            records.write(annotations_of(lease), names.LAST_RUN_ANNOTATION, self._run | {"faults": faults})
             if self._last:
                 records.write(annotations_of(lease), names.HISTORY_ANNOTATION, records.plain(self._last.history))
-                spec["holderIdentity"] = ",".join(sorted(self._last.conditions)) or "ok"
+            if self._last or faults:
+                conditions = set(self._last.conditions if self._last else ())
+                if faults:
+                    conditions.add("failed")
+                spec["holderIdentity"] = ",".join(sorted(conditions)) or "ok"
             if has_succeeded:
                 spec["renewTime"] = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from ..core.actions import Action, EditNode, EditObject
 from ..core.decide import Decision, decide
 from ..core.desired import Desired
-from ..core.reasons import Reason, some
+from ..core.reasons import Reason, by_number, some
 from .applier import Applier
 from .observer import Observer
 from .reporter import Reporter
@@ -36,23 +36,27 @@ class Run:
         while True:
             decision = self._decide()
             is_over = runner.api.dry_run or runner.out_of_time
-            last_rounds -= is_over
+            if is_over:
+                last_rounds -= 1
             self._reporter.decided(decision)
             may_go_on = self._applier.apply(_edits(decision) if is_over else decision.actions)
             is_last = not decision.requeue_at or (is_over and not (_edits(decision) and last_rounds))
             if self._task_problems is None and not decision.refusals and (is_last or not _edits(decision)):
                 problems = scheduler.run(runner.api, self._desired)
                 self._task_problems = [*problems, *runtimes.upload(self._desired, runner, self._credentials)]
+                self._reporter.tried_writes(self._task_problems)
             if is_last:
                 break
             if not may_go_on:  # above all after a cordon, as the scheduler may be binding a pod just then
                 runner.pause()
-        faults = [*decision.faults, *(self._task_problems or ())]
+        faults = list(self._task_problems or ())
         if unmade := [edit.ref for edit in decision.actions if isinstance(edit, EditObject)]:
-            faults.append(Reason("WriteAltered", f"{some(unmade)} keeps changing. Look for what rewrites it."))
+            problem = f"{some(unmade)} {by_number(unmade, 'keeps', 'keep')} changing"
+            faults.append(Reason("WriteAltered", f"{problem}. Look for a controller that undoes the agent's edit."))
+        self._reporter.tried_writes(faults)
         if runner.api.dry_run:
             self._reporter.rehearsed(decision, self._observer.nodes)
-        return decision._replace(faults=faults)
+        return decision._replace(faults=[*decision.faults, *faults])
 
     def _decide(self) -> Decision:
         with_pods = False

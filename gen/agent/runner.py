@@ -32,10 +32,13 @@ class Pace(NamedTuple):
 
 
 class Runner:
-    def __init__(self, api: Api, namespace: str, mounted: Mapping[str, Mapping[str, str]], pace: Pace) -> None:
+    def __init__(
+        self, api: Api, namespace: str, mounted: Mapping[str, Mapping[str, str]], pace: Pace, *, is_hook: bool
+    ) -> None:
         """`mounted` is the data of the ConfigMaps that this run has read, by name."""
         self.api = api
         self.pace = pace
+        self._is_hook = is_hook
         self._deadline = time.monotonic() + pace.run_for
         self._identity = f"{socket.gethostname()}-{secrets.token_hex(4)}"
         self._lease = Ref("coordination.k8s.io/v1", "Lease", "leases", names.AGENT, namespace)
@@ -49,6 +52,11 @@ class Runner:
     @property
     def out_of_time(self) -> bool:
         return time.monotonic() > self._deadline
+
+    @property
+    def can_wait_for(self) -> float:
+        """The seconds for which the run can stay for a soak. A hook has none, as it blocks every later sync."""
+        return 0 if self._is_hook else max(0, self._deadline - time.monotonic())
 
     @contextlib.contextmanager
     def turn(self) -> Iterator[None]:

@@ -6,7 +6,7 @@ from . import evidence, names
 from .configs import Configs
 from .context import Context
 from .nodes import Node
-from .reasons import Reason, some
+from .reasons import Reason, by_number, named
 from .vendors import MIG, SHARING
 
 
@@ -29,15 +29,18 @@ def _of_file(context: Context, configs: Configs) -> Iterator[Reason]:
 
 def orphaned(context: Context, configs: Configs, name: str, nodes: Sequence[Node]) -> Reason:
     """Say that gpugen's file has no entry for a config that is in use, and what to do."""
-    who = f"node {some([node.name for node in nodes])}" if nodes else "the ClusterPolicy's default"
+    if nodes:
+        subject = f"{named('node', [node.name for node in nodes])} {by_number(nodes, 'names', 'name')}"
+        otherwise = f"relabel the {by_number(nodes, 'node', 'nodes')}"
+    else:
+        subject, otherwise = "the ClusterPolicy's default names", f"clear {'.'.join(configs.file.default)}"
     cure = "If it means a pool's layout, add it to that pool's configAliases"
     if any(name in pool.aliases for pool in context.desired.pools):
         cure = (
             "It is among a pool's configAliases, but that pool's config would change what a node offers now. "
             f"Copy your entry into ConfigMap {configs.file.config_map}, which keeps it"
         )
-    otherwise = "relabel the node" if nodes else f"clear {'.'.join(configs.file.default)}"
-    message = f"{who} names the {configs.file.name} config {name}, which gpugen's file lacks."
+    message = f"{subject} the {configs.file.name} config {name}, which gpugen's file lacks."
     return Reason("ConfigOrphaned", f"{message} {cure}; or else {otherwise}.")
 
 

@@ -10,7 +10,7 @@ from . import names
 from .context import Context
 from .desired import Pool
 from .nodes import Node
-from .reasons import Reason, some
+from .reasons import Reason, by_number, some
 from .records import Canary
 
 
@@ -31,9 +31,10 @@ def record_for(context: Context, node: Node) -> Canary | None:
 def room(context: Context, pool: Pool) -> int | None:
     """Return how many more canaries may start, or None if all have finished or the pool has none."""
     lacking = _wanted(context, pool) - len(finished(context, pool))
-    return (
-        max(0, lacking - sum(bool(node.rollout) for node in context.changing[pool].values())) if lacking > 0 else None
-    )
+    if lacking <= 0:
+        return None
+    started = sum(1 for node in context.changing[pool].values() if node.rollout)
+    return max(0, lacking - started)
 
 
 def soaking_since(context: Context, pool: Pool) -> datetime | None:
@@ -49,12 +50,20 @@ def soaking_since(context: Context, pool: Pool) -> datetime | None:
     return max(times)
 
 
+def soak_end(context: Context, pool: Pool) -> datetime | None:
+    """Return when the pool's soak ends, if it is in a timed one."""
+    since, seconds = soaking_since(context, pool), pool.rollout.soak
+    return since + timedelta(seconds=seconds) if since and seconds is not None else None
+
+
 def soak(context: Context, pool: Pool) -> Reason | None:
-    if not (since := soaking_since(context, pool)):
+    """Return the reason for the rest of the pool to wait, while its canaries soak."""
+    if not soaking_since(context, pool):
         return None
-    seconds, nodes = pool.rollout.soak, some([node.name for node in finished(context, pool)])
-    until = "`gpugen resume`" if seconds is None else f"{since + timedelta(seconds=seconds):%Y-%m-%d %H:%M %Z}"
-    return Reason("Soaking", f"waiting for the canary {nodes} to soak, until {until}")
+    nodes, end = [node.name for node in finished(context, pool)], soak_end(context, pool)
+    subject = f"{by_number(nodes, 'canary', 'canaries')} {some(nodes)}"
+    until = f"{end:%Y-%m-%d %H:%M %Z}" if end else "`gpugen resume`"
+    return Reason("Soaking", f"waiting for the {subject} to soak, until {until}")
 
 
 def _wanted(context: Context, pool: Pool) -> int:

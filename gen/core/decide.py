@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from . import brakes, canary, holds, objects, queue, refusals
-from .actions import Action, EditNode, EditObject, Evict
+from . import brakes, canary, holds, objects, obstacles, queue, refusals
+from .actions import Action, EditNode, EditObject, Evict, Step
 from .context import Context
 from .desired import Desired
 from .history import History
-from .reasons import Reason, Refused, some
+from .nodes import Node
+from .reasons import Reason, Refused, by_number, named
 from .rollout import NodeRollout
 from .snapshot import Snapshot
 from .states import AT_REST, NEEDS_A_PERSON, NodeStatus, Outcome, State
@@ -57,8 +58,12 @@ class Decision(NamedTuple):
             if status.state in NEEDS_A_PERSON and status.reason:
                 nodes.setdefault(status.reason, []).append(name)
         codes = {refusal.code for refusal in self.refusals}
-        told = (Reason(code, f"node {some(names)}: {text}") for (code, text), names in nodes.items())
-        return [*self.refusals, *self.faults, *(reason for reason in told if reason.code not in codes)]
+        of_nodes = [
+            Reason(code, f"{by_number(names, '', 'each of ')}{named('node', names)}: {message}")
+            for (code, message), names in nodes.items()
+            if code not in codes
+        ]
+        return [*self.refusals, *self.faults, *of_nodes]
 
     @property
     def unfinished(self) -> list[str]:
@@ -66,25 +71,40 @@ class Decision(NamedTuple):
         return sorted(name for name, status in self.nodes.items() if status.state not in AT_REST)
 
     @property
+    def has_work_left(self) -> bool:
+        """Whether the agent still has something to do. A node that is set up, and is only not Ready, needs nothing."""
+        statuses = (self.nodes[name] for name in self.unfinished)
+        return bool(self.withheld or self.actions) or not all(map(_is_only_unready, statuses))
+
+    @property
     def conditions(self) -> list[str]:
-        """Those of `refused`, `failed`, `paused`, `stalled` and `unfinished` that hold, in that order."""
+        """Those of `refused`, `failed`, `paused`, `stalled`, and `unfinished` or `unready` that hold, in that order."""
+        has_work_left = self.has_work_left
         truths = {
             "refused": self.refusals,
             "failed": self.faults or any(status.state in NEEDS_A_PERSON for status in self.nodes.values()),
             "paused": self.pause,
             "stalled": self.is_stalled,
-            "unfinished": self.unfinished or self.withheld or self.actions,
+            "unfinished": has_work_left,
+            "unready": self.unfinished and not has_work_left,
         }
-        return [name for name, holds in truths.items() if holds]
+        return [name for name, is_true in truths.items() if is_true]
 
     @property
     def state(self) -> str:
         """The cluster's state in one word: the first condition, or `progressing`, `waiting` or `done`."""
-        if (first := next(iter(self.conditions), "done")) != "unfinished":
+        first = next(iter(self.conditions), "done")
+        if first not in ("unfinished", "unready"):
             return first
         reasons = [*(self.nodes[name].reason for name in self.unfinished), *self.withheld]
         is_waiting = reasons and all(reason and reason.code in brakes.WAITING for reason in reasons)
-        return "waiting" if is_waiting and not self.actions else "progressing"
+        # The step of a waiting node that has no Event only updates its `gpugen/wait` record.
+        changes = [action for action in self.actions if not isinstance(action, Step) or action.event]
+        return "waiting" if is_waiting and not changes else "progressing"
+
+
+def _is_only_unready(status: NodeStatus) -> bool:
+    return status.state is State.VERIFYING and status.reason == obstacles.waiting_for(obstacles.NOT_READY)
 
 
 def decide(desired: Desired, snapshot: Snapshot, now: datetime) -> Decision:
@@ -97,7 +117,7 @@ def decide(desired: Desired, snapshot: Snapshot, now: datetime) -> Decision:
 
 
 def _decide(context: Context) -> Decision:
-    refused = [*(reason for check in refusals.CHECKS for reason in check(context)), *context.snapshot.task_refusals]
+    refused = refusals.of(context)
     owners = [] if refused else list(objects.unsynced_owners(context))
     outcomes = _outcomes(context, is_refused=bool(refused or owners))
     is_moving = any(outcome.is_moving for outcome in outcomes.values())
@@ -106,19 +126,35 @@ def _decide(context: Context) -> Decision:
     actions: list[Action] = [] if refused else [*objects.edits(context, are_nodes_still=are_nodes_still)]
     # Steps rest on a list of pods that is only moments old, so they come before what may be thousands of edits.
     actions += sorted(on_nodes, key=lambda action: isinstance(action, EditNode))
-    goes_on = is_moving or (owners and context.snapshot.watched_for < _OWNER_SECONDS)
+    awaits_owners = owners and context.snapshot.watched_for < _OWNER_SECONDS
+    requeue_at = None
+    if actions:
+        requeue_at = context.now
+    elif is_moving or awaits_owners or _can_outlast_a_soak(context, outcomes):
+        requeue_at = context.now + _POLL
     manual = [pool for pool in context.desired.pools if pool.rollout.soak is None and context.changing[pool]]
     return Decision(
         refusals=[*refused, *owners],
         nodes=_statuses(context, outcomes),
         actions=actions,
-        requeue_at=context.now if actions else context.now + _POLL if goes_on else None,
+        requeue_at=requeue_at,
         faults=list(objects.faults(context)),
         withheld=list(objects.withheld(context)),
         pause=context.brakes.pause,
         opens_at=min(context.brakes.openings, default=None),
         soaking_since=max(filter(None, (canary.soaking_since(context, pool) for pool in manual)), default=None),
     )
+
+
+def _can_outlast_a_soak(context: Context, outcomes: Mapping[str, Outcome]) -> bool:
+    """Return whether nodes wait for a timed soak that ends before the run has to."""
+    deadline = context.now + timedelta(seconds=context.snapshot.can_wait_for)
+    for pool in context.desired.pools:
+        reasons = (outcomes[name].status.reason for name in context.changing[pool])
+        is_soaking = any(reason and reason.code == "Soaking" for reason in reasons)
+        if is_soaking and (end := canary.soak_end(context, pool)) and end < deadline:
+            return True
+    return False
 
 
 def _outcomes(context: Context, *, is_refused: bool) -> dict[str, Outcome]:
@@ -131,12 +167,20 @@ def _outcomes(context: Context, *, is_refused: bool) -> dict[str, Outcome]:
         outcomes = queue.with_drains_started(context, holds.applied(context, rollouts, outcomes))
     for node in context.nodes:
         if node.name in context.desired.out_of_service:
-            rollout = NodeRollout(context, node) if node.rollout else None
-            steps = rollout.abandon(_OUT_OF_SERVICE).actions if rollout and rollout.is_unchanged else ()
-            reason = _LEFT_CORDONED if rollout and node.is_cordoned and not rollout.is_unchanged else _OUT_OF_SERVICE
-            status = NodeStatus(State.OUT_OF_SERVICE, context.targets[node.name], reason)
-            outcomes[node.name] = Outcome(status, steps, is_moving=False)
+            outcomes[node.name] = _out_of_service(context, node)
     return outcomes
+
+
+def _out_of_service(context: Context, node: Node) -> Outcome:
+    """Uncordon a node under repair if it was only draining. One that has been relabelled keeps its cordon."""
+    status = NodeStatus(State.OUT_OF_SERVICE, context.targets[node.name], _OUT_OF_SERVICE)
+    if node.rollout:
+        rollout = NodeRollout(context, node)
+        if rollout.is_unchanged:
+            return Outcome(status, rollout.abandon(_OUT_OF_SERVICE).actions, is_moving=False)
+        if node.is_cordoned:
+            status = status._replace(reason=_LEFT_CORDONED)
+    return Outcome(status, is_moving=False)
 
 
 def _statuses(context: Context, outcomes: Mapping[str, Outcome]) -> dict[str, NodeStatus]:

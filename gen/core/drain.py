@@ -6,7 +6,7 @@ from .actions import Evict
 from .context import Context
 from .desired import Rollout
 from .pods import Pod
-from .reasons import Reason, some
+from .reasons import Reason, by_number, named, some
 from .targets import Target
 
 _RETRY_SECONDS = 5
@@ -62,16 +62,15 @@ def described(context: Context, pods: Sequence[Pod]) -> Reason:
         else:
             note = ""
         phrases.append(f"{pod}{note}")
-    return Reason(code, f"pod {some(phrases)}")
+    return Reason(code, named("pod", phrases))
 
 
 def ignoring(pods: Sequence[Pod]) -> Reason:
     """Name the workloads whose pods are scheduled through a cordon."""
     workloads = sorted({f"{pod.owner} in namespace {pod.namespace}" if pod.owner else f"pod {pod}" for pod in pods})
-    cure = "Narrow that toleration, or stop the workload."
-    return Reason(
-        "CordonIgnored", f"{some(workloads)} tolerates the cordon, so its pods come back when evicted. {cure}"
-    )
+    problem = by_number(workloads, "tolerates the cordon, so its pods", "tolerate the cordon, so their pods")
+    cure = f"Narrow that toleration, or stop the {by_number(workloads, 'workload', 'workloads')}."
+    return Reason("CordonIgnored", f"{some(workloads)} {problem} come back when evicted. {cure}")
 
 
 def evictions(context: Context, pods: Sequence[Pod]) -> list[Evict]:

@@ -7,7 +7,7 @@ from .actions import Evict
 from .context import Context
 from .desired import Pool
 from .nodes import Node
-from .obstacles import waiting_for
+from .obstacles import NOT_READY, waiting_for
 from .reasons import Reason
 from .states import NodeStatus, Outcome, State
 from .targets import Target
@@ -22,7 +22,7 @@ _SETTLING_SECONDS = 30
 def outcome_of(context: Context, node: Node, target: Target) -> Outcome:
     pool = target.pool
     if pool and node.is_down:
-        return _waiting(target, waiting_for(Reason("NodeNotReady", "its kubelet to be Ready")))
+        return _waiting(target, waiting_for(NOT_READY))
     if not (pool and (fault := _fault(context, node, target, pool))):
         return Outcome(NodeStatus(State.UP_TO_DATE, target), is_moving=False)
     if held := context.withheld_strategy(pool) or (node.maintenance and waiting_for(node.maintenance)):
@@ -48,10 +48,9 @@ def _fault(context: Context, node: Node, target: Target, pool: Pool) -> Reason |
         return Reason("OperatorFailed", f"its {pool.vendor.layouts.reader} pod reports a failure")
     if evidence.offers(node, pool, is_shared_by_gpugen=SHARING.label in target.labels):
         return None
-    if pool.whole and not pool.sharing and context.snapshot.dra.get(node.name) == "whole":
-        return None  # its GPUs are offered through claims
-    if pool.whole and not pool.sharing and node.vm_workload:
-        return None  # its GPUs go to virtual machines
+    # Whole GPUs may be offered through DRA claims or to virtual machines, and are then no resource of the node.
+    if pool.whole and not pool.sharing and (context.snapshot.dra.get(node.name) == "whole" or node.vm_workload):
+        return None
     return Reason("ResourcesMissing", f"it should offer {evidence.compared(node, pool)}")
 
 

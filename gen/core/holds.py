@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from . import canary
+from . import canary, health
 from .actions import EditNode
 from .context import Context
 from .desired import Pool
-from .reasons import Reason, some
+from .reasons import Reason, by_number, named, some
 from .records import Phase
 from .rollout import NodeRollout
 from .states import Outcome, State
@@ -32,15 +32,18 @@ def applied(
     """Return the outcomes under each pool's brakes. Harmless edits go on, and a relabelled node finishes."""
     held = dict(outcomes)
     for pool, nodes in context.changing.items():
-        brake, doubt = (_brake(context, pool, outcomes), _doubt(context, pool, outcomes)) if nodes else (None, None)
+        if not nodes:
+            continue
+        brake, unready_canary = _brake(context, pool, outcomes), _unready_canary(context, pool)
         for name in nodes:
             status, actions, _ = outcomes[name]
             reason = brake or context.withheld_strategy(context.targets[name].pool)
             if reason and name in rollouts and rollouts[name].is_unchanged and status.state is not State.BLOCKED:
                 held[name] = rollouts[name].interrupt(reason)
-            elif (reason := reason or doubt) and status.state in (State.QUEUED, State.DEFERRED):
+            elif (reason := reason or unready_canary) and status.state in (State.QUEUED, State.DEFERRED):
                 if status.state is State.DEFERRED:
-                    reason = reason._replace(message=f"{reason.message}; pod {some(status.pods)} has outlasted a drain")
+                    earlier = f"an earlier drain timed out waiting for {named('pod', status.pods)}"
+                    reason = reason._replace(message=f"{reason.message}; {earlier}")
                 edits = [action for action in actions if isinstance(action, EditNode)]
                 held[name] = Outcome(status._replace(reason=reason), edits, is_moving=False)
     return held
@@ -56,12 +59,21 @@ def _brake(context: Context, pool: Pool | None, outcomes: Mapping[str, Outcome])
         if outcomes[node.name].status.state is State.FAILED or (node.rollout and node.rollout.phase is Phase.FAILED)
     ]
     if failed:
-        return Reason("Halted", f"its pool's drains have stopped, as {some(failed)} has failed")
+        cause = f"{some(failed)} {by_number(failed, 'has', 'have')} failed"
+        return Reason("Halted", f"its pool's drains have stopped, as {cause}")
     return context.brakes.on(pool.rollout) or canary.soak(context, pool)
 
 
-def _doubt(context: Context, pool: Pool | None, outcomes: Mapping[str, Outcome]) -> Reason | None:
-    """Say why no further drain starts, though those that are under way go on: a canary is down, or lacks GPUs."""
-    canaries = canary.finished(context, pool) if pool else []
-    unwell = [node.name for node in canaries if outcomes[node.name].status.state is State.VERIFYING]
-    return Reason("CanaryNotReady", f"waiting for the canary {some(unwell)} to be well again") if unwell else None
+def _unready_canary(context: Context, pool: Pool | None) -> Reason | None:
+    """Return a reason to start no further drain if a canary is down or lacks GPUs. Drains that have begun go on.
+
+    Its state does not tell, as a node that is blocked or is due an edit has not had its health checked.
+    """
+    unready = []
+    for node in canary.finished(context, pool) if pool else ():
+        if health.outcome_of(context, node, context.targets[node.name]).status.state is not State.UP_TO_DATE:
+            unready.append(node.name)
+    if not unready:
+        return None
+    subject = f"{by_number(unready, 'canary', 'canaries')} {some(unready)}"
+    return Reason("CanaryNotReady", f"waiting for the {subject} to be Ready and offer the pool's GPUs")

@@ -10,6 +10,8 @@ from .taints import NVIDIA_TAINT, Taint
 from .targets import Target
 from .vendors import AMD, DRIVERS, MIG, NVIDIA, SHARING
 
+NOT_READY = Reason("NodeNotReady", "its kubelet to be Ready")
+
 
 def blocked(context: Context, node: Node, target: Target) -> Reason | None:
     """Say what a person has to correct before the node is touched."""
@@ -125,7 +127,7 @@ def awaited(context: Context, node: Node, target: Target) -> Reason | None:
     if target.change and node.maintenance:
         return node.maintenance
     if target.change and node.is_down:
-        return Reason("NodeNotReady", "its kubelet to be Ready")
+        return NOT_READY
     if (taint := target.repartition_taint) in node.taints and not (node.progress and node.progress.tainted):
         return Reason("ForeignTaint", f"whoever set the taint {taint} to remove it")
     # The agent's own edits to the operator restart its device plugins. A silent node proves nothing either way.

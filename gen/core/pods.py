@@ -12,6 +12,8 @@ from .documents import Json, dig
 from .taints import CORDON_TAINT, Taint, Toleration
 from .vendors import NVIDIA, ConfigFile, Vendor, vendor_of
 
+UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+"""The field selector for the pods that are pending or running."""
 _APP_LABELS = ("app", "app.kubernetes.io/name", "app.kubernetes.io/component")
 _NETWORK_PLUGINS = (
     *("antrea-agent", "aws-node", "azure-cns", "calico-node", "canal", "cilium", "kindnet", "kube-flannel"),

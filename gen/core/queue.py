@@ -1,7 +1,6 @@
 """The nodes that are not in a rollout: harmless edits are made at once, and drains start a few at a time."""
 
-import itertools
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from . import canary, disruption, drain, health, obstacles, ownership, rollout
@@ -12,7 +11,7 @@ from .disruption import Change
 from .nodes import Node
 from .obstacles import waiting_for
 from .pods import Pod
-from .reasons import Reason, some
+from .reasons import Reason, by_number, named, some
 from .states import NodeStatus, Outcome, State
 from .taints import DEFERRED_TAINT
 from .targets import Target
@@ -43,15 +42,16 @@ def outcome_of(context: Context, node: Node) -> Outcome:
 
 def budgets(context: Context) -> Iterator[tuple[int, list[Node]]]:
     """Yield how many nodes may be out under each budget, with the nodes that count against it."""
-    own = [pool for pool in context.desired.pools if pool.rollout.has_own_budget]
-    shared = [pool for pool in context.members if pool not in own]
-    groups: list[Sequence[Pool | None]] = [shared]
-    groups += [[pool] for pool in own]
-    for pools in groups:
-        settings = context.settings(None if None in pools else pools[0])
-        managed = [node for pool in pools if pool for node in context.members[pool]]
-        leaving = context.changing[None].values() if None in pools else ()
-        yield disruption.batch_size(settings.max_unavailable, len(managed)), [*managed, *leaving]
+    shared: list[Node] = []
+    for pool in context.desired.pools:
+        if not pool.rollout.has_own_budget:
+            shared += context.members[pool]
+    # Nodes that have left their pools count against the cluster's budget, but not towards its percentage.
+    limit = disruption.batch_size(context.desired.rollout.max_unavailable, len(shared))
+    yield limit, [*shared, *context.changing[None].values()]
+    for pool in context.desired.pools:
+        if pool.rollout.has_own_budget:
+            yield disruption.batch_size(pool.rollout.max_unavailable, len(context.members[pool])), context.members[pool]
 
 
 def with_drains_started(context: Context, outcomes: Mapping[str, Outcome]) -> dict[str, Outcome]:
@@ -59,51 +59,23 @@ def with_drains_started(context: Context, outcomes: Mapping[str, Outcome]) -> di
     decided = dict(outcomes)
     canaries = {pool: canary.room(context, pool) for pool in context.desired.pools}
     for limit, nodes in budgets(context):
-        ready, room = _ready(context, nodes, outcomes), limit - sum(map(_is_out, nodes))
+        ready, room = _ready(context, nodes, outcomes), limit - sum(map(is_unavailable, nodes))
         # A node that another controller has, or that needs a person, may keep its place for long.
-        stuck = [node for node in filter(_is_out, nodes) if not (node.rollout and outcomes[node.name].is_moving)]
+        stuck = [node for node in filter(is_unavailable, nodes) if not (node.rollout and outcomes[node.name].is_moving)]
         if ready and len(stuck) >= limit:
-            out, waiting = [node.name for node in stuck], [n for n in nodes if outcomes[n.name].status.reason == TURN]
-            reason = Reason("BudgetTaken", f"waiting for its turn, as {some(out)} {'are' if out[1:] else 'is'} out")
+            cause = f"{some([node.name for node in stuck])} {by_number(stuck, 'is', 'are')} unavailable"
+            reason = Reason("BudgetTaken", f"waiting for its turn, as {cause}")
+            waiting = [node for node in nodes if outcomes[node.name].status.reason == TURN]
             is_moving = any(node.is_out_for_maintenance and not node.has_failed_maintenance for node in stuck)
             decided |= {node.name: outcomes[node.name].held(reason, is_moving=is_moving) for node in waiting}
-        for node in _admitted(context, ready, room, canaries):
+        for node in admitted(context, ready, room, canaries):
             if not outcomes[node.name].actions:  # otherwise its harmless edit comes first, and it keeps its place
                 step = rollout.start(context, node, context.targets[node.name])
                 decided[node.name] = outcomes[node.name]._replace(actions=[step])
     return decided
 
 
-def batches(context: Context, pods: Mapping[str, Sequence[Pod]], delayed: Container[str]) -> list[list[Node]]:
-    """Return the turns in which nodes are drained, if each takes as long as the next and pods do not move.
-
-    `pods` has the nodes to drain, each with the pods in its way. The `delayed` ones come after the others.
-    """
-    of_budgets = (_turns(context, limit, nodes, pods, delayed) for limit, nodes in budgets(context))
-    return [list(itertools.chain(*turns)) for turns in itertools.zip_longest(*of_budgets, fillvalue=())]
-
-
-def _turns(
-    context: Context, limit: int, nodes: Sequence[Node], pods: Mapping[str, Sequence[Pod]], delayed: Container[str]
-) -> Iterator[Sequence[Node]]:
-    canaries = {pool: canary.room(context, pool) for pool in context.desired.pools}
-    batch = [node for node in nodes if node.rollout and node.name in pods]
-    room = limit - sum(map(_is_out, nodes))
-    left = sorted((n for n in nodes if n.name in pods and not n.rollout), key=lambda n: _turn(n, pods[n.name]))
-    ready = {node.name: node for node in left if node.name not in delayed}
-    later = {node.name: node for node in left if node.name in delayed}
-    while batch or ready or later:
-        ready, later = (ready, later) if batch or ready else (later, {})
-        batch += [ready.pop(node.name) for node in list(_admitted(context, ready.values(), room, canaries))]
-        yield from [batch] if batch else ()
-        for pool in [pool for pool, lacking in canaries.items() if lacking == 0]:
-            canaries[pool] = None
-            if pool.rollout.soak != 0:  # other pools go on meanwhile
-                later |= {name: ready.pop(name) for name in list(ready) if name in context.changing[pool]}
-        batch, room = [], limit
-
-
-def _admitted(context: Context, ready: Iterable[Node], room: int, canaries: dict[Pool, int | None]) -> Iterator[Node]:
+def admitted(context: Context, ready: Iterable[Node], room: int, canaries: dict[Pool, int | None]) -> Iterator[Node]:
     """Yield the nodes that may start, and count each off the canaries that its pool still lacks."""
     for node in ready:
         if room <= 0:
@@ -116,11 +88,12 @@ def _admitted(context: Context, ready: Iterable[Node], room: int, canaries: dict
             yield node
 
 
-def _is_out(node: Node) -> bool:
+def is_unavailable(node: Node) -> bool:
+    """Return whether the node counts against `maxUnavailable`."""
     return bool(node.rollout) or node.is_out_for_maintenance
 
 
-def _turn(node: Node, pods: Sequence[Pod]) -> tuple[int, int, str]:
+def sort_key(node: Node, pods: Sequence[Pod]) -> tuple[int, int, str]:
     """Return what the queue is sorted by: the idlest node comes first, and `gpu-2` before `gpu-10`."""
     return len(pods), len(node.name), node.name
 
@@ -129,7 +102,7 @@ def _ready(context: Context, nodes: Sequence[Node], outcomes: Mapping[str, Outco
     """Return the nodes whose drain could start, in the order of their turns."""
     pairs = [(node, outcomes[node.name]) for node in nodes if not node.maintenance]
     queue = [(node, status) for node, (status, _, is_moving) in pairs if status.state is State.QUEUED and is_moving]
-    queue.sort(key=lambda pair: _turn(pair[0], pair[1].pods))
+    queue.sort(key=lambda pair: sort_key(pair[0], pair[1].pods))
     # A busy node may keep its place for the whole timeout.
     only_idle = queue and not queue[0][1].pods and context.snapshot.watched_for < _HEAD_START_SECONDS
     return [node for node, status in queue if status.reason == TURN and not (status.pods and only_idle)]
@@ -144,8 +117,11 @@ def _awaiting_drain(context: Context, node: Node, target: Target) -> Outcome:
         movable = drain.movable(context.settings(target.governed_by), busy)
         if tolerant := [pod for pod in movable if pod.ignores_cordon]:
             return Outcome(status._replace(state=State.BLOCKED, reason=drain.ignoring(tolerant)), actions, False)
-        if (trials := drain.trials(context, busy) if movable == busy else None) != []:
-            reason = Reason("Deferred", f"waiting for pod {some(busy)}, without a cordon, as its drain has timed out")
+        trials = drain.trials(context, busy) if movable == busy else None
+        can_evict_all = trials == []
+        if not can_evict_all:
+            message = f"waiting for {named('pod', busy)}, without a cordon, as its drain has timed out"
+            reason = Reason("Deferred", message)
             return Outcome(status._replace(reason=reason), [*actions, *(trials or ())], is_moving=False)
     if held := obstacles.withheld(context, node, target):
         return Outcome(NodeStatus(State.QUEUED, target, held, pods=busy), actions, is_moving=False)

@@ -26,5 +26,15 @@ def some(things: Sequence[object]) -> str:
     return ", ".join(map(str, things[:5])) + (f" and {len(things) - 5} more" if len(things) > 5 else "")
 
 
+def named(noun: str, things: Sequence[object]) -> str:
+    """Return `pod a` for one thing, and `pods a, b` for several."""
+    return f"{noun}{by_number(things, '', 's')} {some(things)}"
+
+
+def by_number(things: Sequence[object], singular: str, plural: str) -> str:
+    """Return the word that agrees with the number of things, such as `is` or `are`."""
+    return singular if len(things) == 1 else plural
+
+
 def counted(resources: Mapping[str, int]) -> str:
     return ", ".join(f"{count} {name}" for name, count in sorted(resources.items())) or "no GPUs"

@@ -5,8 +5,13 @@ from collections.abc import Iterator
 from . import adoption, machinesets, obstacles, strategy
 from .context import Context
 from .documents import dig
-from .reasons import Reason, some
+from .reasons import Reason, by_number, named, some
 from .vendors import NVIDIA, VENDORS
+
+
+def of(context: Context) -> list[Reason]:
+    """Return every reason to refuse the desired state."""
+    return [*(reason for check in _CHECKS for reason in check(context)), *context.snapshot.task_refusals]
 
 
 def unreadable_records(context: Context) -> Iterator[Reason]:
@@ -46,9 +51,9 @@ def strategies(context: Context) -> Iterator[Reason]:
             if invalid := [node.name for node in nodes if not strategy.suits_node(wanted, node, vendor)]:
                 yield Reason(
                     "StrategyUnsafe",
-                    f"under strategy {wanted}, node {some(invalid)} would offer no GPUs. Keep {key} at {present} until "
-                    f"those nodes {strategy.requirement(wanted)}. The agent sees to that by itself only for nodes in "
-                    "a pool, and only if it may edit the operator's object.",
+                    f"under strategy {wanted}, {named('node', invalid)} would offer no GPUs. Keep {key} at {present} "
+                    f"until {by_number(invalid, 'that node has', 'those nodes have')} {strategy.requirement(wanted)}. "
+                    "The agent does that itself only for nodes in a pool, and if it may edit the operator's object.",
                 )
 
 
@@ -77,7 +82,7 @@ def untolerated_taints(context: Context) -> Iterator[Reason]:
             return
 
 
-CHECKS = (
+_CHECKS = (
     unreadable_records,
     missing_objects,
     disabled_mig_manager,

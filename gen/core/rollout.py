@@ -11,7 +11,7 @@ from .actions import Action, Step
 from .context import Context
 from .nodes import Node
 from .pods import Pod
-from .reasons import Reason, counted, some
+from .reasons import Reason, counted, named, some
 from .records import NOTE_SECONDS, Phase, Progress, Wait
 from .states import UNCHANGED, NodeStatus, Outcome, State, recorded_state
 from .taints import DEFERRED_TAINT
@@ -33,12 +33,6 @@ def start(context: Context, node: Node, target: Target) -> Step:
     return Step(node, after, event, trial=target.applied_to(node))
 
 
-def finished(context: Context, node: Node) -> Node:
-    """Return the node as the agent leaves it if all goes well, with or without a drain."""
-    free = _uncordoned(node, context.targets[node.name]) if node.rollout else node
-    return context.targets[node.name].applied_to(free)
-
-
 class NodeRollout:
     """Decides the next step of a node that is in a rollout, from its record alone."""
 
@@ -46,13 +40,14 @@ class NodeRollout:
         assert node.rollout
         self._context, self._node, self._record = context, node, node.rollout
         self._target = context.targets[node.name]
-        self._age = context.seconds_since(self._record.since)
         # An earlier release notes nothing, and may have begun a new wait since the last note.
         wait = node.wait if node.wait and node.wait.seen >= self._record.since else Wait(self._record.since)
         self._last_note, self._is_note_due = wait, context.seconds_since(wait.seen) >= NOTE_SECONDS
         # A node that has timed out must not get the time back that passes until someone looks again.
         has_failed = self._record.phase is Phase.FAILED
         self._wait_record = wait.continued(context.now, math.inf if has_failed else context.snapshot.watched_for)
+        self._waited = max(0, context.seconds_since(self._record.since) - self._wait_record.uncounted)
+        """The seconds in this phase, without those in which another controller had the node or no run watched."""
         self._operand = f"its {self._target.vendor.layouts.reader} pod"
         self._status = NodeStatus(recorded_state(node, self._target), self._target, since=self._record.since)
         self.is_unchanged = self._status.state in UNCHANGED
@@ -86,7 +81,7 @@ class NodeRollout:
             return self._stand_by_for(self._node.maintenance)
         event = Reason("GpuDrainAbandoned", f"uncordoned unchanged: {cause.message}")
         return Outcome(
-            self._status._replace(reason=cause), [Step(self._node, _uncordoned(self._node, self._target), event)]
+            self._status._replace(reason=cause), [Step(self._node, uncordoned(self._node, self._target), event)]
         )
 
     def interrupt(self, brake: Reason) -> Outcome:
@@ -107,7 +102,7 @@ class NodeRollout:
         """Wait for the operator to finish the old layout. Otherwise its `success` is read as the new one's."""
         node, vendor = self._node, self._target.vendor
         is_at_work = self._status.state is State.APPLYING and node.verdict(vendor) != "failed"
-        if is_at_work and self._age < vendor.work_seconds:
+        if is_at_work and self._waited < vendor.work_seconds:
             return self._waiting(Reason("OperatorFinishing", f"{self._operand} to finish {node.layout(vendor)} first"))
         event = Reason("GpuDrainStarted", f"the desired state has changed; draining for {self._target.change}")
         return self._step(self._entering(node, Phase.DRAINING), event)
@@ -133,7 +128,7 @@ class NodeRollout:
                 after, Reason("GpuNodeTainted", f"empty; tainted {taint} until it is partitioned"), if_empty=True
             )
         if taint and (leaving := [pod for pod in pods if not (pod.is_static or pod.tolerates([taint]))]):
-            return self._wait(Reason("OperandsStopping", f"the taint {taint} to stop pod {some(leaving)}"))
+            return self._wait(Reason("OperandsStopping", f"the taint {taint} to stop {named('pod', leaving)}"))
         return self._relabel()
 
     def _empty(self, busy: Sequence[Pod]) -> Outcome:
@@ -186,7 +181,7 @@ class NodeRollout:
     def _verify(self) -> Outcome:
         node, vendor = self._node, self._target.vendor
         layout, verdict = node.layout(vendor), node.verdict(vendor) if self._record.repartitioning else "success"
-        if verdict == "failed" and self._age >= vendor.retry_seconds:
+        if verdict == "failed" and self._waited >= vendor.retry_seconds:
             return self._fail(Reason("OperatorFailed", f"{self._operand} could not apply {layout}; see that pod's log"))
         if verdict != "success":
             doing = "try again with" if verdict == "failed" else "apply"
@@ -200,7 +195,7 @@ class NodeRollout:
             return self._wait(awaited) if awaited else self._step(self._entering(after, Phase.SETTLING))
         if awaited := self._missing_driver() or self._missing_gpus():
             return self._wait(awaited)
-        after = replace(_uncordoned(self._node, self._target), canary=canary.record_for(self._context, node))
+        after = replace(uncordoned(self._node, self._target), canary=canary.record_for(self._context, node))
         return self._step(after, Reason("GpuChangeDone", f"done; it offers {counted(node.resources)}"))
 
     def _unpause(self) -> Outcome:
@@ -239,7 +234,7 @@ class NodeRollout:
 
     def _wait(self, awaited: Reason, actions: Sequence[Action] = ()) -> Outcome:
         """Wait until the timeout. After it, a node that is unchanged is deferred, and any other fails."""
-        if self._age - self._wait_record.uncounted <= self._context.settings(self._target.governed_by).timeout:
+        if self._waited <= self._context.settings(self._target.governed_by).timeout:
             return self._waiting(awaited, actions)
         if not self.is_unchanged:
             return self._fail(Reason("TimedOut", f"it waited too long for {awaited.message}"))
@@ -252,14 +247,13 @@ class NodeRollout:
     def _defer(self, event: Reason) -> Outcome:
         record = Progress(Phase.DEFERRED, self._context.now, awaiting=self._target.change.to_record())
         return self._step(
-            replace(ownership.marked(_uncordoned(self._node, self._target), {}, [DEFERRED_TAINT]), progress=record),
+            replace(ownership.marked(uncordoned(self._node, self._target), {}, [DEFERRED_TAINT]), progress=record),
             event,
         )
 
     def _waiting(self, awaited: Reason, actions: Sequence[Action] = ()) -> Outcome:
-        state = State.VERIFYING if self._status.state is State.FAILED else self._status.state  # it is recovering
         note = [Step(self._node, replace(self._node, wait=self._wait_record))] if self._is_note_due else []
-        return Outcome(self._status._replace(state=state, reason=obstacles.waiting_for(awaited)), [*note, *actions])
+        return Outcome(self._ongoing._replace(reason=obstacles.waiting_for(awaited)), [*note, *actions])
 
     def _stand_by_for(self, maintenance: Reason) -> Outcome:
         return self._stand_by(obstacles.waiting_for(maintenance), is_moving=not self._node.has_failed_maintenance)
@@ -267,7 +261,8 @@ class NodeRollout:
     def _stand_by(self, reason: Reason, *, is_moving: bool) -> Outcome:
         """Wait, and do not count the time against the timeout."""
         noted = replace(self._node, wait=self._last_note.suspended(self._context.now))
-        return Outcome(self._status._replace(reason=reason), [Step(self._node, noted)] * self._is_note_due, is_moving)
+        steps = [Step(self._node, noted)] if self._is_note_due else []
+        return Outcome(self._status._replace(reason=reason), steps, is_moving)
 
     def _fail(self, cause: Reason) -> Outcome:
         cure = "Mend the node, revert the commit, or list the node in its pool's `outOfService`."
@@ -279,8 +274,12 @@ class NodeRollout:
         return Outcome(status, steps, is_moving=False)
 
     def _step(self, after: Node, event: Reason | None = None, *, if_empty: bool = False) -> Outcome:
-        state = State.VERIFYING if self._status.state is State.FAILED else self._status.state
-        return Outcome(self._status._replace(state=state), [Step(self._node, after, event, needs_empty_node=if_empty)])
+        return Outcome(self._ongoing, [Step(self._node, after, event, needs_empty_node=if_empty)])
+
+    @property
+    def _ongoing(self) -> NodeStatus:
+        """The status of a node that is getting further. If it had failed, it is now recovering."""
+        return self._status._replace(state=State.VERIFYING) if self._status.state is State.FAILED else self._status
 
     def _entering(self, node: Node, phase: Phase, **facts: Any) -> Node:
         """Return the node in a new phase. Each wait gets the whole timeout."""
@@ -293,7 +292,7 @@ def _untainted(node: Node, target: Target) -> Node:
     return node.with_taint(taint.identity, None) if taint and node.rollout and node.rollout.tainted else node
 
 
-def _uncordoned(node: Node, target: Target) -> Node:
+def uncordoned(node: Node, target: Target) -> Node:
     """Return the node as it is after its rollout. A cordon that is someone else's stays."""
     stays = node.is_cordoned and bool(node.keeps_cordon or (node.rollout and node.rollout.cordoned))
     return replace(_untainted(node, target), is_cordoned=stays, progress=None, wait=None)

@@ -41,3 +41,5 @@ class Snapshot:
     """What the agent's tasks have against the desired state."""
     watched_for: float = 0
     """For how many seconds the observer has been watching the cluster."""
+    can_wait_for: float = 0
+    """For how many more seconds the observer can stay for a soak to end. Only a scheduled run can."""

@@ -32,7 +32,8 @@ def unstated(desired: Desired, vendor: Vendor, operator: Json | None) -> str | N
 
 
 def requirement(strategy: str) -> str:
-    return "stop using MPS" if strategy == "mixed" else "have one kind of device"
+    """Return what a node must have in order to offer GPUs under the strategy."""
+    return "no MPS" if strategy == "mixed" else "one kind of device"
 
 
 def suits_pool(strategy: str, pool: Pool) -> bool:

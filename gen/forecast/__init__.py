@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..core import dra
-from ..core.decide import decide
+from ..core.decide import Decision, decide
 from ..core.desired import Desired
+from ..core.reasons import Reason, by_number, named
 from ..live import observing
 from ..live.observing import BUDGETS, PODS, Observation, Source
 from ..model import Cluster
@@ -16,7 +17,7 @@ from ..render import overlays
 from ..review.plan import compare
 from ..review.plan.changes import Outlook, Plan
 from ..wording import count, listing
-from . import changes, course, data, impact, refusals, remarks
+from . import changes, course, data, impact, remarks
 from .course import Course
 from .devices import Catalogue
 from .impact import Impact
@@ -38,7 +39,7 @@ def forecast(cluster: Cluster, source: Source, title: str, now: datetime, templa
     decision = decide(desired, snapshot, now)
     ahead = course.of(desired, snapshot, decision, catalogue, now)
     pods = impact.of(desired, seen, ahead, catalogue)
-    refused = refusals.of(desired, decision, ahead, pods)
+    refused = _refusals(desired, decision, ahead, pods)
 
     found = tuple(changes.of(state, desired, snapshot, decision, ahead))
     shifts = changes.capacity(desired, ahead, catalogue)
@@ -59,6 +60,19 @@ def forecast(cluster: Cluster, source: Source, title: str, now: datetime, templa
     )
     is_unknown = PODS in seen.unread and ahead.before != ahead.after
     return Forecast(plan, bool(refused), None if is_unknown else len(pods.stranded))
+
+
+def _refusals(desired: Desired, decision: Decision, ahead: Course, pods: Impact) -> list[Reason]:
+    """Return every reason for which the agent would exit with 1."""
+    found = decision._replace(nodes={**decision.nodes, **ahead.failures}).problems
+    if not desired.scheduled:
+        delayed = {each.node.name for each in ahead.drains if each.delay}
+        blocked = {each.pod.node for each in pods.displaced if each.fate == "blocked"}
+        if late := sorted(delayed | blocked):
+            problem = f"{named('node', late)} {by_number(late, 'has', 'have')} to wait, and no later run carries on"
+            cure = f"Set agent.schedule, or sync again once {by_number(late, 'it', 'they')} can be drained"
+            found.append(Reason("Unfinished", f"{problem}. {cure}."))
+    return found
 
 
 def _notes(desired: Desired, seen: Observation, ahead: Course, pods: Impact, *, is_live: bool) -> Iterator[str]:

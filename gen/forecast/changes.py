@@ -99,7 +99,7 @@ def _delays(drains: Sequence[Drain]) -> Iterator[str]:
 def _brakes(state: State, drains: Sequence[Drain]) -> list[str]:
     """Return what a plan against git says of windows and canaries, unless it is past or is told as a delay."""
     assert state.cluster
-    pool = drains[0].target.pool
+    pool = drains[0].target.governed_by
     settings = timing.rollout_of(state.cluster, pool.name if pool else None)
     if not drains[0].awaits_canary:
         settings = settings._replace(canary=None)

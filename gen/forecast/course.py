@@ -20,7 +20,7 @@ from ..core.states import NodeStatus, State
 from ..core.targets import Target
 from ..core.vendors import VENDORS
 from ..live import observing
-from . import offers
+from . import batches, offers
 from .devices import Catalogue
 
 _MOST_STAGES = 4
@@ -74,7 +74,7 @@ def _stage(context: Context, decision: Decision, catalogue: Catalogue, course: C
     """Add all that the core asks for in this context to the course, and return the cluster once it is done."""
     snapshot = context.snapshot
     movable = [node for node in context.in_service if _can_move(decision.nodes.get(node.name), context, node)]
-    done = {node.name: rollout.finished(context, node) for node in movable}
+    done = {node.name: _finished(context, node) for node in movable}
     drains = _drains(context, decision, movable, first=course.drains[-1].batch + 1 if course.drains else 1)
     is_still = all(done[node.name] == node for node in movable)
     edits = [*objects.edits(context, are_nodes_still=is_still), *_by_owners(context)]
@@ -93,6 +93,12 @@ def _stage(context: Context, decision: Decision, catalogue: Catalogue, course: C
         nodes[node.name] = offers.after(node, done.get(node.name, node), target, strategies, catalogue)
     left = {each.node.name: [pod for pod in snapshot.pods[each.node.name] if pod not in each.pods] for each in drains}
     return replace(snapshot, nodes=nodes, objects=edited, pods={**snapshot.pods, **left})
+
+
+def _finished(context: Context, node: Node) -> Node:
+    """Return the node as the agent leaves it if all goes well, with or without a drain."""
+    target = context.targets[node.name]
+    return target.applied_to(rollout.uncordoned(node, target) if node.rollout else node)
 
 
 def _failures(context: Context, decision: Decision, course: Course) -> Iterator[tuple[str, NodeStatus]]:
@@ -121,7 +127,7 @@ def _drains(context: Context, decision: Decision, nodes: Sequence[Node], first: 
         Drain(
             node, targets[node.name], number, busy[node.name], delays.get(node.name), targets[node.name].pool in untried
         )
-        for number, batch in enumerate(queue.batches(context, busy, delays.keys()), first)
+        for number, batch in enumerate(batches.of(context, busy, delays.keys()), first)
         for node in batch
     ]
 

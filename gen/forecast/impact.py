@@ -106,7 +106,7 @@ class _Placing:
             if pod.is_tied_to_node:
                 places &= own
             lack = None if places else self._after.lack(workload, own if pod.is_tied_to_node else None)
-            settings = cause.target.pool.rollout if cause.target.pool else self._desired.rollout
+            settings = (cause.target.governed_by or self._desired).rollout
             fate, obstacle = self._fate(pod, workload, settings, places)
             yield Displaced(pod, workload, settings, fate, obstacle, lack, self._shrinking(workload, cause, places))
             if places and not pod.is_leaving:

@@ -24,7 +24,7 @@ def next_sync(desired: Desired, snapshot: Snapshot) -> NextSync:
     """Ask the core for targets and refusals alone. A whole decision also works out an edit for every node."""
     try:
         context = Context(desired, snapshot, datetime.now(UTC))
-        reasons = [reason for check in refusals.CHECKS for reason in check(context)]
+        reasons = refusals.of(context)
         if not reasons:
             list(objects.edits(context, are_nodes_still=False))  # this reads gpugen's own config files
         changing = (node for nodes in context.changing.values() for node in nodes.values())

@@ -12,7 +12,7 @@ _OPERAND = "Check the GPU operator's log, and the node's kubelet."
 _PODS = "Let the pods finish, or move them."
 # A code is left out if there is nothing to do, or if its message gives the cure.
 STEPS = {
-    "BudgetTaken": "Wait for the nodes that are out, list broken ones under `outOfService`, or raise `maxUnavailable`.",
+    "BudgetTaken": "Wait for the unavailable nodes, list broken ones under `outOfService`, or raise `maxUnavailable`.",
     "CanaryNotReady": f"Mend the canary, {_REPAIR}, or revert the change.",
     "DriverStale": _OPERAND,
     "DriverUpgrade": "Let the GPU operator's driver upgrade finish, or mend it.",

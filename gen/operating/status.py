@@ -110,8 +110,8 @@ def read(source: Source, namespace: str | None, now: datetime) -> Status:
     decision = _with_causes(decide(desired, snapshot, now), snapshot)
     last_run = None if is_first_release else LastRun.on(snapshot.objects.get(desired.status))
     if last_run and last_run.digest == desired.digest:
-        decision = last_run.added_to(decision, desired.namespace)
-        if last_run.ended and not desired.scheduled and decision.state == "progressing":
+        decision = last_run.added_to(decision)
+        if last_run.ended and not desired.scheduled and decision.state == "progressing" and decision.has_work_left:
             decision = decision._replace(faults=[_NO_LATER_RUN])
     ref = deployed.cron_job(desired.namespace)
     cron_jobs = source.read([ref])[ref] if desired.scheduled else []

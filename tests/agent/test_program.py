@@ -1,7 +1,6 @@
 """The agent travels as one ConfigMap for each package, and runs on a stock image."""
 
 import ast
-import json
 import subprocess
 import sys
 from pathlib import Path
@@ -9,11 +8,11 @@ from pathlib import Path
 import pytest
 
 import gen
+from gen import limits
 from tests.harness.objects import load_all, name_of
 
 ROOT = Path(gen.__file__).parent
 MODULES = sorted(path.relative_to(ROOT) for top in ("agent", "core") for path in (ROOT / top).rglob("*.py"))
-ANNOTATION_LIMIT = 256 * 1024
 
 
 @pytest.fixture
@@ -45,9 +44,8 @@ def test_the_job_mounts_every_module_of_every_package(bundle, config_maps):
 
 def test_each_config_map_fits_client_side_apply(config_maps):
     for name, config_map in config_maps.items():
-        last_applied = json.dumps(config_map)
-        escapes = 5 * sum(map(last_applied.count, "<>&"))  # Go writes each of these as \u00XX
-        assert len(last_applied) + escapes < ANNOTATION_LIMIT, name
+        assert limits.applied_bytes(config_map) <= limits.CONFIG_MAP_BYTES, name
+    assert {"gpugen-agent", "gpugen-agent-tasks", "gpugen-core"} <= config_maps.keys()
 
 
 def test_the_unpacked_bundle_imports_every_module_with_nothing_installed(bundle, write, workdir):

@@ -84,10 +84,11 @@ def test_one_bad_runtime_does_not_hold_up_the_others(cloud_pak, upload):
     assert [write.body["name"] for write in cloud_pak.writes] == ["small"]
 
 
-def test_scheduling_that_the_server_drops_fails_the_run(cloud_pak, upload):
+def test_scheduling_that_the_server_drops_fails_the_run(cluster, cloud_pak, upload):
     cloud_pak.drop_unknown_keys = True
 
     assert "nodeAffinity and tolerations did not survive the upload" in upload(code=1)
+    assert cluster.api.get("Lease", "gpugen-status", "gpugen")["spec"]["holderIdentity"] == "failed"
 
 
 def test_credentials_go_to_the_named_server_only(cluster, cloud_pak, upload):

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from tests.core.builders import TOLERANT, a100, actions, inventory, reaches, states
+from tests.core.builders import TOLERANT, a100, actions, inventory, mi300x, reaches, states
 from tests.core.test_brakes import HOUR, NIGHT, SEVEN, THREE, add_nodes, close_window, pause, sliced
 from tests.core.test_hazards import OWNED, machine_config, nvidia_upgrade
 
@@ -260,3 +260,100 @@ def test_a_node_that_loses_a_gpu_after_its_turn_stops_its_own_pool_only(cluster,
         "n3": "queued Halted",
         "other": "up-to-date",
     }
+
+
+def test_a_canary_that_is_down_stops_its_pool_though_it_is_due_an_edit(cluster, agent):
+    add_nodes(cluster)
+    agent.sync(inventory(a100(*THREE, **SEVEN), rollout={"canary": {"nodes": 1, "soak": "30m"}}))
+    agent.run()
+    cluster.set_ready("n1", False)
+    cluster.advance(HOUR)
+
+    cluster.label("n1", {"gpugen/pool": None})
+
+    assert (actions(agent.decide()), states(agent.decide())["n2"]) == (["n1: edit"], "queued CanaryNotReady")
+
+
+@pytest.mark.parametrize(
+    ("soak", "run_for", "changed"), [("5m", HOUR, 3), ("5m", 0, 1), ("2h", HOUR, 1), ("manual", HOUR, 1)]
+)
+def test_a_scheduled_run_stays_for_a_soak_that_ends_within_its_time(cluster, agent, soak, run_for, changed):
+    add_nodes(cluster)
+    agent.run_for, started = run_for, cluster.now
+    agent.sync(inventory(a100(*THREE, **SEVEN), rollout={"canary": {"nodes": 1, "soak": soak}}))
+
+    agent.run()
+
+    assert len(sliced(cluster)) == changed
+    assert cluster.now - started < timedelta(minutes=30)
+
+
+def test_a_scheduled_run_does_not_stay_for_a_soak_under_a_pause(cluster, agent):
+    add_nodes(cluster)
+    agent.sync(inventory(a100(*THREE, **SEVEN), rollout={"canary": {"nodes": 1, "soak": "5m"}}))
+    agent.run()
+    agent.run_for = HOUR
+    assert agent.decide().requeue_at
+
+    pause(cluster)
+
+    assert agent.decide().requeue_at is None
+
+
+@pytest.mark.parametrize(("pool", "conditions"), [({}, ["unready"]), (SEVEN, ["unfinished"])])
+def test_a_node_that_is_not_ready_is_work_left_only_if_it_needs_a_change(cluster, agent, pool, conditions):
+    add_nodes(cluster, "n")
+    agent.sync(inventory(a100()))
+    agent.run()
+    cluster.set_ready("n", False)
+
+    agent.sync(inventory(a100(**pool)))
+    decision = agent.run()
+
+    assert (decision.conditions, decision.state) == (conditions, "progressing")
+
+
+def test_a_reboot_does_not_use_up_the_time_in_which_dcm_tries_again(cluster, agent):
+    cluster.add_amd_node("n").fails = True
+    agent.sync(inventory(mi300x(partition="CPX/NPS4")))
+    agent.run(reaches("applying"))
+    machine_config(cluster, "n", True)
+    for _ in range(40):
+        agent.step(seconds=60)
+
+    machine_config(cluster, "n", False)
+    agent.step()
+
+    assert states(agent.decide()) == {"n": "applying OperatorWorking"}
+
+
+def test_a_revert_that_waits_for_a_window_is_waiting_whenever_status_looks(cluster, agent):
+    cluster.add_nvidia_node("n").fails = True
+    agent.sync(inventory(a100(**SEVEN), rollout=NOON))
+    agent.run()
+    cluster.cordon("n", False)
+    cluster.add_gpu_pod("job", "n")
+    close_window(cluster)
+    agent.sync(inventory(a100(), rollout=NOON))
+    assert agent.run().state == "waiting"
+
+    cluster.advance(HOUR)
+
+    assert agent.decide().state == "waiting"
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [(["n1"], "as n1 has failed"), (["n1", "n2"], "as n1, n2 have failed")],
+)
+def test_messages_agree_with_the_number_of_nodes(cluster, agent, names, message):
+    add_nodes(cluster)
+    cluster.watcher.max_unavailable = len(names)
+    for name in names:
+        cluster.hosts[name].fails = True
+    agent.sync(inventory(a100(*THREE, **SEVEN), rollout={"maxUnavailable": len(names)}))
+
+    decision = agent.run()
+
+    assert decision.nodes["n3"].reason.message.endswith(message)
+    assert decision.problems[0].message.startswith("each of nodes n1, n2: " if names[1:] else "node n1: ")

@@ -198,8 +198,15 @@ class OperatedStory(Story):
             sharing = [pool] if _has_budget(pool) else [other for other in pools if not _has_budget(other)]
             assert sum(name in out for each in sharing for name in each["nodes"]) <= settings["maxUnavailable"]
             members = set(pool["nodes"]) - away
-            if "canary" in settings and not any("gpugen/canary" in self.cluster.annotations(name) for name in members):
+            if "canary" in settings and not any(self.has_tried_the_setup(name, decision) for name in members):
                 assert len(members & {*starting, *self.in_rollout()}) == 1
+
+    def has_tried_the_setup(self, name, decision):
+        """Whether the node is a canary, or has its pool's setup already, so that those who join need none."""
+        target = decision.nodes[name].target
+        is_member = target.pool and self.cluster.labels(name).get("gpugen/pool") == target.pool.name
+        is_set_up = is_member and not target.change and name not in self.in_rollout()
+        return is_set_up or "gpugen/canary" in self.cluster.annotations(name)
 
     def add_pod(self, name, node, wants_gpu, tolerations):
         if wants_gpu and self.random.random() < 0.3:
@@ -249,9 +256,12 @@ def _has_budget(pool):
 
 
 SEEDS = {Story: 24, OperatedStory: 16}
+ONCE_FAILED = [(OperatedStory, 83), (OperatedStory, 136)]
 
 
-@pytest.mark.parametrize(("kind", "seed"), [(kind, seed) for kind, count in SEEDS.items() for seed in range(count)])
+@pytest.mark.parametrize(
+    ("kind", "seed"), [(kind, seed) for kind, count in SEEDS.items() for seed in range(count)] + ONCE_FAILED
+)
 def test_it_does_no_harm_and_converges(kind, seed):
     story = kind(seed)
     cluster, agent = story.cluster, story.agent

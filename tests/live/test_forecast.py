@@ -443,3 +443,16 @@ def test_no_damage_to_a_dump_gives_a_traceback(gpugen, write, data):
     write({"dump": json.dumps(damaged), "c.yaml": json.dumps({"version": 1, "pools": pools, "rollout": EVICT})})
 
     assert gpugen("plan", "c.yaml", "--from", "dump").exit_code in (0, 1)
+
+
+def test_a_pod_on_a_node_that_must_end_mps_first_meets_its_pools_own_settings(plan):
+    sharing = {"mps-4": json.dumps({"version": "v1"})}
+    policy = cluster_policy()
+    policy["spec"]["devicePlugin"] = {"config": {"name": "gpugen-sharing-config"}}
+    node = whole("a", labels={"nvidia.com/device-plugin.config": "mps-4", "nvidia.com/mps.capable": "true"})
+    pools = {"p": pool("a", mig="all-balanced", rollout={"busyNodes": "wait"})}
+    objects = [node, policy, config_map("gpugen-sharing-config", sharing), pod("job", "a")]
+
+    found = plan(pools, *objects, rollout=EVICT, nvidia={"migStrategy": "mixed"})
+
+    assert (batches(found), of_pods(found, "fate")) == (["a", "a"], {"job": "awaited"})

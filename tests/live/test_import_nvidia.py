@@ -84,7 +84,7 @@ def test_a_name_with_two_meanings_is_an_alias_of_one(imported):
     )
 
     assert [pool.get("configAliases") for pool in result.pools.values()] == [["first"], None]
-    assert "node n1, n3 names the mig config first, which gpugen's file lacks" in result.notes
+    assert "nodes n1, n3 name the mig config first, which gpugen's file lacks" in result.notes
 
 
 def test_an_unhealthy_device_does_not_shrink_the_pool(imported):

@@ -47,13 +47,13 @@ class Deployment:
         if "cronjob.yaml" in files:
             self.others["cronjob"] = documents(files["cronjob.yaml"])[0]
 
-    def report(self, result=None, *, digest=None, ago=60, conditions="ok", denied=None):
+    def report(self, result=None, *, digest=None, ago=60, faults=(), denied=None):
         then = (self.cluster.now - timedelta(seconds=ago)).isoformat()
         run = {"version": 1, "digest": digest or self.agent.desired.digest, "started": then, "denied": denied or {}}
+        run["faults"] = faults
         run |= {"ended": then, "result": result.code, "message": result.message} if result else {}
         self.others["lease"] = manifest("coordination.k8s.io/v1", "Lease", "gpugen-status", "gpugen")
         self.others["lease"]["metadata"]["annotations"] = {"gpugen/last-run": json.dumps(run)}
-        self.others["lease"]["spec"] = {"holderIdentity": conditions}
 
     def add_pod(self, name, node, **options):
         self.cluster.pods[node][name] = pods.pod(name, node, **options)
@@ -184,7 +184,7 @@ def test_the_last_run_tells_what_reading_cannot(result, digest, state, is_finish
     found = Deployment("n")
     found.sync(inventory(a100()))
     found.agent.run()
-    found.report(result, digest=digest)
+    found.report(result, digest=digest, faults=[UPLOAD] if result == UPLOAD else [])
 
     assert (found.read().state, found.read().is_finished) == (state, is_finished)
     assert (UPLOAD.message in found.text()) == (result == UPLOAD)
@@ -201,7 +201,7 @@ def test_nothing_is_done_before_the_first_run():
 def test_a_node_that_a_webhook_denied_is_blocked_and_not_queued():
     found = Deployment("a", "b", "c")
     found.sync(inventory(a100("a", "b", "c", **SMALL)))
-    found.report(conditions="failed", denied=dict.fromkeys("ac", "policy frozen: no. Let the agent through."))
+    found.report(denied=dict.fromkeys("ac", "policy frozen: no. Let the agent through."))
 
     nodes = nodes_of(found.json())
     assert [node["state"] for node in nodes.values()] == ["blocked", "queued", "blocked"]
@@ -209,9 +209,9 @@ def test_a_node_that_a_webhook_denied_is_blocked_and_not_queued():
     assert found.text().count("policy frozen") == 1
 
 
-@pytest.mark.parametrize(("conditions", "state"), [("unfinished", "progressing"), ("failed,unfinished", "failed")])
-def test_it_agrees_with_the_alert_while_a_run_is_under_way(stuck, conditions, state):
-    stuck.report(conditions=conditions)
+@pytest.mark.parametrize(("faults", "state"), [([], "progressing"), ([UPLOAD], "failed")])
+def test_it_agrees_with_the_alert_while_a_run_is_under_way(stuck, faults, state):
+    stuck.report(faults=faults)
 
     assert stuck.json()["state"] == state
 
@@ -246,7 +246,7 @@ def test_a_failure_is_told_once():
     found = Deployment("n")
     found.sync(inventory(a100("n", "typo")))
     found.agent.run()
-    found.report(found.read().decision.problems[0], conditions="failed")
+    found.report(found.read().decision.problems[0])
 
     assert found.text().count("does not exist") == 1
 

@@ -51,6 +51,7 @@ class MemoryAgent:
         self.cluster, self.desired = cluster, None
         self.events = []  # (node, reason)
         self.evicted = []
+        self.run_for = 0  # the seconds that a scheduled run may last; 0 for a hook
         self.history = None  # as the Lease keeps it from run to run
         self.restart()
         for name, namespace in EMPTY_CONFIG_MAPS.items():
@@ -87,6 +88,7 @@ class MemoryAgent:
             dra=dra.nodes_served(cluster.slices),
             history=self.history,
             watched_for=watched_for,
+            can_wait_for=max(0, self.run_for - watched_for),
         )
 
     def decide(self):
