@@ -489,7 +489,8 @@ data:
         pace = Pace(run_for=arguments.scheduled) if arguments.scheduled else Pace()
         pace = pace._replace(**{name: float(environment[key]) for name, key in variables.items() if key in environment})
         log.info("%s", Reason("Started", f"{datetime.now(UTC):%Y-%m-%d} (UTC), desired state {desired.digest}"))
-        runner = Runner(api, desired.namespace, {names.PLAN: files} | mounts.program(), pace)
+        is_hook = not arguments.scheduled
+        runner = Runner(api, desired.namespace, {names.PLAN: files} | mounts.program(), pace, is_hook=is_hook)
         try:
             with runner.turn():
                 reporter = Reporter(api, desired)
@@ -497,14 +498,14 @@ data:
                     decision = Run(desired, runner, reporter, arguments.credentials).finish()
                 except (Refused, ApiError) as error:
                     api.patience = 3
-                    reporter.ended(
-                        error.reason if isinstance(error, Refused) else Reason("ApiError", str(error)), has_succeeded=False
-                    )
+                    failure = error.reason if isinstance(error, Refused) else Reason("ApiError", str(error))
+                    reporter.tried_writes([failure])
+                    reporter.ended(failure, has_succeeded=False)
                     raise
                 if api.dry_run and not decision.problems:
                     log.info("nothing was written")
                     return 0
-                problems, result = _conclusion(decision, is_hook=not arguments.scheduled, has_schedule=desired.scheduled)
+                problems, result = _conclusion(decision, is_hook=is_hook, has_schedule=desired.scheduled)
                 for reason in dict.fromkeys([*problems, result]):
                     log.log(logging.ERROR if problems else logging.INFO, "%s", reason)
                 reporter.ended([*problems, result][0], has_succeeded=not problems)
@@ -519,16 +520,19 @@ data:
         problems, left = decision.problems, some(decision.unfinished) or "an edit of an operator's object"
         if not (decision.unfinished or decision.withheld):
             away = [name for name, status in decision.nodes.items() if status.state is State.OUT_OF_SERVICE]
-            exception = f", but for {some(away)}, out of service" if away else ""
-            return problems, problems[-1] if problems else Reason(
-                "Done", f"the cluster matches the desired state{exception}"
-            )
+            exception = f", except for {some(away)}, out of service" if away else ""
+            done = Reason("Done", f"the cluster matches the desired state{exception}")
+            return problems, problems[-1] if problems else done
         if decision.is_stalled and not is_hook:  # a failed hook would block the sync that brings the cure
             cure = "`gpugen status` shows what is in the way."
             problems.append(Reason("Stalled", f"no node has finished within rollout.stalledAfter. {cure}"))
+        if not decision.has_work_left:
+            return problems, Reason("Unfinished", f"all is applied. Not Ready, and so not checked: {left}.")
         if not has_schedule:
             result = Reason("Unfinished", f"still to do: {left}. There is no schedule, so sync again.")
-            return problems if decision.state in ("paused", "waiting") else [*problems, result], result
+            if decision.state not in ("paused", "waiting"):
+                problems.append(result)
+            return problems, result
         then = "Mend the above, and sync again." if problems and is_hook else "The next scheduled run carries on."
         return problems, Reason("Unfinished", f"still to do: {left}. {then}")
 
@@ -569,7 +573,7 @@ data:
 
     from ..core import dra, objects, pods
     from ..core.desired import Desired
-    from ..core.documents import Json
+    from ..core.documents import Json, dig
     from ..core.history import History
     from ..core.nodes import Node
     from ..core.pods import Pod
@@ -581,7 +585,6 @@ data:
 
     log = logging.getLogger(__name__)
 
-    _ALIVE = "status.phase!=Succeeded,status.phase!=Failed"
     _GPU_LABELS = ("nvidia.com/", "amd.com/", "dcm.amd.com/", "gpugen/")
 
 
@@ -594,6 +597,8 @@ data:
             self._dra: dict[str, str] = {}
             self._forbidden: set[Ref] = set()
             self._shared: dict[Any, Any] = {}
+            self._claims: dict[tuple[str, str], Json] = {}
+            """The allocations that have been read, by the pod's uid and the claim's name."""
             self.nodes: dict[str, Node] = {}
             self.objects: dict[Ref, Json | None] = {}
             self.evictions: dict[str, Answer] = {}
@@ -634,11 +639,12 @@ data:
                 history=self.history,
                 task_refusals=task_refusals,
                 watched_for=time.monotonic() - self._started,
+                can_wait_for=self._runner.can_wait_for,
             )
 
         def has_new_pods(self, name: str) -> bool:
             """Return whether a pod has come to a node in a rollout since the snapshot. Raises LookAgain after an outage."""
-            query = urlencode({"fieldSelector": f"spec.nodeName={name},{_ALIVE}"})
+            query = urlencode({"fieldSelector": f"spec.nodeName={name},{pods.UNFINISHED}"})
             listed = self._api.request("GET", f"/api/v1/pods?{query}", once=True)["items"]
             present = {pod["metadata"]["uid"] for pod in listed}
             return not present <= {pod.uid for pod in self._pods.get(name, ())}
@@ -713,16 +719,24 @@ data:
         def _list_slices(self) -> None:
             self._dra = {}
             for driver in dra.DRIVERS:
-                with _unless(404):  # the cluster is older than this API
+                with _ignoring(404):  # the cluster is older than this API
                     self._dra |= dra.nodes_served(self._list(dra.SLICES.path, fieldSelector=f"spec.driver={driver}"))
 
         def _running(self, where: str) -> Iterator[Pod]:
-            for obj in self._list("/api/v1/pods", fieldSelector=f"{where},{_ALIVE}"):
-                claims = {}
-                for key in pods.claim_names(obj):
-                    with _unless(403, 404):  # one that cannot be read counts as holding a GPU
-                        claims[key] = self._api.get(dra.claim_ref(*key).path)
-                yield Pod.from_json(obj, self._desired, claims)
+            for obj in self._list("/api/v1/pods", fieldSelector=f"{where},{pods.UNFINISHED}"):
+                yield Pod.from_json(obj, self._desired, self._claims_of(obj))
+
+        def _claims_of(self, pod: Json) -> dict[tuple[str, str], Json]:
+            """Return the pod's claims that can be read. Each is read once, as a running pod's allocation cannot change."""
+            claims = {}
+            for namespace, name in pods.claim_names(pod):
+                key = pod["metadata"]["uid"], name
+                with _ignoring(403, 404):  # one that cannot be read counts as holding a GPU
+                    claim = self._claims.get(key) or self._api.get(dra.claim_ref(namespace, name).path)
+                    claims[namespace, name] = claim
+                    if devices := dig(claim, "status", "allocation", "devices", "results"):
+                        self._claims[key] = {"status": {"allocation": {"devices": {"results": devices}}}}
+            return claims
 
         def _forget(self, name: str) -> None:
             if (node := self.nodes.pop(name, None)) and node.rollout:
@@ -730,7 +744,7 @@ data:
 
 
     @contextlib.contextmanager
-    def _unless(*statuses: int) -> Iterator[None]:
+    def _ignoring(*statuses: int) -> Iterator[None]:
         """Leave the block if the API server answers with one of these statuses."""
         try:
             yield
@@ -744,8 +758,10 @@ data:
     conditions, and it is renewed at the end of each run that succeeds.
     """
 
+    import contextlib
     import logging
     import time
+    from collections.abc import Sequence
     from datetime import UTC, datetime
 
     from ..core import drain, names, ownership, queue, records
@@ -753,7 +769,7 @@ data:
     from ..core.desired import Desired
     from ..core.documents import Json, annotations_of
     from ..core.nodes import Node
-    from ..core.reasons import Reason, some
+    from ..core.reasons import Reason, Refused, some
     from ..core.states import AT_REST
     from .api import Api, ApiError
 
@@ -761,6 +777,7 @@ data:
 
     _REPORT_SECONDS = 60
     _MOST_DENIALS = 100
+    _MOST_FAULTS = 20
 
 
     class Reporter:
@@ -771,11 +788,14 @@ data:
             self._last: Decision | None = None
             self._reported: object = None
             self._reported_at = 0.0
+            self._write_faults: Sequence[Reason] | None = None
+            """The faults that only writing can find. None until this run has tried those writes."""
 
         def decided(self, decision: Decision) -> None:
             """Log each new wait, and update the Lease if the conditions have changed or a minute has passed."""
             waits: dict[Reason, list[str]] = {}
-            for name, (state, _, reason, since, _) in sorted(decision.nodes.items()) if not decision.refusals else ():
+            statuses = {} if decision.refusals else decision.nodes
+            for name, (state, _, reason, since, _) in sorted(statuses.items()):
                 if reason and reason != queue.TURN and state not in AT_REST and self._is_news((name, reason, since)):
                     waits.setdefault(reason, []).append(name)
             for reason, nodes in waits.items():
@@ -791,6 +811,10 @@ data:
             if news != self._reported or time.monotonic() - self._reported_at > _REPORT_SECONDS:
                 self._reported, self._reported_at = news, time.monotonic()
                 self._publish(has_succeeded=False)
+
+        def tried_writes(self, faults: Sequence[Reason]) -> None:
+            """Note the faults that no decision can find, such as a failed upload. The next report has them."""
+            self._write_faults, self._reported = faults, None
 
         def ended(self, result: Reason, *, has_succeeded: bool) -> None:
             self._run |= {"ended": _now(), "result": result.code, "message": result.message[:1000]}
@@ -815,15 +839,37 @@ data:
             self._told.add(fact)
             return is_news
 
+        def _faults(self, lease: Json) -> list[Reason]:
+            """Return the faults that `gpugen status` cannot find by reading.
+
+            The last run's stand until this one has tried the same writes. Otherwise each run would reset the alert.
+            """
+            forbidden = [fault for fault in self._last.faults if fault.code == "UndoForbidden"] if self._last else []
+            found = self._write_faults
+            if found is None:
+                with contextlib.suppress(Refused):  # a damaged record is replaced
+                    found = records.parse(annotations_of(lease), names.LAST_RUN_ANNOTATION, names.STATUS, self._inherited)
+            faults = dict.fromkeys(Reason(code, message[:1000]) for code, message in (*forbidden, *(found or ())))
+            return list(faults)[:_MOST_FAULTS]
+
+        def _inherited(self, run: Json) -> list[Reason]:
+            """Return the faults in a run's record, if that run had the same desired state."""
+            faults = run.get("faults", ()) if run["digest"] == self._desired.digest else ()
+            return [Reason(str(code), str(message)) for code, message in faults]
+
         def _publish(self, *, has_succeeded: bool) -> None:
             """Write the Lease. A dry run never does, so that it clears no alert. A failure is no reason to stop."""
 
             def change(lease: Json) -> None:
-                spec = lease.setdefault("spec", {})
-                records.write(annotations_of(lease), names.LAST_RUN_ANNOTATION, self._run)
+                spec, faults = lease.setdefault("spec", {}), self._faults(lease)
+                records.write(annotations_of(lease), names.LAST_RUN_ANNOTATION, self._run | {"faults": faults})
                 if self._last:
                     records.write(annotations_of(lease), names.HISTORY_ANNOTATION, records.plain(self._last.history))
-                    spec["holderIdentity"] = ",".join(sorted(self._last.conditions)) or "ok"
+                if self._last or faults:
+                    conditions = set(self._last.conditions if self._last else ())
+                    if faults:
+                        conditions.add("failed")
+                    spec["holderIdentity"] = ",".join(sorted(conditions)) or "ok"
                 if has_succeeded:
                     spec["renewTime"] = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
@@ -846,7 +892,7 @@ data:
     from ..core.actions import Action, EditNode, EditObject
     from ..core.decide import Decision, decide
     from ..core.desired import Desired
-    from ..core.reasons import Reason, some
+    from ..core.reasons import Reason, by_number, some
     from .applier import Applier
     from .observer import Observer
     from .reporter import Reporter
@@ -875,23 +921,27 @@ data:
             while True:
                 decision = self._decide()
                 is_over = runner.api.dry_run or runner.out_of_time
-                last_rounds -= is_over
+                if is_over:
+                    last_rounds -= 1
                 self._reporter.decided(decision)
                 may_go_on = self._applier.apply(_edits(decision) if is_over else decision.actions)
                 is_last = not decision.requeue_at or (is_over and not (_edits(decision) and last_rounds))
                 if self._task_problems is None and not decision.refusals and (is_last or not _edits(decision)):
                     problems = scheduler.run(runner.api, self._desired)
                     self._task_problems = [*problems, *runtimes.upload(self._desired, runner, self._credentials)]
+                    self._reporter.tried_writes(self._task_problems)
                 if is_last:
                     break
                 if not may_go_on:  # above all after a cordon, as the scheduler may be binding a pod just then
                     runner.pause()
-            faults = [*decision.faults, *(self._task_problems or ())]
+            faults = list(self._task_problems or ())
             if unmade := [edit.ref for edit in decision.actions if isinstance(edit, EditObject)]:
-                faults.append(Reason("WriteAltered", f"{some(unmade)} keeps changing. Look for what rewrites it."))
+                problem = f"{some(unmade)} {by_number(unmade, 'keeps', 'keep')} changing"
+                faults.append(Reason("WriteAltered", f"{problem}. Look for a controller that undoes the agent's edit."))
+            self._reporter.tried_writes(faults)
             if runner.api.dry_run:
                 self._reporter.rehearsed(decision, self._observer.nodes)
-            return decision._replace(faults=faults)
+            return decision._replace(faults=[*decision.faults, *faults])
 
         def _decide(self) -> Decision:
             with_pods = False
@@ -940,10 +990,13 @@ data:
 
 
     class Runner:
-        def __init__(self, api: Api, namespace: str, mounted: Mapping[str, Mapping[str, str]], pace: Pace) -> None:
+        def __init__(
+            self, api: Api, namespace: str, mounted: Mapping[str, Mapping[str, str]], pace: Pace, *, is_hook: bool
+        ) -> None:
             """`mounted` is the data of the ConfigMaps that this run has read, by name."""
             self.api = api
             self.pace = pace
+            self._is_hook = is_hook
             self._deadline = time.monotonic() + pace.run_for
             self._identity = f"{socket.gethostname()}-{secrets.token_hex(4)}"
             self._lease = Ref("coordination.k8s.io/v1", "Lease", "leases", names.AGENT, namespace)
@@ -957,6 +1010,11 @@ data:
         @property
         def out_of_time(self) -> bool:
             return time.monotonic() > self._deadline
+
+        @property
+        def can_wait_for(self) -> float:
+            """The seconds for which the run can stay for a soak. A hook has none, as it blocks every later sync."""
+            return 0 if self._is_hook else max(0, self._deadline - time.monotonic())
 
         @contextlib.contextmanager
         def turn(self) -> Iterator[None]:
@@ -1572,7 +1630,7 @@ data:
     from .configs import Configs
     from .context import Context
     from .nodes import Node
-    from .reasons import Reason, some
+    from .reasons import Reason, by_number, named
     from .vendors import MIG, SHARING
 
 
@@ -1595,15 +1653,18 @@ data:
 
     def orphaned(context: Context, configs: Configs, name: str, nodes: Sequence[Node]) -> Reason:
         """Say that gpugen's file has no entry for a config that is in use, and what to do."""
-        who = f"node {some([node.name for node in nodes])}" if nodes else "the ClusterPolicy's default"
+        if nodes:
+            subject = f"{named('node', [node.name for node in nodes])} {by_number(nodes, 'names', 'name')}"
+            otherwise = f"relabel the {by_number(nodes, 'node', 'nodes')}"
+        else:
+            subject, otherwise = "the ClusterPolicy's default names", f"clear {'.'.join(configs.file.default)}"
         cure = "If it means a pool's layout, add it to that pool's configAliases"
         if any(name in pool.aliases for pool in context.desired.pools):
             cure = (
                 "It is among a pool's configAliases, but that pool's config would change what a node offers now. "
                 f"Copy your entry into ConfigMap {configs.file.config_map}, which keeps it"
             )
-        otherwise = "relabel the node" if nodes else f"clear {'.'.join(configs.file.default)}"
-        message = f"{who} names the {configs.file.name} config {name}, which gpugen's file lacks."
+        message = f"{subject} the {configs.file.name} config {name}, which gpugen's file lacks."
         return Reason("ConfigOrphaned", f"{message} {cure}; or else {otherwise}.")
 
 
@@ -1722,7 +1783,7 @@ data:
     from .context import Context
     from .desired import Pool
     from .nodes import Node
-    from .reasons import Reason, some
+    from .reasons import Reason, by_number, some
     from .records import Canary
 
 
@@ -1743,9 +1804,10 @@ data:
     def room(context: Context, pool: Pool) -> int | None:
         """Return how many more canaries may start, or None if all have finished or the pool has none."""
         lacking = _wanted(context, pool) - len(finished(context, pool))
-        return (
-            max(0, lacking - sum(bool(node.rollout) for node in context.changing[pool].values())) if lacking > 0 else None
-        )
+        if lacking <= 0:
+            return None
+        started = sum(1 for node in context.changing[pool].values() if node.rollout)
+        return max(0, lacking - started)
 
 
     def soaking_since(context: Context, pool: Pool) -> datetime | None:
@@ -1761,12 +1823,20 @@ data:
         return max(times)
 
 
+    def soak_end(context: Context, pool: Pool) -> datetime | None:
+        """Return when the pool's soak ends, if it is in a timed one."""
+        since, seconds = soaking_since(context, pool), pool.rollout.soak
+        return since + timedelta(seconds=seconds) if since and seconds is not None else None
+
+
     def soak(context: Context, pool: Pool) -> Reason | None:
-        if not (since := soaking_since(context, pool)):
+        """Return the reason for the rest of the pool to wait, while its canaries soak."""
+        if not soaking_since(context, pool):
             return None
-        seconds, nodes = pool.rollout.soak, some([node.name for node in finished(context, pool)])
-        until = "`gpugen resume`" if seconds is None else f"{since + timedelta(seconds=seconds):%Y-%m-%d %H:%M %Z}"
-        return Reason("Soaking", f"waiting for the canary {nodes} to soak, until {until}")
+        nodes, end = [node.name for node in finished(context, pool)], soak_end(context, pool)
+        subject = f"{by_number(nodes, 'canary', 'canaries')} {some(nodes)}"
+        until = f"{end:%Y-%m-%d %H:%M %Z}" if end else "`gpugen resume`"
+        return Reason("Soaking", f"waiting for the {subject} to soak, until {until}")
 
 
     def _wanted(context: Context, pool: Pool) -> int:
@@ -2055,12 +2125,13 @@ data:
     from datetime import datetime, timedelta
     from typing import NamedTuple
 
-    from . import brakes, canary, holds, objects, queue, refusals
-    from .actions import Action, EditNode, EditObject, Evict
+    from . import brakes, canary, holds, objects, obstacles, queue, refusals
+    from .actions import Action, EditNode, EditObject, Evict, Step
     from .context import Context
     from .desired import Desired
     from .history import History
-    from .reasons import Reason, Refused, some
+    from .nodes import Node
+    from .reasons import Reason, Refused, by_number, named
     from .rollout import NodeRollout
     from .snapshot import Snapshot
     from .states import AT_REST, NEEDS_A_PERSON, NodeStatus, Outcome, State
@@ -2107,8 +2178,12 @@ data:
                 if status.state in NEEDS_A_PERSON and status.reason:
                     nodes.setdefault(status.reason, []).append(name)
             codes = {refusal.code for refusal in self.refusals}
-            told = (Reason(code, f"node {some(names)}: {text}") for (code, text), names in nodes.items())
-            return [*self.refusals, *self.faults, *(reason for reason in told if reason.code not in codes)]
+            of_nodes = [
+                Reason(code, f"{by_number(names, '', 'each of ')}{named('node', names)}: {message}")
+                for (code, message), names in nodes.items()
+                if code not in codes
+            ]
+            return [*self.refusals, *self.faults, *of_nodes]
 
         @property
         def unfinished(self) -> list[str]:
@@ -2116,25 +2191,40 @@ data:
             return sorted(name for name, status in self.nodes.items() if status.state not in AT_REST)
 
         @property
+        def has_work_left(self) -> bool:
+            """Whether the agent still has something to do. A node that is set up, and is only not Ready, needs nothing."""
+            statuses = (self.nodes[name] for name in self.unfinished)
+            return bool(self.withheld or self.actions) or not all(map(_is_only_unready, statuses))
+
+        @property
         def conditions(self) -> list[str]:
-            """Those of `refused`, `failed`, `paused`, `stalled` and `unfinished` that hold, in that order."""
+            """Those of `refused`, `failed`, `paused`, `stalled`, and `unfinished` or `unready` that hold, in that order."""
+            has_work_left = self.has_work_left
             truths = {
                 "refused": self.refusals,
                 "failed": self.faults or any(status.state in NEEDS_A_PERSON for status in self.nodes.values()),
                 "paused": self.pause,
                 "stalled": self.is_stalled,
-                "unfinished": self.unfinished or self.withheld or self.actions,
+                "unfinished": has_work_left,
+                "unready": self.unfinished and not has_work_left,
             }
-            return [name for name, holds in truths.items() if holds]
+            return [name for name, is_true in truths.items() if is_true]
 
         @property
         def state(self) -> str:
             """The cluster's state in one word: the first condition, or `progressing`, `waiting` or `done`."""
-            if (first := next(iter(self.conditions), "done")) != "unfinished":
+            first = next(iter(self.conditions), "done")
+            if first not in ("unfinished", "unready"):
                 return first
             reasons = [*(self.nodes[name].reason for name in self.unfinished), *self.withheld]
             is_waiting = reasons and all(reason and reason.code in brakes.WAITING for reason in reasons)
-            return "waiting" if is_waiting and not self.actions else "progressing"
+            # The step of a waiting node that has no Event only updates its `gpugen/wait` record.
+            changes = [action for action in self.actions if not isinstance(action, Step) or action.event]
+            return "waiting" if is_waiting and not changes else "progressing"
+
+
+    def _is_only_unready(status: NodeStatus) -> bool:
+        return status.state is State.VERIFYING and status.reason == obstacles.waiting_for(obstacles.NOT_READY)
 
 
     def decide(desired: Desired, snapshot: Snapshot, now: datetime) -> Decision:
@@ -2147,7 +2237,7 @@ data:
 
 
     def _decide(context: Context) -> Decision:
-        refused = [*(reason for check in refusals.CHECKS for reason in check(context)), *context.snapshot.task_refusals]
+        refused = refusals.of(context)
         owners = [] if refused else list(objects.unsynced_owners(context))
         outcomes = _outcomes(context, is_refused=bool(refused or owners))
         is_moving = any(outcome.is_moving for outcome in outcomes.values())
@@ -2156,19 +2246,35 @@ data:
         actions: list[Action] = [] if refused else [*objects.edits(context, are_nodes_still=are_nodes_still)]
         # Steps rest on a list of pods that is only moments old, so they come before what may be thousands of edits.
         actions += sorted(on_nodes, key=lambda action: isinstance(action, EditNode))
-        goes_on = is_moving or (owners and context.snapshot.watched_for < _OWNER_SECONDS)
+        awaits_owners = owners and context.snapshot.watched_for < _OWNER_SECONDS
+        requeue_at = None
+        if actions:
+            requeue_at = context.now
+        elif is_moving or awaits_owners or _can_outlast_a_soak(context, outcomes):
+            requeue_at = context.now + _POLL
         manual = [pool for pool in context.desired.pools if pool.rollout.soak is None and context.changing[pool]]
         return Decision(
             refusals=[*refused, *owners],
             nodes=_statuses(context, outcomes),
             actions=actions,
-            requeue_at=context.now if actions else context.now + _POLL if goes_on else None,
+            requeue_at=requeue_at,
             faults=list(objects.faults(context)),
             withheld=list(objects.withheld(context)),
             pause=context.brakes.pause,
             opens_at=min(context.brakes.openings, default=None),
             soaking_since=max(filter(None, (canary.soaking_since(context, pool) for pool in manual)), default=None),
         )
+
+
+    def _can_outlast_a_soak(context: Context, outcomes: Mapping[str, Outcome]) -> bool:
+        """Return whether nodes wait for a timed soak that ends before the run has to."""
+        deadline = context.now + timedelta(seconds=context.snapshot.can_wait_for)
+        for pool in context.desired.pools:
+            reasons = (outcomes[name].status.reason for name in context.changing[pool])
+            is_soaking = any(reason and reason.code == "Soaking" for reason in reasons)
+            if is_soaking and (end := canary.soak_end(context, pool)) and end < deadline:
+                return True
+        return False
 
 
     def _outcomes(context: Context, *, is_refused: bool) -> dict[str, Outcome]:
@@ -2181,12 +2287,20 @@ data:
             outcomes = queue.with_drains_started(context, holds.applied(context, rollouts, outcomes))
         for node in context.nodes:
             if node.name in context.desired.out_of_service:
-                rollout = NodeRollout(context, node) if node.rollout else None
-                steps = rollout.abandon(_OUT_OF_SERVICE).actions if rollout and rollout.is_unchanged else ()
-                reason = _LEFT_CORDONED if rollout and node.is_cordoned and not rollout.is_unchanged else _OUT_OF_SERVICE
-                status = NodeStatus(State.OUT_OF_SERVICE, context.targets[node.name], reason)
-                outcomes[node.name] = Outcome(status, steps, is_moving=False)
+                outcomes[node.name] = _out_of_service(context, node)
         return outcomes
+
+
+    def _out_of_service(context: Context, node: Node) -> Outcome:
+        """Uncordon a node under repair if it was only draining. One that has been relabelled keeps its cordon."""
+        status = NodeStatus(State.OUT_OF_SERVICE, context.targets[node.name], _OUT_OF_SERVICE)
+        if node.rollout:
+            rollout = NodeRollout(context, node)
+            if rollout.is_unchanged:
+                return Outcome(status, rollout.abandon(_OUT_OF_SERVICE).actions, is_moving=False)
+            if node.is_cordoned:
+                status = status._replace(reason=_LEFT_CORDONED)
+        return Outcome(status, is_moving=False)
 
 
     def _statuses(context: Context, outcomes: Mapping[str, Outcome]) -> dict[str, NodeStatus]:
@@ -2692,7 +2806,7 @@ data:
     from .context import Context
     from .desired import Rollout
     from .pods import Pod
-    from .reasons import Reason, some
+    from .reasons import Reason, by_number, named, some
     from .targets import Target
 
     _RETRY_SECONDS = 5
@@ -2748,16 +2862,15 @@ data:
             else:
                 note = ""
             phrases.append(f"{pod}{note}")
-        return Reason(code, f"pod {some(phrases)}")
+        return Reason(code, named("pod", phrases))
 
 
     def ignoring(pods: Sequence[Pod]) -> Reason:
         """Name the workloads whose pods are scheduled through a cordon."""
         workloads = sorted({f"{pod.owner} in namespace {pod.namespace}" if pod.owner else f"pod {pod}" for pod in pods})
-        cure = "Narrow that toleration, or stop the workload."
-        return Reason(
-            "CordonIgnored", f"{some(workloads)} tolerates the cordon, so its pods come back when evicted. {cure}"
-        )
+        problem = by_number(workloads, "tolerates the cordon, so its pods", "tolerate the cordon, so their pods")
+        cure = f"Narrow that toleration, or stop the {by_number(workloads, 'workload', 'workloads')}."
+        return Reason("CordonIgnored", f"{some(workloads)} {problem} come back when evicted. {cure}")
 
 
     def evictions(context: Context, pods: Sequence[Pod]) -> list[Evict]:
@@ -2941,7 +3054,7 @@ data:
     from .context import Context
     from .desired import Pool
     from .nodes import Node
-    from .obstacles import waiting_for
+    from .obstacles import NOT_READY, waiting_for
     from .reasons import Reason
     from .states import NodeStatus, Outcome, State
     from .targets import Target
@@ -2956,7 +3069,7 @@ data:
     def outcome_of(context: Context, node: Node, target: Target) -> Outcome:
         pool = target.pool
         if pool and node.is_down:
-            return _waiting(target, waiting_for(Reason("NodeNotReady", "its kubelet to be Ready")))
+            return _waiting(target, waiting_for(NOT_READY))
         if not (pool and (fault := _fault(context, node, target, pool))):
             return Outcome(NodeStatus(State.UP_TO_DATE, target), is_moving=False)
         if held := context.withheld_strategy(pool) or (node.maintenance and waiting_for(node.maintenance)):
@@ -2982,10 +3095,9 @@ data:
             return Reason("OperatorFailed", f"its {pool.vendor.layouts.reader} pod reports a failure")
         if evidence.offers(node, pool, is_shared_by_gpugen=SHARING.label in target.labels):
             return None
-        if pool.whole and not pool.sharing and context.snapshot.dra.get(node.name) == "whole":
-            return None  # its GPUs are offered through claims
-        if pool.whole and not pool.sharing and node.vm_workload:
-            return None  # its GPUs go to virtual machines
+        # Whole GPUs may be offered through DRA claims or to virtual machines, and are then no resource of the node.
+        if pool.whole and not pool.sharing and (context.snapshot.dra.get(node.name) == "whole" or node.vm_workload):
+            return None
         return Reason("ResourcesMissing", f"it should offer {evidence.compared(node, pool)}")
 
 
@@ -3052,11 +3164,11 @@ data:
 
     from collections.abc import Mapping
 
-    from . import canary
+    from . import canary, health
     from .actions import EditNode
     from .context import Context
     from .desired import Pool
-    from .reasons import Reason, some
+    from .reasons import Reason, by_number, named, some
     from .records import Phase
     from .rollout import NodeRollout
     from .states import Outcome, State
@@ -3082,15 +3194,18 @@ data:
         """Return the outcomes under each pool's brakes. Harmless edits go on, and a relabelled node finishes."""
         held = dict(outcomes)
         for pool, nodes in context.changing.items():
-            brake, doubt = (_brake(context, pool, outcomes), _doubt(context, pool, outcomes)) if nodes else (None, None)
+            if not nodes:
+                continue
+            brake, unready_canary = _brake(context, pool, outcomes), _unready_canary(context, pool)
             for name in nodes:
                 status, actions, _ = outcomes[name]
                 reason = brake or context.withheld_strategy(context.targets[name].pool)
                 if reason and name in rollouts and rollouts[name].is_unchanged and status.state is not State.BLOCKED:
                     held[name] = rollouts[name].interrupt(reason)
-                elif (reason := reason or doubt) and status.state in (State.QUEUED, State.DEFERRED):
+                elif (reason := reason or unready_canary) and status.state in (State.QUEUED, State.DEFERRED):
                     if status.state is State.DEFERRED:
-                        reason = reason._replace(message=f"{reason.message}; pod {some(status.pods)} has outlasted a drain")
+                        earlier = f"an earlier drain timed out waiting for {named('pod', status.pods)}"
+                        reason = reason._replace(message=f"{reason.message}; {earlier}")
                     edits = [action for action in actions if isinstance(action, EditNode)]
                     held[name] = Outcome(status._replace(reason=reason), edits, is_moving=False)
         return held
@@ -3106,15 +3221,24 @@ data:
             if outcomes[node.name].status.state is State.FAILED or (node.rollout and node.rollout.phase is Phase.FAILED)
         ]
         if failed:
-            return Reason("Halted", f"its pool's drains have stopped, as {some(failed)} has failed")
+            cause = f"{some(failed)} {by_number(failed, 'has', 'have')} failed"
+            return Reason("Halted", f"its pool's drains have stopped, as {cause}")
         return context.brakes.on(pool.rollout) or canary.soak(context, pool)
 
 
-    def _doubt(context: Context, pool: Pool | None, outcomes: Mapping[str, Outcome]) -> Reason | None:
-        """Say why no further drain starts, though those that are under way go on: a canary is down, or lacks GPUs."""
-        canaries = canary.finished(context, pool) if pool else []
-        unwell = [node.name for node in canaries if outcomes[node.name].status.state is State.VERIFYING]
-        return Reason("CanaryNotReady", f"waiting for the canary {some(unwell)} to be well again") if unwell else None
+    def _unready_canary(context: Context, pool: Pool | None) -> Reason | None:
+        """Return a reason to start no further drain if a canary is down or lacks GPUs. Drains that have begun go on.
+
+        Its state does not tell, as a node that is blocked or is due an edit has not had its health checked.
+        """
+        unready = []
+        for node in canary.finished(context, pool) if pool else ():
+            if health.outcome_of(context, node, context.targets[node.name]).status.state is not State.UP_TO_DATE:
+                unready.append(node.name)
+        if not unready:
+            return None
+        subject = f"{by_number(unready, 'canary', 'canaries')} {some(unready)}"
+        return Reason("CanaryNotReady", f"waiting for the {subject} to be Ready and offer the pool's GPUs")
   "machines.py": |
     """OpenShift's Machines. A MachineSet copies its template into each new Machine, which copies it onto its Node.
 
@@ -3850,6 +3974,8 @@ data:
     from .targets import Target
     from .vendors import AMD, DRIVERS, MIG, NVIDIA, SHARING
 
+    NOT_READY = Reason("NodeNotReady", "its kubelet to be Ready")
+
 
     def blocked(context: Context, node: Node, target: Target) -> Reason | None:
         """Say what a person has to correct before the node is touched."""
@@ -3965,7 +4091,7 @@ data:
         if target.change and node.maintenance:
             return node.maintenance
         if target.change and node.is_down:
-            return Reason("NodeNotReady", "its kubelet to be Ready")
+            return NOT_READY
         if (taint := target.repartition_taint) in node.taints and not (node.progress and node.progress.tainted):
             return Reason("ForeignTaint", f"whoever set the taint {taint} to remove it")
         # The agent's own edits to the operator restart its device plugins. A silent node proves nothing either way.
@@ -4237,6 +4363,8 @@ data:
     from .taints import CORDON_TAINT, Taint, Toleration
     from .vendors import NVIDIA, ConfigFile, Vendor, vendor_of
 
+    UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+    """The field selector for the pods that are pending or running."""
     _APP_LABELS = ("app", "app.kubernetes.io/name", "app.kubernetes.io/component")
     _NETWORK_PLUGINS = (
         *("antrea-agent", "aws-node", "azure-cns", "calico-node", "canal", "cilium", "kindnet", "kube-flannel"),
@@ -4343,8 +4471,7 @@ data:
   "queue.py": |
     """The nodes that are not in a rollout: harmless edits are made at once, and drains start a few at a time."""
 
-    import itertools
-    from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+    from collections.abc import Iterable, Iterator, Mapping, Sequence
     from dataclasses import replace
 
     from . import canary, disruption, drain, health, obstacles, ownership, rollout
@@ -4355,7 +4482,7 @@ data:
     from .nodes import Node
     from .obstacles import waiting_for
     from .pods import Pod
-    from .reasons import Reason, some
+    from .reasons import Reason, by_number, named, some
     from .states import NodeStatus, Outcome, State
     from .taints import DEFERRED_TAINT
     from .targets import Target
@@ -4386,15 +4513,16 @@ data:
 
     def budgets(context: Context) -> Iterator[tuple[int, list[Node]]]:
         """Yield how many nodes may be out under each budget, with the nodes that count against it."""
-        own = [pool for pool in context.desired.pools if pool.rollout.has_own_budget]
-        shared = [pool for pool in context.members if pool not in own]
-        groups: list[Sequence[Pool | None]] = [shared]
-        groups += [[pool] for pool in own]
-        for pools in groups:
-            settings = context.settings(None if None in pools else pools[0])
-            managed = [node for pool in pools if pool for node in context.members[pool]]
-            leaving = context.changing[None].values() if None in pools else ()
-            yield disruption.batch_size(settings.max_unavailable, len(managed)), [*managed, *leaving]
+        shared: list[Node] = []
+        for pool in context.desired.pools:
+            if not pool.rollout.has_own_budget:
+                shared += context.members[pool]
+        # Nodes that have left their pools count against the cluster's budget, but not towards its percentage.
+        limit = disruption.batch_size(context.desired.rollout.max_unavailable, len(shared))
+        yield limit, [*shared, *context.changing[None].values()]
+        for pool in context.desired.pools:
+            if pool.rollout.has_own_budget:
+                yield disruption.batch_size(pool.rollout.max_unavailable, len(context.members[pool])), context.members[pool]
 
 
     def with_drains_started(context: Context, outcomes: Mapping[str, Outcome]) -> dict[str, Outcome]:
@@ -4402,51 +4530,23 @@ data:
         decided = dict(outcomes)
         canaries = {pool: canary.room(context, pool) for pool in context.desired.pools}
         for limit, nodes in budgets(context):
-            ready, room = _ready(context, nodes, outcomes), limit - sum(map(_is_out, nodes))
+            ready, room = _ready(context, nodes, outcomes), limit - sum(map(is_unavailable, nodes))
             # A node that another controller has, or that needs a person, may keep its place for long.
-            stuck = [node for node in filter(_is_out, nodes) if not (node.rollout and outcomes[node.name].is_moving)]
+            stuck = [node for node in filter(is_unavailable, nodes) if not (node.rollout and outcomes[node.name].is_moving)]
             if ready and len(stuck) >= limit:
-                out, waiting = [node.name for node in stuck], [n for n in nodes if outcomes[n.name].status.reason == TURN]
-                reason = Reason("BudgetTaken", f"waiting for its turn, as {some(out)} {'are' if out[1:] else 'is'} out")
+                cause = f"{some([node.name for node in stuck])} {by_number(stuck, 'is', 'are')} unavailable"
+                reason = Reason("BudgetTaken", f"waiting for its turn, as {cause}")
+                waiting = [node for node in nodes if outcomes[node.name].status.reason == TURN]
                 is_moving = any(node.is_out_for_maintenance and not node.has_failed_maintenance for node in stuck)
                 decided |= {node.name: outcomes[node.name].held(reason, is_moving=is_moving) for node in waiting}
-            for node in _admitted(context, ready, room, canaries):
+            for node in admitted(context, ready, room, canaries):
                 if not outcomes[node.name].actions:  # otherwise its harmless edit comes first, and it keeps its place
                     step = rollout.start(context, node, context.targets[node.name])
                     decided[node.name] = outcomes[node.name]._replace(actions=[step])
         return decided
 
 
-    def batches(context: Context, pods: Mapping[str, Sequence[Pod]], delayed: Container[str]) -> list[list[Node]]:
-        """Return the turns in which nodes are drained, if each takes as long as the next and pods do not move.
-
-        `pods` has the nodes to drain, each with the pods in its way. The `delayed` ones come after the others.
-        """
-        of_budgets = (_turns(context, limit, nodes, pods, delayed) for limit, nodes in budgets(context))
-        return [list(itertools.chain(*turns)) for turns in itertools.zip_longest(*of_budgets, fillvalue=())]
-
-
-    def _turns(
-        context: Context, limit: int, nodes: Sequence[Node], pods: Mapping[str, Sequence[Pod]], delayed: Container[str]
-    ) -> Iterator[Sequence[Node]]:
-        canaries = {pool: canary.room(context, pool) for pool in context.desired.pools}
-        batch = [node for node in nodes if node.rollout and node.name in pods]
-        room = limit - sum(map(_is_out, nodes))
-        left = sorted((n for n in nodes if n.name in pods and not n.rollout), key=lambda n: _turn(n, pods[n.name]))
-        ready = {node.name: node for node in left if node.name not in delayed}
-        later = {node.name: node for node in left if node.name in delayed}
-        while batch or ready or later:
-            ready, later = (ready, later) if batch or ready else (later, {})
-            batch += [ready.pop(node.name) for node in list(_admitted(context, ready.values(), room, canaries))]
-            yield from [batch] if batch else ()
-            for pool in [pool for pool, lacking in canaries.items() if lacking == 0]:
-                canaries[pool] = None
-                if pool.rollout.soak != 0:  # other pools go on meanwhile
-                    later |= {name: ready.pop(name) for name in list(ready) if name in context.changing[pool]}
-            batch, room = [], limit
-
-
-    def _admitted(context: Context, ready: Iterable[Node], room: int, canaries: dict[Pool, int | None]) -> Iterator[Node]:
+    def admitted(context: Context, ready: Iterable[Node], room: int, canaries: dict[Pool, int | None]) -> Iterator[Node]:
         """Yield the nodes that may start, and count each off the canaries that its pool still lacks."""
         for node in ready:
             if room <= 0:
@@ -4459,11 +4559,12 @@ data:
                 yield node
 
 
-    def _is_out(node: Node) -> bool:
+    def is_unavailable(node: Node) -> bool:
+        """Return whether the node counts against `maxUnavailable`."""
         return bool(node.rollout) or node.is_out_for_maintenance
 
 
-    def _turn(node: Node, pods: Sequence[Pod]) -> tuple[int, int, str]:
+    def sort_key(node: Node, pods: Sequence[Pod]) -> tuple[int, int, str]:
         """Return what the queue is sorted by: the idlest node comes first, and `gpu-2` before `gpu-10`."""
         return len(pods), len(node.name), node.name
 
@@ -4472,7 +4573,7 @@ data:
         """Return the nodes whose drain could start, in the order of their turns."""
         pairs = [(node, outcomes[node.name]) for node in nodes if not node.maintenance]
         queue = [(node, status) for node, (status, _, is_moving) in pairs if status.state is State.QUEUED and is_moving]
-        queue.sort(key=lambda pair: _turn(pair[0], pair[1].pods))
+        queue.sort(key=lambda pair: sort_key(pair[0], pair[1].pods))
         # A busy node may keep its place for the whole timeout.
         only_idle = queue and not queue[0][1].pods and context.snapshot.watched_for < _HEAD_START_SECONDS
         return [node for node, status in queue if status.reason == TURN and not (status.pods and only_idle)]
@@ -4487,8 +4588,11 @@ data:
             movable = drain.movable(context.settings(target.governed_by), busy)
             if tolerant := [pod for pod in movable if pod.ignores_cordon]:
                 return Outcome(status._replace(state=State.BLOCKED, reason=drain.ignoring(tolerant)), actions, False)
-            if (trials := drain.trials(context, busy) if movable == busy else None) != []:
-                reason = Reason("Deferred", f"waiting for pod {some(busy)}, without a cordon, as its drain has timed out")
+            trials = drain.trials(context, busy) if movable == busy else None
+            can_evict_all = trials == []
+            if not can_evict_all:
+                message = f"waiting for {named('pod', busy)}, without a cordon, as its drain has timed out"
+                reason = Reason("Deferred", message)
                 return Outcome(status._replace(reason=reason), [*actions, *(trials or ())], is_moving=False)
         if held := obstacles.withheld(context, node, target):
             return Outcome(NodeStatus(State.QUEUED, target, held, pods=busy), actions, is_moving=False)
@@ -4537,6 +4641,16 @@ data:
     def some(things: Sequence[object]) -> str:
         """Name the first five things, and count the rest."""
         return ", ".join(map(str, things[:5])) + (f" and {len(things) - 5} more" if len(things) > 5 else "")
+
+
+    def named(noun: str, things: Sequence[object]) -> str:
+        """Return `pod a` for one thing, and `pods a, b` for several."""
+        return f"{noun}{by_number(things, '', 's')} {some(things)}"
+
+
+    def by_number(things: Sequence[object], singular: str, plural: str) -> str:
+        """Return the word that agrees with the number of things, such as `is` or `are`."""
+        return singular if len(things) == 1 else plural
 
 
     def counted(resources: Mapping[str, int]) -> str:
@@ -4748,8 +4862,13 @@ data:
     from . import adoption, machinesets, obstacles, strategy
     from .context import Context
     from .documents import dig
-    from .reasons import Reason, some
+    from .reasons import Reason, by_number, named, some
     from .vendors import NVIDIA, VENDORS
+
+
+    def of(context: Context) -> list[Reason]:
+        """Return every reason to refuse the desired state."""
+        return [*(reason for check in _CHECKS for reason in check(context)), *context.snapshot.task_refusals]
 
 
     def unreadable_records(context: Context) -> Iterator[Reason]:
@@ -4789,9 +4908,9 @@ data:
                 if invalid := [node.name for node in nodes if not strategy.suits_node(wanted, node, vendor)]:
                     yield Reason(
                         "StrategyUnsafe",
-                        f"under strategy {wanted}, node {some(invalid)} would offer no GPUs. Keep {key} at {present} until "
-                        f"those nodes {strategy.requirement(wanted)}. The agent sees to that by itself only for nodes in "
-                        "a pool, and only if it may edit the operator's object.",
+                        f"under strategy {wanted}, {named('node', invalid)} would offer no GPUs. Keep {key} at {present} "
+                        f"until {by_number(invalid, 'that node has', 'those nodes have')} {strategy.requirement(wanted)}. "
+                        "The agent does that itself only for nodes in a pool, and if it may edit the operator's object.",
                     )
 
 
@@ -4820,7 +4939,7 @@ data:
                 return
 
 
-    CHECKS = (
+    _CHECKS = (
         unreadable_records,
         missing_objects,
         disabled_mig_manager,
@@ -4844,7 +4963,7 @@ data:
     from .context import Context
     from .nodes import Node
     from .pods import Pod
-    from .reasons import Reason, counted, some
+    from .reasons import Reason, counted, named, some
     from .records import NOTE_SECONDS, Phase, Progress, Wait
     from .states import UNCHANGED, NodeStatus, Outcome, State, recorded_state
     from .taints import DEFERRED_TAINT
@@ -4866,12 +4985,6 @@ data:
         return Step(node, after, event, trial=target.applied_to(node))
 
 
-    def finished(context: Context, node: Node) -> Node:
-        """Return the node as the agent leaves it if all goes well, with or without a drain."""
-        free = _uncordoned(node, context.targets[node.name]) if node.rollout else node
-        return context.targets[node.name].applied_to(free)
-
-
     class NodeRollout:
         """Decides the next step of a node that is in a rollout, from its record alone."""
 
@@ -4879,13 +4992,14 @@ data:
             assert node.rollout
             self._context, self._node, self._record = context, node, node.rollout
             self._target = context.targets[node.name]
-            self._age = context.seconds_since(self._record.since)
             # An earlier release notes nothing, and may have begun a new wait since the last note.
             wait = node.wait if node.wait and node.wait.seen >= self._record.since else Wait(self._record.since)
             self._last_note, self._is_note_due = wait, context.seconds_since(wait.seen) >= NOTE_SECONDS
             # A node that has timed out must not get the time back that passes until someone looks again.
             has_failed = self._record.phase is Phase.FAILED
             self._wait_record = wait.continued(context.now, math.inf if has_failed else context.snapshot.watched_for)
+            self._waited = max(0, context.seconds_since(self._record.since) - self._wait_record.uncounted)
+            """The seconds in this phase, without those in which another controller had the node or no run watched."""
             self._operand = f"its {self._target.vendor.layouts.reader} pod"
             self._status = NodeStatus(recorded_state(node, self._target), self._target, since=self._record.since)
             self.is_unchanged = self._status.state in UNCHANGED
@@ -4919,7 +5033,7 @@ data:
                 return self._stand_by_for(self._node.maintenance)
             event = Reason("GpuDrainAbandoned", f"uncordoned unchanged: {cause.message}")
             return Outcome(
-                self._status._replace(reason=cause), [Step(self._node, _uncordoned(self._node, self._target), event)]
+                self._status._replace(reason=cause), [Step(self._node, uncordoned(self._node, self._target), event)]
             )
 
         def interrupt(self, brake: Reason) -> Outcome:
@@ -4940,7 +5054,7 @@ data:
             """Wait for the operator to finish the old layout. Otherwise its `success` is read as the new one's."""
             node, vendor = self._node, self._target.vendor
             is_at_work = self._status.state is State.APPLYING and node.verdict(vendor) != "failed"
-            if is_at_work and self._age < vendor.work_seconds:
+            if is_at_work and self._waited < vendor.work_seconds:
                 return self._waiting(Reason("OperatorFinishing", f"{self._operand} to finish {node.layout(vendor)} first"))
             event = Reason("GpuDrainStarted", f"the desired state has changed; draining for {self._target.change}")
             return self._step(self._entering(node, Phase.DRAINING), event)
@@ -4966,7 +5080,7 @@ data:
                     after, Reason("GpuNodeTainted", f"empty; tainted {taint} until it is partitioned"), if_empty=True
                 )
             if taint and (leaving := [pod for pod in pods if not (pod.is_static or pod.tolerates([taint]))]):
-                return self._wait(Reason("OperandsStopping", f"the taint {taint} to stop pod {some(leaving)}"))
+                return self._wait(Reason("OperandsStopping", f"the taint {taint} to stop {named('pod', leaving)}"))
             return self._relabel()
 
         def _empty(self, busy: Sequence[Pod]) -> Outcome:
@@ -5019,7 +5133,7 @@ data:
         def _verify(self) -> Outcome:
             node, vendor = self._node, self._target.vendor
             layout, verdict = node.layout(vendor), node.verdict(vendor) if self._record.repartitioning else "success"
-            if verdict == "failed" and self._age >= vendor.retry_seconds:
+            if verdict == "failed" and self._waited >= vendor.retry_seconds:
                 return self._fail(Reason("OperatorFailed", f"{self._operand} could not apply {layout}; see that pod's log"))
             if verdict != "success":
                 doing = "try again with" if verdict == "failed" else "apply"
@@ -5033,7 +5147,7 @@ data:
                 return self._wait(awaited) if awaited else self._step(self._entering(after, Phase.SETTLING))
             if awaited := self._missing_driver() or self._missing_gpus():
                 return self._wait(awaited)
-            after = replace(_uncordoned(self._node, self._target), canary=canary.record_for(self._context, node))
+            after = replace(uncordoned(self._node, self._target), canary=canary.record_for(self._context, node))
             return self._step(after, Reason("GpuChangeDone", f"done; it offers {counted(node.resources)}"))
 
         def _unpause(self) -> Outcome:
@@ -5072,7 +5186,7 @@ data:
 
         def _wait(self, awaited: Reason, actions: Sequence[Action] = ()) -> Outcome:
             """Wait until the timeout. After it, a node that is unchanged is deferred, and any other fails."""
-            if self._age - self._wait_record.uncounted <= self._context.settings(self._target.governed_by).timeout:
+            if self._waited <= self._context.settings(self._target.governed_by).timeout:
                 return self._waiting(awaited, actions)
             if not self.is_unchanged:
                 return self._fail(Reason("TimedOut", f"it waited too long for {awaited.message}"))
@@ -5085,14 +5199,13 @@ data:
         def _defer(self, event: Reason) -> Outcome:
             record = Progress(Phase.DEFERRED, self._context.now, awaiting=self._target.change.to_record())
             return self._step(
-                replace(ownership.marked(_uncordoned(self._node, self._target), {}, [DEFERRED_TAINT]), progress=record),
+                replace(ownership.marked(uncordoned(self._node, self._target), {}, [DEFERRED_TAINT]), progress=record),
                 event,
             )
 
         def _waiting(self, awaited: Reason, actions: Sequence[Action] = ()) -> Outcome:
-            state = State.VERIFYING if self._status.state is State.FAILED else self._status.state  # it is recovering
             note = [Step(self._node, replace(self._node, wait=self._wait_record))] if self._is_note_due else []
-            return Outcome(self._status._replace(state=state, reason=obstacles.waiting_for(awaited)), [*note, *actions])
+            return Outcome(self._ongoing._replace(reason=obstacles.waiting_for(awaited)), [*note, *actions])
 
         def _stand_by_for(self, maintenance: Reason) -> Outcome:
             return self._stand_by(obstacles.waiting_for(maintenance), is_moving=not self._node.has_failed_maintenance)
@@ -5100,7 +5213,8 @@ data:
         def _stand_by(self, reason: Reason, *, is_moving: bool) -> Outcome:
             """Wait, and do not count the time against the timeout."""
             noted = replace(self._node, wait=self._last_note.suspended(self._context.now))
-            return Outcome(self._status._replace(reason=reason), [Step(self._node, noted)] * self._is_note_due, is_moving)
+            steps = [Step(self._node, noted)] if self._is_note_due else []
+            return Outcome(self._status._replace(reason=reason), steps, is_moving)
 
         def _fail(self, cause: Reason) -> Outcome:
             cure = "Mend the node, revert the commit, or list the node in its pool's `outOfService`."
@@ -5112,8 +5226,12 @@ data:
             return Outcome(status, steps, is_moving=False)
 
         def _step(self, after: Node, event: Reason | None = None, *, if_empty: bool = False) -> Outcome:
-            state = State.VERIFYING if self._status.state is State.FAILED else self._status.state
-            return Outcome(self._status._replace(state=state), [Step(self._node, after, event, needs_empty_node=if_empty)])
+            return Outcome(self._ongoing, [Step(self._node, after, event, needs_empty_node=if_empty)])
+
+        @property
+        def _ongoing(self) -> NodeStatus:
+            """The status of a node that is getting further. If it had failed, it is now recovering."""
+            return self._status._replace(state=State.VERIFYING) if self._status.state is State.FAILED else self._status
 
         def _entering(self, node: Node, phase: Phase, **facts: Any) -> Node:
             """Return the node in a new phase. Each wait gets the whole timeout."""
@@ -5126,7 +5244,7 @@ data:
         return node.with_taint(taint.identity, None) if taint and node.rollout and node.rollout.tainted else node
 
 
-    def _uncordoned(node: Node, target: Target) -> Node:
+    def uncordoned(node: Node, target: Target) -> Node:
         """Return the node as it is after its rollout. A cordon that is someone else's stays."""
         stays = node.is_cordoned and bool(node.keeps_cordon or (node.rollout and node.rollout.cordoned))
         return replace(_untainted(node, target), is_cordoned=stays, progress=None, wait=None)
@@ -5174,6 +5292,8 @@ data:
         """What the agent's tasks have against the desired state."""
         watched_for: float = 0
         """For how many seconds the observer has been watching the cluster."""
+        can_wait_for: float = 0
+        """For how many more seconds the observer can stay for a soak to end. Only a scheduled run can."""
   "states.py": |
     """The states of a node. They are derived from its record, and never stored."""
 
@@ -5305,7 +5425,8 @@ data:
 
 
     def requirement(strategy: str) -> str:
-        return "stop using MPS" if strategy == "mixed" else "have one kind of device"
+        """Return what a node must have in order to offer GPUs under the strategy."""
+        return "no MPS" if strategy == "mixed" else "one kind of device"
 
 
     def suits_pool(strategy: str, pool: Pool) -> bool:
