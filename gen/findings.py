@@ -1,14 +1,13 @@
 """Findings: what is wrong, where, and how to cure it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from . import rules
 from .source import Position
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(NamedTuple):
     rule: str
     position: Position
     message: str
@@ -42,6 +41,6 @@ def collate(findings: Iterable[Finding]) -> list[Finding]:
     """Sort the findings by position, and merge those that several clusters have in common."""
     clusters: dict[Finding, set[str]] = {}
     for finding in findings:
-        clusters.setdefault(replace(finding, clusters=(), pool=None, item=None), set()).update(finding.clusters)
-    merged = (replace(finding, clusters=tuple(sorted(names))) for finding, names in clusters.items())
+        clusters.setdefault(finding._replace(clusters=(), pool=None, item=None), set()).update(finding.clusters)
+    merged = (finding._replace(clusters=tuple(sorted(names))) for finding, names in clusters.items())
     return sorted(merged, key=lambda finding: (finding.position.file.path, finding.position[1:], finding.rule))

@@ -1,7 +1,6 @@
 """Loads and checks inventories: the first step of every command that reads them."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,7 +38,7 @@ def load(paths: Iterable[Path], root: Path | None = None) -> Fleet:
         if (other := seen.setdefault(path.stem.lower(), path)) != path:
             message = f"{other} already describes a cluster of this name"
             found.append(Finding("invalid-name", Position(File(path)), message, "rename one of the files"))
-        findings += [f if f.position.file.path == path else replace(f, clusters=(path.stem,)) for f in found]
+        findings += [f if f.position.file.path == path else f._replace(clusters=(path.stem,)) for f in found]
         if cluster and not has_errors(found):
             clusters.append(cluster)
         else:

@@ -89,6 +89,8 @@ class Removals(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Pool:
+    """Nodes with the same GPUs, layout, labels and taints."""
+
     name: str
     gpu: GpuModel
     gpus_per_node: int
@@ -252,6 +254,8 @@ class Waiver(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Cluster:
+    """One inventory, with all that it extends."""
+
     name: str
     path: Path = field(compare=False)
     openshift: tuple[int, int] | None

@@ -13,6 +13,8 @@ KeyPath = tuple[Any, ...]
 
 @dataclass(frozen=True)
 class File:
+    """A file and its content. Two are equal if their paths are."""
+
     path: Path
     content: bytes = field(default=b"", compare=False, repr=False)
 

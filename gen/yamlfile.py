@@ -45,7 +45,7 @@ def own_data(path: Path) -> Any:
 
 
 def parse(file: File) -> tuple[Value, list[Finding]]:
-    """The file's one document and its repeated keys. Raises Mistake if it is not YAML."""
+    """Return the file's one document, and a finding for each repeated key. Raise Mistake if it is not YAML."""
     try:
         return _Composer(file, iter(CBaseLoader(file.content).get_event, None)).document()
     except (YAMLError, UnicodeError):

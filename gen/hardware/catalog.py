@@ -17,6 +17,8 @@ from .partitions import Mode
 
 @dataclass(frozen=True)
 class GpuModel:
+    """One entry of the catalogue."""
+
     name: str
     vendor: str = "nvidia"
     memory_gb: int | None = None
@@ -38,7 +40,7 @@ class GpuModel:
 
     @classmethod
     def from_entry(cls, name: str, entry: Mapping[str, Any]) -> GpuModel:
-        """Raises ValueError for an entry that contradicts itself."""
+        """Return the model that an entry describes. Raise ValueError if the entry contradicts itself."""
         vendor = entry.get("vendor", "nvidia")
         for key, owner in (("migProfiles", "nvidia"), ("partitions", "amd")):
             if entry.get(key) and vendor != owner:
@@ -68,7 +70,7 @@ class GpuModel:
         )
 
     def stock_name(self, mix: Mix | None) -> str | None:
-        """The stock name of this mix on every GPU. Without a PCI id, no config file can tie a name to the model."""
+        """Return the stock name for this mix on every GPU. A model without a PCI id has none."""
         stock = self.mig.stock if self.mig and self.pci_ids else {}
         return next((name for name, stock_mix in stock.items() if stock_mix == mix), None)
 
@@ -86,7 +88,7 @@ class Catalog:
         return iter(self._models.values())
 
     def find(self, text: str) -> GpuModel | None:
-        """By name, alias or product label, in any letter case, with or without the vendor's prefix."""
+        """Return a model by name, alias or product label, in any case, with or without the vendor's prefix."""
         key = _key(text)
         if key in self._spellings:
             return self._spellings[key]
@@ -95,7 +97,7 @@ class Catalog:
         return next((model for known, model in self._spellings.items() if _bare(known) == _bare(key)), None)
 
     def family(self, text: str) -> list[GpuModel]:
-        """The models whose names start with this one, such as both sizes of A100."""
+        """Return the models whose names start with this one, such as both sizes of A100."""
         return [model for model in self if _key(model.name).startswith(_bare(_key(text)) + "-")]
 
     def meant_by(self, text: str) -> list[GpuModel]:
@@ -108,18 +110,18 @@ class Catalog:
         return [model for model in models if size and model.memory_gb == size] or models
 
     def objection(self, text: str) -> str:
-        """Why `find` does not know this name."""
+        """Say why `find` does not know this name."""
         return f"{quoted(text)} {'could be several models' if len(self.family(text)) > 1 else 'is not a known model'}"
 
     def advice(self, text: str) -> str:
-        """What to write in place of a name that `find` does not know."""
+        """Say what to write in place of a name that `find` does not know."""
         unspaced = [model for model in self if _letters(model.name) == _letters(text)]
         if models := unspaced or self.meant_by(text):
             return f"did you mean {listing((model.name for model in models), 'or')}?"
         return "see `gpugen gpus` for the models, or describe yours under `catalog`"
 
     def amended(self, name: str, changes: Mapping[str, Any]) -> Catalog:
-        """With one model added or corrected. Raises ValueError as `GpuModel.from_entry` does."""
+        """Return a copy with one model added or corrected. Raise ValueError as `GpuModel.from_entry` does."""
         known = self.find(name)
         entry = dict(known.entry) if known else {}
         if "like" in changes:

@@ -32,7 +32,8 @@ def resolve(path: Path, repository: Repository, report: Report) -> Value:
         if "apiVersion" in document and "kind" in document:
             cure = "move it out of the inventories; an export for `baseFile` goes in a subfolder such as exports/"
             raise Mistake("schema", document["kind"].key, "this is a Kubernetes object, not an inventory", cure)
-        if "extends" not in document and (typo := closest("extends", document.data, 0.8)):
+        unknown = [key for key in document.data if key not in schema.INVENTORY["properties"]]
+        if unknown and "extends" not in document and (typo := closest("extends", unknown, 0.8)):
             # Stop here. Otherwise every key of the shared file would be reported as missing.
             raise Mistake(
                 "schema", document[typo].key, f"an inventory has no key {quoted(typo)}", "did you mean extends?"

@@ -18,7 +18,7 @@ _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False,
 
 
 def validated(document: Value, report: Report) -> Value:
-    """The document with typed values, less whatever is reported as invalid."""
+    """Return the document with typed values, and without those that are reported as invalid."""
     document = _typed(document, schemas.INVENTORY)
     is_valid = _validator(frozenset(key for key, _ in document.items())).is_valid(document.plain())
     return document if is_valid else _without_mistakes(document, report)
@@ -61,7 +61,7 @@ def _without_mistakes(document: Value, report: Report) -> Value:
 
 
 def _typed(value: Value, schema: Schema) -> Value:
-    """A copy in which each scalar is what the schema expects there, if its text allows. Blank keys are left out."""
+    """Return a copy in which each scalar is what the schema expects there, if its text allows. Blank keys are left out."""
     data = value.data
     if isinstance(data, list):
         return value.replace([_typed(item, schema.get("items", {})) for item in data])

@@ -30,8 +30,7 @@ def outputs(folder: str, patch: Patch) -> Iterator[Output]:
             put(body, field.path, field.value)
         else:
             getattr(steps, field.how)(field)
-    # kustomize refuses two transformers of one name, and an owner may keep several objects of a kind.
-    prefix = "gpugen" if patch.name == patch.ref.kind.lower() else f"gpugen-{patch.name}"
+    prefix = f"gpugen-{patch.name}"  # kustomize refuses two transformers of one name
     context = {"ref": patch.ref, "body": body, "steps": steps, "prefix": prefix}
     yield Output(f"{folder}/kustomization.yaml", "patches/component.yaml.j2", context, Reader.PEOPLE)
     yield Output(f"{folder}/transformers/kustomization.yaml", "patches/transformers.yaml.j2", context, Reader.PEOPLE)

@@ -1,5 +1,6 @@
 """Jinja, set up so that text stays text: every `{{ value }}` comes out as JSON, which YAML reads the same way."""
 
+import functools
 import json
 import re
 from collections.abc import Mapping
@@ -31,7 +32,7 @@ def _safe_in_yaml(text: str) -> str:
 
 
 def expanded(value: Any, margin: int = 0, depth: int = 1) -> Markup:
-    """JSON with a line for each item down to `depth`, so that a small edit gives a small diff."""
+    """Return JSON with a line for each item down to `depth`, so that a small edit gives a small diff."""
 
     def lay_out(value: Any, indent: str, depth: int) -> str:
         if not (depth and value and isinstance(value, dict | list | tuple)):
@@ -49,7 +50,7 @@ def expanded(value: Any, margin: int = 0, depth: int = 1) -> Markup:
 
 
 def literal(text: str, margin: int) -> Markup:
-    """A YAML block that reads back as exactly this text; a quoted string where no block would."""
+    """Return a YAML block that reads back as exactly this text, or a quoted string where no block would."""
     lines = text.removesuffix("\n").split("\n")
     if not (lines[0][:1].strip() and lines[-1].strip() and "".join(lines).isprintable()):
         return Markup(to_json(text))
@@ -100,10 +101,18 @@ class Templates:
 
 
 def _indent(text: str, *arguments: Any, **options: Any) -> str:
-    """Jinja's own filter, on plain text: on Markup it takes twenty times as long."""
+    """Indent with Jinja's own filter, but as plain text, as it is far slower on Markup."""
     indented = jinja2.filters.do_indent(str(text), *arguments, **options)
     return Markup(indented) if isinstance(text, Markup) else indented
 
 
 def _finalize(value: Any) -> Markup:
+    """Return what `{{ value }}` prints: JSON, unless a macro or a filter has laid the value out already."""
+    if type(value) is str:
+        return _quoted(value)
     return value if isinstance(value, (Markup, jinja2.Undefined)) else Markup(to_json(value))  # type: ignore[return-value]
+
+
+@functools.lru_cache(maxsize=1024)
+def _quoted(text: str) -> Markup:
+    return Markup(to_json(text))

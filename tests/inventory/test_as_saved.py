@@ -138,8 +138,6 @@ def test_values_that_look_like_something_else_stay_as_typed(overlay):
 
 def test_the_c_parser_reads_what_it_can(monkeypatch, tmp_path):
     """Without ruamel.yaml.clib everything works, but seven times as slowly."""
-    parsers = []
-    parse = YAML.parse
-    monkeypatch.setattr(YAML, "parse", lambda yaml, text: parsers.append(yaml.Parser.__name__) or parse(yaml, text))
-    yamlfile.parse(File(tmp_path, CLEAN.encode()))
-    assert parsers == ["CParser"]
+    monkeypatch.setattr(YAML, "parse", lambda *_: pytest.fail("the pure parser was asked"))
+    document, _ = yamlfile.parse(File(tmp_path, CLEAN.encode()))
+    assert "pools" in document

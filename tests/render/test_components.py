@@ -147,3 +147,21 @@ def test_an_image_is_set_only_where_the_owner_has_none(overlay, as_owner, theirs
     config = {"apiVersion": "amd.com/v1alpha1", "kind": "DeviceConfig", "metadata": {"name": "default"}}
     result = as_owner(config | {"spec": {"configManager": {"image": theirs}} if theirs else {}})
     assert result["spec"]["configManager"]["image"] == (theirs or "example.com/ours:1")
+
+
+def test_one_kustomization_can_list_the_transformers_of_several_objects(overlay, write, workdir):
+    overlay("""
+        openshift: 4.20
+        pools: {a: {gpu: T4, gpusPerNode: 1, nodes: [n1]}}
+        monitoring: {dashboard: true}
+        ownedInGit: [clusterPolicy, console]
+    """)
+    console = {"apiVersion": "operator.openshift.io/v1", "kind": "Console", "metadata": {"name": "cluster"}, "spec": {}}
+    folders = [f"../overlays/test/components/{name}/transformers" for name in ("clusterpolicy", "console")]
+    write({"owner/policy.json": json.dumps(POLICY | {"spec": {}}), "owner/console.json": json.dumps(console)})
+    write({"owner/kustomization.yaml": f"resources: [policy.json, console.json]\ntransformers: {folders}"})
+
+    result = built(workdir / "owner")
+
+    assert result["Console", "cluster"]["spec"]["plugins"] == ["console-plugin-nvidia-gpu"]
+    assert result["ClusterPolicy", "gpu-cluster-policy"]["spec"]["dcgmExporter"]["serviceMonitor"] == {"enabled": True}

@@ -26,7 +26,7 @@ def metrics(monitoring: Monitoring) -> list[dcgm.Metric]:
 
 def metrics_csv(monitoring: Monitoring) -> str:
     """Return the exporter's CSV file. Backslashes are doubled, because Prometheus reads escapes in a help text."""
-    return "".join(", ".join(metric).replace("\\", "\\\\") + "\n" for metric in metrics(monitoring))
+    return "\n".join([*map(", ".join, metrics(monitoring)), ""]).replace("\\", "\\\\")
 
 
 def config_map_name(monitoring: Monitoring) -> str:
