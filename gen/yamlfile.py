@@ -67,7 +67,7 @@ def parse(file: File) -> tuple[Value, list[Finding]]:
 
 
 def syntax_problem(text: str) -> str | None:
-    """Why libyaml, whose port kustomize uses, refuses these documents; None if it does not."""
+    """Return why libyaml, whose port kustomize uses, refuses these documents, or None if it does not."""
     try:
         list(YAML(typ="safe").parse(text))
     except MarkedYAMLError as error:
@@ -78,7 +78,7 @@ def syntax_problem(text: str) -> str | None:
 
 
 def source_line(position: Position) -> str | None:
-    """The line as it was typed, if the file is text."""
+    """Return the line as it was typed, if the file is text."""
     lines = _lines(position.file.content)
     return lines[position.line - 1] if position.line <= len(lines) else None
 
@@ -107,7 +107,7 @@ def _syntax_error(file: File, error: MarkedYAMLError) -> Mistake:
 
 
 def _joined_surrogates(text: str, position: Position) -> str:
-    """JSON writes a character past U+FFFF as two escapes."""
+    """Join the two escapes with which JSON writes a character past U+FFFF."""
     try:
         return text.encode("utf-16", "surrogatepass").decode("utf-16")
     except UnicodeError:

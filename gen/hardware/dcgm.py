@@ -69,7 +69,7 @@ _COUNTING_FIELD = re.compile(r"_(VIOLATION|COUNTER)$|_(ECC|NVLINK)_.*_TOTAL$|_RE
 
 
 def metric(name: str) -> Metric:
-    """A field with the type and help that it gets when an inventory gives only its name."""
+    """Return a field with the type and help that it gets when an inventory gives only its name."""
     if known := next((metric for metric in (*DEFAULTS, *DASHBOARD) if metric.name == name), None):
         return known
     kind = "label" if _TEXT_FIELD.search(name) else "counter" if _COUNTING_FIELD.search(name) else "gauge"

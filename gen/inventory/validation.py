@@ -61,7 +61,7 @@ def _without_mistakes(document: Value, report: Report) -> Value:
 
 
 def _typed(value: Value, schema: Schema) -> Value:
-    """Return a copy in which each scalar is what the schema expects there, if its text allows. Blank keys are left out."""
+    """Return a copy without blank keys, in which each scalar has the type that the schema expects, if it can."""
     data = value.data
     if isinstance(data, list):
         return value.replace([_typed(item, schema.get("items", {})) for item in data])

@@ -1,7 +1,6 @@
 """Makes one finding of those about like nodes."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 from ...core.desired import Desired
 from ...findings import Finding
@@ -30,7 +29,7 @@ def grouped(drifts: Iterable[tuple[str, Finding]], pool: Pool | None = None) -> 
         nodes.setdefault(drift, []).append(name)
     for drift, names in nodes.items():
         subject = node_names(names) + (f" ({count(len(names), 'node')})" if len(names) > 1 else "")
-        yield replace(drift, message=f"{subject}: {drift.message}", pool=pool.name if pool else None)
+        yield drift._replace(message=f"{subject}: {drift.message}", pool=pool.name if pool else None)
 
 
 def layout_key(pool: Pool) -> Position:
