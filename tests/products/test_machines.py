@@ -172,3 +172,16 @@ def test_plan(write, gpugen, before, after, summaries):
     changes = json.loads(gpugen("plan", "--base", "./old", "--format", "json").stdout)["changes"]
 
     assert [change["summary"].removesuffix(" (an unknown number of nodes)") for change in changes] == summaries
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_pool_that_swaps_its_selector_for_sets_keeps_its_nodes(write, gpugen, order):
+    text = "{version: 1, openshift: 4.20, pools: {a: {gpu: A30, gpusPerNode: 1, taints: [t:NoSchedule], %s}}}"
+    before, after = ["selector: {a: b}, mig: all-1g.6gb", "machineSets: [gpu], mig: all-2g.12gb"][::order]
+    write({"old/c.yaml": text % before, "inventories/c.yaml": text % after})
+
+    plan = " ".join(gpugen("plan", "--base", "old").stdout.split())
+
+    assert plan.count("! Drain") == plan.count("! Drain pool a:") == 1
+    assert "have the same nodes" in plan
+    assert not any(words in plan for words in ("Leave pool", "Join pool", "lose taint"))

@@ -34,6 +34,7 @@ class Move(NamedTuple):
 def between(before: State, after: State) -> list[Move]:
     """Return the nodes grouped by their pool before and after, with the moves that only a cluster could rule out."""
     moves = [*_of_listed_nodes(before, after), *_of_selected_nodes(before, after), *_of_sets(before, after)]
+    moves = _with_restated_pools(before, after, moves)
     leaving = [(move.old, move.members) for move in moves if move.old and not move.new]
     joining = [(move.new, move.members) for move in moves if move.new and not move.old]
     certain = {(move.old, move.new) for move in moves}
@@ -42,6 +43,19 @@ def between(before: State, after: State) -> list[Move]:
             moves.append(
                 Move(old, new, left if left.names else joined if joined.names else Members(), is_certain=False)
             )
+    return moves
+
+
+def is_restated(old: PoolState, new: PoolState) -> bool:
+    """Return whether a pool goes from a selector to MachineSets, or back. Its nodes are taken to stay the same."""
+    return old.gpu == new.gpu and bool((old.selector and new.machine_sets) or (old.machine_sets and new.selector))
+
+
+def _with_restated_pools(before: State, after: State, moves: list[Move]) -> list[Move]:
+    for old in before.pools.values():
+        if (new := after.pools.get(old.name)) and is_restated(old, new):
+            moves = [move for move in moves if (move.old, move.new) not in ((old, None), (None, new))]
+            moves.append(Move(old, new, new.members))
     return moves
 
 

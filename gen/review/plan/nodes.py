@@ -158,6 +158,8 @@ def _pool_changes(old: PoolState, new: PoolState, *, is_drained: bool) -> Iterat
         is_mark = phrase.startswith(("remove label", "remove taint"))
         caveat = ("A node that had it before gpugen keeps it, unless you list it under `remove`.",) if is_mark else ()
         repelling = (taint for taint in new.taints if taint.repels and phrase == f"add taint {taint}")
+        if "selector" in phrase.split()[:2] and moves.is_restated(old, new):
+            caveat = ("This assumes that the selector and the MachineSets have the same nodes.",)
         details = (*caveat, *map(_DAEMON_SETS.format, repelling))
         yield Change(Kind.OTHER, f"Pool {new.name}: {phrase}", details, members if members.number != 0 else None)
 
