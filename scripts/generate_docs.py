@@ -13,7 +13,7 @@ TYPE_WORDS = {"string": "text", "integer": "number", "boolean": "true or false",
 
 
 def inventory_page():
-    lines = [NOTICE.format("gen/inventory/schema.py or gen/products/*/__init__.py"), "# Inventory reference\n"]
+    lines = [NOTICE.format("gen/inventory/schema.py or gen/products/*/__init__.py"), "# Inventory keys\n"]
     lines.append("Every key of an inventory. [Inventories](inventories.md) has the rules of the format and its limits.")
     for path, section in sections("", schema.INVENTORY):
         lines += [f"\n## {f'`{path}`' if path else 'Top level'}\n"]

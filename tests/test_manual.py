@@ -1,35 +1,26 @@
 """The manual's inventories, commands and links."""
 
-import os
 import re
 import shlex
-import subprocess
-import sys
-from pathlib import Path
+import textwrap
 
 import click
 import pytest
 
 from gen.cli import main
+from tests import manual
+from tests.manual import PAGES, RECIPES, ROOT, blocks, file_named_in
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-
-
-def blocks(page, *languages):
-    found = re.findall(r"^```(\w*)\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
-    return [(language, text) for language, text in found if language in languages]
+TUTORIAL = ROOT / "docs/tutorial.md"
+NOT_RUN = {"argocd app delete gpugen-prod"}
+"""The recipes' commands that need a real OpenShift or Argo CD."""
 
 
-def file_named_in(text):
-    """A block that starts with a comment such as `# inventories/prod.yaml` is that file."""
-    match = re.match(r"# (inventories/\S+)\n", text)
-    return match and match[1]
-
-
-def pages_with(language, pattern=""):
+def pages_with(language, pattern="", but=()):
     pages = [
-        page for page in PAGES if any(re.search(pattern, text, re.MULTILINE) for _, text in blocks(page, language))
+        page
+        for page in PAGES
+        if page not in but and any(re.search(pattern, text, re.MULTILINE) for _, text in blocks(page, language))
     ]
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
@@ -48,26 +39,25 @@ def test_inventories_have_no_findings(page, write, gpugen):
 
 
 @pytest.mark.slow
-@pages_with("console")
-def test_sessions_print_what_the_page_shows(page, write):
-    environment = os.environ | {
-        "PATH": os.pathsep.join([str(Path(sys.executable).parent), str(ROOT / ".tools/bin"), os.environ["PATH"]]),
-        "KUBECONFIG": os.devnull,
-        "GIT_CONFIG_GLOBAL": os.devnull,
-        **{f"GIT_{role}_{key}": "reader@example.com" for role in ("AUTHOR", "COMMITTER") for key in ("NAME", "EMAIL")},
-    }
-    subprocess.run(["git", "init", "-q"], check=True, env=environment)
-    for language, text in blocks(page, "yaml", "console"):
-        if name := file_named_in(text):
-            write({name: text})
-        for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", text * (language == "console"), re.MULTILINE):
-            portable = command.replace("sed -i ", "sed -i.bak ")  # BSD sed needs a suffix
-            done = subprocess.run(
-                ["bash", "-c", portable], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=environment
-            )
-            assert bool(done.returncode) == shown.startswith("error"), f"{command}\n{done.stdout}"
-            pattern = ".*".join(map(re.escape, re.split(r"(?m)^\.\.\.\n", shown))) or ".*"
-            assert re.fullmatch(pattern, done.stdout, re.DOTALL), f"{command}\n{done.stdout}"
+@pages_with("console", but=[TUTORIAL, *RECIPES])
+def test_sessions_print_what_the_page_shows(page, monkeypatch, tmp_path):
+    """The tutorial and the recipes need a cluster, so tests/cluster follows those."""
+    manual.prepare(monkeypatch, tmp_path)
+    manual.Reader(page).follow()
+
+
+@pytest.mark.parametrize("page", RECIPES, ids=lambda page: page.name)
+def test_every_command_of_a_recipe_is_run(page):
+    """A command is run if it is in a session. One that the prose mentions must begin a command of some session."""
+    assert f"def test_{page.stem.replace('-', '_')}(recipe" in (ROOT / "tests/cluster/test_recipes.py").read_text()
+    assert f"(recipes/{page.name})" in (ROOT / "docs/README.md").read_text("utf-8")
+    run = [step.text for recipe in RECIPES for step in manual.steps(recipe) if step.kind == "command"]
+    rest = re.sub(r"(?ms)^```(console|diff)\n.*?^```", "", page.read_text("utf-8"))
+    rest = re.sub(r"(?ms)^```\w*\n(.*?)^```", lambda block: textwrap.indent(block[1], "    "), rest)
+
+    mentioned = re.findall(r"(?:`|^ {4,}(?:\$ )?)((?:gpugen|oc|kubectl|argocd) [^`\n]*)", rest, re.MULTILINE)
+
+    assert {text for text in mentioned if not any(command.startswith(text) for command in run)} <= NOT_RUN
 
 
 def test_other_commands_have_the_options_that_are_shown():

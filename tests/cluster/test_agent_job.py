@@ -14,7 +14,7 @@ from tests.harness.objects import dig, manifest
 
 pytestmark = pytest.mark.cluster
 
-MANUAL = Path(__file__).parents[2] / "docs/rollouts.md"
+MANUAL = Path(__file__).parents[2] / "docs/agent.md"
 
 
 def test_the_agent_can_run_on_a_node_that_it_has_fenced_off_but_not_on_a_dead_one(cluster, render):

@@ -8,7 +8,8 @@ import gen
 from gen.core.states import STATES, State
 
 PACKAGE = Path(gen.__file__).parent
-MANUAL = (PACKAGE.parent / "docs/rollouts.md").read_text()
+ROLLOUTS = (PACKAGE.parent / "docs/rollouts.md").read_text()
+REASONS = (PACKAGE.parent / "docs/reasons.md").read_text()
 
 
 def reason_codes():
@@ -26,7 +27,7 @@ def reason_codes():
 
 
 def test_the_table_of_states_is_the_one_in_the_code():
-    table = re.search(r"^\| State \|.*\n\|[-|]+\n((?:\|.*\n)+)", MANUAL, re.MULTILINE)
+    table = re.search(r"^\| State \|.*\n\|[-|]+\n((?:\|.*\n)+)", ROLLOUTS, re.MULTILINE)
     assert table, "docs/rollouts.md has no table whose first column is State"
     rows = (map(str.strip, line.strip("|").split("|")) for line in table[1].splitlines())
 
@@ -36,8 +37,18 @@ def test_the_table_of_states_is_the_one_in_the_code():
     assert list(STATES) == list(State)
 
 
+def test_the_diagram_has_every_move_between_the_states_that_status_shows():
+    (diagram,) = re.findall(r"```mermaid\nflowchart LR\n(.*?)```", ROLLOUTS, re.DOTALL)
+    lines = (re.split(r" (?:==>|-\.->) ", line.strip()) for line in diagram.splitlines())
+
+    drawn = [(start, end) for start, ends in lines for end in ends.split(" & ")]
+
+    moves = {(state.public, then.public) for state, (_, following) in STATES.items() for then in following}
+    assert sorted(drawn) == sorted((start, end) for start, end in moves if start != end)
+
+
 def test_every_reason_code_is_listed():
     codes = set(reason_codes())
 
     assert {"PodsRunning", "RecordDamaged", "GpuChangeDone", "UploadFailed"} <= codes
-    assert sorted(code for code in codes if f"`{code}`" not in MANUAL) == []
+    assert sorted(code for code in codes if f"`{code}`" not in REASONS) == []

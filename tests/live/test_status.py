@@ -369,7 +369,7 @@ def test_waiting_outlasts_an_outage_and_a_half_applied_sync(monkeypatch):
 
 
 def test_each_next_step_is_for_a_code_that_the_manual_lists():
-    manual = (CHECKOUT / "docs/rollouts.md").read_text("utf-8")
+    manual = (CHECKOUT / "docs/reasons.md").read_text("utf-8")
 
     assert [code for code in (*advice.STEPS, *advice.AFTER_FAILURE) if f"`{code}`" not in manual] == []
 

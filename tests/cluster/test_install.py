@@ -1,4 +1,4 @@
-"""Installed outside the checkout, gpugen renders the same bytes."""
+"""Installed outside the checkout, gpugen renders the same bytes and runs the tutorial."""
 
 import os
 import shutil
@@ -7,10 +7,11 @@ import sys
 
 import pytest
 
+from tests import manual
 from tests.harness.tools import CHECKOUT
 from tests.overlay import tree
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.cluster
 
 
 def run(*command, **options):
@@ -32,7 +33,7 @@ def git_url(source):
 
 
 @pytest.mark.parametrize("package", [wheel, git_url])
-def test_the_same_bytes_as_from_the_checkout(workdir, gpugen, package):
+def test_the_same_bytes_and_the_tutorial(workdir, gpugen, cluster, monkeypatch, package):
     source, site = workdir / "source", workdir / "site"
     for folder in ("gen", "templates"):
         shutil.copytree(CHECKOUT / folder, source / folder)
@@ -48,3 +49,13 @@ def test_the_same_bytes_as_from_the_checkout(workdir, gpugen, package):
     assert run(sys.executable, "-c", "import gen; print(gen.__file__)", env=elsewhere).startswith(str(site))
     run(site / "bin/gpugen", "render", env=elsewhere)
     assert tree(workdir / "overlays") == tree(workdir / "expected")
+
+    manual.prepare(monkeypatch, workdir, cluster.kubeconfig)
+    monkeypatch.setenv("PYTHONPATH", str(site))
+    monkeypatch.setenv("PATH", str(site / "bin"), prepend=os.pathsep)
+    for name in ("gpu-1", "gpu-2"):
+        cluster.add_nvidia_node(name, gpus=4, mig="all-disabled")
+    reader = manual.Reader(CHECKOUT / "docs/tutorial.md", run=manual.shell)
+    reader.follow(until="gpugen status")
+    assert cluster.argo.sync(workdir / "gpus/overlays/prod").code == 0
+    reader.follow()
