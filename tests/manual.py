@@ -95,6 +95,7 @@ def prepare(monkeypatch, folder, kubeconfig=os.devnull):
         "KUBECONFIG": kubeconfig,
         "KUBECACHEDIR": folder.parent / "kubectl-cache",
         "GOGC": "off",  # kubectl starts sooner
+        "COLUMNS": 80,
         "USER": "ada",
         "GIT_CONFIG_GLOBAL": os.devnull,
         **{f"GIT_{role}_{key}": "ada@example.com" for role in ("AUTHOR", "COMMITTER") for key in ("NAME", "EMAIL")},
