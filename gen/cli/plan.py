@@ -117,8 +117,8 @@ def _against_cluster(
     cluster, *others = common.checked_clusters(paths, _NO_PLAN)
     if others:
         raise click.UsageError(f"name the cluster's inventory, as in `gpugen plan {cluster.path} --live`")
-    where = f"the cluster of {f'context {context}' if context else 'the current context'}"
-    title = f"the cluster in {listing(map(documents.name_of, dumps))}" if dumps else where
     source = observing.source(dumps, context, kubeconfig)
+    where = f"the cluster of context {source.context}" if source.context else "the cluster"
+    title = f"the cluster in {listing(map(documents.name_of, dumps))}" if dumps else where
     gc.freeze()  # a dump is millions of values that hold no cycles, and searching them takes a second each time
     return forecast(cluster, source, title, datetime.now(UTC), templates)

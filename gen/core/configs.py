@@ -6,7 +6,7 @@ would at its next start.
 
 import copy
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import cached_property
 
@@ -19,7 +19,7 @@ from .pods import Pod
 from .reasons import Reason, some
 from .refs import Ref
 from .snapshot import Snapshot
-from .vendors import MIG, NVIDIA, SHARING, ConfigFile, Vendor, is_mps
+from .vendors import MIG, NVIDIA, SHARING, VENDORS, ConfigFile, Vendor, is_mps
 
 
 class Configs:
@@ -170,6 +170,17 @@ class Configs:
         # The entry takes effect with no drain, so it must not change the shares of running pods.
         replicas = str(sum(pool.resources.values()) // pool.gpus)
         return bool(node.runs_mps) and node.labels.get("nvidia.com/gpu.replicas", replicas) == replicas
+
+
+def of(desired: Desired, snapshot: Snapshot) -> dict[ConfigFile, Configs]:
+    """Return every vendor's config files."""
+    return {file: Configs(vendor, file, desired, snapshot) for vendor in VENDORS.values() for file in vendor.files}
+
+
+def referenced(desired: Desired, objects: Mapping[Ref, Json | None]) -> list[Configs]:
+    """Return the config files as far as the operators' objects tell of them. No ConfigMap is parsed."""
+    operators = {ref: objects[ref] for ref in desired.operators.values() if ref in objects}
+    return list(of(desired, Snapshot(nodes={}, objects=operators)).values())
 
 
 def _is_shared_as(node: Node, config: Json) -> bool:

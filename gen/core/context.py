@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from . import machines, switching
+from . import configs, machines, switching
 from .brakes import Brakes, Withheld
-from .configs import Configs
 from .desired import Desired, Pool, Rollout
 from .documents import Json
 from .history import History
@@ -24,7 +23,7 @@ class Context:
         desired = switching.first_step(desired, snapshot)
         self.desired, self.snapshot, self.now = desired, snapshot, now
         self.history = snapshot.history or History.on(snapshot.objects.get(desired.status))
-        self.configs = {file: Configs(v, file, desired, snapshot) for v in VENDORS.values() for file in v.files}
+        self.configs = configs.of(desired, snapshot)
         self.nodes = [node for node in snapshot.nodes.values() if not node.unreadable]
         self.in_service = [node for node in self.nodes if node.name not in desired.out_of_service]
         self.machines = machines.by_name(snapshot.objects)

@@ -6,15 +6,14 @@ from collections.abc import Iterator, Mapping
 from . import adoption, dra, machines, machinesets, names, patches, records
 from .actions import EditObject
 from .brakes import NO_COMMON_WINDOW
-from .configs import Configs
+from .configs import referenced
 from .context import Context
 from .desired import Desired
 from .documents import Json, dig, merge_patch
 from .patches import Patch
 from .reasons import Reason, some
 from .refs import Ref
-from .snapshot import Snapshot
-from .vendors import DRIVERS, NVIDIA, SHARING, VENDORS
+from .vendors import DRIVERS, NVIDIA, SHARING
 
 TASK_KIND = "Scheduler"
 """In the list of edited objects, the kind of one that a task has edited, and will undo."""
@@ -35,10 +34,11 @@ def needed(desired: Desired, known: Mapping[Ref, Json | None]) -> dict[Ref, bool
     optional += [DRIVERS] if dig(policy, "spec", "driver", "useNvidiaDriverCRD") else []
     refs = dict.fromkeys(optional, False) | dict.fromkeys([state, *desired.patches], True)
     refs |= machinesets.needed(desired, known.get(state))
-    for vendor in VENDORS.values():
-        operators = Snapshot(nodes={}, objects={ref: known[ref] for ref in known.keys() & desired.operators.values()})
-        for configs in (Configs(vendor, file, desired, operators) for file in vendor.files):
-            refs |= {configs.ref: True} if configs.is_in_use else {configs.foreign: False} if configs.foreign else {}
+    for configs in referenced(desired, known):
+        if configs.is_in_use:
+            refs[configs.ref] = True
+        elif configs.foreign:
+            refs[configs.foreign] = False
     return refs
 
 
@@ -76,7 +76,8 @@ def edits(context: Context, *, are_nodes_still: bool) -> Iterator[EditObject]:
         after = machinesets.noted(desired, state)
         if listed != edited(state):
             note_edited(after := copy.deepcopy(after), listed)
-        yield from [EditObject(desired.state, state, after)] if after != state else ()
+        if after != state:
+            yield EditObject(desired.state, state, after)
     yield from sorted(found, key=lambda edit: edit.ref.kind == machines.SETS.kind)
     yield from machinesets.unpinning(context)
 

@@ -29,11 +29,15 @@ class Ref(NamedTuple):
         return self.api_version.rpartition("/")[0]
 
     @property
+    def qualified_resource(self) -> str:
+        """The resource with its group, as kubectl takes it: `clusterpolicies.nvidia.com`."""
+        return f"{self.resource}.{self.group}" if self.group else self.resource
+
+    @property
     def path(self) -> str:
+        api = f"/apis/{self.api_version}" if self.group else f"/api/{self.api_version}"
         namespace = f"/namespaces/{self.namespace}" if self.namespace else ""
-        return f"/{'apis' if self.group else 'api'}/{self.api_version}{namespace}/{self.resource}/{self.name}".rstrip(
-            "/"
-        )
+        return f"{api}{namespace}/{self.resource}/{self.name}".rstrip("/")
 
     def __str__(self) -> str:
         return f"{self.kind} {self.name}"

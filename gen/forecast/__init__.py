@@ -39,7 +39,7 @@ def forecast(cluster: Cluster, source: Source, title: str, now: datetime, templa
     decision = decide(desired, snapshot, now)
     ahead = course.of(desired, snapshot, decision, catalogue, now)
     pods = impact.of(desired, seen, ahead, catalogue)
-    refused = _refusals(desired, decision, ahead, pods)
+    refused = refusals(desired, decision, ahead, pods)
 
     found = tuple(changes.of(state, desired, snapshot, decision, ahead))
     shifts = changes.capacity(desired, ahead, catalogue)
@@ -62,7 +62,7 @@ def forecast(cluster: Cluster, source: Source, title: str, now: datetime, templa
     return Forecast(plan, bool(refused), None if is_unknown else len(pods.stranded))
 
 
-def _refusals(desired: Desired, decision: Decision, ahead: Course, pods: Impact) -> list[Reason]:
+def refusals(desired: Desired, decision: Decision, ahead: Course, pods: Impact) -> list[Reason]:
     """Return every reason for which the agent would exit with 1."""
     found = decision._replace(nodes={**decision.nodes, **ahead.failures}).problems
     if not desired.scheduled:

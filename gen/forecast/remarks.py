@@ -5,8 +5,8 @@ from datetime import datetime
 from typing import TypeVar
 
 from ..core.reasons import Reason
-from ..live.ages import span
 from ..live.observing.workloads import Workload
+from ..live.wording import span
 from ..review.plan import outline, timing
 from ..review.plan.changes import Change, Kind, Remark
 from ..wording import count, listing

@@ -1,20 +1,19 @@
-"""The objects that gpugen has read from a cluster or from files, checked for their shape."""
+"""The objects that gpugen has read from files or from a cluster, checked for their shape."""
 
 import functools
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from .. import schema
-from ..core import objects
 from ..core.desired import Desired
 from ..core.documents import Json, dig
 from ..core.nodes import Node
 from ..core.refs import Ref
-from ..core.snapshot import Snapshot
 from ..core.vendors import DRIVERS, vendor_of
+from ..errors import GpugenError
 from ..products import PRODUCTS, SHARED
 from ..wording import quoted
 from . import documents
@@ -103,12 +102,26 @@ class Object(NamedTuple):
     def of(cls, kind: str, manifest: Field) -> Self:
         return cls(kind, manifest.at("metadata.name").text, manifest.at("metadata.namespace").text, manifest)
 
+    def matches(self, name: str, namespace: str) -> bool:
+        """Return whether the object has this name and namespace, either of which may be empty for any.
+
+        A manifest kept in Git may leave its namespace to kustomize, and then matches every namespace.
+        """
+        return name in ("", self.name) and (not namespace or self.namespace in (namespace, ""))
+
     def setting(self, dotted: str) -> Field:
         return self.manifest["spec"].at(dotted)
 
     @property
     def data(self) -> dict[str, str]:
         return self.manifest["data"].texts
+
+    @property
+    def application(self) -> str:
+        """The Argo CD Application that tracks the object. Empty if there is none."""
+        metadata = self.manifest["metadata"]
+        by_annotation = metadata["annotations"]["argocd.argoproj.io/tracking-id"]
+        return (by_annotation or metadata["labels"]["argocd.argoproj.io/instance"]).text.partition(":")[0]
 
     def to_json(self) -> Json:
         marks = {part: self.manifest["metadata"][part].texts for part in ("labels", "annotations")}
@@ -133,24 +146,46 @@ class Object(NamedTuple):
         return self.to_json()
 
 
+Found = list[Object] | None
+"""The answer to a read. None means unknown: the user may not read the object, or the dumps do not tell."""
+
+
 @dataclass(frozen=True)
 class Dump:
+    """A cluster as it was saved. It answers `read_nodes` and `read` as `Kubectl` does for a live one."""
+
+    is_live: ClassVar[bool] = False
+    context: ClassVar[None] = None
+
     nodes: Mapping[str, Node] = field(default_factory=dict)
     objects: tuple[Object, ...] = ()
+    """Those of the kinds that `import` and `verify` look through, sorted and each once."""
     searched: frozenset[str] = frozenset()
-    """The kinds that the cluster itself was asked for. That a dump lacks an object proves nothing."""
+    """The kinds that the cluster itself was asked for. That a file lacks an object proves nothing."""
     vm_devices: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     """For each node whose GPUs go to virtual machines, the resources that they ask for."""
+    manifests: Mapping[tuple[str, str | None], Sequence[Field]] = field(default_factory=dict)
+    """All but the Nodes, by kind and by API group where that is stated. They are checked only when read."""
 
     @classmethod
     def of(cls, manifests: Iterable[Field], searched: Iterable[str] = ()) -> Self:
-        known = list(_known(manifests))
-        nodes = nodes_of(manifest for kind, manifest in known if kind == "Node")
-        others = {other[:3]: other for other in (Object.of(*each) for each in known if each[0] != "Node")}
+        node_manifests: list[Field] = []
+        by_kind: dict[tuple[str, str | None], list[Field]] = {}
+        objects: dict[tuple[str, str, str], Object] = {}
+        for kind, group, manifest in opened(manifests):
+            is_known = kind in GROUPS and group in (None, GROUPS[kind])
+            if is_known and kind == "Node":
+                node_manifests.append(manifest)
+                continue
+            by_kind.setdefault((kind, group), []).append(manifest)
+            if is_known:
+                found = Object.of(kind, manifest)
+                objects[kind, found.name, found.namespace] = found
+        nodes = nodes_of(node_manifests)
         hosts = {name for name, node in nodes.items() if node.vm_workload}
-        named = ((each.at("metadata.name").text, each) for kind, each in known if hosts and kind == "Node")
+        named = ((each.at("metadata.name").text, each) for each in node_manifests if hosts)
         vm_devices = {name: _vm_devices(manifest) for name, manifest in named if name in hosts}
-        return cls(nodes, tuple(others[identity] for identity in sorted(others)), frozenset(searched), vm_devices)
+        return cls(nodes, tuple(objects[key] for key in sorted(objects)), frozenset(searched), vm_devices, by_kind)
 
     @property
     def release(self) -> str | None:
@@ -162,25 +197,27 @@ class Dump:
         return [found for found in self.objects if found.kind == kind]
 
     def find(self, kind: str, name: str, namespace: str = "") -> Object | None:
-        """A manifest kept in Git may leave its namespace to kustomize, and then matches any."""
-        named = [found for found in self.all(kind) if found.name == name]
-        return next((found for found in named if not namespace or found.namespace in (namespace, "")), None)
+        return next((found for found in self.all(kind) if name and found.matches(name, namespace)), None)
 
-    def snapshot(self, desired: Desired) -> Snapshot:
-        """Return the Nodes, and those of the objects that a decision needs."""
-        known: dict[Ref, Json | None] = {}
-        for _ in range(2):  # an operator's object leads to its ConfigMaps
-            wanted = {ref: self.find(ref.kind, ref.name, ref.namespace) for ref in objects.needed(desired, known)}
-            known |= {ref: found.for_core(desired, ref) for ref, found in wanted.items() if found}
-        return Snapshot(nodes=self.nodes, objects=known)
+    def read_nodes(self) -> Mapping[str, Node]:
+        if not self.nodes:
+            raise GpugenError("no dump has a Node. Add one from `oc get nodes -o json`.")
+        return self.nodes
+
+    def read(self, refs: Iterable[Ref]) -> dict[Ref, Found]:
+        """Return the objects that each Ref names. A Ref without a name is a whole kind."""
+        return {ref: self._read(ref) for ref in refs}
+
+    def _read(self, ref: Ref) -> Found:
+        manifests = (each for group in (ref.group, None) for each in self.manifests.get((ref.kind, group), ()))
+        of_kind = [Object.of(ref.kind, manifest) for manifest in manifests]
+        found = [each for each in of_kind if each.matches(ref.name, ref.namespace)]
+        # People save all objects of an operator's kind, but only chosen ConfigMaps and Deployments.
+        return found if found or (of_kind and ref.group not in ("", "apps")) else None
 
 
 def load(paths: Iterable[Path]) -> Dump:
-    return Dump.of(read(paths))
-
-
-def read(paths: Iterable[Path]) -> Iterator[Field]:
-    return (manifest for path in paths for manifest in manifests(documents.read(path), documents.name_of(path)))
+    return Dump.of(each for path in paths for each in manifests(documents.read(path), documents.name_of(path)))
 
 
 def manifests(text: str, name: str) -> list[Field]:
@@ -188,13 +225,6 @@ def manifests(text: str, name: str) -> list[Field]:
     if not found:
         raise BadInput(f"{name} is empty. Did the `oc get` that wrote it fail?")
     return found
-
-
-def _known(manifests: Iterable[Field]) -> Iterator[tuple[str, Field]]:
-    """Yield each object of a kind that `import` and `verify` read."""
-    for kind, group, manifest in opened(manifests):
-        if kind in GROUPS and group in (None, GROUPS[kind]):
-            yield kind, manifest
 
 
 def opened(manifests: Iterable[Field]) -> Iterator[tuple[str, str | None, Field]]:

@@ -1,5 +1,6 @@
 """Reaches a live cluster through `kubectl` or `oc`. Only `annotate` and `create_job` write to it."""
 
+import functools
 import json
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
@@ -7,16 +8,18 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from .. import process
+from ..core import pods
+from ..core.nodes import Node
 from ..core.refs import Ref
 from ..core.vendors import VENDORS
-from ..errors import Missing
+from ..errors import GpugenError, Missing
 from . import configs, documents, dump
-from .dump import Dump
+from .dump import Dump, Found, Object
 from .fields import Field
 
 AT_ONCE = 8
 _TIMEOUT = 300
-_ALIVE = "status.phase!=Succeeded,status.phase!=Failed"
+_NODES = Ref("v1", "Node", "nodes", "")
 _DCM_PODS = "app.kubernetes.io/name=device-config-manager"
 
 
@@ -26,12 +29,36 @@ def _managers(ref: Ref) -> list[str]:
 
 
 class Kubectl:
+    """A live cluster. It answers `read_nodes` and `read` as `Dump` does for a saved one."""
+
+    is_live = True
+
     def __init__(self, context: str | None, kubeconfig: Path | None) -> None:
         program = next(filter(shutil.which, ("kubectl", "oc")), None)
         if not program:
             raise Missing("neither kubectl nor oc is on PATH. Install one, or give a dump from `oc get ... -o json`.")
+        self._context = context
         options = {"context": context, "kubeconfig": kubeconfig}
         self._command = [program, *(f"--{option}={value}" for option, value in options.items() if value)]
+
+    @functools.cached_property
+    def context(self) -> str | None:
+        """The name of the kubeconfig's context that is used. None if there is none, as inside a pod."""
+        try:
+            return self._context or self._run("config", "current-context").strip()
+        except process.CommandFailed:
+            return None
+
+    def read_nodes(self) -> Mapping[str, Node]:
+        if (found := self._read(_NODES)) is None:
+            raise GpugenError("you may not list the Nodes. Ask for the right to list them.")
+        return dump.nodes_of(node.manifest for node in found)
+
+    def read(self, refs: Iterable[Ref]) -> dict[Ref, Found]:
+        """Return the objects that each Ref names. A Ref without a name is a whole kind."""
+        wanted = list(refs)
+        with ThreadPoolExecutor(AT_ONCE) as pool:
+            return dict(zip(wanted, pool.map(self._read, wanted), strict=True))
 
     def dump(self, also: Iterable[Ref] = ()) -> Dump:
         """Fetch the Nodes, what the products read, the ConfigMaps that the operators name, and these objects too."""
@@ -44,20 +71,10 @@ class Kubectl:
         manifests = (manifest for found in (nodes, *answers.values()) for manifest in found or ())
         return Dump.of(manifests, dump.GROUPS.keys() - forbidden)
 
-    def find(self, ref: Ref) -> list[Field] | None:
-        """Return the object, or all of the kind for a Ref without a name. None if this user may not read it."""
-        if not ref.name:
-            options = [f"--field-selector={_ALIVE}"] if ref.kind == "Pod" else _managers(ref)
-            where = f"--namespace={ref.namespace}" if ref.namespace else "--all-namespaces"
-            return self._try(_resource(ref), where, *options)
-        if ref.namespace or ref.group:  # by name, which needs no right to list
-            return self._try(f"{_resource(ref)}/{ref.name}", f"--namespace={ref.namespace}", *_managers(ref))
-        return self._search(ref)
-
     def config_managers(self, namespace: str) -> dict[str, str]:
         """The running Device Config Manager pod of each node."""
-        (pods,) = self._get("pods", f"--namespace={namespace}", f"--selector={_DCM_PODS}")
-        running = (pod for pod in pods["items"] if pod.at("status.phase").text == "Running")
+        (listed,) = self._get("pods", f"--namespace={namespace}", f"--selector={_DCM_PODS}")
+        running = (pod for pod in listed["items"] if pod.at("status.phase").text == "Running")
         return {pod.at("spec.nodeName").text: pod.at("metadata.name").text for pod in running}
 
     def run_in(self, namespace: str, pod: str, command: Sequence[str]) -> str:
@@ -73,10 +90,22 @@ class Kubectl:
     def annotate(self, ref: Ref, annotations: Mapping[str, str | None]) -> None:
         """Set annotations, and remove those given as None."""
         patch = json.dumps({"metadata": {"annotations": annotations}})
-        self._run("patch", _resource(ref), ref.name, f"--namespace={ref.namespace}", "--type=merge", f"--patch={patch}")
+        options = f"--namespace={ref.namespace}", "--type=merge", f"--patch={patch}"
+        self._run("patch", ref.qualified_resource, ref.name, *options)
 
     def create_job(self, name: str, cron_job: Ref) -> None:
         self._run("create", "job", name, f"--from=cronjob/{cron_job.name}", f"--namespace={cron_job.namespace}")
+
+    def _read(self, ref: Ref) -> Found:
+        if not ref.name:
+            options = [f"--field-selector={pods.UNFINISHED}"] if ref.kind == "Pod" else _managers(ref)
+            where = f"--namespace={ref.namespace}" if ref.namespace else "--all-namespaces"
+            found = self._try(ref.qualified_resource, where, *options)
+        elif ref.namespace or ref.group:  # by name, which needs no right to list
+            found = self._try(f"{ref.qualified_resource}/{ref.name}", f"--namespace={ref.namespace}", *_managers(ref))
+        else:
+            found = self._search(ref)
+        return None if found is None else [Object.of(kind, manifest) for kind, _, manifest in dump.opened(found)]
 
     def _search_all(self, refs: Iterable[Ref]) -> dict[Ref, list[Field] | None]:
         queries = sorted({ref._replace(namespace="") for ref in refs})
@@ -86,7 +115,7 @@ class Kubectl:
     def _search(self, ref: Ref) -> list[Field] | None:
         """Return what there is in any namespace, or None if this user may not look."""
         by_name = [f"--field-selector=metadata.name={ref.name}"] if ref.name else []
-        return self._try(_resource(ref), "--all-namespaces", *by_name, *_managers(ref))
+        return self._try(ref.qualified_resource, "--all-namespaces", *by_name, *_managers(ref))
 
     def _try(self, resource: str, *options: str) -> list[Field] | None:
         try:
@@ -103,7 +132,3 @@ class Kubectl:
 
     def _run(self, *arguments: str) -> str:
         return documents.decode(process.run([*self._command, *arguments], timeout=_TIMEOUT), self._command[0])
-
-
-def _resource(ref: Ref) -> str:
-    return f"{ref.resource}.{ref.group}".rstrip(".")

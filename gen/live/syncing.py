@@ -7,12 +7,18 @@ from typing import NamedTuple
 from ..core import objects, obstacles, refusals
 from ..core.context import Context
 from ..core.desired import Desired
+from ..core.documents import Json
 from ..core.reasons import Reason, Refused
+from ..core.refs import Ref
 from ..core.snapshot import Snapshot
 from ..core.targets import Target
+from . import observing
+from .dump import Dump
 
 
 class NextSync(NamedTuple):
+    objects: Mapping[Ref, Json | None]
+    """Those that the agent would read, as far as the dump has them."""
     targets: Mapping[str, Target]
     """By node. One whose records cannot be read has none."""
     queued: frozenset[str]
@@ -20,8 +26,11 @@ class NextSync(NamedTuple):
     refusals: Sequence[Reason]
 
 
-def next_sync(desired: Desired, snapshot: Snapshot) -> NextSync:
-    """Ask the core for targets and refusals alone. A whole decision also works out an edit for every node."""
+def next_sync(desired: Desired, dump: Dump) -> NextSync:
+    """Ask the core for targets and refusals only, as a whole decision also works out an edit for every node."""
+    known, _ = observing.read_objects(dump, desired)
+    # `import` and `verify` report a missing object themselves, with the inventory's line.
+    snapshot = Snapshot(nodes=dump.nodes, objects={ref: obj for ref, obj in known.items() if obj})
     try:
         context = Context(desired, snapshot, datetime.now(UTC))
         reasons = refusals.of(context)
@@ -29,6 +38,6 @@ def next_sync(desired: Desired, snapshot: Snapshot) -> NextSync:
             list(objects.edits(context, are_nodes_still=False))  # this reads gpugen's own config files
         changing = (node for nodes in context.changing.values() for node in nodes.values())
         queued = (node.name for node in changing if not obstacles.blocked(context, node, context.targets[node.name]))
-        return NextSync(context.targets, frozenset(queued), reasons)
+        return NextSync(snapshot.objects, context.targets, frozenset(queued), reasons)
     except Refused as refusal:  # a record or a config file that cannot be read
-        return NextSync({}, frozenset(), [refusal.reason])
+        return NextSync(snapshot.objects, {}, frozenset(), [refusal.reason])

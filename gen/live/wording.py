@@ -1,6 +1,7 @@
-"""Pieces of English that import's notes and verify's findings share."""
+"""Phrases that the commands which read a cluster share."""
 
 from collections.abc import Mapping, Sequence
+from datetime import timedelta
 
 from .. import hosts
 from ..wording import listing
@@ -22,3 +23,18 @@ def against(offered: Mapping[str, int], wanted: Mapping[str, int]) -> str:
         for name, (found, due) in counts.items()
         if found != due
     )
+
+
+def qualified(namespace: str, name: str) -> str:
+    return f"{namespace}/{name}" if namespace else name
+
+
+def span(length: timedelta) -> str:
+    """Return `20s`, `12m`, `9h 58m` or, from two days on, `3d 4h`. Clocks differ, so less than nothing is `0s`."""
+    minutes, seconds = divmod(max(0, int(length.total_seconds())), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours >= 48:
+        return f"{hours // 24}d {hours % 24}h"
+    if hours:
+        return f"{hours}h {minutes}m"
+    return f"{minutes}m" if minutes else f"{seconds}s"

@@ -13,6 +13,7 @@ def render(status: Status, indent: int | None = 2) -> str:
     decision, run = status.decision, status.last_run
     document = {
         "state": status.state,
+        "context": status.context,
         "agentVersion": status.version,
         "digest": status.desired.digest,
         "problems": list(map(_reason, status.problems)),

@@ -72,6 +72,5 @@ def read(source: Source, namespace: str | None) -> Deployment:
 
 def right(ref: Ref) -> str:
     """Word the right that it takes to read an object, as `oc auth can-i` does."""
-    resource = f"{ref.resource}.{ref.group}".rstrip(".")
-    action = f"get {resource}/{ref.name}" if ref.name else f"list {resource}"
+    action = f"get {ref.qualified_resource}/{ref.name}" if ref.name else f"list {ref.qualified_resource}"
     return f"{action} -n {ref.namespace}" if ref.namespace else action

@@ -18,7 +18,8 @@ from ..core.states import NodeStatus, State
 from ..core.taints import untolerated
 from ..live import observing
 from ..live.causes import Diagnoser
-from ..live.observing import Found, Observation, Source
+from ..live.dump import Found
+from ..live.observing import Observation, Source
 from ..live.observing.room import Room
 from . import deployed
 from .last_run import LastRun
@@ -64,6 +65,8 @@ class Status:
     """Why no run will start by itself, if that is known."""
     unread: Sequence[Ref]
     is_live: bool
+    context: str | None
+    """The kubeconfig's context. None for a dump."""
 
     @property
     def is_first_release(self) -> bool:
@@ -132,6 +135,7 @@ def read(source: Source, namespace: str | None, now: datetime) -> Status:
         no_schedule=no_schedule,
         unread=unread,
         is_live=source.is_live,
+        context=source.context,
     )
 
 

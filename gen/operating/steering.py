@@ -11,7 +11,6 @@ from ..core.states import UNCHANGED
 from ..errors import GpugenError
 from ..live.dump import Object
 from ..live.kubectl import Kubectl
-from ..live.observing.sources import Live
 from ..live.wording import node_names
 from . import deployed
 from . import status as statuses
@@ -20,7 +19,8 @@ from .status import Status
 
 def pause(kubectl: Kubectl, namespace: str | None, reason: str | None) -> Iterator[str]:
     """Pause drains. The pause is written before anything else is read, so it works however broken the rest may be."""
-    state = deployed.config_map(Live(kubectl), names.STATE, namespace)
+    yield from _context(kubectl)
+    state = deployed.config_map(kubectl, names.STATE, namespace)
     earlier = _pause_in_words(state)
     if reason is not None or not earlier:
         annotations = {names.PAUSED_ANNOTATION: reason or "", names.PAUSED_BY_ANNOTATION: kubectl.user()}
@@ -46,7 +46,8 @@ def pause(kubectl: Kubectl, namespace: str | None, reason: str | None) -> Iterat
 
 
 def resume(kubectl: Kubectl, namespace: str | None) -> Iterator[str]:
-    state = deployed.config_map(Live(kubectl), names.STATE, namespace)
+    yield from _context(kubectl)
+    state = deployed.config_map(kubectl, names.STATE, namespace)
     if paused := _pause_in_words(state):
         _annotate(kubectl, state, dict.fromkeys((names.PAUSED_ANNOTATION, names.PAUSED_BY_ANNOTATION)))
         yield f"Resumed. It was paused{paused}"
@@ -61,6 +62,11 @@ def resume(kubectl: Kubectl, namespace: str | None) -> Iterator[str]:
         yield f"Nothing was paused, and no canary waits for `resume`. The state is {status.state}."
 
 
+def _context(kubectl: Kubectl) -> Iterator[str]:
+    if kubectl.context:
+        yield f"Context: {kubectl.context}"
+
+
 def _pause_in_words(state: Object) -> str | None:
     annotations = state.manifest.at("metadata.annotations").texts
     if names.PAUSED_ANNOTATION not in annotations:
@@ -70,7 +76,7 @@ def _pause_in_words(state: Object) -> str | None:
 
 
 def _status(kubectl: Kubectl, state: Object) -> Status:
-    return statuses.read(Live(kubectl), state.namespace, datetime.now(UTC))
+    return statuses.read(kubectl, state.namespace, datetime.now(UTC))
 
 
 def _annotate(kubectl: Kubectl, state: Object, annotations: Mapping[str, str | None]) -> None:

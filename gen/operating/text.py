@@ -9,8 +9,7 @@ from rich.text import Text
 
 from .. import __version__, versions
 from ..core.states import NodeStatus, State
-from ..live.ages import span
-from ..live.wording import node_names
+from ..live.wording import node_names, span
 from ..review import terminal
 from ..review.terminal import plain
 from ..wording import count, listing, printable
@@ -121,6 +120,7 @@ def _runs(status: Status) -> Iterator[RenderableType]:
     ran = "as in the last run" if status.has_run else "which the agent has not run yet" if status.knows_runs else ""
     next_run = f"none, as {status.no_schedule}. Sync to start one." if status.no_schedule else ""
     rows = {
+        "Context": status.context,
         "Paused": pause and ": ".join([f"by {pause.by or 'someone'}", *filter(None, [pause.reason])]),
         "Window": opens and f"opens in {span(opens - now)}",
         "Agent": _agent(status.version),

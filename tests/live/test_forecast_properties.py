@@ -13,7 +13,6 @@ from gen.core.nodes import Node
 from gen.forecast import course, impact, refusals
 from gen.forecast.devices import Catalogue
 from gen.live import dump, observing
-from gen.live.observing.sources import Dumps
 from tests.core.builders import a100, inventory, mi300x
 from tests.memory import MemoryAgent, MemoryCluster
 
@@ -44,11 +43,11 @@ def foreseen(cluster, desired, text):
     pods = [pod for on_node in cluster.pods.values() for pod in on_node.values()]
     pods = [pod | {"metadata": pod["metadata"] | {"creationTimestamp": cluster.now.isoformat()}} for pod in pods]
     saved = json.dumps([*cluster.nodes.values(), *cluster.objects.values(), *pods])
-    seen = observing.observe(Dumps(dump.manifests(saved, "dump")), desired, cluster.now, as_synced=True)
+    seen = observing.observe(dump.Dump.of(dump.manifests(saved, "dump")), desired, cluster.now, as_synced=True)
     decision = decide(desired, seen.snapshot, cluster.now)
     ahead = course.of(desired, seen.snapshot, decision, catalogue, cluster.now)
     pods = impact.of(desired, seen, ahead, catalogue)
-    return ahead, pods, {reason.code for reason in refusals.of(desired, decision, ahead, pods)}
+    return ahead, pods, {reason.code for reason in refusals(desired, decision, ahead, pods)}
 
 
 def what_pods_see(node):

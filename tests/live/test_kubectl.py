@@ -1,13 +1,15 @@
 """The commands that reach a cluster, against a stand-in for `oc`. The real one has no kubelets to run amd-smi."""
 
 import json
+import re
 import sys
 from pathlib import Path
 
 import pytest
 
 from tests.live.amd_smi import as_text, listed, static
-from tests.live.manifests import amd_node, dump, manifest
+from tests.live.manifests import amd_node, config_map, dump, manifest
+from tests.memory import rendered
 
 OC = """\
 import json, sys
@@ -84,3 +86,33 @@ def test_no_client(gpugen, oc):
 
     assert result.exit_code == 2
     assert "neither kubectl nor oc is on PATH" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "answers", "title"),
+    [
+        (["--context", "lab"], {}, "the cluster of context lab"),
+        ([], {"config current-context": "prod"}, "the cluster of context prod"),
+        ([], {"config current-context": "error: current-context is not set"}, "the cluster"),
+    ],
+)
+def test_a_live_plan_names_the_context_that_it_read(gpugen, oc, options, answers, title):
+    oc({"get nodes": dump(amd_node("amd-1")), **answers})
+
+    assert json.loads(gpugen("plan", "lab.yaml", "--live", *options, "--format", "json").stdout)["base"] == title
+
+
+@pytest.mark.parametrize("command", ["pause", "resume"])
+def test_pause_and_resume_first_name_the_context(gpugen, oc, command):
+    oc({"config current-context": "prod"})
+
+    assert gpugen(command).stdout == "Context: prod\n"
+
+
+def test_status_names_the_context(gpugen, oc):
+    files = {path.replace("/", "."): text for path, text in rendered("pools: {}").items() if path.endswith(".json")}
+    plan = config_map("gpugen-plan", files, "gpugen")
+    oc({"config current-context": "prod", "get nodes": dump(), "get configmaps/gpugen-plan": json.dumps(plan)})
+
+    assert json.loads(gpugen("status", "--format", "json").stdout)["context"] == "prod"
+    assert re.search("Context +prod", gpugen("status").stdout)

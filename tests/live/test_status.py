@@ -11,9 +11,8 @@ from gen import versions
 from gen.core import records
 from gen.core.reasons import Reason
 from gen.errors import GpugenError
-from gen.live.ages import span
-from gen.live.dump import manifests
-from gen.live.observing.sources import Dumps
+from gen.live.dump import Dump, manifests
+from gen.live.wording import span
 from gen.operating import advice, data, following, status, text
 from tests.core.builders import a100, inventory, reaches
 from tests.harness.simulators import mig
@@ -66,7 +65,7 @@ class Deployment:
         return [obj for obj in every if obj["kind"] not in without]
 
     def read(self, without=()):
-        return status.read(Dumps(manifests(json.dumps(self.objects(without)), "dump")), None, self.cluster.now)
+        return status.read(Dump.of(manifests(json.dumps(self.objects(without)), "dump")), None, self.cluster.now)
 
     def json(self, without=()):
         return json.loads(data.render(self.read(without)))

@@ -12,6 +12,7 @@ from ...model import Pool
 from ...schema import Schema
 from ..dump import Dump, Object
 from ..fields import Field
+from ..wording import qualified
 from .draft import Draft, Notes
 
 
@@ -22,17 +23,15 @@ class Inexpressible(Exception):
 @contextlib.contextmanager
 def taking_over(found: Object, notes: Notes) -> Iterator[None]:
     """Note why the object is left out, or else who must let go of it."""
-    title = f"{found.kind} {'/'.join(filter(None, (found.namespace, found.name)))}"
+    title = f"{found.kind} {qualified(found.namespace, found.name)}"
     try:
         yield
     except Inexpressible as reason:
         notes.add(f"{title} is left out, and stays as it is: {reason}.")
         return
-    annotations, labels = (found.manifest["metadata"][key] for key in ("annotations", "labels"))
-    owner = annotations["argocd.argoproj.io/tracking-id"] or labels["argocd.argoproj.io/instance"]
-    if owner and not labels["gpugen/part"]:
-        application = owner.text.partition(":")[0]
-        notes.add(f"Application {application} owns {title}. Take it out there, without pruning, before the first sync.")
+    if found.application and not found.manifest.at("metadata.labels")["gpugen/part"]:
+        cure = "Take it out there, without pruning, before the first sync."
+        notes.add(f"Application {found.application} owns {title}. {cure}")
 
 
 def pool_selected(dump: Dump, draft: Draft, selector: Field, tolerations: Field, resources: set[str]) -> Pool:

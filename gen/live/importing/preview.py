@@ -50,15 +50,14 @@ def reviewed(draft: Draft, dump: Dump) -> Draft:
         if finding.severity == "error" and finding.position not in refused:
             notes.add(f"`gpugen check` will refuse this file: {finding.message}; {finding.help}.")
     desired = overlays.desired_state(replace(cluster, pools=tuple(group.pool for group in groups)))
-    snapshot = dump.snapshot(desired)
-    sync = next_sync(desired, snapshot)
+    sync = next_sync(desired, dump)
     for reason in sync.refusals:
         notes.add(f"As it stands, the agent refuses to sync: {reason.message}")
     diagnoser = Diagnoser(dump, cluster.catalog)
     for group in groups:
         _note_nodes(group, sync.targets, diagnoser, notes)
     for ref, patch in desired.patches.items():
-        _note_patch(patch, snapshot.objects.get(ref), notes)
+        _note_patch(patch, sync.objects.get(ref), notes)
     return draft._replace(groups=tuple(groups))
 
 

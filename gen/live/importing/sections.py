@@ -61,12 +61,7 @@ def _operator(vendor: str, operators: Operators, groups: Sequence[Group], notes:
 
 
 def _is_tracked(shared: Object, notes: Notes) -> bool:
-    """Whether an Argo CD Application owns the object, and would undo the agent's edits."""
-    metadata = shared.manifest["metadata"]
-    mark = (
-        metadata["annotations"]["argocd.argoproj.io/tracking-id"] or metadata["labels"]["argocd.argoproj.io/instance"]
-    )
-    if mark:
-        application = mark.text.partition(":")[0]
+    """Return whether an Argo CD Application owns the object, and would undo the agent's edits."""
+    if application := shared.application:
         notes.add(f"Application {application} owns {shared.kind} {shared.name}, so it is listed under `ownedInGit`.")
-    return bool(mark)
+    return bool(application)

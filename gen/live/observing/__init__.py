@@ -1,30 +1,29 @@
 """Builds the snapshot that the agent would decide on, from a cluster or from dumps, with read rights only."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from datetime import datetime
+from pathlib import Path
 
 from ... import products
-from ...core import dra, names, objects
-from ...core.configs import Configs
+from ...core import configs, dra, names, objects
 from ...core.desired import Desired
 from ...core.documents import Json, dig
 from ...core.pods import Pod, claim_names
 from ...core.reasons import Refused
 from ...core.refs import Ref
 from ...core.snapshot import Answer, Snapshot
-from ...core.vendors import VENDORS
-from ...errors import GpugenError
-from ..dump import Object, nodes_of
+from .. import dump
+from ..dump import Dump, Found, Object
 from ..fields import Shape
+from ..kubectl import Kubectl
 from . import budgets, workloads
 from .budgets import Budget
-from .sources import Found, Source, source
 from .workloads import Workload
 
-__all__ = ["BUDGETS", "NODES", "PODS", "Found", "Observation", "Source", "observe", "source", "unpaused"]
+Source = Dump | Kubectl
 
-NODES = Ref("v1", "Node", "nodes", "")
 PODS = Ref("v1", "Pod", "pods", "")
 BUDGETS = Ref("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", "")
 CLAIMS = dra.claim_ref("", "")
@@ -45,14 +44,18 @@ class Observation:
     """What the user may not read, or the dumps do not tell of. A Ref without a name is a whole kind."""
 
 
+def source(dumps: Sequence[Path], context: str | None, kubeconfig: Path | None) -> Source:
+    """Return the dumps if there are any, or else the live cluster."""
+    return dump.load(dumps) if dumps else Kubectl(context, kubeconfig)
+
+
 def observe(source: Source, desired: Desired, now: datetime, *, as_synced: bool = False) -> Observation:
     """Read all that a decision needs. With `as_synced`, the ConfigMaps that a sync creates count as present."""
-    found = source.read([NODES, PODS, BUDGETS, CLAIMS, dra.SLICES])
-    if (nodes := found[NODES]) is None:
-        cure = "Ask for the right to list them." if source.is_live else "Add one from `oc get nodes -o json`."
-        raise GpugenError(f"{'you may not list the Nodes' if source.is_live else 'no dump has a Node'}. {cure}")
-    by_name = nodes_of(node.manifest for node in nodes)
-    known, unread = _objects(source, desired)
+    with ThreadPoolExecutor(1) as background:
+        nodes = background.submit(source.read_nodes)
+        found = source.read([PODS, BUDGETS, CLAIMS, dra.SLICES])
+    by_name = nodes.result()
+    known, unread = read_objects(source, desired)
     if as_synced:
         created = _created_by_sync(desired, known)
         known |= {ref: {"metadata": {"name": ref.name}} for ref in created}
@@ -91,7 +94,7 @@ def unpaused(desired: Desired, snapshot: Snapshot) -> Snapshot:
     return replace(snapshot, objects={**snapshot.objects, desired.state: state})
 
 
-def _objects(source: Source, desired: Desired) -> tuple[dict[Ref, Json | None], list[Ref]]:
+def read_objects(source: Source, desired: Desired) -> tuple[dict[Ref, Json | None], list[Ref]]:
     """Return the objects that the core and the tasks need, and those of which nothing is known."""
     of_tasks = [ref for part in products.parts("live").values() for ref in part.needed(desired)]
     known: dict[Ref, Json | None] = {}
@@ -114,8 +117,7 @@ def _needed(desired: Desired, known: Mapping[Ref, Json | None]) -> Iterable[Ref]
 
 def _created_by_sync(desired: Desired, known: Mapping[Ref, Json | None]) -> list[Ref]:
     """Return the agent's ConfigMaps that the cluster lacks. One that an operator reads must have been seen missing."""
-    operators = Snapshot(nodes={}, objects={ref: known[ref] for ref in known.keys() & desired.operators.values()})
-    files = (Configs(vendor, file, desired, operators) for vendor in VENDORS.values() for file in vendor.files)
+    files = configs.referenced(desired, known)
     own = [each.ref for each in files if each.is_in_use and (each.ref in known or not each.was_in_use)]
     return [ref for ref in (desired.state, *own) if not known.get(ref)]
 

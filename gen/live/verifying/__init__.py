@@ -18,9 +18,8 @@ def findings(
     """Return all differences. `outputs` is amd-smi's, by node; None if the hardware is not to be checked."""
     if outputs and not (dump.nodes or dump.objects or dump.searched):  # only the hardware was asked about
         return _unwaived(cluster, hardware.findings(cluster, members(desired, dump), outputs, skip_other_pools=True))
-    snapshot = dump.snapshot(desired)
-    sync = next_sync(desired, snapshot)
-    found = [*nodes.findings(cluster, desired, dump, sync), *settings.findings(cluster, desired, dump, snapshot)]
+    sync = next_sync(desired, dump)
+    found = [*nodes.findings(cluster, desired, dump, sync), *settings.findings(cluster, desired, dump, sync)]
     found += machines.findings(cluster, desired, dump, sync)
     for code, message in sync.refusals:
         if code in ("RecordDamaged", "RecordTooNew", "ConfigDamaged"):

@@ -8,6 +8,7 @@ from ...core.desired import Desired
 from ...core.documents import dig
 from ...core.machines import BORN, MACHINES, SETS, TEMPLATE
 from ...core.reasons import Refused
+from ...core.snapshot import Snapshot
 from ...core.vendors import VENDORS
 from ...findings import Finding
 from ...model import Cluster
@@ -20,7 +21,7 @@ from .drift import grouped
 
 def findings(cluster: Cluster, desired: Desired, dump: Dump, sync: NextSync) -> Iterator[Finding]:
     yield from _refused_sets(cluster, sync)
-    yield from _sets_in_no_pool(cluster, desired, dump)
+    yield from _sets_in_no_pool(cluster, desired, dump, sync)
     yield from _pinned_nodes(cluster, desired, dump, sync)
 
 
@@ -31,11 +32,11 @@ def _refused_sets(cluster: Cluster, sync: NextSync) -> Iterator[Finding]:
                 yield _finding("machine-set-refused", entry.position, message)
 
 
-def _sets_in_no_pool(cluster: Cluster, desired: Desired, dump: Dump) -> Iterator[Finding]:
+def _sets_in_no_pool(cluster: Cluster, desired: Desired, dump: Dump, sync: NextSync) -> Iterator[Finding]:
     """Report the sets that no pool names and whose templates depend on gpugen. The agent reads none of them."""
     if not (others := [each for each in dump.all(SETS.kind) if each.name not in desired.machine_sets]):
         return
-    snapshot, position = dump.snapshot(desired), cluster.source["pools"].key
+    snapshot, position = Snapshot(nodes=dump.nodes, objects=sync.objects), cluster.source["pools"].key
     try:
         files = [Configs(vendor, file, desired, snapshot) for vendor in VENDORS.values() for file in vendor.files]
         to_restore = objects.edited(snapshot.objects.get(desired.state))

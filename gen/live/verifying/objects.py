@@ -12,6 +12,7 @@ from ...wording import listing, printable
 from ..dump import Dump, manifests
 from ..fields import Field
 from ..part import Part, absent
+from ..wording import qualified
 
 Identity = tuple[str, str, str]
 """Kind, namespace and name."""
@@ -30,19 +31,19 @@ def findings(cluster: Cluster, dump: Dump) -> Iterator[Finding]:
         for identity, (manifest, origin) in wanted.items():
             if identity not in live:
                 place = origin if identity[0] in dump.searched else section
-                missing.setdefault((identity[0], place), []).append(_qualified(identity))
+                missing.setdefault((identity[0], place), []).append(qualified(*identity[1:]))
                 continue
             synonyms = products.parts("live", [name]).get(name, Part()).synonyms
             if wrong := list(_differences(manifest, live[identity], synonyms)):
-                message = printable(f"{identity[0]} {_qualified(identity)}: {listing(wrong, most=4)}")
+                message = printable(f"{identity[0]} {qualified(*identity[1:])}: {listing(wrong, most=4)}")
                 yield Finding("object-drift", origin, message, _SYNC)
         for (kind, place), names in missing.items():
             yield absent(dump, kind, listing(names, "or" if kind in dump.searched else "and", most=4), place, _SYNC)
         for identity, manifest in live.items():
             if identity not in wanted and manifest.at("metadata.labels")["gpugen/part"].text == name:
-                kind, namespace, _ = identity
-                command = f"kubectl delete {kind.lower()} {identity[2]}" + f" -n {namespace}" * bool(namespace)
-                message = f"{kind} {_qualified(identity)} has left the inventory, but not the cluster"
+                kind, namespace, leftover = identity
+                command = f"kubectl delete {kind.lower()} {leftover}" + (f" -n {namespace}" if namespace else "")
+                message = f"{kind} {qualified(*identity[1:])} has left the inventory, but not the cluster"
                 yield Finding("leftover-object", section, printable(message), printable(f"run `{command}`"))
 
 
@@ -61,7 +62,7 @@ def _differences(wanted: Field, live: Field, synonyms: Mapping[str, str], *, in_
     """Yield where the live value differs. It may have more fields, such as defaults, but not inside a list."""
     path = wanted.path.lstrip(".")
     if isinstance(wanted.data, dict):
-        for key in dict(wanted.items() + live.items() * in_list):
+        for key in dict(wanted.items() + (live.items() if in_list else [])):
             if key != "apiVersion" and not key.startswith(_ARGO_CD):
                 found = live[key] if live[key].data is not None else live[synonyms.get(key, key)]
                 yield from _differences(wanted[key], found, synonyms, in_list=in_list)
@@ -72,10 +73,7 @@ def _differences(wanted: Field, live: Field, synonyms: Mapping[str, str], *, in_
             for pair in zip(ours, theirs, strict=True):
                 yield from _differences(*pair, synonyms, in_list=True)
     elif wanted.data is None:
-        yield from [f"{path} should not be set"] if live else []
+        if live:
+            yield f"{path} should not be set"
     elif wanted.text != live.text:
         yield f"{path} is {live.text or 'not set'} and should be {wanted.text}"
-
-
-def _qualified(identity: Identity) -> str:
-    return "/".join(filter(None, identity[1:]))

@@ -7,7 +7,6 @@ from ...core import strategy, switching
 from ...core.desired import Desired
 from ...core.documents import Json, dig
 from ...core.patches import Field, Patch
-from ...core.snapshot import Snapshot
 from ...core.taints import Taint
 from ...core.vendors import VENDORS
 from ...findings import Finding
@@ -17,13 +16,15 @@ from ...wording import listing
 from ..documents import BadInput
 from ..dump import Dump
 from ..part import Expected, absent
+from ..syncing import NextSync
+from ..wording import qualified
 from . import objects
 from .drift import SYNC
 
 
-def findings(cluster: Cluster, desired: Desired, dump: Dump, snapshot: Snapshot) -> Iterator[Finding]:
+def findings(cluster: Cluster, desired: Desired, dump: Dump, sync: NextSync) -> Iterator[Finding]:
     for name, patch in patches.of(cluster).items():
-        yield from _shared_object(cluster, desired, dump, name, patch, snapshot.objects.get(patch.ref))
+        yield from _shared_object(cluster, desired, dump, name, patch, sync.objects.get(patch.ref))
     for wanted in expected(cluster):
         yield from _own_object(cluster, dump, wanted)
     yield from objects.findings(cluster, dump)
@@ -48,8 +49,8 @@ def _shared_object(
     position = cluster.source[section if section in cluster.source else "pools"].key
     position = position if vendor or section in cluster.source else next(iter(origins.values()))
     if not live:
-        if others := [_qualified(other.namespace, other.name) for other in dump.all(kind)]:
-            message = f"there is no {kind} {_qualified(namespace, name)}, only {listing(others, most=6)}"
+        if others := [qualified(other.namespace, other.name) for other in dump.all(kind)]:
+            message = f"there is no {kind} {qualified(namespace, name)}, only {listing(others, most=6)}"
             yield Finding("object-missing", position, message, f"correct its name or namespace under `{section}`")
         else:
             yield absent(dump, kind, name, position, "install the operator that it belongs to")
@@ -73,10 +74,6 @@ def _problem(field: Field, live: Json) -> str:
     if field.how == "taint":
         return f"lacks {', '.join(str(Taint.from_json(entry)) for entry in field.unlisted(live))}"
     return "is not true" if field.value is True else f"is {found or 'not set'} and should be {field.value or 'empty'}"
-
-
-def _qualified(namespace: str, name: str) -> str:
-    return f"{namespace}/{name}" if namespace else name
 
 
 def _own_object(cluster: Cluster, dump: Dump, wanted: Expected) -> Iterator[Finding]:
