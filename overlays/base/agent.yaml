@@ -1860,7 +1860,7 @@ data:
 
     import copy
     import re
-    from collections.abc import Iterator, Sequence
+    from collections.abc import Iterator, Mapping, Sequence
     from datetime import datetime
     from functools import cached_property
 
@@ -1873,7 +1873,7 @@ data:
     from .reasons import Reason, some
     from .refs import Ref
     from .snapshot import Snapshot
-    from .vendors import MIG, NVIDIA, SHARING, ConfigFile, Vendor, is_mps
+    from .vendors import MIG, NVIDIA, SHARING, VENDORS, ConfigFile, Vendor, is_mps
 
 
     class Configs:
@@ -2026,6 +2026,17 @@ data:
             return bool(node.runs_mps) and node.labels.get("nvidia.com/gpu.replicas", replicas) == replicas
 
 
+    def of(desired: Desired, snapshot: Snapshot) -> dict[ConfigFile, Configs]:
+        """Return every vendor's config files."""
+        return {file: Configs(vendor, file, desired, snapshot) for vendor in VENDORS.values() for file in vendor.files}
+
+
+    def referenced(desired: Desired, objects: Mapping[Ref, Json | None]) -> list[Configs]:
+        """Return the config files as far as the operators' objects tell of them. No ConfigMap is parsed."""
+        operators = {ref: objects[ref] for ref in desired.operators.values() if ref in objects}
+        return list(of(desired, Snapshot(nodes={}, objects=operators)).values())
+
+
     def _is_shared_as(node: Node, config: Json) -> bool:
         """Return whether the node would offer the same resources under this sharing config as it does now."""
         settings: Json = next(iter(config.get("sharing", {}).values()), {})
@@ -2049,9 +2060,8 @@ data:
     from collections.abc import Sequence
     from datetime import datetime
 
-    from . import machines, switching
+    from . import configs, machines, switching
     from .brakes import Brakes, Withheld
-    from .configs import Configs
     from .desired import Desired, Pool, Rollout
     from .documents import Json
     from .history import History
@@ -2070,7 +2080,7 @@ data:
             desired = switching.first_step(desired, snapshot)
             self.desired, self.snapshot, self.now = desired, snapshot, now
             self.history = snapshot.history or History.on(snapshot.objects.get(desired.status))
-            self.configs = {file: Configs(v, file, desired, snapshot) for v in VENDORS.values() for file in v.files}
+            self.configs = configs.of(desired, snapshot)
             self.nodes = [node for node in snapshot.nodes.values() if not node.unreadable]
             self.in_service = [node for node in self.nodes if node.name not in desired.out_of_service]
             self.machines = machines.by_name(snapshot.objects)
@@ -3828,15 +3838,14 @@ data:
     from . import adoption, dra, machines, machinesets, names, patches, records
     from .actions import EditObject
     from .brakes import NO_COMMON_WINDOW
-    from .configs import Configs
+    from .configs import referenced
     from .context import Context
     from .desired import Desired
     from .documents import Json, dig, merge_patch
     from .patches import Patch
     from .reasons import Reason, some
     from .refs import Ref
-    from .snapshot import Snapshot
-    from .vendors import DRIVERS, NVIDIA, SHARING, VENDORS
+    from .vendors import DRIVERS, NVIDIA, SHARING
 
     TASK_KIND = "Scheduler"
     """In the list of edited objects, the kind of one that a task has edited, and will undo."""
@@ -3857,10 +3866,11 @@ data:
         optional += [DRIVERS] if dig(policy, "spec", "driver", "useNvidiaDriverCRD") else []
         refs = dict.fromkeys(optional, False) | dict.fromkeys([state, *desired.patches], True)
         refs |= machinesets.needed(desired, known.get(state))
-        for vendor in VENDORS.values():
-            operators = Snapshot(nodes={}, objects={ref: known[ref] for ref in known.keys() & desired.operators.values()})
-            for configs in (Configs(vendor, file, desired, operators) for file in vendor.files):
-                refs |= {configs.ref: True} if configs.is_in_use else {configs.foreign: False} if configs.foreign else {}
+        for configs in referenced(desired, known):
+            if configs.is_in_use:
+                refs[configs.ref] = True
+            elif configs.foreign:
+                refs[configs.foreign] = False
         return refs
 
 
@@ -3898,7 +3908,8 @@ data:
             after = machinesets.noted(desired, state)
             if listed != edited(state):
                 note_edited(after := copy.deepcopy(after), listed)
-            yield from [EditObject(desired.state, state, after)] if after != state else ()
+            if after != state:
+                yield EditObject(desired.state, state, after)
         yield from sorted(found, key=lambda edit: edit.ref.kind == machines.SETS.kind)
         yield from machinesets.unpinning(context)
 
@@ -4846,11 +4857,15 @@ data:
             return self.api_version.rpartition("/")[0]
 
         @property
+        def qualified_resource(self) -> str:
+            """The resource with its group, as kubectl takes it: `clusterpolicies.nvidia.com`."""
+            return f"{self.resource}.{self.group}" if self.group else self.resource
+
+        @property
         def path(self) -> str:
+            api = f"/apis/{self.api_version}" if self.group else f"/api/{self.api_version}"
             namespace = f"/namespaces/{self.namespace}" if self.namespace else ""
-            return f"/{'apis' if self.group else 'api'}/{self.api_version}{namespace}/{self.resource}/{self.name}".rstrip(
-                "/"
-            )
+            return f"{api}{namespace}/{self.resource}/{self.name}".rstrip("/")
 
         def __str__(self) -> str:
             return f"{self.kind} {self.name}"
