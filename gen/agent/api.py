@@ -23,7 +23,7 @@ _TIMEOUT = 20
 _PATIENCE = 90
 """Seconds to keep trying one request: enough for an API server to restart."""
 _WARM_UP = 10
-"""Seconds after an outage in which a refusal may only mean that the server has not loaded its roles yet."""
+"""Seconds after an outage in which a 401 or 403 may only mean that the server has not loaded its roles yet."""
 _TOKEN_ATTEMPTS = 3
 """The token may have been rotated just as it was sent."""
 _PAGE = 250
@@ -40,7 +40,7 @@ class ApiError(Exception):
 
     @property
     def is_outage(self) -> bool:
-        """Status 0 stands for no answer at all."""
+        """Whether the API server failed or did not answer. Status 0 stands for no answer."""
         return self.status == 0 or self.status >= 500
 
     @property
@@ -50,7 +50,7 @@ class ApiError(Exception):
 
 
 class LookAgain(Exception):
-    """A write that is tried only once met a passing fault. What it was decided on may be out of date by now."""
+    """A request that is tried only once met a temporary fault. The snapshot behind it may be out of date by now."""
 
 
 class Api:
@@ -67,7 +67,7 @@ class Api:
 
     @property
     def _connection(self) -> http.client.HTTPSConnection:
-        """Kept open, and one for each thread."""
+        """This thread's connection, which is kept open."""
         if not hasattr(self._thread, "connection"):
             self._thread.connection = self._connect()
         connection: http.client.HTTPSConnection = self._thread.connection
@@ -157,7 +157,7 @@ class Api:
         return self.edit(ref.path, change, is_confirmed=True)
 
     def create(self, path: str, body: Json) -> None:
-        """Tried once: for an eviction, 429 is the answer and not a reason to retry."""
+        """POST an object, without retrying. For an eviction, 429 is the answer and no reason to try again."""
         self.before_write()
         self._send("POST", path, body, "application/json")
 
@@ -181,6 +181,7 @@ class Api:
                     raise LookAgain from error
 
     def _may_pass(self, error: ApiError, attempt: int) -> bool:
+        """Return whether the error may be temporary, so that the request is worth another try."""
         is_warming_up = time.monotonic() - self._last_outage < _WARM_UP
         if error.status == 401:
             return is_warming_up or attempt <= _TOKEN_ATTEMPTS
@@ -212,7 +213,7 @@ class Api:
         raise ApiError(request, response.status, message, int(retry_after) if retry_after.isdigit() else 0)
 
     def _pauses(self) -> Iterator[float]:
-        """Growing pauses, with jitter so that two writers fall out of step."""
+        """Yield growing pauses until `patience` is used up. Jitter keeps two writers from retrying in step."""
         give_up = time.monotonic() + self.patience
         pause = 0.1
         while time.monotonic() < give_up:
@@ -221,7 +222,7 @@ class Api:
 
 
 def _explanation(content: bytes) -> str | None:
-    """A Status object's message. Its causes say more at times, such as which disruption budget refuses."""
+    """Return a Status object's message, with its causes. They may say more, such as which disruption budget refuses."""
     try:
         status = json.loads(content)
         message, causes = status["message"], [cause["message"] for cause in dig(status, "details", "causes") or ()]

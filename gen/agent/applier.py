@@ -1,6 +1,6 @@
-"""Apply: makes a decision's writes, and tells the observer what came of them.
+"""Makes a decision's writes, and tells the observer their results.
 
-After a conflict nothing is written again from here: the next decision is made on the newer object.
+A write that conflicts is not repeated here. The next decision is made on the newer object.
 """
 
 import logging
@@ -32,7 +32,10 @@ class Applier:
         """The nodes whose target has passed its dry run."""
 
     def apply(self, actions: Sequence[Action]) -> bool:
-        """Return whether the next decision may follow at once: all were harmless edits, and all were made."""
+        """Apply the actions, and return whether the next decision may follow without a pause.
+
+        It may if all were harmless edits, and all succeeded.
+        """
         for action in actions:
             if isinstance(action, EditObject) and not self._edit_object(action):
                 return False
@@ -68,7 +71,10 @@ class Applier:
         return is_made
 
     def _step(self, step: Step) -> bool:
-        """Take a step at the first attempt, or not at all. Returns False if the wait has made other steps stale."""
+        """Write one step of a rollout, without retrying.
+
+        Return False after an outage, as the decision's other steps are then out of date too.
+        """
         self._runner.confirm(afresh=True)
         try:
             if step.trial and step.before.name not in self._tried:
@@ -85,7 +91,7 @@ class Applier:
         return True
 
     def _write(self, before: Node, after: Node, *, once: bool = False, trial: bool = False) -> bool:
-        """Return whether the write was made, and the reply shows all of it."""
+        """Patch a node. Return whether the write succeeded, and the reply shows all of it."""
         patch = merge_patch(before.to_json(), after.to_json())
         path = f"/api/v1/nodes/{before.name}"
         try:
@@ -107,7 +113,7 @@ class Applier:
         return not lost
 
     def _evict(self, eviction: Evict) -> None:
-        """Go through the Eviction API, which obeys disruption budgets."""
+        """Evict a pod through the Eviction API, which obeys disruption budgets."""
         pod, refusal = eviction.pod, None
         body = {
             "apiVersion": "policy/v1",
@@ -148,7 +154,10 @@ class Applier:
 
 
 def _lost(before: Node, sent: Node, stored: Node) -> list[str]:
-    """Return what was to change, and does not stand in the reply as it was sent. What a webhook adds is its own."""
+    """Return the fields that the write should have changed, and that the reply lacks.
+
+    What a webhook adds is ignored.
+    """
     old, new, kept = (_marks(node) for node in (before, sent, stored))
     return sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key) != kept.get(key))
 

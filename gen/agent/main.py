@@ -26,7 +26,7 @@ _SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 
 
 class Terminated(BaseException):
-    """SIGTERM. All progress is on the cluster, so any moment will do."""
+    """SIGTERM has arrived. All progress is stored on the cluster, so the run can stop at any point."""
 
 
 def main() -> int:

@@ -1,4 +1,4 @@
-"""Observe: keeps a snapshot of the cluster up to date, with as few requests and as little memory as will do."""
+"""Keeps a snapshot of the cluster up to date, with few requests and little memory."""
 
 import contextlib
 import logging
@@ -44,9 +44,10 @@ class Observer:
         self.history: History | None = None
 
     def snapshot(self, task_refusals: Sequence[Reason], *, with_pods: bool) -> Snapshot:
-        """Return the cluster as last listed, but with the pause, each node in a rollout and its pods read afresh.
+        """Return the cluster as last listed. The pause, each node in a rollout and that node's pods are read afresh.
 
-        Listing a large cluster is costly, so it gets a tenth of the time at most. Pods are listed only on demand.
+        Listing a large cluster is costly, so it takes at most a tenth of the run's time. All pods are listed only if
+        `with_pods` is set.
         """
         started = time.monotonic()
         if with_pods:
@@ -94,7 +95,7 @@ class Observer:
             self._forget(name)
 
     def store(self, obj: Json) -> None:
-        """Keep a Node. Of one that is no concern of the agent's, only what it says about GPUs is kept."""
+        """Keep a Node. Of one that the agent does not manage, only the labels about GPUs are kept."""
         node = Node.from_json(obj)
         labels = node.labels.items()
         if not self._concerns(node):
@@ -139,7 +140,7 @@ class Observer:
             self._forget(name)
 
     def _list_pods(self) -> None:
-        """List all pods. On a node that is no concern of the agent's, only those that hold a GPU are kept."""
+        """List all pods. On a node that the agent does not manage, only those that hold a GPU are kept."""
         concerned = {name for name, node in self.nodes.items() if self._concerns(node)}
         found: dict[str, dict[str, Pod]] = {name: {} for name in self.nodes}
         self._pods, self._shared = {}, {}

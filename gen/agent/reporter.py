@@ -1,7 +1,7 @@
-"""What a run tells others: log lines for people, and the Lease `gpugen-status` for `gpugen status` and for alerts.
+"""Reports on a run: in the log for people, and on the Lease `gpugen-status` for `gpugen status` and for alerts.
 
-A Lease is the one object whose content kube-state-metrics shows on every stack. Its holder is the cluster's
-conditions, and it is renewed at the end of each run that succeeds.
+A Lease is the one object whose content kube-state-metrics exports on every monitoring stack. Its `holderIdentity` lists
+the cluster's conditions, and it is renewed at the end of each run that succeeds.
 """
 
 import contextlib
@@ -52,7 +52,7 @@ class Reporter:
 
         reasons = ((name, status.reason) for name, status in decision.nodes.items() if status.reason)
         denied = [(name, reason.message[:500]) for name, reason in reasons if reason.code == "WriteDenied"]
-        self._run["denied"] = dict(denied[:_MOST_DENIALS])  # no reader can find these out for itself
+        self._run["denied"] = dict(denied[:_MOST_DENIALS])  # `gpugen status` cannot find these by reading
         self._last, news = decision, (decision.conditions, decision.history.edited, len(denied))
         if news != self._reported or time.monotonic() - self._reported_at > _REPORT_SECONDS:
             self._reported, self._reported_at = news, time.monotonic()
@@ -66,9 +66,11 @@ class Reporter:
         self._run |= {"ended": _now(), "result": result.code, "message": result.message[:1000]}
         self._publish(has_succeeded=has_succeeded)
 
-    def rehearsed(self, decision: Decision, nodes: dict[str, Node]) -> None:
+    def dry_run_ended(self, decision: Decision, nodes: dict[str, Node]) -> None:
         """Log what a real run would go on to do where a dry run stops."""
-        for name in decision.unfinished if not decision.refusals else ():
+        if decision.refusals:
+            return
+        for name in decision.unfinished:
             node, status = nodes[name], decision.nodes[name]
             assert status.target
             change, after = status.target.change, status.target.applied_to(node)
@@ -88,7 +90,7 @@ class Reporter:
     def _faults(self, lease: Json) -> list[Reason]:
         """Return the faults that `gpugen status` cannot find by reading.
 
-        The last run's stand until this one has tried the same writes. Otherwise each run would reset the alert.
+        The last run's are repeated until this run has tried the same writes. Otherwise each run would reset the alert.
         """
         forbidden = [fault for fault in self._last.faults if fault.code == "UndoForbidden"] if self._last else []
         found = self._write_faults

@@ -1,4 +1,4 @@
-"""One run: observe, decide and apply until nothing moves or time is up. The tasks come after the first edits."""
+"""One run: observe, decide and apply until nothing is left to wait for, or time is up. Tasks follow the first edits."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -28,7 +28,7 @@ class Run:
         self._task_problems: list[Reason] | None = None
 
     def finish(self) -> Decision:
-        """Return the last decision, with all that else went wrong among its faults.
+        """Run to the end, and return the last decision. Failed tasks and edits are added to its faults.
 
         A dry run validates the edits, and stops where a drain would begin.
         """
@@ -47,7 +47,7 @@ class Run:
                 self._reporter.tried_writes(self._task_problems)
             if is_last:
                 break
-            if not may_go_on:  # above all after a cordon, as the scheduler may be binding a pod just then
+            if not may_go_on:  # this matters most after a cordon, as the scheduler may be binding a pod
                 runner.pause()
         faults = list(self._task_problems or ())
         if unmade := [edit.ref for edit in decision.actions if isinstance(edit, EditObject)]:
@@ -55,7 +55,7 @@ class Run:
             faults.append(Reason("WriteAltered", f"{problem}. Look for a controller that undoes the agent's edit."))
         self._reporter.tried_writes(faults)
         if runner.api.dry_run:
-            self._reporter.rehearsed(decision, self._observer.nodes)
+            self._reporter.dry_run_ended(decision, self._observer.nodes)
         return decision._replace(faults=[*decision.faults, *faults])
 
     def _decide(self) -> Decision:

@@ -1,4 +1,4 @@
-"""A run's right to write: it holds the Lease, its desired state and program are the live ones, and it has time left."""
+"""Checks that a run may write: it holds the Lease, its desired state and program are current, and it has time left."""
 
 import contextlib
 import logging
@@ -23,11 +23,11 @@ class Superseded(Exception):
 
 
 class Pace(NamedTuple):
-    """In seconds."""
+    """A run's timing, in seconds."""
 
     poll: float = 1
     run_for: float = 480
-    """That of a sync hook. The Job's deadline is two minutes later, for the last writes and for pulling the image."""
+    """How long a run may last; by default, a sync hook's time. The Job's deadline is two minutes later."""
     lease: float = 20
 
 
@@ -35,7 +35,7 @@ class Runner:
     def __init__(
         self, api: Api, namespace: str, mounted: Mapping[str, Mapping[str, str]], pace: Pace, *, is_hook: bool
     ) -> None:
-        """`mounted` is the data of the ConfigMaps that this run has read, by name."""
+        """Prepare a run. `mounted` is the data of the ConfigMaps that it has read, by name."""
         self.api = api
         self.pace = pace
         self._is_hook = is_hook
@@ -100,6 +100,7 @@ class Runner:
             time.sleep(self.pace.poll)
 
     def _compare(self) -> None:
+        """Raise Superseded if a mounted ConfigMap has changed on the cluster."""
         for path, files in self._mounted.items():
             if path not in self._compared or self._compared[path] != self.api.resource_version(path):
                 live = self.api.get(path)
@@ -119,7 +120,7 @@ class Runner:
                 self._seen = renewal, time.monotonic()
             expired = not all(renewal) or time.monotonic() - self._seen[1] > spec.get("leaseDurationSeconds", 0)
             ours = spec.get("holderIdentity") == self._identity
-            # Once another runner has had a turn, what this one knows of the cluster is out of date.
+            # Never take the Lease back: after another run, this one's snapshot is out of date.
             if ours or (self._renewed_at < 0 and expired):
                 spec["holderIdentity"] = self._identity
                 spec["leaseDurationSeconds"] = max(1, round(self.pace.lease))

@@ -20,8 +20,8 @@ def command(reason: str | None, context: str | None, kubeconfig: Path | None, na
       gpugen pause --reason "Training run until Friday" --context prod
     """
     from ..live.kubectl import Kubectl
-    from ..operating import steering
+    from ..operating import pausing
     from ..wording import printable
 
-    for line in steering.pause(Kubectl(context, kubeconfig), namespace, reason):
+    for line in pausing.pause(Kubectl(context, kubeconfig), namespace, reason):
         click.echo(printable(line))

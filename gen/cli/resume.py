@@ -18,8 +18,8 @@ def command(context: str | None, kubeconfig: Path | None, namespace: str | None)
       gpugen resume --context prod
     """
     from ..live.kubectl import Kubectl
-    from ..operating import steering
+    from ..operating import pausing
     from ..wording import printable
 
-    for line in steering.resume(Kubectl(context, kubeconfig), namespace):
+    for line in pausing.resume(Kubectl(context, kubeconfig), namespace):
         click.echo(printable(line))

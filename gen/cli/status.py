@@ -38,7 +38,7 @@ def command(
     from datetime import UTC, datetime
 
     from ..live import observing
-    from ..operating import data, following, text
+    from ..operating import data, text, watching
     from ..operating import status as statuses
 
     if dumps and (watch or wait or context or kubeconfig):
@@ -54,7 +54,7 @@ def command(
         click.echo(message, err=True)
 
     told = None
-    for status in following.follow(read, tell, until_end=wait) if watch or wait else [read()]:
+    for status in watching.follow(read, tell, until_end=wait) if watch or wait else [read()]:
         news = data.render(status, indent=None) if watch else text.progress(status)
         if watch and format_ == "text" and sys.stdout.isatty():
             screen = text.render(status)

@@ -10,7 +10,7 @@ from .refs import Ref
 
 
 class EditObject(NamedTuple):
-    """Later actions rely on it, so none of them may be applied unless this one was."""
+    """An edit of an object other than a Node. If it fails, the later actions must be skipped, as they rely on it."""
 
     ref: Ref
     before: Json

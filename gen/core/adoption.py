@@ -1,4 +1,4 @@
-"""When it would do harm to give an operator gpugen's config file, because nodes name configs from before gpugen."""
+"""Refuses to point an operator at gpugen's config file if that would harm nodes that name older configs."""
 
 from collections.abc import Iterator, Sequence
 
@@ -17,8 +17,8 @@ def refusals(context: Context) -> Iterator[Reason]:
 
 
 def _of_file(context: Context, configs: Configs) -> Iterator[Reason]:
-    reapplies = configs.file.is_reapplied and not configs.planned.keys() <= configs.present.keys()
-    for name, nodes in configs.carriers.items():
+    reapplies = configs.file.is_reapplied and not configs.wanted.keys() <= configs.present.keys()
+    for name, nodes in configs.nodes_naming.items():
         if configs.was_in_use and name in configs.present and not reapplies:
             continue  # nothing changes for these nodes
         if configs.will_have(name):
@@ -28,7 +28,7 @@ def _of_file(context: Context, configs: Configs) -> Iterator[Reason]:
 
 
 def orphaned(context: Context, configs: Configs, name: str, nodes: Sequence[Node]) -> Reason:
-    """Say that gpugen's file has no entry for a config that is in use, and what to do."""
+    """Return the refusal for a config that is in use and has no entry in gpugen's file."""
     if nodes:
         subject = f"{named('node', [node.name for node in nodes])} {by_number(nodes, 'names', 'name')}"
         otherwise = f"relabel the {by_number(nodes, 'node', 'nodes')}"
@@ -45,13 +45,19 @@ def orphaned(context: Context, configs: Configs, name: str, nodes: Sequence[Node
 
 
 def _can_wait_for_drain(context: Context, configs: Configs, name: str, nodes: Sequence[Node]) -> bool:
-    """A wrong alias gets no entry. An unknown layout leaves the GPUs alone; an unknown sharing config does not."""
+    """Return whether the nodes can keep naming a missing config until they are drained.
+
+    That happens with an alias that does not match the nodes, which gets no entry. An unknown layout leaves the GPUs as
+    they are, but an unknown sharing config stops the device plugin.
+    """
     pools = map(context.desired.pool_of, nodes)
     return configs.file is not SHARING and all(pool and name in pool.aliases for pool in pools)
 
 
 def _retries_under_pods(context: Context, configs: Configs, name: str, nodes: Sequence[Node]) -> Iterator[Reason]:
-    for node in nodes if configs.file is not SHARING else ():
+    if configs.file is SHARING:
+        return
+    for node in nodes:
         if _is_unapplied(context, configs, node, name) and (busy := context.gpu_pods_on(node, configs.vendor)):
             yield Reason(
                 "RetryUnderPod",
@@ -61,6 +67,7 @@ def _retries_under_pods(context: Context, configs: Configs, name: str, nodes: Se
 
 
 def _is_unapplied(context: Context, configs: Configs, node: Node, name: str) -> bool:
+    """Return whether the node names a layout that it does not have."""
     pool, verdict = context.desired.pool_of(node), node.verdict(configs.vendor)
     is_own = pool is not None and pool.layout == name
     # mig-manager also says `failed` of a name that it could not find, and leaves the GPUs as they were.

@@ -1,4 +1,4 @@
-"""A pause and a closed window. Each stops the start of anything disruptive, and lets harmless edits go on."""
+"""The brakes: a pause and a closed window. Each keeps anything disruptive from starting. Harmless edits go on."""
 
 from datetime import datetime
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from .vendors import Vendor
 
 WAITING = ("OutsideWindow", "Soaking")
 HOLDS = ("Paused", "Halted", "Refused", *WAITING)
-"""The codes of a node that is not allowed to start."""
+"""The reason codes of a node whose drain is not allowed to start."""
 NO_COMMON_WINDOW = Reason(
     "NoCommonWindow",
     "the cluster's windows and those of the pools that need it are never open together. Let them overlap.",
@@ -36,33 +36,34 @@ class Brakes:
     def __init__(self, desired: Desired, snapshot: Snapshot, now: datetime) -> None:
         self._desired, self._snapshot, self._now = desired, snapshot, now
         self.annotations: dict[str, str] = dig(snapshot.objects.get(desired.state), "metadata", "annotations") or {}
-        """Those of the ConfigMap `gpugen-state`, through which people steer a rollout without a merge."""
+        """Those of the ConfigMap `gpugen-state`, which `gpugen pause` and `gpugen resume` set."""
         reason = self.annotations.get(names.PAUSED_ANNOTATION)
         self.pause = None if reason is None else Pause(self.annotations.get(names.PAUSED_BY_ANNOTATION, ""), reason)
         self.openings: list[datetime] = []
         """When each closed window that has been asked about opens."""
 
     def on(self, rollout: Rollout) -> Reason | None:
-        """Say why nothing disruptive may start under these settings."""
+        """Return why nothing disruptive may start under these settings."""
         if self.pause:
-            by, why = f" by {self.pause.by}" * bool(self.pause.by), f": {self.pause.reason}" * bool(self.pause.reason)
+            by = f" by {self.pause.by}" if self.pause.by else ""
+            why = f": {self.pause.reason}" if self.pause.reason else ""
             return Reason("Paused", " ".join(f"paused{by}{why}".split()))
         if windows.is_open(rollout.windows, self._now):
             return None
-        opening = windows.next_opening(rollout.windows, self._now)
-        self.openings += [opening] if opening else []
-        when = f", which opens on {opening:%a %Y-%m-%d at %H:%M} {opening.tzinfo}" if opening else ""
+        when = ""
+        if opening := windows.next_opening(rollout.windows, self._now):
+            self.openings.append(opening)
+            when = f", which opens on {opening:%a %Y-%m-%d at %H:%M} {opening.tzinfo}"
         return Reason("OutsideWindow", f"waiting for a window{when}")
 
     def withheld(self, vendor: Vendor) -> Withheld | None:
-        """Return a toleration that would restart drivers, or a strategy that would rename resources, if it must wait.
+        """Return the fields of an operator's patch that a brake holds back, if any.
 
-        Both the cluster's brakes count, and those of each pool that asks for the edit.
+        Those are a new toleration, which restarts drivers, and a new strategy, which renames resources. The cluster's
+        brakes count, and so do those of each pool that needs the edit.
         """
-        patch, operator = (
-            self._desired.operator_patch(vendor),
-            self._snapshot.objects.get(self._desired.operators[vendor]),
-        )
+        patch = self._desired.operator_patch(vendor)
+        operator = self._snapshot.objects.get(self._desired.operators[vendor])
         if not operator or patch.owned_in_git:
             return None
         is_switch = strategy.changes(strategy.of(vendor, operator), patch.value(vendor.strategy_field))

@@ -29,7 +29,7 @@ def record_for(context: Context, node: Node) -> Canary | None:
 
 
 def room(context: Context, pool: Pool) -> int | None:
-    """Return how many more canaries may start, or None if all have finished or the pool has none."""
+    """Return how many more canaries may start. None if all have finished or the pool needs none."""
     lacking = _wanted(context, pool) - len(finished(context, pool))
     if lacking <= 0:
         return None
@@ -76,5 +76,6 @@ def _wanted(context: Context, pool: Pool) -> int:
 
 
 def _setup(pool: Pool) -> str:
+    """Return the pool's setup as a canary's record stores it."""
     layout, mps, taints = pool.setup
     return ",".join([layout or "", mps or "", *sorted(str(taint) for taint in taints if taint.evicts)])

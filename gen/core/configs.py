@@ -1,7 +1,7 @@
-"""The MIG, sharing and DCM ConfigMaps. Argo CD creates them empty; the agent keeps every entry that is still named.
+"""The MIG, sharing and DCM ConfigMaps. Argo CD creates them empty, and the agent fills them.
 
-An entry that something names is never changed either: DCM would repartition all its nodes at once, and mig-manager
-would at its next start.
+An entry that a node names is never removed or changed. DCM would repartition all its nodes at once, and mig-manager
+would do so at its next start.
 """
 
 import copy
@@ -44,7 +44,7 @@ class Configs:
         """The agent's own entries, each with the time from which a pod that starts is sure to see it."""
 
     @cached_property
-    def carriers(self) -> dict[str, list[Node]]:
+    def nodes_naming(self) -> dict[str, list[Node]]:
         """The nodes that name each config. The operator's default counts as named."""
         found: dict[str, list[Node]] = {self.default: []} if self.default else {}
         for node in self._snapshot.nodes.values():
@@ -53,28 +53,28 @@ class Configs:
         return found
 
     @cached_property
-    def planned(self) -> Json:
-        """The desired entries, and one for each alias whose nodes bear out that it means their pool's layout."""
-        rendered = self.file.format.planned(self._document)
-        meanings = {alias: self._meaning(alias, nodes) for alias, nodes in self.carriers.items()}
+    def wanted(self) -> Json:
+        """The desired entries, and one for each alias whose nodes are seen to have their pool's layout."""
+        rendered = self.file.format.wanted(self._document)
+        meanings = {alias: self._meaning(alias, nodes) for alias, nodes in self.nodes_naming.items()}
         return {alias: rendered[name] for alias, name in meanings.items() if name in rendered} | rendered
 
     def will_have(self, name: str) -> bool:
-        return name in self.present or name in self.planned
+        return name in self.present or name in self.wanted
 
     def is_needed(self, earlier: Json) -> bool:
         """Return whether a node would name a missing config if the operator went back to its `earlier` file."""
-        wanted = {*self.carriers, *filter(None, (pool.labels.get(self.file.label) for pool in self._desired.pools))}
+        wanted = {*self.nodes_naming, *filter(None, (pool.labels.get(self.file.label) for pool in self._desired.pools))}
         wanted |= machines.promised(self._snapshot.objects, self.file.label)
         stock = [self.vendor.whole_layout] if earlier["before"] in self.file.built_in else []
         return not wanted <= {*earlier.get("names", ()), *stock}
 
     def edits(self, now: datetime, *, may_remove: bool) -> Iterator[EditObject]:
-        """Add the planned entries, and drop the agent's own that nothing wants or names any more."""
+        """Add the wanted entries, and drop the agent's own that nothing wants or names any more."""
         if not self._live:
             return
         entries, times, named = dict(self.present), dict(self.added_at), self._named()
-        for name, entry in self.planned.items():
+        for name, entry in self.wanted.items():
             if name not in entries or (name not in named and entries[name] != entry):
                 entries[name], times[name] = entry, self._visible_from(now)
             elif self.file is MIG:
@@ -82,9 +82,9 @@ class Configs:
         # Any edit makes DCM try again on a node that it has failed on, busy or not.
         verdicts = (node.verdict(self.vendor) for node in self._snapshot.nodes.values())
         if may_remove and not (self.file.is_reapplied and "failed" in verdicts):
-            # The file stands in for the vendor's own, so its stock names must go on working for any node.
+            # The file replaces the vendor's own, so its stock names must go on working for any node.
             stock = {name for name in times if self.file.built_in and name.startswith("all-")}
-            for name in times.keys() - self.planned.keys() - named - stock:
+            for name in times.keys() - self.wanted.keys() - named - stock:
                 entries.pop(name, None)
                 del times[name]
         changes = {
@@ -98,7 +98,10 @@ class Configs:
             yield EditObject(self.ref, self._live, after, Reason("ConfigsEdited", summary))
 
     def unseen(self, name: str, pods: Sequence[Pod], now: datetime) -> Reason | None:
-        """Say what a node with these pods waits for before it can be given this name. Operators do not try twice."""
+        """Return what a node with these pods must wait for before it is labelled with this config, if anything.
+
+        An operand that cannot find a config fails, and does not try again.
+        """
         operands = [pod for pod in pods if pod.operand_of is self.vendor]
         # One that is terminating counts too: it still watches the label, and would report a failure.
         readers = [pod for pod in operands if pod.reads(self.file)]
@@ -125,12 +128,15 @@ class Configs:
         return is_filtered and not any(f"0X{pci_id}10DE" in found[1].upper() for pci_id in pci_ids)
 
     def _visible_from(self, now: datetime) -> int:
-        """A pod that is told to mount the ConfigMap later finds a new entry there from its start."""
+        """Return the time from which a starting pod sees an entry that is added now.
+
+        0 if no pod mounts the file yet.
+        """
         return int(now.timestamp()) + 1 if self.was_in_use else 0
 
     def _named(self) -> set[str]:
-        """Return the configs that nodes name, will be born with, or may be set back to."""
-        named = {*self.carriers, *machines.promised(self._snapshot.objects, self.file.label)}
+        """Return the configs that nodes name now, will get from a MachineSet's template, or may be set back to."""
+        named = {*self.nodes_naming, *machines.promised(self._snapshot.objects, self.file.label)}
         for node in self._snapshot.nodes.values():
             if self.file is SHARING and (written := node.owned.labels.get(SHARING.label)) and written.before:
                 named.add(written.before)
@@ -139,20 +145,21 @@ class Configs:
         return named
 
     def _meaning(self, alias: str, nodes: Sequence[Node]) -> str | None:
-        """Return the rendered config that an alias stands for, unless one of its nodes shows otherwise."""
-        if not (vouching := [pool for pool in self._desired.pools_of(self.vendor) if alias in pool.aliases]):
+        """Return the rendered config that an alias stands for. None if one of its nodes does not match that config."""
+        if not (with_alias := [pool for pool in self._desired.pools_of(self.vendor) if alias in pool.aliases]):
             return None
-        homes = [self._desired.pool_of(node) for node in nodes]
-        first = next((pool for pool in vouching if pool in homes), vouching[0])
-        name = first.sharing or names.UNSHARED if self.file is SHARING else first.layout
+        node_pools = [self._desired.pool_of(node) for node in nodes]
+        first = next((pool for pool in with_alias if pool in node_pools), with_alias[0])
+        name = first.layout
         if self.file is SHARING:
-            outsiders = [node for node in self._users(alias) if self._desired.pool_of(node) not in vouching]
+            name = first.sharing or names.UNSHARED
+            outsiders = [node for node in self._users(alias) if self._desired.pool_of(node) not in with_alias]
             if not all(_is_shared_as(node, self._document.get(name or "", {})) for node in outsiders):
                 return None
-        for node, home in zip(nodes, homes, strict=True):
-            pool = home if home and home in vouching else first
+        for node, own in zip(nodes, node_pools, strict=True):
+            pool = own if own and own in with_alias else first
             # One entry cannot be two layouts. Sharing entries may differ, in the resources that they list.
-            if not self._bears_out(node, pool) or (self.file is not SHARING and pool.layout != first.layout):
+            if not self._matches(node, pool) or (self.file is not SHARING and pool.layout != first.layout):
                 return None
         return name
 
@@ -162,7 +169,8 @@ class Configs:
             node for node in self._snapshot.nodes.values() if (node.labels.get(self.file.label) or self.default) == name
         ]
 
-    def _bears_out(self, node: Node, pool: Pool) -> bool:
+    def _matches(self, node: Node, pool: Pool) -> bool:
+        """Return whether the node already offers what the pool's config in this file would give it."""
         if self.file is not SHARING:
             return evidence.agrees(node, pool)
         if not is_mps(pool.sharing):
@@ -189,14 +197,14 @@ def _is_shared_as(node: Node, config: Json) -> bool:
     replicas = {entry["name"]: entry["replicas"] for entry in settings.get("resources", ())}
     suffix = ".shared" if settings.get("renameByDefault") else ""
     devices = node.devices(NVIDIA).items()
-    offered = {name + suffix * (name in replicas): count * replicas.get(name, 1) for name, count in devices}
+    offered = {name + suffix if name in replicas else name: count * replicas.get(name, 1) for name, count in devices}
     return offered == node.resources_of(NVIDIA)
 
 
-def _with_new_models(live: list[Json], planned: list[Json]) -> list[Json]:
-    """Add the GPU models that a stock name in use lacks, as that changes nothing for the others."""
-    if not all("device-filter" in row for row in (*live, *planned)):
+def _with_new_models(live: list[Json], wanted: list[Json]) -> list[Json]:
+    """Return the live entry with rows for the GPU models that it lacks. That changes nothing for the other models."""
+    if not all("device-filter" in row for row in (*live, *wanted)):
         return live
     known = {pci_id for row in live for pci_id in row["device-filter"]}
-    rows = (row | {"device-filter": [each for each in row["device-filter"] if each not in known]} for row in planned)
+    rows = (row | {"device-filter": [each for each in row["device-filter"] if each not in known]} for row in wanted)
     return live + [row for row in rows if row["device-filter"]]

@@ -56,7 +56,7 @@ class Context:
         return pool.rollout if pool else self.desired.rollout
 
     def withheld_strategy(self, pool: Pool | None) -> Reason | None:
-        """Say why the strategy that the pool's resources rest on is not set yet."""
+        """Return why the strategy that the pool's resources depend on is not set yet, if it is not."""
         held = pool and self.withheld.get(pool.vendor)
         return held.reason if pool and held and any(f.path == pool.vendor.strategy_field for f in held.fields) else None
 

@@ -1,4 +1,4 @@
-"""The one answer to what should happen to a cluster now. The agent applies it, and the commands report it."""
+"""Decides what should happen to a cluster now. The agent applies the decision, and the commands report it."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -33,11 +33,11 @@ class Decision(NamedTuple):
     actions: Sequence[Action] = ()
     """In the order in which to apply them."""
     requeue_at: datetime | None = None
-    """When to decide again. None if there is nothing that a run could do or should stay for."""
+    """When to decide again. None if the run can end."""
     lacks_pods: bool = False
     """The snapshot lacks pods that matter. The states then assume that there are none, and there are no actions."""
     faults: Sequence[Reason] = ()
-    """What needs a person, concerns no single node, and stops nothing else."""
+    """Problems that need a person, are not about one node, and do not stop the rollout."""
     withheld: Sequence[Reason] = ()
     """The edits of operators' objects that wait for a brake."""
     pause: brakes.Pause | None = None
@@ -52,7 +52,7 @@ class Decision(NamedTuple):
 
     @property
     def problems(self) -> list[Reason]:
-        """All that needs a person, but for a stall. A mistake in a pool is told once, not for each of its nodes."""
+        """Everything that needs a person, except a stall. Nodes with the same problem share one entry."""
         nodes: dict[Reason, list[str]] = {}
         for name, status in sorted(self.nodes.items()):
             if status.state in NEEDS_A_PERSON and status.reason:
@@ -124,13 +124,13 @@ def _decide(context: Context) -> Decision:
     on_nodes = [action for outcome in outcomes.values() for action in outcome.actions]
     are_nodes_still = not (is_moving or on_nodes or owners or any(node.rollout for node in context.in_service))
     actions: list[Action] = [] if refused else [*objects.edits(context, are_nodes_still=are_nodes_still)]
-    # Steps rest on a list of pods that is only moments old, so they come before what may be thousands of edits.
+    # Steps rely on a fresh list of pods, so they go before the harmless edits, of which there may be thousands.
     actions += sorted(on_nodes, key=lambda action: isinstance(action, EditNode))
     awaits_owners = owners and context.snapshot.watched_for < _OWNER_SECONDS
     requeue_at = None
     if actions:
         requeue_at = context.now
-    elif is_moving or awaits_owners or _can_outlast_a_soak(context, outcomes):
+    elif is_moving or awaits_owners or _soak_ends_in_time(context, outcomes):
         requeue_at = context.now + _POLL
     manual = [pool for pool in context.desired.pools if pool.rollout.soak is None and context.changing[pool]]
     return Decision(
@@ -146,8 +146,8 @@ def _decide(context: Context) -> Decision:
     )
 
 
-def _can_outlast_a_soak(context: Context, outcomes: Mapping[str, Outcome]) -> bool:
-    """Return whether nodes wait for a timed soak that ends before the run has to."""
+def _soak_ends_in_time(context: Context, outcomes: Mapping[str, Outcome]) -> bool:
+    """Return whether nodes wait for a timed soak that ends before the run does."""
     deadline = context.now + timedelta(seconds=context.snapshot.can_wait_for)
     for pool in context.desired.pools:
         reasons = (outcomes[name].status.reason for name in context.changing[pool])
@@ -198,7 +198,7 @@ def _statuses(context: Context, outcomes: Mapping[str, Outcome]) -> dict[str, No
 
 
 def _with_history(context: Context, decision: Decision) -> Decision:
-    """Count the time for which work was allowed, and no node has finished."""
+    """Return the decision with its history: how long drains have been allowed without a node finishing."""
     statuses = {name: decision.nodes[name] for name in decision.unfinished}
     # While there are drains to do, a node elsewhere that is not ready for a moment is no progress.
     changing = {name: context.targets[name].change for nodes in context.changing.values() for name in nodes}

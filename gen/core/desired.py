@@ -189,7 +189,7 @@ class Desired:
 
     @cached_property
     def digest(self) -> str:
-        """What tells this desired state from any other. An overlay gives the same as its ConfigMaps."""
+        """A short hash of the desired state. An overlay's files and the ConfigMaps built from them give the same."""
         # An overlay also has files that are only for people. A digest in agent.json covers further members.
         keys = (key for key in self.documents if key.startswith(("agent.", "nodes.", "configs.", "patches.")))
         return members_digest({key: self.documents[key] for key in keys})[:12]
@@ -258,7 +258,7 @@ def _parse(documents: Mapping[str, Json]) -> Desired:
 
 
 def _early_patch(manifest: Json, settings: Json) -> Patch:
-    """Read a patch as gpugen 0.1 wrote it, a partial manifest. `plan` meets such overlays in git."""
+    """Read a patch as gpugen 0.1 wrote it, a partial manifest. `plan` finds those in git, and `status` on clusters."""
     kind, fields = manifest["kind"], []
     vendor = next((vendor for vendor in VENDORS.values() if kind in vendor.operator_kind), None)
     for path, value in leaves(manifest["spec"], ("spec",)).items():
@@ -267,7 +267,9 @@ def _early_patch(manifest: Json, settings: Json) -> Patch:
             taints = [toleration for toleration in value if toleration not in built_in]
             fields.append(Field(path, {"taints": taints, "builtIn": built_in}, "tolerate"))
         else:
-            how = "append" if isinstance(value, list) else "default" if path[-1] == "image" else "set"
+            how = "default" if path[-1] == "image" else "set"
+            if isinstance(value, list):
+                how = "append"
             is_permanent = path[-1] == "default" or (vendor and path == vendor.strategy_field)
             fields.append(Field(path, value, how, not is_permanent))
     ref = Ref(

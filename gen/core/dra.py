@@ -36,6 +36,8 @@ def nodes_served(slices: Iterable[Json]) -> dict[str, str]:
             devices = spec.get("devices") or ()
             is_dynamic = spec.get("sharedCounters") or any(device.get("consumesCounters") for device in devices)
             types = {dig(device, "attributes", "type", "string") for device in devices}
-            kind = "dynamic" if is_dynamic else "divided" if types & {"mig", "amdgpu-partition"} else "whole"
+            kind = "divided" if types & {"mig", "amdgpu-partition"} else "whole"
+            if is_dynamic:
+                kind = "dynamic"
             found[node] = max(kind, found.get(node, kind), key=_KINDS.index)
     return found

@@ -1,4 +1,4 @@
-"""Which pods a change would harm, and asking them to leave."""
+"""Finds the pods that a change would harm, and evicts them."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ from .targets import Target
 
 _RETRY_SECONDS = 5
 _TRIAL_SECONDS = 60
-"""How long the answer to a trial eviction is believed."""
+"""How long the answer to a dry-run eviction stays valid."""
 _KILL_SECONDS = 60
 """How long a kubelet may need beyond a pod's grace period."""
 
@@ -42,22 +42,22 @@ def movable(settings: Rollout, pods: Sequence[Pod]) -> list[Pod]:
 
 
 def are_about_to_go(context: Context, target: Target, pods: Sequence[Pod]) -> bool:
-    """Return whether each pod is within its grace period, or is still to be asked. No drain times out just then."""
+    """Return whether each pod is within its grace period, or is yet to be evicted. A drain does not time out then."""
     unasked = [
         pod for pod in movable(context.settings(target.governed_by), pods) if pod.uid not in context.snapshot.evictions
     ]
     now = context.now.timestamp()
-    return all(now < pod.leaves_by + _KILL_SECONDS if pod.is_leaving else pod in unasked for pod in pods)
+    return all(now < pod.grace_ends + _KILL_SECONDS if pod.is_terminating else pod in unasked for pod in pods)
 
 
 def described(context: Context, pods: Sequence[Pod]) -> Reason:
-    """Name the pods in the way, and why any of them cannot be evicted."""
+    """Return a reason that names the pods in the way, and says why any of them cannot be evicted."""
     code, phrases = "PodsRunning", []
     for pod in pods:
         answer = context.snapshot.evictions.get(pod.uid)
         if pod.is_tied_to_node:
             code, note = "PodUnevictable", " (a DaemonSet's or a static pod, which eviction cannot move)"
-        elif answer and answer.refusal and not pod.is_leaving:
+        elif answer and answer.refusal and not pod.is_terminating:
             code, note = "EvictionRefused", f" (not evicted: {answer.refusal})"
         else:
             note = ""
@@ -65,8 +65,8 @@ def described(context: Context, pods: Sequence[Pod]) -> Reason:
     return Reason(code, named("pod", phrases))
 
 
-def ignoring(pods: Sequence[Pod]) -> Reason:
-    """Name the workloads whose pods are scheduled through a cordon."""
+def cordon_ignored(pods: Sequence[Pod]) -> Reason:
+    """Return a reason that names the workloads whose pods tolerate the cordon."""
     workloads = sorted({f"{pod.owner} in namespace {pod.namespace}" if pod.owner else f"pod {pod}" for pod in pods})
     problem = by_number(workloads, "tolerates the cordon, so its pods", "tolerate the cordon, so their pods")
     cure = f"Narrow that toleration, or stop the {by_number(workloads, 'workload', 'workloads')}."
@@ -74,19 +74,19 @@ def ignoring(pods: Sequence[Pod]) -> Reason:
 
 
 def evictions(context: Context, pods: Sequence[Pod]) -> list[Evict]:
-    """Return an eviction for each pod that is not leaving, unless one was refused a moment ago."""
+    """Return an eviction for each pod that is not terminating, unless one was refused a moment ago."""
 
     def is_due(pod: Pod) -> bool:
         answer = context.snapshot.evictions.get(pod.uid)
         return not (answer and answer.refusal and context.seconds_since(answer.at) < _RETRY_SECONDS)
 
-    return [Evict(pod) for pod in pods if not pod.is_leaving and is_due(pod)]
+    return [Evict(pod) for pod in pods if not pod.is_terminating and is_due(pod)]
 
 
 def trials(context: Context, pods: Sequence[Pod]) -> list[Evict] | None:
-    """Return the trial evictions that would show whether all these pods can go, or None if they cannot."""
+    """Return the dry-run evictions still needed to show that all these pods can be evicted. None if one cannot."""
     answers = {pod.uid: context.snapshot.evictions.get(pod.uid) for pod in pods}
     recent = {uid: each for uid, each in answers.items() if each and context.seconds_since(each.at) < _TRIAL_SECONDS}
-    if any(pod.is_leaving for pod in pods) or any(answer.refusal for answer in recent.values()):
+    if any(pod.is_terminating for pod in pods) or any(answer.refusal for answer in recent.values()):
         return None
     return [Evict(pod, is_trial=True) for pod in pods if pod.uid not in recent]

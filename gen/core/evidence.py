@@ -25,12 +25,12 @@ def is_exact(node: Node, resources: Mapping[str, int], vendor: Vendor | str) -> 
 
 
 def offers(node: Node, pool: Pool, *, is_shared_by_gpugen: bool) -> bool:
-    """Return whether the node offers what its pool promises. Sharing that others have set up is their business."""
+    """Return whether the node offers its pool's resources. Sharing that gpugen did not set up is ignored."""
     return agrees(node, pool) and (is_exact(node, pool.resources, pool.vendor) or not is_shared_by_gpugen)
 
 
 def compared(node: Node, pool: Pool) -> str:
-    """Say what the pool's nodes offer, and what this one does."""
+    """Return a phrase that compares the pool's resources with the node's."""
     shape = f" as {node.shape(pool.vendor)}" if node.shape(pool.vendor) else ""
     return f"{counted(pool.resources)}; it offers {counted(node.resources_of(pool.vendor))}{shape}"
 
@@ -54,7 +54,7 @@ def is_undecided(node: Node, pool: Pool) -> bool:
 
 
 def wrong_hardware(node: Node, pool: Pool) -> str | None:
-    """Say why an NVIDIA node must not get the pool's layout. mig-parted wipes a GPU that lacks a profile."""
+    """Return why an NVIDIA node must not get the pool's layout. mig-parted wipes a GPU that lacks a profile."""
     product, gpus = node.labels.get(names.PRODUCT_LABEL), node.labels.get("nvidia.com/gpu.count")
     if node.lacks_mig:
         return f"its GPUs have no MIG, but pool {pool.name} says {pool.gpu}. Correct the pool's `gpu` or its members."
@@ -70,7 +70,10 @@ def wrong_hardware(node: Node, pool: Pool) -> str | None:
 
 
 def _spellings(resources: Mapping[str, int]) -> tuple[Mapping[str, int], ...]:
-    """Device plugins before v0.20.0 count a profile such as `1g.10gb+me` into the plain one's resource."""
+    """Return the resources as new and as old device plugins name them.
+
+    Plugins before v0.20.0 count a profile such as `1g.10gb+me` into the resource of the plain one.
+    """
     folded: Counter[str] = Counter()
     for name, count in resources.items():
         profile = _MIG_RESOURCE.fullmatch(name)
@@ -91,7 +94,10 @@ def _may_have_layout(node: Node, pool: Pool) -> bool:
 
 
 def _has_shape(node: Node, pool: Pool) -> bool:
-    """Compare what tells layouts with equal counts apart: one 7g slice or one whole GPU, CPX with NPS1 or NPS4."""
+    """Return whether the node's labels agree with the pool's MIG profile or AMD mode.
+
+    That tells apart layouts with equal counts: one 7g slice or one whole GPU, CPX with NPS1 or with NPS4.
+    """
     is_said_whole = names.PRODUCT_LABEL in node.labels and not (node.shape(NVIDIA) or node.mig_resources)
     if is_said_whole and pool.shape and names.NVIDIA_GPU in pool.devices:
         return False

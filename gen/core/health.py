@@ -1,4 +1,4 @@
-"""Whether a node that has all its labels also offers what its pool promises. Only then is it up to date."""
+"""Checks that a node with all its labels also offers its pool's resources. Only then is it up to date."""
 
 from collections.abc import Sequence
 
@@ -64,7 +64,10 @@ def _is_settling(context: Context, pool: Pool) -> bool:
 
 
 def _restart_for_late_config(context: Context, node: Node, pool: Pool) -> Sequence[Evict]:
-    """Restart a mig-manager that failed because gpugen's file was still empty, if the GPUs have the layout already."""
+    """Return the eviction of a mig-manager that failed only because gpugen's file was still empty.
+
+    That is safe only if the GPUs have the layout already.
+    """
     configs = context.configs[MIG]
     if not (pool.vendor.layouts is MIG and configs.was_in_use and pool.evident and evidence.agrees(node, pool)):
         return ()

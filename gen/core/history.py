@@ -17,7 +17,7 @@ class History(NamedTuple):
     work: str = ""
     """A digest of the work that is left. When it changes, there has been progress."""
     stuck: float = 0
-    """For how many seconds that work was allowed, and has not changed."""
+    """For how many seconds that work has been allowed to run, and has stayed the same."""
     counted: datetime | None = None
     """Up to when `stuck` was counted. None if no work was allowed then."""
 
@@ -26,8 +26,8 @@ class History(NamedTuple):
         """Read it from the Lease. A damaged one is no reason to stop, as only reports depend on it."""
 
         def convert(record: Json) -> History:
-            times = (record.get(key) and records.moment(record[key]) for key in ("edited", "counted"))
-            return cls(next(times), str(record.get("work", "")), float(record.get("stuck", 0)), next(times))
+            edited, counted = (record.get(key) and records.moment(record[key]) for key in ("edited", "counted"))
+            return cls(edited, str(record.get("work", "")), float(record.get("stuck", 0)), counted)
 
         annotations = dig(lease, "metadata", "annotations") or {}
         with contextlib.suppress(Refused):

@@ -1,4 +1,4 @@
-"""Keeps a pool's drains from starting, and uncordons its nodes that were only draining."""
+"""Stops drains under a refusal, a brake, a soak or a failure, and uncordons the nodes that were only draining."""
 
 from collections.abc import Mapping
 
@@ -50,7 +50,7 @@ def applied(
 
 
 def _brake(context: Context, pool: Pool | None, outcomes: Mapping[str, Outcome]) -> Reason | None:
-    """Say why none of the pool's nodes may be drained."""
+    """Return why none of the pool's nodes may be drained."""
     if not pool:
         return context.brakes.on(context.desired.rollout)
     failed = [

@@ -52,7 +52,7 @@ class Node:
     """OpenShift Dedicated copies every edit of its MachineSet's template onto it."""
     owned: Owned = field(default_factory=Owned)
     born: str = ""
-    """The record of what gpugen's template gave it. It stands in for `owned` until the agent's first edit."""
+    """The record of what gpugen's template gave it. It is used as `owned` until the agent's first edit."""
     progress: Progress | None = None
     wait: Wait | None = None
     canary: Canary | None = None
@@ -164,7 +164,7 @@ class Node:
         return self.labels.get(vendor.layouts.label) or None
 
     def verdict(self, vendor: Vendor) -> str | None:
-        """Return the operator's word on the last layout that it tried, which need not be the one the node names."""
+        """Return the operator's state label. It is about the last layout tried, which may not be the one named now."""
         state = self.labels.get(vendor.state_label)
         return "failed" if state == "failure" else state
 
@@ -227,14 +227,20 @@ def quantity(text: str) -> int:
 
 
 def _is_updating(annotations: Mapping[str, str]) -> bool:
-    """A node that the machine-config operator has drained looks idle, and is about to reboot."""
+    """Return whether the machine-config operator is at work on the node.
+
+    Once drained, it looks idle but will reboot.
+    """
     keys = ("state", "currentConfig", "desiredConfig", "desiredDrain", "lastAppliedDrain")
     state, current, desired, drain, drained = (annotations.get(_MACHINE_CONFIG + key, "") for key in keys)
     return state in ("Working", "Degraded") or current != desired or drain != drained or drain.startswith("drain")
 
 
 def _labels_from_machine(metadata: Json) -> tuple[str, ...]:
-    """The API server notes who wrote each field. The controller that copies a Machine's labels also names it."""
+    """Return the labels that the node's Machine wrote last, going by `managedFields`.
+
+    The controller that copies a Machine's labels is known by the Machine annotation, which it writes too.
+    """
     written = (dig(entry, "fieldsV1", "f:metadata") for entry in metadata.get("managedFields", ()))
     linking = (fields for fields in written if dig(fields, "f:annotations", f"f:{_MACHINE}") is not None)
     return tuple(key.removeprefix("f:") for fields in linking for key in fields.get("f:labels", ()))

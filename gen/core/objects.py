@@ -21,7 +21,10 @@ _EDITED = "edited.json"
 
 
 def needed(desired: Desired, known: Mapping[Ref, Json | None]) -> dict[Ref, bool]:
-    """Return the objects to read, each with whether it must be readable. Those that are known may lead to more."""
+    """Return the objects to read, each with whether it must be readable.
+
+    Call it again with what was read, as one object can refer to more.
+    """
     state = desired.state
     vendors = {NVIDIA, *(pool.vendor for pool in desired.pools)}
     optional = [
@@ -53,10 +56,9 @@ def note_edited(state: Json, objects: Mapping[str, str]) -> None:
 
 
 def edits(context: Context, *, are_nodes_still: bool) -> Iterator[EditObject]:
-    """Yield the edits in the order that does no harm: config entries come before a reference to their file.
+    """Yield the edits in a safe order: config entries, references to their files, MachineSets, and then Machines.
 
-    A template comes after both, and Machines last. Config files are cleaned up only while no node is about to change,
-    as it may be given a name from them.
+    Config files are cleaned up only while no node is about to change, as it may be given a name from them.
     """
     desired, objects = context.desired, context.snapshot.objects
     state = objects.get(desired.state)
@@ -83,7 +85,7 @@ def edits(context: Context, *, are_nodes_still: bool) -> Iterator[EditObject]:
 
 
 def unsynced_owners(context: Context) -> Iterator[Reason]:
-    """Yield a reason for each object that others own in Git and that falls short. Nodes must wait for it."""
+    """Yield a reason for each object that is `ownedInGit` and lacks part of its patch. Nodes must wait for it."""
     for ref, patch in context.desired.patches.items():
         if patch.owned_in_git and (obj := context.snapshot.objects.get(ref)) and patch.missing(obj):
             yield Reason(
@@ -95,6 +97,7 @@ def unsynced_owners(context: Context) -> Iterator[Reason]:
 
 
 def withheld(context: Context) -> Iterator[Reason]:
+    """Yield a reason for each edit of an operator's object that has to wait."""
     for vendor, (fields, reason) in context.withheld.items():
         edit = f"{context.desired.operators[vendor]}: the edit of {some(fields)} would disturb running pods"
         yield reason._replace(message=f"{edit}; {reason.message}")
@@ -133,7 +136,9 @@ def _patched(context: Context, patch: Patch, obj: Json, are_nodes_still: bool) -
     recorded = patches.recorded_fields(obj)
     held = [path for path in files.keys() & recorded if not are_nodes_still or files[path].is_needed(recorded[path])]
     # The record of a reference to a config file also notes the names that the earlier file is known to have.
-    notes = {field.path: {"names": sorted(files[field.path].carriers)} for field in patch.fields if field.path in files}
+    notes = {
+        field.path: {"names": sorted(files[field.path].nodes_naming)} for field in patch.fields if field.path in files
+    }
     after = patch.undone(patch.applied(obj, notes), held)
     after = machines.with_birth_record(after) if patch.ref.kind == machines.SETS.kind else after
     if not merge_patch(obj, after):

@@ -1,4 +1,4 @@
-"""What keeps a node from its target: it is blocked until a person acts, or it only has to wait."""
+"""Finds what keeps a node from its target: something that a person must correct, or something to wait for."""
 
 from . import dra, evidence, machinesets, names
 from .context import Context
@@ -14,7 +14,7 @@ NOT_READY = Reason("NodeNotReady", "its kubelet to be Ready")
 
 
 def blocked(context: Context, node: Node, target: Target) -> Reason | None:
-    """Say what a person has to correct before the node is touched."""
+    """Return what a person has to correct before the node is touched."""
     if denials := context.snapshot.denials.get(node.name):
         return Reason("WriteDenied", f"{denials[0]}. Have the webhook or policy let gpugen's agent through.")
     if reason := machinesets.obstacle(context, node, target):
@@ -27,7 +27,7 @@ def blocked(context: Context, node: Node, target: Target) -> Reason | None:
         cure = "State the pool's `partition`, SPX/NPS1 to undo it."
         if evidence.shows_division(node, pool):
             return Reason("PartitionUnstated", f"it is partitioned, and pool {pool.name} is not. {cure}")
-    if reason := _out_of_reach(context, node, target, pool):
+    if reason := _unsupported(context, node, target, pool):
         return reason
     if layout := target.new_name(node, MIG):
         if target.change.repartitions and (mismatch := evidence.wrong_hardware(node, pool)):
@@ -41,8 +41,8 @@ def blocked(context: Context, node: Node, target: Target) -> Reason | None:
     return untolerated_taint(context, node, target) or _stopped_by_repartitioning(context, node, target)
 
 
-def _out_of_reach(context: Context, node: Node, target: Target, pool: Pool) -> Reason | None:
-    """Say why the agent could not set or verify a layout or MPS on this node, if it is due one."""
+def _unsupported(context: Context, node: Node, target: Target, pool: Pool) -> Reason | None:
+    """Return why the agent could not set or verify the layout or MPS change that the node is due, if it could not."""
     served, is_changed = context.snapshot.dra.get(node.name), target.change.repartitions or target.change.reshares
     if not (is_changed or (served in ("divided", "dynamic") and target.new_name(node, pool.vendor.layouts))):
         return None
@@ -66,20 +66,22 @@ def _out_of_reach(context: Context, node: Node, target: Target, pool: Pool) -> R
 
 
 def _stopped_by_repartitioning(context: Context, node: Node, target: Target) -> Reason | None:
-    """Find a pod that the vendor's taint would stop, and without which repartitioning cannot finish.
+    """Return a reason if the vendor's taint would stop a pod that repartitioning needs.
 
-    OpenShift's own pods are left out: AMD's procedure for OpenShift changes none of them.
+    OpenShift's own pods are left out, as AMD's procedure for OpenShift changes none of them.
     """
-    for pod in context.pods_on(node) if (taint := target.repartition_taint) else ():
+    if not (taint := target.repartition_taint):
+        return None
+    for pod in context.pods_on(node):
         is_vital = (pod.is_nfd or pod.is_network_plugin) and not pod.namespace.startswith("openshift-")
-        if taint and is_vital and not (pod.is_leaving or pod.tolerates([taint])):
+        if is_vital and not (pod.is_terminating or pod.tolerates([taint])):
             message = f"repartitioning needs the taint {taint}, which would stop its pod of {pod.owner}"
             return Reason("TaintUntolerated", f"{message} in {pod.namespace}. Add the toleration there first.")
     return None
 
 
 def untolerated_taint(context: Context, node: Node, target: Target) -> Reason | None:
-    """Find a pod that the GPUs depend on, that a new taint would keep off, and whose tolerations are not gpugen's."""
+    """Return a reason if a new taint would keep off a pod that the GPUs need, and gpugen cannot prevent it."""
     drivers = dig(context.snapshot.objects.get(DRIVERS), "items") or () if target.vendor is NVIDIA else ()
     for taint in target.new_taints(node):
         for driver in drivers:
@@ -90,7 +92,7 @@ def untolerated_taint(context: Context, node: Node, target: Target) -> Reason | 
                 message = f"NVIDIADriver {driver['metadata']['name']} does not tolerate {taint}."
                 return Reason("TaintUntolerated", f"{message} Add the toleration to its spec.tolerations first.")
         for pod in context.pods_on(node):
-            if pod.is_leaving or pod.tolerates([taint]):
+            if pod.is_terminating or pod.tolerates([taint]):
                 continue
             if pod.is_nfd:  # without its labels, the operator removes its whole stack from the node
                 return Reason(
@@ -109,7 +111,7 @@ def untolerated_taint(context: Context, node: Node, target: Target) -> Reason | 
 
 
 def withheld(context: Context, node: Node, target: Target) -> Reason | None:
-    """Say why a toleration or a strategy that the node's target needs is not in its operator's object yet."""
+    """Return why a toleration or a strategy that the node's target needs is not in its operator's object yet."""
     if withheld_taints(context, node, target):
         return context.withheld[target.vendor].reason
     return context.withheld_strategy(target.pool) if target.new_name(node, SHARING) else None
@@ -123,14 +125,14 @@ def withheld_taints(context: Context, node: Node, target: Target) -> set[Taint]:
 
 
 def awaited(context: Context, node: Node, target: Target) -> Reason | None:
-    """Say what the node waits for, apart from its turn and from being empty."""
+    """Return what the node waits for, apart from its turn and from being empty."""
     if target.change and node.maintenance:
         return node.maintenance
     if target.change and node.is_down:
         return NOT_READY
     if (taint := target.repartition_taint) in node.taints and not (node.progress and node.progress.tainted):
         return Reason("ForeignTaint", f"whoever set the taint {taint} to remove it")
-    # The agent's own edits to the operator restart its device plugins. A silent node proves nothing either way.
+    # The agent's own edits to the operator restart its device plugins. Meanwhile the node's layout is unknown.
     is_undecided = (
         target.new_name(node, target.vendor.layouts) and target.pool and evidence.is_undecided(node, target.pool)
     )
@@ -143,7 +145,7 @@ def awaited(context: Context, node: Node, target: Target) -> Reason | None:
     for taint in target.new_taints(node):
         for pod in context.pods_on(node):
             # The operator does not replace a driver pod by itself. The drain sees to that, where it matters.
-            is_operand = pod.operand_of is target.vendor and not (pod.is_driver or pod.is_nfd or pod.is_leaving)
+            is_operand = pod.operand_of is target.vendor and not (pod.is_driver or pod.is_nfd or pod.is_terminating)
             if is_operand and not pod.tolerates([taint]):
                 return Reason("OperandStale", f"pod {pod} to be replaced by one that tolerates {taint}")
     return None

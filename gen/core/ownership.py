@@ -1,4 +1,4 @@
-"""Sets a node's labels and taints, and records what stood there, so that only the agent's own are undone."""
+"""Sets a node's labels and taints, and records their earlier values, so that only the agent's own edits are undone."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -25,7 +25,7 @@ def marked(node: Node, labels: Mapping[str, str], taints: Collection[Taint]) -> 
 
 
 def released(node: Node, kept_labels: Collection[str], kept_taints: Collection[Taint]) -> Node:
-    """Return the node without the rest of what the agent wrote. What someone has changed since is theirs, and stays."""
+    """Return the node with the agent's other labels and taints undone. One that someone has changed since stays."""
     labels, owned_labels, owned_taints = dict(node.labels), dict(node.owned.labels), dict(node.owned.taints)
     for key in owned_labels.keys() - kept_labels:
         value, before = owned_labels.pop(key)
@@ -49,7 +49,7 @@ def without(node: Node, labels: Collection[str], taints: Collection[str]) -> Nod
 
 
 def described(before: Node, after: Node) -> str:
-    """Say how a node's labels and taints differ between two moments."""
+    """Return a phrase that lists how the node's labels and taints have changed."""
     was, now = before.owned, after.owned
     left = was.labels.keys() - now.labels.keys() - {*_LAYOUT_LABELS, names.SHARING_LABEL}
     kept = {key for key, written in was.taints.items() if written.before is not None} - now.taints.keys()

@@ -41,7 +41,7 @@ class Field(NamedTuple):
         return [entry for entry in self.value if entry not in present]
 
     def lacking(self, obj: Json) -> str:
-        """Say what the object lacks of this field. Of a list, that is only the entries that are not there."""
+        """Return what the object lacks of this field. Of a list, that is only the entries that are not there."""
         if self.how == "tolerate":
             return f"a toleration of {', '.join(map(str, self.untolerated(obj)))} in {self}"
         if self.how in _LISTS:
@@ -92,11 +92,11 @@ class Patch(NamedTuple):
         return next((field.value for field in self.fields if field.path == path), None)
 
     def missing(self, obj: Json) -> list[Field]:
-        """Return the fields in which the object falls short of the patch."""
+        """Return the fields that the object lacks, or in which it has another value."""
         return [field for field in self.fields if field.wanted(obj) != dig(obj, *field.path)]
 
     def described(self, obj: Json) -> str:
-        """Say what the object lacks."""
+        """Return what the object lacks."""
         return "; ".join(field.lacking(obj) for field in self.missing(obj))
 
     def applied(self, obj: Json, notes: Mapping[Path, Json]) -> Json:
@@ -114,7 +114,7 @@ class Patch(NamedTuple):
         return after
 
     def undone(self, obj: Json, held: Collection[Path]) -> Json:
-        """Return the object without what has left the patch. What someone has changed since is theirs, and stays.
+        """Return the object with the fields undone that are no longer in the patch. One that someone has changed stays.
 
         A `held` field stays for now, and so do the other fields of its component.
         """

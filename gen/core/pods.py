@@ -41,7 +41,7 @@ class Pod(NamedTuple):
     """Those that an operand mounts."""
     started: float = 0
     is_ready: bool = True
-    leaves_by: float = 0
+    grace_ends: float = 0
     """For a pod that is terminating, when its grace period ends."""
 
     @classmethod
@@ -72,7 +72,7 @@ class Pod(NamedTuple):
             config_maps=frozenset(filter(None, mounted)),
             started=datetime.fromisoformat(status.get("startTime") or metadata["creationTimestamp"]).timestamp(),
             is_ready=any(c["type"] == "Ready" and c["status"] == "True" for c in status.get("conditions", ())),
-            leaves_by=datetime.fromisoformat(deleted).timestamp() if deleted else 0,
+            grace_ends=datetime.fromisoformat(deleted).timestamp() if deleted else 0,
         )
 
     def __str__(self) -> str:
@@ -86,8 +86,8 @@ class Pod(NamedTuple):
         return bool(self.operand_of and file in self.operand_of.files and file.reader in self.app)
 
     @property
-    def is_leaving(self) -> bool:
-        return bool(self.leaves_by)
+    def is_terminating(self) -> bool:
+        return bool(self.grace_ends)
 
     @property
     def is_tied_to_node(self) -> bool:

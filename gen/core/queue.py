@@ -18,11 +18,11 @@ from .targets import Target
 
 TURN = Reason("AwaitingTurn", "waiting for its turn")
 _HEAD_START_SECONDS = 120
-"""How long busy nodes hold back for an idle one whose operator pods are still catching up."""
+"""For how long busy nodes let an idle one go first, while its operator's pods are still being replaced."""
 
 
 def outcome_of(context: Context, node: Node) -> Outcome:
-    """Decide for one node, short of starting its drain."""
+    """Decide for one node that is not in a rollout. `with_drains_started` then starts the drains."""
     target = context.targets[node.name]
     if blocked := obstacles.blocked(context, node, target):
         return Outcome(NodeStatus(State.BLOCKED, target, blocked), is_moving=False)
@@ -34,14 +34,14 @@ def outcome_of(context: Context, node: Node) -> Outcome:
     if after == node or (after.canary == node.canary and target.is_met_since_birth(node)):
         return health.outcome_of(context, node, target)
     if held := obstacles.withheld(context, node, target):
-        return Outcome(NodeStatus(State.UPDATING, target, held), _additions(context, node, target), is_moving=False)
+        return Outcome(NodeStatus(State.UPDATING, target, held), _harmless_edit(context, node, target), is_moving=False)
     if awaited := obstacles.awaited(context, node, target):
         return Outcome(NodeStatus(State.UPDATING, target, waiting_for(awaited)))
     return Outcome(NodeStatus(State.UPDATING, target), [_edit(node, after)])
 
 
 def budgets(context: Context) -> Iterator[tuple[int, list[Node]]]:
-    """Yield how many nodes may be out under each budget, with the nodes that count against it."""
+    """Yield each budget's `maxUnavailable` as a number, with the nodes that count against it."""
     shared: list[Node] = []
     for pool in context.desired.pools:
         if not pool.rollout.has_own_budget:
@@ -60,7 +60,7 @@ def with_drains_started(context: Context, outcomes: Mapping[str, Outcome]) -> di
     canaries = {pool: canary.room(context, pool) for pool in context.desired.pools}
     for limit, nodes in budgets(context):
         ready, room = _ready(context, nodes, outcomes), limit - sum(map(is_unavailable, nodes))
-        # A node that another controller has, or that needs a person, may keep its place for long.
+        # A node that another controller is working on, or that needs a person, may stay unavailable for long.
         stuck = [node for node in filter(is_unavailable, nodes) if not (node.rollout and outcomes[node.name].is_moving)]
         if ready and len(stuck) >= limit:
             cause = f"{some([node.name for node in stuck])} {by_number(stuck, 'is', 'are')} unavailable"
@@ -69,14 +69,14 @@ def with_drains_started(context: Context, outcomes: Mapping[str, Outcome]) -> di
             is_moving = any(node.is_out_for_maintenance and not node.has_failed_maintenance for node in stuck)
             decided |= {node.name: outcomes[node.name].held(reason, is_moving=is_moving) for node in waiting}
         for node in admitted(context, ready, room, canaries):
-            if not outcomes[node.name].actions:  # otherwise its harmless edit comes first, and it keeps its place
+            if not outcomes[node.name].actions:  # otherwise its harmless edit comes first, and its slot is kept
                 step = rollout.start(context, node, context.targets[node.name])
                 decided[node.name] = outcomes[node.name]._replace(actions=[step])
     return decided
 
 
 def admitted(context: Context, ready: Iterable[Node], room: int, canaries: dict[Pool, int | None]) -> Iterator[Node]:
-    """Yield the nodes that may start, and count each off the canaries that its pool still lacks."""
+    """Yield the nodes that may start, up to `room`. Each canary among them is subtracted from `canaries`."""
     for node in ready:
         if room <= 0:
             return
@@ -99,24 +99,24 @@ def sort_key(node: Node, pods: Sequence[Pod]) -> tuple[int, int, str]:
 
 
 def _ready(context: Context, nodes: Sequence[Node], outcomes: Mapping[str, Outcome]) -> list[Node]:
-    """Return the nodes whose drain could start, in the order of their turns."""
+    """Return the nodes whose drain could start, in queue order."""
     pairs = [(node, outcomes[node.name]) for node in nodes if not node.maintenance]
     queue = [(node, status) for node, (status, _, is_moving) in pairs if status.state is State.QUEUED and is_moving]
     queue.sort(key=lambda pair: sort_key(pair[0], pair[1].pods))
-    # A busy node may keep its place for the whole timeout.
+    # Idle nodes go first, as a busy one may use up the budget for the whole timeout.
     only_idle = queue and not queue[0][1].pods and context.snapshot.watched_for < _HEAD_START_SECONDS
     return [node for node, status in queue if status.reason == TURN and not (status.pods and only_idle)]
 
 
 def _awaiting_drain(context: Context, node: Node, target: Target) -> Outcome:
     busy = drain.in_the_way(target, context.pods_on(node))
-    actions = _additions(context, node, target)
+    actions = _harmless_edit(context, node, target)
     if busy and node.progress and Change.from_record(node.progress.awaiting) == target.change:
-        # It stays deferred until it is idle, or the budget that made its drain time out has let go.
+        # It stays deferred until it is idle, or its disruption budgets allow the evictions.
         status = NodeStatus(State.DEFERRED, target, None, node.progress.since, busy)
         movable = drain.movable(context.settings(target.governed_by), busy)
         if tolerant := [pod for pod in movable if pod.ignores_cordon]:
-            return Outcome(status._replace(state=State.BLOCKED, reason=drain.ignoring(tolerant)), actions, False)
+            return Outcome(status._replace(state=State.BLOCKED, reason=drain.cordon_ignored(tolerant)), actions, False)
         trials = drain.trials(context, busy) if movable == busy else None
         can_evict_all = trials == []
         if not can_evict_all:
@@ -131,13 +131,13 @@ def _awaiting_drain(context: Context, node: Node, target: Target) -> Outcome:
     return Outcome(status, actions, is_moving=not (node.is_down or node.has_failed_maintenance))
 
 
-def _additions(context: Context, node: Node, target: Target) -> list[Action]:
+def _harmless_edit(context: Context, node: Node, target: Target) -> list[Action]:
     """Return the harmless edit that a node can have while the rest of its target has to wait."""
     harmless = target.harmless_part(node)
     if harmless.new_taints(node) and target.vendor in context.withheld:
         harmless = harmless._replace(taints=())
-    steering = [DEFERRED_TAINT] if node.progress and target.change else []
-    after = ownership.marked(node, harmless.labels, [*harmless.taints, *steering])
+    deferral = [DEFERRED_TAINT] if node.progress and target.change else []
+    after = ownership.marked(node, harmless.labels, [*harmless.taints, *deferral])
     return [_edit(node, after)] if after != node and not obstacles.awaited(context, node, harmless) else []
 
 

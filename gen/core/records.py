@@ -57,7 +57,7 @@ class Written(NamedTuple):
 
 
 class Owned(NamedTuple):
-    """What the agent wrote on a node, and what stood there before: the annotation `gpugen/owned`."""
+    """What the agent wrote on a node, and the earlier values: the annotation `gpugen/owned`."""
 
     labels: Mapping[str, Written] = {}
     taints: Mapping[str, Written] = {}
@@ -113,9 +113,9 @@ class Wait(NamedTuple):
     seen: datetime
     """When a run last noted that it was watching."""
     uncounted: int = 0
-    """The seconds that do not count against the timeout, as no run was watching or the agent had to stand by."""
+    """The seconds that do not count against the timeout, as no run was watching or the wait was suspended."""
     tolerant: tuple[str, ...] = ()
-    """The uids of the pods in the way that tolerate the cordon. Any further one has come through it."""
+    """The uids of the pods in the way that tolerate the cordon. Any other such pod is a replacement."""
     emptied: datetime | None = None
     """When those pods were found gone."""
 

@@ -1,4 +1,4 @@
-"""One node's way through a disruptive change: cordon, drain, relabel, verify, uncordon."""
+"""Takes one node through a disruptive change: cordon, drain, relabel, verify, uncordon."""
 
 import math
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ from .vendors import MIG, SHARING, is_mps
 from .windows import is_open
 
 _SUCCESSOR_SECONDS = 15
-"""How long a pod that tolerates the cordon may take to replace another. The scheduler backs off for ten at most."""
+"""How long the replacement of an evicted pod may take to be scheduled. The scheduler backs off for 10 s at most."""
 
 
 def start(context: Context, node: Node, target: Target) -> Step:
@@ -43,7 +43,7 @@ class NodeRollout:
         # An earlier release notes nothing, and may have begun a new wait since the last note.
         wait = node.wait if node.wait and node.wait.seen >= self._record.since else Wait(self._record.since)
         self._last_note, self._is_note_due = wait, context.seconds_since(wait.seen) >= NOTE_SECONDS
-        # A node that has timed out must not get the time back that passes until someone looks again.
+        # For a failed node all time counts. Otherwise it would be within its timeout again at the next run.
         has_failed = self._record.phase is Phase.FAILED
         self._wait_record = wait.continued(context.now, math.inf if has_failed else context.snapshot.watched_for)
         self._waited = max(0, context.seconds_since(self._record.since) - self._wait_record.uncounted)
@@ -53,7 +53,7 @@ class NodeRollout:
         self.is_unchanged = self._status.state in UNCHANGED
         """Whether nothing but a drain has happened, so that the node can simply be uncordoned."""
         if not self.is_unchanged and (postponed := obstacles.withheld_taints(context, node, self._target)):
-            self._target = self._target.postponing(node, postponed)  # it finishes, and queues for those again
+            self._target = self._target.postponing(node, postponed)  # it gets them after this rollout
 
     def next(self) -> Outcome:
         node = self._node
@@ -68,9 +68,10 @@ class NodeRollout:
             after = replace(node, is_cordoned=True, progress=self._record._replace(cordoned=False))
             return self._step(after, Reason("GpuCordonRestored", "cordoned again, as its change is not finished"))
         if node.maintenance and self._status.state is State.FAILED:
-            return self._fail(Reason(node.maintenance.code, f"it has failed, and awaits {node.maintenance.message}"))
+            awaited = obstacles.waiting_for(node.maintenance).message
+            return self._fail(Reason(node.maintenance.code, f"it has failed, and is {awaited}"))
         if node.maintenance:
-            return self._stand_by_for(node.maintenance)
+            return self._suspend_for(node.maintenance)
         if not self._target.change:
             return self._verify()
         return self._drain() if self._record.phase is Phase.DRAINING else self._retarget()
@@ -78,28 +79,31 @@ class NodeRollout:
     def abandon(self, cause: Reason) -> Outcome:
         """Uncordon a node that is unchanged, once no other controller is working on it."""
         if self._node.maintenance:
-            return self._stand_by_for(self._node.maintenance)
+            return self._suspend_for(self._node.maintenance)
         event = Reason("GpuDrainAbandoned", f"uncordoned unchanged: {cause.message}")
         return Outcome(
             self._status._replace(reason=cause), [Step(self._node, uncordoned(self._node, self._target), event)]
         )
 
     def interrupt(self, brake: Reason) -> Outcome:
-        """Uncordon a node that is unchanged. If it has had its window and is still busy, defer it too.
+        """Uncordon an unchanged node because of a brake. Defer it too, if it was busy for its whole window.
 
-        Otherwise, where a window is no longer than the timeout, the same node would take every window.
+        Otherwise, where a window is no longer than the timeout, the same node would use up every window.
         """
         settings, began = self._context.settings(self._target.governed_by), self._record.since
         is_cut_short = brake.code == "OutsideWindow" and self._status.pods and not self._node.maintenance
         earlier = began - timedelta(seconds=settings.timeout)
         if is_cut_short and is_open(settings.windows, began) and not is_open(settings.windows, earlier):
-            return self._give_up("was still busy when its window closed")
+            return self._time_out("was still busy when its window closed")
         return self.abandon(brake)
 
     # Before the node is relabelled
 
     def _retarget(self) -> Outcome:
-        """Wait for the operator to finish the old layout. Otherwise its `success` is read as the new one's."""
+        """Drain again for a new target, once the operator has finished the old layout.
+
+        Otherwise the old layout's `success` would be read as the new one's.
+        """
         node, vendor = self._node, self._target.vendor
         is_at_work = self._status.state is State.APPLYING and node.verdict(vendor) != "failed"
         if is_at_work and self._waited < vendor.work_seconds:
@@ -115,7 +119,7 @@ class NodeRollout:
         if awaited := obstacles.awaited(context, node, target):
             return self._wait(awaited)
         if busy and not self.is_unchanged and (brake := context.brakes.on(context.settings(target.governed_by))):
-            return self._stand_by(brake, is_moving=False)  # it cannot be uncordoned, but nobody need be evicted yet
+            return self._suspend(brake, is_moving=False)  # it must stay cordoned, but its pods can stay for now
         if busy:
             return self._empty(busy)
         if wait := self._wait_for_successors():
@@ -132,21 +136,24 @@ class NodeRollout:
         return self._relabel()
 
     def _empty(self, busy: Sequence[Pod]) -> Outcome:
-        """Evict the pods in the way or wait for them. Stop if an evicted one is replaced through the cordon."""
+        """Evict the pods in the way, or wait for them.
+
+        Stop if an evicted pod's replacement lands despite the cordon.
+        """
         context, noted = self._context, self._wait_record.tolerant
         movable = drain.movable(context.settings(self._target.governed_by), busy)
         if noted and (successors := [pod for pod in movable if pod.ignores_cordon and pod.uid not in noted]):
-            cause = drain.ignoring(successors)
+            cause = drain.cordon_ignored(successors)
             return self._defer(Reason("GpuDrainAbandoned", cause.message)) if self.is_unchanged else self._fail(cause)
         tolerant = tuple(pod.uid for pod in busy if pod.ignores_cordon)
         if tolerant and (not noted or self._wait_record.emptied):
             self._wait_record, self._is_note_due = self._wait_record._replace(tolerant=tolerant, emptied=None), True
-            movable = []  # until the note is stored; without it, nobody would wait for their successors
+            movable = []  # evict only once their uids are stored, or their replacements would not be waited for
         wait = self._waiting if drain.are_about_to_go(context, self._target, busy) else self._wait
         return wait(drain.described(context, busy), drain.evictions(context, movable))
 
     def _wait_for_successors(self) -> Outcome | None:
-        """Give the successor of a pod that tolerated the cordon time to land before the relabelling, not after."""
+        """Wait after evicting a pod that tolerates the cordon, so that no replacement lands after the relabel."""
         if not self._wait_record.tolerant:
             return None
         if not (emptied := self._wait_record.emptied):
@@ -156,7 +163,7 @@ class NodeRollout:
         return self._waiting(awaited) if self._context.seconds_since(emptied) < _SUCCESSOR_SECONDS else None
 
     def _replace_driver(self, driver: Pod) -> Outcome:
-        """Evict a stale driver pod, but only one: its successor may lack the toleration too."""
+        """Evict a stale driver pod, but only once, as its replacement may lack the toleration too."""
         if not self._record.driver:
             return self._step(self._entering(self._node, Phase.DRAINING, driver=driver.uid))
         message = f"driver pod {driver} to be replaced by one that tolerates {some(self._target.change.evicting)}"
@@ -176,7 +183,7 @@ class NodeRollout:
         )
         return self._step(after, Reason("GpuChangeStarted", f"empty; applying {change}"), if_empty=True)
 
-    # After it
+    # After the node is relabelled
 
     def _verify(self) -> Outcome:
         node, vendor = self._node, self._target.vendor
@@ -212,11 +219,14 @@ class NodeRollout:
         if not self._record.driver:
             return None
         drivers = [pod for pod in self._context.pods_on(self._node) if pod.is_driver]
-        is_ready = any(pod.is_ready and not pod.is_leaving for pod in drivers)
+        is_ready = any(pod.is_ready and not pod.is_terminating for pod in drivers)
         return None if is_ready else Reason("DriverStale", "its driver pod to be ready")
 
     def _missing_gpus(self) -> Reason | None:
-        """Compare the resources, as only they show that the node is back. A state label may be left over."""
+        """Return what the node does not offer yet, if anything.
+
+        Only resources prove it, as a state label may be stale.
+        """
         node, pool, record = self._node, self._target.pool, self._record
         offered, sharing = node.resources_of(self._target.vendor), self._target.labels.get(SHARING.label)
         is_changed = record.repartitioning or record.resharing
@@ -238,9 +248,9 @@ class NodeRollout:
             return self._waiting(awaited, actions)
         if not self.is_unchanged:
             return self._fail(Reason("TimedOut", f"it waited too long for {awaited.message}"))
-        return self._give_up(f"waited too long for {awaited.message}")
+        return self._time_out(f"waited too long for {awaited.message}")
 
-    def _give_up(self, why: str) -> Outcome:
+    def _time_out(self, why: str) -> Outcome:
         message = f"uncordoned, as it {why}; it gets {self._target.change} once it is idle"
         return self._defer(Reason("GpuDrainTimedOut", message))
 
@@ -255,10 +265,10 @@ class NodeRollout:
         note = [Step(self._node, replace(self._node, wait=self._wait_record))] if self._is_note_due else []
         return Outcome(self._ongoing._replace(reason=obstacles.waiting_for(awaited)), [*note, *actions])
 
-    def _stand_by_for(self, maintenance: Reason) -> Outcome:
-        return self._stand_by(obstacles.waiting_for(maintenance), is_moving=not self._node.has_failed_maintenance)
+    def _suspend_for(self, maintenance: Reason) -> Outcome:
+        return self._suspend(obstacles.waiting_for(maintenance), is_moving=not self._node.has_failed_maintenance)
 
-    def _stand_by(self, reason: Reason, *, is_moving: bool) -> Outcome:
+    def _suspend(self, reason: Reason, *, is_moving: bool) -> Outcome:
         """Wait, and do not count the time against the timeout."""
         noted = replace(self._node, wait=self._last_note.suspended(self._context.now))
         steps = [Step(self._node, noted)] if self._is_note_due else []
@@ -278,11 +288,11 @@ class NodeRollout:
 
     @property
     def _ongoing(self) -> NodeStatus:
-        """The status of a node that is getting further. If it had failed, it is now recovering."""
+        """The status of a node that is making progress. One that had failed is reported as verifying."""
         return self._status._replace(state=State.VERIFYING) if self._status.state is State.FAILED else self._status
 
     def _entering(self, node: Node, phase: Phase, **facts: Any) -> Node:
-        """Return the node in a new phase. Each wait gets the whole timeout."""
+        """Return the node in a new phase. The timeout starts afresh."""
         record = self._record._replace(phase=phase, since=self._context.now, **facts)
         return replace(node, progress=record, wait=Wait(self._context.now))
 

@@ -14,7 +14,7 @@ from .refs import Ref
 
 
 class Answer(NamedTuple):
-    """What the API server said to an eviction, real or on trial."""
+    """What the API server said to an eviction, real or a dry run."""
 
     at: datetime
     refusal: str | None
@@ -38,7 +38,7 @@ class Snapshot:
     history: History | None = None
     """The last decision's. Without it, the one that is stored among `objects` is used."""
     task_refusals: Sequence[Reason] = ()
-    """What the agent's tasks have against the desired state."""
+    """The reasons for which the agent's tasks refuse the desired state."""
     watched_for: float = 0
     """For how many seconds the observer has been watching the cluster."""
     can_wait_for: float = 0

@@ -31,8 +31,9 @@ class State(StrEnum):
     @property
     def public(self) -> str:
         """The name under which `gpugen status` reports it."""
-        is_draining = self in (State.STOPPING_OPERANDS, State.REPLACING_DRIVER, State.DRAINING_AGAIN)
-        return "draining" if is_draining else "queued" if self is State.UPDATING else self.value
+        if self in (State.STOPPING_OPERANDS, State.REPLACING_DRIVER, State.DRAINING_AGAIN):
+            return State.DRAINING.value
+        return State.QUEUED.value if self is State.UPDATING else self.value
 
 
 S = State
@@ -76,7 +77,7 @@ class Outcome(NamedTuple):
     status: NodeStatus
     actions: Sequence[Action] = ()
     is_moving: bool = True
-    """Whether it may come further within minutes, so that a run should stay for it."""
+    """Whether it may make progress within minutes, so that the run should go on."""
 
     def held(self, reason: Reason, *, is_moving: bool) -> "Outcome":
         return Outcome(self.status._replace(reason=reason), self.actions, is_moving)
@@ -92,4 +93,6 @@ def recorded_state(node: Node, target: Target) -> State:
         return S.APPLYING if record.repartitioning and node.verdict(target.vendor) != "success" else S.VERIFYING
     if record.repartitioning or record.resharing:
         return S.DRAINING_AGAIN
-    return S.REPLACING_DRIVER if record.driver else S.STOPPING_OPERANDS if record.tainted else S.DRAINING
+    if record.driver:
+        return S.REPLACING_DRIVER
+    return S.STOPPING_OPERANDS if record.tainted else S.DRAINING

@@ -1,4 +1,4 @@
-"""A change of strategy that some nodes are not ready for. The agent takes two steps: those nodes, then the strategy."""
+"""Changes a strategy that some nodes are not ready for, in two steps: first those nodes, then the strategy."""
 
 from dataclasses import replace
 
@@ -14,9 +14,9 @@ from .vendors import AMD, NVIDIA, SHARING, VENDORS, Vendor, is_mps
 
 
 def first_step(desired: Desired, snapshot: Snapshot) -> Desired:
-    """Return the desired state to work towards now. On the way to `single`, that keeps `mixed` until all nodes suit.
+    """Return the desired state to work towards now. A change to `single` keeps `mixed` until all nodes are ready.
 
-    An inventory that states no strategy asks for `single` if the agent itself set `mixed`, so that a revert works.
+    An inventory that states no strategy means `single` if the agent itself set `mixed`, so that a revert works.
     """
     for vendor in VENDORS.values():
         patch, operator = desired.operator_patch(vendor), snapshot.objects.get(desired.operators[vendor])
@@ -25,8 +25,8 @@ def first_step(desired: Desired, snapshot: Snapshot) -> Desired:
         is_reverted = strategy.unstated(desired, vendor, operator) and was_set_by_agent(vendor, operator)
         if is_reverted or patch.value(vendor.strategy_field) == "single":
             nodes = _in_service(desired, snapshot)
-            homes = [desired.pool_of(node) for node in nodes if not strategy.suits_node("single", node, vendor)]
-            stays = bool(homes) and all(homes)
+            node_pools = [desired.pool_of(node) for node in nodes if not strategy.suits_node("single", node, vendor)]
+            stays = bool(node_pools) and all(node_pools)
             others = [field for field in patch.fields if field.path != vendor.strategy_field]
             field = Field(vendor.strategy_field, "mixed" if stays else "single", undo=False)
             desired = replace(
@@ -46,7 +46,7 @@ def ending_mps(desired: Desired, snapshot: Snapshot) -> dict[str, Target]:
         return {}
 
     def is_due(node: Node) -> bool:
-        """Whether it runs MPS, or its rollout to end MPS is not over."""
+        """Return whether the node runs MPS, or its rollout to end MPS is not over."""
         is_ending = node.rollout and node.rollout.resharing and node.labels.get(SHARING.label) == names.UNSHARED
         return bool(is_ending) or not strategy.suits_node("mixed", node, NVIDIA)
 
@@ -56,7 +56,7 @@ def ending_mps(desired: Desired, snapshot: Snapshot) -> dict[str, Target]:
 
 
 def was_set_by_agent(vendor: Vendor, operator: Json) -> bool:
-    """Return whether the API server has the agent down as the writer of the operator's strategy."""
+    """Return whether the operator's `managedFields` name the agent as the writer of its strategy."""
     entries = dig(operator, "metadata", "managedFields") or ()
     owned = (entry.get("fieldsV1") for entry in entries if entry.get("manager") == names.FIELD_MANAGER)
     return any(dig(fields, *(f"f:{key}" for key in vendor.strategy_field)) is not None for fields in owned)
@@ -68,7 +68,7 @@ def _in_service(desired: Desired, snapshot: Snapshot) -> list[Node]:
 
 
 def _under_mixed(pool: Pool) -> Pool:
-    """Return a pool that suits `single` as its nodes show it under `mixed`, which allows no MPS."""
+    """Return the pool with the resources that it offers while the strategy is still `mixed`, which allows no MPS."""
     if is_mps(pool.sharing):
         labels = {key: value for key, value in pool.labels.items() if key != SHARING.label}
         return replace(pool, labels=labels, resources=pool.devices)

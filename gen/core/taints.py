@@ -38,11 +38,14 @@ class Taint(NamedTuple):
 
     @property
     def toleration(self) -> dict[str, str]:
-        """Tolerates any value, so that changing the value restarts no operator pod."""
+        """A toleration of any value of the taint, so that changing the value restarts no operator pod."""
         return {"key": self.key, "operator": "Exists", "effect": self.effect}
 
     def tolerated_by(self, tolerations: Iterable[Toleration]) -> bool:
-        """A toleration with `tolerationSeconds` only delays the eviction, so it does not count."""
+        """Return whether any toleration matches.
+
+        One with `tolerationSeconds` only delays eviction, so it does not count.
+        """
         return any(
             (toleration.get("key") or self.key) == self.key
             and (toleration.get("effect") or self.effect) == self.effect
@@ -61,7 +64,7 @@ DEFERRED_TAINT = Taint("gpugen/deferred", "PreferNoSchedule")
 
 
 def tolerations_for(taints: Iterable[Taint]) -> list[dict[str, str]]:
-    """The tolerations that let a pod onto nodes with these taints, each once and in a fixed order."""
+    """Return the tolerations that let a pod onto nodes with these taints, each once and in a fixed order."""
     return [taint.toleration for taint in sorted({Taint(t.key, t.effect) for t in taints if t.repels})]
 
 

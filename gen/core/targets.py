@@ -21,13 +21,13 @@ _UNLABELLED = "unlabelled"
 
 class Target(NamedTuple):
     pool: Pool | None
-    """None for a node that is in no pool, from which the agent withdraws."""
+    """None for a node that is in no pool, on which the agent undoes its edits."""
     vendor: Vendor
     labels: Mapping[str, str]
     taints: Sequence[Taint]
     change: Change
     governed_by: Pool | None
-    """The pool whose `rollout` and budget hold. It is `pool`, but for a node that has to end MPS first."""
+    """The pool whose `rollout` settings apply. It differs from `pool` only while the node has to end MPS first."""
 
     @property
     def repartition_taint(self) -> Taint | None:
@@ -50,8 +50,12 @@ class Target(NamedTuple):
         return node if node.rollout else replace(node, progress=None, wait=None)
 
     def postponing(self, node: Node, taints: Collection[Taint]) -> Target:
-        """Return the target without these new taints. Where one changes the value of the agent's own, that stays."""
-        earlier = [t for t in node.taints if t.identity in {t.identity for t in taints} & node.owned.taints.keys()]
+        """Return the target without these new taints.
+
+        Where one would replace a taint of the agent's, the old one stays.
+        """
+        replaced = {taint.identity for taint in taints} & node.owned.taints.keys()
+        earlier = [taint for taint in node.taints if taint.identity in replaced]
         return self._replace(
             taints=[*(taint for taint in self.taints if taint not in taints), *earlier],
             change=self.change._replace(evicting=tuple(t for t in self.change.evicting if t not in taints)),
@@ -77,7 +81,7 @@ def target_of(node: Node, pool: Pool | None, configs: Mapping[ConfigFile, Config
         layout, sharing = _member_layout(node, pool, configs[vendor.layouts]), _member_sharing(node, pool, shared)
     else:
         vendor, labels, taints = VENDORS.get(node.rollout.vendor if node.rollout else "", NVIDIA), {}, ()
-        layout, sharing = _outsider_layout(node, vendor), _outsider_sharing(node, shared)
+        layout, sharing = _layout_outside_pools(node, vendor), _sharing_outside_pools(node, shared)
     labels |= {key: name for key, name in ((vendor.layouts.label, layout), (SHARING.label, sharing)) if name}
     has_layout = layout in (None, node.layout(vendor)) or (pool and evidence.has_layout(node, pool))
     present_layout = layout if has_layout else node.layout(vendor) or _UNLABELLED
@@ -94,7 +98,10 @@ def _accelerator(node: Node, pool: Pool) -> dict[str, str]:
 
 
 def _member_layout(node: Node, pool: Pool, layouts: Configs) -> str | None:
-    """An AMD pool without `partition` names a layout only to make a node whole, and only through gpugen's file."""
+    """Return the layout that a pool's node should name.
+
+    An AMD pool without `partition` names one only to make a divided node whole, and only through gpugen's file.
+    """
     if layouts.file.label in pool.labels:
         return pool.layout
     is_named = layouts.is_in_use and (node.layout(pool.vendor) or evidence.shows_division(node, pool))
@@ -110,16 +117,19 @@ def _member_sharing(node: Node, pool: Pool, shared: Configs) -> str | None:
     return names.UNSHARED if left_behind or shared.default else None
 
 
-def _outsider_layout(node: Node, vendor: Vendor) -> str | None:
-    """A node that leaves its pool keeps its layout, unless the commit that broke it is being reverted."""
+def _layout_outside_pools(node: Node, vendor: Vendor) -> str | None:
+    """Return the layout for a node in no pool: None to keep it, or the previous one if its repartitioning failed."""
     if not (node.rollout and node.is_repartitioning):
         return None
     is_broken = node.rollout.phase in (Phase.FAILED, Phase.DRAINING) or node.verdict(vendor) == "failed"
     return node.rollout.previous if is_broken else None
 
 
-def _outsider_sharing(node: Node, shared: Configs) -> str | None:
-    """Keep the agent's sharing config if the earlier one is in no file now, as the device plugin would exit."""
+def _sharing_outside_pools(node: Node, shared: Configs) -> str | None:
+    """Return the agent's sharing config if a node in no pool must keep it.
+
+    It must if its earlier config is in no file now, as the device plugin would exit.
+    """
     written = node.owned.labels.get(SHARING.label)
     is_orphaned = written and written.before and shared.is_in_use and not shared.will_have(written.before)
     return written.value if written and is_orphaned else None

@@ -25,15 +25,15 @@ class Window(NamedTuple):
 
     @classmethod
     def from_json(cls, window: Json) -> Window:
-        times = (time.fromisoformat(window[key]) for key in ("from", "to"))
-        return cls(frozenset(window["days"]), next(times), next(times), _zone(window["timeZone"], window["rule"]))
+        opens, closes = time.fromisoformat(window["from"]), time.fromisoformat(window["to"])
+        return cls(frozenset(window["days"]), opens, closes, _zone(window["timeZone"], window["rule"]))
 
     def spans(self, now: datetime) -> Iterator[tuple[datetime, datetime]]:
         """Yield when it opens and closes, from yesterday until two weeks from now."""
         today = now.astimezone(self.zone).date()
         for day in (today + timedelta(days) for days in range(-1, 15)):
             if day.weekday() in self.days:
-                last_day = day + timedelta(self.closes <= self.opens)
+                last_day = day if self.opens < self.closes else day + timedelta(days=1)
                 opens = self._moment(datetime.combine(day, self.opens))
                 closes = self._moment(datetime.combine(last_day, self.closes))
                 if opens < closes:

@@ -90,5 +90,5 @@ def _notes(desired: Desired, seen: Observation, ahead: Course, pods: Impact, *, 
         yield f"No node matches the selector of pool {listing(empty, 'or')}."
     if claiming := sum(bool(each.pod.gpu_vendors and not each.workload.requests) for each in pods.displaced):
         yield f"Claims are not followed, so {count(claiming, 'pod')} with a DRA claim may lack a GPU afterwards."
-    if pods.displaced or pods.stranded or pods.seated:
+    if pods.displaced or pods.stranded or pods.schedulable:
         yield "Whether a pod has a place is judged by GPUs, selectors, node affinity and taints, not by CPU or memory."

@@ -82,7 +82,7 @@ def _layout(node: Node, target: Target) -> str:
 
 
 def _delays(drains: Sequence[Drain]) -> Iterator[str]:
-    """Say once for each kind of delay which nodes it holds up."""
+    """Yield one sentence for each kind of delay, with the nodes that it holds up."""
     by_code: dict[str, dict[str, str]] = {}
     for each in drains:
         if each.delay:
@@ -97,7 +97,7 @@ def _delays(drains: Sequence[Drain]) -> Iterator[str]:
 
 
 def _brakes(state: State, drains: Sequence[Drain]) -> list[str]:
-    """Return what a plan against git says of windows and canaries, unless it is past or is told as a delay."""
+    """Return the plan's sentences on windows and canaries, except those that are over or are reported as a delay."""
     assert state.cluster
     pool = drains[0].target.governed_by
     settings = timing.rollout_of(state.cluster, pool.name if pool else None)

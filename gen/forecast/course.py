@@ -1,4 +1,4 @@
-"""Follows the core from the present cluster to the one that it leaves, assuming that every step succeeds."""
+"""Works out what the core would do to a cluster until it has finished, assuming that every step succeeds."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -54,7 +54,7 @@ class Course:
 
 
 def of(desired: Desired, snapshot: Snapshot, decision: Decision, catalogue: Catalogue, now: datetime) -> Course:
-    """Return what happens once every refusal is cured and every brake is off. A blocked node stays as it is."""
+    """Return what happens once no refusal or brake is left. A blocked node stays as it is."""
     course = Course(before=snapshot.nodes, after=snapshot.nodes)
     desired, snapshot = _without_windows(desired), observing.unpaused(desired, snapshot)
     for _ in range(_MOST_STAGES):
@@ -102,7 +102,10 @@ def _finished(context: Context, node: Node) -> Node:
 
 
 def _failures(context: Context, decision: Decision, course: Course) -> Iterator[tuple[str, NodeStatus]]:
-    """Yield the nodes that will be found to offer the wrong resources. A forecast offer is right, so it is skipped."""
+    """Yield the nodes that will be found to offer the wrong resources.
+
+    Those whose resources are predicted are skipped.
+    """
     for name in decision.unfinished:
         node = context.snapshot.nodes[name]
         if node.resources == course.before[name].resources:
@@ -112,7 +115,7 @@ def _failures(context: Context, decision: Decision, course: Course) -> Iterator[
 
 
 def _can_move(status: NodeStatus | None, context: Context, node: Node) -> bool:
-    """A failed node moves only if its target has changed since, as after a revert."""
+    """Return whether the agent will change the node. A failed one changes only if its target has, as after a revert."""
     if status and status.state is State.FAILED:
         return bool(context.targets[node.name].change)
     return not (status and status.state is State.BLOCKED)

@@ -17,7 +17,7 @@ def fields(cluster: str, course: Course, impact: Impact, refusals: Sequence[Reas
             _pod(workload) | {"cause": lack.cause, "message": lack.message, "keepsRunning": keeps_running}
             for workload, lack, keeps_running in impact.stranded
         ],
-        "seated": list(map(_pod, impact.seated)),
+        "seated": list(map(_pod, impact.schedulable)),
         "daemonSets": [_pod(workload) | {"taint": str(taint)} for workload, taint in impact.kept_off],
     }
 

@@ -1,4 +1,4 @@
-"""What a course means for pods: which must leave, which have a place afterwards, and which no longer get on a node."""
+"""What a rollout means for pods: which must leave, which have a place afterwards, and which a new taint keeps off."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -44,7 +44,7 @@ class Stranded(NamedTuple):
     workload: Workload
     lack: Lack
     keeps_running: bool
-    """No drain stops it, so it finds that it has no place only when it is made again."""
+    """No drain stops it, so it lacks a place only once it is created again."""
 
 
 class KeptOff(NamedTuple):
@@ -58,7 +58,7 @@ class Impact(NamedTuple):
     displaced: Sequence[Displaced]
     """In the order in which they take their places: by priority, then as they are drained."""
     stranded: Sequence[Stranded]
-    seated: Sequence[Workload]
+    schedulable: Sequence[Workload]
     """The pending pods that have no place now, and one afterwards."""
     kept_off: Sequence[KeptOff]
 
@@ -68,14 +68,14 @@ def of(desired: Desired, seen: Observation, course: Course, catalogue: Catalogue
     displaced = list(placing.displaced())
     # The successor of a terminating pod is counted where it waits or runs.
     stranded = [
-        Stranded(each.workload, each.lack, False) for each in displaced if each.lack and not each.pod.is_leaving
+        Stranded(each.workload, each.lack, False) for each in displaced if each.lack and not each.pod.is_terminating
     ]
-    seated = list(placing.seated())
-    return Impact(displaced, [*stranded, *placing.unsuited()], seated, list(_kept_off(seen, course)))
+    schedulable = list(placing.schedulable())
+    return Impact(displaced, [*stranded, *placing.unsuited()], schedulable, list(_kept_off(seen, course)))
 
 
 class _Placing:
-    """Gives out the room that is left after the rollout. The pods that stay have theirs from the start."""
+    """Places pods on the nodes as they are after the rollout. Pods that are not drained keep their GPUs."""
 
     def __init__(self, desired: Desired, seen: Observation, course: Course, catalogue: Catalogue) -> None:
         self._desired, self._seen, self._course, self._catalogue = desired, seen, course, catalogue
@@ -89,7 +89,7 @@ class _Placing:
             is_changed = course.before[name] != course.after[name]
             for pod in (pod for pod in pods if pod.gpu_vendors):
                 workload = seen.workloads[pod.uid]
-                stays = not (pod.uid in leaving or pod.is_leaving)
+                stays = not (pod.uid in leaving or pod.is_terminating)
                 may_lose_place = stays and is_changed and not pod.is_tied_to_node
                 if may_lose_place and not self._after.suits(workload, name) and self._before.suits(workload, name):
                     self._unsuited.append(workload)
@@ -109,10 +109,10 @@ class _Placing:
             settings = (cause.target.governed_by or self._desired).rollout
             fate, obstacle = self._fate(pod, workload, settings, places)
             yield Displaced(pod, workload, settings, fate, obstacle, lack, self._shrinking(workload, cause, places))
-            if places and not pod.is_leaving:
+            if places and not pod.is_terminating:
                 self._place(workload, places & own or places)
 
-    def seated(self) -> Iterator[Workload]:
+    def schedulable(self) -> Iterator[Workload]:
         """Yield the pending pods that gain a place. One that has a place now waits for something other than GPUs."""
         pending = [each for each in self._seen.workloads.values() if each.requests and not (each.node or each.is_gated)]
         for workload in sorted(pending, key=lambda each: (-each.priority, each.since, str(each))):
@@ -121,7 +121,7 @@ class _Placing:
                 yield workload
 
     def unsuited(self) -> Iterator[Stranded]:
-        """Yield the pods that run on, though neither their node nor another would take them again."""
+        """Yield the pods that keep running, but that no node would accept if they were created again."""
         for workload in self._unsuited:
             if places := self._after.places(workload):
                 self._place(workload, places)
@@ -132,13 +132,13 @@ class _Placing:
         self._after.take(workload, next(self._after.members(places)).name)
 
     def _fate(self, pod: Pod, workload: Workload, settings: Rollout, places: Nodes) -> tuple[str, str | None]:
-        if pod.is_tied_to_node and not pod.is_leaving:
+        if pod.is_tied_to_node and not pod.is_terminating:
             return "blocked", "eviction cannot move a DaemonSet's or a static pod"
-        if pod.is_leaving or not drain.movable(settings, [pod]):
+        if pod.is_terminating or not drain.movable(settings, [pod]):
             return "awaited", None
         if refusal := self._seen.snapshot.evictions[pod.uid].refusal:
             return "blocked", refusal
-        # A budget gets back what an eviction took only when the pod's successor runs, which takes another node.
+        # A budget allows the next eviction only once the evicted pod's replacement runs, which needs another node.
         for budget in self._seen.budgets.get(pod.uid, ()):
             if self._lost[budget] + self._lost_meanwhile[budget, pod.node] >= budget.allowed:
                 return "blocked", f"disruption budget {budget.name} is used up by pods that cannot start elsewhere"
@@ -168,13 +168,13 @@ class _Placing:
 
 
 def _kept_off(seen: Observation, course: Course) -> Iterator[KeptOff]:
-    """The GPU operator's own pods are left out, as the agent gives them the toleration."""
+    """Yield the DaemonSet pods that lack a toleration of a new taint. The agent gives the operator's own pods one."""
     for name, pods in seen.snapshot.pods.items():
         node = course.after[name]
         if not (new := [taint for taint in node.taints if taint not in course.before[name].taints]):
             continue
         for pod in pods:
-            if pod.is_tied_to_node and not (pod.is_static or pod.is_leaving or _is_operand(pod, node)):
+            if pod.is_tied_to_node and not (pod.is_static or pod.is_terminating or _is_operand(pod, node)):
                 yield from (KeptOff(seen.workloads[pod.uid], taint) for taint in untolerated(new, pod.tolerations))
 
 

@@ -27,12 +27,13 @@ class _Offer(NamedTuple):
 def after(
     node: Node, done: Node, target: Target | None, strategies: Mapping[Vendor, tuple[str, str]], catalogue: Catalogue
 ) -> Node:
-    """Return the node that the agent leaves as `done`, once its operands have caught up.
+    """Return the node once the operands have caught up with the agent's edits.
 
-    `target` is None if the agent leaves the node alone. `strategies` has each vendor's before and after.
+    `done` is the node with those edits. `target` is None if the agent leaves it alone. `strategies` has each vendor's
+    strategy before and after.
     """
     pool = target.pool if target else None
-    vendor = pool.vendor if pool else AMD if node.resources_of(AMD) else NVIDIA
+    vendor = pool.vendor if pool else _vendor_of(node)
     old, new = strategies.get(vendor, (None, None))
     sharing = done.labels.get(SHARING.label)
     is_reshared = sharing != node.labels.get(SHARING.label)
@@ -55,6 +56,10 @@ def after(
         labels |= _labelled(node, pool.shape, sum(offer.devices.values()))
     resources = dict(sorted(offer.resources.items()))
     return replace(done, labels=labels, resources=resources, capacity=resources)
+
+
+def _vendor_of(node: Node) -> Vendor:
+    return AMD if node.resources_of(AMD) else NVIDIA
 
 
 def _plain(vendor: Vendor) -> str:
@@ -95,6 +100,7 @@ def _discovered(
         profile = resource.removeprefix(_MIG) if resource.startswith(_MIG) else offer.shape
         offered = offer.resources.get(resource) or offer.resources.get(f"{resource}.shared", 0)
         replicas = offered // count if count else 0
+        method = "mps" if runs_mps else "time-slicing"
         suffix = f"-MIG-{profile.replace('+', '.')}" if profile else ""
         suffix += "-SHARED" if replicas > 1 and resource in offer.resources else ""
         found |= {
@@ -102,7 +108,7 @@ def _discovered(
             f"{resource}.count": count if profile else gpus,
             f"{resource}.memory": devices.mebibytes(profile) if profile else whole,
             f"{resource}.replicas": replicas,
-            f"{resource}.sharing-strategy": "none" if replicas < 2 else "mps" if runs_mps else "time-slicing",
+            f"{resource}.sharing-strategy": method if replicas > 1 else "none",
         }
     kept = {key: value for key, value in labels.items() if not key.startswith(_MIG)}
     return kept | {key: str(value) for key, value in found.items() if value is not None}

@@ -1,10 +1,10 @@
-"""Words the refusals, the order of the drains, and what happens to pods. Pods are grouped by namespace and owner."""
+"""Describes the refusals, the order of the drains, and what happens to pods, grouped by namespace and owner."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import TypeVar
 
-from ..core.reasons import Reason
+from ..core.reasons import Reason, by_number
 from ..live.observing.workloads import Workload
 from ..live.wording import span
 from ..review.plan import outline, timing
@@ -22,7 +22,7 @@ _MOST_ALIKE = 3
 
 
 def headline(changes: Sequence[Change], course: Course, impact: Impact, *, is_refused: bool, is_held: bool) -> str:
-    """`is_held` says that the agent does nothing at all until its refusals are cured."""
+    """Return the plan's first line. `is_held` means that the agent does nothing until its refusals are cured."""
     disruptive = sum(change.kind is Kind.DISRUPTIVE for change in changes)
     sentences = [f"{count(len(changes), 'change')}, {disruptive or 'none'} disruptive." if changes else "No changes."]
     if course.drains:
@@ -34,7 +34,9 @@ def headline(changes: Sequence[Change], course: Course, impact: Impact, *, is_re
         sentences.append(f"{count(len(impact.stranded), 'pod')} will have no place.")
     if is_held:
         return " ".join(["The agent will refuse.", *(["After the cure:", *sentences] if changes else [])])
-    return " ".join([*sentences, *["The agent will need a person."] * is_refused])
+    if is_refused:
+        sentences.append("The agent will need a person.")
+    return " ".join(sentences)
 
 
 def of_refusals(refusals: Sequence[Reason]) -> Iterator[Remark]:
@@ -51,8 +53,9 @@ def of_order(course: Course) -> Iterator[Remark]:
         batches.setdefault(each.batch, []).append(each.node.name)
     if len(batches) > 1:
         shown = [outline.folded(nodes) for nodes in list(batches.values())[:_MOST_BATCHES]]
-        rest = [count(len(batches) - len(shown), "more batch", "more batches")] * (len(batches) > len(shown))
-        yield Remark("Order", Kind.OTHER, "; then ".join([*shown, *rest]))
+        if rest := len(batches) - len(shown):
+            shown.append(count(rest, "more batch", "more batches"))
+        yield Remark("Order", Kind.OTHER, "; then ".join(shown))
 
 
 def of_pods(impact: Impact, now: datetime) -> Iterator[Remark]:
@@ -80,8 +83,8 @@ def of_pods(impact: Impact, now: datetime) -> Iterator[Remark]:
         summary = f"{_owner(workload)} {effect} {nodes} unless it tolerates {taint}"
         yield Remark("DaemonSets kept off", Kind.ATTENTION, summary)
 
-    for seated in _grouped(impact.seated, _owner):
-        yield Remark("Pending pods that get a place", Kind.OTHER, f"{_pods(seated)}, waiting {_age(seated, now)}")
+    for pending in _grouped(impact.schedulable, _owner):
+        yield Remark("Pending pods that get a place", Kind.OTHER, f"{_pods(pending)}, waiting {_age(pending, now)}")
 
 
 def _fate(each: Displaced) -> str:
@@ -91,7 +94,7 @@ def _fate(each: Displaced) -> str:
         return "evicted, but tolerates the cordon, so it may come back and block the drain"
     if each.fate == "evicted":
         return "evicted" if each.workload.owner else "evicted, and nothing makes it again"
-    if each.pod.is_leaving:
+    if each.pod.is_terminating:
         return "awaited, and terminating"
     timeout = f"awaited for up to {timing.duration(int(each.settings.timeout))}"
     return f"{timeout}, but will not end by itself" if each.workload.owner.startswith(_SERVERS) else timeout
@@ -102,11 +105,11 @@ def _owner(workload: Workload) -> str:
 
 
 def _pods(workloads: Sequence[Workload]) -> str:
-    """`lab: Deployment web, 4 pods`, or the pods' names if they have no owner."""
+    """Return a phrase such as `lab: Deployment web, 4 pods`, or the pods' names if they have no owner."""
     if workloads[0].owner:
         return f"{_owner(workloads[0])}, {count(len(workloads), 'pod')}"
     names = listing(sorted(each.name for each in workloads), most=3)
-    return f"{workloads[0].namespace}: pod{'s' * (len(workloads) > 1)} {names}"
+    return f"{workloads[0].namespace}: {by_number(workloads, 'pod', 'pods')} {names}"
 
 
 def _age(workloads: Sequence[Workload], now: datetime) -> str:

@@ -69,7 +69,7 @@ class MigConfig(NamedTuple):
     entries: tuple[MigEntry, ...]
 
     def mixes(self, gpu: GpuModel, gpus: int) -> dict[int, Mix | None]:
-        """What it puts on each GPU. mig-parted leaves a GPU that no entry matches as it was."""
+        """Return the instances that it puts on each GPU. mig-parted leaves a GPU that no entry matches as it was."""
         mixes: dict[int, Mix | None] = {}
         for devices, pci_ids, slices in self.entries:
             if pci_ids and pci_ids.isdisjoint(gpu.pci_ids):
@@ -115,7 +115,7 @@ class SharingConfig(NamedTuple):
     """Why the device plugin rejects it, if it does (api/config/v1/replicas.go)."""
 
     def sharing(self, resources: Iterable[str]) -> set[Sharing | None]:
-        """How it shares these resources. An inventory can say only one way for a node."""
+        """Return each way in which it shares these resources. An inventory can state only one for a node."""
         return {self.by_resource.get(resource) for resource in resources}
 
 
@@ -162,7 +162,7 @@ class DcmProfile(NamedTuple):
         return sum(counts) + len(self.skipped) if len(counts) == len(self.runs) else None
 
     def modes(self, gpus: int) -> dict[int, Mode] | None:
-        """The mode of each GPU that it does not skip. None if Device Config Manager would refuse it."""
+        """Return the mode of each GPU that it does not skip. None if Device Config Manager would refuse it."""
         indexes = [index for index in range(gpus) if index not in self.skipped]
         left = len(indexes) - sum(count or 0 for _, count in self.runs)
         if left < 0 or self.gpus not in (None, gpus):
@@ -189,7 +189,7 @@ def _dcm_run(entry: Field) -> tuple[Mode | None, int | None]:
 
 
 def metrics(config_map: Object) -> dict[str, Metric]:
-    """The exporter's fields by name. As in the exporter, the first line about a field wins."""
+    """Return the exporter's fields by name. As in the exporter, the first line about a field wins."""
     found: dict[str, Metric] = {}
     for number, line in enumerate(config_map.data.get("dcgm-metrics.csv", "").splitlines(), 1):
         line = line.strip("\ufeff \t")[:1000].replace("\0", "")

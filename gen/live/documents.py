@@ -75,7 +75,7 @@ def plain(value: Any) -> Any:
 
 
 def read(path: Path, most: int = limits.DUMP_BYTES) -> str:
-    """The text of a file, or of stdin for `-`."""
+    """Return the text of a file, or of stdin for `-`."""
     content = bytearray()
     with click.open_file(path, "rb") as file:
         size = 0 if str(path) == STDIN else path.stat().st_size  # a pipe's is 0 too
@@ -134,7 +134,7 @@ def _yaml_documents(text: str, name: str, cure: str) -> list[Any]:
             line, problem = error.problem_mark.line + 1, error.problem
         except (YAMLError, ValueError, OverflowError, AssertionError) as error:
             line, problem = text.count("\n", 0, getattr(error, "position", 0)) + 1, str(error).partition("\n")[0]
-    # A parser often stumbles a line or two after the slip.
+    # A parser often fails a line or two after the mistake.
     lines = text.split("\n", line)
     for number in range(min(line, len(lines)), max(line - 3, 0), -1):
         if advice := next((advice for slip, advice in _SLIPS if re.search(slip, lines[number - 1])), None):
@@ -146,11 +146,13 @@ def _yaml_documents(text: str, name: str, cure: str) -> list[Any]:
 def _unquoted(text: str) -> Any:
     if text in _CONSTANTS:
         return _CONSTANTS[text]
-    return Integer(text) if text.isdecimal() else Flag(text) if text in _FLAGS else text
+    if text.isdecimal():
+        return Integer(text)
+    return Flag(text) if text in _FLAGS else text
 
 
 class _Builder:
-    """Builds values from parser events, so that the limits apply before the cost does."""
+    """Builds values from parser events, so that a limit stops the work before it has used the time or memory."""
 
     def __init__(self, stream: Iterator[Any], name: str, cure: str) -> None:
         self.stream, self.name, self.cure = stream, name, cure

@@ -55,7 +55,7 @@ def nodes_of(manifests: Iterable[Field]) -> dict[str, Node]:
 
 
 def _node(manifest: Field) -> Node:
-    """Give the core the fields that it reads, each checked first, so that a mistake is reported where it stands."""
+    """Return the manifest as the core's Node. Each field is checked first, so that an error names its place."""
     metadata, spec, status = manifest["metadata"], manifest["spec"], manifest["status"]
     if not _NAME.fullmatch(metadata["name"].text):
         raise metadata["name"].error("is not a valid node name")

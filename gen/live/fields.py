@@ -23,7 +23,7 @@ TEXTS: Shape = {"*": str}
 
 @functools.lru_cache
 def number(text: str) -> int | None:
-    """A count as Kubernetes writes it, which is `1k` for 1000. None for anything else."""
+    """Return a count as Kubernetes writes it, such as `1k` for 1000. None for anything else."""
     match = _NUMBER.fullmatch(text)
     return int(match[1]) * _SCALES[match[2]] if match else None
 
@@ -89,7 +89,7 @@ class Field:
         raise self.error("should be a time such as 2026-01-31T12:00:00Z")
 
     def shaped(self, shape: Shape) -> Any:
-        """Return the value for code that trusts it: the parts that `shape` names are checked, and their nulls gone."""
+        """Return the value as plain data. The parts that `shape` names are checked, and dropped if they are null."""
         try:
             return _shaped(self.data, shape)
         except _Misshapen as mistake:

@@ -24,7 +24,7 @@ _DCM_PODS = "app.kubernetes.io/name=device-config-manager"
 
 
 def _managers(ref: Ref) -> list[str]:
-    """kubectl hides managedFields, which alone tell whose cordon a node has, and who set an operator's strategy."""
+    """Return the option that shows managedFields, where they matter. Only they tell who set a cordon or a strategy."""
     return ["--show-managed-fields"] if ref.kind in ("Node", *(v.operator_kind[1] for v in VENDORS.values())) else []
 
 
@@ -72,7 +72,7 @@ class Kubectl:
         return Dump.of(manifests, dump.GROUPS.keys() - forbidden)
 
     def config_managers(self, namespace: str) -> dict[str, str]:
-        """The running Device Config Manager pod of each node."""
+        """Return the running Device Config Manager pod of each node."""
         (listed,) = self._get("pods", f"--namespace={namespace}", f"--selector={_DCM_PODS}")
         running = (pod for pod in listed["items"] if pod.at("status.phase").text == "Running")
         return {pod.at("spec.nodeName").text: pod.at("metadata.name").text for pod in running}

@@ -38,7 +38,7 @@ class Part(NamedTuple):
     needed: Callable[[Desired], Iterable[Ref]] = lambda _: ()
     """The objects that the product's task in the agent reads before a run."""
     refusals: Callable[[Desired, Mapping[Ref, Json | None]], Iterable[Reason]] = lambda desired, found: ()
-    """What that task has against the desired state, given those objects."""
+    """The reasons for which that task refuses the desired state, given those objects."""
     edits: Callable[[Desired, Mapping[Ref, Json | None]], Iterable[str]] = lambda desired, found: ()
     """A sentence for each edit that the task would make, for the plan against a cluster."""
 

@@ -1,4 +1,4 @@
-"""What a node's labels and resources say about its GPUs. Like nodes give equal signs."""
+"""What a node's labels and resources say about its GPUs. Nodes with the same hardware and layout give equal values."""
 
 from __future__ import annotations
 
@@ -32,15 +32,17 @@ _PRESENT = {
 
 
 def vendors(node: Node) -> list[str]:
-    """Whose GPUs the node has."""
+    """Return the vendors whose GPUs the node has."""
     found = [
         vendor
         for vendor, keys in _PRESENT.items()
         if node.resources_of(vendor) or any(node.labels.get(key, "false") != "false" for key in keys)
     ]
-    if found or not (described := platforms.gpus(node.labels)):
-        return found or [NVIDIA.name] * bool(node.vm_workload)
-    return sorted({model.vendor for model in _provider_models(described, builtin())})
+    if found:
+        return found
+    if described := platforms.gpus(node.labels):
+        return sorted({model.vendor for model in _provider_models(described, builtin())})
+    return [NVIDIA.name] if node.vm_workload else []
 
 
 def _count(node: Node, label: str) -> int | None:
@@ -129,7 +131,7 @@ class NvidiaSigns(NamedTuple):
         return bool(self.profile or self.slices)
 
     def models(self, catalog: Catalog) -> Sequence[GpuModel]:
-        """The models that it can be. Some have no label of their own, and share another's."""
+        """Return the models that the GPU may be. Some have no product label of their own, and share another model's."""
         if self.provider:
             return _provider_models(self.provider, catalog)
         return _models_named(self.product, catalog)
@@ -187,13 +189,13 @@ class AmdSigns(NamedTuple):
         return {mode: count for name, count in self.capacity if (mode := Mode.parse(name.partition("/")[2]))}
 
     def models(self, catalog: Catalog) -> Sequence[GpuModel]:
-        """The models that it can be. A virtual function has a device id and often no product name."""
+        """Return the models that the GPU may be. A virtual function has a device id, and often no product name."""
         if self.provider:
             return _provider_models(self.provider, catalog)
         return _amd_models(self.product, self.device_id, catalog)
 
     def devices_per_gpu(self, gpu: GpuModel) -> int | None:
-        """Into how many devices each GPU is cut, going by the memory of one."""
+        """Return how many devices each GPU is divided into, going by the memory of one."""
         if self.mode:
             return self.mode.devices(gpu.compute_dies)
         return max(1, round(gpu.memory_gb / self.memory_gb)) if gpu.memory_gb and self.memory_gb else None

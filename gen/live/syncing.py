@@ -1,4 +1,4 @@
-"""What the agent's next run would make of a cluster, as far as `import` and `verify` need to know."""
+"""Asks the core what the agent's next run would do with a dump, as far as `import` and `verify` need to know."""
 
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime

@@ -10,13 +10,13 @@ _LONGEST = 200
 
 
 def node_names(names: Sequence[str]) -> str:
-    """All of them as ranges; the first few, if even that would bury the message."""
+    """Return the names as ranges, or only the first few if that would be too long."""
     folded = listing(hosts.fold(names), most=len(names) or 1)
     return folded if len(folded) <= _LONGEST else listing(sorted(names, key=hosts.natural), most=4)
 
 
 def against(offered: Mapping[str, int], wanted: Mapping[str, int]) -> str:
-    """The resources that differ, as in `63 of 64 amd.com/gpu`."""
+    """Return the resources that differ, as in `63 of 64 amd.com/gpu`."""
     counts = {name: (offered.get(name, 0), wanted.get(name, 0)) for name in sorted({*offered, *wanted})}
     return listing(
         f"{found} of {due} {name}" if found < due else f"{found} {name} in place of {due or 'none'}"
@@ -30,7 +30,7 @@ def qualified(namespace: str, name: str) -> str:
 
 
 def span(length: timedelta) -> str:
-    """Return `20s`, `12m`, `9h 58m` or, from two days on, `3d 4h`. Clocks differ, so less than nothing is `0s`."""
+    """Return `20s`, `12m`, `9h 58m` or, from two days on, `3d 4h`. Clocks differ, so a negative length is `0s`."""
     minutes, seconds = divmod(max(0, int(length.total_seconds())), 60)
     hours, minutes = divmod(minutes, 60)
     if hours >= 48:

@@ -50,14 +50,14 @@ def config_map(source: Source, name: str, namespace: str | None) -> Object:
 
 
 def read(source: Source, namespace: str | None) -> Deployment:
-    plan = config_map(source, names.PLAN, namespace)
-    files = plan.data
+    stored = config_map(source, names.PLAN, namespace)
+    files = stored.data
     try:
         members = list(json.loads(files["agent.json"])["members"])
     except (KeyError, TypeError, ValueError):
         members = []  # the core says what is wrong
     for name in members:
-        files |= config_map(source, name, plan.namespace).data
+        files |= config_map(source, name, stored.namespace).data
     try:
         desired = Desired.parse(files)
     except Refused as refusal:
@@ -65,12 +65,12 @@ def read(source: Source, namespace: str | None) -> Deployment:
     # The hook's manifest travels with the desired state. The first release's mounts no ConfigMap with the core.
     if "job.yaml" in files and "gpugen-core" not in files["job.yaml"]:
         return Deployment(desired, versions.FIRST)
-    (found,) = source.read([program(plan.namespace)]).values()
+    (found,) = source.read([program(stored.namespace)]).values()
     version = found[-1].manifest.at("metadata.annotations").texts.get(versions.ANNOTATION, "") if found else ""
     return Deployment(desired, version if re.fullmatch(versions.PATTERN, version) else None)
 
 
 def right(ref: Ref) -> str:
-    """Word the right that it takes to read an object, as `oc auth can-i` does."""
+    """Return the right that it takes to read an object, in the words of `oc auth can-i`."""
     action = f"get {ref.qualified_resource}/{ref.name}" if ref.name else f"list {ref.qualified_resource}"
     return f"{action} -n {ref.namespace}" if ref.namespace else action

@@ -1,4 +1,4 @@
-"""The agent's report of its last run, and the problems that only a run can find, as it alone writes."""
+"""Reads the agent's report of its last run. It has the problems that show only when the agent writes."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ class LastRun(NamedTuple):
             return None
 
     def added_to(self, decision: Decision) -> Decision:
-        """Return a decision on this run's desired state, with what the run has found and reading cannot."""
+        """Return the decision with this run's denied nodes and faults added. Both must be of the same desired state."""
         blocked = {
             name: decision.nodes[name]._replace(state=State.BLOCKED, reason=Reason("WriteDenied", self.denied[name]))
             for name in self.denied.keys() & decision.unfinished

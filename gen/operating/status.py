@@ -165,7 +165,10 @@ def _with_causes(decision: Decision, snapshot: Snapshot) -> Decision:
 
 
 def _as_the_agent_sees(desired: Desired, seen: Observation) -> Observation:
-    """Keep the answers to those evictions that the agent asks for. A budget does not hold a pod that is waited for."""
+    """Return the observation with eviction answers only for the pods that the agent evicts.
+
+    A disruption budget does not matter for a pod that the agent waits for.
+    """
     snapshot = seen.snapshot
     settings = {name: (desired.pool_of(node) or desired).rollout for name, node in snapshot.nodes.items()}
     asked = (pod.uid for name, pods in snapshot.pods.items() for pod in drain.movable(settings[name], pods))
@@ -174,10 +177,10 @@ def _as_the_agent_sees(desired: Desired, seen: Observation) -> Observation:
 
 def _pools(desired: Desired, decision: Decision, seen: Observation) -> Iterator[PoolStatus]:
     nodes = seen.snapshot.nodes
-    homes = {name: pool for pool in desired.pools for name in (*pool.nodes, *pool.out_of_service)}
+    node_pools = {name: pool for pool in desired.pools for name in (*pool.nodes, *pool.out_of_service)}
     members: dict[Pool | None, dict[str, NodeStatus]] = {pool: {} for pool in desired.pools}
     for name in sorted(decision.nodes, key=hosts.natural):
-        members.setdefault(homes.get(name) or desired.pool_of(nodes[name]), {})[name] = decision.nodes[name]
+        members.setdefault(node_pools.get(name) or desired.pool_of(nodes[name]), {})[name] = decision.nodes[name]
     for pool, statuses in members.items():
         in_service = [name for name in statuses if name in nodes and name not in desired.out_of_service]
         yield PoolStatus(pool.name if pool else None, statuses, _usage(pool, in_service, seen) if pool else {})

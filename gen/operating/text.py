@@ -1,4 +1,4 @@
-"""A status on one screen, whatever the size of the cluster: like nodes share a line, and long lists are cut."""
+"""Shows a status on one screen, however large the cluster. Nodes with the same message share a line."""
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
@@ -8,6 +8,7 @@ from rich.padding import Padding
 from rich.text import Text
 
 from .. import __version__, versions
+from ..core.reasons import by_number
 from ..core.states import NodeStatus, State
 from ..live.wording import node_names, span
 from ..review import terminal
@@ -32,7 +33,9 @@ _NODE_STYLES = {
 
 
 def render(status: Status) -> str:
-    style = "bold red" if status.needs_a_person else "bold green" if status.state == "done" else "bold"
+    style = "bold green" if status.state == "done" else "bold"
+    if status.needs_a_person:
+        style = "bold red"
     parts = [[Text(headline(status), style)], _problems(status), _pools(status.pools), _nodes(status), _runs(status)]
     return terminal.render([block for part in map(list, parts) if part for block in ("", *part)][1:])
 
@@ -109,7 +112,7 @@ def _alike(status: Status, nodes: dict[str, NodeStatus]) -> Iterator[Text]:
     lines = list(by_message.items())
     for message, names in lines[:_MOST_ALIKE]:
         since = nodes[names[0]].since
-        age = f", for {'up to ' * (len(names) > 1)}{span(status.now - since)}" if since else ""
+        age = f", {by_number(names, 'for', 'for up to')} {span(status.now - since)}" if since else ""
         yield plain(f"{node_names(names)}{age}: {message.removeprefix(f'node {names[0]}: ')}")
     if rest := sum(len(names) for _, names in lines[_MOST_ALIKE:]):
         yield Text(f"and {rest:,} more, which `--format json` lists", "dim")
@@ -117,19 +120,24 @@ def _alike(status: Status, nodes: dict[str, NodeStatus]) -> Iterator[Text]:
 
 def _runs(status: Status) -> Iterator[RenderableType]:
     pause, opens, now = status.decision.pause, status.decision.opens_at, status.now
-    ran = "as in the last run" if status.has_run else "which the agent has not run yet" if status.knows_runs else ""
     next_run = f"none, as {status.no_schedule}. Sync to start one." if status.no_schedule else ""
     rows = {
         "Context": status.context,
         "Paused": pause and ": ".join([f"by {pause.by or 'someone'}", *filter(None, [pause.reason])]),
         "Window": opens and f"opens in {span(opens - now)}",
         "Agent": _agent(status.version),
-        "Desired": ", ".join(filter(None, [status.desired.digest, ran])),
+        "Desired": _desired(status),
         "Last run": _last_run(status),
         "Next run": _moment(status.next_run, now) if status.next_run else next_run,
         "Not read": _unread(status),
     }
     yield terminal.fields((name, value or "") for name, value in rows.items())
+
+
+def _desired(status: Status) -> str:
+    if status.has_run:
+        return f"{status.desired.digest}, as in the last run"
+    return status.desired.digest + (", which the agent has not run yet" if status.knows_runs else "")
 
 
 def _agent(version: str | None) -> str:

@@ -13,7 +13,7 @@ from gen.core.reasons import Reason
 from gen.errors import GpugenError
 from gen.live.dump import Dump, manifests
 from gen.live.wording import span
-from gen.operating import advice, data, following, status, text
+from gen.operating import advice, data, status, text, watching
 from tests.core.builders import a100, inventory, reaches
 from tests.harness.simulators import mig
 from tests.harness.tools import CHECKOUT
@@ -337,7 +337,7 @@ def test_the_command_exits_with_1_if_a_person_is_needed(gpugen):
 
 
 def test_waiting_outlasts_an_outage_and_a_half_applied_sync(monkeypatch):
-    monkeypatch.setattr(following.time, "sleep", lambda _: None)
+    monkeypatch.setattr(watching.time, "sleep", lambda _: None)
     found = Deployment("n")
     found.sync(inventory(a100(**SMALL)))
     found.report(DONE, digest="earlier")
@@ -357,7 +357,7 @@ def test_waiting_outlasts_an_outage_and_a_half_applied_sync(monkeypatch):
                 return reading
             raise GpugenError("the server is away")
 
-        return [each.state for each in following.follow(read, warnings.append, until_end=True)]
+        return [each.state for each in watching.follow(read, warnings.append, until_end=True)]
 
     assert states(failed, working, None, done, working) == ["failed", "progressing", "done"]
     assert states(failed, failed, done) == ["failed", "failed"]

@@ -48,7 +48,7 @@ class CloudPak:
         self._headers["Authorization"] = f"Bearer {token}"
 
     def guids(self) -> dict[str, str]:
-        """By name."""
+        """Return the guid of each runtime definition, by its name."""
         return {
             item["entity"]["name"]: item["metadata"]["guid"] for item in self._request("GET", _DEFINITIONS)["resources"]
         }

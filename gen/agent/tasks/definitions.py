@@ -10,18 +10,21 @@ _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
 def is_api_shape(definition: Mapping[str, Any]) -> bool:
-    """From 4.7 a definition is an `entity` with snake_case keys; before, one flat camelCase object."""
+    """Return whether the definition is an `entity` with snake_case keys, as from 4.7.
+
+    Earlier ones are flat camelCase.
+    """
     return "entity" in definition or "launch_configuration" in definition or "display_name" in definition
 
 
 def pod_settings(entity: dict[str, Any], placement: str) -> dict[str, Any]:
-    """The part of an API-shape entity that holds `nodeAffinity` and `tolerations`."""
+    """Return the part of an API-shape entity that holds `nodeAffinity` and `tolerations`."""
     settings: dict[str, Any] = entity if placement == "entity" else entity.setdefault(placement, {})
     return settings
 
 
 def scheduling(pools: Iterable[Mapping[str, str]], tolerations: Iterable[Mapping[str, str]]) -> dict[str, Any]:
-    """`nodeAffinity` for nodes that carry any one of these sets of labels, and `tolerations`."""
+    """Return `tolerations`, and a `nodeAffinity` for the nodes that have any one of these sets of labels."""
     terms = [
         {"matchExpressions": [{"key": key, "operator": "In", "values": [value]} for key, value in labels.items()]}
         for labels in pools
@@ -32,7 +35,7 @@ def scheduling(pools: Iterable[Mapping[str, str]], tolerations: Iterable[Mapping
 def derive(
     base: Mapping[str, Any], name: str, display_name: str, scheduling: Mapping[str, Any], placement: str
 ) -> dict[str, Any]:
-    """`base` in the shape it came in, renamed and pinned by the `nodeAffinity` and `tolerations` of `scheduling`."""
+    """Return a renamed copy of `base`, in the same shape, with the `nodeAffinity` and `tolerations` of `scheduling`."""
     definition = copy.deepcopy(dict(base))
     if is_api_shape(definition):
         entity = definition.get("entity", definition)
@@ -48,7 +51,10 @@ def derive(
 
 
 def _narrowed(base: Mapping[str, Any], ours: Mapping[str, Any]) -> dict[str, Any]:
-    """Nodes that satisfy both. Terms are alternatives, so appending ours would widen the base's instead."""
+    """Return an affinity for the nodes that satisfy both.
+
+    Terms are alternatives, so appending would widen the base's.
+    """
     terms = []
     for term in ours[_REQUIRED]["nodeSelectorTerms"]:
         for theirs in base.get(_REQUIRED, {}).get("nodeSelectorTerms") or [{}]:

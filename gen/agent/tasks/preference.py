@@ -17,7 +17,7 @@ class Ambiguous(ValueError):
 
 
 def current(text: str) -> str | None:
-    """The value that is set, if any."""
+    """Return the value that is set, if any."""
     found = _find(text)
     if not found:
         return None
@@ -28,7 +28,7 @@ def current(text: str) -> str | None:
 
 
 def changed(text: str, preference: str | None) -> str:
-    """The text with this preference, or without the setting for None."""
+    """Return the text with this preference, or without the setting if it is None."""
     found = _find(text)
     if current(text) == preference:
         return text
@@ -44,7 +44,7 @@ def changed(text: str, preference: str | None) -> str:
 
 
 def _find(text: str) -> tuple[re.Match[str], re.Match[str]] | None:
-    """The setting's line, and its value within that line."""
+    """Return the setting's line, and its value within that line. Raises Ambiguous if it cannot be edited safely."""
     first = _CONTENT.search(text)
     if first and (first[0][0] in " \t{[-" or re.search(r"^(---|\.\.\.)", text[first.end() :], re.MULTILINE)):
         raise Ambiguous("it is not one unindented YAML mapping")

@@ -43,7 +43,7 @@ def _upload(name: str, rendered: Json, settings: Json, server: CloudPak, guids: 
         raise UploadFailed(f"{base} came without its launch_configuration, which only an administrator may read.")
     else:
         entity = definitions.derive(downloaded, name, settings["runtimes"][name]["displayName"], rendered, placement)
-    entity.pop("built_in", None)  # the server's to say
+    entity.pop("built_in", None)  # only the server sets this
 
     present = server.read(guids[name]) if name in guids else None
     if present and present.get("built_in"):

@@ -51,7 +51,7 @@ def refusals(desired: Desired, found: Mapping[Ref, Json | None]) -> Iterator[Rea
 
 
 def due(desired: Desired, found: Mapping[Ref, Json | None]) -> Iterator[str]:
-    """Yield what `run` would restart a scheduler for, given the state ConfigMap and the objects that are needed."""
+    """Yield each change for which `run` would restart a scheduler. `found` has the state ConfigMap and `needed`."""
     wanted = needed(desired)
     with contextlib.suppress(Refused, preference.Ambiguous):  # a run would be refused
         for path, kind in objects.edited(found.get(desired.state)).items():
@@ -61,7 +61,8 @@ def due(desired: Desired, found: Mapping[Ref, Json | None]) -> Iterator[str]:
             return
         setting = desired.documents[_FILE]["data"][SCHEDULER_KEY]["nodePreference"]
         if digest := desired.documents[_FILE].get("renderedWhole"):
-            yield from ["load its exported ConfigMap"] * (digest != _stamp(deployment))
+            if digest != _stamp(deployment):
+                yield "load its exported ConfigMap"
         elif preference.current(dig(config_map, "data", SCHEDULER_KEY) or "") != setting:
             yield f"set nodePreference to {setting}"
 

@@ -56,9 +56,9 @@ def miscounted_partitions(case: Case) -> Cause | None:
     gpus, offered = shown.gpus or (profile and profile.gpus), sum(number for _, number in shown.capacity)
     if not (model and model.partitions and gpus and offered):
         return None
-    planned = (profile and profile.modes(gpus)) or {}
-    if len(planned) == gpus:
-        total = sum(mode.devices(model.compute_dies) for mode in planned.values())
+    configured = (profile and profile.modes(gpus)) or {}
+    if len(configured) == gpus:
+        total = sum(mode.devices(model.compute_dies) for mode in configured.values())
     else:
         total = gpus * (shown.devices_per_gpu(model) or min(math.ceil(offered / gpus), model.compute_dies))
     if total > gpus and offered == total - 1:

@@ -24,7 +24,7 @@ def unhealthy_devices(case: Case) -> Cause | None:
 
 
 def unfit_for_a_pool(case: Case) -> Cause | None:
-    """Say why no pool could describe the node, whatever it offers."""
+    """Return why no pool could describe the node, whatever it offers."""
     return two_models(case.shown) or divided_by_provider(case.shown)
 
 
@@ -75,7 +75,7 @@ def unfinished_layout(case: Case) -> Cause | None:
 
 
 def untolerated_taint(case: Case) -> Cause | None:
-    """Kubernetes' own taints are left out, as it gives every DaemonSet tolerations of those."""
+    """Find a taint that keeps the device plugin off. Kubernetes gives every DaemonSet tolerations of its own taints."""
     if not case.operator or case.node.resources:
         return None
     path = "devicePlugin.devicePluginTolerations" if case.vendor is AMD else "daemonsets.tolerations"

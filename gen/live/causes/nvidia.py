@@ -33,7 +33,7 @@ def paused_plugin(case: Case) -> Cause | None:
 
 
 def unknown_layout(case: Case) -> Cause | None:
-    """Stock names are passed over, as mig-manager may generate those for the node's model."""
+    """Find a MIG config that the file lacks. Stock names are skipped, as mig-manager may generate those itself."""
     name, known = case.nvidia.config, case.operator and case.operator.mig_configs
     if not (name and known and case.node.verdict(NVIDIA) == "failed") or name in known or name.startswith("all-"):
         return None
@@ -65,7 +65,7 @@ def invalid_under_single(case: Case) -> Cause | None:
 
 
 def foreign_profile(case: Case) -> Cause | None:
-    """mig-parted empties a GPU that lacks the profile it is given, and reports success."""
+    """Find a profile that the model lacks. mig-parted then empties the GPU, and reports success."""
     config, model = _mig_config(case), case.model
     if not (config and model and (unknown := config.unknown_profiles(model))):
         return None

@@ -1,7 +1,7 @@
 """`gpugen import`: from a dump to the inventory that describes it.
 
-Each node's signs become a `Reading`, like readings become a pool, and the written inventory is then loaded as any
-other would be, to tell what `check` and the first sync will make of it.
+Each node's labels and resources give a `Reading`, and nodes with equal readings form a pool. The inventory is then
+loaded like any other, to note what `check` and the first sync will do with it.
 """
 
 from typing import NamedTuple

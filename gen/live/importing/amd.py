@@ -1,4 +1,4 @@
-"""Reads an AMD node. Its resources count logical devices, so the labeller's count and the profile outrank them."""
+"""Reads an AMD node. Its resources count logical devices, so the node labeller's count and its profile come first."""
 
 import math
 import re
@@ -76,7 +76,7 @@ class Reader:
         return GpuModel.from_entry(name, entry), entry
 
     def modes(self, gpu: GpuModel) -> tuple[Mode, ...]:
-        """The mode of each GPU."""
+        """Return the mode of each GPU."""
         if self.signs.state in (None, "success") and (modes := self.by_count(gpu) or self.by_profile(gpu)):
             return modes
         if self.signs.config and (self.profile or self.signs.state not in (None, "success")):
@@ -94,7 +94,7 @@ class Reader:
         return tuple(sorted(shown.elements()))
 
     def by_count(self, gpu: GpuModel) -> tuple[Mode, ...] | None:
-        """Return the profile's modes where the resources fall short of them, unless the node labeller denies them.
+        """Return the modes of the node's profile if its resources are only stale, and its labels do not disagree.
 
         A device plugin that was not restarted offers an earlier mode's devices, or the new ones under the earlier name.
         """
@@ -114,7 +114,7 @@ class Reader:
         return tuple(modes.values())
 
     def by_profile(self, gpu: GpuModel) -> tuple[Mode, ...] | None:
-        """What the node's profile says, if the node bears it out."""
+        """Return the modes of the node's profile, if its resources and labels agree with them."""
         if not (self.profile and self.profile.runs and (first := self.profile.runs[0][0])):
             return None
         if not (shown := self.shown(gpu)):
@@ -123,16 +123,16 @@ class Reader:
             shown = self.counted(first, gpu)  # a node that offers amd.com/gpu has one mode
         if self.signs.gpus not in (None, shown.total()):
             return None
-        if (planned := self.profile.modes(shown.total())) is None or Counter(planned.values()) - shown:
+        if (configured := self.profile.modes(shown.total())) is None or Counter(configured.values()) - shown:
             return None
-        skipped = shown - Counter(planned.values())
+        skipped = shown - Counter(configured.values())
         if len(skipped) > 1:
             self.doubt(f"Profile {self.signs.config} skips some GPUs, so which of them is in which mode is a guess.")
         others = iter(sorted(skipped.elements()))
-        return tuple(planned.get(index) or next(others) for index in range(shown.total()))
+        return tuple(configured.get(index) or next(others) for index in range(shown.total()))
 
     def shown(self, gpu: GpuModel) -> Counter[Mode]:
-        """GPUs by mode, where the node names its modes. Rounding up allows for a missing device."""
+        """Return the number of GPUs in each mode that the node names. Rounding up allows for a missing device."""
         devices = self.signs.named_modes or ({self.signs.mode: self.devices} if self.signs.mode else {})
         return Counter({mode: math.ceil(total / mode.devices(gpu.compute_dies)) for mode, total in devices.items()})
 

@@ -16,7 +16,7 @@ class Arrangement(NamedTuple):
 
 
 def arrange(totals: Mapping[Profile, int], gpus: int, geometry: Geometry) -> Arrangement | None:
-    """One way to put these instances on exactly this many GPUs, the same on each if that is possible."""
+    """Return one way to put these instances on exactly this many GPUs, the same on each if that is possible."""
     profiles = sorted(totals, reverse=True)
     choices = itertools.product(*(range(min(p.max_count, totals[p]), -1, -1) for p in profiles))
     mixes = {counts: Mix.of(dict(zip(profiles, counts, strict=True))) for counts in choices if any(counts)}
@@ -33,7 +33,10 @@ def arrange(totals: Mapping[Profile, int], gpus: int, geometry: Geometry) -> Arr
         )
 
     def ways(left: tuple[int, ...], gpus: int, first: int) -> Iterator[tuple[Mix, ...]]:
-        """Mixes come in descending order, so the next one must take some of the largest profile that is left."""
+        """Yield each way to place the instances that are left.
+
+        Mixes come in descending order, so the next one must take some of the largest profile that is left.
+        """
         if not gpus:
             yield ()
             return

@@ -26,7 +26,7 @@ class Hardware(NamedTuple):
 
 
 class Reading(NamedTuple):
-    """What one node's signs amount to."""
+    """The hardware and layout that one node's labels and resources show."""
 
     hardware: Hardware
     aliases: frozenset[str]

@@ -1,4 +1,4 @@
-"""Puts like nodes into pools."""
+"""Puts nodes with the same hardware, layout and taints into pools."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -75,7 +75,10 @@ def _readings(dump: Dump, operators: Operators, notes: Notes) -> Iterator[tuple[
 
 
 def _with_cause(reason: str, cause: Cause) -> str:
-    """Add a known cause to the reason for leaving a node out, in place of the question with which that may end."""
+    """Return the reason for leaving a node out, with its cause if that is known.
+
+    The cause replaces a closing question.
+    """
     if not cause.problem or cause.code == "StrategyMismatch":  # the reason says that itself
         return reason
     return f"{reason.rpartition('. ')[0]}. {cause}" if reason.endswith("?") else f"{reason} {cause}"
@@ -90,8 +93,10 @@ def _read(shown: Signs, operators: Operators) -> Reading | str:
     gpu, _, mig, partition, sharing, _ = reading.hardware
     if (strategy := operators.strategies[gpu.vendor] or "single") == "mixed":
         conflict = "it uses MPS" if sharing and sharing.is_mps else None
+    elif partition and not partition.uniform:
+        conflict = "it has several modes"
     else:
-        conflict = "it has several modes" if partition and not partition.uniform else mig.not_single if mig else None
+        conflict = mig.not_single if mig else None
     if conflict:
         return f"The cluster's strategy, {strategy}, cannot advertise it, as {conflict}. Is the strategy changing?"
     return reading
@@ -133,8 +138,8 @@ def _group(
             nodes=[node.name for node in nodes],
         )
     _note_membership(pool, nodes, notes)
-    planned = {pool.layout_name, pool.sharing_name, names.UNSHARED}
-    aliases = sorted({alias for _, reading in members for alias in reading.aliases} - planned)
+    generated = {pool.layout_name, pool.sharing_name, names.UNSHARED}
+    aliases = sorted({alias for _, reading in members for alias in reading.aliases} - generated)
     entry = {key: value for _, reading in members for key, value in reading.catalog_entry.items()}
     return Group(replace(pool, config_aliases=tuple(aliases)), nodes, entry)
 

@@ -1,4 +1,4 @@
-"""Tells an NVIDIA node's MIG layout from its totals and from the config that it names."""
+"""Works out an NVIDIA node's MIG layout from its totals and from the config that it names."""
 
 import math
 from collections import Counter
@@ -20,7 +20,7 @@ class Layout(NamedTuple):
     gpus: tuple[Mix | None, ...]
     doubt: str = ""
     """Empty if the GPUs are known to be laid out exactly so."""
-    belies_config: bool = False
+    contradicts_config: bool = False
 
     @property
     def mig(self) -> MigLayout | None:
@@ -35,9 +35,9 @@ class LayoutReader:
         """Return the layout and with it the number of GPUs, as under strategy single the labels count instances."""
         fewest = math.ceil(instances / profile.max_count)
         for gpus in range(fewest, min(instances, limits.GPUS_PER_NODE) + 1):
-            planned = self.planned(gpus)
+            configured = self.configured(gpus)
             even = (Mix.of({profile: instances // gpus}),) * gpus
-            for mixes in (tuple(planned.get(index) for index in range(gpus)), even):
+            for mixes in (tuple(configured.get(index) for index in range(gpus)), even):
                 layout = MigLayout(mixes)
                 is_named = mixes is not even or layout.derived_name == self.signs.config
                 if is_named and not layout.whole_gpus and layout.instances == {profile: instances}:
@@ -48,36 +48,42 @@ class LayoutReader:
             f"Under strategy single the labels count instances, not GPUs. {instances} x {profile.name} was taken to "
             f"be on {count(fewest, 'GPU')}; check that with `nvidia-smi -L`."
         )
-        is_belied = any(len(self.planned(gpus)) == gpus for gpus in range(1, limits.GPUS_PER_NODE + 1))
-        return Layout(arrangement.mixes, doubt if instances > 1 else "", is_belied)
+        is_contradicted = any(len(self.configured(gpus)) == gpus for gpus in range(1, limits.GPUS_PER_NODE + 1))
+        return Layout(arrangement.mixes, doubt if instances > 1 else "", is_contradicted)
 
     def by_totals(self, gpus: int, totals: Mapping[Profile, int], whole: int | None) -> Layout:
-        """Return a layout that gives these totals. `whole` is None if the node does not show how many GPUs are."""
-        planned = self.planned(gpus)
-        if layout := self.completed(planned, gpus, totals, whole):
+        """Return a layout that gives these totals.
+
+        `whole` is the number of whole GPUs, or None if the node does not show it.
+        """
+        configured = self.configured(gpus)
+        if layout := self.completed(configured, gpus, totals, whole):
             return layout
         if layout := self.completed({}, gpus, totals, whole):
-            return layout._replace(belies_config=True)
+            return layout._replace(contradicts_config=True)
         raise Indescribable(
             f"{Mix.of(totals)} and {count(whole or 0, 'whole GPU')} do not make {count(gpus, 'GPU')} of "
             f"{self.gpu.name}. A GPU may be missing, or in MIG mode with no instances; see `nvidia-smi -L`."
         )
 
-    def planned(self, gpus: int) -> dict[int, Mix | None]:
-        """What the config that the node names puts on each GPU, as far as that is known."""
+    def configured(self, gpus: int) -> dict[int, Mix | None]:
+        """Return what the node's config puts on each GPU, as far as that is known."""
         if self.config and (mixes := self.config.mixes(self.gpu, gpus)):
             return mixes
         stock = {names.MIG_DISABLED: None, **self.geometry.stock}
         return dict.fromkeys(range(gpus), stock[self.signs.config]) if self.signs.config in stock else {}
 
     def completed(
-        self, planned: Mapping[int, Mix | None], gpus: int, totals: Mapping[Profile, int], whole: int | None
+        self, configured: Mapping[int, Mix | None], gpus: int, totals: Mapping[Profile, int], whole: int | None
     ) -> Layout | None:
-        """The planned GPUs, with the rest of the totals on the others. None if that does not add up."""
-        known = MigLayout(tuple(planned.values()))
+        """Return the configured GPUs, with the rest of the totals spread over the others.
+
+        None if that does not add up.
+        """
+        known = MigLayout(tuple(configured.values()))
         left = Counter(totals)
         left.subtract(known.instances)
-        unlisted = gpus - len(planned)
+        unlisted = gpus - len(configured)
         if -left or (whole or 0) > known.whole_gpus + unlisted or (whole == 0 and known.whole_gpus):
             return None
         rest: tuple[Mix | None, ...] = (Mix() if whole == 0 else None,) * unlisted
@@ -89,7 +95,7 @@ class LayoutReader:
             rest = arrangement.mixes + (None,) * spare
             is_certain = arrangement.is_the_only_one and not spare and (whole is not None or unlisted == 1)
         others = iter(rest)
-        mixes = tuple(planned[index] if index in planned else next(others) for index in range(gpus))
+        mixes = tuple(configured[index] if index in configured else next(others) for index in range(gpus))
         if Mix() in mixes and set(mixes) != {Mix()}:
             raise Indescribable("Some GPUs are in MIG mode with no instances. Give them instances or turn MIG off.")
         if is_certain or MigLayout(mixes).derived_name == self.signs.config:

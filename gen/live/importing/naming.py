@@ -47,7 +47,10 @@ def _by_hardware(hardware: Hardware) -> str:
     if hardware.mig:
         profiles = list(hardware.mig.instances)
         is_balanced = hardware.gpu.stock_name(hardware.mig.uniform) == "all-balanced"
-        words.append(profiles[0].label if len(profiles) == 1 else "balanced" if is_balanced else "mig")
+        if len(profiles) == 1:
+            words.append(profiles[0].label)
+        else:
+            words.append("balanced" if is_balanced else "mig")
     if hardware.partition:
         words.append(hardware.partition.uniform.label if hardware.partition.uniform else "mixed")
     if hardware.sharing:

@@ -1,6 +1,7 @@
 """Reads an NVIDIA node: its model, its layout and how its devices are shared."""
 
 import itertools
+import math
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -125,9 +126,9 @@ class Reader:
             totals = {profile: count for name, count in signs.slices if (profile := geometry.profile(name))}
             layout = reader.by_totals(devices, totals, self.whole_gpus(devices))
         if layout.doubt:
-            is_unknown = signs.config and not reader.config and not layout.belies_config
+            is_unknown = signs.config and not reader.config and not layout.contradicts_config
             self.doubts.append(layout.doubt + (f" Add the ConfigMap that has {signs.config}." if is_unknown else ""))
-        if signs.config and (layout.belies_config or signs.state not in (None, "success")):
+        if signs.config and (layout.contradicts_config or signs.state not in (None, "success")):
             self.doubts.append(
                 f"MIG config {signs.config} has not taken effect (state: {signs.state or 'none'}). The pool has the "
                 "layout that the node shows now."
@@ -139,7 +140,7 @@ class Reader:
     def whole_gpus(self, cards: int) -> int | None:
         replicas = self.replicas.get(names.NVIDIA_GPU)
         if offered := self.offered.get(names.NVIDIA_GPU):
-            return min(-(-offered // (replicas or 1)), cards)
+            return min(math.ceil(offered / (replicas or 1)), cards)
         return 0 if replicas == 0 or (replicas is None and self.offered) else None
 
     def devices(self, layout: Layout) -> dict[str, int]:

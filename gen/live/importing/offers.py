@@ -22,7 +22,7 @@ class Inexpressible(Exception):
 
 @contextlib.contextmanager
 def taking_over(found: Object, notes: Notes) -> Iterator[None]:
-    """Note why the object is left out, or else who must let go of it."""
+    """Note why the object is left out of the inventory, or else which Application must give it up."""
     title = f"{found.kind} {qualified(found.namespace, found.name)}"
     try:
         yield

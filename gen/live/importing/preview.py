@@ -1,4 +1,4 @@
-"""Loads a draft as `check` would, and notes what its first sync will do that its reader would not expect."""
+"""Loads a draft as `check` would, and notes anything surprising that its first sync will do."""
 
 from collections.abc import Mapping
 from dataclasses import replace

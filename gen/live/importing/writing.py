@@ -68,12 +68,15 @@ def _comments(notes: Iterable[str], indent: str) -> Iterator[str]:
 
 
 def _entry(key: str, value: Any, indent: str) -> Iterator[str]:
-    """On one line if it is short and simple; otherwise a line for each item."""
+    """Yield a key's lines: one if the value is short and simple, or else one for each item."""
     start, inner = f"{indent}{_inline(key)}:", indent + "  "
     line = f"{start} {_inline(value)}"
-    items = value.values() if isinstance(value, Mapping) else value if isinstance(value, list) else None
-    is_simple = indent and not any(isinstance(item, Mapping | list) or _is_range(item) for item in items or ())
-    if items is None or (is_simple and len(line) <= _WIDTH):
+    if not isinstance(value, Mapping | list):
+        yield line
+        return
+    items = value.values() if isinstance(value, Mapping) else value
+    is_simple = indent and not any(isinstance(item, Mapping | list) or _is_range(item) for item in items)
+    if is_simple and len(line) <= _WIDTH:
         yield line
     elif isinstance(value, Mapping):
         yield start

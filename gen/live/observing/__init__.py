@@ -39,7 +39,7 @@ class Observation:
     workloads: Mapping[str, Workload]
     """Every pod that has not finished, by uid. One without a `node` is pending."""
     budgets: Mapping[str, Sequence[Budget]]
-    """By a pod's uid, the disruption budgets that its eviction is held against, if any."""
+    """By a pod's uid, the disruption budgets that count for its eviction, if any."""
     unread: Sequence[Ref]
     """What the user may not read, or the dumps do not tell of. A Ref without a name is a whole kind."""
 

@@ -48,8 +48,8 @@ class Budget(NamedTuple):
 
 
 def guarding(pod: Pod, obj: Json, budgets: Sequence[Budget]) -> list[Budget]:
-    """Return those of its namespace's budgets that the pod's eviction is held against."""
-    if not budgets or pod.is_leaving or dig(obj, "status", "phase") == "Pending":
+    """Return the budgets that count for the pod's eviction, out of those in its namespace."""
+    if not budgets or pod.is_terminating or dig(obj, "status", "phase") == "Pending":
         return []
     found = [budget for budget in budgets if budget.selects(obj["metadata"].get("labels", {}))]
     if len(found) == 1 and not pod.is_ready:  # it is not among the healthy, so its leaving takes nothing away
@@ -58,7 +58,7 @@ def guarding(pod: Pod, obj: Json, budgets: Sequence[Budget]) -> list[Budget]:
 
 
 def refusal(budgets: Sequence[Budget]) -> str | None:
-    """Say why a pod that these budgets guard could not be evicted now."""
+    """Return why a pod that these budgets guard could not be evicted now."""
     match budgets:
         case [only] if not only.allowed:
             return f"disruption budget {only.name} needs {only.needed} healthy and has {only.healthy}"

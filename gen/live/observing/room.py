@@ -1,6 +1,6 @@
-"""Where a pod has a place, by Kubernetes' rules for GPU counts, selectors, node affinity and taints.
+"""Where a pod can be scheduled, by Kubernetes' rules for GPU counts, selectors, node affinity and taints.
 
-A set of nodes is an integer with one bit for each node, so that a pod is held against thousands in a few steps.
+A set of nodes is an integer with one bit for each node, so that a pod is checked against thousands in a few steps.
 """
 
 import functools
@@ -76,7 +76,7 @@ class Room:
                     by_count[count] &= ~self._bits[name]
 
     def lack(self, pod: Workload, among: Nodes | None = None) -> Lack:
-        """Return the first condition that leaves a pod without places no node."""
+        """Return why no node takes the pod: the first condition that rules out all that are left."""
         nodes = self._all if among is None else among
         for resource in pod.requests:
             if not (nodes := nodes & self._by_resource[resource]):
@@ -143,5 +143,9 @@ def _any(sets: Iterable[Nodes]) -> Nodes:
 
 def _taints(node: Node) -> tuple[Taint, ...]:
     """Return the node's taints. Those for a cordon and a dead kubelet are derived, as their controller lags."""
-    own = (taint for taint in node.taints if taint != CORDON_TAINT)
-    return (*own, *[CORDON_TAINT] * node.is_cordoned, *[_NOT_READY] * node.is_down)
+    taints = [taint for taint in node.taints if taint != CORDON_TAINT]
+    if node.is_cordoned:
+        taints.append(CORDON_TAINT)
+    if node.is_down:
+        taints.append(_NOT_READY)
+    return tuple(taints)

@@ -36,7 +36,7 @@ def _unwaived(cluster: Cluster, found: Iterable[Finding]) -> list[Finding]:
 
 
 def scope(cluster: Cluster, desired: Desired, dump: Dump, outputs: Mapping[str, smi.Output]) -> str:
-    """A sentence on how much was compared."""
+    """Return a sentence on how much was compared."""
     present = list(filter(desired.pool_of, dump.nodes.values()))
     probed = sum(not output.failure for output in outputs.values())
     parts = [count(len(present), "node")] if dump.nodes or not probed else []

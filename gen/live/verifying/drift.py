@@ -1,4 +1,4 @@
-"""Makes one finding of those about like nodes."""
+"""Helps to report drift: finds each pool's nodes, and merges equal findings about several nodes."""
 
 from collections.abc import Iterable, Iterator
 
@@ -33,5 +33,7 @@ def grouped(drifts: Iterable[tuple[str, Finding]], pool: Pool | None = None) -> 
 
 
 def layout_key(pool: Pool) -> Position:
-    """The line that says how the pool's GPUs are divided."""
-    return pool.source["mig" if pool.mig else "partition" if pool.partition else "gpusPerNode"].key
+    """Return the position of the key that says how the pool's GPUs are divided."""
+    if pool.mig:
+        return pool.source["mig"].key
+    return pool.source["partition" if pool.partition else "gpusPerNode"].key

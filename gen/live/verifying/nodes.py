@@ -67,7 +67,7 @@ def _outside_the_pools(node: Node, position: Position) -> Iterator[Finding]:
 
 
 def _drifts(node: Node, pool: Pool, sync: NextSync, desired: Desired, diagnoser: Diagnoser) -> Iterator[Finding]:
-    """Yield the node's differences. After any of the first causes, the other checks would only echo it."""
+    """Yield the node's differences. If one cause explains them all, such as a rollout, yield only that."""
     target, shown = sync.targets[node.name], signs.of(node, pool.vendor)
     cause = _in_two_pools(node, pool, desired) or _in_rollout(node, pool, target)
     cause = cause or _wrong_model(node, shown, pool, diagnoser.catalog)
@@ -76,7 +76,7 @@ def _drifts(node: Node, pool: Pool, sync: NextSync, desired: Desired, diagnoser:
     if cause:
         yield cause
         return
-    released = ownership.released(node, target.labels, target.taints)  # without what gpugen is to take back
+    released = ownership.released(node, target.labels, target.taints)  # without the edits that gpugen will undo
     yield from _labels(node, released, pool, target)
     yield from _taints(node, released, pool, target)
     yield from _removals(node, pool)
@@ -199,7 +199,7 @@ def _hardware(shown: signs.Signs, pool: Pool) -> Iterator[Finding]:
 
 
 def _nvidia(shown: signs.NvidiaSigns, pool: Pool) -> tuple[int | None, str | None]:
-    """The number of GPUs, if it can be told, and what is amiss with their layout."""
+    """Return the number of GPUs, if it can be told, and what is wrong with their layout, if anything."""
     if shown.profile == "INVALID":
         return None, "its MIG layout is invalid under strategy single"
     instances = {profile.label: count for profile, count in pool.mig.instances.items()} if pool.mig else {}

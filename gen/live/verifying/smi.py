@@ -59,7 +59,7 @@ def load(files: Iterable[tuple[str, Path]]) -> dict[str, Output]:
 
 
 def parse(text: str, source: str) -> tuple[Listing, ...]:
-    """A file may hold the output of both commands, and the prompts around them."""
+    """Return the listings in a text. It may hold the output of both commands, and the prompts around them."""
     text = _COLOUR.sub("", text)
     # Blank lines stand in for prompts and warnings, so that errors keep their line numbers.
     json = "\n".join(line if _JSON_LINE.match(line) else "" for line in text.splitlines())
@@ -119,7 +119,7 @@ def _listing(source: str, blocks: list[tuple[int, dict[str, str]]], truncation: 
 
 
 def _is_cut(values: Mapping[str, str]) -> bool:
-    """Whether the last value stops early."""
+    """Return whether the last value is cut short."""
     key, value = list(values.items())[-1]
     return not value or (key == "memory_partition" and not re.fullmatch(r"NPS[0-9]|N/A", value.upper()))
 

@@ -82,7 +82,7 @@ def _installer(dump: Dump, operators: Operators) -> _Installer | None:
 
 
 def _metric(metric: dcgm.Metric, notes: Notes) -> str | dict[str, str]:
-    """The name alone, or with what differs from gpugen's own line for it."""
+    """Return the metric's name, with its type and help where those differ from gpugen's own."""
     usual = dcgm.metric(metric.name)
     if metric.type not in dcgm.TYPES:
         notes.add(f"The exporter knows no metric type {metric.type}, so {metric.name} is now a {usual.type}.")

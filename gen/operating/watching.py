@@ -11,7 +11,7 @@ _MOST_FAILURES = 12
 
 
 def follow(read: Callable[[], Status], warn: Callable[[str], None], *, until_end: bool) -> Iterator[Status]:
-    """Yield each reading. A few that fail are passed over, as an API server restarts and a sync is not atomic."""
+    """Yield each reading. A few may fail in a row, as an API server restarts and a sync is not atomic."""
     last: Status | None = None
     failures = 0
     while True:

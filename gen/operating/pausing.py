@@ -53,7 +53,7 @@ def resume(kubectl: Kubectl, namespace: str | None) -> Iterator[str]:
         yield f"Resumed. It was paused{paused}"
     status = _status(kubectl, state)
     if since := status.decision.soaking_since:
-        # The canary's own time, so that no two clocks are compared, and no later canary is passed.
+        # Store the canary's own time, so that no two clocks are compared and a later canary still waits.
         _annotate(kubectl, state, {names.RESUMED_ANNOTATION: since.isoformat()})
         yield "Ended the canary's soak."
     if paused or since:
@@ -89,7 +89,7 @@ def _annotate(kubectl: Kubectl, state: Object, annotations: Mapping[str, str | N
 
 
 def _start_run(kubectl: Kubectl, status: Status, purpose: str) -> str:
-    """Start a Job from the CronJob. A run that may do nothing ends at once, so none may be there to see the change."""
+    """Start a Job from the CronJob, and say so. Otherwise the change would wait for the next scheduled run."""
     namespace, name = status.desired.namespace, f"gpugen-{purpose}-{secrets.token_hex(3)}"
     if status.no_schedule:
         return f"No run was started, as {status.no_schedule}. Unless one is under way, sync the Application."
