@@ -50,7 +50,7 @@ data:
     _PATIENCE = 90
     """Seconds to keep trying one request: enough for an API server to restart."""
     _WARM_UP = 10
-    """Seconds after an outage in which a refusal may only mean that the server has not loaded its roles yet."""
+    """Seconds after an outage in which a 401 or 403 may only mean that the server has not loaded its roles yet."""
     _TOKEN_ATTEMPTS = 3
     """The token may have been rotated just as it was sent."""
     _PAGE = 250
@@ -67,7 +67,7 @@ data:
 
         @property
         def is_outage(self) -> bool:
-            """Status 0 stands for no answer at all."""
+            """Whether the API server failed or did not answer. Status 0 stands for no answer."""
             return self.status == 0 or self.status >= 500
 
         @property
@@ -77,7 +77,7 @@ data:
 
 
     class LookAgain(Exception):
-        """A write that is tried only once met a passing fault. What it was decided on may be out of date by now."""
+        """A request that is tried only once met a temporary fault. The snapshot behind it may be out of date by now."""
 
 
     class Api:
@@ -94,7 +94,7 @@ data:
 
         @property
         def _connection(self) -> http.client.HTTPSConnection:
-            """Kept open, and one for each thread."""
+            """This thread's connection, which is kept open."""
             if not hasattr(self._thread, "connection"):
                 self._thread.connection = self._connect()
             connection: http.client.HTTPSConnection = self._thread.connection
@@ -184,7 +184,7 @@ data:
             return self.edit(ref.path, change, is_confirmed=True)
 
         def create(self, path: str, body: Json) -> None:
-            """Tried once: for an eviction, 429 is the answer and not a reason to retry."""
+            """POST an object, without retrying. For an eviction, 429 is the answer and no reason to try again."""
             self.before_write()
             self._send("POST", path, body, "application/json")
 
@@ -208,6 +208,7 @@ data:
                         raise LookAgain from error
 
         def _may_pass(self, error: ApiError, attempt: int) -> bool:
+            """Return whether the error may be temporary, so that the request is worth another try."""
             is_warming_up = time.monotonic() - self._last_outage < _WARM_UP
             if error.status == 401:
                 return is_warming_up or attempt <= _TOKEN_ATTEMPTS
@@ -239,7 +240,7 @@ data:
             raise ApiError(request, response.status, message, int(retry_after) if retry_after.isdigit() else 0)
 
         def _pauses(self) -> Iterator[float]:
-            """Growing pauses, with jitter so that two writers fall out of step."""
+            """Yield growing pauses until `patience` is used up. Jitter keeps two writers from retrying in step."""
             give_up = time.monotonic() + self.patience
             pause = 0.1
             while time.monotonic() < give_up:
@@ -248,7 +249,7 @@ data:
 
 
     def _explanation(content: bytes) -> str | None:
-        """A Status object's message. Its causes say more at times, such as which disruption budget refuses."""
+        """Return a Status object's message, with its causes. They may say more, such as which disruption budget refuses."""
         try:
             status = json.loads(content)
             message, causes = status["message"], [cause["message"] for cause in dig(status, "details", "causes") or ()]
@@ -256,9 +257,9 @@ data:
             return None
         return " ".join([message, *(cause for cause in causes if cause not in message)])
   "applier.py": |
-    """Apply: makes a decision's writes, and tells the observer what came of them.
+    """Makes a decision's writes, and tells the observer their results.
 
-    After a conflict nothing is written again from here: the next decision is made on the newer object.
+    A write that conflicts is not repeated here. The next decision is made on the newer object.
     """
 
     import logging
@@ -290,7 +291,10 @@ data:
             """The nodes whose target has passed its dry run."""
 
         def apply(self, actions: Sequence[Action]) -> bool:
-            """Return whether the next decision may follow at once: all were harmless edits, and all were made."""
+            """Apply the actions, and return whether the next decision may follow without a pause.
+
+            It may if all were harmless edits, and all succeeded.
+            """
             for action in actions:
                 if isinstance(action, EditObject) and not self._edit_object(action):
                     return False
@@ -326,7 +330,10 @@ data:
             return is_made
 
         def _step(self, step: Step) -> bool:
-            """Take a step at the first attempt, or not at all. Returns False if the wait has made other steps stale."""
+            """Write one step of a rollout, without retrying.
+
+            Return False after an outage, as the decision's other steps are then out of date too.
+            """
             self._runner.confirm(afresh=True)
             try:
                 if step.trial and step.before.name not in self._tried:
@@ -343,7 +350,7 @@ data:
             return True
 
         def _write(self, before: Node, after: Node, *, once: bool = False, trial: bool = False) -> bool:
-            """Return whether the write was made, and the reply shows all of it."""
+            """Patch a node. Return whether the write succeeded, and the reply shows all of it."""
             patch = merge_patch(before.to_json(), after.to_json())
             path = f"/api/v1/nodes/{before.name}"
             try:
@@ -365,7 +372,7 @@ data:
             return not lost
 
         def _evict(self, eviction: Evict) -> None:
-            """Go through the Eviction API, which obeys disruption budgets."""
+            """Evict a pod through the Eviction API, which obeys disruption budgets."""
             pod, refusal = eviction.pod, None
             body = {
                 "apiVersion": "policy/v1",
@@ -406,7 +413,10 @@ data:
 
 
     def _lost(before: Node, sent: Node, stored: Node) -> list[str]:
-        """Return what was to change, and does not stand in the reply as it was sent. What a webhook adds is its own."""
+        """Return the fields that the write should have changed, and that the reply lacks.
+
+        What a webhook adds is ignored.
+        """
         old, new, kept = (_marks(node) for node in (before, sent, stored))
         return sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key) != kept.get(key))
 
@@ -447,7 +457,7 @@ data:
 
 
     class Terminated(BaseException):
-        """SIGTERM. All progress is on the cluster, so any moment will do."""
+        """SIGTERM has arrived. All progress is stored on the cluster, so the run can stop at any point."""
 
 
     def main() -> int:
@@ -560,7 +570,7 @@ data:
         packages = [package for package in found if not any(part.startswith("..") for part in package.parts)]
         return {"-".join(("gpugen", *package.parts)): data(_ROOT / package) for package in sorted(packages)}
   "observer.py": |
-    """Observe: keeps a snapshot of the cluster up to date, with as few requests and as little memory as will do."""
+    """Keeps a snapshot of the cluster up to date, with few requests and little memory."""
 
     import contextlib
     import logging
@@ -606,9 +616,10 @@ data:
             self.history: History | None = None
 
         def snapshot(self, task_refusals: Sequence[Reason], *, with_pods: bool) -> Snapshot:
-            """Return the cluster as last listed, but with the pause, each node in a rollout and its pods read afresh.
+            """Return the cluster as last listed. The pause, each node in a rollout and that node's pods are read afresh.
 
-            Listing a large cluster is costly, so it gets a tenth of the time at most. Pods are listed only on demand.
+            Listing a large cluster is costly, so it takes at most a tenth of the run's time. All pods are listed only if
+            `with_pods` is set.
             """
             started = time.monotonic()
             if with_pods:
@@ -656,7 +667,7 @@ data:
                 self._forget(name)
 
         def store(self, obj: Json) -> None:
-            """Keep a Node. Of one that is no concern of the agent's, only what it says about GPUs is kept."""
+            """Keep a Node. Of one that the agent does not manage, only the labels about GPUs are kept."""
             node = Node.from_json(obj)
             labels = node.labels.items()
             if not self._concerns(node):
@@ -701,7 +712,7 @@ data:
                 self._forget(name)
 
         def _list_pods(self) -> None:
-            """List all pods. On a node that is no concern of the agent's, only those that hold a GPU are kept."""
+            """List all pods. On a node that the agent does not manage, only those that hold a GPU are kept."""
             concerned = {name for name, node in self.nodes.items() if self._concerns(node)}
             found: dict[str, dict[str, Pod]] = {name: {} for name in self.nodes}
             self._pods, self._shared = {}, {}
@@ -752,10 +763,10 @@ data:
             if error.status not in statuses:
                 raise
   "reporter.py": |
-    """What a run tells others: log lines for people, and the Lease `gpugen-status` for `gpugen status` and for alerts.
+    """Reports on a run: in the log for people, and on the Lease `gpugen-status` for `gpugen status` and for alerts.
 
-    A Lease is the one object whose content kube-state-metrics shows on every stack. Its holder is the cluster's
-    conditions, and it is renewed at the end of each run that succeeds.
+    A Lease is the one object whose content kube-state-metrics exports on every monitoring stack. Its `holderIdentity` lists
+    the cluster's conditions, and it is renewed at the end of each run that succeeds.
     """
 
     import contextlib
@@ -806,7 +817,7 @@ data:
 
             reasons = ((name, status.reason) for name, status in decision.nodes.items() if status.reason)
             denied = [(name, reason.message[:500]) for name, reason in reasons if reason.code == "WriteDenied"]
-            self._run["denied"] = dict(denied[:_MOST_DENIALS])  # no reader can find these out for itself
+            self._run["denied"] = dict(denied[:_MOST_DENIALS])  # `gpugen status` cannot find these by reading
             self._last, news = decision, (decision.conditions, decision.history.edited, len(denied))
             if news != self._reported or time.monotonic() - self._reported_at > _REPORT_SECONDS:
                 self._reported, self._reported_at = news, time.monotonic()
@@ -820,9 +831,11 @@ data:
             self._run |= {"ended": _now(), "result": result.code, "message": result.message[:1000]}
             self._publish(has_succeeded=has_succeeded)
 
-        def rehearsed(self, decision: Decision, nodes: dict[str, Node]) -> None:
+        def dry_run_ended(self, decision: Decision, nodes: dict[str, Node]) -> None:
             """Log what a real run would go on to do where a dry run stops."""
-            for name in decision.unfinished if not decision.refusals else ():
+            if decision.refusals:
+                return
+            for name in decision.unfinished:
                 node, status = nodes[name], decision.nodes[name]
                 assert status.target
                 change, after = status.target.change, status.target.applied_to(node)
@@ -842,7 +855,7 @@ data:
         def _faults(self, lease: Json) -> list[Reason]:
             """Return the faults that `gpugen status` cannot find by reading.
 
-            The last run's stand until this one has tried the same writes. Otherwise each run would reset the alert.
+            The last run's are repeated until this run has tried the same writes. Otherwise each run would reset the alert.
             """
             forbidden = [fault for fault in self._last.faults if fault.code == "UndoForbidden"] if self._last else []
             found = self._write_faults
@@ -883,7 +896,7 @@ data:
     def _now() -> str:
         return datetime.now(UTC).isoformat(timespec="seconds")
   "run.py": |
-    """One run: observe, decide and apply until nothing moves or time is up. The tasks come after the first edits."""
+    """One run: observe, decide and apply until nothing is left to wait for, or time is up. Tasks follow the first edits."""
 
     from collections.abc import Sequence
     from datetime import UTC, datetime
@@ -913,7 +926,7 @@ data:
             self._task_problems: list[Reason] | None = None
 
         def finish(self) -> Decision:
-            """Return the last decision, with all that else went wrong among its faults.
+            """Run to the end, and return the last decision. Failed tasks and edits are added to its faults.
 
             A dry run validates the edits, and stops where a drain would begin.
             """
@@ -932,7 +945,7 @@ data:
                     self._reporter.tried_writes(self._task_problems)
                 if is_last:
                     break
-                if not may_go_on:  # above all after a cordon, as the scheduler may be binding a pod just then
+                if not may_go_on:  # this matters most after a cordon, as the scheduler may be binding a pod
                     runner.pause()
             faults = list(self._task_problems or ())
             if unmade := [edit.ref for edit in decision.actions if isinstance(edit, EditObject)]:
@@ -940,7 +953,7 @@ data:
                 faults.append(Reason("WriteAltered", f"{problem}. Look for a controller that undoes the agent's edit."))
             self._reporter.tried_writes(faults)
             if runner.api.dry_run:
-                self._reporter.rehearsed(decision, self._observer.nodes)
+                self._reporter.dry_run_ended(decision, self._observer.nodes)
             return decision._replace(faults=[*decision.faults, *faults])
 
         def _decide(self) -> Decision:
@@ -956,7 +969,7 @@ data:
     def _edits(decision: Decision) -> Sequence[Action]:
         return [action for action in decision.actions if isinstance(action, EditObject | EditNode)]
   "runner.py": |
-    """A run's right to write: it holds the Lease, its desired state and program are the live ones, and it has time left."""
+    """Checks that a run may write: it holds the Lease, its desired state and program are current, and it has time left."""
 
     import contextlib
     import logging
@@ -981,11 +994,11 @@ data:
 
 
     class Pace(NamedTuple):
-        """In seconds."""
+        """A run's timing, in seconds."""
 
         poll: float = 1
         run_for: float = 480
-        """That of a sync hook. The Job's deadline is two minutes later, for the last writes and for pulling the image."""
+        """How long a run may last; by default, a sync hook's time. The Job's deadline is two minutes later."""
         lease: float = 20
 
 
@@ -993,7 +1006,7 @@ data:
         def __init__(
             self, api: Api, namespace: str, mounted: Mapping[str, Mapping[str, str]], pace: Pace, *, is_hook: bool
         ) -> None:
-            """`mounted` is the data of the ConfigMaps that this run has read, by name."""
+            """Prepare a run. `mounted` is the data of the ConfigMaps that it has read, by name."""
             self.api = api
             self.pace = pace
             self._is_hook = is_hook
@@ -1058,6 +1071,7 @@ data:
                 time.sleep(self.pace.poll)
 
         def _compare(self) -> None:
+            """Raise Superseded if a mounted ConfigMap has changed on the cluster."""
             for path, files in self._mounted.items():
                 if path not in self._compared or self._compared[path] != self.api.resource_version(path):
                     live = self.api.get(path)
@@ -1077,7 +1091,7 @@ data:
                     self._seen = renewal, time.monotonic()
                 expired = not all(renewal) or time.monotonic() - self._seen[1] > spec.get("leaseDurationSeconds", 0)
                 ours = spec.get("holderIdentity") == self._identity
-                # Once another runner has had a turn, what this one knows of the cluster is out of date.
+                # Never take the Lease back: after another run, this one's snapshot is out of date.
                 if ours or (self._renewed_at < 0 and expired):
                     spec["holderIdentity"] = self._identity
                     spec["leaseDurationSeconds"] = max(1, round(self.pace.lease))
@@ -1155,7 +1169,7 @@ data:
             self._headers["Authorization"] = f"Bearer {token}"
 
         def guids(self) -> dict[str, str]:
-            """By name."""
+            """Return the guid of each runtime definition, by its name."""
             return {
                 item["entity"]["name"]: item["metadata"]["guid"] for item in self._request("GET", _DEFINITIONS)["resources"]
             }
@@ -1226,18 +1240,21 @@ data:
 
 
     def is_api_shape(definition: Mapping[str, Any]) -> bool:
-        """From 4.7 a definition is an `entity` with snake_case keys; before, one flat camelCase object."""
+        """Return whether the definition is an `entity` with snake_case keys, as from 4.7.
+
+        Earlier ones are flat camelCase.
+        """
         return "entity" in definition or "launch_configuration" in definition or "display_name" in definition
 
 
     def pod_settings(entity: dict[str, Any], placement: str) -> dict[str, Any]:
-        """The part of an API-shape entity that holds `nodeAffinity` and `tolerations`."""
+        """Return the part of an API-shape entity that holds `nodeAffinity` and `tolerations`."""
         settings: dict[str, Any] = entity if placement == "entity" else entity.setdefault(placement, {})
         return settings
 
 
     def scheduling(pools: Iterable[Mapping[str, str]], tolerations: Iterable[Mapping[str, str]]) -> dict[str, Any]:
-        """`nodeAffinity` for nodes that carry any one of these sets of labels, and `tolerations`."""
+        """Return `tolerations`, and a `nodeAffinity` for the nodes that have any one of these sets of labels."""
         terms = [
             {"matchExpressions": [{"key": key, "operator": "In", "values": [value]} for key, value in labels.items()]}
             for labels in pools
@@ -1248,7 +1265,7 @@ data:
     def derive(
         base: Mapping[str, Any], name: str, display_name: str, scheduling: Mapping[str, Any], placement: str
     ) -> dict[str, Any]:
-        """`base` in the shape it came in, renamed and pinned by the `nodeAffinity` and `tolerations` of `scheduling`."""
+        """Return a renamed copy of `base`, in the same shape, with the `nodeAffinity` and `tolerations` of `scheduling`."""
         definition = copy.deepcopy(dict(base))
         if is_api_shape(definition):
             entity = definition.get("entity", definition)
@@ -1264,7 +1281,10 @@ data:
 
 
     def _narrowed(base: Mapping[str, Any], ours: Mapping[str, Any]) -> dict[str, Any]:
-        """Nodes that satisfy both. Terms are alternatives, so appending ours would widen the base's instead."""
+        """Return an affinity for the nodes that satisfy both.
+
+        Terms are alternatives, so appending would widen the base's.
+        """
         terms = []
         for term in ours[_REQUIRED]["nodeSelectorTerms"]:
             for theirs in base.get(_REQUIRED, {}).get("nodeSelectorTerms") or [{}]:
@@ -1295,7 +1315,7 @@ data:
 
 
     def current(text: str) -> str | None:
-        """The value that is set, if any."""
+        """Return the value that is set, if any."""
         found = _find(text)
         if not found:
             return None
@@ -1306,7 +1326,7 @@ data:
 
 
     def changed(text: str, preference: str | None) -> str:
-        """The text with this preference, or without the setting for None."""
+        """Return the text with this preference, or without the setting if it is None."""
         found = _find(text)
         if current(text) == preference:
             return text
@@ -1322,7 +1342,7 @@ data:
 
 
     def _find(text: str) -> tuple[re.Match[str], re.Match[str]] | None:
-        """The setting's line, and its value within that line."""
+        """Return the setting's line, and its value within that line. Raises Ambiguous if it cannot be edited safely."""
         first = _CONTENT.search(text)
         if first and (first[0][0] in " \t{[-" or re.search(r"^(---|\.\.\.)", text[first.end() :], re.MULTILINE)):
             raise Ambiguous("it is not one unindented YAML mapping")
@@ -1383,7 +1403,7 @@ data:
             raise UploadFailed(f"{base} came without its launch_configuration, which only an administrator may read.")
         else:
             entity = definitions.derive(downloaded, name, settings["runtimes"][name]["displayName"], rendered, placement)
-        entity.pop("built_in", None)  # the server's to say
+        entity.pop("built_in", None)  # only the server sets this
 
         present = server.read(guids[name]) if name in guids else None
         if present and present.get("built_in"):
@@ -1460,7 +1480,7 @@ data:
 
 
     def due(desired: Desired, found: Mapping[Ref, Json | None]) -> Iterator[str]:
-        """Yield what `run` would restart a scheduler for, given the state ConfigMap and the objects that are needed."""
+        """Yield each change for which `run` would restart a scheduler. `found` has the state ConfigMap and `needed`."""
         wanted = needed(desired)
         with contextlib.suppress(Refused, preference.Ambiguous):  # a run would be refused
             for path, kind in objects.edited(found.get(desired.state)).items():
@@ -1470,7 +1490,8 @@ data:
                 return
             setting = desired.documents[_FILE]["data"][SCHEDULER_KEY]["nodePreference"]
             if digest := desired.documents[_FILE].get("renderedWhole"):
-                yield from ["load its exported ConfigMap"] * (digest != _stamp(deployment))
+                if digest != _stamp(deployment):
+                    yield "load its exported ConfigMap"
             elif preference.current(dig(config_map, "data", SCHEDULER_KEY) or "") != setting:
                 yield f"set nodePreference to {setting}"
 
@@ -1585,7 +1606,7 @@ data:
 
 
     class EditObject(NamedTuple):
-        """Later actions rely on it, so none of them may be applied unless this one was."""
+        """An edit of an object other than a Node. If it fails, the later actions must be skipped, as they rely on it."""
 
         ref: Ref
         before: Json
@@ -1622,7 +1643,7 @@ data:
 
     Action = EditObject | EditNode | Step | Evict
   "adoption.py": |
-    """When it would do harm to give an operator gpugen's config file, because nodes name configs from before gpugen."""
+    """Refuses to point an operator at gpugen's config file if that would harm nodes that name older configs."""
 
     from collections.abc import Iterator, Sequence
 
@@ -1641,8 +1662,8 @@ data:
 
 
     def _of_file(context: Context, configs: Configs) -> Iterator[Reason]:
-        reapplies = configs.file.is_reapplied and not configs.planned.keys() <= configs.present.keys()
-        for name, nodes in configs.carriers.items():
+        reapplies = configs.file.is_reapplied and not configs.wanted.keys() <= configs.present.keys()
+        for name, nodes in configs.nodes_naming.items():
             if configs.was_in_use and name in configs.present and not reapplies:
                 continue  # nothing changes for these nodes
             if configs.will_have(name):
@@ -1652,7 +1673,7 @@ data:
 
 
     def orphaned(context: Context, configs: Configs, name: str, nodes: Sequence[Node]) -> Reason:
-        """Say that gpugen's file has no entry for a config that is in use, and what to do."""
+        """Return the refusal for a config that is in use and has no entry in gpugen's file."""
         if nodes:
             subject = f"{named('node', [node.name for node in nodes])} {by_number(nodes, 'names', 'name')}"
             otherwise = f"relabel the {by_number(nodes, 'node', 'nodes')}"
@@ -1669,13 +1690,19 @@ data:
 
 
     def _can_wait_for_drain(context: Context, configs: Configs, name: str, nodes: Sequence[Node]) -> bool:
-        """A wrong alias gets no entry. An unknown layout leaves the GPUs alone; an unknown sharing config does not."""
+        """Return whether the nodes can keep naming a missing config until they are drained.
+
+        That happens with an alias that does not match the nodes, which gets no entry. An unknown layout leaves the GPUs as
+        they are, but an unknown sharing config stops the device plugin.
+        """
         pools = map(context.desired.pool_of, nodes)
         return configs.file is not SHARING and all(pool and name in pool.aliases for pool in pools)
 
 
     def _retries_under_pods(context: Context, configs: Configs, name: str, nodes: Sequence[Node]) -> Iterator[Reason]:
-        for node in nodes if configs.file is not SHARING else ():
+        if configs.file is SHARING:
+            return
+        for node in nodes:
             if _is_unapplied(context, configs, node, name) and (busy := context.gpu_pods_on(node, configs.vendor)):
                 yield Reason(
                     "RetryUnderPod",
@@ -1685,6 +1712,7 @@ data:
 
 
     def _is_unapplied(context: Context, configs: Configs, node: Node, name: str) -> bool:
+        """Return whether the node names a layout that it does not have."""
         pool, verdict = context.desired.pool_of(node), node.verdict(configs.vendor)
         is_own = pool is not None and pool.layout == name
         # mig-manager also says `failed` of a name that it could not find, and leaves the GPUs as they were.
@@ -1694,7 +1722,7 @@ data:
             return not (pool and is_own and pool.evident and evidence.agrees(node, pool))
         return verdict == "failed" or (verdict != "success" and bool(pool and is_own and not evidence.agrees(node, pool)))
   "brakes.py": |
-    """A pause and a closed window. Each stops the start of anything disruptive, and lets harmless edits go on."""
+    """The brakes: a pause and a closed window. Each keeps anything disruptive from starting. Harmless edits go on."""
 
     from datetime import datetime
     from typing import NamedTuple
@@ -1709,7 +1737,7 @@ data:
 
     WAITING = ("OutsideWindow", "Soaking")
     HOLDS = ("Paused", "Halted", "Refused", *WAITING)
-    """The codes of a node that is not allowed to start."""
+    """The reason codes of a node whose drain is not allowed to start."""
     NO_COMMON_WINDOW = Reason(
         "NoCommonWindow",
         "the cluster's windows and those of the pools that need it are never open together. Let them overlap.",
@@ -1732,33 +1760,34 @@ data:
         def __init__(self, desired: Desired, snapshot: Snapshot, now: datetime) -> None:
             self._desired, self._snapshot, self._now = desired, snapshot, now
             self.annotations: dict[str, str] = dig(snapshot.objects.get(desired.state), "metadata", "annotations") or {}
-            """Those of the ConfigMap `gpugen-state`, through which people steer a rollout without a merge."""
+            """Those of the ConfigMap `gpugen-state`, which `gpugen pause` and `gpugen resume` set."""
             reason = self.annotations.get(names.PAUSED_ANNOTATION)
             self.pause = None if reason is None else Pause(self.annotations.get(names.PAUSED_BY_ANNOTATION, ""), reason)
             self.openings: list[datetime] = []
             """When each closed window that has been asked about opens."""
 
         def on(self, rollout: Rollout) -> Reason | None:
-            """Say why nothing disruptive may start under these settings."""
+            """Return why nothing disruptive may start under these settings."""
             if self.pause:
-                by, why = f" by {self.pause.by}" * bool(self.pause.by), f": {self.pause.reason}" * bool(self.pause.reason)
+                by = f" by {self.pause.by}" if self.pause.by else ""
+                why = f": {self.pause.reason}" if self.pause.reason else ""
                 return Reason("Paused", " ".join(f"paused{by}{why}".split()))
             if windows.is_open(rollout.windows, self._now):
                 return None
-            opening = windows.next_opening(rollout.windows, self._now)
-            self.openings += [opening] if opening else []
-            when = f", which opens on {opening:%a %Y-%m-%d at %H:%M} {opening.tzinfo}" if opening else ""
+            when = ""
+            if opening := windows.next_opening(rollout.windows, self._now):
+                self.openings.append(opening)
+                when = f", which opens on {opening:%a %Y-%m-%d at %H:%M} {opening.tzinfo}"
             return Reason("OutsideWindow", f"waiting for a window{when}")
 
         def withheld(self, vendor: Vendor) -> Withheld | None:
-            """Return a toleration that would restart drivers, or a strategy that would rename resources, if it must wait.
+            """Return the fields of an operator's patch that a brake holds back, if any.
 
-            Both the cluster's brakes count, and those of each pool that asks for the edit.
+            Those are a new toleration, which restarts drivers, and a new strategy, which renames resources. The cluster's
+            brakes count, and so do those of each pool that needs the edit.
             """
-            patch, operator = (
-                self._desired.operator_patch(vendor),
-                self._snapshot.objects.get(self._desired.operators[vendor]),
-            )
+            patch = self._desired.operator_patch(vendor)
+            operator = self._snapshot.objects.get(self._desired.operators[vendor])
             if not operator or patch.owned_in_git:
                 return None
             is_switch = strategy.changes(strategy.of(vendor, operator), patch.value(vendor.strategy_field))
@@ -1802,7 +1831,7 @@ data:
 
 
     def room(context: Context, pool: Pool) -> int | None:
-        """Return how many more canaries may start, or None if all have finished or the pool has none."""
+        """Return how many more canaries may start. None if all have finished or the pool needs none."""
         lacking = _wanted(context, pool) - len(finished(context, pool))
         if lacking <= 0:
             return None
@@ -1849,13 +1878,14 @@ data:
 
 
     def _setup(pool: Pool) -> str:
+        """Return the pool's setup as a canary's record stores it."""
         layout, mps, taints = pool.setup
         return ",".join([layout or "", mps or "", *sorted(str(taint) for taint in taints if taint.evicts)])
   "configs.py": |
-    """The MIG, sharing and DCM ConfigMaps. Argo CD creates them empty; the agent keeps every entry that is still named.
+    """The MIG, sharing and DCM ConfigMaps. Argo CD creates them empty, and the agent fills them.
 
-    An entry that something names is never changed either: DCM would repartition all its nodes at once, and mig-manager
-    would at its next start.
+    An entry that a node names is never removed or changed. DCM would repartition all its nodes at once, and mig-manager
+    would do so at its next start.
     """
 
     import copy
@@ -1898,7 +1928,7 @@ data:
             """The agent's own entries, each with the time from which a pod that starts is sure to see it."""
 
         @cached_property
-        def carriers(self) -> dict[str, list[Node]]:
+        def nodes_naming(self) -> dict[str, list[Node]]:
             """The nodes that name each config. The operator's default counts as named."""
             found: dict[str, list[Node]] = {self.default: []} if self.default else {}
             for node in self._snapshot.nodes.values():
@@ -1907,28 +1937,28 @@ data:
             return found
 
         @cached_property
-        def planned(self) -> Json:
-            """The desired entries, and one for each alias whose nodes bear out that it means their pool's layout."""
-            rendered = self.file.format.planned(self._document)
-            meanings = {alias: self._meaning(alias, nodes) for alias, nodes in self.carriers.items()}
+        def wanted(self) -> Json:
+            """The desired entries, and one for each alias whose nodes are seen to have their pool's layout."""
+            rendered = self.file.format.wanted(self._document)
+            meanings = {alias: self._meaning(alias, nodes) for alias, nodes in self.nodes_naming.items()}
             return {alias: rendered[name] for alias, name in meanings.items() if name in rendered} | rendered
 
         def will_have(self, name: str) -> bool:
-            return name in self.present or name in self.planned
+            return name in self.present or name in self.wanted
 
         def is_needed(self, earlier: Json) -> bool:
             """Return whether a node would name a missing config if the operator went back to its `earlier` file."""
-            wanted = {*self.carriers, *filter(None, (pool.labels.get(self.file.label) for pool in self._desired.pools))}
+            wanted = {*self.nodes_naming, *filter(None, (pool.labels.get(self.file.label) for pool in self._desired.pools))}
             wanted |= machines.promised(self._snapshot.objects, self.file.label)
             stock = [self.vendor.whole_layout] if earlier["before"] in self.file.built_in else []
             return not wanted <= {*earlier.get("names", ()), *stock}
 
         def edits(self, now: datetime, *, may_remove: bool) -> Iterator[EditObject]:
-            """Add the planned entries, and drop the agent's own that nothing wants or names any more."""
+            """Add the wanted entries, and drop the agent's own that nothing wants or names any more."""
             if not self._live:
                 return
             entries, times, named = dict(self.present), dict(self.added_at), self._named()
-            for name, entry in self.planned.items():
+            for name, entry in self.wanted.items():
                 if name not in entries or (name not in named and entries[name] != entry):
                     entries[name], times[name] = entry, self._visible_from(now)
                 elif self.file is MIG:
@@ -1936,9 +1966,9 @@ data:
             # Any edit makes DCM try again on a node that it has failed on, busy or not.
             verdicts = (node.verdict(self.vendor) for node in self._snapshot.nodes.values())
             if may_remove and not (self.file.is_reapplied and "failed" in verdicts):
-                # The file stands in for the vendor's own, so its stock names must go on working for any node.
+                # The file replaces the vendor's own, so its stock names must go on working for any node.
                 stock = {name for name in times if self.file.built_in and name.startswith("all-")}
-                for name in times.keys() - self.planned.keys() - named - stock:
+                for name in times.keys() - self.wanted.keys() - named - stock:
                     entries.pop(name, None)
                     del times[name]
             changes = {
@@ -1952,7 +1982,10 @@ data:
                 yield EditObject(self.ref, self._live, after, Reason("ConfigsEdited", summary))
 
         def unseen(self, name: str, pods: Sequence[Pod], now: datetime) -> Reason | None:
-            """Say what a node with these pods waits for before it can be given this name. Operators do not try twice."""
+            """Return what a node with these pods must wait for before it is labelled with this config, if anything.
+
+            An operand that cannot find a config fails, and does not try again.
+            """
             operands = [pod for pod in pods if pod.operand_of is self.vendor]
             # One that is terminating counts too: it still watches the label, and would report a failure.
             readers = [pod for pod in operands if pod.reads(self.file)]
@@ -1979,12 +2012,15 @@ data:
             return is_filtered and not any(f"0X{pci_id}10DE" in found[1].upper() for pci_id in pci_ids)
 
         def _visible_from(self, now: datetime) -> int:
-            """A pod that is told to mount the ConfigMap later finds a new entry there from its start."""
+            """Return the time from which a starting pod sees an entry that is added now.
+
+            0 if no pod mounts the file yet.
+            """
             return int(now.timestamp()) + 1 if self.was_in_use else 0
 
         def _named(self) -> set[str]:
-            """Return the configs that nodes name, will be born with, or may be set back to."""
-            named = {*self.carriers, *machines.promised(self._snapshot.objects, self.file.label)}
+            """Return the configs that nodes name now, will get from a MachineSet's template, or may be set back to."""
+            named = {*self.nodes_naming, *machines.promised(self._snapshot.objects, self.file.label)}
             for node in self._snapshot.nodes.values():
                 if self.file is SHARING and (written := node.owned.labels.get(SHARING.label)) and written.before:
                     named.add(written.before)
@@ -1993,20 +2029,21 @@ data:
             return named
 
         def _meaning(self, alias: str, nodes: Sequence[Node]) -> str | None:
-            """Return the rendered config that an alias stands for, unless one of its nodes shows otherwise."""
-            if not (vouching := [pool for pool in self._desired.pools_of(self.vendor) if alias in pool.aliases]):
+            """Return the rendered config that an alias stands for. None if one of its nodes does not match that config."""
+            if not (with_alias := [pool for pool in self._desired.pools_of(self.vendor) if alias in pool.aliases]):
                 return None
-            homes = [self._desired.pool_of(node) for node in nodes]
-            first = next((pool for pool in vouching if pool in homes), vouching[0])
-            name = first.sharing or names.UNSHARED if self.file is SHARING else first.layout
+            node_pools = [self._desired.pool_of(node) for node in nodes]
+            first = next((pool for pool in with_alias if pool in node_pools), with_alias[0])
+            name = first.layout
             if self.file is SHARING:
-                outsiders = [node for node in self._users(alias) if self._desired.pool_of(node) not in vouching]
+                name = first.sharing or names.UNSHARED
+                outsiders = [node for node in self._users(alias) if self._desired.pool_of(node) not in with_alias]
                 if not all(_is_shared_as(node, self._document.get(name or "", {})) for node in outsiders):
                     return None
-            for node, home in zip(nodes, homes, strict=True):
-                pool = home if home and home in vouching else first
+            for node, own in zip(nodes, node_pools, strict=True):
+                pool = own if own and own in with_alias else first
                 # One entry cannot be two layouts. Sharing entries may differ, in the resources that they list.
-                if not self._bears_out(node, pool) or (self.file is not SHARING and pool.layout != first.layout):
+                if not self._matches(node, pool) or (self.file is not SHARING and pool.layout != first.layout):
                     return None
             return name
 
@@ -2016,7 +2053,8 @@ data:
                 node for node in self._snapshot.nodes.values() if (node.labels.get(self.file.label) or self.default) == name
             ]
 
-        def _bears_out(self, node: Node, pool: Pool) -> bool:
+        def _matches(self, node: Node, pool: Pool) -> bool:
+            """Return whether the node already offers what the pool's config in this file would give it."""
             if self.file is not SHARING:
                 return evidence.agrees(node, pool)
             if not is_mps(pool.sharing):
@@ -2043,16 +2081,16 @@ data:
         replicas = {entry["name"]: entry["replicas"] for entry in settings.get("resources", ())}
         suffix = ".shared" if settings.get("renameByDefault") else ""
         devices = node.devices(NVIDIA).items()
-        offered = {name + suffix * (name in replicas): count * replicas.get(name, 1) for name, count in devices}
+        offered = {name + suffix if name in replicas else name: count * replicas.get(name, 1) for name, count in devices}
         return offered == node.resources_of(NVIDIA)
 
 
-    def _with_new_models(live: list[Json], planned: list[Json]) -> list[Json]:
-        """Add the GPU models that a stock name in use lacks, as that changes nothing for the others."""
-        if not all("device-filter" in row for row in (*live, *planned)):
+    def _with_new_models(live: list[Json], wanted: list[Json]) -> list[Json]:
+        """Return the live entry with rows for the GPU models that it lacks. That changes nothing for the other models."""
+        if not all("device-filter" in row for row in (*live, *wanted)):
             return live
         known = {pci_id for row in live for pci_id in row["device-filter"]}
-        rows = (row | {"device-filter": [each for each in row["device-filter"] if each not in known]} for row in planned)
+        rows = (row | {"device-filter": [each for each in row["device-filter"] if each not in known]} for row in wanted)
         return live + [row for row in rows if row["device-filter"]]
   "context.py": |
     """The inputs of one decision, and what all its parts derive from them."""
@@ -2113,7 +2151,7 @@ data:
             return pool.rollout if pool else self.desired.rollout
 
         def withheld_strategy(self, pool: Pool | None) -> Reason | None:
-            """Say why the strategy that the pool's resources rest on is not set yet."""
+            """Return why the strategy that the pool's resources depend on is not set yet, if it is not."""
             held = pool and self.withheld.get(pool.vendor)
             return held.reason if pool and held and any(f.path == pool.vendor.strategy_field for f in held.fields) else None
 
@@ -2128,7 +2166,7 @@ data:
         def seconds_since(self, moment: datetime) -> float:
             return (self.now - moment).total_seconds()
   "decide.py": |
-    """The one answer to what should happen to a cluster now. The agent applies it, and the commands report it."""
+    """Decides what should happen to a cluster now. The agent applies the decision, and the commands report it."""
 
     import hashlib
     from collections.abc import Mapping, Sequence
@@ -2163,11 +2201,11 @@ data:
         actions: Sequence[Action] = ()
         """In the order in which to apply them."""
         requeue_at: datetime | None = None
-        """When to decide again. None if there is nothing that a run could do or should stay for."""
+        """When to decide again. None if the run can end."""
         lacks_pods: bool = False
         """The snapshot lacks pods that matter. The states then assume that there are none, and there are no actions."""
         faults: Sequence[Reason] = ()
-        """What needs a person, concerns no single node, and stops nothing else."""
+        """Problems that need a person, are not about one node, and do not stop the rollout."""
         withheld: Sequence[Reason] = ()
         """The edits of operators' objects that wait for a brake."""
         pause: brakes.Pause | None = None
@@ -2182,7 +2220,7 @@ data:
 
         @property
         def problems(self) -> list[Reason]:
-            """All that needs a person, but for a stall. A mistake in a pool is told once, not for each of its nodes."""
+            """Everything that needs a person, except a stall. Nodes with the same problem share one entry."""
             nodes: dict[Reason, list[str]] = {}
             for name, status in sorted(self.nodes.items()):
                 if status.state in NEEDS_A_PERSON and status.reason:
@@ -2254,13 +2292,13 @@ data:
         on_nodes = [action for outcome in outcomes.values() for action in outcome.actions]
         are_nodes_still = not (is_moving or on_nodes or owners or any(node.rollout for node in context.in_service))
         actions: list[Action] = [] if refused else [*objects.edits(context, are_nodes_still=are_nodes_still)]
-        # Steps rest on a list of pods that is only moments old, so they come before what may be thousands of edits.
+        # Steps rely on a fresh list of pods, so they go before the harmless edits, of which there may be thousands.
         actions += sorted(on_nodes, key=lambda action: isinstance(action, EditNode))
         awaits_owners = owners and context.snapshot.watched_for < _OWNER_SECONDS
         requeue_at = None
         if actions:
             requeue_at = context.now
-        elif is_moving or awaits_owners or _can_outlast_a_soak(context, outcomes):
+        elif is_moving or awaits_owners or _soak_ends_in_time(context, outcomes):
             requeue_at = context.now + _POLL
         manual = [pool for pool in context.desired.pools if pool.rollout.soak is None and context.changing[pool]]
         return Decision(
@@ -2276,8 +2314,8 @@ data:
         )
 
 
-    def _can_outlast_a_soak(context: Context, outcomes: Mapping[str, Outcome]) -> bool:
-        """Return whether nodes wait for a timed soak that ends before the run has to."""
+    def _soak_ends_in_time(context: Context, outcomes: Mapping[str, Outcome]) -> bool:
+        """Return whether nodes wait for a timed soak that ends before the run does."""
         deadline = context.now + timedelta(seconds=context.snapshot.can_wait_for)
         for pool in context.desired.pools:
             reasons = (outcomes[name].status.reason for name in context.changing[pool])
@@ -2328,7 +2366,7 @@ data:
 
 
     def _with_history(context: Context, decision: Decision) -> Decision:
-        """Count the time for which work was allowed, and no node has finished."""
+        """Return the decision with its history: how long drains have been allowed without a node finishing."""
         statuses = {name: decision.nodes[name] for name in decision.unfinished}
         # While there are drains to do, a node elsewhere that is not ready for a moment is no progress.
         changing = {name: context.targets[name].change for nodes in context.changing.values() for name in nodes}
@@ -2540,7 +2578,7 @@ data:
 
         @cached_property
         def digest(self) -> str:
-            """What tells this desired state from any other. An overlay gives the same as its ConfigMaps."""
+            """A short hash of the desired state. An overlay's files and the ConfigMaps built from them give the same."""
             # An overlay also has files that are only for people. A digest in agent.json covers further members.
             keys = (key for key in self.documents if key.startswith(("agent.", "nodes.", "configs.", "patches.")))
             return members_digest({key: self.documents[key] for key in keys})[:12]
@@ -2609,7 +2647,7 @@ data:
 
 
     def _early_patch(manifest: Json, settings: Json) -> Patch:
-        """Read a patch as gpugen 0.1 wrote it, a partial manifest. `plan` meets such overlays in git."""
+        """Read a patch as gpugen 0.1 wrote it, a partial manifest. `plan` finds those in git, and `status` on clusters."""
         kind, fields = manifest["kind"], []
         vendor = next((vendor for vendor in VENDORS.values() if kind in vendor.operator_kind), None)
         for path, value in leaves(manifest["spec"], ("spec",)).items():
@@ -2618,7 +2656,9 @@ data:
                 taints = [toleration for toleration in value if toleration not in built_in]
                 fields.append(Field(path, {"taints": taints, "builtIn": built_in}, "tolerate"))
             else:
-                how = "append" if isinstance(value, list) else "default" if path[-1] == "image" else "set"
+                how = "default" if path[-1] == "image" else "set"
+                if isinstance(value, list):
+                    how = "append"
                 is_permanent = path[-1] == "default" or (vendor and path == vendor.strategy_field)
                 fields.append(Field(path, value, how, not is_permanent))
         ref = Ref(
@@ -2804,11 +2844,13 @@ data:
                 devices = spec.get("devices") or ()
                 is_dynamic = spec.get("sharedCounters") or any(device.get("consumesCounters") for device in devices)
                 types = {dig(device, "attributes", "type", "string") for device in devices}
-                kind = "dynamic" if is_dynamic else "divided" if types & {"mig", "amdgpu-partition"} else "whole"
+                kind = "divided" if types & {"mig", "amdgpu-partition"} else "whole"
+                if is_dynamic:
+                    kind = "dynamic"
                 found[node] = max(kind, found.get(node, kind), key=_KINDS.index)
         return found
   "drain.py": |
-    """Which pods a change would harm, and asking them to leave."""
+    """Finds the pods that a change would harm, and evicts them."""
 
     from collections.abc import Sequence
 
@@ -2821,7 +2863,7 @@ data:
 
     _RETRY_SECONDS = 5
     _TRIAL_SECONDS = 60
-    """How long the answer to a trial eviction is believed."""
+    """How long the answer to a dry-run eviction stays valid."""
     _KILL_SECONDS = 60
     """How long a kubelet may need beyond a pod's grace period."""
 
@@ -2852,22 +2894,22 @@ data:
 
 
     def are_about_to_go(context: Context, target: Target, pods: Sequence[Pod]) -> bool:
-        """Return whether each pod is within its grace period, or is still to be asked. No drain times out just then."""
+        """Return whether each pod is within its grace period, or is yet to be evicted. A drain does not time out then."""
         unasked = [
             pod for pod in movable(context.settings(target.governed_by), pods) if pod.uid not in context.snapshot.evictions
         ]
         now = context.now.timestamp()
-        return all(now < pod.leaves_by + _KILL_SECONDS if pod.is_leaving else pod in unasked for pod in pods)
+        return all(now < pod.grace_ends + _KILL_SECONDS if pod.is_terminating else pod in unasked for pod in pods)
 
 
     def described(context: Context, pods: Sequence[Pod]) -> Reason:
-        """Name the pods in the way, and why any of them cannot be evicted."""
+        """Return a reason that names the pods in the way, and says why any of them cannot be evicted."""
         code, phrases = "PodsRunning", []
         for pod in pods:
             answer = context.snapshot.evictions.get(pod.uid)
             if pod.is_tied_to_node:
                 code, note = "PodUnevictable", " (a DaemonSet's or a static pod, which eviction cannot move)"
-            elif answer and answer.refusal and not pod.is_leaving:
+            elif answer and answer.refusal and not pod.is_terminating:
                 code, note = "EvictionRefused", f" (not evicted: {answer.refusal})"
             else:
                 note = ""
@@ -2875,8 +2917,8 @@ data:
         return Reason(code, named("pod", phrases))
 
 
-    def ignoring(pods: Sequence[Pod]) -> Reason:
-        """Name the workloads whose pods are scheduled through a cordon."""
+    def cordon_ignored(pods: Sequence[Pod]) -> Reason:
+        """Return a reason that names the workloads whose pods tolerate the cordon."""
         workloads = sorted({f"{pod.owner} in namespace {pod.namespace}" if pod.owner else f"pod {pod}" for pod in pods})
         problem = by_number(workloads, "tolerates the cordon, so its pods", "tolerate the cordon, so their pods")
         cure = f"Narrow that toleration, or stop the {by_number(workloads, 'workload', 'workloads')}."
@@ -2884,20 +2926,20 @@ data:
 
 
     def evictions(context: Context, pods: Sequence[Pod]) -> list[Evict]:
-        """Return an eviction for each pod that is not leaving, unless one was refused a moment ago."""
+        """Return an eviction for each pod that is not terminating, unless one was refused a moment ago."""
 
         def is_due(pod: Pod) -> bool:
             answer = context.snapshot.evictions.get(pod.uid)
             return not (answer and answer.refusal and context.seconds_since(answer.at) < _RETRY_SECONDS)
 
-        return [Evict(pod) for pod in pods if not pod.is_leaving and is_due(pod)]
+        return [Evict(pod) for pod in pods if not pod.is_terminating and is_due(pod)]
 
 
     def trials(context: Context, pods: Sequence[Pod]) -> list[Evict] | None:
-        """Return the trial evictions that would show whether all these pods can go, or None if they cannot."""
+        """Return the dry-run evictions still needed to show that all these pods can be evicted. None if one cannot."""
         answers = {pod.uid: context.snapshot.evictions.get(pod.uid) for pod in pods}
         recent = {uid: each for uid, each in answers.items() if each and context.seconds_since(each.at) < _TRIAL_SECONDS}
-        if any(pod.is_leaving for pod in pods) or any(answer.refusal for answer in recent.values()):
+        if any(pod.is_terminating for pod in pods) or any(answer.refusal for answer in recent.values()):
             return None
         return [Evict(pod, is_trial=True) for pod in pods if pod.uid not in recent]
   "entries.py": |
@@ -2917,32 +2959,32 @@ data:
         file: str
         section: str
 
-        def planned(self, document: Json) -> Json:
+        def wanted(self, document: Json) -> Json:
             return dict(document.get(self.section, {}))
 
         def read(self, config_map: Json) -> Json:
             try:
-                return self.planned(json.loads(config_map.get("data", {}).get(self.file, "{}")))
+                return self.wanted(json.loads(config_map.get("data", {}).get(self.file, "{}")))
             except (ValueError, TypeError, AttributeError):
                 message = f"{config_map['metadata']['name']} is no longer the JSON that the agent wrote. Undo the edit."
                 raise Refused("ConfigDamaged", message) from None
 
-        def write(self, config_map: Json, entries: Json, planned: Json) -> None:
+        def write(self, config_map: Json, entries: Json, wanted: Json) -> None:
             data = config_map.setdefault("data", {})
-            document = json.loads(data.get(self.file, "{}")) or planned
+            document = json.loads(data.get(self.file, "{}")) or wanted
             data[self.file] = json.dumps(document | {self.section: entries}, indent=2, sort_keys=True)
 
 
     class OneKeyEach:
         """Each entry is a key of the ConfigMap."""
 
-        def planned(self, document: Json) -> Json:
+        def wanted(self, document: Json) -> Json:
             return document | {names.UNSHARED: {"version": "v1"}}
 
         def read(self, config_map: Json) -> Json:
             return {name: _parsed(text) for name, text in config_map.get("data", {}).items()}
 
-        def write(self, config_map: Json, entries: Json, planned: Json) -> None:
+        def write(self, config_map: Json, entries: Json, wanted: Json) -> None:
             data, before = config_map.get("data", {}), self.read(config_map)
             config_map["data"] = {
                 name: data[name] if name in data and entry == before[name] else json.dumps(entry, indent=2)
@@ -2983,12 +3025,12 @@ data:
 
 
     def offers(node: Node, pool: Pool, *, is_shared_by_gpugen: bool) -> bool:
-        """Return whether the node offers what its pool promises. Sharing that others have set up is their business."""
+        """Return whether the node offers its pool's resources. Sharing that gpugen did not set up is ignored."""
         return agrees(node, pool) and (is_exact(node, pool.resources, pool.vendor) or not is_shared_by_gpugen)
 
 
     def compared(node: Node, pool: Pool) -> str:
-        """Say what the pool's nodes offer, and what this one does."""
+        """Return a phrase that compares the pool's resources with the node's."""
         shape = f" as {node.shape(pool.vendor)}" if node.shape(pool.vendor) else ""
         return f"{counted(pool.resources)}; it offers {counted(node.resources_of(pool.vendor))}{shape}"
 
@@ -3012,7 +3054,7 @@ data:
 
 
     def wrong_hardware(node: Node, pool: Pool) -> str | None:
-        """Say why an NVIDIA node must not get the pool's layout. mig-parted wipes a GPU that lacks a profile."""
+        """Return why an NVIDIA node must not get the pool's layout. mig-parted wipes a GPU that lacks a profile."""
         product, gpus = node.labels.get(names.PRODUCT_LABEL), node.labels.get("nvidia.com/gpu.count")
         if node.lacks_mig:
             return f"its GPUs have no MIG, but pool {pool.name} says {pool.gpu}. Correct the pool's `gpu` or its members."
@@ -3028,7 +3070,10 @@ data:
 
 
     def _spellings(resources: Mapping[str, int]) -> tuple[Mapping[str, int], ...]:
-        """Device plugins before v0.20.0 count a profile such as `1g.10gb+me` into the plain one's resource."""
+        """Return the resources as new and as old device plugins name them.
+
+        Plugins before v0.20.0 count a profile such as `1g.10gb+me` into the resource of the plain one.
+        """
         folded: Counter[str] = Counter()
         for name, count in resources.items():
             profile = _MIG_RESOURCE.fullmatch(name)
@@ -3049,13 +3094,16 @@ data:
 
 
     def _has_shape(node: Node, pool: Pool) -> bool:
-        """Compare what tells layouts with equal counts apart: one 7g slice or one whole GPU, CPX with NPS1 or NPS4."""
+        """Return whether the node's labels agree with the pool's MIG profile or AMD mode.
+
+        That tells apart layouts with equal counts: one 7g slice or one whole GPU, CPX with NPS1 or with NPS4.
+        """
         is_said_whole = names.PRODUCT_LABEL in node.labels and not (node.shape(NVIDIA) or node.mig_resources)
         if is_said_whole and pool.shape and names.NVIDIA_GPU in pool.devices:
             return False
         return node.shape(pool.vendor) in (None, re.split(r"[+-]", pool.shape or "")[0])
   "health.py": |
-    """Whether a node that has all its labels also offers what its pool promises. Only then is it up to date."""
+    """Checks that a node with all its labels also offers its pool's resources. Only then is it up to date."""
 
     from collections.abc import Sequence
 
@@ -3121,7 +3169,10 @@ data:
 
 
     def _restart_for_late_config(context: Context, node: Node, pool: Pool) -> Sequence[Evict]:
-        """Restart a mig-manager that failed because gpugen's file was still empty, if the GPUs have the layout already."""
+        """Return the eviction of a mig-manager that failed only because gpugen's file was still empty.
+
+        That is safe only if the GPUs have the layout already.
+        """
         configs = context.configs[MIG]
         if not (pool.vendor.layouts is MIG and configs.was_in_use and pool.evident and evidence.agrees(node, pool)):
             return ()
@@ -3147,7 +3198,7 @@ data:
         work: str = ""
         """A digest of the work that is left. When it changes, there has been progress."""
         stuck: float = 0
-        """For how many seconds that work was allowed, and has not changed."""
+        """For how many seconds that work has been allowed to run, and has stayed the same."""
         counted: datetime | None = None
         """Up to when `stuck` was counted. None if no work was allowed then."""
 
@@ -3156,8 +3207,8 @@ data:
             """Read it from the Lease. A damaged one is no reason to stop, as only reports depend on it."""
 
             def convert(record: Json) -> History:
-                times = (record.get(key) and records.moment(record[key]) for key in ("edited", "counted"))
-                return cls(next(times), str(record.get("work", "")), float(record.get("stuck", 0)), next(times))
+                edited, counted = (record.get(key) and records.moment(record[key]) for key in ("edited", "counted"))
+                return cls(edited, str(record.get("work", "")), float(record.get("stuck", 0)), counted)
 
             annotations = dig(lease, "metadata", "annotations") or {}
             with contextlib.suppress(Refused):
@@ -3170,7 +3221,7 @@ data:
             stuck = self.stuck + passed if work == self.work else 0
             return History(now if edits else self.edited, work, stuck, now if is_allowed else None)
   "holds.py": |
-    """Keeps a pool's drains from starting, and uncordons its nodes that were only draining."""
+    """Stops drains under a refusal, a brake, a soak or a failure, and uncordons the nodes that were only draining."""
 
     from collections.abc import Mapping
 
@@ -3222,7 +3273,7 @@ data:
 
 
     def _brake(context: Context, pool: Pool | None, outcomes: Mapping[str, Outcome]) -> Reason | None:
-        """Say why none of the pool's nodes may be drained."""
+        """Return why none of the pool's nodes may be drained."""
         if not pool:
             return context.brakes.on(context.desired.rollout)
         failed = [
@@ -3639,7 +3690,7 @@ data:
         """OpenShift Dedicated copies every edit of its MachineSet's template onto it."""
         owned: Owned = field(default_factory=Owned)
         born: str = ""
-        """The record of what gpugen's template gave it. It stands in for `owned` until the agent's first edit."""
+        """The record of what gpugen's template gave it. It is used as `owned` until the agent's first edit."""
         progress: Progress | None = None
         wait: Wait | None = None
         canary: Canary | None = None
@@ -3751,7 +3802,7 @@ data:
             return self.labels.get(vendor.layouts.label) or None
 
         def verdict(self, vendor: Vendor) -> str | None:
-            """Return the operator's word on the last layout that it tried, which need not be the one the node names."""
+            """Return the operator's state label. It is about the last layout tried, which may not be the one named now."""
             state = self.labels.get(vendor.state_label)
             return "failed" if state == "failure" else state
 
@@ -3814,14 +3865,20 @@ data:
 
 
     def _is_updating(annotations: Mapping[str, str]) -> bool:
-        """A node that the machine-config operator has drained looks idle, and is about to reboot."""
+        """Return whether the machine-config operator is at work on the node.
+
+        Once drained, it looks idle but will reboot.
+        """
         keys = ("state", "currentConfig", "desiredConfig", "desiredDrain", "lastAppliedDrain")
         state, current, desired, drain, drained = (annotations.get(_MACHINE_CONFIG + key, "") for key in keys)
         return state in ("Working", "Degraded") or current != desired or drain != drained or drain.startswith("drain")
 
 
     def _labels_from_machine(metadata: Json) -> tuple[str, ...]:
-        """The API server notes who wrote each field. The controller that copies a Machine's labels also names it."""
+        """Return the labels that the node's Machine wrote last, going by `managedFields`.
+
+        The controller that copies a Machine's labels is known by the Machine annotation, which it writes too.
+        """
         written = (dig(entry, "fieldsV1", "f:metadata") for entry in metadata.get("managedFields", ()))
         linking = (fields for fields in written if dig(fields, "f:annotations", f"f:{_MACHINE}") is not None)
         return tuple(key.removeprefix("f:") for fields in linking for key in fields.get("f:labels", ()))
@@ -3853,7 +3910,10 @@ data:
 
 
     def needed(desired: Desired, known: Mapping[Ref, Json | None]) -> dict[Ref, bool]:
-        """Return the objects to read, each with whether it must be readable. Those that are known may lead to more."""
+        """Return the objects to read, each with whether it must be readable.
+
+        Call it again with what was read, as one object can refer to more.
+        """
         state = desired.state
         vendors = {NVIDIA, *(pool.vendor for pool in desired.pools)}
         optional = [
@@ -3885,10 +3945,9 @@ data:
 
 
     def edits(context: Context, *, are_nodes_still: bool) -> Iterator[EditObject]:
-        """Yield the edits in the order that does no harm: config entries come before a reference to their file.
+        """Yield the edits in a safe order: config entries, references to their files, MachineSets, and then Machines.
 
-        A template comes after both, and Machines last. Config files are cleaned up only while no node is about to change,
-        as it may be given a name from them.
+        Config files are cleaned up only while no node is about to change, as it may be given a name from them.
         """
         desired, objects = context.desired, context.snapshot.objects
         state = objects.get(desired.state)
@@ -3915,7 +3974,7 @@ data:
 
 
     def unsynced_owners(context: Context) -> Iterator[Reason]:
-        """Yield a reason for each object that others own in Git and that falls short. Nodes must wait for it."""
+        """Yield a reason for each object that is `ownedInGit` and lacks part of its patch. Nodes must wait for it."""
         for ref, patch in context.desired.patches.items():
             if patch.owned_in_git and (obj := context.snapshot.objects.get(ref)) and patch.missing(obj):
                 yield Reason(
@@ -3927,6 +3986,7 @@ data:
 
 
     def withheld(context: Context) -> Iterator[Reason]:
+        """Yield a reason for each edit of an operator's object that has to wait."""
         for vendor, (fields, reason) in context.withheld.items():
             edit = f"{context.desired.operators[vendor]}: the edit of {some(fields)} would disturb running pods"
             yield reason._replace(message=f"{edit}; {reason.message}")
@@ -3965,7 +4025,9 @@ data:
         recorded = patches.recorded_fields(obj)
         held = [path for path in files.keys() & recorded if not are_nodes_still or files[path].is_needed(recorded[path])]
         # The record of a reference to a config file also notes the names that the earlier file is known to have.
-        notes = {field.path: {"names": sorted(files[field.path].carriers)} for field in patch.fields if field.path in files}
+        notes = {
+            field.path: {"names": sorted(files[field.path].nodes_naming)} for field in patch.fields if field.path in files
+        }
         after = patch.undone(patch.applied(obj, notes), held)
         after = machines.with_birth_record(after) if patch.ref.kind == machines.SETS.kind else after
         if not merge_patch(obj, after):
@@ -3973,7 +4035,7 @@ data:
         reason = Reason("ObjectEdited", patch.described(obj) or "undoing what has left the desired state")
         return EditObject(patch.ref, obj, after, reason)
   "obstacles.py": |
-    """What keeps a node from its target: it is blocked until a person acts, or it only has to wait."""
+    """Finds what keeps a node from its target: something that a person must correct, or something to wait for."""
 
     from . import dra, evidence, machinesets, names
     from .context import Context
@@ -3989,7 +4051,7 @@ data:
 
 
     def blocked(context: Context, node: Node, target: Target) -> Reason | None:
-        """Say what a person has to correct before the node is touched."""
+        """Return what a person has to correct before the node is touched."""
         if denials := context.snapshot.denials.get(node.name):
             return Reason("WriteDenied", f"{denials[0]}. Have the webhook or policy let gpugen's agent through.")
         if reason := machinesets.obstacle(context, node, target):
@@ -4002,7 +4064,7 @@ data:
             cure = "State the pool's `partition`, SPX/NPS1 to undo it."
             if evidence.shows_division(node, pool):
                 return Reason("PartitionUnstated", f"it is partitioned, and pool {pool.name} is not. {cure}")
-        if reason := _out_of_reach(context, node, target, pool):
+        if reason := _unsupported(context, node, target, pool):
             return reason
         if layout := target.new_name(node, MIG):
             if target.change.repartitions and (mismatch := evidence.wrong_hardware(node, pool)):
@@ -4016,8 +4078,8 @@ data:
         return untolerated_taint(context, node, target) or _stopped_by_repartitioning(context, node, target)
 
 
-    def _out_of_reach(context: Context, node: Node, target: Target, pool: Pool) -> Reason | None:
-        """Say why the agent could not set or verify a layout or MPS on this node, if it is due one."""
+    def _unsupported(context: Context, node: Node, target: Target, pool: Pool) -> Reason | None:
+        """Return why the agent could not set or verify the layout or MPS change that the node is due, if it could not."""
         served, is_changed = context.snapshot.dra.get(node.name), target.change.repartitions or target.change.reshares
         if not (is_changed or (served in ("divided", "dynamic") and target.new_name(node, pool.vendor.layouts))):
             return None
@@ -4041,20 +4103,22 @@ data:
 
 
     def _stopped_by_repartitioning(context: Context, node: Node, target: Target) -> Reason | None:
-        """Find a pod that the vendor's taint would stop, and without which repartitioning cannot finish.
+        """Return a reason if the vendor's taint would stop a pod that repartitioning needs.
 
-        OpenShift's own pods are left out: AMD's procedure for OpenShift changes none of them.
+        OpenShift's own pods are left out, as AMD's procedure for OpenShift changes none of them.
         """
-        for pod in context.pods_on(node) if (taint := target.repartition_taint) else ():
+        if not (taint := target.repartition_taint):
+            return None
+        for pod in context.pods_on(node):
             is_vital = (pod.is_nfd or pod.is_network_plugin) and not pod.namespace.startswith("openshift-")
-            if taint and is_vital and not (pod.is_leaving or pod.tolerates([taint])):
+            if is_vital and not (pod.is_terminating or pod.tolerates([taint])):
                 message = f"repartitioning needs the taint {taint}, which would stop its pod of {pod.owner}"
                 return Reason("TaintUntolerated", f"{message} in {pod.namespace}. Add the toleration there first.")
         return None
 
 
     def untolerated_taint(context: Context, node: Node, target: Target) -> Reason | None:
-        """Find a pod that the GPUs depend on, that a new taint would keep off, and whose tolerations are not gpugen's."""
+        """Return a reason if a new taint would keep off a pod that the GPUs need, and gpugen cannot prevent it."""
         drivers = dig(context.snapshot.objects.get(DRIVERS), "items") or () if target.vendor is NVIDIA else ()
         for taint in target.new_taints(node):
             for driver in drivers:
@@ -4065,7 +4129,7 @@ data:
                     message = f"NVIDIADriver {driver['metadata']['name']} does not tolerate {taint}."
                     return Reason("TaintUntolerated", f"{message} Add the toleration to its spec.tolerations first.")
             for pod in context.pods_on(node):
-                if pod.is_leaving or pod.tolerates([taint]):
+                if pod.is_terminating or pod.tolerates([taint]):
                     continue
                 if pod.is_nfd:  # without its labels, the operator removes its whole stack from the node
                     return Reason(
@@ -4084,7 +4148,7 @@ data:
 
 
     def withheld(context: Context, node: Node, target: Target) -> Reason | None:
-        """Say why a toleration or a strategy that the node's target needs is not in its operator's object yet."""
+        """Return why a toleration or a strategy that the node's target needs is not in its operator's object yet."""
         if withheld_taints(context, node, target):
             return context.withheld[target.vendor].reason
         return context.withheld_strategy(target.pool) if target.new_name(node, SHARING) else None
@@ -4098,14 +4162,14 @@ data:
 
 
     def awaited(context: Context, node: Node, target: Target) -> Reason | None:
-        """Say what the node waits for, apart from its turn and from being empty."""
+        """Return what the node waits for, apart from its turn and from being empty."""
         if target.change and node.maintenance:
             return node.maintenance
         if target.change and node.is_down:
             return NOT_READY
         if (taint := target.repartition_taint) in node.taints and not (node.progress and node.progress.tainted):
             return Reason("ForeignTaint", f"whoever set the taint {taint} to remove it")
-        # The agent's own edits to the operator restart its device plugins. A silent node proves nothing either way.
+        # The agent's own edits to the operator restart its device plugins. Meanwhile the node's layout is unknown.
         is_undecided = (
             target.new_name(node, target.vendor.layouts) and target.pool and evidence.is_undecided(node, target.pool)
         )
@@ -4118,7 +4182,7 @@ data:
         for taint in target.new_taints(node):
             for pod in context.pods_on(node):
                 # The operator does not replace a driver pod by itself. The drain sees to that, where it matters.
-                is_operand = pod.operand_of is target.vendor and not (pod.is_driver or pod.is_nfd or pod.is_leaving)
+                is_operand = pod.operand_of is target.vendor and not (pod.is_driver or pod.is_nfd or pod.is_terminating)
                 if is_operand and not pod.tolerates([taint]):
                     return Reason("OperandStale", f"pod {pod} to be replaced by one that tolerates {taint}")
         return None
@@ -4127,7 +4191,7 @@ data:
     def waiting_for(what: Reason) -> Reason:
         return what._replace(message=f"waiting for {what.message}")
   "ownership.py": |
-    """Sets a node's labels and taints, and records what stood there, so that only the agent's own are undone."""
+    """Sets a node's labels and taints, and records their earlier values, so that only the agent's own edits are undone."""
 
     from collections.abc import Collection, Mapping
     from dataclasses import replace
@@ -4154,7 +4218,7 @@ data:
 
 
     def released(node: Node, kept_labels: Collection[str], kept_taints: Collection[Taint]) -> Node:
-        """Return the node without the rest of what the agent wrote. What someone has changed since is theirs, and stays."""
+        """Return the node with the agent's other labels and taints undone. One that someone has changed since stays."""
         labels, owned_labels, owned_taints = dict(node.labels), dict(node.owned.labels), dict(node.owned.taints)
         for key in owned_labels.keys() - kept_labels:
             value, before = owned_labels.pop(key)
@@ -4178,7 +4242,7 @@ data:
 
 
     def described(before: Node, after: Node) -> str:
-        """Say how a node's labels and taints differ between two moments."""
+        """Return a phrase that lists how the node's labels and taints have changed."""
         was, now = before.owned, after.owned
         left = was.labels.keys() - now.labels.keys() - {*_LAYOUT_LABELS, names.SHARING_LABEL}
         kept = {key for key, written in was.taints.items() if written.before is not None} - now.taints.keys()
@@ -4245,7 +4309,7 @@ data:
             return [entry for entry in self.value if entry not in present]
 
         def lacking(self, obj: Json) -> str:
-            """Say what the object lacks of this field. Of a list, that is only the entries that are not there."""
+            """Return what the object lacks of this field. Of a list, that is only the entries that are not there."""
             if self.how == "tolerate":
                 return f"a toleration of {', '.join(map(str, self.untolerated(obj)))} in {self}"
             if self.how in _LISTS:
@@ -4296,11 +4360,11 @@ data:
             return next((field.value for field in self.fields if field.path == path), None)
 
         def missing(self, obj: Json) -> list[Field]:
-            """Return the fields in which the object falls short of the patch."""
+            """Return the fields that the object lacks, or in which it has another value."""
             return [field for field in self.fields if field.wanted(obj) != dig(obj, *field.path)]
 
         def described(self, obj: Json) -> str:
-            """Say what the object lacks."""
+            """Return what the object lacks."""
             return "; ".join(field.lacking(obj) for field in self.missing(obj))
 
         def applied(self, obj: Json, notes: Mapping[Path, Json]) -> Json:
@@ -4318,7 +4382,7 @@ data:
             return after
 
         def undone(self, obj: Json, held: Collection[Path]) -> Json:
-            """Return the object without what has left the patch. What someone has changed since is theirs, and stays.
+            """Return the object with the fields undone that are no longer in the patch. One that someone has changed stays.
 
             A `held` field stays for now, and so do the other fields of its component.
             """
@@ -4403,7 +4467,7 @@ data:
         """Those that an operand mounts."""
         started: float = 0
         is_ready: bool = True
-        leaves_by: float = 0
+        grace_ends: float = 0
         """For a pod that is terminating, when its grace period ends."""
 
         @classmethod
@@ -4434,7 +4498,7 @@ data:
                 config_maps=frozenset(filter(None, mounted)),
                 started=datetime.fromisoformat(status.get("startTime") or metadata["creationTimestamp"]).timestamp(),
                 is_ready=any(c["type"] == "Ready" and c["status"] == "True" for c in status.get("conditions", ())),
-                leaves_by=datetime.fromisoformat(deleted).timestamp() if deleted else 0,
+                grace_ends=datetime.fromisoformat(deleted).timestamp() if deleted else 0,
             )
 
         def __str__(self) -> str:
@@ -4448,8 +4512,8 @@ data:
             return bool(self.operand_of and file in self.operand_of.files and file.reader in self.app)
 
         @property
-        def is_leaving(self) -> bool:
-            return bool(self.leaves_by)
+        def is_terminating(self) -> bool:
+            return bool(self.grace_ends)
 
         @property
         def is_tied_to_node(self) -> bool:
@@ -4500,11 +4564,11 @@ data:
 
     TURN = Reason("AwaitingTurn", "waiting for its turn")
     _HEAD_START_SECONDS = 120
-    """How long busy nodes hold back for an idle one whose operator pods are still catching up."""
+    """For how long busy nodes let an idle one go first, while its operator's pods are still being replaced."""
 
 
     def outcome_of(context: Context, node: Node) -> Outcome:
-        """Decide for one node, short of starting its drain."""
+        """Decide for one node that is not in a rollout. `with_drains_started` then starts the drains."""
         target = context.targets[node.name]
         if blocked := obstacles.blocked(context, node, target):
             return Outcome(NodeStatus(State.BLOCKED, target, blocked), is_moving=False)
@@ -4516,14 +4580,14 @@ data:
         if after == node or (after.canary == node.canary and target.is_met_since_birth(node)):
             return health.outcome_of(context, node, target)
         if held := obstacles.withheld(context, node, target):
-            return Outcome(NodeStatus(State.UPDATING, target, held), _additions(context, node, target), is_moving=False)
+            return Outcome(NodeStatus(State.UPDATING, target, held), _harmless_edit(context, node, target), is_moving=False)
         if awaited := obstacles.awaited(context, node, target):
             return Outcome(NodeStatus(State.UPDATING, target, waiting_for(awaited)))
         return Outcome(NodeStatus(State.UPDATING, target), [_edit(node, after)])
 
 
     def budgets(context: Context) -> Iterator[tuple[int, list[Node]]]:
-        """Yield how many nodes may be out under each budget, with the nodes that count against it."""
+        """Yield each budget's `maxUnavailable` as a number, with the nodes that count against it."""
         shared: list[Node] = []
         for pool in context.desired.pools:
             if not pool.rollout.has_own_budget:
@@ -4542,7 +4606,7 @@ data:
         canaries = {pool: canary.room(context, pool) for pool in context.desired.pools}
         for limit, nodes in budgets(context):
             ready, room = _ready(context, nodes, outcomes), limit - sum(map(is_unavailable, nodes))
-            # A node that another controller has, or that needs a person, may keep its place for long.
+            # A node that another controller is working on, or that needs a person, may stay unavailable for long.
             stuck = [node for node in filter(is_unavailable, nodes) if not (node.rollout and outcomes[node.name].is_moving)]
             if ready and len(stuck) >= limit:
                 cause = f"{some([node.name for node in stuck])} {by_number(stuck, 'is', 'are')} unavailable"
@@ -4551,14 +4615,14 @@ data:
                 is_moving = any(node.is_out_for_maintenance and not node.has_failed_maintenance for node in stuck)
                 decided |= {node.name: outcomes[node.name].held(reason, is_moving=is_moving) for node in waiting}
             for node in admitted(context, ready, room, canaries):
-                if not outcomes[node.name].actions:  # otherwise its harmless edit comes first, and it keeps its place
+                if not outcomes[node.name].actions:  # otherwise its harmless edit comes first, and its slot is kept
                     step = rollout.start(context, node, context.targets[node.name])
                     decided[node.name] = outcomes[node.name]._replace(actions=[step])
         return decided
 
 
     def admitted(context: Context, ready: Iterable[Node], room: int, canaries: dict[Pool, int | None]) -> Iterator[Node]:
-        """Yield the nodes that may start, and count each off the canaries that its pool still lacks."""
+        """Yield the nodes that may start, up to `room`. Each canary among them is subtracted from `canaries`."""
         for node in ready:
             if room <= 0:
                 return
@@ -4581,24 +4645,24 @@ data:
 
 
     def _ready(context: Context, nodes: Sequence[Node], outcomes: Mapping[str, Outcome]) -> list[Node]:
-        """Return the nodes whose drain could start, in the order of their turns."""
+        """Return the nodes whose drain could start, in queue order."""
         pairs = [(node, outcomes[node.name]) for node in nodes if not node.maintenance]
         queue = [(node, status) for node, (status, _, is_moving) in pairs if status.state is State.QUEUED and is_moving]
         queue.sort(key=lambda pair: sort_key(pair[0], pair[1].pods))
-        # A busy node may keep its place for the whole timeout.
+        # Idle nodes go first, as a busy one may use up the budget for the whole timeout.
         only_idle = queue and not queue[0][1].pods and context.snapshot.watched_for < _HEAD_START_SECONDS
         return [node for node, status in queue if status.reason == TURN and not (status.pods and only_idle)]
 
 
     def _awaiting_drain(context: Context, node: Node, target: Target) -> Outcome:
         busy = drain.in_the_way(target, context.pods_on(node))
-        actions = _additions(context, node, target)
+        actions = _harmless_edit(context, node, target)
         if busy and node.progress and Change.from_record(node.progress.awaiting) == target.change:
-            # It stays deferred until it is idle, or the budget that made its drain time out has let go.
+            # It stays deferred until it is idle, or its disruption budgets allow the evictions.
             status = NodeStatus(State.DEFERRED, target, None, node.progress.since, busy)
             movable = drain.movable(context.settings(target.governed_by), busy)
             if tolerant := [pod for pod in movable if pod.ignores_cordon]:
-                return Outcome(status._replace(state=State.BLOCKED, reason=drain.ignoring(tolerant)), actions, False)
+                return Outcome(status._replace(state=State.BLOCKED, reason=drain.cordon_ignored(tolerant)), actions, False)
             trials = drain.trials(context, busy) if movable == busy else None
             can_evict_all = trials == []
             if not can_evict_all:
@@ -4613,13 +4677,13 @@ data:
         return Outcome(status, actions, is_moving=not (node.is_down or node.has_failed_maintenance))
 
 
-    def _additions(context: Context, node: Node, target: Target) -> list[Action]:
+    def _harmless_edit(context: Context, node: Node, target: Target) -> list[Action]:
         """Return the harmless edit that a node can have while the rest of its target has to wait."""
         harmless = target.harmless_part(node)
         if harmless.new_taints(node) and target.vendor in context.withheld:
             harmless = harmless._replace(taints=())
-        steering = [DEFERRED_TAINT] if node.progress and target.change else []
-        after = ownership.marked(node, harmless.labels, [*harmless.taints, *steering])
+        deferral = [DEFERRED_TAINT] if node.progress and target.change else []
+        after = ownership.marked(node, harmless.labels, [*harmless.taints, *deferral])
         return [_edit(node, after)] if after != node and not obstacles.awaited(context, node, harmless) else []
 
 
@@ -4726,7 +4790,7 @@ data:
 
 
     class Owned(NamedTuple):
-        """What the agent wrote on a node, and what stood there before: the annotation `gpugen/owned`."""
+        """What the agent wrote on a node, and the earlier values: the annotation `gpugen/owned`."""
 
         labels: Mapping[str, Written] = {}
         taints: Mapping[str, Written] = {}
@@ -4782,9 +4846,9 @@ data:
         seen: datetime
         """When a run last noted that it was watching."""
         uncounted: int = 0
-        """The seconds that do not count against the timeout, as no run was watching or the agent had to stand by."""
+        """The seconds that do not count against the timeout, as no run was watching or the wait was suspended."""
         tolerant: tuple[str, ...] = ()
-        """The uids of the pods in the way that tolerate the cordon. Any further one has come through it."""
+        """The uids of the pods in the way that tolerate the cordon. Any other such pod is a replacement."""
         emptied: datetime | None = None
         """When those pods were found gone."""
 
@@ -4965,7 +5029,7 @@ data:
         machinesets.refusals,
     )
   "rollout.py": |
-    """One node's way through a disruptive change: cordon, drain, relabel, verify, uncordon."""
+    """Takes one node through a disruptive change: cordon, drain, relabel, verify, uncordon."""
 
     import math
     from collections.abc import Sequence
@@ -4987,7 +5051,7 @@ data:
     from .windows import is_open
 
     _SUCCESSOR_SECONDS = 15
-    """How long a pod that tolerates the cordon may take to replace another. The scheduler backs off for ten at most."""
+    """How long the replacement of an evicted pod may take to be scheduled. The scheduler backs off for 10 s at most."""
 
 
     def start(context: Context, node: Node, target: Target) -> Step:
@@ -5010,7 +5074,7 @@ data:
             # An earlier release notes nothing, and may have begun a new wait since the last note.
             wait = node.wait if node.wait and node.wait.seen >= self._record.since else Wait(self._record.since)
             self._last_note, self._is_note_due = wait, context.seconds_since(wait.seen) >= NOTE_SECONDS
-            # A node that has timed out must not get the time back that passes until someone looks again.
+            # For a failed node all time counts. Otherwise it would be within its timeout again at the next run.
             has_failed = self._record.phase is Phase.FAILED
             self._wait_record = wait.continued(context.now, math.inf if has_failed else context.snapshot.watched_for)
             self._waited = max(0, context.seconds_since(self._record.since) - self._wait_record.uncounted)
@@ -5020,7 +5084,7 @@ data:
             self.is_unchanged = self._status.state in UNCHANGED
             """Whether nothing but a drain has happened, so that the node can simply be uncordoned."""
             if not self.is_unchanged and (postponed := obstacles.withheld_taints(context, node, self._target)):
-                self._target = self._target.postponing(node, postponed)  # it finishes, and queues for those again
+                self._target = self._target.postponing(node, postponed)  # it gets them after this rollout
 
         def next(self) -> Outcome:
             node = self._node
@@ -5035,9 +5099,10 @@ data:
                 after = replace(node, is_cordoned=True, progress=self._record._replace(cordoned=False))
                 return self._step(after, Reason("GpuCordonRestored", "cordoned again, as its change is not finished"))
             if node.maintenance and self._status.state is State.FAILED:
-                return self._fail(Reason(node.maintenance.code, f"it has failed, and awaits {node.maintenance.message}"))
+                awaited = obstacles.waiting_for(node.maintenance).message
+                return self._fail(Reason(node.maintenance.code, f"it has failed, and is {awaited}"))
             if node.maintenance:
-                return self._stand_by_for(node.maintenance)
+                return self._suspend_for(node.maintenance)
             if not self._target.change:
                 return self._verify()
             return self._drain() if self._record.phase is Phase.DRAINING else self._retarget()
@@ -5045,28 +5110,31 @@ data:
         def abandon(self, cause: Reason) -> Outcome:
             """Uncordon a node that is unchanged, once no other controller is working on it."""
             if self._node.maintenance:
-                return self._stand_by_for(self._node.maintenance)
+                return self._suspend_for(self._node.maintenance)
             event = Reason("GpuDrainAbandoned", f"uncordoned unchanged: {cause.message}")
             return Outcome(
                 self._status._replace(reason=cause), [Step(self._node, uncordoned(self._node, self._target), event)]
             )
 
         def interrupt(self, brake: Reason) -> Outcome:
-            """Uncordon a node that is unchanged. If it has had its window and is still busy, defer it too.
+            """Uncordon an unchanged node because of a brake. Defer it too, if it was busy for its whole window.
 
-            Otherwise, where a window is no longer than the timeout, the same node would take every window.
+            Otherwise, where a window is no longer than the timeout, the same node would use up every window.
             """
             settings, began = self._context.settings(self._target.governed_by), self._record.since
             is_cut_short = brake.code == "OutsideWindow" and self._status.pods and not self._node.maintenance
             earlier = began - timedelta(seconds=settings.timeout)
             if is_cut_short and is_open(settings.windows, began) and not is_open(settings.windows, earlier):
-                return self._give_up("was still busy when its window closed")
+                return self._time_out("was still busy when its window closed")
             return self.abandon(brake)
 
         # Before the node is relabelled
 
         def _retarget(self) -> Outcome:
-            """Wait for the operator to finish the old layout. Otherwise its `success` is read as the new one's."""
+            """Drain again for a new target, once the operator has finished the old layout.
+
+            Otherwise the old layout's `success` would be read as the new one's.
+            """
             node, vendor = self._node, self._target.vendor
             is_at_work = self._status.state is State.APPLYING and node.verdict(vendor) != "failed"
             if is_at_work and self._waited < vendor.work_seconds:
@@ -5082,7 +5150,7 @@ data:
             if awaited := obstacles.awaited(context, node, target):
                 return self._wait(awaited)
             if busy and not self.is_unchanged and (brake := context.brakes.on(context.settings(target.governed_by))):
-                return self._stand_by(brake, is_moving=False)  # it cannot be uncordoned, but nobody need be evicted yet
+                return self._suspend(brake, is_moving=False)  # it must stay cordoned, but its pods can stay for now
             if busy:
                 return self._empty(busy)
             if wait := self._wait_for_successors():
@@ -5099,21 +5167,24 @@ data:
             return self._relabel()
 
         def _empty(self, busy: Sequence[Pod]) -> Outcome:
-            """Evict the pods in the way or wait for them. Stop if an evicted one is replaced through the cordon."""
+            """Evict the pods in the way, or wait for them.
+
+            Stop if an evicted pod's replacement lands despite the cordon.
+            """
             context, noted = self._context, self._wait_record.tolerant
             movable = drain.movable(context.settings(self._target.governed_by), busy)
             if noted and (successors := [pod for pod in movable if pod.ignores_cordon and pod.uid not in noted]):
-                cause = drain.ignoring(successors)
+                cause = drain.cordon_ignored(successors)
                 return self._defer(Reason("GpuDrainAbandoned", cause.message)) if self.is_unchanged else self._fail(cause)
             tolerant = tuple(pod.uid for pod in busy if pod.ignores_cordon)
             if tolerant and (not noted or self._wait_record.emptied):
                 self._wait_record, self._is_note_due = self._wait_record._replace(tolerant=tolerant, emptied=None), True
-                movable = []  # until the note is stored; without it, nobody would wait for their successors
+                movable = []  # evict only once their uids are stored, or their replacements would not be waited for
             wait = self._waiting if drain.are_about_to_go(context, self._target, busy) else self._wait
             return wait(drain.described(context, busy), drain.evictions(context, movable))
 
         def _wait_for_successors(self) -> Outcome | None:
-            """Give the successor of a pod that tolerated the cordon time to land before the relabelling, not after."""
+            """Wait after evicting a pod that tolerates the cordon, so that no replacement lands after the relabel."""
             if not self._wait_record.tolerant:
                 return None
             if not (emptied := self._wait_record.emptied):
@@ -5123,7 +5194,7 @@ data:
             return self._waiting(awaited) if self._context.seconds_since(emptied) < _SUCCESSOR_SECONDS else None
 
         def _replace_driver(self, driver: Pod) -> Outcome:
-            """Evict a stale driver pod, but only one: its successor may lack the toleration too."""
+            """Evict a stale driver pod, but only once, as its replacement may lack the toleration too."""
             if not self._record.driver:
                 return self._step(self._entering(self._node, Phase.DRAINING, driver=driver.uid))
             message = f"driver pod {driver} to be replaced by one that tolerates {some(self._target.change.evicting)}"
@@ -5143,7 +5214,7 @@ data:
             )
             return self._step(after, Reason("GpuChangeStarted", f"empty; applying {change}"), if_empty=True)
 
-        # After it
+        # After the node is relabelled
 
         def _verify(self) -> Outcome:
             node, vendor = self._node, self._target.vendor
@@ -5179,11 +5250,14 @@ data:
             if not self._record.driver:
                 return None
             drivers = [pod for pod in self._context.pods_on(self._node) if pod.is_driver]
-            is_ready = any(pod.is_ready and not pod.is_leaving for pod in drivers)
+            is_ready = any(pod.is_ready and not pod.is_terminating for pod in drivers)
             return None if is_ready else Reason("DriverStale", "its driver pod to be ready")
 
         def _missing_gpus(self) -> Reason | None:
-            """Compare the resources, as only they show that the node is back. A state label may be left over."""
+            """Return what the node does not offer yet, if anything.
+
+            Only resources prove it, as a state label may be stale.
+            """
             node, pool, record = self._node, self._target.pool, self._record
             offered, sharing = node.resources_of(self._target.vendor), self._target.labels.get(SHARING.label)
             is_changed = record.repartitioning or record.resharing
@@ -5205,9 +5279,9 @@ data:
                 return self._waiting(awaited, actions)
             if not self.is_unchanged:
                 return self._fail(Reason("TimedOut", f"it waited too long for {awaited.message}"))
-            return self._give_up(f"waited too long for {awaited.message}")
+            return self._time_out(f"waited too long for {awaited.message}")
 
-        def _give_up(self, why: str) -> Outcome:
+        def _time_out(self, why: str) -> Outcome:
             message = f"uncordoned, as it {why}; it gets {self._target.change} once it is idle"
             return self._defer(Reason("GpuDrainTimedOut", message))
 
@@ -5222,10 +5296,10 @@ data:
             note = [Step(self._node, replace(self._node, wait=self._wait_record))] if self._is_note_due else []
             return Outcome(self._ongoing._replace(reason=obstacles.waiting_for(awaited)), [*note, *actions])
 
-        def _stand_by_for(self, maintenance: Reason) -> Outcome:
-            return self._stand_by(obstacles.waiting_for(maintenance), is_moving=not self._node.has_failed_maintenance)
+        def _suspend_for(self, maintenance: Reason) -> Outcome:
+            return self._suspend(obstacles.waiting_for(maintenance), is_moving=not self._node.has_failed_maintenance)
 
-        def _stand_by(self, reason: Reason, *, is_moving: bool) -> Outcome:
+        def _suspend(self, reason: Reason, *, is_moving: bool) -> Outcome:
             """Wait, and do not count the time against the timeout."""
             noted = replace(self._node, wait=self._last_note.suspended(self._context.now))
             steps = [Step(self._node, noted)] if self._is_note_due else []
@@ -5245,11 +5319,11 @@ data:
 
         @property
         def _ongoing(self) -> NodeStatus:
-            """The status of a node that is getting further. If it had failed, it is now recovering."""
+            """The status of a node that is making progress. One that had failed is reported as verifying."""
             return self._status._replace(state=State.VERIFYING) if self._status.state is State.FAILED else self._status
 
         def _entering(self, node: Node, phase: Phase, **facts: Any) -> Node:
-            """Return the node in a new phase. Each wait gets the whole timeout."""
+            """Return the node in a new phase. The timeout starts afresh."""
             record = self._record._replace(phase=phase, since=self._context.now, **facts)
             return replace(node, progress=record, wait=Wait(self._context.now))
 
@@ -5280,7 +5354,7 @@ data:
 
 
     class Answer(NamedTuple):
-        """What the API server said to an eviction, real or on trial."""
+        """What the API server said to an eviction, real or a dry run."""
 
         at: datetime
         refusal: str | None
@@ -5304,7 +5378,7 @@ data:
         history: History | None = None
         """The last decision's. Without it, the one that is stored among `objects` is used."""
         task_refusals: Sequence[Reason] = ()
-        """What the agent's tasks have against the desired state."""
+        """The reasons for which the agent's tasks refuse the desired state."""
         watched_for: float = 0
         """For how many seconds the observer has been watching the cluster."""
         can_wait_for: float = 0
@@ -5343,8 +5417,9 @@ data:
         @property
         def public(self) -> str:
             """The name under which `gpugen status` reports it."""
-            is_draining = self in (State.STOPPING_OPERANDS, State.REPLACING_DRIVER, State.DRAINING_AGAIN)
-            return "draining" if is_draining else "queued" if self is State.UPDATING else self.value
+            if self in (State.STOPPING_OPERANDS, State.REPLACING_DRIVER, State.DRAINING_AGAIN):
+                return State.DRAINING.value
+            return State.QUEUED.value if self is State.UPDATING else self.value
 
 
     S = State
@@ -5388,7 +5463,7 @@ data:
         status: NodeStatus
         actions: Sequence[Action] = ()
         is_moving: bool = True
-        """Whether it may come further within minutes, so that a run should stay for it."""
+        """Whether it may make progress within minutes, so that the run should go on."""
 
         def held(self, reason: Reason, *, is_moving: bool) -> "Outcome":
             return Outcome(self.status._replace(reason=reason), self.actions, is_moving)
@@ -5404,7 +5479,9 @@ data:
             return S.APPLYING if record.repartitioning and node.verdict(target.vendor) != "success" else S.VERIFYING
         if record.repartitioning or record.resharing:
             return S.DRAINING_AGAIN
-        return S.REPLACING_DRIVER if record.driver else S.STOPPING_OPERANDS if record.tainted else S.DRAINING
+        if record.driver:
+            return S.REPLACING_DRIVER
+        return S.STOPPING_OPERANDS if record.tainted else S.DRAINING
   "strategy.py": |
     """The rules of NVIDIA's MIG strategy and AMD's resource naming. A change renames resources on every node at once."""
 
@@ -5458,7 +5535,7 @@ data:
     def _suits(strategy: str, kinds_of_device: int, has_mps: bool) -> bool:
         return not has_mps if strategy == "mixed" else kinds_of_device <= 1
   "switching.py": |
-    """A change of strategy that some nodes are not ready for. The agent takes two steps: those nodes, then the strategy."""
+    """Changes a strategy that some nodes are not ready for, in two steps: first those nodes, then the strategy."""
 
     from dataclasses import replace
 
@@ -5474,9 +5551,9 @@ data:
 
 
     def first_step(desired: Desired, snapshot: Snapshot) -> Desired:
-        """Return the desired state to work towards now. On the way to `single`, that keeps `mixed` until all nodes suit.
+        """Return the desired state to work towards now. A change to `single` keeps `mixed` until all nodes are ready.
 
-        An inventory that states no strategy asks for `single` if the agent itself set `mixed`, so that a revert works.
+        An inventory that states no strategy means `single` if the agent itself set `mixed`, so that a revert works.
         """
         for vendor in VENDORS.values():
             patch, operator = desired.operator_patch(vendor), snapshot.objects.get(desired.operators[vendor])
@@ -5485,8 +5562,8 @@ data:
             is_reverted = strategy.unstated(desired, vendor, operator) and was_set_by_agent(vendor, operator)
             if is_reverted or patch.value(vendor.strategy_field) == "single":
                 nodes = _in_service(desired, snapshot)
-                homes = [desired.pool_of(node) for node in nodes if not strategy.suits_node("single", node, vendor)]
-                stays = bool(homes) and all(homes)
+                node_pools = [desired.pool_of(node) for node in nodes if not strategy.suits_node("single", node, vendor)]
+                stays = bool(node_pools) and all(node_pools)
                 others = [field for field in patch.fields if field.path != vendor.strategy_field]
                 field = Field(vendor.strategy_field, "mixed" if stays else "single", undo=False)
                 desired = replace(
@@ -5506,7 +5583,7 @@ data:
             return {}
 
         def is_due(node: Node) -> bool:
-            """Whether it runs MPS, or its rollout to end MPS is not over."""
+            """Return whether the node runs MPS, or its rollout to end MPS is not over."""
             is_ending = node.rollout and node.rollout.resharing and node.labels.get(SHARING.label) == names.UNSHARED
             return bool(is_ending) or not strategy.suits_node("mixed", node, NVIDIA)
 
@@ -5516,7 +5593,7 @@ data:
 
 
     def was_set_by_agent(vendor: Vendor, operator: Json) -> bool:
-        """Return whether the API server has the agent down as the writer of the operator's strategy."""
+        """Return whether the operator's `managedFields` name the agent as the writer of its strategy."""
         entries = dig(operator, "metadata", "managedFields") or ()
         owned = (entry.get("fieldsV1") for entry in entries if entry.get("manager") == names.FIELD_MANAGER)
         return any(dig(fields, *(f"f:{key}" for key in vendor.strategy_field)) is not None for fields in owned)
@@ -5528,7 +5605,7 @@ data:
 
 
     def _under_mixed(pool: Pool) -> Pool:
-        """Return a pool that suits `single` as its nodes show it under `mixed`, which allows no MPS."""
+        """Return the pool with the resources that it offers while the strategy is still `mixed`, which allows no MPS."""
         if is_mps(pool.sharing):
             labels = {key: value for key, value in pool.labels.items() if key != SHARING.label}
             return replace(pool, labels=labels, resources=pool.devices)
@@ -5586,11 +5663,14 @@ data:
 
         @property
         def toleration(self) -> dict[str, str]:
-            """Tolerates any value, so that changing the value restarts no operator pod."""
+            """A toleration of any value of the taint, so that changing the value restarts no operator pod."""
             return {"key": self.key, "operator": "Exists", "effect": self.effect}
 
         def tolerated_by(self, tolerations: Iterable[Toleration]) -> bool:
-            """A toleration with `tolerationSeconds` only delays the eviction, so it does not count."""
+            """Return whether any toleration matches.
+
+            One with `tolerationSeconds` only delays eviction, so it does not count.
+            """
             return any(
                 (toleration.get("key") or self.key) == self.key
                 and (toleration.get("effect") or self.effect) == self.effect
@@ -5609,7 +5689,7 @@ data:
 
 
     def tolerations_for(taints: Iterable[Taint]) -> list[dict[str, str]]:
-        """The tolerations that let a pod onto nodes with these taints, each once and in a fixed order."""
+        """Return the tolerations that let a pod onto nodes with these taints, each once and in a fixed order."""
         return [taint.toleration for taint in sorted({Taint(t.key, t.effect) for t in taints if t.repels})]
 
 
@@ -5640,13 +5720,13 @@ data:
 
     class Target(NamedTuple):
         pool: Pool | None
-        """None for a node that is in no pool, from which the agent withdraws."""
+        """None for a node that is in no pool, on which the agent undoes its edits."""
         vendor: Vendor
         labels: Mapping[str, str]
         taints: Sequence[Taint]
         change: Change
         governed_by: Pool | None
-        """The pool whose `rollout` and budget hold. It is `pool`, but for a node that has to end MPS first."""
+        """The pool whose `rollout` settings apply. It differs from `pool` only while the node has to end MPS first."""
 
         @property
         def repartition_taint(self) -> Taint | None:
@@ -5669,8 +5749,12 @@ data:
             return node if node.rollout else replace(node, progress=None, wait=None)
 
         def postponing(self, node: Node, taints: Collection[Taint]) -> Target:
-            """Return the target without these new taints. Where one changes the value of the agent's own, that stays."""
-            earlier = [t for t in node.taints if t.identity in {t.identity for t in taints} & node.owned.taints.keys()]
+            """Return the target without these new taints.
+
+            Where one would replace a taint of the agent's, the old one stays.
+            """
+            replaced = {taint.identity for taint in taints} & node.owned.taints.keys()
+            earlier = [taint for taint in node.taints if taint.identity in replaced]
             return self._replace(
                 taints=[*(taint for taint in self.taints if taint not in taints), *earlier],
                 change=self.change._replace(evicting=tuple(t for t in self.change.evicting if t not in taints)),
@@ -5696,7 +5780,7 @@ data:
             layout, sharing = _member_layout(node, pool, configs[vendor.layouts]), _member_sharing(node, pool, shared)
         else:
             vendor, labels, taints = VENDORS.get(node.rollout.vendor if node.rollout else "", NVIDIA), {}, ()
-            layout, sharing = _outsider_layout(node, vendor), _outsider_sharing(node, shared)
+            layout, sharing = _layout_outside_pools(node, vendor), _sharing_outside_pools(node, shared)
         labels |= {key: name for key, name in ((vendor.layouts.label, layout), (SHARING.label, sharing)) if name}
         has_layout = layout in (None, node.layout(vendor)) or (pool and evidence.has_layout(node, pool))
         present_layout = layout if has_layout else node.layout(vendor) or _UNLABELLED
@@ -5713,7 +5797,10 @@ data:
 
 
     def _member_layout(node: Node, pool: Pool, layouts: Configs) -> str | None:
-        """An AMD pool without `partition` names a layout only to make a node whole, and only through gpugen's file."""
+        """Return the layout that a pool's node should name.
+
+        An AMD pool without `partition` names one only to make a divided node whole, and only through gpugen's file.
+        """
         if layouts.file.label in pool.labels:
             return pool.layout
         is_named = layouts.is_in_use and (node.layout(pool.vendor) or evidence.shows_division(node, pool))
@@ -5729,16 +5816,19 @@ data:
         return names.UNSHARED if left_behind or shared.default else None
 
 
-    def _outsider_layout(node: Node, vendor: Vendor) -> str | None:
-        """A node that leaves its pool keeps its layout, unless the commit that broke it is being reverted."""
+    def _layout_outside_pools(node: Node, vendor: Vendor) -> str | None:
+        """Return the layout for a node in no pool: None to keep it, or the previous one if its repartitioning failed."""
         if not (node.rollout and node.is_repartitioning):
             return None
         is_broken = node.rollout.phase in (Phase.FAILED, Phase.DRAINING) or node.verdict(vendor) == "failed"
         return node.rollout.previous if is_broken else None
 
 
-    def _outsider_sharing(node: Node, shared: Configs) -> str | None:
-        """Keep the agent's sharing config if the earlier one is in no file now, as the device plugin would exit."""
+    def _sharing_outside_pools(node: Node, shared: Configs) -> str | None:
+        """Return the agent's sharing config if a node in no pool must keep it.
+
+        It must if its earlier config is in no file now, as the device plugin would exit.
+        """
         written = node.owned.labels.get(SHARING.label)
         is_orphaned = written and written.before and shared.is_in_use and not shared.will_have(written.before)
         return written.value if written and is_orphaned else None
@@ -5930,15 +6020,15 @@ data:
 
         @classmethod
         def from_json(cls, window: Json) -> Window:
-            times = (time.fromisoformat(window[key]) for key in ("from", "to"))
-            return cls(frozenset(window["days"]), next(times), next(times), _zone(window["timeZone"], window["rule"]))
+            opens, closes = time.fromisoformat(window["from"]), time.fromisoformat(window["to"])
+            return cls(frozenset(window["days"]), opens, closes, _zone(window["timeZone"], window["rule"]))
 
         def spans(self, now: datetime) -> Iterator[tuple[datetime, datetime]]:
             """Yield when it opens and closes, from yesterday until two weeks from now."""
             today = now.astimezone(self.zone).date()
             for day in (today + timedelta(days) for days in range(-1, 15)):
                 if day.weekday() in self.days:
-                    last_day = day + timedelta(self.closes <= self.opens)
+                    last_day = day if self.opens < self.closes else day + timedelta(days=1)
                     opens = self._moment(datetime.combine(day, self.opens))
                     closes = self._moment(datetime.combine(last_day, self.closes))
                     if opens < closes:
