@@ -4,7 +4,7 @@
 |---|---|
 | `yaml` that starts with `# inventories/NAME` | Save it as that file |
 | `diff` | Make this edit in `inventories/prod.yaml` |
-| `console` | Run each `$` line, and compare what it prints. `...` stands for any lines, or the rest of a line |
+| `console` | Run each `$` line, and compare what it prints. `...` stands for any lines, or any part of a line |
 """
 
 import os
@@ -62,7 +62,7 @@ def edit(diff):
 
 def compare(step, code, output):
     lines = (
-        r"(?:.*\n)*" if line == "..." else ".*".join(map(re.escape, re.split(r"\.\.\.$", line))) + r"\n"
+        r"(?:.*\n)*" if line == "..." else ".*".join(map(re.escape, re.split(r"(?<!\.)\.{3}(?!\.)", line))) + r"\n"
         for line in step.shown.splitlines() or ["..."]
     )
     assert code == step.shown.startswith(FAILURES), f"$ {step.text}\n{output}"
@@ -94,7 +94,6 @@ def prepare(monkeypatch, folder, kubeconfig=os.devnull):
         "PYTHONPATH": ROOT,
         "KUBECONFIG": kubeconfig,
         "KUBECACHEDIR": folder.parent / "kubectl-cache",
-        "GOGC": "off",  # kubectl starts sooner
         "COLUMNS": 80,
         "USER": "ada",
         "GIT_CONFIG_GLOBAL": os.devnull,

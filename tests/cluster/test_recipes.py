@@ -13,11 +13,12 @@ from tests.harness import prometheus, tools
 from tests.harness.jobs import JobPod
 from tests.harness.objects import manifest, name_of
 from tests.harness.release import Release
-from tests.harness.simulators import machines
+from tests.harness.simulators import Delays, machines
 
 pytestmark = pytest.mark.cluster
 
 NODES = [f"gpu-{number}" for number in range(1, 5)]
+POOL = {"gpugen/pool": "notebooks"}
 OVERLAY = Path("overlays/prod")
 SMALL, LARGE = {"nvidia.com/gpu": 28}, {"nvidia.com/gpu": 8}
 
@@ -29,12 +30,12 @@ class Recipe(manual.Reader):
         super().__init__(page, after=self._react)
         self.cluster, self.hosts = cluster, {}
 
-    def add_nodes(self, nodes=NODES, mig="all-1g.10gb"):
-        self.hosts |= {name: self.cluster.add_nvidia_node(name, gpus=4, mig=mig) for name in nodes}
+    def add_nodes(self, nodes=NODES, mig="all-1g.10gb", **options):
+        self.hosts |= {name: self.cluster.add_nvidia_node(name, gpus=4, mig=mig, **options) for name in nodes}
 
-    def start(self):
-        """Set up the nodes and the repository that the index describes. To save time, nothing is synced yet."""
-        self.add_nodes()
+    def start(self, labels=POOL, **options):
+        """Set up the repository that the index describes. To save a sync, the nodes get their pool's label by hand."""
+        self.add_nodes(labels=labels, **options)
         manual.Reader(manual.ROOT / "docs/README.md").follow()
         self.commit()
 
@@ -70,6 +71,7 @@ class Recipe(manual.Reader):
 def recipe(request, cluster, monkeypatch, tmp_path):
     """The page that the test is named for. The test must follow it to its end."""
     manual.prepare(monkeypatch, tmp_path, cluster.kubeconfig)
+    cluster.sim.delays = Delays(validation=0, partitioning=0, resources=0)  # other tests cover slow operators
     name = request.node.name.removeprefix("test_").replace("_", "-")
     recipe = Recipe(manual.ROOT / f"docs/recipes/{name}.md", cluster)
     yield recipe
@@ -77,7 +79,7 @@ def recipe(request, cluster, monkeypatch, tmp_path):
 
 
 def test_add_nodes(recipe, cluster):
-    recipe.start()
+    recipe.start(operands=False)
     recipe.add_nodes(["gpu-5", "gpu-6"], mig="all-disabled")
     recipe.follow()
     assert recipe.resources() == [SMALL] * 6
@@ -150,7 +152,7 @@ def test_repair_a_node(recipe, cluster):
         return [cluster.api.get("Lease", "gpugen-status", "gpugen"), *cluster.api.list("Node")]
 
     recipe.start()
-    recipe.sync()
+    cluster.argo.apply(OVERLAY)
     recipe.hosts["gpu-2"].failing.add("all-3g.40gb")
     recipe.commit("all-1g.10gb", "all-3g.40gb")
     recipe.sync(code=1)
@@ -174,7 +176,7 @@ def test_repair_a_node(recipe, cluster):
 
 
 def test_hand_a_pool_to_its_users(recipe, cluster):
-    recipe.start()
+    recipe.start(operands=False)
     cluster.api.create(manifest("Namespace", "course"))
     cluster.api.create(manifest("Namespace", "research"))
     with cluster.plane.controller("resourcequota-controller"):
@@ -187,7 +189,6 @@ def test_hand_a_pool_to_its_users(recipe, cluster):
 
 def test_revert(recipe, cluster):
     recipe.start()
-    recipe.sync()
     recipe.hosts["gpu-2"].failing.add("all-3g.40gb")
     recipe.commit("all-1g.10gb", "all-3g.40gb")
     recipe.sync(code=1)
@@ -197,9 +198,9 @@ def test_revert(recipe, cluster):
 
 
 def test_upgrade_gpugen(recipe, cluster, tmp_path):
-    recipe.add_nodes()
+    recipe.add_nodes(operands=False)
     manual.Reader(manual.ROOT / "docs/README.md").follow()
-    manual.INVENTORY.write_text(re.sub("monitoring:.*\n", "", manual.INVENTORY.read_text()))
+    manual.INVENTORY.write_text(re.sub("monitoring:.*\n", "", manual.INVENTORY.read_text()))  # 0.1 has no alerts
     done = Release(tmp_path / "released").run("render", Path.cwd() / "inventories", "-o", Path.cwd() / "overlays")
     assert done.returncode == 0, done.stderr
     recipe.do("git add . && git commit -m 'Render with 0.1' && git push")
@@ -220,17 +221,18 @@ def test_upgrade_openshift(recipe, cluster):
     recipe.commit("all-1g.10gb", "all-3g.40gb")
     hook = cluster.argo.start(OVERLAY)
     hook.wait_for("MachineConfigUpdate", "gpu-1")
+    hook.terminate()  # as when its time is up
     recipe.follow(until="openshift: 4.21")
     assert cluster.watcher.cordoned == []
 
     machine_config("Done", "rendered-a")
-    hook.finish()
+    cluster.argo.cronjob().start().finish()
     recipe.follow()
     assert recipe.resources() == [LARGE] * 4
 
 
 def test_uninstall(recipe, cluster):
-    recipe.start()
+    recipe.start(labels={})
     recipe.sync()
     recipe.do("oc apply -f overlays/argocd/applications/prod.yaml -n openshift-gitops")
     recipe.follow(until="git rm")
@@ -258,7 +260,7 @@ def test_adopt_a_cluster(recipe, cluster):
 def test_autoscale_a_pool(recipe, cluster):
     cluster.install_machine_api()
     cluster.api.create(machines.machine_set("prod-t4-1a"))
-    recipe.start()
+    recipe.start(operands=False)
     recipe.follow()
 
     node = cluster.scale_up("prod-t4-1a", model="T4")
