@@ -4,6 +4,7 @@ A write that conflicts is not repeated here. The next decision is made on the ne
 """
 
 import logging
+from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -22,6 +23,8 @@ log = logging.getLogger(__name__)
 
 _WRITERS = 4
 """Harmless edits under way at once. One at a time, a run mostly waits for the API server."""
+_MOST_REPEATS = 3
+"""An edit that has to be made this often in one run is being undone by another controller."""
 _WARNINGS = ("GpuDrainTimedOut", "GpuChangeFailed")
 
 
@@ -30,6 +33,8 @@ class Applier:
         self._runner, self._api, self._observer = runner, runner.api, observer
         self._tried: set[str] = set()
         """The nodes whose target has passed its dry run."""
+        self._made: Counter[tuple[str, Reason]] = Counter()
+        """How often each harmless edit of each node has been made."""
 
     def apply(self, actions: Sequence[Action]) -> bool:
         """Apply the actions, and return whether the next decision may follow without a pause.
@@ -52,9 +57,12 @@ class Applier:
         try:
             stored = self._api.patch(edit.ref.path, patch, edit.before["metadata"]["resourceVersion"])
         except ApiError as error:
-            if error.status not in (404, 409):
+            if error.is_denial and edit.for_node:
+                self._deny(edit.for_node, f"{edit.ref}: {error.message}")
+            elif error.status in (404, 409):
+                self._observer.read_objects()
+            else:
                 raise
-            self._observer.read_objects()
             return False
         # A removal is not compared, as the CRD may fill a default in.
         sent = {path: value for path, value in leaves(patch).items() if value is not None}
@@ -68,7 +76,14 @@ class Applier:
     def _edit_node(self, edit: EditNode) -> bool:
         if is_made := self._write(edit.before, edit.after):
             log.info("%s: %s", edit.before.name, edit.reason)
+            self._made[edit.before.name, edit.reason] += 1
+            if self._made[edit.before.name, edit.reason] == _MOST_REPEATS:
+                self._deny(edit.before.name, f"a controller keeps undoing this edit: {edit.reason.message}")
         return is_made
+
+    def _deny(self, node: str, message: str) -> None:
+        """Block the node for the rest of this run."""
+        self._observer.denials.setdefault(node, []).append(message.rstrip("."))
 
     def _step(self, step: Step) -> bool:
         """Write one step of a rollout, without retrying.
@@ -98,7 +113,7 @@ class Applier:
             stored = self._api.patch(path, patch, before.version, is_confirmed=once, once=once, trial=trial)
         except ApiError as error:
             if error.is_denial:
-                self._observer.denials.setdefault(before.name, []).append(error.message.rstrip("."))
+                self._deny(before.name, error.message)
             elif error.status in (404, 409):
                 self._observer.read_node(before.name)
             else:
@@ -109,7 +124,7 @@ class Applier:
         elif not trial:
             self._observer.store(stored)
         if lost := _lost(before, after, Node.from_json(stored)):
-            self._observer.denials.setdefault(before.name, []).append(f"a webhook does not let {some(lost)} change")
+            self._deny(before.name, f"a webhook does not let {some(lost)} change")
         return not lost
 
     def _evict(self, eviction: Evict) -> None:

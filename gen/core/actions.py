@@ -16,6 +16,8 @@ class EditObject(NamedTuple):
     before: Json
     after: Json
     reason: Reason | None = None
+    for_node: str = ""
+    """The one node that relies on it, if so. A webhook that denies the edit then blocks that node alone."""
 
 
 class EditNode(NamedTuple):

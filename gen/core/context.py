@@ -24,9 +24,9 @@ class Context:
         self.desired, self.snapshot, self.now = desired, snapshot, now
         self.history = snapshot.history or History.on(snapshot.objects.get(desired.status))
         self.configs = configs.of(desired, snapshot)
-        self.nodes = [node for node in snapshot.nodes.values() if not node.unreadable]
-        self.in_service = [node for node in self.nodes if node.name not in desired.out_of_service]
         self.machines = machines.by_name(snapshot.objects)
+        self.nodes = [machines.noting_deletion(n, self.machines) for n in snapshot.nodes.values() if not n.unreadable]
+        self.in_service = [node for node in self.nodes if node.name not in desired.out_of_service]
         self.ending_mps = switching.ending_mps(desired, snapshot)
         self.targets = {node.name: target_of(node, desired.pool_of(node), self.configs) for node in self.nodes}
         self.targets |= self.ending_mps

@@ -6,6 +6,7 @@ the Machine stays on the Node, and is then free to change.
 
 import copy
 from collections.abc import Mapping
+from dataclasses import replace
 
 from . import names, patches, records
 from .documents import Json, dig, put
@@ -40,6 +41,12 @@ def by_name(objects: Mapping[Ref, Json | None]) -> dict[str, Json]:
     """Return the Machines, if they were listed. One that has been edited since stands under its own Ref."""
     listed = {machine["metadata"]["name"]: machine for machine in dig(objects.get(MACHINES), "items") or ()}
     return {name: objects.get(MACHINES._replace(name=name)) or machine for name, machine in listed.items()}
+
+
+def noting_deletion(node: Node, machines: Mapping[str, Json]) -> Node:
+    """Return the node, marked if its Machine is being deleted."""
+    is_deleted = node.machine in machines and "deletionTimestamp" in machines[node.machine]["metadata"]
+    return replace(node, is_machine_deleted=True) if is_deleted else node
 
 
 def set_of(machine: Json) -> str | None:

@@ -115,11 +115,12 @@ def unpinning(context: Context) -> Iterator[EditObject]:
     """
     for node in context.in_service if context.machines else ():
         target = context.targets[node.name]
-        if (machine := context.machines.get(node.machine)) and not target.is_met_since_birth(node):
+        is_due = not (target.is_met_since_birth(node) or node.name in context.snapshot.denials)
+        if is_due and (machine := context.machines.get(node.machine)):
             pins = [machines.born_with(machine)]
             if _is_of_a_set(context, node) and not _of_another_set(context, node):
                 pins.append(machines.written_back(machine, node, target.applied_to(node)))
-            yield from _unpinned(machine, *pins)
+            yield from (edit._replace(for_node=node.name) for edit in _unpinned(machine, *pins))
 
 
 def _unpinned(machine: Json, *pins: Owned) -> Iterator[EditObject]:

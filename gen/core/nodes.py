@@ -46,6 +46,8 @@ class Node:
     """The same resources, counting unhealthy devices too."""
     machine: str = ""
     """The name of its Machine, on OpenShift."""
+    is_machine_deleted: bool = False
+    """Its Machine is being deleted, as when a set's `replicas` is lowered. Only the Machine tells."""
     labels_from_machine: tuple[str, ...] = field(default=(), compare=False)
     """The labels that its Machine was the last to write."""
     follows_template: bool = False
@@ -143,8 +145,8 @@ class Node:
         """What another controller is doing to the node. Meanwhile the agent starts nothing, and lifts no cordon."""
         if self.is_updating:
             return Reason("MachineConfigUpdate", "OpenShift's machine-config operator to finish with it")
-        if any(taint.key == _SCALE_DOWN_TAINT for taint in self.taints):
-            return Reason("ScalingDown", "the autoscaler to remove it")
+        if self.is_machine_deleted or any(taint.key == _SCALE_DOWN_TAINT for taint in self.taints):
+            return Reason("ScalingDown", "the autoscaler or its Machine to remove it")
         if (state := self.labels.get(_UPGRADE_LABEL)) not in (None, "", "upgrade-done"):
             return Reason("DriverUpgrade", f"its driver upgrade ({state})")
         is_tainted = any(taint.key == _UPGRADE_TAINT for taint in self.taints)

@@ -16,7 +16,7 @@ NOT_READY = Reason("NodeNotReady", "its kubelet to be Ready")
 def blocked(context: Context, node: Node, target: Target) -> Reason | None:
     """Return what a person has to correct before the node is touched."""
     if denials := context.snapshot.denials.get(node.name):
-        return Reason("WriteDenied", f"{denials[0]}. Have the webhook or policy let gpugen's agent through.")
+        return Reason("WriteDenied", f"{denials[0]}. Have the webhook, policy or controller accept the agent's edit.")
     if reason := machinesets.obstacle(context, node, target):
         return reason
     if not (pool := target.pool):

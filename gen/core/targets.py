@@ -94,7 +94,8 @@ def _accelerator(node: Node, pool: Pool) -> dict[str, str]:
     """Keep the autoscaler's label that the node was born with, while the autoscaler can see the pool's GPUs."""
     written = node.owned.labels.get(names.ACCELERATOR_LABEL)
     is_seen = pool.machine_sets and pool.resources.keys() & {names.NVIDIA_GPU, names.AMD_GPU}
-    return {names.ACCELERATOR_LABEL: written.value} if written and is_seen else {}
+    is_kept = written and is_seen and node.labels.get(names.ACCELERATOR_LABEL) in (None, written.value)
+    return {names.ACCELERATOR_LABEL: written.value} if written and is_kept else {}
 
 
 def _member_layout(node: Node, pool: Pool, layouts: Configs) -> str | None:

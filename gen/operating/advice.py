@@ -56,7 +56,8 @@ def message(status: Status, node: NodeStatus) -> str:
         return ""
     if not node.reason:
         if node.state is State.UPDATING:
-            return "about to get its labels and taints"
+            has_pool = node.target and node.target.pool
+            return "about to get its labels and taints" if has_pool else "about to lose gpugen's labels and taints"
         is_unknown = node.state.public == "draining" and observing.PODS in status.unread
         return "its pods were not read" if is_unknown else "ready for the agent's next step"
     if node.reason.code != "Deferred":

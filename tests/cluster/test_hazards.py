@@ -158,3 +158,26 @@ def test_an_outage_between_the_last_look_and_the_relabelling_makes_it_look_again
 
     wait_until(lambda: len(seen) > 1, "the next look")
     assert cluster.labels("gpu-1")[MIG] == "all-disabled"
+
+
+def test_an_edit_that_another_controller_keeps_undoing_is_reported_and_not_fought(cluster, merge):
+    cluster.add_nvidia_node("t4", "T4", operands=False, labels={"pinned": "x"})
+    cluster.watcher.allow("foreign-label-lost")  # the inventory asks for it
+    cluster.add_nvidia_node("busy")
+    cluster.add_gpu_pod("job", "busy")
+
+    def write_back(request):
+        if "pinned" not in cluster.labels("t4"):
+            cluster.label("t4", {"pinned": "x"})
+        if len([each for each in cluster.writes if each.path.endswith("/t4")]) >= 4 and cluster.pod("job"):
+            cluster.finish_pod("job")
+
+    inventory = """
+        pools:
+          a: {gpu: T4, gpusPerNode: 1, nodes: [t4], remove: {labels: [pinned]}}
+          b: {gpu: A100-80GB, gpusPerNode: 1, nodes: [busy], mig: all-1g.10gb}
+    """
+    outcome = merge(inventory, before=write_back, code=1)
+
+    outcome.assert_logged("WriteDenied", "node t4:", "keeps undoing", "pinned")
+    assert cluster.resources("busy") == {"nvidia.com/gpu": 7}

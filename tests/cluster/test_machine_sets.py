@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.harness import tools
+from tests.harness import Fault, tools
 from tests.harness.objects import labels_of, name_of
 from tests.harness.simulators import machines, mig
 
@@ -88,3 +88,18 @@ def test_a_selector_pool_leaves_a_label_that_a_machine_would_write_back(cluster,
 
     assert f"/api/v1/nodes/{node}" not in [request.path.partition("?")[0] for request in cluster.writes]
     assert not [request for request in cluster.requests if "machine" in request.path]
+
+
+def test_a_machine_whose_edit_is_denied_blocks_its_own_node_only(cluster, merge):
+    cluster.install_machine_api()
+    cluster.watcher.allow("foreign-label-lost", "foreign-taint-lost")
+    cluster.api.create(machines.machine_set("gpu-1a"))
+    merge(BURST)
+    denied, other = (cluster.scale_up("gpu-1a") for _ in range(2))
+    cluster.settle()
+
+    fault = Fault(422, "PATCH", f"/machines/{denied}", times=99)
+    outcome = merge(BURST.replace("all-1g.10gb", "all-3g.40gb"), faults=[fault], code=1)
+
+    outcome.assert_logged("WriteDenied", f"node {denied}:")
+    assert (cluster.watcher.cordoned, cluster.resources(other)) == ([other], {"nvidia.com/gpu": 2})

@@ -412,3 +412,29 @@ def test_a_set_in_git_is_only_checked(cluster, agent):
     assert refusals(decision) == ["OwnerUnsynced"] and "components/machineset-gpu/" in decision.refusals[0].message
     assert cluster.template("gpu") == before
     assert dig(cluster.find("ConfigMap", "gpugen-sharing-config", nvidia.NAMESPACE), "data")
+
+
+def test_an_accelerator_that_the_owner_has_renamed_keeps_that_name_on_a_new_node(cluster, agent):
+    cluster.add_machine_set("gpu")
+    synced(agent, burst())
+    edit_set(cluster, {"spec": {"template": {"spec": {"metadata": {"labels": {ACCELERATOR: "theirs"}}}}}})
+    node = cluster.scale_up("gpu")
+
+    agent.run()
+
+    assert cluster.labels(node)[ACCELERATOR] == "theirs"
+
+
+def test_a_node_whose_machine_is_being_deleted_is_neither_repartitioned_nor_uncordoned(cluster, agent):
+    cluster.add_machine_set("gpu")
+    node = cluster.scale_up("gpu")
+    cluster.add_gpu_pod("job", node)
+    agent.sync(burst(mig=SMALL))
+    agent.run(reaches("draining", node))
+
+    cluster.patch("Machine", node, {"metadata": {"deletionTimestamp": cluster.now.isoformat()}}, machines.NAMESPACE)
+    cluster.finish_pod("job")
+    decision = [agent.step() for _ in range(5)][-1]
+
+    assert (states(decision), cluster.is_cordoned(node)) == ({node: "draining ScalingDown"}, True)
+    assert agent.events == [(node, "GpuDrainStarted")]

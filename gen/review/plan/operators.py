@@ -58,11 +58,11 @@ def _strategy(vendor: Vendor, before: State, after: State) -> Iterator[Change]:
         which, need = listing(f"pool {pool.name}" for pool in unready), strategy.requirement(wanted)
         obstacle = _why_not_in_two_steps(vendor, unready, before, after) if unready else None
         if unready and not obstacle:
-            details.append(f"The agent first makes the nodes of {which} {need}, and then changes the strategy.")
+            details.append(f"The agent first makes the nodes of {which} have {need}, and then changes the strategy.")
         summary = f"Change {key}: {old or 'single'} -> {wanted}, which renames the resources that pods ask for"
         yield Change(Kind.DISRUPTIVE, summary, tuple(details), _members(pools))
         if obstacle:
-            cure = f"First merge a change that makes the nodes of {which} {need}; then change {key}."
+            cure = f"First merge a change after which the nodes of {which} have {need}; then change {key}."
             yield Change(Kind.ATTENTION, f"{key}: {wanted} needs two merges, as {obstacle}", (cure,), _members(unready))
     else:
         for phrase in settings.differences({key: old}, {key: new}):
