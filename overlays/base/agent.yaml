@@ -263,6 +263,7 @@ data:
     """
 
     import logging
+    from collections import Counter
     from collections.abc import Sequence
     from concurrent.futures import ThreadPoolExecutor
     from datetime import UTC, datetime
@@ -281,6 +282,8 @@ data:
 
     _WRITERS = 4
     """Harmless edits under way at once. One at a time, a run mostly waits for the API server."""
+    _MOST_REPEATS = 3
+    """An edit that has to be made this often in one run is being undone by another controller."""
     _WARNINGS = ("GpuDrainTimedOut", "GpuChangeFailed")
 
 
@@ -289,6 +292,8 @@ data:
             self._runner, self._api, self._observer = runner, runner.api, observer
             self._tried: set[str] = set()
             """The nodes whose target has passed its dry run."""
+            self._made: Counter[tuple[str, Reason]] = Counter()
+            """How often each harmless edit of each node has been made."""
 
         def apply(self, actions: Sequence[Action]) -> bool:
             """Apply the actions, and return whether the next decision may follow without a pause.
@@ -311,9 +316,12 @@ data:
             try:
                 stored = self._api.patch(edit.ref.path, patch, edit.before["metadata"]["resourceVersion"])
             except ApiError as error:
-                if error.status not in (404, 409):
+                if error.is_denial and edit.for_node:
+                    self._deny(edit.for_node, f"{edit.ref}: {error.message}")
+                elif error.status in (404, 409):
+                    self._observer.read_objects()
+                else:
                     raise
-                self._observer.read_objects()
                 return False
             # A removal is not compared, as the CRD may fill a default in.
             sent = {path: value for path, value in leaves(patch).items() if value is not None}
@@ -327,7 +335,14 @@ data:
         def _edit_node(self, edit: EditNode) -> bool:
             if is_made := self._write(edit.before, edit.after):
                 log.info("%s: %s", edit.before.name, edit.reason)
+                self._made[edit.before.name, edit.reason] += 1
+                if self._made[edit.before.name, edit.reason] == _MOST_REPEATS:
+                    self._deny(edit.before.name, f"a controller keeps undoing this edit: {edit.reason.message}")
             return is_made
+
+        def _deny(self, node: str, message: str) -> None:
+            """Block the node for the rest of this run."""
+            self._observer.denials.setdefault(node, []).append(message.rstrip("."))
 
         def _step(self, step: Step) -> bool:
             """Write one step of a rollout, without retrying.
@@ -357,7 +372,7 @@ data:
                 stored = self._api.patch(path, patch, before.version, is_confirmed=once, once=once, trial=trial)
             except ApiError as error:
                 if error.is_denial:
-                    self._observer.denials.setdefault(before.name, []).append(error.message.rstrip("."))
+                    self._deny(before.name, error.message)
                 elif error.status in (404, 409):
                     self._observer.read_node(before.name)
                 else:
@@ -368,7 +383,7 @@ data:
             elif not trial:
                 self._observer.store(stored)
             if lost := _lost(before, after, Node.from_json(stored)):
-                self._observer.denials.setdefault(before.name, []).append(f"a webhook does not let {some(lost)} change")
+                self._deny(before.name, f"a webhook does not let {some(lost)} change")
             return not lost
 
         def _evict(self, eviction: Evict) -> None:
@@ -1612,6 +1627,8 @@ data:
         before: Json
         after: Json
         reason: Reason | None = None
+        for_node: str = ""
+        """The one node that relies on it, if so. A webhook that denies the edit then blocks that node alone."""
 
 
     class EditNode(NamedTuple):
@@ -2119,9 +2136,9 @@ data:
             self.desired, self.snapshot, self.now = desired, snapshot, now
             self.history = snapshot.history or History.on(snapshot.objects.get(desired.status))
             self.configs = configs.of(desired, snapshot)
-            self.nodes = [node for node in snapshot.nodes.values() if not node.unreadable]
-            self.in_service = [node for node in self.nodes if node.name not in desired.out_of_service]
             self.machines = machines.by_name(snapshot.objects)
+            self.nodes = [machines.noting_deletion(n, self.machines) for n in snapshot.nodes.values() if not n.unreadable]
+            self.in_service = [node for node in self.nodes if node.name not in desired.out_of_service]
             self.ending_mps = switching.ending_mps(desired, snapshot)
             self.targets = {node.name: target_of(node, desired.pool_of(node), self.configs) for node in self.nodes}
             self.targets |= self.ending_mps
@@ -3309,6 +3326,7 @@ data:
 
     import copy
     from collections.abc import Mapping
+    from dataclasses import replace
 
     from . import names, patches, records
     from .documents import Json, dig, put
@@ -3343,6 +3361,12 @@ data:
         """Return the Machines, if they were listed. One that has been edited since stands under its own Ref."""
         listed = {machine["metadata"]["name"]: machine for machine in dig(objects.get(MACHINES), "items") or ()}
         return {name: objects.get(MACHINES._replace(name=name)) or machine for name, machine in listed.items()}
+
+
+    def noting_deletion(node: Node, machines: Mapping[str, Json]) -> Node:
+        """Return the node, marked if its Machine is being deleted."""
+        is_deleted = node.machine in machines and "deletionTimestamp" in machines[node.machine]["metadata"]
+        return replace(node, is_machine_deleted=True) if is_deleted else node
 
 
     def set_of(machine: Json) -> str | None:
@@ -3521,11 +3545,12 @@ data:
         """
         for node in context.in_service if context.machines else ():
             target = context.targets[node.name]
-            if (machine := context.machines.get(node.machine)) and not target.is_met_since_birth(node):
+            is_due = not (target.is_met_since_birth(node) or node.name in context.snapshot.denials)
+            if is_due and (machine := context.machines.get(node.machine)):
                 pins = [machines.born_with(machine)]
                 if _is_of_a_set(context, node) and not _of_another_set(context, node):
                     pins.append(machines.written_back(machine, node, target.applied_to(node)))
-                yield from _unpinned(machine, *pins)
+                yield from (edit._replace(for_node=node.name) for edit in _unpinned(machine, *pins))
 
 
     def _unpinned(machine: Json, *pins: Owned) -> Iterator[EditObject]:
@@ -3684,6 +3709,8 @@ data:
         """The same resources, counting unhealthy devices too."""
         machine: str = ""
         """The name of its Machine, on OpenShift."""
+        is_machine_deleted: bool = False
+        """Its Machine is being deleted, as when a set's `replicas` is lowered. Only the Machine tells."""
         labels_from_machine: tuple[str, ...] = field(default=(), compare=False)
         """The labels that its Machine was the last to write."""
         follows_template: bool = False
@@ -3781,8 +3808,8 @@ data:
             """What another controller is doing to the node. Meanwhile the agent starts nothing, and lifts no cordon."""
             if self.is_updating:
                 return Reason("MachineConfigUpdate", "OpenShift's machine-config operator to finish with it")
-            if any(taint.key == _SCALE_DOWN_TAINT for taint in self.taints):
-                return Reason("ScalingDown", "the autoscaler to remove it")
+            if self.is_machine_deleted or any(taint.key == _SCALE_DOWN_TAINT for taint in self.taints):
+                return Reason("ScalingDown", "the autoscaler or its Machine to remove it")
             if (state := self.labels.get(_UPGRADE_LABEL)) not in (None, "", "upgrade-done"):
                 return Reason("DriverUpgrade", f"its driver upgrade ({state})")
             is_tainted = any(taint.key == _UPGRADE_TAINT for taint in self.taints)
@@ -4053,7 +4080,7 @@ data:
     def blocked(context: Context, node: Node, target: Target) -> Reason | None:
         """Return what a person has to correct before the node is touched."""
         if denials := context.snapshot.denials.get(node.name):
-            return Reason("WriteDenied", f"{denials[0]}. Have the webhook or policy let gpugen's agent through.")
+            return Reason("WriteDenied", f"{denials[0]}. Have the webhook, policy or controller accept the agent's edit.")
         if reason := machinesets.obstacle(context, node, target):
             return reason
         if not (pool := target.pool):
@@ -5793,7 +5820,8 @@ data:
         """Keep the autoscaler's label that the node was born with, while the autoscaler can see the pool's GPUs."""
         written = node.owned.labels.get(names.ACCELERATOR_LABEL)
         is_seen = pool.machine_sets and pool.resources.keys() & {names.NVIDIA_GPU, names.AMD_GPU}
-        return {names.ACCELERATOR_LABEL: written.value} if written and is_seen else {}
+        is_kept = written and is_seen and node.labels.get(names.ACCELERATOR_LABEL) in (None, written.value)
+        return {names.ACCELERATOR_LABEL: written.value} if written and is_kept else {}
 
 
     def _member_layout(node: Node, pool: Pool, layouts: Configs) -> str | None:
