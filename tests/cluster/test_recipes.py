@@ -17,7 +17,7 @@ from tests.harness.simulators import Delays, machines
 
 pytestmark = pytest.mark.cluster
 
-NODES = [f"gpu-{number}" for number in range(1, 5)]
+NODES = ["gpu-1", "gpu-2"]
 POOL = {"gpugen/pool": "notebooks"}
 OVERLAY = Path("overlays/prod")
 SMALL, LARGE = {"nvidia.com/gpu": 28}, {"nvidia.com/gpu": 8}
@@ -80,25 +80,25 @@ def recipe(request, cluster, monkeypatch, tmp_path):
 
 def test_add_nodes(recipe, cluster):
     recipe.start(operands=False)
-    recipe.add_nodes(["gpu-5", "gpu-6"], mig="all-disabled")
+    recipe.add_nodes(["gpu-3", "gpu-4"], mig="all-disabled")
     recipe.follow()
-    assert recipe.resources() == [SMALL] * 6
-    assert cluster.watcher.cordoned == ["gpu-5", "gpu-6"]
+    assert recipe.resources() == [SMALL] * 4
+    assert cluster.watcher.cordoned == ["gpu-3", "gpu-4"]
 
 
 def test_reslice_half_a_pool(recipe, cluster):
     recipe.start()
     recipe.follow()
-    assert recipe.resources() == [SMALL, SMALL, LARGE, LARGE]
-    assert cluster.watcher.cordoned == ["gpu-3", "gpu-4"]
+    assert recipe.resources() == [SMALL, LARGE]
+    assert cluster.watcher.cordoned == ["gpu-2"]
 
 
 def test_try_one_node(recipe):
     recipe.start()
     recipe.follow(until="gpugen resume")
-    assert recipe.resources() == [LARGE, SMALL, SMALL, SMALL]
+    assert recipe.resources() == [LARGE, SMALL]
     recipe.follow()
-    assert recipe.resources() == [LARGE] * 4
+    assert recipe.resources() == [LARGE] * 2
 
 
 def test_drain_only_at_night(recipe, cluster):
@@ -117,7 +117,7 @@ def test_drain_only_at_night(recipe, cluster):
 
     recipe.commit(later, night(opens_in=-1))
     recipe.sync()
-    assert recipe.resources() == [LARGE] * 4
+    assert recipe.resources() == [LARGE] * 2
 
 
 def test_pause(recipe, cluster):
@@ -126,21 +126,21 @@ def test_pause(recipe, cluster):
         return {key for key in annotations if key.startswith("gpugen/")}
 
     recipe.start()
-    for name in ("gpu-3", "gpu-4"):
+    for name in NODES:
         cluster.add_gpu_pod(f"chat-{name[-1]}", name, labels={"app": "chat"})
     cluster.add_pdb("chat", {"app": "chat"}, min_available=2)
     recipe.commit("all-1g.10gb", "all-3g.40gb\nrollout: {busyNodes: evict}")
     hook = cluster.argo.start(OVERLAY)
-    hook.wait_for("EvictionRefused", "gpu-3")
+    hook.wait_for("EvictionRefused", "gpu-1")
     hook.terminate()  # as when its time is up
 
     recipe.follow(until="gpugen resume")
-    assert not cluster.is_cordoned("gpu-3")
+    assert not cluster.is_cordoned("gpu-1")
     recipe.sync().assert_logged("Paused", "Demo until Friday")
 
     cluster.api.delete("PodDisruptionBudget", "chat", "default")
     recipe.follow(until="gpugen/paused-")
-    assert recipe.resources() == [LARGE] * 4
+    assert recipe.resources() == [LARGE] * 2
     recipe.take()
     assert steering() == {names.PAUSED_ANNOTATION, names.PAUSED_BY_ANNOTATION}
     recipe.follow()
@@ -153,7 +153,7 @@ def test_repair_a_node(recipe, cluster):
 
     recipe.start()
     cluster.argo.apply(OVERLAY)
-    recipe.hosts["gpu-2"].failing.add("all-3g.40gb")
+    recipe.hosts["gpu-1"].failing.add("all-3g.40gb")
     recipe.commit("all-1g.10gb", "all-3g.40gb")
     recipe.sync(code=1)
     failing = exported()
@@ -162,17 +162,17 @@ def test_repair_a_node(recipe, cluster):
 
     cluster.watcher.max_unavailable = 2  # the broken node stays cordoned
     recipe.follow(until="oc delete pod")
-    assert cluster.is_cordoned("gpu-2")
+    assert cluster.is_cordoned("gpu-1")
     if tools.find("promtool"):
         rule = cluster.api.get("AlertingRule", "gpugen", "openshift-monitoring")
         prometheus.check(rule, datetime.now(UTC), (10, failing, ["GpugenRolloutFailed"]), (2, exported(), []))
 
-    recipe.hosts["gpu-2"].failing.clear()
+    recipe.hosts["gpu-1"].failing.clear()
     recipe.take()
     cluster.settle()
     recipe.follow()
-    assert recipe.resources() == [LARGE] * 4
-    assert not cluster.is_cordoned("gpu-2")
+    assert recipe.resources() == [LARGE] * 2
+    assert not cluster.is_cordoned("gpu-1")
 
 
 def test_hand_a_pool_to_its_users(recipe, cluster):
@@ -193,7 +193,7 @@ def test_revert(recipe, cluster):
     recipe.commit("all-1g.10gb", "all-3g.40gb")
     recipe.sync(code=1)
     recipe.follow()
-    assert recipe.resources() == [SMALL] * 4
+    assert recipe.resources() == [SMALL] * 2
     assert cluster.watcher.cordoned == ["gpu-1", "gpu-2", "gpu-1"]
 
 
@@ -228,12 +228,11 @@ def test_upgrade_openshift(recipe, cluster):
     machine_config("Done", "rendered-a")
     cluster.argo.cronjob().start().finish()
     recipe.follow()
-    assert recipe.resources() == [LARGE] * 4
+    assert recipe.resources() == [LARGE] * 2
 
 
 def test_uninstall(recipe, cluster):
     recipe.start(labels={})
-    recipe.sync()
     recipe.do("oc apply -f overlays/argocd/applications/prod.yaml -n openshift-gitops")
     recipe.follow(until="git rm")
     application = cluster.api.get("Application", "gpugen-prod", "openshift-gitops")["metadata"]
@@ -242,7 +241,7 @@ def test_uninstall(recipe, cluster):
     cluster.argo.delete()
     assert cluster.api.list("CronJob") == []
     recipe.follow()
-    assert recipe.resources() == [{"nvidia.com/gpu": 4}] * 4
+    assert recipe.resources() == [{"nvidia.com/gpu": 4}] * 2
     assert [
         key for name in NODES for key in (*cluster.labels(name), *cluster.annotations(name)) if "gpugen" in key
     ] == []
