@@ -162,7 +162,7 @@ def test_repair_a_node(recipe, cluster):
 
     cluster.watcher.max_unavailable = 2  # the broken node stays cordoned
     recipe.follow(until="oc delete pod")
-    assert cluster.is_cordoned("gpu-1")
+    assert (cluster.is_cordoned("gpu-1"), cluster.resources("gpu-2")) == (True, LARGE)
     if tools.find("promtool"):
         rule = cluster.api.get("AlertingRule", "gpugen", "openshift-monitoring")
         prometheus.check(rule, datetime.now(UTC), (10, failing, ["GpugenRolloutFailed"]), (2, exported(), []))
@@ -226,7 +226,6 @@ def test_upgrade_openshift(recipe, cluster):
     assert cluster.watcher.cordoned == []
 
     machine_config("Done", "rendered-a")
-    cluster.argo.cronjob().start().finish()
     recipe.follow()
     assert recipe.resources() == [LARGE] * 2
 
