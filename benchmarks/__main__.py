@@ -22,7 +22,7 @@ def renderer(folder, clusters, nodes):
 
     def render():
         shutil.rmtree(folder / "overlays", ignore_errors=True)
-        return measure.run([GPUGEN, "render", inventories, "-o", folder / "overlays"])
+        return measure.run([GPUGEN, "render", inventories, "--output", folder / "overlays"])
 
     return render
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 
 _BRACKETS = re.compile(r"\[([^\[\]]*)\]")
 _SPAN = re.compile(r" *([0-9]{1,18}) *(?:- *([0-9]{1,18}) *)?")
+_DIGITS = re.compile("([0-9]+)")
 _NUMBER = re.compile(r"(?<![0-9])([0-9]{1,18})(?![0-9])")
 
 
@@ -47,8 +48,9 @@ def fold(names: Iterable[str]) -> list[str]:
 
 def natural(name: str) -> tuple[list[str], str]:
     """Return a sort key that puts `gpu-2` before `gpu-10`."""
-    parts = _NUMBER.split(name)
-    parts[1::2] = [digits.zfill(18) for digits in parts[1::2]]
+    parts = _DIGITS.split(name)
+    for index in range(1, len(parts), 2):
+        parts[index] = parts[index].zfill(18)
     return parts, name
 
 

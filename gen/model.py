@@ -2,10 +2,10 @@
 
 import functools
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from .core import names
 from .core.disruption import Setup
@@ -185,7 +185,7 @@ class Pool:
             devices[f"{self.vendor}.com/gpu"] = self.gpus_per_node
         return dict(+devices)
 
-    @property
+    @functools.cached_property
     def sizes(self) -> dict[str, int]:
         """The devices of one node by size: `whole`, a MIG profile, or an AMD pair of modes."""
         found: Counter[str] = Counter()
@@ -197,7 +197,7 @@ class Pool:
                 found["whole" if mode == WHOLE else str(mode)] += mode.devices(self.gpu.compute_dies)
         return dict(+found)
 
-    @property
+    @functools.cached_property
     def resources(self) -> Mapping[str, int]:
         """The resources that one node advertises."""
         return self.sharing.advertised(self.devices) if self.sharing else self.devices
@@ -272,6 +272,8 @@ class Cluster:
     waivers: tuple[Waiver, ...] = field(compare=False)
     source: Value = field(compare=False, repr=False)
     doubts: Doubts = field(compare=False)
+    derived: dict[object, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
+    """The results of the functions that are `once_per_cluster`."""
 
     @property
     def release(self) -> str | None:
@@ -296,3 +298,16 @@ class Cluster:
     def section(self, kind: type[T]) -> T | None:
         """Return the product's section that has this type, if the inventory has one."""
         return next((section for section in self.products.values() if isinstance(section, kind)), None)
+
+
+def once_per_cluster(derive: Callable[[Cluster], T]) -> Callable[[Cluster], T]:
+    """Keep a function's result with the cluster, as both the checks and the templates ask for it."""
+
+    @functools.wraps(derive)
+    def cached(cluster: Cluster) -> T:
+        if derive not in cluster.derived:
+            cluster.derived[derive] = derive(cluster)
+        result: T = cluster.derived[derive]
+        return result
+
+    return cached

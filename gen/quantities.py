@@ -1,6 +1,5 @@
 """Kubernetes quantities, such as 250m and 1.5Gi."""
 
-import functools
 import math
 import string
 from fractions import Fraction
@@ -9,13 +8,11 @@ _DECIMAL = {suffix: Fraction(1000) ** power for power, suffix in enumerate(("m",
 _BINARY = {suffix: Fraction(1024) ** power for power, suffix in enumerate(("", "Ki", "Mi", "Gi", "Ti", "Pi"))}
 
 
-@functools.cache
 def value(text: str) -> Fraction:
     number = text.rstrip(string.ascii_letters)
     return Fraction(number) * (_DECIMAL | _BINARY)[text.removeprefix(number)]
 
 
-@functools.cache
 def canonical(text: str) -> str:
     """Return the quantity as the API server stores it. Argo CD may report another spelling as permanent drift."""
     amount = Fraction(math.ceil(value(text) * 1000), 1000)

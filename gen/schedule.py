@@ -43,11 +43,10 @@ def run_seconds(schedule: str) -> int:
 def gaps(schedule: str) -> frozenset[int]:
     """Return the numbers of seconds that can pass from one tick to the next."""
     minute, hour, *days = _fields(schedule)
-    # The hours and the minutes are found apart, as stepping through a whole day is slow.
-    eve = _MIDNIGHT - datetime.resolution
-    hours = itertools.takewhile(lambda tick: tick.day == 1, ticks(f"0 {hour} * * *", eve))
-    minutes = [*itertools.takewhile(lambda tick: tick.hour == 0, ticks(f"{minute} * * * *", eve))]
-    times = [each.replace(minute=tick.minute) for each in hours for tick in minutes]
+    from cronsim import CronSim
+
+    daily = CronSim(f"{minute} {hour} * * *", _MIDNIGHT)
+    times = sorted(_MIDNIGHT.replace(hour=each, minute=past) for each in daily.hours for past in daily.minutes)
     dates = itertools.islice(ticks(" ".join(["0 0", *days]), _MIDNIGHT), 2 if set(days) == {"*"} else 400)
     within = [later - earlier for earlier, later in itertools.pairwise(times)]
     between = [later - earlier - (times[-1] - times[0]) for earlier, later in itertools.pairwise(dates)]

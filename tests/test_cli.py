@@ -25,7 +25,7 @@ def test_help_has_an_example(gpugen, command):
 @pytest.mark.parametrize(
     ("arguments", "unwanted"),
     [
-        (["--help"], {"jinja2", "jsonschema_rs", "ruamel.yaml"}),
+        (["--help"], {"jinja2", "jsonschema", "ruamel.yaml"}),
         (["check"], {"jinja2", "jsonschema"}),
         (
             ["render"],

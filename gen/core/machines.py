@@ -15,7 +15,7 @@ from .records import Owned, Written
 from .refs import Ref
 from .taints import Taint
 
-NAMESPACE = "openshift-machine-api"
+NAMESPACE = names.MACHINE_NAMESPACE
 SETS = Ref("machine.openshift.io/v1beta1", "MachineSet", "machinesets", "", NAMESPACE)
 MACHINES = Ref("machine.openshift.io/v1beta1", "Machine", "machines", "", NAMESPACE)
 GPUS_ANNOTATION = "machine.openshift.io/GPU"

@@ -27,6 +27,7 @@ MIG_CONFIG_MAP = "gpugen-mig-config"
 SHARING_CONFIG_MAP = "gpugen-sharing-config"
 DCM_CONFIG_MAP = "gpugen-dcm-config"
 
+MACHINE_NAMESPACE = "openshift-machine-api"
 ACCELERATOR_LABEL = "cluster-api/accelerator"
 """Makes OpenShift's autoscaler wait for a new node's GPUs, instead of starting more nodes."""
 

@@ -2,12 +2,11 @@
 
 import functools
 import re
-import tomllib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from .. import hosts, schema
+from .. import hosts, schema, yamlfile
 from ..core.taints import Taint
 from ..findings import Mistake
 from ..source import Position, Value
@@ -19,8 +18,8 @@ _SUBDOMAIN = re.compile(schema.SUBDOMAIN)
 
 
 @functools.cache
-def _reserved() -> dict[str, Any]:
-    return tomllib.loads(Path(__file__).with_name("reserved.toml").read_text("utf-8"))
+def _reserved() -> Any:
+    return yamlfile.own_data(Path(__file__).with_name("reserved.yaml"))
 
 
 @functools.lru_cache(maxsize=10_000)
@@ -34,7 +33,7 @@ def _owner(kind: str, key: str, value: str | None) -> str | None:
 
 def label_owner(key: str, value: str | None) -> str | None:
     """Return why an inventory may not set a label to this value, or None if it may. The value None means removal."""
-    return _owner("labels", key, value)
+    return _owner("labels", key, value) if "/" in key else None
 
 
 def taint_owner(key: str) -> str | None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .. import model, products, quantities
+from .. import model, products
 from ..findings import Finding, Mistake
 from ..hardware import catalog as catalogs
 from ..source import File, Position, Value
@@ -131,9 +131,16 @@ class ClusterReader:
     def resources(self) -> dict[str, dict[str, str]]:
         """Return the agent's requests and limits. The API server refuses a Job that requests more than its limit."""
         path, names = ("agent", "resources"), ("cpu", "memory")
-        requests, limits = (
-            {name: quantities.canonical(text) for name in names if (text := self.setting(*path, side, name))}
+        found = {
+            side: {name: text for name in names if (text := self.setting(*path, side, name))}
             for side in ("requests", "limits")
+        }
+        if self.document.at(path).data is None:
+            return found
+        from .. import quantities  # slow to import, and the defaults are sound
+
+        requests, limits = (
+            {name: quantities.canonical(text) for name, text in side.items()} for side in found.values()
         )
         for name, limit in limits.items() if not self.report.doubts.about(*path) else ():
             if quantities.value(requests[name]) > quantities.value(limit):

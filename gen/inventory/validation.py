@@ -1,15 +1,13 @@
 """Gives an inventory's text its types, and checks it against the schema."""
 
-import functools
 import re
-
-import jsonschema_rs
 
 from .. import limits
 from ..findings import Finding, Mistake
 from ..schema import Schema
 from ..source import KeyPath, Value
 from ..yamlfile import BLANK
+from . import precheck
 from . import schema as schemas
 from .report import Report
 
@@ -20,23 +18,11 @@ _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False,
 def validated(document: Value, report: Report) -> Value:
     """Return the document with typed values, and without those that are reported as invalid."""
     document = _typed(document, schemas.INVENTORY)
-    is_valid = _validator(frozenset(key for key, _ in document.items())).is_valid(document.plain())
-    return document if is_valid else _without_mistakes(document, report)
-
-
-@functools.cache
-def _validator(keys: frozenset[str]) -> jsonschema_rs.Validator:
-    """Return a validator for inventories with these keys, so that an unused section is never compiled."""
-    sections = {key: schema for key, schema in schemas.INVENTORY["properties"].items() if key in keys}
-    return jsonschema_rs.Draft202012Validator(schemas.INVENTORY | {"properties": sections})
+    return document if precheck.passes(document.plain(), schemas.INVENTORY) else _without_mistakes(document, report)
 
 
 def _without_mistakes(document: Value, report: Report) -> Value:
-    """Report each invalid value, and take it out.
-
-    jsonschema_rs only says whether there is one: it loads ten times as fast as jsonschema, but it builds all its errors
-    at once, and their paths turn a key such as `007` into a number.
-    """
+    """Report each invalid value, and take it out."""
     import jsonschema
 
     from . import schema_errors

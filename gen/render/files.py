@@ -6,7 +6,7 @@ from typing import Any
 from .. import schedule
 from ..core import names
 from ..core.vendors import CONFIG_FILES
-from ..model import Cluster
+from ..model import Cluster, once_per_cluster
 from ..products import PRODUCTS
 from . import nodes, patches
 from .part import Output, Reader, parts
@@ -18,6 +18,7 @@ def of(cluster: Cluster) -> list[Output]:
     return [*files, _kustomization(files)]
 
 
+@once_per_cluster
 def of_products(cluster: Cluster) -> list[Output]:
     return [
         *(file for part in parts(cluster) for file in part.outputs(cluster)),

@@ -5,7 +5,7 @@ from typing import Any
 
 from .. import limits
 from ..core import names
-from ..model import Cluster, Pool
+from ..model import Cluster, Pool, once_per_cluster
 from .part import Output, Reader
 
 # What a name costs in a ConfigMap beyond its letters: indent, escaped quotes, comma and newline.
@@ -21,6 +21,7 @@ def inline_bytes(cluster: Cluster) -> int:
     return size if size <= room else 0
 
 
+@once_per_cluster
 def member_parts(cluster: Cluster) -> dict[str, dict[str, list[str]]]:
     """Return the node names by ConfigMap and pool, if they do not fit in the desired state's ConfigMap."""
     if inline_bytes(cluster):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..core.patches import Field, Patch
-from ..model import Cluster
+from ..model import Cluster, once_per_cluster
 from ..products import SHARED
 from . import components
 from .part import Edit, Output, Reader, parts
@@ -13,6 +13,7 @@ def edits(cluster: Cluster) -> list[Edit]:
     return [edit for part in parts(cluster) for edit in part.edits(cluster)]
 
 
+@once_per_cluster
 def of(cluster: Cluster) -> dict[str, Patch]:
     """Return each shared object's patch by name, with the fields of all products. A patch may have none."""
     objects = {name: (shared, where) for shared in SHARED for name, where in shared.objects(cluster).items()}

@@ -4,6 +4,7 @@ import functools
 import json
 import re
 from collections.abc import Mapping
+from json.encoder import encode_basestring
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,8 @@ def to_json(value: object) -> str:
 
 
 def _safe_in_yaml(text: str) -> str:
+    if text.isascii() and "\x7f" not in text:
+        return text
     return _UNSAFE_IN_YAML.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
@@ -35,12 +38,14 @@ def expanded(value: Any, margin: int = 0, depth: int = 1) -> Markup:
     """Return JSON with a line for each item down to `depth`, so that a small edit gives a small diff."""
 
     def lay_out(value: Any, indent: str, depth: int) -> str:
-        if not (depth and value and isinstance(value, dict | list | tuple)):
+        if type(value) is str:
+            return encode_basestring(value)
+        if not (depth and value and isinstance(value, (dict, list, tuple))):
             return _encode(value)
         inner = indent + "  "
         if isinstance(value, dict):
             brackets = "{}"
-            items = [f"{_encode(key)}: {lay_out(item, inner, depth - 1)}" for key, item in value.items()]
+            items = [f"{lay_out(key, inner, 0)}: {lay_out(item, inner, depth - 1)}" for key, item in value.items()]
         else:
             brackets = "[]"
             items = [lay_out(item, inner, depth - 1) for item in value]
@@ -55,7 +60,8 @@ def literal(text: str, margin: int) -> Markup:
     if not (lines[0][:1].strip() and lines[-1].strip() and "".join(lines).isprintable()):
         return Markup(to_json(text))
     header = "|" if text.endswith("\n") else "|-"
-    return Markup("\n".join([header, *(" " * margin + line if line else "" for line in lines)]))
+    indent = " " * margin
+    return Markup("\n".join([header, *[line and indent + line for line in lines]]))
 
 
 class Templates:

@@ -1,6 +1,6 @@
 """OpenShift's MachineSets, whose nodes are born into their pool, and the MachineAutoscalers that scale them."""
 
-from ...core.machines import NAMESPACE
+from ...core.names import MACHINE_NAMESPACE as NAMESPACE
 from ...core.refs import Ref
 from ...schema import SUBDOMAIN, SUBDOMAIN_FORM, list_of, number, section, text
 from ..product import Kind, Product, Shared
