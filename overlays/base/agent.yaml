@@ -3335,7 +3335,7 @@ data:
     from .refs import Ref
     from .taints import Taint
 
-    NAMESPACE = "openshift-machine-api"
+    NAMESPACE = names.MACHINE_NAMESPACE
     SETS = Ref("machine.openshift.io/v1beta1", "MachineSet", "machinesets", "", NAMESPACE)
     MACHINES = Ref("machine.openshift.io/v1beta1", "Machine", "machines", "", NAMESPACE)
     GPUS_ANNOTATION = "machine.openshift.io/GPU"
@@ -3640,6 +3640,7 @@ data:
     SHARING_CONFIG_MAP = "gpugen-sharing-config"
     DCM_CONFIG_MAP = "gpugen-dcm-config"
 
+    MACHINE_NAMESPACE = "openshift-machine-api"
     ACCELERATOR_LABEL = "cluster-api/accelerator"
     """Makes OpenShift's autoscaler wait for a new node's GPUs, instead of starting more nodes."""
 
