@@ -63,7 +63,7 @@ def rules_page():
                     f"\n### {rule.name}\n",
                     f"{kind}. {rule.summary}\n",
                     f"{rule.why}\n",
-                    f"**Cure:** {rule.cure}",
+                    f"**Fix:** {rule.cure}",
                 ]
     return "\n".join(lines) + "\n"
 

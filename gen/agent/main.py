@@ -112,7 +112,7 @@ def _conclusion(decision: Decision, *, is_hook: bool, has_schedule: bool) -> tup
         if decision.state not in ("paused", "waiting"):
             problems.append(result)
         return problems, result
-    then = "Mend the above, and sync again." if problems and is_hook else "The next scheduled run carries on."
+    then = "Fix the above, and sync again." if problems and is_hook else "The next scheduled run carries on."
     return problems, Reason("Unfinished", f"still to do: {left}. {then}")
 
 

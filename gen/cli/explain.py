@@ -26,7 +26,7 @@ def command(name: str | None) -> None:
         raise Missing(f"there is no rule {name}; {suggest(name, known, '`gpugen explain` lists them')}")
     rule = known[name.lower()]
     click.echo(f"{click.style(rule.name, bold=True)} ({rule.severity} from `gpugen {rule.command}`)\n")
-    for paragraph in (rule.summary, f"Why: {rule.why}", f"Cure: {rule.cure}"):
+    for paragraph in (rule.summary, f"Why: {rule.why}", f"Fix: {rule.cure}"):
         click.echo(click.wrap_text(paragraph, 100) + "\n")
     click.echo(
         f"To waive it:\n  allow:\n    - {{rule: {rule.name}, reason: ...}}" if rule.waivable else "It cannot be waived."

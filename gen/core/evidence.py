@@ -65,7 +65,7 @@ def wrong_hardware(node: Node, pool: Pool) -> str | None:
         )
     may_count_instances = node.shape(NVIDIA) or node.mig_resources or node.is_repartitioning
     if gpus not in (None, str(pool.gpus)) and not may_count_instances:
-        return f"it has {gpus} GPUs, but pool {pool.name} says {pool.gpus}. Correct `gpusPerNode`, or mend the node."
+        return f"it has {gpus} GPUs, but pool {pool.name} says {pool.gpus}. Correct `gpusPerNode`, or repair the node."
     return None
 
 

@@ -60,7 +60,7 @@ def _brake(context: Context, pool: Pool | None, outcomes: Mapping[str, Outcome])
     ]
     if failed:
         cause = f"{some(failed)} {by_number(failed, 'has', 'have')} failed"
-        return Reason("Halted", f"its pool's drains have stopped, as {cause}")
+        return Reason("Halted", f"waiting for its pool to recover, as {cause}")
     return context.brakes.on(pool.rollout) or canary.soak(context, pool)
 
 

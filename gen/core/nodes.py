@@ -146,7 +146,7 @@ class Node:
         if self.is_updating:
             return Reason("MachineConfigUpdate", "OpenShift's machine-config operator to finish with it")
         if self.is_machine_deleted or any(taint.key == _SCALE_DOWN_TAINT for taint in self.taints):
-            return Reason("ScalingDown", "the autoscaler or its Machine to remove it")
+            return Reason("ScalingDown", "the autoscaler or the machine controller to remove it")
         if (state := self.labels.get(_UPGRADE_LABEL)) not in (None, "", "upgrade-done"):
             return Reason("DriverUpgrade", f"its driver upgrade ({state})")
         is_tainted = any(taint.key == _UPGRADE_TAINT for taint in self.taints)

@@ -143,5 +143,5 @@ def _patched(context: Context, patch: Patch, obj: Json, are_nodes_still: bool) -
     after = machines.with_birth_record(after) if patch.ref.kind == machines.SETS.kind else after
     if not merge_patch(obj, after):
         return None
-    reason = Reason("ObjectEdited", patch.described(obj) or "undoing what has left the desired state")
+    reason = Reason("ObjectEdited", patch.described(obj) or "undoing edits that the inventory no longer asks for")
     return EditObject(patch.ref, obj, after, reason)

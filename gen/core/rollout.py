@@ -275,7 +275,7 @@ class NodeRollout:
         return Outcome(self._status._replace(reason=reason), steps, is_moving)
 
     def _fail(self, cause: Reason) -> Outcome:
-        cure = "Mend the node, revert the commit, or list the node in its pool's `outOfService`."
+        cure = "Repair the node, list it under its pool's `outOfService`, or revert the commit."
         cordon = "It stays cordoned" if self._node.is_cordoned else "Someone has uncordoned it"
         message = f"{cause.message.rstrip('.')}. {cordon}, and its pool's drains stop. {cure}"
         status = self._status._replace(state=State.FAILED, reason=Reason(cause.code, message))

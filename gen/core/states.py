@@ -40,11 +40,11 @@ S = State
 STATES: dict[State, tuple[str, tuple[State, ...]]] = {
     S.UP_TO_DATE: ("a change to the inventory, or to the node", (S.UPDATING, S.QUEUED, S.BLOCKED, S.FAILED)),
     S.UPDATING: ("the operator to be ready for an edit that needs no drain", (S.VERIFYING, S.UP_TO_DATE)),
-    S.QUEUED: ("its turn to be drained, and any brake", (S.DRAINING,)),
+    S.QUEUED: ("its turn, and the end of any pause, closed window or soak", (S.DRAINING,)),
     S.DRAINING: ("its pods to leave", (S.APPLYING, S.STOPPING_OPERANDS, S.REPLACING_DRIVER, S.DEFERRED, S.QUEUED)),
     S.STOPPING_OPERANDS: ("AMD's taint to stop the operator's pods", (S.APPLYING, S.DEFERRED, S.QUEUED)),
     S.REPLACING_DRIVER: ("a driver pod that tolerates the new taint", (S.APPLYING, S.FAILED)),
-    S.DRAINING_AGAIN: ("its pods to leave, after its target changed in mid-change", (S.APPLYING, S.FAILED)),
+    S.DRAINING_AGAIN: ("its pods to leave, after the desired state changed again", (S.APPLYING, S.FAILED)),
     S.APPLYING: ("the operator to apply the layout", (S.VERIFYING, S.DRAINING_AGAIN, S.FAILED)),
     S.VERIFYING: ("the node to offer the expected resources", (S.UP_TO_DATE, S.DRAINING_AGAIN, S.FAILED)),
     S.DEFERRED: ("its pods to finish, without a cordon, after its drain timed out", (S.DRAINING,)),

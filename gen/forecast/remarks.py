@@ -60,7 +60,7 @@ def of_order(course: Course) -> Iterator[Remark]:
 
 def of_pods(impact: Impact, now: datetime) -> Iterator[Remark]:
     for lost in _grouped(impact.stranded, lambda each: (_owner(each.workload), each.lack, each.keeps_running)):
-        when = ", once made again; no drain stops it" if lost[0].keeps_running else ""
+        when = " if it is recreated; no drain stops it" if lost[0].keeps_running else ""
         summary = f"{_pods([each.workload for each in lost])}: {lost[0].lack.message}{when}"
         yield Remark("No place afterwards", Kind.DISRUPTIVE, summary)
 
@@ -93,7 +93,7 @@ def _fate(each: Displaced) -> str:
     if each.fate == "evicted" and each.workload.owner and each.pod.ignores_cordon:
         return "evicted, but tolerates the cordon, so it may come back and block the drain"
     if each.fate == "evicted":
-        return "evicted" if each.workload.owner else "evicted, and nothing makes it again"
+        return "evicted" if each.workload.owner else "evicted, and nothing recreates it"
     if each.pod.is_terminating:
         return "awaited, and terminating"
     timeout = f"awaited for up to {timing.duration(int(each.settings.timeout))}"

@@ -13,24 +13,24 @@ _PODS = "Let the pods finish, or move them."
 # A code is left out if there is nothing to do, or if its message gives the cure.
 STEPS = {
     "BudgetTaken": "Wait for the unavailable nodes, list broken ones under `outOfService`, or raise `maxUnavailable`.",
-    "CanaryNotReady": f"Mend the canary, {_REPAIR}, or revert the change.",
+    "CanaryNotReady": f"Repair the canary, {_REPAIR}, or revert the change.",
     "DriverStale": _OPERAND,
-    "DriverUpgrade": "Let the GPU operator's driver upgrade finish, or mend it.",
+    "DriverUpgrade": "Let the GPU operator's driver upgrade finish, or fix it if it is stuck.",
     "EvictionRefused": "Add a replica, or relax the disruption budget.",
     "ForeignTaint": "Ask whoever set the taint.",
-    "Halted": f"Mend the failed node, {_REPAIR}, or revert the change.",
-    "LayoutUnknown": "Mend the node's device plugin, or empty the node.",
+    "Halted": "Deal with the failed node first.",
+    "LayoutUnknown": "Fix the node's device plugin, or empty the node.",
     "MachineConfigUpdate": "Let the update finish; see `oc get machineconfigpools`.",
-    "NodeNotReady": f"Mend the node, or {_REPAIR}.",
+    "NodeNotReady": f"Repair the node, or {_REPAIR}.",
     "OperandStale": _OPERAND,
     "OperandsPaused": _OPERAND,
     "OperandsStopping": _OPERAND,
-    "OutOfService": "Once it is mended, take it off the list.",
+    "OutOfService": "Once it is repaired, take it off the list.",
     "Paused": "Run `gpugen resume`.",
     "PodUnevictable": "Take the DaemonSet or the static pod off the node.",
 }
 AFTER_FAILURE = {
-    "OperatorFailed": "Once the cause is mended, delete that pod, which starts a new attempt.",
+    "OperatorFailed": "After the repair, delete that pod to start a new attempt.",
     "TimedOut": "Check its device plugin, and look for a dead GPU.",
 }
 

@@ -558,7 +558,7 @@ data:
             if decision.state not in ("paused", "waiting"):
                 problems.append(result)
             return problems, result
-        then = "Mend the above, and sync again." if problems and is_hook else "The next scheduled run carries on."
+        then = "Fix the above, and sync again." if problems and is_hook else "The next scheduled run carries on."
         return problems, Reason("Unfinished", f"still to do: {left}. {then}")
 
 
@@ -3082,7 +3082,7 @@ data:
             )
         may_count_instances = node.shape(NVIDIA) or node.mig_resources or node.is_repartitioning
         if gpus not in (None, str(pool.gpus)) and not may_count_instances:
-            return f"it has {gpus} GPUs, but pool {pool.name} says {pool.gpus}. Correct `gpusPerNode`, or mend the node."
+            return f"it has {gpus} GPUs, but pool {pool.name} says {pool.gpus}. Correct `gpusPerNode`, or repair the node."
         return None
 
 
@@ -3300,7 +3300,7 @@ data:
         ]
         if failed:
             cause = f"{some(failed)} {by_number(failed, 'has', 'have')} failed"
-            return Reason("Halted", f"its pool's drains have stopped, as {cause}")
+            return Reason("Halted", f"waiting for its pool to recover, as {cause}")
         return context.brakes.on(pool.rollout) or canary.soak(context, pool)
 
 
@@ -3810,7 +3810,7 @@ data:
             if self.is_updating:
                 return Reason("MachineConfigUpdate", "OpenShift's machine-config operator to finish with it")
             if self.is_machine_deleted or any(taint.key == _SCALE_DOWN_TAINT for taint in self.taints):
-                return Reason("ScalingDown", "the autoscaler or its Machine to remove it")
+                return Reason("ScalingDown", "the autoscaler or the machine controller to remove it")
             if (state := self.labels.get(_UPGRADE_LABEL)) not in (None, "", "upgrade-done"):
                 return Reason("DriverUpgrade", f"its driver upgrade ({state})")
             is_tainted = any(taint.key == _UPGRADE_TAINT for taint in self.taints)
@@ -4060,7 +4060,7 @@ data:
         after = machines.with_birth_record(after) if patch.ref.kind == machines.SETS.kind else after
         if not merge_patch(obj, after):
             return None
-        reason = Reason("ObjectEdited", patch.described(obj) or "undoing what has left the desired state")
+        reason = Reason("ObjectEdited", patch.described(obj) or "undoing edits that the inventory no longer asks for")
         return EditObject(patch.ref, obj, after, reason)
   "obstacles.py": |
     """Finds what keeps a node from its target: something that a person must correct, or something to wait for."""
@@ -5334,7 +5334,7 @@ data:
             return Outcome(self._status._replace(reason=reason), steps, is_moving)
 
         def _fail(self, cause: Reason) -> Outcome:
-            cure = "Mend the node, revert the commit, or list the node in its pool's `outOfService`."
+            cure = "Repair the node, list it under its pool's `outOfService`, or revert the commit."
             cordon = "It stays cordoned" if self._node.is_cordoned else "Someone has uncordoned it"
             message = f"{cause.message.rstrip('.')}. {cordon}, and its pool's drains stop. {cure}"
             status = self._status._replace(state=State.FAILED, reason=Reason(cause.code, message))
@@ -5454,11 +5454,11 @@ data:
     STATES: dict[State, tuple[str, tuple[State, ...]]] = {
         S.UP_TO_DATE: ("a change to the inventory, or to the node", (S.UPDATING, S.QUEUED, S.BLOCKED, S.FAILED)),
         S.UPDATING: ("the operator to be ready for an edit that needs no drain", (S.VERIFYING, S.UP_TO_DATE)),
-        S.QUEUED: ("its turn to be drained, and any brake", (S.DRAINING,)),
+        S.QUEUED: ("its turn, and the end of any pause, closed window or soak", (S.DRAINING,)),
         S.DRAINING: ("its pods to leave", (S.APPLYING, S.STOPPING_OPERANDS, S.REPLACING_DRIVER, S.DEFERRED, S.QUEUED)),
         S.STOPPING_OPERANDS: ("AMD's taint to stop the operator's pods", (S.APPLYING, S.DEFERRED, S.QUEUED)),
         S.REPLACING_DRIVER: ("a driver pod that tolerates the new taint", (S.APPLYING, S.FAILED)),
-        S.DRAINING_AGAIN: ("its pods to leave, after its target changed in mid-change", (S.APPLYING, S.FAILED)),
+        S.DRAINING_AGAIN: ("its pods to leave, after the desired state changed again", (S.APPLYING, S.FAILED)),
         S.APPLYING: ("the operator to apply the layout", (S.VERIFYING, S.DRAINING_AGAIN, S.FAILED)),
         S.VERIFYING: ("the node to offer the expected resources", (S.UP_TO_DATE, S.DRAINING_AGAIN, S.FAILED)),
         S.DEFERRED: ("its pods to finish, without a cordon, after its drain timed out", (S.DRAINING,)),

@@ -118,7 +118,8 @@ def test_it_names_the_pod_the_budget_and_the_next_step(stuck):
     assert timedelta(minutes=12) <= stuck.cluster.now - datetime.fromisoformat(nodes["gpu-3"]["since"])
 
 
-def test_the_readme_shows_a_real_screen(stuck):
+def test_the_readme_shows_a_real_screen(stuck, monkeypatch):
+    monkeypatch.setattr(Dump, "context", "prod")  # only a live cluster has one
     screen = stuck.text().replace(stuck.agent.desired.digest, "168775dc6d2c")
 
     assert screen in (CHECKOUT / "README.md").read_text("utf-8"), screen
@@ -176,7 +177,7 @@ DONE, UPLOAD = Reason("Done", "all is well"), Reason("UploadFailed", "runtime r:
         (DONE, "earlier", "progressing", False),
         (UPLOAD, None, "failed", False),
         (UPLOAD, "earlier", "progressing", False),
-        (Reason("OperatorFailed", "since mended"), None, "done", True),
+        (Reason("OperatorFailed", "since repaired"), None, "done", True),
     ],
 )
 def test_the_last_run_tells_what_reading_cannot(result, digest, state, is_finished):

@@ -319,7 +319,7 @@ def test_a_node_that_leaves_its_pool_loses_its_taints(plan, after):
 @pytest.mark.parametrize(("effect", "times"), [("NoSchedule", 1), ("NoExecute", 1), ("PreferNoSchedule", 0)])
 def test_a_new_taint_concerns_other_daemon_sets_too(plan, before, effect, times):
     found = plan(before, cluster(p=pool(taints=[f"a=b:{effect}"])))
-    assert details(found).count(f"other DaemonSets must tolerate a=b:{effect}") == times
+    assert details(found).count(f"logging, must tolerate a=b:{effect}") == times
 
 
 def test_only_the_agents_resource_that_differs_is_named(plan):

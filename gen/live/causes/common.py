@@ -19,7 +19,7 @@ def unhealthy_devices(case: Case) -> Cause | None:
     if not (unhealthy := sum(node.capacity.values()) - sum(node.resources.values())):
         return None
     problem = f"the device plugin has marked {count(unhealthy, 'device')} unhealthy"
-    cure = "look for the GPU's error in `dmesg`; restart the plugin once it is mended"
+    cure = "look for the GPU's error in `dmesg`; restart the plugin once the GPU is repaired"
     return Cause("UnhealthyDevice", problem, cure)
 
 

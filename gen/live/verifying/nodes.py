@@ -101,7 +101,7 @@ def _in_rollout(node: Node, pool: Pool, target: Target) -> Finding | None:
     if not node.progress:
         return None
     if node.progress.phase is Phase.FAILED:
-        cure = "`gpugen status` says why; mend the node, list it under `outOfService`, or revert the change"
+        cure = "`gpugen status` says why; repair the node, list it under `outOfService`, or revert the change"
         return Finding("rollout-failed", pool.source.key, "its rollout has failed, and it stays cordoned", cure)
     awaited, _ = STATES[recorded_state(node, target) if node.rollout else State.DEFERRED]
     message = f"in a rollout, waiting for {awaited} since {node.progress.since.isoformat()}"

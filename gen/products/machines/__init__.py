@@ -19,7 +19,7 @@ PRODUCT = Product(
     schema={},
     pool_keys={
         "machineSets": list_of(
-            "In place of `nodes`: OpenShift MachineSets that exist already. Their new nodes are born into the pool.",
+            "In place of `nodes`: OpenShift MachineSets that exist already. Their new nodes start in the pool.",
             _SET,
             type=["array", "string"],
             minItems=1,

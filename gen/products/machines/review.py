@@ -18,7 +18,7 @@ def _templates(before: State, after: State) -> Iterator[Change]:
     old, new = _patches(before), _patches(after)
     if edited := [name for name in new if new[name] != old.get(name)]:
         who = "The owner's Application makes this edit. " if _is_in_git(after) else ""
-        detail = f"{who}New nodes are born with their pool's labels and taints. The edit reaches no running node."
+        detail = f"{who}New nodes start with their pool's labels and taints. The edit changes no running node."
         yield Change(Kind.OTHER, f"Edit the template of {_named(edited)}", (detail,))
     if left := [name for name in old if name not in new]:
         detail = "No Machine is deleted."

@@ -70,7 +70,7 @@ def unlike_devices(cluster: Cluster) -> Iterator[Finding]:
                 yield Finding(
                     "unlike-devices",
                     quota.source["pools"].key,
-                    f"each of the {amount:,} {resource} of {quota.namespace} may be "
+                    f"each of the {amount:,} {resource} that namespace {quota.namespace} gets may be "
                     f"{placement.alternatives(offered[resource])}",
                     "a quota covers all pools: use a queue, or get distinct resource names with `mixed` or `rename`",
                     item=("quota", quota.namespace),

@@ -11,7 +11,7 @@ from .changes import Change, Kind, Members
 from .moves import Move
 from .state import PoolState, State
 
-_DAEMON_SETS = "Storage, logging and other DaemonSets must tolerate {} too. `plan --live` names those that do not."
+_DAEMON_SETS = "DaemonSets, such as storage and logging, must tolerate {}. `plan --live` names those that do not."
 _MODE_LABELS = (names.WORKLOAD_LABEL, "nvidia.com/vgpu.config", "nvidia.com/cc.mode")
 
 
