@@ -232,7 +232,7 @@ def test_upgrade_openshift(recipe, cluster):
 
 def test_uninstall(recipe, cluster):
     recipe.start(labels={})
-    recipe.do("oc apply -f overlays/argocd/applications/prod.yaml -n openshift-gitops")
+    recipe.do("gpugen build argocd | oc apply -f -")
     recipe.follow(until="git rm")
     application = cluster.api.get("Application", "gpugen-prod", "openshift-gitops")["metadata"]
     assert application["finalizers"] == ["resources-finalizer.argocd.argoproj.io"]
