@@ -34,6 +34,7 @@ benchmark: .tools/fetched
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --editable .
+	$(BIN)/python -m compileall -q gen
 	@touch $@
 
 .venv/developing: .venv/installed

@@ -1,5 +1,6 @@
 """Fixtures that every suite shares: a scratch working directory, files in it, and the command line."""
 
+import gc
 import json
 import os
 import textwrap
@@ -26,6 +27,13 @@ settings.register_profile(
 )
 settings.register_profile("thorough", settings.get_profile("quick"), derandomize=False, max_examples=2000)
 settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def seldom_collect_garbage():
+    """The collected tests and the modules stay alive, so searching them for cycles again and again is wasted time."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import copy
 import json
 import shutil
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -64,6 +65,7 @@ def inventories(draw):
     }
 
 
+@pytest.mark.slow
 @settings(max_examples=settings().max_examples // 2)
 @given(inventories())
 def test_a_valid_inventory_builds_with_its_strings_unchanged(write, gpugen, workdir, inventory):

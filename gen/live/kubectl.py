@@ -63,7 +63,7 @@ class Kubectl:
     def dump(self, also: Iterable[Ref] = ()) -> Dump:
         """Fetch the Nodes, what the products read, the ConfigMaps that the operators name, and these objects too."""
         nodes = self._get("nodes")
-        answers = self._search_all([*dump.READS, *also])
+        answers = self._search_all(self._served([*dump.READS, *also]))
         operators = Dump.of(manifest for found in answers.values() for manifest in found or ())
         named = {Ref.config_map(name, "") for name in configs.config_map_names(operators)}
         answers |= self._search_all(named - answers.keys())
@@ -106,6 +106,14 @@ class Kubectl:
         else:
             found = self._search(ref)
         return None if found is None else [Object.of(kind, manifest) for kind, _, manifest in dump.opened(found)]
+
+    def _served(self, refs: Iterable[Ref]) -> Iterable[Ref]:
+        """Return the Refs whose API group the cluster has. For each other, kubectl would read the whole API again."""
+        try:
+            groups = {"", *(group["name"] for group in json.loads(self._run("get", "--raw=/apis"))["groups"])}
+        except (process.CommandFailed, ValueError, KeyError):
+            return refs  # each query then finds out for itself
+        return [ref for ref in refs if ref.group in groups]
 
     def _search_all(self, refs: Iterable[Ref]) -> dict[Ref, list[Field] | None]:
         queries = sorted({ref._replace(namespace="") for ref in refs})

@@ -259,8 +259,11 @@ SEEDS = {Story: 24, OperatedStory: 16}
 ONCE_FAILED = [(OperatedStory, 83), (OperatedStory, 136)]
 
 
+STORIES = [(kind, seed) for kind, count in SEEDS.items() for seed in range(count)] + ONCE_FAILED
+
+
 @pytest.mark.parametrize(
-    ("kind", "seed"), [(kind, seed) for kind, count in SEEDS.items() for seed in range(count)] + ONCE_FAILED
+    ("kind", "seed"), [pytest.param(kind, seed, marks=[pytest.mark.slow] * (seed > 1)) for kind, seed in STORIES]
 )
 def test_it_does_no_harm_and_converges(kind, seed):
     story = kind(seed)

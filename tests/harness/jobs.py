@@ -1,6 +1,8 @@
 """Runs a Job's own command as a local process, with its mounts and its service account."""
 
 import base64
+import importlib.util
+import py_compile
 import re
 import subprocess
 import sys
@@ -14,6 +16,7 @@ from .proxy import Proxy
 from .waiting import wait_until
 
 FAST = {"GPUGEN_POLL": 0.05, "GPUGEN_RUN_FOR": 60, "GPUGEN_LEASE": 2}
+_BYTECODE = {}
 
 
 @dataclass(frozen=True)
@@ -102,7 +105,7 @@ class JobPod:
 
 
 class Run:
-    """One process of a pod. `direct` leaves the proxy out, for benchmarks; other options are the proxy's."""
+    """One process of a pod. `direct` is for benchmarks: no proxy and no bytecode. Other options are the proxy's."""
 
     def __init__(self, pod, args, *, env=None, direct=False, **interference):
         self._pod, plane = pod, pod.cluster.plane
@@ -112,6 +115,8 @@ class Run:
         _write(self._account / "namespace", pod.namespace.encode())
         self.rotate_token()
 
+        if not direct:
+            _add_bytecode(pod.root)
         self._proxy = None if direct else pod.cluster.adopt(Proxy(plane, kill=self.kill, **interference))
         self.requests = [] if direct else self._proxy.requests
         environment = {
@@ -187,6 +192,17 @@ class Run:
 
 def lines_with(log, code, *facts):
     return [line for line in log.splitlines() if line.endswith(f"[{code}]") and all(fact in line for fact in facts)]
+
+
+def _add_bytecode(root):
+    """Compile each module once for all tests. A real pod compiles them at every start, which takes half a second."""
+    for source in (path for path in root.rglob("*.py") if path.is_symlink()):
+        cached, content = Path(importlib.util.cache_from_source(source)), source.read_bytes()
+        if content not in _BYTECODE:
+            py_compile.compile(source, cached, invalidation_mode=py_compile.PycInvalidationMode.CHECKED_HASH)
+            _BYTECODE[content] = cached.read_bytes()
+        if not cached.exists():
+            _write(cached, _BYTECODE[content])
 
 
 def _write(path, content):

@@ -60,7 +60,7 @@ def what_pods_see(node):
     return {*labels.items(), *node.taints, *node.resources.items(), ("cordoned", node.is_cordoned)}
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", [pytest.param(seed, marks=[pytest.mark.slow] * (seed > 3)) for seed in range(20)])
 def test_the_agent_does_what_was_forecast(seed, workdir):
     dice, cluster = random.Random(seed), MemoryCluster()
     agent = MemoryAgent(cluster)

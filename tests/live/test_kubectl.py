@@ -44,6 +44,13 @@ def test_import_only_gets(gpugen, oc):
     assert {tuple(call[:2]) for call in calls()} == {("--context=lab; rm", "get")}
 
 
+def test_no_kind_is_asked_for_whose_api_group_the_cluster_lacks(gpugen, oc):
+    oc({"get": json.dumps({"groups": [{"name": "amd.com"}]}), "get nodes": dump(amd_node("amd-1"))})
+
+    assert "nodes: [amd-1]" in gpugen("import").stdout
+    assert [call[1] for call in calls() if "." in call[1]] == ["deviceconfigs.amd.com"]
+
+
 def test_exec_asks_each_nodes_own_pod(gpugen, oc):
     pods = [
         manifest("v1", "Pod", f"dcm-{n}", spec={"nodeName": f"amd-{n}"}, status={"phase": phase})

@@ -317,8 +317,8 @@ def test_a_thousand_nodes_fit_on_a_screen():
     pools = {f"pool-{n:02}": a100(f"gpu-[{n * 20:04}-{n * 20 + 19:04}].prod.example.com", **SMALL) for n in range(50)}
     found.sync(f"pools: {json.dumps(pools)}\nrollout: {{maxUnavailable: 40%, configDelay: 0s}}")
     found.cluster.hosts["gpu-0000.prod.example.com"].fails = True
-    for _ in range(12):
-        found.agent.step(30)
+    for _ in range(6):
+        found.agent.step(60)
 
     screen = found.text()
     assert len(screen.splitlines()) <= 45, screen

@@ -57,6 +57,7 @@ def test_no_packing_takes_fewer_gpus(model, data):
     assert answer.gpus == brute_force(geometry(model), demand)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", MODELS)
 @given(data=st.data(), size=st.sampled_from([1, 2, 3, 8]))
 def test_the_text_is_an_inventory_that_offers_the_demand(gpugen, write, fit, model, data, size):
