@@ -8,10 +8,10 @@ render: .venv/installed  ## Render the example inventories and show the result
 	$(BIN)/gpugen show
 
 test: .tools/fetched  ## Every test, on a real control plane
-	$(BIN)/pytest -n 2 $(PYTEST_FLAGS)
+	$(BIN)/pytest -n 3 --dist worksteal $(PYTEST_FLAGS)
 
 test-quick: .tools/fetched  ## The tests that need no cluster, browser or install
-	$(BIN)/pytest -n 2 -m "not cluster and not slow" $(PYTEST_FLAGS)
+	$(BIN)/pytest -n 2 --dist worksteal -m "not cluster and not slow" $(PYTEST_FLAGS)
 
 coverage: .venv/developing  ## Fail unless the core's own tests take 90% of its branches
 	$(BIN)/coverage run -m pytest -q tests/core

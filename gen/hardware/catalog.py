@@ -81,14 +81,19 @@ _geometry = functools.cache(Geometry.from_names)
 class Catalog:
     def __init__(self, models: Mapping[str, GpuModel]) -> None:
         self._models = dict(models)
-        self._spellings = {_key(text): model for model in self for text in (*model.products, *model.aliases)}
-        self._spellings |= {_key(model.name): model for model in self}
+
+    @functools.cached_property
+    def _spellings(self) -> dict[str, GpuModel]:
+        others = {_key(text): model for model in self for text in (*model.products, *model.aliases)}
+        return others | {_key(model.name): model for model in self}
 
     def __iter__(self) -> Iterator[GpuModel]:
         return iter(self._models.values())
 
     def find(self, text: str) -> GpuModel | None:
         """Return a model by name, alias or product label, in any case, with or without the vendor's prefix."""
+        if text in self._models:
+            return self._models[text]
         key = _key(text)
         if key in self._spellings:
             return self._spellings[key]

@@ -27,8 +27,9 @@ def discover(paths: Iterable[Path]) -> list[Path]:
         files = in_folder(path) if path.is_dir() else [path]
         if not files:
             raise Missing(f"{path} holds no inventory. Each cluster is a file NAME.yaml directly inside it.")
+        folder = files[0].parent.resolve()
         for file in files:
-            found.setdefault(file.parent.resolve() / file.name, file)
+            found.setdefault(folder / file.name, file)
     return list(found.values())
 
 

@@ -17,13 +17,14 @@ _TYPES = {
     bool: {"boolean"},
     type(None): {"null"},
 }
+_NOTES = {"$schema", "title", "description", "default", "x-rule", "x-form", "x-blank"}
 _SIZED = {"Length": str, "Items": list, "Properties": dict}
 
 
 def passes(data: Any, schema: Schema) -> bool:
     """Return True only if the data is valid under the schema."""
     for keyword in schema:  # noqa: SIM110 (a generator would double the time)
-        if not _holds(data, keyword, schema):
+        if keyword not in _NOTES and not _holds(data, keyword, schema):
             return False
     return True
 
@@ -54,4 +55,4 @@ def _holds(data: Any, keyword: str, schema: Schema) -> bool:
         case "additionalProperties":
             others = data.keys() - schema.get("properties", {}) if kind is dict else ()
             return all(bound is not False and passes(data[key], bound) for key in others)
-    return keyword in ("description", "default", "title", "$schema") or keyword.startswith("x-")
+    return False

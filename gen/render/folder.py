@@ -169,7 +169,8 @@ class Folder:
 
     def _stage(self, changes: Sequence[Change], staged: Path) -> None:
         """Write the new files under `staged`, after checking that their real folders are writable."""
-        for overlay, folder in sorted({change.folder for change in changes}):
+        present = {path.name for path in self.path.iterdir()}
+        for overlay, folder in sorted({each.folder if each.overlay in present else ("", "") for each in changes}):
             nearest = self.path.joinpath(overlay, folder)
             while not nearest.exists():
                 nearest = nearest.parent
@@ -180,7 +181,9 @@ class Folder:
                 staged.joinpath(overlay, folder).mkdir(parents=True, exist_ok=True)
             for change in changes:
                 if change.after is not None:
-                    staged.joinpath(change.overlay, change.path).write_bytes(change.after.encode())
+                    # A fleet has thousands of files, and a Path for each is slow.
+                    with open(f"{staged}/{change.overlay}/{change.path}", "wb") as file:  # noqa: PTH123
+                        file.write(change.after.encode())
         except OSError as error:
             raise OSError(error.errno, f"{error.strerror}. Nothing was written.", self.path) from None
 

@@ -17,6 +17,6 @@ def packages() -> dict[str, str]:
 def sources() -> dict[str, dict[str, str]]:
     """Return the text of each package's modules, by the name of its ConfigMap."""
     return {
-        name: {path.name: path.read_text("utf-8") for path in sorted((_ROOT / folder).glob("*.py"))}
+        name: dict(sorted((path.name, path.read_text("utf-8")) for path in (_ROOT / folder).glob("*.py")))
         for name, folder in packages().items()
     }

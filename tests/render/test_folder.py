@@ -219,14 +219,14 @@ def test_a_read_only_folder_of_its_own_stops_it_before_any_change(overlays, writ
 
 def test_a_full_disk_gets_one_line_and_changes_nothing(overlays, write, gpugen, monkeypatch):
     write({"inventories/one.yaml": cluster("n2"), "inventories/two.yaml": cluster("n2")})
-    before, room, write_bytes = tree(overlays), iter(range(1)), Path.write_bytes
+    before, room = tree(overlays), iter(range(1))
 
-    def write_while_there_is_room(path, content):
+    def open_while_there_is_room(path, mode):
         if next(room, None) is None:
             raise OSError(errno.ENOSPC, "No space left on device")
-        return write_bytes(path, content)
+        return Path(path).open(mode)
 
-    monkeypatch.setattr(Path, "write_bytes", write_while_there_is_room)
+    monkeypatch.setattr("gen.render.folder.open", open_while_there_is_room, raising=False)
     result = gpugen("render")
     assert (result.exit_code, tree(overlays)) == (2, before)
     assert result.stderr == "error: overlays: No space left on device. Nothing was written.\n"
