@@ -169,7 +169,7 @@ class Folder:
 
     def _stage(self, changes: Sequence[Change], staged: Path) -> None:
         """Write the new files under `staged`, after checking that their real folders are writable."""
-        present = {path.name for path in self.path.iterdir()}
+        present = {name for name in {change.overlay for change in changes} if (self.path / name).exists()}
         for overlay, folder in sorted({each.folder if each.overlay in present else ("", "") for each in changes}):
             nearest = self.path.joinpath(overlay, folder)
             while not nearest.exists():
