@@ -157,18 +157,18 @@ def _letters(text: str) -> str:
 
 
 # Words for a brand, a form factor or a cloud's variant, which do not tell one model from another.
-_INCIDENTAL = re.compile(
+_INCIDENTAL = (
     r"nvidia|tesla|geforce|amd|instinct|gpu|gb|pcie|sxm[0-9]?|oam|hbm[0-9]e?|nvlink|ib|mega|vws"
     r"|blackwell|generation|server|edition"
 )
-_SIZE = re.compile(r"([0-9]{1,3})(g|gb|gib|bg)")
+_SIZE = r"([0-9]{1,3})(g|gb|gib|bg)"
 
 
 def _designation(text: str) -> tuple[set[str], int | None]:
     """Return the words that tell a model from others, and the memory size that the name gives, if it does."""
-    words = [word for word in _key(text[:200]).split("-") if not _INCIDENTAL.fullmatch(word)]
+    words = [word for word in _key(text[:200]).split("-") if not re.fullmatch(_INCIDENTAL, word)]
     words = [f"{word}gb" if word.isdecimal() and len(word) < 4 else word for word in words]
-    sizes = {word: int(match[1]) for word in words if (match := _SIZE.fullmatch(word))}
+    sizes = {word: int(match[1]) for word in words if (match := re.fullmatch(_SIZE, word))}
     return set(words) - sizes.keys(), next(iter(sizes.values()), None)
 
 

@@ -20,7 +20,7 @@ BUILT_IN = _PACKAGE / "templates" if (_PACKAGE / "templates").is_dir() else _PAC
 """Inside the package in a wheel, beside it in a checkout."""
 
 # JSON may hold these as they are, but YAML or UTF-8 forbids them, or YAML takes them for line breaks.
-_UNSAFE_IN_YAML = re.compile(r"[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
+_UNSAFE_IN_YAML = r"[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]"
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
@@ -31,7 +31,7 @@ def to_json(value: object) -> str:
 def _safe_in_yaml(text: str) -> str:
     if text.isascii() and "\x7f" not in text:
         return text
-    return _UNSAFE_IN_YAML.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+    return re.sub(_UNSAFE_IN_YAML, lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def expanded(value: Any, margin: int = 0, depth: int = 1) -> Markup:
