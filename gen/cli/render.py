@@ -99,8 +99,8 @@ def _render(
         if removed := sorted(others - staying):
             click.echo(
                 f"Removed {listing(removed)}, as no inventory in {listing(map(str, paths), 'or')} has that name. That "
-                "undoes nothing on a cluster. To undo gpugen's edits there, a sync with `pools: {}` and no other "
-                "sections must come first.",
+                "undoes nothing on a cluster: gpugen's edits stay, unless its last sync had `pools: {}` and no other "
+                "sections.",
                 err=True,
             )
         return

@@ -47,7 +47,7 @@ def headline(status: Status) -> str:
     state = status.state.capitalize()
     if status.state == "stalled":
         state += f" for {span(timedelta(seconds=status.decision.history.stuck))}"
-    return f"{state}: {done:,} of {count(total, 'node')} up to date."
+    return f"{state}: {done:,} of {count(total, 'node')} up to date." if total else f"{state}: no pool has a node."
 
 
 def progress(status: Status) -> str:

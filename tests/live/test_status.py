@@ -386,3 +386,11 @@ def test_a_node_that_lacks_its_gpus_is_given_the_cause():
 
     assert (node["state"], node["reason"]) == ("failed", "ResourcesMissing")
     assert "device plugin is off, and another one counts its GPUs" in node["message"]
+
+
+def test_a_cluster_without_pools_counts_no_nodes():
+    found = Deployment("n")
+    found.sync("pools: {}")
+    found.report(Reason("Done", "the cluster matches the desired state"))
+
+    assert found.text().startswith("Done: no pool has a node.")
