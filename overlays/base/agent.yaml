@@ -3048,7 +3048,7 @@ data:
 
     def compared(node: Node, pool: Pool) -> str:
         """Return a phrase that compares the pool's resources with the node's."""
-        shape = f" as {node.shape(pool.vendor)}" if node.shape(pool.vendor) else ""
+        shape = f" as {node.shape(pool.vendor)}" if node.shape(pool.vendor) and node.resources_of(pool.vendor) else ""
         return f"{counted(pool.resources)}; it offers {counted(node.resources_of(pool.vendor))}{shape}"
 
 
