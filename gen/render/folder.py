@@ -22,6 +22,7 @@ _LISTING_HEADER = "# The files that `gpugen render` wrote here. It replaces and 
 # A line in the base overlay's listing. It is not a comment, so gpugen 0.1 takes it for a bad path, quotes it and stops.
 _VERSION_LINE = "needs: gpugen {} or later"
 _VERSION = re.compile(_VERSION_LINE.format(f"({versions.PATTERN})"))
+_CONFLICT_MARKERS = ("<<<<<<<", "|||||||", "=======", ">>>>>>>")
 _SCRATCH = ".gpugen-scratch"
 
 
@@ -76,7 +77,8 @@ class Folder:
     def version(self) -> str | None:
         """Return the version of the gpugen that rendered this folder. None if nothing is rendered yet."""
         lines = self._listing(BASE)
-        return next((match[1] for match in map(_VERSION.fullmatch, lines) if match), versions.FIRST) if lines else None
+        found = [match[1] for match in map(_VERSION.fullmatch, lines) if match]  # a merge conflict leaves several
+        return max(found, key=versions.is_newer, default=versions.FIRST) if lines else None
 
     def refuse_downgrade(self) -> None:
         """Raise GpugenError if a later gpugen rendered this folder, as rendering would put the old agent back."""
@@ -87,10 +89,10 @@ class Folder:
             )
 
     def _listing(self, name: str) -> list[str]:
-        """Return the lines of an overlay's listing, without comments."""
+        """Return the lines of an overlay's listing, without comments. Both sides of a merge conflict count."""
         listing = self._file(name, LISTING)
-        lines = listing.read_text("utf-8", "replace").splitlines() if listing.is_file() else []
-        return [line for line in lines if line and not line.startswith("#")]
+        lines = _text_of(listing).splitlines() if listing.is_file() else []
+        return [line for line in lines if line and not line.startswith(("#", *_CONFLICT_MARKERS))]
 
     def changes(self, overlays: Mapping[str, Mapping[str, str]]) -> list[Change]:
         """Return what writing these overlays would change. An overlay without files is removed."""
@@ -99,7 +101,7 @@ class Folder:
             listing = self._file(name, LISTING)
             before[name], after[name] = self.read(name), dict(files)
             if listing.exists():
-                before[name][LISTING] = listing.read_text("utf-8", "replace")
+                before[name][LISTING] = _text_of(listing)
             if files:
                 version = [_VERSION_LINE.format(__version__)] if name == BASE else []
                 after[name][LISTING] = _LISTING_HEADER + "".join(f"{line}\n" for line in [*version, *sorted(files)])
@@ -206,6 +208,11 @@ class Folder:
                 message = f"{self.path / name}: {path!r} is a link or leads out of the overlay"
                 raise GpugenError(f"{message}. Remove the link, or that line of {LISTING}.")
         return file
+
+
+def _text_of(listing: Path) -> str:
+    """Return a listing's text, without the byte order mark that some editors add."""
+    return listing.read_text("utf-8", "replace").removeprefix("\ufeff")
 
 
 def _obstacle(file: Path, text: str) -> Path | None:

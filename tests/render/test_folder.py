@@ -55,6 +55,29 @@ def test_check_sees_a_hand_edit_but_not_a_checkout_with_crlf(overlays, gpugen):
     assert "stale for two" in gpugen("render", "--check").stderr
 
 
+def test_a_listing_saved_with_a_byte_order_mark_is_read_like_any_other(overlays, gpugen):
+    listing = overlays / "base/.gpugen"
+    listing.write_text(listing.read_text(), "utf-8-sig")
+    assert gpugen("render", "--check").exit_code == 0
+
+
+def test_a_merge_conflict_in_a_listing_is_rendered_away_with_the_files_of_both_sides(overlays, write, gpugen):
+    before, listing = tree(overlays), overlays / "one/.gpugen"
+    conflict = (
+        "<<<<<<< HEAD\nours.yaml\n||||||| 1a2b\n=======\ntheirs.yaml\n>>>>>>> parent of 3c4d (gpus: add a pool)\n"
+    )
+    listing.write_text(listing.read_text() + conflict)
+    write({"overlays/one/ours.yaml": "x", "overlays/one/theirs.yaml": "x"})
+    assert (gpugen("render").exit_code, tree(overlays)) == (0, before)
+
+
+@pytest.mark.parametrize("sides", [("0.2.0", "9.0.0"), ("9.0.0", "0.2.0")])
+def test_a_merge_conflict_does_not_hide_a_later_version(overlays, gpugen, sides):
+    conflict = "<<<<<<< HEAD\nneeds: gpugen {} or later\n=======\nneeds: gpugen {} or later\n>>>>>>> main\n"
+    (overlays / "base/.gpugen").write_text(conflict.format(*sides))
+    assert "gpugen 9.0 rendered overlays" in gpugen("render").stderr
+
+
 def test_the_order_of_keys_and_entries_does_not_matter(write, gpugen):
     first = "a: {gpu: T4, gpusPerNode: 1, nodes: [x, y], labels: {k: v, l: w}, taints: [k:NoSchedule, l:NoSchedule]}"
     other = "a: {taints: [l:NoSchedule, k:NoSchedule], labels: {l: w, k: v}, nodes: [y, x], gpusPerNode: 1, gpu: T4}"
