@@ -1,6 +1,5 @@
 import gc
 import os
-import sys
 
 
 def run() -> None:
@@ -11,9 +10,8 @@ def run() -> None:
     try:
         main(prog_name="gpugen")
     except SystemExit as end:
-        # Every file is closed by now. Taking each module apart as well would add a twentieth to a small render.
-        sys.stdout.flush()
-        sys.stderr.flush()
+        # Every file is closed by now, and click.echo has flushed all output. Taking each module apart as well would
+        # add a twentieth to a small render.
         os._exit(int(end.code or 0))
 
 

@@ -106,3 +106,10 @@ def test_render_notes_applications_that_may_be_aimed_wrongly(gpugen, write):
 
     write({"inventories/b.yaml": inventory % "a"})
     assert "a and b have the same argocd.server" in gpugen("render").stderr
+
+
+@pytest.mark.parametrize(("redirection", "printed"), [("", True), (">&-", False), ("2>&-", True)])
+def test_the_quick_exit_keeps_the_output_and_survives_a_closed_stream(redirection, printed):
+    command = ["sh", "-c", f'"$0" -E -m gen --version {redirection}', sys.executable]
+    done = subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True)
+    assert (done.returncode, done.stderr, done.stdout.startswith("gpugen ")) == (0, "", printed)
