@@ -55,6 +55,7 @@ def gaps(schedule: str) -> frozenset[int]:
 
 def _fields(schedule: str) -> list[str]:
     """Spell Kubernetes' dialect as Debian's, where a stepped `*` counts as any day, and a week runs on to day 7."""
-    minute, hour, day, month, weekday = _MACROS.get(schedule, schedule).replace("?", "*").split()
+    fields = _MACROS.get(schedule, schedule).replace("?", "*").split()
+    minute, hour, day, month, weekday = ("*" if field == "*/1" else field for field in fields)
     weekday = re.sub(r"(?<![-\w])(\w+)/", r"\1-6/", weekday.replace("*/", "0/"))
     return [minute, hour, day.replace("*/", "1/"), month, weekday]

@@ -34,6 +34,8 @@ def test_a_run_lasts_the_shortest_gap_within_limits(cron, run, longest):
         ("0 0 * * 1/2", [2, 5, 7, 9, 12]),  # Monday, Wednesday and Friday, but not day 7
         ("0 0 ? * */3", [3, 4, 7, 10, 11]),
         ("0 0 * * 1-5/4", [2, 5, 9, 12, 16]),
+        ("0 0 */1 * fri", [2, 9, 16, 23, 30]),  # a step of 1 is a plain star
+        ("0 0 5 * */1", [5, 5, 5, 5, 5]),
         ("0 0 31 2 *", []),
     ],
 )
