@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 
 _BRACKETS = re.compile(r"\[([^\[\]]*)\]")
 _SPAN = re.compile(r" *([0-9]{1,18}) *(?:- *([0-9]{1,18}) *)?")
+_AS_ZEROS = str.maketrans("123456789", "0" * 9)
 _DIGITS = re.compile("([0-9]+)")
 _NUMBER = re.compile(r"(?<![0-9])([0-9]{1,18})(?![0-9])")
 
@@ -44,6 +45,12 @@ def fold(names: Iterable[str]) -> list[str]:
         (f"[{','.join(_runs(numbers))}]" if len(numbers) > 1 else numbers[0]).join(around)
         for around, numbers in chosen.items()
     ]
+
+
+def in_order(names: list[str]) -> list[str]:
+    """Return the names sorted by `natural`. Where all have their digits in the same places, plain order is that."""
+    shapes = {*"\n".join(names).translate(_AS_ZEROS).split("\n")}
+    return sorted(names) if len(shapes) == 1 else sorted(names, key=natural)
 
 
 def natural(name: str) -> tuple[list[str], str]:

@@ -252,12 +252,12 @@ class Waiver(NamedTuple):
         return self.rule == finding.rule and self.scope <= {("pool", finding.pool), finding.item}
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Cluster:
     """One inventory, with all that it extends."""
 
     name: str
-    path: Path = field(compare=False)
+    path: Path
     openshift: tuple[int, int] | None
     pools: tuple[Pool, ...]
     nvidia: Nvidia
@@ -268,11 +268,11 @@ class Cluster:
     agent: Agent
     owned_in_git: tuple[str, ...]
     argocd: ArgoCd | None
-    catalog: Catalog = field(compare=False, repr=False)
-    waivers: tuple[Waiver, ...] = field(compare=False)
-    source: Value = field(compare=False, repr=False)
-    doubts: Doubts = field(compare=False)
-    derived: dict[object, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
+    catalog: Catalog
+    waivers: tuple[Waiver, ...]
+    source: Value
+    doubts: Doubts
+    derived: dict[object, Any] = field(default_factory=dict, init=False)
     """The results of the functions that are `once_per_cluster`."""
 
     @property

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, events, nodes
+from ruamel.yaml import YAML, events
 from ruamel.yaml.cyaml import CBaseLoader
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.reader import Reader, ReaderError
@@ -35,13 +35,28 @@ _SLIPS = (
 
 def own_data(path: Path) -> Any:
     """Return one of gpugen's own data files, with every scalar as text. It needs no positions, limits or cures."""
+    stream = iter(CBaseLoader(path.read_bytes()).get_event, None)
+    anchors: dict[str | None, Any] = {}
 
-    def plain(node: nodes.Node) -> Any:
-        if isinstance(node, nodes.MappingNode):
-            return {key.value: plain(value) for key, value in node.value}
-        return [plain(item) for item in node.value] if isinstance(node, nodes.SequenceNode) else node.value
+    def values() -> Iterator[Any]:
+        """Yield values up to the end of their collection. A mapping's keys and values take turns."""
+        for event in stream:
+            if (kind := type(event)) is events.ScalarEvent:
+                data = event.value
+            elif kind is events.SequenceStartEvent:
+                data = list(values())
+            elif kind is events.MappingStartEvent:
+                inner = values()
+                data = dict(zip(inner, inner, strict=True))
+            elif kind is events.AliasEvent:
+                data = anchors[event.anchor]
+            else:
+                return
+            anchors[event.anchor] = data
+            yield data
 
-    return plain(CBaseLoader(path.read_bytes()).get_single_node())
+    next(event for event in stream if isinstance(event, events.DocumentStartEvent))
+    return next(values())
 
 
 def parse(file: File) -> tuple[Value, list[Finding]]:

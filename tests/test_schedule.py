@@ -54,3 +54,8 @@ def test_only_the_hook_is_short(overlay, cron, seconds):
     assert commands[1] == [*commands[0], "--scheduled", str(seconds)]
     assert (hook["activeDeadlineSeconds"], job["activeDeadlineSeconds"]) == (600, seconds + 120)
     assert cron_job["startingDeadlineSeconds"] >= seconds
+
+
+@pytest.mark.parametrize("minutes", [1, 7, 15, 45, 60])
+def test_the_usual_form_has_the_gaps_of_its_long_spelling(minutes):
+    assert schedule.gaps(f"*/{minutes} * * * *") == schedule.gaps(f"*/{minutes} 0-23 * * *")

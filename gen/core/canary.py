@@ -9,9 +9,9 @@ from datetime import datetime, timedelta
 from . import names
 from .context import Context
 from .desired import Pool
+from .node_records import Canary
 from .nodes import Node
 from .reasons import Reason, by_number, some
-from .records import Canary
 
 
 def finished(context: Context, pool: Pool) -> list[Node]:

@@ -6,8 +6,8 @@ from . import canary, health
 from .actions import EditNode
 from .context import Context
 from .desired import Pool
+from .node_records import Phase
 from .reasons import Reason, by_number, named, some
-from .records import Phase
 from .rollout import NodeRollout
 from .states import Outcome, State
 

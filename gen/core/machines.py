@@ -10,8 +10,8 @@ from dataclasses import replace
 
 from . import names, patches, records
 from .documents import Json, dig, put
+from .node_records import Owned, Written
 from .nodes import Node
-from .records import Owned, Written
 from .refs import Ref
 from .taints import Taint
 

@@ -10,10 +10,10 @@ from .context import Context
 from .desired import Desired, Pool
 from .documents import Json, annotations_of, dig, put
 from .machines import BORN, LABELS, SETS, TAINTS, TEMPLATE
+from .node_records import Owned
 from .nodes import Node
 from .patches import Patch
 from .reasons import Reason, some
-from .records import Owned
 from .refs import Ref
 from .taints import Taint
 from .targets import Target

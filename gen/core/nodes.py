@@ -9,8 +9,8 @@ from datetime import datetime
 
 from . import names, records
 from .documents import Json, dig
+from .node_records import Canary, Owned, Phase, Progress, Wait
 from .reasons import Reason, Refused
-from .records import Canary, Owned, Phase, Progress, Wait
 from .taints import Taint
 from .vendors import AMD, Vendor, vendor_of
 

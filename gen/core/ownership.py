@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from . import names
+from .node_records import Owned, Written
 from .nodes import Node
-from .records import Owned, Written
 from .taints import Taint
 from .vendors import VENDORS
 

@@ -9,10 +9,10 @@ from typing import Any
 from . import canary, drain, evidence, names, obstacles, ownership
 from .actions import Action, Step
 from .context import Context
+from .node_records import NOTE_SECONDS, Phase, Progress, Wait
 from .nodes import Node
 from .pods import Pod
 from .reasons import Reason, counted, named, some
-from .records import NOTE_SECONDS, Phase, Progress, Wait
 from .states import UNCHANGED, NodeStatus, Outcome, State, recorded_state
 from .taints import DEFERRED_TAINT
 from .targets import Target

@@ -6,10 +6,10 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from .actions import Action
+from .node_records import Phase
 from .nodes import Node
 from .pods import Pod
 from .reasons import Reason
-from .records import Phase
 from .targets import Target
 
 

@@ -10,8 +10,8 @@ from . import evidence, names, ownership
 from .configs import Configs
 from .desired import Pool
 from .disruption import Change, Setup
+from .node_records import Phase
 from .nodes import Node
-from .records import Phase
 from .taints import Taint
 from .vendors import CONFIG_FILES, NVIDIA, SHARING, VENDORS, ConfigFile, Vendor, is_mps
 

@@ -111,7 +111,7 @@ class PoolReader:
                     found.append(name)
             if repeated:
                 self.report.add(self.duplicate(repeated, pool, entry))
-        return tuple(sorted(found, key=hosts.natural))
+        return tuple(hosts.in_order(found))
 
     def names(self, entry: Value) -> list[str]:
         if self.room < 0:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from ..core.patches import Field, Patch
 from ..model import Cluster, once_per_cluster
 from ..products import SHARED
-from . import components
 from .part import Edit, Output, Reader, parts
 
 
@@ -32,4 +31,6 @@ def outputs(cluster: Cluster) -> Iterator[Output]:
         if patch.fields:
             yield Output(f"patches/{name}.json", "patches/patch.json.j2", {"document": patch.to_json()}, Reader.AGENT)
         if patch.owned_in_git:  # even with nothing to change, as the owner's build includes it
+            from . import components
+
             yield from components.outputs(f"components/{name}", patch)

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 import pytest
 
 from gen.core import ownership
+from gen.core.node_records import Phase, Progress
 from gen.core.nodes import Node
-from gen.core.records import Phase, Progress
 from gen.core.taints import Taint
 
 

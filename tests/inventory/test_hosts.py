@@ -41,3 +41,10 @@ parts = st.lists(st.sampled_from(["n", "-", ".", "9" * 18]) | numbers, min_size=
 @given(st.sets(parts.map("".join) | numbers.map("n{}".format), max_size=40))
 def test_folded_names_expand_back(names):
     assert sorted(name for pattern in hosts.fold(names) for name in hosts.expand(pattern)) == sorted(names)
+
+
+@pytest.mark.parametrize(
+    "names", [["b10", "b09", "b11"], ["a10", "a9"], ["r2-n10", "r1-n11", "r2-n09"], ["a1", "1a", "a"], ["x"], []]
+)
+def test_the_short_cut_sorts_as_natural_does(names):
+    assert hosts.in_order(names) == sorted(names, key=hosts.natural)

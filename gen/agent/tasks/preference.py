@@ -6,10 +6,10 @@ SCHEDULER = "ibm-cpd-scheduler-scheduler"
 """The name of both the ConfigMap and the Deployment."""
 SCHEDULER_KEY = "scheduler.yaml"
 
-_LINE = re.compile(r"""^(["']?)nodePreference\1[ \t]*:(?=\s|\Z)[^\r\n]*""", re.MULTILINE)
-_VALUE = re.compile(r"""[^:]*:[ \t]*("[^"]*"|'(?:[^']|'')*'|[^\s#|>&*\[{"'][^#]*?)([ \t]+#.*|[ \t]*)""")
+_LINE = r"""(?m)^(["']?)nodePreference\1[ \t]*:(?=\s|\Z)[^\r\n]*"""
+_VALUE = r"""[^:]*:[ \t]*("[^"]*"|'(?:[^']|'')*'|[^\s#|>&*\[{"'][^#]*?)([ \t]+#.*|[ \t]*)"""
 _CONTENT = re.compile(r"^(?!---|%)[ \t]*[^\s#].*", re.MULTILINE)
-_BARE = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null)\Z)[A-Za-z][A-Za-z0-9_,.-]*")
+_BARE = r"(?!(?i:y|n|yes|no|on|off|true|false|null)\Z)[A-Za-z][A-Za-z0-9_,.-]*"
 
 
 class Ambiguous(ValueError):
@@ -35,7 +35,7 @@ def changed(text: str, preference: str | None) -> str:
     if preference is None:
         assert found
         return text[: found[0].start()] + re.sub(r"\A\r?\n", "", text[found[0].end() :])
-    scalar = preference if _BARE.fullmatch(preference) else "'" + preference.replace("'", "''") + "'"
+    scalar = preference if re.fullmatch(_BARE, preference) else "'" + preference.replace("'", "''") + "'"
     if found:
         start, end = (found[0].start() + offset for offset in found[1].span(1))
         return text[:start] + scalar + text[end:]
@@ -48,14 +48,14 @@ def _find(text: str) -> tuple[re.Match[str], re.Match[str]] | None:
     first = _CONTENT.search(text)
     if first and (first[0][0] in " \t{[-" or re.search(r"^(---|\.\.\.)", text[first.end() :], re.MULTILINE)):
         raise Ambiguous("it is not one unindented YAML mapping")
-    lines = list(_LINE.finditer(text))
+    lines = list(re.finditer(_LINE, text))
     if not lines:
         if re.search(r"""^[ \t-]+["']?nodePreference["']?[ \t]*:""", text, re.MULTILINE):
             raise Ambiguous("nodePreference is set inside another key, not at the top level")
         return None
     if len(lines) > 1:
         raise Ambiguous(f"nodePreference is set {len(lines)} times")
-    value, following = _VALUE.fullmatch(lines[0][0]), _CONTENT.search(text, lines[0].end())
+    value, following = re.fullmatch(_VALUE, lines[0][0]), _CONTENT.search(text, lines[0].end())
     if not value or (following and following[0][0] in " \t-"):
         raise Ambiguous("nodePreference is not one value on one line")
     return lines[0], value

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from ... import hosts
 from ...core import evidence, names, ownership
 from ...core.desired import Desired
+from ...core.node_records import Phase
 from ...core.nodes import Node
-from ...core.records import Phase
 from ...core.states import STATES, State, recorded_state
 from ...core.targets import Target
 from ...core.vendors import VENDORS

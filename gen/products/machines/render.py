@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from ...core import machines, names
 from ...core.machines import BORN, LABELS, TAINTS, TEMPLATE
+from ...core.node_records import Owned, Written
 from ...core.patches import Field
-from ...core.records import Owned, Written
 from ...model import Cluster, Pool
 from ...render import patches
 from ...render.part import Edit, Output, Part, Reader

@@ -7,7 +7,7 @@ from ...hardware import dcgm
 from ...hardware.naming import digest
 from ...model import Cluster
 from ...render.part import Edit, Output, Part, Reader
-from . import PLUGIN, alerts
+from . import PLUGIN
 from .inventory import Monitoring, alerts_of, exporter, has_dashboard
 
 # The first OpenShift release for each image tag and ConsolePlugin API, from the plugin's chart index.
@@ -55,6 +55,8 @@ def outputs(cluster: Cluster) -> Iterator[Output]:
         context = {"namespace": namespace, "name": PLUGIN, "tag": tag, "api": api}
         yield Output("console-plugin.yaml", "monitoring/console-plugin.yaml.j2", context, Reader.ARGO_CD)
     if wanted := alerts_of(cluster):
+        from . import alerts
+
         yield Output("alerts.yaml", "monitoring/alerts.yaml.j2", alerts.context(cluster, wanted), Reader.ARGO_CD)
 
 

@@ -1,0 +1,110 @@
+"""The records that the agent keeps in a Node's annotations. Their formats are frozen; see `records`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from datetime import datetime
+from enum import StrEnum
+from typing import NamedTuple
+
+from .documents import Json
+from .records import moment
+
+NOTE_SECONDS = 60
+"""How often a run notes on a waiting node that it is still watching."""
+
+
+class Written(NamedTuple):
+    value: str
+    before: str | None
+    """None if there was no such label or taint."""
+
+
+class Owned(NamedTuple):
+    """What the agent wrote on a node, and the earlier values: the annotation `gpugen/owned`."""
+
+    labels: Mapping[str, Written] = {}
+    taints: Mapping[str, Written] = {}
+    """By key and effect."""
+
+    @classmethod
+    def from_json(cls, record: Json) -> Owned:
+        return cls(*({key: Written(**entry) for key, entry in record.get(part, {}).items()} for part in cls._fields))
+
+    def to_json(self) -> Json:
+        return {part: {key: entry._asdict() for key, entry in found.items()} for part, found in self._asdict().items()}
+
+
+class Phase(StrEnum):
+    DRAINING = "draining"
+    APPLYING = "applying"
+    SETTLING = "settling"
+    FAILED = "failed"
+    DEFERRED = "deferred"
+
+
+class Progress(NamedTuple):
+    """How far a node has come through a disruptive change: the annotation `gpugen/rollout`."""
+
+    phase: Phase
+    since: datetime
+    """When the present wait began."""
+    vendor: str = ""
+    previous: str = ""
+    """The layout to go back to, if the node fails and its pool is then removed."""
+    cordoned: bool = False
+    """The node was cordoned before, so it stays so."""
+    tainted: bool = False
+    """The agent has set the taint that the vendor needs for repartitioning."""
+    driver: str = ""
+    """The uid of the stale driver pod that is being replaced."""
+    repartitioning: bool = False
+    """The layout label has been changed, so the operator's verdict counts."""
+    resharing: bool = False
+    """MPS has been changed."""
+    awaiting: str = ""
+    """For a deferred node, the change that timed out, as `Change.to_record` writes it."""
+
+    @classmethod
+    def from_json(cls, record: Json) -> Progress:
+        parsed: Json = {"phase": Phase(record["phase"]), "since": moment(record["since"])}
+        return cls(**record | parsed)
+
+
+class Wait(NamedTuple):
+    """What the agent has seen of a node's present wait: the annotation `gpugen/wait`."""
+
+    seen: datetime
+    """When a run last noted that it was watching."""
+    uncounted: int = 0
+    """The seconds that do not count against the timeout, as no run was watching or the wait was suspended."""
+    tolerant: tuple[str, ...] = ()
+    """The uids of the pods in the way that tolerate the cordon. Any other such pod is a replacement."""
+    emptied: datetime | None = None
+    """When those pods were found gone."""
+
+    @classmethod
+    def from_json(cls, record: Json) -> Wait:
+        emptied = record.get("emptied") and moment(record["emptied"])
+        return cls(moment(record["seen"]), int(record.get("uncounted", 0)), tuple(record.get("tolerant", ())), emptied)
+
+    def continued(self, now: datetime, watched_for: float) -> Wait:
+        """Return the record as of now, for an observer that has been watching for so many seconds."""
+        unwatched = (now - self.seen).total_seconds() - watched_for
+        gap = int(unwatched) if unwatched > 2 * NOTE_SECONDS else 0
+        return self._replace(seen=now, uncounted=self.uncounted + gap)
+
+    def suspended(self, now: datetime) -> Wait:
+        """Return the record as of now, with none of the time since the last note counted."""
+        return self._replace(seen=now, uncounted=self.uncounted + int((now - self.seen).total_seconds()))
+
+
+class Canary(NamedTuple):
+    """That a node was among the first of its pool to get a setup: the annotation `gpugen/canary`."""
+
+    setup: str
+    at: datetime
+
+    @classmethod
+    def from_json(cls, record: Json) -> Canary:
+        return cls(record["setup"], moment(record["at"]))
