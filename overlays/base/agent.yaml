@@ -1319,10 +1319,10 @@ data:
     """The name of both the ConfigMap and the Deployment."""
     SCHEDULER_KEY = "scheduler.yaml"
 
-    _LINE = re.compile(r"""^(["']?)nodePreference\1[ \t]*:(?=\s|\Z)[^\r\n]*""", re.MULTILINE)
-    _VALUE = re.compile(r"""[^:]*:[ \t]*("[^"]*"|'(?:[^']|'')*'|[^\s#|>&*\[{"'][^#]*?)([ \t]+#.*|[ \t]*)""")
+    _LINE = r"""(?m)^(["']?)nodePreference\1[ \t]*:(?=\s|\Z)[^\r\n]*"""
+    _VALUE = r"""[^:]*:[ \t]*("[^"]*"|'(?:[^']|'')*'|[^\s#|>&*\[{"'][^#]*?)([ \t]+#.*|[ \t]*)"""
     _CONTENT = re.compile(r"^(?!---|%)[ \t]*[^\s#].*", re.MULTILINE)
-    _BARE = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null)\Z)[A-Za-z][A-Za-z0-9_,.-]*")
+    _BARE = r"(?!(?i:y|n|yes|no|on|off|true|false|null)\Z)[A-Za-z][A-Za-z0-9_,.-]*"
 
 
     class Ambiguous(ValueError):
@@ -1348,7 +1348,7 @@ data:
         if preference is None:
             assert found
             return text[: found[0].start()] + re.sub(r"\A\r?\n", "", text[found[0].end() :])
-        scalar = preference if _BARE.fullmatch(preference) else "'" + preference.replace("'", "''") + "'"
+        scalar = preference if re.fullmatch(_BARE, preference) else "'" + preference.replace("'", "''") + "'"
         if found:
             start, end = (found[0].start() + offset for offset in found[1].span(1))
             return text[:start] + scalar + text[end:]
@@ -1361,14 +1361,14 @@ data:
         first = _CONTENT.search(text)
         if first and (first[0][0] in " \t{[-" or re.search(r"^(---|\.\.\.)", text[first.end() :], re.MULTILINE)):
             raise Ambiguous("it is not one unindented YAML mapping")
-        lines = list(_LINE.finditer(text))
+        lines = list(re.finditer(_LINE, text))
         if not lines:
             if re.search(r"""^[ \t-]+["']?nodePreference["']?[ \t]*:""", text, re.MULTILINE):
                 raise Ambiguous("nodePreference is set inside another key, not at the top level")
             return None
         if len(lines) > 1:
             raise Ambiguous(f"nodePreference is set {len(lines)} times")
-        value, following = _VALUE.fullmatch(lines[0][0]), _CONTENT.search(text, lines[0].end())
+        value, following = re.fullmatch(_VALUE, lines[0][0]), _CONTENT.search(text, lines[0].end())
         if not value or (following and following[0][0] in " \t-"):
             raise Ambiguous("nodePreference is not one value on one line")
         return lines[0], value
@@ -1828,9 +1828,9 @@ data:
     from . import names
     from .context import Context
     from .desired import Pool
+    from .node_records import Canary
     from .nodes import Node
     from .reasons import Reason, by_number, some
-    from .records import Canary
 
 
     def finished(context: Context, pool: Pool) -> list[Node]:
@@ -3246,8 +3246,8 @@ data:
     from .actions import EditNode
     from .context import Context
     from .desired import Pool
+    from .node_records import Phase
     from .reasons import Reason, by_number, named, some
-    from .records import Phase
     from .rollout import NodeRollout
     from .states import Outcome, State
 
@@ -3330,8 +3330,8 @@ data:
 
     from . import names, patches, records
     from .documents import Json, dig, put
+    from .node_records import Owned, Written
     from .nodes import Node
-    from .records import Owned, Written
     from .refs import Ref
     from .taints import Taint
 
@@ -3440,10 +3440,10 @@ data:
     from .desired import Desired, Pool
     from .documents import Json, annotations_of, dig, put
     from .machines import BORN, LABELS, SETS, TAINTS, TEMPLATE
+    from .node_records import Owned
     from .nodes import Node
     from .patches import Patch
     from .reasons import Reason, some
-    from .records import Owned
     from .refs import Ref
     from .taints import Taint
     from .targets import Target
@@ -3661,6 +3661,117 @@ data:
     WORKLOAD_LABEL = "nvidia.com/gpu.workload.config"
     VM_WORKLOADS = ("vm-passthrough", "vm-vgpu")
     AMD_MODE_LABEL = "amd.com/gpu.compute-memory-partition"
+  "node_records.py": |
+    """The records that the agent keeps in a Node's annotations. Their formats are frozen; see `records`."""
+
+    from __future__ import annotations
+
+    from collections.abc import Mapping
+    from datetime import datetime
+    from enum import StrEnum
+    from typing import NamedTuple
+
+    from .documents import Json
+    from .records import moment
+
+    NOTE_SECONDS = 60
+    """How often a run notes on a waiting node that it is still watching."""
+
+
+    class Written(NamedTuple):
+        value: str
+        before: str | None
+        """None if there was no such label or taint."""
+
+
+    class Owned(NamedTuple):
+        """What the agent wrote on a node, and the earlier values: the annotation `gpugen/owned`."""
+
+        labels: Mapping[str, Written] = {}
+        taints: Mapping[str, Written] = {}
+        """By key and effect."""
+
+        @classmethod
+        def from_json(cls, record: Json) -> Owned:
+            return cls(*({key: Written(**entry) for key, entry in record.get(part, {}).items()} for part in cls._fields))
+
+        def to_json(self) -> Json:
+            return {part: {key: entry._asdict() for key, entry in found.items()} for part, found in self._asdict().items()}
+
+
+    class Phase(StrEnum):
+        DRAINING = "draining"
+        APPLYING = "applying"
+        SETTLING = "settling"
+        FAILED = "failed"
+        DEFERRED = "deferred"
+
+
+    class Progress(NamedTuple):
+        """How far a node has come through a disruptive change: the annotation `gpugen/rollout`."""
+
+        phase: Phase
+        since: datetime
+        """When the present wait began."""
+        vendor: str = ""
+        previous: str = ""
+        """The layout to go back to, if the node fails and its pool is then removed."""
+        cordoned: bool = False
+        """The node was cordoned before, so it stays so."""
+        tainted: bool = False
+        """The agent has set the taint that the vendor needs for repartitioning."""
+        driver: str = ""
+        """The uid of the stale driver pod that is being replaced."""
+        repartitioning: bool = False
+        """The layout label has been changed, so the operator's verdict counts."""
+        resharing: bool = False
+        """MPS has been changed."""
+        awaiting: str = ""
+        """For a deferred node, the change that timed out, as `Change.to_record` writes it."""
+
+        @classmethod
+        def from_json(cls, record: Json) -> Progress:
+            parsed: Json = {"phase": Phase(record["phase"]), "since": moment(record["since"])}
+            return cls(**record | parsed)
+
+
+    class Wait(NamedTuple):
+        """What the agent has seen of a node's present wait: the annotation `gpugen/wait`."""
+
+        seen: datetime
+        """When a run last noted that it was watching."""
+        uncounted: int = 0
+        """The seconds that do not count against the timeout, as no run was watching or the wait was suspended."""
+        tolerant: tuple[str, ...] = ()
+        """The uids of the pods in the way that tolerate the cordon. Any other such pod is a replacement."""
+        emptied: datetime | None = None
+        """When those pods were found gone."""
+
+        @classmethod
+        def from_json(cls, record: Json) -> Wait:
+            emptied = record.get("emptied") and moment(record["emptied"])
+            return cls(moment(record["seen"]), int(record.get("uncounted", 0)), tuple(record.get("tolerant", ())), emptied)
+
+        def continued(self, now: datetime, watched_for: float) -> Wait:
+            """Return the record as of now, for an observer that has been watching for so many seconds."""
+            unwatched = (now - self.seen).total_seconds() - watched_for
+            gap = int(unwatched) if unwatched > 2 * NOTE_SECONDS else 0
+            return self._replace(seen=now, uncounted=self.uncounted + gap)
+
+        def suspended(self, now: datetime) -> Wait:
+            """Return the record as of now, with none of the time since the last note counted."""
+            return self._replace(seen=now, uncounted=self.uncounted + int((now - self.seen).total_seconds()))
+
+
+    class Canary(NamedTuple):
+        """That a node was among the first of its pool to get a setup: the annotation `gpugen/canary`."""
+
+        setup: str
+        at: datetime
+
+        @classmethod
+        def from_json(cls, record: Json) -> Canary:
+            return cls(record["setup"], moment(record["at"]))
   "nodes.py": |
     """A Node, reduced to what gpugen reads and writes."""
 
@@ -3673,8 +3784,8 @@ data:
 
     from . import names, records
     from .documents import Json, dig
+    from .node_records import Canary, Owned, Phase, Progress, Wait
     from .reasons import Reason, Refused
-    from .records import Canary, Owned, Phase, Progress, Wait
     from .taints import Taint
     from .vendors import AMD, Vendor, vendor_of
 
@@ -4225,8 +4336,8 @@ data:
     from dataclasses import replace
 
     from . import names
+    from .node_records import Owned, Written
     from .nodes import Node
-    from .records import Owned, Written
     from .taints import Taint
     from .vendors import VENDORS
 
@@ -4769,7 +4880,6 @@ data:
     import json
     from collections.abc import Callable, Mapping
     from datetime import datetime
-    from enum import StrEnum
     from typing import Any, NamedTuple, TypeVar
 
     from . import names
@@ -4779,8 +4889,6 @@ data:
     T = TypeVar("T")
 
     VERSION = 1
-    NOTE_SECONDS = 60
-    """How often a run notes on a waiting node that it is still watching."""
 
 
     def parse(holder: Mapping[str, str], key: str, owner: str, convert: Callable[[Json], T]) -> T | None:
@@ -4809,102 +4917,6 @@ data:
             holder[key] = json.dumps({"version": VERSION, **content}, sort_keys=True, separators=(",", ":"))
         else:
             holder.pop(key, None)
-
-
-    class Written(NamedTuple):
-        value: str
-        before: str | None
-        """None if there was no such label or taint."""
-
-
-    class Owned(NamedTuple):
-        """What the agent wrote on a node, and the earlier values: the annotation `gpugen/owned`."""
-
-        labels: Mapping[str, Written] = {}
-        taints: Mapping[str, Written] = {}
-        """By key and effect."""
-
-        @classmethod
-        def from_json(cls, record: Json) -> Owned:
-            return cls(*({key: Written(**entry) for key, entry in record.get(part, {}).items()} for part in cls._fields))
-
-        def to_json(self) -> Json:
-            return {part: {key: entry._asdict() for key, entry in found.items()} for part, found in self._asdict().items()}
-
-
-    class Phase(StrEnum):
-        DRAINING = "draining"
-        APPLYING = "applying"
-        SETTLING = "settling"
-        FAILED = "failed"
-        DEFERRED = "deferred"
-
-
-    class Progress(NamedTuple):
-        """How far a node has come through a disruptive change: the annotation `gpugen/rollout`."""
-
-        phase: Phase
-        since: datetime
-        """When the present wait began."""
-        vendor: str = ""
-        previous: str = ""
-        """The layout to go back to, if the node fails and its pool is then removed."""
-        cordoned: bool = False
-        """The node was cordoned before, so it stays so."""
-        tainted: bool = False
-        """The agent has set the taint that the vendor needs for repartitioning."""
-        driver: str = ""
-        """The uid of the stale driver pod that is being replaced."""
-        repartitioning: bool = False
-        """The layout label has been changed, so the operator's verdict counts."""
-        resharing: bool = False
-        """MPS has been changed."""
-        awaiting: str = ""
-        """For a deferred node, the change that timed out, as `Change.to_record` writes it."""
-
-        @classmethod
-        def from_json(cls, record: Json) -> Progress:
-            parsed: Json = {"phase": Phase(record["phase"]), "since": moment(record["since"])}
-            return cls(**record | parsed)
-
-
-    class Wait(NamedTuple):
-        """What the agent has seen of a node's present wait: the annotation `gpugen/wait`."""
-
-        seen: datetime
-        """When a run last noted that it was watching."""
-        uncounted: int = 0
-        """The seconds that do not count against the timeout, as no run was watching or the wait was suspended."""
-        tolerant: tuple[str, ...] = ()
-        """The uids of the pods in the way that tolerate the cordon. Any other such pod is a replacement."""
-        emptied: datetime | None = None
-        """When those pods were found gone."""
-
-        @classmethod
-        def from_json(cls, record: Json) -> Wait:
-            emptied = record.get("emptied") and moment(record["emptied"])
-            return cls(moment(record["seen"]), int(record.get("uncounted", 0)), tuple(record.get("tolerant", ())), emptied)
-
-        def continued(self, now: datetime, watched_for: float) -> Wait:
-            """Return the record as of now, for an observer that has been watching for so many seconds."""
-            unwatched = (now - self.seen).total_seconds() - watched_for
-            gap = int(unwatched) if unwatched > 2 * NOTE_SECONDS else 0
-            return self._replace(seen=now, uncounted=self.uncounted + gap)
-
-        def suspended(self, now: datetime) -> Wait:
-            """Return the record as of now, with none of the time since the last note counted."""
-            return self._replace(seen=now, uncounted=self.uncounted + int((now - self.seen).total_seconds()))
-
-
-    class Canary(NamedTuple):
-        """That a node was among the first of its pool to get a setup: the annotation `gpugen/canary`."""
-
-        setup: str
-        at: datetime
-
-        @classmethod
-        def from_json(cls, record: Json) -> Canary:
-            return cls(record["setup"], moment(record["at"]))
 
 
     def moment(text: str) -> datetime:
@@ -5068,10 +5080,10 @@ data:
     from . import canary, drain, evidence, names, obstacles, ownership
     from .actions import Action, Step
     from .context import Context
+    from .node_records import NOTE_SECONDS, Phase, Progress, Wait
     from .nodes import Node
     from .pods import Pod
     from .reasons import Reason, counted, named, some
-    from .records import NOTE_SECONDS, Phase, Progress, Wait
     from .states import UNCHANGED, NodeStatus, Outcome, State, recorded_state
     from .taints import DEFERRED_TAINT
     from .targets import Target
@@ -5420,10 +5432,10 @@ data:
     from typing import NamedTuple
 
     from .actions import Action
+    from .node_records import Phase
     from .nodes import Node
     from .pods import Pod
     from .reasons import Reason
-    from .records import Phase
     from .targets import Target
 
 
@@ -5737,8 +5749,8 @@ data:
     from .configs import Configs
     from .desired import Pool
     from .disruption import Change, Setup
+    from .node_records import Phase
     from .nodes import Node
-    from .records import Phase
     from .taints import Taint
     from .vendors import CONFIG_FILES, NVIDIA, SHARING, VENDORS, ConfigFile, Vendor, is_mps
 
