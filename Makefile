@@ -14,7 +14,7 @@ test-quick: .tools/fetched  ## The tests that need no cluster, browser or instal
 	$(BIN)/pytest -n 2 --dist worksteal -m "not cluster and not slow" $(PYTEST_FLAGS)
 
 coverage: .venv/developing  ## Fail unless the core's own tests take 90% of its branches
-	$(BIN)/coverage run -m pytest -q tests/core
+	$(BIN)/coverage run -m pytest -q -m "not slow" tests/core
 	$(BIN)/coverage report
 	$(BIN)/coverage json -q -o - | $(BIN)/python -c 'import json, sys; totals = json.load(sys.stdin)["totals"]; \
 		share = totals["covered_branches"] / totals["num_branches"]; print(f"branches: {share:.1%}"); sys.exit(share < 0.9)'

@@ -40,7 +40,7 @@ def test_inventories_have_no_findings(page, write, gpugen):
 
 @pytest.mark.slow
 @pages_with("console", but=[TUTORIAL, *RECIPES])
-def test_sessions_print_what_the_page_shows(page, monkeypatch, tmp_path):
+def test_transcripts_print_what_the_page_shows(page, monkeypatch, tmp_path):
     """The tutorial and the recipes need a cluster, so tests/cluster follows those."""
     manual.prepare(monkeypatch, tmp_path)
     manual.Reader(page).follow()
@@ -48,7 +48,7 @@ def test_sessions_print_what_the_page_shows(page, monkeypatch, tmp_path):
 
 @pytest.mark.parametrize("page", RECIPES, ids=lambda page: page.name)
 def test_every_command_of_a_recipe_is_run(page):
-    """A command is run if it is in a session. One that the prose mentions must begin a command of some session."""
+    """A command is run if it is in a `console` block. One that the prose mentions must begin a command in one."""
     assert f"def test_{page.stem.replace('-', '_')}(recipe" in (ROOT / "tests/cluster/test_recipes.py").read_text()
     assert f"(recipes/{page.name})" in (ROOT / "docs/README.md").read_text("utf-8")
     run = [step.text for recipe in RECIPES for step in manual.steps(recipe) if step.kind == "command"]

@@ -7,6 +7,7 @@ import json
 import shutil
 from pathlib import Path
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -113,6 +114,7 @@ def pools_of(path):
     return fleet.load([Path(path)]).clusters[0].pools
 
 
+@pytest.mark.slow
 @given(inventories())
 def test_a_managed_cluster_gives_its_inventory_back(gpugen, imported, verify, inventory):
     objects = synced(inventory, gpugen)
@@ -123,6 +125,7 @@ def test_a_managed_cluster_gives_its_inventory_back(gpugen, imported, verify, in
     assert verify(result.text, *objects) == []
 
 
+@pytest.mark.slow
 @given(inventories())
 def test_nodes_alone_give_the_same_resources(gpugen, imported, inventory):
     nodes = [obj for obj in synced(inventory, gpugen) if obj["kind"] == "Node"]

@@ -44,6 +44,7 @@ def fit(gpugen):
     return lambda line: json.loads(gpugen("fit", *line.split(), "--format", "json").stdout)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", MODELS)
 @given(data=st.data())
 def test_no_packing_takes_fewer_gpus(model, data):
