@@ -9,6 +9,7 @@ from datetime import timedelta
 from unittest import mock
 
 from gen import schedule
+from gen.core import names
 from tests.memory import MemoryAgent, MemoryCluster, hosts, rendered
 from tests.overlay import documents
 
@@ -50,7 +51,7 @@ def _as_scheduled(cluster, agent, spec):
     command = job["template"]["spec"]["containers"][0]["command"]
     seconds = int(command[command.index("--scheduled") + 1])
     assert POD_START + seconds < job["activeDeadlineSeconds"]
-    is_done = _run(cluster, agent, schedule.HOOK_SECONDS)
+    is_done = _run(cluster, agent, names.HOOK_SECONDS)
     last_tick = cluster.now  # the CronJob is applied after the hook
     while not is_done:
         since = max(last_tick, cluster.now - timedelta(seconds=spec["startingDeadlineSeconds"]))

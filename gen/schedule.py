@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-HOOK_SECONDS = 8 * 60
-"""How long the sync hook works on nodes. A running hook blocks every later sync."""
+from .core import names
+
 LONGEST_RUN_SECONDS = 6 * 3600
 WIND_UP_SECONDS = 120
 """What a Job gets besides: for pulling the image, and for the steps after the nodes."""
@@ -36,7 +36,7 @@ def ticks(schedule: str, after: datetime) -> Iterator[datetime]:
 
 def run_seconds(schedule: str) -> int:
     """Return how long a scheduled run works: until just after the next tick, so that its successor starts at once."""
-    return max(HOOK_SECONDS, min([*gaps(schedule), LONGEST_RUN_SECONDS]))
+    return max(names.HOOK_SECONDS, min([*gaps(schedule), LONGEST_RUN_SECONDS]))
 
 
 @functools.cache

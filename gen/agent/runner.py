@@ -26,7 +26,7 @@ class Pace(NamedTuple):
     """A run's timing, in seconds."""
 
     poll: float = 1
-    run_for: float = 480
+    run_for: float = names.HOOK_SECONDS
     """How long a run may last; by default, a sync hook's time. The Job's deadline is two minutes later."""
     lease: float = 20
 

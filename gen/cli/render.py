@@ -72,7 +72,8 @@ def _render(
     if not check:
         folder.recover()
     overlays, shared = folder.path, {BASE, ARGOCD}
-    others = set(folder.names()) - shared - {cluster.name for cluster in clusters}
+    present = folder.names()
+    others = set(present) - shared - {cluster.name for cluster in clusters}
     staying = others
     if not all(path.is_file() for path in paths):
         elsewhere = search.inventories_named(others, [path for path in paths if not path.is_file()], overlays)
@@ -81,7 +82,7 @@ def _render(
             click.echo(f"Left alone what was rendered from {files}.", err=True)
     kept = {path: text for path, text in folder.read(ARGOCD).items() if Path(path).stem in staying}
     wanted = rendering.render(clusters, templates, kept) if clusters else {}
-    changes = folder.changes({name: {} for name in folder.names() if name not in staying} | wanted)
+    changes = folder.changes({name: {} for name in present if name not in staying} | wanted)
     changed = sorted({change.overlay for change in changes})
 
     if check:

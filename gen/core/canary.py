@@ -23,9 +23,9 @@ def finished(context: Context, pool: Pool) -> list[Node]:
 def record_for(context: Context, node: Node) -> Canary | None:
     """Return the record of a node that finishes its rollout now, if it is a canary for others."""
     pool = context.targets[node.name].pool
-    if not (pool and _wanted(context, pool) and len(context.changing[pool]) > 1):
+    if not (pool and len(context.changing[pool]) > 1):
         return None
-    return Canary(_setup(pool), context.now) if len(finished(context, pool)) < pool.rollout.canary_nodes else None
+    return Canary(_setup(pool), context.now) if len(finished(context, pool)) < _wanted(context, pool) else None
 
 
 def room(context: Context, pool: Pool) -> int | None:

@@ -48,3 +48,6 @@ DEPLOY_PREFIX = "nvidia.com/gpu.deploy."
 WORKLOAD_LABEL = "nvidia.com/gpu.workload.config"
 VM_WORKLOADS = ("vm-passthrough", "vm-vgpu")
 AMD_MODE_LABEL = "amd.com/gpu.compute-memory-partition"
+
+HOOK_SECONDS = 8 * 60
+"""How long the sync hook works on nodes. A running hook blocks every later sync."""

@@ -57,7 +57,7 @@ def _agent(cluster: Cluster, secret: str | None) -> Iterator[Output]:
 
 def _times(scheduled: int | None) -> dict[str, int | None]:
     """Return how many seconds a run works (None for the hook), and its Job's deadline."""
-    return {"scheduled": scheduled, "deadline": (scheduled or schedule.HOOK_SECONDS) + schedule.WIND_UP_SECONDS}
+    return {"scheduled": scheduled, "deadline": (scheduled or names.HOOK_SECONDS) + schedule.WIND_UP_SECONDS}
 
 
 def _kustomization(files: Sequence[Output]) -> Output:

@@ -17,11 +17,6 @@ def packages() -> dict[str, str]:
 def sources() -> dict[str, dict[str, str]]:
     """Return the text of each package's modules, by the name of its ConfigMap."""
     return {
-        name: dict(sorted((path.name, _text(path)) for path in (_ROOT / folder).glob("*.py")))
+        name: {path.name: path.read_text("utf-8") for path in sorted((_ROOT / folder).glob("*.py"))}
         for name, folder in packages().items()
     }
-
-
-def _text(path: Path) -> str:
-    """Return a module's source with the same line ends in every checkout."""
-    return path.read_bytes().decode().replace("\r\n", "\n")

@@ -1012,7 +1012,7 @@ data:
         """A run's timing, in seconds."""
 
         poll: float = 1
-        run_for: float = 480
+        run_for: float = names.HOOK_SECONDS
         """How long a run may last; by default, a sync hook's time. The Job's deadline is two minutes later."""
         lease: float = 20
 
@@ -1842,9 +1842,9 @@ data:
     def record_for(context: Context, node: Node) -> Canary | None:
         """Return the record of a node that finishes its rollout now, if it is a canary for others."""
         pool = context.targets[node.name].pool
-        if not (pool and _wanted(context, pool) and len(context.changing[pool]) > 1):
+        if not (pool and len(context.changing[pool]) > 1):
             return None
-        return Canary(_setup(pool), context.now) if len(finished(context, pool)) < pool.rollout.canary_nodes else None
+        return Canary(_setup(pool), context.now) if len(finished(context, pool)) < _wanted(context, pool) else None
 
 
     def room(context: Context, pool: Pool) -> int | None:
@@ -3661,6 +3661,9 @@ data:
     WORKLOAD_LABEL = "nvidia.com/gpu.workload.config"
     VM_WORKLOADS = ("vm-passthrough", "vm-vgpu")
     AMD_MODE_LABEL = "amd.com/gpu.compute-memory-partition"
+
+    HOOK_SECONDS = 8 * 60
+    """How long the sync hook works on nodes. A running hook blocks every later sync."""
   "node_records.py": |
     """The records that the agent keeps in a Node's annotations. Their formats are frozen; see `records`."""
 
