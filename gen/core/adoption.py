@@ -22,6 +22,7 @@ def _of_file(context: Context, configs: Configs) -> Iterator[Reason]:
         if configs.was_in_use and name in configs.present and not reapplies:
             continue  # nothing changes for these nodes
         if configs.will_have(name):
+            yield from _redefined(configs, name, nodes)
             yield from _retries_under_pods(context, configs, name, nodes)
         elif not (configs.was_in_use or _can_wait_for_drain(context, configs, name, nodes)):
             yield orphaned(context, configs, name, nodes)
@@ -52,6 +53,22 @@ def _can_wait_for_drain(context: Context, configs: Configs, name: str, nodes: Se
     """
     pools = map(context.desired.pool_of, nodes)
     return configs.file is not SHARING and all(pool and name in pool.aliases for pool in pools)
+
+
+def _redefined(configs: Configs, name: str, nodes: Sequence[Node]) -> Iterator[Reason]:
+    """Yield a refusal if the user's MIG file gave a stock name another layout. gpugen's would replace it."""
+    if not (configs.file is MIG and configs.replaces_users_file and name in configs.wanted):
+        return
+    if not name.startswith("all-"):  # an alias has been compared already, and a derived name says its layout
+        return
+    applied = (node for node in nodes if node.verdict(configs.vendor) == "success")
+    if changed := [node.name for node in applied if evidence.contradicts(node, configs.wanted[name])]:
+        yield Reason(
+            "ConfigRedefined",
+            f"{name} is another layout in gpugen's file than in yours, so {named('node', changed)} would be "
+            "repartitioned without a drain. Copy your entry to a name of its own, relabel each node with that, and "
+            "list the node in a pool that has this layout and the new name under configAliases.",
+        )
 
 
 def _retries_under_pods(context: Context, configs: Configs, name: str, nodes: Sequence[Node]) -> Iterator[Reason]:

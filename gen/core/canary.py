@@ -37,6 +37,14 @@ def room(context: Context, pool: Pool) -> int | None:
     return max(0, lacking - started)
 
 
+def surplus(context: Context, pool: Pool) -> set[str]:
+    """Return the nodes in a rollout beyond the canaries that the pool lacks, as after a second commit."""
+    lacking = _wanted(context, pool) - len(finished(context, pool))
+    records = {name: node.rollout for name, node in context.changing[pool].items() if node.rollout}
+    furthest_first = sorted(records, key=lambda name: (records[name].is_unchanged, records[name].since, name))
+    return set(furthest_first[lacking:]) if lacking > 0 else set()
+
+
 def soaking_since(context: Context, pool: Pool) -> datetime | None:
     """Return when the pool's last canary finished, if the rest still have to wait."""
     times = [node.canary.at for node in finished(context, pool) if node.canary] if pool.rollout.canary_nodes else []

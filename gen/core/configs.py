@@ -34,6 +34,7 @@ class Configs:
         self.was_in_use: bool = reference == file.config_map
         self.is_in_use = self.was_in_use or desired.operator_patch(vendor).value(file.reference) is not None
         """Whether the operator reads gpugen's ConfigMap, or is about to."""
+        self.replaces_users_file = self.is_in_use and not self.was_in_use and reference not in file.built_in
         is_foreign = file.built_in and not self.is_in_use and reference
         self.foreign = Ref.config_map(reference, self.ref.namespace) if is_foreign else None
         """The file that the operator reads in place of gpugen's, if it names one: the user's, or the vendor's."""
@@ -61,6 +62,10 @@ class Configs:
 
     def will_have(self, name: str) -> bool:
         return name in self.present or name in self.wanted
+
+    def starts_mps(self, name: str) -> bool:
+        """Return whether a sharing config turns MPS on. An entry that someone has copied in may be YAML."""
+        return is_mps(name) or bool(re.search(r"""(?m)^[^#\n]*\bmps["']?\s*:""", str(self.present.get(name))))
 
     def is_needed(self, earlier: Json) -> bool:
         """Return whether a node would name a missing config if the operator went back to its `earlier` file."""

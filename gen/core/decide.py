@@ -78,7 +78,7 @@ class Decision(NamedTuple):
 
     @property
     def conditions(self) -> list[str]:
-        """Those of `refused`, `failed`, `paused`, `stalled`, and `unfinished` or `unready` that hold, in that order."""
+        """Those of `refused`, `failed`, `paused`, `stalled`, `unfinished` or `unready`, and `soaking` that hold."""
         has_work_left = self.has_work_left
         truths = {
             "refused": self.refusals,
@@ -87,6 +87,7 @@ class Decision(NamedTuple):
             "stalled": self.is_stalled,
             "unfinished": has_work_left,
             "unready": self.unfinished and not has_work_left,
+            "soaking": self.soaking_since and has_work_left,
         }
         return [name for name, is_true in truths.items() if is_true]
 

@@ -1,16 +1,20 @@
 """What a node's labels and resources say about its GPUs, compared with a pool."""
 
 import re
-from collections import Counter
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from . import names
 from .desired import Pool
+from .documents import Json
 from .nodes import Node, model_of
 from .reasons import counted
 from .vendors import AMD, NVIDIA, Vendor
 
 _MIG_RESOURCE = re.compile(r"(nvidia\.com/mig-\d+g\.\d+gb).*?(\.shared)?")
+_PROFILE = re.compile(r"\d+g\.\d+gb")
+_WHOLE_GPUS = (names.NVIDIA_GPU, names.AMD_GPU, "amd.com/spx_nps1")
 
 
 def agrees(node: Node, pool: Pool) -> bool:
@@ -37,8 +41,21 @@ def compared(node: Node, pool: Pool) -> str:
 
 def shows_division(node: Node, pool: Pool) -> bool:
     """Return whether anything says that a node in this pool of whole GPUs is divided. A dead GPU does not."""
-    has_extra_devices = any(count > pool.devices.get(name, 0) for name, count in node.devices(pool.vendor).items())
+    devices = node.devices(pool.vendor).items()
+    has_extra_devices = any(name not in _WHOLE_GPUS or count > pool.gpus for name, count in devices)
     return has_extra_devices or bool(node.mig_resources) or not _has_shape(node, pool)
+
+
+def contradicts(node: Node, entry: Sequence[Json]) -> bool:
+    """Return whether an NVIDIA node has devices that no row of this mig-parted entry would give to all its GPUs."""
+    devices = replace(node, resources=node.capacity).devices(NVIDIA)
+    present = _by_profile({node.shape(NVIDIA) or name: count for name, count in devices.items()})
+    for row in entry:
+        each = _by_profile(row.get("mig-devices", {})) if row["mig-enabled"] else {"": 1}
+        gpus = {present.get(profile, 0) / count for profile, count in each.items()}
+        if each.keys() == present.keys() and len(gpus) == 1 and gpus.pop().is_integer():
+            return False
+    return bool(present)
 
 
 def has_layout(node: Node, pool: Pool) -> bool:
@@ -79,6 +96,14 @@ def _spellings(resources: Mapping[str, int]) -> tuple[Mapping[str, int], ...]:
         profile = _MIG_RESOURCE.fullmatch(name)
         folded[profile[1] + (profile[2] or "") if profile else name] += count
     return resources, dict(folded)
+
+
+def _by_profile(devices: Mapping[str, float]) -> dict[str, float]:
+    """Return the counts by plain MIG profile. Whole GPUs are under the empty name."""
+    counts: defaultdict[str, float] = defaultdict(float)
+    for name, count in devices.items():
+        counts["".join(_PROFILE.findall(name))] += count
+    return dict(counts)
 
 
 def _may_have_layout(node: Node, pool: Pool) -> bool:

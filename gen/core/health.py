@@ -28,8 +28,7 @@ def outcome_of(context: Context, node: Node, target: Target) -> Outcome:
     if held := context.withheld_strategy(pool) or (node.maintenance and waiting_for(node.maintenance)):
         return _waiting(target, held)
     settling = NodeStatus(State.VERIFYING, target, Reason("Settling", f"waiting for its operator: {fault.message}"))
-    may_be_starting = not node.resources or (pool.machine_sets and fault.code == "ResourcesMissing")
-    if may_be_starting and node.created and context.seconds_since(node.created) < _STARTING_SECONDS:
+    if _is_new(context, node) and (not node.resources or (pool.machine_sets and fault.code == "ResourcesMissing")):
         return Outcome(settling, is_moving=_is_settling(context, pool) and bool(node.labels.get(SHARING.label)))
     if fault.code == "OperatorFailed" and (restart := _restart_for_late_config(context, node, pool)):
         return Outcome(settling, restart)
@@ -37,6 +36,24 @@ def outcome_of(context: Context, node: Node, target: Target) -> Outcome:
         return Outcome(settling)
     cure = "`gpugen verify` says more. List a node that is under repair in its pool's `outOfService`."
     return Outcome(NodeStatus(State.FAILED, target, fault._replace(message=f"{fault.message}. {cure}")), (), False)
+
+
+def is_in_doubt(context: Context, node: Node, pool: Pool) -> bool:
+    """Return whether the node is down or lacks its pool's devices, and is neither starting nor in maintenance."""
+    if node.maintenance or (_is_new(context, node) and (pool.machine_sets or not node.resources)):
+        return False
+    is_explained = context.withheld_strategy(pool) or _offers_otherwise(context, node, pool)
+    return node.is_down or not (evidence.agrees(node, pool) or is_explained)
+
+
+def _is_new(context: Context, node: Node) -> bool:
+    return bool(node.created and context.seconds_since(node.created) < _STARTING_SECONDS)
+
+
+def _offers_otherwise(context: Context, node: Node, pool: Pool) -> bool:
+    """Return whether its whole GPUs go to DRA claims or virtual machines. They are then no resource of the node."""
+    is_passed_on = context.snapshot.dra.get(node.name) == "whole" or node.vm_workload
+    return bool(pool.whole and not pool.sharing and is_passed_on)
 
 
 def _waiting(target: Target, reason: Reason) -> Outcome:
@@ -48,8 +65,7 @@ def _fault(context: Context, node: Node, target: Target, pool: Pool) -> Reason |
         return Reason("OperatorFailed", f"its {pool.vendor.layouts.reader} pod reports a failure")
     if evidence.offers(node, pool, is_shared_by_gpugen=SHARING.label in target.labels):
         return None
-    # Whole GPUs may be offered through DRA claims or to virtual machines, and are then no resource of the node.
-    if pool.whole and not pool.sharing and (context.snapshot.dra.get(node.name) == "whole" or node.vm_workload):
+    if _offers_otherwise(context, node, pool):
         return None
     return Reason("ResourcesMissing", f"it should offer {evidence.compared(node, pool)}")
 

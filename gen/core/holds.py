@@ -12,6 +12,7 @@ from .rollout import NodeRollout
 from .states import Outcome, State
 
 _REFUSED = Reason("Refused", "the desired state is refused")
+_CANARY_FIRST = Reason("AwaitingTurn", "its pool's canary goes first")
 
 
 def under_refusal(rollouts: Mapping[str, NodeRollout], outcomes: Mapping[str, Outcome]) -> dict[str, Outcome]:
@@ -34,13 +35,15 @@ def applied(
     for pool, nodes in context.changing.items():
         if not nodes:
             continue
-        brake, unready_canary = _brake(context, pool, outcomes), _unready_canary(context, pool)
+        brake, unready = _brake(context, pool, outcomes), _unready_pool(context, pool, outcomes)
+        surplus = canary.surplus(context, pool) if pool else ()
         for name in nodes:
             status, actions, _ = outcomes[name]
             reason = brake or context.withheld_strategy(context.targets[name].pool)
-            if reason and name in rollouts and rollouts[name].is_unchanged and status.state is not State.BLOCKED:
-                held[name] = rollouts[name].interrupt(reason)
-            elif (reason := reason or unready_canary) and status.state in (State.QUEUED, State.DEFERRED):
+            may_stop = name in rollouts and rollouts[name].is_unchanged and status.state is not State.BLOCKED
+            if may_stop and (reason or name in surplus):
+                held[name] = rollouts[name].interrupt(reason or _CANARY_FIRST)
+            elif (reason := reason or unready) and status.state in (State.QUEUED, State.DEFERRED):
                 if status.state is State.DEFERRED:
                     earlier = f"an earlier drain timed out waiting for {named('pod', status.pods)}"
                     reason = reason._replace(message=f"{reason.message}; {earlier}")
@@ -64,16 +67,19 @@ def _brake(context: Context, pool: Pool | None, outcomes: Mapping[str, Outcome])
     return context.brakes.on(pool.rollout) or canary.soak(context, pool)
 
 
-def _unready_canary(context: Context, pool: Pool | None) -> Reason | None:
-    """Return a reason to start no further drain if a canary is down or lacks GPUs. Drains that have begun go on.
+def _unready_pool(context: Context, pool: Pool | None, outcomes: Mapping[str, Outcome]) -> Reason | None:
+    """Return a reason to start no further drain if a node that has the pool's setup is down or lacks GPUs.
 
-    Its state does not tell, as a node that is blocked or is due an edit has not had its health checked.
+    The change may be the cause. Drains that have begun go on.
     """
-    unready = []
-    for node in canary.finished(context, pool) if pool else ():
-        if health.outcome_of(context, node, context.targets[node.name]).status.state is not State.UP_TO_DATE:
-            unready.append(node.name)
-    if not unready:
+    if not pool:
         return None
-    subject = f"{by_number(unready, 'canary', 'canaries')} {some(unready)}"
-    return Reason("CanaryNotReady", f"waiting for the {subject} to be Ready and offer the pool's GPUs")
+    unready = [
+        node.name
+        for node in context.members[pool]
+        if node.name not in context.changing[pool]
+        and outcomes[node.name].status.state in (State.UPDATING, State.VERIFYING)
+        and health.is_in_doubt(context, node, pool)
+    ]
+    message = f"waiting for {named('node', unready)} to be Ready and offer the pool's GPUs"
+    return Reason("PoolNotReady", message) if unready else None

@@ -63,12 +63,17 @@ class Progress(NamedTuple):
     resharing: bool = False
     """MPS has been changed."""
     awaiting: str = ""
-    """For a deferred node, the change that timed out, as `Change.to_record` writes it."""
+    """The change for which a deferred or failed node could not be drained, as `Change.to_record` writes it."""
 
     @classmethod
     def from_json(cls, record: Json) -> Progress:
         parsed: Json = {"phase": Phase(record["phase"]), "since": moment(record["since"])}
         return cls(**record | parsed)
+
+    @property
+    def is_unchanged(self) -> bool:
+        """Whether nothing but a drain has happened, so that the node can simply be uncordoned."""
+        return self.phase is Phase.DRAINING and not (self.repartitioning or self.resharing or self.driver)
 
 
 class Wait(NamedTuple):

@@ -41,6 +41,12 @@ def released(node: Node, kept_labels: Collection[str], kept_taints: Collection[T
     return replace(node, labels=labels, owned=Owned(owned_labels, owned_taints))
 
 
+def restored_taints(node: Node, kept: Collection[Taint]) -> set[Taint]:
+    """Return the earlier taints that would come back if the agent undid all but these."""
+    has_replaced = any(written.before is not None for written in node.owned.taints.values())
+    return set(released(node, node.labels, kept).taints) - set(node.taints) if has_replaced else set()
+
+
 def without(node: Node, labels: Collection[str], taints: Collection[str]) -> Node:
     """Return the node without these labels and taints, whoever set them. Only an inventory can ask for that."""
     for identity in taints:

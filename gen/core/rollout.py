@@ -13,7 +13,7 @@ from .node_records import NOTE_SECONDS, Phase, Progress, Wait
 from .nodes import Node
 from .pods import Pod
 from .reasons import Reason, counted, named, some
-from .states import UNCHANGED, NodeStatus, Outcome, State, recorded_state
+from .states import NodeStatus, Outcome, State, recorded_state
 from .taints import DEFERRED_TAINT
 from .targets import Target
 from .vendors import MIG, SHARING, is_mps
@@ -50,8 +50,7 @@ class NodeRollout:
         """The seconds in this phase, without those in which another controller had the node or no run watched."""
         self._operand = f"its {self._target.vendor.layouts.reader} pod"
         self._status = NodeStatus(recorded_state(node, self._target), self._target, since=self._record.since)
-        self.is_unchanged = self._status.state in UNCHANGED
-        """Whether nothing but a drain has happened, so that the node can simply be uncordoned."""
+        self.is_unchanged = self._record.is_unchanged
         if not self.is_unchanged and (postponed := obstacles.withheld_taints(context, node, self._target)):
             self._target = self._target.postponing(node, postponed)  # it gets them after this rollout
 
@@ -74,7 +73,8 @@ class NodeRollout:
             return self._suspend_for(node.maintenance)
         if not self._target.change:
             return self._verify()
-        return self._drain() if self._record.phase is Phase.DRAINING else self._retarget()
+        has_failed_to_drain = self._record.awaiting == self._target.change.to_record()
+        return self._drain() if self._record.phase is Phase.DRAINING or has_failed_to_drain else self._retarget()
 
     def abandon(self, cause: Reason) -> Outcome:
         """Uncordon a node that is unchanged, once no other controller is working on it."""
@@ -107,9 +107,13 @@ class NodeRollout:
         node, vendor = self._node, self._target.vendor
         is_at_work = self._status.state is State.APPLYING and node.verdict(vendor) != "failed"
         if is_at_work and self._waited < vendor.work_seconds:
-            return self._waiting(Reason("OperatorFinishing", f"{self._operand} to finish {node.layout(vendor)} first"))
+            return self._let_operator_finish()
         event = Reason("GpuDrainStarted", f"the desired state has changed; draining for {self._target.change}")
         return self._step(self._entering(node, Phase.DRAINING), event)
+
+    def _let_operator_finish(self) -> Outcome:
+        layout = self._node.layout(self._target.vendor)
+        return self._waiting(Reason("OperatorFinishing", f"{self._operand} to finish {layout} first"))
 
     def _drain(self) -> Outcome:
         context, node, target = self._context, self._node, self._target
@@ -118,10 +122,16 @@ class NodeRollout:
         self._status = self._status._replace(pods=busy)
         if awaited := obstacles.awaited(context, node, target):
             return self._wait(awaited)
-        if busy and not self.is_unchanged and (brake := context.brakes.on(context.settings(target.governed_by))):
+        brake = busy and not self.is_unchanged and context.brakes.on(context.settings(target.governed_by))
+        if busy and self._status.state is State.FAILED:
+            return self._stay_failed(busy, may_evict=not brake)
+        if brake:
             return self._suspend(brake, is_moving=False)  # it must stay cordoned, but its pods can stay for now
         if busy:
             return self._empty(busy)
+        is_at_work = target.change.repartitions and node.verdict(target.vendor) in ("pending", "rebooting")
+        if is_at_work and self.is_unchanged and self._waited < target.vendor.work_seconds:
+            return self._let_operator_finish()  # on a layout that someone has set by hand
         if wait := self._wait_for_successors():
             return wait
         if stale := drain.stale_drivers(target, pods):
@@ -151,6 +161,18 @@ class NodeRollout:
             movable = []  # evict only once their uids are stored, or their replacements would not be waited for
         wait = self._waiting if drain.are_about_to_go(context, self._target, busy) else self._wait
         return wait(drain.described(context, busy), drain.evictions(context, movable))
+
+    def _stay_failed(self, busy: Sequence[Pod], *, may_evict: bool) -> Outcome:
+        """Keep a node failed until it is empty. Pods that would not come back are still evicted."""
+        context = self._context
+        movable = drain.movable(context.settings(self._target.governed_by), busy)
+        if tolerant := [pod for pod in movable if pod.ignores_cordon]:
+            return self._fail(drain.cordon_ignored(tolerant))
+        failed = self._fail(_timed_out(drain.described(context, busy)))
+        if not may_evict:
+            return failed
+        is_moving = drain.are_about_to_go(context, self._target, busy)
+        return Outcome(failed.status, drain.evictions(context, movable), is_moving)
 
     def _wait_for_successors(self) -> Outcome | None:
         """Wait after evicting a pod that tolerates the cordon, so that no replacement lands after the relabel."""
@@ -201,7 +223,10 @@ class NodeRollout:
             awaited = obstacles.awaited(self._context, node, self._target)
             return self._wait(awaited) if awaited else self._step(self._entering(after, Phase.SETTLING))
         if awaited := self._missing_driver() or self._missing_gpus():
-            return self._wait(awaited)
+            held = self._context.withheld_strategy(self._target.pool)
+            return self._suspend(held, is_moving=False) if held else self._wait(awaited)
+        if node.is_down:
+            return self._wait(obstacles.NOT_READY)
         after = replace(uncordoned(self._node, self._target), canary=canary.record_for(self._context, node))
         return self._step(after, Reason("GpuChangeDone", f"done; it offers {counted(node.resources)}"))
 
@@ -233,7 +258,8 @@ class NodeRollout:
         is_exact = bool(record.resharing or sharing)
         if pool and is_changed and not evidence.offers(node, pool, is_shared_by_gpugen=is_exact):
             return Reason("ResourcesMissing", evidence.compared(node, pool))
-        is_users_config = not sharing and SHARING.label in node.labels  # restored on leaving, and it may be MPS too
+        # The config that a node gets back on leaving its pool may be MPS too.
+        is_users_config = not sharing and (SHARING.label in node.labels or self._context.configs[SHARING].default)
         if record.resharing and not is_users_config and node.runs_mps not in (None, is_mps(sharing)):
             return Reason("MpsChanging", f"MPS to {'start' if is_mps(sharing) else 'stop'}")
         if (is_changed or record.driver) and not offered:
@@ -247,7 +273,7 @@ class NodeRollout:
         if self._waited <= self._context.settings(self._target.governed_by).timeout:
             return self._waiting(awaited, actions)
         if not self.is_unchanged:
-            return self._fail(Reason("TimedOut", f"it waited too long for {awaited.message}"))
+            return self._fail(_timed_out(awaited))
         return self._time_out(f"waited too long for {awaited.message}")
 
     def _time_out(self, why: str) -> Outcome:
@@ -279,7 +305,10 @@ class NodeRollout:
         cordon = "It stays cordoned" if self._node.is_cordoned else "Someone has uncordoned it"
         message = f"{cause.message.rstrip('.')}. {cordon}, and its pool's drains stop. {cure}"
         status = self._status._replace(state=State.FAILED, reason=Reason(cause.code, message))
-        after = replace(self._node, progress=self._record._replace(phase=Phase.FAILED))
+        record = self._record._replace(phase=Phase.FAILED)
+        if self._record.phase is Phase.DRAINING:
+            record = record._replace(awaiting=self._target.change.to_record())
+        after = replace(self._node, progress=record)
         steps = [Step(self._node, after, Reason("GpuChangeFailed", message))] if after != self._node else []
         return Outcome(status, steps, is_moving=False)
 
@@ -288,13 +317,18 @@ class NodeRollout:
 
     @property
     def _ongoing(self) -> NodeStatus:
-        """The status of a node that is making progress. One that had failed is reported as verifying."""
-        return self._status._replace(state=State.VERIFYING) if self._status.state is State.FAILED else self._status
+        """The status of a node that is making progress. One that had failed no longer counts as such."""
+        state = State.DRAINING_AGAIN if self._target.change else State.VERIFYING
+        return self._status._replace(state=state) if self._status.state is State.FAILED else self._status
 
     def _entering(self, node: Node, phase: Phase, **facts: Any) -> Node:
         """Return the node in a new phase. The timeout starts afresh."""
-        record = self._record._replace(phase=phase, since=self._context.now, **facts)
+        record = self._record._replace(phase=phase, since=self._context.now, awaiting="", **facts)
         return replace(node, progress=record, wait=Wait(self._context.now))
+
+
+def _timed_out(awaited: Reason) -> Reason:
+    return Reason("TimedOut", f"it waited too long for {awaited.message}")
 
 
 def _untainted(node: Node, target: Target) -> Node:

@@ -54,8 +54,6 @@ STATES: dict[State, tuple[str, tuple[State, ...]]] = {
 }
 """What a node in each state waits for, and where it goes next."""
 
-UNCHANGED = (S.DRAINING, S.STOPPING_OPERANDS)
-"""The states of a rollout from which a node can simply be uncordoned."""
 NEEDS_A_PERSON = (S.BLOCKED, S.FAILED)
 AT_REST = (S.UP_TO_DATE, S.OUT_OF_SERVICE, *NEEDS_A_PERSON)
 """The states in which the agent has nothing left to do."""

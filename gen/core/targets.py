@@ -86,7 +86,9 @@ def target_of(node: Node, pool: Pool | None, configs: Mapping[ConfigFile, Config
     has_layout = layout in (None, node.layout(vendor)) or (pool and evidence.has_layout(node, pool))
     present_layout = layout if has_layout else node.layout(vendor) or _UNLABELLED
     before = Setup(present_layout, _present_mps(node, pool, sharing, shared), frozenset(node.taints))
-    after = Setup(layout, sharing if is_mps(sharing) else None, frozenset(taints))
+    removed = pool.removed_taints if pool else ()
+    restored = [taint for taint in ownership.restored_taints(node, taints) if taint.identity not in removed]
+    after = Setup(layout, _coming_mps(node, sharing, shared), frozenset((*taints, *restored)))
     return Target(pool, vendor, labels, taints, Change.between(before, after), pool)
 
 
@@ -146,3 +148,12 @@ def _present_mps(node: Node, pool: Pool | None, sharing: str | None, shared: Con
     name = name or shared.default or _UNLABELLED
     is_alias = pool and name in pool.aliases and node.resources_of(NVIDIA) == pool.resources
     return sharing if is_alias and is_mps(sharing) else name
+
+
+def _coming_mps(node: Node, sharing: str | None, shared: Configs) -> str | None:
+    """Return the MPS config that the node will have. Undoing the agent's label may bring back one of the user's."""
+    name, written = node.labels.get(SHARING.label), node.owned.labels.get(SHARING.label)
+    if sharing or not written:
+        return sharing if is_mps(sharing) else None
+    name = (written.before if name == written.value else name) or shared.default
+    return name if name and shared.starts_mps(name) else None

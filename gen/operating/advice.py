@@ -13,7 +13,6 @@ _PODS = "Let the pods finish, or move them."
 # A code is left out if there is nothing to do, or if its message gives the cure.
 STEPS = {
     "BudgetTaken": "Wait for the unavailable nodes, list broken ones under `outOfService`, or raise `maxUnavailable`.",
-    "CanaryNotReady": f"Repair the canary, {_REPAIR}, or revert the change.",
     "DriverStale": _OPERAND,
     "DriverUpgrade": "Let the GPU operator's driver upgrade finish, or fix it if it is stuck.",
     "EvictionRefused": "Add a replica, or relax the disruption budget.",
@@ -28,6 +27,7 @@ STEPS = {
     "OutOfService": "Once it is repaired, take it off the list.",
     "Paused": "Run `gpugen resume`.",
     "PodUnevictable": "Take the DaemonSet or the static pod off the node.",
+    "PoolNotReady": f"Repair that node, {_REPAIR}, or revert the change.",
 }
 AFTER_FAILURE = {
     "OperatorFailed": "After the repair, delete that pod to start a new attempt.",

@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 from .. import process
 from ..core import names
 from ..core.refs import Ref
-from ..core.states import UNCHANGED
 from ..errors import GpugenError
 from ..live.dump import Object
 from ..live.kubectl import Kubectl
@@ -40,7 +39,8 @@ def pause(kubectl: Kubectl, namespace: str | None, reason: str | None) -> Iterat
             "stored, and holds once you have rendered with this gpugen and synced."
         )
     yield paused
-    if draining := [name for name, node in status.decision.nodes.items() if node.state in UNCHANGED]:
+    nodes = status.observation.snapshot.nodes.values()
+    if draining := [node.name for node in nodes if node.rollout and node.rollout.is_unchanged]:
         yield f"The agent will uncordon {node_names(draining)}, unchanged."
         yield _start_run(kubectl, status, "pause")
 

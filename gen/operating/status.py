@@ -11,6 +11,7 @@ from .. import hosts, schedule, versions
 from ..core import drain
 from ..core.decide import Decision, decide
 from ..core.desired import Desired, Pool
+from ..core.nodes import Node
 from ..core.reasons import Reason
 from ..core.refs import Ref
 from ..core.snapshot import Snapshot
@@ -194,7 +195,8 @@ def _usage(pool: Pool, names: Sequence[str], seen: Observation) -> dict[str, Usa
         offered.update(node.resources)
         for pod in seen.snapshot.pods.get(node.name, ()):
             used.update(seen.workloads[pod.uid].requests)
-    room = Room({node.name: node for node in nodes})
+    # A pool at zero nodes is judged by the labels that a new node would have.
+    room = Room({node.name: node for node in nodes or [Node(name="", labels={**pool.selector, **pool.labels})]})
     for pending in (each for each in seen.workloads.values() if not each.node and each.requests):
         is_admitted = not (pending.is_gated or untolerated(pool.taints, pending.tolerations))
         if is_admitted and room.selected(pending):

@@ -1684,6 +1684,7 @@ data:
             if configs.was_in_use and name in configs.present and not reapplies:
                 continue  # nothing changes for these nodes
             if configs.will_have(name):
+                yield from _redefined(configs, name, nodes)
                 yield from _retries_under_pods(context, configs, name, nodes)
             elif not (configs.was_in_use or _can_wait_for_drain(context, configs, name, nodes)):
                 yield orphaned(context, configs, name, nodes)
@@ -1714,6 +1715,22 @@ data:
         """
         pools = map(context.desired.pool_of, nodes)
         return configs.file is not SHARING and all(pool and name in pool.aliases for pool in pools)
+
+
+    def _redefined(configs: Configs, name: str, nodes: Sequence[Node]) -> Iterator[Reason]:
+        """Yield a refusal if the user's MIG file gave a stock name another layout. gpugen's would replace it."""
+        if not (configs.file is MIG and configs.replaces_users_file and name in configs.wanted):
+            return
+        if not name.startswith("all-"):  # an alias has been compared already, and a derived name says its layout
+            return
+        applied = (node for node in nodes if node.verdict(configs.vendor) == "success")
+        if changed := [node.name for node in applied if evidence.contradicts(node, configs.wanted[name])]:
+            yield Reason(
+                "ConfigRedefined",
+                f"{name} is another layout in gpugen's file than in yours, so {named('node', changed)} would be "
+                "repartitioned without a drain. Copy your entry to a name of its own, relabel each node with that, and "
+                "list the node in a pool that has this layout and the new name under configAliases.",
+            )
 
 
     def _retries_under_pods(context: Context, configs: Configs, name: str, nodes: Sequence[Node]) -> Iterator[Reason]:
@@ -1856,6 +1873,14 @@ data:
         return max(0, lacking - started)
 
 
+    def surplus(context: Context, pool: Pool) -> set[str]:
+        """Return the nodes in a rollout beyond the canaries that the pool lacks, as after a second commit."""
+        lacking = _wanted(context, pool) - len(finished(context, pool))
+        records = {name: node.rollout for name, node in context.changing[pool].items() if node.rollout}
+        furthest_first = sorted(records, key=lambda name: (records[name].is_unchanged, records[name].since, name))
+        return set(furthest_first[lacking:]) if lacking > 0 else set()
+
+
     def soaking_since(context: Context, pool: Pool) -> datetime | None:
         """Return when the pool's last canary finished, if the rest still have to wait."""
         times = [node.canary.at for node in finished(context, pool) if node.canary] if pool.rollout.canary_nodes else []
@@ -1935,6 +1960,7 @@ data:
             self.was_in_use: bool = reference == file.config_map
             self.is_in_use = self.was_in_use or desired.operator_patch(vendor).value(file.reference) is not None
             """Whether the operator reads gpugen's ConfigMap, or is about to."""
+            self.replaces_users_file = self.is_in_use and not self.was_in_use and reference not in file.built_in
             is_foreign = file.built_in and not self.is_in_use and reference
             self.foreign = Ref.config_map(reference, self.ref.namespace) if is_foreign else None
             """The file that the operator reads in place of gpugen's, if it names one: the user's, or the vendor's."""
@@ -1962,6 +1988,10 @@ data:
 
         def will_have(self, name: str) -> bool:
             return name in self.present or name in self.wanted
+
+        def starts_mps(self, name: str) -> bool:
+            """Return whether a sharing config turns MPS on. An entry that someone has copied in may be YAML."""
+            return is_mps(name) or bool(re.search(r"""(?m)^[^#\n]*\bmps["']?\s*:""", str(self.present.get(name))))
 
         def is_needed(self, earlier: Json) -> bool:
             """Return whether a node would name a missing config if the operator went back to its `earlier` file."""
@@ -2263,7 +2293,7 @@ data:
 
         @property
         def conditions(self) -> list[str]:
-            """Those of `refused`, `failed`, `paused`, `stalled`, and `unfinished` or `unready` that hold, in that order."""
+            """Those of `refused`, `failed`, `paused`, `stalled`, `unfinished` or `unready`, and `soaking` that hold."""
             has_work_left = self.has_work_left
             truths = {
                 "refused": self.refusals,
@@ -2272,6 +2302,7 @@ data:
                 "stalled": self.is_stalled,
                 "unfinished": has_work_left,
                 "unready": self.unfinished and not has_work_left,
+                "soaking": self.soaking_since and has_work_left,
             }
             return [name for name, is_true in truths.items() if is_true]
 
@@ -3018,16 +3049,20 @@ data:
     """What a node's labels and resources say about its GPUs, compared with a pool."""
 
     import re
-    from collections import Counter
-    from collections.abc import Mapping
+    from collections import Counter, defaultdict
+    from collections.abc import Mapping, Sequence
+    from dataclasses import replace
 
     from . import names
     from .desired import Pool
+    from .documents import Json
     from .nodes import Node, model_of
     from .reasons import counted
     from .vendors import AMD, NVIDIA, Vendor
 
     _MIG_RESOURCE = re.compile(r"(nvidia\.com/mig-\d+g\.\d+gb).*?(\.shared)?")
+    _PROFILE = re.compile(r"\d+g\.\d+gb")
+    _WHOLE_GPUS = (names.NVIDIA_GPU, names.AMD_GPU, "amd.com/spx_nps1")
 
 
     def agrees(node: Node, pool: Pool) -> bool:
@@ -3054,8 +3089,21 @@ data:
 
     def shows_division(node: Node, pool: Pool) -> bool:
         """Return whether anything says that a node in this pool of whole GPUs is divided. A dead GPU does not."""
-        has_extra_devices = any(count > pool.devices.get(name, 0) for name, count in node.devices(pool.vendor).items())
+        devices = node.devices(pool.vendor).items()
+        has_extra_devices = any(name not in _WHOLE_GPUS or count > pool.gpus for name, count in devices)
         return has_extra_devices or bool(node.mig_resources) or not _has_shape(node, pool)
+
+
+    def contradicts(node: Node, entry: Sequence[Json]) -> bool:
+        """Return whether an NVIDIA node has devices that no row of this mig-parted entry would give to all its GPUs."""
+        devices = replace(node, resources=node.capacity).devices(NVIDIA)
+        present = _by_profile({node.shape(NVIDIA) or name: count for name, count in devices.items()})
+        for row in entry:
+            each = _by_profile(row.get("mig-devices", {})) if row["mig-enabled"] else {"": 1}
+            gpus = {present.get(profile, 0) / count for profile, count in each.items()}
+            if each.keys() == present.keys() and len(gpus) == 1 and gpus.pop().is_integer():
+                return False
+        return bool(present)
 
 
     def has_layout(node: Node, pool: Pool) -> bool:
@@ -3096,6 +3144,14 @@ data:
             profile = _MIG_RESOURCE.fullmatch(name)
             folded[profile[1] + (profile[2] or "") if profile else name] += count
         return resources, dict(folded)
+
+
+    def _by_profile(devices: Mapping[str, float]) -> dict[str, float]:
+        """Return the counts by plain MIG profile. Whole GPUs are under the empty name."""
+        counts: defaultdict[str, float] = defaultdict(float)
+        for name, count in devices.items():
+            counts["".join(_PROFILE.findall(name))] += count
+        return dict(counts)
 
 
     def _may_have_layout(node: Node, pool: Pool) -> bool:
@@ -3150,8 +3206,7 @@ data:
         if held := context.withheld_strategy(pool) or (node.maintenance and waiting_for(node.maintenance)):
             return _waiting(target, held)
         settling = NodeStatus(State.VERIFYING, target, Reason("Settling", f"waiting for its operator: {fault.message}"))
-        may_be_starting = not node.resources or (pool.machine_sets and fault.code == "ResourcesMissing")
-        if may_be_starting and node.created and context.seconds_since(node.created) < _STARTING_SECONDS:
+        if _is_new(context, node) and (not node.resources or (pool.machine_sets and fault.code == "ResourcesMissing")):
             return Outcome(settling, is_moving=_is_settling(context, pool) and bool(node.labels.get(SHARING.label)))
         if fault.code == "OperatorFailed" and (restart := _restart_for_late_config(context, node, pool)):
             return Outcome(settling, restart)
@@ -3159,6 +3214,24 @@ data:
             return Outcome(settling)
         cure = "`gpugen verify` says more. List a node that is under repair in its pool's `outOfService`."
         return Outcome(NodeStatus(State.FAILED, target, fault._replace(message=f"{fault.message}. {cure}")), (), False)
+
+
+    def is_in_doubt(context: Context, node: Node, pool: Pool) -> bool:
+        """Return whether the node is down or lacks its pool's devices, and is neither starting nor in maintenance."""
+        if node.maintenance or (_is_new(context, node) and (pool.machine_sets or not node.resources)):
+            return False
+        is_explained = context.withheld_strategy(pool) or _offers_otherwise(context, node, pool)
+        return node.is_down or not (evidence.agrees(node, pool) or is_explained)
+
+
+    def _is_new(context: Context, node: Node) -> bool:
+        return bool(node.created and context.seconds_since(node.created) < _STARTING_SECONDS)
+
+
+    def _offers_otherwise(context: Context, node: Node, pool: Pool) -> bool:
+        """Return whether its whole GPUs go to DRA claims or virtual machines. They are then no resource of the node."""
+        is_passed_on = context.snapshot.dra.get(node.name) == "whole" or node.vm_workload
+        return bool(pool.whole and not pool.sharing and is_passed_on)
 
 
     def _waiting(target: Target, reason: Reason) -> Outcome:
@@ -3170,8 +3243,7 @@ data:
             return Reason("OperatorFailed", f"its {pool.vendor.layouts.reader} pod reports a failure")
         if evidence.offers(node, pool, is_shared_by_gpugen=SHARING.label in target.labels):
             return None
-        # Whole GPUs may be offered through DRA claims or to virtual machines, and are then no resource of the node.
-        if pool.whole and not pool.sharing and (context.snapshot.dra.get(node.name) == "whole" or node.vm_workload):
+        if _offers_otherwise(context, node, pool):
             return None
         return Reason("ResourcesMissing", f"it should offer {evidence.compared(node, pool)}")
 
@@ -3252,6 +3324,7 @@ data:
     from .states import Outcome, State
 
     _REFUSED = Reason("Refused", "the desired state is refused")
+    _CANARY_FIRST = Reason("AwaitingTurn", "its pool's canary goes first")
 
 
     def under_refusal(rollouts: Mapping[str, NodeRollout], outcomes: Mapping[str, Outcome]) -> dict[str, Outcome]:
@@ -3274,13 +3347,15 @@ data:
         for pool, nodes in context.changing.items():
             if not nodes:
                 continue
-            brake, unready_canary = _brake(context, pool, outcomes), _unready_canary(context, pool)
+            brake, unready = _brake(context, pool, outcomes), _unready_pool(context, pool, outcomes)
+            surplus = canary.surplus(context, pool) if pool else ()
             for name in nodes:
                 status, actions, _ = outcomes[name]
                 reason = brake or context.withheld_strategy(context.targets[name].pool)
-                if reason and name in rollouts and rollouts[name].is_unchanged and status.state is not State.BLOCKED:
-                    held[name] = rollouts[name].interrupt(reason)
-                elif (reason := reason or unready_canary) and status.state in (State.QUEUED, State.DEFERRED):
+                may_stop = name in rollouts and rollouts[name].is_unchanged and status.state is not State.BLOCKED
+                if may_stop and (reason or name in surplus):
+                    held[name] = rollouts[name].interrupt(reason or _CANARY_FIRST)
+                elif (reason := reason or unready) and status.state in (State.QUEUED, State.DEFERRED):
                     if status.state is State.DEFERRED:
                         earlier = f"an earlier drain timed out waiting for {named('pod', status.pods)}"
                         reason = reason._replace(message=f"{reason.message}; {earlier}")
@@ -3304,19 +3379,22 @@ data:
         return context.brakes.on(pool.rollout) or canary.soak(context, pool)
 
 
-    def _unready_canary(context: Context, pool: Pool | None) -> Reason | None:
-        """Return a reason to start no further drain if a canary is down or lacks GPUs. Drains that have begun go on.
+    def _unready_pool(context: Context, pool: Pool | None, outcomes: Mapping[str, Outcome]) -> Reason | None:
+        """Return a reason to start no further drain if a node that has the pool's setup is down or lacks GPUs.
 
-        Its state does not tell, as a node that is blocked or is due an edit has not had its health checked.
+        The change may be the cause. Drains that have begun go on.
         """
-        unready = []
-        for node in canary.finished(context, pool) if pool else ():
-            if health.outcome_of(context, node, context.targets[node.name]).status.state is not State.UP_TO_DATE:
-                unready.append(node.name)
-        if not unready:
+        if not pool:
             return None
-        subject = f"{by_number(unready, 'canary', 'canaries')} {some(unready)}"
-        return Reason("CanaryNotReady", f"waiting for the {subject} to be Ready and offer the pool's GPUs")
+        unready = [
+            node.name
+            for node in context.members[pool]
+            if node.name not in context.changing[pool]
+            and outcomes[node.name].status.state in (State.UPDATING, State.VERIFYING)
+            and health.is_in_doubt(context, node, pool)
+        ]
+        message = f"waiting for {named('node', unready)} to be Ready and offer the pool's GPUs"
+        return Reason("PoolNotReady", message) if unready else None
   "machines.py": |
     """OpenShift's Machines. A MachineSet copies its template into each new Machine, which copies it onto its Node.
 
@@ -3730,12 +3808,17 @@ data:
         resharing: bool = False
         """MPS has been changed."""
         awaiting: str = ""
-        """For a deferred node, the change that timed out, as `Change.to_record` writes it."""
+        """The change for which a deferred or failed node could not be drained, as `Change.to_record` writes it."""
 
         @classmethod
         def from_json(cls, record: Json) -> Progress:
             parsed: Json = {"phase": Phase(record["phase"]), "since": moment(record["since"])}
             return cls(**record | parsed)
+
+        @property
+        def is_unchanged(self) -> bool:
+            """Whether nothing but a drain has happened, so that the node can simply be uncordoned."""
+            return self.phase is Phase.DRAINING and not (self.repartitioning or self.resharing or self.driver)
 
 
     class Wait(NamedTuple):
@@ -4374,6 +4457,12 @@ data:
             if Taint(key, effect, value) in node.taints:
                 node = node.with_taint(identity, None if before is None else Taint(key, effect, before))
         return replace(node, labels=labels, owned=Owned(owned_labels, owned_taints))
+
+
+    def restored_taints(node: Node, kept: Collection[Taint]) -> set[Taint]:
+        """Return the earlier taints that would come back if the agent undid all but these."""
+        has_replaced = any(written.before is not None for written in node.owned.taints.values())
+        return set(released(node, node.labels, kept).taints) - set(node.taints) if has_replaced else set()
 
 
     def without(node: Node, labels: Collection[str], taints: Collection[str]) -> Node:
@@ -5087,7 +5176,7 @@ data:
     from .nodes import Node
     from .pods import Pod
     from .reasons import Reason, counted, named, some
-    from .states import UNCHANGED, NodeStatus, Outcome, State, recorded_state
+    from .states import NodeStatus, Outcome, State, recorded_state
     from .taints import DEFERRED_TAINT
     from .targets import Target
     from .vendors import MIG, SHARING, is_mps
@@ -5124,8 +5213,7 @@ data:
             """The seconds in this phase, without those in which another controller had the node or no run watched."""
             self._operand = f"its {self._target.vendor.layouts.reader} pod"
             self._status = NodeStatus(recorded_state(node, self._target), self._target, since=self._record.since)
-            self.is_unchanged = self._status.state in UNCHANGED
-            """Whether nothing but a drain has happened, so that the node can simply be uncordoned."""
+            self.is_unchanged = self._record.is_unchanged
             if not self.is_unchanged and (postponed := obstacles.withheld_taints(context, node, self._target)):
                 self._target = self._target.postponing(node, postponed)  # it gets them after this rollout
 
@@ -5148,7 +5236,8 @@ data:
                 return self._suspend_for(node.maintenance)
             if not self._target.change:
                 return self._verify()
-            return self._drain() if self._record.phase is Phase.DRAINING else self._retarget()
+            has_failed_to_drain = self._record.awaiting == self._target.change.to_record()
+            return self._drain() if self._record.phase is Phase.DRAINING or has_failed_to_drain else self._retarget()
 
         def abandon(self, cause: Reason) -> Outcome:
             """Uncordon a node that is unchanged, once no other controller is working on it."""
@@ -5181,9 +5270,13 @@ data:
             node, vendor = self._node, self._target.vendor
             is_at_work = self._status.state is State.APPLYING and node.verdict(vendor) != "failed"
             if is_at_work and self._waited < vendor.work_seconds:
-                return self._waiting(Reason("OperatorFinishing", f"{self._operand} to finish {node.layout(vendor)} first"))
+                return self._let_operator_finish()
             event = Reason("GpuDrainStarted", f"the desired state has changed; draining for {self._target.change}")
             return self._step(self._entering(node, Phase.DRAINING), event)
+
+        def _let_operator_finish(self) -> Outcome:
+            layout = self._node.layout(self._target.vendor)
+            return self._waiting(Reason("OperatorFinishing", f"{self._operand} to finish {layout} first"))
 
         def _drain(self) -> Outcome:
             context, node, target = self._context, self._node, self._target
@@ -5192,10 +5285,16 @@ data:
             self._status = self._status._replace(pods=busy)
             if awaited := obstacles.awaited(context, node, target):
                 return self._wait(awaited)
-            if busy and not self.is_unchanged and (brake := context.brakes.on(context.settings(target.governed_by))):
+            brake = busy and not self.is_unchanged and context.brakes.on(context.settings(target.governed_by))
+            if busy and self._status.state is State.FAILED:
+                return self._stay_failed(busy, may_evict=not brake)
+            if brake:
                 return self._suspend(brake, is_moving=False)  # it must stay cordoned, but its pods can stay for now
             if busy:
                 return self._empty(busy)
+            is_at_work = target.change.repartitions and node.verdict(target.vendor) in ("pending", "rebooting")
+            if is_at_work and self.is_unchanged and self._waited < target.vendor.work_seconds:
+                return self._let_operator_finish()  # on a layout that someone has set by hand
             if wait := self._wait_for_successors():
                 return wait
             if stale := drain.stale_drivers(target, pods):
@@ -5225,6 +5324,18 @@ data:
                 movable = []  # evict only once their uids are stored, or their replacements would not be waited for
             wait = self._waiting if drain.are_about_to_go(context, self._target, busy) else self._wait
             return wait(drain.described(context, busy), drain.evictions(context, movable))
+
+        def _stay_failed(self, busy: Sequence[Pod], *, may_evict: bool) -> Outcome:
+            """Keep a node failed until it is empty. Pods that would not come back are still evicted."""
+            context = self._context
+            movable = drain.movable(context.settings(self._target.governed_by), busy)
+            if tolerant := [pod for pod in movable if pod.ignores_cordon]:
+                return self._fail(drain.cordon_ignored(tolerant))
+            failed = self._fail(_timed_out(drain.described(context, busy)))
+            if not may_evict:
+                return failed
+            is_moving = drain.are_about_to_go(context, self._target, busy)
+            return Outcome(failed.status, drain.evictions(context, movable), is_moving)
 
         def _wait_for_successors(self) -> Outcome | None:
             """Wait after evicting a pod that tolerates the cordon, so that no replacement lands after the relabel."""
@@ -5275,7 +5386,10 @@ data:
                 awaited = obstacles.awaited(self._context, node, self._target)
                 return self._wait(awaited) if awaited else self._step(self._entering(after, Phase.SETTLING))
             if awaited := self._missing_driver() or self._missing_gpus():
-                return self._wait(awaited)
+                held = self._context.withheld_strategy(self._target.pool)
+                return self._suspend(held, is_moving=False) if held else self._wait(awaited)
+            if node.is_down:
+                return self._wait(obstacles.NOT_READY)
             after = replace(uncordoned(self._node, self._target), canary=canary.record_for(self._context, node))
             return self._step(after, Reason("GpuChangeDone", f"done; it offers {counted(node.resources)}"))
 
@@ -5307,7 +5421,8 @@ data:
             is_exact = bool(record.resharing or sharing)
             if pool and is_changed and not evidence.offers(node, pool, is_shared_by_gpugen=is_exact):
                 return Reason("ResourcesMissing", evidence.compared(node, pool))
-            is_users_config = not sharing and SHARING.label in node.labels  # restored on leaving, and it may be MPS too
+            # The config that a node gets back on leaving its pool may be MPS too.
+            is_users_config = not sharing and (SHARING.label in node.labels or self._context.configs[SHARING].default)
             if record.resharing and not is_users_config and node.runs_mps not in (None, is_mps(sharing)):
                 return Reason("MpsChanging", f"MPS to {'start' if is_mps(sharing) else 'stop'}")
             if (is_changed or record.driver) and not offered:
@@ -5321,7 +5436,7 @@ data:
             if self._waited <= self._context.settings(self._target.governed_by).timeout:
                 return self._waiting(awaited, actions)
             if not self.is_unchanged:
-                return self._fail(Reason("TimedOut", f"it waited too long for {awaited.message}"))
+                return self._fail(_timed_out(awaited))
             return self._time_out(f"waited too long for {awaited.message}")
 
         def _time_out(self, why: str) -> Outcome:
@@ -5353,7 +5468,10 @@ data:
             cordon = "It stays cordoned" if self._node.is_cordoned else "Someone has uncordoned it"
             message = f"{cause.message.rstrip('.')}. {cordon}, and its pool's drains stop. {cure}"
             status = self._status._replace(state=State.FAILED, reason=Reason(cause.code, message))
-            after = replace(self._node, progress=self._record._replace(phase=Phase.FAILED))
+            record = self._record._replace(phase=Phase.FAILED)
+            if self._record.phase is Phase.DRAINING:
+                record = record._replace(awaiting=self._target.change.to_record())
+            after = replace(self._node, progress=record)
             steps = [Step(self._node, after, Reason("GpuChangeFailed", message))] if after != self._node else []
             return Outcome(status, steps, is_moving=False)
 
@@ -5362,13 +5480,18 @@ data:
 
         @property
         def _ongoing(self) -> NodeStatus:
-            """The status of a node that is making progress. One that had failed is reported as verifying."""
-            return self._status._replace(state=State.VERIFYING) if self._status.state is State.FAILED else self._status
+            """The status of a node that is making progress. One that had failed no longer counts as such."""
+            state = State.DRAINING_AGAIN if self._target.change else State.VERIFYING
+            return self._status._replace(state=state) if self._status.state is State.FAILED else self._status
 
         def _entering(self, node: Node, phase: Phase, **facts: Any) -> Node:
             """Return the node in a new phase. The timeout starts afresh."""
-            record = self._record._replace(phase=phase, since=self._context.now, **facts)
+            record = self._record._replace(phase=phase, since=self._context.now, awaiting="", **facts)
             return replace(node, progress=record, wait=Wait(self._context.now))
+
+
+    def _timed_out(awaited: Reason) -> Reason:
+        return Reason("TimedOut", f"it waited too long for {awaited.message}")
 
 
     def _untainted(node: Node, target: Target) -> Node:
@@ -5483,8 +5606,6 @@ data:
     }
     """What a node in each state waits for, and where it goes next."""
 
-    UNCHANGED = (S.DRAINING, S.STOPPING_OPERANDS)
-    """The states of a rollout from which a node can simply be uncordoned."""
     NEEDS_A_PERSON = (S.BLOCKED, S.FAILED)
     AT_REST = (S.UP_TO_DATE, S.OUT_OF_SERVICE, *NEEDS_A_PERSON)
     """The states in which the agent has nothing left to do."""
@@ -5828,7 +5949,9 @@ data:
         has_layout = layout in (None, node.layout(vendor)) or (pool and evidence.has_layout(node, pool))
         present_layout = layout if has_layout else node.layout(vendor) or _UNLABELLED
         before = Setup(present_layout, _present_mps(node, pool, sharing, shared), frozenset(node.taints))
-        after = Setup(layout, sharing if is_mps(sharing) else None, frozenset(taints))
+        removed = pool.removed_taints if pool else ()
+        restored = [taint for taint in ownership.restored_taints(node, taints) if taint.identity not in removed]
+        after = Setup(layout, _coming_mps(node, sharing, shared), frozenset((*taints, *restored)))
         return Target(pool, vendor, labels, taints, Change.between(before, after), pool)
 
 
@@ -5888,6 +6011,15 @@ data:
         name = name or shared.default or _UNLABELLED
         is_alias = pool and name in pool.aliases and node.resources_of(NVIDIA) == pool.resources
         return sharing if is_alias and is_mps(sharing) else name
+
+
+    def _coming_mps(node: Node, sharing: str | None, shared: Configs) -> str | None:
+        """Return the MPS config that the node will have. Undoing the agent's label may bring back one of the user's."""
+        name, written = node.labels.get(SHARING.label), node.owned.labels.get(SHARING.label)
+        if sharing or not written:
+            return sharing if is_mps(sharing) else None
+        name = (written.before if name == written.value else name) or shared.default
+        return name if name and shared.starts_mps(name) else None
   "vendors.py": |
     """What differs between NVIDIA's and AMD's GPU operators, as values."""
 

@@ -68,12 +68,12 @@ spec:
             description: "`gpugen status` shows the pod or disruption budget in the way. Move it, or list its node under outOfService."
         - alert: GpugenPausedTooLong
           expr: |
-            max(kube_lease_owner{namespace="gpugen", lease="gpugen-status", lease_holder=~"(.*,)?(paused)(,.*)?"})
+            max(kube_lease_owner{namespace="gpugen", lease="gpugen-status", lease_holder=~"(.*,)?(paused|soaking)(,.*)?"})
           for: "86400s"
           labels: {"severity": "warning", "namespace": "gpugen"}
           annotations:
             summary: "gpugen's drains have been paused for a long time."
-            description: "`gpugen status` shows who paused them, and why. End the pause with `gpugen resume`."
+            description: "`gpugen status` shows who paused them, or which canary waits for your verdict. Go on with `gpugen resume`."
         - alert: GpugenNodeLacksGpus
           expr: |
             max by (node) (kube_node_labels{label_gpugen_pool="notebooks", label_nvidia_com_mig_config="all-1g.10gb", label_nvidia_com_device_plugin_config!~"mps-.*"})

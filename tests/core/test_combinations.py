@@ -271,7 +271,7 @@ def test_a_canary_that_is_down_stops_its_pool_though_it_is_due_an_edit(cluster, 
 
     cluster.label("n1", {"gpugen/pool": None})
 
-    assert (actions(agent.decide()), states(agent.decide())["n2"]) == (["n1: edit"], "queued CanaryNotReady")
+    assert (actions(agent.decide()), states(agent.decide())["n2"]) == (["n1: edit"], "queued PoolNotReady")
 
 
 @pytest.mark.parametrize(

@@ -185,3 +185,31 @@ def test_an_alias_gets_an_entry_only_if_all_its_nodes_have_the_layout(cluster, a
     agent.step()
 
     assert ("halves" in entries(cluster, "mig")) is has_entry
+
+
+@pytest.mark.parametrize("members", [["n"], ["n", "theirs"]])
+@pytest.mark.parametrize(
+    ("strategy", "name", "devices", "refused"),
+    [
+        ("mixed", "all-balanced", {"3g.40gb": 1, "2g.20gb": 2}, ["ConfigRedefined"]),
+        ("mixed", "all-balanced", {"3g.40gb": 1, "2g.20gb": 1, "1g.10gb": 2}, []),
+        ("single", "all-1g.10gb", {"1g.10gb": 6}, ["ConfigRedefined"]),
+        ("single", "all-1g.10gb", {"1g.10gb": 7}, []),
+        ("single", "all-disabled", {"3g.40gb": 2}, ["ConfigRedefined"]),
+    ],
+)
+def test_a_stock_name_keeps_the_meaning_that_the_users_file_gives_it(
+    cluster, agent, members, strategy, name, devices, refused
+):
+    rows = [{"devices": "all", "mig-enabled": True, "mig-devices": devices}]
+    cluster.edit_cluster_policy({"mig": {"strategy": strategy}})
+    own_file(cluster, "migManager", {"config.yaml": {"mig-configs": {name: rows}}})
+    cluster.add_nvidia_node("n")
+    cluster.add_nvidia_node("theirs", gpus=1, labels={MIG: name})
+    cluster.hosts["theirs"].retry()
+    cluster.settle()
+    assert sum(cluster.resources("theirs").values()) == sum(devices.values())
+
+    agent.sync(inventory(a100(*members, mig={"1g.10gb": 3}), nvidia={"migStrategy": strategy}))
+
+    assert refusals(agent.decide()) == refused

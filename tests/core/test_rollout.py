@@ -275,11 +275,11 @@ WHOLE_AMD = inventory(mi300x(partition="SPX/NPS1"))
         (SLICED, healthy, "applying", EMPTY, "applying OperatorWorking", "all-1g.10gb"),
         (SLICED, healthy, "up-to-date", HALVED, "queued AwaitingTurn", "all-3g.40gb"),
         (SLICED, healthy, "up-to-date", EMPTY, "updating", "all-1g.10gb"),
-        (SLICED, failing, "failed", HALVED, "verifying", "all-3g.40gb"),
-        (SLICED, failing, "failed", EMPTY, "verifying", "all-3g.40gb"),
+        (SLICED, failing, "failed", HALVED, "draining-again", "all-3g.40gb"),
+        (SLICED, failing, "failed", EMPTY, "draining-again", "all-3g.40gb"),
         (PARTITIONED, healthy, "stopping-operands", EMPTY, "stopping-operands Superseded", None),
         (PARTITIONED, healthy, "applying", WHOLE_AMD, "applying OperatorFinishing", "spx-nps1-8"),
-        (PARTITIONED, failing, "failed", EMPTY, "verifying", "spx-nps1-8"),
+        (PARTITIONED, failing, "failed", EMPTY, "draining-again", "spx-nps1-8"),
     ],
     ids=lambda value: {SLICED: "MIG", PARTITIONED: "AMD", EMPTY: "no pool", HALVED: "back", WHOLE_AMD: "back"}.get(
         value

@@ -55,3 +55,24 @@ def test_a_strategy_that_no_pool_depends_on_stays(cluster, agent):
         agent.run()
 
     assert cluster.cluster_policy()["spec"]["mig"] == {"strategy": "mixed"}
+
+
+@pytest.mark.parametrize("keys", [{}, {"partition": "SPX/NPS1"}])
+def test_whole_amd_gpus_are_not_taken_for_partitions_when_their_resource_is_renamed(cluster, agent, keys):
+    cluster.add_amd_node("n")
+    agent.sync(inventory(mi300x(**keys), amd={"resourceNaming": "mixed"}))
+
+    assert agent.decide().problems == []
+    assert (agent.run().state, cluster.watcher.cordoned) == ("done", [])
+    assert cluster.resources("n") == {"amd.com/spx_nps1": 8}
+
+
+def test_a_node_that_waits_for_the_strategy_does_not_hold_up_the_end_of_mps_in_its_pool(cluster, agent):
+    cluster.add_nvidia_node("n1")
+    cluster.add_nvidia_node("n2")
+    agent.sync(inventory(a100("n1", mps=2), a100("n2", mig="all-1g.10gb")))
+    agent.run()
+
+    agent.sync(inventory(a100("n1", "n2", mig="all-1g.10gb"), **MIXED))
+
+    assert (agent.run().state, cluster.resources("n1")) == ("done", {"nvidia.com/mig-1g.10gb": 7})

@@ -159,6 +159,16 @@ def test_a_pending_pod_waits_for_the_pools_that_would_take_it():
     assert [pool["resources"]["nvidia.com/gpu"]["waiting"] for pool in found.json()["pools"]] == [3, 1, 7]
 
 
+def test_a_pending_pod_waits_for_a_pool_that_has_no_node_yet():
+    found = Deployment("a")
+    found.sync(inventory(a100("a"), a100(selector={"group": "burst"})))
+    found.agent.run()
+    for number, selector in enumerate([{"gpugen/pool": "b"}, {"group": "burst"}, {"group": "other"}]):
+        found.others[number] = pods.pod(f"pod-{number}", nodeSelector=selector)
+
+    assert [pool["resources"]["nvidia.com/gpu"]["waiting"] for pool in found.json()["pools"]] == [0, 2]
+
+
 def test_what_is_missing_is_named_and_not_taken_for_zero(stuck):
     assert stuck.json(without=["Pod"])["pools"][0]["resources"]["nvidia.com/gpu"]["used"] is None
     assert "No dump has pods" in stuck.text(without=["Pod"])

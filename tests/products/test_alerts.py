@@ -83,9 +83,10 @@ def test_one_cause_gives_one_alert_whatever_else_holds(rule, condition, alert):
     )
 
 
-def test_a_pause_is_long_after_stalled_after(rule):
-    periods = [(15, [lease("paused,unfinished", start)], []) for start in range(0, 60, 15)]
-    late = (5, [lease("paused", 60)], ["GpugenPausedTooLong"])
+@pytest.mark.parametrize("condition", ["paused", "soaking"])
+def test_a_pause_or_a_manual_soak_is_long_after_stalled_after(rule, condition):
+    periods = [(15, [lease(f"{condition},unfinished", start)], []) for start in range(0, 60, 15)]
+    late = (5, [lease(condition, 60)], ["GpugenPausedTooLong"])
     prometheus.check(rule("pools: {}\nrollout: {stalledAfter: 1h}"), ORIGIN, *periods, late, (2, [lease("ok", 65)], []))
 
 

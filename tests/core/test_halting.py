@@ -1,0 +1,126 @@
+"""What has gone wrong on one node stays failed, and does not spread to the rest of its pool."""
+
+from datetime import timedelta
+
+import pytest
+
+from tests.core.builders import MIG, TOLERANT, a100, inventory, reaches, states
+from tests.core.test_brakes import HOUR, SEVEN, THREE, add_nodes, annotate_state, pause
+
+TWO = {"mig": "all-3g.40gb"}
+EVICT = {"busyNodes": "evict"}
+
+
+@pytest.fixture
+def relabelled(cluster, agent):
+    """A node in mid-change, which a revert has to drain again."""
+    cluster.add_nvidia_node("n")
+    agent.sync(inventory(a100(**SEVEN)))
+    agent.run(reaches("verifying"))
+
+
+def test_a_workload_that_comes_back_to_a_relabelled_node_is_evicted_once(cluster, agent, relabelled):
+    agent.sync(inventory(a100(**TWO), rollout=EVICT))
+    for turn in range(40):
+        if not cluster.gpu_pods("n"):
+            cluster.add_gpu_pod(f"web-{turn}", "n", tolerations=TOLERANT)
+        decision = agent.step(2)
+
+    assert (states(decision), agent.evicted) == ({"n": "failed CordonIgnored"}, ["web-0"])
+
+
+@pytest.mark.parametrize("cure", ["the pod ends", "evict"])
+def test_a_node_that_timed_out_in_its_second_drain_stays_failed_until_it_is_empty(cluster, agent, relabelled, cure):
+    cluster.add_gpu_pod("job", "n", tolerations=[])
+    agent.sync(inventory(a100(**TWO)))
+    agent.run(seconds=60)
+    assert {states(agent.step(600))["n"] for _ in range(12)} == {"failed TimedOut"}
+
+    if cure == "evict":
+        agent.sync(inventory(a100(**TWO), rollout=EVICT))
+    else:
+        cluster.finish_pod("job")
+
+    assert (agent.run().state, cluster.resources("n")) == ("done", {"nvidia.com/gpu": 2})
+
+
+def test_a_node_that_goes_down_after_its_change_stops_its_pool(cluster, agent):
+    add_nodes(cluster, *THREE, "other")
+    agent.sync(inventory(a100(*THREE, **SEVEN)))
+    agent.run(lambda _: ("n1", "GpuChangeDone") in agent.events)
+    cluster.set_ready("n1", False)
+
+    agent.sync(inventory(a100(*THREE, **SEVEN), a100("other", **SEVEN)))
+
+    assert list(states(agent.run()).values()) == ["verifying NodeNotReady", *["queued PoolNotReady"] * 2, "up-to-date"]
+    agent.sync(inventory(a100(*THREE, **SEVEN, outOfService=["n1"])))
+    assert agent.run().state == "done"
+
+
+def test_a_node_that_is_down_is_not_called_done(cluster, agent):
+    cluster.add_nvidia_node("n")
+    agent.sync(inventory(a100(taints=["own:NoExecute"])))
+    agent.run(lambda _: ("n", "GpuChangeStarted") in agent.events)
+
+    cluster.set_ready("n", False)
+
+    assert (states(agent.run(seconds=600)), cluster.is_cordoned("n")) == ({"n": "failed TimedOut"}, True)
+
+
+@pytest.mark.parametrize(("own", "other"), [({}, {"timeSlicing": 2}), ({"labels": {"team": "x"}}, {})])
+def test_a_harmless_edit_does_not_lift_a_halt(cluster, agent, own, other):
+    add_nodes(cluster, *THREE, "other")
+    agent.sync(inventory(a100(*THREE, **SEVEN), a100("other")))
+    agent.run(lambda _: ("n1", "GpuChangeDone") in agent.events)
+    cluster.hosts["n1"].missing_devices = 1
+    cluster.advance(HOUR)
+
+    agent.sync(inventory(a100(*THREE, **SEVEN, **own), a100("other", **other)))
+
+    assert states(agent.run())["n2"] == "queued Halted"
+    assert cluster.watcher.cordoned == ["n1"]
+
+
+def test_a_second_commit_is_tried_on_a_canary_though_several_nodes_were_draining(cluster, agent):
+    add_nodes(cluster)
+    cluster.watcher.max_unavailable = 3
+    for name in THREE:
+        cluster.add_gpu_pod(f"job-{name}", name)
+    agent.sync(inventory(a100(*THREE, **SEVEN), rollout={"maxUnavailable": 3}))
+    agent.run(reaches("draining", "n3"))
+
+    canary = {"nodes": 1, "soak": "manual"}
+    agent.sync(inventory(a100(*THREE, **TWO), rollout={"maxUnavailable": 3, "canary": canary, **EVICT}))
+    decision = agent.run()
+
+    assert (list(states(decision).values()), agent.evicted) == (["up-to-date", *["queued Soaking"] * 2], ["job-n1"])
+    assert (decision.state, decision.conditions) == ("waiting", ["unfinished", "soaking"])
+
+
+def test_a_relabelled_node_does_not_fail_while_a_brake_withholds_its_strategy(cluster, agent):
+    cluster.add_nvidia_node("n")
+    agent.sync(inventory(a100(mig="all-balanced"), nvidia={"migStrategy": "mixed"}))
+    agent.run()
+    agent.sync(inventory(a100(**SEVEN), nvidia={"migStrategy": "single"}))
+    agent.run(reaches("applying"))
+
+    pause(cluster)
+    for _ in range(3):
+        assert states(agent.run()) == {"n": "verifying Paused"}
+        cluster.advance(HOUR)
+    annotate_state(cluster, paused=None)
+
+    assert (agent.run().state, cluster.resources("n")) == ("done", {"nvidia.com/gpu": 7})
+
+
+def test_a_layout_set_by_hand_is_undone_only_once_the_operator_has_finished_it(cluster, agent):
+    host = cluster.add_nvidia_node("n")
+    agent.sync(inventory(a100(**SEVEN)))
+    agent.run()
+    host.lag = timedelta(seconds=60)
+    cluster.label("n", {MIG: "all-3g.40gb"})
+    cluster.advance(2)
+
+    agent.run(reaches("draining OperatorFinishing"), seconds=2)
+
+    assert (agent.run().state, cluster.resources("n")) == ("done", {"nvidia.com/gpu": 7})

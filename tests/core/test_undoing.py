@@ -1,0 +1,49 @@
+"""An undo that brings back an earlier value is as disruptive as the edit that would set it."""
+
+import pytest
+
+from tests.core.builders import SHARING, a100, inventory, own_file, states
+from tests.core.test_brakes import annotate_state, pause
+
+MPS = {"sharing": {"mps": {"resources": [{"name": "nvidia.com/gpu", "replicas": 4}]}}}
+
+
+@pytest.fixture
+def retainted(cluster, agent):
+    """A node whose NoExecute taint has got a new value, with a job that tolerates only that one."""
+    cluster.edit_cluster_policy({"daemonsets": {"tolerations": [{"operator": "Exists"}]}})
+    cluster.add_nvidia_node("n", taints=["team=old:NoExecute"])
+    agent.sync(inventory(a100(taints=["team=new:NoExecute"])))
+    agent.run()
+    cluster.add_gpu_pod("job", "n", tolerations=[{"key": "team", "value": "new"}])
+
+
+@pytest.mark.parametrize("pools", [[a100()], []])
+def test_an_earlier_noexecute_taint_comes_back_only_after_a_drain(cluster, agent, retainted, pools):
+    pause(cluster)
+    agent.sync(inventory(*pools, rollout={"busyNodes": "evict"}))
+    assert (states(agent.run()), cluster.taints("n")) == ({"n": "queued Paused"}, ["team=new:NoExecute"])
+
+    annotate_state(cluster, paused=None)
+    assert (agent.run().state, agent.evicted, cluster.taints("n")) == ("done", ["job"], ["team=old:NoExecute"])
+
+
+def test_an_earlier_taint_that_is_to_be_removed_needs_no_drain(cluster, agent, retainted):
+    cluster.watcher.count_as_agents("n", cluster.nodes["n"])
+    agent.sync(inventory(a100(remove={"taints": ["team:NoExecute"]})))
+    assert (agent.run().state, cluster.taints("n"), len(cluster.gpu_pods("n"))) == ("done", [], 1)
+
+
+@pytest.mark.parametrize(("labels", "reference"), [({SHARING: "theirs"}, {}), ({}, {"default": "theirs"})])
+def test_an_earlier_mps_config_comes_back_only_after_a_drain(cluster, agent, labels, reference):
+    cluster.add_nvidia_node("n", labels=labels)
+    own_file(cluster, "devicePlugin", {"theirs": MPS}, **reference)
+    for sharing in ({"mps": 4}, {"timeSlicing": 2}):
+        agent.sync(inventory(a100(configAliases=["theirs"], **sharing)))
+        assert agent.run().state == "done"
+    cluster.add_gpu_pod("job", "n")
+
+    agent.sync(inventory(rollout={"busyNodes": "evict"}))
+
+    assert (agent.run().state, agent.evicted) == ("done", ["job"])
+    assert (cluster.labels("n").get(SHARING), cluster.resources("n")) == (labels.get(SHARING), {"nvidia.com/gpu": 4})
