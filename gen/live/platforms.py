@@ -24,6 +24,7 @@ class Platform(NamedTuple):
     domains: Sequence[str] = ()
     labels: Sequence[str] = ()
     taints: Sequence[str] = ()
+    values: Sequence[str] = ()
     marker: str = ""
 
 
@@ -37,10 +38,11 @@ class Gpus(NamedTuple):
 
 
 class Ownership(NamedTuple):
-    """Patterns for the keys that platforms own."""
+    """Patterns for the keys that platforms own, and for the values that mark a taint as theirs."""
 
     labels: re.Pattern[str]
     taints: re.Pattern[str]
+    values: re.Pattern[str]
 
 
 @functools.cache
@@ -122,4 +124,5 @@ def _ownership(markers: frozenset[str]) -> Ownership:
     labels = [pattern for each in present for pattern in (*each.labels, *map(re.escape, each.group))]
     labels += [re.escape(key) for each in platforms for key in each.model]
     taints = [pattern for each in present for pattern in each.taints]
-    return Ownership(*(re.compile("|".join([domains, *patterns])) for patterns in (labels, taints)))
+    values = [pattern for each in present for pattern in each.values]
+    return Ownership(*(re.compile("|".join(each)) for each in ([domains, *labels], [domains, *taints], values)))

@@ -7,6 +7,7 @@ from tests.live.manifests import cluster_policy, node, nvidia_node, sharing_file
 TYPE = "node.kubernetes.io/instance-type"
 GKE = "cloud.google.com/gke-accelerator"
 KARPENTER = "karpenter.k8s.aws/instance-gpu-"
+GROUP = {"eks.amazonaws.com/nodegroup": "gpus"}
 WORKLOAD = "nvidia.com/gpu.workload.config"
 
 
@@ -169,3 +170,24 @@ def test_a_vgpu_host_is_not_taken_for_broken(imported):
     result = imported(node("a", {WORKLOAD: "vm-vgpu"}, {"nvidia.com/NVIDIA_A10-4Q": 12}))
 
     assert "Left out. Its GPUs go to virtual machines (vm-vgpu), which is healthy" in result.notes
+
+
+@pytest.mark.parametrize(
+    "taint",
+    [
+        "mesh.example.com/not-ready",
+        "example.com/StorageNotReady=true",
+        "example.com/cache=not-ready",
+        "example.com/startup-taint",
+        "nodewright.nvidia.com=runtime-required",
+        "example.com/scaler=1767225600",
+        "example.com/retired=2026-01-01T10.00.00Z",
+    ],
+)
+def test_a_temporary_taint_does_not_split_a_group(imported, taint):
+    lasting = ["account=123456789012:NoSchedule", "team=startup:NoSchedule"]
+    taints = {"a": lasting, "b": [*lasting, f"{taint}:NoSchedule"]}
+
+    pool = imported(*(nvidia_node(name, "T4", labels=GROUP, taints=each) for name, each in taints.items())).pool
+
+    assert (pool["selector"], pool["taints"]) == (GROUP, lasting)

@@ -20,8 +20,13 @@ def user_labels(node: Node) -> dict[str, str]:
 def user_taints(node: Node) -> tuple[Taint, ...]:
     if not node.taints:
         return ()
-    theirs = platforms.ownership(tuple(node.labels)).taints
-    kept = (taint for taint in node.taints if taint.identity in node.owned.taints or _is_users(taint.key, theirs))
+    theirs = platforms.ownership(tuple(node.labels))
+    kept = (
+        taint
+        for taint in node.taints
+        if taint.identity in node.owned.taints
+        or (_is_users(taint.key, theirs.taints) and not theirs.values.fullmatch(taint.value))
+    )
     return tuple(sorted(taint for taint in kept if not taint_owner(taint.key)))
 
 
