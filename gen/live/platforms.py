@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from ..core.nodes import Node
 from ..hardware import catalog as catalogs
 from .fields import number
 
@@ -16,6 +17,7 @@ INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 class Platform(NamedTuple):
     source: str
     group: Sequence[str] = ()
+    groups: Sequence[str] = ()
     model: Sequence[str] = ()
     number: Sequence[str] = ()
     memory: Sequence[str] = ()
@@ -70,10 +72,19 @@ def _markers(keys: tuple[str, ...]) -> frozenset[str]:
     return frozenset(marker for marker in markers for key in marked if key.startswith(marker))
 
 
-def node_group(labels: Mapping[str, str]) -> tuple[str, str] | None:
+def node_group(node: Node) -> tuple[str, str] | None:
     """Return the label, with its value, that every node of this node's group is born with."""
-    keys = (key for each, key in _found(labels, "group") if "/" in key or each.marker in _markers(tuple(labels)))
-    return next(((key, labels[key]) for key in keys), None)
+    labels = node.labels
+    listed = (key for each, key in _found(labels, "group") if "/" in key or each.marker in _markers(tuple(labels)))
+    alike = (key for key in _spelt_as_groups(tuple(labels)) if labels[key] and key not in node.owned.labels)
+    key = next(listed, None) or next(alike, None)
+    return (key, labels[key]) if key else None
+
+
+@functools.lru_cache
+def _spelt_as_groups(keys: tuple[str, ...]) -> list[str]:
+    matches = (re.fullmatch(pattern, key) for _, pattern in _listed("groups") for key in sorted(keys))
+    return [match[0] for match in matches if match and (match["id"] or ownership(keys).labels.fullmatch(match[0]))]
 
 
 def division(labels: Mapping[str, str]) -> str | None:

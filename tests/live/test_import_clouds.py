@@ -82,6 +82,10 @@ def test_verify_believes_the_provider_too(verify):
         "ibm-cloud.kubernetes.io/worker-pool-name",
         "lke.linode.com/pool-id",
         "hcloud/node-group",
+        "tke.cloud.tencent.com/nodepool-id",
+        "kubernetes.civo.com/civo-node-pool",
+        "yandex.cloud/node-group-id",
+        "k8s.example.net/machine-pool-name",
     ],
 )
 def test_each_node_group_becomes_a_selector(imported, key):
@@ -132,6 +136,8 @@ def test_a_managed_pool_that_spans_groups_stays_one(imported):
         ({"k8s.scaleway.com/managed": "true", "topology.csi.scaleway.com/zone": "a"}, ["karpenter.sh/disrupted"]),
         ({"scheduling.cast.ai/spot": "true"}, ["aws-node-termination-handler/spot-itn=x"]),
         ({"extensions.talos.dev/kmod": "1"}, ["medik8s.io/remediation=snr", "weave.works/kured-node-reboot"]),
+        ({"yandex.cloud/preemptible": "false"}, []),
+        ({"flatcar-linux-update.v1.flatcar-linux.net/reboot-needed": "true", "disks.example.com/nodeid": "a"}, []),
         ({"kubevirt.io/schedulable": "true", "cpumanager": "true"}, ["kubevirt.io/drain=draining"]),
     ],
 )
@@ -143,7 +149,7 @@ def test_what_a_platform_sets_is_left_to_it(imported, labels, taints):
 
 
 def test_the_same_words_are_the_users_elsewhere(imported):
-    labels = {"accelerator": "a100", "nodepool": "x", "region": "b"}
+    labels = {"accelerator": "a100", "nodepool": "x", "region": "b", "example.com/node-pool": "y"}
     pool = imported(nvidia_node("a", labels=labels, taints=["nvidia.com/gpu=present:NoSchedule"])).pool
 
     assert (pool["labels"], pool["taints"], pool["nodes"]) == (labels, ["nvidia.com/gpu=present:NoSchedule"], ["a"])

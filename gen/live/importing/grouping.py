@@ -147,7 +147,7 @@ def _group(
 def _note_membership(pool: Pool, nodes: Sequence[Node], notes: Notes) -> None:
     if not pool.selector:
         for node in nodes:
-            if group := platforms.node_group(node.labels):
+            if group := platforms.node_group(node):
                 text = (
                     f"Its name will not last, but {'='.join(group)} does not pick this pool alone. Write a `selector`."
                 )

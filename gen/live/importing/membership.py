@@ -14,7 +14,7 @@ def selectors(nodes: Mapping[str, Node], kinds: Mapping[str, Hashable]) -> dict[
 
     `kinds` has the nodes that get a pool. A selector must pick none of the others, as it would set them up.
     """
-    groups = {name: group for name, node in nodes.items() if (group := platforms.node_group(node.labels))}
+    groups = {name: group for name, node in nodes.items() if (group := platforms.node_group(node))}
     found: dict[str, Selector] = {}
     for further in ((), (platforms.INSTANCE_TYPE,)):
         wanted = {name: (key, *further) for name, (key, _) in groups.items() if name in kinds and name not in found}

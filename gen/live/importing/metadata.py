@@ -13,7 +13,9 @@ _OWN_ROLE = re.compile(r"node-role\.kubernetes\.io/(?!(master|control-plane|work
 
 def user_labels(node: Node) -> dict[str, str]:
     """Return the labels that a pool may take over. Whatever gpugen wrote counts, as leaving it out would remove it."""
-    keys = [*_users_keys(tuple(node.labels)), *filter(node.labels.__contains__, node.owned.labels)]
+    group, _ = platforms.node_group(node) or ("", "")
+    keys = [key for key in _users_keys(tuple(node.labels)) if key != group]
+    keys += filter(node.labels.__contains__, node.owned.labels)
     return {key: node.labels[key] for key in keys if not label_owner(key, node.labels[key])}
 
 
