@@ -2,12 +2,14 @@
 
 import pytest
 
-from tests.live.manifests import cluster_policy, node, nvidia_node, sharing_file, time_slicing
+from tests.live.manifests import amd_node, cluster_policy, node, nvidia_node, sharing_file, time_slicing
 
 TYPE = "node.kubernetes.io/instance-type"
 GKE = "cloud.google.com/gke-accelerator"
 KARPENTER = "karpenter.k8s.aws/instance-gpu-"
 GROUP = {"eks.amazonaws.com/nodegroup": "gpus"}
+PRESENT = "nvidia.com/gpu.present"
+SHARING = "nvidia.com/device-plugin.config"
 WORKLOAD = "nvidia.com/gpu.workload.config"
 
 
@@ -197,3 +199,47 @@ def test_a_temporary_taint_does_not_split_a_group(imported, taint):
     pool = imported(*(nvidia_node(name, "T4", labels=GROUP, taints=each) for name, each in taints.items())).pool
 
     assert (pool["selector"], pool["taints"]) == (GROUP, lasting)
+
+
+@pytest.mark.parametrize("labels", [{}, {SHARING: "four"}], ids=["inherited", "named"])
+def test_a_starting_node_is_no_evidence_against_its_sharing_config(imported, labels):
+    policy = cluster_policy(devicePlugin={"config": {"name": "plugin-config", "default": "" if labels else "four"}})
+    working = nvidia_node("a", "L4", sharing=time_slicing(4), labels=labels)
+
+    result = imported(working, node("b", {TYPE: "g6.xlarge"} | labels), policy, sharing_file({"four": time_slicing(4)}))
+
+    assert (result.pool["nodes"], result.pool["timeSlicing"]) == (["a", "b"], 4)
+    assert "has not taken effect" not in result.notes
+
+
+@pytest.mark.parametrize(("strategy", "resource"), [("single", "gpu"), ("mixed", "mig-3g.40gb")])
+def test_a_starting_node_gets_the_layout_that_it_names(imported, strategy, resource):
+    policy = cluster_policy(strategy, devicePlugin={"config": {"name": "plugin-config"}})
+    starting = node("a", {TYPE: "p4de.24xlarge", "nvidia.com/mig.config": "all-3g.40gb", SHARING: "two"})
+
+    pool = imported(starting, policy, sharing_file({"two": time_slicing(2, f"nvidia.com/{resource}")})).pool
+
+    assert (pool["gpusPerNode"], pool["mig"], pool["timeSlicing"]) == (8, "all-3g.40gb", 2)
+
+
+@pytest.mark.parametrize(
+    ("working", "labels"),
+    [
+        (
+            nvidia_node("a", "L4", sharing=time_slicing(4), labels=GROUP | {SHARING: "s"}),
+            {SHARING: "s", PRESENT: "true"},
+        ),
+        (nvidia_node("a", config="all-disabled", labels=GROUP), {PRESENT: "true"}),
+        (amd_node("a", labels=GROUP), {"feature.node.kubernetes.io/amd-gpu": "true"}),
+    ],
+)
+def test_a_starting_node_joins_its_groups_pool_without_any_config_map(imported, working, labels):
+    pool = imported(working, node("b", GROUP | labels)).pool
+
+    assert (pool["selector"], pool["expectedNodes"]) == (GROUP, 2)
+
+
+def test_a_starting_node_of_another_instance_type_does_not(imported):
+    working = nvidia_node("a", "L4", labels=GROUP | {TYPE: "g6.xlarge"})
+
+    assert imported(working, node("b", GROUP | {TYPE: "g4dn.xlarge"})).pools.keys() == {"l4", "t4"}

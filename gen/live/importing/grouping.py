@@ -1,12 +1,13 @@
 """Puts nodes with the same hardware, layout and taints into pools."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from ... import hosts
 from ...core import names
 from ...core.nodes import Node
+from ...core.vendors import CONFIG_FILES
 from ...model import Pool
 from ...source import File, Position, Value
 from ...wording import listing
@@ -25,7 +26,13 @@ _NOWHERE = Value(None, Position(File(Path())))
 
 
 def groups(dump: Dump, operators: Operators, notes: Notes) -> tuple[Group, ...]:
-    readings = {node.name: reading for node, reading in _readings(dump, operators, notes)}
+    outcomes = dict(_outcomes(dump, operators))
+    readings: dict[str, Reading] = {}
+    for name, outcome in (outcomes | _by_peers(dump, outcomes)).items():
+        if isinstance(outcome, str):
+            notes.add(f"Left out. {outcome}", nodes=[name])
+        else:
+            readings[name] = outcome
     kinds = {name: _likeness(dump.nodes[name], reading) for name, reading in readings.items()}
     selectors = membership.selectors(dump.nodes, kinds)
     sets = machinesets.of_nodes(dump, kinds, notes)
@@ -45,8 +52,8 @@ def _likeness(node: Node, reading: Reading) -> naming.Likeness:
     return naming.Likeness(node.labels.get(names.POOL_LABEL, ""), reading.hardware, metadata.user_taints(node))
 
 
-def _readings(dump: Dump, operators: Operators, notes: Notes) -> Iterator[tuple[Node, Reading]]:
-    """Yield each node that a pool can describe, and note the others. Nodes with equal signs are read once."""
+def _outcomes(dump: Dump, operators: Operators) -> Iterator[tuple[str, Reading | str]]:
+    """Yield each GPU node's reading, or why no pool can describe it. Nodes with equal signs are read once."""
     known: dict[Signs, Reading | str] = {}
     diagnoser = Diagnoser(dump)
     for name in sorted(dump.nodes, key=hosts.natural):
@@ -68,10 +75,34 @@ def _readings(dump: Dump, operators: Operators, notes: Notes) -> Iterator[tuple[
             outcome = str(obstacle)
         elif isinstance(outcome, str) and not node.resources and not node.vm_workload:
             outcome = _with_cause(outcome, diagnoser.cause(node, vendor))
-        if isinstance(outcome, str):
-            notes.add(f"Left out. {outcome}", nodes=[name])
-        else:
-            yield node, outcome
+        yield name, outcome
+
+
+def _by_peers(dump: Dump, outcomes: Mapping[str, Reading | str]) -> dict[str, Reading]:
+    """Give each node that offers nothing yet the reading of the working nodes that were started as it was."""
+    if not (idle := [name for name in outcomes if _is_starting(dump.nodes[name])]):
+        return {}
+    working: dict[Hashable, list[Reading]] = {}
+    for name, outcome in outcomes.items():
+        node = dump.nodes[name]
+        if node.resources and not isinstance(outcome, str) and (origin := _origin(node)):
+            working.setdefault(origin, []).append(outcome)
+    agreed = {origin: each[0] for origin, each in working.items() if len({one.hardware for one in each}) == 1}
+    return {name: reading for name in idle if (reading := agreed.get(_origin(dump.nodes[name])))}
+
+
+def _is_starting(node: Node) -> bool:
+    if node.resources or node.vm_workload:
+        return False
+    shown = signs.of(node, signs.vendors(node)[0])
+    return bool(shown.provider or not shown.identity)
+
+
+def _origin(node: Node) -> Hashable:
+    """Return the node's group, its instance type and the configs that it names. None if it is in no group."""
+    configs = (node.labels.get(file.label) for file in CONFIG_FILES)
+    named = tuple(None if name == names.MIG_DISABLED else name for name in configs)  # the operator adds that one
+    return (group := platforms.node_group(node)) and (group, node.labels.get(platforms.INSTANCE_TYPE), named)
 
 
 def _with_cause(reason: str, cause: Cause) -> str:

@@ -26,6 +26,7 @@ class Reader:
         self.aliases: set[str] = set()
         self.offered = {name.removesuffix(".shared"): count for name, count in signs.capacity}
         self.replicas = dict(signs.replicas)
+        self.is_starting = not (signs.product or signs.capacity)
 
     def read(self) -> Reading:
         if self.signs.vm_workload:
@@ -120,6 +121,9 @@ class Reader:
         if not (geometry := gpu.mig):
             return Layout((None,) * devices)
         reader = LayoutReader(signs, gpu, geometry, self.operators.mig_configs.get(signs.config or ""))
+        if self.is_starting and signs.state != "failed" and len(mixes := reader.configured(devices)) == devices:
+            self.aliases.update(filter(None, [signs.config]))
+            return Layout(tuple(mixes[index] for index in range(devices)))
         if signs.profile and (profile := geometry.profile(signs.profile)):
             layout = reader.under_single(profile, devices)
         else:
@@ -147,8 +151,11 @@ class Reader:
         """Return the number of devices of each resource, before sharing."""
         if self.signs.profile or not layout.mig:
             return {names.NVIDIA_GPU: self.signs.devices or 0}
+        slices = dict(self.signs.slices) or {profile.label: count for profile, count in layout.mig.instances.items()}
+        if self.is_starting and self.operators.strategies["nvidia"] != "mixed":
+            return {names.NVIDIA_GPU: sum(slices.values())}
         whole = {names.NVIDIA_GPU: layout.mig.whole_gpus} if layout.mig.whole_gpus else {}
-        return whole | {f"nvidia.com/mig-{name}": count for name, count in self.signs.slices}
+        return whole | {f"nvidia.com/mig-{name}": count for name, count in slices.items()}
 
     def sharing(self, devices: Mapping[str, int]) -> Sharing | None:
         """Return how the devices are shared. The node shows the replicas, and only its config the other options."""
@@ -167,7 +174,8 @@ class Reader:
             )
         if config and len(stated := config.sharing(devices)) == 1:
             (sharing,) = stated
-            if replicas == (sharing.replicas if sharing else 1):
+            # A node that offers nothing is no evidence against a sound config.
+            if replicas == (sharing.replicas if sharing else 1) or not (self.offered or config.fault):
                 self.aliases.add(name)
                 return sharing
             self.doubts.append(f"Sharing config {name} has not taken effect. The pool has what the node shows now.")
