@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from .. import limits
 from ..core import names
 from ..core.nodes import Node, model_of
 from ..core.vendors import AMD, NVIDIA
@@ -49,6 +50,10 @@ def _count(node: Node, label: str) -> int | None:
     return number(node.labels.get(label, ""))
 
 
+def _fitted(described: platforms.Gpus | None) -> int | None:
+    return described.number if described and described.number and described.number <= limits.GPUS_PER_NODE else None
+
+
 @functools.lru_cache
 def _mig_resources(keys: tuple[str, ...]) -> list[str]:
     """Return the MIG resources that these label keys count. A node has hundreds, and like nodes have the same."""
@@ -84,6 +89,8 @@ class NvidiaSigns(NamedTuple):
     sharing_config: str | None
     provider: platforms.Gpus | None
     """What the cloud says of the GPUs, where GPU Feature Discovery does not."""
+    fitted: int | None
+    """How many GPUs the cloud says that it has. The vendor's labels count only those that the driver has found."""
     cards: frozenset[str]
     """The models that the labels name: one in `gpu.product`, and each MIG resource's own beside it."""
     division: str | None
@@ -102,6 +109,7 @@ class NvidiaSigns(NamedTuple):
         resources = [names.NVIDIA_GPU, *(f"nvidia.com/mig-{name}" for name, _ in slices)]
         products = tuple(labels.get(f"{name}.product") for name in resources)
         memory = _count(node, "nvidia.com/gpu.memory") or 0
+        described = platforms.gpus(labels)
         return cls(
             product=product[1],
             profile=product[2],
@@ -116,7 +124,8 @@ class NvidiaSigns(NamedTuple):
             config=node.layout(NVIDIA),
             state=labels.get(names.MIG_STATE_LABEL),
             sharing_config=labels.get(names.SHARING_LABEL) or None,
-            provider=None if product[1] else platforms.gpus(labels),
+            provider=None if product[1] else described,
+            fitted=_fitted(described),
             cards=_cards(products),
             division=platforms.division(labels),
             vm_workload=node.vm_workload,
@@ -151,6 +160,8 @@ class AmdSigns(NamedTuple):
     """Physical GPUs. The labeller counts device ids in sysfs, where a GPU's further partitions have none."""
     provider: platforms.Gpus | None
     """What the cloud says of the GPUs, where the node labeller does not."""
+    fitted: int | None
+    """How many GPUs the cloud says that it has."""
     cards: frozenset[str]
     """The device ids that the labeller has counted."""
 
@@ -159,13 +170,14 @@ class AmdSigns(NamedTuple):
         def label(kind: str) -> str:
             return node.labels.get(f"amd.com/gpu.{kind}") or node.labels.get(f"beta.amd.com/gpu.{kind}", "")
 
-        provider = None if label("product-name") or label("device-id") else platforms.gpus(node.labels)
-        gpus = _count(node, f"beta.amd.com/gpu.device-id.{label('device-id')}") or (provider and provider.number)
+        described = platforms.gpus(node.labels)
+        gpus = _count(node, f"beta.amd.com/gpu.device-id.{label('device-id')}") or _fitted(described)
         ids = (key.partition(_DEVICE_ID_COUNT)[2] for key in node.labels if _DEVICE_ID_COUNT in key)
         return cls(
             cards=frozenset(f"device id {each}" for each in ids),
             gpus=gpus if gpus and gpus <= _MOST_AMD_GPUS else None,
-            provider=provider,
+            provider=None if label("product-name") or label("device-id") else described,
+            fitted=_fitted(described),
             product=label("product-name"),
             device_id=label("device-id").upper().removeprefix("0X"),
             memory_gb=number(label("vram").removesuffix("G")) or None,

@@ -243,3 +243,53 @@ def test_a_starting_node_of_another_instance_type_does_not(imported):
     working = nvidia_node("a", "L4", labels=GROUP | {TYPE: "g6.xlarge"})
 
     assert imported(working, node("b", GROUP | {TYPE: "g4dn.xlarge"})).pools.keys() == {"l4", "t4"}
+
+
+@pytest.mark.parametrize(
+    ("mix", "config", "strategy", "says"),
+    [
+        (
+            None,
+            None,
+            "single",
+            "offers 7 of 8 nvidia.com/gpu, which `gpugen verify` will report. Its provider counts 8",
+        ),
+        ({"3g.40gb": 2}, "all-3g.40gb", "single", "offers 14 of 16"),
+        ({"3g.40gb": 2}, "all-3g.40gb", "mixed", "offers 14 of 16"),
+    ],
+)
+def test_a_node_that_has_lost_a_gpu_stays_in_its_pool(imported, mix, config, strategy, says):
+    options = {"config": config, "strategy": strategy, "labels": GROUP | {TYPE: "p4de.24xlarge"}}
+
+    result = imported(*(nvidia_node(f"has-{gpus}", layout=[mix] * gpus, **options) for gpus in (7, 8)))
+
+    assert (result.pool["gpusPerNode"], result.pool["selector"]) == (8, GROUP)
+    assert f"has-7: It {says}" in result.notes
+
+
+def test_the_layout_of_a_lost_gpu_is_not_guessed_where_the_others_differ(imported):
+    result = imported(
+        nvidia_node("a", layout=[None, {"3g.40gb": 2}], strategy="mixed", labels={TYPE: "a2-ultragpu-4g"})
+    )
+
+    assert result.pool["gpusPerNode"] == 2
+    assert "Its provider counts 4 GPUs, and it shows 2" in result.notes
+
+
+def test_the_instance_type_tells_how_many_gpus_hold_the_instances(imported):
+    result = imported(nvidia_node("a", layout=[{"2g.20gb": 1}] * 4, config="mine", labels={TYPE: "a2-ultragpu-4g"}))
+
+    assert (result.pool["gpusPerNode"], result.pool["mig"]) == (4, {"2g.20gb": 1})
+    assert "was taken to be" not in result.notes
+
+
+@pytest.mark.parametrize(
+    ("labels", "offered"), [({}, 8), ({"beta.amd.com/gpu.device-id.74a1": "7"}, 56)], ids=["stale", "lost"]
+)
+def test_the_instance_type_counts_amd_gpus_beside_the_labeller(imported, labels, offered):
+    labels = labels | {"amd.com/gpu.device-id": "74a1", "amd.com/gpu.compute-memory-partition": "cpx_nps4"}
+
+    result = imported(node("a", labels | {TYPE: "BM.GPU.MI300X.8"}, {"amd.com/gpu": offered}))
+
+    assert (result.pool["gpusPerNode"], result.pool["partition"]) == (8, "CPX/NPS4")
+    assert f"offers {offered} of 64" in result.notes

@@ -88,6 +88,7 @@ DIAGNOSES: tuple[Diagnosis, ...] = (
     tolerated_repartition_taint,
     several_modes_under_single,
     common.untolerated_taint,
+    common.lost_gpus,
     miscounted_partitions,
     common.no_driver,
 )

@@ -87,6 +87,16 @@ def untolerated_taint(case: Case) -> Cause | None:
     return Cause("TaintUntolerated", problem, f"add a toleration to the {case.operator.object.kind}'s spec.{path}")
 
 
+def lost_gpus(case: Case) -> Cause | None:
+    """Compare the GPUs that the vendor's labels count with those that the provider does."""
+    shown = case.shown
+    found = shown.gpus if isinstance(shown, signs.AmdSigns) else None if shown.profile else shown.devices
+    if not (found and shown.fitted) or found >= shown.fitted:
+        return None
+    problem = f"its provider counts {shown.fitted} GPUs, and the driver has found {found}"
+    return Cause("GpuLost", problem, "look in `dmesg` for a GPU that is off the bus, or replace the node")
+
+
 def no_driver(case: Case) -> Cause | None:
     is_labelled = case.shown.identity and not case.shown.provider
     if case.node.resources or is_labelled or not signs.vendors(case.node):

@@ -148,6 +148,7 @@ DIAGNOSES: tuple[Diagnosis, ...] = (
     other_strategy,
     stale_sharing,
     miscounted_gpus,
+    common.lost_gpus,
     sandbox_workloads_off,
     common.no_driver,
 )

@@ -8,6 +8,8 @@ from ... import hosts
 from ...core import names
 from ...core.nodes import Node
 from ...core.vendors import CONFIG_FILES
+from ...hardware.mig import MigLayout
+from ...hardware.partitions import Partition
 from ...model import Pool
 from ...source import File, Position, Value
 from ...wording import listing
@@ -118,7 +120,7 @@ def _with_cause(reason: str, cause: Cause) -> str:
 def _read(shown: Signs, operators: Operators) -> Reading | str:
     try:
         reader = amd.Reader(shown, operators) if isinstance(shown, AmdSigns) else nvidia.Reader(shown, operators)
-        reading = reader.read()
+        reading = _with_lost_gpus(reader.read(), shown)
     except Indescribable as reason:
         return str(reason)
     gpu, _, mig, partition, sharing, _ = reading.hardware
@@ -131,6 +133,24 @@ def _read(shown: Signs, operators: Operators) -> Reading | str:
     if conflict:
         return f"The cluster's strategy, {strategy}, cannot advertise it, as {conflict}. Is the strategy changing?"
     return reading
+
+
+def _with_lost_gpus(reading: Reading, shown: Signs) -> Reading:
+    """Add the GPUs that the provider counts and the node does not show, if the others tell how they are divided."""
+    hardware, gpus = reading.hardware, shown.fitted or 0
+    mig, partition = hardware.mig, hardware.partition
+    if gpus <= hardware.gpus or hardware.vm_workload:  # a host may keep some of its GPUs from virtual machines
+        return reading
+    if any(layout and len(set(layout.gpus)) > 1 for layout in (mig, partition)):
+        doubt = f"Its provider counts {gpus} GPUs, and it shows {hardware.gpus}. Repair it, and import again."
+        return reading._replace(doubts=(*reading.doubts, doubt))
+    hardware = hardware._replace(
+        gpus=gpus,
+        mig=mig and MigLayout(mig.gpus[:1] * gpus),
+        partition=partition and Partition(partition.gpus[:1] * gpus),
+    )
+    # Nothing shows what its config does with the missing GPUs.
+    return reading._replace(hardware=hardware, aliases=reading.aliases - {shown.config})
 
 
 def _other_device_configs(node: Node, dump: Dump, operators: Operators) -> list[str]:

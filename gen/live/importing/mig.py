@@ -15,6 +15,8 @@ from ..signs import NvidiaSigns
 from .arrangement import arrange
 from .draft import Indescribable
 
+_TOTALS_ONLY = "The labels give only totals, so which GPU holds which instance is a guess."
+
 
 class Layout(NamedTuple):
     gpus: tuple[Mix | None, ...]
@@ -42,12 +44,16 @@ class LayoutReader:
                 is_named = mixes is not even or layout.derived_name == self.signs.config
                 if is_named and not layout.whole_gpus and layout.instances == {profile: instances}:
                     return Layout(mixes)
-        if fewest > limits.GPUS_PER_NODE or not (arrangement := arrange({profile: instances}, fewest, self.geometry)):
+        fitted = self.signs.fitted
+        gpus = fitted if fitted and fitted >= fewest and instances % fitted == 0 else fewest
+        if gpus > limits.GPUS_PER_NODE or not (arrangement := arrange({profile: instances}, gpus, self.geometry)):
             raise Indescribable(f"{instances} instances of {profile.name} fit on no node.")
         doubt = (
             f"Under strategy single the labels count instances, not GPUs. {instances} x {profile.name} was taken to "
-            f"be on {count(fewest, 'GPU')}; check that with `nvidia-smi -L`."
+            f"be on {count(gpus, 'GPU')}; check that with `nvidia-smi -L`."
         )
+        if gpus == fitted:
+            doubt = "" if arrangement.is_the_only_one else _TOTALS_ONLY
         is_contradicted = any(len(self.configured(gpus)) == gpus for gpus in range(1, limits.GPUS_PER_NODE + 1))
         return Layout(arrangement.mixes, doubt if instances > 1 else "", is_contradicted)
 
@@ -100,4 +106,4 @@ class LayoutReader:
             raise Indescribable("Some GPUs are in MIG mode with no instances. Give them instances or turn MIG off.")
         if is_certain or MigLayout(mixes).derived_name == self.signs.config:
             return Layout(mixes)
-        return Layout(mixes, "The labels give only totals, so which GPU holds which instance is a guess.")
+        return Layout(mixes, _TOTALS_ONLY)
