@@ -16,7 +16,7 @@ from ..core.vendors import DRIVERS, vendor_of
 from ..errors import GpugenError
 from ..products import PRODUCTS, SHARED
 from ..wording import quoted
-from . import documents
+from . import documents, signs
 from .documents import BadInput
 from .fields import TEXTS, Field, Shape
 
@@ -32,6 +32,8 @@ GROUPS = {"Node": "", "ConfigMap": ""} | {ref.kind: ref.group for ref in READS}
 
 _NAME = re.compile(schema.SUBDOMAIN)
 _KIND = re.compile("[A-Z][A-Za-z0-9]*")
+_VM_RESOURCE = re.compile(r"nvidia\.com/([A-Z].*|pgpu)|amd\.com/gpu(_[pv]f)?")
+"""A card's name in capitals, Kata's `pgpu`, or AMD's physical and virtual functions under either resource naming."""
 _SPELLINGS = {kind.lower(): kind for kind in (*GROUPS, "List", "Pod", "PodDisruptionBudget")}
 _MACHINE: dict[str, Shape] = {
     "spec": {
@@ -77,11 +79,18 @@ def _gpu_counts(resources: Field) -> dict[str, int]:
     return {name: resources[name].count for name in resources.texts if vendor_of(name)}
 
 
-def _vm_devices(node: Field) -> dict[str, int]:
-    """Return the resources that virtual machines ask for. Each is a card's name in capitals, or Kata's `pgpu`."""
-    capacity = node.at("status.capacity").items()
+class VmDevices(NamedTuple):
+    """One resource that virtual machines ask for."""
+
+    capacity: int
+    allocatable: int
+
+
+def _vm_devices(node: Field) -> dict[str, VmDevices]:
+    capacity, allocatable = node.at("status.capacity"), node.at("status.allocatable")
+    totals = {name: value.count for name, value in capacity.items() if _VM_RESOURCE.fullmatch(name)}
     return {
-        name: n for name, value in capacity if re.fullmatch(r"nvidia\.com/([A-Z].*|pgpu)", name) and (n := value.count)
+        name: VmDevices(n, allocatable[name].count if allocatable[name].text else n) for name, n in totals.items() if n
     }
 
 
@@ -162,7 +171,7 @@ class Dump:
     """Those of the kinds that `import` and `verify` look through, sorted and each once."""
     searched: frozenset[str] = frozenset()
     """The kinds that the cluster itself was asked for. That a file lacks an object proves nothing."""
-    vm_devices: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    vm_devices: Mapping[str, Mapping[str, VmDevices]] = field(default_factory=dict)
     """For each node whose GPUs go to virtual machines, the resources that they ask for."""
     manifests: Mapping[tuple[str, str | None], Sequence[Field]] = field(default_factory=dict)
     """All but the Nodes, by kind and by API group where that is stated. They are checked only when read."""
@@ -182,7 +191,7 @@ class Dump:
                 found = Object.of(kind, manifest)
                 objects[kind, found.name, found.namespace] = found
         nodes = nodes_of(node_manifests)
-        hosts = {name for name, node in nodes.items() if node.vm_workload}
+        hosts = {name for name, node in nodes.items() if signs.vm_workload(node)}
         named = ((each.at("metadata.name").text, each) for each in node_manifests if hosts)
         vm_devices = {name: _vm_devices(manifest) for name, manifest in named if name in hosts}
         return cls(nodes, tuple(objects[key] for key in sorted(objects)), frozenset(searched), vm_devices, by_kind)

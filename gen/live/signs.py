@@ -46,6 +46,16 @@ def vendors(node: Node) -> list[str]:
     return [NVIDIA.name] if node.vm_workload else []
 
 
+def vm_workload(node: Node) -> str | None:
+    """Return how either vendor's operator gives the node's GPUs to virtual machines, if it does."""
+    return node.vm_workload or amd_passthrough(node)
+
+
+def amd_passthrough(node: Node) -> str | None:
+    mode = node.labels.get("amd.com/gpu.mode") or node.labels.get("beta.amd.com/gpu.mode")
+    return mode if mode in ("pf-passthrough", "vf-passthrough") else None
+
+
 def _count(node: Node, label: str) -> int | None:
     return number(node.labels.get(label, ""))
 
@@ -164,6 +174,7 @@ class AmdSigns(NamedTuple):
     """How many GPUs the cloud says that it has."""
     cards: frozenset[str]
     """The device ids that the labeller has counted."""
+    vm_workload: str | None
 
     @classmethod
     def of(cls, node: Node) -> AmdSigns:
@@ -185,6 +196,7 @@ class AmdSigns(NamedTuple):
             capacity=tuple((name, node.capacity[name]) for name in node.resources_of("amd")),
             config=node.layout(AMD),
             state=node.labels.get(names.DCM_STATE_LABEL),
+            vm_workload=amd_passthrough(node),
         )
 
     @property
@@ -204,7 +216,10 @@ class AmdSigns(NamedTuple):
         """Return the models that the GPU may be. A virtual function has a device id, and often no product name."""
         if self.provider:
             return _provider_models(self.provider, catalog)
-        return _amd_models(self.product, self.device_id, catalog)
+        models = _amd_models(self.product, self.device_id, catalog)
+        if self.vm_workload == "vf-passthrough":  # the host is labelled with the id of its virtual functions
+            return (*filter(None, (catalog.find(model.name.removesuffix("-VF")) for model in models)), *models)
+        return models
 
     def devices_per_gpu(self, gpu: GpuModel) -> int | None:
         """Return how many devices each GPU is divided into, going by the memory of one."""

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.live.manifests import amd_node, cluster_policy, node, nvidia_node, sharing_file, time_slicing
+from tests.live.manifests import amd_node, cluster_policy, device_config, node, nvidia_node, sharing_file, time_slicing
 
 TYPE = "node.kubernetes.io/instance-type"
 GKE = "cloud.google.com/gke-accelerator"
@@ -293,3 +293,29 @@ def test_the_instance_type_counts_amd_gpus_beside_the_labeller(imported, labels,
 
     assert (result.pool["gpusPerNode"], result.pool["partition"]) == (8, "CPX/NPS4")
     assert f"offers {offered} of 64" in result.notes
+
+
+def test_a_passthrough_nodes_unhealthy_devices_are_reported(imported, verify):
+    labels, card = {WORKLOAD: "vm-passthrough", "gpugen/pool": "vms"}, "nvidia.com/AD102GL_L40S"
+    host = node("a", labels, {card: 0}, capacity={card: 2})
+
+    result = imported(host)
+
+    assert "marked 2 devices unhealthy" in result.notes
+    assert [(rule, message) for rule, _, message in verify(result.text, host)] == [
+        ("resource-drift", "a: the device plugin has marked 2 devices unhealthy")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("mode", "device_id", "resource"), [("pf", "74a5", "gpu_pf"), ("vf", "74b9", "gpu_vf"), ("vf", "74b9", "gpu")]
+)
+def test_an_amd_host_of_virtual_machines_is_neither_broken_nor_a_guest(imported, verify, mode, device_id, resource):
+    labels = {"amd.com/gpu.mode": f"{mode}-passthrough", "amd.com/gpu.device-id": device_id}
+    host, pooled = (node("a", labels | more, {f"amd.com/{resource}": 4}) for more in ({}, {"gpugen/pool": "p"}))
+
+    result = imported(host)
+
+    assert f"Left out. Its GPUs go to virtual machines ({mode}-passthrough), so it rightly" in result.notes
+    assert verify(result.text, host) == []
+    assert verify("version: 1\npools: {p: {gpu: MI325X, gpusPerNode: 4, nodes: [a]}}", pooled, device_config()) == []

@@ -15,7 +15,7 @@ from ...wording import printable
 from .. import signs
 from ..dump import Dump, Object
 from ..fields import Field
-from . import amd, nvidia
+from . import amd, common, nvidia
 from .case import Case, Cause, Operator
 
 _DIAGNOSES = {NVIDIA.name: nvidia.DIAGNOSES, AMD.name: amd.DIAGNOSES}
@@ -27,6 +27,7 @@ class Diagnoser:
 
     def __init__(self, dump: Dump, catalog: Catalog | None = None) -> None:
         self.catalog = catalog or catalogs.builtin()
+        self._dump = dump
         self._operators = {
             name: [Operator(found, dump) for found in dump.all(vendor.operator_kind[1])]
             for name, vendor in VENDORS.items()
@@ -46,3 +47,8 @@ class Diagnoser:
             if found := diagnosis(case):
                 return Cause(found.code, printable(found.problem), printable(found.cure))
         return Cause("Unknown", "", f"read its device plugin's log, and compare with `{_LIST_COMMANDS[vendor]}`")
+
+    def vm_fault(self, node: Node) -> Cause | None:
+        """Return what is wrong with the devices that the node gives to virtual machines, if anything."""
+        devices = self._dump.vm_devices.get(node.name, {}).values()
+        return common.marked_unhealthy(sum(each.capacity - each.allocatable for each in devices))

@@ -9,6 +9,13 @@ from . import common
 from .case import Case, Cause, Diagnosis
 
 
+def for_virtual_machines(case: Case) -> Cause | None:
+    if case.node.resources or not (mode := case.amd.vm_workload):
+        return None
+    problem = f"its GPUs go to virtual machines ({mode}), so it offers none to pods"
+    return Cause("ForVirtualMachines", problem, "keep it out of the pools")
+
+
 def no_device_config(case: Case) -> Cause | None:
     if case.operator or not case.operators:
         return None
@@ -77,6 +84,7 @@ def _applied_profile(case: Case) -> DcmProfile | None:
 
 DIAGNOSES: tuple[Diagnosis, ...] = (
     common.not_ready,
+    for_virtual_machines,
     common.unfit_for_a_pool,
     no_device_config,
     common.other_device_plugin,

@@ -16,7 +16,11 @@ def not_ready(case: Case) -> Cause | None:
 
 def unhealthy_devices(case: Case) -> Cause | None:
     node = case.node
-    if not (unhealthy := sum(node.capacity.values()) - sum(node.resources.values())):
+    return marked_unhealthy(sum(node.capacity.values()) - sum(node.resources.values()))
+
+
+def marked_unhealthy(unhealthy: int) -> Cause | None:
+    if unhealthy <= 0:
         return None
     problem = f"the device plugin has marked {count(unhealthy, 'device')} unhealthy"
     cure = "look for the GPU's error in `dmesg`; restart the plugin once the GPU is repaired"

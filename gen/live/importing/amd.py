@@ -29,6 +29,11 @@ class Reader:
 
     def read(self) -> Reading:
         signs = self.signs
+        if signs.vm_workload:
+            raise Indescribable(
+                f"Its GPUs go to virtual machines ({signs.vm_workload}), so it rightly offers pods none. "
+                "It needs no pool."
+            )
         gpu, entry = self.model()
         if not (self.devices or (signs.gpus and (not gpu.partitions or self.by_count(gpu)))):
             raise Indescribable(

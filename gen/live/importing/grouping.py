@@ -65,7 +65,7 @@ def _outcomes(dump: Dump, operators: Operators) -> Iterator[tuple[str, Reading |
         vendor = max(vendors, key=lambda vendor: bool(node.resources_of(vendor)))
         shown = signs.of(node, vendor)
         if isinstance(shown, NvidiaSigns) and name in dump.vm_devices:
-            shown = shown._replace(vm_devices=tuple(dump.vm_devices[name].items()))
+            shown = shown._replace(vm_devices=tuple((key, n.capacity) for key, n in dump.vm_devices[name].items()))
         if shown not in known:
             known[shown] = _read(shown, operators)
         outcome = known[shown]
@@ -75,7 +75,9 @@ def _outcomes(dump: Dump, operators: Operators) -> Iterator[tuple[str, Reading |
             outcome = f"It belongs to DeviceConfig {listing(others)}, which needs an inventory of its own."
         elif obstacle := two_models(shown) or divided_by_provider(shown):
             outcome = str(obstacle)
-        elif isinstance(outcome, str) and not node.resources and not node.vm_workload:
+        elif isinstance(outcome, str) and shown.vm_workload:
+            outcome = f"{outcome} {diagnoser.vm_fault(node) or ''}".rstrip()
+        elif isinstance(outcome, str) and not node.resources:
             outcome = _with_cause(outcome, diagnoser.cause(node, vendor))
         yield name, outcome
 
@@ -94,7 +96,7 @@ def _by_peers(dump: Dump, outcomes: Mapping[str, Reading | str]) -> dict[str, Re
 
 
 def _is_starting(node: Node) -> bool:
-    if node.resources or node.vm_workload:
+    if node.resources or signs.vm_workload(node):
         return False
     shown = signs.of(node, signs.vendors(node)[0])
     return bool(shown.provider or not shown.identity)

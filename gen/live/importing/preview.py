@@ -84,6 +84,8 @@ def _note_nodes(group: Group, targets: Mapping[str, Target], diagnoser: Diagnose
             elif cause.problem:
                 text += f" {cause}"
             notes.add(text, pool=pool.name, nodes=[node.name])
+        if fault := diagnoser.vm_fault(node):
+            notes.add(str(fault), pool=pool.name, nodes=[node.name])
         if (target := targets.get(node.name)) and (change := target.change):
             purpose = "exactly this layout" if change.repartitions else "gpugen's MPS config"
             notes.add(f"The first sync will drain it, to give it {purpose}.", pool=pool.name, nodes=[node.name])

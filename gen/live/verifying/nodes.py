@@ -61,7 +61,7 @@ def _missing(pool: Pool, dump: Dump) -> Iterator[tuple[str, Finding]]:
 def _outside_the_pools(node: Node, position: Position) -> Iterator[Finding]:
     if pool := node.labels.get(names.POOL_LABEL):
         yield Finding("label-drift", position, f"in no pool, but still labelled {names.POOL_LABEL}={pool}", SYNC)
-    elif signs.vendors(node):
+    elif signs.vendors(node) and not signs.amd_passthrough(node):
         cure = "add it to a pool, which `gpugen import` can write; or waive this rule"
         yield Finding("unmanaged-node", position, "has GPUs, but is in no pool", cure)
 
@@ -83,7 +83,9 @@ def _drifts(node: Node, pool: Pool, sync: NextSync, desired: Desired, diagnoser:
     if node.is_down:
         message = "not Ready, so its resources may be stale"
         yield Finding("node-not-ready", pool.source.key, message, "look at its kubelet")
-    if node.vm_workload and pool.is_whole and not pool.sharing:  # it rightly offers pods nothing
+    if shown.vm_workload and not node.resources and pool.is_whole and not pool.sharing:  # it rightly offers pods none
+        if fault := diagnoser.vm_fault(node):
+            yield Finding("resource-drift", layout_key(pool), fault.problem, fault.cure)
         return
     yield from _state(node, pool)
     yield from _hardware(shown, pool)
