@@ -16,7 +16,7 @@ from ..core.vendors import DRIVERS, vendor_of
 from ..errors import GpugenError
 from ..products import PRODUCTS, SHARED
 from ..wording import quoted
-from . import documents, signs
+from . import documents, platforms, signs
 from .documents import BadInput
 from .fields import TEXTS, Field, Shape
 
@@ -92,6 +92,11 @@ def _vm_devices(node: Field) -> dict[str, VmDevices]:
     return {
         name: VmDevices(n, allocatable[name].count if allocatable[name].text else n) for name, n in totals.items() if n
     }
+
+
+def _other_gpus(node: Field) -> list[str]:
+    amounts = node.at("status.allocatable").texts
+    return sorted(name for name, amount in amounts.items() if platforms.is_other_plugins(name) and amount != "0")
 
 
 def _managers(manifest: Field) -> Any:
@@ -175,6 +180,8 @@ class Dump:
     """For each node whose GPUs go to virtual machines, the resources that they ask for."""
     manifests: Mapping[tuple[str, str | None], Sequence[Field]] = field(default_factory=dict)
     """All but the Nodes, by kind and by API group where that is stated. They are checked only when read."""
+    other_gpus: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For each node that offers none of the vendors' resources, those under which other device plugins offer GPUs."""
 
     @classmethod
     def of(cls, manifests: Iterable[Field], searched: Iterable[str] = ()) -> Self:
@@ -191,10 +198,15 @@ class Dump:
                 found = Object.of(kind, manifest)
                 objects[kind, found.name, found.namespace] = found
         nodes = nodes_of(node_manifests)
-        hosts = {name for name, node in nodes.items() if signs.vm_workload(node)}
-        named = ((each.at("metadata.name").text, each) for each in node_manifests if hosts)
-        vm_devices = {name: _vm_devices(manifest) for name, manifest in named if name in hosts}
-        return cls(nodes, tuple(objects[key] for key in sorted(objects)), frozenset(searched), vm_devices, by_kind)
+        named = {each.at("metadata.name").text: each for each in node_manifests}
+        return cls(
+            nodes=nodes,
+            objects=tuple(objects[key] for key in sorted(objects)),
+            searched=frozenset(searched),
+            vm_devices={name: _vm_devices(each) for name, each in named.items() if signs.vm_workload(nodes[name])},
+            manifests=by_kind,
+            other_gpus={name: _other_gpus(each) for name, each in named.items() if not nodes[name].resources},
+        )
 
     @property
     def release(self) -> str | None:

@@ -27,6 +27,7 @@ class Platform(NamedTuple):
     labels: Sequence[str] = ()
     taints: Sequence[str] = ()
     values: Sequence[str] = ()
+    resources: Sequence[str] = ()
     marker: str = ""
 
 
@@ -90,6 +91,12 @@ def _spelt_as_groups(keys: tuple[str, ...]) -> list[str]:
 def division(labels: Mapping[str, str]) -> str | None:
     """Return the label by which the provider's own device plugin divides or shares the GPUs, as `key=value`."""
     return next((f"{key}={labels[key]}" for _, key in _found(labels, "divides")), None)
+
+
+@functools.lru_cache
+def is_other_plugins(resource: str) -> bool:
+    """Return whether this is a resource under which a device plugin other than the vendor's offers GPUs."""
+    return any(re.fullmatch(pattern, resource) for _, pattern in _listed("resources"))
 
 
 def gpus(labels: Mapping[str, str]) -> Gpus | None:

@@ -33,6 +33,11 @@ def policy(strategy="single", **spec):
     return cluster_policy(strategy, **files | spec)
 
 
+def unready(states):
+    message = f"ClusterPolicy is not ready; states not ready: [{states}]"
+    return policy() | {"status": {"conditions": [{"type": "Error", "status": "True", "message": message}]}}
+
+
 def dcm(**profiles):
     return [device_config(configManager={"config": {"name": "dcm-profiles"}}), dcm_file(profiles)]
 
@@ -57,6 +62,15 @@ CASES = [
     ("PluginOff", "DeviceConfig's",
      [amd_node("a", resources={"amd.com/gpu": 0}), device_config(draDriver={"enable": True})]),
     ("OtherPlugin", "another one counts", [nvidia_node("a"), policy(devicePlugin={"enabled": False})]),
+    ("OtherPlugin", "as example.com/gpu-memory",
+     [nvidia_node("a", resources=NONE | {"example.com/gpu-memory": "80Gi"}), policy()]),
+    ("OtherPlugin", "as volcano.sh/vgpu-cores",
+     [nvidia_node("a", resources=NONE | {"volcano.sh/vgpu-cores": 100}), policy(devicePlugin={"enabled": False})]),
+    ("Unknown", "read its", [nvidia_node("a", resources=NONE | {"aliyun.com/gpu-mem": 0, "rdma/gpu-nic": 1})]),
+    ("MigManagerOff", "migManager.enabled off", [nvidia_node("a", config="m"), policy(migManager={"enabled": False})]),
+    ("MigManagerOff", "mig-manager=false", [nvidia_node("a", config="m", labels={DEPLOY + "mig-manager": "false"})]),
+    ("OperandNotReady", "container-toolkit pod", [empty(), unready("state-container-toolkit state-device-plugin")]),
+    ("Unknown", "nvidia-smi", [empty(), unready("state-dcgm-exporter")]),
     ("DriverUpgrade", "driver pod", [empty({"nvidia.com/gpu-driver-upgrade-state": "upgrade-failed"})]),
     ("PluginPaused", "mig-manager pod", [empty({DEPLOY + "device-plugin": "paused-for-mig-change"})]),
     ("LayoutPending", "rebooting", [empty({STATE: "rebooting"}, config="all-1g.10gb")]),
@@ -162,3 +176,12 @@ def test_nodes_that_differ_in_strategy(imported):
 
     assert "mixed: The nodes differ in MIG strategy" in notes
     assert "would rename its nvidia.com/mig-3g.40gb to nvidia.com/gpu" in notes
+
+
+def test_verify_sends_nobody_to_a_mig_manager_that_is_off(verify):
+    inventory = "version: 1\npools: {p: {gpu: A100-80GB, gpusPerNode: 1, nodes: [a], mig: all-3g.40gb}}"
+    whole = nvidia_node("a", config="all-3g.40gb", labels={STATE: None, "gpugen/pool": "p"})
+
+    findings = verify(inventory, whole, cluster_policy(migManager={"enabled": False}))
+
+    assert {rule for rule, _, says in findings if "migManager.enabled" in says} == {"layout-state", "resource-drift"}

@@ -42,7 +42,8 @@ class Diagnoser:
     def cause(self, node: Node, vendor: str | None = None) -> Cause:
         """Return why this node's GPUs are missing or miscounted. The code is `Unknown` if nothing tells."""
         vendor = vendor or next(iter(signs.vendors(node)), NVIDIA.name)
-        case = Case(node, VENDORS[vendor], self._operators[vendor], self.catalog)
+        other_gpus = self._dump.other_gpus.get(node.name, ())
+        case = Case(node, VENDORS[vendor], self._operators[vendor], self.catalog, other_gpus)
         for diagnosis in _DIAGNOSES[vendor]:
             if found := diagnosis(case):
                 return Cause(found.code, printable(found.problem), printable(found.cure))

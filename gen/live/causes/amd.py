@@ -98,5 +98,6 @@ DIAGNOSES: tuple[Diagnosis, ...] = (
     common.untolerated_taint,
     common.lost_gpus,
     miscounted_partitions,
+    common.other_resources,
     common.no_driver,
 )

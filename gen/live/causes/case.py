@@ -63,6 +63,8 @@ class Case:
     operators: Sequence[Operator]
     """All of the vendor's that the dump has."""
     catalog: Catalog
+    other_gpus: Sequence[str] = ()
+    """The resources under which another device plugin offers its GPUs."""
 
     @cached_property
     def operator(self) -> Operator | None:

@@ -7,6 +7,8 @@ from ...wording import count, listing, printable
 from .. import signs
 from .case import Case, Cause
 
+_ONE_PLUGIN = "use the operator's own, which alone gpugen can configure, or keep the node out of the pools"
+
 
 def not_ready(case: Case) -> Cause | None:
     if not case.node.is_down:
@@ -55,9 +57,17 @@ def other_device_plugin(case: Case) -> Cause | None:
     else:
         return None
     if not case.node.resources:
-        return Cause("PluginOff", off, "turn it on, unless pods get these GPUs through DRA or another plugin")
-    cure = "use the operator's own, which alone gpugen can configure, or keep the node out of the pools"
-    return Cause("OtherPlugin", f"{off}, and another one counts its GPUs", cure)
+        cure = "turn it on, unless pods get these GPUs through DRA or another plugin"
+        return other_resources(case) or Cause("PluginOff", off, cure)
+    return Cause("OtherPlugin", f"{off}, and another one counts its GPUs", _ONE_PLUGIN)
+
+
+def other_resources(case: Case) -> Cause | None:
+    """Find another plugin's resources. Some run beside the operator's plugin, so its own faults are tried first."""
+    if not case.other_gpus:
+        return None
+    problem = f"another device plugin offers its GPUs, as {listing(case.other_gpus, most=3)}"
+    return Cause("OtherPlugin", problem, _ONE_PLUGIN)
 
 
 def under_maintenance(case: Case) -> Cause | None:

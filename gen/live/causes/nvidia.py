@@ -8,6 +8,9 @@ from ..configs import MigConfig
 from . import common
 from .case import Case, Cause, Diagnosis
 
+_NEEDED_STATES = ("state-driver", "state-container-toolkit", "state-device-plugin")
+"""Each waits for the one before it."""
+
 
 def for_virtual_machines(case: Case) -> Cause | None:
     if not (workload := case.node.vm_workload):
@@ -38,6 +41,29 @@ def unknown_layout(case: Case) -> Cause | None:
     if not (name and known and case.node.verdict(NVIDIA) == "failed") or name in known or name.startswith("all-"):
         return None
     return Cause("LayoutUnknown", f"it names the MIG config {name}, which the file lacks", "correct the label")
+
+
+def mig_manager_off(case: Case) -> Cause | None:
+    name, label = case.nvidia.config, f"{names.DEPLOY_PREFIX}mig-manager"
+    if not (name and case.node.resources) or (name != names.MIG_DISABLED) == case.nvidia.shows_mig:
+        return None
+    if case.setting("migManager.enabled").text.lower() == "false":
+        off, cure = "the ClusterPolicy has spec.migManager.enabled off", "turn it on"
+    elif case.node.labels.get(label) == "false":
+        off, cure = f"the label {label}=false keeps mig-manager off it", "remove that label"
+    else:
+        return None
+    return Cause("MigManagerOff", f"{off}, so nothing applies {name}", cure)
+
+
+def unready_operands(case: Case) -> Cause | None:
+    """Find the operands that the device plugin needs among the `states not ready` of the ClusterPolicy's conditions."""
+    conditions = (each for each in case.field(("status", "conditions")) if each["type"].text == "Error")
+    reported = " ".join(each["message"].text for each in conditions if each["status"].flag)
+    if case.node.resources or not (states := [state for state in _NEEDED_STATES if state in reported]):
+        return None
+    problem = f"the ClusterPolicy reports {listing(states)} as not ready"
+    return Cause("OperandNotReady", problem, f"look at its {states[0].removeprefix('state-')} pod")
 
 
 def rejected_sharing(case: Case) -> Cause | None:
@@ -143,6 +169,7 @@ DIAGNOSES: tuple[Diagnosis, ...] = (
     foreign_profile,
     invalid_under_single,
     common.unhealthy_devices,
+    mig_manager_off,
     common.untolerated_taint,
     unnamed_gpus,
     other_strategy,
@@ -150,5 +177,7 @@ DIAGNOSES: tuple[Diagnosis, ...] = (
     miscounted_gpus,
     common.lost_gpus,
     sandbox_workloads_off,
+    common.other_resources,
     common.no_driver,
+    unready_operands,
 )

@@ -87,7 +87,7 @@ def _drifts(node: Node, pool: Pool, sync: NextSync, desired: Desired, diagnoser:
         if fault := diagnoser.vm_fault(node):
             yield Finding("resource-drift", layout_key(pool), fault.problem, fault.cure)
         return
-    yield from _state(node, pool)
+    yield from _state(node, pool, diagnoser)
     yield from _hardware(shown, pool)
     yield from _resources(node, pool, diagnoser)
 
@@ -173,13 +173,15 @@ def _removals(node: Node, pool: Pool) -> Iterator[Finding]:
         yield Finding("taint-drift", listed["taints"].key, f"still has the taint {taint}, which the pool removes", cure)
 
 
-def _state(node: Node, pool: Pool) -> Iterator[Finding]:
+def _state(node: Node, pool: Pool, diagnoser: Diagnoser) -> Iterator[Finding]:
     label, layouts = VENDORS[pool.vendor].state_label, VENDORS[pool.vendor].layouts
     state = node.labels.get(label)
     # A node that has always been whole may never have met the operand.
     if layouts.label in pool.labels and state != "success" and (state or not pool.is_whole):
         message = f"has {label}={state}, not success" if state else f"has no label {label}"
         cure = f"read the log of its {layouts.reader} pod"
+        if (cause := diagnoser.cause(node, pool.vendor)).code == "MigManagerOff":  # there is no such pod
+            message, cure = f"{message}: {cause.problem}", cause.cure
         yield Finding("layout-state", layout_key(pool), message, cure)
 
 
