@@ -303,6 +303,20 @@ def test_a_file_in_a_submodule_is_read_as_the_base_pinned_it(plan, merged, write
     assert "Nodes were compared with the committed overlay" in plan()["notes"][0]
 
 
+def test_a_removed_submodule_is_read_from_the_git_folder(plan, merged, write):
+    write({"vendor/shared/gpus/pools.yaml": SMALL})
+    git("init", "vendor/shared")
+    git("-C", "vendor/shared", "add", "--all")
+    git("-C", "vendor/shared", "commit", "--message", "Share the pools")
+    git("submodule", "add", "--name", "fleet.v1", "./vendor/shared", "vendor/shared")
+    merged({"inventories/c.yaml": "{version: 1, extends: ../vendor/shared/gpus/pools.yaml}"})
+
+    git("rm", "vendor/shared")
+    write({"inventories/c.yaml": SMALL})
+
+    assert (plan()["changes"], plan()["notes"]) == ([], [])
+
+
 @pytest.mark.parametrize("section", ["", ", argocd: {repoURL: r}"], ids=["plain", "with Applications"])
 def test_a_folder_leaves_out_the_clusters_of_other_folders_as_render_does(gpugen, write, plan, section):
     small, large = (text.removesuffix("}") + section + "}" for text in (SMALL, LARGE))

@@ -78,13 +78,26 @@ class Export:
         entries = _git(self._root, "--literal-pathspecs", "ls-tree", "-z", self._commit, "--", *folders)
         for pinned, name in re.findall(rb"160000 commit (\w+)\t([^\0]+)", entries):
             folder = Path(os.fsdecode(name))
-            root = self._root / folder
-            inner = [path.relative_to(folder) for path in paths if folder in path.parents]
-            if inner and (root / ".git").exists() and (commit := find_commit(root, pinned.decode())):
+            inner, commit = [path.relative_to(folder) for path in paths if folder in path.parents], pinned.decode()
+            if inner and (root := next((each for each in self._clones(folder) if find_commit(each, commit)), None)):
                 submodule = Export(root, commit, self._folder / folder)
                 submodule._room = self._room
                 yield from (folder / path for path in submodule.copy(inner))
                 self._room = submodule._room
+
+    def _clones(self, folder: Path) -> Iterator[Path]:
+        """Yield a submodule's checkout, and then its git folder, which outlasts `git rm`, `git mv` and `deinit`."""
+        if (self._root / folder / ".git").exists():
+            yield self._root / folder
+        try:
+            settings = _git(self._root, "config", "--null", "--list", f"--blob={self._commit}:.gitmodules")
+        except process.CommandFailed:  # the commit has no such file, or a broken one
+            return
+        for name, path in re.findall(r"submodule\.([^\0\n]+)\.path\n([^\0]+)", os.fsdecode(settings)):
+            if Path(path) == folder and _is_inside(Path(name)):
+                kept = os.fsdecode(_git(self._root, "rev-parse", "--git-path", f"modules/{name}")).removesuffix("\n")
+                if _is_git_folder(self._root / kept):
+                    yield self._root / kept
 
     def _look_up(self, paths: Iterable[Path]) -> dict[Path, _Object]:
         wanted = [path for path in paths if _is_inside(path)]
@@ -108,5 +121,11 @@ def _is_inside(path: Path) -> bool:
     return not path.anchor and ".." not in path.parts and str(path).isprintable()
 
 
+def _is_git_folder(path: Path) -> bool:
+    return (path / "HEAD").is_file() and not (path / ".git").exists()
+
+
 def _git(root: Path, *arguments: str, stdin: bytes = b"") -> bytes:
-    return process.run(["git", *arguments], cwd=root, stdin=stdin)
+    # A submodule's git folder may still name a work tree that has gone, and git would stop at that.
+    options = ["--git-dir=.", "--work-tree=."] if _is_git_folder(root) else []
+    return process.run(["git", *options, *arguments], cwd=root, stdin=stdin)
