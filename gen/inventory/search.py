@@ -1,7 +1,7 @@
 """Looks through a repository for the inventories of given clusters."""
 
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from .. import yamlfile
@@ -22,12 +22,23 @@ def inventories_named(names: Collection[str], near: Iterable[Path], overlays: Pa
     roots.add(work_tree(overlays) or overlays.resolve().parent / "inventories")
     found: dict[str, Path] = {}
     for root in sorted(roots) if names else ():
-        for folder, folders, files in os.walk(root.resolve()):
-            folders[:] = sorted(f for f in folders if f[0] != "." and Path(folder, f) != overlays.resolve())
-            for file in (Path(folder, name) for name in sorted(files)):
-                if file.stem in names and file.suffix.lower() in SUFFIXES and _may_be_inventory(file):
-                    found.setdefault(file.stem, file)
+        for file in _files(root.resolve(), overlays.resolve()):
+            if file.stem in names and file.suffix.lower() in SUFFIXES and _may_be_inventory(file):
+                found.setdefault(file.stem, file)
     return found
+
+
+def _files(root: Path, overlays: Path) -> Iterator[Path]:
+    """Yield the files of the visible folders. Links are followed, but not in a circle or to a folder above the root."""
+    seen = set(root.parents)
+    for folder, folders, files in os.walk(root, followlinks=True):
+        real = Path(os.path.realpath(folder))
+        if real in seen or (real == overlays and real != root):
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if name[0] != ".")
+        yield from (Path(folder, name) for name in sorted(files))
 
 
 def is_empty_fleet(paths: Iterable[Path]) -> bool:

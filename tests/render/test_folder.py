@@ -281,6 +281,17 @@ def test_a_folder_keeps_the_overlay_of_an_inventory_that_is_elsewhere(overlays, 
     assert gpugen("render", "--check", "inventories", "inventories/eu").exit_code == 0
 
 
+def test_a_folder_keeps_the_overlay_of_an_inventory_behind_a_link(overlays, workdir, gpugen, tmp_path_factory):
+    outside = tmp_path_factory.mktemp("outside")
+    shutil.move(workdir / "inventories/two.yaml", outside)
+    (workdir / "inventories/us").symlink_to(outside)
+    (outside / "circle").symlink_to(workdir / "inventories")
+    before = tree(overlays)
+
+    assert gpugen("render", "inventories").exit_code == 0
+    assert tree(overlays) == before
+
+
 @pytest.mark.parametrize("keeps_folder", [True, False], ids=["empty", "removed, as git does"])
 def test_the_last_inventory_takes_the_overlays_with_it(overlays, workdir, write, gpugen, keeps_folder):
     write({"overlays/README.md": "mine"})
