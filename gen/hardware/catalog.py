@@ -106,10 +106,12 @@ class Catalog:
         return [model for model in self if _key(model.name).startswith(_bare(_key(text)) + "-")]
 
     def meant_by(self, text: str) -> list[GpuModel]:
-        """Return the models that a loose name such as `a100` or `nvidia-h100-mega-80gb` can mean.
+        """Return the models that a loose name such as `a100`, `rtx4000ada` or `nvidia-h100-mega-80gb` can mean.
 
         Names of cards differ by one character, so likeness proves nothing: the designation itself must match.
         """
+        if unspaced := [model for model in self if _letters(model.name) == _letters(text)]:
+            return unspaced
         words, size = _designation(text)
         models = [model for model in self if _designates(words, model.name)]
         return [model for model in models if size and model.memory_gb == size] or models
@@ -120,8 +122,7 @@ class Catalog:
 
     def advice(self, text: str) -> str:
         """Say what to write in place of a name that `find` does not know."""
-        unspaced = [model for model in self if _letters(model.name) == _letters(text)]
-        if models := unspaced or self.meant_by(text):
+        if models := self.meant_by(text):
             return f"did you mean {listing((model.name for model in models), 'or')}?"
         return "see `gpugen gpus` for the models, or describe yours under `catalog`"
 

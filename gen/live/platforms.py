@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ..core.nodes import Node
 from ..hardware import catalog as catalogs
+from ..hardware.catalog import GpuModel
 from .fields import number
 
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
@@ -38,6 +39,8 @@ class Gpus(NamedTuple):
     models: tuple[str, ...]
     """The catalogue's models that the name can mean."""
     number: int | None
+    is_part: bool = False
+    """The node has only a part of one such GPU."""
 
 
 class Ownership(NamedTuple):
@@ -108,7 +111,8 @@ def gpus(labels: Mapping[str, str]) -> Gpus | None:
     )
     for platform, key in _found(labels, "model"):
         if re.search("[0-9]", name := labels[key]):  # some say only `true` or `nvidia`
-            return Gpus(name, _models(platform.means.get(name, name), memory), count)
+            models = _models(platform.means.get(name, name), memory)
+            return Gpus(name, tuple(model.name for model in models), count, _is_part(memory, models))
     return None
 
 
@@ -117,16 +121,22 @@ def _by_instance_type(name: str) -> Gpus | None:
     for model, counts in _facts()[1].items():
         for pattern, count in counts.items():
             if match := re.fullmatch(pattern, name.removeprefix("ml."), re.IGNORECASE):
-                return Gpus(model, (model,), int(match.groupdict().get("gpus") or count))
+                return Gpus(model, (model,), int(match.groupdict().get("gpus") or count), is_part=not count)
     return None
 
 
 @functools.lru_cache
-def _models(name: str, mebibytes: int | None) -> tuple[str, ...]:
+def _models(name: str, mebibytes: int | None) -> Sequence[GpuModel]:
     catalog = catalogs.builtin()
     models = [found] if (found := catalog.find(name)) else catalog.meant_by(name)
     sized = [model for model in models if mebibytes and abs((model.memory_gb or 0) - mebibytes / 1024) <= 2]
-    return tuple(model.name for model in (sized or models))
+    return sized or models
+
+
+def _is_part(mebibytes: int | None, models: Sequence[GpuModel]) -> bool:
+    """Return whether this is too little memory for any of the models. The largest part that clouds sell is a half."""
+    smallest = min((model.memory_gb for model in models if model.memory_gb), default=0)
+    return bool(mebibytes and mebibytes / 1024 < 0.6 * smallest)
 
 
 def ownership(keys: tuple[str, ...]) -> Ownership:

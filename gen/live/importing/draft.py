@@ -42,6 +42,11 @@ class Indescribable(Exception):
 
 def provider_model(described: platforms.Gpus) -> GpuModel:
     """Return the one model that a cloud's label means."""
+    if described.is_part:
+        raise Indescribable(
+            f"It has only a part of one {listing(described.models, 'or')}, and no label names that part. "
+            "Start the vendor's labeller, or describe the part under `catalog` and write its pool by hand."
+        )
     if len(described.models) == 1 and (model := builtin().find(described.models[0])):
         return model
     meaning = f"could be {listing(described.models, 'or')}" if described.models else "is not in the catalogue"
