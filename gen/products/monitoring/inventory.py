@@ -129,6 +129,15 @@ def empty_metrics(cluster: Cluster) -> Iterator[Finding]:
         yield Finding("empty-metric", section["dashboard"].key, message, why)
 
 
+def nothing_to_export(cluster: Cluster) -> Iterator[Finding]:
+    if exporter(cluster) and {pool.vendor for pool in cluster.pools} == {"amd"} and not cluster.doubts.about("pools"):
+        section = cluster.source["monitoring"]
+        for key in (key for key in ("metrics", "dashboard") if section[key].data):
+            message = "DCGM sees only NVIDIA GPUs, and every pool has AMD's"
+            cure = f"remove `{key}`; or waive this rule if there are NVIDIA nodes outside the pools"
+            yield Finding("empty-metric", section[key].key, message, cure)
+
+
 def metrics_the_exporter_refuses(cluster: Cluster) -> Iterator[Finding]:
     seen = set()
     for entry in cluster.source["monitoring"]["metrics"]:
@@ -153,4 +162,14 @@ def metrics_the_exporter_refuses(cluster: Cluster) -> Iterator[Finding]:
             yield Finding("invalid-metric", entry["help"].position, message, cure)
 
 
-PART = Part(read, (unsupported_dashboard, empty_panels, empty_metrics, metrics_the_exporter_refuses, missing_alerts))
+PART = Part(
+    read,
+    (
+        unsupported_dashboard,
+        empty_panels,
+        empty_metrics,
+        nothing_to_export,
+        metrics_the_exporter_refuses,
+        missing_alerts,
+    ),
+)
