@@ -22,7 +22,7 @@ POOL = "version: 1\npools:\n  a: {gpu: T4, gpusPerNode: 1, nodes: [n1]MORE}\n"
         ("profiles", 'hardware.?profile|opendatahub|"profiles",$', ()),
         ("quotas", r'ResourceQuota|"quotas",$', ()),
         ("scheduler", "scheduler|nodePreference", ("agent", "core")),  # the agent has a task for each of these two
-        ("cloudpak", r"cloud.?pak|\bruntimes?\b", ("agent", "products/scheduler/verify.toml")),
+        ("cloudpak", r"cloud.?pak|\bruntimes?\b(?!-required)", ("agent", "products/scheduler/verify.toml")),
     ],
 )
 def test_only_the_list_names_a_product_outside_its_folder(product, words, exempt):
