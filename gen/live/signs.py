@@ -106,6 +106,8 @@ class NvidiaSigns(NamedTuple):
     division: str | None
     """The label by which the cloud's own device plugin divides or shares the GPUs."""
     vm_workload: str | None
+    is_plugin_off: bool
+    """A label keeps the operator's device plugin off the node."""
     vm_devices: Counts = ()
     """The resources that virtual machines ask for, which are named after the card."""
 
@@ -139,6 +141,7 @@ class NvidiaSigns(NamedTuple):
             cards=_cards(products),
             division=platforms.division(labels),
             vm_workload=node.vm_workload,
+            is_plugin_off="false" in (labels.get(names.PLUGIN_LABEL), labels.get(f"{names.DEPLOY_PREFIX}operands")),
         )
 
     @property

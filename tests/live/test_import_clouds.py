@@ -326,3 +326,13 @@ def test_an_amd_host_of_virtual_machines_is_neither_broken_nor_a_guest(imported,
     assert f"Left out. Its GPUs go to virtual machines ({mode}-passthrough), so it rightly" in result.notes
     assert verify(result.text, host) == []
     assert verify("version: 1\npools: {p: {gpu: MI325X, gpusPerNode: 4, nodes: [a]}}", pooled, device_config()) == []
+
+
+@pytest.mark.parametrize(
+    ("labels", "is_enabled"), [({"nvidia.com/gpu.deploy.device-plugin": "false"}, True), ({}, False)]
+)
+def test_a_node_without_the_device_plugin_inherits_no_sharing(imported, labels, is_enabled):
+    policy = cluster_policy(devicePlugin={"enabled": is_enabled, "config": {"name": "plugin-config", "default": "s"}})
+    idle = nvidia_node("a", "L4", labels=labels, resources={"nvidia.com/gpu": 0})
+
+    assert "timeSlicing" not in imported(idle, policy, sharing_file({"s": time_slicing(4)})).pool

@@ -26,7 +26,10 @@ class Reader:
         self.aliases: set[str] = set()
         self.offered = {name.removesuffix(".shared"): count for name, count in signs.capacity}
         self.replicas = dict(signs.replicas)
-        self.is_starting = not (signs.product or signs.capacity)
+        policy = operators.objects["nvidia"]
+        is_off = signs.is_plugin_off or (policy and policy.setting("devicePlugin.enabled").text.lower() == "false")
+        self.awaits_plugin = not (signs.capacity or is_off)
+        self.is_starting = self.awaits_plugin and not signs.product
 
     def read(self) -> Reading:
         if self.signs.vm_workload:
@@ -174,8 +177,8 @@ class Reader:
             )
         if config and len(stated := config.sharing(devices)) == 1:
             (sharing,) = stated
-            # A node that offers nothing is no evidence against a sound config.
-            if replicas == (sharing.replicas if sharing else 1) or not (self.offered or config.fault):
+            # A node that offers nothing yet is no evidence against a sound config.
+            if replicas == (sharing.replicas if sharing else 1) or (self.awaits_plugin and not config.fault):
                 self.aliases.add(name)
                 return sharing
             self.doubts.append(f"Sharing config {name} has not taken effect. The pool has what the node shows now.")
