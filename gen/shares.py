@@ -28,6 +28,10 @@ class Share(NamedTuple):
     def is_relative(self) -> bool:
         return isinstance(self.source.data, str)
 
+    def out_of(self, total: int) -> int:
+        """Return what the amount would be if the pool offered `total` devices."""
+        return int(total * _fraction(self.source.data)) if self.is_relative else self.amount
+
 
 def of(cluster: Cluster, pools: Value) -> list[Share]:
     """Return the shares by pool and resource, without those that have a mistake."""

@@ -51,6 +51,7 @@ SCALED = SETS.replace("SLOT", "taints: [k:NoSchedule], autoscale: {min: 0, max: 
 QUOTA = USERS + "quotas: {n: {SLOT}}"
 PROFILE = USERS + "hardwareProfiles: {p: {SLOT}}"
 QUEUED = PROFILE + "\nkueue: {queues: {q: {namespaces: [n], pools: {a: 1}}}}"
+OPEN = QUEUED.replace("[n]", "all")
 MANY = {f"p{number}": {"gpu": "T4", "gpusPerNode": 1, "nodes": []} for number in range(17)}
 
 # fmt: off
@@ -282,6 +283,8 @@ CASES = [
          "r: {<<: *q, pools: {a: SLOT}}}}", "all", "1", "get 3 nvidia.com/gpu (q 1 and r 2), and pool a has 2"),
     Case("oversubscribed-pool", QUEUE.replace("[n1]", "[n1], outOfService: [n1]"), "pools: {a: 3}", "pools: {a: 2}",
          "pool a has 2"),
+    Case("oversubscribed-pool", USERS.replace("[n1]", "[n1, n3], outOfService: [n3]") + "kueue: {queues: "
+         "{q: &q {namespaces: [n], pools: {a: 50%}}, r: {<<: *q, pools: {a: SLOT}}}}", "all", "2", "(q 2 and r 4)"),
     Case("default-queue", USERS + "kueue: {queues: {default: {namespaces: [n], pools: {a: 1}, SLOT}}}", "cpu: 1",
          "localQueue: default", "names no queue"),
     Case("unlike-devices", QUEUE, "pools: {a: 1, auto: 1}", "pools: {a: 1, b: 50%}", "in queue q"),
@@ -299,6 +302,9 @@ CASES = [
     Case("hidden-profile", QUEUED, "queue: q, namespace: m", "queue: q, namespace: n", "may not use queue q"),
     Case("hidden-profile", QUEUED.replace("{p: {SLOT}}", "{p: {queue: q}, r: {pool: a, namespace: SLOT}}"), "n", "m",
          "sees only profiles with a queue"),
+    Case("hidden-profile", OPEN, "pool: a", "queue: q", "none is offered in any project"),
+    Case("hidden-profile", OPEN.replace("{p: {SLOT}}", "{p: {queue: q}, r: {namespace: m, SLOT}}"), "pool: a",
+         "queue: q", "sees only profiles with a queue"),
     Case("unadmitted-profile", QUEUED, "queue: q, gpus: 2", "queue: q", "2 GPUs, and queue q admits 1"),
     Case("unadmitted-profile", QUEUED.replace("SLOT", "queue: q").replace("{a: 1}", "{a: 1}, memory: 4Gi, SLOT"),
          "borrow: false", "borrow: true", "memory 8Gi, and queue q admits 4Gi"),
@@ -315,6 +321,8 @@ CASES = [
     Case("quota-below-queue",
          QUEUE.replace("SLOT", "pools: {b: {nvidia.com/mig-3g.40gb: 2}}") + "\nquotas: {n: {SLOT}}",
          *(f"pools: {{b: {{nvidia.com/mig-3g.40gb: {n}}}}}" for n in (1, 2)), "admits 2"),
+    Case("quota-below-queue", "quotas: {n: {pools: {a: SLOT}}}\n" + A100.replace(", SLOT", "")
+         + "\nkueue: {queues: {q: {namespaces: all, pools: {a: 2}}}}", "1", "2", "admits 2"),
     Case("invalid-machine-set", SCALED.replace("0, max: 4}, SLOT", "SLOT, max: 4}"), "5", "4", "is more than max"),
     Case("no-scale-from-zero", SCALED + MIXED, "mig: all-1g.10gb", "timeSlicing: 2", "offers nvidia.com/mig-1g.10gb"),
     Case("poor-scale-from-zero", SCALED.replace("4.20", "4.18"), "timeSlicing: 2", "timeSlicing: 1", "expects 2"),

@@ -128,22 +128,28 @@ def unlike_devices(cluster: Cluster) -> Iterator[Finding]:
 
 
 def oversubscribed_pools(cluster: Cluster) -> Iterator[Finding]:
-    """Find quota beyond a pool's size. Nodes that are out of service count, as they are meant to come back."""
+    """Find quota beyond a pool's size, as both will be once the nodes that are out of service have come back."""
     claims: dict[tuple[str, str], dict[str, shares.Share]] = {}
     for queue in queues(cluster):
         for share in queue.shares(cluster):
-            if share.amount:
+            if share.out_of(_full_size(share.offer)):
                 claims.setdefault((share.offer.pool.name, share.offer.resource), {})[queue.name] = share
     for (pool, resource), claimed in claims.items():
         *_, (offer, _, last) = claimed.values()
         if offer.total is None or cluster.doubts.about("pools", pool):
             continue
-        size = offer.total + offer.per_node * len(offer.pool.out_of_service)
-        if (promised := sum(share.amount for share in claimed.values())) > size:
-            terms = listing((f"{name} {share.amount:,}" for name, share in claimed.items()), most=6)
-            message = f"the queues get {promised:,} {resource} ({terms}), and pool {pool} has {size:,}"
+        size = _full_size(offer)
+        amounts = {name: share.out_of(size) for name, share in claimed.items()}
+        if (promised := sum(amounts.values())) > size:
+            terms = listing((f"{name} {amount:,}" for name, amount in amounts.items()), most=6)
+            when = "with all nodes in service, " if offer.pool.out_of_service else ""
+            message = f"{when}the queues get {promised:,} {resource} ({terms}), and pool {pool} has {size:,}"
             cure = "lower the shares; `borrow: true` lets a queue use what the others leave idle"
             yield Finding("oversubscribed-pool", last.position, message, cure, pool=pool)
+
+
+def _full_size(offer: placement.Offer) -> int:
+    return (offer.total or 0) + offer.per_node * len(offer.pool.out_of_service)
 
 
 PART = Part(

@@ -151,13 +151,14 @@ def _beyond_quota(target: Target, queue: Queue) -> Iterator[tuple[str, str, Coun
 def hidden_profiles(cluster: Cluster) -> Iterator[Finding]:
     """Find profiles that are hidden in projects that use Kueue, or whose project has no LocalQueue for them."""
     profiles = cluster.section(Profiles) or ()
-    queued = sorted({namespace for queue in queues(cluster) for namespace in queue.namespaces})
     has_queued_profile = any("queue" in each.source for each in profiles)
-    if profiles and queued and not cluster.doubts and not has_queued_profile:
+    if profiles and queues(cluster) and not cluster.doubts and not has_queued_profile:
+        queued = sorted({namespace for queue in queues(cluster) for namespace in queue.namespaces})
+        where = "any project" if any(queue.is_open for queue in queues(cluster)) else listing(queued, most=4)
         yield Finding(
             "hidden-profile",
             cluster.source["hardwareProfiles"].key,
-            f"no profile has a `queue`, so none is offered in {listing(queued, most=4)} once Kueue manages it",
+            f"no profile has a `queue`, so none is offered in {where} once Kueue manages it",
             "add a profile with `queue`, or waive this rule if those namespaces are not OpenShift AI projects",
         )
     for target in targets(cluster):
@@ -166,7 +167,7 @@ def hidden_profiles(cluster: Cluster) -> Iterator[Finding]:
             continue
         if queue and not queue.admits(profile.namespace):
             problem, cure = f"may not use queue {queue.name}", "add it to the queue's `namespaces`"
-        elif not queue and profile.namespace in queued and has_queued_profile:
+        elif not queue and has_queued_profile and any(each.admits(profile.namespace) for each in queues(cluster)):
             problem, cure = "sees only profiles with a queue once Kueue manages it", "give the profile a `queue`"
         else:
             continue

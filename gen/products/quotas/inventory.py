@@ -82,7 +82,7 @@ def quotas_below_queues(cluster: Cluster) -> Iterator[Finding]:
         if cluster.doubts.about("quotas", quota.namespace) or not shares.are_sound(cluster, quota.source["pools"]):
             continue
         allowed = shares.by_resource(quota.shares(cluster))
-        for queue in (queue for queue in queues(cluster) if quota.namespace in queue.namespaces):
+        for queue in (queue for queue in queues(cluster) if queue.admits(quota.namespace)):
             for resource, amount in shares.by_resource(queue.shares(cluster)).items():
                 if amount > allowed[resource]:
                     yield Finding(
