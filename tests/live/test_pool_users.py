@@ -174,3 +174,23 @@ def test_verify_compares_the_rendered_objects(rendered, verify):
         ),
         ("object-drift", 18, "ResourceQuota course/ours: spec.hard.requests.nvidia.com/gpu is 8 and should be 0"),
     }
+
+
+@pytest.mark.parametrize(
+    ("members", "is_found"),
+    [
+        ("nodes: [b]", True),
+        ("selector: {card: h100}", True),
+        ("machineSets: [gpu]", True),
+        ("nodes: [c]", False),
+        ("selector: {card: t4}", False),
+    ],
+)
+def test_a_foreign_queue_is_found_before_the_first_sync(verify, members, is_found):
+    node = nvidia_node("b", "H100-80GB", labels={"card": "h100"})
+    node["metadata"]["annotations"] = {"machine.openshift.io/machine": "openshift-machine-api/gpu-abcde"}
+    inventory = f"version: 1\nopenshift: 4.20\npools: {{p: {{gpu: H100-80GB, gpusPerNode: 1, {members}}}}}\n"
+    inventory += "kueue: {queues: {q: {namespaces: [lab], pools: {p: 1}}}}"
+    findings = verify(inventory, node, by_hand()["flavor"], by_hand()["queue"])
+
+    assert ("foreign-queue" in [rule for rule, _, _ in findings]) == is_found

@@ -1,13 +1,14 @@
 """Finds what keeps a queue from working although its objects match the inventory."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
-from ...core.names import POOL_LABEL
+from ...core import machines
+from ...core.nodes import Node
 from ...core.vendors import vendor_of
 from ...findings import Finding
 from ...live.dump import Dump, Object
 from ...live.part import Part
-from ...model import Cluster
+from ...model import Cluster, Pool
 from ...wording import listing, printable
 from . import importing
 from .model import queues
@@ -48,22 +49,35 @@ def _foreign_queues(cluster: Cluster, dump: Dump) -> Iterator[Finding]:
     """Find queues of others whose quota is for the nodes of a pool that the inventory's queues share out."""
     ours = {queue.name for queue in queues(cluster)}
     offers = [share.offer for queue in queues(cluster) for share in queue.shares(cluster) if share.amount]
+    members = {pool.name: _members(pool, dump) for pool in cluster.pools}
     for found in dump.all("ClusterQueue"):
         if found.name in ours or found.manifest.at("metadata.labels")["gpugen/part"]:
             continue
-        claimed = set(_claims(dump, found))
+        claimed = set(_claims(dump, found, members))
         if pools := sorted({offer.pool.name for offer in offers if (offer.pool.name, offer.resource) in claimed}):
             message = printable(f"ClusterQueue {found.name} also gives out the GPUs of pool {listing(pools, most=4)}")
             cure = "move it into the inventory, or leave it room and waive this rule"
             yield Finding("foreign-queue", cluster.source["kueue"].key, message, cure, item=("queue", found.name))
 
 
-def _claims(dump: Dump, queue: Object) -> Iterator[tuple[str, str]]:
+def _members(pool: Pool, dump: Dump) -> list[Node]:
+    """Return the pool's nodes by what the inventory says, as they lack its label until the first sync."""
+    listed, prefixes = set(pool.nodes), set(map(machines.prefix, pool.machine_sets))
+    return [
+        node
+        for node in dump.nodes.values()
+        if node.name in listed
+        or machines.prefix_of(node) in prefixes
+        or (pool.selector and pool.selector.items() <= node.labels.items())
+    ]
+
+
+def _claims(dump: Dump, queue: Object, members: Mapping[str, Sequence[Node]]) -> Iterator[tuple[str, str]]:
     """Yield each pool and GPU resource for which the queue has quota."""
     for entry in (entry for group in queue.setting("resourceGroups") for entry in group["flavors"]):
         if flavor := dump.find("ResourceFlavor", entry["name"].text):
             labels = flavor.setting("nodeLabels").texts.items()
-            pools = {node.labels.get(POOL_LABEL, "") for node in dump.nodes.values() if labels <= node.labels.items()}
+            pools = [pool for pool, nodes in members.items() if any(labels <= node.labels.items() for node in nodes)]
             resources = [quota["name"].text for quota in entry["resources"] if quota["nominalQuota"].text != "0"]
             yield from ((pool, resource) for pool in pools for resource in resources if vendor_of(resource))
 
