@@ -88,6 +88,58 @@ def by_hand():
     }
 
 
+def by_name(operator, *names):
+    return {"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": operator, "values": list(names)}]}
+
+
+@pytest.mark.parametrize(
+    ("selector", "namespaces", "is_noted"),
+    [
+        (by_name("In", "x", "lab"), ["lab", "x"], False),
+        (by_name("In", "lab"), ["lab"], False),
+        (by_name("NotIn", "x"), ["lab"], True),
+        ({"matchLabels": {"team": "a"}}, ["lab"], True),
+        ({"matchLabels": {"team": "b"}}, ["lab", "x"], True),
+        ({"matchLabels": {}}, "all", False),
+    ],
+)
+def test_a_queue_gains_no_namespace_that_it_is_known_to_bar(imported, selector, namespaces, is_noted):
+    objects = by_hand()
+    objects["queue"]["spec"]["namespaceSelector"] = selector
+    other = manifest("v1", "Namespace", "x", metadata={"name": "x", "labels": {"team": "b"}})
+    local = manifest(KUEUE, "LocalQueue", "jobs", "x", spec={"clusterQueue": "team"})
+    result = imported(*NODES, *objects.values(), other, local)
+
+    assert result.inventory["kueue"]["queues"]["team"]["namespaces"] == namespaces
+    assert ("will admit the namespaces" in result.notes) == is_noted
+
+
+@pytest.mark.parametrize(("index", "bound"), [(0, "min"), (2, "min"), (2, "default"), (2, "max")])
+def test_a_profile_that_allows_none_of_a_resource_is_left_out(imported, index, bound):
+    profile = by_hand()["profile"]
+    profile["spec"]["identifiers"][index][f"{bound}Count"] = 0
+    result = imported(*NODES, profile)
+
+    assert "hardwareProfiles" not in result.inventory
+    assert "it allows 0" in result.notes
+
+
+def test_a_profile_of_slices_that_gains_a_limit_gets_a_note(imported):
+    profile = by_hand()["profile"]
+    profile["spec"]["identifiers"][2]["identifier"] = "nvidia.com/mig-1g.10gb"
+
+    assert "It now allows 1 slice" in imported(*NODES, profile).notes
+
+
+def test_a_toleration_that_is_lost_or_gained_gets_a_note(imported):
+    objects = by_hand()
+    objects["profile"]["spec"]["scheduling"]["node"]["tolerations"].append({"key": "other", "operator": "Exists"})
+    notes = imported(*NODES, *objects.values()).notes
+
+    assert "HardwareProfile lab/gpu will no longer tolerate other," in notes
+    assert "ResourceFlavor gpu will also tolerate nvidia.com/gpu:NoSchedule" in notes
+
+
 def test_a_teams_own_objects_keep_their_names(imported):
     objects = by_hand()
     objects["queue"]["metadata"]["annotations"] = {"argocd.argoproj.io/tracking-id": "infra:kueue/ClusterQueue:team"}
@@ -133,6 +185,8 @@ def test_a_queue_for_all_with_cpu_and_gpus_in_one_flavor_is_imported(imported, r
         ("flavor", {"topologyName": "racks"}, "kueue", "a topology"),
         ("cpu", {"nodeLabels": {"a": "b"}}, "kueue", "picks nodes for jobs without GPUs"),
         ("queue", {"admissionChecks": ["x"]}, "kueue", "it has admissionChecks"),
+        ("queue", {"namespaceSelector": None}, "kueue", "no namespaceSelector"),
+        ("queue", {"namespaceSelector": by_name("NotIn", "lab")}, "kueue", "admits no namespace that has"),
         ("local", {"clusterQueue": "other"}, "kueue", "no LocalQueue"),
         ("profile", {"scheduling": {"kueue": {"localQueueName": "x"}}}, "hardwareProfiles", "its queue x"),
         ("quota", {"hard": {"limits.nvidia.com/gpu": "1"}}, "quotas", "enforces nothing"),

@@ -6,10 +6,11 @@ from typing import Any
 
 import jsonschema
 
-from ... import quantities
-from ...core.taints import untolerated
+from ... import placement, quantities
+from ...core.taints import Taint, untolerated
 from ...model import Pool
 from ...schema import Schema
+from ...wording import listing
 from ..dump import Dump, Object
 from ..fields import Field
 from ..wording import qualified
@@ -50,6 +51,28 @@ def pool_selected(dump: Dump, draft: Draft, selector: Field, tolerations: Field,
         if reached == {node.name for node in group.members}:
             return group.pool
     raise Inexpressible("it does not lead to the nodes of exactly one pool")
+
+
+def toleration_notes(draft: Draft, pool: Pool, found: Object, tolerations: Field) -> list[str]:
+    """Return notes on how the object's tolerations change, as it will have just those of the pool's taints.
+
+    Raise Inexpressible if it would lose one that a node of the pool needs.
+    """
+    title, stated = f"{found.kind} {qualified(found.namespace, found.name)}", [each.texts for each in tolerations]
+    members = (node for group in draft.groups if group.pool is pool for node in group.members)
+    barring = untolerated((taint for node in members for taint in node.taints), placement.tolerations(pool))
+    if needed := [str(taint) for taint in barring if _is_lasting(taint) and taint.tolerated_by(stated)]:
+        raise Inexpressible(f"it needs a toleration of {listing(needed)}, which is not a taint of pool {pool.name}")
+    notes, kept = [], {taint.key for taint in pool.taints if taint.repels}
+    if lost := sorted({each.get("key") or "every taint" for each in stated} - kept):
+        notes.append(f"{title} will no longer tolerate {listing(lost)}, only the taints of pool {pool.name}.")
+    if gained := untolerated(pool.taints, stated):
+        notes.append(f"{title} will also tolerate {listing(map(str, gained))}, as pool {pool.name} needs.")
+    return notes
+
+
+def _is_lasting(taint: Taint) -> bool:
+    return not taint.key.startswith("node.kubernetes.io/")
 
 
 def share(pool: Pool, amounts: dict[str, int]) -> object:

@@ -1,5 +1,6 @@
 """Imports the queues that an inventory can express, under the names that they and their flavors have."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ...core.vendors import vendor_of
@@ -8,6 +9,8 @@ from ...live.fields import Field
 from ...live.importing import offers
 from ...live.importing.draft import Draft
 from ...live.importing.offers import Inexpressible
+from ...live.observing import selectors
+from ...live.observing.selectors import Requirement
 from ...wording import listing
 from . import PRODUCT
 from .model import COHORT, UNLIMITED, usual_flavor
@@ -17,6 +20,7 @@ _KNOWN = {"cohort", "cohortName", "namespaceSelector", "resourceGroups", "preemp
 _KNOWN |= {"stopPolicy", "fairSharing", "flavorFungibility"}
 _CPU = ""
 """Stands for the flavor without labels, where flavors are listed by pool."""
+_NAME = "kubernetes.io/metadata.name"
 
 
 class _Quotas(NamedTuple):
@@ -27,6 +31,8 @@ class _Quotas(NamedTuple):
     """The quotas whose borrowing and lending limits show whether the queue borrows and lends."""
     cpu_flavors: list[str]
     """The flavors with resources other than GPUs. An inventory has one."""
+    notes: list[str]
+    """How the flavors change if the queue is imported."""
 
 
 def section(dump: Dump, draft: Draft) -> dict[str, Any]:
@@ -60,7 +66,7 @@ def section(dump: Dump, draft: Draft) -> dict[str, Any]:
 
 
 def _quotas(dump: Dump, draft: Draft, queue: Object) -> _Quotas:
-    found = _Quotas({}, {}, {}, [], [])
+    found = _Quotas({}, {}, {}, [], [], [])
     for entry in (entry for group in queue.setting("resourceGroups") for entry in group["flavors"]):
         name, quotas = entry["name"].text, {quota["name"].text: quota for quota in entry["resources"]}
         if not (flavor := dump.find("ResourceFlavor", name)):
@@ -89,6 +95,7 @@ def _add_pool(dump: Dump, draft: Draft, flavor: Object, quotas: dict[str, Field]
     pool = offers.pool_selected(dump, draft, flavor.setting("nodeLabels"), flavor.setting("tolerations"), wanted)
     if pool.name in found.pools or any(amount and key not in pool.resources for key, amount in amounts.items()):
         raise Inexpressible(f"its quota in flavor {flavor.name} does not match what pool {pool.name} offers")
+    found.notes.extend(offers.toleration_notes(draft, pool, flavor, flavor.setting("tolerations")))
     found.flavors[pool.name] = flavor.name
     found.pools[pool.name] = offers.share(pool, {key: n for key, n in amounts.items() if key in pool.resources})
     found.limited.extend(quota for key, quota in quotas.items() if key in pool.resources)
@@ -110,7 +117,10 @@ def _queue(dump: Dump, draft: Draft, queue: Object, quotas: _Quotas) -> dict[str
         ("whenCanPreempt", "TryNextFlavor"),
     }:
         raise Inexpressible("it has a flavorFungibility of its own")
-    namespaces, local_queue = _users(dump, queue)
+    if spec["namespaceSelector"].data is None:
+        raise Inexpressible("it has no namespaceSelector, and so admits no namespace")
+    selector = selectors.requirements(spec["namespaceSelector"].shaped(selectors.LABEL_SELECTOR))
+    namespaces, local_queue = _users(dump, queue, selector)
     cohort = (spec["cohortName"] or spec["cohort"]).text
     entry = {
         "namespaces": namespaces,
@@ -129,9 +139,13 @@ def _queue(dump: Dump, draft: Draft, queue: Object, quotas: _Quotas) -> dict[str
         "description": queue.manifest.at("metadata.annotations")["kubernetes.io/description"].text,
     }
     entry = offers.checked(queue.name, entry, _KEYS["queues"])
-    selected = [[value.text for value in term["values"]] for term in spec.at("namespaceSelector.matchExpressions")]
-    if namespaces != "all" and selected != [namespaces]:
-        draft.notes.add(f"Queue {queue.name} will admit the namespaces listed for it: those that have a LocalQueue.")
+    for note in quotas.notes:
+        draft.notes.add(note)
+    if selector and [(key, how, sorted(values)) for key, how, values in selector] != [(_NAME, "In", namespaces)]:
+        draft.notes.add(
+            f"Queue {queue.name} will admit the namespaces listed for it, in place of those with "
+            f"{listing(map(str, selector))}. Each has a LocalQueue of it."
+        )
     if quotas.cpu_flavors and _CPU not in quotas.flavors:
         draft.notes.add(
             f"Queue {queue.name} will have CPU and memory in a flavor of their own, not in {quotas.cpu_flavors[0]}. "
@@ -140,16 +154,25 @@ def _queue(dump: Dump, draft: Draft, queue: Object, quotas: _Quotas) -> dict[str
     return entry
 
 
-def _users(dump: Dump, queue: Object) -> tuple[list[str] | str, str | None]:
+def _users(dump: Dump, queue: Object, selector: Sequence[Requirement]) -> tuple[list[str] | str, str | None]:
     """Return the queue's `namespaces`, and the name that its LocalQueues have in common."""
     local = [each for each in dump.all("LocalQueue") if each.setting("clusterQueue").text == queue.name]
+    if local and not (local := [each for each in local if _may_admit(dump, selector, each.namespace)]):
+        raise Inexpressible("its namespaceSelector admits no namespace that has a LocalQueue of it")
     names = {each.name for each in local}
     name = local[0].name if len(names) == 1 else None
-    if queue.setting("namespaceSelector").data == {}:  # an absent selector admits no namespace
+    if not selector:
         return "all", name
     if not name:
         raise Inexpressible("its LocalQueues have different names" if names else "no LocalQueue of it was given")
     return sorted(each.namespace for each in local), name
+
+
+def _may_admit(dump: Dump, selector: Sequence[Requirement], namespace: str) -> bool:
+    """Return whether the selector matches. Of a namespace that was not given, only the name can be compared."""
+    found = dump.find("Namespace", namespace)
+    labels = {**(found.manifest.at("metadata.labels").texts if found else {}), _NAME: namespace}
+    return all(each.admits(labels.get(each.key)) for each in selector if found or each.key == _NAME)
 
 
 def _is_unlimited(quotas: _Quotas, limit: str) -> bool:

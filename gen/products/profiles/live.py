@@ -28,8 +28,7 @@ def section(dump: Dump, draft: Draft) -> dict[str, Any]:
                     raise Inexpressible("another namespace has a profile of this name")
                 if identifiers.keys() != {"cpu", "memory", gpus[0]}:
                     raise Inexpressible("it does not have just CPU, memory and one GPU resource")
-                entry = _profile(dump, draft, found, identifiers, gpus[0])
-                profiles[found.name] = offers.checked(found.name, entry, PRODUCT.schema)
+                profiles[found.name] = _profile(dump, draft, found, identifiers, gpus[0])
     return profiles
 
 
@@ -63,7 +62,13 @@ def _profile(dump: Dump, draft: Draft, found: Object, identifiers: dict[str, Fie
         "visibility": visibility,
         "enabled": not annotations[f"{ANNOTATIONS}disabled"].flag,
     }
-    return {key: value for key, value in entry.items() if value != _KEYS[key].get("default")}
+    entry = {key: value for key, value in entry.items() if value != _KEYS[key].get("default")}
+    entry = offers.checked(found.name, entry, PRODUCT.schema)
+    for note in () if queue else offers.toleration_notes(draft, pool, found, node["tolerations"]):
+        draft.notes.add(note)
+    if not gpus["maxCount"] and (most := max(offer.most_useful, offers.whole(gpus["defaultCount"]))) < offer.per_node:
+        draft.notes.add(f"Profile {found.name} has had no limit on {resource}. It now allows {offer.counted(most)}.")
+    return entry
 
 
 def _queue(draft: Draft, local_queue: str, resource: str) -> tuple[str, Pool]:
@@ -84,8 +89,14 @@ def _queue(draft: Draft, local_queue: str, resource: str) -> tuple[str, Pool]:
 
 def _range(key: str, identifier: Field, usual_most: int | None = None) -> object:
     least, default, most = (offers.number_or_text(identifier[f"{bound}Count"]) for bound in ("min", "default", "max"))
-    bounds = {"min": least != LEAST[key] and least, "default": default, "max": most != usual_most and most}
-    stated = {bound: count for bound, count in bounds.items() if count}
+    bounds = {
+        "min": "" if least == LEAST[key] else least,
+        "default": default,
+        "max": "" if most == usual_most else most,
+    }
+    stated = {bound: count for bound, count in bounds.items() if count != ""}
+    if 0 in stated.values():
+        raise Inexpressible(f"it allows 0 {identifier['identifier'].text}, and an inventory's profile cannot")
     return default if stated.keys() == {"default"} else stated
 
 
