@@ -20,6 +20,9 @@ quotas:
         ("gpu: A100-80GB, mig: all-balanced", "gpu: A100-80GB"),
         ("gpu: A100-80GB", "gpu: A100-80GB, mig: all-1g.10gb"),
         ("gpu: T4, timeSlicing: {replicas: 2, rename: true}", "gpu: T4"),
+        ("gpu: A100-80GB, mig: all-1g.10gb, timeSlicing: {replicas: 2, rename: true}", "gpu: A100-80GB"),
+        ("gpu: T4", "gpu: MI210"),
+        ("gpu: MI210", "gpu: T4"),
         ("gpu: MI300X, partition: CPX/NPS4", "gpu: MI300X, partition: SPX/NPS1"),
     ],
 )

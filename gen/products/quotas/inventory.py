@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ... import placement, shares
+from ...core import names
 from ...findings import Finding
 from ...inventory.sections import ClusterReader, Part
 from ...model import Cluster
@@ -41,6 +42,20 @@ def read(reader: ClusterReader) -> Quotas:
 
 def quotas(cluster: Cluster) -> tuple[Quota, ...]:
     return cluster.section(Quotas) or ()
+
+
+def limited_resources(cluster: Cluster) -> set[str]:
+    """Return the GPU resources that every quota lists.
+
+    Besides what the pools offer, those are what a node may offer in mid-rollout, and whole GPUs outside any pool.
+    """
+    found = {names.NVIDIA_GPU, names.AMD_GPU}
+    for pool in cluster.pools:
+        found.update(pool.devices)
+        if pool.strategy == "mixed":
+            found.update(f"nvidia.com/mig-{each.label}" for each in (pool.gpu.mig.profiles if pool.gpu.mig else ()))
+            found.update(f"amd.com/{mode.label}" for mode in pool.gpu.partitions)
+    return found | {f"{name}.shared" for name in found if name.startswith("nvidia.com/")}
 
 
 def invalid_shares(cluster: Cluster) -> Iterator[Finding]:

@@ -10,12 +10,20 @@ metadata:
     argocd.argoproj.io/sync-options: SkipDryRunOnMissingResource=true
 spec:
   hard:
+    "requests.amd.com/gpu": "0"
     "requests.nvidia.com/gpu": "0"
     "requests.nvidia.com/gpu.shared": "0"
     "requests.nvidia.com/mig-1g.10gb": "56"
     "requests.nvidia.com/mig-1g.10gb.me": "0"
+    "requests.nvidia.com/mig-1g.10gb.me.shared": "0"
+    "requests.nvidia.com/mig-1g.10gb.shared": "0"
     "requests.nvidia.com/mig-1g.20gb": "0"
+    "requests.nvidia.com/mig-1g.20gb.shared": "0"
     "requests.nvidia.com/mig-2g.20gb": "0"
+    "requests.nvidia.com/mig-2g.20gb.shared": "0"
     "requests.nvidia.com/mig-3g.40gb": "0"
+    "requests.nvidia.com/mig-3g.40gb.shared": "0"
     "requests.nvidia.com/mig-4g.40gb": "0"
+    "requests.nvidia.com/mig-4g.40gb.shared": "0"
     "requests.nvidia.com/mig-7g.80gb": "0"
+    "requests.nvidia.com/mig-7g.80gb.shared": "0"
