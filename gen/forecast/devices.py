@@ -7,7 +7,9 @@ from ..core import names
 from ..core.desired import Pool
 from ..core.nodes import Node, model_of
 from ..core.vendors import AMD, NVIDIA, vendor_of
+from ..hardware.partitions import WHOLE
 from ..live.fields import number
+from ..live.signs import AmdSigns
 from ..model import Cluster
 
 _PROFILE = re.compile(r"([0-9])g\.([0-9]{1,4})gb")
@@ -37,17 +39,31 @@ class Catalogue:
     """Completes what nodes say about their devices with what the inventory knows of their GPUs."""
 
     def __init__(self, cluster: Cluster) -> None:
+        self._models = cluster.catalog
         self._gigabytes = {pool.name: pool.gpu.memory_gb for pool in cluster.pools}
 
     def gigabytes(self, pool: Pool | None) -> int | None:
         return self._gigabytes.get(pool.name) if pool else None
+
+    def amd_mode(self, node: Node) -> str | None:
+        """Return the likeliest mode of a node, such as `spx_nps1`. None if its model is unknown or has no modes.
+
+        The size of a device gives the compute mode. The memory mode is a guess unless the profile's name has it.
+        """
+        signs = AmdSigns.of(node)
+        for gpu in signs.models(self._models):
+            parts = signs.devices_per_gpu(gpu) or 1
+            modes = [mode.label for mode in gpu.partitions if mode.devices(gpu.compute_dies) == parts]
+            named = [mode for mode in modes if mode in (signs.config or "").replace("-", "_")]
+            return max(named or modes, default=None)
+        return None
 
     def device(self, node: Node, resource: str, pool: Pool | None) -> Device:
         resource = resource.removesuffix(".shared")
         whole = self.gigabytes(pool)
         if vendor_of(resource) == AMD.name:
             model = pool.gpu if pool else "AMD GPU"
-            if resource != names.AMD_GPU:
+            if resource not in (names.AMD_GPU, f"amd.com/{WHOLE.label}"):
                 return Device(model, resource.partition("/")[2].upper().replace("_", "/"), None)
             parts = max(1, round(node.capacity.get(resource, 1) / pool.gpus)) if pool else 1
             return Device(model, f"1/{parts}" if parts > 1 else "whole", whole / parts if whole else None)

@@ -47,7 +47,9 @@ def after(
         offer = _Offer(pool.devices, pool.resources, pool.shape if set(pool.devices) == {_plain(vendor)} else None)
     else:
         offer = offer._replace(resources=counts) if is_reshared and sharing in (None, names.UNSHARED) else offer
-        offer = _renamed(offer, vendor, new, pool.shape if pool else None) if new and old != new else offer
+        if new and old != new:
+            shape = pool.shape if pool else catalogue.amd_mode(node) if vendor is AMD else None
+            offer = _renamed(offer, vendor, new, shape)
     labels = dict(done.labels) | ({vendor.state_label: "success"} if is_redone else {})
     if vendor is NVIDIA:
         labels = _discovered(node, labels, offer, pool.gpus if pool else None, catalogue.gigabytes(pool))

@@ -302,6 +302,23 @@ def test_amds_taint_moves_pods_without_gpus_too(plan):
     assert of_pods(found, "smaller")["x"]["after"] == "MI300X 1/8"
 
 
+@pytest.mark.parametrize(
+    ("node", "resource"),
+    [
+        (amd_node("a"), "amd.com/spx_nps1"),
+        (amd_node("a", ["CPX/NPS4"] * 8), "amd.com/cpx_nps4"),
+        (amd_node("a", ["CPX/NPS1"] * 8, profile="cpx-nps1-8"), "amd.com/cpx_nps1"),
+        (amd_node("a", labels={"amd.com/gpu.device-id": "740f", "amd.com/gpu.product-name": None}), None),
+    ],
+)
+def test_mixed_naming_renames_amd_gpus_that_no_label_gives_a_mode(plan, node, resource):
+    pools = {"p": {"gpu": "MI300X", "gpusPerNode": 8, "nodes": []}}
+    found = plan(pools, node, device_config(), pod("x", "a", {"amd.com/gpu": 1}), amd={"resourceNaming": "mixed"})
+
+    gained = [row["name"] for row in found["capacity"] if row["measure"] == "resource" and row["after"]]
+    assert (gained, causes(found)) == (([resource], {"x": "resource"}) if resource else ([], {}))
+
+
 @pytest.mark.parametrize(("driver", "names"), [("gpu.nvidia.com", ["x"]), ("net.example.com", [])])
 def test_a_claim_may_hold_a_gpu(plan, driver, names):
     status = {"allocation": {"devices": {"results": [{"driver": driver}]}}}
