@@ -1,6 +1,6 @@
 """What a rollout means for pods: which must leave, which have a place afterwards, and which a new taint keeps off."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -11,11 +11,11 @@ from ..core.pods import Pod
 from ..core.taints import Taint, untolerated
 from ..core.vendors import vendor_of
 from ..live.observing import Observation
-from ..live.observing.budgets import Budget
 from ..live.observing.room import Lack, Nodes, Room
 from ..live.observing.workloads import Workload
 from .course import Course, Drain
 from .devices import Catalogue, Device
+from .evictions import Evictions
 
 
 class Shrinking(NamedTuple):
@@ -80,8 +80,6 @@ class _Placing:
     def __init__(self, desired: Desired, seen: Observation, course: Course, catalogue: Catalogue) -> None:
         self._desired, self._seen, self._course, self._catalogue = desired, seen, course, catalogue
         self._before, self._after = Room(course.before), Room(course.after)
-        self._lost = Counter[Budget]()
-        self._lost_meanwhile = Counter[tuple[Budget, str]]()
         self._devices: dict[str, Mapping[Device, Nodes]] = {}
         self._unsuited: list[Workload] = []
         leaving = {pod.uid for each in course.drains for pod in each.pods}
@@ -98,7 +96,7 @@ class _Placing:
                 self._before.take(workload, name)
 
     def displaced(self) -> Iterator[Displaced]:
-        workloads = self._seen.workloads
+        workloads, fates = self._seen.workloads, self._fates()
         pairs = [(pod, each) for each in self._course.drains for pod in sorted(each.pods, key=str)]
         for pod, cause in sorted(pairs, key=lambda pair: -workloads[pair[0].uid].priority):
             workload, own = workloads[pod.uid], self._after.only(pod.node)
@@ -106,8 +104,7 @@ class _Placing:
             if pod.is_tied_to_node:
                 places &= own
             lack = None if places else self._after.lack(workload, own if pod.is_tied_to_node else None)
-            settings = (cause.target.governed_by or self._desired).rollout
-            fate, obstacle = self._fate(pod, workload, settings, places)
+            settings, (fate, obstacle) = self._settings(cause), fates[pod.uid]
             yield Displaced(pod, workload, settings, fate, obstacle, lack, self._shrinking(workload, cause, places))
             if places and not pod.is_terminating:
                 self._place(workload, places & own or places)
@@ -131,21 +128,31 @@ class _Placing:
     def _place(self, workload: Workload, places: Nodes) -> None:
         self._after.take(workload, next(self._after.members(places)).name)
 
-    def _fate(self, pod: Pod, workload: Workload, settings: Rollout, places: Nodes) -> tuple[str, str | None]:
+    def _settings(self, cause: Drain) -> Rollout:
+        return (cause.target.governed_by or self._desired).rollout
+
+    def _fates(self) -> dict[str, tuple[str, str | None]]:
+        """Return the fate of each pod in the way, and what blocks it, by uid."""
+        drains, budgets = self._course.drains, self._seen.budgets
+        found = {pod.uid: self._fate_now(pod, self._settings(each)) for each in drains for pod in each.pods}
+        fates = {uid: fate for uid, (fate, _) in found.items()}
+        if any(fate == "evicted" and uid in budgets for uid, fate in fates.items()):
+            for pod in Evictions(self._seen, fates, self._before.copy(), self._after.copy()).blocked(drains):
+                if fates[pod.uid] == "evicted":
+                    name = budgets[pod.uid][0].name
+                    found[pod.uid] = (
+                        "blocked",
+                        f"disruption budget {name} is used up by pods that cannot start elsewhere",
+                    )
+        return found
+
+    def _fate_now(self, pod: Pod, settings: Rollout) -> tuple[str, str | None]:
         if pod.is_tied_to_node and not pod.is_terminating:
             return "blocked", "eviction cannot move a DaemonSet's or a static pod"
         if pod.is_terminating or not drain.movable(settings, [pod]):
             return "awaited", None
         if refusal := self._seen.snapshot.evictions[pod.uid].refusal:
             return "blocked", refusal
-        # A budget allows the next eviction only once the evicted pod's replacement runs, which needs another node.
-        for budget in self._seen.budgets.get(pod.uid, ()):
-            if self._lost[budget] + self._lost_meanwhile[budget, pod.node] >= budget.allowed:
-                return "blocked", f"disruption budget {budget.name} is used up by pods that cannot start elsewhere"
-            if not (workload.owner and places):
-                self._lost[budget] += 1
-            elif not (places | self._before.places(workload)) & ~self._after.only(pod.node):
-                self._lost_meanwhile[budget, pod.node] += 1
         return "evicted", None
 
     def _shrinking(self, workload: Workload, cause: Drain, places: Nodes) -> Shrinking | None:

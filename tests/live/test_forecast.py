@@ -183,6 +183,26 @@ def test_a_budget_recovers_only_if_the_evicted_pod_can_start_elsewhere(plan, spa
     assert of_pods(found, "fate") == {"web-1": "evicted", "web-2": second}
 
 
+@pytest.mark.parametrize(
+    ("homes", "at_once", "blocked"),
+    [
+        pytest.param("aabb", 1, ["web-1", "web-3"], id="room only after the drains"),
+        pytest.param("aabb", 2, ["web-1", "web-2", "web-3"], id="both cordoned"),
+        pytest.param("aa", 1, [], id="the idle node goes first"),
+        pytest.param("abb", 1, [], id="the first pod returns to its node"),
+        pytest.param("aab", 2, [], id="a node of the same batch finishes"),
+    ],
+)
+def test_an_evicted_pod_needs_room_at_that_moment(plan, homes, at_once, blocked):
+    pools = {"p": pool("a", "b", mig="all-1g.10gb", gpusPerNode=2)}
+    nodes = [whole(name, layout=[None] * 2) for name in "ab"]
+    web = [pod(f"web-{n}", home, owner="StatefulSet web") for n, home in enumerate(homes)]
+    guard = budget("b", {}, len(web), len(web) - 1)
+    found = plan(pools, *nodes, *web, guard, rollout=EVICT | {"maxUnavailable": at_once})
+
+    assert sorted(name for name, fate in of_pods(found, "fate").items() if fate == "blocked") == blocked
+
+
 def affinity(*terms):
     required = {"nodeSelectorTerms": [{"matchExpressions": list(term)} for term in terms]}
     return {"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}}}

@@ -3,11 +3,12 @@
 A set of nodes is an integer with one bit for each node, so that a pod is checked against thousands in a few steps.
 """
 
+import copy
 import functools
 import operator
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from ...core.nodes import Node
 from ...core.taints import CORDON_TAINT, Taint, untolerated
@@ -47,6 +48,13 @@ class Room:
             for resource in node.resources:
                 self._by_resource[resource] |= self._bits[node.name]
 
+    def copy(self) -> Self:
+        """Return a room in which pods can be placed without taking anything from this one."""
+        other = copy.copy(self)
+        other._free = {name: free.copy() for name, free in self._free.items()}
+        other._with_free = defaultdict(dict)
+        return other
+
     def only(self, name: str) -> Nodes:
         return self._bits[name]
 
@@ -74,6 +82,14 @@ class Room:
             for count in by_count:
                 if self._free[name][resource] < count:
                     by_count[count] &= ~self._bits[name]
+
+    def release(self, pod: Workload, name: str) -> None:
+        self._free[name].update(pod.requests)
+        for resource in pod.requests:
+            by_count = self._with_free[resource]
+            for count in by_count:
+                if self._free[name][resource] >= count:
+                    by_count[count] |= self._bits[name]
 
     def lack(self, pod: Workload, among: Nodes | None = None) -> Lack:
         """Return why no node takes the pod: the first condition that rules out all that are left."""
