@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ..core import names
 from ..core.desired import Pool
 from ..core.nodes import Node, model_of
-from ..core.vendors import AMD, NVIDIA, vendor_of
+from ..core.vendors import AMD, NVIDIA, SHARING, vendor_of
 from ..hardware.partitions import WHOLE
 from ..live.fields import number
 from ..live.signs import AmdSigns
@@ -41,9 +41,20 @@ class Catalogue:
     def __init__(self, cluster: Cluster) -> None:
         self._models = cluster.catalog
         self._gigabytes = {pool.name: pool.gpu.memory_gb for pool in cluster.pools}
+        self._sharing = {pool.name: pool.sharing for pool in cluster.pools}
 
     def gigabytes(self, pool: Pool | None) -> int | None:
         return self._gigabytes.get(pool.name) if pool else None
+
+    def gives_one_each(self, node: Node, pool: Pool | None) -> bool:
+        """Return whether `failRequestsGreaterThanOne` holds. In a config that is not the pool's, it has its default."""
+        if (
+            pool
+            and (sharing := self._sharing[pool.name])
+            and node.labels.get(SHARING.label) in (pool.sharing, *pool.aliases)
+        ):
+            return sharing.fail_requests_greater_than_one
+        return bool(node.runs_mps)
 
     def amd_mode(self, node: Node) -> str | None:
         """Return the likeliest mode of a node, such as `spx_nps1`. None if its model is unknown or has no modes.

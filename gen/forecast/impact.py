@@ -79,7 +79,10 @@ class _Placing:
 
     def __init__(self, desired: Desired, seen: Observation, course: Course, catalogue: Catalogue) -> None:
         self._desired, self._seen, self._course, self._catalogue = desired, seen, course, catalogue
-        self._before, self._after = Room(course.before), Room(course.after)
+        one_each = [
+            name for name, node in course.after.items() if catalogue.gives_one_each(node, desired.pool_of(node))
+        ]
+        self._before, self._after = Room(course.before), Room(course.after, one_each)
         self._devices: dict[str, Mapping[Device, Nodes]] = {}
         self._unsuited: list[Workload] = []
         leaving = {pod.uid for each in course.drains for pod in each.pods}

@@ -18,7 +18,7 @@ from tests.live.manifests import (
     nvidia_node,
     time_slicing,
 )
-from tests.live.pods import budget, pod
+from tests.live.pods import budget, container, pod
 from tests.live.test_dumps import JUNK, places
 
 GPU, PRODUCT = "nvidia.com/gpu", "nvidia.com/gpu.product"
@@ -268,6 +268,24 @@ def test_less_time_slicing_leaves_the_surplus_without_room(plan):
     pools = {"p": pool("a", timeSlicing=2, configAliases=["four"])}
 
     assert causes(plan(pools, node, *(pod(f"x{n}", "a") for n in range(3)))) == {"x2": "room"}
+
+
+@pytest.mark.parametrize(
+    ("sharing", "counts", "cause"),
+    [
+        ({"mps": 4}, [2], "sharing"),
+        ({"mps": 4}, [1, 1], None),
+        ({"mps": {"replicas": 4, "failRequestsGreaterThanOne": False}}, [2], None),
+        ({"timeSlicing": 4}, [2], None),
+        ({"timeSlicing": {"replicas": 4, "failRequestsGreaterThanOne": True}}, [2], "sharing"),
+    ],
+)
+def test_a_container_may_be_allowed_only_one_shared_gpu(plan, sharing, counts, cause):
+    containers = [container({GPU: count}) for count in counts]
+    pods = pod("x", "a", containers=containers), pod("waiting", containers=containers)
+    found = plan({"p": pool("a", gpusPerNode=2, **sharing)}, whole("a", layout=[None] * 2), *pods)
+
+    assert (causes(found).get("x"), bool(found["seated"])) == (cause, not cause)
 
 
 def test_the_way_to_single_takes_two_steps(plan):

@@ -27,15 +27,17 @@ class Lack(NamedTuple):
     """Why a pod has no place."""
 
     cause: str
-    """`resource`, `selector`, `taint` or `room`."""
+    """`resource`, `selector`, `taint`, `sharing` or `room`."""
     message: str
 
 
 class Room:
-    def __init__(self, nodes: Mapping[str, Node]) -> None:
+    def __init__(self, nodes: Mapping[str, Node], one_each: Iterable[str] = ()) -> None:
+        """`one_each` names the nodes whose device plugin fails a container that asks for several replicas."""
         self._nodes = [nodes[name] for name in sorted(nodes)]
         self._bits = {node.name: 1 << index for index, node in enumerate(self._nodes)}
         self._all = (1 << len(nodes)) - 1
+        self._one_each = _any(self._bits[name] for name in one_each)
         self._free = {node.name: Counter(node.resources) for node in self._nodes}
         self._with_free: defaultdict[str, dict[int, Nodes]] = defaultdict(dict)
         self._by_value: dict[tuple[str, bool], dict[str | None, Nodes]] = {}
@@ -65,15 +67,16 @@ class Room:
             nodes &= nodes - 1
 
     def places(self, pod: Workload) -> Nodes:
-        """Return the nodes that the pod accepts and tolerates, and that have its GPUs free."""
-        return self.selected(pod) & self._tolerated(pod) & self._roomy(pod)
+        """Return the nodes that the pod accepts and tolerates, and that can give it its GPUs."""
+        return self.selected(pod) & self._tolerated(pod) & self._admitting(pod) & self._roomy(pod)
 
     def suits(self, pod: Workload, name: str) -> bool:
         """Return whether the pod could come back to this node, were it uncordoned and Ready."""
         node = self._nodes[self._bits[name].bit_length() - 1]
         taints = (taint for taint in node.taints if not taint.key.startswith("node.kubernetes.io/"))
         has_room = all(self._free[name][resource] >= count for resource, count in pod.requests.items())
-        return has_room and bool(self.selected(pod) & self._bits[name]) and not untolerated(taints, pod.tolerations)
+        is_accepted = bool(self.selected(pod) & self._admitting(pod) & self._bits[name])
+        return has_room and is_accepted and not untolerated(taints, pod.tolerations)
 
     def take(self, pod: Workload, name: str) -> None:
         self._free[name].subtract(pod.requests)
@@ -106,8 +109,13 @@ class Room:
             found = (taints for taints, tainted in self._by_taints.items() if tainted & nodes)
             names = sorted({str(taint) for taints in found for taint in untolerated(taints, pod.tolerations)})
             return Lack("taint", f"every {kind} that it accepts has taint {listing(names, 'or', most=3)}")
+        if not nodes & self._tolerated(pod) & self._admitting(pod):
+            return Lack("sharing", f"every {kind} that it accepts fails a request for more than one shared GPU")
         wanted = listing(f"{count} {resource}" for resource, count in pod.requests.items())
         return Lack("room", f"no node that it accepts has {wanted} free")
+
+    def _admitting(self, pod: Workload) -> Nodes:
+        return self._all & ~self._one_each if pod.takes_several else self._all
 
     def _roomy(self, pod: Workload) -> Nodes:
         for resource, count in pod.requests.items():

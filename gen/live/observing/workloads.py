@@ -63,6 +63,8 @@ class Workload(NamedTuple):
     """Such as `Deployment web`. Empty for a pod that nothing would make again."""
     requests: Mapping[str, int]
     """Its GPU resources."""
+    takes_several: bool
+    """Whether one of its containers asks for more than one device."""
     selector: tuple[Requirement, ...]
     affinity: tuple[Term, ...] | None
     tolerations: Sequence[Toleration]
@@ -77,12 +79,14 @@ class Workload(NamedTuple):
         metadata, spec = obj["metadata"], obj["spec"]
         terms = dig(spec, "affinity", "nodeAffinity", _REQUIRED, "nodeSelectorTerms")
         since = datetime.fromisoformat(dig(obj, "status", "startTime") or metadata["creationTimestamp"])
+        requests, containers = _requests(spec), (*spec["containers"], *spec.get("initContainers", ()))
         return cls(
             namespace=metadata["namespace"],
             name=metadata["name"],
             node=spec.get("nodeName", ""),
             owner=_owner(metadata),
-            requests=_requests(spec),
+            requests=requests,
+            takes_several=bool(requests) and any(count > 1 for each in containers for count in _gpus(each).values()),
             selector=selectors.requirements({"matchLabels": spec.get("nodeSelector", {})}),
             affinity=None if terms is None else tuple(map(_term, terms)),
             tolerations=spec.get("tolerations", ()),
