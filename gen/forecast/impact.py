@@ -71,7 +71,9 @@ def of(desired: Desired, seen: Observation, course: Course, catalogue: Catalogue
         Stranded(each.workload, each.lack, False) for each in displaced if each.lack and not each.pod.is_terminating
     ]
     schedulable = list(placing.schedulable())
-    return Impact(displaced, [*stranded, *placing.unsuited()], schedulable, list(_kept_off(seen, course)))
+    return Impact(
+        displaced, [*stranded, *placing.unsuited(), *placing.hopeless()], schedulable, list(_kept_off(seen, course))
+    )
 
 
 class _Placing:
@@ -83,12 +85,13 @@ class _Placing:
             name for name, node in course.after.items() if catalogue.gives_one_each(node, desired.pool_of(node))
         ]
         self._before, self._after = Room(course.before), Room(course.after, one_each)
+        self._idle_before, self._idle_after = self._before.idle(), self._after.idle()
         self._devices: dict[str, Mapping[Device, Nodes]] = {}
         self._unsuited: list[Workload] = []
         leaving = {pod.uid for each in course.drains for pod in each.pods}
         for name, pods in seen.snapshot.pods.items():
             is_changed = course.before[name] != course.after[name]
-            for pod in (pod for pod in pods if pod.gpu_vendors):
+            for pod in (pod for pod in pods if pod.gpu_vendors or not pod.is_tied_to_node):
                 workload = seen.workloads[pod.uid]
                 stays = not (pod.uid in leaving or pod.is_terminating)
                 may_lose_place = stays and is_changed and not pod.is_tied_to_node
@@ -127,6 +130,16 @@ class _Placing:
                 self._place(workload, places)
             else:
                 yield Stranded(workload, self._after.lack(workload), keeps_running=True)
+
+    def hopeless(self) -> Iterator[Stranded]:
+        """Yield the pending pods that some node could take once it is idle, and none after the change."""
+        for workload in self._seen.workloads.values():
+            if workload.node or workload.owner.startswith("DaemonSet "):
+                continue
+            # A queue may add tolerations when it lifts the gate.
+            admitted = workload._replace(tolerations=[{"operator": "Exists"}]) if workload.is_gated else workload
+            if self._idle_before.places(admitted) and not self._idle_after.places(admitted):
+                yield Stranded(workload, self._idle_after.lack(admitted), keeps_running=False)
 
     def _place(self, workload: Workload, places: Nodes) -> None:
         self._after.take(workload, next(self._after.members(places)).name)

@@ -11,7 +11,7 @@ from ..review.plan import outline, timing
 from ..review.plan.changes import Change, Kind, Remark
 from ..wording import count, listing
 from .course import Course
-from .impact import Displaced, Impact
+from .impact import Displaced, Impact, Stranded
 
 T = TypeVar("T")
 
@@ -59,9 +59,8 @@ def of_order(course: Course) -> Iterator[Remark]:
 
 
 def of_pods(impact: Impact, now: datetime) -> Iterator[Remark]:
-    for lost in _grouped(impact.stranded, lambda each: (_owner(each.workload), each.lack, each.keeps_running)):
-        when = " if it is recreated; no drain stops it" if lost[0].keeps_running else ""
-        summary = f"{_pods([each.workload for each in lost])}: {lost[0].lack.message}{when}"
+    for lost in _grouped(impact.stranded, lambda each: (_owner(each.workload), each.lack, _when(each))):
+        summary = f"{_pods([each.workload for each in lost])}: {lost[0].lack.message}{_when(lost[0])}"
         yield Remark("No place afterwards", Kind.DISRUPTIVE, summary)
 
     shrinking = [each for each in impact.displaced if each.shrinking]
@@ -85,6 +84,12 @@ def of_pods(impact: Impact, now: datetime) -> Iterator[Remark]:
 
     for pending in _grouped(impact.schedulable, _owner):
         yield Remark("Pending pods that get a place", Kind.OTHER, f"{_pods(pending)}, waiting {_age(pending, now)}")
+
+
+def _when(each: Stranded) -> str:
+    if each.keeps_running:
+        return " if it is recreated; no drain stops it"
+    return "" if each.workload.node else "; it is pending now"
 
 
 def _fate(each: Displaced) -> str:

@@ -15,6 +15,7 @@ from tests.live.manifests import (
     device_config,
     dump,
     manifest,
+    node,
     nvidia_node,
     time_slicing,
 )
@@ -309,6 +310,25 @@ def test_pending_pods_take_what_is_left(plan):
 
     assert [each["name"] for each in found["seated"]] == ["w0"]
     assert plan({"p": pool("a", mig="all-3g.40gb")}, whole("a"), *pending)["seated"] == []  # GPUs are not their trouble
+
+
+def test_a_pending_pod_loses_the_resource_that_it_waits_for(plan):
+    old, new = ({f"nvidia.com/mig-{profile}": 1} for profile in ("1g.10gb", "3g.40gb"))
+    pending = [pod("x", None, old), pod("gated", None, old, schedulingGates=[{"name": "queue"}]), pod("new", None, new)]
+    pending.append(pod("never", None, old, nodeSelector={"zone": "b"}))
+    cluster = small("a", strategy="mixed"), cluster_policy("mixed"), *pending
+    found = plan({"p": pool("a", mig="all-3g.40gb")}, *cluster, nvidia={"migStrategy": "mixed"})
+
+    assert (causes(found), found["pods"]) == ({"x": "resource", "gated": "resource"}, [])
+    assert {(each["node"], each["keepsRunning"]) for each in found["stranded"]} == {(None, False)}
+
+
+def test_a_new_taint_strands_pinned_pods_without_gpus_but_not_those_in_a_queue(plan):
+    pods = [pod("pinned", "a", {}, nodeSelector={"kubernetes.io/hostname": "a"}), pod("free", "a", {})]
+    pods += [pod("pending"), pod("gated", schedulingGates=[{"name": "queue"}])]
+    found = plan({"p": pool("a", taints=[f"{GPU}:NoSchedule"])}, whole("a"), node("other"), *pods)
+
+    assert causes(found) == {"pinned": "taint", "pending": "taint"}
 
 
 @pytest.mark.parametrize(

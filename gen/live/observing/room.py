@@ -8,6 +8,7 @@ import functools
 import operator
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 from ...core.nodes import Node
@@ -50,6 +51,11 @@ class Room:
             for resource in node.resources:
                 self._by_resource[resource] |= self._bits[node.name]
 
+    def idle(self) -> "Room":
+        """Return the same nodes with no pod on them, all uncordoned and Ready."""
+        nodes = (replace(node, taints=_lasting_taints(node), is_cordoned=False, is_down=False) for node in self._nodes)
+        return Room({node.name: node for node in nodes}, (node.name for node in self.members(self._one_each)))
+
     def copy(self) -> Self:
         """Return a room in which pods can be placed without taking anything from this one."""
         other = copy.copy(self)
@@ -73,10 +79,9 @@ class Room:
     def suits(self, pod: Workload, name: str) -> bool:
         """Return whether the pod could come back to this node, were it uncordoned and Ready."""
         node = self._nodes[self._bits[name].bit_length() - 1]
-        taints = (taint for taint in node.taints if not taint.key.startswith("node.kubernetes.io/"))
         has_room = all(self._free[name][resource] >= count for resource, count in pod.requests.items())
         is_accepted = bool(self.selected(pod) & self._admitting(pod) & self._bits[name])
-        return has_room and is_accepted and not untolerated(taints, pod.tolerations)
+        return has_room and is_accepted and not untolerated(_lasting_taints(node), pod.tolerations)
 
     def take(self, pod: Workload, name: str) -> None:
         self._free[name].subtract(pod.requests)
@@ -163,6 +168,10 @@ class Room:
 
 def _any(sets: Iterable[Nodes]) -> Nodes:
     return functools.reduce(operator.or_, sets, 0)
+
+
+def _lasting_taints(node: Node) -> tuple[Taint, ...]:
+    return tuple(taint for taint in node.taints if not taint.key.startswith("node.kubernetes.io/"))
 
 
 def _taints(node: Node) -> tuple[Taint, ...]:
