@@ -6,6 +6,7 @@ from ..core.reasons import Reason
 from ..live.observing.workloads import Workload
 from .course import Course, Drain
 from .impact import Displaced, Impact
+from .sizes import Shrinking
 
 
 def fields(cluster: str, course: Course, impact: Impact, refusals: Sequence[Reason]) -> dict[str, object]:
@@ -16,6 +17,10 @@ def fields(cluster: str, course: Course, impact: Impact, refusals: Sequence[Reas
         "stranded": [
             _pod(workload) | {"cause": lack.cause, "message": lack.message, "keepsRunning": keeps_running}
             for workload, lack, keeps_running in impact.stranded
+        ],
+        "smaller": [
+            _pod(workload) | _smaller(shrinking) | {"keepsRunning": keeps_running}
+            for workload, shrinking, keeps_running in impact.shrunk
         ],
         "seated": list(map(_pod, impact.schedulable)),
         "daemonSets": [_pod(workload) | {"taint": str(taint)} for workload, taint in impact.kept_off],
@@ -32,17 +37,16 @@ def _drain(drain: Drain) -> dict[str, object]:
 
 
 def _displaced(each: Displaced) -> dict[str, object]:
-    smaller = each.shrinking and {
-        "before": str(each.shrinking.before),
-        "after": str(each.shrinking.after),
-        "certain": each.shrinking.is_certain,
-    }
     return _pod(each.workload) | {
         "fate": each.fate,
         "blockedBy": each.obstacle,
         "fits": not each.lack,
-        "smaller": smaller,
+        "smaller": each.shrinking and _smaller(each.shrinking),
     }
+
+
+def _smaller(shrinking: Shrinking) -> dict[str, object]:
+    return {"before": str(shrinking.before), "after": str(shrinking.after), "certain": shrinking.is_certain}
 
 
 def _pod(workload: Workload) -> dict[str, object]:

@@ -1,7 +1,6 @@
 """What a rollout means for pods: which must leave, which have a place afterwards, and which a new taint keeps off."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
 from ..core import drain
@@ -13,16 +12,11 @@ from ..core.vendors import vendor_of
 from ..live.observing import Observation
 from ..live.observing.room import Lack, Nodes, Room
 from ..live.observing.workloads import Workload
+from . import sizes
 from .course import Course, Drain
-from .devices import Catalogue, Device
+from .devices import Catalogue
 from .evictions import Evictions
-
-
-class Shrinking(NamedTuple):
-    before: Device
-    after: Device
-    is_certain: bool
-    """False if some of the pod's places have a device as large as before."""
+from .sizes import Offers, Shrinking
 
 
 class Displaced(NamedTuple):
@@ -47,6 +41,13 @@ class Stranded(NamedTuple):
     """No drain stops it, so it lacks a place only once it is created again."""
 
 
+class Shrunk(NamedTuple):
+    workload: Workload
+    shrinking: Shrinking
+    keeps_running: bool
+    """No drain stops it."""
+
+
 class KeptOff(NamedTuple):
     """A DaemonSet's pod that does not tolerate a new taint of its node."""
 
@@ -58,6 +59,8 @@ class Impact(NamedTuple):
     displaced: Sequence[Displaced]
     """In the order in which they take their places: by priority, then as they are drained."""
     stranded: Sequence[Stranded]
+    shrunk: Sequence[Shrunk]
+    """The pods that get a smaller device, whether drained, left running or pending."""
     schedulable: Sequence[Workload]
     """The pending pods that have no place now, and one afterwards."""
     kept_off: Sequence[KeptOff]
@@ -71,22 +74,26 @@ def of(desired: Desired, seen: Observation, course: Course, catalogue: Catalogue
         Stranded(each.workload, each.lack, False) for each in displaced if each.lack and not each.pod.is_terminating
     ]
     schedulable = list(placing.schedulable())
-    return Impact(
-        displaced, [*stranded, *placing.unsuited(), *placing.hopeless()], schedulable, list(_kept_off(seen, course))
-    )
+    stranded += [*placing.unsuited(), *placing.hopeless()]
+    shrunk = [Shrunk(each.workload, each.shrinking, False) for each in displaced if each.shrinking]
+    shrunk += placing.shrunk(but={str(each.workload) for each in stranded})
+    return Impact(displaced, stranded, shrunk, schedulable, list(_kept_off(seen, course)))
 
 
 class _Placing:
     """Places pods on the nodes as they are after the rollout. Pods that are not drained keep their GPUs."""
 
     def __init__(self, desired: Desired, seen: Observation, course: Course, catalogue: Catalogue) -> None:
-        self._desired, self._seen, self._course, self._catalogue = desired, seen, course, catalogue
+        self._desired, self._seen, self._course = desired, seen, course
         one_each = [
             name for name, node in course.after.items() if catalogue.gives_one_each(node, desired.pool_of(node))
         ]
         self._before, self._after = Room(course.before), Room(course.after, one_each)
-        self._idle_before, self._idle_after = self._before.idle(), self._after.idle()
-        self._devices: dict[str, Mapping[Device, Nodes]] = {}
+        self._old = Offers(desired, course.before, self._before, catalogue)
+        self._new = Offers(desired, course.after, self._after, catalogue)
+        self._staying: list[Pod] = []
+        self._seats: dict[str, Nodes] = {}
+        """The places that each pending pod gains."""
         self._unsuited: list[Workload] = []
         leaving = {pod.uid for each in course.drains for pod in each.pods}
         for name, pods in seen.snapshot.pods.items():
@@ -98,6 +105,7 @@ class _Placing:
                 if may_lose_place and not self._after.suits(workload, name) and self._before.suits(workload, name):
                     self._unsuited.append(workload)
                 if stays:
+                    self._staying.append(pod)
                     self._after.take(workload, name)
                 self._before.take(workload, name)
 
@@ -111,7 +119,8 @@ class _Placing:
                 places &= own
             lack = None if places else self._after.lack(workload, own if pod.is_tied_to_node else None)
             settings, (fate, obstacle) = self._settings(cause), fates[pod.uid]
-            yield Displaced(pod, workload, settings, fate, obstacle, lack, self._shrinking(workload, cause, places))
+            shrinking = sizes.shrinking(workload, places, self._old, self._new, is_drained=True)
+            yield Displaced(pod, workload, settings, fate, obstacle, lack, shrinking)
             if places and not pod.is_terminating:
                 self._place(workload, places & own or places)
 
@@ -120,6 +129,7 @@ class _Placing:
         pending = [each for each in self._seen.workloads.values() if each.requests and not (each.node or each.is_gated)]
         for workload in sorted(pending, key=lambda each: (-each.priority, each.since, str(each))):
             if not self._before.places(workload) and (places := self._after.places(workload)):
+                self._seats[str(workload)] = places
                 self._place(workload, places)
                 yield workload
 
@@ -138,8 +148,21 @@ class _Placing:
                 continue
             # A queue may add tolerations when it lifts the gate.
             admitted = workload._replace(tolerations=[{"operator": "Exists"}]) if workload.is_gated else workload
-            if self._idle_before.places(admitted) and not self._idle_after.places(admitted):
-                yield Stranded(workload, self._idle_after.lack(admitted), keeps_running=False)
+            if self._old.idle.places(admitted) and not self._new.idle.places(admitted):
+                yield Stranded(workload, self._new.idle.lack(admitted), keeps_running=False)
+
+    def shrunk(self, but: Container[str]) -> Iterator[Shrunk]:
+        """Yield the pods that no drain touches and that can get a smaller device, other than those named in `but`."""
+        workloads = self._seen.workloads
+        running = [(workloads[pod.uid], pod.is_tied_to_node) for pod in self._staying]
+        pending = [(each, False) for each in workloads.values() if not each.node]
+        for workload, is_tied in (*running, *pending):
+            if not workload.requests or str(workload) in but:
+                continue
+            places = self._after.only(workload.node) if is_tied else self._new.idle.places(workload)
+            places = self._seats.get(str(workload), places)
+            if shrinking := sizes.shrinking(workload, places, self._old, self._new, is_drained=False):
+                yield Shrunk(workload, shrinking, keeps_running=bool(workload.node))
 
     def _place(self, workload: Workload, places: Nodes) -> None:
         self._after.take(workload, next(self._after.members(places)).name)
@@ -170,24 +193,6 @@ class _Placing:
         if refusal := self._seen.snapshot.evictions[pod.uid].refusal:
             return "blocked", refusal
         return "evicted", None
-
-    def _shrinking(self, workload: Workload, cause: Drain, places: Nodes) -> Shrinking | None:
-        node = self._course.before[workload.node]
-        for resource in workload.requests:
-            had = self._catalogue.device(node, resource, cause.target.pool)
-            options = [device for device, nodes in self._devices_of(resource).items() if nodes & places]
-            if smaller := [device for device in options if device.is_smaller_than(had)]:
-                return Shrinking(had, smaller[0], is_certain=smaller == options)
-        return None
-
-    def _devices_of(self, resource: str) -> Mapping[Device, Nodes]:
-        if resource not in self._devices:
-            found = self._devices[resource] = defaultdict[Device, Nodes](int)
-            for node in self._course.after.values():
-                if resource in node.resources:
-                    device = self._catalogue.device(node, resource, self._desired.pool_of(node))
-                    found[device] |= self._after.only(node.name)
-        return self._devices[resource]
 
 
 def _kept_off(seen: Observation, course: Course) -> Iterator[KeptOff]:

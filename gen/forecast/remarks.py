@@ -11,7 +11,7 @@ from ..review.plan import outline, timing
 from ..review.plan.changes import Change, Kind, Remark
 from ..wording import count, listing
 from .course import Course
-from .impact import Displaced, Impact, Stranded
+from .impact import Displaced, Impact, Shrunk, Stranded
 
 T = TypeVar("T")
 
@@ -63,12 +63,11 @@ def of_pods(impact: Impact, now: datetime) -> Iterator[Remark]:
         summary = f"{_pods([each.workload for each in lost])}: {lost[0].lack.message}{_when(lost[0])}"
         yield Remark("No place afterwards", Kind.DISRUPTIVE, summary)
 
-    shrinking = [each for each in impact.displaced if each.shrinking]
-    for group in _grouped(shrinking, lambda each: (_owner(each.workload), each.shrinking)):
-        assert group[0].shrinking
-        before, after, is_certain = group[0].shrinking
-        summary = f"{_pods([each.workload for each in group])}: {'will' if is_certain else 'may'} get {after}"
-        yield Remark("Smaller devices, under the same name", Kind.ATTENTION, f"{summary} in place of {before}")
+    for shrunk in _grouped(impact.shrunk, lambda each: (_owner(each.workload), each.shrinking, _when(each))):
+        before, after, is_certain = shrunk[0].shrinking
+        outcome = f"{'will' if is_certain else 'may'} get {after} in place of {before}{_when(shrunk[0])}"
+        summary = f"{_pods([each.workload for each in shrunk])}: {outcome}"
+        yield Remark("Smaller devices, under the same name", Kind.ATTENTION, summary)
 
     groups = _grouped(impact.displaced, lambda each: (_owner(each.workload), _fate(each)))
     for group in sorted(groups, key=lambda group: _FATES.index(group[0].fate)):
@@ -86,7 +85,7 @@ def of_pods(impact: Impact, now: datetime) -> Iterator[Remark]:
         yield Remark("Pending pods that get a place", Kind.OTHER, f"{_pods(pending)}, waiting {_age(pending, now)}")
 
 
-def _when(each: Stranded) -> str:
+def _when(each: Stranded | Shrunk) -> str:
     if each.keeps_running:
         return " if it is recreated; no drain stops it"
     return "" if each.workload.node else "; it is pending now"

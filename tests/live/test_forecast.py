@@ -349,6 +349,26 @@ def test_a_smaller_device_under_the_same_name(plan, before, mig, others, expecte
     found = plan({"p": pool("a", mig=mig)}, before("a"), *others, pod("x", "a"))
 
     assert of_pods(found, "smaller") == {"x": expected}
+    assert [each["name"] for each in found["smaller"]] == ["x"] * bool(expected)
+
+
+@pytest.mark.parametrize(
+    ("keys", "objects", "expected"),
+    [
+        pytest.param({"mig": "all-1g.10gb"}, [pod("x", None, {GPU: 4})], ("1g.10gb", True, False), id="pending"),
+        pytest.param({"timeSlicing": 4}, [pod("x", "a")], ("whole shared by 4", True, True), id="its own node"),
+        pytest.param({"mig": "all-1g.10gb"}, [whole("b"), pod("x", "b")], ("1g.10gb", False, True), id="another node"),
+        pytest.param({"mig": "all-1g.10gb"}, [whole("b"), small("c"), pod("x", "b")], None, id="nothing new"),
+        pytest.param({}, [small("c"), pod("x", "a"), pod("y")], None, id="no change"),
+    ],
+)
+def test_a_smaller_device_for_a_pod_that_is_not_drained(plan, keys, objects, expected):
+    found = plan({"p": pool("a", **keys)}, whole("a"), *objects)
+
+    told = [
+        (each["after"].removeprefix("A100-80GB "), each["certain"], each["keepsRunning"]) for each in found["smaller"]
+    ]
+    assert (told, found["pods"]) == ([expected] * bool(expected), [])
 
 
 def test_amds_taint_moves_pods_without_gpus_too(plan):
