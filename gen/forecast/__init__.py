@@ -17,7 +17,7 @@ from ..render import overlays
 from ..review.plan import compare
 from ..review.plan.changes import Outlook, Plan
 from ..wording import count, listing
-from . import changes, course, data, impact, remarks
+from . import changes, course, data, impact, pins, remarks
 from .course import Course
 from .devices import Catalogue
 from .impact import Impact
@@ -34,7 +34,8 @@ def forecast(cluster: Cluster, source: Source, title: str, now: datetime, templa
     state = compare.state(cluster, overlays.render([cluster], templates)[cluster.name])
     desired, catalogue = Desired.parse(state.files), Catalogue(cluster)
     seen = observing.observe(source, desired, now, as_synced=True)
-    snapshot = replace(seen.snapshot, pods=seen.snapshot.pods or dict.fromkeys(seen.snapshot.nodes, ()))
+    nodes = pins.restored(source, seen.snapshot.nodes)
+    snapshot = replace(seen.snapshot, nodes=nodes, pods=seen.snapshot.pods or dict.fromkeys(nodes, ()))
 
     decision = decide(desired, snapshot, now)
     ahead = course.of(desired, snapshot, decision, catalogue, now)
@@ -55,7 +56,7 @@ def forecast(cluster: Cluster, source: Source, title: str, now: datetime, templa
         capacity={cluster.name: shifts} if shifts else {},
         folder="",
         files=(),
-        notes=tuple(_notes(desired, seen, ahead, pods, is_live=source.is_live)),
+        notes=(*pins.notes(source, desired, ahead), *_notes(desired, seen, ahead, pods, is_live=source.is_live)),
         outlook=outlook,
     )
     is_unknown = PODS in seen.unread and ahead.before != ahead.after

@@ -182,6 +182,8 @@ class Dump:
     """All but the Nodes, by kind and by API group where that is stated. They are checked only when read."""
     other_gpus: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """For each node that offers none of the vendors' resources, those under which other device plugins offer GPUs."""
+    has_managed_fields: bool = False
+    """Whether the Nodes were saved with `--show-managed-fields`."""
 
     @classmethod
     def of(cls, manifests: Iterable[Field], searched: Iterable[str] = ()) -> Self:
@@ -206,6 +208,7 @@ class Dump:
             vm_devices={name: _vm_devices(each) for name, each in named.items() if signs.vm_workload(nodes[name])},
             manifests=by_kind,
             other_gpus={name: _other_gpus(each) for name, each in named.items() if not nodes[name].resources},
+            has_managed_fields=any(map(_managers, node_manifests)),
         )
 
     @property

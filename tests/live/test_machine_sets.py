@@ -239,3 +239,26 @@ def test_the_plan_against_a_cluster_drains_the_nodes_of_a_set(gpugen, write, syn
 
     assert plan["refusals"] == []
     assert [change["nodes"] for change in plan["changes"] if change["summary"].startswith("Drain")] == [["gpu-00001"]]
+
+
+@pytest.mark.parametrize(
+    ("pins", "has_machine", "has_managed_fields", "refusals", "is_noted"),
+    [
+        ({MIG: "all-disabled"}, True, False, ["MachinePinned"], False),
+        ({MIG: "all-disabled"}, False, False, [], True),
+        ({"team": "a"}, True, False, [], False),
+        ({"team": "a"}, False, True, [], False),
+    ],
+)
+def test_the_plan_from_a_dump_finds_a_pin_or_says_what_it_lacks(
+    gpugen, write, pins, has_machine, has_managed_fields, refusals, is_noted
+):
+    machine, node = born(machine_set("gpu", labels=pins), config="all-disabled")
+    node["metadata"]["managedFields"] = [{"manager": "kubelet"}] * has_managed_fields
+    inventory = "version: 1\npools: {p: {gpu: A100-80GB, gpusPerNode: 1, nodes: [gpu-00001], mig: all-1g.10gb}}"
+    write({"lab.yaml": inventory, "dump.json": dump(node, cluster_policy(), *[machine] * has_machine)})
+
+    plan = json.loads(gpugen("plan", "lab.yaml", "--from", "dump.json", "--format", "json").stdout)
+
+    assert [each["reason"] for each in plan["refusals"]] == refusals
+    assert any("--show-managed-fields" in note for note in plan["notes"]) == is_noted
