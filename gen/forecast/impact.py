@@ -85,12 +85,11 @@ class _Placing:
 
     def __init__(self, desired: Desired, seen: Observation, course: Course, catalogue: Catalogue) -> None:
         self._desired, self._seen, self._course = desired, seen, course
-        one_each = [
-            name for name, node in course.after.items() if catalogue.gives_one_each(node, desired.pool_of(node))
-        ]
+        pools = {name: desired.pool_of(node) for name, node in course.before.items()}
+        one_each = [name for name, node in course.after.items() if catalogue.gives_one_each(node, pools[name])]
         self._before, self._after = Room(course.before), Room(course.after, one_each)
-        self._old = Offers(desired, course.before, self._before, catalogue)
-        self._new = Offers(desired, course.after, self._after, catalogue)
+        self._old = Offers(course.before, pools, self._before, catalogue)
+        self._new = Offers(course.after, pools, self._after, catalogue)
         self._staying: list[Pod] = []
         self._seats: dict[str, Nodes] = {}
         """The places that each pending pod gains."""
@@ -104,6 +103,8 @@ class _Placing:
                 may_lose_place = stays and is_changed and not pod.is_tied_to_node
                 if may_lose_place and not self._after.suits(workload, name) and self._before.suits(workload, name):
                     self._unsuited.append(workload)
+                if not workload.requests:
+                    continue
                 if stays:
                     self._staying.append(pod)
                     self._after.take(workload, name)
@@ -155,9 +156,9 @@ class _Placing:
         """Yield the pods that no drain touches and that can get a smaller device, other than those named in `but`."""
         workloads = self._seen.workloads
         running = [(workloads[pod.uid], pod.is_tied_to_node) for pod in self._staying]
-        pending = [(each, False) for each in workloads.values() if not each.node]
+        pending = [(each, False) for each in workloads.values() if each.requests and not each.node]
         for workload, is_tied in (*running, *pending):
-            if not workload.requests or str(workload) in but:
+            if str(workload) in but:
                 continue
             places = self._after.only(workload.node) if is_tied else self._new.idle.places(workload)
             places = self._seats.get(str(workload), places)
@@ -178,11 +179,8 @@ class _Placing:
         if any(fate == "evicted" and uid in budgets for uid, fate in fates.items()):
             for pod in Evictions(self._seen, fates, self._before.copy(), self._after.copy()).blocked(drains):
                 if fates[pod.uid] == "evicted":
-                    name = budgets[pod.uid][0].name
-                    found[pod.uid] = (
-                        "blocked",
-                        f"disruption budget {name} is used up by pods that cannot start elsewhere",
-                    )
+                    budget = f"disruption budget {budgets[pod.uid][0].name}"
+                    found[pod.uid] = "blocked", f"{budget} is used up by pods that cannot start elsewhere"
         return found
 
     def _fate_now(self, pod: Pod, settings: Rollout) -> tuple[str, str | None]:

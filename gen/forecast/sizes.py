@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import cached_property
 from typing import NamedTuple
 
-from ..core.desired import Desired
+from ..core.desired import Pool
 from ..core.nodes import Node
 from ..live.observing.room import Nodes, Room
 from ..live.observing.workloads import Workload
@@ -21,13 +22,19 @@ class Shrinking(NamedTuple):
 class Offers:
     """The devices behind each resource name, before or after the rollout."""
 
-    def __init__(self, desired: Desired, nodes: Mapping[str, Node], room: Room, catalogue: Catalogue) -> None:
-        self.idle = room.idle()
+    def __init__(
+        self, nodes: Mapping[str, Node], pools: Mapping[str, Pool | None], room: Room, catalogue: Catalogue
+    ) -> None:
+        self.room = room
         self._nodes = defaultdict[str, dict[Device, Nodes]](lambda: defaultdict(int))
         for node in nodes.values():
             for resource in node.resources:
-                device = catalogue.device(node, resource, desired.pool_of(node))
+                device = catalogue.device(node, resource, pools[node.name])
                 self._nodes[resource][device] |= room.only(node.name)
+
+    @cached_property
+    def idle(self) -> Room:
+        return self.room.idle()
 
     def devices(self, resource: str, among: Nodes) -> list[Device]:
         return [device for device, nodes in self._nodes[resource].items() if nodes & among]
@@ -41,7 +48,7 @@ def shrinking(
     A pod that is drained, or whose own node shrinks, is compared with the device that it has. Any other is compared
     with every device that it could get today, so that only what the change brings about is reported.
     """
-    home = before.idle.only(workload.node) if workload.node else 0
+    home = before.room.only(workload.node) if workload.node else 0
     for resource in workload.requests:
         had, options = before.devices(resource, home), after.devices(resource, places)
         if not (is_drained or _smaller(after.devices(resource, home), had)):
