@@ -10,12 +10,13 @@ import time
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from ..core import drain, names, ownership, queue, records
+from ..core import names, ownership, records
 from ..core.decide import Decision
 from ..core.desired import Desired
 from ..core.documents import Json, annotations_of
 from ..core.nodes import Node
 from ..core.reasons import Reason, Refused, some
+from ..core.rollout import drain, queue
 from ..core.states import AT_REST
 from .api import Api, ApiError
 

@@ -53,7 +53,7 @@ class Context:
         return self.snapshot.objects.get(self.desired.operators[vendor])
 
     def settings(self, pool: Pool | None) -> Rollout:
-        return pool.rollout if pool else self.desired.rollout
+        return (pool or self.desired).rollout
 
     def withheld_strategy(self, pool: Pool | None) -> Reason | None:
         """Return why the strategy that the pool's resources depend on is not set yet, if it is not."""

@@ -5,14 +5,15 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from . import brakes, canary, holds, objects, obstacles, queue, refusals
+from . import brakes, objects, refusals
 from .actions import Action, EditNode, EditObject, Evict, Step
 from .context import Context
 from .desired import Desired
 from .history import History
 from .nodes import Node
 from .reasons import Reason, Refused, by_number, named
-from .rollout import NodeRollout
+from .rollout import canary, holds, obstacles, queue
+from .rollout.steps import NodeRollout
 from .snapshot import Snapshot
 from .states import AT_REST, NEEDS_A_PERSON, NodeStatus, Outcome, State
 from .vendors import CONFIG_FILES

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from . import adoption, machinesets, obstacles, strategy
+from . import adoption, machinesets, strategy
 from .context import Context
 from .documents import dig
 from .reasons import Reason, by_number, named, some
+from .rollout import obstacles
 from .vendors import NVIDIA, VENDORS
 
 

@@ -3,10 +3,10 @@
 import itertools
 from collections.abc import Container, Iterator, Mapping, Sequence
 
-from ..core import canary, queue
 from ..core.context import Context
 from ..core.nodes import Node
 from ..core.pods import Pod
+from ..core.rollout import canary, queue
 
 
 def of(context: Context, pods: Mapping[str, Sequence[Pod]], delayed: Container[str]) -> list[list[Node]]:

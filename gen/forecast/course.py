@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import NamedTuple
 
-from ..core import brakes, canary, drain, health, objects, queue, rollout, strategy
+from ..core import brakes, objects, strategy
 from ..core.actions import EditObject
 from ..core.context import Context
 from ..core.decide import Decision
@@ -15,6 +15,7 @@ from ..core.nodes import Node
 from ..core.pods import Pod
 from ..core.reasons import Reason, Refused
 from ..core.refs import Ref
+from ..core.rollout import canary, drain, health, queue, steps
 from ..core.snapshot import Snapshot
 from ..core.states import NodeStatus, State
 from ..core.targets import Target
@@ -98,7 +99,7 @@ def _stage(context: Context, decision: Decision, catalogue: Catalogue, course: C
 def _finished(context: Context, node: Node) -> Node:
     """Return the node as the agent leaves it if all goes well, with or without a drain."""
     target = context.targets[node.name]
-    return target.applied_to(rollout.uncordoned(node, target) if node.rollout else node)
+    return target.applied_to(steps.uncordoned(node, target) if node.rollout else node)
 
 
 def _failures(context: Context, decision: Decision, course: Course) -> Iterator[tuple[str, NodeStatus]]:

@@ -3,10 +3,10 @@
 from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
-from ..core import drain
 from ..core.desired import Desired, Rollout
 from ..core.nodes import Node
 from ..core.pods import Pod
+from ..core.rollout import drain
 from ..core.taints import Taint, untolerated
 from ..core.vendors import vendor_of
 from ..live.observing import Observation

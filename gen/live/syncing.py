@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from ..core import objects, obstacles, refusals
+from ..core import objects, refusals
 from ..core.context import Context
 from ..core.desired import Desired
 from ..core.documents import Json
 from ..core.reasons import Reason, Refused
 from ..core.refs import Ref
+from ..core.rollout import obstacles
 from ..core.snapshot import Snapshot
 from ..core.targets import Target
 from . import observing

@@ -8,12 +8,12 @@ from datetime import datetime
 from typing import NamedTuple
 
 from .. import hosts, schedule, versions
-from ..core import drain
 from ..core.decide import Decision, decide
 from ..core.desired import Desired, Pool
 from ..core.nodes import Node
 from ..core.reasons import Reason
 from ..core.refs import Ref
+from ..core.rollout import drain
 from ..core.snapshot import Snapshot
 from ..core.states import NodeStatus, State
 from ..core.taints import untolerated

@@ -790,12 +790,13 @@ data:
     from collections.abc import Sequence
     from datetime import UTC, datetime
 
-    from ..core import drain, names, ownership, queue, records
+    from ..core import names, ownership, records
     from ..core.decide import Decision
     from ..core.desired import Desired
     from ..core.documents import Json, annotations_of
     from ..core.nodes import Node
     from ..core.reasons import Reason, Refused, some
+    from ..core.rollout import drain, queue
     from ..core.states import AT_REST
     from .api import Api, ApiError
 
@@ -1833,96 +1834,6 @@ data:
             if reason and not windows.ever_meet([*{tuple(each.windows) for each in settings}], self._now):
                 reason = NO_COMMON_WINDOW
             return Withheld(fields, reason) if reason else None
-  "canary.py": |
-    """The canary: a pool's first nodes take a change, and the rest wait until it has soaked.
-
-    Those nodes carry a record until their pool has no drain left.
-    """
-
-    import contextlib
-    from datetime import datetime, timedelta
-
-    from . import names
-    from .context import Context
-    from .desired import Pool
-    from .node_records import Canary
-    from .nodes import Node
-    from .reasons import Reason, by_number, some
-
-
-    def finished(context: Context, pool: Pool) -> list[Node]:
-        """Return the pool's canaries that have its present setup."""
-        done = (node for node in context.members[pool] if node.canary and node.name not in context.changing[pool])
-        return [node for node in done if node.canary and node.canary.setup == _setup(pool)]
-
-
-    def record_for(context: Context, node: Node) -> Canary | None:
-        """Return the record of a node that finishes its rollout now, if it is a canary for others."""
-        pool = context.targets[node.name].pool
-        if not (pool and len(context.changing[pool]) > 1):
-            return None
-        return Canary(_setup(pool), context.now) if len(finished(context, pool)) < _wanted(context, pool) else None
-
-
-    def room(context: Context, pool: Pool) -> int | None:
-        """Return how many more canaries may start. None if all have finished or the pool needs none."""
-        lacking = _wanted(context, pool) - len(finished(context, pool))
-        if lacking <= 0:
-            return None
-        started = sum(1 for node in context.changing[pool].values() if node.rollout)
-        return max(0, lacking - started)
-
-
-    def surplus(context: Context, pool: Pool) -> set[str]:
-        """Return the nodes in a rollout beyond the canaries that the pool lacks, as after a second commit."""
-        lacking = _wanted(context, pool) - len(finished(context, pool))
-        records = {name: node.rollout for name, node in context.changing[pool].items() if node.rollout}
-        furthest_first = sorted(records, key=lambda name: (records[name].is_unchanged, records[name].since, name))
-        return set(furthest_first[lacking:]) if lacking > 0 else set()
-
-
-    def soaking_since(context: Context, pool: Pool) -> datetime | None:
-        """Return when the pool's last canary finished, if the rest still have to wait."""
-        times = [node.canary.at for node in finished(context, pool) if node.canary] if pool.rollout.canary_nodes else []
-        if not times or len(times) < pool.rollout.canary_nodes:
-            return None
-        if pool.rollout.soak is not None:
-            return max(times) if context.seconds_since(max(times)) < pool.rollout.soak else None
-        with contextlib.suppress(ValueError, TypeError):  # a time that is absent or mistyped ends no soak
-            if datetime.fromisoformat(context.brakes.annotations.get(names.RESUMED_ANNOTATION, "")) >= max(times):
-                return None
-        return max(times)
-
-
-    def soak_end(context: Context, pool: Pool) -> datetime | None:
-        """Return when the pool's soak ends, if it is in a timed one."""
-        since, seconds = soaking_since(context, pool), pool.rollout.soak
-        return since + timedelta(seconds=seconds) if since and seconds is not None else None
-
-
-    def soak(context: Context, pool: Pool) -> Reason | None:
-        """Return the reason for the rest of the pool to wait, while its canaries soak."""
-        if not soaking_since(context, pool):
-            return None
-        nodes, end = [node.name for node in finished(context, pool)], soak_end(context, pool)
-        subject = f"{by_number(nodes, 'canary', 'canaries')} {some(nodes)}"
-        until = f"{end:%Y-%m-%d %H:%M %Z}" if end else "`gpugen resume`"
-        return Reason("Soaking", f"waiting for the {subject} to soak, until {until}")
-
-
-    def _wanted(context: Context, pool: Pool) -> int:
-        """Return how many canaries the pool needs. Nodes that only join a pool that is already set up need none."""
-        if not pool.rollout.canary_nodes or finished(context, pool):
-            return pool.rollout.canary_nodes
-        earlier = (n for n in context.members[pool] if n.labels.get(names.POOL_LABEL) == pool.name and not n.rollout)
-        are_changing = [node.name in context.changing[pool] for node in earlier]
-        return 0 if are_changing and not any(are_changing) else pool.rollout.canary_nodes
-
-
-    def _setup(pool: Pool) -> str:
-        """Return the pool's setup as a canary's record stores it."""
-        layout, mps, taints = pool.setup
-        return ",".join([layout or "", mps or "", *sorted(str(taint) for taint in taints if taint.evicts)])
   "configs.py": |
     """The MIG, sharing and DCM ConfigMaps. Argo CD creates them empty, and the agent fills them.
 
@@ -2195,7 +2106,7 @@ data:
             return self.snapshot.objects.get(self.desired.operators[vendor])
 
         def settings(self, pool: Pool | None) -> Rollout:
-            return pool.rollout if pool else self.desired.rollout
+            return (pool or self.desired).rollout
 
         def withheld_strategy(self, pool: Pool | None) -> Reason | None:
             """Return why the strategy that the pool's resources depend on is not set yet, if it is not."""
@@ -2220,14 +2131,15 @@ data:
     from datetime import datetime, timedelta
     from typing import NamedTuple
 
-    from . import brakes, canary, holds, objects, obstacles, queue, refusals
+    from . import brakes, objects, refusals
     from .actions import Action, EditNode, EditObject, Evict, Step
     from .context import Context
     from .desired import Desired
     from .history import History
     from .nodes import Node
     from .reasons import Reason, Refused, by_number, named
-    from .rollout import NodeRollout
+    from .rollout import canary, holds, obstacles, queue
+    from .rollout.steps import NodeRollout
     from .snapshot import Snapshot
     from .states import AT_REST, NEEDS_A_PERSON, NodeStatus, Outcome, State
     from .vendors import CONFIG_FILES
@@ -2897,99 +2809,6 @@ data:
                     kind = "dynamic"
                 found[node] = max(kind, found.get(node, kind), key=_KINDS.index)
         return found
-  "drain.py": |
-    """Finds the pods that a change would harm, and evicts them."""
-
-    from collections.abc import Sequence
-
-    from .actions import Evict
-    from .context import Context
-    from .desired import Rollout
-    from .pods import Pod
-    from .reasons import Reason, by_number, named, some
-    from .targets import Target
-
-    _RETRY_SECONDS = 5
-    _TRIAL_SECONDS = 60
-    """How long the answer to a dry-run eviction stays valid."""
-    _KILL_SECONDS = 60
-    """How long a kubelet may need beyond a pod's grace period."""
-
-
-    def in_the_way(target: Target, pods: Sequence[Pod]) -> list[Pod]:
-        """Return the pods that must be gone first. A NoExecute taint ignores disruption budgets, and hits CPU pods too."""
-        change = target.change
-        takes_gpus = change.repartitions or change.reshares or bool(stale_drivers(target, pods))
-        taints = [*change.evicting, *filter(None, [target.repartition_taint])]
-
-        def is_hit(pod: Pod) -> bool:
-            if target.vendor.name in pod.gpu_vendors:
-                return takes_gpus or not pod.tolerates(taints)
-            return not (pod.is_tied_to_node or pod.tolerates(taints))
-
-        return list(filter(is_hit, pods))
-
-
-    def stale_drivers(target: Target, pods: Sequence[Pod]) -> list[Pod]:
-        """Return the driver pods from before their toleration. The taint would stop them, so they are replaced first."""
-        return [pod for pod in pods if pod.is_driver and not pod.tolerates(target.change.evicting)]
-
-
-    def movable(settings: Rollout, pods: Sequence[Pod]) -> list[Pod]:
-        """Return those of the pods that the agent evicts. It waits for the others."""
-        awaited = [pod for pod in pods if settings.wait_for and settings.wait_for.items() <= pod.labels.items()]
-        return [pod for pod in pods if settings.evicts and not pod.is_tied_to_node and pod not in awaited]
-
-
-    def are_about_to_go(context: Context, target: Target, pods: Sequence[Pod]) -> bool:
-        """Return whether each pod is within its grace period, or is yet to be evicted. A drain does not time out then."""
-        unasked = [
-            pod for pod in movable(context.settings(target.governed_by), pods) if pod.uid not in context.snapshot.evictions
-        ]
-        now = context.now.timestamp()
-        return all(now < pod.grace_ends + _KILL_SECONDS if pod.is_terminating else pod in unasked for pod in pods)
-
-
-    def described(context: Context, pods: Sequence[Pod]) -> Reason:
-        """Return a reason that names the pods in the way, and says why any of them cannot be evicted."""
-        code, phrases = "PodsRunning", []
-        for pod in pods:
-            answer = context.snapshot.evictions.get(pod.uid)
-            if pod.is_tied_to_node:
-                code, note = "PodUnevictable", " (a DaemonSet's or a static pod, which eviction cannot move)"
-            elif answer and answer.refusal and not pod.is_terminating:
-                code, note = "EvictionRefused", f" (not evicted: {answer.refusal})"
-            else:
-                note = ""
-            phrases.append(f"{pod}{note}")
-        return Reason(code, named("pod", phrases))
-
-
-    def cordon_ignored(pods: Sequence[Pod]) -> Reason:
-        """Return a reason that names the workloads whose pods tolerate the cordon."""
-        workloads = sorted({f"{pod.owner} in namespace {pod.namespace}" if pod.owner else f"pod {pod}" for pod in pods})
-        problem = by_number(workloads, "tolerates the cordon, so its pods", "tolerate the cordon, so their pods")
-        cure = f"Narrow that toleration, or stop the {by_number(workloads, 'workload', 'workloads')}."
-        return Reason("CordonIgnored", f"{some(workloads)} {problem} come back when evicted. {cure}")
-
-
-    def evictions(context: Context, pods: Sequence[Pod]) -> list[Evict]:
-        """Return an eviction for each pod that is not terminating, unless one was refused a moment ago."""
-
-        def is_due(pod: Pod) -> bool:
-            answer = context.snapshot.evictions.get(pod.uid)
-            return not (answer and answer.refusal and context.seconds_since(answer.at) < _RETRY_SECONDS)
-
-        return [Evict(pod) for pod in pods if not pod.is_terminating and is_due(pod)]
-
-
-    def trials(context: Context, pods: Sequence[Pod]) -> list[Evict] | None:
-        """Return the dry-run evictions still needed to show that all these pods can be evicted. None if one cannot."""
-        answers = {pod.uid: context.snapshot.evictions.get(pod.uid) for pod in pods}
-        recent = {uid: each for uid, each in answers.items() if each and context.seconds_since(each.at) < _TRIAL_SECONDS}
-        if any(pod.is_terminating for pod in pods) or any(answer.refusal for answer in recent.values()):
-            return None
-        return [Evict(pod, is_trial=True) for pod in pods if pod.uid not in recent]
   "entries.py": |
     """The two ways in which an operator's ConfigMap holds named configs."""
 
@@ -3175,98 +2994,6 @@ data:
         if is_said_whole and pool.shape and names.NVIDIA_GPU in pool.devices:
             return False
         return node.shape(pool.vendor) in (None, re.split(r"[+-]", pool.shape or "")[0])
-  "health.py": |
-    """Checks that a node with all its labels also offers its pool's resources. Only then is it up to date."""
-
-    from collections.abc import Sequence
-
-    from . import drain, evidence
-    from .actions import Evict
-    from .context import Context
-    from .desired import Pool
-    from .nodes import Node
-    from .obstacles import NOT_READY, waiting_for
-    from .reasons import Reason
-    from .states import NodeStatus, Outcome, State
-    from .targets import Target
-    from .vendors import MIG, SHARING
-
-    _STARTING_SECONDS = 1800
-    """How long a new node may take to get its driver, and offer any GPU, or those of the layout that it was born with."""
-    _SETTLING_SECONDS = 30
-    """The least time that operators get after one of the agent's edits. `configDelay` may give them more."""
-
-
-    def outcome_of(context: Context, node: Node, target: Target) -> Outcome:
-        pool = target.pool
-        if pool and node.is_down:
-            return _waiting(target, waiting_for(NOT_READY))
-        if not (pool and (fault := _fault(context, node, target, pool))):
-            return Outcome(NodeStatus(State.UP_TO_DATE, target), is_moving=False)
-        if held := context.withheld_strategy(pool) or (node.maintenance and waiting_for(node.maintenance)):
-            return _waiting(target, held)
-        settling = NodeStatus(State.VERIFYING, target, Reason("Settling", f"waiting for its operator: {fault.message}"))
-        if _is_new(context, node) and (not node.resources or (pool.machine_sets and fault.code == "ResourcesMissing")):
-            return Outcome(settling, is_moving=_is_settling(context, pool) and bool(node.labels.get(SHARING.label)))
-        if fault.code == "OperatorFailed" and (restart := _restart_for_late_config(context, node, pool)):
-            return Outcome(settling, restart)
-        if _is_settling(context, pool):
-            return Outcome(settling)
-        cure = "`gpugen verify` says more. List a node that is under repair in its pool's `outOfService`."
-        return Outcome(NodeStatus(State.FAILED, target, fault._replace(message=f"{fault.message}. {cure}")), (), False)
-
-
-    def is_in_doubt(context: Context, node: Node, pool: Pool) -> bool:
-        """Return whether the node is down or lacks its pool's devices, and is neither starting nor in maintenance."""
-        if node.maintenance or (_is_new(context, node) and (pool.machine_sets or not node.resources)):
-            return False
-        is_explained = context.withheld_strategy(pool) or _offers_otherwise(context, node, pool)
-        return node.is_down or not (evidence.agrees(node, pool) or is_explained)
-
-
-    def _is_new(context: Context, node: Node) -> bool:
-        return bool(node.created and context.seconds_since(node.created) < _STARTING_SECONDS)
-
-
-    def _offers_otherwise(context: Context, node: Node, pool: Pool) -> bool:
-        """Return whether its whole GPUs go to DRA claims or virtual machines. They are then no resource of the node."""
-        is_passed_on = context.snapshot.dra.get(node.name) == "whole" or node.vm_workload
-        return bool(pool.whole and not pool.sharing and is_passed_on)
-
-
-    def _waiting(target: Target, reason: Reason) -> Outcome:
-        return Outcome(NodeStatus(State.VERIFYING, target, reason), is_moving=False)
-
-
-    def _fault(context: Context, node: Node, target: Target, pool: Pool) -> Reason | None:
-        if pool.vendor.layouts.label in target.labels and node.verdict(pool.vendor) == "failed":
-            return Reason("OperatorFailed", f"its {pool.vendor.layouts.reader} pod reports a failure")
-        if evidence.offers(node, pool, is_shared_by_gpugen=SHARING.label in target.labels):
-            return None
-        if _offers_otherwise(context, node, pool):
-            return None
-        return Reason("ResourcesMissing", f"it should offer {evidence.compared(node, pool)}")
-
-
-    def _is_settling(context: Context, pool: Pool) -> bool:
-        """Return whether the operator's object is about to be edited, or the agent has edited anything a moment ago."""
-        operator, edited = context.operator(pool.vendor), context.history.edited
-        patience = max(_SETTLING_SECONDS, context.desired.rollout.config_delay)
-        patch = context.desired.operator_patch(pool.vendor)
-        is_due = operator and patch.missing(operator) and pool.vendor not in context.withheld
-        return bool(is_due or (edited and context.seconds_since(edited) < patience))
-
-
-    def _restart_for_late_config(context: Context, node: Node, pool: Pool) -> Sequence[Evict]:
-        """Return the eviction of a mig-manager that failed only because gpugen's file was still empty.
-
-        That is safe only if the GPUs have the layout already.
-        """
-        configs = context.configs[MIG]
-        if not (pool.vendor.layouts is MIG and configs.was_in_use and pool.evident and evidence.agrees(node, pool)):
-            return ()
-        added = configs.added_at.get(pool.layout or "", 0)
-        return drain.evictions(context, [pod for pod in context.pods_on(node) if pod.reads(MIG) and pod.started < added])
   "history.py": |
     """What one decision hands to the next about the cluster as a whole. The agent keeps it on the Lease `gpugen-status`."""
 
@@ -3309,92 +3036,6 @@ data:
             passed = (now - self.counted).total_seconds() if self.counted and is_allowed else 0
             stuck = self.stuck + passed if work == self.work else 0
             return History(now if edits else self.edited, work, stuck, now if is_allowed else None)
-  "holds.py": |
-    """Stops drains under a refusal, a brake, a soak or a failure, and uncordons the nodes that were only draining."""
-
-    from collections.abc import Mapping
-
-    from . import canary, health
-    from .actions import EditNode
-    from .context import Context
-    from .desired import Pool
-    from .node_records import Phase
-    from .reasons import Reason, by_number, named, some
-    from .rollout import NodeRollout
-    from .states import Outcome, State
-
-    _REFUSED = Reason("Refused", "the desired state is refused")
-    _CANARY_FIRST = Reason("AwaitingTurn", "its pool's canary goes first")
-
-
-    def under_refusal(rollouts: Mapping[str, NodeRollout], outcomes: Mapping[str, Outcome]) -> dict[str, Outcome]:
-        """Return the outcomes with no action left but the uncordoning of nodes that are unchanged."""
-        held = {}
-        for name, (status, _, _) in outcomes.items():
-            if name in rollouts and rollouts[name].is_unchanged:
-                held[name] = outcomes[name] if status.state is State.BLOCKED else rollouts[name].abandon(_REFUSED)
-            else:
-                is_held = status.state in (State.UPDATING, State.QUEUED)
-                held[name] = Outcome(status._replace(reason=_REFUSED) if is_held else status, is_moving=False)
-        return held
-
-
-    def applied(
-        context: Context, rollouts: Mapping[str, NodeRollout], outcomes: Mapping[str, Outcome]
-    ) -> dict[str, Outcome]:
-        """Return the outcomes under each pool's brakes. Harmless edits go on, and a relabelled node finishes."""
-        held = dict(outcomes)
-        for pool, nodes in context.changing.items():
-            if not nodes:
-                continue
-            brake, unready = _brake(context, pool, outcomes), _unready_pool(context, pool, outcomes)
-            surplus = canary.surplus(context, pool) if pool else ()
-            for name in nodes:
-                status, actions, _ = outcomes[name]
-                reason = brake or context.withheld_strategy(context.targets[name].pool)
-                may_stop = name in rollouts and rollouts[name].is_unchanged and status.state is not State.BLOCKED
-                if may_stop and (reason or name in surplus):
-                    held[name] = rollouts[name].interrupt(reason or _CANARY_FIRST)
-                elif (reason := reason or unready) and status.state in (State.QUEUED, State.DEFERRED):
-                    if status.state is State.DEFERRED:
-                        earlier = f"an earlier drain timed out waiting for {named('pod', status.pods)}"
-                        reason = reason._replace(message=f"{reason.message}; {earlier}")
-                    edits = [action for action in actions if isinstance(action, EditNode)]
-                    held[name] = Outcome(status._replace(reason=reason), edits, is_moving=False)
-        return held
-
-
-    def _brake(context: Context, pool: Pool | None, outcomes: Mapping[str, Outcome]) -> Reason | None:
-        """Return why none of the pool's nodes may be drained."""
-        if not pool:
-            return context.brakes.on(context.desired.rollout)
-        failed = [
-            node.name
-            for node in context.members[pool]
-            if outcomes[node.name].status.state is State.FAILED or (node.rollout and node.rollout.phase is Phase.FAILED)
-        ]
-        if failed:
-            cause = f"{some(failed)} {by_number(failed, 'has', 'have')} failed"
-            return Reason("Halted", f"waiting for its pool to recover, as {cause}")
-        return context.brakes.on(pool.rollout) or canary.soak(context, pool)
-
-
-    def _unready_pool(context: Context, pool: Pool | None, outcomes: Mapping[str, Outcome]) -> Reason | None:
-        """Return a reason to start no further drain if a node that has the pool's setup is down or lacks GPUs.
-
-        The change may be the cause. Drains that have begun go on.
-        """
-        if not pool:
-            return None
-        unready = [
-            node.name
-            for node in context.members[pool]
-            if node.name not in context.changing[pool]
-            and outcomes[node.name].status.state in (State.UPDATING, State.VERIFYING)
-            and health.is_in_doubt(context, node, pool)
-        ]
-        message = f"waiting for {named('node', unready)} to be Ready and offer the pool's GPUs"
-        return Reason("PoolNotReady", message) if unready else None
   "machines.py": |
     """OpenShift's Machines. A MachineSet copies its template into each new Machine, which copies it onto its Node.
 
@@ -4259,162 +3900,6 @@ data:
             return None
         reason = Reason("ObjectEdited", patch.described(obj) or "undoing edits that the inventory no longer asks for")
         return EditObject(patch.ref, obj, after, reason)
-  "obstacles.py": |
-    """Finds what keeps a node from its target: something that a person must correct, or something to wait for."""
-
-    from . import dra, evidence, machinesets, names
-    from .context import Context
-    from .desired import Pool
-    from .documents import dig
-    from .nodes import Node
-    from .reasons import Reason
-    from .taints import NVIDIA_TAINT, Taint
-    from .targets import Target
-    from .vendors import AMD, DRIVERS, MIG, NVIDIA, SHARING
-
-    NOT_READY = Reason("NodeNotReady", "its kubelet to be Ready")
-
-
-    def blocked(context: Context, node: Node, target: Target) -> Reason | None:
-        """Return what a person has to correct before the node is touched."""
-        if denials := context.snapshot.denials.get(node.name):
-            return Reason("WriteDenied", f"{denials[0]}. Have the webhook, policy or controller accept the agent's edit.")
-        if reason := machinesets.obstacle(context, node, target):
-            return reason
-        if not (pool := target.pool):
-            return None
-        if len(pools := context.desired.pools_with(node)) > 1:
-            return Reason("TwoPools", f"it matches pools {pools[0].name} and {pools[1].name}. Make their members differ.")
-        if pool.vendor is AMD and pool.layout and not target.labels.get(AMD.layouts.label):
-            cure = "State the pool's `partition`, SPX/NPS1 to undo it."
-            if evidence.shows_division(node, pool):
-                return Reason("PartitionUnstated", f"it is partitioned, and pool {pool.name} is not. {cure}")
-        if reason := _unsupported(context, node, target, pool):
-            return reason
-        if layout := target.new_name(node, MIG):
-            if target.change.repartitions and (mismatch := evidence.wrong_hardware(node, pool)):
-                return Reason("WrongHardware", mismatch)
-            if (configs := context.configs[MIG]).foreign and configs.foreign_file_lacks(layout, pool.pci_ids):
-                cure = "Add it there."
-                if configs.foreign.name in MIG.built_in:
-                    cure = f"Upgrade the operator, or list {layout} under the model's `stockGaps` in `catalog`."
-                message = f"the operator reads {configs.foreign}, which has no config {layout} for {pool.gpu}."
-                return Reason("LayoutUndefined", f"{message} {cure}")
-        return untolerated_taint(context, node, target) or _stopped_by_repartitioning(context, node, target)
-
-
-    def _unsupported(context: Context, node: Node, target: Target, pool: Pool) -> Reason | None:
-        """Return why the agent could not set or verify the layout or MPS change that the node is due, if it could not."""
-        served, is_changed = context.snapshot.dra.get(node.name), target.change.repartitions or target.change.reshares
-        if not (is_changed or (served in ("divided", "dynamic") and target.new_name(node, pool.vendor.layouts))):
-            return None
-        is_plugin_off = dig(context.operator(pool.vendor), *pool.vendor.plugin_switch) is False or (
-            node.labels.get(names.PLUGIN_LABEL) == "false"
-        )
-        if pool.vendor is NVIDIA and context.snapshot.objects.get(dra.GPU_CLUSTER):
-            cause = "the operator runs as a GPUCluster, which has no mig-manager or device plugin"
-        elif served == "dynamic":
-            cause = "its DRA driver divides the GPUs on demand, and would destroy any other layout"
-        elif served:
-            cause = "a DRA driver offers its GPUs, and would not notice a change"
-        elif node.vm_workload and names.WORKLOAD_LABEL not in (*target.labels, *node.owned.labels):
-            cause = f"its GPUs go to virtual machines ({node.vm_workload})"
-        elif is_plugin_off and not node.resources_of(pool.vendor):
-            cause = "its device plugin is turned off, so nothing would show the result"
-        else:
-            return None
-        cure = "Describe the layout that it has, or take it out of its pool."
-        return Reason("LayoutUnsupported", f"gpugen cannot change its layout, as {cause}. {cure}")
-
-
-    def _stopped_by_repartitioning(context: Context, node: Node, target: Target) -> Reason | None:
-        """Return a reason if the vendor's taint would stop a pod that repartitioning needs.
-
-        OpenShift's own pods are left out, as AMD's procedure for OpenShift changes none of them.
-        """
-        if not (taint := target.repartition_taint):
-            return None
-        for pod in context.pods_on(node):
-            is_vital = (pod.is_nfd or pod.is_network_plugin) and not pod.namespace.startswith("openshift-")
-            if is_vital and not (pod.is_terminating or pod.tolerates([taint])):
-                message = f"repartitioning needs the taint {taint}, which would stop its pod of {pod.owner}"
-                return Reason("TaintUntolerated", f"{message} in {pod.namespace}. Add the toleration there first.")
-        return None
-
-
-    def untolerated_taint(context: Context, node: Node, target: Target) -> Reason | None:
-        """Return a reason if a new taint would keep off a pod that the GPUs need, and gpugen cannot prevent it."""
-        drivers = dig(context.snapshot.objects.get(DRIVERS), "items") or () if target.vendor is NVIDIA else ()
-        for taint in target.new_taints(node):
-            for driver in drivers:
-                selects = (dig(driver, "spec", "nodeSelector") or {}).items() <= node.labels.items()
-                if selects and not taint.tolerated_by(
-                    [NVIDIA_TAINT.toleration, *(dig(driver, "spec", "tolerations") or ())]
-                ):
-                    message = f"NVIDIADriver {driver['metadata']['name']} does not tolerate {taint}."
-                    return Reason("TaintUntolerated", f"{message} Add the toleration to its spec.tolerations first.")
-            for pod in context.pods_on(node):
-                if pod.is_terminating or pod.tolerates([taint]):
-                    continue
-                if pod.is_nfd:  # without its labels, the operator removes its whole stack from the node
-                    return Reason(
-                        "TaintUntolerated",
-                        f"Node Feature Discovery's pod {pod} does not tolerate {taint}. Add the toleration to NFD's "
-                        "workers first: spec.operand.workerTolerations of the NodeFeatureDiscovery on OpenShift, or the "
-                        "Helm value node-feature-discovery.worker.tolerations.",
-                    )
-                if pod.is_driver and dig(context.operator(NVIDIA), "spec", "driver", "useNvidiaDriverCRD"):
-                    return Reason(
-                        "TaintUntolerated",
-                        f"driver pod {pod} does not tolerate {taint}. Add the toleration to spec.tolerations of its "
-                        "NVIDIADriver first, and let the operator replace the pod.",
-                    )
-        return None
-
-
-    def withheld(context: Context, node: Node, target: Target) -> Reason | None:
-        """Return why a toleration or a strategy that the node's target needs is not in its operator's object yet."""
-        if withheld_taints(context, node, target):
-            return context.withheld[target.vendor].reason
-        return context.withheld_strategy(target.pool) if target.new_name(node, SHARING) else None
-
-
-    def withheld_taints(context: Context, node: Node, target: Target) -> set[Taint]:
-        """Return the node's new taints whose tolerations wait for a brake."""
-        fields = held.fields if (held := context.withheld.get(target.vendor)) else ()
-        untolerated = {taint for field in fields for taint in field.untolerated(context.operator(target.vendor) or {})}
-        return untolerated & set(target.new_taints(node))
-
-
-    def awaited(context: Context, node: Node, target: Target) -> Reason | None:
-        """Return what the node waits for, apart from its turn and from being empty."""
-        if target.change and node.maintenance:
-            return node.maintenance
-        if target.change and node.is_down:
-            return NOT_READY
-        if (taint := target.repartition_taint) in node.taints and not (node.progress and node.progress.tainted):
-            return Reason("ForeignTaint", f"whoever set the taint {taint} to remove it")
-        # The agent's own edits to the operator restart its device plugins. Meanwhile the node's layout is unknown.
-        is_undecided = (
-            target.new_name(node, target.vendor.layouts) and target.pool and evidence.is_undecided(node, target.pool)
-        )
-        if is_undecided and node.name not in context.snapshot.dra and any(pod.gpu_vendors for pod in context.pods_on(node)):
-            return Reason("LayoutUnknown", "its device plugin to offer GPUs again, which may show that it needs no drain")
-        for file, configs in context.configs.items():
-            name = configs.is_in_use and target.new_name(node, file)
-            if name and (unseen := configs.unseen(name, context.pods_on(node), context.now)):
-                return unseen
-        for taint in target.new_taints(node):
-            for pod in context.pods_on(node):
-                # The operator does not replace a driver pod by itself. The drain sees to that, where it matters.
-                is_operand = pod.operand_of is target.vendor and not (pod.is_driver or pod.is_nfd or pod.is_terminating)
-                if is_operand and not pod.tolerates([taint]):
-                    return Reason("OperandStale", f"pod {pod} to be replaced by one that tolerates {taint}")
-        return None
-
-
-    def waiting_for(what: Reason) -> Reason:
-        return what._replace(message=f"waiting for {what.message}")
   "ownership.py": |
     """Sets a node's labels and taints, and records their earlier values, so that only the agent's own edits are undone."""
 
@@ -4774,152 +4259,6 @@ data:
         entries = [*pod["spec"].get("resourceClaims", ()), *status.get("resourceClaimStatuses", ())]
         names = (entry.get("resourceClaimName") for entry in (*entries, status.get("extendedResourceClaimStatus", {})))
         return {(pod["metadata"]["namespace"], name) for name in names if name}
-  "queue.py": |
-    """The nodes that are not in a rollout: harmless edits are made at once, and drains start a few at a time."""
-
-    from collections.abc import Iterable, Iterator, Mapping, Sequence
-    from dataclasses import replace
-
-    from . import canary, disruption, drain, health, obstacles, ownership, rollout
-    from .actions import Action, EditNode
-    from .context import Context
-    from .desired import Pool
-    from .disruption import Change
-    from .nodes import Node
-    from .obstacles import waiting_for
-    from .pods import Pod
-    from .reasons import Reason, by_number, named, some
-    from .states import NodeStatus, Outcome, State
-    from .taints import DEFERRED_TAINT
-    from .targets import Target
-
-    TURN = Reason("AwaitingTurn", "waiting for its turn")
-    _HEAD_START_SECONDS = 120
-    """For how long busy nodes let an idle one go first, while its operator's pods are still being replaced."""
-
-
-    def outcome_of(context: Context, node: Node) -> Outcome:
-        """Decide for one node that is not in a rollout. `with_drains_started` then starts the drains."""
-        target = context.targets[node.name]
-        if blocked := obstacles.blocked(context, node, target):
-            return Outcome(NodeStatus(State.BLOCKED, target, blocked), is_moving=False)
-        if target.change:
-            return _awaiting_drain(context, node, target)
-        after = target.applied_to(node)
-        if node.canary and not (target.pool and context.changing[target.pool]):
-            after = replace(after, canary=None)
-        if after == node or (after.canary == node.canary and target.is_met_since_birth(node)):
-            return health.outcome_of(context, node, target)
-        if held := obstacles.withheld(context, node, target):
-            return Outcome(NodeStatus(State.UPDATING, target, held), _harmless_edit(context, node, target), is_moving=False)
-        if awaited := obstacles.awaited(context, node, target):
-            return Outcome(NodeStatus(State.UPDATING, target, waiting_for(awaited)))
-        return Outcome(NodeStatus(State.UPDATING, target), [_edit(node, after)])
-
-
-    def budgets(context: Context) -> Iterator[tuple[int, list[Node]]]:
-        """Yield each budget's `maxUnavailable` as a number, with the nodes that count against it."""
-        shared: list[Node] = []
-        for pool in context.desired.pools:
-            if not pool.rollout.has_own_budget:
-                shared += context.members[pool]
-        # Nodes that have left their pools count against the cluster's budget, but not towards its percentage.
-        limit = disruption.batch_size(context.desired.rollout.max_unavailable, len(shared))
-        yield limit, [*shared, *context.changing[None].values()]
-        for pool in context.desired.pools:
-            if pool.rollout.has_own_budget:
-                yield disruption.batch_size(pool.rollout.max_unavailable, len(context.members[pool])), context.members[pool]
-
-
-    def with_drains_started(context: Context, outcomes: Mapping[str, Outcome]) -> dict[str, Outcome]:
-        """Return the outcomes with a cordon for as many queued nodes as each budget allows."""
-        decided = dict(outcomes)
-        canaries = {pool: canary.room(context, pool) for pool in context.desired.pools}
-        for limit, nodes in budgets(context):
-            ready, room = _ready(context, nodes, outcomes), limit - sum(map(is_unavailable, nodes))
-            # A node that another controller is working on, or that needs a person, may stay unavailable for long.
-            stuck = [node for node in filter(is_unavailable, nodes) if not (node.rollout and outcomes[node.name].is_moving)]
-            if ready and len(stuck) >= limit:
-                cause = f"{some([node.name for node in stuck])} {by_number(stuck, 'is', 'are')} unavailable"
-                reason = Reason("BudgetTaken", f"waiting for its turn, as {cause}")
-                waiting = [node for node in nodes if outcomes[node.name].status.reason == TURN]
-                is_moving = any(node.is_out_for_maintenance and not node.has_failed_maintenance for node in stuck)
-                decided |= {node.name: outcomes[node.name].held(reason, is_moving=is_moving) for node in waiting}
-            for node in admitted(context, ready, room, canaries):
-                if not outcomes[node.name].actions:  # otherwise its harmless edit comes first, and its slot is kept
-                    step = rollout.start(context, node, context.targets[node.name])
-                    decided[node.name] = outcomes[node.name]._replace(actions=[step])
-        return decided
-
-
-    def admitted(context: Context, ready: Iterable[Node], room: int, canaries: dict[Pool, int | None]) -> Iterator[Node]:
-        """Yield the nodes that may start, up to `room`. Each canary among them is subtracted from `canaries`."""
-        for node in ready:
-            if room <= 0:
-                return
-            pool = context.targets[node.name].pool
-            if (lacking := canaries[pool] if pool else None) != 0:
-                room -= 1
-                if pool and lacking:
-                    canaries[pool] = lacking - 1
-                yield node
-
-
-    def is_unavailable(node: Node) -> bool:
-        """Return whether the node counts against `maxUnavailable`."""
-        return bool(node.rollout) or node.is_out_for_maintenance
-
-
-    def sort_key(node: Node, pods: Sequence[Pod]) -> tuple[int, int, str]:
-        """Return what the queue is sorted by: the idlest node comes first, and `gpu-2` before `gpu-10`."""
-        return len(pods), len(node.name), node.name
-
-
-    def _ready(context: Context, nodes: Sequence[Node], outcomes: Mapping[str, Outcome]) -> list[Node]:
-        """Return the nodes whose drain could start, in queue order."""
-        pairs = [(node, outcomes[node.name]) for node in nodes if not node.maintenance]
-        queue = [(node, status) for node, (status, _, is_moving) in pairs if status.state is State.QUEUED and is_moving]
-        queue.sort(key=lambda pair: sort_key(pair[0], pair[1].pods))
-        # Idle nodes go first, as a busy one may use up the budget for the whole timeout.
-        only_idle = queue and not queue[0][1].pods and context.snapshot.watched_for < _HEAD_START_SECONDS
-        return [node for node, status in queue if status.reason == TURN and not (status.pods and only_idle)]
-
-
-    def _awaiting_drain(context: Context, node: Node, target: Target) -> Outcome:
-        busy = drain.in_the_way(target, context.pods_on(node))
-        actions = _harmless_edit(context, node, target)
-        if busy and node.progress and Change.from_record(node.progress.awaiting) == target.change:
-            # It stays deferred until it is idle, or its disruption budgets allow the evictions.
-            status = NodeStatus(State.DEFERRED, target, None, node.progress.since, busy)
-            movable = drain.movable(context.settings(target.governed_by), busy)
-            if tolerant := [pod for pod in movable if pod.ignores_cordon]:
-                return Outcome(status._replace(state=State.BLOCKED, reason=drain.cordon_ignored(tolerant)), actions, False)
-            trials = drain.trials(context, busy) if movable == busy else None
-            can_evict_all = trials == []
-            if not can_evict_all:
-                message = f"waiting for {named('pod', busy)}, without a cordon, as its drain has timed out"
-                reason = Reason("Deferred", message)
-                return Outcome(status._replace(reason=reason), [*actions, *(trials or ())], is_moving=False)
-        if held := obstacles.withheld(context, node, target):
-            return Outcome(NodeStatus(State.QUEUED, target, held, pods=busy), actions, is_moving=False)
-        awaited = obstacles.awaited(context, node, target)
-        status = NodeStatus(State.QUEUED, target, waiting_for(awaited) if awaited else TURN, pods=busy)
-        # A dead node looks idle, but could not finish.
-        return Outcome(status, actions, is_moving=not (node.is_down or node.has_failed_maintenance))
-
-
-    def _harmless_edit(context: Context, node: Node, target: Target) -> list[Action]:
-        """Return the harmless edit that a node can have while the rest of its target has to wait."""
-        harmless = target.harmless_part(node)
-        if harmless.new_taints(node) and target.vendor in context.withheld:
-            harmless = harmless._replace(taints=())
-        deferral = [DEFERRED_TAINT] if node.progress and target.change else []
-        after = ownership.marked(node, harmless.labels, [*harmless.taints, *deferral])
-        return [_edit(node, after)] if after != node and not obstacles.awaited(context, node, harmless) else []
-
-
-    def _edit(node: Node, after: Node) -> EditNode:
-        return EditNode(node, after, Reason("NodeEdited", ownership.described(node, after)))
   "reasons.py": |
     """Why something happens or does not: a code for programs, and a message for people."""
 
@@ -5070,10 +4409,11 @@ data:
 
     from collections.abc import Iterator
 
-    from . import adoption, machinesets, obstacles, strategy
+    from . import adoption, machinesets, strategy
     from .context import Context
     from .documents import dig
     from .reasons import Reason, by_number, named, some
+    from .rollout import obstacles
     from .vendors import NVIDIA, VENDORS
 
 
@@ -5160,349 +4500,6 @@ data:
         adoption.refusals,
         machinesets.refusals,
     )
-  "rollout.py": |
-    """Takes one node through a disruptive change: cordon, drain, relabel, verify, uncordon."""
-
-    import math
-    from collections.abc import Sequence
-    from dataclasses import replace
-    from datetime import timedelta
-    from typing import Any
-
-    from . import canary, drain, evidence, names, obstacles, ownership
-    from .actions import Action, Step
-    from .context import Context
-    from .node_records import NOTE_SECONDS, Phase, Progress, Wait
-    from .nodes import Node
-    from .pods import Pod
-    from .reasons import Reason, counted, named, some
-    from .states import NodeStatus, Outcome, State, recorded_state
-    from .taints import DEFERRED_TAINT
-    from .targets import Target
-    from .vendors import MIG, SHARING, is_mps
-    from .windows import is_open
-
-    _SUCCESSOR_SECONDS = 15
-    """How long the replacement of an evicted pod may take to be scheduled. The scheduler backs off for 10 s at most."""
-
-
-    def start(context: Context, node: Node, target: Target) -> Step:
-        """Return the step that begins a node's rollout."""
-        vendor = target.vendor
-        previous = node.layout(vendor) or vendor.whole_layout.format(gpus=target.pool.gpus if target.pool else 0)
-        record = Progress(Phase.DRAINING, context.now, vendor.name, previous, cordoned=node.is_cordoned)
-        event = Reason("GpuDrainStarted", f"cordoned for {target.change}")
-        after = replace(node, is_cordoned=True, progress=record, wait=Wait(context.now))
-        return Step(node, after, event, trial=target.applied_to(node))
-
-
-    class NodeRollout:
-        """Decides the next step of a node that is in a rollout, from its record alone."""
-
-        def __init__(self, context: Context, node: Node) -> None:
-            assert node.rollout
-            self._context, self._node, self._record = context, node, node.rollout
-            self._target = context.targets[node.name]
-            # An earlier release notes nothing, and may have begun a new wait since the last note.
-            wait = node.wait if node.wait and node.wait.seen >= self._record.since else Wait(self._record.since)
-            self._last_note, self._is_note_due = wait, context.seconds_since(wait.seen) >= NOTE_SECONDS
-            # For a failed node all time counts. Otherwise it would be within its timeout again at the next run.
-            has_failed = self._record.phase is Phase.FAILED
-            self._wait_record = wait.continued(context.now, math.inf if has_failed else context.snapshot.watched_for)
-            self._waited = max(0, context.seconds_since(self._record.since) - self._wait_record.uncounted)
-            """The seconds in this phase, without those in which another controller had the node or no run watched."""
-            self._operand = f"its {self._target.vendor.layouts.reader} pod"
-            self._status = NodeStatus(recorded_state(node, self._target), self._target, since=self._record.since)
-            self.is_unchanged = self._record.is_unchanged
-            if not self.is_unchanged and (postponed := obstacles.withheld_taints(context, node, self._target)):
-                self._target = self._target.postponing(node, postponed)  # it gets them after this rollout
-
-        def next(self) -> Outcome:
-            node = self._node
-            if blocked := obstacles.blocked(self._context, node, self._target):
-                may_write = len(self._context.snapshot.denials.get(node.name, ())) < 2  # or the uncordon was denied too
-                steps = self.abandon(blocked).actions if self.is_unchanged and may_write else ()
-                return Outcome(self._status._replace(state=State.BLOCKED, reason=blocked), steps, is_moving=False)
-            if self.is_unchanged and not self._target.change:
-                return self.abandon(Reason("Superseded", "the desired state no longer needs a drain"))
-            if not node.is_cordoned and self._status.state is not State.FAILED:
-                # Someone has lifted the cordon, so the new one is the agent's even if the first was not.
-                after = replace(node, is_cordoned=True, progress=self._record._replace(cordoned=False))
-                return self._step(after, Reason("GpuCordonRestored", "cordoned again, as its change is not finished"))
-            if node.maintenance and self._status.state is State.FAILED:
-                awaited = obstacles.waiting_for(node.maintenance).message
-                return self._fail(Reason(node.maintenance.code, f"it has failed, and is {awaited}"))
-            if node.maintenance:
-                return self._suspend_for(node.maintenance)
-            if not self._target.change:
-                return self._verify()
-            has_failed_to_drain = self._record.awaiting == self._target.change.to_record()
-            return self._drain() if self._record.phase is Phase.DRAINING or has_failed_to_drain else self._retarget()
-
-        def abandon(self, cause: Reason) -> Outcome:
-            """Uncordon a node that is unchanged, once no other controller is working on it."""
-            if self._node.maintenance:
-                return self._suspend_for(self._node.maintenance)
-            event = Reason("GpuDrainAbandoned", f"uncordoned unchanged: {cause.message}")
-            return Outcome(
-                self._status._replace(reason=cause), [Step(self._node, uncordoned(self._node, self._target), event)]
-            )
-
-        def interrupt(self, brake: Reason) -> Outcome:
-            """Uncordon an unchanged node because of a brake. Defer it too, if it was busy for its whole window.
-
-            Otherwise, where a window is no longer than the timeout, the same node would use up every window.
-            """
-            settings, began = self._context.settings(self._target.governed_by), self._record.since
-            is_cut_short = brake.code == "OutsideWindow" and self._status.pods and not self._node.maintenance
-            earlier = began - timedelta(seconds=settings.timeout)
-            if is_cut_short and is_open(settings.windows, began) and not is_open(settings.windows, earlier):
-                return self._time_out("was still busy when its window closed")
-            return self.abandon(brake)
-
-        # Before the node is relabelled
-
-        def _retarget(self) -> Outcome:
-            """Drain again for a new target, once the operator has finished the old layout.
-
-            Otherwise the old layout's `success` would be read as the new one's.
-            """
-            node, vendor = self._node, self._target.vendor
-            is_at_work = self._status.state is State.APPLYING and node.verdict(vendor) != "failed"
-            if is_at_work and self._waited < vendor.work_seconds:
-                return self._let_operator_finish()
-            event = Reason("GpuDrainStarted", f"the desired state has changed; draining for {self._target.change}")
-            return self._step(self._entering(node, Phase.DRAINING), event)
-
-        def _let_operator_finish(self) -> Outcome:
-            layout = self._node.layout(self._target.vendor)
-            return self._waiting(Reason("OperatorFinishing", f"{self._operand} to finish {layout} first"))
-
-        def _drain(self) -> Outcome:
-            context, node, target = self._context, self._node, self._target
-            pods = context.pods_on(node)
-            busy = drain.in_the_way(target, pods)
-            self._status = self._status._replace(pods=busy)
-            if awaited := obstacles.awaited(context, node, target):
-                return self._wait(awaited)
-            brake = busy and not self.is_unchanged and context.brakes.on(context.settings(target.governed_by))
-            if busy and self._status.state is State.FAILED:
-                return self._stay_failed(busy, may_evict=not brake)
-            if brake:
-                return self._suspend(brake, is_moving=False)  # it must stay cordoned, but its pods can stay for now
-            if busy:
-                return self._empty(busy)
-            is_at_work = target.change.repartitions and node.verdict(target.vendor) in ("pending", "rebooting")
-            if is_at_work and self.is_unchanged and self._waited < target.vendor.work_seconds:
-                return self._let_operator_finish()  # on a layout that someone has set by hand
-            if wait := self._wait_for_successors():
-                return wait
-            if stale := drain.stale_drivers(target, pods):
-                return self._replace_driver(stale[0])
-            if (taint := target.repartition_taint) and taint not in node.taints:
-                after = self._entering(node.with_taint(taint.identity, taint), Phase.DRAINING, tainted=True)
-                return self._step(
-                    after, Reason("GpuNodeTainted", f"empty; tainted {taint} until it is partitioned"), if_empty=True
-                )
-            if taint and (leaving := [pod for pod in pods if not (pod.is_static or pod.tolerates([taint]))]):
-                return self._wait(Reason("OperandsStopping", f"the taint {taint} to stop {named('pod', leaving)}"))
-            return self._relabel()
-
-        def _empty(self, busy: Sequence[Pod]) -> Outcome:
-            """Evict the pods in the way, or wait for them.
-
-            Stop if an evicted pod's replacement lands despite the cordon.
-            """
-            context, noted = self._context, self._wait_record.tolerant
-            movable = drain.movable(context.settings(self._target.governed_by), busy)
-            if noted and (successors := [pod for pod in movable if pod.ignores_cordon and pod.uid not in noted]):
-                cause = drain.cordon_ignored(successors)
-                return self._defer(Reason("GpuDrainAbandoned", cause.message)) if self.is_unchanged else self._fail(cause)
-            tolerant = tuple(pod.uid for pod in busy if pod.ignores_cordon)
-            if tolerant and (not noted or self._wait_record.emptied):
-                self._wait_record, self._is_note_due = self._wait_record._replace(tolerant=tolerant, emptied=None), True
-                movable = []  # evict only once their uids are stored, or their replacements would not be waited for
-            wait = self._waiting if drain.are_about_to_go(context, self._target, busy) else self._wait
-            return wait(drain.described(context, busy), drain.evictions(context, movable))
-
-        def _stay_failed(self, busy: Sequence[Pod], *, may_evict: bool) -> Outcome:
-            """Keep a node failed until it is empty. Pods that would not come back are still evicted."""
-            context = self._context
-            movable = drain.movable(context.settings(self._target.governed_by), busy)
-            if tolerant := [pod for pod in movable if pod.ignores_cordon]:
-                return self._fail(drain.cordon_ignored(tolerant))
-            failed = self._fail(_timed_out(drain.described(context, busy)))
-            if not may_evict:
-                return failed
-            is_moving = drain.are_about_to_go(context, self._target, busy)
-            return Outcome(failed.status, drain.evictions(context, movable), is_moving)
-
-        def _wait_for_successors(self) -> Outcome | None:
-            """Wait after evicting a pod that tolerates the cordon, so that no replacement lands after the relabel."""
-            if not self._wait_record.tolerant:
-                return None
-            if not (emptied := self._wait_record.emptied):
-                emptied, self._is_note_due = self._context.now, True
-                self._wait_record = self._wait_record._replace(emptied=emptied)
-            awaited = Reason("SuccessorExpected", "a moment, in case a pod that tolerated the cordon is replaced here")
-            return self._waiting(awaited) if self._context.seconds_since(emptied) < _SUCCESSOR_SECONDS else None
-
-        def _replace_driver(self, driver: Pod) -> Outcome:
-            """Evict a stale driver pod, but only once, as its replacement may lack the toleration too."""
-            if not self._record.driver:
-                return self._step(self._entering(self._node, Phase.DRAINING, driver=driver.uid))
-            message = f"driver pod {driver} to be replaced by one that tolerates {some(self._target.change.evicting)}"
-            evictions = drain.evictions(self._context, [driver]) if self._record.driver == driver.uid else []
-            return self._wait(Reason("DriverStale", message), evictions)
-
-        def _relabel(self) -> Outcome:
-            change, after = self._target.change, self._target.applied_to(self._node)
-            if change.repartitions:  # the state label would still say `success` of the last layout
-                labels = {key: value for key, value in after.labels.items() if key != self._target.vendor.state_label}
-                after = replace(after, labels=labels)
-            after = self._entering(
-                after,
-                Phase.APPLYING,
-                repartitioning=self._record.repartitioning or change.repartitions,
-                resharing=self._record.resharing or change.reshares,
-            )
-            return self._step(after, Reason("GpuChangeStarted", f"empty; applying {change}"), if_empty=True)
-
-        # After the node is relabelled
-
-        def _verify(self) -> Outcome:
-            node, vendor = self._node, self._target.vendor
-            layout, verdict = node.layout(vendor), node.verdict(vendor) if self._record.repartitioning else "success"
-            if verdict == "failed" and self._waited >= vendor.retry_seconds:
-                return self._fail(Reason("OperatorFailed", f"{self._operand} could not apply {layout}; see that pod's log"))
-            if verdict != "success":
-                doing = "try again with" if verdict == "failed" else "apply"
-                return self._wait(Reason("OperatorWorking", f"{self._operand} to {doing} {layout}"))
-            if node.labels.get(names.PLUGIN_LABEL) == "paused-for-mig-change":
-                return self._unpause()
-            if self._record.tainted:  # without the taint the device plugin comes back, and finds the new devices
-                return self._step(self._entering(_untainted(self._node, self._target), Phase.SETTLING, tainted=False))
-            if (after := self._target.applied_to(node)) != node:  # the resources to come may depend on these edits
-                awaited = obstacles.awaited(self._context, node, self._target)
-                return self._wait(awaited) if awaited else self._step(self._entering(after, Phase.SETTLING))
-            if awaited := self._missing_driver() or self._missing_gpus():
-                held = self._context.withheld_strategy(self._target.pool)
-                return self._suspend(held, is_moving=False) if held else self._wait(awaited)
-            if node.is_down:
-                return self._wait(obstacles.NOT_READY)
-            after = replace(uncordoned(self._node, self._target), canary=canary.record_for(self._context, node))
-            return self._step(after, Reason("GpuChangeDone", f"done; it offers {counted(node.resources)}"))
-
-        def _unpause(self) -> Outcome:
-            """Restart a mig-manager that has left the operands paused, as it does if a revert follows a failure."""
-            managers = [pod for pod in self._context.pods_on(self._node) if pod.reads(MIG)]
-            stale = [pod for pod in managers if pod.started <= self._record.since.timestamp()]
-            awaited = Reason("OperandsPaused", f"a new {MIG.reader} pod to let the device plugin run again")
-            if evictions := drain.evictions(self._context, stale):
-                unasked = any(eviction.pod.uid not in self._context.snapshot.evictions for eviction in evictions)
-                return (self._waiting if unasked else self._wait)(awaited, evictions)
-            return self._wait(awaited)
-
-        def _missing_driver(self) -> Reason | None:
-            if not self._record.driver:
-                return None
-            drivers = [pod for pod in self._context.pods_on(self._node) if pod.is_driver]
-            is_ready = any(pod.is_ready and not pod.is_terminating for pod in drivers)
-            return None if is_ready else Reason("DriverStale", "its driver pod to be ready")
-
-        def _missing_gpus(self) -> Reason | None:
-            """Return what the node does not offer yet, if anything.
-
-            Only resources prove it, as a state label may be stale.
-            """
-            node, pool, record = self._node, self._target.pool, self._record
-            offered, sharing = node.resources_of(self._target.vendor), self._target.labels.get(SHARING.label)
-            is_changed = record.repartitioning or record.resharing
-            is_exact = bool(record.resharing or sharing)
-            if pool and is_changed and not evidence.offers(node, pool, is_shared_by_gpugen=is_exact):
-                return Reason("ResourcesMissing", evidence.compared(node, pool))
-            # The config that a node gets back on leaving its pool may be MPS too.
-            is_users_config = not sharing and (SHARING.label in node.labels or self._context.configs[SHARING].default)
-            if record.resharing and not is_users_config and node.runs_mps not in (None, is_mps(sharing)):
-                return Reason("MpsChanging", f"MPS to {'start' if is_mps(sharing) else 'stop'}")
-            if (is_changed or record.driver) and not offered:
-                return Reason("ResourcesMissing", "its GPUs to be offered again")
-            return None
-
-        # The outcomes
-
-        def _wait(self, awaited: Reason, actions: Sequence[Action] = ()) -> Outcome:
-            """Wait until the timeout. After it, a node that is unchanged is deferred, and any other fails."""
-            if self._waited <= self._context.settings(self._target.governed_by).timeout:
-                return self._waiting(awaited, actions)
-            if not self.is_unchanged:
-                return self._fail(_timed_out(awaited))
-            return self._time_out(f"waited too long for {awaited.message}")
-
-        def _time_out(self, why: str) -> Outcome:
-            message = f"uncordoned, as it {why}; it gets {self._target.change} once it is idle"
-            return self._defer(Reason("GpuDrainTimedOut", message))
-
-        def _defer(self, event: Reason) -> Outcome:
-            record = Progress(Phase.DEFERRED, self._context.now, awaiting=self._target.change.to_record())
-            return self._step(
-                replace(ownership.marked(uncordoned(self._node, self._target), {}, [DEFERRED_TAINT]), progress=record),
-                event,
-            )
-
-        def _waiting(self, awaited: Reason, actions: Sequence[Action] = ()) -> Outcome:
-            note = [Step(self._node, replace(self._node, wait=self._wait_record))] if self._is_note_due else []
-            return Outcome(self._ongoing._replace(reason=obstacles.waiting_for(awaited)), [*note, *actions])
-
-        def _suspend_for(self, maintenance: Reason) -> Outcome:
-            return self._suspend(obstacles.waiting_for(maintenance), is_moving=not self._node.has_failed_maintenance)
-
-        def _suspend(self, reason: Reason, *, is_moving: bool) -> Outcome:
-            """Wait, and do not count the time against the timeout."""
-            noted = replace(self._node, wait=self._last_note.suspended(self._context.now))
-            steps = [Step(self._node, noted)] if self._is_note_due else []
-            return Outcome(self._status._replace(reason=reason), steps, is_moving)
-
-        def _fail(self, cause: Reason) -> Outcome:
-            cure = "Repair the node, list it under its pool's `outOfService`, or revert the commit."
-            cordon = "It stays cordoned" if self._node.is_cordoned else "Someone has uncordoned it"
-            message = f"{cause.message.rstrip('.')}. {cordon}, and its pool's drains stop. {cure}"
-            status = self._status._replace(state=State.FAILED, reason=Reason(cause.code, message))
-            record = self._record._replace(phase=Phase.FAILED)
-            if self._record.phase is Phase.DRAINING:
-                record = record._replace(awaiting=self._target.change.to_record())
-            after = replace(self._node, progress=record)
-            steps = [Step(self._node, after, Reason("GpuChangeFailed", message))] if after != self._node else []
-            return Outcome(status, steps, is_moving=False)
-
-        def _step(self, after: Node, event: Reason | None = None, *, if_empty: bool = False) -> Outcome:
-            return Outcome(self._ongoing, [Step(self._node, after, event, needs_empty_node=if_empty)])
-
-        @property
-        def _ongoing(self) -> NodeStatus:
-            """The status of a node that is making progress. One that had failed no longer counts as such."""
-            state = State.DRAINING_AGAIN if self._target.change else State.VERIFYING
-            return self._status._replace(state=state) if self._status.state is State.FAILED else self._status
-
-        def _entering(self, node: Node, phase: Phase, **facts: Any) -> Node:
-            """Return the node in a new phase. The timeout starts afresh."""
-            record = self._record._replace(phase=phase, since=self._context.now, awaiting="", **facts)
-            return replace(node, progress=record, wait=Wait(self._context.now))
-
-
-    def _timed_out(awaited: Reason) -> Reason:
-        return Reason("TimedOut", f"it waited too long for {awaited.message}")
-
-
-    def _untainted(node: Node, target: Target) -> Node:
-        taint = target.vendor.repartition_taint
-        return node.with_taint(taint.identity, None) if taint and node.rollout and node.rollout.tainted else node
-
-
-    def uncordoned(node: Node, target: Target) -> Node:
-        """Return the node as it is after its rollout. A cordon that is someone else's stays."""
-        stays = node.is_cordoned and bool(node.keeps_cordon or (node.rollout and node.rollout.cordoned))
-        return replace(_untainted(node, target), is_cordoned=stays, progress=None, wait=None)
   "snapshot.py": |
     """What is known of a cluster at one moment."""
 
@@ -6242,3 +5239,1024 @@ data:
         """
         block = struct.pack(">4sc15x6l", b"TZif", b"2", 0, 0, 0, 0, 1, 4) + struct.pack(">lbb4s", 0, 0, 0, b"UTC")
         return ZoneInfo.from_file(io.BytesIO(block + block + f"\n{rule}\n".encode()), name)
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: "gpugen-core-rollout"
+  labels: {gpugen/part: program}
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
+data:
+  "__init__.py": |
+    """How nodes get their targets: which may start, each step of a change, and what holds one up."""
+  "canary.py": |
+    """The canary: a pool's first nodes take a change, and the rest wait until it has soaked.
+
+    Those nodes carry a record until their pool has no drain left.
+    """
+
+    import contextlib
+    from datetime import datetime, timedelta
+
+    from .. import names
+    from ..context import Context
+    from ..desired import Pool
+    from ..node_records import Canary
+    from ..nodes import Node
+    from ..reasons import Reason, by_number, some
+
+
+    def finished(context: Context, pool: Pool) -> list[Node]:
+        """Return the pool's canaries that have its present setup."""
+        done = (node for node in context.members[pool] if node.canary and node.name not in context.changing[pool])
+        return [node for node in done if node.canary and node.canary.setup == _setup(pool)]
+
+
+    def record_for(context: Context, node: Node) -> Canary | None:
+        """Return the record of a node that finishes its rollout now, if it is a canary for others."""
+        pool = context.targets[node.name].pool
+        if not (pool and len(context.changing[pool]) > 1):
+            return None
+        return Canary(_setup(pool), context.now) if len(finished(context, pool)) < _wanted(context, pool) else None
+
+
+    def room(context: Context, pool: Pool) -> int | None:
+        """Return how many more canaries may start. None if all have finished or the pool needs none."""
+        lacking = _wanted(context, pool) - len(finished(context, pool))
+        if lacking <= 0:
+            return None
+        started = sum(1 for node in context.changing[pool].values() if node.rollout)
+        return max(0, lacking - started)
+
+
+    def surplus(context: Context, pool: Pool) -> set[str]:
+        """Return the nodes in a rollout beyond the canaries that the pool lacks, as after a second commit."""
+        lacking = _wanted(context, pool) - len(finished(context, pool))
+        records = {name: node.rollout for name, node in context.changing[pool].items() if node.rollout}
+        furthest_first = sorted(records, key=lambda name: (records[name].is_unchanged, records[name].since, name))
+        return set(furthest_first[lacking:]) if lacking > 0 else set()
+
+
+    def soaking_since(context: Context, pool: Pool) -> datetime | None:
+        """Return when the pool's last canary finished, if the rest still have to wait."""
+        times = [node.canary.at for node in finished(context, pool) if node.canary] if pool.rollout.canary_nodes else []
+        if not times or len(times) < pool.rollout.canary_nodes:
+            return None
+        if pool.rollout.soak is not None:
+            return max(times) if context.seconds_since(max(times)) < pool.rollout.soak else None
+        with contextlib.suppress(ValueError, TypeError):  # a time that is absent or mistyped ends no soak
+            if datetime.fromisoformat(context.brakes.annotations.get(names.RESUMED_ANNOTATION, "")) >= max(times):
+                return None
+        return max(times)
+
+
+    def soak_end(context: Context, pool: Pool) -> datetime | None:
+        """Return when the pool's soak ends, if it is in a timed one."""
+        since, seconds = soaking_since(context, pool), pool.rollout.soak
+        return since + timedelta(seconds=seconds) if since and seconds is not None else None
+
+
+    def soak(context: Context, pool: Pool) -> Reason | None:
+        """Return the reason for the rest of the pool to wait, while its canaries soak."""
+        if not soaking_since(context, pool):
+            return None
+        nodes, end = [node.name for node in finished(context, pool)], soak_end(context, pool)
+        subject = f"{by_number(nodes, 'canary', 'canaries')} {some(nodes)}"
+        until = f"{end:%Y-%m-%d %H:%M %Z}" if end else "`gpugen resume`"
+        return Reason("Soaking", f"waiting for the {subject} to soak, until {until}")
+
+
+    def _wanted(context: Context, pool: Pool) -> int:
+        """Return how many canaries the pool needs. Nodes that only join a pool that is already set up need none."""
+        if not pool.rollout.canary_nodes or finished(context, pool):
+            return pool.rollout.canary_nodes
+        earlier = (n for n in context.members[pool] if n.labels.get(names.POOL_LABEL) == pool.name and not n.rollout)
+        are_changing = [node.name in context.changing[pool] for node in earlier]
+        return 0 if are_changing and not any(are_changing) else pool.rollout.canary_nodes
+
+
+    def _setup(pool: Pool) -> str:
+        """Return the pool's setup as a canary's record stores it."""
+        layout, mps, taints = pool.setup
+        return ",".join([layout or "", mps or "", *sorted(str(taint) for taint in taints if taint.evicts)])
+  "drain.py": |
+    """Finds the pods that a change would harm, and evicts them."""
+
+    from collections.abc import Sequence
+
+    from ..actions import Evict
+    from ..context import Context
+    from ..desired import Rollout
+    from ..pods import Pod
+    from ..reasons import Reason, by_number, named, some
+    from ..targets import Target
+
+    _RETRY_SECONDS = 5
+    _TRIAL_SECONDS = 60
+    """How long the answer to a dry-run eviction stays valid."""
+    _KILL_SECONDS = 60
+    """How long a kubelet may need beyond a pod's grace period."""
+
+
+    def in_the_way(target: Target, pods: Sequence[Pod]) -> list[Pod]:
+        """Return the pods that must be gone first. A NoExecute taint ignores disruption budgets, and hits CPU pods too."""
+        change = target.change
+        takes_gpus = change.repartitions or change.reshares or bool(stale_drivers(target, pods))
+        taints = [*change.evicting, *filter(None, [target.repartition_taint])]
+
+        def is_hit(pod: Pod) -> bool:
+            if target.vendor.name in pod.gpu_vendors:
+                return takes_gpus or not pod.tolerates(taints)
+            return not (pod.is_tied_to_node or pod.tolerates(taints))
+
+        return list(filter(is_hit, pods))
+
+
+    def stale_drivers(target: Target, pods: Sequence[Pod]) -> list[Pod]:
+        """Return the driver pods from before their toleration. The taint would stop them, so they are replaced first."""
+        return [pod for pod in pods if pod.is_driver and not pod.tolerates(target.change.evicting)]
+
+
+    def movable(settings: Rollout, pods: Sequence[Pod]) -> list[Pod]:
+        """Return those of the pods that the agent evicts. It waits for the others."""
+        awaited = [pod for pod in pods if settings.wait_for and settings.wait_for.items() <= pod.labels.items()]
+        return [pod for pod in pods if settings.evicts and not pod.is_tied_to_node and pod not in awaited]
+
+
+    def are_about_to_go(context: Context, target: Target, pods: Sequence[Pod]) -> bool:
+        """Return whether each pod is within its grace period, or is yet to be evicted. A drain does not time out then."""
+        unasked = [
+            pod for pod in movable(context.settings(target.governed_by), pods) if pod.uid not in context.snapshot.evictions
+        ]
+        now = context.now.timestamp()
+        return all(now < pod.grace_ends + _KILL_SECONDS if pod.is_terminating else pod in unasked for pod in pods)
+
+
+    def described(context: Context, pods: Sequence[Pod]) -> Reason:
+        """Return a reason that names the pods in the way, and says why any of them cannot be evicted."""
+        code, phrases = "PodsRunning", []
+        for pod in pods:
+            answer = context.snapshot.evictions.get(pod.uid)
+            if pod.is_tied_to_node:
+                code, note = "PodUnevictable", " (a DaemonSet's or a static pod, which eviction cannot move)"
+            elif answer and answer.refusal and not pod.is_terminating:
+                code, note = "EvictionRefused", f" (not evicted: {answer.refusal})"
+            else:
+                note = ""
+            phrases.append(f"{pod}{note}")
+        return Reason(code, named("pod", phrases))
+
+
+    def cordon_ignored(pods: Sequence[Pod]) -> Reason:
+        """Return a reason that names the workloads whose pods tolerate the cordon."""
+        workloads = sorted({f"{pod.owner} in namespace {pod.namespace}" if pod.owner else f"pod {pod}" for pod in pods})
+        problem = by_number(workloads, "tolerates the cordon, so its pods", "tolerate the cordon, so their pods")
+        cure = f"Narrow that toleration, or stop the {by_number(workloads, 'workload', 'workloads')}."
+        return Reason("CordonIgnored", f"{some(workloads)} {problem} come back when evicted. {cure}")
+
+
+    def evictions(context: Context, pods: Sequence[Pod]) -> list[Evict]:
+        """Return an eviction for each pod that is not terminating, unless one was refused a moment ago."""
+
+        def is_due(pod: Pod) -> bool:
+            answer = context.snapshot.evictions.get(pod.uid)
+            return not (answer and answer.refusal and context.seconds_since(answer.at) < _RETRY_SECONDS)
+
+        return [Evict(pod) for pod in pods if not pod.is_terminating and is_due(pod)]
+
+
+    def trials(context: Context, pods: Sequence[Pod]) -> list[Evict] | None:
+        """Return the dry-run evictions still needed to show that all these pods can be evicted. None if one cannot."""
+        answers = {pod.uid: context.snapshot.evictions.get(pod.uid) for pod in pods}
+        recent = {uid: each for uid, each in answers.items() if each and context.seconds_since(each.at) < _TRIAL_SECONDS}
+        if any(pod.is_terminating for pod in pods) or any(answer.refusal for answer in recent.values()):
+            return None
+        return [Evict(pod, is_trial=True) for pod in pods if pod.uid not in recent]
+  "health.py": |
+    """Checks that a node with all its labels also offers its pool's resources. Only then is it up to date."""
+
+    from collections.abc import Sequence
+
+    from .. import evidence
+    from ..actions import Evict
+    from ..context import Context
+    from ..desired import Pool
+    from ..nodes import Node
+    from ..reasons import Reason
+    from ..states import NodeStatus, Outcome, State
+    from ..targets import Target
+    from ..vendors import MIG, SHARING
+    from . import drain
+    from .obstacles import NOT_READY, waiting_for
+
+    _STARTING_SECONDS = 1800
+    """How long a new node may take to get its driver, and offer any GPU, or those of the layout that it was born with."""
+    _SETTLING_SECONDS = 30
+    """The least time that operators get after one of the agent's edits. `configDelay` may give them more."""
+
+
+    def outcome_of(context: Context, node: Node, target: Target) -> Outcome:
+        pool = target.pool
+        if pool and node.is_down:
+            return _waiting(target, waiting_for(NOT_READY))
+        if not (pool and (fault := _fault(context, node, target, pool))):
+            return Outcome(NodeStatus(State.UP_TO_DATE, target), is_moving=False)
+        if held := context.withheld_strategy(pool) or (node.maintenance and waiting_for(node.maintenance)):
+            return _waiting(target, held)
+        settling = NodeStatus(State.VERIFYING, target, Reason("Settling", f"waiting for its operator: {fault.message}"))
+        if _is_new(context, node) and (not node.resources or (pool.machine_sets and fault.code == "ResourcesMissing")):
+            return Outcome(settling, is_moving=_is_settling(context, pool) and bool(node.labels.get(SHARING.label)))
+        if fault.code == "OperatorFailed" and (restart := _restart_for_late_config(context, node, pool)):
+            return Outcome(settling, restart)
+        if _is_settling(context, pool):
+            return Outcome(settling)
+        cure = "`gpugen verify` says more. List a node that is under repair in its pool's `outOfService`."
+        return Outcome(NodeStatus(State.FAILED, target, fault._replace(message=f"{fault.message}. {cure}")), (), False)
+
+
+    def is_in_doubt(context: Context, node: Node, pool: Pool) -> bool:
+        """Return whether the node is down or lacks its pool's devices, and is neither starting nor in maintenance."""
+        if node.maintenance or (_is_new(context, node) and (pool.machine_sets or not node.resources)):
+            return False
+        is_explained = context.withheld_strategy(pool) or _offers_otherwise(context, node, pool)
+        return node.is_down or not (evidence.agrees(node, pool) or is_explained)
+
+
+    def _is_new(context: Context, node: Node) -> bool:
+        return bool(node.created and context.seconds_since(node.created) < _STARTING_SECONDS)
+
+
+    def _offers_otherwise(context: Context, node: Node, pool: Pool) -> bool:
+        """Return whether its whole GPUs go to DRA claims or virtual machines. They are then no resource of the node."""
+        is_passed_on = context.snapshot.dra.get(node.name) == "whole" or node.vm_workload
+        return bool(pool.whole and not pool.sharing and is_passed_on)
+
+
+    def _waiting(target: Target, reason: Reason) -> Outcome:
+        return Outcome(NodeStatus(State.VERIFYING, target, reason), is_moving=False)
+
+
+    def _fault(context: Context, node: Node, target: Target, pool: Pool) -> Reason | None:
+        if pool.vendor.layouts.label in target.labels and node.verdict(pool.vendor) == "failed":
+            return Reason("OperatorFailed", f"its {pool.vendor.layouts.reader} pod reports a failure")
+        if evidence.offers(node, pool, is_shared_by_gpugen=SHARING.label in target.labels):
+            return None
+        if _offers_otherwise(context, node, pool):
+            return None
+        return Reason("ResourcesMissing", f"it should offer {evidence.compared(node, pool)}")
+
+
+    def _is_settling(context: Context, pool: Pool) -> bool:
+        """Return whether the operator's object is about to be edited, or the agent has edited anything a moment ago."""
+        operator, edited = context.operator(pool.vendor), context.history.edited
+        patience = max(_SETTLING_SECONDS, context.desired.rollout.config_delay)
+        patch = context.desired.operator_patch(pool.vendor)
+        is_due = operator and patch.missing(operator) and pool.vendor not in context.withheld
+        return bool(is_due or (edited and context.seconds_since(edited) < patience))
+
+
+    def _restart_for_late_config(context: Context, node: Node, pool: Pool) -> Sequence[Evict]:
+        """Return the eviction of a mig-manager that failed only because gpugen's file was still empty.
+
+        That is safe only if the GPUs have the layout already.
+        """
+        configs = context.configs[MIG]
+        if not (pool.vendor.layouts is MIG and configs.was_in_use and pool.evident and evidence.agrees(node, pool)):
+            return ()
+        added = configs.added_at.get(pool.layout or "", 0)
+        return drain.evictions(context, [pod for pod in context.pods_on(node) if pod.reads(MIG) and pod.started < added])
+  "holds.py": |
+    """Stops drains under a refusal, a brake, a soak or a failure, and uncordons the nodes that were only draining."""
+
+    from collections.abc import Mapping
+
+    from ..actions import EditNode
+    from ..context import Context
+    from ..desired import Pool
+    from ..node_records import Phase
+    from ..reasons import Reason, by_number, named, some
+    from ..states import Outcome, State
+    from . import canary, health
+    from .steps import NodeRollout
+
+    _REFUSED = Reason("Refused", "the desired state is refused")
+    _CANARY_FIRST = Reason("AwaitingTurn", "its pool's canary goes first")
+
+
+    def under_refusal(rollouts: Mapping[str, NodeRollout], outcomes: Mapping[str, Outcome]) -> dict[str, Outcome]:
+        """Return the outcomes with no action left but the uncordoning of nodes that are unchanged."""
+        held = {}
+        for name, (status, _, _) in outcomes.items():
+            if name in rollouts and rollouts[name].is_unchanged:
+                held[name] = outcomes[name] if status.state is State.BLOCKED else rollouts[name].abandon(_REFUSED)
+            else:
+                is_held = status.state in (State.UPDATING, State.QUEUED)
+                held[name] = Outcome(status._replace(reason=_REFUSED) if is_held else status, is_moving=False)
+        return held
+
+
+    def applied(
+        context: Context, rollouts: Mapping[str, NodeRollout], outcomes: Mapping[str, Outcome]
+    ) -> dict[str, Outcome]:
+        """Return the outcomes under each pool's brakes. Harmless edits go on, and a relabelled node finishes."""
+        held = dict(outcomes)
+        for pool, nodes in context.changing.items():
+            if not nodes:
+                continue
+            brake, unready = _brake(context, pool, outcomes), _unready_pool(context, pool, outcomes)
+            surplus = canary.surplus(context, pool) if pool else ()
+            for name in nodes:
+                status, actions, _ = outcomes[name]
+                reason = brake or context.withheld_strategy(context.targets[name].pool)
+                may_stop = name in rollouts and rollouts[name].is_unchanged and status.state is not State.BLOCKED
+                if may_stop and (reason or name in surplus):
+                    held[name] = rollouts[name].interrupt(reason or _CANARY_FIRST)
+                elif (reason := reason or unready) and status.state in (State.QUEUED, State.DEFERRED):
+                    if status.state is State.DEFERRED:
+                        earlier = f"an earlier drain timed out waiting for {named('pod', status.pods)}"
+                        reason = reason._replace(message=f"{reason.message}; {earlier}")
+                    edits = [action for action in actions if isinstance(action, EditNode)]
+                    held[name] = Outcome(status._replace(reason=reason), edits, is_moving=False)
+        return held
+
+
+    def _brake(context: Context, pool: Pool | None, outcomes: Mapping[str, Outcome]) -> Reason | None:
+        """Return why none of the pool's nodes may be drained."""
+        if not pool:
+            return context.brakes.on(context.desired.rollout)
+        failed = [
+            node.name
+            for node in context.members[pool]
+            if outcomes[node.name].status.state is State.FAILED or (node.rollout and node.rollout.phase is Phase.FAILED)
+        ]
+        if failed:
+            cause = f"{some(failed)} {by_number(failed, 'has', 'have')} failed"
+            return Reason("Halted", f"waiting for its pool to recover, as {cause}")
+        return context.brakes.on(pool.rollout) or canary.soak(context, pool)
+
+
+    def _unready_pool(context: Context, pool: Pool | None, outcomes: Mapping[str, Outcome]) -> Reason | None:
+        """Return a reason to start no further drain if a node that has the pool's setup is down or lacks GPUs.
+
+        The change may be the cause. Drains that have begun go on.
+        """
+        if not pool:
+            return None
+        unready = [
+            node.name
+            for node in context.members[pool]
+            if node.name not in context.changing[pool]
+            and outcomes[node.name].status.state in (State.UPDATING, State.VERIFYING)
+            and health.is_in_doubt(context, node, pool)
+        ]
+        message = f"waiting for {named('node', unready)} to be Ready and offer the pool's GPUs"
+        return Reason("PoolNotReady", message) if unready else None
+  "obstacles.py": |
+    """Finds what keeps a node from its target: something that a person must correct, or something to wait for."""
+
+    from .. import dra, evidence, machinesets, names
+    from ..context import Context
+    from ..desired import Pool
+    from ..documents import dig
+    from ..nodes import Node
+    from ..reasons import Reason
+    from ..taints import NVIDIA_TAINT, Taint
+    from ..targets import Target
+    from ..vendors import AMD, DRIVERS, MIG, NVIDIA, SHARING
+
+    NOT_READY = Reason("NodeNotReady", "its kubelet to be Ready")
+
+
+    def blocked(context: Context, node: Node, target: Target) -> Reason | None:
+        """Return what a person has to correct before the node is touched."""
+        if denials := context.snapshot.denials.get(node.name):
+            return Reason("WriteDenied", f"{denials[0]}. Have the webhook, policy or controller accept the agent's edit.")
+        if reason := machinesets.obstacle(context, node, target):
+            return reason
+        if not (pool := target.pool):
+            return None
+        if len(pools := context.desired.pools_with(node)) > 1:
+            return Reason("TwoPools", f"it matches pools {pools[0].name} and {pools[1].name}. Make their members differ.")
+        if pool.vendor is AMD and pool.layout and not target.labels.get(AMD.layouts.label):
+            cure = "State the pool's `partition`, SPX/NPS1 to undo it."
+            if evidence.shows_division(node, pool):
+                return Reason("PartitionUnstated", f"it is partitioned, and pool {pool.name} is not. {cure}")
+        if reason := _unsupported(context, node, target, pool):
+            return reason
+        if layout := target.new_name(node, MIG):
+            if target.change.repartitions and (mismatch := evidence.wrong_hardware(node, pool)):
+                return Reason("WrongHardware", mismatch)
+            if (configs := context.configs[MIG]).foreign and configs.foreign_file_lacks(layout, pool.pci_ids):
+                cure = "Add it there."
+                if configs.foreign.name in MIG.built_in:
+                    cure = f"Upgrade the operator, or list {layout} under the model's `stockGaps` in `catalog`."
+                message = f"the operator reads {configs.foreign}, which has no config {layout} for {pool.gpu}."
+                return Reason("LayoutUndefined", f"{message} {cure}")
+        return untolerated_taint(context, node, target) or _stopped_by_repartitioning(context, node, target)
+
+
+    def _unsupported(context: Context, node: Node, target: Target, pool: Pool) -> Reason | None:
+        """Return why the agent could not set or verify the layout or MPS change that the node is due, if it could not."""
+        served, is_changed = context.snapshot.dra.get(node.name), target.change.repartitions or target.change.reshares
+        if not (is_changed or (served in ("divided", "dynamic") and target.new_name(node, pool.vendor.layouts))):
+            return None
+        is_plugin_off = dig(context.operator(pool.vendor), *pool.vendor.plugin_switch) is False or (
+            node.labels.get(names.PLUGIN_LABEL) == "false"
+        )
+        if pool.vendor is NVIDIA and context.snapshot.objects.get(dra.GPU_CLUSTER):
+            cause = "the operator runs as a GPUCluster, which has no mig-manager or device plugin"
+        elif served == "dynamic":
+            cause = "its DRA driver divides the GPUs on demand, and would destroy any other layout"
+        elif served:
+            cause = "a DRA driver offers its GPUs, and would not notice a change"
+        elif node.vm_workload and names.WORKLOAD_LABEL not in (*target.labels, *node.owned.labels):
+            cause = f"its GPUs go to virtual machines ({node.vm_workload})"
+        elif is_plugin_off and not node.resources_of(pool.vendor):
+            cause = "its device plugin is turned off, so nothing would show the result"
+        else:
+            return None
+        cure = "Describe the layout that it has, or take it out of its pool."
+        return Reason("LayoutUnsupported", f"gpugen cannot change its layout, as {cause}. {cure}")
+
+
+    def _stopped_by_repartitioning(context: Context, node: Node, target: Target) -> Reason | None:
+        """Return a reason if the vendor's taint would stop a pod that repartitioning needs.
+
+        OpenShift's own pods are left out, as AMD's procedure for OpenShift changes none of them.
+        """
+        if not (taint := target.repartition_taint):
+            return None
+        for pod in context.pods_on(node):
+            is_vital = (pod.is_nfd or pod.is_network_plugin) and not pod.namespace.startswith("openshift-")
+            if is_vital and not (pod.is_terminating or pod.tolerates([taint])):
+                message = f"repartitioning needs the taint {taint}, which would stop its pod of {pod.owner}"
+                return Reason("TaintUntolerated", f"{message} in {pod.namespace}. Add the toleration there first.")
+        return None
+
+
+    def untolerated_taint(context: Context, node: Node, target: Target) -> Reason | None:
+        """Return a reason if a new taint would keep off a pod that the GPUs need, and gpugen cannot prevent it."""
+        drivers = dig(context.snapshot.objects.get(DRIVERS), "items") or () if target.vendor is NVIDIA else ()
+        for taint in target.new_taints(node):
+            for driver in drivers:
+                selects = (dig(driver, "spec", "nodeSelector") or {}).items() <= node.labels.items()
+                if selects and not taint.tolerated_by(
+                    [NVIDIA_TAINT.toleration, *(dig(driver, "spec", "tolerations") or ())]
+                ):
+                    message = f"NVIDIADriver {driver['metadata']['name']} does not tolerate {taint}."
+                    return Reason("TaintUntolerated", f"{message} Add the toleration to its spec.tolerations first.")
+            for pod in context.pods_on(node):
+                if pod.is_terminating or pod.tolerates([taint]):
+                    continue
+                if pod.is_nfd:  # without its labels, the operator removes its whole stack from the node
+                    return Reason(
+                        "TaintUntolerated",
+                        f"Node Feature Discovery's pod {pod} does not tolerate {taint}. Add the toleration to NFD's "
+                        "workers first: spec.operand.workerTolerations of the NodeFeatureDiscovery on OpenShift, or the "
+                        "Helm value node-feature-discovery.worker.tolerations.",
+                    )
+                if pod.is_driver and dig(context.operator(NVIDIA), "spec", "driver", "useNvidiaDriverCRD"):
+                    return Reason(
+                        "TaintUntolerated",
+                        f"driver pod {pod} does not tolerate {taint}. Add the toleration to spec.tolerations of its "
+                        "NVIDIADriver first, and let the operator replace the pod.",
+                    )
+        return None
+
+
+    def withheld(context: Context, node: Node, target: Target) -> Reason | None:
+        """Return why a toleration or a strategy that the node's target needs is not in its operator's object yet."""
+        if withheld_taints(context, node, target):
+            return context.withheld[target.vendor].reason
+        return context.withheld_strategy(target.pool) if target.new_name(node, SHARING) else None
+
+
+    def withheld_taints(context: Context, node: Node, target: Target) -> set[Taint]:
+        """Return the node's new taints whose tolerations wait for a brake."""
+        fields = held.fields if (held := context.withheld.get(target.vendor)) else ()
+        untolerated = {taint for field in fields for taint in field.untolerated(context.operator(target.vendor) or {})}
+        return untolerated & set(target.new_taints(node))
+
+
+    def awaited(context: Context, node: Node, target: Target) -> Reason | None:
+        """Return what the node waits for, apart from its turn and from being empty."""
+        if target.change and node.maintenance:
+            return node.maintenance
+        if target.change and node.is_down:
+            return NOT_READY
+        if (taint := target.repartition_taint) in node.taints and not (node.progress and node.progress.tainted):
+            return Reason("ForeignTaint", f"whoever set the taint {taint} to remove it")
+        # The agent's own edits to the operator restart its device plugins. Meanwhile the node's layout is unknown.
+        is_undecided = (
+            target.new_name(node, target.vendor.layouts) and target.pool and evidence.is_undecided(node, target.pool)
+        )
+        if is_undecided and node.name not in context.snapshot.dra and any(pod.gpu_vendors for pod in context.pods_on(node)):
+            return Reason("LayoutUnknown", "its device plugin to offer GPUs again, which may show that it needs no drain")
+        for file, configs in context.configs.items():
+            name = configs.is_in_use and target.new_name(node, file)
+            if name and (unseen := configs.unseen(name, context.pods_on(node), context.now)):
+                return unseen
+        for taint in target.new_taints(node):
+            for pod in context.pods_on(node):
+                # The operator does not replace a driver pod by itself. The drain sees to that, where it matters.
+                is_operand = pod.operand_of is target.vendor and not (pod.is_driver or pod.is_nfd or pod.is_terminating)
+                if is_operand and not pod.tolerates([taint]):
+                    return Reason("OperandStale", f"pod {pod} to be replaced by one that tolerates {taint}")
+        return None
+
+
+    def waiting_for(what: Reason) -> Reason:
+        return what._replace(message=f"waiting for {what.message}")
+  "queue.py": |
+    """The nodes that are not in a rollout: harmless edits are made at once, and drains start a few at a time."""
+
+    from collections.abc import Iterable, Iterator, Mapping, Sequence
+    from dataclasses import replace
+
+    from .. import disruption, ownership
+    from ..actions import Action, EditNode
+    from ..context import Context
+    from ..desired import Pool
+    from ..disruption import Change
+    from ..nodes import Node
+    from ..pods import Pod
+    from ..reasons import Reason, by_number, named, some
+    from ..states import NodeStatus, Outcome, State
+    from ..taints import DEFERRED_TAINT
+    from ..targets import Target
+    from . import canary, drain, health, obstacles, steps
+    from .obstacles import waiting_for
+
+    TURN = Reason("AwaitingTurn", "waiting for its turn")
+    _HEAD_START_SECONDS = 120
+    """For how long busy nodes let an idle one go first, while its operator's pods are still being replaced."""
+
+
+    def outcome_of(context: Context, node: Node) -> Outcome:
+        """Decide for one node that is not in a rollout. `with_drains_started` then starts the drains."""
+        target = context.targets[node.name]
+        if blocked := obstacles.blocked(context, node, target):
+            return Outcome(NodeStatus(State.BLOCKED, target, blocked), is_moving=False)
+        if target.change:
+            return _awaiting_drain(context, node, target)
+        after = target.applied_to(node)
+        if node.canary and not (target.pool and context.changing[target.pool]):
+            after = replace(after, canary=None)
+        if after == node or (after.canary == node.canary and target.is_met_since_birth(node)):
+            return health.outcome_of(context, node, target)
+        if held := obstacles.withheld(context, node, target):
+            return Outcome(NodeStatus(State.UPDATING, target, held), _harmless_edit(context, node, target), is_moving=False)
+        if awaited := obstacles.awaited(context, node, target):
+            return Outcome(NodeStatus(State.UPDATING, target, waiting_for(awaited)))
+        return Outcome(NodeStatus(State.UPDATING, target), [_edit(node, after)])
+
+
+    def budgets(context: Context) -> Iterator[tuple[int, list[Node]]]:
+        """Yield each budget's `maxUnavailable` as a number, with the nodes that count against it."""
+        shared: list[Node] = []
+        for pool in context.desired.pools:
+            if not pool.rollout.has_own_budget:
+                shared += context.members[pool]
+        # Nodes that have left their pools count against the cluster's budget, but not towards its percentage.
+        limit = disruption.batch_size(context.desired.rollout.max_unavailable, len(shared))
+        yield limit, [*shared, *context.changing[None].values()]
+        for pool in context.desired.pools:
+            if pool.rollout.has_own_budget:
+                yield disruption.batch_size(pool.rollout.max_unavailable, len(context.members[pool])), context.members[pool]
+
+
+    def with_drains_started(context: Context, outcomes: Mapping[str, Outcome]) -> dict[str, Outcome]:
+        """Return the outcomes with a cordon for as many queued nodes as each budget allows."""
+        decided = dict(outcomes)
+        canaries = {pool: canary.room(context, pool) for pool in context.desired.pools}
+        for limit, nodes in budgets(context):
+            ready, room = _ready(context, nodes, outcomes), limit - sum(map(is_unavailable, nodes))
+            # A node that another controller is working on, or that needs a person, may stay unavailable for long.
+            stuck = [node for node in filter(is_unavailable, nodes) if not (node.rollout and outcomes[node.name].is_moving)]
+            if ready and len(stuck) >= limit:
+                cause = f"{some([node.name for node in stuck])} {by_number(stuck, 'is', 'are')} unavailable"
+                reason = Reason("BudgetTaken", f"waiting for its turn, as {cause}")
+                waiting = [node for node in nodes if outcomes[node.name].status.reason == TURN]
+                is_moving = any(node.is_out_for_maintenance and not node.has_failed_maintenance for node in stuck)
+                decided |= {node.name: outcomes[node.name].held(reason, is_moving=is_moving) for node in waiting}
+            for node in admitted(context, ready, room, canaries):
+                if not outcomes[node.name].actions:  # otherwise its harmless edit comes first, and its slot is kept
+                    step = steps.start(context, node, context.targets[node.name])
+                    decided[node.name] = outcomes[node.name]._replace(actions=[step])
+        return decided
+
+
+    def admitted(context: Context, ready: Iterable[Node], room: int, canaries: dict[Pool, int | None]) -> Iterator[Node]:
+        """Yield the nodes that may start, up to `room`. Each canary among them is subtracted from `canaries`."""
+        for node in ready:
+            if room <= 0:
+                return
+            pool = context.targets[node.name].pool
+            if (lacking := canaries[pool] if pool else None) != 0:
+                room -= 1
+                if pool and lacking:
+                    canaries[pool] = lacking - 1
+                yield node
+
+
+    def is_unavailable(node: Node) -> bool:
+        """Return whether the node counts against `maxUnavailable`."""
+        return bool(node.rollout) or node.is_out_for_maintenance
+
+
+    def sort_key(node: Node, pods: Sequence[Pod]) -> tuple[int, int, str]:
+        """Return what the queue is sorted by: the idlest node comes first, and `gpu-2` before `gpu-10`."""
+        return len(pods), len(node.name), node.name
+
+
+    def _ready(context: Context, nodes: Sequence[Node], outcomes: Mapping[str, Outcome]) -> list[Node]:
+        """Return the nodes whose drain could start, in queue order."""
+        pairs = [(node, outcomes[node.name]) for node in nodes if not node.maintenance]
+        queue = [(node, status) for node, (status, _, is_moving) in pairs if status.state is State.QUEUED and is_moving]
+        queue.sort(key=lambda pair: sort_key(pair[0], pair[1].pods))
+        # Idle nodes go first, as a busy one may use up the budget for the whole timeout.
+        only_idle = queue and not queue[0][1].pods and context.snapshot.watched_for < _HEAD_START_SECONDS
+        return [node for node, status in queue if status.reason == TURN and not (status.pods and only_idle)]
+
+
+    def _awaiting_drain(context: Context, node: Node, target: Target) -> Outcome:
+        busy = drain.in_the_way(target, context.pods_on(node))
+        actions = _harmless_edit(context, node, target)
+        if busy and node.progress and Change.from_record(node.progress.awaiting) == target.change:
+            # It stays deferred until it is idle, or its disruption budgets allow the evictions.
+            status = NodeStatus(State.DEFERRED, target, None, node.progress.since, busy)
+            movable = drain.movable(context.settings(target.governed_by), busy)
+            if tolerant := [pod for pod in movable if pod.ignores_cordon]:
+                return Outcome(status._replace(state=State.BLOCKED, reason=drain.cordon_ignored(tolerant)), actions, False)
+            trials = drain.trials(context, busy) if movable == busy else None
+            can_evict_all = trials == []
+            if not can_evict_all:
+                message = f"waiting for {named('pod', busy)}, without a cordon, as its drain has timed out"
+                reason = Reason("Deferred", message)
+                return Outcome(status._replace(reason=reason), [*actions, *(trials or ())], is_moving=False)
+        if held := obstacles.withheld(context, node, target):
+            return Outcome(NodeStatus(State.QUEUED, target, held, pods=busy), actions, is_moving=False)
+        awaited = obstacles.awaited(context, node, target)
+        status = NodeStatus(State.QUEUED, target, waiting_for(awaited) if awaited else TURN, pods=busy)
+        # A dead node looks idle, but could not finish.
+        return Outcome(status, actions, is_moving=not (node.is_down or node.has_failed_maintenance))
+
+
+    def _harmless_edit(context: Context, node: Node, target: Target) -> list[Action]:
+        """Return the harmless edit that a node can have while the rest of its target has to wait."""
+        harmless = target.harmless_part(node)
+        if harmless.new_taints(node) and target.vendor in context.withheld:
+            harmless = harmless._replace(taints=())
+        deferral = [DEFERRED_TAINT] if node.progress and target.change else []
+        after = ownership.marked(node, harmless.labels, [*harmless.taints, *deferral])
+        return [_edit(node, after)] if after != node and not obstacles.awaited(context, node, harmless) else []
+
+
+    def _edit(node: Node, after: Node) -> EditNode:
+        return EditNode(node, after, Reason("NodeEdited", ownership.described(node, after)))
+  "steps.py": |
+    """Takes one node through a disruptive change: cordon, drain, relabel, verify, uncordon."""
+
+    import math
+    from collections.abc import Sequence
+    from dataclasses import replace
+    from datetime import timedelta
+    from typing import Any
+
+    from .. import evidence, names, ownership
+    from ..actions import Action, Step
+    from ..context import Context
+    from ..node_records import NOTE_SECONDS, Phase, Progress, Wait
+    from ..nodes import Node
+    from ..pods import Pod
+    from ..reasons import Reason, counted, named, some
+    from ..states import NodeStatus, Outcome, State, recorded_state
+    from ..taints import DEFERRED_TAINT
+    from ..targets import Target
+    from ..vendors import MIG, SHARING, is_mps
+    from ..windows import is_open
+    from . import canary, drain, obstacles
+
+    _SUCCESSOR_SECONDS = 15
+    """How long the replacement of an evicted pod may take to be scheduled. The scheduler backs off for 10 s at most."""
+
+
+    def start(context: Context, node: Node, target: Target) -> Step:
+        """Return the step that begins a node's rollout."""
+        vendor = target.vendor
+        previous = node.layout(vendor) or vendor.whole_layout.format(gpus=target.pool.gpus if target.pool else 0)
+        record = Progress(Phase.DRAINING, context.now, vendor.name, previous, cordoned=node.is_cordoned)
+        event = Reason("GpuDrainStarted", f"cordoned for {target.change}")
+        after = replace(node, is_cordoned=True, progress=record, wait=Wait(context.now))
+        return Step(node, after, event, trial=target.applied_to(node))
+
+
+    class NodeRollout:
+        """Decides the next step of a node that is in a rollout, from its record alone."""
+
+        def __init__(self, context: Context, node: Node) -> None:
+            assert node.rollout
+            self._context, self._node, self._record = context, node, node.rollout
+            self._target = context.targets[node.name]
+            # An earlier release notes nothing, and may have begun a new wait since the last note.
+            wait = node.wait if node.wait and node.wait.seen >= self._record.since else Wait(self._record.since)
+            self._last_note, self._is_note_due = wait, context.seconds_since(wait.seen) >= NOTE_SECONDS
+            # For a failed node all time counts. Otherwise it would be within its timeout again at the next run.
+            has_failed = self._record.phase is Phase.FAILED
+            self._wait_record = wait.continued(context.now, math.inf if has_failed else context.snapshot.watched_for)
+            self._waited = max(0, context.seconds_since(self._record.since) - self._wait_record.uncounted)
+            """The seconds in this phase, without those in which another controller had the node or no run watched."""
+            self._operand = f"its {self._target.vendor.layouts.reader} pod"
+            self._status = NodeStatus(recorded_state(node, self._target), self._target, since=self._record.since)
+            self.is_unchanged = self._record.is_unchanged
+            if not self.is_unchanged and (postponed := obstacles.withheld_taints(context, node, self._target)):
+                self._target = self._target.postponing(node, postponed)  # it gets them after this rollout
+
+        def next(self) -> Outcome:
+            node = self._node
+            if blocked := obstacles.blocked(self._context, node, self._target):
+                may_write = len(self._context.snapshot.denials.get(node.name, ())) < 2  # or the uncordon was denied too
+                steps = self.abandon(blocked).actions if self.is_unchanged and may_write else ()
+                return Outcome(self._status._replace(state=State.BLOCKED, reason=blocked), steps, is_moving=False)
+            if self.is_unchanged and not self._target.change:
+                return self.abandon(Reason("Superseded", "the desired state no longer needs a drain"))
+            if not node.is_cordoned and self._status.state is not State.FAILED:
+                # Someone has lifted the cordon, so the new one is the agent's even if the first was not.
+                after = replace(node, is_cordoned=True, progress=self._record._replace(cordoned=False))
+                return self._step(after, Reason("GpuCordonRestored", "cordoned again, as its change is not finished"))
+            if node.maintenance and self._status.state is State.FAILED:
+                awaited = obstacles.waiting_for(node.maintenance).message
+                return self._fail(Reason(node.maintenance.code, f"it has failed, and is {awaited}"))
+            if node.maintenance:
+                return self._suspend_for(node.maintenance)
+            if not self._target.change:
+                return self._verify()
+            has_failed_to_drain = self._record.awaiting == self._target.change.to_record()
+            return self._drain() if self._record.phase is Phase.DRAINING or has_failed_to_drain else self._retarget()
+
+        def abandon(self, cause: Reason) -> Outcome:
+            """Uncordon a node that is unchanged, once no other controller is working on it."""
+            if self._node.maintenance:
+                return self._suspend_for(self._node.maintenance)
+            event = Reason("GpuDrainAbandoned", f"uncordoned unchanged: {cause.message}")
+            return Outcome(
+                self._status._replace(reason=cause), [Step(self._node, uncordoned(self._node, self._target), event)]
+            )
+
+        def interrupt(self, brake: Reason) -> Outcome:
+            """Uncordon an unchanged node because of a brake. Defer it too, if it was busy for its whole window.
+
+            Otherwise, where a window is no longer than the timeout, the same node would use up every window.
+            """
+            settings, began = self._context.settings(self._target.governed_by), self._record.since
+            is_cut_short = brake.code == "OutsideWindow" and self._status.pods and not self._node.maintenance
+            earlier = began - timedelta(seconds=settings.timeout)
+            if is_cut_short and is_open(settings.windows, began) and not is_open(settings.windows, earlier):
+                return self._time_out("was still busy when its window closed")
+            return self.abandon(brake)
+
+        # Before the node is relabelled
+
+        def _retarget(self) -> Outcome:
+            """Drain again for a new target, once the operator has finished the old layout.
+
+            Otherwise the old layout's `success` would be read as the new one's.
+            """
+            node, vendor = self._node, self._target.vendor
+            is_at_work = self._status.state is State.APPLYING and node.verdict(vendor) != "failed"
+            if is_at_work and self._waited < vendor.work_seconds:
+                return self._let_operator_finish()
+            event = Reason("GpuDrainStarted", f"the desired state has changed; draining for {self._target.change}")
+            return self._step(self._entering(node, Phase.DRAINING), event)
+
+        def _let_operator_finish(self) -> Outcome:
+            layout = self._node.layout(self._target.vendor)
+            return self._waiting(Reason("OperatorFinishing", f"{self._operand} to finish {layout} first"))
+
+        def _drain(self) -> Outcome:
+            context, node, target = self._context, self._node, self._target
+            pods = context.pods_on(node)
+            busy = drain.in_the_way(target, pods)
+            self._status = self._status._replace(pods=busy)
+            if awaited := obstacles.awaited(context, node, target):
+                return self._wait(awaited)
+            brake = busy and not self.is_unchanged and context.brakes.on(context.settings(target.governed_by))
+            if busy and self._status.state is State.FAILED:
+                return self._stay_failed(busy, may_evict=not brake)
+            if brake:
+                return self._suspend(brake, is_moving=False)  # it must stay cordoned, but its pods can stay for now
+            if busy:
+                return self._empty(busy)
+            is_at_work = target.change.repartitions and node.verdict(target.vendor) in ("pending", "rebooting")
+            if is_at_work and self.is_unchanged and self._waited < target.vendor.work_seconds:
+                return self._let_operator_finish()  # on a layout that someone has set by hand
+            if wait := self._wait_for_successors():
+                return wait
+            if stale := drain.stale_drivers(target, pods):
+                return self._replace_driver(stale[0])
+            if (taint := target.repartition_taint) and taint not in node.taints:
+                after = self._entering(node.with_taint(taint.identity, taint), Phase.DRAINING, tainted=True)
+                return self._step(
+                    after, Reason("GpuNodeTainted", f"empty; tainted {taint} until it is partitioned"), if_empty=True
+                )
+            if taint and (leaving := [pod for pod in pods if not (pod.is_static or pod.tolerates([taint]))]):
+                return self._wait(Reason("OperandsStopping", f"the taint {taint} to stop {named('pod', leaving)}"))
+            return self._relabel()
+
+        def _empty(self, busy: Sequence[Pod]) -> Outcome:
+            """Evict the pods in the way, or wait for them.
+
+            Stop if an evicted pod's replacement lands despite the cordon.
+            """
+            context, noted = self._context, self._wait_record.tolerant
+            movable = drain.movable(context.settings(self._target.governed_by), busy)
+            if noted and (successors := [pod for pod in movable if pod.ignores_cordon and pod.uid not in noted]):
+                cause = drain.cordon_ignored(successors)
+                return self._defer(Reason("GpuDrainAbandoned", cause.message)) if self.is_unchanged else self._fail(cause)
+            tolerant = tuple(pod.uid for pod in busy if pod.ignores_cordon)
+            if tolerant and (not noted or self._wait_record.emptied):
+                self._wait_record, self._is_note_due = self._wait_record._replace(tolerant=tolerant, emptied=None), True
+                movable = []  # evict only once their uids are stored, or their replacements would not be waited for
+            wait = self._waiting if drain.are_about_to_go(context, self._target, busy) else self._wait
+            return wait(drain.described(context, busy), drain.evictions(context, movable))
+
+        def _stay_failed(self, busy: Sequence[Pod], *, may_evict: bool) -> Outcome:
+            """Keep a node failed until it is empty. Pods that would not come back are still evicted."""
+            context = self._context
+            movable = drain.movable(context.settings(self._target.governed_by), busy)
+            if tolerant := [pod for pod in movable if pod.ignores_cordon]:
+                return self._fail(drain.cordon_ignored(tolerant))
+            failed = self._fail(_timed_out(drain.described(context, busy)))
+            if not may_evict:
+                return failed
+            is_moving = drain.are_about_to_go(context, self._target, busy)
+            return Outcome(failed.status, drain.evictions(context, movable), is_moving)
+
+        def _wait_for_successors(self) -> Outcome | None:
+            """Wait after evicting a pod that tolerates the cordon, so that no replacement lands after the relabel."""
+            if not self._wait_record.tolerant:
+                return None
+            if not (emptied := self._wait_record.emptied):
+                emptied, self._is_note_due = self._context.now, True
+                self._wait_record = self._wait_record._replace(emptied=emptied)
+            awaited = Reason("SuccessorExpected", "a moment, in case a pod that tolerated the cordon is replaced here")
+            return self._waiting(awaited) if self._context.seconds_since(emptied) < _SUCCESSOR_SECONDS else None
+
+        def _replace_driver(self, driver: Pod) -> Outcome:
+            """Evict a stale driver pod, but only once, as its replacement may lack the toleration too."""
+            if not self._record.driver:
+                return self._step(self._entering(self._node, Phase.DRAINING, driver=driver.uid))
+            message = f"driver pod {driver} to be replaced by one that tolerates {some(self._target.change.evicting)}"
+            evictions = drain.evictions(self._context, [driver]) if self._record.driver == driver.uid else []
+            return self._wait(Reason("DriverStale", message), evictions)
+
+        def _relabel(self) -> Outcome:
+            change, after = self._target.change, self._target.applied_to(self._node)
+            if change.repartitions:  # the state label would still say `success` of the last layout
+                labels = {key: value for key, value in after.labels.items() if key != self._target.vendor.state_label}
+                after = replace(after, labels=labels)
+            after = self._entering(
+                after,
+                Phase.APPLYING,
+                repartitioning=self._record.repartitioning or change.repartitions,
+                resharing=self._record.resharing or change.reshares,
+            )
+            return self._step(after, Reason("GpuChangeStarted", f"empty; applying {change}"), if_empty=True)
+
+        # After the node is relabelled
+
+        def _verify(self) -> Outcome:
+            node, vendor = self._node, self._target.vendor
+            layout, verdict = node.layout(vendor), node.verdict(vendor) if self._record.repartitioning else "success"
+            if verdict == "failed" and self._waited >= vendor.retry_seconds:
+                return self._fail(Reason("OperatorFailed", f"{self._operand} could not apply {layout}; see that pod's log"))
+            if verdict != "success":
+                doing = "try again with" if verdict == "failed" else "apply"
+                return self._wait(Reason("OperatorWorking", f"{self._operand} to {doing} {layout}"))
+            if node.labels.get(names.PLUGIN_LABEL) == "paused-for-mig-change":
+                return self._unpause()
+            if self._record.tainted:  # without the taint the device plugin comes back, and finds the new devices
+                return self._step(self._entering(_untainted(self._node, self._target), Phase.SETTLING, tainted=False))
+            if (after := self._target.applied_to(node)) != node:  # the resources to come may depend on these edits
+                awaited = obstacles.awaited(self._context, node, self._target)
+                return self._wait(awaited) if awaited else self._step(self._entering(after, Phase.SETTLING))
+            if awaited := self._missing_driver() or self._missing_gpus():
+                held = self._context.withheld_strategy(self._target.pool)
+                return self._suspend(held, is_moving=False) if held else self._wait(awaited)
+            if node.is_down:
+                return self._wait(obstacles.NOT_READY)
+            after = replace(uncordoned(self._node, self._target), canary=canary.record_for(self._context, node))
+            return self._step(after, Reason("GpuChangeDone", f"done; it offers {counted(node.resources)}"))
+
+        def _unpause(self) -> Outcome:
+            """Restart a mig-manager that has left the operands paused, as it does if a revert follows a failure."""
+            managers = [pod for pod in self._context.pods_on(self._node) if pod.reads(MIG)]
+            stale = [pod for pod in managers if pod.started <= self._record.since.timestamp()]
+            awaited = Reason("OperandsPaused", f"a new {MIG.reader} pod to let the device plugin run again")
+            if evictions := drain.evictions(self._context, stale):
+                unasked = any(eviction.pod.uid not in self._context.snapshot.evictions for eviction in evictions)
+                return (self._waiting if unasked else self._wait)(awaited, evictions)
+            return self._wait(awaited)
+
+        def _missing_driver(self) -> Reason | None:
+            if not self._record.driver:
+                return None
+            drivers = [pod for pod in self._context.pods_on(self._node) if pod.is_driver]
+            is_ready = any(pod.is_ready and not pod.is_terminating for pod in drivers)
+            return None if is_ready else Reason("DriverStale", "its driver pod to be ready")
+
+        def _missing_gpus(self) -> Reason | None:
+            """Return what the node does not offer yet, if anything.
+
+            Only resources prove it, as a state label may be stale.
+            """
+            node, pool, record = self._node, self._target.pool, self._record
+            offered, sharing = node.resources_of(self._target.vendor), self._target.labels.get(SHARING.label)
+            is_changed = record.repartitioning or record.resharing
+            is_exact = bool(record.resharing or sharing)
+            if pool and is_changed and not evidence.offers(node, pool, is_shared_by_gpugen=is_exact):
+                return Reason("ResourcesMissing", evidence.compared(node, pool))
+            # The config that a node gets back on leaving its pool may be MPS too.
+            is_users_config = not sharing and (SHARING.label in node.labels or self._context.configs[SHARING].default)
+            if record.resharing and not is_users_config and node.runs_mps not in (None, is_mps(sharing)):
+                return Reason("MpsChanging", f"MPS to {'start' if is_mps(sharing) else 'stop'}")
+            if (is_changed or record.driver) and not offered:
+                return Reason("ResourcesMissing", "its GPUs to be offered again")
+            return None
+
+        # The outcomes
+
+        def _wait(self, awaited: Reason, actions: Sequence[Action] = ()) -> Outcome:
+            """Wait until the timeout. After it, a node that is unchanged is deferred, and any other fails."""
+            if self._waited <= self._context.settings(self._target.governed_by).timeout:
+                return self._waiting(awaited, actions)
+            if not self.is_unchanged:
+                return self._fail(_timed_out(awaited))
+            return self._time_out(f"waited too long for {awaited.message}")
+
+        def _time_out(self, why: str) -> Outcome:
+            message = f"uncordoned, as it {why}; it gets {self._target.change} once it is idle"
+            return self._defer(Reason("GpuDrainTimedOut", message))
+
+        def _defer(self, event: Reason) -> Outcome:
+            record = Progress(Phase.DEFERRED, self._context.now, awaiting=self._target.change.to_record())
+            return self._step(
+                replace(ownership.marked(uncordoned(self._node, self._target), {}, [DEFERRED_TAINT]), progress=record),
+                event,
+            )
+
+        def _waiting(self, awaited: Reason, actions: Sequence[Action] = ()) -> Outcome:
+            note = [Step(self._node, replace(self._node, wait=self._wait_record))] if self._is_note_due else []
+            return Outcome(self._ongoing._replace(reason=obstacles.waiting_for(awaited)), [*note, *actions])
+
+        def _suspend_for(self, maintenance: Reason) -> Outcome:
+            return self._suspend(obstacles.waiting_for(maintenance), is_moving=not self._node.has_failed_maintenance)
+
+        def _suspend(self, reason: Reason, *, is_moving: bool) -> Outcome:
+            """Wait, and do not count the time against the timeout."""
+            noted = replace(self._node, wait=self._last_note.suspended(self._context.now))
+            steps = [Step(self._node, noted)] if self._is_note_due else []
+            return Outcome(self._status._replace(reason=reason), steps, is_moving)
+
+        def _fail(self, cause: Reason) -> Outcome:
+            cure = "Repair the node, list it under its pool's `outOfService`, or revert the commit."
+            cordon = "It stays cordoned" if self._node.is_cordoned else "Someone has uncordoned it"
+            message = f"{cause.message.rstrip('.')}. {cordon}, and its pool's drains stop. {cure}"
+            status = self._status._replace(state=State.FAILED, reason=Reason(cause.code, message))
+            record = self._record._replace(phase=Phase.FAILED)
+            if self._record.phase is Phase.DRAINING:
+                record = record._replace(awaiting=self._target.change.to_record())
+            after = replace(self._node, progress=record)
+            steps = [Step(self._node, after, Reason("GpuChangeFailed", message))] if after != self._node else []
+            return Outcome(status, steps, is_moving=False)
+
+        def _step(self, after: Node, event: Reason | None = None, *, if_empty: bool = False) -> Outcome:
+            return Outcome(self._ongoing, [Step(self._node, after, event, needs_empty_node=if_empty)])
+
+        @property
+        def _ongoing(self) -> NodeStatus:
+            """The status of a node that is making progress. One that had failed no longer counts as such."""
+            state = State.DRAINING_AGAIN if self._target.change else State.VERIFYING
+            return self._status._replace(state=state) if self._status.state is State.FAILED else self._status
+
+        def _entering(self, node: Node, phase: Phase, **facts: Any) -> Node:
+            """Return the node in a new phase. The timeout starts afresh."""
+            record = self._record._replace(phase=phase, since=self._context.now, awaiting="", **facts)
+            return replace(node, progress=record, wait=Wait(self._context.now))
+
+
+    def _timed_out(awaited: Reason) -> Reason:
+        return Reason("TimedOut", f"it waited too long for {awaited.message}")
+
+
+    def _untainted(node: Node, target: Target) -> Node:
+        taint = target.vendor.repartition_taint
+        return node.with_taint(taint.identity, None) if taint and node.rollout and node.rollout.tainted else node
+
+
+    def uncordoned(node: Node, target: Target) -> Node:
+        """Return the node as it is after its rollout. A cordon that is someone else's stays."""
+        stays = node.is_cordoned and bool(node.keeps_cordon or (node.rollout and node.rollout.cordoned))
+        return replace(_untainted(node, target), is_cordoned=stays, progress=None, wait=None)

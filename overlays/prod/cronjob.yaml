@@ -90,12 +90,14 @@ spec:
                 - {name: "gpugen-agent", mountPath: "/opt/gpugen/agent", readOnly: true}
                 - {name: "gpugen-agent-tasks", mountPath: "/opt/gpugen/agent/tasks", readOnly: true}
                 - {name: "gpugen-core", mountPath: "/opt/gpugen/core", readOnly: true}
+                - {name: "gpugen-core-rollout", mountPath: "/opt/gpugen/core/rollout", readOnly: true}
                 - {name: plan, mountPath: /opt/gpugen/plan, readOnly: true}
                 - {name: credentials, mountPath: /opt/gpugen/credentials, readOnly: true}
           volumes:
             - {name: "gpugen-agent", configMap: {name: "gpugen-agent"}}
             - {name: "gpugen-agent-tasks", configMap: {name: "gpugen-agent-tasks"}}
             - {name: "gpugen-core", configMap: {name: "gpugen-core"}}
+            - {name: "gpugen-core-rollout", configMap: {name: "gpugen-core-rollout"}}
             - {name: plan, configMap: {name: gpugen-plan}}
             # Optional, so that a missing Secret gives a message and not a pod that never starts.
             - {name: credentials, secret: {secretName: "cpd-admin", optional: true}}

@@ -7,7 +7,8 @@ import pytest
 
 from gen import core
 
-SOURCES = sorted(Path(core.__file__).parent.rglob("*.py"))
+ROOT = Path(core.__file__).parent
+SOURCES = sorted(ROOT.rglob("*.py"))
 PURE_MODULES = {
     *("__future__", "collections", "collections.abc", "contextlib", "copy", "dataclasses", "datetime", "enum"),
     *("functools", "hashlib", "itertools", "json", "math", "operator", "re", "typing"),
@@ -17,12 +18,13 @@ IMPURE_FUNCTIONS = {"open", "print", "input", "__import__"}
 CLOCKS = {"now", "utcnow", "today"}
 
 
-def impurities(text):
+def impurities(text, depth=1):
+    """`depth` is how many dots an import may have and still stay in the core."""
     for node in ast.walk(ast.parse(text)):
         match node:
             case ast.Import(names=aliases):
                 yield from (alias.name for alias in aliases if alias.name not in PURE_MODULES)
-            case ast.ImportFrom(module=module, level=level) if level > 1 or not (level or module in PURE_MODULES):
+            case ast.ImportFrom(module=module, level=level) if level > depth or not (level or module in PURE_MODULES):
                 yield module
             case ast.Call(func=ast.Name(id=name)) if name in IMPURE_FUNCTIONS:
                 yield name
@@ -32,7 +34,8 @@ def impurities(text):
 
 def test_it_has_no_io_clock_or_logging():
     assert "reasons.py" in [source.name for source in SOURCES]
-    assert [(source.name, name) for source in SOURCES for name in impurities(source.read_text())] == []
+    found = {source: list(impurities(source.read_text(), len(source.relative_to(ROOT).parts))) for source in SOURCES}
+    assert {name: impure for name, impure in found.items() if impure} == {}
 
 
 @pytest.mark.parametrize(

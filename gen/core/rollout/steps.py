@@ -6,18 +6,19 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
-from . import canary, drain, evidence, names, obstacles, ownership
-from .actions import Action, Step
-from .context import Context
-from .node_records import NOTE_SECONDS, Phase, Progress, Wait
-from .nodes import Node
-from .pods import Pod
-from .reasons import Reason, counted, named, some
-from .states import NodeStatus, Outcome, State, recorded_state
-from .taints import DEFERRED_TAINT
-from .targets import Target
-from .vendors import MIG, SHARING, is_mps
-from .windows import is_open
+from .. import evidence, names, ownership
+from ..actions import Action, Step
+from ..context import Context
+from ..node_records import NOTE_SECONDS, Phase, Progress, Wait
+from ..nodes import Node
+from ..pods import Pod
+from ..reasons import Reason, counted, named, some
+from ..states import NodeStatus, Outcome, State, recorded_state
+from ..taints import DEFERRED_TAINT
+from ..targets import Target
+from ..vendors import MIG, SHARING, is_mps
+from ..windows import is_open
+from . import canary, drain, obstacles
 
 _SUCCESSOR_SECONDS = 15
 """How long the replacement of an evicted pod may take to be scheduled. The scheduler backs off for 10 s at most."""

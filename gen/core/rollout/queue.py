@@ -3,18 +3,19 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from . import canary, disruption, drain, health, obstacles, ownership, rollout
-from .actions import Action, EditNode
-from .context import Context
-from .desired import Pool
-from .disruption import Change
-from .nodes import Node
+from .. import disruption, ownership
+from ..actions import Action, EditNode
+from ..context import Context
+from ..desired import Pool
+from ..disruption import Change
+from ..nodes import Node
+from ..pods import Pod
+from ..reasons import Reason, by_number, named, some
+from ..states import NodeStatus, Outcome, State
+from ..taints import DEFERRED_TAINT
+from ..targets import Target
+from . import canary, drain, health, obstacles, steps
 from .obstacles import waiting_for
-from .pods import Pod
-from .reasons import Reason, by_number, named, some
-from .states import NodeStatus, Outcome, State
-from .taints import DEFERRED_TAINT
-from .targets import Target
 
 TURN = Reason("AwaitingTurn", "waiting for its turn")
 _HEAD_START_SECONDS = 120
@@ -70,7 +71,7 @@ def with_drains_started(context: Context, outcomes: Mapping[str, Outcome]) -> di
             decided |= {node.name: outcomes[node.name].held(reason, is_moving=is_moving) for node in waiting}
         for node in admitted(context, ready, room, canaries):
             if not outcomes[node.name].actions:  # otherwise its harmless edit comes first, and its slot is kept
-                step = rollout.start(context, node, context.targets[node.name])
+                step = steps.start(context, node, context.targets[node.name])
                 decided[node.name] = outcomes[node.name]._replace(actions=[step])
     return decided
 

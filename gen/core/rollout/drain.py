@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from .actions import Evict
-from .context import Context
-from .desired import Rollout
-from .pods import Pod
-from .reasons import Reason, by_number, named, some
-from .targets import Target
+from ..actions import Evict
+from ..context import Context
+from ..desired import Rollout
+from ..pods import Pod
+from ..reasons import Reason, by_number, named, some
+from ..targets import Target
 
 _RETRY_SECONDS = 5
 _TRIAL_SECONDS = 60

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 
+from ..actions import EditNode
+from ..context import Context
+from ..desired import Pool
+from ..node_records import Phase
+from ..reasons import Reason, by_number, named, some
+from ..states import Outcome, State
 from . import canary, health
-from .actions import EditNode
-from .context import Context
-from .desired import Pool
-from .node_records import Phase
-from .reasons import Reason, by_number, named, some
-from .rollout import NodeRollout
-from .states import Outcome, State
+from .steps import NodeRollout
 
 _REFUSED = Reason("Refused", "the desired state is refused")
 _CANARY_FIRST = Reason("AwaitingTurn", "its pool's canary goes first")

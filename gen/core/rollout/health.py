@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 
-from . import drain, evidence
-from .actions import Evict
-from .context import Context
-from .desired import Pool
-from .nodes import Node
+from .. import evidence
+from ..actions import Evict
+from ..context import Context
+from ..desired import Pool
+from ..nodes import Node
+from ..reasons import Reason
+from ..states import NodeStatus, Outcome, State
+from ..targets import Target
+from ..vendors import MIG, SHARING
+from . import drain
 from .obstacles import NOT_READY, waiting_for
-from .reasons import Reason
-from .states import NodeStatus, Outcome, State
-from .targets import Target
-from .vendors import MIG, SHARING
 
 _STARTING_SECONDS = 1800
 """How long a new node may take to get its driver, and offer any GPU, or those of the layout that it was born with."""

@@ -6,12 +6,12 @@ Those nodes carry a record until their pool has no drain left.
 import contextlib
 from datetime import datetime, timedelta
 
-from . import names
-from .context import Context
-from .desired import Pool
-from .node_records import Canary
-from .nodes import Node
-from .reasons import Reason, by_number, some
+from .. import names
+from ..context import Context
+from ..desired import Pool
+from ..node_records import Canary
+from ..nodes import Node
+from ..reasons import Reason, by_number, some
 
 
 def finished(context: Context, pool: Pool) -> list[Node]:

@@ -1,14 +1,14 @@
 """Finds what keeps a node from its target: something that a person must correct, or something to wait for."""
 
-from . import dra, evidence, machinesets, names
-from .context import Context
-from .desired import Pool
-from .documents import dig
-from .nodes import Node
-from .reasons import Reason
-from .taints import NVIDIA_TAINT, Taint
-from .targets import Target
-from .vendors import AMD, DRIVERS, MIG, NVIDIA, SHARING
+from .. import dra, evidence, machinesets, names
+from ..context import Context
+from ..desired import Pool
+from ..documents import dig
+from ..nodes import Node
+from ..reasons import Reason
+from ..taints import NVIDIA_TAINT, Taint
+from ..targets import Target
+from ..vendors import AMD, DRIVERS, MIG, NVIDIA, SHARING
 
 NOT_READY = Reason("NodeNotReady", "its kubelet to be Ready")
 
