@@ -16,6 +16,9 @@ from tests.overlay import Overlay
 
 TOOLS = Path(__file__).parents[1] / ".tools" / "bin"
 
+# kubectl and kustomize are started a thousand times. With one thread and few collections, each takes half the CPU.
+os.environ.update(GOMAXPROCS="1", GOGC="800")
+
 # The same examples on every run and no clock, so that a busy machine cannot fail a test.
 settings.register_profile(
     "quick",

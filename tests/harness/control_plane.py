@@ -103,8 +103,8 @@ class ControlPlane:
             initial_advertise_peer_urls=peer,
             initial_cluster=f"default={peer}",
             unsafe_no_fsync="true",
-            heartbeat_interval=10,
-            election_timeout=100,
+            heartbeat_interval=50,
+            election_timeout=250,
             max_txn_ops=100_000,
             max_request_bytes=10_000_000,
         )
