@@ -105,11 +105,13 @@ class Wait(NamedTuple):
 
 
 class Canary(NamedTuple):
-    """That a node was among the first of its pool to get a setup: the annotation `gpugen/canary`."""
+    """That a node got a setup ahead of others in its pool: the annotation `gpugen/canary`."""
 
     setup: str
     at: datetime
+    soaks: bool
+    """Whether it is one of the canaries that the pool asks for. Any other only holds the pool if it goes down."""
 
     @classmethod
     def from_json(cls, record: Json) -> Canary:
-        return cls(record["setup"], moment(record["at"]))
+        return cls(record["setup"], moment(record["at"]), bool(record.get("soaks")))

@@ -3491,14 +3491,16 @@ data:
 
 
     class Canary(NamedTuple):
-        """That a node was among the first of its pool to get a setup: the annotation `gpugen/canary`."""
+        """That a node got a setup ahead of others in its pool: the annotation `gpugen/canary`."""
 
         setup: str
         at: datetime
+        soaks: bool
+        """Whether it is one of the canaries that the pool asks for. Any other only holds the pool if it goes down."""
 
         @classmethod
         def from_json(cls, record: Json) -> Canary:
-            return cls(record["setup"], moment(record["at"]))
+            return cls(record["setup"], moment(record["at"]), bool(record.get("soaks")))
   "nodes.py": |
     """A Node, reduced to what gpugen reads and writes."""
 
@@ -5254,7 +5256,7 @@ data:
   "canary.py": |
     """The canary: a pool's first nodes take a change, and the rest wait until it has soaked.
 
-    Those nodes carry a record until their pool has no drain left.
+    Each node that finishes ahead of others carries a record until its pool has no drain left.
     """
 
     import contextlib
@@ -5268,18 +5270,23 @@ data:
     from ..reasons import Reason, by_number, some
 
 
-    def finished(context: Context, pool: Pool) -> list[Node]:
-        """Return the pool's canaries that have its present setup."""
+    def ahead(context: Context, pool: Pool) -> list[Node]:
+        """Return the nodes that have got the pool's present setup in this rollout, as canaries or not."""
         done = (node for node in context.members[pool] if node.canary and node.name not in context.changing[pool])
         return [node for node in done if node.canary and node.canary.setup == _setup(pool)]
 
 
+    def finished(context: Context, pool: Pool) -> list[Node]:
+        """Return the pool's canaries that have its present setup."""
+        return [node for node in ahead(context, pool) if node.canary and node.canary.soaks]
+
+
     def record_for(context: Context, node: Node) -> Canary | None:
-        """Return the record of a node that finishes its rollout now, if it is a canary for others."""
+        """Return the record of a node that finishes its rollout now, if others of its pool are still to come."""
         pool = context.targets[node.name].pool
         if not (pool and len(context.changing[pool]) > 1):
             return None
-        return Canary(_setup(pool), context.now) if len(finished(context, pool)) < _wanted(context, pool) else None
+        return Canary(_setup(pool), context.now, soaks=len(finished(context, pool)) < _wanted(context, pool))
 
 
     def room(context: Context, pool: Pool) -> int | None:
@@ -5292,9 +5299,13 @@ data:
 
 
     def surplus(context: Context, pool: Pool) -> set[str]:
-        """Return the nodes in a rollout beyond the canaries that the pool lacks, as after a second commit."""
+        """Return the nodes in a rollout beyond the canaries that the pool lacks, as after a second commit.
+
+        Those that end MPS for a new strategy are left out, as no canary can finish before all of them have.
+        """
         lacking = _wanted(context, pool) - len(finished(context, pool))
-        records = {name: node.rollout for name, node in context.changing[pool].items() if node.rollout}
+        changing = context.changing[pool].items()
+        records = {name: node.rollout for name, node in changing if node.rollout and name not in context.ending_mps}
         furthest_first = sorted(records, key=lambda name: (records[name].is_unchanged, records[name].since, name))
         return set(furthest_first[lacking:]) if lacking > 0 else set()
 
@@ -5598,17 +5609,20 @@ data:
 
 
     def _unready_pool(context: Context, pool: Pool | None, outcomes: Mapping[str, Outcome]) -> Reason | None:
-        """Return a reason to start no further drain if a node that has the pool's setup is down or lacks GPUs.
+        """Return a reason to start no further drain if a node that has the pool's setup lacks GPUs, or is down.
 
-        The change may be the cause. Drains that have begun go on.
+        The change may be the cause, so a node that is down or blocked counts only if it got the setup in this rollout.
+        Drains that have begun go on.
         """
         if not pool:
             return None
+        ahead = {node.name for node in canary.ahead(context, pool)}
         unready = [
             node.name
             for node in context.members[pool]
             if node.name not in context.changing[pool]
-            and outcomes[node.name].status.state in (State.UPDATING, State.VERIFYING)
+            and (state := outcomes[node.name].status.state) in (State.UPDATING, State.VERIFYING, State.BLOCKED)
+            and (node.name in ahead or not (node.is_down or state is State.BLOCKED))
             and health.is_in_doubt(context, node, pool)
         ]
         message = f"waiting for {named('node', unready)} to be Ready and offer the pool's GPUs"
@@ -5935,7 +5949,7 @@ data:
     from ..states import NodeStatus, Outcome, State, recorded_state
     from ..taints import DEFERRED_TAINT
     from ..targets import Target
-    from ..vendors import MIG, SHARING, is_mps
+    from ..vendors import MIG, SHARING
     from ..windows import is_open
     from . import canary, drain, obstacles
 
@@ -5993,8 +6007,10 @@ data:
                 return self._suspend_for(node.maintenance)
             if not self._target.change:
                 return self._verify()
-            has_failed_to_drain = self._record.awaiting == self._target.change.to_record()
-            return self._drain() if self._record.phase is Phase.DRAINING or has_failed_to_drain else self._retarget()
+            has_failed_to_drain = node.is_cordoned and self._record.awaiting == self._target.change.to_record()
+            if self._record.phase is Phase.DRAINING or has_failed_to_drain:
+                return self._noting_tolerant_pods(self._drain())
+            return self._retarget()
 
         def abandon(self, cause: Reason) -> Outcome:
             """Uncordon a node that is unchanged, once no other controller is working on it."""
@@ -6020,7 +6036,7 @@ data:
         # Before the node is relabelled
 
         def _retarget(self) -> Outcome:
-            """Drain again for a new target, once the operator has finished the old layout.
+            """Drain again, for a new target or after a lifted cordon, once the operator has finished the old layout.
 
             Otherwise the old layout's `success` would be read as the new one's.
             """
@@ -6028,7 +6044,7 @@ data:
             is_at_work = self._status.state is State.APPLYING and node.verdict(vendor) != "failed"
             if is_at_work and self._waited < vendor.work_seconds:
                 return self._let_operator_finish()
-            event = Reason("GpuDrainStarted", f"the desired state has changed; draining for {self._target.change}")
+            event = Reason("GpuDrainStarted", f"draining again, for {self._target.change}")
             return self._step(self._entering(node, Phase.DRAINING), event)
 
         def _let_operator_finish(self) -> Outcome:
@@ -6075,10 +6091,6 @@ data:
             if noted and (successors := [pod for pod in movable if pod.ignores_cordon and pod.uid not in noted]):
                 cause = drain.cordon_ignored(successors)
                 return self._defer(Reason("GpuDrainAbandoned", cause.message)) if self.is_unchanged else self._fail(cause)
-            tolerant = tuple(pod.uid for pod in busy if pod.ignores_cordon)
-            if tolerant and (not noted or self._wait_record.emptied):
-                self._wait_record, self._is_note_due = self._wait_record._replace(tolerant=tolerant, emptied=None), True
-                movable = []  # evict only once their uids are stored, or their replacements would not be waited for
             wait = self._waiting if drain.are_about_to_go(context, self._target, busy) else self._wait
             return wait(drain.described(context, busy), drain.evictions(context, movable))
 
@@ -6093,6 +6105,17 @@ data:
                 return failed
             is_moving = drain.are_about_to_go(context, self._target, busy)
             return Outcome(failed.status, drain.evictions(context, movable), is_moving)
+
+        def _noting_tolerant_pods(self, outcome: Outcome) -> Outcome:
+            """Put off the outcome's actions until the node records that pods in the way tolerate the cordon.
+
+            Otherwise their replacements would not be waited for.
+            """
+            wait, tolerant = self._wait_record, tuple(pod.uid for pod in self._status.pods if pod.ignores_cordon)
+            if not tolerant or (wait.tolerant and not wait.emptied):
+                return outcome
+            noted = replace(self._node, wait=wait._replace(tolerant=wait.tolerant or tolerant, emptied=None))
+            return Outcome(outcome.status, [Step(self._node, noted)])
 
         def _wait_for_successors(self) -> Outcome | None:
             """Wait after evicting a pod that tolerates the cordon, so that no replacement lands after the relabel."""
@@ -6178,10 +6201,12 @@ data:
             is_exact = bool(record.resharing or sharing)
             if pool and is_changed and not evidence.offers(node, pool, is_shared_by_gpugen=is_exact):
                 return Reason("ResourcesMissing", evidence.compared(node, pool))
-            # The config that a node gets back on leaving its pool may be MPS too.
-            is_users_config = not sharing and (SHARING.label in node.labels or self._context.configs[SHARING].default)
-            if record.resharing and not is_users_config and node.runs_mps not in (None, is_mps(sharing)):
-                return Reason("MpsChanging", f"MPS to {'start' if is_mps(sharing) else 'stop'}")
+            # The config that a node gets back on leaving its pool may be MPS too, or be in a file that is not gpugen's.
+            configs = self._context.configs[SHARING]
+            config = sharing or node.labels.get(SHARING.label) or configs.default
+            is_known, wants_mps = not config or configs.will_have(config), bool(config and configs.starts_mps(config))
+            if record.resharing and is_known and node.runs_mps not in (None, wants_mps):
+                return Reason("MpsChanging", f"MPS to {'start' if wants_mps else 'stop'}")
             if (is_changed or record.driver) and not offered:
                 return Reason("ResourcesMissing", "its GPUs to be offered again")
             return None
@@ -6193,7 +6218,8 @@ data:
             if self._waited <= self._context.settings(self._target.governed_by).timeout:
                 return self._waiting(awaited, actions)
             if not self.is_unchanged:
-                return self._fail(_timed_out(awaited))
+                failed = self._fail(_timed_out(awaited))
+                return failed if failed.actions else failed._replace(actions=actions)  # an eviction may still cure it
             return self._time_out(f"waited too long for {awaited.message}")
 
         def _time_out(self, why: str) -> Outcome:

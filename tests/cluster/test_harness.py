@@ -156,7 +156,7 @@ def test_under_a_gpu_pod_only_another_name_for_the_same_layout_is_harmless(clust
     agent.patch("Node", "gpu", {"metadata": {"labels": {MIG: "all-disabled"}}})
     cluster.settle()
     assert cluster.labels("gpu")[STATE] == "failed"
-    assert broken_rules(cluster) == {"relabelled-under-gpu-pod", "repartitioned-busy-gpu"}
+    assert broken_rules(cluster) == {"relabelled-under-gpu-pod", "relabelled-without-cordon", "repartitioned-busy-gpu"}
 
 
 def test_resources_trail_success(cluster):

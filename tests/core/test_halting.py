@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from tests.core.builders import MIG, TOLERANT, a100, inventory, reaches, states
+from tests.core.builders import MIG, TOLERANT, a100, actions, inventory, reaches, states
 from tests.core.test_brakes import HOUR, SEVEN, THREE, add_nodes, annotate_state, pause
 
 TWO = {"mig": "all-3g.40gb"}
@@ -42,6 +42,106 @@ def test_a_node_that_timed_out_in_its_second_drain_stays_failed_until_it_is_empt
         cluster.finish_pod("job")
 
     assert (agent.run().state, cluster.resources("n")) == ("done", {"nvidia.com/gpu": 2})
+
+
+@pytest.mark.parametrize("cure", ["the pod ends", "evict"])
+def test_a_failed_node_that_was_uncordoned_is_cordoned_before_its_drain_goes_on(cluster, agent, relabelled, cure):
+    cluster.add_gpu_pod("job", "n", tolerations=[])
+    agent.sync(inventory(a100(**TWO)))
+    agent.run(seconds=60)
+
+    cluster.cordon("n", False)
+    if cure == "evict":
+        agent.sync(inventory(a100(**TWO), rollout=EVICT))
+    else:
+        cluster.finish_pod("job")
+    agent.run(lambda decision: {"evict job", "n: GpuChangeStarted"} & set(actions(decision)))
+
+    assert cluster.is_cordoned("n")
+    assert agent.run().state == "done"
+
+
+@pytest.mark.parametrize("hold_up", ["a replacement", "a timeout", "a pause"])
+def test_a_successor_is_expected_whatever_held_up_the_second_drain(cluster, agent, relabelled, hold_up):
+    cluster.add_gpu_pod("first", "n", tolerations=[] if hold_up == "a timeout" else TOLERANT)
+    agent.sync(inventory(a100(**TWO), rollout=EVICT if hold_up == "a replacement" else {}))
+    if hold_up == "a replacement":
+        agent.run(reaches("draining-again SuccessorExpected"), seconds=2)
+        agent.step(2)
+    elif hold_up == "a pause":
+        pause(cluster)
+    else:
+        agent.run(seconds=60)
+    cluster.add_gpu_pod("second", "n", tolerations=TOLERANT)
+    for _ in range(30):
+        agent.step(2)
+
+    for pod in cluster.gpu_pods("n"):
+        cluster.finish_pod(pod)
+
+    assert states(agent.decide()) == {"n": "draining-again SuccessorExpected"}
+    annotate_state(cluster, paused=None)
+    assert agent.run().state == "done"
+
+
+def test_a_driver_pod_is_evicted_once_that_is_allowed_though_its_node_has_timed_out(cluster, agent):
+    cluster.add_nvidia_node("n")
+    agent.sync(inventory(a100()))
+    agent.run()
+    cluster.guarded = {pod for pod in cluster.pods["n"] if "driver" in pod}
+    agent.sync(inventory(a100(taints=["own:NoExecute"]), rollout={"timeout": "1m"}))
+    assert states(agent.run(seconds=2)) == {"n": "failed TimedOut"}
+
+    cluster.guarded = set()
+    agent.restart()
+
+    assert (agent.run().state, cluster.taints("n")) == ("done", ["own:NoExecute"])
+
+
+@pytest.mark.parametrize("change", ["a revert", "new members"])
+def test_a_node_that_is_down_holds_up_no_change_in_which_it_had_no_part(cluster, agent, change):
+    add_nodes(cluster)
+    agent.sync(inventory(a100(*(THREE if change == "a revert" else ["n3"]), **TWO)))
+    agent.run()
+    cluster.set_ready("n3", False)
+    if change == "a revert":
+        agent.sync(inventory(a100(*THREE, **SEVEN)))
+        agent.run()
+
+    agent.sync(inventory(a100(*THREE, **TWO)))
+
+    assert list(states(agent.run()).values()) == ["up-to-date", "up-to-date", "verifying NodeNotReady"]
+
+
+def test_a_canary_that_is_down_stops_its_pool_though_it_is_blocked(cluster, agent):
+    for name in THREE:
+        cluster.add_nvidia_node(name, labels={"set": "a"})
+    pools = a100(selector={"set": "a"}, **SEVEN), a100(selector={"other": "a"}, **SEVEN)
+    agent.sync(inventory(*pools, rollout={"canary": {"nodes": 1, "soak": "30m"}}))
+    agent.run()
+
+    cluster.set_ready("n1", False)
+    cluster.label("n1", {"other": "a"})
+    cluster.advance(HOUR)
+
+    assert list(states(agent.run()).values()) == ["blocked TwoPools", *["queued PoolNotReady"] * 2]
+
+
+def test_a_canary_abandons_no_drain_that_ends_mps_for_a_strategy(cluster, agent):
+    add_nodes(cluster)
+    cluster.watcher.max_unavailable = 3
+    agent.sync(inventory(a100(*THREE, mps=4)))
+    agent.run()
+    for name in THREE:
+        cluster.add_gpu_pod(f"job-{name}", name)
+
+    rollout = {"maxUnavailable": 3, "canary": {"nodes": 1, "soak": "manual"}}
+    agent.sync(inventory(a100(*THREE, mig="all-balanced"), nvidia={"migStrategy": "mixed"}, rollout=rollout))
+    for _ in range(20):
+        agent.step(1)
+
+    assert [name for name, event in agent.events if event == "GpuDrainAbandoned"] == []
+    assert all(map(cluster.is_cordoned, THREE))
 
 
 def test_a_node_that_goes_down_after_its_change_stops_its_pool(cluster, agent):

@@ -206,7 +206,7 @@ class OperatedStory(Story):
         target = decision.nodes[name].target
         is_member = target.pool and self.cluster.labels(name).get("gpugen/pool") == target.pool.name
         is_set_up = is_member and not target.change and name not in self.in_rollout()
-        return is_set_up or "gpugen/canary" in self.cluster.annotations(name)
+        return is_set_up or '"soaks":true' in self.cluster.annotations(name).get("gpugen/canary", "")
 
     def add_pod(self, name, node, wants_gpu, tolerations):
         if wants_gpu and self.random.random() < 0.3:

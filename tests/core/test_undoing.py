@@ -47,3 +47,17 @@ def test_an_earlier_mps_config_comes_back_only_after_a_drain(cluster, agent, lab
 
     assert (agent.run().state, agent.evicted) == ("done", ["job"])
     assert (cluster.labels("n").get(SHARING), cluster.resources("n")) == (labels.get(SHARING), {"nvidia.com/gpu": 4})
+
+
+def test_the_end_of_mps_must_be_seen_though_the_operator_has_a_default_config(cluster, agent):
+    host = cluster.add_nvidia_node("n")
+    sliced = {"sharing": {"timeSlicing": {"resources": [{"name": "nvidia.com/gpu", "replicas": 2}]}}}
+    own_file(cluster, "devicePlugin", {"theirs": sliced}, default="theirs")
+    for sharing in ({"timeSlicing": 2}, {"mps": 4}):
+        agent.sync(inventory(a100(configAliases=["theirs"], **sharing)))
+        assert agent.run().state == "done"
+    host.is_stalled = True
+
+    agent.sync(inventory())
+
+    assert (states(agent.run(seconds=60)), cluster.is_cordoned("n")) == ({"n": "failed TimedOut"}, True)

@@ -124,6 +124,8 @@ class Replay:
                 continue
             if is_in_maintenance(node) and not self._is_current_layout(node, config):
                 self.violations.append(Violation("relabelled-in-maintenance", name_of(node), config))
+            if not (is_cordoned(before) or self._is_current_layout(node, config)):
+                self.violations.append(Violation("relabelled-without-cordon", name_of(node), config))
             busy = ", ".join(name_of(pod) for pod in self._pods_on(node) if holds_gpu(pod))
             if busy and not self._is_current_layout(node, config):
                 self.violations.append(Violation("relabelled-under-gpu-pod", name_of(node), f"{config} under {busy}"))

@@ -133,7 +133,7 @@ def test_a_pause_delays_what_it_does_not_hide(plan):
 
 @pytest.mark.parametrize(("is_tried", "told"), [(False, 1), (True, 0)])
 def test_a_canary_is_announced_only_until_it_has_finished(plan, is_tried, told):
-    record = {"version": 1, "setup": "all-1g.10gb,", "at": "2026-01-01T00:00:00+00:00"}
+    record = {"version": 1, "setup": "all-1g.10gb,", "at": "2026-01-01T00:00:00+00:00", "soaks": True}
     first = small("a", annotations={"gpugen/canary": record}) if is_tried else whole("a")
     rollout = {"canary": {"nodes": 1, "soak": "30m"}, "windows": [{"from": "00:00", "to": "00:00"}]}
     found = plan({"p": pool("a", "b", "c", mig="all-1g.10gb")}, first, whole("b"), whole("c"), rollout=rollout)

@@ -1,6 +1,6 @@
 """The canary: a pool's first nodes take a change, and the rest wait until it has soaked.
 
-Those nodes carry a record until their pool has no drain left.
+Each node that finishes ahead of others carries a record until its pool has no drain left.
 """
 
 import contextlib
@@ -14,18 +14,23 @@ from ..nodes import Node
 from ..reasons import Reason, by_number, some
 
 
-def finished(context: Context, pool: Pool) -> list[Node]:
-    """Return the pool's canaries that have its present setup."""
+def ahead(context: Context, pool: Pool) -> list[Node]:
+    """Return the nodes that have got the pool's present setup in this rollout, as canaries or not."""
     done = (node for node in context.members[pool] if node.canary and node.name not in context.changing[pool])
     return [node for node in done if node.canary and node.canary.setup == _setup(pool)]
 
 
+def finished(context: Context, pool: Pool) -> list[Node]:
+    """Return the pool's canaries that have its present setup."""
+    return [node for node in ahead(context, pool) if node.canary and node.canary.soaks]
+
+
 def record_for(context: Context, node: Node) -> Canary | None:
-    """Return the record of a node that finishes its rollout now, if it is a canary for others."""
+    """Return the record of a node that finishes its rollout now, if others of its pool are still to come."""
     pool = context.targets[node.name].pool
     if not (pool and len(context.changing[pool]) > 1):
         return None
-    return Canary(_setup(pool), context.now) if len(finished(context, pool)) < _wanted(context, pool) else None
+    return Canary(_setup(pool), context.now, soaks=len(finished(context, pool)) < _wanted(context, pool))
 
 
 def room(context: Context, pool: Pool) -> int | None:
@@ -38,9 +43,13 @@ def room(context: Context, pool: Pool) -> int | None:
 
 
 def surplus(context: Context, pool: Pool) -> set[str]:
-    """Return the nodes in a rollout beyond the canaries that the pool lacks, as after a second commit."""
+    """Return the nodes in a rollout beyond the canaries that the pool lacks, as after a second commit.
+
+    Those that end MPS for a new strategy are left out, as no canary can finish before all of them have.
+    """
     lacking = _wanted(context, pool) - len(finished(context, pool))
-    records = {name: node.rollout for name, node in context.changing[pool].items() if node.rollout}
+    changing = context.changing[pool].items()
+    records = {name: node.rollout for name, node in changing if node.rollout and name not in context.ending_mps}
     furthest_first = sorted(records, key=lambda name: (records[name].is_unchanged, records[name].since, name))
     return set(furthest_first[lacking:]) if lacking > 0 else set()
 

@@ -68,17 +68,20 @@ def _brake(context: Context, pool: Pool | None, outcomes: Mapping[str, Outcome])
 
 
 def _unready_pool(context: Context, pool: Pool | None, outcomes: Mapping[str, Outcome]) -> Reason | None:
-    """Return a reason to start no further drain if a node that has the pool's setup is down or lacks GPUs.
+    """Return a reason to start no further drain if a node that has the pool's setup lacks GPUs, or is down.
 
-    The change may be the cause. Drains that have begun go on.
+    The change may be the cause, so a node that is down or blocked counts only if it got the setup in this rollout.
+    Drains that have begun go on.
     """
     if not pool:
         return None
+    ahead = {node.name for node in canary.ahead(context, pool)}
     unready = [
         node.name
         for node in context.members[pool]
         if node.name not in context.changing[pool]
-        and outcomes[node.name].status.state in (State.UPDATING, State.VERIFYING)
+        and (state := outcomes[node.name].status.state) in (State.UPDATING, State.VERIFYING, State.BLOCKED)
+        and (node.name in ahead or not (node.is_down or state is State.BLOCKED))
         and health.is_in_doubt(context, node, pool)
     ]
     message = f"waiting for {named('node', unready)} to be Ready and offer the pool's GPUs"

@@ -16,7 +16,7 @@ from ..reasons import Reason, counted, named, some
 from ..states import NodeStatus, Outcome, State, recorded_state
 from ..taints import DEFERRED_TAINT
 from ..targets import Target
-from ..vendors import MIG, SHARING, is_mps
+from ..vendors import MIG, SHARING
 from ..windows import is_open
 from . import canary, drain, obstacles
 
@@ -74,8 +74,10 @@ class NodeRollout:
             return self._suspend_for(node.maintenance)
         if not self._target.change:
             return self._verify()
-        has_failed_to_drain = self._record.awaiting == self._target.change.to_record()
-        return self._drain() if self._record.phase is Phase.DRAINING or has_failed_to_drain else self._retarget()
+        has_failed_to_drain = node.is_cordoned and self._record.awaiting == self._target.change.to_record()
+        if self._record.phase is Phase.DRAINING or has_failed_to_drain:
+            return self._noting_tolerant_pods(self._drain())
+        return self._retarget()
 
     def abandon(self, cause: Reason) -> Outcome:
         """Uncordon a node that is unchanged, once no other controller is working on it."""
@@ -101,7 +103,7 @@ class NodeRollout:
     # Before the node is relabelled
 
     def _retarget(self) -> Outcome:
-        """Drain again for a new target, once the operator has finished the old layout.
+        """Drain again, for a new target or after a lifted cordon, once the operator has finished the old layout.
 
         Otherwise the old layout's `success` would be read as the new one's.
         """
@@ -109,7 +111,7 @@ class NodeRollout:
         is_at_work = self._status.state is State.APPLYING and node.verdict(vendor) != "failed"
         if is_at_work and self._waited < vendor.work_seconds:
             return self._let_operator_finish()
-        event = Reason("GpuDrainStarted", f"the desired state has changed; draining for {self._target.change}")
+        event = Reason("GpuDrainStarted", f"draining again, for {self._target.change}")
         return self._step(self._entering(node, Phase.DRAINING), event)
 
     def _let_operator_finish(self) -> Outcome:
@@ -156,10 +158,6 @@ class NodeRollout:
         if noted and (successors := [pod for pod in movable if pod.ignores_cordon and pod.uid not in noted]):
             cause = drain.cordon_ignored(successors)
             return self._defer(Reason("GpuDrainAbandoned", cause.message)) if self.is_unchanged else self._fail(cause)
-        tolerant = tuple(pod.uid for pod in busy if pod.ignores_cordon)
-        if tolerant and (not noted or self._wait_record.emptied):
-            self._wait_record, self._is_note_due = self._wait_record._replace(tolerant=tolerant, emptied=None), True
-            movable = []  # evict only once their uids are stored, or their replacements would not be waited for
         wait = self._waiting if drain.are_about_to_go(context, self._target, busy) else self._wait
         return wait(drain.described(context, busy), drain.evictions(context, movable))
 
@@ -174,6 +172,17 @@ class NodeRollout:
             return failed
         is_moving = drain.are_about_to_go(context, self._target, busy)
         return Outcome(failed.status, drain.evictions(context, movable), is_moving)
+
+    def _noting_tolerant_pods(self, outcome: Outcome) -> Outcome:
+        """Put off the outcome's actions until the node records that pods in the way tolerate the cordon.
+
+        Otherwise their replacements would not be waited for.
+        """
+        wait, tolerant = self._wait_record, tuple(pod.uid for pod in self._status.pods if pod.ignores_cordon)
+        if not tolerant or (wait.tolerant and not wait.emptied):
+            return outcome
+        noted = replace(self._node, wait=wait._replace(tolerant=wait.tolerant or tolerant, emptied=None))
+        return Outcome(outcome.status, [Step(self._node, noted)])
 
     def _wait_for_successors(self) -> Outcome | None:
         """Wait after evicting a pod that tolerates the cordon, so that no replacement lands after the relabel."""
@@ -259,10 +268,12 @@ class NodeRollout:
         is_exact = bool(record.resharing or sharing)
         if pool and is_changed and not evidence.offers(node, pool, is_shared_by_gpugen=is_exact):
             return Reason("ResourcesMissing", evidence.compared(node, pool))
-        # The config that a node gets back on leaving its pool may be MPS too.
-        is_users_config = not sharing and (SHARING.label in node.labels or self._context.configs[SHARING].default)
-        if record.resharing and not is_users_config and node.runs_mps not in (None, is_mps(sharing)):
-            return Reason("MpsChanging", f"MPS to {'start' if is_mps(sharing) else 'stop'}")
+        # The config that a node gets back on leaving its pool may be MPS too, or be in a file that is not gpugen's.
+        configs = self._context.configs[SHARING]
+        config = sharing or node.labels.get(SHARING.label) or configs.default
+        is_known, wants_mps = not config or configs.will_have(config), bool(config and configs.starts_mps(config))
+        if record.resharing and is_known and node.runs_mps not in (None, wants_mps):
+            return Reason("MpsChanging", f"MPS to {'start' if wants_mps else 'stop'}")
         if (is_changed or record.driver) and not offered:
             return Reason("ResourcesMissing", "its GPUs to be offered again")
         return None
@@ -274,7 +285,8 @@ class NodeRollout:
         if self._waited <= self._context.settings(self._target.governed_by).timeout:
             return self._waiting(awaited, actions)
         if not self.is_unchanged:
-            return self._fail(_timed_out(awaited))
+            failed = self._fail(_timed_out(awaited))
+            return failed if failed.actions else failed._replace(actions=actions)  # an eviction may still cure it
         return self._time_out(f"waited too long for {awaited.message}")
 
     def _time_out(self, why: str) -> Outcome:
