@@ -117,8 +117,12 @@ def _against_cluster(
     cluster, *others = common.checked_clusters(paths, _NO_PLAN)
     if others:
         raise click.UsageError(f"name the cluster's inventory, as in `gpugen plan {cluster.path} --live`")
-    source = observing.source(dumps, context, kubeconfig)
+    # A dump is millions of values without cycles. Searching them for garbage, or freeing them, only delays the end.
+    invocation = click.get_current_context()
+    gc.disable()
+    invocation.call_on_close(gc.enable)
+    invocation.call_on_close(gc.freeze)
+    source = invocation.obj = observing.source(dumps, context, kubeconfig)
     where = f"the cluster of context {source.context}" if source.context else "the cluster"
     title = f"the cluster in {listing(map(documents.name_of, dumps))}" if dumps else where
-    gc.freeze()  # a dump is millions of values that hold no cycles, and searching them takes a second each time
     return forecast(cluster, source, title, datetime.now(UTC), templates)

@@ -191,7 +191,7 @@ class Node:
     @property
     def mig_resources(self) -> set[str]:
         """The MIG resources that labels report under strategy mixed. They outlast a restarting device plugin."""
-        counts = (key for key, count in self.labels.items() if key.endswith(".count") and count != "0")
+        counts = [key for key in self.labels if "/mig-" in key and key.endswith(".count") and self.labels[key] != "0"]
         return {key.removesuffix(".count") for key in counts if key.startswith("nvidia.com/mig-")}
 
     @property

@@ -26,14 +26,18 @@ def marked(node: Node, labels: Mapping[str, str], taints: Collection[Taint]) -> 
 
 def released(node: Node, kept_labels: Collection[str], kept_taints: Collection[Taint]) -> Node:
     """Return the node with the agent's other labels and taints undone. One that someone has changed since stays."""
+    undone_labels = node.owned.labels.keys() - kept_labels
+    undone_taints = node.owned.taints.keys() - {taint.identity for taint in kept_taints}
+    if not (undone_labels or undone_taints):
+        return node
     labels, owned_labels, owned_taints = dict(node.labels), dict(node.owned.labels), dict(node.owned.taints)
-    for key in owned_labels.keys() - kept_labels:
+    for key in undone_labels:
         value, before = owned_labels.pop(key)
         # Without its layout label, a node would be repartitioned by a default or lose its layout at the next reboot.
         if labels.get(key) == value and key not in _LAYOUT_LABELS:
             del labels[key]
             labels |= {} if before is None else {key: before}
-    for identity in sorted(owned_taints.keys() - {taint.identity for taint in kept_taints}):
+    for identity in sorted(undone_taints):
         value, before = owned_taints.pop(identity)
         key, _, effect = identity.rpartition(":")
         if Taint(key, effect, value) in node.taints:

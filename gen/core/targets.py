@@ -47,7 +47,7 @@ class Target(NamedTuple):
         node = ownership.released(ownership.marked(node, self.labels, self.taints), self.labels, self.taints)
         if self.pool:
             node = ownership.without(node, self.pool.removed_labels, self.pool.removed_taints)
-        return node if node.rollout else replace(node, progress=None, wait=None)
+        return node if node.rollout or not (node.progress or node.wait) else replace(node, progress=None, wait=None)
 
     def postponing(self, node: Node, taints: Collection[Taint]) -> Target:
         """Return the target without these new taints.

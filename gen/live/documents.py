@@ -1,5 +1,6 @@
 """Turns the bytes of a dump into plain values. JSON and YAML may both hold several documents."""
 
+import functools
 import json
 import re
 from collections.abc import Iterator
@@ -108,7 +109,7 @@ def parse(text: str, name: str, cure: str = SAVE_AGAIN) -> list[Any]:
 
 
 def _json_documents(text: str, name: str, cure: str) -> Iterator[Any]:
-    decoder = json.JSONDecoder(parse_int=Integer, parse_float=str)
+    decoder = json.JSONDecoder(parse_int=functools.cache(Integer), parse_float=str)
     position = 0
     while (gap := _BETWEEN_DOCUMENTS.match(text, position)) and gap.end() < len(text):
         try:

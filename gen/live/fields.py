@@ -66,7 +66,7 @@ class Field:
     @property
     def texts(self) -> dict[str, str]:
         mapping = self._mapping()
-        if {*map(type, mapping.values())} <= {str}:  # as a rule, and a cluster's labels run to a million
+        if _are_plain_texts(mapping):
             return dict(mapping)
         return {key: self[key].text for key in mapping}
 
@@ -115,19 +115,25 @@ class _Misshapen(Exception):
         self.problem, self.steps = problem, steps
 
 
-def _shaped(value: Any, shape: Shape) -> Any:
+def _shaped(value: Any, shape: Shape, step: str | int | None = None) -> Any:
     """Check a value without making a Field of each part, which would take seconds on a cluster's pods."""
-    if isinstance(shape, dict):
-        if not isinstance(value, dict):
-            raise _Misshapen("should be a mapping")
-        return _shaped_mapping(value, dict.fromkeys(value, shape["*"]) if "*" in shape else shape)
-    if isinstance(shape, list):
-        if not isinstance(value, list):
-            raise _Misshapen("should be a list")
-        return [_shaped_at(index, item, shape[0]) for index, item in enumerate(value)]
-    if isinstance(value, list | dict):
-        raise _Misshapen("should be text")
-    return Field(value, "").text
+    try:
+        if isinstance(shape, dict):
+            if not isinstance(value, dict):
+                raise _Misshapen("should be a mapping")
+            if shape is TEXTS and _are_plain_texts(value):
+                return dict(value)
+            return _shaped_mapping(value, dict.fromkeys(value, shape["*"]) if "*" in shape else shape)
+        if isinstance(shape, list):
+            if not isinstance(value, list):
+                raise _Misshapen("should be a list")
+            return [_shaped(item, shape[0], index) for index, item in enumerate(value)]
+        if isinstance(value, list | dict):
+            raise _Misshapen("should be text")
+        return Field(value, "").text
+    except _Misshapen as mistake:
+        mistake.steps = mistake.steps if step is None else (step, *mistake.steps)
+        raise
 
 
 def _shaped_mapping(value: dict[str, Any], shapes: dict[str, Shape]) -> dict[str, Any]:
@@ -139,12 +145,10 @@ def _shaped_mapping(value: dict[str, Any], shapes: dict[str, Shape]) -> dict[str
                 raise _Misshapen("is missing", key)
             result.pop(key, None)
         elif shape is not str or type(item) is not str:
-            result[key] = _shaped_at(key, item, shape)
+            result[key] = _shaped(item, shape, key)
     return result
 
 
-def _shaped_at(step: str | int, value: Any, shape: Shape) -> Any:
-    try:
-        return _shaped(value, shape)
-    except _Misshapen as mistake:
-        raise _Misshapen(mistake.problem, step, *mistake.steps) from None
+def _are_plain_texts(mapping: dict[str, Any]) -> bool:
+    """Return whether no value needs converting. That is the rule, and a cluster's labels run to a million."""
+    return {*map(type, mapping.values())} <= {str}

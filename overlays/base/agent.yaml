@@ -3695,7 +3695,7 @@ data:
         @property
         def mig_resources(self) -> set[str]:
             """The MIG resources that labels report under strategy mixed. They outlast a restarting device plugin."""
-            counts = (key for key, count in self.labels.items() if key.endswith(".count") and count != "0")
+            counts = [key for key in self.labels if "/mig-" in key and key.endswith(".count") and self.labels[key] != "0"]
             return {key.removesuffix(".count") for key in counts if key.startswith("nvidia.com/mig-")}
 
         @property
@@ -3931,14 +3931,18 @@ data:
 
     def released(node: Node, kept_labels: Collection[str], kept_taints: Collection[Taint]) -> Node:
         """Return the node with the agent's other labels and taints undone. One that someone has changed since stays."""
+        undone_labels = node.owned.labels.keys() - kept_labels
+        undone_taints = node.owned.taints.keys() - {taint.identity for taint in kept_taints}
+        if not (undone_labels or undone_taints):
+            return node
         labels, owned_labels, owned_taints = dict(node.labels), dict(node.owned.labels), dict(node.owned.taints)
-        for key in owned_labels.keys() - kept_labels:
+        for key in undone_labels:
             value, before = owned_labels.pop(key)
             # Without its layout label, a node would be repartitioned by a default or lose its layout at the next reboot.
             if labels.get(key) == value and key not in _LAYOUT_LABELS:
                 del labels[key]
                 labels |= {} if before is None else {key: before}
-        for identity in sorted(owned_taints.keys() - {taint.identity for taint in kept_taints}):
+        for identity in sorted(undone_taints):
             value, before = owned_taints.pop(identity)
             key, _, effect = identity.rpartition(":")
             if Taint(key, effect, value) in node.taints:
@@ -4909,7 +4913,7 @@ data:
             node = ownership.released(ownership.marked(node, self.labels, self.taints), self.labels, self.taints)
             if self.pool:
                 node = ownership.without(node, self.pool.removed_labels, self.pool.removed_taints)
-            return node if node.rollout else replace(node, progress=None, wait=None)
+            return node if node.rollout or not (node.progress or node.wait) else replace(node, progress=None, wait=None)
 
         def postponing(self, node: Node, taints: Collection[Taint]) -> Target:
             """Return the target without these new taints.

@@ -19,7 +19,7 @@ from ..dump import Dump, Found, Object
 from ..fields import Shape
 from ..kubectl import Kubectl
 from . import budgets, workloads
-from .budgets import Budget
+from .budgets import Budget, Budgets
 from .workloads import Workload
 
 Source = Dump | Kubectl
@@ -131,12 +131,10 @@ class _Pods:
         self._desired = desired
         self._claims = {(each.namespace, each.name): each.manifest.shaped(_CLAIM) for each in claims}
         self.have_claims = False
-        self._by_namespace: dict[str, list[Budget]] = {}
-        for budget in {(each.namespace, each.name): Budget.of(each) for each in guards}.values():
-            self._by_namespace.setdefault(budget.namespace, []).append(budget)
+        self._guards = Budgets(guards)
         self.by_node: dict[str, list[Pod]] = {name: [] for name in nodes}
         self.workloads: dict[str, Workload] = {}
-        self.budgets: dict[str, list[Budget]] = {}
+        self.budgets: dict[str, Sequence[Budget]] = {}
 
     def add(self, found: Object) -> None:
         obj = workloads.checked(found.manifest)
@@ -151,5 +149,5 @@ class _Pods:
         if pod:
             self.have_claims |= bool(claim_names(obj))
             self.by_node[pod.node].append(pod)
-            if guards := budgets.guarding(pod, obj, self._by_namespace.get(pod.namespace, ())):
+            if guards := self._guards.guarding(pod, obj):
                 self.budgets[uid] = guards

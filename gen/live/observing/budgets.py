@@ -3,7 +3,7 @@
 The rules are those of pkg/registry/core/pod/storage/eviction.go in Kubernetes.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, Self
 
 from ...core.documents import Json, dig
@@ -47,14 +47,26 @@ class Budget(NamedTuple):
         return self.selector is not None and all(each.admits(labels.get(each.key)) for each in self.selector)
 
 
-def guarding(pod: Pod, obj: Json, budgets: Sequence[Budget]) -> list[Budget]:
-    """Return the budgets that count for the pod's eviction, out of those in its namespace."""
-    if not budgets or pod.is_terminating or dig(obj, "status", "phase") == "Pending":
-        return []
-    found = [budget for budget in budgets if budget.selects(obj["metadata"].get("labels", {}))]
-    if len(found) == 1 and not pod.is_ready:  # it is not among the healthy, so its leaving takes nothing away
-        return [] if found[0].always_allows_unhealthy or found[0].healthy >= found[0].needed > 0 else found
-    return found
+class Budgets:
+    """A cluster's budgets. They are matched once for each set of labels, as a workload's pods share theirs."""
+
+    def __init__(self, objects: Iterable[Object]) -> None:
+        self._by_namespace: dict[str, dict[str, Budget]] = {}
+        for budget in map(Budget.of, objects):
+            self._by_namespace.setdefault(budget.namespace, {})[budget.name] = budget
+        self._selecting: dict[tuple[object, ...], Sequence[Budget]] = {}
+
+    def guarding(self, pod: Pod, obj: Json) -> Sequence[Budget]:
+        """Return the budgets that count for the pod's eviction."""
+        budgets, labels = self._by_namespace.get(pod.namespace), obj["metadata"].get("labels", {})
+        if not budgets or pod.is_terminating or dig(obj, "status", "phase") == "Pending":
+            return []
+        if (key := (pod.namespace, *labels.items())) not in self._selecting:
+            self._selecting[key] = [budget for budget in budgets.values() if budget.selects(labels)]
+        found = self._selecting[key]
+        if len(found) == 1 and not pod.is_ready:  # it is not among the healthy, so its leaving takes nothing away
+            return [] if found[0].always_allows_unhealthy or found[0].healthy >= found[0].needed > 0 else found
+        return found
 
 
 def refusal(budgets: Sequence[Budget]) -> str | None:
