@@ -191,8 +191,8 @@ class Node:
     @property
     def mig_resources(self) -> set[str]:
         """The MIG resources that labels report under strategy mixed. They outlast a restarting device plugin."""
-        counts = [key for key in self.labels if "/mig-" in key and key.endswith(".count") and self.labels[key] != "0"]
-        return {key.removesuffix(".count") for key in counts if key.startswith("nvidia.com/mig-")}
+        keys = [key for key in self.labels if key.startswith("nvidia.com/mig-")]
+        return {key.removesuffix(".count") for key in keys if key.endswith(".count") and self.labels[key] != "0"}
 
     @property
     def vm_workload(self) -> str | None:

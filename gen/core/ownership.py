@@ -47,8 +47,7 @@ def released(node: Node, kept_labels: Collection[str], kept_taints: Collection[T
 
 def restored_taints(node: Node, kept: Collection[Taint]) -> set[Taint]:
     """Return the earlier taints that would come back if the agent undid all but these."""
-    has_replaced = any(written.before is not None for written in node.owned.taints.values())
-    return set(released(node, node.labels, kept).taints) - set(node.taints) if has_replaced else set()
+    return set(released(node, node.owned.labels, kept).taints) - set(node.taints)
 
 
 def without(node: Node, labels: Collection[str], taints: Collection[str]) -> Node:

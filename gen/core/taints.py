@@ -37,6 +37,11 @@ class Taint(NamedTuple):
         return self.effect == "NoExecute"
 
     @property
+    def is_lasting(self) -> bool:
+        """False for the taints that Kubernetes sets and lifts with a node's state, such as a cordon's."""
+        return not self.key.startswith("node.kubernetes.io/")
+
+    @property
     def toleration(self) -> dict[str, str]:
         """A toleration of any value of the taint, so that changing the value restarts no operator pod."""
         return {"key": self.key, "operator": "Exists", "effect": self.effect}

@@ -3695,8 +3695,8 @@ data:
         @property
         def mig_resources(self) -> set[str]:
             """The MIG resources that labels report under strategy mixed. They outlast a restarting device plugin."""
-            counts = [key for key in self.labels if "/mig-" in key and key.endswith(".count") and self.labels[key] != "0"]
-            return {key.removesuffix(".count") for key in counts if key.startswith("nvidia.com/mig-")}
+            keys = [key for key in self.labels if key.startswith("nvidia.com/mig-")]
+            return {key.removesuffix(".count") for key in keys if key.endswith(".count") and self.labels[key] != "0"}
 
         @property
         def vm_workload(self) -> str | None:
@@ -3952,8 +3952,7 @@ data:
 
     def restored_taints(node: Node, kept: Collection[Taint]) -> set[Taint]:
         """Return the earlier taints that would come back if the agent undid all but these."""
-        has_replaced = any(written.before is not None for written in node.owned.taints.values())
-        return set(released(node, node.labels, kept).taints) - set(node.taints) if has_replaced else set()
+        return set(released(node, node.owned.labels, kept).taints) - set(node.taints)
 
 
     def without(node: Node, labels: Collection[str], taints: Collection[str]) -> Node:
@@ -4829,6 +4828,11 @@ data:
             return self.effect == "NoExecute"
 
         @property
+        def is_lasting(self) -> bool:
+            """False for the taints that Kubernetes sets and lifts with a node's state, such as a cordon's."""
+            return not self.key.startswith("node.kubernetes.io/")
+
+        @property
         def toleration(self) -> dict[str, str]:
             """A toleration of any value of the taint, so that changing the value restarts no operator pod."""
             return {"key": self.key, "operator": "Exists", "effect": self.effect}
@@ -5276,8 +5280,8 @@ data:
 
     def ahead(context: Context, pool: Pool) -> list[Node]:
         """Return the nodes that have got the pool's present setup in this rollout, as canaries or not."""
-        done = (node for node in context.members[pool] if node.canary and node.name not in context.changing[pool])
-        return [node for node in done if node.canary and node.canary.setup == _setup(pool)]
+        setup, changing = _setup(pool), context.changing[pool]
+        return [n for n in context.members[pool] if n.canary and n.canary.setup == setup and n.name not in changing]
 
 
     def finished(context: Context, pool: Pool) -> list[Node]:
@@ -5290,12 +5294,12 @@ data:
         pool = context.targets[node.name].pool
         if not (pool and len(context.changing[pool]) > 1):
             return None
-        return Canary(_setup(pool), context.now, soaks=len(finished(context, pool)) < _wanted(context, pool))
+        return Canary(_setup(pool), context.now, soaks=_lacking(context, pool) > 0)
 
 
     def room(context: Context, pool: Pool) -> int | None:
         """Return how many more canaries may start. None if all have finished or the pool needs none."""
-        lacking = _wanted(context, pool) - len(finished(context, pool))
+        lacking = _lacking(context, pool)
         if lacking <= 0:
             return None
         started = sum(1 for node in context.changing[pool].values() if node.rollout)
@@ -5307,7 +5311,7 @@ data:
 
         Those that end MPS for a new strategy are left out, as no canary can finish before all of them have.
         """
-        lacking = _wanted(context, pool) - len(finished(context, pool))
+        lacking = _lacking(context, pool)
         changing = context.changing[pool].items()
         records = {name: node.rollout for name, node in changing if node.rollout and name not in context.ending_mps}
         furthest_first = sorted(records, key=lambda name: (records[name].is_unchanged, records[name].since, name))
@@ -5343,10 +5347,12 @@ data:
         return Reason("Soaking", f"waiting for the {subject} to soak, until {until}")
 
 
-    def _wanted(context: Context, pool: Pool) -> int:
-        """Return how many canaries the pool needs. Nodes that only join a pool that is already set up need none."""
-        if not pool.rollout.canary_nodes or finished(context, pool):
-            return pool.rollout.canary_nodes
+    def _lacking(context: Context, pool: Pool) -> int:
+        """Return how many canaries have yet to finish. Nodes that only join a pool that is already set up need none."""
+        if not pool.rollout.canary_nodes:
+            return 0
+        if done := finished(context, pool):
+            return pool.rollout.canary_nodes - len(done)
         earlier = (n for n in context.members[pool] if n.labels.get(names.POOL_LABEL) == pool.name and not n.rollout)
         are_changing = [node.name in context.changing[pool] for node in earlier]
         return 0 if are_changing and not any(are_changing) else pool.rollout.canary_nodes

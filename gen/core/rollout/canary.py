@@ -16,8 +16,8 @@ from ..reasons import Reason, by_number, some
 
 def ahead(context: Context, pool: Pool) -> list[Node]:
     """Return the nodes that have got the pool's present setup in this rollout, as canaries or not."""
-    done = (node for node in context.members[pool] if node.canary and node.name not in context.changing[pool])
-    return [node for node in done if node.canary and node.canary.setup == _setup(pool)]
+    setup, changing = _setup(pool), context.changing[pool]
+    return [n for n in context.members[pool] if n.canary and n.canary.setup == setup and n.name not in changing]
 
 
 def finished(context: Context, pool: Pool) -> list[Node]:
@@ -30,12 +30,12 @@ def record_for(context: Context, node: Node) -> Canary | None:
     pool = context.targets[node.name].pool
     if not (pool and len(context.changing[pool]) > 1):
         return None
-    return Canary(_setup(pool), context.now, soaks=len(finished(context, pool)) < _wanted(context, pool))
+    return Canary(_setup(pool), context.now, soaks=_lacking(context, pool) > 0)
 
 
 def room(context: Context, pool: Pool) -> int | None:
     """Return how many more canaries may start. None if all have finished or the pool needs none."""
-    lacking = _wanted(context, pool) - len(finished(context, pool))
+    lacking = _lacking(context, pool)
     if lacking <= 0:
         return None
     started = sum(1 for node in context.changing[pool].values() if node.rollout)
@@ -47,7 +47,7 @@ def surplus(context: Context, pool: Pool) -> set[str]:
 
     Those that end MPS for a new strategy are left out, as no canary can finish before all of them have.
     """
-    lacking = _wanted(context, pool) - len(finished(context, pool))
+    lacking = _lacking(context, pool)
     changing = context.changing[pool].items()
     records = {name: node.rollout for name, node in changing if node.rollout and name not in context.ending_mps}
     furthest_first = sorted(records, key=lambda name: (records[name].is_unchanged, records[name].since, name))
@@ -83,10 +83,12 @@ def soak(context: Context, pool: Pool) -> Reason | None:
     return Reason("Soaking", f"waiting for the {subject} to soak, until {until}")
 
 
-def _wanted(context: Context, pool: Pool) -> int:
-    """Return how many canaries the pool needs. Nodes that only join a pool that is already set up need none."""
-    if not pool.rollout.canary_nodes or finished(context, pool):
-        return pool.rollout.canary_nodes
+def _lacking(context: Context, pool: Pool) -> int:
+    """Return how many canaries have yet to finish. Nodes that only join a pool that is already set up need none."""
+    if not pool.rollout.canary_nodes:
+        return 0
+    if done := finished(context, pool):
+        return pool.rollout.canary_nodes - len(done)
     earlier = (n for n in context.members[pool] if n.labels.get(names.POOL_LABEL) == pool.name and not n.rollout)
     are_changing = [node.name in context.changing[pool] for node in earlier]
     return 0 if are_changing and not any(are_changing) else pool.rollout.canary_nodes

@@ -94,7 +94,7 @@ def untolerated_taint(case: Case) -> Cause | None:
         return None
     path = "devicePlugin.devicePluginTolerations" if case.vendor is AMD else "daemonsets.tolerations"
     built_in = [taint.toleration for taint in case.vendor.tolerated]
-    taints = (taint for taint in case.node.taints if not taint.key.startswith("node.kubernetes.io/"))
+    taints = (taint for taint in case.node.taints if taint.is_lasting)
     if not (repelling := untolerated(taints, [entry.texts for entry in case.setting(path)] or built_in)):
         return None
     problem = f"the device plugin does not tolerate its taint {listing(map(str, repelling))}"

@@ -7,7 +7,7 @@ from typing import Any
 import jsonschema
 
 from ... import placement, quantities
-from ...core.taints import Taint, untolerated
+from ...core.taints import untolerated
 from ...model import Pool
 from ...schema import Schema
 from ...wording import listing
@@ -61,7 +61,7 @@ def toleration_notes(draft: Draft, pool: Pool, found: Object, tolerations: Field
     title, stated = f"{found.kind} {qualified(found.namespace, found.name)}", [each.texts for each in tolerations]
     members = (node for group in draft.groups if group.pool is pool for node in group.members)
     barring = untolerated((taint for node in members for taint in node.taints), placement.tolerations(pool))
-    if needed := [str(taint) for taint in barring if _is_lasting(taint) and taint.tolerated_by(stated)]:
+    if needed := [str(taint) for taint in barring if taint.is_lasting and taint.tolerated_by(stated)]:
         raise Inexpressible(f"it needs a toleration of {listing(needed)}, which is not a taint of pool {pool.name}")
     notes, kept = [], {taint.key for taint in pool.taints if taint.repels}
     if lost := sorted({each.get("key") or "every taint" for each in stated} - kept):
@@ -69,10 +69,6 @@ def toleration_notes(draft: Draft, pool: Pool, found: Object, tolerations: Field
     if gained := untolerated(pool.taints, stated):
         notes.append(f"{title} will also tolerate {listing(map(str, gained))}, as pool {pool.name} needs.")
     return notes
-
-
-def _is_lasting(taint: Taint) -> bool:
-    return not taint.key.startswith("node.kubernetes.io/")
 
 
 def share(pool: Pool, amounts: dict[str, int]) -> object:

@@ -85,19 +85,18 @@ class Room:
 
     def take(self, pod: Workload, name: str) -> None:
         self._free[name].subtract(pod.requests)
-        for resource in pod.requests:
-            by_count = self._with_free[resource]
-            for count in by_count:
-                if self._free[name][resource] < count:
-                    by_count[count] &= ~self._bits[name]
+        self._recount(name, pod.requests)
 
     def release(self, pod: Workload, name: str) -> None:
         self._free[name].update(pod.requests)
-        for resource in pod.requests:
-            by_count = self._with_free[resource]
-            for count in by_count:
-                if self._free[name][resource] >= count:
-                    by_count[count] |= self._bits[name]
+        self._recount(name, pod.requests)
+
+    def _recount(self, name: str, resources: Iterable[str]) -> None:
+        """Put the node into, or take it out of, each set of nodes that have so many of a resource free."""
+        for resource in resources:
+            by_count, bit = self._with_free[resource], self._bits[name]
+            for count, nodes in by_count.items():
+                by_count[count] = nodes | bit if self._free[name][resource] >= count else nodes & ~bit
 
     def lack(self, pod: Workload, among: Nodes | None = None) -> Lack:
         """Return why no node takes the pod: the first condition that rules out all that are left."""
@@ -171,7 +170,7 @@ def _any(sets: Iterable[Nodes]) -> Nodes:
 
 
 def _lasting_taints(node: Node) -> tuple[Taint, ...]:
-    return tuple(taint for taint in node.taints if not taint.key.startswith("node.kubernetes.io/"))
+    return tuple(taint for taint in node.taints if taint.is_lasting)
 
 
 def _taints(node: Node) -> tuple[Taint, ...]:
