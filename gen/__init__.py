@@ -4,4 +4,4 @@ The public interface is the `gpugen` command. Of this package, only `__version__
 """
 
 __all__ = ["__version__"]
-__version__ = "0.2.0"
+__version__ = "0.3.0"

@@ -20,7 +20,7 @@ from click.testing import CliRunner
 from gen.cli import main
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 RECIPES = sorted(ROOT.glob("docs/recipes/*.md"))
 INVENTORY = Path("inventories/prod.yaml")
 # How the output of a command that exits with 1 begins.

@@ -20,7 +20,7 @@ def command(folder: Path, url: str | None) -> None:
     \b
     Examples:
       gpugen init
-      gpugen init gpus --install-from https://git.example.com/tools/gpugen.git@v0.2.0
+      gpugen init gpus --install-from https://git.example.com/tools/gpugen.git@v0.3.0
     """
     from .. import starter
 

@@ -1,6 +1,5 @@
 """Every recipe, straight from its page. The test plays Argo CD, the Job controller, the users and the clock."""
 
-import re
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -200,10 +199,10 @@ def test_revert(recipe, cluster):
 def test_upgrade_gpugen(recipe, cluster, tmp_path):
     recipe.add_nodes(operands=False)
     manual.Reader(manual.ROOT / "docs/README.md").follow()
-    manual.INVENTORY.write_text(re.sub("monitoring:.*\n", "", manual.INVENTORY.read_text()))  # 0.1 has no alerts
-    done = Release(tmp_path / "released").run("render", Path.cwd() / "inventories", "-o", Path.cwd() / "overlays")
+    release = Release(tmp_path / "released", "0.2")
+    done = release.run("render", Path.cwd() / "inventories", "-o", Path.cwd() / "overlays")
     assert done.returncode == 0, done.stderr
-    recipe.do("git add . && git commit -m 'Render with 0.1' && git push")
+    recipe.do("git add . && git commit -m 'Render with 0.2' && git push")
     recipe.sync()
     recipe.follow()
     assert cluster.watcher.cordoned == []

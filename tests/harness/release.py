@@ -10,13 +10,14 @@ import pytest
 
 from .tools import CHECKOUT
 
-RELEASED = "988ea76321206576eebb142011f11b770a987918"
+COMMITS = {"0.1": "988ea76321206576eebb142011f11b770a987918", "0.2": "48dc595a41126b3fdacaae91c7ee238eefa285ea"}
 
 
 class Release:
     """Skips the test where git or the commit is absent, as in a source archive or a shallow clone."""
 
-    def __init__(self, folder, commit=RELEASED):
+    def __init__(self, folder, version="0.1"):
+        commit = COMMITS[version]
         self.folder = folder
         folder.mkdir()
         archive = folder / "source.tar"

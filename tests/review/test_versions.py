@@ -12,7 +12,7 @@ import pytest
 import gen
 from gen import versions
 from gen.hardware import mig
-from tests.harness.release import Release
+from tests.harness.release import COMMITS, Release
 
 POOLS = "pools: {p: {gpu: A100-80GB, gpusPerNode: 2, nodes: [n1, n2], mig: {1g.10gb: 3}}}\n"
 LISTING = Path("overlays/base/.gpugen")
@@ -36,9 +36,14 @@ def commit(workdir, monkeypatch):
     return commit
 
 
+@pytest.fixture(params=COMMITS)
+def version(request):
+    return request.param
+
+
 @pytest.fixture
-def release(tmp_path_factory):
-    return Release(tmp_path_factory.mktemp("release") / "source")
+def release(version, tmp_path_factory):
+    return Release(tmp_path_factory.mktemp("release") / "source", version)
 
 
 def files():
@@ -65,18 +70,20 @@ def test_only_the_base_holds_the_version_and_it_reaches_the_cluster(overlay, gpu
     assert (gen.__version__, "gpugen-agent") in program
 
 
-def test_an_upgrade_from_the_first_release_is_one_change_that_drains_nothing(release, inventory, commit, gpugen):
+def test_an_upgrade_from_a_release_is_one_change_that_drains_nothing(release, version, inventory, commit, gpugen):
     shutil.copytree(release.render(POOLS).parent, "overlays")
     inventory(POOLS)
     commit()
-    assert changes(gpugen) == [("other", f"gpugen 0.1 -> {NOW}: drains nothing")]
+    assert changes(gpugen) == [("other", f"gpugen {version} -> {NOW}: drains nothing")]
     comment = gpugen("plan", "--format", "markdown").stdout
     assert "import argparse" not in comment
-    assert "The agent's source also changes" in comment
+    gpugen("render")
+    is_another_agent = "overlays/base/agent.yaml" in git("diff", "--name-only")
+    assert ("The agent's source also changes" in comment) == is_another_agent
 
     inventory(POOLS.replace("1g.10gb", "2g.20gb"))
     assert [kind for kind, _ in changes(gpugen)] == ["disruptive", "other"]
-    assert ("other", f"gpugen 0.1 -> {NOW}: drains nothing") in changes(gpugen)
+    assert ("other", f"gpugen {version} -> {NOW}: drains nothing") in changes(gpugen)
 
 
 def test_an_upgrade_that_would_drain_says_so(overlay, commit, gpugen, monkeypatch):
@@ -118,12 +125,13 @@ def test_a_downgrade_needs_attention_and_can_be_made_on_purpose(overlay, commit,
     assert files() == ours
 
 
-def test_the_first_release_stops_at_these_overlays_too(release, overlay, workdir):
+def test_a_release_stops_at_these_overlays_too(release, version, overlay, workdir):
     overlay(POOLS)
     before = files()
     done = release.run("render", workdir / "inventories", "-o", workdir / "overlays")
     assert done.returncode == 1
-    assert f"needs: gpugen {gen.__version__} or later" in done.stderr
+    refusals = {"0.1": f"needs: gpugen {gen.__version__} or later", "0.2": f"gpugen {NOW} rendered"}
+    assert refusals[version] in done.stderr
     assert files() == before
 
 
