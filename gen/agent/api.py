@@ -1,5 +1,6 @@
 """A small client for the Kubernetes API, on the pod's service account."""
 
+import contextlib
 import copy
 import functools
 import http.client
@@ -8,20 +9,23 @@ import logging
 import random
 import ssl
 import threading
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Protocol
 from urllib.parse import urlencode
 
 from ..core import names
 from ..core.documents import Json, dig, merge_patch
 from ..core.refs import Ref
+from .clock import Clock
 
 log = logging.getLogger(__name__)
 
 _TIMEOUT = 20
 _PATIENCE = 90
 """Seconds to keep trying one request: enough for an API server to restart."""
+_LAST_PATIENCE = 3
+"""The same, for the writes with which a run ends."""
 _WARM_UP = 10
 """Seconds after an outage in which a 401 or 403 may only mean that the server has not loaded its roles yet."""
 _TOKEN_ATTEMPTS = 3
@@ -53,17 +57,25 @@ class LookAgain(Exception):
     """A request that is tried only once met a temporary fault. The snapshot behind it may be out of date by now."""
 
 
-class Api:
-    def __init__(self, host: str, port: int, account: Path, *, dry_run: bool = False) -> None:
-        self.dry_run = dry_run
-        self.before_write: Callable[[], None] = lambda: None
-        self.patience: float = _PATIENCE
+class Transport(Protocol):
+    connections: int
+    """How many requests are worth sending at once."""
+
+    def send(self, method: str, path: str, body: Json | None, accept: str) -> Json:
+        """Make one request, and return the reply. Raises ApiError."""
+
+
+class Https:
+    """The transport to a real API server."""
+
+    connections = 4  # with one, a run mostly waits for the server
+
+    def __init__(self, host: str, port: int, account: Path) -> None:
         self._token = account / "token"
         context = ssl.create_default_context(cafile=account / "ca.crt")
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # many cluster CAs lack extensions that Python 3.13 wants
         self._connect = functools.partial(http.client.HTTPSConnection, host, port, timeout=_TIMEOUT, context=context)
         self._thread = threading.local()
-        self._last_outage = -float("inf")
 
     @property
     def _connection(self) -> http.client.HTTPSConnection:
@@ -72,6 +84,47 @@ class Api:
             self._thread.connection = self._connect()
         connection: http.client.HTTPSConnection = self._thread.connection
         return connection
+
+    def send(self, method: str, path: str, body: Json | None, accept: str) -> Json:
+        headers = {
+            "Authorization": f"Bearer {self._token.read_text().strip()}",  # the kubelet rotates it
+            "Accept": accept,
+            "Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json",
+            "User-Agent": "gpugen-agent",
+        }
+        request = f"{method} {path.partition('?')[0]}"
+        try:
+            self._connection.request(method, path, json.dumps(body).encode() if body else None, headers)
+            response = self._connection.getresponse()
+            content = response.read()
+        except BaseException as error:
+            self._connection.close()  # it opens again by itself
+            if isinstance(error, OSError | http.client.HTTPException):
+                status = 495 if isinstance(error, ssl.SSLCertVerificationError) else 0
+                raise ApiError(request, status, f"no answer from the API server: {error}") from None
+            raise
+        if response.status < 300:
+            return dict(json.loads(content))
+        retry_after = response.getheader("Retry-After", "")
+        message = _explanation(content) or response.reason
+        raise ApiError(request, response.status, message, int(retry_after) if retry_after.isdigit() else 0)
+
+
+class Api:
+    def __init__(self, transport: Transport, clock: Clock, *, dry_run: bool = False) -> None:
+        self.transport, self._clock, self.dry_run = transport, clock, dry_run
+        self.before_write: Callable[[], None] = lambda: None
+        self._patience = _PATIENCE
+        self._last_outage = -float("inf")
+
+    @contextlib.contextmanager
+    def impatient(self) -> Iterator[None]:
+        """Give up on requests sooner within the block, so that an outage does not keep a run from ending."""
+        usual, self._patience = self._patience, _LAST_PATIENCE
+        try:
+            yield
+        finally:
+            self._patience = usual
 
     def get(self, path: str) -> Json:
         return self.request("GET", path)
@@ -140,7 +193,7 @@ class Api:
             except ApiError as error:
                 if error.status != 409 or not (pause := next(pauses, 0)):
                     raise
-            time.sleep(pause / 10)
+            self._clock.sleep(pause / 10)
 
     def edit_own(self, ref: Ref, change: Callable[[Json], None]) -> Json:
         """Edit one of the agent's Leases, which it creates first if need be, as Argo CD applies no Lease."""
@@ -159,7 +212,7 @@ class Api:
     def create(self, path: str, body: Json) -> None:
         """POST an object, without retrying. For an eviction, 429 is the answer and no reason to try again."""
         self.before_write()
-        self._send("POST", path, body, "application/json")
+        self.transport.send("POST", path, body, "application/json")
 
     def request(
         self, method: str, path: str, body: Json | None = None, accept: str = "application/json", *, once: bool = False
@@ -169,54 +222,30 @@ class Api:
         while True:
             attempt += 1
             try:
-                return self._send(method, path, body, accept)
+                return self.transport.send(method, path, body, accept)
             except ApiError as error:
                 if error.is_outage:
-                    self._last_outage = time.monotonic()
+                    self._last_outage = self._clock.monotonic()
                 if not (self._may_pass(error, attempt) and (pause := next(pauses, 0))):
                     raise
                 log.warning("%s; trying again", error)
-                time.sleep(max(pause, min(error.retry_after, self.patience)))
+                self._clock.sleep(max(pause, min(error.retry_after, self._patience)))
                 if once:
                     raise LookAgain from error
 
     def _may_pass(self, error: ApiError, attempt: int) -> bool:
         """Return whether the error may be temporary, so that the request is worth another try."""
-        is_warming_up = time.monotonic() - self._last_outage < _WARM_UP
+        is_warming_up = self._clock.monotonic() - self._last_outage < _WARM_UP
         if error.status == 401:
             return is_warming_up or attempt <= _TOKEN_ATTEMPTS
         is_passing = error.is_outage or error.status == 429 or (error.status == 403 and is_warming_up)
         return is_passing and not error.is_denial
 
-    def _send(self, method: str, path: str, body: Json | None, accept: str) -> Json:
-        headers = {
-            "Authorization": f"Bearer {self._token.read_text().strip()}",  # the kubelet rotates it
-            "Accept": accept,
-            "Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json",
-            "User-Agent": "gpugen-agent",
-        }
-        request = f"{method} {path.partition('?')[0]}"
-        try:
-            self._connection.request(method, path, json.dumps(body).encode() if body else None, headers)
-            response = self._connection.getresponse()
-            content = response.read()
-        except BaseException as error:
-            self._connection.close()  # it opens again by itself
-            if isinstance(error, OSError | http.client.HTTPException):
-                status = 495 if isinstance(error, ssl.SSLCertVerificationError) else 0
-                raise ApiError(request, status, f"no answer from the API server: {error}") from None
-            raise
-        if response.status < 300:
-            return dict(json.loads(content))
-        retry_after = response.getheader("Retry-After", "")
-        message = _explanation(content) or response.reason
-        raise ApiError(request, response.status, message, int(retry_after) if retry_after.isdigit() else 0)
-
     def _pauses(self) -> Iterator[float]:
-        """Yield growing pauses until `patience` is used up. Jitter keeps two writers from retrying in step."""
-        give_up = time.monotonic() + self.patience
+        """Yield growing pauses until patience is used up. Jitter keeps two writers from retrying in step."""
+        give_up = self._clock.monotonic() + self._patience
         pause = 0.1
-        while time.monotonic() < give_up:
+        while self._clock.monotonic() < give_up:
             yield pause * random.uniform(0.5, 1)
             pause = min(pause * 2, 3)
 

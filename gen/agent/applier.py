@@ -7,7 +7,6 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime
 
 from ..core import names
 from ..core.actions import Action, EditNode, EditObject, Evict, Step
@@ -21,8 +20,6 @@ from .runner import Runner
 
 log = logging.getLogger(__name__)
 
-_WRITERS = 4
-"""Harmless edits under way at once. One at a time, a run mostly waits for the API server."""
 _MOST_REPEATS = 3
 """An edit that has to be made this often in one run is being undone by another controller."""
 _WARNINGS = ("GpuDrainTimedOut", "GpuChangeFailed")
@@ -48,7 +45,7 @@ class Applier:
                 return False
             if isinstance(action, Evict):
                 self._evict(action)
-        with ThreadPoolExecutor(_WRITERS) as writers:
+        with ThreadPoolExecutor(self._api.transport.connections) as writers:
             made = list(writers.map(self._edit_node, (action for action in actions if isinstance(action, EditNode))))
         return bool(actions) and all(made) and not any(isinstance(action, Step | Evict) for action in actions)
 
@@ -144,13 +141,13 @@ class Applier:
         except ApiError as error:
             # Budgets are not the only ones to refuse: so do webhooks, and a namespace that is being deleted.
             refusal = None if error.status == 404 else error.message
-        self._observer.evictions[pod.uid] = Answer(datetime.now(UTC), refusal)
+        self._observer.evictions[pod.uid] = Answer(self._runner.clock.now(), refusal)
 
     def _record(self, node: Node, reason: Reason) -> None:
         """Log an Event, and record it for `oc describe node`. One that cannot be recorded is no reason to stop."""
         is_warning = reason.code in _WARNINGS
         log.log(logging.WARNING if is_warning else logging.INFO, "%s: %s", node.name, reason)
-        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        now = self._runner.clock.now().strftime("%Y-%m-%dT%H:%M:%SZ")
         event = {
             "metadata": {"generateName": "gpugen-"},
             "involvedObject": {"apiVersion": "v1", "kind": "Node", "name": node.name, "uid": node.uid},

@@ -5,7 +5,6 @@ import logging
 import os
 import signal
 import sys
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import NoReturn
 
@@ -15,7 +14,8 @@ from ..core.desired import Desired
 from ..core.reasons import Reason, Refused, some
 from ..core.states import State
 from . import mounts
-from .api import Api, ApiError
+from .api import Api, ApiError, Https
+from .clock import Clock
 from .reporter import Reporter
 from .run import Run
 from .runner import Pace, Runner, Superseded
@@ -58,33 +58,40 @@ def _run(arguments: argparse.Namespace) -> int:
     files = mounts.data(arguments.plan)
     members = {key: text for folder in arguments.members for key, text in mounts.data(folder).items()}
     desired = Desired.parse(files | members)
-    api = Api(
+    transport = Https(
         environment["KUBERNETES_SERVICE_HOST"],
         int(environment.get("KUBERNETES_SERVICE_PORT", "443")),
         Path(environment.get("GPUGEN_SERVICE_ACCOUNT", _SERVICE_ACCOUNT)),
-        dry_run=arguments.dry_run,
     )
+    clock = Clock()
+    api = Api(transport, clock, dry_run=arguments.dry_run)
     variables = {name: f"GPUGEN_{name.upper()}" for name in Pace._fields}
     pace = Pace(run_for=arguments.scheduled) if arguments.scheduled else Pace()
     pace = pace._replace(**{name: float(environment[key]) for name, key in variables.items() if key in environment})
-    log.info("%s", Reason("Started", f"{datetime.now(UTC):%Y-%m-%d} (UTC), desired state {desired.digest}"))
-    is_hook = not arguments.scheduled
-    runner = Runner(api, desired.namespace, {names.PLAN: files} | mounts.program(), pace, is_hook=is_hook)
+    log.info("%s", Reason("Started", f"{clock.now():%Y-%m-%d} (UTC), desired state {desired.digest}"))
+    mounted = {names.PLAN: files} | mounts.program()
+    runner = Runner(api, clock, desired.namespace, mounted, pace, is_hook=not arguments.scheduled)
+    return run_once(desired, runner, arguments.credentials)
+
+
+def run_once(desired: Desired, runner: Runner, credentials: Path | None) -> int:
+    """Take the Lease, make one run, report how it ended, and return the exit code. The next may use the same API."""
+    api = runner.api
     try:
         with runner.turn():
-            reporter = Reporter(api, desired)
+            reporter = Reporter(api, runner.clock, desired)
             try:
-                decision = Run(desired, runner, reporter, arguments.credentials).finish()
+                decision = Run(desired, runner, reporter, credentials).finish()
             except (Refused, ApiError) as error:
-                api.patience = 3
                 failure = error.reason if isinstance(error, Refused) else Reason("ApiError", str(error))
                 reporter.tried_writes([failure])
-                reporter.ended(failure, has_succeeded=False)
+                with api.impatient():
+                    reporter.ended(failure, has_succeeded=False)
                 raise
             if api.dry_run and not decision.problems:
                 log.info("nothing was written")
                 return 0
-            problems, result = _conclusion(decision, is_hook=is_hook, has_schedule=desired.scheduled)
+            problems, result = _conclusion(decision, is_hook=runner.is_hook, has_schedule=desired.scheduled)
             for reason in dict.fromkeys([*problems, result]):
                 log.log(logging.ERROR if problems else logging.INFO, "%s", reason)
             reporter.ended([*problems, result][0], has_succeeded=not problems)

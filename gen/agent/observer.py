@@ -3,7 +3,6 @@
 import contextlib
 import logging
 import sys
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -29,7 +28,8 @@ _GPU_LABELS = ("nvidia.com/", "amd.com/", "dcm.amd.com/", "gpugen/")
 class Observer:
     def __init__(self, runner: Runner, desired: Desired) -> None:
         self._runner, self._api, self._desired = runner, runner.api, desired
-        self._started = time.monotonic()
+        self._clock = runner.clock
+        self._started = self._clock.monotonic()
         self._listed_at, self._cost = -float("inf"), 0.0
         self._pods: dict[str, Sequence[Pod]] = {}
         self._dra: dict[str, str] = {}
@@ -49,19 +49,17 @@ class Observer:
         Listing a large cluster is costly, so it takes at most a tenth of the run's time. All pods are listed only if
         `with_pods` is set.
         """
-        started = time.monotonic()
+        started = self._clock.monotonic()
         if with_pods:
             self._list_pods()
-            self._list_slices()
-            self._cost += time.monotonic() - started
-            self._listed_at += time.monotonic() - started
+            self._cost += self._clock.monotonic() - started
+            self._listed_at += self._clock.monotonic() - started
         # A dry run keeps its edits in this snapshot alone, and a new listing would lose them.
         if self._listed_at < 0 or (self._is_old and not (with_pods or self._api.dry_run)):
             self._list_nodes()
             self.read_objects()
-            if any(self._desired.pool_of(node) and not node.resources for node in self.nodes.values()):
-                self._list_slices()
-            self._listed_at, self._cost = time.monotonic(), time.monotonic() - started
+            self._list_slices()
+            self._listed_at, self._cost = self._clock.monotonic(), self._clock.monotonic() - started
         elif not self._api.dry_run:
             self.objects[self._desired.state] = self._api.find(self._desired.state.path)
         for name in [name for name, node in self.nodes.items() if node.rollout]:
@@ -77,7 +75,7 @@ class Observer:
             dra=self._dra,
             history=self.history,
             task_refusals=task_refusals,
-            watched_for=time.monotonic() - self._started,
+            watched_for=self._clock.monotonic() - self._started,
             can_wait_for=self._runner.can_wait_for,
         )
 
@@ -120,7 +118,7 @@ class Observer:
 
     @property
     def _is_old(self) -> bool:
-        return time.monotonic() - self._listed_at > max(5 * self._runner.pace.poll, 10 * self._cost)
+        return self._clock.monotonic() - self._listed_at >= max(5 * self._runner.pace.poll, 10 * self._cost)
 
     def _concerns(self, node: Node) -> bool:
         return bool(self._desired.pool_of(node) or node.owned.labels or node.owned.taints or node.progress)

@@ -6,9 +6,7 @@ the cluster's conditions, and it is renewed at the end of each run that succeeds
 
 import contextlib
 import logging
-import time
 from collections.abc import Sequence
-from datetime import UTC, datetime
 
 from ..core import names, ownership, records
 from ..core.decide import Decision
@@ -19,6 +17,7 @@ from ..core.reasons import Reason, Refused, some
 from ..core.rollout import drain, queue
 from ..core.states import AT_REST
 from .api import Api, ApiError
+from .clock import Clock
 
 log = logging.getLogger(__name__)
 
@@ -28,9 +27,9 @@ _MOST_FAULTS = 20
 
 
 class Reporter:
-    def __init__(self, api: Api, desired: Desired) -> None:
-        self._api, self._desired = api, desired
-        self._run: Json = {"digest": desired.digest, "started": _now()}
+    def __init__(self, api: Api, clock: Clock, desired: Desired) -> None:
+        self._api, self._clock, self._desired = api, clock, desired
+        self._run: Json = {"digest": desired.digest, "started": self._timestamp()}
         self._told: set[object] = set()
         self._last: Decision | None = None
         self._reported: object = None
@@ -55,8 +54,8 @@ class Reporter:
         denied = [(name, reason.message[:500]) for name, reason in reasons if reason.code == "WriteDenied"]
         self._run["denied"] = dict(denied[:_MOST_DENIALS])  # `gpugen status` cannot find these by reading
         self._last, news = decision, (decision.conditions, decision.history.edited, len(denied))
-        if news != self._reported or time.monotonic() - self._reported_at > _REPORT_SECONDS:
-            self._reported, self._reported_at = news, time.monotonic()
+        if news != self._reported or self._clock.monotonic() - self._reported_at > _REPORT_SECONDS:
+            self._reported, self._reported_at = news, self._clock.monotonic()
             self._publish(has_succeeded=False)
 
     def tried_writes(self, faults: Sequence[Reason]) -> None:
@@ -64,7 +63,7 @@ class Reporter:
         self._write_faults, self._reported = faults, None
 
     def ended(self, result: Reason, *, has_succeeded: bool) -> None:
-        self._run |= {"ended": _now(), "result": result.code, "message": result.message[:1000]}
+        self._run |= {"ended": self._timestamp(), "result": result.code, "message": result.message[:1000]}
         self._publish(has_succeeded=has_succeeded)
 
     def dry_run_ended(self, decision: Decision, nodes: dict[str, Node]) -> None:
@@ -120,7 +119,7 @@ class Reporter:
                     conditions.add("failed")
                 spec["holderIdentity"] = ",".join(sorted(conditions)) or "ok"
             if has_succeeded:
-                spec["renewTime"] = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+                spec["renewTime"] = self._clock.now().strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
         try:
             if not self._api.dry_run:
@@ -128,6 +127,5 @@ class Reporter:
         except ApiError as error:
             log.warning("could not report on the Lease %s: %s", names.STATUS, error)
 
-
-def _now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
+    def _timestamp(self) -> str:
+        return self._clock.now().isoformat(timespec="seconds")

@@ -1,7 +1,6 @@
 """One run: observe, decide and apply until nothing is left to wait for, or time is up. Tasks follow the first edits."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from pathlib import Path
 
 from ..core.actions import Action, EditNode, EditObject
@@ -19,10 +18,12 @@ _LAST_ROUNDS = 5
 
 
 class Run:
+    """It reaches the cluster and the time only through its runner. What the next run needs is stored on the cluster."""
+
     def __init__(self, desired: Desired, runner: Runner, reporter: Reporter, credentials: Path | None) -> None:
         self._desired, self._runner, self._reporter, self._credentials = desired, runner, reporter, credentials
-        self._observer = Observer(runner, desired)
-        self._applier = Applier(runner, self._observer)
+        self.observer = Observer(runner, desired)
+        self.applier = Applier(runner, self.observer)
         read = {ref: runner.api.find(ref.path) for ref in scheduler.needed(desired)}
         self._task_refusals = list(scheduler.refusals(desired, read))
         self._task_problems: list[Reason] | None = None
@@ -34,12 +35,11 @@ class Run:
         """
         runner, last_rounds = self._runner, _LAST_ROUNDS
         while True:
-            decision = self._decide()
+            decision = self.decide()
             is_over = runner.api.dry_run or runner.out_of_time
             if is_over:
                 last_rounds -= 1
-            self._reporter.decided(decision)
-            may_go_on = self._applier.apply(_edits(decision) if is_over else decision.actions)
+            may_go_on = self.applier.apply(_edits(decision) if is_over else decision.actions)
             is_last = not decision.requeue_at or (is_over and not (_edits(decision) and last_rounds))
             if self._task_problems is None and not decision.refusals and (is_last or not _edits(decision)):
                 problems = scheduler.run(runner.api, self._desired)
@@ -55,16 +55,18 @@ class Run:
             faults.append(Reason("WriteAltered", f"{problem}. Look for a controller that undoes the agent's edit."))
         self._reporter.tried_writes(faults)
         if runner.api.dry_run:
-            self._reporter.dry_run_ended(decision, self._observer.nodes)
+            self._reporter.dry_run_ended(decision, self.observer.nodes)
         return decision._replace(faults=[*decision.faults, *faults])
 
-    def _decide(self) -> Decision:
+    def decide(self) -> Decision:
+        """Observe the cluster, decide, and report the decision. All pods are listed only if it needs them."""
         with_pods = False
         while True:
-            snapshot = self._observer.snapshot(self._task_refusals, with_pods=with_pods)
-            decision = decide(self._desired, snapshot, datetime.now(UTC))
+            snapshot = self.observer.snapshot(self._task_refusals, with_pods=with_pods)
+            decision = decide(self._desired, snapshot, self._runner.clock.now())
             if not (with_pods := decision.lacks_pods):
-                self._observer.history = decision.history
+                self.observer.history = decision.history
+                self._reporter.decided(decision)
                 return decision
 
 

@@ -5,15 +5,14 @@ import logging
 import secrets
 import socket
 import threading
-import time
 from collections.abc import Iterator, Mapping
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 from ..core import names
 from ..core.documents import Json
 from ..core.refs import Ref
 from .api import Api, ApiError
+from .clock import Clock
 
 log = logging.getLogger(__name__)
 
@@ -33,13 +32,21 @@ class Pace(NamedTuple):
 
 class Runner:
     def __init__(
-        self, api: Api, namespace: str, mounted: Mapping[str, Mapping[str, str]], pace: Pace, *, is_hook: bool
+        self,
+        api: Api,
+        clock: Clock,
+        namespace: str,
+        mounted: Mapping[str, Mapping[str, str]],
+        pace: Pace,
+        *,
+        is_hook: bool,
     ) -> None:
         """Prepare a run. `mounted` is the data of the ConfigMaps that it has read, by name."""
         self.api = api
+        self.clock = clock
         self.pace = pace
-        self._is_hook = is_hook
-        self._deadline = time.monotonic() + pace.run_for
+        self.is_hook = is_hook
+        self._deadline = self.clock.monotonic() + pace.run_for
         self._identity = f"{socket.gethostname()}-{secrets.token_hex(4)}"
         self._lease = Ref("coordination.k8s.io/v1", "Lease", "leases", names.AGENT, namespace)
         self._seen: tuple[object, float] = None, 0
@@ -51,12 +58,12 @@ class Runner:
 
     @property
     def out_of_time(self) -> bool:
-        return time.monotonic() > self._deadline
+        return self.clock.monotonic() > self._deadline
 
     @property
     def can_wait_for(self) -> float:
         """The seconds for which the run can stay for a soak. A hook has none, as it blocks every later sync."""
-        return 0 if self._is_hook else max(0, self._deadline - time.monotonic())
+        return 0 if self.is_hook else max(0, self._deadline - self.clock.monotonic())
 
     @contextlib.contextmanager
     def turn(self) -> Iterator[None]:
@@ -65,12 +72,12 @@ class Runner:
             yield
             return
         self._wait_for_lease()
-        self.api.before_write = self.confirm
+        usual, self.api.before_write = self.api.before_write, self.confirm
         try:
             yield
         finally:
-            self.api.patience = 3  # it expires by itself
-            with contextlib.suppress(ApiError):
+            self.api.before_write = usual
+            with self.api.impatient(), contextlib.suppress(ApiError):  # the Lease expires by itself
                 self.api.edit_own(self._lease, self._release)
 
     def confirm(self, *, afresh: bool = False) -> None:
@@ -78,13 +85,13 @@ class Runner:
         if self.api.dry_run:
             return
         with self._confirming:
-            if afresh or time.monotonic() - self._compared_at > self.pace.poll:
+            if afresh or self.clock.monotonic() - self._compared_at > self.pace.poll:
                 self._compare()
-            if time.monotonic() - self._renewed_at > self.pace.lease / 4 and (holder := self._take()):
+            if self.clock.monotonic() - self._renewed_at > self.pace.lease / 4 and (holder := self._take()):
                 raise Superseded(f"{holder} has taken over the Lease")
 
     def pause(self) -> None:
-        time.sleep(self.pace.poll)
+        self.clock.sleep(self.pace.poll)
         self.confirm()
 
     def _wait_for_lease(self) -> None:
@@ -97,7 +104,7 @@ class Runner:
                 raise Superseded(f"{holder} still holds the Lease")
             if holder != announced:
                 log.info("waiting for %s, which holds the Lease", announced := holder)
-            time.sleep(self.pace.poll)
+            self.clock.sleep(self.pace.poll)
 
     def _compare(self) -> None:
         """Raise Superseded if a mounted ConfigMap has changed on the cluster."""
@@ -107,18 +114,19 @@ class Runner:
                 if live.get("data") != files:
                     raise Superseded(f"{live['metadata']['name']} has changed since this run started")
                 self._compared[path] = live["metadata"]["resourceVersion"]
-        self._compared_at = time.monotonic()
+        self._compared_at = self.clock.monotonic()
 
     def _take(self) -> str | None:
         """Take or renew the Lease. Returns its holder if that is someone else."""
-        started = time.monotonic()
+        started = self.clock.monotonic()
 
         def claim(lease: Json) -> None:
-            spec, now = lease.setdefault("spec", {}), datetime.now(UTC)
+            spec, now = lease.setdefault("spec", {}), self.clock.now()
             # Clocks differ between nodes. A Lease has expired when it has not changed for its duration.
             if (renewal := (spec.get("holderIdentity"), spec.get("renewTime"))) != self._seen[0]:
-                self._seen = renewal, time.monotonic()
-            expired = not all(renewal) or time.monotonic() - self._seen[1] > spec.get("leaseDurationSeconds", 0)
+                self._seen = renewal, self.clock.monotonic()
+            unchanged_for = self.clock.monotonic() - self._seen[1]
+            expired = not all(renewal) or unchanged_for > spec.get("leaseDurationSeconds", 0)
             ours = spec.get("holderIdentity") == self._identity
             # Never take the Lease back: after another run, this one's snapshot is out of date.
             if ours or (self._renewed_at < 0 and expired):

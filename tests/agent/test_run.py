@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from gen.agent import main
+from gen.agent.clock import Clock
 from gen.agent.observer import Observer
 from gen.agent.reporter import Reporter
 from gen.agent.runner import Pace
@@ -38,13 +39,13 @@ class LeaseApi:
 )
 def test_a_failed_upload_stays_on_the_lease_until_it_is_tried_again_or_the_desired_state_changes(pools, at_start):
     api = LeaseApi()
-    first = Reporter(api, desired_of(inventory()))
+    first = Reporter(api, Clock(), desired_of(inventory()))
     first.decided(Decision([]))
     first.tried_writes([UPLOAD])
     first.ended(UPLOAD, has_succeeded=False)
     assert api.reported() == ("failed", [UPLOAD])
 
-    second = Reporter(api, desired_of(inventory(*pools)))
+    second = Reporter(api, Clock(), desired_of(inventory(*pools)))
     second.decided(Decision([]))
     assert api.reported() == at_start
 
@@ -72,7 +73,7 @@ def test_a_pods_claim_is_read_once_however_often_pods_are_listed():
         return {"status": {"allocation": {"devices": {"results": [{"driver": "gpu.amd.com"}]}}}}
 
     api = SimpleNamespace(dry_run=False, get=get, find=lambda _: None, pages=lambda path, **_: [listed.get(path, [])])
-    runner = SimpleNamespace(api=api, pace=Pace(), confirm=lambda: None, can_wait_for=0)
+    runner = SimpleNamespace(api=api, clock=Clock(), pace=Pace(), confirm=lambda: None, can_wait_for=0)
     observer = Observer(runner, desired_of(inventory(a100())))
     observer.snapshot((), with_pods=False)
 

@@ -60,7 +60,8 @@ class Deployment:
     def objects(self, without=()):
         running = [pod for on_node in self.cluster.pods.values() for pod in on_node.values()]
         running = [pod | {"metadata": {"creationTimestamp": pods.STARTED} | pod["metadata"]} for pod in running]
-        every = [*self.cluster.nodes.values(), *self.cluster.objects.values(), *running, *self.others.values()]
+        stored = [obj for obj in self.cluster.objects.values() if obj["kind"] != "Lease"]  # `report` writes the Lease
+        every = [*self.cluster.nodes.values(), *stored, *running, *self.others.values()]
         every.append(pods.budget("unrelated", {}, 1, 1, "elsewhere"))
         return [obj for obj in every if obj["kind"] not in without]
 

@@ -1,6 +1,6 @@
-"""A cluster in memory with a simulated clock, on which `decide` runs hours of a rollout in milliseconds.
+"""A cluster in memory with a simulated clock, on which the agent runs hours of a rollout in milliseconds.
 
-Only `agent` imports from `gen`. Effects on a real API server are for `tests/cluster` to show.
+Only `agent` and `api` import from `gen`. Effects on a real API server are for `tests/cluster` to show.
 
     cluster = MemoryCluster()
     cluster.add_nvidia_node("gpu-1")

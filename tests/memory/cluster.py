@@ -20,6 +20,10 @@ class Conflict(Exception):
     """The object has gone, or has changed since the version that a write names."""
 
 
+class Denied(Exception):
+    """Raised by a webhook that refuses a write."""
+
+
 def merged(obj, patch):
     """Return the object after a JSON merge patch. The object itself stays as it is."""
     if not isinstance(patch, dict):
@@ -47,6 +51,8 @@ class MemoryCluster:
         self.pods = defaultdict(dict)  # by node, then by name
         self.guarded = set()  # the names of pods whose disruption budget allows no eviction
         self.claims, self.slices = {}, []  # ResourceClaims by (namespace, name), and ResourceSlices
+        self.webhooks = []  # each takes an object before and after the agent's patch, and returns what to store
+        self.forbidden = set()  # the resources, such as `machines`, to which the agent has no right
         self.nfd_tolerations = [{"operator": "Exists"}]
         self.watcher = Watcher(self)
         self._owners_templates = {}
@@ -85,9 +91,10 @@ class MemoryCluster:
         if after == before:
             return before
         if kind != "Node":
-            owner = [{"manager": manager, "fieldsV1": _fields(patch)}]
+            owner = {"manager": manager, "fieldsV1": _fields(patch)}
             others = dig(before, "metadata", "managedFields", default=[])
-            after = merged(after, {"metadata": {"managedFields": others + owner}}) if manager == AGENT else after
+            if manager == AGENT and owner not in others:
+                after = merged(after, {"metadata": {"managedFields": [*others, owner]}})
             self.objects[identity(after)] = after = self._stamped(after)
             return after
         if is_cordoned(after) != is_cordoned(before):
@@ -112,7 +119,7 @@ class MemoryCluster:
         return self._add(AmdHost(self, name, model, gpus, partition), **options)
 
     def _add(self, host, *, labels=None, taints=(), cordoned=False):
-        node = manifest("Node", host.name, labels={**host.first_labels, **(labels or {})}, spec={}, status={})
+        node = manifest("Node", host.name, labels=merged(host.first_labels, labels or {}), spec={}, status={})
         self.nodes[host.name] = self._stamped(merged(node, {"metadata": {"uid": f"uid-{host.name}"}}))
         self.hosts[host.name] = host
         self.set_ready(host.name, True)
