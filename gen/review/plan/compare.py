@@ -1,6 +1,7 @@
 """Makes a plan by comparing the present inventories with an earlier commit or folder."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ... import __version__, hosts, versions
@@ -12,31 +13,43 @@ from ...render.folder import ARGOCD, BASE
 from ...render.overlays import Overlay
 from ...wording import count, listing
 from ..part import parts
-from . import capacity, nodes, operators, settings
+from . import capacity, moves, nodes, operators, settings
 from .base import Base
 from .changes import Change, Kind, Members, Plan
 from .state import State
 
 
 def plan(base: Base, clusters: Sequence[Cluster], templates: Path | None = None) -> Plan:
-    # The earlier inventories as this gpugen renders them. Committed overlays win, as they are what the clusters run.
     """Return the plan for going from `base` to these clusters."""
+    # The earlier inventories as this gpugen renders them. Committed overlays win, as they are what the clusters run.
     expected = _render(base.loaded.clusters, templates, base.kept)
     before, after = {**expected, **base.committed}, _render(clusters, templates, base.kept)
-    olds, news = ({cluster.name: cluster for cluster in side} for side in (base.loaded.clusters, clusters))
-
-    changes, shifts, notes = {}, {}, list(_notes(base))
+    olds = {cluster.name: cluster for cluster in base.loaded.clusters}
     names = sorted({*before, *after, *base.loaded.broken} - {BASE, ARGOCD}, key=hosts.natural)
+
+    earlier, notes = {}, list(_notes(base))
     for name in names:
         try:
-            old = State.read(olds.get(name), before.get(name, {}))
+            earlier[name] = State.read(olds.get(name), before.get(name, {}))
         except Refused:
             notes.append(f"The committed overlay of {name} cannot be read, so only the inventories were compared.")
-            old = state(olds.get(name), expected.get(name, {}))
-        new = state(news[name], after[name]) if name in news else None
-        changes[name] = tuple(_of_cluster(old, new) if new else _deleted(old))
-        if new and (old.cluster or not old.files):
-            shifts[name] = capacity.shifts(old, new)
+            earlier[name] = state(olds.get(name), expected.get(name, {}))
+    later = {cluster.name: state(cluster, after[cluster.name]) for cluster in clusters}
+    renames = moves.renames(earlier, later)
+    for name, former in renames.items():
+        earlier[name] = earlier.pop(former)
+    departures = moves.departures(earlier, later)
+
+    changes: dict[str, tuple[Change, ...]] = {}
+    shifts = {}
+    for name, old in earlier.items():
+        if name not in later:
+            changes[name] = tuple(_deleted(old))
+            continue
+        renamed = [_renamed(renames[name])] if name in renames else []
+        changes[name] = (*renamed, *_of_cluster(replace(old, departures=departures), later[name]))
+        if old.cluster or not old.files:
+            shifts[name] = capacity.shifts(old, later[name])
 
     files = unaccounted = folder.differences(before, after)
     if base.version and base.version != __version__:
@@ -44,9 +57,9 @@ def plan(base: Base, clusters: Sequence[Cluster], templates: Path | None = None)
         disrupts = {name: _disrupts(olds.get(name), before[name], upgraded[name]) for name in names if name in before}
         changes[BASE] = (_upgrade(base.version, len(folder.differences(before, upgraded)), disrupts),)
         unaccounted = folder.differences(upgraded, after)
-    for name in sorted({file.overlay for file in unaccounted}):
+    for name in sorted({file.overlay for file in unaccounted} - {*renames.values()}):
         edited = [file for file in unaccounted if file.overlay == name]
-        is_explained = any(changes[cluster] for cluster in names) if name in (BASE, ARGOCD) else bool(changes[name])
+        is_explained = any(changes[cluster] for cluster in earlier) if name in (BASE, ARGOCD) else bool(changes[name])
         changes[name] = (*changes.get(name, ()), *_unexplained(edited, expected, is_explained=is_explained))
     return Plan(
         base=base.title,
@@ -118,6 +131,14 @@ def _of_cluster(before: State, after: State) -> Iterator[Change]:
         yield from changes(before, after)
     if before.files and not before.cluster and (edited := folder.differences({"": before.files}, {"": after.files})):
         yield _files_change(edited)  # with no inventory to compare, they are the only sign of other settings
+
+
+def _renamed(former: str) -> Change:
+    details = (
+        f"It has nodes of {former}, so it is taken for the same cluster. If it is another, add it in a separate merge.",
+        f"Argo CD must stop syncing the overlay {former}, and sync the new one.",
+    )
+    return Change(Kind.ATTENTION, f"Rename the inventory from {former}", details)
 
 
 def _deleted(before: State) -> Iterator[Change]:

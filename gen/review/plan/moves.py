@@ -1,7 +1,9 @@
 """Follows nodes from the pool that they were in to the pool that they will be in."""
 
 import itertools
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from ...core.disruption import Change, Setup
@@ -46,6 +48,37 @@ def between(before: State, after: State) -> list[Move]:
     return moves
 
 
+def renames(before: Mapping[str, State], after: Mapping[str, State]) -> dict[str, str]:
+    """Return the earlier name of each renamed inventory.
+
+    A new inventory is a renamed one if it has nodes of exactly one deleted inventory, and no other new one has.
+    """
+    deleted = [name for name in before if name not in after]
+    added = [name for name in after if not before[name].files]
+    pairs = [(new, old) for new, old in itertools.product(added, deleted) if _share_nodes(before[old], after[new])]
+    matches = Counter(itertools.chain.from_iterable(pairs))
+    return {new: old for new, old in pairs if matches[new] == matches[old] == 1}
+
+
+def departures(before: Mapping[str, State], after: Mapping[str, State]) -> dict[str, list[PoolState]]:
+    """Return the pools that nodes leave along with their inventory, by node name. Each is named for its cluster."""
+    found: dict[str, list[PoolState]] = {}
+    for cluster, state in before.items():
+        staying = after.get(cluster, State()).listed_nodes
+        for pool in state.pools.values():
+            named = replace(pool, name=f"{pool.name} of {cluster}")
+            for node in (node for node in pool.nodes if node not in staying):
+                found.setdefault(node, []).append(named)
+    return found
+
+
+def _share_nodes(before: State, after: State) -> bool:
+    for old, new, _, is_certain in between(before, after):
+        if old and new and old.gpu == new.gpu and (is_certain or old.name == new.name):
+            return True
+    return False
+
+
 def is_restated(old: PoolState, new: PoolState) -> bool:
     """Return whether a pool goes from a selector to MachineSets, or back. Its nodes are taken to stay the same."""
     return old.gpu == new.gpu and bool((old.selector and new.machine_sets) or (old.machine_sets and new.selector))
@@ -60,12 +93,23 @@ def _with_restated_pools(before: State, after: State, moves: list[Move]) -> list
 
 
 def _of_listed_nodes(before: State, after: State) -> Iterator[Move]:
-    old, new = ({node: pool for pool in side.pools.values() for node in pool.nodes} for side in (before, after))
+    old, new = before.listed_nodes, after.listed_nodes
     untouched = {node for pool in after.pools.values() for node in pool.out_of_service}
     by_pools: dict[tuple[PoolState | None, PoolState | None], list[str]] = {}
     for node in (node for node in new | old if node not in untouched):
-        by_pools.setdefault((old.get(node), new.get(node)), []).append(node)
+        origin = old.get(node) or _pool_elsewhere(before.departures.get(node, ()), new[node])
+        by_pools.setdefault((origin, new.get(node)), []).append(node)
     return (Move(*pools, Members.named(nodes)) for pools, nodes in by_pools.items())
+
+
+def _pool_elsewhere(candidates: Sequence[PoolState], new: PoolState) -> PoolState | None:
+    """Return the pool of another inventory that a joining node comes from, if only that reveals a drain.
+
+    Two clusters may each have a node of one name, so a namesake never spares a node its drain.
+    """
+    if Move(None, new, new.members).disruption:
+        return None
+    return next((old for old in candidates if old.gpu == new.gpu and Move(old, new, new.members).disruption), None)
 
 
 def _of_selected_nodes(before: State, after: State) -> Iterator[Move]:

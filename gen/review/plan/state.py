@@ -4,7 +4,7 @@ What touches nodes is read from the overlay, as the agent reads it. A drain that
 or from a template is therefore found in the same way as one that comes from the inventory.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -36,6 +36,8 @@ class State:
     pools: Mapping[str, PoolState] = field(default_factory=dict)
     strategies: Mapping[Vendor, str] = field(default_factory=dict)
     """By vendor, where stated."""
+    departures: Mapping[str, Sequence[PoolState]] = field(default_factory=dict)
+    """By node name: the pools, in any inventory, that lose a node of that name in this plan."""
 
     @classmethod
     def read(cls, cluster: Cluster | None, files: Mapping[str, str]) -> Self:
@@ -50,6 +52,11 @@ class State:
             pools={pool.name: _described(pool, cluster.pool(pool.name) if cluster else None) for pool in read.pools},
             strategies={vendor: str(strategy) for vendor, strategy in stated.items() if strategy},
         )
+
+    @property
+    def listed_nodes(self) -> dict[str, PoolState]:
+        """The pool of each node that the inventory names."""
+        return {node: pool for pool in self.pools.values() for node in pool.nodes}
 
     def pools_of(self, vendor: Vendor) -> list[PoolState]:
         return [pool for pool in self.pools.values() if pool.vendor is vendor]
