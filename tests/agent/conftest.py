@@ -1,0 +1,3 @@
+from tests.core.conftest import agent, cluster
+
+__all__ = ["agent", "cluster"]
