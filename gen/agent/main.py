@@ -29,6 +29,21 @@ class Terminated(BaseException):
     """SIGTERM has arrived. All progress is stored on the cluster, so the run can stop at any point."""
 
 
+class _EscapingFormatter(logging.Formatter):
+    """Escapes control characters, so that text from the cluster cannot control a terminal or forge a line."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        line = super().format(record)
+        return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in line)
+
+
+def start_log(*, is_dry_run: bool) -> None:
+    line = f"%(asctime)s %(levelname)s {'(dry run) ' if is_dry_run else ''}%(message)s"
+    handler = logging.StreamHandler(sys.stdout)
+    handler.setFormatter(_EscapingFormatter(line, datefmt="%H:%M:%S"))
+    logging.basicConfig(level=logging.INFO, handlers=[handler])
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="gpugen-agent", description="Make the cluster match its desired state.")
     parser.add_argument("--plan", type=Path, required=True, help="where the ConfigMap gpugen-plan is mounted")
@@ -37,8 +52,7 @@ def main() -> int:
     parser.add_argument("--scheduled", type=float, metavar="SECONDS", help="this is no sync hook, and may last so long")
     parser.add_argument("--dry-run", action="store_true", help="print the edits, and make none")
     arguments = parser.parse_args()
-    line = f"%(asctime)s %(levelname)s {'(dry run) ' if arguments.dry_run else ''}%(message)s"
-    logging.basicConfig(stream=sys.stdout, level=logging.INFO, format=line, datefmt="%H:%M:%S")
+    start_log(is_dry_run=arguments.dry_run)
     signal.signal(signal.SIGTERM, _terminate)
     signal.signal(signal.SIGINT, _terminate)
     try:

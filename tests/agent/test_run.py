@@ -1,20 +1,20 @@
-"""What a run reads and reports, against a stand-in for the API client."""
+"""What a run reads and reports."""
 
 import json
-from types import SimpleNamespace
+import logging
+from datetime import timedelta
 
 import pytest
 
 from gen.agent import main
+from gen.agent.api import ApiError
 from gen.agent.clock import Clock
-from gen.agent.observer import Observer
 from gen.agent.reporter import Reporter
-from gen.agent.runner import Pace
 from gen.core.decide import Decision
 from gen.core.reasons import Reason
 from gen.core.states import NodeStatus, State
-from tests.core.builders import a100, inventory
-from tests.live.pods import pod
+from tests.core.builders import a100, inventory, mi300x
+from tests.core.test_brakes import annotate_state
 from tests.memory import desired_of
 
 UPLOAD = Reason("UploadFailed", "runtime r: status 401")
@@ -63,20 +63,48 @@ def test_without_a_schedule_a_node_that_is_not_ready_fails_the_hook_only_if_it_n
     assert ([problem.code for problem in found], result.code) == (problems, "Unfinished")
 
 
-def test_a_pods_claim_is_read_once_however_often_pods_are_listed():
-    claiming = pod("job", "n", {})
-    claiming["spec"]["resourceClaims"] = [{"name": "gpu", "resourceClaimName": "mine"}]
-    listed, reads = {"/api/v1/nodes": [{"metadata": {"name": "n"}}], "/api/v1/pods": [claiming]}, []
+def test_a_pods_claim_is_read_once_however_often_pods_are_listed(cluster, agent):
+    cluster.add_amd_node("n")
+    cluster.add_claim_pod("job", "n", "gpu.amd.com")
+    agent.sync(inventory(mi300x()))
+    requests = []
+    agent.transport.before_request = requests.append
 
-    def get(path):
-        reads.append(path)
-        return {"status": {"allocation": {"devices": {"results": [{"driver": "gpu.amd.com"}]}}}}
+    held = [pod.gpu_vendors for _ in range(3) for pod in agent.snapshot().pods["n"] if pod.name == "job"]
 
-    api = SimpleNamespace(dry_run=False, get=get, find=lambda _: None, pages=lambda path, **_: [listed.get(path, [])])
-    runner = SimpleNamespace(api=api, clock=Clock(), pace=Pace(), confirm=lambda: None, can_wait_for=0)
-    observer = Observer(runner, desired_of(inventory(a100())))
-    observer.snapshot((), with_pods=False)
+    assert held == [{"amd"}] * 3
+    assert [request.name for request in requests if request.resource == "resourceclaims"] == ["job"]
 
-    held = [observer.snapshot((), with_pods=True).pods["n"][0].gpu_vendors for _ in range(3)]
 
-    assert (held, len(reads)) == ([{"amd"}] * 3, 1)
+def test_a_run_that_fails_leaves_the_next_one_all_its_patience(cluster, agent):
+    cluster.add_nvidia_node("n")
+    agent.sync(inventory(a100(mig="all-1g.10gb")))
+    cluster.forbidden.add("nodes")
+    with pytest.raises(ApiError, match="nodes is forbidden"):
+        agent.run_job()
+    cluster.forbidden.clear()
+    outage_ends = cluster.now + timedelta(minutes=1)
+
+    def outage(request):
+        if cluster.now < outage_ends:
+            raise request.error(503, "restarting")
+
+    agent.transport.before_request = outage
+
+    assert (agent.run_job(), cluster.resources("n")) == (0, {"nvidia.com/gpu": 7})
+
+
+def test_the_log_escapes_control_characters_from_the_cluster(cluster, agent, monkeypatch, caplog, capsys):
+    cluster.add_nvidia_node("n")
+    agent.sync(inventory(a100(mig="all-1g.10gb")))
+    annotate_state(cluster, paused="für \x1b[2J\x9b\u202e\n12:00:00 INFO Done")
+
+    with caplog.at_level(logging.INFO), monkeypatch.context() as patched:
+        patched.setattr(logging.root, "handlers", [])
+        main.start_log(is_dry_run=False)
+        agent.run_job()
+
+    lines = capsys.readouterr().out.split("\n")
+    (about_pause,) = (line for line in lines if "für" in line)
+    assert "12:00:00 INFO Done" in about_pause
+    assert all(line.isprintable() for line in lines)
