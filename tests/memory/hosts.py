@@ -24,6 +24,8 @@ class Host:
         self.missing_devices = 0
         self.is_stalled = False
         """Whether the operators do nothing here. The kubelet carries on."""
+        self.lacks_discovery = False
+        """Whether the labels that describe the GPUs are gone. The device plugin carries on."""
         self.lag = timedelta()
         """How long the kubelet goes on showing the old resources once a repartitioning has begun."""
         self._stale_until = cluster.now
@@ -135,6 +137,7 @@ class Host:
         is_silent = self._job or self.cluster.now < self._silent_until
         resources, labels = ({}, None) if is_silent else self._discovery()
         labels = self._discovered if labels is None else labels
+        labels = {} if self.lacks_discovery else labels
         allocatable = dict.fromkeys(self._node["status"].get("allocatable", ()), "0")
         allocatable |= {name: str(count - self.missing_devices) for name, count in resources.items()}
         patch = {"metadata": {"labels": dict.fromkeys(self._discovered) | labels}}
