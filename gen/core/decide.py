@@ -1,14 +1,16 @@
 """Decides what should happen to a cluster now. The agent applies the decision, and the commands report it."""
 
+import copy
 import hashlib
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from . import brakes, objects, refusals
+from . import brakes, names, objects, refusals
 from .actions import Action, EditNode, EditObject, Evict, Step
 from .context import Context
 from .desired import Desired
+from .documents import merge_patch
 from .history import History
 from .nodes import Node
 from .reasons import Reason, Refused, by_number, named
@@ -60,8 +62,8 @@ class Decision(NamedTuple):
                 nodes.setdefault(status.reason, []).append(name)
         codes = {refusal.code for refusal in self.refusals}
         of_nodes = [
-            Reason(code, f"{by_number(names, '', 'each of ')}{named('node', names)}: {message}")
-            for (code, message), names in nodes.items()
+            Reason(code, f"{by_number(alike, '', 'each of ')}{named('node', alike)}: {message}")
+            for (code, message), alike in nodes.items()
             if code not in codes
         ]
         return [*self.refusals, *self.faults, *of_nodes]
@@ -100,9 +102,14 @@ class Decision(NamedTuple):
             return first
         reasons = [*(self.nodes[name].reason for name in self.unfinished), *self.withheld]
         is_waiting = reasons and all(reason and reason.code in brakes.WAITING for reason in reasons)
-        # The step of a waiting node that has no Event only updates its `gpugen/wait` record.
-        changes = [action for action in self.actions if not isinstance(action, Step) or action.event]
-        return "waiting" if is_waiting and not changes else "progressing"
+        return "waiting" if is_waiting and all(map(_is_only_a_record, self.actions)) else "progressing"
+
+
+def _is_only_a_record(action: Action) -> bool:
+    """Return whether the action changes nothing but the agent's records, as a waiting node's step without an Event."""
+    if isinstance(action, EditObject):
+        return action.ref.name == names.STATE
+    return isinstance(action, Step) and not action.event
 
 
 def _is_only_unready(status: NodeStatus) -> bool:
@@ -125,7 +132,7 @@ def _decide(context: Context) -> Decision:
     is_moving = any(outcome.is_moving for outcome in outcomes.values())
     on_nodes = [action for outcome in outcomes.values() for action in outcome.actions]
     are_nodes_still = not (is_moving or on_nodes or owners or any(node.rollout for node in context.in_service))
-    actions: list[Action] = [] if refused else [*objects.edits(context, are_nodes_still=are_nodes_still)]
+    actions: list[Action] = [] if refused else [*_object_edits(context, are_nodes_still=are_nodes_still)]
     # Steps rely on a fresh list of pods, so they go before the harmless edits, of which there may be thousands.
     actions += sorted(on_nodes, key=lambda action: isinstance(action, EditNode))
     awaits_owners = owners and context.snapshot.watched_for < _OWNER_SECONDS
@@ -146,6 +153,20 @@ def _decide(context: Context) -> Decision:
         opens_at=min(context.brakes.openings, default=None),
         soaking_since=max(filter(None, (canary.soaking_since(context, pool) for pool in manual)), default=None),
     )
+
+
+def _object_edits(context: Context, *, are_nodes_still: bool) -> list[EditObject]:
+    """Return the edits of objects, with what the brakes must remember in the one edit of `gpugen-state`."""
+    edits = list(objects.edits(context, are_nodes_still=are_nodes_still))
+    ref = context.desired.state
+    state = context.snapshot.objects.get(ref)
+    if not state:
+        return edits
+    if not any(edit.ref == ref for edit in edits):
+        edits.insert(0, EditObject(ref, state, copy.deepcopy(state)))
+    after = next(edit.after for edit in edits if edit.ref == ref)
+    canary.note(context, after)
+    return [edit for edit in edits if edit.ref != ref or merge_patch(state, after)]
 
 
 def _soak_ends_in_time(context: Context, outcomes: Mapping[str, Outcome]) -> bool:
@@ -219,4 +240,6 @@ def _disturbs_operands(action: Action) -> bool:
     """Return whether operands restart or reload after this action, and offer the wrong resources for a moment."""
     if isinstance(action, EditNode):
         return any(action.before.labels.get(file.label) != action.after.labels.get(file.label) for file in CONFIG_FILES)
-    return bool(action.pod.operand_of) if isinstance(action, Evict) else isinstance(action, EditObject)
+    if isinstance(action, Evict):
+        return bool(action.pod.operand_of)
+    return isinstance(action, EditObject) and not _is_only_a_record(action)

@@ -16,8 +16,14 @@ from .vendors import AMD, Vendor, vendor_of
 
 _PRODUCT = re.compile(r"(?:NVIDIA-)?(.*?)(?:-MIG-(\d+g\.\d+gb|INVALID).*?)?(?:-SHARED)?", re.IGNORECASE)
 _UPGRADE_LABEL = "nvidia.com/gpu-driver-upgrade-state"
-_UPGRADE_TAINT = "amd-gpu-driver-upgrade"
-_SCALE_DOWN_TAINT = "ToBeDeletedByClusterAutoscaler"
+_SKIP_UPGRADE_LABEL = "nvidia.com/gpu-driver-upgrade.skip"
+_SCALING_DOWN = Reason("ScalingDown", "the autoscaler or the machine controller to remove it")
+_MAINTENANCE_TAINTS = {
+    "ToBeDeletedByClusterAutoscaler": _SCALING_DOWN,
+    "amd-gpu-driver-upgrade": Reason("DriverUpgrade", "its driver upgrade"),
+    "amd-gpu-unhealthy": Reason("GpuRemediation", "AMD's operator to finish repairing it"),
+}
+_UPGRADE_QUEUED = Reason("DriverUpgrade", "its driver upgrade (upgrade-required)")
 _MACHINE = "machine.openshift.io/machine"
 _MACHINE_CONFIG = "machineconfiguration.openshift.io/"
 
@@ -145,12 +151,15 @@ class Node:
         """What another controller is doing to the node. Meanwhile the agent starts nothing, and lifts no cordon."""
         if self.is_updating:
             return Reason("MachineConfigUpdate", "OpenShift's machine-config operator to finish with it")
-        if self.is_machine_deleted or any(taint.key == _SCALE_DOWN_TAINT for taint in self.taints):
-            return Reason("ScalingDown", "the autoscaler or the machine controller to remove it")
-        if (state := self.labels.get(_UPGRADE_LABEL)) not in (None, "", "upgrade-done"):
-            return Reason("DriverUpgrade", f"its driver upgrade ({state})")
-        is_tainted = any(taint.key == _UPGRADE_TAINT for taint in self.taints)
-        return Reason("DriverUpgrade", "its driver upgrade") if is_tainted else None
+        if self.is_machine_deleted:
+            return _SCALING_DOWN
+        for taint in self.taints:
+            if taint.key in _MAINTENANCE_TAINTS:
+                return _MAINTENANCE_TAINTS[taint.key]
+        state = self.labels.get(_UPGRADE_LABEL)
+        if state == "upgrade-required":  # a node that NVIDIA's operator is told to skip stays in this state
+            return None if self.labels.get(_SKIP_UPGRADE_LABEL) == "true" else _UPGRADE_QUEUED
+        return None if state in (None, "", "upgrade-done") else Reason("DriverUpgrade", f"its driver upgrade ({state})")
 
     @property
     def has_failed_maintenance(self) -> bool:
@@ -160,7 +169,7 @@ class Node:
     @property
     def is_out_for_maintenance(self) -> bool:
         """Whether it counts against a budget. One that is only queued for a driver upgrade still runs its pods."""
-        return self.is_updating or bool(self.maintenance and self.labels.get(_UPGRADE_LABEL) != "upgrade-required")
+        return self.maintenance not in (None, _UPGRADE_QUEUED)
 
     def layout(self, vendor: Vendor) -> str | None:
         return self.labels.get(vendor.layouts.label) or None

@@ -23,9 +23,11 @@ def _under_budget(
 ) -> Iterator[Sequence[Node]]:
     canaries = {pool: canary.room(context, pool) for pool in context.desired.pools}
     batch = [node for node in nodes if node.rollout and node.name in pods]
-    room = limit - sum(map(queue.is_unavailable, nodes))
+    unavailable = [node for node in nodes if queue.is_unavailable(context, node)]
+    down = {node.name for node in unavailable if node.is_down and not node.rollout}
+    room = limit - len(unavailable)
     queued = [node for node in nodes if node.name in pods and not node.rollout]
-    queued.sort(key=lambda node: queue.sort_key(node, pods[node.name]))
+    queued.sort(key=lambda node: (node.name in down, queue.sort_key(node, pods[node.name])))
     ready = {node.name: node for node in queued if node.name not in delayed}
     later = {node.name: node for node in queued if node.name in delayed}
     while batch or ready or later:
@@ -39,4 +41,6 @@ def _under_budget(
             canaries[pool] = None
             if pool.rollout.soak != 0:  # other pools go on during the soak
                 later |= {name: ready.pop(name) for name in list(ready) if name in context.changing[pool]}
-        batch, room = [], limit
+        # A node that is down is taken to stay so for as long as others can go on without it.
+        can_go_on = len(down) < limit and not down >= {*ready, *later}
+        batch, room = [], limit - len(down) if can_go_on else limit

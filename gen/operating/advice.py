@@ -17,6 +17,7 @@ STEPS = {
     "DriverUpgrade": "Let the GPU operator's driver upgrade finish, or fix it if it is stuck.",
     "EvictionRefused": "Add a replica, or relax the disruption budget.",
     "ForeignTaint": "Ask whoever set the taint.",
+    "GpuRemediation": "Let AMD's remediation workflow finish, or resume it if it is waiting for you.",
     "Halted": "Deal with the failed node first.",
     "LayoutUnknown": "Fix the node's device plugin, or empty the node.",
     "MachineConfigUpdate": "Let the update finish; see `oc get machineconfigpools`.",

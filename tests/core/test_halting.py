@@ -104,11 +104,12 @@ def test_a_node_that_is_down_holds_up_no_change_in_which_it_had_no_part(cluster,
     agent.sync(inventory(a100(*(THREE if change == "a revert" else ["n3"]), **TWO)))
     agent.run()
     cluster.set_ready("n3", False)
+    rollout = {"maxUnavailable": 2}
     if change == "a revert":
-        agent.sync(inventory(a100(*THREE, **SEVEN)))
+        agent.sync(inventory(a100(*THREE, **SEVEN), rollout=rollout))
         agent.run()
 
-    agent.sync(inventory(a100(*THREE, **TWO)))
+    agent.sync(inventory(a100(*THREE, **TWO), rollout=rollout))
 
     assert list(states(agent.run()).values()) == ["up-to-date", "up-to-date", "verifying NodeNotReady"]
 
@@ -150,7 +151,7 @@ def test_a_node_that_goes_down_after_its_change_stops_its_pool(cluster, agent):
     agent.run(lambda _: ("n1", "GpuChangeDone") in agent.events)
     cluster.set_ready("n1", False)
 
-    agent.sync(inventory(a100(*THREE, **SEVEN), a100("other", **SEVEN)))
+    agent.sync(inventory(a100(*THREE, **SEVEN), a100("other", **SEVEN), rollout={"maxUnavailable": 2}))
 
     assert list(states(agent.run()).values()) == ["verifying NodeNotReady", *["queued PoolNotReady"] * 2, "up-to-date"]
     agent.sync(inventory(a100(*THREE, **SEVEN, outOfService=["n1"])))

@@ -129,11 +129,11 @@ def test_a_busy_node_holds_back_two_minutes_for_an_idle_one_that_is_not_ready(cl
     assert actions(agent.decide()) == ["busy: GpuDrainStarted"]
 
 
-def test_a_dead_node_holds_up_neither_the_others_nor_the_run(cluster, agent):
+def test_within_the_budget_a_dead_node_holds_up_neither_the_others_nor_the_run(cluster, agent):
     for name in ("n1", "n2"):
         cluster.add_nvidia_node(name)
     cluster.set_ready("n1", False)
-    agent.sync(inventory(a100("n1", "n2", **SEVEN)))
+    agent.sync(inventory(a100("n1", "n2", **SEVEN), rollout={"maxUnavailable": 2}))
 
     decision = agent.run()
 

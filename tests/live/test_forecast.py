@@ -117,8 +117,18 @@ def test_a_node_that_has_to_wait_comes_last_and_fails_a_run_without_a_schedule(p
     cluster = {"p": pool("a", "b", mig="all-1g.10gb")}, whole("a", ready="False"), whole("b")
     found = plan(*cluster)
 
-    assert [(each["node"], each["waitsFor"]) for each in found["drains"]] == [("b", None), ("a", "NodeNotReady")]
+    assert [(each["node"], each["waitsFor"]) for each in found["drains"]] == [
+        ("b", "BudgetTaken"),
+        ("a", "NodeNotReady"),
+    ]
     assert (refusals(found), refusals(plan(*cluster, agent={"schedule": False}))) == ([], ["Unfinished"])
+
+
+def test_a_node_that_is_down_makes_every_batch_smaller(plan):
+    nodes = whole("a", ready="False"), *map(whole, "bcde")
+    found = plan({"p": pool(*"abcde", mig="all-1g.10gb")}, *nodes, rollout={"maxUnavailable": 3})
+
+    assert batches(found) == ["b c", "d e", "a"]
 
 
 def test_a_pause_delays_what_it_does_not_hide(plan):

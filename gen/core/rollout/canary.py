@@ -1,17 +1,54 @@
 """The canary: a pool's first nodes take a change, and the rest wait until it has soaked.
 
-Each node that finishes ahead of others carries a record until its pool has no drain left.
+Each node that finishes ahead of others carries a record until its pool has no drain left. For as long, the ConfigMap
+`gpugen-state` has the pool's trial, as the canaries' Nodes may be deleted before then.
 """
 
-import contextlib
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
-from .. import names
+from .. import names, records
 from ..context import Context
 from ..desired import Pool
+from ..documents import Json, dig
 from ..node_records import Canary
 from ..nodes import Node
 from ..reasons import Reason, by_number, some
+
+_TRIALS = "canaries.json"
+_CLOCK_SKEW = timedelta(minutes=1)
+
+
+class _Trial(NamedTuple):
+    """That a pool's rollout has to begin with canaries, and which of them have finished."""
+
+    setup: str
+    finished: dict[str, datetime]
+
+    @classmethod
+    def from_json(cls, record: Json) -> "_Trial":
+        return cls(record["setup"], {name: records.moment(at) for name, at in record["finished"].items()})
+
+    def to_json(self) -> Json:
+        times = {name: at.isoformat(timespec="seconds") for name, at in self.finished.items()}
+        return {"setup": self.setup, "finished": times}
+
+
+def note(context: Context, state: Json) -> None:
+    """Write the trials that are under way into `gpugen-state`, and remove a time of `resume` that is yet to come.
+
+    Such a time would otherwise end a soak when it came.
+    """
+    trials = {}
+    for pool in context.desired.pools:
+        done = finished(context, pool)
+        if context.changing[pool] and pool.rollout.canary_nodes and (done or _lacking(context, pool)):
+            trials[pool.name] = _Trial(_setup(pool), done).to_json()
+    if trials or "data" in state:
+        records.write(state.setdefault("data", {}), _TRIALS, {"pools": trials})
+    resumed = _resumed(context)
+    if resumed and resumed > context.now + _CLOCK_SKEW:
+        del state["metadata"]["annotations"][names.RESUMED_ANNOTATION]
 
 
 def ahead(context: Context, pool: Pool) -> list[Node]:
@@ -20,9 +57,11 @@ def ahead(context: Context, pool: Pool) -> list[Node]:
     return [n for n in context.members[pool] if n.canary and n.canary.setup == setup and n.name not in changing]
 
 
-def finished(context: Context, pool: Pool) -> list[Node]:
-    """Return the pool's canaries that have its present setup."""
-    return [node for node in ahead(context, pool) if node.canary and node.canary.soaks]
+def finished(context: Context, pool: Pool) -> dict[str, datetime]:
+    """Return when each of the pool's canaries got its present setup, whether or not the node still exists."""
+    trial = _stored_trial(context, pool)
+    stored = trial.finished if trial and trial.setup == _setup(pool) else {}
+    return stored | {node.name: node.canary.at for node in ahead(context, pool) if node.canary and node.canary.soaks}
 
 
 def record_for(context: Context, node: Node) -> Canary | None:
@@ -56,15 +95,15 @@ def surplus(context: Context, pool: Pool) -> set[str]:
 
 def soaking_since(context: Context, pool: Pool) -> datetime | None:
     """Return when the pool's last canary finished, if the rest still have to wait."""
-    times = [node.canary.at for node in finished(context, pool) if node.canary] if pool.rollout.canary_nodes else []
-    if not times or len(times) < pool.rollout.canary_nodes:
+    times = finished(context, pool).values()
+    if not pool.rollout.canary_nodes or len(times) < pool.rollout.canary_nodes:
         return None
+    since = max(times)
     if pool.rollout.soak is not None:
-        return max(times) if context.seconds_since(max(times)) < pool.rollout.soak else None
-    with contextlib.suppress(ValueError, TypeError):  # a time that is absent or mistyped ends no soak
-        if datetime.fromisoformat(context.brakes.annotations.get(names.RESUMED_ANNOTATION, "")) >= max(times):
-            return None
-    return max(times)
+        return since if context.seconds_since(since) < pool.rollout.soak else None
+    resumed = _resumed(context)
+    # `resume` stores the canary's own time, which counts even if this clock is behind.
+    return None if resumed and since <= resumed <= max(since, context.now) else since
 
 
 def soak_end(context: Context, pool: Pool) -> datetime | None:
@@ -77,7 +116,7 @@ def soak(context: Context, pool: Pool) -> Reason | None:
     """Return the reason for the rest of the pool to wait, while its canaries soak."""
     if not soaking_since(context, pool):
         return None
-    nodes, end = [node.name for node in finished(context, pool)], soak_end(context, pool)
+    nodes, end = list(finished(context, pool)), soak_end(context, pool)
     subject = f"{by_number(nodes, 'canary', 'canaries')} {some(nodes)}"
     until = f"{end:%Y-%m-%d %H:%M %Z}" if end else "`gpugen resume`"
     return Reason("Soaking", f"waiting for the {subject} to soak, until {until}")
@@ -87,11 +126,28 @@ def _lacking(context: Context, pool: Pool) -> int:
     """Return how many canaries have yet to finish. Nodes that only join a pool that is already set up need none."""
     if not pool.rollout.canary_nodes:
         return 0
-    if done := finished(context, pool):
-        return pool.rollout.canary_nodes - len(done)
+    done = finished(context, pool)
+    if done or _stored_trial(context, pool):  # nodes that have joined without a drain since it began prove nothing
+        return pool.rollout.canary_nodes - len(done.keys() - context.desired.out_of_service)
     earlier = (n for n in context.members[pool] if n.labels.get(names.POOL_LABEL) == pool.name and not n.rollout)
     are_changing = [node.name in context.changing[pool] for node in earlier]
     return 0 if are_changing and not any(are_changing) else pool.rollout.canary_nodes
+
+
+def _stored_trial(context: Context, pool: Pool) -> _Trial | None:
+    def convert(record: Json) -> _Trial | None:
+        return _Trial.from_json(record["pools"][pool.name]) if pool.name in record["pools"] else None
+
+    data = dig(context.snapshot.objects.get(context.desired.state), "data") or {}
+    return records.parse(data, _TRIALS, names.STATE, convert)
+
+
+def _resumed(context: Context) -> datetime | None:
+    """Return up to when `gpugen resume` has ended soaks. A time that is mistyped ends none."""
+    try:
+        return records.moment(context.brakes.annotations.get(names.RESUMED_ANNOTATION, ""))
+    except ValueError:
+        return None
 
 
 def _setup(pool: Pool) -> str:

@@ -29,7 +29,7 @@ def outcome_of(context: Context, node: Node, target: Target) -> Outcome:
     if held := context.withheld_strategy(pool) or (node.maintenance and waiting_for(node.maintenance)):
         return _waiting(target, held)
     settling = NodeStatus(State.VERIFYING, target, Reason("Settling", f"waiting for its operator: {fault.message}"))
-    if _is_new(context, node) and (not node.resources or (pool.machine_sets and fault.code == "ResourcesMissing")):
+    if is_new(context, node) and (not node.resources or (pool.machine_sets and fault.code == "ResourcesMissing")):
         return Outcome(settling, is_moving=_is_settling(context, pool) and bool(node.labels.get(SHARING.label)))
     if fault.code == "OperatorFailed" and (restart := _restart_for_late_config(context, node, pool)):
         return Outcome(settling, restart)
@@ -41,13 +41,13 @@ def outcome_of(context: Context, node: Node, target: Target) -> Outcome:
 
 def is_in_doubt(context: Context, node: Node, pool: Pool) -> bool:
     """Return whether the node is down or lacks its pool's devices, and is neither starting nor in maintenance."""
-    if node.maintenance or (_is_new(context, node) and (pool.machine_sets or not node.resources)):
+    if node.maintenance or (is_new(context, node) and (pool.machine_sets or not node.resources)):
         return False
     is_explained = context.withheld_strategy(pool) or _offers_otherwise(context, node, pool)
     return node.is_down or not (evidence.agrees(node, pool) or is_explained)
 
 
-def _is_new(context: Context, node: Node) -> bool:
+def is_new(context: Context, node: Node) -> bool:
     return bool(node.created and context.seconds_since(node.created) < _STARTING_SECONDS)
 
 

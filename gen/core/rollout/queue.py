@@ -60,9 +60,10 @@ def with_drains_started(context: Context, outcomes: Mapping[str, Outcome]) -> di
     decided = dict(outcomes)
     canaries = {pool: canary.room(context, pool) for pool in context.desired.pools}
     for limit, nodes in budgets(context):
-        ready, room = _ready(context, nodes, outcomes), limit - sum(map(is_unavailable, nodes))
+        unavailable = [node for node in nodes if is_unavailable(context, node)]
+        ready, room = _ready(context, nodes, outcomes), limit - len(unavailable)
         # A node that another controller is working on, or that needs a person, may stay unavailable for long.
-        stuck = [node for node in filter(is_unavailable, nodes) if not (node.rollout and outcomes[node.name].is_moving)]
+        stuck = [node for node in unavailable if not (node.rollout and outcomes[node.name].is_moving)]
         if ready and len(stuck) >= limit:
             cause = f"{some([node.name for node in stuck])} {by_number(stuck, 'is', 'are')} unavailable"
             reason = Reason("BudgetTaken", f"waiting for its turn, as {cause}")
@@ -89,9 +90,14 @@ def admitted(context: Context, ready: Iterable[Node], room: int, canaries: dict[
             yield node
 
 
-def is_unavailable(node: Node) -> bool:
-    """Return whether the node counts against `maxUnavailable`."""
-    return bool(node.rollout) or node.is_out_for_maintenance
+def is_unavailable(context: Context, node: Node) -> bool:
+    """Return whether the node counts against `maxUnavailable`.
+
+    One that is still booting does not, as it has taken no GPUs out of use and an autoscaled pool may always have one.
+    """
+    if node.rollout or node.is_out_for_maintenance:
+        return True
+    return node.is_down and not (health.is_new(context, node) and not node.resources)
 
 
 def sort_key(node: Node, pods: Sequence[Pod]) -> tuple[int, int, str]:

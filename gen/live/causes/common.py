@@ -73,7 +73,8 @@ def other_resources(case: Case) -> Cause | None:
 def under_maintenance(case: Case) -> Cause | None:
     if not (case.node.is_out_for_maintenance and (reason := case.node.maintenance)):
         return None
-    cure = "if that lasts, read the log of its " + ("driver pod" if reason.code == "DriverUpgrade" else "config daemon")
+    worker = {"DriverUpgrade": "driver pod", "GpuRemediation": "remediation workflow"}.get(reason.code, "config daemon")
+    cure = f"if that lasts, read the log of its {worker}"
     return Cause(reason.code, f"it is waiting for {reason.message}", cure)
 
 
