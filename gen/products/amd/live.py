@@ -1,13 +1,15 @@
-"""Verifies that gpugen's file of profiles holds what the pools' labels name."""
+"""Verifies that gpugen's file of profiles holds what the pools' labels name, and that drivers can be upgraded."""
 
 from collections.abc import Iterator
 
 from ...core.refs import Ref
 from ...core.vendors import DCM
+from ...findings import Finding
 from ...live import configs
-from ...live.dump import Object
+from ...live.dump import Dump, Object
 from ...live.part import Expected, Part
 from ...model import Cluster
+from ...wording import listing
 
 
 def expected(cluster: Cluster) -> Iterator[Expected]:
@@ -22,4 +24,29 @@ def _wrong_profiles(cluster: Cluster, live: Object) -> list[str]:
     return [n for n, gpus in wanted.items() if n not in found or found[n].modes(len(gpus)) != dict(enumerate(gpus))]
 
 
-PART = Part(expected)
+def taints_that_stall_driver_upgrades(cluster: Cluster, dump: Dump) -> Iterator[Finding]:
+    """Find a taint that keeps off the pod with which the operator reboots a node. Its tolerations are fixed."""
+    config = dump.find("DeviceConfig", cluster.amd.device_config, cluster.amd.namespace)
+    if not (config and _reboots_for_upgrades(config)):
+        return
+    for pool in cluster.pools_of("amd"):
+        if taints := [str(taint) for taint in pool.taints if taint.repels]:
+            yield Finding(
+                "amd-reboot-taint",
+                pool.source["taints"].key,
+                f"a driver upgrade would stall here, as the operator's reboot pod does not tolerate {listing(taints)}",
+                "take the taint off for the upgrade, or set driver.upgradePolicy.rebootRequired to false in the "
+                "DeviceConfig and reboot the nodes yourself",
+                pool=pool.name,
+            )
+
+
+def _reboots_for_upgrades(config: Object) -> bool:
+    driver = config.setting("driver")
+    policy = driver["upgradePolicy"]
+    if not (driver["enable"].flag and policy):
+        return False
+    return all(policy[switch].text != "false" for switch in ("enable", "rebootRequired"))  # each is on by default
+
+
+PART = Part(expected, taints_that_stall_driver_upgrades)
