@@ -18,8 +18,8 @@ from tests.overlay import Overlay, documents
 TRAPS = ["true", "no", "on", "y", "null", "010", "0x1f", "0o7", "123", "1e3"]
 namespaces = st.sampled_from(TRAPS) | st.from_regex(r"[a-z][a-z0-9-]{0,8}[a-z0-9]", fullmatch=True)
 names = st.sampled_from([*TRAPS, "1.10", "1_000", "2026-01-01"]) | st.from_regex(schema.NAME, fullmatch=True)
-texts = st.sampled_from(["{{ x }}", "$(x)", "a: b #c", "<&>", "\u2028", "\x85", "😀"]) | st.text(
-    min_size=1, max_size=20
+texts = st.sampled_from(["{{ x }}", "$(x)", "a: b #c", "<&>", "\u2028", "\t\r\n", "😀"]) | st.text(
+    st.characters(exclude_categories=["Cc", "Cs", "Cn"]), min_size=1, max_size=20
 )
 label_keys = names | names.map("example.com/{}".format)
 

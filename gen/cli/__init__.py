@@ -9,6 +9,7 @@ import click
 from .. import __version__
 from ..errors import GpugenError
 from ..wording import closest
+from . import output
 
 # In the order of `--help`. Each is the `command` of the module named here.
 _COMMANDS = {
@@ -59,7 +60,7 @@ class _Commands(click.Group):
             raise
         except OSError as error:
             message, code = f"{error.filename}: {error.strerror}" if error.filename else str(error), 2
-        click.echo(f"{click.style('error', fg='red', bold=True)}: {message}", err=True)
+        output.tell(message, "error")
         raise click.exceptions.Exit(code)
 
 

@@ -4,7 +4,7 @@ import click
 
 from ..errors import Missing
 from ..wording import suggest
-from . import common
+from . import common, output
 
 
 @click.command("build", short_help="Print what Argo CD will apply to a cluster.")
@@ -24,4 +24,4 @@ def command(cluster: str, overlays: Path) -> None:
     if cluster not in rendered:
         cure = suggest(cluster, rendered) if rendered else "run `gpugen render` first"
         raise Missing(f"{overlays} has no overlay {cluster}; {cure}")
-    click.echo(kustomize.build(overlays / cluster), nl=False)
+    output.document(kustomize.build(overlays / cluster).decode())

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from ..wording import count
-from . import common
+from . import common, output
 
 
 @click.command("check", short_help="Report every mistake in the inventories.")
@@ -26,8 +26,8 @@ def command(paths: tuple[Path, ...], format_: str, strict: bool) -> None:
     from ..review import findings
 
     loaded = fleet.load(() if search.is_empty_fleet(paths) else paths)
-    click.echo(findings.FORMATS[format_](loaded.findings), nl=False)
+    output.styled(findings.FORMATS[format_](loaded.findings))
     checked = count(len(loaded.clusters) + len(loaded.broken), "cluster")
-    click.echo(f"Checked {checked}. {findings.summary(loaded.findings)}", err=True)
+    output.tell(f"Checked {checked}. {findings.summary(loaded.findings)}")
     if loaded.broken or (strict and loaded.findings):
         raise click.exceptions.Exit(1)

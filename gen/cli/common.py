@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from . import output
+
 if TYPE_CHECKING:
     from ..model import Cluster
 
@@ -66,7 +68,8 @@ def checked_clusters(paths: Sequence[Path], consequence: str = "") -> tuple[Clus
         from ..review import findings
 
         summary = findings.summary(loaded.findings) + (f" {consequence}" if loaded.broken else "")
-        click.echo(findings.text(loaded.findings) + summary.rstrip(), err=True)
+        output.styled(findings.text(loaded.findings), err=True)
+        output.tell(summary.rstrip())
     if loaded.broken:
         raise click.exceptions.Exit(1)
     return loaded.clusters

@@ -3,6 +3,7 @@ import click
 from .. import rules
 from ..errors import Missing
 from ..wording import suggest
+from . import output
 
 
 @click.command("explain", short_help="Say why a rule exists and how to fix its findings.")
@@ -19,15 +20,14 @@ def command(name: str | None) -> None:
     if name is None:
         width = max(map(len, known))
         for rule in known.values():
-            click.echo(f"{rule.name:{width}}  {rule.severity:7} {'*' if rule.waivable else ' '} {rule.summary}")
-        click.echo("\n* can be waived under `allow`")
+            output.result(f"{rule.name:{width}}  {rule.severity:7} {'*' if rule.waivable else ' '} {rule.summary}\n")
+        output.result("\n* can be waived under `allow`\n")
         return
     if name.lower() not in known:
         raise Missing(f"there is no rule {name}; {suggest(name, known, '`gpugen explain` lists them')}")
     rule = known[name.lower()]
-    click.echo(f"{click.style(rule.name, bold=True)} ({rule.severity} from `gpugen {rule.command}`)\n")
+    output.styled(f"{click.style(rule.name, bold=True)} ({rule.severity} from `gpugen {rule.command}`)\n\n")
     for paragraph in (rule.summary, f"Why: {rule.why}", f"Fix: {rule.cure}"):
-        click.echo(click.wrap_text(paragraph, 100) + "\n")
-    click.echo(
-        f"To waive it:\n  allow:\n    - {{rule: {rule.name}, reason: ...}}" if rule.waivable else "It cannot be waived."
-    )
+        output.result(click.wrap_text(paragraph, 100) + "\n\n")
+    waiver = f"To waive it:\n  allow:\n    - {{rule: {rule.name}, reason: ...}}\n"
+    output.result(waiver if rule.waivable else "It cannot be waived.\n")

@@ -8,7 +8,7 @@ import click
 from .. import limits
 from ..errors import Missing
 from ..wording import quoted
-from . import common, gpus
+from . import common, gpus, output
 
 if TYPE_CHECKING:
     from ..hardware.mig import Profile
@@ -60,4 +60,4 @@ def command(name: str, requests: tuple[str, ...], gpus_per_node: int, inventory:
     if format_ == "text" and fit.node_count > limits.NODES_PER_CLUSTER:
         size = f"{fit.node_count:,} nodes, and an inventory holds {limits.NODES_PER_CLUSTER:,}"
         raise click.UsageError(f"this takes {size}; divide the demand among clusters, or use --format json")
-    click.echo(FORMATS[format_](gpu, fit), nl=False)
+    output.styled(FORMATS[format_](gpu, fit))

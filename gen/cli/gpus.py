@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ..errors import Missing
-from . import common
+from . import common, output
 
 if TYPE_CHECKING:
     from ..hardware.catalog import Catalog, GpuModel
@@ -35,7 +35,7 @@ def command(name: str | None, inventory: Path | None) -> None:
     from ..review import gpus
 
     catalog = catalog_of(inventory)
-    click.echo(gpus.catalogue(catalog) if name is None else gpus.model(find(catalog, name)), nl=False)
+    output.styled(gpus.catalogue(catalog) if name is None else gpus.model(find(catalog, name)))
 
 
 def catalog_of(inventory: Path | None) -> Catalog:

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from ..wording import count
-from . import common
+from . import common, output
 
 
 @click.command("import", short_help="Print the inventory of a running cluster.")
@@ -28,7 +28,7 @@ def command(files: tuple[Path, ...], context: str | None, kubeconfig: Path | Non
     if files and (context or kubeconfig):
         raise click.UsageError("give dumps or a cluster, not both")
     imported = importing.inventory_of(dump.load(files) if files else kubectl.Kubectl(context, kubeconfig).dump())
-    click.echo(imported.inventory.encode(), nl=False)
+    output.document(imported.inventory)
     for note in imported.notes:
-        click.echo(f"{click.style('note', fg='yellow', bold=True)}: {note}", err=True)
-    click.echo(f"Imported {count(imported.nodes, 'node')} into {count(imported.pools, 'pool')}.", err=True)
+        output.tell(note, "note")
+    output.tell(f"Imported {count(imported.nodes, 'node')} into {count(imported.pools, 'pool')}.")

@@ -3,6 +3,8 @@ from pathlib import Path
 
 import click
 
+from . import output
+
 
 @click.command("init", short_help="Start a repository: an inventory, a schema and a workflow.")
 @click.argument("folder", metavar="[DIR]", default=".", type=click.Path(file_okay=False, path_type=Path))
@@ -29,7 +31,7 @@ def command(folder: Path, url: str | None) -> None:
     wanted = starter.files(folder, url)
     written = starter.write(folder, wanted)
     for path in wanted:
-        click.echo(f"Wrote {folder / path}" if path in written else f"Kept  {folder / path}, which exists")
+        output.result(f"Wrote {folder / path}\n" if path in written else f"Kept  {folder / path}, which exists\n")
 
     advice = []
     if lines := starter.missing_attributes(folder, wanted):
@@ -44,4 +46,5 @@ def command(folder: Path, url: str | None) -> None:
     if starter.INVENTORY in written:
         there = "" if folder == Path() else f"cd {shlex.quote(str(folder))}, "
         advice.append(f"Next: {there}describe your nodes in {starter.INVENTORY}, run `gpugen render`, and commit.")
-    click.echo("".join(f"\n{paragraph}\n" for paragraph in advice), nl=False, err=True)
+    for paragraph in advice:
+        output.tell(f"\n{paragraph}")

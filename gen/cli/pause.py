@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from . import common
+from . import common, output
 
 
 @click.command("pause", short_help="Stop a cluster's drains, without a merge.")
@@ -24,4 +24,4 @@ def command(reason: str | None, context: str | None, kubeconfig: Path | None, na
     from ..wording import printable
 
     for line in pausing.pause(Kubectl(context, kubeconfig), namespace, reason):
-        click.echo(printable(line))
+        output.result(f"{printable(line)}\n")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ..errors import GpugenError
-from . import common
+from . import common, output
 
 if TYPE_CHECKING:
     from ..forecast import Forecast
@@ -83,7 +83,7 @@ def command(
     if plan.is_disruptive:
         failures["disruptive"] = "the plan is disruptive"
     renderer = importlib.import_module(f"..review.plan.{_FORMATS[format_]}", __package__)
-    click.echo(renderer.render(plan), nl=False)
+    output.styled(renderer.render(plan))
     if failed := next((name for name in fail_on if name in failures), None):
         raise GpugenError(f"{failures[failed]}, and --fail-on {failed} is set.")
 

@@ -7,7 +7,7 @@ from typing import TypeVar
 import click
 
 from ..wording import listing, quoted, suggest
-from . import common
+from . import common, output
 
 T = TypeVar("T")
 
@@ -42,7 +42,7 @@ def command(pool: str, paths: tuple[Path, ...], cluster: str | None, resource: s
         raise click.UsageError(f"pool {pool} offers nothing, as its GPUs have no MIG instances")
     if resource is not None:
         offers = {resource: _named(offers, resource, f"pool {pool} does not offer")}
-    click.echo(pods.manifest(owner, _only(offers, f"pool {pool} offers several resources", "--resource")), nl=False)
+    output.result(pods.manifest(owner, _only(offers, f"pool {pool} offers several resources", "--resource")))
 
 
 def _named(choices: Mapping[str, T], name: str, problem: str) -> T:

@@ -11,7 +11,7 @@ import click
 
 from ..errors import GpugenError
 from ..wording import count, listing
-from . import common
+from . import common, output
 
 if TYPE_CHECKING:
     from ..model import Cluster
@@ -43,8 +43,8 @@ def command(paths: tuple[Path, ...], overlays: Path, check: bool, templates: Pat
     folder.refuse_downgrade()  # first, because an inventory for a newer gpugen may have keys that this one rejects
     clusters = () if _is_emptied(paths, folder) else common.checked_clusters(paths, "Nothing was written.")
     for caution in argocd.cautions(clusters, overlays):
-        click.echo(f"note: {caution}", err=True)
-    waiting = functools.partial(click.echo, f"Waiting for another render of {overlays}.", err=True)
+        output.tell(caution, "note")
+    waiting = functools.partial(output.tell, f"Waiting for another render of {overlays}.")
     with contextlib.nullcontext() if check and not overlays.exists() else folder.locked(waiting):
         _render(clusters, paths, folder, check, templates)
 
@@ -79,14 +79,14 @@ def _render(
         elsewhere = search.inventories_named(others, [path for path in paths if not path.is_file()], overlays)
         if staying := set(elsewhere):
             files = listing(sorted(map(os.path.relpath, elsewhere.values())), most=4)
-            click.echo(f"Left alone what was rendered from {files}.", err=True)
+            output.tell(f"Left alone what was rendered from {files}.")
     kept = {path: text for path, text in folder.read(ARGOCD).items() if Path(path).stem in staying}
     wanted = rendering.render(clusters, templates, kept) if clusters else {}
     changes = folder.changes({name: {} for name in present if name not in staying} | wanted)
     changed = sorted({change.overlay for change in changes})
 
     if check:
-        click.echo("".join(change.diff(overlays.as_posix()) for change in changes), nl=False)
+        output.result("".join(change.diff(overlays.as_posix()) for change in changes))
         if changes:
             raise GpugenError(f"{overlays} is stale for {listing(changed)}. Run `gpugen render` and commit the result.")
     elif BASE in changed and staying:
@@ -96,13 +96,12 @@ def _render(
         )
     elif changes:
         folder.write(changes)
-        click.echo(f"Rendered {count(len(clusters), 'cluster')}; changed in {overlays}: {listing(changed)}.", err=True)
+        output.tell(f"Rendered {count(len(clusters), 'cluster')}; changed in {overlays}: {listing(changed)}.")
         if removed := sorted(others - staying):
-            click.echo(
+            output.tell(
                 f"Removed {listing(removed)}, as no inventory in {listing(map(str, paths), 'or')} has that name. That "
                 "undoes nothing on a cluster: gpugen's edits stay, unless its last sync had `pools: {}` and no other "
-                "sections.",
-                err=True,
+                "sections."
             )
         return
-    click.echo(f"{overlays} is up to date for {count(len(clusters), 'cluster')}.", err=True)
+    output.tell(f"{overlays} is up to date for {count(len(clusters), 'cluster')}.")

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from . import common
+from . import common, output
 
 
 @click.command("resume", short_help="Continue after a pause, or after a manual canary.")
@@ -22,4 +22,4 @@ def command(context: str | None, kubeconfig: Path | None, namespace: str | None)
     from ..wording import printable
 
     for line in pausing.resume(Kubectl(context, kubeconfig), namespace):
-        click.echo(printable(line))
+        output.result(f"{printable(line)}\n")

@@ -2,6 +2,8 @@ import json
 
 import click
 
+from . import output
+
 
 @click.command("schema", short_help="Print the inventory's JSON Schema, for editors.")
 def command() -> None:
@@ -13,4 +15,4 @@ def command() -> None:
     """
     from ..inventory import editors
 
-    click.echo(json.dumps(editors.schema(), indent=2))
+    output.result(json.dumps(editors.schema(), indent=2) + "\n")

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from . import common
+from . import common, output
 
 # The module of `review.show` that renders each format. Only one is imported: rich and Jinja are slow to load.
 _FORMATS = {"text": "text", "json": "data", "html": "page"}
@@ -24,4 +24,4 @@ def command(paths: tuple[Path, ...], format_: str) -> None:
       gpugen show --format html > fleet.html
     """
     renderer = importlib.import_module(f"..review.show.{_FORMATS[format_]}", __package__)
-    click.echo(renderer.render(common.checked_clusters(paths)), nl=False)
+    output.styled(renderer.render(common.checked_clusters(paths)))

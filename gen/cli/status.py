@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from . import common
+from . import common, output
 
 
 @click.command("status", short_help="Say what a cluster's rollout is doing, and why.")
@@ -50,22 +50,19 @@ def command(
     def read() -> statuses.Status:
         return statuses.read(source, namespace, datetime.now(UTC))
 
-    def tell(message: str) -> None:
-        click.echo(message, err=True)
-
     told = None
-    for status in watching.follow(read, tell, until_end=wait) if watch or wait else [read()]:
+    for status in watching.follow(read, output.tell, until_end=wait) if watch or wait else [read()]:
         news = data.render(status, indent=None) if watch else text.progress(status)
         if watch and format_ == "text" and sys.stdout.isatty():
             screen = text.render(status)
             click.clear()
-            click.echo(screen, nl=False)
+            output.styled(screen)
         elif watch and news != told:
-            click.echo(news if format_ == "json" else text.render(status) + "\n", nl=False)
+            output.styled(news if format_ == "json" else text.render(status) + "\n")
         elif wait and news != told and not (status.is_finished or status.needs_a_person):
-            tell(news)
+            output.tell(news)
         told = news
     if not watch:
-        click.echo(data.render(status) if format_ == "json" else text.render(status), nl=False)
+        output.styled(data.render(status) if format_ == "json" else text.render(status))
     if status.needs_a_person:
         raise click.exceptions.Exit(1)

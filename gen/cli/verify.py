@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from . import common
+from . import common, output
 from .common import DUMP
 
 
@@ -53,8 +53,8 @@ def command(
         raise click.UsageError("--from reads a dump, so it cannot be used with --exec, --context or --kubeconfig")
     loaded = fleet.load([inventory])
     if loaded.broken:
-        click.echo(findings.FORMATS[format_](loaded.findings), nl=False)
-        click.echo(f"Nothing was verified: {inventory} has errors.", err=True)
+        output.styled(findings.FORMATS[format_](loaded.findings))
+        output.tell(f"Nothing was verified: {inventory} has errors.")
         raise click.exceptions.Exit(1)
 
     (cluster,) = loaded.clusters
@@ -68,7 +68,7 @@ def command(
     else:
         seen = dump.load(dumps)
     found = verifying.findings(cluster, desired, seen, outputs if exec_ or amd_smi else None)
-    click.echo(findings.FORMATS[format_](found), nl=False)
-    click.echo(f"{verifying.scope(cluster, desired, seen, outputs)} {findings.summary(found)}", err=True)
+    output.styled(findings.FORMATS[format_](found))
+    output.tell(f"{verifying.scope(cluster, desired, seen, outputs)} {findings.summary(found)}")
     if has_errors(found):
         raise click.exceptions.Exit(1)

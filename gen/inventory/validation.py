@@ -5,20 +5,41 @@ import re
 from .. import limits
 from ..findings import Finding, Mistake
 from ..schema import Schema
-from ..source import KeyPath, Value
+from ..source import KeyPath, Position, Value
 from ..yamlfile import BLANK
 from . import precheck
 from . import schema as schemas
 from .report import Report
 
 _INTEGER = re.compile(r"[-+]?[0-9]{1,18}")
+_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffe\uffff]")
+"""What YAML does not count as text, and so kustomize may refuse or alter. Tabs and line ends are text."""
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 def validated(document: Value, report: Report) -> Value:
     """Return the document with typed values, and without those that are reported as invalid."""
+    _refuse_control_characters(document)
     document = _typed(document, schemas.INVENTORY)
     return document if precheck.passes(document.plain(), schemas.INVENTORY) else _without_mistakes(document, report)
+
+
+def _refuse_control_characters(value: Value) -> None:
+    """Raise Mistake at the first key or value that holds one. YAML lets them in as escapes, such as "\\x92"."""
+    if isinstance(value.data, str):
+        _check_text(value.data, value.position)
+    elif isinstance(value.data, list):
+        for item in value:
+            _refuse_control_characters(item)
+    for key, item in value.items():
+        _check_text(key, item.key)
+        _refuse_control_characters(item)
+
+
+def _check_text(text: str, position: Position) -> None:
+    if found := _CONTROL.search(text):
+        message = f"this text holds the control character U+{ord(found[0]):04X}"
+        raise Mistake("schema", position, message, "remove it, or type the character that was meant")
 
 
 def _without_mistakes(document: Value, report: Report) -> Value:

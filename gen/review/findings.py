@@ -46,8 +46,8 @@ def github(findings: Sequence[Finding]) -> str:
     lines = []
     for finding in findings:
         file, line, column, width = finding.position
-        path = _for_github(file.path.as_posix()).replace(":", "%3A").replace(",", "%2C")
-        message = _for_github("\n".join([finding.message, *_notes(finding)]))
+        path = _for_github(printable(file.path.as_posix())).replace(":", "%3A").replace(",", "%2C")
+        message = _for_github("\n".join(map(printable, [finding.message, *_notes(finding)])))
         place = f"file={path},line={line},col={column},endColumn={column + width - 1}"
         lines.append(f"::{finding.severity} {place},title={finding.rule}::{message}\n")
     return "".join(lines)
@@ -57,7 +57,7 @@ FORMATS = {"text": text, "json": as_json, "github": github}
 
 
 def _for_github(text: str) -> str:
-    return text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")
+    return text.replace("%", "%25").replace("\n", "%0A")
 
 
 def _notes(finding: Finding) -> list[str]:
