@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import cached_property
+from typing import Any
 
 from . import evidence, machines, names, records
 from .actions import EditObject
@@ -62,6 +63,20 @@ class Configs:
 
     def will_have(self, name: str) -> bool:
         return name in self.present or name in self.wanted
+
+    def meaning_of(self, name: str) -> Any:
+        """Return the layout that a name stands for after this sync, as an entry. None if that is unknown.
+
+        Other files than gpugen's are not read, but NVIDIA's stock names say which profile they give.
+        """
+        if self.is_in_use and name in self.wanted:
+            return self.wanted[name]
+        if self.file is not MIG:
+            return None
+        if name == names.MIG_DISABLED:
+            return [{"devices": "all", "mig-enabled": False}]
+        stock = re.fullmatch(r"all-(\d+g\.\d+gb)", name)
+        return [{"devices": "all", "mig-enabled": True, "mig-devices": {stock[1]: 1}}] if stock else None
 
     def starts_mps(self, name: str) -> bool:
         """Return whether a sharing config turns MPS on. An entry that someone has copied in may be YAML."""

@@ -20,7 +20,7 @@ _MPS_FIRST = Reason("StrategyPending", "waiting for MPS to end on all nodes, so 
 
 class Context:
     def __init__(self, desired: Desired, snapshot: Snapshot, now: datetime) -> None:
-        desired = switching.first_step(desired, snapshot)
+        final, desired = desired, switching.first_step(desired, snapshot)
         self.desired, self.snapshot, self.now = desired, snapshot, now
         self.history = snapshot.history or History.on(snapshot.objects.get(desired.status))
         self.configs = configs.of(desired, snapshot)
@@ -29,7 +29,8 @@ class Context:
         self.in_service = [node for node in self.nodes if node.name not in desired.out_of_service]
         self.ending_mps = switching.ending_mps(desired, snapshot)
         self.targets = {node.name: target_of(node, desired.pool_of(node), self.configs) for node in self.nodes}
-        self.targets |= self.ending_mps
+        self.going_back = switching.going_back(final, snapshot, self.configs)
+        self.targets |= self.ending_mps | self.going_back
 
         self.members: dict[Pool | None, list[Node]] = {pool: [] for pool in (*desired.pools, None)}
         """The nodes in service of each pool. Under None are those in no pool."""

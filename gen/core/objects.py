@@ -3,10 +3,10 @@
 import copy
 from collections.abc import Iterator, Mapping
 
-from . import adoption, dra, machines, machinesets, names, patches, records
+from . import adoption, dra, machines, machinesets, names, patches, records, restarts
 from .actions import EditObject
 from .brakes import NO_COMMON_WINDOW
-from .configs import referenced
+from .configs import Configs, referenced
 from .context import Context
 from .desired import Desired
 from .documents import Json, dig, merge_patch
@@ -63,6 +63,7 @@ def edits(context: Context, *, are_nodes_still: bool) -> Iterator[EditObject]:
     desired, objects = context.desired, context.snapshot.objects
     state = objects.get(desired.state)
     listed, found = edited(state), []
+    are_nodes_still &= not context.going_back  # even while they wait, as no pool keeps the entries that they need
     for ref in dict.fromkeys([*desired.patches, *_edited_by_patches(state)]):
         patch, obj = desired.patches.get(ref) or Patch(ref), objects.get(ref)
         if obj and not patch.owned_in_git and (edit := _patched(context, patch, obj, are_nodes_still)):
@@ -134,7 +135,8 @@ def _patched(context: Context, patch: Patch, obj: Json, are_nodes_still: bool) -
     waiting = [field for held in context.withheld.values() for field in held.fields]
     patch = patch._replace(fields=[field for field in patch.fields if field not in waiting])
     recorded = patches.recorded_fields(obj)
-    held = [path for path in files.keys() & recorded if not are_nodes_still or files[path].is_needed(recorded[path])]
+    leaving = [path for path in files.keys() & recorded if patch.value(path) is None]
+    held = [path for path in leaving if not (are_nodes_still and _can_leave(context, files[path], recorded[path]))]
     # The record of a reference to a config file also notes the names that the earlier file is known to have.
     notes = {
         field.path: {"names": sorted(files[field.path].nodes_naming)} for field in patch.fields if field.path in files
@@ -145,3 +147,8 @@ def _patched(context: Context, patch: Patch, obj: Json, are_nodes_still: bool) -
         return None
     reason = Reason("ObjectEdited", patch.described(obj) or "undoing edits that the inventory no longer asks for")
     return EditObject(patch.ref, obj, after, reason)
+
+
+def _can_leave(context: Context, configs: Configs, record: Json) -> bool:
+    """Return whether the operator can go back from gpugen's file to the one in the record. Its readers then restart."""
+    return not (configs.is_needed(record) or restarts.is_harmful(context, configs.vendor, configs.file.reference))

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from . import adoption, machinesets, strategy
+from . import adoption, machinesets, restarts, strategy
 from .context import Context
 from .documents import dig
-from .reasons import Reason, by_number, named, some
+from .reasons import Reason, by_number, named
 from .rollout import obstacles
 from .vendors import NVIDIA, VENDORS
 
@@ -54,25 +54,9 @@ def strategies(context: Context) -> Iterator[Reason]:
                     "StrategyUnsafe",
                     f"under strategy {wanted}, {named('node', invalid)} would offer no GPUs. Keep {key} at {present} "
                     f"until {by_number(invalid, 'that node has', 'those nodes have')} {strategy.requirement(wanted)}. "
-                    "The agent does that itself only for nodes in a pool, and if it may edit the operator's object.",
+                    "The agent does that itself only for a node that is in a pool or leaves one, "
+                    "and if it may edit the operator's object.",
                 )
-
-
-def driver_restarts(context: Context) -> Iterator[Reason]:
-    for vendor in VENDORS.values():
-        patch, operator = context.desired.operator_patch(vendor), context.operator(vendor)
-        if not operator or patch.owned_in_git or context.desired.rollout.allow_driver_restart:
-            continue
-        held = context.withheld[vendor].fields if vendor in context.withheld else []
-        if any(field.untolerated(operator) for field in patch.fields if field not in held) and (
-            busy := [f"{pod} on {pod.node}" for node in context.nodes for pod in context.gpu_pods_on(node, vendor)]
-        ):
-            yield Reason(
-                "DriverRestart",
-                f"a new taint needs a toleration in {patch.ref}, which restarts the operator's pods on every node, the "
-                f"driver too, while GPU pods run: {some(busy)}. Wait until they finish, or set "
-                "rollout.allowDriverRestart to accept that they may be stopped.",
-            )
 
 
 def untolerated_taints(context: Context) -> Iterator[Reason]:
@@ -88,7 +72,7 @@ _CHECKS = (
     missing_objects,
     disabled_mig_manager,
     strategies,
-    driver_restarts,
+    restarts.refusals,
     untolerated_taints,
     adoption.refusals,
     machinesets.refusals,

@@ -1,5 +1,7 @@
 """The rules of NVIDIA's MIG strategy and AMD's resource naming. A change renames resources on every node at once."""
 
+import re
+
 from .desired import Desired, Pool
 from .documents import Json, dig
 from .nodes import Node
@@ -42,9 +44,18 @@ def suits_pool(strategy: str, pool: Pool) -> bool:
 
 
 def suits_node(strategy: str, node: Node, vendor: Vendor) -> bool:
-    kinds = {*node.devices(vendor), *(name for name in node.mig_resources if name.startswith(vendor.name))}
+    """Return whether the node would offer GPUs under the strategy."""
     has_mps = bool(vendor.sharing and (node.runs_mps or is_mps(node.labels.get(SHARING.label))))
-    return _suits(strategy, len(kinds), has_mps) and (strategy == "mixed" or node.layout(vendor) != "all-enabled")
+    is_valid = strategy == "mixed" or node.layout(vendor) != "all-enabled"
+    return _suits(strategy, _kinds_of_device(node, vendor), has_mps) and is_valid
+
+
+def _kinds_of_device(node: Node, vendor: Vendor) -> int:
+    """Count the node's kinds of device. While it shows none, as when it is drained, go by the name of its layout."""
+    if shown := {*node.devices(vendor), *(name for name in node.mig_resources if name.startswith(vendor.name))}:
+        return len(shown)
+    layout = node.layout(vendor) or ""
+    return 2 if layout == "all-balanced" else len(set(re.findall(r"[a-z]px-nps\d|\d+g\.\d+gb", layout)))
 
 
 def _suits(strategy: str, kinds_of_device: int, has_mps: bool) -> bool:

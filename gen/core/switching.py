@@ -1,40 +1,43 @@
 """Changes a strategy that some nodes are not ready for, in two steps: first those nodes, then the strategy."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from . import names, strategy
+from .configs import Configs
 from .desired import Desired, Pool
 from .disruption import Change
 from .documents import Json, dig
 from .nodes import Node
 from .patches import Field
 from .snapshot import Snapshot
-from .targets import Target
-from .vendors import AMD, NVIDIA, SHARING, VENDORS, Vendor, is_mps
+from .targets import Target, target_of
+from .vendors import AMD, NVIDIA, SHARING, VENDORS, ConfigFile, Vendor, is_mps
 
 
 def first_step(desired: Desired, snapshot: Snapshot) -> Desired:
-    """Return the desired state to work towards now. A change to `single` keeps `mixed` until all nodes are ready.
-
-    An inventory that states no strategy means `single` if the agent itself set `mixed`, so that a revert works.
-    """
-    for vendor in VENDORS.values():
-        patch, operator = desired.operator_patch(vendor), snapshot.objects.get(desired.operators[vendor])
-        if not operator or patch.owned_in_git or strategy.of(vendor, operator) != "mixed":
-            continue
-        is_reverted = strategy.unstated(desired, vendor, operator) and was_set_by_agent(vendor, operator)
-        if is_reverted or patch.value(vendor.strategy_field) == "single":
-            nodes = _in_service(desired, snapshot)
-            node_pools = [desired.pool_of(node) for node in nodes if not strategy.suits_node("single", node, vendor)]
-            stays = bool(node_pools) and all(node_pools)
-            others = [field for field in patch.fields if field.path != vendor.strategy_field]
-            field = Field(vendor.strategy_field, "mixed" if stays else "single", undo=False)
-            desired = replace(
-                desired,
-                pools=[_under_mixed(pool) if stays and pool.vendor is vendor else pool for pool in desired.pools],
-                patches={**desired.patches, patch.ref: patch._replace(fields=[*others, field])},
-            )
+    """Return the desired state to work towards now. A change to `single` keeps `mixed` until all nodes are ready."""
+    for vendor in _becoming_single(desired, snapshot):
+        stays = bool(_to_change_first(desired, snapshot, vendor))
+        patch = desired.operator_patch(vendor)
+        others = [field for field in patch.fields if field.path != vendor.strategy_field]
+        field = Field(vendor.strategy_field, "mixed" if stays else "single", undo=False)
+        desired = replace(
+            desired,
+            pools=[_under_mixed(pool) if stays and pool.vendor is vendor else pool for pool in desired.pools],
+            patches={**desired.patches, patch.ref: patch._replace(fields=[*others, field])},
+        )
     return desired
+
+
+def going_back(desired: Desired, snapshot: Snapshot, configs: Mapping[ConfigFile, Configs]) -> dict[str, Target]:
+    """Return a target for each node that has left its pool, and must get its earlier layout back before `single`."""
+    return {
+        node.name: _with_earlier_layout(node, vendor, configs)
+        for vendor in _becoming_single(desired, snapshot)
+        for node in _to_change_first(desired, snapshot, vendor)
+        if not desired.pool_of(node)
+    }
 
 
 def ending_mps(desired: Desired, snapshot: Snapshot) -> dict[str, Target]:
@@ -60,6 +63,54 @@ def was_set_by_agent(vendor: Vendor, operator: Json) -> bool:
     entries = dig(operator, "metadata", "managedFields") or ()
     owned = (entry.get("fieldsV1") for entry in entries if entry.get("manager") == names.FIELD_MANAGER)
     return any(dig(fields, *(f"f:{key}" for key in vendor.strategy_field)) is not None for fields in owned)
+
+
+def _becoming_single(desired: Desired, snapshot: Snapshot) -> list[Vendor]:
+    """Return the vendors whose strategy the agent is to change from `mixed` to `single`.
+
+    An inventory that states no strategy means `single` if the agent itself set `mixed`, so that a revert works.
+    """
+    found = []
+    for vendor in VENDORS.values():
+        patch, operator = desired.operator_patch(vendor), snapshot.objects.get(desired.operators[vendor])
+        if not operator or patch.owned_in_git or strategy.of(vendor, operator) != "mixed":
+            continue
+        is_reverted = strategy.unstated(desired, vendor, operator) and was_set_by_agent(vendor, operator)
+        if is_reverted or patch.value(vendor.strategy_field) == "single":
+            found.append(vendor)
+    return found
+
+
+def _to_change_first(desired: Desired, snapshot: Snapshot, vendor: Vendor) -> list[Node]:
+    """Return the nodes that `single` has to wait for. There are none if the agent may not change them all."""
+    found = []
+    for node in _in_service(desired, snapshot):
+        pool, suits = desired.pool_of(node), strategy.suits_node("single", node, vendor)
+        written = node.owned.labels.get(vendor.layouts.label)
+        is_leaving = written is not None and written.value == node.layout(vendor) and not pool
+        if is_leaving and node.is_repartitioning:  # its devices do not show yet what it will have
+            found.append(node)
+        elif suits:
+            continue
+        elif pool or (is_leaving and written and written.value != written.before):
+            found.append(node)
+        else:
+            return []
+    return found
+
+
+def _with_earlier_layout(node: Node, vendor: Vendor, configs: Mapping[ConfigFile, Configs]) -> Target:
+    """Return the node's target with the layout that it named before its pool, or whole GPUs if that name has gone."""
+    layouts, name = configs[vendor.layouts], node.owned.labels[vendor.layouts.label].before
+    if not name or (layouts.is_in_use and not layouts.will_have(name)):
+        rows = layouts.present.get(node.layout(AMD) or "", {}).get("profiles", ()) if vendor is AMD else ()
+        name = vendor.whole_layout.format(gpus=sum(row.get("numGPUsAssigned", 0) for row in rows))
+    target = target_of(node, None, configs)
+    return target._replace(
+        vendor=vendor,
+        labels={**target.labels, vendor.layouts.label: name},
+        change=target.change._replace(layout=None if name == node.layout(vendor) else name),
+    )
 
 
 def _in_service(desired: Desired, snapshot: Snapshot) -> list[Node]:

@@ -5,12 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from .. import products
-from ..core import ownership, strategy
+from ..core import ownership, restarts, strategy
 from ..core.actions import EditObject
 from ..core.decide import Decision
 from ..core.desired import Desired
+from ..core.documents import leaves, merge_patch
 from ..core.machines import MACHINES
 from ..core.nodes import Node
+from ..core.restarts import Operand
 from ..core.snapshot import Snapshot
 from ..core.targets import Target
 from ..core.vendors import CONFIG_FILES, SHARING, Vendor, is_mps
@@ -119,11 +121,18 @@ def _operator(
     taints: set[str] = set()
     for field in fields:
         taints.update(map(str, {*field.untolerated(edit.before)} - {*field.untolerated(edit.after)}))
+    restarted = restarts.operands(vendor, edit.before, leaves(merge_patch(edit.before, edit.after), ()))
+    on_mps = Members.named(name for name, node in snapshot.nodes.items() if node.runs_mps)
     if taints:
-        pods = f"every {VENDOR_NAMES[vendor.name]} GPU operator pod, the driver included"
-        busy = sum(vendor.name in pod.gpu_vendors for on_node in snapshot.pods.values() for pod in on_node)
-        details = (f"That may stop {count(busy, 'running GPU pod')}.", *waits) if busy else waits
-        yield Change(Kind.DISRUPTIVE, f"Restart {pods}, to tolerate {listing(sorted(taints))}", details, members)
+        pods, purpose = f"every {VENDOR_NAMES[vendor.name]} GPU operator pod", f"to tolerate {listing(sorted(taints))}"
+        if Operand.DRIVER in restarted:
+            busy = sum(vendor.name in pod.gpu_vendors for on_node in snapshot.pods.values() for pod in on_node)
+            details = (f"That may stop {count(busy, 'running GPU pod')}.", *waits) if busy else waits
+            yield Change(Kind.DISRUPTIVE, f"Restart {pods}, the driver included, {purpose}", details, members)
+        else:
+            yield Change(Kind.ATTENTION, f"Restart {pods} but the driver, {purpose}", waits, members)
+    if Operand.MPS_DAEMON in restarted and Operand.DRIVER not in restarted and on_mps.names:
+        yield Change(Kind.DISRUPTIVE, f"Restart the MPS daemon, for the edit of {edit.ref}", waits, on_mps)
     if (old := strategy.of(vendor, edit.before)) != (new := strategy.of(vendor, edit.after)):
         summary = f"Change {vendor.strategy_key}: {old} -> {new}, which renames the resources that pods ask for"
         yield Change(Kind.DISRUPTIVE, summary, waits, members)

@@ -69,6 +69,20 @@ class Catalogue:
             return max(named or modes, default=None)
         return None
 
+    def stock_devices(self, node: Node, layout: str) -> dict[str, int]:
+        """Return what a node in no pool offers under strategy mixed with a stock layout. Empty for any other."""
+        if whole := re.fullmatch(AMD.whole_layout.format(gpus="([0-9]{1,4})"), layout):
+            return {f"amd.com/{WHOLE.label}": int(whole[1])}
+        gpus = number(node.labels.get("nvidia.com/gpu.count", "")) or 0
+        if layout == names.MIG_DISABLED:
+            return {names.NVIDIA_GPU: gpus}
+        product = model_of(node.labels.get(names.PRODUCT_LABEL, ""))
+        for gpu in self._models:
+            if gpu.mig and layout in gpu.mig.stock and product in map(model_of, gpu.products):
+                slices = gpu.mig.stock[layout].slices.items()
+                return {f"nvidia.com/mig-{name.replace('+', '.')}": count * gpus for name, count in slices}
+        return {}
+
     def device(self, node: Node, resource: str, pool: Pool | None) -> Device:
         resource = resource.removesuffix(".shared")
         whole = self.gigabytes(pool)

@@ -45,6 +45,9 @@ def after(
     offer = _Offer(counts, node.resources_of(vendor), node.shape(vendor))
     if pool and (is_redone or is_reshared):
         offer = _Offer(pool.devices, pool.resources, pool.shape if set(pool.devices) == {_plain(vendor)} else None)
+    elif target and target.change.layout:
+        counts = catalogue.stock_devices(node, target.change.layout)
+        offer = _Offer(counts, counts, None)
     else:
         offer = offer._replace(resources=counts) if is_reshared and sharing in (None, names.UNSHARED) else offer
         if new and old != new:

@@ -38,8 +38,9 @@ def cluster_policy():
 
 
 def plain_cluster_policy():
-    spec = {name: {} for name in ("daemonsets", "dcgm", "driver", "gfd", "nodeStatusExporter", "operator", "toolkit")}
+    spec = {name: {} for name in ("daemonsets", "dcgm", "gfd", "nodeStatusExporter", "operator", "toolkit")}
     spec |= {
+        "driver": {"upgradePolicy": {"autoUpgrade": True}},
         "mig": {"strategy": "single"},
         "migManager": {"enabled": True, "config": {"name": mig.DEFAULT_CONFIG_MAP}},
         "devicePlugin": {"config": {"name": "", "default": ""}},
@@ -56,6 +57,7 @@ def device_config():
     """As the operator is installed: the config manager has an image, and is off."""
     spec = {
         "selector": {amd.PRESENT: "true"},
+        "driver": {"enable": True},
         "devicePlugin": {"enableNodeLabeller": True},
         "configManager": {"image": "registry.example.com/device-config-manager:v1.5.1"},
     }

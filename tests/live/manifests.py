@@ -82,7 +82,7 @@ def dcm_file(profiles, name="dcm-profiles"):
 
 
 def cluster_policy(strategy="single", name="gpu-cluster-policy", **spec):
-    spec = {"mig": {"strategy": strategy}, **spec}
+    spec = {"mig": {"strategy": strategy}, "driver": {"upgradePolicy": {"autoUpgrade": True}}, **spec}
     status = {"namespace": "nvidia-gpu-operator"}
     return manifest("nvidia.com/v1", "ClusterPolicy", name, spec=spec, status=status)
 

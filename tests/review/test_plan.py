@@ -204,7 +204,8 @@ def test_a_strategy_change_names_the_renamed_resources(plan):
     ("before", "after", "refusal"),
     [
         (BALANCED, cluster(SINGLE | {"ownedInGit": ["clusterPolicy"]}, p=pool(**SMALL)), "another Application sets"),
-        (BALANCED, cluster(SINGLE, p=pool(nodes=["n1"], **SMALL)), "leave their pool"),
+        (BALANCED, cluster(SINGLE, p=pool(nodes=["n1"], **SMALL)), None),
+        (cluster(p=pool(mps=2)), cluster(MIXED, p=pool(nodes=["n1"])), "leave their pool"),
         (BALANCED, cluster(p=pool(**SMALL)), None),
         (cluster(p=pool(mps=2)), cluster(MIXED, p=pool()), None),
         (cluster(MIXED, p=pool(**SMALL)), cluster(SINGLE, p=pool(**SMALL)), None),

@@ -5,10 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from ... import yamlfile
-from ...core import evidence, names
+from ...core import evidence, names, restarts
 from ...core.documents import Json
 from ...core.patches import Patch
 from ...core.targets import Target
+from ...core.vendors import VENDORS
 from ...findings import Finding, Mistake
 from ...inventory import checks, validation
 from ...inventory.report import Report
@@ -108,4 +109,7 @@ def _note_patch(patch: Patch, obj: Json | None, notes: Notes) -> None:
         )
     elif taints:
         paths = listing(str(field) for field in missing if field.untolerated(obj))
-        notes.add(f"A sync adds a toleration of {taints} to the {kind}'s {paths}. {_RESTART}")
+        vendor = next(each for each in VENDORS.values() if kind in each.operator_kind)
+        stops_driver = restarts.Operand.DRIVER in restarts.operands(vendor, obj, (field.path for field in missing))
+        effect = _RESTART if stops_driver else "That restarts the operator's pods, but not the driver."
+        notes.add(f"A sync adds a toleration of {taints} to the {kind}'s {paths}. {effect}")

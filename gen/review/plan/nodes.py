@@ -6,7 +6,7 @@ from ... import hosts
 from ...core import disruption, names
 from ...model import MANAGED_LABELS
 from ...wording import listing, pairs
-from . import moves, settings, timing
+from . import moves, operators, settings, timing
 from .changes import Change, Kind, Members
 from .moves import Move
 from .state import PoolState, State
@@ -17,7 +17,7 @@ _MODE_LABELS = (names.WORKLOAD_LABEL, "nvidia.com/vgpu.config", "nvidia.com/cc.m
 
 def changes(before: State, after: State) -> Iterator[Change]:
     assert after.cluster
-    drained = set()
+    drained, going_back = set(), operators.going_back(before, after)
     for move in moves.between(before, after):
         if move.disruption:
             drained.add((move.old, move.new))
@@ -26,7 +26,7 @@ def changes(before: State, after: State) -> Iterator[Change]:
             summary = f"Drain {_subject(move)}: {'; '.join(_causes(move))}"
             details = (*_drain_details(move), *timing.details(timing.rollout_of(after.cluster, pool), number))
             yield Change(Kind.DISRUPTIVE, summary, details, move.members._replace(batches=batches), drains=True)
-        elif move.is_certain:
+        elif move.is_certain and move not in going_back:
             yield from _without_drain(move)
         if move.is_certain and (switches := _operand_switches(move)):
             summary = f"Start or stop NVIDIA's pods on {_subject(move)}, without a drain: {listing(switches)}"
