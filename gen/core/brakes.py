@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from . import names, strategy, windows
+from . import pauses, strategy, windows
 from .desired import Desired, Rollout
 from .documents import dig
 from .patches import Field
@@ -20,11 +20,6 @@ NO_COMMON_WINDOW = Reason(
 )
 
 
-class Pause(NamedTuple):
-    by: str
-    reason: str
-
-
 class Withheld(NamedTuple):
     """Fields of an operator's patch that would disturb running pods, and have to wait."""
 
@@ -37,8 +32,7 @@ class Brakes:
         self._desired, self._snapshot, self._now = desired, snapshot, now
         self.annotations: dict[str, str] = dig(snapshot.objects.get(desired.state), "metadata", "annotations") or {}
         """Those of the ConfigMap `gpugen-state`, which `gpugen pause` and `gpugen resume` set."""
-        reason = self.annotations.get(names.PAUSED_ANNOTATION)
-        self.pause = None if reason is None else Pause(self.annotations.get(names.PAUSED_BY_ANNOTATION, ""), reason)
+        self.pause = pauses.of(desired, snapshot)
         self.openings: list[datetime] = []
         """When each closed window that has been asked about opens."""
 

@@ -1,17 +1,16 @@
 """Decides what should happen to a cluster now. The agent applies the decision, and the commands report it."""
 
-import copy
 import hashlib
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from . import brakes, names, objects, refusals
+from . import brakes, names, objects, pauses, refusals
 from .actions import Action, EditNode, EditObject, Evict, Step
 from .context import Context
 from .desired import Desired
-from .documents import merge_patch
 from .history import History
+from .node_records import Pause
 from .nodes import Node
 from .reasons import Reason, Refused, by_number, named
 from .rollout import canary, holds, obstacles, queue
@@ -43,7 +42,7 @@ class Decision(NamedTuple):
     """Problems that need a person, are not about one node, and do not stop the rollout."""
     withheld: Sequence[Reason] = ()
     """The edits of operators' objects that wait for a brake."""
-    pause: brakes.Pause | None = None
+    pause: Pause | None = None
     opens_at: datetime | None = None
     """When the next window opens, if anything waits for one."""
     soaking_since: datetime | None = None
@@ -77,7 +76,8 @@ class Decision(NamedTuple):
     def has_work_left(self) -> bool:
         """Whether the agent still has something to do. A node that is set up, and is only not Ready, needs nothing."""
         statuses = (self.nodes[name] for name in self.unfinished)
-        return bool(self.withheld or self.actions) or not all(map(_is_only_unready, statuses))
+        has_changes = not all(map(_is_only_a_record, self.actions))
+        return bool(self.withheld) or has_changes or not all(map(_is_only_unready, statuses))
 
     @property
     def conditions(self) -> list[str]:
@@ -132,9 +132,12 @@ def _decide(context: Context) -> Decision:
     is_moving = any(outcome.is_moving for outcome in outcomes.values())
     on_nodes = [action for outcome in outcomes.values() for action in outcome.actions]
     are_nodes_still = not (is_moving or on_nodes or owners or any(node.rollout for node in context.in_service))
-    actions: list[Action] = [] if refused else [*_object_edits(context, are_nodes_still=are_nodes_still)]
+    actions: list[Action] = [] if refused else [*objects.edits(context, are_nodes_still=are_nodes_still)]
     # Steps rely on a fresh list of pods, so they go before the harmless edits, of which there may be thousands.
     actions += sorted(on_nodes, key=lambda action: isinstance(action, EditNode))
+    if not refused:
+        edited = {name for name, outcome in outcomes.items() if outcome.actions}
+        actions += pauses.copies(context.desired, context.snapshot, context.nodes, edited)
     awaits_owners = owners and context.snapshot.watched_for < _OWNER_SECONDS
     requeue_at = None
     if actions:
@@ -153,20 +156,6 @@ def _decide(context: Context) -> Decision:
         opens_at=min(context.brakes.openings, default=None),
         soaking_since=max(filter(None, (canary.soaking_since(context, pool) for pool in manual)), default=None),
     )
-
-
-def _object_edits(context: Context, *, are_nodes_still: bool) -> list[EditObject]:
-    """Return the edits of objects, with what the brakes must remember in the one edit of `gpugen-state`."""
-    edits = list(objects.edits(context, are_nodes_still=are_nodes_still))
-    ref = context.desired.state
-    state = context.snapshot.objects.get(ref)
-    if not state:
-        return edits
-    if not any(edit.ref == ref for edit in edits):
-        edits.insert(0, EditObject(ref, state, copy.deepcopy(state)))
-    after = next(edit.after for edit in edits if edit.ref == ref)
-    canary.note(context, after)
-    return [edit for edit in edits if edit.ref != ref or merge_patch(state, after)]
 
 
 def _soak_ends_in_time(context: Context, outcomes: Mapping[str, Outcome]) -> bool:

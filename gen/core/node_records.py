@@ -115,3 +115,16 @@ class Canary(NamedTuple):
     @classmethod
     def from_json(cls, record: Json) -> Canary:
         return cls(record["setup"], moment(record["at"]), bool(record.get("soaks")))
+
+
+class Pause(NamedTuple):
+    """That drains are paused. One node has a copy: the annotation `gpugen/pause`."""
+
+    namespace: str
+    """That of the `gpugen-state` which holds the pause."""
+    by: str
+    reason: str
+
+    @classmethod
+    def from_json(cls, record: Json) -> Pause:
+        return cls(str(record["namespace"]), str(record.get("by", "")), str(record.get("reason", "")))

@@ -9,7 +9,7 @@ from datetime import datetime
 
 from . import names, records
 from .documents import Json, dig
-from .node_records import Canary, Owned, Phase, Progress, Wait
+from .node_records import Canary, Owned, Pause, Phase, Progress, Wait
 from .reasons import Reason, Refused
 from .taints import Taint
 from .vendors import AMD, Vendor, vendor_of
@@ -64,6 +64,7 @@ class Node:
     progress: Progress | None = None
     wait: Wait | None = None
     canary: Canary | None = None
+    pause: Pause | None = None
     unreadable: Reason | None = None
     """Why the agent's records on the node could not be read."""
 
@@ -72,7 +73,7 @@ class Node:
         metadata, spec, status = obj["metadata"], obj.get("spec", {}), obj.get("status", {})
         annotations, taints = metadata.get("annotations", {}), spec.get("taints", ())
         resources, capacity = _gpus(status.get("allocatable", {})), _gpus(status.get("capacity", {}))
-        owned = progress = wait = canary = unreadable = None
+        owned = progress = wait = canary = pause = unreadable = None
         try:
             owner = f"node {metadata['name']}"
             owned = records.parse(annotations, names.OWNED_ANNOTATION, owner, Owned.from_json)
@@ -82,6 +83,7 @@ class Node:
             progress = records.parse(annotations, names.ROLLOUT_ANNOTATION, owner, Progress.from_json)
             wait = records.parse(annotations, names.WAIT_ANNOTATION, owner, Wait.from_json)
             canary = records.parse(annotations, names.CANARY_ANNOTATION, owner, Canary.from_json)
+            pause = records.parse(annotations, names.PAUSE_COPY_ANNOTATION, owner, Pause.from_json)
         except Refused as refusal:
             unreadable = refusal.reason
         return cls(
@@ -113,6 +115,7 @@ class Node:
             progress=progress,
             wait=wait,
             canary=canary,
+            pause=pause,
             unreadable=unreadable,
         )
 
@@ -123,6 +126,7 @@ class Node:
         records.write(annotations, names.ROLLOUT_ANNOTATION, records.plain(self.progress))
         records.write(annotations, names.WAIT_ANNOTATION, records.plain(self.wait))
         records.write(annotations, names.CANARY_ANNOTATION, records.plain(self.canary))
+        records.write(annotations, names.PAUSE_COPY_ANNOTATION, records.plain(self.pause))
         times = {taint: {"timeAdded": time} for taint, time in self.taint_times.items()}
         spec = {"taints": [t.to_json() | times.get(t, {}) for t in self.taints], "unschedulable": self.is_cordoned}
         return {

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterator, Mapping
 
-from . import adoption, dra, machines, machinesets, names, patches, records, restarts
+from . import adoption, dra, machines, machinesets, names, patches, pauses, records, restarts
 from .actions import EditObject
 from .brakes import NO_COMMON_WINDOW
 from .configs import Configs, referenced
@@ -13,6 +13,7 @@ from .documents import Json, dig, merge_patch
 from .patches import Patch
 from .reasons import Reason, some
 from .refs import Ref
+from .rollout import canary
 from .vendors import DRIVERS, NVIDIA, SHARING
 
 TASK_KIND = "Scheduler"
@@ -35,6 +36,7 @@ def needed(desired: Desired, known: Mapping[Ref, Json | None]) -> dict[Ref, bool
     policy = known.get(desired.operators[NVIDIA], {})
     optional += [dra.GPU_CLUSTER] if policy is None and desired.pools_of(NVIDIA) else []
     optional += [DRIVERS] if dig(policy, "spec", "driver", "useNvidiaDriverCRD") else []
+    optional += [pauses.DEFAULT_STATE] if pauses.may_have_moved(desired, known.get(state)) else []
     refs = dict.fromkeys(optional, False) | dict.fromkeys([state, *desired.patches], True)
     refs |= machinesets.needed(desired, known.get(state))
     for configs in referenced(desired, known):
@@ -76,9 +78,11 @@ def edits(context: Context, *, are_nodes_still: bool) -> Iterator[EditObject]:
     for configs in context.configs.values():
         yield from configs.edits(context.now, may_remove=are_nodes_still)
     if state:  # first, so that a run that is killed in between forgets nothing
-        after = machinesets.noted(desired, state)
+        after = copy.deepcopy(machinesets.noted(desired, state))
         if listed != edited(state):
-            note_edited(after := copy.deepcopy(after), listed)
+            note_edited(after, listed)
+        canary.note(context, after)
+        pauses.note(desired, context.snapshot, after)
         if after != state:
             yield EditObject(desired.state, state, after)
     yield from sorted(found, key=lambda edit: edit.ref.kind == machines.SETS.kind)

@@ -18,7 +18,7 @@ def render(status: Status, indent: int | None = 2) -> str:
         "digest": status.desired.digest,
         "problems": list(map(_reason, status.problems)),
         "withheld": list(map(_reason, decision.withheld)),
-        "pause": decision.pause and decision.pause._asdict(),
+        "pause": decision.pause and {"by": decision.pause.by, "reason": decision.pause.reason},
         "windowOpensAt": decision.opens_at,
         "lastRun": run and {"digest": run.digest, "started": run.started, "ended": run.ended, **_reason(run.result)},
         "nextRun": status.next_run,

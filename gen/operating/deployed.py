@@ -14,7 +14,7 @@ from ..live.dump import Object
 from ..live.observing import Source
 from ..wording import listing
 
-_USUAL_NAMESPACE = "gpugen"
+_BINDING = Ref("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "clusterrolebindings", names.AGENT)
 
 
 class Deployment(NamedTuple):
@@ -32,8 +32,8 @@ def cron_job(namespace: str) -> Ref:
 
 
 def config_map(source: Source, name: str, namespace: str | None) -> Object:
-    """Return one of the agent's ConfigMaps. Without a namespace, look in the usual one and then in all."""
-    usual = Ref.config_map(name, namespace or _USUAL_NAMESPACE)
+    """Return one of the agent's ConfigMaps. Without a namespace, look in the likely one and then in all."""
+    usual = Ref.config_map(name, namespace or _bound_namespace(source) or names.DEFAULT_NAMESPACE)
     found = in_usual = source.read([usual])[usual]
     if not (found or namespace):
         (found,) = source.read([Ref.config_map(name, "")]).values()
@@ -47,6 +47,15 @@ def config_map(source: Source, name: str, namespace: str | None) -> Object:
         raise GpugenError(f"you lack the right to {right(usual)}. Ask for it, or name the agent's --namespace.")
     where = f"namespace {usual.namespace}" if namespace or found is None else "this cluster"
     raise GpugenError(f"{where} has no {usual}. Check --context and --namespace, or sync the overlay first.")
+
+
+def _bound_namespace(source: Source) -> str | None:
+    """Return the namespace of the agent that has the rights. One that it has left may still have its ConfigMaps."""
+    for binding in source.read([_BINDING])[_BINDING] or ():
+        for subject in binding.manifest["subjects"]:
+            if subject["name"].text == names.AGENT:
+                return subject["namespace"].text
+    return None
 
 
 def read(source: Source, namespace: str | None) -> Deployment:

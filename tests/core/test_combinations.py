@@ -297,7 +297,7 @@ def test_a_scheduled_run_does_not_stay_for_a_soak_under_a_pause(cluster, agent):
 
     pause(cluster)
 
-    assert agent.decide().requeue_at is None
+    assert agent.run(steps=2).state == "paused"
 
 
 @pytest.mark.parametrize(("pool", "conditions"), [({}, ["unready"]), (SEVEN, ["unfinished"])])

@@ -6,6 +6,7 @@ import pytest
 
 from tests.core.builders import UPGRADE, a100, inventory, mi300x, states
 from tests.core.test_brakes import HOUR, SEVEN, THREE, add_nodes, annotate_state, pause, sliced
+from tests.harness.objects import manifest
 
 MANUAL = {"canary": {"nodes": 1, "soak": "manual"}}
 SELECTED = {"selector": {"rack": "7"}}
@@ -167,3 +168,72 @@ def test_a_driver_upgrade_that_is_skipped_is_not_waited_for(cluster, agent, skip
         decision = agent.step()
 
     assert states(decision) == {"n": state}
+
+
+# A pause, when `agent.namespace` changes
+
+
+def set_pause(cluster, namespace, reason):
+    patch = {"metadata": {"annotations": {"gpugen/paused": reason}}}
+    cluster.patch("ConfigMap", "gpugen-state", patch, namespace)
+
+
+def sync_in(cluster, agent, namespace, **keys):
+    if not cluster.find("ConfigMap", "gpugen-state", namespace):
+        cluster.create(manifest("ConfigMap", "gpugen-state", namespace))
+    agent.sync(inventory(a100("n1", "n2", **keys), agent={"namespace": namespace}))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "has_run", "is_pruned"),
+    [
+        ("gpugen", "ops", False, False),
+        ("gpugen", "ops", True, False),
+        ("gpugen", "ops", True, True),
+        ("ops", "infra", True, True),
+        ("ops", "gpugen", True, False),
+    ],
+)
+def test_a_pause_moves_with_the_agent_and_ends_there(cluster, agent, old, new, has_run, is_pruned):
+    add_nodes(cluster, "n1", "n2")
+    sync_in(cluster, agent, old)
+    agent.run()
+    set_pause(cluster, old, "an incident")
+    if has_run:
+        agent.run()
+    if is_pruned:
+        del cluster.objects["ConfigMap", "gpugen-state", old]
+
+    sync_in(cluster, agent, new, **SEVEN)
+    moved = agent.run()
+
+    assert states(moved) == {"n1": "queued Paused", "n2": "queued Paused"}
+    assert (moved.pause.reason, cluster.watcher.cordoned) == (f"an incident (from namespace {old})", [])
+    set_pause(cluster, new, None)
+    assert agent.run().state == "done"
+    assert list(cluster.annotations("n1")) == ["gpugen/owned"]
+
+
+def test_a_pause_that_has_ended_does_not_come_back_with_a_move(cluster, agent):
+    add_nodes(cluster, "n1", "n2")
+    sync_in(cluster, agent, "gpugen")
+    for reason in ("an incident", None):
+        set_pause(cluster, "gpugen", reason)
+        agent.run()
+
+    sync_in(cluster, agent, "ops", **SEVEN)
+
+    assert agent.run().state == "done"
+
+
+@pytest.mark.parametrize("tenant", ["team-a", "gpugen"])
+def test_a_config_map_in_a_tenant_s_namespace_pauses_nothing(cluster, agent, tenant):
+    add_nodes(cluster, "n1", "n2")
+    sync_in(cluster, agent, "ops")
+    agent.run()
+    cluster.create(manifest("ConfigMap", "gpugen-state", tenant))
+    set_pause(cluster, tenant, "mine")
+
+    sync_in(cluster, agent, "ops", **SEVEN)
+
+    assert agent.run().state == "done"

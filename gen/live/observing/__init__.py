@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
 from ... import products
-from ...core import configs, dra, names, objects
+from ...core import configs, dra, objects, pauses
 from ...core.desired import Desired
 from ...core.documents import Json, dig
 from ...core.pods import Pod, claim_names
@@ -86,12 +86,7 @@ def observe(source: Source, desired: Desired, now: datetime, *, as_synced: bool 
 
 def unpaused(desired: Desired, snapshot: Snapshot) -> Snapshot:
     """Return the snapshot as it would be if nobody had paused drains."""
-    if not (state := snapshot.objects.get(desired.state)):
-        return snapshot
-    annotations = dict(state["metadata"].get("annotations", {}))
-    annotations.pop(names.PAUSED_ANNOTATION, None)
-    state = state | {"metadata": state["metadata"] | {"annotations": annotations}}
-    return replace(snapshot, objects={**snapshot.objects, desired.state: state})
+    return pauses.lifted(desired, snapshot)
 
 
 def read_objects(source: Source, desired: Desired) -> tuple[dict[Ref, Json | None], list[Ref]]:
@@ -105,7 +100,8 @@ def read_objects(source: Source, desired: Desired) -> tuple[dict[Ref, Json | Non
             if (answer := found[ref]) is not None:
                 items = [each.for_core(desired, ref) for each in answer]
                 known[ref] = (items[-1] if items else None) if ref.name else {"items": items}
-    return known, [ref for ref in found if ref not in known]
+    # That the default namespace cannot be read is nothing to report where the agent has another.
+    return known, [ref for ref in found if ref not in known and (ref == desired.state or ref != pauses.DEFAULT_STATE)]
 
 
 def _needed(desired: Desired, known: Mapping[Ref, Json | None]) -> Iterable[Ref]:

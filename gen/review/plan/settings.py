@@ -31,7 +31,10 @@ PRESENT = Opaque("")
 _RISKS = {
     "rollout.allowDriverRestart": "A toleration that was refused so far is now added, and restarts the GPU drivers.",
     "argocd.server": "The overlay is synced to the new cluster, and nothing is undone on the old one.",
-    "agent.namespace": "Copy the data of ConfigMap gpugen-state, and any credentials Secret, to the new namespace.",
+    "agent.namespace": (
+        "Copy the data of ConfigMap gpugen-state, and any credentials Secret, to the new namespace. A pause moves by "
+        "itself, once a run has seen it."
+    ),
 }
 
 
