@@ -385,3 +385,13 @@ def test_a_section_that_comes_or_goes_does_not_list_its_defaults(plan):
         "Set argocd.repoURL to r",
         "Set argocd.revision to prod",
     ]
+
+
+@pytest.mark.parametrize(("earlier", "has_canary"), [(["n1"], False), (["gone"], True)])
+def test_nodes_that_join_a_pool_that_is_set_up_need_no_canary(plan, earlier, has_canary):
+    rollout = {"rollout": {"maxUnavailable": 4, "canary": {"soak": "manual"}}}
+    before, after = (cluster(rollout, a=pool(nodes=nodes, **SMALL)) for nodes in (earlier, ["n[1-4]"]))
+
+    (drain,) = (change for change in plan(before, after)["changes"] if change["drain"])
+
+    assert ("1 node first" in " ".join(drain["details"]), drain["batches"]) == (has_canary, 1 + has_canary)

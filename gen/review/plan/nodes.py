@@ -18,13 +18,16 @@ _MODE_LABELS = (names.WORKLOAD_LABEL, "nvidia.com/vgpu.config", "nvidia.com/cc.m
 def changes(before: State, after: State) -> Iterator[Change]:
     assert after.cluster
     drained, going_back = set(), operators.going_back(before, after)
-    for move in moves.between(before, after):
+    found = moves.between(before, after)
+    set_up = {move.new.name for move in found if move.new and _stays_as_it_is(move)}
+    for move in found:
         if move.disruption:
             drained.add((move.old, move.new))
             pool, number = move.new.name if move.new else None, move.members.number
-            batches = timing.batches(after.cluster, pool, number) if number else None
+            rollout = timing.rollout_of(after.cluster, pool, is_set_up=pool in set_up)
+            batches = timing.batches(after.cluster, pool, number, is_set_up=pool in set_up) if number else None
             summary = f"Drain {_subject(move)}: {'; '.join(_causes(move))}"
-            details = (*_drain_details(move), *timing.details(timing.rollout_of(after.cluster, pool), number))
+            details = (*_drain_details(move), *timing.details(rollout, number))
             yield Change(Kind.DISRUPTIVE, summary, details, move.members._replace(batches=batches), drains=True)
         elif move.is_certain and move not in going_back:
             yield from _without_drain(move)
@@ -52,6 +55,10 @@ def _operand_switches(move: Move) -> list[str]:
     keys = sorted(key for key in {*old, *new} if key.startswith((names.DEPLOY_PREFIX, *_MODE_LABELS)))
     changed = (key for key in keys if old.get(key, "container") != new.get(key, "container"))
     return [f"{key}={new[key]}" if key in new else f"no {key}" for key in changed]
+
+
+def _stays_as_it_is(move: Move) -> bool:
+    return bool(move.old and move.new and move.old.name == move.new.name and not move.disruption)
 
 
 def _subject(move: Move) -> str:

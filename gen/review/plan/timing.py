@@ -12,15 +12,19 @@ def duration(seconds: int) -> str:
     return f"{seconds}s" if seconds % 60 else f"{seconds // 60}m"
 
 
-def rollout_of(cluster: Cluster, pool: str | None) -> Rollout:
-    """Return the settings that apply to a pool's nodes, or for nodes that are in none."""
+def rollout_of(cluster: Cluster, pool: str | None, *, is_set_up: bool = False) -> Rollout:
+    """Return the settings that apply to a pool's nodes, or for nodes that are in none.
+
+    Only a pool's new setup is tried on a canary, so nodes that join a pool that `is_set_up` have none.
+    """
     found = cluster.pool(pool) if pool else None
-    return found.rollout if found and found.rollout else cluster.rollout
+    rollout = found.rollout if found and found.rollout else cluster.rollout
+    return rollout if pool and not is_set_up else rollout._replace(canary=None)
 
 
-def batches(cluster: Cluster, pool: str | None, nodes: int) -> int:
+def batches(cluster: Cluster, pool: str | None, nodes: int, *, is_set_up: bool = False) -> int:
     """Return in how many batches these nodes of a pool are drained. Canaries go in separate batches."""
-    rollout = rollout_of(cluster, pool)
+    rollout = rollout_of(cluster, pool, is_set_up=is_set_up)
     shared = [each for each in cluster.pools if not (each.rollout and each.rollout.has_own_budget)]
     budgeted = [each for each in cluster.pools if each.name == pool] if rollout.has_own_budget else shared
     size = batch_size(rollout.max_unavailable, sum(each.node_count or 0 for each in budgeted))
