@@ -1,6 +1,8 @@
 """Keeps a snapshot of the cluster up to date, with few requests and little memory."""
 
 import contextlib
+import functools
+import itertools
 import logging
 import sys
 from collections.abc import Iterator, Sequence
@@ -8,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import urlencode
 
-from ..core import dra, objects, pods
+from ..core import binding, dra, objects, pods
 from ..core.desired import Desired
 from ..core.documents import Json, dig
 from ..core.history import History
@@ -62,9 +64,7 @@ class Observer:
             self._listed_at, self._cost = self._clock.monotonic(), self._clock.monotonic() - started
         elif not self._api.dry_run:
             self.objects[self._desired.state] = self._api.find(self._desired.state.path)
-        for name in [name for name, node in self.nodes.items() if node.rollout]:
-            self.read_node(name)
-            self._pods[name] = list({pod.uid: pod for pod in self._running(f"spec.nodeName={name}")}.values())
+        self._read_rollouts()
         return Snapshot(
             nodes=dict(self.nodes),
             objects=dict(self.objects),
@@ -80,11 +80,16 @@ class Observer:
         )
 
     def has_new_pods(self, name: str) -> bool:
-        """Return whether a pod has come to a node in a rollout since the snapshot. Raises LookAgain after an outage."""
+        """Return whether a pod has come to a node in a rollout since the snapshot, or is about to.
+
+        Raises LookAgain after an outage.
+        """
+        known = {(pod.uid, pod.is_bound) for pod in self._pods.get(name, ())}
+        arriving = {(pod.uid, False) for pod in self._arriving() if pod.node == name}
         query = urlencode({"fieldSelector": f"spec.nodeName={name},{pods.UNFINISHED}"})
         listed = self._api.request("GET", f"/api/v1/pods?{query}", once=True)["items"]
-        present = {pod["metadata"]["uid"] for pod in listed}
-        return not present <= {pod.uid for pod in self._pods.get(name, ())}
+        bound = {(pod["metadata"]["uid"], True) for pod in listed}
+        return not arriving | bound <= known
 
     def read_node(self, name: str) -> None:
         if obj := self._api.find(f"/api/v1/nodes/{name}"):
@@ -137,12 +142,22 @@ class Observer:
         for name in gone:
             self._forget(name)
 
+    def _read_rollouts(self) -> None:
+        """Read each node in a rollout, and then its pods."""
+        names = [name for name, node in self.nodes.items() if node.rollout]
+        for name in names:
+            self.read_node(name)
+        arriving = list(self._arriving()) if names else []
+        for name in names:
+            found = (*arriving, *self._running(f"spec.nodeName={name}"))
+            self._pods[name] = list({pod.uid: pod for pod in found if pod.node == name}.values())
+
     def _list_pods(self) -> None:
         """List all pods. On a node that the agent does not manage, only those that hold a GPU are kept."""
         concerned = {name for name, node in self.nodes.items() if self._concerns(node)}
         found: dict[str, dict[str, Pod]] = {name: {} for name in self.nodes}
         self._pods, self._shared = {}, {}
-        for pod in self._running("spec.nodeName!="):
+        for pod in itertools.chain(self._arriving(), self._running("spec.nodeName!=")):
             if pod.node in concerned or (pod.gpu_vendors and pod.node in found):
                 found[pod.node][pod.uid] = self._compact(pod)
         self._pods = {name: list(on_node.values()) for name, on_node in found.items()}
@@ -159,19 +174,27 @@ class Observer:
             with _ignoring(404):  # the cluster is older than this API
                 self._dra |= dra.nodes_served(self._list(dra.SLICES.path, fieldSelector=f"spec.driver={driver}"))
 
+    def _arriving(self) -> Iterator[Pod]:
+        """Yield the GPU pods that are about to be bound. List them before the bound ones, or one may be in neither."""
+        read_volumes = functools.cache(lambda: binding.volumes_of(self._list(binding.VOLUME_CLAIMS.path)))
+        for obj in self._list("/api/v1/pods", fieldSelector=f"spec.nodeName=,{pods.UNFINISHED}"):
+            if pod := binding.arriving(obj, self._desired, self._claims_of(obj), read_volumes):
+                yield pod
+
     def _running(self, where: str) -> Iterator[Pod]:
         for obj in self._list("/api/v1/pods", fieldSelector=f"{where},{pods.UNFINISHED}"):
             yield Pod.from_json(obj, self._desired, self._claims_of(obj))
 
     def _claims_of(self, pod: Json) -> dict[tuple[str, str], Json]:
-        """Return the pod's claims that can be read. Each is read once, as a running pod's allocation cannot change."""
+        """Return the pod's claims that can be read. Once it is bound each is read once, as it cannot change."""
         claims = {}
         for namespace, name in pods.claim_names(pod):
             key = pod["metadata"]["uid"], name
             with _ignoring(403, 404):  # one that cannot be read counts as holding a GPU
                 claim = self._claims.get(key) or self._api.get(dra.claim_ref(namespace, name).path)
                 claims[namespace, name] = claim
-                if devices := dig(claim, "status", "allocation", "devices", "results"):
+                devices = dig(claim, "status", "allocation", "devices", "results")
+                if devices and pod["spec"].get("nodeName"):
                     self._claims[key] = {"status": {"allocation": {"devices": {"results": devices}}}}
         return claims
 

@@ -1,4 +1,4 @@
-"""A running pod, reduced to what a drain needs to know."""
+"""A pod, reduced to what a drain needs to know."""
 
 from __future__ import annotations
 
@@ -6,14 +6,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from . import dra
+from . import dra, gpu_use
 from .desired import Desired
 from .documents import Json, dig
 from .taints import CORDON_TAINT, Taint, Toleration
-from .vendors import NVIDIA, ConfigFile, Vendor, vendor_of
+from .vendors import NVIDIA, ConfigFile, Vendor
 
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 """The field selector for the pods that are pending or running."""
+Claims = Mapping[tuple[str, str], Json]
+"""ResourceClaims, by namespace and name."""
+_CLIENT_LABEL = "nvidia.com/gpu.deploy.client"
 _APP_LABELS = ("app", "app.kubernetes.io/name", "app.kubernetes.io/component")
 _NETWORK_PLUGINS = (
     *("antrea-agent", "aws-node", "azure-cns", "calico-node", "canal", "cilium", "kindnet", "kube-flannel"),
@@ -26,8 +29,16 @@ class Pod(NamedTuple):
     name: str
     uid: str
     node: str
+    is_bound: bool = True
+    """If not, `node` is the one that the scheduler has chosen for it."""
     gpu_vendors: frozenset[str] = frozenset()
-    """Whose GPUs it holds as a workload, through its limits or a claim."""
+    """Whose GPUs it may be using as a workload."""
+    watches_gpus: bool = False
+    """It is tied to its node and reaches GPUs without a request, as a monitor does. It would never leave a drain."""
+    is_reservation: bool = False
+    """It holds a GPU for KAI, which deletes it after the GPU's last user, and deletes those users if it goes first."""
+    is_gpu_client: bool = False
+    """It is a DaemonSet's pod that mig-manager stops before it repartitions."""
     tolerations: Sequence[Toleration] = ()
     owner: str = ""
     """The kind and name of its controller, such as `StatefulSet db`."""
@@ -45,28 +56,34 @@ class Pod(NamedTuple):
     """For a pod that is terminating, when its grace period ends."""
 
     @classmethod
-    def from_json(cls, obj: Json, desired: Desired, claims: Mapping[tuple[str, str], Json]) -> Pod:
-        """Read a pod that has a node. `claims` has those of its ResourceClaims that could be read, as `claim_names`."""
+    def from_json(cls, obj: Json, desired: Desired, claims: Claims) -> Pod:
+        """Read a pod. `claims` has those of its ResourceClaims that could be read, as `claim_names`."""
         metadata, spec, status = obj["metadata"], obj["spec"], obj.get("status", {})
         labels, owners = metadata.get("labels", {}), {o["kind"]: o["name"] for o in metadata.get("ownerReferences", ())}
         vendor = next((v for v, namespace in desired.namespaces.items() if namespace == metadata["namespace"]), None)
-        containers = (*spec["containers"], *spec.get("initContainers", ()))
-        limits = [limit for container in containers for limit in (dig(container, "resources", "limits") or {}).items()]
-        vendors = {vendor_of(resource) for resource, count in limits if count != "0"}
-        vendors.update(*(dra.vendors_held(claims.get(key)) for key in claim_names(obj)))
-        is_validator = bool(vendor) and "ClusterPolicy" in owners  # mig-manager removes these itself
         is_daemon, deleted = "DaemonSet" in owners, metadata.get("deletionTimestamp")
+        is_static = "kubernetes.io/config.mirror" in metadata.get("annotations", ())
+        is_gpu_client = is_daemon and _CLIENT_LABEL in spec.get("nodeSelector", ())
+        is_validator = bool(vendor) and "ClusterPolicy" in owners  # mig-manager removes these itself
+        is_operand = bool(vendor) and (is_daemon or labels.get("app.kubernetes.io/component") == "nvidia-driver")
+        requested = gpu_use.requested(obj).union(*(dra.vendors_held(claims.get(key)) for key in claim_names(obj)))
+        unrequested = set() if is_operand or is_gpu_client else gpu_use.unrequested(obj)
+        vendors = requested if is_daemon or is_static else requested | unrequested
         mounted = (dig(volume, "configMap", "name") for volume in spec.get("volumes", ()) if vendor and is_daemon)
         return cls(
             namespace=metadata["namespace"],
             name=metadata["name"],
             uid=metadata["uid"],
-            node=spec["nodeName"],
-            gpu_vendors=frozenset(() if is_validator else filter(None, vendors)),
+            node=spec.get("nodeName", ""),
+            is_bound=bool(spec.get("nodeName")),
+            gpu_vendors=frozenset(() if is_validator else vendors),
+            watches_gpus=bool(unrequested - vendors),
+            is_reservation=gpu_use.is_reservation(obj),
+            is_gpu_client=is_gpu_client,
             tolerations=spec.get("tolerations", ()),
             owner=f"DaemonSet {owners['DaemonSet']}" if is_daemon else " ".join(next(iter(owners.items()), ())),
             labels={key: labels[key] for key in desired.awaited_labels & labels.keys()},
-            is_static="kubernetes.io/config.mirror" in metadata.get("annotations", ()),
+            is_static=is_static,
             operand_of=vendor if is_daemon else None,
             app=" ".join([metadata["name"], *(labels.get(key, "") for key in _APP_LABELS)]) if is_daemon else "",
             config_maps=frozenset(filter(None, mounted)),
@@ -95,8 +112,18 @@ class Pod(NamedTuple):
         return self.is_static or self.owner.startswith("DaemonSet ")
 
     @property
+    def is_evictable(self) -> bool:
+        """Whether an eviction would help. An unbound pod's replacement would head for the same node."""
+        return self.is_bound and not (self.is_tied_to_node or self.is_reservation)
+
+    @property
     def ignores_cordon(self) -> bool:
         return not self.is_tied_to_node and self.tolerates([CORDON_TAINT])
+
+    @property
+    def may_pass_cordon(self) -> bool:
+        """Whether it or its replacement may yet land on the cordoned node."""
+        return self.ignores_cordon or not self.is_bound
 
     @property
     def is_nfd(self) -> bool:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from ..core import dra
 from ..core.decide import Decision, decide
 from ..core.desired import Desired
-from ..core.reasons import Reason, by_number, named
+from ..core.reasons import Reason, by_number, named, some
+from ..core.rollout import drain
 from ..live import observing
 from ..live.observing import BUDGETS, PODS, Observation, Source
 from ..model import Cluster
@@ -90,6 +91,9 @@ def _notes(desired: Desired, seen: Observation, ahead: Course, pods: Impact, *, 
     if empty := [pool.name for pool in desired.pools if pool.selector and pool not in occupied]:
         yield f"No node matches the selector of pool {listing(empty, 'or')}."
     if claiming := sum(bool(each.pod.gpu_vendors and not each.workload.requests) for each in pods.displaced):
-        yield f"Claims are not followed, so {count(claiming, 'pod')} with a DRA claim may lack a GPU afterwards."
+        yield f"Only GPU limits are followed, so {count(claiming, 'pod')} without one may lack a GPU afterwards."
+    by_node = (drain.watching(each.target, seen.snapshot.pods.get(each.node.name, ())) for each in ahead.drains)
+    if watching := [pod for on_node in by_node for pod in on_node]:
+        yield f"No drain waits for a DaemonSet's or a static pod that reaches GPUs without a request: {some(watching)}."
     if pods.displaced or pods.stranded or pods.schedulable:
         yield "Whether a pod has a place is judged by GPUs, selectors, node affinity and taints, not by CPU or memory."

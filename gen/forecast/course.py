@@ -124,7 +124,8 @@ def _can_move(status: NodeStatus | None, context: Context, node: Node) -> bool:
 
 def _drains(context: Context, decision: Decision, nodes: Sequence[Node], first: int) -> list[Drain]:
     targets = {node.name: target for node in nodes if (target := context.targets[node.name]).change}
-    busy = {name: drain.in_the_way(target, context.snapshot.pods[name]) for name, target in targets.items()}
+    pods = {node.name: drain.pods_on(context, node) for node in nodes}
+    busy = {name: drain.in_the_way(target, pods[name]) for name, target in targets.items()}
     delays = {name: delay for name in targets if (delay := _delay(decision.nodes.get(name)))}
     untried = {pool for pool in context.desired.pools if canary.room(context, pool) is not None}
     return [

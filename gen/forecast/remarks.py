@@ -100,6 +100,10 @@ def _fate(each: Displaced) -> str:
         return "evicted" if each.workload.owner else "evicted, and nothing recreates it"
     if each.pod.is_terminating:
         return "awaited, and terminating"
+    if each.pod.is_reservation:
+        return "awaited, as KAI removes a reservation after its last user"
+    if not each.pod.is_bound:
+        return "awaited, as the scheduler is about to bind it there"
     timeout = f"awaited for up to {timing.duration(int(each.settings.timeout))}"
     return f"{timeout}, but will not end by itself" if each.workload.owner.startswith(_SERVERS) else timeout
 

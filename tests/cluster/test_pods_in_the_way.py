@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.harness.objects import MIRROR
+from tests.harness.objects import MIRROR, dig, manifest
+from tests.harness.waiting import wait_until
 
 pytestmark = pytest.mark.cluster
 
@@ -57,3 +58,28 @@ def test_a_static_pod_is_never_evicted_and_is_waited_for_only_if_it_holds_a_gpu(
 
     assert evictions(run) == []
     assert (cluster.resources("amd-1"), cluster.is_cordoned("amd-1")) == ({"amd.com/gpu": 64}, False)
+
+
+def test_a_pod_that_waits_for_its_volume_is_bound_despite_the_cordon_and_is_waited_for(cluster, render):
+    api, size, modes = cluster.api, {"storage": "1Gi"}, {"accessModes": ["ReadWriteOnce"], "storageClassName": "slow"}
+    cluster.add_nvidia_node("gpu-1")
+    api.create(
+        manifest("StorageClass", "slow", provisioner="example.com/slow", volumeBindingMode="WaitForFirstConsumer")
+    )
+    api.create(manifest("PersistentVolumeClaim", "data", "default", spec=modes | {"resources": {"requests": size}}))
+    cluster.add_gpu_pod("train", volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}])
+    wait_until(lambda: dig(api.get("PersistentVolumeClaim", "data", "default"), "metadata", "annotations"), "a node")
+
+    run = cluster.argo.start(render("pools: {a: {gpu: A100-80GB, gpusPerNode: 1, nodes: [gpu-1], mig: all-1g.10gb}}"))
+    run.wait_for("PodsRunning", "gpu-1:", "default/train", "about to bind")
+    api.create(manifest("PersistentVolume", "disk", spec=modes | {"capacity": size, "hostPath": {"path": "/disk"}}))
+    bound = {"metadata": {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}}, "spec": {"volumeName": "disk"}}
+    api.patch("PersistentVolumeClaim", "data", bound, "default")
+    api.patch_status("PersistentVolumeClaim", "data", {"phase": "Bound"}, "default")
+    wait_until(lambda: dig(cluster.pod("train"), "spec", "nodeName") == "gpu-1", "the scheduler to bind the pod")
+
+    assert cluster.is_cordoned("gpu-1")
+    assert "GpuChangeStarted" not in run.log
+    cluster.finish_pod("train")
+    run.finish()
+    assert cluster.resources("gpu-1") == {"nvidia.com/gpu": 7}

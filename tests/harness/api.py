@@ -27,6 +27,8 @@ CLUSTER_SCOPED = {
     "Console": ("operator.openshift.io/v1", "consoles"),
     "ConsolePlugin": ("console.openshift.io/v1", "consoleplugins"),
     "ResourceFlavor": (KUEUE, "resourceflavors"),
+    "PersistentVolume": ("v1", "persistentvolumes"),
+    "StorageClass": ("storage.k8s.io/v1", "storageclasses"),
     "ClusterQueue": (KUEUE, "clusterqueues"),
     "WorkloadPriorityClass": (KUEUE, "workloadpriorityclasses"),
 }
@@ -36,6 +38,7 @@ NAMESPACED = {
     "ConfigMap": ("v1", "configmaps"),
     "Service": ("v1", "services"),
     "Pod": ("v1", "pods"),
+    "PersistentVolumeClaim": ("v1", "persistentvolumeclaims"),
     "Event": ("v1", "events"),
     "ResourceQuota": ("v1", "resourcequotas"),
     "LocalQueue": (KUEUE, "localqueues"),

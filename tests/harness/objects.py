@@ -93,8 +93,34 @@ def holds_gpu(pod):
         return False
     if CLAIMS_GPU in dig(pod, "metadata", "annotations", default={}):
         return True
-    for container in pod["spec"]["containers"] + pod["spec"].get("initContainers", []):
+    if daemon_set_of(pod) and "nvidia.com/gpu.deploy.client" in dig(pod, "spec", "nodeSelector", default={}):
+        return False  # mig-manager stops it first
+    for container in _containers(pod):
         limits = dig(container, "resources", "limits", default={})
         if any(resource.startswith(GPU_RESOURCES) and count != "0" for resource, count in limits.items()):
+            return True
+    is_driver = labels_of(pod).get("app.kubernetes.io/component") == "nvidia-driver"
+    return not (daemon_set_of(pod) or is_static(pod) or is_driver) and _reaches_gpu_without_limit(pod)
+
+
+def _containers(pod):
+    return [each for key, value in pod["spec"].items() if key.lower().endswith("containers") for each in value]
+
+
+def _reaches_gpu_without_limit(pod):
+    """Every image is taken to be a CUDA image, which asks NVIDIA's runtime for all GPUs unless the pod overrides it."""
+    spec, marks = pod["spec"], labels_of(pod) | dig(pod, "metadata", "annotations", default={})
+    for key, value in marks.items():
+        if key.split("/")[0] in ("gpu-fraction", "gpu-memory", "runai-gpu-group", "hami.io"):
+            return True
+        if "cdi.k8s.io/" in key and "/gpu=" in value:
+            return True
+    paths = [dig(volume, "hostPath", "path", default="") for volume in spec.get("volumes", [])]
+    if any(path.startswith(("/dev/nvidia", "/dev/kfd")) for path in paths):
+        return True
+    for container in _containers(pod):
+        env = {"NVIDIA_VISIBLE_DEVICES": "all"} if "nvidia" in spec.get("runtimeClassName", "") else {}
+        env |= {each["name"]: each.get("valueFrom") or each.get("value") for each in container.get("env", [])}
+        if any(name.endswith("_VISIBLE_DEVICES") and env[name] not in (None, "", "void", "none") for name in env):
             return True
     return False

@@ -415,7 +415,7 @@ def test_a_claim_may_hold_a_gpu(plan, driver, names):
     found = plan({"p": pool("a", mig="all-3g.40gb")}, whole("a"), holder, claim)
 
     assert list(of_pods(found, "fate")) == names
-    assert any("Claims are not followed" in note for note in found["notes"]) == bool(names)
+    assert any("Only GPU limits are followed" in note for note in found["notes"]) == bool(names)
 
 
 def test_daemon_sets_that_a_taint_keeps_off(plan):

@@ -2,18 +2,29 @@
 
 from collections.abc import Sequence
 
+from .. import binding
 from ..actions import Evict
 from ..context import Context
 from ..desired import Rollout
+from ..nodes import Node
 from ..pods import Pod
 from ..reasons import Reason, by_number, named, some
 from ..targets import Target
+from ..vendors import NVIDIA
 
 _RETRY_SECONDS = 5
 _TRIAL_SECONDS = 60
 """How long the answer to a dry-run eviction stays valid."""
 _KILL_SECONDS = 60
 """How long a kubelet may need beyond a pod's grace period."""
+
+
+def pods_on(context: Context, node: Node) -> Sequence[Pod]:
+    """Return the node's pods, without those that the scheduler chose it for before its cordon and has given up."""
+    pods = context.pods_on(node)
+    if node.rollout and node.is_cordoned and context.seconds_since(node.rollout.since) > binding.LONGEST_SECONDS:
+        return [pod for pod in pods if pod.is_bound or pod.ignores_cordon]
+    return pods
 
 
 def in_the_way(target: Target, pods: Sequence[Pod]) -> list[Pod]:
@@ -23,11 +34,18 @@ def in_the_way(target: Target, pods: Sequence[Pod]) -> list[Pod]:
     taints = [*change.evicting, *filter(None, [target.repartition_taint])]
 
     def is_hit(pod: Pod) -> bool:
+        if pod.is_gpu_client and change.repartitions and target.vendor is NVIDIA:
+            return False
         if target.vendor.name in pod.gpu_vendors:
             return takes_gpus or not pod.tolerates(taints)
         return not (pod.is_tied_to_node or pod.tolerates(taints))
 
     return list(filter(is_hit, pods))
+
+
+def watching(target: Target, pods: Sequence[Pod]) -> list[Pod]:
+    """Return the pods that can reach GPUs that are to be repartitioned, and that no drain waits for."""
+    return [pod for pod in pods if pod.watches_gpus and target.change.repartitions]
 
 
 def stale_drivers(target: Target, pods: Sequence[Pod]) -> list[Pod]:
@@ -38,7 +56,12 @@ def stale_drivers(target: Target, pods: Sequence[Pod]) -> list[Pod]:
 def movable(settings: Rollout, pods: Sequence[Pod]) -> list[Pod]:
     """Return those of the pods that the agent evicts. It waits for the others."""
     awaited = [pod for pod in pods if settings.wait_for and settings.wait_for.items() <= pod.labels.items()]
-    return [pod for pod in pods if settings.evicts and not pod.is_tied_to_node and pod not in awaited]
+    return [pod for pod in pods if settings.evicts and pod.is_evictable and pod not in awaited]
+
+
+def without_reservations(pods: Sequence[Pod]) -> Sequence[Pod]:
+    """Leave out the reservations, which go with their users. Keep them if no user is left."""
+    return [pod for pod in pods if not pod.is_reservation] or pods
 
 
 def are_about_to_go(context: Context, target: Target, pods: Sequence[Pod]) -> bool:
@@ -46,8 +69,8 @@ def are_about_to_go(context: Context, target: Target, pods: Sequence[Pod]) -> bo
     unasked = [
         pod for pod in movable(context.settings(target.governed_by), pods) if pod.uid not in context.snapshot.evictions
     ]
-    now = context.now.timestamp()
-    return all(now < pod.grace_ends + _KILL_SECONDS if pod.is_terminating else pod in unasked for pod in pods)
+    now, users = context.now.timestamp(), without_reservations(pods)
+    return all(now < pod.grace_ends + _KILL_SECONDS if pod.is_terminating else pod in unasked for pod in users)
 
 
 def described(context: Context, pods: Sequence[Pod]) -> Reason:
@@ -55,8 +78,12 @@ def described(context: Context, pods: Sequence[Pod]) -> Reason:
     code, phrases = "PodsRunning", []
     for pod in pods:
         answer = context.snapshot.evictions.get(pod.uid)
-        if pod.is_tied_to_node:
+        if not pod.is_bound:
+            note = " (which the scheduler is about to bind there)"
+        elif pod.is_tied_to_node:
             code, note = "PodUnevictable", " (a DaemonSet's or a static pod, which eviction cannot move)"
+        elif pod.is_reservation:
+            note = " (which KAI removes after its last user)"
         elif answer and answer.refusal and not pod.is_terminating:
             code, note = "EvictionRefused", f" (not evicted: {answer.refusal})"
         else:

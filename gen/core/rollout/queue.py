@@ -124,7 +124,7 @@ def _awaiting_drain(context: Context, node: Node, target: Target) -> Outcome:
         movable = drain.movable(context.settings(target.governed_by), busy)
         if tolerant := [pod for pod in movable if pod.ignores_cordon]:
             return Outcome(status._replace(state=State.BLOCKED, reason=drain.cordon_ignored(tolerant)), actions, False)
-        trials = drain.trials(context, busy) if movable == busy else None
+        trials = drain.trials(context, movable) if movable == drain.without_reservations(busy) else None
         can_evict_all = trials == []
         if not can_evict_all:
             message = f"waiting for {named('pod', busy)}, without a cordon, as its drain has timed out"

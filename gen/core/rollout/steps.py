@@ -120,7 +120,7 @@ class NodeRollout:
 
     def _drain(self) -> Outcome:
         context, node, target = self._context, self._node, self._target
-        pods = context.pods_on(node)
+        pods = drain.pods_on(context, node)
         busy = drain.in_the_way(target, pods)
         self._status = self._status._replace(pods=busy)
         if awaited := obstacles.awaited(context, node, target):
@@ -174,24 +174,24 @@ class NodeRollout:
         return Outcome(failed.status, drain.evictions(context, movable), is_moving)
 
     def _noting_tolerant_pods(self, outcome: Outcome) -> Outcome:
-        """Put off the outcome's actions until the node records that pods in the way tolerate the cordon.
+        """Put off the outcome's actions until the node records that pods in the way may pass the cordon.
 
-        Otherwise their replacements would not be waited for.
+        Otherwise one that lands just after the node looks empty would not be waited for.
         """
-        wait, tolerant = self._wait_record, tuple(pod.uid for pod in self._status.pods if pod.ignores_cordon)
+        wait, tolerant = self._wait_record, tuple(pod.uid for pod in self._status.pods if pod.may_pass_cordon)
         if not tolerant or (wait.tolerant and not wait.emptied):
             return outcome
         noted = replace(self._node, wait=wait._replace(tolerant=wait.tolerant or tolerant, emptied=None))
         return Outcome(outcome.status, [Step(self._node, noted)])
 
     def _wait_for_successors(self) -> Outcome | None:
-        """Wait after evicting a pod that tolerates the cordon, so that no replacement lands after the relabel."""
+        """Wait after a pod that may pass the cordon has gone, so that none lands after the relabel."""
         if not self._wait_record.tolerant:
             return None
         if not (emptied := self._wait_record.emptied):
             emptied, self._is_note_due = self._context.now, True
             self._wait_record = self._wait_record._replace(emptied=emptied)
-        awaited = Reason("SuccessorExpected", "a moment, in case a pod that tolerated the cordon is replaced here")
+        awaited = Reason("SuccessorExpected", "a moment, in case a pod lands here despite the cordon")
         return self._waiting(awaited) if self._context.seconds_since(emptied) < _SUCCESSOR_SECONDS else None
 
     def _replace_driver(self, driver: Pod) -> Outcome:
@@ -213,7 +213,10 @@ class NodeRollout:
             repartitioning=self._record.repartitioning or change.repartitions,
             resharing=self._record.resharing or change.reshares,
         )
-        return self._step(after, Reason("GpuChangeStarted", f"empty; applying {change}"), if_empty=True)
+        message = f"empty; applying {change}"
+        if watching := drain.watching(self._target, self._context.pods_on(self._node)):
+            message += f"; {named('pod', watching)} can reach its GPUs, and may need a restart"
+        return self._step(after, Reason("GpuChangeStarted", message), if_empty=True)
 
     # After the node is relabelled
 

@@ -1,13 +1,14 @@
 """Builds the snapshot that the agent would decide on, from a cluster or from dumps, with read rights only."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import functools
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
 from ... import products
-from ...core import configs, dra, objects, pauses
+from ...core import binding, configs, dra, objects, pauses
 from ...core.desired import Desired
 from ...core.documents import Json, dig
 from ...core.pods import Pod, claim_names
@@ -16,7 +17,7 @@ from ...core.refs import Ref
 from ...core.snapshot import Answer, Snapshot
 from .. import dump
 from ..dump import Dump, Found, Object
-from ..fields import Shape
+from ..fields import TEXTS, Shape
 from ..kubectl import Kubectl
 from . import budgets, workloads
 from .budgets import Budget, Budgets
@@ -28,7 +29,12 @@ PODS = Ref("v1", "Pod", "pods", "")
 BUDGETS = Ref("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", "")
 CLAIMS = dra.claim_ref("", "")
 
-_CLAIM: Shape = {"status": {"allocation": {"devices": {"results": [{"driver!": str}]}}}}
+_ALLOCATION: Shape = {
+    "devices": {"results": [{"driver!": str}]},
+    "nodeSelector": {"nodeSelectorTerms": [{"matchFields": [{"values": [str]}]}]},
+}
+_CLAIM: Shape = {"status": {"allocation": _ALLOCATION, "reservedFor": [{"uid": str}]}}
+_VOLUME_CLAIM: Shape = {"metadata!": {"name!": str, "namespace!": str, "annotations": TEXTS}, "status": {"phase": str}}
 _SLICE: Shape = {"spec!": {"driver!": str, "nodeName": str, "devices": [{"attributes": {"type": {"string": str}}}]}}
 
 
@@ -64,9 +70,16 @@ def observe(source: Source, desired: Desired, now: datetime, *, as_synced: bool 
         assumed = [ref for ref in created if not (was_synced and ref == desired.state)]
         unread = [ref for ref in unread if source.is_live or ref not in assumed]
 
+    @functools.cache
+    def read_volumes() -> binding.Volumes:
+        claims = source.read([binding.VOLUME_CLAIMS])[binding.VOLUME_CLAIMS]
+        if claims is None:
+            unread.append(binding.VOLUME_CLAIMS)
+        return binding.volumes_of(each.manifest.shaped(_VOLUME_CLAIM) for each in claims or ())
+
     pods = _Pods(desired, found[BUDGETS] or (), found[CLAIMS] or (), by_name if found[PODS] is not None else ())
     for pod in found[PODS] or ():
-        pods.add(pod)
+        pods.add(pod, read_volumes)
     snapshot = Snapshot(
         nodes=by_name,
         objects=known,
@@ -132,17 +145,21 @@ class _Pods:
         self.workloads: dict[str, Workload] = {}
         self.budgets: dict[str, Sequence[Budget]] = {}
 
-    def add(self, found: Object) -> None:
+    def add(self, found: Object, read_volumes: Callable[[], binding.Volumes]) -> None:
         obj = workloads.checked(found.manifest)
         uid = obj["metadata"]["uid"]
         if dig(obj, "status", "phase") in ("Succeeded", "Failed") or uid in self.workloads:
             return
         try:
             self.workloads[uid] = workload = Workload.from_json(obj)
-            pod = Pod.from_json(obj, self._desired, self._claims) if workload.node in self.by_node else None
+            if workload.node:
+                pod = Pod.from_json(obj, self._desired, self._claims) if workload.node in self.by_node else None
+            else:
+                pod = binding.arriving(obj, self._desired, self._claims, read_volumes)
         except ValueError as error:
             raise found.manifest.error(f"is a Pod that cannot be read: {error}") from None
-        if pod:
+        if pod and pod.node in self.by_node:
+            self.workloads[uid] = workload._replace(node=pod.node)  # the scheduler counts it there, bound or not
             self.have_claims |= bool(claim_names(obj))
             self.by_node[pod.node].append(pod)
             if guards := self._guards.guarding(pod, obj):

@@ -13,7 +13,7 @@ from . import selectors
 from .selectors import EXPRESSIONS, Requirement
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-_CONTAINERS: Shape = [{"resources": {"limits": TEXTS}}]
+_CONTAINERS: Shape = [{"resources": {"limits": TEXTS}, "env": [{"name": str, "value": str}]}]
 _TERMS: Shape = {"nodeSelectorTerms": [{"matchExpressions": EXPRESSIONS, "matchFields": EXPRESSIONS}]}
 _POD: Shape = {
     "metadata!": {
@@ -23,7 +23,7 @@ _POD: Shape = {
         "creationTimestamp!": str,
         "deletionTimestamp": str,
         "labels": TEXTS,
-        "annotations": {},
+        "annotations": TEXTS,
         "ownerReferences": [{"kind!": str, "name!": str}],
     },
     "spec!": {
@@ -31,15 +31,20 @@ _POD: Shape = {
         "priority": str,
         "containers!": _CONTAINERS,
         "initContainers": _CONTAINERS,
+        "ephemeralContainers": _CONTAINERS,
+        "runtimeClassName": str,
         "tolerations": [{"key": str, "effect": str, "value": str}],
         "nodeSelector": TEXTS,
         "affinity": {"nodeAffinity": {_REQUIRED: _TERMS}},
         "resourceClaims": [TEXTS],
-        "volumes": [{"configMap": {"name": str}}],
+        "volumes": [
+            {"configMap": {"name": str}, "hostPath": {"path": str}, "persistentVolumeClaim": {"claimName": str}}
+        ],
     },
     "status": {
         "phase": str,
         "startTime": str,
+        "nominatedNodeName": str,
         "conditions": [{"type!": str, "status!": str}],
         "resourceClaimStatuses": [TEXTS],
         "extendedResourceClaimStatus": {"resourceClaimName": str},
