@@ -15,6 +15,35 @@ from .vendors import AMD, NVIDIA, Vendor
 _MIG_RESOURCE = re.compile(r"(nvidia\.com/mig-\d+g\.\d+gb).*?(\.shared)?")
 _PROFILE = re.compile(r"\d+g\.\d+gb")
 _WHOLE_GPUS = (names.NVIDIA_GPU, names.AMD_GPU, "amd.com/spx_nps1")
+PRESENCE_LABELS = {
+    NVIDIA.name: (names.PRODUCT_LABEL, "nvidia.com/gpu.present"),
+    AMD.name: (
+        *(f"{prefix}amd.com/gpu.{kind}" for prefix in ("", "beta.") for kind in ("device-id", "product-name")),
+        *(f"feature.node.kubernetes.io/amd-{kind}" for kind in ("gpu", "vgpu")),
+    ),
+}
+"""The labels that discovery puts on a node with a vendor's GPUs."""
+
+
+def shows_gpus(node: Node, vendor: Vendor) -> bool:
+    """Return whether the Node has any sign of the vendor's GPUs. A label that an inventory can set is none."""
+    is_labelled = any(node.labels.get(key, "false") != "false" for key in PRESENCE_LABELS[vendor.name])
+    return is_labelled or bool(node.resources_of(vendor) or node.verdict(vendor))
+
+
+def is_described(node: Node, vendor: Vendor) -> bool:
+    """Return whether the node says what its devices are.
+
+    One `nvidia.com/gpu` may be a GPU, a slice or a share, so only labels tell. AMD's modes differ in their counts.
+    """
+    if vendor is AMD:
+        return bool(node.shape(AMD) or node.resources_of(AMD))
+    return names.PRODUCT_LABEL in node.labels or bool(node.mig_resources)
+
+
+def has_only_a_count(node: Node, vendor: Vendor) -> bool:
+    """Return whether the node offers devices, and does not say what they are."""
+    return bool(node.resources_of(vendor)) and not is_described(node, vendor)
 
 
 def agrees(node: Node, pool: Pool) -> bool:
@@ -60,13 +89,25 @@ def contradicts(node: Node, entry: Sequence[Json]) -> bool:
 
 def has_layout(node: Node, pool: Pool) -> bool:
     """Return whether a node that does not carry the pool's layout name has the layout all the same."""
-    if not _may_have_layout(node, pool):
+    return _seems_to_have_layout(node, pool) and not _lacks_proof(node, pool)
+
+
+def shows_named_layout(node: Node, vendor: Vendor, pool: Pool | None) -> bool:
+    """Return whether the node's devices prove that it has the layout that it names, without its operator's word."""
+    name, shape, devices = node.layout(vendor), node.shape(vendor), node.devices(vendor)
+    if not (devices and is_described(node, vendor)):
         return False
-    return not shows_division(node, pool) if pool.whole and not node.layout(pool.vendor) else agrees(node, pool)
+    if pool:
+        return name == pool.layout and _is_recognisable(node, pool) and agrees(node, pool)
+    if shape in (None, "spx_nps1") and not node.mig_resources:
+        return name == vendor.whole_layout.format(gpus=round(sum(devices.values())))
+    return name == f"all-{shape}"
 
 
 def is_undecided(node: Node, pool: Pool) -> bool:
-    """Return whether only its resources could spare the node a drain, and it offers none just now."""
+    """Return whether the node could be spared a drain by resources or labels that it lacks just now."""
+    if _lacks_proof(node, pool):
+        return _seems_to_have_layout(node, pool)
     return not node.resources_of(pool.vendor) and _may_have_layout(node, pool) and _has_shape(node, pool)
 
 
@@ -106,6 +147,23 @@ def _by_profile(devices: Mapping[str, float]) -> dict[str, float]:
     return dict(counts)
 
 
+def _seems_to_have_layout(node: Node, pool: Pool) -> bool:
+    """Return whether nothing that the node says is against its having the pool's layout."""
+    if not _may_have_layout(node, pool):
+        return False
+    return not shows_division(node, pool) if pool.whole and not node.layout(pool.vendor) else agrees(node, pool)
+
+
+def _lacks_proof(node: Node, pool: Pool) -> bool:
+    """Return whether neither discovery nor an alias says what the devices are that the node offers."""
+    return has_only_a_count(node, pool.vendor) and node.layout(pool.vendor) not in pool.aliases
+
+
+def _is_recognisable(node: Node, pool: Pool) -> bool:
+    """Return whether no other layout would look like the pool's on this node."""
+    return pool.whole or pool.evident or (pool.vendor is AMD and node.shape(AMD) is not None)
+
+
 def _may_have_layout(node: Node, pool: Pool) -> bool:
     """Return whether resources that agree would prove that the node has the layout."""
     if node.is_repartitioning or node.verdict(pool.vendor) not in (None, "success"):
@@ -114,8 +172,7 @@ def _may_have_layout(node: Node, pool: Pool) -> bool:
         # A stock name says what it is, even where the counts match those of whole GPUs.
         return name in pool.aliases or (pool.whole and not name.startswith("all-"))
     written = node.owned.labels.get(pool.vendor.layouts.label)
-    is_reported = pool.vendor is AMD and node.shape(AMD) is not None
-    return pool.whole or pool.evident or is_reported or bool(written and written.value == pool.layout)
+    return _is_recognisable(node, pool) or bool(written and written.value == pool.layout)
 
 
 def _has_shape(node: Node, pool: Pool) -> bool:

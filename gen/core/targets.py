@@ -143,7 +143,9 @@ def _present_mps(node: Node, pool: Pool | None, sharing: str | None, shared: Con
     name = node.labels.get(SHARING.label)
     if name == sharing or not (sharing or SHARING.label in node.owned.labels):
         return sharing if is_mps(sharing) else None  # the label stays as it is
-    if not (node.runs_mps or is_mps(name)):
+    config = name or shared.default
+    may_start_mps = config and (config not in shared.present or shared.starts_mps(config))
+    if not (node.runs_mps or is_mps(name) or (may_start_mps and evidence.has_only_a_count(node, NVIDIA))):
         return None
     name = name or shared.default or _UNLABELLED
     is_alias = pool and name in pool.aliases and node.resources_of(NVIDIA) == pool.resources

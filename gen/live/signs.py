@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from .. import limits
 from ..core import names
+from ..core.evidence import PRESENCE_LABELS
 from ..core.nodes import Node, model_of
 from ..core.vendors import AMD, NVIDIA
 from ..hardware.catalog import Catalog, GpuModel, builtin
@@ -23,20 +24,13 @@ _MIG_COUNT = re.compile(r"(nvidia\.com/mig-.*)\.count")
 _DEVICE_ID_COUNT = "amd.com/gpu.device-id."
 _MOST_AMD_GPUS = 16
 """A greater count can only be one of logical devices."""
-_PRESENT = {
-    "nvidia": (names.PRODUCT_LABEL, "nvidia.com/gpu.present"),
-    "amd": (
-        *(f"{prefix}amd.com/gpu.{kind}" for prefix in ("", "beta.") for kind in ("device-id", "product-name")),
-        *(f"feature.node.kubernetes.io/amd-{kind}" for kind in ("gpu", "vgpu")),
-    ),
-}
 
 
 def vendors(node: Node) -> list[str]:
     """Return the vendors whose GPUs the node has."""
     found = [
         vendor
-        for vendor, keys in _PRESENT.items()
+        for vendor, keys in PRESENCE_LABELS.items()
         if node.resources_of(vendor) or any(node.labels.get(key, "false") != "false" for key in keys)
     ]
     if found:

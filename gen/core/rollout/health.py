@@ -12,10 +12,8 @@ from ..states import NodeStatus, Outcome, State
 from ..targets import Target
 from ..vendors import MIG, SHARING
 from . import drain
-from .obstacles import NOT_READY, waiting_for
+from .obstacles import NOT_READY, is_new, waiting_for
 
-_STARTING_SECONDS = 1800
-"""How long a new node may take to get its driver, and offer any GPU, or those of the layout that it was born with."""
 _SETTLING_SECONDS = 30
 """The least time that operators get after one of the agent's edits. `configDelay` may give them more."""
 
@@ -45,10 +43,6 @@ def is_in_doubt(context: Context, node: Node, pool: Pool) -> bool:
         return False
     is_explained = context.withheld_strategy(pool) or _offers_otherwise(context, node, pool)
     return node.is_down or not (evidence.agrees(node, pool) or is_explained)
-
-
-def is_new(context: Context, node: Node) -> bool:
-    return bool(node.created and context.seconds_since(node.created) < _STARTING_SECONDS)
 
 
 def _offers_otherwise(context: Context, node: Node, pool: Pool) -> bool:

@@ -8,9 +8,11 @@ from ..nodes import Node
 from ..reasons import Reason
 from ..taints import NVIDIA_TAINT, Taint
 from ..targets import Target
-from ..vendors import AMD, DRIVERS, MIG, NVIDIA, SHARING
+from ..vendors import AMD, DRIVERS, MIG, NVIDIA, SHARING, Vendor
 
 NOT_READY = Reason("NodeNotReady", "its kubelet to be Ready")
+_STARTING_SECONDS = 1800
+"""How long a new node may take to get its driver, and offer any GPU, or those of the layout that it was born with."""
 
 
 def blocked(context: Context, node: Node, target: Target) -> Reason | None:
@@ -29,6 +31,10 @@ def blocked(context: Context, node: Node, target: Target) -> Reason | None:
             return Reason("PartitionUnstated", f"it is partitioned, and pool {pool.name} is not. {cure}")
     if reason := _unsupported(context, node, target, pool):
         return reason
+    is_due = target.change or target.new_name(node, pool.vendor.layouts)
+    if is_due and not is_new(context, node) and not may_have_gpus(context, node, pool.vendor):
+        cure = "Correct the pool's members; or, if it has them, see why Node Feature Discovery has not labelled it."
+        return Reason("WrongHardware", f"it shows no sign of pool {pool.name}'s {pool.gpu} GPUs. {cure}")
     if layout := target.new_name(node, MIG):
         if target.change.repartitions and (mismatch := evidence.wrong_hardware(node, pool)):
             return Reason("WrongHardware", mismatch)
@@ -39,6 +45,17 @@ def blocked(context: Context, node: Node, target: Target) -> Reason | None:
             message = f"the operator reads {configs.foreign}, which has no config {layout} for {pool.gpu}."
             return Reason("LayoutUndefined", f"{message} {cure}")
     return untolerated_taint(context, node, target) or _stopped_by_repartitioning(context, node, target)
+
+
+def is_new(context: Context, node: Node) -> bool:
+    return bool(node.created and context.seconds_since(node.created) < _STARTING_SECONDS)
+
+
+def may_have_gpus(context: Context, node: Node, vendor: Vendor) -> bool:
+    """Return whether the Node, a DRA driver or a pod shows that the node has the vendor's GPUs."""
+    if evidence.shows_gpus(node, vendor) or node.name in context.snapshot.dra:
+        return True
+    return any(vendor.name in pod.gpu_vendors or pod.reads(vendor.layouts) for pod in context.pods_on(node))
 
 
 def _unsupported(context: Context, node: Node, target: Target, pool: Pool) -> Reason | None:
@@ -132,12 +149,8 @@ def awaited(context: Context, node: Node, target: Target) -> Reason | None:
         return NOT_READY
     if (taint := target.repartition_taint) in node.taints and not (node.progress and node.progress.tainted):
         return Reason("ForeignTaint", f"whoever set the taint {taint} to remove it")
-    # The agent's own edits to the operator restart its device plugins. Meanwhile the node's layout is unknown.
-    is_undecided = (
-        target.new_name(node, target.vendor.layouts) and target.pool and evidence.is_undecided(node, target.pool)
-    )
-    if is_undecided and node.name not in context.snapshot.dra and any(pod.gpu_vendors for pod in context.pods_on(node)):
-        return Reason("LayoutUnknown", "its device plugin to offer GPUs again, which may show that it needs no drain")
+    if missing := _missing_evidence(context, node, target):
+        return Reason("LayoutUnknown", missing)
     for file, configs in context.configs.items():
         name = configs.is_in_use and target.new_name(node, file)
         if name and (unseen := configs.unseen(name, context.pods_on(node), context.now)):
@@ -148,6 +161,27 @@ def awaited(context: Context, node: Node, target: Target) -> Reason | None:
             is_operand = pod.operand_of is target.vendor and not (pod.is_driver or pod.is_nfd or pod.is_terminating)
             if is_operand and not pod.tolerates([taint]):
                 return Reason("OperandStale", f"pod {pod} to be replaced by one that tolerates {taint}")
+    return None
+
+
+def _missing_evidence(context: Context, node: Node, target: Target) -> str | None:
+    """Return what has to show the node's GPUs or their layout before it is cordoned or relabelled, if anything."""
+    pool, vendor = target.pool, target.vendor
+    if not pool or node.name in context.snapshot.dra or node.vm_workload:
+        return None
+    if node.rollout and node.rollout.tainted:
+        return None  # the agent's own taint has stopped the pods that would tell
+    if target.change and not may_have_gpus(context, node, vendor):
+        return "Node Feature Discovery to find its GPUs"
+    if not (target.new_name(node, vendor.layouts) and evidence.is_undecided(node, pool)):
+        return None
+    # A node that has just joined must get its taints at once, and its GPUs are whole unless a count says otherwise.
+    is_starting = is_new(context, node) and not node.resources_of(vendor)
+    if not (evidence.is_described(node, vendor) or is_starting):
+        return "its operator to label it with its GPUs, which may show that it needs no drain"
+    # The agent's own edits to the operator restart its device plugins.
+    if any(pod.gpu_vendors for pod in context.pods_on(node)):
+        return "its device plugin to offer GPUs again, which may show that it needs no drain"
     return None
 
 

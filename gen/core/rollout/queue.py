@@ -97,7 +97,7 @@ def is_unavailable(context: Context, node: Node) -> bool:
     """
     if node.rollout or node.is_out_for_maintenance:
         return True
-    return node.is_down and not (health.is_new(context, node) and not node.resources)
+    return node.is_down and not (obstacles.is_new(context, node) and not node.resources)
 
 
 def sort_key(node: Node, pods: Sequence[Pod]) -> tuple[int, int, str]:
