@@ -9,12 +9,15 @@ pytestmark = pytest.mark.cluster
 BRIEFLY = {"GPUGEN_RUN_FOR": 1}
 
 
-def test_a_dead_node_neither_goes_first_nor_holds_up_the_others(cluster, merge):
+def test_within_the_budget_a_dead_node_neither_goes_first_nor_holds_up_the_others(cluster, merge):
     cluster.add_nvidia_node("a-dead", operands=False)
     cluster.api.patch_status("Node", "a-dead", {"conditions": [{"type": "Ready", "status": "Unknown"}]})
     cluster.add_nvidia_node("b-alive")
 
-    outcome = merge("pools: {a: {gpu: A100-80GB, gpusPerNode: 1, nodes: [a-dead, b-alive], mig: all-1g.10gb}}")
+    outcome = merge("""
+        pools: {a: {gpu: A100-80GB, gpusPerNode: 1, nodes: [a-dead, b-alive], mig: all-1g.10gb}}
+        rollout: {maxUnavailable: 2}
+    """)
 
     assert cluster.watcher.cordoned == ["b-alive"]
     outcome.assert_logged("NodeNotReady", "a-dead:")
