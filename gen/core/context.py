@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from . import configs, machines, switching
+from . import configs, machines, switches, switching
 from .brakes import Brakes, Withheld
 from .desired import Desired, Pool, Rollout
 from .documents import Json
@@ -28,7 +28,10 @@ class Context:
         self.nodes = [machines.noting_deletion(n, self.machines) for n in snapshot.nodes.values() if not n.unreadable]
         self.in_service = [node for node in self.nodes if node.name not in desired.out_of_service]
         self.ending_mps = switching.ending_mps(desired, snapshot)
-        self.targets = {node.name: target_of(node, desired.pool_of(node), self.configs) for node in self.nodes}
+        self.operators = switches.operators(desired.operators, snapshot.objects)
+        self.targets = {
+            node.name: target_of(node, desired.pool_of(node), self.configs, self.operators) for node in self.nodes
+        }
         self.going_back = switching.going_back(final, snapshot, self.configs)
         self.targets |= self.ending_mps | self.going_back
 

@@ -16,6 +16,7 @@ from .nodes import Node
 from .patches import Field, Patch
 from .reasons import Refused
 from .refs import Ref
+from .switches import Operator
 from .taints import Taint
 from .vendors import VENDORS, Vendor, is_mps
 from .windows import Window
@@ -120,7 +121,8 @@ class Pool:
     @property
     def setup(self) -> Setup:
         mps = self.sharing if is_mps(self.sharing) else None
-        return Setup(None if self.whole else self.layout, mps, frozenset(self.taints))
+        switches = Operator(self.vendor).switches(self.labels)
+        return Setup(None if self.whole else self.layout, mps, frozenset(self.taints), switches)
 
     def selects(self, node: Node) -> bool:
         """Return whether the selector matches. A member stays while discovery restarts and its labels are gone."""

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+from . import switches
+from .switches import Switches
 from .taints import Taint
 
 
@@ -16,6 +18,7 @@ class Setup(NamedTuple):
     mps: str | None = None
     """The name of the MPS config; None without MPS."""
     taints: frozenset[Taint] = frozenset()
+    switches: Switches = frozenset()
 
 
 class Change(NamedTuple):
@@ -27,6 +30,8 @@ class Change(NamedTuple):
     """The new MPS config, if it changes. Empty if MPS ends."""
     evicting: tuple[Taint, ...] = ()
     """The new NoExecute taints."""
+    switched: tuple[tuple[str, str | None], ...] = ()
+    """The new value of each switch that changes."""
 
     @classmethod
     def between(cls, before: Setup, after: Setup) -> Change:
@@ -34,6 +39,7 @@ class Change(NamedTuple):
             None if before.layout == after.layout else after.layout or "",
             None if before.mps == after.mps else after.mps or "",
             tuple(sorted(taint for taint in after.taints - before.taints if taint.evicts)),
+            switches.changed(before.switches, after.switches),
         )
 
     @property
@@ -44,8 +50,12 @@ class Change(NamedTuple):
     def reshares(self) -> bool:
         return self.mps is not None
 
+    @property
+    def switch_phrases(self) -> list[str]:
+        return [switches.described(key, value) for key, value in self.switched]
+
     def __bool__(self) -> bool:
-        return self.repartitions or self.reshares or bool(self.evicting)
+        return self.repartitions or self.reshares or bool(self.evicting or self.switched)
 
     def __str__(self) -> str:
         return self.to_record()
@@ -54,7 +64,11 @@ class Change(NamedTuple):
         """Write the change as a deferred node's record holds it. The form is frozen."""
         parts = [f"layout {self.layout}"] if self.repartitions else []
         parts += [f"MPS config {self.mps}" if self.mps else "the end of MPS"] if self.reshares else []
-        return ", ".join([*parts, *(f"taint {taint}" for taint in self.evicting)])
+        return ", ".join([*parts, *(f"taint {taint}" for taint in self.evicting), *self.switch_phrases])
+
+    def is_recorded_as(self, text: str) -> bool:
+        """Return whether a record holds this change, in the words of this release or an earlier one."""
+        return text == self.to_record() or Change.from_record(text) == self
 
     @classmethod
     def from_record(cls, text: str) -> Change:

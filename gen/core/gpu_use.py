@@ -3,7 +3,7 @@
 import re
 
 from .documents import Json, dig
-from .vendors import AMD, NVIDIA, vendor_of
+from .vendors import AMD, NVIDIA, vendor_of, vendor_of_vm_device
 
 _FRACTION_ANNOTATIONS = {"gpu-fraction", "gpu-memory", "hami.io/vgpu-devices-allocated"}
 """KAI's two, and HAMi's."""
@@ -21,7 +21,7 @@ def requested(pod: Json) -> set[str]:
     metadata = pod["metadata"]
     limits = (dig(container, "resources", "limits") or {} for container in _containers(pod))
     resources = {resource for each in limits for resource, count in each.items() if count != "0"}
-    vendors = set(filter(None, map(vendor_of, resources)))
+    vendors = set(filter(None, (vendor_of(each) or vendor_of_vm_device(each) for each in resources)))
     has_fraction = resources.intersection(_HAMI_LIMITS) or _FRACTION_ANNOTATIONS & set(metadata.get("annotations", ()))
     if has_fraction or any(key.startswith(_KAI_GROUP) for key in metadata.get("labels", ())):
         vendors.add(NVIDIA.name)

@@ -62,6 +62,8 @@ class Progress(NamedTuple):
     """The layout label has been changed, so the operator's verdict counts."""
     resharing: bool = False
     """MPS has been changed."""
+    switching: bool = False
+    """A label that the operator acts on has been changed."""
     awaiting: str = ""
     """The change for which a deferred or failed node could not be drained, as `Change.to_record` writes it."""
 
@@ -71,9 +73,13 @@ class Progress(NamedTuple):
         return cls(**record | parsed)
 
     @property
+    def is_relabelled(self) -> bool:
+        return self.repartitioning or self.resharing or self.switching
+
+    @property
     def is_unchanged(self) -> bool:
         """Whether nothing but a drain has happened, so that the node can simply be uncordoned."""
-        return self.phase is Phase.DRAINING and not (self.repartitioning or self.resharing or self.driver)
+        return self.phase is Phase.DRAINING and not (self.is_relabelled or self.driver)
 
 
 class Wait(NamedTuple):

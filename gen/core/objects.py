@@ -27,9 +27,8 @@ def needed(desired: Desired, known: Mapping[Ref, Json | None]) -> dict[Ref, bool
     Call it again with what was read, as one object can refer to more.
     """
     state = desired.state
-    vendors = {NVIDIA, *(pool.vendor for pool in desired.pools)}
     optional = [
-        *(desired.operators[vendor] for vendor in vendors),
+        *desired.operators.values(),  # even without a pool, as a node that has left one may have a label to undo
         *_edited_by_patches(known.get(state)),
         desired.status,
     ]

@@ -89,7 +89,7 @@ def recorded_state(node: Node, target: Target) -> State:
         return S.FAILED
     if record.phase is not Phase.DRAINING:
         return S.APPLYING if record.repartitioning and node.verdict(target.vendor) != "success" else S.VERIFYING
-    if record.repartitioning or record.resharing:
+    if record.is_relabelled:
         return S.DRAINING_AGAIN
     if record.driver:
         return S.REPLACING_DRIVER

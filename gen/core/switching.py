@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from . import names, strategy
+from . import names, strategy, switches
 from .configs import Configs
 from .desired import Desired, Pool
 from .disruption import Change
@@ -32,8 +32,9 @@ def first_step(desired: Desired, snapshot: Snapshot) -> Desired:
 
 def going_back(desired: Desired, snapshot: Snapshot, configs: Mapping[ConfigFile, Configs]) -> dict[str, Target]:
     """Return a target for each node that has left its pool, and must get its earlier layout back before `single`."""
+    operators = switches.operators(desired.operators, snapshot.objects)
     return {
-        node.name: _with_earlier_layout(node, vendor, configs)
+        node.name: _with_earlier_layout(node, vendor, configs, operators)
         for vendor in _becoming_single(desired, snapshot)
         for node in _to_change_first(desired, snapshot, vendor)
         if not desired.pool_of(node)
@@ -99,13 +100,15 @@ def _to_change_first(desired: Desired, snapshot: Snapshot, vendor: Vendor) -> li
     return found
 
 
-def _with_earlier_layout(node: Node, vendor: Vendor, configs: Mapping[ConfigFile, Configs]) -> Target:
+def _with_earlier_layout(
+    node: Node, vendor: Vendor, configs: Mapping[ConfigFile, Configs], operators: Mapping[Vendor, switches.Operator]
+) -> Target:
     """Return the node's target with the layout that it named before its pool, or whole GPUs if that name has gone."""
     layouts, name = configs[vendor.layouts], node.owned.labels[vendor.layouts.label].before
     if not name or (layouts.is_in_use and not layouts.will_have(name)):
         rows = layouts.present.get(node.layout(AMD) or "", {}).get("profiles", ()) if vendor is AMD else ()
         name = vendor.whole_layout.format(gpus=sum(row.get("numGPUsAssigned", 0) for row in rows))
-    target = target_of(node, None, configs)
+    target = target_of(node, None, configs, operators)
     return target._replace(
         vendor=vendor,
         labels={**target.labels, vendor.layouts.label: name},

@@ -12,8 +12,9 @@ from .desired import Pool
 from .disruption import Change, Setup
 from .node_records import Phase
 from .nodes import Node
+from .switches import Operator
 from .taints import Taint
-from .vendors import CONFIG_FILES, NVIDIA, SHARING, VENDORS, ConfigFile, Vendor, is_mps
+from .vendors import AMD, CONFIG_FILES, NVIDIA, SHARING, VENDORS, ConfigFile, Vendor, is_mps
 
 _UNLABELLED = "unlabelled"
 """Stands for a layout or an MPS config that the node has, and does not name."""
@@ -28,6 +29,8 @@ class Target(NamedTuple):
     change: Change
     governed_by: Pool | None
     """The pool whose `rollout` settings apply. It differs from `pool` only while the node has to end MPS first."""
+    switch_labels: frozenset[str] = frozenset()
+    """Those of the labels to be set, undone or removed that an operator acts on."""
 
     @property
     def repartition_taint(self) -> Taint | None:
@@ -67,20 +70,32 @@ class Target(NamedTuple):
         return bool(after and replace(after, owned=node.owned, born=node.born) == node)
 
     def harmless_part(self, node: Node) -> Target:
-        """Return what can be added while the node waits for its drain. One that changes pools gets nothing."""
-        if not (self.pool and node.labels.get(names.POOL_LABEL) == self.pool.name):
-            return self._replace(labels={}, taints=(), change=Change())
-        labels = {key: value for key, value in self.labels.items() if all(key != f.label for f in CONFIG_FILES)}
-        return self._replace(labels=labels, taints=[t for t in self.taints if not t.evicts], change=Change())
+        """Return what can be added while the node waits for its drain. One that changes pools gets no taint yet."""
+        is_member = self.pool and node.labels.get(names.POOL_LABEL) == self.pool.name
+        labels = {key: value for key, value in self.labels.items() if key not in self._waiting_labels}
+        taints = [taint for taint in self.taints if is_member and not taint.evicts]
+        return self._replace(labels=labels, taints=taints, change=Change())
+
+    def without_plain_labels(self, node: Node) -> Node:
+        """Return the node without those labels that it is to lose, and that need not wait for its drain."""
+        node = ownership.released(node, {*self.labels, *self._waiting_labels}, node.taints)
+        removed = self.pool.removed_labels if self.pool else ()
+        return ownership.without(node, [key for key in removed if key not in self._waiting_labels], ())
+
+    @property
+    def _waiting_labels(self) -> set[str]:
+        return {names.POOL_LABEL, *(file.label for file in CONFIG_FILES), *self.switch_labels}
 
 
-def target_of(node: Node, pool: Pool | None, configs: Mapping[ConfigFile, Configs]) -> Target:
+def target_of(
+    node: Node, pool: Pool | None, configs: Mapping[ConfigFile, Configs], operators: Mapping[Vendor, Operator]
+) -> Target:
     shared = configs[SHARING]
     if pool:
         vendor, labels, taints = pool.vendor, {**_accelerator(node, pool), **pool.labels}, pool.taints
         layout, sharing = _member_layout(node, pool, configs[vendor.layouts]), _member_sharing(node, pool, shared)
     else:
-        vendor, labels, taints = VENDORS.get(node.rollout.vendor if node.rollout else "", NVIDIA), {}, ()
+        vendor, labels, taints = _vendor_outside_pools(node, operators[AMD]), {}, ()
         layout, sharing = _layout_outside_pools(node, vendor), _sharing_outside_pools(node, shared)
     labels |= {key: name for key, name in ((vendor.layouts.label, layout), (SHARING.label, sharing)) if name}
     has_layout = layout in (None, node.layout(vendor)) or (pool and evidence.has_layout(node, pool))
@@ -89,7 +104,20 @@ def target_of(node: Node, pool: Pool | None, configs: Mapping[ConfigFile, Config
     removed = pool.removed_taints if pool else ()
     restored = [taint for taint in ownership.restored_taints(node, taints) if taint.identity not in removed]
     after = Setup(layout, _coming_mps(node, sharing, shared), frozenset((*taints, *restored)))
-    return Target(pool, vendor, labels, taints, Change.between(before, after), pool)
+    edited = (*labels, *node.owned.labels, *(pool.removed_labels if pool else ()))
+    operator = operators[vendor]
+    target = Target(pool, vendor, labels, taints, Change(), pool, frozenset(filter(operator.acts_on, edited)))
+    if target.switch_labels:
+        before = before._replace(switches=operator.switches(node.labels))
+        after = after._replace(switches=operator.switches(target.applied_to(node).labels))
+    return target._replace(change=Change.between(before, after))
+
+
+def _vendor_outside_pools(node: Node, amd: Operator) -> Vendor:
+    """Return the vendor of a node in no pool, as far as it matters for undoing the agent's edits."""
+    if node.rollout:
+        return VENDORS.get(node.rollout.vendor, NVIDIA)
+    return AMD if any(map(amd.acts_on, node.owned.labels)) and not node.resources_of(NVIDIA) else NVIDIA
 
 
 def _accelerator(node: Node, pool: Pool) -> dict[str, str]:

@@ -135,11 +135,18 @@ DRIVERS = Ref("nvidia.com/v1alpha1", "NVIDIADriver", "nvidiadrivers", "")
 """The objects from which NVIDIA's driver pods take their tolerations, if the ClusterPolicy says so."""
 
 _GPU_RESOURCE = re.compile(r"(nvidia)\.com/(?:gpu|mig-.*)(?:\.shared)?|(amd)\.com/(?:gpu|[a-z]px_nps\d)")
+_VM_RESOURCE = re.compile(r"(nvidia)\.com/(?:[A-Z].*|pgpu)|(amd)\.com/gpu_[pv]f")
 
 
 def vendor_of(resource: str) -> str | None:
     """Return whose GPU a resource is, or None if it is no GPU. Network cards, for one, use `nvidia.com` too."""
     match = _GPU_RESOURCE.fullmatch(resource)
+    return (match[1] or match[2]) if match else None
+
+
+def vendor_of_vm_device(resource: str) -> str | None:
+    """Return whose GPU a virtual machine gets by this resource, if any. NVIDIA's are named after the model."""
+    match = _VM_RESOURCE.fullmatch(resource)
     return (match[1] or match[2]) if match else None
 
 

@@ -71,6 +71,7 @@ def _causes(state: State, drain: Drain) -> Iterator[str]:
         is_pools = described and (change.mps or not is_mps(described.sharing))
         yield f"{before} -> {described.sharing_text if described and is_pools else 'not shared'}"
     yield from (f"new taint {taint}" for taint in change.evicting)
+    yield from change.switch_phrases
 
 
 def _layout(node: Node, target: Target) -> str:

@@ -92,6 +92,8 @@ def _stage(context: Context, decision: Decision, catalogue: Catalogue, course: C
     for node in context.nodes:
         target = context.targets[node.name] if node.name in done else None
         nodes[node.name] = offers.after(node, done.get(node.name, node), target, strategies, catalogue)
+        if target and (target.change.switched or (node.rollout and node.rollout.switching)):
+            nodes[node.name] = offers.switched(nodes[node.name], target, context.operators[target.vendor])
     left = {each.node.name: [pod for pod in snapshot.pods[each.node.name] if pod not in each.pods] for each in drains}
     return replace(snapshot, nodes=nodes, objects=edited, pods={**snapshot.pods, **left})
 

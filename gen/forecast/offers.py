@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ..core import names
 from ..core.nodes import Node
+from ..core.switches import Operator
 from ..core.targets import Target
 from ..core.vendors import AMD, NVIDIA, SHARING, Vendor, is_mps
 from . import devices
@@ -61,6 +62,14 @@ def after(
         labels |= _labelled(node, pool.shape, sum(offer.devices.values()))
     resources = dict(sorted(offer.resources.items()))
     return replace(done, labels=labels, resources=resources, capacity=resources)
+
+
+def switched(node: Node, target: Target, operator: Operator) -> Node:
+    """Return the node once its operator has started or stopped the device plugin for its new labels."""
+    if operator.withdrawing(node.labels):
+        return replace(node, resources={}, capacity={})
+    resources = node.resources or (target.pool.resources if target.pool else {})
+    return replace(node, resources=resources, capacity=node.capacity or resources)
 
 
 def _vendor_of(node: Node) -> Vendor:

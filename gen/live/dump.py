@@ -12,7 +12,7 @@ from ..core.desired import Desired
 from ..core.documents import Json, dig
 from ..core.nodes import Node
 from ..core.refs import Ref
-from ..core.vendors import DRIVERS, vendor_of
+from ..core.vendors import AMD, DRIVERS, vendor_of
 from ..errors import GpugenError
 from ..products import PRODUCTS, SHARED
 from ..wording import quoted
@@ -150,6 +150,8 @@ class Object(NamedTuple):
         """Return the object as JSON, once the fields that the core reads and adds to are known to be well formed."""
         if ref == DRIVERS:
             self.manifest.shaped({"spec": {"tolerations": [{}], "nodeSelector": TEXTS}})
+        if ref == desired.operators[AMD]:
+            self.manifest.shaped({"spec": {"selector": TEXTS}})
         files = (file for vendor, operator in desired.operators.items() if operator == ref for file in vendor.files)
         for path in filter(None, (path for file in files for path in (file.reference, file.default))):
             _ = self.manifest.at(".".join(path)).text

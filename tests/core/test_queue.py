@@ -163,8 +163,8 @@ def test_a_failed_node_halts_its_own_pool_and_a_draining_one_is_uncordoned(clust
     assert cluster.labels("n4")["gpugen/pool"] == "b"
 
 
-@pytest.mark.parametrize(("moves", "labels"), [(False, {"team": "new"}), (True, {"team": "old"})])
-def test_a_node_that_waits_gets_the_harmless_edits_of_its_own_pool_only(cluster, agent, moves, labels):
+@pytest.mark.parametrize("moves", [False, True])
+def test_a_node_that_waits_gets_plain_labels_and_keeps_its_pool_and_layout(cluster, agent, moves):
     for name in ("n1", "n2"):
         cluster.add_nvidia_node(name)
         cluster.add_gpu_pod(f"job-{name}", name)
@@ -175,7 +175,7 @@ def test_a_node_that_waits_gets_the_harmless_edits_of_its_own_pool_only(cluster,
     agent.sync(inventory(a100(selector={"none": "such"}), new) if moves else inventory(new))
     agent.run(reaches("draining PodsRunning", "n1"))
 
-    assert cluster.labels("n2").items() >= {**labels, "gpugen/pool": "a", MIG: "all-disabled"}.items()
+    assert cluster.labels("n2").items() >= {"team": "new", "gpugen/pool": "a", MIG: "all-disabled"}.items()
 
 
 PRODUCT = {"nvidia.com/gpu.product": "NVIDIA-A100-SXM4-80GB"}

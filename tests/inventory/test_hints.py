@@ -71,4 +71,4 @@ def test_a_pool_for_virtual_machines_offers_nothing_and_its_plan_is_disruptive(o
 
     assert (pool["resources"], "nvidia.com/mig.config" in pool["labels"]) == ({}, False)
     [disruptive] = [change for change in changes if change["kind"] == "disruptive"]
-    assert "without a drain: nvidia.com/gpu.workload.config=vm-passthrough" in disruptive["summary"]
+    assert disruptive["summary"].startswith("Drain pool a: label nvidia.com/gpu.workload.config=vm-passthrough")

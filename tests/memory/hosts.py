@@ -14,6 +14,7 @@ from ..harness.simulators.nvidia_gpus import MODELS
 PARTITIONING = timedelta(seconds=30)
 DISCOVERY = timedelta(seconds=10)
 """From the operator's verdict to the new resources."""
+DEPLOY = "nvidia.com/gpu.deploy."
 
 
 class Host:
@@ -92,6 +93,9 @@ class Host:
     def _run_operands(self):
         """Start each DaemonSet's pod, and replace one that is out of date. The driver's is never replaced."""
         wanted = {"nfd-worker": (self.cluster.nfd_tolerations, None), **self._operands()}
+        for app in self.stopped(labels_of(self._node)):
+            wanted.pop(app, None)
+            self._pods.pop(f"{app}-{self.name}", None)
         for name, pod in list(self._pods.items()):
             app, present = daemon_set_of(pod), (pod["spec"].get("tolerations"), mounted_config_map(pod))
             if app in wanted and app != nvidia.DRIVER and present != wanted[app]:
@@ -154,8 +158,37 @@ class NvidiaHost(Host):
         self.first_labels = {mig.CONFIG: config, mig.STATE: "success"} if config else {}
         self.folds_variants = False
         """Whether the device plugin is older than v0.20.0, and counts `1g.10gb+me` as `1g.10gb`."""
+        self.has_own_driver = False
+        """Whether the host has a driver that does not come from the operator."""
+        self._driver_from = None  # the NVIDIADriver whose pod runs
         self._succeeded_in = None  # the uid of the mig-manager pod that last reported a success
         super().__init__(cluster, name, mig.resolve(mig.BUILT_INS, config, self.model, layout) if config else layout)
+
+    def stopped(self, labels):
+        """Return the operands that the operator keeps off a node with these labels."""
+        apps = {"driver": nvidia.DRIVER, "device-plugin": nvidia.PLUGIN, "mig-manager": self.manager}
+        is_sandboxed = dig(self.cluster.cluster_policy(), "spec", "sandboxWorkloads", "enabled")
+        is_for_vms = is_sandboxed and labels.get("nvidia.com/gpu.workload.config", "").startswith("vm-")
+        if is_for_vms or labels.get(DEPLOY + "operands") == "false":
+            return set(apps.values())
+        return {app for name, app in apps.items() if labels.get(DEPLOY + name) in ("false", "pre-installed")}
+
+    def foundation(self, labels):
+        """Return what running pods rely on under these labels. To change it under one is harm."""
+        modes = labels.get("nvidia.com/cc.mode"), labels.get("nvidia.com/vgpu.config")
+        return self.stopped(labels) - {self.manager}, self._driver_object(labels), modes
+
+    def _driver_object(self, labels):
+        drivers = {name: obj["spec"] for (kind, name, _), obj in self.cluster.objects.items() if kind == "NVIDIADriver"}
+        matching = [name for name, spec in drivers.items() if spec.get("nodeSelector", {}).items() <= labels.items()]
+        return min(matching, key=lambda name: drivers[name].get("default", False), default=None)
+
+    def _run_operands(self):
+        """A node that passes to another NVIDIADriver loses its driver pod at once."""
+        earlier, self._driver_from = self._driver_from, self._driver_object(labels_of(self._node))
+        if earlier and earlier != self._driver_from:
+            self._pods.pop(f"{nvidia.DRIVER}-{self.name}", None)
+        super()._run_operands()
 
     def _operands(self):
         policy = dig(self.cluster.cluster_policy(), "spec")
@@ -171,7 +204,9 @@ class NvidiaHost(Host):
     def _report(self, state):
         """After one success, a mig-manager process unpauses the operands only at the end of a real change."""
         process, was = self._manager()["metadata"]["uid"], labels_of(self._node).get(self.state_label)
-        if state == self.pending:
+        if labels_of(self._node).get(mig.DEPLOY_PLUGIN) == "false":
+            pass  # mig-manager never rewrites that value
+        elif state == self.pending:
             self.cluster.label(self.name, {mig.DEPLOY_PLUGIN: mig.PAUSED})
         elif process != self._succeeded_in or (state, was) == ("success", self.pending):
             self.cluster.label(self.name, {mig.DEPLOY_PLUGIN: "true"})
@@ -186,7 +221,9 @@ class NvidiaHost(Host):
         policy, plugin = dig(self.cluster.cluster_policy(), "spec"), self._pods.get(f"{nvidia.PLUGIN}-{self.name}")
         is_paused = labels_of(self._node).get(mig.DEPLOY_PLUGIN, "true") != "true"
         is_off = is_paused or dig(policy, "devicePlugin", "enabled") is False
-        if is_off or not (plugin and f"{nvidia.DRIVER}-{self.name}" in self._pods):
+        is_preinstalled = labels_of(self._node).get(DEPLOY + "driver") == "pre-installed"
+        has_driver = self.has_own_driver or is_preinstalled or f"{nvidia.DRIVER}-{self.name}" in self._pods
+        if is_off or not (plugin and has_driver):
             return {}, None
         name = labels_of(self._node).get(device_plugin.CONFIG) or dig(policy, "devicePlugin", "config", "default")
         config = mig.parse(self._files(plugin).get(name, "")) if name and mounted_config_map(plugin) else {}
@@ -206,6 +243,12 @@ class AmdHost(Host):
     def __init__(self, cluster, name, model, gpus, partition):
         self.model, self.first_labels = amd.MODELS[model], {amd.PRESENT: "true"}
         super().__init__(cluster, name, (tuple(partition.split("/")),) * gpus)
+
+    def stopped(self, labels):
+        selector = dig(self.cluster.device_config(), "spec", "selector", default={})
+        return set() if selector.items() <= labels.items() else {"device-plugin", self.manager}
+
+    foundation = stopped
 
     def _operands(self):
         config = dig(self.cluster.device_config(), "spec")

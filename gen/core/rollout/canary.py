@@ -152,5 +152,6 @@ def _resumed(context: Context) -> datetime | None:
 
 def _setup(pool: Pool) -> str:
     """Return the pool's setup as a canary's record stores it."""
-    layout, mps, taints = pool.setup
-    return ",".join([layout or "", mps or "", *sorted(str(taint) for taint in taints if taint.evicts)])
+    layout, mps, taints, switches = pool.setup
+    evicting = sorted(str(taint) for taint in taints if taint.evicts)
+    return ",".join([layout or "", mps or "", *evicting, *sorted(map("=".join, switches))])

@@ -30,7 +30,7 @@ def pods_on(context: Context, node: Node) -> Sequence[Pod]:
 def in_the_way(target: Target, pods: Sequence[Pod]) -> list[Pod]:
     """Return the pods that must be gone first. A NoExecute taint ignores disruption budgets, and hits CPU pods too."""
     change = target.change
-    takes_gpus = change.repartitions or change.reshares or bool(stale_drivers(target, pods))
+    takes_gpus = change.repartitions or change.reshares or bool(change.switched or stale_drivers(target, pods))
     taints = [*change.evicting, *filter(None, [target.repartition_taint])]
 
     def is_hit(pod: Pod) -> bool:

@@ -46,7 +46,13 @@ def is_in_doubt(context: Context, node: Node, pool: Pool) -> bool:
 
 
 def _offers_otherwise(context: Context, node: Node, pool: Pool) -> bool:
-    """Return whether its whole GPUs go to DRA claims or virtual machines. They are then no resource of the node."""
+    """Return whether its GPUs rightly are no resource of the node.
+
+    That is so if its pool's labels turn the device plugin off, or whole GPUs go to DRA claims or virtual machines.
+    """
+    withdrawing = context.operators[pool.vendor].withdrawing(node.labels)
+    if not node.resources and any(key in pool.labels or key in pool.removed_labels for key in withdrawing):
+        return True
     is_passed_on = context.snapshot.dra.get(node.name) == "whole" or node.vm_workload
     return bool(pool.whole and not pool.sharing and is_passed_on)
 

@@ -1,9 +1,9 @@
 """Finds what keeps a node from its target: something that a person must correct, or something to wait for."""
 
-from .. import dra, evidence, machinesets, names
+from .. import dra, evidence, machinesets, names, switches
 from ..context import Context
 from ..desired import Pool
-from ..documents import dig
+from ..documents import Json, dig
 from ..nodes import Node
 from ..reasons import Reason
 from ..taints import NVIDIA_TAINT, Taint
@@ -63,9 +63,8 @@ def _unsupported(context: Context, node: Node, target: Target, pool: Pool) -> Re
     served, is_changed = context.snapshot.dra.get(node.name), target.change.repartitions or target.change.reshares
     if not (is_changed or (served in ("divided", "dynamic") and target.new_name(node, pool.vendor.layouts))):
         return None
-    is_plugin_off = dig(context.operator(pool.vendor), *pool.vendor.plugin_switch) is False or (
-        node.labels.get(names.PLUGIN_LABEL) == "false"
-    )
+    is_plugin_off = dig(context.operator(pool.vendor), *pool.vendor.plugin_switch) is False
+    cure = "Describe the layout that it has, or take it out of its pool."
     if pool.vendor is NVIDIA and context.snapshot.objects.get(dra.GPU_CLUSTER):
         cause = "the operator runs as a GPUCluster, which has no mig-manager or device plugin"
     elif served == "dynamic":
@@ -74,12 +73,35 @@ def _unsupported(context: Context, node: Node, target: Target, pool: Pool) -> Re
         cause = "a DRA driver offers its GPUs, and would not notice a change"
     elif node.vm_workload and names.WORKLOAD_LABEL not in (*target.labels, *node.owned.labels):
         cause = f"its GPUs go to virtual machines ({node.vm_workload})"
+    elif label := _stopping_label(context, node, target):
+        cause = f"{label} keeps off one of the operator's pods that this needs"
+        cure = "Change the layout while that pod runs, or describe the layout that it has."
     elif is_plugin_off and not node.resources_of(pool.vendor):
         cause = "its device plugin is turned off, so nothing would show the result"
     else:
         return None
-    cure = "Describe the layout that it has, or take it out of its pool."
     return Reason("LayoutUnsupported", f"gpugen cannot change its layout, as {cause}. {cure}")
+
+
+def _stopping_label(context: Context, node: Node, target: Target) -> str | None:
+    """Return a phrase for a label that, once the node has its target, stops an operand that its change needs."""
+    labels = target.applied_to(node).labels
+    keys = context.operators[target.vendor].withdrawing(labels)
+    if target.vendor is NVIDIA:
+        if node.resources and switches.is_off(node.labels, names.PLUGIN_LABEL):  # another device plugin serves it
+            keys = switches.stopping(labels)
+        if target.change.repartitions:
+            keys += switches.stopping(labels, *switches.FOR_MIG)
+        if _ignores_workload_label(context):
+            keys = [key for key in keys if key != names.WORKLOAD_LABEL]
+    if not keys:
+        return None
+    return f"its label {keys[0]}={labels[keys[0]]}" if keys[0] in labels else f"the lack of the label {keys[0]}"
+
+
+def _ignores_workload_label(context: Context) -> bool:
+    policy = context.operator(NVIDIA)
+    return bool(policy) and not dig(policy, "spec", "sandboxWorkloads", "enabled")
 
 
 def _stopped_by_repartitioning(context: Context, node: Node, target: Target) -> Reason | None:
@@ -99,13 +121,9 @@ def _stopped_by_repartitioning(context: Context, node: Node, target: Target) -> 
 
 def untolerated_taint(context: Context, node: Node, target: Target) -> Reason | None:
     """Return a reason if a new taint would keep off a pod that the GPUs need, and gpugen cannot prevent it."""
-    drivers = dig(context.snapshot.objects.get(DRIVERS), "items") or () if target.vendor is NVIDIA else ()
     for taint in target.new_taints(node):
-        for driver in drivers:
-            selects = (dig(driver, "spec", "nodeSelector") or {}).items() <= node.labels.items()
-            if selects and not taint.tolerated_by(
-                [NVIDIA_TAINT.toleration, *(dig(driver, "spec", "tolerations") or ())]
-            ):
+        for driver in _coming_drivers(context, node, target):
+            if not taint.tolerated_by([NVIDIA_TAINT.toleration, *(dig(driver, "spec", "tolerations") or ())]):
                 message = f"NVIDIADriver {driver['metadata']['name']} does not tolerate {taint}."
                 return Reason("TaintUntolerated", f"{message} Add the toleration to its spec.tolerations first.")
         for pod in context.pods_on(node):
@@ -127,8 +145,20 @@ def untolerated_taint(context: Context, node: Node, target: Target) -> Reason | 
     return None
 
 
+def _coming_drivers(context: Context, node: Node, target: Target) -> list[Json]:
+    """Return the NVIDIADrivers that will run a pod on the node. Its owner label holds unless the target moves it."""
+    operator, owner = context.operators[target.vendor], node.labels.get(switches.DRIVER_OWNER)
+    if owner and DRIVERS.kind not in dict(target.change.switched):
+        return [driver for driver in operator.drivers if driver["metadata"]["name"] == owner]
+    return operator.drivers_for(target.applied_to(node).labels) if operator.drivers else []
+
+
 def withheld(context: Context, node: Node, target: Target) -> Reason | None:
-    """Return why a toleration or a strategy that the node's target needs is not in its operator's object yet."""
+    """Return why a setting that the node's target needs is not in its operator's object yet."""
+    workload = dict(target.change.switched).get(names.WORKLOAD_LABEL)
+    if target.pool and workload in names.VM_WORKLOADS and _ignores_workload_label(context):
+        awaited = f"sandboxWorkloads.enabled in the ClusterPolicy, without which the operator ignores {workload}"
+        return waiting_for(Reason("SandboxDisabled", awaited))
     if withheld_taints(context, node, target):
         return context.withheld[target.vendor].reason
     return context.withheld_strategy(target.pool) if target.new_name(node, SHARING) else None
@@ -173,6 +203,8 @@ def _missing_evidence(context: Context, node: Node, target: Target) -> str | Non
         return None  # the agent's own taint has stopped the pods that would tell
     if target.change and not may_have_gpus(context, node, vendor):
         return "Node Feature Discovery to find its GPUs"
+    if target.change.switched or context.operators[vendor].withdrawing(node.labels):
+        return None  # it is drained whatever its layout, or the pods that would tell are turned off
     if not (target.new_name(node, vendor.layouts) and evidence.is_undecided(node, pool)):
         return None
     # A node that has just joined must get its taints at once, and its GPUs are whole unless a count says otherwise.

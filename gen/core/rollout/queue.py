@@ -7,7 +7,6 @@ from .. import disruption, ownership
 from ..actions import Action, EditNode
 from ..context import Context
 from ..desired import Pool
-from ..disruption import Change
 from ..nodes import Node
 from ..pods import Pod
 from ..reasons import Reason, by_number, named, some
@@ -118,7 +117,7 @@ def _ready(context: Context, nodes: Sequence[Node], outcomes: Mapping[str, Outco
 def _awaiting_drain(context: Context, node: Node, target: Target) -> Outcome:
     busy = drain.in_the_way(target, context.pods_on(node))
     actions = _harmless_edit(context, node, target)
-    if busy and node.progress and Change.from_record(node.progress.awaiting) == target.change:
+    if busy and node.progress and target.change.is_recorded_as(node.progress.awaiting):
         # It stays deferred until it is idle, or its disruption budgets allow the evictions.
         status = NodeStatus(State.DEFERRED, target, None, node.progress.since, busy)
         movable = drain.movable(context.settings(target.governed_by), busy)
@@ -144,7 +143,7 @@ def _harmless_edit(context: Context, node: Node, target: Target) -> list[Action]
     if harmless.new_taints(node) and target.vendor in context.withheld:
         harmless = harmless._replace(taints=())
     deferral = [DEFERRED_TAINT] if node.progress and target.change else []
-    after = ownership.marked(node, harmless.labels, [*harmless.taints, *deferral])
+    after = ownership.marked(target.without_plain_labels(node), harmless.labels, [*harmless.taints, *deferral])
     return [_edit(node, after)] if after != node and not obstacles.awaited(context, node, harmless) else []
 
 

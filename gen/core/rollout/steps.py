@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
-from .. import evidence, names, ownership
+from .. import evidence, names, ownership, switches
 from ..actions import Action, Step
 from ..context import Context
 from ..node_records import NOTE_SECONDS, Phase, Progress, Wait
@@ -16,12 +16,14 @@ from ..reasons import Reason, counted, named, some
 from ..states import NodeStatus, Outcome, State, recorded_state
 from ..taints import DEFERRED_TAINT
 from ..targets import Target
-from ..vendors import MIG, SHARING
+from ..vendors import MIG, NVIDIA, SHARING
 from ..windows import is_open
 from . import canary, drain, obstacles
 
 _SUCCESSOR_SECONDS = 15
 """How long the replacement of an evicted pod may take to be scheduled. The scheduler backs off for 10 s at most."""
+_NOTICE_SECONDS = 30
+"""How long an operator may take to notice a label. Until then, the node shows what it had before."""
 
 
 def start(context: Context, node: Node, target: Target) -> Step:
@@ -212,6 +214,7 @@ class NodeRollout:
             Phase.APPLYING,
             repartitioning=self._record.repartitioning or change.repartitions,
             resharing=self._record.resharing or change.reshares,
+            switching=self._record.switching or bool(change.switched),
         )
         message = f"empty; applying {change}"
         if watching := drain.watching(self._target, self._context.pods_on(self._node)):
@@ -235,7 +238,9 @@ class NodeRollout:
         if (after := self._target.applied_to(node)) != node:  # the resources to come may depend on these edits
             awaited = obstacles.awaited(self._context, node, self._target)
             return self._wait(awaited) if awaited else self._step(self._entering(after, Phase.SETTLING))
-        if awaited := self._missing_driver() or self._missing_gpus():
+        if self._record.switching and self._context.seconds_since(self._record.since) < _NOTICE_SECONDS:
+            return self._waiting(Reason("OperatorWorking", "its operator to act on its new labels"))
+        if awaited := self._unfollowed_switch() or self._missing_driver() or self._missing_gpus():
             held = self._context.withheld_strategy(self._target.pool)
             return self._suspend(held, is_moving=False) if held else self._wait(awaited)
         if node.is_down:
@@ -253,12 +258,42 @@ class NodeRollout:
             return (self._waiting if unasked else self._wait)(awaited, evictions)
         return self._wait(awaited)
 
+    def _unfollowed_switch(self) -> Reason | None:
+        """Return what NVIDIA's operator has yet to do for the node's new labels, if anything."""
+        if not (self._record.switching and self._target.vendor is NVIDIA):
+            return None
+        labels, operator = self._node.labels, self._context.operators[NVIDIA]
+        pods = self._context.pods_on(self._node)
+        leaving = [pod for pod in pods if pod.is_driver and not operator.runs_driver(labels)]
+        if self._node.resources and operator.withdrawing(labels):
+            leaving += [pod for pod in pods if pod.reads(SHARING)]
+        if leaving:
+            return Reason("OperandsStopping", f"its operator to stop {named('pod', leaving)}")
+        owners = [driver["metadata"]["name"] for driver in operator.drivers_for(labels)]
+        if owners and labels.get(switches.DRIVER_OWNER) not in (None, *owners):
+            return Reason("DriverStale", f"its operator to hand it to NVIDIADriver {some(owners)}")
+        mode = labels.get(switches.CC_MODE)
+        if mode and labels.get(f"{switches.CC_MODE}.state", mode) != mode:
+            return Reason("OperatorWorking", f"its cc-manager pod to apply the mode {mode}")
+        return None
+
     def _missing_driver(self) -> Reason | None:
-        if not self._record.driver:
+        if self._record.switching:
+            operator = self._context.operators[self._target.vendor]
+            is_due = bool(operator.config) and operator.runs_driver(self._node.labels)
+        else:
+            is_due = bool(self._record.driver)
+        if not is_due:
             return None
         drivers = [pod for pod in self._context.pods_on(self._node) if pod.is_driver]
         is_ready = any(pod.is_ready and not pod.is_terminating for pod in drivers)
         return None if is_ready else Reason("DriverStale", "its driver pod to be ready")
+
+    def _may_offer_nothing(self) -> bool:
+        """Return whether the node's labels stop its device plugin, or leave it in no pool and without a driver pod."""
+        labels, operator = self._node.labels, self._context.operators[self._target.vendor]
+        lacks_driver = operator.vendor is NVIDIA and not operator.runs_driver(labels)
+        return bool(operator.withdrawing(labels)) or (lacks_driver and not self._target.pool)
 
     def _missing_gpus(self) -> Reason | None:
         """Return what the node does not offer yet, if anything.
@@ -267,7 +302,9 @@ class NodeRollout:
         """
         node, pool, record = self._node, self._target.pool, self._record
         offered, sharing = node.resources_of(self._target.vendor), self._target.labels.get(SHARING.label)
-        is_changed = record.repartitioning or record.resharing
+        if record.switching and self._may_offer_nothing():
+            return None
+        is_changed = record.is_relabelled
         is_exact = bool(record.resharing or sharing)
         if pool and is_changed and not evidence.offers(node, pool, is_shared_by_gpugen=is_exact):
             return Reason("ResourcesMissing", evidence.compared(node, pool))

@@ -15,6 +15,7 @@ from ...core.pods import Pod, claim_names
 from ...core.reasons import Refused
 from ...core.refs import Ref
 from ...core.snapshot import Answer, Snapshot
+from ...core.vendors import AMD
 from .. import dump
 from ..dump import Dump, Found, Object
 from ..fields import TEXTS, Shape
@@ -113,8 +114,11 @@ def read_objects(source: Source, desired: Desired) -> tuple[dict[Ref, Json | Non
             if (answer := found[ref]) is not None:
                 items = [each.for_core(desired, ref) for each in answer]
                 known[ref] = (items[-1] if items else None) if ref.name else {"items": items}
-    # That the default namespace cannot be read is nothing to report where the agent has another.
-    return known, [ref for ref in found if ref not in known and (ref == desired.state or ref != pauses.DEFAULT_STATE)]
+    # The default namespace matters little where the agent has another, as does the DeviceConfig without an AMD pool.
+    minor = {pauses.DEFAULT_STATE} - {desired.state}
+    if not desired.pools_of(AMD):
+        minor.add(desired.operators[AMD])
+    return known, [ref for ref in found if ref not in known and ref not in minor]
 
 
 def _needed(desired: Desired, known: Mapping[Ref, Json | None]) -> Iterable[Ref]:

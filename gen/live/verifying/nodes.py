@@ -117,6 +117,8 @@ def _queued(pool: Pool, target: Target) -> Finding:
         return Finding("layout-drift", layout_key(pool), message, cure)
     if change.reshares:
         return Finding("label-drift", pool.source["mps"].key, message, cure)
+    if change.switched:
+        return Finding("label-drift", pool.source["labels"].key, message, cure)
     return Finding("taint-drift", pool.source["taints"].key, message, cure)
 
 

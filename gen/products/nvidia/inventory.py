@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ...core import names
+from ...core import names, switches
 from ...findings import Finding
 from ...inventory.sections import Part
 from ...model import Cluster, Pool
@@ -83,12 +83,13 @@ def taints_that_keep_nfd_off(cluster: Cluster) -> Iterator[Finding]:
 def labels_that_stop_an_operand(cluster: Cluster) -> Iterator[Finding]:
     """Find a pool that divides or shares its GPUs, while one of its labels turns off the pod that would do it."""
     for pool in cluster.pools_of("nvidia"):
-        needs = {"mig-manager": pool.mig and "mig", "device-plugin": pool.sharing and pool.sharing.method}
+        needs = dict.fromkeys(switches.FOR_MIG, "mig") if pool.mig else {}
+        if pool.sharing:
+            needs |= dict.fromkeys((names.PLUGIN_LABEL, switches.VALIDATOR), pool.sharing.method)
         for operand, setting in needs.items():
-            switches = (f"{names.DEPLOY_PREFIX}{name}" for name in (operand, "operands"))
-            stopping = [key for key in switches if pool.user_labels.get(key) == "false"]
-            if setting and (key := names.WORKLOAD_LABEL if pool.is_for_vms else next(iter(stopping), None)):
-                message = f"with {key}={pool.user_labels[key]}, no {operand} runs to apply `{setting}`"
+            if keys := switches.stopping(pool.user_labels, operand):
+                key, pod = keys[0], operand.removeprefix(names.DEPLOY_PREFIX)
+                message = f"with {key}={pool.user_labels[key]}, no {pod} runs, which `{setting}` needs"
                 cure = f"remove the label, or `{setting}`"
                 yield Finding("invalid-label", pool.source["labels"][key].key, message, cure)
                 break

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ...core.disruption import Change, Setup
+from ...core.switches import Operator
 from .changes import Members
 from .state import PoolState, State
 
@@ -30,7 +31,15 @@ class Move(NamedTuple):
                 before = before._replace(layout=after.layout)
             if after.mps and before.mps in self.new.aliases and self.old.resources == self.new.resources:
                 before = before._replace(mps=after.mps)
-        return Change.between(before, after)
+        unknown = {(key, "unknown") for key in self._removed_switches()}
+        return Change.between(before._replace(switches=before.switches | unknown), after)
+
+    def _removed_switches(self) -> list[str]:
+        """Return the labels that an operator acts on, and that `remove` now takes off whatever their value."""
+        if not self.new:
+            return []
+        known = (*self.old.labels, *self.old.removed_labels) if self.old else ()
+        return [key for key in self.new.removed_labels if key not in known and Operator(self.new.vendor).acts_on(key)]
 
 
 def between(before: State, after: State) -> list[Move]:

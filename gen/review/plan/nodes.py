@@ -12,7 +12,6 @@ from .moves import Move
 from .state import PoolState, State
 
 _DAEMON_SETS = "DaemonSets, such as storage and logging, must tolerate {}. `plan --live` names those that do not."
-_MODE_LABELS = (names.WORKLOAD_LABEL, "nvidia.com/vgpu.config", "nvidia.com/cc.mode")
 
 
 def changes(before: State, after: State) -> Iterator[Change]:
@@ -31,12 +30,6 @@ def changes(before: State, after: State) -> Iterator[Change]:
             yield Change(Kind.DISRUPTIVE, summary, details, move.members._replace(batches=batches), drains=True)
         elif move.is_certain and move not in going_back:
             yield from _without_drain(move)
-        if move.is_certain and (switches := _operand_switches(move)):
-            summary = f"Start or stop NVIDIA's pods on {_subject(move)}, without a drain: {listing(switches)}"
-            caveat = (
-                "Empty the nodes first, unless they have these labels already: GPU workloads may lose their driver."
-            )
-            yield Change(Kind.DISRUPTIVE, summary, (caveat,), move.members)
     for name in sorted({*before.pools, *after.pools}):
         old, new = before.pools.get(name), after.pools.get(name)
         if new:
@@ -47,14 +40,6 @@ def changes(before: State, after: State) -> Iterator[Change]:
             yield Change(Kind.OTHER, f"Add pool {name}: {_description(new)}")
         else:
             yield Change(Kind.OTHER, f"Remove pool {name}")
-
-
-def _operand_switches(move: Move) -> list[str]:
-    """Return the changes to labels by which NVIDIA's operator decides what runs on a node, the driver included."""
-    old, new = (pool.labels if pool else {} for pool in (move.old, move.new))
-    keys = sorted(key for key in {*old, *new} if key.startswith((names.DEPLOY_PREFIX, *_MODE_LABELS)))
-    changed = (key for key in keys if old.get(key, "container") != new.get(key, "container"))
-    return [f"{key}={new[key]}" if key in new else f"no {key}" for key in changed]
 
 
 def _stays_as_it_is(move: Move) -> bool:
@@ -86,12 +71,15 @@ def _causes(move: Move) -> Iterator[str]:
         before, after = (pool.sharing_text if pool else "not shared" for pool in (old, new))
         yield f"{before} -> {after}" if before != after else f"other settings for {after}"
     yield from (f"new taint {taint}" for taint in why.evicting)
+    yield from why.switch_phrases
 
 
 def _drain_details(move: Move) -> Iterator[str]:
     old, new, why = move.old, move.new, move.disruption
     if why.evicting:
         yield "NoExecute stops every pod that does not tolerate it, with or without a GPU."
+    if why.switched:
+        yield "The operator starts or stops its pods for such a label. A node where it changes nothing is not drained."
     yield from _taint_details(move)
     if why.repartitions and new and new.vendor.repartition_taint:
         yield "AMD's taint stops pods without GPUs too, so they must leave as well."
@@ -153,6 +141,7 @@ def _pool_changes(old: PoolState, new: PoolState, *, is_drained: bool) -> Iterat
     reported = {"layout"} if why.repartitions else set()
     reported |= {"sharing"} if why.reshares else set()
     reported |= {f"taint {taint}" for taint in why.evicting}
+    reported |= {f"label {key}" for key, _ in why.switched}
     staying = set(old.members.names)
     members = Members.named(n for n in new.members.names if n in staying) if new.is_listed else new.members
     reported |= {*new.removals, *(f"taint {t}" for t in old.setup.taints if f"taint {t.identity}" in new.removals)}
