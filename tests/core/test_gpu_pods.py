@@ -236,3 +236,17 @@ def test_a_drain_waits_through_the_moment_between_a_volume_and_the_binding(clust
         agent.step(seconds=1)
 
     assert MIG not in cluster.labels("n")
+
+
+def test_a_cordon_that_was_lifted_gives_the_scheduler_its_time_again(cluster, agent):
+    cluster.add_nvidia_node("n")
+    cluster.add_gpu_pod("job", "n")
+    agent.sync(inventory(SLICED))
+    for _ in range(20):
+        agent.step(seconds=60)
+
+    cluster.cordon("n", False)
+    cluster.finish_pod("job")
+    add_pending(cluster, **WITH_VOLUME)
+
+    assert waits_for(agent) == ["next"]

@@ -68,6 +68,8 @@ class NodeRollout:
         if not node.is_cordoned and self._status.state is not State.FAILED:
             # Someone has lifted the cordon, so the new one is the agent's even if the first was not.
             after = replace(node, is_cordoned=True, progress=self._record._replace(cordoned=False))
+            if self._record.phase is Phase.DRAINING:  # the scheduler may have chosen the node meanwhile
+                after = self._entering(after, Phase.DRAINING, cordoned=False)
             return self._step(after, Reason("GpuCordonRestored", "cordoned again, as its change is not finished"))
         if node.maintenance and self._status.state is State.FAILED:
             awaited = obstacles.waiting_for(node.maintenance).message
