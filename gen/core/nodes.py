@@ -26,6 +26,8 @@ _MAINTENANCE_TAINTS = {
 _UPGRADE_QUEUED = Reason("DriverUpgrade", "its driver upgrade (upgrade-required)")
 _MACHINE = "machine.openshift.io/machine"
 _MACHINE_CONFIG = "machineconfiguration.openshift.io/"
+_UNKNOWN_MANAGERS = ("ancient-changes", "before-first-apply")
+"""The API server puts a field under these once it no longer knows who wrote it."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -39,7 +41,9 @@ class Node:
     """`timeAdded`, which must survive when the list is written back."""
     is_cordoned: bool = False
     keeps_cordon: bool = False
-    """Someone else has set the cordon, or has asked for it to stay."""
+    """Someone has asked for the cordon to stay. Cordoning a cordoned node leaves no trace, hence an annotation."""
+    has_foreign_cordon: bool = False
+    """The API server names someone else as the one who set the cordon."""
     is_down: bool = False
     is_updating: bool = False
     """OpenShift's machine-config operator is draining, updating or rebooting it."""
@@ -94,12 +98,11 @@ class Node:
             taints=tuple(map(Taint.from_json, taints)),
             taint_times={Taint.from_json(taint): taint["timeAdded"] for taint in taints if taint.get("timeAdded")},
             is_cordoned=bool(spec.get("unschedulable")),
-            # The API server notes who set the field. Cordoning a cordoned node leaves no trace, hence the annotation.
-            keeps_cordon=names.KEEP_CORDONED_ANNOTATION in annotations
-            or any(
+            keeps_cordon=names.KEEP_CORDONED_ANNOTATION in annotations,
+            has_foreign_cordon=any(
                 dig(entry, "fieldsV1", "f:spec", "f:unschedulable") is not None
                 for entry in metadata.get("managedFields", ())
-                if entry.get("manager") != names.FIELD_MANAGER
+                if entry.get("manager") not in (names.FIELD_MANAGER, *_UNKNOWN_MANAGERS)
             ),
             is_down=any(c["type"] == "Ready" and c["status"] != "True" for c in status.get("conditions", ())),
             is_updating=_is_updating(annotations),

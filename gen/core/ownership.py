@@ -6,7 +6,7 @@ from dataclasses import replace
 from . import names
 from .node_records import Owned, Written
 from .nodes import Node
-from .taints import Taint
+from .taints import HOLD_TAINT, Taint
 from .vendors import VENDORS
 
 _LAYOUT_LABELS = {vendor.layouts.label for vendor in VENDORS.values()}
@@ -14,7 +14,7 @@ _LAYOUT_LABELS = {vendor.layouts.label for vendor in VENDORS.values()}
 
 def marked(node: Node, labels: Mapping[str, str], taints: Collection[Taint]) -> Node:
     """Return the node with these labels and taints, recorded as the agent's."""
-    present = {taint.identity: taint.value for taint in node.taints}
+    present = {taint.identity: taint.value for taint in node.taints if taint != HOLD_TAINT}
     owned = Owned(
         _recorded(node.owned.labels, labels, node.labels),
         _recorded(node.owned.taints, {taint.identity: taint.value for taint in taints}, present),

@@ -38,8 +38,8 @@ class Taint(NamedTuple):
 
     @property
     def is_lasting(self) -> bool:
-        """False for the taints that Kubernetes sets and lifts with a node's state, such as a cordon's."""
-        return not self.key.startswith("node.kubernetes.io/")
+        """False for the taints that come and go with a node's state, such as a cordon's or a rollout's."""
+        return not self.key.startswith("node.kubernetes.io/") and self != HOLD_TAINT
 
     @property
     def toleration(self) -> dict[str, str]:
@@ -66,6 +66,8 @@ DCM_TAINT = Taint("amd-dcm", "NoExecute", "up")
 CORDON_TAINT = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 DEFERRED_TAINT = Taint("gpugen/deferred", "PreferNoSchedule")
 """Steers new pods away from a node whose drain has timed out, so that it empties."""
+HOLD_TAINT = NVIDIA_TAINT._replace(value="gpugen-rollout")
+"""Keeps pods off a relabelled node if its cordon is lifted. Any other key would keep NVIDIA's operands off too."""
 
 
 def tolerations_for(taints: Iterable[Taint]) -> list[dict[str, str]]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from .. import products
-from ..core import ownership, restarts, strategy
+from ..core import evidence, ownership, restarts, strategy
 from ..core.actions import EditObject
 from ..core.decide import Decision
 from ..core.desired import Desired
@@ -79,6 +79,8 @@ def _layout(node: Node, target: Target) -> str:
     if name and name != vendor.whole_layout:
         return name
     offered = listing(f"{number} {resource}" for resource, number in node.resources.items())
+    if evidence.has_only_a_count(node, vendor):
+        return f"unknown layout ({offered})"
     has_more_devices = target.pool and sum(node.devices(vendor).values()) > target.pool.gpus
     is_divided = node.shape(vendor) or node.mig_resources or has_more_devices
     return (node.shape(vendor) or offered or "unknown") if is_divided else "whole GPUs"

@@ -33,7 +33,7 @@ def test_a_failed_node_is_still_failed_while_another_controller_has_it(cluster, 
     assert agent.decide().state == "failed"
 
 
-def test_a_failed_node_is_not_called_cordoned_after_the_machine_config_operator_has_uncordoned_it(cluster, agent):
+def test_a_failed_node_is_cordoned_again_after_the_machine_config_operator_has_uncordoned_it(cluster, agent):
     cluster.add_nvidia_node("n").fails = True
     agent.sync(inventory(a100(**SEVEN)))
     agent.run()
@@ -43,8 +43,8 @@ def test_a_failed_node_is_not_called_cordoned_after_the_machine_config_operator_
     machine_config(cluster, "n", False)
     decision = agent.run()
 
-    assert not cluster.is_cordoned("n")
-    assert "Someone has uncordoned it" in decision.nodes["n"].reason.message
+    assert cluster.is_cordoned("n")
+    assert "It stays cordoned" in decision.nodes["n"].reason.message
 
 
 @pytest.mark.parametrize("brake", [pause, close_window])

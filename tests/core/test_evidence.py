@@ -1,12 +1,15 @@
 """What a node does not say is not taken for an answer, and no node stays cordoned for a change that cannot finish."""
 
+import json
+
 import pytest
 
 from tests.harness.objects import manifest
 
-from .builders import MIG, MIG_STATE, SHARING, a100, actions, inventory, mi300x, own_file, states
+from .builders import MIG, MIG_STATE, PROFILE, SHARING, a100, actions, inventory, mi300x, own_file, reaches, states
 
 SLICED, PARTITIONED = a100(mig="all-1g.10gb"), mi300x(partition="CPX/NPS4")
+HOLD = "nvidia.com/gpu=gpugen-rollout:NoSchedule"
 HOURS = 3 * 3600
 
 
@@ -31,6 +34,11 @@ def run_for_hours(cluster, agent):
         agent.step()
         cluster.advance(800)
     return states(agent.decide())
+
+
+def cordon_owned_by(cluster, manager):
+    entry = {"manager": manager, "fieldsV1": {"f:spec": {"f:unschedulable": {}}}}
+    cluster.patch("Node", "n", {"metadata": {"managedFields": [entry]}})
 
 
 # Missing labels
@@ -116,3 +124,162 @@ def test_a_new_node_gets_time_to_show_its_gpus(cluster, agent):
     agent.sync(inventory(SLICED))
 
     assert (states(agent.decide()), actions(agent.decide())) == ({"n": "queued LayoutUnknown"}, [])
+
+
+@pytest.mark.parametrize(
+    ("vendor", "label", "layout", "pool", "state"),
+    [
+        ("nvidia", MIG, "all-1g.10gb", SLICED, {"n": "blocked WrongHardware"}),
+        ("nvidia", MIG, "all-1g.10gb", None, {}),
+        ("nvidia", MIG, "all-disabled", None, {}),
+        ("amd", PROFILE, "cpx-nps4-8", None, {}),
+    ],
+)
+def test_a_cpu_node_that_an_earlier_release_left_failed_is_freed(cluster, agent, vendor, label, layout, pool, state):
+    labels = {label: layout, "gpugen/pool": "a"}
+    add_cpu_node(cluster, **labels)
+    owned = {"labels": {key: {"value": value, "before": None} for key, value in labels.items()}}
+    rollout = {"phase": "failed", "since": cluster.now.isoformat(), "vendor": vendor, "repartitioning": True}
+    rollout |= {"previous": "all-disabled"} if vendor == "nvidia" else {"previous": "spx-nps1-8", "tainted": True}
+    records = {"gpugen/owned": owned, "gpugen/rollout": rollout}
+    cluster.annotate("n", {key: json.dumps({"version": 1, **record}) for key, record in records.items()})
+    cluster.patch("Node", "n", {"spec": {"unschedulable": True}}, manager="gpugen")
+    if vendor == "amd":
+        cluster.taint("n", "amd-dcm=up:NoExecute")
+    cluster.watcher.count_as_agents("n", cluster.nodes["n"])
+    cluster.hosts["n"].meaning = lambda config: cluster.hosts["n"].layout  # it has nothing to repartition
+    cluster.add_nvidia_node("other")
+    agent.sync(inventory(pool or a100("other")))
+
+    found = run_for_hours(cluster, agent)
+
+    assert {name: each for name, each in found.items() if name == "n"} == state
+    assert (cluster.is_cordoned("n"), cluster.taints("n"), label in cluster.labels("n")) == (False, [], False)
+
+
+# Reverts
+
+
+def ignore_layouts(host):
+    """The operand that applies layouts hangs, and the others work."""
+    host._partition = lambda: None
+
+
+@pytest.mark.parametrize("has_failed", [False, True])
+@pytest.mark.parametrize("keeps_pool", [False, True])
+@pytest.mark.parametrize("vendor", ["nvidia", "amd"])
+def test_a_revert_frees_a_node_on_which_no_operator_has_acted(cluster, agent, vendor, keeps_pool, has_failed):
+    add, pool, whole = {
+        "nvidia": (cluster.add_nvidia_node, SLICED, a100()),
+        "amd": (cluster.add_amd_node, PARTITIONED, mi300x(partition="SPX/NPS1")),
+    }[vendor]
+    ignore_layouts(add("n"))
+    cluster.add_nvidia_node("other")
+    agent.sync(inventory(pool))
+    agent.run(reaches("applying"))
+    if has_failed:
+        assert run_for_hours(cluster, agent) == {"n": "failed TimedOut"}
+
+    agent.sync(inventory(whole if keeps_pool else a100("other")))
+
+    assert set(run_for_hours(cluster, agent).values()) == {"up-to-date"}
+    assert (cluster.is_cordoned("n"), cluster.taints("n")) == (False, [])
+
+
+@pytest.mark.parametrize("keeps_pool", [False, True])
+def test_a_revert_frees_no_node_that_a_silent_operator_has_still_to_repartition(cluster, agent, keeps_pool):
+    ignore_layouts(cluster.add_nvidia_node("n", mig="all-7g.80gb", labels={MIG: None, MIG_STATE: None}))
+    cluster.add_nvidia_node("other")
+    agent.sync(inventory(SLICED))
+    agent.run(reaches("applying"))
+    lose_discovery_labels(cluster)
+
+    agent.sync(inventory(a100() if keeps_pool else a100("other")))
+
+    assert (run_for_hours(cluster, agent)["n"], cluster.is_cordoned("n")) == ("failed TimedOut", True)
+
+
+# Cordons
+
+
+@pytest.mark.parametrize("manager", ["ancient-changes", "before-first-apply"])
+@pytest.mark.parametrize("is_anothers", [False, True])
+def test_whose_cordon_it_is_once_the_api_server_has_forgotten(cluster, agent, manager, is_anothers):
+    cluster.add_nvidia_node("n")
+    cluster.add_gpu_pod("job", "n")
+    agent.sync(inventory(SLICED))
+    agent.run(reaches("draining PodsRunning"))
+    if is_anothers:
+        cordon_owned_by(cluster, "kubectl-cordon")
+        agent.step()
+
+    cordon_owned_by(cluster, manager)
+    cluster.finish_pod("job")
+
+    assert (states(agent.run()), cluster.is_cordoned("n")) == ({"n": "up-to-date"}, is_anothers)
+
+
+@pytest.mark.parametrize("vendor", ["nvidia", "amd"])
+def test_a_failed_node_stays_closed_when_its_cordon_is_lifted(cluster, agent, vendor):
+    host = cluster.add_nvidia_node("n") if vendor == "nvidia" else cluster.add_amd_node("n")
+    host.fails = True
+    agent.sync(inventory(SLICED if vendor == "nvidia" else PARTITIONED))
+    agent.run(reaches("applying"))
+    assert run_for_hours(cluster, agent) == {"n": "failed OperatorFailed"}
+
+    cluster.cordon("n", False)
+
+    assert not cluster.admits("n", [])
+    assert states(agent.decide()) == {"n": "failed OperatorFailed"}
+    agent.step()
+    assert cluster.is_cordoned("n")
+
+
+def test_the_operators_pods_can_start_on_a_node_that_is_held(cluster, agent):
+    cluster.add_nvidia_node("n")
+    policy = cluster.cluster_policy()["spec"].get("daemonsets")
+    agent.sync(inventory(SLICED))
+    agent.run(reaches("applying"))
+    cluster.cordon("n", False)
+
+    assert cluster.taints("n") == [HOLD]
+    assert all(cluster.admits("n", pod["spec"]["tolerations"]) for pod in cluster.pods["n"].values())
+    assert (states(agent.run()), cluster.taints("n")) == ({"n": "up-to-date"}, [])
+    assert cluster.cluster_policy()["spec"].get("daemonsets") == policy
+
+
+def test_no_taint_holds_a_node_whose_operands_it_would_keep_off(cluster, agent):
+    cluster.edit_cluster_policy({"daemonsets": {"tolerations": [{"key": "ours", "operator": "Exists"}]}})
+    cluster.add_nvidia_node("n")
+    agent.sync(inventory(SLICED))
+
+    agent.run(reaches("applying"))
+
+    assert cluster.taints("n") == []
+
+
+def test_the_hold_neither_replaces_a_taint_nor_comes_back_in_its_place(cluster, agent):
+    cluster.add_nvidia_node("n")
+    cluster.add_nvidia_node("theirs", taints=["nvidia.com/gpu=present:NoSchedule"])
+    pool = SLICED | {"nodes": ["n", "theirs"]}
+    agent.sync(inventory(pool))
+    agent.run(reaches("applying"))
+    agent.sync(inventory(SLICED | {"taints": ["nvidia.com/gpu=a:NoSchedule"]}, SLICED | {"nodes": ["theirs"]}))
+    agent.run()
+
+    agent.sync(inventory(pool))
+    agent.run()
+
+    assert (cluster.taints("n"), cluster.taints("theirs")) == ([], ["nvidia.com/gpu=present:NoSchedule"])
+
+
+@pytest.mark.parametrize(("upgrades", "stays"), [(False, True), (True, False)])
+def test_an_earlier_cordon_is_put_back_where_a_driver_pod_may_have_lifted_it(cluster, agent, upgrades, stays):
+    cluster.edit_cluster_policy({"driver": {"upgradePolicy": {"autoUpgrade": upgrades}}})
+    cluster.add_nvidia_node("n", cordoned=True)
+    agent.sync(inventory(SLICED))
+    agent.run(reaches("applying"))
+
+    cluster.cordon("n", False)
+
+    assert (states(agent.run()), cluster.is_cordoned("n")) == ({"n": "up-to-date"}, stays)

@@ -90,7 +90,7 @@ def test_managed_fields_tell_whose_cordon_it_is(observe, manager, stays):
     node = json.loads(json.dumps(NODE))
     node["metadata"]["managedFields"] = [{"manager": manager, "fieldsV1": {"f:spec": {"f:unschedulable": {}}}}]
 
-    assert observe(node).snapshot.nodes["a"].keeps_cordon is stays
+    assert observe(node).snapshot.nodes["a"].has_foreign_cordon is stays
 
 
 @pytest.mark.parametrize(

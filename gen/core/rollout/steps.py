@@ -9,12 +9,13 @@ from typing import Any
 from .. import evidence, names, ownership, switches
 from ..actions import Action, Step
 from ..context import Context
+from ..documents import dig
 from ..node_records import NOTE_SECONDS, Phase, Progress, Wait
 from ..nodes import Node
 from ..pods import Pod
 from ..reasons import Reason, counted, named, some
 from ..states import NodeStatus, Outcome, State, recorded_state
-from ..taints import DEFERRED_TAINT
+from ..taints import DEFERRED_TAINT, HOLD_TAINT
 from ..targets import Target
 from ..vendors import MIG, NVIDIA, SHARING
 from ..windows import is_open
@@ -59,18 +60,42 @@ class NodeRollout:
 
     def next(self) -> Outcome:
         node = self._node
+        if not self.is_unchanged and not obstacles.may_have_gpus(self._context, node, self._target.vendor):
+            return self._give_back()
         if blocked := obstacles.blocked(self._context, node, self._target):
             may_write = len(self._context.snapshot.denials.get(node.name, ())) < 2  # or the uncordon was denied too
             steps = self.abandon(blocked).actions if self.is_unchanged and may_write else ()
             return Outcome(self._status._replace(state=State.BLOCKED, reason=blocked), steps, is_moving=False)
         if self.is_unchanged and not self._target.change:
             return self.abandon(Reason("Superseded", "the desired state no longer needs a drain"))
-        if not node.is_cordoned and self._status.state is not State.FAILED:
-            # Someone has lifted the cordon, so the new one is the agent's even if the first was not.
-            after = replace(node, is_cordoned=True, progress=self._record._replace(cordoned=False))
-            if self._record.phase is Phase.DRAINING:  # the scheduler may have chosen the node meanwhile
-                after = self._entering(after, Phase.DRAINING, cordoned=False)
-            return self._step(after, Reason("GpuCordonRestored", "cordoned again, as its change is not finished"))
+        outcome = self._advance()
+        if step := self._cordon_step():
+            return Outcome(outcome.status, [step])
+        return outcome
+
+    def _cordon_step(self) -> Step | None:
+        """Return the step that restores a lifted cordon, or records another's before the API server forgets whose."""
+        node, record = self._node, self._record
+        if not node.is_cordoned:
+            # If a person has lifted it, the new one is the agent's even if the first was not.
+            is_anothers = record.cordoned and self._may_driver_uncordon()
+            after = replace(node, is_cordoned=True, progress=record._replace(cordoned=is_anothers))
+            if record.phase is Phase.DRAINING or record.awaiting:  # the scheduler may have chosen the node meanwhile
+                after = self._entering(after, Phase.DRAINING, cordoned=is_anothers)
+            return Step(node, after, Reason("GpuCordonRestored", "cordoned again, as its change is not finished"))
+        if node.has_foreign_cordon and not record.cordoned:
+            return Step(node, replace(node, progress=record._replace(cordoned=True)))
+        return None
+
+    def _may_driver_uncordon(self) -> bool:
+        """Return whether a driver pod lifts any cordon as it starts. NVIDIA's does if the operator upgrades none."""
+        spec = dig(self._context.operator(NVIDIA), "spec")
+        if self._target.vendor is not NVIDIA or dig(spec, "driver", "enabled") is False:
+            return False
+        return not dig(spec, "driver", "upgradePolicy", "autoUpgrade") or bool(dig(spec, "sandboxWorkloads", "enabled"))
+
+    def _advance(self) -> Outcome:
+        node = self._node
         if node.maintenance and self._status.state is State.FAILED:
             awaited = obstacles.waiting_for(node.maintenance).message
             return self._fail(Reason(node.maintenance.code, f"it has failed, and is {awaited}"))
@@ -78,7 +103,7 @@ class NodeRollout:
             return self._suspend_for(node.maintenance)
         if not self._target.change:
             return self._verify()
-        has_failed_to_drain = node.is_cordoned and self._record.awaiting == self._target.change.to_record()
+        has_failed_to_drain = self._record.awaiting == self._target.change.to_record()
         if self._record.phase is Phase.DRAINING or has_failed_to_drain:
             return self._noting_tolerant_pods(self._drain())
         return self._retarget()
@@ -103,6 +128,19 @@ class NodeRollout:
         if is_cut_short and is_open(settings.windows, began) and not is_open(settings.windows, earlier):
             return self._time_out("was still busy when its window closed")
         return self.abandon(brake)
+
+    def _give_back(self) -> Outcome:
+        """Uncordon a relabelled node that has no GPUs, and take back the configs that no operator will apply."""
+        node, label = self._node, self._target.vendor.layouts.label
+        if node.maintenance:
+            return self._suspend_for(node.maintenance)
+        written, kept = node.owned.labels.get(label), node.owned.labels.keys() - {label, SHARING.label}
+        after = ownership.released(uncordoned(node, self._target), kept, node.taints)
+        if self._record.repartitioning:
+            after = ownership.without(after, [label], ())
+            if written and written.before == self._record.previous:
+                after = replace(after, labels={**after.labels, label: self._record.previous})
+        return self._step(after, Reason("GpuDrainAbandoned", "uncordoned unchanged: it shows no sign of GPUs"))
 
     # Before the node is relabelled
 
@@ -207,7 +245,7 @@ class NodeRollout:
         return self._wait(Reason("DriverStale", message), evictions)
 
     def _relabel(self) -> Outcome:
-        change, after = self._target.change, self._target.applied_to(self._node)
+        change, after = self._target.change, self._held(self._target.applied_to(self._node))
         if change.repartitions:  # the state label would still say `success` of the last layout
             labels = {key: value for key, value in after.labels.items() if key != self._target.vendor.state_label}
             after = replace(after, labels=labels)
@@ -223,6 +261,16 @@ class NodeRollout:
             message += f"; {named('pod', watching)} can reach its GPUs, and may need a restart"
         return self._step(after, Reason("GpuChangeStarted", message), if_empty=True)
 
+    def _held(self, node: Node) -> Node:
+        """Return the node with the taint that backs its cordon, if its operator's pods can all start despite it."""
+        pods = self._context.pods_on(node)
+        operands = [pod for pod in pods if pod.operand_of is NVIDIA or pod.is_nfd]
+        is_tolerated = operands and all(pod.tolerates([HOLD_TAINT]) for pod in operands)
+        is_key_taken = any(taint.identity == HOLD_TAINT.identity for taint in node.taints)
+        if self._target.vendor is NVIDIA and is_tolerated and not is_key_taken:
+            return node.with_taint(HOLD_TAINT.identity, HOLD_TAINT)
+        return node
+
     # After the node is relabelled
 
     def _verify(self) -> Outcome:
@@ -230,9 +278,10 @@ class NodeRollout:
         layout, verdict = node.layout(vendor), node.verdict(vendor) if self._record.repartitioning else "success"
         if verdict == "failed" and self._waited >= vendor.retry_seconds:
             return self._fail(Reason("OperatorFailed", f"{self._operand} could not apply {layout}; see that pod's log"))
-        if verdict != "success":
-            doing = "try again with" if verdict == "failed" else "apply"
-            return self._wait(Reason("OperatorWorking", f"{self._operand} to {doing} {layout}"))
+        doing = "try again with" if verdict == "failed" else "apply"
+        working = Reason("OperatorWorking", f"{self._operand} to {doing} {layout}")
+        if verdict != "success" and not self._is_reverted_unanswered():
+            return self._wait(working)
         if node.labels.get(names.PLUGIN_LABEL) == "paused-for-mig-change":
             return self._unpause()
         if self._record.tainted:  # without the taint the device plugin comes back, and finds the new devices
@@ -242,6 +291,8 @@ class NodeRollout:
             return self._wait(awaited) if awaited else self._step(self._entering(after, Phase.SETTLING))
         if self._record.switching and self._context.seconds_since(self._record.since) < _NOTICE_SECONDS:
             return self._waiting(Reason("OperatorWorking", "its operator to act on its new labels"))
+        if verdict != "success" and not evidence.shows_named_layout(node, vendor, self._target.pool):
+            return self._wait(working)
         if awaited := self._unfollowed_switch() or self._missing_driver() or self._missing_gpus():
             held = self._context.withheld_strategy(self._target.pool)
             return self._suspend(held, is_moving=False) if held else self._wait(awaited)
@@ -249,6 +300,17 @@ class NodeRollout:
             return self._wait(obstacles.NOT_READY)
         after = replace(uncordoned(self._node, self._target), canary=canary.record_for(self._context, node))
         return self._step(after, Reason("GpuChangeDone", f"done; it offers {counted(node.resources)}"))
+
+    def _is_reverted_unanswered(self) -> bool:
+        """Return whether the node names its previous layout again, and its operator has been silent for a timeout.
+
+        Its devices may then stand in for the operator's verdict.
+        """
+        node, vendor = self._node, self._target.vendor
+        if node.verdict(vendor) or node.layout(vendor) != self._record.previous:
+            return False
+        timeout = self._context.settings(self._target.governed_by).timeout
+        return self._record.phase is Phase.SETTLING or self._waited > timeout
 
     def _unpause(self) -> Outcome:
         """Restart a mig-manager that has left the operands paused, as it does if a revert follows a failure."""
@@ -357,8 +419,7 @@ class NodeRollout:
 
     def _fail(self, cause: Reason) -> Outcome:
         cure = "Repair the node, list it under its pool's `outOfService`, or revert the commit."
-        cordon = "It stays cordoned" if self._node.is_cordoned else "Someone has uncordoned it"
-        message = f"{cause.message.rstrip('.')}. {cordon}, and its pool's drains stop. {cure}"
+        message = f"{cause.message.rstrip('.')}. It stays cordoned, and its pool's drains stop. {cure}"
         status = self._status._replace(state=State.FAILED, reason=Reason(cause.code, message))
         record = self._record._replace(phase=Phase.FAILED)
         if self._record.phase is Phase.DRAINING:
@@ -393,5 +454,7 @@ def _untainted(node: Node, target: Target) -> Node:
 
 def uncordoned(node: Node, target: Target) -> Node:
     """Return the node as it is after its rollout. A cordon that is someone else's stays."""
-    stays = node.is_cordoned and bool(node.keeps_cordon or (node.rollout and node.rollout.cordoned))
-    return replace(_untainted(node, target), is_cordoned=stays, progress=None, wait=None)
+    is_anothers = node.has_foreign_cordon or bool(node.rollout and node.rollout.cordoned)
+    stays = node.is_cordoned and (is_anothers or node.keeps_cordon)
+    taints = tuple(taint for taint in _untainted(node, target).taints if taint != HOLD_TAINT)
+    return replace(node, taints=taints, is_cordoned=stays, progress=None, wait=None)

@@ -29,7 +29,7 @@ def user_taints(node: Node) -> tuple[Taint, ...]:
         if taint.identity in node.owned.taints
         or (_is_users(taint.key, theirs.taints) and not theirs.values.fullmatch(taint.value))
     )
-    return tuple(sorted(taint for taint in kept if not taint_owner(taint.key)))
+    return tuple(sorted(taint for taint in kept if taint.is_lasting and not taint_owner(taint.key)))
 
 
 @functools.lru_cache
