@@ -19,7 +19,7 @@ STEPS = {
     "ForeignTaint": "Ask whoever set the taint.",
     "GpuRemediation": "Let AMD's remediation workflow finish, or resume it if it is waiting for you.",
     "Halted": "Deal with the failed node first.",
-    "LayoutUnknown": "Fix the node's device plugin, or empty the node.",
+    "LayoutUnknown": "Fix the node's device plugin or GPU discovery.",
     "MachineConfigUpdate": "Let the update finish; see `oc get machineconfigpools`.",
     "NodeNotReady": f"Repair the node, or {_REPAIR}.",
     "OperandStale": _OPERAND,
