@@ -162,6 +162,7 @@ def test_a_node_that_moves_keeps_its_old_pool_until_it_is_empty(cluster, merge, 
     run = cluster.argo.start(overlay)
     run.wait_for("PodsRunning", "default/notebook")
 
+    del before["slices"]  # a plain label does not wait
     assert (cluster.labels("gpu-1"), cluster.taints("gpu-1")) == (before, [])
 
     cluster.finish_pod("notebook")

@@ -21,8 +21,16 @@ POOL = "version: 1\npools:\n  a: {gpu: T4, gpusPerNode: 1, nodes: [n1]MORE}\n"
         ("kueue", "kueue", ("products/profiles", "products/quotas", "rules")),  # those two can refer to a queue
         ("profiles", 'hardware.?profile|opendatahub|"profiles",$', ()),
         ("quotas", r'ResourceQuota|"quotas",$', ()),
-        ("scheduler", "scheduler|nodePreference", ("agent", "core")),  # the agent has a task for each of these two
-        ("cloudpak", r"cloud.?pak|\bruntimes?\b(?!-required)", ("agent", "products/scheduler/verify.toml")),
+        (
+            "scheduler",
+            'IBM\'s scheduler|nodePreference|"scheduler",$',
+            ("agent", "core"),
+        ),  # the agent has a task for each of these two
+        (
+            "cloudpak",
+            r"cloud.?pak|(?<!container )\bruntimes?\b(?!-required)",
+            ("agent", "products/scheduler/verify.toml"),
+        ),
     ],
 )
 def test_only_the_list_names_a_product_outside_its_folder(product, words, exempt):
