@@ -1,4 +1,4 @@
-"""Whatever happens around it, `decide` does no harm, and finishes once things calm down.
+"""Whatever happens around it, the agent does no harm, and finishes once things calm down.
 
 The watcher judges each write: never more than `maxUnavailable` out, never a relabel under a GPU pod or an evicting
 taint under any pod, and no label, taint or cordon of someone else's removed. The story itself judges each
@@ -15,7 +15,9 @@ from gen.core.states import State
 from tests.core.builders import a100, inventory, mi300x, states
 from tests.core.test_brakes import annotate_state
 from tests.core.test_hazards import amd_upgrade, machine_config, nvidia_upgrade
+from tests.harness.objects import labels_of
 from tests.memory import MemoryAgent, MemoryCluster
+from tests.memory.cluster import merged
 
 NVIDIA, AMD = ("nv-1", "nv-2", "nv-3"), ("amd-1", "amd-2")
 # Each setup with the devices that it gives, counted by hand.
@@ -33,20 +35,43 @@ SETUPS = {
 }
 MARKS = [{}, {}, {"labels": {"team": "research"}}, {"taints": ["gpu=yes:NoSchedule"]}, {"taints": ["own:NoExecute"]}]
 
+OPERAND_SWITCHES = ("nvidia.com/gpu.deploy.driver", "nvidia.com/gpu.deploy.container-toolkit")
+# The ways in which a pod gets a GPU without a request.
+UNASKED = {
+    "nvidia": [
+        {"containers": [{"env": [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "all"}]}]},
+        {"metadata": {"annotations": {"cdi.k8s.io/gpu": "nvidia.com/gpu=0"}}},
+        {"metadata": {"annotations": {"gpu-fraction": "0.5"}}},
+    ],
+    "amd": [
+        {"containers": [{"env": [{"name": "AMD_VISIBLE_DEVICES", "value": "all"}]}]},
+        {"metadata": {"annotations": {"cdi.k8s.io/gpu": "amd.com/gpu=0"}}},
+    ],
+}
+
 
 class Story:
     """A cluster to which random things happen."""
+
+    marks = MARKS
 
     def __init__(self, seed):
         self.random, self.cluster = random.Random(seed), MemoryCluster()
         self.agent = MemoryAgent(self.cluster)
         self.limit = self.cluster.watcher.max_unavailable = self.random.choice([1, 1, 2, 3])
+        self.racks, self.cordoned, self.pods = {}, set(), []
         for name in NVIDIA + AMD:
-            add = self.cluster.add_nvidia_node if name in NVIDIA else self.cluster.add_amd_node
-            add(name, labels={"team": "ops", "rack": "0"}, taints=["backup:PreferNoSchedule"])
-        self.racks, self.cordoned, self.pods = dict.fromkeys(NVIDIA + AMD, "0"), set(), []
+            self.add_node(name)
         self.commits = [(inventory(), {})]
         self.edit_inventory()
+
+    def add_node(self, name):
+        add = self.cluster.add_nvidia_node if name in NVIDIA else self.cluster.add_amd_node
+        add(name, labels={"team": "ops", "rack": "0"}, taints=["backup:PreferNoSchedule"])
+        self.racks[name] = "0"
+
+    def any_node(self):
+        return self.random.choice(list(self.cluster.nodes))
 
     def events(self):
         """Return what may happen, each with its weight."""
@@ -70,9 +95,12 @@ class Story:
             # What happens now is news to the decision that is about to be applied.
             self.random.choices(list(events), list(events.values()))[0]()
             is_killed = self.random.random() < 0.1
-            self.agent.apply(decision.actions[: self.random.randrange(3)] if is_killed else decision.actions)
+            self.apply(decision.actions[: self.random.randrange(3)] if is_killed else decision.actions)
             self.cluster.advance(self.random.choice([1, 10, 30, 30, 100, 700]))
             self.cluster.watcher.check()
+
+    def apply(self, actions):
+        self.agent.apply(actions)
 
     def judge(self, decision):
         assert len(self.in_rollout()) <= self.limit
@@ -81,13 +109,17 @@ class Story:
         records = {name: self.cluster.annotations(name).get("gpugen/rollout") for name in self.cluster.nodes}
         return [name for name, text in records.items() if text and json.loads(text)["phase"] != "deferred"]
 
+    def forget(self, name):
+        """Drop what the story knows of a node that is about to go."""
+        self.cordoned.discard(name)
+
     def edit_inventory(self):
         pools, devices = [], {}
         for pool, names in ((a100, NVIDIA), (mi300x, AMD)):
             homes = {name: self.random.choice("aaab-") for name in names}
             for members in filter(None, ([name for name in names if homes[name] == home] for home in "ab")):
                 setup, count = self.random.choice(SETUPS[pool])
-                pools.append(pool(*members, **setup, **self.random.choice(MARKS)))
+                pools.append(pool(*members, **setup, **self.random.choice(self.marks)))
                 devices |= dict.fromkeys(members, count)
         rollout = {"maxUnavailable": self.limit, "timeout": "20m", "busyNodes": self.random.choice(["wait", "evict"])}
         rollout["allowDriverRestart"] = self.random.random() < 0.8
@@ -104,7 +136,7 @@ class Story:
         self.agent.sync(text)
 
     def start_pod(self):
-        node, name = self.random.choice(NVIDIA + AMD), f"pod-{self.random.random()}"
+        node, name = self.any_node(), f"pod-{self.random.random()}"
         tolerations = [{"key": key, "operator": "Exists"} for key in ("gpu", "own") if self.random.random() < 0.7]
         wants_gpu = self.random.random() < 0.7
         if self.cluster.admits(node, tolerations) and (self.cluster.resources(node) or not wants_gpu):
@@ -121,7 +153,7 @@ class Story:
             self.cluster.finish_pod(self.pods.pop(self.random.randrange(len(self.pods))))
 
     def break_operator(self):
-        host = self.cluster.hosts[self.random.choice(NVIDIA + AMD)]
+        host = self.cluster.hosts[self.any_node()]
         setattr(host, self.random.choice(["fails", "fails", "is_stalled", "missing_devices"]), 1)
 
     def mend_operators(self):
@@ -132,7 +164,7 @@ class Story:
                 host.retry()
 
     def edit_by_hand(self):
-        cluster, name = self.cluster, self.random.choice(NVIDIA + AMD)
+        cluster, name = self.cluster, self.any_node()
         match self.random.choice(["rack", "rack", "pool", "taint", "cordon", "uncordon"]):
             case "rack":
                 self.racks[name] = str(self.random.randrange(100))
@@ -197,7 +229,7 @@ class OperatedStory(Story):
             assert "windows" not in settings or self.cluster.now.minute < 40
             sharing = [pool] if _has_budget(pool) else [other for other in pools if not _has_budget(other)]
             assert sum(name in out for each in sharing for name in each["nodes"]) <= settings["maxUnavailable"]
-            members = set(pool["nodes"]) - away
+            members = (set(pool["nodes"]) - away) & self.cluster.nodes.keys()
             if "canary" in settings and not any(self.has_tried_the_setup(name, decision) for name in members):
                 assert len(members & {*starting, *self.in_rollout()}) == 1
 
@@ -215,6 +247,10 @@ class OperatedStory(Story):
         else:
             super().add_pod(name, node, wants_gpu, tolerations)
 
+    def forget(self, name):
+        super().forget(name)
+        self.controllers.pop(name, None)
+
     def pause(self):
         self.is_paused = True
         annotate_state(self.cluster, paused="")
@@ -224,7 +260,7 @@ class OperatedStory(Story):
         annotate_state(self.cluster, paused=None, resumed=self.cluster.now.isoformat())
 
     def begin_update(self):
-        if (name := self.random.choice(NVIDIA + AMD)) not in self.controllers:
+        if (name := self.any_node()) not in self.controllers:
             upgrade = nvidia_upgrade if name in NVIDIA else amd_upgrade
             self.controllers[name] = self.random.choice([machine_config, upgrade])
             self.controllers[name](self.cluster, name, True)
@@ -255,7 +291,82 @@ def _has_budget(pool):
     return "maxUnavailable" in pool["rollout"]
 
 
-SEEDS = {Story: 24, OperatedStory: 16}
+class Troubles:
+    """Adds to a story what hides a node's layout, a pod's GPU or a cordon's owner, and nodes that go."""
+
+    marks = (*MARKS, *({"labels": {label: "false"}} for label in OPERAND_SWITCHES))
+
+    def events(self):
+        troubles = {self.lose_discovery: 2, self.delete_node: 1, self.replace_nodes: 2, self.crowd_managers: 3}
+        return super().events() | troubles
+
+    def apply(self, actions):
+        """Also check that no operand is stopped or started under a GPU pod."""
+        before = dict(self.cluster.nodes)
+        super().apply(actions)
+        for name, node in before.items():
+            if any(labels_of(node).get(key) != self.cluster.labels(name).get(key) for key in OPERAND_SWITCHES):
+                assert name in AMD or not self.cluster.gpu_pods(name), f"an operand of busy {name} was switched"
+
+    def add_node(self, name):
+        super().add_node(name)
+        self.cluster.hosts[name].has_own_driver = True  # or a pool without the operator's could never finish
+
+    def lose_discovery(self):
+        self.cluster.hosts[self.any_node()].lacks_discovery = True
+
+    def mend_operators(self):
+        super().mend_operators()
+        for host in self.cluster.hosts.values():
+            host.lacks_discovery = False
+
+    def delete_node(self):
+        if len(self.cluster.nodes) > 1:
+            self.forget(name := self.any_node())
+            self.cluster.delete_node(name)
+
+    def replace_nodes(self):
+        """Bring back each deleted node under its old name, with whole GPUs."""
+        for name in NVIDIA + AMD:
+            if name not in self.cluster.nodes:
+                self.add_node(name)
+
+    def crowd_managers(self):
+        """Write under ten new field managers. The API server keeps ten entries, and merges the oldest into one."""
+        name = self.any_node()
+        fields = {}
+        for entry in self.cluster.nodes[name]["metadata"].get("managedFields", ()):
+            fields = merged(fields, entry["fieldsV1"])
+        keys = [f"example.com/{self.random.random()}" for _ in range(10)]
+        owned = [{"f:metadata": {"f:annotations": {f"f:{key}": {}}}} for key in keys]
+        entries = [{"manager": "ancient-changes", "fieldsV1": merged(fields, owned[0])}]
+        entries += ({"manager": key, "fieldsV1": each} for key, each in zip(keys[1:], owned[1:], strict=True))
+        self.cluster.patch(
+            "Node", name, {"metadata": {"annotations": dict.fromkeys(keys, ""), "managedFields": entries}}
+        )
+
+    def add_pod(self, name, node, wants_gpu, tolerations):
+        if wants_gpu and self.random.random() < 0.5:
+            way = self.random.choice(UNASKED["nvidia" if node in NVIDIA else "amd"])
+            self.cluster.add_pod(name, node, tolerations=tolerations, **way)
+            assert name in self.cluster.gpu_pods(node)
+        else:
+            super().add_pod(name, node, wants_gpu, tolerations)
+
+    def calm_down(self):
+        self.replace_nodes()
+        return super().calm_down()
+
+
+class TroubledStory(Troubles, Story):
+    pass
+
+
+class TroubledOperatedStory(Troubles, OperatedStory):
+    pass
+
+
+SEEDS = {Story: 12, OperatedStory: 8, TroubledStory: 12, TroubledOperatedStory: 8}
 ONCE_FAILED = [(OperatedStory, 83), (OperatedStory, 136)]
 
 
