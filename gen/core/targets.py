@@ -117,7 +117,9 @@ def _vendor_outside_pools(node: Node, amd: Operator) -> Vendor:
     """Return the vendor of a node in no pool, as far as it matters for undoing the agent's edits."""
     if node.rollout:
         return VENDORS.get(node.rollout.vendor, NVIDIA)
-    return AMD if any(map(amd.acts_on, node.owned.labels)) and not node.resources_of(NVIDIA) else NVIDIA
+    if any(map(amd.acts_on, node.owned.labels)) and not node.resources_of(NVIDIA):
+        return AMD
+    return AMD if evidence.shows_gpus(node, AMD) and not evidence.shows_gpus(node, NVIDIA) else NVIDIA
 
 
 def _accelerator(node: Node, pool: Pool) -> dict[str, str]:

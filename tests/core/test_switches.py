@@ -294,3 +294,13 @@ def test_both_plans_say_the_same_of_a_label(gpugen, write, keys, present, drains
     of_git, of_dump = ([c["summary"] for c in plan["changes"] if c["kind"] == "disruptive"] for plan in plans)
     assert of_git == of_dump
     assert [summary.startswith("Drain pool a: label nvidia.com/") for summary in of_git] == [True] * drains
+
+
+def test_an_amd_node_that_leaves_its_pool_is_not_drained_for_a_label_of_nvidias(cluster, agent):
+    cluster.add_amd_node("n")
+    agent.sync(inventory(mi300x(labels={DRIVER: "false"})))
+    agent.run()
+    agent.sync(inventory())
+
+    assert states(agent.run()) == {}
+    assert (DRIVER in cluster.labels("n"), cluster.watcher.cordoned) == (False, [])
