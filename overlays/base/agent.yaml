@@ -27,6 +27,7 @@ data:
   "api.py": |
     """A small client for the Kubernetes API, on the pod's service account."""
 
+    import contextlib
     import copy
     import functools
     import http.client
@@ -35,20 +36,23 @@ data:
     import random
     import ssl
     import threading
-    import time
     from collections.abc import Callable, Iterator
     from pathlib import Path
+    from typing import Protocol
     from urllib.parse import urlencode
 
     from ..core import names
     from ..core.documents import Json, dig, merge_patch
     from ..core.refs import Ref
+    from .clock import Clock
 
     log = logging.getLogger(__name__)
 
     _TIMEOUT = 20
     _PATIENCE = 90
     """Seconds to keep trying one request: enough for an API server to restart."""
+    _LAST_PATIENCE = 3
+    """The same, for the writes with which a run ends."""
     _WARM_UP = 10
     """Seconds after an outage in which a 401 or 403 may only mean that the server has not loaded its roles yet."""
     _TOKEN_ATTEMPTS = 3
@@ -80,17 +84,25 @@ data:
         """A request that is tried only once met a temporary fault. The snapshot behind it may be out of date by now."""
 
 
-    class Api:
-        def __init__(self, host: str, port: int, account: Path, *, dry_run: bool = False) -> None:
-            self.dry_run = dry_run
-            self.before_write: Callable[[], None] = lambda: None
-            self.patience: float = _PATIENCE
+    class Transport(Protocol):
+        connections: int
+        """How many requests are worth sending at once."""
+
+        def send(self, method: str, path: str, body: Json | None, accept: str) -> Json:
+            """Make one request, and return the reply. Raises ApiError."""
+
+
+    class Https:
+        """The transport to a real API server."""
+
+        connections = 4  # with one, a run mostly waits for the server
+
+        def __init__(self, host: str, port: int, account: Path) -> None:
             self._token = account / "token"
             context = ssl.create_default_context(cafile=account / "ca.crt")
             context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # many cluster CAs lack extensions that Python 3.13 wants
             self._connect = functools.partial(http.client.HTTPSConnection, host, port, timeout=_TIMEOUT, context=context)
             self._thread = threading.local()
-            self._last_outage = -float("inf")
 
         @property
         def _connection(self) -> http.client.HTTPSConnection:
@@ -99,6 +111,47 @@ data:
                 self._thread.connection = self._connect()
             connection: http.client.HTTPSConnection = self._thread.connection
             return connection
+
+        def send(self, method: str, path: str, body: Json | None, accept: str) -> Json:
+            headers = {
+                "Authorization": f"Bearer {self._token.read_text().strip()}",  # the kubelet rotates it
+                "Accept": accept,
+                "Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json",
+                "User-Agent": "gpugen-agent",
+            }
+            request = f"{method} {path.partition('?')[0]}"
+            try:
+                self._connection.request(method, path, json.dumps(body).encode() if body else None, headers)
+                response = self._connection.getresponse()
+                content = response.read()
+            except BaseException as error:
+                self._connection.close()  # it opens again by itself
+                if isinstance(error, OSError | http.client.HTTPException):
+                    status = 495 if isinstance(error, ssl.SSLCertVerificationError) else 0
+                    raise ApiError(request, status, f"no answer from the API server: {error}") from None
+                raise
+            if response.status < 300:
+                return dict(json.loads(content))
+            retry_after = response.getheader("Retry-After", "")
+            message = _explanation(content) or response.reason
+            raise ApiError(request, response.status, message, int(retry_after) if retry_after.isdigit() else 0)
+
+
+    class Api:
+        def __init__(self, transport: Transport, clock: Clock, *, dry_run: bool = False) -> None:
+            self.transport, self._clock, self.dry_run = transport, clock, dry_run
+            self.before_write: Callable[[], None] = lambda: None
+            self._patience = _PATIENCE
+            self._last_outage = -float("inf")
+
+        @contextlib.contextmanager
+        def impatient(self) -> Iterator[None]:
+            """Give up on requests sooner within the block, so that an outage does not keep a run from ending."""
+            usual, self._patience = self._patience, _LAST_PATIENCE
+            try:
+                yield
+            finally:
+                self._patience = usual
 
         def get(self, path: str) -> Json:
             return self.request("GET", path)
@@ -167,7 +220,7 @@ data:
                 except ApiError as error:
                     if error.status != 409 or not (pause := next(pauses, 0)):
                         raise
-                time.sleep(pause / 10)
+                self._clock.sleep(pause / 10)
 
         def edit_own(self, ref: Ref, change: Callable[[Json], None]) -> Json:
             """Edit one of the agent's Leases, which it creates first if need be, as Argo CD applies no Lease."""
@@ -186,7 +239,7 @@ data:
         def create(self, path: str, body: Json) -> None:
             """POST an object, without retrying. For an eviction, 429 is the answer and no reason to try again."""
             self.before_write()
-            self._send("POST", path, body, "application/json")
+            self.transport.send("POST", path, body, "application/json")
 
         def request(
             self, method: str, path: str, body: Json | None = None, accept: str = "application/json", *, once: bool = False
@@ -196,54 +249,30 @@ data:
             while True:
                 attempt += 1
                 try:
-                    return self._send(method, path, body, accept)
+                    return self.transport.send(method, path, body, accept)
                 except ApiError as error:
                     if error.is_outage:
-                        self._last_outage = time.monotonic()
+                        self._last_outage = self._clock.monotonic()
                     if not (self._may_pass(error, attempt) and (pause := next(pauses, 0))):
                         raise
                     log.warning("%s; trying again", error)
-                    time.sleep(max(pause, min(error.retry_after, self.patience)))
+                    self._clock.sleep(max(pause, min(error.retry_after, self._patience)))
                     if once:
                         raise LookAgain from error
 
         def _may_pass(self, error: ApiError, attempt: int) -> bool:
             """Return whether the error may be temporary, so that the request is worth another try."""
-            is_warming_up = time.monotonic() - self._last_outage < _WARM_UP
+            is_warming_up = self._clock.monotonic() - self._last_outage < _WARM_UP
             if error.status == 401:
                 return is_warming_up or attempt <= _TOKEN_ATTEMPTS
             is_passing = error.is_outage or error.status == 429 or (error.status == 403 and is_warming_up)
             return is_passing and not error.is_denial
 
-        def _send(self, method: str, path: str, body: Json | None, accept: str) -> Json:
-            headers = {
-                "Authorization": f"Bearer {self._token.read_text().strip()}",  # the kubelet rotates it
-                "Accept": accept,
-                "Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json",
-                "User-Agent": "gpugen-agent",
-            }
-            request = f"{method} {path.partition('?')[0]}"
-            try:
-                self._connection.request(method, path, json.dumps(body).encode() if body else None, headers)
-                response = self._connection.getresponse()
-                content = response.read()
-            except BaseException as error:
-                self._connection.close()  # it opens again by itself
-                if isinstance(error, OSError | http.client.HTTPException):
-                    status = 495 if isinstance(error, ssl.SSLCertVerificationError) else 0
-                    raise ApiError(request, status, f"no answer from the API server: {error}") from None
-                raise
-            if response.status < 300:
-                return dict(json.loads(content))
-            retry_after = response.getheader("Retry-After", "")
-            message = _explanation(content) or response.reason
-            raise ApiError(request, response.status, message, int(retry_after) if retry_after.isdigit() else 0)
-
         def _pauses(self) -> Iterator[float]:
-            """Yield growing pauses until `patience` is used up. Jitter keeps two writers from retrying in step."""
-            give_up = time.monotonic() + self.patience
+            """Yield growing pauses until patience is used up. Jitter keeps two writers from retrying in step."""
+            give_up = self._clock.monotonic() + self._patience
             pause = 0.1
-            while time.monotonic() < give_up:
+            while self._clock.monotonic() < give_up:
                 yield pause * random.uniform(0.5, 1)
                 pause = min(pause * 2, 3)
 
@@ -266,7 +295,6 @@ data:
     from collections import Counter
     from collections.abc import Sequence
     from concurrent.futures import ThreadPoolExecutor
-    from datetime import UTC, datetime
 
     from ..core import names
     from ..core.actions import Action, EditNode, EditObject, Evict, Step
@@ -280,8 +308,6 @@ data:
 
     log = logging.getLogger(__name__)
 
-    _WRITERS = 4
-    """Harmless edits under way at once. One at a time, a run mostly waits for the API server."""
     _MOST_REPEATS = 3
     """An edit that has to be made this often in one run is being undone by another controller."""
     _WARNINGS = ("GpuDrainTimedOut", "GpuChangeFailed")
@@ -307,7 +333,7 @@ data:
                     return False
                 if isinstance(action, Evict):
                     self._evict(action)
-            with ThreadPoolExecutor(_WRITERS) as writers:
+            with ThreadPoolExecutor(self._api.transport.connections) as writers:
                 made = list(writers.map(self._edit_node, (action for action in actions if isinstance(action, EditNode))))
             return bool(actions) and all(made) and not any(isinstance(action, Step | Evict) for action in actions)
 
@@ -403,13 +429,13 @@ data:
             except ApiError as error:
                 # Budgets are not the only ones to refuse: so do webhooks, and a namespace that is being deleted.
                 refusal = None if error.status == 404 else error.message
-            self._observer.evictions[pod.uid] = Answer(datetime.now(UTC), refusal)
+            self._observer.evictions[pod.uid] = Answer(self._runner.clock.now(), refusal)
 
         def _record(self, node: Node, reason: Reason) -> None:
             """Log an Event, and record it for `oc describe node`. One that cannot be recorded is no reason to stop."""
             is_warning = reason.code in _WARNINGS
             log.log(logging.WARNING if is_warning else logging.INFO, "%s: %s", node.name, reason)
-            now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+            now = self._runner.clock.now().strftime("%Y-%m-%dT%H:%M:%SZ")
             event = {
                 "metadata": {"generateName": "gpugen-"},
                 "involvedObject": {"apiVersion": "v1", "kind": "Node", "name": node.name, "uid": node.uid},
@@ -443,6 +469,22 @@ data:
             **{f"annotation {key}": value for key, value in node.to_json()["metadata"]["annotations"].items()},
             "the cordon": node.is_cordoned,
         }
+  "clock.py": |
+    """The time, as a run sees it."""
+
+    import time
+    from datetime import UTC, datetime
+
+
+    class Clock:
+        def now(self) -> datetime:
+            return datetime.now(UTC)
+
+        def monotonic(self) -> float:
+            return time.monotonic()
+
+        def sleep(self, seconds: float) -> None:
+            time.sleep(seconds)
   "main.py": |
     """The agent's command line. Exit 0: done, or a schedule will finish it. Exit 1: a person is needed."""
 
@@ -451,7 +493,6 @@ data:
     import os
     import signal
     import sys
-    from datetime import UTC, datetime
     from pathlib import Path
     from typing import NoReturn
 
@@ -461,7 +502,8 @@ data:
     from ..core.reasons import Reason, Refused, some
     from ..core.states import State
     from . import mounts
-    from .api import Api, ApiError
+    from .api import Api, ApiError, Https
+    from .clock import Clock
     from .reporter import Reporter
     from .run import Run
     from .runner import Pace, Runner, Superseded
@@ -475,6 +517,21 @@ data:
         """SIGTERM has arrived. All progress is stored on the cluster, so the run can stop at any point."""
 
 
+    class _EscapingFormatter(logging.Formatter):
+        """Escapes control characters, so that text from the cluster cannot control a terminal or forge a line."""
+
+        def format(self, record: logging.LogRecord) -> str:
+            line = super().format(record)
+            return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in line)
+
+
+    def start_log(*, is_dry_run: bool) -> None:
+        line = f"%(asctime)s %(levelname)s {'(dry run) ' if is_dry_run else ''}%(message)s"
+        handler = logging.StreamHandler(sys.stdout)
+        handler.setFormatter(_EscapingFormatter(line, datefmt="%H:%M:%S"))
+        logging.basicConfig(level=logging.INFO, handlers=[handler])
+
+
     def main() -> int:
         parser = argparse.ArgumentParser(prog="gpugen-agent", description="Make the cluster match its desired state.")
         parser.add_argument("--plan", type=Path, required=True, help="where the ConfigMap gpugen-plan is mounted")
@@ -483,8 +540,7 @@ data:
         parser.add_argument("--scheduled", type=float, metavar="SECONDS", help="this is no sync hook, and may last so long")
         parser.add_argument("--dry-run", action="store_true", help="print the edits, and make none")
         arguments = parser.parse_args()
-        line = f"%(asctime)s %(levelname)s {'(dry run) ' if arguments.dry_run else ''}%(message)s"
-        logging.basicConfig(stream=sys.stdout, level=logging.INFO, format=line, datefmt="%H:%M:%S")
+        start_log(is_dry_run=arguments.dry_run)
         signal.signal(signal.SIGTERM, _terminate)
         signal.signal(signal.SIGINT, _terminate)
         try:
@@ -504,33 +560,40 @@ data:
         files = mounts.data(arguments.plan)
         members = {key: text for folder in arguments.members for key, text in mounts.data(folder).items()}
         desired = Desired.parse(files | members)
-        api = Api(
+        transport = Https(
             environment["KUBERNETES_SERVICE_HOST"],
             int(environment.get("KUBERNETES_SERVICE_PORT", "443")),
             Path(environment.get("GPUGEN_SERVICE_ACCOUNT", _SERVICE_ACCOUNT)),
-            dry_run=arguments.dry_run,
         )
+        clock = Clock()
+        api = Api(transport, clock, dry_run=arguments.dry_run)
         variables = {name: f"GPUGEN_{name.upper()}" for name in Pace._fields}
         pace = Pace(run_for=arguments.scheduled) if arguments.scheduled else Pace()
         pace = pace._replace(**{name: float(environment[key]) for name, key in variables.items() if key in environment})
-        log.info("%s", Reason("Started", f"{datetime.now(UTC):%Y-%m-%d} (UTC), desired state {desired.digest}"))
-        is_hook = not arguments.scheduled
-        runner = Runner(api, desired.namespace, {names.PLAN: files} | mounts.program(), pace, is_hook=is_hook)
+        log.info("%s", Reason("Started", f"{clock.now():%Y-%m-%d} (UTC), desired state {desired.digest}"))
+        mounted = {names.PLAN: files} | mounts.program()
+        runner = Runner(api, clock, desired.namespace, mounted, pace, is_hook=not arguments.scheduled)
+        return run_once(desired, runner, arguments.credentials)
+
+
+    def run_once(desired: Desired, runner: Runner, credentials: Path | None) -> int:
+        """Take the Lease, make one run, report how it ended, and return the exit code. The next may use the same API."""
+        api = runner.api
         try:
             with runner.turn():
-                reporter = Reporter(api, desired)
+                reporter = Reporter(api, runner.clock, desired)
                 try:
-                    decision = Run(desired, runner, reporter, arguments.credentials).finish()
+                    decision = Run(desired, runner, reporter, credentials).finish()
                 except (Refused, ApiError) as error:
-                    api.patience = 3
                     failure = error.reason if isinstance(error, Refused) else Reason("ApiError", str(error))
                     reporter.tried_writes([failure])
-                    reporter.ended(failure, has_succeeded=False)
+                    with api.impatient():
+                        reporter.ended(failure, has_succeeded=False)
                     raise
                 if api.dry_run and not decision.problems:
                     log.info("nothing was written")
                     return 0
-                problems, result = _conclusion(decision, is_hook=is_hook, has_schedule=desired.scheduled)
+                problems, result = _conclusion(decision, is_hook=runner.is_hook, has_schedule=desired.scheduled)
                 for reason in dict.fromkeys([*problems, result]):
                     log.log(logging.ERROR if problems else logging.INFO, "%s", reason)
                 reporter.ended([*problems, result][0], has_succeeded=not problems)
@@ -588,15 +651,16 @@ data:
     """Keeps a snapshot of the cluster up to date, with few requests and little memory."""
 
     import contextlib
+    import functools
+    import itertools
     import logging
     import sys
-    import time
     from collections.abc import Iterator, Sequence
     from dataclasses import replace
     from typing import Any
     from urllib.parse import urlencode
 
-    from ..core import dra, objects, pods
+    from ..core import binding, dra, objects, pods
     from ..core.desired import Desired
     from ..core.documents import Json, dig
     from ..core.history import History
@@ -616,7 +680,8 @@ data:
     class Observer:
         def __init__(self, runner: Runner, desired: Desired) -> None:
             self._runner, self._api, self._desired = runner, runner.api, desired
-            self._started = time.monotonic()
+            self._clock = runner.clock
+            self._started = self._clock.monotonic()
             self._listed_at, self._cost = -float("inf"), 0.0
             self._pods: dict[str, Sequence[Pod]] = {}
             self._dra: dict[str, str] = {}
@@ -636,24 +701,20 @@ data:
             Listing a large cluster is costly, so it takes at most a tenth of the run's time. All pods are listed only if
             `with_pods` is set.
             """
-            started = time.monotonic()
+            started = self._clock.monotonic()
             if with_pods:
                 self._list_pods()
-                self._list_slices()
-                self._cost += time.monotonic() - started
-                self._listed_at += time.monotonic() - started
+                self._cost += self._clock.monotonic() - started
+                self._listed_at += self._clock.monotonic() - started
             # A dry run keeps its edits in this snapshot alone, and a new listing would lose them.
             if self._listed_at < 0 or (self._is_old and not (with_pods or self._api.dry_run)):
                 self._list_nodes()
                 self.read_objects()
-                if any(self._desired.pool_of(node) and not node.resources for node in self.nodes.values()):
-                    self._list_slices()
-                self._listed_at, self._cost = time.monotonic(), time.monotonic() - started
+                self._list_slices()
+                self._listed_at, self._cost = self._clock.monotonic(), self._clock.monotonic() - started
             elif not self._api.dry_run:
                 self.objects[self._desired.state] = self._api.find(self._desired.state.path)
-            for name in [name for name, node in self.nodes.items() if node.rollout]:
-                self.read_node(name)
-                self._pods[name] = list({pod.uid: pod for pod in self._running(f"spec.nodeName={name}")}.values())
+            self._read_rollouts()
             return Snapshot(
                 nodes=dict(self.nodes),
                 objects=dict(self.objects),
@@ -664,16 +725,21 @@ data:
                 dra=self._dra,
                 history=self.history,
                 task_refusals=task_refusals,
-                watched_for=time.monotonic() - self._started,
+                watched_for=self._clock.monotonic() - self._started,
                 can_wait_for=self._runner.can_wait_for,
             )
 
         def has_new_pods(self, name: str) -> bool:
-            """Return whether a pod has come to a node in a rollout since the snapshot. Raises LookAgain after an outage."""
+            """Return whether a pod has come to a node in a rollout since the snapshot, or is about to.
+
+            Raises LookAgain after an outage.
+            """
+            known = {(pod.uid, pod.is_bound) for pod in self._pods.get(name, ())}
+            arriving = {(pod.uid, False) for pod in self._arriving() if pod.node == name}
             query = urlencode({"fieldSelector": f"spec.nodeName={name},{pods.UNFINISHED}"})
             listed = self._api.request("GET", f"/api/v1/pods?{query}", once=True)["items"]
-            present = {pod["metadata"]["uid"] for pod in listed}
-            return not present <= {pod.uid for pod in self._pods.get(name, ())}
+            bound = {(pod["metadata"]["uid"], True) for pod in listed}
+            return not arriving | bound <= known
 
         def read_node(self, name: str) -> None:
             if obj := self._api.find(f"/api/v1/nodes/{name}"):
@@ -707,7 +773,7 @@ data:
 
         @property
         def _is_old(self) -> bool:
-            return time.monotonic() - self._listed_at > max(5 * self._runner.pace.poll, 10 * self._cost)
+            return self._clock.monotonic() - self._listed_at >= max(5 * self._runner.pace.poll, 10 * self._cost)
 
         def _concerns(self, node: Node) -> bool:
             return bool(self._desired.pool_of(node) or node.owned.labels or node.owned.taints or node.progress)
@@ -726,12 +792,22 @@ data:
             for name in gone:
                 self._forget(name)
 
+        def _read_rollouts(self) -> None:
+            """Read each node in a rollout, and then its pods."""
+            names = [name for name, node in self.nodes.items() if node.rollout]
+            for name in names:
+                self.read_node(name)
+            arriving = list(self._arriving()) if names else []
+            for name in names:
+                found = (*arriving, *self._running(f"spec.nodeName={name}"))
+                self._pods[name] = list({pod.uid: pod for pod in found if pod.node == name}.values())
+
         def _list_pods(self) -> None:
             """List all pods. On a node that the agent does not manage, only those that hold a GPU are kept."""
             concerned = {name for name, node in self.nodes.items() if self._concerns(node)}
             found: dict[str, dict[str, Pod]] = {name: {} for name in self.nodes}
             self._pods, self._shared = {}, {}
-            for pod in self._running("spec.nodeName!="):
+            for pod in itertools.chain(self._arriving(), self._running("spec.nodeName!=")):
                 if pod.node in concerned or (pod.gpu_vendors and pod.node in found):
                     found[pod.node][pod.uid] = self._compact(pod)
             self._pods = {name: list(on_node.values()) for name, on_node in found.items()}
@@ -748,19 +824,27 @@ data:
                 with _ignoring(404):  # the cluster is older than this API
                     self._dra |= dra.nodes_served(self._list(dra.SLICES.path, fieldSelector=f"spec.driver={driver}"))
 
+        def _arriving(self) -> Iterator[Pod]:
+            """Yield the GPU pods that are about to be bound. List them before the bound ones, or one may be in neither."""
+            read_volumes = functools.cache(lambda: binding.volumes_of(self._list(binding.VOLUME_CLAIMS.path)))
+            for obj in self._list("/api/v1/pods", fieldSelector=f"spec.nodeName=,{pods.UNFINISHED}"):
+                if pod := binding.arriving(obj, self._desired, self._claims_of(obj), read_volumes):
+                    yield pod
+
         def _running(self, where: str) -> Iterator[Pod]:
             for obj in self._list("/api/v1/pods", fieldSelector=f"{where},{pods.UNFINISHED}"):
                 yield Pod.from_json(obj, self._desired, self._claims_of(obj))
 
         def _claims_of(self, pod: Json) -> dict[tuple[str, str], Json]:
-            """Return the pod's claims that can be read. Each is read once, as a running pod's allocation cannot change."""
+            """Return the pod's claims that can be read. Once it is bound each is read once, as it cannot change."""
             claims = {}
             for namespace, name in pods.claim_names(pod):
                 key = pod["metadata"]["uid"], name
                 with _ignoring(403, 404):  # one that cannot be read counts as holding a GPU
                     claim = self._claims.get(key) or self._api.get(dra.claim_ref(namespace, name).path)
                     claims[namespace, name] = claim
-                    if devices := dig(claim, "status", "allocation", "devices", "results"):
+                    devices = dig(claim, "status", "allocation", "devices", "results")
+                    if devices and pod["spec"].get("nodeName"):
                         self._claims[key] = {"status": {"allocation": {"devices": {"results": devices}}}}
             return claims
 
@@ -786,9 +870,7 @@ data:
 
     import contextlib
     import logging
-    import time
     from collections.abc import Sequence
-    from datetime import UTC, datetime
 
     from ..core import names, ownership, records
     from ..core.decide import Decision
@@ -799,6 +881,7 @@ data:
     from ..core.rollout import drain, queue
     from ..core.states import AT_REST
     from .api import Api, ApiError
+    from .clock import Clock
 
     log = logging.getLogger(__name__)
 
@@ -808,9 +891,9 @@ data:
 
 
     class Reporter:
-        def __init__(self, api: Api, desired: Desired) -> None:
-            self._api, self._desired = api, desired
-            self._run: Json = {"digest": desired.digest, "started": _now()}
+        def __init__(self, api: Api, clock: Clock, desired: Desired) -> None:
+            self._api, self._clock, self._desired = api, clock, desired
+            self._run: Json = {"digest": desired.digest, "started": self._timestamp()}
             self._told: set[object] = set()
             self._last: Decision | None = None
             self._reported: object = None
@@ -835,8 +918,8 @@ data:
             denied = [(name, reason.message[:500]) for name, reason in reasons if reason.code == "WriteDenied"]
             self._run["denied"] = dict(denied[:_MOST_DENIALS])  # `gpugen status` cannot find these by reading
             self._last, news = decision, (decision.conditions, decision.history.edited, len(denied))
-            if news != self._reported or time.monotonic() - self._reported_at > _REPORT_SECONDS:
-                self._reported, self._reported_at = news, time.monotonic()
+            if news != self._reported or self._clock.monotonic() - self._reported_at > _REPORT_SECONDS:
+                self._reported, self._reported_at = news, self._clock.monotonic()
                 self._publish(has_succeeded=False)
 
         def tried_writes(self, faults: Sequence[Reason]) -> None:
@@ -844,7 +927,7 @@ data:
             self._write_faults, self._reported = faults, None
 
         def ended(self, result: Reason, *, has_succeeded: bool) -> None:
-            self._run |= {"ended": _now(), "result": result.code, "message": result.message[:1000]}
+            self._run |= {"ended": self._timestamp(), "result": result.code, "message": result.message[:1000]}
             self._publish(has_succeeded=has_succeeded)
 
         def dry_run_ended(self, decision: Decision, nodes: dict[str, Node]) -> None:
@@ -900,7 +983,7 @@ data:
                         conditions.add("failed")
                     spec["holderIdentity"] = ",".join(sorted(conditions)) or "ok"
                 if has_succeeded:
-                    spec["renewTime"] = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+                    spec["renewTime"] = self._clock.now().strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
             try:
                 if not self._api.dry_run:
@@ -908,14 +991,12 @@ data:
             except ApiError as error:
                 log.warning("could not report on the Lease %s: %s", names.STATUS, error)
 
-
-    def _now() -> str:
-        return datetime.now(UTC).isoformat(timespec="seconds")
+        def _timestamp(self) -> str:
+            return self._clock.now().isoformat(timespec="seconds")
   "run.py": |
     """One run: observe, decide and apply until nothing is left to wait for, or time is up. Tasks follow the first edits."""
 
     from collections.abc import Sequence
-    from datetime import UTC, datetime
     from pathlib import Path
 
     from ..core.actions import Action, EditNode, EditObject
@@ -933,10 +1014,12 @@ data:
 
 
     class Run:
+        """It reaches the cluster and the time only through its runner. What the next run needs is stored on the cluster."""
+
         def __init__(self, desired: Desired, runner: Runner, reporter: Reporter, credentials: Path | None) -> None:
             self._desired, self._runner, self._reporter, self._credentials = desired, runner, reporter, credentials
-            self._observer = Observer(runner, desired)
-            self._applier = Applier(runner, self._observer)
+            self.observer = Observer(runner, desired)
+            self.applier = Applier(runner, self.observer)
             read = {ref: runner.api.find(ref.path) for ref in scheduler.needed(desired)}
             self._task_refusals = list(scheduler.refusals(desired, read))
             self._task_problems: list[Reason] | None = None
@@ -948,12 +1031,11 @@ data:
             """
             runner, last_rounds = self._runner, _LAST_ROUNDS
             while True:
-                decision = self._decide()
+                decision = self.decide()
                 is_over = runner.api.dry_run or runner.out_of_time
                 if is_over:
                     last_rounds -= 1
-                self._reporter.decided(decision)
-                may_go_on = self._applier.apply(_edits(decision) if is_over else decision.actions)
+                may_go_on = self.applier.apply(_edits(decision) if is_over else decision.actions)
                 is_last = not decision.requeue_at or (is_over and not (_edits(decision) and last_rounds))
                 if self._task_problems is None and not decision.refusals and (is_last or not _edits(decision)):
                     problems = scheduler.run(runner.api, self._desired)
@@ -969,16 +1051,18 @@ data:
                 faults.append(Reason("WriteAltered", f"{problem}. Look for a controller that undoes the agent's edit."))
             self._reporter.tried_writes(faults)
             if runner.api.dry_run:
-                self._reporter.dry_run_ended(decision, self._observer.nodes)
+                self._reporter.dry_run_ended(decision, self.observer.nodes)
             return decision._replace(faults=[*decision.faults, *faults])
 
-        def _decide(self) -> Decision:
+        def decide(self) -> Decision:
+            """Observe the cluster, decide, and report the decision. All pods are listed only if it needs them."""
             with_pods = False
             while True:
-                snapshot = self._observer.snapshot(self._task_refusals, with_pods=with_pods)
-                decision = decide(self._desired, snapshot, datetime.now(UTC))
+                snapshot = self.observer.snapshot(self._task_refusals, with_pods=with_pods)
+                decision = decide(self._desired, snapshot, self._runner.clock.now())
                 if not (with_pods := decision.lacks_pods):
-                    self._observer.history = decision.history
+                    self.observer.history = decision.history
+                    self._reporter.decided(decision)
                     return decision
 
 
@@ -992,15 +1076,14 @@ data:
     import secrets
     import socket
     import threading
-    import time
     from collections.abc import Iterator, Mapping
-    from datetime import UTC, datetime
     from typing import NamedTuple
 
     from ..core import names
     from ..core.documents import Json
     from ..core.refs import Ref
     from .api import Api, ApiError
+    from .clock import Clock
 
     log = logging.getLogger(__name__)
 
@@ -1020,13 +1103,21 @@ data:
 
     class Runner:
         def __init__(
-            self, api: Api, namespace: str, mounted: Mapping[str, Mapping[str, str]], pace: Pace, *, is_hook: bool
+            self,
+            api: Api,
+            clock: Clock,
+            namespace: str,
+            mounted: Mapping[str, Mapping[str, str]],
+            pace: Pace,
+            *,
+            is_hook: bool,
         ) -> None:
             """Prepare a run. `mounted` is the data of the ConfigMaps that it has read, by name."""
             self.api = api
+            self.clock = clock
             self.pace = pace
-            self._is_hook = is_hook
-            self._deadline = time.monotonic() + pace.run_for
+            self.is_hook = is_hook
+            self._deadline = self.clock.monotonic() + pace.run_for
             self._identity = f"{socket.gethostname()}-{secrets.token_hex(4)}"
             self._lease = Ref("coordination.k8s.io/v1", "Lease", "leases", names.AGENT, namespace)
             self._seen: tuple[object, float] = None, 0
@@ -1038,12 +1129,12 @@ data:
 
         @property
         def out_of_time(self) -> bool:
-            return time.monotonic() > self._deadline
+            return self.clock.monotonic() > self._deadline
 
         @property
         def can_wait_for(self) -> float:
             """The seconds for which the run can stay for a soak. A hook has none, as it blocks every later sync."""
-            return 0 if self._is_hook else max(0, self._deadline - time.monotonic())
+            return 0 if self.is_hook else max(0, self._deadline - self.clock.monotonic())
 
         @contextlib.contextmanager
         def turn(self) -> Iterator[None]:
@@ -1052,12 +1143,12 @@ data:
                 yield
                 return
             self._wait_for_lease()
-            self.api.before_write = self.confirm
+            usual, self.api.before_write = self.api.before_write, self.confirm
             try:
                 yield
             finally:
-                self.api.patience = 3  # it expires by itself
-                with contextlib.suppress(ApiError):
+                self.api.before_write = usual
+                with self.api.impatient(), contextlib.suppress(ApiError):  # the Lease expires by itself
                     self.api.edit_own(self._lease, self._release)
 
         def confirm(self, *, afresh: bool = False) -> None:
@@ -1065,13 +1156,13 @@ data:
             if self.api.dry_run:
                 return
             with self._confirming:
-                if afresh or time.monotonic() - self._compared_at > self.pace.poll:
+                if afresh or self.clock.monotonic() - self._compared_at > self.pace.poll:
                     self._compare()
-                if time.monotonic() - self._renewed_at > self.pace.lease / 4 and (holder := self._take()):
+                if self.clock.monotonic() - self._renewed_at > self.pace.lease / 4 and (holder := self._take()):
                     raise Superseded(f"{holder} has taken over the Lease")
 
         def pause(self) -> None:
-            time.sleep(self.pace.poll)
+            self.clock.sleep(self.pace.poll)
             self.confirm()
 
         def _wait_for_lease(self) -> None:
@@ -1084,7 +1175,7 @@ data:
                     raise Superseded(f"{holder} still holds the Lease")
                 if holder != announced:
                     log.info("waiting for %s, which holds the Lease", announced := holder)
-                time.sleep(self.pace.poll)
+                self.clock.sleep(self.pace.poll)
 
         def _compare(self) -> None:
             """Raise Superseded if a mounted ConfigMap has changed on the cluster."""
@@ -1094,18 +1185,19 @@ data:
                     if live.get("data") != files:
                         raise Superseded(f"{live['metadata']['name']} has changed since this run started")
                     self._compared[path] = live["metadata"]["resourceVersion"]
-            self._compared_at = time.monotonic()
+            self._compared_at = self.clock.monotonic()
 
         def _take(self) -> str | None:
             """Take or renew the Lease. Returns its holder if that is someone else."""
-            started = time.monotonic()
+            started = self.clock.monotonic()
 
             def claim(lease: Json) -> None:
-                spec, now = lease.setdefault("spec", {}), datetime.now(UTC)
+                spec, now = lease.setdefault("spec", {}), self.clock.now()
                 # Clocks differ between nodes. A Lease has expired when it has not changed for its duration.
                 if (renewal := (spec.get("holderIdentity"), spec.get("renewTime"))) != self._seen[0]:
-                    self._seen = renewal, time.monotonic()
-                expired = not all(renewal) or time.monotonic() - self._seen[1] > spec.get("leaseDurationSeconds", 0)
+                    self._seen = renewal, self.clock.monotonic()
+                unchanged_for = self.clock.monotonic() - self._seen[1]
+                expired = not all(renewal) or unchanged_for > spec.get("leaseDurationSeconds", 0)
                 ours = spec.get("holderIdentity") == self._identity
                 # Never take the Lease back: after another run, this one's snapshot is out of date.
                 if ours or (self._renewed_at < 0 and expired):
@@ -1661,34 +1753,24 @@ data:
 
     Action = EditObject | EditNode | Step | Evict
   "adoption.py": |
-    """Refuses to point an operator at gpugen's config file if that would harm nodes that name older configs."""
+    """Refuses to point an operator at gpugen's config file while nodes name configs that the file lacks."""
 
     from collections.abc import Iterator, Sequence
 
-    from . import evidence, names
     from .configs import Configs
     from .context import Context
     from .nodes import Node
     from .reasons import Reason, by_number, named
-    from .vendors import MIG, SHARING
+    from .vendors import SHARING
 
 
     def refusals(context: Context) -> Iterator[Reason]:
         for configs in context.configs.values():
-            if configs.is_in_use and context.snapshot.objects.get(configs.ref, {}) is not None:
-                yield from _of_file(context, configs)
-
-
-    def _of_file(context: Context, configs: Configs) -> Iterator[Reason]:
-        reapplies = configs.file.is_reapplied and not configs.wanted.keys() <= configs.present.keys()
-        for name, nodes in configs.nodes_naming.items():
-            if configs.was_in_use and name in configs.present and not reapplies:
-                continue  # nothing changes for these nodes
-            if configs.will_have(name):
-                yield from _redefined(configs, name, nodes)
-                yield from _retries_under_pods(context, configs, name, nodes)
-            elif not (configs.was_in_use or _can_wait_for_drain(context, configs, name, nodes)):
-                yield orphaned(context, configs, name, nodes)
+            if configs.was_in_use or not configs.is_in_use or context.snapshot.objects.get(configs.ref, {}) is None:
+                continue
+            for name, nodes in configs.nodes_naming.items():
+                if not (configs.will_have(name) or _can_wait_for_drain(context, configs, name, nodes)):
+                    yield orphaned(context, configs, name, nodes)
 
 
     def orphaned(context: Context, configs: Configs, name: str, nodes: Sequence[Node]) -> Reason:
@@ -1716,53 +1798,93 @@ data:
         """
         pools = map(context.desired.pool_of, nodes)
         return configs.file is not SHARING and all(pool and name in pool.aliases for pool in pools)
+  "binding.py": |
+    """Finds the node that the scheduler has chosen for a GPU pod, before the pod names it.
+
+    The scheduler chooses, waits for the pod's volumes and devices, and only then binds it. It does not look at the node
+    again, so a cordon that comes in between stops nothing.
+    """
+
+    from collections.abc import Callable, Iterable, Iterator, Mapping
+    from typing import NamedTuple
+
+    from .desired import Desired
+    from .documents import Json, dig
+    from .pods import Claims, Pod, claim_names
+    from .refs import Ref
+
+    VOLUME_CLAIMS = Ref("v1", "PersistentVolumeClaim", "persistentvolumeclaims", "")
+    SELECTED_NODE = "volume.kubernetes.io/selected-node"
+    LONGEST_SECONDS = 900
+    """The scheduler waits 10 minutes for a volume or a device by default, and at most 15 for the rest of a gang."""
 
 
-    def _redefined(configs: Configs, name: str, nodes: Sequence[Node]) -> Iterator[Reason]:
-        """Yield a refusal if the user's MIG file gave a stock name another layout. gpugen's would replace it."""
-        if not (configs.file is MIG and configs.replaces_users_file and name in configs.wanted):
-            return
-        if not name.startswith("all-"):  # an alias has been compared already, and a derived name says its layout
-            return
-        applied = (node for node in nodes if node.verdict(configs.vendor) == "success")
-        if changed := [node.name for node in applied if evidence.contradicts(node, configs.wanted[name])]:
-            yield Reason(
-                "ConfigRedefined",
-                f"{name} is another layout in gpugen's file than in yours, so {named('node', changed)} would be "
-                "repartitioned without a drain. Copy your entry to a name of its own, relabel each node with that, and "
-                "list the node in a pool that has this layout and the new name under configAliases.",
-            )
+    class Volume(NamedTuple):
+        """A PersistentVolumeClaim for which the scheduler has chosen a node."""
+
+        node: str
+        is_provisioned: bool
 
 
-    def _retries_under_pods(context: Context, configs: Configs, name: str, nodes: Sequence[Node]) -> Iterator[Reason]:
-        if configs.file is SHARING:
-            return
-        for node in nodes:
-            if _is_unapplied(context, configs, node, name) and (busy := context.gpu_pods_on(node, configs.vendor)):
-                yield Reason(
-                    "RetryUnderPod",
-                    f"node {node.name} names {name} but does not have that layout, and its operator would try "
-                    f"again under pod {busy[0]}. Empty the node, or label it with the layout that it has.",
-                )
+    Volumes = Mapping[tuple[str, str], Volume]
+    """By namespace and name."""
 
 
-    def _is_unapplied(context: Context, configs: Configs, node: Node, name: str) -> bool:
-        """Return whether the node names a layout that it does not have."""
-        pool, verdict = context.desired.pool_of(node), node.verdict(configs.vendor)
-        is_own = pool is not None and pool.layout == name
-        # mig-manager also says `failed` of a name that it could not find, and leaves the GPUs as they were.
-        if configs.file is MIG and verdict == "failed":
-            if name == names.MIG_DISABLED:
-                return not node.resources or bool(node.mig_resources or node.shape(configs.vendor))
-            return not (pool and is_own and pool.evident and evidence.agrees(node, pool))
-        return verdict == "failed" or (verdict != "success" and bool(pool and is_own and not evidence.agrees(node, pool)))
+    def volumes_of(volume_claims: Iterable[Json]) -> Volumes:
+        volumes = {}
+        for claim in volume_claims:
+            metadata = claim["metadata"]
+            if node := dig(metadata, "annotations", SELECTED_NODE):
+                volumes[metadata["namespace"], metadata["name"]] = Volume(node, dig(claim, "status", "phase") == "Bound")
+        return volumes
+
+
+    def arriving(obj: Json, desired: Desired, claims: Claims, read_volumes: Callable[[], Volumes]) -> Pod | None:
+        """Return a GPU pod that has no node yet as a pod of the node chosen for it. Return None if there is no such node.
+
+        `read_volumes` is called only if the answer depends on it.
+        """
+        pod = Pod.from_json(obj, desired, claims)
+        if pod.is_terminating or not pod.gpu_vendors:
+            return None
+        node = (
+            dig(obj, "status", "nominatedNodeName")
+            or next(_nodes_of_devices(obj, claims), None)
+            or next(_nodes_of_volumes(obj, read_volumes), None)
+        )
+        return pod._replace(node=node) if node else None
+
+
+    def _nodes_of_devices(pod: Json, claims: Claims) -> Iterator[str]:
+        for key in sorted(claim_names(pod) & claims.keys()):
+            users = [user.get("uid") for user in dig(claims[key], "status", "reservedFor") or ()]
+            if pod["metadata"]["uid"] in users:
+                for term in dig(claims[key], "status", "allocation", "nodeSelector", "nodeSelectorTerms") or ():
+                    for name_field in term.get("matchFields", ()):
+                        yield from name_field.get("values", ())
+
+
+    def _nodes_of_volumes(pod: Json, read_volumes: Callable[[], Volumes]) -> Iterator[str]:
+        """Yield the nodes chosen for the pod's volumes.
+
+        A volume names its first node for good. So one that exists says nothing about a pod that was found unschedulable.
+        """
+        metadata, conditions = pod["metadata"], dig(pod, "status", "conditions") or ()
+        is_unschedulable = any(each["type"] == "PodScheduled" and each["status"] == "False" for each in conditions)
+        for entry in pod["spec"].get("volumes", ()):
+            name = dig(entry, "persistentVolumeClaim", "claimName")
+            if "ephemeral" in entry:
+                name = f"{metadata['name']}-{entry.get('name')}"
+            volume = read_volumes().get((metadata["namespace"], name)) if name else None
+            if volume and not (volume.is_provisioned and is_unschedulable):
+                yield volume.node
   "brakes.py": |
     """The brakes: a pause and a closed window. Each keeps anything disruptive from starting. Harmless edits go on."""
 
     from datetime import datetime
     from typing import NamedTuple
 
-    from . import names, strategy, windows
+    from . import pauses, strategy, windows
     from .desired import Desired, Rollout
     from .documents import dig
     from .patches import Field
@@ -1779,11 +1901,6 @@ data:
     )
 
 
-    class Pause(NamedTuple):
-        by: str
-        reason: str
-
-
     class Withheld(NamedTuple):
         """Fields of an operator's patch that would disturb running pods, and have to wait."""
 
@@ -1796,8 +1913,7 @@ data:
             self._desired, self._snapshot, self._now = desired, snapshot, now
             self.annotations: dict[str, str] = dig(snapshot.objects.get(desired.state), "metadata", "annotations") or {}
             """Those of the ConfigMap `gpugen-state`, which `gpugen pause` and `gpugen resume` set."""
-            reason = self.annotations.get(names.PAUSED_ANNOTATION)
-            self.pause = None if reason is None else Pause(self.annotations.get(names.PAUSED_BY_ANNOTATION, ""), reason)
+            self.pause = pauses.of(desired, snapshot)
             self.openings: list[datetime] = []
             """When each closed window that has been asked about opens."""
 
@@ -1846,6 +1962,7 @@ data:
     from collections.abc import Iterator, Mapping, Sequence
     from datetime import datetime
     from functools import cached_property
+    from typing import Any
 
     from . import evidence, machines, names, records
     from .actions import EditObject
@@ -1899,6 +2016,20 @@ data:
 
         def will_have(self, name: str) -> bool:
             return name in self.present or name in self.wanted
+
+        def meaning_of(self, name: str) -> Any:
+            """Return the layout that a name stands for after this sync, as an entry. None if that is unknown.
+
+            Other files than gpugen's are not read, but NVIDIA's stock names say which profile they give.
+            """
+            if self.is_in_use and name in self.wanted:
+                return self.wanted[name]
+            if self.file is not MIG:
+                return None
+            if name == names.MIG_DISABLED:
+                return [{"devices": "all", "mig-enabled": False}]
+            stock = re.fullmatch(r"all-(\d+g\.\d+gb)", name)
+            return [{"devices": "all", "mig-enabled": True, "mig-devices": {stock[1]: 1}}] if stock else None
 
         def starts_mps(self, name: str) -> bool:
             """Return whether a sharing config turns MPS on. An entry that someone has copied in may be YAML."""
@@ -2056,7 +2187,7 @@ data:
     from collections.abc import Sequence
     from datetime import datetime
 
-    from . import configs, machines, switching
+    from . import configs, machines, switches, switching
     from .brakes import Brakes, Withheld
     from .desired import Desired, Pool, Rollout
     from .documents import Json
@@ -2073,7 +2204,7 @@ data:
 
     class Context:
         def __init__(self, desired: Desired, snapshot: Snapshot, now: datetime) -> None:
-            desired = switching.first_step(desired, snapshot)
+            final, desired = desired, switching.first_step(desired, snapshot)
             self.desired, self.snapshot, self.now = desired, snapshot, now
             self.history = snapshot.history or History.on(snapshot.objects.get(desired.status))
             self.configs = configs.of(desired, snapshot)
@@ -2081,8 +2212,12 @@ data:
             self.nodes = [machines.noting_deletion(n, self.machines) for n in snapshot.nodes.values() if not n.unreadable]
             self.in_service = [node for node in self.nodes if node.name not in desired.out_of_service]
             self.ending_mps = switching.ending_mps(desired, snapshot)
-            self.targets = {node.name: target_of(node, desired.pool_of(node), self.configs) for node in self.nodes}
-            self.targets |= self.ending_mps
+            self.operators = switches.operators(desired.operators, snapshot.objects)
+            self.targets = {
+                node.name: target_of(node, desired.pool_of(node), self.configs, self.operators) for node in self.nodes
+            }
+            self.going_back = switching.going_back(final, snapshot, self.configs)
+            self.targets |= self.ending_mps | self.going_back
 
             self.members: dict[Pool | None, list[Node]] = {pool: [] for pool in (*desired.pools, None)}
             """The nodes in service of each pool. Under None are those in no pool."""
@@ -2131,11 +2266,12 @@ data:
     from datetime import datetime, timedelta
     from typing import NamedTuple
 
-    from . import brakes, objects, refusals
+    from . import brakes, names, objects, pauses, refusals
     from .actions import Action, EditNode, EditObject, Evict, Step
     from .context import Context
     from .desired import Desired
     from .history import History
+    from .node_records import Pause
     from .nodes import Node
     from .reasons import Reason, Refused, by_number, named
     from .rollout import canary, holds, obstacles, queue
@@ -2167,7 +2303,7 @@ data:
         """Problems that need a person, are not about one node, and do not stop the rollout."""
         withheld: Sequence[Reason] = ()
         """The edits of operators' objects that wait for a brake."""
-        pause: brakes.Pause | None = None
+        pause: Pause | None = None
         opens_at: datetime | None = None
         """When the next window opens, if anything waits for one."""
         soaking_since: datetime | None = None
@@ -2186,8 +2322,8 @@ data:
                     nodes.setdefault(status.reason, []).append(name)
             codes = {refusal.code for refusal in self.refusals}
             of_nodes = [
-                Reason(code, f"{by_number(names, '', 'each of ')}{named('node', names)}: {message}")
-                for (code, message), names in nodes.items()
+                Reason(code, f"{by_number(alike, '', 'each of ')}{named('node', alike)}: {message}")
+                for (code, message), alike in nodes.items()
                 if code not in codes
             ]
             return [*self.refusals, *self.faults, *of_nodes]
@@ -2201,7 +2337,8 @@ data:
         def has_work_left(self) -> bool:
             """Whether the agent still has something to do. A node that is set up, and is only not Ready, needs nothing."""
             statuses = (self.nodes[name] for name in self.unfinished)
-            return bool(self.withheld or self.actions) or not all(map(_is_only_unready, statuses))
+            has_changes = not all(map(_is_only_a_record, self.actions))
+            return bool(self.withheld) or has_changes or not all(map(_is_only_unready, statuses))
 
         @property
         def conditions(self) -> list[str]:
@@ -2226,9 +2363,14 @@ data:
                 return first
             reasons = [*(self.nodes[name].reason for name in self.unfinished), *self.withheld]
             is_waiting = reasons and all(reason and reason.code in brakes.WAITING for reason in reasons)
-            # The step of a waiting node that has no Event only updates its `gpugen/wait` record.
-            changes = [action for action in self.actions if not isinstance(action, Step) or action.event]
-            return "waiting" if is_waiting and not changes else "progressing"
+            return "waiting" if is_waiting and all(map(_is_only_a_record, self.actions)) else "progressing"
+
+
+    def _is_only_a_record(action: Action) -> bool:
+        """Return whether the action changes nothing but the agent's records, as a waiting node's step without an Event."""
+        if isinstance(action, EditObject):
+            return action.ref.name == names.STATE
+        return isinstance(action, Step) and not action.event
 
 
     def _is_only_unready(status: NodeStatus) -> bool:
@@ -2254,6 +2396,9 @@ data:
         actions: list[Action] = [] if refused else [*objects.edits(context, are_nodes_still=are_nodes_still)]
         # Steps rely on a fresh list of pods, so they go before the harmless edits, of which there may be thousands.
         actions += sorted(on_nodes, key=lambda action: isinstance(action, EditNode))
+        if not refused:
+            edited = {name for name, outcome in outcomes.items() if outcome.actions}
+            actions += pauses.copies(context.desired, context.snapshot, context.nodes, edited)
         awaits_owners = owners and context.snapshot.watched_for < _OWNER_SECONDS
         requeue_at = None
         if actions:
@@ -2345,7 +2490,9 @@ data:
         """Return whether operands restart or reload after this action, and offer the wrong resources for a moment."""
         if isinstance(action, EditNode):
             return any(action.before.labels.get(file.label) != action.after.labels.get(file.label) for file in CONFIG_FILES)
-        return bool(action.pod.operand_of) if isinstance(action, Evict) else isinstance(action, EditObject)
+        if isinstance(action, Evict):
+            return bool(action.pod.operand_of)
+        return isinstance(action, EditObject) and not _is_only_a_record(action)
   "desired.py": |
     """The desired state: the JSON files of a cluster's overlay, which reach the agent in the ConfigMap `gpugen-plan`."""
 
@@ -2365,6 +2512,7 @@ data:
     from .patches import Field, Patch
     from .reasons import Refused
     from .refs import Ref
+    from .switches import Operator
     from .taints import Taint
     from .vendors import VENDORS, Vendor, is_mps
     from .windows import Window
@@ -2469,7 +2617,8 @@ data:
         @property
         def setup(self) -> Setup:
             mps = self.sharing if is_mps(self.sharing) else None
-            return Setup(None if self.whole else self.layout, mps, frozenset(self.taints))
+            switches = Operator(self.vendor).switches(self.labels)
+            return Setup(None if self.whole else self.layout, mps, frozenset(self.taints), switches)
 
         def selects(self, node: Node) -> bool:
             """Return whether the selector matches. A member stays while discovery restarts and its labels are gone."""
@@ -2633,6 +2782,8 @@ data:
     import re
     from typing import NamedTuple
 
+    from . import switches
+    from .switches import Switches
     from .taints import Taint
 
 
@@ -2644,6 +2795,7 @@ data:
         mps: str | None = None
         """The name of the MPS config; None without MPS."""
         taints: frozenset[Taint] = frozenset()
+        switches: Switches = frozenset()
 
 
     class Change(NamedTuple):
@@ -2655,6 +2807,8 @@ data:
         """The new MPS config, if it changes. Empty if MPS ends."""
         evicting: tuple[Taint, ...] = ()
         """The new NoExecute taints."""
+        switched: tuple[tuple[str, str | None], ...] = ()
+        """The new value of each switch that changes."""
 
         @classmethod
         def between(cls, before: Setup, after: Setup) -> Change:
@@ -2662,6 +2816,7 @@ data:
                 None if before.layout == after.layout else after.layout or "",
                 None if before.mps == after.mps else after.mps or "",
                 tuple(sorted(taint for taint in after.taints - before.taints if taint.evicts)),
+                switches.changed(before.switches, after.switches),
             )
 
         @property
@@ -2672,8 +2827,12 @@ data:
         def reshares(self) -> bool:
             return self.mps is not None
 
+        @property
+        def switch_phrases(self) -> list[str]:
+            return [switches.described(key, value) for key, value in self.switched]
+
         def __bool__(self) -> bool:
-            return self.repartitions or self.reshares or bool(self.evicting)
+            return self.repartitions or self.reshares or bool(self.evicting or self.switched)
 
         def __str__(self) -> str:
             return self.to_record()
@@ -2682,7 +2841,11 @@ data:
             """Write the change as a deferred node's record holds it. The form is frozen."""
             parts = [f"layout {self.layout}"] if self.repartitions else []
             parts += [f"MPS config {self.mps}" if self.mps else "the end of MPS"] if self.reshares else []
-            return ", ".join([*parts, *(f"taint {taint}" for taint in self.evicting)])
+            return ", ".join([*parts, *(f"taint {taint}" for taint in self.evicting), *self.switch_phrases])
+
+        def is_recorded_as(self, text: str) -> bool:
+            """Return whether a record holds this change, in the words of this release or an earlier one."""
+            return text == self.to_record() or Change.from_record(text) == self
 
         @classmethod
         def from_record(cls, text: str) -> Change:
@@ -2882,6 +3045,35 @@ data:
     _MIG_RESOURCE = re.compile(r"(nvidia\.com/mig-\d+g\.\d+gb).*?(\.shared)?")
     _PROFILE = re.compile(r"\d+g\.\d+gb")
     _WHOLE_GPUS = (names.NVIDIA_GPU, names.AMD_GPU, "amd.com/spx_nps1")
+    PRESENCE_LABELS = {
+        NVIDIA.name: (names.PRODUCT_LABEL, "nvidia.com/gpu.present"),
+        AMD.name: (
+            *(f"{prefix}amd.com/gpu.{kind}" for prefix in ("", "beta.") for kind in ("device-id", "product-name")),
+            *(f"feature.node.kubernetes.io/amd-{kind}" for kind in ("gpu", "vgpu")),
+        ),
+    }
+    """The labels that discovery puts on a node with a vendor's GPUs."""
+
+
+    def shows_gpus(node: Node, vendor: Vendor) -> bool:
+        """Return whether the Node has any sign of the vendor's GPUs. A label that an inventory can set is none."""
+        is_labelled = any(node.labels.get(key, "false") != "false" for key in PRESENCE_LABELS[vendor.name])
+        return is_labelled or bool(node.resources_of(vendor) or node.verdict(vendor))
+
+
+    def is_described(node: Node, vendor: Vendor) -> bool:
+        """Return whether the node says what its devices are.
+
+        One `nvidia.com/gpu` may be a GPU, a slice or a share, so only labels tell. AMD's modes differ in their counts.
+        """
+        if vendor is AMD:
+            return bool(node.shape(AMD) or node.resources_of(AMD))
+        return names.PRODUCT_LABEL in node.labels or bool(node.mig_resources)
+
+
+    def has_only_a_count(node: Node, vendor: Vendor) -> bool:
+        """Return whether the node offers devices, and does not say what they are."""
+        return bool(node.resources_of(vendor)) and not is_described(node, vendor)
 
 
     def agrees(node: Node, pool: Pool) -> bool:
@@ -2927,13 +3119,25 @@ data:
 
     def has_layout(node: Node, pool: Pool) -> bool:
         """Return whether a node that does not carry the pool's layout name has the layout all the same."""
-        if not _may_have_layout(node, pool):
+        return _seems_to_have_layout(node, pool) and not _lacks_proof(node, pool)
+
+
+    def shows_named_layout(node: Node, vendor: Vendor, pool: Pool | None) -> bool:
+        """Return whether the node's devices prove that it has the layout that it names, without its operator's word."""
+        name, shape, devices = node.layout(vendor), node.shape(vendor), node.devices(vendor)
+        if not (devices and is_described(node, vendor)):
             return False
-        return not shows_division(node, pool) if pool.whole and not node.layout(pool.vendor) else agrees(node, pool)
+        if pool:
+            return name == pool.layout and _is_recognisable(node, pool) and agrees(node, pool)
+        if shape in (None, "spx_nps1") and not node.mig_resources:
+            return name == vendor.whole_layout.format(gpus=round(sum(devices.values())))
+        return name == f"all-{shape}"
 
 
     def is_undecided(node: Node, pool: Pool) -> bool:
-        """Return whether only its resources could spare the node a drain, and it offers none just now."""
+        """Return whether the node could be spared a drain by resources or labels that it lacks just now."""
+        if _lacks_proof(node, pool):
+            return _seems_to_have_layout(node, pool)
         return not node.resources_of(pool.vendor) and _may_have_layout(node, pool) and _has_shape(node, pool)
 
 
@@ -2973,6 +3177,23 @@ data:
         return dict(counts)
 
 
+    def _seems_to_have_layout(node: Node, pool: Pool) -> bool:
+        """Return whether nothing that the node says is against its having the pool's layout."""
+        if not _may_have_layout(node, pool):
+            return False
+        return not shows_division(node, pool) if pool.whole and not node.layout(pool.vendor) else agrees(node, pool)
+
+
+    def _lacks_proof(node: Node, pool: Pool) -> bool:
+        """Return whether neither discovery nor an alias says what the devices are that the node offers."""
+        return has_only_a_count(node, pool.vendor) and node.layout(pool.vendor) not in pool.aliases
+
+
+    def _is_recognisable(node: Node, pool: Pool) -> bool:
+        """Return whether no other layout would look like the pool's on this node."""
+        return pool.whole or pool.evident or (pool.vendor is AMD and node.shape(AMD) is not None)
+
+
     def _may_have_layout(node: Node, pool: Pool) -> bool:
         """Return whether resources that agree would prove that the node has the layout."""
         if node.is_repartitioning or node.verdict(pool.vendor) not in (None, "success"):
@@ -2981,8 +3202,7 @@ data:
             # A stock name says what it is, even where the counts match those of whole GPUs.
             return name in pool.aliases or (pool.whole and not name.startswith("all-"))
         written = node.owned.labels.get(pool.vendor.layouts.label)
-        is_reported = pool.vendor is AMD and node.shape(AMD) is not None
-        return pool.whole or pool.evident or is_reported or bool(written and written.value == pool.layout)
+        return _is_recognisable(node, pool) or bool(written and written.value == pool.layout)
 
 
     def _has_shape(node: Node, pool: Pool) -> bool:
@@ -2994,6 +3214,69 @@ data:
         if is_said_whole and pool.shape and names.NVIDIA_GPU in pool.devices:
             return False
         return node.shape(pool.vendor) in (None, re.split(r"[+-]", pool.shape or "")[0])
+  "gpu_use.py": |
+    """The signs in a Pod that it may be using a GPU."""
+
+    import re
+
+    from .documents import Json, dig
+    from .vendors import AMD, NVIDIA, vendor_of, vendor_of_vm_device
+
+    _FRACTION_ANNOTATIONS = {"gpu-fraction", "gpu-memory", "hami.io/vgpu-devices-allocated"}
+    """KAI's two, and HAMi's."""
+    _HAMI_LIMITS = ("nvidia.com/gpumem", "nvidia.com/gpumem-percentage", "nvidia.com/gpucores")
+    _KAI_GROUP = "runai-gpu-group"
+    _RESERVATION_NAMESPACES = ("kai-resource-reservation", "runai-reservation")
+    _VARIABLES = {NVIDIA.name: "NVIDIA_VISIBLE_DEVICES", AMD.name: "AMD_VISIBLE_DEVICES"}
+    _DEVICE_FILES = {NVIDIA.name: "/dev/nvidia", AMD.name: "/dev/kfd"}
+    _CDI_ANNOTATIONS = ("cdi.k8s.io/", "nvidia.cdi.k8s.io/")
+    _CDI_DEVICE = re.compile(r"(nvidia|amd)\.com/gpu=")
+
+
+    def requested(pod: Json) -> set[str]:
+        """Return whose GPUs the pod asks a scheduler for: in its limits, or as a fraction from KAI or HAMi."""
+        metadata = pod["metadata"]
+        limits = (dig(container, "resources", "limits") or {} for container in _containers(pod))
+        resources = {resource for each in limits for resource, count in each.items() if count != "0"}
+        vendors = set(filter(None, (vendor_of(each) or vendor_of_vm_device(each) for each in resources)))
+        has_fraction = resources.intersection(_HAMI_LIMITS) or _FRACTION_ANNOTATIONS & set(metadata.get("annotations", ()))
+        if has_fraction or any(key.startswith(_KAI_GROUP) for key in metadata.get("labels", ())):
+            vendors.add(NVIDIA.name)
+        return vendors
+
+
+    def unrequested(pod: Json) -> set[str]:
+        """Return whose GPUs the pod gets without a request: through the container runtime, CDI or a device file."""
+        spec, vendors = pod["spec"], set()
+        for key, value in pod["metadata"].get("annotations", {}).items():
+            if key.startswith(_CDI_ANNOTATIONS):
+                vendors.update(_CDI_DEVICE.findall(value))
+        for volume in spec.get("volumes", ()):
+            if path := dig(volume, "hostPath", "path"):
+                vendors.update(vendor for vendor, prefix in _DEVICE_FILES.items() if path.startswith(prefix))
+        for container in _containers(pod):
+            environment = {entry.get("name"): entry for entry in container.get("env", ())}
+            for vendor, variable in _VARIABLES.items():
+                if entry := environment.get(variable):
+                    sees_gpus = "valueFrom" in entry or entry.get("value", "") not in ("", "void", "none")
+                else:  # the image may set the variable, as every CUDA image does
+                    sees_gpus = spec.get("runtimeClassName", "").startswith(vendor)
+                if sees_gpus:
+                    vendors.add(vendor)
+        return vendors
+
+
+    def is_reservation(pod: Json) -> bool:
+        """Return whether it is the pod with which KAI holds a GPU for the pods that share it."""
+        metadata = pod["metadata"]
+        if metadata["namespace"] in _RESERVATION_NAMESPACES:
+            return not metadata.get("ownerReferences")
+        return metadata["name"].startswith("gpu-reservation-") and _KAI_GROUP in metadata.get("labels", ())
+
+
+    def _containers(pod: Json) -> list[Json]:
+        spec = pod["spec"]
+        return [*spec["containers"], *spec.get("initContainers", ()), *spec.get("ephemeralContainers", ())]
   "history.py": |
     """What one decision hands to the next about the cluster as a whole. The agent keeps it on the Lease `gpugen-status`."""
 
@@ -3343,11 +3626,14 @@ data:
     MACHINES_ANNOTATION = "gpugen/machines"
     PAUSED_ANNOTATION = "gpugen/paused"
     PAUSED_BY_ANNOTATION = "gpugen/paused-by"
+    PAUSE_COPY_ANNOTATION = "gpugen/pause"
+    NAMESPACE_ANNOTATION = "gpugen/namespace"
     RESUMED_ANNOTATION = "gpugen/resumed"
     LAST_RUN_ANNOTATION = "gpugen/last-run"
     HISTORY_ANNOTATION = "gpugen/history"
     KEEP_CORDONED_ANNOTATION = "gpugen/keep-cordoned"
 
+    DEFAULT_NAMESPACE = "gpugen"
     AGENT = "gpugen-agent"
     """The ServiceAccount, the Lease and the ConfigMap that holds the program."""
     PLAN = "gpugen-plan"
@@ -3448,6 +3734,8 @@ data:
         """The layout label has been changed, so the operator's verdict counts."""
         resharing: bool = False
         """MPS has been changed."""
+        switching: bool = False
+        """A label that the operator acts on has been changed."""
         awaiting: str = ""
         """The change for which a deferred or failed node could not be drained, as `Change.to_record` writes it."""
 
@@ -3457,9 +3745,13 @@ data:
             return cls(**record | parsed)
 
         @property
+        def is_relabelled(self) -> bool:
+            return self.repartitioning or self.resharing or self.switching
+
+        @property
         def is_unchanged(self) -> bool:
             """Whether nothing but a drain has happened, so that the node can simply be uncordoned."""
-            return self.phase is Phase.DRAINING and not (self.repartitioning or self.resharing or self.driver)
+            return self.phase is Phase.DRAINING and not (self.is_relabelled or self.driver)
 
 
     class Wait(NamedTuple):
@@ -3501,6 +3793,19 @@ data:
         @classmethod
         def from_json(cls, record: Json) -> Canary:
             return cls(record["setup"], moment(record["at"]), bool(record.get("soaks")))
+
+
+    class Pause(NamedTuple):
+        """That drains are paused. One node has a copy: the annotation `gpugen/pause`."""
+
+        namespace: str
+        """That of the `gpugen-state` which holds the pause."""
+        by: str
+        reason: str
+
+        @classmethod
+        def from_json(cls, record: Json) -> Pause:
+            return cls(str(record["namespace"]), str(record.get("by", "")), str(record.get("reason", "")))
   "nodes.py": |
     """A Node, reduced to what gpugen reads and writes."""
 
@@ -3513,17 +3818,25 @@ data:
 
     from . import names, records
     from .documents import Json, dig
-    from .node_records import Canary, Owned, Phase, Progress, Wait
+    from .node_records import Canary, Owned, Pause, Phase, Progress, Wait
     from .reasons import Reason, Refused
     from .taints import Taint
     from .vendors import AMD, Vendor, vendor_of
 
     _PRODUCT = re.compile(r"(?:NVIDIA-)?(.*?)(?:-MIG-(\d+g\.\d+gb|INVALID).*?)?(?:-SHARED)?", re.IGNORECASE)
     _UPGRADE_LABEL = "nvidia.com/gpu-driver-upgrade-state"
-    _UPGRADE_TAINT = "amd-gpu-driver-upgrade"
-    _SCALE_DOWN_TAINT = "ToBeDeletedByClusterAutoscaler"
+    _SKIP_UPGRADE_LABEL = "nvidia.com/gpu-driver-upgrade.skip"
+    _SCALING_DOWN = Reason("ScalingDown", "the autoscaler or the machine controller to remove it")
+    _MAINTENANCE_TAINTS = {
+        "ToBeDeletedByClusterAutoscaler": _SCALING_DOWN,
+        "amd-gpu-driver-upgrade": Reason("DriverUpgrade", "its driver upgrade"),
+        "amd-gpu-unhealthy": Reason("GpuRemediation", "AMD's operator to finish repairing it"),
+    }
+    _UPGRADE_QUEUED = Reason("DriverUpgrade", "its driver upgrade (upgrade-required)")
     _MACHINE = "machine.openshift.io/machine"
     _MACHINE_CONFIG = "machineconfiguration.openshift.io/"
+    _UNKNOWN_MANAGERS = ("ancient-changes", "before-first-apply")
+    """The API server puts a field under these once it no longer knows who wrote it."""
 
 
     @dataclass(frozen=True, kw_only=True, slots=True)
@@ -3537,7 +3850,9 @@ data:
         """`timeAdded`, which must survive when the list is written back."""
         is_cordoned: bool = False
         keeps_cordon: bool = False
-        """Someone else has set the cordon, or has asked for it to stay."""
+        """Someone has asked for the cordon to stay. Cordoning a cordoned node leaves no trace, hence an annotation."""
+        has_foreign_cordon: bool = False
+        """The API server names someone else as the one who set the cordon."""
         is_down: bool = False
         is_updating: bool = False
         """OpenShift's machine-config operator is draining, updating or rebooting it."""
@@ -3562,6 +3877,7 @@ data:
         progress: Progress | None = None
         wait: Wait | None = None
         canary: Canary | None = None
+        pause: Pause | None = None
         unreadable: Reason | None = None
         """Why the agent's records on the node could not be read."""
 
@@ -3570,7 +3886,7 @@ data:
             metadata, spec, status = obj["metadata"], obj.get("spec", {}), obj.get("status", {})
             annotations, taints = metadata.get("annotations", {}), spec.get("taints", ())
             resources, capacity = _gpus(status.get("allocatable", {})), _gpus(status.get("capacity", {}))
-            owned = progress = wait = canary = unreadable = None
+            owned = progress = wait = canary = pause = unreadable = None
             try:
                 owner = f"node {metadata['name']}"
                 owned = records.parse(annotations, names.OWNED_ANNOTATION, owner, Owned.from_json)
@@ -3580,6 +3896,7 @@ data:
                 progress = records.parse(annotations, names.ROLLOUT_ANNOTATION, owner, Progress.from_json)
                 wait = records.parse(annotations, names.WAIT_ANNOTATION, owner, Wait.from_json)
                 canary = records.parse(annotations, names.CANARY_ANNOTATION, owner, Canary.from_json)
+                pause = records.parse(annotations, names.PAUSE_COPY_ANNOTATION, owner, Pause.from_json)
             except Refused as refusal:
                 unreadable = refusal.reason
             return cls(
@@ -3590,12 +3907,11 @@ data:
                 taints=tuple(map(Taint.from_json, taints)),
                 taint_times={Taint.from_json(taint): taint["timeAdded"] for taint in taints if taint.get("timeAdded")},
                 is_cordoned=bool(spec.get("unschedulable")),
-                # The API server notes who set the field. Cordoning a cordoned node leaves no trace, hence the annotation.
-                keeps_cordon=names.KEEP_CORDONED_ANNOTATION in annotations
-                or any(
+                keeps_cordon=names.KEEP_CORDONED_ANNOTATION in annotations,
+                has_foreign_cordon=any(
                     dig(entry, "fieldsV1", "f:spec", "f:unschedulable") is not None
                     for entry in metadata.get("managedFields", ())
-                    if entry.get("manager") != names.FIELD_MANAGER
+                    if entry.get("manager") not in (names.FIELD_MANAGER, *_UNKNOWN_MANAGERS)
                 ),
                 is_down=any(c["type"] == "Ready" and c["status"] != "True" for c in status.get("conditions", ())),
                 is_updating=_is_updating(annotations),
@@ -3611,6 +3927,7 @@ data:
                 progress=progress,
                 wait=wait,
                 canary=canary,
+                pause=pause,
                 unreadable=unreadable,
             )
 
@@ -3621,6 +3938,7 @@ data:
             records.write(annotations, names.ROLLOUT_ANNOTATION, records.plain(self.progress))
             records.write(annotations, names.WAIT_ANNOTATION, records.plain(self.wait))
             records.write(annotations, names.CANARY_ANNOTATION, records.plain(self.canary))
+            records.write(annotations, names.PAUSE_COPY_ANNOTATION, records.plain(self.pause))
             times = {taint: {"timeAdded": time} for taint, time in self.taint_times.items()}
             spec = {"taints": [t.to_json() | times.get(t, {}) for t in self.taints], "unschedulable": self.is_cordoned}
             return {
@@ -3649,12 +3967,15 @@ data:
             """What another controller is doing to the node. Meanwhile the agent starts nothing, and lifts no cordon."""
             if self.is_updating:
                 return Reason("MachineConfigUpdate", "OpenShift's machine-config operator to finish with it")
-            if self.is_machine_deleted or any(taint.key == _SCALE_DOWN_TAINT for taint in self.taints):
-                return Reason("ScalingDown", "the autoscaler or the machine controller to remove it")
-            if (state := self.labels.get(_UPGRADE_LABEL)) not in (None, "", "upgrade-done"):
-                return Reason("DriverUpgrade", f"its driver upgrade ({state})")
-            is_tainted = any(taint.key == _UPGRADE_TAINT for taint in self.taints)
-            return Reason("DriverUpgrade", "its driver upgrade") if is_tainted else None
+            if self.is_machine_deleted:
+                return _SCALING_DOWN
+            for taint in self.taints:
+                if taint.key in _MAINTENANCE_TAINTS:
+                    return _MAINTENANCE_TAINTS[taint.key]
+            state = self.labels.get(_UPGRADE_LABEL)
+            if state == "upgrade-required":  # a node that NVIDIA's operator is told to skip stays in this state
+                return None if self.labels.get(_SKIP_UPGRADE_LABEL) == "true" else _UPGRADE_QUEUED
+            return None if state in (None, "", "upgrade-done") else Reason("DriverUpgrade", f"its driver upgrade ({state})")
 
         @property
         def has_failed_maintenance(self) -> bool:
@@ -3664,7 +3985,7 @@ data:
         @property
         def is_out_for_maintenance(self) -> bool:
             """Whether it counts against a budget. One that is only queued for a driver upgrade still runs its pods."""
-            return self.is_updating or bool(self.maintenance and self.labels.get(_UPGRADE_LABEL) != "upgrade-required")
+            return self.maintenance not in (None, _UPGRADE_QUEUED)
 
         def layout(self, vendor: Vendor) -> str | None:
             return self.labels.get(vendor.layouts.label) or None
@@ -3760,16 +4081,17 @@ data:
     import copy
     from collections.abc import Iterator, Mapping
 
-    from . import adoption, dra, machines, machinesets, names, patches, records
+    from . import adoption, dra, machines, machinesets, names, patches, pauses, records, restarts
     from .actions import EditObject
     from .brakes import NO_COMMON_WINDOW
-    from .configs import referenced
+    from .configs import Configs, referenced
     from .context import Context
     from .desired import Desired
     from .documents import Json, dig, merge_patch
     from .patches import Patch
     from .reasons import Reason, some
     from .refs import Ref
+    from .rollout import canary
     from .vendors import DRIVERS, NVIDIA, SHARING
 
     TASK_KIND = "Scheduler"
@@ -3783,15 +4105,15 @@ data:
         Call it again with what was read, as one object can refer to more.
         """
         state = desired.state
-        vendors = {NVIDIA, *(pool.vendor for pool in desired.pools)}
         optional = [
-            *(desired.operators[vendor] for vendor in vendors),
+            *desired.operators.values(),  # even without a pool, as a node that has left one may have a label to undo
             *_edited_by_patches(known.get(state)),
             desired.status,
         ]
         policy = known.get(desired.operators[NVIDIA], {})
         optional += [dra.GPU_CLUSTER] if policy is None and desired.pools_of(NVIDIA) else []
         optional += [DRIVERS] if dig(policy, "spec", "driver", "useNvidiaDriverCRD") else []
+        optional += [pauses.DEFAULT_STATE] if pauses.may_have_moved(desired, known.get(state)) else []
         refs = dict.fromkeys(optional, False) | dict.fromkeys([state, *desired.patches], True)
         refs |= machinesets.needed(desired, known.get(state))
         for configs in referenced(desired, known):
@@ -3820,6 +4142,7 @@ data:
         desired, objects = context.desired, context.snapshot.objects
         state = objects.get(desired.state)
         listed, found = edited(state), []
+        are_nodes_still &= not context.going_back  # even while they wait, as no pool keeps the entries that they need
         for ref in dict.fromkeys([*desired.patches, *_edited_by_patches(state)]):
             patch, obj = desired.patches.get(ref) or Patch(ref), objects.get(ref)
             if obj and not patch.owned_in_git and (edit := _patched(context, patch, obj, are_nodes_still)):
@@ -3832,9 +4155,11 @@ data:
         for configs in context.configs.values():
             yield from configs.edits(context.now, may_remove=are_nodes_still)
         if state:  # first, so that a run that is killed in between forgets nothing
-            after = machinesets.noted(desired, state)
+            after = copy.deepcopy(machinesets.noted(desired, state))
             if listed != edited(state):
-                note_edited(after := copy.deepcopy(after), listed)
+                note_edited(after, listed)
+            canary.note(context, after)
+            pauses.note(desired, context.snapshot, after)
             if after != state:
                 yield EditObject(desired.state, state, after)
         yield from sorted(found, key=lambda edit: edit.ref.kind == machines.SETS.kind)
@@ -3891,7 +4216,8 @@ data:
         waiting = [field for held in context.withheld.values() for field in held.fields]
         patch = patch._replace(fields=[field for field in patch.fields if field not in waiting])
         recorded = patches.recorded_fields(obj)
-        held = [path for path in files.keys() & recorded if not are_nodes_still or files[path].is_needed(recorded[path])]
+        leaving = [path for path in files.keys() & recorded if patch.value(path) is None]
+        held = [path for path in leaving if not (are_nodes_still and _can_leave(context, files[path], recorded[path]))]
         # The record of a reference to a config file also notes the names that the earlier file is known to have.
         notes = {
             field.path: {"names": sorted(files[field.path].nodes_naming)} for field in patch.fields if field.path in files
@@ -3902,6 +4228,11 @@ data:
             return None
         reason = Reason("ObjectEdited", patch.described(obj) or "undoing edits that the inventory no longer asks for")
         return EditObject(patch.ref, obj, after, reason)
+
+
+    def _can_leave(context: Context, configs: Configs, record: Json) -> bool:
+        """Return whether the operator can go back from gpugen's file to the one in the record. Its readers then restart."""
+        return not (configs.is_needed(record) or restarts.is_harmful(context, configs.vendor, configs.file.reference))
   "ownership.py": |
     """Sets a node's labels and taints, and records their earlier values, so that only the agent's own edits are undone."""
 
@@ -3911,7 +4242,7 @@ data:
     from . import names
     from .node_records import Owned, Written
     from .nodes import Node
-    from .taints import Taint
+    from .taints import HOLD_TAINT, Taint
     from .vendors import VENDORS
 
     _LAYOUT_LABELS = {vendor.layouts.label for vendor in VENDORS.values()}
@@ -3919,7 +4250,7 @@ data:
 
     def marked(node: Node, labels: Mapping[str, str], taints: Collection[Taint]) -> Node:
         """Return the node with these labels and taints, recorded as the agent's."""
-        present = {taint.identity: taint.value for taint in node.taints}
+        present = {taint.identity: taint.value for taint in node.taints if taint != HOLD_TAINT}
         owned = Owned(
             _recorded(node.owned.labels, labels, node.labels),
             _recorded(node.owned.taints, {taint.identity: taint.value for taint in taints}, present),
@@ -4144,8 +4475,94 @@ data:
 
     def _path(key: str) -> Path:
         return tuple(json.loads(key)) if key.startswith("[") else ("spec", *key.split("."))
+  "pauses.py": |
+    """A pause, and how it follows the agent to another namespace.
+
+    `gpugen pause` annotates the ConfigMap `gpugen-state`, of which a new namespace has an empty one. So the agent keeps a
+    copy on one Node, which no sync prunes and no tenant can write. For a pause that no run has copied, the first run in
+    another namespace also looks in the default one.
+    """
+
+    from collections.abc import Collection, Iterator, Sequence
+    from dataclasses import replace
+
+    from . import names
+    from .actions import Step
+    from .desired import Desired
+    from .documents import Json, annotations_of, dig
+    from .node_records import Pause
+    from .nodes import Node
+    from .refs import Ref
+    from .snapshot import Snapshot
+
+    DEFAULT_STATE = Ref.config_map(names.STATE, names.DEFAULT_NAMESPACE)
+
+
+    def may_have_moved(desired: Desired, state: Json | None) -> bool:
+        """Return whether the agent has yet to look for a pause in the default namespace."""
+        has_looked = dig(state, "metadata", "annotations", names.NAMESPACE_ANNOTATION) == desired.namespace
+        return desired.state != DEFAULT_STATE and not has_looked
+
+
+    def of(desired: Desired, snapshot: Snapshot) -> Pause | None:
+        """Return the pause that holds: that of the agent's namespace, or else one from before a move."""
+        if own := _stored_in(desired.state, snapshot):
+            return own
+        earlier = [node.pause for node in snapshot.nodes.values()]
+        if may_have_moved(desired, snapshot.objects.get(desired.state)):
+            earlier.append(_stored_in(DEFAULT_STATE, snapshot))
+        for pause in earlier:
+            if pause and pause.namespace != desired.namespace:
+                return Pause(desired.namespace, pause.by, f"{pause.reason} (from namespace {pause.namespace})".strip())
+        return None
+
+
+    def note(desired: Desired, snapshot: Snapshot, state: Json) -> None:
+        """Write a pause from before a move into `gpugen-state`, where `gpugen resume` can end it."""
+        pause = of(desired, snapshot)
+        if pause and not _stored_in(desired.state, snapshot):
+            annotations_of(state).update({names.PAUSED_ANNOTATION: pause.reason, names.PAUSED_BY_ANNOTATION: pause.by})
+        if DEFAULT_STATE in snapshot.objects and may_have_moved(desired, state):
+            annotations_of(state)[names.NAMESPACE_ANNOTATION] = desired.namespace
+
+
+    def copies(desired: Desired, snapshot: Snapshot, nodes: Sequence[Node], edited: Collection[str]) -> Iterator[Step]:
+        """Yield the steps that put a copy of the pause on one node of a pool, and take other copies off.
+
+        The `edited` nodes are left for a later decision. The oldest node is chosen, as an autoscaler is least likely to
+        remove it.
+        """
+        if snapshot.denials:  # the copy is not worth blocking further nodes for
+            return
+        pause, free = of(desired, snapshot), [node for node in nodes if node.name not in edited]
+        for node in free:
+            if node.pause and node.pause != pause:
+                yield Step(node, replace(node, pause=pause))
+        if pause and not any(node.pause for node in nodes):
+            members = [node for node in free if desired.pool_of(node) and node.name not in desired.out_of_service]
+            if oldest := min(members, key=lambda node: node.created.timestamp() if node.created else 0, default=None):
+                yield Step(oldest, replace(oldest, pause=pause))
+
+
+    def lifted(desired: Desired, snapshot: Snapshot) -> Snapshot:
+        """Return the snapshot as it would be if nobody had paused drains."""
+        objects = dict(snapshot.objects)
+        for ref in (desired.state, DEFAULT_STATE):
+            if state := objects.get(ref):
+                annotations = dict(state["metadata"].get("annotations", {}))
+                annotations.pop(names.PAUSED_ANNOTATION, None)
+                objects[ref] = state | {"metadata": state["metadata"] | {"annotations": annotations}}
+        nodes = {name: replace(node, pause=None) if node.pause else node for name, node in snapshot.nodes.items()}
+        return replace(snapshot, nodes=nodes, objects=objects)
+
+
+    def _stored_in(ref: Ref, snapshot: Snapshot) -> Pause | None:
+        annotations = dig(snapshot.objects.get(ref), "metadata", "annotations") or {}
+        if names.PAUSED_ANNOTATION not in annotations:
+            return None
+        return Pause(ref.namespace, annotations.get(names.PAUSED_BY_ANNOTATION, ""), annotations[names.PAUSED_ANNOTATION])
   "pods.py": |
-    """A running pod, reduced to what a drain needs to know."""
+    """A pod, reduced to what a drain needs to know."""
 
     from __future__ import annotations
 
@@ -4153,14 +4570,17 @@ data:
     from datetime import datetime
     from typing import NamedTuple
 
-    from . import dra
+    from . import dra, gpu_use
     from .desired import Desired
     from .documents import Json, dig
     from .taints import CORDON_TAINT, Taint, Toleration
-    from .vendors import NVIDIA, ConfigFile, Vendor, vendor_of
+    from .vendors import NVIDIA, ConfigFile, Vendor
 
     UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
     """The field selector for the pods that are pending or running."""
+    Claims = Mapping[tuple[str, str], Json]
+    """ResourceClaims, by namespace and name."""
+    _CLIENT_LABEL = "nvidia.com/gpu.deploy.client"
     _APP_LABELS = ("app", "app.kubernetes.io/name", "app.kubernetes.io/component")
     _NETWORK_PLUGINS = (
         *("antrea-agent", "aws-node", "azure-cns", "calico-node", "canal", "cilium", "kindnet", "kube-flannel"),
@@ -4173,8 +4593,16 @@ data:
         name: str
         uid: str
         node: str
+        is_bound: bool = True
+        """If not, `node` is the one that the scheduler has chosen for it."""
         gpu_vendors: frozenset[str] = frozenset()
-        """Whose GPUs it holds as a workload, through its limits or a claim."""
+        """Whose GPUs it may be using as a workload."""
+        watches_gpus: bool = False
+        """It is tied to its node and reaches GPUs without a request, as a monitor does. It would never leave a drain."""
+        is_reservation: bool = False
+        """It holds a GPU for KAI, which deletes it after the GPU's last user, and deletes those users if it goes first."""
+        is_gpu_client: bool = False
+        """It is a DaemonSet's pod that mig-manager stops before it repartitions."""
         tolerations: Sequence[Toleration] = ()
         owner: str = ""
         """The kind and name of its controller, such as `StatefulSet db`."""
@@ -4192,28 +4620,34 @@ data:
         """For a pod that is terminating, when its grace period ends."""
 
         @classmethod
-        def from_json(cls, obj: Json, desired: Desired, claims: Mapping[tuple[str, str], Json]) -> Pod:
-            """Read a pod that has a node. `claims` has those of its ResourceClaims that could be read, as `claim_names`."""
+        def from_json(cls, obj: Json, desired: Desired, claims: Claims) -> Pod:
+            """Read a pod. `claims` has those of its ResourceClaims that could be read, as `claim_names`."""
             metadata, spec, status = obj["metadata"], obj["spec"], obj.get("status", {})
             labels, owners = metadata.get("labels", {}), {o["kind"]: o["name"] for o in metadata.get("ownerReferences", ())}
             vendor = next((v for v, namespace in desired.namespaces.items() if namespace == metadata["namespace"]), None)
-            containers = (*spec["containers"], *spec.get("initContainers", ()))
-            limits = [limit for container in containers for limit in (dig(container, "resources", "limits") or {}).items()]
-            vendors = {vendor_of(resource) for resource, count in limits if count != "0"}
-            vendors.update(*(dra.vendors_held(claims.get(key)) for key in claim_names(obj)))
-            is_validator = bool(vendor) and "ClusterPolicy" in owners  # mig-manager removes these itself
             is_daemon, deleted = "DaemonSet" in owners, metadata.get("deletionTimestamp")
+            is_static = "kubernetes.io/config.mirror" in metadata.get("annotations", ())
+            is_gpu_client = is_daemon and _CLIENT_LABEL in spec.get("nodeSelector", ())
+            is_validator = bool(vendor) and "ClusterPolicy" in owners  # mig-manager removes these itself
+            is_operand = bool(vendor) and (is_daemon or labels.get("app.kubernetes.io/component") == "nvidia-driver")
+            requested = gpu_use.requested(obj).union(*(dra.vendors_held(claims.get(key)) for key in claim_names(obj)))
+            unrequested = set() if is_operand or is_gpu_client else gpu_use.unrequested(obj)
+            vendors = requested if is_daemon or is_static else requested | unrequested
             mounted = (dig(volume, "configMap", "name") for volume in spec.get("volumes", ()) if vendor and is_daemon)
             return cls(
                 namespace=metadata["namespace"],
                 name=metadata["name"],
                 uid=metadata["uid"],
-                node=spec["nodeName"],
-                gpu_vendors=frozenset(() if is_validator else filter(None, vendors)),
+                node=spec.get("nodeName", ""),
+                is_bound=bool(spec.get("nodeName")),
+                gpu_vendors=frozenset(() if is_validator else vendors),
+                watches_gpus=bool(unrequested - vendors),
+                is_reservation=gpu_use.is_reservation(obj),
+                is_gpu_client=is_gpu_client,
                 tolerations=spec.get("tolerations", ()),
                 owner=f"DaemonSet {owners['DaemonSet']}" if is_daemon else " ".join(next(iter(owners.items()), ())),
                 labels={key: labels[key] for key in desired.awaited_labels & labels.keys()},
-                is_static="kubernetes.io/config.mirror" in metadata.get("annotations", ()),
+                is_static=is_static,
                 operand_of=vendor if is_daemon else None,
                 app=" ".join([metadata["name"], *(labels.get(key, "") for key in _APP_LABELS)]) if is_daemon else "",
                 config_maps=frozenset(filter(None, mounted)),
@@ -4242,8 +4676,18 @@ data:
             return self.is_static or self.owner.startswith("DaemonSet ")
 
         @property
+        def is_evictable(self) -> bool:
+            """Whether an eviction would help. An unbound pod's replacement would head for the same node."""
+            return self.is_bound and not (self.is_tied_to_node or self.is_reservation)
+
+        @property
         def ignores_cordon(self) -> bool:
             return not self.is_tied_to_node and self.tolerates([CORDON_TAINT])
+
+        @property
+        def may_pass_cordon(self) -> bool:
+            """Whether it or its replacement may yet land on the cordoned node."""
+            return self.ignores_cordon or not self.is_bound
 
         @property
         def is_nfd(self) -> bool:
@@ -4414,10 +4858,10 @@ data:
 
     from collections.abc import Iterator
 
-    from . import adoption, machinesets, strategy
+    from . import adoption, machinesets, restarts, strategy
     from .context import Context
     from .documents import dig
-    from .reasons import Reason, by_number, named, some
+    from .reasons import Reason, by_number, named
     from .rollout import obstacles
     from .vendors import NVIDIA, VENDORS
 
@@ -4466,25 +4910,9 @@ data:
                         "StrategyUnsafe",
                         f"under strategy {wanted}, {named('node', invalid)} would offer no GPUs. Keep {key} at {present} "
                         f"until {by_number(invalid, 'that node has', 'those nodes have')} {strategy.requirement(wanted)}. "
-                        "The agent does that itself only for nodes in a pool, and if it may edit the operator's object.",
+                        "The agent does that itself only for a node that is in a pool or leaves one, "
+                        "and if it may edit the operator's object.",
                     )
-
-
-    def driver_restarts(context: Context) -> Iterator[Reason]:
-        for vendor in VENDORS.values():
-            patch, operator = context.desired.operator_patch(vendor), context.operator(vendor)
-            if not operator or patch.owned_in_git or context.desired.rollout.allow_driver_restart:
-                continue
-            held = context.withheld[vendor].fields if vendor in context.withheld else []
-            if any(field.untolerated(operator) for field in patch.fields if field not in held) and (
-                busy := [f"{pod} on {pod.node}" for node in context.nodes for pod in context.gpu_pods_on(node, vendor)]
-            ):
-                yield Reason(
-                    "DriverRestart",
-                    f"a new taint needs a toleration in {patch.ref}, which restarts the operator's pods on every node, the "
-                    f"driver too, while GPU pods run: {some(busy)}. Wait until they finish, or set "
-                    "rollout.allowDriverRestart to accept that they may be stopped.",
-                )
 
 
     def untolerated_taints(context: Context) -> Iterator[Reason]:
@@ -4500,11 +4928,232 @@ data:
         missing_objects,
         disabled_mig_manager,
         strategies,
-        driver_restarts,
+        restarts.refusals,
         untolerated_taints,
         adoption.refusals,
         machinesets.refusals,
     )
+  "restarts.py": |
+    """Which operands an edit of an operator's object restarts, and which nodes that would harm, in a pool or not."""
+
+    import enum
+    from collections.abc import Collection, Iterable, Iterator, Sequence
+
+    from . import evidence, names
+    from .configs import Configs
+    from .context import Context
+    from .documents import Json, Path, dig
+    from .nodes import Node
+    from .reasons import Reason, by_number, named, some
+    from .vendors import AMD, MIG, NVIDIA, SHARING, VENDORS, Vendor
+
+
+    class Operand(enum.Enum):
+        """The operands whose restart can do harm."""
+
+        DRIVER = enum.auto()
+        LAYOUT_MANAGER = enum.auto()
+        """mig-manager or Device Config Manager. When it starts, it applies the layout that its node names."""
+        MPS_DAEMON = enum.auto()
+        """Its clients do not survive it."""
+
+
+    _RESTARTED_BY: dict[Path, set[Operand]] = {
+        # A ClusterPolicy
+        ("spec", "daemonsets"): set(Operand),
+        MIG.reference: {Operand.LAYOUT_MANAGER},
+        SHARING.reference: {Operand.MPS_DAEMON},
+        NVIDIA.strategy_field: {Operand.MPS_DAEMON},
+        # A DeviceConfig
+        ("spec", "driver"): {Operand.DRIVER},
+        ("spec", "configManager"): {Operand.LAYOUT_MANAGER},
+    }
+    """The operands that restart on every node when a field at or under each path changes."""
+    _DCM_SWITCH = ("spec", "configManager", "enable")
+
+
+    def operands(vendor: Vendor, operator: Json, paths: Iterable[Path]) -> set[Operand]:
+        """Return the operands that restart when these fields of an operator's object change."""
+        found: set[Operand] = set()
+        for path in paths:
+            found.update(*(each for prefix, each in _RESTARTED_BY.items() if path[: len(prefix)] == prefix))
+        if not _replaces_driver_pods(vendor, operator):
+            found.discard(Operand.DRIVER)
+        if dig(operator, "spec", "migManager", "enabled") is False:
+            found.discard(Operand.LAYOUT_MANAGER)
+        return found
+
+
+    def refusals(context: Context) -> Iterator[Reason]:
+        """Yield the harm of the edits that are due. One that waits for a brake is judged when its time comes."""
+        for vendor in VENDORS.values():
+            patch, operator = context.desired.operator_patch(vendor), context.operator(vendor)
+            if not operator:
+                continue
+            held = context.withheld[vendor].fields if vendor in context.withheld else []
+            due = [field for field in patch.missing(operator) if field not in held]
+            restarted = operands(vendor, operator, (field.path for field in due if field.how != "tolerate"))
+            by_toleration = operands(vendor, operator, (field.path for field in due if field.how == "tolerate"))
+            if context.desired.rollout.allow_driver_restart or patch.owned_in_git:
+                by_toleration &= {Operand.LAYOUT_MANAGER}
+            cure = "Wait until they finish."
+            if Operand.MPS_DAEMON not in restarted:
+                cure = "Wait until they finish, or set rollout.allowDriverRestart to accept that they may be stopped."
+            if _gets_new_entries(context, context.configs[vendor.layouts]):
+                restarted.add(Operand.LAYOUT_MANAGER)
+            cause = f"the edit of {some(due)} in {patch.ref}"
+            yield from _stopped_pods(context, vendor, restarted | by_toleration, cause, cure)
+            if Operand.LAYOUT_MANAGER in restarted | by_toleration:
+                yield from _repartitioned_nodes(context, vendor)
+
+
+    def is_harmful(context: Context, vendor: Vendor, path: Path) -> bool:
+        """Return whether a change of this field of the operator's object would harm any node now."""
+        restarted = operands(vendor, context.operator(vendor) or {}, [path])
+        if any(_pods_relying_on(context, vendor, operand) for operand in restarted):
+            return True
+        return Operand.LAYOUT_MANAGER in restarted and any(_repartitioned_nodes(context, vendor))
+
+
+    def _replaces_driver_pods(vendor: Vendor, operator: Json) -> bool:
+        """Return whether the operator restarts the driver when its settings change. NVIDIA's does so only as an upgrade."""
+        driver = dig(operator, "spec", "driver") or {}
+        if vendor is AMD:
+            return bool(driver.get("enable"))
+        if driver.get("enabled") is False or driver.get("useNvidiaDriverCRD"):
+            return False
+        return bool(dig(driver, "upgradePolicy", "autoUpgrade")) and not dig(
+            operator, "spec", "sandboxWorkloads", "enabled"
+        )
+
+
+    def _gets_new_entries(context: Context, configs: Configs) -> bool:
+        """Return whether an entry is about to be added that the layout manager may act on, with no edit of the operator."""
+        if not (configs.was_in_use and context.snapshot.objects.get(configs.ref)):
+            return False
+        added = configs.wanted.keys() - configs.present.keys()
+        return bool(added if configs.file.is_reapplied else added & configs.nodes_naming.keys())
+
+
+    def _runs(node: Node, operand: str) -> bool:
+        """Return whether no label keeps an operand of NVIDIA's off the node. One that is paused will come back."""
+        switch = node.labels.get(names.DEPLOY_PREFIX + operand, "true")
+        is_on = switch == "true" or switch.startswith("paused-")
+        return is_on and node.labels.get(names.DEPLOY_PREFIX + "operands") != "false"
+
+
+    # The driver and the MPS daemon
+
+
+    def _stopped_pods(
+        context: Context, vendor: Vendor, restarted: Collection[Operand], cause: str, cure: str
+    ) -> Iterator[Reason]:
+        for operand, code, words in (
+            (Operand.DRIVER, "DriverRestart", "the driver on every node, while GPU pods run"),
+            (Operand.MPS_DAEMON, "MpsRestart", "the MPS daemon, while pods use it"),
+        ):
+            pods = _pods_relying_on(context, vendor, operand) if operand in restarted else []
+            if pods:
+                yield Reason(code, f"{cause} would restart {words}: {some(pods)}. {cure}")
+
+
+    def _pods_relying_on(context: Context, vendor: Vendor, operand: Operand) -> list[str]:
+        """Return the pods that a restart of the operand may stop, each with its node."""
+        nodes = []
+        if operand is Operand.DRIVER:
+            nodes = [node for node in context.nodes if _runs(node, "driver")]
+        elif operand is Operand.MPS_DAEMON:
+            nodes = [node for node in context.nodes if _may_run_mps(context, node)]
+        return [f"{pod} on {node.name}" for node in nodes for pod in context.gpu_pods_on(node, vendor)]
+
+
+    def _may_run_mps(context: Context, node: Node) -> bool:
+        if node.runs_mps is not None:
+            return node.runs_mps
+        configs = context.configs[SHARING]
+        name = node.labels.get(SHARING.label) or configs.default
+        return bool(name and configs.starts_mps(name))
+
+
+    # The layout manager
+
+
+    def _repartitioned_nodes(context: Context, vendor: Vendor) -> Iterator[Reason]:
+        """Yield a reason for the nodes that a starting layout manager would repartition without a drain.
+
+        It may try again on an idle node, but not undo a layout that someone has made since it succeeded.
+        """
+        configs = context.configs[vendor.layouts]
+        is_turned_on = context.desired.operator_patch(AMD).value(_DCM_SWITCH) or dig(context.operator(AMD), *_DCM_SWITCH)
+        if vendor is AMD and not is_turned_on:
+            return
+        for name, nodes in configs.nodes_naming.items():
+            if configs.is_in_use and not configs.will_have(name):
+                continue  # a name that it cannot find leaves the GPUs as they are
+            changed = []
+            for node in (node for node in nodes if _runs(node, MIG.reader)):
+                has_another = _has_another_layout(context, configs, node, name)
+                if has_another and node.verdict(vendor) == "success" and not node.is_repartitioning:
+                    changed.append(node.name)
+                elif has_another or _may_be_unapplied(context, vendor, node, name):
+                    yield from _retry_under_pod(context, vendor, node, name)
+            if changed:
+                yield _redefined(configs, name, changed)
+
+
+    def _has_another_layout(context: Context, configs: Configs, node: Node, name: str) -> bool:
+        """Return whether the node's devices show that it does not have the layout that it names."""
+        entry = configs.meaning_of(name)
+        if not entry:
+            return False
+        if configs.vendor is AMD:
+            modes = {f"{row['computePartition']}_{row['memoryPartition']}".lower() for row in entry["profiles"]}
+            return node.shape(AMD) not in (None, *modes)
+        if name == names.MIG_DISABLED and (node.mig_resources or node.shape(NVIDIA)):
+            return True
+        shows_slices = dig(context.operator(NVIDIA), *NVIDIA.strategy_field) in ("single", "mixed")
+        is_uniform = all(row["devices"] == "all" for row in entry)
+        return shows_slices and is_uniform and names.PRODUCT_LABEL in node.labels and evidence.contradicts(node, entry)
+
+
+    def _may_be_unapplied(context: Context, vendor: Vendor, node: Node, name: str) -> bool:
+        """Return whether the operator has failed on the node, or nothing shows that it has applied the named layout."""
+        pool, verdict = context.desired.pool_of(node), node.verdict(vendor)
+        own = pool if pool and pool.layout == name else None
+        if vendor is NVIDIA and names.PRODUCT_LABEL not in node.labels:
+            return True
+        # mig-manager also says `failed` of a name that it could not find, and leaves the GPUs as they were.
+        if vendor is NVIDIA and verdict == "failed":
+            if name == names.MIG_DISABLED:
+                return not node.resources
+            return not (own and own.evident and evidence.agrees(node, own))
+        return verdict == "failed" or (verdict != "success" and bool(own and not evidence.agrees(node, own)))
+
+
+    def _retry_under_pod(context: Context, vendor: Vendor, node: Node, name: str) -> Iterator[Reason]:
+        if busy := context.gpu_pods_on(node, vendor):
+            yield Reason(
+                "RetryUnderPod",
+                f"node {node.name} names {name} but is not seen to have that layout, and its operator would try "
+                f"again under pod {busy[0]}. Empty the node, or label it with the layout that it has.",
+            )
+
+
+    def _redefined(configs: Configs, name: str, nodes: Sequence[str]) -> Reason:
+        reader = configs.file.reader
+        cure = f"Set {configs.file.label} to the layout that is there; or empty the node and delete its {reader} pod"
+        if configs.file is MIG:
+            cure += f"; or keep the slices with the label {names.DEPLOY_PREFIX}{reader}=false"
+        if configs.replaces_users_file:
+            cure += (
+                f". If {name} is another layout in your file than in gpugen's, copy your entry to a name of its own, "
+                "relabel each node with that, and list the node in a pool that has the new name under configAliases"
+            )
+        return Reason(
+            "ConfigRedefined",
+            f"{named('node', nodes)} {by_number(nodes, 'has', 'have')} another layout than {name}, which {reader} would "
+            f"apply after this sync, without a drain. {cure}.",
+        )
   "snapshot.py": |
     """What is known of a cluster at one moment."""
 
@@ -4643,13 +5292,15 @@ data:
             return S.FAILED
         if record.phase is not Phase.DRAINING:
             return S.APPLYING if record.repartitioning and node.verdict(target.vendor) != "success" else S.VERIFYING
-        if record.repartitioning or record.resharing:
+        if record.is_relabelled:
             return S.DRAINING_AGAIN
         if record.driver:
             return S.REPLACING_DRIVER
         return S.STOPPING_OPERANDS if record.tainted else S.DRAINING
   "strategy.py": |
     """The rules of NVIDIA's MIG strategy and AMD's resource naming. A change renames resources on every node at once."""
+
+    import re
 
     from .desired import Desired, Pool
     from .documents import Json, dig
@@ -4693,51 +5344,217 @@ data:
 
 
     def suits_node(strategy: str, node: Node, vendor: Vendor) -> bool:
-        kinds = {*node.devices(vendor), *(name for name in node.mig_resources if name.startswith(vendor.name))}
+        """Return whether the node would offer GPUs under the strategy."""
         has_mps = bool(vendor.sharing and (node.runs_mps or is_mps(node.labels.get(SHARING.label))))
-        return _suits(strategy, len(kinds), has_mps) and (strategy == "mixed" or node.layout(vendor) != "all-enabled")
+        is_valid = strategy == "mixed" or node.layout(vendor) != "all-enabled"
+        return _suits(strategy, _kinds_of_device(node, vendor), has_mps) and is_valid
+
+
+    def _kinds_of_device(node: Node, vendor: Vendor) -> int:
+        """Count the node's kinds of device. While it shows none, as when it is drained, go by the name of its layout."""
+        if shown := {*node.devices(vendor), *(name for name in node.mig_resources if name.startswith(vendor.name))}:
+            return len(shown)
+        layout = node.layout(vendor) or ""
+        return 2 if layout == "all-balanced" else len(set(re.findall(r"[a-z]px-nps\d|\d+g\.\d+gb", layout)))
 
 
     def _suits(strategy: str, kinds_of_device: int, has_mps: bool) -> bool:
         return not has_mps if strategy == "mixed" else kinds_of_device <= 1
+  "switches.py": |
+    """The node labels that the GPU operators act on, by starting, stopping or replacing their pods.
+
+    None of the operators drains a node for such a label. See controllers/state_manager.go of NVIDIA/gpu-operator.
+    """
+
+    from __future__ import annotations
+
+    from collections.abc import Mapping, Sequence
+    from typing import NamedTuple
+
+    from . import names
+    from .documents import Json, Path, dig
+    from .refs import Ref
+    from .vendors import AMD, DRIVERS, Vendor
+
+    OPERANDS = names.DEPLOY_PREFIX + "operands"
+    DRIVER = names.DEPLOY_PREFIX + "driver"
+    MIG_MANAGER = names.DEPLOY_PREFIX + "mig-manager"
+    VALIDATOR = names.DEPLOY_PREFIX + "operator-validator"
+    DISCOVERY = names.DEPLOY_PREFIX + "gpu-feature-discovery"
+    CC_MODE = "nvidia.com/cc.mode"
+    DRIVER_OWNER = "nvidia.com/gpu-operator.driver.owner"
+    """Where the operator notes which NVIDIADriver a node has, from 26.7."""
+    DEVICE_CONFIG = AMD.operator_kind[1]
+
+    FOR_MIG = (MIG_MANAGER, VALIDATOR, DISCOVERY)
+    """The operands without which a MIG layout is not applied, or not reported."""
+    _HARMLESS = {
+        VALIDATOR,
+        DISCOVERY,
+        *(names.DEPLOY_PREFIX + name for name in ("dcgm", "dcgm-exporter", "node-status-exporter")),
+    }
+    """The operands that no running pod depends on. The label of any other is a switch."""
+    _COMPONENTS = {DRIVER: "driver", names.DEPLOY_PREFIX + "container-toolkit": "toolkit"}
+    """The operands that a host may bring itself, each with the part of the ClusterPolicy that then disables it."""
+    _MODES: Mapping[str, tuple[Path, str | None]] = {
+        names.WORKLOAD_LABEL: (("spec", "sandboxWorkloads", "defaultWorkload"), "container"),
+        CC_MODE: (("spec", "ccManager", "defaultMode"), None),
+        "nvidia.com/vgpu.config": (("spec", "vgpuDeviceManager", "config", "default"), "default"),
+    }
+    """The labels that reset the GPUs, each with the ClusterPolicy's field for nodes without it, and its default."""
+
+    Switches = frozenset[tuple[str, str]]
+    """The labels that overrule an operator's defaults on a node, and the kind and name of each object that selects it."""
+
+
+    class Operator(NamedTuple):
+        """A vendor's operator, as far as its objects are known. Without them, its defaults are assumed."""
+
+        vendor: Vendor
+        config: Json | None = None
+        """The ClusterPolicy or DeviceConfig."""
+        drivers: Sequence[Json] = ()
+        """The NVIDIADrivers, if they are in use."""
+
+        def acts_on(self, key: str) -> bool:
+            """Return whether some value of this label could harm a running pod."""
+            if self.vendor is AMD:
+                return key in self._selector
+            if key == DRIVER and self.drivers:
+                return True
+            if key.startswith(names.DEPLOY_PREFIX):
+                is_disabled = key in _COMPONENTS and dig(self.config, "spec", _COMPONENTS[key], "enabled") is False
+                return not (key in _HARMLESS or is_disabled)
+            return key in _MODES or any(key in _node_selector(driver) for driver in self.drivers)
+
+        def switches(self, labels: Mapping[str, str]) -> Switches:
+            """Return the switches of a node with these labels."""
+            if self.vendor is AMD:
+                is_selected = self.config and self._selector.items() <= labels.items()
+                return frozenset([(DEVICE_CONFIG, dig(self.config, "metadata", "name"))] if is_selected else ())
+            if labels.get(OPERANDS) == "false":  # no pod is left that would act on another label
+                return frozenset([(OPERANDS, "false")])
+            found = {key: labels[key] for key in _MODES if key in labels and labels[key] != self._default(key)}
+            if labels.get(names.WORKLOAD_LABEL) not in names.VM_WORKLOADS:  # or the operator deletes these labels
+                found |= {key: labels[key] for key in labels if is_off(labels, key) and self.acts_on(key)}
+            if drivers := self.drivers_for(labels):
+                found[DRIVERS.kind] = " and ".join(sorted(driver["metadata"]["name"] for driver in drivers))
+            return frozenset(found.items())
+
+        def drivers_for(self, labels: Mapping[str, str]) -> list[Json]:
+            """Return the NVIDIADrivers that select a node with these labels, or else the default one."""
+            defaults = [driver for driver in self.drivers if dig(driver, "spec", "default")]
+            others = (driver for driver in self.drivers if driver not in defaults)
+            return [driver for driver in others if _node_selector(driver).items() <= labels.items()] or defaults
+
+        def withdrawing(self, labels: Mapping[str, str]) -> list[str]:
+            """Return the labels for whose value, or absence, the operator offers pods none of a node's GPUs."""
+            if self.vendor is AMD:
+                unmet = (key for key, value in self._selector.items() if labels.get(key) != value)
+                return [key for key in unmet if "feature.node.kubernetes.io/" not in key]  # discovery may only be late
+            return stopping(labels, names.PLUGIN_LABEL)
+
+        def runs_driver(self, labels: Mapping[str, str]) -> bool:
+            """Return whether NVIDIA's operator runs a driver pod on a node with these labels."""
+            if self.vendor is AMD or stopping(labels, DRIVER) or not self.acts_on(DRIVER):
+                return False
+            return bool(self.drivers_for(labels)) or not dig(self.config, "spec", "driver", "useNvidiaDriverCRD")
+
+        @property
+        def _selector(self) -> Mapping[str, str]:
+            return dig(self.config, "spec", "selector") or {}
+
+        def _default(self, key: str) -> str | None:
+            field, default = _MODES[key]
+            return dig(self.config, *field) or default
+
+
+    def operators(refs: Mapping[Vendor, Ref], objects: Mapping[Ref, Json | None]) -> dict[Vendor, Operator]:
+        """Return each vendor's operator, from the objects that have been read."""
+        drivers = dig(objects.get(DRIVERS), "items") or ()
+        return {
+            vendor: Operator(vendor, objects.get(ref), () if vendor is AMD else drivers) for vendor, ref in refs.items()
+        }
+
+
+    def is_off(labels: Mapping[str, str], key: str) -> bool:
+        """Return whether this label turns one operand off. The operator fills in an absent one, and ends its own pauses."""
+        value = labels.get(key, "true")
+        return key.startswith(names.DEPLOY_PREFIX) and key != OPERANDS and value != "true" and "paused-for" not in value
+
+
+    def stopping(labels: Mapping[str, str], *operands: str) -> list[str]:
+        """Return the labels that keep any of these operands, given by their own labels, off a node."""
+        keys = [OPERANDS] if labels.get(OPERANDS) == "false" else []
+        keys += [names.WORKLOAD_LABEL] if labels.get(names.WORKLOAD_LABEL) in names.VM_WORKLOADS else []
+        return [*keys, *(key for key in operands if is_off(labels, key))]
+
+
+    def changed(before: Switches, after: Switches) -> tuple[tuple[str, str | None], ...]:
+        """Return the new value of each switch whose change may harm a pod. None stands for the operator's default."""
+        old, new = dict(before), dict(after)
+
+        def harms(key: str) -> bool:
+            if key == MIG_MANAGER:  # it does nothing when it stops, and applies the node's layout when it starts
+                return key not in new
+            if key.startswith(names.DEPLOY_PREFIX):  # `false` and `pre-installed` have the same effect
+                return (key in old) != (key in new)
+            return old.get(key) != new.get(key)
+
+        return tuple((key, new.get(key)) for key in sorted(old | new) if harms(key))
+
+
+    def described(key: str, value: str | None) -> str:
+        """Return a phrase for a switch's new value."""
+        if key in (DRIVERS.kind, DEVICE_CONFIG):
+            return f"{key} {value}" if value else f"no {key}"
+        return f"label {key} back to its default" if value is None else f"label {key}={value}"
+
+
+    def _node_selector(driver: Json) -> Mapping[str, str]:
+        return dig(driver, "spec", "nodeSelector") or {}
   "switching.py": |
     """Changes a strategy that some nodes are not ready for, in two steps: first those nodes, then the strategy."""
 
+    from collections.abc import Mapping
     from dataclasses import replace
 
-    from . import names, strategy
+    from . import names, strategy, switches
+    from .configs import Configs
     from .desired import Desired, Pool
     from .disruption import Change
     from .documents import Json, dig
     from .nodes import Node
     from .patches import Field
     from .snapshot import Snapshot
-    from .targets import Target
-    from .vendors import AMD, NVIDIA, SHARING, VENDORS, Vendor, is_mps
+    from .targets import Target, target_of
+    from .vendors import AMD, NVIDIA, SHARING, VENDORS, ConfigFile, Vendor, is_mps
 
 
     def first_step(desired: Desired, snapshot: Snapshot) -> Desired:
-        """Return the desired state to work towards now. A change to `single` keeps `mixed` until all nodes are ready.
-
-        An inventory that states no strategy means `single` if the agent itself set `mixed`, so that a revert works.
-        """
-        for vendor in VENDORS.values():
-            patch, operator = desired.operator_patch(vendor), snapshot.objects.get(desired.operators[vendor])
-            if not operator or patch.owned_in_git or strategy.of(vendor, operator) != "mixed":
-                continue
-            is_reverted = strategy.unstated(desired, vendor, operator) and was_set_by_agent(vendor, operator)
-            if is_reverted or patch.value(vendor.strategy_field) == "single":
-                nodes = _in_service(desired, snapshot)
-                node_pools = [desired.pool_of(node) for node in nodes if not strategy.suits_node("single", node, vendor)]
-                stays = bool(node_pools) and all(node_pools)
-                others = [field for field in patch.fields if field.path != vendor.strategy_field]
-                field = Field(vendor.strategy_field, "mixed" if stays else "single", undo=False)
-                desired = replace(
-                    desired,
-                    pools=[_under_mixed(pool) if stays and pool.vendor is vendor else pool for pool in desired.pools],
-                    patches={**desired.patches, patch.ref: patch._replace(fields=[*others, field])},
-                )
+        """Return the desired state to work towards now. A change to `single` keeps `mixed` until all nodes are ready."""
+        for vendor in _becoming_single(desired, snapshot):
+            stays = bool(_to_change_first(desired, snapshot, vendor))
+            patch = desired.operator_patch(vendor)
+            others = [field for field in patch.fields if field.path != vendor.strategy_field]
+            field = Field(vendor.strategy_field, "mixed" if stays else "single", undo=False)
+            desired = replace(
+                desired,
+                pools=[_under_mixed(pool) if stays and pool.vendor is vendor else pool for pool in desired.pools],
+                patches={**desired.patches, patch.ref: patch._replace(fields=[*others, field])},
+            )
         return desired
+
+
+    def going_back(desired: Desired, snapshot: Snapshot, configs: Mapping[ConfigFile, Configs]) -> dict[str, Target]:
+        """Return a target for each node that has left its pool, and must get its earlier layout back before `single`."""
+        operators = switches.operators(desired.operators, snapshot.objects)
+        return {
+            node.name: _with_earlier_layout(node, vendor, configs, operators)
+            for vendor in _becoming_single(desired, snapshot)
+            for node in _to_change_first(desired, snapshot, vendor)
+            if not desired.pool_of(node)
+        }
 
 
     def ending_mps(desired: Desired, snapshot: Snapshot) -> dict[str, Target]:
@@ -4763,6 +5580,56 @@ data:
         entries = dig(operator, "metadata", "managedFields") or ()
         owned = (entry.get("fieldsV1") for entry in entries if entry.get("manager") == names.FIELD_MANAGER)
         return any(dig(fields, *(f"f:{key}" for key in vendor.strategy_field)) is not None for fields in owned)
+
+
+    def _becoming_single(desired: Desired, snapshot: Snapshot) -> list[Vendor]:
+        """Return the vendors whose strategy the agent is to change from `mixed` to `single`.
+
+        An inventory that states no strategy means `single` if the agent itself set `mixed`, so that a revert works.
+        """
+        found = []
+        for vendor in VENDORS.values():
+            patch, operator = desired.operator_patch(vendor), snapshot.objects.get(desired.operators[vendor])
+            if not operator or patch.owned_in_git or strategy.of(vendor, operator) != "mixed":
+                continue
+            is_reverted = strategy.unstated(desired, vendor, operator) and was_set_by_agent(vendor, operator)
+            if is_reverted or patch.value(vendor.strategy_field) == "single":
+                found.append(vendor)
+        return found
+
+
+    def _to_change_first(desired: Desired, snapshot: Snapshot, vendor: Vendor) -> list[Node]:
+        """Return the nodes that `single` has to wait for. There are none if the agent may not change them all."""
+        found = []
+        for node in _in_service(desired, snapshot):
+            pool, suits = desired.pool_of(node), strategy.suits_node("single", node, vendor)
+            written = node.owned.labels.get(vendor.layouts.label)
+            is_leaving = written is not None and written.value == node.layout(vendor) and not pool
+            if is_leaving and node.is_repartitioning:  # its devices do not show yet what it will have
+                found.append(node)
+            elif suits:
+                continue
+            elif pool or (is_leaving and written and written.value != written.before):
+                found.append(node)
+            else:
+                return []
+        return found
+
+
+    def _with_earlier_layout(
+        node: Node, vendor: Vendor, configs: Mapping[ConfigFile, Configs], operators: Mapping[Vendor, switches.Operator]
+    ) -> Target:
+        """Return the node's target with the layout that it named before its pool, or whole GPUs if that name has gone."""
+        layouts, name = configs[vendor.layouts], node.owned.labels[vendor.layouts.label].before
+        if not name or (layouts.is_in_use and not layouts.will_have(name)):
+            rows = layouts.present.get(node.layout(AMD) or "", {}).get("profiles", ()) if vendor is AMD else ()
+            name = vendor.whole_layout.format(gpus=sum(row.get("numGPUsAssigned", 0) for row in rows))
+        target = target_of(node, None, configs, operators)
+        return target._replace(
+            vendor=vendor,
+            labels={**target.labels, vendor.layouts.label: name},
+            change=target.change._replace(layout=None if name == node.layout(vendor) else name),
+        )
 
 
     def _in_service(desired: Desired, snapshot: Snapshot) -> list[Node]:
@@ -4829,8 +5696,8 @@ data:
 
         @property
         def is_lasting(self) -> bool:
-            """False for the taints that Kubernetes sets and lifts with a node's state, such as a cordon's."""
-            return not self.key.startswith("node.kubernetes.io/")
+            """False for the taints that come and go with a node's state, such as a cordon's or a rollout's."""
+            return not self.key.startswith("node.kubernetes.io/") and self != HOLD_TAINT
 
         @property
         def toleration(self) -> dict[str, str]:
@@ -4857,6 +5724,8 @@ data:
     CORDON_TAINT = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
     DEFERRED_TAINT = Taint("gpugen/deferred", "PreferNoSchedule")
     """Steers new pods away from a node whose drain has timed out, so that it empties."""
+    HOLD_TAINT = NVIDIA_TAINT._replace(value="gpugen-rollout")
+    """Keeps pods off a relabelled node if its cordon is lifted. Any other key would keep NVIDIA's operands off too."""
 
 
     def tolerations_for(taints: Iterable[Taint]) -> list[dict[str, str]]:
@@ -4882,8 +5751,9 @@ data:
     from .disruption import Change, Setup
     from .node_records import Phase
     from .nodes import Node
+    from .switches import Operator
     from .taints import Taint
-    from .vendors import CONFIG_FILES, NVIDIA, SHARING, VENDORS, ConfigFile, Vendor, is_mps
+    from .vendors import AMD, CONFIG_FILES, NVIDIA, SHARING, VENDORS, ConfigFile, Vendor, is_mps
 
     _UNLABELLED = "unlabelled"
     """Stands for a layout or an MPS config that the node has, and does not name."""
@@ -4898,6 +5768,8 @@ data:
         change: Change
         governed_by: Pool | None
         """The pool whose `rollout` settings apply. It differs from `pool` only while the node has to end MPS first."""
+        switch_labels: frozenset[str] = frozenset()
+        """Those of the labels to be set, undone or removed that an operator acts on."""
 
         @property
         def repartition_taint(self) -> Taint | None:
@@ -4937,20 +5809,32 @@ data:
             return bool(after and replace(after, owned=node.owned, born=node.born) == node)
 
         def harmless_part(self, node: Node) -> Target:
-            """Return what can be added while the node waits for its drain. One that changes pools gets nothing."""
-            if not (self.pool and node.labels.get(names.POOL_LABEL) == self.pool.name):
-                return self._replace(labels={}, taints=(), change=Change())
-            labels = {key: value for key, value in self.labels.items() if all(key != f.label for f in CONFIG_FILES)}
-            return self._replace(labels=labels, taints=[t for t in self.taints if not t.evicts], change=Change())
+            """Return what can be added while the node waits for its drain. One that changes pools gets no taint yet."""
+            is_member = self.pool and node.labels.get(names.POOL_LABEL) == self.pool.name
+            labels = {key: value for key, value in self.labels.items() if key not in self._waiting_labels}
+            taints = [taint for taint in self.taints if is_member and not taint.evicts]
+            return self._replace(labels=labels, taints=taints, change=Change())
+
+        def without_plain_labels(self, node: Node) -> Node:
+            """Return the node without those labels that it is to lose, and that need not wait for its drain."""
+            node = ownership.released(node, {*self.labels, *self._waiting_labels}, node.taints)
+            removed = self.pool.removed_labels if self.pool else ()
+            return ownership.without(node, [key for key in removed if key not in self._waiting_labels], ())
+
+        @property
+        def _waiting_labels(self) -> set[str]:
+            return {names.POOL_LABEL, *(file.label for file in CONFIG_FILES), *self.switch_labels}
 
 
-    def target_of(node: Node, pool: Pool | None, configs: Mapping[ConfigFile, Configs]) -> Target:
+    def target_of(
+        node: Node, pool: Pool | None, configs: Mapping[ConfigFile, Configs], operators: Mapping[Vendor, Operator]
+    ) -> Target:
         shared = configs[SHARING]
         if pool:
             vendor, labels, taints = pool.vendor, {**_accelerator(node, pool), **pool.labels}, pool.taints
             layout, sharing = _member_layout(node, pool, configs[vendor.layouts]), _member_sharing(node, pool, shared)
         else:
-            vendor, labels, taints = VENDORS.get(node.rollout.vendor if node.rollout else "", NVIDIA), {}, ()
+            vendor, labels, taints = _vendor_outside_pools(node, operators[AMD]), {}, ()
             layout, sharing = _layout_outside_pools(node, vendor), _sharing_outside_pools(node, shared)
         labels |= {key: name for key, name in ((vendor.layouts.label, layout), (SHARING.label, sharing)) if name}
         has_layout = layout in (None, node.layout(vendor)) or (pool and evidence.has_layout(node, pool))
@@ -4959,7 +5843,22 @@ data:
         removed = pool.removed_taints if pool else ()
         restored = [taint for taint in ownership.restored_taints(node, taints) if taint.identity not in removed]
         after = Setup(layout, _coming_mps(node, sharing, shared), frozenset((*taints, *restored)))
-        return Target(pool, vendor, labels, taints, Change.between(before, after), pool)
+        edited = (*labels, *node.owned.labels, *(pool.removed_labels if pool else ()))
+        operator = operators[vendor]
+        target = Target(pool, vendor, labels, taints, Change(), pool, frozenset(filter(operator.acts_on, edited)))
+        if target.switch_labels:
+            before = before._replace(switches=operator.switches(node.labels))
+            after = after._replace(switches=operator.switches(target.applied_to(node).labels))
+        return target._replace(change=Change.between(before, after))
+
+
+    def _vendor_outside_pools(node: Node, amd: Operator) -> Vendor:
+        """Return the vendor of a node in no pool, as far as it matters for undoing the agent's edits."""
+        if node.rollout:
+            return VENDORS.get(node.rollout.vendor, NVIDIA)
+        if any(map(amd.acts_on, node.owned.labels)) and not node.resources_of(NVIDIA):
+            return AMD
+        return AMD if evidence.shows_gpus(node, AMD) and not evidence.shows_gpus(node, NVIDIA) else NVIDIA
 
 
     def _accelerator(node: Node, pool: Pool) -> dict[str, str]:
@@ -5013,7 +5912,9 @@ data:
         name = node.labels.get(SHARING.label)
         if name == sharing or not (sharing or SHARING.label in node.owned.labels):
             return sharing if is_mps(sharing) else None  # the label stays as it is
-        if not (node.runs_mps or is_mps(name)):
+        config = name or shared.default
+        may_start_mps = config and (config not in shared.present or shared.starts_mps(config))
+        if not (node.runs_mps or is_mps(name) or (may_start_mps and evidence.has_only_a_count(node, NVIDIA))):
             return None
         name = name or shared.default or _UNLABELLED
         is_alias = pool and name in pool.aliases and node.resources_of(NVIDIA) == pool.resources
@@ -5165,11 +6066,18 @@ data:
     """The objects from which NVIDIA's driver pods take their tolerations, if the ClusterPolicy says so."""
 
     _GPU_RESOURCE = re.compile(r"(nvidia)\.com/(?:gpu|mig-.*)(?:\.shared)?|(amd)\.com/(?:gpu|[a-z]px_nps\d)")
+    _VM_RESOURCE = re.compile(r"(nvidia)\.com/(?:[A-Z].*|pgpu)|(amd)\.com/gpu_[pv]f")
 
 
     def vendor_of(resource: str) -> str | None:
         """Return whose GPU a resource is, or None if it is no GPU. Network cards, for one, use `nvidia.com` too."""
         match = _GPU_RESOURCE.fullmatch(resource)
+        return (match[1] or match[2]) if match else None
+
+
+    def vendor_of_vm_device(resource: str) -> str | None:
+        """Return whose GPU a virtual machine gets by this resource, if any. NVIDIA's are named after the model."""
+        match = _VM_RESOURCE.fullmatch(resource)
         return (match[1] or match[2]) if match else None
 
 
@@ -5264,18 +6172,55 @@ data:
   "canary.py": |
     """The canary: a pool's first nodes take a change, and the rest wait until it has soaked.
 
-    Each node that finishes ahead of others carries a record until its pool has no drain left.
+    Each node that finishes ahead of others carries a record until its pool has no drain left. For as long, the ConfigMap
+    `gpugen-state` has the pool's trial, as the canaries' Nodes may be deleted before then.
     """
 
-    import contextlib
     from datetime import datetime, timedelta
+    from typing import NamedTuple
 
-    from .. import names
+    from .. import names, records
     from ..context import Context
     from ..desired import Pool
+    from ..documents import Json, dig
     from ..node_records import Canary
     from ..nodes import Node
     from ..reasons import Reason, by_number, some
+
+    _TRIALS = "canaries.json"
+    _CLOCK_SKEW = timedelta(minutes=1)
+
+
+    class _Trial(NamedTuple):
+        """That a pool's rollout has to begin with canaries, and which of them have finished."""
+
+        setup: str
+        finished: dict[str, datetime]
+
+        @classmethod
+        def from_json(cls, record: Json) -> "_Trial":
+            return cls(record["setup"], {name: records.moment(at) for name, at in record["finished"].items()})
+
+        def to_json(self) -> Json:
+            times = {name: at.isoformat(timespec="seconds") for name, at in self.finished.items()}
+            return {"setup": self.setup, "finished": times}
+
+
+    def note(context: Context, state: Json) -> None:
+        """Write the trials that are under way into `gpugen-state`, and remove a time of `resume` that is yet to come.
+
+        Such a time would otherwise end a soak when it came.
+        """
+        trials = {}
+        for pool in context.desired.pools:
+            done = finished(context, pool)
+            if context.changing[pool] and pool.rollout.canary_nodes and (done or _lacking(context, pool)):
+                trials[pool.name] = _Trial(_setup(pool), done).to_json()
+        if trials or "data" in state:
+            records.write(state.setdefault("data", {}), _TRIALS, {"pools": trials})
+        resumed = _resumed(context)
+        if resumed and resumed > context.now + _CLOCK_SKEW:
+            del state["metadata"]["annotations"][names.RESUMED_ANNOTATION]
 
 
     def ahead(context: Context, pool: Pool) -> list[Node]:
@@ -5284,9 +6229,11 @@ data:
         return [n for n in context.members[pool] if n.canary and n.canary.setup == setup and n.name not in changing]
 
 
-    def finished(context: Context, pool: Pool) -> list[Node]:
-        """Return the pool's canaries that have its present setup."""
-        return [node for node in ahead(context, pool) if node.canary and node.canary.soaks]
+    def finished(context: Context, pool: Pool) -> dict[str, datetime]:
+        """Return when each of the pool's canaries got its present setup, whether or not the node still exists."""
+        trial = _stored_trial(context, pool)
+        stored = trial.finished if trial and trial.setup == _setup(pool) else {}
+        return stored | {node.name: node.canary.at for node in ahead(context, pool) if node.canary and node.canary.soaks}
 
 
     def record_for(context: Context, node: Node) -> Canary | None:
@@ -5320,15 +6267,15 @@ data:
 
     def soaking_since(context: Context, pool: Pool) -> datetime | None:
         """Return when the pool's last canary finished, if the rest still have to wait."""
-        times = [node.canary.at for node in finished(context, pool) if node.canary] if pool.rollout.canary_nodes else []
-        if not times or len(times) < pool.rollout.canary_nodes:
+        times = finished(context, pool).values()
+        if not pool.rollout.canary_nodes or len(times) < pool.rollout.canary_nodes:
             return None
+        since = max(times)
         if pool.rollout.soak is not None:
-            return max(times) if context.seconds_since(max(times)) < pool.rollout.soak else None
-        with contextlib.suppress(ValueError, TypeError):  # a time that is absent or mistyped ends no soak
-            if datetime.fromisoformat(context.brakes.annotations.get(names.RESUMED_ANNOTATION, "")) >= max(times):
-                return None
-        return max(times)
+            return since if context.seconds_since(since) < pool.rollout.soak else None
+        resumed = _resumed(context)
+        # `resume` stores the canary's own time, which counts even if this clock is behind.
+        return None if resumed and since <= resumed <= max(since, context.now) else since
 
 
     def soak_end(context: Context, pool: Pool) -> datetime | None:
@@ -5341,7 +6288,7 @@ data:
         """Return the reason for the rest of the pool to wait, while its canaries soak."""
         if not soaking_since(context, pool):
             return None
-        nodes, end = [node.name for node in finished(context, pool)], soak_end(context, pool)
+        nodes, end = list(finished(context, pool)), soak_end(context, pool)
         subject = f"{by_number(nodes, 'canary', 'canaries')} {some(nodes)}"
         until = f"{end:%Y-%m-%d %H:%M %Z}" if end else "`gpugen resume`"
         return Reason("Soaking", f"waiting for the {subject} to soak, until {until}")
@@ -5351,28 +6298,49 @@ data:
         """Return how many canaries have yet to finish. Nodes that only join a pool that is already set up need none."""
         if not pool.rollout.canary_nodes:
             return 0
-        if done := finished(context, pool):
-            return pool.rollout.canary_nodes - len(done)
+        done = finished(context, pool)
+        if done or _stored_trial(context, pool):  # nodes that have joined without a drain since it began prove nothing
+            return pool.rollout.canary_nodes - len(done.keys() - context.desired.out_of_service)
         earlier = (n for n in context.members[pool] if n.labels.get(names.POOL_LABEL) == pool.name and not n.rollout)
         are_changing = [node.name in context.changing[pool] for node in earlier]
         return 0 if are_changing and not any(are_changing) else pool.rollout.canary_nodes
 
 
+    def _stored_trial(context: Context, pool: Pool) -> _Trial | None:
+        def convert(record: Json) -> _Trial | None:
+            return _Trial.from_json(record["pools"][pool.name]) if pool.name in record["pools"] else None
+
+        data = dig(context.snapshot.objects.get(context.desired.state), "data") or {}
+        return records.parse(data, _TRIALS, names.STATE, convert)
+
+
+    def _resumed(context: Context) -> datetime | None:
+        """Return up to when `gpugen resume` has ended soaks. A time that is mistyped ends none."""
+        try:
+            return records.moment(context.brakes.annotations.get(names.RESUMED_ANNOTATION, ""))
+        except ValueError:
+            return None
+
+
     def _setup(pool: Pool) -> str:
         """Return the pool's setup as a canary's record stores it."""
-        layout, mps, taints = pool.setup
-        return ",".join([layout or "", mps or "", *sorted(str(taint) for taint in taints if taint.evicts)])
+        layout, mps, taints, switches = pool.setup
+        evicting = sorted(str(taint) for taint in taints if taint.evicts)
+        return ",".join([layout or "", mps or "", *evicting, *sorted(map("=".join, switches))])
   "drain.py": |
     """Finds the pods that a change would harm, and evicts them."""
 
     from collections.abc import Sequence
 
+    from .. import binding
     from ..actions import Evict
     from ..context import Context
     from ..desired import Rollout
+    from ..nodes import Node
     from ..pods import Pod
     from ..reasons import Reason, by_number, named, some
     from ..targets import Target
+    from ..vendors import NVIDIA
 
     _RETRY_SECONDS = 5
     _TRIAL_SECONDS = 60
@@ -5381,18 +6349,33 @@ data:
     """How long a kubelet may need beyond a pod's grace period."""
 
 
+    def pods_on(context: Context, node: Node) -> Sequence[Pod]:
+        """Return the node's pods, without those that the scheduler chose it for before its cordon and has given up."""
+        pods = context.pods_on(node)
+        if node.rollout and node.is_cordoned and context.seconds_since(node.rollout.since) > binding.LONGEST_SECONDS:
+            return [pod for pod in pods if pod.is_bound or pod.ignores_cordon]
+        return pods
+
+
     def in_the_way(target: Target, pods: Sequence[Pod]) -> list[Pod]:
         """Return the pods that must be gone first. A NoExecute taint ignores disruption budgets, and hits CPU pods too."""
         change = target.change
-        takes_gpus = change.repartitions or change.reshares or bool(stale_drivers(target, pods))
+        takes_gpus = change.repartitions or change.reshares or bool(change.switched or stale_drivers(target, pods))
         taints = [*change.evicting, *filter(None, [target.repartition_taint])]
 
         def is_hit(pod: Pod) -> bool:
+            if pod.is_gpu_client and change.repartitions and target.vendor is NVIDIA:
+                return False
             if target.vendor.name in pod.gpu_vendors:
                 return takes_gpus or not pod.tolerates(taints)
             return not (pod.is_tied_to_node or pod.tolerates(taints))
 
         return list(filter(is_hit, pods))
+
+
+    def watching(target: Target, pods: Sequence[Pod]) -> list[Pod]:
+        """Return the pods that can reach GPUs that are to be repartitioned, and that no drain waits for."""
+        return [pod for pod in pods if pod.watches_gpus and target.change.repartitions]
 
 
     def stale_drivers(target: Target, pods: Sequence[Pod]) -> list[Pod]:
@@ -5403,7 +6386,12 @@ data:
     def movable(settings: Rollout, pods: Sequence[Pod]) -> list[Pod]:
         """Return those of the pods that the agent evicts. It waits for the others."""
         awaited = [pod for pod in pods if settings.wait_for and settings.wait_for.items() <= pod.labels.items()]
-        return [pod for pod in pods if settings.evicts and not pod.is_tied_to_node and pod not in awaited]
+        return [pod for pod in pods if settings.evicts and pod.is_evictable and pod not in awaited]
+
+
+    def without_reservations(pods: Sequence[Pod]) -> Sequence[Pod]:
+        """Leave out the reservations, which go with their users. Keep them if no user is left."""
+        return [pod for pod in pods if not pod.is_reservation] or pods
 
 
     def are_about_to_go(context: Context, target: Target, pods: Sequence[Pod]) -> bool:
@@ -5411,8 +6399,8 @@ data:
         unasked = [
             pod for pod in movable(context.settings(target.governed_by), pods) if pod.uid not in context.snapshot.evictions
         ]
-        now = context.now.timestamp()
-        return all(now < pod.grace_ends + _KILL_SECONDS if pod.is_terminating else pod in unasked for pod in pods)
+        now, users = context.now.timestamp(), without_reservations(pods)
+        return all(now < pod.grace_ends + _KILL_SECONDS if pod.is_terminating else pod in unasked for pod in users)
 
 
     def described(context: Context, pods: Sequence[Pod]) -> Reason:
@@ -5420,8 +6408,12 @@ data:
         code, phrases = "PodsRunning", []
         for pod in pods:
             answer = context.snapshot.evictions.get(pod.uid)
-            if pod.is_tied_to_node:
+            if not pod.is_bound:
+                note = " (which the scheduler is about to bind there)"
+            elif pod.is_tied_to_node:
                 code, note = "PodUnevictable", " (a DaemonSet's or a static pod, which eviction cannot move)"
+            elif pod.is_reservation:
+                note = " (which KAI removes after its last user)"
             elif answer and answer.refusal and not pod.is_terminating:
                 code, note = "EvictionRefused", f" (not evicted: {answer.refusal})"
             else:
@@ -5470,10 +6462,8 @@ data:
     from ..targets import Target
     from ..vendors import MIG, SHARING
     from . import drain
-    from .obstacles import NOT_READY, waiting_for
+    from .obstacles import NOT_READY, is_new, waiting_for
 
-    _STARTING_SECONDS = 1800
-    """How long a new node may take to get its driver, and offer any GPU, or those of the layout that it was born with."""
     _SETTLING_SECONDS = 30
     """The least time that operators get after one of the agent's edits. `configDelay` may give them more."""
 
@@ -5487,7 +6477,7 @@ data:
         if held := context.withheld_strategy(pool) or (node.maintenance and waiting_for(node.maintenance)):
             return _waiting(target, held)
         settling = NodeStatus(State.VERIFYING, target, Reason("Settling", f"waiting for its operator: {fault.message}"))
-        if _is_new(context, node) and (not node.resources or (pool.machine_sets and fault.code == "ResourcesMissing")):
+        if is_new(context, node) and (not node.resources or (pool.machine_sets and fault.code == "ResourcesMissing")):
             return Outcome(settling, is_moving=_is_settling(context, pool) and bool(node.labels.get(SHARING.label)))
         if fault.code == "OperatorFailed" and (restart := _restart_for_late_config(context, node, pool)):
             return Outcome(settling, restart)
@@ -5499,18 +6489,20 @@ data:
 
     def is_in_doubt(context: Context, node: Node, pool: Pool) -> bool:
         """Return whether the node is down or lacks its pool's devices, and is neither starting nor in maintenance."""
-        if node.maintenance or (_is_new(context, node) and (pool.machine_sets or not node.resources)):
+        if node.maintenance or (is_new(context, node) and (pool.machine_sets or not node.resources)):
             return False
         is_explained = context.withheld_strategy(pool) or _offers_otherwise(context, node, pool)
         return node.is_down or not (evidence.agrees(node, pool) or is_explained)
 
 
-    def _is_new(context: Context, node: Node) -> bool:
-        return bool(node.created and context.seconds_since(node.created) < _STARTING_SECONDS)
-
-
     def _offers_otherwise(context: Context, node: Node, pool: Pool) -> bool:
-        """Return whether its whole GPUs go to DRA claims or virtual machines. They are then no resource of the node."""
+        """Return whether its GPUs rightly are no resource of the node.
+
+        That is so if its pool's labels turn the device plugin off, or whole GPUs go to DRA claims or virtual machines.
+        """
+        withdrawing = context.operators[pool.vendor].withdrawing(node.labels)
+        if not node.resources and any(key in pool.labels or key in pool.removed_labels for key in withdrawing):
+            return True
         is_passed_on = context.snapshot.dra.get(node.name) == "whole" or node.vm_workload
         return bool(pool.whole and not pool.sharing and is_passed_on)
 
@@ -5640,17 +6632,19 @@ data:
   "obstacles.py": |
     """Finds what keeps a node from its target: something that a person must correct, or something to wait for."""
 
-    from .. import dra, evidence, machinesets, names
+    from .. import dra, evidence, machinesets, names, switches
     from ..context import Context
     from ..desired import Pool
-    from ..documents import dig
+    from ..documents import Json, dig
     from ..nodes import Node
     from ..reasons import Reason
     from ..taints import NVIDIA_TAINT, Taint
     from ..targets import Target
-    from ..vendors import AMD, DRIVERS, MIG, NVIDIA, SHARING
+    from ..vendors import AMD, DRIVERS, MIG, NVIDIA, SHARING, Vendor
 
     NOT_READY = Reason("NodeNotReady", "its kubelet to be Ready")
+    _STARTING_SECONDS = 1800
+    """How long a new node may take to get its driver, and offer any GPU, or those of the layout that it was born with."""
 
 
     def blocked(context: Context, node: Node, target: Target) -> Reason | None:
@@ -5669,6 +6663,10 @@ data:
                 return Reason("PartitionUnstated", f"it is partitioned, and pool {pool.name} is not. {cure}")
         if reason := _unsupported(context, node, target, pool):
             return reason
+        is_due = target.change or target.new_name(node, pool.vendor.layouts)
+        if is_due and not is_new(context, node) and not may_have_gpus(context, node, pool.vendor):
+            cure = "Correct the pool's members; or, if it has them, see why Node Feature Discovery has not labelled it."
+            return Reason("WrongHardware", f"it shows no sign of pool {pool.name}'s {pool.gpu} GPUs. {cure}")
         if layout := target.new_name(node, MIG):
             if target.change.repartitions and (mismatch := evidence.wrong_hardware(node, pool)):
                 return Reason("WrongHardware", mismatch)
@@ -5681,14 +6679,24 @@ data:
         return untolerated_taint(context, node, target) or _stopped_by_repartitioning(context, node, target)
 
 
+    def is_new(context: Context, node: Node) -> bool:
+        return bool(node.created and context.seconds_since(node.created) < _STARTING_SECONDS)
+
+
+    def may_have_gpus(context: Context, node: Node, vendor: Vendor) -> bool:
+        """Return whether the Node, a DRA driver or a pod shows that the node has the vendor's GPUs."""
+        if evidence.shows_gpus(node, vendor) or node.name in context.snapshot.dra:
+            return True
+        return any(vendor.name in pod.gpu_vendors or pod.reads(vendor.layouts) for pod in context.pods_on(node))
+
+
     def _unsupported(context: Context, node: Node, target: Target, pool: Pool) -> Reason | None:
         """Return why the agent could not set or verify the layout or MPS change that the node is due, if it could not."""
         served, is_changed = context.snapshot.dra.get(node.name), target.change.repartitions or target.change.reshares
         if not (is_changed or (served in ("divided", "dynamic") and target.new_name(node, pool.vendor.layouts))):
             return None
-        is_plugin_off = dig(context.operator(pool.vendor), *pool.vendor.plugin_switch) is False or (
-            node.labels.get(names.PLUGIN_LABEL) == "false"
-        )
+        is_plugin_off = dig(context.operator(pool.vendor), *pool.vendor.plugin_switch) is False
+        cure = "Describe the layout that it has, or take it out of its pool."
         if pool.vendor is NVIDIA and context.snapshot.objects.get(dra.GPU_CLUSTER):
             cause = "the operator runs as a GPUCluster, which has no mig-manager or device plugin"
         elif served == "dynamic":
@@ -5697,12 +6705,35 @@ data:
             cause = "a DRA driver offers its GPUs, and would not notice a change"
         elif node.vm_workload and names.WORKLOAD_LABEL not in (*target.labels, *node.owned.labels):
             cause = f"its GPUs go to virtual machines ({node.vm_workload})"
+        elif label := _stopping_label(context, node, target):
+            cause = f"{label} keeps off one of the operator's pods that this needs"
+            cure = "Change the layout while that pod runs, or describe the layout that it has."
         elif is_plugin_off and not node.resources_of(pool.vendor):
             cause = "its device plugin is turned off, so nothing would show the result"
         else:
             return None
-        cure = "Describe the layout that it has, or take it out of its pool."
         return Reason("LayoutUnsupported", f"gpugen cannot change its layout, as {cause}. {cure}")
+
+
+    def _stopping_label(context: Context, node: Node, target: Target) -> str | None:
+        """Return a phrase for a label that, once the node has its target, stops an operand that its change needs."""
+        labels = target.applied_to(node).labels
+        keys = context.operators[target.vendor].withdrawing(labels)
+        if target.vendor is NVIDIA:
+            if node.resources and switches.is_off(node.labels, names.PLUGIN_LABEL):  # another device plugin serves it
+                keys = switches.stopping(labels)
+            if target.change.repartitions:
+                keys += switches.stopping(labels, *switches.FOR_MIG)
+            if _ignores_workload_label(context):
+                keys = [key for key in keys if key != names.WORKLOAD_LABEL]
+        if not keys:
+            return None
+        return f"its label {keys[0]}={labels[keys[0]]}" if keys[0] in labels else f"the lack of the label {keys[0]}"
+
+
+    def _ignores_workload_label(context: Context) -> bool:
+        policy = context.operator(NVIDIA)
+        return bool(policy) and not dig(policy, "spec", "sandboxWorkloads", "enabled")
 
 
     def _stopped_by_repartitioning(context: Context, node: Node, target: Target) -> Reason | None:
@@ -5722,13 +6753,9 @@ data:
 
     def untolerated_taint(context: Context, node: Node, target: Target) -> Reason | None:
         """Return a reason if a new taint would keep off a pod that the GPUs need, and gpugen cannot prevent it."""
-        drivers = dig(context.snapshot.objects.get(DRIVERS), "items") or () if target.vendor is NVIDIA else ()
         for taint in target.new_taints(node):
-            for driver in drivers:
-                selects = (dig(driver, "spec", "nodeSelector") or {}).items() <= node.labels.items()
-                if selects and not taint.tolerated_by(
-                    [NVIDIA_TAINT.toleration, *(dig(driver, "spec", "tolerations") or ())]
-                ):
+            for driver in _coming_drivers(context, node, target):
+                if not taint.tolerated_by([NVIDIA_TAINT.toleration, *(dig(driver, "spec", "tolerations") or ())]):
                     message = f"NVIDIADriver {driver['metadata']['name']} does not tolerate {taint}."
                     return Reason("TaintUntolerated", f"{message} Add the toleration to its spec.tolerations first.")
             for pod in context.pods_on(node):
@@ -5750,8 +6777,20 @@ data:
         return None
 
 
+    def _coming_drivers(context: Context, node: Node, target: Target) -> list[Json]:
+        """Return the NVIDIADrivers that will run a pod on the node. Its owner label holds unless the target moves it."""
+        operator, owner = context.operators[target.vendor], node.labels.get(switches.DRIVER_OWNER)
+        if owner and DRIVERS.kind not in dict(target.change.switched):
+            return [driver for driver in operator.drivers if driver["metadata"]["name"] == owner]
+        return operator.drivers_for(target.applied_to(node).labels) if operator.drivers else []
+
+
     def withheld(context: Context, node: Node, target: Target) -> Reason | None:
-        """Return why a toleration or a strategy that the node's target needs is not in its operator's object yet."""
+        """Return why a setting that the node's target needs is not in its operator's object yet."""
+        workload = dict(target.change.switched).get(names.WORKLOAD_LABEL)
+        if target.pool and workload in names.VM_WORKLOADS and _ignores_workload_label(context):
+            awaited = f"sandboxWorkloads.enabled in the ClusterPolicy, without which the operator ignores {workload}"
+            return waiting_for(Reason("SandboxDisabled", awaited))
         if withheld_taints(context, node, target):
             return context.withheld[target.vendor].reason
         return context.withheld_strategy(target.pool) if target.new_name(node, SHARING) else None
@@ -5772,12 +6811,8 @@ data:
             return NOT_READY
         if (taint := target.repartition_taint) in node.taints and not (node.progress and node.progress.tainted):
             return Reason("ForeignTaint", f"whoever set the taint {taint} to remove it")
-        # The agent's own edits to the operator restart its device plugins. Meanwhile the node's layout is unknown.
-        is_undecided = (
-            target.new_name(node, target.vendor.layouts) and target.pool and evidence.is_undecided(node, target.pool)
-        )
-        if is_undecided and node.name not in context.snapshot.dra and any(pod.gpu_vendors for pod in context.pods_on(node)):
-            return Reason("LayoutUnknown", "its device plugin to offer GPUs again, which may show that it needs no drain")
+        if missing := _missing_evidence(context, node, target):
+            return Reason("LayoutUnknown", missing)
         for file, configs in context.configs.items():
             name = configs.is_in_use and target.new_name(node, file)
             if name and (unseen := configs.unseen(name, context.pods_on(node), context.now)):
@@ -5788,6 +6823,29 @@ data:
                 is_operand = pod.operand_of is target.vendor and not (pod.is_driver or pod.is_nfd or pod.is_terminating)
                 if is_operand and not pod.tolerates([taint]):
                     return Reason("OperandStale", f"pod {pod} to be replaced by one that tolerates {taint}")
+        return None
+
+
+    def _missing_evidence(context: Context, node: Node, target: Target) -> str | None:
+        """Return what has to show the node's GPUs or their layout before it is cordoned or relabelled, if anything."""
+        pool, vendor = target.pool, target.vendor
+        if not pool or node.name in context.snapshot.dra or node.vm_workload:
+            return None
+        if node.rollout and node.rollout.tainted:
+            return None  # the agent's own taint has stopped the pods that would tell
+        if target.change and not may_have_gpus(context, node, vendor):
+            return "Node Feature Discovery to find its GPUs"
+        if target.change.switched or context.operators[vendor].withdrawing(node.labels):
+            return None  # it is drained whatever its layout, or the pods that would tell are turned off
+        if not (target.new_name(node, vendor.layouts) and evidence.is_undecided(node, pool)):
+            return None
+        # A node that has just joined must get its taints at once, and its GPUs are whole unless a count says otherwise.
+        is_starting = is_new(context, node) and not node.resources_of(vendor)
+        if not (evidence.is_described(node, vendor) or is_starting):
+            return "its operator to label it with its GPUs, which may show that it needs no drain"
+        # The agent's own edits to the operator restart its device plugins.
+        if any(pod.gpu_vendors for pod in context.pods_on(node)):
+            return "its device plugin to offer GPUs again, which may show that it needs no drain"
         return None
 
 
@@ -5803,7 +6861,6 @@ data:
     from ..actions import Action, EditNode
     from ..context import Context
     from ..desired import Pool
-    from ..disruption import Change
     from ..nodes import Node
     from ..pods import Pod
     from ..reasons import Reason, by_number, named, some
@@ -5856,9 +6913,10 @@ data:
         decided = dict(outcomes)
         canaries = {pool: canary.room(context, pool) for pool in context.desired.pools}
         for limit, nodes in budgets(context):
-            ready, room = _ready(context, nodes, outcomes), limit - sum(map(is_unavailable, nodes))
+            unavailable = [node for node in nodes if is_unavailable(context, node)]
+            ready, room = _ready(context, nodes, outcomes), limit - len(unavailable)
             # A node that another controller is working on, or that needs a person, may stay unavailable for long.
-            stuck = [node for node in filter(is_unavailable, nodes) if not (node.rollout and outcomes[node.name].is_moving)]
+            stuck = [node for node in unavailable if not (node.rollout and outcomes[node.name].is_moving)]
             if ready and len(stuck) >= limit:
                 cause = f"{some([node.name for node in stuck])} {by_number(stuck, 'is', 'are')} unavailable"
                 reason = Reason("BudgetTaken", f"waiting for its turn, as {cause}")
@@ -5885,9 +6943,14 @@ data:
                 yield node
 
 
-    def is_unavailable(node: Node) -> bool:
-        """Return whether the node counts against `maxUnavailable`."""
-        return bool(node.rollout) or node.is_out_for_maintenance
+    def is_unavailable(context: Context, node: Node) -> bool:
+        """Return whether the node counts against `maxUnavailable`.
+
+        One that is still booting does not, as it has taken no GPUs out of use and an autoscaled pool may always have one.
+        """
+        if node.rollout or node.is_out_for_maintenance:
+            return True
+        return node.is_down and not (obstacles.is_new(context, node) and not node.resources)
 
 
     def sort_key(node: Node, pods: Sequence[Pod]) -> tuple[int, int, str]:
@@ -5908,13 +6971,13 @@ data:
     def _awaiting_drain(context: Context, node: Node, target: Target) -> Outcome:
         busy = drain.in_the_way(target, context.pods_on(node))
         actions = _harmless_edit(context, node, target)
-        if busy and node.progress and Change.from_record(node.progress.awaiting) == target.change:
+        if busy and node.progress and target.change.is_recorded_as(node.progress.awaiting):
             # It stays deferred until it is idle, or its disruption budgets allow the evictions.
             status = NodeStatus(State.DEFERRED, target, None, node.progress.since, busy)
             movable = drain.movable(context.settings(target.governed_by), busy)
             if tolerant := [pod for pod in movable if pod.ignores_cordon]:
                 return Outcome(status._replace(state=State.BLOCKED, reason=drain.cordon_ignored(tolerant)), actions, False)
-            trials = drain.trials(context, busy) if movable == busy else None
+            trials = drain.trials(context, movable) if movable == drain.without_reservations(busy) else None
             can_evict_all = trials == []
             if not can_evict_all:
                 message = f"waiting for {named('pod', busy)}, without a cordon, as its drain has timed out"
@@ -5934,7 +6997,7 @@ data:
         if harmless.new_taints(node) and target.vendor in context.withheld:
             harmless = harmless._replace(taints=())
         deferral = [DEFERRED_TAINT] if node.progress and target.change else []
-        after = ownership.marked(node, harmless.labels, [*harmless.taints, *deferral])
+        after = ownership.marked(target.without_plain_labels(node), harmless.labels, [*harmless.taints, *deferral])
         return [_edit(node, after)] if after != node and not obstacles.awaited(context, node, harmless) else []
 
 
@@ -5949,22 +7012,25 @@ data:
     from datetime import timedelta
     from typing import Any
 
-    from .. import evidence, names, ownership
+    from .. import evidence, names, ownership, switches
     from ..actions import Action, Step
     from ..context import Context
+    from ..documents import dig
     from ..node_records import NOTE_SECONDS, Phase, Progress, Wait
     from ..nodes import Node
     from ..pods import Pod
     from ..reasons import Reason, counted, named, some
     from ..states import NodeStatus, Outcome, State, recorded_state
-    from ..taints import DEFERRED_TAINT
+    from ..taints import DEFERRED_TAINT, HOLD_TAINT
     from ..targets import Target
-    from ..vendors import MIG, SHARING
+    from ..vendors import MIG, NVIDIA, SHARING
     from ..windows import is_open
     from . import canary, drain, obstacles
 
     _SUCCESSOR_SECONDS = 15
     """How long the replacement of an evicted pod may take to be scheduled. The scheduler backs off for 10 s at most."""
+    _NOTICE_SECONDS = 30
+    """How long an operator may take to notice a label. Until then, the node shows what it had before."""
 
 
     def start(context: Context, node: Node, target: Target) -> Step:
@@ -6000,16 +7066,42 @@ data:
 
         def next(self) -> Outcome:
             node = self._node
+            if not self.is_unchanged and not obstacles.may_have_gpus(self._context, node, self._target.vendor):
+                return self._give_back()
             if blocked := obstacles.blocked(self._context, node, self._target):
                 may_write = len(self._context.snapshot.denials.get(node.name, ())) < 2  # or the uncordon was denied too
                 steps = self.abandon(blocked).actions if self.is_unchanged and may_write else ()
                 return Outcome(self._status._replace(state=State.BLOCKED, reason=blocked), steps, is_moving=False)
             if self.is_unchanged and not self._target.change:
                 return self.abandon(Reason("Superseded", "the desired state no longer needs a drain"))
-            if not node.is_cordoned and self._status.state is not State.FAILED:
-                # Someone has lifted the cordon, so the new one is the agent's even if the first was not.
-                after = replace(node, is_cordoned=True, progress=self._record._replace(cordoned=False))
-                return self._step(after, Reason("GpuCordonRestored", "cordoned again, as its change is not finished"))
+            outcome = self._advance()
+            if step := self._cordon_step():
+                return Outcome(outcome.status, [step])
+            return outcome
+
+        def _cordon_step(self) -> Step | None:
+            """Return the step that restores a lifted cordon, or records another's before the API server forgets whose."""
+            node, record = self._node, self._record
+            if not node.is_cordoned:
+                # If a person has lifted it, the new one is the agent's even if the first was not.
+                is_anothers = record.cordoned and self._may_driver_uncordon()
+                after = replace(node, is_cordoned=True, progress=record._replace(cordoned=is_anothers))
+                if record.phase is Phase.DRAINING or record.awaiting:  # the scheduler may have chosen the node meanwhile
+                    after = self._entering(after, Phase.DRAINING, cordoned=is_anothers)
+                return Step(node, after, Reason("GpuCordonRestored", "cordoned again, as its change is not finished"))
+            if node.has_foreign_cordon and not record.cordoned:
+                return Step(node, replace(node, progress=record._replace(cordoned=True)))
+            return None
+
+        def _may_driver_uncordon(self) -> bool:
+            """Return whether a driver pod lifts any cordon as it starts. NVIDIA's does if the operator upgrades none."""
+            spec = dig(self._context.operator(NVIDIA), "spec")
+            if self._target.vendor is not NVIDIA or dig(spec, "driver", "enabled") is False:
+                return False
+            return not dig(spec, "driver", "upgradePolicy", "autoUpgrade") or bool(dig(spec, "sandboxWorkloads", "enabled"))
+
+        def _advance(self) -> Outcome:
+            node = self._node
             if node.maintenance and self._status.state is State.FAILED:
                 awaited = obstacles.waiting_for(node.maintenance).message
                 return self._fail(Reason(node.maintenance.code, f"it has failed, and is {awaited}"))
@@ -6017,7 +7109,7 @@ data:
                 return self._suspend_for(node.maintenance)
             if not self._target.change:
                 return self._verify()
-            has_failed_to_drain = node.is_cordoned and self._record.awaiting == self._target.change.to_record()
+            has_failed_to_drain = self._record.awaiting == self._target.change.to_record()
             if self._record.phase is Phase.DRAINING or has_failed_to_drain:
                 return self._noting_tolerant_pods(self._drain())
             return self._retarget()
@@ -6043,6 +7135,19 @@ data:
                 return self._time_out("was still busy when its window closed")
             return self.abandon(brake)
 
+        def _give_back(self) -> Outcome:
+            """Uncordon a relabelled node that has no GPUs, and take back the configs that no operator will apply."""
+            node, label = self._node, self._target.vendor.layouts.label
+            if node.maintenance:
+                return self._suspend_for(node.maintenance)
+            written, kept = node.owned.labels.get(label), node.owned.labels.keys() - {label, SHARING.label}
+            after = ownership.released(uncordoned(node, self._target), kept, node.taints)
+            if self._record.repartitioning:
+                after = ownership.without(after, [label], ())
+                if written and written.before == self._record.previous:
+                    after = replace(after, labels={**after.labels, label: self._record.previous})
+            return self._step(after, Reason("GpuDrainAbandoned", "uncordoned unchanged: it shows no sign of GPUs"))
+
         # Before the node is relabelled
 
         def _retarget(self) -> Outcome:
@@ -6063,7 +7168,7 @@ data:
 
         def _drain(self) -> Outcome:
             context, node, target = self._context, self._node, self._target
-            pods = context.pods_on(node)
+            pods = drain.pods_on(context, node)
             busy = drain.in_the_way(target, pods)
             self._status = self._status._replace(pods=busy)
             if awaited := obstacles.awaited(context, node, target):
@@ -6117,24 +7222,24 @@ data:
             return Outcome(failed.status, drain.evictions(context, movable), is_moving)
 
         def _noting_tolerant_pods(self, outcome: Outcome) -> Outcome:
-            """Put off the outcome's actions until the node records that pods in the way tolerate the cordon.
+            """Put off the outcome's actions until the node records that pods in the way may pass the cordon.
 
-            Otherwise their replacements would not be waited for.
+            Otherwise one that lands just after the node looks empty would not be waited for.
             """
-            wait, tolerant = self._wait_record, tuple(pod.uid for pod in self._status.pods if pod.ignores_cordon)
+            wait, tolerant = self._wait_record, tuple(pod.uid for pod in self._status.pods if pod.may_pass_cordon)
             if not tolerant or (wait.tolerant and not wait.emptied):
                 return outcome
             noted = replace(self._node, wait=wait._replace(tolerant=wait.tolerant or tolerant, emptied=None))
             return Outcome(outcome.status, [Step(self._node, noted)])
 
         def _wait_for_successors(self) -> Outcome | None:
-            """Wait after evicting a pod that tolerates the cordon, so that no replacement lands after the relabel."""
+            """Wait after a pod that may pass the cordon has gone, so that none lands after the relabel."""
             if not self._wait_record.tolerant:
                 return None
             if not (emptied := self._wait_record.emptied):
                 emptied, self._is_note_due = self._context.now, True
                 self._wait_record = self._wait_record._replace(emptied=emptied)
-            awaited = Reason("SuccessorExpected", "a moment, in case a pod that tolerated the cordon is replaced here")
+            awaited = Reason("SuccessorExpected", "a moment, in case a pod lands here despite the cordon")
             return self._waiting(awaited) if self._context.seconds_since(emptied) < _SUCCESSOR_SECONDS else None
 
         def _replace_driver(self, driver: Pod) -> Outcome:
@@ -6146,7 +7251,7 @@ data:
             return self._wait(Reason("DriverStale", message), evictions)
 
         def _relabel(self) -> Outcome:
-            change, after = self._target.change, self._target.applied_to(self._node)
+            change, after = self._target.change, self._held(self._target.applied_to(self._node))
             if change.repartitions:  # the state label would still say `success` of the last layout
                 labels = {key: value for key, value in after.labels.items() if key != self._target.vendor.state_label}
                 after = replace(after, labels=labels)
@@ -6155,8 +7260,22 @@ data:
                 Phase.APPLYING,
                 repartitioning=self._record.repartitioning or change.repartitions,
                 resharing=self._record.resharing or change.reshares,
+                switching=self._record.switching or bool(change.switched),
             )
-            return self._step(after, Reason("GpuChangeStarted", f"empty; applying {change}"), if_empty=True)
+            message = f"empty; applying {change}"
+            if watching := drain.watching(self._target, self._context.pods_on(self._node)):
+                message += f"; {named('pod', watching)} can reach its GPUs, and may need a restart"
+            return self._step(after, Reason("GpuChangeStarted", message), if_empty=True)
+
+        def _held(self, node: Node) -> Node:
+            """Return the node with the taint that backs its cordon, if its operator's pods can all start despite it."""
+            pods = self._context.pods_on(node)
+            operands = [pod for pod in pods if pod.operand_of is NVIDIA or pod.is_nfd]
+            is_tolerated = operands and all(pod.tolerates([HOLD_TAINT]) for pod in operands)
+            is_key_taken = any(taint.identity == HOLD_TAINT.identity for taint in node.taints)
+            if self._target.vendor is NVIDIA and is_tolerated and not is_key_taken:
+                return node.with_taint(HOLD_TAINT.identity, HOLD_TAINT)
+            return node
 
         # After the node is relabelled
 
@@ -6165,9 +7284,10 @@ data:
             layout, verdict = node.layout(vendor), node.verdict(vendor) if self._record.repartitioning else "success"
             if verdict == "failed" and self._waited >= vendor.retry_seconds:
                 return self._fail(Reason("OperatorFailed", f"{self._operand} could not apply {layout}; see that pod's log"))
-            if verdict != "success":
-                doing = "try again with" if verdict == "failed" else "apply"
-                return self._wait(Reason("OperatorWorking", f"{self._operand} to {doing} {layout}"))
+            doing = "try again with" if verdict == "failed" else "apply"
+            working = Reason("OperatorWorking", f"{self._operand} to {doing} {layout}")
+            if verdict != "success" and not self._is_reverted_unanswered():
+                return self._wait(working)
             if node.labels.get(names.PLUGIN_LABEL) == "paused-for-mig-change":
                 return self._unpause()
             if self._record.tainted:  # without the taint the device plugin comes back, and finds the new devices
@@ -6175,13 +7295,28 @@ data:
             if (after := self._target.applied_to(node)) != node:  # the resources to come may depend on these edits
                 awaited = obstacles.awaited(self._context, node, self._target)
                 return self._wait(awaited) if awaited else self._step(self._entering(after, Phase.SETTLING))
-            if awaited := self._missing_driver() or self._missing_gpus():
+            if self._record.switching and self._context.seconds_since(self._record.since) < _NOTICE_SECONDS:
+                return self._waiting(Reason("OperatorWorking", "its operator to act on its new labels"))
+            if verdict != "success" and not evidence.shows_named_layout(node, vendor, self._target.pool):
+                return self._wait(working)
+            if awaited := self._unfollowed_switch() or self._missing_driver() or self._missing_gpus():
                 held = self._context.withheld_strategy(self._target.pool)
                 return self._suspend(held, is_moving=False) if held else self._wait(awaited)
             if node.is_down:
                 return self._wait(obstacles.NOT_READY)
             after = replace(uncordoned(self._node, self._target), canary=canary.record_for(self._context, node))
             return self._step(after, Reason("GpuChangeDone", f"done; it offers {counted(node.resources)}"))
+
+        def _is_reverted_unanswered(self) -> bool:
+            """Return whether the node names its previous layout again, and its operator has been silent for a timeout.
+
+            Its devices may then stand in for the operator's verdict.
+            """
+            node, vendor = self._node, self._target.vendor
+            if node.verdict(vendor) or node.layout(vendor) != self._record.previous:
+                return False
+            timeout = self._context.settings(self._target.governed_by).timeout
+            return self._record.phase is Phase.SETTLING or self._waited > timeout
 
         def _unpause(self) -> Outcome:
             """Restart a mig-manager that has left the operands paused, as it does if a revert follows a failure."""
@@ -6193,12 +7328,42 @@ data:
                 return (self._waiting if unasked else self._wait)(awaited, evictions)
             return self._wait(awaited)
 
+        def _unfollowed_switch(self) -> Reason | None:
+            """Return what NVIDIA's operator has yet to do for the node's new labels, if anything."""
+            if not (self._record.switching and self._target.vendor is NVIDIA):
+                return None
+            labels, operator = self._node.labels, self._context.operators[NVIDIA]
+            pods = self._context.pods_on(self._node)
+            leaving = [pod for pod in pods if pod.is_driver and not operator.runs_driver(labels)]
+            if self._node.resources and operator.withdrawing(labels):
+                leaving += [pod for pod in pods if pod.reads(SHARING)]
+            if leaving:
+                return Reason("OperandsStopping", f"its operator to stop {named('pod', leaving)}")
+            owners = [driver["metadata"]["name"] for driver in operator.drivers_for(labels)]
+            if owners and labels.get(switches.DRIVER_OWNER) not in (None, *owners):
+                return Reason("DriverStale", f"its operator to hand it to NVIDIADriver {some(owners)}")
+            mode = labels.get(switches.CC_MODE)
+            if mode and labels.get(f"{switches.CC_MODE}.state", mode) != mode:
+                return Reason("OperatorWorking", f"its cc-manager pod to apply the mode {mode}")
+            return None
+
         def _missing_driver(self) -> Reason | None:
-            if not self._record.driver:
+            if self._record.switching:
+                operator = self._context.operators[self._target.vendor]
+                is_due = bool(operator.config) and operator.runs_driver(self._node.labels)
+            else:
+                is_due = bool(self._record.driver)
+            if not is_due:
                 return None
             drivers = [pod for pod in self._context.pods_on(self._node) if pod.is_driver]
             is_ready = any(pod.is_ready and not pod.is_terminating for pod in drivers)
             return None if is_ready else Reason("DriverStale", "its driver pod to be ready")
+
+        def _may_offer_nothing(self) -> bool:
+            """Return whether the node's labels stop its device plugin, or leave it in no pool and without a driver pod."""
+            labels, operator = self._node.labels, self._context.operators[self._target.vendor]
+            lacks_driver = operator.vendor is NVIDIA and not operator.runs_driver(labels)
+            return bool(operator.withdrawing(labels)) or (lacks_driver and not self._target.pool)
 
         def _missing_gpus(self) -> Reason | None:
             """Return what the node does not offer yet, if anything.
@@ -6207,7 +7372,9 @@ data:
             """
             node, pool, record = self._node, self._target.pool, self._record
             offered, sharing = node.resources_of(self._target.vendor), self._target.labels.get(SHARING.label)
-            is_changed = record.repartitioning or record.resharing
+            if record.switching and self._may_offer_nothing():
+                return None
+            is_changed = record.is_relabelled
             is_exact = bool(record.resharing or sharing)
             if pool and is_changed and not evidence.offers(node, pool, is_shared_by_gpugen=is_exact):
                 return Reason("ResourcesMissing", evidence.compared(node, pool))
@@ -6258,8 +7425,7 @@ data:
 
         def _fail(self, cause: Reason) -> Outcome:
             cure = "Repair the node, list it under its pool's `outOfService`, or revert the commit."
-            cordon = "It stays cordoned" if self._node.is_cordoned else "Someone has uncordoned it"
-            message = f"{cause.message.rstrip('.')}. {cordon}, and its pool's drains stop. {cure}"
+            message = f"{cause.message.rstrip('.')}. It stays cordoned, and its pool's drains stop. {cure}"
             status = self._status._replace(state=State.FAILED, reason=Reason(cause.code, message))
             record = self._record._replace(phase=Phase.FAILED)
             if self._record.phase is Phase.DRAINING:
@@ -6294,5 +7460,7 @@ data:
 
     def uncordoned(node: Node, target: Target) -> Node:
         """Return the node as it is after its rollout. A cordon that is someone else's stays."""
-        stays = node.is_cordoned and bool(node.keeps_cordon or (node.rollout and node.rollout.cordoned))
-        return replace(_untainted(node, target), is_cordoned=stays, progress=None, wait=None)
+        is_anothers = node.has_foreign_cordon or bool(node.rollout and node.rollout.cordoned)
+        stays = node.is_cordoned and (is_anothers or node.keeps_cordon)
+        taints = tuple(taint for taint in _untainted(node, target).taints if taint != HOLD_TAINT)
+        return replace(node, taints=taints, is_cordoned=stays, progress=None, wait=None)

@@ -4,4 +4,4 @@ kind: Kustomization
 resources:
   - agent.yaml
 commonAnnotations:
-  "gpugen/version": "0.2.0"
+  "gpugen/version": "0.3.0"

@@ -31,13 +31,14 @@ metadata:
   name: gpugen-agent
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, patch]}
-  - {apiGroups: [""], resources: [pods], verbs: [list]}
+  - {apiGroups: [""], resources: [pods, persistentvolumeclaims], verbs: [list]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get]}
   - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list]}
   - {apiGroups: [nvidia.com], resources: [nvidiadrivers], verbs: [list]}
   - {apiGroups: [nvidia.com], resources: [gpuclusters], resourceNames: [gpu-cluster], verbs: [get]}
+  - {apiGroups: [amd.com], resources: [deviceconfigs], verbs: [get]}
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: ["gpugen-mig-config", "gpugen-sharing-config", "gpugen-dcm-config"]
