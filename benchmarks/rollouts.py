@@ -8,8 +8,8 @@ import itertools
 from datetime import timedelta
 from unittest import mock
 
-from gen import schedule
-from gen.core import names
+from gen.core.kube import names
+from gen.text import schedule
 from tests.memory import MemoryAgent, MemoryCluster, hosts, rendered
 from tests.overlay import documents
 

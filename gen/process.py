@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from .errors import GpugenError, Missing
+from .text.errors import GpugenError, Missing
 
 
 class CommandFailed(GpugenError):

@@ -4,8 +4,8 @@ import json
 import sys
 from pathlib import Path
 
-from gen import rules
 from gen.inventory import schema
+from gen.text import rules
 
 DOCS = Path(__file__).parents[1] / "docs"
 NOTICE = "<!-- Written by `make docs`. Edit {} instead. -->\n"
@@ -52,7 +52,7 @@ def value_of(node):
 
 
 def rules_page():
-    lines = [NOTICE.format("gen/rules/*.toml or gen/products/*/*.toml"), "# Rules\n"]
+    lines = [NOTICE.format("gen/text/*.toml or gen/products/*/*.toml"), "# Rules\n"]
     lines.append("`gpugen explain RULE` prints the same texts. A rule marked waivable can be listed under `allow`.")
     for command in ("check", "verify"):
         lines.append(f"\n## From `gpugen {command}`")

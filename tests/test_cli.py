@@ -8,7 +8,7 @@ import jsonschema
 import pytest
 
 import gen
-from gen import rules
+from gen.text import rules
 from tests.harness.tools import CHECKOUT
 from tests.overlay import documents
 

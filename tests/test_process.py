@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from gen import process
-from gen.errors import Missing
+from gen.text.errors import Missing
 
 
 def test_arguments_and_input_reach_the_program_untouched():

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pytest
 
-from gen import rules
+from gen.text import rules
 
 
 class Case(NamedTuple):

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from gen import schedule
+from gen.text import schedule
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 

@@ -14,9 +14,8 @@ from pathlib import Path
 from typing import Protocol
 from urllib.parse import urlencode
 
-from ..core import names
-from ..core.documents import Json, dig, merge_patch
-from ..core.refs import Ref
+from ..core.kube import names
+from ..core.kube.documents import Json, Ref, dig, merge_patch
 from .clock import Clock
 
 log = logging.getLogger(__name__)

@@ -8,11 +8,11 @@ from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from ..core import names
-from ..core.actions import Action, EditNode, EditObject, Evict, Step
-from ..core.documents import dig, holds, leaves, merge_patch
-from ..core.nodes import Node
-from ..core.reasons import Reason, Refused, some
+from ..core.kube import names
+from ..core.kube.actions import Action, EditNode, EditObject, Evict, Step
+from ..core.kube.documents import dig, holds, leaves, merge_patch
+from ..core.kube.nodes import Node
+from ..core.kube.reasons import Reason, Refused, some
 from ..core.snapshot import Answer
 from .api import ApiError, LookAgain
 from .observer import Observer

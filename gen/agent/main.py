@@ -8,17 +8,16 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from ..core import names
 from ..core.decide import Decision
 from ..core.desired import Desired
-from ..core.reasons import Reason, Refused, some
-from ..core.states import State
-from . import mounts
+from ..core.kube import names
+from ..core.kube.reasons import Reason, Refused, some
+from ..core.rollout.states import State
 from .api import Api, ApiError, Https
 from .clock import Clock
 from .reporter import Reporter
 from .run import Run
-from .runner import Pace, Runner, Superseded
+from .runner import Pace, Runner, Superseded, data, program
 
 log = logging.getLogger(__name__)
 
@@ -69,8 +68,8 @@ def _run(arguments: argparse.Namespace) -> int:
     environment = os.environ
     if "KUBERNETES_SERVICE_HOST" not in environment:
         raise OSError("KUBERNETES_SERVICE_HOST is not set. The agent runs in a pod, as the overlay's Job.")
-    files = mounts.data(arguments.plan)
-    members = {key: text for folder in arguments.members for key, text in mounts.data(folder).items()}
+    files = data(arguments.plan)
+    members = {key: text for folder in arguments.members for key, text in data(folder).items()}
     desired = Desired.parse(files | members)
     transport = Https(
         environment["KUBERNETES_SERVICE_HOST"],
@@ -83,7 +82,7 @@ def _run(arguments: argparse.Namespace) -> int:
     pace = Pace(run_for=arguments.scheduled) if arguments.scheduled else Pace()
     pace = pace._replace(**{name: float(environment[key]) for name, key in variables.items() if key in environment})
     log.info("%s", Reason("Started", f"{clock.now():%Y-%m-%d} (UTC), desired state {desired.digest}"))
-    mounted = {names.PLAN: files} | mounts.program()
+    mounted = {names.PLAN: files} | program()
     runner = Runner(api, clock, desired.namespace, mounted, pace, is_hook=not arguments.scheduled)
     return run_once(desired, runner, arguments.credentials)
 

@@ -10,15 +10,14 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import urlencode
 
-from ..core import binding, dra, objects, pods
 from ..core.desired import Desired
-from ..core.documents import Json, dig
-from ..core.history import History
-from ..core.nodes import Node
-from ..core.pods import Pod
-from ..core.reasons import Reason
-from ..core.refs import Ref
-from ..core.snapshot import Answer, Snapshot
+from ..core.kube import gpu_use, pods
+from ..core.kube.documents import Json, Ref, dig
+from ..core.kube.nodes import Node
+from ..core.kube.pods import Pod
+from ..core.kube.reasons import Reason
+from ..core.objects import edits
+from ..core.snapshot import Answer, History, Snapshot
 from .api import ApiError
 from .runner import Runner
 
@@ -110,7 +109,7 @@ class Observer:
     def read_objects(self) -> None:
         self.objects, self._forbidden = {}, set()
         while True:
-            needed = objects.needed(self._desired, self.objects).items()
+            needed = edits.needed(self._desired, self.objects).items()
             if not (unread := [pair for pair in needed if pair[0] not in self.objects.keys() | self._forbidden]):
                 return
             for ref, must_be_readable in unread:
@@ -170,15 +169,17 @@ class Observer:
 
     def _list_slices(self) -> None:
         self._dra = {}
-        for driver in dra.DRIVERS:
+        for driver in gpu_use.DRIVERS:
             with _ignoring(404):  # the cluster is older than this API
-                self._dra |= dra.nodes_served(self._list(dra.SLICES.path, fieldSelector=f"spec.driver={driver}"))
+                self._dra |= gpu_use.nodes_served(
+                    self._list(gpu_use.SLICES.path, fieldSelector=f"spec.driver={driver}")
+                )
 
     def _arriving(self) -> Iterator[Pod]:
         """Yield the GPU pods that are about to be bound. List them before the bound ones, or one may be in neither."""
-        read_volumes = functools.cache(lambda: binding.volumes_of(self._list(binding.VOLUME_CLAIMS.path)))
+        read_volumes = functools.cache(lambda: pods.volumes_of(self._list(pods.VOLUME_CLAIMS.path)))
         for obj in self._list("/api/v1/pods", fieldSelector=f"spec.nodeName=,{pods.UNFINISHED}"):
-            if pod := binding.arriving(obj, self._desired, self._claims_of(obj), read_volumes):
+            if pod := pods.arriving(obj, self._desired, self._claims_of(obj), read_volumes):
                 yield pod
 
     def _running(self, where: str) -> Iterator[Pod]:
@@ -191,7 +192,7 @@ class Observer:
         for namespace, name in pods.claim_names(pod):
             key = pod["metadata"]["uid"], name
             with _ignoring(403, 404):  # one that cannot be read counts as holding a GPU
-                claim = self._claims.get(key) or self._api.get(dra.claim_ref(namespace, name).path)
+                claim = self._claims.get(key) or self._api.get(gpu_use.claim_ref(namespace, name).path)
                 claims[namespace, name] = claim
                 devices = dig(claim, "status", "allocation", "devices", "results")
                 if devices and pod["spec"].get("nodeName"):

@@ -8,14 +8,15 @@ import contextlib
 import logging
 from collections.abc import Sequence
 
-from ..core import names, ownership, records
 from ..core.decide import Decision
 from ..core.desired import Desired
-from ..core.documents import Json, annotations_of
-from ..core.nodes import Node
-from ..core.reasons import Reason, Refused, some
+from ..core.kube import names, records
+from ..core.kube.documents import Json, annotations_of
+from ..core.kube.nodes import Node
+from ..core.kube.reasons import Reason, Refused, some
+from ..core.nodes import ownership
 from ..core.rollout import drain, queue
-from ..core.states import AT_REST
+from ..core.rollout.states import AT_REST
 from .api import Api, ApiError
 from .clock import Clock
 

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..core.actions import Action, EditNode, EditObject
 from ..core.decide import Decision, decide
 from ..core.desired import Desired
-from ..core.reasons import Reason, by_number, some
+from ..core.kube.actions import Action, EditNode, EditObject
+from ..core.kube.reasons import Reason, by_number, some
 from .applier import Applier
 from .observer import Observer
 from .reporter import Reporter
 from .runner import Runner
-from .tasks import runtimes, scheduler
+from .tasks import cloudpak, scheduler
 
 _LAST_ROUNDS = 5
 """How many decisions are still made, for their harmless edits alone, once time is up."""
@@ -43,7 +43,7 @@ class Run:
             is_last = not decision.requeue_at or (is_over and not (_edits(decision) and last_rounds))
             if self._task_problems is None and not decision.refusals and (is_last or not _edits(decision)):
                 problems = scheduler.run(runner.api, self._desired)
-                self._task_problems = [*problems, *runtimes.upload(self._desired, runner, self._credentials)]
+                self._task_problems = [*problems, *cloudpak.upload(self._desired, runner, self._credentials)]
                 self._reporter.tried_writes(self._task_problems)
             if is_last:
                 break

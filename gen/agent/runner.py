@@ -1,4 +1,4 @@
-"""Checks that a run may write: it holds the Lease, its desired state and program are current, and it has time left."""
+"""Checks that a run may write: it holds the Lease, its mounted ConfigMaps are current, and it has time left."""
 
 import contextlib
 import logging
@@ -6,15 +6,29 @@ import secrets
 import socket
 import threading
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
-from ..core import names
-from ..core.documents import Json
-from ..core.refs import Ref
+from ..core.kube import names
+from ..core.kube.documents import Json, Ref
 from .api import Api, ApiError
 from .clock import Clock
 
+_ROOT = Path(__file__).absolute().parents[1]
 log = logging.getLogger(__name__)
+
+
+def data(folder: Path) -> dict[str, str]:
+    """Return a ConfigMap's data. The kubelet swaps `..data` for a new folder in one step, so that is resolved once."""
+    folder = (folder / "..data").resolve() if (folder / "..data").exists() else folder
+    return {path.name: path.read_bytes().decode() for path in folder.iterdir() if path.is_file()}
+
+
+def program() -> dict[str, dict[str, str]]:
+    """Return the modules of each package of this program, by the name of its ConfigMap."""
+    found = (init.parent.relative_to(_ROOT) for init in _ROOT.rglob("__init__.py"))
+    packages = [package for package in found if not any(part.startswith("..") for part in package.parts)]
+    return {"-".join(("gpugen", *package.parts)): data(_ROOT / package) for package in sorted(packages)}
 
 
 class Superseded(Exception):

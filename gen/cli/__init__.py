@@ -7,28 +7,28 @@ from typing import Any
 import click
 
 from .. import __version__
-from ..errors import GpugenError
-from ..wording import closest
+from ..text.errors import GpugenError
+from ..text.wording import closest
 from . import output
 
-# In the order of `--help`. Each is the `command` of the module named here.
+# In the order of `--help`. Each is the `NAME_command` of the module named here.
 _COMMANDS = {
-    "init": "init",
-    "import": "import_",
-    "check": "check",
-    "render": "render",
-    "plan": "plan",
-    "show": "show",
-    "pod": "pod",
-    "build": "build",
-    "verify": "verify",
-    "status": "status",
-    "pause": "pause",
-    "resume": "resume",
-    "gpus": "gpus",
-    "fit": "fit",
-    "explain": "explain",
-    "schema": "schema",
+    "init": "authoring",
+    "import": "authoring",
+    "check": "authoring",
+    "render": "authoring",
+    "plan": "review",
+    "show": "review",
+    "pod": "review",
+    "build": "authoring",
+    "verify": "operating",
+    "status": "operating",
+    "pause": "operating",
+    "resume": "operating",
+    "gpus": "hardware",
+    "fit": "hardware",
+    "explain": "authoring",
+    "schema": "authoring",
 }
 
 
@@ -39,7 +39,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        command: click.Command = importlib.import_module(f".{_COMMANDS[cmd_name]}", __name__).command
+        module = importlib.import_module(f".{_COMMANDS[cmd_name]}", __name__)
+        command: click.Command = getattr(module, f"{cmd_name}_command")
         return command
 
     def resolve_command(

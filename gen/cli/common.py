@@ -11,7 +11,7 @@ import click
 from . import output
 
 if TYPE_CHECKING:
-    from ..model import Cluster
+    from ..model.cluster import Cluster
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -61,11 +61,11 @@ def format_option(*formats: str) -> Callable[[F], F]:
 
 def checked_clusters(paths: Sequence[Path], consequence: str = "") -> tuple[Cluster, ...]:
     """Return the clusters, after printing any findings to stderr. Exit with 1 if there are errors."""
-    from .. import fleet
+    from ..render import fleet
 
     loaded = fleet.load(paths)
     if loaded.findings:
-        from ..review import findings
+        from ..views import findings
 
         summary = findings.summary(loaded.findings) + (f" {consequence}" if loaded.broken else "")
         output.styled(findings.text(loaded.findings), err=True)

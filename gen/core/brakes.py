@@ -3,11 +3,12 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from . import pauses, strategy, windows
+from . import pauses, windows
 from .desired import Desired, Rollout
-from .documents import dig
-from .patches import Field
-from .reasons import Reason
+from .kube.documents import dig
+from .kube.patches import Field
+from .kube.reasons import Reason
+from .nodes import strategy
 from .snapshot import Snapshot
 from .vendors import Vendor
 

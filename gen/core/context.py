@@ -3,36 +3,36 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from . import configs, machines, switches, switching
 from .brakes import Brakes, Withheld
 from .desired import Desired, Pool, Rollout
-from .documents import Json
-from .history import History
-from .nodes import Node
-from .pods import Pod
-from .reasons import Reason
-from .snapshot import Snapshot
-from .targets import target_of
-from .vendors import NVIDIA, VENDORS, Vendor
+from .kube import machines
+from .kube.documents import Json
+from .kube.nodes import Node
+from .kube.pods import Pod
+from .kube.reasons import Reason
+from .nodes import configs, strategy
+from .nodes.targets import target_of
+from .snapshot import History, Snapshot
+from .vendors import NVIDIA, VENDORS, Vendor, switches
 
 _MPS_FIRST = Reason("StrategyPending", "waiting for MPS to end on all nodes, so that the strategy can change")
 
 
 class Context:
     def __init__(self, desired: Desired, snapshot: Snapshot, now: datetime) -> None:
-        final, desired = desired, switching.first_step(desired, snapshot)
+        final, desired = desired, strategy.first_step(desired, snapshot)
         self.desired, self.snapshot, self.now = desired, snapshot, now
         self.history = snapshot.history or History.on(snapshot.objects.get(desired.status))
         self.configs = configs.of(desired, snapshot)
         self.machines = machines.by_name(snapshot.objects)
         self.nodes = [machines.noting_deletion(n, self.machines) for n in snapshot.nodes.values() if not n.unreadable]
         self.in_service = [node for node in self.nodes if node.name not in desired.out_of_service]
-        self.ending_mps = switching.ending_mps(desired, snapshot)
+        self.ending_mps = strategy.ending_mps(desired, snapshot)
         self.operators = switches.operators(desired.operators, snapshot.objects)
         self.targets = {
             node.name: target_of(node, desired.pool_of(node), self.configs, self.operators) for node in self.nodes
         }
-        self.going_back = switching.going_back(final, snapshot, self.configs)
+        self.going_back = strategy.going_back(final, snapshot, self.configs)
         self.targets |= self.ending_mps | self.going_back
 
         self.members: dict[Pool | None, list[Node]] = {pool: [] for pool in (*desired.pools, None)}

@@ -5,18 +5,19 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from . import brakes, names, objects, pauses, refusals
-from .actions import Action, EditNode, EditObject, Evict, Step
+from . import brakes, pauses
 from .context import Context
 from .desired import Desired
-from .history import History
-from .node_records import Pause
-from .nodes import Node
-from .reasons import Reason, Refused, by_number, named
+from .kube import names
+from .kube.actions import Action, EditNode, EditObject, Evict, Step
+from .kube.nodes import Node
+from .kube.reasons import Reason, Refused, by_number, named
+from .kube.records import Pause
+from .objects import edits, refusals
 from .rollout import canary, holds, obstacles, queue
+from .rollout.states import AT_REST, NEEDS_A_PERSON, NodeStatus, Outcome, State
 from .rollout.steps import NodeRollout
-from .snapshot import Snapshot
-from .states import AT_REST, NEEDS_A_PERSON, NodeStatus, Outcome, State
+from .snapshot import History, Snapshot
 from .vendors import CONFIG_FILES
 
 _POLL = timedelta(seconds=1)
@@ -127,12 +128,12 @@ def decide(desired: Desired, snapshot: Snapshot, now: datetime) -> Decision:
 
 def _decide(context: Context) -> Decision:
     refused = refusals.of(context)
-    owners = [] if refused else list(objects.unsynced_owners(context))
+    owners = [] if refused else list(edits.unsynced_owners(context))
     outcomes = _outcomes(context, is_refused=bool(refused or owners))
     is_moving = any(outcome.is_moving for outcome in outcomes.values())
     on_nodes = [action for outcome in outcomes.values() for action in outcome.actions]
     are_nodes_still = not (is_moving or on_nodes or owners or any(node.rollout for node in context.in_service))
-    actions: list[Action] = [] if refused else [*objects.edits(context, are_nodes_still=are_nodes_still)]
+    actions: list[Action] = [] if refused else [*edits.due(context, are_nodes_still=are_nodes_still)]
     # Steps rely on a fresh list of pods, so they go before the harmless edits, of which there may be thousands.
     actions += sorted(on_nodes, key=lambda action: isinstance(action, EditNode))
     if not refused:
@@ -150,8 +151,8 @@ def _decide(context: Context) -> Decision:
         nodes=_statuses(context, outcomes),
         actions=actions,
         requeue_at=requeue_at,
-        faults=list(objects.faults(context)),
-        withheld=list(objects.withheld(context)),
+        faults=list(edits.faults(context)),
+        withheld=list(edits.withheld(context)),
         pause=context.brakes.pause,
         opens_at=min(context.brakes.openings, default=None),
         soaking_since=max(filter(None, (canary.soaking_since(context, pool) for pool in manual)), default=None),

@@ -9,16 +9,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from . import machines, names
-from .disruption import Setup
-from .documents import Json, leaves
-from .nodes import Node
-from .patches import Field, Patch
-from .reasons import Refused
-from .refs import Ref
-from .switches import Operator
-from .taints import Taint
+from .kube import machines, names
+from .kube.disruption import Setup
+from .kube.documents import Json, Ref, leaves
+from .kube.nodes import Node
+from .kube.patches import Field, Patch
+from .kube.reasons import Refused
+from .kube.taints import Taint
 from .vendors import VENDORS, Vendor, is_mps
+from .vendors.switches import Operator
 from .windows import Window
 
 VERSION = 1

@@ -8,13 +8,12 @@ another namespace also looks in the default one.
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
-from . import names
-from .actions import Step
 from .desired import Desired
-from .documents import Json, annotations_of, dig
-from .node_records import Pause
-from .nodes import Node
-from .refs import Ref
+from .kube import names
+from .kube.actions import Step
+from .kube.documents import Json, Ref, annotations_of, dig
+from .kube.nodes import Node
+from .kube.records import Pause
 from .snapshot import Snapshot
 
 DEFAULT_STATE = Ref.config_map(names.STATE, names.DEFAULT_NAMESPACE)

@@ -10,7 +10,7 @@ from datetime import UTC, datetime, time, timedelta, tzinfo
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from .documents import Json
+from .kube.documents import Json
 
 _MINUTE = timedelta(minutes=1)
 

@@ -4,11 +4,12 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from .. import placement, products
-from ..core import names
+from .. import products
+from ..core.kube import names
 from ..core.vendors import VENDORS
-from ..findings import Finding
-from ..model import MANAGED_LABELS, Cluster, Pool
+from ..model import placement
+from ..model.cluster import MANAGED_LABELS, Cluster, Pool
+from ..text.findings import Finding
 from .rollout import unmet_windows
 
 _REWRITTEN = re.compile(r"nvidia\.com/(gpu\.(product|count|memory|replicas|sharing-strategy)|mig-.*|mps\.capable)")

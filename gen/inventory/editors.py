@@ -1,7 +1,7 @@
 """Builds the schema for editors. They see one file alone, so keys that it may inherit cannot be required."""
 
-from ..schema import Schema
 from .schema import INVENTORY
+from .schema_parts import Schema
 
 
 def schema() -> Schema:

@@ -2,14 +2,14 @@
 
 import re
 
-from ..core import names
-from ..findings import Mistake
-from ..hardware.catalog import Catalog, GpuModel
-from ..hardware.mig import PROFILE_NAME, Geometry, MigLayout, Mix, Profile
-from ..hardware.partitions import Mode, Partition
-from ..hardware.sharing import Sharing
-from ..source import Value
-from ..wording import closest, count, listing, quoted, suggest
+from ..core.kube import names
+from ..model.hardware.catalog import Catalog, GpuModel
+from ..model.hardware.configs import Sharing
+from ..model.hardware.mig import PROFILE_NAME, Geometry, MigLayout, Mix, Profile
+from ..model.hardware.partitions import Mode, Partition
+from ..text.findings import Mistake
+from ..text.source import Value
+from ..text.wording import closest, count, listing, quoted, suggest
 
 _COMPUTE_INSTANCE = re.compile(r"[0-9]c\.[0-9]g\.")
 

@@ -1,21 +1,83 @@
-"""Finds inventory files and reads each into a Cluster."""
+"""Finds inventory files, and reads each into a Cluster together with the files that it `extends`."""
 
+import os
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
-from .. import schema
-from ..errors import Missing
-from ..findings import Finding, Mistake
-from ..model import Cluster
-from ..source import File, Position
-from . import extends, validation
+from ..model.cluster import Cluster
+from ..text import limits, yamlfile
+from ..text.errors import Missing
+from ..text.findings import Finding, Mistake
+from ..text.source import File, Position, Value
+from ..text.wording import closest, quoted
+from ..text.yamlfile import BLANK
+from . import schema, schema_parts, validation
 from .report import Report
-from .repository import Repository
+from .repository import Repository, work_tree
 from .sections import ClusterReader
 
 SUFFIXES = (".yaml", ".yml")
 _RESERVED_NAMES = ("base", "argocd")
+SCHEMA_FILE = "gpugen.schema.json"
+
+
+def resolve(path: Path, repository: Repository, report: Report) -> Value:
+    """Return the inventory merged over the files that it extends. Raise Mistake if one cannot be read."""
+    files_read = 0
+
+    def read(path: Path, blame: Position, chain: tuple[Path, ...]) -> Value:
+        nonlocal files_read
+        if path in chain:
+            cycle = " -> ".join(link.name for link in (*chain[chain.index(path) :], path))
+            raise Mistake("extends-cycle", blame, f"these files extend each other: {cycle}", "remove one `extends`")
+        if (files_read := files_read + 1) > limits.EXTENDED_FILES:
+            message = f"this cluster is made of more than {limits.EXTENDED_FILES} files"
+            raise Mistake("too-large", blame, message, "merge some of the shared files")
+        document, duplicates = repository.document(path, blame)
+        report.findings += duplicates
+        if not isinstance(document.data, dict):
+            cure = "start with `version: 1` and `pools:`; `gpugen init` writes an example"
+            raise Mistake("schema", document.position, "an inventory is a mapping of keys to values", cure)
+        if "apiVersion" in document and "kind" in document:
+            cure = "move it out of the inventories; an export for `baseFile` goes in a subfolder such as exports/"
+            raise Mistake("schema", document["kind"].key, "this is a Kubernetes object, not an inventory", cure)
+        unknown = [key for key in document.data if key not in schema.INVENTORY["properties"]]
+        if unknown and "extends" not in document and (typo := closest("extends", unknown, 0.8)):
+            # Stop here. Otherwise every key of the shared file would be reported as missing.
+            raise Mistake(
+                "schema", document[typo].key, f"an inventory has no key {quoted(typo)}", "did you mean extends?"
+            )
+        document = validation.corrected(document, schema.INVENTORY, report)
+        merged = document.replace({})
+        for reference in document["extends"]:
+            if not isinstance(reference.data, str):
+                raise Mistake(
+                    "schema", reference.position, "`extends` takes paths", "write `extends: common/NAME.yaml`"
+                )
+            if reference.data != BLANK:
+                merged = _merge(merged, read(repository.named_by(reference), reference.position, (*chain, path)))
+        return _merge(merged, document.replace({key: value for key, value in document.items() if key != "extends"}))
+
+    return read(path, Position(File(path)), ())
+
+
+def _merge(base: Value, over: Value, section: str = "") -> Value:
+    if not (isinstance(base.data, dict) and isinstance(over.data, dict)):
+        return over
+    merged = dict(base.data)
+    for key, value in over.items():
+        if key not in merged:
+            merged[key] = value
+        elif value.data is None:
+            del merged[key]
+        elif value.data == BLANK and merged[key].data not in (None, BLANK) and section not in ("labels", "selector"):
+            message = f"`{key}` is empty here, and set in {merged[key].key.file.path}"
+            cure = f"write `{key}: null` to remove it, or delete this line to inherit it"
+            raise Mistake("schema", value.key, message, cure)
+        else:
+            merged[key] = _merge(merged[key], value, key)
+    return over.replace(merged)
 
 
 def discover(paths: Iterable[Path]) -> list[Path]:
@@ -48,7 +110,7 @@ def load(path: Path, repository: Repository) -> tuple[Cluster | None, list[Findi
     with report.reading():
         _check_name(path)
     with report.reading():
-        document = validation.validated(extends.resolve(path, repository, report), report)
+        document = validation.validated(resolve(path, repository, report), report)
         cluster = ClusterReader(document, repository, report).read(path)
     return cluster, report.findings
 
@@ -58,6 +120,58 @@ def _check_name(path: Path) -> None:
     if path.stem.lower() in _RESERVED_NAMES:
         cure = "rename the file; shared pieces go in a subfolder such as common/"
         raise Mistake("invalid-name", position, f"a cluster cannot be called {path.stem}: gpugen uses that name", cure)
-    if not re.fullmatch(schema.NAME, path.stem):
+    if not re.fullmatch(schema_parts.NAME, path.stem):
         message = f"{path.stem!r} is not a valid cluster name"
-        raise Mistake("invalid-name", position, message, f"rename the file, using {schema.NAME_FORM}")
+        raise Mistake("invalid-name", position, message, f"rename the file, using {schema_parts.NAME_FORM}")
+
+
+def inventories_named(names: Collection[str], near: Iterable[Path], overlays: Path) -> dict[str, Path]:
+    """Return an inventory for each of these clusters that has one, in the repositories of `near` and of `overlays`.
+
+    Without git, the folder above stands for a folder's repository. Hidden folders and the overlays are skipped.
+    """
+    roots = {work_tree(folder) or folder.resolve().parent for folder in near}
+    roots.add(work_tree(overlays) or overlays.resolve().parent / "inventories")
+    found: dict[str, Path] = {}
+    for root in sorted(roots) if names else ():
+        for file in _files(root.resolve(), overlays.resolve()):
+            if file.stem in names and file.suffix.lower() in SUFFIXES and _may_be_inventory(file):
+                found.setdefault(file.stem, file)
+    return found
+
+
+def _files(root: Path, overlays: Path) -> Iterator[Path]:
+    """Yield the files of the visible folders. Links are followed, but not in a circle or to a folder above the root."""
+    seen = set(root.parents)
+    for folder, folders, files in os.walk(root, followlinks=True):
+        real = Path(os.path.realpath(folder))
+        if real in seen or (real == overlays and real != root):
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if name[0] != ".")
+        yield from (Path(folder, name) for name in sorted(files))
+
+
+def is_empty_fleet(paths: Iterable[Path]) -> bool:
+    """Return whether these are the `inventories` of a repository from `gpugen init` that has no cluster left.
+
+    That is no mistake, so its CI must pass. Any other folder without inventories is more likely a wrong path.
+    """
+    return all(
+        path.name == "inventories"
+        and (path.parent / SCHEMA_FILE).is_file()
+        and not any(path.parent.glob("overlays/*/.gpugen"))
+        and not (path.is_dir() and in_folder(path))
+        and not any(file.suffix.lower() in SUFFIXES and _may_be_inventory(file) for file in path.rglob("*"))
+        for path in paths
+    )
+
+
+def _may_be_inventory(file: Path) -> bool:
+    """Return whether the file looks like an inventory. An unreadable one counts, so that its overlay is kept."""
+    try:
+        document, _ = yamlfile.parse(File(file, file.read_bytes()))
+    except (Mistake, OSError):
+        return True
+    return "pools" in document or "extends" in document

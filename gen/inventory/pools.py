@@ -1,12 +1,12 @@
 """Builds the pools. A value with a mistake is left out, so that the rest of its pool is still checked."""
 
-from .. import hosts, limits
-from ..core.taints import Taint
-from ..findings import Finding, Mistake
-from ..hardware.catalog import Catalog, GpuModel
-from ..model import Pool, Removals
-from ..source import Value
-from ..wording import count, listing, quoted
+from ..core.kube.taints import Taint
+from ..model.cluster import Pool, Removals
+from ..model.hardware.catalog import Catalog, GpuModel
+from ..text import hosts, limits
+from ..text.findings import Finding, Mistake
+from ..text.source import Value
+from ..text.wording import count, listing, quoted
 from . import layouts, metadata, rollout
 from .report import Report
 

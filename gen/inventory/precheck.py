@@ -7,7 +7,7 @@ has the last word. A keyword that is unknown here makes the check fail.
 import re
 from typing import Any
 
-from ..schema import Schema
+from .schema_parts import Schema
 
 _TYPES = {
     dict: {"object"},

@@ -3,8 +3,8 @@
 import contextlib
 from collections.abc import Iterator
 
-from ..findings import Finding, Mistake
-from ..source import Doubts
+from ..text.findings import Finding, Mistake
+from ..text.source import Doubts
 
 
 class Report:

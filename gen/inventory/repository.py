@@ -4,10 +4,10 @@ import itertools
 import os
 from pathlib import Path
 
-from .. import limits, yamlfile
-from ..findings import Finding, Mistake
-from ..source import File, Position, Value
-from ..wording import quoted
+from ..text import limits, yamlfile
+from ..text.findings import Finding, Mistake
+from ..text.source import File, Position, Value
+from ..text.wording import quoted
 
 
 def work_tree(folder: Path) -> Path | None:

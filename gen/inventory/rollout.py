@@ -1,21 +1,52 @@
 """Reads `rollout`, the cluster's and a pool's own, and checks its windows against the schedule."""
 
 import functools
+import io
 import re
 from collections.abc import Iterator
-from datetime import date, datetime, time, timedelta
+from datetime import date, datetime, time, timedelta, tzinfo
 from typing import Any
 
-from .. import schedule
-from ..findings import Finding
-from ..model import DAYS, Canary, Cluster, Rollout, Window
-from ..source import Value
-from ..wording import quoted
-from . import metadata, schema, zones
+from ..model.cluster import DAYS, Canary, Cluster, Rollout, Window
+from ..text import schedule
+from ..text.findings import Finding, Mistake
+from ..text.source import Value
+from ..text.wording import closest, quoted
+from . import metadata, schema
 from .report import Report
 
 _ANY_YEAR = date(2027, 1, 1)
 """The year in which windows are checked. It is fixed, so that an inventory gives the same findings on any day."""
+
+
+def name(value: Value) -> str:
+    """Return the zone's name as the tz database spells it."""
+    zones = {zone.lower(): zone for zone in _read("zones").decode().split()}
+    if value.data.lower() in zones:
+        return zones[value.data.lower()]
+    places = {zone.rpartition("/")[2]: zone for zone in zones.values() if "/" in zone and not zone.startswith("Etc/")}
+    # No guess at an offset: Etc/GMT+2 is two hours behind UTC, not ahead.
+    place = None if re.search(r"\d", value.data) else closest(value.data.rpartition("/")[2], places, 0.8)
+    cure = f"did you mean {places[place]}?" if place else "name a place, as in Europe/Paris"
+    raise Mistake("unknown-time-zone", value.position, f"there is no time zone {quoted(value.data)}", cure)
+
+
+def rule(zone: str) -> str:
+    """Return the zone's POSIX TZ string, which is the last line of its TZif file."""
+    return _read(f"zoneinfo/{zone}").split(b"\n")[-2].decode()
+
+
+def info(zone: str) -> tzinfo:
+    import zoneinfo
+
+    return zoneinfo.ZoneInfo.from_file(io.BytesIO(_read(f"zoneinfo/{zone}")))
+
+
+@functools.cache
+def _read(path: str) -> bytes:
+    import importlib.resources
+
+    return importlib.resources.files("tzdata").joinpath(path).read_bytes()
 
 
 def read(document: Value, report: Report, pool: str | None = None) -> Rollout:
@@ -83,7 +114,7 @@ def unmet_windows(cluster: Cluster) -> Iterator[Finding]:
 @functools.cache
 def _unmet_season(window: Window, cron: str) -> str | None:
     """Return the words for when no run starts inside the window: all year, or at one of the zone's UTC offsets."""
-    zone, start, end = zones.info(window.time_zone), time.fromisoformat(window.start), time.fromisoformat(window.end)
+    zone, start, end = info(window.time_zone), time.fromisoformat(window.start), time.fromisoformat(window.end)
     is_met: dict[str, bool] = {}
     for day in (_ANY_YEAR + timedelta(days) for days in range(365)):
         opens = datetime.combine(day, start, zone)
@@ -102,8 +133,8 @@ def _windows(entries: Value, path: tuple[str, ...], report: Report) -> tuple[Win
         if "from" in entry and "to" in entry:  # else reported with the schema
             with report.reading(*path):
                 days = tuple(sorted({DAYS.index(day.data) for day in entry["days"]})) or tuple(range(7))
-                zone = zones.name(entry["timeZone"]) if "timeZone" in entry else "UTC"
-                found.append(Window(days, _time(entry["from"]), _time(entry["to"]), zone, zones.rule(zone)))
+                zone = name(entry["timeZone"]) if "timeZone" in entry else "UTC"
+                found.append(Window(days, _time(entry["from"]), _time(entry["to"]), zone, rule(zone)))
     return tuple(found)
 
 

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from .. import limits
-from ..model import DAYS, STALLED_AFTER_SECONDS
+from ..model.cluster import DAYS, STALLED_AFTER_SECONDS
 from ..products import PRODUCTS, SHARED
-from ..schema import (
+from ..text import limits
+from .schema_parts import (
     DURATION,
     EFFECTS,
     NAME,

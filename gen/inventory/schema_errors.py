@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
-from .. import limits
-from ..findings import Finding
-from ..schema import EFFECTS, Schema
-from ..source import KeyPath, Value
-from ..wording import closest, listing, quoted, suggest
-from ..yamlfile import BLANK
+from ..text import limits
+from ..text.findings import Finding
+from ..text.source import KeyPath, Value
+from ..text.wording import closest, listing, quoted, suggest
+from ..text.yamlfile import BLANK
 from . import schema as schemas
+from .schema_parts import EFFECTS, Schema
 
 _TYPE_WORDS = {
     "object": "a mapping (`key: value`)",

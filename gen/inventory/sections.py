@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .. import model, products
-from ..findings import Finding, Mistake
-from ..hardware import catalog as catalogs
-from ..source import File, Position, Value
-from ..wording import quoted
+from .. import products
+from ..model import cluster
+from ..model.hardware import catalog as catalogs
+from ..text.findings import Finding, Mistake
+from ..text.source import File, Position, Value
+from ..text.wording import quoted
 from . import rollout, schema
 from .pools import PoolReader
 from .report import Report
@@ -29,8 +30,8 @@ class Part(NamedTuple):
 
     read: Callable[[ClusterReader], object] = lambda _: None
     """Builds the product's section, which `Cluster.section` then finds by its type."""
-    checks: Sequence[Callable[[model.Cluster], Iterator[Finding]]] = ()
-    guarded_pools: Callable[[model.Cluster], set[str]] = lambda _: set()
+    checks: Sequence[Callable[[cluster.Cluster], Iterator[Finding]]] = ()
+    guarded_pools: Callable[[cluster.Cluster], set[str]] = lambda _: set()
     """Returns the pools that `unlike-devices` should skip, because the product already selects or checks them."""
 
 
@@ -40,11 +41,11 @@ class ClusterReader:
         self.repository = repository
         self.report = report
 
-    def read(self, path: Path) -> model.Cluster:
+    def read(self, path: Path) -> cluster.Cluster:
         setting = self.setting
         catalog = self.catalog()
-        nvidia = model.Nvidia(*(setting("nvidia", key) for key in ("namespace", "clusterPolicy", "migStrategy")))
-        amd = model.Amd(
+        nvidia = cluster.Nvidia(*(setting("nvidia", key) for key in ("namespace", "clusterPolicy", "migStrategy")))
+        amd = cluster.Amd(
             *(setting("amd", key) for key in ("namespace", "deviceConfig", "resourceNaming", "configManagerImage"))
         )
         reader = PoolReader(
@@ -53,7 +54,7 @@ class ClusterReader:
         self.named_files(self.document["pools"])
         pools = [reader.read(*item) for item in self.document["pools"].items()]
         release = [int(part) for part in setting("openshift").split(".")] if "openshift" in self.document else None
-        return model.Cluster(
+        return cluster.Cluster(
             name=path.stem,
             path=path,
             openshift=(release[0], release[1]) if release else None,
@@ -62,7 +63,7 @@ class ClusterReader:
             amd=amd,
             products=self.products({pool.gpu.vendor for pool in pools}),
             rollout=rollout.read(self.document, self.report),
-            agent=model.Agent(
+            agent=cluster.Agent(
                 setting("agent", "namespace"), setting("agent", "image"), self.schedule(), self.resources()
             ),
             owned_in_git=tuple(sorted(set(self.document.get("ownedInGit", ())))),
@@ -137,7 +138,7 @@ class ClusterReader:
         }
         if self.document.at(path).data is None:
             return found
-        from .. import quantities  # slow to import, and the defaults are sound
+        from ..text import quantities  # slow to import, and the defaults are sound
 
         requests, limits = (
             {name: quantities.canonical(text) for name, text in side.items()} for side in found.values()
@@ -149,19 +150,19 @@ class ClusterReader:
                 self.report.add(Finding("schema", self.document.at(path).key, message, cure), *path)
         return {"requests": requests, "limits": limits}
 
-    def argocd(self) -> model.ArgoCd | None:
+    def argocd(self) -> cluster.ArgoCd | None:
         if "repoURL" not in self.document["argocd"]:
             return None
         url, revision, server, namespace, path = (
             self.setting("argocd", key) for key in ("repoURL", "revision", "server", "namespace", "path")
         )
         namespace = namespace or ("openshift-gitops" if "openshift" in self.document else "argocd")
-        return model.ArgoCd(url, revision, server, namespace, path.strip("/"))
+        return cluster.ArgoCd(url, revision, server, namespace, path.strip("/"))
 
 
-def _waiver(entry: Value) -> model.Waiver:
+def _waiver(entry: Value) -> cluster.Waiver:
     scope = frozenset((key, value.data) for key, value in entry.items() if key not in ("rule", "reason"))
-    return model.Waiver(entry.get("rule"), scope, entry["rule"].position)
+    return cluster.Waiver(entry.get("rule"), scope, entry["rule"].position)
 
 
 def _is_cron_term(term: str, field: int) -> bool:

@@ -9,7 +9,7 @@ import importlib.util
 from collections.abc import Iterable
 from typing import Any
 
-from .product import Product
+from ..inventory.product import Product
 
 NAMES = (
     "nvidia",

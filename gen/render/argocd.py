@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePath
 
-from ..model import ArgoCd, Cluster
+from ..inventory.product import Kind
+from ..model.cluster import ArgoCd, Cluster
 from ..products import PRODUCTS
-from ..products.product import Kind
-from ..wording import listing
+from ..text.wording import listing
 from .part import Output, Reader
 
 APPLICATIONS = "applications"

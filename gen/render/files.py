@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from .. import schedule
-from ..core import names
+from ..core.kube import names
 from ..core.vendors import CONFIG_FILES
-from ..model import Cluster, once_per_cluster
+from ..model.cluster import Cluster, once_per_cluster
 from ..products import PRODUCTS
+from ..text import schedule
 from . import nodes, patches
 from .part import Output, Reader, parts
 

@@ -11,8 +11,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from .. import __version__, versions
-from ..errors import GpugenError
+from .. import __version__
+from ..text import versions
+from ..text.errors import GpugenError
 
 BASE = "base"
 ARGOCD = "argocd"

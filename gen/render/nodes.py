@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from .. import limits
-from ..core import names
-from ..model import Cluster, Pool, once_per_cluster
+from ..core.kube import names
+from ..model.cluster import Cluster, Pool, once_per_cluster
+from ..text import limits
 from .part import Output, Reader
 
 # What a name costs in a ConfigMap beyond its letters: indent, escaped quotes, comma and newline.

@@ -1,15 +1,17 @@
-"""Renders a fleet's overlays in memory."""
+"""Renders a fleet's overlays in memory, and builds one the way Argo CD does."""
 
+import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .. import __version__, versions, yamlfile
-from ..errors import GpugenError
-from ..findings import Mistake
-from ..model import ArgoCd, Cluster
-from ..source import File
-from . import argocd, files, program
+from .. import __version__, process
+from ..model.cluster import ArgoCd, Cluster
+from ..text import versions, yamlfile
+from ..text.errors import GpugenError, Missing
+from ..text.findings import Mistake
+from ..text.source import File
+from . import argocd, files, templates
 from .folder import ARGOCD, BASE
 from .part import Output, Reader
 from .templates import Templates
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 
 Overlay = dict[str, str]
 """Text by path inside one overlay."""
+_COMMANDS = (("kustomize", "build"), ("kubectl", "kustomize"), ("oc", "kustomize"))
 
 
 def render(
@@ -32,7 +35,7 @@ def render(
         for file in outputs:
             overlay[file.path] = templates.render(file.template, {**file.context, "cluster": cluster})
             if overrides:
-                from .overrides import check_syntax
+                from .templates import check_syntax
 
                 check_syntax(file, overlay[file.path])
         return overlay
@@ -59,7 +62,7 @@ def _base() -> Iterator[Output]:
 
     Only they record gpugen's version, so that a release need not touch the others.
     """
-    yield Output("agent.yaml", "base/agent.yaml.j2", {"program": program.sources()}, Reader.ARGO_CD)
+    yield Output("agent.yaml", "base/agent.yaml.j2", {"program": templates.sources()}, Reader.ARGO_CD)
     version = {"annotation": versions.ANNOTATION, "version": __version__}
     yield Output("kustomization.yaml", "base/kustomization.yaml.j2", version, Reader.PEOPLE)
     yield Output(".gitattributes", "base/gitattributes.j2", {}, Reader.PEOPLE)
@@ -90,3 +93,10 @@ def _settings_of(path: str, text: str) -> ArgoCd:
         )
     except (Mistake, KeyError, TypeError):
         raise GpugenError(f"{ARGOCD}/{path} is damaged. Render all clusters to write it again.") from None
+
+
+def build(overlay: Path) -> bytes:
+    for command in _COMMANDS:
+        if shutil.which(command[0]):
+            return process.run([*command, str(overlay.absolute())])
+    raise Missing("`gpugen build` needs kustomize, kubectl or oc on PATH. Install one of them.")

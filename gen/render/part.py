@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from .. import products
-from ..core.documents import Path
-from ..core.patches import Field
-from ..core.taints import untolerated
+from ..core.kube.documents import Path
+from ..core.kube.patches import Field
+from ..core.kube.taints import untolerated
 from ..core.vendors import Vendor
-from ..model import Cluster
-from ..source import Position
+from ..model.cluster import Cluster
+from ..text.source import Position
 
 
 class Reader(enum.Flag):

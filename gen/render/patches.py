@@ -1,11 +1,144 @@
-"""Edits to objects that others own: a file for the agent, and a kustomize Component if the object is in Git."""
+"""Edits to objects that others own: a file for the agent, and kustomize transformers if the object is kept in Git."""
 
+import re
 from collections.abc import Iterator
+from typing import Any
 
-from ..core.patches import Field, Patch
-from ..model import Cluster, once_per_cluster
+from ..core.kube.documents import Json, put
+from ..core.kube.patches import Field, Patch
+from ..core.kube.taints import Taint
+from ..model.cluster import Cluster, once_per_cluster
 from ..products import SHARED
 from .part import Edit, Output, Reader, parts
+
+_SCRATCH = "gpugen"
+_PLACEHOLDER = r"^\W?\^"
+"""Where a pattern finds no entry, kustomize adds one that holds the pattern itself, and searches until one matches."""
+
+
+def _component(folder: str, patch: Patch) -> Iterator[Output]:
+    steps = _Steps(patch)
+    metadata = {"name": patch.ref.name}
+    body: Json = {"apiVersion": patch.ref.api_version, "kind": patch.ref.kind, "metadata": metadata}
+    if any(field.path[0] == "spec" for field in patch.fields):
+        body["spec"] = {}
+    for field in patch.fields:
+        if field.how == "set":
+            put(body, field.path, field.value)
+        else:
+            getattr(steps, field.how)(field)
+    prefix = f"gpugen-{patch.name}"  # kustomize refuses two transformers of one name
+    context = {"ref": patch.ref, "body": body, "steps": steps, "prefix": prefix}
+    yield Output(f"{folder}/kustomization.yaml", "patches/component.yaml.j2", context, Reader.PEOPLE)
+    yield Output(f"{folder}/transformers/kustomization.yaml", "patches/transformers.yaml.j2", context, Reader.PEOPLE)
+    yield Output(f"{folder}/transformers/entries.yaml", "patches/entries.yaml.j2", context, Reader.PEOPLE)
+
+
+class _Steps:
+    """Collects the JSON patch that sets the work up, the replacements, and the annotations to remove afterwards."""
+
+    def __init__(self, patch: Patch) -> None:
+        self.target = {"kind": patch.ref.kind, "name": patch.ref.name}
+        self.values: list[Any] = []
+        self.annotations: list[str] = []
+        self.replacements: list[Json] = []
+
+    @property
+    def setup(self) -> list[Json]:
+        """The JSON patch that makes the temporary copies.
+
+        It also drops comments and sorts keys, as the patterns need.
+        """
+        copies = ({"op": "copy", "from": "/spec", "path": f"/{_SCRATCH}/{name}"} for name in self.annotations)
+        return [{"op": "add", "path": f"/{_SCRATCH}", "value": {"values": self.values}}, *copies]
+
+    @property
+    def cleanup(self) -> list[Json]:
+        paths = [f"/{_SCRATCH}", *(f"/metadata/annotations/{name}" for name in self.annotations)]
+        return [{"op": "remove", "path": path} for path in paths]
+
+    def default(self, field: Field) -> None:
+        name, copy = self._question(field)
+        # This puts "none" before the owner's value, so that "none" alone means that there is no value.
+        self._replace(self._value("non"), copy, options={"create": True, "delimiter": "e", "index": -1})
+        self._replace(copy, f"metadata.annotations.{name}")
+        self._replace(self._value(field.value), str(field), select=self._where([f"{name}=none"]))
+
+    def append(self, field: Field) -> None:
+        for entry in field.value:
+            self._replace(self._value(entry), f"{field}.[=^{_word(entry)}$|{_PLACEHOLDER}]")
+
+    def taint(self, field: Field) -> None:
+        for taint in map(Taint.from_json, field.value):
+            lines = _line("effect", taint.effect) + _line("key", taint.key)
+            lines += _line("value", taint.value, is_optional=not taint.value)
+            present = [{"annotationSelector": self._has(field, f"^{lines}$")}]
+            self._replace(self._value(taint.to_json()), f"{field}.[key={_PLACEHOLDER}]", reject=present)
+
+    def tolerate(self, field: Field) -> None:
+        """Add the missing tolerations.
+
+        Each covers every value and effect of its key, so later edits restart nothing.
+        """
+        answers: dict[str, list[str]] = {}
+        for taint in map(Taint.from_json, field.value["taints"]):
+            answers.setdefault(taint.key, []).append(self._has(field, _tolerations_of(taint)))
+        everything = [answer for each in answers.values() for answer in each]
+        for key in dict.fromkeys([*(toleration["key"] for toleration in field.value["builtIn"]), *answers]):
+            conditions: Json = {"reject": [{"annotationSelector": ",".join(answers.get(key, everything))}]}
+            if key not in answers:  # any list replaces the operator's default toleration, so add that too
+                effect = next(each["effect"] for each in field.value["builtIn"] if each["key"] == key)
+                answer = self._has(field, _tolerations_of(Taint(key, effect)))
+                conditions["select"] = self._where([answer.replace("=", "!=")])
+            self._replace(
+                self._value({"key": key, "operator": "Exists"}), f"{field}.[key={_PLACEHOLDER}]", **conditions
+            )
+
+    def _has(self, field: Field, pattern: str) -> str:
+        """Add the steps that look for an entry whose YAML matches, and return the selector that holds if there is one.
+
+        In a copy of the list, each such entry becomes a yes, and a no is appended. The first answer counts.
+        """
+        name, copy = self._question(field)
+        self._replace(self._value({"is": "answer", "found": "yes"}), f"{copy}.[={pattern}|{_PLACEHOLDER}]")
+        self._replace(self._value({"is": "answer", "found": "no"}), f"{copy}.[found={_PLACEHOLDER}]")
+        self._replace(f"{copy}.[is=answer].found", f"metadata.annotations.{name}")
+        return f"{name}=yes"
+
+    def _question(self, field: Field) -> tuple[str, str]:
+        """Return a new annotation's name, and the path of the field in the copy of `spec` that goes with it."""
+        name = f"gpugen-{len(self.annotations)}"
+        self.annotations.append(name)
+        return name, ".".join((_SCRATCH, name, *field.path[1:]))
+
+    def _value(self, value: Any) -> str:
+        """Return the path at which a replacement finds this value."""
+        if value not in self.values:
+            self.values.append(value)
+        return f"{_SCRATCH}.values.{self.values.index(value)}"
+
+    def _where(self, answers: list[str]) -> Json:
+        return self.target | {"annotationSelector": ",".join(answers)}
+
+    def _replace(self, source: str, path: str, **more: Any) -> None:
+        target = {"select": self.target, "fieldPaths": [path], "options": {"create": True}} | more
+        self.replacements.append({"source": self.target | {"fieldPath": source}, "targets": [target]})
+
+
+def _tolerations_of(taint: Taint) -> str:
+    """Return a pattern for the YAML of any toleration of this taint. It follows `Taint.tolerated_by`."""
+    exists = _line("operator", "Exists", is_optional=False) + _line("value", "")
+    equals = _line("operator", "Equal") + _line("value", taint.value, is_optional=not taint.value)
+    return f"^{_line('effect', taint.effect)}{_line('key', taint.key)}({exists}|{equals})$"
+
+
+def _line(key: str, value: str, *, is_optional: bool = True) -> str:
+    return rf"({key}:\s({_word(value)}|\W\W|null)\s*)?" if is_optional else rf"{key}:\s{_word(value)}\s*"
+
+
+def _word(text: str) -> str:
+    """Return a pattern for this text in quotes or without. A field path would split at a dot."""
+    return r"\W?" + re.sub(r"\.", r"\\x2e", text) + r"\W?"
 
 
 def edits(cluster: Cluster) -> list[Edit]:
@@ -31,6 +164,4 @@ def outputs(cluster: Cluster) -> Iterator[Output]:
         if patch.fields:
             yield Output(f"patches/{name}.json", "patches/patch.json.j2", {"document": patch.to_json()}, Reader.AGENT)
         if patch.owned_in_git:  # even with nothing to change, as the owner's build includes it
-            from . import components
-
-            yield from components.outputs(f"components/{name}", patch)
+            yield from _component(f"components/{name}", patch)

@@ -2,9 +2,9 @@
 
 import functools
 
-from .. import placement
-from ..model import Cluster
-from ..schema import as_dns_label
+from ..inventory.schema_parts import as_dns_label
+from ..model import placement
+from ..model.cluster import Cluster
 from .templates import Templates
 
 # NVIDIA's container toolkit puts nvidia-smi into any image. AMD's device plugin only mounts the devices.

@@ -41,9 +41,8 @@ data:
     from typing import Protocol
     from urllib.parse import urlencode
 
-    from ..core import names
-    from ..core.documents import Json, dig, merge_patch
-    from ..core.refs import Ref
+    from ..core.kube import names
+    from ..core.kube.documents import Json, Ref, dig, merge_patch
     from .clock import Clock
 
     log = logging.getLogger(__name__)
@@ -296,11 +295,11 @@ data:
     from collections.abc import Sequence
     from concurrent.futures import ThreadPoolExecutor
 
-    from ..core import names
-    from ..core.actions import Action, EditNode, EditObject, Evict, Step
-    from ..core.documents import dig, holds, leaves, merge_patch
-    from ..core.nodes import Node
-    from ..core.reasons import Reason, Refused, some
+    from ..core.kube import names
+    from ..core.kube.actions import Action, EditNode, EditObject, Evict, Step
+    from ..core.kube.documents import dig, holds, leaves, merge_patch
+    from ..core.kube.nodes import Node
+    from ..core.kube.reasons import Reason, Refused, some
     from ..core.snapshot import Answer
     from .api import ApiError, LookAgain
     from .observer import Observer
@@ -496,17 +495,16 @@ data:
     from pathlib import Path
     from typing import NoReturn
 
-    from ..core import names
     from ..core.decide import Decision
     from ..core.desired import Desired
-    from ..core.reasons import Reason, Refused, some
-    from ..core.states import State
-    from . import mounts
+    from ..core.kube import names
+    from ..core.kube.reasons import Reason, Refused, some
+    from ..core.rollout.states import State
     from .api import Api, ApiError, Https
     from .clock import Clock
     from .reporter import Reporter
     from .run import Run
-    from .runner import Pace, Runner, Superseded
+    from .runner import Pace, Runner, Superseded, data, program
 
     log = logging.getLogger(__name__)
 
@@ -557,8 +555,8 @@ data:
         environment = os.environ
         if "KUBERNETES_SERVICE_HOST" not in environment:
             raise OSError("KUBERNETES_SERVICE_HOST is not set. The agent runs in a pod, as the overlay's Job.")
-        files = mounts.data(arguments.plan)
-        members = {key: text for folder in arguments.members for key, text in mounts.data(folder).items()}
+        files = data(arguments.plan)
+        members = {key: text for folder in arguments.members for key, text in data(folder).items()}
         desired = Desired.parse(files | members)
         transport = Https(
             environment["KUBERNETES_SERVICE_HOST"],
@@ -571,7 +569,7 @@ data:
         pace = Pace(run_for=arguments.scheduled) if arguments.scheduled else Pace()
         pace = pace._replace(**{name: float(environment[key]) for name, key in variables.items() if key in environment})
         log.info("%s", Reason("Started", f"{clock.now():%Y-%m-%d} (UTC), desired state {desired.digest}"))
-        mounted = {names.PLAN: files} | mounts.program()
+        mounted = {names.PLAN: files} | program()
         runner = Runner(api, clock, desired.namespace, mounted, pace, is_hook=not arguments.scheduled)
         return run_once(desired, runner, arguments.credentials)
 
@@ -628,25 +626,6 @@ data:
     def _terminate(_number: int, _frame: object) -> NoReturn:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         raise Terminated
-  "mounts.py": |
-    """Reads the ConfigMaps that are mounted in the agent's pod."""
-
-    from pathlib import Path
-
-    _ROOT = Path(__file__).absolute().parents[1]
-
-
-    def data(folder: Path) -> dict[str, str]:
-        """Return a ConfigMap's data. The kubelet swaps `..data` for a new folder in one step, so that is resolved once."""
-        folder = (folder / "..data").resolve() if (folder / "..data").exists() else folder
-        return {path.name: path.read_bytes().decode() for path in folder.iterdir() if path.is_file()}
-
-
-    def program() -> dict[str, dict[str, str]]:
-        """Return the modules of each package of this program, by the name of its ConfigMap."""
-        found = (init.parent.relative_to(_ROOT) for init in _ROOT.rglob("__init__.py"))
-        packages = [package for package in found if not any(part.startswith("..") for part in package.parts)]
-        return {"-".join(("gpugen", *package.parts)): data(_ROOT / package) for package in sorted(packages)}
   "observer.py": |
     """Keeps a snapshot of the cluster up to date, with few requests and little memory."""
 
@@ -660,15 +639,14 @@ data:
     from typing import Any
     from urllib.parse import urlencode
 
-    from ..core import binding, dra, objects, pods
     from ..core.desired import Desired
-    from ..core.documents import Json, dig
-    from ..core.history import History
-    from ..core.nodes import Node
-    from ..core.pods import Pod
-    from ..core.reasons import Reason
-    from ..core.refs import Ref
-    from ..core.snapshot import Answer, Snapshot
+    from ..core.kube import gpu_use, pods
+    from ..core.kube.documents import Json, Ref, dig
+    from ..core.kube.nodes import Node
+    from ..core.kube.pods import Pod
+    from ..core.kube.reasons import Reason
+    from ..core.objects import edits
+    from ..core.snapshot import Answer, History, Snapshot
     from .api import ApiError
     from .runner import Runner
 
@@ -760,7 +738,7 @@ data:
         def read_objects(self) -> None:
             self.objects, self._forbidden = {}, set()
             while True:
-                needed = objects.needed(self._desired, self.objects).items()
+                needed = edits.needed(self._desired, self.objects).items()
                 if not (unread := [pair for pair in needed if pair[0] not in self.objects.keys() | self._forbidden]):
                     return
                 for ref, must_be_readable in unread:
@@ -820,15 +798,17 @@ data:
 
         def _list_slices(self) -> None:
             self._dra = {}
-            for driver in dra.DRIVERS:
+            for driver in gpu_use.DRIVERS:
                 with _ignoring(404):  # the cluster is older than this API
-                    self._dra |= dra.nodes_served(self._list(dra.SLICES.path, fieldSelector=f"spec.driver={driver}"))
+                    self._dra |= gpu_use.nodes_served(
+                        self._list(gpu_use.SLICES.path, fieldSelector=f"spec.driver={driver}")
+                    )
 
         def _arriving(self) -> Iterator[Pod]:
             """Yield the GPU pods that are about to be bound. List them before the bound ones, or one may be in neither."""
-            read_volumes = functools.cache(lambda: binding.volumes_of(self._list(binding.VOLUME_CLAIMS.path)))
+            read_volumes = functools.cache(lambda: pods.volumes_of(self._list(pods.VOLUME_CLAIMS.path)))
             for obj in self._list("/api/v1/pods", fieldSelector=f"spec.nodeName=,{pods.UNFINISHED}"):
-                if pod := binding.arriving(obj, self._desired, self._claims_of(obj), read_volumes):
+                if pod := pods.arriving(obj, self._desired, self._claims_of(obj), read_volumes):
                     yield pod
 
         def _running(self, where: str) -> Iterator[Pod]:
@@ -841,7 +821,7 @@ data:
             for namespace, name in pods.claim_names(pod):
                 key = pod["metadata"]["uid"], name
                 with _ignoring(403, 404):  # one that cannot be read counts as holding a GPU
-                    claim = self._claims.get(key) or self._api.get(dra.claim_ref(namespace, name).path)
+                    claim = self._claims.get(key) or self._api.get(gpu_use.claim_ref(namespace, name).path)
                     claims[namespace, name] = claim
                     devices = dig(claim, "status", "allocation", "devices", "results")
                     if devices and pod["spec"].get("nodeName"):
@@ -872,14 +852,15 @@ data:
     import logging
     from collections.abc import Sequence
 
-    from ..core import names, ownership, records
     from ..core.decide import Decision
     from ..core.desired import Desired
-    from ..core.documents import Json, annotations_of
-    from ..core.nodes import Node
-    from ..core.reasons import Reason, Refused, some
+    from ..core.kube import names, records
+    from ..core.kube.documents import Json, annotations_of
+    from ..core.kube.nodes import Node
+    from ..core.kube.reasons import Reason, Refused, some
+    from ..core.nodes import ownership
     from ..core.rollout import drain, queue
-    from ..core.states import AT_REST
+    from ..core.rollout.states import AT_REST
     from .api import Api, ApiError
     from .clock import Clock
 
@@ -999,15 +980,15 @@ data:
     from collections.abc import Sequence
     from pathlib import Path
 
-    from ..core.actions import Action, EditNode, EditObject
     from ..core.decide import Decision, decide
     from ..core.desired import Desired
-    from ..core.reasons import Reason, by_number, some
+    from ..core.kube.actions import Action, EditNode, EditObject
+    from ..core.kube.reasons import Reason, by_number, some
     from .applier import Applier
     from .observer import Observer
     from .reporter import Reporter
     from .runner import Runner
-    from .tasks import runtimes, scheduler
+    from .tasks import cloudpak, scheduler
 
     _LAST_ROUNDS = 5
     """How many decisions are still made, for their harmless edits alone, once time is up."""
@@ -1039,7 +1020,7 @@ data:
                 is_last = not decision.requeue_at or (is_over and not (_edits(decision) and last_rounds))
                 if self._task_problems is None and not decision.refusals and (is_last or not _edits(decision)):
                     problems = scheduler.run(runner.api, self._desired)
-                    self._task_problems = [*problems, *runtimes.upload(self._desired, runner, self._credentials)]
+                    self._task_problems = [*problems, *cloudpak.upload(self._desired, runner, self._credentials)]
                     self._reporter.tried_writes(self._task_problems)
                 if is_last:
                     break
@@ -1069,7 +1050,7 @@ data:
     def _edits(decision: Decision) -> Sequence[Action]:
         return [action for action in decision.actions if isinstance(action, EditObject | EditNode)]
   "runner.py": |
-    """Checks that a run may write: it holds the Lease, its desired state and program are current, and it has time left."""
+    """Checks that a run may write: it holds the Lease, its mounted ConfigMaps are current, and it has time left."""
 
     import contextlib
     import logging
@@ -1077,15 +1058,29 @@ data:
     import socket
     import threading
     from collections.abc import Iterator, Mapping
+    from pathlib import Path
     from typing import NamedTuple
 
-    from ..core import names
-    from ..core.documents import Json
-    from ..core.refs import Ref
+    from ..core.kube import names
+    from ..core.kube.documents import Json, Ref
     from .api import Api, ApiError
     from .clock import Clock
 
+    _ROOT = Path(__file__).absolute().parents[1]
     log = logging.getLogger(__name__)
+
+
+    def data(folder: Path) -> dict[str, str]:
+        """Return a ConfigMap's data. The kubelet swaps `..data` for a new folder in one step, so that is resolved once."""
+        folder = (folder / "..data").resolve() if (folder / "..data").exists() else folder
+        return {path.name: path.read_bytes().decode() for path in folder.iterdir() if path.is_file()}
+
+
+    def program() -> dict[str, dict[str, str]]:
+        """Return the modules of each package of this program, by the name of its ConfigMap."""
+        found = (init.parent.relative_to(_ROOT) for init in _ROOT.rglob("__init__.py"))
+        packages = [package for package in found if not any(part.startswith("..") for part in package.parts)]
+        return {"-".join(("gpugen", *package.parts)): data(_ROOT / package) for package in sorted(packages)}
 
 
     class Superseded(Exception):
@@ -1227,23 +1222,27 @@ data:
   "__init__.py": |
     """Work that is not an edit of a Node or a patch: IBM's scheduler and Cloud Pak for Data's runtimes."""
   "cloudpak.py": |
-    """A client for Cloud Pak for Data's runtime definitions (4.7 and later).
-
-    It follows no redirect and quotes no reply, so that credentials go nowhere else and reach no log.
-    """
+    """Uploads runtime definitions to Cloud Pak for Data (4.7 and later). None is deleted, as environments refer to them."""
 
     import http.client
     import json
+    import logging
     import ssl
     import time
+    from collections.abc import Iterator
     from pathlib import Path
     from urllib.parse import quote, urlsplit
 
-    from ...core.documents import Json
+    from ...core.desired import Desired
+    from ...core.kube.documents import Json, holds
+    from ...core.kube.reasons import Reason
+    from ..runner import Runner
+    from . import definitions
 
     _DEFINITIONS = "/v2/runtime_definitions"
     _TIMEOUT = 20
     _PAUSES = (0.5, 1, 2)
+    log = logging.getLogger(__name__)
 
 
     class UploadFailed(Exception):
@@ -1335,6 +1334,60 @@ data:
         if status in (401, 403) or (status == 400 and "authorize" in path):
             return ". Check username and apiKey in the Secret; the user must be an administrator."
         return ". The API needs Cloud Pak for Data 4.7 or later." if status == 404 else ""
+
+
+    def upload(desired: Desired, runner: Runner, credentials: Path | None) -> Iterator[Reason]:
+        """Upload each runtime, and yield a problem for each that fails."""
+        if not (settings := desired.documents.get("cloudpak.json")):
+            return
+        try:
+            server = CloudPak(settings["url"], settings["credentialsSecret"], credentials)
+            guids = server.guids()
+            for name in settings["runtimes"]:
+                try:
+                    _upload(name, desired.documents[f"runtimes.{name}.json"], settings, server, guids, runner)
+                except UploadFailed as refusal:
+                    yield Reason("UploadFailed", f"runtime {name}: {refusal}")
+        except UploadFailed as refusal:
+            yield Reason("UploadFailed", f"runtimes: {refusal}")
+        except (KeyError, TypeError, AttributeError):
+            message = f"runtimes: {settings['url']} does not answer as the API of Cloud Pak for Data 4.7 and later does."
+            yield Reason("UploadFailed", message)
+
+
+    def _upload(name: str, rendered: Json, settings: Json, server: CloudPak, guids: dict[str, str], runner: Runner) -> None:
+        base, placement = settings["runtimes"][name]["base"], settings["placement"]
+        if not base:
+            entity = dict(rendered.get("entity", rendered))
+        elif base not in guids:
+            raise UploadFailed(f"there is no base definition {base}. These exist: {', '.join(sorted(guids)) or 'none'}.")
+        elif "launch_configuration" not in (downloaded := server.read(guids[base])):
+            raise UploadFailed(f"{base} came without its launch_configuration, which only an administrator may read.")
+        else:
+            entity = definitions.derive(downloaded, name, settings["runtimes"][name]["displayName"], rendered, placement)
+        entity.pop("built_in", None)  # only the server sets this
+
+        present = server.read(guids[name]) if name in guids else None
+        if present and present.get("built_in"):
+            raise UploadFailed("a built-in definition has this name, and is never overwritten. Rename the runtime.")
+        if present and holds(present, entity):
+            return
+        if runner.api.dry_run:
+            log.info("runtime %s: would be %s", name, "updated" if present else "created")
+            return
+        runner.confirm(afresh=True)
+        if present:
+            server.update(guids[name], present | entity)
+        else:
+            guids[name] = server.create(entity)
+
+        stored, sent = (definitions.pod_settings(found, placement) for found in (server.read(guids[name]), entity))
+        if lost := [key for key in ("nodeAffinity", "tolerations") if not holds(stored.get(key), sent[key])]:
+            raise UploadFailed(
+                f"{' and '.join(lost)} did not survive the upload in {placement}, so its pods may run on any GPU node. "
+                "Try the other cloudPak.placement before anyone uses it."
+            )
+        log.info("runtime %s: %s", name, "updated" if present else "created")
   "definitions.py": |
     """Derives a Cloud Pak for Data runtime definition from a base one, at render time or at upload time."""
 
@@ -1342,7 +1395,7 @@ data:
     from collections.abc import Iterable, Mapping
     from typing import Any
 
-    from ...core import names
+    from ...core.kube import names
 
     _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
@@ -1465,75 +1518,6 @@ data:
         if not value or (following and following[0][0] in " \t-"):
             raise Ambiguous("nodePreference is not one value on one line")
         return lines[0], value
-  "runtimes.py": |
-    """Uploads the runtime definitions. None is ever deleted, as users' environments refer to them."""
-
-    import logging
-    from collections.abc import Iterator
-    from pathlib import Path
-
-    from ...core.desired import Desired
-    from ...core.documents import Json, holds
-    from ...core.reasons import Reason
-    from ..runner import Runner
-    from . import definitions
-    from .cloudpak import CloudPak, UploadFailed
-
-    log = logging.getLogger(__name__)
-
-
-    def upload(desired: Desired, runner: Runner, credentials: Path | None) -> Iterator[Reason]:
-        """Upload each runtime, and yield a problem for each that fails."""
-        if not (settings := desired.documents.get("cloudpak.json")):
-            return
-        try:
-            server = CloudPak(settings["url"], settings["credentialsSecret"], credentials)
-            guids = server.guids()
-            for name in settings["runtimes"]:
-                try:
-                    _upload(name, desired.documents[f"runtimes.{name}.json"], settings, server, guids, runner)
-                except UploadFailed as refusal:
-                    yield Reason("UploadFailed", f"runtime {name}: {refusal}")
-        except UploadFailed as refusal:
-            yield Reason("UploadFailed", f"runtimes: {refusal}")
-        except (KeyError, TypeError, AttributeError):
-            message = f"runtimes: {settings['url']} does not answer as the API of Cloud Pak for Data 4.7 and later does."
-            yield Reason("UploadFailed", message)
-
-
-    def _upload(name: str, rendered: Json, settings: Json, server: CloudPak, guids: dict[str, str], runner: Runner) -> None:
-        base, placement = settings["runtimes"][name]["base"], settings["placement"]
-        if not base:
-            entity = dict(rendered.get("entity", rendered))
-        elif base not in guids:
-            raise UploadFailed(f"there is no base definition {base}. These exist: {', '.join(sorted(guids)) or 'none'}.")
-        elif "launch_configuration" not in (downloaded := server.read(guids[base])):
-            raise UploadFailed(f"{base} came without its launch_configuration, which only an administrator may read.")
-        else:
-            entity = definitions.derive(downloaded, name, settings["runtimes"][name]["displayName"], rendered, placement)
-        entity.pop("built_in", None)  # only the server sets this
-
-        present = server.read(guids[name]) if name in guids else None
-        if present and present.get("built_in"):
-            raise UploadFailed("a built-in definition has this name, and is never overwritten. Rename the runtime.")
-        if present and holds(present, entity):
-            return
-        if runner.api.dry_run:
-            log.info("runtime %s: would be %s", name, "updated" if present else "created")
-            return
-        runner.confirm(afresh=True)
-        if present:
-            server.update(guids[name], present | entity)
-        else:
-            guids[name] = server.create(entity)
-
-        stored, sent = (definitions.pod_settings(found, placement) for found in (server.read(guids[name]), entity))
-        if lost := [key for key in ("nodeAffinity", "tolerations") if not holds(stored.get(key), sent[key])]:
-            raise UploadFailed(
-                f"{' and '.join(lost)} did not survive the upload in {placement}, so its pods may run on any GPU node. "
-                "Try the other cloudPak.placement before anyone uses it."
-            )
-        log.info("runtime %s: %s", name, "updated" if present else "created")
   "scheduler.py": |
     """IBM's scheduler: one line of its ConfigMap, then one restart.
 
@@ -1546,11 +1530,11 @@ data:
     import logging
     from collections.abc import Iterator, Mapping
 
-    from ...core import names, objects, records
     from ...core.desired import Desired
-    from ...core.documents import Json, annotations_of, dig
-    from ...core.reasons import Reason, Refused
-    from ...core.refs import Ref
+    from ...core.kube import names, records
+    from ...core.kube.documents import Json, Ref, annotations_of, dig
+    from ...core.kube.reasons import Reason, Refused
+    from ...core.objects import edits
     from ..api import Api, ApiError
     from . import preference
     from .preference import SCHEDULER, SCHEDULER_KEY
@@ -1591,8 +1575,8 @@ data:
         """Yield each change for which `run` would restart a scheduler. `found` has the state ConfigMap and `needed`."""
         wanted = needed(desired)
         with contextlib.suppress(Refused, preference.Ambiguous):  # a run would be refused
-            for path, kind in objects.edited(found.get(desired.state)).items():
-                if kind == objects.TASK_KIND and all(path != ref.path for ref in wanted):
+            for path, kind in edits.edited(found.get(desired.state)).items():
+                if kind == edits.TASK_KIND and all(path != ref.path for ref in wanted):
                     yield "restore its earlier setting"
             if not (wanted and (config_map := found.get(wanted[0])) and (deployment := found.get(wanted[1]))):
                 return
@@ -1607,13 +1591,13 @@ data:
     def run(api: Api, desired: Desired) -> Iterator[Reason]:
         """Undo the edit of a scheduler that has left the desired state, and edit the present one. Yield what fails."""
         wanted = needed(desired)[:1]
-        for path, kind in objects.edited(api.get(desired.state.path)).items():
-            if kind == objects.TASK_KIND and all(path != ref.path for ref in wanted):
+        for path, kind in edits.edited(api.get(desired.state.path)).items():
+            if kind == edits.TASK_KIND and all(path != ref.path for ref in wanted):
                 try:
                     _undo(api, path)
                 except ApiError as error:
                     if error.status == 403:
-                        yield objects.undo_forbidden(Ref.from_path(path, "ConfigMap"))
+                        yield edits.undo_forbidden(Ref.from_path(path, "ConfigMap"))
                         continue
                     if error.status != 404:
                         raise
@@ -1665,8 +1649,8 @@ data:
         """Put the ConfigMap on the list of edited objects, or take it off."""
 
         def change(state: Json) -> None:
-            others = {other: kind for other, kind in objects.edited(state).items() if other != path}
-            objects.note_edited(state, others | ({path: objects.TASK_KIND} if is_edited else {}))
+            others = {other: kind for other, kind in edits.edited(state).items() if other != path}
+            edits.note_edited(state, others | ({path: edits.TASK_KIND} if is_edited else {}))
 
         api.edit(desired.state.path, change)
 
@@ -1701,194 +1685,18 @@ metadata:
 data:
   "__init__.py": |
     """What should happen to a cluster. Standard library only, with no I/O, no clock and no logging."""
-  "actions.py": |
-    """The writes that a decision asks for. An edit holds only for the resource version that it was decided on."""
-
-    from typing import NamedTuple
-
-    from .documents import Json
-    from .nodes import Node
-    from .pods import Pod
-    from .reasons import Reason
-    from .refs import Ref
-
-
-    class EditObject(NamedTuple):
-        """An edit of an object other than a Node. If it fails, the later actions must be skipped, as they rely on it."""
-
-        ref: Ref
-        before: Json
-        after: Json
-        reason: Reason | None = None
-        for_node: str = ""
-        """The one node that relies on it, if so. A webhook that denies the edit then blocks that node alone."""
-
-
-    class EditNode(NamedTuple):
-        """A change of labels and taints that harms no running pod."""
-
-        before: Node
-        after: Node
-        reason: Reason
-
-
-    class Step(NamedTuple):
-        """One step of a node's rollout. The same write records it on the node."""
-
-        before: Node
-        after: Node
-        event: Reason | None = None
-        """The Event to record once the write has succeeded."""
-        trial: Node | None = None
-        """What the node is to become. The step is taken only if a dry run shows that admission would let that through."""
-        needs_empty_node: bool = False
-        """It would harm a pod that has come since the snapshot."""
-
-
-    class Evict(NamedTuple):
-        pod: Pod
-        is_trial: bool = False
-        """Only ask whether it could be evicted."""
-
-
-    Action = EditObject | EditNode | Step | Evict
-  "adoption.py": |
-    """Refuses to point an operator at gpugen's config file while nodes name configs that the file lacks."""
-
-    from collections.abc import Iterator, Sequence
-
-    from .configs import Configs
-    from .context import Context
-    from .nodes import Node
-    from .reasons import Reason, by_number, named
-    from .vendors import SHARING
-
-
-    def refusals(context: Context) -> Iterator[Reason]:
-        for configs in context.configs.values():
-            if configs.was_in_use or not configs.is_in_use or context.snapshot.objects.get(configs.ref, {}) is None:
-                continue
-            for name, nodes in configs.nodes_naming.items():
-                if not (configs.will_have(name) or _can_wait_for_drain(context, configs, name, nodes)):
-                    yield orphaned(context, configs, name, nodes)
-
-
-    def orphaned(context: Context, configs: Configs, name: str, nodes: Sequence[Node]) -> Reason:
-        """Return the refusal for a config that is in use and has no entry in gpugen's file."""
-        if nodes:
-            subject = f"{named('node', [node.name for node in nodes])} {by_number(nodes, 'names', 'name')}"
-            otherwise = f"relabel the {by_number(nodes, 'node', 'nodes')}"
-        else:
-            subject, otherwise = "the ClusterPolicy's default names", f"clear {'.'.join(configs.file.default)}"
-        cure = "If it means a pool's layout, add it to that pool's configAliases"
-        if any(name in pool.aliases for pool in context.desired.pools):
-            cure = (
-                "It is among a pool's configAliases, but that pool's config would change what a node offers now. "
-                f"Copy your entry into ConfigMap {configs.file.config_map}, which keeps it"
-            )
-        message = f"{subject} the {configs.file.name} config {name}, which gpugen's file lacks."
-        return Reason("ConfigOrphaned", f"{message} {cure}; or else {otherwise}.")
-
-
-    def _can_wait_for_drain(context: Context, configs: Configs, name: str, nodes: Sequence[Node]) -> bool:
-        """Return whether the nodes can keep naming a missing config until they are drained.
-
-        That happens with an alias that does not match the nodes, which gets no entry. An unknown layout leaves the GPUs as
-        they are, but an unknown sharing config stops the device plugin.
-        """
-        pools = map(context.desired.pool_of, nodes)
-        return configs.file is not SHARING and all(pool and name in pool.aliases for pool in pools)
-  "binding.py": |
-    """Finds the node that the scheduler has chosen for a GPU pod, before the pod names it.
-
-    The scheduler chooses, waits for the pod's volumes and devices, and only then binds it. It does not look at the node
-    again, so a cordon that comes in between stops nothing.
-    """
-
-    from collections.abc import Callable, Iterable, Iterator, Mapping
-    from typing import NamedTuple
-
-    from .desired import Desired
-    from .documents import Json, dig
-    from .pods import Claims, Pod, claim_names
-    from .refs import Ref
-
-    VOLUME_CLAIMS = Ref("v1", "PersistentVolumeClaim", "persistentvolumeclaims", "")
-    SELECTED_NODE = "volume.kubernetes.io/selected-node"
-    LONGEST_SECONDS = 900
-    """The scheduler waits 10 minutes for a volume or a device by default, and at most 15 for the rest of a gang."""
-
-
-    class Volume(NamedTuple):
-        """A PersistentVolumeClaim for which the scheduler has chosen a node."""
-
-        node: str
-        is_provisioned: bool
-
-
-    Volumes = Mapping[tuple[str, str], Volume]
-    """By namespace and name."""
-
-
-    def volumes_of(volume_claims: Iterable[Json]) -> Volumes:
-        volumes = {}
-        for claim in volume_claims:
-            metadata = claim["metadata"]
-            if node := dig(metadata, "annotations", SELECTED_NODE):
-                volumes[metadata["namespace"], metadata["name"]] = Volume(node, dig(claim, "status", "phase") == "Bound")
-        return volumes
-
-
-    def arriving(obj: Json, desired: Desired, claims: Claims, read_volumes: Callable[[], Volumes]) -> Pod | None:
-        """Return a GPU pod that has no node yet as a pod of the node chosen for it. Return None if there is no such node.
-
-        `read_volumes` is called only if the answer depends on it.
-        """
-        pod = Pod.from_json(obj, desired, claims)
-        if pod.is_terminating or not pod.gpu_vendors:
-            return None
-        node = (
-            dig(obj, "status", "nominatedNodeName")
-            or next(_nodes_of_devices(obj, claims), None)
-            or next(_nodes_of_volumes(obj, read_volumes), None)
-        )
-        return pod._replace(node=node) if node else None
-
-
-    def _nodes_of_devices(pod: Json, claims: Claims) -> Iterator[str]:
-        for key in sorted(claim_names(pod) & claims.keys()):
-            users = [user.get("uid") for user in dig(claims[key], "status", "reservedFor") or ()]
-            if pod["metadata"]["uid"] in users:
-                for term in dig(claims[key], "status", "allocation", "nodeSelector", "nodeSelectorTerms") or ():
-                    for name_field in term.get("matchFields", ()):
-                        yield from name_field.get("values", ())
-
-
-    def _nodes_of_volumes(pod: Json, read_volumes: Callable[[], Volumes]) -> Iterator[str]:
-        """Yield the nodes chosen for the pod's volumes.
-
-        A volume names its first node for good. So one that exists says nothing about a pod that was found unschedulable.
-        """
-        metadata, conditions = pod["metadata"], dig(pod, "status", "conditions") or ()
-        is_unschedulable = any(each["type"] == "PodScheduled" and each["status"] == "False" for each in conditions)
-        for entry in pod["spec"].get("volumes", ()):
-            name = dig(entry, "persistentVolumeClaim", "claimName")
-            if "ephemeral" in entry:
-                name = f"{metadata['name']}-{entry.get('name')}"
-            volume = read_volumes().get((metadata["namespace"], name)) if name else None
-            if volume and not (volume.is_provisioned and is_unschedulable):
-                yield volume.node
   "brakes.py": |
     """The brakes: a pause and a closed window. Each keeps anything disruptive from starting. Harmless edits go on."""
 
     from datetime import datetime
     from typing import NamedTuple
 
-    from . import pauses, strategy, windows
+    from . import pauses, windows
     from .desired import Desired, Rollout
-    from .documents import dig
-    from .patches import Field
-    from .reasons import Reason
+    from .kube.documents import dig
+    from .kube.patches import Field
+    from .kube.reasons import Reason
+    from .nodes import strategy
     from .snapshot import Snapshot
     from .vendors import Vendor
 
@@ -1950,273 +1758,42 @@ data:
             if reason and not windows.ever_meet([*{tuple(each.windows) for each in settings}], self._now):
                 reason = NO_COMMON_WINDOW
             return Withheld(fields, reason) if reason else None
-  "configs.py": |
-    """The MIG, sharing and DCM ConfigMaps. Argo CD creates them empty, and the agent fills them.
-
-    An entry that a node names is never removed or changed. DCM would repartition all its nodes at once, and mig-manager
-    would do so at its next start.
-    """
-
-    import copy
-    import re
-    from collections.abc import Iterator, Mapping, Sequence
-    from datetime import datetime
-    from functools import cached_property
-    from typing import Any
-
-    from . import evidence, machines, names, records
-    from .actions import EditObject
-    from .desired import Desired, Pool
-    from .documents import Json, annotations_of, dig
-    from .nodes import Node
-    from .pods import Pod
-    from .reasons import Reason, some
-    from .refs import Ref
-    from .snapshot import Snapshot
-    from .vendors import MIG, NVIDIA, SHARING, VENDORS, ConfigFile, Vendor, is_mps
-
-
-    class Configs:
-        """One vendor's config file, as it is and as it will be once the desired entries are added."""
-
-        def __init__(self, vendor: Vendor, file: ConfigFile, desired: Desired, snapshot: Snapshot) -> None:
-            self.vendor, self.file, self._desired, self._snapshot = vendor, file, desired, snapshot
-            operator = snapshot.objects.get(desired.operators[vendor])
-            reference = dig(operator, *file.reference)
-            self.ref = Ref.config_map(file.config_map, desired.namespaces[vendor])
-            self.default: str | None = dig(operator, *file.default) if file.default else None
-            self.was_in_use: bool = reference == file.config_map
-            self.is_in_use = self.was_in_use or desired.operator_patch(vendor).value(file.reference) is not None
-            """Whether the operator reads gpugen's ConfigMap, or is about to."""
-            self.replaces_users_file = self.is_in_use and not self.was_in_use and reference not in file.built_in
-            is_foreign = file.built_in and not self.is_in_use and reference
-            self.foreign = Ref.config_map(reference, self.ref.namespace) if is_foreign else None
-            """The file that the operator reads in place of gpugen's, if it names one: the user's, or the vendor's."""
-            self._document = desired.documents.get(f"configs.{file.name}.json", {})
-            self._live = snapshot.objects.get(self.ref) if self.is_in_use else None
-            self.present = file.format.read(self._live) if self._live else {}
-            self.added_at: dict[str, int] = records.on(self._live).get("entries", {}) if self._live else {}
-            """The agent's own entries, each with the time from which a pod that starts is sure to see it."""
-
-        @cached_property
-        def nodes_naming(self) -> dict[str, list[Node]]:
-            """The nodes that name each config. The operator's default counts as named."""
-            found: dict[str, list[Node]] = {self.default: []} if self.default else {}
-            for node in self._snapshot.nodes.values():
-                if (name := node.labels.get(self.file.label)) and not (self.file is MIG and node.lacks_mig):
-                    found.setdefault(name, []).append(node)
-            return found
-
-        @cached_property
-        def wanted(self) -> Json:
-            """The desired entries, and one for each alias whose nodes are seen to have their pool's layout."""
-            rendered = self.file.format.wanted(self._document)
-            meanings = {alias: self._meaning(alias, nodes) for alias, nodes in self.nodes_naming.items()}
-            return {alias: rendered[name] for alias, name in meanings.items() if name in rendered} | rendered
-
-        def will_have(self, name: str) -> bool:
-            return name in self.present or name in self.wanted
-
-        def meaning_of(self, name: str) -> Any:
-            """Return the layout that a name stands for after this sync, as an entry. None if that is unknown.
-
-            Other files than gpugen's are not read, but NVIDIA's stock names say which profile they give.
-            """
-            if self.is_in_use and name in self.wanted:
-                return self.wanted[name]
-            if self.file is not MIG:
-                return None
-            if name == names.MIG_DISABLED:
-                return [{"devices": "all", "mig-enabled": False}]
-            stock = re.fullmatch(r"all-(\d+g\.\d+gb)", name)
-            return [{"devices": "all", "mig-enabled": True, "mig-devices": {stock[1]: 1}}] if stock else None
-
-        def starts_mps(self, name: str) -> bool:
-            """Return whether a sharing config turns MPS on. An entry that someone has copied in may be YAML."""
-            return is_mps(name) or bool(re.search(r"""(?m)^[^#\n]*\bmps["']?\s*:""", str(self.present.get(name))))
-
-        def is_needed(self, earlier: Json) -> bool:
-            """Return whether a node would name a missing config if the operator went back to its `earlier` file."""
-            wanted = {*self.nodes_naming, *filter(None, (pool.labels.get(self.file.label) for pool in self._desired.pools))}
-            wanted |= machines.promised(self._snapshot.objects, self.file.label)
-            stock = [self.vendor.whole_layout] if earlier["before"] in self.file.built_in else []
-            return not wanted <= {*earlier.get("names", ()), *stock}
-
-        def edits(self, now: datetime, *, may_remove: bool) -> Iterator[EditObject]:
-            """Add the wanted entries, and drop the agent's own that nothing wants or names any more."""
-            if not self._live:
-                return
-            entries, times, named = dict(self.present), dict(self.added_at), self._named()
-            for name, entry in self.wanted.items():
-                if name not in entries or (name not in named and entries[name] != entry):
-                    entries[name], times[name] = entry, self._visible_from(now)
-                elif self.file is MIG:
-                    entries[name] = _with_new_models(entries[name], entry)
-            # Any edit makes DCM try again on a node that it has failed on, busy or not.
-            verdicts = (node.verdict(self.vendor) for node in self._snapshot.nodes.values())
-            if may_remove and not (self.file.is_reapplied and "failed" in verdicts):
-                # The file replaces the vendor's own, so its stock names must go on working for any node.
-                stock = {name for name in times if self.file.built_in and name.startswith("all-")}
-                for name in times.keys() - self.wanted.keys() - named - stock:
-                    entries.pop(name, None)
-                    del times[name]
-            changes = {
-                "adding": sorted(name for name in entries if entries[name] != self.present.get(name)),
-                "removing the unused": sorted(self.present.keys() - entries.keys()),
-            }
-            if summary := "; ".join(f"{verb} {some(found)}" for verb, found in changes.items() if found):
-                after = copy.deepcopy(self._live)
-                records.write(annotations_of(after), names.OWNED_ANNOTATION, {"entries": times})
-                self.file.format.write(after, entries, self._document)
-                yield EditObject(self.ref, self._live, after, Reason("ConfigsEdited", summary))
-
-        def unseen(self, name: str, pods: Sequence[Pod], now: datetime) -> Reason | None:
-            """Return what a node with these pods must wait for before it is labelled with this config, if anything.
-
-            An operand that cannot find a config fails, and does not try again.
-            """
-            operands = [pod for pod in pods if pod.operand_of is self.vendor]
-            # One that is terminating counts too: it still watches the label, and would report a failure.
-            readers = [pod for pod in operands if pod.reads(self.file)]
-            if self.file.is_read_on_demand and operands and not readers:
-                return Reason("OperandStale", f"its {self.file.reader} pod to start")
-            added = self.added_at.get(name, 0) if name in self.present else self._visible_from(now)
-            for pod in readers:
-                if self.file.config_map not in pod.config_maps:
-                    return Reason("OperandStale", f"pod {pod} to be replaced by one that mounts {self.file.config_map}")
-                if pod.started < added and now.timestamp() < added + self._desired.rollout.config_delay:
-                    return Reason("ConfigDelay", f"the kubelet to show pod {pod} the new config {name}")
-            return None
-
-        def foreign_file_lacks(self, name: str, pci_ids: Sequence[str]) -> bool:
-            """Return whether the operator reads another file than gpugen's, and that has no such config for this GPU."""
-            if not (self.foreign and (config_map := self._snapshot.objects.get(self.foreign))):
-                return False
-            text = re.sub(r"(?m)(^|\s)#.*", "", dig(config_map, "data", "config.yaml") or "")
-            # The standard library reads no YAML. In the vendor's file, a config ends where the next stock name begins.
-            found = re.search(rf"(?s)(?<![\w.-]){re.escape(name)}[\"']?\s*:(.*?)(?=\ball-[\w.-]+[\"']?\s*:|\Z)", text)
-            if not (found and pci_ids and self.foreign.name in self.file.built_in):
-                return not found
-            is_filtered = found[1].count("device-filter") >= found[1].count("mig-enabled") > 0
-            return is_filtered and not any(f"0X{pci_id}10DE" in found[1].upper() for pci_id in pci_ids)
-
-        def _visible_from(self, now: datetime) -> int:
-            """Return the time from which a starting pod sees an entry that is added now.
-
-            0 if no pod mounts the file yet.
-            """
-            return int(now.timestamp()) + 1 if self.was_in_use else 0
-
-        def _named(self) -> set[str]:
-            """Return the configs that nodes name now, will get from a MachineSet's template, or may be set back to."""
-            named = {*self.nodes_naming, *machines.promised(self._snapshot.objects, self.file.label)}
-            for node in self._snapshot.nodes.values():
-                if self.file is SHARING and (written := node.owned.labels.get(SHARING.label)) and written.before:
-                    named.add(written.before)
-                if node.rollout:
-                    named.add(node.rollout.previous)
-            return named
-
-        def _meaning(self, alias: str, nodes: Sequence[Node]) -> str | None:
-            """Return the rendered config that an alias stands for. None if one of its nodes does not match that config."""
-            if not (with_alias := [pool for pool in self._desired.pools_of(self.vendor) if alias in pool.aliases]):
-                return None
-            node_pools = [self._desired.pool_of(node) for node in nodes]
-            first = next((pool for pool in with_alias if pool in node_pools), with_alias[0])
-            name = first.layout
-            if self.file is SHARING:
-                name = first.sharing or names.UNSHARED
-                outsiders = [node for node in self._users(alias) if self._desired.pool_of(node) not in with_alias]
-                if not all(_is_shared_as(node, self._document.get(name or "", {})) for node in outsiders):
-                    return None
-            for node, own in zip(nodes, node_pools, strict=True):
-                pool = own if own and own in with_alias else first
-                # One entry cannot be two layouts. Sharing entries may differ, in the resources that they list.
-                if not self._matches(node, pool) or (self.file is not SHARING and pool.layout != first.layout):
-                    return None
-            return name
-
-        def _users(self, name: str) -> list[Node]:
-            """Return the nodes that use a config, by their label or by default."""
-            return [
-                node for node in self._snapshot.nodes.values() if (node.labels.get(self.file.label) or self.default) == name
-            ]
-
-        def _matches(self, node: Node, pool: Pool) -> bool:
-            """Return whether the node already offers what the pool's config in this file would give it."""
-            if self.file is not SHARING:
-                return evidence.agrees(node, pool)
-            if not is_mps(pool.sharing):
-                return not node.runs_mps
-            # The entry takes effect with no drain, so it must not change the shares of running pods.
-            replicas = str(sum(pool.resources.values()) // pool.gpus)
-            return bool(node.runs_mps) and node.labels.get("nvidia.com/gpu.replicas", replicas) == replicas
-
-
-    def of(desired: Desired, snapshot: Snapshot) -> dict[ConfigFile, Configs]:
-        """Return every vendor's config files."""
-        return {file: Configs(vendor, file, desired, snapshot) for vendor in VENDORS.values() for file in vendor.files}
-
-
-    def referenced(desired: Desired, objects: Mapping[Ref, Json | None]) -> list[Configs]:
-        """Return the config files as far as the operators' objects tell of them. No ConfigMap is parsed."""
-        operators = {ref: objects[ref] for ref in desired.operators.values() if ref in objects}
-        return list(of(desired, Snapshot(nodes={}, objects=operators)).values())
-
-
-    def _is_shared_as(node: Node, config: Json) -> bool:
-        """Return whether the node would offer the same resources under this sharing config as it does now."""
-        settings: Json = next(iter(config.get("sharing", {}).values()), {})
-        replicas = {entry["name"]: entry["replicas"] for entry in settings.get("resources", ())}
-        suffix = ".shared" if settings.get("renameByDefault") else ""
-        devices = node.devices(NVIDIA).items()
-        offered = {name + suffix if name in replicas else name: count * replicas.get(name, 1) for name, count in devices}
-        return offered == node.resources_of(NVIDIA)
-
-
-    def _with_new_models(live: list[Json], wanted: list[Json]) -> list[Json]:
-        """Return the live entry with rows for the GPU models that it lacks. That changes nothing for the other models."""
-        if not all("device-filter" in row for row in (*live, *wanted)):
-            return live
-        known = {pci_id for row in live for pci_id in row["device-filter"]}
-        rows = (row | {"device-filter": [each for each in row["device-filter"] if each not in known]} for row in wanted)
-        return live + [row for row in rows if row["device-filter"]]
   "context.py": |
     """The inputs of one decision, and what all its parts derive from them."""
 
     from collections.abc import Sequence
     from datetime import datetime
 
-    from . import configs, machines, switches, switching
     from .brakes import Brakes, Withheld
     from .desired import Desired, Pool, Rollout
-    from .documents import Json
-    from .history import History
-    from .nodes import Node
-    from .pods import Pod
-    from .reasons import Reason
-    from .snapshot import Snapshot
-    from .targets import target_of
-    from .vendors import NVIDIA, VENDORS, Vendor
+    from .kube import machines
+    from .kube.documents import Json
+    from .kube.nodes import Node
+    from .kube.pods import Pod
+    from .kube.reasons import Reason
+    from .nodes import configs, strategy
+    from .nodes.targets import target_of
+    from .snapshot import History, Snapshot
+    from .vendors import NVIDIA, VENDORS, Vendor, switches
 
     _MPS_FIRST = Reason("StrategyPending", "waiting for MPS to end on all nodes, so that the strategy can change")
 
 
     class Context:
         def __init__(self, desired: Desired, snapshot: Snapshot, now: datetime) -> None:
-            final, desired = desired, switching.first_step(desired, snapshot)
+            final, desired = desired, strategy.first_step(desired, snapshot)
             self.desired, self.snapshot, self.now = desired, snapshot, now
             self.history = snapshot.history or History.on(snapshot.objects.get(desired.status))
             self.configs = configs.of(desired, snapshot)
             self.machines = machines.by_name(snapshot.objects)
             self.nodes = [machines.noting_deletion(n, self.machines) for n in snapshot.nodes.values() if not n.unreadable]
             self.in_service = [node for node in self.nodes if node.name not in desired.out_of_service]
-            self.ending_mps = switching.ending_mps(desired, snapshot)
+            self.ending_mps = strategy.ending_mps(desired, snapshot)
             self.operators = switches.operators(desired.operators, snapshot.objects)
             self.targets = {
                 node.name: target_of(node, desired.pool_of(node), self.configs, self.operators) for node in self.nodes
             }
-            self.going_back = switching.going_back(final, snapshot, self.configs)
+            self.going_back = strategy.going_back(final, snapshot, self.configs)
             self.targets |= self.ending_mps | self.going_back
 
             self.members: dict[Pool | None, list[Node]] = {pool: [] for pool in (*desired.pools, None)}
@@ -2266,18 +1843,19 @@ data:
     from datetime import datetime, timedelta
     from typing import NamedTuple
 
-    from . import brakes, names, objects, pauses, refusals
-    from .actions import Action, EditNode, EditObject, Evict, Step
+    from . import brakes, pauses
     from .context import Context
     from .desired import Desired
-    from .history import History
-    from .node_records import Pause
-    from .nodes import Node
-    from .reasons import Reason, Refused, by_number, named
+    from .kube import names
+    from .kube.actions import Action, EditNode, EditObject, Evict, Step
+    from .kube.nodes import Node
+    from .kube.reasons import Reason, Refused, by_number, named
+    from .kube.records import Pause
+    from .objects import edits, refusals
     from .rollout import canary, holds, obstacles, queue
+    from .rollout.states import AT_REST, NEEDS_A_PERSON, NodeStatus, Outcome, State
     from .rollout.steps import NodeRollout
-    from .snapshot import Snapshot
-    from .states import AT_REST, NEEDS_A_PERSON, NodeStatus, Outcome, State
+    from .snapshot import History, Snapshot
     from .vendors import CONFIG_FILES
 
     _POLL = timedelta(seconds=1)
@@ -2388,12 +1966,12 @@ data:
 
     def _decide(context: Context) -> Decision:
         refused = refusals.of(context)
-        owners = [] if refused else list(objects.unsynced_owners(context))
+        owners = [] if refused else list(edits.unsynced_owners(context))
         outcomes = _outcomes(context, is_refused=bool(refused or owners))
         is_moving = any(outcome.is_moving for outcome in outcomes.values())
         on_nodes = [action for outcome in outcomes.values() for action in outcome.actions]
         are_nodes_still = not (is_moving or on_nodes or owners or any(node.rollout for node in context.in_service))
-        actions: list[Action] = [] if refused else [*objects.edits(context, are_nodes_still=are_nodes_still)]
+        actions: list[Action] = [] if refused else [*edits.due(context, are_nodes_still=are_nodes_still)]
         # Steps rely on a fresh list of pods, so they go before the harmless edits, of which there may be thousands.
         actions += sorted(on_nodes, key=lambda action: isinstance(action, EditNode))
         if not refused:
@@ -2411,8 +1989,8 @@ data:
             nodes=_statuses(context, outcomes),
             actions=actions,
             requeue_at=requeue_at,
-            faults=list(objects.faults(context)),
-            withheld=list(objects.withheld(context)),
+            faults=list(edits.faults(context)),
+            withheld=list(edits.withheld(context)),
             pause=context.brakes.pause,
             opens_at=min(context.brakes.openings, default=None),
             soaking_since=max(filter(None, (canary.soaking_since(context, pool) for pool in manual)), default=None),
@@ -2505,16 +2083,15 @@ data:
     from functools import cached_property
     from typing import NamedTuple
 
-    from . import machines, names
-    from .disruption import Setup
-    from .documents import Json, leaves
-    from .nodes import Node
-    from .patches import Field, Patch
-    from .reasons import Refused
-    from .refs import Ref
-    from .switches import Operator
-    from .taints import Taint
+    from .kube import machines, names
+    from .kube.disruption import Setup
+    from .kube.documents import Json, Ref, leaves
+    from .kube.nodes import Node
+    from .kube.patches import Field, Patch
+    from .kube.reasons import Refused
+    from .kube.taints import Taint
     from .vendors import VENDORS, Vendor, is_mps
+    from .vendors.switches import Operator
     from .windows import Window
 
     VERSION = 1
@@ -2774,6 +2351,305 @@ data:
             manifest["apiVersion"], kind, vendor.operator_kind[2] if vendor else f"{kind.lower()}s", **manifest["metadata"]
         )
         return Patch(ref, tuple(fields), kind.lower() in map(str.lower, settings["ownedInGit"]))
+  "pauses.py": |
+    """A pause, and how it follows the agent to another namespace.
+
+    `gpugen pause` annotates the ConfigMap `gpugen-state`, of which a new namespace has an empty one. So the agent keeps a
+    copy on one Node, which no sync prunes and no tenant can write. For a pause that no run has copied, the first run in
+    another namespace also looks in the default one.
+    """
+
+    from collections.abc import Collection, Iterator, Sequence
+    from dataclasses import replace
+
+    from .desired import Desired
+    from .kube import names
+    from .kube.actions import Step
+    from .kube.documents import Json, Ref, annotations_of, dig
+    from .kube.nodes import Node
+    from .kube.records import Pause
+    from .snapshot import Snapshot
+
+    DEFAULT_STATE = Ref.config_map(names.STATE, names.DEFAULT_NAMESPACE)
+
+
+    def may_have_moved(desired: Desired, state: Json | None) -> bool:
+        """Return whether the agent has yet to look for a pause in the default namespace."""
+        has_looked = dig(state, "metadata", "annotations", names.NAMESPACE_ANNOTATION) == desired.namespace
+        return desired.state != DEFAULT_STATE and not has_looked
+
+
+    def of(desired: Desired, snapshot: Snapshot) -> Pause | None:
+        """Return the pause that holds: that of the agent's namespace, or else one from before a move."""
+        if own := _stored_in(desired.state, snapshot):
+            return own
+        earlier = [node.pause for node in snapshot.nodes.values()]
+        if may_have_moved(desired, snapshot.objects.get(desired.state)):
+            earlier.append(_stored_in(DEFAULT_STATE, snapshot))
+        for pause in earlier:
+            if pause and pause.namespace != desired.namespace:
+                return Pause(desired.namespace, pause.by, f"{pause.reason} (from namespace {pause.namespace})".strip())
+        return None
+
+
+    def note(desired: Desired, snapshot: Snapshot, state: Json) -> None:
+        """Write a pause from before a move into `gpugen-state`, where `gpugen resume` can end it."""
+        pause = of(desired, snapshot)
+        if pause and not _stored_in(desired.state, snapshot):
+            annotations_of(state).update({names.PAUSED_ANNOTATION: pause.reason, names.PAUSED_BY_ANNOTATION: pause.by})
+        if DEFAULT_STATE in snapshot.objects and may_have_moved(desired, state):
+            annotations_of(state)[names.NAMESPACE_ANNOTATION] = desired.namespace
+
+
+    def copies(desired: Desired, snapshot: Snapshot, nodes: Sequence[Node], edited: Collection[str]) -> Iterator[Step]:
+        """Yield the steps that put a copy of the pause on one node of a pool, and take other copies off.
+
+        The `edited` nodes are left for a later decision. The oldest node is chosen, as an autoscaler is least likely to
+        remove it.
+        """
+        if snapshot.denials:  # the copy is not worth blocking further nodes for
+            return
+        pause, free = of(desired, snapshot), [node for node in nodes if node.name not in edited]
+        for node in free:
+            if node.pause and node.pause != pause:
+                yield Step(node, replace(node, pause=pause))
+        if pause and not any(node.pause for node in nodes):
+            members = [node for node in free if desired.pool_of(node) and node.name not in desired.out_of_service]
+            if oldest := min(members, key=lambda node: node.created.timestamp() if node.created else 0, default=None):
+                yield Step(oldest, replace(oldest, pause=pause))
+
+
+    def lifted(desired: Desired, snapshot: Snapshot) -> Snapshot:
+        """Return the snapshot as it would be if nobody had paused drains."""
+        objects = dict(snapshot.objects)
+        for ref in (desired.state, DEFAULT_STATE):
+            if state := objects.get(ref):
+                annotations = dict(state["metadata"].get("annotations", {}))
+                annotations.pop(names.PAUSED_ANNOTATION, None)
+                objects[ref] = state | {"metadata": state["metadata"] | {"annotations": annotations}}
+        nodes = {name: replace(node, pause=None) if node.pause else node for name, node in snapshot.nodes.items()}
+        return replace(snapshot, nodes=nodes, objects=objects)
+
+
+    def _stored_in(ref: Ref, snapshot: Snapshot) -> Pause | None:
+        annotations = dig(snapshot.objects.get(ref), "metadata", "annotations") or {}
+        if names.PAUSED_ANNOTATION not in annotations:
+            return None
+        return Pause(ref.namespace, annotations.get(names.PAUSED_BY_ANNOTATION, ""), annotations[names.PAUSED_ANNOTATION])
+  "snapshot.py": |
+    """What is known of a cluster at one moment, and what the last decision has handed on."""
+
+    from __future__ import annotations
+
+    import contextlib
+    from collections.abc import Collection, Mapping, Sequence
+    from dataclasses import dataclass, field
+    from datetime import datetime
+    from typing import NamedTuple
+
+    from .kube import names, records
+    from .kube.documents import Json, Ref, dig
+    from .kube.nodes import Node
+    from .kube.pods import Pod
+    from .kube.reasons import Reason, Refused
+
+
+    class History(NamedTuple):
+        edited: datetime | None = None
+        """When the agent last made an edit after which the operators may need a moment."""
+        work: str = ""
+        """A digest of the work that is left. When it changes, there has been progress."""
+        stuck: float = 0
+        """For how many seconds that work has been allowed to run, and has stayed the same."""
+        counted: datetime | None = None
+        """Up to when `stuck` was counted. None if no work was allowed then."""
+
+        @classmethod
+        def on(cls, lease: Json | None) -> History:
+            """Read it from the Lease. A damaged one is no reason to stop, as only reports depend on it."""
+
+            def convert(record: Json) -> History:
+                edited, counted = (record.get(key) and records.moment(record[key]) for key in ("edited", "counted"))
+                return cls(edited, str(record.get("work", "")), float(record.get("stuck", 0)), counted)
+
+            annotations = dig(lease, "metadata", "annotations") or {}
+            with contextlib.suppress(Refused):
+                return records.parse(annotations, names.HISTORY_ANNOTATION, names.STATUS, convert) or cls()
+            return cls()
+
+        def after(self, now: datetime, work: str, *, is_allowed: bool, edits: bool) -> History:
+            """Return the history with one more decision in it."""
+            passed = (now - self.counted).total_seconds() if self.counted and is_allowed else 0
+            stuck = self.stuck + passed if work == self.work else 0
+            return History(now if edits else self.edited, work, stuck, now if is_allowed else None)
+
+
+    class Answer(NamedTuple):
+        """What the API server said to an eviction, real or a dry run."""
+
+        at: datetime
+        refusal: str | None
+
+
+    @dataclass(frozen=True, kw_only=True)
+    class Snapshot:
+        nodes: Mapping[str, Node]
+        objects: Mapping[Ref, Json | None] = field(default_factory=dict)
+        """None for an object that does not exist. Of one that is not listed here, nothing is known."""
+        forbidden: Collection[Ref] = ()
+        """The objects that the agent was not allowed to read. Other observers leave this empty."""
+        pods: Mapping[str, Sequence[Pod]] = field(default_factory=dict)
+        """By node, where known. Those of a node in a rollout must have been listed after the node was read."""
+        evictions: Mapping[str, Answer] = field(default_factory=dict)
+        """The last answer about each pod, by its uid."""
+        denials: Mapping[str, Sequence[str]] = field(default_factory=dict)
+        """By node, what was said of each write that an admission webhook has denied or altered in this run."""
+        dra: Mapping[str, str] = field(default_factory=dict)
+        """The answer of `dra.nodes_served`. It matters where pods do, and for a pool's node that offers nothing."""
+        history: History | None = None
+        """The last decision's. Without it, the one that is stored among `objects` is used."""
+        task_refusals: Sequence[Reason] = ()
+        """The reasons for which the agent's tasks refuse the desired state."""
+        watched_for: float = 0
+        """For how many seconds the observer has been watching the cluster."""
+        can_wait_for: float = 0
+        """For how many more seconds the observer can stay for a soak to end. Only a scheduled run can."""
+  "windows.py": |
+    """Maintenance windows: the times at which a drain may start."""
+
+    from __future__ import annotations
+
+    import io
+    import itertools
+    import struct
+    from collections.abc import Iterator, Sequence
+    from datetime import UTC, datetime, time, timedelta, tzinfo
+    from typing import NamedTuple
+    from zoneinfo import ZoneInfo
+
+    from .kube.documents import Json
+
+    _MINUTE = timedelta(minutes=1)
+
+
+    class Window(NamedTuple):
+        days: frozenset[int]
+        """The days on which it opens. Monday is 0."""
+        opens: time
+        closes: time
+        """On the next day, unless it is later than `opens`."""
+        zone: tzinfo
+
+        @classmethod
+        def from_json(cls, window: Json) -> Window:
+            opens, closes = time.fromisoformat(window["from"]), time.fromisoformat(window["to"])
+            return cls(frozenset(window["days"]), opens, closes, _zone(window["timeZone"], window["rule"]))
+
+        def spans(self, now: datetime) -> Iterator[tuple[datetime, datetime]]:
+            """Yield when it opens and closes, from yesterday until two weeks from now."""
+            today = now.astimezone(self.zone).date()
+            for day in (today + timedelta(days) for days in range(-1, 15)):
+                if day.weekday() in self.days:
+                    last_day = day if self.opens < self.closes else day + timedelta(days=1)
+                    opens = self._moment(datetime.combine(day, self.opens))
+                    closes = self._moment(datetime.combine(last_day, self.closes))
+                    if opens < closes:
+                        yield opens, closes
+
+        def _moment(self, wall: datetime) -> datetime:
+            """Return when the clocks first show this time or, if summer time skips it, the first time after it."""
+            while (moment := wall.replace(tzinfo=self.zone).astimezone(UTC)).astimezone(self.zone).time() != wall.time():
+                wall += _MINUTE
+            return moment
+
+
+    def is_open(windows: Sequence[Window], now: datetime) -> bool:
+        """Return whether any window is open. With no windows, any time will do."""
+        return not windows or any(opens <= now < closes for window in windows for opens, closes in window.spans(now))
+
+
+    def next_opening(windows: Sequence[Window], now: datetime) -> datetime | None:
+        """Return when a window next opens, in that window's zone."""
+        moments = ((opens, window.zone) for window in windows for opens, _ in window.spans(now) if opens > now)
+        first = min(moments, key=lambda pair: pair[0], default=None)
+        return first[0].astimezone(first[1]) if first else None
+
+
+    def ever_meet(schedules: Sequence[Sequence[Window]], now: datetime) -> bool:
+        """Return whether there is a time at which each of these lists has an open window."""
+        openings = (opens for windows in schedules for window in windows for opens, _ in window.spans(now))
+        return any(all(is_open(windows, moment) for windows in schedules) for moment in itertools.chain([now], openings))
+
+
+    def _zone(name: str, rule: str) -> ZoneInfo:
+        """Make a zone from its POSIX rule, as the agent's image may have no zone data.
+
+        The rule is the footer of a TZif file (RFC 8536) that lists no transitions, so it holds at all times.
+        """
+        block = struct.pack(">4sc15x6l", b"TZif", b"2", 0, 0, 0, 0, 1, 4) + struct.pack(">lbb4s", 0, 0, 0, b"UTC")
+        return ZoneInfo.from_file(io.BytesIO(block + block + f"\n{rule}\n".encode()), name)
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: "gpugen-core-kube"
+  labels: {gpugen/part: program}
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
+data:
+  "__init__.py": |
+    """Kubernetes' objects as gpugen reads them, and the records that the agent keeps on them."""
+  "actions.py": |
+    """The writes that a decision asks for. An edit holds only for the resource version that it was decided on."""
+
+    from typing import NamedTuple
+
+    from .documents import Json, Ref
+    from .nodes import Node
+    from .pods import Pod
+    from .reasons import Reason
+
+
+    class EditObject(NamedTuple):
+        """An edit of an object other than a Node. If it fails, the later actions must be skipped, as they rely on it."""
+
+        ref: Ref
+        before: Json
+        after: Json
+        reason: Reason | None = None
+        for_node: str = ""
+        """The one node that relies on it, if so. A webhook that denies the edit then blocks that node alone."""
+
+
+    class EditNode(NamedTuple):
+        """A change of labels and taints that harms no running pod."""
+
+        before: Node
+        after: Node
+        reason: Reason
+
+
+    class Step(NamedTuple):
+        """One step of a node's rollout. The same write records it on the node."""
+
+        before: Node
+        after: Node
+        event: Reason | None = None
+        """The Event to record once the write has succeeded."""
+        trial: Node | None = None
+        """What the node is to become. The step is taken only if a dry run shows that admission would let that through."""
+        needs_empty_node: bool = False
+        """It would harm a pod that has come since the snapshot."""
+
+
+    class Evict(NamedTuple):
+        pod: Pod
+        is_trial: bool = False
+        """Only ask whether it could be evicted."""
+
+
+    Action = EditObject | EditNode | Step | Evict
   "disruption.py": |
     """Which changes need a drain, because running pods may be stopped or lose their GPUs."""
 
@@ -2782,8 +2658,8 @@ data:
     import re
     from typing import NamedTuple
 
-    from . import switches
-    from .switches import Switches
+    from ..vendors import switches
+    from ..vendors.switches import Switches
     from .taints import Taint
 
 
@@ -2864,10 +2740,12 @@ data:
             return max_unavailable
         return max(1, nodes * int(max_unavailable.rstrip("%")) // 100)
   "documents.py": |
-    """Reads and edits JSON objects by path."""
+    """Objects as JSON: how one is named on the API server, and read and edited by path."""
+
+    from __future__ import annotations
 
     from collections.abc import Mapping
-    from typing import Any
+    from typing import Any, NamedTuple
 
     Json = dict[str, Any]
     Path = tuple[str, ...]
@@ -2928,13 +2806,52 @@ data:
         """Return the object's annotations, for editing in place."""
         annotations: dict[str, str] = obj["metadata"].setdefault("annotations", {})
         return annotations
-  "dra.py": |
-    """Dynamic resource allocation: which pods hold a GPU through a claim, and which nodes offer theirs that way."""
 
+
+    class Ref(NamedTuple):
+        api_version: str
+        kind: str
+        resource: str
+        """The kind as URLs and RBAC rules spell it, such as `clusterpolicies`."""
+        name: str
+        """Empty for a list of all such objects."""
+        namespace: str = ""
+
+        @classmethod
+        def config_map(cls, name: str, namespace: str) -> Ref:
+            return cls("v1", "ConfigMap", "configmaps", name, namespace)
+
+        @classmethod
+        def from_path(cls, path: str, kind: str) -> Ref:
+            rest, resource, name = path.rsplit("/", 2)
+            prefix, _, namespace = rest.partition("/namespaces/")
+            return cls(prefix.split("/", 2)[2], kind, resource, name, namespace)
+
+        @property
+        def group(self) -> str:
+            return self.api_version.rpartition("/")[0]
+
+        @property
+        def qualified_resource(self) -> str:
+            """The resource with its group, as kubectl takes it: `clusterpolicies.nvidia.com`."""
+            return f"{self.resource}.{self.group}" if self.group else self.resource
+
+        @property
+        def path(self) -> str:
+            api = f"/apis/{self.api_version}" if self.group else f"/api/{self.api_version}"
+            namespace = f"/namespaces/{self.namespace}" if self.namespace else ""
+            return f"{api}{namespace}/{self.resource}/{self.name}".rstrip("/")
+
+        def __str__(self) -> str:
+            return f"{self.kind} {self.name}"
+  "gpu_use.py": |
+    """The signs that a pod may be using a GPU, and the GPUs that go through dynamic resource allocation (DRA)."""
+
+    import re
     from collections.abc import Iterable
 
-    from .documents import Json, dig
-    from .refs import Ref
+    from ..vendors import AMD, NVIDIA, vendor_of, vendor_of_vm_device
+    from .documents import Json, Ref, dig
 
     API = "resource.k8s.io/v1"
     SLICES = Ref(API, "ResourceSlice", "resourceslices", "")
@@ -2942,6 +2859,15 @@ data:
     """NVIDIA's operator in its DRA form, which runs no mig-manager."""
     DRIVERS = {"gpu.nvidia.com": "nvidia", "gpu.amd.com": "amd"}
     _KINDS = ("whole", "divided", "dynamic")
+    _FRACTION_ANNOTATIONS = {"gpu-fraction", "gpu-memory", "hami.io/vgpu-devices-allocated"}
+    """KAI's two, and HAMi's."""
+    _HAMI_LIMITS = ("nvidia.com/gpumem", "nvidia.com/gpumem-percentage", "nvidia.com/gpucores")
+    _KAI_GROUP = "runai-gpu-group"
+    _RESERVATION_NAMESPACES = ("kai-resource-reservation", "runai-reservation")
+    _VARIABLES = {NVIDIA.name: "NVIDIA_VISIBLE_DEVICES", AMD.name: "AMD_VISIBLE_DEVICES"}
+    _DEVICE_FILES = {NVIDIA.name: "/dev/nvidia", AMD.name: "/dev/kfd"}
+    _CDI_ANNOTATIONS = ("cdi.k8s.io/", "nvidia.cdi.k8s.io/")
+    _CDI_DEVICE = re.compile(r"(nvidia|amd)\.com/gpu=")
 
 
     def claim_ref(namespace: str, name: str) -> Ref:
@@ -2972,265 +2898,6 @@ data:
                     kind = "dynamic"
                 found[node] = max(kind, found.get(node, kind), key=_KINDS.index)
         return found
-  "entries.py": |
-    """The two ways in which an operator's ConfigMap holds named configs."""
-
-    import json
-    from typing import Any, NamedTuple
-
-    from . import names
-    from .documents import Json
-    from .reasons import Refused
-
-
-    class OneFile(NamedTuple):
-        """All entries are in one section of one JSON file."""
-
-        file: str
-        section: str
-
-        def wanted(self, document: Json) -> Json:
-            return dict(document.get(self.section, {}))
-
-        def read(self, config_map: Json) -> Json:
-            try:
-                return self.wanted(json.loads(config_map.get("data", {}).get(self.file, "{}")))
-            except (ValueError, TypeError, AttributeError):
-                message = f"{config_map['metadata']['name']} is no longer the JSON that the agent wrote. Undo the edit."
-                raise Refused("ConfigDamaged", message) from None
-
-        def write(self, config_map: Json, entries: Json, wanted: Json) -> None:
-            data = config_map.setdefault("data", {})
-            document = json.loads(data.get(self.file, "{}")) or wanted
-            data[self.file] = json.dumps(document | {self.section: entries}, indent=2, sort_keys=True)
-
-
-    class OneKeyEach:
-        """Each entry is a key of the ConfigMap."""
-
-        def wanted(self, document: Json) -> Json:
-            return document | {names.UNSHARED: {"version": "v1"}}
-
-        def read(self, config_map: Json) -> Json:
-            return {name: _parsed(text) for name, text in config_map.get("data", {}).items()}
-
-        def write(self, config_map: Json, entries: Json, wanted: Json) -> None:
-            data, before = config_map.get("data", {}), self.read(config_map)
-            config_map["data"] = {
-                name: data[name] if name in data and entry == before[name] else json.dumps(entry, indent=2)
-                for name, entry in entries.items()
-            }
-
-
-    def _parsed(text: str) -> Any:
-        try:
-            return json.loads(text)
-        except ValueError:
-            return text  # someone else's YAML
-  "evidence.py": |
-    """What a node's labels and resources say about its GPUs, compared with a pool."""
-
-    import re
-    from collections import Counter, defaultdict
-    from collections.abc import Mapping, Sequence
-    from dataclasses import replace
-
-    from . import names
-    from .desired import Pool
-    from .documents import Json
-    from .nodes import Node, model_of
-    from .reasons import counted
-    from .vendors import AMD, NVIDIA, Vendor
-
-    _MIG_RESOURCE = re.compile(r"(nvidia\.com/mig-\d+g\.\d+gb).*?(\.shared)?")
-    _PROFILE = re.compile(r"\d+g\.\d+gb")
-    _WHOLE_GPUS = (names.NVIDIA_GPU, names.AMD_GPU, "amd.com/spx_nps1")
-    PRESENCE_LABELS = {
-        NVIDIA.name: (names.PRODUCT_LABEL, "nvidia.com/gpu.present"),
-        AMD.name: (
-            *(f"{prefix}amd.com/gpu.{kind}" for prefix in ("", "beta.") for kind in ("device-id", "product-name")),
-            *(f"feature.node.kubernetes.io/amd-{kind}" for kind in ("gpu", "vgpu")),
-        ),
-    }
-    """The labels that discovery puts on a node with a vendor's GPUs."""
-
-
-    def shows_gpus(node: Node, vendor: Vendor) -> bool:
-        """Return whether the Node has any sign of the vendor's GPUs. A label that an inventory can set is none."""
-        is_labelled = any(node.labels.get(key, "false") != "false" for key in PRESENCE_LABELS[vendor.name])
-        return is_labelled or bool(node.resources_of(vendor) or node.verdict(vendor))
-
-
-    def is_described(node: Node, vendor: Vendor) -> bool:
-        """Return whether the node says what its devices are.
-
-        One `nvidia.com/gpu` may be a GPU, a slice or a share, so only labels tell. AMD's modes differ in their counts.
-        """
-        if vendor is AMD:
-            return bool(node.shape(AMD) or node.resources_of(AMD))
-        return names.PRODUCT_LABEL in node.labels or bool(node.mig_resources)
-
-
-    def has_only_a_count(node: Node, vendor: Vendor) -> bool:
-        """Return whether the node offers devices, and does not say what they are."""
-        return bool(node.resources_of(vendor)) and not is_described(node, vendor)
-
-
-    def agrees(node: Node, pool: Pool) -> bool:
-        """Return whether the node offers the devices of the pool's layout, however they are shared."""
-        counts_agree = node.devices(pool.vendor) in _spellings(pool.devices) or is_exact(node, pool.resources, pool.vendor)
-        return counts_agree and _has_shape(node, pool)
-
-
-    def is_exact(node: Node, resources: Mapping[str, int], vendor: Vendor | str) -> bool:
-        """Return whether the node offers just these resources, as any release of the device plugin names them."""
-        return node.resources_of(vendor) in _spellings(resources)
-
-
-    def offers(node: Node, pool: Pool, *, is_shared_by_gpugen: bool) -> bool:
-        """Return whether the node offers its pool's resources. Sharing that gpugen did not set up is ignored."""
-        return agrees(node, pool) and (is_exact(node, pool.resources, pool.vendor) or not is_shared_by_gpugen)
-
-
-    def compared(node: Node, pool: Pool) -> str:
-        """Return a phrase that compares the pool's resources with the node's."""
-        shape = f" as {node.shape(pool.vendor)}" if node.shape(pool.vendor) and node.resources_of(pool.vendor) else ""
-        return f"{counted(pool.resources)}; it offers {counted(node.resources_of(pool.vendor))}{shape}"
-
-
-    def shows_division(node: Node, pool: Pool) -> bool:
-        """Return whether anything says that a node in this pool of whole GPUs is divided. A dead GPU does not."""
-        devices = node.devices(pool.vendor).items()
-        has_extra_devices = any(name not in _WHOLE_GPUS or count > pool.gpus for name, count in devices)
-        return has_extra_devices or bool(node.mig_resources) or not _has_shape(node, pool)
-
-
-    def contradicts(node: Node, entry: Sequence[Json]) -> bool:
-        """Return whether an NVIDIA node has devices that no row of this mig-parted entry would give to all its GPUs."""
-        devices = replace(node, resources=node.capacity).devices(NVIDIA)
-        present = _by_profile({node.shape(NVIDIA) or name: count for name, count in devices.items()})
-        for row in entry:
-            each = _by_profile(row.get("mig-devices", {})) if row["mig-enabled"] else {"": 1}
-            gpus = {present.get(profile, 0) / count for profile, count in each.items()}
-            if each.keys() == present.keys() and len(gpus) == 1 and gpus.pop().is_integer():
-                return False
-        return bool(present)
-
-
-    def has_layout(node: Node, pool: Pool) -> bool:
-        """Return whether a node that does not carry the pool's layout name has the layout all the same."""
-        return _seems_to_have_layout(node, pool) and not _lacks_proof(node, pool)
-
-
-    def shows_named_layout(node: Node, vendor: Vendor, pool: Pool | None) -> bool:
-        """Return whether the node's devices prove that it has the layout that it names, without its operator's word."""
-        name, shape, devices = node.layout(vendor), node.shape(vendor), node.devices(vendor)
-        if not (devices and is_described(node, vendor)):
-            return False
-        if pool:
-            return name == pool.layout and _is_recognisable(node, pool) and agrees(node, pool)
-        if shape in (None, "spx_nps1") and not node.mig_resources:
-            return name == vendor.whole_layout.format(gpus=round(sum(devices.values())))
-        return name == f"all-{shape}"
-
-
-    def is_undecided(node: Node, pool: Pool) -> bool:
-        """Return whether the node could be spared a drain by resources or labels that it lacks just now."""
-        if _lacks_proof(node, pool):
-            return _seems_to_have_layout(node, pool)
-        return not node.resources_of(pool.vendor) and _may_have_layout(node, pool) and _has_shape(node, pool)
-
-
-    def wrong_hardware(node: Node, pool: Pool) -> str | None:
-        """Return why an NVIDIA node must not get the pool's layout. mig-parted wipes a GPU that lacks a profile."""
-        product, gpus = node.labels.get(names.PRODUCT_LABEL), node.labels.get("nvidia.com/gpu.count")
-        if node.lacks_mig:
-            return f"its GPUs have no MIG, but pool {pool.name} says {pool.gpu}. Correct the pool's `gpu` or its members."
-        if product and pool.products and model_of(product) not in map(model_of, pool.products):
-            return (
-                f"it has {product}, but pool {pool.name} says {pool.gpu}. Correct the pool's `gpu`; or, if that is the "
-                "same model, add the label to its `products` under `catalog`."
-            )
-        may_count_instances = node.shape(NVIDIA) or node.mig_resources or node.is_repartitioning
-        if gpus not in (None, str(pool.gpus)) and not may_count_instances:
-            return f"it has {gpus} GPUs, but pool {pool.name} says {pool.gpus}. Correct `gpusPerNode`, or repair the node."
-        return None
-
-
-    def _spellings(resources: Mapping[str, int]) -> tuple[Mapping[str, int], ...]:
-        """Return the resources as new and as old device plugins name them.
-
-        Plugins before v0.20.0 count a profile such as `1g.10gb+me` into the resource of the plain one.
-        """
-        folded: Counter[str] = Counter()
-        for name, count in resources.items():
-            profile = _MIG_RESOURCE.fullmatch(name)
-            folded[profile[1] + (profile[2] or "") if profile else name] += count
-        return resources, dict(folded)
-
-
-    def _by_profile(devices: Mapping[str, float]) -> dict[str, float]:
-        """Return the counts by plain MIG profile. Whole GPUs are under the empty name."""
-        counts: defaultdict[str, float] = defaultdict(float)
-        for name, count in devices.items():
-            counts["".join(_PROFILE.findall(name))] += count
-        return dict(counts)
-
-
-    def _seems_to_have_layout(node: Node, pool: Pool) -> bool:
-        """Return whether nothing that the node says is against its having the pool's layout."""
-        if not _may_have_layout(node, pool):
-            return False
-        return not shows_division(node, pool) if pool.whole and not node.layout(pool.vendor) else agrees(node, pool)
-
-
-    def _lacks_proof(node: Node, pool: Pool) -> bool:
-        """Return whether neither discovery nor an alias says what the devices are that the node offers."""
-        return has_only_a_count(node, pool.vendor) and node.layout(pool.vendor) not in pool.aliases
-
-
-    def _is_recognisable(node: Node, pool: Pool) -> bool:
-        """Return whether no other layout would look like the pool's on this node."""
-        return pool.whole or pool.evident or (pool.vendor is AMD and node.shape(AMD) is not None)
-
-
-    def _may_have_layout(node: Node, pool: Pool) -> bool:
-        """Return whether resources that agree would prove that the node has the layout."""
-        if node.is_repartitioning or node.verdict(pool.vendor) not in (None, "success"):
-            return False
-        if name := node.layout(pool.vendor):
-            # A stock name says what it is, even where the counts match those of whole GPUs.
-            return name in pool.aliases or (pool.whole and not name.startswith("all-"))
-        written = node.owned.labels.get(pool.vendor.layouts.label)
-        return _is_recognisable(node, pool) or bool(written and written.value == pool.layout)
-
-
-    def _has_shape(node: Node, pool: Pool) -> bool:
-        """Return whether the node's labels agree with the pool's MIG profile or AMD mode.
-
-        That tells apart layouts with equal counts: one 7g slice or one whole GPU, CPX with NPS1 or with NPS4.
-        """
-        is_said_whole = names.PRODUCT_LABEL in node.labels and not (node.shape(NVIDIA) or node.mig_resources)
-        if is_said_whole and pool.shape and names.NVIDIA_GPU in pool.devices:
-            return False
-        return node.shape(pool.vendor) in (None, re.split(r"[+-]", pool.shape or "")[0])
-  "gpu_use.py": |
-    """The signs in a Pod that it may be using a GPU."""
-
-    import re
-
-    from .documents import Json, dig
-    from .vendors import AMD, NVIDIA, vendor_of, vendor_of_vm_device
-
-    _FRACTION_ANNOTATIONS = {"gpu-fraction", "gpu-memory", "hami.io/vgpu-devices-allocated"}
-    """KAI's two, and HAMi's."""
-    _HAMI_LIMITS = ("nvidia.com/gpumem", "nvidia.com/gpumem-percentage", "nvidia.com/gpucores")
-    _KAI_GROUP = "runai-gpu-group"
-    _RESERVATION_NAMESPACES = ("kai-resource-reservation", "runai-reservation")
-    _VARIABLES = {NVIDIA.name: "NVIDIA_VISIBLE_DEVICES", AMD.name: "AMD_VISIBLE_DEVICES"}
-    _DEVICE_FILES = {NVIDIA.name: "/dev/nvidia", AMD.name: "/dev/kfd"}
-    _CDI_ANNOTATIONS = ("cdi.k8s.io/", "nvidia.cdi.k8s.io/")
-    _CDI_DEVICE = re.compile(r"(nvidia|amd)\.com/gpu=")
 
 
     def requested(pod: Json) -> set[str]:
@@ -3277,48 +2944,6 @@ data:
     def _containers(pod: Json) -> list[Json]:
         spec = pod["spec"]
         return [*spec["containers"], *spec.get("initContainers", ()), *spec.get("ephemeralContainers", ())]
-  "history.py": |
-    """What one decision hands to the next about the cluster as a whole. The agent keeps it on the Lease `gpugen-status`."""
-
-    from __future__ import annotations
-
-    import contextlib
-    from datetime import datetime
-    from typing import NamedTuple
-
-    from . import names, records
-    from .documents import Json, dig
-    from .reasons import Refused
-
-
-    class History(NamedTuple):
-        edited: datetime | None = None
-        """When the agent last made an edit after which the operators may need a moment."""
-        work: str = ""
-        """A digest of the work that is left. When it changes, there has been progress."""
-        stuck: float = 0
-        """For how many seconds that work has been allowed to run, and has stayed the same."""
-        counted: datetime | None = None
-        """Up to when `stuck` was counted. None if no work was allowed then."""
-
-        @classmethod
-        def on(cls, lease: Json | None) -> History:
-            """Read it from the Lease. A damaged one is no reason to stop, as only reports depend on it."""
-
-            def convert(record: Json) -> History:
-                edited, counted = (record.get(key) and records.moment(record[key]) for key in ("edited", "counted"))
-                return cls(edited, str(record.get("work", "")), float(record.get("stuck", 0)), counted)
-
-            annotations = dig(lease, "metadata", "annotations") or {}
-            with contextlib.suppress(Refused):
-                return records.parse(annotations, names.HISTORY_ANNOTATION, names.STATUS, convert) or cls()
-            return cls()
-
-        def after(self, now: datetime, work: str, *, is_allowed: bool, edits: bool) -> History:
-            """Return the history with one more decision in it."""
-            passed = (now - self.counted).total_seconds() if self.counted and is_allowed else 0
-            stuck = self.stuck + passed if work == self.work else 0
-            return History(now if edits else self.edited, work, stuck, now if is_allowed else None)
   "machines.py": |
     """OpenShift's Machines. A MachineSet copies its template into each new Machine, which copies it onto its Node.
 
@@ -3331,10 +2956,9 @@ data:
     from dataclasses import replace
 
     from . import names, patches, records
-    from .documents import Json, dig, put
-    from .node_records import Owned, Written
+    from .documents import Json, Ref, dig, put
     from .nodes import Node
-    from .refs import Ref
+    from .records import Owned, Written
     from .taints import Taint
 
     NAMESPACE = names.MACHINE_NAMESPACE
@@ -3429,189 +3053,6 @@ data:
             {key: pin for key, pin in born.labels.items() if labels.get(key) == pin.value},
             {identity: pin for identity, pin in born.taints.items() if taints.get(identity) == pin.value},
         )
-  "machinesets.py": |
-    """Pools of MachineSets: when a template may be edited, and what must leave a Machine before its node changes."""
-
-    import copy
-    from collections.abc import Iterable, Iterator, Mapping
-
-    from . import machines, names
-    from .actions import EditObject
-    from .configs import Configs
-    from .context import Context
-    from .desired import Desired, Pool
-    from .documents import Json, annotations_of, dig, put
-    from .machines import BORN, LABELS, SETS, TAINTS, TEMPLATE
-    from .node_records import Owned
-    from .nodes import Node
-    from .patches import Patch
-    from .reasons import Reason, some
-    from .refs import Ref
-    from .taints import Taint
-    from .targets import Target
-    from .vendors import CONFIG_FILES, MIG
-
-
-    def needed(desired: Desired, state: Json | None) -> dict[Ref, bool]:
-        """Return the Machines as an object to read, if a pool has a set or ever had one.
-
-        A Machine that was made from gpugen's template may get its node after the pool has been removed.
-        """
-        is_due = desired.machine_sets or dig(state, "metadata", "annotations", names.MACHINES_ANNOTATION)
-        return {machines.MACHINES: bool(desired.machine_sets)} if is_due else {}
-
-
-    def noted(desired: Desired, state: Json) -> Json:
-        """Return the ConfigMap `gpugen-state` with a note that a pool has had a set, if one has now."""
-        if desired.machine_sets:
-            annotations_of(state := copy.deepcopy(state))[names.MACHINES_ANNOTATION] = "true"
-        return state
-
-
-    def refusals(context: Context) -> Iterator[Reason]:
-        for name, pool in context.desired.machine_sets.items():
-            if machine_set := context.snapshot.objects.get(ref := SETS._replace(name=name)):
-                patch = context.desired.patches.get(ref, Patch(ref))
-                for code, message in _objections(context, pool, machine_set, patch):
-                    yield Reason(code, f"{ref} {message}")
-
-
-    def orphaned_configs(desired: Desired, files: Iterable[Configs], machine_set: Json) -> Iterator[Reason]:
-        """Yield a reason for each config that the set's template names, and that gpugen's file lacks.
-
-        A set at zero nodes has no node that would show this before the operator is given gpugen's file.
-        """
-        for configs in files:
-            file, name = configs.file, dig(machine_set, *TEMPLATE, *LABELS, configs.file.label)
-            is_read = desired.operator_patch(configs.vendor).value(file.reference) is not None
-            is_known = configs.present or not configs.was_in_use  # a dump may lack the ConfigMap
-            if name and is_read and is_known and not configs.will_have(name):
-                yield Reason(
-                    "ConfigOrphaned",
-                    f"would make nodes that name the {file.name} config {name}, which gpugen's file lacks. Take the label "
-                    f"{file.label} out of its template, or copy your entry into ConfigMap {file.config_map}.",
-                )
-
-
-    def propagates(machine_set: Json, nodes: Iterable[Node]) -> bool:
-        """Return whether an edit of the set's template could reach its running nodes."""
-        return (
-            dig(machine_set, "metadata", "labels", "hive.openshift.io/managed") == "true"
-            or "ClusterAPI" in (dig(machine_set, part, "authoritativeAPI") for part in ("spec", "status"))
-            or any(node.follows_template for node in nodes)
-        )
-
-
-    def _objections(context: Context, pool: Pool, machine_set: Json, patch: Patch) -> Iterator[Reason]:
-        if propagates(machine_set, context.members[pool]):
-            yield Reason(
-                "TemplatePropagates",
-                "is run by Hive or Cluster API, so an edit of its template could reach running nodes undrained. "
-                f"Give pool {pool.name} a `selector` instead.",
-            )
-        gpus = dig(machine_set, "metadata", "annotations", machines.GPUS_ANNOTATION)
-        if gpus not in (None, "0", str(pool.gpus)):
-            message = f"makes nodes with {gpus} GPUs, but pool {pool.name} says {pool.gpus}."
-            yield Reason("WrongHardware", f"{message} Correct `gpusPerNode` or `machineSets`.")
-        present, added = machines.taints_of(dig(machine_set, *TEMPLATE)), machines.added_taints(machine_set)
-        # In Git, another value may be the pool's last one, until the owner has synced.
-        wanted = {taint.identity: taint for taint in pool.taints if taint in present or not patch.owned_in_git}
-        for taint in present:
-            if wanted.get(taint.identity, taint) != taint and taint not in added:
-                message = f"has the taint {taint}, and pool {pool.name} says {wanted[taint.identity]}."
-                yield Reason("TemplateConflict", f"{message} Give both the same value.")
-        configs, layout = context.configs[MIG], pool.labels.get(MIG.label)
-        if layout and configs.foreign_file_lacks(layout, pool.pci_ids):
-            message = f"would make nodes that name the config {layout}, which {configs.foreign} lacks for {pool.gpu}."
-            yield Reason("LayoutUndefined", f"{message} Add it there.")
-        edited = patch.undone(patch.applied(machine_set, {}), held=())
-        yield from orphaned_configs(context.desired, context.configs.values(), edited)
-
-
-    def must_wait(context: Context, patch: Patch) -> bool:
-        """Return whether this is a template whose new nodes would need an edit of their operator that is not made yet."""
-        if not (patch.ref.kind == SETS.kind and (pool := context.desired.machine_sets.get(patch.ref.name))):
-            return False
-        of_operator, operator = context.desired.operator_patch(pool.vendor), context.operator(pool.vendor)
-        is_unsynced = of_operator.owned_in_git and operator and of_operator.missing(operator)
-        # On the way to strategy `single`, the pool goes without its MPS config for a while.
-        named = ((patch.value((*TEMPLATE, *LABELS, file.label)), pool.labels.get(file.label)) for file in CONFIG_FILES)
-        is_early = any(name not in (None, for_now) for name, for_now in named)
-        return bool(pool.vendor in context.withheld or is_unsynced or is_early)
-
-
-    def unpinning(context: Context) -> Iterator[EditObject]:
-        """Yield an edit for the Machine of each node that has to change, so that it does not write old values back.
-
-        gpugen's own pins always go. The owner's go only in a pool of MachineSets, and only where the pool contradicts them.
-        """
-        for node in context.in_service if context.machines else ():
-            target = context.targets[node.name]
-            is_due = not (target.is_met_since_birth(node) or node.name in context.snapshot.denials)
-            if is_due and (machine := context.machines.get(node.machine)):
-                pins = [machines.born_with(machine)]
-                if _is_of_a_set(context, node) and not _of_another_set(context, node):
-                    pins.append(machines.written_back(machine, node, target.applied_to(node)))
-                yield from (edit._replace(for_node=node.name) for edit in _unpinned(machine, *pins))
-
-
-    def _unpinned(machine: Json, *pins: Owned) -> Iterator[EditObject]:
-        """Yield the edit that takes these pins and the birth record off the Machine, if it has any."""
-        labels = sorted({key for each in pins for key in each.labels} & set(dig(machine, *LABELS) or ()))
-        taints = [taint for taint in machines.taints_of(machine) if any(taint.identity in each.taints for each in pins)]
-        if not (labels or taints or dig(machine, *BORN)):
-            return
-        after = copy.deepcopy(machine)
-        for path in (BORN, *((*LABELS, key) for key in labels)):
-            put(after, path, None)
-        put(after, TAINTS, [each for each in dig(machine, *TAINTS) or () if Taint.from_json(each) not in taints] or None)
-        reason = Reason("MachineUnpinned", f"no longer writing {some([*labels, *taints])} onto the node")
-        yield EditObject(machines.MACHINES._replace(name=machine["metadata"]["name"]), machine, after, reason)
-
-
-    def obstacle(context: Context, node: Node, target: Target) -> Reason | None:
-        """Say why the node's Machine keeps it from its target. Outside a pool's sets, the owner's pins stay."""
-        if reason := _of_another_set(context, node):
-            return reason
-        if not node.machine or _is_of_a_set(context, node):
-            return None
-        if not (pins := pins_against(context.machines, node, target)):
-            return None
-        return Reason(
-            "MachinePinned",
-            f"its Machine writes {some(pins)} back. Name its MachineSet under a pool's `machineSets`; or take that out of "
-            "the MachineSet's template, and replace the Machine.",
-        )
-
-
-    def pins_against(known: Mapping[str, Json], node: Node, target: Target) -> list[str]:
-        """Return the owner's pins that would undo the node's change.
-
-        Where the Machine cannot be read, a label counts as pinned if the API server names the Machine's controller as its
-        last writer. That shows no taint, and no label that the kubelet had set to the same value.
-        """
-        after = target.applied_to(node)
-        if machine := known.get(node.machine):
-            pins, own = machines.written_back(machine, node, after), machines.born_with(machine)
-            labels = [f"{key}={pin.value}" for key, pin in pins.labels.items() if key not in own.labels]
-            return [*labels, *(identity for identity in pins.taints if identity not in own.taints)]
-        ours = {key for key, pin in node.owned.labels.items() if node.labels.get(key) == pin.value != pin.before}
-        theirs = sorted((node.labels.keys() & node.labels_from_machine) - ours)
-        return [f"{key}={node.labels[key]}" for key in theirs if after.labels.get(key) != node.labels[key]]
-
-
-    def _is_of_a_set(context: Context, node: Node) -> bool:
-        return node.name not in context.desired.listed and bool(context.desired.pool_by_machine(node))
-
-
-    def _of_another_set(context: Context, node: Node) -> Reason | None:
-        """Return a reason if the Machine is named after one pool's set and owned by another, as if made by hand."""
-        if node.name in context.desired.listed or not (machine := context.machines.get(node.machine)):
-            return None
-        if context.desired.machine_sets.get(machines.set_of(machine) or "") is context.desired.pool_by_machine(node):
-            return None
-        message = "its Machine's name and its owner point to different MachineSets."
-        return Reason("MachineMisnamed", f"{message} List the node under a pool's `nodes`, or replace the Machine.")
   "names.py": |
     """The names by which gpugen, its agent and the vendors' operators know things on a cluster."""
 
@@ -3669,143 +3110,6 @@ data:
 
     HOOK_SECONDS = 8 * 60
     """How long the sync hook works on nodes. A running hook blocks every later sync."""
-  "node_records.py": |
-    """The records that the agent keeps in a Node's annotations. Their formats are frozen; see `records`."""
-
-    from __future__ import annotations
-
-    from collections.abc import Mapping
-    from datetime import datetime
-    from enum import StrEnum
-    from typing import NamedTuple
-
-    from .documents import Json
-    from .records import moment
-
-    NOTE_SECONDS = 60
-    """How often a run notes on a waiting node that it is still watching."""
-
-
-    class Written(NamedTuple):
-        value: str
-        before: str | None
-        """None if there was no such label or taint."""
-
-
-    class Owned(NamedTuple):
-        """What the agent wrote on a node, and the earlier values: the annotation `gpugen/owned`."""
-
-        labels: Mapping[str, Written] = {}
-        taints: Mapping[str, Written] = {}
-        """By key and effect."""
-
-        @classmethod
-        def from_json(cls, record: Json) -> Owned:
-            return cls(*({key: Written(**entry) for key, entry in record.get(part, {}).items()} for part in cls._fields))
-
-        def to_json(self) -> Json:
-            return {part: {key: entry._asdict() for key, entry in found.items()} for part, found in self._asdict().items()}
-
-
-    class Phase(StrEnum):
-        DRAINING = "draining"
-        APPLYING = "applying"
-        SETTLING = "settling"
-        FAILED = "failed"
-        DEFERRED = "deferred"
-
-
-    class Progress(NamedTuple):
-        """How far a node has come through a disruptive change: the annotation `gpugen/rollout`."""
-
-        phase: Phase
-        since: datetime
-        """When the present wait began."""
-        vendor: str = ""
-        previous: str = ""
-        """The layout to go back to, if the node fails and its pool is then removed."""
-        cordoned: bool = False
-        """The node was cordoned before, so it stays so."""
-        tainted: bool = False
-        """The agent has set the taint that the vendor needs for repartitioning."""
-        driver: str = ""
-        """The uid of the stale driver pod that is being replaced."""
-        repartitioning: bool = False
-        """The layout label has been changed, so the operator's verdict counts."""
-        resharing: bool = False
-        """MPS has been changed."""
-        switching: bool = False
-        """A label that the operator acts on has been changed."""
-        awaiting: str = ""
-        """The change for which a deferred or failed node could not be drained, as `Change.to_record` writes it."""
-
-        @classmethod
-        def from_json(cls, record: Json) -> Progress:
-            parsed: Json = {"phase": Phase(record["phase"]), "since": moment(record["since"])}
-            return cls(**record | parsed)
-
-        @property
-        def is_relabelled(self) -> bool:
-            return self.repartitioning or self.resharing or self.switching
-
-        @property
-        def is_unchanged(self) -> bool:
-            """Whether nothing but a drain has happened, so that the node can simply be uncordoned."""
-            return self.phase is Phase.DRAINING and not (self.is_relabelled or self.driver)
-
-
-    class Wait(NamedTuple):
-        """What the agent has seen of a node's present wait: the annotation `gpugen/wait`."""
-
-        seen: datetime
-        """When a run last noted that it was watching."""
-        uncounted: int = 0
-        """The seconds that do not count against the timeout, as no run was watching or the wait was suspended."""
-        tolerant: tuple[str, ...] = ()
-        """The uids of the pods in the way that tolerate the cordon. Any other such pod is a replacement."""
-        emptied: datetime | None = None
-        """When those pods were found gone."""
-
-        @classmethod
-        def from_json(cls, record: Json) -> Wait:
-            emptied = record.get("emptied") and moment(record["emptied"])
-            return cls(moment(record["seen"]), int(record.get("uncounted", 0)), tuple(record.get("tolerant", ())), emptied)
-
-        def continued(self, now: datetime, watched_for: float) -> Wait:
-            """Return the record as of now, for an observer that has been watching for so many seconds."""
-            unwatched = (now - self.seen).total_seconds() - watched_for
-            gap = int(unwatched) if unwatched > 2 * NOTE_SECONDS else 0
-            return self._replace(seen=now, uncounted=self.uncounted + gap)
-
-        def suspended(self, now: datetime) -> Wait:
-            """Return the record as of now, with none of the time since the last note counted."""
-            return self._replace(seen=now, uncounted=self.uncounted + int((now - self.seen).total_seconds()))
-
-
-    class Canary(NamedTuple):
-        """That a node got a setup ahead of others in its pool: the annotation `gpugen/canary`."""
-
-        setup: str
-        at: datetime
-        soaks: bool
-        """Whether it is one of the canaries that the pool asks for. Any other only holds the pool if it goes down."""
-
-        @classmethod
-        def from_json(cls, record: Json) -> Canary:
-            return cls(record["setup"], moment(record["at"]), bool(record.get("soaks")))
-
-
-    class Pause(NamedTuple):
-        """That drains are paused. One node has a copy: the annotation `gpugen/pause`."""
-
-        namespace: str
-        """That of the `gpugen-state` which holds the pause."""
-        by: str
-        reason: str
-
-        @classmethod
-        def from_json(cls, record: Json) -> Pause:
-            return cls(str(record["namespace"]), str(record.get("by", "")), str(record.get("reason", "")))
   "nodes.py": |
     """A Node, reduced to what gpugen reads and writes."""
 
@@ -3816,12 +3120,12 @@ data:
     from dataclasses import dataclass, field, replace
     from datetime import datetime
 
+    from ..vendors import AMD, Vendor, vendor_of
     from . import names, records
     from .documents import Json, dig
-    from .node_records import Canary, Owned, Pause, Phase, Progress, Wait
     from .reasons import Reason, Refused
+    from .records import Canary, Owned, Pause, Phase, Progress, Wait
     from .taints import Taint
-    from .vendors import AMD, Vendor, vendor_of
 
     _PRODUCT = re.compile(r"(?:NVIDIA-)?(.*?)(?:-MIG-(\d+g\.\d+gb|INVALID).*?)?(?:-SHARED)?", re.IGNORECASE)
     _UPGRADE_LABEL = "nvidia.com/gpu-driver-upgrade-state"
@@ -4075,248 +3379,6 @@ data:
 
     def _gpus(resources: Mapping[str, str]) -> dict[str, int]:
         return {name: count for name in sorted(resources) if vendor_of(name) and (count := quantity(resources[name]))}
-  "objects.py": |
-    """The objects other than Nodes: which of them a decision needs, and the edits that they get."""
-
-    import copy
-    from collections.abc import Iterator, Mapping
-
-    from . import adoption, dra, machines, machinesets, names, patches, pauses, records, restarts
-    from .actions import EditObject
-    from .brakes import NO_COMMON_WINDOW
-    from .configs import Configs, referenced
-    from .context import Context
-    from .desired import Desired
-    from .documents import Json, dig, merge_patch
-    from .patches import Patch
-    from .reasons import Reason, some
-    from .refs import Ref
-    from .rollout import canary
-    from .vendors import DRIVERS, NVIDIA, SHARING
-
-    TASK_KIND = "Scheduler"
-    """In the list of edited objects, the kind of one that a task has edited, and will undo."""
-    _EDITED = "edited.json"
-
-
-    def needed(desired: Desired, known: Mapping[Ref, Json | None]) -> dict[Ref, bool]:
-        """Return the objects to read, each with whether it must be readable.
-
-        Call it again with what was read, as one object can refer to more.
-        """
-        state = desired.state
-        optional = [
-            *desired.operators.values(),  # even without a pool, as a node that has left one may have a label to undo
-            *_edited_by_patches(known.get(state)),
-            desired.status,
-        ]
-        policy = known.get(desired.operators[NVIDIA], {})
-        optional += [dra.GPU_CLUSTER] if policy is None and desired.pools_of(NVIDIA) else []
-        optional += [DRIVERS] if dig(policy, "spec", "driver", "useNvidiaDriverCRD") else []
-        optional += [pauses.DEFAULT_STATE] if pauses.may_have_moved(desired, known.get(state)) else []
-        refs = dict.fromkeys(optional, False) | dict.fromkeys([state, *desired.patches], True)
-        refs |= machinesets.needed(desired, known.get(state))
-        for configs in referenced(desired, known):
-            if configs.is_in_use:
-                refs[configs.ref] = True
-            elif configs.foreign:
-                refs[configs.foreign] = False
-        return refs
-
-
-    def edited(state: Json | None) -> dict[str, str]:
-        """Return the kind of each object that the agent has edited, by its path on the API server."""
-        found = records.parse((state or {}).get("data", {}), _EDITED, names.STATE, lambda record: dict(record["objects"]))
-        return found or {}
-
-
-    def note_edited(state: Json, objects: Mapping[str, str]) -> None:
-        records.write(state.setdefault("data", {}), _EDITED, {"objects": objects})
-
-
-    def edits(context: Context, *, are_nodes_still: bool) -> Iterator[EditObject]:
-        """Yield the edits in a safe order: config entries, references to their files, MachineSets, and then Machines.
-
-        Config files are cleaned up only while no node is about to change, as it may be given a name from them.
-        """
-        desired, objects = context.desired, context.snapshot.objects
-        state = objects.get(desired.state)
-        listed, found = edited(state), []
-        are_nodes_still &= not context.going_back  # even while they wait, as no pool keeps the entries that they need
-        for ref in dict.fromkeys([*desired.patches, *_edited_by_patches(state)]):
-            patch, obj = desired.patches.get(ref) or Patch(ref), objects.get(ref)
-            if obj and not patch.owned_in_git and (edit := _patched(context, patch, obj, are_nodes_still)):
-                found.append(edit)
-                listed[ref.path] = ref.kind
-            elif obj and records.on(obj) and not patch.owned_in_git:
-                listed[ref.path] = ref.kind
-            elif patch.owned_in_git or (ref in objects and not (obj and patch.fields)):
-                listed.pop(ref.path, None)
-        for configs in context.configs.values():
-            yield from configs.edits(context.now, may_remove=are_nodes_still)
-        if state:  # first, so that a run that is killed in between forgets nothing
-            after = copy.deepcopy(machinesets.noted(desired, state))
-            if listed != edited(state):
-                note_edited(after, listed)
-            canary.note(context, after)
-            pauses.note(desired, context.snapshot, after)
-            if after != state:
-                yield EditObject(desired.state, state, after)
-        yield from sorted(found, key=lambda edit: edit.ref.kind == machines.SETS.kind)
-        yield from machinesets.unpinning(context)
-
-
-    def unsynced_owners(context: Context) -> Iterator[Reason]:
-        """Yield a reason for each object that is `ownedInGit` and lacks part of its patch. Nodes must wait for it."""
-        for ref, patch in context.desired.patches.items():
-            if patch.owned_in_git and (obj := context.snapshot.objects.get(ref)) and patch.missing(obj):
-                yield Reason(
-                    "OwnerUnsynced",
-                    f"{ref} is owned in Git and lacks {patch.described(obj)}. List this overlay's components/"
-                    f"{patch.name or ref.kind.lower()}/transformers under `transformers` in its kustomization, and sync "
-                    "that Application. As a Component, it is undone by that kustomization's own patches.",
-                )
-
-
-    def withheld(context: Context) -> Iterator[Reason]:
-        """Yield a reason for each edit of an operator's object that has to wait."""
-        for vendor, (fields, reason) in context.withheld.items():
-            edit = f"{context.desired.operators[vendor]}: the edit of {some(fields)} would disturb running pods"
-            yield reason._replace(message=f"{edit}; {reason.message}")
-
-
-    def faults(context: Context) -> Iterator[Reason]:
-        """Yield what keeps the cluster from matching the desired state, though there is nothing that the agent can do."""
-        objects, sharing = context.snapshot.objects, context.configs[SHARING]
-        yield from (reason for reason in withheld(context) if reason.code == NO_COMMON_WINDOW.code)
-        for ref in _edited_by_patches(objects.get(context.desired.state)):
-            if ref in context.snapshot.forbidden:
-                yield undo_forbidden(ref)
-        if sharing.was_in_use and objects.get(sharing.ref) and sharing.default and not sharing.will_have(sharing.default):
-            yield adoption.orphaned(context, sharing, sharing.default, ())
-
-
-    def undo_forbidden(ref: Ref) -> Reason:
-        return Reason(
-            "UndoForbidden",
-            f"the agent may no longer edit {ref}, so what it wrote there stays. Put that section back for one sync, and "
-            f"remove it again; or undo the edit by hand, and take the object out of ConfigMap {names.STATE}.",
-        )
-
-
-    def _edited_by_patches(state: Json | None) -> list[Ref]:
-        return [Ref.from_path(path, kind) for path, kind in edited(state).items() if kind != TASK_KIND]
-
-
-    def _patched(context: Context, patch: Patch, obj: Json, are_nodes_still: bool) -> EditObject | None:
-        """Return the edit that sets what the object lacks and undoes what has left the patch, if any is due."""
-        if machinesets.must_wait(context, patch):
-            return None
-        files = {configs.file.reference: configs for configs in context.configs.values()}
-        waiting = [field for held in context.withheld.values() for field in held.fields]
-        patch = patch._replace(fields=[field for field in patch.fields if field not in waiting])
-        recorded = patches.recorded_fields(obj)
-        leaving = [path for path in files.keys() & recorded if patch.value(path) is None]
-        held = [path for path in leaving if not (are_nodes_still and _can_leave(context, files[path], recorded[path]))]
-        # The record of a reference to a config file also notes the names that the earlier file is known to have.
-        notes = {
-            field.path: {"names": sorted(files[field.path].nodes_naming)} for field in patch.fields if field.path in files
-        }
-        after = patch.undone(patch.applied(obj, notes), held)
-        after = machines.with_birth_record(after) if patch.ref.kind == machines.SETS.kind else after
-        if not merge_patch(obj, after):
-            return None
-        reason = Reason("ObjectEdited", patch.described(obj) or "undoing edits that the inventory no longer asks for")
-        return EditObject(patch.ref, obj, after, reason)
-
-
-    def _can_leave(context: Context, configs: Configs, record: Json) -> bool:
-        """Return whether the operator can go back from gpugen's file to the one in the record. Its readers then restart."""
-        return not (configs.is_needed(record) or restarts.is_harmful(context, configs.vendor, configs.file.reference))
-  "ownership.py": |
-    """Sets a node's labels and taints, and records their earlier values, so that only the agent's own edits are undone."""
-
-    from collections.abc import Collection, Mapping
-    from dataclasses import replace
-
-    from . import names
-    from .node_records import Owned, Written
-    from .nodes import Node
-    from .taints import HOLD_TAINT, Taint
-    from .vendors import VENDORS
-
-    _LAYOUT_LABELS = {vendor.layouts.label for vendor in VENDORS.values()}
-
-
-    def marked(node: Node, labels: Mapping[str, str], taints: Collection[Taint]) -> Node:
-        """Return the node with these labels and taints, recorded as the agent's."""
-        present = {taint.identity: taint.value for taint in node.taints if taint != HOLD_TAINT}
-        owned = Owned(
-            _recorded(node.owned.labels, labels, node.labels),
-            _recorded(node.owned.taints, {taint.identity: taint.value for taint in taints}, present),
-        )
-        for taint in taints:
-            node = node.with_taint(taint.identity, taint)
-        return replace(node, labels={**node.labels, **labels}, owned=owned, born="")
-
-
-    def released(node: Node, kept_labels: Collection[str], kept_taints: Collection[Taint]) -> Node:
-        """Return the node with the agent's other labels and taints undone. One that someone has changed since stays."""
-        undone_labels = node.owned.labels.keys() - kept_labels
-        undone_taints = node.owned.taints.keys() - {taint.identity for taint in kept_taints}
-        if not (undone_labels or undone_taints):
-            return node
-        labels, owned_labels, owned_taints = dict(node.labels), dict(node.owned.labels), dict(node.owned.taints)
-        for key in undone_labels:
-            value, before = owned_labels.pop(key)
-            # Without its layout label, a node would be repartitioned by a default or lose its layout at the next reboot.
-            if labels.get(key) == value and key not in _LAYOUT_LABELS:
-                del labels[key]
-                labels |= {} if before is None else {key: before}
-        for identity in sorted(undone_taints):
-            value, before = owned_taints.pop(identity)
-            key, _, effect = identity.rpartition(":")
-            if Taint(key, effect, value) in node.taints:
-                node = node.with_taint(identity, None if before is None else Taint(key, effect, before))
-        return replace(node, labels=labels, owned=Owned(owned_labels, owned_taints))
-
-
-    def restored_taints(node: Node, kept: Collection[Taint]) -> set[Taint]:
-        """Return the earlier taints that would come back if the agent undid all but these."""
-        return set(released(node, node.owned.labels, kept).taints) - set(node.taints)
-
-
-    def without(node: Node, labels: Collection[str], taints: Collection[str]) -> Node:
-        """Return the node without these labels and taints, whoever set them. Only an inventory can ask for that."""
-        for identity in taints:
-            node = node.with_taint(identity, None)
-        return replace(node, labels={k: v for k, v in node.labels.items() if k not in labels}) if labels else node
-
-
-    def described(before: Node, after: Node) -> str:
-        """Return a phrase that lists how the node's labels and taints have changed."""
-        was, now = before.owned, after.owned
-        left = was.labels.keys() - now.labels.keys() - {*_LAYOUT_LABELS, names.SHARING_LABEL}
-        kept = {key for key, written in was.taints.items() if written.before is not None} - now.taints.keys()
-        lists = {
-            "labelled": [f"{key}={value}" for key, value in after.labels.items() - before.labels.items()],
-            "unlabelled": list(before.labels.keys() - after.labels.keys()),
-            "tainted": [str(taint) for taint in after.taints if taint not in before.taints],
-            "untainted": [str(taint) for taint in before.taints if taint not in after.taints],
-            "kept, as they predate gpugen and are not under `remove`:": [
-                *(f"label {key}" for key in left if was.labels[key].before is not None and key in after.labels),
-                *(f"taint {key}" for key in kept & {taint.identity for taint in after.taints}),
-            ],
-        }
-        phrases = (f"{verb} {', '.join(sorted(things))}" for verb, things in lists.items() if things)
-        return "; ".join(phrases) or "brought its records up to date"
-
-
-    def _recorded(
-        earlier: Mapping[str, Written], wanted: Mapping[str, str], present: Mapping[str, str]
-    ) -> dict[str, Written]:
-        befores = {key: earlier[key].before if key in earlier else present.get(key) for key in wanted}
-        return {**earlier, **{key: Written(value, befores[key]) for key, value in wanted.items()}}
   "patches.py": |
     """Patches: what an object that others own should hold, how each field is set, and how that is undone."""
 
@@ -4328,8 +3390,7 @@ data:
     from typing import Any, NamedTuple
 
     from . import names, records
-    from .documents import Json, Path, annotations_of, dig, put
-    from .refs import Ref
+    from .documents import Json, Path, Ref, annotations_of, dig, put
     from .taints import Taint, tolerations_for, untolerated
 
     _LISTS = ("append", "taint")
@@ -4475,106 +3536,24 @@ data:
 
     def _path(key: str) -> Path:
         return tuple(json.loads(key)) if key.startswith("[") else ("spec", *key.split("."))
-  "pauses.py": |
-    """A pause, and how it follows the agent to another namespace.
-
-    `gpugen pause` annotates the ConfigMap `gpugen-state`, of which a new namespace has an empty one. So the agent keeps a
-    copy on one Node, which no sync prunes and no tenant can write. For a pause that no run has copied, the first run in
-    another namespace also looks in the default one.
-    """
-
-    from collections.abc import Collection, Iterator, Sequence
-    from dataclasses import replace
-
-    from . import names
-    from .actions import Step
-    from .desired import Desired
-    from .documents import Json, annotations_of, dig
-    from .node_records import Pause
-    from .nodes import Node
-    from .refs import Ref
-    from .snapshot import Snapshot
-
-    DEFAULT_STATE = Ref.config_map(names.STATE, names.DEFAULT_NAMESPACE)
-
-
-    def may_have_moved(desired: Desired, state: Json | None) -> bool:
-        """Return whether the agent has yet to look for a pause in the default namespace."""
-        has_looked = dig(state, "metadata", "annotations", names.NAMESPACE_ANNOTATION) == desired.namespace
-        return desired.state != DEFAULT_STATE and not has_looked
-
-
-    def of(desired: Desired, snapshot: Snapshot) -> Pause | None:
-        """Return the pause that holds: that of the agent's namespace, or else one from before a move."""
-        if own := _stored_in(desired.state, snapshot):
-            return own
-        earlier = [node.pause for node in snapshot.nodes.values()]
-        if may_have_moved(desired, snapshot.objects.get(desired.state)):
-            earlier.append(_stored_in(DEFAULT_STATE, snapshot))
-        for pause in earlier:
-            if pause and pause.namespace != desired.namespace:
-                return Pause(desired.namespace, pause.by, f"{pause.reason} (from namespace {pause.namespace})".strip())
-        return None
-
-
-    def note(desired: Desired, snapshot: Snapshot, state: Json) -> None:
-        """Write a pause from before a move into `gpugen-state`, where `gpugen resume` can end it."""
-        pause = of(desired, snapshot)
-        if pause and not _stored_in(desired.state, snapshot):
-            annotations_of(state).update({names.PAUSED_ANNOTATION: pause.reason, names.PAUSED_BY_ANNOTATION: pause.by})
-        if DEFAULT_STATE in snapshot.objects and may_have_moved(desired, state):
-            annotations_of(state)[names.NAMESPACE_ANNOTATION] = desired.namespace
-
-
-    def copies(desired: Desired, snapshot: Snapshot, nodes: Sequence[Node], edited: Collection[str]) -> Iterator[Step]:
-        """Yield the steps that put a copy of the pause on one node of a pool, and take other copies off.
-
-        The `edited` nodes are left for a later decision. The oldest node is chosen, as an autoscaler is least likely to
-        remove it.
-        """
-        if snapshot.denials:  # the copy is not worth blocking further nodes for
-            return
-        pause, free = of(desired, snapshot), [node for node in nodes if node.name not in edited]
-        for node in free:
-            if node.pause and node.pause != pause:
-                yield Step(node, replace(node, pause=pause))
-        if pause and not any(node.pause for node in nodes):
-            members = [node for node in free if desired.pool_of(node) and node.name not in desired.out_of_service]
-            if oldest := min(members, key=lambda node: node.created.timestamp() if node.created else 0, default=None):
-                yield Step(oldest, replace(oldest, pause=pause))
-
-
-    def lifted(desired: Desired, snapshot: Snapshot) -> Snapshot:
-        """Return the snapshot as it would be if nobody had paused drains."""
-        objects = dict(snapshot.objects)
-        for ref in (desired.state, DEFAULT_STATE):
-            if state := objects.get(ref):
-                annotations = dict(state["metadata"].get("annotations", {}))
-                annotations.pop(names.PAUSED_ANNOTATION, None)
-                objects[ref] = state | {"metadata": state["metadata"] | {"annotations": annotations}}
-        nodes = {name: replace(node, pause=None) if node.pause else node for name, node in snapshot.nodes.items()}
-        return replace(snapshot, nodes=nodes, objects=objects)
-
-
-    def _stored_in(ref: Ref, snapshot: Snapshot) -> Pause | None:
-        annotations = dig(snapshot.objects.get(ref), "metadata", "annotations") or {}
-        if names.PAUSED_ANNOTATION not in annotations:
-            return None
-        return Pause(ref.namespace, annotations.get(names.PAUSED_BY_ANNOTATION, ""), annotations[names.PAUSED_ANNOTATION])
   "pods.py": |
-    """A pod, reduced to what a drain needs to know."""
+    """A pod, reduced to what a drain needs to know, and the node that it runs on or is about to be bound to.
+
+    The scheduler chooses a node, waits for the pod's volumes and devices, and only then binds it. It does not look at the
+    node again, so a cordon that comes in between stops nothing.
+    """
 
     from __future__ import annotations
 
-    from collections.abc import Iterable, Mapping, Sequence
+    from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
     from datetime import datetime
     from typing import NamedTuple
 
-    from . import dra, gpu_use
-    from .desired import Desired
-    from .documents import Json, dig
+    from ..desired import Desired
+    from ..vendors import NVIDIA, ConfigFile, Vendor
+    from . import gpu_use
+    from .documents import Json, Ref, dig
     from .taints import CORDON_TAINT, Taint, Toleration
-    from .vendors import NVIDIA, ConfigFile, Vendor
 
     UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
     """The field selector for the pods that are pending or running."""
@@ -4586,6 +3565,10 @@ data:
         *("antrea-agent", "aws-node", "azure-cns", "calico-node", "canal", "cilium", "kindnet", "kube-flannel"),
         *("kube-multus", "kube-ovn-cni", "kube-proxy", "kube-router", "ovnkube-node", "weave-net"),
     )
+    VOLUME_CLAIMS = Ref("v1", "PersistentVolumeClaim", "persistentvolumeclaims", "")
+    SELECTED_NODE = "volume.kubernetes.io/selected-node"
+    LONGEST_SECONDS = 900
+    """The scheduler waits 10 minutes for a volume or a device by default, and at most 15 for the rest of a gang."""
 
 
     class Pod(NamedTuple):
@@ -4630,7 +3613,7 @@ data:
             is_gpu_client = is_daemon and _CLIENT_LABEL in spec.get("nodeSelector", ())
             is_validator = bool(vendor) and "ClusterPolicy" in owners  # mig-manager removes these itself
             is_operand = bool(vendor) and (is_daemon or labels.get("app.kubernetes.io/component") == "nvidia-driver")
-            requested = gpu_use.requested(obj).union(*(dra.vendors_held(claims.get(key)) for key in claim_names(obj)))
+            requested = gpu_use.requested(obj).union(*(gpu_use.vendors_held(claims.get(key)) for key in claim_names(obj)))
             unrequested = set() if is_operand or is_gpu_client else gpu_use.unrequested(obj)
             vendors = requested if is_daemon or is_static else requested | unrequested
             mounted = (dig(volume, "configMap", "name") for volume in spec.get("volumes", ()) if vendor and is_daemon)
@@ -4708,6 +3691,67 @@ data:
         entries = [*pod["spec"].get("resourceClaims", ()), *status.get("resourceClaimStatuses", ())]
         names = (entry.get("resourceClaimName") for entry in (*entries, status.get("extendedResourceClaimStatus", {})))
         return {(pod["metadata"]["namespace"], name) for name in names if name}
+
+
+    class Volume(NamedTuple):
+        """A PersistentVolumeClaim for which the scheduler has chosen a node."""
+
+        node: str
+        is_provisioned: bool
+
+
+    Volumes = Mapping[tuple[str, str], Volume]
+    """By namespace and name."""
+
+
+    def volumes_of(volume_claims: Iterable[Json]) -> Volumes:
+        volumes = {}
+        for claim in volume_claims:
+            metadata = claim["metadata"]
+            if node := dig(metadata, "annotations", SELECTED_NODE):
+                volumes[metadata["namespace"], metadata["name"]] = Volume(node, dig(claim, "status", "phase") == "Bound")
+        return volumes
+
+
+    def arriving(obj: Json, desired: Desired, claims: Claims, read_volumes: Callable[[], Volumes]) -> Pod | None:
+        """Return a GPU pod that has no node yet as a pod of the node chosen for it. Return None if there is no such node.
+
+        `read_volumes` is called only if the answer depends on it.
+        """
+        pod = Pod.from_json(obj, desired, claims)
+        if pod.is_terminating or not pod.gpu_vendors:
+            return None
+        node = (
+            dig(obj, "status", "nominatedNodeName")
+            or next(_nodes_of_devices(obj, claims), None)
+            or next(_nodes_of_volumes(obj, read_volumes), None)
+        )
+        return pod._replace(node=node) if node else None
+
+
+    def _nodes_of_devices(pod: Json, claims: Claims) -> Iterator[str]:
+        for key in sorted(claim_names(pod) & claims.keys()):
+            users = [user.get("uid") for user in dig(claims[key], "status", "reservedFor") or ()]
+            if pod["metadata"]["uid"] in users:
+                for term in dig(claims[key], "status", "allocation", "nodeSelector", "nodeSelectorTerms") or ():
+                    for name_field in term.get("matchFields", ()):
+                        yield from name_field.get("values", ())
+
+
+    def _nodes_of_volumes(pod: Json, read_volumes: Callable[[], Volumes]) -> Iterator[str]:
+        """Yield the nodes chosen for the pod's volumes.
+
+        A volume names its first node for good. So one that exists says nothing about a pod that was found unschedulable.
+        """
+        metadata, conditions = pod["metadata"], dig(pod, "status", "conditions") or ()
+        is_unschedulable = any(each["type"] == "PodScheduled" and each["status"] == "False" for each in conditions)
+        for entry in pod["spec"].get("volumes", ()):
+            name = dig(entry, "persistentVolumeClaim", "claimName")
+            if "ephemeral" in entry:
+                name = f"{metadata['name']}-{entry.get('name')}"
+            volume = read_volumes().get((metadata["namespace"], name)) if name else None
+            if volume and not (volume.is_provisioned and is_unschedulable):
+                yield volume.node
   "reasons.py": |
     """Why something happens or does not: a code for programs, and a message for people."""
 
@@ -4760,6 +3804,7 @@ data:
     import json
     from collections.abc import Callable, Mapping
     from datetime import datetime
+    from enum import StrEnum
     from typing import Any, NamedTuple, TypeVar
 
     from . import names
@@ -4769,6 +3814,8 @@ data:
     T = TypeVar("T")
 
     VERSION = 1
+    NOTE_SECONDS = 60
+    """How often a run notes on a waiting node that it is still watching."""
 
 
     def parse(holder: Mapping[str, str], key: str, owner: str, convert: Callable[[Json], T]) -> T | None:
@@ -4809,61 +3856,1519 @@ data:
         """Return a record's fields as JSON has them. Times are in whole seconds."""
         fields = record._asdict().items() if record else ()
         return {key: value.isoformat(timespec="seconds") if isinstance(value, datetime) else value for key, value in fields}
-  "refs.py": |
-    """Names an object on the API server."""
+
+
+    class Written(NamedTuple):
+        value: str
+        before: str | None
+        """None if there was no such label or taint."""
+
+
+    class Owned(NamedTuple):
+        """What the agent wrote on a node, and the earlier values: the annotation `gpugen/owned`."""
+
+        labels: Mapping[str, Written] = {}
+        taints: Mapping[str, Written] = {}
+        """By key and effect."""
+
+        @classmethod
+        def from_json(cls, record: Json) -> Owned:
+            return cls(*({key: Written(**entry) for key, entry in record.get(part, {}).items()} for part in cls._fields))
+
+        def to_json(self) -> Json:
+            return {part: {key: entry._asdict() for key, entry in found.items()} for part, found in self._asdict().items()}
+
+
+    class Phase(StrEnum):
+        DRAINING = "draining"
+        APPLYING = "applying"
+        SETTLING = "settling"
+        FAILED = "failed"
+        DEFERRED = "deferred"
+
+
+    class Progress(NamedTuple):
+        """How far a node has come through a disruptive change: the annotation `gpugen/rollout`."""
+
+        phase: Phase
+        since: datetime
+        """When the present wait began."""
+        vendor: str = ""
+        previous: str = ""
+        """The layout to go back to, if the node fails and its pool is then removed."""
+        cordoned: bool = False
+        """The node was cordoned before, so it stays so."""
+        tainted: bool = False
+        """The agent has set the taint that the vendor needs for repartitioning."""
+        driver: str = ""
+        """The uid of the stale driver pod that is being replaced."""
+        repartitioning: bool = False
+        """The layout label has been changed, so the operator's verdict counts."""
+        resharing: bool = False
+        """MPS has been changed."""
+        switching: bool = False
+        """A label that the operator acts on has been changed."""
+        awaiting: str = ""
+        """The change for which a deferred or failed node could not be drained, as `Change.to_record` writes it."""
+
+        @classmethod
+        def from_json(cls, record: Json) -> Progress:
+            parsed: Json = {"phase": Phase(record["phase"]), "since": moment(record["since"])}
+            return cls(**record | parsed)
+
+        @property
+        def is_relabelled(self) -> bool:
+            return self.repartitioning or self.resharing or self.switching
+
+        @property
+        def is_unchanged(self) -> bool:
+            """Whether nothing but a drain has happened, so that the node can simply be uncordoned."""
+            return self.phase is Phase.DRAINING and not (self.is_relabelled or self.driver)
+
+
+    class Wait(NamedTuple):
+        """What the agent has seen of a node's present wait: the annotation `gpugen/wait`."""
+
+        seen: datetime
+        """When a run last noted that it was watching."""
+        uncounted: int = 0
+        """The seconds that do not count against the timeout, as no run was watching or the wait was suspended."""
+        tolerant: tuple[str, ...] = ()
+        """The uids of the pods in the way that tolerate the cordon. Any other such pod is a replacement."""
+        emptied: datetime | None = None
+        """When those pods were found gone."""
+
+        @classmethod
+        def from_json(cls, record: Json) -> Wait:
+            emptied = record.get("emptied") and moment(record["emptied"])
+            return cls(moment(record["seen"]), int(record.get("uncounted", 0)), tuple(record.get("tolerant", ())), emptied)
+
+        def continued(self, now: datetime, watched_for: float) -> Wait:
+            """Return the record as of now, for an observer that has been watching for so many seconds."""
+            unwatched = (now - self.seen).total_seconds() - watched_for
+            gap = int(unwatched) if unwatched > 2 * NOTE_SECONDS else 0
+            return self._replace(seen=now, uncounted=self.uncounted + gap)
+
+        def suspended(self, now: datetime) -> Wait:
+            """Return the record as of now, with none of the time since the last note counted."""
+            return self._replace(seen=now, uncounted=self.uncounted + int((now - self.seen).total_seconds()))
+
+
+    class Canary(NamedTuple):
+        """That a node got a setup ahead of others in its pool: the annotation `gpugen/canary`."""
+
+        setup: str
+        at: datetime
+        soaks: bool
+        """Whether it is one of the canaries that the pool asks for. Any other only holds the pool if it goes down."""
+
+        @classmethod
+        def from_json(cls, record: Json) -> Canary:
+            return cls(record["setup"], moment(record["at"]), bool(record.get("soaks")))
+
+
+    class Pause(NamedTuple):
+        """That drains are paused. One node has a copy: the annotation `gpugen/pause`."""
+
+        namespace: str
+        """That of the `gpugen-state` which holds the pause."""
+        by: str
+        reason: str
+
+        @classmethod
+        def from_json(cls, record: Json) -> Pause:
+            return cls(str(record["namespace"]), str(record.get("by", "")), str(record.get("reason", "")))
+  "taints.py": |
+    """Taints, and what tolerates them."""
 
     from __future__ import annotations
 
-    from typing import NamedTuple
+    from collections.abc import Iterable, Mapping, Sequence
+    from typing import Any, NamedTuple
+
+    Toleration = Mapping[str, Any]
 
 
-    class Ref(NamedTuple):
-        api_version: str
-        kind: str
-        resource: str
-        """The kind as URLs and RBAC rules spell it, such as `clusterpolicies`."""
-        name: str
-        """Empty for a list of all such objects."""
-        namespace: str = ""
-
-        @classmethod
-        def config_map(cls, name: str, namespace: str) -> Ref:
-            return cls("v1", "ConfigMap", "configmaps", name, namespace)
+    class Taint(NamedTuple):
+        key: str
+        effect: str
+        value: str = ""
 
         @classmethod
-        def from_path(cls, path: str, kind: str) -> Ref:
-            rest, resource, name = path.rsplit("/", 2)
-            prefix, _, namespace = rest.partition("/namespaces/")
-            return cls(prefix.split("/", 2)[2], kind, resource, name, namespace)
+        def from_json(cls, taint: Mapping[str, Any]) -> Taint:
+            return cls(taint["key"], taint["effect"], taint.get("value") or "")
 
-        @property
-        def group(self) -> str:
-            return self.api_version.rpartition("/")[0]
-
-        @property
-        def qualified_resource(self) -> str:
-            """The resource with its group, as kubectl takes it: `clusterpolicies.nvidia.com`."""
-            return f"{self.resource}.{self.group}" if self.group else self.resource
-
-        @property
-        def path(self) -> str:
-            api = f"/apis/{self.api_version}" if self.group else f"/api/{self.api_version}"
-            namespace = f"/namespaces/{self.namespace}" if self.namespace else ""
-            return f"{api}{namespace}/{self.resource}/{self.name}".rstrip("/")
+        def to_json(self) -> dict[str, str]:
+            return {"key": self.key, **({"value": self.value} if self.value else {}), "effect": self.effect}
 
         def __str__(self) -> str:
-            return f"{self.kind} {self.name}"
+            return f"{self.key}={self.value}:{self.effect}" if self.value else self.identity
+
+        @property
+        def identity(self) -> str:
+            """A node has at most one taint with a given key and effect."""
+            return f"{self.key}:{self.effect}"
+
+        @property
+        def repels(self) -> bool:
+            return self.effect != "PreferNoSchedule"
+
+        @property
+        def evicts(self) -> bool:
+            return self.effect == "NoExecute"
+
+        @property
+        def is_lasting(self) -> bool:
+            """False for the taints that come and go with a node's state, such as a cordon's or a rollout's."""
+            return not self.key.startswith("node.kubernetes.io/") and self != HOLD_TAINT
+
+        @property
+        def toleration(self) -> dict[str, str]:
+            """A toleration of any value of the taint, so that changing the value restarts no operator pod."""
+            return {"key": self.key, "operator": "Exists", "effect": self.effect}
+
+        def tolerated_by(self, tolerations: Iterable[Toleration]) -> bool:
+            """Return whether any toleration matches.
+
+            One with `tolerationSeconds` only delays eviction, so it does not count.
+            """
+            return any(
+                (toleration.get("key") or self.key) == self.key
+                and (toleration.get("effect") or self.effect) == self.effect
+                and (toleration.get("operator") == "Exists" or (toleration.get("value") or "") == self.value)
+                and not (self.evicts and toleration.get("tolerationSeconds") is not None)
+                for toleration in tolerations
+            )
+
+
+    NVIDIA_TAINT = Taint("nvidia.com/gpu", "NoSchedule")
+    """NVIDIA's operands tolerate this one until the ClusterPolicy lists tolerations of its own."""
+    DCM_TAINT = Taint("amd-dcm", "NoExecute", "up")
+    CORDON_TAINT = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+    DEFERRED_TAINT = Taint("gpugen/deferred", "PreferNoSchedule")
+    """Steers new pods away from a node whose drain has timed out, so that it empties."""
+    HOLD_TAINT = NVIDIA_TAINT._replace(value="gpugen-rollout")
+    """Keeps pods off a relabelled node if its cordon is lifted. Any other key would keep NVIDIA's operands off too."""
+
+
+    def tolerations_for(taints: Iterable[Taint]) -> list[dict[str, str]]:
+        """Return the tolerations that let a pod onto nodes with these taints, each once and in a fixed order."""
+        return [taint.toleration for taint in sorted({Taint(t.key, t.effect) for t in taints if t.repels})]
+
+
+    def untolerated(taints: Iterable[Taint], tolerations: Sequence[Toleration]) -> list[Taint]:
+        """Return the taints that would keep a pod with these tolerations off a node."""
+        return sorted({taint for taint in taints if taint.repels and not taint.tolerated_by(tolerations)})
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: "gpugen-core-nodes"
+  labels: {gpugen/part: program}
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
+data:
+  "__init__.py": |
+    """What each node should carry, and what shows that it does."""
+  "configs.py": |
+    """The MIG, sharing and DCM ConfigMaps. Argo CD creates them empty, and the agent fills them.
+
+    An entry that a node names is never removed or changed. DCM would repartition all its nodes at once, and mig-manager
+    would do so at its next start.
+    """
+
+    import copy
+    import re
+    from collections.abc import Iterator, Mapping, Sequence
+    from datetime import datetime
+    from functools import cached_property
+    from typing import Any
+
+    from ..desired import Desired, Pool
+    from ..kube import machines, names, records
+    from ..kube.actions import EditObject
+    from ..kube.documents import Json, Ref, annotations_of, dig
+    from ..kube.nodes import Node
+    from ..kube.pods import Pod
+    from ..kube.reasons import Reason, some
+    from ..snapshot import Snapshot
+    from ..vendors import MIG, NVIDIA, SHARING, VENDORS, ConfigFile, Vendor, is_mps
+    from . import evidence
+
+
+    class Configs:
+        """One vendor's config file, as it is and as it will be once the desired entries are added."""
+
+        def __init__(self, vendor: Vendor, file: ConfigFile, desired: Desired, snapshot: Snapshot) -> None:
+            self.vendor, self.file, self._desired, self._snapshot = vendor, file, desired, snapshot
+            operator = snapshot.objects.get(desired.operators[vendor])
+            reference = dig(operator, *file.reference)
+            self.ref = Ref.config_map(file.config_map, desired.namespaces[vendor])
+            self.default: str | None = dig(operator, *file.default) if file.default else None
+            self.was_in_use: bool = reference == file.config_map
+            self.is_in_use = self.was_in_use or desired.operator_patch(vendor).value(file.reference) is not None
+            """Whether the operator reads gpugen's ConfigMap, or is about to."""
+            self.replaces_users_file = self.is_in_use and not self.was_in_use and reference not in file.built_in
+            is_foreign = file.built_in and not self.is_in_use and reference
+            self.foreign = Ref.config_map(reference, self.ref.namespace) if is_foreign else None
+            """The file that the operator reads in place of gpugen's, if it names one: the user's, or the vendor's."""
+            self._document = desired.documents.get(f"configs.{file.name}.json", {})
+            self._live = snapshot.objects.get(self.ref) if self.is_in_use else None
+            self.present = file.format.read(self._live) if self._live else {}
+            self.added_at: dict[str, int] = records.on(self._live).get("entries", {}) if self._live else {}
+            """The agent's own entries, each with the time from which a pod that starts is sure to see it."""
+
+        @cached_property
+        def nodes_naming(self) -> dict[str, list[Node]]:
+            """The nodes that name each config. The operator's default counts as named."""
+            found: dict[str, list[Node]] = {self.default: []} if self.default else {}
+            for node in self._snapshot.nodes.values():
+                if (name := node.labels.get(self.file.label)) and not (self.file is MIG and node.lacks_mig):
+                    found.setdefault(name, []).append(node)
+            return found
+
+        @cached_property
+        def wanted(self) -> Json:
+            """The desired entries, and one for each alias whose nodes are seen to have their pool's layout."""
+            rendered = self.file.format.wanted(self._document)
+            meanings = {alias: self._meaning(alias, nodes) for alias, nodes in self.nodes_naming.items()}
+            return {alias: rendered[name] for alias, name in meanings.items() if name in rendered} | rendered
+
+        def will_have(self, name: str) -> bool:
+            return name in self.present or name in self.wanted
+
+        def meaning_of(self, name: str) -> Any:
+            """Return the layout that a name stands for after this sync, as an entry. None if that is unknown.
+
+            Other files than gpugen's are not read, but NVIDIA's stock names say which profile they give.
+            """
+            if self.is_in_use and name in self.wanted:
+                return self.wanted[name]
+            if self.file is not MIG:
+                return None
+            if name == names.MIG_DISABLED:
+                return [{"devices": "all", "mig-enabled": False}]
+            stock = re.fullmatch(r"all-(\d+g\.\d+gb)", name)
+            return [{"devices": "all", "mig-enabled": True, "mig-devices": {stock[1]: 1}}] if stock else None
+
+        def starts_mps(self, name: str) -> bool:
+            """Return whether a sharing config turns MPS on. An entry that someone has copied in may be YAML."""
+            return is_mps(name) or bool(re.search(r"""(?m)^[^#\n]*\bmps["']?\s*:""", str(self.present.get(name))))
+
+        def is_needed(self, earlier: Json) -> bool:
+            """Return whether a node would name a missing config if the operator went back to its `earlier` file."""
+            wanted = {*self.nodes_naming, *filter(None, (pool.labels.get(self.file.label) for pool in self._desired.pools))}
+            wanted |= machines.promised(self._snapshot.objects, self.file.label)
+            stock = [self.vendor.whole_layout] if earlier["before"] in self.file.built_in else []
+            return not wanted <= {*earlier.get("names", ()), *stock}
+
+        def edits(self, now: datetime, *, may_remove: bool) -> Iterator[EditObject]:
+            """Add the wanted entries, and drop the agent's own that nothing wants or names any more."""
+            if not self._live:
+                return
+            entries, times, named = dict(self.present), dict(self.added_at), self._named()
+            for name, entry in self.wanted.items():
+                if name not in entries or (name not in named and entries[name] != entry):
+                    entries[name], times[name] = entry, self._visible_from(now)
+                elif self.file is MIG:
+                    entries[name] = _with_new_models(entries[name], entry)
+            # Any edit makes DCM try again on a node that it has failed on, busy or not.
+            verdicts = (node.verdict(self.vendor) for node in self._snapshot.nodes.values())
+            if may_remove and not (self.file.is_reapplied and "failed" in verdicts):
+                # The file replaces the vendor's own, so its stock names must go on working for any node.
+                stock = {name for name in times if self.file.built_in and name.startswith("all-")}
+                for name in times.keys() - self.wanted.keys() - named - stock:
+                    entries.pop(name, None)
+                    del times[name]
+            changes = {
+                "adding": sorted(name for name in entries if entries[name] != self.present.get(name)),
+                "removing the unused": sorted(self.present.keys() - entries.keys()),
+            }
+            if summary := "; ".join(f"{verb} {some(found)}" for verb, found in changes.items() if found):
+                after = copy.deepcopy(self._live)
+                records.write(annotations_of(after), names.OWNED_ANNOTATION, {"entries": times})
+                self.file.format.write(after, entries, self._document)
+                yield EditObject(self.ref, self._live, after, Reason("ConfigsEdited", summary))
+
+        def unseen(self, name: str, pods: Sequence[Pod], now: datetime) -> Reason | None:
+            """Return what a node with these pods must wait for before it is labelled with this config, if anything.
+
+            An operand that cannot find a config fails, and does not try again.
+            """
+            operands = [pod for pod in pods if pod.operand_of is self.vendor]
+            # One that is terminating counts too: it still watches the label, and would report a failure.
+            readers = [pod for pod in operands if pod.reads(self.file)]
+            if self.file.is_read_on_demand and operands and not readers:
+                return Reason("OperandStale", f"its {self.file.reader} pod to start")
+            added = self.added_at.get(name, 0) if name in self.present else self._visible_from(now)
+            for pod in readers:
+                if self.file.config_map not in pod.config_maps:
+                    return Reason("OperandStale", f"pod {pod} to be replaced by one that mounts {self.file.config_map}")
+                if pod.started < added and now.timestamp() < added + self._desired.rollout.config_delay:
+                    return Reason("ConfigDelay", f"the kubelet to show pod {pod} the new config {name}")
+            return None
+
+        def foreign_file_lacks(self, name: str, pci_ids: Sequence[str]) -> bool:
+            """Return whether the operator reads another file than gpugen's, and that has no such config for this GPU."""
+            if not (self.foreign and (config_map := self._snapshot.objects.get(self.foreign))):
+                return False
+            text = re.sub(r"(?m)(^|\s)#.*", "", dig(config_map, "data", "config.yaml") or "")
+            # The standard library reads no YAML. In the vendor's file, a config ends where the next stock name begins.
+            found = re.search(rf"(?s)(?<![\w.-]){re.escape(name)}[\"']?\s*:(.*?)(?=\ball-[\w.-]+[\"']?\s*:|\Z)", text)
+            if not (found and pci_ids and self.foreign.name in self.file.built_in):
+                return not found
+            is_filtered = found[1].count("device-filter") >= found[1].count("mig-enabled") > 0
+            return is_filtered and not any(f"0X{pci_id}10DE" in found[1].upper() for pci_id in pci_ids)
+
+        def _visible_from(self, now: datetime) -> int:
+            """Return the time from which a starting pod sees an entry that is added now.
+
+            0 if no pod mounts the file yet.
+            """
+            return int(now.timestamp()) + 1 if self.was_in_use else 0
+
+        def _named(self) -> set[str]:
+            """Return the configs that nodes name now, will get from a MachineSet's template, or may be set back to."""
+            named = {*self.nodes_naming, *machines.promised(self._snapshot.objects, self.file.label)}
+            for node in self._snapshot.nodes.values():
+                if self.file is SHARING and (written := node.owned.labels.get(SHARING.label)) and written.before:
+                    named.add(written.before)
+                if node.rollout:
+                    named.add(node.rollout.previous)
+            return named
+
+        def _meaning(self, alias: str, nodes: Sequence[Node]) -> str | None:
+            """Return the rendered config that an alias stands for. None if one of its nodes does not match that config."""
+            if not (with_alias := [pool for pool in self._desired.pools_of(self.vendor) if alias in pool.aliases]):
+                return None
+            node_pools = [self._desired.pool_of(node) for node in nodes]
+            first = next((pool for pool in with_alias if pool in node_pools), with_alias[0])
+            name = first.layout
+            if self.file is SHARING:
+                name = first.sharing or names.UNSHARED
+                outsiders = [node for node in self._users(alias) if self._desired.pool_of(node) not in with_alias]
+                if not all(_is_shared_as(node, self._document.get(name or "", {})) for node in outsiders):
+                    return None
+            for node, own in zip(nodes, node_pools, strict=True):
+                pool = own if own and own in with_alias else first
+                # One entry cannot be two layouts. Sharing entries may differ, in the resources that they list.
+                if not self._matches(node, pool) or (self.file is not SHARING and pool.layout != first.layout):
+                    return None
+            return name
+
+        def _users(self, name: str) -> list[Node]:
+            """Return the nodes that use a config, by their label or by default."""
+            return [
+                node for node in self._snapshot.nodes.values() if (node.labels.get(self.file.label) or self.default) == name
+            ]
+
+        def _matches(self, node: Node, pool: Pool) -> bool:
+            """Return whether the node already offers what the pool's config in this file would give it."""
+            if self.file is not SHARING:
+                return evidence.agrees(node, pool)
+            if not is_mps(pool.sharing):
+                return not node.runs_mps
+            # The entry takes effect with no drain, so it must not change the shares of running pods.
+            replicas = str(sum(pool.resources.values()) // pool.gpus)
+            return bool(node.runs_mps) and node.labels.get("nvidia.com/gpu.replicas", replicas) == replicas
+
+
+    def of(desired: Desired, snapshot: Snapshot) -> dict[ConfigFile, Configs]:
+        """Return every vendor's config files."""
+        return {file: Configs(vendor, file, desired, snapshot) for vendor in VENDORS.values() for file in vendor.files}
+
+
+    def referenced(desired: Desired, objects: Mapping[Ref, Json | None]) -> list[Configs]:
+        """Return the config files as far as the operators' objects tell of them. No ConfigMap is parsed."""
+        operators = {ref: objects[ref] for ref in desired.operators.values() if ref in objects}
+        return list(of(desired, Snapshot(nodes={}, objects=operators)).values())
+
+
+    def _is_shared_as(node: Node, config: Json) -> bool:
+        """Return whether the node would offer the same resources under this sharing config as it does now."""
+        settings: Json = next(iter(config.get("sharing", {}).values()), {})
+        replicas = {entry["name"]: entry["replicas"] for entry in settings.get("resources", ())}
+        suffix = ".shared" if settings.get("renameByDefault") else ""
+        devices = node.devices(NVIDIA).items()
+        offered = {name + suffix if name in replicas else name: count * replicas.get(name, 1) for name, count in devices}
+        return offered == node.resources_of(NVIDIA)
+
+
+    def _with_new_models(live: list[Json], wanted: list[Json]) -> list[Json]:
+        """Return the live entry with rows for the GPU models that it lacks. That changes nothing for the other models."""
+        if not all("device-filter" in row for row in (*live, *wanted)):
+            return live
+        known = {pci_id for row in live for pci_id in row["device-filter"]}
+        rows = (row | {"device-filter": [each for each in row["device-filter"] if each not in known]} for row in wanted)
+        return live + [row for row in rows if row["device-filter"]]
+  "evidence.py": |
+    """What a node's labels and resources say about its GPUs, compared with a pool."""
+
+    import re
+    from collections import Counter, defaultdict
+    from collections.abc import Mapping, Sequence
+    from dataclasses import replace
+
+    from ..desired import Pool
+    from ..kube import names
+    from ..kube.documents import Json
+    from ..kube.nodes import Node, model_of
+    from ..kube.reasons import counted
+    from ..vendors import AMD, NVIDIA, Vendor
+
+    _MIG_RESOURCE = re.compile(r"(nvidia\.com/mig-\d+g\.\d+gb).*?(\.shared)?")
+    _PROFILE = re.compile(r"\d+g\.\d+gb")
+    _WHOLE_GPUS = (names.NVIDIA_GPU, names.AMD_GPU, "amd.com/spx_nps1")
+    PRESENCE_LABELS = {
+        NVIDIA.name: (names.PRODUCT_LABEL, "nvidia.com/gpu.present"),
+        AMD.name: (
+            *(f"{prefix}amd.com/gpu.{kind}" for prefix in ("", "beta.") for kind in ("device-id", "product-name")),
+            *(f"feature.node.kubernetes.io/amd-{kind}" for kind in ("gpu", "vgpu")),
+        ),
+    }
+    """The labels that discovery puts on a node with a vendor's GPUs."""
+
+
+    def shows_gpus(node: Node, vendor: Vendor) -> bool:
+        """Return whether the Node has any sign of the vendor's GPUs. A label that an inventory can set is none."""
+        is_labelled = any(node.labels.get(key, "false") != "false" for key in PRESENCE_LABELS[vendor.name])
+        return is_labelled or bool(node.resources_of(vendor) or node.verdict(vendor))
+
+
+    def is_described(node: Node, vendor: Vendor) -> bool:
+        """Return whether the node says what its devices are.
+
+        One `nvidia.com/gpu` may be a GPU, a slice or a share, so only labels tell. AMD's modes differ in their counts.
+        """
+        if vendor is AMD:
+            return bool(node.shape(AMD) or node.resources_of(AMD))
+        return names.PRODUCT_LABEL in node.labels or bool(node.mig_resources)
+
+
+    def has_only_a_count(node: Node, vendor: Vendor) -> bool:
+        """Return whether the node offers devices, and does not say what they are."""
+        return bool(node.resources_of(vendor)) and not is_described(node, vendor)
+
+
+    def agrees(node: Node, pool: Pool) -> bool:
+        """Return whether the node offers the devices of the pool's layout, however they are shared."""
+        counts_agree = node.devices(pool.vendor) in _spellings(pool.devices) or is_exact(node, pool.resources, pool.vendor)
+        return counts_agree and _has_shape(node, pool)
+
+
+    def is_exact(node: Node, resources: Mapping[str, int], vendor: Vendor | str) -> bool:
+        """Return whether the node offers just these resources, as any release of the device plugin names them."""
+        return node.resources_of(vendor) in _spellings(resources)
+
+
+    def offers(node: Node, pool: Pool, *, is_shared_by_gpugen: bool) -> bool:
+        """Return whether the node offers its pool's resources. Sharing that gpugen did not set up is ignored."""
+        return agrees(node, pool) and (is_exact(node, pool.resources, pool.vendor) or not is_shared_by_gpugen)
+
+
+    def compared(node: Node, pool: Pool) -> str:
+        """Return a phrase that compares the pool's resources with the node's."""
+        shape = f" as {node.shape(pool.vendor)}" if node.shape(pool.vendor) and node.resources_of(pool.vendor) else ""
+        return f"{counted(pool.resources)}; it offers {counted(node.resources_of(pool.vendor))}{shape}"
+
+
+    def shows_division(node: Node, pool: Pool) -> bool:
+        """Return whether anything says that a node in this pool of whole GPUs is divided. A dead GPU does not."""
+        devices = node.devices(pool.vendor).items()
+        has_extra_devices = any(name not in _WHOLE_GPUS or count > pool.gpus for name, count in devices)
+        return has_extra_devices or bool(node.mig_resources) or not _has_shape(node, pool)
+
+
+    def contradicts(node: Node, entry: Sequence[Json]) -> bool:
+        """Return whether an NVIDIA node has devices that no row of this mig-parted entry would give to all its GPUs."""
+        devices = replace(node, resources=node.capacity).devices(NVIDIA)
+        present = _by_profile({node.shape(NVIDIA) or name: count for name, count in devices.items()})
+        for row in entry:
+            each = _by_profile(row.get("mig-devices", {})) if row["mig-enabled"] else {"": 1}
+            gpus = {present.get(profile, 0) / count for profile, count in each.items()}
+            if each.keys() == present.keys() and len(gpus) == 1 and gpus.pop().is_integer():
+                return False
+        return bool(present)
+
+
+    def has_layout(node: Node, pool: Pool) -> bool:
+        """Return whether a node that does not carry the pool's layout name has the layout all the same."""
+        return _seems_to_have_layout(node, pool) and not _lacks_proof(node, pool)
+
+
+    def shows_named_layout(node: Node, vendor: Vendor, pool: Pool | None) -> bool:
+        """Return whether the node's devices prove that it has the layout that it names, without its operator's word."""
+        name, shape, devices = node.layout(vendor), node.shape(vendor), node.devices(vendor)
+        if not (devices and is_described(node, vendor)):
+            return False
+        if pool:
+            return name == pool.layout and _is_recognisable(node, pool) and agrees(node, pool)
+        if shape in (None, "spx_nps1") and not node.mig_resources:
+            return name == vendor.whole_layout.format(gpus=round(sum(devices.values())))
+        return name == f"all-{shape}"
+
+
+    def is_undecided(node: Node, pool: Pool) -> bool:
+        """Return whether the node could be spared a drain by resources or labels that it lacks just now."""
+        if _lacks_proof(node, pool):
+            return _seems_to_have_layout(node, pool)
+        return not node.resources_of(pool.vendor) and _may_have_layout(node, pool) and _has_shape(node, pool)
+
+
+    def wrong_hardware(node: Node, pool: Pool) -> str | None:
+        """Return why an NVIDIA node must not get the pool's layout. mig-parted wipes a GPU that lacks a profile."""
+        product, gpus = node.labels.get(names.PRODUCT_LABEL), node.labels.get("nvidia.com/gpu.count")
+        if node.lacks_mig:
+            return f"its GPUs have no MIG, but pool {pool.name} says {pool.gpu}. Correct the pool's `gpu` or its members."
+        if product and pool.products and model_of(product) not in map(model_of, pool.products):
+            return (
+                f"it has {product}, but pool {pool.name} says {pool.gpu}. Correct the pool's `gpu`; or, if that is the "
+                "same model, add the label to its `products` under `catalog`."
+            )
+        may_count_instances = node.shape(NVIDIA) or node.mig_resources or node.is_repartitioning
+        if gpus not in (None, str(pool.gpus)) and not may_count_instances:
+            return f"it has {gpus} GPUs, but pool {pool.name} says {pool.gpus}. Correct `gpusPerNode`, or repair the node."
+        return None
+
+
+    def _spellings(resources: Mapping[str, int]) -> tuple[Mapping[str, int], ...]:
+        """Return the resources as new and as old device plugins name them.
+
+        Plugins before v0.20.0 count a profile such as `1g.10gb+me` into the resource of the plain one.
+        """
+        folded: Counter[str] = Counter()
+        for name, count in resources.items():
+            profile = _MIG_RESOURCE.fullmatch(name)
+            folded[profile[1] + (profile[2] or "") if profile else name] += count
+        return resources, dict(folded)
+
+
+    def _by_profile(devices: Mapping[str, float]) -> dict[str, float]:
+        """Return the counts by plain MIG profile. Whole GPUs are under the empty name."""
+        counts: defaultdict[str, float] = defaultdict(float)
+        for name, count in devices.items():
+            counts["".join(_PROFILE.findall(name))] += count
+        return dict(counts)
+
+
+    def _seems_to_have_layout(node: Node, pool: Pool) -> bool:
+        """Return whether nothing that the node says is against its having the pool's layout."""
+        if not _may_have_layout(node, pool):
+            return False
+        return not shows_division(node, pool) if pool.whole and not node.layout(pool.vendor) else agrees(node, pool)
+
+
+    def _lacks_proof(node: Node, pool: Pool) -> bool:
+        """Return whether neither discovery nor an alias says what the devices are that the node offers."""
+        return has_only_a_count(node, pool.vendor) and node.layout(pool.vendor) not in pool.aliases
+
+
+    def _is_recognisable(node: Node, pool: Pool) -> bool:
+        """Return whether no other layout would look like the pool's on this node."""
+        return pool.whole or pool.evident or (pool.vendor is AMD and node.shape(AMD) is not None)
+
+
+    def _may_have_layout(node: Node, pool: Pool) -> bool:
+        """Return whether resources that agree would prove that the node has the layout."""
+        if node.is_repartitioning or node.verdict(pool.vendor) not in (None, "success"):
+            return False
+        if name := node.layout(pool.vendor):
+            # A stock name says what it is, even where the counts match those of whole GPUs.
+            return name in pool.aliases or (pool.whole and not name.startswith("all-"))
+        written = node.owned.labels.get(pool.vendor.layouts.label)
+        return _is_recognisable(node, pool) or bool(written and written.value == pool.layout)
+
+
+    def _has_shape(node: Node, pool: Pool) -> bool:
+        """Return whether the node's labels agree with the pool's MIG profile or AMD mode.
+
+        That tells apart layouts with equal counts: one 7g slice or one whole GPU, CPX with NPS1 or with NPS4.
+        """
+        is_said_whole = names.PRODUCT_LABEL in node.labels and not (node.shape(NVIDIA) or node.mig_resources)
+        if is_said_whole and pool.shape and names.NVIDIA_GPU in pool.devices:
+            return False
+        return node.shape(pool.vendor) in (None, re.split(r"[+-]", pool.shape or "")[0])
+  "ownership.py": |
+    """Sets a node's labels and taints, and records their earlier values, so that only the agent's own edits are undone."""
+
+    from collections.abc import Collection, Mapping
+    from dataclasses import replace
+
+    from ..kube import names
+    from ..kube.nodes import Node
+    from ..kube.records import Owned, Written
+    from ..kube.taints import HOLD_TAINT, Taint
+    from ..vendors import VENDORS
+
+    _LAYOUT_LABELS = {vendor.layouts.label for vendor in VENDORS.values()}
+
+
+    def marked(node: Node, labels: Mapping[str, str], taints: Collection[Taint]) -> Node:
+        """Return the node with these labels and taints, recorded as the agent's."""
+        present = {taint.identity: taint.value for taint in node.taints if taint != HOLD_TAINT}
+        owned = Owned(
+            _recorded(node.owned.labels, labels, node.labels),
+            _recorded(node.owned.taints, {taint.identity: taint.value for taint in taints}, present),
+        )
+        for taint in taints:
+            node = node.with_taint(taint.identity, taint)
+        return replace(node, labels={**node.labels, **labels}, owned=owned, born="")
+
+
+    def released(node: Node, kept_labels: Collection[str], kept_taints: Collection[Taint]) -> Node:
+        """Return the node with the agent's other labels and taints undone. One that someone has changed since stays."""
+        undone_labels = node.owned.labels.keys() - kept_labels
+        undone_taints = node.owned.taints.keys() - {taint.identity for taint in kept_taints}
+        if not (undone_labels or undone_taints):
+            return node
+        labels, owned_labels, owned_taints = dict(node.labels), dict(node.owned.labels), dict(node.owned.taints)
+        for key in undone_labels:
+            value, before = owned_labels.pop(key)
+            # Without its layout label, a node would be repartitioned by a default or lose its layout at the next reboot.
+            if labels.get(key) == value and key not in _LAYOUT_LABELS:
+                del labels[key]
+                labels |= {} if before is None else {key: before}
+        for identity in sorted(undone_taints):
+            value, before = owned_taints.pop(identity)
+            key, _, effect = identity.rpartition(":")
+            if Taint(key, effect, value) in node.taints:
+                node = node.with_taint(identity, None if before is None else Taint(key, effect, before))
+        return replace(node, labels=labels, owned=Owned(owned_labels, owned_taints))
+
+
+    def restored_taints(node: Node, kept: Collection[Taint]) -> set[Taint]:
+        """Return the earlier taints that would come back if the agent undid all but these."""
+        return set(released(node, node.owned.labels, kept).taints) - set(node.taints)
+
+
+    def without(node: Node, labels: Collection[str], taints: Collection[str]) -> Node:
+        """Return the node without these labels and taints, whoever set them. Only an inventory can ask for that."""
+        for identity in taints:
+            node = node.with_taint(identity, None)
+        return replace(node, labels={k: v for k, v in node.labels.items() if k not in labels}) if labels else node
+
+
+    def described(before: Node, after: Node) -> str:
+        """Return a phrase that lists how the node's labels and taints have changed."""
+        was, now = before.owned, after.owned
+        left = was.labels.keys() - now.labels.keys() - {*_LAYOUT_LABELS, names.SHARING_LABEL}
+        kept = {key for key, written in was.taints.items() if written.before is not None} - now.taints.keys()
+        lists = {
+            "labelled": [f"{key}={value}" for key, value in after.labels.items() - before.labels.items()],
+            "unlabelled": list(before.labels.keys() - after.labels.keys()),
+            "tainted": [str(taint) for taint in after.taints if taint not in before.taints],
+            "untainted": [str(taint) for taint in before.taints if taint not in after.taints],
+            "kept, as they predate gpugen and are not under `remove`:": [
+                *(f"label {key}" for key in left if was.labels[key].before is not None and key in after.labels),
+                *(f"taint {key}" for key in kept & {taint.identity for taint in after.taints}),
+            ],
+        }
+        phrases = (f"{verb} {', '.join(sorted(things))}" for verb, things in lists.items() if things)
+        return "; ".join(phrases) or "brought its records up to date"
+
+
+    def _recorded(
+        earlier: Mapping[str, Written], wanted: Mapping[str, str], present: Mapping[str, str]
+    ) -> dict[str, Written]:
+        befores = {key: earlier[key].before if key in earlier else present.get(key) for key in wanted}
+        return {**earlier, **{key: Written(value, befores[key]) for key, value in wanted.items()}}
+  "strategy.py": |
+    """NVIDIA's MIG strategy and AMD's resource naming. A change renames resources on every node at once.
+
+    If some nodes are not ready for the new strategy, they change first.
+    """
+
+    import re
+    from collections.abc import Mapping
+    from dataclasses import replace
+
+    from ..desired import Desired, Pool
+    from ..kube import names
+    from ..kube.disruption import Change
+    from ..kube.documents import Json, dig
+    from ..kube.nodes import Node
+    from ..kube.patches import Field
+    from ..snapshot import Snapshot
+    from ..vendors import AMD, NVIDIA, SHARING, VENDORS, ConfigFile, Vendor, is_mps, switches
+    from .configs import Configs
+    from .targets import Target, target_of
+
+
+    def of(vendor: Vendor, operator: Json) -> str:
+        """Return the strategy that is in force under the operator's object."""
+        return str(dig(operator, *vendor.strategy_field) or vendor.default_strategy)
+
+
+    def changes(before: str | None, after: str | None) -> bool:
+        """Return whether going from one strategy to the other renames resources. An unstated one is never written."""
+        return after is not None and after != (before or "single")
+
+
+    def matters_to(pool: Pool) -> bool:
+        """Return whether the pool's resources depend on the strategy."""
+        return not pool.whole or is_mps(pool.sharing) or (pool.vendor is AMD and bool(pool.layout))
+
+
+    def unstated(desired: Desired, vendor: Vendor, operator: Json | None) -> str | None:
+        """Return the operator's strategy, if the inventory states none and its pools rest on another: `single`."""
+        if not operator or desired.operator_patch(vendor).value(vendor.strategy_field):
+            return None
+        present, pools = of(vendor, operator), desired.pools_of(vendor)
+        # Under `none`, whole GPUs and MPS work as under `single`.
+        matters = any(not pool.whole if present == "none" else matters_to(pool) for pool in pools)
+        return present if matters and present != "single" else None
+
+
+    def requirement(strategy: str) -> str:
+        """Return what a node must have in order to offer GPUs under the strategy."""
+        return "no MPS" if strategy == "mixed" else "one kind of device"
+
+
+    def suits_pool(strategy: str, pool: Pool) -> bool:
+        """Return whether nodes that are set up for this pool would offer GPUs under the strategy."""
+        return _suits(strategy, len(pool.devices), is_mps(pool.sharing))
+
+
+    def suits_node(strategy: str, node: Node, vendor: Vendor) -> bool:
+        """Return whether the node would offer GPUs under the strategy."""
+        has_mps = bool(vendor.sharing and (node.runs_mps or is_mps(node.labels.get(SHARING.label))))
+        is_valid = strategy == "mixed" or node.layout(vendor) != "all-enabled"
+        return _suits(strategy, _kinds_of_device(node, vendor), has_mps) and is_valid
+
+
+    def _kinds_of_device(node: Node, vendor: Vendor) -> int:
+        """Count the node's kinds of device. While it shows none, as when it is drained, go by the name of its layout."""
+        if shown := {*node.devices(vendor), *(name for name in node.mig_resources if name.startswith(vendor.name))}:
+            return len(shown)
+        layout = node.layout(vendor) or ""
+        return 2 if layout == "all-balanced" else len(set(re.findall(r"[a-z]px-nps\d|\d+g\.\d+gb", layout)))
+
+
+    def _suits(strategy: str, kinds_of_device: int, has_mps: bool) -> bool:
+        return not has_mps if strategy == "mixed" else kinds_of_device <= 1
+
+
+    def first_step(desired: Desired, snapshot: Snapshot) -> Desired:
+        """Return the desired state to work towards now. A change to `single` keeps `mixed` until all nodes are ready."""
+        for vendor in _becoming_single(desired, snapshot):
+            stays = bool(_to_change_first(desired, snapshot, vendor))
+            patch = desired.operator_patch(vendor)
+            others = [field for field in patch.fields if field.path != vendor.strategy_field]
+            field = Field(vendor.strategy_field, "mixed" if stays else "single", undo=False)
+            desired = replace(
+                desired,
+                pools=[_under_mixed(pool) if stays and pool.vendor is vendor else pool for pool in desired.pools],
+                patches={**desired.patches, patch.ref: patch._replace(fields=[*others, field])},
+            )
+        return desired
+
+
+    def going_back(desired: Desired, snapshot: Snapshot, configs: Mapping[ConfigFile, Configs]) -> dict[str, Target]:
+        """Return a target for each node that has left its pool, and must get its earlier layout back before `single`."""
+        operators = switches.operators(desired.operators, snapshot.objects)
+        return {
+            node.name: _with_earlier_layout(node, vendor, configs, operators)
+            for vendor in _becoming_single(desired, snapshot)
+            for node in _to_change_first(desired, snapshot, vendor)
+            if not desired.pool_of(node)
+        }
+
+
+    def ending_mps(desired: Desired, snapshot: Snapshot) -> dict[str, Target]:
+        """Return a first target for each node whose MPS must end before the strategy can become `mixed`."""
+        patch, operator = desired.operator_patch(NVIDIA), snapshot.objects.get(desired.operators[NVIDIA])
+        if not operator or patch.owned_in_git or patch.value(NVIDIA.strategy_field) != "mixed":
+            return {}
+        if of(NVIDIA, operator) == "mixed":
+            return {}
+
+        def is_due(node: Node) -> bool:
+            """Return whether the node runs MPS, or its rollout to end MPS is not over."""
+            is_ending = node.rollout and node.rollout.resharing and node.labels.get(SHARING.label) == names.UNSHARED
+            return bool(is_ending) or not suits_node("mixed", node, NVIDIA)
+
+        nodes = list(filter(is_due, _in_service(desired, snapshot)))
+        can_end = dig(operator, *SHARING.reference) == SHARING.config_map and all(map(desired.pool_of, nodes))
+        return {node.name: _unshared(node, desired.pool_of(node)) for node in nodes if can_end}
+
+
+    def was_set_by_agent(vendor: Vendor, operator: Json) -> bool:
+        """Return whether the operator's `managedFields` name the agent as the writer of its strategy."""
+        entries = dig(operator, "metadata", "managedFields") or ()
+        owned = (entry.get("fieldsV1") for entry in entries if entry.get("manager") == names.FIELD_MANAGER)
+        return any(dig(fields, *(f"f:{key}" for key in vendor.strategy_field)) is not None for fields in owned)
+
+
+    def _becoming_single(desired: Desired, snapshot: Snapshot) -> list[Vendor]:
+        """Return the vendors whose strategy the agent is to change from `mixed` to `single`.
+
+        An inventory that states no strategy means `single` if the agent itself set `mixed`, so that a revert works.
+        """
+        found = []
+        for vendor in VENDORS.values():
+            patch, operator = desired.operator_patch(vendor), snapshot.objects.get(desired.operators[vendor])
+            if not operator or patch.owned_in_git or of(vendor, operator) != "mixed":
+                continue
+            is_reverted = unstated(desired, vendor, operator) and was_set_by_agent(vendor, operator)
+            if is_reverted or patch.value(vendor.strategy_field) == "single":
+                found.append(vendor)
+        return found
+
+
+    def _to_change_first(desired: Desired, snapshot: Snapshot, vendor: Vendor) -> list[Node]:
+        """Return the nodes that `single` has to wait for. There are none if the agent may not change them all."""
+        found = []
+        for node in _in_service(desired, snapshot):
+            pool, suits = desired.pool_of(node), suits_node("single", node, vendor)
+            written = node.owned.labels.get(vendor.layouts.label)
+            is_leaving = written is not None and written.value == node.layout(vendor) and not pool
+            if is_leaving and node.is_repartitioning:  # its devices do not show yet what it will have
+                found.append(node)
+            elif suits:
+                continue
+            elif pool or (is_leaving and written and written.value != written.before):
+                found.append(node)
+            else:
+                return []
+        return found
+
+
+    def _with_earlier_layout(
+        node: Node, vendor: Vendor, configs: Mapping[ConfigFile, Configs], operators: Mapping[Vendor, switches.Operator]
+    ) -> Target:
+        """Return the node's target with the layout that it named before its pool, or whole GPUs if that name has gone."""
+        layouts, name = configs[vendor.layouts], node.owned.labels[vendor.layouts.label].before
+        if not name or (layouts.is_in_use and not layouts.will_have(name)):
+            rows = layouts.present.get(node.layout(AMD) or "", {}).get("profiles", ()) if vendor is AMD else ()
+            name = vendor.whole_layout.format(gpus=sum(row.get("numGPUsAssigned", 0) for row in rows))
+        target = target_of(node, None, configs, operators)
+        return target._replace(
+            vendor=vendor,
+            labels={**target.labels, vendor.layouts.label: name},
+            change=target.change._replace(layout=None if name == node.layout(vendor) else name),
+        )
+
+
+    def _in_service(desired: Desired, snapshot: Snapshot) -> list[Node]:
+        """Return the nodes that a strategy has to suit. One under repair is brought up to date when it comes back."""
+        return [node for node in snapshot.nodes.values() if node.name not in desired.out_of_service]
+
+
+    def _under_mixed(pool: Pool) -> Pool:
+        """Return the pool with the resources that it offers while the strategy is still `mixed`, which allows no MPS."""
+        if is_mps(pool.sharing):
+            labels = {key: value for key, value in pool.labels.items() if key != SHARING.label}
+            return replace(pool, labels=labels, resources=pool.devices)
+        if not pool.shape:
+            return pool
+        name = f"amd.com/{pool.shape}" if pool.vendor is AMD else f"nvidia.com/mig-{pool.shape.replace('+', '.')}"
+        devices = {name: sum(pool.devices.values())}
+        return replace(pool, devices=devices, resources=devices)
+
+
+    def _unshared(node: Node, pool: Pool | None) -> Target:
+        """Return a target that ends the node's sharing, and keeps all else that the agent has written."""
+        labels = {key: written.value for key, written in node.owned.labels.items()} | {SHARING.label: names.UNSHARED}
+        taints = [taint for taint in node.taints if taint.identity in node.owned.taints]
+        has_ended = node.labels.get(SHARING.label) == names.UNSHARED
+        return Target(None, NVIDIA, labels, taints, Change(mps=None if has_ended else ""), governed_by=pool)
+  "targets.py": |
+    """What one node should carry, and whether getting there needs a drain."""
+
+    from __future__ import annotations
+
+    from collections.abc import Collection, Mapping, Sequence
+    from dataclasses import replace
+    from typing import NamedTuple
+
+    from ..desired import Pool
+    from ..kube import names
+    from ..kube.disruption import Change, Setup
+    from ..kube.nodes import Node
+    from ..kube.records import Phase
+    from ..kube.taints import Taint
+    from ..vendors import AMD, CONFIG_FILES, NVIDIA, SHARING, VENDORS, ConfigFile, Vendor, is_mps
+    from ..vendors.switches import Operator
+    from . import evidence, ownership
+    from .configs import Configs
+
+    _UNLABELLED = "unlabelled"
+    """Stands for a layout or an MPS config that the node has, and does not name."""
+
+
+    class Target(NamedTuple):
+        pool: Pool | None
+        """None for a node that is in no pool, on which the agent undoes its edits."""
+        vendor: Vendor
+        labels: Mapping[str, str]
+        taints: Sequence[Taint]
+        change: Change
+        governed_by: Pool | None
+        """The pool whose `rollout` settings apply. It differs from `pool` only while the node has to end MPS first."""
+        switch_labels: frozenset[str] = frozenset()
+        """Those of the labels to be set, undone or removed that an operator acts on."""
+
+        @property
+        def repartition_taint(self) -> Taint | None:
+            return self.vendor.repartition_taint if self.change.repartitions else None
+
+        def new_taints(self, node: Node) -> list[Taint]:
+            """Return the taints that the node lacks, and that pods will have to tolerate."""
+            return [taint for taint in self.taints if taint.repels and taint not in node.taints]
+
+        def new_name(self, node: Node, file: ConfigFile) -> str | None:
+            """Return the config of this file that the node is to name, unless it does already."""
+            name = self.labels.get(file.label)
+            return None if name == node.labels.get(file.label) else name
+
+        def applied_to(self, node: Node) -> Node:
+            """Return the node with the target's labels and taints, and no others of the agent's."""
+            node = ownership.released(ownership.marked(node, self.labels, self.taints), self.labels, self.taints)
+            if self.pool:
+                node = ownership.without(node, self.pool.removed_labels, self.pool.removed_taints)
+            return node if node.rollout or not (node.progress or node.wait) else replace(node, progress=None, wait=None)
+
+        def postponing(self, node: Node, taints: Collection[Taint]) -> Target:
+            """Return the target without these new taints.
+
+            Where one would replace a taint of the agent's, the old one stays.
+            """
+            replaced = {taint.identity for taint in taints} & node.owned.taints.keys()
+            earlier = [taint for taint in node.taints if taint.identity in replaced]
+            return self._replace(
+                taints=[*(taint for taint in self.taints if taint not in taints), *earlier],
+                change=self.change._replace(evicting=tuple(t for t in self.change.evicting if t not in taints)),
+            )
+
+        def is_met_since_birth(self, node: Node) -> bool:
+            """Return whether the node needs nothing but what its template gave it. It and its Machine then get no edit."""
+            after = self.applied_to(node) if node.born else None
+            return bool(after and replace(after, owned=node.owned, born=node.born) == node)
+
+        def harmless_part(self, node: Node) -> Target:
+            """Return what can be added while the node waits for its drain. One that changes pools gets no taint yet."""
+            is_member = self.pool and node.labels.get(names.POOL_LABEL) == self.pool.name
+            labels = {key: value for key, value in self.labels.items() if key not in self._waiting_labels}
+            taints = [taint for taint in self.taints if is_member and not taint.evicts]
+            return self._replace(labels=labels, taints=taints, change=Change())
+
+        def without_plain_labels(self, node: Node) -> Node:
+            """Return the node without those labels that it is to lose, and that need not wait for its drain."""
+            node = ownership.released(node, {*self.labels, *self._waiting_labels}, node.taints)
+            removed = self.pool.removed_labels if self.pool else ()
+            return ownership.without(node, [key for key in removed if key not in self._waiting_labels], ())
+
+        @property
+        def _waiting_labels(self) -> set[str]:
+            return {names.POOL_LABEL, *(file.label for file in CONFIG_FILES), *self.switch_labels}
+
+
+    def target_of(
+        node: Node, pool: Pool | None, configs: Mapping[ConfigFile, Configs], operators: Mapping[Vendor, Operator]
+    ) -> Target:
+        shared = configs[SHARING]
+        if pool:
+            vendor, labels, taints = pool.vendor, {**_accelerator(node, pool), **pool.labels}, pool.taints
+            layout, sharing = _member_layout(node, pool, configs[vendor.layouts]), _member_sharing(node, pool, shared)
+        else:
+            vendor, labels, taints = _vendor_outside_pools(node, operators[AMD]), {}, ()
+            layout, sharing = _layout_outside_pools(node, vendor), _sharing_outside_pools(node, shared)
+        labels |= {key: name for key, name in ((vendor.layouts.label, layout), (SHARING.label, sharing)) if name}
+        has_layout = layout in (None, node.layout(vendor)) or (pool and evidence.has_layout(node, pool))
+        present_layout = layout if has_layout else node.layout(vendor) or _UNLABELLED
+        before = Setup(present_layout, _present_mps(node, pool, sharing, shared), frozenset(node.taints))
+        removed = pool.removed_taints if pool else ()
+        restored = [taint for taint in ownership.restored_taints(node, taints) if taint.identity not in removed]
+        after = Setup(layout, _coming_mps(node, sharing, shared), frozenset((*taints, *restored)))
+        edited = (*labels, *node.owned.labels, *(pool.removed_labels if pool else ()))
+        operator = operators[vendor]
+        target = Target(pool, vendor, labels, taints, Change(), pool, frozenset(filter(operator.acts_on, edited)))
+        if target.switch_labels:
+            before = before._replace(switches=operator.switches(node.labels))
+            after = after._replace(switches=operator.switches(target.applied_to(node).labels))
+        return target._replace(change=Change.between(before, after))
+
+
+    def _vendor_outside_pools(node: Node, amd: Operator) -> Vendor:
+        """Return the vendor of a node in no pool, as far as it matters for undoing the agent's edits."""
+        if node.rollout:
+            return VENDORS.get(node.rollout.vendor, NVIDIA)
+        if any(map(amd.acts_on, node.owned.labels)) and not node.resources_of(NVIDIA):
+            return AMD
+        return AMD if evidence.shows_gpus(node, AMD) and not evidence.shows_gpus(node, NVIDIA) else NVIDIA
+
+
+    def _accelerator(node: Node, pool: Pool) -> dict[str, str]:
+        """Keep the autoscaler's label that the node was born with, while the autoscaler can see the pool's GPUs."""
+        written = node.owned.labels.get(names.ACCELERATOR_LABEL)
+        is_seen = pool.machine_sets and pool.resources.keys() & {names.NVIDIA_GPU, names.AMD_GPU}
+        is_kept = written and is_seen and node.labels.get(names.ACCELERATOR_LABEL) in (None, written.value)
+        return {names.ACCELERATOR_LABEL: written.value} if written and is_kept else {}
+
+
+    def _member_layout(node: Node, pool: Pool, layouts: Configs) -> str | None:
+        """Return the layout that a pool's node should name.
+
+        An AMD pool without `partition` names one only to make a divided node whole, and only through gpugen's file.
+        """
+        if layouts.file.label in pool.labels:
+            return pool.layout
+        is_named = layouts.is_in_use and (node.layout(pool.vendor) or evidence.shows_division(node, pool))
+        return pool.layout if is_named else None
+
+
+    def _member_sharing(node: Node, pool: Pool, shared: Configs) -> str | None:
+        """Return the pool's sharing config, or `unshared` where taking the label off would not end the sharing."""
+        if pool.sharing or not pool.vendor.sharing or not shared.is_in_use:
+            return pool.sharing
+        name, written = node.labels.get(SHARING.label), node.owned.labels.get(SHARING.label)
+        left_behind = written.before if written and name in (None, written.value) else name
+        return names.UNSHARED if left_behind or shared.default else None
+
+
+    def _layout_outside_pools(node: Node, vendor: Vendor) -> str | None:
+        """Return the layout for a node in no pool: None to keep it, or the previous one if its repartitioning failed."""
+        if not (node.rollout and node.is_repartitioning):
+            return None
+        is_broken = node.rollout.phase in (Phase.FAILED, Phase.DRAINING) or node.verdict(vendor) == "failed"
+        return node.rollout.previous if is_broken else None
+
+
+    def _sharing_outside_pools(node: Node, shared: Configs) -> str | None:
+        """Return the agent's sharing config if a node in no pool must keep it.
+
+        It must if its earlier config is in no file now, as the device plugin would exit.
+        """
+        written = node.owned.labels.get(SHARING.label)
+        is_orphaned = written and written.before and shared.is_in_use and not shared.will_have(written.before)
+        return written.value if written and is_orphaned else None
+
+
+    def _present_mps(node: Node, pool: Pool | None, sharing: str | None, shared: Configs) -> str | None:
+        """Return the node's MPS config, under the desired name if it is that one in effect."""
+        name = node.labels.get(SHARING.label)
+        if name == sharing or not (sharing or SHARING.label in node.owned.labels):
+            return sharing if is_mps(sharing) else None  # the label stays as it is
+        config = name or shared.default
+        may_start_mps = config and (config not in shared.present or shared.starts_mps(config))
+        if not (node.runs_mps or is_mps(name) or (may_start_mps and evidence.has_only_a_count(node, NVIDIA))):
+            return None
+        name = name or shared.default or _UNLABELLED
+        is_alias = pool and name in pool.aliases and node.resources_of(NVIDIA) == pool.resources
+        return sharing if is_alias and is_mps(sharing) else name
+
+
+    def _coming_mps(node: Node, sharing: str | None, shared: Configs) -> str | None:
+        """Return the MPS config that the node will have. Undoing the agent's label may bring back one of the user's."""
+        name, written = node.labels.get(SHARING.label), node.owned.labels.get(SHARING.label)
+        if sharing or not written:
+            return sharing if is_mps(sharing) else None
+        name = (written.before if name == written.value else name) or shared.default
+        return name if name and shared.starts_mps(name) else None
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: "gpugen-core-objects"
+  labels: {gpugen/part: program}
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
+data:
+  "__init__.py": |
+    """The objects other than Nodes: their edits, and the reasons to refuse a desired state."""
+  "edits.py": |
+    """The objects other than Nodes: which of them a decision needs, and the edits that they get."""
+
+    import copy
+    from collections.abc import Iterator, Mapping
+
+    from .. import pauses
+    from ..brakes import NO_COMMON_WINDOW
+    from ..context import Context
+    from ..desired import Desired
+    from ..kube import gpu_use, machines, names, patches, records
+    from ..kube.actions import EditObject
+    from ..kube.documents import Json, Ref, dig, merge_patch
+    from ..kube.patches import Patch
+    from ..kube.reasons import Reason, some
+    from ..nodes.configs import Configs, referenced
+    from ..rollout import canary
+    from ..vendors import DRIVERS, NVIDIA, SHARING
+    from . import machinesets, refusals, restarts
+
+    TASK_KIND = "Scheduler"
+    """In the list of edited objects, the kind of one that a task has edited, and will undo."""
+    _EDITED = "edited.json"
+
+
+    def needed(desired: Desired, known: Mapping[Ref, Json | None]) -> dict[Ref, bool]:
+        """Return the objects to read, each with whether it must be readable.
+
+        Call it again with what was read, as one object can refer to more.
+        """
+        state = desired.state
+        optional = [
+            *desired.operators.values(),  # even without a pool, as a node that has left one may have a label to undo
+            *_edited_by_patches(known.get(state)),
+            desired.status,
+        ]
+        policy = known.get(desired.operators[NVIDIA], {})
+        optional += [gpu_use.GPU_CLUSTER] if policy is None and desired.pools_of(NVIDIA) else []
+        optional += [DRIVERS] if dig(policy, "spec", "driver", "useNvidiaDriverCRD") else []
+        optional += [pauses.DEFAULT_STATE] if pauses.may_have_moved(desired, known.get(state)) else []
+        refs = dict.fromkeys(optional, False) | dict.fromkeys([state, *desired.patches], True)
+        refs |= machinesets.needed(desired, known.get(state))
+        for configs in referenced(desired, known):
+            if configs.is_in_use:
+                refs[configs.ref] = True
+            elif configs.foreign:
+                refs[configs.foreign] = False
+        return refs
+
+
+    def edited(state: Json | None) -> dict[str, str]:
+        """Return the kind of each object that the agent has edited, by its path on the API server."""
+        found = records.parse((state or {}).get("data", {}), _EDITED, names.STATE, lambda record: dict(record["objects"]))
+        return found or {}
+
+
+    def note_edited(state: Json, objects: Mapping[str, str]) -> None:
+        records.write(state.setdefault("data", {}), _EDITED, {"objects": objects})
+
+
+    def due(context: Context, *, are_nodes_still: bool) -> Iterator[EditObject]:
+        """Yield the edits in a safe order: config entries, references to their files, MachineSets, and then Machines.
+
+        Config files are cleaned up only while no node is about to change, as it may be given a name from them.
+        """
+        desired, objects = context.desired, context.snapshot.objects
+        state = objects.get(desired.state)
+        listed, found = edited(state), []
+        are_nodes_still &= not context.going_back  # even while they wait, as no pool keeps the entries that they need
+        for ref in dict.fromkeys([*desired.patches, *_edited_by_patches(state)]):
+            patch, obj = desired.patches.get(ref) or Patch(ref), objects.get(ref)
+            if obj and not patch.owned_in_git and (edit := _patched(context, patch, obj, are_nodes_still)):
+                found.append(edit)
+                listed[ref.path] = ref.kind
+            elif obj and records.on(obj) and not patch.owned_in_git:
+                listed[ref.path] = ref.kind
+            elif patch.owned_in_git or (ref in objects and not (obj and patch.fields)):
+                listed.pop(ref.path, None)
+        for configs in context.configs.values():
+            yield from configs.edits(context.now, may_remove=are_nodes_still)
+        if state:  # first, so that a run that is killed in between forgets nothing
+            after = copy.deepcopy(machinesets.noted(desired, state))
+            if listed != edited(state):
+                note_edited(after, listed)
+            canary.note(context, after)
+            pauses.note(desired, context.snapshot, after)
+            if after != state:
+                yield EditObject(desired.state, state, after)
+        yield from sorted(found, key=lambda edit: edit.ref.kind == machines.SETS.kind)
+        yield from machinesets.unpinning(context)
+
+
+    def unsynced_owners(context: Context) -> Iterator[Reason]:
+        """Yield a reason for each object that is `ownedInGit` and lacks part of its patch. Nodes must wait for it."""
+        for ref, patch in context.desired.patches.items():
+            if patch.owned_in_git and (obj := context.snapshot.objects.get(ref)) and patch.missing(obj):
+                yield Reason(
+                    "OwnerUnsynced",
+                    f"{ref} is owned in Git and lacks {patch.described(obj)}. List this overlay's components/"
+                    f"{patch.name or ref.kind.lower()}/transformers under `transformers` in its kustomization, and sync "
+                    "that Application. As a Component, it is undone by that kustomization's own patches.",
+                )
+
+
+    def withheld(context: Context) -> Iterator[Reason]:
+        """Yield a reason for each edit of an operator's object that has to wait."""
+        for vendor, (fields, reason) in context.withheld.items():
+            edit = f"{context.desired.operators[vendor]}: the edit of {some(fields)} would disturb running pods"
+            yield reason._replace(message=f"{edit}; {reason.message}")
+
+
+    def faults(context: Context) -> Iterator[Reason]:
+        """Yield what keeps the cluster from matching the desired state, though there is nothing that the agent can do."""
+        objects, sharing = context.snapshot.objects, context.configs[SHARING]
+        yield from (reason for reason in withheld(context) if reason.code == NO_COMMON_WINDOW.code)
+        for ref in _edited_by_patches(objects.get(context.desired.state)):
+            if ref in context.snapshot.forbidden:
+                yield undo_forbidden(ref)
+        if sharing.was_in_use and objects.get(sharing.ref) and sharing.default and not sharing.will_have(sharing.default):
+            yield refusals.orphaned(context, sharing, sharing.default, ())
+
+
+    def undo_forbidden(ref: Ref) -> Reason:
+        return Reason(
+            "UndoForbidden",
+            f"the agent may no longer edit {ref}, so what it wrote there stays. Put that section back for one sync, and "
+            f"remove it again; or undo the edit by hand, and take the object out of ConfigMap {names.STATE}.",
+        )
+
+
+    def _edited_by_patches(state: Json | None) -> list[Ref]:
+        return [Ref.from_path(path, kind) for path, kind in edited(state).items() if kind != TASK_KIND]
+
+
+    def _patched(context: Context, patch: Patch, obj: Json, are_nodes_still: bool) -> EditObject | None:
+        """Return the edit that sets what the object lacks and undoes what has left the patch, if any is due."""
+        if machinesets.must_wait(context, patch):
+            return None
+        files = {configs.file.reference: configs for configs in context.configs.values()}
+        waiting = [field for held in context.withheld.values() for field in held.fields]
+        patch = patch._replace(fields=[field for field in patch.fields if field not in waiting])
+        recorded = patches.recorded_fields(obj)
+        leaving = [path for path in files.keys() & recorded if patch.value(path) is None]
+        held = [path for path in leaving if not (are_nodes_still and _can_leave(context, files[path], recorded[path]))]
+        # The record of a reference to a config file also notes the names that the earlier file is known to have.
+        notes = {
+            field.path: {"names": sorted(files[field.path].nodes_naming)} for field in patch.fields if field.path in files
+        }
+        after = patch.undone(patch.applied(obj, notes), held)
+        after = machines.with_birth_record(after) if patch.ref.kind == machines.SETS.kind else after
+        if not merge_patch(obj, after):
+            return None
+        reason = Reason("ObjectEdited", patch.described(obj) or "undoing edits that the inventory no longer asks for")
+        return EditObject(patch.ref, obj, after, reason)
+
+
+    def _can_leave(context: Context, configs: Configs, record: Json) -> bool:
+        """Return whether the operator can go back from gpugen's file to the one in the record. Its readers then restart."""
+        return not (configs.is_needed(record) or restarts.is_harmful(context, configs.vendor, configs.file.reference))
+  "machinesets.py": |
+    """Pools of MachineSets: when a template may be edited, and what must leave a Machine before its node changes."""
+
+    import copy
+    from collections.abc import Iterable, Iterator, Mapping
+
+    from ..context import Context
+    from ..desired import Desired, Pool
+    from ..kube import machines, names
+    from ..kube.actions import EditObject
+    from ..kube.documents import Json, Ref, annotations_of, dig, put
+    from ..kube.machines import BORN, LABELS, SETS, TAINTS, TEMPLATE
+    from ..kube.nodes import Node
+    from ..kube.patches import Patch
+    from ..kube.reasons import Reason, some
+    from ..kube.records import Owned
+    from ..kube.taints import Taint
+    from ..nodes.configs import Configs
+    from ..nodes.targets import Target
+    from ..vendors import CONFIG_FILES, MIG
+
+
+    def needed(desired: Desired, state: Json | None) -> dict[Ref, bool]:
+        """Return the Machines as an object to read, if a pool has a set or ever had one.
+
+        A Machine that was made from gpugen's template may get its node after the pool has been removed.
+        """
+        is_due = desired.machine_sets or dig(state, "metadata", "annotations", names.MACHINES_ANNOTATION)
+        return {machines.MACHINES: bool(desired.machine_sets)} if is_due else {}
+
+
+    def noted(desired: Desired, state: Json) -> Json:
+        """Return the ConfigMap `gpugen-state` with a note that a pool has had a set, if one has now."""
+        if desired.machine_sets:
+            annotations_of(state := copy.deepcopy(state))[names.MACHINES_ANNOTATION] = "true"
+        return state
+
+
+    def refusals(context: Context) -> Iterator[Reason]:
+        for name, pool in context.desired.machine_sets.items():
+            if machine_set := context.snapshot.objects.get(ref := SETS._replace(name=name)):
+                patch = context.desired.patches.get(ref, Patch(ref))
+                for code, message in _objections(context, pool, machine_set, patch):
+                    yield Reason(code, f"{ref} {message}")
+
+
+    def orphaned_configs(desired: Desired, files: Iterable[Configs], machine_set: Json) -> Iterator[Reason]:
+        """Yield a reason for each config that the set's template names, and that gpugen's file lacks.
+
+        A set at zero nodes has no node that would show this before the operator is given gpugen's file.
+        """
+        for configs in files:
+            file, name = configs.file, dig(machine_set, *TEMPLATE, *LABELS, configs.file.label)
+            is_read = desired.operator_patch(configs.vendor).value(file.reference) is not None
+            is_known = configs.present or not configs.was_in_use  # a dump may lack the ConfigMap
+            if name and is_read and is_known and not configs.will_have(name):
+                yield Reason(
+                    "ConfigOrphaned",
+                    f"would make nodes that name the {file.name} config {name}, which gpugen's file lacks. Take the label "
+                    f"{file.label} out of its template, or copy your entry into ConfigMap {file.config_map}.",
+                )
+
+
+    def propagates(machine_set: Json, nodes: Iterable[Node]) -> bool:
+        """Return whether an edit of the set's template could reach its running nodes."""
+        return (
+            dig(machine_set, "metadata", "labels", "hive.openshift.io/managed") == "true"
+            or "ClusterAPI" in (dig(machine_set, part, "authoritativeAPI") for part in ("spec", "status"))
+            or any(node.follows_template for node in nodes)
+        )
+
+
+    def _objections(context: Context, pool: Pool, machine_set: Json, patch: Patch) -> Iterator[Reason]:
+        if propagates(machine_set, context.members[pool]):
+            yield Reason(
+                "TemplatePropagates",
+                "is run by Hive or Cluster API, so an edit of its template could reach running nodes undrained. "
+                f"Give pool {pool.name} a `selector` instead.",
+            )
+        gpus = dig(machine_set, "metadata", "annotations", machines.GPUS_ANNOTATION)
+        if gpus not in (None, "0", str(pool.gpus)):
+            message = f"makes nodes with {gpus} GPUs, but pool {pool.name} says {pool.gpus}."
+            yield Reason("WrongHardware", f"{message} Correct `gpusPerNode` or `machineSets`.")
+        present, added = machines.taints_of(dig(machine_set, *TEMPLATE)), machines.added_taints(machine_set)
+        # In Git, another value may be the pool's last one, until the owner has synced.
+        wanted = {taint.identity: taint for taint in pool.taints if taint in present or not patch.owned_in_git}
+        for taint in present:
+            if wanted.get(taint.identity, taint) != taint and taint not in added:
+                message = f"has the taint {taint}, and pool {pool.name} says {wanted[taint.identity]}."
+                yield Reason("TemplateConflict", f"{message} Give both the same value.")
+        configs, layout = context.configs[MIG], pool.labels.get(MIG.label)
+        if layout and configs.foreign_file_lacks(layout, pool.pci_ids):
+            message = f"would make nodes that name the config {layout}, which {configs.foreign} lacks for {pool.gpu}."
+            yield Reason("LayoutUndefined", f"{message} Add it there.")
+        edited = patch.undone(patch.applied(machine_set, {}), held=())
+        yield from orphaned_configs(context.desired, context.configs.values(), edited)
+
+
+    def must_wait(context: Context, patch: Patch) -> bool:
+        """Return whether this is a template whose new nodes would need an edit of their operator that is not made yet."""
+        if not (patch.ref.kind == SETS.kind and (pool := context.desired.machine_sets.get(patch.ref.name))):
+            return False
+        of_operator, operator = context.desired.operator_patch(pool.vendor), context.operator(pool.vendor)
+        is_unsynced = of_operator.owned_in_git and operator and of_operator.missing(operator)
+        # On the way to strategy `single`, the pool goes without its MPS config for a while.
+        named = ((patch.value((*TEMPLATE, *LABELS, file.label)), pool.labels.get(file.label)) for file in CONFIG_FILES)
+        is_early = any(name not in (None, for_now) for name, for_now in named)
+        return bool(pool.vendor in context.withheld or is_unsynced or is_early)
+
+
+    def unpinning(context: Context) -> Iterator[EditObject]:
+        """Yield an edit for the Machine of each node that has to change, so that it does not write old values back.
+
+        gpugen's own pins always go. The owner's go only in a pool of MachineSets, and only where the pool contradicts them.
+        """
+        for node in context.in_service if context.machines else ():
+            target = context.targets[node.name]
+            is_due = not (target.is_met_since_birth(node) or node.name in context.snapshot.denials)
+            if is_due and (machine := context.machines.get(node.machine)):
+                pins = [machines.born_with(machine)]
+                if _is_of_a_set(context, node) and not _of_another_set(context, node):
+                    pins.append(machines.written_back(machine, node, target.applied_to(node)))
+                yield from (edit._replace(for_node=node.name) for edit in _unpinned(machine, *pins))
+
+
+    def _unpinned(machine: Json, *pins: Owned) -> Iterator[EditObject]:
+        """Yield the edit that takes these pins and the birth record off the Machine, if it has any."""
+        labels = sorted({key for each in pins for key in each.labels} & set(dig(machine, *LABELS) or ()))
+        taints = [taint for taint in machines.taints_of(machine) if any(taint.identity in each.taints for each in pins)]
+        if not (labels or taints or dig(machine, *BORN)):
+            return
+        after = copy.deepcopy(machine)
+        for path in (BORN, *((*LABELS, key) for key in labels)):
+            put(after, path, None)
+        put(after, TAINTS, [each for each in dig(machine, *TAINTS) or () if Taint.from_json(each) not in taints] or None)
+        reason = Reason("MachineUnpinned", f"no longer writing {some([*labels, *taints])} onto the node")
+        yield EditObject(machines.MACHINES._replace(name=machine["metadata"]["name"]), machine, after, reason)
+
+
+    def obstacle(context: Context, node: Node, target: Target) -> Reason | None:
+        """Say why the node's Machine keeps it from its target. Outside a pool's sets, the owner's pins stay."""
+        if reason := _of_another_set(context, node):
+            return reason
+        if not node.machine or _is_of_a_set(context, node):
+            return None
+        if not (pins := pins_against(context.machines, node, target)):
+            return None
+        return Reason(
+            "MachinePinned",
+            f"its Machine writes {some(pins)} back. Name its MachineSet under a pool's `machineSets`; or take that out of "
+            "the MachineSet's template, and replace the Machine.",
+        )
+
+
+    def pins_against(known: Mapping[str, Json], node: Node, target: Target) -> list[str]:
+        """Return the owner's pins that would undo the node's change.
+
+        Where the Machine cannot be read, a label counts as pinned if the API server names the Machine's controller as its
+        last writer. That shows no taint, and no label that the kubelet had set to the same value.
+        """
+        after = target.applied_to(node)
+        if machine := known.get(node.machine):
+            pins, own = machines.written_back(machine, node, after), machines.born_with(machine)
+            labels = [f"{key}={pin.value}" for key, pin in pins.labels.items() if key not in own.labels]
+            return [*labels, *(identity for identity in pins.taints if identity not in own.taints)]
+        ours = {key for key, pin in node.owned.labels.items() if node.labels.get(key) == pin.value != pin.before}
+        theirs = sorted((node.labels.keys() & node.labels_from_machine) - ours)
+        return [f"{key}={node.labels[key]}" for key in theirs if after.labels.get(key) != node.labels[key]]
+
+
+    def _is_of_a_set(context: Context, node: Node) -> bool:
+        return node.name not in context.desired.listed and bool(context.desired.pool_by_machine(node))
+
+
+    def _of_another_set(context: Context, node: Node) -> Reason | None:
+        """Return a reason if the Machine is named after one pool's set and owned by another, as if made by hand."""
+        if node.name in context.desired.listed or not (machine := context.machines.get(node.machine)):
+            return None
+        if context.desired.machine_sets.get(machines.set_of(machine) or "") is context.desired.pool_by_machine(node):
+            return None
+        message = "its Machine's name and its owner point to different MachineSets."
+        return Reason("MachineMisnamed", f"{message} List the node under a pool's `nodes`, or replace the Machine.")
   "refusals.py": |
     """The reasons for which nothing of a desired state is applied. Each check is a function that yields them."""
 
-    from collections.abc import Iterator
+    from collections.abc import Iterator, Sequence
 
-    from . import adoption, machinesets, restarts, strategy
-    from .context import Context
-    from .documents import dig
-    from .reasons import Reason, by_number, named
-    from .rollout import obstacles
-    from .vendors import NVIDIA, VENDORS
+    from ..context import Context
+    from ..kube.documents import dig
+    from ..kube.nodes import Node
+    from ..kube.reasons import Reason, by_number, named
+    from ..nodes import strategy
+    from ..nodes.configs import Configs
+    from ..rollout import obstacles
+    from ..vendors import NVIDIA, SHARING, VENDORS
+    from . import machinesets, restarts
+
+
+    def refusals(context: Context) -> Iterator[Reason]:
+        for configs in context.configs.values():
+            if configs.was_in_use or not configs.is_in_use or context.snapshot.objects.get(configs.ref, {}) is None:
+                continue
+            for name, nodes in configs.nodes_naming.items():
+                if not (configs.will_have(name) or _can_wait_for_drain(context, configs, name, nodes)):
+                    yield orphaned(context, configs, name, nodes)
+
+
+    def orphaned(context: Context, configs: Configs, name: str, nodes: Sequence[Node]) -> Reason:
+        """Return the refusal for a config that is in use and has no entry in gpugen's file."""
+        if nodes:
+            subject = f"{named('node', [node.name for node in nodes])} {by_number(nodes, 'names', 'name')}"
+            otherwise = f"relabel the {by_number(nodes, 'node', 'nodes')}"
+        else:
+            subject, otherwise = "the ClusterPolicy's default names", f"clear {'.'.join(configs.file.default)}"
+        cure = "If it means a pool's layout, add it to that pool's configAliases"
+        if any(name in pool.aliases for pool in context.desired.pools):
+            cure = (
+                "It is among a pool's configAliases, but that pool's config would change what a node offers now. "
+                f"Copy your entry into ConfigMap {configs.file.config_map}, which keeps it"
+            )
+        message = f"{subject} the {configs.file.name} config {name}, which gpugen's file lacks."
+        return Reason("ConfigOrphaned", f"{message} {cure}; or else {otherwise}.")
+
+
+    def _can_wait_for_drain(context: Context, configs: Configs, name: str, nodes: Sequence[Node]) -> bool:
+        """Return whether the nodes can keep naming a missing config until they are drained.
+
+        That happens with an alias that does not match the nodes, which gets no entry. An unknown layout leaves the GPUs as
+        they are, but an unknown sharing config stops the device plugin.
+        """
+        pools = map(context.desired.pool_of, nodes)
+        return configs.file is not SHARING and all(pool and name in pool.aliases for pool in pools)
 
 
     def of(context: Context) -> list[Reason]:
@@ -4930,7 +5435,7 @@ data:
         strategies,
         restarts.refusals,
         untolerated_taints,
-        adoption.refusals,
+        refusals,
         machinesets.refusals,
     )
   "restarts.py": |
@@ -4939,13 +5444,14 @@ data:
     import enum
     from collections.abc import Collection, Iterable, Iterator, Sequence
 
-    from . import evidence, names
-    from .configs import Configs
-    from .context import Context
-    from .documents import Json, Path, dig
-    from .nodes import Node
-    from .reasons import Reason, by_number, named, some
-    from .vendors import AMD, MIG, NVIDIA, SHARING, VENDORS, Vendor
+    from ..context import Context
+    from ..kube import names
+    from ..kube.documents import Json, Path, dig
+    from ..kube.nodes import Node
+    from ..kube.reasons import Reason, by_number, named, some
+    from ..nodes import evidence
+    from ..nodes.configs import Configs
+    from ..vendors import AMD, MIG, NVIDIA, SHARING, VENDORS, Vendor
 
 
     class Operand(enum.Enum):
@@ -5154,1009 +5660,6 @@ data:
             f"{named('node', nodes)} {by_number(nodes, 'has', 'have')} another layout than {name}, which {reader} would "
             f"apply after this sync, without a drain. {cure}.",
         )
-  "snapshot.py": |
-    """What is known of a cluster at one moment."""
-
-    from collections.abc import Collection, Mapping, Sequence
-    from dataclasses import dataclass, field
-    from datetime import datetime
-    from typing import NamedTuple
-
-    from .documents import Json
-    from .history import History
-    from .nodes import Node
-    from .pods import Pod
-    from .reasons import Reason
-    from .refs import Ref
-
-
-    class Answer(NamedTuple):
-        """What the API server said to an eviction, real or a dry run."""
-
-        at: datetime
-        refusal: str | None
-
-
-    @dataclass(frozen=True, kw_only=True)
-    class Snapshot:
-        nodes: Mapping[str, Node]
-        objects: Mapping[Ref, Json | None] = field(default_factory=dict)
-        """None for an object that does not exist. Of one that is not listed here, nothing is known."""
-        forbidden: Collection[Ref] = ()
-        """The objects that the agent was not allowed to read. Other observers leave this empty."""
-        pods: Mapping[str, Sequence[Pod]] = field(default_factory=dict)
-        """By node, where known. Those of a node in a rollout must have been listed after the node was read."""
-        evictions: Mapping[str, Answer] = field(default_factory=dict)
-        """The last answer about each pod, by its uid."""
-        denials: Mapping[str, Sequence[str]] = field(default_factory=dict)
-        """By node, what was said of each write that an admission webhook has denied or altered in this run."""
-        dra: Mapping[str, str] = field(default_factory=dict)
-        """The answer of `dra.nodes_served`. It matters where pods do, and for a pool's node that offers nothing."""
-        history: History | None = None
-        """The last decision's. Without it, the one that is stored among `objects` is used."""
-        task_refusals: Sequence[Reason] = ()
-        """The reasons for which the agent's tasks refuse the desired state."""
-        watched_for: float = 0
-        """For how many seconds the observer has been watching the cluster."""
-        can_wait_for: float = 0
-        """For how many more seconds the observer can stay for a soak to end. Only a scheduled run can."""
-  "states.py": |
-    """The states of a node. They are derived from its record, and never stored."""
-
-    from collections.abc import Sequence
-    from datetime import datetime
-    from enum import StrEnum
-    from typing import NamedTuple
-
-    from .actions import Action
-    from .node_records import Phase
-    from .nodes import Node
-    from .pods import Pod
-    from .reasons import Reason
-    from .targets import Target
-
-
-    class State(StrEnum):
-        UP_TO_DATE = "up-to-date"
-        UPDATING = "updating"
-        QUEUED = "queued"
-        DRAINING = "draining"
-        STOPPING_OPERANDS = "stopping-operands"
-        REPLACING_DRIVER = "replacing-driver"
-        DRAINING_AGAIN = "draining-again"
-        APPLYING = "applying"
-        VERIFYING = "verifying"
-        DEFERRED = "deferred"
-        BLOCKED = "blocked"
-        FAILED = "failed"
-        OUT_OF_SERVICE = "out-of-service"
-
-        @property
-        def public(self) -> str:
-            """The name under which `gpugen status` reports it."""
-            if self in (State.STOPPING_OPERANDS, State.REPLACING_DRIVER, State.DRAINING_AGAIN):
-                return State.DRAINING.value
-            return State.QUEUED.value if self is State.UPDATING else self.value
-
-
-    S = State
-    STATES: dict[State, tuple[str, tuple[State, ...]]] = {
-        S.UP_TO_DATE: ("a change to the inventory, or to the node", (S.UPDATING, S.QUEUED, S.BLOCKED, S.FAILED)),
-        S.UPDATING: ("the operator to be ready for an edit that needs no drain", (S.VERIFYING, S.UP_TO_DATE)),
-        S.QUEUED: ("its turn, and the end of any pause, closed window or soak", (S.DRAINING,)),
-        S.DRAINING: ("its pods to leave", (S.APPLYING, S.STOPPING_OPERANDS, S.REPLACING_DRIVER, S.DEFERRED, S.QUEUED)),
-        S.STOPPING_OPERANDS: ("AMD's taint to stop the operator's pods", (S.APPLYING, S.DEFERRED, S.QUEUED)),
-        S.REPLACING_DRIVER: ("a driver pod that tolerates the new taint", (S.APPLYING, S.FAILED)),
-        S.DRAINING_AGAIN: ("its pods to leave, after the desired state changed again", (S.APPLYING, S.FAILED)),
-        S.APPLYING: ("the operator to apply the layout", (S.VERIFYING, S.DRAINING_AGAIN, S.FAILED)),
-        S.VERIFYING: ("the node to offer the expected resources", (S.UP_TO_DATE, S.DRAINING_AGAIN, S.FAILED)),
-        S.DEFERRED: ("its pods to finish, without a cordon, after its drain timed out", (S.DRAINING,)),
-        S.BLOCKED: ("a person to correct the inventory or the node", (S.UPDATING, S.QUEUED)),
-        S.FAILED: ("a repair or a revert", (S.VERIFYING, S.DRAINING_AGAIN)),
-        S.OUT_OF_SERVICE: ("its name to be taken off the list", (S.UP_TO_DATE, S.QUEUED, S.FAILED)),
-    }
-    """What a node in each state waits for, and where it goes next."""
-
-    NEEDS_A_PERSON = (S.BLOCKED, S.FAILED)
-    AT_REST = (S.UP_TO_DATE, S.OUT_OF_SERVICE, *NEEDS_A_PERSON)
-    """The states in which the agent has nothing left to do."""
-
-
-    class NodeStatus(NamedTuple):
-        state: State
-        target: Target | None = None
-        """None for a node that does not exist, or whose records cannot be read."""
-        reason: Reason | None = None
-        since: datetime | None = None
-        pods: Sequence[Pod] = ()
-        """Those in the way of its drain."""
-
-
-    class Outcome(NamedTuple):
-        """What is decided for one node."""
-
-        status: NodeStatus
-        actions: Sequence[Action] = ()
-        is_moving: bool = True
-        """Whether it may make progress within minutes, so that the run should go on."""
-
-        def held(self, reason: Reason, *, is_moving: bool) -> "Outcome":
-            return Outcome(self.status._replace(reason=reason), self.actions, is_moving)
-
-
-    def recorded_state(node: Node, target: Target) -> State:
-        """Return the state that the record of a node in a rollout stands for."""
-        record = node.rollout
-        assert record
-        if record.phase is Phase.FAILED:
-            return S.FAILED
-        if record.phase is not Phase.DRAINING:
-            return S.APPLYING if record.repartitioning and node.verdict(target.vendor) != "success" else S.VERIFYING
-        if record.is_relabelled:
-            return S.DRAINING_AGAIN
-        if record.driver:
-            return S.REPLACING_DRIVER
-        return S.STOPPING_OPERANDS if record.tainted else S.DRAINING
-  "strategy.py": |
-    """The rules of NVIDIA's MIG strategy and AMD's resource naming. A change renames resources on every node at once."""
-
-    import re
-
-    from .desired import Desired, Pool
-    from .documents import Json, dig
-    from .nodes import Node
-    from .vendors import AMD, SHARING, Vendor, is_mps
-
-
-    def of(vendor: Vendor, operator: Json) -> str:
-        """Return the strategy that is in force under the operator's object."""
-        return str(dig(operator, *vendor.strategy_field) or vendor.default_strategy)
-
-
-    def changes(before: str | None, after: str | None) -> bool:
-        """Return whether going from one strategy to the other renames resources. An unstated one is never written."""
-        return after is not None and after != (before or "single")
-
-
-    def matters_to(pool: Pool) -> bool:
-        """Return whether the pool's resources depend on the strategy."""
-        return not pool.whole or is_mps(pool.sharing) or (pool.vendor is AMD and bool(pool.layout))
-
-
-    def unstated(desired: Desired, vendor: Vendor, operator: Json | None) -> str | None:
-        """Return the operator's strategy, if the inventory states none and its pools rest on another: `single`."""
-        if not operator or desired.operator_patch(vendor).value(vendor.strategy_field):
-            return None
-        present, pools = of(vendor, operator), desired.pools_of(vendor)
-        # Under `none`, whole GPUs and MPS work as under `single`.
-        matters = any(not pool.whole if present == "none" else matters_to(pool) for pool in pools)
-        return present if matters and present != "single" else None
-
-
-    def requirement(strategy: str) -> str:
-        """Return what a node must have in order to offer GPUs under the strategy."""
-        return "no MPS" if strategy == "mixed" else "one kind of device"
-
-
-    def suits_pool(strategy: str, pool: Pool) -> bool:
-        """Return whether nodes that are set up for this pool would offer GPUs under the strategy."""
-        return _suits(strategy, len(pool.devices), is_mps(pool.sharing))
-
-
-    def suits_node(strategy: str, node: Node, vendor: Vendor) -> bool:
-        """Return whether the node would offer GPUs under the strategy."""
-        has_mps = bool(vendor.sharing and (node.runs_mps or is_mps(node.labels.get(SHARING.label))))
-        is_valid = strategy == "mixed" or node.layout(vendor) != "all-enabled"
-        return _suits(strategy, _kinds_of_device(node, vendor), has_mps) and is_valid
-
-
-    def _kinds_of_device(node: Node, vendor: Vendor) -> int:
-        """Count the node's kinds of device. While it shows none, as when it is drained, go by the name of its layout."""
-        if shown := {*node.devices(vendor), *(name for name in node.mig_resources if name.startswith(vendor.name))}:
-            return len(shown)
-        layout = node.layout(vendor) or ""
-        return 2 if layout == "all-balanced" else len(set(re.findall(r"[a-z]px-nps\d|\d+g\.\d+gb", layout)))
-
-
-    def _suits(strategy: str, kinds_of_device: int, has_mps: bool) -> bool:
-        return not has_mps if strategy == "mixed" else kinds_of_device <= 1
-  "switches.py": |
-    """The node labels that the GPU operators act on, by starting, stopping or replacing their pods.
-
-    None of the operators drains a node for such a label. See controllers/state_manager.go of NVIDIA/gpu-operator.
-    """
-
-    from __future__ import annotations
-
-    from collections.abc import Mapping, Sequence
-    from typing import NamedTuple
-
-    from . import names
-    from .documents import Json, Path, dig
-    from .refs import Ref
-    from .vendors import AMD, DRIVERS, Vendor
-
-    OPERANDS = names.DEPLOY_PREFIX + "operands"
-    DRIVER = names.DEPLOY_PREFIX + "driver"
-    MIG_MANAGER = names.DEPLOY_PREFIX + "mig-manager"
-    VALIDATOR = names.DEPLOY_PREFIX + "operator-validator"
-    DISCOVERY = names.DEPLOY_PREFIX + "gpu-feature-discovery"
-    CC_MODE = "nvidia.com/cc.mode"
-    DRIVER_OWNER = "nvidia.com/gpu-operator.driver.owner"
-    """Where the operator notes which NVIDIADriver a node has, from 26.7."""
-    DEVICE_CONFIG = AMD.operator_kind[1]
-
-    FOR_MIG = (MIG_MANAGER, VALIDATOR, DISCOVERY)
-    """The operands without which a MIG layout is not applied, or not reported."""
-    _HARMLESS = {
-        VALIDATOR,
-        DISCOVERY,
-        *(names.DEPLOY_PREFIX + name for name in ("dcgm", "dcgm-exporter", "node-status-exporter")),
-    }
-    """The operands that no running pod depends on. The label of any other is a switch."""
-    _COMPONENTS = {DRIVER: "driver", names.DEPLOY_PREFIX + "container-toolkit": "toolkit"}
-    """The operands that a host may bring itself, each with the part of the ClusterPolicy that then disables it."""
-    _MODES: Mapping[str, tuple[Path, str | None]] = {
-        names.WORKLOAD_LABEL: (("spec", "sandboxWorkloads", "defaultWorkload"), "container"),
-        CC_MODE: (("spec", "ccManager", "defaultMode"), None),
-        "nvidia.com/vgpu.config": (("spec", "vgpuDeviceManager", "config", "default"), "default"),
-    }
-    """The labels that reset the GPUs, each with the ClusterPolicy's field for nodes without it, and its default."""
-
-    Switches = frozenset[tuple[str, str]]
-    """The labels that overrule an operator's defaults on a node, and the kind and name of each object that selects it."""
-
-
-    class Operator(NamedTuple):
-        """A vendor's operator, as far as its objects are known. Without them, its defaults are assumed."""
-
-        vendor: Vendor
-        config: Json | None = None
-        """The ClusterPolicy or DeviceConfig."""
-        drivers: Sequence[Json] = ()
-        """The NVIDIADrivers, if they are in use."""
-
-        def acts_on(self, key: str) -> bool:
-            """Return whether some value of this label could harm a running pod."""
-            if self.vendor is AMD:
-                return key in self._selector
-            if key == DRIVER and self.drivers:
-                return True
-            if key.startswith(names.DEPLOY_PREFIX):
-                is_disabled = key in _COMPONENTS and dig(self.config, "spec", _COMPONENTS[key], "enabled") is False
-                return not (key in _HARMLESS or is_disabled)
-            return key in _MODES or any(key in _node_selector(driver) for driver in self.drivers)
-
-        def switches(self, labels: Mapping[str, str]) -> Switches:
-            """Return the switches of a node with these labels."""
-            if self.vendor is AMD:
-                is_selected = self.config and self._selector.items() <= labels.items()
-                return frozenset([(DEVICE_CONFIG, dig(self.config, "metadata", "name"))] if is_selected else ())
-            if labels.get(OPERANDS) == "false":  # no pod is left that would act on another label
-                return frozenset([(OPERANDS, "false")])
-            found = {key: labels[key] for key in _MODES if key in labels and labels[key] != self._default(key)}
-            if labels.get(names.WORKLOAD_LABEL) not in names.VM_WORKLOADS:  # or the operator deletes these labels
-                found |= {key: labels[key] for key in labels if is_off(labels, key) and self.acts_on(key)}
-            if drivers := self.drivers_for(labels):
-                found[DRIVERS.kind] = " and ".join(sorted(driver["metadata"]["name"] for driver in drivers))
-            return frozenset(found.items())
-
-        def drivers_for(self, labels: Mapping[str, str]) -> list[Json]:
-            """Return the NVIDIADrivers that select a node with these labels, or else the default one."""
-            defaults = [driver for driver in self.drivers if dig(driver, "spec", "default")]
-            others = (driver for driver in self.drivers if driver not in defaults)
-            return [driver for driver in others if _node_selector(driver).items() <= labels.items()] or defaults
-
-        def withdrawing(self, labels: Mapping[str, str]) -> list[str]:
-            """Return the labels for whose value, or absence, the operator offers pods none of a node's GPUs."""
-            if self.vendor is AMD:
-                unmet = (key for key, value in self._selector.items() if labels.get(key) != value)
-                return [key for key in unmet if "feature.node.kubernetes.io/" not in key]  # discovery may only be late
-            return stopping(labels, names.PLUGIN_LABEL)
-
-        def runs_driver(self, labels: Mapping[str, str]) -> bool:
-            """Return whether NVIDIA's operator runs a driver pod on a node with these labels."""
-            if self.vendor is AMD or stopping(labels, DRIVER) or not self.acts_on(DRIVER):
-                return False
-            return bool(self.drivers_for(labels)) or not dig(self.config, "spec", "driver", "useNvidiaDriverCRD")
-
-        @property
-        def _selector(self) -> Mapping[str, str]:
-            return dig(self.config, "spec", "selector") or {}
-
-        def _default(self, key: str) -> str | None:
-            field, default = _MODES[key]
-            return dig(self.config, *field) or default
-
-
-    def operators(refs: Mapping[Vendor, Ref], objects: Mapping[Ref, Json | None]) -> dict[Vendor, Operator]:
-        """Return each vendor's operator, from the objects that have been read."""
-        drivers = dig(objects.get(DRIVERS), "items") or ()
-        return {
-            vendor: Operator(vendor, objects.get(ref), () if vendor is AMD else drivers) for vendor, ref in refs.items()
-        }
-
-
-    def is_off(labels: Mapping[str, str], key: str) -> bool:
-        """Return whether this label turns one operand off. The operator fills in an absent one, and ends its own pauses."""
-        value = labels.get(key, "true")
-        return key.startswith(names.DEPLOY_PREFIX) and key != OPERANDS and value != "true" and "paused-for" not in value
-
-
-    def stopping(labels: Mapping[str, str], *operands: str) -> list[str]:
-        """Return the labels that keep any of these operands, given by their own labels, off a node."""
-        keys = [OPERANDS] if labels.get(OPERANDS) == "false" else []
-        keys += [names.WORKLOAD_LABEL] if labels.get(names.WORKLOAD_LABEL) in names.VM_WORKLOADS else []
-        return [*keys, *(key for key in operands if is_off(labels, key))]
-
-
-    def changed(before: Switches, after: Switches) -> tuple[tuple[str, str | None], ...]:
-        """Return the new value of each switch whose change may harm a pod. None stands for the operator's default."""
-        old, new = dict(before), dict(after)
-
-        def harms(key: str) -> bool:
-            if key == MIG_MANAGER:  # it does nothing when it stops, and applies the node's layout when it starts
-                return key not in new
-            if key.startswith(names.DEPLOY_PREFIX):  # `false` and `pre-installed` have the same effect
-                return (key in old) != (key in new)
-            return old.get(key) != new.get(key)
-
-        return tuple((key, new.get(key)) for key in sorted(old | new) if harms(key))
-
-
-    def described(key: str, value: str | None) -> str:
-        """Return a phrase for a switch's new value."""
-        if key in (DRIVERS.kind, DEVICE_CONFIG):
-            return f"{key} {value}" if value else f"no {key}"
-        return f"label {key} back to its default" if value is None else f"label {key}={value}"
-
-
-    def _node_selector(driver: Json) -> Mapping[str, str]:
-        return dig(driver, "spec", "nodeSelector") or {}
-  "switching.py": |
-    """Changes a strategy that some nodes are not ready for, in two steps: first those nodes, then the strategy."""
-
-    from collections.abc import Mapping
-    from dataclasses import replace
-
-    from . import names, strategy, switches
-    from .configs import Configs
-    from .desired import Desired, Pool
-    from .disruption import Change
-    from .documents import Json, dig
-    from .nodes import Node
-    from .patches import Field
-    from .snapshot import Snapshot
-    from .targets import Target, target_of
-    from .vendors import AMD, NVIDIA, SHARING, VENDORS, ConfigFile, Vendor, is_mps
-
-
-    def first_step(desired: Desired, snapshot: Snapshot) -> Desired:
-        """Return the desired state to work towards now. A change to `single` keeps `mixed` until all nodes are ready."""
-        for vendor in _becoming_single(desired, snapshot):
-            stays = bool(_to_change_first(desired, snapshot, vendor))
-            patch = desired.operator_patch(vendor)
-            others = [field for field in patch.fields if field.path != vendor.strategy_field]
-            field = Field(vendor.strategy_field, "mixed" if stays else "single", undo=False)
-            desired = replace(
-                desired,
-                pools=[_under_mixed(pool) if stays and pool.vendor is vendor else pool for pool in desired.pools],
-                patches={**desired.patches, patch.ref: patch._replace(fields=[*others, field])},
-            )
-        return desired
-
-
-    def going_back(desired: Desired, snapshot: Snapshot, configs: Mapping[ConfigFile, Configs]) -> dict[str, Target]:
-        """Return a target for each node that has left its pool, and must get its earlier layout back before `single`."""
-        operators = switches.operators(desired.operators, snapshot.objects)
-        return {
-            node.name: _with_earlier_layout(node, vendor, configs, operators)
-            for vendor in _becoming_single(desired, snapshot)
-            for node in _to_change_first(desired, snapshot, vendor)
-            if not desired.pool_of(node)
-        }
-
-
-    def ending_mps(desired: Desired, snapshot: Snapshot) -> dict[str, Target]:
-        """Return a first target for each node whose MPS must end before the strategy can become `mixed`."""
-        patch, operator = desired.operator_patch(NVIDIA), snapshot.objects.get(desired.operators[NVIDIA])
-        if not operator or patch.owned_in_git or patch.value(NVIDIA.strategy_field) != "mixed":
-            return {}
-        if strategy.of(NVIDIA, operator) == "mixed":
-            return {}
-
-        def is_due(node: Node) -> bool:
-            """Return whether the node runs MPS, or its rollout to end MPS is not over."""
-            is_ending = node.rollout and node.rollout.resharing and node.labels.get(SHARING.label) == names.UNSHARED
-            return bool(is_ending) or not strategy.suits_node("mixed", node, NVIDIA)
-
-        nodes = list(filter(is_due, _in_service(desired, snapshot)))
-        can_end = dig(operator, *SHARING.reference) == SHARING.config_map and all(map(desired.pool_of, nodes))
-        return {node.name: _unshared(node, desired.pool_of(node)) for node in nodes if can_end}
-
-
-    def was_set_by_agent(vendor: Vendor, operator: Json) -> bool:
-        """Return whether the operator's `managedFields` name the agent as the writer of its strategy."""
-        entries = dig(operator, "metadata", "managedFields") or ()
-        owned = (entry.get("fieldsV1") for entry in entries if entry.get("manager") == names.FIELD_MANAGER)
-        return any(dig(fields, *(f"f:{key}" for key in vendor.strategy_field)) is not None for fields in owned)
-
-
-    def _becoming_single(desired: Desired, snapshot: Snapshot) -> list[Vendor]:
-        """Return the vendors whose strategy the agent is to change from `mixed` to `single`.
-
-        An inventory that states no strategy means `single` if the agent itself set `mixed`, so that a revert works.
-        """
-        found = []
-        for vendor in VENDORS.values():
-            patch, operator = desired.operator_patch(vendor), snapshot.objects.get(desired.operators[vendor])
-            if not operator or patch.owned_in_git or strategy.of(vendor, operator) != "mixed":
-                continue
-            is_reverted = strategy.unstated(desired, vendor, operator) and was_set_by_agent(vendor, operator)
-            if is_reverted or patch.value(vendor.strategy_field) == "single":
-                found.append(vendor)
-        return found
-
-
-    def _to_change_first(desired: Desired, snapshot: Snapshot, vendor: Vendor) -> list[Node]:
-        """Return the nodes that `single` has to wait for. There are none if the agent may not change them all."""
-        found = []
-        for node in _in_service(desired, snapshot):
-            pool, suits = desired.pool_of(node), strategy.suits_node("single", node, vendor)
-            written = node.owned.labels.get(vendor.layouts.label)
-            is_leaving = written is not None and written.value == node.layout(vendor) and not pool
-            if is_leaving and node.is_repartitioning:  # its devices do not show yet what it will have
-                found.append(node)
-            elif suits:
-                continue
-            elif pool or (is_leaving and written and written.value != written.before):
-                found.append(node)
-            else:
-                return []
-        return found
-
-
-    def _with_earlier_layout(
-        node: Node, vendor: Vendor, configs: Mapping[ConfigFile, Configs], operators: Mapping[Vendor, switches.Operator]
-    ) -> Target:
-        """Return the node's target with the layout that it named before its pool, or whole GPUs if that name has gone."""
-        layouts, name = configs[vendor.layouts], node.owned.labels[vendor.layouts.label].before
-        if not name or (layouts.is_in_use and not layouts.will_have(name)):
-            rows = layouts.present.get(node.layout(AMD) or "", {}).get("profiles", ()) if vendor is AMD else ()
-            name = vendor.whole_layout.format(gpus=sum(row.get("numGPUsAssigned", 0) for row in rows))
-        target = target_of(node, None, configs, operators)
-        return target._replace(
-            vendor=vendor,
-            labels={**target.labels, vendor.layouts.label: name},
-            change=target.change._replace(layout=None if name == node.layout(vendor) else name),
-        )
-
-
-    def _in_service(desired: Desired, snapshot: Snapshot) -> list[Node]:
-        """Return the nodes that a strategy has to suit. One under repair is brought up to date when it comes back."""
-        return [node for node in snapshot.nodes.values() if node.name not in desired.out_of_service]
-
-
-    def _under_mixed(pool: Pool) -> Pool:
-        """Return the pool with the resources that it offers while the strategy is still `mixed`, which allows no MPS."""
-        if is_mps(pool.sharing):
-            labels = {key: value for key, value in pool.labels.items() if key != SHARING.label}
-            return replace(pool, labels=labels, resources=pool.devices)
-        if not pool.shape:
-            return pool
-        name = f"amd.com/{pool.shape}" if pool.vendor is AMD else f"nvidia.com/mig-{pool.shape.replace('+', '.')}"
-        devices = {name: sum(pool.devices.values())}
-        return replace(pool, devices=devices, resources=devices)
-
-
-    def _unshared(node: Node, pool: Pool | None) -> Target:
-        """Return a target that ends the node's sharing, and keeps all else that the agent has written."""
-        labels = {key: written.value for key, written in node.owned.labels.items()} | {SHARING.label: names.UNSHARED}
-        taints = [taint for taint in node.taints if taint.identity in node.owned.taints]
-        has_ended = node.labels.get(SHARING.label) == names.UNSHARED
-        return Target(None, NVIDIA, labels, taints, Change(mps=None if has_ended else ""), governed_by=pool)
-  "taints.py": |
-    """Taints, and what tolerates them."""
-
-    from __future__ import annotations
-
-    from collections.abc import Iterable, Mapping, Sequence
-    from typing import Any, NamedTuple
-
-    Toleration = Mapping[str, Any]
-
-
-    class Taint(NamedTuple):
-        key: str
-        effect: str
-        value: str = ""
-
-        @classmethod
-        def from_json(cls, taint: Mapping[str, Any]) -> Taint:
-            return cls(taint["key"], taint["effect"], taint.get("value") or "")
-
-        def to_json(self) -> dict[str, str]:
-            return {"key": self.key, **({"value": self.value} if self.value else {}), "effect": self.effect}
-
-        def __str__(self) -> str:
-            return f"{self.key}={self.value}:{self.effect}" if self.value else self.identity
-
-        @property
-        def identity(self) -> str:
-            """A node has at most one taint with a given key and effect."""
-            return f"{self.key}:{self.effect}"
-
-        @property
-        def repels(self) -> bool:
-            return self.effect != "PreferNoSchedule"
-
-        @property
-        def evicts(self) -> bool:
-            return self.effect == "NoExecute"
-
-        @property
-        def is_lasting(self) -> bool:
-            """False for the taints that come and go with a node's state, such as a cordon's or a rollout's."""
-            return not self.key.startswith("node.kubernetes.io/") and self != HOLD_TAINT
-
-        @property
-        def toleration(self) -> dict[str, str]:
-            """A toleration of any value of the taint, so that changing the value restarts no operator pod."""
-            return {"key": self.key, "operator": "Exists", "effect": self.effect}
-
-        def tolerated_by(self, tolerations: Iterable[Toleration]) -> bool:
-            """Return whether any toleration matches.
-
-            One with `tolerationSeconds` only delays eviction, so it does not count.
-            """
-            return any(
-                (toleration.get("key") or self.key) == self.key
-                and (toleration.get("effect") or self.effect) == self.effect
-                and (toleration.get("operator") == "Exists" or (toleration.get("value") or "") == self.value)
-                and not (self.evicts and toleration.get("tolerationSeconds") is not None)
-                for toleration in tolerations
-            )
-
-
-    NVIDIA_TAINT = Taint("nvidia.com/gpu", "NoSchedule")
-    """NVIDIA's operands tolerate this one until the ClusterPolicy lists tolerations of its own."""
-    DCM_TAINT = Taint("amd-dcm", "NoExecute", "up")
-    CORDON_TAINT = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
-    DEFERRED_TAINT = Taint("gpugen/deferred", "PreferNoSchedule")
-    """Steers new pods away from a node whose drain has timed out, so that it empties."""
-    HOLD_TAINT = NVIDIA_TAINT._replace(value="gpugen-rollout")
-    """Keeps pods off a relabelled node if its cordon is lifted. Any other key would keep NVIDIA's operands off too."""
-
-
-    def tolerations_for(taints: Iterable[Taint]) -> list[dict[str, str]]:
-        """Return the tolerations that let a pod onto nodes with these taints, each once and in a fixed order."""
-        return [taint.toleration for taint in sorted({Taint(t.key, t.effect) for t in taints if t.repels})]
-
-
-    def untolerated(taints: Iterable[Taint], tolerations: Sequence[Toleration]) -> list[Taint]:
-        """Return the taints that would keep a pod with these tolerations off a node."""
-        return sorted({taint for taint in taints if taint.repels and not taint.tolerated_by(tolerations)})
-  "targets.py": |
-    """What one node should carry, and whether getting there needs a drain."""
-
-    from __future__ import annotations
-
-    from collections.abc import Collection, Mapping, Sequence
-    from dataclasses import replace
-    from typing import NamedTuple
-
-    from . import evidence, names, ownership
-    from .configs import Configs
-    from .desired import Pool
-    from .disruption import Change, Setup
-    from .node_records import Phase
-    from .nodes import Node
-    from .switches import Operator
-    from .taints import Taint
-    from .vendors import AMD, CONFIG_FILES, NVIDIA, SHARING, VENDORS, ConfigFile, Vendor, is_mps
-
-    _UNLABELLED = "unlabelled"
-    """Stands for a layout or an MPS config that the node has, and does not name."""
-
-
-    class Target(NamedTuple):
-        pool: Pool | None
-        """None for a node that is in no pool, on which the agent undoes its edits."""
-        vendor: Vendor
-        labels: Mapping[str, str]
-        taints: Sequence[Taint]
-        change: Change
-        governed_by: Pool | None
-        """The pool whose `rollout` settings apply. It differs from `pool` only while the node has to end MPS first."""
-        switch_labels: frozenset[str] = frozenset()
-        """Those of the labels to be set, undone or removed that an operator acts on."""
-
-        @property
-        def repartition_taint(self) -> Taint | None:
-            return self.vendor.repartition_taint if self.change.repartitions else None
-
-        def new_taints(self, node: Node) -> list[Taint]:
-            """Return the taints that the node lacks, and that pods will have to tolerate."""
-            return [taint for taint in self.taints if taint.repels and taint not in node.taints]
-
-        def new_name(self, node: Node, file: ConfigFile) -> str | None:
-            """Return the config of this file that the node is to name, unless it does already."""
-            name = self.labels.get(file.label)
-            return None if name == node.labels.get(file.label) else name
-
-        def applied_to(self, node: Node) -> Node:
-            """Return the node with the target's labels and taints, and no others of the agent's."""
-            node = ownership.released(ownership.marked(node, self.labels, self.taints), self.labels, self.taints)
-            if self.pool:
-                node = ownership.without(node, self.pool.removed_labels, self.pool.removed_taints)
-            return node if node.rollout or not (node.progress or node.wait) else replace(node, progress=None, wait=None)
-
-        def postponing(self, node: Node, taints: Collection[Taint]) -> Target:
-            """Return the target without these new taints.
-
-            Where one would replace a taint of the agent's, the old one stays.
-            """
-            replaced = {taint.identity for taint in taints} & node.owned.taints.keys()
-            earlier = [taint for taint in node.taints if taint.identity in replaced]
-            return self._replace(
-                taints=[*(taint for taint in self.taints if taint not in taints), *earlier],
-                change=self.change._replace(evicting=tuple(t for t in self.change.evicting if t not in taints)),
-            )
-
-        def is_met_since_birth(self, node: Node) -> bool:
-            """Return whether the node needs nothing but what its template gave it. It and its Machine then get no edit."""
-            after = self.applied_to(node) if node.born else None
-            return bool(after and replace(after, owned=node.owned, born=node.born) == node)
-
-        def harmless_part(self, node: Node) -> Target:
-            """Return what can be added while the node waits for its drain. One that changes pools gets no taint yet."""
-            is_member = self.pool and node.labels.get(names.POOL_LABEL) == self.pool.name
-            labels = {key: value for key, value in self.labels.items() if key not in self._waiting_labels}
-            taints = [taint for taint in self.taints if is_member and not taint.evicts]
-            return self._replace(labels=labels, taints=taints, change=Change())
-
-        def without_plain_labels(self, node: Node) -> Node:
-            """Return the node without those labels that it is to lose, and that need not wait for its drain."""
-            node = ownership.released(node, {*self.labels, *self._waiting_labels}, node.taints)
-            removed = self.pool.removed_labels if self.pool else ()
-            return ownership.without(node, [key for key in removed if key not in self._waiting_labels], ())
-
-        @property
-        def _waiting_labels(self) -> set[str]:
-            return {names.POOL_LABEL, *(file.label for file in CONFIG_FILES), *self.switch_labels}
-
-
-    def target_of(
-        node: Node, pool: Pool | None, configs: Mapping[ConfigFile, Configs], operators: Mapping[Vendor, Operator]
-    ) -> Target:
-        shared = configs[SHARING]
-        if pool:
-            vendor, labels, taints = pool.vendor, {**_accelerator(node, pool), **pool.labels}, pool.taints
-            layout, sharing = _member_layout(node, pool, configs[vendor.layouts]), _member_sharing(node, pool, shared)
-        else:
-            vendor, labels, taints = _vendor_outside_pools(node, operators[AMD]), {}, ()
-            layout, sharing = _layout_outside_pools(node, vendor), _sharing_outside_pools(node, shared)
-        labels |= {key: name for key, name in ((vendor.layouts.label, layout), (SHARING.label, sharing)) if name}
-        has_layout = layout in (None, node.layout(vendor)) or (pool and evidence.has_layout(node, pool))
-        present_layout = layout if has_layout else node.layout(vendor) or _UNLABELLED
-        before = Setup(present_layout, _present_mps(node, pool, sharing, shared), frozenset(node.taints))
-        removed = pool.removed_taints if pool else ()
-        restored = [taint for taint in ownership.restored_taints(node, taints) if taint.identity not in removed]
-        after = Setup(layout, _coming_mps(node, sharing, shared), frozenset((*taints, *restored)))
-        edited = (*labels, *node.owned.labels, *(pool.removed_labels if pool else ()))
-        operator = operators[vendor]
-        target = Target(pool, vendor, labels, taints, Change(), pool, frozenset(filter(operator.acts_on, edited)))
-        if target.switch_labels:
-            before = before._replace(switches=operator.switches(node.labels))
-            after = after._replace(switches=operator.switches(target.applied_to(node).labels))
-        return target._replace(change=Change.between(before, after))
-
-
-    def _vendor_outside_pools(node: Node, amd: Operator) -> Vendor:
-        """Return the vendor of a node in no pool, as far as it matters for undoing the agent's edits."""
-        if node.rollout:
-            return VENDORS.get(node.rollout.vendor, NVIDIA)
-        if any(map(amd.acts_on, node.owned.labels)) and not node.resources_of(NVIDIA):
-            return AMD
-        return AMD if evidence.shows_gpus(node, AMD) and not evidence.shows_gpus(node, NVIDIA) else NVIDIA
-
-
-    def _accelerator(node: Node, pool: Pool) -> dict[str, str]:
-        """Keep the autoscaler's label that the node was born with, while the autoscaler can see the pool's GPUs."""
-        written = node.owned.labels.get(names.ACCELERATOR_LABEL)
-        is_seen = pool.machine_sets and pool.resources.keys() & {names.NVIDIA_GPU, names.AMD_GPU}
-        is_kept = written and is_seen and node.labels.get(names.ACCELERATOR_LABEL) in (None, written.value)
-        return {names.ACCELERATOR_LABEL: written.value} if written and is_kept else {}
-
-
-    def _member_layout(node: Node, pool: Pool, layouts: Configs) -> str | None:
-        """Return the layout that a pool's node should name.
-
-        An AMD pool without `partition` names one only to make a divided node whole, and only through gpugen's file.
-        """
-        if layouts.file.label in pool.labels:
-            return pool.layout
-        is_named = layouts.is_in_use and (node.layout(pool.vendor) or evidence.shows_division(node, pool))
-        return pool.layout if is_named else None
-
-
-    def _member_sharing(node: Node, pool: Pool, shared: Configs) -> str | None:
-        """Return the pool's sharing config, or `unshared` where taking the label off would not end the sharing."""
-        if pool.sharing or not pool.vendor.sharing or not shared.is_in_use:
-            return pool.sharing
-        name, written = node.labels.get(SHARING.label), node.owned.labels.get(SHARING.label)
-        left_behind = written.before if written and name in (None, written.value) else name
-        return names.UNSHARED if left_behind or shared.default else None
-
-
-    def _layout_outside_pools(node: Node, vendor: Vendor) -> str | None:
-        """Return the layout for a node in no pool: None to keep it, or the previous one if its repartitioning failed."""
-        if not (node.rollout and node.is_repartitioning):
-            return None
-        is_broken = node.rollout.phase in (Phase.FAILED, Phase.DRAINING) or node.verdict(vendor) == "failed"
-        return node.rollout.previous if is_broken else None
-
-
-    def _sharing_outside_pools(node: Node, shared: Configs) -> str | None:
-        """Return the agent's sharing config if a node in no pool must keep it.
-
-        It must if its earlier config is in no file now, as the device plugin would exit.
-        """
-        written = node.owned.labels.get(SHARING.label)
-        is_orphaned = written and written.before and shared.is_in_use and not shared.will_have(written.before)
-        return written.value if written and is_orphaned else None
-
-
-    def _present_mps(node: Node, pool: Pool | None, sharing: str | None, shared: Configs) -> str | None:
-        """Return the node's MPS config, under the desired name if it is that one in effect."""
-        name = node.labels.get(SHARING.label)
-        if name == sharing or not (sharing or SHARING.label in node.owned.labels):
-            return sharing if is_mps(sharing) else None  # the label stays as it is
-        config = name or shared.default
-        may_start_mps = config and (config not in shared.present or shared.starts_mps(config))
-        if not (node.runs_mps or is_mps(name) or (may_start_mps and evidence.has_only_a_count(node, NVIDIA))):
-            return None
-        name = name or shared.default or _UNLABELLED
-        is_alias = pool and name in pool.aliases and node.resources_of(NVIDIA) == pool.resources
-        return sharing if is_alias and is_mps(sharing) else name
-
-
-    def _coming_mps(node: Node, sharing: str | None, shared: Configs) -> str | None:
-        """Return the MPS config that the node will have. Undoing the agent's label may bring back one of the user's."""
-        name, written = node.labels.get(SHARING.label), node.owned.labels.get(SHARING.label)
-        if sharing or not written:
-            return sharing if is_mps(sharing) else None
-        name = (written.before if name == written.value else name) or shared.default
-        return name if name and shared.starts_mps(name) else None
-  "vendors.py": |
-    """What differs between NVIDIA's and AMD's GPU operators, as values."""
-
-    import re
-    from typing import NamedTuple
-
-    from . import names
-    from .documents import Path
-    from .entries import OneFile, OneKeyEach
-    from .refs import Ref
-    from .taints import DCM_TAINT, NVIDIA_TAINT, Taint
-
-
-    class ConfigFile(NamedTuple):
-        """A ConfigMap of named configs. A node picks one with a label."""
-
-        name: str
-        label: str
-        config_map: str
-        """The name of gpugen's own."""
-        reference: Path
-        """The operator's field that says which ConfigMap it reads."""
-        reader: str
-        """The operand that mounts it."""
-        format: OneFile | OneKeyEach
-        default: Path = ()
-        """The operator's field that names the config for nodes without the label."""
-        built_in: tuple[str | None, ...] = ()
-        """The values of `reference` that stand for the vendor's own file of stock layouts."""
-        is_reapplied: bool = False
-        """Whether any edit of the file makes the reader apply its config again, on every node."""
-        is_read_on_demand: bool = False
-        """Whether the operator runs the reader only once it is told to."""
-
-
-    class Vendor(NamedTuple):
-        name: str
-        operator_kind: tuple[str, str, str]
-        """The API version, kind and resource of the operator's own object."""
-        is_namespaced: bool
-        layouts: ConfigFile
-        sharing: ConfigFile | None
-        state_label: str
-        """Where the operator reports on the last layout that it tried."""
-        whole_layout: str
-        """The name of the layout of whole GPUs, given `gpus`."""
-        strategy_field: Path
-        strategy_key: str
-        """The inventory's key for that field."""
-        default_strategy: str
-        """What holds if that field is absent."""
-        plugin_switch: Path
-        """The operator's field that turns its device plugin off when false."""
-        tolerated: tuple[Taint, ...] = ()
-        """The taints that the operands tolerate until the operator's object lists tolerations of its own."""
-        repartition_taint: Taint | None = None
-        """A taint that must stop the operands before the GPUs are repartitioned."""
-        retry_seconds: int = 0
-        """How long the operator may report a failure and still succeed by itself."""
-        work_seconds: int = 0
-        """How long to let the operator finish one layout before the node is given another."""
-
-        def __str__(self) -> str:
-            return self.name
-
-        def operator(self, name: str, namespace: str) -> Ref:
-            return Ref(*self.operator_kind, name, namespace if self.is_namespaced else "")
-
-        @property
-        def files(self) -> tuple[ConfigFile, ...]:
-            return (self.layouts, self.sharing) if self.sharing else (self.layouts,)
-
-
-    MIG = ConfigFile(
-        name="mig",
-        label=names.MIG_LABEL,
-        config_map=names.MIG_CONFIG_MAP,
-        reference=("spec", "migManager", "config", "name"),
-        reader="mig-manager",
-        format=OneFile("config.yaml", "mig-configs"),
-        built_in=(None, "", "default-mig-parted-config"),
-    )
-    SHARING = ConfigFile(
-        name="sharing",
-        label=names.SHARING_LABEL,
-        config_map=names.SHARING_CONFIG_MAP,
-        reference=("spec", "devicePlugin", "config", "name"),
-        reader="device-plugin",
-        format=OneKeyEach(),
-        default=("spec", "devicePlugin", "config", "default"),
-    )
-    DCM = ConfigFile(
-        name="dcm",
-        label=names.DCM_LABEL,
-        config_map=names.DCM_CONFIG_MAP,
-        reference=("spec", "configManager", "config", "name"),
-        reader="device-config-manager",
-        format=OneFile("config.json", "gpu-config-profiles"),
-        is_reapplied=True,
-        is_read_on_demand=True,
-    )
-    NVIDIA = Vendor(
-        name="nvidia",
-        operator_kind=("nvidia.com/v1", "ClusterPolicy", "clusterpolicies"),
-        is_namespaced=False,
-        layouts=MIG,
-        sharing=SHARING,
-        state_label=names.MIG_STATE_LABEL,
-        whole_layout=names.MIG_DISABLED,
-        strategy_field=("spec", "mig", "strategy"),
-        strategy_key="nvidia.migStrategy",
-        default_strategy="none",
-        plugin_switch=("spec", "devicePlugin", "enabled"),
-        tolerated=(NVIDIA_TAINT,),
-        work_seconds=1200,  # a change of MIG mode may reboot the node
-    )
-    AMD = Vendor(
-        name="amd",
-        operator_kind=("amd.com/v1alpha1", "DeviceConfig", "deviceconfigs"),
-        is_namespaced=True,
-        layouts=DCM,
-        sharing=None,
-        state_label=names.DCM_STATE_LABEL,
-        whole_layout="spx-nps1-{gpus}",
-        strategy_field=("spec", "devicePlugin", "devicePluginArguments", "resource_naming_strategy"),
-        strategy_key="amd.resourceNaming",
-        default_strategy="single",
-        plugin_switch=("spec", "devicePlugin", "enableDevicePlugin"),
-        repartition_taint=DCM_TAINT,
-        retry_seconds=2100,  # DCM tries again for 30 minutes, and its last attempt may take five
-        work_seconds=360,  # DCM gives a driver reload five minutes
-    )
-    VENDORS = {vendor.name: vendor for vendor in (NVIDIA, AMD)}
-    CONFIG_FILES = (MIG, SHARING, DCM)
-    DRIVERS = Ref("nvidia.com/v1alpha1", "NVIDIADriver", "nvidiadrivers", "")
-    """The objects from which NVIDIA's driver pods take their tolerations, if the ClusterPolicy says so."""
-
-    _GPU_RESOURCE = re.compile(r"(nvidia)\.com/(?:gpu|mig-.*)(?:\.shared)?|(amd)\.com/(?:gpu|[a-z]px_nps\d)")
-    _VM_RESOURCE = re.compile(r"(nvidia)\.com/(?:[A-Z].*|pgpu)|(amd)\.com/gpu_[pv]f")
-
-
-    def vendor_of(resource: str) -> str | None:
-        """Return whose GPU a resource is, or None if it is no GPU. Network cards, for one, use `nvidia.com` too."""
-        match = _GPU_RESOURCE.fullmatch(resource)
-        return (match[1] or match[2]) if match else None
-
-
-    def vendor_of_vm_device(resource: str) -> str | None:
-        """Return whose GPU a virtual machine gets by this resource, if any. NVIDIA's are named after the model."""
-        match = _VM_RESOURCE.fullmatch(resource)
-        return (match[1] or match[2]) if match else None
-
-
-    def is_mps(sharing_name: str | None) -> bool:
-        return bool(sharing_name and sharing_name.startswith("mps-"))
-  "windows.py": |
-    """Maintenance windows: the times at which a drain may start."""
-
-    from __future__ import annotations
-
-    import io
-    import itertools
-    import struct
-    from collections.abc import Iterator, Sequence
-    from datetime import UTC, datetime, time, timedelta, tzinfo
-    from typing import NamedTuple
-    from zoneinfo import ZoneInfo
-
-    from .documents import Json
-
-    _MINUTE = timedelta(minutes=1)
-
-
-    class Window(NamedTuple):
-        days: frozenset[int]
-        """The days on which it opens. Monday is 0."""
-        opens: time
-        closes: time
-        """On the next day, unless it is later than `opens`."""
-        zone: tzinfo
-
-        @classmethod
-        def from_json(cls, window: Json) -> Window:
-            opens, closes = time.fromisoformat(window["from"]), time.fromisoformat(window["to"])
-            return cls(frozenset(window["days"]), opens, closes, _zone(window["timeZone"], window["rule"]))
-
-        def spans(self, now: datetime) -> Iterator[tuple[datetime, datetime]]:
-            """Yield when it opens and closes, from yesterday until two weeks from now."""
-            today = now.astimezone(self.zone).date()
-            for day in (today + timedelta(days) for days in range(-1, 15)):
-                if day.weekday() in self.days:
-                    last_day = day if self.opens < self.closes else day + timedelta(days=1)
-                    opens = self._moment(datetime.combine(day, self.opens))
-                    closes = self._moment(datetime.combine(last_day, self.closes))
-                    if opens < closes:
-                        yield opens, closes
-
-        def _moment(self, wall: datetime) -> datetime:
-            """Return when the clocks first show this time or, if summer time skips it, the first time after it."""
-            while (moment := wall.replace(tzinfo=self.zone).astimezone(UTC)).astimezone(self.zone).time() != wall.time():
-                wall += _MINUTE
-            return moment
-
-
-    def is_open(windows: Sequence[Window], now: datetime) -> bool:
-        """Return whether any window is open. With no windows, any time will do."""
-        return not windows or any(opens <= now < closes for window in windows for opens, closes in window.spans(now))
-
-
-    def next_opening(windows: Sequence[Window], now: datetime) -> datetime | None:
-        """Return when a window next opens, in that window's zone."""
-        moments = ((opens, window.zone) for window in windows for opens, _ in window.spans(now) if opens > now)
-        first = min(moments, key=lambda pair: pair[0], default=None)
-        return first[0].astimezone(first[1]) if first else None
-
-
-    def ever_meet(schedules: Sequence[Sequence[Window]], now: datetime) -> bool:
-        """Return whether there is a time at which each of these lists has an open window."""
-        openings = (opens for windows in schedules for window in windows for opens, _ in window.spans(now))
-        return any(all(is_open(windows, moment) for windows in schedules) for moment in itertools.chain([now], openings))
-
-
-    def _zone(name: str, rule: str) -> ZoneInfo:
-        """Make a zone from its POSIX rule, as the agent's image may have no zone data.
-
-        The rule is the footer of a TZif file (RFC 8536) that lists no transitions, so it holds at all times.
-        """
-        block = struct.pack(">4sc15x6l", b"TZif", b"2", 0, 0, 0, 0, 1, 4) + struct.pack(">lbb4s", 0, 0, 0, b"UTC")
-        return ZoneInfo.from_file(io.BytesIO(block + block + f"\n{rule}\n".encode()), name)
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -6179,13 +5682,13 @@ data:
     from datetime import datetime, timedelta
     from typing import NamedTuple
 
-    from .. import names, records
     from ..context import Context
     from ..desired import Pool
-    from ..documents import Json, dig
-    from ..node_records import Canary
-    from ..nodes import Node
-    from ..reasons import Reason, by_number, some
+    from ..kube import names, records
+    from ..kube.documents import Json, dig
+    from ..kube.nodes import Node
+    from ..kube.reasons import Reason, by_number, some
+    from ..kube.records import Canary
 
     _TRIALS = "canaries.json"
     _CLOCK_SKEW = timedelta(minutes=1)
@@ -6332,14 +5835,13 @@ data:
 
     from collections.abc import Sequence
 
-    from .. import binding
-    from ..actions import Evict
     from ..context import Context
     from ..desired import Rollout
-    from ..nodes import Node
-    from ..pods import Pod
-    from ..reasons import Reason, by_number, named, some
-    from ..targets import Target
+    from ..kube.actions import Evict
+    from ..kube.nodes import Node
+    from ..kube.pods import LONGEST_SECONDS, Pod
+    from ..kube.reasons import Reason, by_number, named, some
+    from ..nodes.targets import Target
     from ..vendors import NVIDIA
 
     _RETRY_SECONDS = 5
@@ -6352,7 +5854,7 @@ data:
     def pods_on(context: Context, node: Node) -> Sequence[Pod]:
         """Return the node's pods, without those that the scheduler chose it for before its cordon and has given up."""
         pods = context.pods_on(node)
-        if node.rollout and node.is_cordoned and context.seconds_since(node.rollout.since) > binding.LONGEST_SECONDS:
+        if node.rollout and node.is_cordoned and context.seconds_since(node.rollout.since) > LONGEST_SECONDS:
             return [pod for pod in pods if pod.is_bound or pod.ignores_cordon]
         return pods
 
@@ -6452,17 +5954,17 @@ data:
 
     from collections.abc import Sequence
 
-    from .. import evidence
-    from ..actions import Evict
     from ..context import Context
     from ..desired import Pool
-    from ..nodes import Node
-    from ..reasons import Reason
-    from ..states import NodeStatus, Outcome, State
-    from ..targets import Target
+    from ..kube.actions import Evict
+    from ..kube.nodes import Node
+    from ..kube.reasons import Reason
+    from ..nodes import evidence
+    from ..nodes.targets import Target
     from ..vendors import MIG, SHARING
     from . import drain
     from .obstacles import NOT_READY, is_new, waiting_for
+    from .states import NodeStatus, Outcome, State
 
     _SETTLING_SECONDS = 30
     """The least time that operators get after one of the agent's edits. `configDelay` may give them more."""
@@ -6545,13 +6047,13 @@ data:
 
     from collections.abc import Mapping
 
-    from ..actions import EditNode
     from ..context import Context
     from ..desired import Pool
-    from ..node_records import Phase
-    from ..reasons import Reason, by_number, named, some
-    from ..states import Outcome, State
+    from ..kube.actions import EditNode
+    from ..kube.reasons import Reason, by_number, named, some
+    from ..kube.records import Phase
     from . import canary, health
+    from .states import Outcome, State
     from .steps import NodeRollout
 
     _REFUSED = Reason("Refused", "the desired state is refused")
@@ -6632,15 +6134,17 @@ data:
   "obstacles.py": |
     """Finds what keeps a node from its target: something that a person must correct, or something to wait for."""
 
-    from .. import dra, evidence, machinesets, names, switches
     from ..context import Context
     from ..desired import Pool
-    from ..documents import Json, dig
-    from ..nodes import Node
-    from ..reasons import Reason
-    from ..taints import NVIDIA_TAINT, Taint
-    from ..targets import Target
-    from ..vendors import AMD, DRIVERS, MIG, NVIDIA, SHARING, Vendor
+    from ..kube import gpu_use, names
+    from ..kube.documents import Json, dig
+    from ..kube.nodes import Node
+    from ..kube.reasons import Reason
+    from ..kube.taints import NVIDIA_TAINT, Taint
+    from ..nodes import evidence
+    from ..nodes.targets import Target
+    from ..objects import machinesets
+    from ..vendors import AMD, DRIVERS, MIG, NVIDIA, SHARING, Vendor, switches
 
     NOT_READY = Reason("NodeNotReady", "its kubelet to be Ready")
     _STARTING_SECONDS = 1800
@@ -6697,7 +6201,7 @@ data:
             return None
         is_plugin_off = dig(context.operator(pool.vendor), *pool.vendor.plugin_switch) is False
         cure = "Describe the layout that it has, or take it out of its pool."
-        if pool.vendor is NVIDIA and context.snapshot.objects.get(dra.GPU_CLUSTER):
+        if pool.vendor is NVIDIA and context.snapshot.objects.get(gpu_use.GPU_CLUSTER):
             cause = "the operator runs as a GPUCluster, which has no mig-manager or device plugin"
         elif served == "dynamic":
             cause = "its DRA driver divides the GPUs on demand, and would destroy any other layout"
@@ -6857,18 +6361,19 @@ data:
     from collections.abc import Iterable, Iterator, Mapping, Sequence
     from dataclasses import replace
 
-    from .. import disruption, ownership
-    from ..actions import Action, EditNode
     from ..context import Context
     from ..desired import Pool
-    from ..nodes import Node
-    from ..pods import Pod
-    from ..reasons import Reason, by_number, named, some
-    from ..states import NodeStatus, Outcome, State
-    from ..taints import DEFERRED_TAINT
-    from ..targets import Target
+    from ..kube import disruption
+    from ..kube.actions import Action, EditNode
+    from ..kube.nodes import Node
+    from ..kube.pods import Pod
+    from ..kube.reasons import Reason, by_number, named, some
+    from ..kube.taints import DEFERRED_TAINT
+    from ..nodes import ownership
+    from ..nodes.targets import Target
     from . import canary, drain, health, obstacles, steps
     from .obstacles import waiting_for
+    from .states import NodeStatus, Outcome, State
 
     TURN = Reason("AwaitingTurn", "waiting for its turn")
     _HEAD_START_SECONDS = 120
@@ -7003,6 +6508,103 @@ data:
 
     def _edit(node: Node, after: Node) -> EditNode:
         return EditNode(node, after, Reason("NodeEdited", ownership.described(node, after)))
+  "states.py": |
+    """The states of a node. They are derived from its record, and never stored."""
+
+    from collections.abc import Sequence
+    from datetime import datetime
+    from enum import StrEnum
+    from typing import NamedTuple
+
+    from ..kube.actions import Action
+    from ..kube.nodes import Node
+    from ..kube.pods import Pod
+    from ..kube.reasons import Reason
+    from ..kube.records import Phase
+    from ..nodes.targets import Target
+
+
+    class State(StrEnum):
+        UP_TO_DATE = "up-to-date"
+        UPDATING = "updating"
+        QUEUED = "queued"
+        DRAINING = "draining"
+        STOPPING_OPERANDS = "stopping-operands"
+        REPLACING_DRIVER = "replacing-driver"
+        DRAINING_AGAIN = "draining-again"
+        APPLYING = "applying"
+        VERIFYING = "verifying"
+        DEFERRED = "deferred"
+        BLOCKED = "blocked"
+        FAILED = "failed"
+        OUT_OF_SERVICE = "out-of-service"
+
+        @property
+        def public(self) -> str:
+            """The name under which `gpugen status` reports it."""
+            if self in (State.STOPPING_OPERANDS, State.REPLACING_DRIVER, State.DRAINING_AGAIN):
+                return State.DRAINING.value
+            return State.QUEUED.value if self is State.UPDATING else self.value
+
+
+    S = State
+    STATES: dict[State, tuple[str, tuple[State, ...]]] = {
+        S.UP_TO_DATE: ("a change to the inventory, or to the node", (S.UPDATING, S.QUEUED, S.BLOCKED, S.FAILED)),
+        S.UPDATING: ("the operator to be ready for an edit that needs no drain", (S.VERIFYING, S.UP_TO_DATE)),
+        S.QUEUED: ("its turn, and the end of any pause, closed window or soak", (S.DRAINING,)),
+        S.DRAINING: ("its pods to leave", (S.APPLYING, S.STOPPING_OPERANDS, S.REPLACING_DRIVER, S.DEFERRED, S.QUEUED)),
+        S.STOPPING_OPERANDS: ("AMD's taint to stop the operator's pods", (S.APPLYING, S.DEFERRED, S.QUEUED)),
+        S.REPLACING_DRIVER: ("a driver pod that tolerates the new taint", (S.APPLYING, S.FAILED)),
+        S.DRAINING_AGAIN: ("its pods to leave, after the desired state changed again", (S.APPLYING, S.FAILED)),
+        S.APPLYING: ("the operator to apply the layout", (S.VERIFYING, S.DRAINING_AGAIN, S.FAILED)),
+        S.VERIFYING: ("the node to offer the expected resources", (S.UP_TO_DATE, S.DRAINING_AGAIN, S.FAILED)),
+        S.DEFERRED: ("its pods to finish, without a cordon, after its drain timed out", (S.DRAINING,)),
+        S.BLOCKED: ("a person to correct the inventory or the node", (S.UPDATING, S.QUEUED)),
+        S.FAILED: ("a repair or a revert", (S.VERIFYING, S.DRAINING_AGAIN)),
+        S.OUT_OF_SERVICE: ("its name to be taken off the list", (S.UP_TO_DATE, S.QUEUED, S.FAILED)),
+    }
+    """What a node in each state waits for, and where it goes next."""
+
+    NEEDS_A_PERSON = (S.BLOCKED, S.FAILED)
+    AT_REST = (S.UP_TO_DATE, S.OUT_OF_SERVICE, *NEEDS_A_PERSON)
+    """The states in which the agent has nothing left to do."""
+
+
+    class NodeStatus(NamedTuple):
+        state: State
+        target: Target | None = None
+        """None for a node that does not exist, or whose records cannot be read."""
+        reason: Reason | None = None
+        since: datetime | None = None
+        pods: Sequence[Pod] = ()
+        """Those in the way of its drain."""
+
+
+    class Outcome(NamedTuple):
+        """What is decided for one node."""
+
+        status: NodeStatus
+        actions: Sequence[Action] = ()
+        is_moving: bool = True
+        """Whether it may make progress within minutes, so that the run should go on."""
+
+        def held(self, reason: Reason, *, is_moving: bool) -> "Outcome":
+            return Outcome(self.status._replace(reason=reason), self.actions, is_moving)
+
+
+    def recorded_state(node: Node, target: Target) -> State:
+        """Return the state that the record of a node in a rollout stands for."""
+        record = node.rollout
+        assert record
+        if record.phase is Phase.FAILED:
+            return S.FAILED
+        if record.phase is not Phase.DRAINING:
+            return S.APPLYING if record.repartitioning and node.verdict(target.vendor) != "success" else S.VERIFYING
+        if record.is_relabelled:
+            return S.DRAINING_AGAIN
+        if record.driver:
+            return S.REPLACING_DRIVER
+        return S.STOPPING_OPERANDS if record.tainted else S.DRAINING
   "steps.py": |
     """Takes one node through a disruptive change: cordon, drain, relabel, verify, uncordon."""
 
@@ -7012,20 +6614,21 @@ data:
     from datetime import timedelta
     from typing import Any
 
-    from .. import evidence, names, ownership, switches
-    from ..actions import Action, Step
     from ..context import Context
-    from ..documents import dig
-    from ..node_records import NOTE_SECONDS, Phase, Progress, Wait
-    from ..nodes import Node
-    from ..pods import Pod
-    from ..reasons import Reason, counted, named, some
-    from ..states import NodeStatus, Outcome, State, recorded_state
-    from ..taints import DEFERRED_TAINT, HOLD_TAINT
-    from ..targets import Target
-    from ..vendors import MIG, NVIDIA, SHARING
+    from ..kube import names
+    from ..kube.actions import Action, Step
+    from ..kube.documents import dig
+    from ..kube.nodes import Node
+    from ..kube.pods import Pod
+    from ..kube.reasons import Reason, counted, named, some
+    from ..kube.records import NOTE_SECONDS, Phase, Progress, Wait
+    from ..kube.taints import DEFERRED_TAINT, HOLD_TAINT
+    from ..nodes import evidence, ownership
+    from ..nodes.targets import Target
+    from ..vendors import MIG, NVIDIA, SHARING, switches
     from ..windows import is_open
     from . import canary, drain, obstacles
+    from .states import NodeStatus, Outcome, State, recorded_state
 
     _SUCCESSOR_SECONDS = 15
     """How long the replacement of an evicted pod may take to be scheduled. The scheduler backs off for 10 s at most."""
@@ -7464,3 +7067,366 @@ data:
         stays = node.is_cordoned and (is_anothers or node.keeps_cordon)
         taints = tuple(taint for taint in _untainted(node, target).taints if taint != HOLD_TAINT)
         return replace(node, taints=taints, is_cordoned=stays, progress=None, wait=None)
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: "gpugen-core-vendors"
+  labels: {gpugen/part: program}
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
+data:
+  "__init__.py": |
+    """What differs between NVIDIA's and AMD's GPU operators."""
+
+    import json
+    import re
+    from typing import Any, NamedTuple
+
+    from ..kube import names
+    from ..kube.documents import Json, Path, Ref
+    from ..kube.reasons import Refused
+    from ..kube.taints import DCM_TAINT, NVIDIA_TAINT, Taint
+
+
+    class OneFile(NamedTuple):
+        """All entries are in one section of one JSON file."""
+
+        file: str
+        section: str
+
+        def wanted(self, document: Json) -> Json:
+            return dict(document.get(self.section, {}))
+
+        def read(self, config_map: Json) -> Json:
+            try:
+                return self.wanted(json.loads(config_map.get("data", {}).get(self.file, "{}")))
+            except (ValueError, TypeError, AttributeError):
+                message = f"{config_map['metadata']['name']} is no longer the JSON that the agent wrote. Undo the edit."
+                raise Refused("ConfigDamaged", message) from None
+
+        def write(self, config_map: Json, entries: Json, wanted: Json) -> None:
+            data = config_map.setdefault("data", {})
+            document = json.loads(data.get(self.file, "{}")) or wanted
+            data[self.file] = json.dumps(document | {self.section: entries}, indent=2, sort_keys=True)
+
+
+    class OneKeyEach:
+        """Each entry is a key of the ConfigMap."""
+
+        def wanted(self, document: Json) -> Json:
+            return document | {names.UNSHARED: {"version": "v1"}}
+
+        def read(self, config_map: Json) -> Json:
+            return {name: _parsed(text) for name, text in config_map.get("data", {}).items()}
+
+        def write(self, config_map: Json, entries: Json, wanted: Json) -> None:
+            data, before = config_map.get("data", {}), self.read(config_map)
+            config_map["data"] = {
+                name: data[name] if name in data and entry == before[name] else json.dumps(entry, indent=2)
+                for name, entry in entries.items()
+            }
+
+
+    def _parsed(text: str) -> Any:
+        try:
+            return json.loads(text)
+        except ValueError:
+            return text  # someone else's YAML
+
+
+    class ConfigFile(NamedTuple):
+        """A ConfigMap of named configs. A node picks one with a label."""
+
+        name: str
+        label: str
+        config_map: str
+        """The name of gpugen's own."""
+        reference: Path
+        """The operator's field that says which ConfigMap it reads."""
+        reader: str
+        """The operand that mounts it."""
+        format: OneFile | OneKeyEach
+        default: Path = ()
+        """The operator's field that names the config for nodes without the label."""
+        built_in: tuple[str | None, ...] = ()
+        """The values of `reference` that stand for the vendor's own file of stock layouts."""
+        is_reapplied: bool = False
+        """Whether any edit of the file makes the reader apply its config again, on every node."""
+        is_read_on_demand: bool = False
+        """Whether the operator runs the reader only once it is told to."""
+
+
+    class Vendor(NamedTuple):
+        name: str
+        operator_kind: tuple[str, str, str]
+        """The API version, kind and resource of the operator's own object."""
+        is_namespaced: bool
+        layouts: ConfigFile
+        sharing: ConfigFile | None
+        state_label: str
+        """Where the operator reports on the last layout that it tried."""
+        whole_layout: str
+        """The name of the layout of whole GPUs, given `gpus`."""
+        strategy_field: Path
+        strategy_key: str
+        """The inventory's key for that field."""
+        default_strategy: str
+        """What holds if that field is absent."""
+        plugin_switch: Path
+        """The operator's field that turns its device plugin off when false."""
+        tolerated: tuple[Taint, ...] = ()
+        """The taints that the operands tolerate until the operator's object lists tolerations of its own."""
+        repartition_taint: Taint | None = None
+        """A taint that must stop the operands before the GPUs are repartitioned."""
+        retry_seconds: int = 0
+        """How long the operator may report a failure and still succeed by itself."""
+        work_seconds: int = 0
+        """How long to let the operator finish one layout before the node is given another."""
+
+        def __str__(self) -> str:
+            return self.name
+
+        def operator(self, name: str, namespace: str) -> Ref:
+            return Ref(*self.operator_kind, name, namespace if self.is_namespaced else "")
+
+        @property
+        def files(self) -> tuple[ConfigFile, ...]:
+            return (self.layouts, self.sharing) if self.sharing else (self.layouts,)
+
+
+    MIG = ConfigFile(
+        name="mig",
+        label=names.MIG_LABEL,
+        config_map=names.MIG_CONFIG_MAP,
+        reference=("spec", "migManager", "config", "name"),
+        reader="mig-manager",
+        format=OneFile("config.yaml", "mig-configs"),
+        built_in=(None, "", "default-mig-parted-config"),
+    )
+    SHARING = ConfigFile(
+        name="sharing",
+        label=names.SHARING_LABEL,
+        config_map=names.SHARING_CONFIG_MAP,
+        reference=("spec", "devicePlugin", "config", "name"),
+        reader="device-plugin",
+        format=OneKeyEach(),
+        default=("spec", "devicePlugin", "config", "default"),
+    )
+    DCM = ConfigFile(
+        name="dcm",
+        label=names.DCM_LABEL,
+        config_map=names.DCM_CONFIG_MAP,
+        reference=("spec", "configManager", "config", "name"),
+        reader="device-config-manager",
+        format=OneFile("config.json", "gpu-config-profiles"),
+        is_reapplied=True,
+        is_read_on_demand=True,
+    )
+    NVIDIA = Vendor(
+        name="nvidia",
+        operator_kind=("nvidia.com/v1", "ClusterPolicy", "clusterpolicies"),
+        is_namespaced=False,
+        layouts=MIG,
+        sharing=SHARING,
+        state_label=names.MIG_STATE_LABEL,
+        whole_layout=names.MIG_DISABLED,
+        strategy_field=("spec", "mig", "strategy"),
+        strategy_key="nvidia.migStrategy",
+        default_strategy="none",
+        plugin_switch=("spec", "devicePlugin", "enabled"),
+        tolerated=(NVIDIA_TAINT,),
+        work_seconds=1200,  # a change of MIG mode may reboot the node
+    )
+    AMD = Vendor(
+        name="amd",
+        operator_kind=("amd.com/v1alpha1", "DeviceConfig", "deviceconfigs"),
+        is_namespaced=True,
+        layouts=DCM,
+        sharing=None,
+        state_label=names.DCM_STATE_LABEL,
+        whole_layout="spx-nps1-{gpus}",
+        strategy_field=("spec", "devicePlugin", "devicePluginArguments", "resource_naming_strategy"),
+        strategy_key="amd.resourceNaming",
+        default_strategy="single",
+        plugin_switch=("spec", "devicePlugin", "enableDevicePlugin"),
+        repartition_taint=DCM_TAINT,
+        retry_seconds=2100,  # DCM tries again for 30 minutes, and its last attempt may take five
+        work_seconds=360,  # DCM gives a driver reload five minutes
+    )
+    VENDORS = {vendor.name: vendor for vendor in (NVIDIA, AMD)}
+    CONFIG_FILES = (MIG, SHARING, DCM)
+    DRIVERS = Ref("nvidia.com/v1alpha1", "NVIDIADriver", "nvidiadrivers", "")
+    """The objects from which NVIDIA's driver pods take their tolerations, if the ClusterPolicy says so."""
+
+    _GPU_RESOURCE = re.compile(r"(nvidia)\.com/(?:gpu|mig-.*)(?:\.shared)?|(amd)\.com/(?:gpu|[a-z]px_nps\d)")
+    _VM_RESOURCE = re.compile(r"(nvidia)\.com/(?:[A-Z].*|pgpu)|(amd)\.com/gpu_[pv]f")
+
+
+    def vendor_of(resource: str) -> str | None:
+        """Return whose GPU a resource is, or None if it is no GPU. Network cards, for one, use `nvidia.com` too."""
+        match = _GPU_RESOURCE.fullmatch(resource)
+        return (match[1] or match[2]) if match else None
+
+
+    def vendor_of_vm_device(resource: str) -> str | None:
+        """Return whose GPU a virtual machine gets by this resource, if any. NVIDIA's are named after the model."""
+        match = _VM_RESOURCE.fullmatch(resource)
+        return (match[1] or match[2]) if match else None
+
+
+    def is_mps(sharing_name: str | None) -> bool:
+        return bool(sharing_name and sharing_name.startswith("mps-"))
+  "switches.py": |
+    """The node labels that the GPU operators act on, by starting, stopping or replacing their pods.
+
+    None of the operators drains a node for such a label. See controllers/state_manager.go of NVIDIA/gpu-operator.
+    """
+
+    from __future__ import annotations
+
+    from collections.abc import Mapping, Sequence
+    from typing import NamedTuple
+
+    from ..kube import names
+    from ..kube.documents import Json, Path, Ref, dig
+    from . import AMD, DRIVERS, Vendor
+
+    OPERANDS = names.DEPLOY_PREFIX + "operands"
+    DRIVER = names.DEPLOY_PREFIX + "driver"
+    MIG_MANAGER = names.DEPLOY_PREFIX + "mig-manager"
+    VALIDATOR = names.DEPLOY_PREFIX + "operator-validator"
+    DISCOVERY = names.DEPLOY_PREFIX + "gpu-feature-discovery"
+    CC_MODE = "nvidia.com/cc.mode"
+    DRIVER_OWNER = "nvidia.com/gpu-operator.driver.owner"
+    """Where the operator notes which NVIDIADriver a node has, from 26.7."""
+    DEVICE_CONFIG = AMD.operator_kind[1]
+
+    FOR_MIG = (MIG_MANAGER, VALIDATOR, DISCOVERY)
+    """The operands without which a MIG layout is not applied, or not reported."""
+    _HARMLESS = {
+        VALIDATOR,
+        DISCOVERY,
+        *(names.DEPLOY_PREFIX + name for name in ("dcgm", "dcgm-exporter", "node-status-exporter")),
+    }
+    """The operands that no running pod depends on. The label of any other is a switch."""
+    _COMPONENTS = {DRIVER: "driver", names.DEPLOY_PREFIX + "container-toolkit": "toolkit"}
+    """The operands that a host may bring itself, each with the part of the ClusterPolicy that then disables it."""
+    _MODES: Mapping[str, tuple[Path, str | None]] = {
+        names.WORKLOAD_LABEL: (("spec", "sandboxWorkloads", "defaultWorkload"), "container"),
+        CC_MODE: (("spec", "ccManager", "defaultMode"), None),
+        "nvidia.com/vgpu.config": (("spec", "vgpuDeviceManager", "config", "default"), "default"),
+    }
+    """The labels that reset the GPUs, each with the ClusterPolicy's field for nodes without it, and its default."""
+
+    Switches = frozenset[tuple[str, str]]
+    """The labels that overrule an operator's defaults on a node, and the kind and name of each object that selects it."""
+
+
+    class Operator(NamedTuple):
+        """A vendor's operator, as far as its objects are known. Without them, its defaults are assumed."""
+
+        vendor: Vendor
+        config: Json | None = None
+        """The ClusterPolicy or DeviceConfig."""
+        drivers: Sequence[Json] = ()
+        """The NVIDIADrivers, if they are in use."""
+
+        def acts_on(self, key: str) -> bool:
+            """Return whether some value of this label could harm a running pod."""
+            if self.vendor is AMD:
+                return key in self._selector
+            if key == DRIVER and self.drivers:
+                return True
+            if key.startswith(names.DEPLOY_PREFIX):
+                is_disabled = key in _COMPONENTS and dig(self.config, "spec", _COMPONENTS[key], "enabled") is False
+                return not (key in _HARMLESS or is_disabled)
+            return key in _MODES or any(key in _node_selector(driver) for driver in self.drivers)
+
+        def switches(self, labels: Mapping[str, str]) -> Switches:
+            """Return the switches of a node with these labels."""
+            if self.vendor is AMD:
+                is_selected = self.config and self._selector.items() <= labels.items()
+                return frozenset([(DEVICE_CONFIG, dig(self.config, "metadata", "name"))] if is_selected else ())
+            if labels.get(OPERANDS) == "false":  # no pod is left that would act on another label
+                return frozenset([(OPERANDS, "false")])
+            found = {key: labels[key] for key in _MODES if key in labels and labels[key] != self._default(key)}
+            if labels.get(names.WORKLOAD_LABEL) not in names.VM_WORKLOADS:  # or the operator deletes these labels
+                found |= {key: labels[key] for key in labels if is_off(labels, key) and self.acts_on(key)}
+            if drivers := self.drivers_for(labels):
+                found[DRIVERS.kind] = " and ".join(sorted(driver["metadata"]["name"] for driver in drivers))
+            return frozenset(found.items())
+
+        def drivers_for(self, labels: Mapping[str, str]) -> list[Json]:
+            """Return the NVIDIADrivers that select a node with these labels, or else the default one."""
+            defaults = [driver for driver in self.drivers if dig(driver, "spec", "default")]
+            others = (driver for driver in self.drivers if driver not in defaults)
+            return [driver for driver in others if _node_selector(driver).items() <= labels.items()] or defaults
+
+        def withdrawing(self, labels: Mapping[str, str]) -> list[str]:
+            """Return the labels for whose value, or absence, the operator offers pods none of a node's GPUs."""
+            if self.vendor is AMD:
+                unmet = (key for key, value in self._selector.items() if labels.get(key) != value)
+                return [key for key in unmet if "feature.node.kubernetes.io/" not in key]  # discovery may only be late
+            return stopping(labels, names.PLUGIN_LABEL)
+
+        def runs_driver(self, labels: Mapping[str, str]) -> bool:
+            """Return whether NVIDIA's operator runs a driver pod on a node with these labels."""
+            if self.vendor is AMD or stopping(labels, DRIVER) or not self.acts_on(DRIVER):
+                return False
+            return bool(self.drivers_for(labels)) or not dig(self.config, "spec", "driver", "useNvidiaDriverCRD")
+
+        @property
+        def _selector(self) -> Mapping[str, str]:
+            return dig(self.config, "spec", "selector") or {}
+
+        def _default(self, key: str) -> str | None:
+            field, default = _MODES[key]
+            return dig(self.config, *field) or default
+
+
+    def operators(refs: Mapping[Vendor, Ref], objects: Mapping[Ref, Json | None]) -> dict[Vendor, Operator]:
+        """Return each vendor's operator, from the objects that have been read."""
+        drivers = dig(objects.get(DRIVERS), "items") or ()
+        return {
+            vendor: Operator(vendor, objects.get(ref), () if vendor is AMD else drivers) for vendor, ref in refs.items()
+        }
+
+
+    def is_off(labels: Mapping[str, str], key: str) -> bool:
+        """Return whether this label turns one operand off. The operator fills in an absent one, and ends its own pauses."""
+        value = labels.get(key, "true")
+        return key.startswith(names.DEPLOY_PREFIX) and key != OPERANDS and value != "true" and "paused-for" not in value
+
+
+    def stopping(labels: Mapping[str, str], *operands: str) -> list[str]:
+        """Return the labels that keep any of these operands, given by their own labels, off a node."""
+        keys = [OPERANDS] if labels.get(OPERANDS) == "false" else []
+        keys += [names.WORKLOAD_LABEL] if labels.get(names.WORKLOAD_LABEL) in names.VM_WORKLOADS else []
+        return [*keys, *(key for key in operands if is_off(labels, key))]
+
+
+    def changed(before: Switches, after: Switches) -> tuple[tuple[str, str | None], ...]:
+        """Return the new value of each switch whose change may harm a pod. None stands for the operator's default."""
+        old, new = dict(before), dict(after)
+
+        def harms(key: str) -> bool:
+            if key == MIG_MANAGER:  # it does nothing when it stops, and applies the node's layout when it starts
+                return key not in new
+            if key.startswith(names.DEPLOY_PREFIX):  # `false` and `pre-installed` have the same effect
+                return (key in old) != (key in new)
+            return old.get(key) != new.get(key)
+
+        return tuple((key, new.get(key)) for key in sorted(old | new) if harms(key))
+
+
+    def described(key: str, value: str | None) -> str:
+        """Return a phrase for a switch's new value."""
+        if key in (DRIVERS.kind, DEVICE_CONFIG):
+            return f"{key} {value}" if value else f"no {key}"
+        return f"label {key} back to its default" if value is None else f"label {key}={value}"
+
+
+    def _node_selector(driver: Json) -> Mapping[str, str]:
+        return dig(driver, "spec", "nodeSelector") or {}

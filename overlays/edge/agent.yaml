@@ -70,7 +70,7 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [gpugen-agent, gpugen-status], verbs: [get, patch]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [gpugen-state], verbs: [get, patch]}
-  - {apiGroups: [""], resources: [configmaps], resourceNames: ["gpugen-plan", "gpugen-agent", "gpugen-agent-tasks", "gpugen-core", "gpugen-core-rollout"], verbs: [get]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: ["gpugen-plan", "gpugen-agent", "gpugen-agent-tasks", "gpugen-core", "gpugen-core-kube", "gpugen-core-nodes", "gpugen-core-objects", "gpugen-core-rollout", "gpugen-core-vendors"], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

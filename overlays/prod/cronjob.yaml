@@ -90,14 +90,22 @@ spec:
                 - {name: "gpugen-agent", mountPath: "/opt/gpugen/agent", readOnly: true}
                 - {name: "gpugen-agent-tasks", mountPath: "/opt/gpugen/agent/tasks", readOnly: true}
                 - {name: "gpugen-core", mountPath: "/opt/gpugen/core", readOnly: true}
+                - {name: "gpugen-core-kube", mountPath: "/opt/gpugen/core/kube", readOnly: true}
+                - {name: "gpugen-core-nodes", mountPath: "/opt/gpugen/core/nodes", readOnly: true}
+                - {name: "gpugen-core-objects", mountPath: "/opt/gpugen/core/objects", readOnly: true}
                 - {name: "gpugen-core-rollout", mountPath: "/opt/gpugen/core/rollout", readOnly: true}
+                - {name: "gpugen-core-vendors", mountPath: "/opt/gpugen/core/vendors", readOnly: true}
                 - {name: plan, mountPath: /opt/gpugen/plan, readOnly: true}
                 - {name: credentials, mountPath: /opt/gpugen/credentials, readOnly: true}
           volumes:
             - {name: "gpugen-agent", configMap: {name: "gpugen-agent"}}
             - {name: "gpugen-agent-tasks", configMap: {name: "gpugen-agent-tasks"}}
             - {name: "gpugen-core", configMap: {name: "gpugen-core"}}
+            - {name: "gpugen-core-kube", configMap: {name: "gpugen-core-kube"}}
+            - {name: "gpugen-core-nodes", configMap: {name: "gpugen-core-nodes"}}
+            - {name: "gpugen-core-objects", configMap: {name: "gpugen-core-objects"}}
             - {name: "gpugen-core-rollout", configMap: {name: "gpugen-core-rollout"}}
+            - {name: "gpugen-core-vendors", configMap: {name: "gpugen-core-vendors"}}
             - {name: plan, configMap: {name: gpugen-plan}}
             # Optional, so that a missing Secret gives a message and not a pod that never starts.
             - {name: credentials, secret: {secretName: "cpd-admin", optional: true}}

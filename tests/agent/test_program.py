@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import gen
-from gen import limits
+from gen.text import limits
 from tests.harness.objects import load_all, name_of
 
 ROOT = Path(gen.__file__).parent

@@ -11,8 +11,8 @@ from gen.agent.api import ApiError
 from gen.agent.clock import Clock
 from gen.agent.reporter import Reporter
 from gen.core.decide import Decision
-from gen.core.reasons import Reason
-from gen.core.states import NodeStatus, State
+from gen.core.kube.reasons import Reason
+from gen.core.rollout.states import NodeStatus, State
 from tests.core.builders import a100, inventory, mi300x
 from tests.core.test_brakes import annotate_state
 from tests.memory import desired_of

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from gen import quantities
+from gen.text import quantities
 from tests.harness import tools, wait_until
 from tests.harness.jobs import JobPod
 from tests.harness.objects import dig, manifest

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from gen.core.nodes import Node
-from gen.live.observing.room import Room
-from gen.live.observing.workloads import Workload
+from gen.analysis.placing import Room
+from gen.core.kube.nodes import Node
+from gen.observe.workloads import Workload
 from tests.harness import tools
 from tests.harness.objects import load_all, manifest
 

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from gen.core import names
+from gen.core.kube import names
 from tests import manual
 from tests.harness import prometheus, tools
 from tests.harness.jobs import JobPod

@@ -3,7 +3,7 @@
 import json
 from dataclasses import replace
 
-from gen.core.actions import EditObject, Evict, Step
+from gen.core.kube.actions import EditObject, Evict, Step
 from tests.harness.objects import MIRROR, manifest
 from tests.harness.simulators import nvidia
 

@@ -1,9 +1,9 @@
 import pytest
 
-from gen.core import disruption
-from gen.core.disruption import Change
-from gen.core.nodes import model_of
-from gen.core.taints import Taint
+from gen.core.kube import disruption
+from gen.core.kube.disruption import Change
+from gen.core.kube.nodes import model_of
+from gen.core.kube.taints import Taint
 from gen.core.vendors import vendor_of
 
 

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import gen
-from gen.core.states import STATES, State
+from gen.core.rollout.states import STATES, State
 
 PACKAGE = Path(gen.__file__).parent
 ROLLOUTS = (PACKAGE.parent / "docs/rollouts.md").read_text()

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from gen.core import documents
-from gen.core.patches import Field, Patch
-from gen.core.refs import Ref
+from gen.core.kube import documents
+from gen.core.kube.documents import Ref
+from gen.core.kube.patches import Field, Patch
 
 WIDGET = Ref("example.com/v1", "Widget", "widgets", "main", "tools")
 NAME, LIST = ("spec", "part", "config", "name"), ("spec", "plugins")

@@ -10,8 +10,8 @@ import random
 
 import pytest
 
-from gen.core.actions import Step
-from gen.core.states import State
+from gen.core.kube.actions import Step
+from gen.core.rollout.states import State
 from tests.core.builders import a100, inventory, mi300x, states
 from tests.core.test_brakes import annotate_state
 from tests.core.test_hazards import amd_upgrade, machine_config, nvidia_upgrade

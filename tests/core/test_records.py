@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from gen.core import ownership
-from gen.core.node_records import Phase, Progress
-from gen.core.nodes import Node
-from gen.core.taints import Taint
+from gen.core.kube.nodes import Node
+from gen.core.kube.records import Phase, Progress
+from gen.core.kube.taints import Taint
+from gen.core.nodes import ownership
 
 
 def node(labels=None, annotations=None, taints=()):

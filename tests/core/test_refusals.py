@@ -5,7 +5,7 @@ import json
 import pytest
 
 from gen.core.desired import Desired
-from gen.core.reasons import Refused
+from gen.core.kube.reasons import Refused
 from tests.core.builders import (
     MIG,
     MIG_STATE,

@@ -6,7 +6,7 @@ import pytest
 
 from gen.core.decide import decide
 from gen.core.desired import Desired
-from gen.core.nodes import Node
+from gen.core.kube.nodes import Node
 from gen.core.snapshot import Snapshot
 from tests.core.builders import a100, inventory, states
 from tests.live.manifests import node

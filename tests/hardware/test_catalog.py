@@ -2,7 +2,7 @@
 
 import pytest
 
-from gen.hardware import catalog
+from gen.model.hardware import catalog
 from tests.harness.tools import upstream
 from tests.overlay import documents
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gen.hardware import dcgm
+from gen.model.hardware import dcgm
 from tests.harness.tools import upstream
 
 

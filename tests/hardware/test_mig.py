@@ -4,8 +4,8 @@ import itertools
 
 import pytest
 
-from gen.hardware import catalog
-from gen.hardware.mig import Mix
+from gen.model.hardware import catalog
+from gen.model.hardware.mig import Mix
 
 
 def pool(gpu, mig):

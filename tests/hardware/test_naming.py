@@ -2,7 +2,7 @@
 
 import pytest
 
-from gen.hardware.naming import derived_name
+from gen.model.hardware.configs import derived_name
 
 # fmt: off
 NAMES = [

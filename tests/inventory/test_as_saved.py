@@ -5,8 +5,8 @@ import shutil
 import pytest
 from ruamel.yaml import YAML
 
-from gen import yamlfile
-from gen.source import File
+from gen.text import yamlfile
+from gen.text.source import File
 from tests.harness.tools import CHECKOUT
 from tests.overlay import tree
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gen import hosts
+from gen.text import hosts
 
 
 @pytest.mark.parametrize(

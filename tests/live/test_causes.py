@@ -2,7 +2,8 @@
 
 import pytest
 
-from gen.live import causes, dump
+from gen.analysis import diagnose
+from gen.observe import dump
 from tests.live import manifests
 from tests.live.manifests import (
     amd_node,
@@ -123,7 +124,7 @@ CASES = [
 def test_the_cause(code, says, objects):
     seen = dump.Dump.of(dump.manifests(manifests.dump(*objects), "dump"))
 
-    cause = causes.Diagnoser(seen).cause(seen.nodes["a"])
+    cause = diagnose.Diagnoser(seen).cause(seen.nodes["a"])
 
     assert cause.code == code
     assert says in f"{cause.problem}; {cause.cure}"

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
-from gen.live import limits
+from gen.text import limits
 from tests.live.manifests import amd_node, cluster_policy, dcm_file, device_config, dump, mig_file, nvidia_node
 
 NODES = [

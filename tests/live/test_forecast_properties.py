@@ -7,12 +7,14 @@ from pathlib import Path
 
 import pytest
 
-from gen import fleet
+from gen.analysis import impact, simulate
+from gen.analysis.offers import Catalogue
 from gen.core.decide import decide
-from gen.core.nodes import Node
-from gen.forecast import course, impact, refusals
-from gen.forecast.devices import Catalogue
-from gen.live import dump, observing
+from gen.core.kube.nodes import Node
+from gen.observe import dump
+from gen.observe.cluster import observe
+from gen.render import fleet
+from gen.views.plan.live import refusals
 from tests.core.builders import a100, inventory, mi300x
 from tests.memory import MemoryAgent, MemoryCluster
 
@@ -43,9 +45,9 @@ def foreseen(cluster, desired, text):
     pods = [pod for on_node in cluster.pods.values() for pod in on_node.values()]
     pods = [pod | {"metadata": pod["metadata"] | {"creationTimestamp": cluster.now.isoformat()}} for pod in pods]
     saved = json.dumps([*cluster.nodes.values(), *cluster.objects.values(), *pods])
-    seen = observing.observe(dump.Dump.of(dump.manifests(saved, "dump")), desired, cluster.now, as_synced=True)
+    seen = observe(dump.Dump.of(dump.manifests(saved, "dump")), desired, cluster.now, as_synced=True)
     decision = decide(desired, seen.snapshot, cluster.now)
-    ahead = course.of(desired, seen.snapshot, decision, catalogue, cluster.now)
+    ahead = simulate.of(desired, seen.snapshot, decision, catalogue, cluster.now)
     pods = impact.of(desired, seen, ahead, catalogue)
     return ahead, pods, {reason.code for reason in refusals(desired, decision, ahead, pods)}
 

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from gen.core.machines import SETS, with_birth_record
-from gen.core.objects import note_edited
+from gen.core.kube.machines import SETS, with_birth_record
+from gen.core.objects.edits import note_edited
 from tests.harness.api import typed
 from tests.harness.simulators import machines
 from tests.live.manifests import cluster_policy, dump, manifest, nvidia_node

@@ -6,11 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from gen import fleet
 from gen.core.decide import decide
-from gen.errors import GpugenError
-from gen.live import observing
-from gen.render import overlays
+from gen.observe import cluster
+from gen.render import fleet, overlays
+from gen.text.errors import GpugenError
 from tests.live.manifests import cluster_policy, config_map, dump, manifest, nvidia_node
 from tests.live.pods import budget, container, pod
 
@@ -27,7 +26,7 @@ def observe(inventory, write):
         inventory(text)
         write({"dump.json": dump(*objects)})
         observe.desired = overlays.desired_state(fleet.load([Path("inventories")]).clusters[0])
-        return observing.observe(observing.source([Path("dump.json")], None, None), observe.desired, NOW, **options)
+        return cluster.observe(cluster.open_source([Path("dump.json")], None, None), observe.desired, NOW, **options)
 
     return observe
 

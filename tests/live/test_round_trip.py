@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gen import fleet
+from gen.render import fleet
 from tests.harness.simulators import amd, mig
 from tests.harness.simulators.nvidia_gpus import MODELS
 from tests.live.manifests import amd_node, cluster_policy, config_map, device_config, nvidia_node

@@ -7,13 +7,14 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import gen
-from gen import versions
-from gen.core import records
-from gen.core.reasons import Reason
-from gen.errors import GpugenError
-from gen.live.dump import Dump, manifests
-from gen.live.wording import span
-from gen.operating import advice, data, status, text, watching
+from gen.analysis import status
+from gen.core.kube import records
+from gen.core.kube.reasons import Reason
+from gen.observe.dump import Dump, manifests
+from gen.text import versions
+from gen.text.errors import GpugenError
+from gen.text.wording import span
+from gen.views import status as views
 from tests.core.builders import a100, inventory, reaches
 from tests.harness.simulators import mig
 from tests.harness.tools import CHECKOUT
@@ -69,10 +70,10 @@ class Deployment:
         return status.read(Dump.of(manifests(json.dumps(self.objects(without)), "dump")), None, self.cluster.now)
 
     def json(self, without=()):
-        return json.loads(data.render(self.read(without)))
+        return json.loads(views.as_json(self.read(without)))
 
     def text(self, without=()):
-        return re.sub(r"\x1b\[[0-9;]*m", "", text.render(self.read(without)))
+        return re.sub(r"\x1b\[[0-9;]*m", "", views.as_text(self.read(without)))
 
 
 @pytest.fixture(autouse=True)
@@ -293,7 +294,7 @@ def test_budgets_are_missed_in_a_dump_only_where_a_pod_is_to_be_evicted(stuck):
 
 
 def test_a_pipelines_log_says_what_it_waits_for(stuck):
-    assert text.progress(stuck.read()).startswith("Progressing: 2 of 4 nodes up to date. gpu-3: waiting for pod lab/")
+    assert views.progress(stuck.read()).startswith("Progressing: 2 of 4 nodes up to date. gpu-3: waiting for pod lab/")
 
 
 @pytest.mark.parametrize(
@@ -349,7 +350,7 @@ def test_the_command_exits_with_1_if_a_person_is_needed(gpugen):
 
 
 def test_waiting_outlasts_an_outage_and_a_half_applied_sync(monkeypatch):
-    monkeypatch.setattr(watching.time, "sleep", lambda _: None)
+    monkeypatch.setattr(status.time, "sleep", lambda _: None)
     found = Deployment("n")
     found.sync(inventory(a100(**SMALL)))
     found.report(DONE, digest="earlier")
@@ -369,7 +370,7 @@ def test_waiting_outlasts_an_outage_and_a_half_applied_sync(monkeypatch):
                 return reading
             raise GpugenError("the server is away")
 
-        return [each.state for each in watching.follow(read, warnings.append, until_end=True)]
+        return [each.state for each in status.follow(read, warnings.append, until_end=True)]
 
     assert states(failed, working, None, done, working) == ["failed", "progressing", "done"]
     assert states(failed, failed, done) == ["failed", "failed"]
@@ -382,7 +383,7 @@ def test_waiting_outlasts_an_outage_and_a_half_applied_sync(monkeypatch):
 def test_each_next_step_is_for_a_code_that_the_manual_lists():
     manual = (CHECKOUT / "docs/reasons.md").read_text("utf-8")
 
-    assert [code for code in (*advice.STEPS, *advice.AFTER_FAILURE) if f"`{code}`" not in manual] == []
+    assert [code for code in (*views.STEPS, *views.AFTER_FAILURE) if f"`{code}`" not in manual] == []
 
 
 def test_a_node_that_lacks_its_gpus_is_given_the_cause():

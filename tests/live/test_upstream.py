@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from gen.hardware import catalog
-from gen.live import configs, dump
+from gen.model.hardware import catalog
+from gen.observe import configs, dump
 from tests.harness.tools import upstream
 from tests.live.manifests import amd_node, config_map, node, nvidia_node, time_slicing
 

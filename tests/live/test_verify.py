@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from gen.core.names import FIELD_MANAGER
+from gen.core.kube.names import FIELD_MANAGER
 from tests.live.manifests import (
     amd_node,
     cluster_policy,

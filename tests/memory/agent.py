@@ -6,14 +6,13 @@ import tempfile
 import textwrap
 from pathlib import Path
 
-from gen import fleet
 from gen.agent.api import Api
 from gen.agent.main import run_once
 from gen.agent.reporter import Reporter
 from gen.agent.run import Run
 from gen.agent.runner import Pace, Runner
 from gen.core.desired import Desired
-from gen.render import overlays
+from gen.render import fleet, overlays
 
 from ..harness.objects import manifest
 from ..harness.simulators import amd, nvidia

@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl
 
 from gen.agent.api import ApiError
 from gen.agent.clock import Clock
-from gen.core.documents import merge_patch
+from gen.core.kube.documents import merge_patch
 
 from ..harness.objects import dig, name_of
 from .cluster import START, Denied, merged

@@ -18,7 +18,7 @@ POOL = "version: 1\npools:\n  a: {gpu: T4, gpusPerNode: 1, nodes: [n1]MORE}\n"
     ("product", "words", "exempt"),
     [
         ("conductor", "conductor|egosh", ()),
-        ("kueue", "kueue", ("products/profiles", "products/quotas", "rules")),  # those two can refer to a queue
+        ("kueue", "kueue", ("products/profiles", "products/quotas", "text/verify.toml")),  # those two can refer to a queue
         ("profiles", 'hardware.?profile|opendatahub|"profiles",$', ()),
         ("quotas", r'ResourceQuota|"quotas",$', ()),
         (

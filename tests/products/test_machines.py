@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from gen.core.patches import Patch
+from gen.core.kube.patches import Patch
 from tests.harness.api import typed
 from tests.harness.simulators import machines
 from tests.overlay import built

@@ -1,6 +1,6 @@
 import pytest
 
-from gen.hardware import catalog
+from gen.model.hardware import catalog
 
 
 def on_each_gpu(entries, pci_id, gpus):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from gen.core.patches import Patch
+from gen.core.kube.patches import Patch
 from tests.harness.tools import upstream
 from tests.overlay import built, documents
 

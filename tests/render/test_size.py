@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from gen import fleet
-from gen.render import size
+from gen.render import fleet
 from tests.overlay import ANNOTATION_LIMIT, annotation_bytes
 
 UPLOAD = "cloudPak:\n  url: https://cpd\n  credentialsSecret: cpd\n  runtimes:\n"
@@ -42,8 +41,8 @@ def test_the_bound_holds_and_the_measure_is_exact(overlay, text):
     objects = overlay(text, definition([[['a < "b" && \\c']] * 50])).build()
     actual = annotation_bytes(objects["ConfigMap", "gpugen-plan"])
     [cluster] = fleet.load([Path("inventories")]).clusters
-    assert actual < size.state_bytes_at_most(cluster)
-    assert size.state_bytes(cluster) == pytest.approx(actual, abs=400), "all but the metadata"
+    assert actual < fleet.state_bytes_at_most(cluster)
+    assert fleet.state_bytes(cluster) == pytest.approx(actual, abs=400), "all but the metadata"
 
 
 def test_a_plan_just_within_the_limit_applies_and_one_just_past_it_is_refused(overlay, check):

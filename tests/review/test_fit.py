@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gen.hardware import catalog
-from gen.hardware.fit import Fit
-from gen.hardware.mig import Mix
+from gen.model.hardware import catalog
+from gen.model.hardware.fit import Fit
+from gen.model.hardware.mig import Mix
 
 MODELS = ["A100-80GB", "A30", "RTX-PRO-6000"]
 

@@ -4,7 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from gen.cli import main
-from gen.hardware import catalog
+from gen.model.hardware import catalog
 
 MODELS = [gpu.name for gpu in catalog.builtin()]
 CUSTOM = r"""

@@ -15,7 +15,7 @@ import jsonschema
 import pytest
 from ruamel.yaml import YAML
 
-from gen.review.plan.markdown import MARKER
+from gen.views.plan.formats import MARKER
 from tests.harness import tools
 
 URL = "https://git.example.com/tools/gpugen.git@v1"

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from gen import limits
-from gen.hardware import mig
+from gen.model.hardware import mig
+from gen.observe import git as plan_git
 from gen.render.templates import BUILT_IN
-from gen.review.plan import git as plan_git
+from gen.text import limits
 
 SMALL = "{version: 1, pools: {p: {gpu: A100-80GB, gpusPerNode: 2, nodes: [n1, n2], mig: all-1g.10gb}}}"
 LARGE = SMALL.replace("1g.10gb", "3g.40gb")

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from gen import fleet
 from gen.inventory import schema
-from gen.render import overlays
-from gen.review.plan import base, compare
+from gen.observe import git
+from gen.render import fleet, overlays
+from gen.views.plan import compare
 
 EXPORTS = Path(__file__).parents[2] / "inventories" / "exports"
 
@@ -108,7 +108,7 @@ def judge(write):
 
     def judge(before, after):
         write({"old/c.yaml": inventory(before), "inventories/c.yaml": inventory(after)})
-        old, new = base.load("old", [Path("inventories")], Path("overlays")), fleet.load([Path("inventories")])
+        old, new = git.load("old", [Path("inventories")], Path("overlays")), fleet.load([Path("inventories")])
         if old.loaded.broken or new.broken:
             return False
         told = [change.summary for _, change in compare.plan(old, new.clusters).every_change]

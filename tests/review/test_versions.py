@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 import gen
-from gen import versions
-from gen.hardware import mig
+from gen.model.hardware import mig
+from gen.text import versions
 from tests.harness.release import COMMITS, Release
 
 POOLS = "pools: {p: {gpu: A100-80GB, gpusPerNode: 2, nodes: [n1, n2], mig: {1g.10gb: 3}}}\n"

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from gen import versions
+from gen.text import versions
 
 from .releases import FOLDER, RELEASES
 

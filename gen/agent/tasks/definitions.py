@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ...core import names
+from ...core.kube import names
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 

@@ -9,11 +9,11 @@ import hashlib
 import logging
 from collections.abc import Iterator, Mapping
 
-from ...core import names, objects, records
 from ...core.desired import Desired
-from ...core.documents import Json, annotations_of, dig
-from ...core.reasons import Reason, Refused
-from ...core.refs import Ref
+from ...core.kube import names, records
+from ...core.kube.documents import Json, Ref, annotations_of, dig
+from ...core.kube.reasons import Reason, Refused
+from ...core.objects import edits
 from ..api import Api, ApiError
 from . import preference
 from .preference import SCHEDULER, SCHEDULER_KEY
@@ -54,8 +54,8 @@ def due(desired: Desired, found: Mapping[Ref, Json | None]) -> Iterator[str]:
     """Yield each change for which `run` would restart a scheduler. `found` has the state ConfigMap and `needed`."""
     wanted = needed(desired)
     with contextlib.suppress(Refused, preference.Ambiguous):  # a run would be refused
-        for path, kind in objects.edited(found.get(desired.state)).items():
-            if kind == objects.TASK_KIND and all(path != ref.path for ref in wanted):
+        for path, kind in edits.edited(found.get(desired.state)).items():
+            if kind == edits.TASK_KIND and all(path != ref.path for ref in wanted):
                 yield "restore its earlier setting"
         if not (wanted and (config_map := found.get(wanted[0])) and (deployment := found.get(wanted[1]))):
             return
@@ -70,13 +70,13 @@ def due(desired: Desired, found: Mapping[Ref, Json | None]) -> Iterator[str]:
 def run(api: Api, desired: Desired) -> Iterator[Reason]:
     """Undo the edit of a scheduler that has left the desired state, and edit the present one. Yield what fails."""
     wanted = needed(desired)[:1]
-    for path, kind in objects.edited(api.get(desired.state.path)).items():
-        if kind == objects.TASK_KIND and all(path != ref.path for ref in wanted):
+    for path, kind in edits.edited(api.get(desired.state.path)).items():
+        if kind == edits.TASK_KIND and all(path != ref.path for ref in wanted):
             try:
                 _undo(api, path)
             except ApiError as error:
                 if error.status == 403:
-                    yield objects.undo_forbidden(Ref.from_path(path, "ConfigMap"))
+                    yield edits.undo_forbidden(Ref.from_path(path, "ConfigMap"))
                     continue
                 if error.status != 404:
                     raise
@@ -128,8 +128,8 @@ def _note(api: Api, desired: Desired, path: str, *, is_edited: bool) -> None:
     """Put the ConfigMap on the list of edited objects, or take it off."""
 
     def change(state: Json) -> None:
-        others = {other: kind for other, kind in objects.edited(state).items() if other != path}
-        objects.note_edited(state, others | ({path: objects.TASK_KIND} if is_edited else {}))
+        others = {other: kind for other, kind in edits.edited(state).items() if other != path}
+        edits.note_edited(state, others | ({path: edits.TASK_KIND} if is_edited else {}))
 
     api.edit(desired.state.path, change)
 

@@ -7,13 +7,13 @@ Each node that finishes ahead of others carries a record until its pool has no d
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from .. import names, records
 from ..context import Context
 from ..desired import Pool
-from ..documents import Json, dig
-from ..node_records import Canary
-from ..nodes import Node
-from ..reasons import Reason, by_number, some
+from ..kube import names, records
+from ..kube.documents import Json, dig
+from ..kube.nodes import Node
+from ..kube.reasons import Reason, by_number, some
+from ..kube.records import Canary
 
 _TRIALS = "canaries.json"
 _CLOCK_SKEW = timedelta(minutes=1)

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 
-from .. import binding
-from ..actions import Evict
 from ..context import Context
 from ..desired import Rollout
-from ..nodes import Node
-from ..pods import Pod
-from ..reasons import Reason, by_number, named, some
-from ..targets import Target
+from ..kube.actions import Evict
+from ..kube.nodes import Node
+from ..kube.pods import LONGEST_SECONDS, Pod
+from ..kube.reasons import Reason, by_number, named, some
+from ..nodes.targets import Target
 from ..vendors import NVIDIA
 
 _RETRY_SECONDS = 5
@@ -22,7 +21,7 @@ _KILL_SECONDS = 60
 def pods_on(context: Context, node: Node) -> Sequence[Pod]:
     """Return the node's pods, without those that the scheduler chose it for before its cordon and has given up."""
     pods = context.pods_on(node)
-    if node.rollout and node.is_cordoned and context.seconds_since(node.rollout.since) > binding.LONGEST_SECONDS:
+    if node.rollout and node.is_cordoned and context.seconds_since(node.rollout.since) > LONGEST_SECONDS:
         return [pod for pod in pods if pod.is_bound or pod.ignores_cordon]
     return pods
 

@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 
-from .. import evidence
-from ..actions import Evict
 from ..context import Context
 from ..desired import Pool
-from ..nodes import Node
-from ..reasons import Reason
-from ..states import NodeStatus, Outcome, State
-from ..targets import Target
+from ..kube.actions import Evict
+from ..kube.nodes import Node
+from ..kube.reasons import Reason
+from ..nodes import evidence
+from ..nodes.targets import Target
 from ..vendors import MIG, SHARING
 from . import drain
 from .obstacles import NOT_READY, is_new, waiting_for
+from .states import NodeStatus, Outcome, State
 
 _SETTLING_SECONDS = 30
 """The least time that operators get after one of the agent's edits. `configDelay` may give them more."""

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 
-from ..actions import EditNode
 from ..context import Context
 from ..desired import Pool
-from ..node_records import Phase
-from ..reasons import Reason, by_number, named, some
-from ..states import Outcome, State
+from ..kube.actions import EditNode
+from ..kube.reasons import Reason, by_number, named, some
+from ..kube.records import Phase
 from . import canary, health
+from .states import Outcome, State
 from .steps import NodeRollout
 
 _REFUSED = Reason("Refused", "the desired state is refused")

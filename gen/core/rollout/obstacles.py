@@ -1,14 +1,16 @@
 """Finds what keeps a node from its target: something that a person must correct, or something to wait for."""
 
-from .. import dra, evidence, machinesets, names, switches
 from ..context import Context
 from ..desired import Pool
-from ..documents import Json, dig
-from ..nodes import Node
-from ..reasons import Reason
-from ..taints import NVIDIA_TAINT, Taint
-from ..targets import Target
-from ..vendors import AMD, DRIVERS, MIG, NVIDIA, SHARING, Vendor
+from ..kube import gpu_use, names
+from ..kube.documents import Json, dig
+from ..kube.nodes import Node
+from ..kube.reasons import Reason
+from ..kube.taints import NVIDIA_TAINT, Taint
+from ..nodes import evidence
+from ..nodes.targets import Target
+from ..objects import machinesets
+from ..vendors import AMD, DRIVERS, MIG, NVIDIA, SHARING, Vendor, switches
 
 NOT_READY = Reason("NodeNotReady", "its kubelet to be Ready")
 _STARTING_SECONDS = 1800
@@ -65,7 +67,7 @@ def _unsupported(context: Context, node: Node, target: Target, pool: Pool) -> Re
         return None
     is_plugin_off = dig(context.operator(pool.vendor), *pool.vendor.plugin_switch) is False
     cure = "Describe the layout that it has, or take it out of its pool."
-    if pool.vendor is NVIDIA and context.snapshot.objects.get(dra.GPU_CLUSTER):
+    if pool.vendor is NVIDIA and context.snapshot.objects.get(gpu_use.GPU_CLUSTER):
         cause = "the operator runs as a GPUCluster, which has no mig-manager or device plugin"
     elif served == "dynamic":
         cause = "its DRA driver divides the GPUs on demand, and would destroy any other layout"

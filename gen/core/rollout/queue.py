@@ -3,18 +3,19 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from .. import disruption, ownership
-from ..actions import Action, EditNode
 from ..context import Context
 from ..desired import Pool
-from ..nodes import Node
-from ..pods import Pod
-from ..reasons import Reason, by_number, named, some
-from ..states import NodeStatus, Outcome, State
-from ..taints import DEFERRED_TAINT
-from ..targets import Target
+from ..kube import disruption
+from ..kube.actions import Action, EditNode
+from ..kube.nodes import Node
+from ..kube.pods import Pod
+from ..kube.reasons import Reason, by_number, named, some
+from ..kube.taints import DEFERRED_TAINT
+from ..nodes import ownership
+from ..nodes.targets import Target
 from . import canary, drain, health, obstacles, steps
 from .obstacles import waiting_for
+from .states import NodeStatus, Outcome, State
 
 TURN = Reason("AwaitingTurn", "waiting for its turn")
 _HEAD_START_SECONDS = 120

@@ -6,20 +6,21 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
-from .. import evidence, names, ownership, switches
-from ..actions import Action, Step
 from ..context import Context
-from ..documents import dig
-from ..node_records import NOTE_SECONDS, Phase, Progress, Wait
-from ..nodes import Node
-from ..pods import Pod
-from ..reasons import Reason, counted, named, some
-from ..states import NodeStatus, Outcome, State, recorded_state
-from ..taints import DEFERRED_TAINT, HOLD_TAINT
-from ..targets import Target
-from ..vendors import MIG, NVIDIA, SHARING
+from ..kube import names
+from ..kube.actions import Action, Step
+from ..kube.documents import dig
+from ..kube.nodes import Node
+from ..kube.pods import Pod
+from ..kube.reasons import Reason, counted, named, some
+from ..kube.records import NOTE_SECONDS, Phase, Progress, Wait
+from ..kube.taints import DEFERRED_TAINT, HOLD_TAINT
+from ..nodes import evidence, ownership
+from ..nodes.targets import Target
+from ..vendors import MIG, NVIDIA, SHARING, switches
 from ..windows import is_open
 from . import canary, drain, obstacles
+from .states import NodeStatus, Outcome, State, recorded_state
 
 _SUCCESSOR_SECONDS = 15
 """How long the replacement of an evicted pod may take to be scheduled. The scheduler backs off for 10 s at most."""

@@ -1,9 +1,9 @@
 """AMD's GPU operator: Device Config Manager profiles, and the DeviceConfig that points at them."""
 
-from ... import limits
 from ...core.vendors import AMD
-from ...schema import choice, list_of, namespace, number, object_name, section, text, word
-from ..product import Product, Shared
+from ...inventory.product import Product, Shared
+from ...inventory.schema_parts import choice, list_of, namespace, number, object_name, section, text, word
+from ...text import limits
 
 PRODUCT = Product(
     key="amd",

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from ...findings import Finding
 from ...inventory.sections import Part
-from ...model import Cluster
+from ...model.cluster import Cluster
+from ...text.findings import Finding
 
 
 def partitions_the_naming_cannot_advertise(cluster: Cluster) -> Iterator[Finding]:

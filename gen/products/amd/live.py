@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from ...core.refs import Ref
+from ...core.kube.documents import Ref
 from ...core.vendors import DCM
-from ...findings import Finding
-from ...live import configs
-from ...live.dump import Dump, Object
-from ...live.part import Expected, Part
-from ...model import Cluster
-from ...wording import listing
+from ...model.cluster import Cluster
+from ...observe import configs
+from ...observe.dump import Dump, Object
+from ...text.findings import Finding
+from ...text.wording import listing
+from ...views.verify.part import Expected, Part
 
 
 def expected(cluster: Cluster) -> Iterator[Expected]:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from ...core.patches import Field
+from ...core.kube.patches import Field
 from ...core.vendors import AMD, DCM
-from ...hardware.partitions import WHOLE, Mode, Partition
-from ...model import Cluster
+from ...model.cluster import Cluster
+from ...model.hardware.partitions import WHOLE, Mode, Partition
 from ...render import patches
 from ...render.part import Edit, Output, Part, Reader, tolerating
 

@@ -1,7 +1,7 @@
 """IBM Cloud Pak for Data: runtime definitions that send a user's notebook to the right pool."""
 
-from ...schema import choice, list_of, named, number, object_name, section, text
-from ..product import Product
+from ...inventory.product import Product
+from ...inventory.schema_parts import choice, list_of, named, number, object_name, section, text
 
 _RUNTIME = section(
     "A custom runtime definition. Its `nodeAffinity` and `tolerations` are derived from its pools.",

@@ -1,16 +1,103 @@
-"""Reads the `cloudPak` section, and checks that each runtime's pods can run."""
+"""Reads the `cloudPak` section and the definitions that it names, and checks that each runtime's pods can run."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-from ... import shares
-from ...core import names
-from ...findings import Finding, Mistake
+from ...agent.tasks import definitions
+from ...core.kube import names
 from ...inventory.sections import ClusterReader, Part
-from ...model import Cluster, Pool
-from ...source import Value
-from ...wording import listing
-from . import exports
-from .model import CloudPak, Runtime, has_credentials, is_uploaded, pools_of, runtimes
+from ...model import shares
+from ...model.cluster import Cluster, Pool
+from ...text import limits
+from ...text.findings import Finding, Mistake
+from ...text.source import File, Position, Value
+from ...text.wording import listing
+
+
+@dataclass(frozen=True, kw_only=True)
+class Runtime:
+    name: str
+    display_name: str
+    pools: tuple[str, ...]
+    max_gpus: int
+    base: str | None
+    """The name of a definition on the cluster."""
+    definition: Mapping[str, Any] | None = field(repr=False)
+    """The content of `baseFile`."""
+    source: Value = field(compare=False, repr=False)
+
+
+class CloudPak(NamedTuple):
+    url: str | None
+    credentials_secret: str | None
+    placement: str
+    runtimes: tuple[Runtime, ...]
+
+
+def runtimes(cluster: Cluster) -> tuple[Runtime, ...]:
+    cloud_pak = cluster.section(CloudPak)
+    return cloud_pak.runtimes if cloud_pak else ()
+
+
+def has_credentials(cluster: Cluster) -> bool:
+    cloud_pak = cluster.section(CloudPak)
+    return bool(cloud_pak and cloud_pak.credentials_secret)
+
+
+def pools_of(cluster: Cluster, runtime: Runtime) -> list[Pool]:
+    return [pool for pool in cluster.pools if pool.name in runtime.pools]
+
+
+def is_uploaded(cluster: Cluster, runtime: Runtime) -> bool:
+    """Return whether the agent uploads it. Otherwise a person must."""
+    return has_credentials(cluster) and (runtime.definition is None or definitions.is_api_shape(runtime.definition))
+
+
+def runtime_definition(file: File, blame: Position) -> dict[str, Any]:
+    cure = "save the reply to GET /v2/runtime_definitions/GUID?include=launch_configuration, or a NAME-server.json file"
+    too_deep = Mistake(
+        "too-large", blame, f"values in {file.path} nest more than {limits.INVENTORY_NESTING} deep", cure
+    )
+    try:
+        definition = json.loads(file.content)
+        json.dumps(definition, allow_nan=False, ensure_ascii=False).encode()
+    except json.JSONDecodeError as error:
+        position = Position(file, error.lineno, error.colno)
+        cure = f"JSON allows no comments or trailing commas. Correct the file, or {cure}"
+        raise Mistake("invalid-base-file", position, f"this is not valid JSON: {error.msg}", cure) from None
+    except ValueError as error:
+        raise Mistake("invalid-base-file", blame, f"{file.path} is not valid JSON: {error}", cure) from None
+    except RecursionError:
+        raise too_deep from None
+    if _depth(definition) > limits.INVENTORY_NESTING:
+        raise too_deep
+    if problem := _definition_problem(definition):
+        raise Mistake("invalid-base-file", blame, f"{file.path} {problem}", cure)
+    return dict(definition)
+
+
+def _definition_problem(definition: Any) -> str | None:
+    entity = definition.get("entity", definition) if isinstance(definition, dict) else None
+    if not isinstance(entity, dict) or not entity.keys() & {"image", "displayName", "name", "launch_configuration"}:
+        return "is not one runtime definition"
+    if definitions.is_api_shape(definition) and not isinstance(entity.get("launch_configuration"), dict):
+        return "has no launch_configuration, so a runtime made from it could not start"
+    for settings in (entity, entity.get("launch_configuration", {})):
+        try:
+            definitions.derive(settings, "", "", definitions.scheduling([{names.POOL_LABEL: ""}], []), "entity")
+        except (AttributeError, KeyError, TypeError):
+            return "has a nodeAffinity or tolerations that is not in the Kubernetes shape"
+    return None
+
+
+def _depth(data: Any) -> int:
+    depth, level = 0, [data]
+    while level := [item for item in level if isinstance(item, dict | list)]:
+        depth += 1
+        level = [inner for item in level for inner in (item.values() if isinstance(item, dict) else item)]
+    return depth
 
 
 def read(reader: ClusterReader) -> CloudPak:
@@ -40,7 +127,7 @@ def _runtime(reader: ClusterReader, name: str, value: Value) -> Runtime:
             message = f"{name} would overwrite the definition that it is based on"
             raise Mistake("invalid-name", value.key, message, "give the runtime a name of its own")
         if "baseFile" in value:
-            definition = exports.runtime_definition(*reader.base_file(value))
+            definition = runtime_definition(*reader.base_file(value))
     return Runtime(
         name=name,
         display_name=value.get("displayName", name),

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ...agent.tasks import definitions
-from ...model import Cluster, Pool
-from ...placement import node_selector, tolerations
+from ...model.cluster import Cluster, Pool
+from ...model.placement import node_selector, tolerations
 from ...render.part import Output, Part, Reader
-from .model import CloudPak, Runtime, is_uploaded, pools_of
+from .inventory import CloudPak, Runtime, is_uploaded, pools_of
 
 
 def outputs(cluster: Cluster) -> Iterator[Output]:

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from ...model import Cluster
-from ...review.part import Listing, Part
-from ...review.plan import settings
-from ...review.plan.changes import Change, Kind, Members
-from ...review.plan.state import PoolState, State
-from ...wording import listing
-from .model import Runtime, is_uploaded, pools_of, runtimes
+from ...model.cluster import Cluster
+from ...text.wording import listing
+from ...views.part import Listing, Part
+from ...views.plan import settings
+from ...views.plan.changes import Change, Kind, Members
+from ...views.plan.state import PoolState, State
+from .inventory import Runtime, is_uploaded, pools_of, runtimes
 
 
 def changes(before: State, after: State) -> Iterator[Change]:

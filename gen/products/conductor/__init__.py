@@ -1,7 +1,7 @@
 """IBM Spectrum Conductor: service profiles with GPUs. They are not Kubernetes objects; `egosh` applies them."""
 
-from ...schema import named, number, section, text, typed
-from ..product import Product
+from ...inventory.product import Product
+from ...inventory.schema_parts import named, number, section, text, typed
 
 PRODUCT = Product(
     key="conductor",

@@ -1,7 +1,8 @@
 """Kueue: a flavor for each pool, and queues whose quota follows the pools' layouts."""
 
-from ...core.refs import Ref
-from ...schema import (
+from ...core.kube.documents import Ref
+from ...inventory.product import Kind, Product
+from ...inventory.schema_parts import (
     QUALIFIED,
     SUBDOMAIN,
     SUBDOMAIN_FORM,
@@ -18,7 +19,6 @@ from ...schema import (
     text,
     typed,
 )
-from ..product import Kind, Product
 
 _GROUP = "kueue.x-k8s.io"
 # Kueue's finalizer keeps these two from being deleted while a job uses their quota, which would block a sync.

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from ... import placement, shares
-from ...findings import Finding
 from ...inventory.sections import ClusterReader, Part
-from ...model import Cluster
-from ...source import Value
-from ...wording import count, listing, quoted
-from . import groups
+from ...model import placement, shares
+from ...model.cluster import Cluster
+from ...text.findings import Finding
+from ...text.source import Value
+from ...text.wording import count, listing, quoted
+from . import model
 from .model import COHORT, Kueue, Priority, Queue, kueue_of, queues
 
 _MOST_TOLERATIONS = 8
@@ -84,9 +84,9 @@ def oversized_queues(cluster: Cluster) -> Iterator[Finding]:
     api = kueue_of(cluster).api
     for queue in queues(cluster):
         own, pools = queue.shares(cluster), queue.source["pools"]
-        if len(pools.items()) < groups.MOST_IN_A_QUEUE:
-            packs = groups.packs(own, api)
-            if len(packs) < groups.MOST_GROUPS and all(groups.fits(pack, api) for pack in packs):
+        if len(pools.items()) < model.MOST_IN_A_QUEUE:
+            packs = model.packs(own, api)
+            if len(packs) < model.MOST_GROUPS and all(model.fits(pack, api) for pack in packs):
                 continue
         sizes = f"{count(len(pools.items()), 'pool')} and {count(len(shares.by_resource(own)), 'resource')}"
         message = f"the {sizes} of queue {queue.name} do not fit the resource groups of Kueue's {api}"

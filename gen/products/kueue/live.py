@@ -1,19 +1,209 @@
-"""Finds what keeps a queue from working although its objects match the inventory."""
+"""Imports the queues that an inventory can express, and finds what keeps a rendered queue from working."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from ...core import machines
-from ...core.nodes import Node
+from ...core.kube import machines
+from ...core.kube.nodes import Node
 from ...core.vendors import vendor_of
-from ...findings import Finding
-from ...live.dump import Dump, Object
-from ...live.part import Part
-from ...model import Cluster, Pool
-from ...wording import listing, printable
-from . import importing
-from .model import queues
+from ...importing import offers
+from ...importing.draft import Draft
+from ...importing.offers import Inexpressible
+from ...model.cluster import Cluster, Pool
+from ...observe import workloads
+from ...observe.dump import Dump, Object
+from ...observe.fields import Field
+from ...observe.workloads import Requirement
+from ...text.findings import Finding
+from ...text.wording import listing, printable
+from ...views.verify.part import Part
+from . import PRODUCT
+from .model import COHORT, UNLIMITED, queues, usual_flavor
 
+_KEYS = PRODUCT.schema["properties"]
+_KNOWN = {"cohort", "cohortName", "namespaceSelector", "resourceGroups", "preemption", "queueingStrategy"}
+_KNOWN |= {"stopPolicy", "fairSharing", "flavorFungibility"}
+_CPU = ""
+"""Stands for the flavor without labels, where flavors are listed by pool."""
+_NAME = "kubernetes.io/metadata.name"
 _MANAGED = "kueue.openshift.io/managed"
+
+
+class _Quotas(NamedTuple):
+    pools: dict[str, object]
+    others: dict[str, int | str]
+    flavors: dict[str, str]
+    limited: list[Field]
+    """The quotas whose borrowing and lending limits show whether the queue borrows and lends."""
+    cpu_flavors: list[str]
+    """The flavors with resources other than GPUs. An inventory has one."""
+    notes: list[str]
+    """How the flavors change if the queue is imported."""
+
+
+def section(dump: Dump, draft: Draft) -> dict[str, Any]:
+    queues: dict[str, Any] = {}
+    flavors: dict[str, str] = {}
+    for found in dump.all("ClusterQueue"):
+        with offers.taking_over(found, draft.notes):
+            quotas = _quotas(dump, draft, found)
+            if clash := [name for pool, name in quotas.flavors.items() if flavors.get(pool, name) != name]:
+                raise Inexpressible(f"another queue has another flavor than {listing(clash)} for the same nodes")
+            queues[found.name] = _queue(dump, draft, found, quotas)
+            flavors |= quotas.flavors
+    if not queues:
+        return {}
+    if any(entry.get("borrow") and entry.get("cohort") == COHORT for entry in queues.values()):
+        for entry in queues.values():  # they now join gpugen's cohort without being told to
+            if "cohort" not in entry:
+                entry["lend"] = False
+            elif entry["cohort"] == COHORT:
+                del entry["cohort"]
+    is_old = any(found.manifest["apiVersion"].text.endswith("/v1beta1") for found in dump.all("ClusterQueue"))
+    cpu_flavor = flavors.pop(_CPU, None)
+    keys = {
+        "api": is_old and "v1beta1",
+        "flavors": {pool: name for pool, name in sorted(flavors.items()) if name != usual_flavor(pool)},
+        "cpuFlavor": cpu_flavor != _KEYS["cpuFlavor"]["default"] and cpu_flavor,
+        "priorities": _priorities(dump, draft),
+        "queues": queues,
+    }
+    return {key: value for key, value in keys.items() if value}
+
+
+def _quotas(dump: Dump, draft: Draft, queue: Object) -> _Quotas:
+    found = _Quotas({}, {}, {}, [], [], [])
+    for entry in (entry for group in queue.setting("resourceGroups") for entry in group["flavors"]):
+        name, quotas = entry["name"].text, {quota["name"].text: quota for quota in entry["resources"]}
+        if not (flavor := dump.find("ResourceFlavor", name)):
+            raise Inexpressible(f"its flavor {name} was not given")
+        if flavor.setting("topologyName") or flavor.setting("nodeTaints"):
+            raise Inexpressible(f"its flavor {name} has a topology or nodeTaints")
+        gpus = {key: quota for key, quota in quotas.items() if vendor_of(key)}
+        if gpus:
+            _add_pool(dump, draft, flavor, gpus, found)
+        elif flavor.setting("nodeLabels") or flavor.setting("tolerations"):
+            raise Inexpressible(f"its flavor {name} picks nodes for jobs without GPUs")
+        else:
+            found.flavors[_CPU] = name
+        if others := {key: quota for key, quota in quotas.items() if key not in gpus}:
+            _add_others(name, others, found)
+    if not found.pools:
+        raise Inexpressible("it has no GPUs")
+    if len(found.cpu_flavors) > 1:
+        raise Inexpressible(f"its non-GPU quota is divided among the flavors {listing(found.cpu_flavors)}")
+    return found
+
+
+def _add_pool(dump: Dump, draft: Draft, flavor: Object, quotas: dict[str, Field], found: _Quotas) -> None:
+    amounts = {key: offers.whole(quota["nominalQuota"]) for key, quota in quotas.items()}
+    wanted = {key for key, amount in amounts.items() if amount} or set(amounts)
+    pool = offers.pool_selected(dump, draft, flavor.setting("nodeLabels"), flavor.setting("tolerations"), wanted)
+    if pool.name in found.pools or any(amount and key not in pool.resources for key, amount in amounts.items()):
+        raise Inexpressible(f"its quota in flavor {flavor.name} does not match what pool {pool.name} offers")
+    found.notes.extend(offers.toleration_notes(draft, pool, flavor, flavor.setting("tolerations")))
+    found.flavors[pool.name] = flavor.name
+    found.pools[pool.name] = offers.share(pool, {key: n for key, n in amounts.items() if key in pool.resources})
+    found.limited.extend(quota for key, quota in quotas.items() if key in pool.resources)
+
+
+def _add_others(flavor: str, quotas: dict[str, Field], found: _Quotas) -> None:
+    stated = {key: quota for key, quota in quotas.items() if quota["nominalQuota"].text != UNLIMITED.get(key)}
+    found.others.update({key: offers.number_or_text(quota["nominalQuota"]) for key, quota in stated.items()})
+    found.limited.extend(stated.values())
+    found.cpu_flavors.append(flavor)
+
+
+def _queue(dump: Dump, draft: Draft, queue: Object, quotas: _Quotas) -> dict[str, Any]:
+    spec = queue.manifest["spec"]
+    if unknown := sorted(key for key, value in spec.items() if value and key not in _KNOWN):
+        raise Inexpressible(f"it has {listing(unknown)}")
+    if set(spec["flavorFungibility"].texts.items()) - {
+        *(("whenCanBorrow", word) for word in ("Borrow", "MayStopSearch")),
+        ("whenCanPreempt", "TryNextFlavor"),
+    }:
+        raise Inexpressible("it has a flavorFungibility of its own")
+    if spec["namespaceSelector"].data is None:
+        raise Inexpressible("it has no namespaceSelector, and so admits no namespace")
+    selector = workloads.requirements(spec["namespaceSelector"].shaped(workloads.LABEL_SELECTOR))
+    namespaces, local_queue = _users(dump, queue, selector)
+    cohort = (spec["cohortName"] or spec["cohort"]).text
+    entry = {
+        "namespaces": namespaces,
+        "pools": quotas.pools,
+        "prefer": list(quotas.pools) if list(quotas.pools) != sorted(quotas.pools) else None,
+        **{key: quotas.others.pop(key, None) for key in ("cpu", "memory")},
+        "resources": quotas.others,
+        "borrow": True if cohort and _is_unlimited(quotas, "borrowingLimit") else None,
+        "lend": False if cohort and not _is_unlimited(quotas, "lendingLimit") else None,
+        "cohort": cohort,
+        "preemption": _preemption(spec["preemption"], "Any" if cohort else "Never"),
+        "queueingStrategy": spec["queueingStrategy"].text.replace("BestEffortFIFO", ""),
+        "weight": weight if (weight := offers.number_or_text(spec.at("fairSharing.weight"))) != 1 else None,
+        "stopPolicy": spec["stopPolicy"].text.replace("None", ""),
+        "localQueue": None if local_queue == queue.name != "default" else local_queue,
+        "description": queue.manifest.at("metadata.annotations")["kubernetes.io/description"].text,
+    }
+    entry = offers.checked(queue.name, entry, _KEYS["queues"])
+    for note in quotas.notes:
+        draft.notes.add(note)
+    if selector and [(key, how, sorted(values)) for key, how, values in selector] != [(_NAME, "In", namespaces)]:
+        draft.notes.add(
+            f"Queue {queue.name} will admit the namespaces listed for it, in place of those with "
+            f"{listing(map(str, selector))}. Each has a LocalQueue of it."
+        )
+    if quotas.cpu_flavors and _CPU not in quotas.flavors:
+        draft.notes.add(
+            f"Queue {queue.name} will have CPU and memory in a flavor of their own, not in {quotas.cpu_flavors[0]}. "
+            "Its jobs without a GPU will no longer be sent to the GPU nodes."
+        )
+    return entry
+
+
+def _users(dump: Dump, queue: Object, selector: Sequence[Requirement]) -> tuple[list[str] | str, str | None]:
+    """Return the queue's `namespaces`, and the name that its LocalQueues have in common."""
+    local = [each for each in dump.all("LocalQueue") if each.setting("clusterQueue").text == queue.name]
+    if local and not (local := [each for each in local if _may_admit(dump, selector, each.namespace)]):
+        raise Inexpressible("its namespaceSelector admits no namespace that has a LocalQueue of it")
+    names = {each.name for each in local}
+    name = local[0].name if len(names) == 1 else None
+    if not selector:
+        return "all", name
+    if not name:
+        raise Inexpressible("its LocalQueues have different names" if names else "no LocalQueue of it was given")
+    return sorted(each.namespace for each in local), name
+
+
+def _may_admit(dump: Dump, selector: Sequence[Requirement], namespace: str) -> bool:
+    """Return whether the selector matches. Of a namespace that was not given, only the name can be compared."""
+    found = dump.find("Namespace", namespace)
+    labels = {**(found.manifest.at("metadata.labels").texts if found else {}), _NAME: namespace}
+    return all(each.admits(labels.get(each.key)) for each in selector if found or each.key == _NAME)
+
+
+def _is_unlimited(quotas: _Quotas, limit: str) -> bool:
+    """Return whether no quota has this limit. An inventory can say only that, or that all have it at 0."""
+    if (limits := {quota[limit].text for quota in quotas.limited}) not in ({""}, {"0"}):
+        raise Inexpressible(f"it has a {limit} that is neither 0 nor absent throughout")
+    return limits == {""}
+
+
+def _preemption(stated: Field, usual_reclaim: str) -> dict[str, object]:
+    usual = {"withinClusterQueue": "Never", "reclaimWithinCohort": usual_reclaim}
+    found: dict[str, object] = {key: word for key in usual if (word := stated[key].text or "Never") != usual[key]}
+    if stated.at("borrowWithinCohort.policy").text not in ("", "Never"):
+        found["borrowWithinCohort"] = {key: offers.number_or_text(v) for key, v in stated["borrowWithinCohort"].items()}
+    return found
+
+
+def _priorities(dump: Dump, draft: Draft) -> dict[str, object]:
+    priorities = {}
+    for found in dump.all("WorkloadPriorityClass"):
+        with offers.taking_over(found, draft.notes):
+            entry = {"value": offers.whole(found.manifest["value"]), "description": found.manifest["description"].text}
+            entry = offers.checked(found.name, entry, _KEYS["priorities"])
+            priorities[found.name] = entry if "description" in entry else entry["value"]
+    return priorities
 
 
 def findings(cluster: Cluster, dump: Dump) -> Iterator[Finding]:
@@ -82,4 +272,4 @@ def _claims(dump: Dump, queue: Object, members: Mapping[str, Sequence[Node]]) ->
             yield from ((pool, resource) for pool in pools for resource in resources if vendor_of(resource))
 
 
-PART = Part(findings=findings, offered=importing.section, synonyms={"cohort": "cohortName", "cohortName": "cohort"})
+PART = Part(findings=findings, offered=section, synonyms={"cohort": "cohortName", "cohortName": "cohort"})

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ... import placement, quantities
-from ...model import Cluster
+from ...model import placement
+from ...model.cluster import Cluster
 from ...render.part import Output, Part, Reader
-from ...source import Position
-from . import FLAVOR, LOCAL_QUEUE, PRIORITY, QUEUE, groups
+from ...text import quantities
+from ...text.source import Position
+from . import FLAVOR, LOCAL_QUEUE, PRIORITY, QUEUE, model
 from .model import Kueue, Queue, kueue_of
 
 _COHORT_FIELDS = {"v1beta1": "cohort", "v1beta2": "cohortName"}
@@ -30,7 +31,11 @@ def outputs(cluster: Cluster) -> Iterator[Output]:
     if kueue.priorities:
         yield output("priorities", "priorities", section["priorities"].key, kind=PRIORITY, priorities=kueue.priorities)
     for queue in kueue.queues:
-        context = {"queue": queue, "settings": _settings(kueue, queue), "groups": groups.of(cluster, kueue, queue)}
+        context = {
+            "queue": queue,
+            "settings": _settings(kueue, queue),
+            "groups": model.resource_groups(cluster, kueue, queue),
+        }
         yield output(f"queues/{queue.name}", "queue", queue.source.key, kind=QUEUE, local_kind=LOCAL_QUEUE, **context)
 
 

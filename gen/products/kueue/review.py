@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from ...model import Cluster
-from ...review import entries
-from ...review.entries import Entry
-from ...review.part import Listing, Part
-from ...review.plan.changes import Change, Kind
-from ...review.plan.state import State
-from ...wording import listing
+from ...model.cluster import Cluster
+from ...text.wording import listing
+from ...views import entries
+from ...views.entries import Entry
+from ...views.part import Listing, Part
+from ...views.plan.changes import Change, Kind
+from ...views.plan.state import State
 from .model import Kueue, Queue, queues
 
 

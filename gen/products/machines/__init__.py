@@ -1,9 +1,9 @@
 """OpenShift's MachineSets, whose nodes are born into their pool, and the MachineAutoscalers that scale them."""
 
-from ...core.names import MACHINE_NAMESPACE as NAMESPACE
-from ...core.refs import Ref
-from ...schema import SUBDOMAIN, SUBDOMAIN_FORM, list_of, number, section, text
-from ..product import Kind, Product, Shared
+from ...core.kube.documents import Ref
+from ...core.kube.names import MACHINE_NAMESPACE as NAMESPACE
+from ...inventory.product import Kind, Product, Shared
+from ...inventory.schema_parts import SUBDOMAIN, SUBDOMAIN_FORM, list_of, number, section, text
 
 AUTOSCALER = Kind("autoscaling.openshift.io", "MachineAutoscaler", resource="machineautoscalers")
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from ...core import machines, names
-from ...findings import Finding
+from ...core.kube import machines, names
 from ...inventory.sections import Part
-from ...model import Cluster, Pool
-from ...shares import sound_pool
-from ...source import Position, Value
-from ...wording import listing
+from ...model.cluster import Cluster, Pool
+from ...model.shares import sound_pool
+from ...text.findings import Finding
+from ...text.source import Position, Value
+from ...text.wording import listing
 
 
 def is_known_to_autoscaler(cluster: Cluster, pool: Pool) -> bool:

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from ...core import machines, names
-from ...core.documents import dig
-from ...findings import Finding
-from ...live.dump import Dump
-from ...live.importing.machinesets import autoscalers, is_rendered
-from ...live.part import Part, absent
-from ...model import Cluster, Pool
-from ...source import Position
-from ...wording import listing, printable
+from ...core.kube import machines, names
+from ...core.kube.documents import dig
+from ...importing.members import autoscalers, is_rendered
+from ...model.cluster import Cluster, Pool
+from ...observe.dump import Dump
+from ...text.findings import Finding
+from ...text.source import Position
+from ...text.wording import listing, printable
+from ...views.verify.part import Part, absent
 from . import PRODUCT
 from .inventory import is_known_to_autoscaler, unknown_accelerator
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from ...core import machines, names
-from ...core.machines import BORN, LABELS, TAINTS, TEMPLATE
-from ...core.node_records import Owned, Written
-from ...core.patches import Field
-from ...model import Cluster, Pool
+from ...core.kube import machines, names
+from ...core.kube.machines import BORN, LABELS, TAINTS, TEMPLATE
+from ...core.kube.patches import Field
+from ...core.kube.records import Owned, Written
+from ...model.cluster import Cluster, Pool
 from ...render import patches
 from ...render.part import Edit, Output, Part, Reader
 from . import AUTOSCALER, PRODUCT, patch_name

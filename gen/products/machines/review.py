@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from ...review.part import Part
-from ...review.plan.changes import Change, Kind
-from ...review.plan.state import State
-from ...wording import listing
+from ...text.wording import listing
+from ...views.part import Part
+from ...views.plan.changes import Change, Kind
+from ...views.plan.state import State
 from . import PRODUCT, patch_name
 
 

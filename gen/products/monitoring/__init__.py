@@ -1,9 +1,9 @@
 """The DCGM exporter's metrics, the OpenShift console plugin that draws them, and alerts."""
 
-from ...core.refs import Ref
-from ...hardware.dcgm import TYPES
-from ...schema import NAME, NAME_FORM, choice, list_of, section, text, typed
-from ..product import Kind, Product, Shared
+from ...core.kube.documents import Ref
+from ...inventory.product import Kind, Product, Shared
+from ...inventory.schema_parts import NAME, NAME_FORM, choice, list_of, section, text, typed
+from ...model.hardware.dcgm import TYPES
 
 PLUGIN = "console-plugin-nvidia-gpu"
 

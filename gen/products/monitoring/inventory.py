@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from ...findings import Finding
-from ...hardware import dcgm
 from ...inventory import metadata
 from ...inventory.sections import ClusterReader, Part
-from ...model import Cluster, Pool
-from ...wording import listing, quoted, suggest
+from ...model.cluster import Cluster, Pool
+from ...model.hardware import dcgm
+from ...text.findings import Finding
+from ...text.wording import listing, quoted, suggest
 
 _MOST_NAME_BYTES = 100_000
 """How much of the alert rules' object node names may take up. Client-side apply stops at 256 KiB."""

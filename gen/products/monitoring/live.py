@@ -4,16 +4,16 @@ import shlex
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from ...core.refs import Ref
-from ...hardware import dcgm
-from ...live import configs
-from ...live.dump import Dump, Object
-from ...live.fields import Field
-from ...live.importing.draft import Notes
-from ...live.importing.operators import Operators
-from ...live.part import Expected, Part
-from ...model import Cluster
-from ...wording import listing
+from ...core.kube.documents import Ref
+from ...importing.draft import Notes
+from ...importing.operators import Operators
+from ...model.cluster import Cluster
+from ...model.hardware import dcgm
+from ...observe import configs
+from ...observe.dump import Dump, Object
+from ...observe.fields import Field
+from ...text.wording import listing
+from ...views.verify.part import Expected, Part
 from . import PLUGIN
 from .inventory import exporter
 from .render import config_map_name, metrics

@@ -1,14 +1,19 @@
 """Renders the exporter's file of metrics, the console plugin, the fields that turn them on, and the alerts."""
 
-from collections.abc import Iterator
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
 
-from ...core.patches import Field
-from ...hardware import dcgm
-from ...hardware.naming import digest
-from ...model import Cluster
+from ...core.kube import names
+from ...core.kube.patches import Field
+from ...model.cluster import MANAGED_LABELS, Cluster, Pool
+from ...model.hardware import dcgm
+from ...model.hardware.configs import digest
 from ...render.part import Edit, Output, Part, Reader
+from ...text import schedule
 from . import PLUGIN
-from .inventory import Monitoring, alerts_of, exporter, has_dashboard
+from .inventory import Alerts, Monitoring, alerts_of, exporter, has_dashboard, unwatched_pools
 
 # The first OpenShift release for each image tag and ConsolePlugin API, from the plugin's chart index.
 _PLUGIN_RELEASES = (
@@ -16,6 +21,46 @@ _PLUGIN_RELEASES = (
     ((4, 12), "release-0.2.6", "v1"),
     ((4, 11), "release-0.2.4", "v1alpha1"),
 )
+
+
+def _alert_context(cluster: Cluster, alerts: Alerts) -> dict[str, Any]:
+    unwatched = {pool.name for pool in unwatched_pools(cluster, alerts)}
+    pools = [pool for pool in cluster.pools if pool.name not in unwatched and (pool.nodes or not pool.is_listed)]
+    return {
+        "alerts": alerts,
+        "silence": _longest_silence(cluster.agent.schedule),
+        "pools": [(pool, _members(pool, alerts), _offers(pool)) for pool in pools if pool.resources],
+    }
+
+
+def _longest_silence(cron: str | None) -> int | None:
+    """Return the longest time in seconds between the ends of two healthy runs, or None without a schedule."""
+    if not cron or not (gaps := schedule.gaps(cron)):
+        return None
+    return max(gaps) + schedule.run_seconds(cron) + schedule.WIND_UP_SECONDS
+
+
+def _members(pool: Pool, alerts: Alerts) -> str:
+    """Return a selector of the pool's nodes in service. One by labels skips nodes that await their layout."""
+    if not alerts.node_labels:
+        return f"kube_node_info{{node=~{_any_of(sorted(set(pool.nodes).difference(pool.out_of_service)))}}}"
+    matchers = [f"label_{_spelt(key)}={json.dumps(pool.labels[key])}" for key in MANAGED_LABELS if key in pool.labels]
+    if pool.vendor == "nvidia" and not pool.sharing:
+        matchers.append(f'label_{_spelt(names.SHARING_LABEL)}!~"mps-.*"')
+    matchers += [f"node!~{_any_of(pool.out_of_service)}"] if pool.out_of_service else []
+    return f"kube_node_labels{{{', '.join(matchers)}}}"
+
+
+def _offers(pool: Pool) -> list[str]:
+    return [f'kube_node_status_allocatable{{resource="{_spelt(name)}"}} >= {n}' for name, n in pool.resources.items()]
+
+
+def _any_of(nodes: Iterable[str]) -> str:
+    return json.dumps("|".join(nodes).replace(".", "[.]"))
+
+
+def _spelt(name: str) -> str:
+    return re.sub(r"\W", "_", name)
 
 
 def metrics(monitoring: Monitoring) -> list[dcgm.Metric]:
@@ -55,9 +100,7 @@ def outputs(cluster: Cluster) -> Iterator[Output]:
         context = {"namespace": namespace, "name": PLUGIN, "tag": tag, "api": api}
         yield Output("console-plugin.yaml", "monitoring/console-plugin.yaml.j2", context, Reader.ARGO_CD)
     if wanted := alerts_of(cluster):
-        from . import alerts
-
-        yield Output("alerts.yaml", "monitoring/alerts.yaml.j2", alerts.context(cluster, wanted), Reader.ARGO_CD)
+        yield Output("alerts.yaml", "monitoring/alerts.yaml.j2", _alert_context(cluster, wanted), Reader.ARGO_CD)
 
 
 PART = Part(outputs, edits)

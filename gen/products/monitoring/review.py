@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from ...model import Cluster
-from ...review.part import Part
-from ...review.plan import settings
+from ...model.cluster import Cluster
+from ...views.part import Part
+from ...views.plan import settings
 from .inventory import Monitoring
 
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from ...core import names, switches
-from ...findings import Finding
+from ...core.kube import names
+from ...core.vendors import switches
 from ...inventory.sections import Part
-from ...model import Cluster, Pool
-from ...wording import listing
+from ...model.cluster import Cluster, Pool
+from ...text.findings import Finding
+from ...text.wording import listing
 
 _HELM_POLICY = "cluster-policy"
 """The name that the Helm chart gives its ClusterPolicy, which is how an inventory shows that the chart is in use."""

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from ...core.refs import Ref
+from ...core.kube.documents import Ref
 from ...core.vendors import MIG, SHARING
-from ...live import configs
-from ...live.dump import Object
-from ...live.part import Expected, Part
-from ...model import Cluster, Pool
+from ...model.cluster import Cluster, Pool
+from ...observe import configs
+from ...observe.dump import Object
+from ...views.verify.part import Expected, Part
 from .render import needs_own_mig_file
 
 

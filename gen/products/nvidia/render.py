@@ -4,12 +4,12 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
-from ...core import names
-from ...core.patches import Field
+from ...core.kube import names
+from ...core.kube.patches import Field
 from ...core.vendors import MIG, NVIDIA, SHARING
-from ...hardware.catalog import Catalog, GpuModel
-from ...hardware.mig import Mix
-from ...model import Cluster
+from ...model.cluster import Cluster
+from ...model.hardware.catalog import Catalog, GpuModel
+from ...model.hardware.mig import Mix
 from ...render.part import Edit, Output, Part, Reader, tolerating
 from .inventory import stock_pools
 

@@ -1,7 +1,18 @@
 """OpenShift AI and Open Data Hub: hardware profiles that send a workbench or a model to a pool, or to a queue."""
 
-from ...schema import Schema, choice, list_of, named, namespace, number, object_name, section, text, typed
-from ..product import Kind, Product
+from ...inventory.product import Kind, Product
+from ...inventory.schema_parts import (
+    Schema,
+    choice,
+    list_of,
+    named,
+    namespace,
+    number,
+    object_name,
+    section,
+    text,
+    typed,
+)
 
 PROFILE = Kind("infrastructure.opendatahub.io", "HardwareProfile", resource="hardwareprofiles")
 

@@ -4,16 +4,16 @@ import json
 from typing import Any
 
 from ...core.vendors import vendor_of
-from ...live.dump import Dump, Object
-from ...live.fields import Field
-from ...live.importing import offers
-from ...live.importing.draft import Draft
-from ...live.importing.offers import Inexpressible
-from ...live.part import Part
-from ...model import Pool
-from ...placement import offers as offers_of
+from ...importing import offers
+from ...importing.draft import Draft
+from ...importing.offers import Inexpressible
+from ...model.cluster import Pool
+from ...model.placement import offers as offers_of
+from ...observe.dump import Dump, Object
+from ...observe.fields import Field
+from ...views.verify.part import Part
 from . import PRODUCT
-from .model import ANNOTATIONS, LEAST
+from .inventory import ANNOTATIONS, LEAST
 
 _KEYS = PRODUCT.schema["additionalProperties"]["properties"]
 

@@ -3,12 +3,11 @@
 import json
 from collections.abc import Iterator
 
-from ... import placement
-from ...model import Cluster
+from ...model import placement
+from ...model.cluster import Cluster
 from ...render.part import Output, Part, Reader
 from . import PROFILE
-from .inventory import targets
-from .model import ANNOTATIONS, Target
+from .inventory import ANNOTATIONS, Target, targets
 
 
 def outputs(cluster: Cluster) -> Iterator[Output]:

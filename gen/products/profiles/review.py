@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from ...model import Cluster
-from ...review import entries
-from ...review.part import EVERY_KEY, Listing, Part
-from ...review.plan.changes import Change, Kind
-from ...review.plan.state import State
+from ...model.cluster import Cluster
+from ...views import entries
+from ...views.part import EVERY_KEY, Listing, Part
+from ...views.plan.changes import Change, Kind
+from ...views.plan.state import State
 from .inventory import targets
 
 _REFUSAL = "OpenShift AI refuses every update of a workbench or model that still names it."

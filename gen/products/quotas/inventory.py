@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ... import placement, shares
-from ...core import names
-from ...findings import Finding
+from ...core.kube import names
 from ...inventory.sections import ClusterReader, Part
-from ...model import Cluster
-from ...source import Value
+from ...model import placement, shares
+from ...model.cluster import Cluster
+from ...text.findings import Finding
+from ...text.source import Value
 from ..kueue.model import queues
 
 # Of the names with a domain, the API server counts these, and accepts the rest without effect.

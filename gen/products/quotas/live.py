@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from ... import shares
-from ...live.dump import Dump, Object
-from ...live.importing import offers
-from ...live.importing.draft import Draft
-from ...live.importing.offers import Inexpressible
-from ...live.part import Part
-from ...wording import listing
+from ...importing import offers
+from ...importing.draft import Draft
+from ...importing.offers import Inexpressible
+from ...model import shares
+from ...observe.dump import Dump, Object
+from ...text.wording import listing
+from ...views.verify.part import Part
 from . import PRODUCT
 
 _USUAL_NAME = PRODUCT.schema["additionalProperties"]["properties"]["name"]["default"]

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from ... import quantities, shares
-from ...model import Cluster
+from ...model import shares
+from ...model.cluster import Cluster
 from ...render.part import Output, Part, Reader
+from ...text import quantities
 from . import QUOTA
 from .inventory import limited_resources, quotas
 

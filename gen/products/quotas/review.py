@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from ...model import Cluster
-from ...review import entries
-from ...review.part import EVERY_KEY, Listing, Part
-from ...review.plan.changes import Change, Kind
-from ...review.plan.state import State
-from ...wording import listing
+from ...model.cluster import Cluster
+from ...text.wording import listing
+from ...views import entries
+from ...views.part import EVERY_KEY, Listing, Part
+from ...views.plan.changes import Change, Kind
+from ...views.plan.state import State
 from .inventory import limited_resources, quotas
 
 _IF_GONE = "The namespace's pods can then take any number of GPUs. `pools: {}` would allow them none."

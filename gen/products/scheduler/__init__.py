@@ -1,9 +1,9 @@
 """IBM's scheduling service: pack GPU pods onto few nodes."""
 
 from ...agent.tasks.preference import SCHEDULER
-from ...core.refs import Ref
-from ...schema import namespace, section, text, word
-from ..product import Product
+from ...core.kube.documents import Ref
+from ...inventory.product import Product
+from ...inventory.schema_parts import namespace, section, text, word
 
 PRODUCT = Product(
     key="scheduler",

@@ -4,14 +4,14 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from ... import limits, yamlfile
 from ...agent.tasks import preference
 from ...agent.tasks.preference import SCHEDULER, SCHEDULER_KEY
-from ...findings import Mistake
+from ...inventory.schema_parts import SUBDOMAIN
 from ...inventory.sections import ClusterReader, Part
-from ...schema import SUBDOMAIN
-from ...source import File, Position
-from ...wording import quoted
+from ...text import limits, yamlfile
+from ...text.findings import Mistake
+from ...text.source import File, Position
+from ...text.wording import quoted
 
 _PREFERENCES = {name.lower(): name for name in ("MoreGPURequest", "LessCPURequest")}
 _TRACKING = ("kubectl.kubernetes.io/", "argocd.argoproj.io/", "app.kubernetes.io/instance", "gpugen/")

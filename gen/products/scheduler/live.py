@@ -6,15 +6,14 @@ from ...agent.tasks import preference
 from ...agent.tasks import scheduler as task
 from ...agent.tasks.preference import SCHEDULER, SCHEDULER_KEY
 from ...core.desired import Desired
-from ...core.documents import Json
-from ...core.refs import Ref
-from ...findings import Finding
-from ...live.dump import Dump
-from ...live.importing.draft import Notes
-from ...live.importing.operators import Operators
-from ...live.part import Part, absent
-from ...live.verifying.drift import SYNC
-from ...model import Cluster
+from ...core.kube.documents import Json, Ref
+from ...importing.draft import Notes
+from ...importing.operators import Operators
+from ...model.cluster import Cluster
+from ...observe.dump import Dump
+from ...text.findings import Finding
+from ...views.verify.nodes import SYNC
+from ...views.verify.part import Part, absent
 from . import PRODUCT
 from .inventory import Scheduler
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from ...agent.tasks import preference
 from ...agent.tasks.preference import SCHEDULER_KEY
-from ...hardware.naming import digest
-from ...model import Cluster
+from ...model.cluster import Cluster
+from ...model.hardware.configs import digest
 from ...render.part import Output, Part, Reader
 from .inventory import Scheduler
 

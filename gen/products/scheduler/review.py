@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from ...review.part import Part
-from ...review.plan import settings
-from ...review.plan.changes import Change, Kind
-from ...review.plan.state import State
-from ...wording import listing
+from ...text.wording import listing
+from ...views.part import Part
+from ...views.plan import settings
+from ...views.plan.changes import Change, Kind
+from ...views.plan.state import State
 from .inventory import Scheduler
 
 _PATCH = "patches/scheduler.json"

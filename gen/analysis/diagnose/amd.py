@@ -1,0 +1,103 @@
+"""Diagnoses of a node under AMD's GPU operator."""
+
+import math
+
+from ...core.kube.taints import DCM_TAINT
+from ...core.vendors import AMD
+from ...observe.configs import DcmProfile
+from . import common
+from .common import Case, Cause, Diagnosis
+
+
+def for_virtual_machines(case: Case) -> Cause | None:
+    if case.node.resources or not (mode := case.amd.vm_workload):
+        return None
+    problem = f"its GPUs go to virtual machines ({mode}), so it offers none to pods"
+    return Cause("ForVirtualMachines", problem, "keep it out of the pools")
+
+
+def no_device_config(case: Case) -> Cause | None:
+    if case.operator or not case.operators:
+        return None
+    return Cause("NotSelected", "no DeviceConfig selects it", "compare spec.selector with its labels")
+
+
+def refused_profile(case: Case) -> Cause | None:
+    name, known = case.amd.config, case.operator and case.operator.dcm_profiles
+    if not (name and known and case.node.verdict(AMD) == "failed"):
+        return None
+    if name not in known:
+        return Cause("LayoutUnknown", f"it names the profile {name}, which the file lacks", "correct the label")
+    if (gpus := case.amd.gpus) and known[name].gpus not in (None, gpus):
+        problem = f"profile {name} is for {known[name].gpus} GPUs, and it has {gpus}"
+        return Cause("ForeignProfile", problem, "make numGPUsAssigned and skippedGPUs add up to the node's GPUs")
+    return None
+
+
+def repartition_taint(case: Case) -> Cause | None:
+    if not any(taint.key == DCM_TAINT.key for taint in case.node.taints):
+        return None
+    problem = f"it has the taint {DCM_TAINT.key}, which keeps the device plugin off"
+    return Cause("RepartitionTaint", problem, "unless a rollout is at work on it, remove the taint")
+
+
+def tolerated_repartition_taint(case: Case) -> Cause | None:
+    path = "devicePlugin.devicePluginTolerations"
+    if not (case.node.layout(AMD) and DCM_TAINT.tolerated_by(entry.texts for entry in case.setting(path))):
+        return None
+    problem = f"the device plugin tolerates {DCM_TAINT.key}, so it never restarts to find the new partitions"
+    return Cause("PluginTolerates", problem, f"remove that toleration from the DeviceConfig's spec.{path}")
+
+
+def several_modes_under_single(case: Case) -> Cause | None:
+    sizes = [key for key in case.node.labels if key.startswith("amd.com/gpu.vram.")]
+    if case.node.resources or len(sizes) < 2 or case.strategy == "mixed":
+        return None
+    problem = "its GPUs are in several modes, and the device plugin exits on that under resource naming single"
+    return Cause("StrategyMismatch", problem, "use one mode, or set amd.resourceNaming to mixed")
+
+
+def miscounted_partitions(case: Case) -> Cause | None:
+    """Compare the devices that are offered with those that the node labeller, or else the node's profile, leads to."""
+    shown, model, profile = case.amd, case.model, _applied_profile(case)
+    gpus, offered = shown.gpus or (profile and profile.gpus), sum(number for _, number in shown.capacity)
+    if not (model and model.partitions and gpus and offered):
+        return None
+    configured = (profile and profile.modes(gpus)) or {}
+    if len(configured) == gpus:
+        total = sum(mode.devices(model.compute_dies) for mode in configured.values())
+    else:
+        total = gpus * (shown.devices_per_gpu(model) or min(math.ceil(offered / gpus), model.compute_dies))
+    if total > gpus and offered == total - 1:
+        cure = "unload the BMC's `ast` video driver, as AMD advises, and restart the device plugin"
+        return Cause("DeviceMissing", f"there are {offered} of {total} partitions", cure)
+    if offered != total and offered % gpus == 0:
+        problem = "the device plugin still offers the devices of an earlier mode"
+        return Cause("StalePlugin", problem, "restart its pod; releases before 1.31.0.9 also miscount on ROCm 7")
+    return None
+
+
+def _applied_profile(case: Case) -> DcmProfile | None:
+    known = (case.operator and case.operator.dcm_profiles) or {}
+    return known.get(case.amd.config or "") if case.amd.state == "success" else None
+
+
+DIAGNOSES: tuple[Diagnosis, ...] = (
+    common.not_ready,
+    for_virtual_machines,
+    common.unfit_for_a_pool,
+    no_device_config,
+    common.other_device_plugin,
+    common.under_maintenance,
+    refused_profile,
+    common.unfinished_layout,
+    repartition_taint,
+    common.unhealthy_devices,
+    tolerated_repartition_taint,
+    several_modes_under_single,
+    common.untolerated_taint,
+    common.lost_gpus,
+    miscounted_partitions,
+    common.other_resources,
+    common.no_driver,
+)

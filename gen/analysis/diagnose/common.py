@@ -1,0 +1,220 @@
+"""What a diagnosis is given and returns, and the diagnoses that hold for both vendors."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, TypeVar
+
+from ...core.kube import names
+from ...core.kube.nodes import Node
+from ...core.kube.taints import untolerated
+from ...core.vendors import AMD, Vendor
+from ...model.hardware.catalog import Catalog, GpuModel
+from ...observe import configs, signs
+from ...observe.documents import BadInput
+from ...observe.dump import Dump, Object
+from ...observe.fields import Field
+from ...text.wording import count, listing, printable
+
+T = TypeVar("T")
+_ONE_PLUGIN = "use the operator's own, which alone gpugen can configure, or keep the node out of the pools"
+
+
+class Cause(NamedTuple):
+    code: str
+    """What programs and tests compare."""
+    problem: str
+    cure: str
+    """Both are clauses: no capital, and no full stop."""
+
+    def __str__(self) -> str:
+        return " ".join(f"{clause[:1].upper()}{clause[1:]}." for clause in (self.problem, self.cure) if clause)
+
+
+@dataclass(frozen=True)
+class Operator:
+    """A ClusterPolicy or DeviceConfig, with the configs in the ConfigMaps that it names. None is a file not read."""
+
+    object: Object
+    dump: Dump
+
+    @cached_property
+    def mig_configs(self) -> Mapping[str, configs.MigConfig] | None:
+        return self._entries(configs.MIG, configs.mig_configs)
+
+    @cached_property
+    def sharing_configs(self) -> Mapping[str, configs.SharingConfig] | None:
+        return self._entries(configs.SHARING, configs.sharing_configs)
+
+    @cached_property
+    def dcm_profiles(self) -> Mapping[str, configs.DcmProfile] | None:
+        return self._entries(configs.DCM, configs.dcm_profiles)
+
+    def _entries(self, reference: configs.Reference, read: Callable[[Object], dict[str, T]]) -> dict[str, T] | None:
+        config_map = self.dump.find("ConfigMap", reference.name_in(self.object), configs.namespace_of(self.object))
+        try:
+            return read(config_map) if config_map else None
+        except BadInput:
+            return None
+
+
+@dataclass(frozen=True)
+class Case:
+    """A node to diagnose."""
+
+    node: Node
+    vendor: Vendor
+    operators: Sequence[Operator]
+    """All of the vendor's that the dump has."""
+    catalog: Catalog
+    other_gpus: Sequence[str] = ()
+    """The resources under which another device plugin offers its GPUs."""
+
+    @cached_property
+    def operator(self) -> Operator | None:
+        """The one that governs the node."""
+        if self.vendor is AMD:
+            return next((each for each in self.operators if configs.selects(each.object, self.node)), None)
+        return next((each for each in self.operators if configs.is_in_force(each.object)), None)
+
+    @cached_property
+    def nvidia(self) -> signs.NvidiaSigns:
+        return signs.NvidiaSigns.of(self.node)
+
+    @cached_property
+    def amd(self) -> signs.AmdSigns:
+        return signs.AmdSigns.of(self.node)
+
+    @property
+    def shown(self) -> signs.Signs:
+        return self.amd if self.vendor is AMD else self.nvidia
+
+    @property
+    def model(self) -> GpuModel | None:
+        return next(iter(self.shown.models(self.catalog)), None)
+
+    @property
+    def strategy(self) -> str:
+        """The operator's MIG strategy or resource naming; empty if it states none."""
+        return self.field(self.vendor.strategy_field).text
+
+    def field(self, path: Sequence[str]) -> Field:
+        """Return a field of the operator's object, which is absent if the object is."""
+        return self.operator.object.manifest.at(".".join(path)) if self.operator else Field(None, "")
+
+    def setting(self, dotted: str) -> Field:
+        return self.field(("spec", dotted))
+
+
+Diagnosis = Callable[[Case], Cause | None]
+
+
+def not_ready(case: Case) -> Cause | None:
+    if not case.node.is_down:
+        return None
+    return Cause("NotReady", "it is not Ready, so its resources may be stale", "look at its kubelet")
+
+
+def unhealthy_devices(case: Case) -> Cause | None:
+    node = case.node
+    return marked_unhealthy(sum(node.capacity.values()) - sum(node.resources.values()))
+
+
+def marked_unhealthy(unhealthy: int) -> Cause | None:
+    if unhealthy <= 0:
+        return None
+    problem = f"the device plugin has marked {count(unhealthy, 'device')} unhealthy"
+    cure = "look for the GPU's error in `dmesg`; restart the plugin once the GPU is repaired"
+    return Cause("UnhealthyDevice", problem, cure)
+
+
+def unfit_for_a_pool(case: Case) -> Cause | None:
+    """Return why no pool could describe the node, whatever it offers."""
+    return two_models(case.shown) or divided_by_provider(case.shown)
+
+
+def two_models(shown: signs.Signs) -> Cause | None:
+    if len(shown.cards) < 2:
+        return None
+    problem = printable(f"it holds {count(len(shown.cards), 'model')} of GPU, {listing(sorted(shown.cards))}")
+    return Cause("TwoModels", problem, "a pool has one model, so move a card or keep the node out of the pools")
+
+
+def divided_by_provider(shown: signs.Signs) -> Cause | None:
+    if not (isinstance(shown, signs.NvidiaSigns) and shown.division):
+        return None
+    problem = printable(f"its provider's own device plugin divides or shares its GPUs ({shown.division})")
+    return Cause("DividedByProvider", problem, "change that in the provider's node pool, and keep it out of gpugen's")
+
+
+def other_device_plugin(case: Case) -> Cause | None:
+    switches = (f"{names.DEPLOY_PREFIX}operands", names.PLUGIN_LABEL)
+    if case.field(case.vendor.plugin_switch).text.lower() == "false" or case.setting("draDriver.enable").flag:
+        off = f"the {case.vendor.operator_kind[1]}'s device plugin is off"
+    elif label := next((key for key in switches if case.node.labels.get(key) == "false"), None):
+        off = f"the label {label}=false keeps the operator's device plugin off it"
+    else:
+        return None
+    if not case.node.resources:
+        cure = "turn it on, unless pods get these GPUs through DRA or another plugin"
+        return other_resources(case) or Cause("PluginOff", off, cure)
+    return Cause("OtherPlugin", f"{off}, and another one counts its GPUs", _ONE_PLUGIN)
+
+
+def other_resources(case: Case) -> Cause | None:
+    """Find another plugin's resources. Some run beside the operator's plugin, so its own faults are tried first."""
+    if not case.other_gpus:
+        return None
+    problem = f"another device plugin offers its GPUs, as {listing(case.other_gpus, most=3)}"
+    return Cause("OtherPlugin", problem, _ONE_PLUGIN)
+
+
+def under_maintenance(case: Case) -> Cause | None:
+    if not (case.node.is_out_for_maintenance and (reason := case.node.maintenance)):
+        return None
+    worker = {"DriverUpgrade": "driver pod", "GpuRemediation": "remediation workflow"}.get(reason.code, "config daemon")
+    cure = f"if that lasts, read the log of its {worker}"
+    return Cause(reason.code, f"it is waiting for {reason.message}", cure)
+
+
+def unfinished_layout(case: Case) -> Cause | None:
+    name, state, reader = case.node.layout(case.vendor), case.node.verdict(case.vendor), case.vendor.layouts.reader
+    if not name or state in (None, "success"):
+        return None
+    if state != "failed":
+        return Cause("LayoutPending", f"its {reader} is still applying {name} ({state})", "wait, or read its log")
+    return Cause(
+        "LayoutFailed", f"its {reader} failed to apply {name}", f"empty the node, and restart its {reader} pod"
+    )
+
+
+def untolerated_taint(case: Case) -> Cause | None:
+    """Find a taint that keeps the device plugin off. Kubernetes gives every DaemonSet tolerations of its own taints."""
+    if not case.operator or case.node.resources:
+        return None
+    path = "devicePlugin.devicePluginTolerations" if case.vendor is AMD else "daemonsets.tolerations"
+    built_in = [taint.toleration for taint in case.vendor.tolerated]
+    taints = (taint for taint in case.node.taints if taint.is_lasting)
+    if not (repelling := untolerated(taints, [entry.texts for entry in case.setting(path)] or built_in)):
+        return None
+    problem = f"the device plugin does not tolerate its taint {listing(map(str, repelling))}"
+    return Cause("TaintUntolerated", problem, f"add a toleration to the {case.operator.object.kind}'s spec.{path}")
+
+
+def lost_gpus(case: Case) -> Cause | None:
+    """Compare the GPUs that the vendor's labels count with those that the provider does."""
+    shown = case.shown
+    found = shown.gpus if isinstance(shown, signs.AmdSigns) else None if shown.profile else shown.devices
+    if not (found and shown.fitted) or found >= shown.fitted:
+        return None
+    problem = f"its provider counts {shown.fitted} GPUs, and the driver has found {found}"
+    return Cause("GpuLost", problem, "look in `dmesg` for a GPU that is off the bus, or replace the node")
+
+
+def no_driver(case: Case) -> Cause | None:
+    is_labelled = case.shown.identity and not case.shown.provider
+    if case.node.resources or is_labelled or not signs.vendors(case.node):
+        return None
+    labeller = "the node labeller" if case.vendor is AMD else "GPU Feature Discovery"
+    problem = f"neither {labeller} nor a device plugin reports its GPUs, and both wait for the driver"
+    return Cause("NoDriver", problem, "read the log of its driver pod")

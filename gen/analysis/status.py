@@ -1,0 +1,234 @@
+"""What a rollout is doing: the core's decision on the deployed state, beside what the agent last did."""
+
+import contextlib
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import NamedTuple
+
+from ..core.decide import Decision, decide
+from ..core.desired import Desired, Pool
+from ..core.kube.documents import Ref
+from ..core.kube.nodes import Node
+from ..core.kube.reasons import Reason
+from ..core.kube.taints import untolerated
+from ..core.rollout import drain
+from ..core.rollout.states import NodeStatus, State
+from ..core.snapshot import Snapshot
+from ..observe import cluster, deployed
+from ..observe.cluster import Observation, Source
+from ..observe.deployed import LastRun
+from ..observe.dump import Found
+from ..text import hosts, schedule, versions
+from ..text.errors import GpugenError
+from .diagnose import Diagnoser
+from .placing import Room
+
+_LACKS_GPUS = ("ResourcesMissing", "TimedOut")
+_NO_LATER_RUN = Reason("Unfinished", "work is left, and there is no schedule to carry on with it. Sync again.")
+INTERVAL = 5.0
+_MOST_FAILURES = 12
+
+
+class Usage(NamedTuple):
+    offered: int
+    used: int | None
+    waiting: int | None
+    """What pending pods that accept the pool ask for. Both are None if the pods are unknown."""
+
+
+class PoolStatus(NamedTuple):
+    name: str | None
+    """None for the nodes that have left their pools, and still need something."""
+    nodes: Mapping[str, NodeStatus]
+    resources: Mapping[str, Usage]
+
+    @property
+    def in_service(self) -> int:
+        return sum(node.state is not State.OUT_OF_SERVICE for node in self.nodes.values())
+
+    @property
+    def up_to_date(self) -> int:
+        return sum(node.state is State.UP_TO_DATE for node in self.nodes.values())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Status:
+    now: datetime
+    desired: Desired
+    decision: Decision
+    observation: Observation
+    pools: Sequence[PoolStatus]
+    last_run: LastRun | None
+    version: str | None
+    """The agent's, if it is known."""
+    next_run: datetime | None
+    no_schedule: str | None
+    """Why no run will start by itself, if that is known."""
+    unread: Sequence[Ref]
+    is_live: bool
+    context: str | None
+    """The kubeconfig's context. None for a dump."""
+
+    @property
+    def is_first_release(self) -> bool:
+        """Whether the agent is that of gpugen 0.1, which ignores a pause and reports no run."""
+        return self.version == versions.FIRST
+
+    @property
+    def has_run(self) -> bool:
+        """Whether the last run had the desired state that is deployed now."""
+        return bool(self.last_run and self.last_run.digest == self.desired.digest)
+
+    @property
+    def knows_runs(self) -> bool:
+        """Whether the agent reports its runs, and the report can be read."""
+        return not (self.is_first_release or self.desired.status in self.unread)
+
+    @property
+    def problems(self) -> list[Reason]:
+        """What needs a person and concerns no single node."""
+        return [*self.decision.refusals, *self.decision.faults]
+
+    @property
+    def state(self) -> str:
+        # Only a run does the tasks, such as uploads.
+        is_run_due = self.knows_runs and not self.has_run
+        return "progressing" if self.decision.state == "done" and is_run_due else self.decision.state
+
+    @property
+    def needs_a_person(self) -> bool:
+        return self.state in ("refused", "failed", "stalled")
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether nothing is left to do, paused or not, and the agent has seen that too."""
+        has_ended = self.has_run and self.last_run is not None and self.last_run.ended is not None
+        return (has_ended or not self.knows_runs) and self.decision.conditions in ([], ["paused"])
+
+
+def read(source: Source, namespace: str | None, now: datetime) -> Status:
+    desired, version = deployed.read(source, namespace)
+    is_first_release = version == versions.FIRST
+    seen = _as_the_agent_sees(desired, cluster.observe(source, desired, now))
+    snapshot = cluster.unpaused(desired, seen.snapshot) if is_first_release else seen.snapshot
+    decision = _with_causes(decide(desired, snapshot, now), snapshot)
+    last_run = None if is_first_release else LastRun.on(snapshot.objects.get(desired.status))
+    if last_run and last_run.digest == desired.digest:
+        decision = last_run.added_to(decision)
+        if last_run.ended and not desired.scheduled and decision.state == "progressing" and decision.has_work_left:
+            decision = decision._replace(faults=[_NO_LATER_RUN])
+    ref = deployed.cron_job(desired.namespace)
+    cron_jobs = source.read([ref])[ref] if desired.scheduled else []
+    next_run, no_schedule = _next_run(desired, cron_jobs, now)
+    unread = [*seen.unread, ref] if cron_jobs is None else list(seen.unread)
+    is_evicting = any(pod.uid in snapshot.evictions for node in decision.nodes.values() for pod in node.pods)
+    if not (source.is_live or is_evicting):  # a dump of a cluster that has no budgets cannot show that
+        unread = [each for each in unread if each != cluster.BUDGETS]
+    return Status(
+        now=now,
+        desired=desired,
+        decision=decision,
+        observation=seen,
+        pools=list(_pools(desired, decision, seen)),
+        last_run=last_run,
+        version=version,
+        next_run=next_run,
+        no_schedule=no_schedule,
+        unread=unread,
+        is_live=source.is_live,
+        context=source.context,
+    )
+
+
+def _next_run(desired: Desired, cron_jobs: Found, now: datetime) -> tuple[datetime | None, str | None]:
+    """Return when the next scheduled run starts, or why none will. Both are None if that is unknown."""
+    if cron_jobs == []:
+        return None, "no sync has created the CronJob yet" if desired.scheduled else "there is no schedule"
+    if cron_jobs and cron_jobs[0].setting("suspend").flag:
+        return None, "the CronJob is suspended"
+    if cron_jobs:
+        with contextlib.suppress(ValueError):  # edited by hand into a form that an inventory cannot have
+            return next(schedule.ticks(cron_jobs[0].setting("schedule").text, now), None), None
+    return None, None
+
+
+def _with_causes(decision: Decision, snapshot: Snapshot) -> Decision:
+    """Add to the message of each node that has failed for lack of GPUs why it lacks them, where that can be told."""
+    diagnoser, nodes = Diagnoser.of(snapshot), dict(decision.nodes)
+    for name, node in decision.nodes.items():
+        if node.state is State.FAILED and node.target and node.reason and node.reason.code in _LACKS_GPUS:
+            cause = diagnoser.cause(snapshot.nodes[name], node.target.vendor.name)
+            if cause.problem:
+                symptom, _, cure = node.reason.message.partition(". ")
+                message = f"{symptom}. {cause} {cure}".rstrip()
+                nodes[name] = node._replace(reason=node.reason._replace(message=message))
+    return decision._replace(nodes=nodes)
+
+
+def _as_the_agent_sees(desired: Desired, seen: Observation) -> Observation:
+    """Return the observation with eviction answers only for the pods that the agent evicts.
+
+    A disruption budget does not matter for a pod that the agent waits for.
+    """
+    snapshot = seen.snapshot
+    settings = {name: (desired.pool_of(node) or desired).rollout for name, node in snapshot.nodes.items()}
+    asked = (pod.uid for name, pods in snapshot.pods.items() for pod in drain.movable(settings[name], pods))
+    return replace(seen, snapshot=replace(snapshot, evictions={uid: snapshot.evictions[uid] for uid in asked}))
+
+
+def _pools(desired: Desired, decision: Decision, seen: Observation) -> Iterator[PoolStatus]:
+    nodes = seen.snapshot.nodes
+    node_pools = {name: pool for pool in desired.pools for name in (*pool.nodes, *pool.out_of_service)}
+    members: dict[Pool | None, dict[str, NodeStatus]] = {pool: {} for pool in desired.pools}
+    for name in sorted(decision.nodes, key=hosts.natural):
+        members.setdefault(node_pools.get(name) or desired.pool_of(nodes[name]), {})[name] = decision.nodes[name]
+    for pool, statuses in members.items():
+        in_service = [name for name in statuses if name in nodes and name not in desired.out_of_service]
+        yield PoolStatus(pool.name if pool else None, statuses, _usage(pool, in_service, seen) if pool else {})
+
+
+def _usage(pool: Pool, names: Sequence[str], seen: Observation) -> dict[str, Usage]:
+    """Count the pool's own resources, and any others that its nodes still offer."""
+    nodes = [seen.snapshot.nodes[name] for name in names]
+    offered, used, waiting = Counter[str](), Counter[str](), Counter[str]()
+    for node in nodes:
+        offered.update(node.resources)
+        for pod in seen.snapshot.pods.get(node.name, ()):
+            used.update(seen.workloads[pod.uid].requests)
+    # A pool at zero nodes is judged by the labels that a new node would have.
+    room = Room({node.name: node for node in nodes or [Node(name="", labels={**pool.selector, **pool.labels})]})
+    for pending in (each for each in seen.workloads.values() if not each.node and each.requests):
+        is_admitted = not (pending.is_gated or untolerated(pool.taints, pending.tolerations))
+        if is_admitted and room.selected(pending):
+            waiting.update(pending.requests)
+    knows_pods = cluster.PODS not in seen.unread
+    return {
+        name: Usage(offered[name], used[name], waiting[name]) if knows_pods else Usage(offered[name], None, None)
+        for name in sorted({*pool.resources, *+offered, *used}, key=hosts.natural)
+    }
+
+
+def follow(read: Callable[[], Status], warn: Callable[[str], None], *, until_end: bool) -> Iterator[Status]:
+    """Yield each reading. A few may fail in a row, as an API server restarts and a sync is not atomic."""
+    last: Status | None = None
+    failures = 0
+    while True:
+        started = time.monotonic()
+        try:
+            status = read()
+        except GpugenError as error:
+            if not last or (failures := failures + 1) > _MOST_FAILURES:
+                raise
+            warn(str(error))
+        else:
+            yield status
+            # Until the agent has begun on a new desired state, a problem may be a sync that is half applied.
+            is_certain = status.has_run or (last and last.needs_a_person)
+            if until_end and (status.is_finished or (status.needs_a_person and is_certain)):
+                return
+            last, failures = status, 0
+        # Each reading lists every pod, so a large cluster gets a fifth of the time at most.
+        time.sleep(max(INTERVAL, 4 * (time.monotonic() - started)))

@@ -1,0 +1,180 @@
+"""The commands that look after a running cluster."""
+
+from pathlib import Path
+
+import click
+
+from . import common, output
+from .common import DUMP
+
+
+def _node_files(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> list[tuple[str, Path]]:
+    pairs = [value.partition("=") for value in values]
+    if not all(node and file for node, _, file in pairs):
+        raise click.BadParameter("write NODE=FILE, as in amd-1=amd-1.txt")
+    return [(node, Path(str(DUMP.convert(file, option, context)))) for node, _, file in pairs]
+
+
+@click.command("verify", short_help="Compare an inventory with its cluster.")
+@click.argument("inventory", type=click.Path(dir_okay=False, path_type=Path))
+@click.option("--from", "dumps", multiple=True, type=DUMP, metavar="FILE", help="Read a dump instead of a cluster.")
+@click.option("--amd-smi", multiple=True, metavar="NODE=FILE", callback=_node_files, help="A node's amd-smi output.")
+@click.option("--exec", "exec_", is_flag=True, help="Run amd-smi in each AMD node's device-config-manager pod.")
+@common.cluster_options
+@common.format_option("text", "json")
+def verify_command(
+    inventory: Path,
+    dumps: tuple[Path, ...],
+    amd_smi: list[tuple[str, Path]],
+    exec_: bool,
+    context: str | None,
+    kubeconfig: Path | None,
+    format_: str,
+) -> None:
+    """Compare an inventory with its cluster: models, labels, taints, advertised resources and shared settings.
+
+    It exits with 1 if they differ, and warns about whatever it could not check. With --from, no cluster is contacted.
+    Nor is one with --amd-smi alone, which checks only the hardware. Both options may be repeated.
+
+    \b
+    Examples:
+      gpugen verify inventories/prod.yaml --context prod
+      gpugen verify inventories/prod.yaml --from nodes.json --from operators.json
+      gpugen verify inventories/lab.yaml --exec
+      gpugen verify inventories/lab.yaml --amd-smi amd-1=list.txt --amd-smi amd-1=static.txt
+    """
+    from ..observe import dump, kubectl, smi
+    from ..render import fleet, overlays
+    from ..text.findings import has_errors
+    from ..views import findings, verify
+    from ..views.verify import hardware, objects
+
+    names_a_cluster = bool(exec_ or context or kubeconfig)
+    if dumps and names_a_cluster:
+        raise click.UsageError("--from reads a dump, so it cannot be used with --exec, --context or --kubeconfig")
+    loaded = fleet.load([inventory])
+    if loaded.broken:
+        output.styled(findings.FORMATS[format_](loaded.findings))
+        output.tell(f"Nothing was verified: {inventory} has errors.")
+        raise click.exceptions.Exit(1)
+
+    (cluster,) = loaded.clusters
+    desired = overlays.desired_state(cluster)
+    outputs = smi.load(amd_smi)
+    if names_a_cluster or not (dumps or amd_smi):
+        client = kubectl.Kubectl(context, kubeconfig)
+        seen = client.dump(expected.ref for expected in objects.expected(cluster))
+        if exec_:
+            outputs |= hardware.outputs(client, desired, seen, skip=outputs)
+    else:
+        seen = dump.load(dumps)
+    found = verify.findings(cluster, desired, seen, outputs if exec_ or amd_smi else None)
+    output.styled(findings.FORMATS[format_](found))
+    output.tell(f"{verify.scope(cluster, desired, seen, outputs)} {findings.summary(found)}")
+    if has_errors(found):
+        raise click.exceptions.Exit(1)
+
+
+@click.command("status", short_help="Say what a cluster's rollout is doing, and why.")
+@click.option("--watch", is_flag=True, help="Keep refreshing until interrupted.")
+@click.option("--wait", is_flag=True, help="Wait until the rollout is finished or needs a person.")
+@click.option(
+    "--from", "dumps", multiple=True, type=common.DUMP, metavar="FILE", help="Read a dump instead of a cluster."
+)
+@common.cluster_options
+@common.namespace_option
+@common.format_option("text", "json")
+def status_command(
+    watch: bool,
+    wait: bool,
+    dumps: tuple[Path, ...],
+    context: str | None,
+    kubeconfig: Path | None,
+    namespace: str | None,
+    format_: str,
+) -> None:
+    """Say what a cluster's rollout is doing, what is in its way, and what to do next.
+
+    It reads the desired state from the cluster, so it needs read access and no checkout. It exits with 1 if a
+    person is needed: the agent refused a change, a node failed, or the rollout has stalled.
+
+    \b
+    Examples:
+      gpugen status --context prod
+      gpugen status --watch
+      gpugen status --wait --format json
+    """
+    import sys
+    from datetime import UTC, datetime
+
+    from ..analysis import status as statuses
+    from ..observe import cluster
+    from ..views import status as view
+
+    if dumps and (watch or wait or context or kubeconfig):
+        raise click.UsageError(
+            "--from reads a dump, so it cannot be used with --watch, --wait, --context or --kubeconfig"
+        )
+    source = cluster.open_source(dumps, context, kubeconfig)
+
+    def read() -> statuses.Status:
+        return statuses.read(source, namespace, datetime.now(UTC))
+
+    told = None
+    for status in statuses.follow(read, output.tell, until_end=wait) if watch or wait else [read()]:
+        news = view.as_json(status, indent=None) if watch else view.progress(status)
+        if watch and format_ == "text" and sys.stdout.isatty():
+            screen = view.as_text(status)
+            click.clear()
+            output.styled(screen)
+        elif watch and news != told:
+            output.styled(news if format_ == "json" else view.as_text(status) + "\n")
+        elif wait and news != told and not (status.is_finished or status.needs_a_person):
+            output.tell(news)
+        told = news
+    if not watch:
+        output.styled(view.as_json(status) if format_ == "json" else view.as_text(status))
+    if status.needs_a_person:
+        raise click.exceptions.Exit(1)
+
+
+@click.command("pause", short_help="Stop a cluster's drains, without a merge.")
+@click.option("--reason", metavar="TEXT", help="The reason, which `gpugen status` shows.")
+@common.cluster_options
+@common.namespace_option
+def pause_command(reason: str | None, context: str | None, kubeconfig: Path | None, namespace: str | None) -> None:
+    """Stop a cluster's drains, without a merge. The pause lasts through syncs, until `gpugen resume`.
+
+    A node that is still draining is uncordoned. A node that has already been relabelled finishes its change. The
+    agent still makes edits that disturb no pod.
+
+    \b
+    Examples:
+      gpugen pause --reason "Training run until Friday" --context prod
+    """
+    from ..observe.kubectl import Kubectl
+    from ..text.wording import printable
+    from ..views import pausing
+
+    for line in pausing.pause(Kubectl(context, kubeconfig), namespace, reason):
+        output.result(f"{printable(line)}\n")
+
+
+@click.command("resume", short_help="Continue after a pause, or after a manual canary.")
+@common.cluster_options
+@common.namespace_option
+def resume_command(context: str | None, kubeconfig: Path | None, namespace: str | None) -> None:
+    """End a pause, approve every canary that has `soak: manual`, and start a run of the agent.
+
+    Drains still wait for their windows, and for canaries with a timed soak.
+
+    \b
+    Examples:
+      gpugen resume --context prod
+    """
+    from ..observe.kubectl import Kubectl
+    from ..text.wording import printable
+    from ..views import pausing
+
+    for line in pausing.resume(Kubectl(context, kubeconfig), namespace):
+        output.result(f"{printable(line)}\n")

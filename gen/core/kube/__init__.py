@@ -1,0 +1,1 @@
+"""Kubernetes' objects as gpugen reads them, and the records that the agent keeps on them."""

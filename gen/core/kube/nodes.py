@@ -1,0 +1,268 @@
+"""A Node, reduced to what gpugen reads and writes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+from ..vendors import AMD, Vendor, vendor_of
+from . import names, records
+from .documents import Json, dig
+from .reasons import Reason, Refused
+from .records import Canary, Owned, Pause, Phase, Progress, Wait
+from .taints import Taint
+
+_PRODUCT = re.compile(r"(?:NVIDIA-)?(.*?)(?:-MIG-(\d+g\.\d+gb|INVALID).*?)?(?:-SHARED)?", re.IGNORECASE)
+_UPGRADE_LABEL = "nvidia.com/gpu-driver-upgrade-state"
+_SKIP_UPGRADE_LABEL = "nvidia.com/gpu-driver-upgrade.skip"
+_SCALING_DOWN = Reason("ScalingDown", "the autoscaler or the machine controller to remove it")
+_MAINTENANCE_TAINTS = {
+    "ToBeDeletedByClusterAutoscaler": _SCALING_DOWN,
+    "amd-gpu-driver-upgrade": Reason("DriverUpgrade", "its driver upgrade"),
+    "amd-gpu-unhealthy": Reason("GpuRemediation", "AMD's operator to finish repairing it"),
+}
+_UPGRADE_QUEUED = Reason("DriverUpgrade", "its driver upgrade (upgrade-required)")
+_MACHINE = "machine.openshift.io/machine"
+_MACHINE_CONFIG = "machineconfiguration.openshift.io/"
+_UNKNOWN_MANAGERS = ("ancient-changes", "before-first-apply")
+"""The API server puts a field under these once it no longer knows who wrote it."""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Node:
+    name: str
+    uid: str = field(default="", compare=False)
+    version: str = field(default="", compare=False)
+    labels: Mapping[str, str] = field(default_factory=dict)
+    taints: tuple[Taint, ...] = ()
+    taint_times: Mapping[Taint, str] = field(default_factory=dict)
+    """`timeAdded`, which must survive when the list is written back."""
+    is_cordoned: bool = False
+    keeps_cordon: bool = False
+    """Someone has asked for the cordon to stay. Cordoning a cordoned node leaves no trace, hence an annotation."""
+    has_foreign_cordon: bool = False
+    """The API server names someone else as the one who set the cordon."""
+    is_down: bool = False
+    is_updating: bool = False
+    """OpenShift's machine-config operator is draining, updating or rebooting it."""
+    is_degraded: bool = False
+    """That update has failed."""
+    created: datetime | None = None
+    resources: Mapping[str, int] = field(default_factory=dict)
+    """The GPU resources that pods can have. Those of earlier layouts linger at 0, and are left out."""
+    capacity: Mapping[str, int] = field(default_factory=dict)
+    """The same resources, counting unhealthy devices too."""
+    machine: str = ""
+    """The name of its Machine, on OpenShift."""
+    is_machine_deleted: bool = False
+    """Its Machine is being deleted, as when a set's `replicas` is lowered. Only the Machine tells."""
+    labels_from_machine: tuple[str, ...] = field(default=(), compare=False)
+    """The labels that its Machine was the last to write."""
+    follows_template: bool = False
+    """OpenShift Dedicated copies every edit of its MachineSet's template onto it."""
+    owned: Owned = field(default_factory=Owned)
+    born: str = ""
+    """The record of what gpugen's template gave it. It is used as `owned` until the agent's first edit."""
+    progress: Progress | None = None
+    wait: Wait | None = None
+    canary: Canary | None = None
+    pause: Pause | None = None
+    unreadable: Reason | None = None
+    """Why the agent's records on the node could not be read."""
+
+    @classmethod
+    def from_json(cls, obj: Json) -> Node:
+        metadata, spec, status = obj["metadata"], obj.get("spec", {}), obj.get("status", {})
+        annotations, taints = metadata.get("annotations", {}), spec.get("taints", ())
+        resources, capacity = _gpus(status.get("allocatable", {})), _gpus(status.get("capacity", {}))
+        owned = progress = wait = canary = pause = unreadable = None
+        try:
+            owner = f"node {metadata['name']}"
+            owned = records.parse(annotations, names.OWNED_ANNOTATION, owner, Owned.from_json)
+            if born := records.parse(annotations, names.BORN_ANNOTATION, owner, Owned.from_json):
+                # There are both if the Machine wrote its values back once more, just as they were taken off it.
+                owned = Owned(*({**first, **later} for first, later in zip(born, owned or Owned(), strict=True)))
+            progress = records.parse(annotations, names.ROLLOUT_ANNOTATION, owner, Progress.from_json)
+            wait = records.parse(annotations, names.WAIT_ANNOTATION, owner, Wait.from_json)
+            canary = records.parse(annotations, names.CANARY_ANNOTATION, owner, Canary.from_json)
+            pause = records.parse(annotations, names.PAUSE_COPY_ANNOTATION, owner, Pause.from_json)
+        except Refused as refusal:
+            unreadable = refusal.reason
+        return cls(
+            name=metadata["name"],
+            uid=metadata.get("uid", ""),
+            version=metadata.get("resourceVersion", ""),
+            labels=metadata.get("labels", {}),
+            taints=tuple(map(Taint.from_json, taints)),
+            taint_times={Taint.from_json(taint): taint["timeAdded"] for taint in taints if taint.get("timeAdded")},
+            is_cordoned=bool(spec.get("unschedulable")),
+            keeps_cordon=names.KEEP_CORDONED_ANNOTATION in annotations,
+            has_foreign_cordon=any(
+                dig(entry, "fieldsV1", "f:spec", "f:unschedulable") is not None
+                for entry in metadata.get("managedFields", ())
+                if entry.get("manager") not in (names.FIELD_MANAGER, *_UNKNOWN_MANAGERS)
+            ),
+            is_down=any(c["type"] == "Ready" and c["status"] != "True" for c in status.get("conditions", ())),
+            is_updating=_is_updating(annotations),
+            is_degraded=annotations.get(_MACHINE_CONFIG + "state") == "Degraded",
+            created=datetime.fromisoformat(created) if (created := metadata.get("creationTimestamp")) else None,
+            resources=resources,
+            capacity={name: max(count, capacity.get(name, 0)) for name, count in resources.items()},
+            machine=annotations.get(_MACHINE, "").rpartition("/")[2],
+            labels_from_machine=_labels_from_machine(metadata) if _MACHINE in annotations else (),
+            follows_template="managed.openshift.com/customlabels" in annotations,
+            owned=owned or Owned(),
+            born=annotations.get(names.BORN_ANNOTATION, ""),
+            progress=progress,
+            wait=wait,
+            canary=canary,
+            pause=pause,
+            unreadable=unreadable,
+        )
+
+    def to_json(self) -> Json:
+        """Return the fields that the agent writes."""
+        annotations = {names.BORN_ANNOTATION: self.born} if self.born else {}
+        records.write(annotations, names.OWNED_ANNOTATION, {} if self.born else self.owned.to_json())
+        records.write(annotations, names.ROLLOUT_ANNOTATION, records.plain(self.progress))
+        records.write(annotations, names.WAIT_ANNOTATION, records.plain(self.wait))
+        records.write(annotations, names.CANARY_ANNOTATION, records.plain(self.canary))
+        records.write(annotations, names.PAUSE_COPY_ANNOTATION, records.plain(self.pause))
+        times = {taint: {"timeAdded": time} for taint, time in self.taint_times.items()}
+        spec = {"taints": [t.to_json() | times.get(t, {}) for t in self.taints], "unschedulable": self.is_cordoned}
+        return {
+            "metadata": {"name": self.name, "labels": dict(self.labels), "annotations": annotations},
+            "spec": {key: value for key, value in spec.items() if value},
+        }
+
+    def with_taint(self, identity: str, taint: Taint | None) -> Node:
+        """Return the node with this taint, or none, in place of the one that has this key and effect."""
+        if taint in self.taints:
+            return self
+        others = tuple(other for other in self.taints if other.identity != identity)
+        return replace(self, taints=(*others, taint) if taint else others)
+
+    @property
+    def rollout(self) -> Progress | None:
+        """The record of a node that is out of use for a change. A deferred node is back in use."""
+        return self.progress if self.progress and self.progress.phase is not Phase.DEFERRED else None
+
+    @property
+    def is_repartitioning(self) -> bool:
+        return bool(self.rollout and self.rollout.repartitioning)
+
+    @property
+    def maintenance(self) -> Reason | None:
+        """What another controller is doing to the node. Meanwhile the agent starts nothing, and lifts no cordon."""
+        if self.is_updating:
+            return Reason("MachineConfigUpdate", "OpenShift's machine-config operator to finish with it")
+        if self.is_machine_deleted:
+            return _SCALING_DOWN
+        for taint in self.taints:
+            if taint.key in _MAINTENANCE_TAINTS:
+                return _MAINTENANCE_TAINTS[taint.key]
+        state = self.labels.get(_UPGRADE_LABEL)
+        if state == "upgrade-required":  # a node that NVIDIA's operator is told to skip stays in this state
+            return None if self.labels.get(_SKIP_UPGRADE_LABEL) == "true" else _UPGRADE_QUEUED
+        return None if state in (None, "", "upgrade-done") else Reason("DriverUpgrade", f"its driver upgrade ({state})")
+
+    @property
+    def has_failed_maintenance(self) -> bool:
+        """Whether the other controller has given up, so that no run should stay for the node."""
+        return self.is_degraded or self.labels.get(_UPGRADE_LABEL) == "upgrade-failed"
+
+    @property
+    def is_out_for_maintenance(self) -> bool:
+        """Whether it counts against a budget. One that is only queued for a driver upgrade still runs its pods."""
+        return self.maintenance not in (None, _UPGRADE_QUEUED)
+
+    def layout(self, vendor: Vendor) -> str | None:
+        return self.labels.get(vendor.layouts.label) or None
+
+    def verdict(self, vendor: Vendor) -> str | None:
+        """Return the operator's state label. It is about the last layout tried, which may not be the one named now."""
+        state = self.labels.get(vendor.state_label)
+        return "failed" if state == "failure" else state
+
+    def resources_of(self, vendor: Vendor | str) -> dict[str, int]:
+        return {name: count for name, count in self.resources.items() if name.startswith(str(vendor))}
+
+    def devices(self, vendor: Vendor) -> dict[str, float]:
+        """Return the resources before sharing multiplied them."""
+        devices = {}
+        for resource, count in self.resources_of(vendor).items():
+            replicas = self.labels.get(f"{(name := resource.removesuffix('.shared'))}.replicas", "")
+            devices[name] = count / max(int(replicas) if replicas.isdecimal() else 1, 1)
+        return devices
+
+    def shape(self, vendor: Vendor) -> str | None:
+        """Return the one MIG profile or AMD mode that the labels report, if they do."""
+        if vendor is AMD:
+            return self.labels.get(names.AMD_MODE_LABEL)
+        match = _PRODUCT.fullmatch(self.labels.get(names.PRODUCT_LABEL, ""))
+        return match[2] if match else None
+
+    @property
+    def mig_resources(self) -> set[str]:
+        """The MIG resources that labels report under strategy mixed. They outlast a restarting device plugin."""
+        keys = [key for key in self.labels if key.startswith("nvidia.com/mig-")]
+        return {key.removesuffix(".count") for key in keys if key.endswith(".count") and self.labels[key] != "0"}
+
+    @property
+    def vm_workload(self) -> str | None:
+        """How NVIDIA's operator gives its GPUs to virtual machines. Such a node is healthy and offers pods none."""
+        managers = zip(("vfio-manager", "vgpu-manager"), names.VM_WORKLOADS, strict=True)
+        by_default = next(
+            (kind for pod, kind in managers if self.labels.get(names.DEPLOY_PREFIX + pod) == "true"), None
+        )
+        workload = self.labels.get(names.WORKLOAD_LABEL, by_default)
+        # Without sandbox workloads in the ClusterPolicy, the operator ignores the label and starts its device plugin.
+        is_ignored = self.resources or self.labels.get(names.PLUGIN_LABEL) == "true"
+        return workload if workload in names.VM_WORKLOADS and not is_ignored else None
+
+    @property
+    def lacks_mig(self) -> bool:
+        return self.labels.get("nvidia.com/mig.capable") == "false"
+
+    @property
+    def runs_mps(self) -> bool | None:
+        """Whether MPS is on, or None if no label says."""
+        reported = {self.labels.get("nvidia.com/mps.capable"), self.labels.get("nvidia.com/gpu.sharing-strategy")}
+        return None if reported == {None} else bool(reported & {"true", "mps"})
+
+
+def model_of(product: str) -> str:
+    """Return a product label without the prefix that old drivers omit, or the suffixes that MIG and sharing add."""
+    match = _PRODUCT.fullmatch(product)
+    return (match[1] if match else product).upper()
+
+
+def quantity(text: str) -> int:
+    """Return a count of devices. The API server writes 1000 as 1k."""
+    return int(str(text).replace("k", "000").replace("M", "000000"))
+
+
+def _is_updating(annotations: Mapping[str, str]) -> bool:
+    """Return whether the machine-config operator is at work on the node.
+
+    Once drained, it looks idle but will reboot.
+    """
+    keys = ("state", "currentConfig", "desiredConfig", "desiredDrain", "lastAppliedDrain")
+    state, current, desired, drain, drained = (annotations.get(_MACHINE_CONFIG + key, "") for key in keys)
+    return state in ("Working", "Degraded") or current != desired or drain != drained or drain.startswith("drain")
+
+
+def _labels_from_machine(metadata: Json) -> tuple[str, ...]:
+    """Return the labels that the node's Machine wrote last, going by `managedFields`.
+
+    The controller that copies a Machine's labels is known by the Machine annotation, which it writes too.
+    """
+    written = (dig(entry, "fieldsV1", "f:metadata") for entry in metadata.get("managedFields", ()))
+    linking = (fields for fields in written if dig(fields, "f:annotations", f"f:{_MACHINE}") is not None)
+    return tuple(key.removeprefix("f:") for fields in linking for key in fields.get("f:labels", ()))
+
+
+def _gpus(resources: Mapping[str, str]) -> dict[str, int]:
+    return {name: count for name in sorted(resources) if vendor_of(name) and (count := quantity(resources[name]))}

@@ -1,0 +1,1 @@
+"""What each node should carry, and what shows that it does."""

@@ -1,0 +1,230 @@
+"""The MIG, sharing and DCM ConfigMaps. Argo CD creates them empty, and the agent fills them.
+
+An entry that a node names is never removed or changed. DCM would repartition all its nodes at once, and mig-manager
+would do so at its next start.
+"""
+
+import copy
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+from ..desired import Desired, Pool
+from ..kube import machines, names, records
+from ..kube.actions import EditObject
+from ..kube.documents import Json, Ref, annotations_of, dig
+from ..kube.nodes import Node
+from ..kube.pods import Pod
+from ..kube.reasons import Reason, some
+from ..snapshot import Snapshot
+from ..vendors import MIG, NVIDIA, SHARING, VENDORS, ConfigFile, Vendor, is_mps
+from . import evidence
+
+
+class Configs:
+    """One vendor's config file, as it is and as it will be once the desired entries are added."""
+
+    def __init__(self, vendor: Vendor, file: ConfigFile, desired: Desired, snapshot: Snapshot) -> None:
+        self.vendor, self.file, self._desired, self._snapshot = vendor, file, desired, snapshot
+        operator = snapshot.objects.get(desired.operators[vendor])
+        reference = dig(operator, *file.reference)
+        self.ref = Ref.config_map(file.config_map, desired.namespaces[vendor])
+        self.default: str | None = dig(operator, *file.default) if file.default else None
+        self.was_in_use: bool = reference == file.config_map
+        self.is_in_use = self.was_in_use or desired.operator_patch(vendor).value(file.reference) is not None
+        """Whether the operator reads gpugen's ConfigMap, or is about to."""
+        self.replaces_users_file = self.is_in_use and not self.was_in_use and reference not in file.built_in
+        is_foreign = file.built_in and not self.is_in_use and reference
+        self.foreign = Ref.config_map(reference, self.ref.namespace) if is_foreign else None
+        """The file that the operator reads in place of gpugen's, if it names one: the user's, or the vendor's."""
+        self._document = desired.documents.get(f"configs.{file.name}.json", {})
+        self._live = snapshot.objects.get(self.ref) if self.is_in_use else None
+        self.present = file.format.read(self._live) if self._live else {}
+        self.added_at: dict[str, int] = records.on(self._live).get("entries", {}) if self._live else {}
+        """The agent's own entries, each with the time from which a pod that starts is sure to see it."""
+
+    @cached_property
+    def nodes_naming(self) -> dict[str, list[Node]]:
+        """The nodes that name each config. The operator's default counts as named."""
+        found: dict[str, list[Node]] = {self.default: []} if self.default else {}
+        for node in self._snapshot.nodes.values():
+            if (name := node.labels.get(self.file.label)) and not (self.file is MIG and node.lacks_mig):
+                found.setdefault(name, []).append(node)
+        return found
+
+    @cached_property
+    def wanted(self) -> Json:
+        """The desired entries, and one for each alias whose nodes are seen to have their pool's layout."""
+        rendered = self.file.format.wanted(self._document)
+        meanings = {alias: self._meaning(alias, nodes) for alias, nodes in self.nodes_naming.items()}
+        return {alias: rendered[name] for alias, name in meanings.items() if name in rendered} | rendered
+
+    def will_have(self, name: str) -> bool:
+        return name in self.present or name in self.wanted
+
+    def meaning_of(self, name: str) -> Any:
+        """Return the layout that a name stands for after this sync, as an entry. None if that is unknown.
+
+        Other files than gpugen's are not read, but NVIDIA's stock names say which profile they give.
+        """
+        if self.is_in_use and name in self.wanted:
+            return self.wanted[name]
+        if self.file is not MIG:
+            return None
+        if name == names.MIG_DISABLED:
+            return [{"devices": "all", "mig-enabled": False}]
+        stock = re.fullmatch(r"all-(\d+g\.\d+gb)", name)
+        return [{"devices": "all", "mig-enabled": True, "mig-devices": {stock[1]: 1}}] if stock else None
+
+    def starts_mps(self, name: str) -> bool:
+        """Return whether a sharing config turns MPS on. An entry that someone has copied in may be YAML."""
+        return is_mps(name) or bool(re.search(r"""(?m)^[^#\n]*\bmps["']?\s*:""", str(self.present.get(name))))
+
+    def is_needed(self, earlier: Json) -> bool:
+        """Return whether a node would name a missing config if the operator went back to its `earlier` file."""
+        wanted = {*self.nodes_naming, *filter(None, (pool.labels.get(self.file.label) for pool in self._desired.pools))}
+        wanted |= machines.promised(self._snapshot.objects, self.file.label)
+        stock = [self.vendor.whole_layout] if earlier["before"] in self.file.built_in else []
+        return not wanted <= {*earlier.get("names", ()), *stock}
+
+    def edits(self, now: datetime, *, may_remove: bool) -> Iterator[EditObject]:
+        """Add the wanted entries, and drop the agent's own that nothing wants or names any more."""
+        if not self._live:
+            return
+        entries, times, named = dict(self.present), dict(self.added_at), self._named()
+        for name, entry in self.wanted.items():
+            if name not in entries or (name not in named and entries[name] != entry):
+                entries[name], times[name] = entry, self._visible_from(now)
+            elif self.file is MIG:
+                entries[name] = _with_new_models(entries[name], entry)
+        # Any edit makes DCM try again on a node that it has failed on, busy or not.
+        verdicts = (node.verdict(self.vendor) for node in self._snapshot.nodes.values())
+        if may_remove and not (self.file.is_reapplied and "failed" in verdicts):
+            # The file replaces the vendor's own, so its stock names must go on working for any node.
+            stock = {name for name in times if self.file.built_in and name.startswith("all-")}
+            for name in times.keys() - self.wanted.keys() - named - stock:
+                entries.pop(name, None)
+                del times[name]
+        changes = {
+            "adding": sorted(name for name in entries if entries[name] != self.present.get(name)),
+            "removing the unused": sorted(self.present.keys() - entries.keys()),
+        }
+        if summary := "; ".join(f"{verb} {some(found)}" for verb, found in changes.items() if found):
+            after = copy.deepcopy(self._live)
+            records.write(annotations_of(after), names.OWNED_ANNOTATION, {"entries": times})
+            self.file.format.write(after, entries, self._document)
+            yield EditObject(self.ref, self._live, after, Reason("ConfigsEdited", summary))
+
+    def unseen(self, name: str, pods: Sequence[Pod], now: datetime) -> Reason | None:
+        """Return what a node with these pods must wait for before it is labelled with this config, if anything.
+
+        An operand that cannot find a config fails, and does not try again.
+        """
+        operands = [pod for pod in pods if pod.operand_of is self.vendor]
+        # One that is terminating counts too: it still watches the label, and would report a failure.
+        readers = [pod for pod in operands if pod.reads(self.file)]
+        if self.file.is_read_on_demand and operands and not readers:
+            return Reason("OperandStale", f"its {self.file.reader} pod to start")
+        added = self.added_at.get(name, 0) if name in self.present else self._visible_from(now)
+        for pod in readers:
+            if self.file.config_map not in pod.config_maps:
+                return Reason("OperandStale", f"pod {pod} to be replaced by one that mounts {self.file.config_map}")
+            if pod.started < added and now.timestamp() < added + self._desired.rollout.config_delay:
+                return Reason("ConfigDelay", f"the kubelet to show pod {pod} the new config {name}")
+        return None
+
+    def foreign_file_lacks(self, name: str, pci_ids: Sequence[str]) -> bool:
+        """Return whether the operator reads another file than gpugen's, and that has no such config for this GPU."""
+        if not (self.foreign and (config_map := self._snapshot.objects.get(self.foreign))):
+            return False
+        text = re.sub(r"(?m)(^|\s)#.*", "", dig(config_map, "data", "config.yaml") or "")
+        # The standard library reads no YAML. In the vendor's file, a config ends where the next stock name begins.
+        found = re.search(rf"(?s)(?<![\w.-]){re.escape(name)}[\"']?\s*:(.*?)(?=\ball-[\w.-]+[\"']?\s*:|\Z)", text)
+        if not (found and pci_ids and self.foreign.name in self.file.built_in):
+            return not found
+        is_filtered = found[1].count("device-filter") >= found[1].count("mig-enabled") > 0
+        return is_filtered and not any(f"0X{pci_id}10DE" in found[1].upper() for pci_id in pci_ids)
+
+    def _visible_from(self, now: datetime) -> int:
+        """Return the time from which a starting pod sees an entry that is added now.
+
+        0 if no pod mounts the file yet.
+        """
+        return int(now.timestamp()) + 1 if self.was_in_use else 0
+
+    def _named(self) -> set[str]:
+        """Return the configs that nodes name now, will get from a MachineSet's template, or may be set back to."""
+        named = {*self.nodes_naming, *machines.promised(self._snapshot.objects, self.file.label)}
+        for node in self._snapshot.nodes.values():
+            if self.file is SHARING and (written := node.owned.labels.get(SHARING.label)) and written.before:
+                named.add(written.before)
+            if node.rollout:
+                named.add(node.rollout.previous)
+        return named
+
+    def _meaning(self, alias: str, nodes: Sequence[Node]) -> str | None:
+        """Return the rendered config that an alias stands for. None if one of its nodes does not match that config."""
+        if not (with_alias := [pool for pool in self._desired.pools_of(self.vendor) if alias in pool.aliases]):
+            return None
+        node_pools = [self._desired.pool_of(node) for node in nodes]
+        first = next((pool for pool in with_alias if pool in node_pools), with_alias[0])
+        name = first.layout
+        if self.file is SHARING:
+            name = first.sharing or names.UNSHARED
+            outsiders = [node for node in self._users(alias) if self._desired.pool_of(node) not in with_alias]
+            if not all(_is_shared_as(node, self._document.get(name or "", {})) for node in outsiders):
+                return None
+        for node, own in zip(nodes, node_pools, strict=True):
+            pool = own if own and own in with_alias else first
+            # One entry cannot be two layouts. Sharing entries may differ, in the resources that they list.
+            if not self._matches(node, pool) or (self.file is not SHARING and pool.layout != first.layout):
+                return None
+        return name
+
+    def _users(self, name: str) -> list[Node]:
+        """Return the nodes that use a config, by their label or by default."""
+        return [
+            node for node in self._snapshot.nodes.values() if (node.labels.get(self.file.label) or self.default) == name
+        ]
+
+    def _matches(self, node: Node, pool: Pool) -> bool:
+        """Return whether the node already offers what the pool's config in this file would give it."""
+        if self.file is not SHARING:
+            return evidence.agrees(node, pool)
+        if not is_mps(pool.sharing):
+            return not node.runs_mps
+        # The entry takes effect with no drain, so it must not change the shares of running pods.
+        replicas = str(sum(pool.resources.values()) // pool.gpus)
+        return bool(node.runs_mps) and node.labels.get("nvidia.com/gpu.replicas", replicas) == replicas
+
+
+def of(desired: Desired, snapshot: Snapshot) -> dict[ConfigFile, Configs]:
+    """Return every vendor's config files."""
+    return {file: Configs(vendor, file, desired, snapshot) for vendor in VENDORS.values() for file in vendor.files}
+
+
+def referenced(desired: Desired, objects: Mapping[Ref, Json | None]) -> list[Configs]:
+    """Return the config files as far as the operators' objects tell of them. No ConfigMap is parsed."""
+    operators = {ref: objects[ref] for ref in desired.operators.values() if ref in objects}
+    return list(of(desired, Snapshot(nodes={}, objects=operators)).values())
+
+
+def _is_shared_as(node: Node, config: Json) -> bool:
+    """Return whether the node would offer the same resources under this sharing config as it does now."""
+    settings: Json = next(iter(config.get("sharing", {}).values()), {})
+    replicas = {entry["name"]: entry["replicas"] for entry in settings.get("resources", ())}
+    suffix = ".shared" if settings.get("renameByDefault") else ""
+    devices = node.devices(NVIDIA).items()
+    offered = {name + suffix if name in replicas else name: count * replicas.get(name, 1) for name, count in devices}
+    return offered == node.resources_of(NVIDIA)
+
+
+def _with_new_models(live: list[Json], wanted: list[Json]) -> list[Json]:
+    """Return the live entry with rows for the GPU models that it lacks. That changes nothing for the other models."""
+    if not all("device-filter" in row for row in (*live, *wanted)):
+        return live
+    known = {pci_id for row in live for pci_id in row["device-filter"]}
+    rows = (row | {"device-filter": [each for each in row["device-filter"] if each not in known]} for row in wanted)
+    return live + [row for row in rows if row["device-filter"]]

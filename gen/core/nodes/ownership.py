@@ -1,0 +1,83 @@
+"""Sets a node's labels and taints, and records their earlier values, so that only the agent's own edits are undone."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+from ..kube import names
+from ..kube.nodes import Node
+from ..kube.records import Owned, Written
+from ..kube.taints import HOLD_TAINT, Taint
+from ..vendors import VENDORS
+
+_LAYOUT_LABELS = {vendor.layouts.label for vendor in VENDORS.values()}
+
+
+def marked(node: Node, labels: Mapping[str, str], taints: Collection[Taint]) -> Node:
+    """Return the node with these labels and taints, recorded as the agent's."""
+    present = {taint.identity: taint.value for taint in node.taints if taint != HOLD_TAINT}
+    owned = Owned(
+        _recorded(node.owned.labels, labels, node.labels),
+        _recorded(node.owned.taints, {taint.identity: taint.value for taint in taints}, present),
+    )
+    for taint in taints:
+        node = node.with_taint(taint.identity, taint)
+    return replace(node, labels={**node.labels, **labels}, owned=owned, born="")
+
+
+def released(node: Node, kept_labels: Collection[str], kept_taints: Collection[Taint]) -> Node:
+    """Return the node with the agent's other labels and taints undone. One that someone has changed since stays."""
+    undone_labels = node.owned.labels.keys() - kept_labels
+    undone_taints = node.owned.taints.keys() - {taint.identity for taint in kept_taints}
+    if not (undone_labels or undone_taints):
+        return node
+    labels, owned_labels, owned_taints = dict(node.labels), dict(node.owned.labels), dict(node.owned.taints)
+    for key in undone_labels:
+        value, before = owned_labels.pop(key)
+        # Without its layout label, a node would be repartitioned by a default or lose its layout at the next reboot.
+        if labels.get(key) == value and key not in _LAYOUT_LABELS:
+            del labels[key]
+            labels |= {} if before is None else {key: before}
+    for identity in sorted(undone_taints):
+        value, before = owned_taints.pop(identity)
+        key, _, effect = identity.rpartition(":")
+        if Taint(key, effect, value) in node.taints:
+            node = node.with_taint(identity, None if before is None else Taint(key, effect, before))
+    return replace(node, labels=labels, owned=Owned(owned_labels, owned_taints))
+
+
+def restored_taints(node: Node, kept: Collection[Taint]) -> set[Taint]:
+    """Return the earlier taints that would come back if the agent undid all but these."""
+    return set(released(node, node.owned.labels, kept).taints) - set(node.taints)
+
+
+def without(node: Node, labels: Collection[str], taints: Collection[str]) -> Node:
+    """Return the node without these labels and taints, whoever set them. Only an inventory can ask for that."""
+    for identity in taints:
+        node = node.with_taint(identity, None)
+    return replace(node, labels={k: v for k, v in node.labels.items() if k not in labels}) if labels else node
+
+
+def described(before: Node, after: Node) -> str:
+    """Return a phrase that lists how the node's labels and taints have changed."""
+    was, now = before.owned, after.owned
+    left = was.labels.keys() - now.labels.keys() - {*_LAYOUT_LABELS, names.SHARING_LABEL}
+    kept = {key for key, written in was.taints.items() if written.before is not None} - now.taints.keys()
+    lists = {
+        "labelled": [f"{key}={value}" for key, value in after.labels.items() - before.labels.items()],
+        "unlabelled": list(before.labels.keys() - after.labels.keys()),
+        "tainted": [str(taint) for taint in after.taints if taint not in before.taints],
+        "untainted": [str(taint) for taint in before.taints if taint not in after.taints],
+        "kept, as they predate gpugen and are not under `remove`:": [
+            *(f"label {key}" for key in left if was.labels[key].before is not None and key in after.labels),
+            *(f"taint {key}" for key in kept & {taint.identity for taint in after.taints}),
+        ],
+    }
+    phrases = (f"{verb} {', '.join(sorted(things))}" for verb, things in lists.items() if things)
+    return "; ".join(phrases) or "brought its records up to date"
+
+
+def _recorded(
+    earlier: Mapping[str, Written], wanted: Mapping[str, str], present: Mapping[str, str]
+) -> dict[str, Written]:
+    befores = {key: earlier[key].before if key in earlier else present.get(key) for key in wanted}
+    return {**earlier, **{key: Written(value, befores[key]) for key, value in wanted.items()}}

@@ -1,0 +1,199 @@
+"""NVIDIA's MIG strategy and AMD's resource naming. A change renames resources on every node at once.
+
+If some nodes are not ready for the new strategy, they change first.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+from ..desired import Desired, Pool
+from ..kube import names
+from ..kube.disruption import Change
+from ..kube.documents import Json, dig
+from ..kube.nodes import Node
+from ..kube.patches import Field
+from ..snapshot import Snapshot
+from ..vendors import AMD, NVIDIA, SHARING, VENDORS, ConfigFile, Vendor, is_mps, switches
+from .configs import Configs
+from .targets import Target, target_of
+
+
+def of(vendor: Vendor, operator: Json) -> str:
+    """Return the strategy that is in force under the operator's object."""
+    return str(dig(operator, *vendor.strategy_field) or vendor.default_strategy)
+
+
+def changes(before: str | None, after: str | None) -> bool:
+    """Return whether going from one strategy to the other renames resources. An unstated one is never written."""
+    return after is not None and after != (before or "single")
+
+
+def matters_to(pool: Pool) -> bool:
+    """Return whether the pool's resources depend on the strategy."""
+    return not pool.whole or is_mps(pool.sharing) or (pool.vendor is AMD and bool(pool.layout))
+
+
+def unstated(desired: Desired, vendor: Vendor, operator: Json | None) -> str | None:
+    """Return the operator's strategy, if the inventory states none and its pools rest on another: `single`."""
+    if not operator or desired.operator_patch(vendor).value(vendor.strategy_field):
+        return None
+    present, pools = of(vendor, operator), desired.pools_of(vendor)
+    # Under `none`, whole GPUs and MPS work as under `single`.
+    matters = any(not pool.whole if present == "none" else matters_to(pool) for pool in pools)
+    return present if matters and present != "single" else None
+
+
+def requirement(strategy: str) -> str:
+    """Return what a node must have in order to offer GPUs under the strategy."""
+    return "no MPS" if strategy == "mixed" else "one kind of device"
+
+
+def suits_pool(strategy: str, pool: Pool) -> bool:
+    """Return whether nodes that are set up for this pool would offer GPUs under the strategy."""
+    return _suits(strategy, len(pool.devices), is_mps(pool.sharing))
+
+
+def suits_node(strategy: str, node: Node, vendor: Vendor) -> bool:
+    """Return whether the node would offer GPUs under the strategy."""
+    has_mps = bool(vendor.sharing and (node.runs_mps or is_mps(node.labels.get(SHARING.label))))
+    is_valid = strategy == "mixed" or node.layout(vendor) != "all-enabled"
+    return _suits(strategy, _kinds_of_device(node, vendor), has_mps) and is_valid
+
+
+def _kinds_of_device(node: Node, vendor: Vendor) -> int:
+    """Count the node's kinds of device. While it shows none, as when it is drained, go by the name of its layout."""
+    if shown := {*node.devices(vendor), *(name for name in node.mig_resources if name.startswith(vendor.name))}:
+        return len(shown)
+    layout = node.layout(vendor) or ""
+    return 2 if layout == "all-balanced" else len(set(re.findall(r"[a-z]px-nps\d|\d+g\.\d+gb", layout)))
+
+
+def _suits(strategy: str, kinds_of_device: int, has_mps: bool) -> bool:
+    return not has_mps if strategy == "mixed" else kinds_of_device <= 1
+
+
+def first_step(desired: Desired, snapshot: Snapshot) -> Desired:
+    """Return the desired state to work towards now. A change to `single` keeps `mixed` until all nodes are ready."""
+    for vendor in _becoming_single(desired, snapshot):
+        stays = bool(_to_change_first(desired, snapshot, vendor))
+        patch = desired.operator_patch(vendor)
+        others = [field for field in patch.fields if field.path != vendor.strategy_field]
+        field = Field(vendor.strategy_field, "mixed" if stays else "single", undo=False)
+        desired = replace(
+            desired,
+            pools=[_under_mixed(pool) if stays and pool.vendor is vendor else pool for pool in desired.pools],
+            patches={**desired.patches, patch.ref: patch._replace(fields=[*others, field])},
+        )
+    return desired
+
+
+def going_back(desired: Desired, snapshot: Snapshot, configs: Mapping[ConfigFile, Configs]) -> dict[str, Target]:
+    """Return a target for each node that has left its pool, and must get its earlier layout back before `single`."""
+    operators = switches.operators(desired.operators, snapshot.objects)
+    return {
+        node.name: _with_earlier_layout(node, vendor, configs, operators)
+        for vendor in _becoming_single(desired, snapshot)
+        for node in _to_change_first(desired, snapshot, vendor)
+        if not desired.pool_of(node)
+    }
+
+
+def ending_mps(desired: Desired, snapshot: Snapshot) -> dict[str, Target]:
+    """Return a first target for each node whose MPS must end before the strategy can become `mixed`."""
+    patch, operator = desired.operator_patch(NVIDIA), snapshot.objects.get(desired.operators[NVIDIA])
+    if not operator or patch.owned_in_git or patch.value(NVIDIA.strategy_field) != "mixed":
+        return {}
+    if of(NVIDIA, operator) == "mixed":
+        return {}
+
+    def is_due(node: Node) -> bool:
+        """Return whether the node runs MPS, or its rollout to end MPS is not over."""
+        is_ending = node.rollout and node.rollout.resharing and node.labels.get(SHARING.label) == names.UNSHARED
+        return bool(is_ending) or not suits_node("mixed", node, NVIDIA)
+
+    nodes = list(filter(is_due, _in_service(desired, snapshot)))
+    can_end = dig(operator, *SHARING.reference) == SHARING.config_map and all(map(desired.pool_of, nodes))
+    return {node.name: _unshared(node, desired.pool_of(node)) for node in nodes if can_end}
+
+
+def was_set_by_agent(vendor: Vendor, operator: Json) -> bool:
+    """Return whether the operator's `managedFields` name the agent as the writer of its strategy."""
+    entries = dig(operator, "metadata", "managedFields") or ()
+    owned = (entry.get("fieldsV1") for entry in entries if entry.get("manager") == names.FIELD_MANAGER)
+    return any(dig(fields, *(f"f:{key}" for key in vendor.strategy_field)) is not None for fields in owned)
+
+
+def _becoming_single(desired: Desired, snapshot: Snapshot) -> list[Vendor]:
+    """Return the vendors whose strategy the agent is to change from `mixed` to `single`.
+
+    An inventory that states no strategy means `single` if the agent itself set `mixed`, so that a revert works.
+    """
+    found = []
+    for vendor in VENDORS.values():
+        patch, operator = desired.operator_patch(vendor), snapshot.objects.get(desired.operators[vendor])
+        if not operator or patch.owned_in_git or of(vendor, operator) != "mixed":
+            continue
+        is_reverted = unstated(desired, vendor, operator) and was_set_by_agent(vendor, operator)
+        if is_reverted or patch.value(vendor.strategy_field) == "single":
+            found.append(vendor)
+    return found
+
+
+def _to_change_first(desired: Desired, snapshot: Snapshot, vendor: Vendor) -> list[Node]:
+    """Return the nodes that `single` has to wait for. There are none if the agent may not change them all."""
+    found = []
+    for node in _in_service(desired, snapshot):
+        pool, suits = desired.pool_of(node), suits_node("single", node, vendor)
+        written = node.owned.labels.get(vendor.layouts.label)
+        is_leaving = written is not None and written.value == node.layout(vendor) and not pool
+        if is_leaving and node.is_repartitioning:  # its devices do not show yet what it will have
+            found.append(node)
+        elif suits:
+            continue
+        elif pool or (is_leaving and written and written.value != written.before):
+            found.append(node)
+        else:
+            return []
+    return found
+
+
+def _with_earlier_layout(
+    node: Node, vendor: Vendor, configs: Mapping[ConfigFile, Configs], operators: Mapping[Vendor, switches.Operator]
+) -> Target:
+    """Return the node's target with the layout that it named before its pool, or whole GPUs if that name has gone."""
+    layouts, name = configs[vendor.layouts], node.owned.labels[vendor.layouts.label].before
+    if not name or (layouts.is_in_use and not layouts.will_have(name)):
+        rows = layouts.present.get(node.layout(AMD) or "", {}).get("profiles", ()) if vendor is AMD else ()
+        name = vendor.whole_layout.format(gpus=sum(row.get("numGPUsAssigned", 0) for row in rows))
+    target = target_of(node, None, configs, operators)
+    return target._replace(
+        vendor=vendor,
+        labels={**target.labels, vendor.layouts.label: name},
+        change=target.change._replace(layout=None if name == node.layout(vendor) else name),
+    )
+
+
+def _in_service(desired: Desired, snapshot: Snapshot) -> list[Node]:
+    """Return the nodes that a strategy has to suit. One under repair is brought up to date when it comes back."""
+    return [node for node in snapshot.nodes.values() if node.name not in desired.out_of_service]
+
+
+def _under_mixed(pool: Pool) -> Pool:
+    """Return the pool with the resources that it offers while the strategy is still `mixed`, which allows no MPS."""
+    if is_mps(pool.sharing):
+        labels = {key: value for key, value in pool.labels.items() if key != SHARING.label}
+        return replace(pool, labels=labels, resources=pool.devices)
+    if not pool.shape:
+        return pool
+    name = f"amd.com/{pool.shape}" if pool.vendor is AMD else f"nvidia.com/mig-{pool.shape.replace('+', '.')}"
+    devices = {name: sum(pool.devices.values())}
+    return replace(pool, devices=devices, resources=devices)
+
+
+def _unshared(node: Node, pool: Pool | None) -> Target:
+    """Return a target that ends the node's sharing, and keeps all else that the agent has written."""
+    labels = {key: written.value for key, written in node.owned.labels.items()} | {SHARING.label: names.UNSHARED}
+    taints = [taint for taint in node.taints if taint.identity in node.owned.taints]
+    has_ended = node.labels.get(SHARING.label) == names.UNSHARED
+    return Target(None, NVIDIA, labels, taints, Change(mps=None if has_ended else ""), governed_by=pool)

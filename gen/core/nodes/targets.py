@@ -1,0 +1,192 @@
+"""What one node should carry, and whether getting there needs a drain."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from ..desired import Pool
+from ..kube import names
+from ..kube.disruption import Change, Setup
+from ..kube.nodes import Node
+from ..kube.records import Phase
+from ..kube.taints import Taint
+from ..vendors import AMD, CONFIG_FILES, NVIDIA, SHARING, VENDORS, ConfigFile, Vendor, is_mps
+from ..vendors.switches import Operator
+from . import evidence, ownership
+from .configs import Configs
+
+_UNLABELLED = "unlabelled"
+"""Stands for a layout or an MPS config that the node has, and does not name."""
+
+
+class Target(NamedTuple):
+    pool: Pool | None
+    """None for a node that is in no pool, on which the agent undoes its edits."""
+    vendor: Vendor
+    labels: Mapping[str, str]
+    taints: Sequence[Taint]
+    change: Change
+    governed_by: Pool | None
+    """The pool whose `rollout` settings apply. It differs from `pool` only while the node has to end MPS first."""
+    switch_labels: frozenset[str] = frozenset()
+    """Those of the labels to be set, undone or removed that an operator acts on."""
+
+    @property
+    def repartition_taint(self) -> Taint | None:
+        return self.vendor.repartition_taint if self.change.repartitions else None
+
+    def new_taints(self, node: Node) -> list[Taint]:
+        """Return the taints that the node lacks, and that pods will have to tolerate."""
+        return [taint for taint in self.taints if taint.repels and taint not in node.taints]
+
+    def new_name(self, node: Node, file: ConfigFile) -> str | None:
+        """Return the config of this file that the node is to name, unless it does already."""
+        name = self.labels.get(file.label)
+        return None if name == node.labels.get(file.label) else name
+
+    def applied_to(self, node: Node) -> Node:
+        """Return the node with the target's labels and taints, and no others of the agent's."""
+        node = ownership.released(ownership.marked(node, self.labels, self.taints), self.labels, self.taints)
+        if self.pool:
+            node = ownership.without(node, self.pool.removed_labels, self.pool.removed_taints)
+        return node if node.rollout or not (node.progress or node.wait) else replace(node, progress=None, wait=None)
+
+    def postponing(self, node: Node, taints: Collection[Taint]) -> Target:
+        """Return the target without these new taints.
+
+        Where one would replace a taint of the agent's, the old one stays.
+        """
+        replaced = {taint.identity for taint in taints} & node.owned.taints.keys()
+        earlier = [taint for taint in node.taints if taint.identity in replaced]
+        return self._replace(
+            taints=[*(taint for taint in self.taints if taint not in taints), *earlier],
+            change=self.change._replace(evicting=tuple(t for t in self.change.evicting if t not in taints)),
+        )
+
+    def is_met_since_birth(self, node: Node) -> bool:
+        """Return whether the node needs nothing but what its template gave it. It and its Machine then get no edit."""
+        after = self.applied_to(node) if node.born else None
+        return bool(after and replace(after, owned=node.owned, born=node.born) == node)
+
+    def harmless_part(self, node: Node) -> Target:
+        """Return what can be added while the node waits for its drain. One that changes pools gets no taint yet."""
+        is_member = self.pool and node.labels.get(names.POOL_LABEL) == self.pool.name
+        labels = {key: value for key, value in self.labels.items() if key not in self._waiting_labels}
+        taints = [taint for taint in self.taints if is_member and not taint.evicts]
+        return self._replace(labels=labels, taints=taints, change=Change())
+
+    def without_plain_labels(self, node: Node) -> Node:
+        """Return the node without those labels that it is to lose, and that need not wait for its drain."""
+        node = ownership.released(node, {*self.labels, *self._waiting_labels}, node.taints)
+        removed = self.pool.removed_labels if self.pool else ()
+        return ownership.without(node, [key for key in removed if key not in self._waiting_labels], ())
+
+    @property
+    def _waiting_labels(self) -> set[str]:
+        return {names.POOL_LABEL, *(file.label for file in CONFIG_FILES), *self.switch_labels}
+
+
+def target_of(
+    node: Node, pool: Pool | None, configs: Mapping[ConfigFile, Configs], operators: Mapping[Vendor, Operator]
+) -> Target:
+    shared = configs[SHARING]
+    if pool:
+        vendor, labels, taints = pool.vendor, {**_accelerator(node, pool), **pool.labels}, pool.taints
+        layout, sharing = _member_layout(node, pool, configs[vendor.layouts]), _member_sharing(node, pool, shared)
+    else:
+        vendor, labels, taints = _vendor_outside_pools(node, operators[AMD]), {}, ()
+        layout, sharing = _layout_outside_pools(node, vendor), _sharing_outside_pools(node, shared)
+    labels |= {key: name for key, name in ((vendor.layouts.label, layout), (SHARING.label, sharing)) if name}
+    has_layout = layout in (None, node.layout(vendor)) or (pool and evidence.has_layout(node, pool))
+    present_layout = layout if has_layout else node.layout(vendor) or _UNLABELLED
+    before = Setup(present_layout, _present_mps(node, pool, sharing, shared), frozenset(node.taints))
+    removed = pool.removed_taints if pool else ()
+    restored = [taint for taint in ownership.restored_taints(node, taints) if taint.identity not in removed]
+    after = Setup(layout, _coming_mps(node, sharing, shared), frozenset((*taints, *restored)))
+    edited = (*labels, *node.owned.labels, *(pool.removed_labels if pool else ()))
+    operator = operators[vendor]
+    target = Target(pool, vendor, labels, taints, Change(), pool, frozenset(filter(operator.acts_on, edited)))
+    if target.switch_labels:
+        before = before._replace(switches=operator.switches(node.labels))
+        after = after._replace(switches=operator.switches(target.applied_to(node).labels))
+    return target._replace(change=Change.between(before, after))
+
+
+def _vendor_outside_pools(node: Node, amd: Operator) -> Vendor:
+    """Return the vendor of a node in no pool, as far as it matters for undoing the agent's edits."""
+    if node.rollout:
+        return VENDORS.get(node.rollout.vendor, NVIDIA)
+    if any(map(amd.acts_on, node.owned.labels)) and not node.resources_of(NVIDIA):
+        return AMD
+    return AMD if evidence.shows_gpus(node, AMD) and not evidence.shows_gpus(node, NVIDIA) else NVIDIA
+
+
+def _accelerator(node: Node, pool: Pool) -> dict[str, str]:
+    """Keep the autoscaler's label that the node was born with, while the autoscaler can see the pool's GPUs."""
+    written = node.owned.labels.get(names.ACCELERATOR_LABEL)
+    is_seen = pool.machine_sets and pool.resources.keys() & {names.NVIDIA_GPU, names.AMD_GPU}
+    is_kept = written and is_seen and node.labels.get(names.ACCELERATOR_LABEL) in (None, written.value)
+    return {names.ACCELERATOR_LABEL: written.value} if written and is_kept else {}
+
+
+def _member_layout(node: Node, pool: Pool, layouts: Configs) -> str | None:
+    """Return the layout that a pool's node should name.
+
+    An AMD pool without `partition` names one only to make a divided node whole, and only through gpugen's file.
+    """
+    if layouts.file.label in pool.labels:
+        return pool.layout
+    is_named = layouts.is_in_use and (node.layout(pool.vendor) or evidence.shows_division(node, pool))
+    return pool.layout if is_named else None
+
+
+def _member_sharing(node: Node, pool: Pool, shared: Configs) -> str | None:
+    """Return the pool's sharing config, or `unshared` where taking the label off would not end the sharing."""
+    if pool.sharing or not pool.vendor.sharing or not shared.is_in_use:
+        return pool.sharing
+    name, written = node.labels.get(SHARING.label), node.owned.labels.get(SHARING.label)
+    left_behind = written.before if written and name in (None, written.value) else name
+    return names.UNSHARED if left_behind or shared.default else None
+
+
+def _layout_outside_pools(node: Node, vendor: Vendor) -> str | None:
+    """Return the layout for a node in no pool: None to keep it, or the previous one if its repartitioning failed."""
+    if not (node.rollout and node.is_repartitioning):
+        return None
+    is_broken = node.rollout.phase in (Phase.FAILED, Phase.DRAINING) or node.verdict(vendor) == "failed"
+    return node.rollout.previous if is_broken else None
+
+
+def _sharing_outside_pools(node: Node, shared: Configs) -> str | None:
+    """Return the agent's sharing config if a node in no pool must keep it.
+
+    It must if its earlier config is in no file now, as the device plugin would exit.
+    """
+    written = node.owned.labels.get(SHARING.label)
+    is_orphaned = written and written.before and shared.is_in_use and not shared.will_have(written.before)
+    return written.value if written and is_orphaned else None
+
+
+def _present_mps(node: Node, pool: Pool | None, sharing: str | None, shared: Configs) -> str | None:
+    """Return the node's MPS config, under the desired name if it is that one in effect."""
+    name = node.labels.get(SHARING.label)
+    if name == sharing or not (sharing or SHARING.label in node.owned.labels):
+        return sharing if is_mps(sharing) else None  # the label stays as it is
+    config = name or shared.default
+    may_start_mps = config and (config not in shared.present or shared.starts_mps(config))
+    if not (node.runs_mps or is_mps(name) or (may_start_mps and evidence.has_only_a_count(node, NVIDIA))):
+        return None
+    name = name or shared.default or _UNLABELLED
+    is_alias = pool and name in pool.aliases and node.resources_of(NVIDIA) == pool.resources
+    return sharing if is_alias and is_mps(sharing) else name
+
+
+def _coming_mps(node: Node, sharing: str | None, shared: Configs) -> str | None:
+    """Return the MPS config that the node will have. Undoing the agent's label may bring back one of the user's."""
+    name, written = node.labels.get(SHARING.label), node.owned.labels.get(SHARING.label)
+    if sharing or not written:
+        return sharing if is_mps(sharing) else None
+    name = (written.before if name == written.value else name) or shared.default
+    return name if name and shared.starts_mps(name) else None

@@ -1,0 +1,158 @@
+"""The objects other than Nodes: which of them a decision needs, and the edits that they get."""
+
+import copy
+from collections.abc import Iterator, Mapping
+
+from .. import pauses
+from ..brakes import NO_COMMON_WINDOW
+from ..context import Context
+from ..desired import Desired
+from ..kube import gpu_use, machines, names, patches, records
+from ..kube.actions import EditObject
+from ..kube.documents import Json, Ref, dig, merge_patch
+from ..kube.patches import Patch
+from ..kube.reasons import Reason, some
+from ..nodes.configs import Configs, referenced
+from ..rollout import canary
+from ..vendors import DRIVERS, NVIDIA, SHARING
+from . import machinesets, refusals, restarts
+
+TASK_KIND = "Scheduler"
+"""In the list of edited objects, the kind of one that a task has edited, and will undo."""
+_EDITED = "edited.json"
+
+
+def needed(desired: Desired, known: Mapping[Ref, Json | None]) -> dict[Ref, bool]:
+    """Return the objects to read, each with whether it must be readable.
+
+    Call it again with what was read, as one object can refer to more.
+    """
+    state = desired.state
+    optional = [
+        *desired.operators.values(),  # even without a pool, as a node that has left one may have a label to undo
+        *_edited_by_patches(known.get(state)),
+        desired.status,
+    ]
+    policy = known.get(desired.operators[NVIDIA], {})
+    optional += [gpu_use.GPU_CLUSTER] if policy is None and desired.pools_of(NVIDIA) else []
+    optional += [DRIVERS] if dig(policy, "spec", "driver", "useNvidiaDriverCRD") else []
+    optional += [pauses.DEFAULT_STATE] if pauses.may_have_moved(desired, known.get(state)) else []
+    refs = dict.fromkeys(optional, False) | dict.fromkeys([state, *desired.patches], True)
+    refs |= machinesets.needed(desired, known.get(state))
+    for configs in referenced(desired, known):
+        if configs.is_in_use:
+            refs[configs.ref] = True
+        elif configs.foreign:
+            refs[configs.foreign] = False
+    return refs
+
+
+def edited(state: Json | None) -> dict[str, str]:
+    """Return the kind of each object that the agent has edited, by its path on the API server."""
+    found = records.parse((state or {}).get("data", {}), _EDITED, names.STATE, lambda record: dict(record["objects"]))
+    return found or {}
+
+
+def note_edited(state: Json, objects: Mapping[str, str]) -> None:
+    records.write(state.setdefault("data", {}), _EDITED, {"objects": objects})
+
+
+def due(context: Context, *, are_nodes_still: bool) -> Iterator[EditObject]:
+    """Yield the edits in a safe order: config entries, references to their files, MachineSets, and then Machines.
+
+    Config files are cleaned up only while no node is about to change, as it may be given a name from them.
+    """
+    desired, objects = context.desired, context.snapshot.objects
+    state = objects.get(desired.state)
+    listed, found = edited(state), []
+    are_nodes_still &= not context.going_back  # even while they wait, as no pool keeps the entries that they need
+    for ref in dict.fromkeys([*desired.patches, *_edited_by_patches(state)]):
+        patch, obj = desired.patches.get(ref) or Patch(ref), objects.get(ref)
+        if obj and not patch.owned_in_git and (edit := _patched(context, patch, obj, are_nodes_still)):
+            found.append(edit)
+            listed[ref.path] = ref.kind
+        elif obj and records.on(obj) and not patch.owned_in_git:
+            listed[ref.path] = ref.kind
+        elif patch.owned_in_git or (ref in objects and not (obj and patch.fields)):
+            listed.pop(ref.path, None)
+    for configs in context.configs.values():
+        yield from configs.edits(context.now, may_remove=are_nodes_still)
+    if state:  # first, so that a run that is killed in between forgets nothing
+        after = copy.deepcopy(machinesets.noted(desired, state))
+        if listed != edited(state):
+            note_edited(after, listed)
+        canary.note(context, after)
+        pauses.note(desired, context.snapshot, after)
+        if after != state:
+            yield EditObject(desired.state, state, after)
+    yield from sorted(found, key=lambda edit: edit.ref.kind == machines.SETS.kind)
+    yield from machinesets.unpinning(context)
+
+
+def unsynced_owners(context: Context) -> Iterator[Reason]:
+    """Yield a reason for each object that is `ownedInGit` and lacks part of its patch. Nodes must wait for it."""
+    for ref, patch in context.desired.patches.items():
+        if patch.owned_in_git and (obj := context.snapshot.objects.get(ref)) and patch.missing(obj):
+            yield Reason(
+                "OwnerUnsynced",
+                f"{ref} is owned in Git and lacks {patch.described(obj)}. List this overlay's components/"
+                f"{patch.name or ref.kind.lower()}/transformers under `transformers` in its kustomization, and sync "
+                "that Application. As a Component, it is undone by that kustomization's own patches.",
+            )
+
+
+def withheld(context: Context) -> Iterator[Reason]:
+    """Yield a reason for each edit of an operator's object that has to wait."""
+    for vendor, (fields, reason) in context.withheld.items():
+        edit = f"{context.desired.operators[vendor]}: the edit of {some(fields)} would disturb running pods"
+        yield reason._replace(message=f"{edit}; {reason.message}")
+
+
+def faults(context: Context) -> Iterator[Reason]:
+    """Yield what keeps the cluster from matching the desired state, though there is nothing that the agent can do."""
+    objects, sharing = context.snapshot.objects, context.configs[SHARING]
+    yield from (reason for reason in withheld(context) if reason.code == NO_COMMON_WINDOW.code)
+    for ref in _edited_by_patches(objects.get(context.desired.state)):
+        if ref in context.snapshot.forbidden:
+            yield undo_forbidden(ref)
+    if sharing.was_in_use and objects.get(sharing.ref) and sharing.default and not sharing.will_have(sharing.default):
+        yield refusals.orphaned(context, sharing, sharing.default, ())
+
+
+def undo_forbidden(ref: Ref) -> Reason:
+    return Reason(
+        "UndoForbidden",
+        f"the agent may no longer edit {ref}, so what it wrote there stays. Put that section back for one sync, and "
+        f"remove it again; or undo the edit by hand, and take the object out of ConfigMap {names.STATE}.",
+    )
+
+
+def _edited_by_patches(state: Json | None) -> list[Ref]:
+    return [Ref.from_path(path, kind) for path, kind in edited(state).items() if kind != TASK_KIND]
+
+
+def _patched(context: Context, patch: Patch, obj: Json, are_nodes_still: bool) -> EditObject | None:
+    """Return the edit that sets what the object lacks and undoes what has left the patch, if any is due."""
+    if machinesets.must_wait(context, patch):
+        return None
+    files = {configs.file.reference: configs for configs in context.configs.values()}
+    waiting = [field for held in context.withheld.values() for field in held.fields]
+    patch = patch._replace(fields=[field for field in patch.fields if field not in waiting])
+    recorded = patches.recorded_fields(obj)
+    leaving = [path for path in files.keys() & recorded if patch.value(path) is None]
+    held = [path for path in leaving if not (are_nodes_still and _can_leave(context, files[path], recorded[path]))]
+    # The record of a reference to a config file also notes the names that the earlier file is known to have.
+    notes = {
+        field.path: {"names": sorted(files[field.path].nodes_naming)} for field in patch.fields if field.path in files
+    }
+    after = patch.undone(patch.applied(obj, notes), held)
+    after = machines.with_birth_record(after) if patch.ref.kind == machines.SETS.kind else after
+    if not merge_patch(obj, after):
+        return None
+    reason = Reason("ObjectEdited", patch.described(obj) or "undoing edits that the inventory no longer asks for")
+    return EditObject(patch.ref, obj, after, reason)
+
+
+def _can_leave(context: Context, configs: Configs, record: Json) -> bool:
+    """Return whether the operator can go back from gpugen's file to the one in the record. Its readers then restart."""
+    return not (configs.is_needed(record) or restarts.is_harmful(context, configs.vendor, configs.file.reference))

@@ -1,0 +1,221 @@
+"""Which operands an edit of an operator's object restarts, and which nodes that would harm, in a pool or not."""
+
+import enum
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+from ..context import Context
+from ..kube import names
+from ..kube.documents import Json, Path, dig
+from ..kube.nodes import Node
+from ..kube.reasons import Reason, by_number, named, some
+from ..nodes import evidence
+from ..nodes.configs import Configs
+from ..vendors import AMD, MIG, NVIDIA, SHARING, VENDORS, Vendor
+
+
+class Operand(enum.Enum):
+    """The operands whose restart can do harm."""
+
+    DRIVER = enum.auto()
+    LAYOUT_MANAGER = enum.auto()
+    """mig-manager or Device Config Manager. When it starts, it applies the layout that its node names."""
+    MPS_DAEMON = enum.auto()
+    """Its clients do not survive it."""
+
+
+_RESTARTED_BY: dict[Path, set[Operand]] = {
+    # A ClusterPolicy
+    ("spec", "daemonsets"): set(Operand),
+    MIG.reference: {Operand.LAYOUT_MANAGER},
+    SHARING.reference: {Operand.MPS_DAEMON},
+    NVIDIA.strategy_field: {Operand.MPS_DAEMON},
+    # A DeviceConfig
+    ("spec", "driver"): {Operand.DRIVER},
+    ("spec", "configManager"): {Operand.LAYOUT_MANAGER},
+}
+"""The operands that restart on every node when a field at or under each path changes."""
+_DCM_SWITCH = ("spec", "configManager", "enable")
+
+
+def operands(vendor: Vendor, operator: Json, paths: Iterable[Path]) -> set[Operand]:
+    """Return the operands that restart when these fields of an operator's object change."""
+    found: set[Operand] = set()
+    for path in paths:
+        found.update(*(each for prefix, each in _RESTARTED_BY.items() if path[: len(prefix)] == prefix))
+    if not _replaces_driver_pods(vendor, operator):
+        found.discard(Operand.DRIVER)
+    if dig(operator, "spec", "migManager", "enabled") is False:
+        found.discard(Operand.LAYOUT_MANAGER)
+    return found
+
+
+def refusals(context: Context) -> Iterator[Reason]:
+    """Yield the harm of the edits that are due. One that waits for a brake is judged when its time comes."""
+    for vendor in VENDORS.values():
+        patch, operator = context.desired.operator_patch(vendor), context.operator(vendor)
+        if not operator:
+            continue
+        held = context.withheld[vendor].fields if vendor in context.withheld else []
+        due = [field for field in patch.missing(operator) if field not in held]
+        restarted = operands(vendor, operator, (field.path for field in due if field.how != "tolerate"))
+        by_toleration = operands(vendor, operator, (field.path for field in due if field.how == "tolerate"))
+        if context.desired.rollout.allow_driver_restart or patch.owned_in_git:
+            by_toleration &= {Operand.LAYOUT_MANAGER}
+        cure = "Wait until they finish."
+        if Operand.MPS_DAEMON not in restarted:
+            cure = "Wait until they finish, or set rollout.allowDriverRestart to accept that they may be stopped."
+        if _gets_new_entries(context, context.configs[vendor.layouts]):
+            restarted.add(Operand.LAYOUT_MANAGER)
+        cause = f"the edit of {some(due)} in {patch.ref}"
+        yield from _stopped_pods(context, vendor, restarted | by_toleration, cause, cure)
+        if Operand.LAYOUT_MANAGER in restarted | by_toleration:
+            yield from _repartitioned_nodes(context, vendor)
+
+
+def is_harmful(context: Context, vendor: Vendor, path: Path) -> bool:
+    """Return whether a change of this field of the operator's object would harm any node now."""
+    restarted = operands(vendor, context.operator(vendor) or {}, [path])
+    if any(_pods_relying_on(context, vendor, operand) for operand in restarted):
+        return True
+    return Operand.LAYOUT_MANAGER in restarted and any(_repartitioned_nodes(context, vendor))
+
+
+def _replaces_driver_pods(vendor: Vendor, operator: Json) -> bool:
+    """Return whether the operator restarts the driver when its settings change. NVIDIA's does so only as an upgrade."""
+    driver = dig(operator, "spec", "driver") or {}
+    if vendor is AMD:
+        return bool(driver.get("enable"))
+    if driver.get("enabled") is False or driver.get("useNvidiaDriverCRD"):
+        return False
+    return bool(dig(driver, "upgradePolicy", "autoUpgrade")) and not dig(
+        operator, "spec", "sandboxWorkloads", "enabled"
+    )
+
+
+def _gets_new_entries(context: Context, configs: Configs) -> bool:
+    """Return whether an entry is about to be added that the layout manager may act on, with no edit of the operator."""
+    if not (configs.was_in_use and context.snapshot.objects.get(configs.ref)):
+        return False
+    added = configs.wanted.keys() - configs.present.keys()
+    return bool(added if configs.file.is_reapplied else added & configs.nodes_naming.keys())
+
+
+def _runs(node: Node, operand: str) -> bool:
+    """Return whether no label keeps an operand of NVIDIA's off the node. One that is paused will come back."""
+    switch = node.labels.get(names.DEPLOY_PREFIX + operand, "true")
+    is_on = switch == "true" or switch.startswith("paused-")
+    return is_on and node.labels.get(names.DEPLOY_PREFIX + "operands") != "false"
+
+
+# The driver and the MPS daemon
+
+
+def _stopped_pods(
+    context: Context, vendor: Vendor, restarted: Collection[Operand], cause: str, cure: str
+) -> Iterator[Reason]:
+    for operand, code, words in (
+        (Operand.DRIVER, "DriverRestart", "the driver on every node, while GPU pods run"),
+        (Operand.MPS_DAEMON, "MpsRestart", "the MPS daemon, while pods use it"),
+    ):
+        pods = _pods_relying_on(context, vendor, operand) if operand in restarted else []
+        if pods:
+            yield Reason(code, f"{cause} would restart {words}: {some(pods)}. {cure}")
+
+
+def _pods_relying_on(context: Context, vendor: Vendor, operand: Operand) -> list[str]:
+    """Return the pods that a restart of the operand may stop, each with its node."""
+    nodes = []
+    if operand is Operand.DRIVER:
+        nodes = [node for node in context.nodes if _runs(node, "driver")]
+    elif operand is Operand.MPS_DAEMON:
+        nodes = [node for node in context.nodes if _may_run_mps(context, node)]
+    return [f"{pod} on {node.name}" for node in nodes for pod in context.gpu_pods_on(node, vendor)]
+
+
+def _may_run_mps(context: Context, node: Node) -> bool:
+    if node.runs_mps is not None:
+        return node.runs_mps
+    configs = context.configs[SHARING]
+    name = node.labels.get(SHARING.label) or configs.default
+    return bool(name and configs.starts_mps(name))
+
+
+# The layout manager
+
+
+def _repartitioned_nodes(context: Context, vendor: Vendor) -> Iterator[Reason]:
+    """Yield a reason for the nodes that a starting layout manager would repartition without a drain.
+
+    It may try again on an idle node, but not undo a layout that someone has made since it succeeded.
+    """
+    configs = context.configs[vendor.layouts]
+    is_turned_on = context.desired.operator_patch(AMD).value(_DCM_SWITCH) or dig(context.operator(AMD), *_DCM_SWITCH)
+    if vendor is AMD and not is_turned_on:
+        return
+    for name, nodes in configs.nodes_naming.items():
+        if configs.is_in_use and not configs.will_have(name):
+            continue  # a name that it cannot find leaves the GPUs as they are
+        changed = []
+        for node in (node for node in nodes if _runs(node, MIG.reader)):
+            has_another = _has_another_layout(context, configs, node, name)
+            if has_another and node.verdict(vendor) == "success" and not node.is_repartitioning:
+                changed.append(node.name)
+            elif has_another or _may_be_unapplied(context, vendor, node, name):
+                yield from _retry_under_pod(context, vendor, node, name)
+        if changed:
+            yield _redefined(configs, name, changed)
+
+
+def _has_another_layout(context: Context, configs: Configs, node: Node, name: str) -> bool:
+    """Return whether the node's devices show that it does not have the layout that it names."""
+    entry = configs.meaning_of(name)
+    if not entry:
+        return False
+    if configs.vendor is AMD:
+        modes = {f"{row['computePartition']}_{row['memoryPartition']}".lower() for row in entry["profiles"]}
+        return node.shape(AMD) not in (None, *modes)
+    if name == names.MIG_DISABLED and (node.mig_resources or node.shape(NVIDIA)):
+        return True
+    shows_slices = dig(context.operator(NVIDIA), *NVIDIA.strategy_field) in ("single", "mixed")
+    is_uniform = all(row["devices"] == "all" for row in entry)
+    return shows_slices and is_uniform and names.PRODUCT_LABEL in node.labels and evidence.contradicts(node, entry)
+
+
+def _may_be_unapplied(context: Context, vendor: Vendor, node: Node, name: str) -> bool:
+    """Return whether the operator has failed on the node, or nothing shows that it has applied the named layout."""
+    pool, verdict = context.desired.pool_of(node), node.verdict(vendor)
+    own = pool if pool and pool.layout == name else None
+    if vendor is NVIDIA and names.PRODUCT_LABEL not in node.labels:
+        return True
+    # mig-manager also says `failed` of a name that it could not find, and leaves the GPUs as they were.
+    if vendor is NVIDIA and verdict == "failed":
+        if name == names.MIG_DISABLED:
+            return not node.resources
+        return not (own and own.evident and evidence.agrees(node, own))
+    return verdict == "failed" or (verdict != "success" and bool(own and not evidence.agrees(node, own)))
+
+
+def _retry_under_pod(context: Context, vendor: Vendor, node: Node, name: str) -> Iterator[Reason]:
+    if busy := context.gpu_pods_on(node, vendor):
+        yield Reason(
+            "RetryUnderPod",
+            f"node {node.name} names {name} but is not seen to have that layout, and its operator would try "
+            f"again under pod {busy[0]}. Empty the node, or label it with the layout that it has.",
+        )
+
+
+def _redefined(configs: Configs, name: str, nodes: Sequence[str]) -> Reason:
+    reader = configs.file.reader
+    cure = f"Set {configs.file.label} to the layout that is there; or empty the node and delete its {reader} pod"
+    if configs.file is MIG:
+        cure += f"; or keep the slices with the label {names.DEPLOY_PREFIX}{reader}=false"
+    if configs.replaces_users_file:
+        cure += (
+            f". If {name} is another layout in your file than in gpugen's, copy your entry to a name of its own, "
+            "relabel each node with that, and list the node in a pool that has the new name under configAliases"
+        )
+    return Reason(
+        "ConfigRedefined",
+        f"{named('node', nodes)} {by_number(nodes, 'has', 'have')} another layout than {name}, which {reader} would "
+        f"apply after this sync, without a drain. {cure}.",
+    )

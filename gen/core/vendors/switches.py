@@ -1,0 +1,151 @@
+"""The node labels that the GPU operators act on, by starting, stopping or replacing their pods.
+
+None of the operators drains a node for such a label. See controllers/state_manager.go of NVIDIA/gpu-operator.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from ..kube import names
+from ..kube.documents import Json, Path, Ref, dig
+from . import AMD, DRIVERS, Vendor
+
+OPERANDS = names.DEPLOY_PREFIX + "operands"
+DRIVER = names.DEPLOY_PREFIX + "driver"
+MIG_MANAGER = names.DEPLOY_PREFIX + "mig-manager"
+VALIDATOR = names.DEPLOY_PREFIX + "operator-validator"
+DISCOVERY = names.DEPLOY_PREFIX + "gpu-feature-discovery"
+CC_MODE = "nvidia.com/cc.mode"
+DRIVER_OWNER = "nvidia.com/gpu-operator.driver.owner"
+"""Where the operator notes which NVIDIADriver a node has, from 26.7."""
+DEVICE_CONFIG = AMD.operator_kind[1]
+
+FOR_MIG = (MIG_MANAGER, VALIDATOR, DISCOVERY)
+"""The operands without which a MIG layout is not applied, or not reported."""
+_HARMLESS = {
+    VALIDATOR,
+    DISCOVERY,
+    *(names.DEPLOY_PREFIX + name for name in ("dcgm", "dcgm-exporter", "node-status-exporter")),
+}
+"""The operands that no running pod depends on. The label of any other is a switch."""
+_COMPONENTS = {DRIVER: "driver", names.DEPLOY_PREFIX + "container-toolkit": "toolkit"}
+"""The operands that a host may bring itself, each with the part of the ClusterPolicy that then disables it."""
+_MODES: Mapping[str, tuple[Path, str | None]] = {
+    names.WORKLOAD_LABEL: (("spec", "sandboxWorkloads", "defaultWorkload"), "container"),
+    CC_MODE: (("spec", "ccManager", "defaultMode"), None),
+    "nvidia.com/vgpu.config": (("spec", "vgpuDeviceManager", "config", "default"), "default"),
+}
+"""The labels that reset the GPUs, each with the ClusterPolicy's field for nodes without it, and its default."""
+
+Switches = frozenset[tuple[str, str]]
+"""The labels that overrule an operator's defaults on a node, and the kind and name of each object that selects it."""
+
+
+class Operator(NamedTuple):
+    """A vendor's operator, as far as its objects are known. Without them, its defaults are assumed."""
+
+    vendor: Vendor
+    config: Json | None = None
+    """The ClusterPolicy or DeviceConfig."""
+    drivers: Sequence[Json] = ()
+    """The NVIDIADrivers, if they are in use."""
+
+    def acts_on(self, key: str) -> bool:
+        """Return whether some value of this label could harm a running pod."""
+        if self.vendor is AMD:
+            return key in self._selector
+        if key == DRIVER and self.drivers:
+            return True
+        if key.startswith(names.DEPLOY_PREFIX):
+            is_disabled = key in _COMPONENTS and dig(self.config, "spec", _COMPONENTS[key], "enabled") is False
+            return not (key in _HARMLESS or is_disabled)
+        return key in _MODES or any(key in _node_selector(driver) for driver in self.drivers)
+
+    def switches(self, labels: Mapping[str, str]) -> Switches:
+        """Return the switches of a node with these labels."""
+        if self.vendor is AMD:
+            is_selected = self.config and self._selector.items() <= labels.items()
+            return frozenset([(DEVICE_CONFIG, dig(self.config, "metadata", "name"))] if is_selected else ())
+        if labels.get(OPERANDS) == "false":  # no pod is left that would act on another label
+            return frozenset([(OPERANDS, "false")])
+        found = {key: labels[key] for key in _MODES if key in labels and labels[key] != self._default(key)}
+        if labels.get(names.WORKLOAD_LABEL) not in names.VM_WORKLOADS:  # or the operator deletes these labels
+            found |= {key: labels[key] for key in labels if is_off(labels, key) and self.acts_on(key)}
+        if drivers := self.drivers_for(labels):
+            found[DRIVERS.kind] = " and ".join(sorted(driver["metadata"]["name"] for driver in drivers))
+        return frozenset(found.items())
+
+    def drivers_for(self, labels: Mapping[str, str]) -> list[Json]:
+        """Return the NVIDIADrivers that select a node with these labels, or else the default one."""
+        defaults = [driver for driver in self.drivers if dig(driver, "spec", "default")]
+        others = (driver for driver in self.drivers if driver not in defaults)
+        return [driver for driver in others if _node_selector(driver).items() <= labels.items()] or defaults
+
+    def withdrawing(self, labels: Mapping[str, str]) -> list[str]:
+        """Return the labels for whose value, or absence, the operator offers pods none of a node's GPUs."""
+        if self.vendor is AMD:
+            unmet = (key for key, value in self._selector.items() if labels.get(key) != value)
+            return [key for key in unmet if "feature.node.kubernetes.io/" not in key]  # discovery may only be late
+        return stopping(labels, names.PLUGIN_LABEL)
+
+    def runs_driver(self, labels: Mapping[str, str]) -> bool:
+        """Return whether NVIDIA's operator runs a driver pod on a node with these labels."""
+        if self.vendor is AMD or stopping(labels, DRIVER) or not self.acts_on(DRIVER):
+            return False
+        return bool(self.drivers_for(labels)) or not dig(self.config, "spec", "driver", "useNvidiaDriverCRD")
+
+    @property
+    def _selector(self) -> Mapping[str, str]:
+        return dig(self.config, "spec", "selector") or {}
+
+    def _default(self, key: str) -> str | None:
+        field, default = _MODES[key]
+        return dig(self.config, *field) or default
+
+
+def operators(refs: Mapping[Vendor, Ref], objects: Mapping[Ref, Json | None]) -> dict[Vendor, Operator]:
+    """Return each vendor's operator, from the objects that have been read."""
+    drivers = dig(objects.get(DRIVERS), "items") or ()
+    return {
+        vendor: Operator(vendor, objects.get(ref), () if vendor is AMD else drivers) for vendor, ref in refs.items()
+    }
+
+
+def is_off(labels: Mapping[str, str], key: str) -> bool:
+    """Return whether this label turns one operand off. The operator fills in an absent one, and ends its own pauses."""
+    value = labels.get(key, "true")
+    return key.startswith(names.DEPLOY_PREFIX) and key != OPERANDS and value != "true" and "paused-for" not in value
+
+
+def stopping(labels: Mapping[str, str], *operands: str) -> list[str]:
+    """Return the labels that keep any of these operands, given by their own labels, off a node."""
+    keys = [OPERANDS] if labels.get(OPERANDS) == "false" else []
+    keys += [names.WORKLOAD_LABEL] if labels.get(names.WORKLOAD_LABEL) in names.VM_WORKLOADS else []
+    return [*keys, *(key for key in operands if is_off(labels, key))]
+
+
+def changed(before: Switches, after: Switches) -> tuple[tuple[str, str | None], ...]:
+    """Return the new value of each switch whose change may harm a pod. None stands for the operator's default."""
+    old, new = dict(before), dict(after)
+
+    def harms(key: str) -> bool:
+        if key == MIG_MANAGER:  # it does nothing when it stops, and applies the node's layout when it starts
+            return key not in new
+        if key.startswith(names.DEPLOY_PREFIX):  # `false` and `pre-installed` have the same effect
+            return (key in old) != (key in new)
+        return old.get(key) != new.get(key)
+
+    return tuple((key, new.get(key)) for key in sorted(old | new) if harms(key))
+
+
+def described(key: str, value: str | None) -> str:
+    """Return a phrase for a switch's new value."""
+    if key in (DRIVERS.kind, DEVICE_CONFIG):
+        return f"{key} {value}" if value else f"no {key}"
+    return f"label {key} back to its default" if value is None else f"label {key}={value}"
+
+
+def _node_selector(driver: Json) -> Mapping[str, str]:
+    return dig(driver, "spec", "nodeSelector") or {}

@@ -1,0 +1,290 @@
+"""Puts nodes with the same hardware, layout and taints into pools, and names those as a person would."""
+
+import itertools
+import re
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from ..analysis.diagnose import Diagnoser
+from ..analysis.diagnose.common import Cause, divided_by_provider, two_models
+from ..core.kube import names
+from ..core.kube.nodes import Node
+from ..core.kube.taints import Taint
+from ..core.vendors import CONFIG_FILES
+from ..inventory import schema_parts
+from ..model.cluster import Pool
+from ..model.hardware.mig import MigLayout
+from ..model.hardware.partitions import Partition
+from ..observe import platforms, signs
+from ..observe.configs import selects
+from ..observe.dump import Dump
+from ..observe.signs import AmdSigns, NvidiaSigns, Signs
+from ..text import hosts
+from ..text.source import File, Position, Value
+from ..text.wording import listing
+from . import amd, members, nvidia
+from .draft import Group, Hardware, Indescribable, Notes, Reading
+from .operators import Operators
+
+_ROOM = 58
+"""A label value has 63 characters, and a number may have to follow."""
+_NOWHERE = Value(None, Position(File(Path())))
+
+
+class Likeness(NamedTuple):
+    pool: str
+    """The name that gpugen has given the node already, if any."""
+    hardware: Hardware
+    taints: tuple[Taint, ...]
+    selector: tuple[tuple[str, str], ...] = ()
+    has_machine_sets: bool = False
+
+
+def pool_names(likenesses: Sequence[Likeness]) -> dict[Likeness, str]:
+    """Return a name for each pool. Where two would have the same, the earlier gets it and the later a number."""
+    managed = {likeness: likeness.pool for likeness in likenesses if re.fullmatch(schema_parts.NAME, likeness.pool)}
+    wishes = {likeness: _by_hardware(likeness.hardware) for likeness in likenesses if likeness not in managed}
+    for detail in _DETAILS:
+        details: dict[str, set[str]] = {}
+        for likeness, wish in wishes.items():
+            details.setdefault(wish, set()).add(detail(likeness))
+        wishes = {
+            likeness: f"{wish}-{detail(likeness)}".rstrip("-") if len(details[wish]) > 1 else wish
+            for likeness, wish in wishes.items()
+        }
+    names, taken = {}, set()
+    for likeness, wish in (managed | {likeness: _tidy(wish) for likeness, wish in wishes.items()}).items():
+        numbered = (f"{wish[:_ROOM]}-{number}" for number in itertools.count(2))
+        names[likeness] = next(name for name in itertools.chain([wish], numbered) if name.lower() not in taken)
+        taken.add(names[likeness].lower())
+    return names
+
+
+def _by_hardware(hardware: Hardware) -> str:
+    words = [hardware.gpu.name]
+    if hardware.mig:
+        profiles = list(hardware.mig.instances)
+        is_balanced = hardware.gpu.stock_name(hardware.mig.uniform) == "all-balanced"
+        if len(profiles) == 1:
+            words.append(profiles[0].label)
+        else:
+            words.append("balanced" if is_balanced else "mig")
+    if hardware.partition:
+        words.append(hardware.partition.uniform.label if hardware.partition.uniform else "mixed")
+    if hardware.sharing:
+        words.append("mps" if hardware.sharing.is_mps else "shared")
+    if hardware.vm_workload:
+        words.append(hardware.vm_workload.removeprefix("vm-"))
+    return "-".join(words)
+
+
+def _by_taint(likeness: Likeness) -> str:
+    words = (t.value if t.value not in ("", "true", "present") else t.key.rpartition("/")[2] for t in likeness.taints)
+    return "-".join("tainted" if word == "gpu" else word for word in words)
+
+
+_DETAILS: tuple[Callable[[Likeness], str], ...] = (
+    lambda likeness: f"x{likeness.hardware.sharing.replicas}" if likeness.hardware.sharing else "",
+    lambda likeness: f"{likeness.hardware.gpus}gpu",
+    _by_taint,
+    lambda likeness: "".join(value for _, value in likeness.selector[:1]),
+    lambda likeness: "".join(value for _, value in likeness.selector[1:]),
+)
+
+
+def _tidy(name: str) -> str:
+    return re.sub(r"[^a-z0-9.]+", "-", name.lower())[:_ROOM].strip("-.")
+
+
+def groups(dump: Dump, operators: Operators, notes: Notes) -> tuple[Group, ...]:
+    outcomes = dict(_outcomes(dump, operators))
+    readings: dict[str, Reading] = {}
+    for name, outcome in (outcomes | _by_peers(dump, outcomes)).items():
+        if isinstance(outcome, str):
+            notes.add(f"Left out. {outcome}", nodes=[name])
+        else:
+            readings[name] = outcome
+    kinds = {name: _likeness(dump.nodes[name], reading) for name, reading in readings.items()}
+    selectors = members.selectors(dump.nodes, kinds)
+    sets = members.of_nodes(dump, kinds, notes)
+    alike: dict[Likeness, list[tuple[Node, Reading]]] = {}
+    for name, reading in readings.items():
+        likeness = kinds[name]._replace(
+            selector=() if name in sets else selectors.get(name, ()), has_machine_sets=name in sets
+        )
+        alike.setdefault(likeness, []).append((dump.nodes[name], reading))
+    largest_first = sorted(alike, key=lambda likeness: -len(alike[likeness]))
+    named = sorted(pool_names(largest_first).items(), key=lambda pair: hosts.natural(pair[1]))
+    found = [_group(name, likeness, alike[likeness], operators, notes) for likeness, name in named]
+    return members.completed(found, sets, dump, notes)
+
+
+def _likeness(node: Node, reading: Reading) -> Likeness:
+    return Likeness(node.labels.get(names.POOL_LABEL, ""), reading.hardware, members.user_taints(node))
+
+
+def _outcomes(dump: Dump, operators: Operators) -> Iterator[tuple[str, Reading | str]]:
+    """Yield each GPU node's reading, or why no pool can describe it. Nodes with equal signs are read once."""
+    known: dict[Signs, Reading | str] = {}
+    diagnoser = Diagnoser(dump)
+    for name in sorted(dump.nodes, key=hosts.natural):
+        node = dump.nodes[name]
+        if not (vendors := signs.vendors(node)):
+            continue
+        vendor = max(vendors, key=lambda vendor: bool(node.resources_of(vendor)))
+        shown = signs.of(node, vendor)
+        if isinstance(shown, NvidiaSigns) and name in dump.vm_devices:
+            shown = shown._replace(vm_devices=tuple((key, n.capacity) for key, n in dump.vm_devices[name].items()))
+        if shown not in known:
+            known[shown] = _read(shown, operators)
+        outcome = known[shown]
+        if len(vendors) > 1 and all(map(node.resources_of, vendors)):
+            outcome = "It has GPUs of both vendors, and a pool has one model."
+        elif vendors == ["amd"] and (others := _other_device_configs(node, dump, operators)):
+            outcome = f"It belongs to DeviceConfig {listing(others)}, which needs an inventory of its own."
+        elif obstacle := two_models(shown) or divided_by_provider(shown):
+            outcome = str(obstacle)
+        elif isinstance(outcome, str) and shown.vm_workload:
+            outcome = f"{outcome} {diagnoser.vm_fault(node) or ''}".rstrip()
+        elif isinstance(outcome, str) and not node.resources:
+            outcome = _with_cause(outcome, diagnoser.cause(node, vendor))
+        yield name, outcome
+
+
+def _by_peers(dump: Dump, outcomes: Mapping[str, Reading | str]) -> dict[str, Reading]:
+    """Give each node that offers nothing yet the reading of the working nodes that were started as it was."""
+    if not (idle := [name for name in outcomes if _is_starting(dump.nodes[name])]):
+        return {}
+    working: dict[Hashable, list[Reading]] = {}
+    for name, outcome in outcomes.items():
+        node = dump.nodes[name]
+        if node.resources and not isinstance(outcome, str) and (origin := _origin(node)):
+            working.setdefault(origin, []).append(outcome)
+    agreed = {origin: each[0] for origin, each in working.items() if len({one.hardware for one in each}) == 1}
+    return {name: reading for name in idle if (reading := agreed.get(_origin(dump.nodes[name])))}
+
+
+def _is_starting(node: Node) -> bool:
+    if node.resources or signs.vm_workload(node):
+        return False
+    shown = signs.of(node, signs.vendors(node)[0])
+    return bool(shown.provider or not shown.identity)
+
+
+def _origin(node: Node) -> Hashable:
+    """Return the node's group, its instance type and the configs that it names. None if it is in no group."""
+    configs = (node.labels.get(file.label) for file in CONFIG_FILES)
+    named = tuple(None if name == names.MIG_DISABLED else name for name in configs)  # the operator adds that one
+    return (group := platforms.node_group(node)) and (group, node.labels.get(platforms.INSTANCE_TYPE), named)
+
+
+def _with_cause(reason: str, cause: Cause) -> str:
+    """Return the reason for leaving a node out, with its cause if that is known.
+
+    The cause replaces a closing question.
+    """
+    if not cause.problem or cause.code == "StrategyMismatch":  # the reason says that itself
+        return reason
+    return f"{reason.rpartition('. ')[0]}. {cause}" if reason.endswith("?") else f"{reason} {cause}"
+
+
+def _read(shown: Signs, operators: Operators) -> Reading | str:
+    try:
+        reader = amd.Reader(shown, operators) if isinstance(shown, AmdSigns) else nvidia.Reader(shown, operators)
+        reading = _with_lost_gpus(reader.read(), shown)
+    except Indescribable as reason:
+        return str(reason)
+    gpu, _, mig, partition, sharing, _ = reading.hardware
+    if (strategy := operators.strategies[gpu.vendor] or "single") == "mixed":
+        conflict = "it uses MPS" if sharing and sharing.is_mps else None
+    elif partition and not partition.uniform:
+        conflict = "it has several modes"
+    else:
+        conflict = mig.not_single if mig else None
+    if conflict:
+        return f"The cluster's strategy, {strategy}, cannot advertise it, as {conflict}. Is the strategy changing?"
+    return reading
+
+
+def _with_lost_gpus(reading: Reading, shown: Signs) -> Reading:
+    """Add the GPUs that the provider counts and the node does not show, if the others tell how they are divided."""
+    hardware, gpus = reading.hardware, shown.fitted or 0
+    mig, partition = hardware.mig, hardware.partition
+    if gpus <= hardware.gpus or hardware.vm_workload:  # a host may keep some of its GPUs from virtual machines
+        return reading
+    if any(layout and len(set(layout.gpus)) > 1 for layout in (mig, partition)):
+        doubt = f"Its provider counts {gpus} GPUs, and it shows {hardware.gpus}. Repair it, and import again."
+        return reading._replace(doubts=(*reading.doubts, doubt))
+    hardware = hardware._replace(
+        gpus=gpus,
+        mig=mig and MigLayout(mig.gpus[:1] * gpus),
+        partition=partition and Partition(partition.gpus[:1] * gpus),
+    )
+    # Nothing shows what its config does with the missing GPUs.
+    return reading._replace(hardware=hardware, aliases=reading.aliases - {shown.config})
+
+
+def _other_device_configs(node: Node, dump: Dump, operators: Operators) -> list[str]:
+    selecting = [config for config in dump.all("DeviceConfig") if selects(config, node)]
+    return [] if operators.objects["amd"] in selecting else [config.name for config in selecting]
+
+
+def _group(
+    name: str, likeness: Likeness, members: Sequence[tuple[Node, Reading]], operators: Operators, notes: Notes
+) -> Group:
+    nodes = tuple(node for node, _ in members)
+    hardware = likeness.hardware
+    workload = {names.WORKLOAD_LABEL: hardware.vm_workload} if hardware.vm_workload else {}
+    pool = Pool(
+        name=name,
+        gpu=hardware.gpu,
+        gpus_per_node=hardware.gpus,
+        strategy="mixed" if operators.strategies[hardware.gpu.vendor] == "mixed" else "single",
+        nodes=() if likeness.selector else tuple(node.name for node in nodes),
+        selector=dict(likeness.selector) or None,
+        expected_nodes=len(nodes) if likeness.selector else None,
+        mig=hardware.mig,
+        partition=hardware.partition,
+        sharing=hardware.sharing,
+        user_labels=_shared_labels(name, nodes, notes) | workload,
+        taints=likeness.taints,
+        source=_NOWHERE,
+    )
+    for node, reading in members:
+        for doubt in reading.doubts:
+            notes.add(doubt, pool=name, nodes=[node.name])
+    if likeness.pool not in ("", name):
+        notes.add(
+            f"Labelled as pool {likeness.pool}, but unlike its other nodes.",
+            pool=name,
+            nodes=[node.name for node in nodes],
+        )
+    _note_membership(pool, nodes, notes)
+    generated = {pool.layout_name, pool.sharing_name, names.UNSHARED}
+    aliases = sorted({alias for _, reading in members for alias in reading.aliases} - generated)
+    entry = {key: value for _, reading in members for key, value in reading.catalog_entry.items()}
+    return Group(replace(pool, config_aliases=tuple(aliases)), nodes, entry)
+
+
+def _note_membership(pool: Pool, nodes: Sequence[Node], notes: Notes) -> None:
+    if not pool.selector:
+        for node in nodes:
+            if group := platforms.node_group(node):
+                text = (
+                    f"Its name will not last, but {'='.join(group)} does not pick this pool alone. Write a `selector`."
+                )
+                notes.add(text, pool=pool.name, nodes=[node.name])
+    elif len(pool.selector) == 1 and next(iter(pool.selector)).startswith("karpenter.sh/"):
+        notes.add(
+            f"If this NodePool can start other GPUs, add {platforms.INSTANCE_TYPE} to `selector`.", pool=pool.name
+        )
+
+
+def _shared_labels(pool: str, nodes: Sequence[Node], notes: Notes) -> dict[str, str]:
+    each = [members.user_labels(node).items() for node in nodes]
+    shared = dict(sorted(set(each[0]).intersection(*each)))
+    if differing := sorted({key for labels in each for key, _ in labels} - {*shared, names.ACCELERATOR_LABEL}):
+        notes.add(f"Labels that differ between its nodes are left to you: {listing(differing, most=6)}.", pool=pool)
+    return shared

@@ -1,0 +1,116 @@
+"""Loads a draft as `check` would, and notes anything surprising that its first sync will do."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from ..analysis.diagnose import Diagnoser
+from ..core.kube import names
+from ..core.kube.documents import Json
+from ..core.kube.patches import Patch
+from ..core.nodes import evidence
+from ..core.nodes.targets import Target
+from ..core.objects import restarts
+from ..core.vendors import VENDORS
+from ..inventory import checks, validation
+from ..inventory.report import Report
+from ..inventory.repository import Repository
+from ..inventory.sections import ClusterReader
+from ..model.cluster import Cluster
+from ..observe.dump import Dump
+from ..observe.syncing import next_sync
+from ..render import overlays
+from ..text import yamlfile
+from ..text.findings import Finding, Mistake
+from ..text.source import File
+from ..text.wording import against, listing
+from . import writing
+from .draft import Draft, Group, Notes
+
+_RESTART = (
+    "That restarts the operator's pods, the driver too, so the agent refuses while GPU pods run unless "
+    "rollout.allowDriverRestart is set. Or remove the taint from this file: it then stays on the nodes."
+)
+
+
+def reviewed(draft: Draft, dump: Dump) -> Draft:
+    """Return the draft without the aliases that `check` would refuse, and with notes on its first sync."""
+    notes = draft.notes
+    try:
+        cluster, findings = _loaded(draft)
+    except Mistake as mistake:
+        notes.add(f"`gpugen check` will refuse this file: {mistake}.")
+        return draft
+    # One name can mean two layouts, on two models or node sizes. An inventory gives it to one of them.
+    refused = {finding.position for finding in findings if finding.rule == "invalid-alias"}
+    groups = []
+    for group in draft.groups:
+        aliases = cluster.source["pools"][group.pool.name]["configAliases"]
+        kept = tuple(alias.data for alias in aliases if alias.position not in refused)
+        groups.append(group._replace(pool=replace(group.pool, config_aliases=kept)))
+    for finding in findings:
+        if finding.severity == "error" and finding.position not in refused:
+            notes.add(f"`gpugen check` will refuse this file: {finding.message}; {finding.help}.")
+    desired = overlays.desired_state(replace(cluster, pools=tuple(group.pool for group in groups)))
+    sync = next_sync(desired, dump)
+    for reason in sync.refusals:
+        notes.add(f"As it stands, the agent refuses to sync: {reason.message}")
+    diagnoser = Diagnoser(dump, cluster.catalog)
+    for group in groups:
+        _note_nodes(group, sync.targets, diagnoser, notes)
+    for ref, patch in desired.patches.items():
+        _note_patch(patch, sync.objects.get(ref), notes)
+    return draft._replace(groups=tuple(groups))
+
+
+def _loaded(draft: Draft) -> tuple[Cluster, list[Finding]]:
+    path, report = Path("imported.yaml"), Report()
+    document, _ = yamlfile.parse(File(path, writing.inventory(draft).encode()))
+    cluster = ClusterReader(validation.validated(document, report), Repository(path), report).read(path)
+    return cluster, [*report.findings, *checks.findings(cluster)]
+
+
+def _note_nodes(group: Group, targets: Mapping[str, Target], diagnoser: Diagnoser, notes: Notes) -> None:
+    pool = group.pool
+    for node in group.members:
+        if not evidence.is_exact(node, pool.resources, pool.vendor):
+            offered = node.resources_of(pool.vendor)
+            strategy, cause = node.labels.get(names.STRATEGY_LABEL), diagnoser.cause(node, pool.vendor)
+            text = f"It offers {against(offered, pool.resources)}, which `gpugen verify` will report."
+            if pool.mig and offered and strategy not in (None, pool.strategy):
+                text = (
+                    f"The nodes differ in MIG strategy: it has {strategy}, and an inventory has one for all. A sync of "
+                    f"{pool.strategy} would rename its {listing(offered)} to {listing(pool.resources)}, so pods must "
+                    "ask for the new name."
+                )
+            elif cause.problem:
+                text += f" {cause}"
+            notes.add(text, pool=pool.name, nodes=[node.name])
+        if fault := diagnoser.vm_fault(node):
+            notes.add(str(fault), pool=pool.name, nodes=[node.name])
+        if (target := targets.get(node.name)) and (change := target.change):
+            purpose = "exactly this layout" if change.repartitions else "gpugen's MPS config"
+            notes.add(f"The first sync will drain it, to give it {purpose}.", pool=pool.name, nodes=[node.name])
+
+
+def _note_patch(patch: Patch, obj: Json | None, notes: Notes) -> None:
+    kind = patch.ref.kind
+    if not obj:
+        if any(field.how == "tolerate" for field in patch.fields):
+            notes.add(f"If the {kind} does not tolerate the pools' taints, a sync adds them. {_RESTART}")
+        return
+    missing = patch.missing(obj)
+    taints = listing(sorted({str(taint) for field in missing for taint in field.untolerated(obj)}))
+    if missing and patch.owned_in_git:
+        restart = f" The toleration of {taints} then restarts the operator's pods, the driver too." if taints else ""
+        notes.add(
+            f"The agent touches no node until the {kind} has {listing(map(str, missing))}. "
+            f"Include the overlay's components/{patch.name}/transformers under `transformers` where that object is "
+            f"kept.{restart}"
+        )
+    elif taints:
+        paths = listing(str(field) for field in missing if field.untolerated(obj))
+        vendor = next(each for each in VENDORS.values() if kind in each.operator_kind)
+        stops_driver = restarts.Operand.DRIVER in restarts.operands(vendor, obj, (field.path for field in missing))
+        effect = _RESTART if stops_driver else "That restarts the operator's pods, but not the driver."
+        notes.add(f"A sync adds a toleration of {taints} to the {kind}'s {paths}. {effect}")

@@ -1,1 +1,0 @@
-"""What a running cluster holds: read from dumps or through kubectl, then imported or verified."""

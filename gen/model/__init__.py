@@ -1,0 +1,1 @@
+"""A cluster as its inventory describes it, and what follows from that: offers, shares and capacity."""

@@ -1,0 +1,184 @@
+"""The GPU catalogue: `catalog.yaml`, plus whatever an inventory adds or corrects in the same format."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ...text import yamlfile
+from ...text.wording import listing, quoted
+from .mig import Geometry, Mix
+from .partitions import Mode
+
+
+@dataclass(frozen=True)
+class GpuModel:
+    """One entry of the catalogue."""
+
+    name: str
+    vendor: str = "nvidia"
+    memory_gb: int | None = None
+    aliases: tuple[str, ...] = ()
+    products: tuple[str, ...] = ()
+    """Values of `nvidia.com/gpu.product` or `amd.com/gpu.product-name`."""
+    pci_ids: tuple[str, ...] = ()
+    mig: Geometry | None = None
+    stock_gaps: frozenset[str] = frozenset()
+    """Stock names for which NVIDIA's own config file is wrong or does nothing on this model."""
+    mps_replicas: int = 48
+    profiling: bool = True
+    """Whether DCGM has its `PROF` fields for this model."""
+    compute_dies: int = 1
+    partitions: tuple[Mode, ...] = ()
+    note: str = ""
+    source: str = ""
+    entry: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
+
+    @classmethod
+    def from_entry(cls, name: str, entry: Mapping[str, Any]) -> GpuModel:
+        """Return the model that an entry describes. Raise ValueError if the entry contradicts itself."""
+        vendor = entry.get("vendor", "nvidia")
+        for key, owner in (("migProfiles", "nvidia"), ("partitions", "amd")):
+            if entry.get(key) and vendor != owner:
+                raise ValueError(f"{key} needs `vendor: {owner}`")
+        modes = {text: Mode.parse(text) for text in entry.get("partitions", ())}
+        if unknown := [text for text, mode in modes.items() if not mode]:
+            raise ValueError(f"{unknown[0]} is not a pair of modes such as CPX/NPS4")
+        if modes and "computeDies" not in entry:
+            raise ValueError("partitions needs computeDies, the number of devices that CPX makes of one GPU")
+        profiles = tuple(profile.lower() for profile in entry.get("migProfiles", ()))
+        return cls(
+            name=name,
+            vendor=vendor,
+            memory_gb=int(entry["memoryGB"]) if "memoryGB" in entry else None,
+            aliases=tuple(entry.get("aliases", ())),
+            products=tuple(entry.get("products", ())),
+            pci_ids=tuple(pci_id.upper() for pci_id in entry.get("pciIds", ())),
+            mig=_geometry(profiles) if profiles else None,
+            stock_gaps=frozenset(entry.get("stockGaps", ())),
+            mps_replicas=int(entry.get("mpsReplicas", cls.mps_replicas)),
+            profiling=entry.get("profiling") not in (False, "false"),  # the built-in file is read as text
+            compute_dies=int(entry.get("computeDies", 1)),
+            partitions=tuple(filter(None, modes.values())),
+            note=entry.get("note", ""),
+            source=entry.get("source", ""),
+            entry=entry,
+        )
+
+    def stock_name(self, mix: Mix | None) -> str | None:
+        """Return the stock name for this mix on every GPU. A model without a PCI id has none."""
+        stock = self.mig.stock if self.mig and self.pci_ids else {}
+        return next((name for name, stock_mix in stock.items() if stock_mix == mix), None)
+
+
+_geometry = functools.cache(Geometry.from_names)
+
+
+class Catalog:
+    def __init__(self, models: Mapping[str, GpuModel]) -> None:
+        self._models = dict(models)
+
+    @functools.cached_property
+    def _spellings(self) -> dict[str, GpuModel]:
+        others = {_key(text): model for model in self for text in (*model.products, *model.aliases)}
+        return others | {_key(model.name): model for model in self}
+
+    def __iter__(self) -> Iterator[GpuModel]:
+        return iter(self._models.values())
+
+    def find(self, text: str) -> GpuModel | None:
+        """Return a model by name, alias or product label, in any case, with or without the vendor's prefix."""
+        if text in self._models:
+            return self._models[text]
+        key = _key(text)
+        if key in self._spellings:
+            return self._spellings[key]
+        if len(self.family(text)) > 1:
+            return None  # "H100" must not become the 94 GB card whose label happens to be NVIDIA-H100
+        return next((model for known, model in self._spellings.items() if _bare(known) == _bare(key)), None)
+
+    def family(self, text: str) -> list[GpuModel]:
+        """Return the models whose names start with this one, such as both sizes of A100."""
+        return [model for model in self if _key(model.name).startswith(_bare(_key(text)) + "-")]
+
+    def meant_by(self, text: str) -> list[GpuModel]:
+        """Return the models that a loose name such as `a100`, `rtx4000ada` or `nvidia-h100-mega-80gb` can mean.
+
+        Names of cards differ by one character, so likeness proves nothing: the designation itself must match.
+        """
+        if unspaced := [model for model in self if _letters(model.name) == _letters(text)]:
+            return unspaced
+        words, size = _designation(text)
+        models = [model for model in self if _designates(words, model.name)]
+        return [model for model in models if size and model.memory_gb == size] or models
+
+    def objection(self, text: str) -> str:
+        """Say why `find` does not know this name."""
+        return f"{quoted(text)} {'could be several models' if len(self.family(text)) > 1 else 'is not a known model'}"
+
+    def advice(self, text: str) -> str:
+        """Say what to write in place of a name that `find` does not know."""
+        if models := self.meant_by(text):
+            return f"did you mean {listing((model.name for model in models), 'or')}?"
+        return "see `gpugen gpus` for the models, or describe yours under `catalog`"
+
+    def amended(self, name: str, changes: Mapping[str, Any]) -> Catalog:
+        """Return a copy with one model added or corrected. Raise ValueError as `GpuModel.from_entry` does."""
+        known = self.find(name)
+        entry = dict(known.entry) if known else {}
+        if "like" in changes:
+            if not (template := self.find(changes["like"])):
+                raise ValueError(f"there is no model {changes['like']} to be like")
+            entry |= {key: value for key, value in template.entry.items() if key not in _IDENTITY}
+        model = GpuModel.from_entry(known.name if known else name, {**entry, "source": "the inventory", **changes})
+        if model.mig and not (known and (known.mig, known.pci_ids) == (model.mig, model.pci_ids)):
+            # NVIDIA's file knows nothing of this geometry on these ids.
+            model = GpuModel.from_entry(model.name, {**model.entry, "stockGaps": list(model.mig.stock)})
+        return Catalog(self._models | {model.name: model})
+
+
+_IDENTITY = ("aliases", "products", "pciIds", "note")
+
+
+def _key(text: str) -> str:
+    return re.sub(r"[\s_-]+", "-", text.strip().casefold())
+
+
+def _bare(key: str) -> str:
+    return re.sub(r"^(nvidia-|tesla-|amd-|instinct-)+", "", key)
+
+
+def _letters(text: str) -> str:
+    """Return a name without its prefix, its separators and doubled letters, which no two models differ by."""
+    return re.sub(r"([a-z])\1+", r"\1", _bare(_key(text)).replace("-", ""))
+
+
+# Words for a brand, a form factor or a cloud's variant, which do not tell one model from another.
+_INCIDENTAL = (
+    r"nvidia|tesla|geforce|amd|instinct|gpu|gb|pcie|sxm[0-9]?|oam|hbm[0-9]e?|nvlink|ib|mega|vws"
+    r"|blackwell|generation|server|edition"
+)
+_SIZE = r"([0-9]{1,3})(g|gb|gib|bg)"
+
+
+def _designation(text: str) -> tuple[set[str], int | None]:
+    """Return the words that tell a model from others, and the memory size that the name gives, if it does."""
+    words = [word for word in _key(text[:200]).split("-") if not re.fullmatch(_INCIDENTAL, word)]
+    words = [f"{word}gb" if word.isdecimal() and len(word) < 4 else word for word in words]
+    sizes = {word: int(match[1]) for word in words if (match := re.fullmatch(_SIZE, word))}
+    return set(words) - sizes.keys(), next(iter(sizes.values()), None)
+
+
+def _designates(words: set[str], name: str) -> bool:
+    """Return whether the words are all among the name's, and one of them is a number such as `a100` or `6000`."""
+    return words <= _designation(name)[0] and any(re.search("[0-9]", word) for word in words)
+
+
+@functools.cache
+def builtin() -> Catalog:
+    models = yamlfile.own_data(Path(__file__).with_name("catalog.yaml"))["models"]
+    return Catalog({name: GpuModel.from_entry(name, entry) for name, entry in models.items()})

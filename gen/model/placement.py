@@ -1,0 +1,104 @@
+"""Derives what a pod needs in order to run in a pool: a resource, a node selector and tolerations.
+
+Every product, and `gpugen pod`, takes them from here, so that they cannot disagree.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from ..core.kube import names
+from ..core.kube.taints import tolerations_for
+from ..text.wording import count, listing
+from .cluster import Pool
+
+
+class Offer(NamedTuple):
+    """One resource of one pool."""
+
+    pool: Pool
+    resource: str
+    per_node: int
+    size: str
+    """`whole`, a MIG profile, or an AMD pair of modes."""
+
+    @property
+    def total(self) -> int | None:
+        """The amount that the nodes in service advertise together. None if the pool's size is unknown."""
+        return None if self.pool.node_count is None else self.per_node * self.pool.node_count
+
+    @property
+    def replicas(self) -> int:
+        return self.pool.sharing.replicas if self.pool.sharing else 1
+
+    @property
+    def portion(self) -> tuple[str, int]:
+        """The size and replicas, which say how much of a GPU a pod gets. AMD's memory mode is left out."""
+        return self.size.partition("/")[0].replace("SPX", "whole"), self.replicas
+
+    @property
+    def noun(self) -> str:
+        if self.pool.sharing:
+            return "share"
+        return "GPU" if self.size == "whole" else "slice" if self.pool.mig else "partition"
+
+    @property
+    def device(self) -> str:
+        """What a pod gets, as in `A100-80GB 1g.10gb slice`."""
+        model = self.pool.gpu.name
+        piece = "slice" if self.pool.mig else "partition"
+        if self.size == "whole":
+            return f"{model}, {self.pool.sharing}" if self.pool.sharing else f"whole {model}"
+        return f"{model} {self.size} {piece}" + (f", {self.pool.sharing}" if self.pool.sharing else "")
+
+    @property
+    def most_useful(self) -> int:
+        """The largest request that helps a pod. MIG slices are isolated, and a second share adds no GPU time."""
+        return 1 if self.noun in ("slice", "share") else self.per_node
+
+    def counted(self, number: int) -> str:
+        return count(number, self.noun)
+
+
+def offers(pool: Pool) -> list[Offer]:
+    """Return what the pool's nodes advertise, by resource name."""
+    found = []
+    for resource, number in sorted(pool.resources.items()):
+        found.append(Offer(pool, resource, number, _size(pool, resource.removesuffix(".shared"))))
+    return found
+
+
+def _size(pool: Pool, resource: str) -> str:
+    if pool.strategy != "mixed":
+        return next(iter(pool.sizes))
+    sizes = {f"nvidia.com/mig-{profile.label}": profile.name for profile in (pool.mig.instances if pool.mig else ())}
+    sizes |= {f"amd.com/{mode.label}": str(mode) for mode in (pool.modes.gpus if pool.modes else ())}
+    size = sizes.get(resource)
+    return size if size and size in pool.sizes else "whole"
+
+
+def node_selector(pool: Pool) -> dict[str, str]:
+    """Return the labels to select. The MIG config keeps a pod off nodes that a rollout has yet to reach."""
+    keys = [names.POOL_LABEL, names.MIG_LABEL] if pool.mig else [names.POOL_LABEL]
+    return {key: pool.labels[key] for key in keys}
+
+
+def tolerations(*pools: Pool) -> list[dict[str, str]]:
+    return tolerations_for(taint for pool in pools for taint in pool.taints)
+
+
+def by_resource(found: Iterable[Offer]) -> dict[str, list[Offer]]:
+    grouped: dict[str, list[Offer]] = {}
+    for offer in found:
+        grouped.setdefault(offer.resource, []).append(offer)
+    return dict(sorted(grouped.items()))
+
+
+def are_unlike(found: Iterable[Offer]) -> bool:
+    """Return whether these are different portions of a GPU, such as a whole one and a slice."""
+    return len({offer.portion for offer in found}) > 1
+
+
+def alternatives(found: Iterable[Offer]) -> str:
+    """Return a phrase that names each kind of device once, with a pool that has it."""
+    pools = {offer.device: offer.pool.name for offer in reversed(list(found))}
+    return listing((f"one {device} (pool {pool})" for device, pool in reversed(pools.items())), "or", most=4)

@@ -1,0 +1,128 @@
+"""Reads what gpugen has on a cluster: the desired state, the agent that applies it, and the report of its last run."""
+
+from __future__ import annotations
+
+import json
+import re
+from datetime import datetime
+from typing import NamedTuple
+
+from ..core.decide import Decision
+from ..core.desired import Desired
+from ..core.kube import names, records
+from ..core.kube.documents import Json, Ref, dig
+from ..core.kube.reasons import Reason, Refused
+from ..core.rollout.states import State
+from ..text import versions
+from ..text.errors import GpugenError
+from ..text.wording import listing
+from .cluster import Source
+from .dump import Object
+
+_BINDING = Ref("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "clusterrolebindings", names.AGENT)
+
+
+class Deployment(NamedTuple):
+    desired: Desired
+    version: str | None
+    """That of the gpugen which rendered the agent. None if its program could not be read."""
+
+
+def program(namespace: str) -> Ref:
+    return Ref.config_map(names.AGENT, namespace)
+
+
+def cron_job(namespace: str) -> Ref:
+    return Ref("batch/v1", "CronJob", "cronjobs", names.AGENT, namespace)
+
+
+def config_map(source: Source, name: str, namespace: str | None) -> Object:
+    """Return one of the agent's ConfigMaps. Without a namespace, look in the likely one and then in all."""
+    usual = Ref.config_map(name, namespace or _bound_namespace(source) or names.DEFAULT_NAMESPACE)
+    found = in_usual = source.read([usual])[usual]
+    if not (found or namespace):
+        (found,) = source.read([Ref.config_map(name, "")]).values()
+    if found and len(namespaces := sorted({each.namespace for each in found})) > 1:
+        raise GpugenError(f"{listing(namespaces)} each have a {usual}. Choose one with --namespace.")
+    if found:
+        return found[-1]._replace(namespace=found[-1].namespace or usual.namespace)
+    if not source.is_live:
+        raise GpugenError(f"no dump has the {usual}. Add one from `oc get configmaps -n {usual.namespace} -o json`.")
+    if in_usual is None:
+        raise GpugenError(f"you lack the right to {right(usual)}. Ask for it, or name the agent's --namespace.")
+    where = f"namespace {usual.namespace}" if namespace or found is None else "this cluster"
+    raise GpugenError(f"{where} has no {usual}. Check --context and --namespace, or sync the overlay first.")
+
+
+def _bound_namespace(source: Source) -> str | None:
+    """Return the namespace of the agent that has the rights. One that it has left may still have its ConfigMaps."""
+    for binding in source.read([_BINDING])[_BINDING] or ():
+        for subject in binding.manifest["subjects"]:
+            if subject["name"].text == names.AGENT:
+                return subject["namespace"].text
+    return None
+
+
+def read(source: Source, namespace: str | None) -> Deployment:
+    stored = config_map(source, names.PLAN, namespace)
+    files = stored.data
+    try:
+        members = list(json.loads(files["agent.json"])["members"])
+    except (KeyError, TypeError, ValueError):
+        members = []  # the core says what is wrong
+    for name in members:
+        files |= config_map(source, name, stored.namespace).data
+    try:
+        desired = Desired.parse(files)
+    except Refused as refusal:
+        raise GpugenError(f"ConfigMap {names.PLAN}: {refusal.reason.message}") from None
+    # The hook's manifest travels with the desired state. The first release's mounts no ConfigMap with the core.
+    if "job.yaml" in files and "gpugen-core" not in files["job.yaml"]:
+        return Deployment(desired, versions.FIRST)
+    (found,) = source.read([program(stored.namespace)]).values()
+    version = found[-1].manifest.at("metadata.annotations").texts.get(versions.ANNOTATION, "") if found else ""
+    return Deployment(desired, version if re.fullmatch(versions.PATTERN, version) else None)
+
+
+def right(ref: Ref) -> str:
+    """Return the right that it takes to read an object, in the words of `oc auth can-i`."""
+    action = f"get {ref.qualified_resource}/{ref.name}" if ref.name else f"list {ref.qualified_resource}"
+    return f"{action} -n {ref.namespace}" if ref.namespace else action
+
+
+class LastRun(NamedTuple):
+    digest: str
+    started: datetime
+    ended: datetime | None
+    """None while it runs, and if it was stopped or superseded."""
+    result: Reason | None
+    """Its first problem, or else its last line."""
+    faults: list[Reason]
+    """What only a write can find, such as a failed upload."""
+    denied: dict[str, str]
+    """By node, what an admission webhook has said against the agent's edit."""
+
+    @classmethod
+    def on(cls, lease: Json | None) -> LastRun | None:
+        """Read it from the Lease `gpugen-status`. The next run replaces a damaged one, so that counts as none."""
+
+        def convert(run: Json) -> LastRun:
+            ended = records.moment(run["ended"]) if "ended" in run else None
+            result = Reason(str(run["result"]), str(run.get("message", ""))) if ended else None
+            faults = [Reason(str(code), str(message)) for code, message in run.get("faults", ())]
+            denied = {name: str(message) for name, message in run.get("denied", {}).items()}
+            return cls(str(run["digest"]), records.moment(run["started"]), ended, result, faults, denied)
+
+        try:
+            annotations = dig(lease, "metadata", "annotations") or {}
+            return records.parse(annotations, names.LAST_RUN_ANNOTATION, names.STATUS, convert)
+        except Refused:
+            return None
+
+    def added_to(self, decision: Decision) -> Decision:
+        """Return the decision with this run's denied nodes and faults added. Both must be of the same desired state."""
+        blocked = {
+            name: decision.nodes[name]._replace(state=State.BLOCKED, reason=Reason("WriteDenied", self.denied[name]))
+            for name in self.denied.keys() & decision.unfinished
+        }
+        return decision._replace(nodes={**decision.nodes, **blocked}, faults=[*decision.faults, *self.faults])

@@ -1,0 +1,258 @@
+"""What a plan compares with: a commit, or another folder of inventories.
+
+Only git's object store is read: no checkout, index, hook or filter is involved.
+"""
+
+import contextlib
+import io
+import os
+import re
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from .. import process
+from ..inventory import loading
+from ..inventory.repository import Repository, root_of
+from ..render import fleet
+from ..render.folder import ARGOCD, BASE, Folder
+from ..render.overlays import Overlay
+from ..text import limits, yamlfile
+from ..text.errors import GpugenError, Missing
+from ..text.findings import Mistake
+from ..text.source import File, Position, Value
+from ..text.wording import quoted
+
+MOST_BYTES = 512 * 2**20
+
+
+class _Object(NamedTuple):
+    id: str
+    type: str
+    size: int
+
+
+def find_commit(root: Path, ref: str) -> str | None:
+    """Return the id of the commit that a ref names, or None if the repository has no such commit."""
+    try:
+        found = _git(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
+    except process.CommandFailed as failure:
+        if failure.stderr:  # `--quiet` silences only an unknown name
+            raise Missing(f"git cannot read {quoted(ref)} in {root}: {failure.stderr}") from None
+        return None
+    return None if found.startswith(b"^") else found.decode().strip()  # `^main` excludes a commit, and names none
+
+
+def is_shallow(root: Path) -> bool:
+    return _git(root, "rev-parse", "--is-shallow-repository").strip() == b"true"
+
+
+class Export:
+    """A folder that fills with the files of one commit, as they are asked for. Paths are from the repository's root."""
+
+    def __init__(self, root: Path, commit: str, folder: Path) -> None:
+        self._root, self._commit, self._folder = root, commit, folder
+        self._room = MOST_BYTES
+
+    def entries(self, path: Path, *, recursive: bool = False) -> list[Path]:
+        """Return the paths in a folder of the commit. A folder that is not there has none."""
+        tree = self._look_up([path]).get(path)
+        if not tree or tree.type != "tree":
+            return []
+        names = _git(self._root, "ls-tree", "-z", "--name-only", *["-r"] * recursive, tree.id)
+        return [path / os.fsdecode(name) for name in names.split(b"\0") if name]
+
+    def copy(self, paths: Iterable[Path]) -> list[Path]:
+        """Copy those that are files and not yet here. A link becomes a copy of its target, so none leads outside."""
+        wanted = [path for path in paths if _is_inside(path)]
+        found = self._look_up(wanted)
+        blobs = {
+            path: blob for path, blob in found.items() if blob.type == "blob" and not (self._folder / path).exists()
+        }
+        self._room -= sum(min(blob.size, limits.FILE_BYTES) for blob in blobs.values())
+        if self._room < 0:
+            raise GpugenError(f"the commit's files take more than {MOST_BYTES // 2**20} MiB. Check PATH and -o.")
+        ids = "".join(f"{blob.id}\n" for blob in blobs.values() if blob.size <= limits.FILE_BYTES)
+        contents = io.BytesIO(_git(self._root, "cat-file", "--batch=", stdin=ids.encode()))
+        for path, blob in blobs.items():
+            (self._folder / path).parent.mkdir(parents=True, exist_ok=True)
+            with (self._folder / path).open("wb") as file:
+                if blob.size > limits.FILE_BYTES:
+                    file.truncate(limits.FILE_BYTES + 1)  # the loader refuses it by its size alone
+                else:
+                    file.write(contents.read(blob.size + 2)[1:-1])  # each lies between two newlines
+        return [*blobs, *self._copy_from_submodules([path for path in wanted if path not in found])]
+
+    def _copy_from_submodules(self, paths: list[Path]) -> Iterator[Path]:
+        """Copy each file as it is in the commit that its submodule was pinned to, if this clone has that commit."""
+        if not (folders := sorted({folder.as_posix() for path in paths for folder in path.parents[:-1]})):
+            return
+        entries = _git(self._root, "--literal-pathspecs", "ls-tree", "-z", self._commit, "--", *folders)
+        for pinned, name in re.findall(rb"160000 commit (\w+)\t([^\0]+)", entries):
+            folder = Path(os.fsdecode(name))
+            inner, commit = [path.relative_to(folder) for path in paths if folder in path.parents], pinned.decode()
+            if inner and (root := next((each for each in self._clones(folder) if find_commit(each, commit)), None)):
+                submodule = Export(root, commit, self._folder / folder)
+                submodule._room = self._room
+                yield from (folder / path for path in submodule.copy(inner))
+                self._room = submodule._room
+
+    def _clones(self, folder: Path) -> Iterator[Path]:
+        """Yield a submodule's checkout, and then its git folder, which outlasts `git rm`, `git mv` and `deinit`."""
+        if (self._root / folder / ".git").exists():
+            yield self._root / folder
+        try:
+            settings = _git(self._root, "config", "--null", "--list", f"--blob={self._commit}:.gitmodules")
+        except process.CommandFailed:  # the commit has no such file, or a broken one
+            return
+        for name, path in re.findall(r"submodule\.([^\0\n]+)\.path\n([^\0]+)", os.fsdecode(settings)):
+            if Path(path) == folder and _is_inside(Path(name)):
+                kept = os.fsdecode(_git(self._root, "rev-parse", "--git-path", f"modules/{name}")).removesuffix("\n")
+                if _is_git_folder(self._root / kept):
+                    yield self._root / kept
+
+    def _look_up(self, paths: Iterable[Path]) -> dict[Path, _Object]:
+        wanted = [path for path in paths if _is_inside(path)]
+        if not wanted:
+            return {}
+        request = "".join(f"{self._commit}:{'/'.join(path.parts)}\n" for path in wanted)
+        answers = io.BytesIO(_git(self._root, "cat-file", "--batch-check", "--follow-symlinks", stdin=request.encode()))
+        found = {}
+        for path in wanted:
+            match answers.readline().decode().split():
+                case [*_, "missing" | "submodule"]:
+                    pass
+                case [_, length]:  # a link that dangles, loops or leaves the repository, followed by its text
+                    answers.read(int(length) + 1)
+                case [object_id, object_type, size]:
+                    found[path] = _Object(object_id, object_type, int(size))
+        return found
+
+
+def _is_inside(path: Path) -> bool:
+    return not path.anchor and ".." not in path.parts and str(path).isprintable()
+
+
+def _is_git_folder(path: Path) -> bool:
+    return (path / "HEAD").is_file() and not (path / ".git").exists()
+
+
+def _git(root: Path, *arguments: str, stdin: bytes = b"") -> bytes:
+    # A submodule's git folder may still name a work tree that has gone, and git would stop at that.
+    options = ["--git-dir=.", "--work-tree=."] if _is_git_folder(root) else []
+    return process.run(["git", *options, *arguments], cwd=root, stdin=stdin)
+
+
+class Base(NamedTuple):
+    title: str
+    overlays: Path
+    loaded: fleet.Fleet = fleet.Fleet((), (), ())
+    committed: Mapping[str, Overlay] = {}
+    """The overlays of the commit, which are what Argo CD has applied."""
+    version: str | None = None
+    """The version of gpugen that rendered them."""
+    kept: Overlay | None = None
+    """The Applications of the clusters that the plan leaves out. None if it covers the whole fleet."""
+
+
+def load(name: str, paths: Sequence[Path], overlays: Path) -> Base:
+    """Load these inventories as they are in a commit or folder.
+
+    As in git, a ref wins over a folder of the same name.
+    """
+    first = paths[0]
+    root = root_of(first if first.is_file() else first / "any.yaml")
+    in_git = (root / ".git").exists()
+    if in_git and not name.startswith((".", "/")) and (commit := find_commit(root, name)):
+        return _from_commit(root, commit, f"{name} ({commit[:7]})", paths, overlays)
+    if name and Path(name).is_dir():
+        return _from_folder(Path(name), paths, overlays)
+    if not in_git:
+        raise Missing(
+            f"there is no {quoted(name)} to compare with, as {first} is in no git repository. "
+            "Run `git init`, or name a folder of inventories with --base."
+        )
+    if name == "HEAD":
+        return Base("a repository without commits", overlays)
+    cure = "Check the spelling, or fetch it."
+    if is_shallow(root):
+        cure = "This clone is shallow: fetch the ref, or clone in full (`fetch-depth: 0`, or `GIT_DEPTH: 0` on GitLab)."
+    raise Missing(f"{quoted(name)} is neither a commit of this repository nor a folder. {cure}")
+
+
+def inventories_at(path: Path) -> list[Path]:
+    """Return the inventories at a path. A missing path has none, because `plan` reports deleted inventories."""
+    return loading.in_folder(path) if path.is_dir() else [path] * path.exists()
+
+
+def _named_clusters(paths: Sequence[Path]) -> set[str] | None:
+    """Return the clusters that these files name, or None if a path is a folder, even a deleted one."""
+    if any(path.is_dir() or not (path.suffix or path.exists()) for path in paths):
+        return None
+    return {path.stem for path in paths}
+
+
+def _from_folder(folder: Path, paths: Sequence[Path], overlays: Path) -> Base:
+    named = _named_clusters(paths)
+    files = loading.discover([folder]) if any(folder.iterdir()) else []
+    loaded = fleet.load(file for file in files if named is None or file.stem in named)
+    return Base(f"the folder {folder}", overlays, loaded)
+
+
+def _from_commit(root: Path, commit: str, title: str, paths: Sequence[Path], overlays: Path) -> Base:
+    inside = [_from_root(root, path) for path in paths]
+    if outside := [path for path, relative in zip(paths, inside, strict=True) if ".." in relative.parts]:
+        raise Missing(f"{outside[0]} is not in the repository {root}. Plan one repository at a time.")
+    with tempfile.TemporaryDirectory(prefix="gpugen-") as scratch:
+        copy = Path(scratch)
+        export = Export(root, commit, copy)
+        entries = [entry for path in inside for entry in export.entries(path)]
+        inventories = export.copy([*inside, *(entry for entry in entries if entry.suffix.lower() in loading.SUFFIXES)])
+        files = [file for path in inside for file in inventories_at(copy / path)]
+        _copy_named_files(export, copy, inventories)
+
+        folder = _from_root(root, overlays)
+        export.copy(export.entries(folder, recursive=True))
+        rendered = Folder(copy / folder)
+        left_out = _left_out({*rendered.names(), *(file.stem for file in files)} - {BASE, ARGOCD}, paths, overlays)
+        committed = {name: rendered.read(name) for name in rendered.names() if name not in left_out}
+        kept = {path: text for path, text in committed.get(ARGOCD, {}).items() if Path(path).stem in left_out}
+        loaded = fleet.load((file for file in files if file.stem not in left_out), root=copy)
+        return Base(title, overlays, loaded, committed, rendered.version(), kept if left_out else None)
+
+
+def _left_out(clusters: set[str], paths: Sequence[Path], overlays: Path) -> set[str]:
+    """Return those of the commit's clusters whose overlays `render` would leave alone, given these paths."""
+    if (named := _named_clusters(paths)) is not None:
+        return clusters - named
+    others = clusters - {file.stem for path in paths for file in inventories_at(path)}
+    return set(loading.inventories_named(others, [path for path in paths if not path.is_file()], overlays))
+
+
+def _from_root(root: Path, path: Path) -> Path:
+    """Return the path from the repository's root. A linked inventory keeps its own name, which is the cluster's."""
+    real = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+    return Path(os.path.relpath(real, root))
+
+
+def _copy_named_files(export: Export, copy: Path, inventories: list[Path]) -> None:
+    """Copy the files that the inventories name. Copying no others keeps `plan` quick in a large repository."""
+    repository = Repository(copy)
+    base_files: set[Path] = set()
+    while inventories:
+        extended: set[Path] = set()
+        for path in inventories:
+            with contextlib.suppress(Mistake):  # the loader reports it
+                content = repository.read(copy / path, Position(File(path))).content
+                document, _ = yamlfile.parse(File(path, content))
+                extended.update(map(repository.named_by, _references(document, "extends")))
+                base_files.update(map(repository.named_by, _references(document, "baseFile")))
+        inventories = export.copy(extended)
+    export.copy(base_files)
+
+
+def _references(mapping: Value, key: str) -> Iterator[Value]:
+    yield from (item for item in mapping[key] if isinstance(item.data, str))
+    for _, value in mapping.items():
+        yield from _references(value, key)

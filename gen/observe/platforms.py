@@ -1,0 +1,156 @@
+"""What a cloud's or an add-on's labels say about a node. The facts are in `platforms.toml`."""
+
+import functools
+import re
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ..core.kube.nodes import Node
+from ..model.hardware import catalog as catalogs
+from ..model.hardware.catalog import GpuModel
+from .fields import number
+
+INSTANCE_TYPE = "node.kubernetes.io/instance-type"
+
+
+class Platform(NamedTuple):
+    source: str
+    group: Sequence[str] = ()
+    groups: Sequence[str] = ()
+    model: Sequence[str] = ()
+    number: Sequence[str] = ()
+    memory: Sequence[str] = ()
+    means: Mapping[str, str] = {}
+    divides: Sequence[str] = ()
+    domains: Sequence[str] = ()
+    labels: Sequence[str] = ()
+    taints: Sequence[str] = ()
+    values: Sequence[str] = ()
+    resources: Sequence[str] = ()
+    marker: str = ""
+
+
+class Gpus(NamedTuple):
+    """A node's GPUs, as its provider describes them."""
+
+    name: str
+    models: tuple[str, ...]
+    """The catalogue's models that the name can mean."""
+    number: int | None
+    is_part: bool = False
+    """The node has only a part of one such GPU."""
+
+
+class Ownership(NamedTuple):
+    """Patterns for the keys that platforms own, and for the values that mark a taint as theirs."""
+
+    labels: re.Pattern[str]
+    taints: re.Pattern[str]
+    values: re.Pattern[str]
+
+
+@functools.cache
+def _facts() -> tuple[list[Platform], dict[str, dict[str, int]]]:
+    tables = tomllib.loads(Path(__file__).with_name("platforms.toml").read_text("utf-8"))
+    instance_types = tables.pop("instance-types")
+    return [Platform(**table) for table in tables.values()], instance_types
+
+
+def _found(labels: Mapping[str, str], field: str) -> Iterator[tuple[Platform, str]]:
+    """Yield each of the node's labels that some platform lists under this field."""
+    return ((each, key) for each, key in _listed(field) if labels.get(key))
+
+
+@functools.cache
+def _listed(field: str) -> list[tuple[Platform, str]]:
+    return [(each, key) for each in _facts()[0] for key in getattr(each, field)]
+
+
+@functools.lru_cache
+def _markers(keys: tuple[str, ...]) -> frozenset[str]:
+    """Return the platforms' markers that occur among a node's label keys. Like nodes have the same keys."""
+    markers = tuple(each.marker for each in _facts()[0] if each.marker)
+    marked = [key for key in keys if key.startswith(markers)]
+    return frozenset(marker for marker in markers for key in marked if key.startswith(marker))
+
+
+def node_group(node: Node) -> tuple[str, str] | None:
+    """Return the label, with its value, that every node of this node's group is born with."""
+    labels = node.labels
+    listed = (key for each, key in _found(labels, "group") if "/" in key or each.marker in _markers(tuple(labels)))
+    alike = (key for key in _spelt_as_groups(tuple(labels)) if labels[key] and key not in node.owned.labels)
+    key = next(listed, None) or next(alike, None)
+    return (key, labels[key]) if key else None
+
+
+@functools.lru_cache
+def _spelt_as_groups(keys: tuple[str, ...]) -> list[str]:
+    matches = (re.fullmatch(pattern, key) for _, pattern in _listed("groups") for key in sorted(keys))
+    return [match[0] for match in matches if match and (match["id"] or ownership(keys).labels.fullmatch(match[0]))]
+
+
+def division(labels: Mapping[str, str]) -> str | None:
+    """Return the label by which the provider's own device plugin divides or shares the GPUs, as `key=value`."""
+    return next((f"{key}={labels[key]}" for _, key in _found(labels, "divides")), None)
+
+
+@functools.lru_cache
+def is_other_plugins(resource: str) -> bool:
+    """Return whether this is a resource under which a device plugin other than the vendor's offers GPUs."""
+    return any(re.fullmatch(pattern, resource) for _, pattern in _listed("resources"))
+
+
+def gpus(labels: Mapping[str, str]) -> Gpus | None:
+    """Return what the provider says of the GPUs. An instance type is exact, where a name such as `a100` is not."""
+    if by_type := _by_instance_type(labels.get(INSTANCE_TYPE) or labels.get("beta.kubernetes.io/instance-type", "")):
+        return by_type
+    count, memory = (
+        next((number(labels[key]) for _, key in _found(labels, field)), None) for field in ("number", "memory")
+    )
+    for platform, key in _found(labels, "model"):
+        if re.search("[0-9]", name := labels[key]):  # some say only `true` or `nvidia`
+            models = _models(platform.means.get(name, name), memory)
+            return Gpus(name, tuple(model.name for model in models), count, _is_part(memory, models))
+    return None
+
+
+@functools.lru_cache
+def _by_instance_type(name: str) -> Gpus | None:
+    for model, counts in _facts()[1].items():
+        for pattern, count in counts.items():
+            if match := re.fullmatch(pattern, name.removeprefix("ml."), re.IGNORECASE):
+                return Gpus(model, (model,), int(match.groupdict().get("gpus") or count), is_part=not count)
+    return None
+
+
+@functools.lru_cache
+def _models(name: str, mebibytes: int | None) -> Sequence[GpuModel]:
+    catalog = catalogs.builtin()
+    models = [found] if (found := catalog.find(name)) else catalog.meant_by(name)
+    sized = [model for model in models if mebibytes and abs((model.memory_gb or 0) - mebibytes / 1024) <= 2]
+    return sized or models
+
+
+def _is_part(mebibytes: int | None, models: Sequence[GpuModel]) -> bool:
+    """Return whether this is too little memory for any of the models. The largest part that clouds sell is a half."""
+    smallest = min((model.memory_gb for model in models if model.memory_gb), default=0)
+    return bool(mebibytes and mebibytes / 1024 < 0.6 * smallest)
+
+
+def ownership(keys: tuple[str, ...]) -> Ownership:
+    """Return what platforms own on a node with these label keys."""
+    return _ownership(_markers(keys))
+
+
+@functools.cache
+def _ownership(markers: frozenset[str]) -> Ownership:
+    platforms = _facts()[0]
+    domains = rf"(.*\.)?({'|'.join(re.escape(domain) for each in platforms for domain in each.domains)})/.*"
+    present = [each for each in platforms if each.marker in ("", *markers)]
+    labels = [pattern for each in present for pattern in (*each.labels, *map(re.escape, each.group))]
+    labels += [re.escape(key) for each in platforms for key in each.model]
+    taints = [pattern for each in present for pattern in each.taints]
+    values = [pattern for each in present for pattern in each.values]
+    return Ownership(*(re.compile("|".join(each)) for each in ([domains, *labels], [domains, *taints], values)))

@@ -1,0 +1,128 @@
+"""Loads and checks inventories: the first step of every command that reads them."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ..inventory import checks, loading
+from ..inventory.repository import Repository, root_of
+from ..model.cluster import Cluster
+from ..text import limits, rules
+from ..text.findings import Finding, collate, has_errors
+from ..text.source import File, Position
+from ..text.wording import closest, quoted, suggest
+from . import files, nodes
+from .part import Reader
+
+# An upper bound for the Job and the settings.
+_FIXED_BYTES = 20_000
+_LONGEST_INDENT = 2 * limits.INVENTORY_NESTING
+
+
+class Fleet(NamedTuple):
+    clusters: tuple[Cluster, ...]
+    """The clusters without errors, by name."""
+    findings: tuple[Finding, ...]
+    broken: tuple[str, ...]
+    """The names of the clusters with errors."""
+
+
+def load(paths: Iterable[Path], root: Path | None = None) -> Fleet:
+    """Read these files and folders. Files that they name must lie under `root`, by default their repository's."""
+    repositories: dict[Path, Repository] = {}
+    seen: dict[str, Path] = {}
+    clusters, findings, broken = [], [], []
+    for path in loading.discover(paths):
+        if path.parent not in repositories:
+            repositories[path.parent] = Repository(root or root_of(path))
+        cluster, found = loading.load(path, repositories[path.parent])
+        if cluster:
+            found = list(_waive([*found, *checks.findings(cluster), *too_many_members(cluster)], cluster))
+        if cluster and not has_errors(found):
+            found += oversized_state(cluster)
+        if (other := seen.setdefault(path.stem.lower(), path)) != path:
+            message = f"{other} already describes a cluster of this name"
+            found.append(Finding("invalid-name", Position(File(path)), message, "rename one of the files"))
+        findings += [f if f.position.file.path == path else f._replace(clusters=(path.stem,)) for f in found]
+        if cluster and not has_errors(found):
+            clusters.append(cluster)
+        else:
+            broken.append(path.stem)
+    findings = _without_shared_waivers(collate(findings), clusters)
+    return Fleet(tuple(sorted(clusters, key=lambda cluster: cluster.name)), tuple(findings), tuple(broken))
+
+
+def _waive(findings: Sequence[Finding], cluster: Cluster) -> Iterator[Finding]:
+    """Yield the findings that no waiver covers, and findings about the waivers themselves."""
+    waived: set[Finding] = set()
+    for waiver in cluster.waivers:
+        known = {name: rule for name, rule in rules.load().items() if rule.command == "check" or rule.waivable}
+        rule = known.get(waiver.rule)
+        covered = [finding for finding in findings if waiver.covers(finding)]
+        if not rule:
+            if (meant := closest(waiver.rule, known)) and known[meant].waivable:
+                waived.update(filter(waiver._replace(rule=meant).covers, findings))
+            cure = suggest(waiver.rule, known, "`gpugen explain` lists the rules")
+            yield Finding("invalid-waiver", waiver.position, f"there is no rule {quoted(waiver.rule)} to waive", cure)
+        elif not rule.waivable:
+            yield Finding("invalid-waiver", waiver.position, f"{rule.name} cannot be waived", rule.cure)
+        elif covered:
+            waived.update(covered)
+        elif rule.command == "check" and not cluster.doubts:
+            cure = "remove it, or correct what it names"
+            yield Finding("unused-waiver", waiver.position, f"this waiver of {rule.name} waives nothing", cure)
+    yield from (finding for finding in findings if finding not in waived)
+
+
+def _without_shared_waivers(findings: Sequence[Finding], clusters: Sequence[Cluster]) -> list[Finding]:
+    """Drop `unused-waiver` for a waiver in a shared file that at least one cluster needs."""
+
+    def needed_elsewhere(finding: Finding) -> bool:
+        inheriting = {each.name for each in clusters if any(w.position == finding.position for w in each.waivers)}
+        return bool(finding.clusters and inheriting - set(finding.clusters))
+
+    return [finding for finding in findings if finding.rule != "unused-waiver" or not needed_elsewhere(finding)]
+
+
+def too_many_members(cluster: Cluster) -> Iterator[Finding]:
+    if (parts := len(nodes.member_parts(cluster))) > limits.MEMBER_CONFIG_MAPS:
+        yield Finding(
+            "plan-too-large",
+            cluster.source["pools"].key,
+            f"the node names need {parts} ConfigMaps, and the limit is {limits.MEMBER_CONFIG_MAPS}",
+            "use a `selector` for the largest pools",
+        )
+
+
+def oversized_state(cluster: Cluster) -> Iterator[Finding]:
+    """Find a desired state that is too large for its ConfigMap. The cluster must have no other errors."""
+    if state_bytes_at_most(cluster) <= limits.CONFIG_MAP_BYTES:
+        return
+    if (size := state_bytes(cluster)) > limits.CONFIG_MAP_BYTES:
+        yield Finding(
+            "plan-too-large",
+            cluster.source["pools"].key,
+            f"the desired state takes {size:,} bytes, and its ConfigMap holds {limits.CONFIG_MAP_BYTES:,}",
+            "merge similar pools, and use `base` instead of `baseFile` where there is a choice",
+        )
+
+
+def state_bytes_at_most(cluster: Cluster) -> int:
+    """Return a bound on the desired state's size, without rendering: three times its values, plus indents."""
+    pools: list[object] = [
+        (p.name, p.labels, p.selector or p.machine_sets, p.resources, p.taints * 3, nodes.hardware(p))
+        for p in cluster.pools
+    ]
+    pools += [(p.out_of_service * 2, p.rollout and [p.rollout.to_json()] * 2) for p in cluster.pools]
+    pools.append(cluster.rollout.to_json())
+    contexts = [file.context for file in files.of_products(cluster) if Reader.AGENT in file.reader]
+    text = json.dumps(contexts, default=repr)
+    indents = sum(map(text.count, ",[]{}")) * _LONGEST_INDENT  # each of these may start a line
+    return _FIXED_BYTES + nodes.inline_bytes(cluster) + 3 * limits.applied_bytes([pools, text]) + indents
+
+
+def state_bytes(cluster: Cluster) -> int:
+    from .overlays import agent_files  # `check` seldom needs Jinja, which is slow to import
+
+    return limits.applied_bytes({file.path: text for file, text in agent_files(cluster) if not file.config_map})

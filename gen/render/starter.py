@@ -1,0 +1,60 @@
+"""Writes the files of `gpugen init`."""
+
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from ..inventory import editors, loading
+from .templates import Templates
+
+INVENTORY = "inventories/example.yaml"
+ATTRIBUTES = ".gitattributes"
+WORKFLOW = ".github/workflows/gpugen.yaml"
+
+# Narrower than a URL may be. It has no braces, as GitHub would evaluate `${{ }}` even inside quotes.
+_GIT_URL = re.compile(r"(git\+)?(https?|ssh)://(?P<user>[^/@]*@)?[\w.:-]+/[\w.~%+@/#=&-]+", re.ASCII)
+
+
+def url_problem(url: str) -> str | None:
+    """Return why the workflow could not, or should not, install from this URL. None if it can."""
+    match = _GIT_URL.fullmatch(url)
+    if match and match["user"] and not ("ssh://" in url[:10] and re.fullmatch(r"[\w.-]+@", match["user"])):
+        return "the URL would be committed, so leave the credentials out of it."
+    return None if match else "write it as https://HOST/PATH.git or ssh://git@HOST/PATH.git, with an optional @TAG."
+
+
+def files(folder: Path, url: str | None) -> dict[str, str]:
+    """Return the text of each file by path. The example inventory is left out if there are inventories already."""
+    templates = Templates()
+    wanted = {
+        INVENTORY: templates.render("starter/inventory.yaml.j2", {}),
+        loading.SCHEMA_FILE: json.dumps(editors.schema(), indent=2) + "\n",
+        ATTRIBUTES: templates.render("starter/gitattributes.j2", {}),
+        WORKFLOW: templates.render("starter/workflow.yaml.j2", {"url": url}),
+    }
+    example = folder / INVENTORY
+    if example.parent.is_dir() and loading.in_folder(example.parent) and not example.exists():
+        del wanted[INVENTORY]
+    return wanted
+
+
+def write(folder: Path, wanted: Mapping[str, str]) -> list[str]:
+    """Write the files that are not there yet, and return their paths."""
+    written = []
+    for path, text in wanted.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with (folder / path).open("xb") as file:
+                file.write(text.encode())
+        except FileExistsError:
+            continue
+        written.append(path)
+    return written
+
+
+def missing_attributes(folder: Path, wanted: Mapping[str, str]) -> list[str]:
+    """Return the lines that the user's own `.gitattributes` lacks."""
+    file = folder / ATTRIBUTES
+    present = file.read_text("utf-8", "replace").splitlines() if file.is_file() else []
+    return [line for line in wanted[ATTRIBUTES].splitlines() if not line.startswith("#") and line not in present]

@@ -1,1 +1,0 @@
-"""What people read: findings, the fleet, and what a change means."""

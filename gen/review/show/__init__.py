@@ -1,1 +1,0 @@
-"""The resolved fleet and its capacity: as text, as JSON and as a page."""

@@ -1,0 +1,40 @@
+"""What a product adds to `plan` and `show`."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from .. import products
+from ..model.cluster import Cluster
+from .plan.changes import Change
+from .plan.state import State
+
+EVERY_KEY = ("*",)
+"""The value of `Part.covered_keys` for a section whose keys are names that the user picks."""
+
+
+class Lines(list[str]):
+    """A field of a listing's row that is shown with one item on each line."""
+
+
+class Listing(NamedTuple):
+    """A product's queues, profiles or the like. `show` prints them as a table, and names them under their pools."""
+
+    headings: Mapping[str, str]
+    """The heading for each field that is shown. Every row has a `name` and `pools`."""
+    rows: Sequence[Mapping[str, Any]]
+
+
+class Part(NamedTuple):
+    """What a product's `review` module exports. Without one, `plan` compares the section key by key."""
+
+    changes: Callable[[State, State], Iterable[Change]] = lambda before, after: ()
+    settings: Callable[[Cluster], Iterable[tuple[str, Any]]] = lambda _: ()
+    """Further values to compare, each under its name in words."""
+    covered_keys: tuple[str, ...] = ()
+    """The keys of the section or of a pool that `changes` and `settings` cover, so they are not compared again."""
+    listing: Callable[[Cluster], Listing] | None = None
+
+
+def parts() -> dict[str, Part]:
+    """Return the parts of unused products too, as a section that has been removed is a change."""
+    return products.parts("review")

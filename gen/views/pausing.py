@@ -1,0 +1,101 @@
+"""Pauses and resumes drains, through annotations of the ConfigMap `gpugen-state`. Each function yields what it did."""
+
+import secrets
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+
+from .. import process
+from ..analysis import status as statuses
+from ..analysis.status import Status
+from ..core.kube import names
+from ..core.kube.documents import Ref
+from ..observe import deployed
+from ..observe.dump import Object
+from ..observe.kubectl import Kubectl
+from ..text.errors import GpugenError
+from ..text.wording import node_names
+
+
+def pause(kubectl: Kubectl, namespace: str | None, reason: str | None) -> Iterator[str]:
+    """Pause drains. The pause is written before anything else is read, so it works however broken the rest may be."""
+    yield from _context(kubectl)
+    state = deployed.config_map(kubectl, names.STATE, namespace)
+    earlier = _pause_in_words(state)
+    if reason is not None or not earlier:
+        annotations = {names.PAUSED_ANNOTATION: reason or "", names.PAUSED_BY_ANNOTATION: kubectl.user()}
+        _annotate(kubectl, state, annotations)
+    paused = "Paused. No drain starts until `gpugen resume`; a node that has been relabelled finishes."
+    if earlier:
+        paused = f"Already paused{earlier}" if reason is None else f"Paused, in place of the pause{earlier}"
+    try:
+        status = _status(kubectl, state)
+    except GpugenError as error:
+        yield paused
+        yield f"The nodes were not looked at: {error}"
+        return
+    if status.is_first_release:
+        raise GpugenError(
+            "drains go on, as this cluster's agent is from gpugen 0.1 and ignores a pause. The pause is "
+            "stored, and holds once you have rendered with this gpugen and synced."
+        )
+    yield paused
+    nodes = status.observation.snapshot.nodes.values()
+    if draining := [node.name for node in nodes if node.rollout and node.rollout.is_unchanged]:
+        yield f"The agent will uncordon {node_names(draining)}, unchanged."
+        yield _start_run(kubectl, status, "pause")
+
+
+def resume(kubectl: Kubectl, namespace: str | None) -> Iterator[str]:
+    yield from _context(kubectl)
+    state = deployed.config_map(kubectl, names.STATE, namespace)
+    if paused := _pause_in_words(state):
+        _annotate(kubectl, state, dict.fromkeys((names.PAUSED_ANNOTATION, names.PAUSED_BY_ANNOTATION)))
+        yield f"Resumed. It was paused{paused}"
+    status = _status(kubectl, state)
+    if since := status.decision.soaking_since:
+        # Store the canary's own time, so that no two clocks are compared and a later canary still waits.
+        _annotate(kubectl, state, {names.RESUMED_ANNOTATION: since.isoformat()})
+        yield "Ended the canary's soak."
+    if paused or since:
+        yield _start_run(kubectl, status, "resume")
+    else:
+        yield f"Nothing was paused, and no canary waits for `resume`. The state is {status.state}."
+
+
+def _context(kubectl: Kubectl) -> Iterator[str]:
+    if kubectl.context:
+        yield f"Context: {kubectl.context}"
+
+
+def _pause_in_words(state: Object) -> str | None:
+    annotations = state.manifest.at("metadata.annotations").texts
+    if names.PAUSED_ANNOTATION not in annotations:
+        return None
+    by, reason = annotations.get(names.PAUSED_BY_ANNOTATION) or "someone", annotations[names.PAUSED_ANNOTATION]
+    return f" by {by}: {reason}" if reason else f" by {by}."
+
+
+def _status(kubectl: Kubectl, state: Object) -> Status:
+    return statuses.read(kubectl, state.namespace, datetime.now(UTC))
+
+
+def _annotate(kubectl: Kubectl, state: Object, annotations: Mapping[str, str | None]) -> None:
+    try:
+        kubectl.annotate(Ref.config_map(state.name, state.namespace), annotations)
+    except process.CommandFailed as failure:
+        if "(Forbidden)" not in failure.stderr:
+            raise
+        raise GpugenError(f"you lack the right to patch configmaps/{state.name} -n {state.namespace}.") from None
+
+
+def _start_run(kubectl: Kubectl, status: Status, purpose: str) -> str:
+    """Start a Job from the CronJob, and say so. Otherwise the change would wait for the next scheduled run."""
+    namespace, name = status.desired.namespace, f"gpugen-{purpose}-{secrets.token_hex(3)}"
+    if status.no_schedule:
+        return f"No run was started, as {status.no_schedule}. Unless one is under way, sync the Application."
+    try:
+        kubectl.create_job(name, deployed.cron_job(namespace))
+    except process.CommandFailed as failure:
+        cause = failure.stderr.splitlines()[-1:] or [str(failure)]
+        return f"No run was started, so this may wait for the next scheduled one: {cause[0]}"
+    return f"Started Job {name} in namespace {namespace}. `gpugen status --watch` follows it."

@@ -1,0 +1,1 @@
+"""`gpugen plan`: what a change does, against git or against a cluster."""

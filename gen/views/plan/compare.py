@@ -1,0 +1,173 @@
+"""Makes a plan by comparing the present inventories with an earlier commit or folder."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ... import __version__
+from ...core.kube.reasons import Refused
+from ...model.cluster import Cluster
+from ...observe.git import Base
+from ...render import folder, overlays
+from ...render.folder import ARGOCD, BASE
+from ...render.overlays import Overlay
+from ...text import hosts, versions
+from ...text.errors import GpugenError
+from ...text.wording import count, listing
+from ..part import parts
+from . import capacity, moves, nodes, settings
+from .changes import Change, Kind, Members, Plan
+from .state import State
+
+
+def plan(base: Base, clusters: Sequence[Cluster], templates: Path | None = None) -> Plan:
+    """Return the plan for going from `base` to these clusters."""
+    # The earlier inventories as this gpugen renders them. Committed overlays win, as they are what the clusters run.
+    expected = _render(base.loaded.clusters, templates, base.kept)
+    before, after = {**expected, **base.committed}, _render(clusters, templates, base.kept)
+    olds = {cluster.name: cluster for cluster in base.loaded.clusters}
+    names = sorted({*before, *after, *base.loaded.broken} - {BASE, ARGOCD}, key=hosts.natural)
+
+    earlier, notes = {}, list(_notes(base))
+    for name in names:
+        try:
+            earlier[name] = State.read(olds.get(name), before.get(name, {}))
+        except Refused:
+            notes.append(f"The committed overlay of {name} cannot be read, so only the inventories were compared.")
+            earlier[name] = state(olds.get(name), expected.get(name, {}))
+    later = {cluster.name: state(cluster, after[cluster.name]) for cluster in clusters}
+    renames = moves.renames(earlier, later)
+    for name, former in renames.items():
+        earlier[name] = earlier.pop(former)
+    departures = moves.departures(earlier, later)
+
+    changes: dict[str, tuple[Change, ...]] = {}
+    shifts = {}
+    for name, old in earlier.items():
+        if name not in later:
+            changes[name] = tuple(_deleted(old))
+            continue
+        renamed = [_renamed(renames[name])] if name in renames else []
+        changes[name] = (*renamed, *_of_cluster(replace(old, departures=departures), later[name]))
+        if old.cluster or not old.files:
+            shifts[name] = capacity.shifts(old, later[name])
+
+    files = unaccounted = folder.differences(before, after)
+    if base.version and base.version != __version__:
+        upgraded = {**before, **expected}
+        disrupts = {name: _disrupts(olds.get(name), before[name], upgraded[name]) for name in names if name in before}
+        changes[BASE] = (_upgrade(base.version, len(folder.differences(before, upgraded)), disrupts),)
+        unaccounted = folder.differences(upgraded, after)
+    for name in sorted({file.overlay for file in unaccounted} - {*renames.values()}):
+        edited = [file for file in unaccounted if file.overlay == name]
+        is_explained = any(changes[cluster] for cluster in earlier) if name in (BASE, ARGOCD) else bool(changes[name])
+        changes[name] = (*changes.get(name, ()), *_unexplained(edited, expected, is_explained=is_explained))
+    return Plan(
+        base=base.title,
+        changes={name: found for name, found in changes.items() if found},
+        capacity={name: found for name, found in shifts.items() if found},
+        folder=base.overlays.as_posix(),
+        files=tuple(files),
+        notes=tuple(notes),
+    )
+
+
+def _upgrade(old: str, files: int, disrupts: Mapping[str, bool | None]) -> Change:
+    """Return the entry for a change of gpugen's own version, apart from any change to the inventories."""
+    disrupted = [name for name, answer in disrupts.items() if answer]
+    unknown = [name for name, answer in disrupts.items() if answer is None]
+    effect = f"not checked for {listing(unknown, most=6)}" if unknown else "drains nothing"
+    if disrupted:
+        effect = f"disrupts {listing(disrupted, most=6)}"
+    details = [f"The version alone changes {count(files, 'overlay file')}. The next sync installs its agent."]
+    if is_downgrade := versions.is_newer(old):
+        details.append(f"This is a downgrade. Unless you mean it, install gpugen {versions.short(old)}.")
+    kind = Kind.ATTENTION if disrupted or unknown or is_downgrade else Kind.OTHER
+    return Change(kind, f"gpugen {versions.short(old)} -> {versions.short()}: {effect}", tuple(details))
+
+
+def _disrupts(cluster: Cluster | None, before: Overlay, after: Overlay) -> bool | None:
+    """Return whether going from one rendering of an inventory to another stops pods.
+
+    Return None if the inventory has errors or is missing, or the first rendering cannot be read.
+    """
+    if not cluster:
+        return None
+    try:
+        found = _of_cluster(State.read(cluster, before), state(cluster, after))
+    except Refused:
+        return None
+    return any(change.kind is Kind.DISRUPTIVE for change in found)
+
+
+def _render(clusters: Sequence[Cluster], templates: Path | None, kept: Overlay | None) -> dict[str, Overlay]:
+    """Return the overlays with Unix line ends, which is how committed overlays are read."""
+    rendered = overlays.render(clusters, templates, kept) if clusters or kept is not None else {}
+    return {name: {p: text.replace("\r\n", "\n") for p, text in files.items()} for name, files in rendered.items()}
+
+
+def state(cluster: Cluster | None, files: Overlay) -> State:
+    """Read a freshly rendered overlay. Raise GpugenError if the agent could not, which a user's templates can cause."""
+    try:
+        return State.read(cluster, files)
+    except Refused as error:
+        raise GpugenError(f"the agent could not read the files that the templates render: {error}") from None
+
+
+def _notes(base: Base) -> Iterator[str]:
+    broken = base.loaded.broken
+    if rendered := [name for name in broken if name in base.committed]:
+        yield (
+            f"Before this change, {listing(rendered)} had errors. Nodes were compared with the committed overlay; "
+            "capacity and other settings were not compared."
+        )
+    if unrendered := [name for name in broken if name not in base.committed]:
+        yield f"Before this change, {listing(unrendered)} had errors and no overlay, and so counts as new."
+
+
+def _of_cluster(before: State, after: State) -> Iterator[Change]:
+    if not before.files:
+        yield Change(Kind.NODES, "Add the cluster")
+    for changes in (
+        nodes.changes,
+        nodes.operator_changes,
+        *(part.changes for part in parts().values()),
+        settings.changes,
+    ):
+        yield from changes(before, after)
+    if before.files and not before.cluster and (edited := folder.differences({"": before.files}, {"": after.files})):
+        yield _files_change(edited)  # with no inventory to compare, they are the only sign of other settings
+
+
+def _renamed(former: str) -> Change:
+    details = (
+        f"It has nodes of {former}, so it is taken for the same cluster. If it is another, add it in a separate merge.",
+        f"Argo CD must stop syncing the overlay {former}, and sync the new one.",
+    )
+    return Change(Kind.ATTENTION, f"Rename the inventory from {former}", details)
+
+
+def _deleted(before: State) -> Iterator[Change]:
+    names = [node for pool in before.pools.values() for node in pool.members.names]
+    detail = "Its nodes keep their labels, taints and layouts. To undo gpugen's edits, first sync it with no pools."
+    summary = "Delete the inventory, which undoes nothing on the cluster"
+    yield Change(Kind.ATTENTION, summary, (detail,), Members.named(names) if names else None)
+
+
+def _unexplained(
+    files: list[folder.Change], expected: Mapping[str, Overlay], *, is_explained: bool
+) -> Iterator[Change]:
+    """Yield a change for files that would change even with the same inventories, or that no other change explains."""
+    name = files[0].overlay
+    if name in expected and (stale := [file.path for file in files if file.before != expected[name].get(file.path)]):
+        paths = [f"{BASE}/{path}" for path in stale] if name == BASE else stale
+        what = "the agent's program" if paths == [f"{BASE}/agent.yaml"] else listing(paths, most=6)
+        cause = "Either the templates differ, or the committed overlays were stale or edited by hand."
+        yield Change(Kind.ATTENTION, f"Overlays change where the inventory does not: {what}", (cause,))
+    elif not is_explained:
+        yield _files_change(files)
+
+
+def _files_change(files: list[folder.Change]) -> Change:
+    paths = (f"{BASE}/{file.path}" if file.overlay == BASE else file.path for file in files)
+    return Change(Kind.OTHER, f"Overlay files change: {listing(paths, most=6)}")

@@ -1,0 +1,181 @@
+"""A plan in a terminal, as a pull request comment that always fits, and whole as JSON."""
+
+import json
+import re
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+from rich.padding import Padding
+from rich.table import Column, Table
+from rich.text import Text
+
+from ...render.folder import BASE
+from ...text.wording import count, listing, printable
+from .. import terminal
+from . import outline
+from .changes import Change, Kind, Plan
+
+_SCREEN_LINES = 50
+_MARKS: dict[Kind | None, tuple[str, str]] = {Kind.DISRUPTIVE: ("!", "bold red"), Kind.ATTENTION: ("*", "bold yellow")}
+LIMIT = 65_000
+"""GitHub takes 65,536 characters. Bytes are counted here, which is safe however a server counts."""
+MARKER = "<!-- gpugen plan -->"
+"""The first line, by which CI finds its earlier comment."""
+
+_RESERVE = 4_000
+"""For the fold around the diff, and for saying what was left out."""
+_MOST_LINES = 150
+_MOST_LETTERS = 1_000
+_WORD = re.compile(r"`\w[\w .:=-]*`[.,:;]*(?!\S)|\S+")
+_PROSE = re.compile(r"\(?[A-Za-z0-9][A-Za-z0-9',-]*[).,:;]*|\+")
+
+
+def as_text(plan: Plan) -> str:
+    return terminal.render(_terminal_blocks(plan))
+
+
+def _terminal_blocks(plan: Plan) -> Iterator[RenderableType]:
+    is_grave = plan.is_disruptive or (plan.outlook and plan.outlook.refusals)
+    yield terminal.plain(f"Plan: {outline.headline(plan)}", "bold red" if is_grave else "bold green")
+    files = f" {count(len(plan.files), 'overlay file')} will change." if plan.files else ""
+    yield terminal.plain(f"Compared with {plan.base}.{files}", "dim")
+    yield from (terminal.plain(f"Note: {note}", "yellow") for note in plan.notes)
+    for section in outline.sections(plan, _SCREEN_LINES):
+        mark, style = _MARKS.get(section.kind, ("-", "bold"))
+        yield ""
+        yield Text(section.title, style)
+        for index, entry in enumerate(section.entries):
+            if isinstance(entry, outline.Table):
+                yield Padding(_terminal_table(entry), (bool(index), 0, 0, 0), expand=False)
+            else:
+                yield _item(entry, Text(mark, style))
+
+
+def _item(item: outline.Item, mark: Text) -> RenderableType:
+    grid = Table.grid(Column(), Column(overflow="fold"), padding=(0, 1))
+    grid.add_row(mark, terminal.plain(item.summary))
+    lines = [
+        *(terminal.plain(place, "cyan") for place in item.places),
+        *(terminal.plain(d, "dim") for d in item.details),
+    ]
+    if lines:
+        grid.add_row("", Padding.indent(Text("\n", overflow="fold").join(lines), 2))
+    return Padding.indent(grid, 2)
+
+
+def _terminal_table(table: outline.Table) -> RenderableType:
+    rows = []
+    for shift in table.shifts:
+        before, after, difference = outline.figures(shift)
+        rows.append((shift.name, before, after, Text(difference, "green" if shift.after > shift.before else "red")))
+    return terminal.table((table.clusters, ">Before", ">After", ">Change"), rows)
+
+
+def as_markdown(plan: Plan) -> str:
+    parts = [f"{MARKER}\n## GPU plan: {outline.headline(plan)}\n\nCompared with {_inline(plan.base)}.\n"]
+    room = LIMIT - _RESERVE - _size(parts[0])
+    blocks = list(_blocks(plan))
+    while blocks and _size(blocks[0]) <= room:
+        room -= _size(blocks[0])
+        parts.append(blocks.pop(0))
+    if blocks:
+        left = count(len(blocks), "more entry", "more entries")
+        parts.append(f"\n**Left out for length:** {left}. Run `gpugen plan` to see all.\n")
+    return "".join(parts) + (_diff(plan, room) if plan.files else "")
+
+
+def _blocks(plan: Plan) -> Iterator[str]:
+    """Yield the comment's blocks, the most important first, because the last ones may be dropped."""
+    yield from (f"\n> **Note:** {_inline(note)}\n" for note in plan.notes)
+    for section in outline.sections(plan, _MOST_LINES):
+        heading = f"\n### {section.title}\n\n"
+        for entry in section.entries:
+            if isinstance(entry, outline.Table):
+                yield (heading or "\n") + _table(entry)
+            else:
+                summary = _inline(entry.summary)
+                lines = [f"- **{summary}**" if section.kind is Kind.DISRUPTIVE else f"- {summary}"]
+                lines += [f"  - {_inline(line)}" for line in (*entry.places, *entry.details)]
+                yield heading + "\n".join(lines) + "\n"
+            heading = ""
+
+
+def _table(table: outline.Table) -> str:
+    rows = [(_inline(table.clusters), "Before", "After", "Change"), (":--", "--:", "--:", "--:")]
+    rows += [(_inline(shift.name), *outline.figures(shift)) for shift in table.shifts]
+    return "".join("| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |\n" for row in rows)
+
+
+def _diff(plan: Plan, room: int) -> str:
+    shown, omitted = [], []
+    files = [file for file in plan.files if (file.overlay, file.path) != (BASE, "agent.yaml")]
+    for file in files:
+        diff = file.diff(plan.folder) if room > 0 else None
+        if diff is not None and (size := _size(diff) + 2 * len(_ticks(diff))) <= room:
+            shown.append(diff)
+            room -= size
+        else:
+            omitted.append(f"{file.overlay}/{file.path}")
+    text = f"\n<details>\n<summary>Diff of the overlays: {count(len(plan.files), 'file')}</summary>\n\n"
+    if shown:
+        fence = "``" + _ticks("".join(shown))
+        text += f"{fence}diff\n{''.join(shown)}{fence}\n\n"
+    if len(files) < len(plan.files):
+        text += "The agent's source also changes, and is not shown.\n\n"
+    text += "</details>\n"
+    if omitted:
+        names = _inline(listing(omitted, most=5)[:400])
+        text += f"\n**Left out for length:** the diff of {count(len(omitted), 'file')}: {names}\n"
+    return text
+
+
+def _inline(text: str) -> str:
+    """Return text as Markdown. Each word that is not plain prose becomes code, so it cannot act as markup."""
+    text = printable(text)
+    words = _WORD.findall(text if len(text) <= _MOST_LETTERS else f"{text[:_MOST_LETTERS]} (cut short)")
+    return " ".join("→" if word == "->" else word if _PROSE.fullmatch(word) else _code(word) for word in words)
+
+
+def _code(word: str) -> str:
+    core = word.rstrip(".,:;") or word
+    if re.fullmatch(r"`\w[\w .:=-]*`", core):  # a command or a key that a cure quotes
+        return word
+    ticks, pad = _ticks(core), " " * ("`" in core)
+    return f"{ticks}{pad}{core}{pad}{ticks}{word[len(core) :]}"
+
+
+def _ticks(text: str) -> str:
+    """Return a run of backticks that is longer than any in the text."""
+    return "`" + max(re.findall("`+", text), default="")
+
+
+def _size(text: str) -> int:
+    return len(text.encode())
+
+
+def as_json(plan: Plan) -> str:
+    document = {
+        "base": plan.base,
+        "disruptive": plan.is_disruptive,
+        "changes": [_change(cluster, change) for cluster, change in plan.every_change],
+        "capacity": [{"cluster": name, **shift._asdict()} for name, found in plan.capacity.items() for shift in found],
+        "files": [f"{file.overlay}/{file.path}" for file in plan.files],
+        "notes": plan.notes,
+        **(plan.outlook.fields if plan.outlook else {}),
+    }
+    return json.dumps(document, indent=2) + "\n"
+
+
+def _change(cluster: str, change: Change) -> dict[str, object]:
+    members = change.members
+    return {
+        "cluster": cluster,
+        "kind": change.topic or change.kind.value,
+        "summary": change.summary + (f" ({outline.extent([members])})" if members else ""),
+        "details": change.details,
+        "disruptive": change.kind is Kind.DISRUPTIVE,
+        "drain": change.drains,
+        "nodes": members.names if members else (),
+        "nodeCount": members.number if members else 0,
+        "batches": members.batches if members else None,
+    }

@@ -1,0 +1,141 @@
+"""The rest of an inventory, compared key by key once defaults are filled in."""
+
+from collections.abc import Container, Iterator, Mapping
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from ...core.vendors import VENDORS
+from ...inventory import schema
+from ...model.cluster import Cluster
+from ...products import PRODUCTS
+from ...text.wording import listing
+from ..part import EVERY_KEY, Part, parts
+from . import timing
+from .changes import Change, Kind
+from .state import State
+
+
+class Opaque(NamedTuple):
+    """A value that may change while its description stays the same."""
+
+    words: str
+    content: object = None
+
+    def __str__(self) -> str:
+        return self.words
+
+
+Setting = str | int | Opaque | None
+PRESENT = Opaque("")
+"""The value of a setting that is only present or absent."""
+_RISKS = {
+    "rollout.allowDriverRestart": "A toleration that was refused so far is now added, and restarts the GPU drivers.",
+    "argocd.server": "The overlay is synced to the new cluster, and nothing is undone on the old one.",
+    "agent.namespace": (
+        "Copy the data of ConfigMap gpugen-state, and any credentials Secret, to the new namespace. A pause moves by "
+        "itself, once a run has seen it."
+    ),
+}
+
+
+def changes(before: State, after: State) -> Iterator[Change]:
+    """Yield a change for each setting that no other part of the plan describes."""
+    if before.cluster and after.cluster:
+        old, new = _of(before.cluster), _of(after.cluster)
+        for section in sorted(_sections(old) ^ _sections(new)):
+            yield Change(Kind.OTHER, f"{'Add' if section in after.cluster.source else 'Remove'} section {section}")
+            # Of its keys, list only those that someone has just written.
+            unstated = {key for key in {**old, **new} if key.startswith(f"{section}.")}
+            unstated -= {key for key in unstated if after.cluster.source.at(tuple(key.split("."))).data is not None}
+            old, new = ({key: value for key, value in side.items() if key not in unstated} for side in (old, new))
+        for key in {**old, **new}:
+            for phrase in differences({key: old.get(key)}, {key: new.get(key)}):
+                summary = phrase[0].upper() + phrase[1:]
+                if key in _RISKS and key in old and new.get(key):
+                    yield Change(Kind.ATTENTION, summary, details=(_RISKS[key],))
+                else:
+                    yield Change(Kind.OTHER, summary)
+
+
+def _sections(settings: Mapping[str, Setting]) -> set[str]:
+    """Return the sections that these settings come from, among those that an inventory may do without."""
+    optional = {"argocd", *(product.key for product in PRODUCTS.values())}
+    return {key.partition(".")[0] for key in settings} & optional
+
+
+def differences(before: Mapping[str, Setting], after: Mapping[str, Setting]) -> Iterator[str]:
+    """Yield a phrase such as `set KEY to VALUE` for each setting that differs."""
+    for key in {**before, **after}:
+        old, new = before.get(key), after.get(key)
+        if old == new:
+            continue
+        if old is None:
+            yield f"add {key}" if _is_wordless(new) else f"set {key} to {_shown(new)}"
+        elif new is None:
+            yield f"remove {key}" if _is_wordless(old) else f"remove {key} (was {_shown(old)})"
+        elif str(old) == str(new):
+            yield f"change the details of {key}" + (f" ({new})" if str(new) else "")
+        else:
+            yield f"change {key}: {_shown(old)} -> {_shown(new)}"
+
+
+def _is_wordless(value: Setting) -> bool:
+    return isinstance(value, Opaque) and not value.words
+
+
+def _shown(value: Setting) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value) or '""'
+
+
+def removed_files(before: State, after: State, folder: str) -> list[str]:
+    """Return the names, without suffix, of the files that leave a folder of the overlay."""
+    gone = sorted(before.files.keys() - after.files.keys())
+    return [PurePosixPath(path).stem for path in gone if path.startswith(f"{folder}/")]
+
+
+def _of(cluster: Cluster) -> dict[str, Setting]:
+    """Return the settings under the inventory's own names."""
+    found: dict[str, Setting] = {"openshift": cluster.release}
+    reviews = parts()
+    for name, product in PRODUCTS.items():
+        part = reviews.get(name, Part())
+        if name in VENDORS:  # its defaults apply even without its section; `operators` compares the strategy
+            found |= _keys(cluster, (product.key,), [VENDORS[name].strategy_key.partition(".")[2]])
+        elif name in cluster.products:
+            found |= _keys(cluster, (product.key,), part.covered_keys) if product.schema else ()
+            found |= part.settings(cluster)
+            others = schema.at("pools", "*")["properties"].keys() - product.pool_keys.keys() | {*part.covered_keys}
+            found |= [pair for pool in cluster.pools for pair in _keys(cluster, ("pools", pool.name), others)]
+    found |= {f"rollout.{key}": value for key, value in timing.described(cluster.rollout).items()}
+    for pool in cluster.pools:
+        own = timing.described(pool.rollout) if pool.rollout else {}
+        found |= {f"pools.{pool.name}.rollout.{key}": own[key] or "none" for key, _ in pool.source["rollout"].items()}
+    found |= _keys(cluster, ("agent",))
+    found |= {  # these have several spellings
+        "agent.schedule": cluster.agent.schedule or False,
+        **{
+            f"agent.resources.{side}.{name}": amount
+            for side, amounts in cluster.agent.resources.items()
+            for name, amount in amounts.items()
+        },
+        **{f"ownedInGit entry {name}": PRESENT for name in cluster.owned_in_git},
+        **{f"catalog.{name}": Opaque("", entry) for name, entry in cluster.source.get("catalog", {}).items()},
+    }
+    if argocd := cluster.argocd:
+        keys = ("repoURL", "revision", "server", "namespace", "path")
+        found |= {f"argocd.{key}": value for key, value in zip(keys, argocd, strict=True)}
+    return found
+
+
+def _keys(cluster: Cluster, path: tuple[str, ...], skip: Container[str] = ()) -> Iterator[tuple[str, Setting]]:
+    """Yield each value in a section by its dotted path, with the defaults filled in."""
+    section = cluster.source.at(path)
+    defaults = {key: inner.get("default") for key, inner in schema.at(*path).get("properties", {}).items()}
+    for key, value in (defaults | (section.plain() or {})).items():
+        if key in skip or skip == EVERY_KEY:
+            continue
+        if isinstance(value, dict):
+            yield from _keys(cluster, (*path, key))
+        else:
+            shown = listing(map(str, value), most=len(value)) if isinstance(value, list) else value
+            yield ".".join((*path, key)), shown

@@ -1,0 +1,177 @@
+"""The fleet and its capacity, in a terminal and as JSON. The HTML page shares its phrases."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from .. import products
+from ..model import placement
+from ..model.capacity import Capacity
+from ..model.cluster import Cluster, Pool
+from ..text import hosts
+from ..text.wording import count, pairs
+from . import pictures, terminal
+from .part import Lines, Listing, Part
+
+
+def platform(cluster: Cluster) -> str:
+    return f"OpenShift {cluster.release}" if cluster.release else "Kubernetes"
+
+
+def hardware(pool: Pool) -> str:
+    gpus = f"{pool.gpus_per_node} x {pool.gpu.name}"
+    if pool.node_count is None:
+        return f"any number of nodes with {gpus}"
+    bound = "" if pool.is_listed else "about " if "expectedNodes" in pool.source else "up to "
+    return f"{bound}{count(pool.node_count, 'node')} with {gpus}"
+
+
+def machine_sets(pool: Pool) -> list[str]:
+    limits = pool.source.get("autoscale")
+    return [f"{name} ({limits['min']} to {limits['max']})" if limits else name for name in pool.machine_sets]
+
+
+def layout(pool: Pool) -> str:
+    """Return how the GPUs are divided and shared."""
+    if pool.mig:
+        divided = f"MIG {pool.gpu.stock_name(pool.mig.uniform) or 'custom'}"
+    else:
+        divided = "whole GPUs" if pool.is_whole else str(pool.partition)
+    return f"{divided}, {pool.sharing}" if pool.sharing else divided
+
+
+def listings(cluster: Cluster) -> dict[str, Listing]:
+    """Return the cluster's queues, profiles and other listings by caption. Only products in use are loaded."""
+    used: dict[str, Part] = products.parts("review", cluster.products)
+    found = {products.PRODUCTS[name].listing: part.listing(cluster) for name, part in used.items() if part.listing}
+    return {product.listing: Listing({}, []) for product in products.PRODUCTS.values() if product.listing} | found
+
+
+def leading_to(listed: Mapping[str, Listing], pool: Pool) -> dict[str, list[str]]:
+    """Return the names of the queues, profiles and so on that use the pool, by the caption of their listing."""
+    return {key: [row["name"] for row in rows if pool.name in row["pools"]] for key, (_, rows) in listed.items()}
+
+
+def lines(value: object) -> list[str]:
+    """Return a field of a listing's row as lines of text."""
+    return value if isinstance(value, Lines) else [_text(value)]
+
+
+def _text(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_text, value))
+    return "" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
+
+
+def selected(pool: Pool) -> list[str]:
+    return pairs(placement.node_selector(pool))
+
+
+def tolerated(pool: Pool) -> list[str]:
+    return [f"{each['key']}:{each['effect']}" for each in placement.tolerations(pool)]
+
+
+def as_text(clusters: Sequence[Cluster]) -> str:
+    return terminal.render([*(block for cluster in clusters for block in _cluster(cluster)), *_totals(clusters)])
+
+
+def _cluster(cluster: Cluster) -> Iterator[RenderableType]:
+    yield Text.assemble((cluster.name, "bold underline"), f"  {platform(cluster)}: {Capacity.of(cluster.pools)}")
+    yield ""
+    listed = listings(cluster)
+    for pool in cluster.pools:
+        reaching = ((key, ", ".join(names)) for key, names in leading_to(listed, pool).items())
+        yield Text.assemble("  ", (pool.name, "bold"), "  ", terminal.plain(hardware(pool)))
+        yield terminal.fields([*_pool(pool), *reaching], indent=4)
+        yield ""
+    for headings, rows in listed.values():
+        if rows:
+            yield terminal.table(headings.values(), ([_cell(row[key]) for key in headings] for row in rows))
+            yield ""
+
+
+def _cell(value: object) -> Text:
+    return Text("\n").join(map(terminal.plain, lines(value)))
+
+
+def _pool(pool: Pool) -> Iterator[tuple[str, str | Text]]:
+    for caption, picture in pictures.captioned(pictures.of_node(pool)):
+        yield caption, terminal.bar(picture)
+    yield "layout", layout(pool)
+    yield "each node", Text("\n".join(f"{name}: {number:,}" for name, number in pool.resources.items()) or "nothing")
+    yield "nodes", ", ".join(hosts.fold(pool.nodes))
+    yield "in repair", ", ".join(hosts.fold(pool.out_of_service))
+    yield "selector", ", ".join(pairs(pool.selector))
+    yield "sets", ", ".join(machine_sets(pool))
+    yield "labels", ", ".join(pairs(pool.user_labels))
+    yield "taints", Text(", ").join(Text(str(taint), "red" if taint.evicts else "yellow") for taint in pool.taints)
+    yield "pods ask", Text("\n".join(f"{offer.resource} ({offer.device})" for offer in placement.offers(pool)))
+    yield "  select", ", ".join(selected(pool))
+    yield "  tolerate", ", ".join(tolerated(pool))
+
+
+def _totals(clusters: Sequence[Cluster]) -> Iterator[RenderableType]:
+    capacity = Capacity.of_fleet(clusters)
+    yield Text.assemble(("Total", "bold underline"), f"  {count(len(clusters), 'cluster')}: {capacity}")
+    if capacity.devices:
+        yield ""
+        yield terminal.table(("GPU", "Size", ">Devices"), ((*kind, f"{n:,}") for kind, n in capacity.devices.items()))
+        yield ""
+        yield terminal.table(("Resource", ">Advertised"), ((name, f"{n:,}") for name, n in capacity.resources.items()))
+
+
+def as_json(clusters: Sequence[Cluster]) -> str:
+    fleet = {
+        "clusters": [_cluster_fields(cluster) for cluster in clusters],
+        "totals": _total_fields(Capacity.of_fleet(clusters)),
+    }
+    return json.dumps(fleet, indent=2) + "\n"
+
+
+def _cluster_fields(cluster: Cluster) -> dict[str, object]:
+    listed = listings(cluster)
+    return {
+        "name": cluster.name,
+        "openshift": cluster.release,
+        "pools": [_pool_fields(pool) | leading_to(listed, pool) for pool in cluster.pools],
+        **{key: listing.rows for key, listing in listed.items()},
+        "totals": _total_fields(Capacity.of(cluster.pools)),
+    }
+
+
+def _pool_fields(pool: Pool) -> dict[str, object]:
+    return {
+        "name": pool.name,
+        "gpu": pool.gpu.name,
+        "gpusPerNode": pool.gpus_per_node,
+        "nodes": pool.nodes,
+        "outOfService": pool.out_of_service,
+        "selector": pool.selector,
+        "machineSets": pool.machine_sets,
+        "autoscale": pool.source.get("autoscale"),
+        "nodeCount": pool.node_count,
+        "labels": pool.labels,
+        "taints": [taint.to_json() for taint in pool.taints],
+        "resources": pool.resources,
+        "devices": pool.sizes,
+        "sharing": pool.sharing and {"method": pool.sharing.method, "replicas": pool.sharing.replicas},
+        "pod": {
+            "resources": {offer.resource: offer.device for offer in placement.offers(pool)},
+            "nodeSelector": placement.node_selector(pool),
+            "tolerations": placement.tolerations(pool),
+        },
+    }
+
+
+def _total_fields(capacity: Capacity) -> dict[str, object]:
+    return {
+        "nodes": capacity.nodes,
+        "gpus": capacity.gpus,
+        "resources": capacity.resources,
+        "devices": [device._asdict() | {"count": number} for device, number in capacity.devices.items()],
+        "uncountedPools": capacity.uncounted_pools,
+    }

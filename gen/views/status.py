@@ -1,0 +1,296 @@
+"""A status on one screen, however large the cluster, or whole as JSON, with the next step for each node."""
+
+import json
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from rich.console import RenderableType
+from rich.padding import Padding
+from rich.text import Text
+
+from .. import __version__
+from ..analysis.status import PoolStatus, Status
+from ..core.kube.pods import Pod
+from ..core.kube.reasons import Reason, by_number
+from ..core.rollout.states import NodeStatus, State
+from ..observe import cluster, deployed
+from ..text import versions
+from ..text.wording import count, listing, node_names, printable, span
+from . import terminal
+from .terminal import plain
+
+_REPAIR = "list it under its pool's `outOfService`"
+_OPERAND = "Check the GPU operator's log, and the node's kubelet."
+_PODS = "Let the pods finish, or move them."
+# A code is left out if there is nothing to do, or if its message gives the cure.
+STEPS = {
+    "BudgetTaken": "Wait for the unavailable nodes, list broken ones under `outOfService`, or raise `maxUnavailable`.",
+    "DriverStale": _OPERAND,
+    "DriverUpgrade": "Let the GPU operator's driver upgrade finish, or fix it if it is stuck.",
+    "EvictionRefused": "Add a replica, or relax the disruption budget.",
+    "ForeignTaint": "Ask whoever set the taint.",
+    "GpuRemediation": "Let AMD's remediation workflow finish, or resume it if it is waiting for you.",
+    "Halted": "Deal with the failed node first.",
+    "LayoutUnknown": "Fix the node's device plugin or GPU discovery.",
+    "MachineConfigUpdate": "Let the update finish; see `oc get machineconfigpools`.",
+    "NodeNotReady": f"Repair the node, or {_REPAIR}.",
+    "OperandStale": _OPERAND,
+    "OperandsPaused": _OPERAND,
+    "OperandsStopping": _OPERAND,
+    "OutOfService": "Once it is repaired, take it off the list.",
+    "Paused": "Run `gpugen resume`.",
+    "PodUnevictable": "Take the DaemonSet or the static pod off the node.",
+    "PoolNotReady": f"Repair that node, {_REPAIR}, or revert the change.",
+}
+AFTER_FAILURE = {
+    "OperatorFailed": "After the repair, delete that pod to start a new attempt.",
+    "TimedOut": "Check its device plugin, and look for a dead GPU.",
+}
+_MOST_POOLS = 8
+_MOST_ALIKE = 3
+# The most pressing first.
+_NODE_STYLES = {
+    "failed": "red",
+    "blocked": "red",
+    "draining": "cyan",
+    "applying": "cyan",
+    "verifying": "cyan",
+    "deferred": "yellow",
+    "queued": "",
+    "out-of-service": "dim",
+}
+
+
+class Obstacle(NamedTuple):
+    """A pod in the way of a drain."""
+
+    pod: Pod
+    owner: str
+    refusal: str | None
+    """Why it cannot be evicted, if the agent would evict it."""
+
+
+def obstacles(status: Status, node: NodeStatus) -> list[Obstacle]:
+    workloads, answers = status.observation.workloads, status.observation.snapshot.evictions
+    refusals = {pod.uid: answers[pod.uid].refusal for pod in node.pods if pod.uid in answers}
+    return [Obstacle(pod, workloads[pod.uid].owner, refusals.get(pod.uid)) for pod in node.pods]
+
+
+def node_message(status: Status, node: NodeStatus) -> str:
+    """Return the core's message. For a deferred node, add which budgets it is still waiting for."""
+    if node.state is State.UP_TO_DATE:
+        return ""
+    if not node.reason:
+        if node.state is State.UPDATING:
+            has_pool = node.target and node.target.pool
+            return "about to get its labels and taints" if has_pool else "about to lose gpugen's labels and taints"
+        is_unknown = node.state.public == "draining" and cluster.PODS in status.unread
+        return "its pods were not read" if is_unknown else "ready for the agent's next step"
+    if node.reason.code != "Deferred":
+        return node.reason.message
+    refusals = {each.refusal for each in obstacles(status, node) if each.refusal}
+    return "; ".join([node.reason.message, *sorted(refusals)])
+
+
+def next_step(status: Status, node: NodeStatus) -> str | None:
+    code, pool = node.reason.code if node.reason else "", node.target.governed_by if node.target else None
+    settings = (pool or status.desired).rollout
+    if node.state is State.FAILED:
+        return AFTER_FAILURE.get(code)
+    if code in ("PodsRunning", "Deferred"):
+        if any(each.refusal for each in obstacles(status, node)):
+            return STEPS["EvictionRefused"]
+        return _PODS if settings.evicts else f"{_PODS} `rollout.busyNodes: evict` would evict them."
+    if code == "Soaking" and settings.soak is None:
+        return "Try the canary. Then run `gpugen resume`, or revert the change."
+    return STEPS.get(code)
+
+
+def as_text(status: Status) -> str:
+    style = "bold green" if status.state == "done" else "bold"
+    if status.needs_a_person:
+        style = "bold red"
+    parts = [[Text(headline(status), style)], _problems(status), _pools(status.pools), _nodes(status), _runs(status)]
+    return terminal.render([block for part in map(list, parts) if part for block in ("", *part)][1:])
+
+
+def headline(status: Status) -> str:
+    done, total = sum(pool.up_to_date for pool in status.pools), sum(pool.in_service for pool in status.pools)
+    if not status.decision.nodes and status.decision.refusals:
+        return "Refused: nothing is applied."
+    state = status.state.capitalize()
+    if status.state == "stalled":
+        state += f" for {span(timedelta(seconds=status.decision.history.stuck))}"
+    return f"{state}: {done:,} of {count(total, 'node')} up to date." if total else f"{state}: no pool has a node."
+
+
+def progress(status: Status) -> str:
+    """Return one line for a pipeline's log: the headline, and what the most pressing unfinished node waits for."""
+    nodes = status.decision.nodes
+    if not (name := min(status.decision.unfinished, key=lambda name: _urgency(nodes[name]), default=None)):
+        return headline(status)
+    return printable(f"{headline(status)} {name}: {node_message(status, nodes[name])}")
+
+
+def _problems(status: Status) -> Iterator[RenderableType]:
+    for reason in status.problems:
+        yield Padding.indent(plain(str(reason), "red"), 2)
+    for reason in (each for each in status.decision.withheld if each not in status.problems):
+        yield Padding.indent(plain(str(reason)), 2)
+
+
+def _pools(pools: Sequence[PoolStatus]) -> Iterator[RenderableType]:
+    ranked = sorted(pools, key=lambda pool: min(map(_urgency, pool.nodes.values()), default=len(_NODE_STYLES)))
+    rest = ranked[_MOST_POOLS:] if len(pools) > _MOST_POOLS + 1 else []
+    rows: list[tuple[str | Text, ...]] = []
+    for pool in (pool for pool in pools if pool not in rest):
+        lead = _progress(pool.name or "(no pool)", [pool])
+        for name, usage in pool.resources.items():
+            rows.append((*lead, name, *("?" if number is None else f"{number:,}" for number in usage)))
+            lead = ("", "")
+        rows += [lead] if not pool.resources else []
+    rows += [_progress(f"{len(rest):,} more", rest)] if rest else []
+    if rows:
+        yield terminal.table(("Pool", "Up to date", "Resource", ">Offered", ">Used", ">Waiting"), rows)
+
+
+def _urgency(node: NodeStatus) -> int:
+    return [*_NODE_STYLES, "up-to-date"].index(node.state.public)
+
+
+def _progress(name: str, pools: Sequence[PoolStatus]) -> tuple[str, str | Text]:
+    done, total = sum(pool.up_to_date for pool in pools), sum(pool.in_service for pool in pools)
+    return name, Text(f"{done:,} of {total:,}", "green" if done == total else "")
+
+
+def _nodes(status: Status) -> Iterator[RenderableType]:
+    """Yield a paragraph for each state and reason, which ends with the next step."""
+    groups: dict[tuple[str, str, str | None], dict[str, NodeStatus]] = {}
+    for name, node in (pair for pool in status.pools for pair in pool.nodes.items()):
+        if node.state is not State.UP_TO_DATE:
+            key = node.state.public, node.reason.code if node.reason else "", next_step(status, node)
+            groups.setdefault(key, {})[name] = node
+    for (state, code, step), nodes in sorted(groups.items(), key=lambda pair: list(_NODE_STYLES).index(pair[0][0])):
+        title = Text(state, f"bold {_NODE_STYLES[state]}")
+        yield Text.assemble("  ", title, f": {count(len(nodes), 'node')}", (f" [{code}]" if code else "", "dim"))
+        yield from (Padding.indent(line, 4) for line in _alike(status, nodes))
+        if step:
+            yield Padding.indent(Text.assemble(("Next: ", "bold"), step), 4)
+
+
+def _alike(status: Status, nodes: dict[str, NodeStatus]) -> Iterator[Text]:
+    """Yield a line for the nodes that have the same message, those that have waited longest first."""
+    by_message: dict[str, list[str]] = {}
+    for name in sorted(nodes, key=lambda name: nodes[name].since or status.now):
+        by_message.setdefault(node_message(status, nodes[name]), []).append(name)
+    lines = list(by_message.items())
+    for message, names in lines[:_MOST_ALIKE]:
+        since = nodes[names[0]].since
+        age = f", {by_number(names, 'for', 'for up to')} {span(status.now - since)}" if since else ""
+        yield plain(f"{node_names(names)}{age}: {message.removeprefix(f'node {names[0]}: ')}")
+    if rest := sum(len(names) for _, names in lines[_MOST_ALIKE:]):
+        yield Text(f"and {rest:,} more, which `--format json` lists", "dim")
+
+
+def _runs(status: Status) -> Iterator[RenderableType]:
+    pause, opens, now = status.decision.pause, status.decision.opens_at, status.now
+    next_run = f"none, as {status.no_schedule}. Sync to start one." if status.no_schedule else ""
+    rows = {
+        "Context": status.context,
+        "Paused": pause and ": ".join([f"by {pause.by or 'someone'}", *filter(None, [pause.reason])]),
+        "Window": opens and f"opens in {span(opens - now)}",
+        "Agent": _agent(status.version),
+        "Desired": _desired(status),
+        "Last run": _last_run(status),
+        "Next run": _moment(status.next_run, now) if status.next_run else next_run,
+        "Not read": _unread(status),
+    }
+    yield terminal.fields((name, value or "") for name, value in rows.items())
+
+
+def _desired(status: Status) -> str:
+    if status.has_run:
+        return f"{status.desired.digest}, as in the last run"
+    return status.desired.digest + (", which the agent has not run yet" if status.knows_runs else "")
+
+
+def _agent(version: str | None) -> str:
+    if not version:
+        return "version unknown: it is read from the ConfigMap gpugen-agent"
+    agent = f"gpugen {versions.short(version)}"
+    if versions.is_newer(version):
+        return f"{agent}. This is {versions.short()}, which may misjudge the rollout: upgrade it."
+    return agent if version == __version__ else f"{agent}. To upgrade it to {versions.short()}, render and merge."
+
+
+def _last_run(status: Status) -> str:
+    if status.is_first_release:
+        return "unknown, as gpugen 0.1 reports no run. It ignores a pause too."
+    if not (run := status.last_run):
+        return "none yet" if status.knows_runs else ""
+    if not (run.ended and run.result):
+        return f"began {_moment(run.started, status.now)}; still running, or was stopped"
+    is_shown_above = run.result.code in ("Done", "Unfinished", *(each.code for each in status.decision.problems))
+    return f"ended {_moment(run.ended, status.now)} {f'[{run.result.code}]' if is_shown_above else run.result}"
+
+
+def _unread(status: Status) -> str:
+    if not status.unread:
+        return ""
+    if status.is_live:
+        lack = f"You lack the right to {listing(map(deployed.right, status.unread))}."
+    else:
+        missing = (str(ref) if ref.name else ref.resource for ref in status.unread)
+        lack = f"No dump has {listing(missing, 'or')}."
+    return f"{lack} What is shown may be incomplete."
+
+
+def _moment(moment: datetime, now: datetime) -> str:
+    relative = f"in {span(moment - now)}" if moment > now else f"{span(now - moment)} ago"
+    return f"{relative} ({moment.astimezone(UTC):%Y-%m-%d %H:%M} UTC)"
+
+
+def as_json(status: Status, indent: int | None = 2) -> str:
+    decision, run = status.decision, status.last_run
+    document = {
+        "state": status.state,
+        "context": status.context,
+        "agentVersion": status.version,
+        "digest": status.desired.digest,
+        "problems": list(map(_reason, status.problems)),
+        "withheld": list(map(_reason, decision.withheld)),
+        "pause": decision.pause and {"by": decision.pause.by, "reason": decision.pause.reason},
+        "windowOpensAt": decision.opens_at,
+        "lastRun": run and {"digest": run.digest, "started": run.started, "ended": run.ended, **_reason(run.result)},
+        "nextRun": status.next_run,
+        "unread": list(map(deployed.right, status.unread)),
+        "pools": [
+            {
+                "name": pool.name,
+                "resources": {name: usage._asdict() for name, usage in pool.resources.items()},
+                "nodes": [_node(status, name, node) for name, node in pool.nodes.items()],
+            }
+            for pool in status.pools
+        ],
+    }
+    return json.dumps(document, indent=indent, default=datetime.isoformat) + "\n"
+
+
+def _reason(reason: Reason | None) -> dict[str, str | None]:
+    return {"reason": reason.code if reason else None, "message": reason.message if reason else None}
+
+
+def _node(status: Status, name: str, node: NodeStatus) -> dict[str, object]:
+    return {
+        "name": name,
+        "state": node.state.public,
+        "reason": node.reason.code if node.reason else None,
+        "message": node_message(status, node) or None,
+        "since": node.since,
+        "nextStep": next_step(status, node),
+        "pods": [
+            {"namespace": pod.namespace, "name": pod.name, "owner": owner or None, "refusal": refusal}
+            for pod, owner, refusal in obstacles(status, node)
+        ],
+    }

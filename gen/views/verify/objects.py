@@ -1,0 +1,157 @@
+"""Compares the shared objects, and those that products render, with the cluster's."""
+
+from collections.abc import Iterator, Mapping
+
+from ... import products
+from ...core.desired import Desired
+from ...core.kube.documents import Json, dig
+from ...core.kube.patches import Field as PatchField
+from ...core.kube.patches import Patch
+from ...core.kube.taints import Taint
+from ...core.nodes import strategy
+from ...core.vendors import VENDORS
+from ...model.cluster import Cluster
+from ...observe.documents import BadInput
+from ...observe.dump import Dump, manifests
+from ...observe.fields import Field
+from ...observe.syncing import NextSync
+from ...render import patches
+from ...render.part import Reader
+from ...render.templates import Templates
+from ...text.findings import Finding
+from ...text.source import Position
+from ...text.wording import listing, printable, qualified
+from .nodes import SYNC
+from .part import Expected, Part, absent
+
+Identity = tuple[str, str, str]
+"""Kind, namespace and name."""
+
+_SYNC = "sync the cluster's Application, and read the result of its last sync"
+_ARGO_CD = "argocd.argoproj.io/"
+
+
+def _rendered_objects(cluster: Cluster, dump: Dump) -> Iterator[Finding]:
+    for name, product in products.PRODUCTS.items():
+        kinds = {kind.name for kind in product.managed}
+        live = {(obj.kind, obj.namespace, obj.name): obj.manifest for obj in dump.objects if obj.kind in kinds}
+        section = cluster.source[product.key if product.key in cluster.source else "pools"].key
+        wanted = dict(_rendered(cluster, name, section)) if kinds and name in cluster.products else {}
+        missing: dict[tuple[str, Position], list[str]] = {}
+        for identity, (manifest, origin) in wanted.items():
+            if identity not in live:
+                place = origin if identity[0] in dump.searched else section
+                missing.setdefault((identity[0], place), []).append(qualified(*identity[1:]))
+                continue
+            synonyms = products.parts("live", [name]).get(name, Part()).synonyms
+            if wrong := list(_differences(manifest, live[identity], synonyms)):
+                message = printable(f"{identity[0]} {qualified(*identity[1:])}: {listing(wrong, most=4)}")
+                yield Finding("object-drift", origin, message, _SYNC)
+        for (kind, place), names in missing.items():
+            yield absent(dump, kind, listing(names, "or" if kind in dump.searched else "and", most=4), place, _SYNC)
+        for identity, manifest in live.items():
+            if identity not in wanted and manifest.at("metadata.labels")["gpugen/part"].text == name:
+                kind, namespace, leftover = identity
+                command = f"kubectl delete {kind.lower()} {leftover}" + (f" -n {namespace}" if namespace else "")
+                message = f"{kind} {qualified(*identity[1:])} has left the inventory, but not the cluster"
+                yield Finding("leftover-object", section, printable(message), printable(f"run `{command}`"))
+
+
+def _rendered(cluster: Cluster, product: str, section: Position) -> Iterator[tuple[Identity, tuple[Field, Position]]]:
+    templates, kinds = Templates(), {kind.name for kind in products.PRODUCTS[product].managed}
+    for file in products.parts("render", [product])[product].outputs(cluster):
+        if Reader.ARGO_CD not in file.reader:
+            continue
+        for manifest in manifests(templates.render(file.template, {**file.context, "cluster": cluster}), file.path):
+            if (kind := manifest["kind"].text) in kinds:
+                identity = kind, manifest.at("metadata.namespace").text, manifest.at("metadata.name").text
+                yield identity, (manifest, file.origin or section)
+
+
+def _differences(wanted: Field, live: Field, synonyms: Mapping[str, str], *, in_list: bool = False) -> Iterator[str]:
+    """Yield where the live value differs. It may have more fields, such as defaults, but not inside a list."""
+    path = wanted.path.lstrip(".")
+    if isinstance(wanted.data, dict):
+        for key in dict(wanted.items() + (live.items() if in_list else [])):
+            if key != "apiVersion" and not key.startswith(_ARGO_CD):
+                found = live[key] if live[key].data is not None else live[synonyms.get(key, key)]
+                yield from _differences(wanted[key], found, synonyms, in_list=in_list)
+    elif isinstance(wanted.data, list):
+        if len(ours := list(wanted)) != len(theirs := list(live)):
+            yield f"{path} should have {len(ours)} entries, not {len(theirs)}"
+        else:
+            for pair in zip(ours, theirs, strict=True):
+                yield from _differences(*pair, synonyms, in_list=True)
+    elif wanted.data is None:
+        if live:
+            yield f"{path} should not be set"
+    elif wanted.text != live.text:
+        yield f"{path} is {live.text or 'not set'} and should be {wanted.text}"
+
+
+def findings(cluster: Cluster, desired: Desired, dump: Dump, sync: NextSync) -> Iterator[Finding]:
+    for name, patch in patches.of(cluster).items():
+        yield from _shared_object(cluster, desired, dump, name, patch, sync.objects.get(patch.ref))
+    for wanted in expected(cluster):
+        yield from _own_object(cluster, dump, wanted)
+    yield from _rendered_objects(cluster, dump)
+    for part in products.parts("live", cluster.products).values():
+        yield from part.findings(cluster, dump)
+
+
+def expected(cluster: Cluster) -> list[Expected]:
+    return [each for part in products.parts("live", cluster.products).values() for each in part.expected(cluster)]
+
+
+def _shared_object(
+    cluster: Cluster, desired: Desired, dump: Dump, patch_name: str, patch: Patch, live: Json | None
+) -> Iterator[Finding]:
+    _, kind, _, name, namespace = patch.ref
+    section = next(p.key for p in products.PRODUCTS.values() if any(each.kind.kind == kind for each in p.shared))
+    # An absent strategy is never written, but the pools' resources rest on it.
+    vendor = VENDORS.get(section)
+    if not (patch.fields or (vendor and any(map(strategy.matters_to, desired.pools_of(vendor))))):
+        return
+    origins = {edit.field.path: edit.origin for edit in patches.edits(cluster) if edit.patch == patch_name}
+    position = cluster.source[section if section in cluster.source else "pools"].key
+    position = position if vendor or section in cluster.source else next(iter(origins.values()))
+    if not live:
+        if others := [qualified(other.namespace, other.name) for other in dump.all(kind)]:
+            message = f"there is no {kind} {qualified(namespace, name)}, only {listing(others, most=6)}"
+            yield Finding("object-missing", position, message, f"correct its name or namespace under `{section}`")
+        else:
+            yield absent(dump, kind, name, position, "install the operator that it belongs to")
+        return
+    inclusion = f"list the overlay's components/{patch_name}/transformers under `transformers` where the object is kept"
+    cure = inclusion if patch.owned_in_git else SYNC
+    for field in patch.missing(live):
+        yield Finding("setting-drift", origins[field.path], f"{patch.ref}: {field} {_problem(field, live)}", cure)
+    if vendor and (present := strategy.unstated(desired, vendor, live)):
+        message = f"{patch.ref} has strategy {present}, and the inventory assumes single"
+        is_reverted = strategy.was_set_by_agent(vendor, live) and not patch.owned_in_git
+        yield Finding("setting-drift", position, message, SYNC if is_reverted else f"state `{vendor.strategy_key}`")
+
+
+def _problem(field: PatchField, live: Json) -> str:
+    found = dig(live, *field.path)
+    if field.how == "tolerate":
+        return f"does not tolerate {', '.join(map(str, field.untolerated(live)))}"
+    if field.how == "append":
+        return f"lacks {', '.join(map(str, field.unlisted(live)))}"
+    if field.how == "taint":
+        return f"lacks {', '.join(str(Taint.from_json(entry)) for entry in field.unlisted(live))}"
+    return "is not true" if field.value is True else f"is {found or 'not set'} and should be {field.value or 'empty'}"
+
+
+def _own_object(cluster: Cluster, dump: Dump, wanted: Expected) -> Iterator[Finding]:
+    ref, position, wrong_entries = wanted
+    if not (live := dump.find(ref.kind, ref.name, ref.namespace)):
+        yield absent(dump, ref.kind, ref.name, position, SYNC)
+        return
+    cure = "undo the edit; the agent does not rewrite an entry that a node names"
+    try:
+        if wrong := wrong_entries(cluster, live):
+            message = f"{ref} lacks or misstates {listing(sorted(set(wrong)), most=6)}"
+            yield Finding("config-drift", position, message, f"sync the Application, or {cure}")
+    except BadInput as error:
+        yield Finding("config-drift", position, str(error), cure)
