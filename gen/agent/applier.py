@@ -64,7 +64,7 @@ class Applier:
         # A removal is not compared, as the CRD may fill a default in.
         sent = {path: value for path, value in leaves(patch).items() if value is not None}
         if lost := [".".join(path) for path, value in sent.items() if not holds(dig(stored, *path), value)]:
-            raise Refused("WriteAltered", f"{edit.ref} did not keep {some(lost)}. Look for a webhook that changes it.")
+            raise Refused("WriteAltered", f"{edit.ref} did not keep {some(lost)}", "look for a webhook that changes it")
         self._observer.objects[edit.ref] = edit.after if self._api.dry_run else stored
         if edit.reason:
             log.info("%s: %s", edit.ref, edit.reason)

@@ -123,17 +123,17 @@ def _conclusion(decision: Decision, *, is_hook: bool, has_schedule: bool) -> tup
         done = Reason("Done", f"the cluster matches the desired state{exception}")
         return problems, problems[-1] if problems else done
     if decision.is_stalled and not is_hook:  # a failed hook would block the sync that brings the cure
-        cure = "`gpugen status` shows what is in the way."
-        problems.append(Reason("Stalled", f"no node has finished within rollout.stalledAfter. {cure}"))
+        cure = "`gpugen status` shows what is in the way"
+        problems.append(Reason("Stalled", "no node has finished within rollout.stalledAfter", cure))
     if not decision.has_work_left:
         return problems, Reason("Unfinished", f"all is applied. Not Ready, and so not checked: {left}.")
     if not has_schedule:
-        result = Reason("Unfinished", f"still to do: {left}. There is no schedule, so sync again.")
+        result = Reason("Unfinished", f"still to do: {left}", "there is no schedule, so sync again")
         if decision.state not in ("paused", "waiting"):
             problems.append(result)
         return problems, result
-    then = "Fix the above, and sync again." if problems and is_hook else "The next scheduled run carries on."
-    return problems, Reason("Unfinished", f"still to do: {left}. {then}")
+    then = "fix the above, and sync again" if problems and is_hook else "the next scheduled run carries on"
+    return problems, Reason("Unfinished", f"still to do: {left}", then)
 
 
 def _terminate(_number: int, _frame: object) -> NoReturn:

@@ -98,7 +98,7 @@ class Reporter:
         if found is None:
             with contextlib.suppress(Refused):  # a damaged record is replaced
                 found = records.parse(annotations_of(lease), names.LAST_RUN_ANNOTATION, names.STATUS, self._inherited)
-        faults = dict.fromkeys(Reason(code, message[:1000]) for code, message in (*forbidden, *(found or ())))
+        faults = dict.fromkeys(Reason(fault.code, fault.message[:1000]) for fault in (*forbidden, *(found or ())))
         return list(faults)[:_MOST_FAULTS]
 
     def _inherited(self, run: Json) -> list[Reason]:
@@ -111,7 +111,8 @@ class Reporter:
 
         def change(lease: Json) -> None:
             spec, faults = lease.setdefault("spec", {}), self._faults(lease)
-            records.write(annotations_of(lease), names.LAST_RUN_ANNOTATION, self._run | {"faults": faults})
+            stored = [(fault.code, fault.message) for fault in faults]
+            records.write(annotations_of(lease), names.LAST_RUN_ANNOTATION, self._run | {"faults": stored})
             if self._last:
                 records.write(annotations_of(lease), names.HISTORY_ANNOTATION, records.plain(self._last.history))
             if self._last or faults:

@@ -52,7 +52,7 @@ class Run:
         faults = list(self._task_problems or ())
         if unmade := [edit.ref for edit in decision.actions if isinstance(edit, EditObject)]:
             problem = f"{some(unmade)} {by_number(unmade, 'keeps', 'keep')} changing"
-            faults.append(Reason("WriteAltered", f"{problem}. Look for a controller that undoes the agent's edit."))
+            faults.append(Reason("WriteAltered", problem, "look for a controller that undoes the agent's edit"))
         self._reporter.tried_writes(faults)
         if runner.api.dry_run:
             self._reporter.dry_run_ended(decision, self.observer.nodes)

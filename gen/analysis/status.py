@@ -27,7 +27,7 @@ from .diagnose import Diagnoser
 from .placing import Room
 
 _LACKS_GPUS = ("ResourcesMissing", "TimedOut")
-_NO_LATER_RUN = Reason("Unfinished", "work is left, and there is no schedule to carry on with it. Sync again.")
+_NO_LATER_RUN = Reason("Unfinished", "work is left, and there is no schedule to carry on with it", "sync again")
 INTERVAL = 5.0
 _MOST_FAILURES = 12
 
@@ -162,9 +162,8 @@ def _with_causes(decision: Decision, snapshot: Snapshot) -> Decision:
         if node.state is State.FAILED and node.target and node.reason and node.reason.code in _LACKS_GPUS:
             cause = diagnoser.cause(snapshot.nodes[name], node.target.vendor.name)
             if cause.problem:
-                symptom, _, cure = node.reason.message.partition(". ")
-                message = f"{symptom}. {cause} {cure}".rstrip()
-                nodes[name] = node._replace(reason=node.reason._replace(message=message))
+                problem = f"{node.reason.problem}. {str(cause).removesuffix('.')}"
+                nodes[name] = node._replace(reason=node.reason._replace(problem=problem))
     return decision._replace(nodes=nodes)
 
 

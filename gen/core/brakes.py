@@ -17,7 +17,8 @@ HOLDS = ("Paused", "Halted", "Refused", *WAITING)
 """The reason codes of a node whose drain is not allowed to start."""
 NO_COMMON_WINDOW = Reason(
     "NoCommonWindow",
-    "the cluster's windows and those of the pools that need it are never open together. Let them overlap.",
+    "the cluster's windows and those of the pools that need it are never open together",
+    "let them overlap",
 )
 
 

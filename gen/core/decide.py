@@ -23,7 +23,7 @@ from .vendors import CONFIG_FILES
 _POLL = timedelta(seconds=1)
 _OWNER_SECONDS = 60
 """How long another Application gets to sync its object. Argo CD's retries and the schedule take it from there."""
-_MISSING = Reason("NodeMissing", "it is listed but does not exist. Correct the name, or remove it from its pool.")
+_MISSING = Reason("NodeMissing", "it is listed but does not exist", "correct the name, or remove it from its pool")
 _OUT_OF_SERVICE = Reason("OutOfService", "it is listed under outOfService")
 _LEFT_CORDONED = Reason("OutOfService", "it is listed under outOfService, and stays cordoned in mid-change")
 
@@ -62,9 +62,9 @@ class Decision(NamedTuple):
                 nodes.setdefault(status.reason, []).append(name)
         codes = {refusal.code for refusal in self.refusals}
         of_nodes = [
-            Reason(code, f"{by_number(alike, '', 'each of ')}{named('node', alike)}: {message}")
-            for (code, message), alike in nodes.items()
-            if code not in codes
+            reason.prefixed(f"{by_number(alike, '', 'each of ')}{named('node', alike)}: ")
+            for reason, alike in nodes.items()
+            if reason.code not in codes
         ]
         return [*self.refusals, *self.faults, *of_nodes]
 

@@ -152,8 +152,8 @@ class Desired:
             keyed = {path.replace("/", "."): text for path, text in sorted(files.items()) if path.endswith(".json")}
             return _parse({key: json.loads(text) for key, text in keyed.items()})
         except (ValueError, KeyError, TypeError, AttributeError) as error:
-            cure = "Run `gpugen render` again, and check any templates of yours."
-            raise Refused("DesiredStateDamaged", f"the desired state cannot be read ({error!r}). {cure}") from None
+            cure = "run `gpugen render` again, and check any templates of yours"
+            raise Refused("DesiredStateDamaged", f"the desired state cannot be read ({error!r})", cure) from None
 
     def __post_init__(self) -> None:
         if set("".join(self.listed)) & set("[]"):
@@ -235,8 +235,8 @@ def _parse(documents: Mapping[str, Json]) -> Desired:
 
     settings, members = documents["agent.json"], folder("members.").values()
     if settings["version"] != VERSION:
-        message = "the desired state is from another release of gpugen. Render all clusters again."
-        raise Refused("DesiredStateDamaged", message)
+        problem = "the desired state is from another release of gpugen"
+        raise Refused("DesiredStateDamaged", problem, "render all clusters again")
     if sorted(map(members_digest, members)) != sorted(settings["members"].values()):
         raise Refused("Superseded", "the desired state's ConfigMaps are not all up to date yet")
     operators = {vendor: vendor.operator(**settings[name]) for name, vendor in VENDORS.items()}

@@ -50,7 +50,7 @@ class Deployment:
     def report(self, result=None, *, digest=None, ago=60, faults=(), denied=None):
         then = (self.cluster.now - timedelta(seconds=ago)).isoformat()
         run = {"version": 1, "digest": digest or self.agent.desired.digest, "started": then, "denied": denied or {}}
-        run["faults"] = faults
+        run["faults"] = [(fault.code, fault.message) for fault in faults]
         run |= {"ended": then, "result": result.code, "message": result.message} if result else {}
         self.others["lease"] = manifest("coordination.k8s.io/v1", "Lease", "gpugen-status", "gpugen")
         self.others["lease"]["metadata"]["annotations"] = {"gpugen/last-run": json.dumps(run)}

@@ -36,18 +36,18 @@ def refusals(desired: Desired, found: Mapping[Ref, Json | None]) -> Iterator[Rea
     if any(found.get(ref, {}) is None for ref in refs):
         yield Reason(
             "SchedulerMissing",
-            f"namespace {refs[0].namespace} has no scheduling service. `oc get scheduling -A` shows where it is; set "
-            "scheduler.namespace to that, or remove the section.",
+            f"namespace {refs[0].namespace} has no scheduling service",
+            "`oc get scheduling -A` shows where it is; set scheduler.namespace to that, or remove the section",
         )
     elif text is None and refs[0] in found:
-        message = f"ConfigMap {SCHEDULER} has no key {SCHEDULER_KEY}. Let IBM's operator create it first."
-        yield Reason("SchedulerMissing", message)
+        problem = f"ConfigMap {SCHEDULER} has no key {SCHEDULER_KEY}"
+        yield Reason("SchedulerMissing", problem, "let IBM's operator create it first")
     else:
         try:
             preference.current(text or "")
         except preference.Ambiguous as error:
-            message = f"cannot edit {SCHEDULER_KEY} of {SCHEDULER}: {error}. Leave one top-level line for it."
-            yield Reason("SchedulerAmbiguous", message)
+            problem = f"cannot edit {SCHEDULER_KEY} of {SCHEDULER}: {error}"
+            yield Reason("SchedulerAmbiguous", problem, "leave one top-level line for it")
 
 
 def due(desired: Desired, found: Mapping[Ref, Json | None]) -> Iterator[str]:

@@ -3,22 +3,41 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from .documents import Ref
+
 
 class Reason(NamedTuple):
     code: str
     """What code and tests compare, such as `PodsRunning`. The manual lists them all."""
-    message: str
+    problem: str
+    """What is the matter, as a clause without a capital or a full stop."""
+    cure: str = ""
+    """What a person can do about it, as another such clause."""
+    subject: Ref | None = None
+    """The object that it is about, unless that is a node."""
+    key: tuple[str, ...] = ()
+    """The key in the inventory that it is about, which gives a finding its line."""
+
+    @property
+    def message(self) -> str:
+        if not self.cure:
+            return self.problem
+        return f"{self.problem.removesuffix('.')}. {self.cure[0].upper()}{self.cure[1:]}."
+
+    def prefixed(self, words: str) -> "Reason":
+        """Return the reason with these words before its problem."""
+        return self._replace(problem=words + self.problem)
 
     def __str__(self) -> str:
         return f"{self.message} [{self.code}]"
 
 
 class Refused(Exception):
-    """Going on would do harm or cannot work. The message names the cause and the cure."""
+    """Going on would do harm or cannot work."""
 
-    def __init__(self, code: str, message: str) -> None:
-        super().__init__(message)
-        self.reason = Reason(code, message)
+    def __init__(self, code: str, problem: str, cure: str = "") -> None:
+        self.reason = Reason(code, problem, cure)
+        super().__init__(self.reason.message)
 
 
 def some(things: Sequence[object]) -> str:

@@ -31,9 +31,9 @@ def parse(holder: Mapping[str, str], key: str, owner: str, convert: Callable[[Js
         if record.pop("version") == VERSION:
             return convert(record)
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-        cure = "Restore it, or remove it to start afresh."
-        raise Refused("RecordDamaged", f"{owner}: the record {key} is damaged. {cure}") from None
-    raise Refused("RecordTooNew", f"{owner}: the record {key} is from a newer gpugen. Render with that release again.")
+        cure = "restore it, or remove it to start afresh"
+        raise Refused("RecordDamaged", f"{owner}: the record {key} is damaged", cure) from None
+    raise Refused("RecordTooNew", f"{owner}: the record {key} is from a newer gpugen", "render with that release again")
 
 
 def on(obj: Json) -> Json:

@@ -95,17 +95,19 @@ def unsynced_owners(context: Context) -> Iterator[Reason]:
         if patch.owned_in_git and (obj := context.snapshot.objects.get(ref)) and patch.missing(obj):
             yield Reason(
                 "OwnerUnsynced",
-                f"{ref} is owned in Git and lacks {patch.described(obj)}. List this overlay's components/"
-                f"{patch.name or ref.kind.lower()}/transformers under `transformers` in its kustomization, and sync "
-                "that Application. As a Component, it is undone by that kustomization's own patches.",
+                f"{ref} is owned in Git and lacks {patch.described(obj)}",
+                f"list this overlay's components/{patch.name or ref.kind.lower()}/transformers under `transformers` "
+                "in its kustomization, and sync that Application. "
+                "As a Component, it is undone by that kustomization's own patches",
+                ref,
             )
 
 
 def withheld(context: Context) -> Iterator[Reason]:
     """Yield a reason for each edit of an operator's object that has to wait."""
     for vendor, (fields, reason) in context.withheld.items():
-        edit = f"{context.desired.operators[vendor]}: the edit of {some(fields)} would disturb running pods"
-        yield reason._replace(message=f"{edit}; {reason.message}")
+        ref = context.desired.operators[vendor]
+        yield reason.prefixed(f"{ref}: the edit of {some(fields)} would disturb running pods; ")._replace(subject=ref)
 
 
 def faults(context: Context) -> Iterator[Reason]:
@@ -122,8 +124,10 @@ def faults(context: Context) -> Iterator[Reason]:
 def undo_forbidden(ref: Ref) -> Reason:
     return Reason(
         "UndoForbidden",
-        f"the agent may no longer edit {ref}, so what it wrote there stays. Put that section back for one sync, and "
-        f"remove it again; or undo the edit by hand, and take the object out of ConfigMap {names.STATE}.",
+        f"the agent may no longer edit {ref}, so what it wrote there stays",
+        "put that section back for one sync, and remove it again; "
+        f"or undo the edit by hand, and take the object out of ConfigMap {names.STATE}",
+        ref,
     )
 
 

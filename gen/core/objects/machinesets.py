@@ -39,8 +39,8 @@ def refusals(context: Context) -> Iterator[Reason]:
     for name, pool in context.desired.machine_sets.items():
         if machine_set := context.snapshot.objects.get(ref := SETS._replace(name=name)):
             patch = context.desired.patches.get(ref, Patch(ref))
-            for code, message in _objections(context, pool, machine_set, patch):
-                yield Reason(code, f"{ref} {message}")
+            for reason in _objections(context, pool, machine_set, patch):
+                yield reason.prefixed(f"{ref} ")._replace(subject=ref)
 
 
 def orphaned_configs(desired: Desired, files: Iterable[Configs], machine_set: Json) -> Iterator[Reason]:
@@ -55,8 +55,8 @@ def orphaned_configs(desired: Desired, files: Iterable[Configs], machine_set: Js
         if name and is_read and is_known and not configs.will_have(name):
             yield Reason(
                 "ConfigOrphaned",
-                f"would make nodes that name the {file.name} config {name}, which gpugen's file lacks. Take the label "
-                f"{file.label} out of its template, or copy your entry into ConfigMap {file.config_map}.",
+                f"would make nodes that name the {file.name} config {name}, which gpugen's file lacks",
+                f"take the label {file.label} out of its template, or copy your entry into ConfigMap {file.config_map}",
             )
 
 
@@ -73,24 +73,24 @@ def _objections(context: Context, pool: Pool, machine_set: Json, patch: Patch) -
     if propagates(machine_set, context.members[pool]):
         yield Reason(
             "TemplatePropagates",
-            "is run by Hive or Cluster API, so an edit of its template could reach running nodes undrained. "
-            f"Give pool {pool.name} a `selector` instead.",
+            "is run by Hive or Cluster API, so an edit of its template could reach running nodes undrained",
+            f"give pool {pool.name} a `selector` instead",
         )
     gpus = dig(machine_set, "metadata", "annotations", machines.GPUS_ANNOTATION)
     if gpus not in (None, "0", str(pool.gpus)):
-        message = f"makes nodes with {gpus} GPUs, but pool {pool.name} says {pool.gpus}."
-        yield Reason("WrongHardware", f"{message} Correct `gpusPerNode` or `machineSets`.")
+        problem = f"makes nodes with {gpus} GPUs, but pool {pool.name} says {pool.gpus}"
+        yield Reason("WrongHardware", problem, "correct `gpusPerNode` or `machineSets`")
     present, added = machines.taints_of(dig(machine_set, *TEMPLATE)), machines.added_taints(machine_set)
     # In Git, another value may be the pool's last one, until the owner has synced.
     wanted = {taint.identity: taint for taint in pool.taints if taint in present or not patch.owned_in_git}
     for taint in present:
         if wanted.get(taint.identity, taint) != taint and taint not in added:
-            message = f"has the taint {taint}, and pool {pool.name} says {wanted[taint.identity]}."
-            yield Reason("TemplateConflict", f"{message} Give both the same value.")
+            problem = f"has the taint {taint}, and pool {pool.name} says {wanted[taint.identity]}"
+            yield Reason("TemplateConflict", problem, "give both the same value")
     configs, layout = context.configs[MIG], pool.labels.get(MIG.label)
     if layout and configs.foreign_file_lacks(layout, pool.pci_ids):
-        message = f"would make nodes that name the config {layout}, which {configs.foreign} lacks for {pool.gpu}."
-        yield Reason("LayoutUndefined", f"{message} Add it there.")
+        problem = f"would make nodes that name the config {layout}, which {configs.foreign} lacks for {pool.gpu}"
+        yield Reason("LayoutUndefined", problem, "add it there")
     edited = patch.undone(patch.applied(machine_set, {}), held=())
     yield from orphaned_configs(context.desired, context.configs.values(), edited)
 
@@ -146,8 +146,9 @@ def obstacle(context: Context, node: Node, target: Target) -> Reason | None:
         return None
     return Reason(
         "MachinePinned",
-        f"its Machine writes {some(pins)} back. Name its MachineSet under a pool's `machineSets`; or take that out of "
-        "the MachineSet's template, and replace the Machine.",
+        f"its Machine writes {some(pins)} back",
+        "name its MachineSet under a pool's `machineSets`; or take that out of the MachineSet's template, "
+        "and replace the Machine",
     )
 
 
@@ -177,5 +178,5 @@ def _of_another_set(context: Context, node: Node) -> Reason | None:
         return None
     if context.desired.machine_sets.get(machines.set_of(machine) or "") is context.desired.pool_by_machine(node):
         return None
-    message = "its Machine's name and its owner point to different MachineSets."
-    return Reason("MachineMisnamed", f"{message} List the node under a pool's `nodes`, or replace the Machine.")
+    problem = "its Machine's name and its owner point to different MachineSets"
+    return Reason("MachineMisnamed", problem, "list the node under a pool's `nodes`, or replace the Machine")

@@ -29,14 +29,14 @@ def orphaned(context: Context, configs: Configs, name: str, nodes: Sequence[Node
         otherwise = f"relabel the {by_number(nodes, 'node', 'nodes')}"
     else:
         subject, otherwise = "the ClusterPolicy's default names", f"clear {'.'.join(configs.file.default)}"
-    cure = "If it means a pool's layout, add it to that pool's configAliases"
+    cure = "if it means a pool's layout, add it to that pool's configAliases"
     if any(name in pool.aliases for pool in context.desired.pools):
         cure = (
-            "It is among a pool's configAliases, but that pool's config would change what a node offers now. "
+            "it is among a pool's configAliases, but that pool's config would change what a node offers now. "
             f"Copy your entry into ConfigMap {configs.file.config_map}, which keeps it"
         )
-    message = f"{subject} the {configs.file.name} config {name}, which gpugen's file lacks."
-    return Reason("ConfigOrphaned", f"{message} {cure}; or else {otherwise}.")
+    problem = f"{subject} the {configs.file.name} config {name}, which gpugen's file lacks"
+    return Reason("ConfigOrphaned", problem, f"{cure}; or else {otherwise}")
 
 
 def _can_wait_for_drain(context: Context, configs: Configs, name: str, nodes: Sequence[Node]) -> bool:
@@ -62,17 +62,18 @@ def missing_objects(context: Context) -> Iterator[Reason]:
     own = [context.desired.state, *(each.ref for each in context.configs.values() if each.is_in_use)]
     for ref in own:
         if context.snapshot.objects.get(ref, {}) is None:
-            yield Reason("ObjectMissing", f"{ref} is missing from namespace {ref.namespace}. Sync the whole overlay.")
+            problem = f"{ref} is missing from namespace {ref.namespace}"
+            yield Reason("ObjectMissing", problem, "sync the whole overlay", ref)
     for ref, patch in context.desired.patches.items():
         if context.snapshot.objects.get(ref, {}) is None:
-            yield Reason("ObjectMissing", f"there is no {ref}. {patch.if_missing}".strip())
+            yield Reason("ObjectMissing", f"there is no {ref}", patch.if_missing.removesuffix("."), ref)
 
 
 def disabled_mig_manager(context: Context) -> Iterator[Reason]:
     is_disabled = dig(context.operator(NVIDIA), "spec", "migManager", "enabled") is False
     if is_disabled and not all(pool.whole for pool in context.desired.pools_of(NVIDIA)):
-        message = "the ClusterPolicy has spec.migManager.enabled off, so nothing would apply a MIG layout. Turn it on."
-        yield Reason("MigManagerOff", message)
+        problem = "the ClusterPolicy has spec.migManager.enabled off, so nothing would apply a MIG layout"
+        yield Reason("MigManagerOff", problem, "turn it on")
 
 
 def strategies(context: Context) -> Iterator[Reason]:
@@ -83,7 +84,8 @@ def strategies(context: Context) -> Iterator[Reason]:
         if strategy.unstated(context.desired, vendor, operator):
             yield Reason(
                 "StrategyUnstated",
-                f"the cluster's strategy is {present}, and the inventory assumes single. State {key}.",
+                f"the cluster's strategy is {present}, and the inventory assumes single",
+                f"state {key}",
             )
         elif operator and strategy.changes(present, wanted):
             # A node in the middle of a change is cordoned, and gets the desired layout before it comes back.
@@ -91,10 +93,11 @@ def strategies(context: Context) -> Iterator[Reason]:
             if invalid := [node.name for node in nodes if not strategy.suits_node(wanted, node, vendor)]:
                 yield Reason(
                     "StrategyUnsafe",
-                    f"under strategy {wanted}, {named('node', invalid)} would offer no GPUs. Keep {key} at {present} "
+                    f"under strategy {wanted}, {named('node', invalid)} would offer no GPUs",
+                    f"keep {key} at {present} "
                     f"until {by_number(invalid, 'that node has', 'those nodes have')} {strategy.requirement(wanted)}. "
                     "The agent does that itself only for a node that is in a pool or leaves one, "
-                    "and if it may edit the operator's object.",
+                    "and if it may edit the operator's object",
                 )
 
 
@@ -102,7 +105,7 @@ def untolerated_taints(context: Context) -> Iterator[Reason]:
     """Report the first node only, as a DaemonSet's pods are all alike."""
     for node in context.in_service:
         if reason := obstacles.untolerated_taint(context, node, context.targets[node.name]):
-            yield reason._replace(message=f"node {node.name}: {reason.message}")
+            yield reason.prefixed(f"node {node.name}: ")
             return
 
 

@@ -61,9 +61,9 @@ def refusals(context: Context) -> Iterator[Reason]:
         by_toleration = operands(vendor, operator, (field.path for field in due if field.how == "tolerate"))
         if context.desired.rollout.allow_driver_restart or patch.owned_in_git:
             by_toleration &= {Operand.LAYOUT_MANAGER}
-        cure = "Wait until they finish."
+        cure = "wait until they finish"
         if Operand.MPS_DAEMON not in restarted:
-            cure = "Wait until they finish, or set rollout.allowDriverRestart to accept that they may be stopped."
+            cure = "wait until they finish, or set rollout.allowDriverRestart to accept that they may be stopped"
         if _gets_new_entries(context, context.configs[vendor.layouts]):
             restarted.add(Operand.LAYOUT_MANAGER)
         cause = f"the edit of {some(due)} in {patch.ref}"
@@ -119,7 +119,7 @@ def _stopped_pods(
     ):
         pods = _pods_relying_on(context, vendor, operand) if operand in restarted else []
         if pods:
-            yield Reason(code, f"{cause} would restart {words}: {some(pods)}. {cure}")
+            yield Reason(code, f"{cause} would restart {words}: {some(pods)}", cure)
 
 
 def _pods_relying_on(context: Context, vendor: Vendor, operand: Operand) -> list[str]:
@@ -200,13 +200,14 @@ def _retry_under_pod(context: Context, vendor: Vendor, node: Node, name: str) ->
         yield Reason(
             "RetryUnderPod",
             f"node {node.name} names {name} but is not seen to have that layout, and its operator would try "
-            f"again under pod {busy[0]}. Empty the node, or label it with the layout that it has.",
+            f"again under pod {busy[0]}",
+            "empty the node, or label it with the layout that it has",
         )
 
 
 def _redefined(configs: Configs, name: str, nodes: Sequence[str]) -> Reason:
     reader = configs.file.reader
-    cure = f"Set {configs.file.label} to the layout that is there; or empty the node and delete its {reader} pod"
+    cure = f"set {configs.file.label} to the layout that is there; or empty the node and delete its {reader} pod"
     if configs.file is MIG:
         cure += f"; or keep the slices with the label {names.DEPLOY_PREFIX}{reader}=false"
     if configs.replaces_users_file:
@@ -217,5 +218,6 @@ def _redefined(configs: Configs, name: str, nodes: Sequence[str]) -> Reason:
     return Reason(
         "ConfigRedefined",
         f"{named('node', nodes)} {by_number(nodes, 'has', 'have')} another layout than {name}, which {reader} would "
-        f"apply after this sync, without a drain. {cure}.",
+        "apply after this sync, without a drain",
+        cure,
     )

@@ -95,8 +95,8 @@ def cordon_ignored(pods: Sequence[Pod]) -> Reason:
     """Return a reason that names the workloads whose pods tolerate the cordon."""
     workloads = sorted({f"{pod.owner} in namespace {pod.namespace}" if pod.owner else f"pod {pod}" for pod in pods})
     problem = by_number(workloads, "tolerates the cordon, so its pods", "tolerate the cordon, so their pods")
-    cure = f"Narrow that toleration, or stop the {by_number(workloads, 'workload', 'workloads')}."
-    return Reason("CordonIgnored", f"{some(workloads)} {problem} come back when evicted. {cure}")
+    cure = f"narrow that toleration, or stop the {by_number(workloads, 'workload', 'workloads')}"
+    return Reason("CordonIgnored", f"{some(workloads)} {problem} come back when evicted", cure)
 
 
 def evictions(context: Context, pods: Sequence[Pod]) -> list[Evict]:

@@ -33,8 +33,8 @@ def outcome_of(context: Context, node: Node, target: Target) -> Outcome:
         return Outcome(settling, restart)
     if _is_settling(context, pool):
         return Outcome(settling)
-    cure = "`gpugen verify` says more. List a node that is under repair in its pool's `outOfService`."
-    return Outcome(NodeStatus(State.FAILED, target, fault._replace(message=f"{fault.message}. {cure}")), (), False)
+    cure = "`gpugen verify` says more. List a node that is under repair in its pool's `outOfService`"
+    return Outcome(NodeStatus(State.FAILED, target, fault._replace(cure=cure)), (), False)
 
 
 def is_in_doubt(context: Context, node: Node, pool: Pool) -> bool:

@@ -46,7 +46,7 @@ def applied(
             elif (reason := reason or unready) and status.state in (State.QUEUED, State.DEFERRED):
                 if status.state is State.DEFERRED:
                     earlier = f"an earlier drain timed out waiting for {named('pod', status.pods)}"
-                    reason = reason._replace(message=f"{reason.message}; {earlier}")
+                    reason = reason._replace(problem=f"{reason.problem}; {earlier}")
                 edits = [action for action in actions if isinstance(action, EditNode)]
                 held[name] = Outcome(status._replace(reason=reason), edits, is_moving=False)
     return held

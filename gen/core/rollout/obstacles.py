@@ -20,32 +20,32 @@ _STARTING_SECONDS = 1800
 def blocked(context: Context, node: Node, target: Target) -> Reason | None:
     """Return what a person has to correct before the node is touched."""
     if denials := context.snapshot.denials.get(node.name):
-        return Reason("WriteDenied", f"{denials[0]}. Have the webhook, policy or controller accept the agent's edit.")
+        return Reason("WriteDenied", denials[0], "have the webhook, policy or controller accept the agent's edit")
     if reason := machinesets.obstacle(context, node, target):
         return reason
     if not (pool := target.pool):
         return None
     if len(pools := context.desired.pools_with(node)) > 1:
-        return Reason("TwoPools", f"it matches pools {pools[0].name} and {pools[1].name}. Make their members differ.")
+        return Reason("TwoPools", f"it matches pools {pools[0].name} and {pools[1].name}", "make their members differ")
     if pool.vendor is AMD and pool.layout and not target.labels.get(AMD.layouts.label):
-        cure = "State the pool's `partition`, SPX/NPS1 to undo it."
+        cure = "state the pool's `partition`, SPX/NPS1 to undo it"
         if evidence.shows_division(node, pool):
-            return Reason("PartitionUnstated", f"it is partitioned, and pool {pool.name} is not. {cure}")
+            return Reason("PartitionUnstated", f"it is partitioned, and pool {pool.name} is not", cure)
     if reason := _unsupported(context, node, target, pool):
         return reason
     is_due = target.change or target.new_name(node, pool.vendor.layouts)
     if is_due and not is_new(context, node) and not may_have_gpus(context, node, pool.vendor):
-        cure = "Correct the pool's members; or, if it has them, see why Node Feature Discovery has not labelled it."
-        return Reason("WrongHardware", f"it shows no sign of pool {pool.name}'s {pool.gpu} GPUs. {cure}")
+        cure = "correct the pool's members; or, if it has them, see why Node Feature Discovery has not labelled it"
+        return Reason("WrongHardware", f"it shows no sign of pool {pool.name}'s {pool.gpu} GPUs", cure)
     if layout := target.new_name(node, MIG):
         if target.change.repartitions and (mismatch := evidence.wrong_hardware(node, pool)):
             return Reason("WrongHardware", mismatch)
         if (configs := context.configs[MIG]).foreign and configs.foreign_file_lacks(layout, pool.pci_ids):
-            cure = "Add it there."
+            cure = "add it there"
             if configs.foreign.name in MIG.built_in:
-                cure = f"Upgrade the operator, or list {layout} under the model's `stockGaps` in `catalog`."
-            message = f"the operator reads {configs.foreign}, which has no config {layout} for {pool.gpu}."
-            return Reason("LayoutUndefined", f"{message} {cure}")
+                cure = f"upgrade the operator, or list {layout} under the model's `stockGaps` in `catalog`"
+            problem = f"the operator reads {configs.foreign}, which has no config {layout} for {pool.gpu}"
+            return Reason("LayoutUndefined", problem, cure)
     return untolerated_taint(context, node, target) or _stopped_by_repartitioning(context, node, target)
 
 
@@ -66,7 +66,7 @@ def _unsupported(context: Context, node: Node, target: Target, pool: Pool) -> Re
     if not (is_changed or (served in ("divided", "dynamic") and target.new_name(node, pool.vendor.layouts))):
         return None
     is_plugin_off = dig(context.operator(pool.vendor), *pool.vendor.plugin_switch) is False
-    cure = "Describe the layout that it has, or take it out of its pool."
+    cure = "describe the layout that it has, or take it out of its pool"
     if pool.vendor is NVIDIA and context.snapshot.objects.get(gpu_use.GPU_CLUSTER):
         cause = "the operator runs as a GPUCluster, which has no mig-manager or device plugin"
     elif served == "dynamic":
@@ -77,12 +77,12 @@ def _unsupported(context: Context, node: Node, target: Target, pool: Pool) -> Re
         cause = f"its GPUs go to virtual machines ({node.vm_workload})"
     elif label := _stopping_label(context, node, target):
         cause = f"{label} keeps off one of the operator's pods that this needs"
-        cure = "Change the layout while that pod runs, or describe the layout that it has."
+        cure = "change the layout while that pod runs, or describe the layout that it has"
     elif is_plugin_off and not node.resources_of(pool.vendor):
         cause = "its device plugin is turned off, so nothing would show the result"
     else:
         return None
-    return Reason("LayoutUnsupported", f"gpugen cannot change its layout, as {cause}. {cure}")
+    return Reason("LayoutUnsupported", f"gpugen cannot change its layout, as {cause}", cure)
 
 
 def _stopping_label(context: Context, node: Node, target: Target) -> str | None:
@@ -116,8 +116,8 @@ def _stopped_by_repartitioning(context: Context, node: Node, target: Target) -> 
     for pod in context.pods_on(node):
         is_vital = (pod.is_nfd or pod.is_network_plugin) and not pod.namespace.startswith("openshift-")
         if is_vital and not (pod.is_terminating or pod.tolerates([taint])):
-            message = f"repartitioning needs the taint {taint}, which would stop its pod of {pod.owner}"
-            return Reason("TaintUntolerated", f"{message} in {pod.namespace}. Add the toleration there first.")
+            problem = f"repartitioning needs the taint {taint}, which would stop its pod of {pod.owner}"
+            return Reason("TaintUntolerated", f"{problem} in {pod.namespace}", "add the toleration there first")
     return None
 
 
@@ -126,23 +126,24 @@ def untolerated_taint(context: Context, node: Node, target: Target) -> Reason | 
     for taint in target.new_taints(node):
         for driver in _coming_drivers(context, node, target):
             if not taint.tolerated_by([NVIDIA_TAINT.toleration, *(dig(driver, "spec", "tolerations") or ())]):
-                message = f"NVIDIADriver {driver['metadata']['name']} does not tolerate {taint}."
-                return Reason("TaintUntolerated", f"{message} Add the toleration to its spec.tolerations first.")
+                problem = f"NVIDIADriver {driver['metadata']['name']} does not tolerate {taint}"
+                return Reason("TaintUntolerated", problem, "add the toleration to its spec.tolerations first")
         for pod in context.pods_on(node):
             if pod.is_terminating or pod.tolerates([taint]):
                 continue
             if pod.is_nfd:  # without its labels, the operator removes its whole stack from the node
                 return Reason(
                     "TaintUntolerated",
-                    f"Node Feature Discovery's pod {pod} does not tolerate {taint}. Add the toleration to NFD's "
-                    "workers first: spec.operand.workerTolerations of the NodeFeatureDiscovery on OpenShift, or the "
-                    "Helm value node-feature-discovery.worker.tolerations.",
+                    f"Node Feature Discovery's pod {pod} does not tolerate {taint}",
+                    "add the toleration to NFD's workers first: spec.operand.workerTolerations of the "
+                    "NodeFeatureDiscovery on OpenShift, or the Helm value node-feature-discovery.worker.tolerations",
                 )
             if pod.is_driver and dig(context.operator(NVIDIA), "spec", "driver", "useNvidiaDriverCRD"):
                 return Reason(
                     "TaintUntolerated",
-                    f"driver pod {pod} does not tolerate {taint}. Add the toleration to spec.tolerations of its "
-                    "NVIDIADriver first, and let the operator replace the pod.",
+                    f"driver pod {pod} does not tolerate {taint}",
+                    "add the toleration to spec.tolerations of its NVIDIADriver first, "
+                    "and let the operator replace the pod",
                 )
     return None
 
@@ -220,4 +221,4 @@ def _missing_evidence(context: Context, node: Node, target: Target) -> str | Non
 
 
 def waiting_for(what: Reason) -> Reason:
-    return what._replace(message=f"waiting for {what.message}")
+    return what.prefixed("waiting for ")

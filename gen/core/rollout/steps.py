@@ -200,7 +200,7 @@ class NodeRollout:
         movable = drain.movable(context.settings(self._target.governed_by), busy)
         if noted and (successors := [pod for pod in movable if pod.ignores_cordon and pod.uid not in noted]):
             cause = drain.cordon_ignored(successors)
-            return self._defer(Reason("GpuDrainAbandoned", cause.message)) if self.is_unchanged else self._fail(cause)
+            return self._defer(cause._replace(code="GpuDrainAbandoned")) if self.is_unchanged else self._fail(cause)
         wait = self._waiting if drain.are_about_to_go(context, self._target, busy) else self._wait
         return wait(drain.described(context, busy), drain.evictions(context, movable))
 
@@ -419,14 +419,14 @@ class NodeRollout:
         return Outcome(self._status._replace(reason=reason), steps, is_moving)
 
     def _fail(self, cause: Reason) -> Outcome:
-        cure = "Repair the node, list it under its pool's `outOfService`, or revert the commit."
-        message = f"{cause.message.rstrip('.')}. It stays cordoned, and its pool's drains stop. {cure}"
-        status = self._status._replace(state=State.FAILED, reason=Reason(cause.code, message))
+        problem = f"{cause.message.rstrip('.')}. It stays cordoned, and its pool's drains stop"
+        cure = "repair the node, list it under its pool's `outOfService`, or revert the commit"
+        status = self._status._replace(state=State.FAILED, reason=Reason(cause.code, problem, cure))
         record = self._record._replace(phase=Phase.FAILED)
         if self._record.phase is Phase.DRAINING:
             record = record._replace(awaiting=self._target.change.to_record())
         after = replace(self._node, progress=record)
-        steps = [Step(self._node, after, Reason("GpuChangeFailed", message))] if after != self._node else []
+        steps = [Step(self._node, after, Reason("GpuChangeFailed", problem, cure))] if after != self._node else []
         return Outcome(status, steps, is_moving=False)
 
     def _step(self, after: Node, event: Reason | None = None, *, if_empty: bool = False) -> Outcome:

@@ -23,8 +23,8 @@ class OneFile(NamedTuple):
         try:
             return self.wanted(json.loads(config_map.get("data", {}).get(self.file, "{}")))
         except (ValueError, TypeError, AttributeError):
-            message = f"{config_map['metadata']['name']} is no longer the JSON that the agent wrote. Undo the edit."
-            raise Refused("ConfigDamaged", message) from None
+            problem = f"{config_map['metadata']['name']} is no longer the JSON that the agent wrote"
+            raise Refused("ConfigDamaged", problem, "undo the edit") from None
 
     def write(self, config_map: Json, entries: Json, wanted: Json) -> None:
         data = config_map.setdefault("data", {})

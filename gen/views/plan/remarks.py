@@ -134,7 +134,7 @@ def _grouped(things: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]
 
 def fields(cluster: str, course: Course, impact: Impact, refusals: Sequence[Reason]) -> dict[str, object]:
     return {
-        "refusals": [{"cluster": cluster, "reason": code, "message": message} for code, message in refusals],
+        "refusals": [{"cluster": cluster, "reason": each.code, "message": each.message} for each in refusals],
         "drains": list(map(_drain, course.drains)),
         "pods": list(map(_displaced, impact.displaced)),
         "stranded": [

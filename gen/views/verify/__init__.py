@@ -22,11 +22,9 @@ def findings(
     sync = next_sync(desired, dump)
     found = [*nodes.findings(cluster, desired, dump, sync), *objects.findings(cluster, desired, dump, sync)]
     found += nodes.machine_findings(cluster, desired, dump, sync)
-    for code, message in sync.refusals:
-        if code in ("RecordDamaged", "RecordTooNew", "ConfigDamaged"):
-            problem, _, cure = message.partition(". ")
-            cure = cure[:1].lower() + cure[1:-1]
-            found.append(Finding("unreadable-record", cluster.source["pools"].key, problem, cure))
+    for reason in sync.refusals:
+        if reason.code in ("RecordDamaged", "RecordTooNew", "ConfigDamaged"):
+            found.append(Finding("unreadable-record", cluster.source["pools"].key, reason.problem, reason.cure))
     if outputs is not None:
         found += hardware.findings(cluster, members(desired, dump), outputs)
     return _unwaived(cluster, found)

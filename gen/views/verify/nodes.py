@@ -285,9 +285,9 @@ def machine_findings(cluster: Cluster, desired: Desired, dump: Dump, sync: NextS
 
 def _refused_sets(cluster: Cluster, sync: NextSync) -> Iterator[Finding]:
     for entry in (entry for pool in cluster.pools for entry in pool.source["machineSets"]):
-        for _, message in sync.refusals:
-            if message.startswith(f"{SETS._replace(name=entry.data)} "):
-                yield _finding("machine-set-refused", entry.position, message)
+        for reason in sync.refusals:
+            if reason.subject == SETS._replace(name=entry.data) and reason.code != "ObjectMissing":
+                yield _finding("machine-set-refused", entry.position, reason.message)
 
 
 def _sets_in_no_pool(cluster: Cluster, desired: Desired, dump: Dump, sync: NextSync) -> Iterator[Finding]:
