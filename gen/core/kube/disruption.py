@@ -3,11 +3,22 @@
 from __future__ import annotations
 
 import re
+from enum import StrEnum
 from typing import NamedTuple
 
 from ..vendors import switches
 from ..vendors.switches import Switches
 from .taints import Taint
+
+
+class Aspect(StrEnum):
+    """A part of a node's configuration that only changes on a drained node. Each has a field of `Change`."""
+
+    LAYOUT = "layout"
+    MPS = "mps"
+    TAINTS = "taints"
+    SWITCHES = "switches"
+    """The labels by which an operator starts, stops or replaces its operands."""
 
 
 class Setup(NamedTuple):
@@ -43,6 +54,10 @@ class Change(NamedTuple):
         )
 
     @property
+    def aspects(self) -> frozenset[Aspect]:
+        return frozenset(aspect for aspect, value in zip(Aspect, self, strict=True) if value not in (None, ()))
+
+    @property
     def repartitions(self) -> bool:
         return self.layout is not None
 
@@ -55,7 +70,7 @@ class Change(NamedTuple):
         return [switches.described(key, value) for key, value in self.switched]
 
     def __bool__(self) -> bool:
-        return self.repartitions or self.reshares or bool(self.evicting or self.switched)
+        return self != _NO_CHANGE
 
     def __str__(self) -> str:
         return self.to_record()
@@ -79,6 +94,9 @@ class Change(NamedTuple):
             (mps[1] or "") if mps else None,
             tuple(Taint(key, effect, value) for key, value, effect in taints),
         )
+
+
+_NO_CHANGE = Change()
 
 
 def batch_size(max_unavailable: int | str, nodes: int) -> int:
