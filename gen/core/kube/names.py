@@ -1,5 +1,7 @@
 """The names by which gpugen, its agent and the vendors' operators know things on a cluster."""
 
+import re
+
 FIELD_MANAGER = "gpugen"
 POOL_LABEL = "gpugen/pool"
 OWNED_ANNOTATION = "gpugen/owned"
@@ -54,3 +56,18 @@ AMD_MODE_LABEL = "amd.com/gpu.compute-memory-partition"
 
 HOOK_SECONDS = 8 * 60
 """How long the sync hook works on nodes. A running hook blocks every later sync."""
+
+_GPU_RESOURCE = re.compile(r"(nvidia)\.com/(?:gpu|mig-.*)(?:\.shared)?|(amd)\.com/(?:gpu|[a-z]px_nps\d)")
+_VM_RESOURCE = re.compile(r"(nvidia)\.com/(?:[A-Z].*|pgpu)|(amd)\.com/gpu_[pv]f")
+
+
+def vendor_of(resource: str) -> str | None:
+    """Return whose GPU a resource is, or None if it is no GPU. Network cards, for one, use `nvidia.com` too."""
+    match = _GPU_RESOURCE.fullmatch(resource)
+    return (match[1] or match[2]) if match else None
+
+
+def vendor_of_vm_device(resource: str) -> str | None:
+    """Return whose GPU a virtual machine gets by this resource, if any. NVIDIA's are named after the model."""
+    match = _VM_RESOURCE.fullmatch(resource)
+    return (match[1] or match[2]) if match else None

@@ -6,13 +6,16 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..vendors import AMD, Vendor, vendor_of
 from . import names, records
 from .documents import Json, dig
 from .reasons import Reason, Refused
 from .records import Canary, Owned, Pause, Phase, Progress, Wait
 from .taints import Taint
+
+if TYPE_CHECKING:
+    from ..vendors import Vendor
 
 _PRODUCT = re.compile(r"(?:NVIDIA-)?(.*?)(?:-MIG-(\d+g\.\d+gb|INVALID).*?)?(?:-SHARED)?", re.IGNORECASE)
 _UPGRADE_LABEL = "nvidia.com/gpu-driver-upgrade-state"
@@ -28,6 +31,13 @@ _MACHINE = "machine.openshift.io/machine"
 _MACHINE_CONFIG = "machineconfiguration.openshift.io/"
 _UNKNOWN_MANAGERS = ("ancient-changes", "before-first-apply")
 """The API server puts a field under these once it no longer knows who wrote it."""
+
+
+class VmDevices(NamedTuple):
+    """The amounts of one resource that virtual machines ask for."""
+
+    capacity: int
+    allocatable: int
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -54,6 +64,7 @@ class Node:
     """The GPU resources that pods can have. Those of earlier layouts linger at 0, and are left out."""
     capacity: Mapping[str, int] = field(default_factory=dict)
     """The same resources, counting unhealthy devices too."""
+    vm_devices: Mapping[str, VmDevices] = field(default_factory=dict)
     machine: str = ""
     """The name of its Machine, on OpenShift."""
     is_machine_deleted: bool = False
@@ -71,6 +82,8 @@ class Node:
     pause: Pause | None = None
     unreadable: Reason | None = None
     """Why the agent's records on the node could not be read."""
+    readings: dict[str, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
+    """Where `Vendor.read` keeps its answers."""
 
     @classmethod
     def from_json(cls, obj: Json) -> Node:
@@ -110,6 +123,7 @@ class Node:
             created=datetime.fromisoformat(created) if (created := metadata.get("creationTimestamp")) else None,
             resources=resources,
             capacity={name: max(count, capacity.get(name, 0)) for name, count in resources.items()},
+            vm_devices=_vm_devices(status.get("capacity", {}), status.get("allocatable", {})),
             machine=annotations.get(_MACHINE, "").rpartition("/")[2],
             labels_from_machine=_labels_from_machine(metadata) if _MACHINE in annotations else (),
             follows_template="managed.openshift.com/customlabels" in annotations,
@@ -199,7 +213,7 @@ class Node:
 
     def shape(self, vendor: Vendor) -> str | None:
         """Return the one MIG profile or AMD mode that the labels report, if they do."""
-        if vendor is AMD:
+        if vendor.name == "amd":
             return self.labels.get(names.AMD_MODE_LABEL)
         match = _PRODUCT.fullmatch(self.labels.get(names.PRODUCT_LABEL, ""))
         return match[2] if match else None
@@ -265,4 +279,11 @@ def _labels_from_machine(metadata: Json) -> tuple[str, ...]:
 
 
 def _gpus(resources: Mapping[str, str]) -> dict[str, int]:
-    return {name: count for name in sorted(resources) if vendor_of(name) and (count := quantity(resources[name]))}
+    return {name: count for name in sorted(resources) if names.vendor_of(name) and (count := quantity(resources[name]))}
+
+
+def _vm_devices(capacity: Mapping[str, str], allocatable: Mapping[str, str]) -> dict[str, VmDevices]:
+    totals = {name: quantity(capacity[name]) for name in capacity if names.vendor_of_vm_device(name)}
+    return {
+        name: VmDevices(total, quantity(allocatable.get(name, str(total)))) for name, total in totals.items() if total
+    }

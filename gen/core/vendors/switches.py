@@ -10,9 +10,12 @@ from typing import NamedTuple
 
 from ..kube import names
 from ..kube.documents import Json, Path, Ref, dig
-from . import AMD, DRIVERS, Vendor
+from .amd import AMD
+from .nvidia import DRIVERS, OPERANDS
+from .nvidia import is_off as is_off
+from .nvidia import stopping as stopping
+from .vendor import Vendor
 
-OPERANDS = names.DEPLOY_PREFIX + "operands"
 DRIVER = names.DEPLOY_PREFIX + "driver"
 MIG_MANAGER = names.DEPLOY_PREFIX + "mig-manager"
 VALIDATOR = names.DEPLOY_PREFIX + "operator-validator"
@@ -111,19 +114,6 @@ def operators(refs: Mapping[Vendor, Ref], objects: Mapping[Ref, Json | None]) ->
     return {
         vendor: Operator(vendor, objects.get(ref), () if vendor is AMD else drivers) for vendor, ref in refs.items()
     }
-
-
-def is_off(labels: Mapping[str, str], key: str) -> bool:
-    """Return whether this label turns one operand off. The operator fills in an absent one, and ends its own pauses."""
-    value = labels.get(key, "true")
-    return key.startswith(names.DEPLOY_PREFIX) and key != OPERANDS and value != "true" and "paused-for" not in value
-
-
-def stopping(labels: Mapping[str, str], *operands: str) -> list[str]:
-    """Return the labels that keep any of these operands, given by their own labels, off a node."""
-    keys = [OPERANDS] if labels.get(OPERANDS) == "false" else []
-    keys += [names.WORKLOAD_LABEL] if labels.get(names.WORKLOAD_LABEL) in names.VM_WORKLOADS else []
-    return [*keys, *(key for key in operands if is_off(labels, key))]
 
 
 def changed(before: Switches, after: Switches) -> tuple[tuple[str, str | None], ...]:

@@ -1,0 +1,74 @@
+"""AMD's GPU operator, and the labels of its node labeller."""
+
+from ..kube import names
+from ..kube.nodes import Node
+from ..kube.taints import DCM_TAINT
+from .files import ConfigFile, OneFile
+from .vendor import WHOLE, Gpus, ServedBy, Vendor, counted_by
+
+_MOST_GPUS = 16
+"""A greater count can only be one of logical devices."""
+
+
+class Amd(Vendor):
+    def resource_name(self, size: str, strategy: str) -> str:
+        """Return the resource for a mode such as `cpx_nps4`. Only a model that has no modes is `whole`."""
+        return names.AMD_GPU if strategy != "mixed" or size == WHOLE else f"amd.com/{size}"
+
+    def size_of(self, resource: str) -> str | None:
+        return None if resource == names.AMD_GPU else resource.removeprefix("amd.com/")
+
+    def _read(self, node: Node) -> Gpus:
+        # The labeller counts device ids in sysfs, where a GPU's further partitions have none.
+        count = counted_by(node.labels, f"beta.amd.com/gpu.device-id.{label(node, 'device-id')}")
+        state, mode = node.labels.get(names.DCM_STATE_LABEL), label(node, "mode")
+        workload = mode if mode in ("pf-passthrough", "vf-passthrough") else None
+        return Gpus(
+            is_present=self._is_present(node),
+            product=label(node, "product-name"),
+            count=count if count and count <= _MOST_GPUS else None,
+            shape=label(node, "compute-memory-partition") or None,
+            resources=self._own(node.resources),
+            capacity=self._own(node.capacity),
+            layout=node.labels.get(names.DCM_LABEL) or None,
+            verdict="failed" if state == "failure" else state,
+            served_by=ServedBy.VMS if workload else ServedBy.DEVICE_PLUGIN,
+            vm_workload=workload,
+        )
+
+
+DCM = ConfigFile(
+    name="dcm",
+    label=names.DCM_LABEL,
+    config_map=names.DCM_CONFIG_MAP,
+    reference=("spec", "configManager", "config", "name"),
+    reader="device-config-manager",
+    format=OneFile("config.json", "gpu-config-profiles"),
+    is_reapplied=True,
+    is_read_on_demand=True,
+)
+AMD = Amd(
+    name="amd",
+    operator_kind=("amd.com/v1alpha1", "DeviceConfig", "deviceconfigs"),
+    is_namespaced=True,
+    layouts=DCM,
+    sharing=None,
+    state_label=names.DCM_STATE_LABEL,
+    whole_layout="spx-nps1-{gpus}",
+    strategy_field=("spec", "devicePlugin", "devicePluginArguments", "resource_naming_strategy"),
+    strategy_key="amd.resourceNaming",
+    default_strategy="single",
+    plugin_switch=("spec", "devicePlugin", "enableDevicePlugin"),
+    presence_labels=(
+        *(f"{prefix}amd.com/gpu.{kind}" for prefix in ("", "beta.") for kind in ("device-id", "product-name")),
+        *(f"feature.node.kubernetes.io/amd-{kind}" for kind in ("gpu", "vgpu")),
+    ),
+    repartition_taint=DCM_TAINT,
+    retry_seconds=2100,  # DCM tries again for 30 minutes, and its last attempt may take five
+    work_seconds=360,  # DCM gives a driver reload five minutes
+)
+
+
+def label(node: Node, kind: str) -> str:
+    """Return one of the node labeller's labels, under its present name or its earlier one. Empty if it is absent."""
+    return node.labels.get(f"amd.com/gpu.{kind}") or node.labels.get(f"beta.amd.com/gpu.{kind}", "")

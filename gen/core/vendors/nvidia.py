@@ -1,0 +1,144 @@
+"""NVIDIA's GPU operator, and the labels of its GPU Feature Discovery."""
+
+import re
+from collections.abc import Mapping
+
+from ..kube import names
+from ..kube.documents import Ref
+from ..kube.nodes import Node
+from ..kube.taints import NVIDIA_TAINT
+from .files import ConfigFile, OneFile, OneKeyEach
+from .vendor import WHOLE, Gpus, ServedBy, Vendor, counted_by
+
+MIG_PREFIX = "nvidia.com/mig-"
+OPERANDS = names.DEPLOY_PREFIX + "operands"
+_PRODUCT = re.compile(r"(.*?)(?:-MIG-(.+?))?(?:-SHARED)?", re.DOTALL)
+_VM_OPERANDS = {"vfio-manager": "vm-passthrough", "vgpu-manager": "vm-vgpu"}
+
+
+class Nvidia(Vendor):
+    def resource_name(self, size: str, strategy: str) -> str:
+        if strategy != "mixed" or size == WHOLE:
+            return names.NVIDIA_GPU
+        return MIG_PREFIX + size.replace("+", ".")
+
+    def size_of(self, resource: str) -> str | None:
+        return resource.removesuffix(".shared").partition(MIG_PREFIX)[2] or None
+
+    def _read(self, node: Node) -> Gpus:
+        labels = node.labels
+        product, shape = _product_and_shape(labels.get(names.PRODUCT_LABEL, ""))
+        slices = _slices(labels)
+        resources = self._own(node.resources)
+        workload = _vm_workload(node)
+        is_stopped = labels.get(OPERANDS) == "false" or is_off(labels, names.PLUGIN_LABEL)
+        served_by = ServedBy.NOTHING if is_stopped else ServedBy.DEVICE_PLUGIN
+        return Gpus(
+            is_present=self._is_present(node),
+            product=product,
+            count=counted_by(labels, "nvidia.com/gpu.count"),
+            shape=shape,
+            resources=resources,
+            capacity=self._own(node.capacity),
+            layout=labels.get(names.MIG_LABEL) or None,
+            verdict=labels.get(names.MIG_STATE_LABEL),
+            served_by=ServedBy.VMS if workload else served_by,
+            vm_workload=workload,
+            slices=slices,
+            replicas=_replicas(labels, [names.NVIDIA_GPU, *resources, *(MIG_PREFIX + name for name in slices)]),
+            sharing=labels.get(names.SHARING_LABEL) or None,
+            runs_mps=_runs_mps(labels),
+            lacks_mig=labels.get("nvidia.com/mig.capable") == "false",
+        )
+
+
+MIG = ConfigFile(
+    name="mig",
+    label=names.MIG_LABEL,
+    config_map=names.MIG_CONFIG_MAP,
+    reference=("spec", "migManager", "config", "name"),
+    reader="mig-manager",
+    format=OneFile("config.yaml", "mig-configs"),
+    built_in=(None, "", "default-mig-parted-config"),
+)
+SHARING = ConfigFile(
+    name="sharing",
+    label=names.SHARING_LABEL,
+    config_map=names.SHARING_CONFIG_MAP,
+    reference=("spec", "devicePlugin", "config", "name"),
+    reader="device-plugin",
+    format=OneKeyEach(),
+    default=("spec", "devicePlugin", "config", "default"),
+)
+NVIDIA = Nvidia(
+    name="nvidia",
+    operator_kind=("nvidia.com/v1", "ClusterPolicy", "clusterpolicies"),
+    is_namespaced=False,
+    layouts=MIG,
+    sharing=SHARING,
+    state_label=names.MIG_STATE_LABEL,
+    whole_layout=names.MIG_DISABLED,
+    strategy_field=("spec", "mig", "strategy"),
+    strategy_key="nvidia.migStrategy",
+    default_strategy="none",
+    plugin_switch=("spec", "devicePlugin", "enabled"),
+    presence_labels=(names.PRODUCT_LABEL, "nvidia.com/gpu.present"),
+    tolerated=(NVIDIA_TAINT,),
+    work_seconds=1200,  # a change of MIG mode may reboot the node
+)
+DRIVERS = Ref("nvidia.com/v1alpha1", "NVIDIADriver", "nvidiadrivers", "")
+"""The objects from which NVIDIA's driver pods take their tolerations, if the ClusterPolicy says so."""
+
+
+def model_of(product: str) -> str:
+    """Return a product label without the prefix that old drivers omit, or the endings that MIG and sharing add."""
+    return _product_and_shape(product)[0].upper().removeprefix("NVIDIA-")
+
+
+def is_mps(sharing_name: str | None) -> bool:
+    return bool(sharing_name and sharing_name.startswith("mps-"))
+
+
+def is_off(labels: Mapping[str, str], key: str) -> bool:
+    """Return whether this label turns one operand off. The operator fills in an absent one, and ends its own pauses."""
+    value = labels.get(key, "true")
+    return key.startswith(names.DEPLOY_PREFIX) and key != OPERANDS and value != "true" and "paused-for" not in value
+
+
+def stopping(labels: Mapping[str, str], *operands: str) -> list[str]:
+    """Return the labels that keep any of these operands, given by their own labels, off a node."""
+    keys = [OPERANDS] if labels.get(OPERANDS) == "false" else []
+    keys += [names.WORKLOAD_LABEL] if labels.get(names.WORKLOAD_LABEL) in names.VM_WORKLOADS else []
+    return [*keys, *(key for key in operands if is_off(labels, key))]
+
+
+def _product_and_shape(label: str) -> tuple[str, str | None]:
+    match = _PRODUCT.fullmatch(label)
+    return (match[1], match[2]) if match else (label, None)
+
+
+def _slices(labels: Mapping[str, str]) -> dict[str, int]:
+    keys = sorted(key for key in labels if key.startswith(MIG_PREFIX) and key.endswith(".count"))
+    counts = {key.removeprefix(MIG_PREFIX).removesuffix(".count"): counted_by(labels, key) for key in keys}
+    return {profile: count for profile, count in counts.items() if count}
+
+
+def _replicas(labels: Mapping[str, str], resources: list[str]) -> dict[str, int]:
+    unshared = (name.removesuffix(".shared") for name in resources)
+    counts = {name: counted_by(labels, f"{name}.replicas") for name in unshared}
+    return {name: count for name, count in counts.items() if count is not None}
+
+
+def _runs_mps(labels: Mapping[str, str]) -> bool | None:
+    reported = {labels.get("nvidia.com/mps.capable"), labels.get("nvidia.com/gpu.sharing-strategy")}
+    return None if reported == {None} else bool(reported & {"true", "mps"})
+
+
+def _vm_workload(node: Node) -> str | None:
+    """Return the workload that the node names, or else the default that its operands show, if that is for VMs."""
+    # Without sandbox workloads in the ClusterPolicy, the operator ignores the label and starts its device plugin.
+    if node.resources or node.labels.get(names.PLUGIN_LABEL) == "true":
+        return None
+    shown = (kind for operand, kind in _VM_OPERANDS.items() if node.labels.get(names.DEPLOY_PREFIX + operand) == "true")
+    workload = node.labels.get(names.WORKLOAD_LABEL, next(shown, None))
+    return workload if workload in names.VM_WORKLOADS else None

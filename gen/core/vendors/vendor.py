@@ -1,0 +1,143 @@
+"""What gpugen needs to know of a GPU vendor, and what a vendor reads from a node."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from ..kube.documents import Path, Ref
+from ..kube.nodes import Node
+from ..kube.taints import Taint
+from .files import ConfigFile
+
+WHOLE = "whole"
+"""The size of a GPU that is not divided. The other sizes are MIG profiles and AMD's modes."""
+
+
+class ServedBy(Enum):
+    """What hands out a node's GPUs, going by its labels."""
+
+    DEVICE_PLUGIN = auto()
+    VMS = auto()
+    NOTHING = auto()
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Gpus:
+    """What a node's labels and resources say of one vendor's GPUs. Like nodes give equal values."""
+
+    is_present: bool
+    """Whether discovery or a device plugin has found any."""
+    product: str
+    """The product label, without the endings that MIG and sharing add. Empty until discovery has run."""
+    count: int | None
+    """The cards that discovery counts. NVIDIA's counts instances instead if there is a `shape`."""
+    shape: str | None
+    """The one MIG profile or AMD mode that the labels report. `INVALID` if strategy single finds several profiles."""
+    resources: Mapping[str, int] = field(hash=False)
+    """What pods can have."""
+    capacity: Mapping[str, int] = field(hash=False)
+    """The same, counting unhealthy devices too."""
+    layout: str | None
+    """The MIG config or AMD profile that the node names."""
+    verdict: str | None
+    """The operator's word on the last layout that it tried, which may not be the one named now."""
+    served_by: ServedBy
+    vm_workload: str | None
+    """How the operator gives the GPUs to virtual machines. Such a node is healthy, and offers pods none."""
+    slices: Mapping[str, int] = field(default_factory=dict, hash=False)
+    """The MIG instances by profile, under strategy mixed. Their labels outlast a restarting device plugin."""
+    replicas: Mapping[str, int] = field(default_factory=dict, hash=False)
+    """By resource, where a label says. 0 means that the node has no such device."""
+    sharing: str | None = None
+    """The sharing config that the node names."""
+    runs_mps: bool | None = None
+    """None if no label says."""
+    lacks_mig: bool = False
+
+    @property
+    def devices(self) -> dict[str, float]:
+        """The resources before sharing multiplied and renamed them. A share that is unhealthy leaves a fraction."""
+        return self.unshared(self.resources)
+
+    @property
+    def is_divided(self) -> bool:
+        """Whether the labels report MIG instances, or an AMD mode other than that of whole GPUs."""
+        return bool(self.slices) or self.shape not in (None, "spx_nps1")
+
+    def unshared(self, resources: Mapping[str, int]) -> dict[str, float]:
+        """Return the devices that these amounts of the node's resources stand for."""
+        amounts = {name.removesuffix(".shared"): amount for name, amount in resources.items()}
+        return {name: amount / (self.replicas.get(name) or 1) for name, amount in amounts.items()}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Vendor(ABC):
+    name: str
+    operator_kind: tuple[str, str, str]
+    """The API version, kind and resource of the operator's own object."""
+    is_namespaced: bool
+    layouts: ConfigFile
+    sharing: ConfigFile | None
+    state_label: str
+    """Where the operator reports on the last layout that it tried."""
+    whole_layout: str
+    """The name of the layout of whole GPUs, given `gpus`."""
+    strategy_field: Path
+    strategy_key: str
+    """The inventory's key for that field."""
+    default_strategy: str
+    """What holds if that field is absent."""
+    plugin_switch: Path
+    """The operator's field that turns its device plugin off when false."""
+    presence_labels: tuple[str, ...]
+    """The labels that discovery puts on a node with the vendor's GPUs."""
+    tolerated: tuple[Taint, ...] = ()
+    """The taints that the operands tolerate until the operator's object lists tolerations of its own."""
+    repartition_taint: Taint | None = None
+    """A taint that must stop the operands before the GPUs are repartitioned."""
+    retry_seconds: int = 0
+    """How long the operator may report a failure and still succeed by itself."""
+    work_seconds: int = 0
+    """How long to let the operator finish one layout before the node is given another."""
+
+    def __str__(self) -> str:
+        return self.name
+
+    def operator(self, name: str, namespace: str) -> Ref:
+        return Ref(*self.operator_kind, name, namespace if self.is_namespaced else "")
+
+    @property
+    def files(self) -> tuple[ConfigFile, ...]:
+        return (self.layouts, self.sharing) if self.sharing else (self.layouts,)
+
+    def read(self, node: Node) -> Gpus:
+        """Return what the node says of this vendor's GPUs. Each Node is read only once."""
+        gpus: Gpus | None = node.readings.get(self.name)
+        if gpus is None:
+            gpus = node.readings[self.name] = self._read(node)
+        return gpus
+
+    @abstractmethod
+    def resource_name(self, size: str, strategy: str) -> str:
+        """Return the resource under which the device plugin offers devices of this size, before sharing."""
+
+    @abstractmethod
+    def size_of(self, resource: str) -> str | None:
+        """Return the size that a resource's name gives, if it gives one."""
+
+    @abstractmethod
+    def _read(self, node: Node) -> Gpus: ...
+
+    def _own(self, resources: Mapping[str, int]) -> dict[str, int]:
+        return {name: amount for name, amount in resources.items() if name.startswith(self.name)}
+
+    def _is_present(self, node: Node) -> bool:
+        is_labelled = any(node.labels.get(key, "false") != "false" for key in self.presence_labels)
+        return is_labelled or bool(self._own(node.resources))
+
+
+def counted_by(labels: Mapping[str, str], key: str) -> int | None:
+    """Return the number in a label. None if it is absent, or holds anything else."""
+    value = labels.get(key, "")
+    return int(value) if value.isdecimal() and len(value) < 19 else None
