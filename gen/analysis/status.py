@@ -17,13 +17,15 @@ from ..core.kube.taints import untolerated
 from ..core.rollout import drain
 from ..core.rollout.states import NodeStatus, State
 from ..core.snapshot import Snapshot
+from ..model.hardware import catalog
 from ..observe import cluster, deployed
 from ..observe.cluster import Observation, Source
 from ..observe.deployed import LastRun
-from ..observe.dump import Found
+from ..observe.dump import Dump, Found, Object
+from ..observe.fields import Field
 from ..text import hosts, schedule, versions
 from ..text.errors import GpugenError
-from .diagnose import Diagnoser
+from .diagnose import diagnose
 from .placing import Room
 
 _LACKS_GPUS = ("ResourcesMissing", "TimedOut")
@@ -157,12 +159,12 @@ def _next_run(desired: Desired, cron_jobs: Found, now: datetime) -> tuple[dateti
 
 def _with_causes(decision: Decision, snapshot: Snapshot) -> Decision:
     """Add to the message of each node that has failed for lack of GPUs why it lacks them, where that can be told."""
-    diagnoser, nodes = Diagnoser.of(snapshot), dict(decision.nodes)
+    found = (Object.of(ref.kind, Field(obj, str(ref))) for ref, obj in snapshot.objects.items() if obj)
+    seen, nodes = Dump(objects=tuple(found)), dict(decision.nodes)
     for name, node in decision.nodes.items():
         if node.state is State.FAILED and node.target and node.reason and node.reason.code in _LACKS_GPUS:
-            cause = diagnoser.cause(snapshot.nodes[name], node.target.vendor.name)
-            if cause.problem:
-                problem = f"{node.reason.problem}. {str(cause).removesuffix('.')}"
+            for cause in diagnose(snapshot.nodes[name], seen, catalog.builtin(), node.target.vendor.name)[:1]:
+                problem = f"{node.reason.problem}. {cause.message[0].upper()}{cause.message[1:].removesuffix('.')}"
                 nodes[name] = node._replace(reason=node.reason._replace(problem=problem))
     return decision._replace(nodes=nodes)
 

@@ -38,7 +38,7 @@ class Reader:
         gpu, entry = self.model()
         if not (self.devices or (signs.gpus and (not gpu.partitions or self.by_count(gpu)))):
             raise Indescribable(
-                "It offers no AMD GPUs, and nothing else says how it is laid out. Is the device plugin up?"
+                "It offers no AMD GPUs, and nothing else says how it is laid out.", "Is the device plugin up?"
             )
         if self.devices > limits.GPUS_PER_NODE * gpu.compute_dies:
             raise Indescribable(f"It offers {self.devices} devices, more than any node of {gpu.name} has.")
@@ -72,7 +72,7 @@ class Reader:
             re.fullmatch(schema_parts.NAME, signs.product),
         )
         if not (has_id or has_product):
-            raise Indescribable("Its AMD GPUs have no device id or product label. Is the node labeller running?")
+            raise Indescribable("Its AMD GPUs have no device id or product label.", "Is the node labeller running?")
         name = signs.product.removeprefix("AMD_Instinct_") if has_product else f"AMD-{signs.device_id}"
         facts = {
             "vendor": "amd",

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from ..core.kube.nodes import Node
+from ..core.kube.reasons import Reason
 from ..model.cluster import Pool
 from ..model.hardware.catalog import GpuModel, builtin
 from ..model.hardware.configs import Sharing
@@ -36,7 +37,16 @@ class Reading(NamedTuple):
 
 
 class Indescribable(Exception):
-    """No pool could describe the node as it is. The message says why, and what to do."""
+    """No pool could describe the node as it is. `guess` is a question that a known cause makes needless."""
+
+    def __init__(self, why: str, guess: str = "") -> None:
+        super().__init__(f"{why} {guess}".rstrip())
+        self.why = why
+
+
+def sentences(reason: Reason) -> str:
+    """Return a reason as the whole sentences of a note."""
+    return f"{reason.message[0].upper()}{reason.message[1:].removesuffix('.')}."
 
 
 def provider_model(described: platforms.Gpus) -> GpuModel:

@@ -39,7 +39,9 @@ class Reader:
             self.signs = self.by_provider(self.signs.provider)
         signs = self.signs
         if not re.fullmatch(schema_parts.NAME, signs.product) or signs.devices is None:
-            raise Indescribable("Its NVIDIA GPUs have no product and count labels. Is GPU Feature Discovery running?")
+            raise Indescribable(
+                "Its NVIDIA GPUs have no product and count labels.", "Is GPU Feature Discovery running?"
+            )
         if signs.profile == "INVALID":
             raise Indescribable(
                 f"Its MIG layout ({signs.config or 'made by hand'}) is invalid under strategy single, so it offers no "
@@ -81,7 +83,7 @@ class Reader:
         offered = self.offered.get(names.NVIDIA_GPU, 0) // (sharing.replicas if sharing else 1)
         if self.offered.keys() - {names.NVIDIA_GPU} or offered > (described.number or offered):
             raise Indescribable(
-                "Its GPUs are divided or shared, and no label says how. Is GPU Feature Discovery running?"
+                "Its GPUs are divided or shared, and no label says how.", "Is GPU Feature Discovery running?"
             )
         if not described.number:
             if not offered:

@@ -7,14 +7,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from ..analysis.diagnose import Diagnoser
-from ..analysis.diagnose.common import Cause, divided_by_provider, two_models
+from ..analysis.diagnose import diagnose, vm_fault
+from ..analysis.diagnose.common import divided_by_provider, two_models
 from ..core.kube import names
 from ..core.kube.nodes import Node
 from ..core.kube.taints import Taint
 from ..core.vendors import CONFIG_FILES
 from ..inventory import schema_parts
 from ..model.cluster import Pool
+from ..model.hardware.catalog import builtin
 from ..model.hardware.mig import MigLayout
 from ..model.hardware.partitions import Partition
 from ..observe import platforms, signs
@@ -25,7 +26,7 @@ from ..text import hosts
 from ..text.source import File, Position, Value
 from ..text.wording import listing
 from . import amd, members, nvidia
-from .draft import Group, Hardware, Indescribable, Notes, Reading
+from .draft import Group, Hardware, Indescribable, Notes, Reading, sentences
 from .operators import Operators
 
 _ROOM = 58
@@ -102,7 +103,7 @@ def groups(dump: Dump, operators: Operators, notes: Notes) -> tuple[Group, ...]:
     outcomes = dict(_outcomes(dump, operators))
     readings: dict[str, Reading] = {}
     for name, outcome in (outcomes | _by_peers(dump, outcomes)).items():
-        if isinstance(outcome, str):
+        if isinstance(outcome, Indescribable):
             notes.add(f"Left out. {outcome}", nodes=[name])
         else:
             readings[name] = outcome
@@ -125,10 +126,9 @@ def _likeness(node: Node, reading: Reading) -> Likeness:
     return Likeness(node.labels.get(names.POOL_LABEL, ""), reading.hardware, members.user_taints(node))
 
 
-def _outcomes(dump: Dump, operators: Operators) -> Iterator[tuple[str, Reading | str]]:
+def _outcomes(dump: Dump, operators: Operators) -> Iterator[tuple[str, Reading | Indescribable]]:
     """Yield each GPU node's reading, or why no pool can describe it. Nodes with equal signs are read once."""
-    known: dict[Signs, Reading | str] = {}
-    diagnoser = Diagnoser(dump)
+    known: dict[Signs, Reading | Indescribable] = {}
     for name in sorted(dump.nodes, key=hosts.natural):
         node = dump.nodes[name]
         if not (vendors := signs.vendors(node)):
@@ -140,28 +140,32 @@ def _outcomes(dump: Dump, operators: Operators) -> Iterator[tuple[str, Reading |
         if shown not in known:
             known[shown] = _read(shown, operators)
         outcome = known[shown]
-        if len(vendors) > 1 and all(map(node.resources_of, vendors)):
-            outcome = "It has GPUs of both vendors, and a pool has one model."
-        elif vendors == ["amd"] and (others := _other_device_configs(node, dump, operators)):
-            outcome = f"It belongs to DeviceConfig {listing(others)}, which needs an inventory of its own."
-        elif obstacle := two_models(shown) or divided_by_provider(shown):
-            outcome = str(obstacle)
-        elif isinstance(outcome, str) and shown.vm_workload:
-            outcome = f"{outcome} {diagnoser.vm_fault(node) or ''}".rstrip()
-        elif isinstance(outcome, str) and not node.resources:
-            outcome = _with_cause(outcome, diagnoser.cause(node, vendor))
-        yield name, outcome
+        if isinstance(outcome, Indescribable):
+            outcome = _with_cause(outcome, node, vendor, dump)
+        yield name, _obstacle(node, shown, dump, operators) or outcome
 
 
-def _by_peers(dump: Dump, outcomes: Mapping[str, Reading | str]) -> dict[str, Reading]:
+def _obstacle(node: Node, shown: Signs, dump: Dump, operators: Operators) -> Indescribable | None:
+    """Return why the node can be in no pool of this inventory, however its GPUs are laid out."""
+    vendors = signs.vendors(node)
+    if len(vendors) > 1 and all(map(node.resources_of, vendors)):
+        return Indescribable("It has GPUs of both vendors, and a pool has one model.")
+    others = _other_device_configs(node, dump, operators) if vendors == ["amd"] else []
+    if others:
+        return Indescribable(f"It belongs to DeviceConfig {listing(others)}, which needs an inventory of its own.")
+    reason = two_models(shown) or divided_by_provider(shown)
+    return Indescribable(sentences(reason)) if reason else None
+
+
+def _by_peers(dump: Dump, outcomes: Mapping[str, Reading | Indescribable]) -> dict[str, Reading]:
     """Give each node that offers nothing yet the reading of the working nodes that were started as it was."""
     if not (idle := [name for name in outcomes if _is_starting(dump.nodes[name])]):
         return {}
     working: dict[Hashable, list[Reading]] = {}
     for name, outcome in outcomes.items():
         node = dump.nodes[name]
-        if node.resources and not isinstance(outcome, str) and (origin := _origin(node)):
-            working.setdefault(origin, []).append(outcome)
+        if node.resources and isinstance(outcome, Reading) and _origin(node):
+            working.setdefault(_origin(node), []).append(outcome)
     agreed = {origin: each[0] for origin, each in working.items() if len({one.hardware for one in each}) == 1}
     return {name: reading for name in idle if (reading := agreed.get(_origin(dump.nodes[name])))}
 
@@ -180,22 +184,23 @@ def _origin(node: Node) -> Hashable:
     return (group := platforms.node_group(node)) and (group, node.labels.get(platforms.INSTANCE_TYPE), named)
 
 
-def _with_cause(reason: str, cause: Cause) -> str:
-    """Return the reason for leaving a node out, with its cause if that is known.
+def _with_cause(left_out: Indescribable, node: Node, vendor: str, dump: Dump) -> Indescribable:
+    """Return the reason for leaving a node out, with its cause in place of a guess if that is known."""
+    if signs.vm_workload(node):
+        cause = vm_fault(node, dump)
+    else:
+        cause = None if node.resources else next(iter(diagnose(node, dump, builtin(), vendor)), None)
+    if not cause or cause.code == "StrategyMismatch":  # the reason says that itself
+        return left_out
+    return Indescribable(f"{left_out.why} {sentences(cause)}")
 
-    The cause replaces a closing question.
-    """
-    if not cause.problem or cause.code == "StrategyMismatch":  # the reason says that itself
-        return reason
-    return f"{reason.rpartition('. ')[0]}. {cause}" if reason.endswith("?") else f"{reason} {cause}"
 
-
-def _read(shown: Signs, operators: Operators) -> Reading | str:
+def _read(shown: Signs, operators: Operators) -> Reading | Indescribable:
     try:
         reader = amd.Reader(shown, operators) if isinstance(shown, AmdSigns) else nvidia.Reader(shown, operators)
         reading = _with_lost_gpus(reader.read(), shown)
     except Indescribable as reason:
-        return str(reason)
+        return reason
     gpu, _, mig, partition, sharing, _ = reading.hardware
     if (strategy := operators.strategies[gpu.vendor] or "single") == "mixed":
         conflict = "it uses MPS" if sharing and sharing.is_mps else None
@@ -204,7 +209,8 @@ def _read(shown: Signs, operators: Operators) -> Reading | str:
     else:
         conflict = mig.not_single if mig else None
     if conflict:
-        return f"The cluster's strategy, {strategy}, cannot advertise it, as {conflict}. Is the strategy changing?"
+        why = f"The cluster's strategy, {strategy}, cannot advertise it, as {conflict}."
+        return Indescribable(why, "Is the strategy changing?")
     return reading
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from ..analysis.diagnose import Diagnoser
+from ..analysis.diagnose import diagnose, vm_fault
 from ..core.kube import names
 from ..core.kube.documents import Json
 from ..core.kube.patches import Patch
@@ -25,7 +25,7 @@ from ..text.findings import Finding, Mistake
 from ..text.source import File
 from ..text.wording import against, listing
 from . import writing
-from .draft import Draft, Group, Notes
+from .draft import Draft, Group, Notes, sentences
 
 _RESTART = (
     "That restarts the operator's pods, the driver too, so the agent refuses while GPU pods run unless "
@@ -55,9 +55,8 @@ def reviewed(draft: Draft, dump: Dump) -> Draft:
     sync = next_sync(desired, dump)
     for reason in sync.refusals:
         notes.add(f"As it stands, the agent refuses to sync: {reason.message}")
-    diagnoser = Diagnoser(dump, cluster.catalog)
     for group in groups:
-        _note_nodes(group, sync.targets, diagnoser, notes)
+        _note_nodes(group, sync.targets, dump, cluster, notes)
     for ref, patch in desired.patches.items():
         _note_patch(patch, sync.objects.get(ref), notes)
     return draft._replace(groups=tuple(groups))
@@ -70,12 +69,12 @@ def _loaded(draft: Draft) -> tuple[Cluster, list[Finding]]:
     return cluster, [*report.findings, *checks.findings(cluster)]
 
 
-def _note_nodes(group: Group, targets: Mapping[str, Target], diagnoser: Diagnoser, notes: Notes) -> None:
+def _note_nodes(group: Group, targets: Mapping[str, Target], dump: Dump, cluster: Cluster, notes: Notes) -> None:
     pool = group.pool
     for node in group.members:
         if not evidence.is_exact(node, pool.resources, pool.vendor):
             offered = node.resources_of(pool.vendor)
-            strategy, cause = node.labels.get(names.STRATEGY_LABEL), diagnoser.cause(node, pool.vendor)
+            strategy = node.labels.get(names.STRATEGY_LABEL)
             text = f"It offers {against(offered, pool.resources)}, which `gpugen verify` will report."
             if pool.mig and offered and strategy not in (None, pool.strategy):
                 text = (
@@ -83,11 +82,11 @@ def _note_nodes(group: Group, targets: Mapping[str, Target], diagnoser: Diagnose
                     f"{pool.strategy} would rename its {listing(offered)} to {listing(pool.resources)}, so pods must "
                     "ask for the new name."
                 )
-            elif cause.problem:
-                text += f" {cause}"
+            elif causes := diagnose(node, dump, cluster.catalog, pool.vendor):
+                text += f" {sentences(causes[0])}"
             notes.add(text, pool=pool.name, nodes=[node.name])
-        if fault := diagnoser.vm_fault(node):
-            notes.add(str(fault), pool=pool.name, nodes=[node.name])
+        if fault := vm_fault(node, dump):
+            notes.add(sentences(fault), pool=pool.name, nodes=[node.name])
         if (target := targets.get(node.name)) and (change := target.change):
             purpose = "exactly this layout" if change.repartitions else "gpugen's MPS config"
             notes.add(f"The first sync will drain it, to give it {purpose}.", pool=pool.name, nodes=[node.name])

@@ -2,7 +2,8 @@
 
 import pytest
 
-from gen.analysis import diagnose
+from gen.analysis.diagnose import diagnose
+from gen.model.hardware import catalog
 from gen.observe import dump
 from tests.live import manifests
 from tests.live.manifests import (
@@ -49,7 +50,7 @@ def empty(labels=None, **options):
 
 # fmt: off
 CASES = [
-    ("Unknown", "device plugin's log", [empty(), policy()]),
+    (None, "", [empty(), policy()]),
     ("NotReady", "kubelet", [empty(ready="False")]),
     ("ForVirtualMachines", "vm-vgpu", [node("a", {WORKLOAD: "vm-vgpu"})]),
     ("SandboxWorkloadsOff", "ignores", [nvidia_node("a", labels={WORKLOAD: "vm-passthrough"}), policy()]),
@@ -67,11 +68,11 @@ CASES = [
      [nvidia_node("a", resources=NONE | {"example.com/gpu-memory": "80Gi"}), policy()]),
     ("OtherPlugin", "as volcano.sh/vgpu-cores",
      [nvidia_node("a", resources=NONE | {"volcano.sh/vgpu-cores": 100}), policy(devicePlugin={"enabled": False})]),
-    ("Unknown", "read its", [nvidia_node("a", resources=NONE | {"aliyun.com/gpu-mem": 0, "rdma/gpu-nic": 1})]),
+    (None, "", [nvidia_node("a", resources=NONE | {"aliyun.com/gpu-mem": 0, "rdma/gpu-nic": 1})]),
     ("MigManagerOff", "migManager.enabled off", [nvidia_node("a", config="m"), policy(migManager={"enabled": False})]),
     ("MigManagerOff", "mig-manager=false", [nvidia_node("a", config="m", labels={DEPLOY + "mig-manager": "false"})]),
     ("OperandNotReady", "container-toolkit pod", [empty(), unready("state-container-toolkit state-device-plugin")]),
-    ("Unknown", "nvidia-smi", [empty(), unready("state-dcgm-exporter")]),
+    (None, "", [empty(), unready("state-dcgm-exporter")]),
     ("DriverUpgrade", "driver pod", [empty({"nvidia.com/gpu-driver-upgrade-state": "upgrade-failed"})]),
     ("PluginPaused", "mig-manager pod", [empty({DEPLOY + "device-plugin": "paused-for-mig-change"})]),
     ("LayoutPending", "rebooting", [empty({STATE: "rebooting"}, config="all-1g.10gb")]),
@@ -99,7 +100,7 @@ CASES = [
     ("UncountedGpus", "second model", [nvidia_node("a", resources={"nvidia.com/gpu": 3})]),
     ("GpuLost", "fewer GPUs than the 4", [nvidia_node("a", layout=[None] * 4, resources={"nvidia.com/gpu": 3})]),
     ("TaintUntolerated", "team=a:NoSchedule", [empty(taints=["team=a:NoSchedule"]), policy()]),
-    ("Unknown", "log", [empty(taints=["nvidia.com/gpu:NoSchedule", "node.kubernetes.io/unschedulable:NoSchedule"]),
+    (None, "", [empty(taints=["nvidia.com/gpu:NoSchedule", "node.kubernetes.io/unschedulable:NoSchedule"]),
                         policy()]),
     ("NoDriver", "driver pod", [node("a", {"nvidia.com/gpu.present": "true"})]),
     ("NoDriver", "node labeller", [node("a", {"feature.node.kubernetes.io/amd-gpu": "true"})]),
@@ -124,10 +125,10 @@ CASES = [
 def test_the_cause(code, says, objects):
     seen = dump.Dump.of(dump.manifests(manifests.dump(*objects), "dump"))
 
-    cause = diagnose.Diagnoser(seen).cause(seen.nodes["a"])
+    causes = diagnose(seen.nodes["a"], seen, catalog.builtin())
 
-    assert cause.code == code
-    assert says in f"{cause.problem}; {cause.cure}"
+    assert [cause.code for cause in causes[:1]] == ([code] if code else [])
+    assert all(says in f"{cause.problem}; {cause.cure}" for cause in causes[:1])
 
 
 def test_import_and_verify_say_the_same(imported, verify):

@@ -2,62 +2,63 @@
 
 import math
 
+from ...core.kube.reasons import Reason
 from ...core.kube.taints import DCM_TAINT
 from ...core.vendors import AMD
 from ...observe.configs import DcmProfile
 from . import common
-from .common import Case, Cause, Diagnosis
+from .common import Case, Diagnosis
 
 
-def for_virtual_machines(case: Case) -> Cause | None:
+def for_virtual_machines(case: Case) -> Reason | None:
     if case.node.resources or not (mode := case.amd.vm_workload):
         return None
     problem = f"its GPUs go to virtual machines ({mode}), so it offers none to pods"
-    return Cause("ForVirtualMachines", problem, "keep it out of the pools")
+    return Reason("ForVirtualMachines", problem, "keep it out of the pools")
 
 
-def no_device_config(case: Case) -> Cause | None:
+def no_device_config(case: Case) -> Reason | None:
     if case.operator or not case.operators:
         return None
-    return Cause("NotSelected", "no DeviceConfig selects it", "compare spec.selector with its labels")
+    return Reason("NotSelected", "no DeviceConfig selects it", "compare spec.selector with its labels")
 
 
-def refused_profile(case: Case) -> Cause | None:
+def refused_profile(case: Case) -> Reason | None:
     name, known = case.amd.config, case.operator and case.operator.dcm_profiles
     if not (name and known and case.node.verdict(AMD) == "failed"):
         return None
     if name not in known:
-        return Cause("LayoutUnknown", f"it names the profile {name}, which the file lacks", "correct the label")
+        return Reason("LayoutUnknown", f"it names the profile {name}, which the file lacks", "correct the label")
     if (gpus := case.amd.gpus) and known[name].gpus not in (None, gpus):
         problem = f"profile {name} is for {known[name].gpus} GPUs, and it has {gpus}"
-        return Cause("ForeignProfile", problem, "make numGPUsAssigned and skippedGPUs add up to the node's GPUs")
+        return Reason("ForeignProfile", problem, "make numGPUsAssigned and skippedGPUs add up to the node's GPUs")
     return None
 
 
-def repartition_taint(case: Case) -> Cause | None:
+def repartition_taint(case: Case) -> Reason | None:
     if not any(taint.key == DCM_TAINT.key for taint in case.node.taints):
         return None
     problem = f"it has the taint {DCM_TAINT.key}, which keeps the device plugin off"
-    return Cause("RepartitionTaint", problem, "unless a rollout is at work on it, remove the taint")
+    return Reason("RepartitionTaint", problem, "unless a rollout is at work on it, remove the taint")
 
 
-def tolerated_repartition_taint(case: Case) -> Cause | None:
+def tolerated_repartition_taint(case: Case) -> Reason | None:
     path = "devicePlugin.devicePluginTolerations"
     if not (case.node.layout(AMD) and DCM_TAINT.tolerated_by(entry.texts for entry in case.setting(path))):
         return None
     problem = f"the device plugin tolerates {DCM_TAINT.key}, so it never restarts to find the new partitions"
-    return Cause("PluginTolerates", problem, f"remove that toleration from the DeviceConfig's spec.{path}")
+    return Reason("PluginTolerates", problem, f"remove that toleration from the DeviceConfig's spec.{path}")
 
 
-def several_modes_under_single(case: Case) -> Cause | None:
+def several_modes_under_single(case: Case) -> Reason | None:
     sizes = [key for key in case.node.labels if key.startswith("amd.com/gpu.vram.")]
     if case.node.resources or len(sizes) < 2 or case.strategy == "mixed":
         return None
     problem = "its GPUs are in several modes, and the device plugin exits on that under resource naming single"
-    return Cause("StrategyMismatch", problem, "use one mode, or set amd.resourceNaming to mixed")
+    return Reason("StrategyMismatch", problem, "use one mode, or set amd.resourceNaming to mixed")
 
 
-def miscounted_partitions(case: Case) -> Cause | None:
+def miscounted_partitions(case: Case) -> Reason | None:
     """Compare the devices that are offered with those that the node labeller, or else the node's profile, leads to."""
     shown, model, profile = case.amd, case.model, _applied_profile(case)
     gpus, offered = shown.gpus or (profile and profile.gpus), sum(number for _, number in shown.capacity)
@@ -70,10 +71,10 @@ def miscounted_partitions(case: Case) -> Cause | None:
         total = gpus * (shown.devices_per_gpu(model) or min(math.ceil(offered / gpus), model.compute_dies))
     if total > gpus and offered == total - 1:
         cure = "unload the BMC's `ast` video driver, as AMD advises, and restart the device plugin"
-        return Cause("DeviceMissing", f"there are {offered} of {total} partitions", cure)
+        return Reason("DeviceMissing", f"there are {offered} of {total} partitions", cure)
     if offered != total and offered % gpus == 0:
         problem = "the device plugin still offers the devices of an earlier mode"
-        return Cause("StalePlugin", problem, "restart its pod; releases before 1.31.0.9 also miscount on ROCm 7")
+        return Reason("StalePlugin", problem, "restart its pod; releases before 1.31.0.9 also miscount on ROCm 7")
     return None
 
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple, TypeVar
+from functools import cached_property, lru_cache
+from typing import Any
 
 from ...core.kube import names
 from ...core.kube.nodes import Node
+from ...core.kube.reasons import Reason
 from ...core.kube.taints import untolerated
 from ...core.vendors import AMD, Vendor
 from ...model.hardware.catalog import Catalog, GpuModel
@@ -16,19 +17,7 @@ from ...observe.dump import Dump, Object
 from ...observe.fields import Field
 from ...text.wording import count, listing, printable
 
-T = TypeVar("T")
 _ONE_PLUGIN = "use the operator's own, which alone gpugen can configure, or keep the node out of the pools"
-
-
-class Cause(NamedTuple):
-    code: str
-    """What programs and tests compare."""
-    problem: str
-    cure: str
-    """Both are clauses: no capital, and no full stop."""
-
-    def __str__(self) -> str:
-        return " ".join(f"{clause[:1].upper()}{clause[1:]}." for clause in (self.problem, self.cure) if clause)
 
 
 @dataclass(frozen=True)
@@ -36,26 +25,31 @@ class Operator:
     """A ClusterPolicy or DeviceConfig, with the configs in the ConfigMaps that it names. None is a file not read."""
 
     object: Object
-    dump: Dump
+    seen: Dump
 
-    @cached_property
+    @property
     def mig_configs(self) -> Mapping[str, configs.MigConfig] | None:
-        return self._entries(configs.MIG, configs.mig_configs)
+        return _entries(self._config_map(configs.MIG), configs.mig_configs)
 
-    @cached_property
+    @property
     def sharing_configs(self) -> Mapping[str, configs.SharingConfig] | None:
-        return self._entries(configs.SHARING, configs.sharing_configs)
+        return _entries(self._config_map(configs.SHARING), configs.sharing_configs)
 
-    @cached_property
+    @property
     def dcm_profiles(self) -> Mapping[str, configs.DcmProfile] | None:
-        return self._entries(configs.DCM, configs.dcm_profiles)
+        return _entries(self._config_map(configs.DCM), configs.dcm_profiles)
 
-    def _entries(self, reference: configs.Reference, read: Callable[[Object], dict[str, T]]) -> dict[str, T] | None:
-        config_map = self.dump.find("ConfigMap", reference.name_in(self.object), configs.namespace_of(self.object))
-        try:
-            return read(config_map) if config_map else None
-        except BadInput:
-            return None
+    def _config_map(self, reference: configs.Reference) -> Object | None:
+        return self.seen.find("ConfigMap", reference.name_in(self.object), configs.namespace_of(self.object))
+
+
+@lru_cache(maxsize=8)
+def _entries(config_map: Object | None, read: Callable[[Object], dict[str, Any]]) -> dict[str, Any] | None:
+    """Parse a ConfigMap once for all nodes."""
+    try:
+        return read(config_map) if config_map else None
+    except BadInput:
+        return None
 
 
 @dataclass(frozen=True)
@@ -64,11 +58,13 @@ class Case:
 
     node: Node
     vendor: Vendor
-    operators: Sequence[Operator]
-    """All of the vendor's that the dump has."""
+    seen: Dump
     catalog: Catalog
-    other_gpus: Sequence[str] = ()
-    """The resources under which another device plugin offers its GPUs."""
+
+    @cached_property
+    def operators(self) -> list[Operator]:
+        """All of the vendor's that were read."""
+        return [Operator(found, self.seen) for found in self.seen.all(self.vendor.operator_kind[1])]
 
     @cached_property
     def operator(self) -> Operator | None:
@@ -106,48 +102,48 @@ class Case:
         return self.field(("spec", dotted))
 
 
-Diagnosis = Callable[[Case], Cause | None]
+Diagnosis = Callable[[Case], Reason | None]
 
 
-def not_ready(case: Case) -> Cause | None:
+def not_ready(case: Case) -> Reason | None:
     if not case.node.is_down:
         return None
-    return Cause("NotReady", "it is not Ready, so its resources may be stale", "look at its kubelet")
+    return Reason("NotReady", "it is not Ready, so its resources may be stale", "look at its kubelet")
 
 
-def unhealthy_devices(case: Case) -> Cause | None:
+def unhealthy_devices(case: Case) -> Reason | None:
     node = case.node
     return marked_unhealthy(sum(node.capacity.values()) - sum(node.resources.values()))
 
 
-def marked_unhealthy(unhealthy: int) -> Cause | None:
+def marked_unhealthy(unhealthy: int) -> Reason | None:
     if unhealthy <= 0:
         return None
     problem = f"the device plugin has marked {count(unhealthy, 'device')} unhealthy"
     cure = "look for the GPU's error in `dmesg`; restart the plugin once the GPU is repaired"
-    return Cause("UnhealthyDevice", problem, cure)
+    return Reason("UnhealthyDevice", problem, cure)
 
 
-def unfit_for_a_pool(case: Case) -> Cause | None:
+def unfit_for_a_pool(case: Case) -> Reason | None:
     """Return why no pool could describe the node, whatever it offers."""
     return two_models(case.shown) or divided_by_provider(case.shown)
 
 
-def two_models(shown: signs.Signs) -> Cause | None:
+def two_models(shown: signs.Signs) -> Reason | None:
     if len(shown.cards) < 2:
         return None
     problem = printable(f"it holds {count(len(shown.cards), 'model')} of GPU, {listing(sorted(shown.cards))}")
-    return Cause("TwoModels", problem, "a pool has one model, so move a card or keep the node out of the pools")
+    return Reason("TwoModels", problem, "a pool has one model, so move a card or keep the node out of the pools")
 
 
-def divided_by_provider(shown: signs.Signs) -> Cause | None:
+def divided_by_provider(shown: signs.Signs) -> Reason | None:
     if not (isinstance(shown, signs.NvidiaSigns) and shown.division):
         return None
     problem = printable(f"its provider's own device plugin divides or shares its GPUs ({shown.division})")
-    return Cause("DividedByProvider", problem, "change that in the provider's node pool, and keep it out of gpugen's")
+    return Reason("DividedByProvider", problem, "change that in the provider's node pool, and keep it out of gpugen's")
 
 
-def other_device_plugin(case: Case) -> Cause | None:
+def other_device_plugin(case: Case) -> Reason | None:
     switches = (f"{names.DEPLOY_PREFIX}operands", names.PLUGIN_LABEL)
     if case.field(case.vendor.plugin_switch).text.lower() == "false" or case.setting("draDriver.enable").flag:
         off = f"the {case.vendor.operator_kind[1]}'s device plugin is off"
@@ -157,38 +153,38 @@ def other_device_plugin(case: Case) -> Cause | None:
         return None
     if not case.node.resources:
         cure = "turn it on, unless pods get these GPUs through DRA or another plugin"
-        return other_resources(case) or Cause("PluginOff", off, cure)
-    return Cause("OtherPlugin", f"{off}, and another one counts its GPUs", _ONE_PLUGIN)
+        return other_resources(case) or Reason("PluginOff", off, cure)
+    return Reason("OtherPlugin", f"{off}, and another one counts its GPUs", _ONE_PLUGIN)
 
 
-def other_resources(case: Case) -> Cause | None:
+def other_resources(case: Case) -> Reason | None:
     """Find another plugin's resources. Some run beside the operator's plugin, so its own faults are tried first."""
-    if not case.other_gpus:
+    if not (resources := case.seen.other_gpus.get(case.node.name)):
         return None
-    problem = f"another device plugin offers its GPUs, as {listing(case.other_gpus, most=3)}"
-    return Cause("OtherPlugin", problem, _ONE_PLUGIN)
+    problem = f"another device plugin offers its GPUs, as {listing(resources, most=3)}"
+    return Reason("OtherPlugin", problem, _ONE_PLUGIN)
 
 
-def under_maintenance(case: Case) -> Cause | None:
+def under_maintenance(case: Case) -> Reason | None:
     if not (case.node.is_out_for_maintenance and (reason := case.node.maintenance)):
         return None
     worker = {"DriverUpgrade": "driver pod", "GpuRemediation": "remediation workflow"}.get(reason.code, "config daemon")
     cure = f"if that lasts, read the log of its {worker}"
-    return Cause(reason.code, f"it is waiting for {reason.message}", cure)
+    return Reason(reason.code, f"it is waiting for {reason.message}", cure)
 
 
-def unfinished_layout(case: Case) -> Cause | None:
+def unfinished_layout(case: Case) -> Reason | None:
     name, state, reader = case.node.layout(case.vendor), case.node.verdict(case.vendor), case.vendor.layouts.reader
     if not name or state in (None, "success"):
         return None
     if state != "failed":
-        return Cause("LayoutPending", f"its {reader} is still applying {name} ({state})", "wait, or read its log")
-    return Cause(
+        return Reason("LayoutPending", f"its {reader} is still applying {name} ({state})", "wait, or read its log")
+    return Reason(
         "LayoutFailed", f"its {reader} failed to apply {name}", f"empty the node, and restart its {reader} pod"
     )
 
 
-def untolerated_taint(case: Case) -> Cause | None:
+def untolerated_taint(case: Case) -> Reason | None:
     """Find a taint that keeps the device plugin off. Kubernetes gives every DaemonSet tolerations of its own taints."""
     if not case.operator or case.node.resources:
         return None
@@ -198,23 +194,23 @@ def untolerated_taint(case: Case) -> Cause | None:
     if not (repelling := untolerated(taints, [entry.texts for entry in case.setting(path)] or built_in)):
         return None
     problem = f"the device plugin does not tolerate its taint {listing(map(str, repelling))}"
-    return Cause("TaintUntolerated", problem, f"add a toleration to the {case.operator.object.kind}'s spec.{path}")
+    return Reason("TaintUntolerated", problem, f"add a toleration to the {case.operator.object.kind}'s spec.{path}")
 
 
-def lost_gpus(case: Case) -> Cause | None:
+def lost_gpus(case: Case) -> Reason | None:
     """Compare the GPUs that the vendor's labels count with those that the provider does."""
     shown = case.shown
     found = shown.gpus if isinstance(shown, signs.AmdSigns) else None if shown.profile else shown.devices
     if not (found and shown.fitted) or found >= shown.fitted:
         return None
     problem = f"its provider counts {shown.fitted} GPUs, and the driver has found {found}"
-    return Cause("GpuLost", problem, "look in `dmesg` for a GPU that is off the bus, or replace the node")
+    return Reason("GpuLost", problem, "look in `dmesg` for a GPU that is off the bus, or replace the node")
 
 
-def no_driver(case: Case) -> Cause | None:
+def no_driver(case: Case) -> Reason | None:
     is_labelled = case.shown.identity and not case.shown.provider
     if case.node.resources or is_labelled or not signs.vendors(case.node):
         return None
     labeller = "the node labeller" if case.vendor is AMD else "GPU Feature Discovery"
     problem = f"neither {labeller} nor a device plugin reports its GPUs, and both wait for the driver"
-    return Cause("NoDriver", problem, "read the log of its driver pod")
+    return Reason("NoDriver", problem, "read the log of its driver pod")

@@ -1,49 +1,50 @@
 """Diagnoses of a node under NVIDIA's GPU operator."""
 
 from ...core.kube import names
+from ...core.kube.reasons import Reason
 from ...core.vendors import NVIDIA, SHARING
 from ...observe.configs import MigConfig
 from ...text import limits
 from ...text.wording import listing
 from . import common
-from .common import Case, Cause, Diagnosis
+from .common import Case, Diagnosis
 
 _NEEDED_STATES = ("state-driver", "state-container-toolkit", "state-device-plugin")
 """Each waits for the one before it."""
 
 
-def for_virtual_machines(case: Case) -> Cause | None:
+def for_virtual_machines(case: Case) -> Reason | None:
     if not (workload := case.node.vm_workload):
         return None
     problem = f"its GPUs go to virtual machines ({workload}), so it offers none to pods"
-    return Cause("ForVirtualMachines", problem, f"for pods, label it {names.WORKLOAD_LABEL}=container")
+    return Reason("ForVirtualMachines", problem, f"for pods, label it {names.WORKLOAD_LABEL}=container")
 
 
-def sandbox_workloads_off(case: Case) -> Cause | None:
+def sandbox_workloads_off(case: Case) -> Reason | None:
     workload = case.node.labels.get(names.WORKLOAD_LABEL)
     if workload not in names.VM_WORKLOADS or not case.operator or case.setting("sandboxWorkloads.enabled").flag:
         return None
     problem = f"it is labelled for {workload}, which the operator ignores"
-    return Cause("SandboxWorkloadsOff", problem, "set spec.sandboxWorkloads.enabled in the ClusterPolicy")
+    return Reason("SandboxWorkloadsOff", problem, "set spec.sandboxWorkloads.enabled in the ClusterPolicy")
 
 
-def paused_plugin(case: Case) -> Cause | None:
+def paused_plugin(case: Case) -> Reason | None:
     state = case.node.labels.get(names.PLUGIN_LABEL, "")
     if "paused" not in state:
         return None
     pod = "mig-manager" if "mig" in state else "driver"
-    return Cause("PluginPaused", f"its device plugin is {state}", f"if that lasts, restart its {pod} pod")
+    return Reason("PluginPaused", f"its device plugin is {state}", f"if that lasts, restart its {pod} pod")
 
 
-def unknown_layout(case: Case) -> Cause | None:
+def unknown_layout(case: Case) -> Reason | None:
     """Find a MIG config that the file lacks. Stock names are skipped, as mig-manager may generate those itself."""
     name, known = case.nvidia.config, case.operator and case.operator.mig_configs
     if not (name and known and case.node.verdict(NVIDIA) == "failed") or name in known or name.startswith("all-"):
         return None
-    return Cause("LayoutUnknown", f"it names the MIG config {name}, which the file lacks", "correct the label")
+    return Reason("LayoutUnknown", f"it names the MIG config {name}, which the file lacks", "correct the label")
 
 
-def mig_manager_off(case: Case) -> Cause | None:
+def mig_manager_off(case: Case) -> Reason | None:
     name, label = case.nvidia.config, f"{names.DEPLOY_PREFIX}mig-manager"
     if not (name and case.node.resources) or (name != names.MIG_DISABLED) == case.nvidia.shows_mig:
         return None
@@ -53,26 +54,26 @@ def mig_manager_off(case: Case) -> Cause | None:
         off, cure = f"the label {label}=false keeps mig-manager off it", "remove that label"
     else:
         return None
-    return Cause("MigManagerOff", f"{off}, so nothing applies {name}", cure)
+    return Reason("MigManagerOff", f"{off}, so nothing applies {name}", cure)
 
 
-def unready_operands(case: Case) -> Cause | None:
+def unready_operands(case: Case) -> Reason | None:
     """Find the operands that the device plugin needs among the `states not ready` of the ClusterPolicy's conditions."""
     conditions = (each for each in case.field(("status", "conditions")) if each["type"].text == "Error")
     reported = " ".join(each["message"].text for each in conditions if each["status"].flag)
     if case.node.resources or not (states := [state for state in _NEEDED_STATES if state in reported]):
         return None
     problem = f"the ClusterPolicy reports {listing(states)} as not ready"
-    return Cause("OperandNotReady", problem, f"look at its {states[0].removeprefix('state-')} pod")
+    return Reason("OperandNotReady", problem, f"look at its {states[0].removeprefix('state-')} pod")
 
 
-def rejected_sharing(case: Case) -> Cause | None:
+def rejected_sharing(case: Case) -> Reason | None:
     name, known = _sharing_name(case), case.operator.sharing_configs if case.operator else None
     if not name or known is None:
         return None
     if name not in known:
         problem = f"the device plugin's ConfigMap has no config {name}, so the plugin does not start"
-        return Cause("SharingUnknown", problem, "correct the name, or add the config")
+        return Reason("SharingUnknown", problem, "correct the name, or add the config")
     is_mps = any(sharing.is_mps for sharing in known[name].by_resource.values())
     if fault := known[name].fault:
         cure = "correct it; for no sharing, leave `sharing` out of the config"
@@ -80,26 +81,26 @@ def rejected_sharing(case: Case) -> Cause | None:
         fault, cure = "MPS goes with neither MIG nor strategy mixed", "use time-slicing"
     else:
         return None
-    return Cause("SharingRejected", f"the device plugin rejects sharing config {name}: {fault}", cure)
+    return Reason("SharingRejected", f"the device plugin rejects sharing config {name}: {fault}", cure)
 
 
-def invalid_under_single(case: Case) -> Cause | None:
+def invalid_under_single(case: Case) -> Reason | None:
     if case.nvidia.profile != "INVALID":
         return None
     problem = "its MIG layout is invalid under strategy single, so the device plugin offers nothing"
-    return Cause("StrategyMismatch", problem, "use one profile on every GPU, or strategy mixed")
+    return Reason("StrategyMismatch", problem, "use one profile on every GPU, or strategy mixed")
 
 
-def foreign_profile(case: Case) -> Cause | None:
+def foreign_profile(case: Case) -> Reason | None:
     """Find a profile that the model lacks. mig-parted then empties the GPU, and reports success."""
     config, model = _mig_config(case), case.model
     if not (config and model and (unknown := config.unknown_profiles(model))):
         return None
     problem = f"MIG config {case.nvidia.config} asks for {listing(unknown)}, which {model.name} does not have"
-    return Cause("ForeignProfile", problem, f"use a profile from `gpugen gpus {model.name}`")
+    return Reason("ForeignProfile", problem, f"use a profile from `gpugen gpus {model.name}`")
 
 
-def unnamed_gpus(case: Case) -> Cause | None:
+def unnamed_gpus(case: Case) -> Reason | None:
     shown, config, model = case.nvidia, _mig_config(case), case.model
     if not (config and model and model.mig and shown.devices) or shown.profile:
         return None
@@ -111,40 +112,40 @@ def unnamed_gpus(case: Case) -> Cause | None:
     which = f"{unnamed[0]}-{unnamed[-1]}" if is_run else listing(map(str, unnamed))
     noun = "GPUs" if len(unnamed) > 1 else "GPU"
     problem = f"MIG config {shown.config} does not name {noun} {which}, and such GPUs keep their earlier mode"
-    return Cause("GpusUnnamed", problem, "a config must name every GPU, with `mig-enabled: false` for whole ones")
+    return Reason("GpusUnnamed", problem, "a config must name every GPU, with `mig-enabled: false` for whole ones")
 
 
-def other_strategy(case: Case) -> Cause | None:
+def other_strategy(case: Case) -> Reason | None:
     shown, wanted = case.node.labels.get(names.STRATEGY_LABEL), case.strategy
     if shown == "none" and case.node.layout(NVIDIA) not in (None, names.MIG_DISABLED):
-        return Cause("StrategyMismatch", "under strategy none, no MIG instance is offered", "set nvidia.migStrategy")
+        return Reason("StrategyMismatch", "under strategy none, no MIG instance is offered", "set nvidia.migStrategy")
     if not (shown and wanted and case.nvidia.shows_mig) or shown == wanted:
         return None
     problem = f"it runs under strategy {shown}, and the ClusterPolicy has {wanted}"
-    return Cause("StrategyMismatch", problem, "wait for its device plugin to restart, or remove what overrides it")
+    return Reason("StrategyMismatch", problem, "wait for its device plugin to restart, or remove what overrides it")
 
 
-def stale_sharing(case: Case) -> Cause | None:
+def stale_sharing(case: Case) -> Reason | None:
     name, known = _sharing_name(case), (case.operator and case.operator.sharing_configs) or {}
     stated, shown = known[name].by_resource if name in known else {}, dict(case.nvidia.replicas)
     if all(shown.get(resource) in (None, 0, sharing.replicas) for resource, sharing in stated.items()):
         return None
     problem = f"its replicas are not those of sharing config {name}, as an edit in place is not noticed"
-    return Cause("StalePlugin", problem, "restart its device plugin and GPU Feature Discovery")
+    return Reason("StalePlugin", problem, "restart its device plugin and GPU Feature Discovery")
 
 
-def miscounted_gpus(case: Case) -> Cause | None:
+def miscounted_gpus(case: Case) -> Reason | None:
     """Compare the devices that are offered with those that GPU Feature Discovery has counted."""
     shown, offered = case.nvidia, case.node.devices(NVIDIA).get(names.NVIDIA_GPU, 0)
     if not (offered and shown.devices and dict(shown.replicas).get(names.NVIDIA_GPU)):
         return None
     if offered > shown.devices:
         problem = f"it offers more GPUs than the {shown.devices} that GPU Feature Discovery counts"
-        return Cause("UncountedGpus", problem, "look for a second model in `nvidia-smi -L`, or a second device plugin")
+        return Reason("UncountedGpus", problem, "look for a second model in `nvidia-smi -L`, or a second device plugin")
     if offered < shown.devices and not shown.shows_mig:
         problem = f"the device plugin has found fewer GPUs than the {shown.devices} that GPU Feature Discovery counts"
         cure = "look in `nvidia-smi` for a GPU that is off the bus, or in MIG mode with no instances"
-        return Cause("GpuLost", problem, cure)
+        return Reason("GpuLost", problem, cure)
     return None
 
 

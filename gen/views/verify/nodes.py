@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from ...analysis.diagnose import Diagnoser
+from ...analysis.diagnose import diagnose, vm_fault
 from ...analysis.diagnose.common import two_models
 from ...core.desired import Desired
 from ...core.kube import names
@@ -63,7 +63,7 @@ def findings(cluster: Cluster, desired: Desired, dump: Dump, sync: NextSync) -> 
         cure = "add `--from` with the output of `oc get nodes -o json`"
         yield Finding("not-checked", pools_key, "the nodes were not checked, as none were given", cure)
         return
-    by_pool, diagnoser = members(desired, dump), Diagnoser(dump, cluster.catalog)
+    by_pool = members(desired, dump)
     for pool in cluster.pools:
         yield from grouped(_missing(pool, dump), pool)
         if pool.selector and pool.expected_nodes != 0 and not (by_pool[pool.name] or pool.out_of_service):
@@ -75,7 +75,7 @@ def findings(cluster: Cluster, desired: Desired, dump: Dump, sync: NextSync) -> 
             (name, drift)
             for name in dict.fromkeys(by_pool[pool.name])
             if name in sync.targets
-            for drift in _drifts(dump.nodes[name], pool, sync, desired, diagnoser)
+            for drift in _drifts(dump.nodes[name], pool, sync, desired, dump, cluster.catalog)
         )
         yield from grouped(judged, pool)
     outsiders = (node for node in dump.nodes.values() if not desired.pool_of(node))
@@ -100,11 +100,13 @@ def _outside_the_pools(node: Node, position: Position) -> Iterator[Finding]:
         yield Finding("unmanaged-node", position, "has GPUs, but is in no pool", cure)
 
 
-def _drifts(node: Node, pool: Pool, sync: NextSync, desired: Desired, diagnoser: Diagnoser) -> Iterator[Finding]:
+def _drifts(
+    node: Node, pool: Pool, sync: NextSync, desired: Desired, dump: Dump, catalog: Catalog
+) -> Iterator[Finding]:
     """Yield the node's differences. If one cause explains them all, such as a rollout, yield only that."""
     target, shown = sync.targets[node.name], signs.of(node, pool.vendor)
     cause = _in_two_pools(node, pool, desired) or _in_rollout(node, pool, target)
-    cause = cause or _wrong_model(node, shown, pool, diagnoser.catalog)
+    cause = cause or _wrong_model(node, shown, pool, catalog)
     if not cause and node.name in sync.queued and not node.is_down:
         cause = _queued(pool, target)
     if cause:
@@ -118,12 +120,12 @@ def _drifts(node: Node, pool: Pool, sync: NextSync, desired: Desired, diagnoser:
         message = "not Ready, so its resources may be stale"
         yield Finding("node-not-ready", pool.source.key, message, "look at its kubelet")
     if shown.vm_workload and not node.resources and pool.is_whole and not pool.sharing:  # it rightly offers pods none
-        if fault := diagnoser.vm_fault(node):
+        if fault := vm_fault(node, dump):
             yield Finding("resource-drift", layout_key(pool), fault.problem, fault.cure)
         return
-    yield from _state(node, pool, diagnoser)
+    yield from _state(node, pool, dump, catalog)
     yield from _hardware(shown, pool)
-    yield from _resources(node, pool, diagnoser)
+    yield from _resources(node, pool, dump, catalog)
 
 
 def _in_two_pools(node: Node, pool: Pool, desired: Desired) -> Finding | None:
@@ -209,15 +211,16 @@ def _removals(node: Node, pool: Pool) -> Iterator[Finding]:
         yield Finding("taint-drift", listed["taints"].key, f"still has the taint {taint}, which the pool removes", cure)
 
 
-def _state(node: Node, pool: Pool, diagnoser: Diagnoser) -> Iterator[Finding]:
+def _state(node: Node, pool: Pool, dump: Dump, catalog: Catalog) -> Iterator[Finding]:
     label, layouts = VENDORS[pool.vendor].state_label, VENDORS[pool.vendor].layouts
     state = node.labels.get(label)
     # A node that has always been whole may never have met the operand.
     if layouts.label in pool.labels and state != "success" and (state or not pool.is_whole):
         message = f"has {label}={state}, not success" if state else f"has no label {label}"
         cure = f"read the log of its {layouts.reader} pod"
-        if (cause := diagnoser.cause(node, pool.vendor)).code == "MigManagerOff":  # there is no such pod
-            message, cure = f"{message}: {cause.problem}", cause.cure
+        for cause in diagnose(node, dump, catalog, pool.vendor):
+            if cause.code == "MigManagerOff":  # there is no such pod
+                message, cure = f"{message}: {cause.problem}", cause.cure
         yield Finding("layout-state", layout_key(pool), message, cure)
 
 
@@ -268,11 +271,14 @@ def _amd(shown: signs.AmdSigns, pool: Pool) -> tuple[int | None, str | None]:
     return shown.gpus or (devices // each if devices % each == 0 else None), None
 
 
-def _resources(node: Node, pool: Pool, diagnoser: Diagnoser) -> Iterator[Finding]:
+def _resources(node: Node, pool: Pool, dump: Dump, catalog: Catalog) -> Iterator[Finding]:
     if not evidence.is_exact(node, pool.resources, pool.vendor):
         offered = node.resources_of(pool.vendor)
         position = pool.source[pool.sharing.method].key if pool.sharing else layout_key(pool)
-        _, problem, cure = diagnoser.cause(node, pool.vendor)
+        causes = diagnose(node, dump, catalog, pool.vendor)
+        command = "nvidia-smi -L" if pool.vendor == "nvidia" else "amd-smi list"
+        problem = causes[0].problem if causes else ""
+        cure = causes[0].cure if causes else f"read its device plugin's log, and compare with `{command}`"
         message = f"offers {against(offered, pool.resources)}" + (f": {problem}" if problem else "")
         yield Finding("resource-drift", position, message, cure)
 
