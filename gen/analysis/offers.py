@@ -1,26 +1,28 @@
 """What one unit of a resource is on a node, and what the node will offer once the agent has changed it."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 from ..core.desired import Pool
 from ..core.kube import names
-from ..core.kube.nodes import Node, model_of
+from ..core.kube.nodes import Node
 from ..core.nodes.targets import Target
-from ..core.vendors import AMD, NVIDIA, SHARING, Vendor, is_mps, vendor_of
+from ..core.vendors import AMD, NVIDIA, Gpus, Vendor, is_mps
+from ..core.vendors.nvidia import MIG_PREFIX, model_of
 from ..core.vendors.switches import Operator
+from ..core.vendors.vendor import WHOLE
+from ..model import capacity
 from ..model.cluster import Cluster
-from ..model.hardware.partitions import WHOLE
-from ..observe.fields import number
-from ..observe.signs import AmdSigns
+from ..model.hardware import partitions
+from ..model.hardware.partitions import Mode
+from ..observe import gpus as observed
 
 _PROFILE = re.compile(r"([0-9])g\.([0-9]{1,4})gb")
 _SAME = 0.9
 """Names, labels and the catalogue give the same memory a few percent apart."""
-_PRODUCT_SUFFIX = re.compile(r"(-MIG-.*|-SHARED)$")
-_MIG = "nvidia.com/mig-"
 
 
 class Device(NamedTuple):
@@ -54,57 +56,74 @@ class Catalogue:
 
     def gives_one_each(self, node: Node, pool: Pool | None) -> bool:
         """Return whether `failRequestsGreaterThanOne` holds. In a config that is not the pool's, it has its default."""
-        if (
-            pool
-            and (sharing := self._sharing[pool.name])
-            and node.labels.get(SHARING.label) in (pool.sharing, *pool.aliases)
-        ):
+        gpus = NVIDIA.read(node)
+        sharing = self._sharing[pool.name] if pool else None
+        if pool and sharing and gpus.sharing in (pool.sharing, *pool.aliases):
             return sharing.fail_requests_greater_than_one
-        return bool(node.runs_mps)
+        return bool(gpus.runs_mps)
 
     def amd_mode(self, node: Node) -> str | None:
         """Return the likeliest mode of a node, such as `spx_nps1`. None if its model is unknown or has no modes.
 
         The size of a device gives the compute mode. The memory mode is a guess unless the profile's name has it.
         """
-        signs = AmdSigns.of(node)
-        for gpu in signs.models(self._models):
-            parts = signs.devices_per_gpu(gpu) or 1
+        gpus = observed.read(node, AMD)
+        for gpu in gpus.models(self._models):
+            parts = gpus.devices_per_gpu(gpu) or 1
             modes = [mode.label for mode in gpu.partitions if mode.devices(gpu.compute_dies) == parts]
-            named = [mode for mode in modes if mode in (signs.config or "").replace("-", "_")]
+            named = [mode for mode in modes if mode in (gpus.layout or "").replace("-", "_")]
             return max(named or modes, default=None)
         return None
 
     def stock_devices(self, node: Node, layout: str) -> dict[str, int]:
         """Return what a node in no pool offers under strategy mixed with a stock layout. Empty for any other."""
         if whole := re.fullmatch(AMD.whole_layout.format(gpus="([0-9]{1,4})"), layout):
-            return {f"amd.com/{WHOLE.label}": int(whole[1])}
-        gpus = number(node.labels.get("nvidia.com/gpu.count", "")) or 0
+            return {AMD.resource_name(partitions.WHOLE.label, "mixed"): int(whole[1])}
+        gpus = NVIDIA.read(node)
+        cards = gpus.count or 0
         if layout == names.MIG_DISABLED:
-            return {names.NVIDIA_GPU: gpus}
-        product = model_of(node.labels.get(names.PRODUCT_LABEL, ""))
+            return {names.NVIDIA_GPU: cards}
         for gpu in self._models:
-            if gpu.mig and layout in gpu.mig.stock and product in map(model_of, gpu.products):
+            if gpu.mig and layout in gpu.mig.stock and model_of(gpus.product) in map(model_of, gpu.products):
                 slices = gpu.mig.stock[layout].slices.items()
-                return {f"nvidia.com/mig-{name.replace('+', '.')}": count * gpus for name, count in slices}
+                return {NVIDIA.resource_name(profile, "mixed"): count * cards for profile, count in slices}
         return {}
 
+    def devices(self, node: Node, pool: Pool | None) -> dict[str, Device]:
+        """Return what one unit is of each resource that the node offers."""
+        nvidia = {name: self._nvidia_device(node, name, pool) for name in NVIDIA.read(node).resources}
+        return nvidia | {name: self._amd_device(node, name, pool) for name in AMD.read(node).resources}
+
+    def offered_by(self, node: Node, pool: Pool | None, number: int = 1) -> capacity.LikeNodes:
+        """Return what this many nodes like this one add to a `Capacity`."""
+        devices: Counter[capacity.Device] = Counter()
+        for resource, device in self.devices(node, pool).items():
+            devices[capacity.Device(device.model, device.size)] += node.resources[resource] // device.replicas
+        return capacity.LikeNodes(number, pool.gpus if pool else 0, devices, node.resources)
+
     def device(self, node: Node, resource: str, pool: Pool | None) -> Device:
-        resource = resource.removesuffix(".shared")
+        return self.devices(node, pool)[resource]
+
+    def _nvidia_device(self, node: Node, resource: str, pool: Pool | None) -> Device:
+        gpus = NVIDIA.read(node)
+        model = pool.gpu if pool else model_of(gpus.product or "NVIDIA GPU")
+        replicas = gpus.replicas.get(resource.removesuffix(".shared")) or 1
+        size = NVIDIA.size_of(resource) or gpus.shape or WHOLE
+        if profile := _PROFILE.match(size):
+            spelt = size.replace("gb.", "gb+")  # as the inventory does: 1g.10gb+me
+            return Device(model, spelt, int(profile[2]), int(profile[1]), replicas)
+        return Device(model, WHOLE, observed.read(node, NVIDIA).memory_gb or self.gigabytes(pool), None, replicas)
+
+    def _amd_device(self, node: Node, resource: str, pool: Pool | None) -> Device:
+        gpus = AMD.read(node)
+        model = pool.gpu if pool else "AMD GPU"
+        named = Mode.parse(AMD.size_of(resource) or "")
+        if named not in (None, partitions.WHOLE):
+            return Device(model, str(named), None)
+        parts = max(1, round(gpus.capacity.get(resource, 1) / pool.gpus)) if pool else 1
+        size = WHOLE if parts == 1 else str(Mode.parse(gpus.shape or "") or f"1/{parts}")
         whole = self.gigabytes(pool)
-        if vendor_of(resource) == AMD.name:
-            model = pool.gpu if pool else "AMD GPU"
-            if resource not in (names.AMD_GPU, f"amd.com/{WHOLE.label}"):
-                return Device(model, resource.partition("/")[2].upper().replace("_", "/"), None)
-            parts = max(1, round(node.capacity.get(resource, 1) / pool.gpus)) if pool else 1
-            return Device(model, f"1/{parts}" if parts > 1 else "whole", whole / parts if whole else None)
-        model = pool.gpu if pool else model_of(node.labels.get(names.PRODUCT_LABEL, "NVIDIA GPU"))
-        replicas = number(node.labels.get(f"{resource}.replicas", "")) or 1
-        size = resource.partition("/mig-")[2] or node.shape(NVIDIA)
-        if size and (profile := _PROFILE.match(size)):
-            return Device(model, size, int(profile[2]), int(profile[1]), replicas)
-        reported = number(node.labels.get(f"{resource}.memory", ""))
-        return Device(model, "whole", reported / 1024 if reported else whole, None, replicas)
+        return Device(model, size, whole / parts if whole else None)
 
 
 def mebibytes(profile: str) -> int | None:
@@ -131,29 +150,33 @@ def after(
     """
     pool = target.pool if target else None
     vendor = pool.vendor if pool else _vendor_of(node)
+    gpus, sharing = vendor.read(node), vendor.read(done).sharing
     old, new = strategies.get(vendor, (None, None))
-    sharing = done.labels.get(SHARING.label)
-    is_reshared = sharing != node.labels.get(SHARING.label)
+    is_reshared = sharing != gpus.sharing
     is_redone = bool(target and (target.change.repartitions or target.change.reshares or node.is_repartitioning))
-    if not (is_redone or is_reshared or old != new) or not (pool or node.resources):
+    if not (is_redone or is_reshared or old != new):
+        return done
+    if not (pool or node.resources):
         return done
 
-    counts = {name: round(count) for name, count in node.devices(vendor).items()}
-    offer = _Offer(counts, node.resources_of(vendor), node.shape(vendor))
     if pool and (is_redone or is_reshared):
-        offer = _Offer(pool.devices, pool.resources, pool.shape if set(pool.devices) == {_plain(vendor)} else None)
+        offer = _of_pool(pool)
     elif target and target.change.layout:
-        counts = catalogue.stock_devices(node, target.change.layout)
-        offer = _Offer(counts, counts, None)
+        devices = catalogue.stock_devices(node, target.change.layout)
+        offer = _Offer(devices, devices, None)
     else:
-        offer = offer._replace(resources=counts) if is_reshared and sharing in (None, names.UNSHARED) else offer
+        offer = _present(gpus, ends_sharing=is_reshared and sharing in (None, names.UNSHARED))
         if new and old != new:
-            shape = pool.shape if pool else catalogue.amd_mode(node) if vendor is AMD else None
-            offer = _renamed(offer, vendor, new, shape)
+            guessed = catalogue.amd_mode(node) if vendor is AMD else None
+            offer = _renamed(offer, vendor, new, pool.shape if pool else guessed)
+            # A sharing config acts only on the resources that it lists, so the pool's may start to act only now.
+            if pool and pool.sharing and sharing == pool.sharing and offer.devices == pool.devices:
+                offer = _of_pool(pool)
+
     labels = dict(done.labels) | ({vendor.state_label: "success"} if is_redone else {})
     if vendor is NVIDIA:
-        labels = _discovered(node, labels, offer, pool.gpus if pool else None, catalogue.gigabytes(pool))
-        labels |= {"nvidia.com/mig.strategy": new} if new else {}
+        labels = _discovered(gpus, labels, offer, pool.gpus if pool else None, catalogue.gigabytes(pool))
+        labels |= {names.STRATEGY_LABEL: new} if new else {}
     elif pool and pool.shape and is_redone:
         labels |= _labelled(node, pool.shape, sum(offer.devices.values()))
     resources = dict(sorted(offer.resources.items()))
@@ -169,11 +192,17 @@ def switched(node: Node, target: Target, operator: Operator) -> Node:
 
 
 def _vendor_of(node: Node) -> Vendor:
-    return AMD if node.resources_of(AMD) else NVIDIA
+    return AMD if AMD.read(node).resources else NVIDIA
 
 
-def _plain(vendor: Vendor) -> str:
-    return f"{vendor}.com/gpu"
+def _of_pool(pool: Pool) -> _Offer:
+    names_show_sizes = any(map(pool.vendor.size_of, pool.devices))
+    return _Offer(pool.devices, pool.resources, None if names_show_sizes else pool.shape)
+
+
+def _present(gpus: Gpus, *, ends_sharing: bool) -> _Offer:
+    devices = {name: round(count) for name, count in gpus.devices.items()}
+    return _Offer(devices, devices if ends_sharing else gpus.resources, gpus.shape)
 
 
 def _renamed(offer: _Offer, vendor: Vendor, strategy: str, known_shape: str | None) -> _Offer:
@@ -181,11 +210,10 @@ def _renamed(offer: _Offer, vendor: Vendor, strategy: str, known_shape: str | No
     if len(offer.devices) != 1:
         return offer
     (old,) = offer.devices
-    prefix = _MIG if vendor is NVIDIA else "amd.com/"
-    shape = (offer.shape or known_shape) if old == _plain(vendor) else old.removeprefix(prefix)
-    new = f"{prefix}{shape.replace('+', '.')}" if shape and strategy == "mixed" else _plain(vendor)
+    shape = vendor.size_of(old) or offer.shape or known_shape
+    new = vendor.resource_name(shape or WHOLE, strategy)
     resources = {name.replace(old, new): count for name, count in offer.resources.items()}
-    return _Offer({new: offer.devices[old]}, resources, None if strategy == "mixed" else shape)
+    return _Offer({new: offer.devices[old]}, resources, None if vendor.size_of(new) else shape)
 
 
 def _labelled(node: Node, mode: str, devices: int) -> Iterator[tuple[str, str]]:
@@ -193,32 +221,32 @@ def _labelled(node: Node, mode: str, devices: int) -> Iterator[tuple[str, str]]:
     if names.AMD_MODE_LABEL in node.labels:
         yield names.AMD_MODE_LABEL, mode
     for key in (f"amd.com/gpu.{kind}" for kind in ("vram", "cu-count", "simd-count")):
-        if node.capacity and (size := re.fullmatch("([0-9]{1,9})(G?)", node.labels.get(key, ""))):
+        size = re.fullmatch("([0-9]{1,9})(G?)", node.labels.get(key, ""))
+        if size and node.capacity:
             yield key, f"{int(size[1]) * sum(node.capacity.values()) // devices}{size[2]}"
 
 
 def _discovered(
-    node: Node, labels: Mapping[str, str], offer: _Offer, gpus: int | None, gigabytes: int | None
+    before: Gpus, labels: Mapping[str, str], offer: _Offer, cards: int | None, gigabytes: int | None
 ) -> dict[str, str]:
     """Return the labels with those that GPU feature discovery derives from the devices brought up to date."""
-    product = _PRODUCT_SUFFIX.sub("", labels.get(names.PRODUCT_LABEL, ""))
-    runs_mps = is_mps(labels.get(SHARING.label))
-    whole = (gigabytes and gigabytes * 1024) if node.shape(NVIDIA) else labels.get("nvidia.com/gpu.memory")
+    runs_mps = is_mps(labels.get(names.SHARING_LABEL))
+    whole = (gigabytes and gigabytes * 1024) if before.shape else labels.get("nvidia.com/gpu.memory")
     found: dict[str, object] = {"nvidia.com/mps.capable": str(runs_mps).lower()}
     for resource in {names.NVIDIA_GPU, *offer.devices}:
         count = offer.devices.get(resource, 0)
-        profile = resource.removeprefix(_MIG) if resource.startswith(_MIG) else offer.shape
+        profile = NVIDIA.size_of(resource) or offer.shape
         offered = offer.resources.get(resource) or offer.resources.get(f"{resource}.shared", 0)
         replicas = offered // count if count else 0
         method = "mps" if runs_mps else "time-slicing"
         suffix = f"-MIG-{profile.replace('+', '.')}" if profile else ""
         suffix += "-SHARED" if replicas > 1 and resource in offer.resources else ""
         found |= {
-            f"{resource}.product": product + suffix if product else None,
-            f"{resource}.count": count if profile else gpus,
+            f"{resource}.product": before.product + suffix if before.product else None,
+            f"{resource}.count": count if profile else cards,
             f"{resource}.memory": mebibytes(profile) if profile else whole,
             f"{resource}.replicas": replicas,
             f"{resource}.sharing-strategy": method if replicas > 1 else "none",
         }
-    kept = {key: value for key, value in labels.items() if not key.startswith(_MIG)}
+    kept = {key: value for key, value in labels.items() if not key.startswith(MIG_PREFIX)}
     return kept | {key: str(value) for key, value in found.items() if value is not None}

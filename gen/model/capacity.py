@@ -1,4 +1,4 @@
-"""What pools add up to."""
+"""What pools or nodes add up to."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -18,6 +18,20 @@ class Device(NamedTuple):
     """`whole`, a MIG profile, or an AMD pair of modes."""
 
 
+class LikeNodes(NamedTuple):
+    """A number of nodes, and what each of them has."""
+
+    number: int
+    gpus: int
+    devices: Mapping[Device, int]
+    resources: Mapping[str, int]
+
+    @classmethod
+    def of(cls, pool: Pool, number: int) -> Self:
+        devices = {Device(pool.gpu.name, size): each for size, each in pool.sizes.items()}
+        return cls(number, pool.gpus_per_node, devices, pool.resources)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Capacity:
     nodes: int
@@ -30,23 +44,26 @@ class Capacity:
 
     @classmethod
     def of(cls, pools: Iterable[Pool]) -> Self:
-        nodes = gpus = uncounted = 0
+        counts = [(pool, pool.node_count) for pool in pools]
+        groups = [LikeNodes.of(pool, number) for pool, number in counts if number is not None]
+        return cls.summed(groups, uncounted_pools=len(counts) - len(groups))
+
+    @classmethod
+    def summed(cls, groups: Iterable[LikeNodes], uncounted_pools: int = 0) -> Self:
+        nodes = gpus = 0
         devices: Counter[Device] = Counter()
         resources: Counter[str] = Counter()
-        for pool in pools:
-            if pool.node_count is None:
-                uncounted += 1
-                continue
-            nodes += pool.node_count
-            gpus += pool.node_count * pool.gpus_per_node
-            devices.update({Device(pool.gpu.name, size): n * pool.node_count for size, n in pool.sizes.items()})
-            resources.update({name: n * pool.node_count for name, n in pool.resources.items()})
+        for group in groups:
+            nodes += group.number
+            gpus += group.number * group.gpus
+            devices.update({device: group.number * each for device, each in group.devices.items()})
+            resources.update({name: group.number * each for name, each in group.resources.items()})
         return cls(
             nodes=nodes,
             gpus=gpus,
             devices=dict(sorted((+devices).items(), key=lambda item: [hosts.natural(part) for part in item[0]])),
             resources=dict(sorted((+resources).items(), key=lambda item: hosts.natural(item[0]))),
-            uncounted_pools=uncounted,
+            uncounted_pools=uncounted_pools,
         )
 
     @classmethod
@@ -63,6 +80,6 @@ class Capacity:
 
     def __str__(self) -> str:
         counted = f"{count(self.nodes, 'node')}, {count(self.gpus, 'GPU')}"
-        return (
-            f"{counted}, and {count(self.uncounted_pools, 'pool')} of unknown size" if self.uncounted_pools else counted
-        )
+        if self.uncounted_pools:
+            return f"{counted}, and {count(self.uncounted_pools, 'pool')} of unknown size"
+        return counted

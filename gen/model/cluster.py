@@ -16,7 +16,7 @@ from ..text.source import Doubts, Position, Value
 from .hardware.catalog import Catalog, GpuModel
 from .hardware.configs import Sharing
 from .hardware.mig import MigLayout
-from .hardware.partitions import WHOLE, Partition
+from .hardware.partitions import WHOLE, Mode, Partition
 
 T = TypeVar("T")
 
@@ -173,25 +173,24 @@ class Pool:
     def devices(self) -> Mapping[str, int]:
         """The resources of one node before sharing multiplies them."""
         devices: Counter[str] = Counter()
-        mixed = self.strategy == "mixed"
+        if self.mig or not self.is_for_vms:
+            for size, number in self.sizes.items():
+                devices[self.resource_name(size)] += number
+        return dict(devices)
+
+    def resource_name(self, size: str) -> str:
+        """Return the resource under which devices of one of the pool's `sizes` are offered, before sharing."""
         if self.modes:
-            for mode in self.modes.gpus:
-                devices[f"amd.com/{mode.label}" if mixed else names.AMD_GPU] += mode.devices(self.gpu.compute_dies)
-        elif self.mig:
-            devices[names.NVIDIA_GPU] += self.mig.whole_gpus
-            for profile, count in self.mig.instances.items():
-                devices[f"nvidia.com/mig-{profile.label}" if mixed else names.NVIDIA_GPU] += count
-        elif not self.is_for_vms:
-            devices[f"{self.vendor}.com/gpu"] = self.gpus_per_node
-        return dict(+devices)
+            size = (Mode.parse(size) or WHOLE).label
+        return VENDORS[self.vendor].resource_name(size, self.strategy)
 
     @functools.cached_property
     def sizes(self) -> dict[str, int]:
         """The devices of one node by size: `whole`, a MIG profile, or an AMD pair of modes."""
         found: Counter[str] = Counter()
         if self.mig:
-            found.update({profile.name: number for profile, number in self.mig.instances.items()})
             found["whole"] = self.mig.whole_gpus
+            found.update({profile.name: number for profile, number in self.mig.instances.items()})
         else:
             for mode in self.modes.gpus if self.modes else (WHOLE,) * self.gpus_per_node:
                 found["whole" if mode == WHOLE else str(mode)] += mode.devices(self.gpu.compute_dies)

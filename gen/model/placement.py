@@ -61,19 +61,9 @@ class Offer(NamedTuple):
 
 def offers(pool: Pool) -> list[Offer]:
     """Return what the pool's nodes advertise, by resource name."""
-    found = []
-    for resource, number in sorted(pool.resources.items()):
-        found.append(Offer(pool, resource, number, _size(pool, resource.removesuffix(".shared"))))
-    return found
-
-
-def _size(pool: Pool, resource: str) -> str:
-    if pool.strategy != "mixed":
-        return next(iter(pool.sizes))
-    sizes = {f"nvidia.com/mig-{profile.label}": profile.name for profile in (pool.mig.instances if pool.mig else ())}
-    sizes |= {f"amd.com/{mode.label}": str(mode) for mode in (pool.modes.gpus if pool.modes else ())}
-    size = sizes.get(resource)
-    return size if size and size in pool.sizes else "whole"
+    sizes = {pool.resource_name(size): size for size in pool.sizes}
+    resources = sorted(pool.resources.items())
+    return [Offer(pool, name, number, sizes[name.removesuffix(".shared")]) for name, number in resources]
 
 
 def node_selector(pool: Pool) -> dict[str, str]:

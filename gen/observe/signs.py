@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from ..core.kube import names
 from ..core.kube.nodes import Node, model_of
-from ..core.nodes.evidence import PRESENCE_LABELS
-from ..core.vendors import AMD, NVIDIA
+from ..core.vendors import AMD, NVIDIA, VENDORS
 from ..model.hardware.catalog import Catalog, GpuModel, builtin
 from ..model.hardware.partitions import Mode
 from ..text import limits
@@ -28,11 +27,7 @@ _MOST_AMD_GPUS = 16
 
 def vendors(node: Node) -> list[str]:
     """Return the vendors whose GPUs the node has."""
-    found = [
-        vendor
-        for vendor, keys in PRESENCE_LABELS.items()
-        if node.resources_of(vendor) or any(node.labels.get(key, "false") != "false" for key in keys)
-    ]
+    found = [name for name, vendor in VENDORS.items() if vendor.read(node).is_present]
     if found:
         return found
     if described := platforms.gpus(node.labels):

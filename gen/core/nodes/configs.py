@@ -50,7 +50,8 @@ class Configs:
         """The nodes that name each config. The operator's default counts as named."""
         found: dict[str, list[Node]] = {self.default: []} if self.default else {}
         for node in self._snapshot.nodes.values():
-            if (name := node.labels.get(self.file.label)) and not (self.file is MIG and node.lacks_mig):
+            name = node.labels.get(self.file.label)
+            if name and not (self.file is MIG and NVIDIA.read(node).lacks_mig):
                 found.setdefault(name, []).append(node)
         return found
 
@@ -100,7 +101,7 @@ class Configs:
             elif self.file is MIG:
                 entries[name] = _with_new_models(entries[name], entry)
         # Any edit makes DCM try again on a node that it has failed on, busy or not.
-        verdicts = (node.verdict(self.vendor) for node in self._snapshot.nodes.values())
+        verdicts = (self.vendor.read(node).verdict for node in self._snapshot.nodes.values())
         if may_remove and not (self.file.is_reapplied and "failed" in verdicts):
             # The file replaces the vendor's own, so its stock names must go on working for any node.
             stock = {name for name in times if self.file.built_in and name.startswith("all-")}
@@ -137,7 +138,8 @@ class Configs:
 
     def foreign_file_lacks(self, name: str, pci_ids: Sequence[str]) -> bool:
         """Return whether the operator reads another file than gpugen's, and that has no such config for this GPU."""
-        if not (self.foreign and (config_map := self._snapshot.objects.get(self.foreign))):
+        config_map = self._snapshot.objects.get(self.foreign) if self.foreign else None
+        if not (self.foreign and config_map):
             return False
         text = re.sub(r"(?m)(^|\s)#.*", "", dig(config_map, "data", "config.yaml") or "")
         # The standard library reads no YAML. In the vendor's file, a config ends where the next stock name begins.
@@ -158,7 +160,8 @@ class Configs:
         """Return the configs that nodes name now, will get from a MachineSet's template, or may be set back to."""
         named = {*self.nodes_naming, *machines.promised(self._snapshot.objects, self.file.label)}
         for node in self._snapshot.nodes.values():
-            if self.file is SHARING and (written := node.owned.labels.get(SHARING.label)) and written.before:
+            written = node.owned.labels.get(SHARING.label)
+            if self.file is SHARING and written and written.before:
                 named.add(written.before)
             if node.rollout:
                 named.add(node.rollout.previous)
@@ -166,7 +169,8 @@ class Configs:
 
     def _meaning(self, alias: str, nodes: Sequence[Node]) -> str | None:
         """Return the rendered config that an alias stands for. None if one of its nodes does not match that config."""
-        if not (with_alias := [pool for pool in self._desired.pools_of(self.vendor) if alias in pool.aliases]):
+        with_alias = [pool for pool in self._desired.pools_of(self.vendor) if alias in pool.aliases]
+        if not with_alias:
             return None
         node_pools = [self._desired.pool_of(node) for node in nodes]
         first = next((pool for pool in with_alias if pool in node_pools), with_alias[0])
@@ -193,11 +197,12 @@ class Configs:
         """Return whether the node already offers what the pool's config in this file would give it."""
         if self.file is not SHARING:
             return evidence.agrees(node, pool)
+        gpus = NVIDIA.read(node)
         if not is_mps(pool.sharing):
-            return not node.runs_mps
+            return not gpus.runs_mps
         # The entry takes effect with no drain, so it must not change the shares of running pods.
-        replicas = str(sum(pool.resources.values()) // pool.gpus)
-        return bool(node.runs_mps) and node.labels.get("nvidia.com/gpu.replicas", replicas) == replicas
+        replicas = sum(pool.resources.values()) // pool.gpus
+        return bool(gpus.runs_mps) and gpus.replicas.get(names.NVIDIA_GPU, replicas) == replicas
 
 
 def of(desired: Desired, snapshot: Snapshot) -> dict[ConfigFile, Configs]:
@@ -216,9 +221,10 @@ def _is_shared_as(node: Node, config: Json) -> bool:
     settings: Json = next(iter(config.get("sharing", {}).values()), {})
     replicas = {entry["name"]: entry["replicas"] for entry in settings.get("resources", ())}
     suffix = ".shared" if settings.get("renameByDefault") else ""
-    devices = node.devices(NVIDIA).items()
+    gpus = NVIDIA.read(node)
+    devices = gpus.devices.items()
     offered = {name + suffix if name in replicas else name: count * replicas.get(name, 1) for name, count in devices}
-    return offered == node.resources_of(NVIDIA)
+    return offered == gpus.resources
 
 
 def _with_new_models(live: list[Json], wanted: list[Json]) -> list[Json]:

@@ -14,7 +14,7 @@ from ..kube.documents import Json, dig
 from ..kube.nodes import Node
 from ..kube.patches import Field
 from ..snapshot import Snapshot
-from ..vendors import AMD, NVIDIA, SHARING, VENDORS, ConfigFile, Vendor, is_mps, switches
+from ..vendors import AMD, NVIDIA, SHARING, VENDORS, ConfigFile, Gpus, Vendor, is_mps, switches
 from .configs import Configs
 from .targets import Target, target_of
 
@@ -56,17 +56,19 @@ def suits_pool(strategy: str, pool: Pool) -> bool:
 
 def suits_node(strategy: str, node: Node, vendor: Vendor) -> bool:
     """Return whether the node would offer GPUs under the strategy."""
-    has_mps = bool(vendor.sharing and (node.runs_mps or is_mps(node.labels.get(SHARING.label))))
-    is_valid = strategy == "mixed" or node.layout(vendor) != "all-enabled"
-    return _suits(strategy, _kinds_of_device(node, vendor), has_mps) and is_valid
+    gpus = vendor.read(node)
+    if strategy != "mixed" and gpus.layout == "all-enabled":
+        return False
+    return _suits(strategy, _kinds_of_device(gpus, vendor), gpus.runs_mps or is_mps(gpus.sharing))
 
 
-def _kinds_of_device(node: Node, vendor: Vendor) -> int:
+def _kinds_of_device(gpus: Gpus, vendor: Vendor) -> int:
     """Count the node's kinds of device. While it shows none, as when it is drained, go by the name of its layout."""
-    if shown := {*node.devices(vendor), *(name for name in node.mig_resources if name.startswith(vendor.name))}:
+    if shown := {*gpus.devices, *(vendor.resource_name(profile, "mixed") for profile in gpus.slices)}:
         return len(shown)
-    layout = node.layout(vendor) or ""
-    return 2 if layout == "all-balanced" else len(set(re.findall(r"[a-z]px-nps\d|\d+g\.\d+gb", layout)))
+    if gpus.layout == "all-balanced":
+        return 2
+    return len(set(re.findall(r"[a-z]px-nps\d|\d+g\.\d+gb", gpus.layout or "")))
 
 
 def _suits(strategy: str, kinds_of_device: int, has_mps: bool) -> bool:
@@ -146,7 +148,7 @@ def _to_change_first(desired: Desired, snapshot: Snapshot, vendor: Vendor) -> li
     for node in _in_service(desired, snapshot):
         pool, suits = desired.pool_of(node), suits_node("single", node, vendor)
         written = node.owned.labels.get(vendor.layouts.label)
-        is_leaving = written is not None and written.value == node.layout(vendor) and not pool
+        is_leaving = written is not None and written.value == vendor.read(node).layout and not pool
         if is_leaving and node.is_repartitioning:  # its devices do not show yet what it will have
             found.append(node)
         elif suits:
@@ -164,13 +166,13 @@ def _with_earlier_layout(
     """Return the node's target with the layout that it named before its pool, or whole GPUs if that name has gone."""
     layouts, name = configs[vendor.layouts], node.owned.labels[vendor.layouts.label].before
     if not name or (layouts.is_in_use and not layouts.will_have(name)):
-        rows = layouts.present.get(node.layout(AMD) or "", {}).get("profiles", ()) if vendor is AMD else ()
+        rows = layouts.present.get(AMD.read(node).layout or "", {}).get("profiles", ()) if vendor is AMD else ()
         name = vendor.whole_layout.format(gpus=sum(row.get("numGPUsAssigned", 0) for row in rows))
     target = target_of(node, None, configs, operators)
     return target._replace(
         vendor=vendor,
         labels={**target.labels, vendor.layouts.label: name},
-        change=target.change._replace(layout=None if name == node.layout(vendor) else name),
+        change=target.change._replace(layout=None if name == vendor.read(node).layout else name),
     )
 
 
@@ -186,8 +188,8 @@ def _under_mixed(pool: Pool) -> Pool:
         return replace(pool, labels=labels, resources=pool.devices)
     if not pool.shape:
         return pool
-    name = f"amd.com/{pool.shape}" if pool.vendor is AMD else f"nvidia.com/mig-{pool.shape.replace('+', '.')}"
-    devices = {name: sum(pool.devices.values())}
+    # The pool's sharing config lists only the resource of `single`, so it has no effect yet.
+    devices = {pool.vendor.resource_name(pool.shape, "mixed"): sum(pool.devices.values())}
     return replace(pool, devices=devices, resources=devices)
 
 

@@ -31,8 +31,7 @@ class Nvidia(Vendor):
         slices = _slices(labels)
         resources = self._own(node.resources)
         workload = _vm_workload(node)
-        is_stopped = labels.get(OPERANDS) == "false" or is_off(labels, names.PLUGIN_LABEL)
-        served_by = ServedBy.NOTHING if is_stopped else ServedBy.DEVICE_PLUGIN
+        served_by = ServedBy.DEVICE_PLUGIN if runs(labels, names.PLUGIN_LABEL) else ServedBy.NOTHING
         return Gpus(
             is_present=self._is_present(node),
             product=product,
@@ -103,6 +102,11 @@ def is_off(labels: Mapping[str, str], key: str) -> bool:
     """Return whether this label turns one operand off. The operator fills in an absent one, and ends its own pauses."""
     value = labels.get(key, "true")
     return key.startswith(names.DEPLOY_PREFIX) and key != OPERANDS and value != "true" and "paused-for" not in value
+
+
+def runs(labels: Mapping[str, str], key: str) -> bool:
+    """Return whether neither an operand's own label, nor that of all operands, turns it off."""
+    return labels.get(OPERANDS) != "false" and not is_off(labels, key)
 
 
 def stopping(labels: Mapping[str, str], *operands: str) -> list[str]:
