@@ -10,7 +10,7 @@ from gen import core
 ROOT = Path(core.__file__).parent
 SOURCES = sorted(ROOT.rglob("*.py"))
 PURE_MODULES = {
-    *("__future__", "collections", "collections.abc", "contextlib", "copy", "dataclasses", "datetime", "enum"),
+    *("__future__", "abc", "collections", "collections.abc", "contextlib", "copy", "dataclasses", "datetime", "enum"),
     *("functools", "hashlib", "itertools", "json", "math", "operator", "re", "typing"),
     *("io", "struct", "zoneinfo"),  # to make a zone from bytes in memory
 }
