@@ -33,7 +33,7 @@ class Observer:
         self._started = self._clock.monotonic()
         self._listed_at, self._cost = -float("inf"), 0.0
         self._pods: dict[str, Sequence[Pod]] = {}
-        self._dra: dict[str, str] = {}
+        self._dra: dict[str, gpu_use.Served] = {}
         self._forbidden: set[Ref] = set()
         self._shared: dict[Any, Any] = {}
         self._claims: dict[tuple[str, str], Json] = {}

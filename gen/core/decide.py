@@ -14,7 +14,7 @@ from .kube.nodes import Node
 from .kube.reasons import Reason, Refused, by_number, named
 from .kube.records import Pause
 from .objects import edits, refusals
-from .rollout import canary, holds, obstacles, queue
+from .rollout import canary, health, holds, obstacles, queue
 from .rollout.states import AT_REST, NEEDS_A_PERSON, NodeStatus, Outcome, State
 from .rollout.steps import NodeRollout
 from .snapshot import History, Snapshot
@@ -41,6 +41,8 @@ class Decision(NamedTuple):
     """The snapshot lacks pods that matter. The states then assume that there are none, and there are no actions."""
     faults: Sequence[Reason] = ()
     """Problems that need a person, are not about one node, and do not stop the rollout."""
+    node_faults: Mapping[str, Sequence[Reason]] = {}
+    """What is wrong with the GPUs of each pool's node, in any state, even if the agent still expects it to pass."""
     withheld: Sequence[Reason] = ()
     """The edits of operators' objects that wait for a brake."""
     pause: Pause | None = None
@@ -152,11 +154,21 @@ def _decide(context: Context) -> Decision:
         actions=actions,
         requeue_at=requeue_at,
         faults=list(edits.faults(context)),
+        node_faults=_node_faults(context),
         withheld=list(edits.withheld(context)),
         pause=context.brakes.pause,
         opens_at=min(context.brakes.openings, default=None),
         soaking_since=max(filter(None, (canary.soaking_since(context, pool) for pool in manual)), default=None),
     )
+
+
+def _node_faults(context: Context) -> dict[str, list[Reason]]:
+    found = {
+        node.name: health.faults(context, node, pool)
+        for pool in context.desired.pools
+        for node in context.members[pool]
+    }
+    return {name: faults for name, faults in found.items() if faults}
 
 
 def _soak_ends_in_time(context: Context, outcomes: Mapping[str, Outcome]) -> bool:
@@ -165,7 +177,8 @@ def _soak_ends_in_time(context: Context, outcomes: Mapping[str, Outcome]) -> boo
     for pool in context.desired.pools:
         reasons = (outcomes[name].status.reason for name in context.changing[pool])
         is_soaking = any(reason and reason.code == "Soaking" for reason in reasons)
-        if is_soaking and (end := canary.soak_end(context, pool)) and end < deadline:
+        end = canary.soak_end(context, pool) if is_soaking else None
+        if end and end < deadline:
             return True
     return False
 

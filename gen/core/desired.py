@@ -190,10 +190,12 @@ class Desired:
 
     @cached_property
     def digest(self) -> str:
-        """A short hash of the desired state. An overlay's files and the ConfigMaps built from them give the same."""
-        # An overlay also has files that are only for people. A digest in agent.json covers further members.
-        keys = (key for key in self.documents if key.startswith(("agent.", "nodes.", "configs.", "patches.")))
-        return members_digest({key: self.documents[key] for key in keys})[:12]
+        """A short hash of all that a run acts on. An overlay's files and their ConfigMaps give the same."""
+        prefixes = ["agent.", "nodes.", "configs.", "patches."]  # a digest in agent.json covers further members
+        if "cloudpak.json" in self.documents:  # without an upload, an overlay has the runtimes only for people
+            prefixes += ["cloudpak.", "runtimes."]
+        acted_on = {key: each for key, each in self.documents.items() if key.startswith(tuple(prefixes))}
+        return members_digest(acted_on)[:12]
 
     @cached_property
     def out_of_service(self) -> frozenset[str]:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from .kube import names, records
 from .kube.documents import Json, Ref, dig
+from .kube.gpu_use import Served
 from .kube.nodes import Node
 from .kube.pods import Pod
 from .kube.reasons import Reason, Refused
@@ -65,8 +66,8 @@ class Snapshot:
     """The last answer about each pod, by its uid."""
     denials: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """By node, what was said of each write that an admission webhook has denied or altered in this run."""
-    dra: Mapping[str, str] = field(default_factory=dict)
-    """The answer of `dra.nodes_served`. It matters where pods do, and for a pool's node that offers nothing."""
+    dra: Mapping[str, Served] = field(default_factory=dict)
+    """By node, what a DRA driver offers there."""
     history: History | None = None
     """The last decision's. Without it, the one that is stored among `objects` is used."""
     task_refusals: Sequence[Reason] = ()

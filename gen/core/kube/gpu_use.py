@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from ..vendors import AMD, NVIDIA, vendor_of, vendor_of_vm_device
 from .documents import Json, Ref, dig
@@ -11,7 +12,7 @@ SLICES = Ref(API, "ResourceSlice", "resourceslices", "")
 GPU_CLUSTER = Ref("nvidia.com/v1alpha1", "GPUCluster", "gpuclusters", "gpu-cluster")
 """NVIDIA's operator in its DRA form, which runs no mig-manager."""
 DRIVERS = {"gpu.nvidia.com": "nvidia", "gpu.amd.com": "amd"}
-_KINDS = ("whole", "divided", "dynamic")
+_PART_TYPES = ("mig", "amdgpu-partition")
 _FRACTION_ANNOTATIONS = {"gpu-fraction", "gpu-memory", "hami.io/vgpu-devices-allocated"}
 """KAI's two, and HAMi's."""
 _HAMI_LIMITS = ("nvidia.com/gpumem", "nvidia.com/gpumem-percentage", "nvidia.com/gpucores")
@@ -38,19 +39,37 @@ def vendors_held(claim: Json | None) -> set[str]:
     return {DRIVERS[each["driver"]] for each in results if each["driver"] in DRIVERS and not each.get("adminAccess")}
 
 
-def nodes_served(slices: Iterable[Json]) -> dict[str, str]:
-    """Return each node whose GPUs a DRA driver offers, with how: `whole`, `divided`, or `dynamic` on demand."""
-    found: dict[str, str] = {}
+class Served(NamedTuple):
+    """The devices that a DRA driver offers on one node."""
+
+    vendor: str
+    gpus: int = 0
+    parts: int = 0
+    """The MIG instances or partitions that exist."""
+    is_dynamic: bool = False
+    """Whether it divides the GPUs on demand."""
+
+    def __str__(self) -> str:
+        return f"{self.gpus} whole and {self.parts} divided" if self.parts else str(self.gpus or "no GPUs")
+
+
+def nodes_served(slices: Iterable[Json]) -> dict[str, Served]:
+    """Return each node that has a DRA driver for GPUs, with the devices in all its ResourceSlices."""
+    specs: dict[str, list[Json]] = {}
     for spec in (each["spec"] for each in slices):
-        if spec["driver"] in DRIVERS and (node := spec.get("nodeName")):
-            devices = spec.get("devices") or ()
-            is_dynamic = spec.get("sharedCounters") or any(device.get("consumesCounters") for device in devices)
-            types = {dig(device, "attributes", "type", "string") for device in devices}
-            kind = "divided" if types & {"mig", "amdgpu-partition"} else "whole"
-            if is_dynamic:
-                kind = "dynamic"
-            found[node] = max(kind, found.get(node, kind), key=_KINDS.index)
-    return found
+        if spec["driver"] in DRIVERS and spec.get("nodeName"):
+            specs.setdefault(spec["nodeName"], []).append(spec)
+    return {node: _served(found) for node, found in specs.items()}
+
+
+def _served(specs: list[Json]) -> Served:
+    devices = [device for spec in specs for device in spec.get("devices") or ()]
+    is_dynamic = any(each.get("sharedCounters") or each.get("consumesCounters") for each in (*specs, *devices))
+    types = [dig(device, "attributes", "type", "string") for device in devices]
+    parts = sum(each in _PART_TYPES for each in types)
+    # A GPU that a virtual machine could have is listed again, as `vfio`. A dynamic driver lists every possible part.
+    gpus = len(types) - parts - types.count("vfio")
+    return Served(DRIVERS[specs[0]["driver"]], gpus, 0 if is_dynamic else parts, is_dynamic)
 
 
 def requested(pod: Json) -> set[str]:

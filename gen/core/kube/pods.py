@@ -11,7 +11,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from ..desired import Desired
-from ..vendors import NVIDIA, ConfigFile, Vendor
+from ..vendors import AMD, NVIDIA, ConfigFile, Vendor
 from . import gpu_use
 from .documents import Json, Ref, dig
 from .taints import CORDON_TAINT, Taint, Toleration
@@ -68,7 +68,7 @@ class Pod(NamedTuple):
         """Read a pod. `claims` has those of its ResourceClaims that could be read, as `claim_names`."""
         metadata, spec, status = obj["metadata"], obj["spec"], obj.get("status", {})
         labels, owners = metadata.get("labels", {}), {o["kind"]: o["name"] for o in metadata.get("ownerReferences", ())}
-        vendor = next((v for v, namespace in desired.namespaces.items() if namespace == metadata["namespace"]), None)
+        vendor = _operator_of(obj, desired)
         is_daemon, deleted = "DaemonSet" in owners, metadata.get("deletionTimestamp")
         is_static = "kubernetes.io/config.mirror" in metadata.get("annotations", ())
         is_gpu_client = is_daemon and _CLIENT_LABEL in spec.get("nodeSelector", ())
@@ -144,6 +144,16 @@ class Pod(NamedTuple):
     @property
     def is_driver(self) -> bool:
         return self.operand_of is NVIDIA and any(name in self.app for name in ("nvidia-driver", "nvidia-gpu-driver"))
+
+
+def _operator_of(pod: Json, desired: Desired) -> Vendor | None:
+    """Return whose operator's namespace the pod is in. If both share it, NVIDIA's pods are those that say so."""
+    metadata = pod["metadata"]
+    vendors = [vendor for vendor, namespace in desired.namespaces.items() if namespace == metadata["namespace"]]
+    if len(vendors) < 2:
+        return vendors[0] if vendors else None
+    words = " ".join([metadata["name"], *pod["spec"].get("nodeSelector", ())])
+    return NVIDIA if "nvidia" in words or "gpu-feature-discovery" in words else AMD
 
 
 def claim_names(pod: Json) -> set[tuple[str, str]]:

@@ -10,7 +10,6 @@ from ..kube.documents import Json
 from ..kube.nodes import Node
 from ..kube.reasons import counted
 from ..vendors import AMD, NVIDIA, VENDORS, Vendor
-from ..vendors.nvidia import model_of
 
 _MIG_RESOURCE = re.compile(r"(nvidia\.com/mig-\d+g\.\d+gb).*?(\.shared)?")
 _PROFILE = re.compile(r"\d+g\.\d+gb")
@@ -107,25 +106,6 @@ def is_undecided(node: Node, pool: Pool) -> bool:
     if pool.vendor.read(node).resources:
         return False
     return _may_have_layout(node, pool) and _has_shape(node, pool)
-
-
-def wrong_hardware(node: Node, pool: Pool) -> str | None:
-    """Return why an NVIDIA node must not get the pool's layout. mig-parted wipes a GPU that lacks a profile."""
-    gpus = NVIDIA.read(node)
-    if gpus.lacks_mig:
-        return f"its GPUs have no MIG, but pool {pool.name} says {pool.gpu}. Correct the pool's `gpu` or its members."
-    if gpus.product and pool.products and model_of(gpus.product) not in map(model_of, pool.products):
-        return (
-            f"it has {gpus.product}, but pool {pool.name} says {pool.gpu}. Correct the pool's `gpu`; or, if that is "
-            "the same model, add the label to its `products` under `catalog`."
-        )
-    may_count_instances = gpus.is_divided or node.is_repartitioning
-    if gpus.count not in (None, pool.gpus) and not may_count_instances:
-        return (
-            f"it has {gpus.count} GPUs, but pool {pool.name} says {pool.gpus}. "
-            "Correct `gpusPerNode`, or repair the node."
-        )
-    return None
 
 
 def _spellings(resources: Mapping[str, int]) -> tuple[Mapping[str, int], ...]:

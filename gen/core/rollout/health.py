@@ -1,74 +1,131 @@
-"""Checks that a node with all its labels also offers its pool's resources. Only then is it up to date."""
+"""Finds what is wrong with a node's GPUs. A node with all its labels is up to date only if nothing is."""
 
 from collections.abc import Sequence
 
 from ..context import Context
 from ..desired import Pool
 from ..kube.actions import Evict
+from ..kube.gpu_use import Served
 from ..kube.nodes import Node
-from ..kube.reasons import Reason
-from ..nodes import evidence
+from ..kube.reasons import Reason, counted
+from ..nodes import evidence, hardware
 from ..nodes.targets import Target
-from ..vendors import MIG, SHARING
+from ..vendors import MIG, SHARING, ServedBy
 from . import drain
-from .obstacles import NOT_READY, is_new, waiting_for
+from .obstacles import NOT_READY, is_new, is_plugin_disabled, shows_gpus, waiting_for
 from .states import NodeStatus, Outcome, State
 
 _SETTLING_SECONDS = 30
 """The least time that operators get after one of the agent's edits. `configDelay` may give them more."""
+_DOWN = Reason("NodeNotReady", "it is not Ready, so its resources may be stale", "look at its kubelet")
+_REPAIR = "`gpugen verify` says more. List a node that is under repair in its pool's `outOfService`"
+
+
+def faults(context: Context, node: Node, pool: Pool) -> list[Reason]:
+    """Return all that is wrong with a pool's node now, even if it may yet come right by itself. This needs no pods."""
+    down = [_DOWN] if node.is_down else []
+    if wrong := hardware.wrong_model(node, pool):
+        return [wrong, *down]
+    missing = _missing_resources(context, node, pool)
+    if missing and not shows_gpus(context, node, pool.vendor):
+        return [hardware.no_gpus(pool), *down]
+    found = (_operator_failure(context, node, pool), missing, hardware.wrong_count(node, pool))
+    return [*down, *filter(None, found)]
 
 
 def outcome_of(context: Context, node: Node, target: Target) -> Outcome:
+    """Decide for a node that needs no edit. One with a fault fails once its operator has had time to mend it."""
     pool = target.pool
-    if pool and node.is_down:
-        return _waiting(target, waiting_for(NOT_READY))
-    if not (pool and (fault := _fault(context, node, target, pool))):
-        return Outcome(NodeStatus(State.UP_TO_DATE, target), is_moving=False)
-    if held := context.withheld_strategy(pool) or (node.maintenance and waiting_for(node.maintenance)):
-        return _waiting(target, held)
-    settling = NodeStatus(State.VERIFYING, target, Reason("Settling", f"waiting for its operator: {fault.message}"))
-    if is_new(context, node) and (not node.resources or (pool.machine_sets and fault.code == "ResourcesMissing")):
+    if not pool:
+        return _at_rest(State.UP_TO_DATE, target)
+    if wrong := hardware.wrong_model(node, pool):
+        return _at_rest(State.BLOCKED, target, wrong)
+    if node.is_down:
+        return _at_rest(State.VERIFYING, target, waiting_for(NOT_READY))
+    missing = None if _is_shared_by_others(context, node, pool) else _missing_resources(context, node, pool)
+    fault = _operator_failure(context, node, pool) or missing or hardware.wrong_count(node, pool)
+    if not fault:
+        return _at_rest(State.UP_TO_DATE, target)
+    if held := context.withheld_strategy(pool):
+        return _at_rest(State.VERIFYING, target, held)
+    if node.maintenance:
+        return _at_rest(State.VERIFYING, target, waiting_for(node.maintenance))
+    settling = NodeStatus(State.VERIFYING, target, Reason("Settling", f"waiting for its operator: {fault.problem}"))
+    if _is_starting(context, node, pool) and (fault is missing or not node.resources):
         return Outcome(settling, is_moving=_is_settling(context, pool) and bool(node.labels.get(SHARING.label)))
-    if fault.code == "OperatorFailed" and (restart := _restart_for_late_config(context, node, pool)):
+    restart = _restart_for_late_config(context, node, pool) if fault.code == "OperatorFailed" else ()
+    if restart or _is_settling(context, pool):
         return Outcome(settling, restart)
-    if _is_settling(context, pool):
-        return Outcome(settling)
-    cure = "`gpugen verify` says more. List a node that is under repair in its pool's `outOfService`"
-    return Outcome(NodeStatus(State.FAILED, target, fault._replace(cure=cure)), (), False)
+    return _at_rest(State.FAILED, target, fault._replace(cure=fault.cure or _REPAIR))
 
 
 def is_in_doubt(context: Context, node: Node, pool: Pool) -> bool:
     """Return whether the node is down or lacks its pool's devices, and is neither starting nor in maintenance."""
-    if node.maintenance or (is_new(context, node) and (pool.machine_sets or not node.resources)):
+    if node.maintenance or _is_starting(context, node, pool):
         return False
-    is_explained = context.withheld_strategy(pool) or _offers_otherwise(context, node, pool)
-    return node.is_down or not (evidence.agrees(node, pool) or is_explained)
-
-
-def _offers_otherwise(context: Context, node: Node, pool: Pool) -> bool:
-    """Return whether its GPUs rightly are no resource of the node.
-
-    That is so if its pool's labels turn the device plugin off, or whole GPUs go to DRA claims or virtual machines.
-    """
-    withdrawing = context.operators[pool.vendor].withdrawing(node.labels)
-    if not node.resources and any(key in pool.labels or key in pool.removed_labels for key in withdrawing):
+    if node.is_down:
         return True
-    is_passed_on = context.snapshot.dra.get(node.name) == "whole" or node.vm_workload
-    return bool(pool.whole and not pool.sharing and is_passed_on)
+    if context.withheld_strategy(pool) or evidence.agrees(node, pool):
+        return False
+    return bool(_missing_resources(context, node, pool))
 
 
-def _waiting(target: Target, reason: Reason) -> Outcome:
-    return Outcome(NodeStatus(State.VERIFYING, target, reason), is_moving=False)
+def _at_rest(state: State, target: Target, reason: Reason | None = None) -> Outcome:
+    return Outcome(NodeStatus(state, target, reason), is_moving=False)
 
 
-def _fault(context: Context, node: Node, target: Target, pool: Pool) -> Reason | None:
-    if pool.vendor.layouts.label in target.labels and node.verdict(pool.vendor) == "failed":
-        return Reason("OperatorFailed", f"its {pool.vendor.layouts.reader} pod reports a failure")
-    if evidence.offers(node, pool, is_shared_by_gpugen=SHARING.label in target.labels):
+def _operator_failure(context: Context, node: Node, pool: Pool) -> Reason | None:
+    layouts = pool.vendor.layouts
+    if layouts.label in context.targets[node.name].labels and pool.vendor.read(node).verdict == "failed":
+        return Reason("OperatorFailed", f"its {layouts.reader} pod reports a failure")
+    return None
+
+
+def _missing_resources(context: Context, node: Node, pool: Pool) -> Reason | None:
+    """Return a reason unless the node offers its pool's devices, or rightly offers pods none."""
+    if evidence.offers(node, pool, is_shared_by_gpugen=True) or _is_turned_off(context, node, pool):
         return None
-    if _offers_otherwise(context, node, pool):
+    if pool.vendor.read(node).vm_workload and pool.whole and not pool.sharing:
         return None
+    served = context.snapshot.dra.get(node.name)
+    if served and served.vendor == pool.vendor.name and not pool.sharing:
+        if _are_pools_devices(served, node, pool):
+            return None
+        return Reason("ResourcesMissing", f"it should offer {counted(pool.resources)}; its DRA driver offers {served}")
     return Reason("ResourcesMissing", f"it should offer {evidence.compared(node, pool)}")
+
+
+def _are_pools_devices(served: Served, node: Node, pool: Pool) -> bool:
+    """Return whether a DRA driver offers the pool's devices. A count proves no layout, so the operator must agree."""
+    if served.gpus + served.parts != sum(pool.devices.values()):
+        return False
+    if pool.whole:
+        return not served.parts
+    return bool(served.parts) and pool.vendor.read(node).verdict == "success"
+
+
+def _is_turned_off(context: Context, node: Node, pool: Pool) -> bool:
+    """Return whether the node offers nothing because its pool's labels stop the device plugin."""
+    withdrawing = context.operators[pool.vendor].withdrawing(node.labels)
+    return not node.resources and any(key in pool.labels or key in pool.removed_labels for key in withdrawing)
+
+
+def _is_shared_by_others(context: Context, node: Node, pool: Pool) -> bool:
+    """Return whether the node has its pool's devices, and someone else says how they are shared.
+
+    They do so with a label, with the operator's default config, or with a device plugin of their own.
+    """
+    if SHARING.label in context.targets[node.name].labels or not evidence.agrees(node, pool):
+        return False
+    gpus = pool.vendor.read(node)
+    if gpus.sharing or context.configs[SHARING].default:
+        return True
+    return gpus.served_by is ServedBy.NOTHING or is_plugin_disabled(context, pool.vendor)
+
+
+def _is_starting(context: Context, node: Node, pool: Pool) -> bool:
+    """Return whether the node is new, and still has to get its driver or the layout from its template."""
+    return is_new(context, node) and bool(pool.machine_sets or not node.resources)
 
 
 def _is_settling(context: Context, pool: Pool) -> bool:

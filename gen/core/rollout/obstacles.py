@@ -7,7 +7,7 @@ from ..kube.documents import Json, dig
 from ..kube.nodes import Node
 from ..kube.reasons import Reason
 from ..kube.taints import NVIDIA_TAINT, Taint
-from ..nodes import evidence
+from ..nodes import evidence, hardware
 from ..nodes.targets import Target
 from ..objects import machinesets
 from ..vendors import AMD, DRIVERS, MIG, NVIDIA, SHARING, Vendor, switches
@@ -23,62 +23,97 @@ def blocked(context: Context, node: Node, target: Target) -> Reason | None:
         return Reason("WriteDenied", denials[0], "have the webhook, policy or controller accept the agent's edit")
     if reason := machinesets.obstacle(context, node, target):
         return reason
-    if not (pool := target.pool):
+    pool = target.pool
+    if not pool:
         return None
-    if len(pools := context.desired.pools_with(node)) > 1:
-        return Reason("TwoPools", f"it matches pools {pools[0].name} and {pools[1].name}", "make their members differ")
-    if pool.vendor is AMD and pool.layout and not target.labels.get(AMD.layouts.label):
-        cure = "state the pool's `partition`, SPX/NPS1 to undo it"
-        if evidence.shows_division(node, pool):
-            return Reason("PartitionUnstated", f"it is partitioned, and pool {pool.name} is not", cure)
-    if reason := _unsupported(context, node, target, pool):
-        return reason
-    is_due = target.change or target.new_name(node, pool.vendor.layouts)
-    if is_due and not is_new(context, node) and not may_have_gpus(context, node, pool.vendor):
-        cure = "correct the pool's members; or, if it has them, see why Node Feature Discovery has not labelled it"
-        return Reason("WrongHardware", f"it shows no sign of pool {pool.name}'s {pool.gpu} GPUs", cure)
-    if layout := target.new_name(node, MIG):
-        if target.change.repartitions and (mismatch := evidence.wrong_hardware(node, pool)):
-            return Reason("WrongHardware", mismatch)
-        if (configs := context.configs[MIG]).foreign and configs.foreign_file_lacks(layout, pool.pci_ids):
-            cure = "add it there"
-            if configs.foreign.name in MIG.built_in:
-                cure = f"upgrade the operator, or list {layout} under the model's `stockGaps` in `catalog`"
-            problem = f"the operator reads {configs.foreign}, which has no config {layout} for {pool.gpu}"
-            return Reason("LayoutUndefined", problem, cure)
-    return untolerated_taint(context, node, target) or _stopped_by_repartitioning(context, node, target)
+    return (
+        _in_two_pools(context, node)
+        or _unstated_partition(node, target, pool)
+        or _unsupported(context, node, target, pool)
+        or _wrong_hardware(context, node, target, pool)
+        or _undefined_layout(context, node, target, pool)
+        or untolerated_taint(context, node, target)
+        or _stopped_by_repartitioning(context, node, target)
+    )
 
 
 def is_new(context: Context, node: Node) -> bool:
     return bool(node.created and context.seconds_since(node.created) < _STARTING_SECONDS)
 
 
+def is_plugin_disabled(context: Context, vendor: Vendor) -> bool:
+    return dig(context.operator(vendor), *vendor.plugin_switch) is False
+
+
+def shows_gpus(context: Context, node: Node, vendor: Vendor) -> bool:
+    """Return whether the Node or a DRA driver shows that the node has the vendor's GPUs."""
+    return evidence.shows_gpus(node, vendor) or node.name in context.snapshot.dra
+
+
 def may_have_gpus(context: Context, node: Node, vendor: Vendor) -> bool:
-    """Return whether the Node, a DRA driver or a pod shows that the node has the vendor's GPUs."""
-    if evidence.shows_gpus(node, vendor) or node.name in context.snapshot.dra:
+    """Return whether the node shows the vendor's GPUs, or has a pod that would need them."""
+    if shows_gpus(context, node, vendor):
         return True
     return any(vendor.name in pod.gpu_vendors or pod.reads(vendor.layouts) for pod in context.pods_on(node))
 
 
+def _in_two_pools(context: Context, node: Node) -> Reason | None:
+    pools = context.desired.pools_with(node)
+    if len(pools) < 2:
+        return None
+    return Reason("TwoPools", f"it matches pools {pools[0].name} and {pools[1].name}", "make their members differ")
+
+
+def _unstated_partition(node: Node, target: Target, pool: Pool) -> Reason | None:
+    is_unstated = pool.vendor is AMD and pool.layout and not target.labels.get(AMD.layouts.label)
+    if not (is_unstated and evidence.shows_division(node, pool)):
+        return None
+    cure = "state the pool's `partition`, SPX/NPS1 to undo it"
+    return Reason("PartitionUnstated", f"it is partitioned, and pool {pool.name} is not", cure)
+
+
+def _wrong_hardware(context: Context, node: Node, target: Target, pool: Pool) -> Reason | None:
+    """Return why the node must not get its change. mig-parted, for one, wipes a GPU that lacks a profile."""
+    new_layout = target.new_name(node, pool.vendor.layouts)
+    if not (target.change or new_layout):
+        return None
+    if not (is_new(context, node) or may_have_gpus(context, node, pool.vendor)):
+        return hardware.no_gpus(pool)
+    if new_layout and target.change.repartitions:
+        return hardware.wrong_model(node, pool) or hardware.wrong_count(node, pool)
+    return None
+
+
+def _undefined_layout(context: Context, node: Node, target: Target, pool: Pool) -> Reason | None:
+    layout, configs = target.new_name(node, MIG), context.configs[MIG]
+    if not (layout and configs.foreign and configs.foreign_file_lacks(layout, pool.pci_ids)):
+        return None
+    cure = "add it there"
+    if configs.foreign.name in MIG.built_in:
+        cure = f"upgrade the operator, or list {layout} under the model's `stockGaps` in `catalog`"
+    problem = f"the operator reads {configs.foreign}, which has no config {layout} for {pool.gpu}"
+    return Reason("LayoutUndefined", problem, cure)
+
+
 def _unsupported(context: Context, node: Node, target: Target, pool: Pool) -> Reason | None:
     """Return why the agent could not set or verify the layout or MPS change that the node is due, if it could not."""
-    served, is_changed = context.snapshot.dra.get(node.name), target.change.repartitions or target.change.reshares
-    if not (is_changed or (served in ("divided", "dynamic") and target.new_name(node, pool.vendor.layouts))):
+    served, gpus = context.snapshot.dra.get(node.name), pool.vendor.read(node)
+    would_undo_parts = served and (served.parts or served.is_dynamic) and target.new_name(node, pool.vendor.layouts)
+    if not (target.change.repartitions or target.change.reshares or would_undo_parts):
         return None
-    is_plugin_off = dig(context.operator(pool.vendor), *pool.vendor.plugin_switch) is False
     cure = "describe the layout that it has, or take it out of its pool"
     if pool.vendor is NVIDIA and context.snapshot.objects.get(gpu_use.GPU_CLUSTER):
         cause = "the operator runs as a GPUCluster, which has no mig-manager or device plugin"
-    elif served == "dynamic":
+    elif served and served.is_dynamic:
         cause = "its DRA driver divides the GPUs on demand, and would destroy any other layout"
     elif served:
         cause = "a DRA driver offers its GPUs, and would not notice a change"
-    elif node.vm_workload and names.WORKLOAD_LABEL not in (*target.labels, *node.owned.labels):
-        cause = f"its GPUs go to virtual machines ({node.vm_workload})"
+    elif gpus.vm_workload and names.WORKLOAD_LABEL not in (*target.labels, *node.owned.labels):
+        cause = f"its GPUs go to virtual machines ({gpus.vm_workload})"
     elif label := _stopping_label(context, node, target):
         cause = f"{label} keeps off one of the operator's pods that this needs"
         cure = "change the layout while that pod runs, or describe the layout that it has"
-    elif is_plugin_off and not node.resources_of(pool.vendor):
+    elif is_plugin_disabled(context, pool.vendor) and not gpus.resources:
         cause = "its device plugin is turned off, so nothing would show the result"
     else:
         return None
@@ -111,7 +146,8 @@ def _stopped_by_repartitioning(context: Context, node: Node, target: Target) -> 
 
     OpenShift's own pods are left out, as AMD's procedure for OpenShift changes none of them.
     """
-    if not (taint := target.repartition_taint):
+    taint = target.repartition_taint
+    if not taint:
         return None
     for pod in context.pods_on(node):
         is_vital = (pod.is_nfd or pod.is_network_plugin) and not pod.namespace.startswith("openshift-")
@@ -169,8 +205,10 @@ def withheld(context: Context, node: Node, target: Target) -> Reason | None:
 
 def withheld_taints(context: Context, node: Node, target: Target) -> set[Taint]:
     """Return the node's new taints whose tolerations wait for a brake."""
-    fields = held.fields if (held := context.withheld.get(target.vendor)) else ()
-    untolerated = {taint for field in fields for taint in field.untolerated(context.operator(target.vendor) or {})}
+    held, operator = context.withheld.get(target.vendor), context.operator(target.vendor)
+    if not held:
+        return set()
+    untolerated = {taint for field in held.fields for taint in field.untolerated(operator or {})}
     return untolerated & set(target.new_taints(node))
 
 
@@ -180,13 +218,15 @@ def awaited(context: Context, node: Node, target: Target) -> Reason | None:
         return node.maintenance
     if target.change and node.is_down:
         return NOT_READY
-    if (taint := target.repartition_taint) in node.taints and not (node.progress and node.progress.tainted):
-        return Reason("ForeignTaint", f"whoever set the taint {taint} to remove it")
+    is_tainted_by_agent = node.progress and node.progress.tainted
+    if target.repartition_taint in node.taints and not is_tainted_by_agent:
+        return Reason("ForeignTaint", f"whoever set the taint {target.repartition_taint} to remove it")
     if missing := _missing_evidence(context, node, target):
         return Reason("LayoutUnknown", missing)
     for file, configs in context.configs.items():
         name = configs.is_in_use and target.new_name(node, file)
-        if name and (unseen := configs.unseen(name, context.pods_on(node), context.now)):
+        unseen = configs.unseen(name, context.pods_on(node), context.now) if name else None
+        if unseen:
             return unseen
     for taint in target.new_taints(node):
         for pod in context.pods_on(node):
@@ -200,7 +240,7 @@ def awaited(context: Context, node: Node, target: Target) -> Reason | None:
 def _missing_evidence(context: Context, node: Node, target: Target) -> str | None:
     """Return what has to show the node's GPUs or their layout before it is cordoned or relabelled, if anything."""
     pool, vendor = target.pool, target.vendor
-    if not pool or node.name in context.snapshot.dra or node.vm_workload:
+    if not pool or node.name in context.snapshot.dra or vendor.read(node).vm_workload:
         return None
     if node.rollout and node.rollout.tainted:
         return None  # the agent's own taint has stopped the pods that would tell
@@ -211,7 +251,7 @@ def _missing_evidence(context: Context, node: Node, target: Target) -> str | Non
     if not (target.new_name(node, vendor.layouts) and evidence.is_undecided(node, pool)):
         return None
     # A node that has just joined must get its taints at once, and its GPUs are whole unless a count says otherwise.
-    is_starting = is_new(context, node) and not node.resources_of(vendor)
+    is_starting = is_new(context, node) and not vendor.read(node).resources
     if not (evidence.is_described(node, vendor) or is_starting):
         return "its operator to label it with its GPUs, which may show that it needs no drain"
     # The agent's own edits to the operator restart its device plugins.
