@@ -18,7 +18,7 @@ from ..model import capacity
 from ..model.cluster import Cluster
 from ..model.hardware import partitions
 from ..model.hardware.partitions import Mode
-from ..observe import gpus as observed
+from ..observe.gpus import identify
 
 _PROFILE = re.compile(r"([0-9])g\.([0-9]{1,4})gb")
 _SAME = 0.9
@@ -67,7 +67,7 @@ class Catalogue:
 
         The size of a device gives the compute mode. The memory mode is a guess unless the profile's name has it.
         """
-        gpus = observed.read(node, AMD)
+        gpus = identify(node, AMD)
         for gpu in gpus.models(self._models):
             parts = gpus.devices_per_gpu(gpu) or 1
             modes = [mode.label for mode in gpu.partitions if mode.devices(gpu.compute_dies) == parts]
@@ -112,7 +112,7 @@ class Catalogue:
         if profile := _PROFILE.match(size):
             spelt = size.replace("gb.", "gb+")  # as the inventory does: 1g.10gb+me
             return Device(model, spelt, int(profile[2]), int(profile[1]), replicas)
-        return Device(model, WHOLE, observed.read(node, NVIDIA).memory_gb or self.gigabytes(pool), None, replicas)
+        return Device(model, WHOLE, identify(node, NVIDIA).memory_gb or self.gigabytes(pool), None, replicas)
 
     def _amd_device(self, node: Node, resource: str, pool: Pool | None) -> Device:
         gpus = AMD.read(node)

@@ -39,16 +39,20 @@ class Offer(NamedTuple):
     def noun(self) -> str:
         if self.pool.sharing:
             return "share"
-        return "GPU" if self.size == "whole" else "slice" if self.pool.mig else "partition"
+        return "GPU" if self.size == "whole" else self._piece
+
+    @property
+    def _piece(self) -> str:
+        return "slice" if self.pool.mig else "partition"
 
     @property
     def device(self) -> str:
         """What a pod gets, as in `A100-80GB 1g.10gb slice`."""
         model = self.pool.gpu.name
-        piece = "slice" if self.pool.mig else "partition"
-        if self.size == "whole":
-            return f"{model}, {self.pool.sharing}" if self.pool.sharing else f"whole {model}"
-        return f"{model} {self.size} {piece}" + (f", {self.pool.sharing}" if self.pool.sharing else "")
+        sharing = f", {self.pool.sharing}" if self.pool.sharing else ""
+        if self.size != "whole":
+            return f"{model} {self.size} {self._piece}{sharing}"
+        return model + sharing if sharing else f"whole {model}"
 
     @property
     def most_useful(self) -> int:

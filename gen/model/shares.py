@@ -128,8 +128,10 @@ def _of_pool(pool: Pool, value: Value, *, is_counted: bool) -> Iterator[Share | 
         cure = f"write {{{next(iter(offers))}: {value.data}}}, or a percentage of each"
         yield Finding("invalid-share", value.position, message, cure)
         return
-    for resource, stated in sorted(value.items()) if isinstance(value.data, dict) else ((r, value) for r in offers):
-        if not (offer := offers.get(resource)):
+    is_by_resource = isinstance(value.data, dict)
+    for resource, stated in sorted(value.items()) if is_by_resource else dict.fromkeys(offers, value).items():
+        offer = offers.get(resource)
+        if not offer:
             yield unknown_resource(pool, resource, stated.key).finding
         elif isinstance(stated.data, int):
             yield Share(offer, stated.data, stated)

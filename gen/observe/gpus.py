@@ -8,7 +8,7 @@ from typing import Any
 
 from ..core.kube import names
 from ..core.kube.nodes import Node
-from ..core.vendors import AMD, NVIDIA, VENDORS, Gpus, Vendor, amd
+from ..core.vendors import AMD, NVIDIA, VENDORS, Gpus, ServedBy, Vendor, amd
 from ..core.vendors.nvidia import MIG_PREFIX, model_of
 from ..model.hardware.catalog import Catalog, GpuModel, builtin
 from ..model.hardware.partitions import Mode
@@ -78,7 +78,7 @@ class Identified(Gpus):
         return max(1, round(gpu.memory_gb / self.memory_gb)) if gpu.memory_gb and self.memory_gb else None
 
 
-def vendors(node: Node) -> list[str]:
+def vendors_of(node: Node) -> list[str]:
     """Return the vendors whose GPUs the node has."""
     if found := [name for name, vendor in VENDORS.items() if vendor.read(node).is_present]:
         return found
@@ -87,7 +87,12 @@ def vendors(node: Node) -> list[str]:
     return [NVIDIA.name] if NVIDIA.read(node).vm_workload else []
 
 
-def read(node: Node, vendor: Vendor | str) -> Identified:
+def is_for_vms(node: Node) -> bool:
+    """Return whether either vendor's operator gives the node's GPUs to virtual machines."""
+    return any(vendor.read(node).served_by is ServedBy.VMS for vendor in VENDORS.values())
+
+
+def identify(node: Node, vendor: Vendor | str) -> Identified:
     """Return the node's GPUs of this vendor."""
     vendor = VENDORS[str(vendor)]
     gpus, described = vendor.read(node), platforms.gpus(node.labels)

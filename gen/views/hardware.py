@@ -58,7 +58,9 @@ def _plain(geometry: Geometry) -> list[Profile]:
 def _model(gpu: GpuModel) -> Iterator[RenderableType]:
     about = ", ".join(filter(None, (VENDOR_NAMES[gpu.vendor], _memory(gpu))))
     yield Text.assemble(terminal.plain(gpu.name, "bold underline"), "  ", about)
-    sharing = f"timeSlicing, or mps with up to {gpu.mps_replicas} replicas" + " on whole GPUs" * bool(gpu.mig)
+    sharing = f"timeSlicing, or mps with up to {gpu.mps_replicas} replicas"
+    if gpu.mig:
+        sharing += " on whole GPUs"
     yield terminal.fields(
         {
             "aliases": ", ".join(gpu.aliases),
@@ -127,7 +129,7 @@ def _partitions(gpu: GpuModel) -> Iterator[RenderableType]:
     yield _heading("Partitions", f"for `partition: PAIR`; a GPU has {gpu.compute_dies} compute dies")
     rows = (
         (
-            str(mode) + "*" * (not mode.known_to_dcm),
+            str(mode) if mode.known_to_dcm else f"{mode}*",
             str(mode.devices(gpu.compute_dies)),
             pictures.device_memory(gpu, mode),
             terminal.bar(pictures.partitioned(gpu, mode), 48),
@@ -139,7 +141,7 @@ def _partitions(gpu: GpuModel) -> Iterator[RenderableType]:
         yield _footnote("* AMD's Device Config Manager does not accept this pair, so gpugen refuses it.")
 
 
-def text(gpu: GpuModel, fit: Fit) -> str:
+def as_text(gpu: GpuModel, fit: Fit) -> str:
     return terminal.render(_inventory(gpu, fit), wrap=False)
 
 
@@ -165,11 +167,13 @@ def as_json(gpu: GpuModel, fit: Fit) -> str:
     return json.dumps(answer, indent=2) + "\n"
 
 
-FORMATS = {"text": text, "json": as_json}
+FORMATS = {"text": as_text, "json": as_json}
 
 
 def _inventory(gpu: GpuModel, fit: Fit) -> Iterator[str | Text]:
-    spare = _terms(fit.spare_instances) + [count(fit.spare_gpus, "whole GPU")] * bool(fit.spare_gpus)
+    spare = _terms(fit.spare_instances)
+    if fit.spare_gpus:
+        spare.append(count(fit.spare_gpus, "whole GPU"))
     yield from _comment("Wanted", _terms(fit.demand))
     yield f"# Fewest: {count(fit.gpus, 'GPU')}, in {count(fit.node_count, 'node')} of {fit.gpus_per_node}"
     yield from _comment("Spare", spare or ["nothing"])
@@ -183,7 +187,8 @@ def _inventory(gpu: GpuModel, fit: Fit) -> Iterator[str | Text]:
         yield "    nodes:  # replace with your own"
         yield f"      - {hosts.fold(f'node-{node}' for node in range(first, first + size))[0]}"
         yield from _mig(gpu, layout)
-        if not fit.needs_mixed and (own := next(iter(layout.instances), None)) != smallest:
+        own = next(iter(layout.instances), None)
+        if not fit.needs_mixed and own != smallest:
             key = own.label if own else "whole-gpu"
             yield f'    taints: ["{key}:NoSchedule"]  # as every size is nvidia.com/gpu'
         first += size

@@ -10,7 +10,7 @@ from ..kube.nodes import Node
 from ..kube.reasons import Reason, by_number, named, some
 from ..nodes import evidence
 from ..nodes.configs import Configs
-from ..vendors import AMD, MIG, NVIDIA, SHARING, VENDORS, Vendor
+from ..vendors import AMD, MIG, NVIDIA, SHARING, VENDORS, Vendor, nvidia, switches
 
 
 class Operand(enum.Enum):
@@ -100,13 +100,6 @@ def _gets_new_entries(context: Context, configs: Configs) -> bool:
     return bool(added if configs.file.is_reapplied else added & configs.nodes_naming.keys())
 
 
-def _runs(node: Node, operand: str) -> bool:
-    """Return whether no label keeps an operand of NVIDIA's off the node. One that is paused will come back."""
-    switch = node.labels.get(names.DEPLOY_PREFIX + operand, "true")
-    is_on = switch == "true" or switch.startswith("paused-")
-    return is_on and node.labels.get(names.DEPLOY_PREFIX + "operands") != "false"
-
-
 # The driver and the MPS daemon
 
 
@@ -126,17 +119,17 @@ def _pods_relying_on(context: Context, vendor: Vendor, operand: Operand) -> list
     """Return the pods that a restart of the operand may stop, each with its node."""
     nodes = []
     if operand is Operand.DRIVER:
-        nodes = [node for node in context.nodes if _runs(node, "driver")]
+        nodes = [node for node in context.nodes if nvidia.runs(node.labels, switches.DRIVER)]
     elif operand is Operand.MPS_DAEMON:
         nodes = [node for node in context.nodes if _may_run_mps(context, node)]
     return [f"{pod} on {node.name}" for node in nodes for pod in context.gpu_pods_on(node, vendor)]
 
 
 def _may_run_mps(context: Context, node: Node) -> bool:
-    if node.runs_mps is not None:
-        return node.runs_mps
-    configs = context.configs[SHARING]
-    name = node.labels.get(SHARING.label) or configs.default
+    gpus, configs = NVIDIA.read(node), context.configs[SHARING]
+    if gpus.runs_mps is not None:
+        return gpus.runs_mps
+    name = gpus.sharing or configs.default
     return bool(name and configs.starts_mps(name))
 
 
@@ -156,9 +149,9 @@ def _repartitioned_nodes(context: Context, vendor: Vendor) -> Iterator[Reason]:
         if configs.is_in_use and not configs.will_have(name):
             continue  # a name that it cannot find leaves the GPUs as they are
         changed = []
-        for node in (node for node in nodes if _runs(node, MIG.reader)):
+        for node in (node for node in nodes if nvidia.runs(node.labels, switches.MIG_MANAGER)):
             has_another = _has_another_layout(context, configs, node, name)
-            if has_another and node.verdict(vendor) == "success" and not node.is_repartitioning:
+            if has_another and vendor.read(node).verdict == "success" and not node.is_repartitioning:
                 changed.append(node.name)
             elif has_another or _may_be_unapplied(context, vendor, node, name):
                 yield from _retry_under_pod(context, vendor, node, name)
@@ -168,31 +161,33 @@ def _repartitioned_nodes(context: Context, vendor: Vendor) -> Iterator[Reason]:
 
 def _has_another_layout(context: Context, configs: Configs, node: Node, name: str) -> bool:
     """Return whether the node's devices show that it does not have the layout that it names."""
-    entry = configs.meaning_of(name)
+    entry, gpus = configs.meaning_of(name), configs.vendor.read(node)
     if not entry:
         return False
     if configs.vendor is AMD:
         modes = {f"{row['computePartition']}_{row['memoryPartition']}".lower() for row in entry["profiles"]}
-        return node.shape(AMD) not in (None, *modes)
-    if name == names.MIG_DISABLED and (node.mig_resources or node.shape(NVIDIA)):
+        return gpus.shape not in (None, *modes)
+    if name == names.MIG_DISABLED and gpus.is_divided:
         return True
     shows_slices = dig(context.operator(NVIDIA), *NVIDIA.strategy_field) in ("single", "mixed")
     is_uniform = all(row["devices"] == "all" for row in entry)
-    return shows_slices and is_uniform and names.PRODUCT_LABEL in node.labels and evidence.contradicts(node, entry)
+    return shows_slices and is_uniform and bool(gpus.product) and evidence.contradicts(node, entry)
 
 
 def _may_be_unapplied(context: Context, vendor: Vendor, node: Node, name: str) -> bool:
     """Return whether the operator has failed on the node, or nothing shows that it has applied the named layout."""
-    pool, verdict = context.desired.pool_of(node), node.verdict(vendor)
+    pool, gpus = context.desired.pool_of(node), vendor.read(node)
     own = pool if pool and pool.layout == name else None
-    if vendor is NVIDIA and names.PRODUCT_LABEL not in node.labels:
+    if vendor is NVIDIA and not gpus.product:
         return True
     # mig-manager also says `failed` of a name that it could not find, and leaves the GPUs as they were.
-    if vendor is NVIDIA and verdict == "failed":
+    if vendor is NVIDIA and gpus.verdict == "failed":
         if name == names.MIG_DISABLED:
             return not node.resources
         return not (own and own.evident and evidence.agrees(node, own))
-    return verdict == "failed" or (verdict != "success" and bool(own and not evidence.agrees(node, own)))
+    if gpus.verdict in ("success", "failed"):
+        return gpus.verdict == "failed"
+    return bool(own and not evidence.agrees(node, own))
 
 
 def _retry_under_pod(context: Context, vendor: Vendor, node: Node, name: str) -> Iterator[Reason]:

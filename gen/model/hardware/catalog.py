@@ -131,7 +131,8 @@ class Catalog:
         known = self.find(name)
         entry = dict(known.entry) if known else {}
         if "like" in changes:
-            if not (template := self.find(changes["like"])):
+            template = self.find(changes["like"])
+            if not template:
                 raise ValueError(f"there is no model {changes['like']} to be like")
             entry |= {key: value for key, value in template.entry.items() if key not in _IDENTITY}
         model = GpuModel.from_entry(known.name if known else name, {**entry, "source": "the inventory", **changes})

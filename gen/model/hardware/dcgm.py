@@ -72,7 +72,9 @@ def metric(name: str) -> Metric:
     """Return a field with the type and help that it gets when an inventory gives only its name."""
     if known := next((metric for metric in (*DEFAULTS, *DASHBOARD) if metric.name == name), None):
         return known
-    kind = "label" if _TEXT_FIELD.search(name) else "counter" if _COUNTING_FIELD.search(name) else "gauge"
+    kind = "counter" if _COUNTING_FIELD.search(name) else "gauge"
+    if _TEXT_FIELD.search(name):
+        kind = "label"
     return Metric(name, kind, f"DCGM field {name}.")
 
 

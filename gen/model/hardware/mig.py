@@ -87,7 +87,8 @@ class Mix(NamedTuple):
                 yield []
                 return
             for start in rest[0].starts:
-                if taken.isdisjoint(span := range(start, start + rest[0].memory)):
+                span = range(start, start + rest[0].memory)
+                if taken.isdisjoint(span):
                     yield from ([(start, rest[0]), *others] for others in search(rest[1:], taken.union(span)))
 
         return sorted(next(search(instances, frozenset())))
@@ -106,7 +107,8 @@ class Geometry:
         """Derive the geometry from all of a model's profile names. Raise ValueError if no GPU could have them."""
         parsed = {}
         for name in names:
-            if not (match := PROFILE_NAME.fullmatch(name)):
+            match = PROFILE_NAME.fullmatch(name)
+            if not match:
                 raise ValueError(f"{name} is not a MIG profile name such as 1g.10gb")
             parsed[name] = int(match[1]), int(match[2]), match[3]
         slices, gigabytes, _ = max(parsed.values())
