@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from ..core.kube import names
-from ..core.kube.actions import Action, EditNode, EditObject, Evict, Step
+from ..core.kube.actions import Action, AdvanceNode, EditNode, EditObject, Evict
 from ..core.kube.documents import dig, holds, leaves, merge_patch
 from ..core.kube.nodes import Node
 from ..core.kube.reasons import Reason, Refused, some
@@ -41,13 +41,13 @@ class Applier:
         for action in actions:
             if isinstance(action, EditObject) and not self._edit_object(action):
                 return False
-            if isinstance(action, Step) and not self._step(action):
+            if isinstance(action, AdvanceNode) and not self._step(action):
                 return False
             if isinstance(action, Evict):
                 self._evict(action)
         with ThreadPoolExecutor(self._api.transport.connections) as writers:
             made = list(writers.map(self._edit_node, (action for action in actions if isinstance(action, EditNode))))
-        return bool(actions) and all(made) and not any(isinstance(action, Step | Evict) for action in actions)
+        return bool(actions) and all(made) and not any(isinstance(action, AdvanceNode | Evict) for action in actions)
 
     def _edit_object(self, edit: EditObject) -> bool:
         patch = merge_patch(edit.before, edit.after)
@@ -82,7 +82,7 @@ class Applier:
         """Block the node for the rest of this run."""
         self._observer.denials.setdefault(node, []).append(message.rstrip("."))
 
-    def _step(self, step: Step) -> bool:
+    def _step(self, step: AdvanceNode) -> bool:
         """Write one step of a rollout, without retrying.
 
         Return False after an outage, as the decision's other steps are then out of date too.

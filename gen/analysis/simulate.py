@@ -11,6 +11,7 @@ from ..core.context import Context
 from ..core.decide import Decision
 from ..core.desired import Desired
 from ..core.kube.actions import EditObject
+from ..core.kube.disruption import Aspect
 from ..core.kube.documents import Json, Ref
 from ..core.kube.nodes import Node
 from ..core.kube.pods import Pod
@@ -18,7 +19,7 @@ from ..core.kube.reasons import Reason, Refused
 from ..core.nodes import strategy
 from ..core.nodes.targets import Target
 from ..core.objects.edits import due
-from ..core.rollout import canary, drain, health, queue, steps
+from ..core.rollout import canary, drain, health, queue
 from ..core.rollout.states import NodeStatus, State
 from ..core.snapshot import Snapshot
 from ..core.vendors import VENDORS
@@ -94,7 +95,7 @@ def _stage(context: Context, decision: Decision, catalogue: Catalogue, course: C
     for node in context.nodes:
         target = context.targets[node.name] if node.name in done else None
         nodes[node.name] = offers.after(node, done.get(node.name, node), target, strategies, catalogue)
-        if target and (target.change.switched or (node.rollout and node.rollout.switching)):
+        if target and (target.change.switched or (node.rollout and Aspect.SWITCHES in node.rollout.applied)):
             nodes[node.name] = offers.switched(nodes[node.name], target, context.operators[target.vendor])
     left = {each.node.name: [pod for pod in snapshot.pods[each.node.name] if pod not in each.pods] for each in drains}
     return replace(snapshot, nodes=nodes, objects=edited, pods={**snapshot.pods, **left})
@@ -103,7 +104,7 @@ def _stage(context: Context, decision: Decision, catalogue: Catalogue, course: C
 def _finished(context: Context, node: Node) -> Node:
     """Return the node as the agent leaves it if all goes well, with or without a drain."""
     target = context.targets[node.name]
-    return target.applied_to(steps.uncordoned(node, target) if node.rollout else node)
+    return target.applied_to(target.uncordoned(node) if node.rollout else node)
 
 
 def _failures(context: Context, decision: Decision, course: Course) -> Iterator[tuple[str, NodeStatus]]:

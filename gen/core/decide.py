@@ -9,14 +9,14 @@ from . import brakes, pauses
 from .context import Context
 from .desired import Desired
 from .kube import names
-from .kube.actions import Action, EditNode, EditObject, Evict, Step
+from .kube.actions import Action, AdvanceNode, EditNode, EditObject, Evict
 from .kube.nodes import Node
 from .kube.reasons import Reason, Refused, by_number, named
 from .kube.records import Pause
 from .objects import edits, refusals
-from .rollout import canary, health, holds, obstacles, queue
+from .rollout import canary, health, holds, obstacles, queue, steps
+from .rollout.node_rollout import NodeRollout
 from .rollout.states import AT_REST, NEEDS_A_PERSON, NodeStatus, Outcome, State
-from .rollout.steps import NodeRollout
 from .snapshot import History, Snapshot
 from .vendors import CONFIG_FILES
 
@@ -112,7 +112,7 @@ def _is_only_a_record(action: Action) -> bool:
     """Return whether the action changes nothing but the agent's records, as a waiting node's step without an Event."""
     if isinstance(action, EditObject):
         return action.ref.name == names.STATE
-    return isinstance(action, Step) and not action.event
+    return isinstance(action, AdvanceNode) and not action.event
 
 
 def _is_only_unready(status: NodeStatus) -> bool:
@@ -185,7 +185,7 @@ def _soak_ends_in_time(context: Context, outcomes: Mapping[str, Outcome]) -> boo
 
 def _outcomes(context: Context, *, is_refused: bool) -> dict[str, Outcome]:
     rollouts = {node.name: NodeRollout(context, node) for node in context.in_service if node.rollout}
-    outcomes = {name: rollout.next() for name, rollout in rollouts.items()}
+    outcomes = {name: steps.next_outcome(rollout) for name, rollout in rollouts.items()}
     outcomes |= {node.name: queue.outcome_of(context, node) for node in context.in_service if not node.rollout}
     if is_refused:
         outcomes = holds.under_refusal(rollouts, outcomes)

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from .kube import machines, names
+from .kube import machines, migrations, names
 from .kube.disruption import Setup
-from .kube.documents import Json, Ref, leaves
+from .kube.documents import Json, Ref
 from .kube.nodes import Node
-from .kube.patches import Field, Patch
+from .kube.patches import Patch
 from .kube.reasons import Refused
 from .kube.taints import Taint
 from .vendors import VENDORS, Vendor, is_mps
@@ -242,8 +242,7 @@ def _parse(documents: Mapping[str, Json]) -> Desired:
     if sorted(map(members_digest, members)) != sorted(settings["members"].values()):
         raise Refused("Superseded", "the desired state's ConfigMaps are not all up to date yet")
     operators = {vendor: vendor.operator(**settings[name]) for name, vendor in VENDORS.items()}
-    patches = [Patch.from_json(patch, name) for name, patch in folder("patches.").items() if "fields" in patch]
-    patches += [_early_patch(patch, settings) for patch in folder("patches.").values() if "spec" in patch]
+    patches = migrations.read_patches(folder("patches."), settings)
     rollout = Rollout.from_json(settings["rollout"])
     return Desired(
         documents=documents,
@@ -258,24 +257,3 @@ def _parse(documents: Mapping[str, Json]) -> Desired:
         namespaces={vendor: settings[name]["namespace"] for name, vendor in VENDORS.items()},
         patches={patch.ref: patch for patch in patches},
     )
-
-
-def _early_patch(manifest: Json, settings: Json) -> Patch:
-    """Read a patch as gpugen 0.1 wrote it, a partial manifest. `plan` finds those in git, and `status` on clusters."""
-    kind, fields = manifest["kind"], []
-    vendor = next((vendor for vendor in VENDORS.values() if kind in vendor.operator_kind), None)
-    for path, value in leaves(manifest["spec"], ("spec",)).items():
-        if vendor and isinstance(value, list):
-            built_in = [taint.toleration for taint in vendor.tolerated]
-            taints = [toleration for toleration in value if toleration not in built_in]
-            fields.append(Field(path, {"taints": taints, "builtIn": built_in}, "tolerate"))
-        else:
-            how = "default" if path[-1] == "image" else "set"
-            if isinstance(value, list):
-                how = "append"
-            is_permanent = path[-1] == "default" or (vendor and path == vendor.strategy_field)
-            fields.append(Field(path, value, how, not is_permanent))
-    ref = Ref(
-        manifest["apiVersion"], kind, vendor.operator_kind[2] if vendor else f"{kind.lower()}s", **manifest["metadata"]
-    )
-    return Patch(ref, tuple(fields), kind.lower() in map(str.lower, settings["ownedInGit"]))

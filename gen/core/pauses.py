@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from .desired import Desired
 from .kube import names
-from .kube.actions import Step
+from .kube.actions import AdvanceNode
 from .kube.documents import Json, Ref, annotations_of, dig
 from .kube.nodes import Node
 from .kube.records import Pause
@@ -47,7 +47,9 @@ def note(desired: Desired, snapshot: Snapshot, state: Json) -> None:
         annotations_of(state)[names.NAMESPACE_ANNOTATION] = desired.namespace
 
 
-def copies(desired: Desired, snapshot: Snapshot, nodes: Sequence[Node], edited: Collection[str]) -> Iterator[Step]:
+def copies(
+    desired: Desired, snapshot: Snapshot, nodes: Sequence[Node], edited: Collection[str]
+) -> Iterator[AdvanceNode]:
     """Yield the steps that put a copy of the pause on one node of a pool, and take other copies off.
 
     The `edited` nodes are left for a later decision. The oldest node is chosen, as an autoscaler is least likely to
@@ -58,11 +60,11 @@ def copies(desired: Desired, snapshot: Snapshot, nodes: Sequence[Node], edited: 
     pause, free = of(desired, snapshot), [node for node in nodes if node.name not in edited]
     for node in free:
         if node.pause and node.pause != pause:
-            yield Step(node, replace(node, pause=pause))
+            yield AdvanceNode(node, replace(node, pause=pause))
     if pause and not any(node.pause for node in nodes):
         members = [node for node in free if desired.pool_of(node) and node.name not in desired.out_of_service]
         if oldest := min(members, key=lambda node: node.created.timestamp() if node.created else 0, default=None):
-            yield Step(oldest, replace(oldest, pause=pause))
+            yield AdvanceNode(oldest, replace(oldest, pause=pause))
 
 
 def lifted(desired: Desired, snapshot: Snapshot) -> Snapshot:

@@ -87,19 +87,3 @@ def test_an_upgrade_in_mid_drain_finishes_the_rollout_and_can_undo_the_old_recor
     assert cluster.cluster_policy()["dcgmExporter"] == exporter
     assert scheduler(cluster, "ConfigMap")["data"] == {"scheduler.yaml": seed.SCHEDULER_SETTINGS}
     assert "gpugen/owned" not in dig(scheduler(cluster, "ConfigMap"), "metadata", "annotations", default={})
-
-
-def test_a_revert_to_the_release_in_mid_drain_finishes_the_rollout(cluster, render, tmp_path):
-    inventory = "pools: {small: {gpu: A100-80GB, gpusPerNode: 1, nodes: [draining], mig: all-1g.10gb}}"
-    cluster.add_nvidia_node("draining")
-    cluster.add_gpu_pod("job", "draining")
-    new = cluster.argo.start(render(inventory))
-    new.wait_for("PodsRunning", "draining:")
-    assert "gpugen/wait" in cluster.annotations("draining"), "a record that the release does not know"
-
-    old = cluster.argo.start(Release(tmp_path / "released").render(inventory))
-    new.finish().assert_logged("Superseded")
-    cluster.finish_pod("job")
-
-    assert old.finish().code == 0
-    assert (cluster.resources("draining"), cluster.is_cordoned("draining")) == ({"nvidia.com/gpu": 7}, False)

@@ -3,7 +3,7 @@
 import json
 from dataclasses import replace
 
-from gen.core.kube.actions import EditObject, Evict, Step
+from gen.core.kube.actions import AdvanceNode, EditObject, Evict
 from tests.harness.objects import MIRROR, manifest
 from tests.harness.simulators import nvidia
 
@@ -60,12 +60,15 @@ def actions(decision):
             return f"{'try' if action.is_trial else 'evict'} {action.pod.name}"
         if isinstance(action, EditObject):
             return f"edit {action.ref.name}"
-        if isinstance(action, Step):
+        if isinstance(action, AdvanceNode):
             return f"{action.before.name}: {action.event.code if action.event else 'step'}"
         return f"{action.before.name}: edit"
 
     def is_note(action):
-        return isinstance(action, Step) and replace(action.after, wait=action.before.wait) == action.before
+        if not (isinstance(action, AdvanceNode) and action.before.rollout and action.after.rollout):
+            return False
+        noted = action.before.rollout._replace(wait=action.after.rollout.wait)
+        return replace(action.before, progress=noted) == action.after
 
     return [words(action) for action in decision.actions if not is_note(action)]
 

@@ -1,9 +1,10 @@
 import pytest
 
 from gen.core.kube import disruption
-from gen.core.kube.disruption import Change
+from gen.core.kube.disruption import Aspect, Change
 from gen.core.kube.nodes import model_of
 from gen.core.kube.taints import Taint
+from gen.core.nodes import aspects
 from gen.core.vendors import vendor_of
 
 
@@ -46,17 +47,7 @@ def test_a_layout_does_not_change_a_nodes_model(product):
     assert model_of(product) == model_of("NVIDIA-A100-SXM4-80GB") != model_of("NVIDIA-A100-SXM4-40GB")
 
 
-@pytest.mark.parametrize(
-    ("change", "text"),
-    [
-        (Change(layout="all-1g.10gb"), "layout all-1g.10gb"),
-        (Change(mps="mps-4-0a1b"), "MPS config mps-4-0a1b"),
-        (Change("all-disabled", ""), "layout all-disabled, the end of MPS"),
-        (
-            Change(evicting=(Taint("a.io/b", "NoExecute", "c"), Taint("d", "NoExecute"))),
-            "taint a.io/b=c:NoExecute, taint d:NoExecute",
-        ),
-    ],
-)
-def test_a_deferred_change_is_recorded_as_the_release_wrote_it(change, text):
-    assert (change.to_record(), Change.from_record(text)) == (text, change)
+def test_each_aspect_has_a_field_and_a_handler():
+    assert list(aspects.HANDLERS) == list(Aspect)
+    assert Change("a", "", (Taint("b", "NoExecute"),), (("c", None),)).aspects == set(Aspect)
+    assert Change(mps="").aspects == {Aspect.MPS}

@@ -10,7 +10,7 @@ import random
 
 import pytest
 
-from gen.core.kube.actions import Step
+from gen.core.kube.actions import AdvanceNode
 from gen.core.rollout.states import State
 from tests.core.builders import a100, inventory, mi300x, states
 from tests.core.test_brakes import annotate_state
@@ -218,7 +218,7 @@ class OperatedStory(Story):
 
     def judge(self, decision):
         pools, rollout = self.inventories.get(self.commits[-1][0], ([], {}))
-        steps = (action for action in decision.actions if isinstance(action, Step))
+        steps = (action for action in decision.actions if isinstance(action, AdvanceNode))
         starting = {step.before.name for step in steps if step.after.rollout and not step.before.rollout}
         away = {name for pool in pools for name in pool.get("outOfService", ())}
         out = {*starting, *self.in_rollout(), *self.controllers} - away

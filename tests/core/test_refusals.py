@@ -61,7 +61,7 @@ def mig_file_holds(text):
 IS_MIXED = policy(mig={"strategy": "mixed"})
 CASES = {
     "a damaged record": (SLICED, [record("{")], "RecordDamaged"),
-    "a newer record": (SLICED, [record('{"version": 2}')], "RecordTooNew"),
+    "a newer record": (SLICED, [record('{"version": 3}')], "RecordTooNew"),
     "a damaged config file": (CUSTOM, [mig_file_holds("mig-configs:")], "ConfigDamaged"),
     "no config file": (CUSTOM, [lambda cluster: cluster.objects.pop(MIG_FILE)], "ObjectMissing"),
     "no operator": (inventory(a100(), nvidia={"clusterPolicy": "other", "migStrategy": "mixed"}), [], "ObjectMissing"),

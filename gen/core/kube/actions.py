@@ -27,7 +27,7 @@ class EditNode(NamedTuple):
     reason: Reason
 
 
-class Step(NamedTuple):
+class AdvanceNode(NamedTuple):
     """One step of a node's rollout. The same write records it on the node."""
 
     before: Node
@@ -46,4 +46,4 @@ class Evict(NamedTuple):
     """Only ask whether it could be evicted."""
 
 
-Action = EditObject | EditNode | Step | Evict
+Action = EditObject | EditNode | AdvanceNode | Evict

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-import re
 from enum import StrEnum
 from typing import NamedTuple
 
-from ..vendors import switches
-from ..vendors.switches import Switches
+from .documents import Json
 from .taints import Taint
+
+_SELECTING_KINDS = ("NVIDIADriver", "DeviceConfig")
+"""The switches that are no label, but the name of the object of this kind that selects the node."""
 
 
 class Aspect(StrEnum):
-    """A part of a node's configuration that only changes on a drained node. Each has a field of `Change`."""
+    """A part of a node's configuration that only changes on a drained node.
+
+    Each has a field of `Change`, in this order, and a class in `nodes/aspects.py` that reads, writes and verifies it.
+    """
 
     LAYOUT = "layout"
     MPS = "mps"
@@ -22,18 +26,18 @@ class Aspect(StrEnum):
 
 
 class Setup(NamedTuple):
-    """The part of a node's configuration that running pods depend on."""
+    """What a pool asks of each aspect."""
 
     layout: str | None = None
     """The name of the MIG config or AMD profile; None for whole GPUs."""
     mps: str | None = None
     """The name of the MPS config; None without MPS."""
     taints: frozenset[Taint] = frozenset()
-    switches: Switches = frozenset()
+    switches: frozenset[tuple[str, str]] = frozenset()
 
 
 class Change(NamedTuple):
-    """What a node is drained for. It is false if the node needs no drain."""
+    """What a node is drained for: the new value of each aspect that changes. It is false if none does."""
 
     layout: str | None = None
     """The new layout, if it changes. Empty for whole GPUs, where no name is known for them."""
@@ -42,16 +46,25 @@ class Change(NamedTuple):
     evicting: tuple[Taint, ...] = ()
     """The new NoExecute taints."""
     switched: tuple[tuple[str, str | None], ...] = ()
-    """The new value of each switch that changes."""
+    """The new value of each switch that changes. None stands for the operator's default."""
 
     @classmethod
-    def between(cls, before: Setup, after: Setup) -> Change:
+    def from_json(cls, change: Json) -> Change:
         return cls(
-            None if before.layout == after.layout else after.layout or "",
-            None if before.mps == after.mps else after.mps or "",
-            tuple(sorted(taint for taint in after.taints - before.taints if taint.evicts)),
-            switches.changed(before.switches, after.switches),
+            layout=change.get(Aspect.LAYOUT),
+            mps=change.get(Aspect.MPS),
+            evicting=tuple(map(Taint.from_json, change.get(Aspect.TAINTS, ()))),
+            switched=tuple(sorted(change.get(Aspect.SWITCHES, {}).items())),
         )
+
+    def to_json(self) -> Json:
+        values = {
+            Aspect.LAYOUT: self.layout,
+            Aspect.MPS: self.mps,
+            Aspect.TAINTS: [taint.to_json() for taint in self.evicting],
+            Aspect.SWITCHES: dict(self.switched),
+        }
+        return {aspect.value: values[aspect] for aspect in self.aspects}
 
     @property
     def aspects(self) -> frozenset[Aspect]:
@@ -67,33 +80,19 @@ class Change(NamedTuple):
 
     @property
     def switch_phrases(self) -> list[str]:
-        return [switches.described(key, value) for key, value in self.switched]
+        return [_switch_phrase(key, value) for key, value in self.switched]
 
     def __bool__(self) -> bool:
         return self != _NO_CHANGE
 
     def __str__(self) -> str:
-        return self.to_record()
-
-    def to_record(self) -> str:
-        """Write the change as a deferred node's record holds it. The form is frozen."""
-        parts = [f"layout {self.layout}"] if self.repartitions else []
-        parts += [f"MPS config {self.mps}" if self.mps else "the end of MPS"] if self.reshares else []
-        return ", ".join([*parts, *(f"taint {taint}" for taint in self.evicting), *self.switch_phrases])
-
-    def is_recorded_as(self, text: str) -> bool:
-        """Return whether a record holds this change, in the words of this release or an earlier one."""
-        return text == self.to_record() or Change.from_record(text) == self
-
-    @classmethod
-    def from_record(cls, text: str) -> Change:
-        layout, mps = re.search(r"layout ([^,]+)", text), re.search(r"MPS config ([^,]+)|the end of MPS", text)
-        taints = re.findall(r"taint ([^=:]+)=?([^:]*):(\w+)", text)
-        return cls(
-            layout[1] if layout else None,
-            (mps[1] or "") if mps else None,
-            tuple(Taint(key, effect, value) for key, value, effect in taints),
-        )
+        phrases = []
+        if self.repartitions:
+            phrases.append(f"layout {self.layout}")
+        if self.reshares:
+            phrases.append(f"MPS config {self.mps}" if self.mps else "the end of MPS")
+        phrases += [f"taint {taint}" for taint in self.evicting]
+        return ", ".join([*phrases, *self.switch_phrases])
 
 
 _NO_CHANGE = Change()
@@ -104,3 +103,9 @@ def batch_size(max_unavailable: int | str, nodes: int) -> int:
     if isinstance(max_unavailable, int):
         return max_unavailable
     return max(1, nodes * int(max_unavailable.rstrip("%")) // 100)
+
+
+def _switch_phrase(key: str, value: str | None) -> str:
+    if key in _SELECTING_KINDS:
+        return f"{key} {value}" if value else f"no {key}"
+    return f"label {key} back to its default" if value is None else f"label {key}={value}"

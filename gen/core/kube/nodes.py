@@ -8,10 +8,11 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from . import names, records
+from . import migrations, names, records
+from .disruption import Aspect
 from .documents import Json, dig
 from .reasons import Reason, Refused
-from .records import Canary, Owned, Pause, Phase, Progress, Wait
+from .records import Canary, Owned, Pause, RolloutRecord, Step
 from .taints import Taint
 
 if TYPE_CHECKING:
@@ -76,8 +77,8 @@ class Node:
     owned: Owned = field(default_factory=Owned)
     born: str = ""
     """The record of what gpugen's template gave it. It is used as `owned` until the agent's first edit."""
-    progress: Progress | None = None
-    wait: Wait | None = None
+    progress: RolloutRecord | None = None
+    stored_rollout: migrations.StoredRollout = field(default=migrations.StoredRollout(), compare=False)
     canary: Canary | None = None
     pause: Pause | None = None
     unreadable: Reason | None = None
@@ -90,15 +91,15 @@ class Node:
         metadata, spec, status = obj["metadata"], obj.get("spec", {}), obj.get("status", {})
         annotations, taints = metadata.get("annotations", {}), spec.get("taints", ())
         resources, capacity = _gpus(status.get("allocatable", {})), _gpus(status.get("capacity", {}))
-        owned = progress = wait = canary = pause = unreadable = None
+        owned = canary = pause = unreadable = None
+        stored_rollout = migrations.StoredRollout()
         try:
             owner = f"node {metadata['name']}"
             owned = records.parse(annotations, names.OWNED_ANNOTATION, owner, Owned.from_json)
             if born := records.parse(annotations, names.BORN_ANNOTATION, owner, Owned.from_json):
                 # There are both if the Machine wrote its values back once more, just as they were taken off it.
                 owned = Owned(*({**first, **later} for first, later in zip(born, owned or Owned(), strict=True)))
-            progress = records.parse(annotations, names.ROLLOUT_ANNOTATION, owner, Progress.from_json)
-            wait = records.parse(annotations, names.WAIT_ANNOTATION, owner, Wait.from_json)
+            stored_rollout = migrations.read_rollout(annotations, owner)
             canary = records.parse(annotations, names.CANARY_ANNOTATION, owner, Canary.from_json)
             pause = records.parse(annotations, names.PAUSE_COPY_ANNOTATION, owner, Pause.from_json)
         except Refused as refusal:
@@ -129,8 +130,8 @@ class Node:
             follows_template="managed.openshift.com/customlabels" in annotations,
             owned=owned or Owned(),
             born=annotations.get(names.BORN_ANNOTATION, ""),
-            progress=progress,
-            wait=wait,
+            progress=stored_rollout.record,
+            stored_rollout=stored_rollout,
             canary=canary,
             pause=pause,
             unreadable=unreadable,
@@ -140,8 +141,7 @@ class Node:
         """Return the fields that the agent writes."""
         annotations = {names.BORN_ANNOTATION: self.born} if self.born else {}
         records.write(annotations, names.OWNED_ANNOTATION, {} if self.born else self.owned.to_json())
-        records.write(annotations, names.ROLLOUT_ANNOTATION, records.plain(self.progress))
-        records.write(annotations, names.WAIT_ANNOTATION, records.plain(self.wait))
+        annotations |= self.stored_rollout.annotations_for(self.progress)
         records.write(annotations, names.CANARY_ANNOTATION, records.plain(self.canary))
         records.write(annotations, names.PAUSE_COPY_ANNOTATION, records.plain(self.pause))
         times = {taint: {"timeAdded": time} for taint, time in self.taint_times.items()}
@@ -159,13 +159,13 @@ class Node:
         return replace(self, taints=(*others, taint) if taint else others)
 
     @property
-    def rollout(self) -> Progress | None:
+    def rollout(self) -> RolloutRecord | None:
         """The record of a node that is out of use for a change. A deferred node is back in use."""
-        return self.progress if self.progress and self.progress.phase is not Phase.DEFERRED else None
+        return self.progress if self.progress and self.progress.step is not Step.DEFERRED else None
 
     @property
     def is_repartitioning(self) -> bool:
-        return bool(self.rollout and self.rollout.repartitioning)
+        return bool(self.rollout and Aspect.LAYOUT in self.rollout.applied)
 
     @property
     def maintenance(self) -> Reason | None:

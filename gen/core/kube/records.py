@@ -1,6 +1,6 @@
-"""The records that the agent keeps on a cluster. Every release reads them, so their formats are frozen.
+"""The records that the agent keeps on a cluster.
 
-New state needs a new annotation: earlier releases take a record with an unknown field for damaged.
+A format that changes gets a new version, and `migrations.py` opens the earlier one.
 """
 
 from __future__ import annotations
@@ -12,24 +12,28 @@ from enum import StrEnum
 from typing import Any, NamedTuple, TypeVar
 
 from . import names
+from .disruption import Aspect, Change
 from .documents import Json, dig
 from .reasons import Refused
 
 T = TypeVar("T")
 
-VERSION = 1
 NOTE_SECONDS = 60
 """How often a run notes on a waiting node that it is still watching."""
 
 
-def parse(holder: Mapping[str, str], key: str, owner: str, convert: Callable[[Json], T]) -> T | None:
-    """Return a record from annotations or a ConfigMap's data, or None if there is none."""
+def parse(holder: Mapping[str, str], key: str, owner: str, *readers: Callable[[Json], T]) -> T | None:
+    """Return a record from annotations or a ConfigMap's data, or None if there is none.
+
+    There is one reader for each version of its format, from version 1.
+    """
     if key not in holder:
         return None
     try:
         record = json.loads(holder[key])
-        if record.pop("version") == VERSION:
-            return convert(record)
+        reader = dict(enumerate(readers, start=1)).get(record.pop("version"))
+        if reader:
+            return reader(record)
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         cure = "restore it, or remove it to start afresh"
         raise Refused("RecordDamaged", f"{owner}: the record {key} is damaged", cure) from None
@@ -43,23 +47,28 @@ def on(obj: Json) -> Json:
 
 
 def write(holder: dict[str, str], key: str, record: Mapping[str, Any]) -> None:
-    """Store a record without its empty parts. One with nothing in it is removed."""
+    """Store a record without its empty parts. One with nothing in it is removed. The version is 1 unless it says."""
     if content := {name: part for name, part in record.items() if part}:
-        holder[key] = json.dumps({"version": VERSION, **content}, sort_keys=True, separators=(",", ":"))
+        holder[key] = json.dumps({"version": 1, **content}, sort_keys=True, separators=(",", ":"))
     else:
         holder.pop(key, None)
 
 
 def moment(text: str) -> datetime:
-    if not (parsed := datetime.fromisoformat(text)).tzinfo:
+    parsed = datetime.fromisoformat(text)
+    if not parsed.tzinfo:
         raise ValueError("the time has no zone")
     return parsed
 
 
 def plain(record: NamedTuple | None) -> Json:
     """Return a record's fields as JSON has them. Times are in whole seconds."""
-    fields = record._asdict().items() if record else ()
-    return {key: value.isoformat(timespec="seconds") if isinstance(value, datetime) else value for key, value in fields}
+    fields = record._asdict() if record else {}
+    return {name: _plain_value(value) for name, value in fields.items() if value}
+
+
+def _plain_value(value: object) -> object:
+    return value.isoformat(timespec="seconds") if isinstance(value, datetime) else value
 
 
 class Written(NamedTuple):
@@ -77,61 +86,42 @@ class Owned(NamedTuple):
 
     @classmethod
     def from_json(cls, record: Json) -> Owned:
-        return cls(*({key: Written(**entry) for key, entry in record.get(part, {}).items()} for part in cls._fields))
+        labels = {key: Written(**entry) for key, entry in record.get("labels", {}).items()}
+        taints = {identity: Written(**entry) for identity, entry in record.get("taints", {}).items()}
+        return cls(labels, taints)
 
     def to_json(self) -> Json:
-        return {part: {key: entry._asdict() for key, entry in found.items()} for part, found in self._asdict().items()}
+        labels = {key: written._asdict() for key, written in self.labels.items()}
+        taints = {identity: written._asdict() for identity, written in self.taints.items()}
+        return {"labels": labels, "taints": taints}
 
 
-class Phase(StrEnum):
-    DRAINING = "draining"
-    APPLYING = "applying"
-    SETTLING = "settling"
-    FAILED = "failed"
+class Step(StrEnum):
+    """What a node in a rollout is doing. `rollout/steps.py` has a function for each."""
+
+    DRAIN = "drain"
+    REPLACE_DRIVER = "replace-driver"
+    STOP_OPERANDS = "stop-operands"
+    APPLY = "apply"
+    VERIFY = "verify"
     DEFERRED = "deferred"
-
-
-class Progress(NamedTuple):
-    """How far a node has come through a disruptive change: the annotation `gpugen/rollout`."""
-
-    phase: Phase
-    since: datetime
-    """When the present wait began."""
-    vendor: str = ""
-    previous: str = ""
-    """The layout to go back to, if the node fails and its pool is then removed."""
-    cordoned: bool = False
-    """The node was cordoned before, so it stays so."""
-    tainted: bool = False
-    """The agent has set the taint that the vendor needs for repartitioning."""
-    driver: str = ""
-    """The uid of the stale driver pod that is being replaced."""
-    repartitioning: bool = False
-    """The layout label has been changed, so the operator's verdict counts."""
-    resharing: bool = False
-    """MPS has been changed."""
-    switching: bool = False
-    """A label that the operator acts on has been changed."""
-    awaiting: str = ""
-    """The change for which a deferred or failed node could not be drained, as `Change.to_record` writes it."""
-
-    @classmethod
-    def from_json(cls, record: Json) -> Progress:
-        parsed: Json = {"phase": Phase(record["phase"]), "since": moment(record["since"])}
-        return cls(**record | parsed)
+    FAILED = "failed"
 
     @property
-    def is_relabelled(self) -> bool:
-        return self.repartitioning or self.resharing or self.switching
+    def is_draining(self) -> bool:
+        """Whether the step comes before the node gets its new labels."""
+        return self in (Step.DRAIN, Step.REPLACE_DRIVER, Step.STOP_OPERANDS)
 
     @property
-    def is_unchanged(self) -> bool:
-        """Whether nothing but a drain has happened, so that the node can simply be uncordoned."""
-        return self.phase is Phase.DRAINING and not (self.is_relabelled or self.driver)
+    def phase(self) -> str:
+        """The coarser name that the manual gives it. It is written for users' scripts."""
+        if self.is_draining:
+            return "draining"
+        return {Step.APPLY: "applying", Step.VERIFY: "settling"}.get(self, self.value)
 
 
 class Wait(NamedTuple):
-    """What the agent has seen of a node's present wait: the annotation `gpugen/wait`."""
+    """What the agent has seen since a node's step began."""
 
     seen: datetime
     """When a run last noted that it was watching."""
@@ -144,7 +134,7 @@ class Wait(NamedTuple):
 
     @classmethod
     def from_json(cls, record: Json) -> Wait:
-        emptied = record.get("emptied") and moment(record["emptied"])
+        emptied = moment(record["emptied"]) if record.get("emptied") else None
         return cls(moment(record["seen"]), int(record.get("uncounted", 0)), tuple(record.get("tolerant", ())), emptied)
 
     def continued(self, now: datetime, watched_for: float) -> Wait:
@@ -156,6 +146,67 @@ class Wait(NamedTuple):
     def suspended(self, now: datetime) -> Wait:
         """Return the record as of now, with none of the time since the last note counted."""
         return self._replace(seen=now, uncounted=self.uncounted + int((now - self.seen).total_seconds()))
+
+
+class RolloutRecord(NamedTuple):
+    """How far a node has come through a disruptive change: the annotation `gpugen/rollout`, version 2."""
+
+    step: Step
+    since: datetime
+    """When the step began. A failure keeps the time of the step that failed."""
+    wait: Wait
+    vendor: str = ""
+    change: Change = Change()
+    """The change for which a deferred or failed node could not be drained."""
+    applied: frozenset[Aspect] = frozenset()
+    """The aspects that have been written to the node, and so have to be verified."""
+    stale_driver_pod: str = ""
+    """The uid of the driver pod that is being replaced."""
+    previous: str = ""
+    """The layout to go back to, if the node fails and its pool is then removed."""
+    cordoned: bool = False
+    """The node was cordoned before, so it stays so."""
+    tainted: bool = False
+    """The agent has set the taint that the vendor needs for repartitioning."""
+
+    @classmethod
+    def from_json(cls, record: Json) -> RolloutRecord:
+        fields: Json = {
+            **record,
+            "step": Step(record["step"]),
+            "since": moment(record["since"]),
+            "wait": Wait.from_json(record["wait"]),
+            "change": Change.from_json(record.get("change", {})),
+            "applied": frozenset(map(Aspect, record.get("applied", ()))),
+            "stale_driver_pod": record.get("staleDriverPod", ""),
+        }
+        return cls(**{name: fields[name] for name in cls._fields if name in fields})
+
+    def to_json(self) -> Json:
+        return {
+            "version": 2,
+            "step": self.step,
+            "phase": self.step.phase,
+            "since": self.since.isoformat(timespec="seconds"),
+            "wait": plain(self.wait),
+            "vendor": self.vendor,
+            "change": self.change.to_json(),
+            "applied": sorted(self.applied),
+            "staleDriverPod": self.stale_driver_pod,
+            "previous": self.previous,
+            "cordoned": self.cordoned,
+            "tainted": self.tainted,
+        }
+
+    @property
+    def is_relabelled(self) -> bool:
+        """Whether the node has got a label that its operator acts on."""
+        return bool(self.applied - {Aspect.TAINTS})
+
+    @property
+    def is_unchanged(self) -> bool:
+        """Whether nothing but a drain has happened, so that the node can simply be uncordoned."""
+        return self.step.is_draining and not (self.is_relabelled or self.stale_driver_pod)
 
 
 class Canary(NamedTuple):

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from ..desired import Desired, Pool
 from ..kube import names
-from ..kube.disruption import Change
+from ..kube.disruption import Aspect, Change
 from ..kube.documents import Json, dig
 from ..kube.nodes import Node
 from ..kube.patches import Field
@@ -111,7 +111,8 @@ def ending_mps(desired: Desired, snapshot: Snapshot) -> dict[str, Target]:
 
     def is_due(node: Node) -> bool:
         """Return whether the node runs MPS, or its rollout to end MPS is not over."""
-        is_ending = node.rollout and node.rollout.resharing and node.labels.get(SHARING.label) == names.UNSHARED
+        is_applied = node.rollout and Aspect.MPS in node.rollout.applied
+        is_ending = is_applied and node.labels.get(SHARING.label) == names.UNSHARED
         return bool(is_ending) or not suits_node("mixed", node, NVIDIA)
 
     nodes = list(filter(is_due, _in_service(desired, snapshot)))

@@ -8,17 +8,14 @@ from typing import NamedTuple
 
 from ..desired import Pool
 from ..kube import names
-from ..kube.disruption import Change, Setup
+from ..kube.disruption import Change
 from ..kube.nodes import Node
-from ..kube.records import Phase
-from ..kube.taints import Taint
-from ..vendors import AMD, CONFIG_FILES, NVIDIA, SHARING, VENDORS, ConfigFile, Vendor, is_mps
+from ..kube.records import Step
+from ..kube.taints import HOLD_TAINT, Taint
+from ..vendors import AMD, CONFIG_FILES, NVIDIA, SHARING, VENDORS, ConfigFile, Vendor
 from ..vendors.switches import Operator
-from . import evidence, ownership
+from . import aspects, evidence, ownership
 from .configs import Configs
-
-_UNLABELLED = "unlabelled"
-"""Stands for a layout or an MPS config that the node has, and does not name."""
 
 
 class Target(NamedTuple):
@@ -51,7 +48,19 @@ class Target(NamedTuple):
         node = ownership.released(ownership.marked(node, self.labels, self.taints), self.labels, self.taints)
         if self.pool:
             node = ownership.without(node, self.pool.removed_labels, self.pool.removed_taints)
-        return node if node.rollout or not (node.progress or node.wait) else replace(node, progress=None, wait=None)
+        is_deferred = node.progress and not node.rollout
+        return replace(node, progress=None) if is_deferred else node
+
+    def uncordoned(self, node: Node) -> Node:
+        """Return the node as it is after its rollout. A cordon that is someone else's stays."""
+        is_anothers = node.has_foreign_cordon or node.keeps_cordon or bool(node.rollout and node.rollout.cordoned)
+        taints = tuple(taint for taint in self.untainted(node).taints if taint != HOLD_TAINT)
+        return replace(node, taints=taints, is_cordoned=node.is_cordoned and is_anothers, progress=None)
+
+    def untainted(self, node: Node) -> Node:
+        """Return the node without the vendor's taint for repartitioning, if the agent has set it."""
+        taint = self.vendor.repartition_taint
+        return node.with_taint(taint.identity, None) if taint and node.rollout and node.rollout.tainted else node
 
     def postponing(self, node: Node, taints: Collection[Taint]) -> Target:
         """Return the target without these new taints.
@@ -99,19 +108,10 @@ def target_of(
         vendor, labels, taints = _vendor_outside_pools(node, operators[AMD]), {}, ()
         layout, sharing = _layout_outside_pools(node, vendor), _sharing_outside_pools(node, shared)
     labels |= {key: name for key, name in ((vendor.layouts.label, layout), (SHARING.label, sharing)) if name}
-    has_layout = layout in (None, node.layout(vendor)) or (pool and evidence.has_layout(node, pool))
-    present_layout = layout if has_layout else node.layout(vendor) or _UNLABELLED
-    before = Setup(present_layout, _present_mps(node, pool, sharing, shared), frozenset(node.taints))
-    removed = pool.removed_taints if pool else ()
-    restored = [taint for taint in ownership.restored_taints(node, taints) if taint.identity not in removed]
-    after = Setup(layout, _coming_mps(node, sharing, shared), frozenset((*taints, *restored)))
     edited = (*labels, *node.owned.labels, *(pool.removed_labels if pool else ()))
     operator = operators[vendor]
     target = Target(pool, vendor, labels, taints, Change(), pool, frozenset(filter(operator.acts_on, edited)))
-    if target.switch_labels:
-        before = before._replace(switches=operator.switches(node.labels))
-        after = after._replace(switches=operator.switches(target.applied_to(node).labels))
-    return target._replace(change=Change.between(before, after))
+    return target._replace(change=aspects.change_of(aspects.Case(node, target, operator, shared)))
 
 
 def _vendor_outside_pools(node: Node, amd: Operator) -> Vendor:
@@ -155,7 +155,7 @@ def _layout_outside_pools(node: Node, vendor: Vendor) -> str | None:
     """Return the layout for a node in no pool: None to keep it, or the previous one if its repartitioning failed."""
     if not (node.rollout and node.is_repartitioning):
         return None
-    is_broken = node.rollout.phase in (Phase.FAILED, Phase.DRAINING) or node.verdict(vendor) == "failed"
+    is_broken = node.rollout.step not in (Step.APPLY, Step.VERIFY) or node.verdict(vendor) == "failed"
     return node.rollout.previous if is_broken else None
 
 
@@ -167,26 +167,3 @@ def _sharing_outside_pools(node: Node, shared: Configs) -> str | None:
     written = node.owned.labels.get(SHARING.label)
     is_orphaned = written and written.before and shared.is_in_use and not shared.will_have(written.before)
     return written.value if written and is_orphaned else None
-
-
-def _present_mps(node: Node, pool: Pool | None, sharing: str | None, shared: Configs) -> str | None:
-    """Return the node's MPS config, under the desired name if it is that one in effect."""
-    name = node.labels.get(SHARING.label)
-    if name == sharing or not (sharing or SHARING.label in node.owned.labels):
-        return sharing if is_mps(sharing) else None  # the label stays as it is
-    config = name or shared.default
-    may_start_mps = config and (config not in shared.present or shared.starts_mps(config))
-    if not (node.runs_mps or is_mps(name) or (may_start_mps and evidence.has_only_a_count(node, NVIDIA))):
-        return None
-    name = name or shared.default or _UNLABELLED
-    is_alias = pool and name in pool.aliases and node.resources_of(NVIDIA) == pool.resources
-    return sharing if is_alias and is_mps(sharing) else name
-
-
-def _coming_mps(node: Node, sharing: str | None, shared: Configs) -> str | None:
-    """Return the MPS config that the node will have. Undoing the agent's label may bring back one of the user's."""
-    name, written = node.labels.get(SHARING.label), node.owned.labels.get(SHARING.label)
-    if sharing or not written:
-        return sharing if is_mps(sharing) else None
-    name = (written.before if name == written.value else name) or shared.default
-    return name if name and shared.starts_mps(name) else None

@@ -6,10 +6,10 @@ from ..context import Context
 from ..desired import Pool
 from ..kube.actions import EditNode
 from ..kube.reasons import Reason, by_number, named, some
-from ..kube.records import Phase
+from ..kube.records import Step
 from . import canary, health
+from .node_rollout import NodeRollout
 from .states import Outcome, State
-from .steps import NodeRollout
 
 _REFUSED = Reason("Refused", "the desired state is refused")
 _CANARY_FIRST = Reason("AwaitingTurn", "its pool's canary goes first")
@@ -59,7 +59,7 @@ def _brake(context: Context, pool: Pool | None, outcomes: Mapping[str, Outcome])
     failed = [
         node.name
         for node in context.members[pool]
-        if outcomes[node.name].status.state is State.FAILED or (node.rollout and node.rollout.phase is Phase.FAILED)
+        if outcomes[node.name].status.state is State.FAILED or (node.rollout and node.rollout.step is Step.FAILED)
     ]
     if failed:
         cause = f"{some(failed)} {by_number(failed, 'has', 'have')} failed"

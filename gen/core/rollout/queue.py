@@ -72,7 +72,7 @@ def with_drains_started(context: Context, outcomes: Mapping[str, Outcome]) -> di
             decided |= {node.name: outcomes[node.name].held(reason, is_moving=is_moving) for node in waiting}
         for node in admitted(context, ready, room, canaries):
             if not outcomes[node.name].actions:  # otherwise its harmless edit comes first, and its slot is kept
-                step = steps.start(context, node, context.targets[node.name])
+                step = steps.cordon(context, node, context.targets[node.name])
                 decided[node.name] = outcomes[node.name]._replace(actions=[step])
     return decided
 
@@ -118,7 +118,7 @@ def _ready(context: Context, nodes: Sequence[Node], outcomes: Mapping[str, Outco
 def _awaiting_drain(context: Context, node: Node, target: Target) -> Outcome:
     busy = drain.in_the_way(target, context.pods_on(node))
     actions = _harmless_edit(context, node, target)
-    if busy and node.progress and target.change.is_recorded_as(node.progress.awaiting):
+    if busy and node.progress and node.progress.change == target.change:
         # It stays deferred until it is idle, or its disruption budgets allow the evictions.
         status = NodeStatus(State.DEFERRED, target, None, node.progress.since, busy)
         movable = drain.movable(context.settings(target.governed_by), busy)

@@ -9,7 +9,7 @@ from ..kube.actions import Action
 from ..kube.nodes import Node
 from ..kube.pods import Pod
 from ..kube.reasons import Reason
-from ..kube.records import Phase
+from ..kube.records import Step
 from ..nodes.targets import Target
 
 
@@ -85,12 +85,12 @@ def recorded_state(node: Node, target: Target) -> State:
     """Return the state that the record of a node in a rollout stands for."""
     record = node.rollout
     assert record
-    if record.phase is Phase.FAILED:
+    if record.step is Step.FAILED:
         return S.FAILED
-    if record.phase is not Phase.DRAINING:
-        return S.APPLYING if record.repartitioning and node.verdict(target.vendor) != "success" else S.VERIFYING
+    if not record.step.is_draining:
+        return S.APPLYING if node.is_repartitioning and node.verdict(target.vendor) != "success" else S.VERIFYING
     if record.is_relabelled:
         return S.DRAINING_AGAIN
-    if record.driver:
+    if record.stale_driver_pod:
         return S.REPLACING_DRIVER
     return S.STOPPING_OPERANDS if record.tainted else S.DRAINING

@@ -130,12 +130,5 @@ def changed(before: Switches, after: Switches) -> tuple[tuple[str, str | None], 
     return tuple((key, new.get(key)) for key in sorted(old | new) if harms(key))
 
 
-def described(key: str, value: str | None) -> str:
-    """Return a phrase for a switch's new value."""
-    if key in (DRIVERS.kind, DEVICE_CONFIG):
-        return f"{key} {value}" if value else f"no {key}"
-    return f"label {key} back to its default" if value is None else f"label {key}={value}"
-
-
 def _node_selector(driver: Json) -> Mapping[str, str]:
     return dig(driver, "spec", "nodeSelector") or {}

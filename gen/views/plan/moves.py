@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ...core.kube.disruption import Change, Setup
-from ...core.vendors.switches import Operator
+from ...core.vendors.switches import Operator, changed
 from .changes import Members
 from .state import PoolState, State
 
@@ -32,7 +32,12 @@ class Move(NamedTuple):
             if after.mps and before.mps in self.new.aliases and self.old.resources == self.new.resources:
                 before = before._replace(mps=after.mps)
         unknown = {(key, "unknown") for key in self._removed_switches()}
-        return Change.between(before._replace(switches=before.switches | unknown), after)
+        return Change(
+            None if before.layout == after.layout else after.layout or "",
+            None if before.mps == after.mps else after.mps or "",
+            tuple(sorted(taint for taint in after.taints - before.taints if taint.evicts)),
+            changed(before.switches | unknown, after.switches),
+        )
 
     def _removed_switches(self) -> list[str]:
         """Return the labels that an operator acts on, and that `remove` now takes off whatever their value."""

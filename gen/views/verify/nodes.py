@@ -10,7 +10,7 @@ from ...core.kube.documents import dig
 from ...core.kube.machines import BORN, MACHINES, SETS, TEMPLATE
 from ...core.kube.nodes import Node
 from ...core.kube.reasons import Refused
-from ...core.kube.records import Phase
+from ...core.kube.records import Step
 from ...core.nodes import evidence, ownership
 from ...core.nodes.configs import Configs
 from ...core.nodes.targets import Target
@@ -138,7 +138,7 @@ def _in_two_pools(node: Node, pool: Pool, desired: Desired) -> Finding | None:
 def _in_rollout(node: Node, pool: Pool, target: Target) -> Finding | None:
     if not node.progress:
         return None
-    if node.progress.phase is Phase.FAILED:
+    if node.progress.step is Step.FAILED:
         cure = "`gpugen status` says why; repair the node, list it under `outOfService`, or revert the change"
         return Finding("rollout-failed", pool.source.key, "its rollout has failed, and it stays cordoned", cure)
     awaited, _ = STATES[recorded_state(node, target) if node.rollout else State.DEFERRED]
