@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from gen.inventory import schema
-from gen.text import rules
+from gen.products import PRODUCTS
 
 DOCS = Path(__file__).parents[1] / "docs"
 NOTICE = "<!-- Written by `make docs`. Edit {} instead. -->\n"
@@ -15,7 +15,7 @@ TYPE_WORDS = {"string": "text", "integer": "number", "boolean": "true or false",
 def inventory_page():
     lines = [NOTICE.format("gen/inventory/schema.py or gen/products/*/__init__.py"), "# Inventory keys\n"]
     lines.append("Every key of an inventory. [Inventories](inventories.md) has the rules of the format and its limits.")
-    for path, section in sections("", schema.INVENTORY):
+    for path, section in sections("", schema.of(PRODUCTS)):
         lines += [f"\n## {f'`{path}`' if path else 'Top level'}\n"]
         lines += [section["description"] + "\n"] if "description" in section else []
         lines += ["| Key | Value | Default | Meaning |", "|---|---|---|---|"]
@@ -56,7 +56,7 @@ def rules_page():
     lines.append("`gpugen explain RULE` prints the same texts. A rule marked waivable can be listed under `allow`.")
     for command in ("check", "verify"):
         lines.append(f"\n## From `gpugen {command}`")
-        for rule in rules.load().values():
+        for rule in PRODUCTS.rules.values():
             if rule.command == command:
                 kind = rule.severity.capitalize() + (", waivable" if rule.waivable else "")
                 lines += [

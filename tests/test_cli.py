@@ -8,7 +8,7 @@ import jsonschema
 import pytest
 
 import gen
-from gen.text import rules
+from gen.products import PRODUCTS
 from tests.harness.tools import CHECKOUT
 from tests.overlay import documents
 
@@ -26,10 +26,10 @@ def test_help_has_an_example(gpugen, command):
     ("arguments", "unwanted"),
     [
         (["--help"], {"jinja2", "jsonschema", "ruamel.yaml"}),
-        (["check"], {"jinja2", "jsonschema"}),
+        (["check"], {"jinja2"}),
         (
             ["render"],
-            {"jsonschema", "rich", "gen.core.decide", "gen.products.kueue.inventory", "gen.products.amd.render"},
+            {"rich", "gen.core.decide", "gen.products.kueue.inventory", "gen.products.amd.render"},
         ),
     ],
 )
@@ -61,14 +61,14 @@ def test_no_inventory_is_exit_2(write, gpugen, files, says):
 
 def test_explain_lists_every_rule(gpugen):
     listed = [line.split()[0] for line in gpugen("explain").stdout.partition("\n\n")[0].splitlines()]
-    assert listed == list(rules.load())
+    assert listed == list(PRODUCTS.rules)
 
 
 @pytest.mark.parametrize("rule", ["mig-strategy", "Whole-GPU-Untainted"])
 def test_explain_gives_reason_and_cure(gpugen, snapshot, rule):
     text = gpugen("explain", rule).stdout
     assert text == snapshot
-    assert ("allow:" in text) == rules.load()[rule.lower()].waivable
+    assert ("allow:" in text) == PRODUCTS.rules[rule.lower()].waivable
 
 
 def test_explain_suggests_a_rule(gpugen):

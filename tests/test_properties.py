@@ -8,16 +8,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gen.inventory import schema_parts
-from gen.inventory.schema import INVENTORY
+from gen.inventory import schema
+from gen.inventory import schema as schemas
 from gen.model.hardware import catalog
+from gen.products import PRODUCTS
 from tests.harness.tools import CHECKOUT
 from tests.overlay import Overlay, documents
 
 # Words that some YAML reader takes for a boolean, a number, a date or nothing.
 TRAPS = ["true", "no", "on", "y", "null", "010", "0x1f", "0o7", "123", "1e3"]
 namespaces = st.sampled_from(TRAPS) | st.from_regex(r"[a-z][a-z0-9-]{0,8}[a-z0-9]", fullmatch=True)
-names = st.sampled_from([*TRAPS, "1.10", "1_000", "2026-01-01"]) | st.from_regex(schema_parts.NAME, fullmatch=True)
+names = st.sampled_from([*TRAPS, "1.10", "1_000", "2026-01-01"]) | st.from_regex(schema.NAME, fullmatch=True)
 texts = st.sampled_from(["{{ x }}", "$(x)", "a: b #c", "<&>", "\u2028", "\t\r\n", "😀"]) | st.text(
     st.characters(exclude_categories=["Cc", "Cs", "Cn"]), min_size=1, max_size=20
 )
@@ -27,7 +28,7 @@ label_keys = names | names.map("example.com/{}".format)
 @st.composite
 def pools(draw):
     model = draw(st.sampled_from(list(catalog.builtin())))
-    taints = draw(st.dictionaries(label_keys, st.tuples(names, st.sampled_from(schema_parts.EFFECTS)), max_size=2))
+    taints = draw(st.dictionaries(label_keys, st.tuples(names, st.sampled_from(schema.EFFECTS)), max_size=2))
     pool = {
         "gpu": model.name,
         "gpusPerNode": draw(st.integers(1, 8)),
@@ -99,7 +100,7 @@ def keys_of(section):
         yield from keys_of(inner) if inner else ()
 
 
-keys = st.sampled_from(sorted(set(keys_of(INVENTORY))))
+keys = st.sampled_from(sorted(set(keys_of(schemas.of(PRODUCTS)))))
 words = st.sampled_from(["", "all-enabled", "all-balanced", "CPX/NPS1", "MI300X", "T4", "mixed", "a:NoExecute", "."])
 values = st.recursive(
     st.none() | st.booleans() | st.integers(-1, 9) | words | texts,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pytest
 
-from gen.text import rules
+from gen.products import PRODUCTS
 
 
 class Case(NamedTuple):
@@ -352,9 +352,9 @@ def test_the_near_miss_gives_none(check, case):
 
 
 def test_no_rule_lacks_a_case():
-    assert {case.rule for case in CASES} == {rule.name for rule in rules.load().values() if rule.command == "check"}
+    assert {case.rule for case in CASES} == {rule.name for rule in PRODUCTS.rules.values() if rule.command == "check"}
 
 
 def test_nothing_about_physical_fit_can_be_waived():
     physical = ("mig-", "unknown-mig-", "invalid-")
-    assert [rule.name for rule in rules.load().values() if rule.waivable and rule.name.startswith(physical)] == []
+    assert [rule.name for rule in PRODUCTS.rules.values() if rule.waivable and rule.name.startswith(physical)] == []

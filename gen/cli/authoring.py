@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ..text import rules
 from ..text.errors import GpugenError, Missing
 from ..text.wording import count, listing, suggest
 from . import common, output
@@ -41,11 +40,12 @@ def init_command(folder: Path, url: str | None) -> None:
       gpugen init
       gpugen init gpus --install-from https://git.example.com/tools/gpugen.git@v0.3.0
     """
+    from ..products import PRODUCTS
     from ..render import starter
 
     if url is not None and (problem := starter.url_problem(url)):
         raise click.BadParameter(problem, param_hint="--install-from")
-    wanted = starter.files(folder, url)
+    wanted = starter.files(folder, url, PRODUCTS)
     written = starter.write(folder, wanted)
     for path in wanted:
         output.result(f"Wrote {folder / path}\n" if path in written else f"Kept  {folder / path}, which exists\n")
@@ -86,10 +86,12 @@ def import_command(files: tuple[Path, ...], context: str | None, kubeconfig: Pat
     """
     from .. import importing
     from ..observe import dump, kubectl
+    from ..products import PRODUCTS
 
     if files and (context or kubeconfig):
         raise click.UsageError("give dumps or a cluster, not both")
-    imported = importing.inventory_of(dump.load(files) if files else kubectl.Kubectl(context, kubeconfig).dump())
+    seen = dump.load(files, PRODUCTS) if files else kubectl.Kubectl(context, kubeconfig, PRODUCTS).dump()
+    imported = importing.inventory_of(seen)
     output.document(imported.inventory)
     for note in imported.notes:
         output.tell(note, "note")
@@ -112,10 +114,11 @@ def check_command(paths: tuple[Path, ...], format_: str, strict: bool) -> None:
       gpugen check --format github
     """
     from ..inventory import loading
+    from ..products import PRODUCTS
     from ..render import fleet
     from ..views import findings
 
-    loaded = fleet.load(() if loading.is_empty_fleet(paths) else paths)
+    loaded = fleet.load(() if loading.is_empty_fleet(paths) else paths, PRODUCTS)
     output.styled(findings.FORMATS[format_](loaded.findings))
     checked = count(len(loaded.clusters) + len(loaded.broken), "cluster")
     output.tell(f"Checked {checked}. {findings.summary(loaded.findings)}")
@@ -171,6 +174,7 @@ def _render(
     clusters: Sequence[Cluster], paths: Sequence[Path], folder: Folder, check: bool, templates: Path | None
 ) -> None:
     from ..inventory import loading
+    from ..products import PRODUCTS
     from ..render import overlays as rendering
     from ..render.folder import ARGOCD, BASE
 
@@ -186,7 +190,7 @@ def _render(
             files = listing(sorted(map(os.path.relpath, elsewhere.values())), most=4)
             output.tell(f"Left alone what was rendered from {files}.")
     kept = {path: text for path, text in folder.read(ARGOCD).items() if Path(path).stem in staying}
-    wanted = rendering.render(clusters, templates, kept) if clusters else {}
+    wanted = rendering.render(clusters, PRODUCTS, templates, kept) if clusters else {}
     changes = folder.changes({name: {} for name in present if name not in staying} | wanted)
     changed = sorted({change.overlay for change in changes})
 
@@ -242,7 +246,9 @@ def explain_command(name: str | None) -> None:
       gpugen explain
       gpugen explain mig-strategy
     """
-    known = rules.load()
+    from ..products import PRODUCTS
+
+    known = PRODUCTS.rules
     if name is None:
         width = max(map(len, known))
         for rule in known.values():
@@ -267,6 +273,7 @@ def schema_command() -> None:
     Example:
       gpugen schema > gpugen.schema.json
     """
-    from ..inventory import editors
+    from ..inventory import editors, schema
+    from ..products import PRODUCTS
 
-    output.result(json.dumps(editors.schema(), indent=2) + "\n")
+    output.result(json.dumps(editors.schema(schema.of(PRODUCTS)), indent=2) + "\n")

@@ -61,9 +61,10 @@ def format_option(*formats: str) -> Callable[[F], F]:
 
 def checked_clusters(paths: Sequence[Path], consequence: str = "") -> tuple[Cluster, ...]:
     """Return the clusters, after printing any findings to stderr. Exit with 1 if there are errors."""
+    from ..products import PRODUCTS
     from ..render import fleet
 
-    loaded = fleet.load(paths)
+    loaded = fleet.load(paths, PRODUCTS)
     if loaded.findings:
         from ..views import findings
 

@@ -60,8 +60,9 @@ def catalog_of(inventory: Path | None) -> Catalog:
         return catalog.builtin()
     from ..inventory import loading
     from ..inventory.repository import Repository, root_of
+    from ..products import PRODUCTS
 
-    cluster, _ = loading.load(inventory, Repository(root_of(inventory)))
+    cluster, _ = loading.load(inventory, Repository(root_of(inventory)), PRODUCTS)
     if not cluster or cluster.doubts.about("catalog"):
         (cluster,) = common.checked_clusters([inventory])
     return cluster.catalog

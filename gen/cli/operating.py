@@ -44,6 +44,7 @@ def verify_command(
       gpugen verify inventories/lab.yaml --amd-smi amd-1=list.txt --amd-smi amd-1=static.txt
     """
     from ..observe import dump, kubectl, smi
+    from ..products import PRODUCTS
     from ..render import fleet, overlays
     from ..text.findings import has_errors
     from ..views import findings, verify
@@ -52,7 +53,7 @@ def verify_command(
     names_a_cluster = bool(exec_ or context or kubeconfig)
     if dumps and names_a_cluster:
         raise click.UsageError("--from reads a dump, so it cannot be used with --exec, --context or --kubeconfig")
-    loaded = fleet.load([inventory])
+    loaded = fleet.load([inventory], PRODUCTS)
     if loaded.broken:
         output.styled(findings.FORMATS[format_](loaded.findings))
         output.tell(f"Nothing was verified: {inventory} has errors.")
@@ -62,13 +63,13 @@ def verify_command(
     desired = overlays.desired_state(cluster)
     outputs = smi.load(amd_smi)
     if names_a_cluster or not (dumps or amd_smi):
-        client = kubectl.Kubectl(context, kubeconfig)
+        client = kubectl.Kubectl(context, kubeconfig, PRODUCTS)
         seen = client.dump(expected.ref for expected in objects.expected(cluster))
         if exec_:
             outputs |= hardware.outputs(client, desired, seen, skip=outputs)
     else:
-        seen = dump.load(dumps)
-    found = verify.findings(cluster, desired, seen, outputs if exec_ or amd_smi else None)
+        seen = dump.load(dumps, PRODUCTS)
+    found = PRODUCTS.graded(verify.findings(cluster, desired, seen, outputs if exec_ or amd_smi else None))
     output.styled(findings.FORMATS[format_](found))
     output.tell(f"{verify.scope(cluster, desired, seen, outputs)} {findings.summary(found)}")
     if has_errors(found):
@@ -109,13 +110,14 @@ def status_command(
 
     from ..analysis import status as statuses
     from ..observe import cluster
+    from ..products import PRODUCTS
     from ..views import status as view
 
     if dumps and (watch or wait or context or kubeconfig):
         raise click.UsageError(
             "--from reads a dump, so it cannot be used with --watch, --wait, --context or --kubeconfig"
         )
-    source = cluster.open_source(dumps, context, kubeconfig)
+    source = cluster.open_source(dumps, context, kubeconfig, PRODUCTS)
 
     def read() -> statuses.Status:
         return statuses.read(source, namespace, datetime.now(UTC))
@@ -153,10 +155,11 @@ def pause_command(reason: str | None, context: str | None, kubeconfig: Path | No
       gpugen pause --reason "Training run until Friday" --context prod
     """
     from ..observe.kubectl import Kubectl
+    from ..products import PRODUCTS
     from ..text.wording import printable
     from ..views import pausing
 
-    for line in pausing.pause(Kubectl(context, kubeconfig), namespace, reason):
+    for line in pausing.pause(Kubectl(context, kubeconfig, PRODUCTS), namespace, reason):
         output.result(f"{printable(line)}\n")
 
 
@@ -173,8 +176,9 @@ def resume_command(context: str | None, kubeconfig: Path | None, namespace: str 
       gpugen resume --context prod
     """
     from ..observe.kubectl import Kubectl
+    from ..products import PRODUCTS
     from ..text.wording import printable
     from ..views import pausing
 
-    for line in pausing.resume(Kubectl(context, kubeconfig), namespace):
+    for line in pausing.resume(Kubectl(context, kubeconfig, PRODUCTS), namespace):
         output.result(f"{printable(line)}\n")

@@ -97,15 +97,16 @@ def plan_command(
 def _against_base(paths: tuple[Path, ...], base_name: str, overlays: Path, templates: Path | None) -> Plan:
     from ..inventory import loading
     from ..observe import git
+    from ..products import PRODUCTS
     from ..views.plan import compare
 
     present = [path for path in paths if git.inventories_at(path)]
     clusters = common.checked_clusters(present, _NO_PLAN)
-    before = git.load(base_name, paths, overlays)
+    before = git.load(base_name, paths, overlays, PRODUCTS)
     deleted = {*before.loaded.broken, *(old.name for old in before.loaded.clusters)} - {new.name for new in clusters}
     if not (deleted or loading.is_empty_fleet(paths)):
         loading.discover(paths)  # raises for a path without inventories, which is then probably misspelt
-    return compare.plan(before, clusters, templates)
+    return compare.plan(before, clusters, PRODUCTS, templates)
 
 
 def _against_cluster(
@@ -119,6 +120,7 @@ def _against_cluster(
 
     from ..observe import documents
     from ..observe.cluster import open_source
+    from ..products import PRODUCTS
     from ..text.wording import listing
     from ..views.plan.live import forecast
 
@@ -130,7 +132,7 @@ def _against_cluster(
     gc.disable()
     invocation.call_on_close(gc.enable)
     invocation.call_on_close(gc.freeze)
-    source = invocation.obj = open_source(dumps, context, kubeconfig)
+    source = invocation.obj = open_source(dumps, context, kubeconfig, PRODUCTS)
     where = f"the cluster of context {source.context}" if source.context else "the cluster"
     title = f"the cluster in {listing(map(documents.name_of, dumps))}" if dumps else where
     return forecast(cluster, source, title, datetime.now(UTC), templates)

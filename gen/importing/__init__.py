@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from ..core.vendors import VENDORS
 from ..inventory import schema
+from ..model.products import Product
 from ..observe.dump import Dump, Object
-from ..products import PRODUCTS, SHARED, parts
 from ..text.wording import listing
 from . import pools, preview, writing
 from .draft import Draft, Group, Notes
@@ -26,9 +26,9 @@ def inventory_of(dump: Dump) -> Imported:
     operators = Operators.of(dump, notes)
     groups = pools.groups(dump, operators, notes)
     draft = Draft(groups, describing(dump, operators, groups, notes), notes)
-    for name, part in parts("live").items():
+    for name, part in dump.products.parts("live").items():
         if section := part.offered(dump, draft):
-            draft = draft._replace(sections={**draft.sections, PRODUCTS[name].key: section})
+            draft = draft._replace(sections={**draft.sections, dump.products[name].key: section})
     draft = preview.reviewed(draft, dump)
     nodes = sum(len(group.members) for group in draft.groups)
     return Imported(writing.inventory(draft), notes.everything(), len(draft.groups), nodes)
@@ -51,30 +51,35 @@ def describing(dump: Dump, operators: Operators, groups: Sequence[Group], notes:
             catalog.setdefault(group.pool.gpu.name, {}).update(group.catalog_entry)
     sections = {
         "openshift": dump.release,
-        **{vendor: _operator(vendor, operators, groups, notes) for vendor in VENDORS},
+        **{vendor: _operator(dump.products[vendor], operators, groups, notes) for vendor in VENDORS},
         **{
-            PRODUCTS[name].key: section
-            for name, part in parts("live").items()
+            dump.products[name].key: section
+            for name, part in dump.products.parts("live").items()
             if (section := part.imported(dump, operators, notes))
         },
         "ownedInGit": [
-            each.key for each in SHARED if any(_is_tracked(found, notes) for found in shared.get(each.kind.kind, ()))
+            each.key
+            for each in dump.products.shared
+            if any(_is_tracked(found, notes) for found in shared.get(each.kind.kind, ()))
         ],
         "catalog": catalog,
     }
     return {key: section for key, section in sections.items() if section}
 
 
-def _operator(vendor: str, operators: Operators, groups: Sequence[Group], notes: Notes) -> dict[str, str]:
-    name_key, strategy_key = PRODUCTS[vendor].shared[0].key, VENDORS[vendor].strategy_key.partition(".")[2]
+def _operator(product: Product, operators: Operators, groups: Sequence[Group], notes: Notes) -> dict[str, str]:
+    vendor = product.key
+    name_key, strategy_key = product.shared[0].key, VENDORS[vendor].strategy_key.partition(".")[2]
     owner, strategy = operators.objects[vendor], operators.strategies[vendor]
     has_pools = any(group.pool.vendor == vendor for group in groups)
     found = {"namespace": operators.namespaces[vendor], name_key: owner.name if owner else ""}
     if has_pools and (unknown := [key for key, value in found.items() if not value]):
-        defaults = listing(f"{vendor}.{key} is {schema.at(vendor, key)['default']}" for key in unknown)
+        defaults = listing(f"{vendor}.{key} is {schema.at(product.schema, key)['default']}" for key in unknown)
         cause = f"The {owner.kind} does not tell" if owner else f"No {VENDORS[vendor].operator_kind[1]} was given"
         notes.add(f"{cause}, so check that {defaults}.")
-    section = {key: value for key, value in found.items() if value not in ("", schema.at(vendor, key)["default"])}
+    section = {
+        key: value for key, value in found.items() if value not in ("", schema.at(product.schema, key)["default"])
+    }
     if strategy in ("single", "mixed"):
         section[strategy_key] = strategy
     elif strategy and (has_pools or owner):

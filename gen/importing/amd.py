@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from typing import Any
 
-from ..inventory import schema_parts
+from ..inventory import schema
 from ..model.hardware import catalog as catalogs
 from ..model.hardware.catalog import GpuModel
 from ..model.hardware.partitions import WHOLE, Mode, Partition
@@ -69,7 +69,7 @@ class Reader:
             return models[0], {}
         has_id, has_product = (
             re.fullmatch("[0-9A-F]{4}", signs.device_id),
-            re.fullmatch(schema_parts.NAME, signs.product),
+            re.fullmatch(schema.NAME, signs.product),
         )
         if not (has_id or has_product):
             raise Indescribable("Its AMD GPUs have no device id or product label.", "Is the node labeller running?")

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..core.kube import names
-from ..inventory import schema_parts
+from ..inventory import schema
 from ..model.hardware import catalog as catalogs
 from ..model.hardware.catalog import GpuModel
 from ..model.hardware.configs import Sharing
@@ -38,7 +38,7 @@ class Reader:
         if self.signs.provider:
             self.signs = self.by_provider(self.signs.provider)
         signs = self.signs
-        if not re.fullmatch(schema_parts.NAME, signs.product) or signs.devices is None:
+        if not re.fullmatch(schema.NAME, signs.product) or signs.devices is None:
             raise Indescribable(
                 "Its NVIDIA GPUs have no product and count labels.", "Is GPU Feature Discovery running?"
             )

@@ -7,7 +7,7 @@ from typing import Any
 import jsonschema
 
 from ..core.kube.taints import untolerated
-from ..inventory.schema_parts import Schema
+from ..inventory.schema import Schema
 from ..model import placement
 from ..model.cluster import Pool
 from ..observe.dump import Dump, Object

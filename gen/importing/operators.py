@@ -93,7 +93,7 @@ class _Files:
                 self.notes.add(f"This was not read: {error}")
                 continue
             disputed |= {name for name, entry in entries.items() if found.setdefault(name, entry) != entry}
-            if entries and re.search(schema.at("nvidia", "namespace")["pattern"], config_map.namespace):
+            if entries and re.search(schema.namespace("")["pattern"], config_map.namespace):
                 self.namespace = self.namespace or config_map.namespace
         if disputed:
             which = listing(sorted(disputed), most=4)

@@ -13,7 +13,7 @@ from ..core.kube import names
 from ..core.kube.nodes import Node
 from ..core.kube.taints import Taint
 from ..core.vendors import CONFIG_FILES
-from ..inventory import schema_parts
+from ..inventory import schema
 from ..model.cluster import Pool
 from ..model.hardware.catalog import builtin
 from ..model.hardware.mig import MigLayout
@@ -45,7 +45,7 @@ class Likeness(NamedTuple):
 
 def pool_names(likenesses: Sequence[Likeness]) -> dict[Likeness, str]:
     """Return a name for each pool. Where two would have the same, the earlier gets it and the later a number."""
-    managed = {likeness: likeness.pool for likeness in likenesses if re.fullmatch(schema_parts.NAME, likeness.pool)}
+    managed = {likeness: likeness.pool for likeness in likenesses if re.fullmatch(schema.NAME, likeness.pool)}
     wishes = {likeness: _by_hardware(likeness.hardware) for likeness in likenesses if likeness not in managed}
     for detail in _DETAILS:
         details: dict[str, set[str]] = {}

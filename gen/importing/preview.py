@@ -12,11 +12,12 @@ from ..core.nodes import evidence
 from ..core.nodes.targets import Target
 from ..core.objects import restarts
 from ..core.vendors import VENDORS
-from ..inventory import checks, validation
+from ..inventory import checks, schema, validation
 from ..inventory.report import Report
 from ..inventory.repository import Repository
 from ..inventory.sections import ClusterReader
 from ..model.cluster import Cluster
+from ..model.products import Products
 from ..observe.dump import Dump
 from ..observe.syncing import next_sync
 from ..render import overlays
@@ -37,7 +38,7 @@ def reviewed(draft: Draft, dump: Dump) -> Draft:
     """Return the draft without the aliases that `check` would refuse, and with notes on its first sync."""
     notes = draft.notes
     try:
-        cluster, findings = _loaded(draft)
+        cluster, findings = _loaded(draft, dump.products)
     except Mistake as mistake:
         notes.add(f"`gpugen check` will refuse this file: {mistake}.")
         return draft
@@ -62,11 +63,12 @@ def reviewed(draft: Draft, dump: Dump) -> Draft:
     return draft._replace(groups=tuple(groups))
 
 
-def _loaded(draft: Draft) -> tuple[Cluster, list[Finding]]:
+def _loaded(draft: Draft, products: Products) -> tuple[Cluster, list[Finding]]:
     path, report = Path("imported.yaml"), Report()
     document, _ = yamlfile.parse(File(path, writing.inventory(draft).encode()))
-    cluster = ClusterReader(validation.validated(document, report), Repository(path), report).read(path)
-    return cluster, [*report.findings, *checks.findings(cluster)]
+    document = validation.validated(document, schema.of(products), report)
+    cluster = ClusterReader(document, Repository(path), products, report).read(path)
+    return cluster, products.graded([*report.findings, *checks.findings(cluster)])
 
 
 def _note_nodes(group: Group, targets: Mapping[str, Target], dump: Dump, cluster: Cluster, notes: Notes) -> None:

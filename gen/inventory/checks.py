@@ -4,7 +4,6 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from .. import products
 from ..core.kube import names
 from ..core.vendors import VENDORS
 from ..model import placement
@@ -93,7 +92,7 @@ def foreign_nodes_out_of_service(cluster: Cluster) -> Iterator[Finding]:
 def unlike_devices(cluster: Cluster) -> Iterator[Finding]:
     """Find a resource name that can give a pod without a selector different portions of a GPU."""
     known = filter(cluster.knows_devices_of, cluster.pools)
-    parts = products.parts("inventory", cluster.products).values()
+    parts = cluster.products.parts("inventory", cluster.sections).values()
     guarded = {name for part in parts for name in part.guarded_pools(cluster)}
     open_pools = (p for p in known if (p.nodes or p.node_count != 0) and not p.is_tainted and p.name not in guarded)
     for offers in placement.by_resource(offer for pool in open_pools for offer in placement.offers(pool)).values():
@@ -130,6 +129,7 @@ _CHECKS = (
 
 
 def findings(cluster: Cluster) -> Iterator[Finding]:
-    of_products = (check for part in products.parts("inventory", cluster.products).values() for check in part.checks)
+    parts = cluster.products.parts("inventory", cluster.sections).values()
+    of_products = (check for part in parts for check in part.checks)
     for check in (*_CHECKS, *of_products):
         yield from check(cluster)

@@ -1,11 +1,10 @@
 """Builds the schema for editors. They see one file alone, so keys that it may inherit cannot be required."""
 
-from .schema import INVENTORY
-from .schema_parts import Schema
+from .schema import Schema
 
 
-def schema() -> Schema:
-    return _partial(INVENTORY) | {"if": {"not": {"required": ["extends"]}}, "then": _requirements(INVENTORY)}
+def schema(inventory: Schema) -> Schema:
+    return _partial(inventory) | {"if": {"not": {"required": ["extends"]}}, "then": _requirements(inventory)}
 
 
 def _partial(schema: Schema) -> Schema:

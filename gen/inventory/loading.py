@@ -6,13 +6,14 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from ..model.cluster import Cluster
+from ..model.products import Products
 from ..text import limits, yamlfile
 from ..text.errors import Missing
 from ..text.findings import Finding, Mistake
 from ..text.source import File, Position, Value
 from ..text.wording import closest, quoted
 from ..text.yamlfile import BLANK
-from . import schema, schema_parts, validation
+from . import schema, validation
 from .report import Report
 from .repository import Repository, work_tree
 from .sections import ClusterReader
@@ -22,7 +23,7 @@ _RESERVED_NAMES = ("base", "argocd")
 SCHEMA_FILE = "gpugen.schema.json"
 
 
-def resolve(path: Path, repository: Repository, report: Report) -> Value:
+def resolve(path: Path, repository: Repository, inventory: schema.Schema, report: Report) -> Value:
     """Return the inventory merged over the files that it extends. Raise Mistake if one cannot be read."""
     files_read = 0
 
@@ -42,13 +43,13 @@ def resolve(path: Path, repository: Repository, report: Report) -> Value:
         if "apiVersion" in document and "kind" in document:
             cure = "move it out of the inventories; an export for `baseFile` goes in a subfolder such as exports/"
             raise Mistake("schema", document["kind"].key, "this is a Kubernetes object, not an inventory", cure)
-        unknown = [key for key in document.data if key not in schema.INVENTORY["properties"]]
+        unknown = [key for key in document.data if key not in inventory["properties"]]
         if unknown and "extends" not in document and (typo := closest("extends", unknown, 0.8)):
             # Stop here. Otherwise every key of the shared file would be reported as missing.
             raise Mistake(
                 "schema", document[typo].key, f"an inventory has no key {quoted(typo)}", "did you mean extends?"
             )
-        document = validation.corrected(document, schema.INVENTORY, report)
+        document = validation.corrected(document, inventory, report)
         merged = document.replace({})
         for reference in document["extends"]:
             if not isinstance(reference.data, str):
@@ -100,7 +101,7 @@ def in_folder(folder: Path) -> list[Path]:
     return sorted(path for path in visible if path.suffix.lower() in SUFFIXES and not path.is_dir())
 
 
-def load(path: Path, repository: Repository) -> tuple[Cluster | None, list[Finding]]:
+def load(path: Path, repository: Repository, products: Products) -> tuple[Cluster | None, list[Finding]]:
     """Return as much of the cluster as could be read, and the findings.
 
     The cluster is None if the file is unreadable.
@@ -110,8 +111,9 @@ def load(path: Path, repository: Repository) -> tuple[Cluster | None, list[Findi
     with report.reading():
         _check_name(path)
     with report.reading():
-        document = validation.validated(resolve(path, repository, report), report)
-        cluster = ClusterReader(document, repository, report).read(path)
+        inventory = schema.of(products)
+        document = validation.validated(resolve(path, repository, inventory, report), inventory, report)
+        cluster = ClusterReader(document, repository, products, report).read(path)
     return cluster, report.findings
 
 
@@ -120,9 +122,9 @@ def _check_name(path: Path) -> None:
     if path.stem.lower() in _RESERVED_NAMES:
         cure = "rename the file; shared pieces go in a subfolder such as common/"
         raise Mistake("invalid-name", position, f"a cluster cannot be called {path.stem}: gpugen uses that name", cure)
-    if not re.fullmatch(schema_parts.NAME, path.stem):
+    if not re.fullmatch(schema.NAME, path.stem):
         message = f"{path.stem!r} is not a valid cluster name"
-        raise Mistake("invalid-name", position, message, f"rename the file, using {schema_parts.NAME_FORM}")
+        raise Mistake("invalid-name", position, message, f"rename the file, using {schema.NAME_FORM}")
 
 
 def inventories_named(names: Collection[str], near: Iterable[Path], overlays: Path) -> dict[str, Path]:

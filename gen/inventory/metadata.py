@@ -11,11 +11,11 @@ from ..text import hosts, yamlfile
 from ..text.findings import Mistake
 from ..text.source import Position, Value
 from ..text.wording import quoted, suggest
-from . import schema_parts
+from . import schema
 from .report import Report
 
-_NAME = re.compile(schema_parts.NAME)
-_SUBDOMAIN = re.compile(schema_parts.SUBDOMAIN)
+_NAME = re.compile(schema.NAME)
+_SUBDOMAIN = re.compile(schema.SUBDOMAIN)
 
 
 @functools.cache
@@ -69,7 +69,7 @@ def _node_name_advice(name: str, pattern: str) -> str:
         return "write a range as gpu-[01-04]"
     if "," in name or " " in name:
         return "write several nodes as a list: [a, b]"
-    return f"use at most 253 {schema_parts.SUBDOMAIN_FORM}"
+    return f"use at most 253 {schema.SUBDOMAIN_FORM}"
 
 
 def labels(mapping: Value, path: tuple[str, ...], report: Report) -> dict[str, str]:
@@ -98,10 +98,10 @@ def taint(value: Value) -> Taint:
         if not colon:
             cure = f"write {value.data[:80]}:NoSchedule"
             raise Mistake("invalid-taint", value.position, f"the taint {quoted(value.data)} has no effect", cure)
-        spelt = next((known for known in schema_parts.EFFECTS if known.lower() == effect.strip().lower()), None)
+        spelt = next((known for known in schema.EFFECTS if known.lower() == effect.strip().lower()), None)
         if not spelt:
             message = f"{quoted(effect)} is not an effect"
-            raise Mistake("invalid-taint", value.position, message, suggest(effect, schema_parts.EFFECTS))
+            raise Mistake("invalid-taint", value.position, message, suggest(effect, schema.EFFECTS))
         key, _, content = text.partition("=")
         found = Taint(key, spelt, content)
     _check_key(found.key, "taint", value.position)
@@ -142,11 +142,11 @@ def removed_taint(entry: Value, kept: Iterable[Taint]) -> str:
 def _check_key(key: str, kind: str, position: Position) -> None:
     prefix, slash, name = key.rpartition("/")
     if not _NAME.fullmatch(name) or (slash and not _SUBDOMAIN.fullmatch(prefix)):
-        cure = f"after an optional lower-case `domain/`, use {schema_parts.NAME_FORM}"
+        cure = f"after an optional lower-case `domain/`, use {schema.NAME_FORM}"
         raise Mistake(f"invalid-{kind}", position, f"{quoted(key)} is not a valid {kind} key", cure)
 
 
 def _check_value(value: str, kind: str, position: Position) -> None:
     if value and not _NAME.fullmatch(value):
         message = f"{quoted(value)} is not a valid {kind} value"
-        raise Mistake(f"invalid-{kind}", position, message, f"use {schema_parts.NAME_FORM}")
+        raise Mistake(f"invalid-{kind}", position, message, f"use {schema.NAME_FORM}")

@@ -55,7 +55,7 @@ def read(document: Value, report: Report, pool: str | None = None) -> Rollout:
 
     def setting(*keys: str) -> Any:
         stated = (document.at((*path, *keys)).data for path in paths)
-        return next((data for data in stated if data is not None), schema.at("rollout", *keys).get("default"))
+        return next((data for data in stated if data is not None), schema.at(schema.ROLLOUT, *keys).get("default"))
 
     def path_of(key: str) -> tuple[Any, ...]:
         return next((*path, key) for path in paths if key in document.at(path) or path is paths[-1])
@@ -67,7 +67,7 @@ def read(document: Value, report: Report, pool: str | None = None) -> Rollout:
     def period(key: str, if_zero: str) -> int:
         if not (found := seconds(setting(key))):
             path = path_of(key)
-            cure = f"write a time such as {schema.at('rollout', key)['default']}"
+            cure = f"write a time such as {schema.at(schema.ROLLOUT, key)['default']}"
             report_for(path).add(Finding("schema", document.at(path).position, if_zero, cure), *path)
         return found
 

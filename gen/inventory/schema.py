@@ -1,32 +1,119 @@
-"""The inventory's JSON Schema: gpugen's own keys with their descriptions and defaults, and those of the products."""
+"""The inventory's JSON Schema: the pieces that it is built from, gpugen's own keys, and the whole with the products'.
 
+Three keywords are gpugen's own. `x-rule` names the rule that a bad value breaks, `x-form` says in words what a pattern
+asks for, and `x-blank` is the help for a key that must not be blank, as that could mean "on" or "off".
+"""
+
+import functools
+import re
 from typing import Any
 
 from ..model.cluster import DAYS, STALLED_AFTER_SECONDS
-from ..products import PRODUCTS, SHARED
+from ..model.products import Products
 from ..text import limits
-from .schema_parts import (
-    DURATION,
-    EFFECTS,
-    NAME,
-    NAME_FORM,
-    Schema,
-    choice,
-    cpu,
-    duration,
-    list_of,
-    memory,
-    named,
-    namespace,
-    number,
-    section,
-    text,
-    typed,
-    word,
-)
 
+Schema = dict[str, Any]
+
+EFFECTS = ["NoSchedule", "PreferNoSchedule", "NoExecute"]
+DURATION = "(?=.)([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?"
+NAME = "[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?"
+NAME_FORM = "at most 63 letters, digits, '-', '_' and '.', starting and ending with a letter or digit"
+SUBDOMAIN = r"(?=.{1,253}$)[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*"
+SUBDOMAIN_FORM = "lower-case letters, digits, '-' and '.', starting and ending with a letter or digit"
+QUALIFIED = rf"[a-z0-9]([a-z0-9.-]{{0,251}}[a-z0-9])?/{NAME}"
+"""A resource's name with its domain."""
 # Editors see `010` or `true` as a number or a boolean; gpugen keeps the text.
 _AS_TYPED = ["string", "number", "boolean"]
+
+
+def as_dns_label(name: str) -> str:
+    """Return a NAME, such as a pool's, in the letters that Kubernetes allows in any object's name."""
+    return re.sub("[._]", "-", name.lower())
+
+
+def typed(kind: str | list[str], description: str, **more: Any) -> Schema:
+    return {"type": kind, **({"description": description} if description else {}), **more}
+
+
+def text(description: str, pattern: str = "", form: str = "", rule: str = "", **more: Any) -> Schema:
+    if pattern:
+        more |= {"pattern": f"^(?:{pattern})$(?!\\n)", "x-form": form}  # Python's $ would let a final newline pass
+    return typed("string", description, minLength=1) | more | ({"x-rule": rule} if rule else {})
+
+
+def choice(description: str, choices: list[str], **more: Any) -> Schema:
+    return typed("string", description, enum=choices, **more)
+
+
+def number(description: str, minimum: int = 1, maximum: int = 1_000_000, **more: Any) -> Schema:
+    return typed("integer", description, minimum=minimum, maximum=maximum) | more
+
+
+def list_of(description: str, items: Schema, **more: Any) -> Schema:
+    return typed("array", description, items=items) | more
+
+
+def section(description: str, required: str = "", /, **properties: Schema) -> Schema:
+    """Describe a mapping with fixed keys. `required` names some of them, with spaces between."""
+    mapping = typed("object", description, properties=properties, additionalProperties=False)
+    return mapping | ({"required": required.split()} if required else {})
+
+
+def named(description: str, values: Schema, **more: Any) -> Schema:
+    """Describe a mapping whose keys are names that the user picks."""
+    names = text("", NAME, NAME_FORM, "invalid-name")
+    return typed("object", description, propertyNames=names, additionalProperties=values, **more)
+
+
+def object_name(description: str, **more: Any) -> Schema:
+    return text(description, SUBDOMAIN, SUBDOMAIN_FORM, "invalid-name", **more)
+
+
+def namespace(description: str, **more: Any) -> Schema:
+    form = "at most 63 lower-case letters, digits and '-', starting and ending with a letter or digit"
+    return text(description, "[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", form, "invalid-name", **more)
+
+
+def cpu(description: str, **more: Any) -> Schema:
+    return text(
+        description,
+        r"[0-9]{1,7}m|[0-9]{1,4}|[0-9]{0,4}\.[0-9]{1,3}",
+        "a number of cores, such as 2, 0.5 or 500m",
+        **more,
+    )
+
+
+def memory(description: str, **more: Any) -> Schema:
+    """Describe an amount of memory. A unit is required: Kubernetes reads 512 as bytes, and 512m as half a byte."""
+    pattern = r"[0-9]{1,9}(\.[0-9]{1,3})?(k|Ki|[MGT]i?)"
+    return text(description, pattern, "an amount with its unit, such as 512Mi or 2Gi", **more)
+
+
+def word(description: str, **more: Any) -> Schema:
+    return text(description, r"[!-~]{1,1000}", "one word of plain ASCII, without spaces", **more)
+
+
+def duration(description: str, default: str) -> Schema:
+    return text(description, DURATION, "a time with its unit, such as 90s, 45m or 1h30m", default=default)
+
+
+def amount(description: str, *, of_bytes: bool = False) -> Schema:
+    """Describe a quota. Bytes need a unit, as 64 or 64m for 64Gi would be accepted and admit nothing."""
+    units, form = (
+        ("[MGT]i?", "a size such as 512Gi") if of_bytes else ("m|k|Ki|[MGT]i?|", "a number such as 64 or 1.5Ti")
+    )
+    return text(
+        description, rf"0|[0-9]{{1,6}}(\.[0-9]{{1,3}})?({units})|[0-9]{{1,3}}Pi?", form, type=["string", "number"]
+    )
+
+
+def shares(description: str) -> Schema:
+    """Describe a mapping that `model.shares` reads."""
+    pattern, form = r"all|(100|[0-9]{1,2}(\.[0-9]{1,2})?)%", "a whole number, a percentage up to 100%, or all"
+    share = text("", pattern, form, type=["integer", "string"], minimum=0, maximum=10**9)
+    of_pool = share | {"type": ["integer", "string", "object"], "additionalProperties": share, "minProperties": 1}
+    words = f"{description}: a count, a percentage (rounded down), `all`, or a mapping of these by resource."
+    return named(words, of_pool, maxProperties=1000) | {"x-blank": "give a pool a share, as in `{training: 50%}`"}
 
 
 def _labels(description: str, **more: Any) -> Schema:
@@ -77,58 +164,6 @@ _ROLLOUT = {
     "waitFor": _labels("With `busyNodes: evict`, a pod that has all these labels is waited for, not evicted."),
 }
 
-_POOL = section(
-    "Nodes with the same GPUs, layout, labels and taints.",
-    "gpu gpusPerNode",
-    gpu=text("The model: a name, alias or product label from `gpugen gpus`, in any letter case."),
-    gpusPerNode=number("Physical GPUs in each node.", maximum=limits.GPUS_PER_NODE),
-    nodes=list_of(
-        "Node names. A range such as `gpu-[01-04,07]` keeps its zero padding.",
-        {"type": "string"},
-        type=["array", "string"],
-    ),
-    selector=_labels("In place of `nodes`: labels that pick the nodes, for a cloud's node group.", minProperties=1),
-    expectedNodes=number(
-        "How many nodes the `selector` or the `machineSets` usually give. Used for capacity and percentages. "
-        "Default: the most that `autoscale` allows.",
-        minimum=0,
-    ),
-    **{key: schema for product in PRODUCTS.values() for key, schema in product.pool_keys.items()},
-    configAliases=list_of(
-        "MIG, sharing or AMD config names that already mean this pool's layout. A node that carries one, and "
-        "advertises the right resources, is relabelled without a drain.",
-        text("", NAME, NAME_FORM, "invalid-name"),
-        maxItems=100,
-    ),
-    labels=_labels("Labels for the nodes. Values are kept as typed."),
-    taints=list_of(
-        "Taints for the nodes: `key=value:Effect` as for `oc adm taint`, or `{key, value, effect}`.",
-        section(
-            "",
-            "key effect",
-            key=text("The taint's key."),
-            value=typed(_AS_TYPED, "The taint's value."),
-            effect=choice("What happens to pods that do not tolerate it.", EFFECTS) | {"x-rule": "invalid-taint"},
-        )
-        | {"type": ["string", "object"]},
-        maxItems=50,
-    ),
-    outOfService=list_of(
-        "Nodes under repair. They keep their labels and taints, are never drained, may be absent, and add no capacity.",
-        {"type": "string"},
-        type=["array", "string"],
-    ),
-    rollout=section(
-        "Settings that differ from the cluster's `rollout`. A `maxUnavailable` here counts only this pool's nodes.",
-        **_ROLLOUT,
-    ),
-    remove=section(
-        "Labels and taints to remove from the nodes, whoever set them.",
-        labels=list_of("Label keys.", text(""), maxItems=100),
-        taints=list_of("Taints, as `key:Effect`. Any value matches.", text(""), maxItems=50),
-    ),
-)
-
 _MODEL = section(
     "A GPU model. For a model that the catalogue has, give only what differs.",
     like=text("A model to copy from. Its aliases, products and PCI ids are not copied."),
@@ -149,109 +184,174 @@ _MODEL = section(
 
 _CRON_FIELD = "[0-9A-Za-z*?,/-]+"
 
-INVENTORY: Schema = {
-    "$schema": "https://json-schema.org/draft/2020-12/schema",
-    "title": "gpugen inventory",
-} | section(
-    "The GPU nodes of one cluster, and what depends on them.",
-    "version pools",
-    version=typed("integer", "The version of this format.", enum=[1]) | {"x-form": "`version: 1`"},
-    extends=list_of(
-        "Files to inherit from. Later ones override earlier ones. Mappings merge, lists replace, and `null` removes.",
-        text(""),
-        type=["array", "string"],
+ROLLOUT = section(
+    "How disruptive changes reach the nodes.",
+    **_ROLLOUT,
+    allowDriverRestart=typed(
+        "boolean",
+        "Allow a new taint while GPU pods run. Adding its toleration restarts the GPU operator's pods and drivers.",
+        default=False,
     ),
-    openshift=text(
-        "The OpenShift release. Leave it out on plain Kubernetes.",
-        r"[0-9]{1,2}\.[0-9]{1,3}(\.[0-9]{1,4})?",
-        "a release such as 4.20",
-        type=["string", "number"],
+    configDelay=duration("How long to wait for a changed ConfigMap to reach the pods that mount it.", "90s"),
+    stalledAfter=duration(
+        "Report a rollout as stalled after this long without progress while it is allowed to run.",
+        f"{STALLED_AFTER_SECONDS // 3600}h",
     ),
-    pools=named("The pools, by name. `{}` with no other section uninstalls.", _POOL, maxProperties=1000)
-    | {"x-blank": "add a pool, or write `pools: {}` to have the agent undo everything"},
-    **{product.key: product.schema for product in PRODUCTS.values() if product.schema},
-    rollout=section(
-        "How disruptive changes reach the nodes.",
-        **_ROLLOUT,
-        allowDriverRestart=typed(
-            "boolean",
-            "Allow a new taint while GPU pods run. Adding its toleration restarts the GPU operator's pods and drivers.",
-            default=False,
-        ),
-        configDelay=duration("How long to wait for a changed ConfigMap to reach the pods that mount it.", "90s"),
-        stalledAfter=duration(
-            "Report a rollout as stalled after this long without progress while it is allowed to run.",
-            f"{STALLED_AFTER_SECONDS // 3600}h",
-        ),
+)
+
+_AGENT = section(
+    "The Job that edits nodes and shared objects.",
+    namespace=namespace("Where it runs.", default="gpugen"),
+    image=word(
+        "Any image with `python3` 3.11 or later.",
+        default="registry.access.redhat.com/ubi9/python-312-minimal:9.7-1764607194",
     ),
-    agent=section(
-        "The Job that edits nodes and shared objects.",
-        namespace=namespace("Where it runs.", default="gpugen"),
-        image=word(
-            "Any image with `python3` 3.11 or later.",
-            default="registry.access.redhat.com/ubi9/python-312-minimal:9.7-1764607194",
-        ),
-        schedule=text(
-            "When it also runs between syncs, to label new nodes, undo drift and resume rollouts. `false` for never.",
-            f"{_CRON_FIELD}( +{_CRON_FIELD}){{4}}|@(hourly|daily|midnight|weekly|monthly|yearly|annually)",
-            'five cron fields such as "*/15 * * * *", or false',
-            type=["string", "boolean"],
-            default="*/15 * * * *",
-        ),
-        resources=section(
-            "Its pod's resources. What you leave out keeps its default.",
-            requests=section(
-                "Its resource requests.",
-                cpu=cpu("Cores.", default="50m"),
-                memory=memory("Memory.", default="128Mi"),
-            ),
-            limits=section(
-                "Its resource limits.",
-                cpu=cpu("Cores. No limit by default."),
-                memory=memory("Memory.", default="512Mi"),
-            ),
-        ),
+    schedule=text(
+        "When it also runs between syncs, to label new nodes, undo drift and resume rollouts. `false` for never.",
+        f"{_CRON_FIELD}( +{_CRON_FIELD}){{4}}|@(hourly|daily|midnight|weekly|monthly|yearly|annually)",
+        'five cron fields such as "*/15 * * * *", or false',
+        type=["string", "boolean"],
+        default="*/15 * * * *",
     ),
-    ownedInGit=list_of(
-        "Objects that another Application owns. The agent only checks them, and the overlay offers a Component.",
-        choice("", [shared.key for shared in SHARED]),
-    ),
-    argocd=section(
-        "Render an Argo CD Application for this cluster.",
-        "repoURL",
-        repoURL=text(
-            "This repository, as Argo CD knows it.",
-            r"(?![^/]*//[^/]*:[^/]*@)[!-~]{1,1000}",
-            "a URL without spaces or a password; Argo CD keeps credentials in a Secret",
+    resources=section(
+        "Its pod's resources. What you leave out keeps its default.",
+        requests=section(
+            "Its resource requests.",
+            cpu=cpu("Cores.", default="50m"),
+            memory=memory("Memory.", default="128Mi"),
         ),
-        revision=word("The branch, tag or commit to follow.", default="main", type=["string", "number"]),
-        server=text(
-            "The cluster, as Argo CD knows it.",
-            "https?://[!-~]{1,1000}",
-            "the API server's URL, such as https://api.example.com:6443",
-            default="https://kubernetes.default.svc",
-        ),
-        namespace=namespace("Where Argo CD runs. Default: `openshift-gitops` on OpenShift, else `argocd`."),
-        path=text("The overlays folder, from the repository's root.", default="overlays"),
-    ),
-    catalog=named("GPU models to add or correct, by name.", _MODEL, maxProperties=100),
-    allow=list_of(
-        "Findings to waive.",
-        section(
-            "",
-            "rule reason",
-            rule=text("The rule's name."),
-            pool=text("Only for this pool."),
-            **{key: text(f"Only for this {key}.") for product in PRODUCTS.values() for key in product.waiver_keys},
-            reason=text("Why the finding is acceptable here."),
+        limits=section(
+            "Its resource limits.",
+            cpu=cpu("Cores. No limit by default."),
+            memory=memory("Memory.", default="512Mi"),
         ),
     ),
 )
 
+_ARGOCD = section(
+    "Render an Argo CD Application for this cluster.",
+    "repoURL",
+    repoURL=text(
+        "This repository, as Argo CD knows it.",
+        r"(?![^/]*//[^/]*:[^/]*@)[!-~]{1,1000}",
+        "a URL without spaces or a password; Argo CD keeps credentials in a Secret",
+    ),
+    revision=word("The branch, tag or commit to follow.", default="main", type=["string", "number"]),
+    server=text(
+        "The cluster, as Argo CD knows it.",
+        "https?://[!-~]{1,1000}",
+        "the API server's URL, such as https://api.example.com:6443",
+        default="https://kubernetes.default.svc",
+    ),
+    namespace=namespace("Where Argo CD runs. Default: `openshift-gitops` on OpenShift, else `argocd`."),
+    path=text("The overlays folder, from the repository's root.", default="overlays"),
+)
 
-def at(*path: str) -> Schema:
+
+def _pool(products: Products) -> Schema:
+    return section(
+        "Nodes with the same GPUs, layout, labels and taints.",
+        "gpu gpusPerNode",
+        gpu=text("The model: a name, alias or product label from `gpugen gpus`, in any letter case."),
+        gpusPerNode=number("Physical GPUs in each node.", maximum=limits.GPUS_PER_NODE),
+        nodes=list_of(
+            "Node names. A range such as `gpu-[01-04,07]` keeps its zero padding.",
+            {"type": "string"},
+            type=["array", "string"],
+        ),
+        selector=_labels("In place of `nodes`: labels that pick the nodes, for a cloud's node group.", minProperties=1),
+        expectedNodes=number(
+            "How many nodes the `selector` or the `machineSets` usually give. Used for capacity and percentages. "
+            "Default: the most that `autoscale` allows.",
+            minimum=0,
+        ),
+        **{key: schema for product in products for key, schema in product.pool_keys.items()},
+        configAliases=list_of(
+            "MIG, sharing or AMD config names that already mean this pool's layout. A node that carries one, and "
+            "advertises the right resources, is relabelled without a drain.",
+            text("", NAME, NAME_FORM, "invalid-name"),
+            maxItems=100,
+        ),
+        labels=_labels("Labels for the nodes. Values are kept as typed."),
+        taints=list_of(
+            "Taints for the nodes: `key=value:Effect` as for `oc adm taint`, or `{key, value, effect}`.",
+            section(
+                "",
+                "key effect",
+                key=text("The taint's key."),
+                value=typed(_AS_TYPED, "The taint's value."),
+                effect=choice("What happens to pods that do not tolerate it.", EFFECTS) | {"x-rule": "invalid-taint"},
+            )
+            | {"type": ["string", "object"]},
+            maxItems=50,
+        ),
+        outOfService=list_of(
+            "Nodes under repair. They keep their labels and taints, are never drained, may be absent, "
+            "and add no capacity.",
+            {"type": "string"},
+            type=["array", "string"],
+        ),
+        rollout=section(
+            "Settings that differ from the cluster's `rollout`. A `maxUnavailable` here counts only this pool's nodes.",
+            **_ROLLOUT,
+        ),
+        remove=section(
+            "Labels and taints to remove from the nodes, whoever set them.",
+            labels=list_of("Label keys.", text(""), maxItems=100),
+            taints=list_of("Taints, as `key:Effect`. Any value matches.", text(""), maxItems=50),
+        ),
+    )
+
+
+@functools.cache
+def of(products: Products) -> Schema:
+    """Return the schema of a whole inventory."""
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "gpugen inventory",
+    } | section(
+        "The GPU nodes of one cluster, and what depends on them.",
+        "version pools",
+        version=typed("integer", "The version of this format.", enum=[1]) | {"x-form": "`version: 1`"},
+        extends=list_of(
+            "Files to inherit from. Later ones override earlier ones. Mappings merge, lists replace, and "
+            "`null` removes.",
+            text(""),
+            type=["array", "string"],
+        ),
+        openshift=text(
+            "The OpenShift release. Leave it out on plain Kubernetes.",
+            r"[0-9]{1,2}\.[0-9]{1,3}(\.[0-9]{1,4})?",
+            "a release such as 4.20",
+            type=["string", "number"],
+        ),
+        pools=named("The pools, by name. `{}` with no other section uninstalls.", _pool(products), maxProperties=1000)
+        | {"x-blank": "add a pool, or write `pools: {}` to have the agent undo everything"},
+        **{product.key: product.schema for product in products if product.schema},
+        rollout=ROLLOUT,
+        agent=_AGENT,
+        ownedInGit=list_of(
+            "Objects that another Application owns. The agent only checks them, and the overlay offers a Component.",
+            choice("", [shared.key for shared in products.shared]),
+        ),
+        argocd=_ARGOCD,
+        catalog=named("GPU models to add or correct, by name.", _MODEL, maxProperties=100),
+        allow=list_of(
+            "Findings to waive.",
+            section(
+                "",
+                "rule reason",
+                rule=text("The rule's name."),
+                pool=text("Only for this pool."),
+                **{key: text(f"Only for this {key}.") for product in products for key in product.waiver_keys},
+                reason=text("Why the finding is acceptable here."),
+            ),
+        ),
+    )
+
+
+def at(schema: Schema, *path: str) -> Schema:
     """Return the schema of a key. Where users pick the names, as for pools, any name will do."""
-    schema = INVENTORY
     for key in path:
         schema = schema["properties"][key] if "properties" in schema else schema["additionalProperties"]
     return schema

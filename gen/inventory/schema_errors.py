@@ -9,7 +9,7 @@ from ..text.source import KeyPath, Value
 from ..text.wording import closest, listing, quoted, suggest
 from ..text.yamlfile import BLANK
 from . import schema as schemas
-from .schema_parts import EFFECTS, Schema
+from .schema import EFFECTS, Schema
 
 _TYPE_WORDS = {
     "object": "a mapping (`key: value`)",
@@ -44,7 +44,7 @@ _IMPOSSIBLE_KEYS = {
 """Help for keys that people try in a pool but that gpugen cannot support, by the path inside the pool."""
 
 
-def explain(error: Any, document: Value) -> Iterator[tuple[Finding, KeyPath]]:
+def explain(error: Any, document: Value, inventory: Schema) -> Iterator[tuple[Finding, KeyPath]]:
     """Yield findings for one of jsonschema's errors, each with the path of the value to leave out."""
     path: KeyPath = tuple(error.absolute_path)
     value, schema = document.at(path), error.schema
@@ -56,10 +56,10 @@ def explain(error: Any, document: Value) -> Iterator[tuple[Finding, KeyPath]]:
         yield Finding("schema", position, f"`{path[2]}` is not in a form that gpugen reads", cure), path[:3]
     elif error.validator == "additionalProperties":
         for key, meant in _unknown_keys(value, schema).items():
-            cure = f"did you mean {meant}?" if meant else _advice(key, schema)
+            cure = f"did you mean {meant}?" if meant else _advice(key, schema, inventory)
             if path[:1] == ("pools",):
                 cure = _IMPOSSIBLE_KEYS.get(tuple(map(str, path[2:3])), {}).get(key, cure)
-            if path[:1] + path[2:] == ("pools", "rollout") and key in schemas.at("rollout")["properties"]:
+            if path[:1] + path[2:] == ("pools", "rollout") and key in schemas.ROLLOUT["properties"]:
                 cure = f"`{key}` applies to every pool, so it belongs in the cluster's `rollout`"
             if _is_spaced_taint(path, value):
                 cure = f"remove the space after the colon: {key}:{value[key].data}"
@@ -67,7 +67,9 @@ def explain(error: Any, document: Value) -> Iterator[tuple[Finding, KeyPath]]:
             yield finding, (*path, key)
             if meant:
                 yield finding, (*path, meant)
-            elif len(sections := list(_sections_with(key).values())) == 1 and key not in document.at(sections[0]):
+            elif len(sections := list(_sections_with(key, inventory).values())) == 1 and key not in document.at(
+                sections[0]
+            ):
                 yield finding, (*sections[0], key)
     elif error.validator == "required":
         unknown = _unknown_keys(value, schema)
@@ -168,16 +170,16 @@ def _unknown_keys(value: Value, schema: Schema) -> dict[str, str | None]:
     return {key: closest(key, absent, 0.65) for key in unknown[: limits.SCHEMA_MISTAKES + 1]}
 
 
-def _sections_with(key: str) -> dict[str, KeyPath]:
+def _sections_with(key: str, inventory: Schema) -> dict[str, KeyPath]:
     """Return the paths of the sections that have this key, by the words that a message uses for them."""
     sections: dict[str, KeyPath] = {"the top level": (), "a pool": ("pools", "*")}
-    sections |= {f"`{name}`": (name,) for name in schemas.INVENTORY["properties"]}
-    return {name: path for name, path in sections.items() if key in schemas.at(*path).get("properties", ())}
+    sections |= {f"`{name}`": (name,) for name in inventory["properties"]}
+    return {name: path for name, path in sections.items() if key in schemas.at(inventory, *path).get("properties", ())}
 
 
-def _advice(key: str, schema: Schema) -> str:
+def _advice(key: str, schema: Schema, inventory: Schema) -> str:
     """Return the help for an unknown key. One that is valid elsewhere is usually badly indented."""
-    if sections := _sections_with(key):
+    if sections := _sections_with(key, inventory):
         return f"`{key}` belongs in {listing(sections, 'or')}; check the indentation"
     return f"the keys here are {listing(schema['properties'], most=20)}"
 

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .. import products
 from ..model import cluster
 from ..model.hardware import catalog as catalogs
+from ..model.products import Products
 from ..text.findings import Finding, Mistake
 from ..text.source import File, Position, Value
 from ..text.wording import quoted
@@ -36,9 +36,10 @@ class Part(NamedTuple):
 
 
 class ClusterReader:
-    def __init__(self, document: Value, repository: Repository, report: Report) -> None:
+    def __init__(self, document: Value, repository: Repository, products: Products, report: Report) -> None:
         self.document = document
         self.repository = repository
+        self.products = products
         self.report = report
 
     def read(self, path: Path) -> cluster.Cluster:
@@ -61,7 +62,8 @@ class ClusterReader:
             pools=tuple(sorted(pools, key=lambda pool: pool.name)),
             nvidia=nvidia,
             amd=amd,
-            products=self.products({pool.gpu.vendor for pool in pools}),
+            products=self.products,
+            sections=self.sections({pool.gpu.vendor for pool in pools}),
             rollout=rollout.read(self.document, self.report),
             agent=cluster.Agent(
                 setting("agent", "namespace"), setting("agent", "image"), self.schedule(), self.resources()
@@ -77,17 +79,18 @@ class ClusterReader:
     def setting(self, *path: str) -> Any:
         """Return the value at a path, or the schema's default."""
         value = self.document.at(path)
-        return schema.at(*path).get("default") if value.data is None else value.data
+        return schema.at(schema.of(self.products), *path).get("default") if value.data is None else value.data
 
-    def products(self, vendors: set[str]) -> dict[str, object]:
+    def sections(self, vendors: set[str]) -> dict[str, object]:
         """Read the products in use: those whose section or pool key is there, and the pools' vendors."""
         pool_keys = {key for _, pool in self.document["pools"].items() for key, _ in pool.items()}
         used = [
             name
-            for name, product in products.PRODUCTS.items()
+            for name, product in self.products.declared.items()
             if product.key in self.document or name in vendors or pool_keys & product.pool_keys.keys()
         ]
-        return dict.fromkeys(used) | {name: part.read(self) for name, part in products.parts("inventory", used).items()}
+        parts = self.products.parts("inventory", used)
+        return dict.fromkeys(used) | {name: part.read(self) for name, part in parts.items()}
 
     def named_files(self, section: Value) -> list[tuple[str, Value]]:
         """Return the sorted entries of a section whose names become file names.
@@ -119,7 +122,7 @@ class ClusterReader:
     def schedule(self) -> str | None:
         schedule = self.setting("agent", "schedule")
         if isinstance(schedule, bool):
-            return schema.at("agent", "schedule")["default"] if schedule else None
+            return schema.at(schema.of(self.products), "agent", "schedule")["default"] if schedule else None
         with self.report.reading("agent", "schedule"):
             for index, text in enumerate(schedule.split() if " " in schedule else ()):
                 if not all(_is_cron_term(term, index) for term in text.lower().split(",")):

@@ -3,15 +3,16 @@
 import re
 from collections.abc import Iterator
 
+import jsonschema
+
 from ..text import limits
 from ..text.findings import Finding, Mistake
 from ..text.source import KeyPath, Position, Value
 from ..text.wording import listing
 from ..text.yamlfile import BLANK
-from . import precheck
-from . import schema as schemas
+from . import schema_errors
 from .report import Report
-from .schema_parts import Schema
+from .schema import Schema
 
 _INTEGER = re.compile(r"[-+]?[0-9]{1,18}")
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffe\uffff]")
@@ -69,11 +70,10 @@ def _with(mapping: Value, path: KeyPath, value: Value) -> Value:
     )
 
 
-def validated(document: Value, report: Report) -> Value:
+def validated(document: Value, schema: Schema, report: Report) -> Value:
     """Return the document with typed values, and without those that are reported as invalid."""
     _refuse_control_characters(document)
-    document = _typed(document, schemas.INVENTORY)
-    return document if precheck.passes(document.plain(), schemas.INVENTORY) else _without_mistakes(document, report)
+    return _without_mistakes(_typed(document, schema), schema, report)
 
 
 def _refuse_control_characters(value: Value) -> None:
@@ -94,15 +94,11 @@ def _check_text(text: str, position: Position) -> None:
         raise Mistake("schema", position, message, "remove it, or type the character that was meant")
 
 
-def _without_mistakes(document: Value, report: Report) -> Value:
+def _without_mistakes(document: Value, schema: Schema, report: Report) -> Value:
     """Report each invalid value, and take it out."""
-    import jsonschema
-
-    from . import schema_errors
-
     invalid: dict[KeyPath, Finding] = {}
-    for error in jsonschema.Draft202012Validator(schemas.INVENTORY).iter_errors(document.plain()):
-        for finding, path in schema_errors.explain(error, document):
+    for error in jsonschema.Draft202012Validator(schema).iter_errors(document.plain()):
+        for finding, path in schema_errors.explain(error, document, schema):
             invalid.setdefault(path, finding)
             if len(invalid) > limits.SCHEMA_MISTAKES:
                 message = f"there are more than {limits.SCHEMA_MISTAKES:,} mistakes; the last is that {finding.message}"

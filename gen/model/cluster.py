@@ -17,6 +17,7 @@ from .hardware.catalog import Catalog, GpuModel
 from .hardware.configs import Sharing
 from .hardware.mig import MigLayout
 from .hardware.partitions import WHOLE, Mode, Partition
+from .products import Products
 
 T = TypeVar("T")
 
@@ -261,7 +262,9 @@ class Cluster:
     pools: tuple[Pool, ...]
     nvidia: Nvidia
     amd: Amd
-    products: Mapping[str, object]
+    products: Products
+    """All products, whether or not the inventory uses them."""
+    sections: Mapping[str, object]
     """The products in use, by name, each with its parsed section."""
     rollout: Rollout
     agent: Agent
@@ -296,7 +299,7 @@ class Cluster:
 
     def section(self, kind: type[T]) -> T | None:
         """Return the product's section that has this type, if the inventory has one."""
-        return next((section for section in self.products.values() if isinstance(section, kind)), None)
+        return next((section for section in self.sections.values() if isinstance(section, kind)), None)
 
 
 def once_per_cluster(derive: Callable[[Cluster], T]) -> Callable[[Cluster], T]:

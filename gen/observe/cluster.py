@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from .. import products
 from ..core import pauses
 from ..core.desired import Desired
 from ..core.kube import gpu_use
@@ -18,6 +17,7 @@ from ..core.nodes import configs
 from ..core.objects import edits
 from ..core.snapshot import Answer, Snapshot
 from ..core.vendors import AMD
+from ..model.products import Products
 from . import dump, workloads
 from . import workloads as budgets
 from .dump import Dump, Found, Object
@@ -52,9 +52,9 @@ class Observation:
     """What the user may not read, or the dumps do not tell of. A Ref without a name is a whole kind."""
 
 
-def open_source(dumps: Sequence[Path], context: str | None, kubeconfig: Path | None) -> Source:
+def open_source(dumps: Sequence[Path], context: str | None, kubeconfig: Path | None, products: Products) -> Source:
     """Return the dumps if there are any, or else the live cluster."""
-    return dump.load(dumps) if dumps else Kubectl(context, kubeconfig)
+    return dump.load(dumps, products) if dumps else Kubectl(context, kubeconfig, products)
 
 
 def observe(source: Source, desired: Desired, now: datetime, *, as_synced: bool = False) -> Observation:
@@ -92,7 +92,9 @@ def observe(source: Source, desired: Desired, now: datetime, *, as_synced: bool 
             for pod in on_node
         },
         dra=gpu_use.nodes_served(each.manifest.shaped(_SLICE) for each in found[gpu_use.SLICES] or ()),
-        task_refusals=[each for part in products.parts("live").values() for each in part.refusals(desired, known)],
+        task_refusals=[
+            each for part in source.products.parts("live").values() for each in part.refusals(desired, known)
+        ],
     )
     relevant = (PODS, BUDGETS, CLAIMS, gpu_use.SLICES) if pods.have_claims else (PODS, BUDGETS)
     unread += [ref for ref in relevant if found[ref] is None]
@@ -106,7 +108,7 @@ def unpaused(desired: Desired, snapshot: Snapshot) -> Snapshot:
 
 def read_objects(source: Source, desired: Desired) -> tuple[dict[Ref, Json | None], list[Ref]]:
     """Return the objects that the core and the tasks need, and those of which nothing is known."""
-    of_tasks = [ref for part in products.parts("live").values() for ref in part.needed(desired)]
+    of_tasks = [ref for part in source.products.parts("live").values() for ref in part.needed(desired)]
     known: dict[Ref, Json | None] = {}
     found: dict[Ref, Found] = {}
     while refs := sorted({*_needed(desired, known), *of_tasks} - found.keys()):

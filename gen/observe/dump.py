@@ -11,29 +11,18 @@ from ..core.desired import Desired
 from ..core.kube.documents import Json, Ref, dig
 from ..core.kube.nodes import Node
 from ..core.vendors import AMD, DRIVERS, vendor_of
-from ..inventory import schema_parts
-from ..products import PRODUCTS, SHARED
+from ..inventory import schema
+from ..model.products import Products
 from ..text.errors import GpugenError
 from ..text.wording import quoted
 from . import documents, platforms, signs
 from .documents import BadInput
 from .fields import TEXTS, Field, Shape
 
-READS = (
-    Ref("config.openshift.io/v1", "ClusterVersion", "clusterversions", ""),
-    *(shared.kind for shared in SHARED),
-    *(kind.ref for product in PRODUCTS.values() for kind in product.managed),
-    *(ref for product in PRODUCTS.values() for ref in product.reads),
-)
-"""What is fetched besides the Nodes and the operators' ConfigMaps. A Ref without a name is a whole kind."""
-# Kinds are told apart by group: OpenShift has a second Node and a second Console, and Kyverno a ClusterPolicy.
-GROUPS = {"Node": "", "ConfigMap": ""} | {ref.kind: ref.group for ref in READS}
-
-_NAME = re.compile(schema_parts.SUBDOMAIN)
+_NAME = re.compile(schema.SUBDOMAIN)
 _KIND = re.compile("[A-Z][A-Za-z0-9]*")
 _VM_RESOURCE = re.compile(r"nvidia\.com/([A-Z].*|pgpu)|amd\.com/gpu(_[pv]f)?")
 """A card's name in capitals, Kata's `pgpu`, or AMD's physical and virtual functions under either resource naming."""
-_SPELLINGS = {kind.lower(): kind for kind in (*GROUPS, "List", "Pod", "PodDisruptionBudget")}
 _MACHINE: dict[str, Shape] = {
     "spec": {
         "metadata": {"labels": TEXTS, "annotations": TEXTS},
@@ -44,6 +33,21 @@ _SHAPES: dict[str, Shape] = {
     "Machine": {"metadata": {"ownerReferences": [{"kind!": str, "name!": str}]}, **_MACHINE},
     "MachineSet": {"spec": {"template": _MACHINE}},
 }
+
+
+def reads(products: Products) -> list[Ref]:
+    """Return what is fetched besides the Nodes and the operators' ConfigMaps. A Ref without a name is a whole kind."""
+    return [
+        Ref("config.openshift.io/v1", "ClusterVersion", "clusterversions", ""),
+        *(shared.kind for shared in products.shared),
+        *(kind.ref for product in products for kind in product.managed),
+        *(ref for product in products for ref in product.reads),
+    ]
+
+
+def groups(products: Products) -> dict[str, str]:
+    """Return the API group of each kind that is read. OpenShift has a second Node, and Kyverno a ClusterPolicy."""
+    return {"Node": "", "ConfigMap": ""} | {ref.kind: ref.group for ref in reads(products)}
 
 
 def nodes_of(manifests: Iterable[Field]) -> dict[str, Node]:
@@ -172,6 +176,7 @@ class Dump:
     is_live: ClassVar[bool] = False
     context: ClassVar[None] = None
 
+    products: Products = field(default_factory=Products)
     nodes: Mapping[str, Node] = field(default_factory=dict)
     objects: tuple[Object, ...] = ()
     """Those of the kinds that `import` and `verify` look through, sorted and each once."""
@@ -187,12 +192,13 @@ class Dump:
     """Whether the Nodes were saved with `--show-managed-fields`."""
 
     @classmethod
-    def of(cls, manifests: Iterable[Field], searched: Iterable[str] = ()) -> Self:
+    def of(cls, manifests: Iterable[Field], products: Products, searched: Iterable[str] = ()) -> Self:
+        known = groups(products)
         node_manifests: list[Field] = []
         by_kind: dict[tuple[str, str | None], list[Field]] = {}
         objects: dict[tuple[str, str, str], Object] = {}
-        for kind, group, manifest in opened(manifests):
-            is_known = kind in GROUPS and group in (None, GROUPS[kind])
+        for kind, group, manifest in opened(manifests, known):
+            is_known = kind in known and group in (None, known[kind])
             if is_known and kind == "Node":
                 node_manifests.append(manifest)
                 continue
@@ -203,6 +209,7 @@ class Dump:
         nodes = nodes_of(node_manifests)
         named = {each.at("metadata.name").text: each for each in node_manifests}
         return cls(
+            products=products,
             nodes=nodes,
             objects=tuple(objects[key] for key in sorted(objects)),
             searched=frozenset(searched),
@@ -241,8 +248,9 @@ class Dump:
         return found if found or (of_kind and ref.group not in ("", "apps")) else None
 
 
-def load(paths: Iterable[Path]) -> Dump:
-    return Dump.of(each for path in paths for each in manifests(documents.read(path), documents.name_of(path)))
+def load(paths: Iterable[Path], products: Products) -> Dump:
+    saved = (each for path in paths for each in manifests(documents.read(path), documents.name_of(path)))
+    return Dump.of(saved, products)
 
 
 def manifests(text: str, name: str) -> list[Field]:
@@ -252,8 +260,9 @@ def manifests(text: str, name: str) -> list[Field]:
     return found
 
 
-def opened(manifests: Iterable[Field]) -> Iterator[tuple[str, str | None, Field]]:
+def opened(manifests: Iterable[Field], known_kinds: Iterable[str] = ()) -> Iterator[tuple[str, str | None, Field]]:
     """Yield each object with its kind and its API group, if it states one. Lists are opened."""
+    spellings = {kind.lower(): kind for kind in (*known_kinds, "List", "Pod", "PodDisruptionBudget")}
     pending = [(manifest, "", "") for manifest in manifests][::-1]
     while pending:
         manifest, kind, version = pending.pop()
@@ -264,7 +273,7 @@ def opened(manifests: Iterable[Field]) -> Iterator[tuple[str, str | None, Field]
             kind, version = manifest["kind"].text or kind, manifest["apiVersion"].text or version
         if not kind:
             raise manifest.error("is not a Kubernetes object, as it has no `kind`", documents.SAVE_AGAIN)
-        if not _KIND.fullmatch(kind) or _SPELLINGS.get(kind.lower(), kind) != kind:
+        if not _KIND.fullmatch(kind) or spellings.get(kind.lower(), kind) != kind:
             raise manifest["kind"].error(f"is {quoted(kind)}, which Kubernetes does not spell that way")
         if kind.endswith("List") and "items" in (manifest.data or ()):
             # The API server's own lists name the kind once, for all items.

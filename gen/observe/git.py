@@ -15,6 +15,7 @@ from typing import NamedTuple
 from .. import process
 from ..inventory import loading
 from ..inventory.repository import Repository, root_of
+from ..model.products import Products
 from ..render import fleet
 from ..render.folder import ARGOCD, BASE, Folder
 from ..render.overlays import Overlay
@@ -156,7 +157,7 @@ class Base(NamedTuple):
     """The Applications of the clusters that the plan leaves out. None if it covers the whole fleet."""
 
 
-def load(name: str, paths: Sequence[Path], overlays: Path) -> Base:
+def load(name: str, paths: Sequence[Path], overlays: Path, products: Products) -> Base:
     """Load these inventories as they are in a commit or folder.
 
     As in git, a ref wins over a folder of the same name.
@@ -165,9 +166,9 @@ def load(name: str, paths: Sequence[Path], overlays: Path) -> Base:
     root = root_of(first if first.is_file() else first / "any.yaml")
     in_git = (root / ".git").exists()
     if in_git and not name.startswith((".", "/")) and (commit := find_commit(root, name)):
-        return _from_commit(root, commit, f"{name} ({commit[:7]})", paths, overlays)
+        return _from_commit(root, commit, f"{name} ({commit[:7]})", paths, overlays, products)
     if name and Path(name).is_dir():
-        return _from_folder(Path(name), paths, overlays)
+        return _from_folder(Path(name), paths, overlays, products)
     if not in_git:
         raise Missing(
             f"there is no {quoted(name)} to compare with, as {first} is in no git repository. "
@@ -193,14 +194,16 @@ def _named_clusters(paths: Sequence[Path]) -> set[str] | None:
     return {path.stem for path in paths}
 
 
-def _from_folder(folder: Path, paths: Sequence[Path], overlays: Path) -> Base:
+def _from_folder(folder: Path, paths: Sequence[Path], overlays: Path, products: Products) -> Base:
     named = _named_clusters(paths)
     files = loading.discover([folder]) if any(folder.iterdir()) else []
-    loaded = fleet.load(file for file in files if named is None or file.stem in named)
+    loaded = fleet.load((file for file in files if named is None or file.stem in named), products)
     return Base(f"the folder {folder}", overlays, loaded)
 
 
-def _from_commit(root: Path, commit: str, title: str, paths: Sequence[Path], overlays: Path) -> Base:
+def _from_commit(
+    root: Path, commit: str, title: str, paths: Sequence[Path], overlays: Path, products: Products
+) -> Base:
     inside = [_from_root(root, path) for path in paths]
     if outside := [path for path, relative in zip(paths, inside, strict=True) if ".." in relative.parts]:
         raise Missing(f"{outside[0]} is not in the repository {root}. Plan one repository at a time.")
@@ -218,7 +221,7 @@ def _from_commit(root: Path, commit: str, title: str, paths: Sequence[Path], ove
         left_out = _left_out({*rendered.names(), *(file.stem for file in files)} - {BASE, ARGOCD}, paths, overlays)
         committed = {name: rendered.read(name) for name in rendered.names() if name not in left_out}
         kept = {path: text for path, text in committed.get(ARGOCD, {}).items() if Path(path).stem in left_out}
-        loaded = fleet.load((file for file in files if file.stem not in left_out), root=copy)
+        loaded = fleet.load((file for file in files if file.stem not in left_out), products, root=copy)
         return Base(title, overlays, loaded, committed, rendered.version(), kept if left_out else None)
 
 

@@ -12,6 +12,7 @@ from ..core.kube import pods
 from ..core.kube.documents import Ref
 from ..core.kube.nodes import Node
 from ..core.vendors import VENDORS
+from ..model.products import Products
 from ..text.errors import GpugenError, Missing
 from . import configs, documents, dump
 from .dump import Dump, Found, Object
@@ -33,10 +34,11 @@ class Kubectl:
 
     is_live = True
 
-    def __init__(self, context: str | None, kubeconfig: Path | None) -> None:
+    def __init__(self, context: str | None, kubeconfig: Path | None, products: Products) -> None:
         program = next(filter(shutil.which, ("kubectl", "oc")), None)
         if not program:
             raise Missing("neither kubectl nor oc is on PATH. Install one, or give a dump from `oc get ... -o json`.")
+        self.products = products
         self._context = context
         options = {"context": context, "kubeconfig": kubeconfig}
         self._command = [program, *(f"--{option}={value}" for option, value in options.items() if value)]
@@ -63,13 +65,13 @@ class Kubectl:
     def dump(self, also: Iterable[Ref] = ()) -> Dump:
         """Fetch the Nodes, what the products read, the ConfigMaps that the operators name, and these objects too."""
         nodes = self._get("nodes")
-        answers = self._search_all(self._served([*dump.READS, *also]))
-        operators = Dump.of(manifest for found in answers.values() for manifest in found or ())
+        answers = self._search_all(self._served([*dump.reads(self.products), *also]))
+        operators = Dump.of((manifest for found in answers.values() for manifest in found or ()), self.products)
         named = {Ref.config_map(name, "") for name in configs.config_map_names(operators)}
         answers |= self._search_all(named - answers.keys())
         forbidden = {ref.kind for ref, found in answers.items() if found is None}
         manifests = (manifest for found in (nodes, *answers.values()) for manifest in found or ())
-        return Dump.of(manifests, dump.GROUPS.keys() - forbidden)
+        return Dump.of(manifests, self.products, dump.groups(self.products).keys() - forbidden)
 
     def config_managers(self, namespace: str) -> dict[str, str]:
         """Return the running Device Config Manager pod of each node."""

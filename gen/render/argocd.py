@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePath
 
-from ..inventory.product import Kind
 from ..model.cluster import ArgoCd, Cluster
-from ..products import PRODUCTS
+from ..model.products import Kind, Products
 from ..text.wording import listing
 from .part import Output, Reader
 
@@ -37,7 +36,7 @@ def cautions(clusters: Sequence[Cluster], overlays: PurePath) -> Iterator[str]:
             yield f"the Applications read {path or '.'}, not {overlays}. Set argocd.path to the folder that you commit."
 
 
-def fleet_outputs(applications: Mapping[str, ArgoCd]) -> Iterator[Output]:
+def fleet_outputs(applications: Mapping[str, ArgoCd], products: Products) -> Iterator[Output]:
     """Yield the files of `overlays/argocd`, given each cluster's settings by name."""
     projects = {
         namespace: {
@@ -48,7 +47,7 @@ def fleet_outputs(applications: Mapping[str, ArgoCd]) -> Iterator[Output]:
     }
     resources = ["project.yaml", *(f"{APPLICATIONS}/{name}.yaml" for name in sorted(applications))]
     # Include the kinds of unused products, as Argo CD must still prune the objects of a removed section.
-    kinds = list(dict.fromkeys([*_AGENT_KINDS, *(kind for product in PRODUCTS.values() for kind in product.owns)]))
+    kinds = list(dict.fromkeys([*_AGENT_KINDS, *(kind for product in products for kind in product.owns)]))
     yield Output("project.yaml", "argocd/project.yaml.j2", {"projects": projects, "kinds": kinds}, Reader.ARGO_CD)
     yield Output("kustomization.yaml", "argocd/kustomization.yaml.j2", {"resources": resources}, Reader.PEOPLE)
 

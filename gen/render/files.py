@@ -6,7 +6,6 @@ from typing import Any
 from ..core.kube import names
 from ..core.vendors import CONFIG_FILES
 from ..model.cluster import Cluster, once_per_cluster
-from ..products import PRODUCTS
 from ..text import schedule
 from . import nodes, patches
 from .part import Output, Reader, parts
@@ -32,8 +31,8 @@ def _rights(cluster: Cluster) -> Iterator[Output]:
 
     A single role would lose its rights to a removed section's objects before they were pruned.
     """
-    for name in cluster.products if cluster.openshift else ():
-        if kinds := PRODUCTS[name].managed:
+    for name in cluster.sections if cluster.openshift else ():
+        if kinds := cluster.products[name].managed:
             yield Output(
                 f"rights/{name}.yaml", "argocd/rights.yaml.j2", {"product": name, "kinds": kinds}, Reader.ARGO_CD
             )

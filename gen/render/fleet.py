@@ -8,7 +8,8 @@ from typing import NamedTuple
 from ..inventory import checks, loading
 from ..inventory.repository import Repository, root_of
 from ..model.cluster import Cluster
-from ..text import limits, rules
+from ..model.products import Products
+from ..text import limits
 from ..text.findings import Finding, collate, has_errors
 from ..text.source import File, Position
 from ..text.wording import closest, quoted, suggest
@@ -28,7 +29,7 @@ class Fleet(NamedTuple):
     """The names of the clusters with errors."""
 
 
-def load(paths: Iterable[Path], root: Path | None = None) -> Fleet:
+def load(paths: Iterable[Path], products: Products, root: Path | None = None) -> Fleet:
     """Read these files and folders. Files that they name must lie under `root`, by default their repository's."""
     repositories: dict[Path, Repository] = {}
     seen: dict[str, Path] = {}
@@ -36,9 +37,10 @@ def load(paths: Iterable[Path], root: Path | None = None) -> Fleet:
     for path in loading.discover(paths):
         if path.parent not in repositories:
             repositories[path.parent] = Repository(root or root_of(path))
-        cluster, found = loading.load(path, repositories[path.parent])
+        cluster, found = loading.load(path, repositories[path.parent], products)
         if cluster:
             found = list(_waive([*found, *checks.findings(cluster), *too_many_members(cluster)], cluster))
+        found = products.graded(found)
         if cluster and not has_errors(found):
             found += oversized_state(cluster)
         if (other := seen.setdefault(path.stem.lower(), path)) != path:
@@ -57,7 +59,8 @@ def _waive(findings: Sequence[Finding], cluster: Cluster) -> Iterator[Finding]:
     """Yield the findings that no waiver covers, and findings about the waivers themselves."""
     waived: set[Finding] = set()
     for waiver in cluster.waivers:
-        known = {name: rule for name, rule in rules.load().items() if rule.command == "check" or rule.waivable}
+        rules = cluster.products.rules
+        known = {name: rule for name, rule in rules.items() if rule.command == "check" or rule.waivable}
         rule = known.get(waiver.rule)
         covered = [finding for finding in findings if waiver.covers(finding)]
         if not rule:

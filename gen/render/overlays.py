@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from .. import __version__, process
 from ..model.cluster import ArgoCd, Cluster
+from ..model.products import Products
 from ..text import versions, yamlfile
 from ..text.errors import GpugenError, Missing
 from ..text.findings import Mistake
@@ -25,7 +26,10 @@ _COMMANDS = (("kustomize", "build"), ("kubectl", "kustomize"), ("oc", "kustomize
 
 
 def render(
-    clusters: Sequence[Cluster], overrides: Path | None = None, kept: Mapping[str, str] | None = None
+    clusters: Sequence[Cluster],
+    products: Products,
+    overrides: Path | None = None,
+    kept: Mapping[str, str] | None = None,
 ) -> dict[str, Overlay]:
     """Return every overlay by name. `kept` holds the Applications of other clusters, which stay in `argocd`."""
     templates = Templates(overrides)
@@ -53,7 +57,7 @@ def render(
             settings[cluster.name] = cluster.argocd
             applications |= texts([argocd.application(cluster)], cluster)
     if settings:
-        overlays[ARGOCD] = applications | texts(argocd.fleet_outputs(settings))
+        overlays[ARGOCD] = applications | texts(argocd.fleet_outputs(settings, products))
     return overlays
 
 

@@ -4,7 +4,6 @@ import enum
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from .. import products
 from ..core.kube.documents import Path
 from ..core.kube.patches import Field
 from ..core.kube.taints import untolerated
@@ -52,7 +51,7 @@ class Part(NamedTuple):
 
 
 def parts(cluster: Cluster) -> Iterable[Part]:
-    return products.parts("render", cluster.products).values()
+    return cluster.products.parts("render", cluster.sections).values()
 
 
 def tolerating(cluster: Cluster, vendor: Vendor, patch: str, paths: Iterable[Path]) -> Iterator[Edit]:

@@ -8,7 +8,6 @@ from ..core.kube.documents import Json, put
 from ..core.kube.patches import Field, Patch
 from ..core.kube.taints import Taint
 from ..model.cluster import Cluster, once_per_cluster
-from ..products import SHARED
 from .part import Edit, Output, Reader, parts
 
 _SCRATCH = "gpugen"
@@ -148,7 +147,9 @@ def edits(cluster: Cluster) -> list[Edit]:
 @once_per_cluster
 def of(cluster: Cluster) -> dict[str, Patch]:
     """Return each shared object's patch by name, with the fields of all products. A patch may have none."""
-    objects = {name: (shared, where) for shared in SHARED for name, where in shared.objects(cluster).items()}
+    objects = {
+        name: (shared, where) for shared in cluster.products.shared for name, where in shared.objects(cluster).items()
+    }
     fields: dict[str, list[Field]] = {name: [] for name in objects}
     for edit in edits(cluster):
         fields[edit.patch].append(edit.field)

@@ -2,7 +2,7 @@
 
 import functools
 
-from ..inventory.schema_parts import as_dns_label
+from ..inventory.schema import as_dns_label
 from ..model import placement
 from ..model.cluster import Cluster
 from .templates import Templates

@@ -5,7 +5,8 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from ..inventory import editors, loading
+from ..inventory import editors, loading, schema
+from ..model.products import Products
 from .templates import Templates
 
 INVENTORY = "inventories/example.yaml"
@@ -24,12 +25,12 @@ def url_problem(url: str) -> str | None:
     return None if match else "write it as https://HOST/PATH.git or ssh://git@HOST/PATH.git, with an optional @TAG."
 
 
-def files(folder: Path, url: str | None) -> dict[str, str]:
+def files(folder: Path, url: str | None, products: Products) -> dict[str, str]:
     """Return the text of each file by path. The example inventory is left out if there are inventories already."""
     templates = Templates()
     wanted = {
         INVENTORY: templates.render("starter/inventory.yaml.j2", {}),
-        loading.SCHEMA_FILE: json.dumps(editors.schema(), indent=2) + "\n",
+        loading.SCHEMA_FILE: json.dumps(editors.schema(schema.of(products)), indent=2) + "\n",
         ATTRIBUTES: templates.render("starter/gitattributes.j2", {}),
         WORKFLOW: templates.render("starter/workflow.yaml.j2", {"url": url}),
     }

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from . import rules
 from .source import Position
 
 
@@ -19,10 +18,8 @@ class Finding(NamedTuple):
     """The product's entry that the finding is about, such as `("queue", "research")`. A waiver can name it."""
     clusters: tuple[str, ...] = ()
     """The clusters affected, when the finding is in a file that they extend."""
-
-    @property
-    def severity(self) -> str:
-        return rules.load()[self.rule].severity
+    severity: str = "error"
+    """Its rule's, once `Products.graded` has looked that up."""
 
 
 class Mistake(Exception):

@@ -1,6 +1,6 @@
 """Every rule's name, severity, reason and cure. The texts are TOML files, here and in the products' folders."""
 
-import functools
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,12 +16,11 @@ class Rule(NamedTuple):
     waivable: bool = False
 
 
-@functools.cache
-def load() -> dict[str, Rule]:
+def load(folders: Iterable[Path]) -> dict[str, Rule]:
+    """Return gpugen's own rules and those in these folders, by name. A file is named after its rules' command."""
     import tomllib
 
-    here = Path(__file__).parent
-    paths = [*here.glob("*.toml"), *sorted(here.parent.glob("products/*/*.toml"))]
+    paths = [path for folder in (Path(__file__).parent, *sorted(folders)) for path in folder.glob("*.toml")]
     return {
         name: Rule(name, path.stem, **fields)
         for path in sorted(paths, key=lambda path: path.stem)

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from .. import products
 from ..model.cluster import Cluster
+from ..model.products import Products
 from .plan.changes import Change
 from .plan.state import State
 
@@ -35,6 +35,6 @@ class Part(NamedTuple):
     listing: Callable[[Cluster], Listing] | None = None
 
 
-def parts() -> dict[str, Part]:
+def parts(products: Products) -> dict[str, Part]:
     """Return the parts of unused products too, as a section that has been removed is a change."""
     return products.parts("review")

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from rich.console import RenderableType
 from rich.text import Text
 
-from .. import products
 from ..model import placement
 from ..model.capacity import Capacity
 from ..model.cluster import Cluster, Pool
@@ -44,9 +43,9 @@ def layout(pool: Pool) -> str:
 
 def listings(cluster: Cluster) -> dict[str, Listing]:
     """Return the cluster's queues, profiles and other listings by caption. Only products in use are loaded."""
-    used: dict[str, Part] = products.parts("review", cluster.products)
-    found = {products.PRODUCTS[name].listing: part.listing(cluster) for name, part in used.items() if part.listing}
-    return {product.listing: Listing({}, []) for product in products.PRODUCTS.values() if product.listing} | found
+    used: dict[str, Part] = cluster.products.parts("review", cluster.sections)
+    found = {cluster.products[name].listing: part.listing(cluster) for name, part in used.items() if part.listing}
+    return {product.listing: Listing({}, []) for product in cluster.products if product.listing} | found
 
 
 def leading_to(listed: Mapping[str, Listing], pool: Pool) -> dict[str, list[str]]:

@@ -5,6 +5,7 @@ import pytest
 from gen.analysis.diagnose import diagnose
 from gen.model.hardware import catalog
 from gen.observe import dump
+from gen.products import PRODUCTS
 from tests.live import manifests
 from tests.live.manifests import (
     amd_node,
@@ -123,7 +124,7 @@ CASES = [
 
 @pytest.mark.parametrize(("code", "says", "objects"), CASES, ids=[f"{code}: {says}" for code, says, _ in CASES])
 def test_the_cause(code, says, objects):
-    seen = dump.Dump.of(dump.manifests(manifests.dump(*objects), "dump"))
+    seen = dump.Dump.of(dump.manifests(manifests.dump(*objects), "dump"), PRODUCTS)
 
     causes = diagnose(seen.nodes["a"], seen, catalog.builtin())
 

@@ -13,6 +13,7 @@ from gen.core.decide import decide
 from gen.core.kube.nodes import Node
 from gen.observe import dump
 from gen.observe.cluster import observe
+from gen.products import PRODUCTS
 from gen.render import fleet
 from gen.views.plan.live import refusals
 from tests.core.builders import a100, inventory, mi300x
@@ -41,11 +42,11 @@ def random_inventory(dice):
 
 def foreseen(cluster, desired, text):
     Path("c.yaml").write_text(f"version: 1\n{text}")
-    catalogue = Catalogue(fleet.load([Path("c.yaml")]).clusters[0])
+    catalogue = Catalogue(fleet.load([Path("c.yaml")], PRODUCTS).clusters[0])
     pods = [pod for on_node in cluster.pods.values() for pod in on_node.values()]
     pods = [pod | {"metadata": pod["metadata"] | {"creationTimestamp": cluster.now.isoformat()}} for pod in pods]
     saved = json.dumps([*cluster.nodes.values(), *cluster.objects.values(), *pods])
-    seen = observe(dump.Dump.of(dump.manifests(saved, "dump")), desired, cluster.now, as_synced=True)
+    seen = observe(dump.Dump.of(dump.manifests(saved, "dump"), PRODUCTS), desired, cluster.now, as_synced=True)
     decision = decide(desired, seen.snapshot, cluster.now)
     ahead = simulate.of(desired, seen.snapshot, decision, catalogue, cluster.now)
     pods = impact.of(desired, seen, ahead, catalogue)

@@ -8,6 +8,7 @@ import pytest
 
 from gen.core.decide import decide
 from gen.observe import cluster
+from gen.products import PRODUCTS
 from gen.render import fleet, overlays
 from gen.text.errors import GpugenError
 from tests.live.manifests import cluster_policy, config_map, dump, manifest, nvidia_node
@@ -25,8 +26,10 @@ def observe(inventory, write):
     def observe(*objects, text=POOL, **options):
         inventory(text)
         write({"dump.json": dump(*objects)})
-        observe.desired = overlays.desired_state(fleet.load([Path("inventories")]).clusters[0])
-        return cluster.observe(cluster.open_source([Path("dump.json")], None, None), observe.desired, NOW, **options)
+        observe.desired = overlays.desired_state(fleet.load([Path("inventories")], PRODUCTS).clusters[0])
+        return cluster.observe(
+            cluster.open_source([Path("dump.json")], None, None, PRODUCTS), observe.desired, NOW, **options
+        )
 
     return observe
 

@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gen.products import PRODUCTS
 from gen.render import fleet
 from tests.harness.simulators import amd, mig
 from tests.harness.simulators.nvidia_gpus import MODELS
@@ -111,7 +112,7 @@ def synced(inventory, gpugen):
 
 
 def pools_of(path):
-    return fleet.load([Path(path)]).clusters[0].pools
+    return fleet.load([Path(path)], PRODUCTS).clusters[0].pools
 
 
 @pytest.mark.slow

@@ -11,6 +11,7 @@ from gen.analysis import status
 from gen.core.kube import records
 from gen.core.kube.reasons import Reason
 from gen.observe.dump import Dump, manifests
+from gen.products import PRODUCTS
 from gen.text import versions
 from gen.text.errors import GpugenError
 from gen.text.wording import span
@@ -67,7 +68,9 @@ class Deployment:
         return [obj for obj in every if obj["kind"] not in without]
 
     def read(self, without=()):
-        return status.read(Dump.of(manifests(json.dumps(self.objects(without)), "dump")), None, self.cluster.now)
+        return status.read(
+            Dump.of(manifests(json.dumps(self.objects(without)), "dump"), PRODUCTS), None, self.cluster.now
+        )
 
     def json(self, without=()):
         return json.loads(views.as_json(self.read(without)))

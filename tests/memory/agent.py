@@ -12,6 +12,7 @@ from gen.agent.reporter import Reporter
 from gen.agent.run import Run
 from gen.agent.runner import Pace, Runner
 from gen.core.desired import Desired
+from gen.products import PRODUCTS
 from gen.render import fleet, overlays
 
 from ..harness.objects import manifest
@@ -32,9 +33,9 @@ def rendered(inventory):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "test.yaml")
         path.write_text("version: 1\n" + textwrap.dedent(inventory))
-        loaded = fleet.load([path], path.parent)
+        loaded = fleet.load([path], PRODUCTS, path.parent)
         assert loaded.clusters, [finding.message for finding in loaded.findings]
-        return overlays.render(loaded.clusters)["test"]
+        return overlays.render(loaded.clusters, PRODUCTS)["test"]
 
 
 @functools.cache

@@ -18,7 +18,11 @@ POOL = "version: 1\npools:\n  a: {gpu: T4, gpusPerNode: 1, nodes: [n1]MORE}\n"
     ("product", "words", "exempt"),
     [
         ("conductor", "conductor|egosh", ()),
-        ("kueue", "kueue", ("products/profiles", "products/quotas", "text/verify.toml")),  # those two can refer to a queue
+        (
+            "kueue",
+            "kueue",
+            ("products/profiles", "products/quotas", "text/verify.toml"),
+        ),  # those two can refer to a queue
         ("profiles", 'hardware.?profile|opendatahub|"profiles",$', ()),
         ("quotas", r'ResourceQuota|"quotas",$', ()),
         (
@@ -62,9 +66,9 @@ print(*sorted(name for name in sys.modules if name.startswith("gen.products.") a
 
 BADGES = {
     "gen/products/badges/__init__.py": """
-        from ...core.refs import Ref
-        from ...schema import named, number, section, text
-        from ..product import Kind, Product, Shared
+        from ...core.kube.documents import Ref
+        from ...inventory.schema import named, number, section, text
+        from ...model.products import Kind, Product, Shared
 
         BOARD = Ref("example.com/v1", "Board", "boards", "")
         PRODUCT = Product(
@@ -76,7 +80,7 @@ BADGES = {
         )
     """,
     "gen/products/badges/render.py": """
-        from ...core.patches import Field
+        from ...core.kube.patches import Field
         from ...render.part import Edit, Part
 
         def edits(cluster):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from gen.products import PRODUCTS
 from gen.render import fleet
 from tests.overlay import ANNOTATION_LIMIT, annotation_bytes
 
@@ -40,7 +41,7 @@ def definition(script):
 def test_the_bound_holds_and_the_measure_is_exact(overlay, text):
     objects = overlay(text, definition([[['a < "b" && \\c']] * 50])).build()
     actual = annotation_bytes(objects["ConfigMap", "gpugen-plan"])
-    [cluster] = fleet.load([Path("inventories")]).clusters
+    [cluster] = fleet.load([Path("inventories")], PRODUCTS).clusters
     assert actual < fleet.state_bytes_at_most(cluster)
     assert fleet.state_bytes(cluster) == pytest.approx(actual, abs=400), "all but the metadata"
 

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from gen.inventory import schema
 from gen.observe import git
+from gen.products import PRODUCTS
 from gen.render import fleet, overlays
 from gen.views.plan import compare
 
@@ -49,7 +50,7 @@ CHOICES = {
     "amd.configManagerImage": [None, "registry.example.com/dcm:1"],
     "cloudPak.url": ["https://cpd.example.com", "https://other.example.com"],
     "cloudPak.credentialsSecret": ["cpd", "other"],
-    "cloudPak.placement": [None, *schema.INVENTORY["properties"]["cloudPak"]["properties"]["placement"]["enum"]],
+    "cloudPak.placement": [None, *schema.of(PRODUCTS)["properties"]["cloudPak"]["properties"]["placement"]["enum"]],
     "cloudPak.runtimes.r.base": ["py", "rstudio"],
     "cloudPak.runtimes.r.displayName": [None, "Other"],
     "cloudPak.runtimes.r.pools": [["a"], ["b"], ["a", "b"]],
@@ -108,13 +109,16 @@ def judge(write):
 
     def judge(before, after):
         write({"old/c.yaml": inventory(before), "inventories/c.yaml": inventory(after)})
-        old, new = git.load("old", [Path("inventories")], Path("overlays")), fleet.load([Path("inventories")])
+        old, new = (
+            git.load("old", [Path("inventories")], Path("overlays"), PRODUCTS),
+            fleet.load([Path("inventories")], PRODUCTS),
+        )
         if old.loaded.broken or new.broken:
             return False
-        told = [change.summary for _, change in compare.plan(old, new.clusters).every_change]
+        told = [change.summary for _, change in compare.plan(old, new.clusters, PRODUCTS).every_change]
         # A bare list of files is the last resort, which no key of the inventory should need.
         assert not [summary for summary in told if summary.startswith("Overlay")]
-        assert told or overlays.render(old.loaded.clusters) == overlays.render(new.clusters)
+        assert told or overlays.render(old.loaded.clusters, PRODUCTS) == overlays.render(new.clusters, PRODUCTS)
         assert not told or before != after
         return True
 
@@ -134,7 +138,7 @@ def inventory(choices):
 
 
 def test_every_setting_in_the_schema_has_its_choices():
-    sections = {name: section.get("properties") for name, section in schema.INVENTORY["properties"].items()}
+    sections = {name: section.get("properties") for name, section in schema.of(PRODUCTS)["properties"].items()}
     keys = {f"{name}.{key}" if inner else name for name, inner in sections.items() for key in inner or [None]}
     untried = {key for key in keys if not any(f"{choice}.".startswith(f"{key}.") for choice in CHOICES)}
     assert untried == {"version", "extends", "allow", "scheduler.baseFile"}

@@ -1,8 +1,8 @@
 """AMD's GPU operator: Device Config Manager profiles, and the DeviceConfig that points at them."""
 
 from ...core.vendors import AMD
-from ...inventory.product import Product, Shared
-from ...inventory.schema_parts import choice, list_of, namespace, number, object_name, section, text, word
+from ...inventory.schema import choice, list_of, namespace, number, object_name, section, text, word
+from ...model.products import Product, Shared
 from ...text import limits
 
 PRODUCT = Product(

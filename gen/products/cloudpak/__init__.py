@@ -1,7 +1,7 @@
 """IBM Cloud Pak for Data: runtime definitions that send a user's notebook to the right pool."""
 
-from ...inventory.product import Product
-from ...inventory.schema_parts import choice, list_of, named, number, object_name, section, text
+from ...inventory.schema import choice, list_of, named, number, object_name, section, text
+from ...model.products import Product
 
 _RUNTIME = section(
     "A custom runtime definition. Its `nodeAffinity` and `tolerations` are derived from its pools.",

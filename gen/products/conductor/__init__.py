@@ -1,7 +1,7 @@
 """IBM Spectrum Conductor: service profiles with GPUs. They are not Kubernetes objects; `egosh` applies them."""
 
-from ...inventory.product import Product
-from ...inventory.schema_parts import named, number, section, text, typed
+from ...inventory.schema import named, number, section, text, typed
+from ...model.products import Product
 
 PRODUCT = Product(
     key="conductor",

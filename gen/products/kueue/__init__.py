@@ -1,8 +1,7 @@
 """Kueue: a flavor for each pool, and queues whose quota follows the pools' layouts."""
 
 from ...core.kube.documents import Ref
-from ...inventory.product import Kind, Product
-from ...inventory.schema_parts import (
+from ...inventory.schema import (
     QUALIFIED,
     SUBDOMAIN,
     SUBDOMAIN_FORM,
@@ -19,6 +18,7 @@ from ...inventory.schema_parts import (
     text,
     typed,
 )
+from ...model.products import Kind, Product
 
 _GROUP = "kueue.x-k8s.io"
 # Kueue's finalizer keeps these two from being deleted while a job uses their quota, which would block a sync.

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from ...inventory.schema_parts import as_dns_label
+from ...inventory.schema import as_dns_label
 from ...model import shares
 from ...model.cluster import Cluster
 from ...model.shares import Share

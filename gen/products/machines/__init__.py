@@ -2,8 +2,8 @@
 
 from ...core.kube.documents import Ref
 from ...core.kube.names import MACHINE_NAMESPACE as NAMESPACE
-from ...inventory.product import Kind, Product, Shared
-from ...inventory.schema_parts import SUBDOMAIN, SUBDOMAIN_FORM, list_of, number, section, text
+from ...inventory.schema import SUBDOMAIN, SUBDOMAIN_FORM, list_of, number, section, text
+from ...model.products import Kind, Product, Shared
 
 AUTOSCALER = Kind("autoscaling.openshift.io", "MachineAutoscaler", resource="machineautoscalers")
 

@@ -1,9 +1,9 @@
 """The DCGM exporter's metrics, the OpenShift console plugin that draws them, and alerts."""
 
 from ...core.kube.documents import Ref
-from ...inventory.product import Kind, Product, Shared
-from ...inventory.schema_parts import NAME, NAME_FORM, choice, list_of, section, text, typed
+from ...inventory.schema import NAME, NAME_FORM, choice, list_of, section, text, typed
 from ...model.hardware.dcgm import TYPES
+from ...model.products import Kind, Product, Shared
 
 PLUGIN = "console-plugin-nvidia-gpu"
 

@@ -1,8 +1,8 @@
 """NVIDIA's GPU operator: MIG layouts, sharing, and the ClusterPolicy that points at both."""
 
 from ...core.vendors import NVIDIA
-from ...inventory.product import Product, Shared
-from ...inventory.schema_parts import Schema, choice, list_of, namespace, number, object_name, section, typed
+from ...inventory.schema import Schema, choice, list_of, namespace, number, object_name, section, typed
+from ...model.products import Product, Shared
 
 
 def _sharing(description: str, fail: str) -> Schema:

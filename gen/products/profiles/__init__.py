@@ -1,18 +1,7 @@
 """OpenShift AI and Open Data Hub: hardware profiles that send a workbench or a model to a pool, or to a queue."""
 
-from ...inventory.product import Kind, Product
-from ...inventory.schema_parts import (
-    Schema,
-    choice,
-    list_of,
-    named,
-    namespace,
-    number,
-    object_name,
-    section,
-    text,
-    typed,
-)
+from ...inventory.schema import Schema, choice, list_of, named, namespace, number, object_name, section, text, typed
+from ...model.products import Kind, Product
 
 PROFILE = Kind("infrastructure.opendatahub.io", "HardwareProfile", resource="hardwareprofiles")
 

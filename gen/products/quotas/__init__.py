@@ -1,7 +1,7 @@
 """ResourceQuotas that give a namespace its share of the pools, and set every other GPU resource to 0."""
 
-from ...inventory.product import Kind, Product
-from ...inventory.schema_parts import QUALIFIED, amount, named, namespace, object_name, section, shares, text
+from ...inventory.schema import QUALIFIED, amount, named, namespace, object_name, section, shares, text
+from ...model.products import Kind, Product
 
 QUOTA = Kind("", "ResourceQuota", resource="resourcequotas")
 

@@ -2,8 +2,8 @@
 
 from ...agent.tasks.preference import SCHEDULER
 from ...core.kube.documents import Ref
-from ...inventory.product import Product
-from ...inventory.schema_parts import namespace, section, text, word
+from ...inventory.schema import namespace, section, text, word
+from ...model.products import Product
 
 PRODUCT = Product(
     key="scheduler",

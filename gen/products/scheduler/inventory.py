@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ...agent.tasks import preference
 from ...agent.tasks.preference import SCHEDULER, SCHEDULER_KEY
-from ...inventory.schema_parts import SUBDOMAIN
+from ...inventory.schema import SUBDOMAIN
 from ...inventory.sections import ClusterReader, Part
 from ...text import limits, yamlfile
 from ...text.findings import Mistake

@@ -7,6 +7,7 @@ from pathlib import Path
 from ... import __version__
 from ...core.kube.reasons import Refused
 from ...model.cluster import Cluster
+from ...model.products import Products
 from ...observe.git import Base
 from ...render import folder, overlays
 from ...render.folder import ARGOCD, BASE
@@ -20,11 +21,11 @@ from .changes import Change, Kind, Members, Plan
 from .state import State
 
 
-def plan(base: Base, clusters: Sequence[Cluster], templates: Path | None = None) -> Plan:
+def plan(base: Base, clusters: Sequence[Cluster], products: Products, templates: Path | None = None) -> Plan:
     """Return the plan for going from `base` to these clusters."""
     # The earlier inventories as this gpugen renders them. Committed overlays win, as they are what the clusters run.
-    expected = _render(base.loaded.clusters, templates, base.kept)
-    before, after = {**expected, **base.committed}, _render(clusters, templates, base.kept)
+    expected = _render(base.loaded.clusters, products, templates, base.kept)
+    before, after = {**expected, **base.committed}, _render(clusters, products, templates, base.kept)
     olds = {cluster.name: cluster for cluster in base.loaded.clusters}
     names = sorted({*before, *after, *base.loaded.broken} - {BASE, ARGOCD}, key=hosts.natural)
 
@@ -48,14 +49,16 @@ def plan(base: Base, clusters: Sequence[Cluster], templates: Path | None = None)
             changes[name] = tuple(_deleted(old))
             continue
         renamed = [_renamed(renames[name])] if name in renames else []
-        changes[name] = (*renamed, *_of_cluster(replace(old, departures=departures), later[name]))
+        changes[name] = (*renamed, *_of_cluster(replace(old, departures=departures), later[name], products))
         if old.cluster or not old.files:
             shifts[name] = capacity.shifts(old, later[name])
 
     files = unaccounted = folder.differences(before, after)
     if base.version and base.version != __version__:
         upgraded = {**before, **expected}
-        disrupts = {name: _disrupts(olds.get(name), before[name], upgraded[name]) for name in names if name in before}
+        disrupts = {
+            name: _disrupts(products, olds.get(name), before[name], upgraded[name]) for name in names if name in before
+        }
         changes[BASE] = (_upgrade(base.version, len(folder.differences(before, upgraded)), disrupts),)
         unaccounted = folder.differences(upgraded, after)
     for name in sorted({file.overlay for file in unaccounted} - {*renames.values()}):
@@ -86,7 +89,7 @@ def _upgrade(old: str, files: int, disrupts: Mapping[str, bool | None]) -> Chang
     return Change(kind, f"gpugen {versions.short(old)} -> {versions.short()}: {effect}", tuple(details))
 
 
-def _disrupts(cluster: Cluster | None, before: Overlay, after: Overlay) -> bool | None:
+def _disrupts(products: Products, cluster: Cluster | None, before: Overlay, after: Overlay) -> bool | None:
     """Return whether going from one rendering of an inventory to another stops pods.
 
     Return None if the inventory has errors or is missing, or the first rendering cannot be read.
@@ -94,15 +97,17 @@ def _disrupts(cluster: Cluster | None, before: Overlay, after: Overlay) -> bool 
     if not cluster:
         return None
     try:
-        found = _of_cluster(State.read(cluster, before), state(cluster, after))
+        found = _of_cluster(State.read(cluster, before), state(cluster, after), products)
     except Refused:
         return None
     return any(change.kind is Kind.DISRUPTIVE for change in found)
 
 
-def _render(clusters: Sequence[Cluster], templates: Path | None, kept: Overlay | None) -> dict[str, Overlay]:
+def _render(
+    clusters: Sequence[Cluster], products: Products, templates: Path | None, kept: Overlay | None
+) -> dict[str, Overlay]:
     """Return the overlays with Unix line ends, which is how committed overlays are read."""
-    rendered = overlays.render(clusters, templates, kept) if clusters or kept is not None else {}
+    rendered = overlays.render(clusters, products, templates, kept) if clusters or kept is not None else {}
     return {name: {p: text.replace("\r\n", "\n") for p, text in files.items()} for name, files in rendered.items()}
 
 
@@ -125,13 +130,13 @@ def _notes(base: Base) -> Iterator[str]:
         yield f"Before this change, {listing(unrendered)} had errors and no overlay, and so counts as new."
 
 
-def _of_cluster(before: State, after: State) -> Iterator[Change]:
+def _of_cluster(before: State, after: State, products: Products) -> Iterator[Change]:
     if not before.files:
         yield Change(Kind.NODES, "Add the cluster")
     for changes in (
         nodes.changes,
         nodes.operator_changes,
-        *(part.changes for part in parts().values()),
+        *(part.changes for part in parts(products).values()),
         settings.changes,
     ):
         yield from changes(before, after)

@@ -7,7 +7,6 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from ... import products
 from ...analysis import impact, simulate
 from ...analysis.impact import Impact
 from ...analysis.offers import Catalogue
@@ -46,7 +45,7 @@ class Forecast(NamedTuple):
 
 
 def forecast(cluster: Cluster, source: Source, title: str, now: datetime, templates: Path | None = None) -> Forecast:
-    state = compare.state(cluster, overlays.render([cluster], templates)[cluster.name])
+    state = compare.state(cluster, overlays.render([cluster], cluster.products, templates)[cluster.name])
     desired, catalogue = Desired.parse(state.files), Catalogue(cluster)
     seen = observe(source, desired, now, as_synced=True)
     nodes = restored(source, seen.snapshot.nodes)
@@ -148,7 +147,8 @@ def of(state: State, desired: Desired, snapshot: Snapshot, decision: Decision, c
         for edit in (edit for edit in course.edits if edit.ref == ref):
             yield from _operator(vendor, edit, desired, snapshot, decision)
     yield from _objects(course.edits)
-    for part in products.parts("live").values():
+    assert state.cluster
+    for part in state.cluster.products.parts("live").values():
         yield from (Change(Kind.ATTENTION, summary) for summary in part.edits(desired, snapshot.objects))
     yield from _other_nodes(course)
 

@@ -7,7 +7,6 @@ from ...core.kube.taints import tolerations_for, untolerated
 from ...core.nodes import strategy
 from ...core.vendors import VENDORS, Vendor, is_mps
 from ...model.cluster import MANAGED_LABELS, VENDOR_NAMES
-from ...products import PRODUCTS
 from ...text import hosts
 from ...text.wording import listing, pairs
 from . import moves, settings, timing
@@ -210,7 +209,7 @@ def _tolerations(vendor: Vendor, before: State, after: State) -> Iterator[Change
     present = tolerations_for([*before.taints_of(vendor), *vendor.tolerated])
     if not (taints := untolerated(after.taints_of(vendor), present)):
         return
-    (operator,) = PRODUCTS[vendor.name].shared
+    (operator,) = after.cluster.products[vendor.name].shared
     if operator.key in after.cluster.owned_in_git:
         terms = f"This happens when the Application that owns the {operator.key} syncs."
     elif after.cluster.rollout.allow_driver_restart:
@@ -269,7 +268,7 @@ def _why_not_in_two_steps(
 ) -> str | None:
     """Return why the agent cannot change these pools' nodes first and the strategy second, or None if it can."""
     assert after.cluster
-    (operator,) = PRODUCTS[vendor.name].shared
+    (operator,) = after.cluster.products[vendor.name].shared
     if operator.key in after.cluster.owned_in_git:
         return f"another Application sets it in the {operator.key}"
     is_stuck = wanted == "mixed" and _leaving(unready, before, after)
@@ -287,8 +286,7 @@ def moves_going_back(before: State, after: State) -> list[moves.Move]:
     """Return the nodes that leave a pool with a layout that the agent has to undo, as the strategy becomes `single`."""
     found = []
     for vendor in VENDORS.values():
-        (operator,) = PRODUCTS[vendor.name].shared
-        may_edit = after.cluster and operator.key not in after.cluster.owned_in_git
+        may_edit = after.cluster and after.cluster.products[vendor.name].shared[0].key not in after.cluster.owned_in_git
         if may_edit and _wanted_strategy(vendor, before, after) == "single":
             unready = [pool for pool in before.pools_of(vendor) if not strategy.suits_pool("single", pool)]
             found += _leaving(unready, before, after)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ...core.vendors import VENDORS
 from ...inventory import schema
 from ...model.cluster import Cluster
-from ...products import PRODUCTS
+from ...model.products import Products
 from ...text.wording import listing
 from ..part import EVERY_KEY, Part, parts
 from . import timing
@@ -42,7 +42,8 @@ def changes(before: State, after: State) -> Iterator[Change]:
     """Yield a change for each setting that no other part of the plan describes."""
     if before.cluster and after.cluster:
         old, new = _of(before.cluster), _of(after.cluster)
-        for section in sorted(_sections(old) ^ _sections(new)):
+        products = after.cluster.products
+        for section in sorted(_sections(old, products) ^ _sections(new, products)):
             yield Change(Kind.OTHER, f"{'Add' if section in after.cluster.source else 'Remove'} section {section}")
             # Of its keys, list only those that someone has just written.
             unstated = {key for key in {**old, **new} if key.startswith(f"{section}.")}
@@ -57,9 +58,9 @@ def changes(before: State, after: State) -> Iterator[Change]:
                     yield Change(Kind.OTHER, summary)
 
 
-def _sections(settings: Mapping[str, Setting]) -> set[str]:
+def _sections(settings: Mapping[str, Setting], products: Products) -> set[str]:
     """Return the sections that these settings come from, among those that an inventory may do without."""
-    optional = {"argocd", *(product.key for product in PRODUCTS.values())}
+    optional = {"argocd", *(product.key for product in products)}
     return {key.partition(".")[0] for key in settings} & optional
 
 
@@ -96,15 +97,16 @@ def removed_files(before: State, after: State, folder: str) -> list[str]:
 def _of(cluster: Cluster) -> dict[str, Setting]:
     """Return the settings under the inventory's own names."""
     found: dict[str, Setting] = {"openshift": cluster.release}
-    reviews = parts()
-    for name, product in PRODUCTS.items():
+    reviews = parts(cluster.products)
+    for name, product in cluster.products.declared.items():
         part = reviews.get(name, Part())
         if name in VENDORS:  # its defaults apply even without its section; `operators` compares the strategy
             found |= _keys(cluster, (product.key,), [VENDORS[name].strategy_key.partition(".")[2]])
-        elif name in cluster.products:
+        elif name in cluster.sections:
             found |= _keys(cluster, (product.key,), part.covered_keys) if product.schema else ()
             found |= part.settings(cluster)
-            others = schema.at("pools", "*")["properties"].keys() - product.pool_keys.keys() | {*part.covered_keys}
+            pool_keys = schema.at(schema.of(cluster.products), "pools", "*")["properties"].keys()
+            others = pool_keys - product.pool_keys.keys() | {*part.covered_keys}
             found |= [pair for pool in cluster.pools for pair in _keys(cluster, ("pools", pool.name), others)]
     found |= {f"rollout.{key}": value for key, value in timing.described(cluster.rollout).items()}
     for pool in cluster.pools:
@@ -130,7 +132,8 @@ def _of(cluster: Cluster) -> dict[str, Setting]:
 def _keys(cluster: Cluster, path: tuple[str, ...], skip: Container[str] = ()) -> Iterator[tuple[str, Setting]]:
     """Yield each value in a section by its dotted path, with the defaults filled in."""
     section = cluster.source.at(path)
-    defaults = {key: inner.get("default") for key, inner in schema.at(*path).get("properties", {}).items()}
+    keys = schema.at(schema.of(cluster.products), *path).get("properties", {})
+    defaults = {key: inner.get("default") for key, inner in keys.items()}
     for key, value in (defaults | (section.plain() or {})).items():
         if key in skip or skip == EVERY_KEY:
             continue

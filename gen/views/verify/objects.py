@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 
-from ... import products
 from ...core.desired import Desired
 from ...core.kube.documents import Json, dig
 from ...core.kube.patches import Field as PatchField
@@ -32,18 +31,18 @@ _ARGO_CD = "argocd.argoproj.io/"
 
 
 def _rendered_objects(cluster: Cluster, dump: Dump) -> Iterator[Finding]:
-    for name, product in products.PRODUCTS.items():
+    for name, product in cluster.products.declared.items():
         kinds = {kind.name for kind in product.managed}
         live = {(obj.kind, obj.namespace, obj.name): obj.manifest for obj in dump.objects if obj.kind in kinds}
         section = cluster.source[product.key if product.key in cluster.source else "pools"].key
-        wanted = dict(_rendered(cluster, name, section)) if kinds and name in cluster.products else {}
+        wanted = dict(_rendered(cluster, name, section)) if kinds and name in cluster.sections else {}
         missing: dict[tuple[str, Position], list[str]] = {}
         for identity, (manifest, origin) in wanted.items():
             if identity not in live:
                 place = origin if identity[0] in dump.searched else section
                 missing.setdefault((identity[0], place), []).append(qualified(*identity[1:]))
                 continue
-            synonyms = products.parts("live", [name]).get(name, Part()).synonyms
+            synonyms = cluster.products.parts("live", [name]).get(name, Part()).synonyms
             if wrong := list(_differences(manifest, live[identity], synonyms)):
                 message = printable(f"{identity[0]} {qualified(*identity[1:])}: {listing(wrong, most=4)}")
                 yield Finding("object-drift", origin, message, _SYNC)
@@ -58,8 +57,8 @@ def _rendered_objects(cluster: Cluster, dump: Dump) -> Iterator[Finding]:
 
 
 def _rendered(cluster: Cluster, product: str, section: Position) -> Iterator[tuple[Identity, tuple[Field, Position]]]:
-    templates, kinds = Templates(), {kind.name for kind in products.PRODUCTS[product].managed}
-    for file in products.parts("render", [product])[product].outputs(cluster):
+    templates, kinds = Templates(), {kind.name for kind in cluster.products[product].managed}
+    for file in cluster.products.parts("render", [product])[product].outputs(cluster):
         if Reader.ARGO_CD not in file.reader:
             continue
         for manifest in manifests(templates.render(file.template, {**file.context, "cluster": cluster}), file.path):
@@ -95,19 +94,21 @@ def findings(cluster: Cluster, desired: Desired, dump: Dump, sync: NextSync) -> 
     for wanted in expected(cluster):
         yield from _own_object(cluster, dump, wanted)
     yield from _rendered_objects(cluster, dump)
-    for part in products.parts("live", cluster.products).values():
+    for part in cluster.products.parts("live", cluster.sections).values():
         yield from part.findings(cluster, dump)
 
 
 def expected(cluster: Cluster) -> list[Expected]:
-    return [each for part in products.parts("live", cluster.products).values() for each in part.expected(cluster)]
+    return [
+        each for part in cluster.products.parts("live", cluster.sections).values() for each in part.expected(cluster)
+    ]
 
 
 def _shared_object(
     cluster: Cluster, desired: Desired, dump: Dump, patch_name: str, patch: Patch, live: Json | None
 ) -> Iterator[Finding]:
     _, kind, _, name, namespace = patch.ref
-    section = next(p.key for p in products.PRODUCTS.values() if any(each.kind.kind == kind for each in p.shared))
+    section = next(p.key for p in cluster.products if any(each.kind.kind == kind for each in p.shared))
     # An absent strategy is never written, but the pools' resources rest on it.
     vendor = VENDORS.get(section)
     if not (patch.fields or (vendor and any(map(strategy.matters_to, desired.pools_of(vendor))))):
