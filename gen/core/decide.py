@@ -120,6 +120,7 @@ def _is_only_unready(status: NodeStatus) -> bool:
 
 
 def decide(desired: Desired, snapshot: Snapshot, now: datetime) -> Decision:
+    """Return what is wrong with the cluster, where each node stands, and what to do next."""
     try:
         context = Context(desired, snapshot, now)
         decision = _with_history(context, _decide(context))
@@ -210,17 +211,18 @@ def _out_of_service(context: Context, node: Node) -> Outcome:
 
 
 def _statuses(context: Context, outcomes: Mapping[str, Outcome]) -> dict[str, NodeStatus]:
+    """Return the status of each node that is listed, is in a pool, or still needs something."""
     nodes, desired = context.snapshot.nodes, context.desired
-    return {
-        **{name: NodeStatus(State.BLOCKED, reason=_MISSING) for name in desired.listed if name not in nodes},
-        **{name: NodeStatus(State.OUT_OF_SERVICE, reason=_OUT_OF_SERVICE) for name in desired.out_of_service},
-        **{name: NodeStatus(State.BLOCKED, reason=node.unreadable) for name, node in nodes.items() if node.unreadable},
-        **{
-            name: status
-            for name, (status, _, _) in outcomes.items()
-            if context.targets[name].pool or status.state is not State.UP_TO_DATE
-        },
-    }
+    statuses = {name: NodeStatus(State.BLOCKED, reason=_MISSING) for name in desired.listed if name not in nodes}
+    for name in desired.out_of_service:
+        statuses[name] = NodeStatus(State.OUT_OF_SERVICE, reason=_OUT_OF_SERVICE)
+    for name, node in nodes.items():
+        if node.unreadable:
+            statuses[name] = NodeStatus(State.BLOCKED, reason=node.unreadable)
+    for name, outcome in outcomes.items():
+        if context.targets[name].pool or outcome.status.state is not State.UP_TO_DATE:
+            statuses[name] = outcome.status
+    return statuses
 
 
 def _with_history(context: Context, decision: Decision) -> Decision:

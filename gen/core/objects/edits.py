@@ -9,12 +9,13 @@ from ..context import Context
 from ..desired import Desired
 from ..kube import gpu_use, machines, names, patches, records
 from ..kube.actions import EditObject
-from ..kube.documents import Json, Ref, dig, merge_patch
+from ..kube.documents import Json, Ref, merge_patch
 from ..kube.patches import Patch
 from ..kube.reasons import Reason, some
 from ..nodes.configs import Configs, referenced
 from ..rollout import canary
 from ..vendors import DRIVERS, NVIDIA, SHARING
+from ..vendors.switches import Operator
 from . import machinesets, refusals, restarts
 
 TASK_KIND = "Scheduler"
@@ -34,9 +35,12 @@ def needed(desired: Desired, known: Mapping[Ref, Json | None]) -> dict[Ref, bool
         desired.status,
     ]
     policy = known.get(desired.operators[NVIDIA], {})
-    optional += [gpu_use.GPU_CLUSTER] if policy is None and desired.pools_of(NVIDIA) else []
-    optional += [DRIVERS] if dig(policy, "spec", "driver", "useNvidiaDriverCRD") else []
-    optional += [pauses.DEFAULT_STATE] if pauses.may_have_moved(desired, known.get(state)) else []
+    if policy is None and desired.pools_of(NVIDIA):
+        optional.append(gpu_use.GPU_CLUSTER)
+    if Operator(NVIDIA, policy).uses_driver_objects:
+        optional.append(DRIVERS)
+    if pauses.may_have_moved(desired, known.get(state)):
+        optional.append(pauses.DEFAULT_STATE)
     refs = dict.fromkeys(optional, False) | dict.fromkeys([state, *desired.patches], True)
     refs |= machinesets.needed(desired, known.get(state))
     for configs in referenced(desired, known):
@@ -68,17 +72,21 @@ def due(context: Context, *, are_nodes_still: bool) -> Iterator[EditObject]:
     are_nodes_still &= not context.going_back  # even while they wait, as no pool keeps the entries that they need
     for ref in dict.fromkeys([*desired.patches, *_edited_by_patches(state)]):
         patch, obj = desired.patches.get(ref) or Patch(ref), objects.get(ref)
-        if obj and not patch.owned_in_git and (edit := _patched(context, patch, obj, are_nodes_still)):
+        if patch.owned_in_git:
+            listed.pop(ref.path, None)
+            continue
+        edit = _patched(context, patch, obj, are_nodes_still) if obj else None
+        if edit:
             found.append(edit)
+        if edit or (obj and records.on(obj)):
             listed[ref.path] = ref.kind
-        elif obj and records.on(obj) and not patch.owned_in_git:
-            listed[ref.path] = ref.kind
-        elif patch.owned_in_git or (ref in objects and not (obj and patch.fields)):
+        elif ref in objects and not (obj and patch.fields):
             listed.pop(ref.path, None)
     for configs in context.configs.values():
         yield from configs.edits(context.now, may_remove=are_nodes_still)
     if state:  # first, so that a run that is killed in between forgets nothing
-        after = copy.deepcopy(machinesets.noted(desired, state))
+        after = copy.deepcopy(state)
+        machinesets.note(desired, after)
         if listed != edited(state):
             note_edited(after, listed)
         canary.note(context, after)
@@ -86,13 +94,14 @@ def due(context: Context, *, are_nodes_still: bool) -> Iterator[EditObject]:
         if after != state:
             yield EditObject(desired.state, state, after)
     yield from sorted(found, key=lambda edit: edit.ref.kind == machines.SETS.kind)
-    yield from machinesets.unpinning(context)
+    yield from machinesets.machine_edits(context)
 
 
 def unsynced_owners(context: Context) -> Iterator[Reason]:
     """Yield a reason for each object that is `ownedInGit` and lacks part of its patch. Nodes must wait for it."""
     for ref, patch in context.desired.patches.items():
-        if patch.owned_in_git and (obj := context.snapshot.objects.get(ref)) and patch.missing(obj):
+        obj = context.snapshot.objects.get(ref)
+        if patch.owned_in_git and obj and patch.missing(obj):
             yield Reason(
                 "OwnerUnsynced",
                 f"{ref} is owned in Git and lacks {patch.described(obj)}",

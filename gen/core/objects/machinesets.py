@@ -28,16 +28,17 @@ def needed(desired: Desired, state: Json | None) -> dict[Ref, bool]:
     return {machines.MACHINES: bool(desired.machine_sets)} if is_due else {}
 
 
-def noted(desired: Desired, state: Json) -> Json:
-    """Return the ConfigMap `gpugen-state` with a note that a pool has had a set, if one has now."""
+def note(desired: Desired, state: Json) -> None:
+    """Note in the ConfigMap `gpugen-state` that a pool has had a set, if one has now."""
     if desired.machine_sets:
-        annotations_of(state := copy.deepcopy(state))[names.MACHINES_ANNOTATION] = "true"
-    return state
+        annotations_of(state)[names.MACHINES_ANNOTATION] = "true"
 
 
 def refusals(context: Context) -> Iterator[Reason]:
+    """Yield what speaks against editing the template of each pool's sets."""
     for name, pool in context.desired.machine_sets.items():
-        if machine_set := context.snapshot.objects.get(ref := SETS._replace(name=name)):
+        ref = SETS._replace(name=name)
+        if machine_set := context.snapshot.objects.get(ref):
             patch = context.desired.patches.get(ref, Patch(ref))
             for reason in _objections(context, pool, machine_set, patch):
                 yield reason.prefixed(f"{ref} ")._replace(subject=ref)
@@ -97,7 +98,8 @@ def _objections(context: Context, pool: Pool, machine_set: Json, patch: Patch) -
 
 def must_wait(context: Context, patch: Patch) -> bool:
     """Return whether this is a template whose new nodes would need an edit of their operator that is not made yet."""
-    if not (patch.ref.kind == SETS.kind and (pool := context.desired.machine_sets.get(patch.ref.name))):
+    pool = context.desired.machine_sets.get(patch.ref.name)
+    if not pool or patch.ref.kind != SETS.kind:
         return False
     of_operator, operator = context.desired.operator_patch(pool.vendor), context.operator(pool.vendor)
     is_unsynced = of_operator.owned_in_git and operator and of_operator.missing(operator)
@@ -107,25 +109,27 @@ def must_wait(context: Context, patch: Patch) -> bool:
     return bool(pool.vendor in context.withheld or is_unsynced or is_early)
 
 
-def unpinning(context: Context) -> Iterator[EditObject]:
+def machine_edits(context: Context) -> Iterator[EditObject]:
     """Yield an edit for the Machine of each node that has to change, so that it does not write old values back.
 
-    gpugen's own pins always go. The owner's go only in a pool of MachineSets, and only where the pool contradicts them.
+    The labels and taints that gpugen gave it always go. The owner's go only in a pool of MachineSets, and only where
+    the pool contradicts them.
     """
     for node in context.in_service if context.machines else ():
         target = context.targets[node.name]
         is_due = not (target.is_met_since_birth(node) or node.name in context.snapshot.denials)
-        if is_due and (machine := context.machines.get(node.machine)):
-            pins = [machines.born_with(machine)]
+        machine = context.machines.get(node.machine)
+        if is_due and machine:
+            unwanted = [machines.born_with(machine)]
             if _is_of_a_set(context, node) and not _of_another_set(context, node):
-                pins.append(machines.written_back(machine, node, target.applied_to(node)))
-            yield from (edit._replace(for_node=node.name) for edit in _unpinned(machine, *pins))
+                unwanted.append(machines.written_back(machine, node, target.applied_to(node)))
+            yield from (edit._replace(for_node=node.name) for edit in _removal(machine, unwanted))
 
 
-def _unpinned(machine: Json, *pins: Owned) -> Iterator[EditObject]:
-    """Yield the edit that takes these pins and the birth record off the Machine, if it has any."""
-    labels = sorted({key for each in pins for key in each.labels} & set(dig(machine, *LABELS) or ()))
-    taints = [taint for taint in machines.taints_of(machine) if any(taint.identity in each.taints for each in pins)]
+def _removal(machine: Json, unwanted: list[Owned]) -> Iterator[EditObject]:
+    """Yield the edit that takes these labels and taints, and gpugen's record, off the Machine, if it has any."""
+    labels = sorted({key for each in unwanted for key in each.labels} & set(dig(machine, *LABELS) or ()))
+    taints = [taint for taint in machines.taints_of(machine) if any(taint.identity in each.taints for each in unwanted)]
     if not (labels or taints or dig(machine, *BORN)):
         return
     after = copy.deepcopy(machine)
@@ -137,33 +141,34 @@ def _unpinned(machine: Json, *pins: Owned) -> Iterator[EditObject]:
 
 
 def obstacle(context: Context, node: Node, target: Target) -> Reason | None:
-    """Say why the node's Machine keeps it from its target. Outside a pool's sets, the owner's pins stay."""
+    """Return why the node's Machine keeps it from its target. Outside a pool's sets, the owner's values stay."""
     if reason := _of_another_set(context, node):
         return reason
     if not node.machine or _is_of_a_set(context, node):
         return None
-    if not (pins := pins_against(context.machines, node, target)):
+    values = pins_against(context.machines, node, target)
+    if not values:
         return None
     return Reason(
         "MachinePinned",
-        f"its Machine writes {some(pins)} back",
+        f"its Machine writes {some(values)} back",
         "name its MachineSet under a pool's `machineSets`; or take that out of the MachineSet's template, "
         "and replace the Machine",
     )
 
 
 def pins_against(known: Mapping[str, Json], node: Node, target: Target) -> list[str]:
-    """Return the owner's pins that would undo the node's change.
+    """Return the owner's labels and taints on the node's Machine that would undo the node's change.
 
-    Where the Machine cannot be read, a label counts as pinned if the API server names the Machine's controller as its
+    Where the Machine cannot be read, a label counts as its own if the API server names the Machine's controller as its
     last writer. That shows no taint, and no label that the kubelet had set to the same value.
     """
     after = target.applied_to(node)
     if machine := known.get(node.machine):
-        pins, own = machines.written_back(machine, node, after), machines.born_with(machine)
-        labels = [f"{key}={pin.value}" for key, pin in pins.labels.items() if key not in own.labels]
-        return [*labels, *(identity for identity in pins.taints if identity not in own.taints)]
-    ours = {key for key, pin in node.owned.labels.items() if node.labels.get(key) == pin.value != pin.before}
+        written, own = machines.written_back(machine, node, after), machines.born_with(machine)
+        labels = [f"{key}={each.value}" for key, each in written.labels.items() if key not in own.labels]
+        return [*labels, *(identity for identity in written.taints if identity not in own.taints)]
+    ours = {key for key, each in node.owned.labels.items() if node.labels.get(key) == each.value != each.before}
     theirs = sorted((node.labels.keys() & node.labels_from_machine) - ours)
     return [f"{key}={node.labels[key]}" for key in theirs if after.labels.get(key) != node.labels[key]]
 
@@ -174,7 +179,8 @@ def _is_of_a_set(context: Context, node: Node) -> bool:
 
 def _of_another_set(context: Context, node: Node) -> Reason | None:
     """Return a reason if the Machine is named after one pool's set and owned by another, as if made by hand."""
-    if node.name in context.desired.listed or not (machine := context.machines.get(node.machine)):
+    machine = context.machines.get(node.machine)
+    if not machine or node.name in context.desired.listed:
         return None
     if context.desired.machine_sets.get(machines.set_of(machine) or "") is context.desired.pool_by_machine(node):
         return None

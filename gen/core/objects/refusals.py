@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ..context import Context
-from ..kube.documents import dig
+from ..kube.documents import Ref
 from ..kube.nodes import Node
 from ..kube.reasons import Reason, by_number, named
 from ..nodes import strategy
@@ -13,9 +13,82 @@ from ..vendors import NVIDIA, SHARING, VENDORS
 from . import machinesets, restarts
 
 
-def refusals(context: Context) -> Iterator[Reason]:
+def of(context: Context) -> list[Reason]:
+    """Return every reason to refuse the desired state."""
+    return [
+        *(node.unreadable for node in context.snapshot.nodes.values() if node.unreadable),
+        *_missing_objects(context),
+        *_disabled_mig_manager(context),
+        *_strategies(context),
+        *restarts.refusals(context),
+        *_untolerated_taints(context),
+        *_orphaned_configs(context),
+        *machinesets.refusals(context),
+        *context.snapshot.task_refusals,
+    ]
+
+
+def _missing_objects(context: Context) -> Iterator[Reason]:
+    own = [context.desired.state, *(each.ref for each in context.configs.values() if each.is_in_use)]
+    for ref in own:
+        if _is_absent(context, ref):
+            problem = f"{ref} is missing from namespace {ref.namespace}"
+            yield Reason("ObjectMissing", problem, "sync the whole overlay", ref)
+    for ref, patch in context.desired.patches.items():
+        if _is_absent(context, ref):
+            yield Reason("ObjectMissing", f"there is no {ref}", patch.if_missing.removesuffix("."), ref)
+
+
+def _is_absent(context: Context, ref: Ref) -> bool:
+    """Return whether the object is known not to exist."""
+    return context.snapshot.objects.get(ref, {}) is None
+
+
+def _disabled_mig_manager(context: Context) -> Iterator[Reason]:
+    wants_mig = not all(pool.whole for pool in context.desired.pools_of(NVIDIA))
+    if wants_mig and context.operators[NVIDIA].lacks_mig_manager:
+        problem = "the ClusterPolicy has spec.migManager.enabled off, so nothing would apply a MIG layout"
+        yield Reason("MigManagerOff", problem, "turn it on")
+
+
+def _strategies(context: Context) -> Iterator[Reason]:
+    for vendor in VENDORS.values():
+        operator, key = context.operator(vendor), vendor.strategy_key
+        present = strategy.of(vendor, operator or {})
+        wanted = context.desired.operator_patch(vendor).value(vendor.strategy_field)
+        if strategy.unstated(context.desired, vendor, operator):
+            yield Reason(
+                "StrategyUnstated",
+                f"the cluster's strategy is {present}, and the inventory assumes single",
+                f"state {key}",
+            )
+        elif operator and strategy.changes(present, wanted):
+            # A node in the middle of a change is cordoned, and gets the desired layout before it comes back.
+            others = (node for node in context.in_service if node.name not in context.ending_mps)
+            nodes = [node for node in others if not node.is_repartitioning]
+            if invalid := [node.name for node in nodes if not strategy.suits_node(wanted, node, vendor)]:
+                yield Reason(
+                    "StrategyUnsafe",
+                    f"under strategy {wanted}, {named('node', invalid)} would offer no GPUs",
+                    f"keep {key} at {present} "
+                    f"until {by_number(invalid, 'that node has', 'those nodes have')} {strategy.requirement(wanted)}. "
+                    "The agent does that itself only for a node that is in a pool or leaves one, "
+                    "and if it may edit the operator's object",
+                )
+
+
+def _untolerated_taints(context: Context) -> Iterator[Reason]:
+    """Yield why a new taint cannot be set. The first node is enough, as a DaemonSet's pods are all alike."""
+    for node in context.in_service:
+        if reason := obstacles.untolerated_taint(context, node, context.targets[node.name]):
+            yield reason.prefixed(f"node {node.name}: ")
+            return
+
+
+def _orphaned_configs(context: Context) -> Iterator[Reason]:
     for configs in context.configs.values():
-        if configs.was_in_use or not configs.is_in_use or context.snapshot.objects.get(configs.ref, {}) is None:
+        is_first_use = configs.is_in_use and not configs.was_in_use
+        if not is_first_use or _is_absent(context, configs.ref):
             continue
         for name, nodes in configs.nodes_naming.items():
             if not (configs.will_have(name) or _can_wait_for_drain(context, configs, name, nodes)):
@@ -47,75 +120,3 @@ def _can_wait_for_drain(context: Context, configs: Configs, name: str, nodes: Se
     """
     pools = map(context.desired.pool_of, nodes)
     return configs.file is not SHARING and all(pool and name in pool.aliases for pool in pools)
-
-
-def of(context: Context) -> list[Reason]:
-    """Return every reason to refuse the desired state."""
-    return [*(reason for check in _CHECKS for reason in check(context)), *context.snapshot.task_refusals]
-
-
-def unreadable_records(context: Context) -> Iterator[Reason]:
-    return (node.unreadable for node in context.snapshot.nodes.values() if node.unreadable)
-
-
-def missing_objects(context: Context) -> Iterator[Reason]:
-    own = [context.desired.state, *(each.ref for each in context.configs.values() if each.is_in_use)]
-    for ref in own:
-        if context.snapshot.objects.get(ref, {}) is None:
-            problem = f"{ref} is missing from namespace {ref.namespace}"
-            yield Reason("ObjectMissing", problem, "sync the whole overlay", ref)
-    for ref, patch in context.desired.patches.items():
-        if context.snapshot.objects.get(ref, {}) is None:
-            yield Reason("ObjectMissing", f"there is no {ref}", patch.if_missing.removesuffix("."), ref)
-
-
-def disabled_mig_manager(context: Context) -> Iterator[Reason]:
-    is_disabled = dig(context.operator(NVIDIA), "spec", "migManager", "enabled") is False
-    if is_disabled and not all(pool.whole for pool in context.desired.pools_of(NVIDIA)):
-        problem = "the ClusterPolicy has spec.migManager.enabled off, so nothing would apply a MIG layout"
-        yield Reason("MigManagerOff", problem, "turn it on")
-
-
-def strategies(context: Context) -> Iterator[Reason]:
-    for vendor in VENDORS.values():
-        operator, key = context.operator(vendor), vendor.strategy_key
-        present = strategy.of(vendor, operator or {})
-        wanted = context.desired.operator_patch(vendor).value(vendor.strategy_field)
-        if strategy.unstated(context.desired, vendor, operator):
-            yield Reason(
-                "StrategyUnstated",
-                f"the cluster's strategy is {present}, and the inventory assumes single",
-                f"state {key}",
-            )
-        elif operator and strategy.changes(present, wanted):
-            # A node in the middle of a change is cordoned, and gets the desired layout before it comes back.
-            nodes = [n for n in context.in_service if not (n.is_repartitioning or n.name in context.ending_mps)]
-            if invalid := [node.name for node in nodes if not strategy.suits_node(wanted, node, vendor)]:
-                yield Reason(
-                    "StrategyUnsafe",
-                    f"under strategy {wanted}, {named('node', invalid)} would offer no GPUs",
-                    f"keep {key} at {present} "
-                    f"until {by_number(invalid, 'that node has', 'those nodes have')} {strategy.requirement(wanted)}. "
-                    "The agent does that itself only for a node that is in a pool or leaves one, "
-                    "and if it may edit the operator's object",
-                )
-
-
-def untolerated_taints(context: Context) -> Iterator[Reason]:
-    """Report the first node only, as a DaemonSet's pods are all alike."""
-    for node in context.in_service:
-        if reason := obstacles.untolerated_taint(context, node, context.targets[node.name]):
-            yield reason.prefixed(f"node {node.name}: ")
-            return
-
-
-_CHECKS = (
-    unreadable_records,
-    missing_objects,
-    disabled_mig_manager,
-    strategies,
-    restarts.refusals,
-    untolerated_taints,
-    refusals,
-    machinesets.refusals,
-)

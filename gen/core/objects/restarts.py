@@ -11,6 +11,7 @@ from ..kube.reasons import Reason, by_number, named, some
 from ..nodes import evidence
 from ..nodes.configs import Configs
 from ..vendors import AMD, MIG, NVIDIA, SHARING, VENDORS, Vendor, nvidia, switches
+from ..vendors.switches import Operator
 
 
 class Operand(enum.Enum):
@@ -37,14 +38,14 @@ _RESTARTED_BY: dict[Path, set[Operand]] = {
 _DCM_SWITCH = ("spec", "configManager", "enable")
 
 
-def operands(vendor: Vendor, operator: Json, paths: Iterable[Path]) -> set[Operand]:
+def operands(vendor: Vendor, config: Json, paths: Iterable[Path]) -> set[Operand]:
     """Return the operands that restart when these fields of an operator's object change."""
-    found: set[Operand] = set()
+    operator, found = Operator(vendor, config), set[Operand]()
     for path in paths:
         found.update(*(each for prefix, each in _RESTARTED_BY.items() if path[: len(prefix)] == prefix))
-    if not _replaces_driver_pods(vendor, operator):
+    if not _replaces_driver_pods(operator):
         found.discard(Operand.DRIVER)
-    if dig(operator, "spec", "migManager", "enabled") is False:
+    if operator.lacks_mig_manager:
         found.discard(Operand.LAYOUT_MANAGER)
     return found
 
@@ -63,12 +64,13 @@ def refusals(context: Context) -> Iterator[Reason]:
             by_toleration &= {Operand.LAYOUT_MANAGER}
         cure = "wait until they finish"
         if Operand.MPS_DAEMON not in restarted:
-            cure = "wait until they finish, or set rollout.allowDriverRestart to accept that they may be stopped"
+            cure += ", or set rollout.allowDriverRestart to accept that they may be stopped"
         if _gets_new_entries(context, context.configs[vendor.layouts]):
             restarted.add(Operand.LAYOUT_MANAGER)
+        restarted |= by_toleration
         cause = f"the edit of {some(due)} in {patch.ref}"
-        yield from _stopped_pods(context, vendor, restarted | by_toleration, cause, cure)
-        if Operand.LAYOUT_MANAGER in restarted | by_toleration:
+        yield from _stopped_pods(context, vendor, restarted, cause, cure)
+        if Operand.LAYOUT_MANAGER in restarted:
             yield from _repartitioned_nodes(context, vendor)
 
 
@@ -80,16 +82,11 @@ def is_harmful(context: Context, vendor: Vendor, path: Path) -> bool:
     return Operand.LAYOUT_MANAGER in restarted and any(_repartitioned_nodes(context, vendor))
 
 
-def _replaces_driver_pods(vendor: Vendor, operator: Json) -> bool:
+def _replaces_driver_pods(operator: Operator) -> bool:
     """Return whether the operator restarts the driver when its settings change. NVIDIA's does so only as an upgrade."""
-    driver = dig(operator, "spec", "driver") or {}
-    if vendor is AMD:
-        return bool(driver.get("enable"))
-    if driver.get("enabled") is False or driver.get("useNvidiaDriverCRD"):
-        return False
-    return bool(dig(driver, "upgradePolicy", "autoUpgrade")) and not dig(
-        operator, "spec", "sandboxWorkloads", "enabled"
-    )
+    if operator.vendor is AMD:
+        return bool(dig(operator.config, "spec", "driver", "enable"))
+    return operator.runs_driver({}) and operator.upgrades_driver
 
 
 def _gets_new_entries(context: Context, configs: Configs) -> bool:
@@ -149,7 +146,9 @@ def _repartitioned_nodes(context: Context, vendor: Vendor) -> Iterator[Reason]:
         if configs.is_in_use and not configs.will_have(name):
             continue  # a name that it cannot find leaves the GPUs as they are
         changed = []
-        for node in (node for node in nodes if nvidia.runs(node.labels, switches.MIG_MANAGER)):
+        for node in nodes:
+            if not nvidia.runs(node.labels, switches.MIG_MANAGER):
+                continue
             has_another = _has_another_layout(context, configs, node, name)
             if has_another and vendor.read(node).verdict == "success" and not node.is_repartitioning:
                 changed.append(node.name)

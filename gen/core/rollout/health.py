@@ -12,7 +12,7 @@ from ..nodes import evidence, hardware
 from ..nodes.targets import Target
 from ..vendors import MIG, SHARING, ServedBy
 from . import drain
-from .obstacles import NOT_READY, is_new, is_plugin_disabled, shows_gpus, waiting_for
+from .obstacles import NOT_READY, is_new, shows_gpus, waiting_for
 from .states import NodeStatus, Outcome, State
 
 _SETTLING_SECONDS = 30
@@ -120,7 +120,7 @@ def _is_shared_by_others(context: Context, node: Node, pool: Pool) -> bool:
     gpus = pool.vendor.read(node)
     if gpus.sharing or context.configs[SHARING].default:
         return True
-    return gpus.served_by is ServedBy.NOTHING or is_plugin_disabled(context, pool.vendor)
+    return gpus.served_by is ServedBy.NOTHING or context.operators[pool.vendor].lacks_device_plugin
 
 
 def _is_starting(context: Context, node: Node, pool: Pool) -> bool:

@@ -1,5 +1,7 @@
 """Finds what keeps a node from its target: something that a person must correct, or something to wait for."""
 
+from collections.abc import Iterator
+
 from ..context import Context
 from ..desired import Pool
 from ..kube import gpu_use, names
@@ -14,7 +16,11 @@ from ..vendors import AMD, DRIVERS, MIG, NVIDIA, SHARING, Vendor, switches
 
 NOT_READY = Reason("NodeNotReady", "its kubelet to be Ready")
 _STARTING_SECONDS = 1800
-"""How long a new node may take to get its driver, and offer any GPU, or those of the layout that it was born with."""
+"""How long a new node may take to get its driver, and offer any GPU, or those of the layout in its template."""
+_NFD_TOLERATIONS = (
+    "NFD's workers first: spec.operand.workerTolerations of the NodeFeatureDiscovery on OpenShift, "
+    "or the Helm value node-feature-discovery.worker.tolerations"
+)
 
 
 def blocked(context: Context, node: Node, target: Target) -> Reason | None:
@@ -39,10 +45,6 @@ def blocked(context: Context, node: Node, target: Target) -> Reason | None:
 
 def is_new(context: Context, node: Node) -> bool:
     return bool(node.created and context.seconds_since(node.created) < _STARTING_SECONDS)
-
-
-def is_plugin_disabled(context: Context, vendor: Vendor) -> bool:
-    return dig(context.operator(vendor), *vendor.plugin_switch) is False
 
 
 def shows_gpus(context: Context, node: Node, vendor: Vendor) -> bool:
@@ -113,7 +115,7 @@ def _unsupported(context: Context, node: Node, target: Target, pool: Pool) -> Re
     elif label := _stopping_label(context, node, target):
         cause = f"{label} keeps off one of the operator's pods that this needs"
         cure = "change the layout while that pod runs, or describe the layout that it has"
-    elif is_plugin_disabled(context, pool.vendor) and not gpus.resources:
+    elif context.operators[pool.vendor].lacks_device_plugin and not gpus.resources:
         cause = "its device plugin is turned off, so nothing would show the result"
     else:
         return None
@@ -129,16 +131,11 @@ def _stopping_label(context: Context, node: Node, target: Target) -> str | None:
             keys = switches.stopping(labels)
         if target.change.repartitions:
             keys += switches.stopping(labels, *switches.FOR_MIG)
-        if _ignores_workload_label(context):
+        if context.operators[NVIDIA].ignores_workload_label:
             keys = [key for key in keys if key != names.WORKLOAD_LABEL]
     if not keys:
         return None
     return f"its label {keys[0]}={labels[keys[0]]}" if keys[0] in labels else f"the lack of the label {keys[0]}"
-
-
-def _ignores_workload_label(context: Context) -> bool:
-    policy = context.operator(NVIDIA)
-    return bool(policy) and not dig(policy, "spec", "sandboxWorkloads", "enabled")
 
 
 def _stopped_by_repartitioning(context: Context, node: Node, target: Target) -> Reason | None:
@@ -160,28 +157,26 @@ def _stopped_by_repartitioning(context: Context, node: Node, target: Target) -> 
 def untolerated_taint(context: Context, node: Node, target: Target) -> Reason | None:
     """Return a reason if a new taint would keep off a pod that the GPUs need, and gpugen cannot prevent it."""
     for taint in target.new_taints(node):
-        for driver in _coming_drivers(context, node, target):
-            if not taint.tolerated_by([NVIDIA_TAINT.toleration, *(dig(driver, "spec", "tolerations") or ())]):
-                problem = f"NVIDIADriver {driver['metadata']['name']} does not tolerate {taint}"
-                return Reason("TaintUntolerated", problem, "add the toleration to its spec.tolerations first")
-        for pod in context.pods_on(node):
-            if pod.is_terminating or pod.tolerates([taint]):
-                continue
-            if pod.is_nfd:  # without its labels, the operator removes its whole stack from the node
-                return Reason(
-                    "TaintUntolerated",
-                    f"Node Feature Discovery's pod {pod} does not tolerate {taint}",
-                    "add the toleration to NFD's workers first: spec.operand.workerTolerations of the "
-                    "NodeFeatureDiscovery on OpenShift, or the Helm value node-feature-discovery.worker.tolerations",
-                )
-            if pod.is_driver and dig(context.operator(NVIDIA), "spec", "driver", "useNvidiaDriverCRD"):
-                return Reason(
-                    "TaintUntolerated",
-                    f"driver pod {pod} does not tolerate {taint}",
-                    "add the toleration to spec.tolerations of its NVIDIADriver first, "
-                    "and let the operator replace the pod",
-                )
+        for what, where in _needing_toleration(context, node, target, taint):
+            return Reason("TaintUntolerated", f"{what} does not tolerate {taint}", f"add the toleration to {where}")
     return None
+
+
+def _needing_toleration(context: Context, node: Node, target: Target, taint: Taint) -> Iterator[tuple[str, str]]:
+    """Yield each thing that the GPUs need and that the taint would keep off, with where its tolerations are set."""
+    for driver in _coming_drivers(context, node, target):
+        if not taint.tolerated_by([NVIDIA_TAINT.toleration, *(dig(driver, "spec", "tolerations") or ())]):
+            yield f"NVIDIADriver {driver['metadata']['name']}", "its spec.tolerations first"
+    for pod in context.pods_on(node):
+        if pod.is_terminating or pod.tolerates([taint]):
+            continue
+        if pod.is_nfd:  # without its labels, the operator removes its whole stack from the node
+            yield f"Node Feature Discovery's pod {pod}", _NFD_TOLERATIONS
+        if pod.is_driver and context.operators[NVIDIA].uses_driver_objects:
+            yield (
+                f"driver pod {pod}",
+                "spec.tolerations of its NVIDIADriver first, and let the operator replace the pod",
+            )
 
 
 def _coming_drivers(context: Context, node: Node, target: Target) -> list[Json]:
@@ -195,7 +190,7 @@ def _coming_drivers(context: Context, node: Node, target: Target) -> list[Json]:
 def withheld(context: Context, node: Node, target: Target) -> Reason | None:
     """Return why a setting that the node's target needs is not in its operator's object yet."""
     workload = dict(target.change.switched).get(names.WORKLOAD_LABEL)
-    if target.pool and workload in names.VM_WORKLOADS and _ignores_workload_label(context):
+    if target.pool and workload in names.VM_WORKLOADS and context.operators[NVIDIA].ignores_workload_label:
         awaited = f"sandboxWorkloads.enabled in the ClusterPolicy, without which the operator ignores {workload}"
         return waiting_for(Reason("SandboxDisabled", awaited))
     if withheld_taints(context, node, target):

@@ -328,7 +328,7 @@ def _mend_cordon(rollout: NodeRollout) -> Outcome | None:
 
 def _may_driver_uncordon(rollout: NodeRollout) -> bool:
     """Return whether a driver pod lifts any cordon as it starts. NVIDIA's does if the operator upgrades none."""
-    spec = dig(rollout.context.operator(NVIDIA), "spec")
-    if rollout.target.vendor is not NVIDIA or dig(spec, "driver", "enabled") is False:
+    operator = rollout.context.operators[NVIDIA]
+    if rollout.target.vendor is not NVIDIA or dig(operator.config, "spec", "driver", "enabled") is False:
         return False
-    return not dig(spec, "driver", "upgradePolicy", "autoUpgrade") or bool(dig(spec, "sandboxWorkloads", "enabled"))
+    return not operator.upgrades_driver

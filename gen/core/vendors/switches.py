@@ -97,7 +97,30 @@ class Operator(NamedTuple):
         """Return whether NVIDIA's operator runs a driver pod on a node with these labels."""
         if self.vendor is AMD or stopping(labels, DRIVER) or not self.acts_on(DRIVER):
             return False
-        return bool(self.drivers_for(labels)) or not dig(self.config, "spec", "driver", "useNvidiaDriverCRD")
+        return bool(self.drivers_for(labels)) or not self.uses_driver_objects
+
+    @property
+    def uses_driver_objects(self) -> bool:
+        """Whether NVIDIADrivers describe the driver pods, in place of the ClusterPolicy."""
+        return bool(dig(self.config, "spec", "driver", "useNvidiaDriverCRD"))
+
+    @property
+    def ignores_workload_label(self) -> bool:
+        """Whether it is known to give no GPUs to virtual machines."""
+        return bool(self.config) and not dig(self.config, "spec", "sandboxWorkloads", "enabled")
+
+    @property
+    def upgrades_driver(self) -> bool:
+        """Whether NVIDIA's operator replaces outdated driver pods. It never does with sandbox workloads."""
+        return bool(dig(self.config, "spec", "driver", "upgradePolicy", "autoUpgrade")) and self.ignores_workload_label
+
+    @property
+    def lacks_mig_manager(self) -> bool:
+        return dig(self.config, "spec", "migManager", "enabled") is False
+
+    @property
+    def lacks_device_plugin(self) -> bool:
+        return dig(self.config, *self.vendor.plugin_switch) is False
 
     @property
     def _selector(self) -> Mapping[str, str]:
