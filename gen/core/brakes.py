@@ -34,7 +34,7 @@ class Brakes:
         self._desired, self._snapshot, self._now = desired, snapshot, now
         self.annotations: dict[str, str] = dig(snapshot.objects.get(desired.state), "metadata", "annotations") or {}
         """Those of the ConfigMap `gpugen-state`, which `gpugen pause` and `gpugen resume` set."""
-        self.pause = pauses.of(desired, snapshot)
+        self.pause = pauses.in_force(desired, snapshot)
         self.openings: list[datetime] = []
         """When each closed window that has been asked about opens."""
 
@@ -64,10 +64,17 @@ class Brakes:
             return None
         is_switch = strategy.changes(strategy.of(vendor, operator), patch.value(vendor.strategy_field))
         taints = {taint for field in patch.fields for taint in field.untolerated(operator)}
-        fields = [f for f in patch.fields if f.untolerated(operator) or (is_switch and f.path == vendor.strategy_field)]
+        fields = [
+            field
+            for field in patch.fields
+            if field.untolerated(operator) or (is_switch and field.path == vendor.strategy_field)
+        ]
+        if not fields:
+            return None
         pools = [pool for pool in self._desired.pools_of(vendor) if is_switch or taints & set(pool.taints)]
         settings = [self._desired.rollout, *(pool.rollout for pool in pools)]
-        reason = next(filter(None, map(self.on, settings)), None) if fields else None
-        if reason and not windows.ever_meet([*{tuple(each.windows) for each in settings}], self._now):
-            reason = NO_COMMON_WINDOW
-        return Withheld(fields, reason) if reason else None
+        for each in settings:
+            if reason := self.on(each):
+                can_open = windows.ever_meet([*{tuple(other.windows) for other in settings}], self._now)
+                return Withheld(fields, reason if can_open else NO_COMMON_WINDOW)
+        return None

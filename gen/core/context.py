@@ -46,7 +46,11 @@ class Context:
         """Those of them that need a drain or are in a rollout, by name."""
 
         self.brakes = Brakes(desired, snapshot, now)
-        self.withheld = {vendor: held for vendor in VENDORS.values() if (held := self.brakes.withheld(vendor))}
+        self.withheld: dict[Vendor, Withheld] = {}
+        """The fields of each operator's object that have to wait."""
+        for vendor in VENDORS.values():
+            if held := self.brakes.withheld(vendor):
+                self.withheld[vendor] = held
         if self.ending_mps and NVIDIA not in self.withheld:
             fields = [field for field in desired.operator_patch(NVIDIA).fields if field.path == NVIDIA.strategy_field]
             self.withheld[NVIDIA] = Withheld(fields, _MPS_FIRST)
@@ -61,8 +65,10 @@ class Context:
 
     def withheld_strategy(self, pool: Pool | None) -> Reason | None:
         """Return why the strategy that the pool's resources depend on is not set yet, if it is not."""
-        held = pool and self.withheld.get(pool.vendor)
-        return held.reason if pool and held and any(f.path == pool.vendor.strategy_field for f in held.fields) else None
+        if not pool or pool.vendor not in self.withheld:
+            return None
+        fields, reason = self.withheld[pool.vendor]
+        return reason if any(field.path == pool.vendor.strategy_field for field in fields) else None
 
     def pods_on(self, node: Node) -> Sequence[Pod]:
         """Return the node's pods. Ask only where they matter, as the observer may then have to list them."""

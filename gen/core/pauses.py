@@ -25,7 +25,7 @@ def may_have_moved(desired: Desired, state: Json | None) -> bool:
     return desired.state != DEFAULT_STATE and not has_looked
 
 
-def of(desired: Desired, snapshot: Snapshot) -> Pause | None:
+def in_force(desired: Desired, snapshot: Snapshot) -> Pause | None:
     """Return the pause that holds: that of the agent's namespace, or else one from before a move."""
     if own := _stored_in(desired.state, snapshot):
         return own
@@ -40,7 +40,7 @@ def of(desired: Desired, snapshot: Snapshot) -> Pause | None:
 
 def note(desired: Desired, snapshot: Snapshot, state: Json) -> None:
     """Write a pause from before a move into `gpugen-state`, where `gpugen resume` can end it."""
-    pause = of(desired, snapshot)
+    pause = in_force(desired, snapshot)
     if pause and not _stored_in(desired.state, snapshot):
         annotations_of(state).update({names.PAUSED_ANNOTATION: pause.reason, names.PAUSED_BY_ANNOTATION: pause.by})
     if DEFAULT_STATE in snapshot.objects and may_have_moved(desired, state):
@@ -50,14 +50,15 @@ def note(desired: Desired, snapshot: Snapshot, state: Json) -> None:
 def copies(
     desired: Desired, snapshot: Snapshot, nodes: Sequence[Node], edited: Collection[str]
 ) -> Iterator[AdvanceNode]:
-    """Yield the steps that put a copy of the pause on one node of a pool, and take other copies off.
+    """Yield the writes that put a copy of the pause on one node of a pool, and take other copies off.
 
     The `edited` nodes are left for a later decision. The oldest node is chosen, as an autoscaler is least likely to
     remove it.
     """
     if snapshot.denials:  # the copy is not worth blocking further nodes for
         return
-    pause, free = of(desired, snapshot), [node for node in nodes if node.name not in edited]
+    pause = in_force(desired, snapshot)
+    free = [node for node in nodes if node.name not in edited]
     for node in free:
         if node.pause and node.pause != pause:
             yield AdvanceNode(node, replace(node, pause=pause))

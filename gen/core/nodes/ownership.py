@@ -36,7 +36,8 @@ def released(node: Node, kept_labels: Collection[str], kept_taints: Collection[T
         # Without its layout label, a node would be repartitioned by a default or lose its layout at the next reboot.
         if labels.get(key) == value and key not in _LAYOUT_LABELS:
             del labels[key]
-            labels |= {} if before is None else {key: before}
+            if before is not None:
+                labels[key] = before
     for identity in sorted(undone_taints):
         value, before = owned_taints.pop(identity)
         key, _, effect = identity.rpartition(":")
@@ -54,7 +55,9 @@ def without(node: Node, labels: Collection[str], taints: Collection[str]) -> Nod
     """Return the node without these labels and taints, whoever set them. Only an inventory can ask for that."""
     for identity in taints:
         node = node.with_taint(identity, None)
-    return replace(node, labels={k: v for k, v in node.labels.items() if k not in labels}) if labels else node
+    if not labels:
+        return node
+    return replace(node, labels={key: value for key, value in node.labels.items() if key not in labels})
 
 
 def described(before: Node, after: Node) -> str:

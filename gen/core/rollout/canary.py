@@ -88,8 +88,8 @@ def surplus(context: Context, pool: Pool) -> set[str]:
     """
     lacking = _lacking(context, pool)
     changing = context.changing[pool].items()
-    records = {name: node.rollout for name, node in changing if node.rollout and name not in context.ending_mps}
-    furthest_first = sorted(records, key=lambda name: (records[name].is_unchanged, records[name].since, name))
+    started = {name: node.rollout for name, node in changing if node.rollout and name not in context.ending_mps}
+    furthest_first = sorted(started, key=lambda name: (started[name].is_unchanged, started[name].since, name))
     return set(furthest_first[lacking:]) if lacking > 0 else set()
 
 
@@ -129,9 +129,10 @@ def _lacking(context: Context, pool: Pool) -> int:
     done = finished(context, pool)
     if done or _stored_trial(context, pool):  # nodes that have joined without a drain since it began prove nothing
         return pool.rollout.canary_nodes - len(done.keys() - context.desired.out_of_service)
-    earlier = (n for n in context.members[pool] if n.labels.get(names.POOL_LABEL) == pool.name and not n.rollout)
-    are_changing = [node.name in context.changing[pool] for node in earlier]
-    return 0 if are_changing and not any(are_changing) else pool.rollout.canary_nodes
+    labelled = [node for node in context.members[pool] if node.labels.get(names.POOL_LABEL) == pool.name]
+    in_use = {node.name for node in labelled if not node.rollout}
+    is_set_up = in_use and in_use.isdisjoint(context.changing[pool])
+    return 0 if is_set_up else pool.rollout.canary_nodes
 
 
 def _stored_trial(context: Context, pool: Pool) -> _Trial | None:
@@ -152,6 +153,7 @@ def _resumed(context: Context) -> datetime | None:
 
 def _setup(pool: Pool) -> str:
     """Return the pool's setup as a canary's record stores it."""
-    layout, mps, taints, switches = pool.setup
-    evicting = sorted(str(taint) for taint in taints if taint.evicts)
-    return ",".join([layout or "", mps or "", *evicting, *sorted(map("=".join, switches))])
+    setup = pool.setup
+    evicting = sorted(str(taint) for taint in setup.taints if taint.evicts)
+    switches = sorted(f"{key}={value}" for key, value in setup.switches)
+    return ",".join([setup.layout or "", setup.mps or "", *evicting, *switches])

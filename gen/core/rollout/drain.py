@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from ..context import Context
 from ..desired import Rollout
 from ..kube.actions import Evict
+from ..kube.disruption import Aspect
 from ..kube.nodes import Node
 from ..kube.pods import LONGEST_SECONDS, Pod
 from ..kube.reasons import Reason, by_number, named, some
@@ -29,7 +30,7 @@ def pods_on(context: Context, node: Node) -> Sequence[Pod]:
 def in_the_way(target: Target, pods: Sequence[Pod]) -> list[Pod]:
     """Return the pods that must be gone first. A NoExecute taint ignores disruption budgets, and hits CPU pods too."""
     change = target.change
-    takes_gpus = change.repartitions or change.reshares or bool(change.switched or stale_drivers(target, pods))
+    takes_gpus = bool(change.aspects - {Aspect.TAINTS} or stale_drivers(target, pods))
     taints = [*change.evicting, *filter(None, [target.repartition_taint])]
 
     def is_hit(pod: Pod) -> bool:
@@ -65,11 +66,14 @@ def without_reservations(pods: Sequence[Pod]) -> Sequence[Pod]:
 
 def are_about_to_go(context: Context, target: Target, pods: Sequence[Pod]) -> bool:
     """Return whether each pod is within its grace period, or is yet to be evicted. A drain does not time out then."""
-    unasked = [
-        pod for pod in movable(context.settings(target.governed_by), pods) if pod.uid not in context.snapshot.evictions
-    ]
-    now, users = context.now.timestamp(), without_reservations(pods)
-    return all(now < pod.grace_ends + _KILL_SECONDS if pod.is_terminating else pod in unasked for pod in users)
+    evicted = movable(context.settings(target.governed_by), pods)
+
+    def is_about_to_go(pod: Pod) -> bool:
+        if pod.is_terminating:
+            return context.now.timestamp() < pod.grace_ends + _KILL_SECONDS
+        return pod in evicted and pod.uid not in context.snapshot.evictions
+
+    return all(map(is_about_to_go, without_reservations(pods)))
 
 
 def described(context: Context, pods: Sequence[Pod]) -> Reason:

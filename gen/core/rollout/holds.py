@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from ..context import Context
 from ..desired import Pool
 from ..kube.actions import EditNode
+from ..kube.nodes import Node
 from ..kube.reasons import Reason, by_number, named, some
 from ..kube.records import Step
 from . import canary, health
@@ -38,18 +39,25 @@ def applied(
         brake, unready = _brake(context, pool, outcomes), _unready_pool(context, pool, outcomes)
         surplus = canary.surplus(context, pool) if pool else ()
         for name in nodes:
-            status, actions, _ = outcomes[name]
+            state = outcomes[name].status.state
             reason = brake or context.withheld_strategy(context.targets[name].pool)
-            may_stop = name in rollouts and rollouts[name].is_unchanged and status.state is not State.BLOCKED
+            may_stop = name in rollouts and rollouts[name].is_unchanged and state is not State.BLOCKED
             if may_stop and (reason or name in surplus):
                 held[name] = rollouts[name].interrupt(reason or _CANARY_FIRST)
-            elif (reason := reason or unready) and status.state in (State.QUEUED, State.DEFERRED):
-                if status.state is State.DEFERRED:
-                    earlier = f"an earlier drain timed out waiting for {named('pod', status.pods)}"
-                    reason = reason._replace(problem=f"{reason.problem}; {earlier}")
-                edits = [action for action in actions if isinstance(action, EditNode)]
-                held[name] = Outcome(status._replace(reason=reason), edits, is_moving=False)
+            elif state in (State.QUEUED, State.DEFERRED):
+                held[name] = _kept_waiting(outcomes[name], reason or unready)
     return held
+
+
+def _kept_waiting(outcome: Outcome, reason: Reason | None) -> Outcome:
+    """Return the outcome of a node whose drain has not begun, with only its harmless edits if it has to wait."""
+    if not reason:
+        return outcome
+    if outcome.status.state is State.DEFERRED:
+        earlier = f"an earlier drain timed out waiting for {named('pod', outcome.status.pods)}"
+        reason = reason._replace(problem=f"{reason.problem}; {earlier}")
+    edits = [action for action in outcome.actions if isinstance(action, EditNode)]
+    return Outcome(outcome.status._replace(reason=reason), edits, is_moving=False)
 
 
 def _brake(context: Context, pool: Pool | None, outcomes: Mapping[str, Outcome]) -> Reason | None:
@@ -76,13 +84,15 @@ def _unready_pool(context: Context, pool: Pool | None, outcomes: Mapping[str, Ou
     if not pool:
         return None
     ahead = {node.name for node in canary.ahead(context, pool)}
-    unready = [
-        node.name
-        for node in context.members[pool]
-        if node.name not in context.changing[pool]
-        and (state := outcomes[node.name].status.state) in (State.UPDATING, State.VERIFYING, State.BLOCKED)
-        and (node.name in ahead or not (node.is_down or state is State.BLOCKED))
-        and health.is_in_doubt(context, node, pool)
-    ]
+
+    def is_unready(node: Node) -> bool:
+        state = outcomes[node.name].status.state
+        if node.name in context.changing[pool] or state not in (State.UPDATING, State.VERIFYING, State.BLOCKED):
+            return False
+        if (node.is_down or state is State.BLOCKED) and node.name not in ahead:
+            return False
+        return health.is_in_doubt(context, node, pool)
+
+    unready = [node.name for node in context.members[pool] if is_unready(node)]
     message = f"waiting for {named('node', unready)} to be Ready and offer the pool's GPUs"
     return Reason("PoolNotReady", message) if unready else None

@@ -83,11 +83,13 @@ def admitted(context: Context, ready: Iterable[Node], room: int, canaries: dict[
         if room <= 0:
             return
         pool = context.targets[node.name].pool
-        if (lacking := canaries[pool] if pool else None) != 0:
-            room -= 1
-            if pool and lacking:
-                canaries[pool] = lacking - 1
-            yield node
+        lacking = canaries[pool] if pool else None
+        if lacking == 0:  # the pool's canaries have all started, and not all have finished
+            continue
+        if pool and lacking:
+            canaries[pool] = lacking - 1
+        room -= 1
+        yield node
 
 
 def is_unavailable(context: Context, node: Node) -> bool:
@@ -107,35 +109,46 @@ def sort_key(node: Node, pods: Sequence[Pod]) -> tuple[int, int, str]:
 
 def _ready(context: Context, nodes: Sequence[Node], outcomes: Mapping[str, Outcome]) -> list[Node]:
     """Return the nodes whose drain could start, in queue order."""
-    pairs = [(node, outcomes[node.name]) for node in nodes if not node.maintenance]
-    queue = [(node, status) for node, (status, _, is_moving) in pairs if status.state is State.QUEUED and is_moving]
+    queue = []
+    for node in nodes:
+        status, _, is_moving = outcomes[node.name]
+        if status.state is State.QUEUED and is_moving and not node.maintenance:
+            queue.append((node, status))
     queue.sort(key=lambda pair: sort_key(pair[0], pair[1].pods))
     # Idle nodes go first, as a busy one may use up the budget for the whole timeout.
-    only_idle = queue and not queue[0][1].pods and context.snapshot.watched_for < _HEAD_START_SECONDS
-    return [node for node, status in queue if status.reason == TURN and not (status.pods and only_idle)]
+    has_idle_node = any(not status.pods for _, status in queue)
+    if has_idle_node and context.snapshot.watched_for < _HEAD_START_SECONDS:
+        queue = [(node, status) for node, status in queue if not status.pods]
+    return [node for node, status in queue if status.reason == TURN]
 
 
 def _awaiting_drain(context: Context, node: Node, target: Target) -> Outcome:
     busy = drain.in_the_way(target, context.pods_on(node))
     actions = _harmless_edit(context, node, target)
-    if busy and node.progress and node.progress.change == target.change:
-        # It stays deferred until it is idle, or its disruption budgets allow the evictions.
-        status = NodeStatus(State.DEFERRED, target, None, node.progress.since, busy)
-        movable = drain.movable(context.settings(target.governed_by), busy)
-        if tolerant := [pod for pod in movable if pod.ignores_cordon]:
-            return Outcome(status._replace(state=State.BLOCKED, reason=drain.cordon_ignored(tolerant)), actions, False)
-        trials = drain.trials(context, movable) if movable == drain.without_reservations(busy) else None
-        can_evict_all = trials == []
-        if not can_evict_all:
-            message = f"waiting for {named('pod', busy)}, without a cordon, as its drain has timed out"
-            reason = Reason("Deferred", message)
-            return Outcome(status._replace(reason=reason), [*actions, *(trials or ())], is_moving=False)
+    if deferred := _still_deferred(context, node, target, busy):
+        return deferred._replace(actions=[*actions, *deferred.actions])
     if held := obstacles.withheld(context, node, target):
         return Outcome(NodeStatus(State.QUEUED, target, held, pods=busy), actions, is_moving=False)
     awaited = obstacles.awaited(context, node, target)
     status = NodeStatus(State.QUEUED, target, waiting_for(awaited) if awaited else TURN, pods=busy)
     # A dead node looks idle, but could not finish.
     return Outcome(status, actions, is_moving=not (node.is_down or node.has_failed_maintenance))
+
+
+def _still_deferred(context: Context, node: Node, target: Target, busy: Sequence[Pod]) -> Outcome | None:
+    """Keep a node whose drain has timed out deferred, until it is idle or its pods can all be evicted."""
+    if not (busy and node.progress and node.progress.change == target.change):
+        return None
+    status = NodeStatus(State.DEFERRED, target, None, node.progress.since, busy)
+    movable = drain.movable(context.settings(target.governed_by), busy)
+    if tolerant := [pod for pod in movable if pod.ignores_cordon]:
+        return Outcome(status._replace(state=State.BLOCKED, reason=drain.cordon_ignored(tolerant)), is_moving=False)
+    trials = drain.trials(context, movable) if movable == drain.without_reservations(busy) else None
+    can_evict_all = trials == []
+    if can_evict_all:
+        return None
+    reason = Reason("Deferred", f"waiting for {named('pod', busy)}, without a cordon, as its drain has timed out")
+    return Outcome(status._replace(reason=reason), trials or (), is_moving=False)
 
 
 def _harmless_edit(context: Context, node: Node, target: Target) -> list[Action]:
