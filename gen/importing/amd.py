@@ -10,7 +10,7 @@ from ..model.hardware import catalog as catalogs
 from ..model.hardware.catalog import GpuModel
 from ..model.hardware.partitions import WHOLE, Mode, Partition
 from ..observe.configs import DcmProfile
-from ..observe.signs import AmdSigns
+from ..observe.gpus import Identified
 from ..text import limits
 from ..text.wording import count, listing
 from .draft import Hardware, Indescribable, Reading, provider_model
@@ -21,31 +21,31 @@ _RUN = r"([a-z]px-nps[0-9])-([0-9]{1,3})"
 
 
 class Reader:
-    def __init__(self, signs: AmdSigns, operators: Operators) -> None:
-        self.signs = signs
-        self.profile = operators.dcm_profiles.get(signs.config or "") or _derived_profile(signs.config or "")
-        self.devices = sum(count for _, count in signs.capacity)
+    def __init__(self, reported: Identified, operators: Operators) -> None:
+        self.reported = reported
+        self.profile = operators.dcm_profiles.get(reported.layout or "") or _derived_profile(reported.layout or "")
+        self.devices = sum(reported.capacity.values())
         self.doubts: list[str] = []
         self.is_certain = True
 
     def read(self) -> Reading:
-        signs = self.signs
-        if signs.vm_workload:
+        reported = self.reported
+        if reported.vm_workload:
             raise Indescribable(
-                f"Its GPUs go to virtual machines ({signs.vm_workload}), so it rightly offers pods none. "
+                f"Its GPUs go to virtual machines ({reported.vm_workload}), so it rightly offers pods none. "
                 "It needs no pool."
             )
         gpu, entry = self.model()
-        if not (self.devices or (signs.gpus and (not gpu.partitions or self.by_count(gpu)))):
+        if not (self.devices or (reported.count and (not gpu.partitions or self.by_count(gpu)))):
             raise Indescribable(
                 "It offers no AMD GPUs, and nothing else says how it is laid out.", "Is the device plugin up?"
             )
         if self.devices > limits.GPUS_PER_NODE * gpu.compute_dies:
             raise Indescribable(f"It offers {self.devices} devices, more than any node of {gpu.name} has.")
         if not gpu.partitions:
-            if signs.named_modes or signs.mode not in (None, WHOLE):
+            if reported.named_modes or reported.mode not in (None, WHOLE):
                 raise Indescribable(f"The catalogue has no partitions for {gpu.name}. Describe it under `catalog`.")
-            return Reading(Hardware(gpu, signs.gpus or self.devices), frozenset(), tuple(self.doubts), entry)
+            return Reading(Hardware(gpu, reported.count or self.devices), frozenset(), tuple(self.doubts), entry)
         partition = Partition(self.modes(gpu))
         may_mix = {mode.memory for mode in partition.gpus} in ({"NPS1"}, {"NPS2"})
         if not all(mode.known_to_dcm for mode in partition.gpus) or not (partition.uniform or may_mix):
@@ -53,32 +53,32 @@ class Reader:
         if unlisted := sorted(set(partition.gpus) - set(gpu.partitions)):
             entry["partitions"] = [str(mode) for mode in (*gpu.partitions, *unlisted)]
         # Stating SPX/NPS1 would hand Device Config Manager over to gpugen for nothing.
-        is_stated = partition.uniform != WHOLE or signs.config == partition.derived_name
+        is_stated = partition.uniform != WHOLE or reported.layout == partition.derived_name
         hardware = Hardware(gpu, len(partition.gpus), partition=partition if is_stated else None)
-        aliases = frozenset([signs.config] if signs.config and self.is_certain else ())
+        aliases = frozenset([reported.layout] if reported.layout and self.is_certain else ())
         return Reading(hardware, aliases, tuple(self.doubts), entry)
 
     def model(self) -> tuple[GpuModel, dict[str, Any]]:
-        signs, catalog = self.signs, catalogs.builtin()
-        if signs.provider:
-            return provider_model(signs.provider), {}
-        if models := signs.models(catalog):
+        reported, catalog = self.reported, catalogs.builtin()
+        if reported.provider:
+            return provider_model(reported.provider), {}
+        if models := reported.models(catalog):
             if len(models) > 1:
                 alike = listing(model.name for model in models)
-                self.doubts.append(f"{alike} share device id {signs.device_id}. Check that `gpu` is the right one.")
+                self.doubts.append(f"{alike} share device id {reported.device_id}. Check that `gpu` is the right one.")
             return models[0], {}
         has_id, has_product = (
-            re.fullmatch("[0-9A-F]{4}", signs.device_id),
-            re.fullmatch(schema.NAME, signs.product),
+            re.fullmatch("[0-9A-F]{4}", reported.device_id),
+            re.fullmatch(schema.NAME, reported.product),
         )
         if not (has_id or has_product):
             raise Indescribable("Its AMD GPUs have no device id or product label.", "Is the node labeller running?")
-        name = signs.product.removeprefix("AMD_Instinct_") if has_product else f"AMD-{signs.device_id}"
+        name = reported.product.removeprefix("AMD_Instinct_") if has_product else f"AMD-{reported.device_id}"
         facts = {
             "vendor": "amd",
-            "memoryGB": signs.memory_gb,
-            "products": has_product and [signs.product],
-            "pciIds": has_id and [signs.device_id],
+            "memoryGB": reported.memory_gb,
+            "products": has_product and [reported.product],
+            "pciIds": has_id and [reported.device_id],
         }
         entry = {key: value for key, value in facts.items() if value}
         self.doubts.append(f"{name} is not in the catalogue, so each of its devices was taken to be a whole GPU.")
@@ -86,18 +86,18 @@ class Reader:
 
     def modes(self, gpu: GpuModel) -> tuple[Mode, ...]:
         """Return the mode of each GPU."""
-        if self.signs.state in (None, "success") and (modes := self.by_count(gpu) or self.by_profile(gpu)):
+        if self.reported.verdict in (None, "success") and (modes := self.by_count(gpu) or self.by_profile(gpu)):
             return modes
-        if self.signs.config and (self.profile or self.signs.state not in (None, "success")):
+        if self.reported.layout and (self.profile or self.reported.verdict not in (None, "success")):
             self.doubt(
-                f"Profile {self.signs.config} has not taken effect (state: {self.signs.state or 'none'}). The pool has "
-                "the modes that the node shows now."
+                f"Profile {self.reported.layout} has not taken effect (state: {self.reported.verdict or 'none'}). "
+                "The pool has the modes that the node shows now."
             )
         shown = self.shown(gpu) or self.counted(self.guessed_mode(gpu), gpu)
-        if len(shown) == 1 and self.signs.gpus:
+        if len(shown) == 1 and self.reported.count:
             (mode,) = shown
-            is_stale = self.devices > self.signs.gpus * mode.devices(gpu.compute_dies)
-            shown = Counter({self.guessed_mode(gpu, may_trust_labels=False) if is_stale else mode: self.signs.gpus})
+            is_stale = self.devices > self.reported.count * mode.devices(gpu.compute_dies)
+            shown = Counter({self.guessed_mode(gpu, may_trust_labels=False) if is_stale else mode: self.reported.count})
         if len(shown) > 1:
             self.doubt("The resources give only totals, so which GPU is in which mode is a guess.")
         return tuple(sorted(shown.elements()))
@@ -107,17 +107,17 @@ class Reader:
 
         A device plugin that was not restarted offers an earlier mode's devices, or the new ones under the earlier name.
         """
-        signs = self.signs
-        gpus = signs.gpus or (self.profile and self.profile.gpus)
-        modes = self.profile.modes(gpus) if self.profile and gpus and signs.state == "success" else None
+        reported = self.reported
+        gpus = reported.count or (self.profile and self.profile.gpus)
+        modes = self.profile.modes(gpus) if self.profile and gpus and reported.verdict == "success" else None
         if not modes or len(modes) != gpus or len(set(modes.values())) > 1:
             return None
-        each, labelled = modes[0].devices(gpu.compute_dies), signs.devices_per_gpu(gpu)
-        is_denied = signs.mode not in (None, modes[0]) or labelled not in (None, each)
+        each, labelled = modes[0].devices(gpu.compute_dies), reported.devices_per_gpu(gpu)
+        is_denied = reported.mode not in (None, modes[0]) or labelled not in (None, each)
         # The labeller may be as stale as the plugin, but then no device could have been added.
         is_proven = self.devices > gpus * max(each // 2, labelled or 1)
         # A plugin that names the modes, and whose count suits its names, has seen some other change since.
-        is_outdated = signs.named_modes and self.shown(gpu).total() == gpus and WHOLE not in signs.named_modes
+        is_outdated = reported.named_modes and self.shown(gpu).total() == gpus and WHOLE not in reported.named_modes
         if self.devices > each * gpus or (is_denied and not is_proven) or is_outdated:
             return None
         return tuple(modes.values())
@@ -127,32 +127,32 @@ class Reader:
         if not (self.profile and self.profile.runs and (first := self.profile.runs[0][0])):
             return None
         if not (shown := self.shown(gpu)):
-            if self.signs.devices_per_gpu(gpu) not in (None, first.devices(gpu.compute_dies)):
+            if self.reported.devices_per_gpu(gpu) not in (None, first.devices(gpu.compute_dies)):
                 return None
             shown = self.counted(first, gpu)  # a node that offers amd.com/gpu has one mode
-        if self.signs.gpus not in (None, shown.total()):
+        if self.reported.count not in (None, shown.total()):
             return None
         if (configured := self.profile.modes(shown.total())) is None or Counter(configured.values()) - shown:
             return None
         skipped = shown - Counter(configured.values())
         if len(skipped) > 1:
-            self.doubt(f"Profile {self.signs.config} skips some GPUs, so which of them is in which mode is a guess.")
+            self.doubt(f"Profile {self.reported.layout} skips some GPUs, so which of them is in which mode is a guess.")
         others = iter(sorted(skipped.elements()))
         return tuple(configured.get(index) or next(others) for index in range(shown.total()))
 
     def shown(self, gpu: GpuModel) -> Counter[Mode]:
         """Return the number of GPUs in each mode that the node names. Rounding up allows for a missing device."""
-        devices = self.signs.named_modes or ({self.signs.mode: self.devices} if self.signs.mode else {})
+        devices = self.reported.named_modes or ({self.reported.mode: self.devices} if self.reported.mode else {})
         return Counter({mode: math.ceil(total / mode.devices(gpu.compute_dies)) for mode, total in devices.items()})
 
     def counted(self, mode: Mode, gpu: GpuModel) -> Counter[Mode]:
         return Counter({mode: math.ceil(self.devices / mode.devices(gpu.compute_dies))})
 
     def guessed_mode(self, gpu: GpuModel, *, may_trust_labels: bool = True) -> Mode:
-        each = self.signs.devices_per_gpu(gpu) if may_trust_labels else None
-        if each is None and self.signs.gpus:
-            each = math.ceil(self.devices / self.signs.gpus)
-        elif each is None or (each == 1 and not self.signs.gpus and self.devices > 2 * _USUAL_GPUS):
+        each = self.reported.devices_per_gpu(gpu) if may_trust_labels else None
+        if each is None and self.reported.count:
+            each = math.ceil(self.devices / self.reported.count)
+        elif each is None or (each == 1 and not self.reported.count and self.devices > 2 * _USUAL_GPUS):
             each = math.ceil(self.devices / _USUAL_GPUS)
             gpus = count(math.ceil(self.devices / each), "GPU")
             self.doubt(f"Nothing says how the GPUs are partitioned, so {self.devices} devices were taken to be {gpus}.")
@@ -161,7 +161,7 @@ class Reader:
             raise Indescribable(f"No mode of {gpu.name} makes {each} devices of a GPU. See `amd-smi list`.")
         guess = max(modes, key=lambda mode: mode.memory)
         if len(modes) > 1:
-            choices, config = listing(map(str, modes), "or"), self.signs.config
+            choices, config = listing(map(str, modes), "or"), self.reported.layout
             cure = f", or add the ConfigMap that has {config}" if config and not self.profile else ""
             self.doubt(f"The mode is {choices}; {guess} is a guess. Check with `amd-smi static --partition`{cure}.")
         return guess

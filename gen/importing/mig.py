@@ -10,7 +10,7 @@ from ..core.kube import names
 from ..model.hardware.catalog import GpuModel
 from ..model.hardware.mig import Geometry, MigLayout, Mix, Profile
 from ..observe.configs import MigConfig
-from ..observe.signs import NvidiaSigns
+from ..observe.gpus import Identified
 from ..text import limits
 from ..text.wording import count
 from .draft import Indescribable
@@ -78,8 +78,8 @@ class Layout(NamedTuple):
 
 
 class LayoutReader:
-    def __init__(self, signs: NvidiaSigns, gpu: GpuModel, geometry: Geometry, config: MigConfig | None) -> None:
-        self.signs, self.gpu, self.geometry, self.config = signs, gpu, geometry, config
+    def __init__(self, reported: Identified, gpu: GpuModel, geometry: Geometry, config: MigConfig | None) -> None:
+        self.reported, self.gpu, self.geometry, self.config = reported, gpu, geometry, config
 
     def under_single(self, profile: Profile, instances: int) -> Layout:
         """Return the layout and with it the number of GPUs, as under strategy single the labels count instances."""
@@ -89,10 +89,10 @@ class LayoutReader:
             even = (Mix.of({profile: instances // gpus}),) * gpus
             for mixes in (tuple(configured.get(index) for index in range(gpus)), even):
                 layout = MigLayout(mixes)
-                is_named = mixes is not even or layout.derived_name == self.signs.config
+                is_named = mixes is not even or layout.derived_name == self.reported.layout
                 if is_named and not layout.whole_gpus and layout.instances == {profile: instances}:
                     return Layout(mixes)
-        fitted = self.signs.fitted
+        fitted = self.reported.fitted
         gpus = fitted if fitted and fitted >= fewest and instances % fitted == 0 else fewest
         if gpus > limits.GPUS_PER_NODE or not (arrangement := arrange({profile: instances}, gpus, self.geometry)):
             raise Indescribable(f"{instances} instances of {profile.name} fit on no node.")
@@ -125,7 +125,7 @@ class LayoutReader:
         if self.config and (mixes := self.config.mixes(self.gpu, gpus)):
             return mixes
         stock = {names.MIG_DISABLED: None, **self.geometry.stock}
-        return dict.fromkeys(range(gpus), stock[self.signs.config]) if self.signs.config in stock else {}
+        return dict.fromkeys(range(gpus), stock[self.reported.layout]) if self.reported.layout in stock else {}
 
     def completed(
         self, configured: Mapping[int, Mix | None], gpus: int, totals: Mapping[Profile, int], whole: int | None
@@ -152,6 +152,6 @@ class LayoutReader:
         mixes = tuple(configured[index] if index in configured else next(others) for index in range(gpus))
         if Mix() in mixes and set(mixes) != {Mix()}:
             raise Indescribable("Some GPUs are in MIG mode with no instances. Give them instances or turn MIG off.")
-        if is_certain or MigLayout(mixes).derived_name == self.signs.config:
+        if is_certain or MigLayout(mixes).derived_name == self.reported.layout:
             return Layout(mixes)
         return Layout(mixes, _TOTALS_ONLY)

@@ -7,6 +7,7 @@ from typing import Any
 import jsonschema
 
 from ..core.kube.taints import untolerated
+from ..core.vendors import AMD, NVIDIA
 from ..inventory.schema import Schema
 from ..model import placement
 from ..model.cluster import Pool
@@ -41,7 +42,7 @@ def pool_selected(dump: Dump, draft: Draft, selector: Field, tolerations: Field,
     reached = {
         node.name
         for node in dump.nodes.values()
-        if labels <= node.labels.items() and resources & {*node.resources_of("nvidia"), *node.resources_of("amd")}
+        if labels <= node.labels.items() and resources & {*NVIDIA.read(node).resources, *AMD.read(node).resources}
     }
     groups = [group for group in draft.groups if reached & {node.name for node in group.members}]
     barred = [group for group in groups if untolerated(group.pool.taints, tolerated)]

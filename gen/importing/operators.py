@@ -11,7 +11,7 @@ from ..core.kube.nodes import Node
 from ..core.vendors import AMD, NVIDIA
 from ..inventory import schema
 from ..model.hardware.dcgm import Metric
-from ..observe import configs, signs
+from ..observe import configs
 from ..observe.configs import selects
 from ..observe.documents import BadInput
 from ..observe.dump import Dump, Object
@@ -66,13 +66,13 @@ def _mig_strategy(policy: Object | None, nodes: list[Node]) -> str:
     reported = Counter(filter(None, (node.labels.get(names.STRATEGY_LABEL) for node in nodes)))
     if reported:
         return max(sorted(reported), key=reported.__getitem__)
-    return "mixed" if any(signs.NvidiaSigns.of(node).slices for node in nodes) else ""
+    return "mixed" if any(NVIDIA.read(node).slices for node in nodes) else ""
 
 
 def _resource_naming(device_config: Object | None, nodes: list[Node]) -> str:
     if device_config:
         return device_config.manifest.at(".".join(AMD.strategy_field)).text
-    return "mixed" if any("px_nps" in name for node in nodes for name in node.resources_of("amd")) else ""
+    return "mixed" if any("px_nps" in name for node in nodes for name in AMD.read(node).resources) else ""
 
 
 class _Files:

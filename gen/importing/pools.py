@@ -12,16 +12,16 @@ from ..analysis.diagnose.common import divided_by_provider, two_models
 from ..core.kube import names
 from ..core.kube.nodes import Node
 from ..core.kube.taints import Taint
-from ..core.vendors import CONFIG_FILES
+from ..core.vendors import AMD, CONFIG_FILES, VENDORS
 from ..inventory import schema
 from ..model.cluster import Pool
 from ..model.hardware.catalog import builtin
 from ..model.hardware.mig import MigLayout
 from ..model.hardware.partitions import Partition
-from ..observe import platforms, signs
+from ..observe import platforms
 from ..observe.configs import selects
 from ..observe.dump import Dump
-from ..observe.signs import AmdSigns, NvidiaSigns, Signs
+from ..observe.gpus import Identified, identify, is_for_vms, vendors_of
 from ..text import hosts
 from ..text.source import File, Position, Value
 from ..text.wording import listing
@@ -127,16 +127,14 @@ def _likeness(node: Node, reading: Reading) -> Likeness:
 
 
 def _outcomes(dump: Dump, operators: Operators) -> Iterator[tuple[str, Reading | Indescribable]]:
-    """Yield each GPU node's reading, or why no pool can describe it. Nodes with equal signs are read once."""
-    known: dict[Signs, Reading | Indescribable] = {}
+    """Yield each GPU node's reading, or why no pool can describe it. Nodes with like GPUs are read once."""
+    known: dict[Identified, Reading | Indescribable] = {}
     for name in sorted(dump.nodes, key=hosts.natural):
         node = dump.nodes[name]
-        if not (vendors := signs.vendors(node)):
+        if not (vendors := vendors_of(node)):
             continue
-        vendor = max(vendors, key=lambda vendor: bool(node.resources_of(vendor)))
-        shown = signs.of(node, vendor)
-        if isinstance(shown, NvidiaSigns) and name in dump.vm_devices:
-            shown = shown._replace(vm_devices=tuple((key, n.capacity) for key, n in dump.vm_devices[name].items()))
+        vendor = max(vendors, key=lambda vendor: bool(VENDORS[vendor].read(node).resources))
+        shown = identify(node, vendor)
         if shown not in known:
             known[shown] = _read(shown, operators)
         outcome = known[shown]
@@ -145,10 +143,10 @@ def _outcomes(dump: Dump, operators: Operators) -> Iterator[tuple[str, Reading |
         yield name, _obstacle(node, shown, dump, operators) or outcome
 
 
-def _obstacle(node: Node, shown: Signs, dump: Dump, operators: Operators) -> Indescribable | None:
+def _obstacle(node: Node, shown: Identified, dump: Dump, operators: Operators) -> Indescribable | None:
     """Return why the node can be in no pool of this inventory, however its GPUs are laid out."""
-    vendors = signs.vendors(node)
-    if len(vendors) > 1 and all(map(node.resources_of, vendors)):
+    vendors = vendors_of(node)
+    if len(vendors) > 1 and all(VENDORS[vendor].read(node).resources for vendor in vendors):
         return Indescribable("It has GPUs of both vendors, and a pool has one model.")
     others = _other_device_configs(node, dump, operators) if vendors == ["amd"] else []
     if others:
@@ -171,9 +169,9 @@ def _by_peers(dump: Dump, outcomes: Mapping[str, Reading | Indescribable]) -> di
 
 
 def _is_starting(node: Node) -> bool:
-    if node.resources or signs.vm_workload(node):
+    if node.resources or is_for_vms(node):
         return False
-    shown = signs.of(node, signs.vendors(node)[0])
+    shown = identify(node, vendors_of(node)[0])
     return bool(shown.provider or not shown.identity)
 
 
@@ -186,7 +184,7 @@ def _origin(node: Node) -> Hashable:
 
 def _with_cause(left_out: Indescribable, node: Node, vendor: str, dump: Dump) -> Indescribable:
     """Return the reason for leaving a node out, with its cause in place of a guess if that is known."""
-    if signs.vm_workload(node):
+    if is_for_vms(node):
         cause = vm_fault(node, dump)
     else:
         cause = None if node.resources else next(iter(diagnose(node, dump, builtin(), vendor)), None)
@@ -195,9 +193,9 @@ def _with_cause(left_out: Indescribable, node: Node, vendor: str, dump: Dump) ->
     return Indescribable(f"{left_out.why} {sentences(cause)}")
 
 
-def _read(shown: Signs, operators: Operators) -> Reading | Indescribable:
+def _read(shown: Identified, operators: Operators) -> Reading | Indescribable:
     try:
-        reader = amd.Reader(shown, operators) if isinstance(shown, AmdSigns) else nvidia.Reader(shown, operators)
+        reader = amd.Reader(shown, operators) if shown.vendor is AMD else nvidia.Reader(shown, operators)
         reading = _with_lost_gpus(reader.read(), shown)
     except Indescribable as reason:
         return reason
@@ -214,7 +212,7 @@ def _read(shown: Signs, operators: Operators) -> Reading | Indescribable:
     return reading
 
 
-def _with_lost_gpus(reading: Reading, shown: Signs) -> Reading:
+def _with_lost_gpus(reading: Reading, shown: Identified) -> Reading:
     """Add the GPUs that the provider counts and the node does not show, if the others tell how they are divided."""
     hardware, gpus = reading.hardware, shown.fitted or 0
     mig, partition = hardware.mig, hardware.partition
@@ -229,7 +227,7 @@ def _with_lost_gpus(reading: Reading, shown: Signs) -> Reading:
         partition=partition and Partition(partition.gpus[:1] * gpus),
     )
     # Nothing shows what its config does with the missing GPUs.
-    return reading._replace(hardware=hardware, aliases=reading.aliases - {shown.config})
+    return reading._replace(hardware=hardware, aliases=reading.aliases - {shown.layout})
 
 
 def _other_device_configs(node: Node, dump: Dump, operators: Operators) -> list[str]:

@@ -75,7 +75,7 @@ def _note_nodes(group: Group, targets: Mapping[str, Target], dump: Dump, cluster
     pool = group.pool
     for node in group.members:
         if not evidence.is_exact(node, pool.resources, pool.vendor):
-            offered = node.resources_of(pool.vendor)
+            offered = VENDORS[pool.vendor].read(node).resources
             strategy = node.labels.get(names.STRATEGY_LABEL)
             text = f"It offers {against(offered, pool.resources)}, which `gpugen verify` will report."
             if pool.mig and offered and strategy not in (None, pool.strategy):

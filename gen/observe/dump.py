@@ -9,19 +9,19 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 from ..core.desired import Desired
 from ..core.kube.documents import Json, Ref, dig
+from ..core.kube.names import vendor_of, vendor_of_vm_device
 from ..core.kube.nodes import Node
-from ..core.vendors import AMD, DRIVERS, vendor_of
+from ..core.vendors import AMD, DRIVERS
 from ..inventory import schema
 from ..model.products import Products
 from ..text.errors import GpugenError
 from ..text.wording import quoted
-from . import documents, platforms, signs
+from . import documents, platforms
 from .documents import BadInput
 from .fields import TEXTS, Field, Shape
 
 _NAME = re.compile(schema.SUBDOMAIN)
 _KIND = re.compile("[A-Z][A-Za-z0-9]*")
-_VM_RESOURCE = re.compile(r"nvidia\.com/([A-Z].*|pgpu)|amd\.com/gpu(_[pv]f)?")
 """A card's name in capitals, Kata's `pgpu`, or AMD's physical and virtual functions under either resource naming."""
 _MACHINE: dict[str, Shape] = {
     "spec": {
@@ -79,22 +79,7 @@ def _node(manifest: Field) -> Node:
 
 
 def _gpu_counts(resources: Field) -> dict[str, int]:
-    return {name: resources[name].count for name in resources.texts if vendor_of(name)}
-
-
-class VmDevices(NamedTuple):
-    """One resource that virtual machines ask for."""
-
-    capacity: int
-    allocatable: int
-
-
-def _vm_devices(node: Field) -> dict[str, VmDevices]:
-    capacity, allocatable = node.at("status.capacity"), node.at("status.allocatable")
-    totals = {name: value.count for name, value in capacity.items() if _VM_RESOURCE.fullmatch(name)}
-    return {
-        name: VmDevices(n, allocatable[name].count if allocatable[name].text else n) for name, n in totals.items() if n
-    }
+    return {name: resources[name].count for name in resources.texts if vendor_of(name) or vendor_of_vm_device(name)}
 
 
 def _other_gpus(node: Field) -> list[str]:
@@ -182,8 +167,6 @@ class Dump:
     """Those of the kinds that `import` and `verify` look through, sorted and each once."""
     searched: frozenset[str] = frozenset()
     """The kinds that the cluster itself was asked for. That a file lacks an object proves nothing."""
-    vm_devices: Mapping[str, Mapping[str, VmDevices]] = field(default_factory=dict)
-    """For each node whose GPUs go to virtual machines, the resources that they ask for."""
     manifests: Mapping[tuple[str, str | None], Sequence[Field]] = field(default_factory=dict)
     """All but the Nodes, by kind and by API group where that is stated. They are checked only when read."""
     other_gpus: Mapping[str, Sequence[str]] = field(default_factory=dict)
@@ -213,7 +196,6 @@ class Dump:
             nodes=nodes,
             objects=tuple(objects[key] for key in sorted(objects)),
             searched=frozenset(searched),
-            vm_devices={name: _vm_devices(each) for name, each in named.items() if signs.vm_workload(nodes[name])},
             manifests=by_kind,
             other_gpus={name: _other_gpus(each) for name, each in named.items() if not nodes[name].resources},
             has_managed_fields=any(map(_managers, node_manifests)),

@@ -2,10 +2,10 @@ import pytest
 
 from gen.core.kube import disruption
 from gen.core.kube.disruption import Aspect, Change
-from gen.core.kube.nodes import model_of
 from gen.core.kube.taints import Taint
 from gen.core.nodes import aspects
 from gen.core.vendors import vendor_of
+from gen.core.vendors.nvidia import model_of
 
 
 @pytest.mark.parametrize(("setting", "nodes", "batch"), [(3, 2, 3), ("25%", 11, 2), ("10%", 4, 1), ("100%", 7, 7)])

@@ -8,8 +8,8 @@ from ...core.kube.nodes import Node
 from ...core.kube.reasons import Reason
 from ...core.vendors import AMD, NVIDIA, VENDORS
 from ...model.hardware.catalog import Catalog
-from ...observe import signs
 from ...observe.dump import Dump
+from ...observe.gpus import vendors_of
 from ...text.wording import printable
 from . import amd, common, nvidia
 from .common import Case
@@ -22,7 +22,7 @@ def diagnose(node: Node, seen: Dump, catalog: Catalog, vendor: str | None = None
 
     `vendor` is that of the node's pool, if it has one.
     """
-    vendor = vendor or next(iter(signs.vendors(node)), NVIDIA.name)
+    vendor = vendor or next(iter(vendors_of(node)), NVIDIA.name)
     case = Case(node, VENDORS[vendor], seen, catalog)
     causes = filter(None, (diagnosis(case) for diagnosis in _DIAGNOSES[vendor]))
     return [Reason(cause.code, printable(cause.problem), printable(cause.cure)) for cause in causes]
@@ -30,5 +30,5 @@ def diagnose(node: Node, seen: Dump, catalog: Catalog, vendor: str | None = None
 
 def vm_fault(node: Node, seen: Dump) -> Reason | None:
     """Return what is wrong with the devices that the node gives to virtual machines, if anything."""
-    devices = seen.vm_devices.get(node.name, {}).values()
+    devices = node.vm_devices.values()
     return common.marked_unhealthy(sum(each.capacity - each.allocatable for each in devices))

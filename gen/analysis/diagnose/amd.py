@@ -4,14 +4,13 @@ import math
 
 from ...core.kube.reasons import Reason
 from ...core.kube.taints import DCM_TAINT
-from ...core.vendors import AMD
 from ...observe.configs import DcmProfile
 from . import common
 from .common import Case, Diagnosis
 
 
 def for_virtual_machines(case: Case) -> Reason | None:
-    if case.node.resources or not (mode := case.amd.vm_workload):
+    if case.node.resources or not (mode := case.gpus.vm_workload):
         return None
     problem = f"its GPUs go to virtual machines ({mode}), so it offers none to pods"
     return Reason("ForVirtualMachines", problem, "keep it out of the pools")
@@ -24,12 +23,12 @@ def no_device_config(case: Case) -> Reason | None:
 
 
 def refused_profile(case: Case) -> Reason | None:
-    name, known = case.amd.config, case.operator and case.operator.dcm_profiles
-    if not (name and known and case.node.verdict(AMD) == "failed"):
+    name, known = case.gpus.layout, case.operator and case.operator.dcm_profiles
+    if not (name and known and case.gpus.verdict == "failed"):
         return None
     if name not in known:
         return Reason("LayoutUnknown", f"it names the profile {name}, which the file lacks", "correct the label")
-    if (gpus := case.amd.gpus) and known[name].gpus not in (None, gpus):
+    if (gpus := case.gpus.count) and known[name].gpus not in (None, gpus):
         problem = f"profile {name} is for {known[name].gpus} GPUs, and it has {gpus}"
         return Reason("ForeignProfile", problem, "make numGPUsAssigned and skippedGPUs add up to the node's GPUs")
     return None
@@ -44,7 +43,7 @@ def repartition_taint(case: Case) -> Reason | None:
 
 def tolerated_repartition_taint(case: Case) -> Reason | None:
     path = "devicePlugin.devicePluginTolerations"
-    if not (case.node.layout(AMD) and DCM_TAINT.tolerated_by(entry.texts for entry in case.setting(path))):
+    if not (case.gpus.layout and DCM_TAINT.tolerated_by(entry.texts for entry in case.setting(path))):
         return None
     problem = f"the device plugin tolerates {DCM_TAINT.key}, so it never restarts to find the new partitions"
     return Reason("PluginTolerates", problem, f"remove that toleration from the DeviceConfig's spec.{path}")
@@ -60,8 +59,8 @@ def several_modes_under_single(case: Case) -> Reason | None:
 
 def miscounted_partitions(case: Case) -> Reason | None:
     """Compare the devices that are offered with those that the node labeller, or else the node's profile, leads to."""
-    shown, model, profile = case.amd, case.model, _applied_profile(case)
-    gpus, offered = shown.gpus or (profile and profile.gpus), sum(number for _, number in shown.capacity)
+    shown, model, profile = case.gpus, case.model, _applied_profile(case)
+    gpus, offered = shown.count or (profile and profile.gpus), sum(shown.capacity.values())
     if not (model and model.partitions and gpus and offered):
         return None
     configured = (profile and profile.modes(gpus)) or {}
@@ -80,7 +79,7 @@ def miscounted_partitions(case: Case) -> Reason | None:
 
 def _applied_profile(case: Case) -> DcmProfile | None:
     known = (case.operator and case.operator.dcm_profiles) or {}
-    return known.get(case.amd.config or "") if case.amd.state == "success" else None
+    return known.get(case.gpus.layout or "") if case.gpus.verdict == "success" else None
 
 
 DIAGNOSES: tuple[Diagnosis, ...] = (

@@ -9,12 +9,13 @@ from ...core.kube import names
 from ...core.kube.nodes import Node
 from ...core.kube.reasons import Reason
 from ...core.kube.taints import untolerated
-from ...core.vendors import AMD, Vendor
+from ...core.vendors import AMD, NVIDIA, Vendor
 from ...model.hardware.catalog import Catalog, GpuModel
-from ...observe import configs, signs
+from ...observe import configs
 from ...observe.documents import BadInput
 from ...observe.dump import Dump, Object
 from ...observe.fields import Field
+from ...observe.gpus import Identified, identify, vendors_of
 from ...text.wording import count, listing, printable
 
 _ONE_PLUGIN = "use the operator's own, which alone gpugen can configure, or keep the node out of the pools"
@@ -74,20 +75,12 @@ class Case:
         return next((each for each in self.operators if configs.is_in_force(each.object)), None)
 
     @cached_property
-    def nvidia(self) -> signs.NvidiaSigns:
-        return signs.NvidiaSigns.of(self.node)
-
-    @cached_property
-    def amd(self) -> signs.AmdSigns:
-        return signs.AmdSigns.of(self.node)
-
-    @property
-    def shown(self) -> signs.Signs:
-        return self.amd if self.vendor is AMD else self.nvidia
+    def gpus(self) -> Identified:
+        return identify(self.node, self.vendor)
 
     @property
     def model(self) -> GpuModel | None:
-        return next(iter(self.shown.models(self.catalog)), None)
+        return next(iter(self.gpus.models(self.catalog)), None)
 
     @property
     def strategy(self) -> str:
@@ -126,18 +119,18 @@ def marked_unhealthy(unhealthy: int) -> Reason | None:
 
 def unfit_for_a_pool(case: Case) -> Reason | None:
     """Return why no pool could describe the node, whatever it offers."""
-    return two_models(case.shown) or divided_by_provider(case.shown)
+    return two_models(case.gpus) or divided_by_provider(case.gpus)
 
 
-def two_models(shown: signs.Signs) -> Reason | None:
+def two_models(shown: Identified) -> Reason | None:
     if len(shown.cards) < 2:
         return None
     problem = printable(f"it holds {count(len(shown.cards), 'model')} of GPU, {listing(sorted(shown.cards))}")
     return Reason("TwoModels", problem, "a pool has one model, so move a card or keep the node out of the pools")
 
 
-def divided_by_provider(shown: signs.Signs) -> Reason | None:
-    if not (isinstance(shown, signs.NvidiaSigns) and shown.division):
+def divided_by_provider(shown: Identified) -> Reason | None:
+    if not shown.division:
         return None
     problem = printable(f"its provider's own device plugin divides or shares its GPUs ({shown.division})")
     return Reason("DividedByProvider", problem, "change that in the provider's node pool, and keep it out of gpugen's")
@@ -174,7 +167,7 @@ def under_maintenance(case: Case) -> Reason | None:
 
 
 def unfinished_layout(case: Case) -> Reason | None:
-    name, state, reader = case.node.layout(case.vendor), case.node.verdict(case.vendor), case.vendor.layouts.reader
+    name, state, reader = case.gpus.layout, case.gpus.verdict, case.vendor.layouts.reader
     if not name or state in (None, "success"):
         return None
     if state != "failed":
@@ -199,8 +192,9 @@ def untolerated_taint(case: Case) -> Reason | None:
 
 def lost_gpus(case: Case) -> Reason | None:
     """Compare the GPUs that the vendor's labels count with those that the provider does."""
-    shown = case.shown
-    found = shown.gpus if isinstance(shown, signs.AmdSigns) else None if shown.profile else shown.devices
+    shown = case.gpus
+    counts_instances = shown.vendor is NVIDIA and shown.shape
+    found = None if counts_instances else shown.count
     if not (found and shown.fitted) or found >= shown.fitted:
         return None
     problem = f"its provider counts {shown.fitted} GPUs, and the driver has found {found}"
@@ -208,8 +202,8 @@ def lost_gpus(case: Case) -> Reason | None:
 
 
 def no_driver(case: Case) -> Reason | None:
-    is_labelled = case.shown.identity and not case.shown.provider
-    if case.node.resources or is_labelled or not signs.vendors(case.node):
+    is_labelled = case.gpus.identity and not case.gpus.provider
+    if case.node.resources or is_labelled or not vendors_of(case.node):
         return None
     labeller = "the node labeller" if case.vendor is AMD else "GPU Feature Discovery"
     problem = f"neither {labeller} nor a device plugin reports its GPUs, and both wait for the driver"

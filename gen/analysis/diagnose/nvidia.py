@@ -2,7 +2,7 @@
 
 from ...core.kube import names
 from ...core.kube.reasons import Reason
-from ...core.vendors import NVIDIA, SHARING
+from ...core.vendors import SHARING
 from ...observe.configs import MigConfig
 from ...text import limits
 from ...text.wording import listing
@@ -14,7 +14,7 @@ _NEEDED_STATES = ("state-driver", "state-container-toolkit", "state-device-plugi
 
 
 def for_virtual_machines(case: Case) -> Reason | None:
-    if not (workload := case.node.vm_workload):
+    if not (workload := case.gpus.vm_workload):
         return None
     problem = f"its GPUs go to virtual machines ({workload}), so it offers none to pods"
     return Reason("ForVirtualMachines", problem, f"for pods, label it {names.WORKLOAD_LABEL}=container")
@@ -38,15 +38,15 @@ def paused_plugin(case: Case) -> Reason | None:
 
 def unknown_layout(case: Case) -> Reason | None:
     """Find a MIG config that the file lacks. Stock names are skipped, as mig-manager may generate those itself."""
-    name, known = case.nvidia.config, case.operator and case.operator.mig_configs
-    if not (name and known and case.node.verdict(NVIDIA) == "failed") or name in known or name.startswith("all-"):
+    name, known = case.gpus.layout, case.operator and case.operator.mig_configs
+    if not (name and known and case.gpus.verdict == "failed") or name in known or name.startswith("all-"):
         return None
     return Reason("LayoutUnknown", f"it names the MIG config {name}, which the file lacks", "correct the label")
 
 
 def mig_manager_off(case: Case) -> Reason | None:
-    name, label = case.nvidia.config, f"{names.DEPLOY_PREFIX}mig-manager"
-    if not (name and case.node.resources) or (name != names.MIG_DISABLED) == case.nvidia.shows_mig:
+    name, label = case.gpus.layout, f"{names.DEPLOY_PREFIX}mig-manager"
+    if not (name and case.node.resources) or (name != names.MIG_DISABLED) == case.gpus.is_divided:
         return None
     if case.setting("migManager.enabled").text.lower() == "false":
         off, cure = "the ClusterPolicy has spec.migManager.enabled off", "turn it on"
@@ -77,7 +77,7 @@ def rejected_sharing(case: Case) -> Reason | None:
     is_mps = any(sharing.is_mps for sharing in known[name].by_resource.values())
     if fault := known[name].fault:
         cure = "correct it; for no sharing, leave `sharing` out of the config"
-    elif is_mps and (case.strategy == "mixed" or case.nvidia.shows_mig):
+    elif is_mps and (case.strategy == "mixed" or case.gpus.is_divided):
         fault, cure = "MPS goes with neither MIG nor strategy mixed", "use time-slicing"
     else:
         return None
@@ -85,7 +85,7 @@ def rejected_sharing(case: Case) -> Reason | None:
 
 
 def invalid_under_single(case: Case) -> Reason | None:
-    if case.nvidia.profile != "INVALID":
+    if case.gpus.shape != "INVALID":
         return None
     problem = "its MIG layout is invalid under strategy single, so the device plugin offers nothing"
     return Reason("StrategyMismatch", problem, "use one profile on every GPU, or strategy mixed")
@@ -96,30 +96,30 @@ def foreign_profile(case: Case) -> Reason | None:
     config, model = _mig_config(case), case.model
     if not (config and model and (unknown := config.unknown_profiles(model))):
         return None
-    problem = f"MIG config {case.nvidia.config} asks for {listing(unknown)}, which {model.name} does not have"
+    problem = f"MIG config {case.gpus.layout} asks for {listing(unknown)}, which {model.name} does not have"
     return Reason("ForeignProfile", problem, f"use a profile from `gpugen gpus {model.name}`")
 
 
 def unnamed_gpus(case: Case) -> Reason | None:
-    shown, config, model = case.nvidia, _mig_config(case), case.model
-    if not (config and model and model.mig and shown.devices) or shown.profile:
+    shown, config, model = case.gpus, _mig_config(case), case.model
+    if not (config and model and model.mig and shown.count) or shown.shape:
         return None
-    gpus = min(shown.devices, limits.GPUS_PER_NODE)
+    gpus = min(shown.count, limits.GPUS_PER_NODE)
     unnamed = sorted(range(gpus) - config.mixes(model, gpus).keys())
-    if not unnamed or case.node.devices(NVIDIA).get(names.NVIDIA_GPU, 0) >= len(unnamed):
+    if not unnamed or case.gpus.devices.get(names.NVIDIA_GPU, 0) >= len(unnamed):
         return None
     is_run = len(unnamed) > 2 and unnamed[-1] - unnamed[0] == len(unnamed) - 1
     which = f"{unnamed[0]}-{unnamed[-1]}" if is_run else listing(map(str, unnamed))
     noun = "GPUs" if len(unnamed) > 1 else "GPU"
-    problem = f"MIG config {shown.config} does not name {noun} {which}, and such GPUs keep their earlier mode"
+    problem = f"MIG config {shown.layout} does not name {noun} {which}, and such GPUs keep their earlier mode"
     return Reason("GpusUnnamed", problem, "a config must name every GPU, with `mig-enabled: false` for whole ones")
 
 
 def other_strategy(case: Case) -> Reason | None:
     shown, wanted = case.node.labels.get(names.STRATEGY_LABEL), case.strategy
-    if shown == "none" and case.node.layout(NVIDIA) not in (None, names.MIG_DISABLED):
+    if shown == "none" and case.gpus.layout not in (None, names.MIG_DISABLED):
         return Reason("StrategyMismatch", "under strategy none, no MIG instance is offered", "set nvidia.migStrategy")
-    if not (shown and wanted and case.nvidia.shows_mig) or shown == wanted:
+    if not (shown and wanted and case.gpus.is_divided) or shown == wanted:
         return None
     problem = f"it runs under strategy {shown}, and the ClusterPolicy has {wanted}"
     return Reason("StrategyMismatch", problem, "wait for its device plugin to restart, or remove what overrides it")
@@ -127,7 +127,7 @@ def other_strategy(case: Case) -> Reason | None:
 
 def stale_sharing(case: Case) -> Reason | None:
     name, known = _sharing_name(case), (case.operator and case.operator.sharing_configs) or {}
-    stated, shown = known[name].by_resource if name in known else {}, dict(case.nvidia.replicas)
+    stated, shown = known[name].by_resource if name in known else {}, case.gpus.replicas
     if all(shown.get(resource) in (None, 0, sharing.replicas) for resource, sharing in stated.items()):
         return None
     problem = f"its replicas are not those of sharing config {name}, as an edit in place is not noticed"
@@ -136,25 +136,25 @@ def stale_sharing(case: Case) -> Reason | None:
 
 def miscounted_gpus(case: Case) -> Reason | None:
     """Compare the devices that are offered with those that GPU Feature Discovery has counted."""
-    shown, offered = case.nvidia, case.node.devices(NVIDIA).get(names.NVIDIA_GPU, 0)
-    if not (offered and shown.devices and dict(shown.replicas).get(names.NVIDIA_GPU)):
+    shown, offered = case.gpus, case.gpus.devices.get(names.NVIDIA_GPU, 0)
+    if not (offered and shown.count and shown.replicas.get(names.NVIDIA_GPU)):
         return None
-    if offered > shown.devices:
-        problem = f"it offers more GPUs than the {shown.devices} that GPU Feature Discovery counts"
+    if offered > shown.count:
+        problem = f"it offers more GPUs than the {shown.count} that GPU Feature Discovery counts"
         return Reason("UncountedGpus", problem, "look for a second model in `nvidia-smi -L`, or a second device plugin")
-    if offered < shown.devices and not shown.shows_mig:
-        problem = f"the device plugin has found fewer GPUs than the {shown.devices} that GPU Feature Discovery counts"
+    if offered < shown.count and not shown.is_divided:
+        problem = f"the device plugin has found fewer GPUs than the {shown.count} that GPU Feature Discovery counts"
         cure = "look in `nvidia-smi` for a GPU that is off the bus, or in MIG mode with no instances"
         return Reason("GpuLost", problem, cure)
     return None
 
 
 def _sharing_name(case: Case) -> str:
-    return case.nvidia.sharing_config or case.field(SHARING.default).text
+    return case.gpus.sharing or case.field(SHARING.default).text
 
 
 def _mig_config(case: Case) -> MigConfig | None:
-    return ((case.operator and case.operator.mig_configs) or {}).get(case.nvidia.config or "")
+    return ((case.operator and case.operator.mig_configs) or {}).get(case.gpus.layout or "")
 
 
 DIAGNOSES: tuple[Diagnosis, ...] = (

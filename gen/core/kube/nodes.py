@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from . import migrations, names, records
 from .disruption import Aspect
@@ -15,10 +14,6 @@ from .reasons import Reason, Refused
 from .records import Canary, Owned, Pause, RolloutRecord, Step
 from .taints import Taint
 
-if TYPE_CHECKING:
-    from ..vendors import Vendor
-
-_PRODUCT = re.compile(r"(?:NVIDIA-)?(.*?)(?:-MIG-(\d+g\.\d+gb|INVALID).*?)?(?:-SHARED)?", re.IGNORECASE)
 _UPGRADE_LABEL = "nvidia.com/gpu-driver-upgrade-state"
 _SKIP_UPGRADE_LABEL = "nvidia.com/gpu-driver-upgrade.skip"
 _SCALING_DOWN = Reason("ScalingDown", "the autoscaler or the machine controller to remove it")
@@ -65,7 +60,8 @@ class Node:
     """The GPU resources that pods can have. Those of earlier layouts linger at 0, and are left out."""
     capacity: Mapping[str, int] = field(default_factory=dict)
     """The same resources, counting unhealthy devices too."""
-    vm_devices: Mapping[str, VmDevices] = field(default_factory=dict)
+    vm_devices: Mapping[str, VmDevices] = field(default_factory=dict, compare=False)
+    """What virtual machines can have, if its GPUs go to them."""
     machine: str = ""
     """The name of its Machine, on OpenShift."""
     is_machine_deleted: bool = False
@@ -104,6 +100,7 @@ class Node:
             pause = records.parse(annotations, names.PAUSE_COPY_ANNOTATION, owner, Pause.from_json)
         except Refused as refusal:
             unreadable = refusal.reason
+        created = metadata.get("creationTimestamp")
         return cls(
             name=metadata["name"],
             uid=metadata.get("uid", ""),
@@ -121,7 +118,7 @@ class Node:
             is_down=any(c["type"] == "Ready" and c["status"] != "True" for c in status.get("conditions", ())),
             is_updating=_is_updating(annotations),
             is_degraded=annotations.get(_MACHINE_CONFIG + "state") == "Degraded",
-            created=datetime.fromisoformat(created) if (created := metadata.get("creationTimestamp")) else None,
+            created=datetime.fromisoformat(created) if created else None,
             resources=resources,
             capacity={name: max(count, capacity.get(name, 0)) for name, count in resources.items()},
             vm_devices=_vm_devices(status.get("capacity", {}), status.get("allocatable", {})),
@@ -192,66 +189,6 @@ class Node:
         """Whether it counts against a budget. One that is only queued for a driver upgrade still runs its pods."""
         return self.maintenance not in (None, _UPGRADE_QUEUED)
 
-    def layout(self, vendor: Vendor) -> str | None:
-        return self.labels.get(vendor.layouts.label) or None
-
-    def verdict(self, vendor: Vendor) -> str | None:
-        """Return the operator's state label. It is about the last layout tried, which may not be the one named now."""
-        state = self.labels.get(vendor.state_label)
-        return "failed" if state == "failure" else state
-
-    def resources_of(self, vendor: Vendor | str) -> dict[str, int]:
-        return {name: count for name, count in self.resources.items() if name.startswith(str(vendor))}
-
-    def devices(self, vendor: Vendor) -> dict[str, float]:
-        """Return the resources before sharing multiplied them."""
-        devices = {}
-        for resource, count in self.resources_of(vendor).items():
-            replicas = self.labels.get(f"{(name := resource.removesuffix('.shared'))}.replicas", "")
-            devices[name] = count / max(int(replicas) if replicas.isdecimal() else 1, 1)
-        return devices
-
-    def shape(self, vendor: Vendor) -> str | None:
-        """Return the one MIG profile or AMD mode that the labels report, if they do."""
-        if vendor.name == "amd":
-            return self.labels.get(names.AMD_MODE_LABEL)
-        match = _PRODUCT.fullmatch(self.labels.get(names.PRODUCT_LABEL, ""))
-        return match[2] if match else None
-
-    @property
-    def mig_resources(self) -> set[str]:
-        """The MIG resources that labels report under strategy mixed. They outlast a restarting device plugin."""
-        keys = [key for key in self.labels if key.startswith("nvidia.com/mig-")]
-        return {key.removesuffix(".count") for key in keys if key.endswith(".count") and self.labels[key] != "0"}
-
-    @property
-    def vm_workload(self) -> str | None:
-        """How NVIDIA's operator gives its GPUs to virtual machines. Such a node is healthy and offers pods none."""
-        managers = zip(("vfio-manager", "vgpu-manager"), names.VM_WORKLOADS, strict=True)
-        by_default = next(
-            (kind for pod, kind in managers if self.labels.get(names.DEPLOY_PREFIX + pod) == "true"), None
-        )
-        workload = self.labels.get(names.WORKLOAD_LABEL, by_default)
-        # Without sandbox workloads in the ClusterPolicy, the operator ignores the label and starts its device plugin.
-        is_ignored = self.resources or self.labels.get(names.PLUGIN_LABEL) == "true"
-        return workload if workload in names.VM_WORKLOADS and not is_ignored else None
-
-    @property
-    def lacks_mig(self) -> bool:
-        return self.labels.get("nvidia.com/mig.capable") == "false"
-
-    @property
-    def runs_mps(self) -> bool | None:
-        """Whether MPS is on, or None if no label says."""
-        reported = {self.labels.get("nvidia.com/mps.capable"), self.labels.get("nvidia.com/gpu.sharing-strategy")}
-        return None if reported == {None} else bool(reported & {"true", "mps"})
-
-
-def model_of(product: str) -> str:
-    """Return a product label without the prefix that old drivers omit, or the suffixes that MIG and sharing add."""
-    match = _PRODUCT.fullmatch(product)
-    return (match[1] if match else product).upper()
-
 
 def quantity(text: str) -> int:
     """Return a count of devices. The API server writes 1000 as 1k."""
@@ -279,11 +216,14 @@ def _labels_from_machine(metadata: Json) -> tuple[str, ...]:
 
 
 def _gpus(resources: Mapping[str, str]) -> dict[str, int]:
-    return {name: count for name in sorted(resources) if names.vendor_of(name) and (count := quantity(resources[name]))}
+    counts = {name: quantity(resources[name]) for name in sorted(resources) if names.vendor_of(name)}
+    return {name: count for name, count in counts.items() if count}
 
 
 def _vm_devices(capacity: Mapping[str, str], allocatable: Mapping[str, str]) -> dict[str, VmDevices]:
-    totals = {name: quantity(capacity[name]) for name in capacity if names.vendor_of_vm_device(name)}
+    # Under resource naming single, AMD's virtual machines ask for the same resource as pods.
+    resources = [name for name in capacity if names.vendor_of_vm_device(name) or name == names.AMD_GPU]
+    totals = {name: quantity(capacity[name]) for name in resources}
     return {
         name: VmDevices(total, quantity(allocatable.get(name, str(total)))) for name, total in totals.items() if total
     }

@@ -86,9 +86,9 @@ class _Layout(Handler):
 
     def verify(self, case: Case) -> Reason | None:
         node, vendor = case.node, case.target.vendor
-        if node.verdict(vendor) == "success" or evidence.shows_named_layout(node, vendor, case.target.pool):
+        if vendor.read(node).verdict == "success" or evidence.shows_named_layout(node, vendor, case.target.pool):
             return None
-        return Reason("OperatorWorking", f"its {vendor.layouts.reader} pod to apply {node.layout(vendor)}")
+        return Reason("OperatorWorking", f"its {vendor.layouts.reader} pod to apply {vendor.read(node).layout}")
 
 
 class _Mps(Handler):
@@ -107,7 +107,7 @@ class _Mps(Handler):
         if config and not configs.will_have(config):
             return None
         wants_mps = bool(config and configs.starts_mps(config))
-        if case.node.runs_mps in (None, wants_mps):
+        if NVIDIA.read(case.node).runs_mps in (None, wants_mps):
             return None
         return Reason("MpsChanging", f"MPS to {'start' if wants_mps else 'stop'}")
 
@@ -121,10 +121,10 @@ class _Mps(Handler):
         config = name or configs.default
         may_start_mps = config and (config not in configs.present or configs.starts_mps(config))
         may_run_unreported = may_start_mps and evidence.has_only_a_count(node, NVIDIA)
-        if not (node.runs_mps or is_mps(name) or may_run_unreported):
+        if not (NVIDIA.read(node).runs_mps or is_mps(name) or may_run_unreported):
             return None
         config = config or _UNLABELLED
-        is_alias = pool and config in pool.aliases and node.resources_of(NVIDIA) == pool.resources
+        is_alias = pool and config in pool.aliases and NVIDIA.read(node).resources == pool.resources
         return wanted if is_alias and is_mps(wanted) else config
 
     def _coming(self, case: Case) -> str | None:
@@ -202,7 +202,7 @@ def _missing_gpus(case: Case) -> Reason | None:
     if wrong:
         return wrong
     were_withdrawn = record.is_relabelled or record.stale_driver_pod
-    if were_withdrawn and not case.node.resources_of(case.target.vendor):
+    if were_withdrawn and not case.target.vendor.read(case.node).resources:
         return Reason("ResourcesMissing", "its GPUs to be offered again")
     return None
 

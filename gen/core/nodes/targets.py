@@ -118,7 +118,7 @@ def _vendor_outside_pools(node: Node, amd: Operator) -> Vendor:
     """Return the vendor of a node in no pool, as far as it matters for undoing the agent's edits."""
     if node.rollout:
         return VENDORS.get(node.rollout.vendor, NVIDIA)
-    if any(map(amd.acts_on, node.owned.labels)) and not node.resources_of(NVIDIA):
+    if any(map(amd.acts_on, node.owned.labels)) and not NVIDIA.read(node).resources:
         return AMD
     return AMD if evidence.shows_gpus(node, AMD) and not evidence.shows_gpus(node, NVIDIA) else NVIDIA
 
@@ -138,7 +138,7 @@ def _member_layout(node: Node, pool: Pool, layouts: Configs) -> str | None:
     """
     if layouts.file.label in pool.labels:
         return pool.layout
-    is_named = layouts.is_in_use and (node.layout(pool.vendor) or evidence.shows_division(node, pool))
+    is_named = layouts.is_in_use and (pool.vendor.read(node).layout or evidence.shows_division(node, pool))
     return pool.layout if is_named else None
 
 
@@ -155,7 +155,7 @@ def _layout_outside_pools(node: Node, vendor: Vendor) -> str | None:
     """Return the layout for a node in no pool: None to keep it, or the previous one if its repartitioning failed."""
     if not (node.rollout and node.is_repartitioning):
         return None
-    is_broken = node.rollout.step not in (Step.APPLY, Step.VERIFY) or node.verdict(vendor) == "failed"
+    is_broken = node.rollout.step not in (Step.APPLY, Step.VERIFY) or vendor.read(node).verdict == "failed"
     return node.rollout.previous if is_broken else None
 
 

@@ -88,7 +88,7 @@ def recorded_state(node: Node, target: Target) -> State:
     if record.step is Step.FAILED:
         return S.FAILED
     if not record.step.is_draining:
-        return S.APPLYING if node.is_repartitioning and node.verdict(target.vendor) != "success" else S.VERIFYING
+        return S.APPLYING if node.is_repartitioning and target.vendor.read(node).verdict != "success" else S.VERIFYING
     if record.is_relabelled:
         return S.DRAINING_AGAIN
     if record.stale_driver_pod:

@@ -62,7 +62,7 @@ def _present_step(rollout: NodeRollout) -> Outcome:
 def cordon(context: Context, node: Node, target: Target) -> AdvanceNode:
     """Begin a node's rollout, and record what it takes to undo it."""
     vendor, now = target.vendor, context.now
-    previous = node.layout(vendor) or vendor.whole_layout.format(gpus=target.pool.gpus if target.pool else 0)
+    previous = vendor.read(node).layout or vendor.whole_layout.format(gpus=target.pool.gpus if target.pool else 0)
     record = RolloutRecord(Step.DRAIN, now, Wait(now), vendor.name, previous=previous, cordoned=node.is_cordoned)
     event = Reason("GpuDrainStarted", f"cordoned for {target.change}")
     return AdvanceNode(node, replace(node, is_cordoned=True, progress=record), event, trial=target.applied_to(node))
@@ -75,7 +75,7 @@ def _drain(rollout: NodeRollout) -> Outcome | None:
         return rollout.wait(awaited)
     if rollout.status.pods:
         return _evict(rollout)
-    is_applying_by_hand = rollout.is_unchanged and node.verdict(target.vendor) in ("pending", "rebooting")
+    is_applying_by_hand = rollout.is_unchanged and target.vendor.read(node).verdict in ("pending", "rebooting")
     if target.change.repartitions and is_applying_by_hand and rollout.waited < target.vendor.work_seconds:
         return _let_operator_finish(rollout)
     return _wait_for_successors(rollout)
@@ -122,8 +122,8 @@ def _relabel(rollout: NodeRollout) -> Outcome:
 def _apply(rollout: NodeRollout) -> Outcome | None:
     """Wait for the operator to apply a new layout, and to let its device plugin run again."""
     node, vendor = rollout.node, rollout.target.vendor
-    verdict = node.verdict(vendor) if Aspect.LAYOUT in rollout.record.applied else "success"
-    operand, layout = f"its {vendor.layouts.reader} pod", node.layout(vendor)
+    verdict = vendor.read(node).verdict if Aspect.LAYOUT in rollout.record.applied else "success"
+    operand, layout = f"its {vendor.layouts.reader} pod", vendor.read(node).layout
     if verdict == "failed" and rollout.waited >= vendor.retry_seconds:
         return rollout.fail(Reason("OperatorFailed", f"{operand} could not apply {layout}; see that pod's log"))
     if verdict == "failed":
@@ -224,7 +224,7 @@ def _wait_for_successors(rollout: NodeRollout) -> Outcome | None:
 
 def _let_operator_finish(rollout: NodeRollout) -> Outcome:
     vendor = rollout.target.vendor
-    awaited = f"its {vendor.layouts.reader} pod to finish {rollout.node.layout(vendor)} first"
+    awaited = f"its {vendor.layouts.reader} pod to finish {vendor.read(rollout.node).layout} first"
     return rollout.wait_without_timeout(Reason("OperatorFinishing", awaited))
 
 
@@ -247,7 +247,7 @@ def _is_revert_unanswered(rollout: NodeRollout) -> bool:
     Its devices may then stand in for the operator's verdict.
     """
     node, vendor = rollout.node, rollout.target.vendor
-    if node.verdict(vendor) or node.layout(vendor) != rollout.record.previous:
+    if vendor.read(node).verdict or vendor.read(node).layout != rollout.record.previous:
         return False
     return rollout.record.step is Step.VERIFY or rollout.waited > rollout.settings.timeout
 
@@ -271,7 +271,7 @@ def _drain_again(rollout: NodeRollout) -> Outcome:
     Otherwise the old layout's `success` would be read as the new one's.
     """
     vendor = rollout.target.vendor
-    is_applying = rollout.status.state is State.APPLYING and rollout.node.verdict(vendor) != "failed"
+    is_applying = rollout.status.state is State.APPLYING and vendor.read(rollout.node).verdict != "failed"
     if is_applying and rollout.waited < vendor.work_seconds:
         return _let_operator_finish(rollout)
     event = Reason("GpuDrainStarted", f"draining again, for {rollout.target.change}")

@@ -25,7 +25,7 @@ from ...core.objects import restarts
 from ...core.objects.restarts import Operand
 from ...core.rollout import drain
 from ...core.snapshot import Snapshot
-from ...core.vendors import CONFIG_FILES, SHARING, Vendor, is_mps
+from ...core.vendors import CONFIG_FILES, NVIDIA, SHARING, Vendor, is_mps
 from ...model.cluster import VENDOR_NAMES, Cluster
 from ...observe.cluster import BUDGETS, PODS, Observation, Source, observe
 from ...observe.dump import Dump
@@ -182,7 +182,7 @@ def _causes(state: State, drain: Drain) -> Iterator[str]:
     if change.repartitions:
         yield f"{_layout(node, drain.target)} -> {described.layout_text if described else change.layout}"
     if change.reshares:
-        before = node.labels.get(SHARING.label) or ("MPS" if node.runs_mps else "not shared")
+        before = node.labels.get(SHARING.label) or ("MPS" if NVIDIA.read(node).runs_mps else "not shared")
         is_pools = described and (change.mps or not is_mps(described.sharing))
         yield f"{before} -> {described.sharing_text if described and is_pools else 'not shared'}"
     yield from (f"new taint {taint}" for taint in change.evicting)
@@ -190,15 +190,15 @@ def _causes(state: State, drain: Drain) -> Iterator[str]:
 
 
 def _layout(node: Node, target: Target) -> str:
-    vendor, name = target.vendor, node.layout(target.vendor)
+    vendor, name = target.vendor, target.vendor.read(node).layout
     if name and name != vendor.whole_layout:
         return name
     offered = listing(f"{number} {resource}" for resource, number in node.resources.items())
     if evidence.has_only_a_count(node, vendor):
         return f"unknown layout ({offered})"
-    has_more_devices = target.pool and sum(node.devices(vendor).values()) > target.pool.gpus
-    is_divided = node.shape(vendor) or node.mig_resources or has_more_devices
-    return (node.shape(vendor) or offered or "unknown") if is_divided else "whole GPUs"
+    has_more_devices = target.pool and sum(vendor.read(node).devices.values()) > target.pool.gpus
+    is_divided = vendor.read(node).shape or NVIDIA.read(node).slices or has_more_devices
+    return (vendor.read(node).shape or offered or "unknown") if is_divided else "whole GPUs"
 
 
 def _delays(drains: Sequence[Drain]) -> Iterator[str]:
@@ -233,14 +233,14 @@ def _operator(
     vendor: Vendor, edit: EditObject, desired: Desired, snapshot: Snapshot, decision: Decision
 ) -> Iterator[Change]:
     """Yield what an edit of an operator's object does to all the vendor's nodes."""
-    members = Members.named(name for name, node in snapshot.nodes.items() if node.resources_of(vendor))
+    members = Members.named(name for name, node in snapshot.nodes.items() if vendor.read(node).resources)
     waits = tuple(f"{reason.message}." for reason in decision.withheld if str(edit.ref) in reason.message)
     fields = desired.operator_patch(vendor).fields
     taints: set[str] = set()
     for field in fields:
         taints.update(map(str, {*field.untolerated(edit.before)} - {*field.untolerated(edit.after)}))
     restarted = restarts.operands(vendor, edit.before, leaves(merge_patch(edit.before, edit.after), ()))
-    on_mps = Members.named(name for name, node in snapshot.nodes.items() if node.runs_mps)
+    on_mps = Members.named(name for name, node in snapshot.nodes.items() if NVIDIA.read(node).runs_mps)
     if taints:
         pods, purpose = f"every {VENDOR_NAMES[vendor.name]} GPU operator pod", f"to tolerate {listing(sorted(taints))}"
         if Operand.DRIVER in restarted:

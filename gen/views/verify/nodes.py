@@ -17,11 +17,11 @@ from ...core.nodes.targets import Target
 from ...core.objects import edits, machinesets
 from ...core.rollout.states import STATES, State, recorded_state
 from ...core.snapshot import Snapshot
-from ...core.vendors import VENDORS
+from ...core.vendors import AMD, NVIDIA, VENDORS
 from ...model.cluster import Cluster, Pool
 from ...model.hardware.catalog import Catalog
-from ...observe import signs
 from ...observe.dump import Dump
+from ...observe.gpus import Identified, identify, vendors_of
 from ...observe.syncing import NextSync
 from ...text import hosts
 from ...text.findings import Finding
@@ -95,7 +95,7 @@ def _missing(pool: Pool, dump: Dump) -> Iterator[tuple[str, Finding]]:
 def _outside_the_pools(node: Node, position: Position) -> Iterator[Finding]:
     if pool := node.labels.get(names.POOL_LABEL):
         yield Finding("label-drift", position, f"in no pool, but still labelled {names.POOL_LABEL}={pool}", SYNC)
-    elif signs.vendors(node) and not signs.amd_passthrough(node):
+    elif vendors_of(node) and not AMD.read(node).vm_workload:
         cure = "add it to a pool, which `gpugen import` can write; or waive this rule"
         yield Finding("unmanaged-node", position, "has GPUs, but is in no pool", cure)
 
@@ -104,7 +104,7 @@ def _drifts(
     node: Node, pool: Pool, sync: NextSync, desired: Desired, dump: Dump, catalog: Catalog
 ) -> Iterator[Finding]:
     """Yield the node's differences. If one cause explains them all, such as a rollout, yield only that."""
-    target, shown = sync.targets[node.name], signs.of(node, pool.vendor)
+    target, shown = sync.targets[node.name], identify(node, pool.vendor)
     cause = _in_two_pools(node, pool, desired) or _in_rollout(node, pool, target)
     cause = cause or _wrong_model(node, shown, pool, catalog)
     if not cause and node.name in sync.queued and not node.is_down:
@@ -158,8 +158,8 @@ def _queued(pool: Pool, target: Target) -> Finding:
     return Finding("taint-drift", pool.source["taints"].key, message, cure)
 
 
-def _wrong_model(node: Node, shown: signs.Signs, pool: Pool, catalog: Catalog) -> Finding | None:
-    position, vendors = pool.source["gpu"].position, signs.vendors(node)
+def _wrong_model(node: Node, shown: Identified, pool: Pool, catalog: Catalog) -> Finding | None:
+    position, vendors = pool.source["gpu"].position, vendors_of(node)
     if cause := two_models(shown):
         return Finding("wrong-gpu", position, cause.problem, cause.cure)
     models = shown.models(catalog)
@@ -224,14 +224,14 @@ def _state(node: Node, pool: Pool, dump: Dump, catalog: Catalog) -> Iterator[Fin
         yield Finding("layout-state", layout_key(pool), message, cure)
 
 
-def _hardware(shown: signs.Signs, pool: Pool) -> Iterator[Finding]:
+def _hardware(shown: Identified, pool: Pool) -> Iterator[Finding]:
     if not shown.identity:
         cure = "start GPU Feature Discovery" if pool.vendor == "nvidia" else "turn the node labeller on"
         yield Finding("not-checked", pool.source["gpu"].position, "its model was not checked: no label names it", cure)
         return
     if shown.provider:  # nothing reports its layout
         return
-    gpus, misfit = _nvidia(shown, pool) if isinstance(shown, signs.NvidiaSigns) else _amd(shown, pool)
+    gpus, misfit = _nvidia(shown, pool) if shown.vendor is NVIDIA else _amd(shown, pool)
     if misfit:
         wanted = pool.mig or pool.partition or "whole GPUs"
         yield Finding("layout-drift", layout_key(pool), f"{misfit}, but the pool has {wanted}", SYNC)
@@ -241,39 +241,39 @@ def _hardware(shown: signs.Signs, pool: Pool) -> Iterator[Finding]:
         yield Finding("wrong-gpu-count", pool.source["gpusPerNode"].position, message, cure)
 
 
-def _nvidia(shown: signs.NvidiaSigns, pool: Pool) -> tuple[int | None, str | None]:
+def _nvidia(shown: Identified, pool: Pool) -> tuple[int | None, str | None]:
     """Return the number of GPUs, if it can be told, and what is wrong with their layout, if anything."""
-    if shown.profile == "INVALID":
+    if shown.shape == "INVALID":
         return None, "its MIG layout is invalid under strategy single"
     instances = {profile.label: count for profile, count in pool.mig.instances.items()} if pool.mig else {}
-    if shown.profile:
-        if list(instances) != [shown.profile.replace("+", ".")]:
-            return None, f"its GPUs are cut into {shown.profile}"
-        each, total = instances[shown.profile.replace("+", ".")] // pool.gpus_per_node, shown.devices or 0
+    if shown.shape:
+        if list(instances) != [shown.shape.replace("+", ".")]:
+            return None, f"its GPUs are cut into {shown.shape}"
+        each, total = instances[shown.shape.replace("+", ".")] // pool.gpus_per_node, shown.count or 0
         return (total // each if pool.mig and pool.mig.uniform and total % each == 0 else None), None
-    if shown.devices == pool.gpus_per_node and dict(shown.slices) != instances:
-        found = " + ".join(f"{count} x {name}" for name, count in shown.slices)
+    if shown.count == pool.gpus_per_node and shown.slices != instances:
+        found = " + ".join(f"{count} x {name}" for name, count in shown.slices.items())
         return None, f"it has {found} in all" if found else "it has no MIG instances"
-    return shown.devices, None
+    return shown.count, None
 
 
-def _amd(shown: signs.AmdSigns, pool: Pool) -> tuple[int | None, str | None]:
-    devices = sum(count for _, count in shown.capacity)
+def _amd(shown: Identified, pool: Pool) -> tuple[int | None, str | None]:
+    devices = sum(shown.capacity.values())
     if not pool.modes:
-        return shown.gpus or devices, None
+        return shown.count or devices, None
     if shown.mode and shown.mode != pool.modes.uniform:
         return None, f"its GPUs are in {shown.mode}"
     if not (mode := pool.modes.uniform) or shown.named_modes.keys() - {mode}:
-        return shown.gpus, None  # the resources name the modes
+        return shown.count, None  # the resources name the modes
     each = mode.devices(pool.gpu.compute_dies)
     if (found := shown.devices_per_gpu(pool.gpu)) not in (None, each) and devices != each * pool.gpus_per_node:
         return None, f"each of its GPUs is cut into {found}" if found != 1 else "its GPUs are whole"
-    return shown.gpus or (devices // each if devices % each == 0 else None), None
+    return shown.count or (devices // each if devices % each == 0 else None), None
 
 
 def _resources(node: Node, pool: Pool, dump: Dump, catalog: Catalog) -> Iterator[Finding]:
     if not evidence.is_exact(node, pool.resources, pool.vendor):
-        offered = node.resources_of(pool.vendor)
+        offered = VENDORS[pool.vendor].read(node).resources
         position = pool.source[pool.sharing.method].key if pool.sharing else layout_key(pool)
         causes = diagnose(node, dump, catalog, pool.vendor)
         command = "nvidia-smi -L" if pool.vendor == "nvidia" else "amd-smi list"
