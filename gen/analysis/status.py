@@ -14,6 +14,7 @@ from ..core.kube.documents import Ref
 from ..core.kube.nodes import Node
 from ..core.kube.reasons import Reason
 from ..core.kube.taints import untolerated
+from ..core.objects import edits
 from ..core.rollout import drain
 from ..core.rollout.states import NodeStatus, State
 from ..core.snapshot import Snapshot
@@ -23,13 +24,14 @@ from ..observe.cluster import Observation, Source
 from ..observe.deployed import LastRun
 from ..observe.dump import Dump, Found, Object
 from ..observe.fields import Field
-from ..text import hosts, schedule, versions
+from ..text import hosts, schedule
 from ..text.errors import GpugenError
 from .diagnose import diagnose
 from .placing import Room
 
 _LACKS_GPUS = ("ResourcesMissing", "TimedOut")
 _NO_LATER_RUN = Reason("Unfinished", "work is left, and there is no schedule to carry on with it", "sync again")
+_NO_CRON_JOB = "no sync has created the CronJob yet"
 INTERVAL = 5.0
 _MOST_FAILURES = 12
 
@@ -75,19 +77,14 @@ class Status:
     """The kubeconfig's context. None for a dump."""
 
     @property
-    def is_first_release(self) -> bool:
-        """Whether the agent is that of gpugen 0.1, which ignores a pause and reports no run."""
-        return self.version == versions.FIRST
-
-    @property
     def has_run(self) -> bool:
         """Whether the last run had the desired state that is deployed now."""
         return bool(self.last_run and self.last_run.digest == self.desired.digest)
 
     @property
     def knows_runs(self) -> bool:
-        """Whether the agent reports its runs, and the report can be read."""
-        return not (self.is_first_release or self.desired.status in self.unread)
+        """Whether the agent's report of its last run could be read."""
+        return self.desired.status not in self.unread
 
     @property
     def problems(self) -> list[Reason]:
@@ -96,9 +93,13 @@ class Status:
 
     @property
     def state(self) -> str:
-        # Only a run does the tasks, such as uploads.
-        is_run_due = self.knows_runs and not self.has_run
-        return "progressing" if self.decision.state == "done" and is_run_due else self.decision.state
+        """The decision's state, except that `done` takes a whole sync, a run, and a look at all that it concerns."""
+        if self.decision.state != "done":
+            return self.decision.state
+        is_run_due = self.knows_runs and not self.has_run  # only a run does the tasks, such as uploads
+        if is_run_due or self.no_schedule == _NO_CRON_JOB:
+            return "progressing"
+        return "unknown" if self._lacks_proof else "done"
 
     @property
     def needs_a_person(self) -> bool:
@@ -108,16 +109,23 @@ class Status:
     def is_finished(self) -> bool:
         """Whether nothing is left to do, paused or not, and the agent has seen that too."""
         has_ended = self.has_run and self.last_run is not None and self.last_run.ended is not None
-        return (has_ended or not self.knows_runs) and self.decision.conditions in ([], ["paused"])
+        is_idle = self.decision.conditions in ([], ["paused"])
+        return has_ended and is_idle and self.no_schedule != _NO_CRON_JOB and not self._lacks_proof
+
+    @property
+    def _lacks_proof(self) -> bool:
+        """Whether something was not read that could show work to be left."""
+        needed = edits.needed(self.desired, self.observation.snapshot.objects)
+        proofs = {self.desired.status, *(ref for ref, is_required in needed.items() if is_required)}
+        return self.decision.lacks_pods or not proofs.isdisjoint(self.unread)
 
 
 def read(source: Source, namespace: str | None, now: datetime) -> Status:
     desired, version = deployed.read(source, namespace)
-    is_first_release = version == versions.FIRST
     seen = _as_the_agent_sees(desired, cluster.observe(source, desired, now))
-    snapshot = cluster.unpaused(desired, seen.snapshot) if is_first_release else seen.snapshot
+    snapshot = seen.snapshot
     decision = _with_causes(decide(desired, snapshot, now), snapshot)
-    last_run = None if is_first_release else LastRun.on(snapshot.objects.get(desired.status))
+    last_run = LastRun.on(snapshot.objects.get(desired.status))
     if last_run and last_run.digest == desired.digest:
         decision = last_run.added_to(decision)
         if last_run.ended and not desired.scheduled and decision.state == "progressing" and decision.has_work_left:
@@ -148,7 +156,7 @@ def read(source: Source, namespace: str | None, now: datetime) -> Status:
 def _next_run(desired: Desired, cron_jobs: Found, now: datetime) -> tuple[datetime | None, str | None]:
     """Return when the next scheduled run starts, or why none will. Both are None if that is unknown."""
     if cron_jobs == []:
-        return None, "no sync has created the CronJob yet" if desired.scheduled else "there is no schedule"
+        return None, _NO_CRON_JOB if desired.scheduled else "there is no schedule"
     if cron_jobs and cron_jobs[0].setting("suspend").flag:
         return None, "the CronJob is suspended"
     if cron_jobs:
@@ -221,14 +229,16 @@ def follow(read: Callable[[], Status], warn: Callable[[str], None], *, until_end
         try:
             status = read()
         except GpugenError as error:
-            if not last or (failures := failures + 1) > _MOST_FAILURES:
+            failures += 1
+            if not last or failures > _MOST_FAILURES:
                 raise
             warn(str(error))
         else:
             yield status
             # Until the agent has begun on a new desired state, a problem may be a sync that is half applied.
             is_certain = status.has_run or (last and last.needs_a_person)
-            if until_end and (status.is_finished or (status.needs_a_person and is_certain)):
+            is_over = status.is_finished or status.state == "unknown" or (status.needs_a_person and is_certain)
+            if until_end and is_over:
                 return
             last, failures = status, 0
         # Each reading lists every pod, so a large cluster gets a fifth of the time at most.

@@ -136,7 +136,7 @@ def status_command(
         told = news
     if not watch:
         output.styled(view.as_json(status) if format_ == "json" else view.as_text(status))
-    if status.needs_a_person:
+    if status.needs_a_person or (wait and not status.is_finished):
         raise click.exceptions.Exit(1)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
 
@@ -20,6 +21,10 @@ from .cluster import Source
 from .dump import Object
 
 _BINDING = Ref("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "clusterrolebindings", names.AGENT)
+
+
+class AgentTooOld(GpugenError):
+    pass
 
 
 class Deployment(NamedTuple):
@@ -42,7 +47,8 @@ def config_map(source: Source, name: str, namespace: str | None) -> Object:
     found = in_usual = source.read([usual])[usual]
     if not (found or namespace):
         (found,) = source.read([Ref.config_map(name, "")]).values()
-    if found and len(namespaces := sorted({each.namespace for each in found})) > 1:
+    namespaces = sorted({each.namespace for each in found or ()})
+    if len(namespaces) > 1:
         raise GpugenError(f"{listing(namespaces)} each have a {usual}. Choose one with --namespace.")
     if found:
         return found[-1]._replace(namespace=found[-1].namespace or usual.namespace)
@@ -76,11 +82,17 @@ def read(source: Source, namespace: str | None) -> Deployment:
         desired = Desired.parse(files)
     except Refused as refusal:
         raise GpugenError(f"ConfigMap {names.PLAN}: {refusal.reason.message}") from None
-    # The hook's manifest travels with the desired state. The first release's mounts no ConfigMap with the core.
+    # The hook's manifest travels with the desired state. That of gpugen 0.1 mounts no ConfigMap with the core.
     if "job.yaml" in files and "gpugen-core" not in files["job.yaml"]:
-        return Deployment(desired, versions.FIRST)
+        raise AgentTooOld(
+            "this cluster's agent is from gpugen 0.1, which reports no run and ignores a pause. "
+            "Upgrade it: render with this gpugen, and sync."
+        )
     (found,) = source.read([program(stored.namespace)]).values()
     version = found[-1].manifest.at("metadata.annotations").texts.get(versions.ANNOTATION, "") if found else ""
+    if version.startswith("0.2."):  # the digest in its records leaves out the runtimes
+        documents = {key: each for key, each in desired.documents.items() if key != "cloudpak.json"}
+        desired = replace(desired, documents=documents)
     return Deployment(desired, version if re.fullmatch(versions.PATTERN, version) else None)
 
 

@@ -29,15 +29,12 @@ def pause(kubectl: Kubectl, namespace: str | None, reason: str | None) -> Iterat
         paused = f"Already paused{earlier}" if reason is None else f"Paused, in place of the pause{earlier}"
     try:
         status = _status(kubectl, state)
+    except deployed.AgentTooOld as error:
+        raise GpugenError(f"drains go on, as {error} The pause is stored, and holds from then on.") from None
     except GpugenError as error:
         yield paused
         yield f"The nodes were not looked at: {error}"
         return
-    if status.is_first_release:
-        raise GpugenError(
-            "drains go on, as this cluster's agent is from gpugen 0.1 and ignores a pause. The pause is "
-            "stored, and holds once you have rendered with this gpugen and synced."
-        )
     yield paused
     nodes = status.observation.snapshot.nodes.values()
     if draining := [node.name for node in nodes if node.rollout and node.rollout.is_unchanged]:

@@ -128,8 +128,9 @@ def headline(status: Status) -> str:
 def progress(status: Status) -> str:
     """Return one line for a pipeline's log: the headline, and what the most pressing unfinished node waits for."""
     nodes = status.decision.nodes
-    if not (name := min(status.decision.unfinished, key=lambda name: _urgency(nodes[name]), default=None)):
+    if not status.decision.unfinished:
         return headline(status)
+    name = min(status.decision.unfinished, key=lambda name: _urgency(nodes[name]))
     return printable(f"{headline(status)} {name}: {node_message(status, nodes[name])}")
 
 
@@ -186,9 +187,10 @@ def _alike(status: Status, nodes: dict[str, NodeStatus]) -> Iterator[Text]:
         by_message.setdefault(node_message(status, nodes[name]), []).append(name)
     lines = list(by_message.items())
     for message, names in lines[:_MOST_ALIKE]:
-        since = nodes[names[0]].since
+        since, reason = nodes[names[0]].since, nodes[names[0]].reason
         age = f", {by_number(names, 'for', 'for up to')} {span(status.now - since)}" if since else ""
-        yield plain(f"{node_names(names)}{age}: {message.removeprefix(f'node {names[0]}: ')}")
+        names_its_node = reason and reason.code in ("RecordDamaged", "RecordTooNew")
+        yield plain(message if names_its_node else f"{node_names(names)}{age}: {message}")
     if rest := sum(len(names) for _, names in lines[_MOST_ALIKE:]):
         yield Text(f"and {rest:,} more, which `--format json` lists", "dim")
 
@@ -225,9 +227,8 @@ def _agent(version: str | None) -> str:
 
 
 def _last_run(status: Status) -> str:
-    if status.is_first_release:
-        return "unknown, as gpugen 0.1 reports no run. It ignores a pause too."
-    if not (run := status.last_run):
+    run = status.last_run
+    if not run:
         return "none yet" if status.knows_runs else ""
     if not (run.ended and run.result):
         return f"began {_moment(run.started, status.now)}; still running, or was stopped"

@@ -22,7 +22,7 @@ def test_a_pause_that_the_released_agent_ignores_is_no_success(cluster, command,
     cluster.argo.apply(Release(tmp_path / "released").render("pools: {}"))
 
     assert "ignores a pause" in command("pause", code=1)
-    assert command("status").startswith("Done")
+    assert "Upgrade it" in command("status", code=1)
 
 
 def test_missing_rights_are_named(cluster, merge, command, tmp_path):

@@ -275,13 +275,46 @@ def test_work_that_no_run_will_take_up_needs_a_person(schedule, state):
     assert found.json()["state"] == state
 
 
-def test_the_first_releases_agent_is_not_taken_for_paused(stuck):
-    stuck.cluster.patch("ConfigMap", "gpugen-state", {"metadata": {"annotations": {"gpugen/paused": ""}}}, "gpugen")
-    assert stuck.json()["state"] == "paused"
-
+def test_the_first_releases_agent_has_to_be_upgraded(stuck):
     stuck.others["plan"]["data"]["job.yaml"] = "volumes: [{name: agent, configMap: {name: gpugen-agent}}]"
-    assert (stuck.json()["state"], stuck.json()["pause"]) == ("progressing", None)
-    assert "gpugen 0.1 reports no run" in stuck.text()
+
+    with pytest.raises(GpugenError, match=r"from gpugen 0\.1.* Upgrade it"):
+        stuck.read()
+
+
+def finished(text):
+    found = Deployment("n")
+    found.sync(text)
+    found.agent.run()
+    found.report(DONE)
+    return found
+
+
+@pytest.mark.parametrize(
+    ("unread", "state"),
+    [("Lease", "unknown"), ("ClusterPolicy", "unknown"), ("Pod", "done"), ("CronJob", "done")],
+)
+def test_nothing_is_done_that_was_not_seen(unread, state):
+    seen = finished(inventory(a100(taints=["team=a:NoSchedule"]))).read(without=[unread])
+
+    assert (seen.state, seen.is_finished) == (state, state == "done")
+    assert list(status.follow(lambda: seen, print, until_end=True)) == [seen]
+
+
+def test_a_sync_that_stopped_before_the_cron_job_is_not_done():
+    found = finished(inventory(a100()))
+    found.others["cronjob"]["metadata"]["name"] = "backup"
+
+    assert (found.read().state, found.read().is_finished) == ("progressing", False)
+
+
+@pytest.mark.parametrize(("version", "state"), [(gen.__version__, "progressing"), ("0.2.0", "done")])
+def test_a_new_upload_awaits_a_run_of_an_agent_whose_digest_covers_it(version, state):
+    found = finished(inventory(a100()))
+    found.others["plan"]["data"] |= {"cloudpak.json": "{}", "runtimes.r.json": "{}"}
+    found.others["program"]["metadata"]["annotations"] = {"gpugen/version": version}
+
+    assert found.read().state == state
 
 
 def test_every_unfinished_node_has_a_message(stuck):
@@ -347,6 +380,7 @@ def test_the_command_exits_with_1_if_a_person_is_needed(gpugen):
     for nodes, code, headline in ((["n"], 0, "Done: 1 of 1 node"), (["n", "typo"], 1, "Failed: 1 of 2 nodes")):
         found.sync(inventory(a100(*nodes)))
         found.agent.run()
+        found.report(DONE)
         result = gpugen("status", "--from", "-", input=json.dumps(found.objects()))
         assert (result.exit_code, result.stdout.startswith(headline)) == (code, True), result.output
     assert gpugen("status", "--from", "-", "--wait").exit_code == 2
