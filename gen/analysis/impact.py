@@ -15,14 +15,17 @@ from ..core.vendors import vendor_of
 from ..observe.cluster import Observation
 from ..observe.workloads import Budget, Workload
 from .offers import Catalogue, Device
-from .placing import Lack, Nodes, Room
-from .simulate import Course, Drain
+from .placing import Lack, Nodes, PodPlacer
+from .simulate import Drain, Forecast
 
 
 class Evictions:
-    """`fates` are the pods' by uid, going by the budgets as they are now. The two rooms are used up."""
+    """Plays the evictions through, to find those that a disruption budget comes to refuse.
 
-    def __init__(self, seen: Observation, fates: Mapping[str, str], before: Room, after: Room) -> None:
+    `fates` are the pods' by uid, going by the budgets as they are now. The two placers are used up.
+    """
+
+    def __init__(self, seen: Observation, fates: Mapping[str, str], before: PodPlacer, after: PodPlacer) -> None:
         self._seen, self._fates, self._before, self._after = seen, fates, before, after
         self._undrained: Nodes = 0
         self._cordoned: Nodes = 0
@@ -38,8 +41,9 @@ class Evictions:
         for _, batch in itertools.groupby(drains, lambda each: each.batch):
             busy = {each.node.name: sorted(each.pods, key=str) for each in batch}
             self._cordoned = sum(map(self._before.only, busy))
-            while len(still_busy := self._drain(busy)) < len(busy):
-                busy = still_busy
+            still_busy = self._drain(busy)
+            while len(still_busy) < len(busy):  # a node that is back in use may let more pods leave
+                busy, still_busy = still_busy, self._drain(still_busy)
             found += itertools.chain(*still_busy.values())
             self._cordoned = 0
             self._start_waiting()
@@ -74,9 +78,9 @@ class Evictions:
     def _start(self, pod: Pod) -> bool:
         """Give the pod's replacement a place, on a finished node if one has room. Return whether there was any."""
         workload = self._seen.workloads[pod.uid]
-        for room, nodes in ((self._after, ~self._undrained), (self._before, self._undrained)):
-            if places := room.places(workload) & nodes & ~self._cordoned:
-                room.take(workload, next(room.members(places & room.only(pod.node) or places)).name)
+        for placer, nodes in ((self._after, ~self._undrained), (self._before, self._undrained)):
+            if places := placer.places(workload) & nodes & ~self._cordoned:
+                placer.take(workload, next(placer.members(places & placer.only(pod.node) or places)).name)
                 self._spent.subtract(self._seen.budgets.get(pod.uid, ()))
                 return True
         return False
@@ -104,18 +108,18 @@ class Offers:
     """The devices behind each resource name, before or after the rollout."""
 
     def __init__(
-        self, nodes: Mapping[str, Node], pools: Mapping[str, Pool | None], room: Room, catalogue: Catalogue
+        self, nodes: Mapping[str, Node], pools: Mapping[str, Pool | None], placer: PodPlacer, catalogue: Catalogue
     ) -> None:
-        self.room = room
+        self.placer = placer
         self._nodes = defaultdict[str, dict[Device, Nodes]](lambda: defaultdict(int))
         for node in nodes.values():
             for resource in node.resources:
                 device = catalogue.device(node, resource, pools[node.name])
-                self._nodes[resource][device] |= room.only(node.name)
+                self._nodes[resource][device] |= placer.only(node.name)
 
     @cached_property
-    def idle(self) -> Room:
-        return self.room.idle()
+    def idle(self) -> PodPlacer:
+        return self.placer.idle()
 
     def devices(self, resource: str, among: Nodes) -> list[Device]:
         return [device for device, nodes in self._nodes[resource].items() if nodes & among]
@@ -129,7 +133,7 @@ def _shrinking(
     A pod that is drained, or whose own node shrinks, is compared with the device that it has. Any other is compared
     with every device that it could get today, so that only what the change brings about is reported.
     """
-    home = before.room.only(workload.node) if workload.node else 0
+    home = before.placer.only(workload.node) if workload.node else 0
     for resource in workload.requests:
         had, options = before.devices(resource, home), after.devices(resource, places)
         if not (is_drained or _smaller(after.devices(resource, home), had)):
@@ -190,8 +194,9 @@ class Impact(NamedTuple):
     kept_off: Sequence[KeptOff]
 
 
-def of(desired: Desired, seen: Observation, course: Course, catalogue: Catalogue) -> Impact:
-    placing = _Placing(desired, seen, course, catalogue)
+def of(desired: Desired, seen: Observation, forecast: Forecast, catalogue: Catalogue) -> Impact:
+    """Return what the forecast means for the pods that were seen."""
+    placing = _Placing(desired, seen, forecast, catalogue)
     displaced = list(placing.displaced())
     # The successor of a terminating pod is counted where it waits or runs.
     stranded = [
@@ -201,26 +206,26 @@ def of(desired: Desired, seen: Observation, course: Course, catalogue: Catalogue
     stranded += [*placing.unsuited(), *placing.hopeless()]
     shrunk = [Shrunk(each.workload, each.shrinking, False) for each in displaced if each.shrinking]
     shrunk += placing.shrunk(but={str(each.workload) for each in stranded})
-    return Impact(displaced, stranded, shrunk, schedulable, list(_kept_off(seen, course)))
+    return Impact(displaced, stranded, shrunk, schedulable, list(_kept_off(seen, forecast)))
 
 
 class _Placing:
     """Places pods on the nodes as they are after the rollout. Pods that are not drained keep their GPUs."""
 
-    def __init__(self, desired: Desired, seen: Observation, course: Course, catalogue: Catalogue) -> None:
-        self._desired, self._seen, self._course = desired, seen, course
-        pools = {name: desired.pool_of(node) for name, node in course.before.items()}
-        one_each = [name for name, node in course.after.items() if catalogue.gives_one_each(node, pools[name])]
-        self._before, self._after = Room(course.before), Room(course.after, one_each)
-        self._old = Offers(course.before, pools, self._before, catalogue)
-        self._new = Offers(course.after, pools, self._after, catalogue)
+    def __init__(self, desired: Desired, seen: Observation, forecast: Forecast, catalogue: Catalogue) -> None:
+        self._desired, self._seen, self._forecast = desired, seen, forecast
+        pools = {name: desired.pool_of(node) for name, node in forecast.before.items()}
+        one_each = [name for name, node in forecast.after.items() if catalogue.gives_one_each(node, pools[name])]
+        self._before, self._after = PodPlacer(forecast.before), PodPlacer(forecast.after, one_each)
+        self._old = Offers(forecast.before, pools, self._before, catalogue)
+        self._new = Offers(forecast.after, pools, self._after, catalogue)
         self._staying: list[Pod] = []
-        self._seats: dict[str, Nodes] = {}
+        self._gained: dict[str, Nodes] = {}
         """The places that each pending pod gains."""
         self._unsuited: list[Workload] = []
-        leaving = {pod.uid for each in course.drains for pod in each.pods}
+        leaving = {pod.uid for each in forecast.drains for pod in each.pods}
         for name, pods in seen.snapshot.pods.items():
-            is_changed = course.before[name] != course.after[name]
+            is_changed = forecast.before[name] != forecast.after[name]
             for pod in (pod for pod in pods if pod.gpu_vendors or not pod.is_tied_to_node):
                 workload = seen.workloads[pod.uid]
                 stays = not (pod.uid in leaving or pod.is_terminating)
@@ -236,7 +241,7 @@ class _Placing:
 
     def displaced(self) -> Iterator[Displaced]:
         workloads, fates = self._seen.workloads, self._fates()
-        pairs = [(pod, each) for each in self._course.drains for pod in sorted(each.pods, key=str)]
+        pairs = [(pod, each) for each in self._forecast.drains for pod in sorted(each.pods, key=str)]
         for pod, cause in sorted(pairs, key=lambda pair: -workloads[pair[0].uid].priority):
             workload, own = workloads[pod.uid], self._after.only(pod.node)
             places = self._after.places(workload)
@@ -253,8 +258,10 @@ class _Placing:
         """Yield the pending pods that gain a place. One that has a place now waits for something other than GPUs."""
         pending = [each for each in self._seen.workloads.values() if each.requests and not (each.node or each.is_gated)]
         for workload in sorted(pending, key=lambda each: (-each.priority, each.since, str(each))):
-            if not self._before.places(workload) and (places := self._after.places(workload)):
-                self._seats[str(workload)] = places
+            if self._before.places(workload):
+                continue
+            if places := self._after.places(workload):
+                self._gained[str(workload)] = places
                 self._place(workload, places)
                 yield workload
 
@@ -285,7 +292,7 @@ class _Placing:
             if str(workload) in but:
                 continue
             places = self._after.only(workload.node) if is_tied else self._new.idle.places(workload)
-            places = self._seats.get(str(workload), places)
+            places = self._gained.get(str(workload), places)
             if shrinking := _shrinking(workload, places, self._old, self._new, is_drained=False):
                 yield Shrunk(workload, shrinking, keeps_running=bool(workload.node))
 
@@ -297,7 +304,7 @@ class _Placing:
 
     def _fates(self) -> dict[str, tuple[str, str | None]]:
         """Return the fate of each pod in the way, and what blocks it, by uid."""
-        drains, budgets = self._course.drains, self._seen.budgets
+        drains, budgets = self._forecast.drains, self._seen.budgets
         found = {pod.uid: self._fate_now(pod, self._settings(each)) for each in drains for pod in each.pods}
         fates = {uid: fate for uid, (fate, _) in found.items()}
         if any(fate == "evicted" and uid in budgets for uid, fate in fates.items()):
@@ -317,11 +324,12 @@ class _Placing:
         return "evicted", None
 
 
-def _kept_off(seen: Observation, course: Course) -> Iterator[KeptOff]:
+def _kept_off(seen: Observation, forecast: Forecast) -> Iterator[KeptOff]:
     """Yield the DaemonSet pods that lack a toleration of a new taint. The agent gives the operator's own pods one."""
     for name, pods in seen.snapshot.pods.items():
-        node = course.after[name]
-        if not (new := [taint for taint in node.taints if taint not in course.before[name].taints]):
+        node = forecast.after[name]
+        new = [taint for taint in node.taints if taint not in forecast.before[name].taints]
+        if not new:
             continue
         for pod in pods:
             if pod.is_tied_to_node and not (pod.is_static or pod.is_terminating or _is_operand(pod, node)):

@@ -31,7 +31,7 @@ class Lack(NamedTuple):
     message: str
 
 
-class Room:
+class PodPlacer:
     def __init__(self, nodes: Mapping[str, Node], one_each: Iterable[str] = ()) -> None:
         """`one_each` names the nodes whose device plugin fails a container that asks for several replicas."""
         self._nodes = [nodes[name] for name in sorted(nodes)]
@@ -50,13 +50,13 @@ class Room:
             for resource in node.resources:
                 self._by_resource[resource] |= self._bits[node.name]
 
-    def idle(self) -> "Room":
+    def idle(self) -> "PodPlacer":
         """Return the same nodes with no pod on them, all uncordoned and Ready."""
         nodes = (replace(node, taints=_lasting_taints(node), is_cordoned=False, is_down=False) for node in self._nodes)
-        return Room({node.name: node for node in nodes}, (node.name for node in self.members(self._one_each)))
+        return PodPlacer({node.name: node for node in nodes}, (node.name for node in self.members(self._one_each)))
 
     def copy(self) -> Self:
-        """Return a room in which pods can be placed without taking anything from this one."""
+        """Return a placer that places pods without taking anything from this one."""
         other = copy.copy(self)
         other._free = {name: free.copy() for name, free in self._free.items()}
         other._with_free = defaultdict(dict)
@@ -101,10 +101,12 @@ class Room:
         """Return why no node takes the pod: the first condition that rules out all that are left."""
         nodes = self._all if among is None else among
         for resource in pod.requests:
-            if not (nodes := nodes & self._by_resource[resource]):
+            nodes &= self._by_resource[resource]
+            if not nodes:
                 return Lack("resource", f"no node offers {resource}")
         kind = f"node with {listing(pod.requests)}" if pod.requests else "node"
-        if not (nodes := nodes & self.selected(pod)):
+        nodes &= self.selected(pod)
+        if not nodes:
             terms = [listing(map(str, (*term.labels, *term.fields))) for term in pod.affinity or ()]
             wishes = filter(None, [*map(str, pod.selector), listing(terms, "or", most=3)])
             return Lack("selector", f"no {kind} matches {listing(wishes) or 'its node affinity'}")
@@ -128,7 +130,8 @@ class Room:
         return self._every(self._with_free[resource][count] for resource, count in pod.requests.items())
 
     def _tolerated(self, pod: Workload) -> Nodes:
-        if (key := repr(pod.tolerations)) not in self._by_tolerations:
+        key = repr(pod.tolerations)
+        if key not in self._by_tolerations:
             groups = self._by_taints.items()
             self._by_tolerations[key] = _any(
                 each for taints, each in groups if not untolerated(taints, pod.tolerations)

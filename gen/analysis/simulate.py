@@ -1,29 +1,34 @@
 """Works out what the core would do to a cluster until it has finished, assuming that every step succeeds."""
 
+import copy
 import itertools
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import NamedTuple
 
 from ..core import brakes
 from ..core.context import Context
-from ..core.decide import Decision
+from ..core.decide import Decision, decide
 from ..core.desired import Desired
 from ..core.kube.actions import EditObject
 from ..core.kube.disruption import Aspect
-from ..core.kube.documents import Json, Ref
+from ..core.kube.documents import Json, Ref, leaves, merge_patch
 from ..core.kube.nodes import Node
 from ..core.kube.pods import Pod
 from ..core.kube.reasons import Reason, Refused
+from ..core.kube.taints import Taint
 from ..core.nodes import strategy
 from ..core.nodes.targets import Target
+from ..core.objects import restarts
 from ..core.objects.edits import due
+from ..core.objects.restarts import Operand
 from ..core.rollout import canary, drain, health, queue
 from ..core.rollout.states import NodeStatus, State
 from ..core.snapshot import Snapshot
-from ..core.vendors import VENDORS
+from ..core.vendors import Vendor
 from ..observe import cluster
+from ..observe.cluster import Observation
 from . import offers
 from .offers import Catalogue
 
@@ -36,6 +41,7 @@ class Drain(NamedTuple):
     node: Node
     """As it is when its drain starts."""
     target: Target
+    stage: int
     batch: int
     pods: Sequence[Pod]
     """Those in its way."""
@@ -45,51 +51,83 @@ class Drain(NamedTuple):
     """Whether its pool has canaries that have not finished yet."""
 
 
+class OperatorEdit(NamedTuple):
+    """What an edit of an operator's object does to all the vendor's nodes."""
+
+    vendor: Vendor
+    ref: Ref
+    is_by_owner: bool
+    """Whether the object is `ownedInGit`."""
+    tolerated: Sequence[Taint]
+    """The taints that it adds a toleration of."""
+    restarted: set[Operand]
+    strategies: tuple[str, str]
+    """Before and after."""
+    nodes: Sequence[str]
+    on_mps: Sequence[str]
+    """Those of the nodes that run MPS at the time."""
+
+    @property
+    def renames(self) -> bool:
+        return self.strategies[0] != self.strategies[1]
+
+
 @dataclass(kw_only=True)
-class Course:
+class Forecast:
+    decision: Decision
+    """What the agent would do now."""
     before: Mapping[str, Node]
     after: Mapping[str, Node]
     drains: list[Drain] = field(default_factory=list)
     """In their order. A node has two if its MPS must end before the strategy changes."""
     edits: list[EditObject] = field(default_factory=list)
     """Those that the owner of an object in Git has to make are among them, without a reason."""
+    operator_edits: list[OperatorEdit] = field(default_factory=list)
     failures: Mapping[str, NodeStatus] = field(default_factory=dict)
     """The nodes that are found to offer the wrong resources once they have their labels."""
 
 
-def of(desired: Desired, snapshot: Snapshot, decision: Decision, catalogue: Catalogue, now: datetime) -> Course:
-    """Return what happens once no refusal or brake is left. A blocked node stays as it is."""
-    course = Course(before=snapshot.nodes, after=snapshot.nodes)
+def simulate(
+    desired: Desired, seen: Observation, now: datetime, catalogue: Catalogue, counts: Mapping[str, int] = {}
+) -> Forecast:
+    """Return what happens once no refusal or brake is left. A blocked node stays as it is.
+
+    `counts` says how many nodes a stand-in takes the place of. It gets a drain for each of them.
+    """
+    snapshot = replace(seen.snapshot, pods=seen.snapshot.pods or dict.fromkeys(seen.snapshot.nodes, ()))
+    forecast = Forecast(decision=decide(desired, snapshot, now), before=snapshot.nodes, after=snapshot.nodes)
     desired, snapshot = _without_windows(desired), cluster.unpaused(desired, snapshot)
     for _ in range(_MOST_STAGES):
         try:
             context = Context(desired, snapshot, now)
-            after = _stage(context, decision, catalogue, course)
+            after = _stage(context, forecast, catalogue, counts)
         except Refused:  # a record or a config file that cannot be read, which the decision reports
             break
         if (after.nodes, after.objects) == (snapshot.nodes, snapshot.objects):
-            course.failures = dict(_failures(context, decision, course))
+            forecast.failures = dict(_failures(context, forecast))
             break
-        snapshot, course.after = after, after.nodes
-    return course
+        snapshot, forecast.after = after, after.nodes
+    return forecast
 
 
-def _stage(context: Context, decision: Decision, catalogue: Catalogue, course: Course) -> Snapshot:
-    """Add all that the core asks for in this context to the course, and return the cluster once it is done."""
+def _stage(context: Context, forecast: Forecast, catalogue: Catalogue, counts: Mapping[str, int]) -> Snapshot:
+    """Add all that the core asks for in this context to the forecast, and return the cluster once it is done."""
     snapshot = context.snapshot
-    movable = [node for node in context.in_service if _can_move(decision.nodes.get(node.name), context, node)]
+    movable = [node for node in context.in_service if _can_move(forecast.decision.nodes.get(node.name), context, node)]
     done = {node.name: _finished(context, node) for node in movable}
-    drains = _drains(context, decision, movable, first=course.drains[-1].batch + 1 if course.drains else 1)
+    drains = list(_drains(context, forecast, movable, counts))
     is_still = all(done[node.name] == node for node in movable)
     edits = [*due(context, are_nodes_still=is_still), *_by_owners(context)]
-    course.drains += drains
-    course.edits += edits
+    forecast.drains += drains
+    forecast.edits += edits
+    for vendor, ref in context.desired.operators.items():
+        forecast.operator_edits += [_operator_edit(context, vendor, edit) for edit in edits if edit.ref == ref]
 
     edited: dict[Ref, Json | None] = {**snapshot.objects, **{edit.ref: edit.after for edit in edits}}
     strategies = {
-        vendor: (strategy.of(vendor, before), strategy.of(vendor, edited[context.desired.operators[vendor]] or {}))
-        for vendor in VENDORS.values()
-        if (before := context.operator(vendor))
+        vendor: (strategy.of(vendor, context.operator(vendor) or {}), strategy.of(vendor, edited[ref] or {}))
+        for vendor, ref in context.desired.operators.items()
+        if context.operator(vendor)
     }
     nodes = dict(snapshot.nodes)
     for node in context.nodes:
@@ -101,20 +139,37 @@ def _stage(context: Context, decision: Decision, catalogue: Catalogue, course: C
     return replace(snapshot, nodes=nodes, objects=edited, pods={**snapshot.pods, **left})
 
 
+def _operator_edit(context: Context, vendor: Vendor, edit: EditObject) -> OperatorEdit:
+    patch, nodes = context.desired.operator_patch(vendor), context.snapshot.nodes.values()
+    tolerated: set[Taint] = set()
+    for each in patch.fields:
+        tolerated |= {*each.untolerated(edit.before)} - {*each.untolerated(edit.after)}
+    return OperatorEdit(
+        vendor=vendor,
+        ref=edit.ref,
+        is_by_owner=patch.owned_in_git,
+        tolerated=sorted(tolerated),
+        restarted=restarts.operands(vendor, edit.before, leaves(merge_patch(edit.before, edit.after), ())),
+        strategies=(strategy.of(vendor, edit.before), strategy.of(vendor, edit.after)),
+        nodes=[node.name for node in nodes if vendor.read(node).resources],
+        on_mps=[node.name for node in nodes if vendor.read(node).runs_mps],
+    )
+
+
 def _finished(context: Context, node: Node) -> Node:
     """Return the node as the agent leaves it if all goes well, with or without a drain."""
     target = context.targets[node.name]
     return target.applied_to(target.uncordoned(node) if node.rollout else node)
 
 
-def _failures(context: Context, decision: Decision, course: Course) -> Iterator[tuple[str, NodeStatus]]:
+def _failures(context: Context, forecast: Forecast) -> Iterator[tuple[str, NodeStatus]]:
     """Yield the nodes that will be found to offer the wrong resources.
 
     Those whose resources are predicted are skipped.
     """
-    for name in decision.unfinished:
+    for name in forecast.decision.unfinished:
         node = context.snapshot.nodes[name]
-        if node.resources == course.before[name].resources:
+        if node.resources == forecast.before[name].resources:
             status = health.outcome_of(context, node, context.targets[name]).status
             if status.state is State.FAILED:
                 yield name, status
@@ -127,19 +182,21 @@ def _can_move(status: NodeStatus | None, context: Context, node: Node) -> bool:
     return not (status and status.state is State.BLOCKED)
 
 
-def _drains(context: Context, decision: Decision, nodes: Sequence[Node], first: int) -> list[Drain]:
-    targets = {node.name: target for node in nodes if (target := context.targets[node.name]).change}
+def _drains(context: Context, forecast: Forecast, nodes: Sequence[Node], counts: Mapping[str, int]) -> Iterator[Drain]:
+    """Yield the drains of one stage, numbered on from those that the forecast has."""
+    targets = {node.name: context.targets[node.name] for node in nodes if context.targets[node.name].change}
+    if not targets:
+        return
     pods = {node.name: drain.pods_on(context, node) for node in nodes}
     busy = {name: drain.in_the_way(target, pods[name]) for name, target in targets.items()}
-    delays = {name: delay for name in targets if (delay := _delay(decision.nodes.get(name)))}
+    delays = {name: _delay(forecast.decision.nodes.get(name)) for name in targets}
+    delayed = {name for name, delay in delays.items() if delay}
     untried = {pool for pool in context.desired.pools if canary.room(context, pool) is not None}
-    return [
-        Drain(
-            node, targets[node.name], number, busy[node.name], delays.get(node.name), targets[node.name].pool in untried
-        )
-        for number, batch in enumerate(_batches(context, busy, delays.keys()), first)
-        for node in batch
-    ]
+    stage, first = (forecast.drains[-1].stage + 1, forecast.drains[-1].batch + 1) if forecast.drains else (1, 1)
+    for number, batch in enumerate(_batches(context, busy, delayed, counts), first):
+        for node in batch:
+            target = targets[node.name]
+            yield Drain(node, target, stage, number, busy[node.name], delays[node.name], target.pool in untried)
 
 
 def _delay(status: NodeStatus | None) -> Reason | None:
@@ -150,11 +207,13 @@ def _delay(status: NodeStatus | None) -> Reason | None:
 
 
 def _by_owners(context: Context) -> list[EditObject]:
-    return [
-        EditObject(ref, obj, patch.applied(obj, {}))
-        for ref, patch in context.desired.patches.items()
-        if patch.owned_in_git and (obj := context.snapshot.objects.get(ref)) and patch.missing(obj)
-    ]
+    """Return the edits that the owners of objects in Git have yet to make."""
+    edits = []
+    for ref, patch in context.desired.patches.items():
+        obj = context.snapshot.objects.get(ref)
+        if patch.owned_in_git and obj and patch.missing(obj):
+            edits.append(EditObject(ref, obj, patch.applied(obj, {})))
+    return edits
 
 
 def _without_windows(desired: Desired) -> Desired:
@@ -162,12 +221,23 @@ def _without_windows(desired: Desired) -> Desired:
     return replace(desired, rollout=desired.rollout._replace(windows=()), pools=pools)
 
 
-def _batches(context: Context, pods: Mapping[str, Sequence[Pod]], delayed: Container[str]) -> list[list[Node]]:
+def _batches(
+    context: Context, pods: Mapping[str, Sequence[Pod]], delayed: Container[str], counts: Mapping[str, int]
+) -> list[list[Node]]:
     """Return the batches, assuming that each takes as long as the next and that no pod moves.
 
     `pods` has the nodes to drain, each with the pods in its way. The `delayed` ones come after the others.
     """
-    by_budget = (_under_budget(context, limit, nodes, pods, delayed) for limit, nodes in queue.budgets(context))
+
+    def repeated(nodes: Iterable[Node]) -> list[Node]:
+        """Return each node once, and a stand-in once for each node that it takes the place of."""
+        distinct = {node.name: node for node in nodes}
+        return [node for name, node in distinct.items() for _ in range(counts.get(name, 1))]
+
+    counted = copy.copy(context)  # a budget may be a percentage of the members
+    counted.members = {pool: repeated(nodes) for pool, nodes in context.members.items()}
+    budgets = queue.budgets(counted)
+    by_budget = (_under_budget(context, limit, repeated(nodes), pods, delayed) for limit, nodes in budgets)
     return [list(itertools.chain(*batches)) for batches in itertools.zip_longest(*by_budget, fillvalue=())]
 
 
@@ -181,19 +251,21 @@ def _under_budget(
     room = limit - len(unavailable)
     queued = [node for node in nodes if node.name in pods and not node.rollout]
     queued.sort(key=lambda node: (node.name in down, queue.sort_key(node, pods[node.name])))
-    ready = {node.name: node for node in queued if node.name not in delayed}
-    later = {node.name: node for node in queued if node.name in delayed}
+    ready = [node for node in queued if node.name not in delayed]
+    later = [node for node in queued if node.name in delayed]
     while batch or ready or later:
         if not (batch or ready):
-            ready, later = later, {}
-        starting = list(queue.admitted(context, ready.values(), room, canaries))
-        batch += [ready.pop(node.name) for node in starting]
+            ready, later = later, []
+        for node in list(queue.admitted(context, ready, room, canaries)):
+            ready.remove(node)
+            batch.append(node)
         if batch:
             yield batch
         for pool in [pool for pool, lacking in canaries.items() if lacking == 0]:
             canaries[pool] = None
             if pool.rollout.soak != 0:  # other pools go on during the soak
-                later |= {name: ready.pop(name) for name in list(ready) if name in context.changing[pool]}
+                later += [node for node in ready if node.name in context.changing[pool]]
+                ready = [node for node in ready if node.name not in context.changing[pool]]
         # A node that is down is taken to stay so for as long as others can go on without it.
-        can_go_on = len(down) < limit and not down >= {*ready, *later}
+        can_go_on = len(down) < limit and any(node.name not in down for node in itertools.chain(ready, later))
         batch, room = [], limit - len(down) if can_go_on else limit

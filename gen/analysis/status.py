@@ -27,7 +27,7 @@ from ..observe.fields import Field
 from ..text import hosts, schedule
 from ..text.errors import GpugenError
 from .diagnose import diagnose
-from .placing import Room
+from .placing import PodPlacer
 
 _LACKS_GPUS = ("ResourcesMissing", "TimedOut")
 _NO_LATER_RUN = Reason("Unfinished", "work is left, and there is no schedule to carry on with it", "sync again")
@@ -208,7 +208,7 @@ def _usage(pool: Pool, names: Sequence[str], seen: Observation) -> dict[str, Usa
         for pod in seen.snapshot.pods.get(node.name, ()):
             used.update(seen.workloads[pod.uid].requests)
     # A pool at zero nodes is judged by the labels that a new node would have.
-    room = Room({node.name: node for node in nodes or [Node(name="", labels={**pool.selector, **pool.labels})]})
+    room = PodPlacer({node.name: node for node in nodes or [Node(name="", labels={**pool.selector, **pool.labels})]})
     for pending in (each for each in seen.workloads.values() if not each.node and each.requests):
         is_admitted = not (pending.is_gated or untolerated(pool.taints, pending.tolerations))
         if is_admitted and room.selected(pending):

@@ -15,7 +15,7 @@ from . import common, output
 
 if TYPE_CHECKING:
     from ..views.plan.changes import Plan
-    from ..views.plan.live import Forecast
+    from ..views.plan.live import LivePlan
 
 _NO_PLAN = "There is no plan until they are fixed."
 T = TypeVar("T")
@@ -115,14 +115,14 @@ def _against_cluster(
     context: str | None,
     kubeconfig: Path | None,
     templates: Path | None,
-) -> Forecast:
+) -> LivePlan:
     from datetime import UTC, datetime
 
     from ..observe import documents
     from ..observe.cluster import open_source
     from ..products import PRODUCTS
     from ..text.wording import listing
-    from ..views.plan.live import forecast
+    from ..views.plan import live
 
     cluster, *others = common.checked_clusters(paths, _NO_PLAN)
     if others:
@@ -135,7 +135,7 @@ def _against_cluster(
     source = invocation.obj = open_source(dumps, context, kubeconfig, PRODUCTS)
     where = f"the cluster of context {source.context}" if source.context else "the cluster"
     title = f"the cluster in {listing(map(documents.name_of, dumps))}" if dumps else where
-    return forecast(cluster, source, title, datetime.now(UTC), templates)
+    return live.plan(cluster, source, title, datetime.now(UTC), templates)
 
 
 @click.command("show", short_help="Draw the fleet: its pools, slices and capacity.")

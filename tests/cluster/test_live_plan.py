@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from gen.analysis.placing import Room
+from gen.analysis.placing import PodPlacer
 from gen.core.kube.nodes import Node
 from gen.observe.workloads import Workload
 from tests.harness import tools
@@ -151,7 +151,7 @@ def assert_random_pods_agree(cluster, dice):
         taints = dice.choice([[], [], ["t=1:NoSchedule"], ["t=2:NoExecute"], ["u:PreferNoSchedule"]])
         cluster.add_nvidia_node(name, "T4", 4, labels=labels, taints=taints, cordoned=number == 7, operands=False)
     cluster.settle()
-    room = Room({name: Node.from_json(cluster.node(name)) for name in names})
+    room = PodPlacer({name: Node.from_json(cluster.node(name)) for name in names})
     expressions = [("zone", "In", "x"), ("zone", "NotIn", "x"), ("zone", "Exists"), ("zone", "DoesNotExist")]
     expressions += [("row", "Gt", "1"), ("row", "Lt", "2"), ("zone", "Gt", "0")]
     tolerations = [

@@ -9,7 +9,6 @@ import pytest
 
 from gen.analysis import impact, simulate
 from gen.analysis.offers import Catalogue
-from gen.core.decide import decide
 from gen.core.kube.nodes import Node
 from gen.observe import dump
 from gen.observe.cluster import observe
@@ -47,10 +46,9 @@ def foreseen(cluster, desired, text):
     pods = [pod | {"metadata": pod["metadata"] | {"creationTimestamp": cluster.now.isoformat()}} for pod in pods]
     saved = json.dumps([*cluster.nodes.values(), *cluster.objects.values(), *pods])
     seen = observe(dump.Dump.of(dump.manifests(saved, "dump"), PRODUCTS), desired, cluster.now, as_synced=True)
-    decision = decide(desired, seen.snapshot, cluster.now)
-    ahead = simulate.of(desired, seen.snapshot, decision, catalogue, cluster.now)
+    ahead = simulate.simulate(desired, seen, cluster.now, catalogue)
     pods = impact.of(desired, seen, ahead, catalogue)
-    return ahead, pods, {reason.code for reason in refusals(desired, decision, ahead, pods)}
+    return ahead, pods, {reason.code for reason in refusals(desired, ahead, pods)}
 
 
 def what_pods_see(node):
@@ -110,3 +108,31 @@ def test_the_agent_does_what_was_forecast(seed, workdir):
         for kind in kinds.values():
             order = [batches[name] for name in drained if kinds[name] == kind and drained.count(name) == 1]
             assert order == sorted(order)
+
+
+@pytest.mark.parametrize("seed", [pytest.param(seed, marks=[pytest.mark.slow] * (seed > 3)) for seed in range(20)])
+def test_the_plan_against_git_finds_the_drains_and_restarts_of_the_plan_against_the_cluster(seed, gpugen, write):
+    dice, cluster = random.Random(seed), MemoryCluster()
+    agent = MemoryAgent(cluster)
+    for name in NVIDIA + AMD:
+        (cluster.add_nvidia_node if name in NVIDIA else cluster.add_amd_node)(name)
+    before, after = random_inventory(dice), random_inventory(dice)
+    agent.sync(before)
+    for _ in range(3):
+        agent.run(steps=400)
+        cluster.advance(60)
+        agent.restart()
+    saved = json.dumps([*cluster.nodes.values(), *cluster.objects.values()])
+    write({"old/c.yaml": f"version: 1\n{before}", "inventories/c.yaml": f"version: 1\n{after}", "dump.json": saved})
+
+    def disruptions(*against):
+        changes = json.loads(gpugen("plan", "inventories/c.yaml", *against, "--format", "json").stdout)["changes"]
+        return sorted(
+            (node, "Drain" if change["drain"] else change["summary"].partition(" (")[0])
+            for change in changes
+            if change["disruptive"]
+            for node in change["nodes"]
+            if change["drain"] or node in before + after  # git knows of no node that neither inventory lists
+        )
+
+    assert disruptions("--base", "old") == disruptions("--from", "dump.json")

@@ -306,6 +306,64 @@ def test_gpus_that_leave_gpugen_stay_on_offer(plan, after):
     assert "stay on offer" in details(found)
 
 
+def resources_after(plan):
+    return {row["name"]: row["after"] for row in plan["capacity"] if row["measure"] == "resource"}
+
+
+def test_a_node_that_is_drained_back_counts_with_whole_gpus(plan):
+    found = plan(BALANCED, cluster(p=pool(nodes=["n1"], **SMALL)))
+    devices = {row["name"]: row["after"] for row in found["capacity"] if row["measure"] == "device"}
+    assert {name: number for name, number in devices.items() if number} == {
+        "A100-80GB 1g.10gb": 14,
+        "A100-80GB whole": 3 * 2,
+    }
+    assert {name: number for name, number in resources_after(found).items() if number} == {"nvidia.com/gpu": 14 + 6}
+
+
+@pytest.mark.parametrize(
+    ("layout", "mixed", "renamed"),
+    [
+        (SMALL, MIXED, {"nvidia.com/mig-1g.10gb": 4 * 14}),
+        (AMD | {"partition": "CPX/NPS4"}, {"amd": {"resourceNaming": "mixed"}}, {"amd.com/cpx_nps4": 4 * 16}),
+    ],
+)
+def test_a_new_strategy_renames_the_resources_of_nodes_that_leave_too(plan, layout, mixed, renamed):
+    found = plan(cluster(p=pool(**layout)), cluster(mixed, p=pool(nodes=["n1"], **layout)))
+    assert {name: number for name, number in resources_after(found).items() if number} == renamed
+
+
+@pytest.mark.parametrize(
+    ("sections", "layout"),
+    [
+        (MIXED, {"mig": "all-balanced"}),
+        (MIXED, {"mig": {"1g.10gb+me": 1, "1g.10gb": 2}}),
+        ({}, {"mig": {"1g.10gb+me": 1}}),
+        ({}, {"mig": "all-7g.80gb"}),
+        ({}, AMD),
+        ({}, AMD | {"partition": "CPX/NPS4"}),
+        ({"amd": {"resourceNaming": "mixed"}}, AMD | {"partition": "CPX/NPS1"}),
+    ],
+)
+def test_nodes_that_leave_keep_their_devices(plan, sections, layout):
+    assert plan(cluster(sections, p=pool(**layout)), cluster(sections))["capacity"] == []
+
+
+def test_a_node_is_drained_twice_if_its_mps_must_end_before_the_strategy_changes(plan):
+    found = plan(cluster(p=pool(mps=2)), cluster(MIXED, p=pool(**SMALL)))
+    assert [change["summary"] for change in found["changes"] if change["drain"]] == [
+        "Drain pool p: MPS x 2 -> not shared (4 nodes in 4 batches)",
+        "Drain pool p: whole GPUs -> all-1g.10gb (4 nodes in 4 batches)",
+    ]
+
+
+def test_a_layout_that_no_operand_would_apply_is_no_drain(plan):
+    off = {"labels": {"nvidia.com/gpu.deploy.operands": "false"}}
+    found = plan(cluster(p=pool(**SMALL)), cluster(p=pool(**off)))
+    assert summaries(found, "attention") == ["The agent will not touch pool p (4 nodes)"]
+    assert "LayoutUnsupported" in details(found)
+    assert not drained(found)
+
+
 def test_gpus_that_leave_gpugen_are_no_longer_shared(plan):
     (row,) = plan(cluster(p=pool(timeSlicing=4)), cluster())["capacity"]
     assert (row["name"], row["before"], row["after"]) == ("nvidia.com/gpu", 32, 8)

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
+from ...core.desired import Pool
 from ...model.cluster import Cluster
 from ...text.wording import listing
 from ...views.part import Listing, Part
 from ...views.plan import settings
 from ...views.plan.changes import Change, Kind, Members
-from ...views.plan.state import PoolState, State
+from ...views.plan.state import State
 from .inventory import Runtime, is_uploaded, pools_of, runtimes
 
 
@@ -32,21 +33,22 @@ def changes(before: State, after: State) -> Iterator[Change]:
         yield Change(Kind.ATTENTION, f"Delete runtime {name} by hand", (detail,))
 
 
-def _pools(side: State, runtime: Runtime) -> dict[str, PoolState]:
-    return {name: side.pools[name] for name in runtime.pools if name in side.pools}
+def _pools(side: State, runtime: Runtime) -> dict[Pool, Members]:
+    return {side.pools[name]: side.members(side.pools[name]) for name in runtime.pools if name in side.pools}
 
 
-def _reach(name: str, before: dict[str, PoolState], after: dict[str, PoolState]) -> Iterator[Change]:
+def _reach(name: str, before: dict[Pool, Members], after: dict[Pool, Members]) -> Iterator[Change]:
     for verb, pools, others in (("gains", after, before), ("loses", before, after)):
-        known = {node for pool in others.values() for node in pool.members.names}
-        unlisted = [(pool.selector, pool.machine_sets) for pool in others.values()]
-        for pool in pools.values():
-            members = Members.named(node for node in pool.members.names if node not in known)
-            if members.names or not (pool.is_listed or (pool.selector, pool.machine_sets) in unlisted):
+        known = {node for members in others.values() for node in members.names}
+        unlisted = [(pool.selector, pool.machine_sets) for pool in others]
+        for pool, members in pools.items():
+            named = Members.named(node for node in members.names if node not in known)
+            if named.names or not (pool.is_listed or (pool.selector, pool.machine_sets) in unlisted):
                 summary = f"Runtime {name} {verb} nodes of pool {pool.name}"
-                yield Change(Kind.USERS, summary, (), members if pool.is_listed else pool.members, topic="runtimes")
-    if before.keys() != after.keys():
-        yield Change(Kind.OTHER, f"Runtime {name}: change pools: {listing(before)} -> {listing(after)}")
+                yield Change(Kind.USERS, summary, (), named if pool.is_listed else members, topic="runtimes")
+    old, new = [pool.name for pool in before], [pool.name for pool in after]
+    if set(old) != set(new):
+        yield Change(Kind.OTHER, f"Runtime {name}: change pools: {listing(old)} -> {listing(new)}")
 
 
 def _devices(runtime: Runtime, before: Cluster, after: Cluster) -> Iterator[Change]:

@@ -66,7 +66,7 @@ class Remark(NamedTuple):
     details: tuple[str, ...] = ()
 
 
-class Outlook(NamedTuple):
+class LiveSections(NamedTuple):
     """What a plan against a cluster has to add."""
 
     headline: str
@@ -88,7 +88,7 @@ class Plan:
     files: tuple[FileChange, ...]
     notes: tuple[str, ...]
     """Notes on what could not be compared."""
-    outlook: Outlook | None = None
+    live: LiveSections | None = None
 
     @property
     def every_change(self) -> list[tuple[str, Change]]:

@@ -16,8 +16,9 @@ from ...text import hosts, versions
 from ...text.errors import GpugenError
 from ...text.wording import count, listing
 from ..part import parts
-from . import capacity, moves, nodes, settings
+from . import capacity, moves, settings
 from .changes import Change, Kind, Members, Plan
+from .nodes import Transition
 from .state import State
 
 
@@ -49,9 +50,10 @@ def plan(base: Base, clusters: Sequence[Cluster], products: Products, templates:
             changes[name] = tuple(_deleted(old))
             continue
         renamed = [_renamed(renames[name])] if name in renames else []
-        changes[name] = (*renamed, *_of_cluster(replace(old, departures=departures), later[name], products))
+        transition = Transition(replace(old, departures=departures), later[name])
+        changes[name] = (*renamed, *_of_cluster(transition, products))
         if old.cluster or not old.files:
-            shifts[name] = capacity.shifts(old, later[name])
+            shifts[name] = capacity.of_inventory(transition)
 
     files = unaccounted = folder.differences(before, after)
     if base.version and base.version != __version__:
@@ -97,7 +99,7 @@ def _disrupts(products: Products, cluster: Cluster | None, before: Overlay, afte
     if not cluster:
         return None
     try:
-        found = _of_cluster(State.read(cluster, before), state(cluster, after), products)
+        found = _of_cluster(Transition(State.read(cluster, before), state(cluster, after)), products)
     except Refused:
         return None
     return any(change.kind is Kind.DISRUPTIVE for change in found)
@@ -130,18 +132,17 @@ def _notes(base: Base) -> Iterator[str]:
         yield f"Before this change, {listing(unrendered)} had errors and no overlay, and so counts as new."
 
 
-def _of_cluster(before: State, after: State, products: Products) -> Iterator[Change]:
+def _of_cluster(transition: Transition, products: Products) -> Iterator[Change]:
+    before, after = transition.before, transition.after
     if not before.files:
         yield Change(Kind.NODES, "Add the cluster")
-    for changes in (
-        nodes.changes,
-        nodes.operator_changes,
-        *(part.changes for part in parts(products).values()),
-        settings.changes,
-    ):
-        yield from changes(before, after)
-    if before.files and not before.cluster and (edited := folder.differences({"": before.files}, {"": after.files})):
-        yield _files_change(edited)  # with no inventory to compare, they are the only sign of other settings
+    yield from transition.changes()
+    for part in parts(products).values():
+        yield from part.changes(before, after)
+    yield from settings.changes(before, after)
+    if before.files and not before.cluster:  # with no inventory to compare, files are the only sign of other settings
+        edited = folder.differences({"": before.files}, {"": after.files})
+        yield from [_files_change(edited)] if edited else ()
 
 
 def _renamed(former: str) -> Change:
@@ -153,7 +154,7 @@ def _renamed(former: str) -> Change:
 
 
 def _deleted(before: State) -> Iterator[Change]:
-    names = [node for pool in before.pools.values() for node in pool.members.names]
+    names = [node for pool in before.pools.values() for node in before.members(pool).names]
     detail = "Its nodes keep their labels, taints and layouts. To undo gpugen's edits, first sync it with no pools."
     summary = "Delete the inventory, which undoes nothing on the cluster"
     yield Change(Kind.ATTENTION, summary, (detail,), Members.named(names) if names else None)
@@ -164,7 +165,8 @@ def _unexplained(
 ) -> Iterator[Change]:
     """Yield a change for files that would change even with the same inventories, or that no other change explains."""
     name = files[0].overlay
-    if name in expected and (stale := [file.path for file in files if file.before != expected[name].get(file.path)]):
+    stale = [file.path for file in files if name in expected and file.before != expected[name].get(file.path)]
+    if stale:
         paths = [f"{BASE}/{path}" for path in stale] if name == BASE else stale
         what = "the agent's program" if paths == [f"{BASE}/agent.yaml"] else listing(paths, most=6)
         cause = "Either the templates differ, or the committed overlays were stale or edited by hand."

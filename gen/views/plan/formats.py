@@ -35,7 +35,7 @@ def as_text(plan: Plan) -> str:
 
 
 def _terminal_blocks(plan: Plan) -> Iterator[RenderableType]:
-    is_grave = plan.is_disruptive or (plan.outlook and plan.outlook.refusals)
+    is_grave = plan.is_disruptive or (plan.live and plan.live.refusals)
     yield terminal.plain(f"Plan: {outline.headline(plan)}", "bold red" if is_grave else "bold green")
     files = f" {count(len(plan.files), 'overlay file')} will change." if plan.files else ""
     yield terminal.plain(f"Compared with {plan.base}.{files}", "dim")
@@ -110,8 +110,9 @@ def _diff(plan: Plan, room: int) -> str:
     shown, omitted = [], []
     files = [file for file in plan.files if (file.overlay, file.path) != (BASE, "agent.yaml")]
     for file in files:
-        diff = file.diff(plan.folder) if room > 0 else None
-        if diff is not None and (size := _size(diff) + 2 * len(_ticks(diff))) <= room:
+        diff = file.diff(plan.folder) if room > 0 else ""
+        size = _size(diff) + 2 * len(_ticks(diff))
+        if size <= room:
             shown.append(diff)
             room -= size
         else:
@@ -161,7 +162,7 @@ def as_json(plan: Plan) -> str:
         "capacity": [{"cluster": name, **shift._asdict()} for name, found in plan.capacity.items() for shift in found],
         "files": [f"{file.overlay}/{file.path}" for file in plan.files],
         "notes": plan.notes,
-        **(plan.outlook.fields if plan.outlook else {}),
+        **(plan.live.fields if plan.live else {}),
     }
     return json.dumps(document, indent=2) + "\n"
 

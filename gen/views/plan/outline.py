@@ -32,8 +32,8 @@ class Section(NamedTuple):
 
 
 def headline(plan: Plan) -> str:
-    if plan.outlook:
-        return plan.outlook.headline
+    if plan.live:
+        return plan.live.headline
     if not plan.changes:
         return "No changes."
     changes = [change for _, change in plan.every_change]
@@ -59,7 +59,7 @@ def sections(plan: Plan, lines: int) -> list[Section]:
         places = alike.setdefault(_likeness(change), {})
         if cluster != BASE:  # the base overlay is part of every cluster
             places.setdefault(cluster, []).extend(filter(None, [change.members]))
-    if plan.outlook:  # it has only one cluster, so the name alone adds nothing
+    if plan.live:  # it has only one cluster, so the name alone adds nothing
         alike = {change: places if any(places.values()) else {} for change, places in alike.items()}
 
     def section(title: str, kind: Kind, topic: str = "") -> Section:
@@ -68,7 +68,7 @@ def sections(plan: Plan, lines: int) -> list[Section]:
 
     every = [
         section("Disruptive", Kind.DISRUPTIVE),
-        *_remarks(plan.outlook.remarks if plan.outlook else ()),
+        *_remarks(plan.live.remarks if plan.live else ()),
         section("Needs attention", Kind.ATTENTION),
         Section("Capacity", None, _tables(plan.capacity)),
         *(section(topic.capitalize(), Kind.USERS, topic) for topic in sorted({c.topic for c in alike} - {""})),
@@ -76,7 +76,7 @@ def sections(plan: Plan, lines: int) -> list[Section]:
         section("Other changes", Kind.OTHER),
     ]
     every = [section for section in every if section.entries]
-    return [*_remarks(plan.outlook.refusals), *_shortened(every, lines)] if plan.outlook else every
+    return [*_remarks(plan.live.refusals), *_shortened(every, lines)] if plan.live else every
 
 
 def _remarks(remarks: Sequence[Remark]) -> list[Section]:
@@ -90,7 +90,8 @@ def _shortened(every: list[Section], lines: int) -> list[Section]:
     """Keep as many entries of each section as fit, but at least one, and count the rest."""
 
     def cut(section: Section, most: int) -> Section:
-        if (rest := len(section.entries) - most) <= 1:
+        rest = len(section.entries) - most
+        if rest <= 1:
             return section
         more = Item(f"and {rest:,} more, which --format json lists", (), ())
         return section._replace(entries=[*section.entries[:most], more])
@@ -158,6 +159,7 @@ def _tables(shifts: Mapping[str, tuple[Shift, ...]]) -> list[Table]:
     alike: dict[tuple[Shift, ...], list[str]] = {}
     for cluster, found in shifts.items():
         alike.setdefault(found, []).append(cluster)
-    if len(shifts) > _MOST_CLUSTERS and (total := capacity.total(shifts.values())):
+    total = capacity.total(shifts.values())
+    if total and len(shifts) > _MOST_CLUSTERS:
         return [Table(f"Sum of {len(shifts):,} clusters", total)]
     return [Table(f"{'Each of ' * (len(names) > 1)}{_clusters(names)}", found) for found, names in alike.items()]

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import TypeVar
 
 from ...analysis.impact import Displaced, Impact, Shrinking, Shrunk, Stranded
-from ...analysis.simulate import Course, Drain
+from ...analysis.simulate import Drain, Forecast
 from ...core.kube.reasons import Reason, by_number
 from ...observe.workloads import Workload
 from ...text.wording import count, listing, span
@@ -20,18 +20,18 @@ _MOST_BATCHES = 5
 _MOST_ALIKE = 3
 
 
-def headline(changes: Sequence[Change], course: Course, impact: Impact, *, is_refused: bool, is_held: bool) -> str:
-    """Return the plan's first line. `is_held` means that the agent does nothing until its refusals are cured."""
+def headline(changes: Sequence[Change], forecast: Forecast, impact: Impact, *, is_refused: bool) -> str:
+    """Return the plan's first line."""
     disruptive = sum(change.kind is Kind.DISRUPTIVE for change in changes)
     sentences = [f"{count(len(changes), 'change')}, {disruptive or 'none'} disruptive." if changes else "No changes."]
-    if course.drains:
-        nodes, batches = len({each.node.name for each in course.drains}), course.drains[-1].batch
+    if forecast.drains:
+        nodes, batches = len({each.node.name for each in forecast.drains}), forecast.drains[-1].batch
         sentences.append(f"Drains {count(nodes, 'node')} in {count(batches, 'batch', 'batches')}.")
     if blocked := {each.pod.node for each in impact.displaced if each.fate == "blocked"}:
         sentences.append(f"Pods block {count(len(blocked), 'drain')}.")
     if impact.stranded:
         sentences.append(f"{count(len(impact.stranded), 'pod')} will have no place.")
-    if is_held:
+    if forecast.decision.refusals:
         return " ".join(["The agent will refuse.", *(["After the cure:", *sentences] if changes else [])])
     if is_refused:
         sentences.append("The agent will need a person.")
@@ -46,9 +46,9 @@ def of_refusals(refusals: Sequence[Reason]) -> Iterator[Remark]:
             yield Remark("Refused", Kind.DISRUPTIVE, f"and {len(rest):,} more [{rest[0].code}]")
 
 
-def of_order(course: Course) -> Iterator[Remark]:
+def of_order(forecast: Forecast) -> Iterator[Remark]:
     batches: dict[int, list[str]] = {}
-    for each in course.drains:
+    for each in forecast.drains:
         batches.setdefault(each.batch, []).append(each.node.name)
     if len(batches) > 1:
         shown = [outline.folded(nodes) for nodes in list(batches.values())[:_MOST_BATCHES]]
@@ -132,10 +132,10 @@ def _grouped(things: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]
     return sorted(groups.values(), key=len, reverse=True)
 
 
-def fields(cluster: str, course: Course, impact: Impact, refusals: Sequence[Reason]) -> dict[str, object]:
+def fields(cluster: str, forecast: Forecast, impact: Impact, refusals: Sequence[Reason]) -> dict[str, object]:
     return {
         "refusals": [{"cluster": cluster, "reason": each.code, "message": each.message} for each in refusals],
-        "drains": list(map(_drain, course.drains)),
+        "drains": list(map(_drain, forecast.drains)),
         "pods": list(map(_displaced, impact.displaced)),
         "stranded": [
             _pod(workload) | {"cause": lack.cause, "message": lack.message, "keepsRunning": keeps_running}

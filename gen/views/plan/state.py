@@ -6,24 +6,14 @@ or from a template is therefore found in the same way as one that comes from the
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Self
 
-from ...core import desired
-from ...core.kube.taints import Taint
-from ...core.vendors import VENDORS, Vendor
-from ...model.cluster import Cluster, Pool
+from ...core.desired import Desired, Pool
+from ...core.kube import names
+from ...core.vendors import Vendor
+from ...model.cluster import Cluster
 from .changes import Members
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class PoolState(desired.Pool):
-    members: Members
-    """Its nodes that are in service."""
-    expected_nodes: int | None
-    layout_text: str
-    sharing_text: str
-    removals: tuple[str, ...]
-    """As in `label team` and `taint old:NoSchedule`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,61 +23,51 @@ class State:
     cluster: Cluster | None = None
     """None if there is no inventory, or only one with errors."""
     files: Mapping[str, str] = field(default_factory=dict)
-    pools: Mapping[str, PoolState] = field(default_factory=dict)
-    strategies: Mapping[Vendor, str] = field(default_factory=dict)
-    """By vendor, where stated."""
-    departures: Mapping[str, Sequence[PoolState]] = field(default_factory=dict)
+    desired: Desired | None = None
+    departures: Mapping[str, Sequence[Pool]] = field(default_factory=dict)
     """By node name: the pools, in any inventory, that lose a node of that name in this plan."""
 
     @classmethod
     def read(cls, cluster: Cluster | None, files: Mapping[str, str]) -> Self:
         """Read an overlay. Raise Refused if it is damaged, or in a format that this gpugen does not know."""
-        if not files:
-            return cls(cluster=cluster)
-        read = desired.Desired.parse(files)
-        stated = {vendor: read.operator_patch(vendor).value(vendor.strategy_field) for vendor in VENDORS.values()}
-        return cls(
-            cluster=cluster,
-            files=files,
-            pools={pool.name: _described(pool, cluster.pool(pool.name) if cluster else None) for pool in read.pools},
-            strategies={vendor: str(strategy) for vendor, strategy in stated.items() if strategy},
-        )
+        return cls(cluster=cluster, files=files, desired=Desired.parse(files) if files else None)
+
+    @cached_property
+    def pools(self) -> Mapping[str, Pool]:
+        return {pool.name: pool for pool in self.desired.pools} if self.desired else {}
 
     @property
-    def listed_nodes(self) -> dict[str, PoolState]:
+    def listed_nodes(self) -> Mapping[str, Pool]:
         """The pool of each node that the inventory names."""
-        return {node: pool for pool in self.pools.values() for node in pool.nodes}
+        return self.desired.listed if self.desired else {}
 
-    def pools_of(self, vendor: Vendor) -> list[PoolState]:
-        return [pool for pool in self.pools.values() if pool.vendor is vendor]
+    def members(self, pool: Pool) -> Members:
+        """Return the pool's nodes that are in service."""
+        if pool.is_listed:
+            return Members.named(node for node in pool.nodes if node not in pool.out_of_service)
+        stated = self.cluster.pool(pool.name) if self.cluster else None
+        return Members(number=stated.node_count if stated else None)
 
-    def taints_of(self, vendor: Vendor) -> set[Taint]:
-        return {taint for pool in self.pools_of(vendor) for taint in pool.taints}
+    def strategy(self, vendor: Vendor) -> str | None:
+        """Return the MIG strategy or AMD resource naming, if it is stated."""
+        return self.desired.operator_patch(vendor).value(vendor.strategy_field) if self.desired else None
 
-
-def _described(pool: desired.Pool, model: Pool | None) -> PoolState:
-    expected = Members(number=model.node_count if model else None)
-    return PoolState(
-        **vars(pool),
-        members=Members.named(n for n in pool.nodes if n not in pool.out_of_service) if pool.is_listed else expected,
-        expected_nodes=model.source.get("expectedNodes") if model and not pool.is_listed else None,
-        layout_text=_layout_in_words(pool.setup.layout, model),
-        sharing_text=_sharing_in_words(pool.sharing, model),
-        removals=(*(f"label {key}" for key in pool.removed_labels), *(f"taint {key}" for key in pool.removed_taints)),
-    )
-
-
-def _layout_in_words(name: str | None, model: Pool | None) -> str:
-    if name is None:
-        return "whole GPUs"
-    if not model or model.layout_name != name:
+    def layout_text(self, name: str | None) -> str:
+        """Return a layout in the words of a pool that has it, or else its name. None stands for whole GPUs."""
+        if name is None:
+            return "whole GPUs"
+        for pool in self.cluster.pools if self.cluster else ():
+            if pool.layout_name == name and pool.mig:
+                return pool.gpu.stock_name(pool.mig.uniform) or f"{pool.mig}{' on each GPU' * bool(pool.mig.uniform)}"
+            if pool.layout_name == name and pool.partition:
+                return str(pool.partition)
         return name
-    if model.mig:
-        return model.gpu.stock_name(model.mig.uniform) or f"{model.mig}{' on each GPU' if model.mig.uniform else ''}"
-    return str(model.partition)
 
-
-def _sharing_in_words(name: str | None, model: Pool | None) -> str:
-    if not (model and model.sharing and model.sharing_name == name):
-        return name or "not shared"
-    return f"{model.sharing}, requested as RESOURCE.shared" if model.sharing.rename else str(model.sharing)
+    def sharing_text(self, name: str | None) -> str:
+        """Return a sharing config in the words of a pool that has it, or else its name."""
+        if name is None or name == names.UNSHARED:
+            return "not shared"
+        for pool in self.cluster.pools if self.cluster else ():
+            if pool.sharing and pool.sharing_name == name:
+                return f"{pool.sharing}, requested as RESOURCE.shared" if pool.sharing.rename else str(pool.sharing)
+        return name

@@ -1,9 +1,8 @@
 """Describes how and when a pool's nodes are drained: `maxUnavailable`, windows and canaries."""
 
-import math
 from collections.abc import Iterator
 
-from ...core.kube.disruption import batch_size
+from ...analysis.simulate import Drain
 from ...model.cluster import DAYS, Canary, Cluster, Rollout, Window
 from ...text.wording import count, listing, pairs
 
@@ -12,38 +11,28 @@ def duration(seconds: int) -> str:
     return f"{seconds}s" if seconds % 60 else f"{seconds // 60}m"
 
 
-def rollout_of(cluster: Cluster, pool: str | None, *, is_set_up: bool = False) -> Rollout:
-    """Return the settings that apply to a pool's nodes, or for nodes that are in none.
-
-    Only a pool's new setup is tried on a canary, so nodes that join a pool that `is_set_up` have none.
-    """
-    found = cluster.pool(pool) if pool else None
-    rollout = found.rollout if found and found.rollout else cluster.rollout
-    return rollout if pool and not is_set_up else rollout._replace(canary=None)
+def rollout_of(cluster: Cluster, drain: Drain) -> Rollout:
+    """Return the settings that apply to a drain, without a canary if it waits for none."""
+    pool = cluster.pool(drain.target.governed_by.name) if drain.target.governed_by else None
+    rollout = pool.rollout if pool and pool.rollout else cluster.rollout
+    return rollout if drain.awaits_canary else rollout._replace(canary=None)
 
 
-def batches(cluster: Cluster, pool: str | None, nodes: int, *, is_set_up: bool = False) -> int:
-    """Return in how many batches these nodes of a pool are drained. Canaries go in separate batches."""
-    rollout = rollout_of(cluster, pool, is_set_up=is_set_up)
-    shared = [each for each in cluster.pools if not (each.rollout and each.rollout.has_own_budget)]
-    budgeted = [each for each in cluster.pools if each.name == pool] if rollout.has_own_budget else shared
-    size = batch_size(rollout.max_unavailable, sum(each.node_count or 0 for each in budgeted))
-    first = min(nodes, rollout.canary.nodes) if rollout.canary else 0
-    return math.ceil(first / size) + math.ceil((nodes - first) / size)
-
-
-def details(rollout: Rollout, nodes: int | None) -> Iterator[str]:
-    """Yield a sentence for each thing that decides when a drain begins and ends."""
+def brakes(rollout: Rollout, nodes: int | None) -> Iterator[str]:
+    """Yield a sentence for each thing that decides when the drains of so many nodes begin."""
     if rollout.windows:
         yield f"Drains start only {_windows(rollout.windows)}."
     if rollout.canary and (nodes is None or nodes > rollout.canary.nodes):
         yield f"{_canary(rollout.canary)}."
+
+
+def busy_nodes(rollout: Rollout) -> str:
+    """Return a sentence on what happens to the pods in the way of a drain."""
     if rollout.busy_nodes != "evict":
-        yield f"A busy node is cordoned and gets {duration(rollout.timeout_seconds)} for its pods to finish."
-    elif rollout.wait_for:
-        yield f"Pods on busy nodes are evicted, but those with {_labels(rollout)} are waited for."
-    else:
-        yield "Pods on busy nodes are evicted."
+        return f"A busy node is cordoned and gets {duration(rollout.timeout_seconds)} for its pods to finish."
+    if rollout.wait_for:
+        return f"Pods on busy nodes are evicted, but those with {_labels(rollout)} are waited for."
+    return "Pods on busy nodes are evicted."
 
 
 def restart_details(cluster: Cluster) -> list[str]:

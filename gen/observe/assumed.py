@@ -1,0 +1,124 @@
+"""The cluster that a plan assumes when it reads none: one on which the agent has finished with an earlier commit.
+
+Its operators are installed with their defaults and run the driver. No pod runs. A node that was in no pool has whole
+GPUs. One stand-in node takes the place of all those that have the same pool before, and the same pool after.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from ..core.desired import Desired, Pool
+from ..core.kube import names
+from ..core.kube.documents import Json, Ref, put
+from ..core.kube.nodes import Node
+from ..core.kube.patches import Field
+from ..core.nodes import ownership, strategy
+from ..core.snapshot import Snapshot
+from ..core.vendors import AMD, Vendor, is_mps
+from ..core.vendors.switches import Operator
+from .cluster import Observation
+
+
+class StandIn(NamedTuple):
+    old: Pool | None
+    new: Pool | None
+
+
+class Assumed(NamedTuple):
+    desired: Desired
+    """The later desired state, in which each pool lists its stand-ins and no window is ever closed."""
+    seen: Observation
+
+
+def assume(before: Desired | None, after: Desired, stand_ins: Mapping[str, StandIn]) -> Assumed:
+    """Return the cluster that `before` has left, with these nodes. Without `before`, gpugen has never touched it."""
+    nodes = {name: _node(name, *pools) for name, pools in stand_ins.items()}
+    objects: dict[Ref, Json | None] = {after.state: {"metadata": {"name": after.state.name}}}
+    for vendor, ref in after.operators.items():
+        objects[ref] = _operator(vendor, ref, before, nodes)
+        for file in vendor.files:
+            config_map: Json = {"metadata": {"name": file.config_map}}
+            if document := before and before.documents.get(f"configs.{file.name}.json"):
+                file.format.write(config_map, file.format.wanted(document), document)
+            objects[Ref.config_map(file.config_map, after.namespaces[vendor])] = config_map
+    snapshot = Snapshot(nodes=nodes, objects=objects, pods=dict.fromkeys(nodes, ()))
+    seen = Observation(snapshot=snapshot, workloads={}, budgets={}, unread=())
+    return Assumed(_for_stand_ins(after, stand_ins, objects), seen)
+
+
+def _for_stand_ins(desired: Desired, stand_ins: Mapping[str, StandIn], objects: Mapping[Ref, Json | None]) -> Desired:
+    """Return the part of the desired state that is about nodes and operators, with the stand-ins as its nodes."""
+    pools = [
+        replace(
+            pool,
+            nodes=[name for name, stand_in in stand_ins.items() if stand_in.new is pool],
+            selector={},
+            machine_sets=(),
+            out_of_service=frozenset(),
+            rollout=pool.rollout._replace(windows=()),
+        )
+        for pool in desired.pools
+    ]
+    patches = {}
+    for vendor, ref in desired.operators.items():
+        patch = desired.operator_patch(vendor)
+        if patch.owned_in_git and strategy.unstated(desired, vendor, objects[ref]):  # its owner's build loses `mixed`
+            patch = patch._replace(fields=[*patch.fields, Field(vendor.strategy_field, "single")])
+        patches[ref] = patch
+    return replace(desired, pools=pools, patches=patches, rollout=desired.rollout._replace(windows=()))
+
+
+def _operator(vendor: Vendor, ref: Ref, before: Desired | None, nodes: Mapping[str, Node]) -> Json:
+    """Return the operator's object with the earlier patch, and with the agent as the writer of its strategy."""
+    written: Json = {}
+    put(written, tuple(f"f:{key}" for key in vendor.strategy_field), {})
+    driver = {"enable": True} if vendor is AMD else {"upgradePolicy": {"autoUpgrade": True}}
+    operator: Json = {
+        "metadata": {"name": ref.name, "managedFields": [{"manager": names.FIELD_MANAGER, "fieldsV1": written}]},
+        "spec": {"driver": driver},
+    }
+    put(operator, vendor.strategy_field, "single")
+    # AMD's operator has no file of its own, so a node from another inventory can have its layout only from gpugen's.
+    if vendor is AMD and any(AMD.layouts.label in node.labels for node in nodes.values()):
+        put(operator, AMD.layouts.reference, AMD.layouts.config_map)
+    return before.operator_patch(vendor).applied(operator, {}) if before else operator
+
+
+def _node(name: str, old: Pool | None, new: Pool | None) -> Node:
+    """Return a node that is set up for its old pool. Where the pools differ in hardware, the new one is right."""
+    hardware = new or old
+    assert hardware
+    if old and old.vendor is hardware.vendor:
+        resources = {resource: count * hardware.gpus // old.gpus for resource, count in old.resources.items()}
+        labels = _discovered(hardware, old.shape) | _replicas(old)
+    else:
+        resources = {f"{hardware.vendor}.com/gpu": hardware.gpus}
+        labels = _discovered(hardware, "spx_nps1" if hardware.vendor is AMD else None)
+    # A label that is to be taken off is assumed to be there, with a value that the operator acts on.
+    known = (*old.labels, *old.removed_labels) if old else ()
+    removed = [key for key in new.removed_labels if key not in known] if new else []
+    labels |= dict.fromkeys(filter(Operator(hardware.vendor).acts_on, removed), "false")
+    node = Node(name=name, labels=labels, resources=resources, capacity=resources)
+    return ownership.marked(node, old.labels, old.taints) if old else node
+
+
+def _discovered(hardware: Pool, shape: str | None) -> dict[str, str]:
+    """Return the labels by which the operator describes the GPUs, given their one MIG profile or AMD mode."""
+    if hardware.vendor is AMD:
+        return {"feature.node.kubernetes.io/amd-gpu": "true"} | ({names.AMD_MODE_LABEL: shape} if shape else {})
+    product = next(iter(hardware.products), hardware.gpu)
+    return {
+        names.PRODUCT_LABEL: f"{product}-MIG-{shape}" if shape else product,
+        "nvidia.com/gpu.count": str(hardware.gpus),
+    }
+
+
+def _replicas(pool: Pool) -> dict[str, str]:
+    """Return the labels by which the operator describes the pool's sharing."""
+    labels = {"nvidia.com/mps.capable": "true"} if is_mps(pool.sharing) else {}
+    for resource, count in pool.resources.items():
+        device = resource.removesuffix(".shared")
+        if pool.sharing and device in pool.devices:
+            labels[f"{device}.replicas"] = str(count // pool.devices[device])
+    return labels

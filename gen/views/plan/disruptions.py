@@ -1,0 +1,99 @@
+"""The words for a drain and for a restart of an operator's pods, in the plan against git and against a cluster."""
+
+import enum
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from ...analysis.simulate import Drain, OperatorEdit
+from ...core.kube.nodes import Node
+from ...core.nodes import evidence
+from ...core.nodes.targets import Target
+from ...core.objects.restarts import Operand
+from ...core.vendors import SHARING, Vendor
+from ...model.cluster import VENDOR_NAMES
+from ...text.wording import listing
+from .changes import Change, Kind, Members
+from .state import State
+
+
+class Effect(enum.Enum):
+    """What an edit of an operator's object does to nodes."""
+
+    RESTARTS_DRIVER = enum.auto()
+    RESTARTS_OTHER_PODS = enum.auto()
+    RESTARTS_MPS = enum.auto()
+    RENAMES_RESOURCES = enum.auto()
+
+
+def drain(subject: str, cause: str, drains: Sequence[Drain], members: Members, details: Iterable[str]) -> Change:
+    """Return the change for nodes that are drained for the same cause."""
+    batches = len({each.batch for each in drains}) if members.number else None
+    summary = f"Drain {subject}: {cause}"
+    return Change(Kind.DISRUPTIVE, summary, tuple(details), members._replace(batches=batches), drains=True)
+
+
+def cause(drain: Drain, before: State, after: State) -> str:
+    """Return what a node is drained for. The two states have the words for its configs."""
+    node, target, change = drain.node, drain.target, drain.target.change
+    gpus = target.vendor.read(node)
+    phrases = []
+    if change.repartitions:
+        old, new = _present_layout(node, target, before), _layout(change.layout, target.vendor, after)
+        phrases.append(f"{old} -> {new}" if old != new else f"config {gpus.layout} -> {change.layout}")
+    if change.reshares:
+        config = gpus.sharing or ("MPS" if gpus.runs_mps else None)
+        old, new = before.sharing_text(config), after.sharing_text(target.labels.get(SHARING.label))
+        phrases.append(f"{old} -> {new}" if old != new else f"other settings for {new}")
+    phrases += [f"new taint {taint}" for taint in change.evicting]
+    if others := change._replace(layout=None, mps=None, evicting=()):  # the agent's words do for any other aspect
+        phrases.append(str(others))
+    return "; ".join(phrases)
+
+
+def _layout(name: str | None, vendor: Vendor, state: State) -> str:
+    return state.layout_text(None if _is_whole(name, vendor) else name)
+
+
+def _is_whole(layout: str | None, vendor: Vendor) -> bool:
+    return not layout or bool(re.fullmatch(vendor.whole_layout.format(gpus="[0-9]+"), layout))
+
+
+def _present_layout(node: Node, target: Target, state: State) -> str:
+    """Return the layout that the node names, or else the one that its devices show."""
+    gpus = target.vendor.read(node)
+    if not _is_whole(gpus.layout, target.vendor):
+        return state.layout_text(gpus.layout)
+    offered = listing(f"{number} {resource}" for resource, number in gpus.resources.items())
+    if evidence.has_only_a_count(node, target.vendor):
+        return f"unknown layout ({offered})"
+    has_more_devices = target.pool and sum(gpus.devices.values()) > target.pool.gpus
+    if gpus.is_divided or has_more_devices:
+        return gpus.shape or offered or "unknown"
+    return "whole GPUs"
+
+
+def restarts(
+    edit: OperatorEdit, members: Callable[[Sequence[str]], Members | None], details: Callable[[Effect], Iterable[str]]
+) -> Iterator[Change]:
+    """Yield what an edit of an operator's object does to all the vendor's nodes.
+
+    The plan supplies the `members` that some nodes of the forecast stand for, and the `details` of each effect.
+    """
+
+    def change(effect: Effect, summary: str, nodes: Sequence[str] = edit.nodes) -> Change:
+        kind = Kind.ATTENTION if effect is Effect.RESTARTS_OTHER_PODS else Kind.DISRUPTIVE
+        return Change(kind, summary, tuple(details(effect)), members(nodes))
+
+    pods = f"every {VENDOR_NAMES[edit.vendor.name]} GPU operator pod"
+    purpose = f"to tolerate {listing(map(str, edit.tolerated))}"
+    restarts_driver = Operand.DRIVER in edit.restarted
+    if edit.tolerated and restarts_driver:
+        yield change(Effect.RESTARTS_DRIVER, f"Restart {pods}, the driver included, {purpose}")
+    elif edit.tolerated:
+        yield change(Effect.RESTARTS_OTHER_PODS, f"Restart {pods} but the driver, {purpose}")
+    if edit.on_mps and Operand.MPS_DAEMON in edit.restarted and not restarts_driver:
+        yield change(Effect.RESTARTS_MPS, f"Restart the MPS daemon, for the edit of {edit.ref}", edit.on_mps)
+    if edit.renames:
+        old, new = edit.strategies
+        summary = f"Change {edit.vendor.strategy_key}: {old} -> {new}, which renames the resources that pods ask for"
+        yield change(Effect.RENAMES_RESOURCES, summary)

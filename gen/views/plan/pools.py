@@ -1,0 +1,95 @@
+"""The changes to a pool's own settings."""
+
+from collections.abc import Iterator, Sequence
+
+from ...core.desired import Pool
+from ...core.kube import disruption
+from ...model.cluster import MANAGED_LABELS
+from ...text.wording import listing, pairs
+from . import moves
+from .changes import Change, Kind, Members
+from .settings import PRESENT, Opaque, Setting, differences
+from .state import State
+
+DAEMON_SETS = "DaemonSets, such as storage and logging, must tolerate {}. `plan --live` names those that do not."
+_KEPT = "A node that had it before gpugen keeps it, unless you list it under `remove`."
+
+
+def changes(before: State, after: State, name: str, drained_for: Sequence[disruption.Change]) -> Iterator[Change]:
+    """Yield the changes to a pool, except those that its drains have already named."""
+    old, new = before.pools.get(name), after.pools.get(name)
+    if not new:
+        yield Change(Kind.OTHER, f"Remove pool {name}")
+        return
+    if not old:
+        yield Change(Kind.OTHER, f"Add pool {name}: {_description(new, after)}")
+        return
+    members = after.members(new)
+    if new.is_listed:
+        earlier = set(before.members(old).names)
+        members = Members.named(node for node in members.names if node in earlier)
+    was, now, details = _settings(old, before), _settings(new, after), _details(old, new)
+    named = {key for change in drained_for for key in _keys_of(change)}
+    named |= {*_removals(new), *(f"taint {taint}" for taint in old.taints if taint.identity in new.removed_taints)}
+    phrases = [
+        (phrase, details.get(key))
+        for key in was | now
+        if key not in named
+        for phrase in differences({key: was.get(key)}, {key: now.get(key)})
+    ]
+    phrases += [(f"take the {mark} off, whoever set it", None) for mark in _removals(new) if mark not in _removals(old)]
+    phrases += [(f"stop taking the {mark} off", None) for mark in _removals(old) if mark not in _removals(new)]
+    for phrase, detail in phrases:
+        affected = members if members.number != 0 else None
+        yield Change(Kind.OTHER, f"Pool {name}: {phrase}", (detail,) if detail else (), affected)
+
+
+def _settings(pool: Pool, state: State) -> dict[str, Setting]:
+    stated = state.cluster.pool(pool.name) if state.cluster else None
+    return {
+        "hardware": f"{pool.gpus} x {pool.gpu}",
+        "selector": ",".join(pairs(pool.selector)) or None,
+        **{f"MachineSet {name}": PRESENT for name in pool.machine_sets},
+        "expectedNodes": stated.source.get("expectedNodes") if stated and not pool.is_listed else None,
+        "layout": Opaque(state.layout_text(pool.setup.layout), pool.labels.get(pool.vendor.layouts.label)),
+        "sharing": Opaque(state.sharing_text(pool.sharing), pool.sharing),
+        "configAliases": listing(pool.aliases, most=100) or None,
+        **{f"label {key}": value for key, value in pool.labels.items() if key not in MANAGED_LABELS},
+        **{f"taint {taint}": PRESENT for taint in sorted(pool.taints)},
+    }
+
+
+def _keys_of(change: disruption.Change) -> Iterator[str]:
+    """Yield the keys of `_settings` that a node is drained for."""
+    if change.repartitions:
+        yield "layout"
+    if change.reshares:
+        yield "sharing"
+    yield from (f"taint {taint}" for taint in change.evicting)
+    yield from (f"label {key}" for key, _ in change.switched)
+
+
+def _details(old: Pool, new: Pool) -> dict[str, str]:
+    """Return what a reviewer should know of a setting's change, by its key in `_settings`."""
+    details = {f"label {key}": _KEPT for key in old.labels if key not in new.labels}
+    details |= {f"taint {taint}": _KEPT for taint in old.taints}
+    details |= {f"taint {taint}": DAEMON_SETS.format(taint) for taint in new.taints if taint.repels}
+    if moves.is_restated(old, new):
+        details["selector"] = "This assumes that the selector and the MachineSets have the same nodes."
+    return details
+
+
+def _removals(pool: Pool) -> list[str]:
+    return [*(f"label {key}" for key in pool.removed_labels), *(f"taint {key}" for key in pool.removed_taints)]
+
+
+def _description(pool: Pool, state: State) -> str:
+    parts = [f"{pool.gpus} x {pool.gpu} per node", state.layout_text(pool.setup.layout)]
+    if pool.sharing:
+        parts.append(state.sharing_text(pool.sharing))
+    if pool.selector:
+        parts.append(f"selector {','.join(pairs(pool.selector))}")
+    parts += [f"MachineSet {name}" for name in pool.machine_sets]
+    parts += [f"taint {taint}" for taint in sorted(pool.taints)]
+    parts += [f"{mark} taken off" for mark in _removals(pool)]
+    return ", ".join(parts)
