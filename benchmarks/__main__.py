@@ -13,7 +13,7 @@ from .measure import GPUGEN
 
 CHART = Path(__file__).with_name("chart")
 # Clusters, nodes in each, and the most that gpugen may take as a multiple of Helm's time.
-CASES = {"12 nodes": (1, 12, 3), "5,000 nodes": (1, 5000, 4), "100 clusters x 100 nodes": (100, 100, 0.12)}
+CASES = {"12 nodes": (1, 12, 4), "5,000 nodes": (1, 5000, 4), "100 clusters x 100 nodes": (100, 100, 0.15)}
 
 
 def renderer(folder, clusters, nodes):

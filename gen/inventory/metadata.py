@@ -20,7 +20,7 @@ _SUBDOMAIN = re.compile(schema.SUBDOMAIN)
 
 @functools.cache
 def _reserved() -> Any:
-    return yamlfile.own_data(Path(__file__).with_name("reserved.yaml"))
+    return yamlfile.load(Path(__file__).with_name("reserved.yaml"))
 
 
 @functools.lru_cache(maxsize=10_000)

@@ -25,6 +25,7 @@ _VERSION_LINE = "needs: gpugen {} or later"
 _VERSION = re.compile(_VERSION_LINE.format(f"({versions.PATTERN})"))
 _CONFLICT_MARKERS = ("<<<<<<<", "|||||||", "=======", ">>>>>>>")
 _SCRATCH = ".gpugen-scratch"
+_STAGED = "new"
 
 
 class Change(NamedTuple):
@@ -140,24 +141,21 @@ class Folder:
                     self.path.rmdir()
 
     def recover(self) -> None:
-        """Remove what a killed render had staged.
-
-        Also restore the overlays that gpugen 0.1 had moved aside, as they may hold the user's own files.
-        """
+        """Remove what a killed render had staged. Anything else in the scratch folder may be the user's."""
         scratch = self.path / _SCRATCH
-        if scratch.is_symlink() or (scratch / "old").is_symlink():
-            raise GpugenError(f"{scratch} is a link, which gpugen does not follow. Remove it.")
-        for old in scratch.glob("old/*"):
-            if not (self.path / old.name).exists():
-                old.rename(self.path / old.name)
-        for folder, _, _ in os.walk(scratch):
+        staged = scratch / _STAGED
+        if scratch.is_symlink() or staged.is_symlink():
+            raise GpugenError(f"{scratch} is or holds a link, which gpugen does not follow. Remove it.")
+        for folder, _, _ in os.walk(staged):
             Path(folder).chmod(0o700)
-        if scratch.exists():
-            shutil.rmtree(scratch)
+        if staged.exists():
+            shutil.rmtree(staged)
+        with contextlib.suppress(OSError):
+            scratch.rmdir()
 
     def write(self, changes: Sequence[Change]) -> None:
         """Write the new files to a scratch folder, then move them into place, so that a full disk changes nothing."""
-        staged = self.path / _SCRATCH / "new"
+        staged = self.path / _SCRATCH / _STAGED
         try:
             self._stage(changes, staged)
             with _uninterrupted():

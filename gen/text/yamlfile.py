@@ -33,30 +33,10 @@ _SLIPS = (
 )
 
 
-def own_data(path: Path) -> Any:
-    """Return one of gpugen's own data files, with every scalar as text. It needs no positions, limits or cures."""
-    stream = iter(CBaseLoader(path.read_bytes()).get_event, None)
-    anchors: dict[str | None, Any] = {}
-
-    def values() -> Iterator[Any]:
-        """Yield values up to the end of their collection. A mapping's keys and values take turns."""
-        for event in stream:
-            if (kind := type(event)) is events.ScalarEvent:
-                data = event.value
-            elif kind is events.SequenceStartEvent:
-                data = list(values())
-            elif kind is events.MappingStartEvent:
-                inner = values()
-                data = dict(zip(inner, inner, strict=True))
-            elif kind is events.AliasEvent:
-                data = anchors[event.anchor]
-            else:
-                return
-            anchors[event.anchor] = data
-            yield data
-
-    next(event for event in stream if isinstance(event, events.DocumentStartEvent))
-    return next(values())
+def load(path: Path) -> Any:
+    """Return the plain data of a file that is known to be sound, such as the GPU catalogue."""
+    document, _ = parse(File(path, path.read_bytes()))
+    return document.plain()
 
 
 def parse(file: File) -> tuple[Value, list[Finding]]:

@@ -207,11 +207,10 @@ def test_stopped_at_any_step_it_loses_nothing_and_the_next_render_finishes(tmp_p
     assert step > 10
 
 
-def test_an_overlay_that_an_earlier_release_left_aside_is_put_back(overlays, write, gpugen):
-    write({"overlays/one/mine": "mine"})
+def test_only_staged_files_are_cleared_from_the_scratch_folder(overlays, write, gpugen):
+    write({"overlays/.gpugen-scratch/old/one/mine": "mine"})
     before = tree(overlays)
-    (overlays / ".gpugen-scratch/old").mkdir(parents=True)
-    (overlays / "one").rename(overlays / ".gpugen-scratch/old/one")
+    write({"overlays/.gpugen-scratch/new/one/agent.yaml": "staged"})
     assert (gpugen("render").exit_code, tree(overlays)) == (0, before)
 
 

@@ -181,5 +181,5 @@ def _designates(words: set[str], name: str) -> bool:
 
 @functools.cache
 def builtin() -> Catalog:
-    models = yamlfile.own_data(Path(__file__).with_name("catalog.yaml"))["models"]
+    models = yamlfile.load(Path(__file__).with_name("catalog.yaml"))["models"]
     return Catalog({name: GpuModel.from_entry(name, entry) for name, entry in models.items()})

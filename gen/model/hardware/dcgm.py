@@ -80,5 +80,5 @@ def metric(name: str) -> Metric:
 
 @functools.cache
 def field_names() -> frozenset[str]:
-    families = yamlfile.own_data(Path(__file__).with_name("dcgm_fields.yaml"))
+    families = yamlfile.load(Path(__file__).with_name("dcgm_fields.yaml"))
     return frozenset(f"{prefix}_{ending}" for prefix, endings in families.items() for ending in endings.split())
