@@ -7,11 +7,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ..core.desired import Desired, Pool, Rollout
+from ..core.kube.names import vendor_of
 from ..core.kube.nodes import Node
 from ..core.kube.pods import Pod
 from ..core.kube.taints import Taint, untolerated
 from ..core.rollout import drain
-from ..core.vendors import vendor_of
 from ..observe.cluster import Observation
 from ..observe.workloads import Budget, Workload
 from .offers import Catalogue, Device
@@ -114,7 +114,7 @@ class Offers:
         self._nodes = defaultdict[str, dict[Device, Nodes]](lambda: defaultdict(int))
         for node in nodes.values():
             for resource in node.resources:
-                device = catalogue.device(node, resource, pools[node.name])
+                device = catalogue.devices(node, pools[node.name])[resource]
                 self._nodes[resource][device] |= placer.only(node.name)
 
     @cached_property
@@ -337,4 +337,4 @@ def _kept_off(seen: Observation, forecast: Forecast) -> Iterator[KeptOff]:
 
 
 def _is_operand(pod: Pod, node: Node) -> bool:
-    return bool(pod.operand_of and not pod.is_nfd and {pod.operand_of.name} >= set(map(vendor_of, node.resources)))
+    return bool(pod.operand_of and not pod.is_nfd and {pod.operand_of} >= set(map(vendor_of, node.resources)))

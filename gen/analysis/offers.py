@@ -101,9 +101,6 @@ class Catalogue:
             devices[capacity.Device(device.model, device.size)] += node.resources[resource] // device.replicas
         return capacity.LikeNodes(number, pool.gpus if pool else 0, devices, node.resources)
 
-    def device(self, node: Node, resource: str, pool: Pool | None) -> Device:
-        return self.devices(node, pool)[resource]
-
     def _nvidia_device(self, node: Node, resource: str, pool: Pool | None) -> Device:
         gpus = NVIDIA.read(node)
         model = pool.gpu if pool else model_of(gpus.product or "NVIDIA GPU")

@@ -201,6 +201,10 @@ class Desired:
     def out_of_service(self) -> frozenset[str]:
         return frozenset(name for pool in self.pools for name in pool.out_of_service)
 
+    def vendors_in(self, namespace: str) -> list[str]:
+        """Return the names of the vendors whose operator is in this namespace."""
+        return [vendor.name for vendor, own in self.namespaces.items() if own == namespace]
+
     @cached_property
     def awaited_labels(self) -> frozenset[str]:
         """The keys of all `waitFor` labels."""

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from typing import NamedTuple
 
-from ..core.vendors import vendor_of
+from ..core.kube.names import vendor_of
 from ..text import quantities
 from ..text.findings import Finding, Mistake
 from ..text.source import Position, Value

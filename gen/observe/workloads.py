@@ -11,9 +11,9 @@ from datetime import UTC, datetime
 from typing import NamedTuple, Self
 
 from ..core.kube.documents import Json, dig
+from ..core.kube.names import vendor_of
 from ..core.kube.pods import Pod
 from ..core.kube.taints import Toleration
-from ..core.vendors import vendor_of
 from ..text.wording import listing
 from .dump import Object
 from .fields import TEXTS, Field, Shape, number

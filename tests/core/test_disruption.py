@@ -2,9 +2,9 @@ import pytest
 
 from gen.core.kube import disruption
 from gen.core.kube.disruption import Aspect, Change
+from gen.core.kube.names import vendor_of
 from gen.core.kube.taints import Taint
 from gen.core.nodes import aspects
-from gen.core.vendors import vendor_of
 from gen.core.vendors.nvidia import model_of
 
 

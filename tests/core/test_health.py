@@ -121,7 +121,7 @@ def test_operators_may_share_a_namespace(name, vendor):
     desired = Desired.parse(rendered(inventory(a100(), mi300x("m"), nvidia=shared, amd=shared)))
     pod = pods.pod(f"accelerators/{name}-x", "n", {}, owner=f"DaemonSet {name}")
 
-    assert Pod.from_json(pod, desired, {}).operand_of is vendor
+    assert Pod.from_json(pod, desired, {}).operand_of == vendor.name
 
 
 @pytest.mark.parametrize(("upload", "digests"), [({"cloudpak.json": "{}"}, 2), ({}, 1)])

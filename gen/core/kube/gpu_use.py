@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ..vendors import AMD, NVIDIA, vendor_of, vendor_of_vm_device
 from .documents import Json, Ref, dig
+from .names import vendor_of, vendor_of_vm_device
 
 API = "resource.k8s.io/v1"
 SLICES = Ref(API, "ResourceSlice", "resourceslices", "")
@@ -18,8 +18,8 @@ _FRACTION_ANNOTATIONS = {"gpu-fraction", "gpu-memory", "hami.io/vgpu-devices-all
 _HAMI_LIMITS = ("nvidia.com/gpumem", "nvidia.com/gpumem-percentage", "nvidia.com/gpucores")
 _KAI_GROUP = "runai-gpu-group"
 _RESERVATION_NAMESPACES = ("kai-resource-reservation", "runai-reservation")
-_VARIABLES = {NVIDIA.name: "NVIDIA_VISIBLE_DEVICES", AMD.name: "AMD_VISIBLE_DEVICES"}
-_DEVICE_FILES = {NVIDIA.name: "/dev/nvidia", AMD.name: "/dev/kfd"}
+_VARIABLES = {"nvidia": "NVIDIA_VISIBLE_DEVICES", "amd": "AMD_VISIBLE_DEVICES"}
+_DEVICE_FILES = {"nvidia": "/dev/nvidia", "amd": "/dev/kfd"}
 _CDI_ANNOTATIONS = ("cdi.k8s.io/", "nvidia.cdi.k8s.io/")
 _CDI_DEVICE = re.compile(r"(nvidia|amd)\.com/gpu=")
 
@@ -80,7 +80,7 @@ def requested(pod: Json) -> set[str]:
     vendors = set(filter(None, (vendor_of(each) or vendor_of_vm_device(each) for each in resources)))
     has_fraction = resources.intersection(_HAMI_LIMITS) or _FRACTION_ANNOTATIONS & set(metadata.get("annotations", ()))
     if has_fraction or any(key.startswith(_KAI_GROUP) for key in metadata.get("labels", ())):
-        vendors.add(NVIDIA.name)
+        vendors.add("nvidia")
     return vendors
 
 

@@ -8,10 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from ..desired import Desired
-from ..vendors import AMD, NVIDIA, ConfigFile, Vendor
 from . import gpu_use
 from .documents import Json, Ref, dig
 from .taints import CORDON_TAINT, Taint, Toleration
@@ -30,6 +28,15 @@ VOLUME_CLAIMS = Ref("v1", "PersistentVolumeClaim", "persistentvolumeclaims", "")
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 LONGEST_SECONDS = 900
 """The scheduler waits 10 minutes for a volume or a device by default, and at most 15 for the rest of a gang."""
+
+
+class Settings(Protocol):
+    """What the desired state says that bears on reading a pod."""
+
+    @property
+    def awaited_labels(self) -> frozenset[str]: ...
+
+    def vendors_in(self, namespace: str) -> list[str]: ...
 
 
 class Pod(NamedTuple):
@@ -53,7 +60,8 @@ class Pod(NamedTuple):
     labels: Mapping[str, str] = {}
     """Only those that a `waitFor` names."""
     is_static: bool = False
-    operand_of: Vendor | None = None
+    operand_of: str | None = None
+    """The name of the vendor whose operator runs it."""
     app: str = ""
     """For a DaemonSet's pod, its name and its `app` labels, to tell the operands apart."""
     config_maps: frozenset[str] = frozenset()
@@ -64,7 +72,7 @@ class Pod(NamedTuple):
     """For a pod that is terminating, when its grace period ends."""
 
     @classmethod
-    def from_json(cls, obj: Json, desired: Desired, claims: Claims) -> Pod:
+    def from_json(cls, obj: Json, desired: Settings, claims: Claims) -> Pod:
         """Read a pod. `claims` has those of its ResourceClaims that could be read, as `claim_names`."""
         metadata, spec, status = obj["metadata"], obj["spec"], obj.get("status", {})
         labels, owners = metadata.get("labels", {}), {o["kind"]: o["name"] for o in metadata.get("ownerReferences", ())}
@@ -106,10 +114,6 @@ class Pod(NamedTuple):
     def tolerates(self, taints: Iterable[Taint]) -> bool:
         return all(taint.tolerated_by(self.tolerations) for taint in taints)
 
-    def reads(self, file: ConfigFile) -> bool:
-        """Return whether it is the operand that applies this file's configs."""
-        return bool(self.operand_of and file in self.operand_of.files and file.reader in self.app)
-
     @property
     def is_terminating(self) -> bool:
         return bool(self.grace_ends)
@@ -143,17 +147,17 @@ class Pod(NamedTuple):
 
     @property
     def is_driver(self) -> bool:
-        return self.operand_of is NVIDIA and any(name in self.app for name in ("nvidia-driver", "nvidia-gpu-driver"))
+        return self.operand_of == "nvidia" and any(name in self.app for name in ("nvidia-driver", "nvidia-gpu-driver"))
 
 
-def _operator_of(pod: Json, desired: Desired) -> Vendor | None:
+def _operator_of(pod: Json, desired: Settings) -> str | None:
     """Return whose operator's namespace the pod is in. If both share it, NVIDIA's pods are those that say so."""
     metadata = pod["metadata"]
-    vendors = [vendor for vendor, namespace in desired.namespaces.items() if namespace == metadata["namespace"]]
+    vendors = desired.vendors_in(metadata["namespace"])
     if len(vendors) < 2:
         return vendors[0] if vendors else None
     words = " ".join([metadata["name"], *pod["spec"].get("nodeSelector", ())])
-    return NVIDIA if "nvidia" in words or "gpu-feature-discovery" in words else AMD
+    return "nvidia" if "nvidia" in words or "gpu-feature-discovery" in words else "amd"
 
 
 def claim_names(pod: Json) -> set[tuple[str, str]]:
@@ -184,7 +188,7 @@ def volumes_of(volume_claims: Iterable[Json]) -> Volumes:
     return volumes
 
 
-def arriving(obj: Json, desired: Desired, claims: Claims, read_volumes: Callable[[], Volumes]) -> Pod | None:
+def arriving(obj: Json, desired: Settings, claims: Claims, read_volumes: Callable[[], Volumes]) -> Pod | None:
     """Return a GPU pod that has no node yet as a pod of the node chosen for it. Return None if there is no such node.
 
     `read_volumes` is called only if the answer depends on it.

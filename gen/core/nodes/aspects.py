@@ -162,7 +162,7 @@ class _Switches(Handler):
         labels, operator = case.node.labels, case.operator
         leaving = [pod for pod in case.pods if pod.is_driver and not operator.runs_driver(labels)]
         if case.node.resources and operator.withdrawing(labels):
-            leaving += [pod for pod in case.pods if pod.reads(SHARING)]
+            leaving += [pod for pod in case.pods if SHARING.is_read_by(pod)]
         if leaving:
             return Reason("OperandsStopping", f"its operator to stop {named('pod', leaving)}")
         owners = [driver["metadata"]["name"] for driver in operator.drivers_for(labels)]

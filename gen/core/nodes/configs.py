@@ -123,9 +123,9 @@ class Configs:
 
         An operand that cannot find a config fails, and does not try again.
         """
-        operands = [pod for pod in pods if pod.operand_of is self.vendor]
+        operands = [pod for pod in pods if pod.operand_of == self.vendor.name]
         # One that is terminating counts too: it still watches the label, and would report a failure.
-        readers = [pod for pod in operands if pod.reads(self.file)]
+        readers = [pod for pod in operands if self.file.is_read_by(pod)]
         if self.file.is_read_on_demand and operands and not readers:
             return Reason("OperandStale", f"its {self.file.reader} pod to start")
         added = self.added_at.get(name, 0) if name in self.present else self._visible_from(now)

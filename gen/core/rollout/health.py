@@ -146,4 +146,5 @@ def _restart_for_late_config(context: Context, node: Node, pool: Pool) -> Sequen
     if not (pool.vendor.layouts is MIG and configs.was_in_use and pool.evident and evidence.agrees(node, pool)):
         return ()
     added = configs.added_at.get(pool.layout or "", 0)
-    return drain.evictions(context, [pod for pod in context.pods_on(node) if pod.reads(MIG) and pod.started < added])
+    stale = [pod for pod in context.pods_on(node) if MIG.is_read_by(pod) and pod.started < added]
+    return drain.evictions(context, stale)

@@ -13,6 +13,7 @@ from ..nodes import evidence, hardware
 from ..nodes.targets import Target
 from ..objects import machinesets
 from ..vendors import AMD, DRIVERS, MIG, NVIDIA, SHARING, Vendor, switches
+from ..vendors.nvidia import is_off, stopping
 
 NOT_READY = Reason("NodeNotReady", "its kubelet to be Ready")
 _STARTING_SECONDS = 1800
@@ -56,7 +57,7 @@ def may_have_gpus(context: Context, node: Node, vendor: Vendor) -> bool:
     """Return whether the node shows the vendor's GPUs, or has a pod that would need them."""
     if shows_gpus(context, node, vendor):
         return True
-    return any(vendor.name in pod.gpu_vendors or pod.reads(vendor.layouts) for pod in context.pods_on(node))
+    return any(vendor.name in pod.gpu_vendors or vendor.layouts.is_read_by(pod) for pod in context.pods_on(node))
 
 
 def _in_two_pools(context: Context, node: Node) -> Reason | None:
@@ -127,10 +128,10 @@ def _stopping_label(context: Context, node: Node, target: Target) -> str | None:
     labels = target.applied_to(node).labels
     keys = context.operators[target.vendor].withdrawing(labels)
     if target.vendor is NVIDIA:
-        if node.resources and switches.is_off(node.labels, names.PLUGIN_LABEL):  # another device plugin serves it
-            keys = switches.stopping(labels)
+        if node.resources and is_off(node.labels, names.PLUGIN_LABEL):  # another device plugin serves it
+            keys = stopping(labels)
         if target.change.repartitions:
-            keys += switches.stopping(labels, *switches.FOR_MIG)
+            keys += stopping(labels, *switches.FOR_MIG)
         if context.operators[NVIDIA].ignores_workload_label:
             keys = [key for key in keys if key != names.WORKLOAD_LABEL]
     if not keys:
@@ -226,8 +227,9 @@ def awaited(context: Context, node: Node, target: Target) -> Reason | None:
     for taint in target.new_taints(node):
         for pod in context.pods_on(node):
             # The operator does not replace a driver pod by itself. The drain sees to that, where it matters.
-            is_operand = pod.operand_of is target.vendor and not (pod.is_driver or pod.is_nfd or pod.is_terminating)
-            if is_operand and not pod.tolerates([taint]):
+            if pod.is_driver or pod.is_nfd or pod.is_terminating:
+                continue
+            if pod.operand_of == target.vendor.name and not pod.tolerates([taint]):
                 return Reason("OperandStale", f"pod {pod} to be replaced by one that tolerates {taint}")
     return None
 

@@ -233,7 +233,7 @@ def _let_operator_finish(rollout: NodeRollout) -> Outcome:
 
 def _with_hold_taint(rollout: NodeRollout, node: Node) -> Node:
     """Return the node with the taint that backs its cordon, if its operator's pods can all start despite it."""
-    operands = [pod for pod in rollout.context.pods_on(node) if pod.operand_of is NVIDIA or pod.is_nfd]
+    operands = [pod for pod in rollout.context.pods_on(node) if pod.operand_of == NVIDIA.name or pod.is_nfd]
     is_tolerated = operands and all(pod.tolerates([HOLD_TAINT]) for pod in operands)
     is_key_taken = any(taint.identity == HOLD_TAINT.identity for taint in node.taints)
     if rollout.target.vendor is NVIDIA and is_tolerated and not is_key_taken:
@@ -255,7 +255,7 @@ def _is_revert_unanswered(rollout: NodeRollout) -> bool:
 def _restart_mig_manager(rollout: NodeRollout) -> Outcome:
     """Restart a mig-manager that has left the operands paused, as it does if a revert follows a failure."""
     context, began = rollout.context, rollout.record.since.timestamp()
-    stale = [pod for pod in context.pods_on(rollout.node) if pod.reads(MIG) and pod.started <= began]
+    stale = [pod for pod in context.pods_on(rollout.node) if MIG.is_read_by(pod) and pod.started <= began]
     awaited = Reason("OperandsPaused", f"a new {MIG.reader} pod to let the device plugin run again")
     evictions = drain.evictions(context, stale)
     is_first_try = any(eviction.pod.uid not in context.snapshot.evictions for eviction in evictions)

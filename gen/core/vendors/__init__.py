@@ -1,26 +1,11 @@
 """What differs between NVIDIA's and AMD's GPU operators. `Vendor.read` says what is on a node."""
 
-from ..kube.names import vendor_of, vendor_of_vm_device
 from .amd import AMD, DCM
 from .files import ConfigFile
 from .nvidia import DRIVERS, MIG, NVIDIA, SHARING, is_mps
 from .vendor import Gpus, ServedBy, Vendor
 
-__all__ = [
-    "AMD",
-    "DCM",
-    "DRIVERS",
-    "MIG",
-    "NVIDIA",
-    "SHARING",
-    "ConfigFile",
-    "Gpus",
-    "ServedBy",
-    "Vendor",
-    "is_mps",
-    "vendor_of",
-    "vendor_of_vm_device",
-]
+__all__ = ["AMD", "DCM", "DRIVERS", "MIG", "NVIDIA", "SHARING", "ConfigFile", "Gpus", "ServedBy", "Vendor", "is_mps"]
 
 VENDORS: dict[str, Vendor] = {vendor.name: vendor for vendor in (NVIDIA, AMD)}
 CONFIG_FILES = (MIG, SHARING, DCM)

@@ -39,6 +39,7 @@ class Amd(Vendor):
 
 DCM = ConfigFile(
     name="dcm",
+    vendor="amd",
     label=names.DCM_LABEL,
     config_map=names.DCM_CONFIG_MAP,
     reference=("spec", "configManager", "config", "name"),

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from ..kube import names
 from ..kube.documents import Json, Path
+from ..kube.pods import Pod
 from ..kube.reasons import Refused
 
 
@@ -58,6 +59,7 @@ class ConfigFile(NamedTuple):
     """A ConfigMap of named configs. A node picks one with a label."""
 
     name: str
+    vendor: str
     label: str
     config_map: str
     """The name of gpugen's own."""
@@ -74,3 +76,7 @@ class ConfigFile(NamedTuple):
     """Whether any edit of the file makes the reader apply its config again, on every node."""
     is_read_on_demand: bool = False
     """Whether the operator runs the reader only once it is told to."""
+
+    def is_read_by(self, pod: Pod) -> bool:
+        """Return whether the pod is the operand that applies this file's configs."""
+        return pod.operand_of == self.vendor and self.reader in pod.app

@@ -53,6 +53,7 @@ class Nvidia(Vendor):
 
 MIG = ConfigFile(
     name="mig",
+    vendor="nvidia",
     label=names.MIG_LABEL,
     config_map=names.MIG_CONFIG_MAP,
     reference=("spec", "migManager", "config", "name"),
@@ -62,6 +63,7 @@ MIG = ConfigFile(
 )
 SHARING = ConfigFile(
     name="sharing",
+    vendor="nvidia",
     label=names.SHARING_LABEL,
     config_map=names.SHARING_CONFIG_MAP,
     reference=("spec", "devicePlugin", "config", "name"),

@@ -11,9 +11,7 @@ from typing import NamedTuple
 from ..kube import names
 from ..kube.documents import Json, Path, Ref, dig
 from .amd import AMD
-from .nvidia import DRIVERS, OPERANDS
-from .nvidia import is_off as is_off
-from .nvidia import stopping as stopping
+from .nvidia import DRIVERS, OPERANDS, is_off, stopping
 from .vendor import Vendor
 
 DRIVER = names.DEPLOY_PREFIX + "driver"

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ...core.kube import machines
+from ...core.kube.names import vendor_of
 from ...core.kube.nodes import Node
-from ...core.vendors import vendor_of
 from ...importing import offers
 from ...importing.draft import Draft
 from ...importing.offers import Inexpressible

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from ...core.kube import names
 from ...core.vendors import switches
+from ...core.vendors.nvidia import stopping
 from ...inventory.sections import Part
 from ...model.cluster import Cluster, Pool
 from ...text.findings import Finding
@@ -88,7 +89,7 @@ def labels_that_stop_an_operand(cluster: Cluster) -> Iterator[Finding]:
         if pool.sharing:
             needs |= dict.fromkeys((names.PLUGIN_LABEL, switches.VALIDATOR), pool.sharing.method)
         for operand, setting in needs.items():
-            if keys := switches.stopping(pool.user_labels, operand):
+            if keys := stopping(pool.user_labels, operand):
                 key, pod = keys[0], operand.removeprefix(names.DEPLOY_PREFIX)
                 message = f"with {key}={pool.user_labels[key]}, no {pod} runs, which `{setting}` needs"
                 cure = f"remove the label, or `{setting}`"

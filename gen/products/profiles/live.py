@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from ...core.vendors import vendor_of
+from ...core.kube.names import vendor_of
 from ...importing import offers
 from ...importing.draft import Draft
 from ...importing.offers import Inexpressible
