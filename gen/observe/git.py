@@ -54,7 +54,7 @@ class Export:
 
     def __init__(self, root: Path, commit: str, folder: Path) -> None:
         self._root, self._commit, self._folder = root, commit, folder
-        self._room = MOST_BYTES
+        self._bytes_left = MOST_BYTES
 
     def entries(self, path: Path, *, recursive: bool = False) -> list[Path]:
         """Return the paths in a folder of the commit. A folder that is not there has none."""
@@ -71,8 +71,8 @@ class Export:
         blobs = {
             path: blob for path, blob in found.items() if blob.type == "blob" and not (self._folder / path).exists()
         }
-        self._room -= sum(min(blob.size, limits.FILE_BYTES) for blob in blobs.values())
-        if self._room < 0:
+        self._bytes_left -= sum(min(blob.size, limits.FILE_BYTES) for blob in blobs.values())
+        if self._bytes_left < 0:
             raise GpugenError(f"the commit's files take more than {MOST_BYTES // 2**20} MiB. Check PATH and -o.")
         ids = "".join(f"{blob.id}\n" for blob in blobs.values() if blob.size <= limits.FILE_BYTES)
         contents = io.BytesIO(_git(self._root, "cat-file", "--batch=", stdin=ids.encode()))
@@ -87,17 +87,20 @@ class Export:
 
     def _copy_from_submodules(self, paths: list[Path]) -> Iterator[Path]:
         """Copy each file as it is in the commit that its submodule was pinned to, if this clone has that commit."""
-        if not (folders := sorted({folder.as_posix() for path in paths for folder in path.parents[:-1]})):
+        folders = sorted({folder.as_posix() for path in paths for folder in path.parents[:-1]})
+        if not folders:
             return
         entries = _git(self._root, "--literal-pathspecs", "ls-tree", "-z", self._commit, "--", *folders)
         for pinned, name in re.findall(rb"160000 commit (\w+)\t([^\0]+)", entries):
             folder = Path(os.fsdecode(name))
             inner, commit = [path.relative_to(folder) for path in paths if folder in path.parents], pinned.decode()
-            if inner and (root := next((each for each in self._clones(folder) if find_commit(each, commit)), None)):
+            if not inner:
+                continue
+            if root := next((each for each in self._clones(folder) if find_commit(each, commit)), None):
                 submodule = Export(root, commit, self._folder / folder)
-                submodule._room = self._room
+                submodule._bytes_left = self._bytes_left
                 yield from (folder / path for path in submodule.copy(inner))
-                self._room = submodule._room
+                self._bytes_left = submodule._bytes_left
 
     def _clones(self, folder: Path) -> Iterator[Path]:
         """Yield a submodule's checkout, and then its git folder, which outlasts `git rm`, `git mv` and `deinit`."""
@@ -165,7 +168,9 @@ def load(name: str, paths: Sequence[Path], overlays: Path, products: Products) -
     first = paths[0]
     root = root_of(first if first.is_file() else first / "any.yaml")
     in_git = (root / ".git").exists()
-    if in_git and not name.startswith((".", "/")) and (commit := find_commit(root, name)):
+    may_be_ref = in_git and not name.startswith((".", "/"))
+    commit = find_commit(root, name) if may_be_ref else None
+    if commit:
         return _from_commit(root, commit, f"{name} ({commit[:7]})", paths, overlays, products)
     if name and Path(name).is_dir():
         return _from_folder(Path(name), paths, overlays, products)
@@ -227,7 +232,8 @@ def _from_commit(
 
 def _left_out(clusters: set[str], paths: Sequence[Path], overlays: Path) -> set[str]:
     """Return those of the commit's clusters whose overlays `render` would leave alone, given these paths."""
-    if (named := _named_clusters(paths)) is not None:
+    named = _named_clusters(paths)
+    if named is not None:
         return clusters - named
     others = clusters - {file.stem for path in paths for file in inventories_at(path)}
     return set(loading.inventories_named(others, [path for path in paths if not path.is_file()], overlays))

@@ -63,7 +63,6 @@ class Remark(NamedTuple):
     heading: str
     kind: Kind
     summary: str
-    details: tuple[str, ...] = ()
 
 
 class LiveSections(NamedTuple):

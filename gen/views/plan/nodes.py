@@ -108,15 +108,15 @@ class Transition:
         elif effect is Effect.RESTARTS_MPS:
             yield "The agent refuses this while MPS pods run."
             yield "Nothing restarts if the operator has these settings already."
-        elif effect is Effect.RESTARTS_DRIVER and edit.is_by_owner:
-            yield f"This happens when the Application that owns the {edit.ref.kind} syncs."
-            yield _UNLESS
         elif effect is Effect.RESTARTS_DRIVER:
-            if self._cluster.rollout.allow_driver_restart:
+            if edit.is_by_owner:
+                yield f"This happens when the Application that owns the {edit.ref.kind} syncs."
+            elif self._cluster.rollout.allow_driver_restart:
                 yield "Running GPU pods may be stopped, as rollout.allowDriverRestart permits."
             else:
                 yield "The agent refuses this while GPU pods run, unless you set rollout.allowDriverRestart."
-            yield from timing.restart_details(self._cluster)
+            if not edit.is_by_owner:
+                yield from timing.restart_details(self._cluster)
             yield _UNLESS
 
     def _strategy_details(self, edit: OperatorEdit) -> Iterator[str]:
@@ -135,6 +135,7 @@ class Transition:
             yield f"The agent first makes the nodes of {_needs(unready, wanted)}, and then changes the strategy."
 
     def _is_refused(self, edit: OperatorEdit) -> bool:
+        """Return whether the agent refuses this vendor's new strategy."""
         refusals = self.forecast.decision.refusals
         return bool(self._unready(edit)) and any(reason.code == "StrategyUnsafe" for reason in refusals)
 

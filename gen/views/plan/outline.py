@@ -15,9 +15,9 @@ _MOST_NAME_LETTERS = 120
 
 class Item(NamedTuple):
     summary: str
-    places: tuple[str, ...]
+    places: tuple[str, ...] = ()
     """The clusters, and the nodes of each."""
-    details: tuple[str, ...]
+    details: tuple[str, ...] = ()
 
 
 class Table(NamedTuple):
@@ -82,7 +82,7 @@ def sections(plan: Plan, lines: int) -> list[Section]:
 def _remarks(remarks: Sequence[Remark]) -> list[Section]:
     items: dict[tuple[str, Kind], list[Item]] = {}
     for remark in remarks:
-        items.setdefault((remark.heading, remark.kind), []).append(Item(remark.summary, (), remark.details))
+        items.setdefault((remark.heading, remark.kind), []).append(Item(remark.summary))
     return [Section(*key, entries) for key, entries in items.items()]
 
 
@@ -93,7 +93,7 @@ def _shortened(every: list[Section], lines: int) -> list[Section]:
         rest = len(section.entries) - most
         if rest <= 1:
             return section
-        more = Item(f"and {rest:,} more, which --format json lists", (), ())
+        more = Item(f"and {rest:,} more, which --format json lists")
         return section._replace(entries=[*section.entries[:most], more])
 
     def height(entry: Item | Table) -> int:
