@@ -359,7 +359,7 @@ def test_a_node_is_drained_twice_if_its_mps_must_end_before_the_strategy_changes
 def test_a_layout_that_no_operand_would_apply_is_no_drain(plan):
     off = {"labels": {"nvidia.com/gpu.deploy.operands": "false"}}
     found = plan(cluster(p=pool(**SMALL)), cluster(p=pool(**off)))
-    assert summaries(found, "attention") == ["The agent will not touch pool p (4 nodes)"]
+    assert summaries(found, "disruptive") == ["The agent will not touch pool p (4 nodes)"]
     assert "LayoutUnsupported" in details(found)
     assert not drained(found)
 

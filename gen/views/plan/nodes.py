@@ -67,7 +67,9 @@ class Transition:
                 yield from (self._drain(move, drains) for drains in self.drains[name].values())
             elif status and status.reason and status.state is NodeState.BLOCKED:
                 summary = f"The agent will not touch {_subject(move)}"
-                yield Change(Kind.ATTENTION, summary, (f"On each node, {status.reason}",), move.members)
+                # It stays disruptive, as a node that is not as assumed may well be drained.
+                kind = Kind.DISRUPTIVE if status.target and status.target.change else Kind.ATTENTION
+                yield Change(kind, summary, (f"On each node, {status.reason}",), move.members)
             elif move.is_certain:
                 yield from _without_drain(move, self.before)
 
