@@ -14,6 +14,8 @@ from .measure import GPUGEN
 CHART = Path(__file__).with_name("chart")
 # Clusters, nodes in each, and the most that gpugen may take as a multiple of Helm's time.
 CASES = {"12 nodes": (1, 12, 4), "5,000 nodes": (1, 5000, 4), "100 clusters x 100 nodes": (100, 100, 0.15)}
+# The most memory that a command may take, as a multiple of the size of its dump.
+DUMP_MEMORY = 1.3
 
 
 def renderer(folder, clusters, nodes):
@@ -59,21 +61,27 @@ def kustomize(scratch):
     yield "kustomize build of 5,000 nodes", cost, "0.2 s", cost.seconds < 0.2
 
 
+def on_a_dump(case, arguments, dump, most_seconds):
+    (cost,) = measure.interleaved(lambda: measure.run([GPUGEN, *arguments, dump]), rounds=3)
+    ratio = cost.megabytes * 1024**2 / dump.stat().st_size
+    met = cost.seconds <= most_seconds and ratio <= DUMP_MEMORY
+    return case, f"{cost}; {ratio:.2f}x the dump", f"{most_seconds} s, {DUMP_MEMORY}x", met
+
+
 def commands(scratch):
     dump = next(scratch) / "nodes.json"
     dumps.write(dump, 5000)
+    yield on_a_dump("import 5,000 Nodes", ["import"], dump, 5)
     fit = ["fit", "A100-80GB", "1g.10gb=5000", "1g.20gb=700", "2g.20gb=3001", "3g.40gb=999", "4g.40gb=500"]
-    for case, arguments, most in (("import 5,000 Nodes", ["import", dump], 5), ("fit 10,200 slices", fit, 1)):
-        (cost,) = measure.interleaved(lambda arguments=arguments: measure.run([GPUGEN, *arguments]), rounds=3)
-        yield case, cost, f"{most} s", cost.seconds <= most
+    (cost,) = measure.interleaved(lambda: measure.run([GPUGEN, *fit]), rounds=3)
+    yield "fit 10,200 slices", cost, "1 s", cost.seconds <= 1
 
 
 def plan(scratch):
     folder = next(scratch)
     dumps.write_cluster(folder, 5000, 30_000)
-    command = [GPUGEN, "plan", folder / "prod.yaml", "--from", folder / "cluster.json"]
-    (cost,) = measure.interleaved(lambda: measure.run(command), rounds=3)
-    yield "plan against 5,000 Nodes and 30,000 pods", cost, "10 s", cost.seconds < 10
+    arguments = ["plan", folder / "prod.yaml", "--from"]
+    yield on_a_dump("plan against 5,000 Nodes and 30,000 pods", arguments, folder / "cluster.json", 10)
 
 
 def agent(scratch):

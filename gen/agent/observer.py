@@ -5,7 +5,7 @@ import functools
 import itertools
 import logging
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 from urllib.parse import urlencode
@@ -107,18 +107,15 @@ class Observer:
         self.nodes[node.name] = replace(node, labels={sys.intern(key): sys.intern(value) for key, value in labels})
 
     def read_objects(self) -> None:
-        self.objects, self._forbidden = {}, set()
-        while True:
-            needed = edits.needed(self._desired, self.objects).items()
-            if not (unread := [pair for pair in needed if pair[0] not in self.objects.keys() | self._forbidden]):
-                return
-            for ref, must_be_readable in unread:
-                try:
-                    self.objects[ref] = self._api.find(ref.path)
-                except ApiError as error:
-                    if error.status != 403 or must_be_readable:
-                        raise
-                    self._forbidden.add(ref)
+        self.objects, self._forbidden = edits.read_objects(self._desired, self._read)
+
+    def _read(self, refs: Mapping[Ref, bool]) -> dict[Ref, Json | None]:
+        """Return the objects, but for those that the agent may not read and can do without."""
+        found = {}
+        for ref, must_be_readable in refs.items():
+            with contextlib.nullcontext() if must_be_readable else _ignoring(403):
+                found[ref] = self._api.find(ref.path)
+        return found
 
     @property
     def _is_old(self) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import NamedTuple
 
-from ..core import brakes
+from ..core import brakes, pauses
 from ..core.context import Context
 from ..core.decide import Decision, decide
 from ..core.desired import Desired
@@ -27,7 +27,6 @@ from ..core.rollout import canary, drain, health, queue
 from ..core.rollout.states import NodeStatus, State
 from ..core.snapshot import Snapshot
 from ..core.vendors import Vendor
-from ..observe import cluster
 from ..observe.cluster import Observation
 from . import offers
 from .offers import Catalogue
@@ -96,7 +95,7 @@ def simulate(
     """
     snapshot = replace(seen.snapshot, pods=seen.snapshot.pods or dict.fromkeys(seen.snapshot.nodes, ()))
     forecast = Forecast(decision=decide(desired, snapshot, now), before=snapshot.nodes, after=snapshot.nodes)
-    desired, snapshot = _without_windows(desired), cluster.unpaused(desired, snapshot)
+    desired, snapshot = _without_windows(desired), pauses.lifted(desired, snapshot)
     for _ in range(_MOST_STAGES):
         try:
             context = Context(desired, snapshot, now)

@@ -22,7 +22,7 @@ from ..model.hardware import catalog
 from ..observe import cluster, deployed
 from ..observe.cluster import Observation, Source
 from ..observe.deployed import LastRun
-from ..observe.dump import Dump, Found, Object
+from ..observe.dump import Found, Object
 from ..observe.fields import Field
 from ..text import hosts, schedule
 from ..text.errors import GpugenError
@@ -122,7 +122,7 @@ class Status:
 
 def read(source: Source, namespace: str | None, now: datetime) -> Status:
     desired, version = deployed.read(source, namespace)
-    seen = _as_the_agent_sees(desired, cluster.observe(source, desired, now))
+    seen = _as_the_agent_sees(desired, cluster.observe(source, desired, pods=True, now=now))
     snapshot = seen.snapshot
     decision = _with_causes(decide(desired, snapshot, now), snapshot)
     last_run = LastRun.on(snapshot.objects.get(desired.status))
@@ -168,7 +168,7 @@ def _next_run(desired: Desired, cron_jobs: Found, now: datetime) -> tuple[dateti
 def _with_causes(decision: Decision, snapshot: Snapshot) -> Decision:
     """Add to the message of each node that has failed for lack of GPUs why it lacks them, where that can be told."""
     found = (Object.of(ref.kind, Field(obj, str(ref))) for ref, obj in snapshot.objects.items() if obj)
-    seen, nodes = Dump(objects=tuple(found)), dict(decision.nodes)
+    seen, nodes = Observation(snapshot=snapshot, objects=tuple(found)), dict(decision.nodes)
     for name, node in decision.nodes.items():
         if node.state is State.FAILED and node.target and node.reason and node.reason.code in _LACKS_GPUS:
             for cause in diagnose(snapshot.nodes[name], seen, catalog.builtin(), node.target.vendor.name)[:1]:

@@ -85,12 +85,13 @@ def import_command(files: tuple[Path, ...], context: str | None, kubeconfig: Pat
       oc get nodes -o json | gpugen import -
     """
     from .. import importing
-    from ..observe import dump, kubectl
+    from ..observe.cluster import observe, of_products, open_source
     from ..products import PRODUCTS
 
     if files and (context or kubeconfig):
         raise click.UsageError("give dumps or a cluster, not both")
-    seen = dump.load(files, PRODUCTS) if files else kubectl.Kubectl(context, kubeconfig, PRODUCTS).dump()
+    source = open_source(files, context, kubeconfig, PRODUCTS)
+    seen = observe(source, None, pods=False, search=of_products(PRODUCTS))
     imported = importing.inventory_of(seen)
     output.document(imported.inventory)
     for note in imported.notes:

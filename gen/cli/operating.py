@@ -44,6 +44,7 @@ def verify_command(
       gpugen verify inventories/lab.yaml --amd-smi amd-1=list.txt --amd-smi amd-1=static.txt
     """
     from ..observe import dump, kubectl, smi
+    from ..observe.cluster import observe, of_products
     from ..products import PRODUCTS
     from ..render import fleet, overlays
     from ..text.findings import has_errors
@@ -62,13 +63,14 @@ def verify_command(
     (cluster,) = loaded.clusters
     desired = overlays.desired_state(cluster)
     outputs = smi.load(amd_smi)
+    search = [*of_products(PRODUCTS), *(expected.ref for expected in objects.expected(cluster))]
     if names_a_cluster or not (dumps or amd_smi):
         client = kubectl.Kubectl(context, kubeconfig, PRODUCTS)
-        seen = client.dump(expected.ref for expected in objects.expected(cluster))
+        seen = observe(client, None, pods=False, search=search)
         if exec_:
             outputs |= hardware.outputs(client, desired, seen, skip=outputs)
     else:
-        seen = dump.load(dumps, PRODUCTS)
+        seen = observe(dump.load(dumps, PRODUCTS), None, pods=False, search=search)
     found = PRODUCTS.graded(verify.findings(cluster, desired, seen, outputs if exec_ or amd_smi else None))
     output.styled(findings.FORMATS[format_](found))
     output.tell(f"{verify.scope(cluster, desired, seen, outputs)} {findings.summary(found)}")

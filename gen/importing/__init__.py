@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from ..core.vendors import VENDORS
 from ..inventory import schema
 from ..model.products import Product
-from ..observe.dump import Dump, Object
+from ..observe.cluster import Observation
+from ..observe.dump import Object
 from ..text.wording import listing
 from . import pools, preview, writing
 from .draft import Draft, Group, Notes
@@ -21,7 +22,7 @@ class Imported(NamedTuple):
     nodes: int
 
 
-def inventory_of(dump: Dump) -> Imported:
+def inventory_of(dump: Observation) -> Imported:
     notes = Notes()
     operators = Operators.of(dump, notes)
     groups = pools.groups(dump, operators, notes)
@@ -34,7 +35,7 @@ def inventory_of(dump: Dump) -> Imported:
     return Imported(writing.inventory(draft), notes.everything(), len(draft.groups), nodes)
 
 
-def describing(dump: Dump, operators: Operators, groups: Sequence[Group], notes: Notes) -> dict[str, Any]:
+def describing(dump: Observation, operators: Operators, groups: Sequence[Group], notes: Notes) -> dict[str, Any]:
     if not groups:
         cause = "No node could be put in a pool." if dump.nodes else "No Nodes were given."
         notes.add(f"{cause} On a cluster that gpugen manages, syncing `pools: {{}}` removes its labels and taints.")

@@ -11,7 +11,8 @@ from ..core.kube.taints import Taint
 from ..core.objects import machinesets
 from ..inventory.metadata import label_owner, taint_owner
 from ..observe import platforms
-from ..observe.dump import Dump, Object
+from ..observe.cluster import Observation
+from ..observe.dump import Object
 from ..text.wording import listing
 from .draft import Group, Notes
 
@@ -77,7 +78,7 @@ def _is_users(key: str, theirs: re.Pattern[str]) -> bool:
     return bool(_OWN_ROLE.fullmatch(key) or not theirs.fullmatch(key))
 
 
-def autoscalers(dump: Dump, machine_set: str) -> list[Object]:
+def autoscalers(dump: Observation, machine_set: str) -> list[Object]:
     return [each for each in dump.all("MachineAutoscaler") if each.setting("scaleTargetRef.name").text == machine_set]
 
 
@@ -85,7 +86,7 @@ def is_rendered(autoscaler: Object) -> bool:
     return bool(autoscaler.manifest.at("metadata.labels")["gpugen/part"])
 
 
-def of_nodes(dump: Dump, kinds: Mapping[str, Hashable], notes: Notes) -> dict[str, list[str]]:
+def of_nodes(dump: Observation, kinds: Mapping[str, Hashable], notes: Notes) -> dict[str, list[str]]:
     """Return the sets that each node's pool can name. `kinds` has the nodes that get a pool."""
     sets, members = _by_prefix(dump), _members(dump.nodes.values())
     found: dict[str, list[str]] = {}
@@ -109,7 +110,9 @@ def of_nodes(dump: Dump, kinds: Mapping[str, Hashable], notes: Notes) -> dict[st
     return {name: each for name, each in found.items() if pools[name] not in split}
 
 
-def completed(groups: Sequence[Group], sets: Mapping[str, list[str]], dump: Dump, notes: Notes) -> tuple[Group, ...]:
+def completed(
+    groups: Sequence[Group], sets: Mapping[str, list[str]], dump: Observation, notes: Notes
+) -> tuple[Group, ...]:
     """Return the groups with `machineSets` in place of `nodes`, and with the `autoscale` that gpugen has rendered."""
     members = _members(dump.nodes.values())
     empty = [each for each in dump.all("MachineSet") if machines.prefix(each.name) not in members]
@@ -125,7 +128,7 @@ def completed(groups: Sequence[Group], sets: Mapping[str, list[str]], dump: Dump
 
 
 def _completed(
-    group: Group, by_node: Mapping[str, list[str]], empty: Sequence[Object], dump: Dump, notes: Notes
+    group: Group, by_node: Mapping[str, list[str]], empty: Sequence[Object], dump: Observation, notes: Notes
 ) -> Group:
     pool = group.pool
     running = (name for node in group.members for name in by_node[node.name])
@@ -151,7 +154,7 @@ def _is_starting(node: Node) -> bool:
     return not (node.resources or node.labels.keys() & {names.PRODUCT_LABEL, names.AMD_MODE_LABEL})
 
 
-def _by_prefix(dump: Dump) -> dict[str, list[Object]]:
+def _by_prefix(dump: Observation) -> dict[str, list[Object]]:
     found: dict[str, list[Object]] = {}
     for each in dump.all("MachineSet"):
         found.setdefault(machines.prefix(each.name), []).append(each)

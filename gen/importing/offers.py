@@ -11,7 +11,8 @@ from ..core.vendors import AMD, NVIDIA
 from ..inventory.schema import Schema
 from ..model import placement
 from ..model.cluster import Pool
-from ..observe.dump import Dump, Object
+from ..observe.cluster import Observation
+from ..observe.dump import Object
 from ..observe.fields import Field
 from ..text import quantities
 from ..text.wording import listing, qualified
@@ -36,7 +37,7 @@ def taking_over(found: Object, notes: Notes) -> Iterator[None]:
         notes.add(f"Application {found.application} owns {title}. {cure}")
 
 
-def pool_selected(dump: Dump, draft: Draft, selector: Field, tolerations: Field, resources: set[str]) -> Pool:
+def pool_selected(dump: Observation, draft: Draft, selector: Field, tolerations: Field, resources: set[str]) -> Pool:
     """Return the pool whose nodes are all those on which such a pod can get one of the resources."""
     labels, tolerated = selector.texts.items(), [each.texts for each in tolerations]
     reached = {

@@ -12,9 +12,10 @@ from ..core.vendors import AMD, NVIDIA
 from ..inventory import schema
 from ..model.hardware.dcgm import Metric
 from ..observe import configs
+from ..observe.cluster import Observation
 from ..observe.configs import selects
 from ..observe.documents import BadInput
-from ..observe.dump import Dump, Object
+from ..observe.dump import Object
 from ..text.wording import listing
 from .draft import Notes
 
@@ -34,7 +35,7 @@ class Operators:
     metrics: Mapping[str, Metric]
 
     @classmethod
-    def of(cls, dump: Dump, notes: Notes) -> Self:
+    def of(cls, dump: Observation, notes: Notes) -> Self:
         nodes = list(dump.nodes.values())
         policy = _one(dump.all("ClusterPolicy"), notes, configs.is_in_force)
         device_config = _one(dump.all("DeviceConfig"), notes, lambda c: sum(selects(c, node) for node in nodes))
@@ -78,7 +79,7 @@ def _resource_naming(device_config: Object | None, nodes: list[Node]) -> str:
 class _Files:
     """One operator's ConfigMaps. Without its object, they also tell its namespace."""
 
-    def __init__(self, dump: Dump, owner: Object | None, notes: Notes) -> None:
+    def __init__(self, dump: Observation, owner: Object | None, notes: Notes) -> None:
         self.dump, self.owner, self.notes = dump, owner, notes
         self.namespace = configs.namespace_of(owner) if owner else ""
 

@@ -19,8 +19,8 @@ from ..model.hardware.catalog import builtin
 from ..model.hardware.mig import MigLayout
 from ..model.hardware.partitions import Partition
 from ..observe import platforms
+from ..observe.cluster import Observation
 from ..observe.configs import selects
-from ..observe.dump import Dump
 from ..observe.gpus import Identified, identify, is_for_vms, vendors_of
 from ..text import hosts
 from ..text.source import File, Position, Value
@@ -99,7 +99,7 @@ def _tidy(name: str) -> str:
     return re.sub(r"[^a-z0-9.]+", "-", name.lower())[:_ROOM].strip("-.")
 
 
-def groups(dump: Dump, operators: Operators, notes: Notes) -> tuple[Group, ...]:
+def groups(dump: Observation, operators: Operators, notes: Notes) -> tuple[Group, ...]:
     outcomes = dict(_outcomes(dump, operators))
     readings: dict[str, Reading] = {}
     for name, outcome in (outcomes | _by_peers(dump, outcomes)).items():
@@ -126,7 +126,7 @@ def _likeness(node: Node, reading: Reading) -> Likeness:
     return Likeness(node.labels.get(names.POOL_LABEL, ""), reading.hardware, members.user_taints(node))
 
 
-def _outcomes(dump: Dump, operators: Operators) -> Iterator[tuple[str, Reading | Indescribable]]:
+def _outcomes(dump: Observation, operators: Operators) -> Iterator[tuple[str, Reading | Indescribable]]:
     """Yield each GPU node's reading, or why no pool can describe it. Nodes with like GPUs are read once."""
     known: dict[Identified, Reading | Indescribable] = {}
     for name in sorted(dump.nodes, key=hosts.natural):
@@ -143,7 +143,7 @@ def _outcomes(dump: Dump, operators: Operators) -> Iterator[tuple[str, Reading |
         yield name, _obstacle(node, shown, dump, operators) or outcome
 
 
-def _obstacle(node: Node, shown: Identified, dump: Dump, operators: Operators) -> Indescribable | None:
+def _obstacle(node: Node, shown: Identified, dump: Observation, operators: Operators) -> Indescribable | None:
     """Return why the node can be in no pool of this inventory, however its GPUs are laid out."""
     vendors = vendors_of(node)
     if len(vendors) > 1 and all(VENDORS[vendor].read(node).resources for vendor in vendors):
@@ -155,7 +155,7 @@ def _obstacle(node: Node, shown: Identified, dump: Dump, operators: Operators) -
     return Indescribable(sentences(reason)) if reason else None
 
 
-def _by_peers(dump: Dump, outcomes: Mapping[str, Reading | Indescribable]) -> dict[str, Reading]:
+def _by_peers(dump: Observation, outcomes: Mapping[str, Reading | Indescribable]) -> dict[str, Reading]:
     """Give each node that offers nothing yet the reading of the working nodes that were started as it was."""
     if not (idle := [name for name in outcomes if _is_starting(dump.nodes[name])]):
         return {}
@@ -182,7 +182,7 @@ def _origin(node: Node) -> Hashable:
     return (group := platforms.node_group(node)) and (group, node.labels.get(platforms.INSTANCE_TYPE), named)
 
 
-def _with_cause(left_out: Indescribable, node: Node, vendor: str, dump: Dump) -> Indescribable:
+def _with_cause(left_out: Indescribable, node: Node, vendor: str, dump: Observation) -> Indescribable:
     """Return the reason for leaving a node out, with its cause in place of a guess if that is known."""
     if is_for_vms(node):
         cause = vm_fault(node, dump)
@@ -230,7 +230,7 @@ def _with_lost_gpus(reading: Reading, shown: Identified) -> Reading:
     return reading._replace(hardware=hardware, aliases=reading.aliases - {shown.layout})
 
 
-def _other_device_configs(node: Node, dump: Dump, operators: Operators) -> list[str]:
+def _other_device_configs(node: Node, dump: Observation, operators: Operators) -> list[str]:
     selecting = [config for config in dump.all("DeviceConfig") if selects(config, node)]
     return [] if operators.objects["amd"] in selecting else [config.name for config in selecting]
 

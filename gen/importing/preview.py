@@ -18,7 +18,7 @@ from ..inventory.repository import Repository
 from ..inventory.sections import ClusterReader
 from ..model.cluster import Cluster
 from ..model.products import Products
-from ..observe.dump import Dump
+from ..observe.cluster import Observation
 from ..observe.syncing import next_sync
 from ..render import overlays
 from ..text import yamlfile
@@ -34,7 +34,7 @@ _RESTART = (
 )
 
 
-def reviewed(draft: Draft, dump: Dump) -> Draft:
+def reviewed(draft: Draft, dump: Observation) -> Draft:
     """Return the draft without the aliases that `check` would refuse, and with notes on its first sync."""
     notes = draft.notes
     try:
@@ -71,7 +71,7 @@ def _loaded(draft: Draft, products: Products) -> tuple[Cluster, list[Finding]]:
     return cluster, products.graded([*report.findings, *checks.findings(cluster)])
 
 
-def _note_nodes(group: Group, targets: Mapping[str, Target], dump: Dump, cluster: Cluster, notes: Notes) -> None:
+def _note_nodes(group: Group, targets: Mapping[str, Target], dump: Observation, cluster: Cluster, notes: Notes) -> None:
     pool = group.pool
     for node in group.members:
         if not evidence.is_exact(node, pool.resources, pool.vendor):

@@ -1,55 +1,101 @@
-"""Builds the snapshot that the agent would decide on, from a cluster or from dumps, with read rights only."""
+"""Reads a cluster for every command: the snapshot that the agent would decide on, and the objects around it."""
 
 import functools
+import re
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from pathlib import Path
+from typing import ClassVar, Protocol
 
 from ..core import pauses
 from ..core.desired import Desired
 from ..core.kube import gpu_use
 from ..core.kube.documents import Json, Ref, dig
+from ..core.kube.nodes import Node
 from ..core.kube.pods import VOLUME_CLAIMS, Pod, Volumes, arriving, claim_names, volumes_of
-from ..core.kube.reasons import Refused
-from ..core.nodes import configs
+from ..core.nodes.configs import referenced
 from ..core.objects import edits
 from ..core.snapshot import Answer, Snapshot
 from ..core.vendors import AMD
 from ..model.products import Products
-from . import dump, workloads
-from . import workloads as budgets
-from .dump import Dump, Found, Object
-from .fields import TEXTS, Shape
+from ..text.errors import GpugenError
+from . import configs, dump, platforms, shapes, workloads
+from .dump import NODES, Found, Object
 from .kubectl import Kubectl
 from .workloads import Budget, Budgets, Workload
-
-Source = Dump | Kubectl
 
 PODS = Ref("v1", "Pod", "pods", "")
 BUDGETS = Ref("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", "")
 CLAIMS = gpu_use.claim_ref("", "")
 
-_ALLOCATION: Shape = {
-    "devices": {"results": [{"driver!": str}]},
-    "nodeSelector": {"nodeSelectorTerms": [{"matchFields": [{"values": [str]}]}]},
-}
-_CLAIM: Shape = {"status": {"allocation": _ALLOCATION, "reservedFor": [{"uid": str}]}}
-_VOLUME_CLAIM: Shape = {"metadata!": {"name!": str, "namespace!": str, "annotations": TEXTS}, "status": {"phase": str}}
-_SLICE: Shape = {"spec!": {"driver!": str, "nodeName": str, "devices": [{"attributes": {"type": {"string": str}}}]}}
+_CLUSTER_VERSIONS = Ref("config.openshift.io/v1", "ClusterVersion", "clusterversions", "")
+_CONFIG_MAPS = Ref.config_map("", "")
+
+
+class Source(Protocol):
+    """Where a cluster's objects come from."""
+
+    @property
+    def products(self) -> Products: ...
+
+    @property
+    def is_live(self) -> bool: ...
+
+    @property
+    def context(self) -> str | None:
+        """The name of the kubeconfig's context, if one is used."""
+
+    def read(self, refs: Iterable[Ref]) -> Mapping[Ref, Found]:
+        """Return the objects that each Ref names. A Ref without a name is a whole kind."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Observation:
+    """What was seen of a cluster. It is a Source too, so it can be judged against another desired state."""
+
+    is_live: ClassVar[bool] = False
+    context: ClassVar[None] = None
+
     snapshot: Snapshot
-    """It has the pods of every node, or of none if `PODS` is among the unread."""
-    workloads: Mapping[str, Workload]
+    """It has the pods of every node, or of none if they were not asked for or `PODS` is among the unread."""
+    products: Products = field(default_factory=Products)
+    objects: Sequence[Object] = ()
+    """Those that the decision needs and those that were searched for, sorted and each once."""
+    searched: frozenset[str] = frozenset()
+    """The kinds that the cluster itself was searched for. That a file lacks an object proves nothing."""
+    unread: Sequence[Ref] = ()
+    """What a decision needs, but the user may not read or the dumps do not tell of."""
+    workloads: Mapping[str, Workload] = field(default_factory=dict)
     """Every pod that has not finished, by uid. One without a `node` is pending."""
-    budgets: Mapping[str, Sequence[Budget]]
+    budgets: Mapping[str, Sequence[Budget]] = field(default_factory=dict)
     """By a pod's uid, the disruption budgets that count for its eviction, if any."""
-    unread: Sequence[Ref]
-    """What the user may not read, or the dumps do not tell of. A Ref without a name is a whole kind."""
+    other_gpus: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For each node that offers none of the vendors' resources, those under which other device plugins offer GPUs."""
+    has_managed_fields: bool = False
+    """Whether the Nodes tell who wrote their fields. Saved ones do only with `--show-managed-fields`."""
+
+    @property
+    def nodes(self) -> Mapping[str, Node]:
+        return self.snapshot.nodes
+
+    @property
+    def release(self) -> str | None:
+        """OpenShift's, as in `4.20`."""
+        for found in self.all(_CLUSTER_VERSIONS.kind):
+            if match := re.match(r"[0-9]{1,2}\.[0-9]{1,3}", found.manifest.at("status.desired.version").text):
+                return match[0]
+        return None
+
+    def all(self, kind: str) -> list[Object]:
+        return [found for found in self.objects if found.kind == kind]
+
+    def find(self, kind: str, name: str, namespace: str = "") -> Object | None:
+        return next((found for found in self.all(kind) if name and found.matches(name, namespace)), None)
+
+    def read(self, refs: Iterable[Ref]) -> dict[Ref, Found]:
+        return {ref: dump.among(self.all(ref.kind), ref) for ref in refs}
 
 
 def open_source(dumps: Sequence[Path], context: str | None, kubeconfig: Path | None, products: Products) -> Source:
@@ -57,85 +103,179 @@ def open_source(dumps: Sequence[Path], context: str | None, kubeconfig: Path | N
     return dump.load(dumps, products) if dumps else Kubectl(context, kubeconfig, products)
 
 
-def observe(source: Source, desired: Desired, now: datetime, *, as_synced: bool = False) -> Observation:
-    """Read all that a decision needs. With `as_synced`, the ConfigMaps that a sync creates count as present."""
-    with ThreadPoolExecutor(1) as background:
-        nodes = background.submit(source.read_nodes)
-        found = source.read([PODS, BUDGETS, CLAIMS, gpu_use.SLICES])
-    by_name = nodes.result()
-    known, unread = read_objects(source, desired)
+def of_products(products: Products) -> list[Ref]:
+    """Return what to search for to learn all that the products have on a cluster."""
+    return [
+        _CLUSTER_VERSIONS,
+        gpu_use.SLICES,
+        *(shared.kind for shared in products.shared),
+        *(kind.ref for product in products for kind in product.managed),
+        *(ref for product in products for ref in product.reads),
+    ]
+
+
+def observe(
+    source: Source,
+    desired: Desired | None,
+    *,
+    pods: bool,
+    search: Sequence[Ref] = (),
+    as_synced: bool = False,
+    now: datetime | None = None,
+) -> Observation:
+    """Read the Nodes, what a decision on `desired` needs, and what `search` names in any namespace.
+
+    With `as_synced`, the ConfigMaps that a sync creates count as present.
+    """
+    seen = source if isinstance(source, Observation) else _with_nodes(source, may_lack_them=bool(search))
+    if search:
+        seen = _with_searched(seen, source, search)
+    if desired is None:
+        return seen
+    seen = _with_objects(seen, source, desired)
     if as_synced:
-        created = _created_by_sync(desired, known)
-        known |= {ref: {"metadata": {"name": ref.name}} for ref in created}
-        # Where the agent has been, its state exists and may hold a pause, so dumps that lack it are incomplete.
-        was_synced = any(node.owned.labels for node in by_name.values())
-        assumed = [ref for ref in created if not (was_synced and ref == desired.state)]
-        unread = [ref for ref in unread if source.is_live or ref not in assumed]
+        seen = _as_synced(seen, desired, is_live=source.is_live)
+    parts = source.products.parts("live").values()
+    refusals = [each for part in parts for each in part.refusals(desired, seen.snapshot.objects)]
+    slices = source.read([gpu_use.SLICES])[gpu_use.SLICES]
+    dra = gpu_use.nodes_served(each.manifest.shaped(shapes.SLICE) for each in slices or ())
+    seen = replace(seen, snapshot=replace(seen.snapshot, task_refusals=refusals, dra=dra))
+    return _with_pods(seen, source, desired, slices, now or datetime.now(UTC)) if pods else seen
 
-    @functools.cache
-    def read_volumes() -> Volumes:
-        claims = source.read([VOLUME_CLAIMS])[VOLUME_CLAIMS]
-        if claims is None:
-            unread.append(VOLUME_CLAIMS)
-        return volumes_of(each.manifest.shaped(_VOLUME_CLAIM) for each in claims or ())
 
-    pods = _Pods(desired, found[BUDGETS] or (), found[CLAIMS] or (), by_name if found[PODS] is not None else ())
-    for pod in found[PODS] or ():
-        pods.add(pod, read_volumes)
-    snapshot = Snapshot(
-        nodes=by_name,
-        objects=known,
-        pods=pods.by_node,
-        evictions={
-            pod.uid: Answer(now, budgets.refusal(pods.budgets.get(pod.uid, ())))
-            for on_node in pods.by_node.values()
-            for pod in on_node
-        },
-        dra=gpu_use.nodes_served(each.manifest.shaped(_SLICE) for each in found[gpu_use.SLICES] or ()),
-        task_refusals=[
-            each for part in source.products.parts("live").values() for each in part.refusals(desired, known)
-        ],
+def _with_nodes(source: Source, *, may_lack_them: bool) -> Observation:
+    found = source.read([NODES])[NODES]
+    if found is None and source.is_live:
+        raise GpugenError("you may not list the Nodes. Ask for the right to list them.")
+    if found is None and not may_lack_them:
+        raise GpugenError("no dump has a Node. Add one from `oc get nodes -o json`.")
+    nodes: dict[str, Node] = {}
+    other_gpus: dict[str, list[str]] = {}
+    has_managed_fields = False
+    for each in found or ():
+        obj = each.manifest.shaped(shapes.NODE)
+        node = _node(obj)
+        if nodes.setdefault(node.name, node) != node:
+            raise each.manifest.error(f"is a second, different Node {node.name}", "Give dumps of one moment.")
+        if not node.resources:
+            other_gpus[node.name] = _other_gpus(obj)
+        has_managed_fields |= bool(obj["metadata"].get("managedFields"))
+    return Observation(
+        snapshot=Snapshot(nodes=nodes),
+        products=source.products,
+        other_gpus=other_gpus,
+        has_managed_fields=has_managed_fields,
     )
-    relevant = (PODS, BUDGETS, CLAIMS, gpu_use.SLICES) if pods.have_claims else (PODS, BUDGETS)
-    unread += [ref for ref in relevant if found[ref] is None]
-    return Observation(snapshot=snapshot, workloads=pods.workloads, budgets=pods.budgets, unread=unread)
 
 
-def unpaused(desired: Desired, snapshot: Snapshot) -> Snapshot:
-    """Return the snapshot as it would be if nobody had paused drains."""
-    return pauses.lifted(desired, snapshot)
+def _node(obj: Json) -> Node:
+    """Return the Node, with one shared copy of each label's text. A cluster's labels run to a million."""
+    labels = obj["metadata"].get("labels", {})
+    shared = dict(zip(map(sys.intern, labels), map(sys.intern, labels.values()), strict=True))
+    return Node.from_json({**obj, "metadata": {**obj["metadata"], "labels": shared}})
 
 
-def read_objects(source: Source, desired: Desired) -> tuple[dict[Ref, Json | None], list[Ref]]:
-    """Return the objects that the core and the tasks need, and those of which nothing is known."""
-    of_tasks = [ref for part in source.products.parts("live").values() for ref in part.needed(desired)]
-    known: dict[Ref, Json | None] = {}
+def _other_gpus(node: Json) -> list[str]:
+    amounts = dig(node, "status", "allocatable") or {}
+    return sorted(name for name, amount in amounts.items() if platforms.is_other_plugins(name) and amount != "0")
+
+
+def _with_searched(seen: Observation, source: Source, refs: Sequence[Ref]) -> Observation:
+    """Add what the Refs name, and the ConfigMaps that the operators read. Of a dump, add all of those kinds."""
+    if not source.is_live:
+        found = source.read({ref._replace(name="", namespace="") for ref in (*refs, _CONFIG_MAPS)})
+        return replace(seen, objects=_merged(seen.objects, found))
+    found = {**source.read({ref if ref.name else ref._replace(namespace="") for ref in refs})}
+    names = configs.config_map_names(_merged((), found))
+    found |= source.read({Ref.config_map(name, "") for name in names} - found.keys())
+    kinds = {ref.kind for ref in (NODES, _CONFIG_MAPS, *refs)}
+    forbidden = {ref.kind for ref, answer in found.items() if answer is None}
+    return replace(seen, objects=_merged(seen.objects, found), searched=frozenset(kinds - forbidden))
+
+
+def _merged(objects: Iterable[Object], found: Mapping[Ref, Found]) -> list[Object]:
+    every = [*objects, *(each for answer in found.values() for each in answer or ())]
+    by_identity = {(each.kind, each.name, each.namespace): each for each in every}
+    return [by_identity[identity] for identity in sorted(by_identity)]
+
+
+def _with_objects(seen: Observation, source: Source, desired: Desired) -> Observation:
+    """Add the objects that the core and the agent's tasks need."""
     found: dict[Ref, Found] = {}
-    while refs := sorted({*_needed(desired, known), *of_tasks} - found.keys()):
-        found |= source.read(refs)
-        for ref in refs:
-            if (answer := found[ref]) is not None:
-                items = [each.for_core(desired, ref) for each in answer]
-                known[ref] = (items[-1] if items else None) if ref.name else {"items": items}
+
+    def read(refs: Iterable[Ref]) -> dict[Ref, Json | None]:
+        answers = source.read(sorted(refs))
+        found.update(answers)
+        return {ref: _as_json(desired, ref, answer) for ref, answer in answers.items() if answer is not None}
+
+    known, _ = edits.read_objects(desired, read)
+    known |= read({ref for part in source.products.parts("live").values() for ref in part.needed(desired)})
     # The default namespace matters little where the agent has another, as does the DeviceConfig without an AMD pool.
     minor = {pauses.DEFAULT_STATE} - {desired.state}
     if not desired.pools_of(AMD):
         minor.add(desired.operators[AMD])
-    return known, [ref for ref in found if ref not in known and ref not in minor]
+    return replace(
+        seen,
+        snapshot=replace(seen.snapshot, objects=known),
+        objects=_merged(seen.objects, found),
+        unread=[ref for ref in found if ref not in known and ref not in minor],
+    )
 
 
-def _needed(desired: Desired, known: Mapping[Ref, Json | None]) -> Iterable[Ref]:
-    try:
-        return edits.needed(desired, known)
-    except Refused:  # a damaged record, which the decision reports
-        return ()
+def _as_json(desired: Desired, ref: Ref, found: Sequence[Object]) -> Json | None:
+    """Return what the API server would answer: a list, the object, or None for one that does not exist."""
+    for each in found:
+        for shape in shapes.for_edits(desired, ref):
+            each.manifest.shaped(shape)
+    items = [each.to_json() for each in found]
+    if not ref.name:
+        return {"items": items}
+    return items[-1] if items else None
 
 
-def _created_by_sync(desired: Desired, known: Mapping[Ref, Json | None]) -> list[Ref]:
-    """Return the agent's ConfigMaps that the cluster lacks. One that an operator reads must have been seen missing."""
-    files = configs.referenced(desired, known)
-    own = [each.ref for each in files if each.is_in_use and (each.ref in known or not each.was_in_use)]
-    return [ref for ref in (desired.state, *own) if not known.get(ref)]
+def _as_synced(seen: Observation, desired: Desired, *, is_live: bool) -> Observation:
+    """Add the agent's ConfigMaps that the cluster lacks. One that an operator reads must have been seen missing."""
+    known = seen.snapshot.objects
+    in_use = [each for each in referenced(desired, known) if each.is_in_use]
+    own = [each.ref for each in in_use if each.ref in known or not each.was_in_use]
+    created = {ref: {"metadata": {"name": ref.name}} for ref in (desired.state, *own) if not known.get(ref)}
+    assumed = set() if is_live else set(created)
+    # Where the agent has been, its state exists and may hold a pause, so dumps that lack it are incomplete.
+    if any(node.owned.labels for node in seen.nodes.values()):
+        assumed.discard(desired.state)
+    return replace(
+        seen,
+        snapshot=replace(seen.snapshot, objects={**known, **created}),
+        unread=[ref for ref in seen.unread if ref not in assumed],
+    )
+
+
+def _with_pods(seen: Observation, source: Source, desired: Desired, slices: Found, now: datetime) -> Observation:
+    """Add the pods, and what an eviction of each would be answered."""
+    found = {**source.read([PODS, BUDGETS, CLAIMS]), gpu_use.SLICES: slices}
+
+    @functools.cache
+    def read_volumes() -> Volumes:
+        found.update(source.read([VOLUME_CLAIMS]))
+        return volumes_of(each.manifest.shaped(shapes.VOLUME_CLAIM) for each in found[VOLUME_CLAIMS] or ())
+
+    pods = _Pods(desired, found[BUDGETS] or (), found[CLAIMS] or (), () if found[PODS] is None else seen.nodes)
+    for pod in found[PODS] or ():
+        pods.add(pod, read_volumes)
+    evictions = {
+        pod.uid: Answer(now, workloads.refusal(pods.budgets.get(pod.uid, ())))
+        for on_node in pods.by_node.values()
+        for pod in on_node
+    }
+    minor = () if pods.have_claims else (CLAIMS, gpu_use.SLICES)
+    unread = [ref for ref, answer in found.items() if answer is None and ref not in minor]
+    return replace(
+        seen,
+        snapshot=replace(seen.snapshot, pods=pods.by_node, evictions=evictions),
+        workloads=pods.workloads,
+        budgets=pods.budgets,
+        unread=[*seen.unread, *unread],
+    )
 
 
 class _Pods:
@@ -145,7 +285,7 @@ class _Pods:
         self, desired: Desired, guards: Iterable[Object], claims: Iterable[Object], nodes: Iterable[str]
     ) -> None:
         self._desired = desired
-        self._claims = {(each.namespace, each.name): each.manifest.shaped(_CLAIM) for each in claims}
+        self._claims = {(each.namespace, each.name): each.manifest.shaped(shapes.CLAIM) for each in claims}
         self.have_claims = False
         self._guards = Budgets(guards)
         self.by_node: dict[str, list[Pod]] = {name: [] for name in nodes}
@@ -153,7 +293,7 @@ class _Pods:
         self.budgets: dict[str, Sequence[Budget]] = {}
 
     def add(self, found: Object, read_volumes: Callable[[], Volumes]) -> None:
-        obj = workloads.checked(found.manifest)
+        obj = found.manifest.shaped(shapes.POD)
         uid = obj["metadata"]["uid"]
         if dig(obj, "status", "phase") in ("Succeeded", "Failed") or uid in self.workloads:
             return

@@ -14,7 +14,7 @@ from ..model.hardware.mig import Mix, Profile
 from ..model.hardware.partitions import Mode
 from . import documents
 from .documents import BadInput
-from .dump import Dump, Object
+from .dump import Object
 from .fields import Field
 
 _CURE = "Correct the ConfigMap."
@@ -39,9 +39,10 @@ METRICS = Reference("ClusterPolicy", "dcgmExporter.config.name")
 DCM = Reference("DeviceConfig", "configManager.config.name", "default-dcm-config")
 
 
-def config_map_names(dump: Dump) -> set[str]:
+def config_map_names(objects: Iterable[Object]) -> set[str]:
+    """Return the names of the ConfigMaps that the operators among these objects read."""
     references = (MIG, SHARING, METRICS, DCM)
-    return {reference.name_in(owner) for reference in references for owner in dump.all(reference.kind)} - {""}
+    return {each.name_in(owner) for owner in objects for each in references if each.kind == owner.kind} - {""}
 
 
 def namespace_of(owner: Object) -> str:
@@ -127,7 +128,7 @@ def sharing_configs(config_map: Object) -> dict[str, SharingConfig]:
             if "mig-configs" not in config_map.data[key]:
                 found[key] = _sharing_config(_file(config_map, key))
         except BadInput as error:
-            found[key] = SharingConfig({}, (), str(error).partition(". ")[0])
+            found[key] = SharingConfig({}, (), error.problem)
     return found
 
 
@@ -204,5 +205,5 @@ def metrics(config_map: Object) -> dict[str, Metric]:
 
 def _file(config_map: Object, key: str) -> Field:
     place = f"ConfigMap {config_map.name}, {key}"
-    parsed = documents.parse(config_map.data[key].lstrip("\ufeff"), place, _CURE)
+    parsed = documents.parse(config_map.data[key].lstrip("\ufeff").encode(errors="replace"), place, _CURE)
     return Field(next(iter(parsed), None), place)

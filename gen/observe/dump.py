@@ -1,108 +1,42 @@
-"""The objects that gpugen has read from files or from a cluster, checked for their shape."""
+"""Objects as `oc get` prints them, read one at a time, and the source that answers from saved ones."""
 
+import errno
 import functools
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+import itertools
+import mmap
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
-from ..core.desired import Desired
-from ..core.kube.documents import Json, Ref, dig
-from ..core.kube.names import vendor_of, vendor_of_vm_device
-from ..core.kube.nodes import Node
-from ..core.vendors import AMD, DRIVERS
-from ..inventory import schema
+import msgspec
+
+from ..core.kube.documents import Json, Ref
 from ..model.products import Products
-from ..text.errors import GpugenError
-from ..text.wording import quoted
-from . import documents, platforms
-from .documents import BadInput
-from .fields import TEXTS, Field, Shape
+from ..text import limits
+from ..text.wording import listing
+from . import documents, shapes
+from .documents import BadInput, Content
+from .fields import Field, Misshapen, shaped
 
-_NAME = re.compile(schema.SUBDOMAIN)
-_KIND = re.compile("[A-Z][A-Za-z0-9]*")
-"""A card's name in capitals, Kata's `pgpu`, or AMD's physical and virtual functions under either resource naming."""
-_MACHINE: dict[str, Shape] = {
-    "spec": {
-        "metadata": {"labels": TEXTS, "annotations": TEXTS},
-        "taints": [{"key!": str, "effect!": str, "value": str}],
-    }
-}
-_SHAPES: dict[str, Shape] = {
-    "Machine": {"metadata": {"ownerReferences": [{"kind!": str, "name!": str}]}, **_MACHINE},
-    "MachineSet": {"spec": {"template": _MACHINE}},
-}
+NODES = Ref("v1", "Node", "nodes", "")
+BUILT_IN_GROUPS = ("", "apps")
+"""The API groups of ConfigMaps and Deployments. A cluster has many, in any namespace, and people save a chosen few."""
 
-
-def reads(products: Products) -> list[Ref]:
-    """Return what is fetched besides the Nodes and the operators' ConfigMaps. A Ref without a name is a whole kind."""
-    return [
-        Ref("config.openshift.io/v1", "ClusterVersion", "clusterversions", ""),
-        *(shared.kind for shared in products.shared),
-        *(kind.ref for product in products for kind in product.managed),
-        *(ref for product in products for ref in product.reads),
-    ]
-
-
-def groups(products: Products) -> dict[str, str]:
-    """Return the API group of each kind that is read. OpenShift has a second Node, and Kyverno a ClusterPolicy."""
-    return {"Node": "", "ConfigMap": ""} | {ref.kind: ref.group for ref in reads(products)}
-
-
-def nodes_of(manifests: Iterable[Field]) -> dict[str, Node]:
-    nodes: dict[str, Node] = {}
-    for manifest in manifests:
-        node = _node(manifest)
-        if nodes.setdefault(node.name, node) != node:
-            raise manifest.error(f"is a second, different Node {node.name}", "Give dumps of one moment.")
-    return nodes
-
-
-def _node(manifest: Field) -> Node:
-    """Return the manifest as the core's Node. Each field is checked first, so that an error names its place."""
-    metadata, spec, status = manifest["metadata"], manifest["spec"], manifest["status"]
-    if not _NAME.fullmatch(metadata["name"].text):
-        raise metadata["name"].error("is not a valid node name")
-    counts = {part: _gpu_counts(status[part]) for part in ("allocatable", "capacity")}
-    ready = [str(each["status"].flag) for each in status["conditions"] if each["type"].text == "Ready"]
-    taints = [{key: taint[key].text for key in ("key", "effect", "value")} for taint in spec["taints"]]
-    marks = {part: metadata[part].texts for part in ("labels", "annotations")}
-    history = {"managedFields": _managers(manifest), "creationTimestamp": metadata["creationTimestamp"].time}
-    return Node.from_json(
-        {
-            "metadata": {"name": metadata["name"].text, **marks, **history},
-            "spec": {"taints": taints, "unschedulable": spec["unschedulable"].flag},
-            "status": {"conditions": [{"type": "Ready", "status": answer} for answer in ready], **counts},
-        }
-    )
-
-
-def _gpu_counts(resources: Field) -> dict[str, int]:
-    return {name: resources[name].count for name in resources.texts if vendor_of(name) or vendor_of_vm_device(name)}
-
-
-def _other_gpus(node: Field) -> list[str]:
-    amounts = node.at("status.allocatable").texts
-    return sorted(name for name, amount in amounts.items() if platforms.is_other_plugins(name) and amount != "0")
-
-
-def _managers(manifest: Field) -> Any:
-    entries = manifest.at("metadata.managedFields")
-    return entries.shaped([{}]) if entries else []
+_NO_KIND = "is not a Kubernetes object, as it has no `kind`"
+_ITEMS_BETWEEN_RELEASES = 256
 
 
 class Object(NamedTuple):
-    """Any object but a Node."""
-
     kind: str
     name: str
     namespace: str
-    manifest: Field
+    stored: Field
+    """The manifest, which may be packed."""
 
     @classmethod
     def of(cls, kind: str, manifest: Field) -> Self:
-        return cls(kind, manifest.at("metadata.name").text, manifest.at("metadata.namespace").text, manifest)
+        metadata = _unpacked(manifest)["metadata"]
+        return cls(kind, metadata["name"].text, metadata["namespace"].text, manifest)
 
     def matches(self, name: str, namespace: str) -> bool:
         """Return whether the object has this name and namespace, either of which may be empty for any.
@@ -110,6 +44,10 @@ class Object(NamedTuple):
         A manifest kept in Git may leave its namespace to kustomize, and then matches every namespace.
         """
         return name in ("", self.name) and (not namespace or self.namespace in (namespace, ""))
+
+    @property
+    def manifest(self) -> Field:
+        return _unpacked(self.stored)
 
     def setting(self, dotted: str) -> Field:
         return self.manifest["spec"].at(dotted)
@@ -126,139 +64,143 @@ class Object(NamedTuple):
         return (by_annotation or metadata["labels"]["argocd.argoproj.io/instance"]).text.partition(":")[0]
 
     def to_json(self) -> Json:
-        marks = {part: self.manifest["metadata"][part].texts for part in ("labels", "annotations")}
-        metadata = {"name": self.name, "namespace": self.namespace, "managedFields": _managers(self.manifest), **marks}
-        whole = documents.plain(
-            self.manifest.shaped(_SHAPES[self.kind]) if self.kind in _SHAPES else self.manifest.data
-        )
-        metadata["ownerReferences"] = dig(whole, "metadata", "ownerReferences")
+        """Return the object as the API server would give it, once its shape is checked."""
+        whole = documents.plain(self.manifest.shaped(shapes.BY_KIND.get(self.kind, {})))
+        checked = self.manifest.shaped(shapes.METADATA).get("metadata", {})
+        metadata = {
+            "name": self.name,
+            "namespace": self.namespace,
+            "labels": dict(checked.get("labels", {})),
+            "annotations": dict(checked.get("annotations", {})),
+            "managedFields": checked.get("managedFields", []),
+            "ownerReferences": checked.get("ownerReferences") and whole["metadata"]["ownerReferences"],
+        }
         return {**whole, "metadata": metadata, "data": self.data}
-
-    def for_core(self, desired: Desired, ref: Ref) -> Json:
-        """Return the object as JSON, once the fields that the core reads and adds to are known to be well formed."""
-        if ref == DRIVERS:
-            self.manifest.shaped({"spec": {"tolerations": [{}], "nodeSelector": TEXTS}})
-        if ref == desired.operators[AMD]:
-            self.manifest.shaped({"spec": {"selector": TEXTS}})
-        files = (file for vendor, operator in desired.operators.items() if operator == ref for file in vendor.files)
-        for path in filter(None, (path for file in files for path in (file.reference, file.default))):
-            _ = self.manifest.at(".".join(path)).text
-        for patched in desired.patches[ref].fields if ref in desired.patches else ():
-            value = functools.reduce(Field.__getitem__, patched.path, self.manifest)
-            for entry in value if patched.how in ("append", "tolerate") else ():
-                _ = entry.texts if patched.how == "tolerate" else entry.text
-        return self.to_json()
 
 
 Found = list[Object] | None
 """The answer to a read. None means unknown: the user may not read the object, or the dumps do not tell."""
 
 
-@dataclass(frozen=True)
+def among(saved: Sequence[Object], ref: Ref) -> Found:
+    """Return what the Ref names among the saved objects of its kind. People save all of an operator's kind, or none."""
+    found = [each for each in saved if each.matches(ref.name, ref.namespace)]
+    is_complete = bool(saved) and ref.group not in BUILT_IN_GROUPS
+    return found if found or is_complete else None
+
+
 class Dump:
-    """A cluster as it was saved. It answers `read_nodes` and `read` as `Kubectl` does for a live one."""
+    """A cluster as it was saved. An object's shape is checked only when it is used."""
 
-    is_live: ClassVar[bool] = False
-    context: ClassVar[None] = None
+    is_live = False
+    context = None
 
-    products: Products = field(default_factory=Products)
-    nodes: Mapping[str, Node] = field(default_factory=dict)
-    objects: tuple[Object, ...] = ()
-    """Those of the kinds that `import` and `verify` look through, sorted and each once."""
-    searched: frozenset[str] = frozenset()
-    """The kinds that the cluster itself was asked for. That a file lacks an object proves nothing."""
-    manifests: Mapping[tuple[str, str | None], Sequence[Field]] = field(default_factory=dict)
-    """All but the Nodes, by kind and by API group where that is stated. They are checked only when read."""
-    other_gpus: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """For each node that offers none of the vendors' resources, those under which other device plugins offer GPUs."""
-    has_managed_fields: bool = False
-    """Whether the Nodes were saved with `--show-managed-fields`."""
-
-    @classmethod
-    def of(cls, manifests: Iterable[Field], products: Products, searched: Iterable[str] = ()) -> Self:
-        known = groups(products)
-        node_manifests: list[Field] = []
-        by_kind: dict[tuple[str, str | None], list[Field]] = {}
-        objects: dict[tuple[str, str, str], Object] = {}
-        for kind, group, manifest in opened(manifests, known):
-            is_known = kind in known and group in (None, known[kind])
-            if is_known and kind == "Node":
-                node_manifests.append(manifest)
-                continue
-            by_kind.setdefault((kind, group), []).append(manifest)
-            if is_known:
-                found = Object.of(kind, manifest)
-                objects[kind, found.name, found.namespace] = found
-        nodes = nodes_of(node_manifests)
-        named = {each.at("metadata.name").text: each for each in node_manifests}
-        return cls(
-            products=products,
-            nodes=nodes,
-            objects=tuple(objects[key] for key in sorted(objects)),
-            searched=frozenset(searched),
-            manifests=by_kind,
-            other_gpus={name: _other_gpus(each) for name, each in named.items() if not nodes[name].resources},
-            has_managed_fields=any(map(_managers, node_manifests)),
-        )
-
-    @property
-    def release(self) -> str | None:
-        """OpenShift's, as in `4.20`."""
-        versions = (found.manifest.at("status.desired.version").text for found in self.all("ClusterVersion"))
-        return next((match[0] for text in versions if (match := re.match(r"[0-9]{1,2}\.[0-9]{1,3}", text))), None)
-
-    def all(self, kind: str) -> list[Object]:
-        return [found for found in self.objects if found.kind == kind]
-
-    def find(self, kind: str, name: str, namespace: str = "") -> Object | None:
-        return next((found for found in self.all(kind) if name and found.matches(name, namespace)), None)
-
-    def read_nodes(self) -> Mapping[str, Node]:
-        if not self.nodes:
-            raise GpugenError("no dump has a Node. Add one from `oc get nodes -o json`.")
-        return self.nodes
+    def __init__(self, manifests: Iterable[Field], products: Products) -> None:
+        self.products = products
+        self._by_kind: dict[tuple[str, str | None], list[Object]] = {}
+        for group, found in opened(manifests):
+            self._by_kind.setdefault((found.kind.lower(), group), []).append(found)
 
     def read(self, refs: Iterable[Ref]) -> dict[Ref, Found]:
-        """Return the objects that each Ref names. A Ref without a name is a whole kind."""
-        return {ref: self._read(ref) for ref in refs}
+        return {ref: among(self._of_kind(ref), ref) for ref in refs}
 
-    def _read(self, ref: Ref) -> Found:
-        manifests = (each for group in (ref.group, None) for each in self.manifests.get((ref.kind, group), ()))
-        of_kind = [Object.of(ref.kind, manifest) for manifest in manifests]
-        found = [each for each in of_kind if each.matches(ref.name, ref.namespace)]
-        # People save all objects of an operator's kind, but only chosen ConfigMaps and Deployments.
-        return found if found or (of_kind and ref.group not in ("", "apps")) else None
-
-
-def load(paths: Iterable[Path], products: Products) -> Dump:
-    saved = (each for path in paths for each in manifests(documents.read(path), documents.name_of(path)))
-    return Dump.of(saved, products)
+    def _of_kind(self, ref: Ref) -> list[Object]:
+        """Return the objects of the Ref's kind and group. OpenShift has a second Node, and Kyverno a ClusterPolicy."""
+        saved = [each for group in (ref.group, None) for each in self._by_kind.get((ref.kind.lower(), group), ())]
+        for each in saved:
+            if each.kind != ref.kind:
+                raise each.manifest["kind"].error(shapes.misspelt(each.kind))
+        return saved
 
 
-def manifests(text: str, name: str) -> list[Field]:
-    found = [Field(document, name) for document in documents.parse(text, name) if document is not None]
+def load(paths: Sequence[Path], products: Products) -> Dump:
+    contents = ((documents.read(path, limits.DUMP_BYTES), documents.name_of(path)) for path in paths)
+    try:
+        return Dump((each for content, name in contents for each in manifests(content, name)), products)
+    except OSError as error:
+        if error.errno != errno.ENOMEM:
+            raise
+    except MemoryError:
+        pass  # the error is raised below, once the memory is free again
+    names = listing(map(documents.name_of, paths))
+    raise BadInput(f"there is not enough memory to read {names}", "Save only what the command reads.")
+
+
+def manifests(content: Content | str, name: str) -> list[Field]:
+    """Return the documents of a file. In JSON, the items of a list come packed."""
+    content = content.encode() if isinstance(content, str) else documents.as_utf8(content, name)
+    parsed = _with_packed_items(content, name) if documents.is_json(content) else documents.parse(content, name)
+    found = [Field(document, name) for document in parsed if document is not None]
     if not found:
         raise BadInput(f"{name} is empty. Did the `oc get` that wrote it fail?")
     return found
 
 
-def opened(manifests: Iterable[Field], known_kinds: Iterable[str] = ()) -> Iterator[tuple[str, str | None, Field]]:
-    """Yield each object with its kind and its API group, if it states one. Lists are opened."""
-    spellings = {kind.lower(): kind for kind in (*known_kinds, "List", "Pod", "PodDisruptionBudget")}
-    pending = [(manifest, "", "") for manifest in manifests][::-1]
-    while pending:
-        manifest, kind, version = pending.pop()
+def opened(manifests: Iterable[Field], kind: str = "", version: str = "") -> Iterator[tuple[str | None, Object]]:
+    """Yield each object, after its API group if it states one. Lists are opened.
+
+    The API server's own lists name the kind and the version once, for all items.
+    """
+    for stored in manifests:
+        manifest = _unpacked(stored)
         if isinstance(manifest.data, list):  # as `jq .items` leaves it
-            pending += [(item, kind, version) for item in manifest][::-1]
+            yield from opened(manifest, kind, version)
             continue
-        if isinstance(manifest.data, dict):
-            kind, version = manifest["kind"].text or kind, manifest["apiVersion"].text or version
-        if not kind:
-            raise manifest.error("is not a Kubernetes object, as it has no `kind`", documents.SAVE_AGAIN)
-        if not _KIND.fullmatch(kind) or spellings.get(kind.lower(), kind) != kind:
-            raise manifest["kind"].error(f"is {quoted(kind)}, which Kubernetes does not spell that way")
-        if kind.endswith("List") and "items" in (manifest.data or ()):
-            # The API server's own lists name the kind once, for all items.
-            pending += [(item, kind.removesuffix("List"), version) for item in manifest["items"]][::-1]
+        stated = manifest.shaped(shapes.IDENTITY) if isinstance(manifest.data, dict) else {}
+        own_kind, own_version = stated.get("kind") or kind, stated.get("apiVersion") or version
+        if not own_kind:
+            raise manifest.error(_NO_KIND, documents.SAVE_AGAIN)
+        if own_kind.endswith("List") and "items" in stated:
+            yield from opened(manifest["items"], own_kind.removesuffix("List"), own_version)
         else:
-            yield kind, version.rpartition("/")[0] if version else None, manifest
+            yield own_version.rpartition("/")[0] if own_version else None, Object.of(own_kind, stored)
+
+
+class _Packed(bytes):
+    """An item as compact JSON, which takes a tenth of the memory of its values."""
+
+    __slots__ = ()
+
+
+class _Listing(msgspec.Struct, rename="camel"):
+    kind: Any = None
+    api_version: Any = None
+    items: list[_Packed] | None = None
+
+    def to_json(self) -> Json:
+        return {"kind": self.kind, "apiVersion": self.api_version, "items": self.items}
+
+
+def _with_packed_items(content: Content, name: str) -> list[Any]:
+    """Return the documents of a JSON file. Each item of a list is packed, or refused, before the next is parsed."""
+    numbers = itertools.count()
+
+    def pack(_: type, item: Any) -> _Packed:
+        if isinstance(item, dict) and ("kind" in item or "metadata" in item):
+            shaped(item, shapes.IDENTITY)
+            shapes.drop_unused(item)
+        elif not isinstance(item, list):
+            raise Misshapen(_NO_KIND)
+        if next(numbers) % _ITEMS_BETWEEN_RELEASES == 0 and isinstance(content, mmap.mmap):
+            documents.release(content)
+        return _Packed(msgspec.json.encode(item))
+
+    decoder = msgspec.json.Decoder(_Listing | list[_Packed], dec_hook=pack, float_hook=str)
+    found = documents.parse_json(content, decoder, name)
+    # A document that is no list needs all its fields, so it takes a second pass.
+    singles = [index for index, each in enumerate(found) if isinstance(each, _Listing) and each.items is None]
+    texts = documents.parse_json(content, msgspec.json.Decoder(msgspec.Raw), name) if singles else []
+    for index in singles:
+        (found[index],) = documents.parse(bytes(texts[index]), name)
+    return [each.to_json() if isinstance(each, _Listing) else each for each in found]
+
+
+def _unpacked(manifest: Field) -> Field:
+    if isinstance(manifest.data, _Packed):
+        return Field(_values_of(manifest.data), manifest.file, manifest.path)
+    return manifest
+
+
+@functools.lru_cache(maxsize=64)
+def _values_of(packed: _Packed) -> Any:
+    return msgspec.json.decode(packed)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -16,8 +16,11 @@ _NUMBER = re.compile(r"([0-9]{1,18})([kM]?)")
 _SCALES = {"": 1, "k": 1000, "M": 1_000_000}
 
 
-Shape = type[str] | list["Shape"] | dict[str, "Shape"]
-"""Text, a list of one shape, or the shapes of a mapping's keys. `*` is any key, and `name!` one that must be there."""
+Shape = Callable[[str], Any] | Sequence["Shape"] | Mapping[Any, "Shape"]
+"""A function that reads a text, such as `str`, a list of one shape, or the shapes of a mapping's keys.
+
+A key `name!` must be there, `*` is any key, and a function stands for the keys that it accepts.
+"""
 TEXTS: Shape = {"*": str}
 
 
@@ -26,6 +29,25 @@ def number(text: str) -> int | None:
     """Return a count as Kubernetes writes it, such as `1k` for 1000. None for anything else."""
     match = _NUMBER.fullmatch(text)
     return int(match[1]) * _SCALES[match[2]] if match else None
+
+
+def count(text: str) -> int:
+    found = number(text)
+    if found is None:
+        raise Misshapen("should be a whole number")
+    return found
+
+
+def flag(text: str) -> bool:
+    return text.lower() in ("true", "yes", "on")
+
+
+def time(text: str) -> str:
+    """Return the text if it is empty, or a time that states its zone."""
+    with contextlib.suppress(ValueError):
+        if not text or datetime.fromisoformat(text).tzinfo:
+            return text
+    raise Misshapen("should be a time such as 2026-01-31T12:00:00Z")
 
 
 class Field:
@@ -57,42 +79,27 @@ class Field:
 
     @property
     def text(self) -> str:
-        if isinstance(self.data, str):
-            return str(self.data)
-        if isinstance(self.data, list | dict):
-            raise self.error("should be text")
-        return "" if self.data is None else str(self.data).lower()
+        text: str = self.shaped(str)
+        return text
 
     @property
     def texts(self) -> dict[str, str]:
-        mapping = self._mapping()
-        if _are_plain_texts(mapping):
-            return dict(mapping)
-        return {key: self[key].text for key in mapping}
+        return {} if self.data is None else dict(self.shaped(TEXTS))
 
     @property
     def flag(self) -> bool:
-        return self.text.lower() in ("true", "yes", "on")
+        return flag(self.text)
 
     @property
     def count(self) -> int:
-        if (found := number(self.text)) is None:
-            raise self.error("should be a whole number")
+        found: int = self.shaped(count)
         return found
-
-    @property
-    def time(self) -> str:
-        """The text of a time that states its zone, or nothing."""
-        with contextlib.suppress(ValueError):
-            if not self.text or datetime.fromisoformat(self.text).tzinfo:
-                return self.text
-        raise self.error("should be a time such as 2026-01-31T12:00:00Z")
 
     def shaped(self, shape: Shape) -> Any:
         """Return the value as plain data. The parts that `shape` names are checked, and dropped if they are null."""
         try:
-            return _shaped(self.data, shape)
-        except _Misshapen as mistake:
+            return shaped(self.data, shape)
+        except Misshapen as mistake:
             found = self
             for step in mistake.steps:
                 found = found[step] if isinstance(step, str) else list(found)[step]
@@ -100,7 +107,7 @@ class Field:
 
     def error(self, problem: str, cure: str = "Correct it, or save it from the cluster again.") -> BadInput:
         place = f"{self.file}:{self.line}" if self.line else self.file
-        return BadInput(printable(f"{place}: {self.path.lstrip('.') or 'this document'} {problem}. {cure}"))
+        return BadInput(printable(f"{place}: {self.path.lstrip('.') or 'this document'} {problem}"), cure)
 
     def _mapping(self) -> dict[str, Any]:
         if isinstance(self.data, dict):
@@ -110,43 +117,60 @@ class Field:
         return {}
 
 
-class _Misshapen(Exception):
+class Misshapen(ValueError):
+    """A value does not have its shape. The steps lead to it."""
+
     def __init__(self, problem: str, *steps: str | int) -> None:
         self.problem, self.steps = problem, steps
 
+    def __str__(self) -> str:
+        path = "".join(f".{step}" if isinstance(step, str) else f"[{step}]" for step in self.steps)
+        return f"{path} {self.problem}"
 
-def _shaped(value: Any, shape: Shape, step: str | int | None = None) -> Any:
-    """Check a value without making a Field of each part, which would take seconds on a cluster's pods."""
+
+def shaped(value: Any, shape: Shape, step: str | int | None = None) -> Any:
+    """Return the value as the shape reads it, or raise Misshapen."""
     try:
-        if isinstance(shape, dict):
-            if not isinstance(value, dict):
-                raise _Misshapen("should be a mapping")
-            if shape is TEXTS and _are_plain_texts(value):
-                return dict(value)
-            return _shaped_mapping(value, dict.fromkeys(value, shape["*"]) if "*" in shape else shape)
+        if callable(shape):
+            if isinstance(value, list | dict):
+                raise Misshapen("should be text")
+            return shape(_as_text(value))
         if isinstance(shape, list):
             if not isinstance(value, list):
-                raise _Misshapen("should be a list")
-            return [_shaped(item, shape[0], index) for index, item in enumerate(value)]
-        if isinstance(value, list | dict):
-            raise _Misshapen("should be text")
-        return Field(value, "").text
-    except _Misshapen as mistake:
+                raise Misshapen("should be a list")
+            return [shaped(item, shape[0], index) for index, item in enumerate(value)]
+        if not isinstance(value, dict):
+            raise Misshapen("should be a mapping")
+        if shape is TEXTS and _are_plain_texts(value):
+            return value
+        return _shaped_mapping(value, shape)
+    except Misshapen as mistake:
         mistake.steps = mistake.steps if step is None else (step, *mistake.steps)
         raise
 
 
-def _shaped_mapping(value: dict[str, Any], shapes: dict[str, Shape]) -> dict[str, Any]:
+def _shaped_mapping(value: dict[str, Any], shapes: Any) -> dict[str, Any]:
     result = dict(value)
     for name, shape in shapes.items():
+        if name == "*" or callable(name):
+            keys = value if name == "*" else filter(name, value)
+            result |= {key: shaped(value[key], shape, key) for key in keys}
+            continue
         key = name.removesuffix("!")
-        if (item := value.get(key)) is None:
+        item = value.get(key)
+        if item is None:
             if key != name:
-                raise _Misshapen("is missing", key)
+                raise Misshapen("is missing", key)
             result.pop(key, None)
         elif shape is not str or type(item) is not str:
-            result[key] = _shaped(item, shape, key)
+            result[key] = shaped(item, shape, key)
     return result
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, str):
+        return str(value)
+    return "" if value is None else str(value).lower()
 
 
 def _are_plain_texts(mapping: dict[str, Any]) -> bool:

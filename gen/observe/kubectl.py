@@ -10,18 +10,26 @@ from pathlib import Path
 from .. import process
 from ..core.kube import pods
 from ..core.kube.documents import Ref
-from ..core.kube.nodes import Node
 from ..core.vendors import VENDORS
 from ..model.products import Products
-from ..text.errors import GpugenError, Missing
-from . import configs, documents, dump
-from .dump import Dump, Found, Object
-from .fields import Field
+from ..text.errors import Missing
+from . import documents, dump
+from .dump import BUILT_IN_GROUPS, Found, Object
 
 AT_ONCE = 8
 _TIMEOUT = 300
-_NODES = Ref("v1", "Node", "nodes", "")
 _DCM_PODS = "app.kubernetes.io/name=device-config-manager"
+
+
+def _query(ref: Ref) -> list[str]:
+    """Return the arguments with which `kubectl get` finds what a Ref names."""
+    resource = ref.qualified_resource
+    where = f"--namespace={ref.namespace}" if ref.namespace else "--all-namespaces"
+    if not ref.name:
+        return [resource, where, f"--field-selector={pods.UNFINISHED}"] if ref.kind == "Pod" else [resource, where]
+    if not ref.namespace and ref.group in BUILT_IN_GROUPS:
+        return [resource, where, f"--field-selector=metadata.name={ref.name}"]
+    return [f"{resource}/{ref.name}", f"--namespace={ref.namespace}"]  # by name, which needs no right to list
 
 
 def _managers(ref: Ref) -> list[str]:
@@ -30,7 +38,7 @@ def _managers(ref: Ref) -> list[str]:
 
 
 class Kubectl:
-    """A live cluster. It answers `read_nodes` and `read` as `Dump` does for a saved one."""
+    """A live cluster."""
 
     is_live = True
 
@@ -51,33 +59,19 @@ class Kubectl:
         except process.CommandFailed:
             return None
 
-    def read_nodes(self) -> Mapping[str, Node]:
-        if (found := self._read(_NODES)) is None:
-            raise GpugenError("you may not list the Nodes. Ask for the right to list them.")
-        return dump.nodes_of(node.manifest for node in found)
-
     def read(self, refs: Iterable[Ref]) -> dict[Ref, Found]:
         """Return the objects that each Ref names. A Ref without a name is a whole kind."""
         wanted = list(refs)
+        asked = self._served(wanted) if len(wanted) > AT_ONCE else wanted
         with ThreadPoolExecutor(AT_ONCE) as pool:
-            return dict(zip(wanted, pool.map(self._read, wanted), strict=True))
-
-    def dump(self, also: Iterable[Ref] = ()) -> Dump:
-        """Fetch the Nodes, what the products read, the ConfigMaps that the operators name, and these objects too."""
-        nodes = self._get("nodes")
-        answers = self._search_all(self._served([*dump.reads(self.products), *also]))
-        operators = Dump.of((manifest for found in answers.values() for manifest in found or ()), self.products)
-        named = {Ref.config_map(name, "") for name in configs.config_map_names(operators)}
-        answers |= self._search_all(named - answers.keys())
-        forbidden = {ref.kind for ref, found in answers.items() if found is None}
-        manifests = (manifest for found in (nodes, *answers.values()) for manifest in found or ())
-        return Dump.of(manifests, self.products, dump.groups(self.products).keys() - forbidden)
+            answers = dict(zip(asked, pool.map(self._read, asked), strict=True))
+        return {ref: answers.get(ref, []) for ref in wanted}
 
     def config_managers(self, namespace: str) -> dict[str, str]:
         """Return the running Device Config Manager pod of each node."""
-        (listed,) = self._get("pods", f"--namespace={namespace}", f"--selector={_DCM_PODS}")
-        running = (pod for pod in listed["items"] if pod.at("status.phase").text == "Running")
-        return {pod.at("spec.nodeName").text: pod.at("metadata.name").text for pod in running}
+        found = self._get("pods", f"--namespace={namespace}", f"--selector={_DCM_PODS}")
+        running = (pod for pod in found if pod.manifest.at("status.phase").text == "Running")
+        return {pod.setting("nodeName").text: pod.name for pod in running}
 
     def run_in(self, namespace: str, pod: str, command: Sequence[str]) -> str:
         return self._run("exec", f"--namespace={namespace}", f"pod/{pod}", "--", *command)
@@ -98,18 +92,7 @@ class Kubectl:
     def create_job(self, name: str, cron_job: Ref) -> None:
         self._run("create", "job", name, f"--from=cronjob/{cron_job.name}", f"--namespace={cron_job.namespace}")
 
-    def _read(self, ref: Ref) -> Found:
-        if not ref.name:
-            options = [f"--field-selector={pods.UNFINISHED}"] if ref.kind == "Pod" else _managers(ref)
-            where = f"--namespace={ref.namespace}" if ref.namespace else "--all-namespaces"
-            found = self._try(ref.qualified_resource, where, *options)
-        elif ref.namespace or ref.group:  # by name, which needs no right to list
-            found = self._try(f"{ref.qualified_resource}/{ref.name}", f"--namespace={ref.namespace}", *_managers(ref))
-        else:
-            found = self._search(ref)
-        return None if found is None else [Object.of(kind, manifest) for kind, _, manifest in dump.opened(found)]
-
-    def _served(self, refs: Iterable[Ref]) -> Iterable[Ref]:
+    def _served(self, refs: list[Ref]) -> list[Ref]:
         """Return the Refs whose API group the cluster has. For each other, kubectl would read the whole API again."""
         try:
             groups = {"", *(group["name"] for group in json.loads(self._run("get", "--raw=/apis"))["groups"])}
@@ -117,19 +100,9 @@ class Kubectl:
             return refs  # each query then finds out for itself
         return [ref for ref in refs if ref.group in groups]
 
-    def _search_all(self, refs: Iterable[Ref]) -> dict[Ref, list[Field] | None]:
-        queries = sorted({ref._replace(namespace="") for ref in refs})
-        with ThreadPoolExecutor(AT_ONCE) as pool:
-            return dict(zip(queries, pool.map(self._search, queries), strict=True))
-
-    def _search(self, ref: Ref) -> list[Field] | None:
-        """Return what there is in any namespace, or None if this user may not look."""
-        by_name = [f"--field-selector=metadata.name={ref.name}"] if ref.name else []
-        return self._try(ref.qualified_resource, "--all-namespaces", *by_name, *_managers(ref))
-
-    def _try(self, resource: str, *options: str) -> list[Field] | None:
+    def _read(self, ref: Ref) -> Found:
         try:
-            return self._get(resource, *options)
+            return self._get(*_query(ref), *_managers(ref))
         except process.CommandFailed as failure:
             if "doesn't have a resource type" in failure.stderr or "(NotFound)" in failure.stderr:
                 return []
@@ -137,8 +110,9 @@ class Kubectl:
                 return None
             raise
 
-    def _get(self, resource: str, *options: str) -> list[Field]:
-        return dump.manifests(self._run("get", resource, *options, "--output=json"), f"the cluster's {resource}")
+    def _get(self, resource: str, *options: str) -> list[Object]:
+        printed = process.run([*self._command, "get", resource, *options, "--output=json"], timeout=_TIMEOUT)
+        return [found for _, found in dump.opened(dump.manifests(printed, f"the cluster's {resource}"))]
 
     def _run(self, *arguments: str) -> str:
         return documents.decode(process.run([*self._command, *arguments], timeout=_TIMEOUT), self._command[0])

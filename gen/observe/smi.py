@@ -54,7 +54,8 @@ def load(files: Iterable[tuple[str, Path]]) -> dict[str, Output]:
     """Read saved output, by node. A node may have one file for each command."""
     outputs: dict[str, Output] = {}
     for node, path in files:
-        listings = parse(documents.read(path, limits.SMI_BYTES), documents.name_of(path))
+        name = documents.name_of(path)
+        listings = parse(documents.decode(documents.read(path, limits.SMI_BYTES), name), name)
         outputs[node] = Output(outputs.get(node, Output()).listings + listings)
     return outputs
 
@@ -63,7 +64,7 @@ def parse(text: str, source: str) -> tuple[Listing, ...]:
     """Return the listings in a text. It may hold the output of both commands, and the prompts around them."""
     text = _COLOUR.sub("", text)
     # Blank lines stand in for prompts and warnings, so that errors keep their line numbers.
-    json = "\n".join(line if _JSON_LINE.match(line) else "" for line in text.splitlines())
+    json = "\n".join(line if _JSON_LINE.match(line) else "" for line in text.splitlines()).encode()
     try:
         listings = tuple(_from_json(json, source) if documents.is_json(json) else _from_text(text, source))
     except CutShort:
@@ -76,8 +77,8 @@ def parse(text: str, source: str) -> tuple[Listing, ...]:
     return listings
 
 
-def _from_json(text: str, source: str) -> Iterator[Listing]:
-    for document in documents.parse(text, source, "Save amd-smi's output again."):
+def _from_json(content: bytes, source: str) -> Iterator[Listing]:
+    for document in documents.parse(content, source, "Save amd-smi's output again."):
         entries = Field(document, source)["gpu_data"] if isinstance(document, dict) else Field(document, source)
         blocks = []
         for entry in entries:

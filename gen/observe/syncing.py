@@ -14,7 +14,7 @@ from ..core.objects import refusals
 from ..core.rollout import obstacles
 from ..core.snapshot import Snapshot
 from . import cluster
-from .dump import Dump
+from .cluster import Observation
 
 
 class NextSync(NamedTuple):
@@ -27,9 +27,9 @@ class NextSync(NamedTuple):
     refusals: Sequence[Reason]
 
 
-def next_sync(desired: Desired, dump: Dump) -> NextSync:
+def next_sync(desired: Desired, dump: Observation) -> NextSync:
     """Ask the core for targets and refusals only, as a whole decision also works out an edit for every node."""
-    known, _ = cluster.read_objects(dump, desired)
+    known = cluster.observe(dump, desired, pods=False).snapshot.objects
     # `import` and `verify` report a missing object themselves, with the inventory's line.
     snapshot = Snapshot(nodes=dump.nodes, objects={ref: obj for ref, obj in known.items() if obj})
     try:

@@ -16,50 +16,10 @@ from ..core.kube.pods import Pod
 from ..core.kube.taints import Toleration
 from ..text.wording import listing
 from .dump import Object
-from .fields import TEXTS, Field, Shape, number
-
-EXPRESSIONS: Shape = [{"key!": str, "operator!": str, "values": [str]}]
-LABEL_SELECTOR: Shape = {"matchLabels": TEXTS, "matchExpressions": EXPRESSIONS}
+from .fields import number
+from .shapes import LABEL_SELECTOR, REQUIRED_AFFINITY
 
 _INTEGER = re.compile("[+-]?[0-9]{1,19}")
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-_CONTAINERS: Shape = [{"resources": {"limits": TEXTS}, "env": [{"name": str, "value": str}]}]
-_TERMS: Shape = {"nodeSelectorTerms": [{"matchExpressions": EXPRESSIONS, "matchFields": EXPRESSIONS}]}
-_POD: Shape = {
-    "metadata!": {
-        "name!": str,
-        "namespace!": str,
-        "uid!": str,
-        "creationTimestamp!": str,
-        "deletionTimestamp": str,
-        "labels": TEXTS,
-        "annotations": TEXTS,
-        "ownerReferences": [{"kind!": str, "name!": str}],
-    },
-    "spec!": {
-        "nodeName": str,
-        "priority": str,
-        "containers!": _CONTAINERS,
-        "initContainers": _CONTAINERS,
-        "ephemeralContainers": _CONTAINERS,
-        "runtimeClassName": str,
-        "tolerations": [{"key": str, "effect": str, "value": str}],
-        "nodeSelector": TEXTS,
-        "affinity": {"nodeAffinity": {_REQUIRED: _TERMS}},
-        "resourceClaims": [TEXTS],
-        "volumes": [
-            {"configMap": {"name": str}, "hostPath": {"path": str}, "persistentVolumeClaim": {"claimName": str}}
-        ],
-    },
-    "status": {
-        "phase": str,
-        "startTime": str,
-        "nominatedNodeName": str,
-        "conditions": [{"type!": str, "status!": str}],
-        "resourceClaimStatuses": [TEXTS],
-        "extendedResourceClaimStatus": {"resourceClaimName": str},
-    },
-}
 
 
 class Requirement(NamedTuple):
@@ -128,7 +88,7 @@ class Workload(NamedTuple):
     @classmethod
     def from_json(cls, obj: Json) -> Self:
         metadata, spec = obj["metadata"], obj["spec"]
-        terms = dig(spec, "affinity", "nodeAffinity", _REQUIRED, "nodeSelectorTerms")
+        terms = dig(spec, "affinity", "nodeAffinity", REQUIRED_AFFINITY, "nodeSelectorTerms")
         since = datetime.fromisoformat(dig(obj, "status", "startTime") or metadata["creationTimestamp"])
         requests, containers = _requests(spec), (*spec["containers"], *spec.get("initContainers", ()))
         return cls(
@@ -148,12 +108,6 @@ class Workload(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"
-
-
-def checked(manifest: Field) -> Json:
-    """Return a pod in which all that gpugen reads has the right shape."""
-    pod: Json = manifest.shaped(_POD)
-    return pod
 
 
 def _term(term: Json) -> Term:

@@ -5,6 +5,7 @@ import pytest
 from gen.analysis.diagnose import diagnose
 from gen.model.hardware import catalog
 from gen.observe import dump
+from gen.observe.cluster import observe, of_products
 from gen.products import PRODUCTS
 from tests.live import manifests
 from tests.live.manifests import (
@@ -124,7 +125,8 @@ CASES = [
 
 @pytest.mark.parametrize(("code", "says", "objects"), CASES, ids=[f"{code}: {says}" for code, says, _ in CASES])
 def test_the_cause(code, says, objects):
-    seen = dump.Dump.of(dump.manifests(manifests.dump(*objects), "dump"), PRODUCTS)
+    source = dump.Dump(dump.manifests(manifests.dump(*objects), "dump"), PRODUCTS)
+    seen = observe(source, None, pods=False, search=of_products(PRODUCTS))
 
     causes = diagnose(seen.nodes["a"], seen, catalog.builtin())
 

@@ -3,6 +3,9 @@
 import io
 import json
 import os
+import resource
+import subprocess
+import sys
 
 import pytest
 from hypothesis import given
@@ -40,6 +43,11 @@ SHAPES = {
     "JSON appended to JSON": dump(*NODES) + dump(*OTHERS),
     "an array from jq": json.dumps([*NODES, *OTHERS]),
     "the API's own list": json.dumps({"apiVersion": "v1", "kind": "NodeList", "items": BARE_NODES}) + dump(*OTHERS),
+    "one object after another": "".join(map(json.dumps, [*NODES, *OTHERS])),
+    "a list and then objects": dump(*NODES) + "\n".join(map(json.dumps, OTHERS)),
+    "lists in an array": f"[{dump(*NODES)}, {dump(*OTHERS)}]",
+    "JSON joined as YAML is": f"{dump(*NODES)}\n---\n{dump(*OTHERS)}\n---\n",
+    "files joined with their marks": f"{dump(*NODES)}\ufeff{dump(*OTHERS)}",
     "the same dump twice": CLEAN + CLEAN,
     "anchors": as_yaml(*OTHERS)
     + f"---\nx: &a {json.dumps(NODES[0])}\nkind: List\nitems: [{{<<: *a}}, {json.dumps(NODES[1])}]",
@@ -81,6 +89,12 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         ("a: " + "[" * 100_000, "nest more than 200 deep"),
         (BOMB, "aliases expand to more than 1,000,000 values"),
         ("kind: node\nmetadata: {name: a}\n", "dump:1: kind is 'node', which Kubernetes does not spell that way"),
+        (dump(nvidia_node("a"), {}) + "}", "dump: items[1] is not a Kubernetes object"),
+        (dump({"kind": "node"}) + "}", "dump: items[0].kind is 'node'"),
+        (dump({"kind": "Node", "metadata": 1}) + "}", "dump: items[0].metadata should be a mapping"),
+        (dump({"kind": "Configmap"}), "dump: items[0].kind is 'Configmap'"),
+        ('{"kind": "List", "items": 1}', "dump: items should be a list"),
+        (b'{"kind": "List",\n"items": [{"kind": "caf\xe9"}]}', "dump:2: this is not text in UTF-8"),
         ("a: &a [*a]", "refers to no anchor"),
     ],
     ids=lambda value: str(value)[:20],
@@ -110,6 +124,29 @@ def test_a_huge_file_is_refused_unread(gpugen, write):
     os.truncate("dump", limits.DUMP_BYTES + 1)
 
     assert "dump is larger than 1,024 MiB" in gpugen("import", "dump").stderr
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
+@pytest.mark.parametrize(
+    ("item", "size", "message"),
+    [("{}", 0, "dump: items[0] is not a Kubernetes object"), ("", 600_000_000, "not enough memory to read dump")],
+)
+def test_a_large_dump_is_refused_in_one_line_where_memory_is_short(workdir, write, item, size, message):
+    write({"dump": '{"kind": "List", "items": [' + f"{item}," * 10_000_000 + "{}]}"})
+    if size:
+        os.truncate("dump", size)
+
+    done = subprocess.run(
+        [sys.executable, "-m", "gen", "import", "dump"],
+        capture_output=True,
+        text=True,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (500_000 * 1024,) * 2),
+    )
+
+    (line,) = done.stderr.splitlines()
+    assert (done.returncode, message in line) == (1, True)
 
 
 @pytest.mark.parametrize("arguments", [["absent.json"], ["-", "--context", "lab"]])

@@ -45,7 +45,8 @@ def foreseen(cluster, desired, text):
     pods = [pod for on_node in cluster.pods.values() for pod in on_node.values()]
     pods = [pod | {"metadata": pod["metadata"] | {"creationTimestamp": cluster.now.isoformat()}} for pod in pods]
     saved = json.dumps([*cluster.nodes.values(), *cluster.objects.values(), *pods])
-    seen = observe(dump.Dump.of(dump.manifests(saved, "dump"), PRODUCTS), desired, cluster.now, as_synced=True)
+    source = dump.Dump(dump.manifests(saved, "dump"), PRODUCTS)
+    seen = observe(source, desired, pods=True, now=cluster.now, as_synced=True)
     ahead = simulate.simulate(desired, seen, cluster.now, catalogue)
     pods = impact.of(desired, seen, ahead, catalogue)
     return ahead, pods, {reason.code for reason in refusals(desired, ahead, pods)}

@@ -224,11 +224,11 @@ def test_no_gpus_at_all_comes_with_a_warning(imported):
     assert "syncing `pools: {}` removes" in result.notes
 
 
-def test_half_a_character_in_a_label_is_no_traceback(gpugen):
+def test_half_a_character_in_a_label_is_refused(gpugen):
     result = gpugen("import", "-", input=dump(nvidia_node("a", labels={"team": "\ud800"})))
 
-    assert result.exit_code == 0
-    assert "`gpugen check` will refuse this file" in result.stderr
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert "this is not valid JSON: unexpected end of escaped utf-16 surrogate pair" in result.stderr
 
 
 def test_an_object_in_git_is_left_to_its_owner(imported):

@@ -28,7 +28,11 @@ def observe(inventory, write):
         write({"dump.json": dump(*objects)})
         observe.desired = overlays.desired_state(fleet.load([Path("inventories")], PRODUCTS).clusters[0])
         return cluster.observe(
-            cluster.open_source([Path("dump.json")], None, None, PRODUCTS), observe.desired, NOW, **options
+            cluster.open_source([Path("dump.json")], None, None, PRODUCTS),
+            observe.desired,
+            pods=True,
+            now=NOW,
+            **options,
         )
 
     return observe

@@ -68,9 +68,7 @@ class Deployment:
         return [obj for obj in every if obj["kind"] not in without]
 
     def read(self, without=()):
-        return status.read(
-            Dump.of(manifests(json.dumps(self.objects(without)), "dump"), PRODUCTS), None, self.cluster.now
-        )
+        return status.read(Dump(manifests(json.dumps(self.objects(without)), "dump"), PRODUCTS), None, self.cluster.now)
 
     def json(self, without=()):
         return json.loads(views.as_json(self.read(without)))

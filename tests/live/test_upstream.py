@@ -4,11 +4,17 @@ import json
 
 import pytest
 
+from gen.core.kube.documents import Ref
 from gen.model.hardware import catalog
 from gen.observe import configs, dump
 from gen.products import PRODUCTS
 from tests.harness.tools import upstream
 from tests.live.manifests import amd_node, config_map, node, nvidia_node, time_slicing
+
+
+def config_map_in(path):
+    ref = Ref.config_map("", "")
+    return dump.load([path], PRODUCTS).read([ref])[ref][0]
 
 
 def wrapped(name, key):
@@ -63,7 +69,7 @@ def test_mig_parteds_example(imported):
 
 def test_the_default_mig_file_agrees_with_the_catalogue(imported):
     sample = upstream("nvidia/default-mig-parted-config.yaml")
-    found = configs.mig_configs(dump.load([sample], PRODUCTS).objects[0])
+    found = configs.mig_configs(config_map_in(sample))
 
     for model in (model for model in catalog.builtin() if model.mig):
         for name in model.mig.stock.keys() & found.keys() - model.stock_gaps:
@@ -92,7 +98,7 @@ def test_metrics_files(imported, workdir, sample, fields, custom):
     (workdir / "metrics.json").write_text(json.dumps(wrapped(sample, "dcgm-metrics.csv")))
     result = imported(workdir / "metrics.json", nvidia_node("a"))
 
-    assert len(configs.metrics(dump.load([workdir / "metrics.json"], PRODUCTS).objects[0])) == fields
+    assert len(configs.metrics(config_map_in(workdir / "metrics.json"))) == fields
     assert len(result.inventory.get("monitoring", {}).get("metrics", ())) == custom
 
 
@@ -120,7 +126,7 @@ def test_partition_profiles(imported, sample, profile, modes):
 
 
 def test_profiles_that_are_invalid_on_purpose_are_refused():
-    profiles = configs.dcm_profiles(dump.load([upstream("amd/dcm-configmap.yaml")], PRODUCTS).objects[0])
+    profiles = configs.dcm_profiles(config_map_in(upstream("amd/dcm-configmap.yaml")))
 
     refused = {name for name, profile in profiles.items() if profile.modes(8) is None}
     # A missing count stands for the GPUs that are left, as in the operator's own default file.

@@ -8,7 +8,7 @@ from ...core.kube.nodes import Node
 from ...core.kube.reasons import Reason
 from ...core.vendors import AMD, NVIDIA, VENDORS
 from ...model.hardware.catalog import Catalog
-from ...observe.dump import Dump
+from ...observe.cluster import Observation
 from ...observe.gpus import vendors_of
 from ...text.wording import printable
 from . import amd, common, nvidia
@@ -17,7 +17,7 @@ from .common import Case
 _DIAGNOSES = {NVIDIA.name: nvidia.DIAGNOSES, AMD.name: amd.DIAGNOSES}
 
 
-def diagnose(node: Node, seen: Dump, catalog: Catalog, vendor: str | None = None) -> list[Reason]:
+def diagnose(node: Node, seen: Observation, catalog: Catalog, vendor: str | None = None) -> list[Reason]:
     """Return what would explain missing or miscounted GPUs on this node, the most telling cause first.
 
     `vendor` is that of the node's pool, if it has one.
@@ -28,7 +28,7 @@ def diagnose(node: Node, seen: Dump, catalog: Catalog, vendor: str | None = None
     return [Reason(cause.code, printable(cause.problem), printable(cause.cure)) for cause in causes]
 
 
-def vm_fault(node: Node, seen: Dump) -> Reason | None:
+def vm_fault(node: Node, seen: Observation) -> Reason | None:
     """Return what is wrong with the devices that the node gives to virtual machines, if anything."""
     devices = node.vm_devices.values()
     return common.marked_unhealthy(sum(each.capacity - each.allocatable for each in devices))

@@ -12,8 +12,9 @@ from ...core.kube.taints import untolerated
 from ...core.vendors import AMD, NVIDIA, Vendor
 from ...model.hardware.catalog import Catalog, GpuModel
 from ...observe import configs
+from ...observe.cluster import Observation
 from ...observe.documents import BadInput
-from ...observe.dump import Dump, Object
+from ...observe.dump import Object
 from ...observe.fields import Field
 from ...observe.gpus import Identified, identify, vendors_of
 from ...text.wording import count, listing, printable
@@ -26,7 +27,7 @@ class Operator:
     """A ClusterPolicy or DeviceConfig, with the configs in the ConfigMaps that it names. None is a file not read."""
 
     object: Object
-    seen: Dump
+    seen: Observation
 
     @property
     def mig_configs(self) -> Mapping[str, configs.MigConfig] | None:
@@ -59,7 +60,7 @@ class Case:
 
     node: Node
     vendor: Vendor
-    seen: Dump
+    seen: Observation
     catalog: Catalog
 
     @cached_property

@@ -1,7 +1,8 @@
 """The objects other than Nodes: which of them a decision needs, and the edits that they get."""
 
+import contextlib
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from .. import pauses
 from ..brakes import NO_COMMON_WINDOW
@@ -11,7 +12,7 @@ from ..kube import gpu_use, machines, names, patches, records
 from ..kube.actions import EditObject
 from ..kube.documents import Json, Ref, merge_patch
 from ..kube.patches import Patch
-from ..kube.reasons import Reason, some
+from ..kube.reasons import Reason, Refused, some
 from ..nodes.configs import Configs, referenced
 from ..rollout import canary
 from ..vendors import DRIVERS, NVIDIA, SHARING
@@ -21,6 +22,22 @@ from . import machinesets, refusals, restarts
 TASK_KIND = "Scheduler"
 """In the list of edited objects, the kind of one that a task has edited, and will undo."""
 _EDITED = "edited.json"
+
+
+def read_objects(
+    desired: Desired, read: Callable[[Mapping[Ref, bool]], Mapping[Ref, Json | None]]
+) -> tuple[dict[Ref, Json | None], set[Ref]]:
+    """Return the objects that a decision needs, and the Refs of those that could not be read.
+
+    `read` is given Refs, each with whether it must be readable, and leaves out those that it cannot tell of.
+    """
+    known: dict[Ref, Json | None] = {}
+    asked: set[Ref] = set()
+    with contextlib.suppress(Refused):  # a damaged record, which the decision reports
+        while refs := {ref: must for ref, must in needed(desired, known).items() if ref not in asked}:
+            known |= read(refs)
+            asked |= refs.keys()
+    return known, asked - known.keys()
 
 
 def needed(desired: Desired, known: Mapping[Ref, Json | None]) -> dict[Ref, bool]:

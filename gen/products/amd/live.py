@@ -6,7 +6,8 @@ from ...core.kube.documents import Ref
 from ...core.vendors import DCM
 from ...model.cluster import Cluster
 from ...observe import configs
-from ...observe.dump import Dump, Object
+from ...observe.cluster import Observation
+from ...observe.dump import Object
 from ...text.findings import Finding
 from ...text.wording import listing
 from ...views.verify.part import Expected, Part
@@ -24,7 +25,7 @@ def _wrong_profiles(cluster: Cluster, live: Object) -> list[str]:
     return [n for n, gpus in wanted.items() if n not in found or found[n].modes(len(gpus)) != dict(enumerate(gpus))]
 
 
-def taints_that_stall_driver_upgrades(cluster: Cluster, dump: Dump) -> Iterator[Finding]:
+def taints_that_stall_driver_upgrades(cluster: Cluster, dump: Observation) -> Iterator[Finding]:
     """Find a taint that keeps off the pod with which the operator reboots a node. Its tolerations are fixed."""
     config = dump.find("DeviceConfig", cluster.amd.device_config, cluster.amd.namespace)
     if not (config and _reboots_for_upgrades(config)):

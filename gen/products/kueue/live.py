@@ -10,8 +10,9 @@ from ...importing import offers
 from ...importing.draft import Draft
 from ...importing.offers import Inexpressible
 from ...model.cluster import Cluster, Pool
-from ...observe import workloads
-from ...observe.dump import Dump, Object
+from ...observe import shapes, workloads
+from ...observe.cluster import Observation
+from ...observe.dump import Object
 from ...observe.fields import Field
 from ...observe.workloads import Requirement
 from ...text.findings import Finding
@@ -41,7 +42,7 @@ class _Quotas(NamedTuple):
     """How the flavors change if the queue is imported."""
 
 
-def section(dump: Dump, draft: Draft) -> dict[str, Any]:
+def section(dump: Observation, draft: Draft) -> dict[str, Any]:
     queues: dict[str, Any] = {}
     flavors: dict[str, str] = {}
     for found in dump.all("ClusterQueue"):
@@ -71,7 +72,7 @@ def section(dump: Dump, draft: Draft) -> dict[str, Any]:
     return {key: value for key, value in keys.items() if value}
 
 
-def _quotas(dump: Dump, draft: Draft, queue: Object) -> _Quotas:
+def _quotas(dump: Observation, draft: Draft, queue: Object) -> _Quotas:
     found = _Quotas({}, {}, {}, [], [], [])
     for entry in (entry for group in queue.setting("resourceGroups") for entry in group["flavors"]):
         name, quotas = entry["name"].text, {quota["name"].text: quota for quota in entry["resources"]}
@@ -95,7 +96,7 @@ def _quotas(dump: Dump, draft: Draft, queue: Object) -> _Quotas:
     return found
 
 
-def _add_pool(dump: Dump, draft: Draft, flavor: Object, quotas: dict[str, Field], found: _Quotas) -> None:
+def _add_pool(dump: Observation, draft: Draft, flavor: Object, quotas: dict[str, Field], found: _Quotas) -> None:
     amounts = {key: offers.whole(quota["nominalQuota"]) for key, quota in quotas.items()}
     wanted = {key for key, amount in amounts.items() if amount} or set(amounts)
     pool = offers.pool_selected(dump, draft, flavor.setting("nodeLabels"), flavor.setting("tolerations"), wanted)
@@ -114,7 +115,7 @@ def _add_others(flavor: str, quotas: dict[str, Field], found: _Quotas) -> None:
     found.cpu_flavors.append(flavor)
 
 
-def _queue(dump: Dump, draft: Draft, queue: Object, quotas: _Quotas) -> dict[str, Any]:
+def _queue(dump: Observation, draft: Draft, queue: Object, quotas: _Quotas) -> dict[str, Any]:
     spec = queue.manifest["spec"]
     if unknown := sorted(key for key, value in spec.items() if value and key not in _KNOWN):
         raise Inexpressible(f"it has {listing(unknown)}")
@@ -125,7 +126,7 @@ def _queue(dump: Dump, draft: Draft, queue: Object, quotas: _Quotas) -> dict[str
         raise Inexpressible("it has a flavorFungibility of its own")
     if spec["namespaceSelector"].data is None:
         raise Inexpressible("it has no namespaceSelector, and so admits no namespace")
-    selector = workloads.requirements(spec["namespaceSelector"].shaped(workloads.LABEL_SELECTOR))
+    selector = workloads.requirements(spec["namespaceSelector"].shaped(shapes.LABEL_SELECTOR))
     namespaces, local_queue = _users(dump, queue, selector)
     cohort = (spec["cohortName"] or spec["cohort"]).text
     entry = {
@@ -160,7 +161,7 @@ def _queue(dump: Dump, draft: Draft, queue: Object, quotas: _Quotas) -> dict[str
     return entry
 
 
-def _users(dump: Dump, queue: Object, selector: Sequence[Requirement]) -> tuple[list[str] | str, str | None]:
+def _users(dump: Observation, queue: Object, selector: Sequence[Requirement]) -> tuple[list[str] | str, str | None]:
     """Return the queue's `namespaces`, and the name that its LocalQueues have in common."""
     local = [each for each in dump.all("LocalQueue") if each.setting("clusterQueue").text == queue.name]
     if local and not (local := [each for each in local if _may_admit(dump, selector, each.namespace)]):
@@ -174,7 +175,7 @@ def _users(dump: Dump, queue: Object, selector: Sequence[Requirement]) -> tuple[
     return sorted(each.namespace for each in local), name
 
 
-def _may_admit(dump: Dump, selector: Sequence[Requirement], namespace: str) -> bool:
+def _may_admit(dump: Observation, selector: Sequence[Requirement], namespace: str) -> bool:
     """Return whether the selector matches. Of a namespace that was not given, only the name can be compared."""
     found = dump.find("Namespace", namespace)
     labels = {**(found.manifest.at("metadata.labels").texts if found else {}), _NAME: namespace}
@@ -196,7 +197,7 @@ def _preemption(stated: Field, usual_reclaim: str) -> dict[str, object]:
     return found
 
 
-def _priorities(dump: Dump, draft: Draft) -> dict[str, object]:
+def _priorities(dump: Observation, draft: Draft) -> dict[str, object]:
     priorities = {}
     for found in dump.all("WorkloadPriorityClass"):
         with offers.taking_over(found, draft.notes):
@@ -206,12 +207,12 @@ def _priorities(dump: Dump, draft: Draft) -> dict[str, object]:
     return priorities
 
 
-def findings(cluster: Cluster, dump: Dump) -> Iterator[Finding]:
+def findings(cluster: Cluster, dump: Observation) -> Iterator[Finding]:
     for check in (_inactive_queues, _unmanaged_namespaces, _foreign_queues):
         yield from check(cluster, dump)
 
 
-def _inactive_queues(cluster: Cluster, dump: Dump) -> Iterator[Finding]:
+def _inactive_queues(cluster: Cluster, dump: Observation) -> Iterator[Finding]:
     for queue in queues(cluster):
         if "stopPolicy" in queue.source or not (live := dump.find("ClusterQueue", queue.name)):
             continue
@@ -222,7 +223,7 @@ def _inactive_queues(cluster: Cluster, dump: Dump) -> Iterator[Finding]:
                 yield Finding("inactive-queue", queue.source.key, printable(message), cure, item=("queue", queue.name))
 
 
-def _unmanaged_namespaces(cluster: Cluster, dump: Dump) -> Iterator[Finding]:
+def _unmanaged_namespaces(cluster: Cluster, dump: Observation) -> Iterator[Finding]:
     labels = {found.name: found.manifest.at("metadata.labels") for found in dump.all("Namespace")}
     for queue in queues(cluster) if cluster.openshift else ():
         if bare := [name for name in queue.namespaces if name in labels and not labels[name][_MANAGED].flag]:
@@ -235,7 +236,7 @@ def _unmanaged_namespaces(cluster: Cluster, dump: Dump) -> Iterator[Finding]:
             )
 
 
-def _foreign_queues(cluster: Cluster, dump: Dump) -> Iterator[Finding]:
+def _foreign_queues(cluster: Cluster, dump: Observation) -> Iterator[Finding]:
     """Find queues of others whose quota is for the nodes of a pool that the inventory's queues share out."""
     ours = {queue.name for queue in queues(cluster)}
     offers = [share.offer for queue in queues(cluster) for share in queue.shares(cluster) if share.amount]
@@ -250,7 +251,7 @@ def _foreign_queues(cluster: Cluster, dump: Dump) -> Iterator[Finding]:
             yield Finding("foreign-queue", cluster.source["kueue"].key, message, cure, item=("queue", found.name))
 
 
-def _members(pool: Pool, dump: Dump) -> list[Node]:
+def _members(pool: Pool, dump: Observation) -> list[Node]:
     """Return the pool's nodes by what the inventory says, as they lack its label until the first sync."""
     listed, prefixes = set(pool.nodes), set(map(machines.prefix, pool.machine_sets))
     return [
@@ -262,7 +263,7 @@ def _members(pool: Pool, dump: Dump) -> list[Node]:
     ]
 
 
-def _claims(dump: Dump, queue: Object, members: Mapping[str, Sequence[Node]]) -> Iterator[tuple[str, str]]:
+def _claims(dump: Observation, queue: Object, members: Mapping[str, Sequence[Node]]) -> Iterator[tuple[str, str]]:
     """Yield each pool and GPU resource for which the queue has quota."""
     for entry in (entry for group in queue.setting("resourceGroups") for entry in group["flavors"]):
         if flavor := dump.find("ResourceFlavor", entry["name"].text):

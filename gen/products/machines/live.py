@@ -6,7 +6,7 @@ from ...core.kube import machines, names
 from ...core.kube.documents import dig
 from ...importing.members import autoscalers, is_rendered
 from ...model.cluster import Cluster, Pool
-from ...observe.dump import Dump
+from ...observe.cluster import Observation
 from ...text.findings import Finding
 from ...text.source import Position
 from ...text.wording import listing, printable
@@ -15,7 +15,7 @@ from . import PRODUCT
 from .inventory import is_known_to_autoscaler, unknown_accelerator
 
 
-def findings(cluster: Cluster, dump: Dump) -> Iterator[Finding]:
+def findings(cluster: Cluster, dump: Observation) -> Iterator[Finding]:
     autoscaled = [pool.source["autoscale"].key for pool in cluster.pools if "autoscale" in pool.source]
     if autoscaled and not dump.find("ClusterAutoscaler", "default"):
         cure = "create it, as no MachineAutoscaler works without it"
@@ -27,7 +27,7 @@ def findings(cluster: Cluster, dump: Dump) -> Iterator[Finding]:
                 yield from _lasting_accelerator(cluster, pool, entry.data, entry.position, dump)
 
 
-def _second_autoscalers(pool: Pool, machine_set: str, dump: Dump) -> Iterator[Finding]:
+def _second_autoscalers(pool: Pool, machine_set: str, dump: Observation) -> Iterator[Finding]:
     others = [each.name for each in autoscalers(dump, machine_set) if not is_rendered(each)]
     if others and "autoscale" in pool.source:
         message = printable(f"MachineSet {machine_set} already has the MachineAutoscaler {listing(others, most=4)}")
@@ -35,7 +35,9 @@ def _second_autoscalers(pool: Pool, machine_set: str, dump: Dump) -> Iterator[Fi
         yield Finding("second-autoscaler", pool.source["autoscale"].key, message, cure, pool=pool.name)
 
 
-def _lasting_accelerator(cluster: Cluster, pool: Pool, name: str, position: Position, dump: Dump) -> Iterator[Finding]:
+def _lasting_accelerator(
+    cluster: Cluster, pool: Pool, name: str, position: Position, dump: Observation
+) -> Iterator[Finding]:
     """Report the autoscaler's label on the set's template or nodes, unless the next sync takes it off."""
     label, cures = names.ACCELERATOR_LABEL, []
     if found := dump.find("MachineSet", name, machines.NAMESPACE):

@@ -10,7 +10,8 @@ from ...importing.operators import Operators
 from ...model.cluster import Cluster
 from ...model.hardware import dcgm
 from ...observe import configs
-from ...observe.dump import Dump, Object
+from ...observe.cluster import Observation
+from ...observe.dump import Object
 from ...observe.fields import Field
 from ...text.wording import listing
 from ...views.verify.part import Expected, Part
@@ -38,7 +39,7 @@ def expected(cluster: Cluster) -> Iterator[Expected]:
     yield Expected(ref, cluster.source["monitoring"].key, wrong_metrics)
 
 
-def imported(dump: Dump, operators: Operators, notes: Notes) -> dict[str, Any]:
+def imported(dump: Observation, operators: Operators, notes: Notes) -> dict[str, Any]:
     console, release = dump.find("Console", "cluster"), dump.release
     dashboard = bool(console and PLUGIN in (plugin.text for plugin in console.setting("plugins")))
     if dashboard and not (release and tuple(map(int, release.split("."))) >= (4, 11)):
@@ -61,7 +62,7 @@ def imported(dump: Dump, operators: Operators, notes: Notes) -> dict[str, Any]:
     return ({"dashboard": True} if dashboard else {}) | ({"metrics": custom} if custom else {})
 
 
-def _installer(dump: Dump, operators: Operators) -> _Installer | None:
+def _installer(dump: Observation, operators: Operators) -> _Installer | None:
     """Return who else deploys the plugin. Argo CD would refuse the whole sync rather than share an object."""
     plugin, policy = dump.find("ConsolePlugin", PLUGIN), operators.objects["nvidia"]
     metadata = plugin.manifest["metadata"] if plugin else Field(None, "")

@@ -9,7 +9,8 @@ from ...importing.draft import Draft
 from ...importing.offers import Inexpressible
 from ...model.cluster import Pool
 from ...model.placement import offers as offers_of
-from ...observe.dump import Dump, Object
+from ...observe.cluster import Observation
+from ...observe.dump import Object
 from ...observe.fields import Field
 from ...views.verify.part import Part
 from . import PRODUCT
@@ -18,7 +19,7 @@ from .inventory import ANNOTATIONS, LEAST
 _KEYS = PRODUCT.schema["additionalProperties"]["properties"]
 
 
-def section(dump: Dump, draft: Draft) -> dict[str, Any]:
+def section(dump: Observation, draft: Draft) -> dict[str, Any]:
     profiles = {}
     for found in dump.all("HardwareProfile"):
         identifiers = {each["identifier"].text: each for each in found.setting("identifiers")}
@@ -32,7 +33,9 @@ def section(dump: Dump, draft: Draft) -> dict[str, Any]:
     return profiles
 
 
-def _profile(dump: Dump, draft: Draft, found: Object, identifiers: dict[str, Field], resource: str) -> dict[str, Any]:
+def _profile(
+    dump: Observation, draft: Draft, found: Object, identifiers: dict[str, Field], resource: str
+) -> dict[str, Any]:
     queue, node = None, found.setting("scheduling.node")
     if local_queue := found.setting("scheduling.kueue.localQueueName").text:
         queue, pool = _queue(draft, local_queue, resource)

@@ -6,7 +6,8 @@ from ...importing import offers
 from ...importing.draft import Draft
 from ...importing.offers import Inexpressible
 from ...model import shares
-from ...observe.dump import Dump, Object
+from ...observe.cluster import Observation
+from ...observe.dump import Object
 from ...text.wording import listing
 from ...views.verify.part import Part
 from . import PRODUCT
@@ -14,7 +15,7 @@ from . import PRODUCT
 _USUAL_NAME = PRODUCT.schema["additionalProperties"]["properties"]["name"]["default"]
 
 
-def section(dump: Dump, draft: Draft) -> dict[str, Any]:
+def section(dump: Observation, draft: Draft) -> dict[str, Any]:
     quotas = {}
     for found in dump.all("ResourceQuota"):
         keys = [key for key, _ in found.setting("hard").items()]

@@ -10,7 +10,7 @@ from ...core.kube.documents import Json, Ref
 from ...importing.draft import Notes
 from ...importing.operators import Operators
 from ...model.cluster import Cluster
-from ...observe.dump import Dump
+from ...observe.cluster import Observation
 from ...text.findings import Finding
 from ...views.verify.nodes import SYNC
 from ...views.verify.part import Part, absent
@@ -18,7 +18,7 @@ from . import PRODUCT
 from .inventory import Scheduler
 
 
-def findings(cluster: Cluster, dump: Dump) -> Iterator[Finding]:
+def findings(cluster: Cluster, dump: Observation) -> Iterator[Finding]:
     scheduler = cluster.section(Scheduler)
     assert scheduler
     section = cluster.source["scheduler"]
@@ -38,7 +38,7 @@ def findings(cluster: Cluster, dump: Dump) -> Iterator[Finding]:
         yield Finding("setting-drift", section["nodePreference"].key, message, SYNC)
 
 
-def imported(dump: Dump, operators: Operators, notes: Notes) -> dict[str, str]:
+def imported(dump: Observation, operators: Operators, notes: Notes) -> dict[str, str]:
     if not (config_map := dump.find("ConfigMap", SCHEDULER)):
         return {}
     try:

@@ -24,7 +24,7 @@ from ...core.snapshot import Snapshot
 from ...core.vendors import CONFIG_FILES
 from ...model.cluster import Cluster
 from ...observe.cluster import BUDGETS, PODS, Observation, Source, observe
-from ...observe.dump import Dump
+from ...observe.dump import Object
 from ...render import overlays
 from ...text.wording import count, listing, node_names
 from . import capacity, compare, disruptions, remarks, timing
@@ -43,8 +43,8 @@ class LivePlan(NamedTuple):
 def plan(cluster: Cluster, source: Source, title: str, now: datetime, templates: Path | None = None) -> LivePlan:
     state = compare.state(cluster, overlays.render([cluster], cluster.products, templates)[cluster.name])
     desired, catalogue = Desired.parse(state.files), Catalogue(cluster)
-    seen = observe(source, desired, now, as_synced=True)
-    seen = replace(seen, snapshot=replace(seen.snapshot, nodes=_with_machine_labels(source, seen.snapshot.nodes)))
+    seen = observe(source, desired, pods=True, now=now, as_synced=True)
+    seen = replace(seen, snapshot=replace(seen.snapshot, nodes=_with_machine_labels(source, seen)))
 
     forecast = simulate(desired, seen, now, catalogue)
     pods = impact.of(desired, seen, forecast, catalogue)
@@ -65,7 +65,7 @@ def plan(cluster: Cluster, source: Source, title: str, now: datetime, templates:
         folder="",
         files=(),
         notes=(
-            *_unknown_machine_labels(source, desired, forecast),
+            *_unknown_machine_labels(source, seen, desired, forecast),
             *_notes(desired, seen, forecast, pods, is_live=source.is_live),
         ),
         live=sections,
@@ -108,22 +108,26 @@ def _notes(desired: Desired, seen: Observation, forecast: Forecast, pods: Impact
         yield "Whether a pod has a place is judged by GPUs, selectors, node affinity and taints, not by CPU or memory."
 
 
-def _with_machine_labels(source: Source, nodes: Mapping[str, Node]) -> Mapping[str, Node]:
+def _machines(source: Source) -> list[Object]:
+    return source.read([machines.MACHINES])[machines.MACHINES] or []
+
+
+def _with_machine_labels(source: Source, seen: Observation) -> Mapping[str, Node]:
     """Return the nodes with `labels_from_machine` taken from the dump's Machines, where nothing else tells."""
-    if not isinstance(source, Dump) or source.has_managed_fields:
-        return nodes
-    labels = {each.name: dig(each.to_json(), *machines.LABELS) or {} for each in source.all(machines.MACHINES.kind)}
+    if source.is_live or seen.has_managed_fields:
+        return seen.nodes
+    labels = {each.name: dig(each.to_json(), *machines.LABELS) or {} for each in _machines(source)}
     return {
         name: replace(node, labels_from_machine=tuple(labels[node.machine])) if node.machine in labels else node
-        for name, node in nodes.items()
+        for name, node in seen.nodes.items()
     }
 
 
-def _unknown_machine_labels(source: Source, desired: Desired, forecast: Forecast) -> Iterator[str]:
+def _unknown_machine_labels(source: Source, seen: Observation, desired: Desired, forecast: Forecast) -> Iterator[str]:
     """Yield a note on the changing nodes whose Machine labels are unknown, unless their MachineSet is a pool's."""
-    if not isinstance(source, Dump) or source.has_managed_fields:
+    if source.is_live or seen.has_managed_fields:
         return
-    known = {each.name for each in source.all(machines.MACHINES.kind)}
+    known = {each.name for each in _machines(source)}
     unknown = [
         name
         for name, node in forecast.before.items()

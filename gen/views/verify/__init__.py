@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from ...core.desired import Desired
 from ...model.cluster import Cluster
 from ...observe import smi
-from ...observe.dump import Dump
+from ...observe.cluster import Observation
 from ...observe.syncing import next_sync
 from ...text.findings import Finding, collate
 from ...text.wording import count, listing
@@ -14,7 +14,7 @@ from .nodes import members
 
 
 def findings(
-    cluster: Cluster, desired: Desired, dump: Dump, outputs: Mapping[str, smi.Output] | None = None
+    cluster: Cluster, desired: Desired, dump: Observation, outputs: Mapping[str, smi.Output] | None = None
 ) -> list[Finding]:
     """Return all differences. `outputs` is amd-smi's, by node; None if the hardware is not to be checked."""
     if outputs and not (dump.nodes or dump.objects or dump.searched):  # only the hardware was asked about
@@ -34,7 +34,7 @@ def _unwaived(cluster: Cluster, found: Iterable[Finding]) -> list[Finding]:
     return collate(finding for finding in found if not any(waiver.covers(finding) for waiver in cluster.waivers))
 
 
-def scope(cluster: Cluster, desired: Desired, dump: Dump, outputs: Mapping[str, smi.Output]) -> str:
+def scope(cluster: Cluster, desired: Desired, dump: Observation, outputs: Mapping[str, smi.Output]) -> str:
     """Return a sentence on how much was compared."""
     present = list(filter(desired.pool_of, dump.nodes.values()))
     probed = sum(not output.failure for output in outputs.values())

@@ -10,7 +10,7 @@ from ...core.desired import Desired
 from ...core.vendors import AMD
 from ...model.cluster import Cluster, Pool
 from ...observe import smi
-from ...observe.dump import Dump
+from ...observe.cluster import Observation
 from ...observe.kubectl import AT_ONCE, Kubectl
 from ...observe.smi import Device, Listing, Output
 from ...process import CommandFailed
@@ -105,7 +105,7 @@ def _starts_another(gpu: Sequence[Device], device: Device, compute_dies: int) ->
     return not last.mode or device.mode != last.mode or len(gpu) == last.mode.devices(compute_dies)
 
 
-def outputs(kubectl: Kubectl, desired: Desired, dump: Dump, skip: Container[str]) -> dict[str, smi.Output]:
+def outputs(kubectl: Kubectl, desired: Desired, dump: Observation, skip: Container[str]) -> dict[str, smi.Output]:
     namespace, by_pool = desired.namespaces[AMD], members(desired, dump)
     nodes = [name for pool in desired.pools_of(AMD) for name in by_pool[pool.name] if name not in skip]
     pods = kubectl.config_managers(namespace) if nodes else {}

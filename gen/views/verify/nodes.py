@@ -20,7 +20,7 @@ from ...core.snapshot import Snapshot
 from ...core.vendors import AMD, NVIDIA, VENDORS
 from ...model.cluster import Cluster, Pool
 from ...model.hardware.catalog import Catalog
-from ...observe.dump import Dump
+from ...observe.cluster import Observation
 from ...observe.gpus import Identified, identify, vendors_of
 from ...observe.syncing import NextSync
 from ...text import hosts
@@ -31,7 +31,7 @@ from ...text.wording import against, count, listing, node_names, printable
 SYNC = "sync the cluster's Application; if that has been done, read the log of the agent's Job"
 
 
-def members(desired: Desired, dump: Dump) -> dict[str, list[str]]:
+def members(desired: Desired, dump: Observation) -> dict[str, list[str]]:
     """Return the names of each pool's nodes in service. One that is listed need not exist."""
     found = {pool.name: list(pool.nodes) for pool in desired.pools}
     for node in dump.nodes.values():
@@ -57,7 +57,7 @@ def layout_key(pool: Pool) -> Position:
     return pool.source["partition" if pool.partition else "gpusPerNode"].key
 
 
-def findings(cluster: Cluster, desired: Desired, dump: Dump, sync: NextSync) -> Iterator[Finding]:
+def findings(cluster: Cluster, desired: Desired, dump: Observation, sync: NextSync) -> Iterator[Finding]:
     pools_key = cluster.source["pools"].key
     if not dump.nodes and "Node" not in dump.searched:
         cure = "add `--from` with the output of `oc get nodes -o json`"
@@ -82,7 +82,7 @@ def findings(cluster: Cluster, desired: Desired, dump: Dump, sync: NextSync) -> 
     yield from grouped((node.name, drift) for node in outsiders for drift in _outside_the_pools(node, pools_key))
 
 
-def _missing(pool: Pool, dump: Dump) -> Iterator[tuple[str, Finding]]:
+def _missing(pool: Pool, dump: Observation) -> Iterator[tuple[str, Finding]]:
     cure = "correct the name, as `oc get nodes` spells it, or remove it from the pool"
     domains = {host: domain for host, _, domain in (name.partition(".") for name in dump.nodes)}
     for entry in pool.source["nodes"]:
@@ -101,7 +101,7 @@ def _outside_the_pools(node: Node, position: Position) -> Iterator[Finding]:
 
 
 def _drifts(
-    node: Node, pool: Pool, sync: NextSync, desired: Desired, dump: Dump, catalog: Catalog
+    node: Node, pool: Pool, sync: NextSync, desired: Desired, dump: Observation, catalog: Catalog
 ) -> Iterator[Finding]:
     """Yield the node's differences. If one cause explains them all, such as a rollout, yield only that."""
     target, shown = sync.targets[node.name], identify(node, pool.vendor)
@@ -211,7 +211,7 @@ def _removals(node: Node, pool: Pool) -> Iterator[Finding]:
         yield Finding("taint-drift", listed["taints"].key, f"still has the taint {taint}, which the pool removes", cure)
 
 
-def _state(node: Node, pool: Pool, dump: Dump, catalog: Catalog) -> Iterator[Finding]:
+def _state(node: Node, pool: Pool, dump: Observation, catalog: Catalog) -> Iterator[Finding]:
     label, layouts = VENDORS[pool.vendor].state_label, VENDORS[pool.vendor].layouts
     state = node.labels.get(label)
     # A node that has always been whole may never have met the operand.
@@ -271,7 +271,7 @@ def _amd(shown: Identified, pool: Pool) -> tuple[int | None, str | None]:
     return shown.count or (devices // each if devices % each == 0 else None), None
 
 
-def _resources(node: Node, pool: Pool, dump: Dump, catalog: Catalog) -> Iterator[Finding]:
+def _resources(node: Node, pool: Pool, dump: Observation, catalog: Catalog) -> Iterator[Finding]:
     if not evidence.is_exact(node, pool.resources, pool.vendor):
         offered = VENDORS[pool.vendor].read(node).resources
         position = pool.source[pool.sharing.method].key if pool.sharing else layout_key(pool)
@@ -283,7 +283,7 @@ def _resources(node: Node, pool: Pool, dump: Dump, catalog: Catalog) -> Iterator
         yield Finding("resource-drift", position, message, cure)
 
 
-def machine_findings(cluster: Cluster, desired: Desired, dump: Dump, sync: NextSync) -> Iterator[Finding]:
+def machine_findings(cluster: Cluster, desired: Desired, dump: Observation, sync: NextSync) -> Iterator[Finding]:
     yield from _refused_sets(cluster, sync)
     yield from _sets_in_no_pool(cluster, desired, dump, sync)
     yield from _pinned_nodes(cluster, desired, dump, sync)
@@ -296,7 +296,7 @@ def _refused_sets(cluster: Cluster, sync: NextSync) -> Iterator[Finding]:
                 yield _finding("machine-set-refused", entry.position, reason.message)
 
 
-def _sets_in_no_pool(cluster: Cluster, desired: Desired, dump: Dump, sync: NextSync) -> Iterator[Finding]:
+def _sets_in_no_pool(cluster: Cluster, desired: Desired, dump: Observation, sync: NextSync) -> Iterator[Finding]:
     """Report the sets that no pool names and whose templates depend on gpugen. The agent reads none of them."""
     if not (others := [each for each in dump.all(SETS.kind) if each.name not in desired.machine_sets]):
         return
@@ -327,9 +327,9 @@ def _finding(rule: str, position: Position, message: str) -> Finding:
     return Finding(rule, position, problem, cure[:1].lower() + cure[1:-1])
 
 
-def _pinned_nodes(cluster: Cluster, desired: Desired, dump: Dump, sync: NextSync) -> Iterator[Finding]:
+def _pinned_nodes(cluster: Cluster, desired: Desired, dump: Observation, sync: NextSync) -> Iterator[Finding]:
     """Report the pins in pools without `machineSets`. The agent may not read those Machines, and can miss some."""
-    known = {each.name: each.for_core(desired, MACHINES) for each in dump.all(MACHINES.kind)}
+    known = {each.name: each.to_json() for each in dump.all(MACHINES.kind)}
     cure = "give the pool `machineSets`; or take that out of the MachineSet's template, and replace the Machine"
     by_pool: dict[str, list[tuple[str, str]]] = {}
     for name, target in sync.targets.items():

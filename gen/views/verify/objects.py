@@ -10,8 +10,9 @@ from ...core.kube.taints import Taint
 from ...core.nodes import strategy
 from ...core.vendors import VENDORS
 from ...model.cluster import Cluster
+from ...observe.cluster import Observation
 from ...observe.documents import BadInput
-from ...observe.dump import Dump, manifests
+from ...observe.dump import manifests
 from ...observe.fields import Field
 from ...observe.syncing import NextSync
 from ...render import patches
@@ -30,7 +31,7 @@ _SYNC = "sync the cluster's Application, and read the result of its last sync"
 _ARGO_CD = "argocd.argoproj.io/"
 
 
-def _rendered_objects(cluster: Cluster, dump: Dump) -> Iterator[Finding]:
+def _rendered_objects(cluster: Cluster, dump: Observation) -> Iterator[Finding]:
     for name, product in cluster.products.declared.items():
         kinds = {kind.name for kind in product.managed}
         live = {(obj.kind, obj.namespace, obj.name): obj.manifest for obj in dump.objects if obj.kind in kinds}
@@ -88,7 +89,7 @@ def _differences(wanted: Field, live: Field, synonyms: Mapping[str, str], *, in_
         yield f"{path} is {live.text or 'not set'} and should be {wanted.text}"
 
 
-def findings(cluster: Cluster, desired: Desired, dump: Dump, sync: NextSync) -> Iterator[Finding]:
+def findings(cluster: Cluster, desired: Desired, dump: Observation, sync: NextSync) -> Iterator[Finding]:
     for name, patch in patches.of(cluster).items():
         yield from _shared_object(cluster, desired, dump, name, patch, sync.objects.get(patch.ref))
     for wanted in expected(cluster):
@@ -105,7 +106,7 @@ def expected(cluster: Cluster) -> list[Expected]:
 
 
 def _shared_object(
-    cluster: Cluster, desired: Desired, dump: Dump, patch_name: str, patch: Patch, live: Json | None
+    cluster: Cluster, desired: Desired, dump: Observation, patch_name: str, patch: Patch, live: Json | None
 ) -> Iterator[Finding]:
     _, kind, _, name, namespace = patch.ref
     section = next(p.key for p in cluster.products if any(each.kind.kind == kind for each in p.shared))
@@ -144,7 +145,7 @@ def _problem(field: PatchField, live: Json) -> str:
     return "is not true" if field.value is True else f"is {found or 'not set'} and should be {field.value or 'empty'}"
 
 
-def _own_object(cluster: Cluster, dump: Dump, wanted: Expected) -> Iterator[Finding]:
+def _own_object(cluster: Cluster, dump: Observation, wanted: Expected) -> Iterator[Finding]:
     ref, position, wrong_entries = wanted
     if not (live := dump.find(ref.kind, ref.name, ref.namespace)):
         yield absent(dump, ref.kind, ref.name, position, SYNC)

@@ -9,7 +9,8 @@ from ...core.kube.reasons import Reason
 from ...importing.draft import Draft, Notes
 from ...importing.operators import Operators
 from ...model.cluster import Cluster
-from ...observe.dump import Dump, Object
+from ...observe.cluster import Observation
+from ...observe.dump import Object
 from ...text.findings import Finding
 from ...text.source import Position
 
@@ -27,10 +28,10 @@ class Part(NamedTuple):
     """What a product's `live` module exports. `verify` compares the product's patches and objects without one."""
 
     expected: Callable[[Cluster], Iterable[Expected]] = lambda _: ()
-    findings: Callable[[Cluster, Dump], Iterable[Finding]] = lambda cluster, dump: ()
-    imported: Callable[[Dump, Operators, Notes], object] = lambda dump, operators, notes: None
+    findings: Callable[[Cluster, Observation], Iterable[Finding]] = lambda cluster, dump: ()
+    imported: Callable[[Observation, Operators, Notes], object] = lambda dump, operators, notes: None
     """Gives the product's section as plain data, which is left out if empty."""
-    offered: Callable[[Dump, Draft], object] = lambda dump, draft: None
+    offered: Callable[[Observation, Draft], object] = lambda dump, draft: None
     """In place of `imported`, for a section that refers to the pools or to an earlier product's section."""
     synonyms: Mapping[str, str] = {}
     """The name that a field of its objects has in another API version, in which the cluster may answer."""
@@ -42,7 +43,7 @@ class Part(NamedTuple):
     """A sentence for each edit that the task would make, for the plan against a cluster."""
 
 
-def absent(dump: Dump, kind: str, name: str, position: Position, cure: str, rule: str = "") -> Finding:
+def absent(dump: Observation, kind: str, name: str, position: Position, cure: str, rule: str = "") -> Finding:
     """Return the finding for an object that the dump lacks. It is an error only if the cluster was asked."""
     if kind in dump.searched:
         return Finding(rule or "object-missing", position, f"the cluster has no {kind} {name}", cure)
