@@ -47,7 +47,8 @@ class _Commands(click.Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         """Suggest the closest command for a misspelt one. Click would consider only those already loaded."""
-        if not ctx.resilient_parsing and args[0] not in _COMMANDS and (meant := closest(args[0], _COMMANDS)):
+        meant = None if args[0] in _COMMANDS else closest(args[0], _COMMANDS)
+        if meant and not ctx.resilient_parsing:
             ctx.fail(f"there is no command {args[0]}; did you mean {meant}?")
         return super().resolve_command(ctx, args)
 

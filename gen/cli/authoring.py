@@ -43,7 +43,8 @@ def init_command(folder: Path, url: str | None) -> None:
     from ..products import PRODUCTS
     from ..render import starter
 
-    if url is not None and (problem := starter.url_problem(url)):
+    problem = None if url is None else starter.url_problem(url)
+    if problem:
         raise click.BadParameter(problem, param_hint="--install-from")
     wanted = starter.files(folder, url, PRODUCTS)
     written = starter.write(folder, wanted)
@@ -274,7 +275,7 @@ def schema_command() -> None:
     Example:
       gpugen schema > gpugen.schema.json
     """
-    from ..inventory import editors, schema
+    from ..inventory import schema
     from ..products import PRODUCTS
 
-    output.result(json.dumps(editors.schema(schema.of(PRODUCTS)), indent=2) + "\n")
+    output.result(json.dumps(schema.for_editors(PRODUCTS), indent=2) + "\n")

@@ -106,10 +106,12 @@ def fit_command(name: str, requests: tuple[str, ...], gpus_per_node: int, invent
         raise Missing(f"{gpu.name} has no MIG profiles; `gpugen gpus {gpu.name}` shows what it offers")
     demand: Counter[Profile] = Counter()
     for request in requests:
-        if not (match := _REQUEST.fullmatch(request)):
+        match = _REQUEST.fullmatch(request)
+        if not match:
             form = f"PROFILE=COUNT with a count from 1 to 99999, such as {gpu.mig.profiles[0].name}=4"
             raise click.UsageError(f"{quoted(request)} is not {form}")
-        if not (profile := gpu.mig.profile(match[1])):
+        profile = gpu.mig.profile(match[1])
+        if not profile:
             cure = profile_advice(match[1], gpu, catalog)
             raise Missing(f"{gpu.name} has no MIG profile {quoted(match[1])}; {cure}")
         demand[profile] += int(match[2])

@@ -61,7 +61,8 @@ def _stock_mix(value: Value, gpu: GpuModel, geometry: Geometry, catalog: Catalog
 def _mix(slices: Value, gpu: GpuModel, geometry: Geometry, catalog: Catalog) -> Mix | None:
     counts: dict[Profile, int] = {}
     for name, instances in slices.items():
-        if not (profile := geometry.profile(name)):
+        profile = geometry.profile(name)
+        if not profile:
             message = f"{gpu.name} has no MIG profile {quoted(name)}"
             raise Mistake("unknown-mig-profile", instances.key, message, profile_advice(name, gpu, catalog))
         if profile in counts:
@@ -97,9 +98,12 @@ def _advice(name: str, gpu: GpuModel, geometry: Geometry, catalog: Catalog, *, i
             "compute instances are not supported, as the device plugin has no resource for them; "
             "use smaller profiles, or share each instance with `timeSlicing`"
         )
-    others = {model: found for model in catalog if model.mig and (found := model.mig.profile(name))}
+    profiles = {model: model.mig.profile(name) for model in catalog if model.mig}
+    others = {model: found for model, found in profiles.items() if found}
     for model, found in others.items():
-        if set(model.pci_ids) & set(gpu.pci_ids) and (equivalents := _same_shape([found], geometry)):
+        if set(model.pci_ids).isdisjoint(gpu.pci_ids):
+            continue
+        if equivalents := _same_shape([found], geometry):
             return (
                 f"did you mean {spelt[equivalents[0]]}? If your cards do list {found.name}, write `gpu: {model.name}`"
             )
@@ -133,7 +137,8 @@ def partition(value: Value, gpu: GpuModel, gpus: int) -> Partition | None:
     if len(modes) != gpus:
         message = f"the counts add up to {len(modes)}, and a node has {count(gpus, 'GPU')}"
         raise Mistake("invalid-partition", value.key, message, "give every GPU a mode; SPX keeps one whole")
-    if len(memory := sorted({mode.memory for mode in modes})) > 1:
+    memory = sorted({mode.memory for mode in modes})
+    if len(memory) > 1:
         message = f"a node has one memory mode, but this asks for {listing(memory)}"
         raise Mistake("invalid-partition", value.key, message, "use the same NPS mode in every entry")
     if len(set(modes)) > 1 and memory == ["NPS4"]:
@@ -147,7 +152,8 @@ def _mode(value: Value, gpu: GpuModel) -> Mode:
     usable = [str(pair) for pair in gpu.partitions if pair.known_to_dcm]
     cure = f"{gpu.name} takes {listing(usable, 'or')}"
     if not mode:
-        cure = f"did you mean {near}? {cure}" if (near := closest(value.data, usable, 0.8)) else cure
+        if near := closest(value.data, usable, 0.8):
+            cure = f"did you mean {near}? {cure}"
         message = f"{quoted(value.data)} is not a compute mode and a memory mode"
     elif not mode.known_to_dcm:
         message = f"AMD's Device Config Manager does not accept {mode}"

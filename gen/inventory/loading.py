@@ -32,7 +32,8 @@ def resolve(path: Path, repository: Repository, inventory: schema.Schema, report
         if path in chain:
             cycle = " -> ".join(link.name for link in (*chain[chain.index(path) :], path))
             raise Mistake("extends-cycle", blame, f"these files extend each other: {cycle}", "remove one `extends`")
-        if (files_read := files_read + 1) > limits.EXTENDED_FILES:
+        files_read += 1
+        if files_read > limits.EXTENDED_FILES:
             message = f"this cluster is made of more than {limits.EXTENDED_FILES} files"
             raise Mistake("too-large", blame, message, "merge some of the shared files")
         document, duplicates = repository.document(path, blame)
@@ -44,7 +45,8 @@ def resolve(path: Path, repository: Repository, inventory: schema.Schema, report
             cure = "move it out of the inventories; an export for `baseFile` goes in a subfolder such as exports/"
             raise Mistake("schema", document["kind"].key, "this is a Kubernetes object, not an inventory", cure)
         unknown = [key for key in document.data if key not in inventory["properties"]]
-        if unknown and "extends" not in document and (typo := closest("extends", unknown, 0.8)):
+        typo = closest("extends", unknown, 0.8) if unknown else None
+        if typo and "extends" not in document:
             # Stop here. Otherwise every key of the shared file would be reported as missing.
             raise Mistake(
                 "schema", document[typo].key, f"an inventory has no key {quoted(typo)}", "did you mean extends?"

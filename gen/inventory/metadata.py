@@ -86,7 +86,8 @@ def check_label(key: str, value: Value, *, is_written: bool) -> None:
     """Raise Mistake for an invalid label. A reserved key is allowed if the label is only read, as by a selector."""
     _check_key(key, "label", value.key)
     _check_value(value.data, "label", value.position)
-    if is_written and (owner := label_owner(key, value.data)):
+    owner = label_owner(key, value.data) if is_written else None
+    if owner:
         raise Mistake("reserved-label", value.key, f"the label {key} {owner}", "remove it, or use a key of your own")
 
 

@@ -138,7 +138,8 @@ class PoolReader:
                     message = f"{quoted(entry.data)} takes more than {limits.OUT_OF_SERVICE:,} nodes out of service"
                     raise Mistake("too-large", entry.position, message, "check the range")
                 names = metadata.node_names(entry)
-                if is_listed and (unlisted := sorted(set(names).difference(nodes), key=hosts.natural)):
+                unlisted = sorted(set(names).difference(nodes), key=hosts.natural)
+                if is_listed and unlisted:
                     message = f"pool {path[-1]} does not list {listing(unlisted, most=4)}"
                     cure = "correct the name, or keep the node under `nodes` too, so that it keeps its taints"
                     raise Mistake("not-in-pool", entry.position, message, cure)

@@ -65,7 +65,8 @@ def read(document: Value, report: Report, pool: str | None = None) -> Rollout:
         return report if path[:-1] == paths[0] else Report()
 
     def period(key: str, if_zero: str) -> int:
-        if not (found := seconds(setting(key))):
+        found = seconds(setting(key))
+        if not found:
             path = path_of(key)
             cure = f"write a time such as {schema.at(schema.ROLLOUT, key)['default']}"
             report_for(path).add(Finding("schema", document.at(path).position, if_zero, cure), *path)
@@ -122,7 +123,8 @@ def _unmet_season(window: Window, cron: str) -> str | None:
         offset = opens.strftime("%z")
         if day.weekday() in window.days and not is_met.get(offset) and offset == closes.strftime("%z"):
             is_met[offset] = next(schedule.ticks(cron, opens - timedelta(seconds=1)), closes) < closes
-    if not (unmet := [offset for offset, found in is_met.items() if not found]):
+    unmet = [offset for offset, found in is_met.items() if not found]
+    if not unmet:
         return None
     return "never starts a run" if len(unmet) == len(is_met) else f"starts no run, while the zone is at {unmet[0]},"
 

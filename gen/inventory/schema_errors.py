@@ -51,7 +51,9 @@ def explain(error: Any, document: Value, inventory: Schema) -> Iterator[tuple[Fi
     rule = schema.get("x-rule", "schema") if error.validator != "type" else "schema"
     subject = f"`{path[-1]}`" if path and isinstance(path[-1], str) else "this entry" if path else "an inventory"
 
-    if path[:1] == ("pools",) and len(path) > 2 and (cure := _translation(path[2], document.at(path[:3]))):
+    is_in_pool_key = len(path) > 2 and path[0] == "pools"
+    cure = _translation(str(path[2]), document.at(path[:3])) if is_in_pool_key else None
+    if cure:
         position = document.at(path[:3]).key
         yield Finding("schema", position, f"`{path[2]}` is not in a form that gpugen reads", cure), path[:3]
     elif error.validator == "additionalProperties":
@@ -65,11 +67,10 @@ def explain(error: Any, document: Value, inventory: Schema) -> Iterator[tuple[Fi
                 cure = f"remove the space after the colon: {key}:{value[key].data}"
             finding = Finding("schema", value[key].key, f"{subject} has no key {quoted(key)}", cure)
             yield finding, (*path, key)
+            sections = list(_sections_with(key, inventory).values())
             if meant:
                 yield finding, (*path, meant)
-            elif len(sections := list(_sections_with(key, inventory).values())) == 1 and key not in document.at(
-                sections[0]
-            ):
+            elif len(sections) == 1 and key not in document.at(sections[0]):
                 yield finding, (*sections[0], key)
     elif error.validator == "required":
         unknown = _unknown_keys(value, schema)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from ..model import cluster
 from ..model.hardware import catalog as catalogs
 from ..model.products import Products
+from ..text import quantities
 from ..text.findings import Finding, Mistake
 from ..text.source import File, Position, Value
 from ..text.wording import quoted
@@ -99,7 +100,8 @@ class ClusterReader:
         """
         seen: dict[str, str] = {}
         for name, value in section.items():
-            if (other := seen.setdefault(name.lower(), name)) != name:
+            other = seen.setdefault(name.lower(), name)
+            if other != name:
                 message = f"{name} differs from {other} only in case"
                 self.report.add(Finding("invalid-name", value.key, message, "rename one"))
         return sorted(section.items())
@@ -136,12 +138,11 @@ class ClusterReader:
         """Return the agent's requests and limits. The API server refuses a Job that requests more than its limit."""
         path, names = ("agent", "resources"), ("cpu", "memory")
         found = {
-            side: {name: text for name in names if (text := self.setting(*path, side, name))}
+            side: {name: self.setting(*path, side, name) for name in names if self.setting(*path, side, name)}
             for side in ("requests", "limits")
         }
         if self.document.at(path).data is None:
             return found
-        from ..text import quantities  # slow to import, and the defaults are sound
 
         requests, limits = (
             {name: quantities.canonical(text) for name, text in side.items()} for side in found.values()

@@ -28,7 +28,8 @@ def corrected(mapping: Value, schema: Schema, report: Report) -> Value:
     misplaced: dict[KeyPath, list[str]] = {}
     for key, value in mapping.items():
         parents = (path for path, section in _open_sections(result, schema) if key in section.get("properties", ()))
-        if not _belongs(key, value, schema) and (parent := next(parents, None)):
+        parent = None if _belongs(key, value, schema) else next(parents, None)
+        if parent:
             misplaced.setdefault(parent, []).append(key)
             result = _with(result, (*parent, key), value)
         else:

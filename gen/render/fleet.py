@@ -43,7 +43,8 @@ def load(paths: Iterable[Path], products: Products, root: Path | None = None) ->
         found = products.graded(found)
         if cluster and not has_errors(found):
             found += oversized_state(cluster)
-        if (other := seen.setdefault(path.stem.lower(), path)) != path:
+        other = seen.setdefault(path.stem.lower(), path)
+        if other != path:
             message = f"{other} already describes a cluster of this name"
             found.append(Finding("invalid-name", Position(File(path)), message, "rename one of the files"))
         findings += [f if f.position.file.path == path else f._replace(clusters=(path.stem,)) for f in found]
@@ -64,7 +65,8 @@ def _waive(findings: Sequence[Finding], cluster: Cluster) -> Iterator[Finding]:
         rule = known.get(waiver.rule)
         covered = [finding for finding in findings if waiver.covers(finding)]
         if not rule:
-            if (meant := closest(waiver.rule, known)) and known[meant].waivable:
+            meant = closest(waiver.rule, known)
+            if meant and known[meant].waivable:
                 waived.update(filter(waiver._replace(rule=meant).covers, findings))
             cure = suggest(waiver.rule, known, "`gpugen explain` lists the rules")
             yield Finding("invalid-waiver", waiver.position, f"there is no rule {quoted(waiver.rule)} to waive", cure)
@@ -89,7 +91,8 @@ def _without_shared_waivers(findings: Sequence[Finding], clusters: Sequence[Clus
 
 
 def too_many_members(cluster: Cluster) -> Iterator[Finding]:
-    if (parts := len(nodes.member_parts(cluster))) > limits.MEMBER_CONFIG_MAPS:
+    parts = len(nodes.member_parts(cluster))
+    if parts > limits.MEMBER_CONFIG_MAPS:
         yield Finding(
             "plan-too-large",
             cluster.source["pools"].key,
@@ -102,7 +105,8 @@ def oversized_state(cluster: Cluster) -> Iterator[Finding]:
     """Find a desired state that is too large for its ConfigMap. The cluster must have no other errors."""
     if state_bytes_at_most(cluster) <= limits.CONFIG_MAP_BYTES:
         return
-    if (size := state_bytes(cluster)) > limits.CONFIG_MAP_BYTES:
+    size = state_bytes(cluster)
+    if size > limits.CONFIG_MAP_BYTES:
         yield Finding(
             "plan-too-large",
             cluster.source["pools"].key,

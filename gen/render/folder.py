@@ -84,7 +84,8 @@ class Folder:
 
     def refuse_downgrade(self) -> None:
         """Raise GpugenError if a later gpugen rendered this folder, as rendering would put the old agent back."""
-        if (version := self.version()) and versions.is_newer(version):
+        version = self.version()
+        if version and versions.is_newer(version):
             raise GpugenError(
                 f"gpugen {versions.short(version)} rendered {self.path}, and this is {versions.short()}. Upgrade it. "
                 f"To downgrade on purpose, remove the line `needs:` from {self.path / BASE / LISTING}."
@@ -126,7 +127,8 @@ class Folder:
         with contextlib.ExitStack() as stack:
             while True:
                 self.path.mkdir(parents=True, exist_ok=True)
-                stack.callback(os.close, descriptor := os.open(self.path, os.O_RDONLY))
+                descriptor = os.open(self.path, os.O_RDONLY)
+                stack.callback(os.close, descriptor)
                 try:
                     fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 except BlockingIOError:

@@ -45,7 +45,8 @@ def member_digests(cluster: Cluster) -> dict[str, str]:
 
     Mounts refresh one by one, so the agent uses these to check that each belongs to its desired state.
     """
-    if not (parts := member_parts(cluster)):
+    parts = member_parts(cluster)
+    if not parts:
         return {}
     from ..core.desired import members_digest  # few clusters need it, and it is slow to import
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from ..inventory import editors, loading, schema
+from ..inventory import loading, schema
 from ..model.products import Products
 from .templates import Templates
 
@@ -30,7 +30,7 @@ def files(folder: Path, url: str | None, products: Products) -> dict[str, str]:
     templates = Templates()
     wanted = {
         INVENTORY: templates.render("starter/inventory.yaml.j2", {}),
-        loading.SCHEMA_FILE: json.dumps(editors.schema(schema.of(products)), indent=2) + "\n",
+        loading.SCHEMA_FILE: json.dumps(schema.for_editors(products), indent=2) + "\n",
         ATTRIBUTES: templates.render("starter/gitattributes.j2", {}),
         WORKFLOW: templates.render("starter/workflow.yaml.j2", {"url": url}),
     }

@@ -71,7 +71,8 @@ def _split(pattern: str) -> list[str]:
 
 def _spans(text: str) -> Iterator[tuple[range, int]]:
     for span in text.split(","):
-        if not (match := _SPAN.fullmatch(span)):
+        match = _SPAN.fullmatch(span)
+        if not match:
             raise ValueError(f"[{text[:40]}] is not a list of numbers and ranges")
         first, last = match[1], match[2] or match[1]
         if int(first) > int(last):

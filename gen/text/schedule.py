@@ -42,7 +42,8 @@ def run_seconds(schedule: str) -> int:
 @functools.cache
 def gaps(schedule: str) -> frozenset[int]:
     """Return the numbers of seconds that can pass from one tick to the next."""
-    if (every := re.fullmatch(r"\*/([1-9]\d?) \* \* \* \*", schedule)) and 60 % int(every[1]) == 0:
+    every = re.fullmatch(r"\*/([1-9]\d?) \* \* \* \*", schedule)
+    if every and 60 % int(every[1]) == 0:
         return frozenset({60 * int(every[1])})  # the usual form, for which `render` need not load cronsim
     minute, hour, *days = _fields(schedule)
     from cronsim import CronSim

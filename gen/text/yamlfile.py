@@ -202,7 +202,9 @@ class _Composer:
         return merged | own
 
     def until(self, end: type) -> Iterator[Any]:
-        while not isinstance(event := next(self.events), end):
+        for event in self.events:
+            if isinstance(event, end):
+                return
             yield event
 
     def grow(self, size: int, depth: int, position: Position) -> None:

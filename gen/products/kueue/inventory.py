@@ -57,7 +57,8 @@ def invalid_flavors(cluster: Cluster) -> Iterator[Finding]:
             position = stated[pool.name].position if pool.name in stated else pool.source.key
             message = f"{owners[name]} and {owner} would both have the flavor {name}"
             yield Finding("invalid-name", position, message, "rename one of them under `kueue.flavors`")
-        if (number := len(placement.tolerations(pool))) > _MOST_TOLERATIONS:
+        number = len(placement.tolerations(pool))
+        if number > _MOST_TOLERATIONS:
             message = f"pool {pool.name} needs {number} tolerations, and a flavor may have {_MOST_TOLERATIONS}"
             yield Finding("invalid-queue", pool.source["taints"].key, message, "use fewer taints")
 
@@ -97,7 +98,8 @@ def clashing_local_queues(cluster: Cluster) -> Iterator[Finding]:
     owners: dict[tuple[str, str], str] = {}
     for queue in queues(cluster):
         for namespace in queue.namespaces:
-            if (owner := owners.setdefault((namespace, queue.local_queue), queue.name)) != queue.name:
+            owner = owners.setdefault((namespace, queue.local_queue), queue.name)
+            if owner != queue.name:
                 message = f"queues {owner} and {queue.name} both need LocalQueue {namespace}/{queue.local_queue}"
                 yield Finding("invalid-name", queue.source["localQueue"].key, message, "change one's `localQueue`")
 
@@ -140,7 +142,8 @@ def oversubscribed_pools(cluster: Cluster) -> Iterator[Finding]:
             continue
         size = _full_size(offer)
         amounts = {name: share.out_of(size) for name, share in claimed.items()}
-        if (promised := sum(amounts.values())) > size:
+        promised = sum(amounts.values())
+        if promised > size:
             terms = listing((f"{name} {amount:,}" for name, amount in amounts.items()), most=6)
             when = "with all nodes in service, " if offer.pool.out_of_service else ""
             message = f"{when}the queues get {promised:,} {resource} ({terms}), and pool {pool} has {size:,}"

@@ -76,7 +76,8 @@ def _quotas(dump: Observation, draft: Draft, queue: Object) -> _Quotas:
     found = _Quotas({}, {}, {}, [], [], [])
     for entry in (entry for group in queue.setting("resourceGroups") for entry in group["flavors"]):
         name, quotas = entry["name"].text, {quota["name"].text: quota for quota in entry["resources"]}
-        if not (flavor := dump.find("ResourceFlavor", name)):
+        flavor = dump.find("ResourceFlavor", name)
+        if not flavor:
             raise Inexpressible(f"its flavor {name} was not given")
         if flavor.setting("topologyName") or flavor.setting("nodeTaints"):
             raise Inexpressible(f"its flavor {name} has a topology or nodeTaints")
@@ -129,6 +130,7 @@ def _queue(dump: Observation, draft: Draft, queue: Object, quotas: _Quotas) -> d
     selector = workloads.requirements(spec["namespaceSelector"].shaped(shapes.LABEL_SELECTOR))
     namespaces, local_queue = _users(dump, queue, selector)
     cohort = (spec["cohortName"] or spec["cohort"]).text
+    weight = offers.number_or_text(spec.at("fairSharing.weight"))
     entry = {
         "namespaces": namespaces,
         "pools": quotas.pools,
@@ -140,7 +142,7 @@ def _queue(dump: Observation, draft: Draft, queue: Object, quotas: _Quotas) -> d
         "cohort": cohort,
         "preemption": _preemption(spec["preemption"], "Any" if cohort else "Never"),
         "queueingStrategy": spec["queueingStrategy"].text.replace("BestEffortFIFO", ""),
-        "weight": weight if (weight := offers.number_or_text(spec.at("fairSharing.weight"))) != 1 else None,
+        "weight": weight if weight != 1 else None,
         "stopPolicy": spec["stopPolicy"].text.replace("None", ""),
         "localQueue": None if local_queue == queue.name != "default" else local_queue,
         "description": queue.manifest.at("metadata.annotations")["kubernetes.io/description"].text,
@@ -163,8 +165,9 @@ def _queue(dump: Observation, draft: Draft, queue: Object, quotas: _Quotas) -> d
 
 def _users(dump: Observation, queue: Object, selector: Sequence[Requirement]) -> tuple[list[str] | str, str | None]:
     """Return the queue's `namespaces`, and the name that its LocalQueues have in common."""
-    local = [each for each in dump.all("LocalQueue") if each.setting("clusterQueue").text == queue.name]
-    if local and not (local := [each for each in local if _may_admit(dump, selector, each.namespace)]):
+    pointing = [each for each in dump.all("LocalQueue") if each.setting("clusterQueue").text == queue.name]
+    local = [each for each in pointing if _may_admit(dump, selector, each.namespace)]
+    if pointing and not local:
         raise Inexpressible("its namespaceSelector admits no namespace that has a LocalQueue of it")
     names = {each.name for each in local}
     name = local[0].name if len(names) == 1 else None
@@ -184,14 +187,16 @@ def _may_admit(dump: Observation, selector: Sequence[Requirement], namespace: st
 
 def _is_unlimited(quotas: _Quotas, limit: str) -> bool:
     """Return whether no quota has this limit. An inventory can say only that, or that all have it at 0."""
-    if (limits := {quota[limit].text for quota in quotas.limited}) not in ({""}, {"0"}):
+    limits = {quota[limit].text for quota in quotas.limited}
+    if limits not in ({""}, {"0"}):
         raise Inexpressible(f"it has a {limit} that is neither 0 nor absent throughout")
     return limits == {""}
 
 
 def _preemption(stated: Field, usual_reclaim: str) -> dict[str, object]:
     usual = {"withinClusterQueue": "Never", "reclaimWithinCohort": usual_reclaim}
-    found: dict[str, object] = {key: word for key in usual if (word := stated[key].text or "Never") != usual[key]}
+    policies = {key: stated[key].text or "Never" for key in usual}
+    found: dict[str, object] = {key: policy for key, policy in policies.items() if policy != usual[key]}
     if stated.at("borrowWithinCohort.policy").text not in ("", "Never"):
         found["borrowWithinCohort"] = {key: offers.number_or_text(v) for key, v in stated["borrowWithinCohort"].items()}
     return found
@@ -214,7 +219,8 @@ def findings(cluster: Cluster, dump: Observation) -> Iterator[Finding]:
 
 def _inactive_queues(cluster: Cluster, dump: Observation) -> Iterator[Finding]:
     for queue in queues(cluster):
-        if "stopPolicy" in queue.source or not (live := dump.find("ClusterQueue", queue.name)):
+        live = dump.find("ClusterQueue", queue.name)
+        if not live or "stopPolicy" in queue.source:
             continue
         for condition in live.manifest.at("status.conditions"):
             if condition["type"].text == "Active" and not condition["status"].flag:

@@ -41,7 +41,8 @@ def read(reader: ClusterReader) -> Monitoring:
 
 def _alerts(reader: ClusterReader) -> Alerts | None:
     path = ("monitoring", "alerts")
-    if (section := reader.document.at(path)).data in (None, False):
+    section = reader.document.at(path)
+    if section.data in (None, False):
         return None
     labels = metadata.labels(section["labels"], (*path, "labels"), reader.report)
     return Alerts(labels, section.get("nodeLabels", "openshift" in reader.document), reader.setting(*path, "severity"))
@@ -65,7 +66,8 @@ def unwatched_pools(cluster: Cluster, alerts: Alerts) -> list[Pool]:
 
 
 def missing_alerts(cluster: Cluster) -> Iterator[Finding]:
-    if not (alerts := alerts_of(cluster)) or cluster.doubts.about("openshift"):
+    alerts = alerts_of(cluster)
+    if not alerts or cluster.doubts.about("openshift"):
         return
     position = cluster.source["monitoring"]["alerts"].key
     if cluster.openshift and cluster.openshift < (4, 14):

@@ -28,7 +28,8 @@ class _Installer(NamedTuple):
 
 
 def expected(cluster: Cluster) -> Iterator[Expected]:
-    if not (monitoring := exporter(cluster)):
+    monitoring = exporter(cluster)
+    if not monitoring:
         return
 
     def wrong_metrics(_: Cluster, live: Object) -> list[str]:
@@ -42,10 +43,11 @@ def expected(cluster: Cluster) -> Iterator[Expected]:
 def imported(dump: Observation, operators: Operators, notes: Notes) -> dict[str, Any]:
     console, release = dump.find("Console", "cluster"), dump.release
     dashboard = bool(console and PLUGIN in (plugin.text for plugin in console.setting("plugins")))
+    installer = _installer(dump, operators) if dashboard else None
     if dashboard and not (release and tuple(map(int, release.split("."))) >= (4, 11)):
         notes.add("The GPU dashboard is on. To manage it, set `openshift` (4.11 or later) and monitoring.dashboard.")
         dashboard = False
-    elif dashboard and (installer := _installer(dump, operators)):
+    elif installer:
         notes.add(
             f"The GPU dashboard is on, and is left to {installer.name}. To take it over, {installer.removal}, {_THEN}"
         )
@@ -57,7 +59,8 @@ def imported(dump: Observation, operators: Operators, notes: Notes) -> dict[str,
         )
     given = {metric.name: metric.type for metric in (*dcgm.DEFAULTS, *(dcgm.DASHBOARD if dashboard else ()))}
     custom = [_metric(metric, notes) for name, metric in operators.metrics.items() if given.get(name) != metric.type]
-    if (custom or dashboard) and operators.metrics and (added := sorted(given.keys() - operators.metrics.keys())):
+    added = sorted(given.keys() - operators.metrics.keys()) if operators.metrics else []
+    if added and (custom or dashboard):
         notes.add(f"gpugen exports every default metric, so a sync adds {listing(added, most=4)}.")
     return ({"dashboard": True} if dashboard else {}) | ({"metrics": custom} if custom else {})
 

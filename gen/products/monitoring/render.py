@@ -35,7 +35,8 @@ def _alert_context(cluster: Cluster, alerts: Alerts) -> dict[str, Any]:
 
 def _longest_silence(cron: str | None) -> int | None:
     """Return the longest time in seconds between the ends of two healthy runs, or None without a schedule."""
-    if not cron or not (gaps := schedule.gaps(cron)):
+    gaps = schedule.gaps(cron) if cron else None
+    if not (cron and gaps):
         return None
     return max(gaps) + schedule.run_seconds(cron) + schedule.WIND_UP_SECONDS
 

@@ -27,12 +27,13 @@ def _wrong_layouts(cluster: Cluster, live: Object) -> list[str]:
         wanted = dict(enumerate(pool.mig.gpus if pool.mig else [None] * pool.gpus_per_node))
         return name in found and found[name].mixes(pool.gpu, pool.gpus_per_node) == wanted
 
-    return [name for pool in cluster.pools_of("nvidia") if (name := pool.layout_name) and not is_right(pool, name)]
+    named = [(pool.layout_name, pool) for pool in cluster.pools_of("nvidia") if pool.layout_name]
+    return [name for name, pool in named if not is_right(pool, name)]
 
 
 def _wrong_sharing(cluster: Cluster, live: Object) -> list[str]:
     found = configs.sharing_configs(live)
-    shared = [(name, pool) for pool in cluster.pools if (name := pool.sharing_name)]
+    shared = [(pool.sharing_name, pool) for pool in cluster.pools if pool.sharing_name]
     return [name for name, pool in shared if name not in found or found[name].sharing(pool.devices) != {pool.sharing}]
 
 

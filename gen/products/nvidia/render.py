@@ -45,7 +45,8 @@ def _stock_config(name: str, models: tuple[GpuModel, ...], catalog: Catalog) -> 
     """Return a stock name's entries. They cover the whole catalogue, for the sake of nodes in no pool."""
     meanings: dict[str, Mix] = {}
     for model in (*models, *catalog):
-        if model.mig and (stock := model.mig.stock.get(name)):
+        stock = model.mig.stock.get(name) if model.mig else None
+        if stock:
             for pci_id in model.pci_ids:
                 meanings.setdefault(pci_id, stock)
     filters: dict[Mix, list[str]] = {}

@@ -141,9 +141,11 @@ def _offer(cluster: Cluster, source: Value, queue: Queue | None) -> Offer:
         wanted = " in ".join(filter(None, (resource, f"pool {pool.name}" if pool else ""))) or "any pool"
         cure = "give it one under its `pools`"
         raise Mistake("invalid-profile", source["queue"].position, f"{owner} has no share of {wanted}", cure)
-    if len(resources := placement.by_resource(meant)) > 1:
+    resources = placement.by_resource(meant)
+    if len(resources) > 1:
         raise Mistake("invalid-profile", source.key, f"{owner} offers {listing(resources)}", "pick one with `resource`")
-    if len(pools := [offer.pool.name for offer in reached if offer.resource in resources]) > 1:
+    pools = [offer.pool.name for offer in reached if offer.resource in resources]
+    if len(pools) > 1:
         message = f"{owner} offers {meant[0].resource} from {listing(pools)}, and a profile cannot pick among them"
         raise Mistake("invalid-profile", source["queue"].position, message, "give the pool a queue of its own")
     return meant[0]
@@ -178,7 +180,8 @@ def too_many_devices(cluster: Cluster) -> Iterator[Finding]:
 def unadmitted_profiles(cluster: Cluster) -> Iterator[Finding]:
     """Find a profile that lets users ask for more than its queue ever admits, or that has an unknown priority."""
     for target in targets(cluster):
-        if not (queue := target.queue):
+        queue = target.queue
+        if not queue:
             continue
         profile, source, item = target.profile, target.profile.source, ("profile", target.profile.name)
         for key, asked, quota in _beyond_quota(target, queue):

@@ -41,7 +41,8 @@ def _profile(
         queue, pool = _queue(draft, local_queue, resource)
     else:
         pool = offers.pool_selected(dump, draft, node["nodeSelector"], node["tolerations"], {resource})
-    if not (offer := next((offer for offer in offers_of(pool) if offer.resource == resource), None)):
+    offer = next((offer for offer in offers_of(pool) if offer.resource == resource), None)
+    if not offer:
         raise Inexpressible(f"pool {pool.name} will not offer {resource}")
     gpus = identifiers[resource]
     if gpus["maxCount"] and offers.whole(gpus["maxCount"]) > offer.per_node:
@@ -69,8 +70,12 @@ def _profile(
     entry = offers.checked(found.name, entry, PRODUCT.schema)
     for note in () if queue else offers.toleration_notes(draft, pool, found, node["tolerations"]):
         draft.notes.add(note)
-    if not gpus["maxCount"] and (most := max(offer.most_useful, offers.whole(gpus["defaultCount"]))) < offer.per_node:
-        draft.notes.add(f"Profile {found.name} has had no limit on {resource}. It now allows {offer.counted(most)}.")
+    if not gpus["maxCount"]:
+        most = max(offer.most_useful, offers.whole(gpus["defaultCount"]))
+        if most < offer.per_node:
+            draft.notes.add(
+                f"Profile {found.name} has had no limit on {resource}. It now allows {offer.counted(most)}."
+            )
     return entry
 
 

@@ -68,7 +68,8 @@ def ineffective_entries(cluster: Cluster) -> Iterator[Finding]:
     """Find an entry of `hard` that `cpu` or `memory` would overwrite, or that Kubernetes does not enforce."""
     for quota in quotas(cluster):
         for name, value in quota.source["hard"].items():
-            if name in ("requests.cpu", "requests.memory") and (key := name.partition(".")[2]) in quota.source:
+            key = name.removeprefix("requests.")
+            if name in ("requests.cpu", "requests.memory") and key in quota.source:
                 yield Finding("schema", value.key, f"`{key}` sets {name} too", "remove one of them")
             elif not _ENFORCED.fullmatch(name) and not shares.is_gpu(name):
                 message, cure = f"a quota on {name} limits nothing", f"write requests.{name.removeprefix('limits.')}"

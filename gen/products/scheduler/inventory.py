@@ -54,7 +54,8 @@ def _export(file: File, blame: Position) -> tuple[SchedulerExport, str | None]:
     document, duplicates = yamlfile.parse(file)
     if duplicates:
         raise Mistake("duplicate-key", duplicates[0].position, duplicates[0].message, cure)
-    if len(items := list(document["items"])) == 1:
+    items = list(document["items"])
+    if len(items) == 1:
         document = items[0]
     metadata = document["metadata"]
     for key, value, wanted in (("kind", document["kind"], "ConfigMap"), ("name", metadata["name"], SCHEDULER)):

@@ -24,7 +24,8 @@ def findings(cluster: Cluster, dump: Observation) -> Iterator[Finding]:
     section = cluster.source["scheduler"]
     cure = "install IBM's scheduling service, or set `scheduler.namespace` to what `oc get scheduling -A` shows"
     where = f"{SCHEDULER} in namespace {scheduler.namespace}"
-    if not (live := dump.find("ConfigMap", SCHEDULER, scheduler.namespace)):
+    live = dump.find("ConfigMap", SCHEDULER, scheduler.namespace)
+    if not live:
         yield absent(dump, "ConfigMap", where, section.key, cure, "scheduler-missing")
         return
     if not dump.find("Deployment", SCHEDULER, scheduler.namespace):
@@ -39,7 +40,8 @@ def findings(cluster: Cluster, dump: Observation) -> Iterator[Finding]:
 
 
 def imported(dump: Observation, operators: Operators, notes: Notes) -> dict[str, str]:
-    if not (config_map := dump.find("ConfigMap", SCHEDULER)):
+    config_map = dump.find("ConfigMap", SCHEDULER)
+    if not config_map:
         return {}
     try:
         current = preference.current(config_map.data.get(SCHEDULER_KEY, ""))
