@@ -5,7 +5,5 @@ import sys
 from pathlib import Path
 
 root = Path(__file__).absolute().parents[1]
-if not (root / "core").is_dir():
-    sys.exit("This pod is from before gpugen was upgraded, and lacks part of the program. The sync replaces it.")
 sys.path = [*sys.path[1:], str(root.parent)]
 sys.exit(importlib.import_module(f"{root.name}.agent.main").main())

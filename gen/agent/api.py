@@ -151,7 +151,8 @@ class Api:
                 token, restarts = "", restarts + 1
                 continue
             yield page["items"]
-            if not (token := page["metadata"].get("continue")):
+            token = page["metadata"].get("continue")
+            if not token:
                 return
 
     def patch(
@@ -184,13 +185,16 @@ class Api:
         pauses = self._pauses()
         while True:
             before = self.get(path)
-            change(after := copy.deepcopy(before))
-            if not (patch := merge_patch(before, after)):
+            after = copy.deepcopy(before)
+            change(after)
+            patch = merge_patch(before, after)
+            if not patch:
                 return before
             try:
                 return self.patch(path, patch, before["metadata"]["resourceVersion"], is_confirmed=is_confirmed)
             except ApiError as error:
-                if error.status != 409 or not (pause := next(pauses, 0)):
+                pause = next(pauses, 0)
+                if error.status != 409 or not pause:
                     raise
             self._clock.sleep(pause / 10)
 
@@ -225,20 +229,21 @@ class Api:
             except ApiError as error:
                 if error.is_outage:
                     self._last_outage = self._clock.monotonic()
-                if not (self._may_pass(error, attempt) and (pause := next(pauses, 0))):
+                pause = next(pauses, 0)
+                if not pause or not self._is_temporary(error, attempt):
                     raise
                 log.warning("%s; trying again", error)
                 self._clock.sleep(max(pause, min(error.retry_after, self._patience)))
                 if once:
                     raise LookAgain from error
 
-    def _may_pass(self, error: ApiError, attempt: int) -> bool:
+    def _is_temporary(self, error: ApiError, attempt: int) -> bool:
         """Return whether the error may be temporary, so that the request is worth another try."""
         is_warming_up = self._clock.monotonic() - self._last_outage < _WARM_UP
         if error.status == 401:
             return is_warming_up or attempt <= _TOKEN_ATTEMPTS
-        is_passing = error.is_outage or error.status == 429 or (error.status == 403 and is_warming_up)
-        return is_passing and not error.is_denial
+        is_temporary = error.is_outage or error.status == 429 or (error.status == 403 and is_warming_up)
+        return is_temporary and not error.is_denial
 
     def _pauses(self) -> Iterator[float]:
         """Yield growing pauses until patience is used up. Jitter keeps two writers from retrying in step."""

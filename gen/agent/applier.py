@@ -71,12 +71,13 @@ class Applier:
         return True
 
     def _edit_node(self, edit: EditNode) -> bool:
-        if is_made := self._write(edit.before, edit.after):
-            log.info("%s: %s", edit.before.name, edit.reason)
-            self._made[edit.before.name, edit.reason] += 1
-            if self._made[edit.before.name, edit.reason] == _MOST_REPEATS:
-                self._deny(edit.before.name, f"a controller keeps undoing this edit: {edit.reason.message}")
-        return is_made
+        if not self._write(edit.before, edit.after):
+            return False
+        log.info("%s: %s", edit.before.name, edit.reason)
+        self._made[edit.before.name, edit.reason] += 1
+        if self._made[edit.before.name, edit.reason] == _MOST_REPEATS:
+            self._deny(edit.before.name, f"a controller keeps undoing this edit: {edit.reason.message}")
+        return True
 
     def _deny(self, node: str, message: str) -> None:
         """Block the node for the rest of this run."""

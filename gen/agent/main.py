@@ -17,7 +17,7 @@ from .api import Api, ApiError, Https
 from .clock import Clock
 from .reporter import Reporter
 from .run import Run
-from .runner import Pace, Runner, Superseded, data, program
+from .runner import Pace, Runner, Superseded, mounted_data, program
 
 log = logging.getLogger(__name__)
 
@@ -68,8 +68,8 @@ def _run(arguments: argparse.Namespace) -> int:
     environment = os.environ
     if "KUBERNETES_SERVICE_HOST" not in environment:
         raise OSError("KUBERNETES_SERVICE_HOST is not set. The agent runs in a pod, as the overlay's Job.")
-    files = data(arguments.plan)
-    members = {key: text for folder in arguments.members for key, text in data(folder).items()}
+    files = mounted_data(arguments.plan)
+    members = {key: text for folder in arguments.members for key, text in mounted_data(folder).items()}
     desired = Desired.parse(files | members)
     transport = Https(
         environment["KUBERNETES_SERVICE_HOST"],

@@ -197,7 +197,8 @@ class Observer:
         return claims
 
     def _forget(self, name: str) -> None:
-        if (node := self.nodes.pop(name, None)) and node.rollout:
+        node = self.nodes.pop(name, None)
+        if node and node.rollout:
             log.info("%s: %s", name, Reason("NodeDeleted", "deleted during its rollout"))
 
 

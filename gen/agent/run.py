@@ -18,7 +18,7 @@ _LAST_ROUNDS = 5
 
 
 class Run:
-    """It reaches the cluster and the time only through its runner. What the next run needs is stored on the cluster."""
+    """Carries out decisions, through its runner's API and clock. What the next run needs is stored on the cluster."""
 
     def __init__(self, desired: Desired, runner: Runner, reporter: Reporter, credentials: Path | None) -> None:
         self._desired, self._runner, self._reporter, self._credentials = desired, runner, reporter, credentials
@@ -39,12 +39,13 @@ class Run:
             is_over = runner.api.dry_run or runner.out_of_time
             if is_over:
                 last_rounds -= 1
-            may_go_on = self.applier.apply(_edits(decision) if is_over else decision.actions)
-            is_last = not decision.requeue_at or (is_over and not (_edits(decision) and last_rounds))
-            if self._task_problems is None and not decision.refusals and (is_last or not _edits(decision)):
-                problems = scheduler.run(runner.api, self._desired)
-                self._task_problems = [*problems, *cloudpak.upload(self._desired, runner, self._credentials)]
-                self._reporter.tried_writes(self._task_problems)
+            edits = _edits(decision)
+            may_go_on = self.applier.apply(edits if is_over else decision.actions)
+            must_end = is_over and (not edits or last_rounds == 0)
+            is_last = must_end or not decision.requeue_at
+            are_tasks_due = is_last or not edits
+            if are_tasks_due and not decision.refusals:
+                self._run_tasks_once()
             if is_last:
                 break
             if not may_go_on:  # this matters most after a cordon, as the scheduler may be binding a pod
@@ -58,13 +59,20 @@ class Run:
             self._reporter.dry_run_ended(decision, self.observer.nodes)
         return decision._replace(faults=[*decision.faults, *faults])
 
+    def _run_tasks_once(self) -> None:
+        if self._task_problems is None:
+            problems = scheduler.run(self._runner.api, self._desired)
+            self._task_problems = [*problems, *cloudpak.upload(self._desired, self._runner, self._credentials)]
+            self._reporter.tried_writes(self._task_problems)
+
     def decide(self) -> Decision:
         """Observe the cluster, decide, and report the decision. All pods are listed only if it needs them."""
         with_pods = False
         while True:
             snapshot = self.observer.snapshot(self._task_refusals, with_pods=with_pods)
             decision = decide(self._desired, snapshot, self._runner.clock.now())
-            if not (with_pods := decision.lacks_pods):
+            with_pods = decision.lacks_pods
+            if not with_pods:
                 self.observer.history = decision.history
                 self._reporter.decided(decision)
                 return decision

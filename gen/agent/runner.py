@@ -18,7 +18,7 @@ _ROOT = Path(__file__).absolute().parents[1]
 log = logging.getLogger(__name__)
 
 
-def data(folder: Path) -> dict[str, str]:
+def mounted_data(folder: Path) -> dict[str, str]:
     """Return a ConfigMap's data. The kubelet swaps `..data` for a new folder in one step, so that is resolved once."""
     folder = (folder / "..data").resolve() if (folder / "..data").exists() else folder
     return {path.name: path.read_bytes().decode() for path in folder.iterdir() if path.is_file()}
@@ -28,7 +28,7 @@ def program() -> dict[str, dict[str, str]]:
     """Return the modules of each package of this program, by the name of its ConfigMap."""
     found = (init.parent.relative_to(_ROOT) for init in _ROOT.rglob("__init__.py"))
     packages = [package for package in found if not any(part.startswith("..") for part in package.parts)]
-    return {"-".join(("gpugen", *package.parts)): data(_ROOT / package) for package in sorted(packages)}
+    return {"-".join(("gpugen", *package.parts)): mounted_data(_ROOT / package) for package in sorted(packages)}
 
 
 class Superseded(Exception):
@@ -101,7 +101,9 @@ class Runner:
         with self._confirming:
             if afresh or self.clock.monotonic() - self._compared_at > self.pace.poll:
                 self._compare()
-            if self.clock.monotonic() - self._renewed_at > self.pace.lease / 4 and (holder := self._take()):
+            if self.clock.monotonic() - self._renewed_at <= self.pace.lease / 4:
+                return
+            if holder := self._take():
                 raise Superseded(f"{holder} has taken over the Lease")
 
     def pause(self) -> None:
@@ -112,12 +114,14 @@ class Runner:
         announced = None
         while True:
             self._compare()
-            if not (holder := self._take()):
+            holder = self._take()
+            if not holder:
                 return
             if self.out_of_time:
                 raise Superseded(f"{holder} still holds the Lease")
             if holder != announced:
-                log.info("waiting for %s, which holds the Lease", announced := holder)
+                log.info("waiting for %s, which holds the Lease", holder)
+                announced = holder
             self.clock.sleep(self.pace.poll)
 
     def _compare(self) -> None:
@@ -137,7 +141,8 @@ class Runner:
         def claim(lease: Json) -> None:
             spec, now = lease.setdefault("spec", {}), self.clock.now()
             # Clocks differ between nodes. A Lease has expired when it has not changed for its duration.
-            if (renewal := (spec.get("holderIdentity"), spec.get("renewTime"))) != self._seen[0]:
+            renewal = spec.get("holderIdentity"), spec.get("renewTime")
+            if renewal != self._seen[0]:
                 self._seen = renewal, self.clock.monotonic()
             unchanged_for = self.clock.monotonic() - self._seen[1]
             expired = not all(renewal) or unchanged_for > spec.get("leaseDurationSeconds", 0)

@@ -77,7 +77,8 @@ class MigConfig(NamedTuple):
                 continue
             counts: Counter[Profile] = Counter()
             for name, count in (slices or {}).items():
-                if gpu.mig and (profile := gpu.mig.profile(name)):
+                profile = gpu.mig.profile(name) if gpu.mig else None
+                if profile:
                     counts[profile] += count
             indexes = [index for index in range(gpus) if devices is None or index in devices]
             mixes |= dict.fromkeys(indexes, Mix.of(counts) if slices is not None and gpu.mig else None)
@@ -141,7 +142,8 @@ def _sharing_config(file: Field) -> SharingConfig:
         if settings and not settings["resources"]:
             fault = f"its {method} lists no resources"
         for resource in settings["resources"]:
-            if (replicas := resource["replicas"].count if resource["replicas"].text else 0) < 2:
+            replicas = resource["replicas"].count if resource["replicas"].text else 0
+            if replicas < 2:
                 fault = f"it takes no fewer than 2 replicas, and is given {replicas}"
             else:
                 name = "nvidia.com/" + resource["name"].text.removeprefix("nvidia.com/")

@@ -115,10 +115,11 @@ def _term(term: Json) -> Term:
 
 
 def _owner(metadata: Json) -> str:
-    """Name a Deployment rather than its ReplicaSet, whose name ends in a hash."""
+    """Return the pod's controller: a Deployment rather than its ReplicaSet, whose name ends in a hash."""
     owners = metadata.get("ownerReferences", ())
-    if not (owner := next((each for each in owners if each.get("controller")), next(iter(owners), None))):
+    if not owners:
         return ""
+    owner = next((each for each in owners if each.get("controller")), owners[0])
     suffix = f"-{dig(metadata, 'labels', 'pod-template-hash')}"
     if owner["kind"] == "ReplicaSet" and owner["name"].endswith(suffix):
         return f"Deployment {owner['name'].removesuffix(suffix)}"
@@ -178,6 +179,10 @@ class Budget(NamedTuple):
             spec["unhealthyPodEvictionPolicy"].text == "AlwaysAllow",
         )
 
+    @property
+    def allows_unhealthy(self) -> bool:
+        return self.always_allows_unhealthy or self.healthy >= self.needed > 0
+
     def selects(self, labels: Mapping[str, str]) -> bool:
         return self.selector is not None and all(each.admits(labels.get(each.key)) for each in self.selector)
 
@@ -196,11 +201,12 @@ class Budgets:
         budgets, labels = self._by_namespace.get(pod.namespace), obj["metadata"].get("labels", {})
         if not budgets or pod.is_terminating or dig(obj, "status", "phase") == "Pending":
             return []
-        if (key := (pod.namespace, *labels.items())) not in self._selecting:
+        key = pod.namespace, *labels.items()
+        if key not in self._selecting:
             self._selecting[key] = [budget for budget in budgets.values() if budget.selects(labels)]
         found = self._selecting[key]
         if len(found) == 1 and not pod.is_ready:  # it is not among the healthy, so its leaving takes nothing away
-            return [] if found[0].always_allows_unhealthy or found[0].healthy >= found[0].needed > 0 else found
+            return [] if found[0].allows_unhealthy else found
         return found
 
 

@@ -62,6 +62,7 @@ def _narrowed(base: Mapping[str, Any], ours: Mapping[str, Any]) -> dict[str, Any
             kept = [
                 e for e in theirs.get("matchExpressions", []) if e["key"] not in (names.POOL_LABEL, names.MIG_LABEL)
             ]
-            if (both := {**theirs, "matchExpressions": kept + term["matchExpressions"]}) not in terms:
+            both = {**theirs, "matchExpressions": kept + term["matchExpressions"]}
+            if both not in terms:
                 terms.append(both)
     return {**base, _REQUIRED: {"nodeSelectorTerms": terms}}

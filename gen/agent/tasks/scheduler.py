@@ -30,7 +30,8 @@ def needed(desired: Desired) -> list[Ref]:
 
 
 def refusals(desired: Desired, found: Mapping[Ref, Json | None]) -> Iterator[Reason]:
-    if not (refs := needed(desired)):
+    refs = needed(desired)
+    if not refs:
         return
     text = dig(found.get(refs[0]), "data", SCHEDULER_KEY)
     if any(found.get(ref, {}) is None for ref in refs):
@@ -57,7 +58,10 @@ def due(desired: Desired, found: Mapping[Ref, Json | None]) -> Iterator[str]:
         for path, kind in edits.edited(found.get(desired.state)).items():
             if kind == edits.TASK_KIND and all(path != ref.path for ref in wanted):
                 yield "restore its earlier setting"
-        if not (wanted and (config_map := found.get(wanted[0])) and (deployment := found.get(wanted[1]))):
+        if not wanted:
+            return
+        config_map, deployment = map(found.get, wanted)
+        if not (config_map and deployment):
             return
         setting = desired.documents[_FILE]["data"][SCHEDULER_KEY]["nodePreference"]
         if digest := desired.documents[_FILE].get("renderedWhole"):
@@ -92,9 +96,11 @@ def _configure(api: Api, desired: Desired, ref: Ref) -> None:
 
     def change(config_map: Json) -> None:
         record, text = records.on(config_map), config_map["data"][SCHEDULER_KEY]
-        if digest:
-            record = {}  # the ConfigMap is Argo CD's now, and there is nothing left to go back to
-        elif (current := preference.current(text)) != wanted:
+        if digest:  # the ConfigMap is Argo CD's now, and there is nothing left to go back to
+            records.write(annotations_of(config_map), names.OWNED_ANNOTATION, {})
+            return
+        current = preference.current(text)
+        if current != wanted:
             _note(api, desired, ref.path, is_edited=True)
             text = config_map["data"][SCHEDULER_KEY] = preference.changed(text, wanted)
             # With the present stamp mixed in, making the same edit again after a revert restarts it again.
