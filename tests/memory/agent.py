@@ -12,6 +12,7 @@ from gen.agent.reporter import Reporter
 from gen.agent.run import Run
 from gen.agent.runner import Pace, Runner
 from gen.core.desired import Desired
+from gen.core.rollout.states import FROM_ANY_STATE, STATES
 from gen.products import PRODUCTS
 from gen.render import fleet, overlays
 
@@ -50,6 +51,7 @@ class MemoryAgent:
         self.events, self.evicted = self.transport.events, self.transport.evicted
         self._api = Api(self.transport, self._clock)
         self._run, self._run_for, self._turn = None, 0, contextlib.ExitStack()
+        self._states = {}
         for name, namespace in EMPTY_CONFIG_MAPS.items():
             cluster.create(manifest("ConfigMap", name, namespace))
 
@@ -80,6 +82,7 @@ class MemoryAgent:
         """Make one whole run at the agent's own pace, as its Job does, and return the exit code."""
         self._turn.close()
         code = run_once(self.desired, self._runner(), None)
+        self._states = {}  # its decisions were not seen
         self.restart()
         return code
 
@@ -93,7 +96,14 @@ class MemoryAgent:
         return self._run.observer.snapshot((), with_pods=True) if with_pods else snapshot
 
     def decide(self):
-        return self._run.decide()
+        """Decide, and fail if a node has made a move that the manual's table of states lacks."""
+        decision = self._run.decide()
+        earlier, self._states = self._states, {name: status.state for name, status in decision.nodes.items()}
+        for name in earlier.keys() & self._states.keys():
+            before, after = earlier[name], self._states[name]
+            if before not in FROM_ANY_STATE:
+                assert after in (before, *STATES[before][1], *FROM_ANY_STATE), f"{name} went from {before} to {after}"
+        return decision
 
     def apply(self, actions):
         self._run.applier.apply(actions)

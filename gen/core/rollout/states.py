@@ -37,22 +37,32 @@ class State(StrEnum):
 
 
 S = State
+FROM_ANY_STATE = (S.BLOCKED, S.OUT_OF_SERVICE)
+"""A node can enter these from any state, and leave them for any."""
+_IN_USE = (S.UP_TO_DATE, S.UPDATING, S.QUEUED)
+_RELABELLED = (S.APPLYING, S.VERIFYING)
 STATES: dict[State, tuple[str, tuple[State, ...]]] = {
-    S.UP_TO_DATE: ("a change to the inventory, or to the node", (S.UPDATING, S.QUEUED, S.BLOCKED, S.FAILED)),
-    S.UPDATING: ("the operator to be ready for an edit that needs no drain", (S.VERIFYING, S.UP_TO_DATE)),
-    S.QUEUED: ("its turn, and the end of any pause, closed window or soak", (S.DRAINING,)),
-    S.DRAINING: ("its pods to leave", (S.APPLYING, S.STOPPING_OPERANDS, S.REPLACING_DRIVER, S.DEFERRED, S.QUEUED)),
-    S.STOPPING_OPERANDS: ("AMD's taint to stop the operator's pods", (S.APPLYING, S.DEFERRED, S.QUEUED)),
-    S.REPLACING_DRIVER: ("a driver pod that tolerates the new taint", (S.APPLYING, S.FAILED)),
-    S.DRAINING_AGAIN: ("its pods to leave, after the desired state changed again", (S.APPLYING, S.FAILED)),
-    S.APPLYING: ("the operator to apply the layout", (S.VERIFYING, S.DRAINING_AGAIN, S.FAILED)),
-    S.VERIFYING: ("the node to offer the expected resources", (S.UP_TO_DATE, S.DRAINING_AGAIN, S.FAILED)),
-    S.DEFERRED: ("its pods to finish, without a cordon, after its drain timed out", (S.DRAINING,)),
-    S.BLOCKED: ("a person to correct the inventory or the node", (S.UPDATING, S.QUEUED)),
-    S.FAILED: ("a repair or a revert", (S.VERIFYING, S.DRAINING_AGAIN)),
-    S.OUT_OF_SERVICE: ("its name to be taken off the list", (S.UP_TO_DATE, S.QUEUED, S.FAILED)),
+    S.UP_TO_DATE: ("a change to the inventory, or to the node", (S.QUEUED, S.UPDATING, S.VERIFYING, S.FAILED)),
+    S.UPDATING: (
+        "the operator to be ready for an edit that needs no drain",
+        (S.UP_TO_DATE, S.VERIFYING, S.QUEUED, S.FAILED),
+    ),
+    S.QUEUED: (
+        "its turn, and the end of any pause, closed window or soak",
+        (S.DRAINING, S.DEFERRED, S.UP_TO_DATE, S.UPDATING, S.VERIFYING, S.FAILED),
+    ),
+    S.DRAINING: ("its pods to leave", (*_RELABELLED, S.REPLACING_DRIVER, S.STOPPING_OPERANDS, S.DEFERRED, *_IN_USE)),
+    S.STOPPING_OPERANDS: ("AMD's taint to stop the operator's pods", (*_RELABELLED, S.DEFERRED, *_IN_USE)),
+    S.REPLACING_DRIVER: ("a driver pod that tolerates the new taint", (*_RELABELLED, S.FAILED, *_IN_USE)),
+    S.DRAINING_AGAIN: ("its pods to leave, after the desired state changed again", (*_RELABELLED, S.FAILED, *_IN_USE)),
+    S.APPLYING: ("the operator to apply the layout", (S.VERIFYING, S.DRAINING_AGAIN, S.FAILED, S.UP_TO_DATE)),
+    S.VERIFYING: ("the node to offer the expected resources", (*_IN_USE, S.DRAINING_AGAIN, S.FAILED)),
+    S.DEFERRED: ("its pods to finish, without a cordon, after its drain timed out", (S.QUEUED, S.UPDATING)),
+    S.BLOCKED: ("a person to correct the inventory or the node", ()),
+    S.FAILED: ("a repair or a revert", (S.VERIFYING, S.DRAINING_AGAIN, *_IN_USE)),
+    S.OUT_OF_SERVICE: ("its name to be taken off the list", ()),
 }
-"""What a node in each state waits for, and where it goes next."""
+"""What a node in each state waits for, and where it can go next, apart from `FROM_ANY_STATE`."""
 
 NEEDS_A_PERSON = (S.BLOCKED, S.FAILED)
 AT_REST = (S.UP_TO_DATE, S.OUT_OF_SERVICE, *NEEDS_A_PERSON)
