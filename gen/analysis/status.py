@@ -170,10 +170,13 @@ def _with_causes(decision: Decision, snapshot: Snapshot) -> Decision:
     found = (Object.of(ref.kind, Field(obj, str(ref))) for ref, obj in snapshot.objects.items() if obj)
     seen, nodes = Observation(snapshot=snapshot, objects=tuple(found)), dict(decision.nodes)
     for name, node in decision.nodes.items():
-        if node.state is State.FAILED and node.target and node.reason and node.reason.code in _LACKS_GPUS:
-            for cause in diagnose(snapshot.nodes[name], seen, catalog.builtin(), node.target.vendor.name)[:1]:
-                problem = f"{node.reason.problem}. {cause.message[0].upper()}{cause.message[1:].removesuffix('.')}"
-                nodes[name] = node._replace(reason=node.reason._replace(problem=problem))
+        reason = node.reason if node.state is State.FAILED else None
+        if not (reason and reason.code in _LACKS_GPUS and node.target):
+            continue
+        if name in snapshot.dra:  # its reason says what the driver offers, and the causes are about device plugins
+            continue
+        if causes := diagnose(snapshot.nodes[name], seen, catalog.builtin(), node.target.vendor.name):
+            nodes[name] = node._replace(reason=reason.explained_by(causes[0]))
     return decision._replace(nodes=nodes)
 
 

@@ -11,7 +11,7 @@ from urllib.parse import quote, urlsplit
 
 from ...core.desired import Desired
 from ...core.kube.documents import Json, holds
-from ...core.kube.reasons import Reason
+from ...core.kube.reasons import Reason, Refused
 from ..runner import Runner
 from . import definitions
 
@@ -21,8 +21,9 @@ _PAUSES = (0.5, 1, 2)
 log = logging.getLogger(__name__)
 
 
-class UploadFailed(Exception):
-    """The message names the cause and the cure."""
+class UploadFailed(Refused):
+    def __init__(self, problem: str, cure: str = "") -> None:
+        super().__init__("UploadFailed", problem, cure)
 
 
 class CloudPak:
@@ -31,8 +32,8 @@ class CloudPak:
         self._url = url
         if not (credentials and (credentials / "username").is_file() and (credentials / "apiKey").is_file()):
             raise UploadFailed(
-                f"the Secret {secret} is missing from the agent's namespace, or lacks username or apiKey. "
-                "Create it, and sync again."
+                f"the Secret {secret} is missing from the agent's namespace, or lacks username or apiKey",
+                "create it, and sync again",
             )
         self._context = ssl.create_default_context()
         self._context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # self-signed routes often lack extensions
@@ -48,7 +49,7 @@ class CloudPak:
         }
         token = self._request("POST", "/icp4d-api/v1/authorize", login, repeatable=True).get("token")
         if not (isinstance(token, str) and token.isascii() and token.isprintable()):
-            raise UploadFailed(f"{url} gave no token. Check that cloudPak.url is the route `cpd`.")
+            raise UploadFailed(f"{url} gave no token", "check that cloudPak.url is the route `cpd`")
         self._headers["Authorization"] = f"Bearer {token}"
 
     def guids(self) -> dict[str, str]:
@@ -74,7 +75,7 @@ class CloudPak:
             try:
                 status, content = self._send(method, path, body)
             except ssl.SSLCertVerificationError as error:
-                raise UploadFailed(f"{request}: {error.verify_message}. Put its CA in the Secret as ca.crt.") from None
+                raise UploadFailed(f"{request}: {error.verify_message}", "put its CA in the Secret as ca.crt") from None
             except (OSError, http.client.HTTPException) as error:
                 problem = f"no answer ({type(error).__name__})"
             else:
@@ -101,7 +102,7 @@ def _reply(request: str, content: bytes) -> Json:
     try:
         return dict(json.loads(content or "{}"))
     except (ValueError, TypeError):
-        raise UploadFailed(f"{request}: the reply is not JSON. Check that cloudPak.url is the route `cpd`.") from None
+        raise UploadFailed(f"{request}: the reply is not JSON", "check that cloudPak.url is the route `cpd`") from None
 
 
 def _advice(status: int, path: str) -> str:
@@ -123,9 +124,9 @@ def upload(desired: Desired, runner: Runner, credentials: Path | None) -> Iterat
             try:
                 _upload(name, desired.documents[f"runtimes.{name}.json"], settings, server, guids, runner)
             except UploadFailed as refusal:
-                yield Reason("UploadFailed", f"runtime {name}: {refusal}")
+                yield refusal.reason.prefixed(f"runtime {name}: ")
     except UploadFailed as refusal:
-        yield Reason("UploadFailed", f"runtimes: {refusal}")
+        yield refusal.reason.prefixed("runtimes: ")
     except (KeyError, TypeError, AttributeError):
         message = f"runtimes: {settings['url']} does not answer as the API of Cloud Pak for Data 4.7 and later does."
         yield Reason("UploadFailed", message)
@@ -145,7 +146,7 @@ def _upload(name: str, rendered: Json, settings: Json, server: CloudPak, guids: 
 
     present = server.read(guids[name]) if name in guids else None
     if present and present.get("built_in"):
-        raise UploadFailed("a built-in definition has this name, and is never overwritten. Rename the runtime.")
+        raise UploadFailed("a built-in definition has this name, and is never overwritten", "rename the runtime")
     if present and holds(present, entity):
         return
     if runner.api.dry_run:
@@ -160,7 +161,7 @@ def _upload(name: str, rendered: Json, settings: Json, server: CloudPak, guids: 
     stored, sent = (definitions.pod_settings(found, placement) for found in (server.read(guids[name]), entity))
     if lost := [key for key in ("nodeAffinity", "tolerations") if not holds(stored.get(key), sent[key])]:
         raise UploadFailed(
-            f"{' and '.join(lost)} did not survive the upload in {placement}, so its pods may run on any GPU node. "
-            "Try the other cloudPak.placement before anyone uses it."
+            f"{' and '.join(lost)} did not survive the upload in {placement}, so its pods may run on any GPU node",
+            "try the other cloudPak.placement before anyone uses it",
         )
     log.info("runtime %s: %s", name, "updated" if present else "created")

@@ -22,7 +22,12 @@ class Reason(NamedTuple):
     def message(self) -> str:
         if not self.cure:
             return self.problem
-        return f"{self.problem.removesuffix('.')}. {self.cure[0].upper()}{self.cure[1:]}."
+        return f"{self.problem.removesuffix('.')}. {_capitalised(self.cure)}."
+
+    def explained_by(self, cause: "Reason") -> "Reason":
+        """Return the reason with what the cause says between its problem and its cure."""
+        clauses = map(_capitalised, filter(None, (cause.problem, cause.cure)))
+        return self._replace(problem=". ".join([self.problem, *clauses]))
 
     def prefixed(self, words: str) -> "Reason":
         """Return the reason with these words before its problem."""
@@ -38,6 +43,10 @@ class Refused(Exception):
     def __init__(self, code: str, problem: str, cure: str = "") -> None:
         self.reason = Reason(code, problem, cure)
         super().__init__(self.reason.message)
+
+
+def _capitalised(clause: str) -> str:
+    return clause[:1].upper() + clause[1:]
 
 
 def some(things: Sequence[object]) -> str:
