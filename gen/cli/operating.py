@@ -66,11 +66,11 @@ def verify_command(
     search = [*of_products(PRODUCTS), *(expected.ref for expected in objects.expected(cluster))]
     if names_a_cluster or not (dumps or amd_smi):
         client = kubectl.Kubectl(context, kubeconfig, PRODUCTS)
-        seen = observe(client, None, pods=False, search=search)
+        seen = observe(client, desired, pods=False, search=search)
         if exec_:
             outputs |= hardware.outputs(client, desired, seen, skip=outputs)
     else:
-        seen = observe(dump.load(dumps, PRODUCTS), None, pods=False, search=search)
+        seen = observe(dump.load(dumps, PRODUCTS), desired, pods=False, search=search)
     found = PRODUCTS.graded(verify.findings(cluster, desired, seen, outputs if exec_ or amd_smi else None))
     output.styled(findings.FORMATS[format_](found))
     output.tell(f"{verify.scope(cluster, desired, seen, outputs)} {findings.summary(found)}")

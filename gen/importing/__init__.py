@@ -22,45 +22,45 @@ class Imported(NamedTuple):
     nodes: int
 
 
-def inventory_of(dump: Observation) -> Imported:
+def inventory_of(seen: Observation) -> Imported:
     notes = Notes()
-    operators = Operators.of(dump, notes)
-    groups = pools.groups(dump, operators, notes)
-    draft = Draft(groups, describing(dump, operators, groups, notes), notes)
-    for name, part in dump.products.parts("live").items():
-        if section := part.offered(dump, draft):
-            draft = draft._replace(sections={**draft.sections, dump.products[name].key: section})
-    draft = preview.reviewed(draft, dump)
+    operators = Operators.of(seen, notes)
+    groups = pools.groups(seen, operators, notes)
+    draft = Draft(groups, _sections(seen, operators, groups, notes), notes)
+    for name, part in seen.products.parts("live").items():
+        if section := part.offered(seen, draft):
+            draft = draft._replace(sections={**draft.sections, seen.products[name].key: section})
+    draft = preview.reviewed(draft, seen)
     nodes = sum(len(group.members) for group in draft.groups)
     return Imported(writing.inventory(draft), notes.everything(), len(draft.groups), nodes)
 
 
-def describing(dump: Observation, operators: Operators, groups: Sequence[Group], notes: Notes) -> dict[str, Any]:
+def _sections(seen: Observation, operators: Operators, groups: Sequence[Group], notes: Notes) -> dict[str, Any]:
+    """Return the sections that do not refer to the pools, leaving out the empty ones."""
     if not groups:
-        cause = "No node could be put in a pool." if dump.nodes else "No Nodes were given."
+        cause = "No node could be put in a pool." if seen.nodes else "No Nodes were given."
         notes.add(f"{cause} On a cluster that gpugen manages, syncing `pools: {{}}` removes its labels and taints.")
-    is_openshift = dump.all("Console") or any("node.openshift.io/os_id" in n.labels for n in dump.nodes.values())
-    if is_openshift and not dump.release:
+    is_openshift = seen.all("Console") or any("node.openshift.io/os_id" in n.labels for n in seen.nodes.values())
+    if is_openshift and not seen.release:
         notes.add("This is OpenShift, of an unknown release. Set `openshift` to what `oc get clusterversion` shows.")
     # Of several objects of an operator, the inventory describes one.
-    shared = {found.kind: [found] for found in (*dump.objects, *operators.objects.values()) if found}
+    shared = {found.kind: [found] for found in (*seen.objects, *operators.objects.values()) if found}
     sets = {name for group in groups for name in group.pool.machine_sets}
-    shared["MachineSet"] = [found for found in dump.all("MachineSet") if found.name in sets]
+    shared["MachineSet"] = [found for found in seen.all("MachineSet") if found.name in sets]
     catalog: dict[str, dict[str, Any]] = {}
     for group in groups:
         if group.catalog_entry:
             catalog.setdefault(group.pool.gpu.name, {}).update(group.catalog_entry)
+    of_operators = {vendor: _operator(seen.products[vendor], operators, groups, notes) for vendor in VENDORS}
+    parts = seen.products.parts("live")
+    of_products = {seen.products[name].key: part.imported(seen, operators, notes) for name, part in parts.items()}
     sections = {
-        "openshift": dump.release,
-        **{vendor: _operator(dump.products[vendor], operators, groups, notes) for vendor in VENDORS},
-        **{
-            dump.products[name].key: section
-            for name, part in dump.products.parts("live").items()
-            if (section := part.imported(dump, operators, notes))
-        },
+        "openshift": seen.release,
+        **of_operators,
+        **{key: section for key, section in of_products.items() if section},
         "ownedInGit": [
             each.key
-            for each in dump.products.shared
+            for each in seen.products.shared
             if any(_is_tracked(found, notes) for found in shared.get(each.kind.kind, ()))
         ],
         "catalog": catalog,
@@ -74,7 +74,8 @@ def _operator(product: Product, operators: Operators, groups: Sequence[Group], n
     owner, strategy = operators.objects[vendor], operators.strategies[vendor]
     has_pools = any(group.pool.vendor == vendor for group in groups)
     found = {"namespace": operators.namespaces[vendor], name_key: owner.name if owner else ""}
-    if has_pools and (unknown := [key for key, value in found.items() if not value]):
+    unknown = [key for key, value in found.items() if not value]
+    if has_pools and unknown:
         defaults = listing(f"{vendor}.{key} is {schema.at(product.schema, key)['default']}" for key in unknown)
         cause = f"The {owner.kind} does not tell" if owner else f"No {VENDORS[vendor].operator_kind[1]} was given"
         notes.add(f"{cause}, so check that {defaults}.")

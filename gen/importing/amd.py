@@ -86,9 +86,11 @@ class Reader:
 
     def modes(self, gpu: GpuModel) -> tuple[Mode, ...]:
         """Return the mode of each GPU."""
-        if self.reported.verdict in (None, "success") and (modes := self.by_count(gpu) or self.by_profile(gpu)):
+        is_settled = self.reported.verdict in (None, "success")
+        modes = (self.by_count(gpu) or self.by_profile(gpu)) if is_settled else None
+        if modes:
             return modes
-        if self.reported.layout and (self.profile or self.reported.verdict not in (None, "success")):
+        if self.reported.layout and (self.profile or not is_settled):
             self.doubt(
                 f"Profile {self.reported.layout} has not taken effect (state: {self.reported.verdict or 'none'}). "
                 "The pool has the modes that the node shows now."
@@ -124,15 +126,18 @@ class Reader:
 
     def by_profile(self, gpu: GpuModel) -> tuple[Mode, ...] | None:
         """Return the modes of the node's profile, if its resources and labels agree with them."""
-        if not (self.profile and self.profile.runs and (first := self.profile.runs[0][0])):
+        first = self.profile.runs[0][0] if self.profile and self.profile.runs else None
+        if not (self.profile and first):
             return None
-        if not (shown := self.shown(gpu)):
+        shown = self.shown(gpu)
+        if not shown:
             if self.reported.devices_per_gpu(gpu) not in (None, first.devices(gpu.compute_dies)):
                 return None
             shown = self.counted(first, gpu)  # a node that offers amd.com/gpu has one mode
         if self.reported.count not in (None, shown.total()):
             return None
-        if (configured := self.profile.modes(shown.total())) is None or Counter(configured.values()) - shown:
+        configured = self.profile.modes(shown.total())
+        if configured is None or Counter(configured.values()) - shown:
             return None
         skipped = shown - Counter(configured.values())
         if len(skipped) > 1:

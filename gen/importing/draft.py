@@ -56,7 +56,8 @@ def provider_model(described: platforms.Gpus) -> GpuModel:
             f"It has only a part of one {listing(described.models, 'or')}, and no label names that part. "
             "Start the vendor's labeller, or describe the part under `catalog` and write its pool by hand."
         )
-    if len(described.models) == 1 and (model := builtin().find(described.models[0])):
+    model = builtin().find(described.models[0]) if len(described.models) == 1 else None
+    if model:
         return model
     meaning = f"could be {listing(described.models, 'or')}" if described.models else "is not in the catalogue"
     raise Indescribable(f"Its provider calls its GPUs {described.name}, which {meaning}. Write its pool by hand.")

@@ -78,23 +78,24 @@ def _is_users(key: str, theirs: re.Pattern[str]) -> bool:
     return bool(_OWN_ROLE.fullmatch(key) or not theirs.fullmatch(key))
 
 
-def autoscalers(dump: Observation, machine_set: str) -> list[Object]:
-    return [each for each in dump.all("MachineAutoscaler") if each.setting("scaleTargetRef.name").text == machine_set]
+def autoscalers(seen: Observation, machine_set: str) -> list[Object]:
+    return [each for each in seen.all("MachineAutoscaler") if each.setting("scaleTargetRef.name").text == machine_set]
 
 
 def is_rendered(autoscaler: Object) -> bool:
     return bool(autoscaler.manifest.at("metadata.labels")["gpugen/part"])
 
 
-def of_nodes(dump: Observation, kinds: Mapping[str, Hashable], notes: Notes) -> dict[str, list[str]]:
+def of_nodes(seen: Observation, kinds: Mapping[str, Hashable], notes: Notes) -> dict[str, list[str]]:
     """Return the sets that each node's pool can name. `kinds` has the nodes that get a pool."""
-    sets, members = _by_prefix(dump), _members(dump.nodes.values())
+    sets, members = _by_prefix(seen), _members(seen.nodes.values())
     found: dict[str, list[str]] = {}
     for prefix, nodes in members.items():
-        if not (pooled := [node.name for node in nodes if node.name in kinds]):
+        pooled = [node.name for node in nodes if node.name in kinds]
+        if not pooled:
             continue
         if prefix not in sets:
-            if not sets and "MachineSet" not in dump.searched:
+            if not sets and "MachineSet" not in seen.searched:
                 notes.add("If a MachineSet made it, its name will not last. Import with the MachineSets.", nodes=pooled)
         elif any(machinesets.propagates(each.to_json(), nodes) for each in sets[prefix]):
             text = "Its name will not last, and Hive or Cluster API runs its MachineSet. Write a `selector`."
@@ -105,18 +106,18 @@ def of_nodes(dump: Observation, kinds: Mapping[str, Hashable], notes: Notes) -> 
         else:
             found |= {name: [each.name for each in sets[prefix]] for name in pooled}
     # A pool that gpugen manages stays one pool, even if that takes a list of names.
-    pools = {name: dump.nodes[name].labels.get(names.POOL_LABEL) for name in kinds}
+    pools = {name: seen.nodes[name].labels.get(names.POOL_LABEL) for name in kinds}
     split = {pool for name, pool in pools.items() if pool and name not in found}
     return {name: each for name, each in found.items() if pools[name] not in split}
 
 
 def completed(
-    groups: Sequence[Group], sets: Mapping[str, list[str]], dump: Observation, notes: Notes
+    groups: Sequence[Group], sets: Mapping[str, list[str]], seen: Observation, notes: Notes
 ) -> tuple[Group, ...]:
     """Return the groups with `machineSets` in place of `nodes`, and with the `autoscale` that gpugen has rendered."""
-    members = _members(dump.nodes.values())
-    empty = [each for each in dump.all("MachineSet") if machines.prefix(each.name) not in members]
-    result = tuple(_completed(g, sets, empty, dump, notes) if g.members[0].name in sets else g for g in groups)
+    members = _members(seen.nodes.values())
+    empty = [each for each in seen.all("MachineSet") if machines.prefix(each.name) not in members]
+    result = tuple(_completed(g, sets, empty, seen, notes) if g.members[0].name in sets else g for g in groups)
     named = {name for group in result for name in group.pool.machine_sets}
     for each in (each for each in empty if each.name not in named):
         has_gpus = each.manifest.at("metadata.annotations")[machines.GPUS_ANNOTATION].text not in ("", "0")
@@ -128,7 +129,7 @@ def completed(
 
 
 def _completed(
-    group: Group, by_node: Mapping[str, list[str]], empty: Sequence[Object], dump: Observation, notes: Notes
+    group: Group, by_node: Mapping[str, list[str]], empty: Sequence[Object], seen: Observation, notes: Notes
 ) -> Group:
     pool = group.pool
     running = (name for node in group.members for name in by_node[node.name])
@@ -136,9 +137,9 @@ def _completed(
     # The agent sees to the autoscaler's label, and keeps the owner's value.
     labels = {key: value for key, value in pool.user_labels.items() if key != names.ACCELERATOR_LABEL}
     pool = replace(pool, nodes=(), machine_sets=sets, expected_nodes=len(group.members), user_labels=labels)
-    if any(_pool_of(each) != pool.name for each in dump.all("MachineSet") if each.name in sets):
+    if any(_pool_of(each) != pool.name for each in seen.all("MachineSet") if each.name in sets):
         notes.add("A sync adds the pool's labels and taints to the template of each of its sets.", pool=pool.name)
-    scalers = [each for name in sets for each in autoscalers(dump, name)]
+    scalers = [each for name in sets for each in autoscalers(seen, name)]
     own = [each for each in scalers if is_rendered(each)]
     if others := [each.name for each in scalers if each not in own]:
         text = f"MachineAutoscaler {listing(others, most=4)} is left to you. To have `autoscale` instead, delete it."
@@ -154,9 +155,9 @@ def _is_starting(node: Node) -> bool:
     return not (node.resources or node.labels.keys() & {names.PRODUCT_LABEL, names.AMD_MODE_LABEL})
 
 
-def _by_prefix(dump: Observation) -> dict[str, list[Object]]:
+def _by_prefix(seen: Observation) -> dict[str, list[Object]]:
     found: dict[str, list[Object]] = {}
-    for each in dump.all("MachineSet"):
+    for each in seen.all("MachineSet"):
         found.setdefault(machines.prefix(each.name), []).append(each)
     return found
 

@@ -94,7 +94,8 @@ class LayoutReader:
                     return Layout(mixes)
         fitted = self.reported.fitted
         gpus = fitted if fitted and fitted >= fewest and instances % fitted == 0 else fewest
-        if gpus > limits.GPUS_PER_NODE or not (arrangement := arrange({profile: instances}, gpus, self.geometry)):
+        arrangement = arrange({profile: instances}, gpus, self.geometry) if gpus <= limits.GPUS_PER_NODE else None
+        if not arrangement:
             raise Indescribable(f"{instances} instances of {profile.name} fit on no node.")
         doubt = (
             f"Under strategy single the labels count instances, not GPUs. {instances} x {profile.name} was taken to "
@@ -122,7 +123,8 @@ class LayoutReader:
 
     def configured(self, gpus: int) -> dict[int, Mix | None]:
         """Return what the node's config puts on each GPU, as far as that is known."""
-        if self.config and (mixes := self.config.mixes(self.gpu, gpus)):
+        mixes = self.config.mixes(self.gpu, gpus) if self.config else {}
+        if mixes:
             return mixes
         stock = {names.MIG_DISABLED: None, **self.geometry.stock}
         return dict.fromkeys(range(gpus), stock[self.reported.layout]) if self.reported.layout in stock else {}
@@ -144,7 +146,8 @@ class LayoutReader:
         is_certain = True
         if +left:
             spare = max((whole or 0) - known.whole_gpus, 0)
-            if not (arrangement := arrange(+left, unlisted - spare, self.geometry)):
+            arrangement = arrange(+left, unlisted - spare, self.geometry)
+            if not arrangement:
                 return None
             rest = arrangement.mixes + (None,) * spare
             is_certain = arrangement.is_the_only_one and not spare and (whole is not None or unlisted == 1)

@@ -69,7 +69,8 @@ class Reader:
             cards = {name.partition("_")[2]: count for name, count in reported.vm_devices if "NVSWITCH" not in name}
             if len(cards) == 1:
                 ((card, gpus),) = cards.items()
-                models = models or ([found] if (found := catalog.find(card)) else catalog.meant_by(card))
+                named = catalog.find(card)
+                models = models or ([named] if named else catalog.meant_by(card))
         if len(models) != 1 or not gpus or gpus > limits.GPUS_PER_NODE:
             raise Indescribable(
                 f"Its GPUs go to virtual machines ({workload}), which is healthy, but nothing tells one model and a "
@@ -127,16 +128,19 @@ class Reader:
 
     def layout(self, gpu: GpuModel, devices: int) -> Layout:
         reported = self.reported
-        if not (geometry := gpu.mig):
+        geometry = gpu.mig
+        if not geometry:
             return Layout((None,) * devices)
         reader = LayoutReader(reported, gpu, geometry, self.operators.mig_configs.get(reported.layout or ""))
-        if self.is_starting and reported.verdict != "failed" and len(mixes := reader.configured(devices)) == devices:
+        mixes = reader.configured(devices) if self.is_starting and reported.verdict != "failed" else {}
+        if len(mixes) == devices:
             self.aliases.update(filter(None, [reported.layout]))
             return Layout(tuple(mixes[index] for index in range(devices)))
-        if reported.shape and (profile := geometry.profile(reported.shape)):
+        if profile := geometry.profile(reported.shape or ""):
             layout = reader.under_single(profile, devices)
         else:
-            totals = {profile: count for name, count in reported.slices.items() if (profile := geometry.profile(name))}
+            counts = ((geometry.profile(name), count) for name, count in reported.slices.items())
+            totals = {profile: count for profile, count in counts if profile}
             layout = reader.by_totals(devices, totals, self.whole_gpus(devices))
         if layout.doubt:
             is_unknown = reported.layout and not reader.config and not layout.contradicts_config
@@ -181,7 +185,8 @@ class Reader:
             self.doubts.append(
                 f"Sharing config {name} also sets {listing(config.other_settings)}. gpugen's configs do not."
             )
-        if config and len(stated := config.sharing(devices)) == 1:
+        stated = config.sharing(devices) if config else set()
+        if config and len(stated) == 1:
             (sharing,) = stated
             # A node that offers nothing yet is no evidence against a sound config.
             if replicas == (sharing.replicas if sharing else 1) or (self.awaits_plugin and not config.fault):
@@ -195,7 +200,8 @@ class Reader:
     def shown_sharing(self, replicas: int, config: str, devices: Mapping[str, int]) -> Sharing:
         method = "mps" if self.reported.runs_mps else "timeSlicing"
         for rename, fail in itertools.product((False, True), repeat=2):
-            if (sharing := Sharing(method, replicas, rename, fail)).derived_name(devices) == config:
+            sharing = Sharing(method, replicas, rename, fail)
+            if sharing.derived_name(devices) == config:
                 return sharing
         self.doubts.append(
             f"Without sharing config {quoted(config)}, failRequestsGreaterThanOne is unknown and left at its default."

@@ -37,12 +37,12 @@ def taking_over(found: Object, notes: Notes) -> Iterator[None]:
         notes.add(f"Application {found.application} owns {title}. {cure}")
 
 
-def pool_selected(dump: Observation, draft: Draft, selector: Field, tolerations: Field, resources: set[str]) -> Pool:
+def pool_selected(seen: Observation, draft: Draft, selector: Field, tolerations: Field, resources: set[str]) -> Pool:
     """Return the pool whose nodes are all those on which such a pod can get one of the resources."""
     labels, tolerated = selector.texts.items(), [each.texts for each in tolerations]
     reached = {
         node.name
-        for node in dump.nodes.values()
+        for node in seen.nodes.values()
         if labels <= node.labels.items() and resources & {*NVIDIA.read(node).resources, *AMD.read(node).resources}
     }
     groups = [group for group in draft.groups if reached & {node.name for node in group.members}]

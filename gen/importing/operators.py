@@ -35,11 +35,11 @@ class Operators:
     metrics: Mapping[str, Metric]
 
     @classmethod
-    def of(cls, dump: Observation, notes: Notes) -> Self:
-        nodes = list(dump.nodes.values())
-        policy = _one(dump.all("ClusterPolicy"), notes, configs.is_in_force)
-        device_config = _one(dump.all("DeviceConfig"), notes, lambda c: sum(selects(c, node) for node in nodes))
-        nvidia, amd = _Files(dump, policy, notes), _Files(dump, device_config, notes)
+    def of(cls, seen: Observation, notes: Notes) -> Self:
+        nodes = list(seen.nodes.values())
+        policy = _one(seen.all("ClusterPolicy"), notes, configs.is_in_force)
+        device_config = _one(seen.all("DeviceConfig"), notes, lambda c: sum(selects(c, node) for node in nodes))
+        nvidia, amd = _Files(seen, policy, notes), _Files(seen, device_config, notes)
         return cls(
             objects={"nvidia": policy, "amd": device_config},
             mig_configs=nvidia.entries(configs.MIG, configs.mig_configs),
@@ -79,8 +79,8 @@ def _resource_naming(device_config: Object | None, nodes: list[Node]) -> str:
 class _Files:
     """One operator's ConfigMaps. Without its object, they also tell its namespace."""
 
-    def __init__(self, dump: Observation, owner: Object | None, notes: Notes) -> None:
-        self.dump, self.owner, self.notes = dump, owner, notes
+    def __init__(self, seen: Observation, owner: Object | None, notes: Notes) -> None:
+        self.seen, self.owner, self.notes = seen, owner, notes
         self.namespace = configs.namespace_of(owner) if owner else ""
 
     def entries(self, reference: configs.Reference, read: Callable[[Object], dict[str, T]]) -> dict[str, T]:
@@ -103,10 +103,11 @@ class _Files:
 
     def candidates(self, reference: configs.Reference) -> list[Object]:
         if not self.owner:
-            return self.dump.all("ConfigMap")
-        if not (name := reference.name_in(self.owner)):
+            return self.seen.all("ConfigMap")
+        name = reference.name_in(self.owner)
+        if not name:
             return []
-        if named := self.dump.find("ConfigMap", name, self.namespace):
+        if named := self.seen.find("ConfigMap", name, self.namespace):
             return [named]
         if name != reference.default:
             self.notes.add(f"The {reference.kind} names ConfigMap {name}, which was not given. Add it to the dump.")

@@ -99,39 +99,40 @@ def _tidy(name: str) -> str:
     return re.sub(r"[^a-z0-9.]+", "-", name.lower())[:_ROOM].strip("-.")
 
 
-def groups(dump: Observation, operators: Operators, notes: Notes) -> tuple[Group, ...]:
-    outcomes = dict(_outcomes(dump, operators))
+def groups(seen: Observation, operators: Operators, notes: Notes) -> tuple[Group, ...]:
+    outcomes = dict(_outcomes(seen, operators))
     readings: dict[str, Reading] = {}
-    for name, outcome in (outcomes | _by_peers(dump, outcomes)).items():
+    for name, outcome in (outcomes | _by_peers(seen, outcomes)).items():
         if isinstance(outcome, Indescribable):
             notes.add(f"Left out. {outcome}", nodes=[name])
         else:
             readings[name] = outcome
-    kinds = {name: _likeness(dump.nodes[name], reading) for name, reading in readings.items()}
-    selectors = members.selectors(dump.nodes, kinds)
-    sets = members.of_nodes(dump, kinds, notes)
+    kinds = {name: _likeness(seen.nodes[name], reading) for name, reading in readings.items()}
+    selectors = members.selectors(seen.nodes, kinds)
+    sets = members.of_nodes(seen, kinds, notes)
     alike: dict[Likeness, list[tuple[Node, Reading]]] = {}
     for name, reading in readings.items():
         likeness = kinds[name]._replace(
             selector=() if name in sets else selectors.get(name, ()), has_machine_sets=name in sets
         )
-        alike.setdefault(likeness, []).append((dump.nodes[name], reading))
+        alike.setdefault(likeness, []).append((seen.nodes[name], reading))
     largest_first = sorted(alike, key=lambda likeness: -len(alike[likeness]))
     named = sorted(pool_names(largest_first).items(), key=lambda pair: hosts.natural(pair[1]))
     found = [_group(name, likeness, alike[likeness], operators, notes) for likeness, name in named]
-    return members.completed(found, sets, dump, notes)
+    return members.completed(found, sets, seen, notes)
 
 
 def _likeness(node: Node, reading: Reading) -> Likeness:
     return Likeness(node.labels.get(names.POOL_LABEL, ""), reading.hardware, members.user_taints(node))
 
 
-def _outcomes(dump: Observation, operators: Operators) -> Iterator[tuple[str, Reading | Indescribable]]:
+def _outcomes(seen: Observation, operators: Operators) -> Iterator[tuple[str, Reading | Indescribable]]:
     """Yield each GPU node's reading, or why no pool can describe it. Nodes with like GPUs are read once."""
     known: dict[Identified, Reading | Indescribable] = {}
-    for name in sorted(dump.nodes, key=hosts.natural):
-        node = dump.nodes[name]
-        if not (vendors := vendors_of(node)):
+    for name in sorted(seen.nodes, key=hosts.natural):
+        node = seen.nodes[name]
+        vendors = vendors_of(node)
+        if not vendors:
             continue
         vendor = max(vendors, key=lambda vendor: bool(VENDORS[vendor].read(node).resources))
         shown = identify(node, vendor)
@@ -139,33 +140,34 @@ def _outcomes(dump: Observation, operators: Operators) -> Iterator[tuple[str, Re
             known[shown] = _read(shown, operators)
         outcome = known[shown]
         if isinstance(outcome, Indescribable):
-            outcome = _with_cause(outcome, node, vendor, dump)
-        yield name, _obstacle(node, shown, dump, operators) or outcome
+            outcome = _with_cause(outcome, node, vendor, seen)
+        yield name, _obstacle(node, shown, seen, operators) or outcome
 
 
-def _obstacle(node: Node, shown: Identified, dump: Observation, operators: Operators) -> Indescribable | None:
+def _obstacle(node: Node, shown: Identified, seen: Observation, operators: Operators) -> Indescribable | None:
     """Return why the node can be in no pool of this inventory, however its GPUs are laid out."""
     vendors = vendors_of(node)
     if len(vendors) > 1 and all(VENDORS[vendor].read(node).resources for vendor in vendors):
         return Indescribable("It has GPUs of both vendors, and a pool has one model.")
-    others = _other_device_configs(node, dump, operators) if vendors == ["amd"] else []
+    others = _other_device_configs(node, seen, operators) if vendors == ["amd"] else []
     if others:
         return Indescribable(f"It belongs to DeviceConfig {listing(others)}, which needs an inventory of its own.")
     reason = two_models(shown) or divided_by_provider(shown)
     return Indescribable(sentences(reason)) if reason else None
 
 
-def _by_peers(dump: Observation, outcomes: Mapping[str, Reading | Indescribable]) -> dict[str, Reading]:
+def _by_peers(seen: Observation, outcomes: Mapping[str, Reading | Indescribable]) -> dict[str, Reading]:
     """Give each node that offers nothing yet the reading of the working nodes that were started as it was."""
-    if not (idle := [name for name in outcomes if _is_starting(dump.nodes[name])]):
+    idle = [name for name in outcomes if _is_starting(seen.nodes[name])]
+    if not idle:
         return {}
     working: dict[Hashable, list[Reading]] = {}
     for name, outcome in outcomes.items():
-        node = dump.nodes[name]
+        node = seen.nodes[name]
         if node.resources and isinstance(outcome, Reading) and _origin(node):
             working.setdefault(_origin(node), []).append(outcome)
     agreed = {origin: each[0] for origin, each in working.items() if len({one.hardware for one in each}) == 1}
-    return {name: reading for name in idle if (reading := agreed.get(_origin(dump.nodes[name])))}
+    return {name: reading for name in idle if (reading := agreed.get(_origin(seen.nodes[name])))}
 
 
 def _is_starting(node: Node) -> bool:
@@ -179,15 +181,16 @@ def _origin(node: Node) -> Hashable:
     """Return the node's group, its instance type and the configs that it names. None if it is in no group."""
     configs = (node.labels.get(file.label) for file in CONFIG_FILES)
     named = tuple(None if name == names.MIG_DISABLED else name for name in configs)  # the operator adds that one
-    return (group := platforms.node_group(node)) and (group, node.labels.get(platforms.INSTANCE_TYPE), named)
+    group = platforms.node_group(node)
+    return (group, node.labels.get(platforms.INSTANCE_TYPE), named) if group else None
 
 
-def _with_cause(left_out: Indescribable, node: Node, vendor: str, dump: Observation) -> Indescribable:
+def _with_cause(left_out: Indescribable, node: Node, vendor: str, seen: Observation) -> Indescribable:
     """Return the reason for leaving a node out, with its cause in place of a guess if that is known."""
     if is_for_vms(node):
-        cause = vm_fault(node, dump)
+        cause = vm_fault(node)
     else:
-        cause = None if node.resources else next(iter(diagnose(node, dump, builtin(), vendor)), None)
+        cause = None if node.resources else next(iter(diagnose(node, seen, builtin(), vendor)), None)
     if not cause or cause.code == "StrategyMismatch":  # the reason says that itself
         return left_out
     return Indescribable(f"{left_out.why} {sentences(cause)}")
@@ -200,7 +203,8 @@ def _read(shown: Identified, operators: Operators) -> Reading | Indescribable:
     except Indescribable as reason:
         return reason
     gpu, _, mig, partition, sharing, _ = reading.hardware
-    if (strategy := operators.strategies[gpu.vendor] or "single") == "mixed":
+    strategy = operators.strategies[gpu.vendor] or "single"
+    if strategy == "mixed":
         conflict = "it uses MPS" if sharing and sharing.is_mps else None
     elif partition and not partition.uniform:
         conflict = "it has several modes"
@@ -230,8 +234,8 @@ def _with_lost_gpus(reading: Reading, shown: Identified) -> Reading:
     return reading._replace(hardware=hardware, aliases=reading.aliases - {shown.layout})
 
 
-def _other_device_configs(node: Node, dump: Observation, operators: Operators) -> list[str]:
-    selecting = [config for config in dump.all("DeviceConfig") if selects(config, node)]
+def _other_device_configs(node: Node, seen: Observation, operators: Operators) -> list[str]:
+    selecting = [config for config in seen.all("DeviceConfig") if selects(config, node)]
     return [] if operators.objects["amd"] in selecting else [config.name for config in selecting]
 
 

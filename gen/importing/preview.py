@@ -1,32 +1,34 @@
 """Loads a draft as `check` would, and notes anything surprising that its first sync will do."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 
-from ..analysis.diagnose import diagnose, vm_fault
+from ..analysis.diagnose import vm_fault
+from ..analysis.diagnose.checks import explained
+from ..core.decide import Decision, decide
 from ..core.kube import names
 from ..core.kube.documents import Json
+from ..core.kube.nodes import Node
 from ..core.kube.patches import Patch
-from ..core.nodes import evidence
-from ..core.nodes.targets import Target
 from ..core.objects import restarts
+from ..core.rollout.states import State
 from ..core.vendors import VENDORS
 from ..inventory import checks, schema, validation
 from ..inventory.report import Report
 from ..inventory.repository import Repository
 from ..inventory.sections import ClusterReader
-from ..model.cluster import Cluster
+from ..model.cluster import Cluster, Pool
 from ..model.products import Products
-from ..observe.cluster import Observation
-from ..observe.syncing import next_sync
+from ..observe.cluster import Observation, observe
 from ..render import overlays
 from ..text import yamlfile
 from ..text.findings import Finding, Mistake
 from ..text.source import File
-from ..text.wording import against, listing
+from ..text.wording import listing
 from . import writing
-from .draft import Draft, Group, Notes, sentences
+from .draft import Draft, Notes, sentences
 
 _RESTART = (
     "That restarts the operator's pods, the driver too, so the agent refuses while GPU pods run unless "
@@ -34,11 +36,11 @@ _RESTART = (
 )
 
 
-def reviewed(draft: Draft, dump: Observation) -> Draft:
+def reviewed(draft: Draft, seen: Observation) -> Draft:
     """Return the draft without the aliases that `check` would refuse, and with notes on its first sync."""
     notes = draft.notes
     try:
-        cluster, findings = _loaded(draft, dump.products)
+        cluster, findings = _loaded(draft, seen.products)
     except Mistake as mistake:
         notes.add(f"`gpugen check` will refuse this file: {mistake}.")
         return draft
@@ -53,13 +55,17 @@ def reviewed(draft: Draft, dump: Observation) -> Draft:
         if finding.severity == "error" and finding.position not in refused:
             notes.add(f"`gpugen check` will refuse this file: {finding.message}; {finding.help}.")
     desired = overlays.desired_state(replace(cluster, pools=tuple(group.pool for group in groups)))
-    sync = next_sync(desired, dump)
-    for reason in sync.refusals:
-        notes.add(f"As it stands, the agent refuses to sync: {reason.message}")
+    seen = observe(seen, desired, pods=False, as_synced=True)
+    decision = decide(desired, seen.snapshot, datetime.now(UTC))
+    for reason in decision.refusals:
+        if reason.code != "OwnerUnsynced":  # `_note_patch` says more
+            notes.add(f"As it stands, the agent refuses to sync: {reason.message}")
     for group in groups:
-        _note_nodes(group, sync.targets, dump, cluster, notes)
+        for node in group.members:
+            for text in _about_node(node, group.pool, decision, seen, cluster):
+                notes.add(text, pool=group.pool.name, nodes=[node.name])
     for ref, patch in desired.patches.items():
-        _note_patch(patch, sync.objects.get(ref), notes)
+        _note_patch(patch, seen.snapshot.objects.get(ref), notes)
     return draft._replace(groups=tuple(groups))
 
 
@@ -71,27 +77,32 @@ def _loaded(draft: Draft, products: Products) -> tuple[Cluster, list[Finding]]:
     return cluster, products.graded([*report.findings, *checks.findings(cluster)])
 
 
-def _note_nodes(group: Group, targets: Mapping[str, Target], dump: Observation, cluster: Cluster, notes: Notes) -> None:
-    pool = group.pool
-    for node in group.members:
-        if not evidence.is_exact(node, pool.resources, pool.vendor):
-            offered = VENDORS[pool.vendor].read(node).resources
-            strategy = node.labels.get(names.STRATEGY_LABEL)
-            text = f"It offers {against(offered, pool.resources)}, which `gpugen verify` will report."
-            if pool.mig and offered and strategy not in (None, pool.strategy):
-                text = (
-                    f"The nodes differ in MIG strategy: it has {strategy}, and an inventory has one for all. A sync of "
-                    f"{pool.strategy} would rename its {listing(offered)} to {listing(pool.resources)}, so pods must "
-                    "ask for the new name."
-                )
-            elif causes := diagnose(node, dump, cluster.catalog, pool.vendor):
-                text += f" {sentences(causes[0])}"
-            notes.add(text, pool=pool.name, nodes=[node.name])
-        if fault := vm_fault(node, dump):
-            notes.add(sentences(fault), pool=pool.name, nodes=[node.name])
-        if (target := targets.get(node.name)) and (change := target.change):
-            purpose = "exactly this layout" if change.repartitions else "gpugen's MPS config"
-            notes.add(f"The first sync will drain it, to give it {purpose}.", pool=pool.name, nodes=[node.name])
+def _about_node(node: Node, pool: Pool, decision: Decision, seen: Observation, cluster: Cluster) -> Iterator[str]:
+    """Yield a note on the node's first fault, and one if the first sync will drain it or leave it alone."""
+    faults = explained(node, pool, decision.node_faults.get(node.name, ()), seen, cluster.catalog)
+    if fault := vm_fault(node):
+        faults.append(fault)
+    if faults and _is_renamed(node, pool):
+        yield (
+            f"The nodes differ in MIG strategy: it has {node.labels[names.STRATEGY_LABEL]}, and an inventory has one "
+            f"for all. A sync of {pool.strategy} would rename its {listing(node.resources)} to "
+            f"{listing(pool.resources)}, so pods must ask for the new name."
+        )
+    else:
+        yield from map(sentences, faults[:1])
+    status = decision.nodes.get(node.name)
+    if not (status and status.target):
+        return
+    if status.state is State.BLOCKED and status.reason:
+        yield f"The agent will leave it alone: {status.reason.message}"
+    elif change := status.target.change:
+        purpose = "exactly this layout" if change.repartitions else "gpugen's MPS config"
+        yield f"The first sync will drain it, to give it {purpose}."
+
+
+def _is_renamed(node: Node, pool: Pool) -> bool:
+    strategy = node.labels.get(names.STRATEGY_LABEL, pool.strategy)
+    return bool(pool.mig and node.resources) and strategy != pool.strategy
 
 
 def _note_patch(patch: Patch, obj: Json | None, notes: Notes) -> None:

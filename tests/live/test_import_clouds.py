@@ -79,7 +79,7 @@ def test_verify_believes_the_provider_too(verify):
     found = node("a", {GKE: "nvidia-tesla-v100", "gpugen/pool": "a"}, {"nvidia.com/gpu": 1})
 
     assert verify(inventory % "V100", found) == []
-    assert [message for _, _, message in verify(inventory % "T4", found)] == ["a: has V100-16GB, not T4"]
+    assert [message for _, _, message in verify(inventory % "T4", found)] == ["a: it has V100-16GB, not T4"]
 
 
 @pytest.mark.parametrize(
@@ -259,7 +259,7 @@ def test_a_starting_node_of_another_instance_type_does_not(imported):
             None,
             None,
             "single",
-            "offers 7 of 8 nvidia.com/gpu, which `gpugen verify` will report. Its provider counts 8",
+            "offers 7 of 8 nvidia.com/gpu: its provider counts 8",
         ),
         ({"3g.40gb": 2}, "all-3g.40gb", "single", "offers 14 of 16"),
         ({"3g.40gb": 2}, "all-3g.40gb", "mixed", "offers 14 of 16"),

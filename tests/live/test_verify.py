@@ -55,6 +55,7 @@ def in_rollout(phase):
     return small("gpu-1", [None] * 2, annotations={"gpugen/rollout": record})
 
 
+UNDISCOVERED = {"nvidia.com/gpu.product": None, "nvidia.com/gpu.count": None}
 WRITTEN = {"value": "x", "before": None}
 LEFT_OVER = {"gpugen/owned": {"version": 1, "labels": {"old": WRITTEN}, "taints": {"old:NoSchedule": WRITTEN}}}
 
@@ -62,9 +63,9 @@ LEFT_OVER = {"gpugen/owned": {"version": 1, "labels": {"old": WRITTEN}, "taints"
 @pytest.mark.parametrize(
     ("odd", "rules", "line", "message"),
     [
-        (small("gpu-1", model="H100-80GB"), ["wrong-gpu"], 4, "gpu-1: has H100-80GB, not A100-80GB"),
+        (small("gpu-1", model="H100-80GB"), ["wrong-gpu"], 4, "gpu-1: it has H100-80GB, not A100-80GB"),
         (amd_node("gpu-1"), ["wrong-gpu"], 4, "has AMD GPUs"),
-        (node("gpu-1"), ["wrong-gpu"], 4, "no sign of a GPU"),
+        (node("gpu-1"), ["wrong-gpu"], 4, "no sign of pool small's"),
         (small("gpu-1", [FOUR]), ["wrong-gpu-count", "resource-drift"], 5, "shows 1 of A100-80GB, not 2"),
         (small("gpu-1", labels={"team": "web"}), ["label-drift"], 9, "has team=web, not ml"),
         (small("gpu-1", labels={"gpugen/pool": None}), ["label-drift"], 3, "lacks the label gpugen/pool=small"),
@@ -72,7 +73,7 @@ LEFT_OVER = {"gpugen/owned": {"version": 1, "labels": {"old": WRITTEN}, "taints"
         (small("gpu-9"), ["label-drift"], 2, "in no pool, but still labelled"),
         (small("gpu-1", taints=[]), ["taint-drift"], 10, "lacks the taint nvidia.com/gpu:NoSchedule"),
         (small("gpu-1", taints=["nvidia.com/gpu=x:NoSchedule"]), ["taint-drift"], 10, "has the taint nvidia.com/gpu=x"),
-        (small("gpu-1", labels={STATE: "failed"}), ["layout-state"], 8, "=failed, not success"),
+        (small("gpu-1", labels={STATE: "failed"}), ["layout-state"], 8, "reports a failure"),
         (small("gpu-1", labels={STATE: None}), ["layout-state"], 8, "has no label"),
         (small("gpu-1", resources={"nvidia.com/gpu": 7}), ["resource-drift"], 8, "offers 7 of 8 nvidia.com/gpu"),
         (small("gpu-1", [{"1g.10gb": 4}] * 2), ["layout-drift"], 8, "cut into 1g.10gb"),
@@ -85,7 +86,7 @@ LEFT_OVER = {"gpugen/owned": {"version": 1, "labels": {"old": WRITTEN}, "taints"
         (in_rollout("failed"), ["rollout-failed"], 3, "has failed"),
         (nvidia_node("t4", "T4"), ["unmanaged-node"], 2, "t4: has GPUs, but is in no pool"),
         (cluster_policy("mixed"), ["setting-drift"], 2, "has strategy mixed, and the inventory assumes single"),
-        (small("gpu-1", labels={"nvidia.com/gpu.product": None}), ["not-checked"], 4, "its model was not checked"),
+        (small("gpu-1", labels=UNDISCOVERED), ["not-checked"], 4, "its model was not checked"),
     ],
 )
 def test_each_drift_is_named_at_its_line(verify, odd, rules, line, message):
@@ -110,7 +111,7 @@ def test_like_nodes_share_a_finding(gpugen, write, snapshot):
     result = gpugen("verify", "lab.yaml", "--from", "-", input=json.dumps(objects))
 
     assert result.stdout == snapshot
-    assert "error[resource-drift]: gpu-[1-2] (2 nodes): offers 7" in result.stdout
+    assert "error[resource-drift]: gpu-[1-2] (2 nodes): it offers 7" in result.stdout
     assert "error[node-missing]: gpu-3: not in the cluster" in result.stdout
     assert "warning[not-checked]: ClusterPolicy gpu-cluster-policy was not checked" in result.stdout
     assert (result.exit_code, result.stderr) == (1, "Compared 2 nodes with lab.yaml. Found 2 errors and 1 warning.\n")
@@ -140,9 +141,8 @@ def test_selectors_find_their_nodes(verify):
     found = verify(inventory + "  same: {gpu: V100, gpusPerNode: 1, selector: {kubernetes.io/hostname: v}}", *cluster)
 
     assert [(rule, message) for rule, _, message in found] == [
-        ("node-in-two-pools", "v: also in pool same"),
-        ("node-in-two-pools", "v: also in pool edge"),
-    ]
+        ("node-in-two-pools", "v: it matches pools edge and same")
+    ] * 2
 
 
 INSTINCT = """\

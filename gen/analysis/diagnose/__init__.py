@@ -28,7 +28,7 @@ def diagnose(node: Node, seen: Observation, catalog: Catalog, vendor: str | None
     return [Reason(cause.code, printable(cause.problem), printable(cause.cure)) for cause in causes]
 
 
-def vm_fault(node: Node, seen: Observation) -> Reason | None:
+def vm_fault(node: Node) -> Reason | None:
     """Return what is wrong with the devices that the node gives to virtual machines, if anything."""
     devices = node.vm_devices.values()
     return common.marked_unhealthy(sum(each.capacity - each.allocatable for each in devices))

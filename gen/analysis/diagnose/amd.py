@@ -10,10 +10,11 @@ from .common import Case, Diagnosis
 
 
 def for_virtual_machines(case: Case) -> Reason | None:
-    if case.node.resources or not (mode := case.gpus.vm_workload):
+    mode = case.gpus.vm_workload
+    if case.node.resources or not mode:
         return None
     problem = f"its GPUs go to virtual machines ({mode}), so it offers none to pods"
-    return Reason("ForVirtualMachines", problem, "keep it out of the pools")
+    return Reason("ForVirtualMachines", problem, "give it a pool without `partition`, or none")
 
 
 def no_device_config(case: Case) -> Reason | None:
@@ -28,7 +29,8 @@ def refused_profile(case: Case) -> Reason | None:
         return None
     if name not in known:
         return Reason("LayoutUnknown", f"it names the profile {name}, which the file lacks", "correct the label")
-    if (gpus := case.gpus.count) and known[name].gpus not in (None, gpus):
+    gpus = case.gpus.count
+    if gpus and known[name].gpus not in (None, gpus):
         problem = f"profile {name} is for {known[name].gpus} GPUs, and it has {gpus}"
         return Reason("ForeignProfile", problem, "make numGPUsAssigned and skippedGPUs add up to the node's GPUs")
     return None

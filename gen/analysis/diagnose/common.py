@@ -153,14 +153,16 @@ def other_device_plugin(case: Case) -> Reason | None:
 
 def other_resources(case: Case) -> Reason | None:
     """Find another plugin's resources. Some run beside the operator's plugin, so its own faults are tried first."""
-    if not (resources := case.seen.other_gpus.get(case.node.name)):
+    resources = case.seen.other_gpus.get(case.node.name)
+    if not resources:
         return None
     problem = f"another device plugin offers its GPUs, as {listing(resources, most=3)}"
     return Reason("OtherPlugin", problem, _ONE_PLUGIN)
 
 
 def under_maintenance(case: Case) -> Reason | None:
-    if not (case.node.is_out_for_maintenance and (reason := case.node.maintenance)):
+    reason = case.node.maintenance
+    if not (reason and case.node.is_out_for_maintenance):
         return None
     worker = {"DriverUpgrade": "driver pod", "GpuRemediation": "remediation workflow"}.get(reason.code, "config daemon")
     cure = f"if that lasts, read the log of its {worker}"
@@ -185,7 +187,8 @@ def untolerated_taint(case: Case) -> Reason | None:
     path = "devicePlugin.devicePluginTolerations" if case.vendor is AMD else "daemonsets.tolerations"
     built_in = [taint.toleration for taint in case.vendor.tolerated]
     taints = (taint for taint in case.node.taints if taint.is_lasting)
-    if not (repelling := untolerated(taints, [entry.texts for entry in case.setting(path)] or built_in)):
+    repelling = untolerated(taints, [entry.texts for entry in case.setting(path)] or built_in)
+    if not repelling:
         return None
     problem = f"the device plugin does not tolerate its taint {listing(map(str, repelling))}"
     return Reason("TaintUntolerated", problem, f"add a toleration to the {case.operator.object.kind}'s spec.{path}")

@@ -14,7 +14,8 @@ _NEEDED_STATES = ("state-driver", "state-container-toolkit", "state-device-plugi
 
 
 def for_virtual_machines(case: Case) -> Reason | None:
-    if not (workload := case.gpus.vm_workload):
+    workload = case.gpus.vm_workload
+    if not workload:
         return None
     problem = f"its GPUs go to virtual machines ({workload}), so it offers none to pods"
     return Reason("ForVirtualMachines", problem, f"for pods, label it {names.WORKLOAD_LABEL}=container")
@@ -39,14 +40,17 @@ def paused_plugin(case: Case) -> Reason | None:
 def unknown_layout(case: Case) -> Reason | None:
     """Find a MIG config that the file lacks. Stock names are skipped, as mig-manager may generate those itself."""
     name, known = case.gpus.layout, case.operator and case.operator.mig_configs
-    if not (name and known and case.gpus.verdict == "failed") or name in known or name.startswith("all-"):
+    if not (name and known and case.gpus.verdict == "failed"):
+        return None
+    if name in known or name.startswith("all-"):
         return None
     return Reason("LayoutUnknown", f"it names the MIG config {name}, which the file lacks", "correct the label")
 
 
 def mig_manager_off(case: Case) -> Reason | None:
     name, label = case.gpus.layout, f"{names.DEPLOY_PREFIX}mig-manager"
-    if not (name and case.node.resources) or (name != names.MIG_DISABLED) == case.gpus.is_divided:
+    is_applied = case.gpus.is_divided == (name != names.MIG_DISABLED)
+    if is_applied or not (name and case.node.resources):
         return None
     if case.setting("migManager.enabled").text.lower() == "false":
         off, cure = "the ClusterPolicy has spec.migManager.enabled off", "turn it on"
@@ -61,7 +65,8 @@ def unready_operands(case: Case) -> Reason | None:
     """Find the operands that the device plugin needs among the `states not ready` of the ClusterPolicy's conditions."""
     conditions = (each for each in case.field(("status", "conditions")) if each["type"].text == "Error")
     reported = " ".join(each["message"].text for each in conditions if each["status"].flag)
-    if case.node.resources or not (states := [state for state in _NEEDED_STATES if state in reported]):
+    states = [state for state in _NEEDED_STATES if state in reported]
+    if case.node.resources or not states:
         return None
     problem = f"the ClusterPolicy reports {listing(states)} as not ready"
     return Reason("OperandNotReady", problem, f"look at its {states[0].removeprefix('state-')} pod")
@@ -94,7 +99,8 @@ def invalid_under_single(case: Case) -> Reason | None:
 def foreign_profile(case: Case) -> Reason | None:
     """Find a profile that the model lacks. mig-parted then empties the GPU, and reports success."""
     config, model = _mig_config(case), case.model
-    if not (config and model and (unknown := config.unknown_profiles(model))):
+    unknown = config.unknown_profiles(model) if config and model else ()
+    if not (model and unknown):
         return None
     problem = f"MIG config {case.gpus.layout} asks for {listing(unknown)}, which {model.name} does not have"
     return Reason("ForeignProfile", problem, f"use a profile from `gpugen gpus {model.name}`")

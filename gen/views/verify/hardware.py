@@ -58,7 +58,8 @@ def _compared(one: Listing, pool: Pool) -> Iterator[Finding]:
     if one.truncation:
         message = f"{one.source} is truncated ({one.truncation}), so its devices cannot be counted"
         yield Finding("truncated-output", position, message, "redirect the whole output to a file, and give that")
-        if wanted and (strays := sorted({str(d.mode) for d in one.devices if d.mode and d.mode not in wanted})):
+        strays = sorted({str(device.mode) for device in one.devices if device.mode and device.mode not in wanted})
+        if wanted and strays:
             message = f"amd-smi shows {listing(strays)}, not {pool.modes}"
             yield Finding("partition-drift", position, message, repartition)
         return
@@ -77,7 +78,8 @@ def _compared(one: Listing, pool: Pool) -> Iterator[Finding]:
     for misfit, indexes in misfits.items():
         yield Finding("partition-drift", position, f"amd-smi shows GPU {listing(indexes)} {misfit}", repartition)
     sizes = [mode.devices(pool.gpu.compute_dies) for mode in wanted] or [1] * pool.gpus_per_node
-    if (found := [len(devices) for devices in gpus]) != sizes:
+    found = [len(devices) for devices in gpus]
+    if found != sizes:
         odd = [f"GPU {i} has {n} of {size}" for i, (n, size) in enumerate(zip(found, sizes, strict=False)) if n != size]
         message = f"amd-smi shows {sum(found)} of {sum(sizes)} logical devices"
         if odd:
@@ -105,8 +107,8 @@ def _starts_another(gpu: Sequence[Device], device: Device, compute_dies: int) ->
     return not last.mode or device.mode != last.mode or len(gpu) == last.mode.devices(compute_dies)
 
 
-def outputs(kubectl: Kubectl, desired: Desired, dump: Observation, skip: Container[str]) -> dict[str, smi.Output]:
-    namespace, by_pool = desired.namespaces[AMD], members(desired, dump)
+def outputs(kubectl: Kubectl, desired: Desired, seen: Observation, skip: Container[str]) -> dict[str, smi.Output]:
+    namespace, by_pool = desired.namespaces[AMD], members(desired, seen)
     nodes = [name for pool in desired.pools_of(AMD) for name in by_pool[pool.name] if name not in skip]
     pods = kubectl.config_managers(namespace) if nodes else {}
 

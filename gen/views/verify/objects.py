@@ -14,7 +14,6 @@ from ...observe.cluster import Observation
 from ...observe.documents import BadInput
 from ...observe.dump import manifests
 from ...observe.fields import Field
-from ...observe.syncing import NextSync
 from ...render import patches
 from ...render.part import Reader
 from ...render.templates import Templates
@@ -31,16 +30,16 @@ _SYNC = "sync the cluster's Application, and read the result of its last sync"
 _ARGO_CD = "argocd.argoproj.io/"
 
 
-def _rendered_objects(cluster: Cluster, dump: Observation) -> Iterator[Finding]:
+def _rendered_objects(cluster: Cluster, seen: Observation) -> Iterator[Finding]:
     for name, product in cluster.products.declared.items():
         kinds = {kind.name for kind in product.managed}
-        live = {(obj.kind, obj.namespace, obj.name): obj.manifest for obj in dump.objects if obj.kind in kinds}
+        live = {(obj.kind, obj.namespace, obj.name): obj.manifest for obj in seen.objects if obj.kind in kinds}
         section = cluster.source[product.key if product.key in cluster.source else "pools"].key
         wanted = dict(_rendered(cluster, name, section)) if kinds and name in cluster.sections else {}
         missing: dict[tuple[str, Position], list[str]] = {}
         for identity, (manifest, origin) in wanted.items():
             if identity not in live:
-                place = origin if identity[0] in dump.searched else section
+                place = origin if identity[0] in seen.searched else section
                 missing.setdefault((identity[0], place), []).append(qualified(*identity[1:]))
                 continue
             synonyms = cluster.products.parts("live", [name]).get(name, Part()).synonyms
@@ -48,7 +47,7 @@ def _rendered_objects(cluster: Cluster, dump: Observation) -> Iterator[Finding]:
                 message = printable(f"{identity[0]} {qualified(*identity[1:])}: {listing(wrong, most=4)}")
                 yield Finding("object-drift", origin, message, _SYNC)
         for (kind, place), names in missing.items():
-            yield absent(dump, kind, listing(names, "or" if kind in dump.searched else "and", most=4), place, _SYNC)
+            yield absent(seen, kind, listing(names, "or" if kind in seen.searched else "and", most=4), place, _SYNC)
         for identity, manifest in live.items():
             if identity not in wanted and manifest.at("metadata.labels")["gpugen/part"].text == name:
                 kind, namespace, leftover = identity
@@ -63,7 +62,8 @@ def _rendered(cluster: Cluster, product: str, section: Position) -> Iterator[tup
         if Reader.ARGO_CD not in file.reader:
             continue
         for manifest in manifests(templates.render(file.template, {**file.context, "cluster": cluster}), file.path):
-            if (kind := manifest["kind"].text) in kinds:
+            kind = manifest["kind"].text
+            if kind in kinds:
                 identity = kind, manifest.at("metadata.namespace").text, manifest.at("metadata.name").text
                 yield identity, (manifest, file.origin or section)
 
@@ -77,7 +77,8 @@ def _differences(wanted: Field, live: Field, synonyms: Mapping[str, str], *, in_
                 found = live[key] if live[key].data is not None else live[synonyms.get(key, key)]
                 yield from _differences(wanted[key], found, synonyms, in_list=in_list)
     elif isinstance(wanted.data, list):
-        if len(ours := list(wanted)) != len(theirs := list(live)):
+        ours, theirs = list(wanted), list(live)
+        if len(ours) != len(theirs):
             yield f"{path} should have {len(ours)} entries, not {len(theirs)}"
         else:
             for pair in zip(ours, theirs, strict=True):
@@ -89,14 +90,14 @@ def _differences(wanted: Field, live: Field, synonyms: Mapping[str, str], *, in_
         yield f"{path} is {live.text or 'not set'} and should be {wanted.text}"
 
 
-def findings(cluster: Cluster, desired: Desired, dump: Observation, sync: NextSync) -> Iterator[Finding]:
+def findings(cluster: Cluster, desired: Desired, seen: Observation) -> Iterator[Finding]:
     for name, patch in patches.of(cluster).items():
-        yield from _shared_object(cluster, desired, dump, name, patch, sync.objects.get(patch.ref))
+        yield from _shared_object(cluster, desired, seen, name, patch, seen.snapshot.objects.get(patch.ref))
     for wanted in expected(cluster):
-        yield from _own_object(cluster, dump, wanted)
-    yield from _rendered_objects(cluster, dump)
+        yield from _own_object(cluster, seen, wanted)
+    yield from _rendered_objects(cluster, seen)
     for part in cluster.products.parts("live", cluster.sections).values():
-        yield from part.findings(cluster, dump)
+        yield from part.findings(cluster, seen)
 
 
 def expected(cluster: Cluster) -> list[Expected]:
@@ -106,7 +107,7 @@ def expected(cluster: Cluster) -> list[Expected]:
 
 
 def _shared_object(
-    cluster: Cluster, desired: Desired, dump: Observation, patch_name: str, patch: Patch, live: Json | None
+    cluster: Cluster, desired: Desired, seen: Observation, patch_name: str, patch: Patch, live: Json | None
 ) -> Iterator[Finding]:
     _, kind, _, name, namespace = patch.ref
     section = next(p.key for p in cluster.products if any(each.kind.kind == kind for each in p.shared))
@@ -118,17 +119,18 @@ def _shared_object(
     position = cluster.source[section if section in cluster.source else "pools"].key
     position = position if vendor or section in cluster.source else next(iter(origins.values()))
     if not live:
-        if others := [qualified(other.namespace, other.name) for other in dump.all(kind)]:
+        if others := [qualified(other.namespace, other.name) for other in seen.all(kind)]:
             message = f"there is no {kind} {qualified(namespace, name)}, only {listing(others, most=6)}"
             yield Finding("object-missing", position, message, f"correct its name or namespace under `{section}`")
         else:
-            yield absent(dump, kind, name, position, "install the operator that it belongs to")
+            yield absent(seen, kind, name, position, "install the operator that it belongs to")
         return
     inclusion = f"list the overlay's components/{patch_name}/transformers under `transformers` where the object is kept"
     cure = inclusion if patch.owned_in_git else SYNC
     for field in patch.missing(live):
         yield Finding("setting-drift", origins[field.path], f"{patch.ref}: {field} {_problem(field, live)}", cure)
-    if vendor and (present := strategy.unstated(desired, vendor, live)):
+    present = strategy.unstated(desired, vendor, live) if vendor else None
+    if vendor and present:
         message = f"{patch.ref} has strategy {present}, and the inventory assumes single"
         is_reverted = strategy.was_set_by_agent(vendor, live) and not patch.owned_in_git
         yield Finding("setting-drift", position, message, SYNC if is_reverted else f"state `{vendor.strategy_key}`")
@@ -145,10 +147,11 @@ def _problem(field: PatchField, live: Json) -> str:
     return "is not true" if field.value is True else f"is {found or 'not set'} and should be {field.value or 'empty'}"
 
 
-def _own_object(cluster: Cluster, dump: Observation, wanted: Expected) -> Iterator[Finding]:
+def _own_object(cluster: Cluster, seen: Observation, wanted: Expected) -> Iterator[Finding]:
     ref, position, wrong_entries = wanted
-    if not (live := dump.find(ref.kind, ref.name, ref.namespace)):
-        yield absent(dump, ref.kind, ref.name, position, SYNC)
+    live = seen.find(ref.kind, ref.name, ref.namespace)
+    if not live:
+        yield absent(seen, ref.kind, ref.name, position, SYNC)
         return
     cure = "undo the edit; the agent does not rewrite an entry that a node names"
     try:

@@ -28,10 +28,10 @@ class Part(NamedTuple):
     """What a product's `live` module exports. `verify` compares the product's patches and objects without one."""
 
     expected: Callable[[Cluster], Iterable[Expected]] = lambda _: ()
-    findings: Callable[[Cluster, Observation], Iterable[Finding]] = lambda cluster, dump: ()
-    imported: Callable[[Observation, Operators, Notes], object] = lambda dump, operators, notes: None
+    findings: Callable[[Cluster, Observation], Iterable[Finding]] = lambda cluster, seen: ()
+    imported: Callable[[Observation, Operators, Notes], object] = lambda seen, operators, notes: None
     """Gives the product's section as plain data, which is left out if empty."""
-    offered: Callable[[Observation, Draft], object] = lambda dump, draft: None
+    offered: Callable[[Observation, Draft], object] = lambda seen, draft: None
     """In place of `imported`, for a section that refers to the pools or to an earlier product's section."""
     synonyms: Mapping[str, str] = {}
     """The name that a field of its objects has in another API version, in which the cluster may answer."""
@@ -43,11 +43,11 @@ class Part(NamedTuple):
     """A sentence for each edit that the task would make, for the plan against a cluster."""
 
 
-def absent(dump: Observation, kind: str, name: str, position: Position, cure: str, rule: str = "") -> Finding:
+def absent(seen: Observation, kind: str, name: str, position: Position, cure: str, rule: str = "") -> Finding:
     """Return the finding for an object that the dump lacks. It is an error only if the cluster was asked."""
-    if kind in dump.searched:
+    if kind in seen.searched:
         return Finding(rule or "object-missing", position, f"the cluster has no {kind} {name}", cure)
-    if dump.searched:
+    if seen.searched:
         reason, cure = "you may not list them", f"ask for the right to list every {kind}, or verify a dump"
     else:
         reason, cure = "it was not given", "add a dump of it with `--from`"
