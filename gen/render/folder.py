@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .. import __version__
+from ..core.kube import migrations
 from ..text import versions
 from ..text.errors import GpugenError
 
@@ -80,7 +81,7 @@ class Folder:
         """Return the version of the gpugen that rendered this folder. None if nothing is rendered yet."""
         lines = self._listing(BASE)
         found = [match[1] for match in map(_VERSION.fullmatch, lines) if match]  # a merge conflict leaves several
-        return max(found, key=versions.is_newer, default=versions.FIRST) if lines else None
+        return max(found, key=versions.is_newer, default=migrations.FIRST_VERSION) if lines else None
 
     def refuse_downgrade(self) -> None:
         """Raise GpugenError if a later gpugen rendered this folder, as rendering would put the old agent back."""

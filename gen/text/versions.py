@@ -2,8 +2,6 @@
 
 from .. import __version__
 
-FIRST = "0.1.0"
-"""The one release that recorded no version, in overlays or on a cluster."""
 ANNOTATION = "gpugen/version"
 """The annotation that records the version on the ConfigMaps of the agent's program."""
 PATTERN = r"[0-9]{1,6}\.[0-9]{1,6}\.[0-9]{1,6}"

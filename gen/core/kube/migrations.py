@@ -91,6 +91,11 @@ def _change(sentence: str) -> Change:
     )
 
 
+def is_from_first_version(files: Mapping[str, str]) -> bool:
+    """Return whether 0.1 rendered a deployed desired state. Its hook mounts no ConfigMap with the core."""
+    return "job.yaml" in files and "gpugen-core" not in files["job.yaml"]
+
+
 def read_patches(documents: Mapping[str, Json], settings: Json) -> list[Patch]:
     """Read an overlay's patches, given by name. 0.1 wrote each as a partial manifest."""
     patches = [Patch.from_json(document, name) for name, document in documents.items() if "fields" in document]
