@@ -23,7 +23,7 @@ class Context:
         final, desired = desired, strategy.first_step(desired, snapshot)
         self.desired, self.snapshot, self.now = desired, snapshot, now
         self.history = snapshot.history or History.on(snapshot.objects.get(desired.status))
-        self.configs = configs.of(desired, snapshot)
+        self.configs = configs.by_file(desired, snapshot)
         self.machines = machines.by_name(snapshot.objects)
         self.nodes = [machines.noting_deletion(n, self.machines) for n in snapshot.nodes.values() if not n.unreadable]
         self.in_service = [node for node in self.nodes if node.name not in desired.out_of_service]

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from ..core.kube import names
-from ..core.kube.disruption import Setup
 from ..core.kube.taints import Taint
 from ..core.vendors import CONFIG_FILES, VENDORS
 from ..text.findings import Finding
@@ -201,14 +200,6 @@ class Pool:
     def resources(self) -> Mapping[str, int]:
         """The resources that one node advertises."""
         return self.sharing.advertised(self.devices) if self.sharing else self.devices
-
-    @property
-    def setup(self) -> Setup:
-        return Setup(
-            layout=None if self.is_whole else self.layout_name,
-            mps=self.sharing_name if self.sharing and self.sharing.is_mps else None,
-            taints=frozenset(self.taints),
-        )
 
 
 class Nvidia(NamedTuple):

@@ -34,14 +34,14 @@ class Share(NamedTuple):
         return int(total * _fraction(self.source.data)) if self.is_relative else self.amount
 
 
-def of(cluster: Cluster, pools: Value) -> list[Share]:
+def read(cluster: Cluster, pools: Value) -> list[Share]:
     """Return the shares by pool and resource, without those that have a mistake."""
-    return [each for each in _read(cluster, pools) if isinstance(each, Share)]
+    return [each for each in _shares_or_findings(cluster, pools) if isinstance(each, Share)]
 
 
 def mistakes(cluster: Cluster, pools: Value, item: tuple[str, str]) -> Iterator[Finding]:
     """Yield the findings about these shares. `item` is the queue or quota that they belong to."""
-    for each in _read(cluster, pools):
+    for each in _shares_or_findings(cluster, pools):
         if isinstance(each, Finding):
             yield each
         elif not each.amount and each.is_relative and each.offer.total and _fraction(each.source.data):
@@ -52,7 +52,7 @@ def mistakes(cluster: Cluster, pools: Value, item: tuple[str, str]) -> Iterator[
 
 def are_sound(cluster: Cluster, pools: Value) -> bool:
     """Return whether all the shares could be read. Only then may a check conclude that one is absent."""
-    read = list(_read(cluster, pools))
+    read = list(_shares_or_findings(cluster, pools))
     counted = {each.offer.pool.name for each in read if isinstance(each, Share)}
     return all(isinstance(each, Share) for each in read) and counted == dict(pools.items()).keys()
 
@@ -109,7 +109,7 @@ def sound_pool(cluster: Cluster, name: str) -> Pool | None:
     return pool if pool and cluster.knows_devices_of(pool) else None
 
 
-def _read(cluster: Cluster, pools: Value) -> Iterator[Share | Finding]:
+def _shares_or_findings(cluster: Cluster, pools: Value) -> Iterator[Share | Finding]:
     """Yield each share, or the finding that says why it cannot be worked out."""
     for name, value in sorted(pools.items()):
         if pool := sound_pool(cluster, name):

@@ -35,8 +35,6 @@ class Identified(Gpus):
     """How many GPUs the cloud says that it has. The vendor's labels count only those that the driver has found."""
     division: str | None = None
     """The label by which the cloud's own device plugin divides or shares the GPUs."""
-    device_id: str = ""
-    """AMD's."""
     is_virtual: bool = False
     """It is one of NVIDIA's vGPUs."""
     vm_devices: tuple[tuple[str, int], ...] = ()
@@ -101,7 +99,7 @@ def identify(node: Node, vendor: Vendor | str) -> Identified:
         fitted = None
     found = {name: getattr(gpus, name) for name in _READ_FIELDS}
     found |= _of_nvidia(node, gpus) if vendor is NVIDIA else _of_amd(node, gpus, fitted)
-    is_named = gpus.product or found.get("device_id")
+    is_named = gpus.product or gpus.device_id
     return Identified(**found, vendor=vendor, provider=None if is_named else described, fitted=fitted)
 
 
@@ -125,7 +123,6 @@ def _of_amd(node: Node, gpus: Gpus, fitted: int | None) -> dict[str, Any]:
         "count": gpus.count or fitted,
         "memory_gb": number(amd.label(node, "vram").removesuffix("G")) or None,
         "cards": frozenset(f"device id {each}" for each in ids),
-        "device_id": amd.label(node, "device-id").upper().removeprefix("0X"),
     }
 
 

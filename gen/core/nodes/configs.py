@@ -205,7 +205,7 @@ class Configs:
         return bool(gpus.runs_mps) and gpus.replicas.get(names.NVIDIA_GPU, replicas) == replicas
 
 
-def of(desired: Desired, snapshot: Snapshot) -> dict[ConfigFile, Configs]:
+def by_file(desired: Desired, snapshot: Snapshot) -> dict[ConfigFile, Configs]:
     """Return every vendor's config files."""
     return {file: Configs(vendor, file, desired, snapshot) for vendor in VENDORS.values() for file in vendor.files}
 
@@ -213,7 +213,7 @@ def of(desired: Desired, snapshot: Snapshot) -> dict[ConfigFile, Configs]:
 def referenced(desired: Desired, objects: Mapping[Ref, Json | None]) -> list[Configs]:
     """Return the config files as far as the operators' objects tell of them. No ConfigMap is parsed."""
     operators = {ref: objects[ref] for ref in desired.operators.values() if ref in objects}
-    return list(of(desired, Snapshot(nodes={}, objects=operators)).values())
+    return list(by_file(desired, Snapshot(nodes={}, objects=operators)).values())
 
 
 def _is_shared_as(node: Node, config: Json) -> bool:

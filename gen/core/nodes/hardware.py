@@ -5,7 +5,6 @@ import re
 from ..desired import Pool
 from ..kube.nodes import Node
 from ..kube.reasons import Reason
-from ..vendors import AMD, amd
 
 _BRAND = re.compile(r"^(nvidia-|tesla-|amd-|instinct-)+")
 
@@ -43,12 +42,11 @@ def _other_model(node: Node, pool: Pool) -> str | None:
     gpus = pool.vendor.read(node)
     if gpus.vm_workload == "vf-passthrough":  # the host is labelled after its virtual functions
         return None
-    device_id = amd.label(node, "device-id").upper().removeprefix("0X") if pool.vendor is AMD else ""
-    if device_id in pool.pci_ids or _spelled(gpus.product) in map(_spelled, (pool.gpu, *pool.products)):
+    if gpus.device_id in pool.pci_ids or _spelled(gpus.product) in map(_spelled, (pool.gpu, *pool.products)):
         return None
     if gpus.product and pool.products:
         return gpus.product
-    return f"device id {device_id}" if device_id and pool.pci_ids else None
+    return f"device id {gpus.device_id}" if gpus.device_id and pool.pci_ids else None
 
 
 def _spelled(product: str) -> str:

@@ -19,8 +19,9 @@ class Amd(Vendor):
         return None if resource == names.AMD_GPU else resource.removeprefix("amd.com/")
 
     def _read(self, node: Node) -> Gpus:
+        device_id = label(node, "device-id")
         # The labeller counts device ids in sysfs, where a GPU's further partitions have none.
-        count = counted_by(node.labels, f"beta.amd.com/gpu.device-id.{label(node, 'device-id')}")
+        count = counted_by(node.labels, f"beta.amd.com/gpu.device-id.{device_id}")
         state, mode = node.labels.get(names.DCM_STATE_LABEL), label(node, "mode")
         workload = mode if mode in ("pf-passthrough", "vf-passthrough") else None
         return Gpus(
@@ -34,6 +35,7 @@ class Amd(Vendor):
             verdict="failed" if state == "failure" else state,
             served_by=ServedBy.VMS if workload else ServedBy.DEVICE_PLUGIN,
             vm_workload=workload,
+            device_id=device_id.upper().removeprefix("0X"),
         )
 
 

@@ -54,6 +54,8 @@ class Gpus:
     runs_mps: bool | None = None
     """None if no label says."""
     lacks_mig: bool = False
+    device_id: str = ""
+    """The PCI id, where discovery reports it, as in `74A1`."""
 
     @property
     def devices(self) -> dict[str, float]:

@@ -50,7 +50,7 @@ class Queue:
         """Return its shares, with the pools in the order in which Kueue should try them."""
         preferred = self.source.get("prefer", [])
         ranks = {name: preferred.index(name) - len(preferred) for name in preferred}
-        return sorted(shares.of(cluster, self.source["pools"]), key=lambda share: ranks.get(share.offer.pool.name, 0))
+        return sorted(shares.read(cluster, self.source["pools"]), key=lambda share: ranks.get(share.offer.pool.name, 0))
 
     @property
     def preemption(self) -> dict[str, Any]:

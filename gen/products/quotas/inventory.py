@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...core.kube import names
+from ...core.vendors import AMD, NVIDIA
 from ...inventory.sections import ClusterReader, Part
 from ...model import placement, shares
 from ...model.cluster import Cluster
@@ -22,7 +23,7 @@ class Quota(NamedTuple):
     source: Value
 
     def shares(self, cluster: Cluster) -> list[shares.Share]:
-        return shares.of(cluster, self.source["pools"])
+        return shares.read(cluster, self.source["pools"])
 
     @property
     def others(self) -> dict[str, str]:
@@ -53,8 +54,9 @@ def limited_resources(cluster: Cluster) -> set[str]:
     for pool in cluster.pools:
         found.update(pool.devices)
         if pool.strategy == "mixed":
-            found.update(f"nvidia.com/mig-{each.label}" for each in (pool.gpu.mig.profiles if pool.gpu.mig else ()))
-            found.update(f"amd.com/{mode.label}" for mode in pool.gpu.partitions)
+            profiles = pool.gpu.mig.profiles if pool.gpu.mig else ()
+            found.update(NVIDIA.resource_name(profile.name, "mixed") for profile in profiles)
+            found.update(AMD.resource_name(mode.label, "mixed") for mode in pool.gpu.partitions)
     return found | {f"{name}.shared" for name in found if name.startswith("nvidia.com/")}
 
 
