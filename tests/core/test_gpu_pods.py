@@ -238,6 +238,19 @@ def test_a_drain_waits_through_the_moment_between_a_volume_and_the_binding(clust
     assert MIG not in cluster.labels("n")
 
 
+@pytest.mark.parametrize("timeout", ["10m", "60m"])
+def test_a_pod_that_never_binds_keeps_no_node_deferred(cluster, agent, timeout):
+    cluster.add_nvidia_node("n")
+    cluster.add_gpu_pod("job", "n")
+    agent.sync(inventory(SLICED, rollout={"timeout": timeout}))
+    assert states(agent.run(seconds=60)) == {"n": "deferred Deferred"}
+
+    add_pending(cluster, **WITH_VOLUME)
+    cluster.finish_pod("job")
+
+    assert (agent.run(seconds=30).state, cluster.watcher.cordoned) == ("done", ["n", "n"])
+
+
 def test_a_cordon_that_was_lifted_gives_the_scheduler_its_time_again(cluster, agent):
     cluster.add_nvidia_node("n")
     cluster.add_gpu_pod("job", "n")

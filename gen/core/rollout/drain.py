@@ -23,8 +23,13 @@ def pods_on(context: Context, node: Node) -> Sequence[Pod]:
     """Return the node's pods, without those that the scheduler chose it for before its cordon and has given up."""
     pods = context.pods_on(node)
     if node.rollout and node.is_cordoned and context.seconds_since(node.rollout.since) > LONGEST_SECONDS:
-        return [pod for pod in pods if pod.is_bound or pod.ignores_cordon]
+        return [pod for pod in pods if outlasts_cordon(pod)]
     return pods
+
+
+def outlasts_cordon(pod: Pod) -> bool:
+    """Return whether the pod may still be in the way once a cordon has made the scheduler give up its choices."""
+    return pod.is_bound or pod.ignores_cordon
 
 
 def in_the_way(target: Target, pods: Sequence[Pod]) -> list[Pod]:
@@ -65,10 +70,12 @@ def without_reservations(pods: Sequence[Pod]) -> Sequence[Pod]:
 
 
 def are_about_to_go(context: Context, target: Target, pods: Sequence[Pod]) -> bool:
-    """Return whether each pod is within its grace period, or is yet to be evicted. A drain does not time out then."""
+    """Return whether each pod is terminating, unbound, or yet to be evicted. A drain does not time out then."""
     evicted = movable(context.settings(target.governed_by), pods)
 
     def is_about_to_go(pod: Pod) -> bool:
+        if not outlasts_cordon(pod):
+            return True
         if pod.is_terminating:
             return context.now.timestamp() < pod.grace_ends + _KILL_SECONDS
         return pod in evicted and pod.uid not in context.snapshot.evictions

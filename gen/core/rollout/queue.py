@@ -125,7 +125,7 @@ def _ready(context: Context, nodes: Sequence[Node], outcomes: Mapping[str, Outco
 def _awaiting_drain(context: Context, node: Node, target: Target) -> Outcome:
     busy = drain.in_the_way(target, context.pods_on(node))
     actions = _harmless_edit(context, node, target)
-    if deferred := _still_deferred(context, node, target, busy):
+    if deferred := _still_deferred(context, node, target, list(filter(drain.outlasts_cordon, busy))):
         return deferred._replace(actions=[*actions, *deferred.actions])
     if held := obstacles.withheld(context, node, target):
         return Outcome(NodeStatus(State.QUEUED, target, held, pods=busy), actions, is_moving=False)
