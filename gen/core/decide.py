@@ -141,7 +141,8 @@ def _decide(context: Context) -> Decision:
     actions += sorted(on_nodes, key=lambda action: isinstance(action, EditNode))
     if not refused:
         edited = {name for name, outcome in outcomes.items() if outcome.actions}
-        actions += pauses.copies(context.desired, context.snapshot, context.nodes, edited)
+        copies = list(pauses.copies(context.desired, context.snapshot, context.nodes, edited))
+        actions += copies or canary.copies(context, edited)  # not both, which might write one node twice
     awaits_owners = owners and context.snapshot.watched_for < _OWNER_SECONDS
     requeue_at = None
     if actions:

@@ -63,6 +63,25 @@ def test_a_soak_outlives_its_canary(cluster, agent, soak, has_newcomer):
     assert agent.run().state == "done"
 
 
+@pytest.mark.parametrize(("pool", "namespace"), [("z", "gpugen"), ("a", "ops")])
+def test_a_soak_outlives_its_canary_and_then_a_new_name_or_namespace(cluster, agent, pool, namespace):
+    add_selected(cluster, *THREE)
+    cluster.create(manifest("ConfigMap", "gpugen-state", "ops"))
+    agent.sync(inventory(a100(**SELECTED, **SEVEN), rollout=MANUAL))
+    agent.run()
+    cluster.delete_node("n1")
+    agent.run()
+
+    moved = inventory(a100(**SELECTED, **SEVEN), rollout=MANUAL, agent={"namespace": namespace})
+    agent.sync(moved.replace('"a":', f'"{pool}":'))
+
+    assert states(agent.run()) == {"n2": "queued Soaking", "n3": "queued Soaking"}
+    resumed = {"gpugen/resumed": agent.decide().soaking_since.isoformat()}
+    cluster.patch("ConfigMap", "gpugen-state", {"metadata": {"annotations": resumed}}, namespace)
+    assert agent.run().state == "done"
+    assert [list(cluster.annotations(name)) for name in ("n2", "n3")] == [["gpugen/owned"]] * 2
+
+
 def test_a_soak_that_only_its_canary_records_holds_and_then_outlives_it(cluster, agent):
     add_selected(cluster, *THREE)
     agent.sync(inventory(a100(**SELECTED, **SEVEN), rollout=MANUAL))

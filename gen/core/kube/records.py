@@ -216,10 +216,12 @@ class Canary(NamedTuple):
     at: datetime
     soaks: bool
     """Whether it is one of the canaries that the pool asks for. Any other only holds the pool if it goes down."""
+    deleted: str = ""
+    """The canary whose Node is gone, if this is a copy of its record on a node that still waits."""
 
     @classmethod
     def from_json(cls, record: Json) -> Canary:
-        return cls(record["setup"], moment(record["at"]), bool(record.get("soaks")))
+        return cls(record["setup"], moment(record["at"]), bool(record.get("soaks")), str(record.get("deleted", "")))
 
 
 class Pause(NamedTuple):

@@ -1,15 +1,19 @@
 """The canary: a pool's first nodes take a change, and the rest wait until it has soaked.
 
 Each node that finishes ahead of others carries a record until its pool has no drain left. For as long, the ConfigMap
-`gpugen-state` has the pool's trial, as the canaries' Nodes may be deleted before then.
+`gpugen-state` has the pool's trial, as the canaries' Nodes may be deleted before then. A deleted canary's record is
+copied to a node that still waits, as that trial is lost if the pool is renamed or the agent moves.
 """
 
+from collections.abc import Container, Iterator
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from ..context import Context
 from ..desired import Pool
 from ..kube import names, records
+from ..kube.actions import AdvanceNode
 from ..kube.documents import Json, dig
 from ..kube.nodes import Node
 from ..kube.reasons import Reason, by_number, some
@@ -61,7 +65,22 @@ def finished(context: Context, pool: Pool) -> dict[str, datetime]:
     """Return when each of the pool's canaries got its present setup, whether or not the node still exists."""
     trial = _stored_trial(context, pool)
     stored = trial.finished if trial and trial.setup == _setup(pool) else {}
-    return stored | {node.name: node.canary.at for node in ahead(context, pool) if node.canary and node.canary.soaks}
+    own = {node.name: node.canary.at for node in ahead(context, pool) if node.canary and node.canary.soaks}
+    return stored | _copied(context, pool) | own
+
+
+def copies(context: Context, edited: Container[str]) -> Iterator[AdvanceNode]:
+    """Yield the writes that copy each deleted canary's record to a waiting node. The `edited` ones are left out."""
+    if context.snapshot.denials:  # a copy is not worth blocking further nodes for
+        return
+    for pool in context.desired.pools:
+        done = finished(context, pool)
+        uncopied = sorted(done.keys() - context.snapshot.nodes.keys() - _copied(context, pool).keys())
+        waiting = [node for node in context.changing[pool].values() if not (node.rollout or node.name in edited)]
+        free = [node for node in waiting if not (node.canary and node.canary.setup == _setup(pool))]
+        for name, node in zip(uncopied, free, strict=False):
+            record = Canary(_setup(pool), done[name], soaks=False, deleted=name)
+            yield AdvanceNode(node, replace(node, canary=record))
 
 
 def record_for(context: Context, node: Node) -> Canary | None:
@@ -133,6 +152,12 @@ def _lacking(context: Context, pool: Pool) -> int:
     in_use = {node.name for node in labelled if not node.rollout}
     is_set_up = in_use and in_use.isdisjoint(context.changing[pool])
     return 0 if is_set_up else pool.rollout.canary_nodes
+
+
+def _copied(context: Context, pool: Pool) -> dict[str, datetime]:
+    """Return when each deleted canary finished, as the copies on waiting nodes have it."""
+    found = (node.canary for node in context.changing[pool].values() if node.canary)
+    return {record.deleted: record.at for record in found if record.deleted and record.setup == _setup(pool)}
 
 
 def _stored_trial(context: Context, pool: Pool) -> _Trial | None:
