@@ -13,6 +13,7 @@ from .kube.actions import Action, AdvanceNode, EditNode, EditObject, Evict
 from .kube.nodes import Node
 from .kube.reasons import Reason, Refused, by_number, named
 from .kube.records import Pause
+from .kube.taints import HOLD_TAINT
 from .objects import edits, refusals
 from .rollout import canary, health, holds, obstacles, queue, steps
 from .rollout.node_rollout import NodeRollout
@@ -26,6 +27,11 @@ _OWNER_SECONDS = 60
 _MISSING = Reason("NodeMissing", "it is listed but does not exist", "correct the name, or remove it from its pool")
 _OUT_OF_SERVICE = Reason("OutOfService", "it is listed under outOfService")
 _LEFT_CORDONED = Reason("OutOfService", "it is listed under outOfService, and stays cordoned in mid-change")
+_LEFT_TAINTED = Reason(
+    "OutOfService",
+    f"it is listed under outOfService, and keeps the taint {HOLD_TAINT} in mid-change",
+    "to use it as it is, remove the taint",
+)
 
 
 class Decision(NamedTuple):
@@ -208,6 +214,8 @@ def _out_of_service(context: Context, node: Node) -> Outcome:
             return Outcome(status, rollout.abandon(_OUT_OF_SERVICE).actions, is_moving=False)
         if node.is_cordoned:
             status = status._replace(reason=_LEFT_CORDONED)
+        elif HOLD_TAINT in node.taints:  # it stays, as a driver pod may have lifted the cordon
+            status = status._replace(reason=_LEFT_TAINTED)
     return Outcome(status, is_moving=False)
 
 

@@ -248,6 +248,18 @@ def test_the_operators_pods_can_start_on_a_node_that_is_held(cluster, agent):
     assert cluster.cluster_policy()["spec"].get("daemonsets") == policy
 
 
+def test_a_node_out_of_service_names_the_taint_that_outlasts_its_cordon(cluster, agent):
+    cluster.add_nvidia_node("n").fails = True
+    agent.sync(inventory(SLICED))
+    agent.run(reaches("failed"), seconds=60)
+    agent.sync(inventory(SLICED | {"outOfService": ["n"]}))
+    cluster.cordon("n", False)
+
+    assert HOLD in agent.run().nodes["n"].reason.message
+    cluster.untaint("n", "nvidia.com/gpu")
+    assert HOLD not in agent.run().nodes["n"].reason.message
+
+
 def test_no_taint_holds_a_node_whose_operands_it_would_keep_off(cluster, agent):
     cluster.edit_cluster_policy({"daemonsets": {"tolerations": [{"key": "ours", "operator": "Exists"}]}})
     cluster.add_nvidia_node("n")
