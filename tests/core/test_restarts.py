@@ -53,6 +53,20 @@ def test_mig_manager_is_not_restarted_on_a_node_that_was_sliced_by_hand(cluster,
     assert cluster.resources("theirs") == {"nvidia.com/gpu": 7}
 
 
+def test_a_pools_node_that_was_sliced_by_hand_is_offered_only_cures_that_let_it_finish(cluster, agent):
+    cluster.add_nvidia_node("n", mig="all-disabled")
+    slice_by_hand(cluster, "n")
+    agent.sync(inventory(a100(**CUSTOM)))
+
+    [refusal] = agent.run().refusals
+
+    assert "(n shows all-1g.10gb)" in refusal.cure
+    assert "mig-manager=false" not in refusal.cure
+    cluster.label("n", {MIG: "all-1g.10gb"})
+    cluster.settle()
+    assert finishes(agent)
+
+
 def test_a_node_sliced_by_hand_can_be_kept_from_mig_manager_as_the_refusal_says(cluster, agent):
     cluster.add_nvidia_node("n")
     cluster.add_nvidia_node("theirs", mig="all-disabled")

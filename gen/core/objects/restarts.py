@@ -7,7 +7,7 @@ from ..context import Context
 from ..kube import names
 from ..kube.documents import Json, Path, dig
 from ..kube.nodes import Node
-from ..kube.reasons import Reason, by_number, named, some
+from ..kube.reasons import Reason, by_number, counted, named, some
 from ..nodes import evidence
 from ..nodes.configs import Configs
 from ..vendors import AMD, MIG, NVIDIA, SHARING, VENDORS, Vendor, nvidia, switches
@@ -151,11 +151,11 @@ def _repartitioned_nodes(context: Context, vendor: Vendor) -> Iterator[Reason]:
                 continue
             has_another = _has_another_layout(context, configs, node, name)
             if has_another and vendor.read(node).verdict == "success" and not node.is_repartitioning:
-                changed.append(node.name)
+                changed.append(node)
             elif has_another or _may_be_unapplied(context, vendor, node, name):
                 yield from _retry_under_pod(context, vendor, node, name)
         if changed:
-            yield _redefined(configs, name, changed)
+            yield _redefined(context, configs, name, changed)
 
 
 def _has_another_layout(context: Context, configs: Configs, node: Node, name: str) -> bool:
@@ -199,10 +199,13 @@ def _retry_under_pod(context: Context, vendor: Vendor, node: Node, name: str) ->
         )
 
 
-def _redefined(configs: Configs, name: str, nodes: Sequence[str]) -> Reason:
-    reader = configs.file.reader
-    cure = f"set {configs.file.label} to the layout that is there; or empty the node and delete its {reader} pod"
-    if configs.file is MIG:
+def _redefined(context: Context, configs: Configs, name: str, changed: Sequence[Node]) -> Reason:
+    reader, nodes = configs.file.reader, [node.name for node in changed]
+    gpus = configs.vendor.read(changed[0])
+    shown = f"all-{gpus.shape}" if gpus.shape and configs.file is MIG else gpus.shape or counted(gpus.resources)
+    cure = f"set {configs.file.label} to the layout that is there ({nodes[0]} shows {shown})"
+    cure += f"; or empty the node and delete its {reader} pod"
+    if configs.file is MIG and not any(map(context.desired.pool_of, changed)):  # a pool's node needs its mig-manager
         cure += f"; or keep the slices with the label {names.DEPLOY_PREFIX}{reader}=false"
     if configs.replaces_users_file:
         cure += (
