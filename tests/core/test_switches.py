@@ -238,6 +238,26 @@ def test_a_layout_that_a_label_keeps_from_being_applied_is_blocked_before_any_co
     assert f"{DEPLOY}{name}=false" in decision.nodes["n"].reason.message
 
 
+@pytest.mark.parametrize(
+    "labels", [{WORKLOAD: "vm-passthrough"}, {OPERANDS: "false"}, {DEPLOY + "mig-manager": "false"}], ids=str
+)
+def test_making_gpus_whole_and_stopping_mig_manager_takes_two_commits(cluster, agent, gpugen, write, labels):
+    old, new = inventory(a100(mig="all-1g.10gb")), inventory(a100(labels=labels))
+    write({"old/lab.yaml": "version: 1\n" + old, "lab.yaml": "version: 1\n" + new})
+    cluster.edit_cluster_policy({"sandboxWorkloads": {"enabled": True}})
+    cluster.add_nvidia_node("n")
+    agent.sync(old)
+    agent.run()
+
+    agent.sync(new)
+
+    assert states(agent.run()) == {"n": "blocked LayoutUnsupported"}
+    assert "in a later commit" in " ".join(gpugen("plan", "lab.yaml", "--base", "old").stdout.split())
+    for each in (inventory(a100()), new):
+        agent.sync(each)
+        assert agent.run().state == "done"
+
+
 def test_plain_labels_go_on_and_come_off_while_a_node_waits_for_its_window(cluster, agent):
     cluster.watcher.count_as_agents("n", {"metadata": {"labels": {"old": ""}}, "spec": {}})
     cluster.add_nvidia_node("n", labels={"old": "yes"})

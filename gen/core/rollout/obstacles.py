@@ -102,7 +102,8 @@ def _unsupported(context: Context, node: Node, target: Target, pool: Pool) -> Re
     """Return why the agent could not set or verify the layout or MPS change that the node is due, if it could not."""
     served, gpus = context.snapshot.dra.get(node.name), pool.vendor.read(node)
     would_undo_parts = served and (served.parts or served.is_dynamic) and target.new_name(node, pool.vendor.layouts)
-    if not (target.change.repartitions or target.change.reshares or would_undo_parts):
+    would_keep_slices = gpus.is_divided and dict(target.change.switched).get(names.WORKLOAD_LABEL) in names.VM_WORKLOADS
+    if not (target.change.repartitions or target.change.reshares or would_undo_parts or would_keep_slices):
         return None
     cure = "describe the layout that it has, or take it out of its pool"
     if pool.vendor is NVIDIA and context.snapshot.objects.get(gpu_use.GPU_CLUSTER):
@@ -115,7 +116,7 @@ def _unsupported(context: Context, node: Node, target: Target, pool: Pool) -> Re
         cause = f"its GPUs go to virtual machines ({gpus.vm_workload})"
     elif label := _stopping_label(context, node, target):
         cause = f"{label} keeps off one of the operator's pods that this needs"
-        cure = "change the layout while that pod runs, or describe the layout that it has"
+        cure = "change the layout while that pod runs, and stop the pod in a later commit"
     elif context.operators[pool.vendor].lacks_device_plugin and not gpus.resources:
         cause = "its device plugin is turned off, so nothing would show the result"
     else:
@@ -132,11 +133,11 @@ def _stopping_label(context: Context, node: Node, target: Target) -> str | None:
             keys = stopping(labels)
         if target.change.repartitions:
             keys += stopping(labels, *switches.FOR_MIG)
-        if context.operators[NVIDIA].ignores_workload_label:
+        if context.operators[NVIDIA].ignores_workload_label and names.WORKLOAD_LABEL not in target.labels:
             keys = [key for key in keys if key != names.WORKLOAD_LABEL]
     if not keys:
         return None
-    return f"its label {keys[0]}={labels[keys[0]]}" if keys[0] in labels else f"the lack of the label {keys[0]}"
+    return f"the label {keys[0]}={labels[keys[0]]}" if keys[0] in labels else f"the lack of the label {keys[0]}"
 
 
 def _stopped_by_repartitioning(context: Context, node: Node, target: Target) -> Reason | None:
