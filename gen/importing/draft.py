@@ -49,7 +49,7 @@ def sentences(reason: Reason) -> str:
     return f"{reason.message[0].upper()}{reason.message[1:].removesuffix('.')}."
 
 
-def provider_model(described: platforms.Gpus) -> GpuModel:
+def provider_model(described: platforms.CloudGpus) -> GpuModel:
     """Return the one model that a cloud's label means."""
     if described.is_part:
         raise Indescribable(

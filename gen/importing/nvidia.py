@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..core.kube import names
-from ..core.vendors import ServedBy
+from ..core.vendors import NVIDIA, ServedBy
 from ..inventory import schema
 from ..model.hardware import catalog as catalogs
 from ..model.hardware.catalog import GpuModel
@@ -79,7 +79,7 @@ class Reader:
         doubt = f"Its GPUs go to virtual machines ({workload}), so it rightly offers no {names.NVIDIA_GPU}."
         return Reading(Hardware(models[0], gpus, vm_workload=workload), frozenset(), (doubt,), {})
 
-    def by_provider(self, described: platforms.Gpus) -> Identified:
+    def by_provider(self, described: platforms.CloudGpus) -> Identified:
         """Return what GPU Feature Discovery would say, from the cloud's labels and the resources."""
         model = provider_model(described)
         config = self.operators.sharing_configs.get(self.reported.sharing or self.operators.default_sharing)
@@ -168,7 +168,7 @@ class Reader:
         if self.is_starting and self.operators.strategies["nvidia"] != "mixed":
             return {names.NVIDIA_GPU: sum(slices.values())}
         whole = {names.NVIDIA_GPU: layout.mig.whole_gpus} if layout.mig.whole_gpus else {}
-        return whole | {f"nvidia.com/mig-{name}": count for name, count in slices.items()}
+        return whole | {NVIDIA.resource_name(name, "mixed"): count for name, count in slices.items()}
 
     def sharing(self, devices: Mapping[str, int]) -> Sharing | None:
         """Return how the devices are shared. The node shows the replicas, and only its config the other options."""

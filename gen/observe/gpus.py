@@ -29,7 +29,7 @@ class Identified(Gpus):
     """Of one device."""
     cards: frozenset[str]
     """Each model that the labels name. NVIDIA's MIG resources have product labels of their own."""
-    provider: platforms.Gpus | None
+    provider: platforms.CloudGpus | None
     """What the cloud says of the GPUs, where the vendor's discovery does not."""
     fitted: int | None
     """How many GPUs the cloud says that it has. The vendor's labels count only those that the driver has found."""
@@ -126,7 +126,7 @@ def _of_amd(node: Node, gpus: Gpus, fitted: int | None) -> dict[str, Any]:
     }
 
 
-def _provider_models(described: platforms.Gpus, catalog: Catalog) -> Sequence[GpuModel]:
+def _provider_models(described: platforms.CloudGpus, catalog: Catalog) -> Sequence[GpuModel]:
     return [model for name in described.models for model in _models_named(name, catalog)]
 
 

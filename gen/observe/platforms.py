@@ -32,7 +32,7 @@ class Platform(NamedTuple):
     marker: str = ""
 
 
-class Gpus(NamedTuple):
+class CloudGpus(NamedTuple):
     """A node's GPUs, as its provider describes them."""
 
     name: str
@@ -102,7 +102,7 @@ def is_other_plugins(resource: str) -> bool:
     return any(re.fullmatch(pattern, resource) for _, pattern in _listed("resources"))
 
 
-def gpus(labels: Mapping[str, str]) -> Gpus | None:
+def gpus(labels: Mapping[str, str]) -> CloudGpus | None:
     """Return what the provider says of the GPUs. An instance type is exact, where a name such as `a100` is not."""
     if by_type := _by_instance_type(labels.get(INSTANCE_TYPE) or labels.get("beta.kubernetes.io/instance-type", "")):
         return by_type
@@ -112,16 +112,16 @@ def gpus(labels: Mapping[str, str]) -> Gpus | None:
     for platform, key in _found(labels, "model"):
         if re.search("[0-9]", name := labels[key]):  # some say only `true` or `nvidia`
             models = _models(platform.means.get(name, name), memory)
-            return Gpus(name, tuple(model.name for model in models), count, _is_part(memory, models))
+            return CloudGpus(name, tuple(model.name for model in models), count, _is_part(memory, models))
     return None
 
 
 @functools.lru_cache
-def _by_instance_type(name: str) -> Gpus | None:
+def _by_instance_type(name: str) -> CloudGpus | None:
     for model, counts in _facts()[1].items():
         for pattern, count in counts.items():
             if match := re.fullmatch(pattern, name.removeprefix("ml."), re.IGNORECASE):
-                return Gpus(model, (model,), int(match.groupdict().get("gpus") or count), is_part=not count)
+                return CloudGpus(model, (model,), int(match.groupdict().get("gpus") or count), is_part=not count)
     return None
 
 
