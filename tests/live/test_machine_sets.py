@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from gen.core.kube.machines import SETS, with_birth_record
+from gen.core.kube.machines import SETS, with_template_record
 from gen.core.objects.edits import note_edited
 from tests.harness.api import typed
 from tests.harness.simulators import machines
@@ -33,7 +33,7 @@ def machine_set(name, pool=None, **template):
     """As its owner made it, or as the agent leaves it for this inventory."""
     found = typed(machines.machine_set(name, **template))
     patches = [patch for patch in desired_of(pool).patches.values() if patch.ref.name == name] if pool else []
-    return with_birth_record(patches[0].applied(found, {})) if patches else found
+    return with_template_record(patches[0].applied(found, {})) if patches else found
 
 
 def born(of_set, number=1, **hardware):

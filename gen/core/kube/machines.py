@@ -1,7 +1,7 @@
 """OpenShift's Machines. A MachineSet copies its template into each new Machine, which copies it onto its Node.
 
-A Machine pins its labels, annotations and taints: it writes them back whenever the Node loses one. What is taken off
-the Machine stays on the Node, and is then free to change.
+A Machine writes its labels, annotations and taints back whenever the Node loses one. What is taken off the Machine
+stays on the Node, and is then free to change.
 """
 
 import copy
@@ -22,7 +22,7 @@ GPUS_ANNOTATION = "machine.openshift.io/GPU"
 
 TEMPLATE = ("spec", "template")
 LABELS, TAINTS = ("spec", "metadata", "labels"), ("spec", "taints")
-BORN = ("spec", "metadata", "annotations", names.BORN_ANNOTATION)
+RECORD = ("spec", "metadata", "annotations", names.TEMPLATE_ANNOTATION)
 """Paths in a Machine, and in a template."""
 
 
@@ -64,45 +64,56 @@ def added_taints(machine_set: Json) -> list[Taint]:
 def promised(objects: Mapping[Ref, Json | None], label: str) -> set[str]:
     """Return the values that gpugen has put under a label in templates, and so in the Machines made from them."""
     templates = [dig(obj, *TEMPLATE) for ref, obj in objects.items() if obj and ref.kind == SETS.kind]
-    pins = (born_with(each).labels for each in (*templates, *by_name(objects).values()))
-    return {labels[label].value for labels in pins if label in labels}
+    ours = (set_by_gpugen(each).labels for each in (*templates, *by_name(objects).values()))
+    return {labels[label].value for labels in ours if label in labels}
 
 
-def birth_record(owned: Owned) -> str | None:
+def template_record(owned: Owned) -> str | None:
     """Return the annotation by which a new node tells what gpugen's template gave it."""
     holder: dict[str, str] = {}
-    records.write(holder, names.BORN_ANNOTATION, owned.to_json())
-    return holder.get(names.BORN_ANNOTATION)
+    records.write(holder, names.TEMPLATE_ANNOTATION, owned.to_json())
+    return holder.get(names.TEMPLATE_ANNOTATION)
 
 
-def with_birth_record(machine_set: Json) -> Json:
+def with_template_record(machine_set: Json) -> Json:
     """Return the set with an annotation in its template that lists the labels and taints that the agent put there."""
     recorded = patches.recorded_fields(machine_set).items()
     fields = ((path, entry) for path, entry in recorded if dig(machine_set, *path) == entry["value"])
     labels = {path[-1]: Written(**entry) for path, entry in fields if path[:-1] == (*TEMPLATE, *LABELS)}
     taints = {taint.identity: Written(taint.value, None) for taint in added_taints(machine_set)}
-    record = birth_record(Owned(labels, taints))
-    if record != dig(machine_set, *TEMPLATE, *BORN):
-        put(machine_set := copy.deepcopy(machine_set), (*TEMPLATE, *BORN), record)
+    record = template_record(Owned(labels, taints))
+    if record != dig(machine_set, *TEMPLATE, *RECORD):
+        machine_set = copy.deepcopy(machine_set)
+        put(machine_set, (*TEMPLATE, *RECORD), record)
     return machine_set
 
 
 def written_back(machine: Json, node: Node, after: Node) -> Owned:
-    """Return the pins that would undo this edit of the node. A Machine restores a lost taint, but not its value."""
+    """Return the Machine's labels and taints that would undo this edit of the node.
+
+    A Machine restores a lost taint, but not its value.
+    """
+    labels = {}
+    for key, value in (dig(machine, *LABELS) or {}).items():
+        is_edited = after.labels.get(key) != node.labels.get(key)
+        if is_edited and after.labels.get(key) != value:
+            labels[key] = Written(value, None)
     lost = {taint.identity for taint in node.taints} - {taint.identity for taint in after.taints}
-    labels = (dig(machine, *LABELS) or {}).items()
-    return Owned(
-        {key: Written(value, None) for key, value in labels if node.labels.get(key) != after.labels.get(key) != value},
-        {taint.identity: Written(taint.value, None) for taint in taints_of(machine) if taint.identity in lost},
-    )
+    taints = {taint.identity: Written(taint.value, None) for taint in taints_of(machine) if taint.identity in lost}
+    return Owned(labels, taints)
 
 
-def born_with(machine: Json) -> Owned:
-    """Return the pins of a Machine or template that are gpugen's. One whose value someone has changed is theirs."""
-    owner = f"Machine {name}" if (name := dig(machine, "metadata", "name")) else "a MachineSet's template"
-    born = records.parse(dig(machine, *BORN[:-1]) or {}, names.BORN_ANNOTATION, owner, Owned.from_json) or Owned()
+def set_by_gpugen(machine: Json) -> Owned:
+    """Return the labels and taints that gpugen put in this Machine or template.
+
+    Leave out any whose value someone else has changed since.
+    """
+    name = dig(machine, "metadata", "name")
+    owner = f"Machine {name}" if name else "a MachineSet's template"
+    annotations = dig(machine, *RECORD[:-1]) or {}
+    recorded = records.parse(annotations, names.TEMPLATE_ANNOTATION, owner, Owned.from_json) or Owned()
     labels, taints = dig(machine, *LABELS) or {}, {taint.identity: taint.value for taint in taints_of(machine)}
     return Owned(
-        {key: pin for key, pin in born.labels.items() if labels.get(key) == pin.value},
-        {identity: pin for identity, pin in born.taints.items() if taints.get(identity) == pin.value},
+        {key: written for key, written in recorded.labels.items() if labels.get(key) == written.value},
+        {identity: written for identity, written in recorded.taints.items() if taints.get(identity) == written.value},
     )

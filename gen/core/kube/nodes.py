@@ -71,7 +71,7 @@ class Node:
     follows_template: bool = False
     """OpenShift Dedicated copies every edit of its MachineSet's template onto it."""
     owned: Owned = field(default_factory=Owned)
-    born: str = ""
+    from_template: str = ""
     """The record of what gpugen's template gave it. It is used as `owned` until the agent's first edit."""
     progress: RolloutRecord | None = None
     stored_rollout: migrations.StoredRollout = field(default=migrations.StoredRollout(), compare=False)
@@ -92,9 +92,10 @@ class Node:
         try:
             owner = f"node {metadata['name']}"
             owned = records.parse(annotations, names.OWNED_ANNOTATION, owner, Owned.from_json)
-            if born := records.parse(annotations, names.BORN_ANNOTATION, owner, Owned.from_json):
+            if first := records.parse(annotations, names.TEMPLATE_ANNOTATION, owner, Owned.from_json):
                 # There are both if the Machine wrote its values back once more, just as they were taken off it.
-                owned = Owned(*({**first, **later} for first, later in zip(born, owned or Owned(), strict=True)))
+                later = owned or Owned()
+                owned = Owned({**first.labels, **later.labels}, {**first.taints, **later.taints})
             stored_rollout = migrations.read_rollout(annotations, owner)
             canary = records.parse(annotations, names.CANARY_ANNOTATION, owner, Canary.from_json)
             pause = records.parse(annotations, names.PAUSE_COPY_ANNOTATION, owner, Pause.from_json)
@@ -126,7 +127,7 @@ class Node:
             labels_from_machine=_labels_from_machine(metadata) if _MACHINE in annotations else (),
             follows_template="managed.openshift.com/customlabels" in annotations,
             owned=owned or Owned(),
-            born=annotations.get(names.BORN_ANNOTATION, ""),
+            from_template=annotations.get(names.TEMPLATE_ANNOTATION, ""),
             progress=stored_rollout.record,
             stored_rollout=stored_rollout,
             canary=canary,
@@ -136,8 +137,8 @@ class Node:
 
     def to_json(self) -> Json:
         """Return the fields that the agent writes."""
-        annotations = {names.BORN_ANNOTATION: self.born} if self.born else {}
-        records.write(annotations, names.OWNED_ANNOTATION, {} if self.born else self.owned.to_json())
+        annotations = {names.TEMPLATE_ANNOTATION: self.from_template} if self.from_template else {}
+        records.write(annotations, names.OWNED_ANNOTATION, {} if self.from_template else self.owned.to_json())
         annotations |= self.stored_rollout.annotations_for(self.progress)
         records.write(annotations, names.CANARY_ANNOTATION, records.plain(self.canary))
         records.write(annotations, names.PAUSE_COPY_ANNOTATION, records.plain(self.pause))

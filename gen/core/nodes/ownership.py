@@ -21,7 +21,7 @@ def marked(node: Node, labels: Mapping[str, str], taints: Collection[Taint]) -> 
     )
     for taint in taints:
         node = node.with_taint(taint.identity, taint)
-    return replace(node, labels={**node.labels, **labels}, owned=owned, born="")
+    return replace(node, labels={**node.labels, **labels}, owned=owned, from_template="")
 
 
 def released(node: Node, kept_labels: Collection[str], kept_taints: Collection[Taint]) -> Node:

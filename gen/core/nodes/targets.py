@@ -74,10 +74,11 @@ class Target(NamedTuple):
             change=self.change._replace(evicting=tuple(t for t in self.change.evicting if t not in taints)),
         )
 
-    def is_met_since_birth(self, node: Node) -> bool:
+    def is_met_by_template(self, node: Node) -> bool:
         """Return whether the node needs nothing but what its template gave it. It and its Machine then get no edit."""
-        after = self.applied_to(node) if node.born else None
-        return bool(after and replace(after, owned=node.owned, born=node.born) == node)
+        if not node.from_template:
+            return False
+        return replace(self.applied_to(node), owned=node.owned, from_template=node.from_template) == node
 
     def harmless_part(self, node: Node) -> Target:
         """Return what can be added while the node waits for its drain. One that changes pools gets no taint yet."""
@@ -124,7 +125,7 @@ def _vendor_outside_pools(node: Node, amd: Operator) -> Vendor:
 
 
 def _accelerator(node: Node, pool: Pool) -> dict[str, str]:
-    """Keep the autoscaler's label that the node was born with, while the autoscaler can see the pool's GPUs."""
+    """Keep the autoscaler's label that the node got from its template, while the autoscaler can see the pool's GPUs."""
     written = node.owned.labels.get(names.ACCELERATOR_LABEL)
     is_seen = pool.machine_sets and pool.resources.keys() & {names.NVIDIA_GPU, names.AMD_GPU}
     is_kept = written and is_seen and node.labels.get(names.ACCELERATOR_LABEL) in (None, written.value)

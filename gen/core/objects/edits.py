@@ -176,7 +176,7 @@ def _patched(context: Context, patch: Patch, obj: Json, are_nodes_still: bool) -
         field.path: {"names": sorted(files[field.path].nodes_naming)} for field in patch.fields if field.path in files
     }
     after = patch.undone(patch.applied(obj, notes), held)
-    after = machines.with_birth_record(after) if patch.ref.kind == machines.SETS.kind else after
+    after = machines.with_template_record(after) if patch.ref.kind == machines.SETS.kind else after
     if not merge_patch(obj, after):
         return None
     reason = Reason("ObjectEdited", patch.described(obj) or "undoing edits that the inventory no longer asks for")

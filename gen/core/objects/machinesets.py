@@ -8,7 +8,7 @@ from ..desired import Desired, Pool
 from ..kube import machines, names
 from ..kube.actions import EditObject
 from ..kube.documents import Json, Ref, annotations_of, dig, put
-from ..kube.machines import BORN, LABELS, SETS, TAINTS, TEMPLATE
+from ..kube.machines import LABELS, RECORD, SETS, TAINTS, TEMPLATE
 from ..kube.nodes import Node
 from ..kube.patches import Patch
 from ..kube.reasons import Reason, some
@@ -117,10 +117,10 @@ def machine_edits(context: Context) -> Iterator[EditObject]:
     """
     for node in context.in_service if context.machines else ():
         target = context.targets[node.name]
-        is_due = not (target.is_met_since_birth(node) or node.name in context.snapshot.denials)
+        is_due = not (target.is_met_by_template(node) or node.name in context.snapshot.denials)
         machine = context.machines.get(node.machine)
         if is_due and machine:
-            unwanted = [machines.born_with(machine)]
+            unwanted = [machines.set_by_gpugen(machine)]
             if _is_of_a_set(context, node) and not _of_another_set(context, node):
                 unwanted.append(machines.written_back(machine, node, target.applied_to(node)))
             yield from (edit._replace(for_node=node.name) for edit in _removal(machine, unwanted))
@@ -130,10 +130,10 @@ def _removal(machine: Json, unwanted: list[Owned]) -> Iterator[EditObject]:
     """Yield the edit that takes these labels and taints, and gpugen's record, off the Machine, if it has any."""
     labels = sorted({key for each in unwanted for key in each.labels} & set(dig(machine, *LABELS) or ()))
     taints = [taint for taint in machines.taints_of(machine) if any(taint.identity in each.taints for each in unwanted)]
-    if not (labels or taints or dig(machine, *BORN)):
+    if not (labels or taints or dig(machine, *RECORD)):
         return
     after = copy.deepcopy(machine)
-    for path in (BORN, *((*LABELS, key) for key in labels)):
+    for path in (RECORD, *((*LABELS, key) for key in labels)):
         put(after, path, None)
     put(after, TAINTS, [each for each in dig(machine, *TAINTS) or () if Taint.from_json(each) not in taints] or None)
     reason = Reason("MachineUnpinned", f"no longer writing {some([*labels, *taints])} onto the node")
@@ -146,7 +146,7 @@ def obstacle(context: Context, node: Node, target: Target) -> Reason | None:
         return reason
     if not node.machine or _is_of_a_set(context, node):
         return None
-    values = pins_against(context.machines, node, target)
+    values = undone_by_machine(context.machines, node, target)
     if not values:
         return None
     return Reason(
@@ -157,7 +157,7 @@ def obstacle(context: Context, node: Node, target: Target) -> Reason | None:
     )
 
 
-def pins_against(known: Mapping[str, Json], node: Node, target: Target) -> list[str]:
+def undone_by_machine(known: Mapping[str, Json], node: Node, target: Target) -> list[str]:
     """Return the owner's labels and taints on the node's Machine that would undo the node's change.
 
     Where the Machine cannot be read, a label counts as its own if the API server names the Machine's controller as its
@@ -165,12 +165,12 @@ def pins_against(known: Mapping[str, Json], node: Node, target: Target) -> list[
     """
     after = target.applied_to(node)
     if machine := known.get(node.machine):
-        written, own = machines.written_back(machine, node, after), machines.born_with(machine)
+        written, own = machines.written_back(machine, node, after), machines.set_by_gpugen(machine)
         labels = [f"{key}={each.value}" for key, each in written.labels.items() if key not in own.labels]
         return [*labels, *(identity for identity in written.taints if identity not in own.taints)]
     ours = {key for key, each in node.owned.labels.items() if node.labels.get(key) == each.value != each.before}
-    theirs = sorted((node.labels.keys() & node.labels_from_machine) - ours)
-    return [f"{key}={node.labels[key]}" for key in theirs if after.labels.get(key) != node.labels[key]]
+    keys = sorted((node.labels.keys() & node.labels_from_machine) - ours)
+    return [f"{key}={node.labels[key]}" for key in keys if after.labels.get(key) != node.labels[key]]
 
 
 def _is_of_a_set(context: Context, node: Node) -> bool:

@@ -32,7 +32,7 @@ def outcome_of(context: Context, node: Node) -> Outcome:
     after = target.applied_to(node)
     if node.canary and not (target.pool and context.changing[target.pool]):
         after = replace(after, canary=None)
-    if after == node or (after.canary == node.canary and target.is_met_since_birth(node)):
+    if after == node or (after.canary == node.canary and target.is_met_by_template(node)):
         return health.outcome_of(context, node, target)
     if held := obstacles.withheld(context, node, target):
         return Outcome(NodeStatus(State.UPDATING, target, held), _harmless_edit(context, node, target), is_moving=False)

@@ -44,7 +44,7 @@ def _lasting_accelerator(
         template = dig(found.to_json(), *machines.TEMPLATE)
         value = dig(template, *machines.LABELS, label)
         is_of_component = PRODUCT.key in cluster.owned_in_git and value == pool.name
-        if value and not (is_of_component or label in (dig(template, *machines.BORN) or "")):
+        if value and not (is_of_component or label in (dig(template, *machines.RECORD) or "")):
             cures.append(f"take the label out of the template of MachineSet {name}")
     nodes = (node for node in dump.nodes.values() if machines.prefix_of(node) == machines.prefix(name))
     is_unlisted = label not in pool.remove.labels

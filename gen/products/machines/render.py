@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ...core.kube import machines, names
-from ...core.kube.machines import BORN, LABELS, TAINTS, TEMPLATE
+from ...core.kube.machines import LABELS, RECORD, TAINTS, TEMPLATE
 from ...core.kube.patches import Field
 from ...core.kube.records import Owned, Written
 from ...model.cluster import Cluster, Pool
@@ -35,7 +35,7 @@ def _fields(cluster: Cluster, pool: Pool) -> Iterator[Field]:
     if PRODUCT.key in cluster.owned_in_git:
         # The pool's `labels` and `taints` are not recorded as gpugen's, as the owner may have had them already.
         own = {key: Written(value, None) for key, value in labels.items() if key not in pool.user_labels}
-        yield Field((*TEMPLATE, *BORN), machines.birth_record(Owned(own)))
+        yield Field((*TEMPLATE, *RECORD), machines.template_record(Owned(own)))
 
 
 def outputs(cluster: Cluster) -> Iterator[Output]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ...core.decide import Decision
 from ...core.desired import Desired
 from ...core.kube.documents import dig
-from ...core.kube.machines import BORN, SETS, TEMPLATE
+from ...core.kube.machines import RECORD, SETS, TEMPLATE
 from ...core.kube.reasons import Refused
 from ...core.nodes.configs import Configs
 from ...core.objects import edits, machinesets
@@ -17,7 +17,7 @@ from ...text.wording import printable
 
 _ADD_OR_CLEAR = (
     "if it is a copy of a pool's set, add it to that pool's `machineSets`; or else clear the template of the "
-    f"annotation {BORN[-1]} and what that lists"
+    f"annotation {RECORD[-1]} and what that lists"
 )
 
 
@@ -44,7 +44,7 @@ def sets_in_no_pool(cluster: Cluster, desired: Desired, seen: Observation) -> It
         ref, machine_set = SETS._replace(name=each.name), each.to_json()
         if ref.path in to_restore:
             continue
-        if dig(machine_set, *TEMPLATE, *BORN):
+        if dig(machine_set, *TEMPLATE, *RECORD):
             effect = "the agent takes the pool's labels and taints that its template has off each new node"
             message = printable(f"{ref} is in no pool, so {effect}")
             yield Finding("machine-set-in-no-pool", position, message, _ADD_OR_CLEAR)
