@@ -35,7 +35,7 @@ class Object(NamedTuple):
 
     @classmethod
     def of(cls, kind: str, manifest: Field) -> Self:
-        metadata = _unpacked(manifest)["metadata"]
+        metadata = manifest["metadata"]
         return cls(kind, metadata["name"].text, metadata["namespace"].text, manifest)
 
     def matches(self, name: str, namespace: str) -> bool:
@@ -153,7 +153,9 @@ def opened(manifests: Iterable[Field], kind: str = "", version: str = "") -> Ite
         if own_kind.endswith("List") and "items" in stated:
             yield from opened(manifest["items"], own_kind.removesuffix("List"), own_version)
         else:
-            yield own_version.rpartition("/")[0] if own_version else None, Object.of(own_kind, stored)
+            group = own_version.rpartition("/")[0] if own_version else None
+            metadata = stated.get("metadata", {})
+            yield group, Object(own_kind, metadata.get("name", ""), metadata.get("namespace", ""), stored)
 
 
 class _Packed(bytes):

@@ -185,6 +185,17 @@ def test_without_the_list_of_edited_objects_nothing_is_edited_and_an_emptied_lis
     assert actions(agent.decide()) == ["edit gpugen-state"]
 
 
+def test_a_damaged_list_of_edited_objects_stops_every_edit(cluster, agent):
+    cluster.add_nvidia_node("n")
+    cluster.objects["ConfigMap", "gpugen-state", "gpugen"]["data"] = {"edited.json": "{"}
+    agent.sync(inventory(a100(timeSlicing=4)))
+
+    (refusal,) = agent.decide().refusals
+
+    assert "edited.json" in refusal.message
+    assert actions(agent.decide()) == []
+
+
 def test_an_owner_is_told_only_what_is_missing(cluster, agent):
     cluster.add_nvidia_node("n")
     cluster.edit_cluster_policy({"daemonsets": {"tolerations": [{"key": "theirs", "operator": "Exists"}]}})
