@@ -142,26 +142,49 @@ def opened(manifests: Iterable[Field], kind: str = "", version: str = "") -> Ite
     The API server's own lists name the kind and the version once, for all items.
     """
     for stored in manifests:
-        manifest = _unpacked(stored)
-        if isinstance(manifest.data, list):  # as `jq .items` leaves it
-            yield from opened(manifest, kind, version)
-            continue
-        stated = manifest.shaped(shapes.IDENTITY) if isinstance(manifest.data, dict) else {}
-        own_kind, own_version = stated.get("kind") or kind, stated.get("apiVersion") or version
-        if not own_kind:
-            raise manifest.error(_NO_KIND, documents.SAVE_AGAIN)
-        if own_kind.endswith("List") and "items" in stated:
-            yield from opened(manifest["items"], own_kind.removesuffix("List"), own_version)
+        stated = _identity_of(stored)
+        own_kind, own_version = stated.kind or kind, stated.version or version
+        if stated.is_array:  # as `jq .items` leaves it
+            yield from opened(_unpacked(stored), kind, version)
+        elif not own_kind:
+            raise stored.error(_NO_KIND, documents.SAVE_AGAIN)
+        elif stated.has_items and own_kind.endswith("List"):
+            yield from opened(_unpacked(stored)["items"], own_kind.removesuffix("List"), own_version)
         else:
             group = own_version.rpartition("/")[0] if own_version else None
-            metadata = stated.get("metadata", {})
-            yield group, Object(own_kind, metadata.get("name", ""), metadata.get("namespace", ""), stored)
+            yield group, Object(own_kind, stated.name, stated.namespace, stored)
+
+
+class _Identity(NamedTuple):
+    """What a value states about itself."""
+
+    kind: str = ""
+    version: str = ""
+    name: str = ""
+    namespace: str = ""
+    has_items: bool = False
+    is_array: bool = False
+
+    @classmethod
+    def of(cls, value: Any) -> Self:
+        if not isinstance(value, dict):
+            return cls(is_array=isinstance(value, list))
+        obj = shaped(value, shapes.IDENTITY)
+        metadata = obj.get("metadata", {})
+        name, namespace = metadata.get("name", ""), metadata.get("namespace", "")
+        return cls(obj.get("kind", ""), obj.get("apiVersion", ""), name, namespace, has_items="items" in obj)
+
+
+def _identity_of(manifest: Field) -> _Identity:
+    if isinstance(manifest.data, _Packed):
+        return manifest.data.identity
+    return _Identity.of(manifest.shaped(shapes.IDENTITY) if isinstance(manifest.data, dict) else manifest.data)
 
 
 class _Packed(bytes):
-    """An item as compact JSON, which takes a tenth of the memory of its values."""
+    """An item as compact JSON, which takes a fraction of the memory of its values."""
 
-    __slots__ = ()
+    identity: _Identity
 
 
 class _Listing(msgspec.Struct, rename="camel"):
@@ -179,13 +202,14 @@ def _with_packed_items(content: Content, name: str) -> list[Any]:
 
     def pack(_: type, item: Any) -> _Packed:
         if isinstance(item, dict) and ("kind" in item or "metadata" in item):
-            shaped(item, shapes.IDENTITY)
             shapes.drop_unused(item)
         elif not isinstance(item, list):
             raise Misshapen(_NO_KIND)
         if next(numbers) % _ITEMS_BETWEEN_RELEASES == 0 and isinstance(content, mmap.mmap):
             documents.release(content)
-        return _Packed(msgspec.json.encode(item))
+        packed = _Packed(msgspec.json.encode(item))
+        packed.identity = _Identity.of(item)
+        return packed
 
     decoder = msgspec.json.Decoder(_Listing | list[_Packed], dec_hook=pack, float_hook=str)
     found = documents.parse_json(content, decoder, name)
