@@ -3,7 +3,6 @@
 import itertools
 from collections import Counter, defaultdict, deque
 from collections.abc import Container, Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 from ..core.desired import Desired, Pool, Rollout
@@ -69,7 +68,7 @@ class Evictions:
         if any(self._spent[budget] >= budget.allowed for budget in budgets):
             return False
         self._spent.update(budgets)
-        self._before.release(workload, pod.node)
+        self._before.take(workload, pod.node, times=-1)
         if workload.owner and not self._start(pod):
             needs = workload.requests, workload.selector, workload.affinity, workload.tolerations
             self._waiting[repr(needs)].append(pod)
@@ -80,7 +79,7 @@ class Evictions:
         workload = self._seen.workloads[pod.uid]
         for placer, nodes in ((self._after, ~self._undrained), (self._before, self._undrained)):
             if places := placer.places(workload) & nodes & ~self._cordoned:
-                placer.take(workload, next(placer.members(places & placer.only(pod.node) or places)).name)
+                placer.place(workload, places)
                 self._spent.subtract(self._seen.budgets.get(pod.uid, ()))
                 return True
         return False
@@ -104,36 +103,31 @@ class Shrinking(NamedTuple):
     """False if some of the pod's places have a device as large as before."""
 
 
-class Offers:
-    """The devices behind each resource name, before or after the rollout."""
+class _Offers(PodPlacer):
+    """The nodes before or after the rollout, with the devices behind each resource name."""
 
     def __init__(
-        self, nodes: Mapping[str, Node], pools: Mapping[str, Pool | None], placer: PodPlacer, catalogue: Catalogue
+        self, nodes: Mapping[str, Node], pools: Mapping[str, Pool | None], catalogue: Catalogue, one_each: Sequence[str]
     ) -> None:
-        self.placer = placer
-        self._nodes = defaultdict[str, dict[Device, Nodes]](lambda: defaultdict(int))
+        super().__init__(nodes, one_each)
+        self._by_device = defaultdict[str, dict[Device, Nodes]](lambda: defaultdict(int))
         for node in nodes.values():
-            for resource in node.resources:
-                device = catalogue.devices(node, pools[node.name])[resource]
-                self._nodes[resource][device] |= placer.only(node.name)
-
-    @cached_property
-    def idle(self) -> PodPlacer:
-        return self.placer.idle()
+            for resource, device in catalogue.devices(node, pools[node.name]).items():
+                self._by_device[resource][device] |= self.only(node.name)
 
     def devices(self, resource: str, among: Nodes) -> list[Device]:
-        return [device for device, nodes in self._nodes[resource].items() if nodes & among]
+        return [device for device, nodes in self._by_device[resource].items() if nodes & among]
 
 
 def _shrinking(
-    workload: Workload, places: Nodes, before: Offers, after: Offers, *, is_drained: bool
+    workload: Workload, places: Nodes, before: _Offers, after: _Offers, *, is_drained: bool
 ) -> Shrinking | None:
     """Return the smaller device that the pod can get in one of these places.
 
     A pod that is drained, or whose own node shrinks, is compared with the device that it has. Any other is compared
     with every device that it could get today, so that only what the change brings about is reported.
     """
-    home = before.placer.only(workload.node) if workload.node else 0
+    home = before.only(workload.node) if workload.node else 0
     for resource in workload.requests:
         had, options = before.devices(resource, home), after.devices(resource, places)
         if not (is_drained or _smaller(after.devices(resource, home), had)):
@@ -213,12 +207,11 @@ class _Placing:
     """Places pods on the nodes as they are after the rollout. Pods that are not drained keep their GPUs."""
 
     def __init__(self, desired: Desired, seen: Observation, forecast: Forecast, catalogue: Catalogue) -> None:
-        self._desired, self._seen, self._forecast = desired, seen, forecast
+        self._seen, self._forecast = seen, forecast
         pools = {name: desired.pool_of(node) for name, node in forecast.before.items()}
         one_each = [name for name, node in forecast.after.items() if catalogue.gives_one_each(node, pools[name])]
-        self._before, self._after = PodPlacer(forecast.before), PodPlacer(forecast.after, one_each)
-        self._old = Offers(forecast.before, pools, self._before, catalogue)
-        self._new = Offers(forecast.after, pools, self._after, catalogue)
+        self._before = _Offers(forecast.before, pools, catalogue, ())
+        self._after = _Offers(forecast.after, pools, catalogue, one_each)
         self._staying: list[Pod] = []
         self._gained: dict[str, Nodes] = {}
         """The places that each pending pod gains."""
@@ -241,18 +234,17 @@ class _Placing:
 
     def displaced(self) -> Iterator[Displaced]:
         workloads, fates = self._seen.workloads, self._fates()
-        pairs = [(pod, each) for each in self._forecast.drains for pod in sorted(each.pods, key=str)]
-        for pod, cause in sorted(pairs, key=lambda pair: -workloads[pair[0].uid].priority):
+        pairs = [(pod, each.settings) for each in self._forecast.drains for pod in sorted(each.pods, key=str)]
+        for pod, settings in sorted(pairs, key=lambda pair: -workloads[pair[0].uid].priority):
             workload, own = workloads[pod.uid], self._after.only(pod.node)
             places = self._after.places(workload)
             if pod.is_tied_to_node:
                 places &= own
             lack = None if places else self._after.lack(workload, own if pod.is_tied_to_node else None)
-            settings, (fate, obstacle) = self._settings(cause), fates[pod.uid]
-            shrinking = _shrinking(workload, places, self._old, self._new, is_drained=True)
-            yield Displaced(pod, workload, settings, fate, obstacle, lack, shrinking)
+            shrinking = _shrinking(workload, places, self._before, self._after, is_drained=True)
+            yield Displaced(pod, workload, settings, *fates[pod.uid], lack, shrinking)
             if places and not pod.is_terminating:
-                self._place(workload, places & own or places)
+                self._after.place(workload, places)
 
     def schedulable(self) -> Iterator[Workload]:
         """Yield the pending pods that gain a place. One that has a place now waits for something other than GPUs."""
@@ -262,14 +254,14 @@ class _Placing:
                 continue
             if places := self._after.places(workload):
                 self._gained[str(workload)] = places
-                self._place(workload, places)
+                self._after.place(workload, places)
                 yield workload
 
     def unsuited(self) -> Iterator[Stranded]:
         """Yield the pods that keep running, but that no node would accept if they were created again."""
         for workload in self._unsuited:
             if places := self._after.places(workload):
-                self._place(workload, places)
+                self._after.place(workload, places)
             else:
                 yield Stranded(workload, self._after.lack(workload), keeps_running=True)
 
@@ -280,8 +272,8 @@ class _Placing:
                 continue
             # A queue may add tolerations when it lifts the gate.
             admitted = workload._replace(tolerations=[{"operator": "Exists"}]) if workload.is_gated else workload
-            if self._old.idle.places(admitted) and not self._new.idle.places(admitted):
-                yield Stranded(workload, self._new.idle.lack(admitted), keeps_running=False)
+            if self._before.idle.places(admitted) and not self._after.idle.places(admitted):
+                yield Stranded(workload, self._after.idle.lack(admitted), keeps_running=False)
 
     def shrunk(self, but: Container[str]) -> Iterator[Shrunk]:
         """Yield the pods that no drain touches and that can get a smaller device, other than those named in `but`."""
@@ -291,21 +283,15 @@ class _Placing:
         for workload, is_tied in (*running, *pending):
             if str(workload) in but:
                 continue
-            places = self._after.only(workload.node) if is_tied else self._new.idle.places(workload)
+            places = self._after.only(workload.node) if is_tied else self._after.idle.places(workload)
             places = self._gained.get(str(workload), places)
-            if shrinking := _shrinking(workload, places, self._old, self._new, is_drained=False):
+            if shrinking := _shrinking(workload, places, self._before, self._after, is_drained=False):
                 yield Shrunk(workload, shrinking, keeps_running=bool(workload.node))
-
-    def _place(self, workload: Workload, places: Nodes) -> None:
-        self._after.take(workload, next(self._after.members(places)).name)
-
-    def _settings(self, cause: Drain) -> Rollout:
-        return (cause.target.governed_by or self._desired).rollout
 
     def _fates(self) -> dict[str, tuple[str, str | None]]:
         """Return the fate of each pod in the way, and what blocks it, by uid."""
         drains, budgets = self._forecast.drains, self._seen.budgets
-        found = {pod.uid: self._fate_now(pod, self._settings(each)) for each in drains for pod in each.pods}
+        found = {pod.uid: self._fate_now(pod, each.settings) for each in drains for pod in each.pods}
         fates = {uid: fate for uid, (fate, _) in found.items()}
         if any(fate == "evicted" and uid in budgets for uid, fate in fates.items()):
             for pod in Evictions(self._seen, fates, self._before.copy(), self._after.copy()).blocked(drains):

@@ -1,7 +1,6 @@
 """What one unit of a resource is on a node, and what the node will offer once the agent has changed it."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
@@ -14,7 +13,6 @@ from ..core.vendors import AMD, NVIDIA, Gpus, Vendor, is_mps
 from ..core.vendors.nvidia import MIG_PREFIX, model_of
 from ..core.vendors.switches import Operator
 from ..core.vendors.vendor import WHOLE
-from ..model import capacity
 from ..model.cluster import Cluster
 from ..model.hardware import partitions
 from ..model.hardware.partitions import Mode
@@ -48,16 +46,15 @@ class Catalogue:
 
     def __init__(self, cluster: Cluster) -> None:
         self._models = cluster.catalog
-        self._gigabytes = {pool.name: pool.gpu.memory_gb for pool in cluster.pools}
-        self._sharing = {pool.name: pool.sharing for pool in cluster.pools}
+        self._pools = {pool.name: pool for pool in cluster.pools}
 
     def gigabytes(self, pool: Pool | None) -> int | None:
-        return self._gigabytes.get(pool.name) if pool else None
+        return self._pools[pool.name].gpu.memory_gb if pool and pool.name in self._pools else None
 
     def gives_one_each(self, node: Node, pool: Pool | None) -> bool:
         """Return whether `failRequestsGreaterThanOne` holds. In a config that is not the pool's, it has its default."""
         gpus = NVIDIA.read(node)
-        sharing = self._sharing[pool.name] if pool else None
+        sharing = self._pools[pool.name].sharing if pool else None
         if pool and sharing and gpus.sharing in (pool.sharing, *pool.aliases):
             return sharing.fail_requests_greater_than_one
         return bool(gpus.runs_mps)
@@ -94,13 +91,6 @@ class Catalogue:
         nvidia = {name: self._nvidia_device(node, name, pool) for name in NVIDIA.read(node).resources}
         return nvidia | {name: self._amd_device(node, name, pool) for name in AMD.read(node).resources}
 
-    def offered_by(self, node: Node, pool: Pool | None, number: int = 1) -> capacity.LikeNodes:
-        """Return what this many nodes like this one add to a `Capacity`."""
-        devices: Counter[capacity.Device] = Counter()
-        for resource, device in self.devices(node, pool).items():
-            devices[capacity.Device(device.model, device.size)] += node.resources[resource] // device.replicas
-        return capacity.LikeNodes(number, pool.gpus if pool else 0, devices, node.resources)
-
     def _nvidia_device(self, node: Node, resource: str, pool: Pool | None) -> Device:
         gpus = NVIDIA.read(node)
         model = pool.gpu if pool else model_of(gpus.product or "NVIDIA GPU")
@@ -123,7 +113,7 @@ class Catalogue:
         return Device(model, size, whole / parts if whole else None)
 
 
-def mebibytes(profile: str) -> int | None:
+def _mebibytes(profile: str) -> int | None:
     """Return about what discovery reports for a MIG profile, which is a little under its name."""
     match = _PROFILE.match(profile)
     return int(match[2]) * 1024 - 512 if match else None
@@ -241,7 +231,7 @@ def _discovered(
         found |= {
             f"{resource}.product": before.product + suffix if before.product else None,
             f"{resource}.count": count if profile else cards,
-            f"{resource}.memory": mebibytes(profile) if profile else whole,
+            f"{resource}.memory": _mebibytes(profile) if profile else whole,
             f"{resource}.replicas": replicas,
             f"{resource}.sharing-strategy": method if replicas > 1 else "none",
         }

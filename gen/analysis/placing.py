@@ -40,6 +40,7 @@ class PodPlacer:
         self._one_each = _any(self._bits[name] for name in one_each)
         self._free = {node.name: Counter(node.resources) for node in self._nodes}
         self._with_free: defaultdict[str, dict[int, Nodes]] = defaultdict(dict)
+        """The nodes that have at least so many of a resource free."""
         self._by_value: dict[tuple[str, bool], dict[str | None, Nodes]] = {}
         self._by_requirement: dict[tuple[Requirement, bool], Nodes] = {}
         self._by_tolerations: dict[str, Nodes] = {}
@@ -50,8 +51,9 @@ class PodPlacer:
             for resource in node.resources:
                 self._by_resource[resource] |= self._bits[node.name]
 
+    @functools.cached_property
     def idle(self) -> "PodPlacer":
-        """Return the same nodes with no pod on them, all uncordoned and Ready."""
+        """The same nodes with no pod on them, all uncordoned and Ready."""
         nodes = (replace(node, taints=_lasting_taints(node), is_cordoned=False, is_down=False) for node in self._nodes)
         return PodPlacer({node.name: node for node in nodes}, (node.name for node in self.members(self._one_each)))
 
@@ -82,20 +84,18 @@ class PodPlacer:
         is_accepted = bool(self.selected(pod) & self._admitting(pod) & self._bits[name])
         return has_room and is_accepted and not untolerated(_lasting_taints(node), pod.tolerations)
 
-    def take(self, pod: Workload, name: str) -> None:
-        self._free[name].subtract(pod.requests)
-        self._recount(name, pod.requests)
+    def place(self, pod: Workload, places: Nodes) -> None:
+        """Put the pod on its own node if that is one of the places, or else on the first."""
+        self.take(pod, next(self.members(places & self._bits.get(pod.node, 0) or places)).name)
 
-    def release(self, pod: Workload, name: str) -> None:
-        self._free[name].update(pod.requests)
-        self._recount(name, pod.requests)
-
-    def _recount(self, name: str, resources: Iterable[str]) -> None:
-        """Put the node into, or take it out of, each set of nodes that have so many of a resource free."""
-        for resource in resources:
-            by_count, bit = self._with_free[resource], self._bits[name]
+    def take(self, pod: Workload, name: str, times: int = 1) -> None:
+        """Take the pod's GPUs from a node. With `times` -1, give them back."""
+        free, bit = self._free[name], self._bits[name]
+        for resource, requested in pod.requests.items():
+            free[resource] -= times * requested
+            by_count = self._with_free[resource]
             for count, nodes in by_count.items():
-                by_count[count] = nodes | bit if self._free[name][resource] >= count else nodes & ~bit
+                by_count[count] = nodes | bit if free[resource] >= count else nodes & ~bit
 
     def lack(self, pod: Workload, among: Nodes | None = None) -> Lack:
         """Return why no node takes the pod: the first condition that rules out all that are left."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ..core import brakes, pauses
 from ..core.context import Context
 from ..core.decide import Decision, decide
-from ..core.desired import Desired
+from ..core.desired import Desired, Rollout
 from ..core.kube.actions import EditObject
 from ..core.kube.disruption import Aspect
 from ..core.kube.documents import Json, Ref, leaves, merge_patch
@@ -40,6 +40,7 @@ class Drain(NamedTuple):
     node: Node
     """As it is when its drain starts."""
     target: Target
+    settings: Rollout
     stage: int
     batch: int
     pods: Sequence[Pod]
@@ -162,10 +163,7 @@ def _finished(context: Context, node: Node) -> Node:
 
 
 def _failures(context: Context, forecast: Forecast) -> Iterator[tuple[str, NodeStatus]]:
-    """Yield the nodes that will be found to offer the wrong resources.
-
-    Those whose resources are predicted are skipped.
-    """
+    """Yield the nodes that will be found to offer the wrong resources, unless theirs are only predicted."""
     for name in forecast.decision.unfinished:
         node = context.snapshot.nodes[name]
         if node.resources == forecast.before[name].resources:
@@ -194,8 +192,9 @@ def _drains(context: Context, forecast: Forecast, nodes: Sequence[Node], counts:
     stage, first = (forecast.drains[-1].stage + 1, forecast.drains[-1].batch + 1) if forecast.drains else (1, 1)
     for number, batch in enumerate(_batches(context, busy, delayed, counts), first):
         for node in batch:
-            target = targets[node.name]
-            yield Drain(node, target, stage, number, busy[node.name], delays[node.name], target.pool in untried)
+            name, target = node.name, targets[node.name]
+            settings = context.settings(target.governed_by)
+            yield Drain(node, target, settings, stage, number, busy[name], delays[name], target.pool in untried)
 
 
 def _delay(status: NodeStatus | None) -> Reason | None:
@@ -243,28 +242,34 @@ def _batches(
 def _under_budget(
     context: Context, limit: int, nodes: Sequence[Node], pods: Mapping[str, Sequence[Pod]], delayed: Container[str]
 ) -> Iterator[Sequence[Node]]:
-    canaries = {pool: canary.room(context, pool) for pool in context.desired.pools}
-    batch = [node for node in nodes if node.rollout and node.name in pods]
+    """Yield the batches of the nodes that share one `maxUnavailable`. Drains that are under way are in the first."""
     unavailable = [node for node in nodes if queue.is_unavailable(context, node)]
     down = {node.name for node in unavailable if node.is_down and not node.rollout}
-    room = limit - len(unavailable)
     queued = [node for node in nodes if node.name in pods and not node.rollout]
     queued.sort(key=lambda node: (node.name in down, queue.sort_key(node, pods[node.name])))
-    ready = [node for node in queued if node.name not in delayed]
-    later = [node for node in queued if node.name in delayed]
-    while batch or ready or later:
-        if not (batch or ready):
-            ready, later = later, []
+    ready, waiting = _split(queued, delayed)
+    canaries = {pool: canary.room(context, pool) for pool in context.desired.pools}
+
+    batch, room = [node for node in nodes if node.name in pods and node.rollout], limit - len(unavailable)
+    while batch or ready or waiting:
+        if not (batch or ready):  # a wait is taken to last until nothing else is left
+            ready, waiting = waiting, []
         for node in list(queue.admitted(context, ready, room, canaries)):
             ready.remove(node)
             batch.append(node)
         if batch:
             yield batch
-        for pool in [pool for pool, lacking in canaries.items() if lacking == 0]:
+        for pool in [pool for pool, lacking in canaries.items() if lacking == 0]:  # its last canary has finished
             canaries[pool] = None
-            if pool.rollout.soak != 0:  # other pools go on during the soak
-                later += [node for node in ready if node.name in context.changing[pool]]
-                ready = [node for node in ready if node.name not in context.changing[pool]]
+            if pool.rollout.soak != 0:
+                ready, soaking = _split(ready, context.changing[pool])
+                waiting += soaking
         # A node that is down is taken to stay so for as long as others can go on without it.
-        can_go_on = len(down) < limit and any(node.name not in down for node in itertools.chain(ready, later))
-        batch, room = [], limit - len(down) if can_go_on else limit
+        others_are_left = any(node.name not in down for node in itertools.chain(ready, waiting))
+        stays_down = len(down) if others_are_left and len(down) < limit else 0
+        batch, room = [], limit - stays_down
+
+
+def _split(nodes: Sequence[Node], held: Container[str]) -> tuple[list[Node], list[Node]]:
+    """Return the nodes that are not held, and those that are."""
+    return [node for node in nodes if node.name not in held], [node for node in nodes if node.name in held]

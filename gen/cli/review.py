@@ -15,7 +15,6 @@ from . import common, output
 
 if TYPE_CHECKING:
     from ..views.plan.changes import Plan
-    from ..views.plan.live import LivePlan
 
 _NO_PLAN = "There is no plan until they are fixed."
 T = TypeVar("T")
@@ -71,19 +70,19 @@ def plan_command(
     """
     if dumps and (live or context or kubeconfig):
         raise click.UsageError("--from reads a dump, so it cannot be used with --live, --context or --kubeconfig")
-    failures = {}
     if live or dumps or context or kubeconfig:
         if click.get_current_context().get_parameter_source("base_name") is not click.core.ParameterSource.DEFAULT:
             raise click.UsageError("compare with --base or with a cluster, not both")
-        plan, is_refused, stranded = _against_cluster(paths, dumps, context, kubeconfig, templates)
-        if stranded != 0:
-            failures["stranded"] = "pods will have no place" if stranded else "the pods could not be read"
-        if is_refused:
-            failures["refused"] = "the agent would exit with 1"
+        plan = _against_cluster(paths, dumps, context, kubeconfig, templates)
     elif only_live := sorted({*fail_on} - {"disruptive"}):
         raise click.UsageError(f"--fail-on {only_live[0]} needs --live or --from, because it depends on the cluster")
     else:
         plan = _against_base(paths, base_name, overlays, templates)
+    failures = {}
+    if plan.live and plan.live.stranded != 0:
+        failures["stranded"] = "pods will have no place" if plan.live.stranded else "the pods could not be read"
+    if plan.live and plan.live.refusals:
+        failures["refused"] = "the agent would exit with 1"
     if plan.is_disruptive:
         failures["disruptive"] = "the plan is disruptive"
     from ..views.plan import formats
@@ -115,13 +114,12 @@ def _against_cluster(
     context: str | None,
     kubeconfig: Path | None,
     templates: Path | None,
-) -> LivePlan:
+) -> Plan:
     from datetime import UTC, datetime
 
     from ..observe import documents
     from ..observe.cluster import open_source
     from ..products import PRODUCTS
-    from ..text.wording import listing
     from ..views.plan import live
 
     cluster, *others = common.checked_clusters(paths, _NO_PLAN)

@@ -1,4 +1,4 @@
-"""What pools or nodes add up to."""
+"""What pools add up to."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -18,20 +18,6 @@ class Device(NamedTuple):
     """`whole`, a MIG profile, or an AMD pair of modes."""
 
 
-class LikeNodes(NamedTuple):
-    """A number of nodes, and what each of them has."""
-
-    number: int
-    gpus: int
-    devices: Mapping[Device, int]
-    resources: Mapping[str, int]
-
-    @classmethod
-    def of(cls, pool: Pool, number: int) -> Self:
-        devices = {Device(pool.gpu.name, size): each for size, each in pool.sizes.items()}
-        return cls(number, pool.gpus_per_node, devices, pool.resources)
-
-
 @dataclass(frozen=True, kw_only=True)
 class Capacity:
     nodes: int
@@ -44,20 +30,18 @@ class Capacity:
 
     @classmethod
     def of(cls, pools: Iterable[Pool]) -> Self:
-        counts = [(pool, pool.node_count) for pool in pools]
-        groups = [LikeNodes.of(pool, number) for pool, number in counts if number is not None]
-        return cls.summed(groups, uncounted_pools=len(counts) - len(groups))
-
-    @classmethod
-    def summed(cls, groups: Iterable[LikeNodes], uncounted_pools: int = 0) -> Self:
-        nodes = gpus = 0
+        nodes = gpus = uncounted_pools = 0
         devices: Counter[Device] = Counter()
         resources: Counter[str] = Counter()
-        for group in groups:
-            nodes += group.number
-            gpus += group.number * group.gpus
-            devices.update({device: group.number * each for device, each in group.devices.items()})
-            resources.update({name: group.number * each for name, each in group.resources.items()})
+        for pool in pools:
+            number = pool.node_count
+            if number is None:
+                uncounted_pools += 1
+                continue
+            nodes += number
+            gpus += number * pool.gpus_per_node
+            devices.update({Device(pool.gpu.name, size): number * each for size, each in pool.sizes.items()})
+            resources.update({name: number * each for name, each in pool.resources.items()})
         return cls(
             nodes=nodes,
             gpus=gpus,

@@ -6,7 +6,6 @@ GPUs. One stand-in node takes the place of all those that have the same pool bef
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
 
 from ..core.desired import Desired, Pool
 from ..core.kube import names
@@ -19,20 +18,12 @@ from ..core.vendors import AMD, Vendor, is_mps
 from ..core.vendors.switches import Operator
 from .cluster import Observation
 
-
-class StandIn(NamedTuple):
-    old: Pool | None
-    new: Pool | None
+StandIns = Mapping[str, tuple[Pool | None, Pool | None]]
+"""The pool before and the pool after, by the name of the node."""
 
 
-class Assumed(NamedTuple):
-    desired: Desired
-    """The later desired state, in which each pool lists its stand-ins and no window is ever closed."""
-    seen: Observation
-
-
-def assume(before: Desired | None, after: Desired, stand_ins: Mapping[str, StandIn]) -> Assumed:
-    """Return the cluster that `before` has left, with these nodes. Without `before`, gpugen has never touched it."""
+def assume(before: Desired | None, after: Desired, stand_ins: StandIns) -> tuple[Desired, Observation]:
+    """Return `after` for the stand-ins, and the cluster that `before` has left. Without one, it is untouched."""
     nodes = {name: _node(name, *pools) for name, pools in stand_ins.items()}
     objects: dict[Ref, Json | None] = {after.state: {"metadata": {"name": after.state.name}}}
     for vendor, ref in after.operators.items():
@@ -44,15 +35,15 @@ def assume(before: Desired | None, after: Desired, stand_ins: Mapping[str, Stand
             objects[Ref.config_map(file.config_map, after.namespaces[vendor])] = config_map
     snapshot = Snapshot(nodes=nodes, objects=objects, pods=dict.fromkeys(nodes, ()))
     seen = Observation(snapshot=snapshot, workloads={}, budgets={}, unread=())
-    return Assumed(_for_stand_ins(after, stand_ins, objects), seen)
+    return _for_stand_ins(after, stand_ins, objects), seen
 
 
-def _for_stand_ins(desired: Desired, stand_ins: Mapping[str, StandIn], objects: Mapping[Ref, Json | None]) -> Desired:
-    """Return the part of the desired state that is about nodes and operators, with the stand-ins as its nodes."""
+def _for_stand_ins(desired: Desired, stand_ins: StandIns, objects: Mapping[Ref, Json | None]) -> Desired:
+    """Return the part of the desired state that is about nodes and operators, with the stand-ins and no windows."""
     pools = [
         replace(
             pool,
-            nodes=[name for name, stand_in in stand_ins.items() if stand_in.new is pool],
+            nodes=[name for name, (_, new) in stand_ins.items() if new is pool],
             selector={},
             machine_sets=(),
             out_of_service=frozenset(),

@@ -3,7 +3,6 @@
 Only git's object store is read: no checkout, index, hook or filter is involved.
 """
 
-import contextlib
 import io
 import os
 import re
@@ -19,10 +18,9 @@ from ..model.products import Products
 from ..render import fleet
 from ..render.folder import ARGOCD, BASE, Folder
 from ..render.overlays import Overlay
-from ..text import limits, yamlfile
+from ..text import limits
 from ..text.errors import GpugenError, Missing
-from ..text.findings import Mistake
-from ..text.source import File, Position, Value
+from ..text.source import File, Position
 from ..text.wording import quoted
 
 MOST_BYTES = 512 * 2**20
@@ -34,7 +32,7 @@ class _Object(NamedTuple):
     size: int
 
 
-def find_commit(root: Path, ref: str) -> str | None:
+def _find_commit(root: Path, ref: str) -> str | None:
     """Return the id of the commit that a ref names, or None if the repository has no such commit."""
     try:
         found = _git(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
@@ -45,93 +43,92 @@ def find_commit(root: Path, ref: str) -> str | None:
     return None if found.startswith(b"^") else found.decode().strip()  # `^main` excludes a commit, and names none
 
 
-def is_shallow(root: Path) -> bool:
-    return _git(root, "rev-parse", "--is-shallow-repository").strip() == b"true"
+class _Checkout(Repository):
+    """A folder that fills with the files of one commit as they are read, so that a large repository costs no time."""
 
-
-class Export:
-    """A folder that fills with the files of one commit, as they are asked for. Paths are from the repository's root."""
-
-    def __init__(self, root: Path, commit: str, folder: Path) -> None:
-        self._root, self._commit, self._folder = root, commit, folder
+    def __init__(self, source: Path, commit: str, folder: Path) -> None:
+        super().__init__(folder)
+        self._source, self._commit = source, commit
         self._bytes_left = MOST_BYTES
+
+    def read(self, path: Path, blame: Position) -> File:
+        self.copy([Path(os.path.relpath(path, self.root))])
+        return super().read(path, blame)
 
     def entries(self, path: Path, *, recursive: bool = False) -> list[Path]:
         """Return the paths in a folder of the commit. A folder that is not there has none."""
-        tree = self._look_up([path]).get(path)
+        tree = _look_up(self._source, self._commit, [path]).get(path)
         if not tree or tree.type != "tree":
             return []
-        names = _git(self._root, "ls-tree", "-z", "--name-only", *["-r"] * recursive, tree.id)
+        names = _git(self._source, "ls-tree", "-z", "--name-only", *["-r"] * recursive, tree.id)
         return [path / os.fsdecode(name) for name in names.split(b"\0") if name]
 
-    def copy(self, paths: Iterable[Path]) -> list[Path]:
+    def copy(self, paths: Iterable[Path]) -> None:
         """Copy those that are files and not yet here. A link becomes a copy of its target, so none leads outside."""
-        wanted = [path for path in paths if _is_inside(path)]
-        found = self._look_up(wanted)
-        blobs = {
-            path: blob for path, blob in found.items() if blob.type == "blob" and not (self._folder / path).exists()
-        }
+        wanted = [path for path in paths if _is_inside(path) and not os.path.lexists(self.root / path)]
+        if wanted:
+            self._copy(self._source, self._commit, wanted, self.root)
+
+    def _copy(self, source: Path, commit: str, paths: list[Path], into: Path) -> None:
+        found = _look_up(source, commit, paths)
+        blobs = {path: blob for path, blob in found.items() if blob.type == "blob"}
         self._bytes_left -= sum(min(blob.size, limits.FILE_BYTES) for blob in blobs.values())
         if self._bytes_left < 0:
             raise GpugenError(f"the commit's files take more than {MOST_BYTES // 2**20} MiB. Check PATH and -o.")
         ids = "".join(f"{blob.id}\n" for blob in blobs.values() if blob.size <= limits.FILE_BYTES)
-        contents = io.BytesIO(_git(self._root, "cat-file", "--batch=", stdin=ids.encode()))
+        contents = io.BytesIO(_git(source, "cat-file", "--batch=", stdin=ids.encode()))
         for path, blob in blobs.items():
-            (self._folder / path).parent.mkdir(parents=True, exist_ok=True)
-            with (self._folder / path).open("wb") as file:
+            (into / path).parent.mkdir(parents=True, exist_ok=True)
+            with (into / path).open("wb") as file:
                 if blob.size > limits.FILE_BYTES:
                     file.truncate(limits.FILE_BYTES + 1)  # the loader refuses it by its size alone
                 else:
                     file.write(contents.read(blob.size + 2)[1:-1])  # each lies between two newlines
-        return [*blobs, *self._copy_from_submodules([path for path in wanted if path not in found])]
+        for path in (path for path in paths if path not in found):
+            if submodule := _submodule_of(source, commit, path):
+                folder, clone, pinned = submodule
+                self._copy(clone, pinned, [path.relative_to(folder)], into / folder)
 
-    def _copy_from_submodules(self, paths: list[Path]) -> Iterator[Path]:
-        """Copy each file as it is in the commit that its submodule was pinned to, if this clone has that commit."""
-        folders = sorted({folder.as_posix() for path in paths for folder in path.parents[:-1]})
-        if not folders:
-            return
-        entries = _git(self._root, "--literal-pathspecs", "ls-tree", "-z", self._commit, "--", *folders)
-        for pinned, name in re.findall(rb"160000 commit (\w+)\t([^\0]+)", entries):
-            folder = Path(os.fsdecode(name))
-            inner, commit = [path.relative_to(folder) for path in paths if folder in path.parents], pinned.decode()
-            if not inner:
-                continue
-            if root := next((each for each in self._clones(folder) if find_commit(each, commit)), None):
-                submodule = Export(root, commit, self._folder / folder)
-                submodule._bytes_left = self._bytes_left
-                yield from (folder / path for path in submodule.copy(inner))
-                self._bytes_left = submodule._bytes_left
 
-    def _clones(self, folder: Path) -> Iterator[Path]:
-        """Yield a submodule's checkout, and then its git folder, which outlasts `git rm`, `git mv` and `deinit`."""
-        if (self._root / folder / ".git").exists():
-            yield self._root / folder
-        try:
-            settings = _git(self._root, "config", "--null", "--list", f"--blob={self._commit}:.gitmodules")
-        except process.CommandFailed:  # the commit has no such file, or a broken one
-            return
-        for name, path in re.findall(r"submodule\.([^\0\n]+)\.path\n([^\0]+)", os.fsdecode(settings)):
-            if Path(path) == folder and _is_inside(Path(name)):
-                kept = os.fsdecode(_git(self._root, "rev-parse", "--git-path", f"modules/{name}")).removesuffix("\n")
-                if _is_git_folder(self._root / kept):
-                    yield self._root / kept
+def _submodule_of(root: Path, commit: str, path: Path) -> tuple[Path, Path, str] | None:
+    """Return the submodule that holds a path, a clone of it that has its pinned commit, and that commit."""
+    entries = _git(root, "--literal-pathspecs", "ls-tree", "-z", commit, "--", *map(Path.as_posix, path.parents[:-1]))
+    for pinned, name in re.findall(r"160000 commit (\w+)\t([^\0]+)", os.fsdecode(entries)):
+        if Path(name) in path.parents:
+            clone = next((each for each in _clones(root, commit, Path(name)) if _find_commit(each, pinned)), None)
+            return (Path(name), clone, pinned) if clone else None
+    return None
 
-    def _look_up(self, paths: Iterable[Path]) -> dict[Path, _Object]:
-        wanted = [path for path in paths if _is_inside(path)]
-        if not wanted:
-            return {}
-        request = "".join(f"{self._commit}:{'/'.join(path.parts)}\n" for path in wanted)
-        answers = io.BytesIO(_git(self._root, "cat-file", "--batch-check", "--follow-symlinks", stdin=request.encode()))
-        found = {}
-        for path in wanted:
-            match answers.readline().decode().split():
-                case [*_, "missing" | "submodule"]:
-                    pass
-                case [_, length]:  # a link that dangles, loops or leaves the repository, followed by its text
-                    answers.read(int(length) + 1)
-                case [object_id, object_type, size]:
-                    found[path] = _Object(object_id, object_type, int(size))
-        return found
+
+def _clones(root: Path, commit: str, folder: Path) -> Iterator[Path]:
+    """Yield a submodule's checkout, and then its git folder, which outlasts `git rm`, `git mv` and `deinit`."""
+    if (root / folder / ".git").exists():
+        yield root / folder
+    try:
+        settings = _git(root, "config", "--null", "--list", f"--blob={commit}:.gitmodules")
+    except process.CommandFailed:  # the commit has no such file, or a broken one
+        return
+    for name, path in re.findall(r"submodule\.([^\0\n]+)\.path\n([^\0]+)", os.fsdecode(settings)):
+        if Path(path) == folder and _is_inside(Path(name)):
+            kept = os.fsdecode(_git(root, "rev-parse", "--git-path", f"modules/{name}")).removesuffix("\n")
+            if _is_git_folder(root / kept):
+                yield root / kept
+
+
+def _look_up(root: Path, commit: str, paths: Iterable[Path]) -> dict[Path, _Object]:
+    wanted = [path for path in paths if _is_inside(path)]
+    request = "".join(f"{commit}:{'/'.join(path.parts)}\n" for path in wanted)
+    answers = io.BytesIO(_git(root, "cat-file", "--batch-check", "--follow-symlinks", stdin=request.encode()))
+    found = {}
+    for path in wanted:
+        match answers.readline().decode().split():
+            case [*_, "missing" | "submodule"]:
+                pass
+            case [_, length]:  # a link that dangles, loops or leaves the repository, followed by its text
+                answers.read(int(length) + 1)
+            case [object_id, object_type, size]:
+                found[path] = _Object(object_id, object_type, int(size))
+    return found
 
 
 def _is_inside(path: Path) -> bool:
@@ -169,7 +166,7 @@ def load(name: str, paths: Sequence[Path], overlays: Path, products: Products) -
     root = root_of(first if first.is_file() else first / "any.yaml")
     in_git = (root / ".git").exists()
     may_be_ref = in_git and not name.startswith((".", "/"))
-    commit = find_commit(root, name) if may_be_ref else None
+    commit = _find_commit(root, name) if may_be_ref else None
     if commit:
         return _from_commit(root, commit, f"{name} ({commit[:7]})", paths, overlays, products)
     if name and Path(name).is_dir():
@@ -182,7 +179,7 @@ def load(name: str, paths: Sequence[Path], overlays: Path, products: Products) -
     if name == "HEAD":
         return Base("a repository without commits", overlays)
     cure = "Check the spelling, or fetch it."
-    if is_shallow(root):
+    if _git(root, "rev-parse", "--is-shallow-repository").strip() == b"true":
         cure = "This clone is shallow: fetch the ref, or clone in full (`fetch-depth: 0`, or `GIT_DEPTH: 0` on GitLab)."
     raise Missing(f"{quoted(name)} is neither a commit of this repository nor a folder. {cure}")
 
@@ -213,20 +210,16 @@ def _from_commit(
     if outside := [path for path, relative in zip(paths, inside, strict=True) if ".." in relative.parts]:
         raise Missing(f"{outside[0]} is not in the repository {root}. Plan one repository at a time.")
     with tempfile.TemporaryDirectory(prefix="gpugen-") as scratch:
-        copy = Path(scratch)
-        export = Export(root, commit, copy)
-        entries = [entry for path in inside for entry in export.entries(path)]
-        inventories = export.copy([*inside, *(entry for entry in entries if entry.suffix.lower() in loading.SUFFIXES)])
-        files = [file for path in inside for file in inventories_at(copy / path)]
-        _copy_named_files(export, copy, inventories)
-
-        folder = _from_root(root, overlays)
-        export.copy(export.entries(folder, recursive=True))
-        rendered = Folder(copy / folder)
+        checkout, folder = _Checkout(root, commit, Path(scratch)), _from_root(root, overlays)
+        entries = [entry for path in inside for entry in checkout.entries(path)]
+        checkout.copy([*inside, *(entry for entry in entries if entry.suffix.lower() in loading.SUFFIXES)])
+        files = [file for path in inside for file in inventories_at(checkout.root / path)]
+        checkout.copy(checkout.entries(folder, recursive=True))
+        rendered = Folder(checkout.root / folder)
         left_out = _left_out({*rendered.names(), *(file.stem for file in files)} - {BASE, ARGOCD}, paths, overlays)
         committed = {name: rendered.read(name) for name in rendered.names() if name not in left_out}
         kept = {path: text for path, text in committed.get(ARGOCD, {}).items() if Path(path).stem in left_out}
-        loaded = fleet.load((file for file in files if file.stem not in left_out), products, root=copy)
+        loaded = fleet.load((file for file in files if file.stem not in left_out), products, checkout)
         return Base(title, overlays, loaded, committed, rendered.version(), kept if left_out else None)
 
 
@@ -243,25 +236,3 @@ def _from_root(root: Path, path: Path) -> Path:
     """Return the path from the repository's root. A linked inventory keeps its own name, which is the cluster's."""
     real = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
     return Path(os.path.relpath(real, root))
-
-
-def _copy_named_files(export: Export, copy: Path, inventories: list[Path]) -> None:
-    """Copy the files that the inventories name. Copying no others keeps `plan` quick in a large repository."""
-    repository = Repository(copy)
-    base_files: set[Path] = set()
-    while inventories:
-        extended: set[Path] = set()
-        for path in inventories:
-            with contextlib.suppress(Mistake):  # the loader reports it
-                content = repository.read(copy / path, Position(File(path))).content
-                document, _ = yamlfile.parse(File(path, content))
-                extended.update(map(repository.named_by, _references(document, "extends")))
-                base_files.update(map(repository.named_by, _references(document, "baseFile")))
-        inventories = export.copy(extended)
-    export.copy(base_files)
-
-
-def _references(mapping: Value, key: str) -> Iterator[Value]:
-    yield from (item for item in mapping[key] if isinstance(item.data, str))
-    for _, value in mapping.items():
-        yield from _references(value, key)

@@ -29,14 +29,14 @@ class Fleet(NamedTuple):
     """The names of the clusters with errors."""
 
 
-def load(paths: Iterable[Path], products: Products, root: Path | None = None) -> Fleet:
-    """Read these files and folders. Files that they name must lie under `root`, by default their repository's."""
+def load(paths: Iterable[Path], products: Products, repository: Repository | None = None) -> Fleet:
+    """Read these files and folders. The files that they name come from `repository`, by default their own."""
     repositories: dict[Path, Repository] = {}
     seen: dict[str, Path] = {}
     clusters, findings, broken = [], [], []
     for path in loading.discover(paths):
         if path.parent not in repositories:
-            repositories[path.parent] = Repository(root or root_of(path))
+            repositories[path.parent] = repository or Repository(root_of(path))
         cluster, found = loading.load(path, repositories[path.parent], products)
         if cluster:
             found = list(_waive([*found, *checks.findings(cluster), *too_many_members(cluster)], cluster))

@@ -34,7 +34,7 @@ def rendered(inventory):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "test.yaml")
         path.write_text("version: 1\n" + textwrap.dedent(inventory))
-        loaded = fleet.load([path], PRODUCTS, path.parent)
+        loaded = fleet.load([path], PRODUCTS)
         assert loaded.clusters, [finding.message for finding in loaded.findings]
         return overlays.render(loaded.clusters, PRODUCTS)["test"]
 

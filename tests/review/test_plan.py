@@ -216,6 +216,19 @@ def test_strategy_changes_that_the_agent_refuses(plan, before, after, refusal):
     assert [refusal in summary for summary in summaries(plan(before, after), "attention")] == [True] * bool(refusal)
 
 
+def test_a_refused_strategy_of_one_vendor_says_nothing_of_the_other(plan):
+    def both(strategy, nvidia, amd):
+        sections = {"nvidia": {"migStrategy": strategy}, "amd": {"resourceNaming": strategy}}
+        pools = {"p": pool(mig=nvidia), "q": pool(**AMD, nodes=["a1"], partition=amd)}
+        return cluster(sections | {"ownedInGit": ["clusterPolicy"]}, **pools)
+
+    uneven = [{"mode": "SPX/NPS1", "count": 1}, {"mode": "CPX/NPS1", "count": 1}]
+    found = plan(both("mixed", "all-balanced", uneven), both("single", "all-1g.10gb", "CPX/NPS1"))
+
+    [later] = [summary for summary in summaries(found, "attention") if "later merge" in summary]
+    assert later.startswith("Change nvidia.migStrategy to single")
+
+
 def test_a_revert_of_mixed_is_one_merge_and_two_steps(plan):
     changes = plan(BALANCED, cluster(p=pool(**SMALL)))["changes"]
 

@@ -74,6 +74,7 @@ def _strategies(context: Context) -> Iterator[Reason]:
                     f"until {by_number(invalid, 'that node has', 'those nodes have')} {strategy.requirement(wanted)}. "
                     "The agent does that itself only for a node that is in a pool or leaves one, "
                     "and if it may edit the operator's object",
+                    subject=context.desired.operators[vendor],
                 )
 
 

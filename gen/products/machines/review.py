@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from ...text.wording import listing
 from ...views.part import Part
-from ...views.plan.changes import Change, Kind
+from ...views.plan.changes import Change, Kind, grouped
 from ...views.plan.state import State
 from . import PRODUCT, patch_name
 
@@ -31,10 +31,8 @@ def _templates(before: State, after: State) -> Iterator[Change]:
 
 def _autoscaling(before: State, after: State) -> Iterator[Change]:
     old, new = _limits(before), _limits(after)
-    alike: dict[tuple[str | None, str | None], list[str]] = {}
-    for name in (name for name in old | new if old.get(name) != new.get(name)):
-        alike.setdefault((old.get(name), new.get(name)), []).append(name)
-    for (was, now), sets in alike.items():
+    edited = (name for name in old | new if old.get(name) != new.get(name))
+    for (was, now), sets in grouped(edited, lambda name: (old.get(name), new.get(name))).items():
         if now:
             each, earlier = " each" * (len(sets) > 1), f" (was {was})" * bool(was)
             yield Change(Kind.OTHER, f"Autoscale {_named(sets)} between {now} nodes{each}{earlier}")

@@ -1,13 +1,13 @@
 """Capacity before and after."""
 
+import itertools
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from ...analysis.offers import Catalogue
 from ...analysis.simulate import Forecast
-from ...core.desired import Desired
+from ...core.desired import Desired, Pool
 from ...core.kube.nodes import Node
-from ...model.capacity import Capacity, LikeNodes
 from ...model.cluster import Cluster
 from ...text import hosts
 from .changes import Shift
@@ -19,14 +19,12 @@ _Figures = Counter[tuple[str, str]]
 
 def of_cluster(desired: Desired, forecast: Forecast, catalogue: Catalogue) -> tuple[Shift, ...]:
     """Return how the offer of all nodes in service changes, whether or not they are in a pool."""
-    pools = {
-        name: desired.pool_of(node) for name, node in forecast.before.items() if name not in desired.out_of_service
-    }
-
-    def figures(nodes: Mapping[str, Node]) -> _Figures:
-        return _figures(catalogue.offered_by(nodes[name], pool) for name, pool in pools.items())
-
-    return _between(figures(forecast.before), figures(forecast.after))
+    before, after = _Figures(), _Figures()
+    for name in forecast.before.keys() - desired.out_of_service:
+        pool = desired.pool_of(forecast.before[name])
+        before += _of_node(forecast.before[name], pool, catalogue)
+        after += _of_node(forecast.after[name], pool, catalogue)
+    return _between(before, after)
 
 
 def of_inventory(transition: Transition) -> tuple[Shift, ...]:
@@ -36,47 +34,49 @@ def of_inventory(transition: Transition) -> tuple[Shift, ...]:
 
 
 def total(clusters: Iterable[Iterable[Shift]]) -> tuple[Shift, ...]:
-    before: _Figures = Counter()
-    after: _Figures = Counter()
-    for cluster in clusters:
-        for shift in cluster:
-            before[shift.measure, shift.name] += shift.before
-            after[shift.measure, shift.name] += shift.after
+    before, after = _Figures(), _Figures()
+    for shift in itertools.chain(*clusters):
+        before[shift.measure, shift.name] += shift.before
+        after[shift.measure, shift.name] += shift.after
     return _between(before, after)
 
 
 def _of_pools(cluster: Cluster | None) -> _Figures:
-    figures: _Figures = Counter()
+    figures = _Figures()
     for pool in cluster.pools if cluster else ():
-        figures += _of_members(pool.name, LikeNodes.of(pool, 1), pool.node_count)
+        each = Counter({("resource", name): number for name, number in pool.resources.items()})
+        each.update({("device", f"{pool.gpu.name} {size}"): number for size, number in pool.sizes.items()})
+        figures += _times(each, pool.node_count, pool.name)
     return figures
 
 
 def _left_behind(transition: Transition) -> _Figures:
     """Return what the nodes that leave every pool are forecast to offer."""
-    figures: _Figures = Counter()
+    figures = _Figures()
     maybe_moved = {move.old for move in transition.moves.values() if not move.is_certain}
     for name, move in transition.moves.items():
         if move.new or not move.old or move.old in maybe_moved:
             continue
         # If a selector is narrowed, the number is unknown.
         if move.members.number or move.members == transition.before.members(move.old):
-            each = transition.catalogue.offered_by(transition.forecast.after[name], move.old)
-            figures += _of_members(move.old.name, each, move.members.number)
+            each = _of_node(transition.forecast.after[name], move.old, transition.catalogue)
+            figures += _times(each, move.members.number, move.old.name)
     return figures
 
 
-def _of_members(pool: str, each: LikeNodes, number: int | None) -> _Figures:
-    """Return the figures of some nodes of a pool, or those of one node if their number is unknown."""
-    if number is None:
-        return _figures([each], f", each node of {pool}")
-    return _figures([each._replace(number=number)])
+def _of_node(node: Node, pool: Pool | None, catalogue: Catalogue) -> _Figures:
+    figures = _Figures()
+    for resource, device in catalogue.devices(node, pool).items():
+        figures["resource", resource] = node.resources[resource]
+        figures["device", f"{device.model} {device.size}"] += node.resources[resource] // device.replicas
+    return figures
 
 
-def _figures(groups: Iterable[LikeNodes], scope: str = "") -> _Figures:
-    summed = Capacity.summed(groups)
-    devices = {("device", f"{gpu} {size}{scope}"): number for (gpu, size), number in summed.devices.items()}
-    return Counter(devices | {("resource", name + scope): number for name, number in summed.resources.items()})
+def _times(each: _Figures, nodes: int | None, pool: str) -> _Figures:
+    """Return the figures of so many nodes of a pool, or those of each if their number is unknown."""
+    if nodes is None:
+        return Counter({(measure, f"{name}, each node of {pool}"): number for (measure, name), number in each.items()})
+    return Counter({key: number * nodes for key, number in each.items()})
 
 
 def _between(before: _Figures, after: _Figures) -> tuple[Shift, ...]:

@@ -1,11 +1,14 @@
 """A plan, and the changes that it is made of."""
 
 import enum
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
 from ...render.folder import Change as FileChange
+
+T = TypeVar("T")
+K = TypeVar("K")
 
 
 class Kind(enum.Enum):
@@ -57,22 +60,34 @@ class Shift(NamedTuple):
     after: int
 
 
-class Remark(NamedTuple):
-    """Something that a reviewer must know, and that is not a change."""
-
-    heading: str
-    kind: Kind
+class Item(NamedTuple):
     summary: str
+    places: tuple[str, ...] = ()
+    """The clusters, and the nodes of each."""
+    details: tuple[str, ...] = ()
 
 
-class LiveSections(NamedTuple):
+class Table(NamedTuple):
+    clusters: str
+    shifts: tuple[Shift, ...]
+
+
+class Section(NamedTuple):
+    title: str
+    kind: Kind
+    entries: Sequence[Item | Table]
+
+
+class Live(NamedTuple):
     """What a plan against a cluster has to add."""
 
     headline: str
-    refusals: Sequence[Remark]
-    remarks: Sequence[Remark]
+    refusals: Sequence[Item]
+    sections: Sequence[Section]
     fields: Mapping[str, object]
     """The same for JSON, with nothing merged."""
+    stranded: int | None
+    """How many pods will have no place. None if nodes change and the pods could not be read."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,12 +97,12 @@ class Plan:
     changes: Mapping[str, tuple[Change, ...]]
     """By cluster, or by the name of a shared overlay. One without changes is left out."""
     capacity: Mapping[str, tuple[Shift, ...]]
-    folder: str
+    folder: str = ""
     """Where the overlays are."""
-    files: tuple[FileChange, ...]
+    files: tuple[FileChange, ...] = ()
     notes: tuple[str, ...]
     """Notes on what could not be compared."""
-    live: LiveSections | None = None
+    live: Live | None = None
 
     @property
     def every_change(self) -> list[tuple[str, Change]]:
@@ -98,3 +113,10 @@ class Plan:
     @property
     def is_disruptive(self) -> bool:
         return any(change.kind is Kind.DISRUPTIVE for _, change in self.every_change)
+
+
+def grouped(things: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups: dict[K, list[T]] = {}
+    for thing in things:
+        groups.setdefault(key(thing), []).append(thing)
+    return groups

@@ -47,7 +47,7 @@ def plan(base: Base, clusters: Sequence[Cluster], products: Products, templates:
     shifts = {}
     for name, old in earlier.items():
         if name not in later:
-            changes[name] = tuple(_deleted(old))
+            changes[name] = (_deleted(old),)
             continue
         renamed = [_renamed(renames[name])] if name in renames else []
         transition = Transition(replace(old, departures=departures), later[name])
@@ -153,11 +153,11 @@ def _renamed(former: str) -> Change:
     return Change(Kind.ATTENTION, f"Rename the inventory from {former}", details)
 
 
-def _deleted(before: State) -> Iterator[Change]:
+def _deleted(before: State) -> Change:
     names = [node for pool in before.pools.values() for node in before.members(pool).names]
     detail = "Its nodes keep their labels, taints and layouts. To undo gpugen's edits, first sync it with no pools."
     summary = "Delete the inventory, which undoes nothing on the cluster"
-    yield Change(Kind.ATTENTION, summary, (detail,), Members.named(names) if names else None)
+    return Change(Kind.ATTENTION, summary, (detail,), Members.named(names) if names else None)
 
 
 def _unexplained(
@@ -165,10 +165,8 @@ def _unexplained(
 ) -> Iterator[Change]:
     """Yield a change for files that would change even with the same inventories, or that no other change explains."""
     name = files[0].overlay
-    stale = [file.path for file in files if name in expected and file.before != expected[name].get(file.path)]
-    if stale:
-        paths = [f"{BASE}/{path}" for path in stale] if name == BASE else stale
-        what = "the agent's program" if paths == [f"{BASE}/agent.yaml"] else listing(paths, most=6)
+    if stale := [file for file in files if name in expected and file.before != expected[name].get(file.path)]:
+        what = "the agent's program" if _paths(stale) == f"{BASE}/agent.yaml" else _paths(stale)
         cause = "Either the templates differ, or the committed overlays were stale or edited by hand."
         yield Change(Kind.ATTENTION, f"Overlays change where the inventory does not: {what}", (cause,))
     elif not is_explained:
@@ -176,5 +174,8 @@ def _unexplained(
 
 
 def _files_change(files: list[folder.Change]) -> Change:
-    paths = (f"{BASE}/{file.path}" if file.overlay == BASE else file.path for file in files)
-    return Change(Kind.OTHER, f"Overlay files change: {listing(paths, most=6)}")
+    return Change(Kind.OTHER, f"Overlay files change: {_paths(files)}")
+
+
+def _paths(files: list[folder.Change]) -> str:
+    return listing((f"{BASE}/{file.path}" if file.overlay == BASE else file.path for file in files), most=6)

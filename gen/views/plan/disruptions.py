@@ -1,6 +1,5 @@
 """The words for a drain and for a restart of an operator's pods, in the plan against git and against a cluster."""
 
-import enum
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -14,15 +13,6 @@ from ...model.cluster import VENDOR_NAMES
 from ...text.wording import listing
 from .changes import Change, Kind, Members
 from .state import State
-
-
-class Effect(enum.Enum):
-    """What an edit of an operator's object does to nodes."""
-
-    RESTARTS_DRIVER = enum.auto()
-    RESTARTS_OTHER_PODS = enum.auto()
-    RESTARTS_MPS = enum.auto()
-    RENAMES_RESOURCES = enum.auto()
 
 
 def drain(subject: str, cause: str, drains: Sequence[Drain], members: Members, details: Iterable[str]) -> Change:
@@ -73,27 +63,29 @@ def _present_layout(node: Node, target: Target, state: State) -> str:
 
 
 def restarts(
-    edit: OperatorEdit, members: Callable[[Sequence[str]], Members | None], details: Callable[[Effect], Iterable[str]]
+    edit: OperatorEdit,
+    members: Callable[[Sequence[str]], Members | None],
+    *,
+    of_driver: Iterable[str] = (),
+    of_mps: Iterable[str] = (),
+    of_strategy: Iterable[str] = (),
 ) -> Iterator[Change]:
     """Yield what an edit of an operator's object does to all the vendor's nodes.
 
-    The plan supplies the `members` that some nodes of the forecast stand for, and the `details` of each effect.
+    The plan supplies the `members` that some nodes of the forecast stand for, and the details of each effect.
     """
-
-    def change(effect: Effect, summary: str, nodes: Sequence[str] = edit.nodes) -> Change:
-        kind = Kind.ATTENTION if effect is Effect.RESTARTS_OTHER_PODS else Kind.DISRUPTIVE
-        return Change(kind, summary, tuple(details(effect)), members(nodes))
-
     pods = f"every {VENDOR_NAMES[edit.vendor.name]} GPU operator pod"
     purpose = f"to tolerate {listing(map(str, edit.tolerated))}"
     restarts_driver = Operand.DRIVER in edit.restarted
     if edit.tolerated and restarts_driver:
-        yield change(Effect.RESTARTS_DRIVER, f"Restart {pods}, the driver included, {purpose}")
+        summary = f"Restart {pods}, the driver included, {purpose}"
+        yield Change(Kind.DISRUPTIVE, summary, tuple(of_driver), members(edit.nodes))
     elif edit.tolerated:
-        yield change(Effect.RESTARTS_OTHER_PODS, f"Restart {pods} but the driver, {purpose}")
+        yield Change(Kind.ATTENTION, f"Restart {pods} but the driver, {purpose}", (), members(edit.nodes))
     if edit.on_mps and Operand.MPS_DAEMON in edit.restarted and not restarts_driver:
-        yield change(Effect.RESTARTS_MPS, f"Restart the MPS daemon, for the edit of {edit.ref}", edit.on_mps)
+        summary = f"Restart the MPS daemon, for the edit of {edit.ref}"
+        yield Change(Kind.DISRUPTIVE, summary, tuple(of_mps), members(edit.on_mps))
     if edit.renames:
         old, new = edit.strategies
         summary = f"Change {edit.vendor.strategy_key}: {old} -> {new}, which renames the resources that pods ask for"
-        yield change(Effect.RENAMES_RESOURCES, summary)
+        yield Change(Kind.DISRUPTIVE, summary, tuple(of_strategy), members(edit.nodes))

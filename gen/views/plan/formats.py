@@ -6,17 +6,18 @@ from collections.abc import Iterator
 
 from rich.console import RenderableType
 from rich.padding import Padding
-from rich.table import Column, Table
+from rich.table import Column
+from rich.table import Table as Grid
 from rich.text import Text
 
 from ...render.folder import BASE
 from ...text.wording import count, listing, printable
 from .. import terminal
 from . import outline
-from .changes import Change, Kind, Plan
+from .changes import Change, Item, Kind, Plan, Shift, Table
 
 _SCREEN_LINES = 50
-_MARKS: dict[Kind | None, tuple[str, str]] = {Kind.DISRUPTIVE: ("!", "bold red"), Kind.ATTENTION: ("*", "bold yellow")}
+_MARKS = {Kind.DISRUPTIVE: ("!", "bold red"), Kind.ATTENTION: ("*", "bold yellow")}
 LIMIT = 65_000
 """GitHub takes 65,536 characters. Bytes are counted here, which is safe however a server counts."""
 MARKER = "<!-- gpugen plan -->"
@@ -45,30 +46,32 @@ def _terminal_blocks(plan: Plan) -> Iterator[RenderableType]:
         yield ""
         yield Text(section.title, style)
         for index, entry in enumerate(section.entries):
-            if isinstance(entry, outline.Table):
+            if isinstance(entry, Table):
                 yield Padding(_terminal_table(entry), (bool(index), 0, 0, 0), expand=False)
             else:
                 yield _item(entry, Text(mark, style))
 
 
-def _item(item: outline.Item, mark: Text) -> RenderableType:
-    grid = Table.grid(Column(), Column(overflow="fold"), padding=(0, 1))
+def _item(item: Item, mark: Text) -> RenderableType:
+    grid = Grid.grid(Column(), Column(overflow="fold"), padding=(0, 1))
     grid.add_row(mark, terminal.plain(item.summary))
-    lines = [
-        *(terminal.plain(place, "cyan") for place in item.places),
-        *(terminal.plain(d, "dim") for d in item.details),
-    ]
+    lines = [terminal.plain(place, "cyan") for place in item.places]
+    lines += [terminal.plain(detail, "dim") for detail in item.details]
     if lines:
         grid.add_row("", Padding.indent(Text("\n", overflow="fold").join(lines), 2))
     return Padding.indent(grid, 2)
 
 
-def _terminal_table(table: outline.Table) -> RenderableType:
+def _terminal_table(table: Table) -> RenderableType:
     rows = []
     for shift in table.shifts:
-        before, after, difference = outline.figures(shift)
+        before, after, difference = _figures(shift)
         rows.append((shift.name, before, after, Text(difference, "green" if shift.after > shift.before else "red")))
     return terminal.table((table.clusters, ">Before", ">After", ">Change"), rows)
+
+
+def _figures(shift: Shift) -> tuple[str, str, str]:
+    return f"{shift.before:,}", f"{shift.after:,}", f"{shift.after - shift.before:+,}"
 
 
 def as_markdown(plan: Plan) -> str:
@@ -90,7 +93,7 @@ def _blocks(plan: Plan) -> Iterator[str]:
     for section in outline.sections(plan, _MOST_LINES):
         heading = f"\n### {section.title}\n\n"
         for entry in section.entries:
-            if isinstance(entry, outline.Table):
+            if isinstance(entry, Table):
                 yield (heading or "\n") + _table(entry)
             else:
                 summary = _inline(entry.summary)
@@ -100,9 +103,9 @@ def _blocks(plan: Plan) -> Iterator[str]:
             heading = ""
 
 
-def _table(table: outline.Table) -> str:
+def _table(table: Table) -> str:
     rows = [(_inline(table.clusters), "Before", "After", "Change"), (":--", "--:", "--:", "--:")]
-    rows += [(_inline(shift.name), *outline.figures(shift)) for shift in table.shifts]
+    rows += [(_inline(shift.name), *_figures(shift)) for shift in table.shifts]
     return "".join("| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |\n" for row in rows)
 
 

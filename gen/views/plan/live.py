@@ -1,21 +1,19 @@
 """The plan against a cluster: what the agent would do there, and what that means for the pods."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
-from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 from ...analysis import impact
 from ...analysis.impact import Impact
 from ...analysis.offers import Catalogue
 from ...analysis.simulate import Drain, Forecast, OperatorEdit, simulate
 from ...core.desired import Desired
-from ...core.kube import gpu_use, machines
+from ...core.kube import gpu_use
 from ...core.kube.actions import EditObject
 from ...core.kube.documents import dig
-from ...core.kube.machines import MACHINES
+from ...core.kube.machines import LABELS, MACHINES
 from ...core.kube.nodes import Node
 from ...core.kube.reasons import Reason, by_number, named, some
 from ...core.nodes import ownership
@@ -24,54 +22,42 @@ from ...core.snapshot import Snapshot
 from ...core.vendors import CONFIG_FILES
 from ...model.cluster import Cluster
 from ...observe.cluster import BUDGETS, PODS, Observation, Source, observe
-from ...observe.dump import Object
 from ...render import overlays
 from ...text.wording import count, listing, node_names
 from . import capacity, compare, disruptions, remarks, timing
-from .changes import Change, Kind, LiveSections, Members, Plan
-from .disruptions import Effect
+from .changes import Change, Kind, Live, Members, Plan, grouped
 from .state import State
 
 
-class LivePlan(NamedTuple):
-    plan: Plan
-    is_refused: bool
-    stranded: int | None
-    """How many pods will have no place. None if nodes change and the pods could not be read."""
-
-
-def plan(cluster: Cluster, source: Source, title: str, now: datetime, templates: Path | None = None) -> LivePlan:
+def plan(cluster: Cluster, source: Source, title: str, now: datetime, templates: Path | None = None) -> Plan:
     state = compare.state(cluster, overlays.render([cluster], cluster.products, templates)[cluster.name])
     desired, catalogue = Desired.parse(state.files), Catalogue(cluster)
     seen = observe(source, desired, pods=True, now=now, as_synced=True)
-    seen = replace(seen, snapshot=replace(seen.snapshot, nodes=_with_machine_labels(source, seen)))
+    unknown: list[Node] = []
+    if not (source.is_live or seen.has_managed_fields):
+        seen, unknown = _with_machine_labels(source, seen)
 
     forecast = simulate(desired, seen, now, catalogue)
     pods = impact.of(desired, seen, forecast, catalogue)
     refused = refusals(desired, forecast, pods)
 
-    found = tuple(_changes(state, desired, seen.snapshot, forecast))
+    found = tuple(_changes(cluster, state, desired, seen.snapshot, forecast))
     shifts = capacity.of_cluster(desired, forecast, catalogue)
-    sections = LiveSections(
-        headline=remarks.headline(found, forecast, pods, is_refused=bool(refused)),
-        refusals=list(remarks.of_refusals(refused)),
-        remarks=[*remarks.of_order(forecast), *remarks.of_pods(pods, now)],
-        fields=remarks.fields(cluster.name, forecast, pods, refused),
-    )
-    whole = Plan(
+    are_pods_unknown = PODS in seen.unread and forecast.before != forecast.after
+    notes = _notes(desired, seen, forecast, pods, is_live=source.is_live)
+    return Plan(
         base=title,
         changes={cluster.name: found} if found else {},
         capacity={cluster.name: shifts} if shifts else {},
-        folder="",
-        files=(),
-        notes=(
-            *_unknown_machine_labels(source, seen, desired, forecast),
-            *_notes(desired, seen, forecast, pods, is_live=source.is_live),
+        notes=(*_unknown_machines(unknown, desired, forecast), *notes),
+        live=Live(
+            headline=remarks.headline(found, forecast, pods, is_refused=bool(refused)),
+            refusals=list(remarks.of_refusals(refused)),
+            sections=remarks.sections(forecast, pods, now),
+            fields=remarks.fields(cluster.name, forecast, pods, refused),
+            stranded=None if are_pods_unknown else len(pods.stranded),
         ),
-        live=sections,
     )
-    is_unknown = PODS in seen.unread and forecast.before != forecast.after
-    return LivePlan(whole, bool(refused), None if is_unknown else len(pods.stranded))
 
 
 def refusals(desired: Desired, forecast: Forecast, pods: Impact) -> list[Reason]:
@@ -108,90 +94,66 @@ def _notes(desired: Desired, seen: Observation, forecast: Forecast, pods: Impact
         yield "Whether a pod has a place is judged by GPUs, selectors, node affinity and taints, not by CPU or memory."
 
 
-def _machines(source: Source) -> list[Object]:
-    return source.read([machines.MACHINES])[machines.MACHINES] or []
-
-
-def _with_machine_labels(source: Source, seen: Observation) -> Mapping[str, Node]:
-    """Return the nodes with `labels_from_machine` taken from the dump's Machines, where nothing else tells."""
-    if source.is_live or seen.has_managed_fields:
-        return seen.nodes
-    labels = {each.name: dig(each.to_json(), *machines.LABELS) or {} for each in _machines(source)}
-    return {
+def _with_machine_labels(source: Source, seen: Observation) -> tuple[Observation, list[Node]]:
+    """Take `labels_from_machine` from a dump's Machines. Also return the nodes whose Machine it lacks."""
+    labels = {each.name: dig(each.to_json(), *LABELS) or {} for each in source.read([MACHINES])[MACHINES] or ()}
+    nodes = {
         name: replace(node, labels_from_machine=tuple(labels[node.machine])) if node.machine in labels else node
         for name, node in seen.nodes.items()
     }
+    unknown = [node for node in nodes.values() if node.machine and node.machine not in labels]
+    return replace(seen, snapshot=replace(seen.snapshot, nodes=nodes)), unknown
 
 
-def _unknown_machine_labels(source: Source, seen: Observation, desired: Desired, forecast: Forecast) -> Iterator[str]:
-    """Yield a note on the changing nodes whose Machine labels are unknown, unless their MachineSet is a pool's."""
-    if source.is_live or seen.has_managed_fields:
-        return
-    known = {each.name for each in _machines(source)}
-    unknown = [
-        name
-        for name, node in forecast.before.items()
-        if node.machine and node.machine not in known and not desired.pool_by_machine(node)
-        if not node.labels.items() <= forecast.after[name].labels.items()
-    ]
-    if unknown:
+def _unknown_machines(nodes: Sequence[Node], desired: Desired, forecast: Forecast) -> Iterator[str]:
+    """Yield a note on those of the nodes that lose or change a label, unless their MachineSet is a pool's."""
+    changing = (node for node in nodes if not node.labels.items() <= forecast.after[node.name].labels.items())
+    if unknown := [node.name for node in changing if not desired.pool_by_machine(node)]:
         yield (
             f"The dump has no managed fields and no Machine for {node_names(unknown)}, so the agent may yet refuse a "
             "label that a Machine writes back. Save the Nodes with --show-managed-fields."
         )
 
 
-def _changes(state: State, desired: Desired, snapshot: Snapshot, forecast: Forecast) -> Iterator[Change]:
-    yield from _drains(state, forecast.drains)
+def _changes(cluster: Cluster, state: State, desired: Desired, seen: Snapshot, forecast: Forecast) -> Iterator[Change]:
+    yield from _drains(cluster, state, forecast.drains)
     for edit in forecast.operator_edits:
-        yield from disruptions.restarts(edit, Members.named, partial(_restart_details, edit, snapshot, forecast))
+        yield from _restarts(edit, seen, forecast)
     yield from _objects(desired, forecast.edits)
-    assert state.cluster
-    for part in state.cluster.products.parts("live").values():
-        yield from (Change(Kind.ATTENTION, summary) for summary in part.edits(desired, snapshot.objects))
+    for part in cluster.products.parts("live").values():
+        yield from (Change(Kind.ATTENTION, summary) for summary in part.edits(desired, seen.objects))
     yield from _other_nodes(forecast)
 
 
-def _drains(state: State, drains: Sequence[Drain]) -> Iterator[Change]:
-    alike: dict[tuple[str, str], list[Drain]] = {}
-    for each in drains:
-        subject = f"pool {each.target.pool.name}" if each.target.pool else "nodes"
-        alike.setdefault((subject, disruptions.cause(each, state, state)), []).append(each)
-    for (subject, cause), group in alike.items():
+def _drains(cluster: Cluster, state: State, drains: Sequence[Drain]) -> Iterator[Change]:
+    alike = grouped(drains, lambda each: (each.target.pool, disruptions.cause(each, state, state)))
+    for (pool, cause), group in alike.items():
+        rollout = timing.rollout_of(cluster, group[0])
+        if all(each.delay and each.delay.code == "OutsideWindow" for each in group):  # the delay names the window
+            rollout = rollout._replace(windows=())
         members = Members.named(each.node.name for each in group)
-        yield disruptions.drain(subject, cause, group, members, (*_delays(group), *_brakes(state, group)))
+        details = (*_delays(group), *timing.brakes(rollout, len(group)))
+        yield disruptions.drain(f"pool {pool.name}" if pool else "nodes", cause, group, members, details)
 
 
 def _delays(drains: Sequence[Drain]) -> Iterator[str]:
     """Yield one sentence for each kind of delay, with the nodes that it holds up."""
-    by_code: dict[str, dict[str, str]] = {}
-    for each in drains:
-        if each.delay:
-            by_code.setdefault(each.delay.code, {})[each.node.name] = each.delay.message
-    for messages in by_code.values():
-        message = next(iter(messages.values()))
-        alike = [name for name in messages if messages[name] == message]
-        rest = len(messages) - len(alike)
-        others = f" Likewise {count(rest, 'other node')}." if rest else ""
+    delays = {each.node.name: each.delay for each in drains if each.delay}
+    for names in grouped(delays, lambda name: delays[name].code).values():
+        message = delays[names[0]].message
+        alike = [name for name in names if delays[name].message == message]
+        others = f" Likewise {count(len(names) - len(alike), 'other node')}." if alike != names else ""
         yield f"{node_names(alike)}: {message}.{others}"
     if begun := [each.node.name for each in drains if each.node.rollout]:
         yield f"Under way already: {node_names(begun)}."
 
 
-def _brakes(state: State, drains: Sequence[Drain]) -> Iterator[str]:
-    """Return the sentences on windows and canaries, without a window that is reported as a delay."""
-    assert state.cluster
-    settings = timing.rollout_of(state.cluster, drains[0])
-    if all(each.delay and each.delay.code == "OutsideWindow" for each in drains):
-        settings = settings._replace(windows=())
-    return timing.brakes(settings, len(drains))
-
-
-def _restart_details(edit: OperatorEdit, snapshot: Snapshot, forecast: Forecast, effect: Effect) -> Iterator[str]:
+def _restarts(edit: OperatorEdit, snapshot: Snapshot, forecast: Forecast) -> Iterator[Change]:
     busy = sum(edit.vendor.name in pod.gpu_vendors for on_node in snapshot.pods.values() for pod in on_node)
-    if effect is Effect.RESTARTS_DRIVER and busy:
-        yield f"That may stop {count(busy, 'running GPU pod')}."
-    yield from (f"{reason.message}." for reason in forecast.decision.withheld if reason.subject == edit.ref)
+    stopped = [f"That may stop {count(busy, 'running GPU pod')}."] if busy else []
+    withheld = [f"{reason.message}." for reason in forecast.decision.withheld if reason.subject == edit.ref]
+    for change in disruptions.restarts(edit, Members.named, of_driver=stopped):
+        yield change._replace(details=(*change.details, *withheld))
 
 
 def _objects(desired: Desired, edits: Sequence[EditObject]) -> Iterator[Change]:

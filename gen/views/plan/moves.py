@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ...core.desired import Pool
-from .changes import Members
+from .changes import Members, grouped
 from .state import State
 
 
@@ -89,9 +89,8 @@ def _with_restated_pools(before: State, after: State, moves: list[Move]) -> list
 def _of_listed_nodes(before: State, after: State) -> Iterator[Move]:
     old, new = before.listed_nodes, after.listed_nodes
     untouched = {node for pool in after.pools.values() for node in pool.out_of_service}
-    by_pools: dict[tuple[Pool | None, Pool | None], list[str]] = {}
-    for node in (node for node in {**new, **old} if node not in untouched):
-        by_pools.setdefault((old.get(node), new.get(node)), []).append(node)
+    in_service = (node for node in {**new, **old} if node not in untouched)
+    by_pools = grouped(in_service, lambda node: (old.get(node), new.get(node)))
     return (Move(*pools, Members.named(nodes)) for pools, nodes in by_pools.items())
 
 
@@ -127,10 +126,7 @@ def _of_selected_nodes(before: State, after: State) -> Iterator[Move]:
 
 def _of_sets(before: State, after: State) -> Iterator[Move]:
     old, new = ({name: pool for pool in side.pools.values() for name in pool.machine_sets} for side in (before, after))
-    by_pools: dict[tuple[Pool | None, Pool | None], list[str]] = {}
-    for name in new | old:
-        by_pools.setdefault((old.get(name), new.get(name)), []).append(name)
-    for pools, sets in by_pools.items():
+    for pools, sets in grouped(new | old, lambda name: (old.get(name), new.get(name))).items():
         sides = ((after, pools[1]), (before, pools[0]))
         whole = (side.members(pool) for side, pool in sides if pool and len(pool.machine_sets) == len(sets))
         yield Move(*pools, next(whole, Members()))

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
-from functools import partial
 
 from ...analysis.offers import Catalogue
 from ...analysis.simulate import Drain, OperatorEdit, simulate
@@ -10,21 +9,17 @@ from ...core.desired import Pool
 from ...core.nodes import strategy
 from ...core.rollout.states import State as NodeState
 from ...core.vendors import VENDORS, is_mps
-from ...observe.assumed import StandIn, assume
+from ...observe.assumed import assume
 from ...text import hosts
 from ...text.wording import listing
 from . import disruptions, moves, pools, settings, timing
-from .changes import Change, Kind, Members
-from .disruptions import Effect
+from .changes import Change, Kind, Members, grouped
 from .moves import Move
 from .state import State
 
 _ANY_TIME = datetime(2000, 1, 1, tzinfo=UTC)
 """Nothing on the assumed cluster depends on the time."""
-_UNLESS = (
-    "Nothing restarts if the operator has the toleration already. The driver does not if the host has its own, or "
-    "NVIDIA's automatic upgrades are off."
-)
+_OF_MPS = ("The agent refuses this while MPS pods run.", "Nothing restarts if the operator has these settings already.")
 
 
 class Transition:
@@ -35,23 +30,20 @@ class Transition:
         self.before, self.after, self._cluster = before, after, after.cluster
         self.moves = {str(number): move for number, move in enumerate(moves.between(before, after))}
         """By the name of the node that stands in for each."""
-        stand_ins = {name: StandIn(move.old, move.new) for name, move in self.moves.items()}
+        stand_ins = {name: (move.old, move.new) for name, move in self.moves.items()}
         counts = {name: move.members.number or 1 for name, move in self.moves.items()}
         self._desired, seen = assume(before.desired, after.desired, stand_ins)
         self.catalogue = Catalogue(after.cluster)
         self.forecast = simulate(self._desired, seen, _ANY_TIME, self.catalogue, counts)
-        self.drains: dict[str, dict[int, list[Drain]]] = {name: {} for name in self.moves}
-        """By stand-in and stage."""
-        for drain in self.forecast.drains:
-            self.drains[drain.node.name].setdefault(drain.stage, []).append(drain)
+        self._drains = grouped(self.forecast.drains, lambda drain: drain.node.name)
 
     def changes(self) -> Iterator[Change]:
         yield from self._of_moves()
         staying = {move.new.name: name for name, move in self.moves.items() if move.new and move.is_within_pool}
         for name in sorted({*self.before.pools, *self.after.pools}):
-            stages = self.drains[staying[name]].values() if name in staying else ()
+            drained_for = {drain.stage: drain.target.change for drain in self._drains.get(staying.get(name, ""), ())}
             yield from _service(self.before.pools.get(name), self.after.pools.get(name))
-            yield from pools.changes(self.before, self.after, name, [drains[0].target.change for drains in stages])
+            yield from pools.changes(self.before, self.after, name, drained_for.values())
         for edit in self.forecast.operator_edits:
             yield from self._of_operator(edit)
         yield from self._stated_strategies()
@@ -62,9 +54,9 @@ class Transition:
             status = self.forecast.decision.nodes.get(name)
             if move.is_from_elsewhere and drained.issuperset(move.members.names):
                 continue
-            if self.drains[name]:
+            if stages := grouped(self._drains.get(name, ()), lambda drain: drain.stage):
                 drained.update(move.members.names)
-                yield from (self._drain(move, drains) for drains in self.drains[name].values())
+                yield from (self._drain(move, drains) for drains in stages.values())
             elif status and status.reason and status.state is NodeState.BLOCKED:
                 summary = f"The agent will not touch {_subject(move)}"
                 # It stays disruptive, as a node that is not as assumed may well be drained.
@@ -89,37 +81,37 @@ class Transition:
             pairs = ((name, move.new) for name, move in self.moves.items())
             adopted = [name for name, pool in pairs if pool and pool.aliases and is_mps(pool.sharing)]
             edit = edit._replace(on_mps=[*edit.on_mps, *adopted])
-        yield from disruptions.restarts(edit, self._members, partial(self._restart_details, edit))
-        if edit.renames and self._is_refused(edit):
-            key, wanted, unready = edit.vendor.strategy_key, edit.strategies[1], self._unready(edit)
-            cause = "nodes that would offer no GPUs under it leave their pool"
-            if edit.is_by_owner:
-                cause = f"another Application sets it in the {edit.ref.kind}"
-            cure = f"First merge a change after which the nodes of {_needs(unready, wanted)}; then change {key}."
-            members = _total([self.before.members(pool) for pool in unready])
-            yield Change(Kind.ATTENTION, f"{key}: {wanted} needs two merges, as {cause}", (cure,), members)
+        unready = self._unready(edit) if edit.renames else []
+        refusals = {(reason.code, reason.subject) for reason in self.forecast.decision.refusals}
+        is_refused = bool(unready) and ("StrategyUnsafe", edit.ref) in refusals
+        of_strategy = list(self._strategy_details(edit))
+        if unready and not is_refused:
+            of_strategy.append(f"The agent first makes {_prepared(edit, unready)}, and then changes the strategy.")
+        yield from disruptions.restarts(
+            edit, self._members, of_driver=self._driver_details(edit), of_mps=_OF_MPS, of_strategy=of_strategy
+        )
+        if is_refused:
+            yield _too_early(edit, unready, self.before)
 
     def _members(self, stand_ins: Sequence[str]) -> Members | None:
         """Return the nodes that these stand-ins take the place of. Those of an uncertain move are in another too."""
         theirs = [self.moves[name] for name in stand_ins]
         return _total([move.members for move in theirs if move.is_certain])
 
-    def _restart_details(self, edit: OperatorEdit, effect: Effect) -> Iterator[str]:
-        if effect is Effect.RENAMES_RESOURCES:
-            yield from self._strategy_details(edit)
-        elif effect is Effect.RESTARTS_MPS:
-            yield "The agent refuses this while MPS pods run."
-            yield "Nothing restarts if the operator has these settings already."
-        elif effect is Effect.RESTARTS_DRIVER:
-            if edit.is_by_owner:
-                yield f"This happens when the Application that owns the {edit.ref.kind} syncs."
-            elif self._cluster.rollout.allow_driver_restart:
-                yield "Running GPU pods may be stopped, as rollout.allowDriverRestart permits."
-            else:
-                yield "The agent refuses this while GPU pods run, unless you set rollout.allowDriverRestart."
-            if not edit.is_by_owner:
-                yield from timing.restart_details(self._cluster)
-            yield _UNLESS
+    def _driver_details(self, edit: OperatorEdit) -> Iterator[str]:
+        rollout = self._cluster.rollout
+        if edit.is_by_owner:
+            yield f"This happens when the Application that owns the {edit.ref.kind} syncs."
+        elif rollout.allow_driver_restart:
+            yield "Running GPU pods may be stopped, as rollout.allowDriverRestart permits."
+        else:
+            yield "The agent refuses this while GPU pods run, unless you set rollout.allowDriverRestart."
+        if rollout.windows and not edit.is_by_owner:
+            yield f"It happens only {timing.open_times(rollout.windows)}."
+        yield (
+            "Nothing restarts if the operator has the toleration already. The driver does not if the host has its own, "
+            "or NVIDIA's automatic upgrades are off."
+        )
 
     def _strategy_details(self, edit: OperatorEdit) -> Iterator[str]:
         vendor, wanted = edit.vendor, edit.strategies[1]
@@ -132,14 +124,6 @@ class Transition:
         elif not self.after.strategy(vendor):
             key = vendor.strategy_key
             yield f"This applies if gpugen set mixed. If the cluster had it before, write {key}: single."
-        unready = self._unready(edit)
-        if unready and not self._is_refused(edit):
-            yield f"The agent first makes the nodes of {_needs(unready, wanted)}, and then changes the strategy."
-
-    def _is_refused(self, edit: OperatorEdit) -> bool:
-        """Return whether the agent refuses this vendor's new strategy."""
-        refusals = self.forecast.decision.refusals
-        return bool(self._unready(edit)) and any(reason.code == "StrategyUnsafe" for reason in refusals)
 
     def _unready(self, edit: OperatorEdit) -> list[Pool]:
         """Return the earlier pools with nodes that would offer no GPUs under the new strategy."""
@@ -153,12 +137,24 @@ class Transition:
         changing = {edit.vendor for edit in self.forecast.operator_edits if edit.renames}
         for vendor in (vendor for vendor in VENDORS.values() if vendor not in changing):
             old, new = self.before.strategy(vendor), self.after.strategy(vendor)
-            for phrase in settings.differences({vendor.strategy_key: old}, {vendor.strategy_key: new}):
+            if phrase := settings.difference(vendor.strategy_key, old, new):
                 yield Change(Kind.OTHER, phrase[0].upper() + phrase[1:], (f"The cluster stays at {old or new}.",))
 
 
-def _needs(unready: Sequence[Pool], wanted: str) -> str:
-    return f"{listing(f'pool {pool.name}' for pool in unready)} have {strategy.requirement(wanted)}"
+def _too_early(edit: OperatorEdit, unready: Sequence[Pool], before: State) -> Change:
+    """Return the change for a strategy that would come before the agent could prepare these pools for it."""
+    key = edit.vendor.strategy_key
+    cause = "nodes that would offer no GPUs under it leave their pool"
+    if edit.is_by_owner:
+        cause = f"another Application sets it in the {edit.ref.kind}"
+    summary = f"Change {key} to {edit.strategies[1]} in a later merge, as {cause}"
+    cure = f"First merge a change after which {_prepared(edit, unready)}."
+    return Change(Kind.ATTENTION, summary, (cure,), _total([before.members(pool) for pool in unready]))
+
+
+def _prepared(edit: OperatorEdit, unready: Sequence[Pool]) -> str:
+    names = listing(f"pool {pool.name}" for pool in unready)
+    return f"the nodes of {names} have {strategy.requirement(edit.strategies[1])}"
 
 
 def _total(groups: Sequence[Members]) -> Members | None:

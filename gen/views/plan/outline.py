@@ -1,47 +1,25 @@
 """Arranges a plan for text and Markdown: it merges identical changes across clusters, and cuts long lists."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from ...render.folder import BASE
-from ...text import hosts
-from ...text.wording import count, listing
+from ...text.wording import count, listing, node_names
 from . import capacity
-from .changes import Change, Kind, Members, Plan, Remark, Shift
+from .changes import Change, Item, Kind, Members, Plan, Section, Shift, Table, grouped
 
 _MOST_CLUSTERS = 3
-_MOST_NAME_LETTERS = 120
+_LINE_LETTERS = 120
 
 
-class Item(NamedTuple):
-    summary: str
-    places: tuple[str, ...] = ()
-    """The clusters, and the nodes of each."""
-    details: tuple[str, ...] = ()
-
-
-class Table(NamedTuple):
-    clusters: str
-    shifts: tuple[Shift, ...]
-
-
-class Section(NamedTuple):
-    title: str
-    kind: Kind | None
-    entries: Sequence[Item | Table]
+def tally(changes: Collection[Change]) -> str:
+    disruptive = sum(change.kind is Kind.DISRUPTIVE for change in changes)
+    return f"{count(len(changes), 'change')}, {disruptive or 'none'} disruptive." if changes else "No changes."
 
 
 def headline(plan: Plan) -> str:
     if plan.live:
         return plan.live.headline
-    if not plan.changes:
-        return "No changes."
-    changes = [change for _, change in plan.every_change]
-    distinct = set(map(_likeness, changes))
-    disruptive = sum(change.kind is Kind.DISRUPTIVE for change in distinct)
-    if not disruptive:
-        return f"{count(len(distinct), 'change')}, none disruptive."
-    sentence = f"{count(len(distinct), 'change')}, {disruptive:,} disruptive."
+    sentence = tally({change._replace(members=None) for _, change in plan.every_change})
     drains = [(name, change.members) for name, change in plan.every_change if change.drains and change.members]
     if not drains:
         return sentence
@@ -56,7 +34,7 @@ def sections(plan: Plan, lines: int) -> list[Section]:
     """Return the plan's sections. A plan against a cluster is cut to about `lines`, as it grows with the pods."""
     alike: dict[Change, dict[str, list[Members]]] = {}
     for cluster, change in plan.every_change:
-        places = alike.setdefault(_likeness(change), {})
+        places = alike.setdefault(change._replace(members=None), {})
         if cluster != BASE:  # the base overlay is part of every cluster
             places.setdefault(cluster, []).extend(filter(None, [change.members]))
     if plan.live:  # it has only one cluster, so the name alone adds nothing
@@ -68,22 +46,18 @@ def sections(plan: Plan, lines: int) -> list[Section]:
 
     every = [
         section("Disruptive", Kind.DISRUPTIVE),
-        *_remarks(plan.live.remarks if plan.live else ()),
+        *(plan.live.sections if plan.live else ()),
         section("Needs attention", Kind.ATTENTION),
-        Section("Capacity", None, _tables(plan.capacity)),
+        Section("Capacity", Kind.OTHER, _tables(plan.capacity)),
         *(section(topic.capitalize(), Kind.USERS, topic) for topic in sorted({c.topic for c in alike} - {""})),
         section("Nodes", Kind.NODES),
         section("Other changes", Kind.OTHER),
     ]
     every = [section for section in every if section.entries]
-    return [*_remarks(plan.live.refusals), *_shortened(every, lines)] if plan.live else every
-
-
-def _remarks(remarks: Sequence[Remark]) -> list[Section]:
-    items: dict[tuple[str, Kind], list[Item]] = {}
-    for remark in remarks:
-        items.setdefault((remark.heading, remark.kind), []).append(Item(remark.summary))
-    return [Section(*key, entries) for key, entries in items.items()]
+    if not plan.live:
+        return every
+    refused = [Section("Refused", Kind.DISRUPTIVE, plan.live.refusals)] if plan.live.refusals else []
+    return [*refused, *_shortened(every, lines)]
 
 
 def _shortened(every: list[Section], lines: int) -> list[Section]:
@@ -99,7 +73,7 @@ def _shortened(every: list[Section], lines: int) -> list[Section]:
     def height(entry: Item | Table) -> int:
         if isinstance(entry, Table):
             return 1 + len(entry.shifts)
-        return sum(1 + len(line) // _MOST_NAME_LETTERS for line in (entry.summary, *entry.places, *entry.details))
+        return sum(1 + len(line) // _LINE_LETTERS for line in (entry.summary, *entry.places, *entry.details))
 
     options = ([cut(section, most) for section in every] for most in range(lines, 1, -1))
     fitting = (each for each in options if sum(2 + sum(map(height, section.entries)) for section in each) <= lines)
@@ -110,14 +84,6 @@ def extent(members: Sequence[Members]) -> str:
     """Return a phrase such as `4 nodes in 2 batches`."""
     batches = sum(group.batches or 0 for group in members)
     return _total(members) + (f" in {count(batches, 'batch', 'batches')}" if batches else "")
-
-
-def figures(shift: Shift) -> tuple[str, str, str]:
-    return f"{shift.before:,}", f"{shift.after:,}", f"{shift.after - shift.before:+,}"
-
-
-def _likeness(change: Change) -> Change:
-    return change._replace(members=None)
 
 
 def _total(members: Sequence[Members]) -> str:
@@ -133,33 +99,19 @@ def _places(places: Mapping[str, list[Members]]) -> Iterator[str]:
         yield from [_clusters(list(places))] if places else ()
         return
     for cluster, members in list(places.items())[:_MOST_CLUSTERS]:
-        names = folded([name for group in members for name in group.names])
+        names = node_names([name for group in members for name in group.names])
         yield ": ".join(filter(None, [cluster, extent(members) if members else "", names]))
     if rest := list(places)[_MOST_CLUSTERS:]:
         yield f"and {_total([group for cluster in rest for group in places[cluster]])} in {_clusters(rest)}"
 
 
 def _clusters(names: list[str]) -> str:
-    return listing(names) if len(names) <= _MOST_CLUSTERS else f"{len(names):,} clusters: {folded(names)}"
-
-
-def folded(names: list[str]) -> str:
-    """Return the names as ranges, cut to fit on a line or two."""
-    shown: list[str] = []
-    for pattern in hosts.fold(names):
-        if len(", ".join([*shown, pattern])) > _MOST_NAME_LETTERS:
-            shown = shown or hosts.expand(pattern)[:3]
-            rest = len(names) - sum(map(hosts.size, shown))
-            return ", ".join(shown) + (f" and {rest:,} more" if rest else "")
-        shown.append(pattern)
-    return ", ".join(shown)
+    return listing(names) if len(names) <= _MOST_CLUSTERS else f"{len(names):,} clusters: {node_names(names)}"
 
 
 def _tables(shifts: Mapping[str, tuple[Shift, ...]]) -> list[Table]:
-    alike: dict[tuple[Shift, ...], list[str]] = {}
-    for cluster, found in shifts.items():
-        alike.setdefault(found, []).append(cluster)
     total = capacity.total(shifts.values())
     if total and len(shifts) > _MOST_CLUSTERS:
         return [Table(f"Sum of {len(shifts):,} clusters", total)]
+    alike = grouped(shifts, lambda cluster: shifts[cluster])
     return [Table(f"{'Each of ' * (len(names) > 1)}{_clusters(names)}", found) for found, names in alike.items()]

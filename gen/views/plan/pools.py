@@ -1,6 +1,6 @@
 """The changes to a pool's own settings."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from ...core.desired import Pool
 from ...core.kube import disruption
@@ -8,14 +8,14 @@ from ...model.cluster import MANAGED_LABELS
 from ...text.wording import listing, pairs
 from . import moves
 from .changes import Change, Kind, Members
-from .settings import PRESENT, Opaque, Setting, differences
+from .settings import PRESENT, Opaque, Setting, difference
 from .state import State
 
 DAEMON_SETS = "DaemonSets, such as storage and logging, must tolerate {}. `plan --live` names those that do not."
 _KEPT = "A node that had it before gpugen keeps it, unless you list it under `remove`."
 
 
-def changes(before: State, after: State, name: str, drained_for: Sequence[disruption.Change]) -> Iterator[Change]:
+def changes(before: State, after: State, name: str, drained_for: Iterable[disruption.Change]) -> Iterator[Change]:
     """Yield the changes to a pool, except those that its drains have already named."""
     old, new = before.pools.get(name), after.pools.get(name)
     if not new:
@@ -31,17 +31,13 @@ def changes(before: State, after: State, name: str, drained_for: Sequence[disrup
     was, now, details = _settings(old, before), _settings(new, after), _details(old, new)
     named = {key for change in drained_for for key in _keys_of(change)}
     named |= {*_removals(new), *(f"taint {taint}" for taint in old.taints if taint.identity in new.removed_taints)}
-    phrases = [
-        (phrase, details.get(key))
-        for key in was | now
-        if key not in named
-        for phrase in differences({key: was.get(key)}, {key: now.get(key)})
-    ]
+    phrases = [(difference(key, was.get(key), now.get(key)), details.get(key)) for key in was | now if key not in named]
     phrases += [(f"take the {mark} off, whoever set it", None) for mark in _removals(new) if mark not in _removals(old)]
     phrases += [(f"stop taking the {mark} off", None) for mark in _removals(old) if mark not in _removals(new)]
     for phrase, detail in phrases:
-        affected = members if members.number != 0 else None
-        yield Change(Kind.OTHER, f"Pool {name}: {phrase}", (detail,) if detail else (), affected)
+        if phrase:
+            affected = members if members.number != 0 else None
+            yield Change(Kind.OTHER, f"Pool {name}: {phrase}", (detail,) if detail else (), affected)
 
 
 def _settings(pool: Pool, state: State) -> dict[str, Setting]:

@@ -2,17 +2,14 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from datetime import datetime
-from typing import TypeVar
 
 from ...analysis.impact import Displaced, Impact, Shrinking, Shrunk, Stranded
 from ...analysis.simulate import Drain, Forecast
 from ...core.kube.reasons import Reason, by_number
 from ...observe.workloads import Workload
-from ...text.wording import count, listing, span
+from ...text.wording import count, listing, node_names, span
 from . import outline, timing
-from .changes import Change, Kind, Remark
-
-T = TypeVar("T")
+from .changes import Change, Item, Kind, Section, T, grouped
 
 _FATES = ("blocked", "awaited", "evicted")
 _SERVERS = ("Deployment ", "ReplicaSet ", "StatefulSet ")
@@ -22,8 +19,7 @@ _MOST_ALIKE = 3
 
 def headline(changes: Sequence[Change], forecast: Forecast, impact: Impact, *, is_refused: bool) -> str:
     """Return the plan's first line."""
-    disruptive = sum(change.kind is Kind.DISRUPTIVE for change in changes)
-    sentences = [f"{count(len(changes), 'change')}, {disruptive or 'none'} disruptive." if changes else "No changes."]
+    sentences = [outline.tally(changes)]
     if forecast.drains:
         nodes, batches = len({each.node.name for each in forecast.drains}), forecast.drains[-1].batch
         sentences.append(f"Drains {count(nodes, 'node')} in {count(batches, 'batch', 'batches')}.")
@@ -38,50 +34,60 @@ def headline(changes: Sequence[Change], forecast: Forecast, impact: Impact, *, i
     return " ".join(sentences)
 
 
-def of_refusals(refusals: Sequence[Reason]) -> Iterator[Remark]:
-    for group in _grouped(refusals, lambda reason: reason.code):
-        for reason in group[:_MOST_ALIKE]:
-            yield Remark("Refused", Kind.DISRUPTIVE, str(reason))
+def of_refusals(refusals: Sequence[Reason]) -> Iterator[Item]:
+    for group in _largest_first(refusals, lambda reason: reason.code):
+        yield from (Item(str(reason)) for reason in group[:_MOST_ALIKE])
         if rest := group[_MOST_ALIKE:]:
-            yield Remark("Refused", Kind.DISRUPTIVE, f"and {len(rest):,} more [{rest[0].code}]")
+            yield Item(f"and {len(rest):,} more [{rest[0].code}]")
 
 
-def of_order(forecast: Forecast) -> Iterator[Remark]:
-    batches: dict[int, list[str]] = {}
-    for each in forecast.drains:
-        batches.setdefault(each.batch, []).append(each.node.name)
+def sections(forecast: Forecast, impact: Impact, now: datetime) -> list[Section]:
+    """Return the order of the drains, and what happens to pods. Those of one owner with the same fate share a line."""
+    pending = (f"{_pods(pods)}, waiting {_age(pods, now)}" for pods in _largest_first(impact.schedulable, _owner))
+    lines = [
+        ("Order", Kind.OTHER, _order(forecast)),
+        ("No place afterwards", Kind.DISRUPTIVE, _stranded(impact)),
+        ("Smaller devices, under the same name", Kind.ATTENTION, _shrunk(impact)),
+        ("Pods in the way", Kind.ATTENTION, _in_the_way(impact, now)),
+        ("DaemonSets kept off", Kind.ATTENTION, _kept_off(impact)),
+        ("Pending pods that get a place", Kind.OTHER, pending),
+    ]
+    return [Section(title, kind, [Item(line) for line in found]) for title, kind, found in lines]
+
+
+def _order(forecast: Forecast) -> Iterator[str]:
+    batches = list(grouped(forecast.drains, lambda each: each.batch).values())
+    shown = [node_names([each.node.name for each in batch]) for batch in batches[:_MOST_BATCHES]]
+    if rest := batches[_MOST_BATCHES:]:
+        shown.append(count(len(rest), "more batch", "more batches"))
     if len(batches) > 1:
-        shown = [outline.folded(nodes) for nodes in list(batches.values())[:_MOST_BATCHES]]
-        if rest := len(batches) - len(shown):
-            shown.append(count(rest, "more batch", "more batches"))
-        yield Remark("Order", Kind.OTHER, "; then ".join(shown))
+        yield "; then ".join(shown)
 
 
-def of_pods(impact: Impact, now: datetime) -> Iterator[Remark]:
-    for lost in _grouped(impact.stranded, lambda each: (_owner(each.workload), each.lack, _when(each))):
-        summary = f"{_pods([each.workload for each in lost])}: {lost[0].lack.message}{_when(lost[0])}"
-        yield Remark("No place afterwards", Kind.DISRUPTIVE, summary)
+def _stranded(impact: Impact) -> Iterator[str]:
+    for lost in _largest_first(impact.stranded, lambda each: (_owner(each.workload), each.lack, _when(each))):
+        yield f"{_pods([each.workload for each in lost])}: {lost[0].lack.message}{_when(lost[0])}"
 
-    for shrunk in _grouped(impact.shrunk, lambda each: (_owner(each.workload), each.shrinking, _when(each))):
+
+def _shrunk(impact: Impact) -> Iterator[str]:
+    for shrunk in _largest_first(impact.shrunk, lambda each: (_owner(each.workload), each.shrinking, _when(each))):
         before, after, is_certain = shrunk[0].shrinking
         outcome = f"{'will' if is_certain else 'may'} get {after} in place of {before}{_when(shrunk[0])}"
-        summary = f"{_pods([each.workload for each in shrunk])}: {outcome}"
-        yield Remark("Smaller devices, under the same name", Kind.ATTENTION, summary)
+        yield f"{_pods([each.workload for each in shrunk])}: {outcome}"
 
-    groups = _grouped(impact.displaced, lambda each: (_owner(each.workload), _fate(each)))
+
+def _in_the_way(impact: Impact, now: datetime) -> Iterator[str]:
+    groups = _largest_first(impact.displaced, lambda each: (_owner(each.workload), _fate(each)))
     for group in sorted(groups, key=lambda group: _FATES.index(group[0].fate)):
         workloads = [each.workload for each in group]
-        summary = f"{_pods(workloads)}, running {_age(workloads, now)}: {_fate(group[0])}"
-        yield Remark("Pods in the way", Kind.ATTENTION, summary)
+        yield f"{_pods(workloads)}, running {_age(workloads, now)}: {_fate(group[0])}"
 
-    for off in _grouped(impact.kept_off, lambda each: (_owner(each.workload), each.taint)):
-        (workload, taint), nodes = off[0], count(len(off), "node")
+
+def _kept_off(impact: Impact) -> Iterator[str]:
+    for off in _largest_first(impact.kept_off, lambda each: (_owner(each.workload), each.taint)):
+        workload, taint = off[0]
         effect = "stops on" if taint.evicts else "cannot start again on"
-        summary = f"{_owner(workload)} {effect} {nodes} unless it tolerates {taint}"
-        yield Remark("DaemonSets kept off", Kind.ATTENTION, summary)
-
-    for pending in _grouped(impact.schedulable, _owner):
-        yield Remark("Pending pods that get a place", Kind.OTHER, f"{_pods(pending)}, waiting {_age(pending, now)}")
+        yield f"{_owner(workload)} {effect} {count(len(off), 'node')} unless it tolerates {taint}"
 
 
 def _when(each: Stranded | Shrunk) -> str:
@@ -124,12 +130,8 @@ def _age(workloads: Sequence[Workload], now: datetime) -> str:
     return f"up to {oldest}" if len(workloads) > 1 else oldest
 
 
-def _grouped(things: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
-    """Return the groups with the largest first."""
-    groups: dict[Hashable, list[T]] = {}
-    for thing in things:
-        groups.setdefault(key(thing), []).append(thing)
-    return sorted(groups.values(), key=len, reverse=True)
+def _largest_first(things: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    return sorted(grouped(things, key).values(), key=len, reverse=True)
 
 
 def fields(cluster: str, forecast: Forecast, impact: Impact, refusals: Sequence[Reason]) -> dict[str, object]:

@@ -50,12 +50,9 @@ def changes(before: State, after: State) -> Iterator[Change]:
             unstated -= {key for key in unstated if after.cluster.source.at(tuple(key.split("."))).data is not None}
             old, new = ({key: value for key, value in side.items() if key not in unstated} for side in (old, new))
         for key in {**old, **new}:
-            for phrase in differences({key: old.get(key)}, {key: new.get(key)}):
-                summary = phrase[0].upper() + phrase[1:]
-                if key in _RISKS and key in old and new.get(key):
-                    yield Change(Kind.ATTENTION, summary, details=(_RISKS[key],))
-                else:
-                    yield Change(Kind.OTHER, summary)
+            if phrase := difference(key, old.get(key), new.get(key)):
+                risks = (_RISKS[key],) if key in _RISKS and key in old and new.get(key) else ()
+                yield Change(Kind.ATTENTION if risks else Kind.OTHER, phrase[0].upper() + phrase[1:], risks)
 
 
 def _sections(settings: Mapping[str, Setting], products: Products) -> set[str]:
@@ -65,27 +62,26 @@ def _sections(settings: Mapping[str, Setting], products: Products) -> set[str]:
 
 
 def differences(before: Mapping[str, Setting], after: Mapping[str, Setting]) -> Iterator[str]:
-    """Yield a phrase such as `set KEY to VALUE` for each setting that differs."""
-    for key in {**before, **after}:
-        old, new = before.get(key), after.get(key)
-        if old == new:
-            continue
-        if old is None:
-            yield f"add {key}" if _is_wordless(new) else f"set {key} to {_shown(new)}"
-        elif new is None:
-            yield f"remove {key}" if _is_wordless(old) else f"remove {key} (was {_shown(old)})"
-        elif str(old) == str(new):
-            yield f"change the details of {key}" + (f" ({new})" if str(new) else "")
-        else:
-            yield f"change {key}: {_shown(old)} -> {_shown(new)}"
+    return filter(None, (difference(key, before.get(key), after.get(key)) for key in {**before, **after}))
 
 
-def _is_wordless(value: Setting) -> bool:
-    return isinstance(value, Opaque) and not value.words
+def difference(key: str, old: Setting, new: Setting) -> str | None:
+    """Return a phrase such as `set KEY to VALUE`, or None if the setting stays the same."""
+    if old == new:
+        return None
+    if old is None:
+        return f"set {key} to {_shown(new)}" if _shown(new) else f"add {key}"
+    if new is None:
+        return f"remove {key} (was {_shown(old)})" if _shown(old) else f"remove {key}"
+    if str(old) == str(new):
+        return f"change the details of {key}" + (f" ({new})" if str(new) else "")
+    return f"change {key}: {_shown(old)} -> {_shown(new)}"
 
 
 def _shown(value: Setting) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value) or '""'
+    if value == "":
+        return '""'
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def removed_files(before: State, after: State, folder: str) -> list[str]:
@@ -100,7 +96,7 @@ def _of(cluster: Cluster) -> dict[str, Setting]:
     reviews = parts(cluster.products)
     for name, product in cluster.products.declared.items():
         part = reviews.get(name, Part())
-        if name in VENDORS:  # its defaults apply even without its section; `operators` compares the strategy
+        if name in VENDORS:  # its defaults apply even without its section; `nodes` compares the strategy
             found |= _keys(cluster, (product.key,), [VENDORS[name].strategy_key.partition(".")[2]])
         elif name in cluster.sections:
             found |= _keys(cluster, (product.key,), part.covered_keys) if product.schema else ()

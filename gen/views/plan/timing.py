@@ -21,7 +21,7 @@ def rollout_of(cluster: Cluster, drain: Drain) -> Rollout:
 def brakes(rollout: Rollout, nodes: int | None) -> Iterator[str]:
     """Yield a sentence for each thing that decides when the drains of so many nodes begin."""
     if rollout.windows:
-        yield f"Drains start only {_windows(rollout.windows)}."
+        yield f"Drains start only {open_times(rollout.windows)}."
     if rollout.canary and (nodes is None or nodes > rollout.canary.nodes):
         yield f"{_canary(rollout.canary)}."
 
@@ -35,12 +35,6 @@ def busy_nodes(rollout: Rollout) -> str:
     return "Pods on busy nodes are evicted."
 
 
-def restart_details(cluster: Cluster) -> list[str]:
-    """Return a sentence on when an operator's pods may restart, if windows limit that."""
-    windows = cluster.rollout.windows
-    return [f"It happens only {_windows(windows)}."] if windows else []
-
-
 def described(rollout: Rollout) -> dict[str, str | int | None]:
     """Return the settings by their keys in the inventory, each in one spelling."""
     return {
@@ -49,14 +43,14 @@ def described(rollout: Rollout) -> dict[str, str | int | None]:
         "timeout": duration(rollout.timeout_seconds),
         "allowDriverRestart": rollout.allow_driver_restart,
         "configDelay": duration(rollout.config_delay_seconds),
-        "windows": _windows(rollout.windows) or None,
+        "windows": open_times(rollout.windows) or None,
         "canary": rollout.canary and _canary(rollout.canary),
         "waitFor": _labels(rollout) or None,
         "stalledAfter": duration(rollout.stalled_after_seconds),
     }
 
 
-def _windows(windows: tuple[Window, ...]) -> str:
+def open_times(windows: tuple[Window, ...]) -> str:
     return listing(map(_window, windows), "or", most=len(windows) + 1)
 
 
