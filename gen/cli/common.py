@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -74,3 +75,11 @@ def checked_clusters(paths: Sequence[Path], consequence: str = "") -> tuple[Clus
     if loaded.broken:
         raise click.exceptions.Exit(1)
     return loaded.clusters
+
+
+def stop_collecting_garbage() -> None:
+    """Turn the collector off until the command ends. A dump is millions of values without cycles."""
+    invocation = click.get_current_context()
+    gc.disable()
+    invocation.call_on_close(gc.enable)
+    invocation.call_on_close(gc.freeze)

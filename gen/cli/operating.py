@@ -62,6 +62,7 @@ def verify_command(
 
     (cluster,) = loaded.clusters
     desired = overlays.desired_state(cluster)
+    common.stop_collecting_garbage()
     outputs = smi.load(amd_smi)
     search = [*of_products(PRODUCTS), *(expected.ref for expected in objects.expected(cluster))]
     if names_a_cluster or not (dumps or amd_smi):
