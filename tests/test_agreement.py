@@ -242,5 +242,4 @@ def test_a_node_without_operands_is_blocked_and_untouched(site):
     assert site.cluster.nodes["n"] == before
     assert (drained_in(plan), [each["reason"] for each in plan["refusals"]]) == (set(), ["LayoutUnsupported"])
     assert (site.unsound_nodes(), site.status()["n"]["state"]) == ({"n"}, "blocked")
-    findings = site.ask_of_dump("verify", "inventories/c.yaml")["findings"]
-    assert any(f"its label {OPERANDS}=false" in finding["message"] for finding in findings)
+    assert "node-blocked" in site.verify()["n"]

@@ -65,9 +65,10 @@ def described(before: Node, after: Node) -> str:
     was, now = before.owned, after.owned
     left = was.labels.keys() - now.labels.keys() - {*_LAYOUT_LABELS, names.SHARING_LABEL}
     kept = {key for key, written in was.taints.items() if written.before is not None} - now.taints.keys()
+    changed = {key for key, _ in before.labels.items() ^ after.labels.items()}
     lists = {
-        "labelled": [f"{key}={value}" for key, value in after.labels.items() - before.labels.items()],
-        "unlabelled": list(before.labels.keys() - after.labels.keys()),
+        "labelled": [f"{key}={after.labels[key]}" for key in changed if key in after.labels],
+        "unlabelled": [key for key in changed if key not in after.labels],
         "tainted": [str(taint) for taint in after.taints if taint not in before.taints],
         "untainted": [str(taint) for taint in before.taints if taint not in after.taints],
         "kept, as they predate gpugen and are not under `remove`:": [
