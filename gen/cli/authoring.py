@@ -86,13 +86,13 @@ def import_command(files: tuple[Path, ...], context: str | None, kubeconfig: Pat
       oc get nodes -o json | gpugen import -
     """
     from .. import importing
-    from ..observe.cluster import observe, of_products, open_source
+    from ..observe.cluster import observe, of_products
     from ..products import PRODUCTS
 
     if files and (context or kubeconfig):
         raise click.UsageError("give dumps or a cluster, not both")
     common.stop_collecting_garbage()
-    source = open_source(files, context, kubeconfig, PRODUCTS)
+    source = common.open_source(files, context, kubeconfig)
     seen = observe(source, None, pods=False, search=of_products(PRODUCTS))
     imported = importing.inventory_of(seen)
     output.document(imported.inventory)

@@ -13,6 +13,7 @@ from . import output
 
 if TYPE_CHECKING:
     from ..model.cluster import Cluster
+    from ..observe.cluster import Source
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -58,6 +59,20 @@ def format_option(*formats: str) -> Callable[[F], F]:
         show_default=True,
         help="The output format.",
     )
+
+
+def open_source(dumps: Sequence[Path], context: str | None, kubeconfig: Path | None) -> Source:
+    """Return the dumps, or else the cluster, for a command that reads them once and ends."""
+    from ..observe import cluster
+    from ..products import PRODUCTS
+
+    # A dump is millions of values without cycles. Searching them for garbage, or freeing them, only delays the end.
+    invocation = click.get_current_context()
+    gc.disable()
+    invocation.call_on_close(gc.enable)
+    invocation.call_on_close(gc.freeze)
+    source = invocation.obj = cluster.open_source(dumps, context, kubeconfig, PRODUCTS)
+    return source
 
 
 def checked_clusters(paths: Sequence[Path], consequence: str = "") -> tuple[Cluster, ...]:

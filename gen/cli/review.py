@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -118,19 +117,12 @@ def _against_cluster(
     from datetime import UTC, datetime
 
     from ..observe import documents
-    from ..observe.cluster import open_source
-    from ..products import PRODUCTS
     from ..views.plan import live
 
     cluster, *others = common.checked_clusters(paths, _NO_PLAN)
     if others:
         raise click.UsageError(f"name the cluster's inventory, as in `gpugen plan {cluster.path} --live`")
-    # A dump is millions of values without cycles. Searching them for garbage, or freeing them, only delays the end.
-    invocation = click.get_current_context()
-    gc.disable()
-    invocation.call_on_close(gc.enable)
-    invocation.call_on_close(gc.freeze)
-    source = invocation.obj = open_source(dumps, context, kubeconfig, PRODUCTS)
+    source = common.open_source(dumps, context, kubeconfig)
     where = f"the cluster of context {source.context}" if source.context else "the cluster"
     title = f"the cluster in {listing(map(documents.name_of, dumps))}" if dumps else where
     return live.plan(cluster, source, title, datetime.now(UTC), templates)

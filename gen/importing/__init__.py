@@ -12,6 +12,7 @@ from ..text.wording import listing
 from . import pools, preview, writing
 from .draft import Draft, Group, Notes
 from .operators import Operators
+from .part import Part
 
 
 class Imported(NamedTuple):
@@ -27,7 +28,7 @@ def inventory_of(seen: Observation) -> Imported:
     operators = Operators.of(seen, notes)
     groups = pools.groups(seen, operators, notes)
     draft = Draft(groups, _sections(seen, operators, groups, notes), notes)
-    for name, part in seen.products.parts("live").items():
+    for name, part in seen.products.parts("live", Part).items():
         if section := part.offered(seen, draft):
             draft = draft._replace(sections={**draft.sections, seen.products[name].key: section})
     draft = preview.reviewed(draft, seen)
@@ -52,7 +53,7 @@ def _sections(seen: Observation, operators: Operators, groups: Sequence[Group], 
         if group.catalog_entry:
             catalog.setdefault(group.pool.gpu.name, {}).update(group.catalog_entry)
     of_operators = {vendor: _operator(seen.products[vendor], operators, groups, notes) for vendor in VENDORS}
-    parts = seen.products.parts("live")
+    parts = seen.products.parts("live", Part)
     of_products = {seen.products[name].key: part.imported(seen, operators, notes) for name, part in parts.items()}
     sections = {
         "openshift": seen.release,

@@ -16,7 +16,6 @@ from ..core.objects import restarts
 from ..core.rollout.states import State
 from ..core.vendors import VENDORS
 from ..inventory import checks, schema, validation
-from ..inventory.report import Report
 from ..inventory.repository import Repository
 from ..inventory.sections import ClusterReader
 from ..model.cluster import Cluster, Pool
@@ -24,7 +23,7 @@ from ..model.products import Products
 from ..observe.cluster import Observation, observe
 from ..render import overlays
 from ..text import yamlfile
-from ..text.findings import Finding, Mistake
+from ..text.findings import Finding, Mistake, Report
 from ..text.source import File
 from ..text.wording import listing
 from . import writing

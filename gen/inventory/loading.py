@@ -9,12 +9,11 @@ from ..model.cluster import Cluster
 from ..model.products import Products
 from ..text import limits, yamlfile
 from ..text.errors import Missing
-from ..text.findings import Finding, Mistake
+from ..text.findings import Finding, Mistake, Report
 from ..text.source import File, Position, Value
 from ..text.wording import closest, quoted
 from ..text.yamlfile import BLANK
 from . import schema, validation
-from .report import Report
 from .repository import Repository, work_tree
 from .sections import ClusterReader
 

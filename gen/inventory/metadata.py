@@ -8,11 +8,10 @@ from typing import Any
 
 from ..core.kube.taints import Taint
 from ..text import hosts, yamlfile
-from ..text.findings import Mistake
+from ..text.findings import Mistake, Report
 from ..text.source import Position, Value
 from ..text.wording import quoted, suggest
 from . import schema
-from .report import Report
 
 _NAME = re.compile(schema.NAME)
 _SUBDOMAIN = re.compile(schema.SUBDOMAIN)

@@ -4,11 +4,10 @@ from ..core.kube.taints import Taint
 from ..model.cluster import Pool, Removals
 from ..model.hardware.catalog import Catalog, GpuModel
 from ..text import hosts, limits
-from ..text.findings import Finding, Mistake
+from ..text.findings import Finding, Mistake, Report
 from ..text.source import Value
 from ..text.wording import count, listing, quoted
 from . import layouts, metadata, rollout
-from .report import Report
 
 _MEMBERS = {"nodes": "`nodes`", "selector": "a `selector`", "machineSets": "`machineSets`"}
 

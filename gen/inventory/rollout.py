@@ -9,11 +9,10 @@ from typing import Any
 
 from ..model.cluster import DAYS, Canary, Cluster, Rollout, Window
 from ..text import schedule
-from ..text.findings import Finding, Mistake
+from ..text.findings import Finding, Mistake, Report
 from ..text.source import Value
 from ..text.wording import closest, quoted
 from . import metadata, schema
-from .report import Report
 
 _ANY_YEAR = date(2027, 1, 1)
 """The year in which windows are checked. It is fixed, so that an inventory gives the same findings on any day."""

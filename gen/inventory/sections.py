@@ -11,12 +11,11 @@ from ..model import cluster
 from ..model.hardware import catalog as catalogs
 from ..model.products import Products
 from ..text import quantities
-from ..text.findings import Finding, Mistake
+from ..text.findings import Finding, Mistake, Report
 from ..text.source import File, Position, Value
 from ..text.wording import quoted
 from . import rollout, schema
 from .pools import PoolReader
-from .report import Report
 from .repository import Repository
 
 _CRON_RANGES = (range(60), range(24), range(1, 32), range(1, 13), range(7))
@@ -90,7 +89,7 @@ class ClusterReader:
             for name, product in self.products.declared.items()
             if product.key in self.document or name in vendors or pool_keys & product.pool_keys.keys()
         ]
-        parts = self.products.parts("inventory", used)
+        parts = self.products.parts("inventory", Part, used)
         return dict.fromkeys(used) | {name: part.read(self) for name, part in parts.items()}
 
     def named_files(self, section: Value) -> list[tuple[str, Value]]:

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 import jsonschema
 
 from ..text import limits
-from ..text.findings import Finding, Mistake
+from ..text.findings import Finding, Mistake, Report
 from ..text.source import KeyPath, Position, Value
 from ..text.wording import listing
 from ..text.yamlfile import BLANK
 from . import schema_errors
-from .report import Report
 from .schema import Schema
 
 _INTEGER = re.compile(r"[-+]?[0-9]{1,18}")

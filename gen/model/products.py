@@ -6,7 +6,7 @@ import functools
 import importlib.util
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from ..core.kube.documents import Ref
 from ..text import rules
@@ -14,6 +14,8 @@ from ..text.findings import Finding
 
 if TYPE_CHECKING:
     from .cluster import Cluster
+
+T = TypeVar("T")
 
 
 class Kind(NamedTuple):
@@ -85,11 +87,14 @@ class Products:
     def __getitem__(self, name: str) -> Product:
         return self.declared[name]
 
-    def parts(self, stage: str, names: Iterable[str] | None = None) -> dict[str, Any]:
-        """Return the `PART` of each product, or each of those named, that has a module for the stage."""
-        wanted = self.declared if names is None else names
-        parts = {name: _part(f"{self._folders[name].__name__}.{stage}") for name in wanted}
-        return {name: part for name, part in parts.items() if part}
+    def parts(self, stage: str, kind: type[T], names: Iterable[str] | None = None) -> dict[str, T]:
+        """Return the value of this type that each product, or each of those named, exports from a stage's module."""
+        return {
+            name: value
+            for name in (self.declared if names is None else names)
+            for value in _exports(f"{self._folders[name].__name__}.{stage}")
+            if isinstance(value, kind)
+        }
 
     @functools.cached_property
     def rules(self) -> dict[str, rules.Rule]:
@@ -102,5 +107,6 @@ class Products:
 
 
 @functools.cache
-def _part(module: str) -> Any:
-    return importlib.import_module(module).PART if importlib.util.find_spec(module) else None
+def _exports(module: str) -> list[object]:
+    """Return a module's values, or none if there is no such module."""
+    return list(vars(importlib.import_module(module)).values()) if importlib.util.find_spec(module) else []

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import ClassVar, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 from ..core import pauses
 from ..core.desired import Desired
@@ -15,6 +15,7 @@ from ..core.kube import gpu_use
 from ..core.kube.documents import Json, Ref, dig
 from ..core.kube.nodes import Node
 from ..core.kube.pods import VOLUME_CLAIMS, Pod, Volumes, arriving, claim_names, volumes_of
+from ..core.kube.reasons import Reason
 from ..core.nodes.configs import referenced
 from ..core.objects import edits
 from ..core.snapshot import Answer, Snapshot
@@ -49,6 +50,17 @@ class Source(Protocol):
 
     def read(self, refs: Iterable[Ref]) -> Mapping[Ref, Found]:
         """Return the objects that each Ref names. A Ref without a name is a whole kind."""
+
+
+class Task(NamedTuple):
+    """What a product's `live` module exports if the agent has a task for it."""
+
+    needed: Callable[[Desired], Iterable[Ref]]
+    """The objects that the task reads before a run."""
+    refusals: Callable[[Desired, Mapping[Ref, Json | None]], Iterable[Reason]]
+    """The reasons for which the task refuses the desired state, given those objects."""
+    edits: Callable[[Desired, Mapping[Ref, Json | None]], Iterable[str]]
+    """A sentence for each edit that the task would make, for the plan against a cluster."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,7 +147,7 @@ def observe(
     seen = _with_objects(seen, source, desired)
     if as_synced:
         seen = _as_synced(seen, desired, is_live=source.is_live)
-    parts = source.products.parts("live").values()
+    parts = source.products.parts("live", Task).values()
     refusals = [each for part in parts for each in part.refusals(desired, seen.snapshot.objects)]
     slices = source.read([gpu_use.SLICES])[gpu_use.SLICES]
     dra = gpu_use.nodes_served(each.manifest.shaped(shapes.SLICE) for each in slices or ())
@@ -209,7 +221,7 @@ def _with_objects(seen: Observation, source: Source, desired: Desired) -> Observ
         return {ref: _as_json(desired, ref, answer) for ref, answer in answers.items() if answer is not None}
 
     known, _ = edits.read_objects(desired, read)
-    known |= read({ref for part in source.products.parts("live").values() for ref in part.needed(desired)})
+    known |= read({ref for part in source.products.parts("live", Task).values() for ref in part.needed(desired)})
     # The default namespace matters little where the agent has another, as does the DeviceConfig without an AMD pool.
     minor = {pauses.DEFAULT_STATE} - {desired.state}
     if not desired.pools_of(AMD):

@@ -1,7 +1,8 @@
 """One folder for each thing that gpugen configures. `templates/` mirrors it.
 
 A folder's `__init__` declares its `PRODUCT`. It also has a module for each stage in which the product takes
-part: `inventory`, `render`, `review` or `live`. Each exports a `PART` of its stage's type, and is imported when needed.
+part: `inventory`, `render`, `review` or `live`. Each is imported when needed, and exports its stage's `Part`.
+`live` may export three: one for `verify`, one for `import`, and the `Task` that it has in the agent.
 """
 
 from ..model.products import Products

@@ -51,7 +51,7 @@ class Part(NamedTuple):
 
 
 def parts(cluster: Cluster) -> Iterable[Part]:
-    return cluster.products.parts("render", cluster.sections).values()
+    return cluster.products.parts("render", Part, cluster.sections).values()
 
 
 def tolerating(cluster: Cluster, vendor: Vendor, patch: str, paths: Iterable[Path]) -> Iterator[Edit]:

@@ -1,9 +1,10 @@
 """Findings: what is wrong, where, and how to cure it."""
 
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from .source import Position
+from .source import Doubts, Position
 
 
 class Finding(NamedTuple):
@@ -41,3 +42,25 @@ def collate(findings: Iterable[Finding]) -> list[Finding]:
         clusters.setdefault(finding._replace(clusters=(), pool=None, item=None), set()).update(finding.clusters)
     merged = (finding._replace(clusters=tuple(sorted(names))) for finding, names in clusters.items())
     return sorted(merged, key=lambda finding: (finding.position.file.path, finding.position[1:], finding.rule))
+
+
+class Report:
+    """Collects what goes wrong while one inventory is read."""
+
+    def __init__(self) -> None:
+        self.findings: list[Finding] = []
+        self.doubts = Doubts()
+
+    def add(self, finding: Finding, *path: str) -> None:
+        """Record a finding, and that the value at `path` is left out of the model because of it."""
+        self.findings.append(finding)
+        if path:
+            self.doubts.add(path)
+
+    @contextlib.contextmanager
+    def reading(self, *path: str) -> Iterator[None]:
+        """Catch a Mistake in the block, record its finding, and note that the value at `path` is left out."""
+        try:
+            yield
+        except Mistake as mistake:
+            self.add(mistake.finding, *path)

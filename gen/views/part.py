@@ -37,4 +37,4 @@ class Part(NamedTuple):
 
 def parts(products: Products) -> dict[str, Part]:
     """Return the parts of unused products too, as a section that has been removed is a change."""
-    return products.parts("review")
+    return products.parts("review", Part)

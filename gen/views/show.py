@@ -43,7 +43,7 @@ def layout(pool: Pool) -> str:
 
 def listings(cluster: Cluster) -> dict[str, Listing]:
     """Return the cluster's queues, profiles and other listings by caption. Only products in use are loaded."""
-    used: dict[str, Part] = cluster.products.parts("review", cluster.sections)
+    used = cluster.products.parts("review", Part, cluster.sections)
     found = {cluster.products[name].listing: part.listing(cluster) for name, part in used.items() if part.listing}
     return {product.listing: Listing({}, []) for product in cluster.products if product.listing} | found
 

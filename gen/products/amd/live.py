@@ -50,4 +50,4 @@ def _reboots_for_upgrades(config: Object) -> bool:
     return all(policy[switch].text != "false" for switch in ("enable", "rebootRequired"))  # each is on by default
 
 
-PART = Part(expected, taints_that_stall_driver_upgrades)
+VERIFY = Part(expected, taints_that_stall_driver_upgrades)

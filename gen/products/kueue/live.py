@@ -7,6 +7,7 @@ from ...core.kube import machines
 from ...core.kube.names import vendor_of
 from ...core.kube.nodes import Node
 from ...importing import offers
+from ...importing import part as importing
 from ...importing.draft import Draft
 from ...importing.offers import Inexpressible
 from ...model.cluster import Cluster, Pool
@@ -279,4 +280,5 @@ def _claims(dump: Observation, queue: Object, members: Mapping[str, Sequence[Nod
             yield from ((pool, resource) for pool in pools for resource in resources if vendor_of(resource))
 
 
-PART = Part(findings=findings, offered=section, synonyms={"cohort": "cohortName", "cohortName": "cohort"})
+VERIFY = Part(findings=findings, synonyms={"cohort": "cohortName", "cohortName": "cohort"})
+IMPORT = importing.Part(offered=section)

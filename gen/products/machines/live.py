@@ -54,4 +54,4 @@ def _lasting_accelerator(
         yield unknown_accelerator(pool, position, ", and ".join(cures))
 
 
-PART = Part(findings=findings)
+VERIFY = Part(findings=findings)

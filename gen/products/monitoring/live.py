@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ...core.kube.documents import Ref
+from ...importing import part as importing
 from ...importing.draft import Notes
 from ...importing.operators import Operators
 from ...model.cluster import Cluster
@@ -97,4 +98,5 @@ def _metric(metric: dcgm.Metric, notes: Notes) -> str | dict[str, str]:
     return {"name": metric.name} | differences if differences else metric.name
 
 
-PART = Part(expected, imported=imported)
+VERIFY = Part(expected)
+IMPORT = importing.Part(imported)

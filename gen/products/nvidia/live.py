@@ -37,4 +37,4 @@ def _wrong_sharing(cluster: Cluster, live: Object) -> list[str]:
     return [name for name, pool in shared if name not in found or found[name].sharing(pool.devices) != {pool.sharing}]
 
 
-PART = Part(expected)
+VERIFY = Part(expected)

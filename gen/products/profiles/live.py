@@ -7,12 +7,12 @@ from ...core.kube.names import vendor_of
 from ...importing import offers
 from ...importing.draft import Draft
 from ...importing.offers import Inexpressible
+from ...importing.part import Part
 from ...model.cluster import Pool
 from ...model.placement import offers as offers_of
 from ...observe.cluster import Observation
 from ...observe.dump import Object
 from ...observe.fields import Field
-from ...views.verify.part import Part
 from . import PRODUCT
 from .inventory import ANNOTATIONS, LEAST
 
@@ -108,4 +108,4 @@ def _range(key: str, identifier: Field, usual_most: int | None = None) -> object
     return default if stated.keys() == {"default"} else stated
 
 
-PART = Part(offered=section)
+IMPORT = Part(offered=section)

@@ -5,11 +5,11 @@ from typing import Any
 from ...importing import offers
 from ...importing.draft import Draft
 from ...importing.offers import Inexpressible
+from ...importing.part import Part
 from ...model import shares
 from ...observe.cluster import Observation
 from ...observe.dump import Object
 from ...text.wording import listing
-from ...views.verify.part import Part
 from . import PRODUCT
 
 _USUAL_NAME = PRODUCT.schema["additionalProperties"]["properties"]["name"]["default"]
@@ -54,4 +54,4 @@ def _quota(draft: Draft, found: Object, gpu_keys: list[str]) -> dict[str, Any]:
     return entry
 
 
-PART = Part(offered=section)
+IMPORT = Part(offered=section)

@@ -7,10 +7,11 @@ from ...agent.tasks import scheduler as task
 from ...agent.tasks.preference import SCHEDULER, SCHEDULER_KEY
 from ...core.desired import Desired
 from ...core.kube.documents import Json, Ref
+from ...importing import part as importing
 from ...importing.draft import Notes
 from ...importing.operators import Operators
 from ...model.cluster import Cluster
-from ...observe.cluster import Observation
+from ...observe.cluster import Observation, Task
 from ...text.findings import Finding
 from ...views.verify.nodes import SYNC
 from ...views.verify.part import Part, absent
@@ -59,4 +60,6 @@ def edits(desired: Desired, found: Mapping[Ref, Json | None]) -> Iterator[str]:
     return (f"Restart the scheduler once, to {edit}" for edit in task.due(desired, found))
 
 
-PART = Part(findings=findings, imported=imported, needed=task.needed, refusals=task.refusals, edits=edits)
+VERIFY = Part(findings=findings)
+IMPORT = importing.Part(imported)
+TASK = Task(task.needed, task.refusals, edits)

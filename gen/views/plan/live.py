@@ -21,7 +21,7 @@ from ...core.rollout import drain
 from ...core.snapshot import Snapshot
 from ...core.vendors import CONFIG_FILES
 from ...model.cluster import Cluster
-from ...observe.cluster import BUDGETS, PODS, Observation, Source, observe
+from ...observe.cluster import BUDGETS, PODS, Observation, Source, Task, observe
 from ...render import overlays
 from ...text.wording import count, listing, node_names
 from . import capacity, compare, disruptions, remarks, timing
@@ -120,7 +120,7 @@ def _changes(cluster: Cluster, state: State, desired: Desired, seen: Snapshot, f
     for edit in forecast.operator_edits:
         yield from _restarts(edit, seen, forecast)
     yield from _objects(desired, forecast.edits)
-    for part in cluster.products.parts("live").values():
+    for part in cluster.products.parts("live", Task).values():
         yield from (Change(Kind.ATTENTION, summary) for summary in part.edits(desired, seen.objects))
     yield from _other_nodes(forecast)
 

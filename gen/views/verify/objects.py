@@ -14,6 +14,7 @@ from ...observe.cluster import Observation
 from ...observe.documents import BadInput
 from ...observe.dump import manifests
 from ...observe.fields import Field
+from ...render import part as rendering
 from ...render import patches
 from ...render.part import Reader
 from ...render.templates import Templates
@@ -42,7 +43,7 @@ def _rendered_objects(cluster: Cluster, seen: Observation) -> Iterator[Finding]:
                 place = origin if identity[0] in seen.searched else section
                 missing.setdefault((identity[0], place), []).append(qualified(*identity[1:]))
                 continue
-            synonyms = cluster.products.parts("live", [name]).get(name, Part()).synonyms
+            synonyms = cluster.products.parts("live", Part, [name]).get(name, Part()).synonyms
             if wrong := list(_differences(manifest, live[identity], synonyms)):
                 message = printable(f"{identity[0]} {qualified(*identity[1:])}: {listing(wrong, most=4)}")
                 yield Finding("object-drift", origin, message, _SYNC)
@@ -58,7 +59,7 @@ def _rendered_objects(cluster: Cluster, seen: Observation) -> Iterator[Finding]:
 
 def _rendered(cluster: Cluster, product: str, section: Position) -> Iterator[tuple[Identity, tuple[Field, Position]]]:
     templates, kinds = Templates(), {kind.name for kind in cluster.products[product].managed}
-    for file in cluster.products.parts("render", [product])[product].outputs(cluster):
+    for file in cluster.products.parts("render", rendering.Part, [product])[product].outputs(cluster):
         if Reader.ARGO_CD not in file.reader:
             continue
         for manifest in manifests(templates.render(file.template, {**file.context, "cluster": cluster}), file.path):
@@ -96,13 +97,15 @@ def findings(cluster: Cluster, desired: Desired, seen: Observation) -> Iterator[
     for wanted in expected(cluster):
         yield from _own_object(cluster, seen, wanted)
     yield from _rendered_objects(cluster, seen)
-    for part in cluster.products.parts("live", cluster.sections).values():
+    for part in cluster.products.parts("live", Part, cluster.sections).values():
         yield from part.findings(cluster, seen)
 
 
 def expected(cluster: Cluster) -> list[Expected]:
     return [
-        each for part in cluster.products.parts("live", cluster.sections).values() for each in part.expected(cluster)
+        each
+        for part in cluster.products.parts("live", Part, cluster.sections).values()
+        for each in part.expected(cluster)
     ]
 
 
