@@ -91,7 +91,6 @@ def import_command(files: tuple[Path, ...], context: str | None, kubeconfig: Pat
 
     if files and (context or kubeconfig):
         raise click.UsageError("give dumps or a cluster, not both")
-    common.stop_collecting_garbage()
     source = common.open_source(files, context, kubeconfig)
     seen = observe(source, None, pods=False, search=of_products(PRODUCTS))
     imported = importing.inventory_of(seen)

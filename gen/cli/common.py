@@ -66,12 +66,9 @@ def open_source(dumps: Sequence[Path], context: str | None, kubeconfig: Path | N
     from ..observe import cluster
     from ..products import PRODUCTS
 
-    # A dump is millions of values without cycles. Searching them for garbage, or freeing them, only delays the end.
-    invocation = click.get_current_context()
-    gc.disable()
-    invocation.call_on_close(gc.enable)
-    invocation.call_on_close(gc.freeze)
-    source = invocation.obj = cluster.open_source(dumps, context, kubeconfig, PRODUCTS)
+    stop_collecting_garbage()
+    source = cluster.open_source(dumps, context, kubeconfig, PRODUCTS)
+    click.get_current_context().obj = source  # freeing it would only delay the end
     return source
 
 
