@@ -76,12 +76,12 @@ class Catalogue:
         """Return what a node in no pool offers under strategy mixed with a stock layout. Empty for any other."""
         if whole := re.fullmatch(AMD.whole_layout.format(gpus="([0-9]{1,4})"), layout):
             return {AMD.resource_name(partitions.WHOLE.label, "mixed"): int(whole[1])}
-        gpus = NVIDIA.read(node)
+        gpus = identify(node, NVIDIA)
         cards = gpus.count or 0
         if layout == names.MIG_DISABLED:
             return {names.NVIDIA_GPU: cards}
-        for gpu in self._models:
-            if gpu.mig and layout in gpu.mig.stock and model_of(gpus.product) in map(model_of, gpu.products):
+        for gpu in gpus.models(self._models):
+            if gpu.mig and layout in gpu.mig.stock:
                 slices = gpu.mig.stock[layout].slices.items()
                 return {NVIDIA.resource_name(profile, "mixed"): count * cards for profile, count in slices}
         return {}
