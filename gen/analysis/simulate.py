@@ -33,7 +33,7 @@ from .offers import Catalogue
 
 _MOST_STAGES = 4
 """A change of strategy takes two, and the config files are cleaned up in another."""
-_SHORT_WAITS = (queue.TURN.code, "ConfigDelay", "OperandStale", "LayoutUnknown", "Refused")
+_SHORT_WAITS = (queue.TURN.code, "ConfigDelay", "OperandStale", "Refused")
 
 
 class Drain(NamedTuple):

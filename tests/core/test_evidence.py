@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.harness.objects import manifest
+from tests.live.manifests import node
 
 from .builders import MIG, MIG_STATE, PROFILE, SHARING, a100, actions, inventory, mi300x, own_file, reaches, states
 
@@ -295,3 +296,15 @@ def test_an_earlier_cordon_is_put_back_where_a_driver_pod_may_have_lifted_it(clu
     cluster.cordon("n", False)
 
     assert (states(agent.run()), cluster.is_cordoned("n")) == ({"n": "up-to-date"}, stays)
+
+
+def test_a_plan_says_that_a_node_waits_for_discovery_and_how_to_end_that(gpugen, write):
+    found = node("n", {"nvidia.com/gpu.present": "true"}, {"nvidia.com/gpu": 1})
+    policy = manifest("ClusterPolicy", "gpu-cluster-policy", spec={"mig": {"strategy": "single"}})
+    dump = json.dumps({"kind": "List", "items": [found, policy]})
+    write({"lab.yaml": "version: 1\n" + inventory(a100()), "dump.json": dump})
+
+    plan = " ".join(gpugen("plan", "lab.yaml", "--from", "dump.json").stdout.split())
+
+    assert "n: waiting for GPU Feature Discovery" in plan
+    assert f"set {MIG} to the layout that it has" in plan

@@ -219,7 +219,7 @@ def awaited(context: Context, node: Node, target: Target) -> Reason | None:
     if target.repartition_taint in node.taints and not is_tainted_by_agent:
         return Reason("ForeignTaint", f"whoever set the taint {target.repartition_taint} to remove it")
     if missing := _missing_evidence(context, node, target):
-        return Reason("LayoutUnknown", missing)
+        return missing
     for file, configs in context.configs.items():
         name = configs.is_in_use and target.new_name(node, file)
         unseen = configs.unseen(name, context.pods_on(node), context.now) if name else None
@@ -235,7 +235,7 @@ def awaited(context: Context, node: Node, target: Target) -> Reason | None:
     return None
 
 
-def _missing_evidence(context: Context, node: Node, target: Target) -> str | None:
+def _missing_evidence(context: Context, node: Node, target: Target) -> Reason | None:
     """Return what has to show the node's GPUs or their layout before it is cordoned or relabelled, if anything."""
     pool, vendor = target.pool, target.vendor
     if not pool or node.name in context.snapshot.dra or vendor.read(node).vm_workload:
@@ -243,7 +243,7 @@ def _missing_evidence(context: Context, node: Node, target: Target) -> str | Non
     if node.rollout and node.rollout.tainted:
         return None  # the agent's own taint has stopped the pods that would tell
     if target.change and not may_have_gpus(context, node, vendor):
-        return "Node Feature Discovery to find its GPUs"
+        return Reason("LayoutUnknown", "Node Feature Discovery to find its GPUs")
     if target.change.switched or context.operators[vendor].withdrawing(node.labels):
         return None  # it is drained whatever its layout, or the pods that would tell are turned off
     if not (target.new_name(node, vendor.layouts) and evidence.is_undecided(node, pool)):
@@ -251,10 +251,12 @@ def _missing_evidence(context: Context, node: Node, target: Target) -> str | Non
     # A node that has just joined must get its taints at once, and its GPUs are whole unless a count says otherwise.
     is_starting = is_new(context, node) and not vendor.read(node).resources
     if not (evidence.is_described(node, vendor) or is_starting):
-        return "its operator to label it with its GPUs, which may show that it needs no drain"
+        source = "GPU Feature Discovery" if vendor is NVIDIA else "its device plugin"
+        cure = f"if that does not run, start it, or set {vendor.layouts.label} to the layout that it has"
+        return Reason("LayoutUnknown", f"{source} to describe its GPUs, which may show that it needs no drain", cure)
     # The agent's own edits to the operator restart its device plugins.
     if any(pod.gpu_vendors for pod in context.pods_on(node)):
-        return "its device plugin to offer GPUs again, which may show that it needs no drain"
+        return Reason("LayoutUnknown", "its device plugin to offer GPUs again, which may show that it needs no drain")
     return None
 
 
