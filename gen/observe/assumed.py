@@ -15,6 +15,7 @@ from ..core.kube.patches import Field
 from ..core.nodes import ownership, strategy
 from ..core.snapshot import Snapshot
 from ..core.vendors import AMD, Vendor, is_mps
+from ..core.vendors.nvidia import MIG_CAPABLE
 from ..core.vendors.switches import Operator
 from .cluster import Observation
 
@@ -102,6 +103,7 @@ def _discovered(hardware: Pool, shape: str | None) -> dict[str, str]:
     return {
         names.PRODUCT_LABEL: f"{product}-MIG-{shape}" if shape else product,
         "nvidia.com/gpu.count": str(hardware.gpus),
+        MIG_CAPABLE: "true" if shape or hardware.layout else "false",
     }
 
 

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from gen.core.vendors import NVIDIA
+from gen.core.vendors.switches import Operator
 from tests.core.builders import a100, inventory, mi300x, reaches, states
 from tests.harness.objects import manifest
 from tests.harness.simulators import nvidia
@@ -28,6 +30,8 @@ HARMLESS = [
     {WORKLOAD: "container"},
     *({DEPLOY + name: "false"} for name in ("dcgm", "dcgm-exporter", "node-status-exporter", "mig-manager")),
     *({DEPLOY + name: "false"} for name in ("operator-validator", "gpu-feature-discovery")),
+    *({DEPLOY + name: "false"} for name in ("vgpu-manager", "sandbox-validator", "nvsm")),
+    {"nvidia.com/vgpu.config": "A100-4C"},
 ]
 
 
@@ -100,6 +104,7 @@ def test_turning_mig_manager_on_is_drained_for(cluster, agent):
         ({DRIVER: "false"}, {DRIVER: "pre-installed"}, {}),
         ({"nvidia.com/cc.mode": "on"}, {"nvidia.com/cc.mode": "on"}, {}),
         ({DEPLOY + "container-toolkit": "false"}, {}, {"toolkit": {"enabled": False}}),
+        ({"nvidia.com/cc.mode": "off"}, {}, {"ccManager": {"enabled": False}}),
     ],
     ids=str,
 )
@@ -113,6 +118,27 @@ def test_a_harmless_label_drains_no_busy_node(cluster, agent, labels, present, p
     assert agent.run().state == "done"
     assert labels.items() <= cluster.labels("n").items()
     assert cluster.watcher.cordoned == []
+
+
+def test_turning_mig_manager_on_drains_no_node_that_lacks_mig(cluster, agent, gpugen, write):
+    old, new = (inventory(a100(**keys) | {"gpu": "T4"}) for keys in ({"labels": {DEPLOY + "mig-manager": "false"}}, {}))
+    write({"old/lab.yaml": "version: 1\n" + old, "lab.yaml": "version: 1\n" + new})
+    cluster.add_nvidia_node("n", "T4")
+    for each in (old, new):
+        agent.sync(each)
+        assert agent.run().state == "done"
+
+    assert cluster.watcher.cordoned == []
+    assert "none disruptive" in gpugen("plan", "lab.yaml", "--base", "old").stdout
+
+
+@pytest.mark.parametrize("label", [{DEPLOY + "vgpu-manager": "false"}, {"nvidia.com/vgpu.config": "A100-4C"}], ids=str)
+def test_the_labels_for_virtual_machines_are_switches_where_those_run(label):
+    by_label = Operator(NVIDIA).switches({WORKLOAD: "vm-vgpu", **label})
+    policy = {"spec": {"sandboxWorkloads": {"enabled": True, "defaultWorkload": "vm-vgpu"}}}
+
+    assert label.items() <= by_label
+    assert label.items() == Operator(NVIDIA, policy).switches(label)
 
 
 def test_a_switch_waits_for_its_window_and_its_canary(cluster, agent):

@@ -175,7 +175,10 @@ class NvidiaHost(Host):
 
     def foundation(self, labels):
         """Return what running pods rely on under these labels. To change it under one is harm."""
-        modes = labels.get("nvidia.com/cc.mode"), labels.get("nvidia.com/vgpu.config")
+        runs_cc_manager = dig(self.cluster.cluster_policy(), "spec", "ccManager", "enabled") is not False
+        runs_vgpu_manager = labels.get("nvidia.com/gpu.workload.config") == "vm-vgpu"
+        cc_mode = labels.get("nvidia.com/cc.mode") if runs_cc_manager else None
+        modes = cc_mode, labels.get("nvidia.com/vgpu.config") if runs_vgpu_manager else None
         return self.stopped(labels) - {self.manager}, self._driver_object(labels), modes
 
     def _driver_object(self, labels):

@@ -11,6 +11,7 @@ from .files import ConfigFile, OneFile, OneKeyEach
 from .vendor import WHOLE, Gpus, ServedBy, Vendor, counted_by
 
 MIG_PREFIX = "nvidia.com/mig-"
+MIG_CAPABLE = "nvidia.com/mig.capable"
 OPERANDS = names.DEPLOY_PREFIX + "operands"
 _PRODUCT = re.compile(r"(.*?)(?:-MIG-(.+?))?(?:-SHARED)?", re.DOTALL)
 _VM_OPERANDS = {"vfio-manager": "vm-passthrough", "vgpu-manager": "vm-vgpu"}
@@ -47,7 +48,7 @@ class Nvidia(Vendor):
             replicas=_replicas(labels, [names.NVIDIA_GPU, *resources, *(MIG_PREFIX + name for name in slices)]),
             sharing=labels.get(names.SHARING_LABEL) or None,
             runs_mps=_runs_mps(labels),
-            lacks_mig=labels.get("nvidia.com/mig.capable") == "false",
+            lacks_mig=labels.get(MIG_CAPABLE) == "false",
         )
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ..kube import names
 from ..kube.documents import Json, Path, Ref, dig
 from .amd import AMD
-from .nvidia import DRIVERS, OPERANDS, is_off, stopping
+from .nvidia import DRIVERS, MIG_CAPABLE, OPERANDS, is_off, stopping
 from .vendor import Vendor
 
 DRIVER = names.DEPLOY_PREFIX + "driver"
@@ -19,6 +19,7 @@ MIG_MANAGER = names.DEPLOY_PREFIX + "mig-manager"
 VALIDATOR = names.DEPLOY_PREFIX + "operator-validator"
 DISCOVERY = names.DEPLOY_PREFIX + "gpu-feature-discovery"
 CC_MODE = "nvidia.com/cc.mode"
+_VGPU_CONFIG = "nvidia.com/vgpu.config"
 DRIVER_OWNER = "nvidia.com/gpu-operator.driver.owner"
 """Where the operator notes which NVIDIADriver a node has, from 26.7."""
 DEVICE_CONFIG = AMD.operator_kind[1]
@@ -28,15 +29,26 @@ FOR_MIG = (MIG_MANAGER, VALIDATOR, DISCOVERY)
 _HARMLESS = {
     VALIDATOR,
     DISCOVERY,
-    *(names.DEPLOY_PREFIX + name for name in ("dcgm", "dcgm-exporter", "node-status-exporter")),
+    *(names.DEPLOY_PREFIX + name for name in ("dcgm", "dcgm-exporter", "node-status-exporter", "nvsm")),
 }
 """The operands that no running pod depends on. The label of any other is a switch."""
-_COMPONENTS = {DRIVER: "driver", names.DEPLOY_PREFIX + "container-toolkit": "toolkit"}
-"""The operands that a host may bring itself, each with the part of the ClusterPolicy that then disables it."""
+_COMPONENTS = {
+    DRIVER: "driver",
+    names.DEPLOY_PREFIX + "container-toolkit": "toolkit",
+    MIG_MANAGER: "migManager",
+    CC_MODE: "ccManager",
+}
+"""The part of the ClusterPolicy that can disable the operand which acts on each label."""
+_FOR_VMS = {
+    _VGPU_CONFIG,
+    *(names.DEPLOY_PREFIX + name for name in ("vfio-manager", "vgpu-manager", "vgpu-device-manager")),
+    *(names.DEPLOY_PREFIX + name for name in ("sandbox-device-plugin", "sandbox-validator")),
+}
+"""The labels whose operands run only on a node for virtual machines."""
 _MODES: Mapping[str, tuple[Path, str | None]] = {
     names.WORKLOAD_LABEL: (("spec", "sandboxWorkloads", "defaultWorkload"), "container"),
     CC_MODE: (("spec", "ccManager", "defaultMode"), None),
-    "nvidia.com/vgpu.config": (("spec", "vgpuDeviceManager", "config", "default"), "default"),
+    _VGPU_CONFIG: (("spec", "vgpuDeviceManager", "config", "default"), "default"),
 }
 """The labels that reset the GPUs, each with the ClusterPolicy's field for nodes without it, and its default."""
 
@@ -57,12 +69,11 @@ class Operator(NamedTuple):
         """Return whether some value of this label could harm a running pod."""
         if self.vendor is AMD:
             return key in self._selector
-        if key == DRIVER and self.drivers:
+        if any(key == DRIVER or key in _node_selector(driver) for driver in self.drivers):
             return True
-        if key.startswith(names.DEPLOY_PREFIX):
-            is_disabled = key in _COMPONENTS and dig(self.config, "spec", _COMPONENTS[key], "enabled") is False
-            return not (key in _HARMLESS or is_disabled)
-        return key in _MODES or any(key in _node_selector(driver) for driver in self.drivers)
+        if key in _COMPONENTS:
+            return dig(self.config, "spec", _COMPONENTS[key], "enabled") is not False
+        return key in _MODES or (key.startswith(names.DEPLOY_PREFIX) and key not in _HARMLESS)
 
     def switches(self, labels: Mapping[str, str]) -> Switches:
         """Return the switches of a node with these labels."""
@@ -71,9 +82,9 @@ class Operator(NamedTuple):
             return frozenset([(DEVICE_CONFIG, dig(self.config, "metadata", "name"))] if is_selected else ())
         if labels.get(OPERANDS) == "false":  # no pod is left that would act on another label
             return frozenset([(OPERANDS, "false")])
-        found = {key: labels[key] for key in _MODES if key in labels and labels[key] != self._default(key)}
-        if labels.get(names.WORKLOAD_LABEL) not in names.VM_WORKLOADS:  # or the operator deletes these labels
-            found |= {key: labels[key] for key in labels if is_off(labels, key) and self.acts_on(key)}
+        overruling = [key for key in _MODES if key in labels and labels[key] != self._default(key)]
+        overruling += [key for key in labels if is_off(labels, key)]
+        found = {key: labels[key] for key in overruling if self.acts_on(key) and self._concerns(key, labels)}
         if drivers := self.drivers_for(labels):
             found[DRIVERS.kind] = " and ".join(sorted(driver["metadata"]["name"] for driver in drivers))
         return frozenset(found.items())
@@ -123,6 +134,15 @@ class Operator(NamedTuple):
     @property
     def _selector(self) -> Mapping[str, str]:
         return dig(self.config, "spec", "selector") or {}
+
+    def _concerns(self, key: str, labels: Mapping[str, str]) -> bool:
+        """Return whether the operand that acts on this label is one for the node's workload and GPUs."""
+        workload = labels.get(names.WORKLOAD_LABEL)
+        if key in _FOR_VMS:
+            return (workload or self._default(names.WORKLOAD_LABEL)) in names.VM_WORKLOADS
+        if key == MIG_MANAGER and labels.get(MIG_CAPABLE) == "false":
+            return False
+        return key in _MODES or workload not in names.VM_WORKLOADS
 
     def _default(self, key: str) -> str | None:
         field, default = _MODES[key]
