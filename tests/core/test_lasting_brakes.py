@@ -140,6 +140,7 @@ def test_a_node_that_has_gone_down_counts_against_the_budget(cluster, agent, age
     agent.sync(inventory(a100("n1", "n2", **SEVEN)))
 
     assert states(agent.run()) == {"n1": "queued NodeNotReady", "n2": "queued BudgetTaken"}
+    assert "`outOfService`" in agent.decide().nodes["n2"].reason.message
 
     if cure == "ready":
         cluster.set_ready("n1", True)

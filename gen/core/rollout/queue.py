@@ -66,7 +66,8 @@ def with_drains_started(context: Context, outcomes: Mapping[str, Outcome]) -> di
         stuck = [node for node in unavailable if not (node.rollout and outcomes[node.name].is_moving)]
         if ready and len(stuck) >= limit:
             cause = f"{some([node.name for node in stuck])} {by_number(stuck, 'is', 'are')} unavailable"
-            reason = Reason("BudgetTaken", f"waiting for its turn, as {cause}")
+            cure = "to go on without a broken node, list it under `outOfService`"
+            reason = Reason("BudgetTaken", f"waiting for its turn, as {cause}", cure)
             waiting = [node for node in nodes if outcomes[node.name].status.reason == TURN]
             is_moving = any(node.is_out_for_maintenance and not node.has_failed_maintenance for node in stuck)
             decided |= {node.name: outcomes[node.name].held(reason, is_moving=is_moving) for node in waiting}
