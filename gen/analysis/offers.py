@@ -162,7 +162,7 @@ def after(
 
     labels = dict(done.labels) | ({vendor.state_label: "success"} if is_redone else {})
     if vendor is NVIDIA:
-        labels = _discovered(gpus, labels, offer, pool.gpus if pool else None, catalogue.gigabytes(pool))
+        labels = _discovered(gpus, labels, offer, pool, catalogue.gigabytes(pool))
         labels |= {names.STRATEGY_LABEL: new} if new else {}
     elif pool and pool.shape and is_redone:
         labels |= _labelled(node, pool.shape, sum(offer.devices.values()))
@@ -214,9 +214,11 @@ def _labelled(node: Node, mode: str, devices: int) -> Iterator[tuple[str, str]]:
 
 
 def _discovered(
-    before: Gpus, labels: Mapping[str, str], offer: _Offer, cards: int | None, gigabytes: int | None
+    before: Gpus, labels: Mapping[str, str], offer: _Offer, pool: Pool | None, gigabytes: int | None
 ) -> dict[str, str]:
     """Return the labels with those that GPU feature discovery derives from the devices brought up to date."""
+    cards = pool.gpus if pool else None
+    product = before.product or (next(iter(pool.products), pool.gpu) if pool else None)
     runs_mps = is_mps(labels.get(names.SHARING_LABEL))
     whole = (gigabytes and gigabytes * 1024) if before.shape else labels.get("nvidia.com/gpu.memory")
     found: dict[str, object] = {"nvidia.com/mps.capable": str(runs_mps).lower()}
@@ -229,7 +231,7 @@ def _discovered(
         suffix = f"-MIG-{profile.replace('+', '.')}" if profile else ""
         suffix += "-SHARED" if replicas > 1 and resource in offer.resources else ""
         found |= {
-            f"{resource}.product": before.product + suffix if before.product else None,
+            f"{resource}.product": product + suffix if product else None,
             f"{resource}.count": count if profile else cards,
             f"{resource}.memory": _mebibytes(profile) if profile else whole,
             f"{resource}.replicas": replicas,

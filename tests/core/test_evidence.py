@@ -308,3 +308,14 @@ def test_a_plan_says_that_a_node_waits_for_discovery_and_how_to_end_that(gpugen,
 
     assert "n: waiting for GPU Feature Discovery" in plan
     assert f"set {MIG} to the layout that it has" in plan
+
+
+def test_a_plan_counts_the_slices_that_a_node_without_discovery_will_have(gpugen, write):
+    found = node("n", {"nvidia.com/gpu.present": "true"}, {"nvidia.com/gpu": 1})
+    policy = manifest("ClusterPolicy", "gpu-cluster-policy", spec={"mig": {"strategy": "single"}})
+    dump = json.dumps({"kind": "List", "items": [found, policy]})
+    write({"lab.yaml": "version: 1\n" + inventory(SLICED), "dump.json": dump})
+
+    plan = " ".join(gpugen("plan", "lab.yaml", "--from", "dump.json").stdout.split())
+
+    assert "1g.10gb 0 7 +7 A100-80GB whole 1 0 -1" in plan
