@@ -1,4 +1,4 @@
-"""Install the programs that the tests use into `.tools/`, from conda-forge and, for promtool, Debian.
+"""Install the programs that the tests use into `.tools/`, from conda-forge and, for Prometheus, Debian.
 
 Tests that need a missing program are skipped, so a package that a platform lacks is reported and passed over.
 """
@@ -47,32 +47,34 @@ async def main():
     print(f"{PREFIX} has {', '.join(available)}")
 
 
-def fetch_promtool():
-    """conda-forge's Prometheus lacks it. Debian's package is only unpacked, which needs no root and starts nothing."""
-    target = PREFIX / "bin" / "promtool"
-    if target.exists():
-        return
+def fetch_prometheus():
+    """Copy Prometheus and promtool from the PATH, or else from Debian. conda-forge's package lacks promtool."""
+    missing = [program for program in ("prometheus", "promtool") if not (PREFIX / "bin" / program).exists()]
     with tempfile.TemporaryDirectory() as folder:
-        try:
-            if not (found := shutil.which("promtool")):
-                found = _unpacked_promtool(Path(folder))
-            shutil.copy(found, target)
-        except (OSError, subprocess.CalledProcessError):
-            print("promtool is neither on the PATH nor to be had from apt; tests that need it will be skipped")
+        for program in missing:
+            try:
+                shutil.copy(shutil.which(program) or _unpacked(program, Path(folder)), PREFIX / "bin" / program)
+            except (OSError, subprocess.CalledProcessError):
+                print(f"{program} is neither on the PATH nor to be had from apt; tests that need it will be skipped")
 
 
-def _unpacked_promtool(folder):
-    """The package lists go in the folder too, as a fresh machine may have none."""
-    (folder / "partial").mkdir()
+def _unpacked(program, folder):
+    """Return the program from Debian's package, which is only unpacked: that needs no root and starts nothing."""
+    found = folder / "root/usr/bin" / program
+    if found.exists():
+        return found
+    # The package lists go in the folder too, as a fresh machine may have none.
+    (folder / "partial").mkdir(exist_ok=True)
     apt = ["apt-get", "-o", f"Dir::State::Lists={folder}", "-o", f"Dir::Cache={folder}"]
     subprocess.run([*apt, "update"], capture_output=True, check=True)
-    # From Debian 13 on it has a package of its own.
-    if subprocess.run([*apt, "download", "promtool"], cwd=folder, capture_output=True).returncode:
+    # From Debian 13 on, promtool has a package of its own.
+    if subprocess.run([*apt, "download", program], cwd=folder, capture_output=True).returncode:
         subprocess.run([*apt, "download", "prometheus"], cwd=folder, capture_output=True, check=True)
-    subprocess.run(["dpkg", "--extract", next(folder.glob("*.deb")), folder / "root"], check=True)
-    return folder / "root/usr/bin/promtool"
+    for package in folder.glob("*.deb"):
+        subprocess.run(["dpkg", "--extract", package, folder / "root"], check=True)
+    return found
 
 
 if __name__ == "__main__":
     asyncio.run(main())
-    fetch_promtool()
+    fetch_prometheus()
