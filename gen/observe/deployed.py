@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ..core.decide import Decision
 from ..core.desired import Desired
-from ..core.kube import migrations, names, records
+from ..core.kube import names, records
 from ..core.kube.documents import Json, Ref, dig
 from ..core.kube.reasons import Reason, Refused
 from ..core.rollout.states import State
@@ -82,7 +82,7 @@ def read(source: Source, namespace: str | None) -> Deployment:
         desired = Desired.parse(files)
     except Refused as refusal:
         raise GpugenError(f"ConfigMap {names.PLAN}: {refusal.reason.message}") from None
-    if migrations.is_from_first_version(files):
+    if "job.yaml" in files and "gpugen-core" not in files["job.yaml"]:
         raise AgentTooOld(
             "this cluster's agent is from gpugen 0.1, which reports no run and ignores a pause. "
             "Upgrade it: render with this gpugen, and sync."

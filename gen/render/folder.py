@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .. import __version__
-from ..core.kube import migrations
 from ..text import versions
 from ..text.errors import GpugenError
 
@@ -24,6 +23,8 @@ _LISTING_HEADER = "# The files that `gpugen render` wrote here. It replaces and 
 # A line in the base overlay's listing. It is not a comment, so gpugen 0.1 takes it for a bad path, quotes it and stops.
 _VERSION_LINE = "needs: gpugen {} or later"
 _VERSION = re.compile(_VERSION_LINE.format(f"({versions.PATTERN})"))
+_FIRST_VERSION = "0.1.0"
+"""The one release that recorded no version."""
 _CONFLICT_MARKERS = ("<<<<<<<", "|||||||", "=======", ">>>>>>>")
 _SCRATCH = ".gpugen-scratch"
 _STAGED = "new"
@@ -81,7 +82,7 @@ class Folder:
         """Return the version of the gpugen that rendered this folder. None if nothing is rendered yet."""
         lines = self._listing(BASE)
         found = [match[1] for match in map(_VERSION.fullmatch, lines) if match]  # a merge conflict leaves several
-        return max(found, key=versions.is_newer, default=migrations.FIRST_VERSION) if lines else None
+        return max(found, key=versions.is_newer, default=_FIRST_VERSION) if lines else None
 
     def refuse_downgrade(self) -> None:
         """Raise GpugenError if a later gpugen rendered this folder, as rendering would put the old agent back."""

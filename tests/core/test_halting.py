@@ -1,9 +1,12 @@
 """What has gone wrong on one node stays failed, and does not spread to the rest of its pool."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
 
+from gen.core.decide import decide
+from gen.core.kube.reasons import Reason
 from tests.core.builders import MIG, TOLERANT, a100, actions, inventory, reaches, states
 from tests.core.test_brakes import HOUR, SEVEN, THREE, add_nodes, annotate_state, pause
 
@@ -225,3 +228,39 @@ def test_a_layout_set_by_hand_is_undone_only_once_the_operator_has_finished_it(c
     agent.run(reaches("draining OperatorFinishing"), seconds=2)
 
     assert (agent.run().state, cluster.resources("n")) == ("done", {"nvidia.com/gpu": 7})
+
+
+def test_a_node_that_loses_its_gpus_in_mid_change_stops_its_pool_until_a_revert(cluster, agent):
+    add_nodes(cluster, *THREE)
+    cluster.hosts["n1"]._partition = lambda: None
+    agent.sync(inventory(a100(*THREE, **SEVEN)))
+    agent.run(reaches("applying", "n1"))
+    snapshot = agent.snapshot()
+    node = snapshot.nodes["n1"]
+    labels = {key: node.labels[key] for key in node.owned.labels}
+    nodes = {**snapshot.nodes, "n1": replace(node, labels=labels, resources={}, capacity={})}
+    snapshot = replace(snapshot, nodes=nodes, pods={**snapshot.pods, "n1": []}, watched_for=HOUR)
+    later = cluster.now + timedelta(seconds=HOUR)
+
+    decision = decide(agent.desired, snapshot, later)
+    assert states(decision) == {"n1": "failed TimedOut", "n2": "queued Halted", "n3": "queued Halted"}
+
+    agent.sync(inventory(a100(*THREE)))
+    assert "n1: GpuDrainAbandoned" in actions(decide(agent.desired, snapshot, later))
+
+
+@pytest.mark.parametrize("obstacle", ["refusal", "two pools"])
+def test_a_lifted_cordon_is_restored_on_a_relabelled_node_that_cannot_go_on(cluster, agent, obstacle):
+    cluster.add_nvidia_node("n", labels={"rack": "7", "row": "1"})
+    pool = a100(selector={"rack": "7"}, **SEVEN)
+    agent.sync(inventory(pool))
+    agent.run(reaches("verifying"))
+    if obstacle == "two pools":
+        agent.sync(inventory(pool, a100(selector={"row": "1"}, **SEVEN)))
+    cluster.patch("Node", "n", {"spec": {"unschedulable": None}})
+    refusals = [Reason("Forbidden", "a task may not run")] if obstacle == "refusal" else []
+
+    decision = decide(agent.desired, replace(agent.snapshot(), task_refusals=refusals), cluster.now)
+
+    assert decision.state in ("refused", "failed")
+    assert "n: GpuCordonRestored" in actions(decision)

@@ -5,10 +5,10 @@ import re
 from pathlib import Path
 
 import gen
-from gen.core.rollout.states import STATES, State
+from gen.core.rollout.states import State
+from tests.memory.agent import MOVES, ROLLOUTS
 
 PACKAGE = Path(gen.__file__).parent
-ROLLOUTS = (PACKAGE.parent / "docs/rollouts.md").read_text()
 REASONS = (PACKAGE.parent / "docs/reasons.md").read_text()
 
 
@@ -26,15 +26,8 @@ def reason_codes():
             yield from re.findall(r"'([A-Z][A-Za-z]+)'", ast.unparse(value))
 
 
-def test_the_table_of_states_is_the_one_in_the_code():
-    table = re.search(r"^\| State \|.*\n\|[-|]+\n((?:\|.*\n)+)", ROLLOUTS, re.MULTILINE)
-    assert table, "docs/rollouts.md has no table whose first column is State"
-    rows = (map(str.strip, line.strip("|").split("|")) for line in table[1].splitlines())
-
-    documented = {state.strip("`"): (awaited, tuple(re.findall(r"`(.+?)`", then))) for state, awaited, then in rows}
-
-    assert documented == STATES
-    assert list(STATES) == list(State)
+def test_the_table_has_every_state():
+    assert list(MOVES) == list(State)
 
 
 def test_the_diagram_has_only_moves_between_the_states_that_status_shows():
@@ -43,7 +36,7 @@ def test_the_diagram_has_only_moves_between_the_states_that_status_shows():
 
     drawn = [(start, end) for start, ends in lines for end in ends.split(" & ")]
 
-    moves = {(state.public, then.public) for state, (_, following) in STATES.items() for then in following}
+    moves = {(State(state).public, State(then).public) for state, following in MOVES.items() for then in following}
     assert drawn and set(drawn) <= moves
 
 

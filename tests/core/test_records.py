@@ -52,7 +52,6 @@ def of_version_1(wait=None, **rollout):
 def test_the_rollout_record_as_written_and_as_read():
     record = {
         "version": 2,
-        "step": "failed",
         "phase": "failed",
         "since": SINCE,
         "wait": {"seen": LATER, "uncounted": 7, "tolerant": ["a-uid"], "emptied": LATER},
@@ -78,7 +77,7 @@ def test_the_rollout_record_as_written_and_as_read():
 def test_a_record_leaves_out_what_is_empty():
     written = annotations(replace(node(), progress=RolloutRecord(Step.DRAIN, BEGAN, Wait(BEGAN))))
 
-    record = {"version": 2, "step": "drain", "phase": "draining", "since": SINCE, "wait": {"seen": SINCE}}
+    record = {"version": 2, "phase": "draining", "since": SINCE, "wait": {"seen": SINCE}}
     assert json.loads(written["gpugen/rollout"]) == record
 
 
@@ -86,8 +85,8 @@ def test_a_record_leaves_out_what_is_empty():
     ("stored", "step", "applied"),
     [
         ({"phase": "draining"}, Step.DRAIN, set()),
-        ({"phase": "draining", "tainted": True}, Step.STOP_OPERANDS, set()),
-        ({"phase": "draining", "driver": "a-uid"}, Step.REPLACE_DRIVER, set()),
+        ({"phase": "draining", "tainted": True}, Step.DRAIN, set()),
+        ({"phase": "draining", "driver": "a-uid"}, Step.DRAIN, set()),
         ({"phase": "applying", "repartitioning": True}, Step.APPLY, {Aspect.LAYOUT}),
         ({"phase": "settling", "resharing": True}, Step.VERIFY, {Aspect.MPS}),
         ({"phase": "failed"}, Step.FAILED, set()),
@@ -98,6 +97,7 @@ def test_each_phase_of_version_1_is_a_step_that_keeps_its_name(stored, step, app
     record = of_version_1(**stored, cordoned=True).progress
     assert (record.step, record.applied, record.cordoned) == (step, applied, True)
     assert record.to_json()["phase"] == stored["phase"]
+    assert (record.tainted, record.stale_driver_pod) == (stored.get("tainted", False), stored.get("driver", ""))
 
 
 @pytest.mark.parametrize(
@@ -142,7 +142,7 @@ def test_version_1_stays_until_the_record_changes_and_then_goes_whole():
         ("gpugen/owned", '{"version": 1, "labels": {"team": "ops"}}', "RecordDamaged"),
         ("gpugen/owned", '{"version": 2}', "RecordTooNew"),
         ("gpugen/rollout", '{"version": 3}', "RecordTooNew"),
-        ("gpugen/rollout", '{"version": 2, "step": "drain", "since": "2026-01-02T00:00:00Z"}', "RecordDamaged"),
+        ("gpugen/rollout", '{"version": 2, "phase": "draining", "since": "2026-01-02T00:00:00Z"}', "RecordDamaged"),
         ("gpugen/rollout", '{"version": 1, "phase": "draining"}', "RecordDamaged"),
         ("gpugen/rollout", '{"version": 1, "phase": "resting", "since": "2026-01-02T00:00:00Z"}', "RecordDamaged"),
         ("gpugen/rollout", '{"version": 1, "phase": "draining", "since": "2026-01-02T00:00:00"}', "RecordDamaged"),

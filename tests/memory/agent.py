@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import re
 import tempfile
 import textwrap
 from pathlib import Path
@@ -12,7 +13,6 @@ from gen.agent.reporter import Reporter
 from gen.agent.run import Run
 from gen.agent.runner import Pace, Runner
 from gen.core.desired import Desired
-from gen.core.rollout.states import FROM_ANY_STATE, STATES
 from gen.products import PRODUCTS
 from gen.render import fleet, overlays
 
@@ -27,6 +27,12 @@ EMPTY_CONFIG_MAPS = {
     "gpugen-dcm-config": amd.NAMESPACE,
 }
 """Those that Argo CD creates for the agent to fill, each with its namespace."""
+
+ROLLOUTS = (Path(__file__).parents[2] / "docs/rollouts.md").read_text()
+_TABLE = ROLLOUTS.partition("| State | Waits for | Goes to |")[2].partition("\n\n")[0]
+MOVES = {state: re.findall(r"`(.+?)`", then) for state, then in re.findall(r"\| `(.+?)` \|.*\|(.*)\|", _TABLE)}
+"""Where a node in each state can go next, by the manual's table."""
+FROM_ANY_STATE = ("blocked", "out-of-service")
 
 
 def rendered(inventory):
@@ -102,7 +108,7 @@ class MemoryAgent:
         for name in earlier.keys() & self._states.keys():
             before, after = earlier[name], self._states[name]
             if before not in FROM_ANY_STATE:
-                assert after in (before, *STATES[before][1], *FROM_ANY_STATE), f"{name} went from {before} to {after}"
+                assert after in (before, *MOVES[before], *FROM_ANY_STATE), f"{name} went from {before} to {after}"
         return decision
 
     def apply(self, actions):

@@ -78,10 +78,6 @@ class Change(NamedTuple):
     def reshares(self) -> bool:
         return self.mps is not None
 
-    @property
-    def switch_phrases(self) -> list[str]:
-        return [_switch_phrase(key, value) for key, value in self.switched]
-
     def __bool__(self) -> bool:
         return self != _NO_CHANGE
 
@@ -92,7 +88,8 @@ class Change(NamedTuple):
         if self.reshares:
             phrases.append(f"MPS config {self.mps}" if self.mps else "the end of MPS")
         phrases += [f"taint {taint}" for taint in self.evicting]
-        return ", ".join([*phrases, *self.switch_phrases])
+        phrases += [_switch_phrase(key, value) for key, value in self.switched]
+        return ", ".join(phrases)
 
 
 _NO_CHANGE = Change()

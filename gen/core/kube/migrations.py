@@ -1,5 +1,6 @@
-"""Opens what gpugen 0.1 and 0.2 stored on clusters and in overlays. No other module knows their formats."""
+"""Opens what gpugen 0.1 and 0.2 stored on nodes and in overlays. No other module of the core knows their formats."""
 
+import json
 import re
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -10,9 +11,6 @@ from .documents import Json, Ref, leaves
 from .patches import Field, Patch
 from .records import RolloutRecord, Step, Wait
 from .taints import NVIDIA_TAINT, Taint
-
-FIRST_VERSION = "0.1.0"
-"""The one release that recorded no version, in overlays or on a cluster."""
 
 _WAIT_ANNOTATION = "gpugen/wait"
 _APPLIED_FLAGS = {"repartitioning": Aspect.LAYOUT, "resharing": Aspect.MPS}
@@ -29,6 +27,10 @@ class StoredRollout(NamedTuple):
 
     record: RolloutRecord | None = None
     annotations: Mapping[str, str] = {}
+
+    @property
+    def is_version_1(self) -> bool:
+        return self.record is not None and json.loads(self.annotations[names.ROLLOUT_ANNOTATION])["version"] == 1
 
     def annotations_for(self, record: RolloutRecord | None) -> dict[str, str]:
         """Return the annotations that store a record.
@@ -58,7 +60,7 @@ def _rollout(record: Json, wait: Wait | None) -> RolloutRecord:
     if not wait or wait.seen < since:  # 0.1 kept no such record
         wait = Wait(since)
     return RolloutRecord(
-        step=_step(record),
+        step=Step(record["phase"]),
         since=since,
         wait=wait,
         vendor=record.get("vendor", ""),
@@ -71,14 +73,6 @@ def _rollout(record: Json, wait: Wait | None) -> RolloutRecord:
     )
 
 
-def _step(record: Json) -> Step:
-    if record["phase"] != "draining":
-        return {step.phase: step for step in Step}[record["phase"]]
-    if record.get("driver"):
-        return Step.REPLACE_DRIVER
-    return Step.STOP_OPERANDS if record.get("tainted") else Step.DRAIN
-
-
 def _change(sentence: str) -> Change:
     """Read a change from the words in which version 1 held it, such as `layout a, the end of MPS`."""
     layout = re.search(r"layout ([^,]*)", sentence)
@@ -89,11 +83,6 @@ def _change(sentence: str) -> Change:
         mps=(mps[1] or "") if mps else None,
         evicting=tuple(Taint(key, effect, value) for key, value, effect in taints),
     )
-
-
-def is_from_first_version(files: Mapping[str, str]) -> bool:
-    """Return whether 0.1 rendered a deployed desired state. Its hook mounts no ConfigMap with the core."""
-    return "job.yaml" in files and "gpugen-core" not in files["job.yaml"]
 
 
 def read_patches(documents: Mapping[str, Json], settings: Json) -> list[Patch]:

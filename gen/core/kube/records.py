@@ -97,27 +97,14 @@ class Owned(NamedTuple):
 
 
 class Step(StrEnum):
-    """What a node in a rollout is doing. `rollout/steps.py` has a function for each."""
+    """What a node in a rollout is doing. Users' scripts read it, as the record's `phase`."""
 
-    DRAIN = "drain"
-    REPLACE_DRIVER = "replace-driver"
-    STOP_OPERANDS = "stop-operands"
-    APPLY = "apply"
-    VERIFY = "verify"
+    DRAIN = "draining"
+    """All that comes before the node gets its new labels."""
+    APPLY = "applying"
+    VERIFY = "settling"
     DEFERRED = "deferred"
     FAILED = "failed"
-
-    @property
-    def is_draining(self) -> bool:
-        """Whether the step comes before the node gets its new labels."""
-        return self in (Step.DRAIN, Step.REPLACE_DRIVER, Step.STOP_OPERANDS)
-
-    @property
-    def phase(self) -> str:
-        """The coarser name that the manual gives it. It is written for users' scripts."""
-        if self.is_draining:
-            return "draining"
-        return {Step.APPLY: "applying", Step.VERIFY: "settling"}.get(self, self.value)
 
 
 class Wait(NamedTuple):
@@ -173,7 +160,7 @@ class RolloutRecord(NamedTuple):
     def from_json(cls, record: Json) -> RolloutRecord:
         fields: Json = {
             **record,
-            "step": Step(record["step"]),
+            "step": Step(record["phase"]),
             "since": moment(record["since"]),
             "wait": Wait.from_json(record["wait"]),
             "change": Change.from_json(record.get("change", {})),
@@ -185,8 +172,7 @@ class RolloutRecord(NamedTuple):
     def to_json(self) -> Json:
         return {
             "version": 2,
-            "step": self.step,
-            "phase": self.step.phase,
+            "phase": self.step,
             "since": self.since.isoformat(timespec="seconds"),
             "wait": plain(self.wait),
             "vendor": self.vendor,
@@ -206,7 +192,7 @@ class RolloutRecord(NamedTuple):
     @property
     def is_unchanged(self) -> bool:
         """Whether nothing but a drain has happened, so that the node can simply be uncordoned."""
-        return self.step.is_draining and not (self.is_relabelled or self.stale_driver_pod)
+        return self.step is Step.DRAIN and not (self.is_relabelled or self.stale_driver_pod)
 
 
 class Canary(NamedTuple):

@@ -8,7 +8,7 @@ from ..kube.actions import EditNode
 from ..kube.nodes import Node
 from ..kube.reasons import Reason, by_number, named, some
 from ..kube.records import Step
-from . import canary, health
+from . import canary, health, steps
 from .node_rollout import NodeRollout
 from .states import Outcome, State
 
@@ -17,11 +17,14 @@ _CANARY_FIRST = Reason("AwaitingTurn", "its pool's canary goes first")
 
 
 def under_refusal(rollouts: Mapping[str, NodeRollout], outcomes: Mapping[str, Outcome]) -> dict[str, Outcome]:
-    """Return the outcomes with no action left but the uncordoning of nodes that are unchanged."""
+    """Return the outcomes with no action left but to uncordon unchanged nodes, and to keep the others cordoned."""
     held = {}
     for name, (status, _, _) in outcomes.items():
-        if name in rollouts and rollouts[name].is_unchanged:
-            held[name] = outcomes[name] if status.state is State.BLOCKED else rollouts[name].abandon(_REFUSED)
+        rollout = rollouts.get(name)
+        if rollout and rollout.is_unchanged:
+            held[name] = outcomes[name] if status.state is State.BLOCKED else rollout.abandon(_REFUSED)
+        elif mending := rollout and steps.mend_cordon(rollout):
+            held[name] = Outcome(status, mending.actions, is_moving=False)
         else:
             is_held = status.state in (State.UPDATING, State.QUEUED)
             held[name] = Outcome(status._replace(reason=_REFUSED) if is_held else status, is_moving=False)

@@ -45,14 +45,14 @@ class NodeRollout:
     def is_draining(self) -> bool:
         """Whether the node is being emptied for its target's change, or has failed at that."""
         change = self.target.change
-        return bool(change) and (self.record.step.is_draining or self.record.change == change)
+        return bool(change) and (self.record.step is Step.DRAIN or self.record.change == change)
 
     # Going on
 
     def enter(
         self, step: Step, node: Node, event: Reason | None = None, *, if_empty: bool = False, **facts: Any
     ) -> Outcome:
-        """Write the node with a new step, and these further fields of its record. The timeout starts afresh."""
+        """Write the node with this step, and these further fields of its record. The timeout starts afresh."""
         now = self.context.now
         record = self.record._replace(step=step, since=now, wait=Wait(now), change=Change(), **facts)
         return self.write(replace(node, progress=record), event, if_empty=if_empty)
@@ -97,7 +97,7 @@ class NodeRollout:
         status = self.status._replace(state=State.FAILED, reason=Reason(cause.code, problem, cure))
         if self.has_failed:
             return Outcome(status, is_moving=False)
-        change = self.target.change if self.record.step.is_draining else Change()
+        change = self.target.change if self.record.step is Step.DRAIN else Change()
         after = replace(self.node, progress=self.record._replace(step=Step.FAILED, change=change))
         event = Reason("GpuChangeFailed", problem, cure)
         return Outcome(status, [AdvanceNode(self.node, after, event)], is_moving=False)

@@ -1,4 +1,4 @@
-"""The states of a node. They are derived from its record, and never stored."""
+"""The states of a node. They are derived from its record, and never stored. The manual has the moves between them."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -36,36 +36,8 @@ class State(StrEnum):
         return State.QUEUED.value if self is State.UPDATING else self.value
 
 
-S = State
-FROM_ANY_STATE = (S.BLOCKED, S.OUT_OF_SERVICE)
-"""A node can enter these from any state, and leave them for any."""
-_IN_USE = (S.UP_TO_DATE, S.UPDATING, S.QUEUED)
-_RELABELLED = (S.APPLYING, S.VERIFYING)
-STATES: dict[State, tuple[str, tuple[State, ...]]] = {
-    S.UP_TO_DATE: ("a change to the inventory, or to the node", (S.QUEUED, S.UPDATING, S.VERIFYING, S.FAILED)),
-    S.UPDATING: (
-        "the operator to be ready for an edit that needs no drain",
-        (S.UP_TO_DATE, S.VERIFYING, S.QUEUED, S.FAILED),
-    ),
-    S.QUEUED: (
-        "its turn, and the end of any pause, closed window or soak",
-        (S.DRAINING, S.DEFERRED, S.UP_TO_DATE, S.UPDATING, S.VERIFYING, S.FAILED),
-    ),
-    S.DRAINING: ("its pods to leave", (*_RELABELLED, S.REPLACING_DRIVER, S.STOPPING_OPERANDS, S.DEFERRED, *_IN_USE)),
-    S.STOPPING_OPERANDS: ("AMD's taint to stop the operator's pods", (*_RELABELLED, S.DEFERRED, *_IN_USE)),
-    S.REPLACING_DRIVER: ("a driver pod that tolerates the new taint", (*_RELABELLED, S.FAILED, *_IN_USE)),
-    S.DRAINING_AGAIN: ("its pods to leave, after the desired state changed again", (*_RELABELLED, S.FAILED, *_IN_USE)),
-    S.APPLYING: ("the operator to apply the layout", (S.VERIFYING, S.DRAINING_AGAIN, S.FAILED, S.UP_TO_DATE)),
-    S.VERIFYING: ("the node to offer the expected resources", (*_IN_USE, S.DRAINING_AGAIN, S.FAILED)),
-    S.DEFERRED: ("its pods to finish, without a cordon, after its drain timed out", (S.QUEUED, S.UPDATING)),
-    S.BLOCKED: ("a person to correct the inventory or the node", ()),
-    S.FAILED: ("a repair or a revert", (S.VERIFYING, S.DRAINING_AGAIN, *_IN_USE)),
-    S.OUT_OF_SERVICE: ("its name to be taken off the list", ()),
-}
-"""What a node in each state waits for, and where it can go next, apart from `FROM_ANY_STATE`."""
-
-NEEDS_A_PERSON = (S.BLOCKED, S.FAILED)
-AT_REST = (S.UP_TO_DATE, S.OUT_OF_SERVICE, *NEEDS_A_PERSON)
+NEEDS_A_PERSON = (State.BLOCKED, State.FAILED)
+AT_REST = (State.UP_TO_DATE, State.OUT_OF_SERVICE, *NEEDS_A_PERSON)
 """The states in which the agent has nothing left to do."""
 
 
@@ -96,11 +68,12 @@ def recorded_state(node: Node, target: Target) -> State:
     record = node.rollout
     assert record
     if record.step is Step.FAILED:
-        return S.FAILED
-    if not record.step.is_draining:
-        return S.APPLYING if node.is_repartitioning and target.vendor.read(node).verdict != "success" else S.VERIFYING
+        return State.FAILED
+    if record.step is not Step.DRAIN:
+        is_applying = node.is_repartitioning and target.vendor.read(node).verdict != "success"
+        return State.APPLYING if is_applying else State.VERIFYING
     if record.is_relabelled:
-        return S.DRAINING_AGAIN
+        return State.DRAINING_AGAIN
     if record.stale_driver_pod:
-        return S.REPLACING_DRIVER
-    return S.STOPPING_OPERANDS if record.tainted else S.DRAINING
+        return State.REPLACING_DRIVER
+    return State.STOPPING_OPERANDS if record.tainted else State.DRAINING

@@ -33,15 +33,15 @@ _NOTICE_SECONDS = 30
 def next_outcome(rollout: NodeRollout) -> Outcome:
     """Decide what happens next to a node that is in a rollout."""
     context, node, target = rollout.context, rollout.node, rollout.target
-    if not rollout.is_unchanged and not obstacles.may_have_gpus(context, node, target.vendor):
+    if _is_stranded(rollout):
         return _give_back(rollout)
     if reason := obstacles.blocked(context, node, target):
         return _block(rollout, reason)
     if rollout.is_unchanged and not target.change:
         return rollout.abandon(Reason("Superseded", "the desired state no longer needs a drain"))
     outcome = _present_step(rollout)
-    if mended := _mend_cordon(rollout):
-        return Outcome(outcome.status, mended.actions)
+    if mending := mend_cordon(rollout):
+        return Outcome(outcome.status, mending.actions)
     return outcome
 
 
@@ -88,7 +88,7 @@ def _replace_driver(rollout: NodeRollout) -> Outcome | None:
         return None
     pod = stale[0]
     if not rollout.record.stale_driver_pod:
-        return rollout.enter(Step.REPLACE_DRIVER, rollout.node, stale_driver_pod=pod.uid)
+        return rollout.enter(Step.DRAIN, rollout.node, stale_driver_pod=pod.uid)
     awaited = f"driver pod {pod} to be replaced by one that tolerates {some(rollout.target.change.evicting)}"
     evictions = drain.evictions(rollout.context, [pod]) if pod.uid == rollout.record.stale_driver_pod else []
     return rollout.wait(Reason("DriverStale", awaited), evictions)
@@ -102,7 +102,7 @@ def _stop_operands(rollout: NodeRollout) -> Outcome | None:
     if taint not in rollout.node.taints:
         tainted = rollout.node.with_taint(taint.identity, taint)
         event = Reason("GpuNodeTainted", f"empty; tainted {taint} until it is partitioned")
-        return rollout.enter(Step.STOP_OPERANDS, tainted, event, if_empty=True, tainted=True)
+        return rollout.enter(Step.DRAIN, tainted, event, if_empty=True, tainted=True)
     if leaving := [pod for pod in rollout.pods if not (pod.is_static or pod.tolerates([taint]))]:
         return rollout.wait(Reason("OperandsStopping", f"the taint {taint} to stop {named('pod', leaving)}"))
     return None
@@ -287,10 +287,24 @@ def _yield_to(rollout: NodeRollout, maintenance: Reason) -> Outcome:
 
 
 def _block(rollout: NodeRollout, reason: Reason) -> Outcome:
-    """Stop until a person has corrected something. A node that is unchanged is uncordoned meanwhile."""
+    """Stop until a person has corrected something. Meanwhile only a node that has been changed stays cordoned."""
     is_uncordon_denied = len(rollout.context.snapshot.denials.get(rollout.node.name, ())) > 1
-    actions = rollout.abandon(reason).actions if rollout.is_unchanged and not is_uncordon_denied else ()
+    step = rollout.abandon(reason) if rollout.is_unchanged else mend_cordon(rollout)
+    actions = step.actions if step and not is_uncordon_denied else ()
     return Outcome(rollout.status._replace(state=State.BLOCKED, reason=reason, pods=()), actions, is_moving=False)
+
+
+def _is_stranded(rollout: NodeRollout) -> bool:
+    """Return whether the node has been relabelled, shows no GPUs, and is not to be left to fail.
+
+    It had GPUs when it was cordoned, unless an earlier release did that. The change may have cost it them, so it has
+    to fail and stop its pool, for as long as the pool asks for that change.
+    """
+    node, target = rollout.node, rollout.target
+    if rollout.is_unchanged or obstacles.may_have_gpus(rollout.context, node, target.vendor):
+        return False
+    is_reverted = bool(target.change) or not target.pool
+    return is_reverted or node.stored_rollout.is_version_1
 
 
 def _give_back(rollout: NodeRollout) -> Outcome:
@@ -308,9 +322,11 @@ def _give_back(rollout: NodeRollout) -> Outcome:
     return rollout.write(after, Reason("GpuDrainAbandoned", "uncordoned unchanged: it shows no sign of GPUs"))
 
 
-def _mend_cordon(rollout: NodeRollout) -> Outcome | None:
+def mend_cordon(rollout: NodeRollout) -> Outcome | None:
     """Restore a lifted cordon, or record that it is someone else's before the API server forgets whose it is."""
     node, record = rollout.node, rollout.record
+    if node.name in rollout.context.snapshot.denials:  # the next run tries again
+        return None
     if node.is_cordoned:
         is_newly_foreign = node.has_foreign_cordon and not record.cordoned
         return rollout.write(replace(node, progress=record._replace(cordoned=True))) if is_newly_foreign else None
@@ -319,9 +335,7 @@ def _mend_cordon(rollout: NodeRollout) -> Outcome | None:
     after = replace(node, is_cordoned=True, progress=record._replace(cordoned=is_anothers))
     event = Reason("GpuCordonRestored", "cordoned again, as its change is not finished")
     # The scheduler may have chosen the node meanwhile, so a drain starts afresh.
-    if record.step.is_draining:
-        return rollout.enter(record.step, after, event, cordoned=is_anothers)
-    if record.change:
+    if record.step is Step.DRAIN or record.change:
         return rollout.enter(Step.DRAIN, after, event, cordoned=is_anothers)
     return rollout.write(after, event)
 

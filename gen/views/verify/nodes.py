@@ -10,7 +10,7 @@ from ...core.kube.nodes import Node
 from ...core.kube.reasons import Reason
 from ...core.kube.records import Step
 from ...core.nodes.targets import Target
-from ...core.rollout.states import STATES, State, recorded_state
+from ...core.rollout.states import State, recorded_state
 from ...core.vendors import AMD, VENDORS
 from ...model.cluster import Cluster, Pool
 from ...observe.cluster import Observation
@@ -36,6 +36,15 @@ _RULES = {
     "UnhealthyDevice": "resource-drift",
 }
 """The rule for each reason. Any other is one for which the agent leaves a node alone, and gives `node-blocked`."""
+_AWAITED = {
+    State.DRAINING: "its pods to leave",
+    State.STOPPING_OPERANDS: "AMD's taint to stop the operator's pods",
+    State.REPLACING_DRIVER: "a driver pod that tolerates the new taint",
+    State.DRAINING_AGAIN: "its pods to leave, after the desired state changed again",
+    State.APPLYING: "the operator to apply the layout",
+    State.VERIFYING: "the node to offer the expected resources",
+    State.DEFERRED: "its pods to finish, without a cordon, after its drain timed out",
+}
 
 
 def members(desired: Desired, seen: Observation) -> dict[str, list[str]]:
@@ -149,7 +158,7 @@ def _in_rollout(node: Node, pool: Pool, target: Target) -> Finding:
     if node.progress.step is Step.FAILED:
         cure = "`gpugen status` says why; repair the node, list it under `outOfService`, or revert the change"
         return Finding("rollout-failed", pool.source.key, "its rollout has failed, and it stays cordoned", cure)
-    awaited, _ = STATES[recorded_state(node, target) if node.rollout else State.DEFERRED]
+    awaited = _AWAITED[recorded_state(node, target) if node.rollout else State.DEFERRED]
     message = f"in a rollout, waiting for {awaited} since {node.progress.since.isoformat()}"
     return Finding("rollout-in-progress", pool.source.key, message, "verify again once the agent has finished")
 
