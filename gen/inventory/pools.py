@@ -1,5 +1,8 @@
 """Builds the pools. A value with a mistake is left out, so that the rest of its pool is still checked."""
 
+from dataclasses import replace
+from typing import Any
+
 from ..core.kube.taints import Taint
 from ..model.cluster import Pool, Removals
 from ..model.hardware.catalog import Catalog, GpuModel
@@ -18,6 +21,7 @@ class PoolReader:
         self.catalog = catalog
         self.strategies = strategies
         self.report = report
+        self.has_agent = document["agent"].data is not False
         self.listed: dict[str, tuple[str, Value]] = {}
         """The pool and the entry of each node so far."""
         self.room = limits.NODES_PER_CLUSTER
@@ -27,6 +31,39 @@ class PoolReader:
         path = ("pools", name)
         gpu = self.gpu(value["gpu"], path)
         gpus = value.get("gpusPerNode", 0)
+        layout = self.layout(value, gpu, gpus, path)
+        entries = enumerate(value["earlierLayouts"])
+        earlier = [self.layout(entry, gpu, gpus, (*path, "earlierLayouts", str(index))) for index, entry in entries]
+        with self.report.reading(*path, "nodes"):
+            self.check_membership(value, path)
+        gpu = gpu or GpuModel(value.get("gpu", ""))
+        nodes = self.nodes(name, value["nodes"])
+        taints = self.taints(value["taints"], (*path, "taints"))
+        sets = tuple(sorted({entry.data for entry in value["machineSets"]}))
+        pool = Pool(
+            name=name,
+            gpu=gpu,
+            gpus_per_node=gpus,
+            strategy="mixed" if self.strategies[gpu.vendor] == "mixed" else "single",
+            nodes=nodes,
+            selector=metadata.labels(value["selector"], (*path, "selector"), self.report) or None,
+            machine_sets=sets,
+            expected_nodes=value.get("expectedNodes", len(sets) * value["autoscale"].get("max", 0) or None),
+            **layout,
+            config_aliases=tuple(sorted(set(value.get("configAliases", ())))),
+            user_labels=metadata.labels(value["labels"], (*path, "labels"), self.report),
+            taints=taints,
+            out_of_service=self.out_of_service(value, nodes, path),
+            rollout=rollout.read(self.document, self.report, name) if value["rollout"].data else None,
+            remove=self.removals(value, taints, (*path, "remove")),
+            describe_only=value.get("describeOnly", False),
+            has_agent=self.has_agent,
+            source=value,
+        )
+        return replace(pool, earlier=tuple(replace(pool, describe_only=False, **each) for each in earlier))
+
+    def layout(self, value: Value, gpu: GpuModel | None, gpus: int, path: tuple[str, ...]) -> dict[str, Any]:
+        """Return the fields of a Pool that say how its GPUs are divided and shared."""
         mig = partition = sharing = None
         if gpu and gpus:
             if not self.report.doubts.about(*path, "mig"):
@@ -37,32 +74,7 @@ class PoolReader:
                     partition = layouts.partition(value["partition"], gpu, gpus)
         with self.report.reading(*path, "timeSlicing"):
             sharing = layouts.sharing(value)
-        with self.report.reading(*path, "nodes"):
-            self.check_membership(value, path)
-        gpu = gpu or GpuModel(value.get("gpu", ""))
-        nodes = self.nodes(name, value["nodes"])
-        taints = self.taints(value["taints"], (*path, "taints"))
-        sets = tuple(sorted({entry.data for entry in value["machineSets"]}))
-        return Pool(
-            name=name,
-            gpu=gpu,
-            gpus_per_node=gpus,
-            strategy=self.strategies[gpu.vendor] or "single",
-            nodes=nodes,
-            selector=metadata.labels(value["selector"], (*path, "selector"), self.report) or None,
-            machine_sets=sets,
-            expected_nodes=value.get("expectedNodes", len(sets) * value["autoscale"].get("max", 0) or None),
-            mig=mig,
-            partition=partition,
-            sharing=sharing,
-            config_aliases=tuple(sorted(set(value.get("configAliases", ())))),
-            user_labels=metadata.labels(value["labels"], (*path, "labels"), self.report),
-            taints=taints,
-            out_of_service=self.out_of_service(value, nodes, path),
-            rollout=rollout.read(self.document, self.report, name) if value["rollout"].data else None,
-            remove=self.removals(value, taints, (*path, "remove")),
-            source=value,
-        )
+        return {"mig": mig, "partition": partition, "sharing": sharing}
 
     def gpu(self, value: Value, path: tuple[str, ...]) -> GpuModel | None:
         if value.data is None:

@@ -15,6 +15,8 @@ from ..text import limits
 Schema = dict[str, Any]
 
 EFFECTS = ["NoSchedule", "PreferNoSchedule", "NoExecute"]
+LAYOUT_KEYS = ("mig", "partition", "timeSlicing", "mps")
+"""The keys of a pool that say how its GPUs are divided and shared."""
 DURATION = "(?=.)([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?"
 NAME = "[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?"
 NAME_FORM = "at most 63 letters, digits, '-', '_' and '.', starting and ending with a letter or digit"
@@ -200,7 +202,7 @@ ROLLOUT = section(
 )
 
 _AGENT = section(
-    "The Job that edits nodes and shared objects.",
+    "The Job that edits nodes and shared objects. `false` for no code in the cluster: you then label the nodes.",
     namespace=namespace("Where it runs.", default="gpugen"),
     image=word(
         "Any image with `python3` 3.11 or later.",
@@ -249,6 +251,8 @@ _ARGOCD = section(
 
 
 def _pool(products: Products) -> Schema:
+    of_products = {key: schema for product in products for key, schema in product.pool_keys.items()}
+    layout = {key: schema | {"description": f"As the pool's `{key}`."} for key, schema in of_products.items()}
     return section(
         "Nodes with the same GPUs, layout, labels and taints.",
         "gpu gpusPerNode",
@@ -265,7 +269,19 @@ def _pool(products: Products) -> Schema:
             "Default: the most that `autoscale` allows.",
             minimum=0,
         ),
-        **{key: schema for product in products for key, schema in product.pool_keys.items()},
+        **of_products,
+        describeOnly=typed(
+            "boolean",
+            "Someone else divides and shares these GPUs, as the pool's keys describe. gpugen sets no layout, "
+            "sharing or driver.",
+            default=False,
+        ),
+        earlierLayouts=list_of(
+            "What the pool had before, and nodes may still name. These configs stay in gpugen's ConfigMaps. "
+            "The agent keeps such entries by itself.",
+            section("", **{key: layout[key] for key in LAYOUT_KEYS if key in layout}),
+            maxItems=20,
+        ),
         configAliases=list_of(
             "MIG, sharing or AMD config names that already mean this pool's layout. A node that carries one, and "
             "advertises the right resources, is relabelled without a drain.",
@@ -329,7 +345,7 @@ def of(products: Products) -> Schema:
         | {"x-blank": "add a pool, or write `pools: {}` to have the agent undo everything"},
         **{product.key: product.schema for product in products if product.schema},
         rollout=ROLLOUT,
-        agent=_AGENT,
+        agent=_AGENT | {"type": ["object", "boolean"]},
         ownedInGit=list_of(
             "Objects that another Application owns. The agent only checks them, and the overlay offers a Component.",
             choice("", [shared.key for shared in products.shared]),

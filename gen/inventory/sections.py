@@ -65,6 +65,7 @@ class ClusterReader:
             products=self.products,
             sections=self.sections({pool.gpu.vendor for pool in pools}),
             rollout=rollout.read(self.document, self.report),
+            has_agent=reader.has_agent,
             agent=cluster.Agent(
                 setting("agent", "namespace"), setting("agent", "image"), self.schedule(), self.resources()
             ),

@@ -95,7 +95,7 @@ class Pool:
     gpu: GpuModel
     gpus_per_node: int
     strategy: str = "single"
-    """The cluster's MIG strategy or AMD resource naming, whichever applies to this vendor."""
+    """The cluster's MIG strategy or AMD resource naming, whichever applies. `none` counts as `single`."""
     nodes: tuple[str, ...] = ()
     selector: Mapping[str, str] | None = None
     machine_sets: tuple[str, ...] = ()
@@ -110,6 +110,12 @@ class Pool:
     rollout: Rollout | None = None
     """Its own settings, completed with the cluster's. None if it has none."""
     remove: Removals = field(default_factory=Removals)
+    describe_only: bool = False
+    """Whether someone else divides and shares its GPUs. `mig`, `partition` and `sharing` then say what they did."""
+    has_agent: bool = True
+    """The cluster's. Without the agent, the team sets `labels` and `taints`, and pods go by the `selector`."""
+    earlier: tuple["Pool", ...] = ()
+    """The pool as it was under each of its `earlierLayouts`, whose configs nodes may still name."""
     source: Value = field(compare=False, repr=False)
 
     @property
@@ -147,7 +153,9 @@ class Pool:
 
     @functools.cached_property
     def layout_name(self) -> str | None:
-        """The MIG config or AMD profile that gives this pool's layout. None if the model cannot be divided."""
+        """The MIG config or AMD profile that gives this pool's layout. None if gpugen cannot, or may not, set one."""
+        if self.describe_only:
+            return None
         if self.mig:
             return self.gpu.stock_name(self.mig.uniform) or self.mig.derived_name
         if self.modes:
@@ -156,12 +164,12 @@ class Pool:
 
     @property
     def sharing_name(self) -> str | None:
-        return self.sharing.derived_name(self.devices) if self.sharing else None
+        return self.sharing.derived_name(self.devices) if self.sharing and not self.describe_only else None
 
     @functools.cached_property
     def labels(self) -> Mapping[str, str]:
         """Every label that the pool's nodes get."""
-        labels = {names.POOL_LABEL: self.name}
+        labels = {names.POOL_LABEL: self.name} if self.has_agent else {}
         # Unpartitioned AMD pools go without: their cluster may not run Device Config Manager at all.
         if self.layout_name and (self.gpu.mig or self.partition):
             labels[VENDORS[self.vendor].layouts.label] = self.layout_name
@@ -258,7 +266,9 @@ class Cluster:
     sections: Mapping[str, object]
     """The products in use, by name, each with its parsed section."""
     rollout: Rollout
+    has_agent: bool
     agent: Agent
+    """The defaults, if there is no agent."""
     owned_in_git: tuple[str, ...]
     argocd: ArgoCd | None
     catalog: Catalog
@@ -275,6 +285,10 @@ class Cluster:
 
     def pools_of(self, vendor: str) -> list[Pool]:
         return [pool for pool in self.pools if pool.vendor == vendor]
+
+    def configured(self, vendor: str) -> list[Pool]:
+        """Return the vendor's pools whose GPUs gpugen sets up: all but those that are `describeOnly`."""
+        return [pool for pool in self.pools_of(vendor) if not pool.describe_only]
 
     def pool(self, name: str) -> Pool | None:
         return next((pool for pool in self.pools if pool.name == name), None)

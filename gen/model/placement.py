@@ -72,8 +72,10 @@ def offers(pool: Pool) -> list[Offer]:
 
 def node_selector(pool: Pool) -> dict[str, str]:
     """Return the labels to select. The MIG config keeps a pod off nodes that a rollout has yet to reach."""
-    keys = [names.POOL_LABEL, names.MIG_LABEL] if pool.mig else [names.POOL_LABEL]
-    return {key: pool.labels[key] for key in keys}
+    selector = {names.POOL_LABEL: pool.name} if pool.has_agent else dict(pool.selector or {})
+    if pool.mig and pool.layout_name:
+        selector[names.MIG_LABEL] = pool.layout_name
+    return selector
 
 
 def tolerations(*pools: Pool) -> list[dict[str, str]]:

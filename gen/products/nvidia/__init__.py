@@ -27,7 +27,7 @@ PRODUCT = Product(
         clusterPolicy=object_name("Its ClusterPolicy. Helm calls it `cluster-policy`.", default="gpu-cluster-policy"),
         migStrategy=choice(
             "How slices are advertised. If absent, `single` is assumed and checked on the cluster, but never written.",
-            ["single", "mixed"],
+            ["none", "single", "mixed"],
         ),
     ),
     pool_keys={

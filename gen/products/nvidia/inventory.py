@@ -16,7 +16,17 @@ _HELM_POLICY = "cluster-policy"
 
 def layouts_the_strategy_cannot_advertise(cluster: Cluster) -> Iterator[Finding]:
     for pool in cluster.pools:
-        if pool.mig and pool.strategy == "single" and pool.mig.not_single and not cluster.doubts.about("nvidia"):
+        if not pool.mig or cluster.doubts.about("nvidia"):
+            continue
+        if cluster.nvidia.mig_strategy == "none" and not pool.describe_only:
+            yield Finding(
+                "mig-strategy",
+                pool.source["mig"].key,
+                f"strategy none advertises no MIG instance, so pool {pool.name} would offer nothing that a pod can use",
+                f"set `nvidia: {{migStrategy: {'mixed' if pool.mig.not_single else 'single'}}}`, or remove `mig`",
+                also=cluster.source["nvidia"]["migStrategy"].key,
+            )
+        elif pool.strategy == "single" and pool.mig.not_single:
             yield Finding(
                 "mig-strategy",
                 pool.source["mig"].key,
