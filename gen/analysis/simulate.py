@@ -11,6 +11,7 @@ from ..core import brakes, pauses
 from ..core.context import Context
 from ..core.decide import Decision, decide
 from ..core.desired import Desired, Rollout
+from ..core.kube import names
 from ..core.kube.actions import EditObject
 from ..core.kube.disruption import Aspect
 from ..core.kube.documents import Json, Ref, leaves, merge_patch
@@ -96,7 +97,7 @@ def simulate(
     """
     snapshot = replace(seen.snapshot, pods=seen.snapshot.pods or dict.fromkeys(seen.snapshot.nodes, ()))
     forecast = Forecast(decision=decide(desired, snapshot, now), before=snapshot.nodes, after=snapshot.nodes)
-    desired, snapshot = _without_windows(desired), pauses.lifted(desired, snapshot)
+    desired, snapshot = _without_windows(desired), _without_pause(desired, snapshot)
     for _ in range(_MOST_STAGES):
         try:
             context = Context(desired, snapshot, now)
@@ -217,6 +218,17 @@ def _by_owners(context: Context) -> list[EditObject]:
 def _without_windows(desired: Desired) -> Desired:
     pools = [replace(pool, rollout=pool.rollout._replace(windows=())) for pool in desired.pools]
     return replace(desired, rollout=desired.rollout._replace(windows=()), pools=pools)
+
+
+def _without_pause(desired: Desired, snapshot: Snapshot) -> Snapshot:
+    objects = dict(snapshot.objects)
+    for ref in (desired.state, pauses.DEFAULT_STATE):
+        if state := objects.get(ref):
+            annotations = dict(state["metadata"].get("annotations", {}))
+            annotations.pop(names.PAUSED_ANNOTATION, None)
+            objects[ref] = state | {"metadata": state["metadata"] | {"annotations": annotations}}
+    nodes = {name: replace(node, pause=None) if node.pause else node for name, node in snapshot.nodes.items()}
+    return replace(snapshot, nodes=nodes, objects=objects)
 
 
 def _batches(

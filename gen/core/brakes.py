@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from . import pauses, windows
 from .desired import Desired, Rollout
-from .kube.documents import dig
 from .kube.patches import Field
 from .kube.reasons import Reason
 from .nodes import strategy
@@ -32,8 +31,6 @@ class Withheld(NamedTuple):
 class Brakes:
     def __init__(self, desired: Desired, snapshot: Snapshot, now: datetime) -> None:
         self._desired, self._snapshot, self._now = desired, snapshot, now
-        self.annotations: dict[str, str] = dig(snapshot.objects.get(desired.state), "metadata", "annotations") or {}
-        """Those of the ConfigMap `gpugen-state`, which `gpugen pause` and `gpugen resume` set."""
         self.pause = pauses.in_force(desired, snapshot)
         self.openings: list[datetime] = []
         """When each closed window that has been asked about opens."""

@@ -68,18 +68,6 @@ def copies(
             yield AdvanceNode(oldest, replace(oldest, pause=pause))
 
 
-def lifted(desired: Desired, snapshot: Snapshot) -> Snapshot:
-    """Return the snapshot as it would be if nobody had paused drains."""
-    objects = dict(snapshot.objects)
-    for ref in (desired.state, DEFAULT_STATE):
-        if state := objects.get(ref):
-            annotations = dict(state["metadata"].get("annotations", {}))
-            annotations.pop(names.PAUSED_ANNOTATION, None)
-            objects[ref] = state | {"metadata": state["metadata"] | {"annotations": annotations}}
-    nodes = {name: replace(node, pause=None) if node.pause else node for name, node in snapshot.nodes.items()}
-    return replace(snapshot, nodes=nodes, objects=objects)
-
-
 def _stored_in(ref: Ref, snapshot: Snapshot) -> Pause | None:
     annotations = dig(snapshot.objects.get(ref), "metadata", "annotations") or {}
     if names.PAUSED_ANNOTATION not in annotations:

@@ -170,8 +170,9 @@ def _stored_trial(context: Context, pool: Pool) -> _Trial | None:
 
 def _resumed(context: Context) -> datetime | None:
     """Return up to when `gpugen resume` has ended soaks. A time that is mistyped ends none."""
+    annotations = dig(context.snapshot.objects.get(context.desired.state), "metadata", "annotations") or {}
     try:
-        return records.moment(context.brakes.annotations.get(names.RESUMED_ANNOTATION, ""))
+        return records.moment(annotations.get(names.RESUMED_ANNOTATION, ""))
     except ValueError:
         return None
 
