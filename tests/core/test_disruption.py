@@ -4,7 +4,6 @@ from gen.core.kube import disruption
 from gen.core.kube.disruption import Aspect, Change
 from gen.core.kube.names import vendor_of
 from gen.core.kube.taints import Taint
-from gen.core.nodes import aspects
 from gen.core.vendors.nvidia import model_of
 
 
@@ -47,7 +46,6 @@ def test_a_layout_does_not_change_a_nodes_model(product):
     assert model_of(product) == model_of("NVIDIA-A100-SXM4-80GB") != model_of("NVIDIA-A100-SXM4-40GB")
 
 
-def test_each_aspect_has_a_field_and_a_handler():
-    assert list(aspects.HANDLERS) == list(Aspect)
+def test_each_aspect_has_a_field():
     assert Change("a", "", (Taint("b", "NoExecute"),), (("c", None),)).aspects == set(Aspect)
     assert Change(mps="").aspects == {Aspect.MPS}

@@ -83,6 +83,16 @@ class Configs:
         """Return whether a sharing config turns MPS on. An entry that someone has copied in may be YAML."""
         return is_mps(name) or bool(re.search(r"""(?m)^[^#\n]*\bmps["']?\s*:""", str(self.present.get(name))))
 
+    def may_run_mps(self, node: Node) -> bool:
+        """Return whether the node may run MPS. Without discovery labels, a config that gpugen cannot read may."""
+        gpus = NVIDIA.read(node)
+        if gpus.runs_mps or is_mps(gpus.sharing):
+            return True
+        name = gpus.sharing or self.default
+        if gpus.runs_mps is False or not name:
+            return False
+        return self.starts_mps(name) or (name not in self.present and evidence.has_only_a_count(node, NVIDIA))
+
     def is_needed(self, earlier: Json) -> bool:
         """Return whether a node would name a missing config if the operator went back to its `earlier` file."""
         wanted = {*self.nodes_naming, *filter(None, (pool.labels.get(self.file.label) for pool in self._desired.pools))}

@@ -9,7 +9,7 @@ from ..kube import names
 from ..kube.documents import Json
 from ..kube.nodes import Node
 from ..kube.reasons import counted
-from ..vendors import AMD, NVIDIA, VENDORS, Vendor
+from ..vendors import AMD, NVIDIA, Vendor
 
 _MIG_RESOURCE = re.compile(r"(nvidia\.com/mig-\d+g\.\d+gb).*?(\.shared)?")
 _PROFILE = re.compile(r"\d+g\.\d+gb")
@@ -40,19 +40,13 @@ def has_only_a_count(node: Node, vendor: Vendor) -> bool:
 
 def agrees(node: Node, pool: Pool) -> bool:
     """Return whether the node offers the devices of the pool's layout, however they are shared."""
-    if not _has_shape(node, pool):
-        return False
-    return pool.vendor.read(node).devices in _spellings(pool.devices) or is_exact(node, pool.resources, pool.vendor)
-
-
-def is_exact(node: Node, resources: Mapping[str, int], vendor: Vendor | str) -> bool:
-    """Return whether the node offers just these resources, as any release of the device plugin names them."""
-    return VENDORS[str(vendor)].read(node).resources in _spellings(resources)
+    has_devices = pool.vendor.read(node).devices in _spellings(pool.devices)
+    return _has_shape(node, pool) and (has_devices or _has_resources(node, pool))
 
 
 def offers(node: Node, pool: Pool, *, is_shared_by_gpugen: bool) -> bool:
     """Return whether the node offers its pool's resources. Sharing that gpugen did not set up is ignored."""
-    return agrees(node, pool) and (is_exact(node, pool.resources, pool.vendor) or not is_shared_by_gpugen)
+    return agrees(node, pool) and (_has_resources(node, pool) or not is_shared_by_gpugen)
 
 
 def compared(node: Node, pool: Pool) -> str:
@@ -106,6 +100,10 @@ def is_undecided(node: Node, pool: Pool) -> bool:
     if pool.vendor.read(node).resources:
         return False
     return _may_have_layout(node, pool) and _has_shape(node, pool)
+
+
+def _has_resources(node: Node, pool: Pool) -> bool:
+    return pool.vendor.read(node).resources in _spellings(pool.resources)
 
 
 def _spellings(resources: Mapping[str, int]) -> tuple[Mapping[str, int], ...]:

@@ -46,18 +46,15 @@ def released(node: Node, kept_labels: Collection[str], kept_taints: Collection[T
     return replace(node, labels=labels, owned=Owned(owned_labels, owned_taints))
 
 
-def restored_taints(node: Node, kept: Collection[Taint]) -> set[Taint]:
-    """Return the earlier taints that would come back if the agent undid all but these."""
-    return set(released(node, node.owned.labels, kept).taints) - set(node.taints)
-
-
 def without(node: Node, labels: Collection[str], taints: Collection[str]) -> Node:
-    """Return the node without these labels and taints, whoever set them. Only an inventory can ask for that."""
-    for identity in taints:
-        node = node.with_taint(identity, None)
-    if not labels:
+    """Return the node without these labels and taints, whoever set them. A rollout's own taint stays."""
+    if not (labels or taints):
         return node
-    return replace(node, labels={key: value for key, value in node.labels.items() if key not in labels})
+    return replace(
+        node,
+        labels={key: value for key, value in node.labels.items() if key not in labels},
+        taints=tuple(taint for taint in node.taints if taint.identity not in taints or taint == HOLD_TAINT),
+    )
 
 
 def described(before: Node, after: Node) -> str:

@@ -49,17 +49,12 @@ def requirement(strategy: str) -> str:
     return "no MPS" if strategy == "mixed" else "one kind of device"
 
 
-def suits_pool(strategy: str, pool: Pool) -> bool:
-    """Return whether nodes that are set up for this pool would offer GPUs under the strategy."""
-    return _suits(strategy, len(pool.devices), is_mps(pool.sharing))
-
-
 def suits_node(strategy: str, node: Node, vendor: Vendor) -> bool:
     """Return whether the node would offer GPUs under the strategy."""
     gpus = vendor.read(node)
-    if strategy != "mixed" and gpus.layout == "all-enabled":
-        return False
-    return _suits(strategy, _kinds_of_device(gpus, vendor), gpus.runs_mps or is_mps(gpus.sharing))
+    if strategy == "mixed":
+        return not (gpus.runs_mps or is_mps(gpus.sharing))
+    return gpus.layout != "all-enabled" and _kinds_of_device(gpus, vendor) <= 1
 
 
 def _kinds_of_device(gpus: Gpus, vendor: Vendor) -> int:
@@ -69,10 +64,6 @@ def _kinds_of_device(gpus: Gpus, vendor: Vendor) -> int:
     if gpus.layout == "all-balanced":
         return 2
     return len(set(re.findall(r"[a-z]px-nps\d|\d+g\.\d+gb", gpus.layout or "")))
-
-
-def _suits(strategy: str, kinds_of_device: int, has_mps: bool) -> bool:
-    return not has_mps if strategy == "mixed" else kinds_of_device <= 1
 
 
 def first_step(desired: Desired, snapshot: Snapshot) -> Desired:
@@ -147,12 +138,12 @@ def _to_change_first(desired: Desired, snapshot: Snapshot, vendor: Vendor) -> li
     """Return the nodes that `single` has to wait for. There are none if the agent may not change them all."""
     found = []
     for node in _in_service(desired, snapshot):
-        pool, suits = desired.pool_of(node), suits_node("single", node, vendor)
+        pool = desired.pool_of(node)
         written = node.owned.labels.get(vendor.layouts.label)
         is_leaving = written is not None and written.value == vendor.read(node).layout and not pool
         if is_leaving and node.is_repartitioning:  # its devices do not show yet what it will have
             found.append(node)
-        elif suits:
+        elif suits_node("single", node, vendor):
             continue
         elif pool or (is_leaving and written and written.value != written.before):
             found.append(node)
@@ -195,8 +186,9 @@ def _under_mixed(pool: Pool) -> Pool:
 
 
 def _unshared(node: Node, pool: Pool | None) -> Target:
-    """Return a target that ends the node's sharing, and keeps all else that the agent has written."""
-    labels = {key: written.value for key, written in node.owned.labels.items()} | {SHARING.label: names.UNSHARED}
+    """Return a target that ends the node's sharing, and leaves all else as it is, even what someone has changed."""
+    labels = {key: node.labels[key] for key in node.owned.labels if key in node.labels}
+    labels[SHARING.label] = names.UNSHARED
     taints = [taint for taint in node.taints if taint.identity in node.owned.taints]
     has_ended = node.labels.get(SHARING.label) == names.UNSHARED
     return Target(None, NVIDIA, labels, taints, Change(mps=None if has_ended else ""), governed_by=pool)

@@ -101,6 +101,7 @@ class Target(NamedTuple):
 def target_of(
     node: Node, pool: Pool | None, configs: Mapping[ConfigFile, Configs], operators: Mapping[Vendor, Operator]
 ) -> Target:
+    """Return what the node should carry in this pool, or in none, and what it must be drained for."""
     shared = configs[SHARING]
     if pool:
         vendor, labels, taints = pool.vendor, {**_accelerator(node, pool), **pool.labels}, pool.taints
@@ -111,8 +112,9 @@ def target_of(
     labels |= {key: name for key, name in ((vendor.layouts.label, layout), (SHARING.label, sharing)) if name}
     edited = (*labels, *node.owned.labels, *(pool.removed_labels if pool else ()))
     operator = operators[vendor]
-    target = Target(pool, vendor, labels, taints, Change(), pool, frozenset(filter(operator.acts_on, edited)))
-    return target._replace(change=aspects.change_of(aspects.Case(node, target, operator, shared)))
+    switch_labels = frozenset(filter(operator.acts_on, edited))
+    target = Target(pool, vendor, labels, taints, Change(), governed_by=pool, switch_labels=switch_labels)
+    return target._replace(change=aspects.change_of(node, target, operator, shared))
 
 
 def _vendor_outside_pools(node: Node, amd: Operator) -> Vendor:
@@ -128,8 +130,9 @@ def _accelerator(node: Node, pool: Pool) -> dict[str, str]:
     """Keep the autoscaler's label that the node got from its template, while the autoscaler can see the pool's GPUs."""
     written = node.owned.labels.get(names.ACCELERATOR_LABEL)
     is_seen = pool.machine_sets and pool.resources.keys() & {names.NVIDIA_GPU, names.AMD_GPU}
-    is_kept = written and is_seen and node.labels.get(names.ACCELERATOR_LABEL) in (None, written.value)
-    return {names.ACCELERATOR_LABEL: written.value} if written and is_kept else {}
+    if written and is_seen and node.labels.get(names.ACCELERATOR_LABEL) in (None, written.value):
+        return {names.ACCELERATOR_LABEL: written.value}
+    return {}
 
 
 def _member_layout(node: Node, pool: Pool, layouts: Configs) -> str | None:

@@ -116,18 +116,15 @@ def _pods_relying_on(context: Context, vendor: Vendor, operand: Operand) -> list
     """Return the pods that a restart of the operand may stop, each with its node."""
     nodes = []
     if operand is Operand.DRIVER:
-        nodes = [node for node in context.nodes if nvidia.runs(node.labels, switches.DRIVER)]
+        nodes = [node for node in context.nodes if _runs(vendor, node, switches.DRIVER)]
     elif operand is Operand.MPS_DAEMON:
-        nodes = [node for node in context.nodes if _may_run_mps(context, node)]
+        nodes = list(filter(context.configs[SHARING].may_run_mps, context.nodes))
     return [f"{pod} on {node.name}" for node in nodes for pod in context.gpu_pods_on(node, vendor)]
 
 
-def _may_run_mps(context: Context, node: Node) -> bool:
-    gpus, configs = NVIDIA.read(node), context.configs[SHARING]
-    if gpus.runs_mps is not None:
-        return gpus.runs_mps
-    name = gpus.sharing or configs.default
-    return bool(name and configs.starts_mps(name))
+def _runs(vendor: Vendor, node: Node, switch: str) -> bool:
+    """Return whether the node's labels let an operand run. AMD's operator heeds none of NVIDIA's."""
+    return vendor is AMD or nvidia.runs(node.labels, switch)
 
 
 # The layout manager
@@ -147,12 +144,12 @@ def _repartitioned_nodes(context: Context, vendor: Vendor) -> Iterator[Reason]:
             continue  # a name that it cannot find leaves the GPUs as they are
         changed = []
         for node in nodes:
-            if not nvidia.runs(node.labels, switches.MIG_MANAGER):
+            if not _runs(vendor, node, switches.MIG_MANAGER):
                 continue
             has_another = _has_another_layout(context, configs, node, name)
             if has_another and vendor.read(node).verdict == "success" and not node.is_repartitioning:
                 changed.append(node)
-            elif has_another or _may_be_unapplied(context, vendor, node, name):
+            elif has_another or not _seems_applied(context, vendor, node, name):
                 yield from _retry_under_pod(context, vendor, node, name)
         if changed:
             yield _redefined(context, configs, name, changed)
@@ -173,20 +170,22 @@ def _has_another_layout(context: Context, configs: Configs, node: Node, name: st
     return shows_slices and is_uniform and bool(gpus.product) and evidence.contradicts(node, entry)
 
 
-def _may_be_unapplied(context: Context, vendor: Vendor, node: Node, name: str) -> bool:
-    """Return whether the operator has failed on the node, or nothing shows that it has applied the named layout."""
-    pool, gpus = context.desired.pool_of(node), vendor.read(node)
-    own = pool if pool and pool.layout == name else None
+def _seems_applied(context: Context, vendor: Vendor, node: Node, name: str) -> bool:
+    """Return whether the operator's verdict, or else the node's devices, say that it has the layout that it names."""
+    gpus, pool = vendor.read(node), context.desired.pool_of(node)
+    pool = pool if pool and pool.layout == name else None
     if vendor is NVIDIA and not gpus.product:
+        return False
+    if gpus.verdict == "success":
         return True
+    if gpus.verdict != "failed":
+        return not pool or evidence.agrees(node, pool)
+    if vendor is AMD:
+        return False
     # mig-manager also says `failed` of a name that it could not find, and leaves the GPUs as they were.
-    if vendor is NVIDIA and gpus.verdict == "failed":
-        if name == names.MIG_DISABLED:
-            return not node.resources
-        return not (own and own.evident and evidence.agrees(node, own))
-    if gpus.verdict in ("success", "failed"):
-        return gpus.verdict == "failed"
-    return bool(own and not evidence.agrees(node, own))
+    if name == names.MIG_DISABLED:
+        return bool(node.resources)
+    return bool(pool and pool.evident and evidence.agrees(node, pool))
 
 
 def _retry_under_pod(context: Context, vendor: Vendor, node: Node, name: str) -> Iterator[Reason]:
