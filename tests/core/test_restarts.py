@@ -159,6 +159,15 @@ def test_a_toleration_is_refused_only_if_amds_operator_runs_the_driver(cluster, 
     assert refusals(agent.run()) == refused
 
 
+def test_nvidias_labels_do_not_keep_amds_driver_from_restarting(cluster, agent):
+    cluster.edit_device_config({"driver": {"enable": True}})
+    cluster.add_amd_node("n", labels={"nvidia.com/gpu.deploy.operands": "false"})
+    cluster.add_gpu_pod("job", "n")
+    agent.sync(inventory(mi300x(**TAINT)))
+
+    assert refusals(agent.decide()) == ["DriverRestart"]
+
+
 def add_busy_mps_node(cluster, name):
     own_file(cluster, "devicePlugin", {"quarters": MPS})
     cluster.add_nvidia_node(name, labels={SHARING: "quarters"})
@@ -179,6 +188,17 @@ def test_the_sharing_file_is_not_replaced_under_mps_pods(cluster, agent, is_paus
     assert "default/job on n" in refusal.message
     cluster.finish_pod("job")
     assert states(agent.run()) == {"n": "up-to-date"}
+
+
+def test_a_node_without_discovery_labels_may_run_mps(cluster, agent):
+    cluster.edit_cluster_policy({"driver": HOST_DRIVER})
+    cluster.add_nvidia_node("n")
+    add_busy_mps_node(cluster, "theirs")
+    discovered = ("gpu.product", "mps.capable", "gpu.sharing-strategy")
+    cluster.label("theirs", {f"nvidia.com/{name}": None for name in discovered})
+    agent.sync(inventory(a100(**TAINT)))
+
+    assert "MpsRestart" in refusals(agent.decide())
 
 
 def test_the_old_sharing_file_comes_back_only_once_the_mps_pods_have_finished(cluster, agent):

@@ -76,3 +76,17 @@ def test_a_node_that_waits_for_the_strategy_does_not_hold_up_the_end_of_mps_in_i
     agent.sync(inventory(a100("n1", "n2", mig="all-1g.10gb"), **MIXED))
 
     assert (agent.run().state, cluster.resources("n1")) == ("done", {"nvidia.com/mig-1g.10gb": 7})
+
+
+def test_a_busy_node_that_waits_to_end_mps_keeps_a_switch_as_someone_has_set_it(cluster, agent):
+    mode = "nvidia.com/cc.mode"
+    cluster.add_nvidia_node("n")
+    agent.sync(inventory(a100(mps=2, labels={mode: "off"})))
+    agent.run()
+    cluster.label("n", {mode: "on"})
+    cluster.add_gpu_pod("job", "n")
+
+    agent.sync(inventory(a100(mig="all-1g.10gb", labels={mode: "off"}), **MIXED))
+    agent.step()
+
+    assert cluster.labels("n")[mode] == "on"
