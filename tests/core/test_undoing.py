@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.core.builders import SHARING, a100, inventory, own_file, states
+from tests.core.builders import MIG, SHARING, a100, inventory, own_file, states
 from tests.core.test_brakes import annotate_state, pause
 
 MPS = {"sharing": {"mps": {"resources": [{"name": "nvidia.com/gpu", "replicas": 4}]}}}
@@ -61,3 +61,19 @@ def test_the_end_of_mps_must_be_seen_though_the_operator_has_a_default_config(cl
     agent.sync(inventory())
 
     assert (states(agent.run(seconds=60)), cluster.is_cordoned("n")) == ({"n": "failed TimedOut"}, True)
+
+
+def test_removing_nvidias_taint_leaves_the_one_that_holds_a_node_until_it_is_verified(cluster, agent):
+    cluster.add_nvidia_node("n", taints=["nvidia.com/gpu=present:NoSchedule"])
+    agent.sync(inventory(a100(mig="all-1g.10gb", remove={"taints": ["nvidia.com/gpu:NoSchedule"]})))
+    held = set()
+
+    def is_over(decision):
+        if cluster.is_cordoned("n") and MIG in cluster.labels("n"):
+            held.add(tuple(cluster.taints("n")))
+        return decision.requeue_at is None
+
+    agent.run(is_over)
+
+    assert held - {("nvidia.com/gpu=present:NoSchedule",)} == {("nvidia.com/gpu=gpugen-rollout:NoSchedule",)}
+    assert cluster.taints("n") == []
