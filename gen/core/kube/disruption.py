@@ -15,7 +15,7 @@ _SELECTING_KINDS = ("NVIDIADriver", "DeviceConfig")
 class Aspect(StrEnum):
     """A part of a node's configuration that only changes on a drained node.
 
-    Each has a field of `Change`, in this order, and a class in `nodes/aspects.py` that reads, writes and verifies it.
+    Each has a field of `Change`, in this order, and `nodes/aspects.py` finds and verifies its changes.
     """
 
     LAYOUT = "layout"
