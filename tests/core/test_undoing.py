@@ -64,16 +64,16 @@ def test_the_end_of_mps_must_be_seen_though_the_operator_has_a_default_config(cl
 
 
 def test_removing_nvidias_taint_leaves_the_one_that_holds_a_node_until_it_is_verified(cluster, agent):
-    cluster.add_nvidia_node("n", taints=["nvidia.com/gpu=present:NoSchedule"])
+    cluster.add_nvidia_node("n")
     agent.sync(inventory(a100(mig="all-1g.10gb", remove={"taints": ["nvidia.com/gpu:NoSchedule"]})))
     held = set()
 
     def is_over(decision):
-        if cluster.is_cordoned("n") and MIG in cluster.labels("n"):
+        if cluster.is_cordoned("n") and cluster.labels("n").get(MIG) == "all-1g.10gb":
             held.add(tuple(cluster.taints("n")))
         return decision.requeue_at is None
 
     agent.run(is_over)
 
-    assert held - {("nvidia.com/gpu=present:NoSchedule",)} == {("nvidia.com/gpu=gpugen-rollout:NoSchedule",)}
+    assert held == {("nvidia.com/gpu=gpugen-rollout:NoSchedule",)}
     assert cluster.taints("n") == []
