@@ -28,6 +28,8 @@ class Kind(NamedTuple):
     """Its name in RBAC rules. With it, OpenShift GitOps may write the kind, and `verify` compares its objects."""
     is_kept: bool = False
     """Whether Argo CD must not prune it. A finalizer can delay its deletion, which would block the sync."""
+    synonyms: tuple[str, ...] = ()
+    """The names that one of its fields has in different API versions. The cluster may answer in any."""
 
     @property
     def ref(self) -> Ref:

@@ -224,7 +224,8 @@ def test_verify_compares_the_rendered_objects(rendered, verify):
         (
             "object-drift",
             10,
-            "ClusterQueue research: spec.resourceGroups[0].flavors[0].resources[0].borrowingLimit should not be set",
+            "ClusterQueue research: spec.resourceGroups[0].flavors[gpugen-any].resources[cpu].borrowingLimit "
+            "should not be set",
         ),
         ("object-drift", 18, "ResourceQuota course/ours: spec.hard.requests.nvidia.com/gpu is 8 and should be 0"),
     }

@@ -23,7 +23,14 @@ from ...model.products import Kind, Product
 _GROUP = "kueue.x-k8s.io"
 # Kueue's finalizer keeps these two from being deleted while a job uses their quota, which would block a sync.
 FLAVOR = Kind(_GROUP, "ResourceFlavor", is_namespaced=False, resource="resourceflavors", is_kept=True)
-QUEUE = Kind(_GROUP, "ClusterQueue", is_namespaced=False, resource="clusterqueues", is_kept=True)
+QUEUE = Kind(
+    _GROUP,
+    "ClusterQueue",
+    is_namespaced=False,
+    resource="clusterqueues",
+    is_kept=True,
+    synonyms=("cohort", "cohortName"),
+)
 LOCAL_QUEUE = Kind(_GROUP, "LocalQueue", resource="localqueues")
 PRIORITY = Kind(_GROUP, "WorkloadPriorityClass", is_namespaced=False, resource="workloadpriorityclasses")
 _STANDARD = "ephemeral-storage|pods|hugepages-[0-9]+[KMG]i"

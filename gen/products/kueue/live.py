@@ -280,5 +280,5 @@ def _claims(dump: Observation, queue: Object, members: Mapping[str, Sequence[Nod
             yield from ((pool, resource) for pool in pools for resource in resources if vendor_of(resource))
 
 
-VERIFY = Part(findings=findings, synonyms={"cohort": "cohortName", "cohortName": "cohort"})
+VERIFY = Part(findings=findings)
 IMPORT = importing.Part(offered=section)

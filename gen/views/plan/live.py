@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
+from itertools import chain
 from pathlib import Path
 
-from ...analysis import impact
+from ...analysis import impact, rendered
 from ...analysis.impact import Impact
 from ...analysis.offers import Catalogue
 from ...analysis.simulate import Drain, Forecast, OperatorEdit, simulate
@@ -23,8 +24,9 @@ from ...core.vendors import CONFIG_FILES
 from ...model.cluster import Cluster
 from ...observe.cluster import BUDGETS, PODS, Observation, Source, Task, observe
 from ...render import overlays
+from ...render.templates import Templates
 from ...text.wording import count, listing, node_names
-from . import capacity, compare, disruptions, remarks, timing
+from . import capacity, compare, disruptions, objects, remarks, timing
 from .changes import Change, Kind, Live, Members, Plan, grouped
 from .state import State
 
@@ -41,10 +43,15 @@ def plan(cluster: Cluster, source: Source, title: str, now: datetime, templates:
     pods = impact.of(desired, seen, forecast, catalogue)
     refused = refusals(desired, forecast, pods)
 
-    found = tuple(_changes(cluster, state, desired, seen.snapshot, forecast))
+    owned = source.read(kind.ref for product in cluster.products for kind in product.managed)
+    unread = {ref.kind for ref, answer in owned.items() if answer is None}
+    pairs = list(rendered.pairs(cluster, chain(*filter(None, owned.values())), Templates(templates)))
+
+    found = (*_changes(cluster, state, desired, seen.snapshot, forecast), *objects.changes(pairs, unread))
     shifts = capacity.of_cluster(desired, forecast, catalogue)
     are_pods_unknown = PODS in seen.unread and forecast.before != forecast.after
-    notes = _notes(desired, seen, forecast, pods, is_live=source.is_live)
+    cause = "You may not read" if source.is_live else "The dump has no"
+    notes = (*_notes(desired, seen, forecast, pods, cause), *objects.notes(pairs, unread, cause))
     return Plan(
         base=title,
         changes={cluster.name: found} if found else {},
@@ -73,8 +80,7 @@ def refusals(desired: Desired, forecast: Forecast, pods: Impact) -> list[Reason]
     return found
 
 
-def _notes(desired: Desired, seen: Observation, forecast: Forecast, pods: Impact, *, is_live: bool) -> Iterator[str]:
-    cause = "You may not read" if is_live else "The dump has no"
+def _notes(desired: Desired, seen: Observation, forecast: Forecast, pods: Impact, cause: str) -> Iterator[str]:
     if PODS in seen.unread:
         yield f"{cause} pods, so every node is taken to be idle."
     if BUDGETS in seen.unread and any(each.fate == "evicted" for each in pods.displaced):

@@ -1,7 +1,8 @@
 """Compares the shared objects, and those that products render, with the cluster's."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
+from ...analysis import rendered
 from ...core.desired import Desired
 from ...core.kube.documents import Json, dig
 from ...core.kube.patches import Field as PatchField
@@ -12,83 +13,34 @@ from ...core.vendors import VENDORS
 from ...model.cluster import Cluster
 from ...observe.cluster import Observation
 from ...observe.documents import BadInput
-from ...observe.dump import manifests
-from ...observe.fields import Field
-from ...render import part as rendering
 from ...render import patches
-from ...render.part import Reader
-from ...render.templates import Templates
 from ...text.findings import Finding
 from ...text.source import Position
 from ...text.wording import listing, printable, qualified
 from .nodes import SYNC
 from .part import Expected, Part, absent
 
-Identity = tuple[str, str, str]
-"""Kind, namespace and name."""
-
 _SYNC = "sync the cluster's Application, and read the result of its last sync"
-_ARGO_CD = "argocd.argoproj.io/"
 
 
 def _rendered_objects(cluster: Cluster, seen: Observation) -> Iterator[Finding]:
-    for name, product in cluster.products.declared.items():
-        kinds = {kind.name for kind in product.managed}
-        live = {(obj.kind, obj.namespace, obj.name): obj.manifest for obj in seen.objects if obj.kind in kinds}
-        section = cluster.source[product.key if product.key in cluster.source else "pools"].key
-        wanted = dict(_rendered(cluster, name, section)) if kinds and name in cluster.sections else {}
-        missing: dict[tuple[str, Position], list[str]] = {}
-        for identity, (manifest, origin) in wanted.items():
-            if identity not in live:
-                place = origin if identity[0] in seen.searched else section
-                missing.setdefault((identity[0], place), []).append(qualified(*identity[1:]))
-                continue
-            synonyms = cluster.products.parts("live", Part, [name]).get(name, Part()).synonyms
-            if wrong := list(_differences(manifest, live[identity], synonyms)):
-                message = printable(f"{identity[0]} {qualified(*identity[1:])}: {listing(wrong, most=4)}")
-                yield Finding("object-drift", origin, message, _SYNC)
-        for (kind, place), names in missing.items():
-            yield absent(seen, kind, listing(names, "or" if kind in seen.searched else "and", most=4), place, _SYNC)
-        for identity, manifest in live.items():
-            if identity not in wanted and manifest.at("metadata.labels")["gpugen/part"].text == name:
-                kind, namespace, leftover = identity
-                command = f"kubectl delete {kind.lower()} {leftover}" + (f" -n {namespace}" if namespace else "")
-                message = f"{kind} {qualified(*identity[1:])} has left the inventory, but not the cluster"
-                yield Finding("leftover-object", section, printable(message), printable(f"run `{command}`"))
+    missing: dict[tuple[str, Position], list[str]] = {}
+    for pair in rendered.pairs(cluster, seen.objects):
+        if not pair.live:
+            place = pair.origin if pair.kind.name in seen.searched else pair.section
+            missing.setdefault((pair.kind.name, place), []).append(pair.qualified_name)
+        elif not pair.wanted:
+            message = f"{pair} has left the inventory, but not the cluster"
+            yield Finding("leftover-object", pair.section, printable(message), printable(f"run `{pair.deletion}`"))
+        elif wrong := list(map(_drift, pair.differences())):
+            yield Finding("object-drift", pair.origin, printable(f"{pair}: {listing(wrong, most=4)}"), _SYNC)
+    for (kind, place), names in missing.items():
+        yield absent(seen, kind, listing(names, "or" if kind in seen.searched else "and", most=4), place, _SYNC)
 
 
-def _rendered(cluster: Cluster, product: str, section: Position) -> Iterator[tuple[Identity, tuple[Field, Position]]]:
-    templates, kinds = Templates(), {kind.name for kind in cluster.products[product].managed}
-    for file in cluster.products.parts("render", rendering.Part, [product])[product].outputs(cluster):
-        if Reader.ARGO_CD not in file.reader:
-            continue
-        for manifest in manifests(templates.render(file.template, {**file.context, "cluster": cluster}), file.path):
-            kind = manifest["kind"].text
-            if kind in kinds:
-                identity = kind, manifest.at("metadata.namespace").text, manifest.at("metadata.name").text
-                yield identity, (manifest, file.origin or section)
-
-
-def _differences(wanted: Field, live: Field, synonyms: Mapping[str, str], *, in_list: bool = False) -> Iterator[str]:
-    """Yield where the live value differs. It may have more fields, such as defaults, but not inside a list."""
-    path = wanted.path.lstrip(".")
-    if isinstance(wanted.data, dict):
-        for key in dict(wanted.items() + (live.items() if in_list else [])):
-            if key != "apiVersion" and not key.startswith(_ARGO_CD):
-                found = live[key] if live[key].data is not None else live[synonyms.get(key, key)]
-                yield from _differences(wanted[key], found, synonyms, in_list=in_list)
-    elif isinstance(wanted.data, list):
-        ours, theirs = list(wanted), list(live)
-        if len(ours) != len(theirs):
-            yield f"{path} should have {len(ours)} entries, not {len(theirs)}"
-        else:
-            for pair in zip(ours, theirs, strict=True):
-                yield from _differences(*pair, synonyms, in_list=True)
-    elif wanted.data is None:
-        if live:
-            yield f"{path} should not be set"
-    elif wanted.text != live.text:
-        yield f"{path} is {live.text or 'not set'} and should be {wanted.text}"
+def _drift(difference: rendered.Difference) -> str:
+    path, live, wanted = difference
+    return f"{path} is {live or 'not set'} and should be {wanted}" if wanted else f"{path} should not be set"
 
 
 def findings(cluster: Cluster, desired: Desired, seen: Observation) -> Iterator[Finding]:

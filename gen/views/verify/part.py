@@ -1,6 +1,6 @@
 """What a product adds to `verify`."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from ...core.kube.documents import Ref
@@ -25,8 +25,6 @@ class Part(NamedTuple):
 
     expected: Callable[[Cluster], Iterable[Expected]] = lambda _: ()
     findings: Callable[[Cluster, Observation], Iterable[Finding]] = lambda cluster, seen: ()
-    synonyms: Mapping[str, str] = {}
-    """The name that a field of its objects has in another API version, in which the cluster may answer."""
 
 
 def absent(seen: Observation, kind: str, name: str, position: Position, cure: str, rule: str = "") -> Finding:

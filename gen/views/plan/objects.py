@@ -1,0 +1,32 @@
+"""What a sync does to queues, quotas and the other objects that products render, in the plan against a cluster."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+from ...analysis.rendered import Pair
+from ...text.wording import listing
+from .changes import Change, Kind
+
+_TOPIC = "objects"
+_MOST_FIELDS = 8
+
+
+def changes(pairs: Sequence[Pair], unread: Collection[str]) -> Iterator[Change]:
+    """Yield each object that is created, rewritten, pruned or left behind. `unread` are the kinds that are unknown."""
+    for pair in pairs:
+        if not pair.live and pair.kind.name not in unread:
+            yield Change(Kind.USERS, f"Create {pair}", topic=_TOPIC)
+        elif differences := pair.differences():
+            details = [f"{path}: {live or 'not set'} -> {wanted or 'not set'}" for path, live, wanted in differences]
+            if rest := details[_MOST_FIELDS + 1 :]:
+                details[_MOST_FIELDS:] = [f"and {len(rest) + 1:,} more fields"]
+            yield Change(Kind.USERS, f"Rewrite {pair}", tuple(details), topic=_TOPIC)
+        elif not pair.wanted and pair.kind.is_kept:
+            detail = f"It has left the inventory, and no sync prunes it. Once nothing uses it, run `{pair.deletion}`."
+            yield Change(Kind.ATTENTION, f"Leave {pair} behind", (detail,))
+        elif not pair.wanted:
+            yield Change(Kind.ATTENTION, f"Prune {pair}")
+
+
+def notes(pairs: Sequence[Pair], unread: Collection[str], cause: str) -> Iterator[str]:
+    if kinds := sorted({pair.kind.name for pair in pairs if not pair.live and pair.kind.name in unread}):
+        yield f"{cause} objects of kind {listing(kinds, 'or')}, so the rendered ones were not compared."

@@ -1,0 +1,96 @@
+"""`gpugen plan --from`: what a sync does to queues, profiles and quotas."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.live.manifests import cluster_policy, dump, nvidia_node
+from tests.overlay import documents
+
+INVENTORY = """\
+version: 1
+pools:
+  a: {gpu: T4, gpusPerNode: 4, nodes: [gpu-1]}
+quotas:
+  lab: {pools: {a: 4}}
+hardwareProfiles:
+  small: {pool: a}
+kueue:
+  queues:
+    team: {namespaces: [team], pools: {a: 4}}
+"""
+NODE = nvidia_node("gpu-1", "T4", [None] * 4, labels={"gpugen/pool": "a"})
+
+
+@pytest.fixture
+def synced(write, gpugen):
+    """Returns the objects for the pools' users, as a client-side apply of the inventory leaves them."""
+
+    def synced(inventory):
+        write({"inventories/c.yaml": inventory})
+        assert gpugen("render").exit_code == 0
+        paths = [path for name in ("kueue", "profiles", "quotas") for path in Path("overlays/c", name).rglob("*.yaml")]
+        objects = [obj for path in paths for obj in documents(path.read_text())]
+        for obj in objects:
+            applied = {"kubectl.kubernetes.io/last-applied-configuration": json.dumps(obj)}
+            obj["metadata"].setdefault("annotations", {}).update(applied)
+        return objects
+
+    return synced
+
+
+@pytest.fixture
+def plan(write, gpugen):
+    def plan(inventory, *objects):
+        write({"inventories/c.yaml": inventory, "dump.json": dump(cluster_policy(), *objects)})
+        result = gpugen("plan", "--from", "dump.json", "--format", "json")
+        assert result.exit_code == 0, result.stderr
+        return json.loads(result.stdout)
+
+    return plan
+
+
+def changes(plan):
+    return {change["summary"]: change["details"] for change in plan["changes"] if change["kind"] != "nodes"}
+
+
+def test_a_synced_cluster_has_no_change_even_with_defaults(synced, plan):
+    objects = synced(INVENTORY)
+    next(obj for obj in objects if obj["kind"] == "ClusterQueue")["spec"]["stopPolicy"] = "None"
+
+    assert changes(plan(INVENTORY, NODE, *objects)) == {}
+
+
+def test_lower_shares_are_listed(synced, plan):
+    found = plan(INVENTORY.replace("{a: 4}", "{a: 1}"), NODE, *synced(INVENTORY))
+
+    assert changes(found)["Rewrite ResourceQuota lab/gpugen"] == ["spec.hard.requests.nvidia.com/gpu: 4 -> 1"]
+    assert changes(found)["Rewrite ClusterQueue team"] == [
+        "spec.resourceGroups[1].flavors[gpugen-a].resources[nvidia.com/gpu].nominalQuota: 4 -> 1"
+    ]
+
+
+def test_a_field_that_leaves_the_inventory_is_a_change(synced, plan):
+    objects = synced(INVENTORY.replace("[team],", "[team], stopPolicy: Hold,"))
+    flavor = next(obj for obj in objects if obj["metadata"]["name"] == "gpugen-a")
+    flavor["spec"]["nodeLabels"]["nvidia.com/mig.config"] = "all-1g.10gb"
+
+    assert changes(plan(INVENTORY, NODE, *objects)) == {
+        "Rewrite ClusterQueue team": ["spec.stopPolicy: Hold -> not set"],
+        "Rewrite ResourceFlavor gpugen-a": ["spec.nodeLabels.nvidia.com/mig.config: all-1g.10gb -> not set"],
+    }
+
+
+def test_objects_are_created_pruned_and_left_behind(synced, plan):
+    found = changes(plan(INVENTORY.replace("team: {", "crew: {"), NODE, *synced(INVENTORY)))
+
+    assert {"Create ClusterQueue crew", "Create LocalQueue team/crew", "Prune LocalQueue team/team"} <= found.keys()
+    assert "kubectl delete clusterqueue team" in found["Leave ClusterQueue team behind"][0]
+
+
+def test_kinds_that_a_dump_lacks_are_noted_and_not_taken_for_missing(synced, plan):
+    found = plan(INVENTORY, NODE, *(obj for obj in synced(INVENTORY) if obj["kind"] != "HardwareProfile"))
+
+    assert changes(found) == {}
+    assert any("no objects of kind HardwareProfile" in note for note in found["notes"])
