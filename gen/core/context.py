@@ -32,7 +32,7 @@ class Context:
         self.targets = {
             node.name: target_of(node, desired.pool_of(node), self.configs, self.operators) for node in self.nodes
         }
-        self.going_back = strategy.going_back(final, snapshot, self.configs)
+        self.going_back = strategy.going_back(final, snapshot, self.configs, self.targets)
         self.targets |= self.ending_mps | self.going_back
 
         self.members: dict[Pool | None, list[Node]] = {pool: [] for pool in (*desired.pools, None)}

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..core.kube import names
-from ..core.vendors import NVIDIA, ServedBy
+from ..core.vendors import NVIDIA
 from ..inventory import schema
 from ..model.hardware import catalog as catalogs
 from ..model.hardware.catalog import GpuModel
@@ -30,8 +30,7 @@ class Reader:
         self.offered = {name.removesuffix(".shared"): count for name, count in reported.capacity.items()}
         self.replicas = reported.replicas
         policy = operators.objects["nvidia"]
-        is_stopped = reported.served_by is ServedBy.NOTHING
-        is_off = is_stopped or (policy and policy.setting("devicePlugin.enabled").text.lower() == "false")
+        is_off = reported.is_plugin_off or (policy and policy.setting("devicePlugin.enabled").text.lower() == "false")
         self.awaits_plugin = not (reported.capacity or is_off)
         self.is_starting = self.awaits_plugin and not reported.product
 

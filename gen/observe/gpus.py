@@ -8,7 +8,7 @@ from typing import Any
 
 from ..core.kube import names
 from ..core.kube.nodes import Node
-from ..core.vendors import AMD, NVIDIA, VENDORS, Gpus, ServedBy, Vendor, amd
+from ..core.vendors import AMD, NVIDIA, VENDORS, Gpus, Vendor, amd
 from ..core.vendors.nvidia import MIG_PREFIX, model_of
 from ..model.hardware.catalog import Catalog, GpuModel, builtin
 from ..model.hardware.partitions import Mode
@@ -87,7 +87,7 @@ def vendors_of(node: Node) -> list[str]:
 
 def is_for_vms(node: Node) -> bool:
     """Return whether either vendor's operator gives the node's GPUs to virtual machines."""
-    return any(vendor.read(node).served_by is ServedBy.VMS for vendor in VENDORS.values())
+    return any(vendor.read(node).vm_workload for vendor in VENDORS.values())
 
 
 def identify(node: Node, vendor: Vendor | str) -> Identified:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from gen.core.kube.nodes import Node
-from gen.core.vendors import AMD, NVIDIA, ServedBy
+from gen.core.vendors import AMD, NVIDIA
 
 
 def node(labels, resources=None):
@@ -33,20 +33,21 @@ def test_slices_under_mixed_are_known_while_the_device_plugin_restarts():
 
 
 @pytest.mark.parametrize(
-    ("vendor", "labels", "served_by"),
+    ("vendor", "labels", "is_off", "workload"),
     [
-        (NVIDIA, {}, ServedBy.DEVICE_PLUGIN),
-        (NVIDIA, {"nvidia.com/gpu.deploy.device-plugin": "paused-for-mig-change"}, ServedBy.DEVICE_PLUGIN),
-        (NVIDIA, {"nvidia.com/gpu.deploy.device-plugin": "false"}, ServedBy.NOTHING),
-        (NVIDIA, {"nvidia.com/gpu.deploy.operands": "false"}, ServedBy.NOTHING),
-        (NVIDIA, {"nvidia.com/gpu.workload.config": "vm-vgpu"}, ServedBy.VMS),
-        (NVIDIA, {"nvidia.com/gpu.deploy.vfio-manager": "true"}, ServedBy.VMS),
-        (AMD, {"amd.com/gpu.mode": "container"}, ServedBy.DEVICE_PLUGIN),
-        (AMD, {"beta.amd.com/gpu.mode": "pf-passthrough"}, ServedBy.VMS),
+        (NVIDIA, {}, False, None),
+        (NVIDIA, {"nvidia.com/gpu.deploy.device-plugin": "paused-for-mig-change"}, False, None),
+        (NVIDIA, {"nvidia.com/gpu.deploy.device-plugin": "false"}, True, None),
+        (NVIDIA, {"nvidia.com/gpu.deploy.operands": "false"}, True, None),
+        (NVIDIA, {"nvidia.com/gpu.workload.config": "vm-vgpu"}, False, "vm-vgpu"),
+        (NVIDIA, {"nvidia.com/gpu.deploy.vfio-manager": "true"}, False, "vm-passthrough"),
+        (AMD, {"amd.com/gpu.mode": "container"}, False, None),
+        (AMD, {"beta.amd.com/gpu.mode": "pf-passthrough"}, False, "pf-passthrough"),
     ],
 )
-def test_labels_say_what_serves_the_gpus(vendor, labels, served_by):
-    assert vendor.read(node(labels)).served_by is served_by
+def test_labels_say_what_serves_the_gpus(vendor, labels, is_off, workload):
+    gpus = vendor.read(node(labels))
+    assert (gpus.is_plugin_off, gpus.vm_workload) == (is_off, workload)
 
 
 def test_an_edited_node_is_read_anew():

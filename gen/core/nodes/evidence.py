@@ -1,25 +1,78 @@
-"""Compares a node's GPUs, as its vendor reads them, with its pool."""
+"""Compares a node's GPUs, as its vendor reads them, with its pool and with the layout that it names."""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from ..desired import Pool
 from ..kube import names
 from ..kube.documents import Json
 from ..kube.nodes import Node
-from ..kube.reasons import counted
-from ..vendors import AMD, NVIDIA, Vendor
+from ..kube.reasons import Reason, counted
+from ..vendors import AMD, NVIDIA, Gpus, Vendor
 
 _MIG_RESOURCE = re.compile(r"(nvidia\.com/mig-\d+g\.\d+gb).*?(\.shared)?")
 _PROFILE = re.compile(r"\d+g\.\d+gb")
+_BRAND = re.compile(r"^(nvidia-|tesla-|amd-|instinct-)+")
 _WHOLE_GPUS = (names.NVIDIA_GPU, names.AMD_GPU, "amd.com/spx_nps1")
+
+
+# The hardware
 
 
 def shows_gpus(node: Node, vendor: Vendor) -> bool:
     """Return whether the Node has any sign of the vendor's GPUs. A label that an inventory can set is none."""
     gpus = vendor.read(node)
     return gpus.is_present or bool(gpus.verdict)
+
+
+def no_gpus(pool: Pool) -> Reason:
+    """Return the reason for a node that shows no sign of its pool's vendor."""
+    cure = "correct the pool's members; or, if it has them, see why Node Feature Discovery has not labelled it"
+    return Reason("WrongHardware", f"it shows no sign of pool {pool.name}'s {pool.gpu} GPUs", cure, key=("gpu",))
+
+
+def wrong_model(node: Node, pool: Pool) -> Reason | None:
+    """Return a reason if the node's labels name another model than its pool's."""
+    but = f"but pool {pool.name} says {pool.gpu}"
+    if found := _other_model(node, pool):
+        cure = "correct the pool's `gpu`; or, if that is the same model, add its label or id under `catalog`"
+        return Reason("WrongHardware", f"it has {found}, {but}", cure, key=("gpu",))
+    if pool.vendor.read(node).lacks_mig and not pool.whole:
+        cure = "correct the pool's `gpu` or its members"
+        return Reason("WrongHardware", f"its GPUs have no MIG, {but}", cure, key=("gpu",))
+    return None
+
+
+def wrong_count(node: Node, pool: Pool) -> Reason | None:
+    """Return a reason if discovery counts more or fewer GPUs than the pool's."""
+    gpus = pool.vendor.read(node)
+    may_count_instances = gpus.is_divided or node.is_repartitioning
+    if gpus.count in (None, pool.gpus) or may_count_instances:
+        return None
+    problem = f"it has {gpus.count} GPU{'' if gpus.count == 1 else 's'}, but pool {pool.name} says {pool.gpus}"
+    return Reason("WrongHardware", problem, "correct `gpusPerNode`, or repair the node", key=("gpusPerNode",))
+
+
+def _other_model(node: Node, pool: Pool) -> str | None:
+    """Return what the node calls its GPUs, if the pool's model is known to go by another product label or id."""
+    gpus = pool.vendor.read(node)
+    if gpus.vm_workload == "vf-passthrough":  # the host is labelled after its virtual functions
+        return None
+    if gpus.device_id in pool.pci_ids or _spelled(gpus.product) in map(_spelled, (pool.gpu, *pool.products)):
+        return None
+    if gpus.product and pool.products:
+        return gpus.product
+    return f"device id {gpus.device_id}" if gpus.device_id and pool.pci_ids else None
+
+
+def _spelled(product: str) -> str:
+    """Return a product's name in one spelling, and without the brand, which old drivers omit."""
+    return _BRAND.sub("", re.sub(r"[\s_-]+", "-", product.casefold()))
+
+
+# The devices and their layout
 
 
 def is_described(node: Node, vendor: Vendor) -> bool:
@@ -62,9 +115,23 @@ def shows_division(node: Node, pool: Pool) -> bool:
     return gpus.is_divided or any(name not in _WHOLE_GPUS or count > pool.gpus for name, count in gpus.devices.items())
 
 
-def contradicts(node: Node, entry: Sequence[Json]) -> bool:
-    """Return whether an NVIDIA node has devices that no row of this mig-parted entry would give to all its GPUs."""
-    gpus = NVIDIA.read(node)
+def contradicts(node: Node, vendor: Vendor, entry: Any, strategy: str) -> bool:
+    """Return whether the node's devices show that it lacks the layout that it names. `entry` defines that, if known."""
+    gpus = vendor.read(node)
+    if not entry:
+        return False
+    if vendor is AMD:
+        modes = {f"{row['computePartition']}_{row['memoryPartition']}".lower() for row in entry["profiles"]}
+        return gpus.shape not in (None, *modes)
+    if gpus.layout == names.MIG_DISABLED and gpus.is_divided:
+        return True
+    shows_slices = bool(gpus.product) and strategy in ("single", "mixed")
+    is_uniform = all(row["devices"] == "all" for row in entry)
+    return shows_slices and is_uniform and _fits_no_row(gpus, entry)
+
+
+def _fits_no_row(gpus: Gpus, entry: Sequence[Json]) -> bool:
+    """Return whether there are devices that no row of this mig-parted entry would give to all of a node's GPUs."""
     present = _by_profile({gpus.shape or name: count for name, count in gpus.unshared(gpus.capacity).items()})
     for row in entry:
         on_each_gpu = _by_profile(row.get("mig-devices", {})) if row["mig-enabled"] else {"": 1}
@@ -91,6 +158,24 @@ def shows_named_layout(node: Node, vendor: Vendor, pool: Pool | None) -> bool:
     if gpus.is_divided:
         return gpus.layout == f"all-{gpus.shape}"
     return gpus.layout == vendor.whole_layout.format(gpus=round(sum(gpus.devices.values())))
+
+
+def seems_applied(node: Node, vendor: Vendor, pool: Pool | None) -> bool:
+    """Return whether the operator's verdict, or else the node's devices, say that it has the layout that it names."""
+    gpus = vendor.read(node)
+    pool = pool if pool and pool.layout == gpus.layout else None
+    if vendor is NVIDIA and not gpus.product:
+        return False
+    if gpus.verdict == "success":
+        return True
+    if gpus.verdict != "failed":
+        return not pool or agrees(node, pool)
+    if vendor is AMD:
+        return False
+    # mig-manager also says `failed` of a name that it could not find, and leaves the GPUs as they were.
+    if gpus.layout == names.MIG_DISABLED:
+        return bool(node.resources)
+    return bool(pool and pool.evident and agrees(node, pool))
 
 
 def is_undecided(node: Node, pool: Pool) -> bool:

@@ -14,9 +14,9 @@ from ..kube.documents import Json, dig
 from ..kube.nodes import Node
 from ..kube.patches import Field
 from ..snapshot import Snapshot
-from ..vendors import AMD, NVIDIA, SHARING, VENDORS, ConfigFile, Gpus, Vendor, is_mps, switches
+from ..vendors import AMD, NVIDIA, SHARING, VENDORS, ConfigFile, Gpus, Vendor, is_mps
 from .configs import Configs
-from .targets import Target, target_of
+from .targets import Target
 
 
 def of(vendor: Vendor, operator: Json) -> str:
@@ -81,14 +81,15 @@ def first_step(desired: Desired, snapshot: Snapshot) -> Desired:
     return desired
 
 
-def going_back(desired: Desired, snapshot: Snapshot, configs: Mapping[ConfigFile, Configs]) -> dict[str, Target]:
+def going_back(
+    desired: Desired, snapshot: Snapshot, configs: Mapping[ConfigFile, Configs], targets: Mapping[str, Target]
+) -> dict[str, Target]:
     """Return a target for each node that has left its pool, and must get its earlier layout back before `single`."""
-    operators = switches.operators(desired.operators, snapshot.objects)
     return {
-        node.name: _with_earlier_layout(node, vendor, configs, operators)
+        node.name: _with_earlier_layout(node, targets[node.name], configs[vendor.layouts])
         for vendor in _becoming_single(desired, snapshot)
         for node in _to_change_first(desired, snapshot, vendor)
-        if not desired.pool_of(node)
+        if not (node.unreadable or desired.pool_of(node))
     }
 
 
@@ -152,15 +153,13 @@ def _to_change_first(desired: Desired, snapshot: Snapshot, vendor: Vendor) -> li
     return found
 
 
-def _with_earlier_layout(
-    node: Node, vendor: Vendor, configs: Mapping[ConfigFile, Configs], operators: Mapping[Vendor, switches.Operator]
-) -> Target:
+def _with_earlier_layout(node: Node, target: Target, layouts: Configs) -> Target:
     """Return the node's target with the layout that it named before its pool, or whole GPUs if that name has gone."""
-    layouts, name = configs[vendor.layouts], node.owned.labels[vendor.layouts.label].before
+    vendor = layouts.vendor
+    name = node.owned.labels[vendor.layouts.label].before
     if not name or (layouts.is_in_use and not layouts.will_have(name)):
         rows = layouts.present.get(AMD.read(node).layout or "", {}).get("profiles", ()) if vendor is AMD else ()
         name = vendor.whole_layout.format(gpus=sum(row.get("numGPUsAssigned", 0) for row in rows))
-    target = target_of(node, None, configs, operators)
     return target._replace(
         vendor=vendor,
         labels={**target.labels, vendor.layouts.label: name},

@@ -8,7 +8,7 @@ from ..kube import names
 from ..kube.documents import Json, Path, dig
 from ..kube.nodes import Node
 from ..kube.reasons import Reason, by_number, counted, named, some
-from ..nodes import evidence
+from ..nodes import evidence, strategy
 from ..nodes.configs import Configs
 from ..vendors import AMD, MIG, NVIDIA, SHARING, VENDORS, Vendor, nvidia, switches
 from ..vendors.switches import Operator
@@ -139,6 +139,7 @@ def _repartitioned_nodes(context: Context, vendor: Vendor) -> Iterator[Reason]:
     is_turned_on = context.desired.operator_patch(AMD).value(_DCM_SWITCH) or dig(context.operator(AMD), *_DCM_SWITCH)
     if vendor is AMD and not is_turned_on:
         return
+    in_force = strategy.of(vendor, context.operator(vendor) or {})
     for name, nodes in configs.nodes_naming.items():
         if configs.is_in_use and not configs.will_have(name):
             continue  # a name that it cannot find leaves the GPUs as they are
@@ -146,46 +147,13 @@ def _repartitioned_nodes(context: Context, vendor: Vendor) -> Iterator[Reason]:
         for node in nodes:
             if not _runs(vendor, node, switches.MIG_MANAGER):
                 continue
-            has_another = _has_another_layout(context, configs, node, name)
+            has_another = evidence.contradicts(node, vendor, configs.meaning_of(name), in_force)
             if has_another and vendor.read(node).verdict == "success" and not node.is_repartitioning:
                 changed.append(node)
-            elif has_another or not _seems_applied(context, vendor, node, name):
+            elif has_another or not evidence.seems_applied(node, vendor, context.desired.pool_of(node)):
                 yield from _retry_under_pod(context, vendor, node, name)
         if changed:
             yield _redefined(context, configs, name, changed)
-
-
-def _has_another_layout(context: Context, configs: Configs, node: Node, name: str) -> bool:
-    """Return whether the node's devices show that it does not have the layout that it names."""
-    entry, gpus = configs.meaning_of(name), configs.vendor.read(node)
-    if not entry:
-        return False
-    if configs.vendor is AMD:
-        modes = {f"{row['computePartition']}_{row['memoryPartition']}".lower() for row in entry["profiles"]}
-        return gpus.shape not in (None, *modes)
-    if name == names.MIG_DISABLED and gpus.is_divided:
-        return True
-    shows_slices = dig(context.operator(NVIDIA), *NVIDIA.strategy_field) in ("single", "mixed")
-    is_uniform = all(row["devices"] == "all" for row in entry)
-    return shows_slices and is_uniform and bool(gpus.product) and evidence.contradicts(node, entry)
-
-
-def _seems_applied(context: Context, vendor: Vendor, node: Node, name: str) -> bool:
-    """Return whether the operator's verdict, or else the node's devices, say that it has the layout that it names."""
-    gpus, pool = vendor.read(node), context.desired.pool_of(node)
-    pool = pool if pool and pool.layout == name else None
-    if vendor is NVIDIA and not gpus.product:
-        return False
-    if gpus.verdict == "success":
-        return True
-    if gpus.verdict != "failed":
-        return not pool or evidence.agrees(node, pool)
-    if vendor is AMD:
-        return False
-    # mig-manager also says `failed` of a name that it could not find, and leaves the GPUs as they were.
-    if name == names.MIG_DISABLED:
-        return bool(node.resources)
-    return bool(pool and pool.evident and evidence.agrees(node, pool))
 
 
 def _retry_under_pod(context: Context, vendor: Vendor, node: Node, name: str) -> Iterator[Reason]:

@@ -8,9 +8,9 @@ from ..kube.actions import Evict
 from ..kube.gpu_use import Served
 from ..kube.nodes import Node
 from ..kube.reasons import Reason, counted
-from ..nodes import evidence, hardware
+from ..nodes import evidence
 from ..nodes.targets import Target
-from ..vendors import MIG, SHARING, ServedBy
+from ..vendors import MIG, SHARING
 from . import drain
 from .obstacles import NOT_READY, is_new, shows_gpus, waiting_for
 from .states import NodeStatus, Outcome, State
@@ -24,12 +24,12 @@ _REPAIR = "`gpugen verify` says more. List a node that is under repair in its po
 def faults(context: Context, node: Node, pool: Pool) -> list[Reason]:
     """Return all that is wrong with a pool's node now, even if it may yet come right by itself. This needs no pods."""
     down = [_DOWN] if node.is_down else []
-    if wrong := hardware.wrong_model(node, pool):
+    if wrong := evidence.wrong_model(node, pool):
         return [wrong, *down]
     missing = _missing_resources(context, node, pool)
     if missing and not shows_gpus(context, node, pool.vendor):
-        return [hardware.no_gpus(pool), *down]
-    found = (_operator_failure(context, node, pool), missing, hardware.wrong_count(node, pool))
+        return [evidence.no_gpus(pool), *down]
+    found = (_operator_failure(context, node, pool), missing, evidence.wrong_count(node, pool))
     return [*down, *filter(None, found)]
 
 
@@ -38,12 +38,12 @@ def outcome_of(context: Context, node: Node, target: Target) -> Outcome:
     pool = target.pool
     if not pool:
         return _at_rest(State.UP_TO_DATE, target)
-    if wrong := hardware.wrong_model(node, pool):
+    if wrong := evidence.wrong_model(node, pool):
         return _at_rest(State.BLOCKED, target, wrong)
     if node.is_down:
         return _at_rest(State.VERIFYING, target, waiting_for(NOT_READY))
     missing = None if _is_shared_by_others(context, node, pool) else _missing_resources(context, node, pool)
-    fault = _operator_failure(context, node, pool) or missing or hardware.wrong_count(node, pool)
+    fault = _operator_failure(context, node, pool) or missing or evidence.wrong_count(node, pool)
     if not fault:
         return _at_rest(State.UP_TO_DATE, target)
     if held := context.withheld_strategy(pool):
@@ -120,7 +120,7 @@ def _is_shared_by_others(context: Context, node: Node, pool: Pool) -> bool:
     gpus = pool.vendor.read(node)
     if gpus.sharing or context.configs[SHARING].default:
         return True
-    return gpus.served_by is ServedBy.NOTHING or context.operators[pool.vendor].lacks_device_plugin
+    return gpus.is_plugin_off or context.operators[pool.vendor].lacks_device_plugin
 
 
 def _is_starting(context: Context, node: Node, pool: Pool) -> bool:

@@ -9,7 +9,7 @@ from ..kube.documents import Json, dig
 from ..kube.nodes import Node
 from ..kube.reasons import Reason
 from ..kube.taints import NVIDIA_TAINT, Taint
-from ..nodes import evidence, hardware
+from ..nodes import evidence
 from ..nodes.targets import Target
 from ..objects import machinesets
 from ..vendors import AMD, DRIVERS, MIG, NVIDIA, SHARING, Vendor, switches
@@ -81,9 +81,9 @@ def _wrong_hardware(context: Context, node: Node, target: Target, pool: Pool) ->
     if not (target.change or new_layout):
         return None
     if not (is_new(context, node) or may_have_gpus(context, node, pool.vendor)):
-        return hardware.no_gpus(pool)
+        return evidence.no_gpus(pool)
     if new_layout and target.change.repartitions:
-        return hardware.wrong_model(node, pool) or hardware.wrong_count(node, pool)
+        return evidence.wrong_model(node, pool) or evidence.wrong_count(node, pool)
     return None
 
 

@@ -3,9 +3,9 @@
 from .amd import AMD, DCM
 from .files import ConfigFile
 from .nvidia import DRIVERS, MIG, NVIDIA, SHARING, is_mps
-from .vendor import Gpus, ServedBy, Vendor
+from .vendor import Gpus, Vendor
 
-__all__ = ["AMD", "DCM", "DRIVERS", "MIG", "NVIDIA", "SHARING", "ConfigFile", "Gpus", "ServedBy", "Vendor", "is_mps"]
+__all__ = ["AMD", "DCM", "DRIVERS", "MIG", "NVIDIA", "SHARING", "ConfigFile", "Gpus", "Vendor", "is_mps"]
 
 VENDORS: dict[str, Vendor] = {vendor.name: vendor for vendor in (NVIDIA, AMD)}
 CONFIG_FILES = (MIG, SHARING, DCM)

@@ -4,7 +4,7 @@ from ..kube import names
 from ..kube.nodes import Node
 from ..kube.taints import DCM_TAINT
 from .files import ConfigFile, OneFile
-from .vendor import WHOLE, Gpus, ServedBy, Vendor, counted_by
+from .vendor import WHOLE, Gpus, Vendor, counted_by
 
 _MOST_GPUS = 16
 """A greater count can only be one of logical devices."""
@@ -23,7 +23,6 @@ class Amd(Vendor):
         # The labeller counts device ids in sysfs, where a GPU's further partitions have none.
         count = counted_by(node.labels, f"beta.amd.com/gpu.device-id.{device_id}")
         state, mode = node.labels.get(names.DCM_STATE_LABEL), label(node, "mode")
-        workload = mode if mode in ("pf-passthrough", "vf-passthrough") else None
         return Gpus(
             is_present=self._is_present(node),
             product=label(node, "product-name"),
@@ -33,8 +32,7 @@ class Amd(Vendor):
             capacity=self._own(node.capacity),
             layout=node.labels.get(names.DCM_LABEL) or None,
             verdict="failed" if state == "failure" else state,
-            served_by=ServedBy.VMS if workload else ServedBy.DEVICE_PLUGIN,
-            vm_workload=workload,
+            vm_workload=mode if mode in ("pf-passthrough", "vf-passthrough") else None,
             device_id=device_id.upper().removeprefix("0X"),
         )
 

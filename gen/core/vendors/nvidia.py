@@ -8,7 +8,7 @@ from ..kube.documents import Ref
 from ..kube.nodes import Node
 from ..kube.taints import NVIDIA_TAINT
 from .files import ConfigFile, OneFile, OneKeyEach
-from .vendor import WHOLE, Gpus, ServedBy, Vendor, counted_by
+from .vendor import WHOLE, Gpus, Vendor, counted_by
 
 MIG_PREFIX = "nvidia.com/mig-"
 MIG_CAPABLE = "nvidia.com/mig.capable"
@@ -31,8 +31,6 @@ class Nvidia(Vendor):
         product, shape = _product_and_shape(labels.get(names.PRODUCT_LABEL, ""))
         slices = _slices(labels)
         resources = self._own(node.resources)
-        workload = _vm_workload(node)
-        served_by = ServedBy.DEVICE_PLUGIN if runs(labels, names.PLUGIN_LABEL) else ServedBy.NOTHING
         return Gpus(
             is_present=self._is_present(node),
             product=product,
@@ -42,13 +40,13 @@ class Nvidia(Vendor):
             capacity=self._own(node.capacity),
             layout=labels.get(names.MIG_LABEL) or None,
             verdict=labels.get(names.MIG_STATE_LABEL),
-            served_by=ServedBy.VMS if workload else served_by,
-            vm_workload=workload,
+            vm_workload=_vm_workload(node),
             slices=slices,
             replicas=_replicas(labels, [names.NVIDIA_GPU, *resources, *(MIG_PREFIX + name for name in slices)]),
             sharing=labels.get(names.SHARING_LABEL) or None,
             runs_mps=_runs_mps(labels),
             lacks_mig=labels.get(MIG_CAPABLE) == "false",
+            is_plugin_off=not runs(labels, names.PLUGIN_LABEL),
         )
 
 

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from enum import Enum, auto
 
 from ..kube.documents import Path, Ref
 from ..kube.nodes import Node
@@ -12,14 +11,6 @@ from .files import ConfigFile
 
 WHOLE = "whole"
 """The size of a GPU that is not divided. The other sizes are MIG profiles and AMD's modes."""
-
-
-class ServedBy(Enum):
-    """What hands out a node's GPUs, going by its labels."""
-
-    DEVICE_PLUGIN = auto()
-    VMS = auto()
-    NOTHING = auto()
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -42,7 +33,6 @@ class Gpus:
     """The MIG config or AMD profile that the node names."""
     verdict: str | None
     """The operator's word on the last layout that it tried, which may not be the one named now."""
-    served_by: ServedBy
     vm_workload: str | None
     """How the operator gives the GPUs to virtual machines. Such a node is healthy, and offers pods none."""
     slices: Mapping[str, int] = field(default_factory=dict, hash=False)
@@ -54,6 +44,8 @@ class Gpus:
     runs_mps: bool | None = None
     """None if no label says."""
     lacks_mig: bool = False
+    is_plugin_off: bool = False
+    """Whether a label keeps the operator's device plugin off the node."""
     device_id: str = ""
     """The PCI id, where discovery reports it, as in `74A1`."""
 
