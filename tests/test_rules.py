@@ -35,6 +35,7 @@ NIGHTS += "\nagent: {schedule: SLOT}"
 METRICS = "pools: {}\nmonitoring: {metrics: [SLOT]}"
 MIXED = "\nnvidia: {migStrategy: mixed}"
 HELM = "\nnvidia: {clusterPolicy: cluster-policy}"
+BARE_PLUGIN = "\nnvidia: {helm: {chart: nvidia-device-plugin}}"
 MIXED_NAMING = "\namd: {resourceNaming: mixed}"
 CLOUD_PAK = "\ncloudPak: {url: 'https://cpd.example.com', credentialsSecret: cpd, runtimes: {%s}}"
 RUNTIME = CLOUD_PAK % "r: {base: b, pools: [a]}"
@@ -230,6 +231,17 @@ CASES = [
          "{key: k, operator: Exists} to node-feature-discovery.worker.tolerations"),
     Case("nfd-taint", T4.replace("SLOT", "taints: [k:NoSchedule, l:PreferNoSchedule]") + HELM + "\nSLOT", "",
          "openshift: 4.20", "does not tolerate k:NoSchedule,"),
+    Case("driver-restart", T4 + "\nnvidia: {helm: true}", "taints: [k=v:NoSchedule]",
+         "taints: [nvidia.com/gpu=v:NoSchedule]", "copy its list to nvidia.helm.tolerations"),
+    Case("driver-restart", MI300X.replace("SLOT", "taints: [k:NoSchedule]") + "\namd: {helm: SLOT}", "true",
+         "{tolerations: [{key: k, operator: Exists}]}", "to tolerate k:NoSchedule"),
+    Case("driver-restart", T4.replace("SLOT", "taints: [k:NoSchedule]") + "\nnvidia: {helm: true}\nSLOT", "",
+         "rollout: {allowDriverRestart: true}", "every node"),
+    Case("needs-operator", A100 + BARE_PLUGIN, "mig: all-1g.10gb", "timeSlicing: 2", "no mig-manager"),
+    Case("schema", "pools: {}\nnvidia: {helm: true}\nownedInGit: [SLOT]", "clusterPolicy", "console", "one owner"),
+    Case("schema", "pools: {}\namd: {helm: {tolerations: [SLOT]}}", "{effect: NoSchedule}", "{key: k}", "has no key"),
+    Case("schema", "pools: {}\namd: {helm: {tolerations: [{key: k, value: v, operator: SLOT}]}}", "Exists", "Equal",
+         "takes no value"),
     Case("empty-metric", A100.replace("SLOT", "mig: all-1g.10gb") + "\nmonitoring: {metrics: [SLOT]}",
          "{name: DCGM_FI_DEV_MEM_COPY_UTIL}", "DCGM_FI_PROF_DRAM_ACTIVE", "under MIG, use DCGM_FI_PROF_DRAM_ACTIVE"),
     Case("empty-metric", MODEL + "\nmonitoring: {metrics: [DCGM_FI_PROF_SM_ACTIVE]}", "gpu: P100", "gpu: V100",

@@ -16,6 +16,7 @@ from ..core.kube.actions import EditObject
 from ..core.kube.disruption import Aspect
 from ..core.kube.documents import Json, Ref, leaves, merge_patch
 from ..core.kube.nodes import Node
+from ..core.kube.patches import Delivery
 from ..core.kube.pods import Pod
 from ..core.kube.reasons import Reason, Refused
 from ..core.kube.taints import Taint
@@ -57,16 +58,21 @@ class OperatorEdit(NamedTuple):
 
     vendor: Vendor
     ref: Ref
-    is_by_owner: bool
-    """Whether the object is `ownedInGit`."""
+    delivery: Delivery
     tolerated: Sequence[Taint]
     """The taints that it adds a toleration of."""
+    changes_tolerations: bool
+    """Helm's values can also remove some, or put them in another order."""
     restarted: set[Operand]
     strategies: tuple[str, str]
     """Before and after."""
     nodes: Sequence[str]
     on_mps: Sequence[str]
     """Those of the nodes that run MPS at the time."""
+
+    @property
+    def is_by_owner(self) -> bool:
+        return self.delivery is not Delivery.AGENT
 
     @property
     def renames(self) -> bool:
@@ -82,7 +88,7 @@ class Forecast:
     drains: list[Drain] = field(default_factory=list)
     """In their order. A node has two if its MPS must end before the strategy changes."""
     edits: list[EditObject] = field(default_factory=list)
-    """Those that the owner of an object in Git has to make are among them, without a reason."""
+    """Those that an object's owner has to make are among them, without a reason."""
     operator_edits: list[OperatorEdit] = field(default_factory=list)
     failures: Mapping[str, NodeStatus] = field(default_factory=dict)
     """The nodes that are found to offer the wrong resources once they have their labels."""
@@ -145,12 +151,14 @@ def _operator_edit(context: Context, vendor: Vendor, edit: EditObject) -> Operat
     tolerated: set[Taint] = set()
     for each in patch.fields:
         tolerated |= {*each.untolerated(edit.before)} - {*each.untolerated(edit.after)}
+    changed = leaves(merge_patch(edit.before, edit.after))
     return OperatorEdit(
         vendor=vendor,
         ref=edit.ref,
-        is_by_owner=patch.owned_in_git,
+        delivery=patch.delivery,
         tolerated=sorted(tolerated),
-        restarted=restarts.operands(vendor, edit.before, leaves(merge_patch(edit.before, edit.after), ())),
+        changes_tolerations=any(field.how == "tolerate" and field.path in changed for field in patch.fields),
+        restarted=restarts.operands(vendor, edit.before, changed),
         strategies=(strategy.of(vendor, edit.before), strategy.of(vendor, edit.after)),
         nodes=[node.name for node in nodes if vendor.read(node).resources],
         on_mps=[node.name for node in nodes if vendor.read(node).runs_mps],
@@ -206,12 +214,12 @@ def _delay(status: NodeStatus | None) -> Reason | None:
 
 
 def _by_owners(context: Context) -> list[EditObject]:
-    """Return the edits that the owners of objects in Git have yet to make."""
+    """Return the edits that the objects' owners have yet to make."""
     edits = []
     for ref, patch in context.desired.patches.items():
         obj = context.snapshot.objects.get(ref)
-        if patch.owned_in_git and obj and patch.missing(obj):
-            edits.append(EditObject(ref, obj, patch.applied(obj, {})))
+        if patch.is_by_owner and obj and patch.delivered(obj) != obj:
+            edits.append(EditObject(ref, obj, patch.delivered(obj)))
     return edits
 
 

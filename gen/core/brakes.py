@@ -57,7 +57,7 @@ class Brakes:
         """
         patch = self._desired.operator_patch(vendor)
         operator = self._snapshot.objects.get(self._desired.operators[vendor])
-        if not operator or patch.owned_in_git:
+        if not operator or patch.is_by_owner:
             return None
         is_switch = strategy.changes(strategy.of(vendor, operator), patch.value(vendor.strategy_field))
         taints = {taint for field in patch.fields for taint in field.untolerated(operator)}

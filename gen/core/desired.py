@@ -16,7 +16,8 @@ from .kube.nodes import Node
 from .kube.patches import Patch
 from .kube.reasons import Refused
 from .kube.taints import Taint
-from .vendors import VENDORS, Vendor, is_mps
+from .vendors import NVIDIA, VENDORS, Vendor, is_mps
+from .vendors.plugin import DAEMON_SETS
 from .vendors.switches import Operator
 from .windows import Window
 
@@ -176,6 +177,10 @@ class Desired:
     def pool_of(self, node: Node) -> Pool | None:
         return next(iter(self.pools_with(node)), None)
 
+    def vendor_of(self, ref: Ref) -> Vendor | None:
+        """Return the vendor whose operator's object this is."""
+        return next((vendor for vendor, operator in self.operators.items() if operator == ref), None)
+
     def operator_patch(self, vendor: Vendor) -> Patch:
         return self.patches.get(self.operators[vendor]) or Patch(self.operators[vendor])
 
@@ -247,6 +252,8 @@ def _parse(documents: Mapping[str, Json]) -> Desired:
         raise Refused("Superseded", "the desired state's ConfigMaps are not all up to date yet")
     operators = {vendor: vendor.operator(**settings[name]) for name, vendor in VENDORS.items()}
     patches = migrations.read_patches(folder("patches."), settings)
+    bare_plugins = (patch.ref for patch in patches if patch.ref.kind == DAEMON_SETS.kind)
+    operators[NVIDIA] = next(bare_plugins, operators[NVIDIA])
     rollout = Rollout.from_json(settings["rollout"])
     return Desired(
         documents=documents,

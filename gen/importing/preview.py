@@ -112,7 +112,7 @@ def _note_patch(patch: Patch, obj: Json | None, notes: Notes) -> None:
         return
     missing = patch.missing(obj)
     taints = listing(sorted({str(taint) for field in missing for taint in field.untolerated(obj)}))
-    if missing and patch.owned_in_git:
+    if missing and patch.is_by_owner:
         restart = f" The toleration of {taints} then restarts the operator's pods, the driver too." if taints else ""
         notes.add(
             f"The agent touches no node until the {kind} has {listing(map(str, missing))}. "

@@ -9,6 +9,7 @@ from ..core.vendors import VENDORS
 from ..model import placement
 from ..model.cluster import MANAGED_LABELS, Cluster, Pool
 from ..text.findings import Finding
+from . import helm
 from .rollout import unmet_windows
 from .sections import Part
 
@@ -124,6 +125,8 @@ _CHECKS = (
     noexecute_taints,
     foreign_nodes_out_of_service,
     unmet_windows,
+    helm.invalid_settings,
+    helm.taints_that_restart_the_driver,
     unlike_devices,
     invalid_application_name,
 )

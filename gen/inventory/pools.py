@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..core.kube.taints import Taint
+from ..model.charts import PLUGIN
 from ..model.cluster import Pool, Removals
 from ..model.hardware.catalog import Catalog, GpuModel
 from ..text import hosts, limits
@@ -22,6 +23,7 @@ class PoolReader:
         self.strategies = strategies
         self.report = report
         self.has_agent = document["agent"].data is not False
+        self.has_mig_manager = document["nvidia"]["helm"]["chart"].data != PLUGIN.name
         self.listed: dict[str, tuple[str, Value]] = {}
         """The pool and the entry of each node so far."""
         self.room = limits.NODES_PER_CLUSTER
@@ -58,6 +60,7 @@ class PoolReader:
             remove=self.removals(value, taints, (*path, "remove")),
             describe_only=value.get("describeOnly", False),
             has_agent=self.has_agent,
+            has_mig_manager=self.has_mig_manager,
             source=value,
         )
         return replace(pool, earlier=tuple(replace(pool, describe_only=False, **each) for each in earlier))

@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..model import cluster
+from ..model.charts import PLUGIN, Helm
 from ..model.hardware import catalog as catalogs
 from ..model.products import Products
 from ..text import quantities
 from ..text.findings import Finding, Mistake, Report
 from ..text.source import File, Position, Value
 from ..text.wording import quoted
-from . import rollout, schema
+from . import helm, rollout, schema
 from .pools import PoolReader
 from .repository import Repository
 
@@ -45,10 +46,7 @@ class ClusterReader:
     def read(self, path: Path) -> cluster.Cluster:
         setting = self.setting
         catalog = self.catalog()
-        nvidia = cluster.Nvidia(*(setting("nvidia", key) for key in ("namespace", "clusterPolicy", "migStrategy")))
-        amd = cluster.Amd(
-            *(setting("amd", key) for key in ("namespace", "deviceConfig", "resourceNaming", "configManagerImage"))
-        )
+        nvidia, amd = self.nvidia(), self.amd()
         reader = PoolReader(
             self.document, catalog, {"nvidia": nvidia.mig_strategy, "amd": amd.resource_naming}, self.report
         )
@@ -81,6 +79,25 @@ class ClusterReader:
         """Return the value at a path, or the schema's default."""
         value = self.document.at(path)
         return schema.at(schema.of(self.products), *path).get("default") if value.data is None else value.data
+
+    def nvidia(self) -> cluster.Nvidia:
+        namespace, name, of_helm = self.operator("nvidia", "clusterPolicy")
+        return cluster.Nvidia(namespace, name, self.setting("nvidia", "migStrategy"), of_helm)
+
+    def amd(self) -> cluster.Amd:
+        namespace, name, of_helm = self.operator("amd", "deviceConfig")
+        naming, image = self.setting("amd", "resourceNaming"), self.setting("amd", "configManagerImage")
+        return cluster.Amd(namespace, name, naming, image, of_helm)
+
+    def operator(self, vendor: str, name_key: str) -> tuple[str, str, Helm | None]:
+        """Return an operator's namespace, its object's name and its `helm`, whose chart gives the defaults."""
+        section = self.document[vendor]
+        of_helm = helm.read(section["helm"], vendor)
+        if not of_helm:
+            return self.setting(vendor, "namespace"), self.setting(vendor, name_key), None
+        chart = of_helm.chart
+        name = section["helm"]["daemonSet"] if chart is PLUGIN else section[name_key]
+        return section.get("namespace", chart.namespace), name.data or chart.object_name, of_helm
 
     def sections(self, vendors: set[str]) -> dict[str, object]:
         """Read the products in use: those whose section or pool key is there, and the pools' vendors."""

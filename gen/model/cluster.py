@@ -12,6 +12,7 @@ from ..core.kube.taints import Taint
 from ..core.vendors import CONFIG_FILES, VENDORS
 from ..text.findings import Finding
 from ..text.source import Doubts, Position, Value
+from .charts import Helm
 from .hardware.catalog import Catalog, GpuModel
 from .hardware.configs import Sharing
 from .hardware.mig import MigLayout
@@ -114,6 +115,8 @@ class Pool:
     """Whether someone else divides and shares its GPUs. `mig`, `partition` and `sharing` then say what they did."""
     has_agent: bool = True
     """The cluster's. Without the agent, the team sets `labels` and `taints`, and pods go by the `selector`."""
+    has_mig_manager: bool = True
+    """False under NVIDIA's bare device plugin."""
     earlier: tuple["Pool", ...] = ()
     """The pool as it was under each of its `earlierLayouts`, whose configs nodes may still name."""
     source: Value = field(compare=False, repr=False)
@@ -160,7 +163,7 @@ class Pool:
             return self.gpu.stock_name(self.mig.uniform) or self.mig.derived_name
         if self.modes:
             return self.modes.derived_name
-        return names.MIG_DISABLED if self.gpu.mig and not self.is_for_vms else None
+        return names.MIG_DISABLED if self.gpu.mig and self.has_mig_manager and not self.is_for_vms else None
 
     @property
     def sharing_name(self) -> str | None:
@@ -213,8 +216,10 @@ class Pool:
 class Nvidia(NamedTuple):
     namespace: str
     cluster_policy: str
+    """Its name, or that of the bare device plugin's DaemonSet."""
     mig_strategy: str | None
     """None if the inventory does not say: `single` is then assumed and checked, but never written."""
+    helm: Helm | None
 
 
 class Amd(NamedTuple):
@@ -222,6 +227,7 @@ class Amd(NamedTuple):
     device_config: str
     resource_naming: str | None
     config_manager_image: str
+    helm: Helm | None
 
 
 class Agent(NamedTuple):
@@ -289,6 +295,10 @@ class Cluster:
     def configured(self, vendor: str) -> list[Pool]:
         """Return the vendor's pools whose GPUs gpugen sets up: all but those that are `describeOnly`."""
         return [pool for pool in self.pools_of(vendor) if not pool.describe_only]
+
+    def helm(self, vendor: str) -> Helm | None:
+        """Return how Helm installs a vendor's operator. None if it does not, or this is no vendor."""
+        return {"nvidia": self.nvidia.helm, "amd": self.amd.helm}.get(vendor)
 
     def pool(self, name: str) -> Pool | None:
         return next((pool for pool in self.pools if pool.name == name), None)

@@ -4,17 +4,17 @@ Its operators are installed with their defaults and run the driver. No pod runs.
 GPUs. One stand-in node takes the place of all those that have the same pool before, and the same pool after.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from ..core.desired import Desired, Pool
 from ..core.kube import names
-from ..core.kube.documents import Json, Ref, put
+from ..core.kube.documents import Json, Ref, dig, put
 from ..core.kube.nodes import Node
-from ..core.kube.patches import Field
+from ..core.kube.patches import Delivery, Field, Patch
 from ..core.nodes import ownership, strategy
 from ..core.snapshot import Snapshot
-from ..core.vendors import AMD, Vendor, is_mps
+from ..core.vendors import AMD, Vendor, is_mps, plugin
 from ..core.vendors.nvidia import MIG_CAPABLE
 from ..core.vendors.switches import Operator
 from .cluster import Observation
@@ -28,7 +28,7 @@ def assume(before: Desired | None, after: Desired, stand_ins: StandIns) -> tuple
     nodes = {name: _node(name, *pools) for name, pools in stand_ins.items()}
     objects: dict[Ref, Json | None] = {after.state: {"metadata": {"name": after.state.name}}}
     for vendor, ref in after.operators.items():
-        objects[ref] = _operator(vendor, ref, before, nodes)
+        objects[ref] = _operator(vendor, before, after, nodes)
         for file in vendor.files:
             config_map: Json = {"metadata": {"name": file.config_map}}
             if document := before and before.documents.get(f"configs.{file.name}.json"):
@@ -36,10 +36,12 @@ def assume(before: Desired | None, after: Desired, stand_ins: StandIns) -> tuple
             objects[Ref.config_map(file.config_map, after.namespaces[vendor])] = config_map
     snapshot = Snapshot(nodes=nodes, objects=objects, pods=dict.fromkeys(nodes, ()))
     seen = Observation(snapshot=snapshot, workloads={}, budgets={}, unread=())
-    return _for_stand_ins(after, stand_ins, objects), seen
+    return _for_stand_ins(before, after, stand_ins, objects), seen
 
 
-def _for_stand_ins(desired: Desired, stand_ins: StandIns, objects: Mapping[Ref, Json | None]) -> Desired:
+def _for_stand_ins(
+    before: Desired | None, desired: Desired, stand_ins: StandIns, objects: Mapping[Ref, Json | None]
+) -> Desired:
     """Return the part of the desired state that is about nodes and operators, with the stand-ins and no windows."""
     pools = [
         replace(
@@ -55,26 +57,43 @@ def _for_stand_ins(desired: Desired, stand_ins: StandIns, objects: Mapping[Ref, 
     patches = {}
     for vendor, ref in desired.operators.items():
         patch = desired.operator_patch(vendor)
-        if patch.owned_in_git and strategy.unstated(desired, vendor, objects[ref]):  # its owner's build loses `mixed`
+        if patch.is_by_owner and strategy.unstated(desired, vendor, objects[ref]):  # its owner's build loses `mixed`
             patch = patch._replace(fields=[*patch.fields, Field(vendor.strategy_field, "single")])
+        if before and patch.delivery is Delivery.VALUES:
+            patch = patch._replace(fields=[*patch.fields, *_restored_lists(before.operator_patch(vendor), patch)])
         patches[ref] = patch
     return replace(desired, pools=pools, patches=patches, rollout=desired.rollout._replace(windows=()))
 
 
-def _operator(vendor: Vendor, ref: Ref, before: Desired | None, nodes: Mapping[str, Node]) -> Json:
+def _restored_lists(before: Patch, after: Patch) -> Iterator[Field]:
+    """Yield a field for each list of tolerations that leaves Helm's values, and goes back to the team's own."""
+    for field in before.fields:
+        if field.how == "tolerate" and after.value(field.path) is None:
+            yield field._replace(value={"kept": field.value["builtIn"]} | field.value | {"taints": []})
+
+
+def _operator(vendor: Vendor, before: Desired | None, after: Desired, nodes: Mapping[str, Node]) -> Json:
     """Return the operator's object with the earlier patch, and with the agent as the writer of its strategy."""
-    written: Json = {}
+    ref, written = after.operators[vendor], Json()
     put(written, tuple(f"f:{key}" for key in vendor.strategy_field), {})
     driver = {"enable": True} if vendor is AMD else {"upgradePolicy": {"autoUpgrade": True}}
     operator: Json = {
         "metadata": {"name": ref.name, "managedFields": [{"manager": names.FIELD_MANAGER, "fieldsV1": written}]},
         "spec": {"driver": driver},
     }
+    if ref.kind == plugin.DAEMON_SETS.kind:
+        operator = plugin.as_policy(operator)
     put(operator, vendor.strategy_field, "single")
     # AMD's operator has no file of its own, so a node from another inventory can have its layout only from gpugen's.
     if vendor is AMD and any(AMD.layouts.label in node.labels for node in nodes.values()):
         put(operator, AMD.layouts.reference, AMD.layouts.config_map)
-    return before.operator_patch(vendor).applied(operator, {}) if before else operator
+    if before:
+        patch = before.operator_patch(vendor)
+        operator = patch.delivered(operator) if patch.is_by_owner else patch.applied(operator, {})
+    for field in after.operator_patch(vendor).fields:
+        if field.listed and not dig(operator, *field.path):  # `helm.tolerations` says what the release has
+            put(operator, field.path, field.value["kept"] or None)
+    return operator
 
 
 def _node(name: str, old: Pool | None, new: Pool | None) -> Node:

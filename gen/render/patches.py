@@ -1,13 +1,17 @@
-"""Edits to objects that others own: a file for the agent, and kustomize transformers if the object is kept in Git."""
+"""Edits to objects that others own: a file for the agent, and kustomize transformers or Helm values for the owner."""
 
 import re
 from collections.abc import Iterator
 from typing import Any
 
 from ..core.kube.documents import Json, put
-from ..core.kube.patches import Field, Patch
+from ..core.kube.patches import Delivery, Field, Patch
 from ..core.kube.taints import Taint
+from ..core.vendors.plugin import DAEMON_SETS
+from ..model.charts import PLUGIN
 from ..model.cluster import Cluster, once_per_cluster
+from ..text.findings import Finding
+from . import values
 from .part import Edit, Output, Reader, parts
 
 _SCRATCH = "gpugen"
@@ -147,22 +151,34 @@ def edits(cluster: Cluster) -> list[Edit]:
 @once_per_cluster
 def of(cluster: Cluster) -> dict[str, Patch]:
     """Return each shared object's patch by name, with the fields of all products. A patch may have none."""
-    objects = {
-        name: (shared, where) for shared in cluster.products.shared for name, where in shared.objects(cluster).items()
-    }
-    fields: dict[str, list[Field]] = {name: [] for name in objects}
+    fields: dict[str, list[Field]] = {}
     for edit in edits(cluster):
-        fields[edit.patch].append(edit.field)
+        fields.setdefault(edit.patch, []).append(edit.field)
     patches = {}
-    for name, (shared, where) in objects.items():
-        ref = shared.kind._replace(name=where[0], namespace=where[1])
-        patches[name] = Patch(ref, fields[name], shared.key in cluster.owned_in_git, shared.if_missing, name)
+    for product in cluster.products:
+        helm = cluster.helm(product.key)
+        for shared in product.shared:
+            delivery = Delivery.COMPONENT if shared.key in cluster.owned_in_git else Delivery.AGENT
+            for name, where in shared.objects(cluster).items():
+                ref = shared.kind._replace(name=where[0], namespace=where[1])
+                patch = Patch(ref, fields.get(name, []), delivery, shared.if_missing, name)
+                patches[name] = values.through(cluster, helm, patch) if helm else patch
     return patches
 
 
 def outputs(cluster: Cluster) -> Iterator[Output]:
     for name, patch in of(cluster).items():
-        if patch.fields:
+        if patch.fields or patch.delivery is Delivery.VALUES:  # the agent may have earlier edits to hand over
             yield Output(f"patches/{name}.json", "patches/patch.json.j2", {"document": patch.to_json()}, Reader.AGENT)
-        if patch.owned_in_git:  # even with nothing to change, as the owner's build includes it
+        if patch.delivery is Delivery.COMPONENT:  # even with nothing to change, as the owner's build includes it
             yield from _component(f"components/{name}", patch)
+        elif patch.delivery is Delivery.VALUES:
+            yield from values.outputs(cluster, patch)
+
+
+def settings_without_a_key(cluster: Cluster) -> Iterator[Finding]:
+    """Find a field that the operator's chart cannot take. Only the bare device plugin's lacks any."""
+    for name, field, origin in edits(cluster):
+        if of(cluster)[name].ref.kind == DAEMON_SETS.kind and not PLUGIN.key(field.path):
+            message = f"this needs {field} in a ClusterPolicy, and the bare device plugin has no such setting"
+            yield Finding("needs-operator", origin, message, "remove it, or install the GPU operator")

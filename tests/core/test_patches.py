@@ -6,7 +6,7 @@ import pytest
 
 from gen.core.kube import documents
 from gen.core.kube.documents import Ref
-from gen.core.kube.patches import Field, Patch
+from gen.core.kube.patches import Delivery, Field, Patch
 
 WIDGET = Ref("example.com/v1", "Widget", "widgets", "main", "tools")
 NAME, LIST = ("spec", "part", "config", "name"), ("spec", "plugins")
@@ -98,7 +98,9 @@ def test_the_record_is_the_one_that_the_release_wrote():
 
 
 def test_a_patch_survives_json():
-    patch = Patch(WIDGET, (Field(NAME, "ours", undo=False), TOLERATE), owned_in_git=True, if_missing="Install it.")
+    patch = Patch(
+        WIDGET, (Field(NAME, "ours", undo=False), TOLERATE), delivery=Delivery.COMPONENT, if_missing="Install it."
+    )
 
     assert Patch.from_json(json.loads(json.dumps(patch.to_json()))) == patch
 

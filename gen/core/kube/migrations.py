@@ -8,7 +8,7 @@ from typing import NamedTuple
 from . import names, records
 from .disruption import Aspect, Change
 from .documents import Json, Ref, leaves
-from .patches import Field, Patch
+from .patches import Delivery, Field, Patch
 from .records import RolloutRecord, Step, Wait
 from .taints import NVIDIA_TAINT, Taint
 
@@ -86,8 +86,12 @@ def _change(sentence: str) -> Change:
 
 
 def read_patches(documents: Mapping[str, Json], settings: Json) -> list[Patch]:
-    """Read an overlay's patches, given by name. 0.1 wrote each as a partial manifest."""
-    patches = [Patch.from_json(document, name) for name, document in documents.items() if "fields" in document]
+    """Read an overlay's patches, given by name. 0.1 wrote each as a partial manifest, and 0.2 had no `delivery`."""
+    patches = [
+        Patch.from_json({"delivery": _delivery(document.get("ownedInGit", False))} | document, name)
+        for name, document in documents.items()
+        if "fields" in document
+    ]
     return patches + [_patch(document, settings["ownedInGit"]) for document in documents.values() if "spec" in document]
 
 
@@ -95,7 +99,11 @@ def _patch(manifest: Json, owned_in_git: list[str]) -> Patch:
     kind = manifest["kind"]
     ref = Ref(manifest["apiVersion"], kind, _RESOURCES[kind], **manifest["metadata"])
     fields = tuple(_field(kind, path, value) for path, value in leaves(manifest["spec"], ("spec",)).items())
-    return Patch(ref, fields, kind.lower() in map(str.lower, owned_in_git))
+    return Patch(ref, fields, _delivery(kind.lower() in map(str.lower, owned_in_git)))
+
+
+def _delivery(is_owned_in_git: bool) -> Delivery:
+    return Delivery.COMPONENT if is_owned_in_git else Delivery.AGENT
 
 
 def _field(kind: str, path: tuple[str, ...], value: object) -> Field:

@@ -3,15 +3,26 @@
 from __future__ import annotations
 
 import copy
+import enum
 import json
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from . import names, records
 from .documents import Json, Path, Ref, annotations_of, dig, put
-from .taints import Taint, tolerations_for, untolerated
+from .taints import Taint, Toleration, tolerations_for, untolerated
 
 _LISTS = ("append", "taint")
+
+
+class Delivery(enum.StrEnum):
+    """How a patch reaches its object."""
+
+    AGENT = "agent"
+    COMPONENT = "component"
+    """Through kustomize transformers, in the Application that keeps the object in Git."""
+    VALUES = "values"
+    """Through the values of a Helm release."""
 
 
 class Field(NamedTuple):
@@ -20,18 +31,31 @@ class Field(NamedTuple):
     how: str = "set"
     """`set` the value; set it as a `default`, only if there is none; `append` the entries that a list lacks, or
     `taint` for a list of taints; or `tolerate` the value's `taints`, given the tolerations that are `builtIn` while the
-    list is empty."""
+    list is empty, and those that Helm's values must repeat so that they are `kept`."""
     undo: bool = True
     """Whether the earlier value comes back when the field leaves the patch. Tolerations always stay."""
+    key: str = ""
+    """Its key in Helm's values, if that is how it is delivered."""
 
     def __str__(self) -> str:
         return ".".join(self.path)
+
+    def to_json(self) -> Json:
+        return {name: value for name, value in self._asdict().items() if name != "key" or value}
 
     def untolerated(self, obj: Json) -> list[Taint]:
         """Return the taints of a `tolerate` field for which the object lacks a toleration."""
         if self.how != "tolerate":
             return []
         return untolerated(map(Taint.from_json, self.value["taints"]), dig(obj, *self.path) or self.value["builtIn"])
+
+    @property
+    def listed(self) -> list[Toleration] | None:
+        """The whole list that Helm's values give a `tolerate` field. It replaces whatever the object has."""
+        if self.how != "tolerate" or "kept" not in self.value:
+            return None
+        kept = self.value["kept"]
+        return [*kept, *tolerations_for(untolerated(map(Taint.from_json, self.value["taints"]), kept))]
 
     def unlisted(self, obj: Json) -> list[Any]:
         """Return the entries of an `append` or `taint` field that the object's list lacks."""
@@ -42,11 +66,11 @@ class Field(NamedTuple):
     def lacking(self, obj: Json) -> str:
         """Return what the object lacks of this field. Of a list, that is only the entries that are not there."""
         if self.how == "tolerate":
-            return f"a toleration of {', '.join(map(str, self.untolerated(obj)))} in {self}"
+            return f"a toleration of {', '.join(map(str, self.untolerated(obj)))} in {self.key or self}"
         if self.how in _LISTS:
             spell = Taint.from_json if self.how == "taint" else json.dumps
             return f"{', '.join(str(spell(entry)) for entry in self.unlisted(obj))} in {self}"
-        return f"{self} = {json.dumps(self.wanted(obj))}"
+        return f"{self.key or self} = {json.dumps(self.wanted(obj))}"
 
     def wanted(self, obj: Json) -> Any:
         """Return the whole value that the field should have in this object, given what others have put there."""
@@ -63,8 +87,7 @@ class Field(NamedTuple):
 class Patch(NamedTuple):
     ref: Ref
     fields: Sequence[Field] = ()
-    owned_in_git: bool = False
-    """Another Application keeps the object, so the agent only checks it."""
+    delivery: Delivery = Delivery.AGENT
     if_missing: str = ""
     """The cure when there is no such object."""
     name: str = ""
@@ -75,16 +98,26 @@ class Patch(NamedTuple):
         obj = document["object"]
         ref = Ref(obj["apiVersion"], obj["kind"], obj["resource"], obj["name"], obj.get("namespace", ""))
         fields = tuple(Field(**field | {"path": tuple(field["path"])}) for field in document["fields"])
-        return cls(ref, fields, document["ownedInGit"], document["ifMissing"], name)
+        return cls(ref, fields, Delivery(document["delivery"]), document["ifMissing"], name)
 
     def to_json(self) -> Json:
         keys = ("apiVersion", "kind", "resource", "name", "namespace")
         return {
             "object": {key: value for key, value in zip(keys, self.ref, strict=True) if value},
-            "ownedInGit": self.owned_in_git,
+            "delivery": self.delivery.value,
             "ifMissing": self.if_missing,
-            "fields": [field._asdict() for field in self.fields],
+            "fields": [field.to_json() for field in self.fields],
         }
+
+    @property
+    def is_by_owner(self) -> bool:
+        """Whether the object's owner sets the fields, and the agent only waits to see them."""
+        return self.delivery is not Delivery.AGENT
+
+    @property
+    def may_be_written(self) -> bool:
+        """Whether the agent gets the right to write the object. Under Helm it needs that to give up earlier edits."""
+        return self.delivery is not Delivery.COMPONENT and self.ref.kind != "DaemonSet"
 
     def value(self, path: Path) -> Any:
         """Return the value that the patch has for a path, or None."""
@@ -94,9 +127,23 @@ class Patch(NamedTuple):
         """Return the fields that the object lacks, or in which it has another value."""
         return [field for field in self.fields if field.wanted(obj) != dig(obj, *field.path)]
 
+    def awaits_owner(self, obj: Json | None) -> bool:
+        """Return whether the object's owner has yet to set a field."""
+        return bool(self.is_by_owner and obj and self.missing(obj))
+
     def described(self, obj: Json) -> str:
         """Return what the object lacks."""
         return "; ".join(field.lacking(obj) for field in self.missing(obj))
+
+    def delivered(self, obj: Json) -> Json:
+        """Return the object as its owner leaves it, once that has the patch."""
+        after, missing = copy.deepcopy(obj), self.missing(obj)
+        for field in self.fields:
+            if field.listed is not None:
+                put(after, field.path, field.listed or None)
+            elif field in missing:
+                put(after, field.path, field.wanted(obj))
+        return after
 
     def applied(self, obj: Json, notes: Mapping[Path, Json]) -> Json:
         """Return the object with the missing fields set and recorded. `notes` go into a field's first record."""
@@ -130,6 +177,12 @@ class Patch(NamedTuple):
                 put(record["entries"], (key,), [entry for entry in entries if entry not in gone] or None)
         records.write(annotations_of(after), names.OWNED_ANNOTATION, record)
         return after
+
+
+def is_from_chart(obj: Json) -> bool:
+    """Return whether a Helm chart made the object. Where Argo CD renders the chart, only the chart's own marks tell."""
+    labels, annotations = (dig(obj, "metadata", marks) or {} for marks in ("labels", "annotations"))
+    return any(key.startswith(("helm.sh/", "meta.helm.sh/")) for key in (*labels, *annotations))
 
 
 def recorded_fields(obj: Json) -> dict[Path, Json]:

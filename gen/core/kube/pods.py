@@ -151,13 +151,14 @@ class Pod(NamedTuple):
 
 
 def _operator_of(pod: Json, desired: Settings) -> str | None:
-    """Return whose operator's namespace the pod is in. If both share it, NVIDIA's pods are those that say so."""
+    """Return whose operator's namespace the pod is in. If others share it, NVIDIA's pods are those that say so."""
     metadata = pod["metadata"]
     vendors = desired.vendors_in(metadata["namespace"])
-    if len(vendors) < 2:
-        return vendors[0] if vendors else None
+    if not vendors or (len(vendors) == 1 and metadata["namespace"] != "kube-system"):
+        return next(iter(vendors), None)
     words = " ".join([metadata["name"], *pod["spec"].get("nodeSelector", ())])
-    return "nvidia" if "nvidia" in words or "gpu-feature-discovery" in words else "amd"
+    vendor = "nvidia" if "nvidia" in words or "gpu-feature-discovery" in words else "amd"
+    return vendor if vendor in vendors else None
 
 
 def claim_names(pod: Json) -> set[tuple[str, str]]:

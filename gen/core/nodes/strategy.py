@@ -12,7 +12,7 @@ from ..kube import names
 from ..kube.disruption import Aspect, Change
 from ..kube.documents import Json, dig
 from ..kube.nodes import Node
-from ..kube.patches import Field
+from ..kube.patches import Field, is_from_chart
 from ..snapshot import Snapshot
 from ..vendors import AMD, NVIDIA, SHARING, VENDORS, ConfigFile, Gpus, Vendor, is_mps
 from .configs import Configs
@@ -96,7 +96,7 @@ def going_back(
 def ending_mps(desired: Desired, snapshot: Snapshot) -> dict[str, Target]:
     """Return a first target for each node whose MPS must end before the strategy can become `mixed`."""
     patch, operator = desired.operator_patch(NVIDIA), snapshot.objects.get(desired.operators[NVIDIA])
-    if not operator or patch.owned_in_git or patch.value(NVIDIA.strategy_field) != "mixed":
+    if not operator or patch.is_by_owner or patch.value(NVIDIA.strategy_field) != "mixed":
         return {}
     if of(NVIDIA, operator) == "mixed":
         return {}
@@ -127,8 +127,11 @@ def _becoming_single(desired: Desired, snapshot: Snapshot) -> list[Vendor]:
     found = []
     for vendor in VENDORS.values():
         patch, operator = desired.operator_patch(vendor), snapshot.objects.get(desired.operators[vendor])
-        if not operator or patch.owned_in_git or of(vendor, operator) != "mixed":
+        if not operator or patch.is_by_owner or of(vendor, operator) != "mixed":
             continue
+        is_under_way = was_set_by_agent(vendor, operator) or any(node.rollout for node in snapshot.nodes.values())
+        if is_from_chart(operator) and not is_under_way:
+            continue  # the edit is refused, so no node is drained for it
         is_reverted = unstated(desired, vendor, operator) and was_set_by_agent(vendor, operator)
         if is_reverted or patch.value(vendor.strategy_field) == "single":
             found.append(vendor)

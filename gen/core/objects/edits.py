@@ -11,13 +11,13 @@ from ..desired import Desired
 from ..kube import gpu_use, machines, names, patches, records
 from ..kube.actions import EditObject
 from ..kube.documents import Json, Ref, merge_patch
-from ..kube.patches import Patch
+from ..kube.patches import Delivery, Patch
 from ..kube.reasons import Reason, Refused, some
 from ..nodes.configs import Configs, referenced
 from ..rollout import canary
-from ..vendors import DRIVERS, NVIDIA, SHARING
+from ..vendors import DRIVERS, NVIDIA, SHARING, plugin
 from ..vendors.switches import Operator
-from . import machinesets, refusals, restarts
+from . import machinesets, owners, refusals, restarts
 
 TASK_KIND = "Scheduler"
 """In the list of edited objects, the kind of one that a task has edited, and will undo."""
@@ -35,7 +35,8 @@ def read_objects(
     asked: set[Ref] = set()
     with contextlib.suppress(Refused):  # a damaged record, which the decision reports
         while refs := {ref: must for ref, must in needed(desired, known).items() if ref not in asked}:
-            known |= read(refs)
+            for ref, obj in read(refs).items():
+                known[ref] = plugin.as_policy(obj) if obj and ref.kind == plugin.DAEMON_SETS.kind else obj
             asked |= refs.keys()
     return known, asked - known.keys()
 
@@ -89,8 +90,10 @@ def due(context: Context, *, are_nodes_still: bool) -> Iterator[EditObject]:
     are_nodes_still &= not context.going_back  # even while they wait, as no pool keeps the entries that they need
     for ref in dict.fromkeys([*desired.patches, *_edited_by_patches(state)]):
         patch, obj = desired.patches.get(ref) or Patch(ref), objects.get(ref)
-        if patch.owned_in_git:
+        if patch.is_by_owner:
             listed.pop(ref.path, None)
+            if patch.delivery is Delivery.VALUES and obj and owners.has_edits(obj):
+                found.append(owners.handover(ref, obj))
             continue
         edit = _patched(context, patch, obj, are_nodes_still) if obj else None
         if edit:
@@ -115,18 +118,13 @@ def due(context: Context, *, are_nodes_still: bool) -> Iterator[EditObject]:
 
 
 def unsynced_owners(context: Context) -> Iterator[Reason]:
-    """Yield a reason for each object that is `ownedInGit` and lacks part of its patch. Nodes must wait for it."""
+    """Yield a reason for each object whose owner has yet to set part of its patch. Nodes must wait for it."""
     for ref, patch in context.desired.patches.items():
         obj = context.snapshot.objects.get(ref)
-        if patch.owned_in_git and obj and patch.missing(obj):
-            yield Reason(
-                "OwnerUnsynced",
-                f"{ref} is owned in Git and lacks {patch.described(obj)}",
-                f"list this overlay's components/{patch.name or ref.kind.lower()}/transformers under `transformers` "
-                "in its kustomization, and sync that Application. "
-                "As a Component, it is undone by that kustomization's own patches",
-                ref,
-            )
+        if obj and patch.awaits_owner(obj):
+            owner = "by Helm" if patch.delivery is Delivery.VALUES else "in Git"
+            problem = f"{ref} is owned {owner} and lacks {patch.described(obj)}"
+            yield Reason("OwnerUnsynced", problem, owners.inclusion(context.desired.vendor_of(ref), patch), ref)
 
 
 def withheld(context: Context) -> Iterator[Reason]:

@@ -83,7 +83,7 @@ def _objections(context: Context, pool: Pool, machine_set: Json, patch: Patch) -
         yield Reason("WrongHardware", problem, "correct `gpusPerNode` or `machineSets`")
     present, added = machines.taints_of(dig(machine_set, *TEMPLATE)), machines.added_taints(machine_set)
     # In Git, another value may be the pool's last one, until the owner has synced.
-    wanted = {taint.identity: taint for taint in pool.taints if taint in present or not patch.owned_in_git}
+    wanted = {taint.identity: taint for taint in pool.taints if taint in present or not patch.is_by_owner}
     for taint in present:
         if wanted.get(taint.identity, taint) != taint and taint not in added:
             problem = f"has the taint {taint}, and pool {pool.name} says {wanted[taint.identity]}"
@@ -102,7 +102,7 @@ def must_wait(context: Context, patch: Patch) -> bool:
     if not pool or patch.ref.kind != SETS.kind:
         return False
     of_operator, operator = context.desired.operator_patch(pool.vendor), context.operator(pool.vendor)
-    is_unsynced = of_operator.owned_in_git and operator and of_operator.missing(operator)
+    is_unsynced = of_operator.awaits_owner(operator)
     # On the way to strategy `single`, the pool goes without its MPS config for a while.
     named = ((patch.value((*TEMPLATE, *LABELS, file.label)), pool.labels.get(file.label)) for file in CONFIG_FILES)
     is_early = any(name not in (None, for_now) for name, for_now in named)

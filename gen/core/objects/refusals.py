@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from ..context import Context
 from ..kube.documents import Ref
 from ..kube.nodes import Node
+from ..kube.patches import Delivery
 from ..kube.reasons import Reason, by_number, named
 from ..nodes import strategy
 from ..nodes.configs import Configs
 from ..rollout import obstacles
 from ..vendors import NVIDIA, SHARING, VENDORS
-from . import machinesets, restarts
+from . import machinesets, owners, restarts
 
 
 def of(context: Context) -> list[Reason]:
@@ -18,6 +19,7 @@ def of(context: Context) -> list[Reason]:
     return [
         *(node.unreadable for node in context.snapshot.nodes.values() if node.unreadable),
         *_missing_objects(context),
+        *owners.refusals(context),
         *_disabled_mig_manager(context),
         *_strategies(context),
         *restarts.refusals(context),
@@ -79,8 +81,15 @@ def _strategies(context: Context) -> Iterator[Reason]:
 
 
 def _untolerated_taints(context: Context) -> Iterator[Reason]:
-    """Yield why a new taint cannot be set. The first node is enough, as a DaemonSet's pods are all alike."""
+    """Yield why a new taint cannot be set. The first node is enough, as a DaemonSet's pods are all alike.
+
+    Helm's values may still bring the tolerations. A refusal would leave the files that they name empty.
+    """
     for node in context.in_service:
+        vendor = context.targets[node.name].vendor
+        patch = context.desired.operator_patch(vendor)
+        if patch.delivery is Delivery.VALUES and patch.awaits_owner(context.operator(vendor)):
+            continue
         if reason := obstacles.untolerated_taint(context, node, context.targets[node.name]):
             yield reason.prefixed(f"node {node.name}: ")
             return

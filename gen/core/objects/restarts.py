@@ -60,7 +60,7 @@ def refusals(context: Context) -> Iterator[Reason]:
         due = [field for field in patch.missing(operator) if field not in held]
         restarted = operands(vendor, operator, (field.path for field in due if field.how != "tolerate"))
         by_toleration = operands(vendor, operator, (field.path for field in due if field.how == "tolerate"))
-        if context.desired.rollout.allow_driver_restart or patch.owned_in_git:
+        if context.desired.rollout.allow_driver_restart or patch.is_by_owner:
             by_toleration &= {Operand.LAYOUT_MANAGER}
         cure = "wait until they finish"
         if Operand.MPS_DAEMON not in restarted:

@@ -78,5 +78,5 @@ class ConfigFile(NamedTuple):
     """Whether the operator runs the reader only once it is told to."""
 
     def is_read_by(self, pod: Pod) -> bool:
-        """Return whether the pod is the operand that applies this file's configs."""
-        return pod.operand_of == self.vendor and self.reader in pod.app
+        """Return whether the pod is the operand that applies this file's configs. A release may lend NFD its name."""
+        return pod.operand_of == self.vendor and self.reader in pod.app and not pod.is_nfd

@@ -1,6 +1,7 @@
 """AMD's GPU operator: Device Config Manager profiles, and the DeviceConfig that points at them."""
 
 from ...core.vendors import AMD
+from ...inventory import helm
 from ...inventory.schema import choice, list_of, namespace, number, object_name, section, text, word
 from ...model.products import Product, Shared
 from ...text import limits
@@ -19,6 +20,7 @@ PRODUCT = Product(
             "Device Config Manager's image, set only where the DeviceConfig names none.",
             default="docker.io/rocm/device-config-manager:v1.5.1",
         ),
+        helm=helm.schema("amd"),
     ),
     pool_keys={
         "partition": list_of(

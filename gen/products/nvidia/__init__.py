@@ -1,7 +1,9 @@
 """NVIDIA's GPU operator: MIG layouts, sharing, and the ClusterPolicy that points at both."""
 
 from ...core.vendors import NVIDIA
+from ...inventory import helm
 from ...inventory.schema import Schema, choice, list_of, namespace, number, object_name, section, typed
+from ...model.charts import CHARTS, OPERATOR, PLUGIN
 from ...model.products import Product, Shared
 
 
@@ -24,10 +26,19 @@ PRODUCT = Product(
     schema=section(
         "NVIDIA's GPU operator.",
         namespace=namespace("Where it runs.", default="nvidia-gpu-operator"),
-        clusterPolicy=object_name("Its ClusterPolicy. Helm calls it `cluster-policy`.", default="gpu-cluster-policy"),
+        clusterPolicy=object_name("Its ClusterPolicy.", default="gpu-cluster-policy"),
         migStrategy=choice(
             "How slices are advertised. If absent, `single` is assumed and checked on the cluster, but never written.",
             ["none", "single", "mixed"],
+        ),
+        helm=helm.schema(
+            "nvidia",
+            chart=choice(
+                f"The operator, or the bare device plugin, whose default namespace is `{PLUGIN.namespace}`.",
+                [chart.name for chart in CHARTS["nvidia"]],
+                default=OPERATOR.name,
+            ),
+            daemonSet=object_name("The bare device plugin's DaemonSet.", default=PLUGIN.object_name),
         ),
     ),
     pool_keys={

@@ -6,12 +6,10 @@ from ...core.kube import names
 from ...core.vendors import switches
 from ...core.vendors.nvidia import stopping
 from ...inventory.sections import Part
+from ...model.charts import OPERATOR, PLUGIN
 from ...model.cluster import Cluster, Pool
 from ...text.findings import Finding
 from ...text.wording import listing
-
-_HELM_POLICY = "cluster-policy"
-"""The name that the Helm chart gives its ClusterPolicy, which is how an inventory shows that the chart is in use."""
 
 
 def layouts_the_strategy_cannot_advertise(cluster: Cluster) -> Iterator[Finding]:
@@ -76,7 +74,7 @@ def stock_names_with_two_meanings(cluster: Cluster) -> Iterator[Finding]:
 
 def taints_that_keep_nfd_off(cluster: Cluster) -> Iterator[Finding]:
     """Find a taint that the NFD of the operator's Helm chart does not tolerate. OpenShift's own tolerates them all."""
-    if cluster.nvidia.cluster_policy != _HELM_POLICY or "openshift" in cluster.source:
+    if cluster.nvidia.helm or cluster.nvidia.cluster_policy != OPERATOR.object_name or "openshift" in cluster.source:
         return
     for pool in cluster.pools_of("nvidia"):
         if taints := [taint for taint in pool.taints if taint.effect == "NoSchedule" and taint.key != "nvidia.com/gpu"]:
@@ -90,6 +88,15 @@ def taints_that_keep_nfd_off(cluster: Cluster) -> Iterator[Finding]:
                 "rule; or use the key nvidia.com/gpu",
                 pool=pool.name,
             )
+
+
+def layouts_without_mig_manager(cluster: Cluster) -> Iterator[Finding]:
+    """Find a layout that nothing would apply, as the bare device plugin comes without mig-manager."""
+    for pool in cluster.pools:
+        if pool.mig and not (pool.has_mig_manager or pool.describe_only):
+            message = f"the chart {PLUGIN.name} has no mig-manager, so nothing would divide these GPUs"
+            cure = "divide them yourself and add `describeOnly: true`, or install the GPU operator"
+            yield Finding("needs-operator", pool.source["mig"].key, message, cure)
 
 
 def labels_that_stop_an_operand(cluster: Cluster) -> Iterator[Finding]:
@@ -117,6 +124,7 @@ PART = Part(
         sharing_the_plugin_refuses,
         stock_names_with_two_meanings,
         taints_that_keep_nfd_off,
+        layouts_without_mig_manager,
         labels_that_stop_an_operand,
     )
 )

@@ -10,6 +10,7 @@ from ...core.vendors import MIG, NVIDIA, SHARING
 from ...model.cluster import Cluster
 from ...model.hardware.catalog import Catalog, GpuModel
 from ...model.hardware.mig import Mix
+from ...render import patches
 from ...render.part import Edit, Output, Part, Reader, tolerating
 from .inventory import stock_pools
 
@@ -75,7 +76,9 @@ def edits(cluster: Cluster) -> Iterator[Edit]:
         origin = cluster.pool_key("nvidia", "mig")
         yield Edit("clusterpolicy", Field(MIG.reference, MIG.config_map), origin)
         # Left out, `default` becomes all-disabled, and the operator tears MIG down on every unlabelled node.
-        yield Edit("clusterpolicy", Field(("spec", "migManager", "config", "default"), "", undo=False), origin)
+        # Helm's values say so too, but a chart before 25.10 drops an empty value, so the agent cannot wait for it.
+        if not cluster.nvidia.helm:
+            yield Edit("clusterpolicy", Field(("spec", "migManager", "config", "default"), "", undo=False), origin)
     if any(pool.sharing for pool in cluster.pools):
         origin = cluster.pool_key("nvidia", "timeSlicing", "mps")
         yield Edit("clusterpolicy", Field(SHARING.reference, SHARING.config_map), origin)
@@ -92,6 +95,9 @@ def outputs(cluster: Cluster) -> Iterator[Output]:
     if kept or reads_configs:
         context = {"namespace": cluster.nvidia.namespace, "config_maps": kept, "reads_configs": reads_configs}
         yield Output("nvidia.yaml", "nvidia/objects.yaml.j2", context, Reader.ARGO_CD)
+    patch = patches.of(cluster)["clusterpolicy"]
+    if patch.ref.namespace and cluster.has_agent:  # the bare plugin's DaemonSet
+        yield Output("nvidia-plugin.yaml", "nvidia/plugin.yaml.j2", {"patches": [patch]}, Reader.ARGO_CD)
 
 
 PART = Part(outputs, edits)

@@ -6,9 +6,10 @@ from ...analysis import rendered
 from ...core.desired import Desired
 from ...core.kube.documents import Json, dig
 from ...core.kube.patches import Field as PatchField
-from ...core.kube.patches import Patch
+from ...core.kube.patches import Patch, is_from_chart
 from ...core.kube.taints import Taint
 from ...core.nodes import strategy
+from ...core.objects import owners
 from ...core.vendors import VENDORS
 from ...model.cluster import Cluster
 from ...observe.cluster import Observation
@@ -65,10 +66,10 @@ def _shared_object(
     cluster: Cluster, desired: Desired, seen: Observation, patch_name: str, patch: Patch, live: Json | None
 ) -> Iterator[Finding]:
     _, kind, _, name, namespace = patch.ref
-    section = next(p.key for p in cluster.products if any(each.kind.kind == kind for each in p.shared))
+    section = next(p.key for p in cluster.products if any(patch_name in each.objects(cluster) for each in p.shared))
     # An absent strategy is never written, but the pools' resources rest on it.
     vendor = VENDORS.get(section)
-    if not (patch.fields or (vendor and any(map(strategy.matters_to, desired.pools_of(vendor))))):
+    if not (patch.ref in desired.patches or (vendor and any(map(strategy.matters_to, desired.pools_of(vendor))))):
         return
     origins = {edit.field.path: edit.origin for edit in patches.edits(cluster) if edit.patch == patch_name}
     position = cluster.source[section if section in cluster.source else "pools"].key
@@ -80,14 +81,18 @@ def _shared_object(
         else:
             yield absent(seen, kind, name, position, "install the operator that it belongs to")
         return
-    inclusion = f"list the overlay's components/{patch_name}/transformers under `transformers` where the object is kept"
-    cure = inclusion if patch.owned_in_git else SYNC
+    cure = SYNC
+    if patch.is_by_owner:
+        cure = owners.inclusion(vendor, patch)
+    elif is_from_chart(live):
+        cure = f"the agent edits nothing that Helm owns, so {owners.leaving_to_helm(vendor)}"
     for field in patch.missing(live):
-        yield Finding("setting-drift", origins[field.path], f"{patch.ref}: {field} {_problem(field, live)}", cure)
+        message = f"{patch.ref}: {field.key or field} {_problem(field, live)}"
+        yield Finding("setting-drift", origins[field.path], message, cure)
     present = strategy.unstated(desired, vendor, live) if vendor else None
     if vendor and present:
         message = f"{patch.ref} has strategy {present}, and the inventory assumes single"
-        is_reverted = strategy.was_set_by_agent(vendor, live) and not patch.owned_in_git
+        is_reverted = strategy.was_set_by_agent(vendor, live) and not patch.is_by_owner
         yield Finding("setting-drift", position, message, SYNC if is_reverted else f"state `{vendor.strategy_key}`")
 
 

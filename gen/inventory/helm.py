@@ -1,0 +1,92 @@
+"""A vendor's `helm` key: its schema, its reader and its checks."""
+
+from collections.abc import Iterator
+
+from ..core.kube.taints import Toleration, untolerated
+from ..model.charts import CHARTS, PLUGIN, Helm
+from ..model.cluster import Cluster
+from ..text.findings import Finding
+from ..text.source import Value
+from ..text.wording import listing
+from .schema import EFFECTS, Schema, choice, list_of, namespace, number, section, typed
+
+_TOLERATION = section(
+    "",
+    key=typed("string", "The taint's key. Empty for any."),
+    operator=choice("Whether the value must match.", ["Equal", "Exists"]),
+    value=typed("string", "The taint's value."),
+    effect=choice("The taint's effect. Default: any.", EFFECTS),
+    tolerationSeconds=number("How long a pod may stay.", minimum=0, maximum=10**9),
+)
+
+
+def schema(vendor: str, **more: Schema) -> Schema:
+    chart = CHARTS[vendor][0]
+    keys = section(
+        f"Helm installs it, so render `helm/{vendor}.yaml` for the release, and never edit. The defaults become the "
+        f"chart's: `{chart.object_name}` in the namespace `{chart.namespace}`. `true` is short for `{{}}`.",
+        **more,
+        tolerations=list_of(
+            "Those that the release gives the operator's pods now, in their order. gpugen's values repeat them.",
+            _TOLERATION,
+            maxItems=100,
+        ),
+        nfdTolerations=list_of(
+            "The same for Node Feature Discovery's workers. Default: `tolerations`.",
+            _TOLERATION,
+            maxItems=100,
+        ),
+        valuesNamespace=namespace(
+            f"Also render the values as the ConfigMap `gpugen-{vendor}-values` there, for a HelmRelease."
+        ),
+    )
+    return keys | {"type": ["boolean", "object"], "x-blank": "write `helm: true`, or remove the key"}
+
+
+def read(value: Value, vendor: str) -> Helm | None:
+    if value.data in (None, False):
+        return None
+    charts = CHARTS[vendor]
+    chart = next((chart for chart in charts if chart.name == value["chart"].data), charts[0])
+    own, for_nfd = _tolerations(value["tolerations"]), _tolerations(value["nfdTolerations"])
+    return Helm(chart, own, for_nfd, value["valuesNamespace"].data)
+
+
+def _tolerations(value: Value) -> list[Toleration]:
+    """Return the entries with their keys in one order, so that the way they are typed changes no overlay."""
+    entries = [entry.plain() for entry in value]
+    return [{key: entry[key] for key in _TOLERATION["properties"] if key in entry} for entry in entries if entry]
+
+
+def invalid_settings(cluster: Cluster) -> Iterator[Finding]:
+    """Find a second owner of an operator's object, and a toleration that the API server would refuse."""
+    for vendor in filter(cluster.helm, CHARTS):
+        value, key = cluster.source[vendor]["helm"], cluster.products[vendor].shared[0].key
+        if key in cluster.owned_in_git:
+            message = f"{key} is under ownedInGit too, and an object has one owner"
+            cure = "take it out of that list if its Application renders the chart, or else remove `helm`"
+            yield Finding("schema", value.key, message, cure, also=cluster.source["ownedInGit"].key)
+        for entry in () if cluster.doubts.about(vendor) else (*value["tolerations"], *value["nfdTolerations"]):
+            matches_any_value = entry["operator"].data == "Exists"
+            if matches_any_value and entry["value"].data:
+                yield Finding("schema", entry.position, "the operator Exists takes no value", "remove one of the two")
+            elif not (matches_any_value or entry["key"].data):
+                yield Finding("schema", entry.position, "this toleration has no key", "add one, or `operator: Exists`")
+
+
+def taints_that_restart_the_driver(cluster: Cluster) -> Iterator[Finding]:
+    """Find a taint for which the values would add a toleration. No brake of the agent's can hold Helm back."""
+    for pool in () if cluster.rollout.allow_driver_restart else cluster.pools:
+        helm = cluster.helm(pool.vendor)
+        if not helm or helm.chart is PLUGIN or cluster.doubts.about(pool.vendor):
+            continue
+        if taints := untolerated(pool.taints, helm.kept):
+            cure = f"if the release tolerates that already, copy its list to {pool.vendor}.helm.tolerations; or "
+            cure += "use the key nvidia.com/gpu with NoSchedule; or " if pool.vendor == "nvidia" else ""
+            yield Finding(
+                "driver-restart",
+                pool.source["taints"].key,
+                f"to tolerate {listing(map(str, taints))}, Helm's next upgrade restarts the driver on every node",
+                cure + "set rollout.allowDriverRestart",
+                pool=pool.name,
+            )
