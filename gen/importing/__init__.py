@@ -9,7 +9,7 @@ from ..model.products import Product
 from ..observe.cluster import Observation
 from ..observe.dump import Object
 from ..text.wording import listing
-from . import pools, preview, writing
+from . import described, pools, preview, writing
 from .draft import Draft, Group, Notes
 from .operators import Operators
 from .part import Part
@@ -27,7 +27,10 @@ def inventory_of(seen: Observation) -> Imported:
     notes = Notes()
     operators = Operators.of(seen, notes)
     groups = pools.groups(seen, operators, notes)
-    draft = Draft(groups, _sections(seen, operators, groups, notes), notes)
+    sections: dict[str, Any] = {}
+    if only_described := described.without_agent(groups, operators, notes):
+        groups, sections = only_described, {"agent": False}
+    draft = Draft(groups, sections | _sections(seen, operators, groups, notes), notes)
     for name, part in seen.products.parts("live", Part).items():
         if section := part.offered(seen, draft):
             draft = draft._replace(sections={**draft.sections, seen.products[name].key: section})
@@ -73,7 +76,7 @@ def _operator(product: Product, operators: Operators, groups: Sequence[Group], n
     vendor = product.key
     name_key, strategy_key = product.shared[0].key, VENDORS[vendor].strategy_key.partition(".")[2]
     owner, strategy = operators.objects[vendor], operators.strategies[vendor]
-    has_pools = any(group.pool.vendor == vendor for group in groups)
+    has_pools = any(group.pool.vendor == vendor and not group.pool.describe_only for group in groups)
     found = {"namespace": operators.namespaces[vendor], name_key: owner.name if owner else ""}
     unknown = [key for key, value in found.items() if not value]
     if has_pools and unknown:

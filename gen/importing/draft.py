@@ -23,6 +23,7 @@ class Hardware(NamedTuple):
     partition: Partition | None = None
     sharing: Sharing | None = None
     vm_workload: str | None = None
+    describe_only: bool = False
 
 
 class Reading(NamedTuple):

@@ -67,7 +67,8 @@ def _mig_strategy(policy: Object | None, nodes: list[Node]) -> str:
     reported = Counter(filter(None, (node.labels.get(names.STRATEGY_LABEL) for node in nodes)))
     if reported:
         return max(sorted(reported), key=reported.__getitem__)
-    return "mixed" if any(NVIDIA.read(node).slices for node in nodes) else ""
+    readings = map(NVIDIA.read, nodes)
+    return "mixed" if any(gpus.slices or any(map(NVIDIA.size_of, gpus.capacity)) for gpus in readings) else ""
 
 
 def _resource_naming(device_config: Object | None, nodes: list[Node]) -> str:

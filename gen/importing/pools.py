@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..analysis.diagnose import diagnose, vm_fault
-from ..analysis.diagnose.common import divided_by_provider, two_models
+from ..analysis.diagnose.common import two_models
 from ..core.kube import names
 from ..core.kube.nodes import Node
 from ..core.kube.taints import Taint
@@ -25,7 +25,7 @@ from ..observe.gpus import Identified, identify, is_for_vms, vendors_of
 from ..text import hosts
 from ..text.source import File, Position, Value
 from ..text.wording import listing
-from . import amd, members, nvidia
+from . import amd, described, members, nvidia
 from .draft import Group, Hardware, Indescribable, Notes, Reading, sentences
 from .operators import Operators
 
@@ -152,7 +152,7 @@ def _obstacle(node: Node, shown: Identified, seen: Observation, operators: Opera
     others = _other_device_configs(node, seen, operators) if vendors == ["amd"] else []
     if others:
         return Indescribable(f"It belongs to DeviceConfig {listing(others)}, which needs an inventory of its own.")
-    reason = two_models(shown) or divided_by_provider(shown)
+    reason = two_models(shown)
     return Indescribable(sentences(reason)) if reason else None
 
 
@@ -198,11 +198,14 @@ def _with_cause(left_out: Indescribable, node: Node, vendor: str, seen: Observat
 
 def _read(shown: Identified, operators: Operators) -> Reading | Indescribable:
     try:
+        of_others = None if shown.vendor is AMD else described.read(shown, operators)
+        if of_others:
+            return of_others
         reader = amd.Reader(shown, operators) if shown.vendor is AMD else nvidia.Reader(shown, operators)
         reading = _with_lost_gpus(reader.read(), shown)
     except Indescribable as reason:
         return reason
-    gpu, _, mig, partition, sharing, _ = reading.hardware
+    gpu, _, mig, partition, sharing, *_ = reading.hardware
     strategy = operators.strategies[gpu.vendor] or "single"
     if strategy == "mixed":
         conflict = "it uses MPS" if sharing and sharing.is_mps else None
@@ -258,6 +261,7 @@ def _group(
         sharing=hardware.sharing,
         user_labels=_shared_labels(name, nodes, notes) | workload,
         taints=likeness.taints,
+        describe_only=hardware.describe_only,
         source=_NOWHERE,
     )
     for node, reading in members:

@@ -21,6 +21,7 @@ _BARE_RANGE = re.compile(r"[a-z][a-z0-9.-]*\[[0-9,-]+\][a-z0-9.-]*")
 def inventory(draft: Draft) -> str:
     sections = dict(draft.sections)
     head = ["version: 1", *([f"openshift: {sections.pop('openshift')}"] if "openshift" in sections else [])]
+    head += ["agent: false"] if sections.pop("agent", None) is False else []
     pools = ["pools:" if draft.groups else "pools: {}"]
     for pool, _, _, further_keys in draft.groups:
         pools += [*_comments(draft.notes.about(pool.name), "  "), *_entry(pool.name, _pool(pool, further_keys), "  ")]
@@ -33,6 +34,7 @@ def _pool(pool: Pool, further_keys: Mapping[str, Any]) -> dict[str, Any]:
     keys: dict[str, Any] = {"gpu": pool.gpu.name, "gpusPerNode": pool.gpus_per_node}
     keys |= {"nodes": hosts.fold(pool.nodes), "selector": pool.selector, "machineSets": list(pool.machine_sets)}
     keys |= {"expectedNodes": pool.expected_nodes, **further_keys}
+    keys["describeOnly"] = pool.describe_only
     if pool.mig:
         keys["mig"] = _mig(pool, pool.mig)
     if partition := pool.partition:

@@ -33,8 +33,10 @@ class Identified(Gpus):
     """What the cloud says of the GPUs, where the vendor's discovery does not."""
     fitted: int | None
     """How many GPUs the cloud says that it has. The vendor's labels count only those that the driver has found."""
-    division: str | None = None
-    """The label by which the cloud's own device plugin divides or shares the GPUs."""
+    setup: platforms.Setup | None = None
+    """How the cloud's own device plugin offers the GPUs, on a cloud that has one."""
+    has_operands: bool = False
+    """Whether NVIDIA's operator has labelled the node for its pods."""
     is_virtual: bool = False
     """It is one of NVIDIA's vGPUs."""
     vm_devices: tuple[tuple[str, int], ...] = ()
@@ -111,7 +113,8 @@ def _of_nvidia(node: Node, gpus: Gpus) -> dict[str, Any]:
     return {
         "memory_gb": round(memory / per_gigabyte) or None,
         "cards": frozenset(map(model_of, products)),
-        "division": platforms.division(node.labels),
+        "setup": platforms.setup(node.labels),
+        "has_operands": any(key.startswith((names.DEPLOY_PREFIX, "nvidia.com/gpu.present")) for key in node.labels),
         "is_virtual": node.labels.get("nvidia.com/vgpu.present") == "true" or gpus.product.startswith("GRID-"),
         "vm_devices": tuple((name, amounts.capacity) for name, amounts in node.vm_devices.items()),
     }

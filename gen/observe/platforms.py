@@ -23,7 +23,9 @@ class Platform(NamedTuple):
     number: Sequence[str] = ()
     memory: Sequence[str] = ()
     means: Mapping[str, str] = {}
-    divides: Sequence[str] = ()
+    profile: str = ""
+    sharing: str = ""
+    replicas: str = ""
     domains: Sequence[str] = ()
     labels: Sequence[str] = ()
     taints: Sequence[str] = ()
@@ -41,6 +43,18 @@ class CloudGpus(NamedTuple):
     number: int | None
     is_part: bool = False
     """The node has only a part of one such GPU."""
+
+
+class Setup(NamedTuple):
+    """How a provider's own device plugin offers a node's GPUs."""
+
+    gpus: CloudGpus | None
+    label: str
+    """One that says that they are divided or shared, as `key=value`. Empty if they are neither."""
+    profile: str
+    method: str
+    """`timeSlicing` or `mps`."""
+    replicas: int
 
 
 class Ownership(NamedTuple):
@@ -91,9 +105,16 @@ def _spelt_as_groups(keys: tuple[str, ...]) -> list[str]:
     return [match[0] for match in matches if match and (match["id"] or ownership(keys).labels.fullmatch(match[0]))]
 
 
-def division(labels: Mapping[str, str]) -> str | None:
-    """Return the label by which the provider's own device plugin divides or shares the GPUs, as `key=value`."""
-    return next((f"{key}={labels[key]}" for _, key in _found(labels, "divides")), None)
+def setup(labels: Mapping[str, str]) -> Setup | None:
+    """Return how the provider offers the GPUs, if it has a device plugin of its own."""
+    with_plugins = (each for each in _facts()[0] if each.profile)
+    platform = next((each for each in with_plugins if labels.keys() & {*each.model, each.profile, each.sharing}), None)
+    if not platform:
+        return None
+    profile, sharing = labels.get(platform.profile, ""), labels.get(platform.sharing, "")
+    label = next((f"{key}={labels[key]}" for key in (platform.profile, platform.sharing) if labels.get(key)), "")
+    replicas = number(labels.get(platform.replicas, "")) if sharing else None
+    return Setup(gpus(labels), label, profile, "mps" if sharing == "mps" else "timeSlicing", replicas or 1)
 
 
 @functools.lru_cache

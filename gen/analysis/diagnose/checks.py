@@ -43,7 +43,10 @@ def explained(node: Node, pool: Pool, faults: Sequence[Reason], seen: Observatio
         # Until the driver runs, only the cloud's labels show the GPUs.
         lacks_driver = fault.key == _MODEL and not vendor.read(node).is_present and pool.vendor in vendors_of(node)
         if fault.code == "ResourcesMissing" or lacks_driver:
-            found.append(_missing_resources(node, pool, fault, diagnose(node, seen, catalog, pool.vendor)))
+            causes = diagnose(node, seen, catalog, pool.vendor)
+            if pool.describe_only:  # the pool says so itself
+                causes = [cause for cause in causes if cause.code != "DividedByProvider"]
+            found.append(_missing_resources(node, pool, fault, causes))
         elif fault.code == "OperatorFailed":
             found.append(fault._replace(cure="read that pod's log"))
         else:

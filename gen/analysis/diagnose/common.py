@@ -131,10 +131,10 @@ def two_models(shown: Identified) -> Reason | None:
 
 
 def divided_by_provider(shown: Identified) -> Reason | None:
-    if not shown.division:
+    if not (shown.setup and shown.setup.label):
         return None
-    problem = printable(f"its provider's own device plugin divides or shares its GPUs ({shown.division})")
-    return Reason("DividedByProvider", problem, "change that in the provider's node pool, and keep it out of gpugen's")
+    problem = printable(f"its provider's own device plugin divides or shares its GPUs ({shown.setup.label})")
+    return Reason("DividedByProvider", problem, "state the same in a pool that has `describeOnly: true`")
 
 
 def other_device_plugin(case: Case) -> Reason | None:
