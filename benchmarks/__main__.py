@@ -100,7 +100,7 @@ def agent(scratch):
         cluster.settle()
 
         def run():
-            pod = cluster.argo.hook()
+            pod = cluster.argo.agent()
             command = pod.command()
             pod.command = lambda: [*measure.launcher(folder / "cost"), *command]
             with cluster.sim.paused():

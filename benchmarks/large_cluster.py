@@ -32,7 +32,7 @@ def start_of_a_rollout(folder):
         with ThreadPoolExecutor(4) as writers:
             names = list(writers.map(lambda n: cluster.api.create(dumps.node(n))["metadata"]["name"], range(NODES)))
         cluster.argo.apply(folder / "overlays/fleet")
-        pod = cluster.argo.hook()
+        pod = cluster.argo.agent()
         command = pod.command()
         pod.command = lambda: [*measure.launcher(folder / "cost"), *command]
 

@@ -44,18 +44,6 @@ def test_days_are_those_of_kubernetes_and_not_of_debian(cron, days):
     assert [tick.day for tick in itertools.islice(ticks, 5)] == days
 
 
-@pytest.mark.parametrize(("cron", "seconds"), [("*/15 * * * *", 900), ("* * * * *", 480), ("@daily", 6 * HOUR)])
-def test_only_the_hook_is_short(overlay, cron, seconds):
-    rendered = overlay(f"pools: {{}}\nagent: {{schedule: '{cron}'}}")
-    hook, cron_job = rendered.object("job.yaml", "Job")["spec"], rendered.object("cronjob.yaml", "CronJob")["spec"]
-    job = cron_job["jobTemplate"]["spec"]
-    commands = [each["template"]["spec"]["containers"][0]["command"] for each in (hook, job)]
-
-    assert commands[1] == [*commands[0], "--scheduled", str(seconds)]
-    assert (hook["activeDeadlineSeconds"], job["activeDeadlineSeconds"]) == (600, seconds + 120)
-    assert cron_job["startingDeadlineSeconds"] >= seconds
-
-
 @pytest.mark.parametrize("minutes", [1, 7, 15, 45, 60])
 def test_the_usual_form_has_the_gaps_of_its_long_spelling(minutes):
     assert schedule.gaps(f"*/{minutes} * * * *") == schedule.gaps(f"*/{minutes} 0-23 * * *")

@@ -31,7 +31,7 @@ _TOKEN_ATTEMPTS = 3
 """The token may have been rotated just as it was sent."""
 _PAGE = 250
 _RESTARTS = 3
-_METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
+METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
 
 
 class ApiError(Exception):
@@ -137,7 +137,7 @@ class Api:
             raise
 
     def resource_version(self, path: str) -> str:
-        return str(self.request("GET", path, accept=_METADATA_ONLY)["metadata"]["resourceVersion"])
+        return str(self.request("GET", path, accept=METADATA_ONLY)["metadata"]["resourceVersion"])
 
     def pages(self, path: str, **query: str) -> Iterator[list[Json]]:
         """Yield a list page by page. If it expires half way it starts again, so an object may come twice."""

@@ -27,7 +27,7 @@ _GPU_LABELS = ("nvidia.com/", "amd.com/", "dcm.amd.com/", "gpugen/")
 
 
 class Observer:
-    def __init__(self, runner: Runner, desired: Desired) -> None:
+    def __init__(self, runner: Runner, desired: Desired, denials: dict[str, list[str]]) -> None:
         self._runner, self._api, self._desired = runner, runner.api, desired
         self._clock = runner.clock
         self._started = self._clock.monotonic()
@@ -41,7 +41,7 @@ class Observer:
         self.nodes: dict[str, Node] = {}
         self.objects: dict[Ref, Json | None] = {}
         self.evictions: dict[str, Answer] = {}
-        self.denials: dict[str, list[str]] = {}
+        self.denials = denials
         self.history: History | None = None
 
     def snapshot(self, task_refusals: Sequence[Reason], *, with_pods: bool) -> Snapshot:
@@ -75,7 +75,6 @@ class Observer:
             history=self.history,
             task_refusals=task_refusals,
             watched_for=self._clock.monotonic() - self._started,
-            can_wait_for=self._runner.can_wait_for,
         )
 
     def has_new_pods(self, name: str) -> bool:

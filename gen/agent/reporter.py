@@ -1,12 +1,13 @@
 """Reports on a run: in the log for people, and on the Lease `gpugen-status` for `gpugen status` and for alerts.
 
 A Lease is the one object whose content kube-state-metrics exports on every monitoring stack. Its `holderIdentity` lists
-the cluster's conditions, and it is renewed at the end of each run that succeeds.
+the cluster's conditions, and it is renewed whenever the agent reports a decision.
 """
 
 import contextlib
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from datetime import datetime
 
 from ..core.decide import Decision
 from ..core.desired import Desired
@@ -25,13 +26,22 @@ log = logging.getLogger(__name__)
 _REPORT_SECONDS = 60
 _MOST_DENIALS = 100
 _MOST_FAULTS = 20
+_UNHEALTHY = frozenset({"refused", "failed", "stalled"})
 
 
 class Reporter:
-    def __init__(self, api: Api, clock: Clock, desired: Desired) -> None:
-        self._api, self._clock, self._desired = api, clock, desired
-        self._run: Json = {"digest": desired.digest, "started": self._timestamp()}
+    def __init__(
+        self, api: Api, clock: Clock, desired: Desired, on_health: Callable[[bool], None] = lambda _: None
+    ) -> None:
+        """Prepare to report. `on_health` is told at each report whether the cluster can do without a person."""
+        self._api, self._clock, self._desired, self._on_health = api, clock, desired, on_health
         self._told: set[object] = set()
+        self.started()
+
+    def started(self) -> None:
+        """Begin a run's report. What the run before has logged is not logged again."""
+        self._run: Json = {"digest": self._desired.digest, "started": self._timestamp()}
+        self._told_before, self._told = self._told, set()
         self._last: Decision | None = None
         self._reported: object = None
         self._reported_at = 0.0
@@ -57,15 +67,26 @@ class Reporter:
         self._last, news = decision, (decision.conditions, decision.history.edited, len(denied))
         if news != self._reported or self._clock.monotonic() - self._reported_at > _REPORT_SECONDS:
             self._reported, self._reported_at = news, self._clock.monotonic()
-            self._publish(has_succeeded=False)
+            self._publish()
 
     def tried_writes(self, faults: Sequence[Reason]) -> None:
         """Note the faults that no decision can find, such as a failed upload. The next report has them."""
         self._write_faults, self._reported = faults, None
 
-    def ended(self, result: Reason, *, has_succeeded: bool) -> None:
-        self._run |= {"ended": self._timestamp(), "result": result.code, "message": result.message[:1000]}
-        self._publish(has_succeeded=has_succeeded)
+    def ended(self, lines: Sequence[Reason], *, has_succeeded: bool) -> None:
+        """Log a run's last lines, and put the first of them on the Lease as its result."""
+        if self._is_news(tuple(lines)):
+            for line in lines:
+                log.log(logging.INFO if has_succeeded else logging.ERROR, "%s", line)
+        self._end_with(lines[0])
+
+    def broke_off(self, failure: Reason) -> None:
+        self.tried_writes([failure])
+        self._end_with(failure)
+
+    def rests_until(self, moment: datetime) -> None:
+        self._run["next"] = moment.isoformat(timespec="seconds")
+        self._publish()
 
     def dry_run_ended(self, decision: Decision, nodes: dict[str, Node]) -> None:
         """Log what a real run would go on to do where a dry run stops."""
@@ -83,8 +104,12 @@ class Reporter:
             if phrases:
                 log.info("%s: %s", name, Reason("WouldDrain" if change else "WouldEdit", "; ".join(phrases)))
 
+    def _end_with(self, result: Reason) -> None:
+        self._run |= {"ended": self._timestamp(), "result": result.code, "message": result.message[:1000]}
+        self._publish()
+
     def _is_news(self, fact: object) -> bool:
-        is_news = fact not in self._told
+        is_news = fact not in self._told and fact not in self._told_before
         self._told.add(fact)
         return is_news
 
@@ -106,7 +131,7 @@ class Reporter:
         faults = run.get("faults", ()) if run["digest"] == self._desired.digest else ()
         return [Reason(str(code), str(message)) for code, message in faults]
 
-    def _publish(self, *, has_succeeded: bool) -> None:
+    def _publish(self) -> None:
         """Write the Lease. A dry run never does, so that it clears no alert. A failure is no reason to stop."""
 
         def change(lease: Json) -> None:
@@ -120,7 +145,8 @@ class Reporter:
                 if faults:
                     conditions.add("failed")
                 spec["holderIdentity"] = ",".join(sorted(conditions)) or "ok"
-            if has_succeeded:
+                self._on_health(_UNHEALTHY.isdisjoint(conditions))
+            if self._last:
                 spec["renewTime"] = self._clock.now().strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
         try:

@@ -1,28 +1,56 @@
 """One run: observe, decide and apply until nothing is left to wait for, or time is up. Tasks follow the first edits."""
 
+import logging
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from ..core.decide import Decision, decide
 from ..core.desired import Desired
 from ..core.kube.actions import Action, EditNode, EditObject
-from ..core.kube.reasons import Reason, by_number, some
+from ..core.kube.reasons import Reason, Refused, by_number, some
+from ..core.rollout.states import State
+from .api import ApiError
 from .applier import Applier
 from .observer import Observer
 from .reporter import Reporter
-from .runner import Runner
+from .runner import Runner, Superseded
 from .tasks import cloudpak, scheduler
+
+log = logging.getLogger(__name__)
 
 _LAST_ROUNDS = 5
 """How many decisions are still made, for their harmless edits alone, once time is up."""
 
 
+@dataclass
+class Answers:
+    """What webhooks and Cloud Pak for Data have said. Runs share it for a while, so that each need not ask again."""
+
+    since: float = 0
+    denials: dict[str, list[str]] = field(default_factory=dict)
+    upload_problems: list[Reason] | None = None
+    """None until the runtimes have been uploaded."""
+
+
+class Ending(NamedTuple):
+    decision: Decision
+    has_succeeded: bool
+    cost: float
+    """The seconds that it took to read the cluster and decide, the first time."""
+
+
 class Run:
     """Carries out decisions, through its runner's API and clock. What the next run needs is stored on the cluster."""
 
-    def __init__(self, desired: Desired, runner: Runner, reporter: Reporter, credentials: Path | None) -> None:
+    def __init__(
+        self, desired: Desired, runner: Runner, reporter: Reporter, credentials: Path | None, answers: Answers
+    ) -> None:
         self._desired, self._runner, self._reporter, self._credentials = desired, runner, reporter, credentials
-        self.observer = Observer(runner, desired)
+        self._answers, self._started = answers, runner.clock.monotonic()
+        self.cost: float | None = None
+        self.observer = Observer(runner, desired, answers.denials)
         self.applier = Applier(runner, self.observer)
         read = {ref: runner.api.find(ref.path) for ref in scheduler.needed(desired)}
         self._task_refusals = list(scheduler.refusals(desired, read))
@@ -60,10 +88,13 @@ class Run:
         return decision._replace(faults=[*decision.faults, *faults])
 
     def _run_tasks_once(self) -> None:
-        if self._task_problems is None:
-            problems = scheduler.run(self._runner.api, self._desired)
-            self._task_problems = [*problems, *cloudpak.upload(self._desired, self._runner, self._credentials)]
-            self._reporter.tried_writes(self._task_problems)
+        if self._task_problems is not None:
+            return
+        problems = list(scheduler.run(self._runner.api, self._desired))
+        if self._answers.upload_problems is None:
+            self._answers.upload_problems = list(cloudpak.upload(self._desired, self._runner, self._credentials))
+        self._task_problems = [*problems, *self._answers.upload_problems]
+        self._reporter.tried_writes(self._task_problems)
 
     def decide(self) -> Decision:
         """Observe the cluster, decide, and report the decision. All pods are listed only if it needs them."""
@@ -73,9 +104,71 @@ class Run:
             decision = decide(self._desired, snapshot, self._runner.clock.now())
             with_pods = decision.lacks_pods
             if not with_pods:
+                if self.cost is None:
+                    self.cost = self._runner.clock.monotonic() - self._started
                 self.observer.history = decision.history
                 self._reporter.decided(decision)
                 return decision
+
+
+def make_run(
+    desired: Desired, runner: Runner, reporter: Reporter, credentials: Path | None, answers: Answers
+) -> Ending:
+    """Take the Lease, make one run, and report how it ended. Whatever breaks it off is logged, and raised again."""
+    reporter.started()
+    try:
+        with runner.turn():
+            try:
+                run = Run(desired, runner, reporter, credentials, answers)
+                decision = run.finish()
+            except Superseded:
+                raise
+            except Exception as error:
+                with runner.api.impatient():
+                    reporter.broke_off(_failure(error))
+                raise
+            problems, result = conclusion(decision, has_schedule=desired.scheduled)
+            if runner.api.dry_run and not decision.problems:
+                log.info("nothing was written")
+                problems = []
+            else:
+                reporter.ended(list(dict.fromkeys([*problems, result])), has_succeeded=not problems)
+            return Ending(decision, not problems, run.cost or 0)
+    except Superseded as cause:
+        log.info("%s", Reason("Superseded", f"stopping: {cause}"))
+        raise
+    except Exception as error:
+        log.error("%s", _failure(error), exc_info=not isinstance(error, Refused | ApiError))
+        raise
+
+
+def _failure(error: Exception) -> Reason:
+    if isinstance(error, Refused):
+        return error.reason
+    if isinstance(error, ApiError):
+        return Reason("ApiError", str(error))
+    return Reason("AgentCrashed", f"the run crashed with {error!r}", "report it as a bug, with the agent's log")
+
+
+def conclusion(decision: Decision, *, has_schedule: bool) -> tuple[list[Reason], Reason]:
+    """Return the problems that fail the run, and its last line."""
+    problems, left = decision.problems, some(decision.unfinished) or "an edit of an operator's object"
+    if not (decision.unfinished or decision.withheld):
+        away = [name for name, status in decision.nodes.items() if status.state is State.OUT_OF_SERVICE]
+        exception = f", except for {some(away)}, out of service" if away else ""
+        done = Reason("Done", f"the cluster matches the desired state{exception}")
+        return problems, problems[-1] if problems else done
+    if decision.is_stalled:
+        cure = "`gpugen status` shows what is in the way"
+        problems.append(Reason("Stalled", "no node has finished within rollout.stalledAfter", cure))
+    if not decision.has_work_left:
+        return problems, Reason("Unfinished", f"all is applied. Not Ready, and so not checked: {left}.")
+    if has_schedule:
+        return problems, Reason("Unfinished", f"still to do: {left}", "the next run carries on")
+    result = Reason("Unfinished", f"still to do: {left}", "there is no schedule, so restart the agent's Deployment")
+    if decision.state not in ("paused", "waiting"):
+        problems.append(result)
+    return problems, result
 
 
 def _edits(decision: Decision) -> Sequence[Action]:

@@ -1,7 +1,10 @@
 """Checks that a run may write: it holds the Lease, its mounted ConfigMaps are current, and it has time left."""
 
+from __future__ import annotations
+
 import contextlib
 import logging
+import math
 import secrets
 import socket
 import threading
@@ -14,7 +17,7 @@ from ..core.kube.documents import Json, Ref
 from .api import Api, ApiError
 from .clock import Clock
 
-_ROOT = Path(__file__).absolute().parents[1]
+ROOT = Path(__file__).absolute().parents[1]
 log = logging.getLogger(__name__)
 
 
@@ -26,9 +29,9 @@ def mounted_data(folder: Path) -> dict[str, str]:
 
 def program() -> dict[str, dict[str, str]]:
     """Return the modules of each package of this program, by the name of its ConfigMap."""
-    found = (init.parent.relative_to(_ROOT) for init in _ROOT.rglob("__init__.py"))
+    found = (init.parent.relative_to(ROOT) for init in ROOT.rglob("__init__.py"))
     packages = [package for package in found if not any(part.startswith("..") for part in package.parts)]
-    return {"-".join(("gpugen", *package.parts)): mounted_data(_ROOT / package) for package in sorted(packages)}
+    return {"-".join(("gpugen", *package.parts)): mounted_data(ROOT / package) for package in sorted(packages)}
 
 
 class Superseded(Exception):
@@ -39,8 +42,10 @@ class Pace(NamedTuple):
     """A run's timing, in seconds."""
 
     poll: float = 1
-    run_for: float = names.HOOK_SECONDS
-    """How long a run may last; by default, a sync hook's time. The Job's deadline is two minutes later."""
+    run_for: float = 15 * 60
+    """How long a run may last."""
+    rest: float = 30
+    """The shortest time between two runs that have nothing to wait for."""
     lease: float = 20
 
 
@@ -53,19 +58,18 @@ class Runner:
         mounted: Mapping[str, Mapping[str, str]],
         pace: Pace,
         *,
-        is_hook: bool,
+        has_deadline: bool = True,
     ) -> None:
         """Prepare a run. `mounted` is the data of the ConfigMaps that it has read, by name."""
         self.api = api
         self.clock = clock
         self.pace = pace
-        self.is_hook = is_hook
-        self._deadline = self.clock.monotonic() + pace.run_for
+        self._deadline = self.clock.monotonic() + pace.run_for if has_deadline else math.inf
         self._identity = f"{socket.gethostname()}-{secrets.token_hex(4)}"
         self._lease = Ref("coordination.k8s.io/v1", "Lease", "leases", names.AGENT, namespace)
         self._seen: tuple[object, float] = None, 0
         """Another holder's last renewal, and when this run first saw it."""
-        self._mounted = {Ref.config_map(name, namespace).path: data for name, data in mounted.items()}
+        self._namespace, self._mounted = namespace, mounted
         self._confirming = threading.Lock()
         self._compared: dict[str, str] = {}
         self._renewed_at = self._compared_at = -float("inf")
@@ -74,10 +78,11 @@ class Runner:
     def out_of_time(self) -> bool:
         return self.clock.monotonic() > self._deadline
 
-    @property
-    def can_wait_for(self) -> float:
-        """The seconds for which the run can stay for a soak. A hook has none, as it blocks every later sync."""
-        return 0 if self.is_hook else max(0, self._deadline - self.clock.monotonic())
+    def successor(self, *, has_deadline: bool) -> Runner:
+        """Return the runner of the next run. It need not fetch the ConfigMaps that this one has compared."""
+        runner = Runner(self.api, self.clock, self._namespace, self._mounted, self.pace, has_deadline=has_deadline)
+        runner._compared = self._compared
+        return runner
 
     @contextlib.contextmanager
     def turn(self) -> Iterator[None]:
@@ -126,11 +131,12 @@ class Runner:
 
     def _compare(self) -> None:
         """Raise Superseded if a mounted ConfigMap has changed on the cluster."""
-        for path, files in self._mounted.items():
+        for name, files in self._mounted.items():
+            path = Ref.config_map(name, self._namespace).path
             if path not in self._compared or self._compared[path] != self.api.resource_version(path):
                 live = self.api.get(path)
                 if live.get("data") != files:
-                    raise Superseded(f"{live['metadata']['name']} has changed since this run started")
+                    raise Superseded(f"{name} has changed since the agent read it")
                 self._compared[path] = live["metadata"]["resourceVersion"]
         self._compared_at = self.clock.monotonic()
 

@@ -1,6 +1,5 @@
 """What a rollout is doing: the core's decision on the deployed state, beside what the agent last did."""
 
-import contextlib
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -24,14 +23,17 @@ from ..observe.cluster import Observation, Source
 from ..observe.deployed import LastRun
 from ..observe.dump import Found, Object
 from ..observe.fields import Field
-from ..text import hosts, schedule
+from ..text import hosts
 from ..text.errors import GpugenError
 from .diagnose import diagnose
 from .placing import PodPlacer
 
 _LACKS_GPUS = ("ResourcesMissing", "TimedOut")
-_NO_LATER_RUN = Reason("Unfinished", "work is left, and there is no schedule to carry on with it", "sync again")
-_NO_CRON_JOB = "no sync has created the CronJob yet"
+_NO_LATER_RUN = Reason(
+    "Unfinished", "work is left, and there is no schedule to carry on with it", "restart the agent's Deployment"
+)
+_NOT_DEPLOYED = "no sync has created the agent's Deployment yet"
+_OVERDUE_SECONDS = 5 * 60
 INTERVAL = 5.0
 _MOST_FAILURES = 12
 
@@ -69,8 +71,8 @@ class Status:
     version: str | None
     """The agent's, if it is known."""
     next_run: datetime | None
-    no_schedule: str | None
-    """Why no run will start by itself, if that is known."""
+    stopped: str | None
+    """Why the agent is not running, if it is known not to be."""
     unread: Sequence[Ref]
     is_live: bool
     context: str | None
@@ -97,7 +99,7 @@ class Status:
         if self.decision.state != "done":
             return self.decision.state
         is_run_due = self.knows_runs and not self.has_run  # only a run does the tasks, such as uploads
-        if is_run_due or self.no_schedule == _NO_CRON_JOB:
+        if is_run_due or self.stopped == _NOT_DEPLOYED:
             return "progressing"
         return "unknown" if self._lacks_proof else "done"
 
@@ -110,7 +112,7 @@ class Status:
         """Whether nothing is left to do, paused or not, and the agent has seen that too."""
         has_ended = self.has_run and self.last_run is not None and self.last_run.ended is not None
         is_idle = self.decision.conditions in ([], ["paused"])
-        return has_ended and is_idle and self.no_schedule != _NO_CRON_JOB and not self._lacks_proof
+        return has_ended and is_idle and self.stopped != _NOT_DEPLOYED and not self._lacks_proof
 
     @property
     def _lacks_proof(self) -> bool:
@@ -130,10 +132,13 @@ def read(source: Source, namespace: str | None, now: datetime) -> Status:
         decision = last_run.added_to(decision)
         if last_run.ended and not desired.scheduled and decision.state == "progressing" and decision.has_work_left:
             decision = decision._replace(faults=[_NO_LATER_RUN])
-    ref = deployed.cron_job(desired.namespace)
-    cron_jobs = source.read([ref])[ref] if desired.scheduled else []
-    next_run, no_schedule = _next_run(desired, cron_jobs, now)
-    unread = [*seen.unread, ref] if cron_jobs is None else list(seen.unread)
+    ref = deployed.agent(desired.namespace)
+    deployments = source.read([ref])[ref]
+    unread = [*seen.unread, ref] if deployments is None else list(seen.unread)
+    stopped = _why_stopped(deployments, version)
+    next_run = last_run.next if last_run and not stopped else None
+    if source.is_live and next_run and (now - next_run).total_seconds() > _OVERDUE_SECONDS:
+        next_run, stopped = None, f"the agent is silent: see `kubectl get pods -n {desired.namespace}`"
     is_evicting = any(pod.uid in snapshot.evictions for node in decision.nodes.values() for pod in node.pods)
     if not (source.is_live or is_evicting):  # a dump of a cluster that has no budgets cannot show that
         unread = [each for each in unread if each != cluster.BUDGETS]
@@ -146,23 +151,20 @@ def read(source: Source, namespace: str | None, now: datetime) -> Status:
         last_run=last_run,
         version=version,
         next_run=next_run,
-        no_schedule=no_schedule,
+        stopped=stopped,
         unread=unread,
         is_live=source.is_live,
         context=source.context,
     )
 
 
-def _next_run(desired: Desired, cron_jobs: Found, now: datetime) -> tuple[datetime | None, str | None]:
-    """Return when the next scheduled run starts, or why none will. Both are None if that is unknown."""
-    if cron_jobs == []:
-        return None, _NO_CRON_JOB if desired.scheduled else "there is no schedule"
-    if cron_jobs and cron_jobs[0].setting("suspend").flag:
-        return None, "the CronJob is suspended"
-    if cron_jobs:
-        with contextlib.suppress(ValueError):  # edited by hand into a form that an inventory cannot have
-            return next(schedule.ticks(cron_jobs[0].setting("schedule").text, now), None), None
-    return None, None
+def _why_stopped(deployments: Found, version: str | None) -> str | None:
+    """Return why the agent's Deployment has no pod, if it is known to have none."""
+    if deployments == [] and not deployed.is_cron_job(version):
+        return _NOT_DEPLOYED
+    if deployments and deployments[0].setting("replicas").text == "0":
+        return "the agent's Deployment is scaled to 0"
+    return None
 
 
 def _with_causes(decision: Decision, snapshot: Snapshot) -> Decision:

@@ -37,8 +37,13 @@ def program(namespace: str) -> Ref:
     return Ref.config_map(names.AGENT, namespace)
 
 
-def cron_job(namespace: str) -> Ref:
-    return Ref("batch/v1", "CronJob", "cronjobs", names.AGENT, namespace)
+def agent(namespace: str) -> Ref:
+    return Ref("apps/v1", "Deployment", "deployments", names.AGENT, namespace)
+
+
+def is_cron_job(version: str | None) -> bool:
+    """Return whether an agent of this version is a CronJob, which notices nothing between its runs."""
+    return bool(version and version.startswith("0.2."))
 
 
 def config_map(source: Source, name: str, namespace: str | None) -> Object:
@@ -112,6 +117,8 @@ class LastRun(NamedTuple):
     """What only a write can find, such as a failed upload."""
     denied: dict[str, str]
     """By node, what an admission webhook has said against the agent's edit."""
+    next: datetime | None
+    """When the next run is due, if the agent is resting until then."""
 
     @classmethod
     def on(cls, lease: Json | None) -> LastRun | None:
@@ -122,7 +129,8 @@ class LastRun(NamedTuple):
             result = Reason(str(run["result"]), str(run.get("message", ""))) if ended else None
             faults = [Reason(str(code), str(message)) for code, message in run.get("faults", ())]
             denied = {name: str(message) for name, message in run.get("denied", {}).items()}
-            return cls(str(run["digest"]), records.moment(run["started"]), ended, result, faults, denied)
+            due = records.moment(run["next"]) if "next" in run else None
+            return cls(str(run["digest"]), records.moment(run["started"]), ended, result, faults, denied, due)
 
         try:
             annotations = dig(lease, "metadata", "annotations") or {}

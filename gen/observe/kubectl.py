@@ -1,4 +1,4 @@
-"""Reaches a live cluster through `kubectl` or `oc`. Only `annotate` and `create_job` write to it."""
+"""Reaches a live cluster through `kubectl` or `oc`. Only `annotate` writes to it."""
 
 import functools
 import json
@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from .. import process
-from ..core.kube import pods
+from ..core.kube import names, pods
 from ..core.kube.documents import Ref
 from ..core.vendors import VENDORS
 from ..model.products import Products
@@ -87,10 +87,9 @@ class Kubectl:
         """Set annotations, and remove those given as None."""
         patch = json.dumps({"metadata": {"annotations": annotations}})
         options = f"--namespace={ref.namespace}", "--type=merge", f"--patch={patch}"
-        self._run("patch", ref.qualified_resource, ref.name, *options)
-
-    def create_job(self, name: str, cron_job: Ref) -> None:
-        self._run("create", "job", name, f"--from=cronjob/{cron_job.name}", f"--namespace={cron_job.namespace}")
+        # Flux erases the fields of every manager whose name begins with kubectl.
+        manager = f"--field-manager={names.FIELD_MANAGER}"
+        self._run("patch", ref.qualified_resource, ref.name, manager, *options)
 
     def _served(self, refs: list[Ref]) -> list[Ref]:
         """Return the Refs whose API group the cluster has. For each other, kubectl would read the whole API again."""

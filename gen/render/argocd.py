@@ -15,7 +15,8 @@ _AGENT_KINDS = (
     *(Kind(_RBAC, name, is_namespaced=False) for name in ("ClusterRole", "ClusterRoleBinding")),
     *(Kind(_RBAC, name) for name in ("Role", "RoleBinding")),
     *(Kind("", name) for name in ("ConfigMap", "Pod", "ServiceAccount")),
-    *(Kind("batch", name) for name in ("CronJob", "Job")),
+    *(Kind("apps", name) for name in ("Deployment", "ReplicaSet")),
+    *(Kind("batch", name) for name in ("CronJob", "Job")),  # to prune those of earlier releases
 )
 
 

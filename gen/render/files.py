@@ -1,12 +1,10 @@
 """Lists the files of a cluster's overlay: the products', the agent's own, and the kustomization that packs them."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from ..core.kube import names
 from ..core.vendors import CONFIG_FILES
 from ..model.cluster import Cluster, once_per_cluster
-from ..text import schedule
 from . import nodes, patches
 from .part import Output, Reader, parts
 
@@ -39,7 +37,7 @@ def _rights(cluster: Cluster) -> Iterator[Output]:
 
 
 def _agent(cluster: Cluster, secret: str | None) -> Iterator[Output]:
-    context: dict[str, Any] = {
+    context = {
         "members": nodes.member_digests(cluster),
         "credentials": secret,
         "config_maps": [file.config_map for file in CONFIG_FILES],
@@ -47,16 +45,8 @@ def _agent(cluster: Cluster, secret: str | None) -> Iterator[Output]:
     }
     yield Output("agent.json", "agent/settings.json.j2", context, Reader.AGENT)
     yield Output("agent.yaml", "agent/objects.yaml.j2", context, Reader.ARGO_CD)
-    # Argo CD starts no sync for a changed hook, so the Job is also put in the desired state's ConfigMap.
-    yield Output("job.yaml", "agent/job.yaml.j2", context | _times(None), Reader.ARGO_CD | Reader.AGENT)
-    if cluster.agent.schedule:
-        times = _times(schedule.run_seconds(cluster.agent.schedule))
-        yield Output("cronjob.yaml", "agent/cronjob.yaml.j2", context | times, Reader.ARGO_CD)
-
-
-def _times(scheduled: int | None) -> dict[str, int | None]:
-    """Return how many seconds a run works (None for the hook), and its Job's deadline."""
-    return {"scheduled": scheduled, "deadline": (scheduled or names.HOOK_SECONDS) + schedule.WIND_UP_SECONDS}
+    # It holds a digest of the files that the agent reads, so it comes after them.
+    yield Output("deployment.yaml", "agent/deployment.yaml.j2", context, Reader.ARGO_CD)
 
 
 def _kustomization(files: Sequence[Output]) -> Output:

@@ -1,5 +1,7 @@
 """Renders a fleet's overlays in memory, and builds one the way Argo CD does."""
 
+import hashlib
+import json
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -35,9 +37,12 @@ def render(
     templates = Templates(overrides)
 
     def texts(outputs: Iterable[Output], cluster: Cluster | None = None) -> Overlay:
-        overlay = {}
+        overlay, desired = {}, hashlib.sha256()
         for file in outputs:
-            overlay[file.path] = templates.render(file.template, {**file.context, "cluster": cluster})
+            context = {**file.context, "cluster": cluster, "desired_digest": desired.hexdigest()[:16]}
+            overlay[file.path] = templates.render(file.template, context)
+            if Reader.AGENT in file.reader:
+                desired.update(f"{file.path}\n{overlay[file.path]}".encode())
             if overrides:
                 from .templates import check_syntax
 
@@ -66,7 +71,9 @@ def _base() -> Iterator[Output]:
 
     Only they record gpugen's version, so that a release need not touch the others.
     """
-    yield Output("agent.yaml", "base/agent.yaml.j2", {"program": templates.sources()}, Reader.ARGO_CD)
+    program = templates.sources()
+    context = {"program": program, "program_digest": hashlib.sha256(json.dumps(program).encode()).hexdigest()[:16]}
+    yield Output("agent.yaml", "base/agent.yaml.j2", context, Reader.ARGO_CD)
     version = {"annotation": versions.ANNOTATION, "version": __version__}
     yield Output("kustomization.yaml", "base/kustomization.yaml.j2", version, Reader.PEOPLE)
     yield Output(".gitattributes", "base/gitattributes.j2", {}, Reader.PEOPLE)

@@ -1,6 +1,5 @@
 """Pauses and resumes drains, through annotations of the ConfigMap `gpugen-state`. Each function yields what it did."""
 
-import secrets
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 
@@ -39,7 +38,7 @@ def pause(kubectl: Kubectl, namespace: str | None, reason: str | None) -> Iterat
     nodes = status.observation.snapshot.nodes.values()
     if draining := [node.name for node in nodes if node.rollout and node.rollout.is_unchanged]:
         yield f"The agent will uncordon {node_names(draining)}, unchanged."
-        yield _start_run(kubectl, status, "pause")
+        yield _when(status)
 
 
 def resume(kubectl: Kubectl, namespace: str | None) -> Iterator[str]:
@@ -54,7 +53,7 @@ def resume(kubectl: Kubectl, namespace: str | None) -> Iterator[str]:
         _annotate(kubectl, state, {names.RESUMED_ANNOTATION: since.isoformat()})
         yield "Ended the canary's soak."
     if paused or since:
-        yield _start_run(kubectl, status, "resume")
+        yield _when(status)
     else:
         yield f"Nothing was paused, and no canary waits for `resume`. The state is {status.state}."
 
@@ -85,14 +84,10 @@ def _annotate(kubectl: Kubectl, state: Object, annotations: Mapping[str, str | N
         raise GpugenError(f"you lack the right to patch configmaps/{state.name} -n {state.namespace}.") from None
 
 
-def _start_run(kubectl: Kubectl, status: Status, purpose: str) -> str:
-    """Start a Job from the CronJob, and say so. Otherwise the change would wait for the next scheduled run."""
-    namespace, name = status.desired.namespace, f"gpugen-{purpose}-{secrets.token_hex(3)}"
-    if status.no_schedule:
-        return f"No run was started, as {status.no_schedule}. Unless one is under way, sync the Application."
-    try:
-        kubectl.create_job(name, deployed.cron_job(namespace))
-    except process.CommandFailed as failure:
-        cause = failure.stderr.splitlines()[-1:] or [str(failure)]
-        return f"No run was started, so this may wait for the next scheduled one: {cause[0]}"
-    return f"Started Job {name} in namespace {namespace}. `gpugen status --watch` follows it."
+def _when(status: Status) -> str:
+    """Return when the agent will act on what has just been written."""
+    if status.stopped:
+        return f"Nothing happens yet, as {status.stopped}."
+    if deployed.is_cron_job(status.version):
+        return "The agent acts on this at its next scheduled run. Once upgraded, it acts within seconds."
+    return "The agent acts on this within seconds. `gpugen status --watch` follows it."

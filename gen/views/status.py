@@ -197,7 +197,7 @@ def _alike(status: Status, nodes: dict[str, NodeStatus]) -> Iterator[Text]:
 
 def _runs(status: Status) -> Iterator[RenderableType]:
     pause, opens, now = status.decision.pause, status.decision.opens_at, status.now
-    next_run = f"none, as {status.no_schedule}. Sync to start one." if status.no_schedule else ""
+    next_run = f"none, as {status.stopped}" if status.stopped else ""
     rows = {
         "Context": status.context,
         "Paused": pause and ": ".join([f"by {pause.by or 'someone'}", *filter(None, [pause.reason])]),

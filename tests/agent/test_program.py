@@ -23,10 +23,10 @@ def config_maps(overlay):
 
 @pytest.fixture
 def bundle(config_maps):
-    """The program's files as the Job mounts them, by their path under /opt/gpugen."""
+    """The program's files as the Deployment mounts them, by their path under /opt/gpugen."""
     objects = (obj for path in Path("overlays/test").rglob("*.yaml") for obj in load_all(path.read_text()))
-    (job,) = (obj for obj in objects if isinstance(obj, dict) and obj.get("kind") == "Job")
-    pod = job["spec"]["template"]["spec"]
+    (deployment,) = (obj for obj in objects if isinstance(obj, dict) and obj.get("kind") == "Deployment")
+    pod = deployment["spec"]["template"]["spec"]
     volumes = {volume["name"]: volume["configMap"]["name"] for volume in pod["volumes"]}
     return {
         Path(mount["mountPath"], file).relative_to("/opt/gpugen"): source
@@ -36,7 +36,7 @@ def bundle(config_maps):
     }
 
 
-def test_the_job_mounts_every_module_of_every_package(bundle, config_maps):
+def test_the_pod_mounts_every_module_of_every_package(bundle, config_maps):
     assert bundle == {module: (ROOT / module).read_text() for module in MODULES}
     assert Path("agent/tasks/__init__.py") in bundle
     assert "__main__.py" in config_maps["gpugen-agent"]["data"], "a run of an earlier release watches this name"

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 
-from gen.agent import main
+from gen.agent import main, run
 from gen.agent.api import ApiError
 from gen.agent.clock import Clock
 from gen.agent.reporter import Reporter
@@ -30,8 +30,8 @@ class LeaseApi:
         change(self.lease)
 
     def reported(self):
-        run = json.loads(self.lease["metadata"]["annotations"]["gpugen/last-run"])
-        return self.lease["spec"]["holderIdentity"], [Reason(*fault) for fault in run.get("faults", ())]
+        last_run = json.loads(self.lease["metadata"]["annotations"]["gpugen/last-run"])
+        return self.lease["spec"]["holderIdentity"], [Reason(*fault) for fault in last_run.get("faults", ())]
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,7 @@ def test_a_failed_upload_stays_on_the_lease_until_it_is_tried_again_or_the_desir
     first = Reporter(api, Clock(), desired_of(inventory()))
     first.decided(Decision([]))
     first.tried_writes([UPLOAD])
-    first.ended(UPLOAD, has_succeeded=False)
+    first.ended([UPLOAD], has_succeeded=False)
     assert api.reported() == ("failed", [UPLOAD])
 
     second = Reporter(api, Clock(), desired_of(inventory(*pools)))
@@ -55,10 +55,10 @@ def test_a_failed_upload_stays_on_the_lease_until_it_is_tried_again_or_the_desir
 
 
 @pytest.mark.parametrize(("state", "problems"), [(State.VERIFYING, []), (State.QUEUED, ["Unfinished"])])
-def test_without_a_schedule_a_node_that_is_not_ready_fails_the_hook_only_if_it_needs_a_drain(state, problems):
+def test_without_a_schedule_a_node_that_is_not_ready_fails_the_run_only_if_it_needs_a_drain(state, problems):
     status = NodeStatus(state, reason=Reason("NodeNotReady", "waiting for its kubelet to be Ready"))
 
-    found, result = main._conclusion(Decision([], {"n": status}), is_hook=True, has_schedule=False)
+    found, result = run.conclusion(Decision([], {"n": status}), has_schedule=False)
 
     assert ([problem.code for problem in found], result.code) == (problems, "Unfinished")
 

@@ -46,7 +46,7 @@ def render(tmp_path):
 
 @pytest.fixture
 def merge(cluster, render):
-    """What merging a pull request does: render, then let Argo CD sync. The hook must exit with `code`."""
+    """What merging a pull request does: render, sync, and make one run of the agent, which exits with `code`."""
 
     def merge(inventory, *args, code=0, **options):
         outcome = cluster.argo.sync(render(inventory), *args, **options)

@@ -64,7 +64,7 @@ def test_another_memory_mode_with_the_same_count_and_then_whole_gpus_again(clust
 
     merge(inventory % "partition: CPX/NPS4", env={"GPUGEN_RUN_FOR": 0})
     cluster.settle()  # stands in for configDelay
-    cluster.argo.cronjob().start().finish()
+    cluster.argo.agent().start().finish()
 
     assert set(host.layout) == {("CPX", "NPS4")}
     assert cluster.resources("amd-1") == {"amd.com/gpu": 64}
@@ -75,7 +75,7 @@ def test_another_memory_mode_with_the_same_count_and_then_whole_gpus_again(clust
     assert set(host.layout) == {("SPX", "NPS1")}
     assert (cluster.resources("amd-1"), cluster.taints("amd-1")) == ({"amd.com/gpu": 8}, [])
     assert cluster.watcher.cordoned == ["amd-1"] * 3
-    assert cluster.argo.cronjob().start().finish().writes == []
+    assert cluster.argo.agent().start().finish().writes == []
 
 
 def test_a_revert_lets_dcm_finish_so_that_its_verdicts_are_not_confused(cluster, merge, render):
@@ -85,7 +85,7 @@ def test_a_revert_lets_dcm_finish_so_that_its_verdicts_are_not_confused(cluster,
     cluster.settle()
 
     with cluster.sim.stalled("amd-1"):
-        first = cluster.argo.cronjob().start()
+        first = cluster.argo.agent().start()
         first.wait_for("OperatorWorking", "cpx-nps4-8")
         revert = cluster.argo.start(render(inventory % "SPX/NPS1"), env={"GPUGEN_POLL": 0.15})
         revert.wait_for("OperatorFinishing", "cpx-nps4-8")

@@ -17,7 +17,7 @@ def test_the_agent_lifts_its_cordon_however_many_others_have_written_to_the_node
     owners = [entry["manager"] for entry in entries if "f:unschedulable" in entry["fieldsV1"].get("f:spec", {})]
     assert owners == ["ancient-changes"]
     cluster.finish_pod("job")
-    cluster.argo.run_cronjob()
+    cluster.argo.agent().run()
 
     assert (cluster.resources("gpu-1"), cluster.is_cordoned("gpu-1"), cluster.taints("gpu-1")) == (
         {"nvidia.com/gpu": 7},

@@ -68,7 +68,7 @@ def test_the_agent_recovers_from_an_owner_that_synced_first(cluster, render):
     cluster.edit_cluster_policy({"migManager": {"config": {"name": "gpugen-mig-config", "default": ""}}})
     wait_until(lambda: cluster.labels("busy").get("nvidia.com/mig.config.state") == "failed")
 
-    outcome = cluster.argo.hook().run()
+    outcome = cluster.argo.agent().run()
 
     assert outcome.code == 0, outcome.log
     assert (cluster.resources("idle"), cluster.watcher.cordoned) == ({"nvidia.com/gpu": 3}, ["idle"])
@@ -89,10 +89,10 @@ def test_a_member_stays_while_discovery_restarts_and_its_labels_are_gone(cluster
     merge("pools: {a: {gpu: T4, gpusPerNode: 1, selector: {nvidia.com/gpu.product: Tesla-T4}}}")
 
     cluster.label("t4", {"nvidia.com/gpu.product": None})
-    assert cluster.argo.run_cronjob().writes == []
+    assert cluster.argo.agent().run().writes == []
 
     cluster.label("t4", {"nvidia.com/gpu.product": "NVIDIA-L4"})
-    cluster.argo.run_cronjob()
+    cluster.argo.agent().run()
     assert "gpugen/pool" not in cluster.labels("t4")
 
 

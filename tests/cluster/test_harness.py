@@ -110,7 +110,7 @@ def test_a_frozen_pod_can_be_killed_and_refused(cluster):
     for name in "abc":
         cluster.add_cpu_node(name)
     cluster.argo.apply(application("a b c"))
-    pod = cluster.argo.hook()
+    pod = cluster.argo.agent()
     cluster.argo.apply(application("c"))
 
     killed = pod.run(kill_after=2)

@@ -138,7 +138,7 @@ def test_a_lease_is_judged_by_its_changes_and_not_by_its_holders_clock(cluster, 
 
     renew()
 
-    outcome = cluster.argo.hook().run(env={"GPUGEN_RUN_FOR": 2}, before=renew if is_renewed else None)
+    outcome = cluster.argo.agent().run(env={"GPUGEN_RUN_FOR": 2}, before=renew if is_renewed else None)
 
     outcome.assert_logged(code)
 

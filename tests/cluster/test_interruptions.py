@@ -44,7 +44,7 @@ def test_killed_after_each_of_its_writes_it_ends_as_if_undisturbed(control_plane
             cluster.add_amd_node("amd-1", cordoned=True)
             cluster.add_gpu_pod("training", "gpu-1")
             cluster.argo.apply(overlay)
-            pod, runs = cluster.argo.hook(), 1
+            pod, runs = cluster.argo.agent(), 1
             while (outcome := pod.run(**interference)).code == -signal.SIGKILL:
                 cluster.api.patch("Lease", "gpugen-agent", {"spec": {"renewTime": None}}, "gpugen")  # it has expired
                 runs += 1

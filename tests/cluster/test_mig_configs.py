@@ -53,14 +53,14 @@ def test_a_custom_layout_stays_defined_while_a_node_waits_to_leave_it(cluster, m
     run = cluster.argo.start(render(inventory % (5, 2, "0s")))
     run.wait_for("PodsRunning", "gpu-2:", "default/notebook")
     run.terminate()
-    cluster.argo.cronjob().start(env={"GPUGEN_RUN_FOR": 0}).finish()
+    cluster.argo.agent().start(env={"GPUGEN_RUN_FOR": 0}).finish()
     new = cluster.labels("gpu-1")[MIG]
 
     assert [cluster.resources(name)["nvidia.com/gpu"] for name in ("gpu-1", "gpu-2")] == [5, 3]
     assert {old, new} <= defined(cluster)
 
     cluster.finish_pod("notebook")
-    cluster.argo.cronjob().start().finish()
+    cluster.argo.agent().start().finish()
 
     assert [cluster.resources(name)["nvidia.com/gpu"] for name in ("gpu-2", "unmanaged")] == [5, 2]
     assert {old, new} & defined(cluster) == {new}

@@ -65,7 +65,7 @@ def test_a_noexecute_taint_waits_for_nfd_then_drains_and_replaces_a_stale_driver
     cluster.finish_pod("serving")
     cluster.finish_pod("web")
     cluster.backdate_rollout("t4-1")  # the time that the drain took must not count against the driver
-    outcome = cluster.argo.cronjob().start().finish()
+    outcome = cluster.argo.agent().start().finish()
 
     outcome.assert_logged("PodEvicted", f"nvidia-gpu-operator/{stale}")
     assert driver(cluster, "t4-1")["status"]["phase"] == "Running"

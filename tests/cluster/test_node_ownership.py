@@ -62,7 +62,7 @@ def test_the_schedule_labels_new_nodes_and_undoes_hand_edits(cluster, merge):
     cluster.untaint("auto-1", "nvidia.com/gpu")
     wait_until(lambda: cluster.resources("auto-1") == {"nvidia.com/gpu": 2}, "the hand-made layout")
 
-    cluster.argo.cronjob().start().finish()
+    cluster.argo.agent().start().finish()
 
     for name in ("auto-1", "auto-2"):
         assert cluster.labels(name)["team"] == "research"
@@ -70,7 +70,7 @@ def test_the_schedule_labels_new_nodes_and_undoes_hand_edits(cluster, merge):
         assert cluster.resources(name) == {"nvidia.com/gpu": 7}
 
     cluster.label("auto-2", {"type": "retired"})
-    cluster.argo.cronjob().start().finish()
+    cluster.argo.agent().start().finish()
 
     assert cluster.labels("auto-2").keys().isdisjoint({"team", "gpugen/pool"})
     assert cluster.labels("auto-2")["nvidia.com/mig.config"] == "all-1g.10gb"
@@ -140,7 +140,7 @@ def test_members_in_several_config_maps_are_used_only_together(cluster, merge):
     outcome.assert_logged("NodeMissing", "1493 more")
 
     cluster.api.patch("ConfigMap", "gpugen-members-2", {"data": {"members.2.json": '{"many": []}'}}, "gpugen")
-    half_updated = cluster.argo.hook().start().finish(code=1)
+    half_updated = cluster.argo.agent().start().finish(code=1)
 
     half_updated.assert_logged("Superseded")
     assert half_updated.writes == []

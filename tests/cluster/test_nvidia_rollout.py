@@ -49,9 +49,9 @@ def test_a_busy_node_does_not_take_the_place_of_an_idle_one_that_is_not_ready_ye
 
     with cluster.sim.stalled("idle"):
         cluster.argo.apply(overlay)
-        cluster.argo.hook().start(env={"GPUGEN_RUN_FOR": 0}).finish()
+        cluster.argo.agent().start(env={"GPUGEN_RUN_FOR": 0}).finish()
         cluster.settle()
-        run = cluster.argo.hook().start(env={"GPUGEN_POLL": 0.2})
+        run = cluster.argo.agent().start(env={"GPUGEN_POLL": 0.2})
         run.wait_for("OperandStale", "gpugen-mig-config")
     run.wait_for("PodsRunning", "busy:", "default/training")
 
@@ -76,15 +76,15 @@ def test_eviction_obeys_a_budget_and_a_node_that_times_out_is_tried_again(cluste
     cluster.backdate_rollout("gpu-1")
     outcome = run.finish()
 
-    outcome.assert_logged("Unfinished", "gpu-1", "scheduled run")
+    outcome.assert_logged("Unfinished", "gpu-1", "next run")
     assert cluster.events("gpu-1") == ["GpuDrainStarted", "GpuDrainTimedOut"]
     assert (cluster.resources("gpu-1"), cluster.is_cordoned("gpu-1")) == (WHOLE, False)
     assert cluster.resources("gpu-2") == SEVEN
     assert [bool(cluster.pod(name)) for name in ("guarded", "batch", "web")] == [True, False, True]
-    assert cluster.argo.cronjob().start().finish().writes == []
+    assert cluster.argo.agent().start().finish().writes == []
 
     cluster.api.delete("PodDisruptionBudget", "keep-serving", "default")
-    cluster.argo.cronjob().start().finish()
+    cluster.argo.agent().start().finish()
 
     assert (cluster.resources("gpu-1"), cluster.pod("guarded")) == (SEVEN, None)
     assert "gpugen/rollout" not in cluster.annotations("gpu-1")
@@ -136,7 +136,7 @@ def test_the_cordons_of_an_admin_outlive_the_rollout(cluster, render):
     cluster.annotate("marked", {"gpugen/keep-cordoned": "fan repair"})
     cluster.finish_pod("job-during")
     cluster.finish_pod("job-marked")
-    cluster.argo.cronjob().start().finish()
+    cluster.argo.agent().start().finish()
 
     for name in ("before", "during", "marked"):
         assert (cluster.resources(name), cluster.is_cordoned(name)) == (SEVEN, True)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.harness.objects import manifest, name_of
+from tests.harness.objects import manifest
 from tests.harness.release import Release
 
 pytestmark = pytest.mark.cluster
@@ -63,6 +63,5 @@ def test_missing_rights_are_named(cluster, merge, command, tmp_path):
         "pause", "--reason", "-n it's mine-"
     )
     assert "by admin: -n it's mine-" in command("status")
-    assert "No run was started" in on_call("resume")
+    assert "within seconds" in on_call("resume")
     assert "Nothing was paused" in command("resume")
-    assert [name_of(job) for job in cluster.api.list("Job")] == ["gpugen-sync"]

@@ -146,8 +146,8 @@ def test_neither_a_missing_crd_nor_a_busy_queue_holds_up_the_agent_or_a_revert(c
 
     with pytest.raises(ApiError, match="404"):
         cluster.argo.sync(render(pools("a") + USERS))
+    cluster.argo.agent().start().finish()
     assert team() == "a"
-    assert cluster.api.list("CronJob")
     merge(pools("b"))
     assert (team(), cluster.api.list("ResourceQuota")) == ("b", [])
 

@@ -1,4 +1,4 @@
-"""Every recipe, straight from its page. The test plays Argo CD, the Job controller, the users and the clock."""
+"""Every recipe, straight from its page. The test plays Argo CD, the agent's loop, the users and the clock."""
 
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -9,7 +9,6 @@ import pytest
 from gen.core.kube import names
 from tests import manual
 from tests.harness import prometheus, tools
-from tests.harness.jobs import JobPod
 from tests.harness.objects import manifest, name_of
 from tests.harness.release import Release
 from tests.harness.simulators import Delays, machines
@@ -23,7 +22,7 @@ SMALL, LARGE = {"nvidia.com/gpu": 28}, {"nvidia.com/gpu": 8}
 
 
 class Recipe(manual.Reader):
-    """A push is synced, and a Job that a command creates is run, before the next step."""
+    """A push is synced, and a pause or a resume starts a run, before the next step."""
 
     def __init__(self, page, cluster):
         super().__init__(page, after=self._react)
@@ -60,10 +59,8 @@ class Recipe(manual.Reader):
     def _react(self, command):
         if command.endswith("git push"):
             self.sync()
-        for job in self.cluster.api.list("Job"):
-            if name_of(job) != "gpugen-sync":
-                JobPod(self.cluster, job).start().finish()
-                self.cluster.api.delete("Job", name_of(job), "gpugen")
+        if command.startswith(("gpugen pause", "gpugen resume")):
+            self.cluster.argo.agent().start().finish()
 
 
 @pytest.fixture
@@ -129,9 +126,9 @@ def test_pause(recipe, cluster):
         cluster.add_gpu_pod(f"chat-{name[-1]}", name, labels={"app": "chat"})
     cluster.add_pdb("chat", {"app": "chat"}, min_available=2)
     recipe.commit("all-1g.10gb", "all-3g.40gb\nrollout: {busyNodes: evict}")
-    hook = cluster.argo.start(OVERLAY)
-    hook.wait_for("EvictionRefused", "gpu-1")
-    hook.terminate()  # as when its time is up
+    run = cluster.argo.start(OVERLAY)
+    run.wait_for("EvictionRefused", "gpu-1")
+    run.terminate()  # as when its time is up
 
     recipe.follow(until="gpugen resume")
     assert not cluster.is_cordoned("gpu-1")
@@ -156,7 +153,7 @@ def test_repair_a_node(recipe, cluster):
     recipe.commit("all-1g.10gb", "all-3g.40gb")
     recipe.sync(code=1)
     failing = exported()
-    cluster.argo.run_cronjob("--dry-run")
+    cluster.argo.agent().run("--dry-run")
     assert exported()[0] == failing[0], "a dry run does not clear the alert"
 
     cluster.watcher.max_unavailable = 2  # the broken node stays cordoned
@@ -218,9 +215,9 @@ def test_upgrade_openshift(recipe, cluster):
     recipe.start()
     machine_config("Working", "rendered-b")
     recipe.commit("all-1g.10gb", "all-3g.40gb")
-    hook = cluster.argo.start(OVERLAY)
-    hook.wait_for("MachineConfigUpdate", "gpu-1")
-    hook.terminate()  # as when its time is up
+    run = cluster.argo.start(OVERLAY)
+    run.wait_for("MachineConfigUpdate", "gpu-1")
+    run.terminate()  # as when its time is up
     recipe.follow(until="openshift: 4.21")
     assert cluster.watcher.cordoned == []
 
@@ -237,7 +234,7 @@ def test_uninstall(recipe, cluster):
     assert application["finalizers"] == ["resources-finalizer.argocd.argoproj.io"]
     assert application["deletionTimestamp"]
     cluster.argo.delete()
-    assert cluster.api.list("CronJob") == []
+    assert cluster.api.list("Deployment", "gpugen") == []
     recipe.follow()
     assert recipe.resources() == [{"nvidia.com/gpu": 4}] * 2
     assert [

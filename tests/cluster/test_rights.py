@@ -27,7 +27,7 @@ def test_the_token_reaches_no_further_than_the_agent_needs(cluster, render):
     )
     for name in ("cpd-admin", "other"):
         cluster.api.create(manifest("Secret", name, "gpugen", stringData={"key": "value"}))
-    agent = cluster.api.with_token(cluster.argo.hook().token())
+    agent = cluster.api.with_token(cluster.argo.agent().token())
     edit = {"metadata": {"labels": {"edited": "yes"}}}
 
     forbidden = {

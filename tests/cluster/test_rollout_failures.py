@@ -19,7 +19,7 @@ def test_a_failed_node_halts_the_rollout_until_the_commit_is_reverted(cluster, m
     """
 
     failed = merge(inventory % "all-1g.10gb", code=1)
-    retried = cluster.argo.hook().start().finish(code=1)
+    retried = cluster.argo.agent().start().finish(code=1)
 
     failed.assert_logged("OperatorFailed", "gpu-1:", "mig-manager", "all-1g.10gb")
     retried.assert_logged("OperatorFailed", "gpu-1:", "mig-manager", "all-1g.10gb")
@@ -43,7 +43,7 @@ def test_a_failed_node_whose_operator_succeeds_on_a_new_attempt_is_waited_for(cl
     cluster.api.delete(*identity(manager))
     wait_until(lambda: cluster.labels("gpu-1")[f"{MIG}.state"] == "success", timeout=60)
 
-    run = cluster.argo.hook().start()
+    run = cluster.argo.agent().start()
     run.wait_for("ResourcesMissing", "gpu-1:", "7 nvidia.com/gpu")
     cluster.sim.delays.resources = 0.1
     run.finish()
@@ -94,7 +94,7 @@ def test_a_node_that_comes_back_with_too_few_devices_fails_until_it_is_mended(cl
 
     host.missing_devices = 0
     cluster.settle()
-    cluster.argo.cronjob().start().finish()
+    cluster.argo.agent().start().finish()
 
     for name in ("gpu-1", "gpu-2"):
         assert (cluster.resources(name), cluster.is_cordoned(name)) == ({"nvidia.com/gpu": 7}, False)

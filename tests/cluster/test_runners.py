@@ -21,7 +21,7 @@ def test_a_second_runner_waits_for_the_lease_which_sigterm_frees(cluster, busy_n
     overlay = render("pools: {small: {gpu: A100-80GB, gpusPerNode: 1, nodes: [gpu-1], mig: all-1g.10gb}}")
     first = cluster.argo.start(overlay, env=LONG_LEASE)
     first.wait_for("PodsRunning", "default/training")
-    second = cluster.argo.cronjob().start()
+    second = cluster.argo.agent().start()
     second.wait_for_log(f"waiting for {holder(cluster)}, which holds the Lease")
     assert not any(request.path.startswith("/api/v1/nodes") for request in second.requests)
 
@@ -40,7 +40,7 @@ def test_a_second_runner_waits_for_the_lease_which_sigterm_frees(cluster, busy_n
 def test_a_runner_gives_way_to_a_newer_plan_a_newer_program_and_a_new_holder(cluster, busy_node, render):
     inventory = "pools: {shared: {gpu: A100-80GB, gpusPerNode: 1, nodes: [gpu-1], mig: %s}}"
     cluster.argo.apply(render(inventory % "all-1g.10gb"))
-    old_pod = cluster.argo.cronjob()
+    old_pod = cluster.argo.agent()
     old = old_pod.start(env=LONG_LEASE)
     old.wait_for("PodsRunning", "default/training")
 
@@ -55,7 +55,7 @@ def test_a_runner_gives_way_to_a_newer_plan_a_newer_program_and_a_new_holder(clu
     new.finish().assert_logged("Superseded", "intruder")
 
     cluster.finish_pod("training")
-    pod = cluster.argo.cronjob()
+    pod = cluster.argo.agent()
     pod.start().finish()
     assert cluster.resources("gpu-1") == {"nvidia.com/gpu": 2}
     assert not any("all-1g.10gb" in str(write.body) for write in cluster.writes)
@@ -77,12 +77,11 @@ def test_running_out_of_time_is_a_failure_only_without_a_schedule(cluster, busy_
     scheduled = merge(inventory % "", env={"GPUGEN_RUN_FOR": 0})
     unscheduled = merge(inventory % "schedule: false", env={"GPUGEN_RUN_FOR": 0}, code=1)
 
-    scheduled.assert_logged("Unfinished", "gpu-1", "scheduled run")
-    unscheduled.assert_logged("Unfinished", "gpu-1", "sync again")
+    scheduled.assert_logged("Unfinished", "gpu-1", "next run")
+    unscheduled.assert_logged("Unfinished", "gpu-1", "restart")
     assert cluster.is_cordoned("gpu-1")
 
     merge("pools: {whole: {gpu: A100-80GB, gpusPerNode: 1, nodes: [gpu-1]}}\nagent: {schedule: false}")
 
     assert cluster.events("gpu-1") == ["GpuDrainStarted", "GpuDrainAbandoned"]
     assert not cluster.is_cordoned("gpu-1")
-    assert cluster.api.list("CronJob") == []

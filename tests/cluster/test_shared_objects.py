@@ -86,11 +86,11 @@ def test_an_edit_of_the_metrics_reaches_the_exporter_under_a_new_name(cluster, m
 def test_the_scheduler_restarts_once_for_each_edit(cluster, merge):
     merge("pools: {}\nscheduler: {}")
     set_settings(cluster, settings(cluster) + "unrelated: true\n")
-    assert cluster.argo.run_cronjob().writes == []
+    assert cluster.argo.agent().run().writes == []
     assert restarts(cluster) == 1
 
     set_settings(cluster, seed.SCHEDULER_SETTINGS)  # as IBM's operator might
-    assert cluster.argo.run_cronjob().code == 0
+    assert cluster.argo.agent().run().code == 0
 
     assert "nodePreference: MoreGPURequest\n" in settings(cluster)
     assert restarts(cluster) == 2
@@ -127,7 +127,7 @@ def test_objects_owned_in_git_are_waited_for_and_never_written(cluster, render, 
     """)
     cluster.argo.apply(overlay)
 
-    impatient = cluster.argo.hook().run(env={"GPUGEN_RUN_FOR": 0})
+    impatient = cluster.argo.agent().run(env={"GPUGEN_RUN_FOR": 0})
     assert impatient.code == 1
     lacking = 'spec.migManager.config.name = "gpugen-mig-config"'
     impatient.assert_logged("OwnerUnsynced", lacking, "components/clusterpolicy")
@@ -143,7 +143,7 @@ def test_objects_owned_in_git_are_waited_for_and_never_written(cluster, render, 
         json.dumps({"resources": ["objects.yaml"], "components": components})
     )
     built = argocd.build(tmp_path / "owner")
-    run = cluster.argo.hook().start(env={"GPUGEN_POLL": 0.2})
+    run = cluster.argo.agent().start(env={"GPUGEN_POLL": 0.2})
     run.wait_for("OwnerUnsynced", "ClusterPolicy")
     for obj in built:
         cluster.api.apply(obj, "the-owner")

@@ -20,14 +20,9 @@ SECTIONS = """
 EMPTY = "openshift: 4.20\npools: {}"
 
 
-def fail_a_scheduled_run(cluster):
-    times = {"lastSuccessfulTime": "2026-01-01T00:00:00Z", "lastScheduleTime": "2026-01-01T00:15:00Z"}
-    cluster.api.patch_status("CronJob", "gpugen-agent", times, "gpugen")
-
-
-def stall_the_plugin(cluster):
+def degrade(cluster, deployment="gpugen-agent", namespace="gpugen"):
     condition = {"type": "Progressing", "status": "False", "reason": "ProgressDeadlineExceeded"}
-    cluster.api.patch_status("Deployment", PLUGIN, {"conditions": [condition]}, NVIDIA)
+    cluster.api.patch_status("Deployment", deployment, {"conditions": [condition]}, namespace)
 
 
 def scheduler_settings(cluster):
@@ -38,8 +33,8 @@ def test_a_revert_syncs_whatever_is_degraded_and_deleting_the_application_clears
     argo = cluster.argo
     assert argo.auto_sync(render(SECTIONS)).code == 0
     assert argo.auto_sync(render(SECTIONS)) is None
-    fail_a_scheduled_run(cluster)
-    stall_the_plugin(cluster)
+    degrade(cluster)
+    degrade(cluster, PLUGIN, NVIDIA)
 
     assert argo.auto_sync(render(SECTIONS.replace("true", "true, metrics: [DCGM_FI_DEV_FAN_SPEED]"))).code == 0
     assert argo.auto_sync(render(EMPTY)).code == 0
@@ -50,28 +45,27 @@ def test_a_revert_syncs_whatever_is_degraded_and_deleting_the_application_clears
     assert set(kinds[:-2]) == {"Deployment", "Service", "ConsolePlugin"}
 
     argo.delete()
-    left = [each["metadata"]["name"] for kind in ("Role", "ConfigMap", "CronJob") for each in cluster.api.list(kind)]
+    left = [each["metadata"]["name"] for kind in ("Role", "ConfigMap", "Deployment") for each in cluster.api.list(kind)]
     assert [name for name in left if name.startswith("gpugen")] == []
 
 
-def test_an_undo_that_the_hook_did_not_reach_is_made_by_the_next_run(cluster, merge):
+def test_an_undo_is_still_possible_once_its_section_has_been_pruned(cluster, merge):
     merge(SECTIONS)
-    merge(EMPTY, "--dry-run")  # Like a hook that gives way, it exits with 0 and has written nothing.
+    merge(EMPTY, "--dry-run")
     assert scheduler_settings(cluster) != seed.SCHEDULER_SETTINGS
     metrics = cluster.cluster_policy()["dcgmExporter"]["config"]["name"]
     assert cluster.api.find("ConfigMap", metrics, NVIDIA), "the exporter still mounts it"
 
-    cluster.argo.cronjob().start().finish()
+    cluster.argo.agent().start().finish()
 
     assert scheduler_settings(cluster) == seed.SCHEDULER_SETTINGS
 
 
 def test_an_upgrade_replaces_the_prune_options_that_the_release_left(cluster, render, merge, tmp_path):
     cluster.argo.apply(Release(tmp_path / "released").render(SECTIONS))
-    fail_a_scheduled_run(cluster)
 
     merge(SECTIONS)
-    assert (cluster.argo.pruned, cluster.argo.out_of_sync()) == ([], [])
+    assert (cluster.argo.pruned, cluster.argo.out_of_sync()) == ([("CronJob", "gpugen-agent", "gpugen")], [])
     merge(EMPTY)
 
     assert cluster.argo.out_of_sync() == []
@@ -116,8 +110,8 @@ def test_the_played_argo_cd_sets_the_real_traps(cluster, render, monkeypatch):
     assert cluster.api.find("ConfigMap", "early", "default")
 
     argo.apply(render("pools: {}"))
-    without_hook = [obj for obj in argo.manifests if obj["kind"] != "Job"]
+    overlay = argo.manifests
     argo.apply([config_map("late", sync_options="PruneLast=true")])
-    fail_a_scheduled_run(cluster)
-    with pytest.raises(SyncFailed, match=r"CronJob.*Degraded"):
-        argo.sync(without_hook)
+    degrade(cluster)
+    with pytest.raises(SyncFailed, match=r"gpugen-agent.*Degraded"):
+        argo.sync(overlay)

@@ -65,7 +65,7 @@ def test_an_upgrade_in_mid_drain_finishes_the_rollout_and_can_undo_the_old_recor
     for name in NODES[1:]:
         cluster.finish_pod(f"job-{name}")
     new.finish()
-    cluster.argo.cronjob().start().finish()
+    cluster.argo.agent().start().finish()
 
     once = ["GpuDrainStarted", "GpuChangeStarted", "GpuChangeDone"]
     assert {name: cluster.events(name) for name in NODES} == {

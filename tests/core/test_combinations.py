@@ -274,32 +274,6 @@ def test_a_canary_that_is_down_stops_its_pool_though_it_is_due_an_edit(cluster, 
     assert (actions(agent.decide()), states(agent.decide())["n2"]) == (["n1: edit"], "queued PoolNotReady")
 
 
-@pytest.mark.parametrize(
-    ("soak", "run_for", "changed"), [("5m", HOUR, 3), ("5m", 0, 1), ("2h", HOUR, 1), ("manual", HOUR, 1)]
-)
-def test_a_scheduled_run_stays_for_a_soak_that_ends_within_its_time(cluster, agent, soak, run_for, changed):
-    add_nodes(cluster)
-    agent.run_for, started = run_for, cluster.now
-    agent.sync(inventory(a100(*THREE, **SEVEN), rollout={"canary": {"nodes": 1, "soak": soak}}))
-
-    agent.run()
-
-    assert len(sliced(cluster)) == changed
-    assert cluster.now - started < timedelta(minutes=30)
-
-
-def test_a_scheduled_run_does_not_stay_for_a_soak_under_a_pause(cluster, agent):
-    add_nodes(cluster)
-    agent.sync(inventory(a100(*THREE, **SEVEN), rollout={"canary": {"nodes": 1, "soak": "5m"}}))
-    agent.run()
-    agent.run_for = HOUR
-    assert agent.decide().requeue_at
-
-    pause(cluster)
-
-    assert agent.run(steps=2).state == "paused"
-
-
 @pytest.mark.parametrize(("pool", "conditions"), [({}, ["unready"]), (SEVEN, ["unfinished"])])
 def test_a_node_that_is_not_ready_is_work_left_only_if_it_needs_a_change(cluster, agent, pool, conditions):
     add_nodes(cluster, "n")

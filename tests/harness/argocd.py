@@ -1,4 +1,4 @@
-"""Plays one Argo CD Application: waves, hooks, health, pruning and self-heal.
+"""Plays one Argo CD Application: waves, health, pruning, self-heal, and the hooks of earlier releases.
 
 The rules are those of Argo CD 3.3 (gitops-engine/pkg/sync/sync_context.go, controller/appcontroller.go). No controller
 here changes an object's health or lifts a finalizer, so a sync that would have to wait for one raises `SyncStuck`.
@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 from . import tools
 from .api import NAMESPACED, ApiError, path_of
-from .jobs import JobPod, Outcome
+from .jobs import LocalPod, Outcome
 from .objects import dig, identity, load_all, name_of
 
 MANAGER = "argocd-controller"
+AGENT = ("Deployment", "gpugen-agent")
 PHASES = ("PreSync", "Sync", "PostSync")
 EXCLUDED = ("Lease",)  # Argo CD has this built in, and only warns
 KIND_ORDER = (
@@ -43,9 +44,6 @@ def build(overlay):
 
 def health(obj):
     status = obj.get("status", {})
-    if obj["kind"] == "CronJob" and not (obj["spec"].get("suspend") or status.get("active")):
-        succeeded = status.get("lastSuccessfulTime")
-        return "Degraded" if succeeded and status.get("lastScheduleTime", "") > succeeded else "Healthy"
     if obj["kind"] == "Deployment":  # No controller writes its status, so one without any counts as rolled out.
         reasons = {condition.get("reason") for condition in status.get("conditions", [])}
         if "ProgressDeadlineExceeded" in reasons:
@@ -67,7 +65,10 @@ class ArgoCD:
         self._has_failed = False
 
     def sync(self, source, *args, **options):
-        """Sync as a person would ask for. Extra arguments and options go to the hook's `Run`; a failed hook ends it."""
+        """Sync as a person would ask for, and then make one run of the agent, which gets the further arguments.
+
+        In an earlier release's overlay, that run is a hook, and the sync ends if it fails.
+        """
         self._load(source)
         self._has_failed = True
         self._dry_run()
@@ -88,7 +89,8 @@ class ArgoCD:
             if jobs or len(wave) < len(pending):
                 self._await(wave)
         self._has_failed = False
-        return _combined(hooks)
+        has_agent = any(identity(obj)[:2] == AGENT for obj in self.manifests)
+        return self.agent().run(*args, **options) if has_agent else _combined(hooks)
 
     def auto_sync(self, source, *args, **options):
         """Take a new commit. Return None if it starts no sync."""
@@ -118,22 +120,21 @@ class ArgoCD:
         self._apply(self.manifests)
 
     def start(self, source, *args, **options):
-        """Apply every wave and start the hook, for a test that acts while it runs. Nothing is pruned."""
+        """Apply every wave and start one run of the agent, for a test that acts while it runs. Nothing is pruned."""
         self.apply(source)
-        return self.hook().start(*args, **options)
+        return self.agent().start(*args, **options)
 
-    def hook(self):
-        """The pod of the latest source's hook, with its mounts as they are now."""
-        (job,) = filter(_hook_phase, self.manifests)
-        return self._create_hook(job)
+    def agent(self):
+        """A pod of the latest source's agent, with its mounts as they are now. In earlier releases it is a hook."""
+        if job := next(filter(_hook_phase, self.manifests), None):
+            return self._create_hook(job)
+        (deployment,) = (obj for obj in self.manifests if identity(obj)[:2] == AGENT)
+        return LocalPod(self.cluster, self.api.get(*identity(deployment)))
 
-    def cronjob(self):
-        """A pod of the live CronJob, with its mounts as they are now."""
-        (cronjob,) = self.api.list("CronJob")
-        return JobPod(self.cluster, cronjob)
+    hook = cronjob = agent
 
     def run_cronjob(self, *args, **options):
-        return self.cronjob().run(*args, **options)
+        return self.agent().run(*args, **options)
 
     def _load(self, source):
         manifests = [self._placed(obj) for obj in (source if isinstance(source, list) else build(source))]
@@ -186,7 +187,7 @@ class ArgoCD:
             if task.is_prune:
                 if dig(self.api.find(*key), "metadata", "deletionTimestamp"):
                     raise SyncStuck(f"waiting for the deletion of {key}")
-            elif key[0] in ("CronJob", "Deployment") and (found := health(self.api.get(*key))) != "Healthy":
+            elif key[0] == "Deployment" and (found := health(self.api.get(*key))) != "Healthy":
                 raise (SyncFailed if found == "Degraded" else SyncStuck)(f"{key} is {found}")
 
     def _apply(self, manifests):
@@ -206,7 +207,7 @@ class ArgoCD:
     def _create_hook(self, job):
         if self.api.find(*identity(job)):
             self.api.delete(*identity(job))
-        return JobPod(self.cluster, self.api.apply(job, MANAGER))
+        return LocalPod(self.cluster, self.api.apply(job, MANAGER))
 
 
 def _annotation(obj, name, default=None):

@@ -1,4 +1,4 @@
-"""Runs a Job's own command as a local process, with its mounts and its service account."""
+"""Runs a workload's own command as a local process, with its mounts and its service account."""
 
 import base64
 import importlib.util
@@ -15,7 +15,8 @@ from .objects import dig, manifest, name_of, namespace_of
 from .proxy import Proxy
 from .waiting import wait_until
 
-FAST = {"GPUGEN_POLL": 0.05, "GPUGEN_RUN_FOR": 60, "GPUGEN_LEASE": 2}
+FAST = {"GPUGEN_POLL": 0.05, "GPUGEN_RUN_FOR": 60, "GPUGEN_LEASE": 2, "GPUGEN_REST": 1}
+SHARED_MEMORY = "/dev/shm"
 _BYTECODE = {}
 
 
@@ -35,22 +36,36 @@ class Outcome:
         assert lines_with(self.log, code, *facts), f"no line has [{code}] and {facts}:\n{self.log}"
 
 
-class JobPod:
-    """The pod of a Job or CronJob. Its mounts are frozen when it is made, so it can run an old plan later."""
+class LocalPod:
+    """The pod of a Deployment or a Job. Its mounts are frozen when it is made, so it can run an old plan later."""
 
-    def __init__(self, cluster, job):
-        self.cluster, self.name, self.namespace = cluster, name_of(job), namespace_of(job)
-        self.spec = dig(job, "spec", "jobTemplate", default=job)["spec"]["template"]["spec"]
+    def __init__(self, cluster, workload):
+        self.cluster, self.name, self.namespace = cluster, name_of(workload), namespace_of(workload)
+        self.spec = dig(workload, "spec", "jobTemplate", default=workload)["spec"]["template"]["spec"]
         (self.container,) = self.spec["containers"]
         self.root = Path(tempfile.mkdtemp(dir=cluster.folder))
-        # Pod security admission judges pods, and only warns about Jobs.
+        self._once = ("--once",) if workload["kind"] == "Deployment" else ()
+        (self.root / SHARED_MEMORY.lstrip("/")).mkdir(parents=True)
+        # Pod security admission judges pods, and only warns about their templates.
         cluster.api.create(manifest("Pod", self.name, self.namespace, spec=self.spec), dry_run=True)
+        self.refresh_mounts()
+
+    def refresh_mounts(self):
+        """Mount the ConfigMaps and Secrets as they are now, as the kubelet does within a minute or two."""
         volumes = {volume["name"]: volume for volume in self.spec.get("volumes", [])}
         for mount in self.container.get("volumeMounts", []):
             self._mount(mount, self._files(volumes[mount["name"]]))
 
     def start(self, *args, **options):
-        return Run(self, args, **options)
+        """Start one run: a Deployment's command gets `--once`."""
+        return Run(self, (*self._once, *args), **options)
+
+    def loop(self, **options):
+        """Start the command as it is written."""
+        return Run(self, (), **options)
+
+    def is_ready(self):
+        return subprocess.run(self._local(self.container["readinessProbe"]["exec"]["command"])).returncode == 0
 
     def run(self, *args, **options):
         return self.start(*args, **options).wait()
@@ -59,7 +74,10 @@ class JobPod:
         return self.cluster.api.token_of(self.spec["serviceAccountName"], self.namespace)
 
     def command(self):
-        program, *args = self.container["command"] + self.container.get("args", [])
+        return self._local(self.container["command"] + self.container.get("args", []))
+
+    def _local(self, command):
+        program, *args = command
         if Path(program).name != "python3":
             raise ValueError(f"only python3 can be run here, not {program}")
         return [sys.executable, "-I", "-S", *map(self.relocate, args)]
@@ -69,9 +87,8 @@ class JobPod:
 
     def relocate(self, text):
         """Point every path that leads into a mount at its local copy."""
-        mounts = "|".join(re.escape(mount["mountPath"].rstrip("/")) for mount in self.container.get("volumeMounts", []))
-        if not mounts:
-            return text
+        paths = [SHARED_MEMORY, *(mount["mountPath"] for mount in self.container.get("volumeMounts", []))]
+        mounts = "|".join(re.escape(path.rstrip("/")) for path in paths)
         return re.sub(rf"(?<![\w./-])({mounts})(?![\w.-])", lambda path: f"{self.root}{path[1]}", text)
 
     def _files(self, volume):
@@ -96,12 +113,15 @@ class JobPod:
             _write(target, files[mount["subPath"]])
             return
         # The kubelet's layout, which surprises programs that list the folder: links into a hidden directory.
-        (target / "..snapshot").mkdir(parents=True)
-        (target / "..data").symlink_to("..snapshot")
+        target.mkdir(parents=True, exist_ok=True)
+        snapshot = Path(tempfile.mkdtemp(prefix="..", dir=target))
         for path, content in files.items():
-            _write(target / "..data" / path, content)
+            _write(snapshot / path, content)
+        (target / "..data_tmp").symlink_to(snapshot.name)
+        (target / "..data_tmp").replace(target / "..data")
         for entry in {Path(path).parts[0] for path in files}:
-            (target / entry).symlink_to(f"..data/{entry}")
+            if not (target / entry).is_symlink():
+                (target / entry).symlink_to(f"..data/{entry}")
 
 
 class Run:

@@ -41,12 +41,10 @@ class Deployment:
         self.agent.sync(text)
         files = rendered(text)
         plan = {path.replace("/", "."): content for path, content in files.items() if path.endswith(".json")}
-        plan["job.yaml"] = files["job.yaml"]
         self.others["plan"] = config_map("gpugen-plan", plan, "gpugen")
         self.others["program"] = config_map("gpugen-agent", {}, "gpugen")
         self.others["program"]["metadata"]["annotations"] = {"gpugen/version": gen.__version__}
-        if "cronjob.yaml" in files:
-            self.others["cronjob"] = documents(files["cronjob.yaml"])[0]
+        (self.others["agent"],) = documents(files["deployment.yaml"])
 
     def report(self, result=None, *, digest=None, ago=60, faults=(), denied=None):
         then = (self.cluster.now - timedelta(seconds=ago)).isoformat()
@@ -299,9 +297,9 @@ def test_nothing_is_done_that_was_not_seen(unread, state):
     assert list(status.follow(lambda: seen, print, until_end=True)) == [seen]
 
 
-def test_a_sync_that_stopped_before_the_cron_job_is_not_done():
+def test_a_sync_that_stopped_before_the_deployment_is_not_done():
     found = finished(inventory(a100()))
-    found.others["cronjob"]["metadata"]["name"] = "backup"
+    found.others["agent"]["metadata"]["name"] = "backup"
 
     assert (found.read().state, found.read().is_finished) == ("progressing", False)
 
@@ -348,10 +346,10 @@ def test_a_closed_window_and_a_pause():
 
     annotations = {"gpugen/paused": "\x1b[2Jlaunch\nday", "gpugen/paused-by": "ops"}
     found.cluster.patch("ConfigMap", "gpugen-state", {"metadata": {"annotations": annotations}}, "gpugen")
-    found.others["cronjob"]["spec"]["suspend"] = True
+    found.others["agent"]["spec"]["replicas"] = 0
     assert found.json()["pause"] == {"by": "ops", "reason": "\x1b[2Jlaunch\nday"}
     assert "by ops:  [2Jlaunch day" in found.text()
-    assert "the CronJob is suspended" in found.text()
+    assert "Deployment is scaled to 0" in found.text()
 
 
 @pytest.mark.slow

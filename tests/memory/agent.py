@@ -8,9 +8,10 @@ import textwrap
 from pathlib import Path
 
 from gen.agent.api import Api
+from gen.agent.loop import Loop
 from gen.agent.main import run_once
 from gen.agent.reporter import Reporter
-from gen.agent.run import Run
+from gen.agent.run import Answers, Run
 from gen.agent.runner import Pace, Runner
 from gen.core.desired import Desired
 from gen.products import PRODUCTS
@@ -56,20 +57,10 @@ class MemoryAgent:
         self.transport, self._clock = MemoryTransport(cluster), MemoryClock(cluster)
         self.events, self.evicted = self.transport.events, self.transport.evicted
         self._api = Api(self.transport, self._clock)
-        self._run, self._run_for, self._turn = None, 0, contextlib.ExitStack()
+        self._run, self._turn = None, contextlib.ExitStack()
         self._states = {}
         for name, namespace in EMPTY_CONFIG_MAPS.items():
             cluster.create(manifest("ConfigMap", name, namespace))
-
-    @property
-    def run_for(self):
-        """The seconds that a scheduled run may last; 0 for a hook. Setting it starts such a run."""
-        return self._run_for
-
-    @run_for.setter
-    def run_for(self, seconds):
-        self._run_for = seconds
-        self.restart()
 
     def sync(self, inventory):
         """Start a run with this inventory, given without its `version`."""
@@ -82,19 +73,30 @@ class MemoryAgent:
         if self.desired:
             runner = self._runner(poll=0)  # so that each decision sees what the test has just done
             self._turn.enter_context(runner.turn())
-            self._run = Run(self.desired, runner, Reporter(self._api, self._clock, self.desired), None)
+            self._run = Run(self.desired, runner, Reporter(self._api, self._clock, self.desired), None, Answers())
 
     def run_job(self):
-        """Make one whole run at the agent's own pace, as its Job does, and return the exit code."""
+        """Make one whole run at the agent's own pace, as `--once` does, and return the exit code."""
         self._turn.close()
         code = run_once(self.desired, self._runner(), None)
         self._states = {}  # its decisions were not seen
         self.restart()
         return code
 
+    def loop(self, seconds, *, ready=None, credentials=None, watch=lambda: None):
+        """Loop for so many seconds, as the Deployment does. `watch` is called before each run and while it rests."""
+        self._turn.close()
+        ends = self._clock.monotonic() + seconds
+
+        def is_over():
+            watch()
+            return self._clock.monotonic() >= ends
+
+        Loop(self.desired, self._runner(), credentials, ready).run(until=is_over)
+        self._states = {}
+
     def _runner(self, **timing):
-        pace = Pace(run_for=self.run_for, **timing) if self.run_for else Pace(**timing)
-        return Runner(self._api, self._clock, self.desired.namespace, {}, pace, is_hook=not self.run_for)
+        return Runner(self._api, self._clock, self.desired.namespace, {}, Pace(**timing))
 
     def snapshot(self, *, with_pods=True):
         """Without `with_pods`, only the pods of nodes in a rollout are listed."""

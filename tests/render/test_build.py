@@ -38,9 +38,9 @@ def test_without_any_it_says_what_to_install(only, gpugen):
 
 def test_kustomizes_complaint_is_passed_on(only, gpugen, workdir):
     only(kustomize="kustomize")
-    (workdir / "overlays/test/job.yaml").unlink()
+    (workdir / "overlays/test/deployment.yaml").unlink()
     result = gpugen("build", "test")
-    assert (result.exit_code, result.stdout, "job.yaml" in result.stderr) == (1, "", True)
+    assert (result.exit_code, result.stdout, "deployment.yaml" in result.stderr) == (1, "", True)
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,7 @@ def test_check_sees_a_hand_edit_but_not_a_checkout_with_crlf(overlays, gpugen):
     for name, content in tree(overlays).items():
         (overlays / name).write_bytes(content.replace(b"\n", b"\r\n"))
     assert gpugen("render", "--check").exit_code == 0
-    (overlays / "two/job.yaml").unlink()
+    (overlays / "two/deployment.yaml").unlink()
     assert "stale for two" in gpugen("render", "--check").stderr
 
 

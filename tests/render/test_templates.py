@@ -11,7 +11,7 @@ from gen.render import templates
 from tests.harness.tools import CHECKOUT
 from tests.overlay import documents, tree
 
-CRONJOB = "mine/agent/cronjob.yaml.j2"
+DEPLOYMENT = "mine/agent/deployment.yaml.j2"
 
 
 @pytest.fixture
@@ -25,10 +25,12 @@ def render(inventory, write, gpugen):
 
 def test_a_template_replaces_the_built_in_one_and_no_other(render, gpugen, workdir):
     saved_on_windows = 'namespace: {{ cluster.agent.namespace }}\r\n{% include "part.j2" %}'.encode("utf-8-sig")
-    assert render({CRONJOB: saved_on_windows, "mine/part.j2": "name: {{ cluster.name | verbatim }}\n"}).exit_code == 0
+    assert (
+        render({DEPLOYMENT: saved_on_windows, "mine/part.j2": "name: {{ cluster.name | verbatim }}\n"}).exit_code == 0
+    )
     gpugen("render", "-o", "plain")
     assert tree(workdir / "overlays") == tree(workdir / "plain") | {
-        "test/cronjob.yaml": b'namespace: "010"\nname: test\n'
+        "test/deployment.yaml": b'namespace: "010"\nname: test\n'
     }
 
 
@@ -43,13 +45,13 @@ def test_a_copy_of_every_built_in_template_gives_the_same_bytes(workdir, gpugen)
 @pytest.mark.parametrize(
     ("files", "says"),
     [
-        ({CRONJOB: "a: 1\n{% if %}"}, f"{CRONJOB}:2: this template is not valid"),
-        ({CRONJOB: "a: 1\nb: {{ cluster.nmae }}"}, f"{CRONJOB}:2: this template cannot be rendered"),
-        ({CRONJOB: "{% include 'nope.j2' %}"}, "there is no template nope.j2"),
-        ({CRONJOB: "name: {{ cluster.name }}-cron"}, "makes cronjob.yaml invalid, at line 1"),
+        ({DEPLOYMENT: "a: 1\n{% if %}"}, f"{DEPLOYMENT}:2: this template is not valid"),
+        ({DEPLOYMENT: "a: 1\nb: {{ cluster.nmae }}"}, f"{DEPLOYMENT}:2: this template cannot be rendered"),
+        ({DEPLOYMENT: "{% include 'nope.j2' %}"}, "there is no template nope.j2"),
+        ({DEPLOYMENT: "name: {{ cluster.name }}-cron"}, "makes deployment.yaml invalid, at line 1"),
         ({"mine/agent/settings.json.j2": "{\n,}"}, "makes agent.json invalid, at line 2"),
-        ({CRONJOB: b"# \xe9"}, "Save it as UTF-8"),
-        ({"mine/cronjob.yaml.j2": ""}, "such as agent/cronjob.yaml.j2"),
+        ({DEPLOYMENT: b"# \xe9"}, "Save it as UTF-8"),
+        ({"mine/deployment.yaml.j2": ""}, "such as agent/deployment.yaml.j2"),
     ],
 )
 def test_a_broken_template_is_named_and_nothing_is_written(render, workdir, files, says):
@@ -71,7 +73,7 @@ def test_a_broken_template_is_named_and_nothing_is_written(render, workdir, file
     ],
 )
 def test_a_template_reaches_nothing_outside_the_repository(write, gpugen, workdir, template):
-    write({"private": "private: 1", "repo/.git/config": "private: 1", "repo/agent/cronjob.yaml.j2": template})
+    write({"private": "private: 1", "repo/.git/config": "private: 1", "repo/agent/deployment.yaml.j2": template})
     write({"repo/inventories/test.yaml": "version: 1\npools: {}"})
     (workdir / "repo/link.j2").symlink_to(workdir / "private")
     result = gpugen("render", "repo/inventories", "--templates", "repo", "--check")
@@ -80,7 +82,7 @@ def test_a_template_reaches_nothing_outside_the_repository(write, gpugen, workdi
 
 
 def test_the_folder_itself_cannot_be_a_link_out_of_the_repository(write, gpugen, workdir):
-    write({"elsewhere/agent/cronjob.yaml.j2": "private: 1", "repo/.git/HEAD": ""})
+    write({"elsewhere/agent/deployment.yaml.j2": "private: 1", "repo/.git/HEAD": ""})
     write({"repo/inventories/test.yaml": "version: 1\npools: {}"})
     (workdir / "repo/mine").symlink_to(workdir / "elsewhere")
     assert "leads outside the repository" in gpugen("render", "repo/inventories", "--templates", "repo/mine").stderr

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from gen.render import templates
 from tests.harness.tools import CHECKOUT
 from tests.overlay import built
 
@@ -32,20 +33,32 @@ def examples(workdir, gpugen):
 
 def test_no_object_of_the_examples_can_block_a_sync(examples):
     for objects in examples:
-        hook = wave(objects.pop(("Job", "gpugen-sync")))
+        last = wave(objects["Deployment", "gpugen-agent"])
         for key, obj in objects.items():
             assert key[0] != "Lease", "Argo CD applies none, and warns for ever"
-            assert wave(obj) <= hook + 1, f"{key} would make the sync wait for the CronJob's health"
-            assert "PruneLast" not in annotation(obj, "sync-options"), f"{key} would add a wave after the CronJob's"
-            assert wave(obj) > hook or key[0] not in WITH_HEALTH, f"the agent would wait for the health of {key}"
+            assert wave(obj) <= last, f"{key} would make the sync wait for the agent's health"
+            assert "PruneLast" not in annotation(obj, "sync-options"), f"{key} would add a wave after the agent's"
+            assert wave(obj) == last or key[0] not in WITH_HEALTH, f"the agent would wait for the health of {key}"
             assert "Prune=false" in annotation(obj, "sync-options") or key[0] not in WITH_FINALIZERS, key
+            is_kept_by_flux = (
+                obj["metadata"].get("annotations", {}).get("kustomize.toolkit.fluxcd.io/prune") == "disabled"
+            )
+            assert is_kept_by_flux == is_kept(obj), key
+            assert not annotation(obj, "hook"), f"only Argo CD would run {key} as a hook"
             if key[0] in ("Role", "RoleBinding") and key[1].startswith("gpugen-agent"):
                 assert is_kept(obj), f"the agent needs {key} in order to undo a section"
 
 
-def test_what_the_cronjob_mounts_outlasts_a_sync_whose_hook_fails(overlay):
-    objects = overlay("pools: {a: {gpu: T4, gpusPerNode: 1, nodes: ['gpu-[1-9000].example.com']}}").build()
-    pod = objects["CronJob", "gpugen-agent"]["spec"]["jobTemplate"]["spec"]["template"]["spec"]
-    mounted = {volume["configMap"]["name"] for volume in pod["volumes"]}
-    assert "gpugen-members-1" in mounted
-    assert [name for name in mounted if not is_kept(objects["ConfigMap", name])] == []
+def test_the_pod_is_replaced_for_a_new_desired_state_or_program_and_for_nothing_else(overlay, monkeypatch):
+    def pod(pool, rest=""):
+        objects = overlay(f"pools: {{a: {{gpu: T4, gpusPerNode: 1, {pool}}}}}\n{rest}").build()
+        return objects["Deployment", "gpugen-agent"]["spec"]["template"]
+
+    first = pod("nodes: [a]")
+    assert pod("nodes: [a]", "quotas: {team: {pools: {a: 1}}}") == first
+    assert pod("nodes: [b]") != first
+
+    program = templates.sources()
+    program["gpugen-core"]["decide.py"] += "# a later release\n"
+    monkeypatch.setattr(templates, "sources", lambda: program)
+    assert pod("nodes: [a]") != first

@@ -91,7 +91,7 @@ def test_a_file_in_a_folders_place_is_an_error(gpugen, write):
 def test_overlays_keep_their_line_ends_and_stay_reviewable(gpugen):
     gpugen("init")
     subprocess.run(["git", "init", "--quiet"], check=True)
-    attributes = subprocess.check_output(["git", "check-attr", "--all", "overlays/example/job.yaml"], text=True)
+    attributes = subprocess.check_output(["git", "check-attr", "--all", "overlays/example/deployment.yaml"], text=True)
     assert {"eol: lf", "diff: set", "linguist-generated: false"} <= set(re.findall(r"yaml: (.*)", attributes))
 
 

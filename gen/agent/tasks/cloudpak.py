@@ -33,7 +33,7 @@ class CloudPak:
         if not (credentials and (credentials / "username").is_file() and (credentials / "apiKey").is_file()):
             raise UploadFailed(
                 f"the Secret {secret} is missing from the agent's namespace, or lacks username or apiKey",
-                "create it, and sync again",
+                "create it",
             )
         self._context = ssl.create_default_context()
         self._context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # self-signed routes often lack extensions

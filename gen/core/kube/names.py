@@ -21,7 +21,7 @@ KEEP_CORDONED_ANNOTATION = "gpugen/keep-cordoned"
 
 DEFAULT_NAMESPACE = "gpugen"
 AGENT = "gpugen-agent"
-"""The ServiceAccount, the Lease and the ConfigMap that holds the program."""
+"""The Deployment, the ServiceAccount, the Lease and the ConfigMap that holds the program."""
 PLAN = "gpugen-plan"
 MEMBERS = "gpugen-members"
 STATE = "gpugen-state"
@@ -54,7 +54,10 @@ VM_WORKLOADS = ("vm-passthrough", "vm-vgpu")
 AMD_MODE_LABEL = "amd.com/gpu.compute-memory-partition"
 
 HOOK_SECONDS = 8 * 60
-"""How long the sync hook works on nodes. A running hook blocks every later sync."""
+LONGEST_REST_SECONDS = 15 * 60
+"""The most time between two runs of the agent."""
+SILENT_SECONDS = LONGEST_REST_SECONDS + 5 * 60
+"""An agent that has not reported for so long is not running."""
 
 _GPU_RESOURCE = re.compile(r"(nvidia)\.com/(?:gpu|mig-.*)(?:\.shared)?|(amd)\.com/(?:gpu|[a-z]px_nps\d)")
 _VM_RESOURCE = re.compile(r"(nvidia)\.com/(?:[A-Z].*|pgpu)|(amd)\.com/gpu_[pv]f")

@@ -1,16 +1,14 @@
 """The agent's pod: where it may run, and the manual's dry run."""
 
-import os
 import re
-import subprocess
 from pathlib import Path
 
 import pytest
 
 from gen.text import quantities
-from tests.harness import tools, wait_until
-from tests.harness.jobs import JobPod
-from tests.harness.objects import dig, manifest
+from tests.harness import wait_until
+from tests.harness.argocd import build
+from tests.harness.objects import dig, manifest, name_of
 
 pytestmark = pytest.mark.cluster
 
@@ -29,7 +27,7 @@ def test_the_agent_can_run_on_a_node_that_it_has_fenced_off_but_not_on_a_dead_on
     cluster.argo.apply(overlay)
     cluster.settle()
 
-    cluster.add_pod("agent", namespace="gpugen", **cluster.argo.cronjob().spec)
+    cluster.add_pod("agent", namespace="gpugen", **cluster.argo.agent().spec)
 
     assert cluster.placement("agent", "gpugen") == "amd-1"
 
@@ -45,35 +43,37 @@ def test_the_agent_avoids_a_drained_node_though_it_is_the_emptiest(cluster, rend
     cluster.argo.apply(render("pools: {}"))
     cluster.settle()
 
-    cluster.add_pod("agent", namespace="gpugen", **cluster.argo.cronjob().spec)
+    cluster.add_pod("agent", namespace="gpugen", **cluster.argo.agent().spec)
 
     assert cluster.placement("agent", "gpugen") == "working"
 
 
-def test_a_job_ends_soon_after_its_node_has_died(cluster, render):
-    nodes = {"unreachable": "node.kubernetes.io/unreachable", "not-ready": "node.kubernetes.io/not-ready"}
-    cluster.argo.apply(render("pools: {}"))
-    spec = cluster.api.get("CronJob", "gpugen-agent", "gpugen")["spec"]["jobTemplate"]["spec"]
-    for toleration in spec["template"]["spec"]["tolerations"]:
-        if toleration.get("tolerationSeconds", 999) <= 20:
-            toleration["tolerationSeconds"] = 1  # The test need not sit them out.
+def test_the_pod_on_a_dead_node_is_replaced_and_so_is_its_successor_at_the_next_merge(cluster, render):
+    def pods():
+        return {name_of(pod): dig(pod, "spec", "nodeName") for pod in cluster.api.list("Pod", "gpugen")}
 
-    def status(name):
-        return cluster.api.get("Job", name, "gpugen")["status"]
+    def merge(inventory):
+        objects = build(render(inventory))
+        (deployment,) = (obj for obj in objects if obj["kind"] == "Deployment")
+        for toleration in deployment["spec"]["template"]["spec"]["tolerations"]:
+            if toleration.get("tolerationSeconds", 999) <= 20:
+                toleration["tolerationSeconds"] = 1  # The test need not sit them out.
+        cluster.argo.apply(objects)
 
-    def has_failed(name):
-        return any(condition["type"] == "Failed" for condition in dig(status(name), "conditions", default=[]))
-
-    with cluster.plane.controller("job-controller"):
-        for name in nodes:
-            cluster.add_cpu_node(name)
-            spec["template"]["spec"]["nodeName"] = name
-            cluster.api.create(manifest("Job", name, "gpugen", spec=spec))
-        wait_until(lambda: all(status(name).get("ready") for name in nodes), "the pods to run", timeout=60)
+    cluster.add_cpu_node("dying")
+    merge("pools: {}")
+    with cluster.plane.controller("deployment-controller,replicaset-controller"):
+        wait_until(lambda: list(pods().values()) == ["dying"], "the first pod", timeout=60)
+        cluster.add_cpu_node("spare")
         with cluster.sim.paused():  # No kubelet is left to confirm that a pod has stopped.
-            for name, taint in nodes.items():
-                cluster.taint(name, f"{taint}:NoExecute")
-            wait_until(lambda: all(map(has_failed, nodes)), "the Jobs to fail", timeout=20)
+            for effect in ("NoSchedule", "NoExecute"):
+                cluster.taint("dying", f"node.kubernetes.io/unreachable:{effect}")
+            wait_until(lambda: list(pods().values()) == ["spare"], "a pod on the other node", timeout=30)
+            second = pods()
+
+            merge("pools: {}\nrollout: {maxUnavailable: 2}")
+
+            wait_until(lambda: len(pods()) == 1 and pods().keys() != second.keys(), "the merge's pod", timeout=30)
 
 
 def test_the_pods_resources_are_written_as_the_api_server_stores_them(cluster, render):
@@ -81,7 +81,7 @@ def test_the_pods_resources_are_written_as_the_api_server_stores_them(cluster, r
     cluster.argo.apply(render(f"pools: {{}}\nagent: {{resources: {resources}}}"))
 
     assert cluster.argo.out_of_sync() == []
-    assert cluster.argo.hook().container["resources"] == {
+    assert cluster.argo.agent().container["resources"] == {
         "requests": {"cpu": "250m", "memory": "1G"},
         "limits": {"cpu": "2", "memory": "1536Mi"},
     }
@@ -92,7 +92,7 @@ def test_the_pods_resources_are_written_as_the_api_server_stores_them(cluster, r
         assert quantities.canonical(text) == stored
 
 
-def test_the_manuals_dry_run_prints_the_edits_and_makes_none(cluster, render, tmp_path):
+def test_the_manuals_dry_run_prints_the_edits_and_makes_none(cluster, render):
     cluster.add_nvidia_node("gpu-1")
     cluster.add_nvidia_node("t4-1", "T4")
     cluster.add_gpu_pod("training", "gpu-1")
@@ -104,12 +104,11 @@ def test_the_manuals_dry_run_prints_the_edits_and_makes_none(cluster, render, tm
         rollout: {busyNodes: evict}
     """)
     cluster.argo.apply(overlay)
-    (command,) = re.findall(r"```sh\n(oc create job.*?)```", MANUAL.read_text(), re.DOTALL)
-    (tmp_path / "oc").symlink_to(tools.require("kubectl"))
-    environment = {"PATH": f"{tmp_path}:{os.defpath}", "KUBECONFIG": cluster.kubeconfig, "HOME": tmp_path}
-    subprocess.run(["sh", "-c", command], env=environment, check=True)
+    (command,) = re.findall(r"kubectl exec -n gpugen deployment/gpugen-agent -- (.*)", MANUAL.read_text())
+    pod = cluster.argo.agent()
+    pod.container["command"] = command.split()
 
-    outcome = JobPod(cluster, cluster.api.get("Job", "gpugen-dry-run", "gpugen")).start().finish()
+    outcome = pod.loop().finish()
 
     outcome.assert_logged("WouldDrain", "gpu-1:", "layout", "evict pod default/training")
     outcome.assert_logged("NodeEdited", "(dry run) t4-1:", "gpugen/pool=inference, team=research")
