@@ -45,7 +45,6 @@ def _agent(cluster: Cluster, secret: str | None) -> Iterator[Output]:
     }
     yield Output("agent.json", "agent/settings.json.j2", context, Reader.AGENT)
     yield Output("agent.yaml", "agent/objects.yaml.j2", context, Reader.ARGO_CD)
-    # It holds a digest of the files that the agent reads, so it comes after them.
     yield Output("deployment.yaml", "agent/deployment.yaml.j2", context, Reader.ARGO_CD)
 
 

@@ -16,7 +16,7 @@ from ..text.wording import closest, quoted, suggest
 from . import files, nodes
 from .part import Reader
 
-# An upper bound for the Job and the settings.
+# An upper bound for the settings.
 _FIXED_BYTES = 20_000
 _LONGEST_INDENT = 2 * limits.INVENTORY_NESTING
 

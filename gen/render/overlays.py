@@ -37,12 +37,9 @@ def render(
     templates = Templates(overrides)
 
     def texts(outputs: Iterable[Output], cluster: Cluster | None = None) -> Overlay:
-        overlay, desired = {}, hashlib.sha256()
+        overlay = {}
         for file in outputs:
-            context = {**file.context, "cluster": cluster, "desired_digest": desired.hexdigest()[:16]}
-            overlay[file.path] = templates.render(file.template, context)
-            if Reader.AGENT in file.reader:
-                desired.update(f"{file.path}\n{overlay[file.path]}".encode())
+            overlay[file.path] = templates.render(file.template, {**file.context, "cluster": cluster})
             if overrides:
                 from .templates import check_syntax
 

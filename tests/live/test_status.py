@@ -297,7 +297,8 @@ def test_nothing_is_done_that_was_not_seen(unread, state):
     assert list(status.follow(lambda: seen, print, until_end=True)) == [seen]
 
 
-def test_a_sync_that_stopped_before_the_deployment_is_not_done():
+def test_a_sync_that_stopped_before_the_deployment_is_not_done(monkeypatch):
+    monkeypatch.setattr("gen.observe.dump.BUILT_IN_GROUPS", ("",))  # as on a live cluster, all Deployments are known
     found = finished(inventory(a100()))
     found.others["agent"]["metadata"]["name"] = "backup"
 

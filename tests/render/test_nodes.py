@@ -74,6 +74,6 @@ def test_five_thousand_names_of_the_greatest_length_reach_the_agent(overlay):
     parts = json.loads(objects["ConfigMap", "gpugen-plan"]["data"]["agent.json"])["members"]
     files = [text for part in parts for text in objects["ConfigMap", part]["data"].values()]
     assert sorted(name for text in files for name in json.loads(text)["a"]) == sorted(names)
-    volumes = objects["Job", "gpugen-sync"]["spec"]["template"]["spec"]["volumes"]
+    volumes = objects["Deployment", "gpugen-agent"]["spec"]["template"]["spec"]["volumes"]
     assert {volume["configMap"]["name"] for volume in volumes} >= parts.keys()
     assert max(map(annotation_bytes, objects.values())) < ANNOTATION_LIMIT

@@ -48,9 +48,9 @@ def test_the_bound_holds_and_the_measure_is_exact(overlay, text):
 
 def test_a_plan_just_within_the_limit_applies_and_one_just_past_it_is_refused(overlay, check):
     text = runtimes(1, "baseFile: base.json, pools: [p0]")
-    objects = overlay(text, definition(">" * 38_900)).build()
+    objects = overlay(text, definition(">" * 39_700)).build()
     assert 235_000 < max(map(annotation_bytes, objects.values())) < ANNOTATION_LIMIT
-    assert [finding.rule for finding in check(text, definition(">" * 40_000))] == ["plan-too-large"]
+    assert [finding.rule for finding in check(text, definition(">" * 40_800))] == ["plan-too-large"]
 
 
 def test_names_make_way_for_many_pools(overlay):

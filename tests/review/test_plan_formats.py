@@ -69,7 +69,7 @@ def test_a_diff_too_long_for_a_comment_is_named_instead(write, gpugen):
     )
     comment = gpugen("plan", "--base", "old", "--format", "markdown").stdout
     assert len(comment.encode()) < 65_000
-    assert "--- a/overlays/c/deployment.yaml" in comment
+    assert "--- a/overlays/c/agent.json" in comment
     assert comment.endswith("</details>\n\n**Left out for length:** the diff of 1 file: `c/nodes/notebooks.json`\n")
 
 
