@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.core.builders import MIG, SHARING, a100, inventory, own_file, states
+from tests.core.builders import MIG, SHARING, a100, inventory, mi300x, own_file, states
 from tests.core.test_brakes import annotate_state, pause
 
 MPS = {"sharing": {"mps": {"resources": [{"name": "nvidia.com/gpu", "replicas": 4}]}}}
@@ -77,3 +77,14 @@ def test_removing_nvidias_taint_leaves_the_one_that_holds_a_node_until_it_is_ver
 
     assert held == {("nvidia.com/gpu=gpugen-rollout:NoSchedule",)}
     assert cluster.taints("n") == []
+
+
+def test_amds_taint_comes_off_a_node_that_is_moved_to_an_nvidia_pool_by_mistake(cluster, agent):
+    cluster.add_amd_node("n")
+    agent.sync(inventory(mi300x(partition="CPX/NPS1")))
+    agent.run(lambda _: cluster.taints("n"))
+
+    agent.sync(inventory(a100(mig="all-1g.10gb")))
+    agent.run()
+
+    assert (cluster.taints("n"), cluster.is_cordoned("n")) == ([], False)

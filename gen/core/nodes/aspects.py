@@ -25,12 +25,14 @@ def change_of(node: Node, target: Target, operator: switches.Operator, sharing_c
         return Change()
     layout = target.new_name(node, target.vendor.layouts)
     has_layout = layout and target.pool and evidence.has_layout(node, target.pool)
-    return Change(
+    change = Change(
         layout=None if has_layout else layout,
         mps=_new_mps(node, after, target.pool, sharing_configs),
         evicting=tuple(sorted(taint for taint in after.taints if taint.evicts and taint not in node.taints)),
-        switched=switches.changed(operator.switches(node.labels), operator.switches(after.labels)),
     )
+    if not target.switch_labels:  # reading the switches goes through all of a node's labels
+        return change
+    return change._replace(switched=switches.changed(operator.switches(node.labels), operator.switches(after.labels)))
 
 
 def _new_mps(node: Node, after: Node, pool: Pool | None, configs: Configs) -> str | None:

@@ -11,7 +11,7 @@ from ..kube import names
 from ..kube.disruption import Change
 from ..kube.nodes import Node
 from ..kube.records import Step
-from ..kube.taints import HOLD_TAINT, Taint
+from ..kube.taints import DCM_TAINT, HOLD_TAINT, Taint
 from ..vendors import AMD, CONFIG_FILES, NVIDIA, SHARING, VENDORS, ConfigFile, Vendor
 from ..vendors.switches import Operator
 from . import aspects, evidence, ownership
@@ -58,9 +58,8 @@ class Target(NamedTuple):
         return replace(node, taints=taints, is_cordoned=node.is_cordoned and is_anothers, progress=None)
 
     def untainted(self, node: Node) -> Node:
-        """Return the node without the vendor's taint for repartitioning, if the agent has set it."""
-        taint = self.vendor.repartition_taint
-        return node.with_taint(taint.identity, None) if taint and node.rollout and node.rollout.tainted else node
+        """Return the node without AMD's taint if the agent has set it, whatever pool the node is in now."""
+        return node.with_taint(DCM_TAINT.identity, None) if node.rollout and node.rollout.tainted else node
 
     def postponing(self, node: Node, taints: Collection[Taint]) -> Target:
         """Return the target without these new taints.
