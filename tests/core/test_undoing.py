@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.core.builders import MIG, SHARING, a100, inventory, mi300x, own_file, states
+from tests.core.builders import MIG, SHARING, a100, inventory, mi300x, own_file, reaches, states
 from tests.core.test_brakes import annotate_state, pause
 
 MPS = {"sharing": {"mps": {"resources": [{"name": "nvidia.com/gpu", "replicas": 4}]}}}
@@ -88,3 +88,17 @@ def test_amds_taint_comes_off_a_node_that_is_moved_to_an_nvidia_pool_by_mistake(
     agent.run()
 
     assert (cluster.taints("n"), cluster.is_cordoned("n")) == ([], False)
+
+
+def test_a_node_that_is_being_repartitioned_stays_cordoned_in_a_pool_of_the_other_vendor(cluster, agent):
+    cluster.add_nvidia_node("n")
+    right = inventory(a100(mig="all-1g.10gb"))
+    agent.sync(right)
+    agent.run(reaches("applying"))
+
+    agent.sync(inventory(mi300x(partition="CPX/NPS1")))
+    agent.step()
+
+    assert cluster.is_cordoned("n")
+    agent.sync(right)
+    assert (states(agent.run()), cluster.is_cordoned("n")) == ({"n": "up-to-date"}, False)

@@ -19,7 +19,7 @@ from ..kube.records import RolloutRecord, Step, Wait
 from ..kube.taints import HOLD_TAINT
 from ..nodes import aspects, ownership
 from ..nodes.targets import Target
-from ..vendors import MIG, NVIDIA, SHARING
+from ..vendors import MIG, NVIDIA, SHARING, VENDORS
 from . import canary, drain, obstacles
 from .node_rollout import NodeRollout, timed_out
 from .states import Outcome, State
@@ -301,7 +301,8 @@ def _is_stranded(rollout: NodeRollout) -> bool:
     to fail and stop its pool, for as long as the pool asks for that change.
     """
     node, target = rollout.node, rollout.target
-    if rollout.is_unchanged or obstacles.may_have_gpus(rollout.context, node, target.vendor):
+    vendor = VENDORS.get(rollout.record.vendor, target.vendor)  # its pool may be another vendor's by now
+    if rollout.is_unchanged or obstacles.may_have_gpus(rollout.context, node, vendor):
         return False
     is_reverted = bool(target.change) or not target.pool
     return is_reverted or node.stored_rollout.is_version_1
