@@ -1,12 +1,12 @@
 """Reports on a run: in the log for people, and on the Lease `gpugen-status` for `gpugen status` and for alerts.
 
 A Lease is the one object whose content kube-state-metrics exports on every monitoring stack. Its `holderIdentity` lists
-the cluster's conditions, and it is renewed whenever the agent reports a decision.
+the cluster's conditions, and `changing:POOL` for each pool with work left. Each decision renews it.
 """
 
 import contextlib
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 
 from ..core.decide import Decision
@@ -131,6 +131,11 @@ class Reporter:
         faults = run.get("faults", ()) if run["digest"] == self._desired.digest else ()
         return [Reason(str(code), str(message)) for code, message in faults]
 
+    def _changing_pools(self) -> Iterator[str]:
+        if self._last and self._last.has_work_left:
+            targets = (self._last.nodes[name].target for name in self._last.unfinished)
+            yield from (f"changing:{target.pool.name}" for target in targets if target and target.pool)
+
     def _publish(self) -> None:
         """Write the Lease. A dry run never does, so that it clears no alert. A failure is no reason to stop."""
 
@@ -144,7 +149,7 @@ class Reporter:
                 conditions = set(self._last.conditions if self._last else ())
                 if faults:
                     conditions.add("failed")
-                spec["holderIdentity"] = ",".join(sorted(conditions)) or "ok"
+                spec["holderIdentity"] = ",".join(sorted({*conditions, *self._changing_pools()})) or "ok"
                 self._on_health(_UNHEALTHY.isdisjoint(conditions))
             if self._last:
                 spec["renewTime"] = self._clock.now().strftime("%Y-%m-%dT%H:%M:%S.%fZ")

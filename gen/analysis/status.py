@@ -18,7 +18,7 @@ from ..core.rollout import drain
 from ..core.rollout.states import NodeStatus, State
 from ..core.snapshot import Snapshot
 from ..model.hardware import catalog
-from ..observe import cluster, deployed
+from ..observe import alerts, cluster, deployed
 from ..observe.cluster import Observation, Source
 from ..observe.deployed import LastRun
 from ..observe.dump import Found, Object
@@ -73,6 +73,7 @@ class Status:
     next_run: datetime | None
     stopped: str | None
     """Why the agent is not running, if it is known not to be."""
+    are_alerts_ignored: bool
     unread: Sequence[Ref]
     is_live: bool
     context: str | None
@@ -152,6 +153,7 @@ def read(source: Source, namespace: str | None, now: datetime) -> Status:
         version=version,
         next_run=next_run,
         stopped=stopped,
+        are_alerts_ignored=alerts.are_ignored(source, desired.namespace),
         unread=unread,
         is_live=source.is_live,
         context=source.context,

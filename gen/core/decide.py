@@ -23,7 +23,7 @@ from .vendors import CONFIG_FILES
 
 _POLL = timedelta(seconds=1)
 _OWNER_SECONDS = 60
-"""How long another Application gets to sync its object. Argo CD's retries and the schedule take it from there."""
+"""How long another Application gets to sync its object. A later run takes it from there."""
 _MISSING = Reason("NodeMissing", "it is listed but does not exist", "correct the name, or remove it from its pool")
 _OUT_OF_SERVICE = Reason("OutOfService", "it is listed under outOfService")
 _LEFT_CORDONED = Reason("OutOfService", "it is listed under outOfService, and stays cordoned in mid-change")
@@ -153,7 +153,7 @@ def _decide(context: Context) -> Decision:
     requeue_at = None
     if actions:
         requeue_at = context.now
-    elif is_moving or awaits_owners or _soak_ends_in_time(context, outcomes):
+    elif is_moving or awaits_owners:
         requeue_at = context.now + _POLL
     manual = [pool for pool in context.desired.pools if pool.rollout.soak is None and context.changing[pool]]
     return Decision(
@@ -177,18 +177,6 @@ def _node_faults(context: Context) -> dict[str, list[Reason]]:
         for node in context.members[pool]
     }
     return {name: faults for name, faults in found.items() if faults}
-
-
-def _soak_ends_in_time(context: Context, outcomes: Mapping[str, Outcome]) -> bool:
-    """Return whether nodes wait for a timed soak that ends before the run does."""
-    deadline = context.now + timedelta(seconds=context.snapshot.can_wait_for)
-    for pool in context.desired.pools:
-        reasons = (outcomes[name].status.reason for name in context.changing[pool])
-        is_soaking = any(reason and reason.code == "Soaking" for reason in reasons)
-        end = canary.soak_end(context, pool) if is_soaking else None
-        if end and end < deadline:
-            return True
-    return False
 
 
 def _outcomes(context: Context, *, is_refused: bool) -> dict[str, Outcome]:

@@ -74,5 +74,3 @@ class Snapshot:
     """The reasons for which the agent's tasks refuse the desired state."""
     watched_for: float = 0
     """For how many seconds the observer has been watching the cluster."""
-    can_wait_for: float = 0
-    """For how many more seconds the observer can stay for a soak to end. Only a scheduled run can."""

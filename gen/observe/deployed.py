@@ -21,6 +21,7 @@ from .cluster import Source
 from .dump import Object
 
 _BINDING = Ref("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "clusterrolebindings", names.AGENT)
+_WITHOUT_AGENT = " With `agent: false` there is no rollout to show or pause: use `gpugen verify`."
 
 
 class AgentTooOld(GpugenError):
@@ -62,7 +63,9 @@ def config_map(source: Source, name: str, namespace: str | None) -> Object:
     if in_usual is None:
         raise GpugenError(f"you lack the right to {right(usual)}. Ask for it, or name the agent's --namespace.")
     where = f"namespace {usual.namespace}" if namespace or found is None else "this cluster"
-    raise GpugenError(f"{where} has no {usual}. Check --context and --namespace, or sync the overlay first.")
+    raise GpugenError(
+        f"{where} has no {usual}. Check --context and --namespace, or sync the overlay first." + _WITHOUT_AGENT
+    )
 
 
 def _bound_namespace(source: Source) -> str | None:

@@ -47,6 +47,10 @@ AFTER_FAILURE = {
     "OperatorFailed": "After the repair, delete that pod to start a new attempt.",
     "TimedOut": "Check its device plugin, and look for a dead GPU.",
 }
+_IGNORED_ALERTS = (
+    "not loaded, as no Prometheus selects the PrometheusRule gpugen. Set monitoring.alerts.labels to fit your "
+    "Prometheus' ruleSelector, and check its ruleNamespaceSelector."
+)
 _MOST_POOLS = 8
 _MOST_ALIKE = 3
 # The most pressing first.
@@ -206,6 +210,7 @@ def _runs(status: Status) -> Iterator[RenderableType]:
         "Desired": _desired(status),
         "Last run": _last_run(status),
         "Next run": _moment(status.next_run, now) if status.next_run else next_run,
+        "Alerts": _IGNORED_ALERTS if status.are_alerts_ignored else "",
         "Not read": _unread(status),
     }
     yield terminal.fields((name, value or "") for name, value in rows.items())

@@ -26,9 +26,10 @@ def series(obj, origin):
     yield "kube_node_info", node, 1
     yield "kube_node_labels", node | {f"label_{_spelt(key).lower()}": text for key, text in labels_of(obj).items()}, 1
     yield "kube_node_spec_unschedulable", node, int(bool(dig(obj, "spec", "unschedulable")))
-    for resource, count in dig(obj, "status", "allocatable", default={}).items():
-        if "/" in resource:
-            yield "kube_node_status_allocatable", node | {"resource": _spelt(resource), "unit": "integer"}, int(count)
+    for field in ("allocatable", "capacity"):
+        for resource, count in dig(obj, "status", field, default={}).items():
+            if "/" in resource:
+                yield f"kube_node_status_{field}", node | {"resource": _spelt(resource), "unit": "integer"}, int(count)
 
 
 def check(rule, origin, *periods):

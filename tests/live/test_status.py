@@ -440,3 +440,25 @@ def test_a_cluster_without_pools_counts_no_nodes():
     found.report(Reason("Done", "the cluster matches the desired state"))
 
     assert found.text().startswith("Done: no pool has a node.")
+
+
+@pytest.mark.parametrize(
+    ("spec", "is_ignored"),
+    [
+        ({"ruleSelector": {}, "ruleNamespaceSelector": {}}, False),
+        ({"ruleSelector": {"matchLabels": {"release": "ours"}}, "ruleNamespaceSelector": {}}, False),
+        ({"ruleSelector": {"matchLabels": {"release": "theirs"}}, "ruleNamespaceSelector": {}}, True),
+        ({"ruleSelector": {}}, True),
+        ({"ruleNamespaceSelector": {}}, True),
+        (None, False),
+    ],
+)
+def test_alerts_that_no_prometheus_selects_are_pointed_out(spec, is_ignored):
+    found, api = finished(inventory(a100())), "monitoring.coreos.com/v1"
+    found.others["rule"] = manifest(api, "PrometheusRule", "gpugen", "gpugen")
+    found.others["rule"]["metadata"]["labels"] = {"release": "ours"}
+    if spec:
+        found.others["prometheus"] = manifest(api, "Prometheus", "main", "monitoring") | {"spec": spec}
+
+    assert ("not loaded" in found.text()) == is_ignored
+    assert found.read().state == "done"

@@ -33,16 +33,17 @@ def rule(overlay):
     return rule
 
 
-def lease(conditions="ok", succeeded=0):
-    """The agent's status, with the minute of its last success."""
+def lease(conditions="ok", renewed=0):
+    """The agent's status, with the minute of its last report."""
     spec = {"holderIdentity": conditions}
-    spec |= {} if succeeded is None else {"renewTime": (ORIGIN + timedelta(minutes=succeeded)).isoformat()}
+    spec |= {} if renewed is None else {"renewTime": (ORIGIN + timedelta(minutes=renewed)).isoformat()}
     return {"kind": "Lease", "metadata": {"name": "gpugen-status", "namespace": "gpugen"}, "spec": spec}
 
 
-def node(name, resources, labels=None, **spec):
+def node(name, resources, labels=None, capacity=None, **spec):
     metadata = {"name": name, "labels": labels or {}}
-    return {"kind": "Node", "metadata": metadata, "spec": spec, "status": {"allocatable": resources}}
+    status = {"allocatable": resources, "capacity": capacity or resources}
+    return {"kind": "Node", "metadata": metadata, "spec": spec, "status": status}
 
 
 def test_the_check_can_fail(rule):
@@ -50,22 +51,17 @@ def test_the_check_can_fail(rule):
         prometheus.check(rule(), ORIGIN, (10, [lease("failed")], []))
 
 
-def test_an_agent_that_never_succeeds_or_stops_to(rule):
+def test_an_agent_that_never_reports_or_falls_silent_whatever_it_said_last(rule):
     silent = ["GpugenAgentNotSucceeding"]
     prometheus.check(
         rule(),
         ORIGIN,
-        (12, [], []),  # the first sync's hook may take this long
-        (8, [lease(succeeded=None)], silent),
-        (40, [lease(succeeded=20)], []),
-        (10, [lease(succeeded=20)], silent),
-        (2, [lease(succeeded=70)], []),
+        (8, [], []),  # the first pod's image may take this long
+        (12, [lease(renewed=None)], silent),
+        (28, [lease(renewed=20)], []),
+        (7, [lease("failed", renewed=20)], [*silent, "GpugenRolloutFailed"]),
+        (2, [lease(renewed=55)], []),
     )
-
-
-def test_a_nightly_schedule_is_not_overdue_by_day(rule):
-    nightly = rule("pools: {}\nagent: {schedule: 0 2 * * *}")
-    prometheus.check(nightly, ORIGIN, (30 * 60, [lease()], []), (60, [lease()], ["GpugenAgentNotSucceeding"]))
 
 
 @pytest.mark.parametrize(
@@ -78,8 +74,8 @@ def test_one_cause_gives_one_alert_whatever_else_holds(rule, condition, alert):
         ORIGIN,
         (4, [lease(condition)], []),
         (3, [lease(f"{condition},unfinished")], [alert]),
-        (120, [lease(f"paused,{condition},unfinished")], [alert]),
-        (2, [lease("unfinished", succeeded=127)], []),
+        (15, [lease(f"paused,{condition},unfinished")], [alert]),
+        (2, [lease("unfinished", renewed=22)], []),
     )
 
 
@@ -103,10 +99,22 @@ def test_listed_nodes_that_lack_gpus_once_no_rollout_explains_it(rule):
     prometheus.check(
         rule(SLICES),
         ORIGIN,
-        (35, [lease("unfinished"), *nodes], []),
-        (35, [lease("ok", 35), *nodes], lacking),
+        (35, [lease("changing:a,unfinished", 20), *nodes], []),
+        (35, [lease("changing:another,unfinished", 55), *nodes], lacking),
         (2, [lease("ok", 70), *(node(f"n{n}.example.com", FULL) for n in range(1, 5))], []),
     )
+
+
+def test_a_wait_for_a_window_excuses_no_node_that_has_lost_gpus(rule):
+    whole = {"nvidia.com/gpu": "2"}
+    nodes = [
+        node("n1.example.com", whole),
+        node("n2.example.com", {"nvidia.com/gpu": "1"}, capacity=whole),
+        node("n3.example.com", {"nvidia.com/gpu": "0"}),
+        node("n4.example.com", FULL | {"nvidia.com/gpu": "0"}),
+    ]
+    lost = ["GpugenNodeLacksGpus n2.example.com", "GpugenNodeLacksGpus n3.example.com"]
+    prometheus.check(rule(SLICES), ORIGIN, (35, [lease("changing:a,unfinished", 20), *nodes], lost))
 
 
 def test_node_labels_tell_a_dead_gpu_from_a_node_that_waits_its_turn(rule, workdir):
@@ -119,7 +127,7 @@ def test_node_labels_tell_a_dead_gpu_from_a_node_that_waits_its_turn(rule, workd
         node("n4.example.com", {}, labels | {"nvidia.com/device-plugin.config": "mps-4-abc"}),
         node("n5.example.com", {}, labels),
     ]
-    period = (35, [lease("unfinished"), *nodes], ["GpugenNodeLacksGpus n2.example.com"])
+    period = (35, [lease("unfinished", 20), *nodes], ["GpugenNodeLacksGpus n2.example.com"])
     prometheus.check(on_openshift, ORIGIN, period)
 
 

@@ -11,7 +11,6 @@ from ...model.cluster import MANAGED_LABELS, Cluster, Pool
 from ...model.hardware import dcgm
 from ...model.hardware.configs import digest
 from ...render.part import Edit, Output, Part, Reader
-from ...text import schedule
 from . import PLUGIN
 from .inventory import Alerts, Monitoring, alerts_of, exporter, has_dashboard, unwatched_pools
 
@@ -28,17 +27,9 @@ def _alert_context(cluster: Cluster, alerts: Alerts) -> dict[str, Any]:
     pools = [pool for pool in cluster.pools if pool.name not in unwatched and (pool.nodes or not pool.is_listed)]
     return {
         "alerts": alerts,
-        "silence": _longest_silence(cluster.agent.schedule),
+        "silence": names.SILENT_SECONDS if cluster.agent.schedule else None,
         "pools": [(pool, _members(pool, alerts), _offers(pool)) for pool in pools if pool.resources],
     }
-
-
-def _longest_silence(cron: str | None) -> int | None:
-    """Return the longest time in seconds between the ends of two healthy runs, or None without a schedule."""
-    gaps = schedule.gaps(cron) if cron else None
-    if not (cron and gaps):
-        return None
-    return max(gaps) + schedule.run_seconds(cron) + schedule.WIND_UP_SECONDS
 
 
 def _members(pool: Pool, alerts: Alerts) -> str:
