@@ -193,7 +193,12 @@ def _render(
             output.tell(f"Left alone what was rendered from {files}.")
     kept = {path: text for path, text in folder.read(ARGOCD).items() if Path(path).stem in staying}
     wanted = rendering.render(clusters, PRODUCTS, templates, kept) if clusters else {}
-    changes = folder.changes({name: {} for name in present if name not in staying} | wanted)
+    for cluster in clusters:
+        _refuse_dropped_configs(cluster, folder)
+    untouched = (
+        {*staying, BASE} if staying and clusters else staying
+    )  # the others may have an agent where these lack one
+    changes = folder.changes({name: {} for name in present if name not in untouched} | wanted)
     changed = sorted({change.overlay for change in changes})
 
     if check:
@@ -216,6 +221,17 @@ def _render(
             )
         return
     output.tell(f"{overlays} is up to date for {count(len(clusters), 'cluster')}.")
+
+
+def _refuse_dropped_configs(cluster: Cluster, folder: Folder) -> None:
+    """Raise GpugenError if the new overlay lacks a config of the present one, and no agent would keep that."""
+    if cluster.has_agent and (folder.path / cluster.name / "agent.json").exists():
+        return
+    from ..render import configs
+
+    if reason := next(configs.dropped(folder.read(cluster.name), cluster), None):
+        escape = f"If none does, delete {folder.path / cluster.name} and render again"
+        raise GpugenError(f"{cluster.path}: {reason.message.removesuffix('.')}. {escape}. Nothing was written.")
 
 
 @click.command("build", short_help="Print what Argo CD will apply to a cluster.")

@@ -87,6 +87,8 @@ class Pool:
     removed_labels: Sequence[str]
     removed_taints: Sequence[str]
     """What the inventory says to take off, whoever set it. Taints are by key and effect."""
+    describe_only: bool
+    """Whether someone else divides and shares its GPUs. It then has no `layout` and no `sharing`."""
 
     @classmethod
     def from_json(cls, name: str, pool: Json, rollout: Rollout, further_nodes: Sequence[str] = ()) -> Pool:
@@ -106,6 +108,7 @@ class Pool:
             removed_taints=pool.get("remove", {}).get("taints", ()),
             vendor=VENDORS[hardware.pop("vendor")],
             pci_ids=hardware.pop("pciIds", ()),
+            describe_only=hardware.pop("describeOnly", False),
             **hardware,
         )
 
@@ -162,6 +165,10 @@ class Desired:
 
     def pools_of(self, vendor: Vendor) -> list[Pool]:
         return [pool for pool in self.pools if pool.vendor is vendor]
+
+    def configured(self, vendor: Vendor) -> list[Pool]:
+        """Return the vendor's pools whose GPUs gpugen sets up."""
+        return [pool for pool in self.pools_of(vendor) if not pool.describe_only]
 
     def pools_with(self, node: Node) -> list[Pool]:
         """Return the pool that lists the node or its MachineSet, or else those that select it. Two are a mistake."""

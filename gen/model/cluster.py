@@ -300,6 +300,14 @@ class Cluster:
         """Return how Helm installs a vendor's operator. None if it does not, or this is no vendor."""
         return {"nvidia": self.nvidia.helm, "amd": self.amd.helm}.get(vendor)
 
+    def needing_configs(self, vendor: str) -> list[Pool]:
+        """Return the vendor's configured pools, and each pool as it was under its `earlierLayouts`."""
+        return [*self.configured(vendor), *(earlier for pool in self.pools_of(vendor) for earlier in pool.earlier)]
+
+    def only_describes(self, vendor: str) -> bool:
+        """Return whether all the vendor's pools are `describeOnly`. The cluster may then have no operator at all."""
+        return bool(self.pools_of(vendor)) and not self.needing_configs(vendor)
+
     def pool(self, name: str) -> Pool | None:
         return next((pool for pool in self.pools if pool.name == name), None)
 

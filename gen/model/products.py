@@ -61,6 +61,8 @@ class Product(NamedTuple):
     """The keys that it adds to a pool."""
     waiver_keys: tuple[str, ...] = ()
     """The keys by which an `allow` entry can name the `item` of a finding."""
+    agent_keys: tuple[tuple[str, ...], ...] = ()
+    """The paths of its keys that make no sense without the agent. Those that lead to a patch need not be listed."""
     listing: str = ""
     """The key and caption under which `show` lists what its `review` part gives. JSON has it even if unused."""
     owns: tuple[Kind, ...] = ()

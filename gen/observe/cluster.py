@@ -16,6 +16,7 @@ from ..core.kube.documents import Json, Ref, dig
 from ..core.kube.nodes import Node
 from ..core.kube.pods import VOLUME_CLAIMS, Pod, Volumes, arriving, claim_names, volumes_of
 from ..core.kube.reasons import Reason
+from ..core.kube.records import Owned
 from ..core.nodes.configs import referenced
 from ..core.objects import edits
 from ..core.snapshot import Answer, Snapshot
@@ -153,6 +154,12 @@ def observe(
     dra = gpu_use.nodes_served(each.manifest.shaped(shapes.SLICE) for each in slices or ())
     seen = replace(seen, snapshot=replace(seen.snapshot, task_refusals=refusals, dra=dra))
     return _with_pods(seen, source, desired, slices, now or datetime.now(UTC)) if pods else seen
+
+
+def without_records(seen: Observation) -> Observation:
+    """Return the cluster without an earlier agent's records. What that has set now counts as the team's own."""
+    nodes = {name: replace(node, owned=Owned()) for name, node in seen.nodes.items()}
+    return replace(seen, snapshot=replace(seen.snapshot, nodes=nodes))
 
 
 def _with_nodes(source: Source, *, may_lack_them: bool) -> Observation:

@@ -46,7 +46,9 @@ def render(
                 check_syntax(file, overlay[file.path])
         return overlay
 
-    overlays = {BASE: texts(_base())} | {cluster.name: texts(files.of(cluster), cluster) for cluster in clusters}
+    overlays = {cluster.name: texts(_committed(cluster), cluster) for cluster in clusters}
+    if not clusters or any(cluster.has_agent for cluster in clusters):
+        overlays[BASE] = texts(_base())
 
     applications = {
         path: text
@@ -61,6 +63,18 @@ def render(
     if settings:
         overlays[ARGOCD] = applications | texts(argocd.fleet_outputs(settings, products))
     return overlays
+
+
+def _committed(cluster: Cluster) -> list[Output]:
+    """Return the files of the cluster's overlay. Without the agent, none of its own is written."""
+    if cluster.has_agent:
+        return files.of(cluster)
+    from . import configs  # it needs the core, which is slow to import
+
+    outputs = [file for file in files.of_products(cluster) if Reader.AGENT not in file.reader]
+    outputs += configs.outputs(desired_state(cluster))
+    context = {"resources": sorted(file.path for file in outputs if Reader.ARGO_CD in file.reader)}
+    return [*outputs, Output("kustomization.yaml", "agentless/kustomization.yaml.j2", context, Reader.PEOPLE)]
 
 
 def _base() -> Iterator[Output]:
@@ -85,7 +99,7 @@ def agent_files(cluster: Cluster) -> Iterator[tuple[Output, str]]:
 
 
 def desired_state(cluster: Cluster) -> "Desired":
-    """Return the cluster's desired state, read as the agent will read it."""
+    """Return the cluster's desired state, read as the agent will read it. A cluster without the agent has one too."""
     from ..core.desired import Desired  # `render` does without it
 
     return Desired.parse({file.path: text for file, text in agent_files(cluster)})

@@ -38,7 +38,7 @@ def unstated(desired: Desired, vendor: Vendor, operator: Json | None) -> str | N
     """Return the operator's strategy, if the inventory states none and its pools rest on another: `single`."""
     if not operator or desired.operator_patch(vendor).value(vendor.strategy_field):
         return None
-    present, pools = of(vendor, operator), desired.pools_of(vendor)
+    present, pools = of(vendor, operator), desired.configured(vendor)
     # Under `none`, whole GPUs and MPS work as under `single`.
     matters = any(not pool.whole if present == "none" else matters_to(pool) for pool in pools)
     return present if matters and present != "single" else None
@@ -46,7 +46,7 @@ def unstated(desired: Desired, vendor: Vendor, operator: Json | None) -> str | N
 
 def requirement(strategy: str) -> str:
     """Return what a node must have in order to offer GPUs under the strategy."""
-    return "no MPS" if strategy == "mixed" else "one kind of device"
+    return {"mixed": "no MPS", "none": "whole GPUs"}.get(strategy, "one kind of device")
 
 
 def suits_node(strategy: str, node: Node, vendor: Vendor) -> bool:
@@ -54,7 +54,9 @@ def suits_node(strategy: str, node: Node, vendor: Vendor) -> bool:
     gpus = vendor.read(node)
     if strategy == "mixed":
         return not (gpus.runs_mps or is_mps(gpus.sharing))
-    return gpus.layout != "all-enabled" and _kinds_of_device(gpus, vendor) <= 1
+    if gpus.layout == "all-enabled" or (strategy == "none" and gpus.is_divided):
+        return False
+    return _kinds_of_device(gpus, vendor) <= 1
 
 
 def _kinds_of_device(gpus: Gpus, vendor: Vendor) -> int:

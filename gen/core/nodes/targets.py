@@ -105,6 +105,8 @@ def target_of(
     if pool:
         vendor, labels, taints = pool.vendor, {**_accelerator(node, pool), **pool.labels}, pool.taints
         layout, sharing = _member_layout(node, pool, configs[vendor.layouts]), _member_sharing(node, pool, shared)
+        if pool.describe_only:  # what the agent has set stays, as undoing it would change the GPUs
+            layout, sharing = (_set_by_agent(node, file) for file in (vendor.layouts, SHARING))
     else:
         vendor, labels, taints = _vendor_outside_pools(node, operators[AMD]), {}, ()
         layout, sharing = _layout_outside_pools(node, vendor), _sharing_outside_pools(node, shared)
@@ -132,6 +134,12 @@ def _accelerator(node: Node, pool: Pool) -> dict[str, str]:
     if written and is_seen and node.labels.get(names.ACCELERATOR_LABEL) in (None, written.value):
         return {names.ACCELERATOR_LABEL: written.value}
     return {}
+
+
+def _set_by_agent(node: Node, file: ConfigFile) -> str | None:
+    """Return the config that the node names, if the agent has given it that name."""
+    written = node.owned.labels.get(file.label)
+    return written.value if written and written.value == node.labels.get(file.label) else None
 
 
 def _member_layout(node: Node, pool: Pool, layouts: Configs) -> str | None:

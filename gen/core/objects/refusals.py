@@ -47,7 +47,7 @@ def _is_absent(context: Context, ref: Ref) -> bool:
 
 
 def _disabled_mig_manager(context: Context) -> Iterator[Reason]:
-    wants_mig = not all(pool.whole for pool in context.desired.pools_of(NVIDIA))
+    wants_mig = not all(pool.whole for pool in context.desired.configured(NVIDIA))
     if wants_mig and context.operators[NVIDIA].lacks_mig_manager:
         problem = "the ClusterPolicy has spec.migManager.enabled off, so nothing would apply a MIG layout"
         yield Reason("MigManagerOff", problem, "turn it on")

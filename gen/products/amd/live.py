@@ -14,14 +14,14 @@ from ...views.verify.part import Expected, Part
 
 
 def expected(cluster: Cluster) -> Iterator[Expected]:
-    if any(pool.partition for pool in cluster.pools):
+    if any(pool.partition for pool in cluster.needing_configs("amd")):
         origin = cluster.pool_key("amd", "partition")
         yield Expected(Ref.config_map(DCM.config_map, cluster.amd.namespace), origin, _wrong_profiles)
 
 
 def _wrong_profiles(cluster: Cluster, live: Object) -> list[str]:
     found = configs.dcm_profiles(live)
-    wanted = {pool.partition.derived_name: pool.partition.gpus for pool in cluster.pools if pool.partition}
+    wanted = {pool.partition.derived_name: pool.partition.gpus for pool in cluster.configured("amd") if pool.partition}
     return [n for n, gpus in wanted.items() if n not in found or found[n].modes(len(gpus)) != dict(enumerate(gpus))]
 
 

@@ -21,7 +21,9 @@ _TOLERATION_FIELDS = (
 
 
 def edits(cluster: Cluster) -> Iterator[Edit]:
-    if any(pool.partition for pool in cluster.pools):
+    if cluster.only_describes("amd"):
+        return
+    if any(pool.partition for pool in cluster.needing_configs("amd")):
         for wanted in (
             Field(("spec", "configManager", "enable"), True),
             Field(("spec", "configManager", "image"), cluster.amd.config_manager_image, "default"),
@@ -36,8 +38,9 @@ def edits(cluster: Cluster) -> Iterator[Edit]:
 
 def profiles(cluster: Cluster) -> dict[str, list[tuple[Mode, int]]]:
     """Return the profiles by name. Whole GPUs have one too, so that a node can be unpartitioned."""
+    pools = cluster.needing_configs("amd")
     partitions = [
-        each for pool in cluster.pools if pool.modes for each in (pool.modes, Partition((WHOLE,) * pool.gpus_per_node))
+        each for pool in pools if pool.modes for each in (pool.modes, Partition((WHOLE,) * pool.gpus_per_node))
     ]
     return {partition.derived_name: partition.runs for partition in partitions}
 
@@ -46,7 +49,7 @@ def outputs(cluster: Cluster) -> Iterator[Output]:
     patch = patches.of(cluster)["deviceconfig"]
     if wanted := profiles(cluster):
         yield Output("configs/dcm.json", "amd/dcm.json.j2", {"profiles": sorted(wanted.items())}, Reader.AGENT)
-    if patch.fields or wanted:
+    if cluster.has_agent and (patch.fields or wanted):
         context = {"amd": cluster.amd, "config_map": patch.value(DCM.reference), "patches": [patch]}
         yield Output("amd.yaml", "amd/objects.yaml.j2", context, Reader.ARGO_CD)
 

@@ -34,5 +34,6 @@ PRODUCT = Product(
         runtimes=named("Custom runtime definitions, by name.", _RUNTIME),
     ),
     waiver_keys=("runtime",),
+    agent_keys=(("cloudPak", "credentialsSecret"),),
     listing="runtimes",
 )

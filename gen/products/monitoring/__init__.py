@@ -33,6 +33,7 @@ PRODUCT = Product(
             maxItems=500,
         ),
     ),
+    agent_keys=(("monitoring", "alerts"),),
     owns=(
         Kind("", "Service"),
         Kind("apps", "Deployment"),

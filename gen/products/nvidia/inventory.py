@@ -40,6 +40,8 @@ def sharing_the_plugin_refuses(cluster: Cluster) -> Iterator[Finding]:
         cure = "use `timeSlicing`"
         if pool.vendor != "nvidia":
             message, cure = f"{pool.gpu.name} cannot be shared by NVIDIA's device plugin", "use `partition`"
+        elif pool.describe_only:  # another device plugin has other limits
+            continue
         elif not pool.sharing.is_mps:
             if pool.devices or not pool.mig:
                 continue
@@ -76,7 +78,7 @@ def taints_that_keep_nfd_off(cluster: Cluster) -> Iterator[Finding]:
     """Find a taint that the NFD of the operator's Helm chart does not tolerate. OpenShift's own tolerates them all."""
     if cluster.nvidia.helm or cluster.nvidia.cluster_policy != OPERATOR.object_name or "openshift" in cluster.source:
         return
-    for pool in cluster.pools_of("nvidia"):
+    for pool in cluster.configured("nvidia"):
         if taints := [taint for taint in pool.taints if taint.effect == "NoSchedule" and taint.key != "nvidia.com/gpu"]:
             tolerations = listing(f"{{key: {taint.key}, operator: Exists}}" for taint in taints)
             yield Finding(
@@ -101,7 +103,7 @@ def layouts_without_mig_manager(cluster: Cluster) -> Iterator[Finding]:
 
 def labels_that_stop_an_operand(cluster: Cluster) -> Iterator[Finding]:
     """Find a pool that divides or shares its GPUs, while one of its labels turns off the pod that would do it."""
-    for pool in cluster.pools_of("nvidia"):
+    for pool in cluster.configured("nvidia"):
         needs = dict.fromkeys(switches.FOR_MIG, "mig") if pool.mig else {}
         if pool.sharing:
             needs |= dict.fromkeys((names.PLUGIN_LABEL, switches.VALIDATOR), pool.sharing.method)
@@ -115,7 +117,7 @@ def labels_that_stop_an_operand(cluster: Cluster) -> Iterator[Finding]:
 
 
 def stock_pools(cluster: Cluster) -> list[Pool]:
-    return [pool for pool in cluster.pools if pool.mig and pool.gpu.stock_name(pool.mig.uniform)]
+    return [pool for pool in cluster.needing_configs("nvidia") if pool.mig and pool.gpu.stock_name(pool.mig.uniform)]
 
 
 PART = Part(

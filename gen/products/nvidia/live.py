@@ -8,14 +8,14 @@ from ...model.cluster import Cluster, Pool
 from ...observe import configs
 from ...observe.dump import Object
 from ...views.verify.part import Expected, Part
-from .render import needs_own_mig_file
+from .render import needs_own_mig_file, sharing_configs
 
 
 def expected(cluster: Cluster) -> Iterator[Expected]:
     namespace = cluster.nvidia.namespace
     if needs_own_mig_file(cluster):
         yield Expected(Ref.config_map(MIG.config_map, namespace), cluster.pool_key("nvidia", "mig"), _wrong_layouts)
-    if any(pool.sharing for pool in cluster.pools):
+    if sharing_configs(cluster):
         origin = cluster.pool_key("nvidia", "timeSlicing", "mps")
         yield Expected(Ref.config_map(SHARING.config_map, namespace), origin, _wrong_sharing)
 

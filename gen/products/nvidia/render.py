@@ -17,14 +17,14 @@ from .inventory import stock_pools
 
 def needs_own_mig_file(cluster: Cluster) -> bool:
     """Return whether some layout is missing from NVIDIA's built-in file, or wrong in it."""
-    return any(
-        pool.gpu.stock_name(pool.mig.uniform) in (None, *pool.gpu.stock_gaps) for pool in cluster.pools if pool.mig
-    )
+    pools = cluster.needing_configs("nvidia")
+    return any(pool.gpu.stock_name(pool.mig.uniform) in (None, *pool.gpu.stock_gaps) for pool in pools if pool.mig)
 
 
 def mig_configs(cluster: Cluster) -> dict[str, list[dict[str, Any]]]:
     """Return mig-parted's configs. A custom file replaces the built-in one, so the stock names are included."""
-    models = tuple({pool.gpu.name: pool.gpu for pool in cluster.pools if pool.gpu.mig}.values())
+    pools = cluster.needing_configs("nvidia")
+    models = tuple({pool.gpu.name: pool.gpu for pool in pools if pool.gpu.mig}.values())
     if not models:
         return {}
     users = {(pool.layout_name, pool.gpu.name): pool.gpu for pool in stock_pools(cluster)}
@@ -34,7 +34,7 @@ def mig_configs(cluster: Cluster) -> dict[str, list[dict[str, Any]]]:
         first = tuple(user for (used, _), user in users.items() if used == name)
         if entries := _stock_config(name, first + models, cluster.catalog):
             configs[name] = entries
-    for pool in cluster.pools:
+    for pool in pools:
         if pool.mig and not pool.gpu.stock_name(pool.mig.uniform):
             groups = pool.mig.groups.items()
             configs[pool.mig.derived_name] = [_entry("all" if len(groups) == 1 else gpus, mix) for mix, gpus in groups]
@@ -63,11 +63,13 @@ def _entry(devices: str | list[int], mix: Mix | None, device_filter: list[str] |
 
 
 def sharing_configs(cluster: Cluster) -> dict[str, dict[str, Any]]:
-    shared = [(pool.sharing, pool.devices) for pool in cluster.pools if pool.sharing]
+    shared = [(pool.sharing, pool.devices) for pool in cluster.needing_configs("nvidia") if pool.sharing]
     return dict(sorted({sharing.derived_name(devices): sharing.config(devices) for sharing, devices in shared}.items()))
 
 
 def edits(cluster: Cluster) -> Iterator[Edit]:
+    if cluster.only_describes("nvidia"):
+        return
     yield from tolerating(cluster, NVIDIA, "clusterpolicy", [("spec", "daemonsets", "tolerations")])
     if strategy := cluster.nvidia.mig_strategy:
         origin = cluster.source["nvidia"]["migStrategy"].key
@@ -79,7 +81,7 @@ def edits(cluster: Cluster) -> Iterator[Edit]:
         # Helm's values say so too, but a chart before 25.10 drops an empty value, so the agent cannot wait for it.
         if not cluster.nvidia.helm:
             yield Edit("clusterpolicy", Field(("spec", "migManager", "config", "default"), "", undo=False), origin)
-    if any(pool.sharing for pool in cluster.pools):
+    if sharing_configs(cluster):
         origin = cluster.pool_key("nvidia", "timeSlicing", "mps")
         yield Edit("clusterpolicy", Field(SHARING.reference, SHARING.config_map), origin)
 
@@ -91,8 +93,8 @@ def outputs(cluster: Cluster) -> Iterator[Output]:
     if shared := sharing_configs(cluster):
         yield Output("configs/sharing.json", "nvidia/sharing.json.j2", {"configs": shared}, Reader.AGENT)
     kept = [names.MIG_CONFIG_MAP] * needs_own_mig_file(cluster) + [names.SHARING_CONFIG_MAP] * bool(shared)
-    reads_configs = any(pool.mig for pool in cluster.pools)
-    if kept or reads_configs:
+    reads_configs = any(pool.mig for pool in cluster.configured("nvidia"))
+    if cluster.has_agent and (kept or reads_configs):
         context = {"namespace": cluster.nvidia.namespace, "config_maps": kept, "reads_configs": reads_configs}
         yield Output("nvidia.yaml", "nvidia/objects.yaml.j2", context, Reader.ARGO_CD)
     patch = patches.of(cluster)["clusterpolicy"]

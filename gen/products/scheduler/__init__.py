@@ -16,5 +16,6 @@ PRODUCT = Product(
         ),
     )
     | {"x-blank": "write `scheduler: {}` to turn bin packing on, or remove the key"},
+    agent_keys=(("scheduler",),),
     reads=(Ref.config_map(SCHEDULER, ""), Ref("apps/v1", "Deployment", "deployments", SCHEDULER)),
 )

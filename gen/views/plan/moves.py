@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ...core.desired import Pool
+from ...core.kube import names
 from .changes import Members, grouped
 from .state import State
 
@@ -73,15 +74,21 @@ def _share_nodes(before: State, after: State) -> bool:
 
 
 def is_restated(old: Pool, new: Pool) -> bool:
-    """Return whether a pool goes from a selector to MachineSets, or back. Its nodes are taken to stay the same."""
-    return old.gpu == new.gpu and bool((old.selector and new.machine_sets) or (old.machine_sets and new.selector))
+    """Return whether a pool only says in another way who its nodes are, so that they are taken to stay the same.
+
+    It does so between a selector and MachineSets, and where the agent comes or goes, which sets the pool's label.
+    """
+    if old.gpu != new.gpu or old.selector == new.selector:
+        return False
+    changes_level = (names.POOL_LABEL in old.labels) != (names.POOL_LABEL in new.labels)
+    return changes_level or bool((old.selector and new.machine_sets) or (old.machine_sets and new.selector))
 
 
 def _with_restated_pools(before: State, after: State, moves: list[Move]) -> list[Move]:
     for old in before.pools.values():
         new = after.pools.get(old.name)
         if new and is_restated(old, new):
-            moves = [move for move in moves if (move.old, move.new) not in ((old, None), (None, new))]
+            moves = [move for move in moves if (move.old, move.new) not in ((old, None), (None, new), (old, new))]
             moves.append(Move(old, new, after.members(new)))
     return moves
 

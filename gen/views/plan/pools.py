@@ -6,6 +6,7 @@ from ...core.desired import Pool
 from ...core.kube import disruption
 from ...model.cluster import MANAGED_LABELS
 from ...text.wording import listing, pairs
+from .. import show
 from . import moves
 from .changes import Change, Kind, Members
 from .settings import PRESENT, Opaque, Setting, difference
@@ -30,6 +31,7 @@ def changes(before: State, after: State, name: str, drained_for: Iterable[disrup
         members = Members.named(node for node in members.names if node in earlier)
     was, now, details = _settings(old, before), _settings(new, after), _details(old, new)
     named = {key for change in drained_for for key in _keys_of(change)}
+    named |= {"layout", "sharing"} if old.describe_only or new.describe_only else set()
     named |= {*_removals(new), *(f"taint {taint}" for taint in old.taints if taint.identity in new.removed_taints)}
     phrases = [(difference(key, was.get(key), now.get(key)), details.get(key)) for key in was | now if key not in named]
     phrases += [(f"take the {mark} off, whoever set it", None) for mark in _removals(new) if mark not in _removals(old)]
@@ -49,10 +51,18 @@ def _settings(pool: Pool, state: State) -> dict[str, Setting]:
         "expectedNodes": stated.source.get("expectedNodes") if stated and not pool.is_listed else None,
         "layout": Opaque(state.layout_text(pool.setup.layout), pool.labels.get(pool.vendor.layouts.label)),
         "sharing": Opaque(state.sharing_text(pool.sharing), pool.sharing),
+        "describeOnly": _described(pool, state),
+        "earlierLayouts": listing(map(show.layout, stated.earlier), most=100) or None if stated else None,
         "configAliases": listing(pool.aliases, most=100) or None,
         **{f"label {key}": value for key, value in pool.labels.items() if key not in MANAGED_LABELS},
         **{f"taint {taint}": PRESENT for taint in sorted(pool.taints)},
     }
+
+
+def _described(pool: Pool, state: State) -> str | None:
+    """Return how others have set the pool's GPUs up, if it is `describeOnly`."""
+    stated = state.cluster.pool(pool.name) if state.cluster else None
+    return show.layout(stated) if stated and stated.describe_only else None
 
 
 def _keys_of(change: disruption.Change) -> Iterator[str]:
@@ -71,7 +81,8 @@ def _details(old: Pool, new: Pool) -> dict[str, str]:
     details |= {f"taint {taint}": _KEPT for taint in old.taints}
     details |= {f"taint {taint}": DAEMON_SETS.format(taint) for taint in new.taints if taint.repels}
     if moves.is_restated(old, new):
-        details["selector"] = "This assumes that the selector and the MachineSets have the same nodes."
+        other = "the MachineSets" if old.machine_sets or new.machine_sets else "the other way of picking them"
+        details["selector"] = f"This assumes that the selector and {other} have the same nodes."
     return details
 
 
@@ -80,7 +91,7 @@ def _removals(pool: Pool) -> list[str]:
 
 
 def _description(pool: Pool, state: State) -> str:
-    parts = [f"{pool.gpus} x {pool.gpu} per node", state.layout_text(pool.setup.layout)]
+    parts = [f"{pool.gpus} x {pool.gpu} per node", _described(pool, state) or state.layout_text(pool.setup.layout)]
     if pool.sharing:
         parts.append(state.sharing_text(pool.sharing))
     if pool.selector:

@@ -17,16 +17,21 @@ _MOST_BATCHES = 5
 _MOST_ALIKE = 3
 
 
-def headline(changes: Sequence[Change], forecast: Forecast, impact: Impact, *, is_refused: bool) -> str:
+def headline(
+    changes: Sequence[Change], forecast: Forecast, impact: Impact, *, is_refused: bool, has_agent: bool = True
+) -> str:
     """Return the plan's first line."""
     sentences = [outline.tally(changes)]
     if forecast.drains:
-        nodes, batches = len({each.node.name for each in forecast.drains}), forecast.drains[-1].batch
-        sentences.append(f"Drains {count(nodes, 'node')} in {count(batches, 'batch', 'batches')}.")
+        nodes = count(len({each.node.name for each in forecast.drains}), "node")
+        batches = count(forecast.drains[-1].batch, "batch", "batches")
+        sentences.append(f"Drains {nodes} in {batches}." if has_agent else f"You have to drain {nodes}.")
     if blocked := {each.pod.node for each in impact.displaced if each.fate == "blocked"}:
         sentences.append(f"Pods block {count(len(blocked), 'drain')}.")
     if impact.stranded:
         sentences.append(f"{count(len(impact.stranded), 'pod')} will have no place.")
+    if is_refused and not has_agent:
+        return " ".join([*sentences, "See to what is listed under Refused before you label a node."])
     if forecast.decision.refusals:
         return " ".join(["The agent will refuse.", *(["After the cure:", *sentences] if changes else [])])
     if is_refused:
@@ -41,14 +46,14 @@ def of_refusals(refusals: Sequence[Reason]) -> Iterator[Item]:
             yield Item(f"and {len(rest):,} more [{rest[0].code}]")
 
 
-def sections(forecast: Forecast, impact: Impact, now: datetime) -> list[Section]:
+def sections(forecast: Forecast, impact: Impact, now: datetime, *, has_agent: bool = True) -> list[Section]:
     """Return the order of the drains, and what happens to pods. Those of one owner with the same fate share a line."""
     pending = (f"{_pods(pods)}, waiting {_age(pods, now)}" for pods in _largest_first(impact.schedulable, _owner))
     lines = [
-        ("Order", Kind.OTHER, _order(forecast)),
+        ("Order", Kind.OTHER, _order(forecast) if has_agent else ()),
         ("No place afterwards", Kind.DISRUPTIVE, _stranded(impact)),
         ("Smaller devices, under the same name", Kind.ATTENTION, _shrunk(impact)),
-        ("Pods in the way", Kind.ATTENTION, _in_the_way(impact, now)),
+        ("Pods in the way", Kind.ATTENTION, _in_the_way(impact, now, _fate if has_agent else _by_hand)),
         ("DaemonSets kept off", Kind.ATTENTION, _kept_off(impact)),
         ("Pending pods that get a place", Kind.OTHER, pending),
     ]
@@ -76,11 +81,11 @@ def _shrunk(impact: Impact) -> Iterator[str]:
         yield f"{_pods([each.workload for each in shrunk])}: {outcome}"
 
 
-def _in_the_way(impact: Impact, now: datetime) -> Iterator[str]:
-    groups = _largest_first(impact.displaced, lambda each: (_owner(each.workload), _fate(each)))
+def _in_the_way(impact: Impact, now: datetime, fate: Callable[[Displaced], str]) -> Iterator[str]:
+    groups = _largest_first(impact.displaced, lambda each: (_owner(each.workload), fate(each)))
     for group in sorted(groups, key=lambda group: _FATES.index(group[0].fate)):
         workloads = [each.workload for each in group]
-        yield f"{_pods(workloads)}, running {_age(workloads, now)}: {_fate(group[0])}"
+        yield f"{_pods(workloads)}, running {_age(workloads, now)}: {fate(group[0])}"
 
 
 def _kept_off(impact: Impact) -> Iterator[str]:
@@ -111,6 +116,10 @@ def _fate(each: Displaced) -> str:
         return "awaited, as the scheduler is about to bind it there"
     timeout = f"awaited for up to {timing.duration(int(each.settings.timeout))}"
     return f"{timeout}, but will not end by itself" if each.workload.owner.startswith(_SERVERS) else timeout
+
+
+def _by_hand(each: Displaced) -> str:
+    return "must stop first" if each.workload.owner else "must stop first, and nothing recreates it"
 
 
 def _owner(workload: Workload) -> str:

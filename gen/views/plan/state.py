@@ -13,6 +13,7 @@ from ...core.desired import Desired, Pool
 from ...core.kube import names
 from ...core.vendors import Vendor
 from ...model.cluster import Cluster
+from ...render import overlays
 from .changes import Members
 
 
@@ -30,6 +31,8 @@ class State:
     @classmethod
     def read(cls, cluster: Cluster | None, files: Mapping[str, str]) -> Self:
         """Read an overlay. Raise Refused if it is damaged, or in a format that this gpugen does not know."""
+        if cluster and not cluster.has_agent:  # its overlay does not hold the desired state
+            return cls(cluster=cluster, files=files, desired=overlays.desired_state(cluster))
         return cls(cluster=cluster, files=files, desired=Desired.parse(files) if files else None)
 
     @cached_property

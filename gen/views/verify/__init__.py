@@ -9,9 +9,10 @@ from ...core.desired import Desired
 from ...core.kube.machines import MACHINES
 from ...model.cluster import Cluster
 from ...observe import smi
-from ...observe.cluster import Observation
+from ...observe.cluster import Observation, without_records
+from ...render import configs
 from ...text.findings import Finding, collate
-from ...text.wording import count, listing
+from ...text.wording import count, listing, printable
 from . import hardware, machines, nodes, objects
 from .nodes import members
 
@@ -24,6 +25,7 @@ def findings(
     """Return all differences. `outputs` is amd-smi's, by node; None if the hardware is not to be checked."""
     if outputs and not (seen.nodes or seen.objects or seen.searched):  # only the hardware was asked about
         return _unwaived(cluster, hardware.findings(cluster, members(desired, seen), outputs, skip_other_pools=True))
+    seen = seen if cluster.has_agent else without_records(seen)
     decision = _decision(desired, seen)
     found = [
         *nodes.findings(cluster, desired, seen, decision),
@@ -34,6 +36,8 @@ def findings(
     for reason in decision.refusals:
         if reason.code in _UNREADABLE:
             found.append(Finding("unreadable-record", cluster.source["pools"].key, reason.problem, reason.cure))
+    for reason in () if cluster.has_agent else configs.orphaned(desired, seen.snapshot):
+        found.append(Finding("config-drift", cluster.source["pools"].key, printable(reason.problem), reason.cure))
     if outputs is not None:
         found += hardware.findings(cluster, members(desired, seen), outputs)
     return _unwaived(cluster, found)

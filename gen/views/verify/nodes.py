@@ -92,7 +92,11 @@ def findings(cluster: Cluster, desired: Desired, seen: Observation, decision: De
         drifts = ((node.name, drift) for node in nodes for drift in _of_member(node, pool, cluster, seen, decision))
         yield from grouped(drifts, pool)
     outsiders = (node for node in seen.nodes.values() if not desired.pool_of(node))
-    yield from grouped((node.name, drift) for node in outsiders for drift in _of_outsider(node, pools_key, decision))
+    yield from grouped(
+        (node.name, drift)
+        for node in outsiders
+        for drift in _of_outsider(node, pools_key, decision, has_agent=cluster.has_agent)
+    )
 
 
 def _missing(pool: Pool, seen: Observation) -> Iterator[tuple[str, Finding]]:
@@ -105,9 +109,10 @@ def _missing(pool: Pool, seen: Observation) -> Iterator[tuple[str, Finding]]:
                 yield name, Finding("node-missing", entry.position, "not in the cluster", advice)
 
 
-def _of_outsider(node: Node, position: Position, decision: Decision) -> Iterator[Finding]:
+def _of_outsider(node: Node, position: Position, decision: Decision, *, has_agent: bool) -> Iterator[Finding]:
     status = decision.nodes.get(node.name)
-    if pool := node.labels.get(names.POOL_LABEL):
+    pool = node.labels.get(names.POOL_LABEL)
+    if pool and has_agent:
         yield Finding("label-drift", position, f"in no pool, but still labelled {names.POOL_LABEL}={pool}", SYNC)
     elif status and status.target:
         yield Finding("label-drift", position, "in no pool, but the agent has yet to undo its edits", SYNC)
@@ -138,6 +143,10 @@ def _of_member(node: Node, pool: Pool, cluster: Cluster, seen: Observation, deci
     return [*obstacles, *_labels(node, after, pool, target), *_taints(node, after, pool, target), *found]
 
 
+def _cure(pool: Pool) -> str:
+    return SYNC if pool.has_agent else "give the node group the labels and taints that `gpugen show` lists"
+
+
 def _finding(reason: Reason, pool: Pool) -> Finding:
     rule = "wrong-gpu-count" if reason.key == ("gpusPerNode",) else _RULES.get(reason.code, "node-blocked")
     if reason.key:
@@ -150,7 +159,7 @@ def _finding(reason: Reason, pool: Pool) -> Finding:
         position = layout_key(pool)
     else:
         position = pool.source.key
-    return Finding(rule, position, printable(reason.problem), printable(reason.cure or SYNC))
+    return Finding(rule, position, printable(reason.problem), printable(reason.cure or _cure(pool)))
 
 
 def _in_rollout(node: Node, pool: Pool, target: Target) -> Finding:
@@ -165,6 +174,8 @@ def _in_rollout(node: Node, pool: Pool, target: Target) -> Finding:
 
 def _queued(pool: Pool, target: Target) -> Finding:
     change, cure = target.change, "sync the cluster's Application; after that, `gpugen status` says what it waits for"
+    if not pool.has_agent:
+        cure = f"drain it, and then {_cure(pool)}"
     message = f"still has to be drained for {change}"
     if change.repartitions:
         return Finding("layout-drift", layout_key(pool), message, cure)
@@ -189,7 +200,7 @@ def _labels(node: Node, after: Node, pool: Pool, target: Target) -> Iterator[Fin
             yield _not_removed("label", key, pool)
         elif key in target.labels:
             message = f"lacks the label {key}={wanted}" if found is None else f"has {key}={found}, not {wanted}"
-            yield Finding("label-drift", position, message, SYNC)
+            yield Finding("label-drift", position, message, _cure(pool))
         elif (
             found != names.UNSHARED
         ):  # whether that is still needed depends on the ClusterPolicy, which a dump may lack
@@ -206,7 +217,7 @@ def _taints(node: Node, after: Node, pool: Pool, target: Target) -> Iterator[Fin
             yield _not_removed("taint", str(found), pool)
         elif wanted in target.taints:
             message = f"has the taint {found}, not {wanted}" if found else f"lacks the taint {wanted}"
-            yield Finding("taint-drift", position, message, SYNC)
+            yield Finding("taint-drift", position, message, _cure(pool))
         else:
             yield Finding("taint-drift", position, f"still has gpugen's taint {found}", SYNC)
 

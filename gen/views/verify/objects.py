@@ -69,7 +69,7 @@ def _shared_object(
     section = next(p.key for p in cluster.products if any(patch_name in each.objects(cluster) for each in p.shared))
     # An absent strategy is never written, but the pools' resources rest on it.
     vendor = VENDORS.get(section)
-    if not (patch.ref in desired.patches or (vendor and any(map(strategy.matters_to, desired.pools_of(vendor))))):
+    if not (patch.ref in desired.patches or (vendor and any(map(strategy.matters_to, desired.configured(vendor))))):
         return
     origins = {edit.field.path: edit.origin for edit in patches.edits(cluster) if edit.patch == patch_name}
     position = cluster.source[section if section in cluster.source else "pools"].key
