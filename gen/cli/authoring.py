@@ -33,7 +33,8 @@ if TYPE_CHECKING:
 def init_command(folder: Path, url: str | None) -> None:
     """Write a commented inventory, its schema for editors, .gitattributes and a GitHub workflow.
 
-    DIR is the root of your repository (default: this folder). A file that exists is never overwritten.
+    DIR is where the inventories and overlays go (default: this folder). If it is inside a repository, the workflow goes
+    in the root, and runs in DIR. A file that exists is never overwritten.
 
     \b
     Examples:
@@ -47,21 +48,24 @@ def init_command(folder: Path, url: str | None) -> None:
     if problem:
         raise click.BadParameter(problem, param_hint="--install-from")
     wanted = starter.files(folder, url, PRODUCTS)
-    written = starter.write(folder, wanted)
+    written = starter.write(wanted)
+    workflow = starter.repository_of(folder) / starter.WORKFLOW
     for path in wanted:
-        output.result(f"Wrote {folder / path}\n" if path in written else f"Kept  {folder / path}, which exists\n")
+        output.result(f"Wrote {path}\n" if path in written else f"Kept  {path}, which exists\n")
 
     advice = []
     if lines := starter.missing_attributes(folder, wanted):
         advice.append("\n  ".join([f"Add to your {starter.ATTRIBUTES}:", *lines]))
-    if starter.WORKFLOW in written and not url:
+    if workflow in written and not url:
         advice.append(
             "The workflow fails until it knows where to install gpugen from. Set the repository variable\n"
-            f"GPUGEN_URL to gpugen's git URL, or write the URL in {starter.WORKFLOW}."
+            f"GPUGEN_URL to gpugen's git URL, or write the URL in {workflow}."
         )
-    elif starter.WORKFLOW not in written and url:
-        advice.append(f"--install-from was not used. Set GPUGEN_URL in {starter.WORKFLOW}.")
-    if starter.INVENTORY in written:
+    elif workflow not in written and url:
+        advice.append(f"--install-from was not used. Set GPUGEN_URL in {workflow}.")
+    if written and workflow not in written and starter.repository_of(folder) != folder:
+        advice.append(f"Check that {workflow} runs in this folder too: `working-directory` says where.")
+    if folder / starter.INVENTORY in written:
         there = "" if folder == Path() else f"cd {shlex.quote(str(folder))}, "
         advice.append(f"Next: {there}describe your nodes in {starter.INVENTORY}, run `gpugen render`, and commit.")
     for paragraph in advice:

@@ -1,11 +1,14 @@
 """Findings as text for people, as JSON, and as GitHub's workflow annotations."""
 
 import json
+import os
 import unicodedata
 from collections.abc import Sequence
+from pathlib import Path
 
 import click
 
+from ..inventory.repository import work_tree
 from ..text import yamlfile
 from ..text.findings import Finding
 from ..text.source import Position
@@ -43,10 +46,12 @@ def fields(finding: Finding) -> dict[str, object]:
 
 
 def github(findings: Sequence[Finding]) -> str:
-    lines = []
+    """Return annotations for GitHub, which reads their paths from the repository's root."""
+    lines, root = [], work_tree(Path())
+    here = Path(os.path.relpath(Path(), root)) if root else Path()
     for finding in findings:
         file, line, column, width = finding.position
-        path = _for_github(printable(file.path.as_posix())).replace(":", "%3A").replace(",", "%2C")
+        path = _for_github(printable((here / file.path).as_posix())).replace(":", "%3A").replace(",", "%2C")
         message = _for_github("\n".join(map(printable, [finding.message, *_notes(finding)])))
         place = f"file={path},line={line},col={column},endColumn={column + width - 1}"
         lines.append(f"::{finding.severity} {place},title={finding.rule}::{message}\n")

@@ -65,8 +65,39 @@ def test_the_editor_hint_leads_to_the_schema(gpugen):
     schema = (
         INVENTORY.parent / re.match(r"# yaml-language-server: \$schema=(.*)", INVENTORY.read_text())[1]
     ).read_text()
-    assert schema == gpugen("schema").stdout
+    assert json.loads(schema) == json.loads(gpugen("schema").stdout)
     assert jsonschema.Draft202012Validator(json.loads(schema)).is_valid(load(INVENTORY))
+
+
+def test_the_first_review_is_short(gpugen):
+    gpugen("init")
+    subprocess.run("git init -q && git add .", shell=True, check=True)
+    diff = subprocess.check_output(["git", "diff", "--cached"], text=True)
+    assert "gpugen.schema.json" in diff and "additionalProperties" not in diff
+    assert sum(len(path.read_text().splitlines()) for path in map(Path, re.findall(r"--git a/(\S+)", diff))) < 200
+
+
+def test_the_starter_restarts_no_driver(gpugen):
+    gpugen("init")
+    Path("nothing").mkdir()
+    changes = json.loads(gpugen("plan", "--base", "nothing", "--format", "json").stdout)["changes"]
+    assert [change["summary"].split()[0] for change in changes if change["disruptive"]] == ["Drain"]
+
+
+@pytest.mark.parametrize(("start", "argument"), [(".", "platform/gpus"), ("platform/gpus", "."), ("platform", "gpus")])
+def test_in_a_subfolder_the_workflow_goes_in_the_root(gpugen, workdir, monkeypatch, start, argument):
+    subprocess.run(["git", "init", "--quiet"], check=True)
+    Path(start).mkdir(parents=True, exist_ok=True)
+    monkeypatch.chdir(start)
+    assert gpugen("init", argument).exit_code == 0
+
+    monkeypatch.chdir(workdir)
+    assert list(Path().rglob(".github")) == [Path(".github")]
+    assert tools.run("actionlint", WORKFLOW) == ""
+    monkeypatch.chdir(load(WORKFLOW)["jobs"]["review"]["defaults"]["run"]["working-directory"])
+    assert '#   path: "platform/gpus/overlays"' in INVENTORY.read_text()
+    INVENTORY.write_text(INVENTORY.read_text().replace("1g.10gb", "9g"))
+    assert f"file=platform/gpus/{INVENTORY}," in gpugen("check", "--format", "github").stdout
 
 
 def test_nothing_is_overwritten(gpugen, write):
