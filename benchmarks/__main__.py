@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tests.harness import Cluster, ControlPlane, tools
 
-from . import dumps, fleets, large_cluster, measure, rollouts
+from . import dumps, fleets, large_cluster, measure, resting, rollouts
 from .measure import GPUGEN
 
 CHART = Path(__file__).with_name("chart")
@@ -130,8 +130,19 @@ def rollout(_):
     yield "rollout to 200 nodes, simulated", result, "1.1x", taken <= 1.1 * work
 
 
+def rest(scratch):
+    for nodes in (10, 5000):
+        busy, idle, written = resting.cycle(next(scratch), nodes)
+        share = busy / (busy + idle)
+        result = f"{busy:.2f} s in {busy + idle:.0f} s, {share:.1%}; writes {', '.join(sorted(written))}"
+        yield f"agent at rest, {nodes:,} nodes", result, "2%, only Leases", share < 0.02 and written == {"leases"}
+    grown = rollouts.growth(1000)
+    yield "agent: growth over 1,000 runs, simulated", f"{grown / 1024:.1f} kB", "16 kB", grown < 16 * 1024
+
+
 BENCHMARKS = {
-    benchmark.__name__: benchmark for benchmark in (helm, scaling, kustomize, commands, plan, agent, scale, rollout)
+    benchmark.__name__: benchmark
+    for benchmark in (helm, scaling, kustomize, commands, plan, agent, scale, rollout, rest)
 }
 
 

@@ -131,11 +131,6 @@ class ArgoCD:
         (deployment,) = (obj for obj in self.manifests if identity(obj)[:2] == AGENT)
         return LocalPod(self.cluster, self.api.get(*identity(deployment)))
 
-    hook = cronjob = agent
-
-    def run_cronjob(self, *args, **options):
-        return self.agent().run(*args, **options)
-
     def _load(self, source):
         manifests = [self._placed(obj) for obj in (source if isinstance(source, list) else build(source))]
         self.warnings = [f"{obj['kind']} {name_of(obj)} is excluded" for obj in manifests if obj["kind"] in EXCLUDED]

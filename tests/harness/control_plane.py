@@ -49,7 +49,7 @@ class ControlPlane:
 
     @contextlib.contextmanager
     def controller(self, name):
-        """Run one more of the real controllers for a while. Without `job-controller`, `JobPod` plays a Job's pod."""
+        """Run one more of the real controllers for a while. Several are joined by commas."""
         self._spawn("kube-controller-manager", name, controllers=name, **self._client_options)
         try:
             yield

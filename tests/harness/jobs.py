@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .https import LOOPBACK
-from .objects import dig, manifest, name_of, namespace_of
+from .objects import manifest, name_of, namespace_of
 from .proxy import Proxy
 from .waiting import wait_until
 
@@ -41,7 +41,7 @@ class LocalPod:
 
     def __init__(self, cluster, workload):
         self.cluster, self.name, self.namespace = cluster, name_of(workload), namespace_of(workload)
-        self.spec = dig(workload, "spec", "jobTemplate", default=workload)["spec"]["template"]["spec"]
+        self.spec = workload["spec"]["template"]["spec"]
         (self.container,) = self.spec["containers"]
         self.root = Path(tempfile.mkdtemp(dir=cluster.folder))
         self._once = ("--once",) if workload["kind"] == "Deployment" else ()

@@ -83,16 +83,15 @@ class MemoryAgent:
         self.restart()
         return code
 
-    def loop(self, seconds, *, ready=None, credentials=None, watch=lambda: None):
-        """Loop for so many seconds, as the Deployment does. `watch` is called before each run and while it rests."""
+    def loop(self, seconds, *, ready=None, watch=lambda: None, **timing):
+        """Loop for so many seconds, or until `watch` returns true. It is called before each run and during rests."""
         self._turn.close()
         ends = self._clock.monotonic() + seconds
 
         def is_over():
-            watch()
-            return self._clock.monotonic() >= ends
+            return watch() or self._clock.monotonic() >= ends
 
-        Loop(self.desired, self._runner(), credentials, ready).run(until=is_over)
+        Loop(self.desired, self._runner(**timing), None, ready).run(until=is_over)
         self._states = {}
 
     def _runner(self, **timing):
