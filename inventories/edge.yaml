@@ -15,11 +15,10 @@ pools:
     taints: ["dedicated=batch:NoSchedule"]
 
 nvidia:
-  namespace: gpu-operator
-  clusterPolicy: cluster-policy
-
-allow:
-  - {rule: nfd-taint, pool: batch, reason: Our Helm values let NFD tolerate the key dedicated.}
+  helm:
+    tolerations:  # as the release has them
+      - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
+      - {key: dedicated, operator: Exists}
 
 argocd:
   server: https://edge.example.com:6443

@@ -14,7 +14,7 @@ from ..core.desired import Desired, Rollout
 from ..core.kube import names
 from ..core.kube.actions import EditObject
 from ..core.kube.disruption import Aspect
-from ..core.kube.documents import Json, Ref, leaves, merge_patch
+from ..core.kube.documents import Json, Path, Ref, leaves, merge_patch
 from ..core.kube.nodes import Node
 from ..core.kube.patches import Delivery
 from ..core.kube.pods import Pod
@@ -59,6 +59,8 @@ class OperatorEdit(NamedTuple):
     vendor: Vendor
     ref: Ref
     delivery: Delivery
+    fields: Mapping[Path, str]
+    """The fields of the patch that it sets, each with what the object lacked."""
     tolerated: Sequence[Taint]
     """The taints that it adds a toleration of."""
     changes_tolerations: bool
@@ -82,7 +84,7 @@ class OperatorEdit(NamedTuple):
 @dataclass(kw_only=True)
 class Forecast:
     decision: Decision
-    """What the agent would do now."""
+    """What the agent would do now. Its wait for Helm's values is no refusal here, but one of the `edits`."""
     before: Mapping[str, Node]
     after: Mapping[str, Node]
     drains: list[Drain] = field(default_factory=list)
@@ -102,7 +104,8 @@ def simulate(
     `counts` says how many nodes a stand-in takes the place of. It gets a drain for each of them.
     """
     snapshot = replace(seen.snapshot, pods=seen.snapshot.pods or dict.fromkeys(seen.snapshot.nodes, ()))
-    forecast = Forecast(decision=decide(desired, snapshot, now), before=snapshot.nodes, after=snapshot.nodes)
+    decision = _counting_on_helm(desired, decide(desired, snapshot, now))
+    forecast = Forecast(decision=decision, before=snapshot.nodes, after=snapshot.nodes)
     desired, snapshot = _without_windows(desired), _without_pause(desired, snapshot)
     for _ in range(_MOST_STAGES):
         try:
@@ -115,6 +118,13 @@ def simulate(
             break
         snapshot, forecast.after = after, after.nodes
     return forecast
+
+
+def _counting_on_helm(desired: Desired, decision: Decision) -> Decision:
+    """Return the decision without the wait for Helm's values, which cannot arrive before they are merged."""
+    of_helm = {ref for ref, patch in desired.patches.items() if patch.delivery is Delivery.VALUES}
+    others = [each for each in decision.refusals if each.code != "OwnerUnsynced" or each.subject not in of_helm]
+    return decision._replace(refusals=others)
 
 
 def _stage(context: Context, forecast: Forecast, catalogue: Catalogue, counts: Mapping[str, int]) -> Snapshot:
@@ -156,6 +166,7 @@ def _operator_edit(context: Context, vendor: Vendor, edit: EditObject) -> Operat
         vendor=vendor,
         ref=edit.ref,
         delivery=patch.delivery,
+        fields={each.path: each.lacking(edit.before) for each in patch.missing(edit.before) if each.path in changed},
         tolerated=sorted(tolerated),
         changes_tolerations=any(field.how == "tolerate" and field.path in changed for field in patch.fields),
         restarted=restarts.operands(vendor, edit.before, changed),

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 from ..core.vendors import VENDORS
 from ..inventory import schema
-from ..model.products import Product
+from ..model.charts import PLUGIN
 from ..observe.cluster import Observation
 from ..observe.dump import Object
 from ..text.wording import listing
-from . import described, pools, preview, writing
+from . import described, helm, pools, preview, writing
 from .draft import Draft, Group, Notes
 from .operators import Operators
 from .part import Part
@@ -26,7 +26,7 @@ class Imported(NamedTuple):
 def inventory_of(seen: Observation) -> Imported:
     notes = Notes()
     operators = Operators.of(seen, notes)
-    groups = pools.groups(seen, operators, notes)
+    groups = helm.without_mig_manager(pools.groups(seen, operators, notes), operators)
     sections: dict[str, Any] = {}
     if only_described := described.without_agent(groups, operators, notes):
         groups, sections = only_described, {"agent": False}
@@ -49,13 +49,16 @@ def _sections(seen: Observation, operators: Operators, groups: Sequence[Group], 
         notes.add("This is OpenShift, of an unknown release. Set `openshift` to what `oc get clusterversion` shows.")
     # Of several objects of an operator, the inventory describes one.
     shared = {found.kind: [found] for found in (*seen.objects, *operators.objects.values()) if found}
+    for vendor, owner in operators.objects.items():
+        if owner and helm.chart_of(vendor, owner):  # an Application that tracks it renders the chart
+            shared[owner.kind] = []
     sets = {name for group in groups for name in group.pool.machine_sets}
     shared["MachineSet"] = [found for found in seen.all("MachineSet") if found.name in sets]
     catalog: dict[str, dict[str, Any]] = {}
     for group in groups:
         if group.catalog_entry:
             catalog.setdefault(group.pool.gpu.name, {}).update(group.catalog_entry)
-    of_operators = {vendor: _operator(seen.products[vendor], operators, groups, notes) for vendor in VENDORS}
+    of_operators = {vendor: _operator(vendor, seen, operators, groups, notes) for vendor in VENDORS}
     parts = seen.products.parts("live", Part)
     of_products = {seen.products[name].key: part.imported(seen, operators, notes) for name, part in parts.items()}
     sections = {
@@ -72,20 +75,26 @@ def _sections(seen: Observation, operators: Operators, groups: Sequence[Group], 
     return {key: section for key, section in sections.items() if section}
 
 
-def _operator(product: Product, operators: Operators, groups: Sequence[Group], notes: Notes) -> dict[str, str]:
-    vendor = product.key
+def _operator(
+    vendor: str, seen: Observation, operators: Operators, groups: Sequence[Group], notes: Notes
+) -> dict[str, Any]:
+    product = seen.products[vendor]
     name_key, strategy_key = product.shared[0].key, VENDORS[vendor].strategy_key.partition(".")[2]
     owner, strategy = operators.objects[vendor], operators.strategies[vendor]
     has_pools = any(group.pool.vendor == vendor and not group.pool.describe_only for group in groups)
     found = {"namespace": operators.namespaces[vendor], name_key: owner.name if owner else ""}
+    defaults = {key: schema.at(product.schema, key)["default"] for key in found}
+    chart = helm.chart_of(vendor, owner)
+    if chart:
+        defaults = {"namespace": chart.namespace, name_key: found[name_key] if chart is PLUGIN else chart.object_name}
     unknown = [key for key, value in found.items() if not value]
     if has_pools and unknown:
-        defaults = listing(f"{vendor}.{key} is {schema.at(product.schema, key)['default']}" for key in unknown)
+        assumed = listing(f"{vendor}.{key} is {defaults[key]}" for key in unknown)
         cause = f"The {owner.kind} does not tell" if owner else f"No {VENDORS[vendor].operator_kind[1]} was given"
-        notes.add(f"{cause}, so check that {defaults}.")
-    section = {
-        key: value for key, value in found.items() if value not in ("", schema.at(product.schema, key)["default"])
-    }
+        notes.add(f"{cause}, so check that {assumed}.")
+    section: dict[str, Any] = {key: value for key, value in found.items() if value not in ("", defaults[key])}
+    if chart:
+        section["helm"] = helm.setting(vendor, chart, operators, seen, notes)
     if strategy in ("single", "mixed"):
         section[strategy_key] = strategy
     elif strategy and (has_pools or owner):
@@ -94,7 +103,10 @@ def _operator(product: Product, operators: Operators, groups: Sequence[Group], n
 
 
 def _is_tracked(shared: Object, notes: Notes) -> bool:
-    """Return whether an Argo CD Application owns the object, and would undo the agent's edits."""
-    if application := shared.application:
-        notes.add(f"Application {application} owns {shared.kind} {shared.name}, so it is listed under `ownedInGit`.")
-    return bool(application)
+    """Return whether Argo CD or Flux keeps the object in Git, and would undo the agent's edits."""
+    kustomization = shared.manifest.at("metadata.labels")["kustomize.toolkit.fluxcd.io/name"].text
+    if not (shared.application or kustomization):
+        return False
+    owner = f"Application {shared.application}" if shared.application else f"Kustomization {kustomization}"
+    notes.add(f"{owner} owns {shared.kind} {shared.name}, so it is listed under `ownedInGit`.")
+    return True

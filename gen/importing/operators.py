@@ -37,7 +37,7 @@ class Operators:
     @classmethod
     def of(cls, seen: Observation, notes: Notes) -> Self:
         nodes = list(seen.nodes.values())
-        policy = _one(seen.all("ClusterPolicy"), notes, configs.is_in_force)
+        policy = _one(seen.all("ClusterPolicy") or configs.bare_plugins(seen.objects), notes, configs.is_in_force)
         device_config = _one(seen.all("DeviceConfig"), notes, lambda c: sum(selects(c, node) for node in nodes))
         nvidia, amd = _Files(seen, policy, notes), _Files(seen, device_config, notes)
         return cls(

@@ -9,9 +9,9 @@ from ..analysis.diagnose import vm_fault
 from ..analysis.diagnose.checks import explained
 from ..core.decide import Decision, decide
 from ..core.kube import names
-from ..core.kube.documents import Json
+from ..core.kube.documents import Json, dig
 from ..core.kube.nodes import Node
-from ..core.kube.patches import Patch
+from ..core.kube.patches import Delivery, Patch
 from ..core.objects import restarts
 from ..core.rollout.states import State
 from ..core.vendors import VENDORS
@@ -112,7 +112,9 @@ def _note_patch(patch: Patch, obj: Json | None, notes: Notes) -> None:
         return
     missing = patch.missing(obj)
     taints = listing(sorted({str(taint) for field in missing for taint in field.untolerated(obj)}))
-    if missing and patch.is_by_owner:
+    if patch.delivery is Delivery.VALUES:
+        _note_values(patch, obj, notes)
+    elif missing and patch.is_by_owner:
         restart = f" The toleration of {taints} then restarts the operator's pods, the driver too." if taints else ""
         notes.add(
             f"The agent touches no node until the {kind} has {listing(map(str, missing))}. "
@@ -125,3 +127,10 @@ def _note_patch(patch: Patch, obj: Json | None, notes: Notes) -> None:
         stops_driver = restarts.Operand.DRIVER in restarts.operands(vendor, obj, (field.path for field in missing))
         effect = _RESTART if stops_driver else "That restarts the operator's pods, but not the driver."
         notes.add(f"A sync adds a toleration of {taints} to the {kind}'s {paths}. {effect}")
+
+
+def _note_values(patch: Patch, obj: Json, notes: Notes) -> None:
+    if missing := patch.missing(obj):
+        notes.add(f"The agent touches no node until the release has {listing(field.key for field in missing)}.")
+    if lists := [field.key for field in patch.fields if field.listed and field.listed != dig(obj, *field.path)]:
+        notes.add(f"The values add to {listing(lists)}. That upgrade restarts those pods, and any driver among them.")

@@ -1,12 +1,14 @@
 """Reads the operators' own files out of ConfigMaps: MIG layouts, sharing, AMD profiles and DCGM metrics."""
 
 import csv
+import functools
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from ..core.kube.nodes import Node
+from ..core.vendors import plugin
 from ..model.hardware.catalog import GpuModel
 from ..model.hardware.configs import Sharing
 from ..model.hardware.dcgm import Metric
@@ -39,15 +41,32 @@ METRICS = Reference("ClusterPolicy", "dcgmExporter.config.name")
 DCM = Reference("DeviceConfig", "configManager.config.name", "default-dcm-config")
 
 
-def config_map_names(objects: Iterable[Object]) -> set[str]:
+def config_map_names(objects: Sequence[Object]) -> set[str]:
     """Return the names of the ConfigMaps that the operators among these objects read."""
     references = (MIG, SHARING, METRICS, DCM)
-    return {each.name_in(owner) for owner in objects for each in references if each.kind == owner.kind} - {""}
+    found = {each.name_in(owner) for owner in objects for each in references if each.kind == owner.kind}
+    return found.union(map(SHARING.name_in, bare_plugins(objects))) - {""}
+
+
+def bare_plugins(objects: Iterable[Object]) -> list[Object]:
+    """Return the DaemonSets of NVIDIA's device-plugin chart, each with the fields of a ClusterPolicy."""
+    return list(filter(None, (_as_policy(each) for each in objects if each.kind == plugin.DAEMON_SETS.kind)))
+
+
+@functools.lru_cache(maxsize=1024)  # a diagnosis asks once for each node
+def _as_policy(daemon_set: Object) -> Object | None:
+    manifest = daemon_set.to_json()
+    if not plugin.is_plugin(manifest):
+        return None
+    return daemon_set._replace(stored=Field(plugin.as_policy(manifest), daemon_set.stored.file))
 
 
 def namespace_of(owner: Object) -> str:
     """Return where an operator's ConfigMaps are. A ClusterPolicy has no namespace, and reports its operator's."""
-    return owner.namespace if owner.kind == "DeviceConfig" else owner.manifest.at("status.namespace").text
+    of_release = owner.manifest.at("metadata.annotations")["meta.helm.sh/release-namespace"]
+    if owner.kind != "ClusterPolicy":
+        return owner.namespace
+    return (owner.manifest.at("status.namespace") or of_release).text
 
 
 def is_in_force(cluster_policy: Object) -> bool:

@@ -112,10 +112,16 @@ _ALLOCATION: Shape = {
 CLAIM: Shape = {"status": {"allocation": _ALLOCATION, "reservedFor": [{"uid": str}]}}
 VOLUME_CLAIM: Shape = {"metadata!": {"name!": str, "namespace!": str, "annotations": TEXTS}, "status": {"phase": str}}
 SLICE: Shape = {"spec!": {"driver!": str, "nodeName": str, "devices": [{"attributes": {"type": {"string": str}}}]}}
+_DAEMON_POD: Shape = {
+    "containers": [{"name": str, "env": [{"name": str}]}],
+    "volumes": [{"name": str}],
+    "tolerations": [{}],
+}
 BY_KIND: dict[str, Shape] = {
     "Machine": {"metadata": {"ownerReferences": _OWNERS}, "spec": _MACHINE_SPEC},
     "MachineSet": {"spec": {"template": {"spec": _MACHINE_SPEC}}},
     "NVIDIADriver": {"spec": {"tolerations": [{}], "nodeSelector": TEXTS}},
+    "DaemonSet": {"spec": {"template": {"spec": _DAEMON_POD}}},
     "DeviceConfig": {"spec": {"selector": TEXTS}},
 }
 """For the other objects that the core reads."""

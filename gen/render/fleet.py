@@ -13,7 +13,7 @@ from ..text import limits
 from ..text.findings import Finding, collate, has_errors
 from ..text.source import File, Position
 from ..text.wording import closest, quoted, suggest
-from . import files, nodes
+from . import files, nodes, patches
 from .part import Reader
 
 # An upper bound for the settings.
@@ -42,7 +42,7 @@ def load(paths: Iterable[Path], products: Products, repository: Repository | Non
             found = list(_waive([*found, *checks.findings(cluster), *too_many_members(cluster)], cluster))
         found = products.graded(found)
         if cluster and not has_errors(found):
-            found += oversized_state(cluster)
+            found += [*patches.settings_without_a_key(cluster), *oversized_state(cluster)]
         other = seen.setdefault(path.stem.lower(), path)
         if other != path:
             message = f"{other} already describes a cluster of this name"

@@ -4,7 +4,7 @@ import enum
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from ..core.kube.documents import Json, Path
+from ..core.kube.documents import Json
 from ..core.kube.patches import Field
 from ..core.kube.taints import untolerated
 from ..core.vendors import Vendor
@@ -54,7 +54,7 @@ def parts(cluster: Cluster) -> Iterable[Part]:
     return cluster.products.parts("render", Part, cluster.sections).values()
 
 
-def tolerating(cluster: Cluster, vendor: Vendor, patch: str, paths: Iterable[Path]) -> Iterator[Edit]:
+def tolerating(cluster: Cluster, vendor: Vendor, patch: str) -> Iterator[Edit]:
     """Yield the edits that let an operator's pods onto its pools, if a taint would keep them off."""
     taints = sorted({taint for pool in cluster.pools_of(vendor.name) for taint in pool.taints if taint.repels})
     built_in = [taint.toleration for taint in vendor.tolerated]
@@ -65,5 +65,5 @@ def tolerating(cluster: Cluster, vendor: Vendor, patch: str, paths: Iterable[Pat
         # If the team's list is repeated as it is, it does not come and go with the taints, which would restart pods.
         is_repeated = bool(helm.tolerations) and helm.kept == helm.tolerations
         is_needed = is_repeated or bool(untolerated(taints, helm.chart.tolerations))
-    for path in paths if is_needed else ():
+    for path in vendor.toleration_fields if is_needed else ():
         yield Edit(patch, Field(path, value, "tolerate", undo=False), cluster.pool_key(vendor.name, "taints"))

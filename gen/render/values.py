@@ -31,7 +31,7 @@ def _values(cluster: Cluster, vendor: str, helm: Helm, patch: Patch) -> dict[str
             values |= companions
 
     taints = [taint for pool in pools for taint in pool.taints]
-    if untolerated(taints, chart.nfd_tolerations):
+    if untolerated(taints, chart.nfd_tolerations) and not cluster.only_describes(vendor):
         values[chart.nfd_key] = [*helm.kept_for_nfd, *tolerations_for(untolerated(taints, helm.kept_for_nfd))]
     if chart is PLUGIN and any(pool.sharing_name and pool.sharing and pool.sharing.is_mps for pool in pools):
         values["gfd.enabled"] = True  # the MPS daemon selects one of its labels

@@ -87,6 +87,22 @@ def cluster_policy(strategy="single", name="gpu-cluster-policy", **spec):
     return manifest("nvidia.com/v1", "ClusterPolicy", name, spec=spec, status=status)
 
 
+def bare_plugin(name="nvidia-device-plugin", namespace="nvidia-device-plugin", config=None, **environment):
+    """The DaemonSet of NVIDIA's device-plugin chart."""
+    variables = [{"name": key, "value": value} for key, value in environment.items()]
+    pod = {
+        "containers": [{"name": "nvidia-device-plugin-ctr", "env": variables}],
+        "volumes": [{"name": "available-configs", "configMap": {"name": config}}] if config else [],
+        "tolerations": [
+            {"key": "CriticalAddonsOnly", "operator": "Exists"},
+            {"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"},
+        ],
+    }
+    daemon_set = manifest("apps/v1", "DaemonSet", name, namespace, spec={"template": {"spec": pod}})
+    daemon_set["metadata"]["labels"] = {"helm.sh/chart": "nvidia-device-plugin-0.20.0"}
+    return daemon_set
+
+
 def device_config(name="default", **spec):
     return manifest("amd.com/v1alpha1", "DeviceConfig", name, amd.NAMESPACE, spec=spec)
 

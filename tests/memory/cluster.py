@@ -93,7 +93,7 @@ class MemoryCluster:
         if kind != "Node":
             owner = {"manager": manager, "fieldsV1": _fields(patch)}
             others = dig(before, "metadata", "managedFields", default=[])
-            if manager == AGENT and owner not in others:
+            if manager == AGENT and owner not in others and "managedFields" not in patch.get("metadata", {}):
                 after = merged(after, {"metadata": {"managedFields": [*others, owner]}})
             self.objects[identity(after)] = after = self._stamped(after)
             return after

@@ -466,3 +466,62 @@ def test_nodes_that_join_a_pool_that_is_set_up_need_no_canary(plan, earlier, has
     (drain,) = (change for change in plan(before, after)["changes"] if change["drain"])
 
     assert ("1 node first" in " ".join(drain["details"]), drain["batches"]) == (has_canary, 1 + has_canary)
+
+
+# An operator that Helm owns
+
+GPU = {"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}
+TEAM = {"key": "team", "operator": "Exists", "effect": "NoSchedule"}
+OF_TEAM = pool(taints=["team=a:NoSchedule"])
+HELM = {"nvidia": {"helm": True}, "rollout": {"allowDriverRestart": True}}
+RESTART = "Restart every NVIDIA GPU operator pod, the driver included, "
+
+
+def tolerating(*tolerations):
+    return {"nvidia": {"helm": {"tolerations": tolerations}}}
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "purpose"),
+    [
+        (cluster(HELM, p=pool()), cluster(HELM, p=OF_TEAM), "to tolerate team=a:NoSchedule"),
+        (cluster(HELM, p=OF_TEAM), cluster(HELM, p=pool()), "as their tolerations change"),
+        (
+            cluster(tolerating(GPU, TEAM), p=pool()),
+            cluster(tolerating(TEAM, GPU), p=pool()),
+            "as their tolerations change",
+        ),
+        (cluster(HELM, p=pool()), cluster(tolerating(GPU, TEAM), p=OF_TEAM), None),
+        (cluster(tolerating(GPU, TEAM), p=OF_TEAM), cluster(tolerating(GPU, TEAM), p=pool()), None),
+    ],
+    ids=["a new taint", "a removed taint", "another order", "a tolerated taint", "its removal"],
+)
+def test_any_change_of_the_list_restarts_the_driver(plan, before, after, purpose):
+    assert summaries(plan(before, after), "disruptive") == ([f"{RESTART}{purpose} (4 nodes)"] if purpose else [])
+
+
+def test_the_overlay_goes_before_values_that_first_name_a_file(plan):
+    found = plan(cluster(HELM, p=pool()), cluster(HELM, p=pool(timeSlicing=2)))
+
+    [upgrade] = [change for change in found["changes"] if "helm/nvidia.yaml" in change["summary"]]
+    setting, order = upgrade["details"]
+    assert setting == 'devicePlugin.config.name = "gpugen-sharing-config"'
+    assert order.startswith("Sync the overlay first")
+
+
+@pytest.mark.parametrize(("method", "kind"), [("timeSlicing", "attention"), ("mps", "disruptive")])
+def test_helm_drops_a_file_that_nodes_still_name(plan, method, kind):
+    found = plan(cluster(HELM, p=pool(**{method: 2})), cluster(HELM, p=pool()))
+
+    assert any("stop naming gpugen-sharing-config" in summary for summary in summaries(found, kind))
+
+
+def test_handing_over_disrupts_nothing(plan):
+    names = {"namespace": "gpu-operator", "clusterPolicy": "cluster-policy", "migStrategy": "mixed"}
+    sliced = OF_TEAM | {"mig": {"1g.10gb": 3}}
+    helm = {"migStrategy": "mixed", "helm": {"tolerations": [GPU, TEAM]}}
+
+    found = plan(cluster({"nvidia": names}, p=sliced), cluster({"nvidia": helm}, p=sliced))
+
+    assert (summaries(found, "disruptive"), drained(found)) == ([], [])
+    assert all("nvidia.helm" in change["summary"] for change in found["changes"])

@@ -66,7 +66,10 @@ class Case:
     @cached_property
     def operators(self) -> list[Operator]:
         """All of the vendor's that were read."""
-        return [Operator(found, self.seen) for found in self.seen.all(self.vendor.operator_kind[1])]
+        found = self.seen.all(self.vendor.operator_kind[1])
+        if self.vendor is NVIDIA and not found:
+            found = configs.bare_plugins(self.seen.objects)
+        return [Operator(each, self.seen) for each in found]
 
     @cached_property
     def operator(self) -> Operator | None:

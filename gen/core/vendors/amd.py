@@ -64,6 +64,14 @@ AMD = Amd(
         *(f"{prefix}amd.com/gpu.{kind}" for prefix in ("", "beta.") for kind in ("device-id", "product-name")),
         *(f"feature.node.kubernetes.io/amd-{kind}" for kind in ("gpu", "vgpu")),
     ),
+    toleration_fields=(
+        ("spec", "driver", "tolerations"),
+        ("spec", "configManager", "configManagerTolerations"),
+        ("spec", "devicePlugin", "devicePluginTolerations"),
+        ("spec", "devicePlugin", "nodeLabellerTolerations"),
+        ("spec", "metricsExporter", "tolerations"),
+        ("spec", "testRunner", "tolerations"),
+    ),
     repartition_taint=DCM_TAINT,
     retry_seconds=2100,  # DCM tries again for 30 minutes, and its last attempt may take five
     work_seconds=360,  # DCM gives a driver reload five minutes

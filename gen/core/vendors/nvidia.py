@@ -83,6 +83,7 @@ NVIDIA = Nvidia(
     default_strategy="none",
     plugin_switch=("spec", "devicePlugin", "enabled"),
     presence_labels=(names.PRODUCT_LABEL, "nvidia.com/gpu.present"),
+    toleration_fields=(("spec", "daemonsets", "tolerations"),),
     tolerated=(NVIDIA_TAINT,),
     work_seconds=1200,  # a change of MIG mode may reboot the node
 )

@@ -26,9 +26,8 @@ def as_policy(daemon_set: Json) -> Json:
     policy: Json = {
         "metadata": daemon_set["metadata"],
         "spec": {component: {"enabled": False} for component in _ABSENT},
-        "status": {"namespace": daemon_set["metadata"].get("namespace", "")},
     }
-    put(policy, ("spec", "daemonsets", "tolerations"), pod.get("tolerations"))
+    put(policy, NVIDIA.toleration_fields[0], pod.get("tolerations"))
     put(policy, NVIDIA.strategy_field, environment.get("MIG_STRATEGY"))
     put(policy, SHARING.reference, mounted.get("available-configs"))
     put(policy, SHARING.default, environment.get("DEFAULT_CONFIG") or None)

@@ -86,6 +86,8 @@ class Vendor(ABC):
     """The operator's field that turns its device plugin off when false."""
     presence_labels: tuple[str, ...]
     """The labels that discovery puts on a node with the vendor's GPUs."""
+    toleration_fields: tuple[Path, ...]
+    """The operator's lists of tolerations, the driver's first. An operand without one skips a tainted pool."""
     tolerated: tuple[Taint, ...] = ()
     """The taints that the operands tolerate until the operator's object lists tolerations of its own."""
     repartition_taint: Taint | None = None

@@ -9,16 +9,6 @@ from ...model.hardware.partitions import WHOLE, Mode, Partition
 from ...render import patches
 from ...render.part import Edit, Output, Part, Reader, tolerating
 
-# A component without the toleration skips a tainted pool.
-_TOLERATION_FIELDS = (
-    ("spec", "configManager", "configManagerTolerations"),
-    ("spec", "devicePlugin", "devicePluginTolerations"),
-    ("spec", "devicePlugin", "nodeLabellerTolerations"),
-    ("spec", "driver", "tolerations"),
-    ("spec", "metricsExporter", "tolerations"),
-    ("spec", "testRunner", "tolerations"),
-)
-
 
 def edits(cluster: Cluster) -> Iterator[Edit]:
     if cluster.only_describes("amd"):
@@ -33,7 +23,7 @@ def edits(cluster: Cluster) -> Iterator[Edit]:
     if naming := cluster.amd.resource_naming:
         origin = cluster.source["amd"]["resourceNaming"].key
         yield Edit("deviceconfig", Field(AMD.strategy_field, naming, undo=False), origin)
-    yield from tolerating(cluster, AMD, "deviceconfig", _TOLERATION_FIELDS)
+    yield from tolerating(cluster, AMD, "deviceconfig")
 
 
 def profiles(cluster: Cluster) -> dict[str, list[tuple[Mode, int]]]:
@@ -49,7 +39,7 @@ def outputs(cluster: Cluster) -> Iterator[Output]:
     patch = patches.of(cluster)["deviceconfig"]
     if wanted := profiles(cluster):
         yield Output("configs/dcm.json", "amd/dcm.json.j2", {"profiles": sorted(wanted.items())}, Reader.AGENT)
-    if cluster.has_agent and (patch.fields or wanted):
+    if cluster.has_agent and (patch.fields or wanted or cluster.amd.helm):
         context = {"amd": cluster.amd, "config_map": patch.value(DCM.reference), "patches": [patch]}
         yield Output("amd.yaml", "amd/objects.yaml.j2", context, Reader.ARGO_CD)
 

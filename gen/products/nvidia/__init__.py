@@ -1,6 +1,6 @@
 """NVIDIA's GPU operator: MIG layouts, sharing, and the ClusterPolicy that points at both."""
 
-from ...core.vendors import NVIDIA
+from ...core.vendors import NVIDIA, plugin
 from ...inventory import helm
 from ...inventory.schema import Schema, choice, list_of, namespace, number, object_name, section, typed
 from ...model.charts import CHARTS, OPERATOR, PLUGIN
@@ -57,6 +57,7 @@ PRODUCT = Product(
         "timeSlicing": _sharing("Let pods take turns on each GPU or MIG instance, with no isolation.", "false"),
         "mps": _sharing("Share each whole GPU through NVIDIA's Multi-Process Service.", "true"),
     },
+    reads=(plugin.DAEMON_SETS,),
     shared=(
         Shared(
             "clusterPolicy",

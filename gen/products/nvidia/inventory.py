@@ -80,14 +80,12 @@ def taints_that_keep_nfd_off(cluster: Cluster) -> Iterator[Finding]:
         return
     for pool in cluster.configured("nvidia"):
         if taints := [taint for taint in pool.taints if taint.effect == "NoSchedule" and taint.key != "nvidia.com/gpu"]:
-            tolerations = listing(f"{{key: {taint.key}, operator: Exists}}" for taint in taints)
             yield Finding(
                 "nfd-taint",
                 pool.source["taints"].key,
                 f"the Helm chart's Node Feature Discovery does not tolerate {listing(map(str, taints))}, so the agent "
                 "will refuse the sync",
-                f"add {tolerations} to node-feature-discovery.worker.tolerations in the chart's values, and waive this "
-                "rule; or use the key nvidia.com/gpu",
+                "set `nvidia: {helm: true}`, whose values add the toleration; or use the key nvidia.com/gpu",
                 pool=pool.name,
             )
 

@@ -70,7 +70,7 @@ def sharing_configs(cluster: Cluster) -> dict[str, dict[str, Any]]:
 def edits(cluster: Cluster) -> Iterator[Edit]:
     if cluster.only_describes("nvidia"):
         return
-    yield from tolerating(cluster, NVIDIA, "clusterpolicy", [("spec", "daemonsets", "tolerations")])
+    yield from tolerating(cluster, NVIDIA, "clusterpolicy")
     if strategy := cluster.nvidia.mig_strategy:
         origin = cluster.source["nvidia"]["migStrategy"].key
         yield Edit("clusterpolicy", Field(NVIDIA.strategy_field, strategy, undo=False), origin)

@@ -9,8 +9,10 @@ from ...core.nodes import evidence
 from ...core.nodes.targets import Target
 from ...core.objects.restarts import Operand
 from ...core.vendors import SHARING, Vendor
+from ...core.vendors.plugin import DAEMON_SETS
 from ...model.cluster import VENDOR_NAMES
 from ...text.wording import listing
+from . import values
 from .changes import Change, Kind, Members
 from .state import State
 
@@ -74,14 +76,17 @@ def restarts(
 
     The plan supplies the `members` that some nodes of the forecast stand for, and the details of each effect.
     """
-    pods = f"every {VENDOR_NAMES[edit.vendor.name]} GPU operator pod"
-    purpose = f"to tolerate {listing(map(str, edit.tolerated))}"
+    yield from values.upgrade(edit)
+    is_bare_plugin = edit.ref.kind == DAEMON_SETS.kind
+    pods = f"every {VENDOR_NAMES[edit.vendor.name]} {'device plugin' if is_bare_plugin else 'GPU operator'} pod"
+    purpose = f"to tolerate {listing(map(str, edit.tolerated))}" if edit.tolerated else "as their tolerations change"
     restarts_driver = Operand.DRIVER in edit.restarted
-    if edit.tolerated and restarts_driver:
+    if edit.changes_tolerations and restarts_driver:
         summary = f"Restart {pods}, the driver included, {purpose}"
         yield Change(Kind.DISRUPTIVE, summary, tuple(of_driver), members(edit.nodes))
-    elif edit.tolerated:
-        yield Change(Kind.ATTENTION, f"Restart {pods} but the driver, {purpose}", (), members(edit.nodes))
+    elif edit.changes_tolerations:
+        spared = "" if is_bare_plugin else " but the driver"
+        yield Change(Kind.ATTENTION, f"Restart {pods}{spared}, {purpose}", (), members(edit.nodes))
     if edit.on_mps and Operand.MPS_DAEMON in edit.restarted and not restarts_driver:
         summary = f"Restart the MPS daemon, for the edit of {edit.ref}"
         yield Change(Kind.DISRUPTIVE, summary, tuple(of_mps), members(edit.on_mps))

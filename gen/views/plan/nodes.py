@@ -6,13 +6,14 @@ from datetime import UTC, datetime
 from ...analysis.offers import Catalogue
 from ...analysis.simulate import Drain, OperatorEdit, simulate
 from ...core.desired import Pool
+from ...core.kube.patches import Delivery
 from ...core.nodes import strategy
 from ...core.rollout.states import State as NodeState
 from ...core.vendors import VENDORS, is_mps
 from ...observe.assumed import assume
 from ...text import hosts
 from ...text.wording import listing
-from . import disruptions, moves, pools, settings, timing
+from . import disruptions, moves, pools, settings, timing, values
 from .changes import Change, Kind, Members, grouped
 from .moves import Move
 from .state import State
@@ -47,6 +48,7 @@ class Transition:
         for edit in self.forecast.operator_edits:
             yield from self._of_operator(edit)
         yield from self._stated_strategies()
+        yield from values.dropped_files(self.before, self.after)
 
     def _of_moves(self) -> Iterator[Change]:
         drained: set[str] = set()
@@ -100,7 +102,9 @@ class Transition:
 
     def _driver_details(self, edit: OperatorEdit) -> Iterator[str]:
         rollout = self._cluster.rollout
-        if edit.is_by_owner:
+        if edit.delivery is Delivery.VALUES:
+            yield "This happens when the Helm release is upgraded, whatever pods run, and even under a pause."
+        elif edit.is_by_owner:
             yield f"This happens when the Application that owns the {edit.ref.kind} syncs."
         elif rollout.allow_driver_restart:
             yield "Running GPU pods may be stopped, as rollout.allowDriverRestart permits."
@@ -146,7 +150,8 @@ def _too_early(edit: OperatorEdit, unready: Sequence[Pool], before: State) -> Ch
     key = edit.vendor.strategy_key
     cause = "nodes that would offer no GPUs under it leave their pool"
     if edit.is_by_owner:
-        cause = f"another Application sets it in the {edit.ref.kind}"
+        owner = "Helm" if edit.delivery is Delivery.VALUES else "another Application"
+        cause = f"{owner} sets it in the {edit.ref.kind}"
     summary = f"Change {key} to {edit.strategies[1]} in a later merge, as {cause}"
     cure = f"First merge a change after which {_prepared(edit, unready)}."
     return Change(Kind.ATTENTION, summary, (cure,), _total([before.members(pool) for pool in unready]))

@@ -108,6 +108,11 @@ def _of(cluster: Cluster) -> dict[str, Setting]:
     for pool in cluster.pools:
         own = timing.described(pool.rollout) if pool.rollout else {}
         found |= {f"pools.{pool.name}.rollout.{key}": own[key] or "none" for key, _ in pool.source["rollout"].items()}
+    found |= {  # their defaults depend on `helm`
+        "nvidia.namespace": cluster.nvidia.namespace,
+        "nvidia.clusterPolicy": cluster.nvidia.cluster_policy,
+        "amd.namespace": cluster.amd.namespace,
+    }
     found |= _keys(cluster, ("agent",))
     found |= {  # these have several spellings
         "agent.schedule": cluster.agent.schedule or False,
