@@ -25,6 +25,7 @@ _COMMANDS = {
     "status": "operating",
     "pause": "operating",
     "resume": "operating",
+    "usage": "usage",
     "gpus": "hardware",
     "fit": "hardware",
     "explain": "authoring",

@@ -24,6 +24,11 @@ DUMP_ALIASED_VALUES = 1_000_000
 """What a YAML file's aliases may add once they are expanded."""
 SMI_BYTES = 16 * 1024**2
 
+USAGE_DAYS = 731
+DAY_BYTES = 256 * 1024**2
+"""A saved day of 1,000 GPUs is under 1 MB."""
+TOKEN_CHARACTERS = 65_536
+
 
 def applied_bytes(data: object) -> int:
     """Return the size of the data in that annotation. Go's JSON writes `<`, `>` and `&` as six characters each."""

@@ -20,8 +20,8 @@ from . import show as phrases
 _MOST_OPEN = 6
 
 
-def as_html(clusters: Sequence[Cluster]) -> str:
-    environment = jinja2.Environment(
+def environment() -> jinja2.Environment:
+    return jinja2.Environment(
         loader=jinja2.FileSystemLoader(BUILT_IN / "review"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
@@ -29,7 +29,11 @@ def as_html(clusters: Sequence[Cluster]) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters.update(
+
+
+def as_html(clusters: Sequence[Cluster]) -> str:
+    pages = environment()
+    pages.filters.update(
         capacity=Capacity.of,
         counted=count,
         folded=hosts.fold,
@@ -39,8 +43,8 @@ def as_html(clusters: Sequence[Cluster]) -> str:
         percent=lambda share, decimals=2: f"{float(share):.{decimals}%}",
         shares=_shares,
     )
-    environment.globals.update(phrases=phrases, pairs=pairs, keywords=_keywords, pod=pods.manifest)
-    return environment.get_template("fleet.html.j2").render(
+    pages.globals.update(phrases=phrases, pairs=pairs, keywords=_keywords, pod=pods.manifest)
+    return pages.get_template("fleet.html.j2").render(
         clusters=clusters, total=Capacity.of_fleet(clusters), most_open=_MOST_OPEN
     )
 

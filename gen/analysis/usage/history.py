@@ -1,0 +1,83 @@
+"""Gathers a period's days from the saved ones and from Prometheus."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import date
+
+from ...model.cluster import Cluster
+from ...observe import series
+from ...observe.days import STEPS, Damaged, Day, Folder, Unreadable
+from ...observe.prometheus import Prometheus
+from ...text.errors import GpugenError
+from ...text.wording import count, listing
+from .devices import Devices
+
+
+class History:
+    def __init__(
+        self, cluster: Cluster, server: Prometheus | None, folder: Folder | None, pools: Mapping[str, str]
+    ) -> None:
+        """`pools` has the pool of each of today's Nodes, as far as they were read."""
+        self._cluster = cluster
+        self._server = server
+        self._folder = folder
+        self._devices = Devices(cluster, pools)
+        self.notes: list[str] = []
+        """What was wrong with the files that have been read so far."""
+
+    def days(self, dates: Sequence[date], announce: Callable[[date], None]) -> Iterator[Day]:
+        """Yield the days that have data, and save those that are new. Fail if none has any GPU."""
+        has_data = has_gpus = False
+        for when in dates:
+            announce(when)
+            if day := self._day(when):
+                has_data = True
+                has_gpus |= bool(day.supplies or day.requests)
+                yield day
+        period = f"from {dates[0]} to {dates[-1]}"
+        if not has_data:
+            raise GpugenError("\n".join([self._why_empty(period), *self.notes]))
+        if not has_gpus:
+            raise GpugenError(f"no node offered an NVIDIA or AMD GPU {period}. Is this the right cluster's Prometheus?")
+
+    def _day(self, when: date) -> Day | None:
+        """Return the saved day, unless the server has more of it."""
+        saved = problem = None
+        try:
+            saved = self._folder.read(when) if self._folder else None
+        except Unreadable as error:
+            problem = error
+        fresh = None
+        if self._server and not (saved and saved.steps == STEPS):
+            fresh = series.read_day(self._server, when, self._cluster.pools)
+            if not fresh and self._server.warnings:
+                self.notes.append(f"{when} has no data, and the server warned: {listing(self._server.warnings)}.")
+        if problem:
+            self.notes.append(f"{problem}. That day is {'read from Prometheus' if fresh else 'left out'}.")
+        if saved and (not fresh or fresh.warnings or fresh.steps <= saved.steps):
+            return self._devices.identified(saved)
+        if not fresh:
+            return None
+        fresh = self._devices.identified(fresh)
+        if self._folder and not fresh.warnings:
+            self._save(self._folder, fresh, problem)
+        return fresh
+
+    def _save(self, folder: Folder, day: Day, problem: Unreadable | None) -> None:
+        """Save the day, but never over a file that could not be read."""
+        if isinstance(problem, Damaged):
+            self.notes.append(f"The damaged file is now {folder.set_aside(day.date)}.")
+        elif problem:
+            return
+        folder.write(day)
+
+    def _why_empty(self, period: str) -> str:
+        if not self._server:
+            assert self._folder
+            others = count(len(list(self._folder.path.glob("*.json"))), "JSON file")
+            cure = "Give --prometheus, or other days with --days or --month."
+            return f"{self._folder.path} has no usable day of {self._cluster.name} {period} among its {others}. {cure}"
+        if series.NODES_METRIC not in self._server.metrics:
+            cure = "Install kube-state-metrics, or give the address of the Prometheus that scrapes it."
+            return f"{self._server.name} has no {series.NODES_METRIC}. {cure}"
+        cure = "Only whole days in UTC count. If it keeps less than two, raise its retention."
+        return f"{self._server.name} has no data {period}. {cure}"
