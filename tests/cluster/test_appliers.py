@@ -1,13 +1,15 @@
 """One overlay under Argo CD, kubectl and Flux, with the agent looping as its Deployment runs it."""
 
+import re
 from pathlib import Path
 
+import jsonschema
 import pytest
 
-from tests.harness import wait_until
+from tests.harness import tools, wait_until
 from tests.harness.argocd import build
 from tests.harness.jobs import LocalPod
-from tests.harness.objects import dig, identity, manifest, name_of
+from tests.harness.objects import dig, identity, load_all, manifest, name_of
 from tests.harness.release import Release
 from tests.memory.cluster import merged
 
@@ -31,7 +33,8 @@ class Kubelet:
         pod = wait_until(new_pod, "a new pod of the agent", timeout=60)
         if self.run:
             self.run.kill()
-        self.name, self.pod = name_of(pod), LocalPod(self._cluster, self._cluster.api.get("Deployment", "gpugen-agent", "gpugen"))
+        deployment = self._cluster.api.get("Deployment", "gpugen-agent", "gpugen")
+        self.name, self.pod = name_of(pod), LocalPod(self._cluster, deployment)
         self.run = self.pod.loop()
 
 
@@ -158,3 +161,14 @@ def test_a_first_sync_with_a_missing_node_creates_its_quota_and_only_the_pod_is_
     pod.refresh_mounts()
     run.wait_for("Done")
     assert pod.is_ready()
+
+
+def test_the_manuals_flux_kustomization_fits_its_crd():
+    (text,) = re.findall(r"```yaml\n(apiVersion: kustomize.toolkit.*?)```", MANUAL.read_text(), re.DOTALL)
+    (kustomization,) = load_all(text)
+    (crd,) = load_all(tools.upstream("crds/kustomize.toolkit.fluxcd.io_kustomizations.yaml").read_text())
+    (version,) = (each for each in crd["spec"]["versions"] if kustomization["apiVersion"].endswith(each["name"]))
+    schema = version["schema"]["openAPIV3Schema"]
+
+    jsonschema.Draft4Validator(schema).validate(kustomization)
+    assert kustomization["spec"].keys() <= schema["properties"]["spec"]["properties"].keys()
