@@ -68,6 +68,8 @@ class OperatorEdit(NamedTuple):
     restarted: set[Operand]
     strategies: tuple[str, str]
     """Before and after."""
+    renames: bool
+    """Whether the strategy changes what pods ask for. Whole GPUs are the same under `none` and `single`."""
     nodes: Sequence[str]
     on_mps: Sequence[str]
     """Those of the nodes that run MPS at the time."""
@@ -75,10 +77,6 @@ class OperatorEdit(NamedTuple):
     @property
     def is_by_owner(self) -> bool:
         return self.delivery is not Delivery.AGENT
-
-    @property
-    def renames(self) -> bool:
-        return self.strategies[0] != self.strategies[1]
 
 
 @dataclass(kw_only=True)
@@ -162,6 +160,8 @@ def _operator_edit(context: Context, vendor: Vendor, edit: EditObject) -> Operat
     for each in patch.fields:
         tolerated |= {*each.untolerated(edit.before)} - {*each.untolerated(edit.after)}
     changed = leaves(merge_patch(edit.before, edit.after))
+    strategies = strategy.of(vendor, edit.before), strategy.of(vendor, edit.after)
+    matters = "mixed" in strategies or any(vendor.read(node).is_divided for node in nodes)
     return OperatorEdit(
         vendor=vendor,
         ref=edit.ref,
@@ -170,7 +170,8 @@ def _operator_edit(context: Context, vendor: Vendor, edit: EditObject) -> Operat
         tolerated=sorted(tolerated),
         changes_tolerations=any(field.how == "tolerate" and field.path in changed for field in patch.fields),
         restarted=restarts.operands(vendor, edit.before, changed),
-        strategies=(strategy.of(vendor, edit.before), strategy.of(vendor, edit.after)),
+        strategies=strategies,
+        renames=matters and strategies[0] != strategies[1],
         nodes=[node.name for node in nodes if vendor.read(node).resources],
         on_mps=[node.name for node in nodes if vendor.read(node).runs_mps],
     )

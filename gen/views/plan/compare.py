@@ -16,7 +16,7 @@ from ...text import hosts, versions
 from ...text.errors import GpugenError
 from ...text.wording import count, listing
 from ..part import parts
-from . import capacity, moves, settings
+from . import by_hand, capacity, moves, settings
 from .changes import Change, Kind, Members, Plan
 from .nodes import Transition
 from .state import State
@@ -27,6 +27,8 @@ def plan(base: Base, clusters: Sequence[Cluster], products: Products, templates:
     # The earlier inventories as this gpugen renders them. Committed overlays win, as they are what the clusters run.
     expected = _render(base.loaded.clusters, products, templates, base.kept)
     before, after = {**expected, **base.committed}, _render(clusters, products, templates, base.kept)
+    if base.kept is not None and BASE in before:  # the clusters that are left out may need it
+        after.setdefault(BASE, before[BASE])
     olds = {cluster.name: cluster for cluster in base.loaded.clusters}
     names = sorted({*before, *after, *base.loaded.broken} - {BASE, ARGOCD}, key=hosts.natural)
 
@@ -137,6 +139,7 @@ def _of_cluster(transition: Transition, products: Products) -> Iterator[Change]:
     if not before.files:
         yield Change(Kind.NODES, "Add the cluster")
     yield from transition.changes()
+    yield from by_hand.changes(before, after)
     for part in parts(products).values():
         yield from part.changes(before, after)
     yield from settings.changes(before, after)

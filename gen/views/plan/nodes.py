@@ -13,7 +13,7 @@ from ...core.vendors import VENDORS, is_mps
 from ...observe.assumed import assume
 from ...text import hosts
 from ...text.wording import listing
-from . import disruptions, moves, pools, settings, timing, values
+from . import by_hand, disruptions, moves, pools, settings, timing, values
 from .changes import Change, Kind, Members, grouped
 from .moves import Move
 from .state import State
@@ -69,13 +69,15 @@ class Transition:
 
     def _drain(self, move: Move, drains: Sequence[Drain]) -> Change:
         first = drains[0]
+        cause = disruptions.cause(first, self.before, self.after)
+        if not self._cluster.has_agent:
+            return by_hand.drain(_subject(move), cause, first, move.members)
         rollout = timing.rollout_of(self._cluster, first)
         details = (
             *_drain_details(move, first, self.before),
             *timing.brakes(rollout, move.members.number),
             timing.busy_nodes(rollout),
         )
-        cause = disruptions.cause(first, self.before, self.after)
         return disruptions.drain(_subject(move), cause, drains, move.members, details)
 
     def _of_operator(self, edit: OperatorEdit) -> Iterator[Change]:
@@ -142,7 +144,10 @@ class Transition:
         for vendor in (vendor for vendor in VENDORS.values() if vendor not in changing):
             old, new = self.before.strategy(vendor), self.after.strategy(vendor)
             if phrase := settings.difference(vendor.strategy_key, old, new):
-                yield Change(Kind.OTHER, phrase[0].upper() + phrase[1:], (f"The cluster stays at {old or new}.",))
+                effect = (
+                    "Whole GPUs keep their name." if "none" in (old, new) else f"The cluster stays at {old or new}."
+                )
+                yield Change(Kind.OTHER, phrase[0].upper() + phrase[1:], (effect,))
 
 
 def _too_early(edit: OperatorEdit, unready: Sequence[Pool], before: State) -> Change:
