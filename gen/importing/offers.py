@@ -1,7 +1,7 @@
 """Helps products to import objects that lead users to pools, such as queues and quotas."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import jsonschema
@@ -68,27 +68,42 @@ def toleration_notes(draft: Draft, pool: Pool, found: Object, tolerations: Field
     notes, kept = [], {taint.key for taint in pool.taints if taint.repels}
     if lost := sorted({each.get("key") or "every taint" for each in stated} - kept):
         notes.append(f"{title} will no longer tolerate {listing(lost)}, only the taints of pool {pool.name}.")
+    by_value = {each.get("key") for each in stated if each.get("operator") != "Exists"}
+    if wider := sorted({each["key"] for each in placement.tolerations(pool) if "value" not in each} & by_value):
+        notes.append(f"{title} will tolerate {listing(wider)} with any value.")
     if gained := untolerated(pool.taints, stated):
         notes.append(f"{title} will also tolerate {listing(map(str, gained))}, as pool {pool.name} needs.")
     return notes
 
 
-def share(pool: Pool, amounts: dict[str, int]) -> object:
-    """Return the shortest way to write these amounts of the pool's resources."""
-    if amounts == {resource: number * (pool.node_count or 0) for resource, number in pool.resources.items()}:
-        return "all"
-    return next(iter(amounts.values())) if len(pool.resources) == 1 else amounts
+def share(pool: Pool, amounts: Mapping[str, int | str]) -> object:
+    """Return the shortest way to write these amounts of the pool's resources. A count never becomes `all`."""
+    return next(iter(amounts.values())) if len(pool.resources) == 1 else dict(amounts)
 
 
 def whole(amount: Field) -> int:
+    """Return a count, or a priority, which may be negative."""
     try:
-        return int(quantities.value(amount.text))
-    except (KeyError, ValueError, ZeroDivisionError):
+        number = int(quantities.value(amount.text.removeprefix("-")))
+    except ValueError:
         raise Inexpressible(f"{amount.path.lstrip('.')} is not a plain number") from None
+    return -number if amount.text.startswith("-") else number
+
+
+def amount(resource: str, stated: Field) -> int | str:
+    """Return a quota in a spelling that `check` accepts. The API server writes 1000000000 cores as 1G."""
+    plain = whole(stated)
+    if plain < 0:
+        raise Inexpressible(f"its {resource} is negative")
+    if not quantities.expected_form(resource, stated.text):
+        return number_or_text(stated)
+    if form := quantities.expected_form(resource, str(plain or stated.text)):
+        raise Inexpressible(f"its {resource} is {stated.text}, and should be {form}")
+    return plain
 
 
 def number_or_text(value: Field) -> int | str:
-    return int(value.text) if value.text.isascii() and value.text.isdigit() and len(value.text) < 10 else value.text
+    return int(value.text) if value.text.isascii() and value.text.isdigit() and len(value.text) < 19 else value.text
 
 
 def checked(name: str, entry: dict[str, Any], section: Schema, keep: str = "") -> dict[str, Any]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..model.cluster import DAYS, STALLED_AFTER_SECONDS
 from ..model.products import Products
-from ..text import limits
+from ..text import limits, quantities
 
 Schema = dict[str, Any]
 
@@ -76,21 +76,6 @@ def namespace(description: str, **more: Any) -> Schema:
     return text(description, "[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", form, "invalid-name", **more)
 
 
-def cpu(description: str, **more: Any) -> Schema:
-    return text(
-        description,
-        r"[0-9]{1,7}m|[0-9]{1,4}|[0-9]{0,4}\.[0-9]{1,3}",
-        "a number of cores, such as 2, 0.5 or 500m",
-        **more,
-    )
-
-
-def memory(description: str, **more: Any) -> Schema:
-    """Describe an amount of memory. A unit is required: Kubernetes reads 512 as bytes, and 512m as half a byte."""
-    pattern = r"[0-9]{1,9}(\.[0-9]{1,3})?(k|Ki|[MGT]i?)"
-    return text(description, pattern, "an amount with its unit, such as 512Mi or 2Gi", **more)
-
-
 def word(description: str, **more: Any) -> Schema:
     return text(description, r"[!-~]{1,1000}", "one word of plain ASCII, without spaces", **more)
 
@@ -99,20 +84,16 @@ def duration(description: str, default: str) -> Schema:
     return text(description, DURATION, "a time with its unit, such as 90s, 45m or 1h30m", default=default)
 
 
-def amount(description: str, *, of_bytes: bool = False) -> Schema:
-    """Describe a quota. Bytes need a unit, as 64 or 64m for 64Gi would be accepted and admit nothing."""
-    units, form = (
-        ("[MGT]i?", "a size such as 512Gi") if of_bytes else ("m|k|Ki|[MGT]i?|", "a number such as 64 or 1.5Ti")
-    )
-    return text(
-        description, rf"0|[0-9]{{1,6}}(\.[0-9]{{1,3}})?({units})|[0-9]{{1,3}}Pi?", form, type=["string", "number"]
-    )
+def amount(description: str, **more: Any) -> Schema:
+    """Describe a Kubernetes quantity. Its reader asks `quantities.expected_form` whether it suits the resource."""
+    form = "a quantity such as 64, 500m or 1.5Ti"
+    return text(description, quantities.PATTERN, form, type=["string", "number"], **more)
 
 
 def shares(description: str) -> Schema:
     """Describe a mapping that `model.shares` reads."""
     pattern, form = r"all|(100|[0-9]{1,2}(\.[0-9]{1,2})?)%", "a whole number, a percentage up to 100%, or all"
-    share = text("", pattern, form, type=["integer", "string"], minimum=0, maximum=10**9)
+    share = text("", pattern, form, type=["integer", "string"], minimum=0, maximum=quantities.LARGEST)
     of_pool = share | {"type": ["integer", "string", "object"], "additionalProperties": share, "minProperties": 1}
     words = f"{description}: a count, a percentage (rounded down), `all`, or a mapping of these by resource."
     return named(words, of_pool, maxProperties=1000) | {"x-blank": "give a pool a share, as in `{training: 50%}`"}
@@ -219,13 +200,13 @@ _AGENT = section(
         "Its pod's resources. What you leave out keeps its default.",
         requests=section(
             "Its resource requests.",
-            cpu=cpu("Cores.", default="50m"),
-            memory=memory("Memory.", default="128Mi"),
+            cpu=amount("Cores.", default="50m"),
+            memory=amount("Memory.", default="128Mi"),
         ),
         limits=section(
             "Its resource limits.",
-            cpu=cpu("Cores. No limit by default."),
-            memory=memory("Memory.", default="512Mi"),
+            cpu=amount("Cores. No limit by default."),
+            memory=amount("Memory.", default="512Mi"),
         ),
     ),
 )

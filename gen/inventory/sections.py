@@ -161,6 +161,11 @@ class ClusterReader:
         if self.document.at(path).data is None:
             return found
 
+        for side in found:
+            for name, stated in self.document.at((*path, side)).items():
+                if form := quantities.expected_form(name, stated.data):
+                    message = f"`{name}` cannot be {quoted(stated.data)}"
+                    self.report.add(Finding("schema", stated.position, message, f"write {form}"), *path)
         requests, limits = (
             {name: quantities.canonical(text) for name, text in side.items()} for side in found.values()
         )

@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from ..core.kube import names
-from ..core.kube.taints import tolerations_for
 from ..text.wording import count, listing
 from .cluster import Pool
 
@@ -70,16 +69,30 @@ def offers(pool: Pool) -> list[Offer]:
     return [Offer(pool, name, number, sizes[name.removesuffix(".shared")]) for name, number in resources]
 
 
+def pool_selector(pool: Pool) -> dict[str, str]:
+    """Return the labels that tell the pool's nodes from all others."""
+    return {names.POOL_LABEL: pool.name} if pool.has_agent else dict(pool.selector or {})
+
+
 def node_selector(pool: Pool) -> dict[str, str]:
     """Return the labels to select. The MIG config keeps a pod off nodes that a rollout has yet to reach."""
-    selector = {names.POOL_LABEL: pool.name} if pool.has_agent else dict(pool.selector or {})
+    selector = pool_selector(pool)
     if pool.mig and pool.layout_name:
         selector[names.MIG_LABEL] = pool.layout_name
     return selector
 
 
-def tolerations(*pools: Pool) -> list[dict[str, str]]:
-    return tolerations_for(taint for pool in pools for taint in pool.taints)
+def tolerations(*pools: Pool, any_value: bool = False) -> list[dict[str, str]]:
+    """Return the tolerations of the pools' taints, each once and in a fixed order.
+
+    A taint that evicts is always tolerated with any value, or a change of its value would stop the running pods.
+    """
+    taints = [taint for pool in pools for taint in pool.taints if taint.repels]
+    matched = {taint._replace(value="") if any_value or taint.evicts else taint for taint in taints}
+    return [
+        taint.toleration | ({"operator": "Equal", "value": taint.value} if taint.value else {})
+        for taint in sorted(matched)
+    ]
 
 
 def by_resource(found: Iterable[Offer]) -> dict[str, list[Offer]]:

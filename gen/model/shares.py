@@ -1,6 +1,5 @@
 """Shares of pools, as queues and quotas state them: `{training: 75%, notebooks: all, mixed: {RESOURCE: 4}}`."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
@@ -14,8 +13,6 @@ from ..text.wording import listing, quoted, suggest
 from . import placement
 from .cluster import Cluster, Pool
 from .placement import Offer
-
-_BYTES = re.compile(r"(.*[./])?(memory|(ephemeral-)?storage|hugepages-.*)")
 
 
 class Share(NamedTuple):
@@ -70,23 +67,13 @@ def is_gpu(name: str) -> bool:
 
 
 def non_gpu_mistakes(entry: Value, key: str) -> Iterator[Finding]:
-    """Check the `cpu` of a queue or a quota, and its further resources, which are under `key`."""
-    for name, value in [*entry[key].items(), *([("cpu", entry["cpu"])] if "cpu" in entry else ())]:
+    """Check the `cpu` and `memory` of a queue or a quota, and its further resources, which are under `key`."""
+    own = [(name, entry[name]) for name in ("cpu", "memory") if name in entry]
+    for name, value in [*entry[key].items(), *own]:
         if is_gpu(name):
             yield Finding("invalid-share", value.key, f"{name} is a GPU resource", "give its pool a share in `pools`")
-        elif form := _expected_form(name, value.data):
+        elif form := quantities.expected_form(name, value.data):
             yield Finding("schema", value.position, f"`{name}` cannot be {quoted(value.data)}", f"write {form}")
-
-
-def _expected_form(name: str, amount: str) -> str | None:
-    """Return how an amount of this resource should be written, or None if this amount's unit suits it."""
-    number = quantities.value(amount)
-    if _BYTES.fullmatch(name):
-        return "a size such as 512Gi" if 0 < number < 10**6 else None
-    if name.rpartition(".")[2] == "cpu":
-        is_size = amount.endswith("i") or number >= 10**8  # 500M for 500m would be no limit at all
-        return "cores, such as 64 or 500m" if is_size else None
-    return "a whole number" if number.denominator != 1 else None
 
 
 def unknown_pool(cluster: Cluster, name: str, position: Position) -> Iterator[Finding]:

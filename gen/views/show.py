@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from rich.console import RenderableType
 from rich.text import Text
 
+from ..core.kube.taints import Taint
 from ..model import placement
 from ..model.capacity import Capacity
 from ..model.cluster import Cluster, Pool
@@ -71,7 +72,7 @@ def selected(pool: Pool) -> list[str]:
 
 
 def tolerated(pool: Pool) -> list[str]:
-    return [f"{each['key']}:{each['effect']}" for each in placement.tolerations(pool)]
+    return [str(Taint.from_json(each)) for each in placement.tolerations(pool)]
 
 
 def as_text(clusters: Sequence[Cluster]) -> str:

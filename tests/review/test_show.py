@@ -85,7 +85,7 @@ def test_json_resolves_a_pool(shown):
         "pod": {
             "resources": {"nvidia.com/gpu": "A100-80GB 1g.10gb slice"},
             "nodeSelector": {"gpugen/pool": "notebooks", "nvidia.com/mig.config": "all-1g.10gb"},
-            "tolerations": [{"key": "use", "operator": "Exists", "effect": "NoSchedule"}],
+            "tolerations": [{"key": "use", "operator": "Equal", "value": "notebooks", "effect": "NoSchedule"}],
         },
         "runtimes": ["small"],
         **{key: [] for key in ("queues", "profiles", "quotas")},

@@ -26,7 +26,7 @@ def outputs(cluster: Cluster) -> Iterator[Output]:
 
 def _definition(runtime: Runtime, pools: Sequence[Pool], placement: str) -> dict[str, Any]:
     """Return the whole definition if there is a `baseFile`; otherwise what to add to the `base` definition."""
-    scheduling = definitions.scheduling(map(node_selector, pools), tolerations(*pools))
+    scheduling = definitions.scheduling(map(node_selector, pools), tolerations(*pools, any_value=True))
     if runtime.definition is None:
         return scheduling
     return definitions.derive(runtime.definition, runtime.name, runtime.display_name, scheduling, placement)

@@ -60,7 +60,7 @@ _QUEUE = section(
     pools=shares("Its quota in each pool that it may use"),
     prefer=list_of("The pools to try first, in order. The rest follow by name.", text("")),
     cpu=amount("Its quota of CPU. Default: no limit."),
-    memory=amount("Its quota of memory. Default: no limit.", of_bytes=True),
+    memory=amount("Its quota of memory. Default: no limit."),
     resources=named("Quota of whatever else its jobs request, such as `rdma/ib: 8`.", amount(""), maxProperties=13)
     | {"propertyNames": text("", f"{_STANDARD}|{QUALIFIED}", _RESOURCE_FORM, "invalid-name")},
     borrow=typed("boolean", "Let it use what other queues leave idle in its pools.", default=False),

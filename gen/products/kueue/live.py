@@ -112,7 +112,7 @@ def _add_pool(dump: Observation, draft: Draft, flavor: Object, quotas: dict[str,
 
 def _add_others(flavor: str, quotas: dict[str, Field], found: _Quotas) -> None:
     stated = {key: quota for key, quota in quotas.items() if quota["nominalQuota"].text != UNLIMITED.get(key)}
-    found.others.update({key: offers.number_or_text(quota["nominalQuota"]) for key, quota in stated.items()})
+    found.others.update({key: offers.amount(key, quota["nominalQuota"]) for key, quota in stated.items()})
     found.limited.extend(stated.values())
     found.cpu_flavors.append(flavor)
 

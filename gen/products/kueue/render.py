@@ -46,7 +46,7 @@ def _settings(kueue: Kueue, queue: Queue) -> dict[str, Any]:
         _COHORT_FIELDS[kueue.api]: queue.cohort,
         "preemption": _sorted(queue.preemption),
         "queueingStrategy": queue.source.get("queueingStrategy"),
-        "fairSharing": weight and {"weight": quantities.canonical(weight)},
+        "fairSharing": weight and {"weight": quantities.canonical(weight, finest="n")},
         "stopPolicy": queue.source.get("stopPolicy"),
     }
     return {key: value for key, value in settings.items() if value}

@@ -1,6 +1,18 @@
 """OpenShift AI and Open Data Hub: hardware profiles that send a workbench or a model to a pool, or to a queue."""
 
-from ...inventory.schema import Schema, choice, list_of, named, namespace, number, object_name, section, text, typed
+from ...inventory.schema import (
+    Schema,
+    amount,
+    choice,
+    list_of,
+    named,
+    namespace,
+    number,
+    object_name,
+    section,
+    text,
+    typed,
+)
 from ...model.products import Kind, Product
 
 PROFILE = Kind("infrastructure.opendatahub.io", "HardwareProfile", resource="hardwareprofiles")
@@ -19,18 +31,14 @@ def _range(description: str, one: Schema, default: object) -> Schema:
     return one | bounds | {"type": [*kinds, "object"], "description": words, "default": default}
 
 
-# The dashboard hides a profile with a decimal count, or with another unit.
-_CPU = text("", "[1-9][0-9]{0,5}m", "whole cores, or millicores such as 500m", type=["integer", "string"], minimum=1)
-_MEMORY = text("", "[1-9][0-9]{0,6}[MGT]i", "a whole number of Mi, Gi or Ti, such as 8Gi")
-
 _PROFILE = section(
     "A hardware profile. Its resource, node selector and tolerations are derived from its pool.",
     pool=text("The pool that its pods run on. With `queue`, needed only if the queue has several."),
     resource=text("The resource to ask for, if the pool offers several."),
     queue=text("The queue in `kueue.queues` that admits its pods."),
     priority=text("With `queue`: the name of a WorkloadPriorityClass."),
-    cpu=_range("Cores", _CPU | {"maximum": 100_000}, 2),
-    memory=_range("Memory", _MEMORY, "8Gi"),
+    cpu=_range("Cores", amount(""), 2),
+    memory=_range("Memory", amount(""), "8Gi"),
     gpus=_range("Devices. `max` defaults to one slice or share, or else to all of a node's. A number", number(""), 1),
     displayName=text("What users see. Default: the device.", maxLength=300),
     description=text("A description for users.", maxLength=1000),
@@ -40,6 +48,7 @@ _PROFILE = section(
     ),
     visibility=list_of("Where it is offered. Default: everywhere.", choice("", ["workbench", "model-serving"])),
     enabled=typed("boolean", "`false` hides it from users. Workloads that use it keep working.", default=True),
+    api=choice("Its API version. Use `v1alpha1` before OpenShift AI 3.", ["v1", "v1alpha1"], default="v1"),
 )
 
 PRODUCT = Product(

@@ -1,5 +1,7 @@
 """Reads the `hardwareProfiles` section, and checks that the dashboard offers each profile and its pods can run."""
 
+import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -13,6 +15,7 @@ from ...text.findings import Finding, Mistake
 from ...text.source import Value
 from ...text.wording import listing, quoted, suggest
 from ..kueue.model import Queue, kueue_of, queues
+from . import PRODUCT
 
 ANNOTATIONS = "opendatahub.io/"
 
@@ -21,6 +24,8 @@ DASHBOARDS = ("redhat-ods-applications", "opendatahub")
 """The namespaces whose profiles are offered in every project."""
 LEAST: dict[str, Count] = {"cpu": 1, "memory": "1Gi", "gpus": 1}
 """The default for each `min`."""
+KEYS = PRODUCT.schema["additionalProperties"]["properties"]
+_SHOWN = {"cpu": re.compile("[1-9][0-9]*m"), "memory": re.compile("[1-9][0-9]*[MGTPE]i")}
 
 
 class Range(NamedTuple):
@@ -37,6 +42,7 @@ class Profile:
     memory: Range
     gpus: Range
     is_enabled: bool
+    api: str
     source: Value = field(compare=False, repr=False)
 
 
@@ -75,15 +81,46 @@ def _profile(reader: ClusterReader, name: str, value: Value) -> Profile:
     path = ("hardwareProfiles", name)
     ranges = {}
     for key, least in LEAST.items():
-        stated = reader.setting(*path, key)
-        default = value[key].get("default", least) if isinstance(stated, dict) else stated
-        ranges[key] = Range(value[key].get("min", min(least, default, key=_size)), default, value[key].get("max"))
+        stated = dict(value[key].items()) or {"default": value[key]}
+        counts: dict[str, Count] = {}
+        with reader.report.reading(*path, key):
+            counts = {bound: _count(key, each) for bound, each in stated.items() if each.data is not None}
+        default = counts.get("default", KEYS[key]["default"])
+        ranges[key] = Range(counts.get("min", min(least, default, key=_size)), default, counts.get("max"))
         sizes = [_size(count) for count in ranges[key] if count]
         if sizes != sorted(sizes) and not reader.report.doubts.about(*path, key):
             message, cure = f"the default {key} is outside its bounds", "keep min <= default <= max"
             reader.report.add(Finding("invalid-profile", value[key].key, message, cure), *path, key)
-    namespace, enabled = reader.setting(*path, "namespace"), reader.setting(*path, "enabled")
-    return Profile(name=name, namespace=namespace, is_enabled=enabled, source=value, **ranges)
+    namespace, enabled, api = (reader.setting(*path, key) for key in ("namespace", "enabled", "api"))
+    return Profile(name=name, namespace=namespace, is_enabled=enabled, api=api, source=value, **ranges)
+
+
+def _count(key: str, stated: Value) -> Count:
+    if form := expected_form(key, str(stated.data)):
+        raise Mistake("schema", stated.position, f"`{key}` cannot be {quoted(stated.data)}", f"write {form}")
+    return _for_dashboard(key, stated.data)
+
+
+def expected_form(key: str, text: str) -> str | None:
+    """Return how to write a profile's amount, if it is a slip or the dashboard cannot show it in any spelling."""
+    amount = quantities.value(text)
+    if form := quantities.expected_form(key, text):
+        return form
+    if not amount:
+        return "more than 0"
+    if key == "memory" and amount % 2**20:
+        return "a whole number of Mi, Gi or Ti, such as 8Gi, or the dashboard hides the profile"
+    return None
+
+
+def _for_dashboard(key: str, count: Count) -> Count:
+    """Return the same amount without a decimal point or an unusual unit, either of which would hide the profile."""
+    if isinstance(count, str) and _SHOWN[key].fullmatch(count):
+        return count
+    amount = quantities.value(str(count))
+    if key == "memory":
+        return quantities.canonical(f"{amount // 2**20}Mi")
+    return int(amount) if amount.denominator == 1 else f"{math.ceil(amount * 1000)}m"
 
 
 def _size(count: Count) -> float:

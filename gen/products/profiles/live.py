@@ -14,22 +14,22 @@ from ...observe.cluster import Observation
 from ...observe.dump import Object
 from ...observe.fields import Field
 from . import PRODUCT
-from .inventory import ANNOTATIONS, LEAST
-
-_KEYS = PRODUCT.schema["additionalProperties"]["properties"]
+from .inventory import ANNOTATIONS, KEYS, LEAST, expected_form
 
 
 def section(dump: Observation, draft: Draft) -> dict[str, Any]:
     profiles = {}
     for found in dump.all("HardwareProfile"):
         identifiers = {each["identifier"].text: each for each in found.setting("identifiers")}
-        if gpus := [name for name in identifiers if vendor_of(name)]:
-            with offers.taking_over(found, draft.notes):
-                if found.name in profiles:
-                    raise Inexpressible("another namespace has a profile of this name")
-                if identifiers.keys() != {"cpu", "memory", gpus[0]}:
-                    raise Inexpressible("it does not have just CPU, memory and one GPU resource")
-                profiles[found.name] = _profile(dump, draft, found, identifiers, gpus[0])
+        gpus = [name for name in identifiers if vendor_of(name)]
+        with offers.taking_over(found, draft.notes):
+            if not gpus:
+                raise Inexpressible("it asks for no GPU")
+            if found.name in profiles:
+                raise Inexpressible("another namespace has a profile of this name")
+            if identifiers.keys() != {"cpu", "memory", gpus[0]}:
+                raise Inexpressible("it does not have just CPU, memory and one GPU resource")
+            profiles[found.name] = _profile(dump, draft, found, identifiers, gpus[0])
     return profiles
 
 
@@ -45,8 +45,17 @@ def _profile(
     if not offer:
         raise Inexpressible(f"pool {pool.name} will not offer {resource}")
     gpus = identifiers[resource]
-    if gpus["maxCount"] and offers.whole(gpus["maxCount"]) > offer.per_node:
-        raise Inexpressible(f"it allows more {resource} than a node has")
+    possible = 1 if pool.sharing and pool.sharing.fail_requests_greater_than_one else offer.per_node
+    if offers.whole(gpus["defaultCount"]) > possible:
+        raise Inexpressible(f"its default is more {resource} than a pod can get in pool {pool.name}")
+    bounds = {
+        key: _bounds(key, identifiers[name]) for key, name in zip(LEAST, ("cpu", "memory", resource), strict=True)
+    }
+    stated_most = offers.whole(gpus["maxCount"]) if "max" in bounds["gpus"] else None
+    # Unless it is stated, the most would be what is useful, and would also depend on a queue's quota.
+    bounds["gpus"]["max"] = min(stated_most or possible, possible)
+    if bounds["gpus"]["max"] == offer.most_useful and not (queue and offer.most_useful > 1):
+        del bounds["gpus"]["max"]
     annotations = found.manifest.at("metadata.annotations")
     try:
         visibility = json.loads(annotations[f"{ANNOTATIONS}dashboard-feature-visibility"].text or "[]")
@@ -57,25 +66,21 @@ def _profile(
         "resource": resource if len(pool.resources) > 1 else None,
         "queue": queue,
         "priority": found.setting("scheduling.kueue.priorityClass").text,
-        **{key: _range(key, identifiers[key]) for key in ("cpu", "memory")},
-        # Unless it is stated, the most would also depend on the queue's quota.
-        "gpus": _range("gpus", gpus, None if queue and offer.most_useful > 1 else offer.most_useful),
+        **{key: each["default"] if each.keys() == {"default"} else each for key, each in bounds.items()},
         "displayName": annotations[f"{ANNOTATIONS}display-name"].text or found.name,
         "description": annotations[f"{ANNOTATIONS}description"].text,
         "namespace": found.namespace,
         "visibility": visibility,
         "enabled": not annotations[f"{ANNOTATIONS}disabled"].flag,
+        "api": found.manifest["apiVersion"].text.rpartition("/")[2],
     }
-    entry = {key: value for key, value in entry.items() if value != _KEYS[key].get("default")}
+    entry = {key: value for key, value in entry.items() if value != KEYS[key].get("default")}
     entry = offers.checked(found.name, entry, PRODUCT.schema)
     for note in () if queue else offers.toleration_notes(draft, pool, found, node["tolerations"]):
         draft.notes.add(note)
-    if not gpus["maxCount"]:
-        most = max(offer.most_useful, offers.whole(gpus["defaultCount"]))
-        if most < offer.per_node:
-            draft.notes.add(
-                f"Profile {found.name} has had no limit on {resource}. It now allows {offer.counted(most)}."
-            )
+    if stated_most and stated_most > possible:
+        reason = f"no pod can get more in pool {pool.name}"
+        draft.notes.add(f"Profile {found.name} now allows {offer.counted(possible)}, not {stated_most}: {reason}.")
     return entry
 
 
@@ -95,17 +100,16 @@ def _queue(draft: Draft, local_queue: str, resource: str) -> tuple[str, Pool]:
     return reached[0]
 
 
-def _range(key: str, identifier: Field, usual_most: int | None = None) -> object:
-    least, default, most = (offers.number_or_text(identifier[f"{bound}Count"]) for bound in ("min", "default", "max"))
-    bounds = {
-        "min": "" if least == LEAST[key] else least,
-        "default": default,
-        "max": "" if most == usual_most else most,
-    }
-    stated = {bound: count for bound, count in bounds.items() if count != ""}
-    if 0 in stated.values():
-        raise Inexpressible(f"it allows 0 {identifier['identifier'].text}, and an inventory's profile cannot")
-    return default if stated.keys() == {"default"} else stated
+def _bounds(key: str, identifier: Field) -> dict[str, int | str]:
+    """Return the identifier's `min`, `default` and `max`, without those that it lacks or that need not be stated."""
+    counts = {bound: identifier[f"{bound}Count"] for bound in ("min", "default", "max")}
+    bounds = {bound: offers.amount(key, count) for bound, count in counts.items() if count.text}
+    for count in bounds.values():
+        if form := expected_form(key, str(count)):
+            raise Inexpressible(f"it allows {count} {identifier['identifier'].text}, and a profile needs {form}")
+    if bounds.get("min") == LEAST[key]:
+        del bounds["min"]
+    return bounds
 
 
 IMPORT = Part(offered=section)
