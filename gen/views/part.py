@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from ..model.cluster import Cluster
 from ..model.products import Products
+from ..observe.cluster import Observation, Source
 from .plan.changes import Change
 from .plan.state import State
 
@@ -33,6 +34,8 @@ class Part(NamedTuple):
     covered_keys: tuple[str, ...] = ()
     """The keys of the section or of a pool that `changes` and `settings` cover, so they are not compared again."""
     listing: Callable[[Cluster], Listing] | None = None
+    on_cluster: Callable[[Cluster, Observation, Source], Iterable[Change]] = lambda cluster, seen, source: ()
+    """For the plan against a cluster: what the product's objects will mean for the workloads there."""
 
 
 def parts(products: Products) -> dict[str, Part]:

@@ -105,17 +105,23 @@ def test_every_way_leads_to_its_pool_and_the_quota_holds(cluster, merge, gpugen)
     cluster.add_gpu_pod("two", resource="nvidia.com/mig-1g.10gb", count=2, namespace="course")
     cluster.add_pod("no-gpu", namespace="course")
     for resource in ("nvidia.com/mig-1g.10gb", "nvidia.com/gpu", "nvidia.com/mig-3g.40gb"):
-        with pytest.raises(ApiError, match="exceeded quota"):
+        with pytest.raises(ApiError, match=r"exceeded quota|has no quota for"):
             cluster.add_gpu_pod("more", resource=resource, namespace="course")
 
-    for resource in ("clusterqueues", "localqueues", "hardwareprofiles", "resourcequotas"):
+    for resource in (
+        "clusterqueues",
+        "localqueues",
+        "hardwareprofiles",
+        "resourcequotas",
+        "validatingadmissionpolicies",
+    ):
         assert cluster.kubectl("auth", "can-i", "patch", resource, "-A", f"--as={GITOPS}") == "yes\n"
 
     live = ("--kubeconfig", cluster.kubeconfig)
     found = json.loads(gpugen("verify", "inventories/test.yaml", *live, "--format", "json").stdout)["findings"]
     assert [finding["rule"] for finding in found] == ["unmanaged-namespace"] * 2
     [imported] = load_all(gpugen("import", *live).stdout)
-    assert imported["kueue"]["queues"]["research"]["pools"] == {"Whole_GPUs": 1, "sliced": "all"}
+    assert imported["kueue"]["queues"]["research"]["pools"] == {"Whole_GPUs": 1, "sliced": 7}
     assert imported["kueue"]["queues"]["anyone"]["namespaces"] == "all"
     assert imported["hardwareProfiles"].keys() == {"open", "whole", "sliced", "queued"}
     assert imported["quotas"]["course"]["pools"] == {"sliced": 2}

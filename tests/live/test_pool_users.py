@@ -124,13 +124,6 @@ def test_a_profile_that_allows_none_of_a_resource_is_left_out(imported, index, b
     assert "it allows 0" in result.notes
 
 
-def test_a_profile_of_slices_that_gains_a_limit_gets_a_note(imported):
-    profile = by_hand()["profile"]
-    profile["spec"]["identifiers"][2]["identifier"] = "nvidia.com/mig-1g.10gb"
-
-    assert "It now allows 1 slice" in imported(*NODES, profile).notes
-
-
 def test_a_toleration_that_is_lost_or_gained_gets_a_note(imported):
     objects = by_hand()
     objects["profile"]["spec"]["scheduling"]["node"]["tolerations"].append({"key": "other", "operator": "Exists"})
@@ -147,11 +140,13 @@ def test_a_teams_own_objects_keep_their_names(imported):
     assert result.inventory["kueue"] == {
         "flavors": {"whole": "gpu"},
         "cpuFlavor": "default-flavor",
-        "queues": {"team": {"namespaces": ["lab"], "pools": {"whole": "all"}, "cpu": 96, "localQueue": "jobs"}},
+        "queues": {"team": {"namespaces": ["lab"], "pools": {"whole": 2}, "cpu": 96, "localQueue": "jobs"}},
     }
     profile = {"pool": "whole", "memory": "4Gi", "displayName": "gpu", "namespace": "lab"}
     assert result.inventory["hardwareProfiles"] == {"gpu": profile}
-    assert result.inventory["quotas"] == {"ml": {"pools": {"whole": 1}, "name": "gpus"}}
+    assert result.inventory["quotas"] == {
+        "ml": {"pools": {"whole": 1, "sliced": "all"}, "anyPool": True, "name": "gpus"}
+    }
     for note in ("Application infra owns ClusterQueue team", "will admit the namespaces", "no limit on nvidia.com/mig"):
         assert note in result.notes
 
@@ -191,7 +186,7 @@ def test_a_queue_for_all_with_cpu_and_gpus_in_one_flavor_is_imported(imported, r
         ("profile", {"scheduling": {"kueue": {"localQueueName": "x"}}}, "hardwareProfiles", "its queue x"),
         ("quota", {"hard": {"limits.nvidia.com/gpu": "1"}}, "quotas", "enforces nothing"),
         ("quota", {"hard": {"requests.nvidia.com/gpu": "many"}}, "quotas", "not a plain number"),
-        ("quota", {"hard": {"requests.nvidia.com/gpu": "1", "pods": "1e3"}}, "quotas", "cannot hold its hard.pods"),
+        ("quota", {"hard": {"requests.nvidia.com/gpu": "1", "a b": "1"}}, "quotas", "cannot hold its hard"),
         ("quota", {"scopes": ["Terminating"]}, "quotas", "it has scopes"),
     ],
 )

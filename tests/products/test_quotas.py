@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.overlay import documents
+from tests.overlay import Overlay, documents
 
 INVENTORY = """
 nvidia: {migStrategy: mixed}
@@ -46,3 +46,95 @@ def test_the_page_gives_users_the_description_and_every_limit(overlay, gpugen):
 def test_millicores_with_a_capital_m_are_refused(check):
     [finding] = check("pools: {}\nquotas: {lab: {pools: {}, cpu: 500M}}")
     assert (finding.message, finding.help) == ("`cpu` cannot be '500M'", "write cores, such as 64 or 500m")
+
+
+POOLS = """
+pools:
+  a: {gpu: T4, gpusPerNode: 2, selector: {group: a}}
+  b: {gpu: T4, gpusPerNode: 2, selector: {group: b}}
+  c: {gpu: T4, gpusPerNode: 2, nodes: [c]}
+"""
+
+
+def policies(overlay):
+    path = overlay.path / "quotas/pools.policy.yaml"
+    return documents(path.read_text()) if path.exists() else []
+
+
+def queue(shares, namespaces="[n]", borrow="false"):
+    return f"kueue: {{queues: {{q: {{namespaces: {namespaces}, pools: {shares}, borrow: {borrow}}}}}}}"
+
+
+@pytest.mark.parametrize(
+    ("shares", "more", "selectors"),
+    [
+        ("{a: 1, b: 0}", "", ["gpugen/pool=a"]),
+        ("{a: 1, b: 1, c: 1}", "", ["*"]),
+        # Pool c could list a node that has a's label, so that label counts only where c is allowed too.
+        ("{a: 1, c: 1}", "", ["gpugen/pool=a", "gpugen/pool=c", "group=a"]),
+        ("{a: 1}", queue("{b: 1}"), ["gpugen/pool=a", "gpugen/pool=b"]),
+        ("{a: 1}", queue("{b: 0}", borrow="true"), ["gpugen/pool=a", "gpugen/pool=b"]),
+        ("{a: 1}", queue("{b: 0}"), ["gpugen/pool=a"]),
+        ("{a: 1}", queue("{b: 1}", "[other]"), ["gpugen/pool=a"]),
+    ],
+)
+def test_a_namespace_may_use_the_pools_of_its_quota_and_of_its_queues(overlay, shares, more, selectors):
+    policy, _ = policies(overlay(f"{POOLS}quotas: {{n: {{pools: {shares}}}}}\n{more}"))
+    assert f'"n": {json.dumps({"nvidia.com/gpu": selectors})},' in policy["spec"]["variables"][0]["expression"]
+
+
+@pytest.mark.parametrize(
+    ("release", "any_pool", "has_policy", "closes_claims"),
+    [("4.17", "false", True, True), ("4.16", "false", False, True), ("4.20", "true", False, False)],
+)
+def test_there_is_no_policy_for_any_pool_or_an_old_openshift(overlay, release, any_pool, has_policy, closes_claims):
+    made = overlay(f"openshift: {release}{POOLS}quotas: {{n: {{pools: {{a: 1}}, anyPool: {any_pool}}}}}")
+    hard = made.object("quotas/n.yaml", "ResourceQuota")["spec"]["hard"]
+
+    assert bool(policies(made)) == has_policy
+    assert (hard.get("gpu.amd.com.deviceclass.resource.k8s.io/devices") == "0") == closes_claims
+
+
+def test_argo_cd_may_write_the_policy(overlay, workdir):
+    made = overlay(f"openshift: 4.20\nargocd: {{repoURL: r}}{POOLS}quotas: {{n: {{pools: {{a: 1}}}}}}")
+    project = Overlay(workdir / "overlays/argocd").object("project.yaml", "AppProject")["spec"]
+    rules = made.object("rights/quotas.yaml", "ClusterRole")["rules"]
+
+    assert {obj["kind"] for obj in policies(made)} < {kind["kind"] for kind in project["clusterResourceWhitelist"]}
+    assert {"validatingadmissionpolicies", "validatingadmissionpolicybindings"} < {
+        rule["resources"][0] for rule in rules
+    }
+
+
+def test_a_table_too_large_for_one_policy_is_divided(overlay):
+    namespaces = [f"{number:04}".ljust(63, "x") for number in range(1000)]
+    made = policies(overlay(f"{POOLS}quotas: " + json.dumps({name: {"pools": {"a": 1}} for name in namespaces})))
+
+    bound = []
+    for policy, binding in zip(made[::2], made[1::2], strict=True):
+        table = policy["spec"]["variables"][0]["expression"]
+        [selected] = binding["spec"]["matchResources"]["namespaceSelector"]["matchExpressions"]
+        assert len(table) < 100_000
+        assert binding["spec"]["policyName"] == policy["metadata"]["name"]
+        assert all(name in table for name in selected["values"])
+        bound += selected["values"]
+    assert bound == namespaces
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_told"),
+    [
+        ("{pools: {a: 1}, anyPool: true}", "{pools: {a: 1}}", True),
+        ("{pools: {a: 1, b: 1}}", "{pools: {a: 1}}", True),
+        ("{pools: {a: 1, b: 1, c: 1}}", "{pools: {a: 1}}", True),
+        ("{pools: {a: 1}}", "{pools: {a: 2, b: 1}}", False),
+        ("{pools: {a: 1}}", "{pools: {a: 1}, anyPool: true}", False),
+    ],
+)
+def test_the_plan_says_when_pods_start_to_need_a_selector(write, gpugen, before, after, is_told):
+    text = f"version: 1{POOLS}quotas:\n  n: "
+    write({"old/c.yaml": text + before, "inventories/c.yaml": text + after})
+
+    assert (
+        "n: for nvidia.com/gpu, the nodeSelector gpugen/pool=a." in gpugen("plan", "--base", "./old").stdout
+    ) == is_told

@@ -73,15 +73,16 @@ def test_an_edit_is_told(plan, old, new, told):
         ("all-1g.10gb", "all-2g.20gb", False),
     ],
 )
-def test_a_resource_that_quotas_stop_limiting_is_told(write, gpugen, old, new, is_told):
+@pytest.mark.parametrize("any_pool", [True, False])
+def test_a_resource_that_quotas_stop_limiting_is_told(write, gpugen, old, new, is_told, any_pool):
     before = """
 version: 1
 nvidia: {migStrategy: mixed}
 pools: {p: {gpu: A100-80GB, gpusPerNode: 1, nodes: [a], mig: all-1g.10gb}}
-quotas: {course: {pools: {}}}
-"""
+quotas: {course: {pools: {}, anyPool: ANY}}
+""".replace("ANY", str(any_pool))
     write({"old/c.yaml": before, "inventories/c.yaml": before.replace(old, new)})
     changes = json.loads(gpugen("plan", "--base", "./old", "--format", "json").stdout)["changes"]
 
     told = ("attention", "Quotas will not limit nvidia.com/mig-1g.10gb, which nodes may still offer")
-    assert (told in [(change["kind"], change["summary"]) for change in changes]) == is_told
+    assert (told in [(change["kind"], change["summary"]) for change in changes]) == (is_told and any_pool)

@@ -41,8 +41,18 @@ def changes(gpugen):
 
 
 def test_an_upgrade_drains_and_restarts_nothing(release, gpugen):
-    [upgrade] = changes(gpugen)
+    [upgrade] = [change for change in changes(gpugen) if not change["summary"].startswith("Refuse ")]
     assert (upgrade["kind"], upgrade["summary"]) == ("other", f"gpugen {release} -> {versions.short()}: drains nothing")
+
+
+@pytest.mark.parametrize("any_pool", [False, True])
+@pytest.mark.parametrize("release", ["0.2"], indirect=True)
+def test_an_upgrade_says_what_a_quota_starts_to_refuse(release, gpugen, workdir, any_pool):
+    inventory = workdir / "inventories/prod.yaml"
+    if any_pool:
+        inventory.write_text(inventory.read_text().replace("{seminar: 25%}}", "{seminar: 25%}, anyPool: true}"))
+    told = [change["summary"] for change in changes(gpugen) if change["kind"] == "attention"]
+    assert told == ["Refuse DRA claims, and GPU resources that the quota does not list, in intro"] * (not any_pool)
 
 
 def test_a_layout_that_only_the_stored_overlay_has_is_seen(release, gpugen, workdir):

@@ -59,13 +59,13 @@ LONGEST_REST_SECONDS = 15 * 60
 SILENT_SECONDS = LONGEST_REST_SECONDS + 5 * 60
 """An agent that has not reported for so long is not running."""
 
-_GPU_RESOURCE = re.compile(r"(nvidia)\.com/(?:gpu|mig-.*)(?:\.shared)?|(amd)\.com/(?:gpu|[a-z]px_nps\d)")
+GPU_RESOURCE = re.compile(r"(nvidia)\.com/(?:gpu|mig-.*)(?:\.shared)?|(amd)\.com/(?:gpu|[a-z]px_nps\d)")
 _VM_RESOURCE = re.compile(r"(nvidia)\.com/(?:[A-Z].*|pgpu)|(amd)\.com/gpu_[pv]f")
 
 
 def vendor_of(resource: str) -> str | None:
     """Return whose GPU a resource is, or None if it is no GPU. Network cards, for one, use `nvidia.com` too."""
-    match = _GPU_RESOURCE.fullmatch(resource)
+    match = GPU_RESOURCE.fullmatch(resource)
     return (match[1] or match[2]) if match else None
 
 

@@ -1,9 +1,16 @@
-"""ResourceQuotas that give a namespace its share of the pools, and set every other GPU resource to 0."""
+"""ResourceQuotas that give a namespace its share of the pools, and the policy that keeps its pods in those pools."""
 
-from ...inventory.schema import QUALIFIED, amount, named, namespace, object_name, section, shares, text
+from ...core.kube.documents import Ref
+from ...inventory.schema import QUALIFIED, amount, named, namespace, object_name, section, shares, text, typed
 from ...model.products import Kind, Product
 
 QUOTA = Kind("", "ResourceQuota", resource="resourcequotas")
+_ADMISSION = "admissionregistration.k8s.io"
+POLICY = Kind(_ADMISSION, "ValidatingAdmissionPolicy", is_namespaced=False, resource="validatingadmissionpolicies")
+BINDING = Kind(
+    _ADMISSION, "ValidatingAdmissionPolicyBinding", is_namespaced=False, resource="validatingadmissionpolicybindings"
+)
+DEVICE_CLASSES = Ref("resource.k8s.io/", "DeviceClass", "deviceclasses", "")
 
 # What the API server accepts without a domain.
 _STANDARD = (
@@ -16,8 +23,11 @@ _QUOTA = section(
     "The ResourceQuota of one namespace, which must exist.",
     "pools",
     pools=shares("What its pods may request from each pool (`{}` allows no GPUs)"),
+    anyPool=typed(
+        "boolean", "Count by resource name alone: its pods may use any pool, and need no selector.", default=False
+    ),
     cpu=amount("The CPU that its pods may request. Each pod must then request some."),
-    memory=amount("The memory that its pods may request. Each pod must then request some.", of_bytes=True),
+    memory=amount("The memory that its pods may request. Each pod must then request some."),
     hard=named("Other entries of the ResourceQuota, such as `pods: 50`.", amount(""), maxProperties=100)
     | {
         "propertyNames": text("", f"{_STANDARD}|{QUALIFIED}", "a name such as pods or requests.rdma/ib", "invalid-name")
@@ -31,5 +41,6 @@ PRODUCT = Product(
     schema=named("GPU quotas, by namespace.", _QUOTA, maxProperties=2000) | {"propertyNames": namespace("")},
     waiver_keys=("quota",),
     listing="quotas",
-    owns=(QUOTA,),
+    owns=(QUOTA, POLICY, BINDING),
+    reads=(DEVICE_CLASSES,),
 )

@@ -8,22 +8,60 @@ from ...core.kube import names
 from ...core.vendors import AMD, NVIDIA
 from ...inventory.sections import ClusterReader, Part
 from ...model import placement, shares
-from ...model.cluster import Cluster
+from ...model.cluster import Cluster, once_per_cluster
+from ...model.placement import Offer
 from ...text.findings import Finding
 from ...text.source import Value
+from ...text.wording import listing
 from ..kueue.model import queues
 
 # Of the names with a domain, the API server counts these, and accepts the rest without effect.
 _ENFORCED = re.compile(r"[^/]*|(requests\..*|count|openshift\.io|.*\.k8s\.io)/.*")
+_FIRST_WITH_POLICIES = (4, 17)
+"""The OpenShift release that has Kubernetes 1.30."""
+
+
+def claim_key(device_class: str) -> str:
+    """Return the name under which a ResourceQuota counts the devices that are claimed from a class."""
+    return f"{device_class}.deviceclass.resource.k8s.io/devices"
+
+
+CLOSED_CLASSES = {
+    claim_key(name): "0" for name in ("gpu.amd.com", "gpu.nvidia.com", "mig.nvidia.com", "vfio.gpu.nvidia.com")
+}
+"""The entries that refuse claims on the classes of the vendors' DRA drivers. A claim could get a GPU of any pool."""
 
 
 class Quota(NamedTuple):
     namespace: str
     name: str
+    is_any_pool: bool
     source: Value
 
     def shares(self, cluster: Cluster) -> list[shares.Share]:
         return shares.read(cluster, self.source["pools"])
+
+    def reach(self, cluster: Cluster) -> dict[str, list[Offer]]:
+        """Return, for each resource that the namespace gets, the pools' offers of it that its pods may take."""
+        own = [share.offer for share in self.shares(cluster) if share.amount]
+        resources = placement.by_resource(own)
+        if self.is_any_pool or not has_policy(cluster):
+            return {resource: offered(cluster)[resource] for resource in resources}
+        # Without its queues' pools, Kueue would admit pods that cannot start.
+        queued = [
+            share.offer
+            for queue in queues(cluster)
+            if queue.admits(self.namespace)
+            for share in queue.shares(cluster)
+            if share.offer.resource in resources and (share.amount or queue.borrows)
+        ]
+        return placement.by_resource({(offer.pool.name, offer.resource): offer for offer in own + queued}.values())
+
+    @property
+    def claims(self) -> dict[str, str]:
+        """The entries of `CLOSED_CLASSES` that it has. One in `hard` wins."""
+        closed = {} if self.is_any_pool else CLOSED_CLASSES
+        return {key: amount for key, amount in closed.items() if key not in self.source["hard"]}
 
     @property
     def others(self) -> dict[str, str]:
@@ -37,12 +75,26 @@ class Quotas(tuple[Quota, ...]):
 
 
 def read(reader: ClusterReader) -> Quotas:
-    entries = sorted(reader.document["quotas"].items())
-    return Quotas(Quota(namespace, reader.setting("quotas", namespace, "name"), value) for namespace, value in entries)
+    return Quotas(
+        Quota(key, reader.setting("quotas", key, "name"), reader.setting("quotas", key, "anyPool"), value)
+        for key, value in sorted(reader.document["quotas"].items())
+    )
 
 
 def quotas(cluster: Cluster) -> tuple[Quota, ...]:
     return cluster.section(Quotas) or ()
+
+
+def has_policy(cluster: Cluster) -> bool:
+    """Return whether the cluster has admission policies. Plain Kubernetes is taken to be recent enough."""
+    return not cluster.openshift or cluster.openshift >= _FIRST_WITH_POLICIES
+
+
+@once_per_cluster
+def offered(cluster: Cluster) -> dict[str, list[Offer]]:
+    """Return all pools' offers, by resource."""
+    pools = filter(cluster.knows_devices_of, cluster.pools)
+    return placement.by_resource(offer for pool in pools for offer in placement.offers(pool))
 
 
 def limited_resources(cluster: Cluster) -> set[str]:
@@ -78,19 +130,30 @@ def ineffective_entries(cluster: Cluster) -> Iterator[Finding]:
                 yield Finding("unenforced-quota", value.key, message, cure, item=("quota", quota.namespace))
 
 
+def unconfined_quotas(cluster: Cluster) -> Iterator[Finding]:
+    stated = [quota.namespace for quota in quotas(cluster) if not quota.is_any_pool]
+    if stated and not has_policy(cluster):
+        yield Finding(
+            "unconfined-quota",
+            cluster.source["quotas"].key,
+            f"OpenShift {cluster.release} cannot keep the pods of {listing(stated, most=4)} in their pools",
+            "upgrade to OpenShift {}.{}, or write `anyPool: true`".format(*_FIRST_WITH_POLICIES),
+        )
+
+
 def unlike_devices(cluster: Cluster) -> Iterator[Finding]:
-    """Find a quota that can be spent on different devices, because a ResourceQuota cannot be limited to a pool."""
-    pools = filter(cluster.knows_devices_of, cluster.pools)
-    offered = placement.by_resource(offer for pool in pools for offer in placement.offers(pool))
+    """Find a quota that can be spent on different devices, because a ResourceQuota counts by resource name."""
     for quota in quotas(cluster):
-        for resource, amount in (+shares.by_resource(quota.shares(cluster))).items():
-            if len({offer.device for offer in offered[resource]}) > 1:
+        amounts = shares.by_resource(quota.shares(cluster))
+        for resource, offers in quota.reach(cluster).items():
+            if len({offer.device for offer in offers}) > 1:
+                names = "get distinct resource names with `mixed` or `rename`"
                 yield Finding(
                     "unlike-devices",
                     quota.source["pools"].key,
-                    f"each of the {amount:,} {resource} that namespace {quota.namespace} gets may be "
-                    f"{placement.alternatives(offered[resource])}",
-                    "a quota covers all pools: use a queue, or get distinct resource names with `mixed` or `rename`",
+                    f"namespace {quota.namespace} gets {amounts[resource]:,} {resource} in all, and each may be "
+                    f"{placement.alternatives(offers)}",
+                    f"remove `anyPool`, or {names}" if quota.is_any_pool else f"count by pool with a queue, or {names}",
                     item=("quota", quota.namespace),
                 )
 
@@ -113,4 +176,4 @@ def quotas_below_queues(cluster: Cluster) -> Iterator[Finding]:
                     )
 
 
-PART = Part(read, (invalid_shares, ineffective_entries, unlike_devices, quotas_below_queues))
+PART = Part(read, (invalid_shares, ineffective_entries, unconfined_quotas, unlike_devices, quotas_below_queues))

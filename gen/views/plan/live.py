@@ -26,6 +26,7 @@ from ...observe.cluster import BUDGETS, PODS, Observation, Source, Task, observe
 from ...render import overlays
 from ...render.templates import Templates
 from ...text.wording import count, listing, node_names
+from ..part import Part
 from . import capacity, compare, disruptions, objects, remarks, timing
 from .changes import Change, Kind, Live, Members, Plan, grouped
 from .state import State
@@ -33,7 +34,8 @@ from .state import State
 
 def plan(cluster: Cluster, source: Source, title: str, now: datetime, templates: Path | None = None) -> Plan:
     state = compare.state(cluster, overlays.render([cluster], cluster.products, templates)[cluster.name])
-    desired, catalogue = Desired.parse(state.files), Catalogue(cluster)
+    desired, catalogue = state.desired, Catalogue(cluster)
+    assert desired
     seen = observe(source, desired, pods=True, now=now, as_synced=True)
     unknown: list[Node] = []
     if not (source.is_live or seen.has_managed_fields):
@@ -48,6 +50,8 @@ def plan(cluster: Cluster, source: Source, title: str, now: datetime, templates:
     pairs = list(rendered.pairs(cluster, chain(*filter(None, owned.values())), Templates(templates)))
 
     found = (*_changes(cluster, state, desired, seen.snapshot, forecast), *objects.changes(pairs, unread))
+    for part in cluster.products.parts("review", Part, cluster.sections).values():
+        found += tuple(part.on_cluster(cluster, seen, source))
     shifts = capacity.of_cluster(desired, forecast, catalogue)
     are_pods_unknown = PODS in seen.unread and forecast.before != forecast.after
     cause = "You may not read" if source.is_live else "The dump has no"
