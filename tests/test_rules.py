@@ -26,6 +26,7 @@ TWO_POOLS = "pools: {a: &p {gpu: A100-80GB, gpusPerNode: 2, nodes: [n1]}, b: {<<
 NODES = "pools: {a: {gpu: T4, gpusPerNode: 1, nodes: [SLOT]}}"
 MODEL = "pools: {a: {gpusPerNode: 1, nodes: [n1], SLOT}}"
 SELECTOR = "pools: {a: {gpu: T4, gpusPerNode: 1, timeSlicing: 2, labels: {team: x}, selector: {SLOT}}}"
+AGENTLESS = "agent: false\npools: {a: {gpu: T4, gpusPerNode: 1, selector: {k: v}, SLOT}}"
 SECTION = "pools: {}\nSLOT"
 OWN_ROLLOUT = T4.replace("SLOT", "rollout: {busyNodes: evict}") + "\nrollout: {SLOT}"
 WINDOW = OWN_ROLLOUT.replace("SLOT", "windows: [{SLOT}]")
@@ -57,6 +58,20 @@ MANY = {f"p{number}": {"gpu": "T4", "gpusPerNode": 1, "nodes": []} for number in
 
 # fmt: off
 CASES = [
+    Case("needs-agent", AGENTLESS.replace("selector: {k: v}, ", ""), "nodes: [n1]", "selector: {k: v}", "a `selector`"),
+    Case("needs-agent", AGENTLESS, "remove: {labels: [a]}", "labels: {a: b}", "`remove` needs the agent"),
+    Case("needs-agent", AGENTLESS, "timeSlicing: 2", "timeSlicing: 2, describeOnly: true", "an edit of ClusterPolicy"),
+    Case("needs-agent", "agent: false\n" + SECTION, "rollout: {timeout: 5m}", "rollout: {allowDriverRestart: true}",
+         "`rollout.timeout` needs"),
+    Case("needs-agent", "agent: false\n" + SECTION, "scheduler: {}", "", "`scheduler` needs"),
+    Case("needs-agent", "agent: false\n" + SECTION, "monitoring: {alerts: true}", "monitoring: {alerts: false}",
+         "`monitoring.alerts` needs"),
+    Case("needs-agent", AGENTLESS.replace("SLOT", "mps: 2") + "\nSLOT", "", "ownedInGit: [clusterPolicy]",
+         "helm: true"),
+    Case("mig-strategy", A100 + "\nnvidia: {migStrategy: none}", "mig: all-1g.10gb", "mps: 2", "strategy none"),
+    Case("invalid-alias", T4, "configAliases: [a], describeOnly: true", "describeOnly: true", "only described"),
+    Case("unknown-mig-profile", A100, "earlierLayouts: [{mig: all-1g.5gb}]", "earlierLayouts: [{mig: all-1g.10gb}]",
+         "all-1g.10gb"),
     Case("syntax", NODES, "gpu-[1-2]", "'gpu-[1-2]'", "a host range needs quotes"),
     Case("syntax", T4, "labels: !include labels.yaml", "labels: !!map {}", "does not know the tag !include"),
     Case("syntax", SECTION, "---\npools: {}", "# ---", "a second YAML document"),

@@ -10,6 +10,7 @@ from ..model import placement
 from ..model.cluster import MANAGED_LABELS, Cluster, Pool
 from ..text.findings import Finding
 from . import helm
+from .levels import aliases_of_described_pools, keys_that_need_the_agent
 from .rollout import unmet_windows
 from .sections import Part
 
@@ -36,8 +37,12 @@ def overlapping_selectors(cluster: Cluster) -> Iterator[Finding]:
 
 def unstable_selectors(cluster: Cluster) -> Iterator[Finding]:
     for pool in cluster.pools:
+        if pool.describe_only and not pool.has_agent:
+            continue
         divided = pool.sharing or (pool.mig and pool.strategy == "single")
         for key, value in (pool.selector or {}).items():
+            if key == names.POOL_LABEL and not pool.has_agent:  # an earlier agent has left it, or the team sets it
+                continue
             if (
                 key in _SET_BY_ROLLOUTS
                 or pool.user_labels.get(key, value) != value
@@ -122,6 +127,8 @@ _CHECKS = (
     overlapping_selectors,
     unstable_selectors,
     misleading_aliases,
+    aliases_of_described_pools,
+    keys_that_need_the_agent,
     noexecute_taints,
     foreign_nodes_out_of_service,
     unmet_windows,

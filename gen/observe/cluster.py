@@ -11,7 +11,7 @@ from typing import ClassVar, NamedTuple, Protocol
 
 from ..core import pauses
 from ..core.desired import Desired
-from ..core.kube import gpu_use
+from ..core.kube import gpu_use, names
 from ..core.kube.documents import Json, Ref, dig
 from ..core.kube.nodes import Node
 from ..core.kube.pods import VOLUME_CLAIMS, Pod, Volumes, arriving, claim_names, volumes_of
@@ -159,7 +159,8 @@ def observe(
 def without_records(seen: Observation) -> Observation:
     """Return the cluster without an earlier agent's records. What that has set now counts as the team's own."""
     nodes = {name: replace(node, owned=Owned()) for name, node in seen.nodes.items()}
-    return replace(seen, snapshot=replace(seen.snapshot, nodes=nodes))
+    unread = [ref for ref in seen.unread if ref.name != names.STATE]
+    return replace(seen, snapshot=replace(seen.snapshot, nodes=nodes), unread=unread)
 
 
 def _with_nodes(source: Source, *, may_lack_them: bool) -> Observation:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from ..core.vendors import VENDORS
 from ..inventory import checks, loading
 from ..inventory.repository import Repository, root_of
 from ..model.cluster import Cluster
@@ -42,7 +43,8 @@ def load(paths: Iterable[Path], products: Products, repository: Repository | Non
             found = list(_waive([*found, *checks.findings(cluster), *too_many_members(cluster)], cluster))
         found = products.graded(found)
         if cluster and not has_errors(found):
-            found += [*patches.settings_without_a_key(cluster), *oversized_state(cluster)]
+            found += patches.settings_without_a_key(cluster)
+            found += oversized_state(cluster) if cluster.has_agent else edits_that_need_the_agent(cluster)
         other = seen.setdefault(path.stem.lower(), path)
         if other != path:
             message = f"{other} already describes a cluster of this name"
@@ -88,6 +90,24 @@ def _without_shared_waivers(findings: Sequence[Finding], clusters: Sequence[Clus
         return bool(finding.clusters and inheriting - set(finding.clusters))
 
     return [finding for finding in findings if finding.rule != "unused-waiver" or not needed_elsewhere(finding)]
+
+
+def edits_that_need_the_agent(cluster: Cluster) -> Iterator[Finding]:
+    """Find an object that the inventory wants changed, and that no owner is said to change."""
+    first = {edit.patch: edit for edit in reversed(patches.edits(cluster))}
+    for name, edit in first.items():
+        patch = patches.of(cluster)[name]
+        if patch.is_by_owner:
+            continue
+        product, key = next((p.key, s.key) for p in cluster.products for s in p.shared if name in s.objects(cluster))
+        cure = f"write `ownedInGit: [{key}]`, and include the overlay's Component where that object is kept"
+        if product in VENDORS:
+            cure = (
+                f"write `{product}: {{helm: true}}` if Helm installs the operator; or {cure}; "
+                "or, if others set the GPUs up, give the pools `describeOnly: true`"
+            )
+        message = f"this needs an edit of {patch.ref}, and there is no agent to make it"
+        yield Finding("needs-agent", edit.origin, message, cure, also=cluster.source["agent"].key)
 
 
 def too_many_members(cluster: Cluster) -> Iterator[Finding]:

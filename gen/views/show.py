@@ -39,7 +39,9 @@ def layout(pool: Pool) -> str:
         divided = f"MIG {pool.gpu.stock_name(pool.mig.uniform) or 'custom'}"
     else:
         divided = "whole GPUs" if pool.is_whole else str(pool.partition)
-    return f"{divided}, {pool.sharing}" if pool.sharing else divided
+    return ", ".join(
+        filter(None, [divided, pool.sharing and str(pool.sharing), "set up by others" * pool.describe_only])
+    )
 
 
 def listings(cluster: Cluster) -> dict[str, Listing]:
@@ -107,8 +109,14 @@ def _pool(pool: Pool) -> Iterator[tuple[str, str | Text]]:
     yield "in repair", ", ".join(hosts.fold(pool.out_of_service))
     yield "selector", ", ".join(pairs(pool.selector))
     yield "sets", ", ".join(machine_sets(pool))
-    yield "labels", ", ".join(pairs(pool.user_labels))
-    yield "taints", Text(", ").join(Text(str(taint), "red" if taint.evicts else "yellow") for taint in pool.taints)
+    if pool.has_agent:
+        yield "labels", ", ".join(pairs(pool.user_labels))
+    else:
+        yield "you label", ", ".join(pairs(pool.labels))
+    yield (
+        "taints" if pool.has_agent else "you taint",
+        Text(", ").join(Text(str(taint), "red" if taint.evicts else "yellow") for taint in pool.taints),
+    )
     yield "pods ask", Text("\n".join(f"{offer.resource} ({offer.device})" for offer in placement.offers(pool)))
     yield "  select", ", ".join(selected(pool))
     yield "  tolerate", ", ".join(tolerated(pool))
@@ -137,6 +145,7 @@ def _cluster_fields(cluster: Cluster) -> dict[str, object]:
     return {
         "name": cluster.name,
         "openshift": cluster.release,
+        "agent": cluster.has_agent,
         "pools": [_pool_fields(pool) | leading_to(listed, pool) for pool in cluster.pools],
         **{key: listing.rows for key, listing in listed.items()},
         "totals": _total_fields(Capacity.of(cluster.pools)),
@@ -153,6 +162,7 @@ def _pool_fields(pool: Pool) -> dict[str, object]:
         "selector": pool.selector,
         "machineSets": pool.machine_sets,
         "autoscale": pool.source.get("autoscale"),
+        "describeOnly": pool.describe_only,
         "nodeCount": pool.node_count,
         "labels": pool.labels,
         "taints": [taint.to_json() for taint in pool.taints],

@@ -76,6 +76,7 @@ def test_json_resolves_a_pool(shown):
         "selector": None,
         "machineSets": [],
         "autoscale": None,
+        "describeOnly": False,
         "nodeCount": 4,
         "labels": {"gpugen/pool": "notebooks", "nvidia.com/mig.config": "all-1g.10gb"},
         "taints": [{"key": "use", "value": "notebooks", "effect": "NoSchedule"}],

@@ -124,7 +124,7 @@ def unlike_devices(cluster: Cluster) -> Iterator[Finding]:
                     "unlike-devices",
                     queue.source["pools"].key,
                     f"in queue {queue.name}, a job that asks for {resource} may get {placement.alternatives(offers)}",
-                    "give each pool a queue of its own, or waive this rule if every job selects `gpugen/pool`",
+                    "give each pool a queue of its own, or waive this rule if every job selects its pool",
                     item=("queue", queue.name),
                 )
 

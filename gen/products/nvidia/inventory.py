@@ -8,6 +8,7 @@ from ...core.vendors.nvidia import stopping
 from ...inventory.sections import Part
 from ...model.charts import OPERATOR, PLUGIN
 from ...model.cluster import Cluster, Pool
+from ...model.hardware.mig import Mix
 from ...text.findings import Finding
 from ...text.wording import listing
 
@@ -61,10 +62,9 @@ def sharing_the_plugin_refuses(cluster: Cluster) -> Iterator[Finding]:
 def stock_names_with_two_meanings(cluster: Cluster) -> Iterator[Finding]:
     """Find a stock name that means two layouts on models with one PCI id, which mig-parted cannot tell apart."""
     first: dict[tuple[str | None, str], Pool] = {}
-    mixes = {pool.name: pool.mig.uniform for pool in cluster.pools if pool.mig}
     for pool in stock_pools(cluster):
         earlier = (first.setdefault((pool.layout_name, pci_id), pool) for pci_id in pool.gpu.pci_ids)
-        if other := next((each for each in earlier if mixes[each.name] != mixes[pool.name]), None):
+        if other := next((each for each in earlier if _mix(each) != _mix(pool)), None):
             yield Finding(
                 "invalid-catalog",
                 pool.source["mig"].key,
@@ -72,6 +72,10 @@ def stock_names_with_two_meanings(cluster: Cluster) -> Iterator[Finding]:
                 f"add `catalog: {{{pool.gpu.name}: {{pciIds: []}}}}`, which gives its layouts names of their own",
                 also=other.source["mig"].key,
             )
+
+
+def _mix(pool: Pool) -> Mix | None:
+    return pool.mig.uniform if pool.mig else None
 
 
 def taints_that_keep_nfd_off(cluster: Cluster) -> Iterator[Finding]:

@@ -22,12 +22,12 @@ from ...core.rollout import drain
 from ...core.snapshot import Snapshot
 from ...core.vendors import CONFIG_FILES
 from ...model.cluster import Cluster
-from ...observe.cluster import BUDGETS, PODS, Observation, Source, Task, observe
-from ...render import overlays
+from ...observe.cluster import BUDGETS, PODS, Observation, Source, Task, observe, without_records
+from ...render import configs, overlays
 from ...render.templates import Templates
 from ...text.wording import count, listing, node_names
 from ..part import Part
-from . import capacity, compare, disruptions, objects, remarks, timing
+from . import by_hand, capacity, compare, disruptions, objects, remarks, timing
 from .changes import Change, Kind, Live, Members, Plan, grouped
 from .state import State
 
@@ -37,6 +37,7 @@ def plan(cluster: Cluster, source: Source, title: str, now: datetime, templates:
     desired, catalogue = state.desired, Catalogue(cluster)
     assert desired
     seen = observe(source, desired, pods=True, now=now, as_synced=True)
+    seen = seen if cluster.has_agent else without_records(seen)
     unknown: list[Node] = []
     if not (source.is_live or seen.has_managed_fields):
         seen, unknown = _with_machine_labels(source, seen)
@@ -44,6 +45,8 @@ def plan(cluster: Cluster, source: Source, title: str, now: datetime, templates:
     forecast = simulate(desired, seen, now, catalogue)
     pods = impact.of(desired, seen, forecast, catalogue)
     refused = refusals(desired, forecast, pods)
+    if not (cluster.has_agent or any(reason.code == "ConfigOrphaned" for reason in refused)):
+        refused += configs.orphaned(desired, seen.snapshot)
 
     owned = source.read(kind.ref for product in cluster.products for kind in product.managed)
     unread = {ref.kind for ref, answer in owned.items() if answer is None}
@@ -62,9 +65,9 @@ def plan(cluster: Cluster, source: Source, title: str, now: datetime, templates:
         capacity={cluster.name: shifts} if shifts else {},
         notes=(*_unknown_machines(unknown, desired, forecast), *notes),
         live=Live(
-            headline=remarks.headline(found, forecast, pods, is_refused=bool(refused)),
+            headline=remarks.headline(found, forecast, pods, is_refused=bool(refused), has_agent=cluster.has_agent),
             refusals=list(remarks.of_refusals(refused)),
-            sections=remarks.sections(forecast, pods, now),
+            sections=remarks.sections(forecast, pods, now, has_agent=cluster.has_agent),
             fields=remarks.fields(cluster.name, forecast, pods, refused),
             stranded=None if are_pods_unknown else len(pods.stranded),
         ),
@@ -132,18 +135,23 @@ def _changes(cluster: Cluster, state: State, desired: Desired, seen: Snapshot, f
     yield from _objects(desired, forecast.edits)
     for part in cluster.products.parts("live", Task).values():
         yield from (Change(Kind.ATTENTION, summary) for summary in part.edits(desired, seen.objects))
-    yield from _other_nodes(forecast)
+    for change in _other_nodes(forecast):
+        yield change if cluster.has_agent else change._replace(details=("No agent does this, so do it yourself.",))
 
 
 def _drains(cluster: Cluster, state: State, drains: Sequence[Drain]) -> Iterator[Change]:
     alike = grouped(drains, lambda each: (each.target.pool, disruptions.cause(each, state, state)))
     for (pool, cause), group in alike.items():
+        subject = f"pool {pool.name}" if pool else "nodes"
+        members = Members.named(each.node.name for each in group)
+        if not cluster.has_agent:
+            yield by_hand.drain(subject, cause, group[0], members)
+            continue
         rollout = timing.rollout_of(cluster, group[0])
         if all(each.delay and each.delay.code == "OutsideWindow" for each in group):  # the delay names the window
             rollout = rollout._replace(windows=())
-        members = Members.named(each.node.name for each in group)
         details = (*_delays(group), *timing.brakes(rollout, len(group)))
-        yield disruptions.drain(f"pool {pool.name}" if pool else "nodes", cause, group, members, details)
+        yield disruptions.drain(subject, cause, group, members, details)
 
 
 def _delays(drains: Sequence[Drain]) -> Iterator[str]:
