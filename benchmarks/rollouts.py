@@ -1,6 +1,7 @@
 """The agent's loop on a cluster in memory, in simulated time."""
 
 import gc
+import sys
 import tracemalloc
 from datetime import timedelta
 from unittest import mock
@@ -42,6 +43,7 @@ def growth(runs):
         made = (cluster.now - started).total_seconds() // Pace().rest
         if made in (100, 100 + runs) and made not in sizes:
             gc.collect()
+            sys._clear_type_cache()  # it is bounded, but fills slowly
             sizes[made] = tracemalloc.get_traced_memory()[0]
         return len(sizes) == 2
 

@@ -37,7 +37,7 @@ class Site(Deployment):
         self.agent.evicted.clear()
 
     def run_agent(self):
-        for _ in range(3):  # a soak ends a run, and the schedule starts the next
+        for _ in range(3):  # a soak ends a run, and the loop starts the next
             decision = self.agent.run(steps=400)
             self.cluster.advance(60)
             self.agent.restart()

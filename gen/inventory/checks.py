@@ -11,7 +11,7 @@ from ..model.cluster import MANAGED_LABELS, Cluster, Pool
 from ..text.findings import Finding
 from . import helm
 from .levels import aliases_of_described_pools, keys_that_need_the_agent
-from .rollout import unmet_windows
+from .rollout import ignored_schedule, unmet_windows
 from .sections import Part
 
 _REWRITTEN = re.compile(r"nvidia\.com/(gpu\.(product|count|memory|replicas|sharing-strategy)|mig-.*|mps\.capable)")
@@ -131,6 +131,7 @@ _CHECKS = (
     keys_that_need_the_agent,
     noexecute_taints,
     foreign_nodes_out_of_service,
+    ignored_schedule,
     unmet_windows,
     helm.invalid_settings,
     helm.taints_that_restart_the_driver,

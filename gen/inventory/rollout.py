@@ -1,21 +1,15 @@
-"""Reads `rollout`, the cluster's and a pool's own, and checks its windows against the schedule."""
+"""Reads `rollout`, the cluster's and a pool's own, and checks `agent.schedule`."""
 
 import functools
-import io
 import re
 from collections.abc import Iterator
-from datetime import date, datetime, time, timedelta, tzinfo
 from typing import Any
 
 from ..model.cluster import DAYS, Canary, Cluster, Rollout, Window
-from ..text import schedule
 from ..text.findings import Finding, Mistake, Report
 from ..text.source import Value
 from ..text.wording import closest, quoted
 from . import metadata, schema
-
-_ANY_YEAR = date(2027, 1, 1)
-"""The year in which windows are checked. It is fixed, so that an inventory gives the same findings on any day."""
 
 
 def name(value: Value) -> str:
@@ -33,12 +27,6 @@ def name(value: Value) -> str:
 def rule(zone: str) -> str:
     """Return the zone's POSIX TZ string, which is the last line of its TZif file."""
     return _read(f"zoneinfo/{zone}").split(b"\n")[-2].decode()
-
-
-def info(zone: str) -> tzinfo:
-    import zoneinfo
-
-    return zoneinfo.ZoneInfo.from_file(io.BytesIO(_read(f"zoneinfo/{zone}")))
 
 
 @functools.cache
@@ -93,39 +81,22 @@ def seconds(duration: str) -> int:
     return sum(int(number) * units[unit] for number, unit in re.findall(r"(\d+)(\D)", duration))
 
 
+def ignored_schedule(cluster: Cluster) -> Iterator[Finding]:
+    schedule = cluster.source["agent"]["schedule"]
+    if isinstance(schedule.data, str) and not cluster.doubts.about("agent", "schedule"):
+        message = f"the agent runs all the time, so the schedule {quoted(schedule.data)} is ignored"
+        cure = "remove it; to drain only at certain hours, set `rollout.windows`"
+        yield Finding("schedule-ignored", schedule.position, message, cure)
+
+
 def unmet_windows(cluster: Cluster) -> Iterator[Finding]:
-    """Find a window in which no scheduled run starts. A run outside the windows does not wait for one to open."""
-    cron, stated = cluster.agent.schedule, [(("rollout",), cluster.rollout)]
-    own = [(("pools", pool.name, "rollout"), pool.rollout) for pool in cluster.pools if pool.rollout]
-    for path, rollout in [*stated, *own]:
-        if cluster.doubts.about(*path, "windows") or cluster.doubts.about("agent", "schedule"):
-            continue
-        entries = cluster.source.at(path)["windows"]
-        for entry, window in zip(entries, rollout.windows, strict=False):
-            if not cron:
-                message = "with `agent.schedule: false`, nothing starts a run when this window opens"
-                yield Finding("window-never-met", entry.position, message, "remove `schedule: false`")
-            elif season := _unmet_season(window, cron):
-                message = f"the schedule {quoted(cron)}, in UTC, {season} inside this window"
-                cure = "remove `agent.schedule`: a run outside the windows drains nothing and ends at once"
-                yield Finding("window-never-met", entry.position, message, cure)
-
-
-@functools.cache
-def _unmet_season(window: Window, cron: str) -> str | None:
-    """Return the words for when no run starts inside the window: all year, or at one of the zone's UTC offsets."""
-    zone, start, end = info(window.time_zone), time.fromisoformat(window.start), time.fromisoformat(window.end)
-    is_met: dict[str, bool] = {}
-    for day in (_ANY_YEAR + timedelta(days) for days in range(365)):
-        opens = datetime.combine(day, start, zone)
-        closes = datetime.combine(day + timedelta(end <= start), end, zone)
-        offset = opens.strftime("%z")
-        if day.weekday() in window.days and not is_met.get(offset) and offset == closes.strftime("%z"):
-            is_met[offset] = next(schedule.ticks(cron, opens - timedelta(seconds=1)), closes) < closes
-    unmet = [offset for offset, found in is_met.items() if not found]
-    if not unmet:
-        return None
-    return "never starts a run" if len(unmet) == len(is_met) else f"starts no run, while the zone is at {unmet[0]},"
+    """Find the windows that would never be used, as the agent runs only after a merge."""
+    if cluster.agent.is_scheduled:
+        return
+    for section in (cluster.source, *(pool.source for pool in cluster.pools)):
+        for window in section["rollout"]["windows"]:
+            message = "with `agent.schedule: false`, nothing starts a run when this window opens"
+            yield Finding("window-never-met", window.position, message, "remove `schedule: false`")
 
 
 def _windows(entries: Value, path: tuple[str, ...], report: Report) -> tuple[Window, ...]:

@@ -165,7 +165,6 @@ _MODEL = section(
     source=text("Where the figures come from."),
 )
 
-_CRON_FIELD = "[0-9A-Za-z*?,/-]+"
 
 ROLLOUT = section(
     "How disruptive changes reach the nodes.",
@@ -183,18 +182,18 @@ ROLLOUT = section(
 )
 
 _AGENT = section(
-    "The Job that edits nodes and shared objects. `false` for no code in the cluster: you then label the nodes.",
+    "The Deployment that edits nodes and shared objects. `false` for no code in the cluster: you then label the nodes.",
     namespace=namespace("Where it runs.", default="gpugen"),
     image=word(
         "Any image with `python3` 3.11 or later.",
         default="registry.access.redhat.com/ubi9/python-312-minimal:9.7-1764607194",
     ),
     schedule=text(
-        "When it also runs between syncs, to label new nodes, undo drift and resume rollouts. `false` for never.",
-        f"{_CRON_FIELD}( +{_CRON_FIELD}){{4}}|@(hourly|daily|midnight|weekly|monthly|yearly|annually)",
-        'five cron fields such as "*/15 * * * *", or false',
-        type=["string", "boolean"],
-        default="*/15 * * * *",
+        "`false`: run only after a merge, a pause or a resume. New nodes and hand edits then wait until one of those.",
+        r"(\S+ +){4}\S+|@\w+",  # a cron schedule, which is ignored with a warning
+        "true or false",
+        type=["boolean", "string"],
+        default=True,
     ),
     resources=section(
         "Its pod's resources. What you leave out keeps its default.",

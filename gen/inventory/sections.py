@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,18 +11,12 @@ from ..model.charts import PLUGIN, Helm
 from ..model.hardware import catalog as catalogs
 from ..model.products import Products
 from ..text import quantities
-from ..text.findings import Finding, Mistake, Report
+from ..text.findings import Finding, Report
 from ..text.source import File, Position, Value
 from ..text.wording import quoted
 from . import helm, rollout, schema
 from .pools import PoolReader
 from .repository import Repository
-
-_CRON_RANGES = (range(60), range(24), range(1, 32), range(1, 13), range(7))
-_CRON_WORDS = {
-    3: ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"),
-    4: ("sun", "mon", "tue", "wed", "thu", "fri", "sat"),
-}
 
 
 class Part(NamedTuple):
@@ -65,7 +58,10 @@ class ClusterReader:
             rollout=rollout.read(self.document, self.report),
             has_agent=reader.has_agent,
             agent=cluster.Agent(
-                setting("agent", "namespace"), setting("agent", "image"), self.schedule(), self.resources()
+                setting("agent", "namespace"),
+                setting("agent", "image"),
+                setting("agent", "schedule") is not False,
+                self.resources(),
             ),
             owned_in_git=tuple(sorted(set(self.document.get("ownedInGit", ())))),
             argocd=self.argocd(),
@@ -138,21 +134,8 @@ class ClusterReader:
                 self.report.add(Finding("invalid-catalog", entry.key, f"{name}: {error}", cure), "catalog", name)
         return catalog
 
-    def schedule(self) -> str | None:
-        schedule = self.setting("agent", "schedule")
-        if isinstance(schedule, bool):
-            return schema.at(schema.of(self.products), "agent", "schedule")["default"] if schedule else None
-        with self.report.reading("agent", "schedule"):
-            for index, text in enumerate(schedule.split() if " " in schedule else ()):
-                if not all(_is_cron_term(term, index) for term in text.lower().split(",")):
-                    allowed = _CRON_RANGES[index]
-                    message = f"{quoted(text)} is not valid as field {index + 1} of a schedule"
-                    cure = f"use *, or numbers from {allowed[0]} to {allowed[-1]}, as in 5, 1-5 or */15"
-                    raise Mistake("schema", self.document["agent"]["schedule"].position, message, cure)
-        return " ".join(schedule.split())
-
     def resources(self) -> dict[str, dict[str, str]]:
-        """Return the agent's requests and limits. The API server refuses a Job that requests more than its limit."""
+        """Return the agent's requests and limits. The API server refuses a pod that requests more than its limit."""
         path, names = ("agent", "resources"), ("cpu", "memory")
         found = {
             side: {name: self.setting(*path, side, name) for name in names if self.setting(*path, side, name)}
@@ -189,14 +172,3 @@ class ClusterReader:
 def _waiver(entry: Value) -> cluster.Waiver:
     scope = frozenset((key, value.data) for key, value in entry.items() if key not in ("rule", "reason"))
     return cluster.Waiver(entry.get("rule"), scope, entry["rule"].position)
-
-
-def _is_cron_term(term: str, field: int) -> bool:
-    """Return whether a term is valid in this field. The API server would reject it only in the sync's last wave."""
-    match = re.fullmatch(r"(?:[*?]|(\w{1,3})(?:-(\w{1,3}))?)(?:/[1-9][0-9]{0,3})?", term)
-    if not match:
-        return False
-    allowed = _CRON_RANGES[field]
-    words = dict(zip(_CRON_WORDS.get(field, ()), allowed, strict=False))
-    ends = [int(end) if end.isdigit() else words.get(end, -1) for end in match.groups() if end]
-    return all(end in allowed for end in ends) and ends == sorted(ends)

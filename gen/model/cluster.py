@@ -233,7 +233,8 @@ class Amd(NamedTuple):
 class Agent(NamedTuple):
     namespace: str
     image: str
-    schedule: str | None
+    is_scheduled: bool
+    """Whether it also runs between merges."""
     resources: Mapping[str, Mapping[str, str]]
     """The pod's `requests` and `limits`, as the API server would store them."""
 

@@ -88,7 +88,7 @@ def test_the_agent_does_what_was_forecast(seed, workdir):
             agent.events.clear()
 
         agent.evicted.clear()
-        for _ in range(3):  # a soak ends a run, and the schedule starts the next
+        for _ in range(3):  # a soak ends a run, and the loop starts the next
             decision = agent.run(steps=400)
             cluster.advance(60)
             agent.restart()

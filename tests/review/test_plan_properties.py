@@ -88,7 +88,7 @@ CHOICES = {
     "agent.namespace": [None, "agent"],
     "agent.image": [None, "registry.example.com/python:3"],
     "agent.resources": [None, {"limits": {"memory": "1Gi"}}, {"limits": {"cpu": "1"}}],
-    "agent.schedule": [None, False, "0 * * * *"],
+    "agent.schedule": [None, False],
     "agent.resources.limits.memory": [None, "1Gi"],
     "ownedInGit": [None, ["console"], ["clusterPolicy", "deviceConfig"]],
     "argocd.repoURL": ["https://git.example.com/a.git", "https://git.example.com/b.git"],

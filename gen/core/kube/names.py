@@ -53,7 +53,6 @@ WORKLOAD_LABEL = "nvidia.com/gpu.workload.config"
 VM_WORKLOADS = ("vm-passthrough", "vm-vgpu")
 AMD_MODE_LABEL = "amd.com/gpu.compute-memory-partition"
 
-HOOK_SECONDS = 8 * 60
 LONGEST_REST_SECONDS = 15 * 60
 """The most time between two runs of the agent."""
 SILENT_SECONDS = LONGEST_REST_SECONDS + 5 * 60

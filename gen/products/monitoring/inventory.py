@@ -77,9 +77,9 @@ def missing_alerts(cluster: Cluster) -> Iterator[Finding]:
         message = f"without node labels in Prometheus, no alert reports missing GPUs in {listing(pools, most=4)}"
         cure = "export them, as `gpugen explain alert-missing` shows, and set `nodeLabels: true`"
         yield Finding("alert-missing", position, message, cure)
-    if not cluster.agent.schedule:
+    if not cluster.agent.is_scheduled:
         message = (
-            "without a schedule, no alert reports an agent that does not run, and the others update only at a sync"
+            "without a schedule, no alert reports an agent that does not run, and the others update only after a merge"
         )
         yield Finding("alert-missing", cluster.source["agent"]["schedule"].key, message, "remove `schedule: false`")
 

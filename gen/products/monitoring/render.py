@@ -27,7 +27,7 @@ def _alert_context(cluster: Cluster, alerts: Alerts) -> dict[str, Any]:
     pools = [pool for pool in cluster.pools if pool.name not in unwatched and (pool.nodes or not pool.is_listed)]
     return {
         "alerts": alerts,
-        "silence": names.SILENT_SECONDS if cluster.agent.schedule else None,
+        "silence": names.SILENT_SECONDS if cluster.agent.is_scheduled else None,
         "pools": [(pool, _members(pool, alerts), _offers(pool)) for pool in pools if pool.resources],
     }
 

@@ -87,6 +87,11 @@ def _upgrade(old: str, files: int, disrupts: Mapping[str, bool | None]) -> Chang
     if disrupted:
         effect = f"disrupts {listing(disrupted, most=6)}"
     details = [f"The version alone changes {count(files, 'overlay file')}. The next sync installs its agent."]
+    if old.startswith(("0.1.", "0.2.")):
+        details.append(
+            "The agent becomes a Deployment that runs all the time, whatever cron schedule it had. "
+            "Afterwards, delete the Job gpugen-sync, and the CronJob gpugen-agent if it has not been pruned."
+        )
     if is_downgrade := versions.is_newer(old):
         details.append(f"This is a downgrade. Unless you mean it, install gpugen {versions.short(old)}.")
     kind = Kind.ATTENTION if disrupted or unknown or is_downgrade else Kind.OTHER

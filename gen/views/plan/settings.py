@@ -115,7 +115,7 @@ def _of(cluster: Cluster) -> dict[str, Setting]:
     }
     found |= _keys(cluster, ("agent",))
     found |= {  # these have several spellings
-        "agent.schedule": cluster.agent.schedule or False,
+        "agent.schedule": cluster.agent.is_scheduled,
         **{
             f"agent.resources.{side}.{name}": amount
             for side, amounts in cluster.agent.resources.items()
