@@ -20,7 +20,7 @@ from ...text.findings import Finding
 from ...text.source import Position
 from ...text.wording import count, node_names, printable
 
-SYNC = "sync the cluster's Application; if that has been done, read the log of the agent's Job"
+SYNC = "sync the cluster's overlay; if that has been done, run `gpugen status`"
 
 _RULES = {
     "TwoPools": "node-in-two-pools",
