@@ -82,7 +82,7 @@ def test_a_valid_inventory_builds_with_its_strings_unchanged(write, gpugen, work
         assert planned["labels"].items() >= {"gpugen/pool": name, **pool["labels"]}.items()
     [(name, runtime)] = inventory["cloudPak"]["runtimes"].items()
     assert json.loads(plan["data"]["cloudpak.json"])["runtimes"][name]["displayName"] == runtime["displayName"]
-    for own in (plan, objects["ConfigMap", "gpugen-agent"], objects["Job", "gpugen-sync"]):
+    for own in (plan, objects["ConfigMap", "gpugen-agent"], objects["Deployment", "gpugen-agent"]):
         assert own["metadata"]["namespace"] == inventory["agent"]["namespace"]
     assert objects["Role", "gpugen-agent-scheduler"]["metadata"]["namespace"] == inventory["scheduler"]["namespace"]
 

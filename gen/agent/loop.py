@@ -58,6 +58,7 @@ class Loop:
             return rest
         self._backoff = self._runner.pace.rest
         self._costs.append(ending.cost)
+        self._set_ready(ending.has_succeeded)
         if not self._desired.scheduled:
             return math.inf
         if ending.decision.requeue_at:

@@ -27,7 +27,7 @@ def add_cpu_node(cluster, **labels):
 
 
 def run_for_hours(cluster, agent):
-    """Make a scheduled run every quarter of an hour, and return the states after the last."""
+    """Make a run every quarter of an hour, and return the states after the last."""
     for _ in range(HOURS // 900):
         for _ in range(8):
             agent.step()
