@@ -50,8 +50,9 @@ class Edit(Repository):
         return File(path, self._after.encode()) if path == self._cluster.path else super().read(path, blame)
 
     def diff(self) -> str:
-        """Return the edit for `git apply` or `patch -p1`, at the repository's root."""
-        name = self._cluster.path.resolve().relative_to(self.root).as_posix()
+        """Return the edit for `git apply` or `patch -p1`: here if the inventory is below, or else in its repository."""
+        file, here = self._cluster.path.resolve(), Path.cwd().resolve()
+        name = file.relative_to(here if file.is_relative_to(here) else self.root).as_posix()
         before, after = (re.findall(r"[^\n]*\n|[^\n]+", text) for text in (self._before, self._after))
         lines = difflib.unified_diff(before, after, f"a/{name}", f"b/{name}")
         return "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)
