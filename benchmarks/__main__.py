@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tests.harness import Cluster, ControlPlane, tools
 
-from . import dumps, fleets, large_cluster, measure, resting, rollouts
+from . import dumps, fleets, history, large_cluster, measure, resting, rollouts
 from .measure import GPUGEN
 
 CHART = Path(__file__).with_name("chart")
@@ -140,9 +140,25 @@ def rest(scratch):
     yield "agent: growth over 1,000 runs, simulated", f"{grown / 1024:.1f} kB", "16 kB", grown < 16 * 1024
 
 
+def usage(scratch):
+    """The report alone is that on pools that are `describeOnly`, which get no advice."""
+    costs = []
+    for gpus in (1000, 10_000):
+        folder = next(scratch)
+        history.write(folder, gpus, 50 * gpus)
+        period = ["--keep", folder / "days", "--month", history.MONTH]
+        costs.append([measure.run([GPUGEN, "usage", folder / kind / "prod.yaml", *period]) for kind in history.KINDS])
+    (report, advised), (_, large) = costs
+    met = report.seconds <= 10 and report.megabytes <= 500
+    yield "usage: 30 days of 1,000 GPUs and 50,000 pods", report, "10 s, 500 MB", met
+    yield "the same with advice", advised, "30 s more", advised.seconds - report.seconds <= 30
+    time, memory = large.seconds / advised.seconds, large.megabytes / advised.megabytes
+    yield "ten times that", f"{large}; {time:.1f}x time, {memory:.1f}x memory", "10x", max(time, memory) <= 10
+
+
 BENCHMARKS = {
     benchmark.__name__: benchmark
-    for benchmark in (helm, scaling, kustomize, commands, plan, agent, scale, rollout, rest)
+    for benchmark in (helm, scaling, kustomize, commands, plan, agent, scale, rollout, rest, usage)
 }
 
 

@@ -83,6 +83,7 @@ def usage_command(
     from ..views import usage as view
 
     (cluster,) = common.checked_clusters([inventory])
+    common.stop_collecting_garbage()
     token = prometheus.read_token(token_file) if token_file else None
     server = prometheus.Prometheus(url, token, ca_file) if url else None
     reads_nodes = dumps or context or kubeconfig
