@@ -1,10 +1,14 @@
 """The levels of trust: pools that are only described, and clusters without the agent."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from gen.importing import inventory_of
+from gen.observe.cluster import observe, open_source
+from gen.products import PRODUCTS
 from tests.live.manifests import cluster_policy, dump, node, nvidia_node, time_slicing
 from tests.memory import MemoryAgent, MemoryCluster
 from tests.overlay import Overlay, documents, tree
@@ -109,6 +113,21 @@ def test_import_keeps_the_agent_for_a_pool_that_needs_it(gpugen, other):
     [imported] = documents(gpugen("import", "-", input=dump(shared, other)).stdout)
     assert "agent" not in imported
     assert imported["pools"]["l4-mps"]["describeOnly"]
+
+
+@pytest.mark.parametrize("searched", [{"ClusterPolicy"}, set()])
+def test_only_a_search_of_the_cluster_shows_that_a_plain_plugin_shares_the_gpus(write, searched):
+    write({"dump.json": dump(nvidia_node("n", "T4", sharing=time_slicing(2)))})
+    seen = observe(open_source([Path("dump.json")], None, None, PRODUCTS), None, pods=False)
+    [imported] = documents(inventory_of(replace(seen, searched=frozenset(searched))).inventory)
+    pool = imported["pools"]["t4-shared"]
+    assert (pool["timeSlicing"], pool.get("describeOnly", False)) == (2, bool(searched))
+
+
+def test_a_described_pools_taint_restarts_no_operator(overlay):
+    described = {"gpu": "L4", "gpusPerNode": 1, "nodes": ["d"], "describeOnly": True, "taints": ["team:NoSchedule"]}
+    pools = {"d": described, "p": {"gpu": "T4", "gpusPerNode": 1, "nodes": ["n"]}}
+    assert "tolerations" not in overlay(text({"pools": pools, "nvidia": {"helm": True}})).text("helm/nvidia.yaml")
 
 
 def test_verify_counts_a_described_pools_devices(inventory, run):

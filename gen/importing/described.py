@@ -9,6 +9,7 @@ from ..model.hardware.catalog import GpuModel
 from ..model.hardware.configs import Sharing
 from ..model.hardware.mig import MigLayout, Mix, Profile
 from ..observe import platforms
+from ..observe.cluster import Observation
 from ..observe.gpus import Identified, identify
 from ..text import limits
 from ..text.wording import against, quoted
@@ -27,6 +28,19 @@ def read(shown: Identified, operators: Operators) -> Reading | None:
 
 def _has_operator(shown: Identified, operators: Operators) -> bool:
     return shown.has_operands or bool(operators.objects[shown.vendor.name])
+
+
+def is_by_plain_plugin(shown: Identified, seen: Observation, operators: Operators) -> bool:
+    """Return whether the node offers NVIDIA GPUs, though the cluster itself was searched in vain for an operator."""
+    is_absent = NVIDIA.operator_kind[1] in seen.searched and not _has_operator(shown, operators)
+    return is_absent and shown.vendor is NVIDIA and bool(shown.resources)
+
+
+def as_it_is(outcome: Reading | Indescribable) -> Reading | Indescribable:
+    """Return the reading of a node whose configs are not gpugen's to take over."""
+    if isinstance(outcome, Indescribable):
+        return outcome
+    return outcome._replace(hardware=outcome.hardware._replace(describe_only=True), aliases=frozenset())
 
 
 def _by_labels(shown: Identified, setup: platforms.Setup) -> Reading:

@@ -138,6 +138,8 @@ def _outcomes(seen: Observation, operators: Operators) -> Iterator[tuple[str, Re
         shown = identify(node, vendor)
         if shown not in known:
             known[shown] = _read(shown, operators)
+            if described.is_by_plain_plugin(shown, seen, operators):
+                known[shown] = described.as_it_is(known[shown])
         outcome = known[shown]
         if isinstance(outcome, Indescribable):
             outcome = _with_cause(outcome, node, vendor, seen)

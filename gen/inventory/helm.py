@@ -78,7 +78,7 @@ def taints_that_restart_the_driver(cluster: Cluster) -> Iterator[Finding]:
     """Find a taint for which the values would add a toleration. No brake of the agent's can hold Helm back."""
     for pool in () if cluster.rollout.allow_driver_restart else cluster.pools:
         helm = cluster.helm(pool.vendor)
-        if not helm or helm.chart is PLUGIN or cluster.doubts.about(pool.vendor) or cluster.only_describes(pool.vendor):
+        if not helm or helm.chart is PLUGIN or cluster.doubts.about(pool.vendor) or pool.describe_only:
             continue
         if taints := untolerated(pool.taints, helm.kept):
             cure = f"if the release tolerates that already, copy its list to {pool.vendor}.helm.tolerations; or "

@@ -56,7 +56,7 @@ def parts(cluster: Cluster) -> Iterable[Part]:
 
 def tolerating(cluster: Cluster, vendor: Vendor, patch: str) -> Iterator[Edit]:
     """Yield the edits that let an operator's pods onto its pools, if a taint would keep them off."""
-    taints = sorted({taint for pool in cluster.pools_of(vendor.name) for taint in pool.taints if taint.repels})
+    taints = sorted({taint for pool in cluster.configured(vendor.name) for taint in pool.taints if taint.repels})
     built_in = [taint.toleration for taint in vendor.tolerated]
     value: Json = {"taints": [taint.to_json() for taint in taints], "builtIn": built_in}
     is_needed = bool(untolerated(taints, built_in))

@@ -24,7 +24,7 @@ def through(cluster: Cluster, helm: Helm, patch: Patch) -> Patch:
 
 def _values(cluster: Cluster, vendor: str, helm: Helm, patch: Patch) -> dict[str, object]:
     """Return the values by their dotted keys. A field that only fills a gap is left to the chart's default."""
-    chart, pools = helm.chart, cluster.pools_of(vendor)
+    chart, pools = helm.chart, cluster.configured(vendor)
     values = {field.key: field.listed or field.value for field in patch.fields if field.how != "default"}
     for start, companions in chart.companions.items():
         if any(key.startswith(start) for key in values):
