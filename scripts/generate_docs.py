@@ -33,8 +33,10 @@ def inventory_page():
 
 
 def sections(path, node):
-    """Each mapping with fixed keys, under the path by which users know it."""
+    """Each mapping with fixed keys, under the path by which users know it. Another project's are left out."""
     if "properties" in node:
+        if not any("description" in inner for inner in node["properties"].values()):
+            return
         yield path, node
     for key, inner in node.get("properties", {}).items():
         yield from sections(f"{path}.{key}".lstrip("."), inner)

@@ -25,6 +25,8 @@ MI300X = "pools: {a: {gpu: MI300X, gpusPerNode: 8, nodes: [n1], SLOT}}"
 TWO_POOLS = "pools: {a: &p {gpu: A100-80GB, gpusPerNode: 2, nodes: [n1]}, b: {<<: *p, nodes: [n2], SLOT}}"
 NODES = "pools: {a: {gpu: T4, gpusPerNode: 1, nodes: [SLOT]}}"
 MODEL = "pools: {a: {gpusPerNode: 1, nodes: [n1], SLOT}}"
+DRIVEN = MODEL.replace("SLOT", "driver: 580.105.08, SLOT")
+DRIVER_SETTINGS = DRIVEN.replace("SLOT", "gpu: T4") + "\nnvidia: {driver: {SLOT}}"
 SELECTOR = "pools: {a: {gpu: T4, gpusPerNode: 1, timeSlicing: 2, labels: {team: x}, selector: {SLOT}}}"
 AGENTLESS = "agent: false\npools: {a: {gpu: T4, gpusPerNode: 1, selector: {k: v}, SLOT}}"
 SECTION = "pools: {}\nSLOT"
@@ -359,6 +361,25 @@ CASES = [
     Case("whole-at-birth", SCALED, "mig: all-1g.10gb", "timeSlicing: 2", "before it is sliced"),
     Case("untainted-autoscaling", SETS.replace("SLOT", "autoscale: {min: 1, max: 4}, taints: [SLOT]"),
          "k:PreferNoSchedule", "k:NoSchedule", "keep them running"),
+    Case("invalid-driver", T4, "driver: 580", "driver: 580.105.08", "a whole version"),
+    Case("invalid-driver", T4, "driver: 580.105.08-ubuntu24.04", "driver: 550.120", "a whole version"),
+    Case("invalid-driver", MI300X, "driver: 580.105.08", "driver: null", "a whole DeviceConfig"),
+    Case("invalid-driver", DRIVEN.replace("SLOT", "gpu: T4, describeOnly: SLOT"), "true", "false", "`describeOnly`"),
+    Case("invalid-driver", DRIVEN.replace("SLOT", "gpu: T4, labels: {nvidia.com/gpu.deploy.SLOT: 'false'}"),
+         "driver", "dcgm", "no pod would install"),
+    Case("driver-unsupported", MODEL, *(f"gpu: V100, driver: {n}.91.07" for n in (595, 580)), "580 or earlier"),
+    Case("driver-unsupported", MODEL, *(f"gpu: B200, driver: {n}.91.07" for n in (550, 570)), "570 or later"),
+    Case("driver-unsupported", DRIVEN + "\nnvidia: {driver: {kernelModuleType: open}}", "gpu: P100", "gpu: T4",
+         "needs proprietary kernel modules"),
+    Case("driver-unsupported", DRIVEN + "\nnvidia: {driver: {kernelModuleType: proprietary}}", "gpu: GH200-96GB",
+         "gpu: H200", "needs open kernel modules"),
+    Case("driver-unsupported", DRIVER_SETTINGS, "gds: {enabled: true}", "gds: {enabled: true}, kernelModuleType: open",
+         "GPUDirect Storage"),
+    Case("driver-unchecked", DRIVEN.replace("SLOT", "gpu: X") + "\ncatalog: {X: {SLOT}}", "memoryGB: 8", "like: L4",
+         "has no architecture"),
+    Case("invalid-driver", DRIVER_SETTINGS, "usePrecompiled: true", "usePrecompiled: false", "no precompiled driver"),
+    Case("schema", DRIVER_SETTINGS, *(f"manager: {{env: [{{name: {name}}}]}}" for name in ("ENABLE_AUTO_DRAIN", "A")),
+         "only gpugen may drain"),
     Case("unused-waiver", T4.replace("SLOT", "taints: [SLOT]") + "\nallow: [{rule: noexecute-taint, reason: x}]",
          "k:NoSchedule", "k:NoExecute", "waives nothing"),
 ]

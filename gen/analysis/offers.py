@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ..core.desired import Pool
-from ..core.kube import names
+from ..core.kube import drivers, names
 from ..core.kube.nodes import Node
 from ..core.nodes.targets import Target
 from ..core.vendors import AMD, NVIDIA, Gpus, Vendor, is_mps
@@ -176,6 +176,13 @@ def switched(node: Node, target: Target, operator: Operator) -> Node:
         return replace(node, resources={}, capacity={})
     resources = node.resources or (target.pool.resources if target.pool else {})
     return replace(node, resources=resources, capacity=node.capacity or resources)
+
+
+def with_new_driver(node: Node, target: Target, operator: Operator) -> Node:
+    """Return the node once its driver has loaded, and has been reported if its version is known."""
+    labels = {key: value for key, value in node.labels.items() if key != drivers.VERSION_LABEL}
+    reported = {drivers.VERSION_LABEL: target.driver} if target.driver else {}
+    return switched(replace(node, labels=labels | reported), target, operator)
 
 
 def _vendor_of(node: Node) -> Vendor:

@@ -35,7 +35,7 @@ from .offers import Catalogue
 
 _MOST_STAGES = 4
 """A change of strategy takes two, and the config files are cleaned up in another."""
-_SHORT_WAITS = (queue.TURN.code, "ConfigDelay", "OperandStale", "Refused")
+_SHORT_WAITS = (queue.TURN.code, "ConfigDelay", "DriverObjectMissing", "OperandStale", "Refused")
 
 
 class Drain(NamedTuple):
@@ -150,6 +150,8 @@ def _stage(context: Context, forecast: Forecast, catalogue: Catalogue, counts: M
         nodes[node.name] = offers.after(node, done.get(node.name, node), target, strategies, catalogue)
         if target and (target.change.switched or (node.rollout and Aspect.SWITCHES in node.rollout.applied)):
             nodes[node.name] = offers.switched(nodes[node.name], target, context.operators[target.vendor])
+        if target and (target.change.driver is not None or (node.rollout and Aspect.DRIVER in node.rollout.applied)):
+            nodes[node.name] = offers.with_new_driver(nodes[node.name], target, context.operators[target.vendor])
     left = {each.node.name: [pod for pod in snapshot.pods[each.node.name] if pod not in each.pods] for each in drains}
     return replace(snapshot, nodes=nodes, objects=edited, pods={**snapshot.pods, **left})
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from functools import cached_property
 
 from .brakes import Brakes, Withheld
 from .desired import Desired, Pool, Rollout
-from .kube import machines
+from .kube import drivers, machines
 from .kube.documents import Json
 from .kube.nodes import Node
 from .kube.pods import Pod
@@ -56,6 +57,13 @@ class Context:
             self.withheld[NVIDIA] = Withheld(fields, _MPS_FIRST)
         self.lacks_pods = False
         """Whether the decision has asked for pods that the snapshot does not have."""
+
+    @cached_property
+    def running_drivers(self) -> dict[str | None, str]:
+        """A version that each NVIDIADriver's nodes report. Under None is that of the ClusterPolicy's driver."""
+        nodes = (node for node in self.nodes if node.resources and self.operators[NVIDIA].runs_driver(node.labels))
+        versions = ((node.labels.get(drivers.OWNER_LABEL), NVIDIA.read(node).driver) for node in nodes)
+        return {owner: version for owner, version in versions if version}
 
     def operator(self, vendor: Vendor) -> Json | None:
         return self.snapshot.objects.get(self.desired.operators[vendor])

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from .kube import machines, migrations, names
 from .kube.disruption import Setup
 from .kube.documents import Json, Ref
+from .kube.drivers import Driver, Support
 from .kube.nodes import Node
 from .kube.patches import Patch
 from .kube.reasons import Refused
@@ -82,6 +83,9 @@ class Pool:
     """Whether `devices` leaves no other layout."""
     aliases: Sequence[str]
     pci_ids: Sequence[str]
+    driver: Driver | None
+    """None leaves it to the operator."""
+    supported_drivers: Support
     rollout: Rollout
     out_of_service: frozenset[str]
     removed_labels: Sequence[str]
@@ -94,6 +98,10 @@ class Pool:
     def from_json(cls, name: str, pool: Json, rollout: Rollout, further_nodes: Sequence[str] = ()) -> Pool:
         """Read a pool's file. `rollout` is the cluster's, which holds unless the pool has its own."""
         hardware = dict(pool["hardware"])
+        driver = Driver(**pool["driver"]) if "driver" in pool else None
+        rollout = Rollout.from_json(pool["rollout"]) if "rollout" in pool else rollout
+        if driver and not rollout.canary_nodes:  # a missing image shows only after the old driver has gone
+            rollout = rollout._replace(canary_nodes=1, soak=0)
         return cls(
             name=name,
             nodes=[*pool.get("nodes", ()), *further_nodes],
@@ -102,7 +110,9 @@ class Pool:
             labels={key: str(value) for key, value in pool["labels"].items()},
             taints=tuple(map(Taint.from_json, pool["taints"])),
             resources=dict(pool["resources"]),
-            rollout=Rollout.from_json(pool["rollout"]) if "rollout" in pool else rollout,
+            driver=driver,
+            supported_drivers=Support(**hardware.pop("drivers", {})),
+            rollout=rollout,
             out_of_service=frozenset(pool.get("outOfService", ())),
             removed_labels=pool.get("remove", {}).get("labels", ()),
             removed_taints=pool.get("remove", {}).get("taints", ()),
@@ -125,7 +135,7 @@ class Pool:
     def setup(self) -> Setup:
         mps = self.sharing if is_mps(self.sharing) else None
         switches = Operator(self.vendor).switches(self.labels)
-        return Setup(None if self.whole else self.layout, mps, frozenset(self.taints), switches)
+        return Setup(None if self.whole else self.layout, mps, frozenset(self.taints), switches, self.driver)
 
     def selects(self, node: Node) -> bool:
         """Return whether the selector matches. A member stays while discovery restarts and its labels are gone."""

@@ -99,6 +99,9 @@ def _operator(
         section[strategy_key] = strategy
     elif strategy and (has_pools or owner):
         notes.add(f"The cluster's strategy is {strategy}. Set {vendor}.{strategy_key} before you divide a GPU.")
+    own_drivers = (group.pool.driver for group in groups if group.pool.vendor == vendor and group.pool.driver)
+    if settings := next((driver.settings for driver in own_drivers), None):
+        section["driver"] = settings
     return section
 
 

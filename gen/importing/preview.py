@@ -96,7 +96,7 @@ def _about_node(node: Node, pool: Pool, decision: Decision, seen: Observation, c
         yield f"The agent will leave it alone: {status.reason.message}"
     elif change := status.target.change:
         purpose = "exactly this layout" if change.repartitions else "gpugen's MPS config"
-        yield f"The first sync will drain it, to give it {purpose}."
+        yield f"The first sync will drain it, to give it {purpose if change.driver is None else change}."
 
 
 def _is_renamed(node: Node, pool: Pool) -> bool:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from ..core.kube.drivers import Driver
 from ..core.kube.taints import Taint
 from ..model.charts import PLUGIN
 from ..model.cluster import Pool, Removals
@@ -52,6 +53,7 @@ class PoolReader:
             machine_sets=sets,
             expected_nodes=value.get("expectedNodes", len(sets) * value["autoscale"].get("max", 0) or None),
             **layout,
+            driver=self.driver(value, gpu),
             config_aliases=tuple(sorted(set(value.get("configAliases", ())))),
             user_labels=metadata.labels(value["labels"], (*path, "labels"), self.report),
             taints=taints,
@@ -78,6 +80,11 @@ class PoolReader:
         with self.report.reading(*path, "timeSlicing"):
             sharing = layouts.sharing(value)
         return {"mig": mig, "partition": partition, "sharing": sharing}
+
+    def driver(self, pool: Value, gpu: GpuModel) -> Driver | None:
+        if "driver" not in pool or gpu.vendor != "nvidia" or pool.get("describeOnly"):
+            return None
+        return Driver(pool["driver"].data, self.document["nvidia"].get("driver", {}))
 
     def gpu(self, value: Value, path: tuple[str, ...]) -> GpuModel | None:
         if value.data is None:

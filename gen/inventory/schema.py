@@ -9,6 +9,7 @@ import re
 from typing import Any
 
 from ..model.cluster import DAYS, STALLED_AFTER_SECONDS
+from ..model.hardware.catalog import ARCHITECTURES
 from ..model.products import Products
 from ..text import limits, quantities
 
@@ -151,6 +152,7 @@ _MODEL = section(
     "A GPU model. For a model that the catalogue has, give only what differs.",
     like=text("A model to copy from. Its aliases, products and PCI ids are not copied."),
     vendor=choice("Who makes it. Default: `nvidia`.", ["nvidia", "amd"]),
+    architecture=choice("NVIDIA: its generation, which decides the drivers that run it.", list(ARCHITECTURES)),
     memoryGB=number("Memory of one GPU."),
     aliases=list_of("Other names for `gpu`.", text("")),
     products=list_of("Values of the node's product label.", text("", NAME, NAME_FORM)),

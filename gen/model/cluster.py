@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from ..core.kube import names
+from ..core.kube import drivers, names
+from ..core.kube.drivers import Driver
 from ..core.kube.taints import Taint
 from ..core.vendors import CONFIG_FILES, VENDORS
 from ..text.findings import Finding
@@ -22,8 +23,8 @@ from .products import Products
 T = TypeVar("T")
 
 VENDOR_NAMES = {"nvidia": "NVIDIA", "amd": "AMD"}
-MANAGED_LABELS = (names.POOL_LABEL, *(file.label for file in CONFIG_FILES))
-"""The labels that gpugen derives: the pool's name, and the names of its layout and sharing configs."""
+MANAGED_LABELS = (names.POOL_LABEL, drivers.LABEL, *(file.label for file in CONFIG_FILES))
+"""The labels that gpugen derives: the pool's name, its driver, and the names of its layout and sharing configs."""
 DAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 STALLED_AFTER_SECONDS = 24 * 3600
 
@@ -104,6 +105,7 @@ class Pool:
     mig: MigLayout | None = None
     partition: Partition | None = None
     sharing: Sharing | None = None
+    driver: Driver | None = None
     config_aliases: tuple[str, ...] = ()
     user_labels: Mapping[str, str] = field(default_factory=dict)
     taints: tuple[Taint, ...] = ()
@@ -178,6 +180,8 @@ class Pool:
             labels[VENDORS[self.vendor].layouts.label] = self.layout_name
         if self.sharing_name:
             labels[names.SHARING_LABEL] = self.sharing_name
+        if self.driver:
+            labels[drivers.LABEL] = self.driver.digest
         return labels | dict(sorted(self.user_labels.items()))
 
     @functools.cached_property

@@ -8,13 +8,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from ..core.desired import Desired, Pool
-from ..core.kube import names
+from ..core.kube import drivers, names
 from ..core.kube.documents import Json, Ref, dig, put
 from ..core.kube.nodes import Node
 from ..core.kube.patches import Delivery, Field, Patch
 from ..core.nodes import ownership, strategy
 from ..core.snapshot import Snapshot
-from ..core.vendors import AMD, Vendor, is_mps, plugin
+from ..core.vendors import AMD, NVIDIA, Vendor, is_mps, plugin
 from ..core.vendors.nvidia import MIG_CAPABLE
 from ..core.vendors.switches import Operator
 from .cluster import Observation
@@ -34,6 +34,8 @@ def assume(before: Desired | None, after: Desired, stand_ins: StandIns) -> tuple
             if document := before and before.documents.get(f"configs.{file.name}.json"):
                 file.format.write(config_map, file.format.wanted(document), document)
             objects[Ref.config_map(file.config_map, after.namespaces[vendor])] = config_map
+    if any(pool.driver for desired in filter(None, (before, after)) for pool in desired.pools):
+        put(objects[after.operators[NVIDIA]] or {}, ("spec", "driver", "useNvidiaDriverCRD"), True)
     snapshot = Snapshot(nodes=nodes, objects=objects, pods=dict.fromkeys(nodes, ()))
     seen = Observation(snapshot=snapshot, workloads={}, budgets={}, unread=())
     return _for_stand_ins(before, after, stand_ins, objects), seen
@@ -110,6 +112,8 @@ def _node(name: str, old: Pool | None, new: Pool | None) -> Node:
     known = (*old.labels, *old.removed_labels) if old else ()
     removed = [key for key in new.removed_labels if key not in known] if new else []
     labels |= dict.fromkeys(filter(Operator(hardware.vendor).acts_on, removed), "false")
+    if old and old.driver:
+        labels[drivers.VERSION_LABEL] = old.driver.version
     node = Node(name=name, labels=labels, resources=resources, capacity=resources)
     return ownership.marked(node, old.labels, old.taints) if old else node
 

@@ -50,6 +50,9 @@ _OWNERS: Shape = [{"kind!": str, "name!": str}]
 _TAINTS: Shape = [{"key!": str, "effect!": str, "value": str, "timeAdded": str}]
 _RESOURCES: Shape = {"*": str, vendor_of: _amount, vendor_of_vm_device: _amount}
 _CONTAINERS: Shape = [{"resources": {"limits": TEXTS}, "env": [{"name": str, "value": str}]}]
+_CONTAINER_STATUSES: Shape = [
+    {"name": str, "image": str, "ready": flag, "restartCount": _amount, "state": {"waiting": {"reason": str}}}
+]
 _TERMS: Shape = {"nodeSelectorTerms": [{"matchExpressions": EXPRESSIONS, "matchFields": EXPRESSIONS}]}
 _MACHINE_SPEC: Shape = {"metadata": {"labels": TEXTS, "annotations": TEXTS}, "taints": _TAINTS}
 
@@ -101,6 +104,8 @@ POD: dict[str, Any] = {
         "startTime": str,
         "nominatedNodeName": str,
         "conditions": [{"type!": str, "status!": str}],
+        "initContainerStatuses": _CONTAINER_STATUSES,
+        "containerStatuses": _CONTAINER_STATUSES,
         "resourceClaimStatuses": [TEXTS],
         "extendedResourceClaimStatus": {"resourceClaimName": str},
     },

@@ -9,6 +9,7 @@ from ..model.products import Products
 
 NAMES = (
     "nvidia",
+    "drivers",
     "amd",
     "machines",
     "cloudpak",

@@ -72,6 +72,7 @@ def hardware(pool: Pool) -> dict[str, Any]:
         "shape": shape,
         "evident": _is_evident(pool),
         "aliases": pool.config_aliases,
+        "drivers": pool.gpu.drivers._asdict(),
         **({"describeOnly": True} if pool.describe_only else {}),
     }
 

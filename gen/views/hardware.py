@@ -43,6 +43,10 @@ def _memory(gpu: GpuModel) -> str:
     return f"{gpu.memory_gb} GB" if gpu.memory_gb else ""
 
 
+def _drivers(gpu: GpuModel) -> str:
+    return f"branch {gpu.drivers.branches}, with {gpu.drivers.modules or 'open or proprietary'} kernel modules"
+
+
 def _divisions(gpu: GpuModel) -> str:
     if gpu.mig:
         plain = _plain(gpu.mig)
@@ -56,7 +60,7 @@ def _plain(geometry: Geometry) -> list[Profile]:
 
 
 def _model(gpu: GpuModel) -> Iterator[RenderableType]:
-    about = ", ".join(filter(None, (VENDOR_NAMES[gpu.vendor], _memory(gpu))))
+    about = ", ".join(filter(None, (VENDOR_NAMES[gpu.vendor], gpu.architecture, _memory(gpu))))
     yield Text.assemble(terminal.plain(gpu.name, "bold underline"), "  ", about)
     sharing = f"timeSlicing, or mps with up to {gpu.mps_replicas} replicas"
     if gpu.mig:
@@ -67,6 +71,7 @@ def _model(gpu: GpuModel) -> Iterator[RenderableType]:
             "products": ", ".join(gpu.products),
             "PCI ids": ", ".join(gpu.pci_ids),
             "sharing": sharing if gpu.vendor == "nvidia" else "",
+            "drivers": _drivers(gpu) if gpu.architecture else "",
             "note": gpu.note,
             "source": gpu.source,
         }.items()

@@ -47,5 +47,5 @@ def test_a_layout_does_not_change_a_nodes_model(product):
 
 
 def test_each_aspect_has_a_field():
-    assert Change("a", "", (Taint("b", "NoExecute"),), (("c", None),)).aspects == set(Aspect)
+    assert Change("a", "", (Taint("b", "NoExecute"),), (("c", None),), "").aspects == set(Aspect)
     assert Change(mps="").aspects == {Aspect.MPS}

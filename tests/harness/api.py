@@ -24,6 +24,7 @@ CLUSTER_SCOPED = {
     "ValidatingAdmissionPolicy": (ADMISSION, "validatingadmissionpolicies"),
     "ValidatingAdmissionPolicyBinding": (ADMISSION, "validatingadmissionpolicybindings"),
     "ClusterPolicy": ("nvidia.com/v1", "clusterpolicies"),
+    "NVIDIADriver": ("nvidia.com/v1alpha1", "nvidiadrivers"),
     "Console": ("operator.openshift.io/v1", "consoles"),
     "ConsolePlugin": ("console.openshift.io/v1", "consoleplugins"),
     "ResourceFlavor": (KUEUE, "resourceflavors"),

@@ -13,6 +13,7 @@ from .objects import GPU_RESOURCES, dig, is_cordoned, labels_of, manifest, name_
 from .proxy import Proxy
 from .simulators import Simulators, machines
 from .simulators.amd import AmdHost
+from .simulators.drivers import DriverHost
 from .simulators.host import Host
 from .simulators.nvidia import NvidiaHost
 from .waiting import wait_until
@@ -83,6 +84,10 @@ class Cluster:
     def add_nvidia_node(self, name, model="A100-80GB", gpus=1, *, mig=None, layout=None, **options):
         """`mig` is a config name, which the node carries; `layout` a mix made by hand, one dict for each GPU."""
         return self._add(NvidiaHost(self.sim, name, model, gpus, mig, layout), **options)
+
+    def add_driver_node(self, operator, name, model, gpus=1, *, mig=None):
+        """An NVIDIA node whose driver comes from an NVIDIADriver."""
+        return self._add(DriverHost(self.sim, operator, name, model, gpus, mig))
 
     def add_amd_node(self, name, model="MI300X", gpus=8, *, partition="SPX/NPS1", **options):
         """`partition` is one mode for all GPUs, or a list with one for each."""

@@ -48,6 +48,8 @@ def _stand_in(kind):
         # Naming a MIG ConfigMap switches this default on, and with it the relabelling of unlabelled nodes.
         default = {"type": "string", "enum": ["all-disabled", ""], "default": "all-disabled"}
         schema = _open(spec=_open(migManager=_open(config=_open(default=default))))
+    if kind == "NVIDIADriver":
+        schema = _open(spec=_open(default={"type": "boolean", "default": False}))
     spec = {
         "group": group,
         "names": {"kind": kind, "plural": plural},

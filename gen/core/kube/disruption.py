@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from .documents import Json
+from .drivers import Driver
 from .taints import Taint
 
 _SELECTING_KINDS = ("NVIDIADriver", "DeviceConfig")
@@ -23,6 +24,7 @@ class Aspect(StrEnum):
     TAINTS = "taints"
     SWITCHES = "switches"
     """The labels by which an operator starts, stops or replaces its operands."""
+    DRIVER = "driver"
 
 
 class Setup(NamedTuple):
@@ -34,6 +36,7 @@ class Setup(NamedTuple):
     """The name of the MPS config; None without MPS."""
     taints: frozenset[Taint] = frozenset()
     switches: frozenset[tuple[str, str]] = frozenset()
+    driver: Driver | None = None
 
 
 class Change(NamedTuple):
@@ -47,6 +50,8 @@ class Change(NamedTuple):
     """The new NoExecute taints."""
     switched: tuple[tuple[str, str | None], ...] = ()
     """The new value of each switch that changes. None stands for the operator's default."""
+    driver: str | None = None
+    """The version of the new driver, if the version or its settings change. Empty for the operator's own."""
 
     @classmethod
     def from_json(cls, change: Json) -> Change:
@@ -55,6 +60,7 @@ class Change(NamedTuple):
             mps=change.get(Aspect.MPS),
             evicting=tuple(map(Taint.from_json, change.get(Aspect.TAINTS, ()))),
             switched=tuple(sorted(change.get(Aspect.SWITCHES, {}).items())),
+            driver=change.get(Aspect.DRIVER),
         )
 
     def to_json(self) -> Json:
@@ -63,6 +69,7 @@ class Change(NamedTuple):
             Aspect.MPS: self.mps,
             Aspect.TAINTS: [taint.to_json() for taint in self.evicting],
             Aspect.SWITCHES: dict(self.switched),
+            Aspect.DRIVER: self.driver,
         }
         return {aspect.value: values[aspect] for aspect in self.aspects}
 
@@ -75,6 +82,11 @@ class Change(NamedTuple):
         return self.layout is not None
 
     @property
+    def resets_gpus(self) -> bool:
+        """Whether the operator stops its own users of the GPUs for it, as no process may hold them."""
+        return self.repartitions or self.driver is not None
+
+    @property
     def reshares(self) -> bool:
         return self.mps is not None
 
@@ -83,6 +95,8 @@ class Change(NamedTuple):
 
     def __str__(self) -> str:
         phrases = []
+        if self.driver is not None:
+            phrases.append(f"driver {self.driver}" if self.driver else "the operator's own driver")
         if self.repartitions:
             phrases.append(f"layout {self.layout}")
         if self.reshares:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple, Protocol
 
-from . import gpu_use
+from . import drivers, gpu_use
 from .documents import Json, Ref, dig
 from .taints import CORDON_TAINT, Taint, Toleration
 
@@ -24,6 +24,9 @@ _NETWORK_PLUGINS = (
     *("antrea-agent", "aws-node", "azure-cns", "calico-node", "canal", "cilium", "kindnet", "kube-flannel"),
     *("kube-multus", "kube-ovn-cni", "kube-proxy", "kube-router", "ovnkube-node", "weave-net"),
 )
+_PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
+_MOST_RESTARTS = 2
+"""A driver's init container may fail once or twice, while the last users of the old modules go."""
 VOLUME_CLAIMS = Ref("v1", "PersistentVolumeClaim", "persistentvolumeclaims", "")
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 LONGEST_SECONDS = 900
@@ -70,6 +73,12 @@ class Pod(NamedTuple):
     is_ready: bool = True
     grace_ends: float = 0
     """For a pod that is terminating, when its grace period ends."""
+    driver_object: str | None = None
+    """For a driver pod, the name of its NVIDIADriver."""
+    is_orphaned_driver: bool = False
+    """It is a driver pod that the operator left running when it was switched to NVIDIADrivers."""
+    failure: str = ""
+    """For a driver pod, why it does not come up, as the rest of a sentence."""
 
     @classmethod
     def from_json(cls, obj: Json, desired: Settings, claims: Claims) -> Pod:
@@ -81,7 +90,8 @@ class Pod(NamedTuple):
         is_static = "kubernetes.io/config.mirror" in metadata.get("annotations", ())
         is_gpu_client = is_daemon and _CLIENT_LABEL in spec.get("nodeSelector", ())
         is_validator = bool(vendor) and "ClusterPolicy" in owners  # mig-manager removes these itself
-        is_operand = bool(vendor) and (is_daemon or labels.get("app.kubernetes.io/component") == "nvidia-driver")
+        is_of_driver = bool(vendor) and labels.get("app.kubernetes.io/component") == "nvidia-driver"
+        is_operand = is_of_driver or (bool(vendor) and is_daemon)
         requested = gpu_use.requested(obj).union(*(gpu_use.vendors_held(claims.get(key)) for key in claim_names(obj)))
         unrequested = set() if is_operand or is_gpu_client else gpu_use.unrequested(obj)
         vendors = requested if is_daemon or is_static else requested | unrequested
@@ -106,6 +116,9 @@ class Pod(NamedTuple):
             started=datetime.fromisoformat(status.get("startTime") or metadata["creationTimestamp"]).timestamp(),
             is_ready=any(c["type"] == "Ready" and c["status"] == "True" for c in status.get("conditions", ())),
             grace_ends=datetime.fromisoformat(deleted).timestamp() if deleted else 0,
+            driver_object=dig(spec, "nodeSelector", drivers.OWNER_LABEL),
+            is_orphaned_driver=is_of_driver and not owners,
+            failure=_failure(status) if is_of_driver else "",
         )
 
     def __str__(self) -> str:
@@ -148,6 +161,16 @@ class Pod(NamedTuple):
     @property
     def is_driver(self) -> bool:
         return self.operand_of == "nvidia" and any(name in self.app for name in ("nvidia-driver", "nvidia-gpu-driver"))
+
+
+def _failure(status: Json) -> str:
+    """Return why one of a pod's containers does not come up. It stays the same while the kubelet tries again."""
+    for container in (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())):
+        if dig(container, "state", "waiting", "reason") in _PULL_FAILURES:
+            return f"cannot pull the image {container.get('image')}"
+        if not container.get("ready") and int(container.get("restartCount", 0)) > _MOST_RESTARTS:
+            return f"keeps failing in container {container.get('name')}, whose log says why"
+    return ""
 
 
 def _operator_of(pod: Json, desired: Settings) -> str | None:

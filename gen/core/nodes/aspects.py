@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..desired import Pool
+from ..kube import drivers
 from ..kube.disruption import Aspect, Change
 from ..kube.nodes import Node
 from ..kube.pods import Pod
 from ..kube.reasons import Reason, named, some
-from ..vendors import NVIDIA, SHARING, switches
+from ..vendors import DRIVERS, NVIDIA, SHARING, switches
 from . import evidence, ownership
 from .configs import Configs
 
@@ -29,10 +30,22 @@ def change_of(node: Node, target: Target, operator: switches.Operator, sharing_c
         layout=None if has_layout else layout,
         mps=_new_mps(node, after, target.pool, sharing_configs),
         evicting=tuple(sorted(taint for taint in after.taints if taint.evicts and taint not in node.taints)),
+        driver=_new_driver(node, after, target, operator),
     )
     if not target.switch_labels:  # reading the switches goes through all of a node's labels
         return change
-    return change._replace(switched=switches.changed(operator.switches(node.labels), operator.switches(after.labels)))
+    switched = switches.changed(operator.switches(node.labels), operator.switches(after.labels))
+    if change.driver is not None:  # that is the cause of its new NVIDIADriver
+        switched = tuple((key, value) for key, value in switched if key != DRIVERS.kind)
+    return change._replace(switched=switched)
+
+
+def _new_driver(node: Node, after: Node, target: Target, operator: switches.Operator) -> str | None:
+    """Return the version that the edit installs, an empty one for the operator's own, or None if the driver stays."""
+    if node.labels.get(drivers.LABEL) == after.labels.get(drivers.LABEL):
+        return None
+    is_label_ignored = operator.config and not operator.uses_driver_objects
+    return target.driver or (None if is_label_ignored else "")
 
 
 def _new_mps(node: Node, after: Node, pool: Pool | None, configs: Configs) -> str | None:
@@ -108,7 +121,7 @@ def _awaited_operands(case: Case) -> Reason | None:
     if leaving:
         return Reason("OperandsStopping", f"its operator to stop {named('pod', leaving)}")
     owners = [driver["metadata"]["name"] for driver in operator.drivers_for(labels)]
-    if owners and labels.get(switches.DRIVER_OWNER) not in (None, *owners):
+    if owners and labels.get(drivers.OWNER_LABEL) not in (None, *owners):
         return Reason("DriverStale", f"its operator to hand it to NVIDIADriver {some(owners)}")
     mode = labels.get(switches.CC_MODE)
     if mode and labels.get(f"{switches.CC_MODE}.state", mode) != mode:

@@ -3,13 +3,14 @@
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from ..kube import names
+from ..kube import drivers, names
 from ..kube.nodes import Node
 from ..kube.records import Owned, Written
 from ..kube.taints import HOLD_TAINT, Taint
 from ..vendors import VENDORS
 
-_LAYOUT_LABELS = {vendor.layouts.label for vendor in VENDORS.values()}
+_LASTING_LABELS = {drivers.LABEL, *(vendor.layouts.label for vendor in VENDORS.values())}
+"""The labels that a node keeps when it leaves its pool. Without them, an operator's default would reset its GPUs."""
 
 
 def marked(node: Node, labels: Mapping[str, str], taints: Collection[Taint]) -> Node:
@@ -33,8 +34,7 @@ def released(node: Node, kept_labels: Collection[str], kept_taints: Collection[T
     labels, owned_labels, owned_taints = dict(node.labels), dict(node.owned.labels), dict(node.owned.taints)
     for key in undone_labels:
         value, before = owned_labels.pop(key)
-        # Without its layout label, a node would be repartitioned by a default or lose its layout at the next reboot.
-        if labels.get(key) == value and key not in _LAYOUT_LABELS:
+        if labels.get(key) == value and key not in _LASTING_LABELS:
             del labels[key]
             if before is not None:
                 labels[key] = before
@@ -60,7 +60,7 @@ def without(node: Node, labels: Collection[str], taints: Collection[str]) -> Nod
 def described(before: Node, after: Node) -> str:
     """Return a phrase that lists how the node's labels and taints have changed."""
     was, now = before.owned, after.owned
-    left = was.labels.keys() - now.labels.keys() - {*_LAYOUT_LABELS, names.SHARING_LABEL}
+    left = was.labels.keys() - now.labels.keys() - {*_LASTING_LABELS, names.SHARING_LABEL}
     kept = {key for key, written in was.taints.items() if written.before is not None} - now.taints.keys()
     changed = {key for key, _ in before.labels.items() ^ after.labels.items()}
     lists = {

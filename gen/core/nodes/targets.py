@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ..desired import Pool
-from ..kube import names
-from ..kube.disruption import Change
+from ..kube import drivers, names
+from ..kube.disruption import Aspect, Change
 from ..kube.nodes import Node
 from ..kube.records import Step
 from ..kube.taints import DCM_TAINT, HOLD_TAINT, Taint
@@ -29,6 +29,13 @@ class Target(NamedTuple):
     """The pool whose `rollout` settings apply. It differs from `pool` only while the node has to end MPS first."""
     switch_labels: frozenset[str] = frozenset()
     """Those of the labels to be set, undone or removed that an operator acts on."""
+    drops_driver: bool = False
+    """Whether a driver that gpugen has set is to give way to the operator's own."""
+
+    @property
+    def driver(self) -> str | None:
+        """The version that its pool asks for, if any."""
+        return self.pool.driver.version if self.pool and self.pool.driver else None
 
     @property
     def repartition_taint(self) -> Taint | None:
@@ -48,8 +55,16 @@ class Target(NamedTuple):
         node = ownership.released(ownership.marked(node, self.labels, self.taints), self.labels, self.taints)
         if self.pool:
             node = ownership.without(node, self.pool.removed_labels, self.pool.removed_taints)
+        if self.drops_driver:
+            node = self.with_driver(node)
         is_deferred = node.progress and not node.rollout
         return replace(node, progress=None) if is_deferred else node
+
+    def with_driver(self, node: Node) -> Node:
+        """Return the node with the target's label for the driver, or without one."""
+        if drivers.LABEL in self.labels:
+            return ownership.marked(node, {drivers.LABEL: self.labels[drivers.LABEL]}, ())
+        return ownership.without(node, [drivers.LABEL], ())
 
     def uncordoned(self, node: Node) -> Node:
         """Return the node as it is after its rollout. A cordon that is someone else's stays."""
@@ -83,8 +98,9 @@ class Target(NamedTuple):
         """Return what can be added while the node waits for its drain. One that changes pools gets no taint yet."""
         is_member = self.pool and node.labels.get(names.POOL_LABEL) == self.pool.name
         labels = {key: value for key, value in self.labels.items() if key not in self._waiting_labels}
-        taints = [taint for taint in self.taints if is_member and not taint.evicts]
-        return self._replace(labels=labels, taints=taints, change=Change())
+        may_taint = is_member and self.change.driver is None  # its present driver need not tolerate them
+        taints = [taint for taint in self.taints if may_taint and not taint.evicts]
+        return self._replace(labels=labels, taints=taints, change=Change(), drops_driver=False)
 
     def without_plain_labels(self, node: Node) -> Node:
         """Return the node without those labels that it is to lose, and that need not wait for its drain."""
@@ -94,7 +110,7 @@ class Target(NamedTuple):
 
     @property
     def _waiting_labels(self) -> set[str]:
-        return {names.POOL_LABEL, *(file.label for file in CONFIG_FILES), *self.switch_labels}
+        return {names.POOL_LABEL, drivers.LABEL, *(file.label for file in CONFIG_FILES), *self.switch_labels}
 
 
 def target_of(
@@ -115,6 +131,8 @@ def target_of(
     operator = operators[vendor]
     switch_labels = frozenset(filter(operator.acts_on, edited))
     target = Target(pool, vendor, labels, taints, Change(), governed_by=pool, switch_labels=switch_labels)
+    if drivers.LABEL in node.labels and drivers.LABEL not in labels:
+        target = target._replace(drops_driver=_drops_driver(node, pool))
     return target._replace(change=aspects.change_of(node, target, operator, shared))
 
 
@@ -125,6 +143,14 @@ def _vendor_outside_pools(node: Node, amd: Operator) -> Vendor:
     if any(map(amd.acts_on, node.owned.labels)) and not NVIDIA.read(node).resources:
         return AMD
     return AMD if evidence.shows_gpus(node, AMD) and not evidence.shows_gpus(node, NVIDIA) else NVIDIA
+
+
+def _drops_driver(node: Node, pool: Pool | None) -> bool:
+    """Return whether a node loses gpugen's driver. One that no pool sets up keeps it, unless it has failed."""
+    if pool and not pool.describe_only:
+        return True
+    record = node.rollout
+    return bool(record and Aspect.DRIVER in record.applied and record.step not in (Step.APPLY, Step.VERIFY))
 
 
 def _accelerator(node: Node, pool: Pool) -> dict[str, str]:

@@ -60,6 +60,8 @@ def needed(desired: Desired, known: Mapping[Ref, Json | None]) -> dict[Ref, bool
     if pauses.may_have_moved(desired, known.get(state)):
         optional.append(pauses.DEFAULT_STATE)
     refs = dict.fromkeys(optional, False) | dict.fromkeys([state, *desired.patches], True)
+    if DRIVERS in refs and any(pool.driver for pool in desired.pools):
+        refs[DRIVERS] = True
     refs |= machinesets.needed(desired, known.get(state))
     for configs in referenced(desired, known):
         if configs.is_in_use:

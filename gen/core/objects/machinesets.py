@@ -16,6 +16,7 @@ from ..kube.records import Owned
 from ..kube.taints import Taint
 from ..nodes.configs import Configs
 from ..nodes.targets import Target
+from ..rollout import drivers
 from ..vendors import CONFIG_FILES, MIG
 
 
@@ -97,7 +98,7 @@ def _objections(context: Context, pool: Pool, machine_set: Json, patch: Patch) -
 
 
 def must_wait(context: Context, patch: Patch) -> bool:
-    """Return whether this is a template whose new nodes would need an edit of their operator that is not made yet."""
+    """Return whether this is a template whose new nodes would need an edit or a driver that is not there yet."""
     pool = context.desired.machine_sets.get(patch.ref.name)
     if not pool or patch.ref.kind != SETS.kind:
         return False
@@ -106,7 +107,7 @@ def must_wait(context: Context, patch: Patch) -> bool:
     # On the way to strategy `single`, the pool goes without its MPS config for a while.
     named = ((patch.value((*TEMPLATE, *LABELS, file.label)), pool.labels.get(file.label)) for file in CONFIG_FILES)
     is_early = any(name not in (None, for_now) for name, for_now in named)
-    return bool(pool.vendor in context.withheld or is_unsynced or is_early)
+    return bool(pool.vendor in context.withheld or is_unsynced or is_early or drivers.missing_object(context, pool))
 
 
 def machine_edits(context: Context) -> Iterator[EditObject]:

@@ -9,7 +9,7 @@ from ..kube.patches import Delivery
 from ..kube.reasons import Reason, by_number, named
 from ..nodes import strategy
 from ..nodes.configs import Configs
-from ..rollout import obstacles
+from ..rollout import drivers, obstacles
 from ..vendors import NVIDIA, SHARING, VENDORS
 from . import machinesets, owners, restarts
 
@@ -22,6 +22,7 @@ def of(context: Context) -> list[Reason]:
         *owners.refusals(context),
         *_disabled_mig_manager(context),
         *_strategies(context),
+        *drivers.refusals(context),
         *restarts.refusals(context),
         *_untolerated_taints(context),
         *_orphaned_configs(context),

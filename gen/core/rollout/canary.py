@@ -182,4 +182,5 @@ def _setup(pool: Pool) -> str:
     setup = pool.setup
     evicting = sorted(str(taint) for taint in setup.taints if taint.evicts)
     switches = sorted(f"{key}={value}" for key, value in setup.switches)
-    return ",".join([setup.layout or "", setup.mps or "", *evicting, *switches])
+    driver = [setup.driver.name] if setup.driver else []
+    return ",".join([setup.layout or "", setup.mps or "", *evicting, *switches, *driver])

@@ -39,7 +39,7 @@ def in_the_way(target: Target, pods: Sequence[Pod]) -> list[Pod]:
     taints = [*change.evicting, *filter(None, [target.repartition_taint])]
 
     def is_hit(pod: Pod) -> bool:
-        if pod.is_gpu_client and change.repartitions and target.vendor is NVIDIA:
+        if pod.is_gpu_client and change.resets_gpus and target.vendor is NVIDIA:
             return False
         if target.vendor.name in pod.gpu_vendors:
             return takes_gpus or not pod.tolerates(taints)
@@ -49,12 +49,14 @@ def in_the_way(target: Target, pods: Sequence[Pod]) -> list[Pod]:
 
 
 def watching(target: Target, pods: Sequence[Pod]) -> list[Pod]:
-    """Return the pods that can reach GPUs that are to be repartitioned, and that no drain waits for."""
-    return [pod for pod in pods if pod.watches_gpus and target.change.repartitions]
+    """Return the pods that can reach GPUs that are to be reset, and that no drain waits for."""
+    return [pod for pod in pods if pod.watches_gpus and target.change.resets_gpus]
 
 
 def stale_drivers(target: Target, pods: Sequence[Pod]) -> list[Pod]:
     """Return the driver pods from before their toleration. The taint would stop them, so they are replaced first."""
+    if target.change.driver is not None:
+        return []
     return [pod for pod in pods if pod.is_driver and not pod.tolerates(target.change.evicting)]
 
 

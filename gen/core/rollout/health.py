@@ -11,7 +11,7 @@ from ..kube.reasons import Reason, counted
 from ..nodes import evidence
 from ..nodes.targets import Target
 from ..vendors import MIG, SHARING
-from . import drain
+from . import drain, drivers
 from .obstacles import NOT_READY, is_new, shows_gpus, waiting_for
 from .states import NodeStatus, Outcome, State
 
@@ -27,9 +27,12 @@ def faults(context: Context, node: Node, pool: Pool) -> list[Reason]:
     if wrong := evidence.wrong_model(node, pool):
         return [wrong, *down]
     missing = _missing_resources(context, node, pool)
+    wrong_driver = drivers.unsuitable(context, node, pool) or drivers.other_version(node, pool)
+    if wrong_driver and not node.resources:
+        return [wrong_driver, *down]
     if missing and not shows_gpus(context, node, pool.vendor):
         return [evidence.no_gpus(pool), *down]
-    found = (_operator_failure(context, node, pool), missing, evidence.wrong_count(node, pool))
+    found = (wrong_driver, _operator_failure(context, node, pool), missing, evidence.wrong_count(node, pool))
     return [*down, *filter(None, found)]
 
 
@@ -43,7 +46,10 @@ def outcome_of(context: Context, node: Node, target: Target) -> Outcome:
     if node.is_down:
         return _at_rest(State.VERIFYING, target, waiting_for(NOT_READY))
     missing = None if _is_shared_by_others(context, node, pool) else _missing_resources(context, node, pool)
+    if missing and not node.resources:
+        missing = drivers.unsuitable(context, node, pool) or missing
     fault = _operator_failure(context, node, pool) or missing or evidence.wrong_count(node, pool)
+    fault = fault or drivers.other_version(node, pool)
     if not fault:
         return _at_rest(State.UP_TO_DATE, target)
     if held := context.withheld_strategy(pool):

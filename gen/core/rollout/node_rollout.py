@@ -8,7 +8,8 @@ from typing import Any
 
 from ..context import Context
 from ..kube.actions import Action, AdvanceNode
-from ..kube.disruption import Change
+from ..kube.disruption import Aspect, Change
+from ..kube.drivers import LOAD_SECONDS
 from ..kube.nodes import Node
 from ..kube.reasons import Reason
 from ..kube.records import NOTE_SECONDS, RolloutRecord, Step, Wait
@@ -68,7 +69,8 @@ class NodeRollout:
 
     def wait(self, awaited: Reason, actions: Sequence[Action] = ()) -> Outcome:
         """Wait until the timeout. After it, a node that is unchanged is deferred, and any other fails."""
-        if self.waited <= self.settings.timeout:
+        loads_driver = Aspect.DRIVER in self.record.applied and not self.is_draining
+        if self.waited <= max(self.settings.timeout, LOAD_SECONDS if loads_driver else 0):
             return self.wait_without_timeout(awaited, actions)
         if self.is_unchanged:
             return self._time_out(f"waited too long for {awaited.message}")

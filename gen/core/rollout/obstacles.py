@@ -6,6 +6,7 @@ from ..context import Context
 from ..desired import Pool
 from ..kube import gpu_use, names
 from ..kube.documents import Json, dig
+from ..kube.drivers import OWNER_LABEL
 from ..kube.nodes import Node
 from ..kube.reasons import Reason
 from ..kube.taints import NVIDIA_TAINT, Taint
@@ -14,6 +15,7 @@ from ..nodes.targets import Target
 from ..objects import machinesets
 from ..vendors import AMD, DRIVERS, MIG, NVIDIA, SHARING, Vendor, switches
 from ..vendors.nvidia import is_off, stopping
+from . import drivers
 
 NOT_READY = Reason("NodeNotReady", "its kubelet to be Ready")
 _STARTING_SECONDS = 1800
@@ -37,6 +39,7 @@ def blocked(context: Context, node: Node, target: Target) -> Reason | None:
         _in_two_pools(context, node)
         or _unstated_partition(node, target, pool)
         or _unsupported(context, node, target, pool)
+        or drivers.obstacle(context, node)
         or _wrong_hardware(context, node, target, pool)
         or _undefined_layout(context, node, target, pool)
         or untolerated_taint(context, node, target)
@@ -84,7 +87,7 @@ def _wrong_hardware(context: Context, node: Node, target: Target, pool: Pool) ->
         return evidence.no_gpus(pool)
     if new_layout and target.change.repartitions:
         return evidence.wrong_model(node, pool) or evidence.wrong_count(node, pool)
-    return None
+    return evidence.wrong_model(node, pool) if target.change.driver else None
 
 
 def _undefined_layout(context: Context, node: Node, target: Target, pool: Pool) -> Reason | None:
@@ -174,7 +177,7 @@ def _needing_toleration(context: Context, node: Node, target: Target, taint: Tai
             continue
         if pod.is_nfd:  # without its labels, the operator removes its whole stack from the node
             yield f"Node Feature Discovery's pod {pod}", _NFD_TOLERATIONS
-        if pod.is_driver and context.operators[NVIDIA].uses_driver_objects:
+        if pod.is_driver and context.operators[NVIDIA].uses_driver_objects and target.change.driver is None:
             yield (
                 f"driver pod {pod}",
                 "spec.tolerations of its NVIDIADriver first, and let the operator replace the pod",
@@ -183,7 +186,9 @@ def _needing_toleration(context: Context, node: Node, target: Target, taint: Tai
 
 def _coming_drivers(context: Context, node: Node, target: Target) -> list[Json]:
     """Return the NVIDIADrivers that will run a pod on the node. Its owner label holds unless the target moves it."""
-    operator, owner = context.operators[target.vendor], node.labels.get(switches.DRIVER_OWNER)
+    operator, owner = context.operators[target.vendor], node.labels.get(OWNER_LABEL)
+    if target.change.driver is not None:
+        return []  # gpugen's own tolerate every taint, and `drivers.refusals` judges the default
     if owner and DRIVERS.kind not in dict(target.change.switched):
         return [driver for driver in operator.drivers if driver["metadata"]["name"] == owner]
     return operator.drivers_for(target.applied_to(node).labels) if operator.drivers else []
@@ -218,6 +223,8 @@ def awaited(context: Context, node: Node, target: Target) -> Reason | None:
     is_tainted_by_agent = node.progress and node.progress.tainted
     if target.repartition_taint in node.taints and not is_tainted_by_agent:
         return Reason("ForeignTaint", f"whoever set the taint {target.repartition_taint} to remove it")
+    if target.change.driver and (absent := drivers.missing_object(context, target.pool)):
+        return absent
     if missing := _missing_evidence(context, node, target):
         return missing
     for file, configs in context.configs.items():
@@ -244,7 +251,8 @@ def _missing_evidence(context: Context, node: Node, target: Target) -> Reason | 
         return None  # the agent's own taint has stopped the pods that would tell
     if target.change and not may_have_gpus(context, node, vendor):
         return Reason("LayoutUnknown", "Node Feature Discovery to find its GPUs")
-    if target.change.switched or context.operators[vendor].withdrawing(node.labels):
+    is_drained_anyway = target.change.switched or target.change.driver is not None
+    if is_drained_anyway or context.operators[vendor].withdrawing(node.labels):
         return None  # it is drained whatever its layout, or the pods that would tell are turned off
     if not (target.new_name(node, vendor.layouts) and evidence.is_undecided(node, pool)):
         return None

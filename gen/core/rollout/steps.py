@@ -1,6 +1,6 @@
 """A node's way through a disruptive change, one function for each step.
 
-    cordon > drain > replace the driver > stop the operands > relabel > apply > verify > uncordon
+    cordon > drain > replace the driver > stop the operands > relabel > load the driver > apply > verify > uncordon
 
 Each decision goes through the steps on its side of the relabelling from the first, as a pod may land or an operator
 fail at any time. A step returns None once it has nothing left to do, and the first that has something decides.
@@ -11,7 +11,7 @@ from dataclasses import replace
 from ..context import Context
 from ..kube import names
 from ..kube.actions import AdvanceNode
-from ..kube.disruption import Aspect
+from ..kube.disruption import Aspect, Change
 from ..kube.documents import dig
 from ..kube.nodes import Node
 from ..kube.reasons import Reason, counted, named, some
@@ -20,7 +20,7 @@ from ..kube.taints import HOLD_TAINT
 from ..nodes import aspects, ownership
 from ..nodes.targets import Target
 from ..vendors import MIG, NVIDIA, SHARING, VENDORS
-from . import canary, drain, obstacles
+from . import canary, drain, drivers, obstacles
 from .node_rollout import NodeRollout, timed_out
 from .states import Outcome, State
 
@@ -52,8 +52,8 @@ def _present_step(rollout: NodeRollout) -> Outcome:
         outcome = _drain(rollout) or _replace_driver(rollout) or _stop_operands(rollout) or _relabel(rollout)
         return _record_pods_that_pass_cordon(rollout, outcome)
     if rollout.target.change:
-        return _drain_again(rollout)
-    return _apply(rollout) or _verify(rollout) or _uncordon(rollout)
+        return _load_driver(rollout) or _drain_again(rollout)
+    return _load_driver(rollout) or _apply(rollout) or _verify(rollout) or _uncordon(rollout)
 
 
 # The steps
@@ -109,14 +109,34 @@ def _stop_operands(rollout: NodeRollout) -> Outcome | None:
 
 
 def _relabel(rollout: NodeRollout) -> Outcome:
-    """Give the empty node its new labels and taints, on which its operator then acts."""
-    target = rollout.target
-    after = _with_hold_taint(rollout, aspects.written(rollout.node, target))
-    message = f"empty; applying {target.change}"
+    """Give the empty node its new labels and taints, on which its operator then acts.
+
+    A driver goes first and alone, as mig-manager needs one, unless it may take a switch to start the driver's pod.
+    """
+    node, target, change = rollout.node, rollout.target, rollout.target.change
+    if change.driver is None or change.switched:
+        after = aspects.written(node, target)
+    else:
+        after, change = target.with_driver(node), Change(driver=change.driver)
+    if change.driver is not None and drivers.reapplies_layout(rollout.context, node):
+        after = ownership.without(after, [NVIDIA.state_label], ())
+    after = _with_hold_taint(rollout, after)
+    message = f"empty; applying {change}"
     if watching := drain.watching(target, rollout.context.pods_on(rollout.node)):
         message += f"; {named('pod', watching)} can reach its GPUs, and may need a restart"
-    applied = rollout.record.applied | target.change.aspects
+    applied = rollout.record.applied | change.aspects
     return rollout.enter(Step.APPLY, after, Reason("GpuChangeStarted", message), if_empty=True, applied=applied)
+
+
+def _load_driver(rollout: NodeRollout) -> Outcome | None:
+    """Wait until the node is seen to run the driver that it was given, unless it is due another one by now."""
+    if Aspect.DRIVER not in rollout.record.applied or rollout.target.change.driver is not None:
+        return None
+    pod = drivers.pod_of(rollout.context, rollout.node)
+    if pod and pod.failure:
+        return rollout.fail(Reason("DriverFailed", f"its driver pod {pod} {pod.failure}"))
+    awaited = drivers.unloaded(rollout.context, rollout.node)
+    return rollout.wait(awaited) if awaited else None
 
 
 def _apply(rollout: NodeRollout) -> Outcome | None:
@@ -274,6 +294,8 @@ def _drain_again(rollout: NodeRollout) -> Outcome:
     is_applying = rollout.status.state is State.APPLYING and vendor.read(rollout.node).verdict != "failed"
     if is_applying and rollout.waited < vendor.work_seconds:
         return _let_operator_finish(rollout)
+    if rollout.record.applied == {Aspect.DRIVER} and rollout.target.change.driver is None:  # the driver went first
+        return rollout.enter(Step.DRAIN, rollout.node)
     event = Reason("GpuDrainStarted", f"draining again, for {rollout.target.change}")
     return rollout.enter(Step.DRAIN, rollout.node, event)
 

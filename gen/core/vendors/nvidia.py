@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from ..kube import names
+from ..kube import drivers, names
 from ..kube.documents import Ref
 from ..kube.nodes import Node
 from ..kube.taints import NVIDIA_TAINT
@@ -45,6 +45,7 @@ class Nvidia(Vendor):
             replicas=_replicas(labels, [names.NVIDIA_GPU, *resources, *(MIG_PREFIX + name for name in slices)]),
             sharing=labels.get(names.SHARING_LABEL) or None,
             runs_mps=_runs_mps(labels),
+            driver=drivers.version_in(labels.get(drivers.VERSION_LABEL)),
             lacks_mig=labels.get(MIG_CAPABLE) == "false",
             is_plugin_off=not runs(labels, names.PLUGIN_LABEL),
         )

@@ -20,12 +20,12 @@ VALIDATOR = names.DEPLOY_PREFIX + "operator-validator"
 DISCOVERY = names.DEPLOY_PREFIX + "gpu-feature-discovery"
 CC_MODE = "nvidia.com/cc.mode"
 _VGPU_CONFIG = "nvidia.com/vgpu.config"
-DRIVER_OWNER = "nvidia.com/gpu-operator.driver.owner"
-"""Where the operator notes which NVIDIADriver a node has, from 26.7."""
 DEVICE_CONFIG = AMD.operator_kind[1]
 
 FOR_MIG = (MIG_MANAGER, VALIDATOR, DISCOVERY)
 """The operands without which a MIG layout is not applied, or not reported."""
+FOR_DRIVER = (DRIVER, VALIDATOR, DISCOVERY, names.PLUGIN_LABEL)
+"""The operands without which a driver is not installed, or not seen to work."""
 _HARMLESS = {
     VALIDATOR,
     DISCOVERY,
@@ -91,9 +91,12 @@ class Operator(NamedTuple):
 
     def drivers_for(self, labels: Mapping[str, str]) -> list[Json]:
         """Return the NVIDIADrivers that select a node with these labels, or else the default one."""
-        defaults = [driver for driver in self.drivers if dig(driver, "spec", "default")]
-        others = (driver for driver in self.drivers if driver not in defaults)
-        return [driver for driver in others if _node_selector(driver).items() <= labels.items()] or defaults
+        return self.selecting(labels) or [driver for driver in self.drivers if dig(driver, "spec", "default")]
+
+    def selecting(self, labels: Mapping[str, str]) -> list[Json]:
+        """Return the NVIDIADrivers, other than the default, that select a node with these labels."""
+        others = (driver for driver in self.drivers if not dig(driver, "spec", "default"))
+        return [driver for driver in others if _node_selector(driver).items() <= labels.items()]
 
     def withdrawing(self, labels: Mapping[str, str]) -> list[str]:
         """Return the labels for whose value, or absence, the operator offers pods none of a node's GPUs."""

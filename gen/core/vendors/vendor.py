@@ -46,6 +46,8 @@ class Gpus:
     lacks_mig: bool = False
     is_plugin_off: bool = False
     """Whether a label keeps the operator's device plugin off the node."""
+    driver: str | None = None
+    """The version of NVIDIA's driver that discovery last found."""
     device_id: str = ""
     """The PCI id, where discovery reports it, as in `74A1`."""
 

@@ -9,10 +9,27 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ...core.kube.drivers import Support
 from ...text import yamlfile
 from ...text.wording import listing, quoted
 from .mig import Geometry, Mix
 from .partitions import Mode
+
+# Branches: the "CUDA Toolkit, Driver, and Architecture Matrix" of NVIDIA's Data Center Drivers manual. It gives the
+# last. The first is that of the architecture's first CUDA release, so a late model may need a later one.
+# Modules: NVIDIA's driver installation guide, and the GPU operator's page on platform support.
+ARCHITECTURES = {
+    "Kepler": Support(last=470, modules="proprietary"),
+    "Maxwell": Support(last=580, modules="proprietary"),
+    "Pascal": Support(last=580, modules="proprietary"),
+    "Volta": Support(last=580, modules="proprietary"),
+    "Turing": Support(first=410),
+    "Ampere": Support(first=450),
+    "Ada": Support(first=520),
+    "Hopper": Support(first=520),
+    "Grace-Hopper": Support(first=520, modules="open"),
+    "Blackwell": Support(first=570, modules="open"),
+}
 
 
 @dataclass(frozen=True)
@@ -21,6 +38,7 @@ class GpuModel:
 
     name: str
     vendor: str = "nvidia"
+    architecture: str | None = None
     memory_gb: int | None = None
     aliases: tuple[str, ...] = ()
     products: tuple[str, ...] = ()
@@ -42,7 +60,7 @@ class GpuModel:
     def from_entry(cls, name: str, entry: Mapping[str, Any]) -> GpuModel:
         """Return the model that an entry describes. Raise ValueError if the entry contradicts itself."""
         vendor = entry.get("vendor", "nvidia")
-        for key, owner in (("migProfiles", "nvidia"), ("partitions", "amd")):
+        for key, owner in (("migProfiles", "nvidia"), ("architecture", "nvidia"), ("partitions", "amd")):
             if entry.get(key) and vendor != owner:
                 raise ValueError(f"{key} needs `vendor: {owner}`")
         modes = {text: Mode.parse(text) for text in entry.get("partitions", ())}
@@ -54,6 +72,7 @@ class GpuModel:
         return cls(
             name=name,
             vendor=vendor,
+            architecture=entry.get("architecture"),
             memory_gb=int(entry["memoryGB"]) if "memoryGB" in entry else None,
             aliases=tuple(entry.get("aliases", ())),
             products=tuple(entry.get("products", ())),
@@ -68,6 +87,11 @@ class GpuModel:
             source=entry.get("source", ""),
             entry=entry,
         )
+
+    @property
+    def drivers(self) -> Support:
+        """The drivers that run it. Any is taken to, if its architecture is unknown."""
+        return ARCHITECTURES.get(self.architecture or "", Support())
 
     def stock_name(self, mix: Mix | None) -> str | None:
         """Return the stock name for this mix on every GPU. A model without a PCI id has none."""

@@ -8,6 +8,7 @@ sources:
   # Ids and names: as above, and pci.ids for cards before Turing. Memory: NVIDIA's data sheets. No card here is in the
   # MIG User Guide's table of supported GPUs. `profiling`: etc/default-counters.csv of NVIDIA/dcgm-exporter (d5e5f510).
   - &nvidia-other NVIDIA's open-gpu-kernel-modules and data sheets, and pci.ids
+  # Architectures, for all three: the chip that pci.ids names for the id, such as GV100, AD102 or GB202.
   # Ids: ROCm/gpu-operator (6df13c17). Dies: mi_gpu_spec.yaml of ROCm/rocm-systems (0027bd33).
   - &amd AMD's gpu-operator, amd-smi documentation and GPU specifications
 
@@ -32,6 +33,7 @@ profileSets:
 
 models:
   A30:
+    architecture: Ampere
     memoryGB: 24
     pciIds: ["20B7"]
     products: [NVIDIA-A30]
@@ -39,24 +41,28 @@ models:
     aliases: [A30-24GB]
     source: *nvidia-mig
   A100-40GB:
+    architecture: Ampere
     memoryGB: 40
     pciIds: ["20B0", "20B1", "20F1"]
     products: [NVIDIA-A100-SXM4-40GB, NVIDIA-A100-PCIE-40GB, NVIDIA-A100-PG509-200]
     migProfiles: *set40
     source: *nvidia-mig
   A100-80GB:
+    architecture: Ampere
     memoryGB: 80
     pciIds: ["20B2", "20B5"]
     products: [NVIDIA-A100-SXM4-80GB, NVIDIA-A100-80GB-PCIe]
     migProfiles: *set80
     source: *nvidia-mig
   A800-40GB:
+    architecture: Ampere
     memoryGB: 40
     pciIds: ["20F6"]
     products: [NVIDIA-A800-40GB-Active]
     migProfiles: *set40
     source: *nvidia-mig
   A800-40GB-SXM:
+    architecture: Ampere
     memoryGB: 40
     pciIds: ["20BD"]
     products: [NVIDIA-A800-SXM4-40GB]
@@ -64,12 +70,14 @@ models:
     stockGaps: [all-balanced, all-1g.10gb]
     source: *nvidia-mig
   A800-80GB:
+    architecture: Ampere
     memoryGB: 80
     pciIds: ["20F3", "20F5"]
     products: [NVIDIA-A800-SXM4-80GB, NVIDIA-A800-80GB-PCIe, NVIDIA-A800-80GB-PCIe-LC]
     migProfiles: *set80
     source: *nvidia-mig
   H100-80GB:
+    architecture: Hopper
     memoryGB: 80
     pciIds: ["2330", "2331"]
     products: [NVIDIA-H100-80GB-HBM3, NVIDIA-H100-PCIe]
@@ -77,12 +85,14 @@ models:
     aliases: [H100-SXM]
     source: *nvidia-mig
   H100-NVL:
+    architecture: Hopper
     memoryGB: 94
     pciIds: ["2321"]
     products: [NVIDIA-H100-NVL]
     migProfiles: *set94
     source: *nvidia-mig
   H100-94GB:
+    architecture: Hopper
     memoryGB: 94
     pciIds: ["2339"]
     products: [NVIDIA-H100]
@@ -90,12 +100,14 @@ models:
     stockGaps: [all-balanced]
     source: *nvidia-mig
   H100-96GB:
+    architecture: Hopper
     memoryGB: 96
     pciIds: ["233D"]
     migProfiles: *set96
     note: Its product label is unconfirmed.
     source: *nvidia-mig
   H800:
+    architecture: Hopper
     memoryGB: 80
     pciIds: ["2322", "2324"]
     products: [NVIDIA-H800, NVIDIA-H800-PCIe]
@@ -103,6 +115,7 @@ models:
     aliases: [H800-80GB]
     source: *nvidia-mig
   H800-NVL:
+    architecture: Hopper
     memoryGB: 94
     pciIds: ["233A"]
     products: [NVIDIA-H800-NVL]
@@ -110,6 +123,7 @@ models:
     aliases: [H800-94GB]
     source: *nvidia-mig
   H20:
+    architecture: Hopper
     memoryGB: 96
     pciIds: ["2329"]
     products: [NVIDIA-H20]
@@ -117,22 +131,26 @@ models:
     aliases: [H20-96GB]
     source: *nvidia-mig
   H20-3e:
+    architecture: Hopper
     pciIds: ["232C"]
     products: [NVIDIA-H20-3e]
     note: Its memory and MIG profiles are unconfirmed.
     source: *nvidia
   H20-NVL16:
+    architecture: Hopper
     pciIds: ["230E"]
     products: [NVIDIA-H20-NVL16]
     note: Its memory and MIG profiles are unconfirmed.
     source: *nvidia
   PG506-96GB:
+    architecture: Ampere
     memoryGB: 96
     pciIds: ["20B6"]
     products: [NVIDIA-PG506-232]
     migProfiles: *set96
     source: *nvidia-mig
   GH200-96GB:
+    architecture: Grace-Hopper
     memoryGB: 96
     pciIds: ["2342"]
     products: [NVIDIA-GH200-480GB, NVIDIA-GH200-120GB]
@@ -140,12 +158,14 @@ models:
     note: The number in its product label is not GPU memory.
     source: *nvidia-mig
   GH200-144GB:
+    architecture: Grace-Hopper
     memoryGB: 144
     pciIds: ["2348"]
     products: [NVIDIA-GH200-144G-HBM3e]
     migProfiles: *set144
     source: *nvidia-mig
   H200:
+    architecture: Hopper
     memoryGB: 141
     pciIds: ["2335"]
     products: [NVIDIA-H200]
@@ -153,6 +173,7 @@ models:
     aliases: [H200-141GB]
     source: *nvidia-mig
   H200-NVL:
+    architecture: Hopper
     memoryGB: 141
     pciIds: ["233B"]
     products: [NVIDIA-H200-NVL]
@@ -160,6 +181,7 @@ models:
     stockGaps: [all-1g.35gb]
     source: *nvidia-mig
   B200:
+    architecture: Blackwell
     memoryGB: 180
     pciIds: ["2901"]
     products: [NVIDIA-B200]
@@ -167,6 +189,7 @@ models:
     aliases: [B200-180GB]
     source: *nvidia-mig
   GB200:
+    architecture: Blackwell
     memoryGB: 186
     pciIds: ["2941"]
     products: [NVIDIA-GB200]
@@ -175,6 +198,7 @@ models:
     note: Some report the profiles of GB200-189GB under the same id.
     source: *nvidia-mig
   GB200-189GB:
+    architecture: Blackwell
     memoryGB: 189
     pciIds: ["2941"]
     migProfiles: *set189
@@ -182,6 +206,7 @@ models:
     note: Its nodes are labelled NVIDIA-GB200; `nvidia-smi mig -lgip` tells the two apart.
     source: *nvidia-mig
   B300:
+    architecture: Blackwell
     memoryGB: 269
     pciIds: ["3182"]
     products: [NVIDIA-B300-SXM6-AC]
@@ -189,6 +214,7 @@ models:
     note: Sold as 288 GB.
     source: *nvidia-mig
   GB300:
+    architecture: Blackwell
     memoryGB: 278
     pciIds: ["31C2"]
     products: [NVIDIA-GB300]
@@ -196,6 +222,7 @@ models:
     note: Sold as 288 GB.
     source: *nvidia-mig
   RTX-PRO-6000:
+    architecture: Blackwell
     memoryGB: 96
     pciIds: ["2BB5"]
     products: [NVIDIA-RTX-PRO-6000-Blackwell-Server-Edition]
@@ -203,6 +230,7 @@ models:
     aliases: [RTX-PRO-6000-96GB]
     source: *nvidia-mig
   RTX-PRO-6000-Workstation:
+    architecture: Blackwell
     memoryGB: 96
     pciIds: ["2BB1", "2BB4"]
     products:
@@ -213,6 +241,7 @@ models:
     note: MIG needs compute display mode and a recent vBIOS.
     source: *nvidia-mig
   RTX-PRO-5000:
+    architecture: Blackwell
     memoryGB: 48
     pciIds: ["2BB3"]
     products: [NVIDIA-RTX-PRO-5000-Blackwell]
@@ -222,12 +251,14 @@ models:
     note: MIG needs compute display mode and a recent vBIOS.
     source: *nvidia-mig
   RTX-PRO-5000-72GB:
+    architecture: Blackwell
     memoryGB: 72
     pciIds: ["2BB3"]
     products: [NVIDIA-RTX-PRO-5000-72GB-Blackwell]
     note: Its MIG profiles are unconfirmed.
     source: *nvidia
   RTX-PRO-4500:
+    architecture: Blackwell
     memoryGB: 32
     pciIds: ["2C31", "2C3A"]
     products: [NVIDIA-RTX-PRO-4500-Blackwell-Server-Edition, NVIDIA-RTX-PRO-4500-Blackwell]
@@ -236,21 +267,25 @@ models:
     note: MIG is confirmed for the Server Edition only.
     source: *nvidia-mig
   T4:
+    architecture: Turing
     memoryGB: 16
     pciIds: ["1EB8"]
     products: [Tesla-T4]
     source: *nvidia
   V100:
+    architecture: Volta
     mpsReplicas: 16
     note: Either size.
     source: *nvidia
   V100-16GB:
+    architecture: Volta
     memoryGB: 16
     pciIds: ["1DB1", "1DB4"]
     products: [Tesla-V100-SXM2-16GB, Tesla-V100-PCIE-16GB]
     mpsReplicas: 16
     source: *nvidia
   V100-32GB:
+    architecture: Volta
     memoryGB: 32
     pciIds: ["1DB5", "1DB6", "1DF6"]
     products: [Tesla-V100-SXM2-32GB, Tesla-V100-PCIE-32GB, Tesla-V100S-PCIE-32GB]
@@ -258,187 +293,223 @@ models:
     mpsReplicas: 16
     source: *nvidia
   A2:
+    architecture: Ampere
     memoryGB: 16
     pciIds: ["25B6"]
     products: [NVIDIA-A2]
     source: *nvidia
   A10:
+    architecture: Ampere
     memoryGB: 24
     pciIds: ["2236"]
     products: [NVIDIA-A10]
     source: *nvidia
   A10G:
+    architecture: Ampere
     memoryGB: 24
     pciIds: ["2237"]
     products: [NVIDIA-A10G]
     source: *nvidia
   A16:
+    architecture: Ampere
     memoryGB: 16
     pciIds: ["25B6"]
     products: [NVIDIA-A16]
     note: A board holds four GPUs; count each.
     source: *nvidia
   A40:
+    architecture: Ampere
     memoryGB: 48
     pciIds: ["2235"]
     products: [NVIDIA-A40]
     source: *nvidia
   L4:
+    architecture: Ada
     memoryGB: 24
     pciIds: ["27B8"]
     products: [NVIDIA-L4]
     source: *nvidia
   L40:
+    architecture: Ada
     memoryGB: 48
     pciIds: ["26B5"]
     products: [NVIDIA-L40]
     source: *nvidia
   L40S:
+    architecture: Ada
     memoryGB: 48
     pciIds: ["26B9"]
     products: [NVIDIA-L40S]
     source: *nvidia
   L2:
+    architecture: Ada
     memoryGB: 24
     pciIds: ["27B6"]
     products: [NVIDIA-L2]
     source: *nvidia-other
   L20:
+    architecture: Ada
     memoryGB: 48
     pciIds: ["26BA"]
     products: [NVIDIA-L20]
     source: *nvidia-other
   T4G:
+    architecture: Turing
     memoryGB: 16
     pciIds: ["1EB4"]
     products: [NVIDIA-T4G]
     source: *nvidia-other
   RTX-PRO-4000:
+    architecture: Blackwell
     memoryGB: 24
     pciIds: ["2C33", "2C34"]
     products: [NVIDIA-RTX-PRO-4000-Blackwell, NVIDIA-RTX-PRO-4000-Blackwell-SFF-Edition]
     source: *nvidia-other
   RTX-PRO-2000:
+    architecture: Blackwell
     memoryGB: 16
     pciIds: ["2D30"]
     products: [NVIDIA-RTX-PRO-2000-Blackwell]
     source: *nvidia-other
   RTX-6000-Ada:
+    architecture: Ada
     memoryGB: 48
     pciIds: ["26B1"]
     products: [NVIDIA-RTX-6000-Ada-Generation]
     source: *nvidia-other
   RTX-5880-Ada:
+    architecture: Ada
     memoryGB: 48
     pciIds: ["26B3"]
     products: [NVIDIA-RTX-5880-Ada-Generation]
     source: *nvidia-other
   RTX-5000-Ada:
+    architecture: Ada
     memoryGB: 32
     pciIds: ["26B2"]
     products: [NVIDIA-RTX-5000-Ada-Generation]
     source: *nvidia-other
   RTX-4500-Ada:
+    architecture: Ada
     memoryGB: 24
     pciIds: ["27B1"]
     products: [NVIDIA-RTX-4500-Ada-Generation]
     source: *nvidia-other
   RTX-4000-Ada:
+    architecture: Ada
     memoryGB: 20
     pciIds: ["27B0", "27B2"]
     products: [NVIDIA-RTX-4000-Ada-Generation, NVIDIA-RTX-4000-SFF-Ada-Generation]
     source: *nvidia-other
   RTX-2000-Ada:
+    architecture: Ada
     memoryGB: 16
     pciIds: ["28B0"]
     products: [NVIDIA-RTX-2000-Ada-Generation, NVIDIA-RTX-2000E-Ada-Generation]
     source: *nvidia-other
   RTX-A6000:
+    architecture: Ampere
     memoryGB: 48
     pciIds: ["2230"]
     products: [NVIDIA-RTX-A6000]
     source: *nvidia-other
   RTX-A5500:
+    architecture: Ampere
     memoryGB: 24
     pciIds: ["2233"]
     products: [NVIDIA-RTX-A5500]
     source: *nvidia-other
   RTX-A5000:
+    architecture: Ampere
     memoryGB: 24
     pciIds: ["2231"]
     products: [NVIDIA-RTX-A5000]
     source: *nvidia-other
   RTX-A4500:
+    architecture: Ampere
     memoryGB: 20
     pciIds: ["2232"]
     products: [NVIDIA-RTX-A4500]
     source: *nvidia-other
   RTX-A4000:
+    architecture: Ampere
     memoryGB: 16
     pciIds: ["24B0"]
     products: [NVIDIA-RTX-A4000]
     source: *nvidia-other
   RTX-A2000:
+    architecture: Ampere
     memoryGB: 6
     pciIds: ["2531"]
     products: [NVIDIA-RTX-A2000]
     source: *nvidia-other
   RTX-A2000-12GB:
+    architecture: Ampere
     memoryGB: 12
     pciIds: ["2571"]
     products: [NVIDIA-RTX-A2000-12GB]
     source: *nvidia-other
   Quadro-RTX-8000:
+    architecture: Turing
     memoryGB: 48
     pciIds: ["1E30", "1E78"]
     products: [Quadro-RTX-8000]
     source: *nvidia-other
   Quadro-RTX-6000:
+    architecture: Turing
     memoryGB: 24
     pciIds: ["1E30", "1E78"]
     products: [Quadro-RTX-6000]
     source: *nvidia-other
   Quadro-RTX-5000:
+    architecture: Turing
     memoryGB: 16
     pciIds: ["1EB0"]
     products: [Quadro-RTX-5000]
     source: *nvidia-other
   Quadro-RTX-4000:
+    architecture: Turing
     memoryGB: 8
     pciIds: ["1EB1"]
     products: [Quadro-RTX-4000]
     source: *nvidia-other
   RTX-5090:
+    architecture: Blackwell
     memoryGB: 32
     pciIds: ["2B85"]
     products: [NVIDIA-GeForce-RTX-5090]
     profiling: false
     source: *nvidia-other
   RTX-5080:
+    architecture: Blackwell
     memoryGB: 16
     pciIds: ["2C02"]
     products: [NVIDIA-GeForce-RTX-5080]
     profiling: false
     source: *nvidia-other
   RTX-4090:
+    architecture: Ada
     memoryGB: 24
     pciIds: ["2684"]
     products: [NVIDIA-GeForce-RTX-4090]
     profiling: false
     source: *nvidia-other
   RTX-4080:
+    architecture: Ada
     memoryGB: 16
     pciIds: ["2704"]
     products: [NVIDIA-GeForce-RTX-4080]
     profiling: false
     source: *nvidia-other
   RTX-3090:
+    architecture: Ampere
     memoryGB: 24
     pciIds: ["2204"]
     products: [NVIDIA-GeForce-RTX-3090]
     profiling: false
     source: *nvidia-other
   P100:
+    architecture: Pascal
     memoryGB: 16
     pciIds: ["15F8", "15F9"]
     products: [Tesla-P100-PCIE-16GB, Tesla-P100-SXM2-16GB]
@@ -446,6 +517,7 @@ models:
     profiling: false
     source: *nvidia-other
   P40:
+    architecture: Pascal
     memoryGB: 24
     pciIds: ["1B38"]
     products: [Tesla-P40]
@@ -453,6 +525,7 @@ models:
     profiling: false
     source: *nvidia-other
   P4:
+    architecture: Pascal
     memoryGB: 8
     pciIds: ["1BB3"]
     products: [Tesla-P4]
@@ -460,6 +533,7 @@ models:
     profiling: false
     source: *nvidia-other
   M60:
+    architecture: Maxwell
     memoryGB: 8
     pciIds: ["13F2"]
     products: [Tesla-M60]
@@ -468,6 +542,7 @@ models:
     note: A board holds several GPUs; count each.
     source: *nvidia-other
   M10:
+    architecture: Maxwell
     memoryGB: 8
     pciIds: ["13BD"]
     products: [Tesla-M10]
@@ -476,6 +551,7 @@ models:
     note: A board holds several GPUs; count each.
     source: *nvidia-other
   K80:
+    architecture: Kepler
     memoryGB: 12
     pciIds: ["102D"]
     products: [Tesla-K80]

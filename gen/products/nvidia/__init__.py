@@ -2,7 +2,7 @@
 
 from ...core.vendors import NVIDIA, plugin
 from ...inventory import helm
-from ...inventory.schema import Schema, choice, list_of, namespace, number, object_name, section, typed
+from ...inventory.schema import Schema, choice, list_of, namespace, number, object_name, section, text, typed
 from ...model.charts import CHARTS, OPERATOR, PLUGIN
 from ...model.products import Product, Shared
 
@@ -20,6 +20,48 @@ def _sharing(description: str, fail: str) -> Schema:
 
 
 _SLICES = typed("object", "Instances on each GPU, by profile.", additionalProperties=number("", minimum=0))
+
+_TEXT = typed("string", "")
+_TEXTS = list_of("", _TEXT, maxItems=100)
+_FLAG = typed("boolean", "")
+_NAME_OR_NONE = _TEXT | {"x-blank": 'write a name, or "" for none'}
+_CONFIG_MAP = section("", name=_NAME_OR_NONE)
+_VARIABLE = text("", "(?!ENABLE_(GPU_POD_EVICTION|AUTO_DRAIN)$).+", "another name, as only gpugen may drain a node")
+_CONTAINER = {
+    "repository": text(""),
+    "image": text(""),
+    "imagePullPolicy": choice("", ["Always", "IfNotPresent", "Never"]),
+    "imagePullSecrets": _TEXTS,
+    "env": list_of("", section("", "name", name=_VARIABLE, value=_TEXT), maxItems=100),
+}
+_SIDECAR = section("", enabled=_FLAG, version=text(""), args=_TEXTS, **_CONTAINER)
+_AMOUNTS = typed("object", "", additionalProperties=_TEXT)
+_PROBE_FIELDS = ("initialDelaySeconds", "periodSeconds", "timeoutSeconds", "failureThreshold", "successThreshold")
+_PROBE = section("", **{field: number("", minimum=0) for field in _PROBE_FIELDS})
+_DRIVER = section(
+    "What the pools' drivers share: fields of an NVIDIADriver's spec, such as `repository`, `imagePullSecrets`, "
+    "`kernelModuleType` and `rdma`. A change drains each pool that has a `driver`.",
+    **_CONTAINER,
+    args=_TEXTS,
+    kernelModuleType=choice("", ["auto", "open", "proprietary"]),
+    kernelModuleConfig=_CONFIG_MAP,
+    certConfig=_CONFIG_MAP,
+    repoConfig=_CONFIG_MAP,
+    secretEnv=_NAME_OR_NONE,
+    rdma=section("", enabled=_FLAG, useHostMofed=_FLAG),
+    gds=_SIDECAR,
+    gdrcopy=_SIDECAR,
+    manager=section("", version=text(""), **_CONTAINER),
+    hostNetwork=_FLAG,
+    usePrecompiled=_FLAG,
+    priorityClassName=text(""),
+    labels=_AMOUNTS,
+    annotations=_AMOUNTS,
+    resources=section("", requests=_AMOUNTS, limits=_AMOUNTS),
+    startupProbe=_PROBE,
+    livenessProbe=_PROBE,
+    readinessProbe=_PROBE,
+)
 
 PRODUCT = Product(
     key="nvidia",
@@ -40,6 +82,7 @@ PRODUCT = Product(
             ),
             daemonSet=object_name("The bare device plugin's DaemonSet.", default=PLUGIN.object_name),
         ),
+        driver=_DRIVER,
     ),
     pool_keys={
         "mig": _SLICES

@@ -53,6 +53,7 @@ def _settings(pool: Pool, state: State) -> dict[str, Setting]:
         "sharing": Opaque(state.sharing_text(pool.sharing), pool.sharing),
         "describeOnly": _described(pool, state),
         "earlierLayouts": listing(map(show.layout, stated.earlier), most=100) or None if stated else None,
+        "driver": pool.driver and Opaque(pool.driver.version, pool.driver.digest),
         "configAliases": listing(pool.aliases, most=100) or None,
         **{f"label {key}": value for key, value in pool.labels.items() if key not in MANAGED_LABELS},
         **{f"taint {taint}": PRESENT for taint in sorted(pool.taints)},
@@ -71,6 +72,8 @@ def _keys_of(change: disruption.Change) -> Iterator[str]:
         yield "layout"
     if change.reshares:
         yield "sharing"
+    if change.driver is not None:
+        yield "driver"
     yield from (f"taint {taint}" for taint in change.evicting)
     yield from (f"label {key}" for key, _ in change.switched)
 
@@ -94,6 +97,8 @@ def _description(pool: Pool, state: State) -> str:
     parts = [f"{pool.gpus} x {pool.gpu} per node", _described(pool, state) or state.layout_text(pool.setup.layout)]
     if pool.sharing:
         parts.append(state.sharing_text(pool.sharing))
+    if pool.driver:
+        parts.append(f"driver {pool.driver.version}")
     if pool.selector:
         parts.append(f"selector {','.join(pairs(pool.selector))}")
     parts += [f"MachineSet {name}" for name in pool.machine_sets]

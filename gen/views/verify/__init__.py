@@ -13,7 +13,7 @@ from ...observe.cluster import Observation, without_records
 from ...render import configs
 from ...text.findings import Finding, collate
 from ...text.wording import count, listing, printable
-from . import hardware, machines, nodes, objects
+from . import drivers, hardware, machines, nodes, objects
 from .nodes import members
 
 _UNREADABLE = ("RecordDamaged", "RecordTooNew", "ConfigDamaged")
@@ -30,6 +30,7 @@ def findings(
     found = [
         *nodes.findings(cluster, desired, seen, decision),
         *objects.findings(cluster, desired, seen),
+        *drivers.findings(cluster, seen, decision),
         *machines.refused_sets(cluster, decision),
         *machines.sets_in_no_pool(cluster, desired, seen),
     ]

@@ -28,6 +28,8 @@ _RULES = {
     "WrongHardware": "wrong-gpu",
     "TwoModels": "wrong-gpu",
     "ModelUnknown": "not-checked",
+    "DriverUnsuitable": "wrong-driver",
+    "WrongDriver": "wrong-driver",
     "NodeNotReady": "node-not-ready",
     "OperatorFailed": "layout-state",
     "LayoutUnconfirmed": "layout-state",
@@ -137,7 +139,7 @@ def _of_member(node: Node, pool: Pool, cluster: Cluster, seen: Observation, deci
     if wrong_model := [each for each in found if each.rule == "wrong-gpu"]:
         return wrong_model
     if status.state is State.QUEUED and not node.is_down:
-        return [_queued(pool, target)]
+        return [_queued(pool, target), *(each for each in found if each.rule == "wrong-driver")]
     obstacles = [each for each in obstacles if each.rule not in {fault.rule for fault in found}]
     after = target.applied_to(node)
     return [*obstacles, *_labels(node, after, pool, target), *_taints(node, after, pool, target), *found]
@@ -177,6 +179,8 @@ def _queued(pool: Pool, target: Target) -> Finding:
     if not pool.has_agent:
         cure = f"drain it, and then {_cure(pool)}"
     message = f"still has to be drained for {change}"
+    if change.driver is not None:
+        return Finding("driver-drift", pool.source["driver" if pool.driver else "gpu"].key, message, cure)
     if change.repartitions:
         return Finding("layout-drift", layout_key(pool), message, cure)
     if change.reshares:

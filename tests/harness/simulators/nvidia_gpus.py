@@ -44,6 +44,7 @@ MODELS = {
     "A100-80GB": Model("NVIDIA-A100-SXM4-80GB", "20B2", 81920, "ampere", SET_80),
     "H100-80GB": Model("NVIDIA-H100-80GB-HBM3", "2330", 81559, "hopper", SET_80),
     "H200": Model("NVIDIA-H200", "2335", 143771, "hopper", SET_141),
+    "V100-32GB": Model("Tesla-V100-SXM2-32GB", "1DB5", 32768, "volta"),
     "T4": Model("Tesla-T4", "1EB8", 15360, "turing"),
     "L4": Model("NVIDIA-L4", "27B8", 23034, "ada-lovelace"),
     "L40S": Model("NVIDIA-L40S", "26B9", 46068, "ada-lovelace"),

@@ -1,0 +1,65 @@
+"""Checks each pool's driver against its GPUs."""
+
+from collections.abc import Iterator
+
+from ...core.vendors import switches
+from ...core.vendors.nvidia import stopping
+from ...inventory.sections import Part
+from ...model.cluster import Cluster
+from ...text.findings import Finding
+
+_MODULE_TYPE = "kernelModuleType"
+
+
+def pools_that_take_no_driver(cluster: Cluster) -> Iterator[Finding]:
+    for pool in cluster.pools:
+        if "driver" not in pool.source:
+            continue
+        cure = "remove `driver`"
+        if pool.vendor != "nvidia":
+            message = f"pool {pool.name} has AMD GPUs, whose operator has one driver for a whole DeviceConfig"
+            cure += ", and set spec.driver.version there"
+        elif pool.describe_only:
+            message = f"pool {pool.name} is `describeOnly`, so gpugen sets no driver on it"
+            cure += ", or `describeOnly`"
+        elif keys := stopping(pool.user_labels, *switches.FOR_DRIVER):
+            message = f"with {keys[0]}={pool.user_labels[keys[0]]}, no pod would install the driver and report it"
+            cure += ", or the label"
+        else:
+            continue
+        yield Finding("invalid-driver", pool.source["driver"].key, message, cure)
+
+
+def drivers_that_the_gpu_cannot_run(cluster: Cluster) -> Iterator[Finding]:
+    for pool in cluster.pools:
+        if not pool.driver or cluster.doubts.about("pools", pool.name, "gpu"):
+            continue
+        gpu, position, module_type = pool.gpu, pool.source["driver"].position, pool.driver.settings.get(_MODULE_TYPE)
+        if not gpu.architecture:
+            message = f"driver {pool.driver.version} was not checked, as {gpu.name} has no architecture"
+            cure = f"set `architecture` under catalog.{gpu.name}"
+            yield Finding("driver-unchecked", position, message, cure, pool=pool.name)
+        if not gpu.drivers.has_branch(pool.driver.version):
+            message = f"driver {pool.driver.version} cannot run {gpu.name}, which is a {gpu.architecture} GPU"
+            yield Finding("driver-unsupported", position, message, f"use branch {gpu.drivers.branches}")
+        if not gpu.drivers.has_modules(module_type):
+            yield Finding(
+                "driver-unsupported",
+                cluster.source["nvidia"]["driver"][_MODULE_TYPE].position,
+                f"the {gpu.name} of pool {pool.name} needs {gpu.drivers.modules} kernel modules, not {module_type}",
+                "use `auto`, which chooses for each node",
+                also=position,
+            )
+
+
+def settings_that_would_not_install(cluster: Cluster) -> Iterator[Finding]:
+    settings = cluster.source["nvidia"]["driver"]
+    if settings.get("usePrecompiled"):
+        message = "gpugen installs no precompiled driver, which takes a branch and no version"
+        yield Finding("invalid-driver", settings["usePrecompiled"].key, message, "set it to false, or remove `driver`")
+    if settings["gds"].get("enabled") and settings.get(_MODULE_TYPE) != "open":
+        message = "the operator installs GPUDirect Storage only with open kernel modules"
+        yield Finding("driver-unsupported", settings["gds"].key, message, f"add `{_MODULE_TYPE}: open`")
+
+
+PART = Part(checks=(pools_that_take_no_driver, drivers_that_the_gpu_cannot_run, settings_that_would_not_install))
