@@ -12,12 +12,13 @@ from ..observe.fields import Field
 from ..render.part import Part, Reader
 from ..render.templates import Templates
 from ..text.source import Position
-from ..text.wording import qualified
+from ..text.wording import listing, qualified
 
 _ARGO_CD = "argocd.argoproj.io/"
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _WITHOUT_DEFAULTS = ("nodeLabels", "nodeSelector", "hard")
 """The mappings to which no server adds a key, and whose meaning any further key changes."""
+_MOST_PARTS = 6
 
 
 class Difference(NamedTuple):
@@ -110,7 +111,22 @@ def _differences(kind: Kind, path: str, wanted: Field, live: Field, stated: Fiel
             # A list is replaced whole, so every field of its entries counts.
             yield from _differences(kind, f"{path}[{name or index}]", ours, theirs, theirs)
     elif _in_brief(wanted) != _in_brief(live):
-        yield Difference(path, _in_brief(live), _in_brief(wanted))
+        yield Difference(path, _in_brief_without(live, wanted), _in_brief_without(wanted, live))
+
+
+def _in_brief_without(value: Field, other: Field) -> str | None:
+    """Return a value as text. Of a long list, or a text of many lines, give only the parts that the other lacks."""
+    parts, common = _parts(value), set(_parts(other))
+    if len(parts) <= _MOST_PARTS:
+        return _in_brief(value)
+    own = [part for part in parts if part not in common]
+    return listing([*own, f"{len(parts) - len(own):,} that both have"] if common else own, most=_MOST_PARTS)
+
+
+def _parts(value: Field) -> list[str]:
+    if isinstance(value.data, list):
+        return [_in_brief(entry) or "" for entry in value]
+    return [line.strip(" ,") for line in (_in_brief(value) or "").splitlines()]
 
 
 def _under_any(mapping: Field, keys: tuple[str, ...]) -> Field:

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests import quota_cases
-from tests.live.manifests import cluster_policy, dump, manifest, nvidia_node
+from tests.live.manifests import cluster_policy, dump, manifest, node, nvidia_node
 from tests.live.pods import pod
 from tests.overlay import documents
 
@@ -56,6 +56,21 @@ def test_a_workload_is_named_once_and_so_is_one_that_claims_a_gpu(refused):
         ]
     }
     assert not refused(quota_cases.INVENTORY.replace("big: 0}", f"big: 0}}, hard: {{{key}: 2}}"), claiming, claim)
+
+
+def test_a_change_of_the_policy_shows_only_the_namespaces_that_change(overlay, write, gpugen):
+    def inventory(last):
+        pools = quota_cases.INVENTORY.partition("quotas:")[0]
+        return f"{pools}quotas: " + json.dumps({f"n{number}": {"pools": {"big": 1}} for number in range(last)})
+
+    synced = documents((overlay(inventory(50)).path / "quotas/pools.policy.yaml").read_text())
+    overlay(inventory(51), {"dump.json": dump(T4, *synced)})
+    changes = json.loads(gpugen("plan", "--from", "dump.json", "--format", "json").stdout)["changes"]
+    policy, binding = (change["details"] for change in changes if change["summary"].startswith("Rewrite"))
+
+    row = '"n50": {"nvidia.com/gpu": ["gpugen/pool=big"]}'
+    assert policy == [f"spec.variables[allowed].expression: 52 that both have -> {row} and 52 that both have"]
+    assert binding[0].endswith("values: 50 that both have -> n50 and 50 that both have")
 
 
 @pytest.mark.parametrize(
@@ -112,6 +127,14 @@ def test_a_resource_that_had_no_limit_is_not_closed(imported):
 
     assert sorted(result.inventory["quotas"]["lab"]["pools"].values(), key=str) == [1, "all"]
     assert "has had no limit on nvidia.com/mig-1g.10gb" in result.notes
+
+
+def test_a_quota_is_left_out_if_it_would_close_nodes_that_are_in_no_pool(imported):
+    unknown = node("other", {}, {"amd.com/gpu": 2})
+    result = imported(T4, unknown, quota({"requests.nvidia.com/gpu": "1"}))
+
+    assert "quotas" not in result.inventory
+    assert "it allows any number of amd.com/gpu, which no pool offers" in result.notes
 
 
 def test_gpugens_own_quota_is_not_confined_to_a_pool_that_is_guessed(imported, overlay):

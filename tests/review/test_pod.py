@@ -54,7 +54,7 @@ def test_a_pool_of_one_cluster_with_one_resource_needs_no_option(write, gpugen):
     [pod] = documents(gpugen("pod", "Big_Ones").stdout)
     assert pod["metadata"] == {"generateName": "big-ones-"}
     assert pod["spec"]["nodeSelector"] == {"gpugen/pool": "Big_Ones"}
-    assert pod["spec"]["tolerations"] == [{"key": "team", "operator": "Exists", "effect": "NoSchedule"}]
+    assert pod["spec"]["tolerations"] == [{"key": "team", "operator": "Equal", "value": "x", "effect": "NoSchedule"}]
 
 
 @pytest.mark.parametrize(

@@ -28,11 +28,11 @@ def section(dump: Observation, draft: Draft) -> dict[str, Any]:
             with offers.taking_over(found, draft.notes):
                 if found.namespace in entries:
                     raise Inexpressible("its namespace has another GPU quota")
-                entries[found.namespace] = _quota(draft, found)
+                entries[found.namespace] = _quota(dump, draft, found)
     return entries
 
 
-def _quota(draft: Draft, found: Object) -> dict[str, Any]:
+def _quota(dump: Observation, draft: Draft, found: Object) -> dict[str, Any]:
     if found.setting("scopes") or found.setting("scopeSelector"):
         raise Inexpressible("it has scopes")
     hard = dict(found.setting("hard").items())
@@ -42,9 +42,12 @@ def _quota(draft: Draft, found: Object) -> dict[str, Any]:
         raise Inexpressible(f"Kubernetes enforces nothing for {listing(idle)}, only for names after `requests.`")
     amounts = {key.removeprefix("requests."): offers.whole(value) for key, value in gpus.items() if key not in idle}
     others = {key: offers.amount(key, value) for key, value in hard.items() if key not in gpus}
+    offered = [resource for pool, *_ in draft.groups for resource in pool.resources]
+    on_nodes = {resource for node in dump.nodes.values() for resource, number in node.resources.items() if number}
+    if outside := sorted(on_nodes - {*offered, *amounts}):
+        raise Inexpressible(f"it allows any number of {listing(outside, most=4)}, which no pool offers")
 
     # A quota of gpugen's own does not say which of several pools with one resource is its namespace's.
-    offered = [resource for pool, *_ in draft.groups for resource in pool.resources]
     is_ours = bool(found.manifest.at("metadata.labels")["gpugen/part"])
     was_confined = is_ours and CLOSED_CLASSES.keys() <= others.keys()
     is_confined = was_confined and all(offered.count(resource) == 1 for resource, number in amounts.items() if number)
