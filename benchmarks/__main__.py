@@ -137,7 +137,7 @@ def rest(scratch):
         result = f"{busy:.2f} s in {busy + idle:.0f} s, {share:.1%}; writes {', '.join(sorted(written))}"
         yield f"agent at rest, {nodes:,} nodes", result, "2%, only Leases", share < 0.02 and written == {"leases"}
     grown = rollouts.growth(1000)
-    yield "agent: growth over 1,000 runs, simulated", f"{grown / 1024:.1f} kB", "16 kB", grown < 16 * 1024
+    yield "agent: growth over 1,000 runs, simulated", f"{grown / 1024:.1f} kB", "4 kB", grown < 4 * 1024
 
 
 def usage(scratch):

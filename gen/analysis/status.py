@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ..core.decide import Decision, decide
 from ..core.desired import Desired, Pool
+from ..core.kube import names
 from ..core.kube.documents import Ref
 from ..core.kube.nodes import Node
 from ..core.kube.reasons import Reason
@@ -33,7 +34,6 @@ _NO_LATER_RUN = Reason(
     "Unfinished", "work is left, and there is no schedule to carry on with it", "restart the agent's Deployment"
 )
 _NOT_DEPLOYED = "no sync has created the agent's Deployment yet"
-_OVERDUE_SECONDS = 5 * 60
 INTERVAL = 5.0
 _MOST_FAILURES = 12
 
@@ -137,9 +137,9 @@ def read(source: Source, namespace: str | None, now: datetime) -> Status:
     deployments = source.read([ref])[ref]
     unread = [*seen.unread, ref] if deployments is None else list(seen.unread)
     stopped = _why_stopped(deployments, version)
-    next_run = last_run.next if last_run and not stopped else None
-    if source.is_live and next_run and (now - next_run).total_seconds() > _OVERDUE_SECONDS:
-        next_run, stopped = None, f"the agent is silent: see `kubectl get pods -n {desired.namespace}`"
+    is_resident = desired.scheduled and not deployed.is_cron_job(version)
+    if source.is_live and is_resident and not stopped and last_run and _is_silent(last_run, now):
+        stopped = f"the agent is silent: see `kubectl get pods -n {desired.namespace}`"
     is_evicting = any(pod.uid in snapshot.evictions for node in decision.nodes.values() for pod in node.pods)
     if not (source.is_live or is_evicting):  # a dump of a cluster that has no budgets cannot show that
         unread = [each for each in unread if each != cluster.BUDGETS]
@@ -151,7 +151,7 @@ def read(source: Source, namespace: str | None, now: datetime) -> Status:
         pools=list(_pools(desired, decision, seen)),
         last_run=last_run,
         version=version,
-        next_run=next_run,
+        next_run=last_run.next if last_run and not stopped else None,
         stopped=stopped,
         are_alerts_ignored=alerts.are_ignored(source, desired.namespace),
         unread=unread,
@@ -167,6 +167,11 @@ def _why_stopped(deployments: Found, version: str | None) -> str | None:
     if deployments and deployments[0].setting("replicas").text == "0":
         return "the agent's Deployment is scaled to 0"
     return None
+
+
+def _is_silent(last_run: LastRun, now: datetime) -> bool:
+    """Return whether the run has lasted, or has been over, for longer than any run or rest takes."""
+    return (now - (last_run.ended or last_run.started)).total_seconds() > names.SILENT_SECONDS
 
 
 def _with_causes(decision: Decision, snapshot: Snapshot) -> Decision:
@@ -206,9 +211,9 @@ def _pools(desired: Desired, decision: Decision, seen: Observation) -> Iterator[
         yield PoolStatus(pool.name if pool else None, statuses, _usage(pool, in_service, seen) if pool else {})
 
 
-def _usage(pool: Pool, names: Sequence[str], seen: Observation) -> dict[str, Usage]:
+def _usage(pool: Pool, members: Sequence[str], seen: Observation) -> dict[str, Usage]:
     """Count the pool's own resources, and any others that its nodes still offer."""
-    nodes = [seen.snapshot.nodes[name] for name in names]
+    nodes = [seen.snapshot.nodes[name] for name in members]
     offered, used, waiting = Counter[str](), Counter[str](), Counter[str]()
     for node in nodes:
         offered.update(node.resources)

@@ -288,7 +288,7 @@ def finished(text):
 
 @pytest.mark.parametrize(
     ("unread", "state"),
-    [("Lease", "unknown"), ("ClusterPolicy", "unknown"), ("Pod", "done"), ("CronJob", "done")],
+    [("Lease", "unknown"), ("ClusterPolicy", "unknown"), ("Pod", "done"), ("Deployment", "done")],
 )
 def test_nothing_is_done_that_was_not_seen(unread, state):
     seen = finished(inventory(a100(taints=["team=a:NoSchedule"]))).read(without=[unread])
@@ -440,6 +440,16 @@ def test_a_cluster_without_pools_counts_no_nodes():
     found.report(Reason("Done", "the cluster matches the desired state"))
 
     assert found.text().startswith("Done: no pool has a node.")
+
+
+@pytest.mark.parametrize("result", [None, Reason("Done", "all is well")], ids=["killed", "ended"])
+@pytest.mark.parametrize(("minutes", "is_silent"), [(16, False), (25, True)])
+def test_an_agent_that_is_overdue_is_called_silent(monkeypatch, result, minutes, is_silent):
+    monkeypatch.setattr(Dump, "is_live", True)
+    found = finished(inventory(a100()))
+    found.report(result, ago=60 * minutes)
+
+    assert ("the agent is silent" in found.text()) == is_silent
 
 
 @pytest.mark.parametrize(
