@@ -59,13 +59,16 @@ def _tolerations(value: Value) -> list[Toleration]:
 
 
 def invalid_settings(cluster: Cluster) -> Iterator[Finding]:
-    """Find a second owner of an operator's object, and a toleration that the API server would refuse."""
+    """Find a second owner of an operator's object, another chart's key, and an invalid toleration."""
     for vendor in filter(cluster.helm, CHARTS):
         value, key = cluster.source[vendor]["helm"], cluster.products[vendor].shared[0].key
         if key in cluster.owned_in_git:
             message = f"{key} is under ownedInGit too, and an object has one owner"
             cure = "take it out of that list if its Application renders the chart, or else remove `helm`"
             yield Finding("schema", value.key, message, cure, also=cluster.source["ownedInGit"].key)
+        if "daemonSet" in value and value["chart"].data != PLUGIN.name and not cluster.doubts.about(vendor):
+            cure = f"add `chart: {PLUGIN.name}`, or remove it"
+            yield Finding("schema", value["daemonSet"].key, "only the bare device plugin has a `daemonSet`", cure)
         for entry in () if cluster.doubts.about(vendor) else (*value["tolerations"], *value["nfdTolerations"]):
             matches_any_value = entry["operator"].data == "Exists"
             if matches_any_value and entry["value"].data:

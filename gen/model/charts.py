@@ -51,7 +51,14 @@ class Helm(NamedTuple):
 
 def _merged(defaults: Sequence[Toleration], own: Sequence[Toleration]) -> list[Toleration]:
     """Return the team's list after the defaults that it lacks. Its order stays, as a new one would restart pods."""
-    return [*(each for each in defaults if each not in own), *own]
+    return [*(default for default in defaults if not any(_covers(each, default) for each in own)), *own]
+
+
+def _covers(wide: Toleration, narrow: Toleration) -> bool:
+    """Return whether one toleration matches every taint that the other does."""
+    if wide.get("operator") != "Exists" or "tolerationSeconds" in wide:
+        return wide == narrow
+    return all(wide.get(part) in (None, "", narrow.get(part)) for part in ("key", "effect"))
 
 
 def _equal(key: str, value: str = "", effect: str = "NoSchedule") -> Toleration:

@@ -16,8 +16,9 @@ NVIDIA = {"namespace": nvidia.NAMESPACE, "helm": {"tolerations": THEIRS}}
 
 
 def inventory(of_nvidia, **keys):
-    pool = {"gpu": "A100-80GB", "gpusPerNode": 1, "nodes": ["gpu-1"], **keys}
-    return f"pools: {json.dumps({'a': pool})}\nnvidia: {json.dumps(of_nvidia)}\nrollout: {{allowDriverRestart: true}}"
+    pool = {"gpu": "A100-80GB", "gpusPerNode": 1, "selector": {"site": "lab"}, **keys}
+    rollout = "rollout: {allowDriverRestart: true}"
+    return f"pools: {json.dumps({'a': pool})}\nnvidia: {json.dumps(of_nvidia)}\n{rollout}"
 
 
 @pytest.fixture
@@ -46,10 +47,10 @@ def writes_to_policy(cluster):
     return [request for request in cluster.writes if "clusterpolicies" in request.path]
 
 
-def test_a_release_is_installed_and_twice_upgraded_and_the_agent_never_writes_its_policy(cluster, render, helm):
+def test_a_release_is_installed_and_twice_upgraded_with_no_write_by_the_agent(cluster, render, helm, gpugen):
     overlay = render(inventory(NVIDIA, taints=["team=a:NoSchedule"]))
     helm(overlay)
-    cluster.add_nvidia_node("gpu-1", "A100-80GB")
+    cluster.add_nvidia_node("gpu-1", "A100-80GB", labels={"site": "lab"})
     assert cluster.argo.sync(overlay).code == 0
 
     mixed = NVIDIA | {"migStrategy": "mixed"}
@@ -58,6 +59,8 @@ def test_a_release_is_installed_and_twice_upgraded_and_the_agent_never_writes_it
     waiting.assert_logged("OwnerUnsynced", 'migManager.config.name = "gpugen-mig-config"', "helm/nvidia.yaml")
     assert cluster.api.get("ConfigMap", "gpugen-mig-config", nvidia.NAMESPACE)["data"]  # before the values name it
     assert cluster.resources("gpu-1") == {"nvidia.com/gpu": 1}
+    status = gpugen("status", "--kubeconfig", cluster.kubeconfig)
+    assert status.exit_code == 1 and "migManager.config.name" in status.stdout
 
     policy = helm(overlay)
     assert cluster.argo.sync(overlay).code == 0
@@ -73,6 +76,9 @@ def test_a_release_is_installed_and_twice_upgraded_and_the_agent_never_writes_it
     assert policy["spec"]["daemonsets"]["tolerations"] == THEIRS
 
     assert (managers(policy), writes_to_policy(cluster)) == ({"helm"}, [])
+    assert gpugen("status", "--kubeconfig", cluster.kubeconfig).exit_code == 0
+    verified = gpugen("verify", overlay.parents[1] / "inventories/test.yaml", "--kubeconfig", cluster.kubeconfig)
+    assert verified.exit_code == 0, verified.stdout
 
 
 def test_fields_that_an_earlier_agent_set_are_handed_over(cluster, render, helm):
@@ -86,8 +92,6 @@ def test_fields_that_an_earlier_agent_set_are_handed_over(cluster, render, helm)
     with pytest.raises(RuntimeError, match="conflict"):
         helm()
     overlay = render(inventory(NVIDIA | {"migStrategy": "mixed"}, mig={"1g.10gb": 3}))
-    cluster.argo.apply(overlay)
-    cluster.add_nvidia_node("gpu-1", "A100-80GB")
 
     assert cluster.argo.sync(overlay).code == 0
 

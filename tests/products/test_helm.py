@@ -51,6 +51,7 @@ def test_with_nothing_to_set_the_file_is_there_and_sets_nothing(overlay):
         pytest.param([OWN], "new:NoSchedule", [GPU, OWN, NEW], id="the team's own too"),
         pytest.param([NEW, OWN, GPU], "new=a:NoSchedule", [NEW, OWN, GPU], id="in the team's order"),
         pytest.param([NEW, GPU], "", [NEW, GPU], id="the same after the taint has gone"),
+        pytest.param([{"operator": "Exists"}], "new:NoSchedule", [{"operator": "Exists"}], id="one that covers all"),
         pytest.param([OWN], "", None, id="left to the team's values"),
     ],
 )
