@@ -73,13 +73,19 @@ class Edit(Repository):
         else:
             yield self._set(mapping, "nodes", json.dumps(hosts.fold(pool.nodes)))
 
-    def _set(self, mapping: MappingNode, key: str, value: str) -> _Replacement:
-        """Replace a key's value or, if the pool inherits it, add the key."""
-        if entry := _entry(mapping, key):
-            return _Replacement(entry[0].start_mark.index, _end(entry[1]), f"{key}: {value}")
+    def _set(self, mapping: MappingNode, key: str, value: str | list[str]) -> _Replacement:
+        """Replace a key's value or, if the pool inherits it, add the key. A list gets a line for each entry."""
         first = mapping.value[0][0].start_mark
         separator = ", " if mapping.flow_style else "\n" + " " * first.column
-        return _Replacement(first.index, first.index, f"{key}: {value}{separator}")
+        if isinstance(value, str):
+            text = f"{key}: {value}"
+        elif mapping.flow_style:
+            text = f"{key}: [{', '.join(value)}]"
+        else:
+            text = f"{separator}  - ".join([f"{key}:", *value])
+        if entry := _entry(mapping, key):
+            return _Replacement(entry[0].start_mark.index, _end(entry[1]), text)
+        return _Replacement(first.index, first.index, text + separator)
 
     def _of_list(self, entries: SequenceNode, kept: set[str], added: set[str]) -> Iterator[_Replacement]:
         """Edit a list with one entry to a line, so that the other lines keep their comments."""
@@ -115,9 +121,9 @@ def _scalar(pattern: str) -> str:
     return json.dumps(pattern) if pattern.startswith("[") else pattern
 
 
-def _layout(layout: MigLayout, *, inherits: bool) -> str:
+def _layout(layout: MigLayout, *, inherits: bool) -> str | list[str]:
     """Return the value of `mig`. A mapping would merge with an inherited one, where a list replaces it."""
     if layout.uniform and not inherits:
         return json.dumps(layout.uniform.slices).replace('"', "")
     groups = [{"devices": gpus, "slices": mix.slices} for mix, gpus in layout.groups.items() if mix]
-    return json.dumps(groups).replace('"', "")
+    return [json.dumps(group).replace('"', "") for group in groups]

@@ -191,7 +191,7 @@ def test_slices_that_pods_ask_for_by_name_get_another_layout(advise, applied):
 
     assert "3 x 3g.40gb" in advice["summary"]
     assert (advice["waitedBefore"], advice["waitedAfter"]) == (pytest.approx(DAYS * 6 * 3 / 7, abs=1e-3), 0)
-    assert applied(advice).endswith("}}]\n    # The end.\nversion: 1\n")
+    assert applied(advice).endswith("}}\n    # The end.\nversion: 1\n")
 
 
 def test_a_size_that_nobody_asks_for_may_go(advise, applied):

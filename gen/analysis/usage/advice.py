@@ -336,7 +336,7 @@ def _layout(replay: _Replay, wanted: Mapping[str, int]) -> MigLayout | None:
     mixes: list[Mix | None] = [mix for mix, number in fit.mixes.items() for _ in range(number)]
     # Spare GPUs stay whole only where the pool offers whole ones already, as any pod could take those.
     spare = None if WHOLE in sizes else mixes[0]
-    return MigLayout((*[spare] * (sliced - len(mixes)), *mixes, *[None] * (gpus - sliced)))
+    return MigLayout((*mixes, *[spare] * (sliced - len(mixes)), *[None] * (gpus - sliced)))
 
 
 def _checked_diff(usage: Usage, change: _Change) -> str:
