@@ -10,6 +10,7 @@ from typing import NamedTuple
 from ..analysis.diagnose import diagnose, vm_fault
 from ..analysis.diagnose.common import two_models
 from ..core.kube import names
+from ..core.kube.drivers import LABEL as DRIVER_LABEL
 from ..core.kube.nodes import Node
 from ..core.kube.taints import Taint
 from ..core.vendors import AMD, CONFIG_FILES, VENDORS
@@ -25,7 +26,7 @@ from ..observe.gpus import Identified, identify, is_for_vms, vendors_of
 from ..text import hosts
 from ..text.source import File, Position, Value
 from ..text.wording import listing
-from . import amd, described, members, nvidia
+from . import amd, described, drivers, members, nvidia
 from .draft import Group, Hardware, Indescribable, Notes, Reading, sentences
 from .operators import Operators
 
@@ -41,6 +42,8 @@ class Likeness(NamedTuple):
     taints: tuple[Taint, ...]
     selector: tuple[tuple[str, str], ...] = ()
     has_machine_sets: bool = False
+    driver: str | None = None
+    """The label of the driver that gpugen has given the node, if any."""
 
 
 def pool_names(likenesses: Sequence[Likeness]) -> dict[Likeness, str]:
@@ -119,11 +122,12 @@ def groups(seen: Observation, operators: Operators, notes: Notes) -> tuple[Group
     largest_first = sorted(alike, key=lambda likeness: -len(alike[likeness]))
     named = sorted(pool_names(largest_first).items(), key=lambda pair: hosts.natural(pair[1]))
     found = [_group(name, likeness, alike[likeness], operators, notes) for likeness, name in named]
-    return members.completed(found, sets, seen, notes)
+    return tuple(drivers.completed(group, seen, notes) for group in members.completed(found, sets, seen, notes))
 
 
 def _likeness(node: Node, reading: Reading) -> Likeness:
-    return Likeness(node.labels.get(names.POOL_LABEL, ""), reading.hardware, members.user_taints(node))
+    pool, driver = node.labels.get(names.POOL_LABEL, ""), node.labels.get(DRIVER_LABEL)
+    return Likeness(pool, reading.hardware, members.user_taints(node), driver=driver)
 
 
 def _outcomes(seen: Observation, operators: Operators) -> Iterator[tuple[str, Reading | Indescribable]]:

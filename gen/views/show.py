@@ -104,6 +104,7 @@ def _pool(pool: Pool) -> Iterator[tuple[str, str | Text]]:
     for caption, picture in pictures.captioned(pictures.of_node(pool)):
         yield caption, terminal.bar(picture)
     yield "layout", layout(pool)
+    yield "driver", pool.driver.version if pool.driver else ""
     yield "each node", Text("\n".join(f"{name}: {number:,}" for name, number in pool.resources.items()) or "nothing")
     yield "nodes", ", ".join(hosts.fold(pool.nodes))
     yield "in repair", ", ".join(hosts.fold(pool.out_of_service))
@@ -169,6 +170,7 @@ def _pool_fields(pool: Pool) -> dict[str, object]:
         "resources": pool.resources,
         "devices": pool.sizes,
         "sharing": pool.sharing and {"method": pool.sharing.method, "replicas": pool.sharing.replicas},
+        "driver": pool.driver and pool.driver.version,
         "pod": {
             "resources": {offer.resource: offer.device for offer in placement.offers(pool)},
             "nodeSelector": placement.node_selector(pool),

@@ -1,6 +1,7 @@
 """A status on one screen, however large the cluster, or whole as JSON, with the next step for each node."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from ..analysis.status import PoolStatus, Status
 from ..core.kube.pods import Pod
 from ..core.kube.reasons import Reason, by_number
 from ..core.rollout.states import NodeStatus, State
+from ..core.vendors import NVIDIA
 from ..observe import cluster, deployed
 from ..text import versions
 from ..text.wording import count, listing, node_names, printable, span
@@ -26,6 +28,7 @@ _PODS = "Let the pods finish, or move them."
 # A code is left out if there is nothing to do, or if its message gives the cure.
 STEPS = {
     "BudgetTaken": "Wait for the unavailable nodes, list broken ones under `outOfService`, or raise `maxUnavailable`.",
+    "DriverObjectMissing": "Sync the Application, and read its result.",
     "DriverStale": _OPERAND,
     "DriverUpgrade": "Let the GPU operator's driver upgrade finish, or fix it if it is stuck.",
     "EvictionRefused": "Add a replica, or relax the disruption budget.",
@@ -44,6 +47,7 @@ STEPS = {
     "PoolNotReady": f"Repair that node, {_REPAIR}, or revert the change.",
 }
 AFTER_FAILURE = {
+    "DriverFailed": "Revert, correct `driver`, or mend the cause: the pod keeps trying.",
     "OperatorFailed": "After the repair, delete that pod to start a new attempt.",
     "TimedOut": "Check its device plugin, and look for a dead GPU.",
 }
@@ -204,6 +208,7 @@ def _runs(status: Status) -> Iterator[RenderableType]:
     next_run = f"none, as {status.stopped}" if status.stopped else ""
     rows = {
         "Context": status.context,
+        "Drivers": _drivers(status),
         "Paused": pause and ": ".join([f"by {pause.by or 'someone'}", *filter(None, [pause.reason])]),
         "Window": opens and f"opens in {span(opens - now)}",
         "Agent": _agent(status.version),
@@ -214,6 +219,23 @@ def _runs(status: Status) -> Iterator[RenderableType]:
         "Not read": _unread(status),
     }
     yield terminal.fields((name, value or "") for name, value in rows.items())
+
+
+def _versions(status: Status, pool: PoolStatus) -> dict[str, int]:
+    """Count the pool's nodes by driver. The label of one that offers no GPUs may be stale."""
+    nodes = (NVIDIA.read(node) for node in map(status.observation.nodes.get, pool.nodes) if node)
+    return dict(sorted(Counter(gpus.driver for gpus in nodes if gpus.driver and gpus.resources).items()))
+
+
+def _drivers(status: Status) -> Text:
+    """Return a line for the pools that run the same drivers."""
+    pools: dict[str, list[str]] = {}
+    for pool in status.pools:
+        running = _versions(status, pool)
+        counted = (f"{version} on {count(nodes, 'node')}" for version, nodes in running.items())
+        if running:
+            pools.setdefault(", ".join(counted if len(running) > 1 else running), []).append(pool.name or "(no pool)")
+    return Text("\n").join(plain(f"{listing(names, most=4)}: {running}") for running, names in pools.items())
 
 
 def _desired(status: Status) -> str:
@@ -275,6 +297,7 @@ def as_json(status: Status, indent: int | None = 2) -> str:
             {
                 "name": pool.name,
                 "resources": {name: usage._asdict() for name, usage in pool.resources.items()},
+                "drivers": _versions(status, pool),
                 "nodes": [_node(status, name, node) for name, node in pool.nodes.items()],
             }
             for pool in status.pools

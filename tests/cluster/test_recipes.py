@@ -8,10 +8,10 @@ import pytest
 
 from gen.core.kube import names
 from tests import manual
-from tests.harness import prometheus, tools
+from tests.harness import crds, prometheus, tools
 from tests.harness.objects import manifest, name_of
 from tests.harness.release import Release
-from tests.harness.simulators import Delays, machines
+from tests.harness.simulators import Delays, drivers, machines
 
 pytestmark = pytest.mark.cluster
 
@@ -27,6 +27,8 @@ class Recipe(manual.Reader):
     def __init__(self, page, cluster):
         super().__init__(page, after=self._react)
         self.cluster, self.hosts = cluster, {}
+        self.exit_code = 0
+        """Of the run that follows a push."""
 
     def add_nodes(self, nodes=NODES, mig="all-1g.10gb", **options):
         self.hosts |= {name: self.cluster.add_nvidia_node(name, gpus=4, mig=mig, **options) for name in nodes}
@@ -58,7 +60,7 @@ class Recipe(manual.Reader):
 
     def _react(self, command):
         if command.endswith("git push"):
-            self.sync()
+            self.sync(self.exit_code)
         if command.startswith(("gpugen pause", "gpugen resume")):
             self.cluster.argo.agent().start().finish()
 
@@ -95,6 +97,37 @@ def test_try_one_node(recipe):
     assert recipe.resources() == [LARGE, SMALL]
     recipe.follow()
     assert recipe.resources() == [LARGE] * 2
+
+
+def test_change_a_driver(recipe, cluster):
+    def versions():
+        return [host.version for host in recipe.hosts.values()]
+
+    operator = drivers.DriverOperator()
+    operator.missing_images.add("610.75.04")
+    crds.install(cluster.plane, ["NVIDIADriver"])
+    cluster.mirror.follow("NVIDIADriver", cluster.plane.version())
+    cluster.edit_cluster_policy({"driver": {"useNvidiaDriverCRD": True}})
+    cluster.api.create(drivers.nvidia_driver(version="595.91.07"))
+    recipe.hosts["v100-1"] = cluster.add_driver_node(operator, "v100-1", "V100-32GB", 4)
+    for name in ("h100-1", "h100-2"):
+        recipe.hosts[name] = cluster.add_driver_node(operator, name, "H100-80GB", 4, mig="all-3g.40gb")
+    assert recipe.resources() == [{}, LARGE, LARGE]
+
+    recipe.follow(until="gpugen resume")
+    assert versions() == ["580.105.08", "610.57.04", "595.91.07"]
+    recipe.follow(until="Upgrade again")
+    recipe.exit_code = 1
+    recipe.follow(until="git revert")
+    assert (versions(), cluster.is_cordoned("h100-1")) == (["580.105.08", None, "610.57.04"], True)
+    recipe.exit_code = 0
+    recipe.follow()
+
+    assert versions() == ["580.105.08", "610.57.04", "610.57.04"]
+    assert recipe.resources() == [{"nvidia.com/gpu": 4}, LARGE, LARGE]
+    assert sorted(cluster.watcher.cordoned) == ["h100-1"] * 3 + ["h100-2"] * 2 + ["v100-1"]
+    cluster.argo.delete()
+    assert len(cluster.api.list("NVIDIADriver")) == 5
 
 
 def test_drain_only_at_night(recipe, cluster):

@@ -83,6 +83,7 @@ def test_json_resolves_a_pool(shown):
         "resources": {"nvidia.com/gpu": 28},
         "devices": {"1g.10gb": 28},
         "sharing": None,
+        "driver": None,
         "pod": {
             "resources": {"nvidia.com/gpu": "A100-80GB 1g.10gb slice"},
             "nodeSelector": {"gpugen/pool": "notebooks", "nvidia.com/mig.config": "all-1g.10gb"},

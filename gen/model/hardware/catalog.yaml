@@ -8,7 +8,8 @@ sources:
   # Ids and names: as above, and pci.ids for cards before Turing. Memory: NVIDIA's data sheets. No card here is in the
   # MIG User Guide's table of supported GPUs. `profiling`: etc/default-counters.csv of NVIDIA/dcgm-exporter (d5e5f510).
   - &nvidia-other NVIDIA's open-gpu-kernel-modules and data sheets, and pci.ids
-  # Architectures, for all three: the chip that pci.ids names for the id, such as GV100, AD102 or GB202.
+  # Architectures, for all three: the chip that pci.ids (2023-04-11) names for the id, such as GV100 or AD102. A later
+  # model has that of its series, which its name gives and the range of its id confirms.
   # Ids: ROCm/gpu-operator (6df13c17). Dies: mi_gpu_spec.yaml of ROCm/rocm-systems (0027bd33).
   - &amd AMD's gpu-operator, amd-smi documentation and GPU specifications
 

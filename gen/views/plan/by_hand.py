@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ...analysis.simulate import Drain
 from ...core.desired import Pool
-from ...core.kube import names
+from ...core.kube import drivers, names
 from ...core.vendors import VENDORS
 from ...render import configs
 from ...text.wording import pairs
@@ -34,6 +34,8 @@ def drain(subject: str, cause: str, first: Drain, members: Members) -> Change:
         steps.append(f"Taint it {taint} first, and take that off once {target.vendor.state_label} is success.")
     if labels := {key: value for key, value in target.labels.items() if first.node.labels.get(key) != value}:
         steps.append(f"New labels: {', '.join(pairs(labels))}")
+    if version := target.change.driver:
+        steps.append(f"Set {drivers.LABEL} first, and wait for {drivers.VERSION_LABEL}={version} and for its GPUs.")
     return Change(Kind.DISRUPTIVE, f"Drain {subject}: {cause}", tuple(steps), members, drains=True)
 
 

@@ -28,7 +28,7 @@ def cause(drain: Drain, before: State, after: State) -> str:
     """Return what a node is drained for. The two states have the words for its configs."""
     node, target, change = drain.node, drain.target, drain.target.change
     gpus = target.vendor.read(node)
-    phrases = []
+    phrases = [] if change.driver is None else [_driver(gpus.driver, change.driver)]
     if change.repartitions:
         old, new = _present_layout(node, target, before), _layout(change.layout, target.vendor, after)
         phrases.append(f"{old} -> {new}" if old != new else f"config {gpus.layout} -> {change.layout}")
@@ -37,9 +37,19 @@ def cause(drain: Drain, before: State, after: State) -> str:
         old, new = before.sharing_text(config), after.sharing_text(target.labels.get(SHARING.label))
         phrases.append(f"{old} -> {new}" if old != new else f"other settings for {new}")
     phrases += [f"new taint {taint}" for taint in change.evicting]
-    if others := change._replace(layout=None, mps=None, evicting=()):  # the agent's words do for any other aspect
+    if others := change._replace(
+        layout=None, mps=None, evicting=(), driver=None
+    ):  # the agent's words do for any other aspect
         phrases.append(str(others))
     return "; ".join(phrases)
+
+
+def _driver(old: str | None, new: str) -> str:
+    if old == new:
+        return f"driver {new}, from another NVIDIADriver"
+    if old and new:
+        return f"driver {old} -> {new}"
+    return " -> ".join(f"driver {version}" if version else "the operator's driver" for version in (old, new))
 
 
 def _layout(name: str | None, vendor: Vendor, state: State) -> str:

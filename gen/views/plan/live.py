@@ -132,6 +132,7 @@ def _changes(cluster: Cluster, state: State, desired: Desired, seen: Snapshot, f
     yield from _drains(cluster, state, forecast.drains)
     for edit in forecast.operator_edits:
         yield from _restarts(edit, seen, forecast)
+    yield from _unsuitable_drivers(forecast)
     yield from _objects(desired, forecast.edits)
     for part in cluster.products.parts("live", Task).values():
         yield from (Change(Kind.ATTENTION, summary) for summary in part.edits(desired, seen.objects))
@@ -190,6 +191,18 @@ def _written(desired: Desired, edit: EditObject) -> list[str]:
         return []
     left = patch.missing(edit.after)
     return [field.lacking(edit.before) for field in patch.missing(edit.before) if field not in left]
+
+
+def _unsuitable_drivers(forecast: Forecast) -> Iterator[Change]:
+    """Yield each driver of the operator's that cannot run some nodes, unless their driver is to change."""
+    nodes: dict[Reason, list[str]] = {}
+    drained = {each.node.name for each in forecast.drains if each.target.change.driver is not None}
+    for name, faults in forecast.decision.node_faults.items():
+        for fault in faults:
+            if fault.code == "DriverUnsuitable" and name not in drained:
+                nodes.setdefault(fault, []).append(name)
+    for fault, names in nodes.items():
+        yield Change(Kind.ATTENTION, f"Unsuitable driver: {fault.message}", (), Members.named(names))
 
 
 def _other_nodes(forecast: Forecast) -> Iterator[Change]:
