@@ -254,6 +254,8 @@ CASES = [
     Case("needs-operator", A100 + BARE_PLUGIN, "mig: all-1g.10gb", "timeSlicing: 2", "no mig-manager"),
     Case("needs-operator", T4.replace("SLOT", "") + BARE_PLUGIN + "\nSLOT",
          "monitoring: {metrics: [DCGM_FI_PROF_DRAM_ACTIVE]}", "", "dcgmExporter.config.name"),
+    Case("invalid-driver", T4 + BARE_PLUGIN, "driver: 580.105.08", "", "installs no driver"),
+    Case("schema", "pools: {}\nnvidia: {helm: {daemonSet: d, SLOT}}", "", "chart: nvidia-device-plugin", "bare"),
     Case("schema", "pools: {}\nnvidia: {helm: true}\nownedInGit: [SLOT]", "clusterPolicy", "console", "one owner"),
     Case("schema", "pools: {}\namd: {helm: {tolerations: [SLOT]}}", "{effect: NoSchedule}", "{key: k}", "has no key"),
     Case("schema", "pools: {}\namd: {helm: {tolerations: [{key: k, value: v, operator: SLOT}]}}", "Exists", "Equal",

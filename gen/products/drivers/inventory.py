@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ...core.vendors import switches
 from ...core.vendors.nvidia import stopping
 from ...inventory.sections import Part
+from ...model.charts import PLUGIN
 from ...model.cluster import Cluster
 from ...text.findings import Finding
 
@@ -22,6 +23,9 @@ def pools_that_take_no_driver(cluster: Cluster) -> Iterator[Finding]:
         elif pool.describe_only:
             message = f"pool {pool.name} is `describeOnly`, so gpugen sets no driver on it"
             cure += ", or `describeOnly`"
+        elif cluster.nvidia.helm and cluster.nvidia.helm.chart is PLUGIN:
+            message = f"the chart {PLUGIN.name} installs no driver"
+            cure += ", or install the GPU operator"
         elif keys := stopping(pool.user_labels, *switches.FOR_DRIVER):
             message = f"with {keys[0]}={pool.user_labels[keys[0]]}, no pod would install the driver and report it"
             cure += ", or the label"
