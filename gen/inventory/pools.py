@@ -57,6 +57,7 @@ class PoolReader:
             config_aliases=tuple(sorted(set(value.get("configAliases", ())))),
             user_labels=metadata.labels(value["labels"], (*path, "labels"), self.report),
             taints=taints,
+            tolerate=self.taints(value["tolerate"], (*path, "tolerate")),
             out_of_service=self.out_of_service(value, nodes, path),
             rollout=rollout.read(self.document, self.report, name) if value["rollout"].data else None,
             remove=self.removals(value, taints, (*path, "remove")),

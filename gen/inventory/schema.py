@@ -105,6 +105,21 @@ def _labels(description: str, **more: Any) -> Schema:
     return typed("object", description, additionalProperties=value, maxProperties=100, **more)
 
 
+def _taints(description: str) -> Schema:
+    return list_of(
+        description,
+        section(
+            "",
+            "key effect",
+            key=text("The taint's key."),
+            value=typed(_AS_TYPED, "The taint's value."),
+            effect=choice("What happens to pods that do not tolerate it.", EFFECTS) | {"x-rule": "invalid-taint"},
+        )
+        | {"type": ["string", "object"]},
+        maxItems=50,
+    )
+
+
 _TIME = "([01]?[0-9]|2[0-3]):[0-5][0-9]"
 _WINDOW = section(
     "",
@@ -271,17 +286,9 @@ def _pool(products: Products) -> Schema:
             maxItems=100,
         ),
         labels=_labels("Labels for the nodes. Values are kept as typed."),
-        taints=list_of(
-            "Taints for the nodes: `key=value:Effect` as for `oc adm taint`, or `{key, value, effect}`.",
-            section(
-                "",
-                "key effect",
-                key=text("The taint's key."),
-                value=typed(_AS_TYPED, "The taint's value."),
-                effect=choice("What happens to pods that do not tolerate it.", EFFECTS) | {"x-rule": "invalid-taint"},
-            )
-            | {"type": ["string", "object"]},
-            maxItems=50,
+        taints=_taints("Taints for the nodes: `key=value:Effect` as for `oc adm taint`, or `{key, value, effect}`."),
+        tolerate=_taints(
+            "Taints that others set on the nodes, such as a cloud's for spot nodes. Its pods tolerate them."
         ),
         outOfService=list_of(
             "Nodes under repair. They keep their labels and taints, are never drained, may be absent, "

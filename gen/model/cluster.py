@@ -109,6 +109,8 @@ class Pool:
     config_aliases: tuple[str, ...] = ()
     user_labels: Mapping[str, str] = field(default_factory=dict)
     taints: tuple[Taint, ...] = ()
+    tolerate: tuple[Taint, ...] = ()
+    """Taints that others set on its nodes. gpugen never writes them."""
     out_of_service: tuple[str, ...] = ()
     rollout: Rollout | None = None
     """Its own settings, completed with the cluster's. None if it has none."""
@@ -148,8 +150,13 @@ class Pool:
         return self.vendor == "nvidia" and self.user_labels.get(names.WORKLOAD_LABEL) in names.VM_WORKLOADS
 
     @property
+    def repelling_taints(self) -> list[Taint]:
+        """Those that its pods must tolerate, whoever sets them."""
+        return sorted({taint for taint in (*self.taints, *self.tolerate) if taint.repels})
+
+    @property
     def is_tainted(self) -> bool:
-        return any(taint.repels for taint in self.taints)
+        return bool(self.repelling_taints)
 
     @property
     def modes(self) -> Partition | None:

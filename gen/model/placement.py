@@ -87,7 +87,7 @@ def tolerations(*pools: Pool, any_value: bool = False) -> list[dict[str, str]]:
 
     A taint that evicts is always tolerated with any value, or a change of its value would stop the running pods.
     """
-    taints = [taint for pool in pools for taint in pool.taints if taint.repels]
+    taints = [taint for pool in pools for taint in pool.repelling_taints]
     matched = {taint._replace(value="") if any_value or taint.evicts else taint for taint in taints}
     return [
         taint.toleration | ({"operator": "Equal", "value": taint.value} if taint.value else {})

@@ -106,6 +106,7 @@ def _of(cluster: Cluster) -> dict[str, Setting]:
             found |= [pair for pool in cluster.pools for pair in _keys(cluster, ("pools", pool.name), others)]
     found |= {f"rollout.{key}": value for key, value in timing.described(cluster.rollout).items()}
     for pool in cluster.pools:
+        found |= {f"the toleration of {taint} in pool {pool.name}": PRESENT for taint in pool.tolerate}
         own = timing.described(pool.rollout) if pool.rollout else {}
         found |= {f"pools.{pool.name}.rollout.{key}": own[key] or "none" for key, _ in pool.source["rollout"].items()}
     found |= {  # their defaults depend on `helm`
