@@ -35,7 +35,7 @@ def inventory_of(seen: Observation) -> Imported:
         if section := part.offered(seen, draft):
             draft = draft._replace(sections={**draft.sections, seen.products[name].key: section})
     draft = preview.reviewed(draft, seen)
-    nodes = sum(len(group.members) for group in draft.groups)
+    nodes = sum(node.name in seen.nodes for group in draft.groups for node in group.members)
     return Imported(writing.inventory(draft), notes.everything(), len(draft.groups), nodes)
 
 
@@ -44,7 +44,11 @@ def _sections(seen: Observation, operators: Operators, groups: Sequence[Group], 
     if not groups:
         cause = "No node could be put in a pool." if seen.nodes else "No Nodes were given."
         notes.add(f"{cause} On a cluster that gpugen manages, syncing `pools: {{}}` removes its labels and taints.")
-    is_openshift = seen.all("Console") or any("node.openshift.io/os_id" in n.labels for n in seen.nodes.values())
+    is_openshift = (
+        seen.all("Console")
+        or seen.all("MachineSet")
+        or any("node.openshift.io/os_id" in n.labels for n in seen.nodes.values())
+    )
     if is_openshift and not seen.release:
         notes.add("This is OpenShift, of an unknown release. Set `openshift` to what `oc get clusterversion` shows.")
     # Of several objects of an operator, the inventory describes one.

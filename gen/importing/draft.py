@@ -67,6 +67,7 @@ def provider_model(described: platforms.CloudGpus) -> GpuModel:
 class Group(NamedTuple):
     pool: Pool
     members: tuple[Node, ...]
+    """Without their passing taints. A MachineSet that has no node is there as the one that it would start."""
     catalog_entry: Mapping[str, Any]
     further_keys: Mapping[str, Any] = {}
     """Those of the pool's keys that the model does not hold."""

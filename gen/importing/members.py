@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from ..core.kube import machines, names
+from ..core.kube.documents import dig
 from ..core.kube.nodes import Node
 from ..core.kube.taints import Taint
 from ..core.objects import machinesets
@@ -18,6 +19,7 @@ from .draft import Group, Notes
 
 Selector = tuple[tuple[str, str], ...]
 _OWN_ROLE = re.compile(r"node-role\.kubernetes\.io/(?!(master|control-plane|worker|etcd|agent|node)$).*")
+_SYSTEM = re.compile(r"node-role\.kubernetes\.io/(master|control-plane|etcd)|CriticalAddonsOnly")
 
 
 def selectors(nodes: Mapping[str, Node], kinds: Mapping[str, Hashable]) -> dict[str, Selector]:
@@ -53,17 +55,64 @@ def user_labels(node: Node) -> dict[str, str]:
     return {key: node.labels[key] for key in keys if not label_owner(key, node.labels[key])}
 
 
+def peers(nodes: Mapping[str, Node], hardware: Mapping[str, Hashable]) -> dict[str, list[Node]]:
+    """Return, for each node with `hardware`, all those that were started from the same template, itself included."""
+    groups: dict[Hashable, list[Node]] = {}
+    for name in hardware:
+        node = nodes[name]
+        # On bare metal, one MachineSet has all the workers.
+        of_set = (machines.prefix_of(node), hardware[name]) if node.machine else None
+        group = platforms.node_group(node) or of_set or name
+        groups.setdefault((group, node.labels.get(names.POOL_LABEL)), []).append(node)
+    return {node.name: group for group in groups.values() for node in group}
+
+
+def without_passing_taints(peers: Mapping[str, list[Node]], seen: Observation, notes: Notes) -> dict[str, Node]:
+    """Return the nodes without the taints that tell their present state. Whatever gpugen wrote stays."""
+    groups = {group[0].name: group for group in peers.values()}.values()
+    healthy = (node for group in groups for node in group if node.name not in seen.failing_conditions)
+    of_healthy = {taint for node in healthy for taint in node.taints}
+    settled = {}
+    for group in groups:
+        common = set(group[0].taints).intersection(*(node.taints for node in group))
+        for node in group:
+            passing = []
+            for taint in (each for each in node.taints if each.identity not in node.owned.taints):
+                if platforms.is_passing(taint):
+                    why = "it tells the node's present state"
+                elif taint not in common:
+                    why = "only some nodes of its group have it"
+                elif taint not in of_healthy and _is_quarantined(node, seen):
+                    why = "only nodes with a GPU fault have it"
+                else:
+                    continue
+                passing.append(taint)
+                if taint.is_lasting and not taint_owner(taint.key):
+                    notes.add(f"The taint {taint.identity} is no pool's, as {why}.", nodes=[node.name])
+            kept = tuple(taint for taint in node.taints if taint not in passing)
+            settled[node.name] = replace(node, taints=kept) if passing else node
+    return settled
+
+
+def _is_quarantined(node: Node, seen: Observation) -> bool:
+    return node.is_cordoned and node.name in seen.failing_conditions
+
+
 def user_taints(node: Node) -> tuple[Taint, ...]:
+    """Return the taints that a pool may take over, of a node that is without its passing ones."""
     if not node.taints:
         return ()
-    theirs = platforms.ownership(tuple(node.labels))
-    kept = (
-        taint
-        for taint in node.taints
-        if taint.identity in node.owned.taints
-        or (_is_users(taint.key, theirs.taints) and not theirs.values.fullmatch(taint.value))
-    )
+    theirs = platforms.ownership(tuple(node.labels)).taints
+    kept = (taint for taint in node.taints if taint.identity in node.owned.taints or _is_users(taint.key, theirs))
     return tuple(sorted(taint for taint in kept if taint.is_lasting and not taint_owner(taint.key)))
+
+
+def to_tolerate(found: Iterable[Taint], own: Sequence[Taint]) -> tuple[Taint, ...]:
+    """Return those of a pool's taints that others set for good, except any that reserve a node for the system."""
+    identities = {taint.identity for taint in own}
+    others = (taint for taint in found if taint.repels and taint.identity not in identities)
+    kept = {each.identity: each for each in others if not (platforms.is_passing(each) or _SYSTEM.fullmatch(each.key))}
+    return tuple(sorted(kept.values()))
 
 
 @functools.lru_cache
@@ -86,9 +135,19 @@ def is_rendered(autoscaler: Object) -> bool:
     return bool(autoscaler.manifest.at("metadata.labels")["gpugen/part"])
 
 
-def of_nodes(seen: Observation, kinds: Mapping[str, Hashable], notes: Notes) -> dict[str, list[str]]:
+def unborn(seen: Observation) -> dict[str, Node]:
+    """Return, by name, the node that each MachineSet without one would start, unless its pool has other nodes."""
+    running, pools = _members(seen.nodes.values()), {node.labels.get(names.POOL_LABEL) for node in seen.nodes.values()}
+    empty = (each for each in seen.all("MachineSet") if machines.prefix(each.name) not in running)
+    usable = (each for each in empty if _pool_of(each) not in pools and not machinesets.propagates(each.to_json(), ()))
+    return {node.name: node for node in map(platforms.new_node, usable)}
+
+
+def of_nodes(
+    seen: Observation, nodes_by_name: Mapping[str, Node], kinds: Mapping[str, Hashable], notes: Notes
+) -> dict[str, list[str]]:
     """Return the sets that each node's pool can name. `kinds` has the nodes that get a pool."""
-    sets, members = _by_prefix(seen), _members(seen.nodes.values())
+    sets, members = _by_prefix(seen), _members(nodes_by_name.values())
     found: dict[str, list[str]] = {}
     for prefix, nodes in members.items():
         pooled = [node.name for node in nodes if node.name in kinds]
@@ -106,7 +165,7 @@ def of_nodes(seen: Observation, kinds: Mapping[str, Hashable], notes: Notes) -> 
         else:
             found |= {name: [each.name for each in sets[prefix]] for name in pooled}
     # A pool that gpugen manages stays one pool, even if that takes a list of names.
-    pools = {name: seen.nodes[name].labels.get(names.POOL_LABEL) for name in kinds}
+    pools = {name: nodes_by_name[name].labels.get(names.POOL_LABEL) for name in kinds}
     split = {pool for name, pool in pools.items() if pool and name not in found}
     return {name: each for name, each in found.items() if pools[name] not in split}
 
@@ -136,7 +195,16 @@ def _completed(
     sets = tuple(sorted({*running, *(each.name for each in empty if _pool_of(each) == pool.name)}))
     # The agent sees to the autoscaler's label, and keeps the owner's value.
     labels = {key: value for key, value in pool.user_labels.items() if key != names.ACCELERATOR_LABEL}
-    pool = replace(pool, nodes=(), machine_sets=sets, expected_nodes=len(group.members), user_labels=labels)
+    templates = (dig(each.to_json(), *machines.TEMPLATE) for each in seen.all("MachineSet") if each.name in sets)
+    of_new_nodes = [taint for template in templates for taint in machines.taints_of(template)]
+    pool = replace(
+        pool,
+        nodes=(),
+        machine_sets=sets,
+        expected_nodes=sum(node.name in seen.nodes for node in group.members) or None,
+        user_labels=labels,
+        tolerate=to_tolerate([*pool.tolerate, *of_new_nodes], pool.taints),
+    )
     if any(_pool_of(each) != pool.name for each in seen.all("MachineSet") if each.name in sets):
         notes.add("A sync adds the pool's labels and taints to the template of each of its sets.", pool=pool.name)
     scalers = [each for name in sets for each in autoscalers(seen, name)]

@@ -135,6 +135,8 @@ class Reader:
         if len(mixes) == devices:
             self.aliases.update(filter(None, [reported.layout]))
             return Layout(tuple(mixes[index] for index in range(devices)))
+        if self.is_starting and reported.layout and not (mixes or reader.config or reported.verdict == "failed"):
+            raise Indescribable(f"It offers nothing yet, and names MIG config {reported.layout}, which was not given.")
         if profile := geometry.profile(reported.shape or ""):
             layout = reader.under_single(profile, devices)
         else:
@@ -171,13 +173,14 @@ class Reader:
 
     def sharing(self, devices: Mapping[str, int]) -> Sharing | None:
         """Return how the devices are shared. The node shows the replicas, and only its config the other options."""
-        # 0 and 1 both mean unshared. Old releases have no such label.
-        shown = {max(self.replicas.get(name) or self.offered.get(name, 0) // n, 1) for name, n in devices.items()}
+        shown = {self.replicas_of(name, number) for name, number in devices.items()}
         if len(shown) > 1:
             raise Indescribable("Its resources are not all shared alike, and a pool has one number of replicas.")
         replicas = min(shown, default=1)
         name = self.reported.sharing or self.operators.default_sharing
         config = self.operators.sharing_configs.get(name)
+        if self.is_starting and name and not config:
+            raise Indescribable(f"It offers nothing yet, and uses sharing config {name}, which was not given.")
         if config and config.fault and self.offered:  # a plugin that has stopped is diagnosed later
             self.doubts.append(f"Sharing config {name} will stop the device plugin when it restarts: {config.fault}.")
         if config and config.other_settings:
@@ -195,6 +198,13 @@ class Reader:
         elif name and not config:
             self.aliases.add(name)
         return self.shown_sharing(replicas, name, devices) if replicas > 1 else None
+
+    def replicas_of(self, resource: str, devices: int) -> int:
+        """Return among how many pods each device is shared. In the label, which old releases lack, 0 means 1."""
+        counted, labelled = self.offered.get(resource, 0) // devices, self.replicas.get(resource)
+        if labelled == 1 and f"{resource}.shared" in self.reported.capacity:  # only a shared resource is renamed
+            labelled = None
+        return max(labelled or counted, 1)
 
     def shown_sharing(self, replicas: int, config: str, devices: Mapping[str, int]) -> Sharing:
         method = "mps" if self.reported.runs_mps else "timeSlicing"

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -103,26 +103,51 @@ def _tidy(name: str) -> str:
 
 
 def groups(seen: Observation, operators: Operators, notes: Notes) -> tuple[Group, ...]:
-    outcomes = dict(_outcomes(seen, operators))
-    readings: dict[str, Reading] = {}
-    for name, outcome in (outcomes | _by_peers(seen, outcomes)).items():
-        if isinstance(outcome, Indescribable):
-            notes.add(f"Left out. {outcome}", nodes=[name])
-        else:
-            readings[name] = outcome
-    kinds = {name: _likeness(seen.nodes[name], reading) for name, reading in readings.items()}
-    selectors = members.selectors(seen.nodes, kinds)
-    sets = members.of_nodes(seen, kinds, notes)
+    nodes = {**seen.nodes, **members.unborn(seen)}
+    readings = _readings(nodes, seen, operators, notes)
+    peers = members.peers(nodes, {name: reading.hardware for name, reading in readings.items()})
+    nodes |= members.without_passing_taints(peers, seen, notes)
+    kinds = {name: _likeness(nodes[name], reading) for name, reading in readings.items()}
+    selectors = members.selectors(nodes, kinds)
+    sets = members.of_nodes(seen, nodes, kinds, notes)
     alike: dict[Likeness, list[tuple[Node, Reading]]] = {}
     for name, reading in readings.items():
+        if name not in seen.nodes and name not in sets:
+            continue
         likeness = kinds[name]._replace(
             selector=() if name in sets else selectors.get(name, ()), has_machine_sets=name in sets
         )
-        alike.setdefault(likeness, []).append((seen.nodes[name], reading))
+        alike.setdefault(likeness, []).append((nodes[name], reading))
     largest_first = sorted(alike, key=lambda likeness: -len(alike[likeness]))
     named = sorted(pool_names(largest_first).items(), key=lambda pair: hosts.natural(pair[1]))
-    found = [_group(name, likeness, alike[likeness], operators, notes) for likeness, name in named]
+    found = [_group(name, likeness, alike[likeness], peers, operators, notes) for likeness, name in named]
     return tuple(drivers.completed(group, seen, notes) for group in members.completed(found, sets, seen, notes))
+
+
+def _readings(nodes: Mapping[str, Node], seen: Observation, operators: Operators, notes: Notes) -> dict[str, Reading]:
+    """Return the reading of each node that a pool can describe, and note why the others are left out."""
+    outcomes = dict(_outcomes(nodes, seen, operators))
+    readings: dict[str, Reading] = {}
+    for name, outcome in (outcomes | _by_peers(nodes, outcomes)).items():
+        if isinstance(outcome, Reading):
+            readings[name] = outcome
+        else:
+            notes.add(f"Left out. {outcome}", nodes=[name])
+    healthy = {reading.hardware for name, reading in readings.items() if name not in seen.failing_conditions}
+    for name in seen.failing_conditions.keys() & readings.keys():
+        readings[name] = _as_repaired(
+            readings[name], identify(nodes[name], readings[name].hardware.gpu.vendor), healthy
+        )
+    return readings
+
+
+def _as_repaired(reading: Reading, shown: Identified, healthy: Set[Hardware]) -> Reading:
+    """Give a faulty node the GPUs that it lacks to be like a healthy one. It must still show over half of them."""
+    if shown.fitted or reading.hardware in healthy:
+        return reading
+    gpus = reading.hardware.gpus
+    candidates = (_with_lost_gpus(reading, shown, fitted) for fitted in range(gpus + 1, 2 * gpus))
+    return next((each for each in candidates if each.hardware in healthy), reading)
 
 
 def _likeness(node: Node, reading: Reading) -> Likeness:
@@ -130,11 +155,13 @@ def _likeness(node: Node, reading: Reading) -> Likeness:
     return Likeness(pool, reading.hardware, members.user_taints(node), driver=driver)
 
 
-def _outcomes(seen: Observation, operators: Operators) -> Iterator[tuple[str, Reading | Indescribable]]:
+def _outcomes(
+    nodes: Mapping[str, Node], seen: Observation, operators: Operators
+) -> Iterator[tuple[str, Reading | Indescribable]]:
     """Yield each GPU node's reading, or why no pool can describe it. Nodes with like GPUs are read once."""
     known: dict[Identified, Reading | Indescribable] = {}
-    for name in sorted(seen.nodes, key=hosts.natural):
-        node = seen.nodes[name]
+    for name in sorted(nodes, key=hosts.natural):
+        node = nodes[name]
         vendors = vendors_of(node)
         if not vendors:
             continue
@@ -145,7 +172,7 @@ def _outcomes(seen: Observation, operators: Operators) -> Iterator[tuple[str, Re
             if described.is_by_plain_plugin(shown, seen, operators):
                 known[shown] = described.as_it_is(known[shown])
         outcome = known[shown]
-        if isinstance(outcome, Indescribable):
+        if isinstance(outcome, Indescribable) and name in seen.nodes:
             outcome = _with_cause(outcome, node, vendor, seen)
         yield name, _obstacle(node, shown, seen, operators) or outcome
 
@@ -162,18 +189,18 @@ def _obstacle(node: Node, shown: Identified, seen: Observation, operators: Opera
     return Indescribable(sentences(reason)) if reason else None
 
 
-def _by_peers(seen: Observation, outcomes: Mapping[str, Reading | Indescribable]) -> dict[str, Reading]:
+def _by_peers(nodes: Mapping[str, Node], outcomes: Mapping[str, Reading | Indescribable]) -> dict[str, Reading]:
     """Give each node that offers nothing yet the reading of the working nodes that were started as it was."""
-    idle = [name for name in outcomes if _is_starting(seen.nodes[name])]
+    idle = [name for name in outcomes if _is_starting(nodes[name])]
     if not idle:
         return {}
     working: dict[Hashable, list[Reading]] = {}
     for name, outcome in outcomes.items():
-        node = seen.nodes[name]
+        node = nodes[name]
         if node.resources and isinstance(outcome, Reading) and _origin(node):
             working.setdefault(_origin(node), []).append(outcome)
     agreed = {origin: each[0] for origin, each in working.items() if len({one.hardware for one in each}) == 1}
-    return {name: reading for name in idle if (reading := agreed.get(_origin(seen.nodes[name])))}
+    return {name: reading for name in idle if (reading := agreed.get(_origin(nodes[name])))}
 
 
 def _is_starting(node: Node) -> bool:
@@ -208,7 +235,7 @@ def _read(shown: Identified, operators: Operators) -> Reading | Indescribable:
         if of_others:
             return of_others
         reader = amd.Reader(shown, operators) if shown.vendor is AMD else nvidia.Reader(shown, operators)
-        reading = _with_lost_gpus(reader.read(), shown)
+        reading = _with_lost_gpus(reader.read(), shown, shown.fitted or 0)
     except Indescribable as reason:
         return reason
     gpu, _, mig, partition, sharing, *_ = reading.hardware
@@ -225,9 +252,9 @@ def _read(shown: Identified, operators: Operators) -> Reading | Indescribable:
     return reading
 
 
-def _with_lost_gpus(reading: Reading, shown: Identified) -> Reading:
-    """Add the GPUs that the provider counts and the node does not show, if the others tell how they are divided."""
-    hardware, gpus = reading.hardware, shown.fitted or 0
+def _with_lost_gpus(reading: Reading, shown: Identified, gpus: int) -> Reading:
+    """Add those of the node's `gpus` that it does not show, if the others tell how they are divided."""
+    hardware = reading.hardware
     mig, partition = hardware.mig, hardware.partition
     if gpus <= hardware.gpus or hardware.vm_workload:  # a host may keep some of its GPUs from virtual machines
         return reading
@@ -249,9 +276,17 @@ def _other_device_configs(node: Node, seen: Observation, operators: Operators) -
 
 
 def _group(
-    name: str, likeness: Likeness, members: Sequence[tuple[Node, Reading]], operators: Operators, notes: Notes
+    name: str,
+    likeness: Likeness,
+    read: Sequence[tuple[Node, Reading]],
+    peers: Mapping[str, list[Node]],
+    operators: Operators,
+    notes: Notes,
 ) -> Group:
-    nodes = tuple(node for node, _ in members)
+    nodes = tuple(node for node, _ in read)
+    with_peers = [
+        node for group in {peers[each.name][0].name: peers[each.name] for each in nodes}.values() for node in group
+    ]
     hardware = likeness.hardware
     workload = {names.WORKLOAD_LABEL: hardware.vm_workload} if hardware.vm_workload else {}
     pool = Pool(
@@ -265,12 +300,15 @@ def _group(
         mig=hardware.mig,
         partition=hardware.partition,
         sharing=hardware.sharing,
-        user_labels=_shared_labels(name, nodes, notes) | workload,
+        user_labels=_shared_labels(name, with_peers, notes) | workload,
         taints=likeness.taints,
+        tolerate=members.to_tolerate(
+            set(nodes[0].taints).intersection(*(node.taints for node in nodes)), likeness.taints
+        ),
         describe_only=hardware.describe_only,
         source=_NOWHERE,
     )
-    for node, reading in members:
+    for node, reading in read:
         for doubt in reading.doubts:
             notes.add(doubt, pool=name, nodes=[node.name])
     if likeness.pool not in ("", name):
@@ -281,8 +319,8 @@ def _group(
         )
     _note_membership(pool, nodes, notes)
     generated = {pool.layout_name, pool.sharing_name, names.UNSHARED}
-    aliases = sorted({alias for _, reading in members for alias in reading.aliases} - generated)
-    entry = {key: value for _, reading in members for key, value in reading.catalog_entry.items()}
+    aliases = sorted({alias for _, reading in read for alias in reading.aliases} - generated)
+    entry = {key: value for _, reading in read for key, value in reading.catalog_entry.items()}
     return Group(replace(pool, config_aliases=tuple(aliases)), nodes, entry)
 
 

@@ -60,7 +60,7 @@ def reviewed(draft: Draft, seen: Observation) -> Draft:
         if reason.code != "OwnerUnsynced":  # `_note_patch` says more
             notes.add(f"As it stands, the agent refuses to sync: {reason.message}")
     for group in groups:
-        for node in group.members:
+        for node in (seen.nodes[each.name] for each in group.members if each.name in seen.nodes):
             for text in _about_node(node, group.pool, decision, seen, cluster):
                 notes.add(text, pool=group.pool.name, nodes=[node.name])
     for ref, patch in desired.patches.items():
@@ -88,7 +88,7 @@ def _about_node(node: Node, pool: Pool, decision: Decision, seen: Observation, c
             f"{listing(pool.resources)}, so pods must ask for the new name."
         )
     else:
-        yield from map(sentences, faults[:1])
+        yield from map(sentences, faults[:1] + [fault for fault in faults[1:] if fault.code == "GpuFault"])
     status = decision.nodes.get(node.name)
     if not (status and status.target):
         return

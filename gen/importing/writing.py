@@ -44,7 +44,7 @@ def _pool(pool: Pool, further_keys: Mapping[str, Any]) -> dict[str, Any]:
         keys[pool.sharing.method] = _sharing(pool.sharing)
     keys["driver"] = pool.driver and pool.driver.version
     keys |= {"configAliases": list(pool.config_aliases), "labels": pool.user_labels}
-    keys["taints"] = [str(taint) for taint in pool.taints]
+    keys |= {"taints": list(map(str, pool.taints)), "tolerate": list(map(str, pool.tolerate))}
     return {key: value for key, value in keys.items() if value}
 
 

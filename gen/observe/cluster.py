@@ -23,7 +23,7 @@ from ..core.snapshot import Answer, Snapshot
 from ..core.vendors import AMD
 from ..model.products import Products
 from ..text.errors import GpugenError
-from . import configs, dump, platforms, shapes, workloads
+from . import conditions, configs, dump, platforms, shapes, workloads
 from .dump import NODES, Found, Object
 from .kubectl import Kubectl
 from .workloads import Budget, Budgets, Workload
@@ -86,6 +86,8 @@ class Observation:
     """By a pod's uid, the disruption budgets that count for its eviction, if any."""
     other_gpus: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """For each node that offers none of the vendors' resources, those under which other device plugins offer GPUs."""
+    failing_conditions: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For each node whose GPUs a health agent reports as faulty, a phrase that quotes each such condition."""
     has_managed_fields: bool = False
     """Whether the Nodes tell who wrote their fields. Saved ones do only with `--show-managed-fields`."""
 
@@ -171,6 +173,7 @@ def _with_nodes(source: Source, *, may_lack_them: bool) -> Observation:
         raise GpugenError("no dump has a Node. Add one from `oc get nodes -o json`.")
     nodes: dict[str, Node] = {}
     other_gpus: dict[str, list[str]] = {}
+    failing_conditions: dict[str, list[str]] = {}
     has_managed_fields = False
     for each in found or ():
         obj = each.manifest.shaped(shapes.NODE)
@@ -179,11 +182,14 @@ def _with_nodes(source: Source, *, may_lack_them: bool) -> Observation:
             raise each.manifest.error(f"is a second, different Node {node.name}", "Give dumps of one moment.")
         if not node.resources:
             other_gpus[node.name] = _other_gpus(obj)
+        if failing := conditions.failing(obj):
+            failing_conditions[node.name] = failing
         has_managed_fields |= bool(obj["metadata"].get("managedFields"))
     return Observation(
         snapshot=Snapshot(nodes=nodes),
         products=source.products,
         other_gpus=other_gpus,
+        failing_conditions=failing_conditions,
         has_managed_fields=has_managed_fields,
     )
 

@@ -4,15 +4,24 @@ import functools
 import re
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from ..core.kube import machines
+from ..core.kube.documents import dig
 from ..core.kube.nodes import Node
+from ..core.kube.taints import Taint
+from ..inventory.metadata import taint_owner
 from ..model.hardware import catalog as catalogs
 from ..model.hardware.catalog import GpuModel
+from .dump import Object
 from .fields import number
 
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
+_MACHINE_TYPE_KEYS = ("instanceType", "vmSize", "machineType", "profile")
+"""In a Machine's providerSpec: AWS's, Azure's, Google's and IBM's."""
+_GKE_MODEL = "cloud.google.com/gke-accelerator"
 
 
 class Platform(NamedTuple):
@@ -32,6 +41,7 @@ class Platform(NamedTuple):
     values: Sequence[str] = ()
     resources: Sequence[str] = ()
     marker: str = ""
+    passing: bool = False
 
 
 class CloudGpus(NamedTuple):
@@ -160,6 +170,33 @@ def _is_part(mebibytes: int | None, models: Sequence[GpuModel]) -> bool:
     return bool(mebibytes and mebibytes / 1024 < 0.6 * smallest)
 
 
+def new_node(machine_set: Object) -> Node:
+    """Return the Node that a MachineSet would start, as it is before its GPUs have a driver."""
+    template = dig(machine_set.to_json(), *machines.TEMPLATE, "spec") or {}
+    machine = machine_set.setting("template.spec.providerSpec.value")
+    machine_type = next(filter(None, (machine[key].text for key in _MACHINE_TYPE_KEYS)), None)
+    labels = {INSTANCE_TYPE: machine_type} if machine_type else {}
+    for attached in machine["gpus"]:  # Google's N1 machines take GPUs as an option
+        labels |= {_GKE_MODEL: attached["type"].text, f"{_GKE_MODEL}-count": attached["count"].text}
+        labels["nvidia.com/gpu.present"] = "true"  # OpenShift has none of GKE's device plugins
+    metadata = {
+        "name": f"MachineSet {machine_set.name}",
+        "labels": labels | (dig(template, "metadata", "labels") or {}),
+        "annotations": dig(template, "metadata", "annotations") or {},
+    }
+    node = Node.from_json({"metadata": metadata, "spec": {"taints": template.get("taints") or ()}})
+    return replace(node, machine=f"{machines.prefix(machine_set.name)}00000")
+
+
+def is_passing(taint: Taint) -> bool:
+    """Return whether the taint tells what state a node is in, and not what the node is for."""
+    if not taint.is_lasting or taint_owner(taint.key):
+        return True
+    patterns = _passing()
+    by_key = patterns.taints.fullmatch(taint.key) or patterns.labels.fullmatch(taint.key)
+    return bool(by_key or patterns.values.fullmatch(taint.value))
+
+
 def ownership(keys: tuple[str, ...]) -> Ownership:
     """Return what platforms own on a node with these label keys."""
     return _ownership(_markers(keys))
@@ -167,7 +204,15 @@ def ownership(keys: tuple[str, ...]) -> Ownership:
 
 @functools.cache
 def _ownership(markers: frozenset[str]) -> Ownership:
-    platforms = _facts()[0]
+    return _patterns(_facts()[0], markers)
+
+
+@functools.cache
+def _passing() -> Ownership:
+    return _patterns([each for each in _facts()[0] if each.passing], frozenset())
+
+
+def _patterns(platforms: Sequence[Platform], markers: frozenset[str]) -> Ownership:
     domains = rf"(.*\.)?({'|'.join(re.escape(domain) for each in platforms for domain in each.domains)})/.*"
     present = [each for each in platforms if each.marker in ("", *markers)]
     labels = [pattern for each in present for pattern in (*each.labels, *map(re.escape, each.group))]

@@ -69,7 +69,7 @@ NODE: dict[str, Any] = {
     "status": {
         "allocatable": _RESOURCES,
         "capacity": _RESOURCES,
-        "conditions": [{"type!": str, "status!": _condition}],
+        "conditions": [{"type!": str, "status!": _condition, "reason": str, "message": str}],
     },
 }
 POD: dict[str, Any] = {

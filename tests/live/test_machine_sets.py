@@ -262,3 +262,60 @@ def test_the_plan_from_a_dump_finds_a_pin_or_says_what_it_lacks(
 
     assert [each["reason"] for each in plan["refusals"]] == refusals
     assert any("--show-managed-fields" in note for note in plan["notes"]) == is_noted
+
+
+def at_zero(provider, name="cold", **template):
+    found = machine_set(name, **template)
+    found["spec"]["template"]["spec"]["providerSpec"] = {"value": provider}
+    return found
+
+
+@pytest.mark.parametrize(
+    ("provider", "gpu", "gpus"),
+    [
+        ({"instanceType": "g5.12xlarge"}, "A10G", 4),
+        ({"vmSize": "Standard_NC48ads_A100_v4"}, "A100-80GB", 2),
+        ({"machineType": "g2-standard-8"}, "L4", 1),
+        ({"machineType": "n1-standard-8", "gpus": [{"type": "nvidia-tesla-t4", "count": 2}]}, "T4", 2),
+        ({"profile": "gx3-24x120x1l40s"}, "L40S", 1),
+    ],
+)
+def test_a_set_at_zero_is_a_pool(imported, provider, gpu, gpus):
+    found = at_zero(provider, labels={"team": "a"}, taints=[{"key": "team", "effect": "NoSchedule"}])
+    result = imported(VERSION, found, at_zero({"instanceType": "m5.large"}, "workers"))
+
+    keys = {
+        "machineSets": ["cold"],
+        "labels": {"node-role.kubernetes.io/gpu": "", "team": "a"},
+        "taints": ["team:NoSchedule"],
+    }
+    assert result.pool == {"gpu": gpu, "gpusPerNode": gpus, **keys}
+
+
+@pytest.mark.parametrize("label", [MIG, "nvidia.com/device-plugin.config"])
+def test_a_set_at_zero_whose_config_is_unknown_is_left_out(imported, label):
+    result = imported(VERSION, at_zero({"instanceType": "p4d.24xlarge"}, labels={label: "ours"}))
+
+    assert not result.pools
+    assert "ours, which was not given" in result.notes
+
+
+@pytest.mark.parametrize(
+    ("machine_type", "limit", "rule", "says"),
+    [
+        ("Standard_NC24ads_A100_v4", 16, None, ""),
+        ("Standard_NC24ads_A100_v4", 7, "autoscaler-gpu-limit", "limit of 7 GPUs of type burst allows 3 of the 8"),
+        ("Standard_NC4as_T4_v3", 16, "wrong-gpu", "starts Standard_NC4as_T4_v3: it has T4, not A100-80GB"),
+    ],
+)
+def test_verify_and_plan_read_the_machine_type_and_the_gpu_limit(verify, gpugen, machine_type, limit, rule, says):
+    sets = [at_zero({"vmSize": machine_type}, name) for name in ("gpu", "idle")]
+    limited = CLUSTER_AUTOSCALER | {"spec": {"resourceLimits": {"gpus": [{"type": "burst", "min": 0, "max": limit}]}}}
+    inventory = INVENTORY.replace("    taints", "    timeSlicing: 2\n    taints")
+    found = verify(inventory, nvidia_node("other"), *sets, limited, cluster_policy())
+    plan = " ".join(gpugen("plan", "lab.yaml", "--from", "dump.json").stdout.split())
+
+    assert {name for name, _, _ in found} & {"autoscaler-gpu-limit", "wrong-gpu"} == {rule} - {None}
+    assert any(says in message for _, _, message in found)
+    assert says in plan
+    assert ("No sync mends" in plan) == bool(rule)

@@ -10,7 +10,7 @@ from ...core.vendors import AMD, NVIDIA, VENDORS
 from ...model.hardware.catalog import Catalog
 from ...observe.cluster import Observation
 from ...observe.gpus import vendors_of
-from ...text.wording import printable
+from ...text.wording import listing, printable
 from . import amd, common, nvidia
 from .common import Case
 
@@ -24,8 +24,19 @@ def diagnose(node: Node, seen: Observation, catalog: Catalog, vendor: str | None
     """
     vendor = vendor or next(iter(vendors_of(node)), NVIDIA.name)
     case = Case(node, VENDORS[vendor], seen, catalog)
-    causes = filter(None, (diagnosis(case) for diagnosis in _DIAGNOSES[vendor]))
-    return [Reason(cause.code, printable(cause.problem), printable(cause.cure)) for cause in causes]
+    found = filter(None, (diagnosis(case) for diagnosis in _DIAGNOSES[vendor]))
+    causes = [Reason(cause.code, printable(cause.problem), printable(cause.cure)) for cause in found]
+    if reported := reported_fault(node, seen):
+        return [cause._replace(problem=f"{cause.problem}; {reported.problem}") for cause in causes] or [reported]
+    return causes
+
+
+def reported_fault(node: Node, seen: Observation) -> Reason | None:
+    """Return what health agents say is wrong with the node's GPUs, if anything."""
+    if node.name not in seen.failing_conditions:
+        return None
+    problem = listing(seen.failing_conditions[node.name], most=3)
+    return Reason("GpuFault", problem, "repair or replace the node; until then, list it under `outOfService`")
 
 
 def vm_fault(node: Node) -> Reason | None:

@@ -13,7 +13,7 @@ from ...model.hardware.catalog import Catalog
 from ...observe.cluster import Observation
 from ...observe.gpus import Identified, identify, vendors_of
 from ...text.wording import against
-from . import diagnose, vm_fault
+from . import diagnose, reported_fault, vm_fault
 from .common import two_models
 
 _MODEL, _COUNT = ("gpu",), ("gpusPerNode",)
@@ -23,7 +23,7 @@ _LIST_COMMANDS = {"nvidia": "nvidia-smi -L", "amd": "amd-smi list"}
 def examine(node: Node, pool: Pool, faults: Sequence[Reason], seen: Observation, catalog: Catalog) -> list[Reason]:
     """Return the node's faults with their causes, and what the further checks find. A wrong model explains all else."""
     shown, faults = identify(node, pool.vendor), explained(node, pool, faults, seen, catalog)
-    if wrong := two_models(shown) or _other_model(node, shown, pool, catalog):
+    if wrong := two_models(shown) or other_model(node, shown, pool, catalog):
         return [wrong._replace(key=_MODEL)]
     if wrong_model := [fault for fault in faults if fault.key == _MODEL]:
         return wrong_model
@@ -37,7 +37,7 @@ def examine(node: Node, pool: Pool, faults: Sequence[Reason], seen: Observation,
 
 
 def explained(node: Node, pool: Pool, faults: Sequence[Reason], seen: Observation, catalog: Catalog) -> list[Reason]:
-    """Return the faults that `decide` has found, each with its cause or a way to find it."""
+    """Return the faults that `decide` has found, each with its cause or a way to find it, and a health agent's."""
     vendor, found = VENDORS[pool.vendor], []
     for fault in faults:
         # Until the driver runs, only the cloud's labels show the GPUs.
@@ -51,6 +51,9 @@ def explained(node: Node, pool: Pool, faults: Sequence[Reason], seen: Observatio
             found.append(fault._replace(cure="read that pod's log"))
         else:
             found.append(fault)
+    reported = reported_fault(node, seen)
+    if reported and not any(reported.problem in fault.problem for fault in found):
+        found.append(reported)
     return found
 
 
@@ -63,7 +66,7 @@ def _missing_resources(node: Node, pool: Pool, fault: Reason, causes: Sequence[R
     return Reason("ResourcesMissing", problem, cure)
 
 
-def _other_model(node: Node, shown: Identified, pool: Pool, catalog: Catalog) -> Reason | None:
+def other_model(node: Node, shown: Identified, pool: Pool, catalog: Catalog) -> Reason | None:
     """Name the node's GPUs as the catalogue does, if they are not the pool's."""
     vendors, models = vendors_of(node), shown.models(catalog)
     # A provider's name proves nothing against a model that the inventory describes itself.

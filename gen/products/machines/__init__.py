@@ -6,6 +6,7 @@ from ...inventory.schema import SUBDOMAIN, SUBDOMAIN_FORM, list_of, number, sect
 from ...model.products import Kind, Product, Shared
 
 AUTOSCALER = Kind("autoscaling.openshift.io", "MachineAutoscaler", resource="machineautoscalers")
+CLUSTER_AUTOSCALERS = Ref("autoscaling.openshift.io/v1", "ClusterAutoscaler", "clusterautoscalers", "")
 
 _SET = text("", f"(?=.{{1,63}}$){SUBDOMAIN}", f"at most 63 {SUBDOMAIN_FORM}", "invalid-name")
 
@@ -43,6 +44,6 @@ PRODUCT = Product(
     ),
     reads=(
         Ref("machine.openshift.io/v1beta1", "Machine", "machines", ""),
-        Ref("autoscaling.openshift.io/v1", "ClusterAutoscaler", "clusterautoscalers", ""),
+        CLUSTER_AUTOSCALERS,
     ),
 )

@@ -1,17 +1,22 @@
 """Finds what keeps a set from scaling although it matches the inventory."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from ...analysis.diagnose.checks import other_model
 from ...core.kube import machines, names
 from ...core.kube.documents import dig
+from ...core.kube.nodes import Node
 from ...importing.members import autoscalers, is_rendered
 from ...model.cluster import Cluster, Pool
-from ...observe.cluster import Observation
+from ...observe import platforms
+from ...observe.cluster import Observation, Source
+from ...observe.dump import Object
+from ...observe.gpus import identify
 from ...text.findings import Finding
 from ...text.source import Position
 from ...text.wording import listing, printable
 from ...views.verify.part import Part, absent
-from . import PRODUCT
+from . import AUTOSCALER, CLUSTER_AUTOSCALERS, PRODUCT
 from .inventory import is_known_to_autoscaler, unknown_accelerator
 
 
@@ -54,4 +59,53 @@ def _lasting_accelerator(
         yield unknown_accelerator(pool, position, ", and ".join(cures))
 
 
-VERIFY = Part(findings=findings)
+def lasting(cluster: Cluster, source: Source) -> Iterator[Finding]:
+    """Compare each pool with the nodes that its sets would start, and with how many of them may be started."""
+    found = source.read([machines.SETS, AUTOSCALER.ref, CLUSTER_AUTOSCALERS])
+    sets, scalers, cluster_scalers = (found[ref] or () for ref in (machines.SETS, AUTOSCALER.ref, CLUSTER_AUTOSCALERS))
+    limits = {
+        limit["type"].text: limit["max"].count
+        for each in cluster_scalers
+        for limit in each.setting("resourceLimits.gpus")
+    }
+    for pool in cluster.pools:
+        new_nodes = {each.name: platforms.new_node(each) for each in sets if each.name in pool.machine_sets}
+        for name, node in new_nodes.items():
+            yield from _other_model(cluster, pool, name, node)
+        # Where the template has no value, a sync gives it the pool's name.
+        types = ({**node.labels, **pool.labels}.get(names.ACCELERATOR_LABEL, pool.name) for node in new_nodes.values())
+        types_by_set = dict(zip(new_nodes, types, strict=True))
+        for gpu_type in sorted(limits.keys() & types_by_set.values()):
+            limited = [name for name, each in types_by_set.items() if each == gpu_type]
+            most = sum(_most_nodes(pool, name, scalers) for name in limited)
+            yield from _low_limit(cluster, pool, gpu_type, limits[gpu_type], most)
+
+
+def _other_model(cluster: Cluster, pool: Pool, machine_set: str, node: Node) -> Iterator[Finding]:
+    if wrong := other_model(node, identify(node, pool.vendor), pool, cluster.catalog):
+        machine_type = node.labels.get(platforms.INSTANCE_TYPE, "a machine")
+        message = printable(f"MachineSet {machine_set} starts {machine_type}: {wrong.problem}")
+        yield Finding("wrong-gpu", pool.source["gpu"].position, message, "correct `gpu`, or the set's machine type")
+
+
+def _most_nodes(pool: Pool, machine_set: str, scalers: Iterable[Object]) -> int:
+    of_set = (each for each in scalers if each.setting("scaleTargetRef.name").text == machine_set)
+    most: int = pool.source["autoscale"].get("max") or max(
+        (each.setting("maxReplicas").count for each in of_set), default=0
+    )
+    return most
+
+
+def _low_limit(cluster: Cluster, pool: Pool, gpu_type: str, limit: int, most_nodes: int) -> Iterator[Finding]:
+    """Report a limit that allows fewer nodes than the sets may have. It counts devices, so shares and slices too."""
+    per_node = pool.resources.get(names.NVIDIA_GPU) or pool.resources.get(names.AMD_GPU, 0)
+    if is_known_to_autoscaler(cluster, pool) and limit < per_node * most_nodes:
+        message = (
+            f"the ClusterAutoscaler's limit of {limit} GPUs of type {gpu_type} allows {limit // per_node} of the "
+            f"{most_nodes} nodes of pool {pool.name}, as it counts {per_node} for each"
+        )
+        cure = f"raise that `max` under its spec.resourceLimits.gpus to {per_node * most_nodes}"
+        yield Finding("autoscaler-gpu-limit", pool.source["machineSets"].key, printable(message), cure, pool=pool.name)
+
+
+VERIFY = Part(findings=findings, lasting=lasting)

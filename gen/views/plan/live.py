@@ -27,6 +27,7 @@ from ...render import configs, overlays
 from ...render.templates import Templates
 from ...text.wording import count, listing, node_names
 from ..part import Part
+from ..verify.part import lasting_findings
 from . import by_hand, capacity, compare, disruptions, objects, remarks, timing
 from .changes import Change, Kind, Live, Members, Plan, grouped
 from .state import State
@@ -63,7 +64,7 @@ def plan(cluster: Cluster, source: Source, title: str, now: datetime, templates:
         base=title,
         changes={cluster.name: found} if found else {},
         capacity={cluster.name: shifts} if shifts else {},
-        notes=(*_unknown_machines(unknown, desired, forecast), *notes),
+        notes=(*_lasting(cluster, source), *_unknown_machines(unknown, desired, forecast), *notes),
         live=Live(
             headline=remarks.headline(found, forecast, pods, is_refused=bool(refused), has_agent=cluster.has_agent),
             refusals=list(remarks.of_refusals(refused)),
@@ -105,6 +106,11 @@ def _notes(desired: Desired, seen: Observation, forecast: Forecast, pods: Impact
         yield f"No drain waits for a DaemonSet's or a static pod that reaches GPUs without a request: {some(watching)}."
     if pods.displaced or pods.stranded or pods.schedulable:
         yield "Whether a pod has a place is judged by GPUs, selectors, node affinity and taints, not by CPU or memory."
+
+
+def _lasting(cluster: Cluster, source: Source) -> Iterator[str]:
+    for finding in cluster.products.graded(lasting_findings(cluster, source)):
+        yield f"No sync mends this {finding.severity}: {finding.message}; {finding.help}."
 
 
 def _with_machine_labels(source: Source, seen: Observation) -> tuple[Observation, list[Node]]:

@@ -15,6 +15,7 @@ from ...text.findings import Finding, collate
 from ...text.wording import count, listing, printable
 from . import drivers, hardware, machines, nodes, objects
 from .nodes import members
+from .part import lasting_findings
 
 _UNREADABLE = ("RecordDamaged", "RecordTooNew", "ConfigDamaged")
 
@@ -31,6 +32,7 @@ def findings(
         *nodes.findings(cluster, desired, seen, decision),
         *objects.findings(cluster, desired, seen),
         *drivers.findings(cluster, seen, decision),
+        *lasting_findings(cluster, seen),
         *machines.refused_sets(cluster, decision),
         *machines.sets_in_no_pool(cluster, desired, seen),
     ]

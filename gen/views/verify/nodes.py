@@ -1,6 +1,6 @@
 """Words what `decide` and `diagnose` say of each node as findings at the inventory's lines."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from ...analysis.diagnose.checks import examine
 from ...core.decide import Decision
@@ -9,10 +9,13 @@ from ...core.kube import names
 from ...core.kube.nodes import Node
 from ...core.kube.reasons import Reason
 from ...core.kube.records import Step
+from ...core.kube.taints import untolerated
 from ...core.nodes.targets import Target
 from ...core.rollout.states import State, recorded_state
 from ...core.vendors import AMD, VENDORS
+from ...model import placement
 from ...model.cluster import Cluster, Pool
+from ...observe import platforms
 from ...observe.cluster import Observation
 from ...observe.gpus import vendors_of
 from ...text import hosts
@@ -36,6 +39,7 @@ _RULES = {
     "OtherLayout": "layout-drift",
     "ResourcesMissing": "resource-drift",
     "UnhealthyDevice": "resource-drift",
+    "GpuFault": "gpu-fault",
 }
 """The rule for each reason. Any other is one for which the agent leaves a node alone, and gives `node-blocked`."""
 _AWAITED = {
@@ -93,6 +97,7 @@ def findings(cluster: Cluster, desired: Desired, seen: Observation, decision: De
         nodes = (seen.nodes[name] for name in by_pool[pool.name] if name in seen.nodes)
         drifts = ((node.name, drift) for node in nodes for drift in _of_member(node, pool, cluster, seen, decision))
         yield from grouped(drifts, pool)
+        yield from _untolerated(pool, [seen.nodes[name] for name in by_pool[pool.name] if name in seen.nodes])
     outsiders = (node for node in seen.nodes.values() if not desired.pool_of(node))
     yield from grouped(
         (node.name, drift)
@@ -109,6 +114,17 @@ def _missing(pool: Pool, seen: Observation) -> Iterator[tuple[str, Finding]]:
             if name not in seen.nodes and name not in pool.out_of_service:
                 advice = f"add the domain: .{domains[name]}" if name in domains else cure
                 yield name, Finding("node-missing", entry.position, "not in the cluster", advice)
+
+
+def _untolerated(pool: Pool, nodes: Sequence[Node]) -> Iterator[Finding]:
+    """Report the taints of others that keep the pool's pods off all of its nodes."""
+    on_each = [{taint for taint in node.taints if taint.identity not in node.owned.taints} for node in nodes]
+    handled = {*pool.remove.taints, *(taint.identity for taint in pool.taints)}
+    for taint in untolerated(set.intersection(*on_each) if nodes else (), placement.tolerations(pool)):
+        if taint.identity not in handled and not platforms.is_passing(taint):
+            message = printable(f"every node of pool {pool.name} has the taint {taint}, which keeps its pods off")
+            cure = printable(f'add "{taint}" to the pool\'s `tolerate`')
+            yield Finding("untolerated-taint", pool.source.key, message, cure, pool=pool.name)
 
 
 def _of_outsider(node: Node, position: Position, decision: Decision, *, has_agent: bool) -> Iterator[Finding]:

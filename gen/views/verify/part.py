@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ...core.kube.documents import Ref
 from ...model.cluster import Cluster
-from ...observe.cluster import Observation
+from ...observe.cluster import Observation, Source
 from ...observe.dump import Object
 from ...text.findings import Finding
 from ...text.source import Position
@@ -25,6 +25,14 @@ class Part(NamedTuple):
 
     expected: Callable[[Cluster], Iterable[Expected]] = lambda _: ()
     findings: Callable[[Cluster, Observation], Iterable[Finding]] = lambda cluster, seen: ()
+    lasting: Callable[[Cluster, Source], Iterable[Finding]] = lambda cluster, source: ()
+    """Findings that no sync mends. The plan against a cluster shows them too."""
+
+
+def lasting_findings(cluster: Cluster, source: Source) -> list[Finding]:
+    parts = cluster.products.parts("live", Part, cluster.sections).values()
+    found = (finding for part in parts for finding in part.lasting(cluster, source))
+    return [finding for finding in found if not any(waiver.covers(finding) for waiver in cluster.waivers)]
 
 
 def absent(seen: Observation, kind: str, name: str, position: Position, cure: str, rule: str = "") -> Finding:
