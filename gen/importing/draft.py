@@ -82,6 +82,9 @@ class Notes:
     def add(self, text: str, *, pool: str = "", nodes: Iterable[str] = ()) -> None:
         self._nodes.setdefault((pool, text), []).extend(nodes)
 
+    def mention(self, node: str) -> bool:
+        return any(node in nodes for nodes in self._nodes.values())
+
     def about(self, pool: str = "") -> list[str]:
         return [
             printable(f"{node_names(nodes)}: {text}" if nodes else text)

@@ -131,10 +131,6 @@ def autoscalers(seen: Observation, machine_set: str) -> list[Object]:
     return [each for each in seen.all("MachineAutoscaler") if each.setting("scaleTargetRef.name").text == machine_set]
 
 
-def is_rendered(autoscaler: Object) -> bool:
-    return bool(autoscaler.manifest.at("metadata.labels")["gpugen/part"])
-
-
 def unborn(seen: Observation) -> dict[str, Node]:
     """Return, by name, the node that each MachineSet without one would start, unless its pool has other nodes."""
     running, pools = _members(seen.nodes.values()), {node.labels.get(names.POOL_LABEL) for node in seen.nodes.values()}
@@ -182,7 +178,7 @@ def completed(
         has_gpus = each.manifest.at("metadata.annotations")[machines.GPUS_ANNOTATION].text not in ("", "0")
         if pool := _pool_of(each):
             notes.add(f"MachineSet {each.name} is in pool {pool}, and has no node to describe. Keep that pool.")
-        elif has_gpus:
+        elif has_gpus and not notes.mention(platforms.new_node(each).name):
             notes.add(f"MachineSet {each.name} has GPUs, and no node to describe. Add it to a pool's `machineSets`.")
     return result
 
@@ -208,7 +204,7 @@ def _completed(
     if any(_pool_of(each) != pool.name for each in seen.all("MachineSet") if each.name in sets):
         notes.add("A sync adds the pool's labels and taints to the template of each of its sets.", pool=pool.name)
     scalers = [each for name in sets for each in autoscalers(seen, name)]
-    own = [each for each in scalers if is_rendered(each)]
+    own = [each for each in scalers if each.is_rendered]
     if others := [each.name for each in scalers if each not in own]:
         text = f"MachineAutoscaler {listing(others, most=4)} is left to you. To have `autoscale` instead, delete it."
         notes.add(text, pool=pool.name)

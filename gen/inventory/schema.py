@@ -100,7 +100,7 @@ def shares(description: str) -> Schema:
     return named(words, of_pool, maxProperties=1000) | {"x-blank": "give a pool a share, as in `{training: 50%}`"}
 
 
-def _labels(description: str, **more: Any) -> Schema:
+def labels(description: str, **more: Any) -> Schema:
     value = {"type": _AS_TYPED, "x-form": 'text; write "" for an empty value, or "null" in quotes'}
     return typed("object", description, additionalProperties=value, maxProperties=100, **more)
 
@@ -160,7 +160,7 @@ _ROLLOUT = {
             default="30m",
         ),
     ),
-    "waitFor": _labels("With `busyNodes: evict`, a pod that has all these labels is waited for, not evicted."),
+    "waitFor": labels("With `busyNodes: evict`, a pod that has all these labels is waited for, not evicted."),
 }
 
 _MODEL = section(
@@ -260,7 +260,7 @@ def _pool(products: Products) -> Schema:
             {"type": "string"},
             type=["array", "string"],
         ),
-        selector=_labels("In place of `nodes`: labels that pick the nodes, for a cloud's node group.", minProperties=1),
+        selector=labels("In place of `nodes`: labels that pick the nodes, for a cloud's node group.", minProperties=1),
         expectedNodes=number(
             "How many nodes the `selector` or the `machineSets` usually give. Used for capacity and percentages. "
             "Default: the most that `autoscale` allows.",
@@ -285,7 +285,7 @@ def _pool(products: Products) -> Schema:
             text("", NAME, NAME_FORM, "invalid-name"),
             maxItems=100,
         ),
-        labels=_labels("Labels for the nodes. Values are kept as typed."),
+        labels=labels("Labels for the nodes. Values are kept as typed."),
         taints=_taints("Taints for the nodes: `key=value:Effect` as for `oc adm taint`, or `{key, value, effect}`."),
         tolerate=_taints(
             "Taints that others set on the nodes, such as a cloud's for spot nodes. Its pods tolerate them."

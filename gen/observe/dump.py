@@ -63,6 +63,11 @@ class Object(NamedTuple):
         by_annotation = metadata["annotations"]["argocd.argoproj.io/tracking-id"]
         return (by_annotation or metadata["labels"]["argocd.argoproj.io/instance"]).text.partition(":")[0]
 
+    @property
+    def is_rendered(self) -> bool:
+        """Whether it comes from one of gpugen's overlays."""
+        return bool(self.manifest.at("metadata.labels")["gpugen/part"])
+
     def to_json(self) -> Json:
         """Return the object as the API server would give it, once its shape is checked."""
         whole = documents.plain(self.manifest.shaped(shapes.BY_KIND.get(self.kind, {})))

@@ -298,6 +298,7 @@ def test_a_set_at_zero_whose_config_is_unknown_is_left_out(imported, label):
 
     assert not result.pools
     assert "ours, which was not given" in result.notes
+    assert result.notes.count("MachineSet cold") == 1
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from ...inventory.schema import (
     Schema,
     amount,
     choice,
+    labels,
     list_of,
     named,
     namespace,
@@ -104,11 +105,16 @@ PRODUCT = Product(
         )
         | {"propertyNames": _label_name("")},
         flavors=named("Your own name for a pool's flavor, by pool. Default: `gpugen-POOL`.", object_name("")),
+        flavorLabels=named(
+            "The node labels of a pool's flavor, by pool, if not the pool's own: those that a new node has from the "
+            "start, or that jobs select.",
+            labels("", minProperties=1) | {"maxProperties": 8},
+        ),
         cpuFlavor=object_name("The flavor for CPU, memory and other non-GPU resources.", default="gpugen-any"),
     )
     | {"x-blank": "add `queues`, or write `kueue: {}` for the flavors alone"},
     waiver_keys=("queue",),
     listing="queues",
     owns=(FLAVOR, QUEUE, LOCAL_QUEUE, PRIORITY),
-    reads=(Ref("v1", "Namespace", "namespaces", ""),),
+    reads=(Ref("v1", "Namespace", "namespaces", ""), Ref(f"{_GROUP}/v1beta2", "Cohort", "cohorts", "")),
 )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ...inventory import metadata
 from ...inventory.sections import ClusterReader, Part
 from ...model import placement, shares
 from ...model.cluster import Cluster
@@ -26,6 +27,10 @@ def read(reader: ClusterReader) -> Kueue:
             for name, value in sorted(section["priorities"].items())
         ),
         flavors=section.get("flavors", {}),
+        flavor_labels={
+            pool: metadata.labels(value, ("kueue", "flavorLabels", pool), reader.report)
+            for pool, value in section["flavorLabels"].items()
+        },
         cpu_flavor=reader.setting("kueue", "cpuFlavor"),
     )
 
@@ -48,7 +53,7 @@ def _queue(name: str, value: Value, *, is_shared: bool) -> Queue:
 
 def invalid_flavors(cluster: Cluster) -> Iterator[Finding]:
     kueue, stated = kueue_of(cluster), cluster.source["kueue"]["flavors"]
-    for name, value in stated.items():
+    for name, value in [*stated.items(), *cluster.source["kueue"]["flavorLabels"].items()]:
         yield from shares.unknown_pool(cluster, name, value.key)
     owners = {kueue.cpu_flavor: "`cpuFlavor`"}
     for pool in cluster.pools:

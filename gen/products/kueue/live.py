@@ -1,15 +1,17 @@
 """Imports the queues that an inventory can express, and finds what keeps a rendered queue from working."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ...core.kube import machines
-from ...core.kube.names import vendor_of
+from ...core.kube.names import POOL_LABEL, vendor_of
 from ...core.kube.nodes import Node
 from ...importing import offers
 from ...importing import part as importing
-from ...importing.draft import Draft
+from ...importing.draft import Draft, Group
 from ...importing.offers import Inexpressible
+from ...model import placement
 from ...model.cluster import Cluster, Pool
 from ...observe import shapes, workloads
 from ...observe.cluster import Observation
@@ -39,20 +41,33 @@ class _Quotas(NamedTuple):
     """The quotas whose borrowing and lending limits show whether the queue borrows and lends."""
     cpu_flavors: list[str]
     """The flavors with resources other than GPUs. An inventory has one."""
+    labels: dict[str, Mapping[str, str]]
+    """By pool, the node labels that its flavor must have in place of the pool's own."""
     notes: list[str]
-    """How the flavors change if the queue is imported."""
+    """What changes if the queue is imported."""
+
+
+class _Reading(NamedTuple):
+    entry: dict[str, Any]
+    quotas: _Quotas
 
 
 def section(dump: Observation, draft: Draft) -> dict[str, Any]:
+    readings = _readings(dump, draft)
     queues: dict[str, Any] = {}
     flavors: dict[str, str] = {}
+    labels: dict[str, Mapping[str, str]] = {}
     for found in dump.all("ClusterQueue"):
         with offers.taking_over(found, draft.notes):
-            quotas = _quotas(dump, draft, found)
-            if clash := [name for pool, name in quotas.flavors.items() if flavors.get(pool, name) != name]:
-                raise Inexpressible(f"another queue has another flavor than {listing(clash)} for the same nodes")
-            queues[found.name] = _queue(dump, draft, found, quotas)
-            flavors |= quotas.flavors
+            reading = readings[found.name]
+            if isinstance(reading, Inexpressible):
+                raise reading
+            _check_cohort(dump, found, readings)
+            queues[found.name] = reading.entry
+            flavors |= reading.quotas.flavors
+            labels |= reading.quotas.labels
+            for note in reading.quotas.notes:
+                draft.notes.add(note)
     if not queues:
         return {}
     if any(entry.get("borrow") and entry.get("cohort") == COHORT for entry in queues.values()):
@@ -62,10 +77,12 @@ def section(dump: Observation, draft: Draft) -> dict[str, Any]:
             elif entry["cohort"] == COHORT:
                 del entry["cohort"]
     is_old = any(found.manifest["apiVersion"].text.endswith("/v1beta1") for found in dump.all("ClusterQueue"))
+    flavors = _free_flavors(dump, draft, flavors, queues)
     cpu_flavor = flavors.pop(_CPU, None)
     keys = {
         "api": is_old and "v1beta1",
         "flavors": {pool: name for pool, name in sorted(flavors.items()) if name != usual_flavor(pool)},
+        "flavorLabels": dict(sorted(labels.items())),
         "cpuFlavor": cpu_flavor != _KEYS["cpuFlavor"]["default"] and cpu_flavor,
         "priorities": _priorities(dump, draft),
         "queues": queues,
@@ -73,18 +90,85 @@ def section(dump: Observation, draft: Draft) -> dict[str, Any]:
     return {key: value for key, value in keys.items() if value}
 
 
+def _readings(dump: Observation, draft: Draft) -> dict[str, _Reading | Inexpressible]:
+    """Return each queue's entry, or why it can have none, whatever becomes of its cohort."""
+    readings: dict[str, _Reading | Inexpressible] = {}
+    flavors: dict[str, str] = {}
+    for found in dump.all("ClusterQueue"):
+        try:
+            quotas = _quotas(dump, draft, found)
+            if clash := [name for pool, name in quotas.flavors.items() if flavors.get(pool, name) != name]:
+                raise Inexpressible(f"another queue has another flavor than {listing(clash)} for the same nodes")
+            readings[found.name] = _Reading(_queue(dump, found, quotas), quotas)
+            flavors |= quotas.flavors
+        except Inexpressible as reason:
+            readings[found.name] = reason
+    return readings
+
+
+def _check_cohort(dump: Observation, queue: Object, readings: Mapping[str, _Reading | Inexpressible]) -> None:
+    """Raise Inexpressible unless all that the queue shares quota with is imported too.
+
+    Queues borrow by a flavor's name, and a sync moves quota to other flavors.
+    """
+    cohort = _cohort(queue)
+    if not cohort or queue.is_rendered:
+        return
+    if dump.searched and "Cohort" not in dump.searched:
+        raise Inexpressible(f"you may not list Cohorts, and {cohort} may have quota of its own")
+    for each in dump.all("Cohort"):
+        parent = (each.setting("parentName") or each.setting("parent")).text
+        if cohort == parent or (cohort == each.name and (parent or each.setting("resourceGroups"))):
+            raise Inexpressible(f"it shares quota with Cohort {each.name}, which an inventory cannot describe")
+    members = {each.name: readings[each.name] for each in dump.all("ClusterQueue") if _cohort(each) == cohort}
+    if staying := [name for name, each in members.items() if isinstance(each, Inexpressible)]:
+        raise Inexpressible(
+            f"it shares quota with {listing(staying, most=4)}, and a cohort is imported whole or not at all"
+        )
+    cpu_flavors = {name for each in members.values() if isinstance(each, _Reading) for name in each.quotas.cpu_flavors}
+    if len(cpu_flavors) > 1:
+        raise Inexpressible(f"its cohort keeps non-GPU quota apart, in the flavors {listing(sorted(cpu_flavors))}")
+
+
+def _free_flavors(
+    dump: Observation, draft: Draft, flavors: Mapping[str, str], queues: Container[str]
+) -> dict[str, str]:
+    """Return the flavors, by pool, without those that have another use and so must keep their meaning."""
+    staying = [*(each for each in dump.all("ClusterQueue") if each.name not in queues), *dump.all("Cohort")]
+    uses = Counter([*flavors.values(), *(entry["name"].text for each in staying for entry in _flavors_of(each))])
+    ours = {each.name for each in dump.all("ResourceFlavor") if each.is_rendered}
+    free = {}
+    for pool, name in flavors.items():
+        if pool == _CPU or name in ours or uses[name] == 1:
+            free[pool] = name
+        else:
+            draft.notes.add(f"ResourceFlavor {name} has other uses, and stays as it is. Pool {pool} gets a new flavor.")
+    return free
+
+
+def _cohort(queue: Object) -> str:
+    return (queue.setting("cohortName") or queue.setting("cohort")).text
+
+
+def _flavors_of(holder: Object) -> list[Field]:
+    """Return the entries, each a flavor's name and its quotas, of a ClusterQueue or a Cohort."""
+    return [entry for group in holder.setting("resourceGroups") for entry in group["flavors"]]
+
+
 def _quotas(dump: Observation, draft: Draft, queue: Object) -> _Quotas:
-    found = _Quotas({}, {}, {}, [], [], [])
-    for entry in (entry for group in queue.setting("resourceGroups") for entry in group["flavors"]):
+    found = _Quotas({}, {}, {}, [], [], {}, [])
+    for entry in _flavors_of(queue):
         name, quotas = entry["name"].text, {quota["name"].text: quota for quota in entry["resources"]}
         flavor = dump.find("ResourceFlavor", name)
         if not flavor:
             raise Inexpressible(f"its flavor {name} was not given")
-        if flavor.setting("topologyName") or flavor.setting("nodeTaints"):
-            raise Inexpressible(f"its flavor {name} has a topology or nodeTaints")
+        if flavor.setting("topologyName"):
+            raise Inexpressible(f"its flavor {name} has a topology")
+        if flavor.setting("nodeTaints"):
+            raise Inexpressible(f"its flavor {name} has nodeTaints")
         gpus = {key: quota for key, quota in quotas.items() if vendor_of(key)}
         if gpus:
-            _add_pool(dump, draft, flavor, gpus, found)
+            _add_pool(dump, draft, queue, flavor, gpus, found)
         elif flavor.setting("nodeLabels") or flavor.setting("tolerations"):
             raise Inexpressible(f"its flavor {name} picks nodes for jobs without GPUs")
         else:
@@ -98,16 +182,43 @@ def _quotas(dump: Observation, draft: Draft, queue: Object) -> _Quotas:
     return found
 
 
-def _add_pool(dump: Observation, draft: Draft, flavor: Object, quotas: dict[str, Field], found: _Quotas) -> None:
+def _add_pool(
+    dump: Observation, draft: Draft, queue: Object, flavor: Object, quotas: dict[str, Field], found: _Quotas
+) -> None:
     amounts = {key: offers.whole(quota["nominalQuota"]) for key, quota in quotas.items()}
-    wanted = {key for key, amount in amounts.items() if amount} or set(amounts)
-    pool = offers.pool_selected(dump, draft, flavor.setting("nodeLabels"), flavor.setting("tolerations"), wanted)
+    borrowed = {key for key, quota in quotas.items() if _cohort(queue) and quota["borrowingLimit"].text != "0"}
+    wanted = {key for key, amount in amounts.items() if amount} | borrowed
+    group = offers.group_selected(
+        dump, draft, flavor.setting("nodeLabels"), wanted or set(amounts), subject=f"its flavor {flavor.name}"
+    )
+    pool = group.pool
     if pool.name in found.pools or any(amount and key not in pool.resources for key, amount in amounts.items()):
         raise Inexpressible(f"its quota in flavor {flavor.name} does not match what pool {pool.name} offers")
     found.notes.extend(offers.toleration_notes(draft, pool, flavor, flavor.setting("tolerations")))
     found.flavors[pool.name] = flavor.name
+    if labels := _labels_to_keep(dump, queue, flavor, group):
+        found.labels[pool.name] = labels
     found.pools[pool.name] = offers.share(pool, {key: n for key, n in amounts.items() if key in pool.resources})
     found.limited.extend(quota for key, quota in quotas.items() if key in pool.resources)
+
+
+def _labels_to_keep(dump: Observation, queue: Object, flavor: Object, group: Group) -> Mapping[str, str] | None:
+    """Return the node labels that the flavor needs in order to work as it does, if the pool's own would not do.
+
+    An autoscaler starts a node only for labels that it has from the start. And where a queue has several flavors,
+    Kueue picks one by comparing their labels with the job's node selector.
+    """
+    stated, pool = flavor.setting("nodeLabels"), group.pool
+    if POOL_LABEL in stated.texts or stated.texts == placement.node_selector(pool):
+        return None
+    is_scaled = offers.is_scaled_by_others(dump, group)
+    is_choice = any(len(list(each["flavors"])) > 1 for each in queue.setting("resourceGroups"))
+    if stated.texts and (is_scaled or is_choice or flavor.is_rendered):
+        return stated.texts
+    if is_scaled and pool.has_agent and pool.selector:
+        return pool.selector
+    offers.check_scale_up(dump, group, stated)
+    return None
 
 
 def _add_others(flavor: str, quotas: dict[str, Field], found: _Quotas) -> None:
@@ -117,7 +228,7 @@ def _add_others(flavor: str, quotas: dict[str, Field], found: _Quotas) -> None:
     found.cpu_flavors.append(flavor)
 
 
-def _queue(dump: Observation, draft: Draft, queue: Object, quotas: _Quotas) -> dict[str, Any]:
+def _queue(dump: Observation, queue: Object, quotas: _Quotas) -> dict[str, Any]:
     spec = queue.manifest["spec"]
     if unknown := sorted(key for key, value in spec.items() if value and key not in _KNOWN):
         raise Inexpressible(f"it has {listing(unknown)}")
@@ -130,7 +241,7 @@ def _queue(dump: Observation, draft: Draft, queue: Object, quotas: _Quotas) -> d
         raise Inexpressible("it has no namespaceSelector, and so admits no namespace")
     selector = workloads.requirements(spec["namespaceSelector"].shaped(shapes.LABEL_SELECTOR))
     namespaces, local_queue = _users(dump, queue, selector)
-    cohort = (spec["cohortName"] or spec["cohort"]).text
+    cohort = _cohort(queue)
     weight = offers.number_or_text(spec.at("fairSharing.weight"))
     entry = {
         "namespaces": namespaces,
@@ -149,15 +260,13 @@ def _queue(dump: Observation, draft: Draft, queue: Object, quotas: _Quotas) -> d
         "description": queue.manifest.at("metadata.annotations")["kubernetes.io/description"].text,
     }
     entry = offers.checked(queue.name, entry, _KEYS["queues"])
-    for note in quotas.notes:
-        draft.notes.add(note)
     if selector and [(key, how, sorted(values)) for key, how, values in selector] != [(_NAME, "In", namespaces)]:
-        draft.notes.add(
+        quotas.notes.append(
             f"Queue {queue.name} will admit the namespaces listed for it, in place of those with "
             f"{listing(map(str, selector))}. Each has a LocalQueue of it."
         )
     if quotas.cpu_flavors and _CPU not in quotas.flavors:
-        draft.notes.add(
+        quotas.notes.append(
             f"Queue {queue.name} will have CPU and memory in a flavor of their own, not in {quotas.cpu_flavors[0]}. "
             "Its jobs without a GPU will no longer be sent to the GPU nodes."
         )
@@ -189,6 +298,8 @@ def _may_admit(dump: Observation, selector: Sequence[Requirement], namespace: st
 def _is_unlimited(quotas: _Quotas, limit: str) -> bool:
     """Return whether no quota has this limit. An inventory can say only that, or that all have it at 0."""
     limits = {quota[limit].text for quota in quotas.limited}
+    if limit == "lendingLimit" and limits != {"0"}:  # to lend all of a quota is no limit
+        limits = {"" if each[limit].text == each["nominalQuota"].text else each[limit].text for each in quotas.limited}
     if limits not in ({""}, {"0"}):
         raise Inexpressible(f"it has a {limit} that is neither 0 nor absent throughout")
     return limits == {""}
@@ -249,7 +360,7 @@ def _foreign_queues(cluster: Cluster, dump: Observation) -> Iterator[Finding]:
     offers = [share.offer for queue in queues(cluster) for share in queue.shares(cluster) if share.amount]
     members = {pool.name: _members(pool, dump) for pool in cluster.pools}
     for found in dump.all("ClusterQueue"):
-        if found.name in ours or found.manifest.at("metadata.labels")["gpugen/part"]:
+        if found.name in ours or found.is_rendered:
             continue
         claimed = set(_claims(dump, found, members))
         if pools := sorted({offer.pool.name for offer in offers if (offer.pool.name, offer.resource) in claimed}):
@@ -272,7 +383,7 @@ def _members(pool: Pool, dump: Observation) -> list[Node]:
 
 def _claims(dump: Observation, queue: Object, members: Mapping[str, Sequence[Node]]) -> Iterator[tuple[str, str]]:
     """Yield each pool and GPU resource for which the queue has quota."""
-    for entry in (entry for group in queue.setting("resourceGroups") for entry in group["flavors"]):
+    for entry in _flavors_of(queue):
         if flavor := dump.find("ResourceFlavor", entry["name"].text):
             labels = flavor.setting("nodeLabels").texts.items()
             pools = [pool for pool, nodes in members.items() if any(labels <= node.labels.items() for node in nodes)]

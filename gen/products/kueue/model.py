@@ -71,6 +71,8 @@ class Kueue(NamedTuple):
     priorities: tuple[Priority, ...]
     flavors: Mapping[str, str]
     """The names that the inventory gives, by pool."""
+    flavor_labels: Mapping[str, Mapping[str, str]]
+    """Likewise the node labels, in place of a pool's own."""
     cpu_flavor: str
 
     def flavor(self, pool: str) -> str:

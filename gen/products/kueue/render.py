@@ -22,7 +22,11 @@ def outputs(cluster: Cluster) -> Iterator[Output]:
         return Output(f"kueue/{name}.yaml", f"kueue/{template}.yaml.j2", context, Reader.ARGO_CD, origin=origin)
 
     flavors = {
-        kueue.flavor(pool.name): (placement.node_selector(pool), placement.tolerations(pool)) for pool in cluster.pools
+        kueue.flavor(pool.name): (
+            kueue.flavor_labels.get(pool.name) or placement.node_selector(pool),
+            placement.tolerations(pool),
+        )
+        for pool in cluster.pools
     }
     if kueue.queues:
         flavors[kueue.cpu_flavor] = ({}, [])

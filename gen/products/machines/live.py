@@ -6,7 +6,7 @@ from ...analysis.diagnose.checks import other_model
 from ...core.kube import machines, names
 from ...core.kube.documents import dig
 from ...core.kube.nodes import Node
-from ...importing.members import autoscalers, is_rendered
+from ...importing.members import autoscalers
 from ...model.cluster import Cluster, Pool
 from ...observe import platforms
 from ...observe.cluster import Observation, Source
@@ -33,7 +33,7 @@ def findings(cluster: Cluster, dump: Observation) -> Iterator[Finding]:
 
 
 def _second_autoscalers(pool: Pool, machine_set: str, dump: Observation) -> Iterator[Finding]:
-    others = [each.name for each in autoscalers(dump, machine_set) if not is_rendered(each)]
+    others = [each.name for each in autoscalers(dump, machine_set) if not each.is_rendered]
     if others and "autoscale" in pool.source:
         message = printable(f"MachineSet {machine_set} already has the MachineAutoscaler {listing(others, most=4)}")
         cure = "delete that one, or remove `autoscale`"

@@ -40,7 +40,9 @@ def _profile(
     if local_queue := found.setting("scheduling.kueue.localQueueName").text:
         queue, pool = _queue(draft, local_queue, resource)
     else:
-        pool = offers.pool_selected(dump, draft, node["nodeSelector"], node["tolerations"], {resource})
+        group = offers.group_selected(dump, draft, node["nodeSelector"], {resource}, node["tolerations"])
+        offers.check_scale_up(dump, group, node["nodeSelector"])
+        pool = group.pool
     offer = next((offer for offer in offers_of(pool) if offer.resource == resource), None)
     if not offer:
         raise Inexpressible(f"pool {pool.name} will not offer {resource}")
