@@ -236,10 +236,12 @@ def _with_objects(seen: Observation, source: Source, desired: Desired) -> Observ
 
     known, _ = edits.read_objects(desired, read)
     known |= read({ref for part in source.products.parts("live", Task).values() for ref in part.needed(desired)})
-    # The default namespace matters little where the agent has another, as does the DeviceConfig without an AMD pool.
+    # The default namespace matters little where the agent has another, as does an operator with no pool to set up.
     minor = {pauses.DEFAULT_STATE} - {desired.state}
     if not desired.pools_of(AMD):
         minor.add(desired.operators[AMD])
+    if desired.pools and all(pool.describe_only for pool in desired.pools):
+        minor.update(desired.operators.values())
     return replace(
         seen,
         snapshot=replace(seen.snapshot, objects=known),
