@@ -85,7 +85,9 @@ class PoolReader:
     def driver(self, pool: Value, gpu: GpuModel) -> Driver | None:
         if "driver" not in pool or gpu.vendor != "nvidia" or pool.get("describeOnly"):
             return None
-        return Driver(pool["driver"].data, self.document["nvidia"].get("driver", {}))
+        settings = self.document["nvidia"].get("driver", {})
+        # gpugen's drivers tolerate every taint, so tolerations are no reason for a new driver.
+        return Driver(pool["driver"].data, {key: value for key, value in settings.items() if key != "tolerations"})
 
     def gpu(self, value: Value, path: tuple[str, ...]) -> GpuModel | None:
         if value.data is None:

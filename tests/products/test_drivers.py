@@ -5,6 +5,8 @@ import json
 import pytest
 
 from gen.model.hardware.catalog import builtin
+from gen.products import PRODUCTS
+from tests.harness import tools
 from tests.harness.simulators.drivers import OWNER, VERSION, nvidia_driver
 from tests.live.manifests import cluster_policy, dump, manifest, nvidia_node
 from tests.overlay import documents
@@ -104,8 +106,27 @@ def test_no_applier_prunes_or_deletes_it(overlay, workdir):
 
 def test_its_name_is_frozen_and_depends_on_no_taint(overlay, workdir):
     """Another name would drain every node of the pool."""
-    overlay(pools(f"{OLD}, taints: ['a:NoSchedule']") + "nvidia: {driver: {repository: mirror.example.com/nvidia}}")
+    settings = "{repository: mirror.example.com/nvidia, tolerations: [{key: a, operator: Exists}]}"
+    overlay(pools(f"{OLD}, taints: ['a:NoSchedule']") + f"nvidia: {{driver: {settings}}}")
     assert objects(workdir)[0]["metadata"]["name"] == "gpugen-2f939b5788"
+
+
+def test_a_version_among_the_shared_settings_is_sent_to_the_pools(check):
+    (finding,) = check(f"pools: {{}}\nnvidia: {{driver: {{version: {OLD}}}}}")
+    assert (finding.rule, finding.help) == ("invalid-driver", "write it as each pool's `driver`")
+
+
+def test_every_shared_setting_is_a_field_of_the_real_crd():
+    def unknown(ours, theirs, path=""):
+        ours, theirs = ours.get("items", ours), theirs.get("items", theirs)
+        if ours["type"] != theirs.get("type"):
+            yield path
+        for key, inner in ours.get("properties", {}).items():
+            yield from unknown(inner, theirs["properties"].get(key, {}), f"{path}.{key}")
+
+    path = tools.find_upstream("crds/nvidia.com_nvidiadrivers.yaml") or pytest.skip("the real CRD is not at hand")
+    crd = documents(path.read_text())[0]["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+    assert list(unknown(PRODUCTS["nvidia"].schema["properties"]["driver"], crd["properties"]["spec"])) == []
 
 
 def test_show_gives_the_versions(inventory, gpugen):

@@ -44,7 +44,7 @@ def drivers_that_the_gpu_cannot_run(cluster: Cluster) -> Iterator[Finding]:
             cure = f"set `architecture` under catalog.{gpu.name}"
             yield Finding("driver-unchecked", position, message, cure, pool=pool.name)
         if not gpu.drivers.has_branch(pool.driver.version):
-            message = f"driver {pool.driver.version} cannot run {gpu.name}, which is a {gpu.architecture} GPU"
+            message = f"driver {pool.driver.version} cannot run {gpu.name} ({gpu.architecture})"
             yield Finding("driver-unsupported", position, message, f"use branch {gpu.drivers.branches}")
         if not gpu.drivers.has_modules(module_type):
             yield Finding(
@@ -56,14 +56,4 @@ def drivers_that_the_gpu_cannot_run(cluster: Cluster) -> Iterator[Finding]:
             )
 
 
-def settings_that_would_not_install(cluster: Cluster) -> Iterator[Finding]:
-    settings = cluster.source["nvidia"]["driver"]
-    if settings.get("usePrecompiled"):
-        message = "gpugen installs no precompiled driver, which takes a branch and no version"
-        yield Finding("invalid-driver", settings["usePrecompiled"].key, message, "set it to false, or remove `driver`")
-    if settings["gds"].get("enabled") and settings.get(_MODULE_TYPE) != "open":
-        message = "the operator installs GPUDirect Storage only with open kernel modules"
-        yield Finding("driver-unsupported", settings["gds"].key, message, f"add `{_MODULE_TYPE}: open`")
-
-
-PART = Part(checks=(pools_that_take_no_driver, drivers_that_the_gpu_cannot_run, settings_that_would_not_install))
+PART = Part(checks=(pools_that_take_no_driver, drivers_that_the_gpu_cannot_run))

@@ -35,7 +35,7 @@ _CONTAINER = {
     "env": list_of("", section("", "name", name=_VARIABLE, value=_TEXT), maxItems=100),
 }
 _SIDECAR = section("", enabled=_FLAG, version=text(""), args=_TEXTS, **_CONTAINER)
-_AMOUNTS = typed("object", "", additionalProperties=_TEXT)
+_MAPPING = typed("object", "", additionalProperties=_TEXT)
 _PROBE_FIELDS = ("initialDelaySeconds", "periodSeconds", "timeoutSeconds", "failureThreshold", "successThreshold")
 _PROBE = section("", **{field: number("", minimum=0) for field in _PROBE_FIELDS})
 _DRIVER = section(
@@ -53,11 +53,15 @@ _DRIVER = section(
     gdrcopy=_SIDECAR,
     manager=section("", version=text(""), **_CONTAINER),
     hostNetwork=_FLAG,
+    # The next four are there for a spec that has been copied. `check` explains the first two.
+    version=_TEXT,
     usePrecompiled=_FLAG,
+    driverType=choice("", ["gpu"]),
+    tolerations=list_of("", _MAPPING, maxItems=100),
     priorityClassName=text(""),
-    labels=_AMOUNTS,
-    annotations=_AMOUNTS,
-    resources=section("", requests=_AMOUNTS, limits=_AMOUNTS),
+    labels=_MAPPING,
+    annotations=_MAPPING,
+    resources=section("", requests=_MAPPING, limits=_MAPPING),
     startupProbe=_PROBE,
     livenessProbe=_PROBE,
     readinessProbe=_PROBE,

@@ -118,6 +118,19 @@ def labels_that_stop_an_operand(cluster: Cluster) -> Iterator[Finding]:
                 break
 
 
+def driver_settings_that_would_not_install(cluster: Cluster) -> Iterator[Finding]:
+    settings = cluster.source["nvidia"]["driver"]
+    if "version" in settings:
+        message = "`nvidia.driver` holds what all drivers share, and no version"
+        yield Finding("invalid-driver", settings["version"].key, message, "write it as each pool's `driver`")
+    if settings.get("usePrecompiled"):
+        message = "gpugen installs no precompiled driver, which takes a branch and no version"
+        yield Finding("invalid-driver", settings["usePrecompiled"].key, message, "set it to false, or remove `driver`")
+    if settings["gds"].get("enabled") and settings.get("kernelModuleType") != "open":
+        message = "the operator installs GPUDirect Storage only with open kernel modules"
+        yield Finding("driver-unsupported", settings["gds"].key, message, "add `kernelModuleType: open`")
+
+
 def stock_pools(cluster: Cluster) -> list[Pool]:
     return [pool for pool in cluster.needing_configs("nvidia") if pool.mig and pool.gpu.stock_name(pool.mig.uniform)]
 
@@ -130,5 +143,6 @@ PART = Part(
         taints_that_keep_nfd_off,
         layouts_without_mig_manager,
         labels_that_stop_an_operand,
+        driver_settings_that_would_not_install,
     )
 )
