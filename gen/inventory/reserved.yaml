@@ -39,8 +39,8 @@ labels:
     reason: belongs to the kubelet
 
 taints:
-  - keys: ['gpugen/deferred']
-    reason: is set by the agent, while a busy node waits for its drain
+  - keys: ['gpugen/(deferred|outdated)']
+    reason: is set by the agent, while a node waits for its drain
   - keys: ['amd-dcm']
     reason: is set by the agent, and only while it repartitions a node
   - keys: ['node(\.cloudprovider)?\.kubernetes\.io/.*']

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -44,8 +45,9 @@ class ClusterReader:
             self.document, catalog, {"nvidia": nvidia.mig_strategy, "amd": amd.resource_naming}, self.report
         )
         self.named_files(self.document["pools"])
-        pools = [reader.read(*item) for item in self.document["pools"].items()]
         release = [int(part) for part in setting("openshift").split(".")] if "openshift" in self.document else None
+        pools = [reader.read(*item) for item in self.document["pools"].items()]
+        pools = [replace(pool, pods_await_layout=self.pods_await_layout(pool, release)) for pool in pools]
         return cluster.Cluster(
             name=path.stem,
             path=path,
@@ -70,6 +72,18 @@ class ClusterReader:
             source=self.document,
             doubts=self.report.doubts,
         )
+
+    def pods_await_layout(self, pool: cluster.Pool, release: list[int] | None) -> bool:
+        """Return whether an autoscaler starts whole nodes for the pool, and would for a pod that selects divided ones.
+
+        At zero nodes, it must learn from an annotation of the set that a node will be divided. It reads that from
+        OpenShift 4.14 on. Machine controllers rewrite the annotation, so it cannot be kept in Git.
+        """
+        autoscale = pool.source["autoscale"]
+        if not (autoscale.data and pool.layout_name) or pool.is_whole:
+            return False
+        is_annotated = (release or []) >= [4, 14] and "machineSets" not in self.document.get("ownedInGit", ())
+        return autoscale.get("min") != 0 or is_annotated
 
     def setting(self, *path: str) -> Any:
         """Return the value at a path, or the schema's default."""

@@ -121,6 +121,8 @@ class Pool:
     """The cluster's. Without the agent, the team sets `labels` and `taints`, and pods go by the `selector`."""
     has_mig_manager: bool = True
     """False under NVIDIA's bare device plugin."""
+    pods_await_layout: bool = False
+    """Whether its pods' selector keeps them off a new node until that is divided."""
     earlier: tuple["Pool", ...] = ()
     """The pool as it was under each of its `earlierLayouts`, whose configs nodes may still name."""
     source: Value = field(compare=False, repr=False)

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from ..core.kube import names
+from ..core.vendors import VENDORS
 from ..text.wording import count, listing
 from .cluster import Pool
 
@@ -75,11 +76,13 @@ def pool_selector(pool: Pool) -> dict[str, str]:
 
 
 def node_selector(pool: Pool) -> dict[str, str]:
-    """Return the labels to select. The MIG config keeps a pod off nodes that a rollout has yet to reach."""
-    selector = pool_selector(pool)
-    if pool.mig and pool.layout_name:
-        selector[names.MIG_LABEL] = pool.layout_name
-    return selector
+    """Return the labels that a pod selects. None names the layout, as jobs and workbenches keep their copy of them."""
+    return pool_selector(pool) | (layout_applied(pool) if pool.pods_await_layout else {})
+
+
+def layout_applied(pool: Pool) -> dict[str, str]:
+    """Return the label by which the operator reports that a node's GPUs are divided. A new node lacks it."""
+    return {VENDORS[pool.vendor].state_label: "success"}
 
 
 def tolerations(*pools: Pool, any_value: bool = False) -> list[dict[str, str]]:

@@ -84,6 +84,8 @@ class Workload(NamedTuple):
     """When it started, or else when it was created."""
     is_gated: bool
     """Something such as a queue holds it back, with a scheduling gate."""
+    is_template: bool = False
+    """It does not exist yet, and stands for the pods that its owner will make."""
 
     @classmethod
     def from_json(cls, obj: Json) -> Self:

@@ -230,6 +230,19 @@ def test_a_pool_may_evict_but_for_the_pods_that_it_waits_for(cluster, agent):
     assert (states(agent.run(seconds=60)), agent.evicted) == ({"n": "deferred Deferred"}, ["batch"])
 
 
+@pytest.mark.parametrize("then", [SEVEN, {}], ids=["rolled out", "reverted"])
+def test_new_pods_are_steered_away_from_outdated_nodes_while_those_wait(cluster, agent, then):
+    add_nodes(cluster, "n1", "n2")
+    agent.sync(inventory(a100("n1", "n2", **SEVEN), rollout={"canary": {"nodes": 1, "soak": "manual"}}))
+    agent.run()
+    assert (cluster.taints("n1"), cluster.taints("n2")) == ([], ["gpugen/outdated:PreferNoSchedule"])
+    assert not cluster.is_cordoned("n2")
+
+    agent.sync(inventory(a100("n1", "n2", **then)))
+
+    assert (agent.run().state, cluster.taints("n1"), cluster.taints("n2")) == ("done", [], [])
+
+
 def test_new_pods_are_steered_away_from_a_deferred_node_until_it_has_had_its_turn(cluster, agent):
     add_nodes(cluster, "n")
     cluster.add_gpu_pod("job", "n")

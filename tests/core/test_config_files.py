@@ -45,7 +45,12 @@ def test_entries_come_before_the_reference_and_the_object_is_listed_before_it_is
     cluster.add_nvidia_node("n")
     agent.sync(THREE)
 
-    assert actions(agent.decide()) == ["edit gpugen-mig-config", "edit gpugen-state", "edit gpu-cluster-policy"]
+    assert actions(agent.decide()) == [
+        "edit gpugen-mig-config",
+        "edit gpugen-state",
+        "edit gpu-cluster-policy",
+        "n: edit",
+    ]
 
 
 def test_a_new_entry_waits_for_the_kubelet_and_the_old_one_stays_while_it_is_named(cluster, agent):

@@ -122,7 +122,7 @@ def test_a_node_that_another_controller_has_is_not_started_and_counts_as_out(clu
     agent.sync(inventory(a100("n1", "n2", **SEVEN)))
 
     decision = agent.decide()
-    assert (states(decision), actions(decision)) == ({"n1": f"queued {code}", "n2": "queued BudgetTaken"}, [])
+    assert (states(decision), actions(decision)) == ({"n1": f"queued {code}", "n2": "queued BudgetTaken"}, ["n2: edit"])
 
     controller(cluster, "n1", False)
     assert set(states(agent.run()).values()) == {"up-to-date"}

@@ -70,6 +70,26 @@ def test_a_template_gets_the_pool_and_is_restored(cluster, agent, owners, pool, 
     assert restored["metadata"]["annotations"] == original["metadata"]["annotations"]
 
 
+def test_the_autoscaler_expects_a_sliced_node_beside_what_the_machine_controller_tells_it(cluster, agent):
+    key, arch = "capacity.cluster-autoscaler.kubernetes.io/labels", "kubernetes.io/arch=amd64"
+    sliced = "nvidia.com/mig.config.state=success"
+
+    def expected():
+        return cluster.find("MachineSet", "gpu", machines.NAMESPACE)["metadata"]["annotations"][key]
+
+    cluster.add_machine_set("gpu")
+    edit_set(cluster, {"metadata": {"annotations": {key: arch}}})
+    assert synced(agent, burst(mig=SMALL, autoscale={"min": 0, "max": 2})).state == "done"
+    assert expected() == f"{arch},{sliced}"
+    assert "nvidia.com/mig.config.state" not in cluster.template("gpu")["metadata"]["labels"]
+
+    edit_set(cluster, {"metadata": {"annotations": {key: f"{sliced},{arch}"}}})  # it merges in any order
+    assert agent.decide().actions == []
+
+    assert synced(agent, inventory()).state == "done"
+    assert expected() == arch
+
+
 def test_entries_and_tolerations_come_before_the_template_and_that_before_machines_and_nodes(cluster, agent):
     cluster.add_machine_set("gpu", labels={"x": "old"})
     node = cluster.scale_up("gpu")

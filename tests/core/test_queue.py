@@ -112,7 +112,8 @@ def test_whose_turn_it_is(cluster, agent, pods, upgrades, limit, started):
 
     decision = agent.step()
 
-    assert actions(decision) == [f"{name}: GpuDrainStarted" for name in started]
+    steps = [action for action in actions(decision) if not action.endswith(": edit")]
+    assert steps == [f"{name}: GpuDrainStarted" for name in started]
     assert ("queued BudgetTaken" in states(decision).values()) == (not started)
     assert not any(action.endswith("GpuDrainStarted") for action in actions(agent.decide()))
 

@@ -185,13 +185,13 @@ def test_amds_taint_comes_off_a_node_whose_operands_never_stop(cluster, agent):
 
     assert (states(agent.decide()), cluster.taints("n")) == (
         {"n": "stopping-operands OperandsStopping"},
-        ["amd-dcm=up:NoExecute"],
+        ["gpugen/outdated:PreferNoSchedule", "amd-dcm=up:NoExecute"],
     )
 
     cluster.now = cluster.now.replace(hour=23)  # with no turn for the kubelet
     agent.step()
     assert (agent.events[-1], cluster.is_cordoned("n")) == (("n", "GpuDrainTimedOut"), False)
-    assert cluster.taints("n") == ["gpugen/deferred:PreferNoSchedule"]
+    assert cluster.taints("n") == ["gpugen/outdated:PreferNoSchedule", "gpugen/deferred:PreferNoSchedule"]
 
 
 def test_only_one_driver_pod_is_evicted_and_its_successor_must_be_ready(cluster, agent):

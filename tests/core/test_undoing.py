@@ -22,7 +22,10 @@ def retainted(cluster, agent):
 def test_an_earlier_noexecute_taint_comes_back_only_after_a_drain(cluster, agent, retainted, pools):
     pause(cluster)
     agent.sync(inventory(*pools, rollout={"busyNodes": "evict"}))
-    assert (states(agent.run()), cluster.taints("n")) == ({"n": "queued Paused"}, ["team=new:NoExecute"])
+    assert (states(agent.run()), cluster.taints("n")) == (
+        {"n": "queued Paused"},
+        ["team=new:NoExecute", "gpugen/outdated:PreferNoSchedule"],
+    )
 
     annotate_state(cluster, paused=None)
     assert (agent.run().state, agent.evicted, cluster.taints("n")) == ("done", ["job"], ["team=old:NoExecute"])
@@ -87,7 +90,7 @@ def test_amds_taint_comes_off_a_node_that_is_moved_to_an_nvidia_pool_by_mistake(
     agent.sync(inventory(a100(mig="all-1g.10gb")))
     agent.run()
 
-    assert (cluster.taints("n"), cluster.is_cordoned("n")) == ([], False)
+    assert (cluster.taints("n"), cluster.is_cordoned("n")) == (["gpugen/outdated:PreferNoSchedule"], False)
 
 
 def test_a_node_that_is_being_repartitioned_stays_cordoned_in_a_pool_of_the_other_vendor(cluster, agent):

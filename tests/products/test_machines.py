@@ -12,6 +12,7 @@ from tests.overlay import built
 TAINTED = "taints: [nvidia.com/gpu:NoSchedule]"
 ZERO, ONE = "autoscale: {min: 0, max: 4}", "autoscale: {min: 1, max: 4}"
 MIXED = "nvidia: {migStrategy: mixed}"
+IN_GIT = "ownedInGit: [machineSets]"
 ACCELERATOR = "labels: {cluster-api/accelerator: x}"
 
 
@@ -57,14 +58,37 @@ def other(sets):
         (pool(ACCELERATOR, "mig: all-1g.10gb", more=MIXED), ["unknown-accelerator"]),
         (pool(ACCELERATOR, gpu="MI300X"), ["unknown-accelerator"]),
         (pool(ACCELERATOR, gpu="MI300X", release="4.22"), []),
-        (pool(ONE, TAINTED, "mig: all-1g.10gb"), ["whole-at-birth"]),
-        (pool(ONE, TAINTED, "partition: CPX/NPS4", gpu="MI300X"), ["whole-at-birth"]),
+        (pool(ZERO, TAINTED, "mig: all-1g.10gb"), []),
+        (pool(ZERO, TAINTED, "mig: all-1g.10gb", more=IN_GIT), ["whole-at-birth"]),
+        (pool(ONE, TAINTED, "mig: all-1g.10gb", more=IN_GIT), []),
+        (pool(ZERO, TAINTED, "mig: all-7g.80gb", release="4.13"), ["whole-at-birth"]),
+        (pool(ONE, TAINTED, "partition: CPX/NPS4", gpu="MI300X"), []),
         (pool(ONE, TAINTED, "partition: SPX/NPS1", gpu="MI300X"), []),
         (pool(ONE), ["untainted-autoscaling"]),
     ],
 )
 def test_findings(check, text, rules):
     assert [finding.rule for finding in check(text)] == rules
+
+
+@pytest.mark.parametrize(
+    ("text", "state_label"),
+    [
+        (pool(ZERO, "mig: all-1g.10gb"), "nvidia.com/mig.config.state"),
+        (pool(ONE, "mig: all-1g.10gb", more=IN_GIT), "nvidia.com/mig.config.state"),
+        (pool(ONE, "partition: CPX/NPS4", gpu="MI300X"), "dcm.amd.com/gpu-config-profile-state"),
+        (pool(ZERO, "mig: all-1g.10gb", more=IN_GIT), None),
+        (pool(ZERO, "mig: all-1g.10gb", release="4.13"), None),
+        (pool(ZERO), None),
+        (pool("mig: all-1g.10gb"), None),
+    ],
+)
+def test_pods_await_a_new_nodes_layout_unless_that_would_stop_scaling(inventory, gpugen, text, state_label):
+    inventory(text)
+
+    [shown] = json.loads(gpugen("show", "--format", "json").stdout)["clusters"][0]["pools"]
+
+    assert shown["pod"]["nodeSelector"] == {"gpugen/pool": "a"} | ({state_label: "success"} if state_label else {})
 
 
 def test_each_set_has_its_autoscaler_and_the_agent_its_rights(overlay):

@@ -86,7 +86,7 @@ def test_json_resolves_a_pool(shown):
         "driver": None,
         "pod": {
             "resources": {"nvidia.com/gpu": "A100-80GB 1g.10gb slice"},
-            "nodeSelector": {"gpugen/pool": "notebooks", "nvidia.com/mig.config": "all-1g.10gb"},
+            "nodeSelector": {"gpugen/pool": "notebooks"},
             "tolerations": [{"key": "use", "operator": "Equal", "value": "notebooks", "effect": "NoSchedule"}],
         },
         "runtimes": ["small"],

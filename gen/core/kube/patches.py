@@ -12,7 +12,7 @@ from . import names, records
 from .documents import Json, Path, Ref, annotations_of, dig, put
 from .taints import Taint, Toleration, tolerations_for, untolerated
 
-_LISTS = ("append", "taint")
+_LISTS = ("append", "taint", "join")
 
 
 class Delivery(enum.StrEnum):
@@ -30,8 +30,9 @@ class Field(NamedTuple):
     value: Any
     how: str = "set"
     """`set` the value; set it as a `default`, only if there is none; `append` the entries that a list lacks, or
-    `taint` for a list of taints; or `tolerate` the value's `taints`, given the tolerations that are `builtIn` while the
-    list is empty, and those that Helm's values must repeat so that they are `kept`."""
+    `taint` for a list of taints, or `join` for a text of entries between commas; or `tolerate` the value's `taints`,
+    given the tolerations that are `builtIn` while the list is empty, and those that Helm's values must repeat so that
+    they are `kept`."""
     undo: bool = True
     """Whether the earlier value comes back when the field leaves the patch. Tolerations always stay."""
     key: str = ""
@@ -58,8 +59,8 @@ class Field(NamedTuple):
         return [*kept, *tolerations_for(untolerated(map(Taint.from_json, self.value["taints"]), kept))]
 
     def unlisted(self, obj: Json) -> list[Any]:
-        """Return the entries of an `append` or `taint` field that the object's list lacks."""
-        live = dig(obj, *self.path) or ()
+        """Return the entries of an `append`, `taint` or `join` field that the object lacks."""
+        live = _entries(dig(obj, *self.path))
         present = [Taint.from_json(entry).to_json() for entry in live] if self.how == "taint" else live
         return [entry for entry in self.value if entry not in present]
 
@@ -80,7 +81,7 @@ class Field(NamedTuple):
             return [*(live or self.value["builtIn"]), *added] if added else live
         if self.how in _LISTS:
             added = self.unlisted(obj)
-            return [*(live or ()), *added] if added else live
+            return _stored([*_entries(live), *added], as_text=self.how == "join") if added else live
         return live if live and self.how == "default" else self.value
 
 
@@ -153,7 +154,7 @@ class Patch(NamedTuple):
             put(after, field.path, value)
             if field.undo and field.how in _LISTS:
                 entries = record["entries"].setdefault(key, [])
-                entries += [entry for entry in value[len(live or ()) :] if entry not in entries]
+                entries += [entry for entry in field.unlisted(obj) if entry not in entries]
             elif field.undo and field.how != "tolerate":
                 record["fields"].setdefault(key, {"before": live, **notes.get(field.path, {})})["value"] = value
         records.write(annotations_of(after), names.OWNED_ANNOTATION, record)
@@ -173,7 +174,9 @@ class Patch(NamedTuple):
         for key, entries in list(record["entries"].items()):
             path = _path(key)
             if gone := [entry for entry in entries if entry not in (self.value(path) or ())]:
-                put(after, path, [entry for entry in dig(after, *path) or () if entry not in gone] or None)
+                live = dig(after, *path)
+                kept = [entry for entry in _entries(live) if entry not in gone]
+                put(after, path, _stored(kept, as_text=isinstance(live, str)) or None)
                 put(record["entries"], (key,), [entry for entry in entries if entry not in gone] or None)
         records.write(annotations_of(after), names.OWNED_ANNOTATION, record)
         return after
@@ -193,6 +196,17 @@ def recorded_fields(obj: Json) -> dict[Path, Json]:
 def recorded_entries(obj: Json, path: Path) -> list[Any]:
     """Return the entries that the agent has added to a list."""
     return list(_record(obj)["entries"].get(_key(path), ()))
+
+
+def _entries(value: Any) -> list[Any]:
+    """Return the entries of a list, or of a text that has them between commas."""
+    if isinstance(value, str):
+        return [entry for entry in value.split(",") if entry]
+    return list(value or ())
+
+
+def _stored(entries: list[Any], *, as_text: bool) -> Any:
+    return ",".join(entries) if as_text else entries
 
 
 def _record(obj: Json) -> Json:

@@ -39,7 +39,7 @@ class Taint(NamedTuple):
     @property
     def is_lasting(self) -> bool:
         """False for the taints that come and go with a node's state, such as a cordon's or a rollout's."""
-        return not self.key.startswith("node.kubernetes.io/") and self != HOLD_TAINT
+        return not self.key.startswith("node.kubernetes.io/") and self not in (HOLD_TAINT, OUTDATED_TAINT)
 
     @property
     def toleration(self) -> dict[str, str]:
@@ -64,6 +64,8 @@ NVIDIA_TAINT = Taint("nvidia.com/gpu", "NoSchedule")
 """NVIDIA's operands tolerate this one until the ClusterPolicy lists tolerations of its own."""
 DCM_TAINT = Taint("amd-dcm", "NoExecute", "up")
 CORDON_TAINT = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+OUTDATED_TAINT = Taint("gpugen/outdated", "PreferNoSchedule")
+"""Steers new pods away from a node that waits for its drain, and so to those that have the new layout."""
 DEFERRED_TAINT = Taint("gpugen/deferred", "PreferNoSchedule")
 """Steers new pods away from a node whose drain has timed out, so that it empties."""
 HOLD_TAINT = NVIDIA_TAINT._replace(value="gpugen-rollout")

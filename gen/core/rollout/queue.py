@@ -10,7 +10,7 @@ from ..kube.actions import Action, EditNode
 from ..kube.nodes import Node
 from ..kube.pods import Pod
 from ..kube.reasons import Reason, by_number, named, some
-from ..kube.taints import DEFERRED_TAINT
+from ..kube.taints import DEFERRED_TAINT, OUTDATED_TAINT
 from ..nodes import ownership
 from ..nodes.targets import Target
 from . import canary, drain, health, obstacles, steps
@@ -56,7 +56,7 @@ def budgets(context: Context) -> Iterator[tuple[int, list[Node]]]:
 
 
 def with_drains_started(context: Context, outcomes: Mapping[str, Outcome]) -> dict[str, Outcome]:
-    """Return the outcomes with a cordon for as many queued nodes as each budget allows."""
+    """Return the outcomes with a cordon for as many queued nodes as each budget allows. The rest get a soft taint."""
     decided = dict(outcomes)
     canaries = {pool: canary.room(context, pool) for pool in context.desired.pools}
     for limit, nodes in budgets(context):
@@ -75,7 +75,17 @@ def with_drains_started(context: Context, outcomes: Mapping[str, Outcome]) -> di
             if not outcomes[node.name].actions:  # otherwise its harmless edit comes first, and its slot is kept
                 step = steps.cordon(context, node, context.targets[node.name])
                 decided[node.name] = outcomes[node.name]._replace(actions=[step])
+    for node in context.in_service:
+        if _is_left_waiting(node, decided[node.name]) and OUTDATED_TAINT not in node.taints:
+            tainted = ownership.marked(node, {}, [OUTDATED_TAINT])
+            decided[node.name] = decided[node.name]._replace(actions=[_edit(node, tainted)])
     return decided
+
+
+def _is_left_waiting(node: Node, outcome: Outcome) -> bool:
+    """Return whether the node offers its GPUs until its drain, and neither the agent nor another is editing it."""
+    is_queued = outcome.status.state is State.QUEUED
+    return is_queued and bool(node.resources) and not (outcome.actions or node.maintenance)
 
 
 def admitted(context: Context, ready: Iterable[Node], room: int, canaries: dict[Pool, int | None]) -> Iterator[Node]:

@@ -187,6 +187,19 @@ def multiple_mig_devices(cluster: Cluster) -> Iterator[Finding]:
             )
 
 
+def autoscaled_runtimes(cluster: Cluster) -> Iterator[Finding]:
+    for runtime, pool in _placements(cluster):
+        if pool.mig and pool.layout_name and "autoscale" in pool.source:
+            yield Finding(
+                "autoscaled-runtime",
+                runtime.source["pools"].key,
+                f"{runtime.name} selects the layout of pool {pool.name}, so a re-slice would mislead the autoscaler",
+                "change the layout only by adding a pool with new MachineSets, and waive this rule",
+                pool=pool.name,
+                item=("runtime", runtime.name),
+            )
+
+
 def untainted_whole_gpus(cluster: Cluster) -> Iterator[Finding]:
     sliced = [pool.name for pool in cluster.pools if pool.mig and pool.strategy == "single"]
     if not sliced or cluster.doubts.about("nvidia"):
@@ -248,6 +261,7 @@ _CHECKS = (
     unknown_pools,
     unschedulable_runtimes,
     multiple_mig_devices,
+    autoscaled_runtimes,
     untainted_whole_gpus,
     unreachable_pools,
     manual_uploads,

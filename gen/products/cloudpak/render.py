@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ...agent.tasks import definitions
+from ...core.kube.names import MIG_LABEL
 from ...model.cluster import Cluster, Pool
 from ...model.placement import node_selector, tolerations
 from ...render.part import Output, Part, Reader
@@ -26,10 +27,15 @@ def outputs(cluster: Cluster) -> Iterator[Output]:
 
 def _definition(runtime: Runtime, pools: Sequence[Pool], placement: str) -> dict[str, Any]:
     """Return the whole definition if there is a `baseFile`; otherwise what to add to the `base` definition."""
-    scheduling = definitions.scheduling(map(node_selector, pools), tolerations(*pools, any_value=True))
+    scheduling = definitions.scheduling(map(_selector, pools), tolerations(*pools, any_value=True))
     if runtime.definition is None:
         return scheduling
     return definitions.derive(runtime.definition, runtime.name, runtime.display_name, scheduling, placement)
+
+
+def _selector(pool: Pool) -> dict[str, str]:
+    """Return the pool's selector with its MIG config, on which IBM documents that a runtime selects."""
+    return node_selector(pool) | ({MIG_LABEL: pool.layout_name} if pool.mig and pool.layout_name else {})
 
 
 PART = Part(outputs)

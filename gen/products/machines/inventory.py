@@ -91,14 +91,12 @@ def unknown_accelerator(pool: Pool, position: Position, cure: str) -> Finding:
 
 def risky_pools(cluster: Cluster) -> Iterator[Finding]:
     for pool, autoscale in _autoscaled(cluster):
-        if pool.mig and pool.strategy == "single":
-            message = f"a waiting pod can take a whole GPU of a new node of pool {pool.name} before it is sliced"
-            cure = "use strategy `mixed` with min 1; or accept that, and waive this rule"
-            yield Finding("whole-at-birth", pool.source["mig"].key, message, cure, pool=pool.name)
-        elif pool.partition and not pool.is_whole:
-            message = f"a waiting pod can take a whole GPU of a new node of pool {pool.name} before it is partitioned"
-            cure = "remove `autoscale`, and add nodes ahead of the pods; or accept that, and waive this rule"
-            yield Finding("whole-at-birth", pool.source["partition"].key, message, cure, pool=pool.name)
+        may_be_taken = pool.partition or names.NVIDIA_GPU in pool.devices
+        if may_be_taken and not (pool.is_whole or pool.pods_await_layout):
+            key, divided = ("mig", "sliced") if pool.mig else ("partition", "partitioned")
+            message = f"a waiting pod can take a whole GPU of a new node of pool {pool.name} before it is {divided}"
+            cure = "add nodes ahead of the pods" if pool.describe_only else "set min to 1"
+            yield Finding("whole-at-birth", pool.source[key].key, message, cure, pool=pool.name)
         if not pool.is_tainted:
             message = f"pods without GPUs can land on the nodes of pool {pool.name}, and keep them running"
             cure = f'add `taints: ["{pool.vendor}.com/gpu:NoSchedule"]`'

@@ -7,12 +7,14 @@ from ...core.kube.machines import LABELS, RECORD, TAINTS, TEMPLATE
 from ...core.kube.patches import Field
 from ...core.kube.records import Owned, Written
 from ...model.cluster import Cluster, Pool
+from ...model.placement import layout_applied
 from ...render import patches
 from ...render.part import Edit, Output, Part, Reader
 from . import AUTOSCALER, PRODUCT, patch_name
 from .inventory import is_known_to_autoscaler
 
 _GPU_COUNT = ("metadata", "annotations", "capacity.cluster-autoscaler.kubernetes.io/gpu-count")
+_EXPECTED_LABELS = ("metadata", "annotations", "capacity.cluster-autoscaler.kubernetes.io/labels")
 
 
 def edits(cluster: Cluster) -> Iterator[Edit]:
@@ -36,6 +38,9 @@ def _fields(cluster: Cluster, pool: Pool) -> Iterator[Field]:
         # The pool's `labels` and `taints` are not recorded as gpugen's, as the owner may have had them already.
         own = {key: Written(value, None) for key, value in labels.items() if key not in pool.user_labels}
         yield Field((*TEMPLATE, *RECORD), machines.template_record(Owned(own)))
+    elif names.MIG_LABEL in labels:
+        # Also for whole GPUs, as a workload from before may still select the label. No real node gets it from here.
+        yield Field(_EXPECTED_LABELS, [f"{key}={value}" for key, value in layout_applied(pool).items()], "join")
 
 
 def outputs(cluster: Cluster) -> Iterator[Output]:

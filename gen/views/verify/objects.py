@@ -100,7 +100,7 @@ def _problem(field: PatchField, live: Json) -> str:
     found = dig(live, *field.path)
     if field.how == "tolerate":
         return f"does not tolerate {', '.join(map(str, field.untolerated(live)))}"
-    if field.how == "append":
+    if field.how in ("append", "join"):
         return f"lacks {', '.join(map(str, field.unlisted(live)))}"
     if field.how == "taint":
         return f"lacks {', '.join(str(Taint.from_json(entry)) for entry in field.unlisted(live))}"
