@@ -5,8 +5,10 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from ..core.kube.documents import Ref
 from ..model.cluster import Cluster
 from ..model.products import Kind
+from ..observe.cluster import Source
 from ..observe.dump import Object, manifests
 from ..observe.fields import Field
 from ..render.part import Part, Reader
@@ -15,6 +17,7 @@ from ..text.source import Position
 from ..text.wording import listing, qualified
 
 _ARGO_CD = "argocd.argoproj.io/"
+_OBJECTS = "gpugen/objects"
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _WITHOUT_DEFAULTS = ("nodeLabels", "nodeSelector", "hard")
 """The mappings to which no server adds a key, and whose meaning any further key changes."""
@@ -73,6 +76,17 @@ def pairs(cluster: Cluster, objects: Iterable[Object], templates: Templates | No
         for found in unpaired.values():
             if found.kind in kinds and found.manifest.at("metadata.labels")["gpugen/part"].text == name:
                 yield Pair(kinds[found.kind], found.namespace, found.name, None, found, section, section)
+
+
+def missing(agent: Object, source: Source) -> tuple[list[str], list[Ref]]:
+    """Return the objects that the agent's Deployment lists and the cluster lacks, and the kinds that are unknown."""
+    listed = agent.manifest.at("metadata.annotations")[_OBJECTS].text.splitlines()
+    kinds = {line.partition(" ")[0] for line in listed}
+    found = source.read(kind.ref for product in source.products for kind in product.managed if kind.name in kinds)
+    known = {ref.kind: objects for ref, objects in found.items() if objects is not None}
+    present = {f"{each.kind} {qualified(each.namespace, each.name)}" for kind in known for each in known[kind]}
+    lacking = [line for line in listed if line.partition(" ")[0] in known and line not in present]
+    return lacking, [ref for ref in found if ref.kind not in known]
 
 
 def _rendered(cluster: Cluster, product: str, templates: Templates) -> Iterator[tuple[Object, Position | None]]:

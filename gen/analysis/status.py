@@ -26,6 +26,7 @@ from ..observe.dump import Found, Object
 from ..observe.fields import Field
 from ..text import hosts
 from ..text.errors import GpugenError
+from . import rendered
 from .diagnose import diagnose
 from .placing import PodPlacer
 
@@ -74,6 +75,8 @@ class Status:
     stopped: str | None
     """Why the agent is not running, if it is known not to be."""
     are_alerts_ignored: bool
+    missing: Sequence[str]
+    """The rendered queues, quotas and the like that the cluster lacks."""
     unread: Sequence[Ref]
     is_live: bool
     context: str | None
@@ -100,7 +103,7 @@ class Status:
         if self.decision.state != "done":
             return self.decision.state
         is_run_due = self.knows_runs and not self.has_run  # only a run does the tasks, such as uploads
-        if is_run_due or self.stopped == _NOT_DEPLOYED:
+        if is_run_due or not self._is_synced:
             return "progressing"
         return "unknown" if self._lacks_proof else "done"
 
@@ -113,7 +116,11 @@ class Status:
         """Whether nothing is left to do, paused or not, and the agent has seen that too."""
         has_ended = self.has_run and self.last_run is not None and self.last_run.ended is not None
         is_idle = self.decision.conditions in ([], ["paused"])
-        return has_ended and is_idle and self.stopped != _NOT_DEPLOYED and not self._lacks_proof
+        return has_ended and is_idle and self._is_synced and not self._lacks_proof
+
+    @property
+    def _is_synced(self) -> bool:
+        return self.stopped != _NOT_DEPLOYED and not self.missing
 
     @property
     def _lacks_proof(self) -> bool:
@@ -143,6 +150,7 @@ def read(source: Source, namespace: str | None, now: datetime) -> Status:
     is_evicting = any(pod.uid in snapshot.evictions for node in decision.nodes.values() for pod in node.pods)
     if not (source.is_live or is_evicting):  # a dump of a cluster that has no budgets cannot show that
         unread = [each for each in unread if each != cluster.BUDGETS]
+    missing, unknown_kinds = rendered.missing(deployments[0], source) if deployments else ([], [])
     return Status(
         now=now,
         desired=desired,
@@ -154,7 +162,8 @@ def read(source: Source, namespace: str | None, now: datetime) -> Status:
         next_run=last_run.next if last_run and not stopped else None,
         stopped=stopped,
         are_alerts_ignored=alerts.are_ignored(source, desired.namespace),
-        unread=unread,
+        missing=missing,
+        unread=[*unread, *unknown_kinds],
         is_live=source.is_live,
         context=source.context,
     )
@@ -220,7 +229,8 @@ def _usage(pool: Pool, members: Sequence[str], seen: Observation) -> dict[str, U
         for pod in seen.snapshot.pods.get(node.name, ()):
             used.update(seen.workloads[pod.uid].requests)
     # A pool at zero nodes is judged by the labels that a new node would have.
-    room = PodPlacer({node.name: node for node in nodes or [Node(name="", labels={**pool.selector, **pool.labels})]})
+    new = Node(name="", labels={**pool.selector, **pool.labels, pool.vendor.state_label: "success"})
+    room = PodPlacer({node.name: node for node in nodes or [new]})
     for pending in (each for each in seen.workloads.values() if not each.node and each.requests):
         is_admitted = not (pending.is_gated or untolerated(pool.taints, pending.tolerations))
         if is_admitted and room.selected(pending):

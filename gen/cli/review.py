@@ -153,7 +153,12 @@ def show_command(paths: tuple[Path, ...], format_: str) -> None:
 @common.paths_argument
 @click.option("--cluster", metavar="NAME", help="The cluster, if several have a pool of this name.")
 @click.option("--resource", metavar="NAME", help="The resource to ask for, if the pool offers several.")
-def pod_command(pool: str, paths: tuple[Path, ...], cluster: str | None, resource: str | None) -> None:
+@click.option(
+    "--queue", metavar="NAME", help="Submit it through this queue. Create it in one of the queue's namespaces."
+)
+def pod_command(
+    pool: str, paths: tuple[Path, ...], cluster: str | None, resource: str | None, queue: str | None
+) -> None:
     """Print a Pod with the resource, node selector and tolerations for POOL. The Pod lists its GPU and exits.
 
     The Pod has no namespace. PATH is an inventory or a folder of them (default: inventories). No cluster is contacted.
@@ -161,6 +166,7 @@ def pod_command(pool: str, paths: tuple[Path, ...], cluster: str | None, resourc
     \b
     Examples:
       gpugen pod notebooks | oc create -f -
+      gpugen pod training --queue research | oc create -n lab -f -
       gpugen pod mixed --cluster lab --resource nvidia.com/mig-3g.40gb
     """
     from ..model import placement
@@ -178,7 +184,15 @@ def pod_command(pool: str, paths: tuple[Path, ...], cluster: str | None, resourc
         raise click.UsageError(f"pool {pool} offers nothing, as its GPUs have no MIG instances")
     if resource is not None:
         offers = {resource: _named(offers, resource, f"pool {pool} does not offer")}
-    output.result(pods.manifest(owner, _only(offers, f"pool {pool} offers several resources", "--resource")))
+    offer = _only(offers, f"pool {pool} offers several resources", "--resource")
+    labels: Mapping[str, str] = {}
+    if queue is not None:
+        from ..views.part import parts
+
+        offered = (part.queue_labels(owner, offer) for part in parts(owner.products).values())
+        queues = {name: its_labels for each in offered for name, its_labels in each.items()}
+        labels = _named(queues, queue, f"{offer.resource} of pool {pool} is in no queue")
+    output.result(pods.manifest(owner, offer, labels))
 
 
 def _named(choices: Mapping[str, T], name: str, problem: str) -> T:

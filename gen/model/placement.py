@@ -43,7 +43,7 @@ class Offer(NamedTuple):
 
     @property
     def _piece(self) -> str:
-        return "slice" if self.pool.mig else "partition"
+        return "slice" if self.pool.vendor == "nvidia" else "partition"
 
     @property
     def device(self) -> str:

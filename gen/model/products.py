@@ -36,6 +36,9 @@ class Kind(NamedTuple):
         """All objects of the kind, in the version that the cluster prefers."""
         return Ref(f"{self.group}/" if self.group else "v1", self.name, self.resource, "")
 
+    def named(self, name: str, namespace: str = "") -> Ref:
+        return self.ref._replace(name=name, namespace=namespace)
+
 
 class Shared(NamedTuple):
     """A kind of object that others own and the agent patches. The agent's rights follow from it."""

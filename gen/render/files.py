@@ -1,12 +1,17 @@
 """Lists the files of a cluster's overlay: the products', the agent's own, and the kustomization that packs them."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 
 from ..core.kube import names
 from ..core.vendors import CONFIG_FILES
 from ..model.cluster import Cluster, once_per_cluster
+from ..text.wording import qualified
 from . import nodes, patches
 from .part import Output, Reader, parts
+
+_LISTED_CHARACTERS = 100_000
+"""An object's annotations hold 256 KiB, and client-side apply stores a second copy of each among them."""
 
 
 def of(cluster: Cluster) -> list[Output]:
@@ -45,7 +50,17 @@ def _agent(cluster: Cluster, secret: str | None) -> Iterator[Output]:
     }
     yield Output("agent.json", "agent/settings.json.j2", context, Reader.AGENT)
     yield Output("agent.yaml", "agent/objects.yaml.j2", context, Reader.ARGO_CD)
-    yield Output("deployment.yaml", "agent/deployment.yaml.j2", context, Reader.ARGO_CD)
+    yield Output(
+        "deployment.yaml", "agent/deployment.yaml.j2", context | {"objects": _objects(cluster)}, Reader.ARGO_CD
+    )
+
+
+def _objects(cluster: Cluster) -> list[str]:
+    """Return the products' objects, for `status`, which has no checkout. Of very many, the first must do."""
+    refs = sorted((ref for file in of_products(cluster) for ref in file.objects), key=lambda ref: bool(ref.namespace))
+    lines = [f"{ref.kind} {qualified(ref.namespace, ref.name)}" for ref in refs]
+    sizes = itertools.accumulate(map(len, lines))
+    return [line for line, size in zip(lines, sizes, strict=True) if size <= _LISTED_CHARACTERS]
 
 
 def _kustomization(files: Sequence[Output]) -> Output:

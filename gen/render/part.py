@@ -1,10 +1,10 @@
 """What a product hands to the renderer."""
 
 import enum
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ..core.kube.documents import Json
+from ..core.kube.documents import Json, Ref
 from ..core.kube.patches import Field
 from ..core.kube.taints import untolerated
 from ..core.vendors import Vendor
@@ -32,6 +32,8 @@ class Output(NamedTuple):
     """The user's Secret that the agent needs in order to act on the file."""
     origin: Position | None = None
     """The line that asks for its objects, which `verify` points at. Default: the product's key."""
+    objects: Sequence[Ref] = ()
+    """Those in the file whose Kind has a `resource`. `status` is not done until they exist."""
 
 
 class Edit(NamedTuple):

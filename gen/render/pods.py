@@ -1,6 +1,7 @@
 """A Pod that runs in a pool, for its users to try and to copy from."""
 
 import functools
+from collections.abc import Mapping
 
 from ..inventory.schema import as_dns_label
 from ..model import placement
@@ -12,10 +13,11 @@ _COMMANDS = {"nvidia": ["nvidia-smi", "-L"], "amd": ["ls", "/dev/kfd", "/dev/dri
 _templates = functools.cache(Templates)
 
 
-def manifest(cluster: Cluster, offer: placement.Offer) -> str:
+def manifest(cluster: Cluster, offer: placement.Offer, labels: Mapping[str, str] = {}) -> str:
     context = {
         "cluster": cluster,
         "prefix": f"{as_dns_label(offer.pool.name)[:50].rstrip('-')}-",
+        "labels": labels,
         "resource": offer.resource,
         "selector": placement.node_selector(offer.pool),
         "tolerations": placement.tolerations(offer.pool),

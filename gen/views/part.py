@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from ..analysis.rendered import Pair
 from ..model.cluster import Cluster
+from ..model.placement import Offer
 from ..model.products import Products
 from ..observe.cluster import Observation, Source
 from .plan.changes import Change
@@ -36,6 +38,10 @@ class Part(NamedTuple):
     listing: Callable[[Cluster], Listing] | None = None
     on_cluster: Callable[[Cluster, Observation, Source], Iterable[Change]] = lambda cluster, seen, source: ()
     """For the plan against a cluster: what the product's objects will mean for the workloads there."""
+    on_objects: Callable[[Cluster, Sequence[Pair]], Iterable[Change]] = lambda cluster, pairs: ()
+    """For the same plan: warnings about how the sync changes the product's objects."""
+    queue_labels: Callable[[Cluster, Offer], Mapping[str, Mapping[str, str]]] = lambda cluster, offer: {}
+    """For `pod`: the queues that have a share of the offer, each with the labels that submit a pod to it."""
 
 
 def parts(products: Products) -> dict[str, Part]:

@@ -137,7 +137,8 @@ def progress(status: Status) -> str:
     """Return one line for a pipeline's log: the headline, and what the most pressing unfinished node waits for."""
     nodes = status.decision.nodes
     if not status.decision.unfinished:
-        return headline(status)
+        lack = f" The cluster lacks {listing(status.missing, most=2)}." if status.missing else ""
+        return printable(headline(status) + lack)
     name = min(status.decision.unfinished, key=lambda name: _urgency(nodes[name]))
     return printable(f"{headline(status)} {name}: {node_message(status, nodes[name])}")
 
@@ -215,6 +216,7 @@ def _runs(status: Status) -> Iterator[RenderableType]:
         "Desired": _desired(status),
         "Last run": _last_run(status),
         "Next run": _moment(status.next_run, now) if status.next_run else next_run,
+        "Missing": f"{listing(status.missing, most=4)}. See the result of the last sync." if status.missing else "",
         "Alerts": _IGNORED_ALERTS if status.are_alerts_ignored else "",
         "Not read": _unread(status),
     }
@@ -292,6 +294,7 @@ def as_json(status: Status, indent: int | None = 2) -> str:
         "windowOpensAt": decision.opens_at,
         "lastRun": run and {"digest": run.digest, "started": run.started, "ended": run.ended, **_reason(run.result)},
         "nextRun": status.next_run,
+        "missing": status.missing,
         "unread": list(map(deployed.right, status.unread)),
         "pools": [
             {

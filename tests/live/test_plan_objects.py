@@ -94,3 +94,65 @@ def test_kinds_that_a_dump_lacks_are_noted_and_not_taken_for_missing(synced, pla
 
     assert changes(found) == {}
     assert any("no objects of kind HardwareProfile" in note for note in found["notes"])
+
+
+@pytest.fixture(params=["against git", "against the cluster"])
+def warnings(request, synced, plan, write, gpugen):
+    """Returns what needs attention in going from one inventory to another, in either kind of plan."""
+
+    def warnings(before, after):
+        if request.param == "against git":
+            write({"old/c.yaml": before, "inventories/c.yaml": after})
+            found = json.loads(gpugen("plan", "--base", "./old", "--format", "json").stdout)
+        else:
+            found = plan(after, NODE, *synced(before))
+        return {each["summary"]: " ".join(each["details"]) for each in found["changes"] if each["kind"] == "attention"}
+
+    return warnings
+
+
+RENAMED_POOL = INVENTORY.replace("a: ", "b: ").replace("pool: a", "pool: b")
+
+
+@pytest.mark.parametrize(
+    ("after", "uncounted"),
+    [
+        (INVENTORY.replace("team: {", "crew: {"), ["Queue crew does not count the running jobs of queue team"]),
+        (RENAMED_POOL, ["Flavor gpugen-b does not count the running jobs of flavor gpugen-a"]),
+        (RENAMED_POOL + "  flavors: {b: gpugen-a}", []),
+        (INVENTORY + "    crew: {namespaces: [x], pools: {a: 0}}", []),
+    ],
+    ids=["a queue", "a pool", "a pool that keeps its flavor", "a further queue"],
+)
+def test_a_rename_that_over_admits_is_warned_of(warnings, after, uncounted):
+    assert [summary for summary in warnings(INVENTORY, after) if "does not count" in summary] == uncounted
+
+
+def test_a_profile_whose_resource_changes_is_kept_disabled(warnings):
+    after = INVENTORY.replace("nodes: [gpu-1]", "nodes: [gpu-1], timeSlicing: {replicas: 2, rename: true}")
+    both = "Workloads of profile small would ask for both nvidia.com/gpu and nvidia.com/gpu.shared"
+    assert "`enabled: false` and `resource: nvidia.com/gpu`" in warnings(INVENTORY, after)[both]
+
+    cured = after.replace(
+        "small: {pool: a}", "small: {pool: a, enabled: false, resource: nvidia.com/gpu}\n  new: {pool: a}"
+    )
+    assert not any("profile" in summary for summary in warnings(INVENTORY, cured))
+
+
+def test_a_reslice_under_single_changes_no_flavor_and_no_profiles_selector(synced):
+    def selectors(layout):
+        objects = synced(INVENTORY.replace("gpu: T4", f"gpu: A100-80GB, mig: {layout}"))
+        flavors = [obj for obj in objects if obj["kind"] == "ResourceFlavor"]
+        [profile] = (obj for obj in objects if obj["kind"] == "HardwareProfile")
+        return flavors, profile["spec"]["scheduling"]
+
+    assert selectors("all-1g.10gb") == selectors("all-3g.40gb")
+    assert selectors("all-1g.10gb")[1]["node"]["nodeSelector"] == {"gpugen/pool": "a"}
+
+
+@pytest.mark.parametrize("borrows", [True, False])
+def test_a_queue_that_borrows_uses_its_own_quota_first(synced, borrows):
+    objects = synced(INVENTORY.replace("[team],", f"[team], borrow: {json.dumps(borrows)},"))
+
+    [queue] = (obj["spec"] for obj in objects if obj["kind"] == "ClusterQueue")
+    assert queue.get("flavorFungibility") == ({"whenCanBorrow": "TryNextFlavor"} if borrows else None)

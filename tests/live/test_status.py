@@ -472,3 +472,20 @@ def test_alerts_that_no_prometheus_selects_are_pointed_out(spec, is_ignored):
 
     assert ("not loaded" in found.text()) == is_ignored
     assert found.read().state == "done"
+
+
+def test_it_is_not_done_while_a_rendered_object_is_missing():
+    names, missing = ["lab", "guests"], ["LocalQueue lab/q"]
+    deployment = Deployment("n")
+    deployment.sync(inventory(a100(), kueue={"queues": {"q": {"namespaces": names, "pools": {"a": 1}}}}))
+    deployment.agent.run()
+    deployment.report(Reason("Done", "done"))
+    assert deployment.read().state == "done", "a kind that cannot be read is only noted"
+
+    deployment.others |= {name: manifest("kueue.x-k8s.io/v1beta2", "LocalQueue", "q", name) for name in names}
+    assert (deployment.read().state, deployment.read().is_finished) == ("done", True)
+
+    del deployment.others["lab"]
+    assert (deployment.json()["state"], deployment.json()["missing"]) == ("progressing", missing)
+    assert missing[0] in deployment.text()
+    assert not deployment.read().is_finished

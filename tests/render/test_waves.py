@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from gen.products import PRODUCTS
 from gen.render import templates
 from tests.harness.tools import CHECKOUT
 from tests.overlay import built
@@ -62,3 +63,11 @@ def test_the_pod_is_replaced_for_a_new_desired_state_or_program_and_for_nothing_
     program["gpugen-core"]["decide.py"] += "# a later release\n"
     monkeypatch.setattr(templates, "sources", lambda: program)
     assert pod("nodes: [a]") != first
+
+
+def test_status_is_told_of_every_object_that_verify_compares(examples):
+    kinds = {kind.name for product in PRODUCTS for kind in product.managed}
+    for objects in examples:
+        listed = objects["Deployment", "gpugen-agent"]["metadata"]["annotations"].get("gpugen/objects", "")
+        names = {(kind, name.rpartition("/")[2]) for kind, name in map(str.split, listed.splitlines())}
+        assert names == {key for key in objects if key[0] in kinds}

@@ -74,3 +74,17 @@ def test_an_unclear_request_prints_no_pod(write, gpugen, arguments, says):
     result = gpugen("pod", *arguments.split())
     assert (result.exit_code, result.stdout) == (2, "")
     assert says in result.stderr
+
+
+def test_a_pod_is_submitted_through_a_queue_that_has_its_pool(write, gpugen):
+    queues = "{research: {namespaces: [lab], pools: {a: 1}, localQueue: jobs}, other: {namespaces: [x], pools: {b: 1}}}"
+    pools = ", ".join(f"{name}: {{gpu: T4, gpusPerNode: 1, nodes: [{name}]}}" for name in "ab")
+    write({"inventories/c.yaml": f"version: 1\npools: {{{pools}}}\nkueue: {{queues: {queues}}}"})
+
+    [pod] = documents(gpugen("pod", "a", "--queue", "research").stdout)
+    refused = gpugen("pod", "a", "--queue", "other")
+
+    assert pod["metadata"]["labels"] == {"kueue.x-k8s.io/queue-name": "jobs"}
+    assert pod["spec"]["nodeSelector"] == {"gpugen/pool": "a"}
+    assert (refused.exit_code, refused.stdout) == (2, "")
+    assert "research" in refused.stderr

@@ -233,7 +233,7 @@ def _queue(dump: Observation, queue: Object, quotas: _Quotas) -> dict[str, Any]:
     if unknown := sorted(key for key, value in spec.items() if value and key not in _KNOWN):
         raise Inexpressible(f"it has {listing(unknown)}")
     if set(spec["flavorFungibility"].texts.items()) - {
-        *(("whenCanBorrow", word) for word in ("Borrow", "MayStopSearch")),
+        *(("whenCanBorrow", word) for word in ("Borrow", "MayStopSearch", "TryNextFlavor")),
         ("whenCanPreempt", "TryNextFlavor"),
     }:
         raise Inexpressible("it has a flavorFungibility of its own")
@@ -260,6 +260,9 @@ def _queue(dump: Observation, queue: Object, quotas: _Quotas) -> dict[str, Any]:
         "description": queue.manifest.at("metadata.annotations")["kubernetes.io/description"].text,
     }
     entry = offers.checked(queue.name, entry, _KEYS["queues"])
+    borrows_first = spec.at("flavorFungibility.whenCanBorrow").text != "TryNextFlavor"
+    if entry.get("borrow") and borrows_first and len(quotas.pools) > 1:
+        quotas.notes.append(f"Queue {queue.name} will use its own quota in all its pools before it borrows.")
     if selector and [(key, how, sorted(values)) for key, how, values in selector] != [(_NAME, "In", namespaces)]:
         quotas.notes.append(
             f"Queue {queue.name} will admit the namespaces listed for it, in place of those with "

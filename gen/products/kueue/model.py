@@ -4,6 +4,7 @@ The rules are those of Kueue's pkg/webhooks/clusterqueue_webhook.go: a flavor is
 resource. Every flavor of a group lists all of its resources, in order.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from ...text import quantities
 from ...text.source import Value
 
 COHORT = "gpugen"
+QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 UNLIMITED = {"cpu": "1M", "memory": "1Pi", "ephemeral-storage": "1Pi"}
 """Kueue admits no job that requests what its queue does not cover, so every queue covers these."""
 MOST_GROUPS = 16
@@ -92,6 +94,17 @@ def kueue_of(cluster: Cluster) -> Kueue:
 def queues(cluster: Cluster) -> tuple[Queue, ...]:
     kueue = cluster.section(Kueue)
     return kueue.queues if kueue else ()
+
+
+def most_admitted(cluster: Cluster, queue: Queue) -> Counter[str]:
+    """Return how much of each GPU resource the queue can admit: its shares, and what it may borrow in their pools."""
+    own = queue.shares(cluster)
+    if not queue.borrows:
+        return shares.by_resource(own)
+    listed = {(share.offer.pool.name, share.offer.resource) for share in own}
+    lenders = (each for each in queues(cluster) if each is not queue and each.cohort == queue.cohort and each.lends)
+    lent = (share for lender in lenders for share in lender.shares(cluster))
+    return shares.by_resource([*own, *(each for each in lent if (each.offer.pool.name, each.offer.resource) in listed)])
 
 
 class Group(NamedTuple):

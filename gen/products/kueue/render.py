@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from ...core.kube.documents import Ref
 from ...model import placement
 from ...model.cluster import Cluster
 from ...render.part import Output, Part, Reader
@@ -17,9 +18,10 @@ _COHORT_FIELDS = {"v1beta1": "cohort", "v1beta2": "cohortName"}
 def outputs(cluster: Cluster) -> Iterator[Output]:
     kueue, section = kueue_of(cluster), cluster.source["kueue"]
 
-    def output(name: str, template: str, origin: Position, **context: Any) -> Output:
+    def output(name: str, template: str, origin: Position, objects: list[Ref], **context: Any) -> Output:
         context |= {"api": kueue.api}
-        return Output(f"kueue/{name}.yaml", f"kueue/{template}.yaml.j2", context, Reader.ARGO_CD, origin=origin)
+        paths = f"kueue/{name}.yaml", f"kueue/{template}.yaml.j2"
+        return Output(*paths, context, Reader.ARGO_CD, origin=origin, objects=objects)
 
     flavors = {
         kueue.flavor(pool.name): (
@@ -31,16 +33,23 @@ def outputs(cluster: Cluster) -> Iterator[Output]:
     if kueue.queues:
         flavors[kueue.cpu_flavor] = ({}, [])
     if flavors:
-        yield output("flavors", "flavors", section["flavors"].key, kind=FLAVOR, flavors=flavors)
+        refs = list(map(FLAVOR.named, flavors))
+        yield output("flavors", "flavors", section["flavors"].key, refs, kind=FLAVOR, flavors=flavors)
     if kueue.priorities:
-        yield output("priorities", "priorities", section["priorities"].key, kind=PRIORITY, priorities=kueue.priorities)
+        refs = [PRIORITY.named(each.name) for each in kueue.priorities]
+        yield output(
+            "priorities", "priorities", section["priorities"].key, refs, kind=PRIORITY, priorities=kueue.priorities
+        )
     for queue in kueue.queues:
         context = {
             "queue": queue,
             "settings": _settings(kueue, queue),
             "groups": model.resource_groups(cluster, kueue, queue),
         }
-        yield output(f"queues/{queue.name}", "queue", queue.source.key, kind=QUEUE, local_kind=LOCAL_QUEUE, **context)
+        refs = [QUEUE.named(queue.name), *(LOCAL_QUEUE.named(queue.local_queue, each) for each in queue.namespaces)]
+        yield output(
+            f"queues/{queue.name}", "queue", queue.source.key, refs, kind=QUEUE, local_kind=LOCAL_QUEUE, **context
+        )
 
 
 def _settings(kueue: Kueue, queue: Queue) -> dict[str, Any]:
@@ -48,6 +57,8 @@ def _settings(kueue: Kueue, queue: Queue) -> dict[str, Any]:
     weight = queue.source.get("weight")
     settings = {
         _COHORT_FIELDS[kueue.api]: queue.cohort,
+        # By default, a job borrows in the first pool before it tries the queue's own quota in the next.
+        "flavorFungibility": queue.borrows and {"whenCanBorrow": "TryNextFlavor"},
         "preemption": _sorted(queue.preemption),
         "queueingStrategy": queue.source.get("queueingStrategy"),
         "fairSharing": weight and {"weight": quantities.canonical(weight, finest="n")},

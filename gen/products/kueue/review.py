@@ -1,15 +1,20 @@
 """Says what each queue gets, and what a person must delete."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterator, Sequence
 
+from ...analysis.rendered import Pair
+from ...core.kube.names import vendor_of
 from ...model.cluster import Cluster
+from ...model.placement import Offer
 from ...text.wording import listing
 from ...views import entries
 from ...views.entries import Entry
 from ...views.part import Listing, Part
 from ...views.plan.changes import Change, Kind
 from ...views.plan.state import State
-from .model import Kueue, Queue, queues
+from . import QUEUE
+from .model import QUEUE_LABEL, Kueue, Queue, kueue_of, queues
 
 
 def changes(before: State, after: State) -> Iterator[Change]:
@@ -19,6 +24,48 @@ def changes(before: State, after: State) -> Iterator[Change]:
     if before.cluster and after.cluster:
         yield from _local_queues(before.cluster, after.cluster)
         yield from _drained(before.cluster, after.cluster)
+        yield from _renames(_accounts(before.cluster), after.cluster)
+
+
+def on_objects(cluster: Cluster, pairs: Sequence[Pair]) -> Iterator[Change]:
+    accounts = {
+        (pair.name, flavor["name"].text)
+        for pair in pairs
+        if pair.live and pair.kind == QUEUE
+        for group in pair.live.setting("resourceGroups")
+        for flavor in group["flavors"]
+        if any(vendor_of(resource.text) for resource in group["coveredResources"])
+    }
+    return _renames(accounts, cluster)
+
+
+def _accounts(cluster: Cluster) -> set[tuple[str, str]]:
+    """Return the names of each queue and GPU flavor, under which Kueue counts what is in use."""
+    pools = ((queue.name, share.offer.pool.name) for queue in queues(cluster) for share in queue.shares(cluster))
+    return {(queue, kueue_of(cluster).flavor(pool)) for queue, pool in pools}
+
+
+def _renames(before: set[tuple[str, str]], cluster: Cluster) -> Iterator[Change]:
+    """Yield a warning where a new queue or flavor takes the place of one that has left the inventory."""
+    after = _accounts(cluster)
+    old_queues, old_flavors = {queue for queue, _ in before}, {flavor for _, flavor in before}
+    kept_queues, kept_flavors = {queue.name for queue in queues(cluster)}, _flavors(cluster).keys()
+    replaced: dict[tuple[str, str], None] = {}
+    for (old_queue, old_flavor), (queue, flavor) in itertools.product(sorted(before - after), sorted(after - before)):
+        is_same_pool = flavor == old_flavor or (flavor not in old_flavors and old_flavor not in kept_flavors)
+        if is_same_pool and queue not in old_queues and old_queue not in kept_queues:
+            cure = f"First let {old_queue} empty, with `stopPolicy: Hold`."
+            replaced[f"Queue {queue} does not count the running jobs of queue {old_queue}", cure] = None
+        elif is_same_pool and queue == old_queue:
+            cure = f"If the pool is only renamed, keep the name {old_flavor} under `kueue.flavors`."
+            replaced[f"Flavor {flavor} does not count the running jobs of flavor {old_flavor}", cure] = None
+    for summary, cure in replaced:
+        yield Change(Kind.ATTENTION, summary, (f"Kueue then admits more jobs than there are GPUs. {cure}",))
+
+
+def queue_labels(cluster: Cluster, offer: Offer) -> dict[str, dict[str, str]]:
+    having = (queue for queue in queues(cluster) if any(share.offer == offer for share in queue.shares(cluster)))
+    return {queue.name: {QUEUE_LABEL: queue.local_queue} for queue in having}
 
 
 def _queues(cluster: Cluster) -> dict[str, Entry]:
@@ -90,4 +137,10 @@ def _row(cluster: Cluster, queue: Queue) -> dict[str, object]:
     }
 
 
-PART = Part(changes, covered_keys=("queues", "priorities", "flavors", "cpuFlavor"), listing=listed)
+PART = Part(
+    changes,
+    covered_keys=("queues", "priorities", "flavors", "cpuFlavor"),
+    listing=listed,
+    on_objects=on_objects,
+    queue_labels=queue_labels,
+)

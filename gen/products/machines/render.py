@@ -50,7 +50,8 @@ def outputs(cluster: Cluster) -> Iterator[Output]:
         for name in pool.machine_sets:
             patch = by_name[patch_name(name)]
             context = {"ref": patch.ref, "patches": [patch], "kind": AUTOSCALER, "autoscale": autoscale.plain()}
-            yield Output(f"machines/{name}.yaml", "machines/set.yaml.j2", context, Reader.ARGO_CD, origin=autoscale.key)
+            path, refs = f"machines/{name}.yaml", [AUTOSCALER.named(name, machines.NAMESPACE)] if autoscale.data else []
+            yield Output(path, "machines/set.yaml.j2", context, Reader.ARGO_CD, origin=autoscale.key, objects=refs)
 
 
 PART = Part(outputs, edits)

@@ -34,9 +34,9 @@ def _range(description: str, one: Schema, default: object) -> Schema:
 _PROFILE = section(
     "A hardware profile. Its resource, node selector and tolerations are derived from its pool.",
     pool=text("The pool that its pods run on. With `queue`, needed only if the queue has several."),
-    resource=text("The resource to ask for, if the pool offers several."),
+    resource=text("The resource to ask for, if the pool offers several. A disabled profile may keep a former one."),
     queue=text("The queue in `kueue.queues` that admits its pods."),
-    priority=text("With `queue`: the name of a WorkloadPriorityClass."),
+    priority=text("With `queue`: a WorkloadPriorityClass. OpenShift AI stores it, and does not apply it."),
     cpu=_range("Cores", amount(""), 2),
     memory=_range("Memory", amount(""), "8Gi"),
     gpus=_range("Devices. `max` defaults to one slice or share, or else to all of a node's. A number", number(""), 1),

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ...core.kube.names import vendor_of
+from ...core.vendors import VENDORS
 from ...inventory.sections import ClusterReader, Part
 from ...model import placement, shares
 from ...model.cluster import Cluster
@@ -14,7 +16,7 @@ from ...text import quantities
 from ...text.findings import Finding, Mistake
 from ...text.source import Value
 from ...text.wording import listing, quoted, suggest
-from ..kueue.model import Queue, kueue_of, queues
+from ..kueue.model import Queue, queues
 from . import PRODUCT
 
 ANNOTATIONS = "opendatahub.io/"
@@ -145,7 +147,11 @@ def _resolved(cluster: Cluster) -> Iterator[Target | Finding]:
             continue
         try:
             queue = _queue(cluster, source)
-            if not queue or shares.are_sound(cluster, queue.source["pools"]):
+            if queue and not shares.are_sound(cluster, queue.source["pools"]):
+                continue
+            if former := _former_offer(cluster, profile, queue):
+                yield Target(profile, former, queue, None)
+            else:
                 offer = _offer(cluster, source, queue)
                 yield Target(profile, offer, queue, _queue_limit(cluster, queue, offer))
         except Mistake as mistake:
@@ -164,6 +170,18 @@ def _queue(cluster: Cluster, source: Value) -> Queue | None:
         cure = suggest(name.data, known) if known else "add it under `kueue.queues`"
         raise Mistake("invalid-profile", name.position, f"there is no queue {quoted(name.data)}", cure)
     return known[name.data]
+
+
+def _former_offer(cluster: Cluster, profile: Profile, queue: Queue | None) -> Offer | None:
+    """Return the resource that a disabled profile keeps for its workloads, if none of its pools offers that now."""
+    resource, named = profile.source.get("resource", ""), cluster.pool(profile.source.get("pool", ""))
+    pools = [named] if named else [share.offer.pool for share in queue.shares(cluster)] if queue else []
+    if profile.is_enabled or any(resource in pool.resources for pool in pools):
+        return None
+    pool = next((pool for pool in pools if pool.vendor == vendor_of(resource)), None)
+    if not pool:
+        return None
+    return Offer(pool, resource, pool.gpus_per_node, VENDORS[pool.vendor].size_of(resource) or "whole")
 
 
 def _offer(cluster: Cluster, source: Value, queue: Queue | None) -> Offer:
@@ -201,6 +219,8 @@ def unresolved_profiles(cluster: Cluster) -> Iterator[Finding]:
 def too_many_devices(cluster: Cluster) -> Iterator[Finding]:
     for target in targets(cluster):
         profile, offer, most = target.profile, target.offer, target.most_gpus
+        if offer.resource not in offer.pool.resources:  # a disabled profile's former resource
+            continue
         sharing, position, pool = offer.pool.sharing, profile.source["gpus"].key, offer.pool.name
         asks = f"{profile.name} may ask for {offer.counted(most)}"
         if most > offer.per_node:
@@ -215,7 +235,7 @@ def too_many_devices(cluster: Cluster) -> Iterator[Finding]:
 
 
 def unadmitted_profiles(cluster: Cluster) -> Iterator[Finding]:
-    """Find a profile that lets users ask for more than its queue ever admits, or that has an unknown priority."""
+    """Find a profile that lets users ask for more than its queue ever admits."""
     for target in targets(cluster):
         queue = target.queue
         if not queue:
@@ -225,10 +245,18 @@ def unadmitted_profiles(cluster: Cluster) -> Iterator[Finding]:
             message = f"{profile.name} may ask for {asked}, and queue {queue.name} admits {quota}"
             cure = f"lower `{key}`, raise the queue's quota, or let it `borrow`"
             yield Finding("unadmitted-profile", source[key].key, message, cure, item=item)
-        known, priority = [each.name for each in kueue_of(cluster).priorities], source["priority"]
-        if known and priority.data and priority.data not in known:
-            message = f"`kueue.priorities` has no {quoted(priority.data)}"
-            yield Finding("unadmitted-profile", priority.position, message, suggest(priority.data, known), item=item)
+
+
+def idle_priorities(cluster: Cluster) -> Iterator[Finding]:
+    for profile, *_ in targets(cluster):
+        if priority := profile.source.get("priority"):
+            yield Finding(
+                "idle-priority",
+                profile.source["priority"].key,
+                f"OpenShift AI does not pass the priority of {profile.name} on to Kueue",
+                f"remove it, and label each workload `kueue.x-k8s.io/priority-class: {priority}`",
+                item=("profile", profile.name),
+            )
 
 
 def _beyond_quota(target: Target, queue: Queue) -> Iterator[tuple[str, str, Count]]:
@@ -270,4 +298,4 @@ def hidden_profiles(cluster: Cluster) -> Iterator[Finding]:
         yield Finding("hidden-profile", position, message, cure, item=("profile", profile.name))
 
 
-PART = Part(read, (unresolved_profiles, too_many_devices, unadmitted_profiles, hidden_profiles))
+PART = Part(read, (unresolved_profiles, too_many_devices, unadmitted_profiles, idle_priorities, hidden_profiles))

@@ -27,8 +27,8 @@ def outputs(cluster: Cluster) -> Iterator[Output]:
             "selector": placement.node_selector(offer.pool),
             "tolerations": placement.tolerations(offer.pool),
         }
-        path = f"profiles/{profile.name}.yaml"
-        yield Output(path, "profiles/profile.yaml.j2", context, Reader.ARGO_CD, origin=profile.source.key)
+        path, refs = f"profiles/{profile.name}.yaml", [PROFILE.named(profile.name, profile.namespace)]
+        yield Output(path, "profiles/profile.yaml.j2", context, Reader.ARGO_CD, origin=profile.source.key, objects=refs)
 
 
 def _annotations(target: Target) -> dict[str, str | None]:

@@ -1,12 +1,15 @@
 """Says what each hardware profile gives its users."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
+from ...analysis.rendered import Pair
+from ...core.kube.names import vendor_of
 from ...model.cluster import Cluster
 from ...views import entries
 from ...views.part import EVERY_KEY, Listing, Part
 from ...views.plan.changes import Change, Kind
 from ...views.plan.state import State
+from . import PROFILE
 from .inventory import targets
 
 _REFUSAL = "OpenShift AI refuses every update of a workbench or model that still names it."
@@ -21,6 +24,27 @@ def changes(before: State, after: State) -> Iterator[Change]:
         for profile, *_ in targets(after.cluster):
             if (old := olds.get(profile.name, profile.namespace)) != profile.namespace:
                 yield Change(Kind.ATTENTION, f"Remove profile {profile.name} from namespace {old}", (_IF_GONE,))
+        resources = {target.profile.name: [target.offer.resource] for target in targets(before.cluster)}
+        yield from _other_resources(resources, after.cluster)
+
+
+def on_objects(cluster: Cluster, pairs: Sequence[Pair]) -> Iterator[Change]:
+    kept = (pair.live for pair in pairs if pair.kind == PROFILE and pair.live and pair.wanted)
+    resources = {live.name: [each["identifier"].text for each in live.setting("identifiers")] for live in kept}
+    return _other_resources(resources, cluster)
+
+
+def _other_resources(before: Mapping[str, Sequence[str]], cluster: Cluster) -> Iterator[Change]:
+    """Yield a warning for each profile whose GPU resource changes. OpenShift AI adds the new one, and removes none."""
+    for profile, offer, *_ in targets(cluster):
+        for old in filter(vendor_of, before.get(profile.name, ())):
+            if old != offer.resource:
+                summary = f"Workloads of profile {profile.name} would ask for both {old} and {offer.resource}"
+                cure = (
+                    f"They could then run nowhere. Keep the profile with `enabled: false` and `resource: {old}`, and "
+                    "add one under a new name. Users must pick that in each workload's form."
+                )
+                yield Change(Kind.ATTENTION, summary, (cure,))
 
 
 def _entries(cluster: Cluster) -> dict[str, entries.Entry]:
@@ -50,4 +74,4 @@ def listed(cluster: Cluster) -> Listing:
     return Listing(headings | {"enabled": "Offered", "maxGpus": "Most GPUs"}, rows)
 
 
-PART = Part(changes, covered_keys=EVERY_KEY, listing=listed)
+PART = Part(changes, covered_keys=EVERY_KEY, listing=listed, on_objects=on_objects)

@@ -13,7 +13,7 @@ from ...model.placement import Offer
 from ...text.findings import Finding
 from ...text.source import Value
 from ...text.wording import listing
-from ..kueue.model import queues
+from ..kueue.model import most_admitted, queues
 
 # Of the names with a domain, the API server counts these, and accepts the rest without effect.
 _ENFORCED = re.compile(r"[^/]*|(requests\..*|count|openshift\.io|.*\.k8s\.io)/.*")
@@ -164,14 +164,14 @@ def quotas_below_queues(cluster: Cluster) -> Iterator[Finding]:
             continue
         allowed = shares.by_resource(quota.shares(cluster))
         for queue in (queue for queue in queues(cluster) if queue.admits(quota.namespace)):
-            for resource, amount in shares.by_resource(queue.shares(cluster)).items():
+            for resource, amount in most_admitted(cluster, queue).items():
                 if amount > allowed[resource]:
                     yield Finding(
                         "quota-below-queue",
                         quota.source["pools"].key,
-                        f"queue {queue.name} admits {amount:,} {resource}, and {quota.namespace} may hold "
-                        f"{allowed[resource]:,}",
-                        "raise the quota, or remove it so that only the queue limits the namespace",
+                        f"queue {queue.name} admits {amount:,} {resource}{' by borrowing' * queue.borrows}, and "
+                        f"{quota.namespace} may hold {allowed[resource]:,}",
+                        "raise the quota, with room for pods that wait; `localQueue: default` sends all to the queue",
                         item=("quota", quota.namespace),
                     )
 

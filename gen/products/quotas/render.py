@@ -22,12 +22,14 @@ def outputs(cluster: Cluster) -> Iterator[Output]:
         # Only `requests.` is enforced for such resources, and one that is not listed has no limit.
         hard = {f"requests.{name}": str(allowed[name]) for name in resources} | quota.claims | quota.others
         context = {"kind": QUOTA, "quota": quota, "hard": {key: quantities.canonical(n) for key, n in hard.items()}}
-        path = f"quotas/{quota.namespace}.yaml"
-        yield Output(path, "quotas/quota.yaml.j2", context, Reader.ARGO_CD, origin=source.key)
+        path, refs = f"quotas/{quota.namespace}.yaml", [QUOTA.named(quota.name, quota.namespace)]
+        yield Output(path, "quotas/quota.yaml.j2", context, Reader.ARGO_CD, origin=source.key, objects=refs)
     if table := policy.table(cluster):
         pattern = f"^(?:{names.GPU_RESOURCE.pattern})$"
-        context = {"policy": POLICY, "binding": BINDING, "policies": _policies(table), "gpu_resource": pattern}
-        yield Output(policy.PATH, "quotas/policy.yaml.j2", context, Reader.ARGO_CD)
+        policies = _policies(table)
+        refs = [kind.named(name) for name in policies for kind in (POLICY, BINDING)]
+        context = {"policy": POLICY, "binding": BINDING, "policies": policies, "gpu_resource": pattern}
+        yield Output(policy.PATH, "quotas/policy.yaml.j2", context, Reader.ARGO_CD, objects=refs)
 
 
 def _policies(table: Mapping[str, policy.Allowed]) -> dict[str, dict[str, policy.Allowed]]:

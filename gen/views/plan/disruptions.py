@@ -3,14 +3,16 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from ...analysis.simulate import Drain, OperatorEdit
+from ...analysis.offers import Catalogue
+from ...analysis.simulate import Drain, Forecast, OperatorEdit
+from ...core.kube.names import POOL_LABEL
 from ...core.kube.nodes import Node
 from ...core.nodes import evidence
 from ...core.nodes.targets import Target
 from ...core.objects.restarts import Operand
 from ...core.vendors import SHARING, Vendor
 from ...core.vendors.plugin import DAEMON_SETS
-from ...model.cluster import VENDOR_NAMES
+from ...model.cluster import VENDOR_NAMES, Cluster
 from ...text.wording import listing
 from . import values
 from .changes import Change, Kind, Members
@@ -50,6 +52,24 @@ def _driver(old: str | None, new: str) -> str:
     if old and new:
         return f"driver {old} -> {new}"
     return " -> ".join(f"driver {version}" if version else "the operator's driver" for version in (old, new))
+
+
+def for_users(drain: Drain, forecast: Forecast, cluster: Cluster) -> Iterator[str]:
+    """Yield what the pool's selector does not spare its users, if the node stays in the pool, and the way round."""
+    node, pool = drain.node, drain.target.pool
+    if not pool or node.labels.get(POOL_LABEL) != pool.name:
+        return
+    catalogue, stated = Catalogue(cluster), cluster.pool(pool.name)
+    before, after = catalogue.devices(node, pool), catalogue.devices(forecast.after[node.name], pool)
+    if smaller := [device for name, device in before.items() if name in after and device.is_smaller_than(after[name])]:
+        yield (
+            f"Until the rollout ends, a new pod may still get {listing(map(str, smaller), 'or', most=3)}. "
+            "To rule that out, move the nodes to a new pool."
+        )
+    if lost := listing(sorted(before.keys() - after.keys()), "or", most=3):
+        yield f"Jobs and workbenches that ask for {lost} must change their request to run here."
+        if stated and "autoscale" in stated.source:
+            yield "The autoscaler goes on expecting the old resources. Add a new pool with new MachineSets instead."
 
 
 def _layout(name: str | None, vendor: Vendor, state: State) -> str:

@@ -3,10 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
-from itertools import chain
 from pathlib import Path
 
-from ...analysis import impact, rendered
+from ...analysis import impact
 from ...analysis.impact import Impact
 from ...analysis.offers import Catalogue
 from ...analysis.simulate import Drain, Forecast, OperatorEdit, simulate
@@ -22,13 +21,13 @@ from ...core.rollout import drain
 from ...core.snapshot import Snapshot
 from ...core.vendors import CONFIG_FILES
 from ...model.cluster import Cluster
+from ...observe import pod_templates
 from ...observe.cluster import BUDGETS, PODS, Observation, Source, Task, observe, without_records
 from ...render import configs, overlays
-from ...render.templates import Templates
 from ...text.wording import count, listing, node_names
 from ..part import Part
 from ..verify.part import lasting_findings
-from . import by_hand, capacity, compare, disruptions, objects, remarks, timing
+from . import by_hand, capacity, compare, disruptions, objects, remarks, timing, workloads
 from .changes import Change, Kind, Live, Members, Plan, grouped
 from .state import State
 
@@ -43,33 +42,40 @@ def plan(cluster: Cluster, source: Source, title: str, now: datetime, templates:
     if not (source.is_live or seen.has_managed_fields):
         seen, unknown = _with_machine_labels(source, seen)
 
+    pod_specs, unread_specs = pod_templates.read(source, now)
+    seen = workloads.with_future_pods(seen, pod_specs)
+
     forecast = simulate(desired, seen, now, catalogue)
     pods = impact.of(desired, seen, forecast, catalogue)
+    at_risk = workloads.AtRisk.among(pod_specs, cluster, pods)
     refused = refusals(desired, forecast, pods)
     if not (cluster.has_agent or any(reason.code == "ConfigOrphaned" for reason in refused)):
         refused += configs.orphaned(desired, seen.snapshot)
 
-    owned = source.read(kind.ref for product in cluster.products for kind in product.managed)
-    unread = {ref.kind for ref, answer in owned.items() if answer is None}
-    pairs = list(rendered.pairs(cluster, chain(*filter(None, owned.values())), Templates(templates)))
-
+    pairs, unread = objects.read(cluster, source, templates)
     found = (*_changes(cluster, state, desired, seen.snapshot, forecast), *objects.changes(pairs, unread))
     for part in cluster.products.parts("review", Part, cluster.sections).values():
-        found += tuple(part.on_cluster(cluster, seen, source))
+        found += (*part.on_objects(cluster, pairs), *part.on_cluster(cluster, seen, source))
     shifts = capacity.of_cluster(desired, forecast, catalogue)
     are_pods_unknown = PODS in seen.unread and forecast.before != forecast.after
     cause = "You may not read" if source.is_live else "The dump has no"
-    notes = (*_notes(desired, seen, forecast, pods, cause), *objects.notes(pairs, unread, cause))
+    notes = (
+        *_lasting(cluster, source),
+        *_unknown_machines(unknown, desired, forecast),
+        *_notes(desired, seen, forecast, pods, cause),
+        *objects.notes(pairs, unread, cause),
+        *workloads.notes(unread_specs, pods, cause, is_live=source.is_live),
+    )
     return Plan(
         base=title,
         changes={cluster.name: found} if found else {},
         capacity={cluster.name: shifts} if shifts else {},
-        notes=(*_lasting(cluster, source), *_unknown_machines(unknown, desired, forecast), *notes),
+        notes=notes,
         live=Live(
             headline=remarks.headline(found, forecast, pods, is_refused=bool(refused), has_agent=cluster.has_agent),
             refusals=list(remarks.of_refusals(refused)),
-            sections=remarks.sections(forecast, pods, now, has_agent=cluster.has_agent),
-            fields=remarks.fields(cluster.name, forecast, pods, refused),
+            sections=[*remarks.sections(forecast, pods, now, has_agent=cluster.has_agent), *at_risk.sections()],
+            fields=remarks.fields(cluster.name, forecast, pods, refused) | at_risk.fields(),
             stranded=None if are_pods_unknown else len(pods.stranded),
         ),
     )
@@ -135,7 +141,7 @@ def _unknown_machines(nodes: Sequence[Node], desired: Desired, forecast: Forecas
 
 
 def _changes(cluster: Cluster, state: State, desired: Desired, seen: Snapshot, forecast: Forecast) -> Iterator[Change]:
-    yield from _drains(cluster, state, forecast.drains)
+    yield from _drains(cluster, state, forecast)
     for edit in forecast.operator_edits:
         yield from _restarts(edit, seen, forecast)
     yield from _unsuitable_drivers(forecast)
@@ -146,8 +152,8 @@ def _changes(cluster: Cluster, state: State, desired: Desired, seen: Snapshot, f
         yield change if cluster.has_agent else change._replace(details=("No agent does this, so do it yourself.",))
 
 
-def _drains(cluster: Cluster, state: State, drains: Sequence[Drain]) -> Iterator[Change]:
-    alike = grouped(drains, lambda each: (each.target.pool, disruptions.cause(each, state, state)))
+def _drains(cluster: Cluster, state: State, forecast: Forecast) -> Iterator[Change]:
+    alike = grouped(forecast.drains, lambda each: (each.target.pool, disruptions.cause(each, state, state)))
     for (pool, cause), group in alike.items():
         subject = f"pool {pool.name}" if pool else "nodes"
         members = Members.named(each.node.name for each in group)
@@ -157,7 +163,11 @@ def _drains(cluster: Cluster, state: State, drains: Sequence[Drain]) -> Iterator
         rollout = timing.rollout_of(cluster, group[0])
         if all(each.delay and each.delay.code == "OutsideWindow" for each in group):  # the delay names the window
             rollout = rollout._replace(windows=())
-        details = (*_delays(group), *timing.brakes(rollout, len(group)))
+        details = (
+            *_delays(group),
+            *disruptions.for_users(group[0], forecast, cluster),
+            *timing.brakes(rollout, len(group)),
+        )
         yield disruptions.drain(subject, cause, group, members, details)
 
 

@@ -1,13 +1,26 @@
 """What a sync does to queues, quotas and the other objects that products render, in the plan against a cluster."""
 
 from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
 
+from ...analysis import rendered
 from ...analysis.rendered import Pair
+from ...model.cluster import Cluster
+from ...observe.cluster import Source
+from ...render.templates import Templates
 from ...text.wording import listing
 from .changes import Change, Kind
 
 _TOPIC = "objects"
 _MOST_FIELDS = 8
+
+
+def read(cluster: Cluster, source: Source, templates: Path | None) -> tuple[list[Pair], set[str]]:
+    """Return each object beside the cluster's, and the kinds that are unknown."""
+    found = source.read(kind.ref for product in cluster.products for kind in product.managed)
+    live = (each for answer in found.values() for each in answer or ())
+    unread = {ref.kind for ref, answer in found.items() if answer is None}
+    return list(rendered.pairs(cluster, live, Templates(templates))), unread
 
 
 def changes(pairs: Sequence[Pair], unread: Collection[str]) -> Iterator[Change]:

@@ -98,6 +98,8 @@ def _kept_off(impact: Impact) -> Iterator[str]:
 def _when(each: Stranded | Shrunk) -> str:
     if each.keeps_running:
         return " if it is recreated; no drain stops it"
+    if each.workload.is_template:
+        return "; it has no pod now"
     return "" if each.workload.node else "; it is pending now"
 
 
@@ -128,6 +130,8 @@ def _owner(workload: Workload) -> str:
 
 def _pods(workloads: Sequence[Workload]) -> str:
     """Return a phrase such as `lab: Deployment web, 4 pods`, or the pods' names if they have no owner."""
+    if workloads[0].is_template:
+        return _owner(workloads[0])
     if workloads[0].owner:
         return f"{_owner(workloads[0])}, {count(len(workloads), 'pod')}"
     names = listing(sorted(each.name for each in workloads), most=3)
