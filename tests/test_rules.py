@@ -340,8 +340,12 @@ CASES = [
     Case("unadmitted-profile", QUEUED, "queue: q, gpus: 2", "queue: q", "2 GPUs, and queue q admits 1"),
     Case("unadmitted-profile", QUEUED.replace("SLOT", "queue: q").replace("{a: 1}", "{a: 1}, memory: 4Gi, SLOT"),
          "borrow: false", "borrow: true", "memory 8Gi, and queue q admits 4Gi"),
-    Case("unadmitted-profile", QUEUED.replace("{queues", "{priorities: {high: 1}, queues"), "queue: q, priority: hihg",
-         "queue: q, priority: high", "did you mean high?"),
+    Case("idle-priority", QUEUED, "queue: q, priority: high", "queue: q", "kueue.x-k8s.io/priority-class: high"),
+    Case("invalid-profile", PROFILE.replace("SLOT", "pool: b, resource: nvidia.com/mig-1g.10gb, SLOT"),
+         "enabled: true", "enabled: false", "nvidia.com/mig-1g.10gb"),
+    Case("quota-below-queue", "quotas: {n: {pools: {a: 1}}}\n" + A100.replace(", SLOT", "")
+         + "\nkueue: {queues: {q: {namespaces: [n], pools: {a: 1}, borrow: true},"
+         + " r: {namespaces: [m], pools: {a: 1}, SLOT}}}", "lend: true", "lend: false", "2 nvidia.com/gpu by borrowing"),
     Case("unenforced-quota", QUOTA, "pools: {}, hard: {limits.rdma/ib: 1}",
          "pools: {}, hard: {requests.rdma/ib: 1, count/jobs.batch: 1}", "write requests.rdma/ib"),
     Case("schema", QUOTA, "pools: {}, cpu: 4, hard: {requests.cpu: 5}", "pools: {}, cpu: 4, hard: {limits.cpu: 5}",
