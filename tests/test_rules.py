@@ -341,7 +341,7 @@ CASES = [
     Case("unadmitted-profile", QUEUED.replace("SLOT", "queue: q").replace("{a: 1}", "{a: 1}, memory: 4Gi, SLOT"),
          "borrow: false", "borrow: true", "memory 8Gi, and queue q admits 4Gi"),
     Case("idle-priority", QUEUED, "queue: q, priority: high", "queue: q", "kueue.x-k8s.io/priority-class: high"),
-    Case("invalid-profile", PROFILE.replace("SLOT", "pool: b, resource: nvidia.com/mig-1g.10gb, SLOT"),
+    Case("unknown-resource", PROFILE.replace("SLOT", "pool: b, resource: nvidia.com/mig-1g.10gb, SLOT"),
          "enabled: true", "enabled: false", "nvidia.com/mig-1g.10gb"),
     Case("quota-below-queue", "quotas: {n: {pools: {a: 1}}}\n" + A100.replace(", SLOT", "")
          + "\nkueue: {queues: {q: {namespaces: [n], pools: {a: 1}, borrow: true},"

@@ -75,9 +75,9 @@ class Transition:
         rollout = timing.rollout_of(self._cluster, first)
         details = (
             *_drain_details(move, first, self.before),
-            *disruptions.for_users(first, self.forecast, self._cluster),
             *timing.brakes(rollout, move.members.number),
             timing.busy_nodes(rollout),
+            *disruptions.for_users(first, self.forecast, self._cluster),
         )
         return disruptions.drain(_subject(move), cause, drains, move.members, details)
 
