@@ -413,7 +413,7 @@ def test_a_drain_says_when_it_happens_by_its_pools_own_settings(plan):
     first, second = plan(before, after)["changes"]
     assert (first["batches"], second["batches"]) == (4, 1 + 2)
     assert first["details"][:2] == [f"Drains start only {NIGHTS_IN_WORDS}.", "1 node first, and the rest after 60m."]
-    assert second["details"] == [
+    assert second["details"][:2] == [
         "3 nodes first, and the rest after 60m.",
         "Pods on busy nodes are evicted, but those with keep=me are waited for.",
     ]

@@ -8,6 +8,7 @@ from ...core.kube.documents import Json
 from ...core.kube.drivers import Driver
 from ...model.cluster import Cluster
 from ...render.part import Output, Part, Reader
+from . import NVIDIA_DRIVER
 
 _NO_EVICTION = {"name": "ENABLE_GPU_POD_EVICTION", "value": "false"}
 """Without automatic upgrades, a starting driver pod would evict GPU pods and then lift anyone's cordon."""
@@ -37,8 +38,12 @@ def outputs(cluster: Cluster) -> Iterator[Output]:
             "annotations": {drivers.SETTINGS_ANNOTATION: json.dumps(pool.driver.settings, sort_keys=True)},
             "spec": spec_of(pool.driver),
         }
-        origin = pool.source["driver"].key
-        yield Output(f"drivers/{version}.yaml", "drivers/driver.yaml.j2", context, Reader.ARGO_CD, origin=origin)
+        path, origin, refs = (
+            f"drivers/{version}.yaml",
+            pool.source["driver"].key,
+            [NVIDIA_DRIVER.named(pool.driver.name)],
+        )
+        yield Output(path, "drivers/driver.yaml.j2", context, Reader.ARGO_CD, origin=origin, objects=refs)
 
 
 PART = Part(outputs)
