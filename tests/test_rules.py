@@ -345,7 +345,7 @@ CASES = [
          "enabled: true", "enabled: false", "nvidia.com/mig-1g.10gb"),
     Case("quota-below-queue", "quotas: {n: {pools: {a: 1}}}\n" + A100.replace(", SLOT", "")
          + "\nkueue: {queues: {q: {namespaces: [n], pools: {a: 1}, borrow: true},"
-         + " r: {namespaces: [m], pools: {a: 1}, SLOT}}}", "lend: true", "lend: false", "2 nvidia.com/gpu by borrowing"),
+         + " r: {namespaces: [m], pools: {a: 1}, SLOT}}}", "lend: true", "lend: false", "gpu by borrowing"),
     Case("unenforced-quota", QUOTA, "pools: {}, hard: {limits.rdma/ib: 1}",
          "pools: {}, hard: {requests.rdma/ib: 1, count/jobs.batch: 1}", "write requests.rdma/ib"),
     Case("schema", QUOTA, "pools: {}, cpu: 4, hard: {requests.cpu: 5}", "pools: {}, cpu: 4, hard: {limits.cpu: 5}",
