@@ -58,6 +58,8 @@ class Applier:
                 self._deny(edit.for_node, f"{edit.ref}: {error.message}")
             elif error.status in (404, 409):
                 self._observer.read_objects()
+            elif error.status == 403 and not error.is_denial and self._observer.can_do_without(edit.ref):
+                self._observer.do_without(edit.ref)
             else:
                 raise
             return False

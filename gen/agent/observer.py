@@ -35,6 +35,7 @@ class Observer:
         self._pods: dict[str, Sequence[Pod]] = {}
         self._dra: dict[str, gpu_use.Served] = {}
         self._forbidden: set[Ref] = set()
+        self._unwritable: set[Ref] = set()
         self._shared: dict[Any, Any] = {}
         self._claims: dict[tuple[str, str], Json] = {}
         """The allocations that have been read, by the pod's uid and the claim's name."""
@@ -108,10 +109,20 @@ class Observer:
     def read_objects(self) -> None:
         self.objects, self._forbidden = edits.read_objects(self._desired, self._read)
 
+    def can_do_without(self, ref: Ref) -> bool:
+        return not edits.needed(self._desired, self.objects).get(ref, True)
+
+    def do_without(self, ref: Ref) -> None:
+        """Count an object that the agent may read, but no longer write, as forbidden."""
+        self._unwritable.add(ref)
+        self.read_objects()
+
     def _read(self, refs: Mapping[Ref, bool]) -> dict[Ref, Json | None]:
         """Return the objects, but for those that the agent may not read and can do without."""
         found = {}
         for ref, must_be_readable in refs.items():
+            if ref in self._unwritable:
+                continue
             with contextlib.nullcontext() if must_be_readable else _ignoring(403):
                 found[ref] = self._api.find(ref.path)
         return found
