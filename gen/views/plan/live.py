@@ -89,7 +89,7 @@ def refusals(desired: Desired, forecast: Forecast, pods: Impact) -> list[Reason]
         blocked = {each.pod.node for each in pods.displaced if each.fate == "blocked"}
         if late := sorted(delayed | blocked):
             problem = f"{named('node', late)} {by_number(late, 'has', 'have')} to wait, and no later run carries on"
-            cure = f"Set agent.schedule, or sync again once {by_number(late, 'it', 'they')} can be drained"
+            cure = f"Remove agent.schedule, or restart the agent once {by_number(late, 'it', 'they')} can be drained"
             found.append(Reason("Unfinished", f"{problem}. {cure}."))
     return found
 
