@@ -58,6 +58,17 @@ def test_a_workload_is_named_once_and_so_is_one_that_claims_a_gpu(refused):
     assert not refused(quota_cases.INVENTORY.replace("big: 0}", f"big: 0}}, hard: {{{key}: 2}}"), claiming, claim)
 
 
+@pytest.mark.parametrize(("queued", "is_listed"), [("lab", True), ("course", False)])
+def test_a_stopped_workbench_is_listed_unless_a_queue_may_give_it_a_selector(refused, queued, is_listed):
+    spec = {"template": {"spec": pod("course/bench")["spec"]}}
+    notebook = manifest("kubeflow.org/v1", "Notebook", "bench", "course", spec=spec)
+    notebook["metadata"]["annotations"] = {"kubeflow-resource-stopped": "2026-01-01T00:00:00Z"}
+    queue = f"kueue: {{queues: {{q: {{namespaces: [{queued}], pools: {{slices: 1}}}}}}}}"
+
+    said = list(refused(quota_cases.INVENTORY + queue, notebook).values())
+    assert said == [["Notebook bench needs the nodeSelector gpugen/pool=slices."]] * is_listed
+
+
 def test_a_change_of_the_policy_shows_only_the_namespaces_that_change(overlay, write, gpugen):
     def inventory(last):
         pools = quota_cases.INVENTORY.partition("quotas:")[0]

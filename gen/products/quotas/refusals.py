@@ -7,6 +7,7 @@ from ...observe.cluster import CLAIMS, Observation, Source
 from ...observe.workloads import Requirement, Workload
 from ...text.wording import count, printable
 from ...views.plan.changes import Change, Kind
+from ..kueue.model import queues
 from . import policy
 from .inventory import claim_key, quotas
 from .policy import ANYWHERE, Allowed
@@ -21,8 +22,7 @@ def refused_workloads(cluster: Cluster, seen: Observation, source: Source) -> It
     closed = {quota.namespace: quota.claims for quota in quotas(cluster)}
     for uid, workload in seen.workloads.items():
         namespace = workload.namespace
-        # A queue gives a gated pod its selector later.
-        is_judged = namespace in table and not workload.is_gated
+        is_judged = namespace in table and not _awaits_selector(cluster, workload)
         reason = _refusal(table[namespace], workload) if is_judged else None
         if classes := [name for name in claimed.get(uid, ()) if claim_key(name) in closed.get(namespace, ())]:
             reason = f"claims devices of class {classes[0]}, which needs a count for {claim_key(classes[0])} in `hard`"
@@ -32,6 +32,13 @@ def refused_workloads(cluster: Cluster, seen: Observation, source: Source) -> It
         summary = f"Quota {namespace} will refuse the next pods of {count(len(reasons), 'workload')}"
         details = [printable(f"{name} {reason}.") for name, reason in sorted(reasons.items())]
         yield Change(Kind.ATTENTION, summary, (*details, WAY_OUT))
+
+
+def _awaits_selector(cluster: Cluster, workload: Workload) -> bool:
+    """Return whether a queue may yet give the pod, or the pods of a stopped workload, a selector."""
+    if workload.is_template:
+        return any(queue.admits(workload.namespace) for queue in queues(cluster))
+    return workload.is_gated
 
 
 def _claimed_classes(source: Source) -> dict[str, list[str]]:
