@@ -383,3 +383,36 @@ def test_a_node_that_later_runs_another_version_is_not_up_to_date(drivers, clust
     cluster.patch("NVIDIADriver", cluster.labels("n")[OWNER], {"spec": {"version": OLD}})
     cluster.advance(300)
     assert states(agent.decide()) == {"n": "failed WrongDriver"}
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "sections", "resources"),
+    [
+        ({}, {"mps": 4}, {}, {"nvidia.com/gpu": 4}),
+        ({"timeSlicing": 2}, {"timeSlicing": 3}, {}, {"nvidia.com/gpu": 3}),
+        ({"mps": 4}, {"mig": "all-3g.40gb"}, {"nvidia": {"migStrategy": "mixed"}}, {"nvidia.com/mig-3g.40gb": 2}),
+        ({"labels": {"nvidia.com/gpu.deploy.driver": "false"}}, {}, {}, {"nvidia.com/gpu": 1}),
+    ],
+    ids=["MPS", "time-slicing", "a strategy that must wait for MPS to end", "a label that kept the driver off"],
+)
+def test_a_driver_changes_together_with_any_other_setting(drivers, cluster, before, after, sections, resources):
+    drivers.add()
+    drivers.roll_out(a100(**before))
+    assert drivers.roll_out(a100(driver=NEW, **after), **sections).state == "done"
+    assert (drivers.versions(), cluster.resources("n")) == ([NEW], resources)
+
+
+def test_a_node_from_a_template_starts_on_its_driver_and_is_drained_for_the_next(drivers, cluster):
+    def pool(version):
+        return {"gpu": "A100-80GB", "gpusPerNode": 1, "machineSets": ["gpus"], "driver": version}
+
+    cluster.add_machine_set("gpus")
+    drivers.roll_out(pool(OLD), openshift="4.20")
+    name = cluster.add_machine("gpus")
+    drivers.add(name)
+    cluster.advance(300)
+    cluster.advance(300)
+    assert (drivers.roll_out(pool(OLD), openshift="4.20").state, cluster.watcher.cordoned) == ("done", [])
+    assert drivers.versions() == [OLD]
+    assert drivers.roll_out(pool(NEW), openshift="4.20").state == "done"
+    assert (drivers.versions(), cluster.watcher.cordoned) == ([NEW], [name])
