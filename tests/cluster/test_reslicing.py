@@ -97,14 +97,14 @@ def test_the_pod_that_caused_a_node_waits_until_it_is_sliced(cluster, merge, gpu
     promised = machine_set["metadata"]["annotations"]["capacity.cluster-autoscaler.kubernetes.io/labels"]
     assert selector.items() <= (labels | dict(pair.split("=") for pair in promised.split(","))).items()
 
-    # A new node at the moment before mig-manager starts.
-    cluster.add_nvidia_node("whole", operands=False)
-    cluster.label("whole", labels | {"nvidia.com/mig.config.state": None})
+    # A new node has its Machine's labels and its whole GPUs before mig-manager starts. On this one, it never does.
+    unreported = labels | {"nvidia.com/mig.config.state": ""}
+    cluster.add_nvidia_node("whole", labels=unreported, operands=False)
     cluster.add_gpu_pod("guarded", nodeSelector=selector)
     assert (cluster.resources("whole"), cluster.placement("guarded")) == ({"nvidia.com/gpu": 1}, None)
     cluster.add_gpu_pod("unguarded", nodeSelector={"gpugen/pool": "burst"})
     wait_until(lambda: cluster.placement("unguarded") == "whole", "the whole GPU to be taken", timeout=30)
 
-    node = cluster.scale_up("gpu")
+    node = cluster.scale_up("gpu", labels=unreported)
     wait_until(lambda: cluster.placement("guarded") == node, "the pod to get a slice", timeout=60)
     assert cluster.resources(node) == {"nvidia.com/gpu": 7}
