@@ -79,7 +79,6 @@ def usage_command(
     from ..analysis.usage import accounting, advice, history, report
     from ..observe import prometheus
     from ..observe.days import Folder
-    from ..products.kueue.model import queues
     from ..views import usage as view
 
     (cluster,) = common.checked_clusters([inventory])
@@ -90,8 +89,7 @@ def usage_command(
     pools = _pools_of_nodes(cluster, common.open_source(dumps, context, kubeconfig)) if reads_nodes else {}
     past = history.History(cluster, server, Folder(keep, cluster.name) if keep else None, pools)
     usage = accounting.Usage(cluster, dates, past.days(dates, _progress(dates)))
-    behind_queues = {share.offer.pool.name for queue in queues(cluster) for share in queue.shares(cluster)}
-    found = report.Report(usage, advice.advise(usage, behind_queues), past.notes)
+    found = report.Report(usage, advice.advise(usage), past.notes)
     (output.styled if format_ == "text" else output.document)(view.FORMATS[format_](found))
     # Whoever sends a report to a file must still learn of a damaged day, and CSV has no place for notes.
     for note in {"text": (), "csv": (found.period, *found.notes)}.get(format_, past.notes):

@@ -94,7 +94,7 @@ class Day(_Record, frozen=True):
     covered: list[Span]
     """When kube-state-metrics was scraped."""
     queued: list[Span]
-    """When Kueue held workloads back."""
+    """When jobs waited in a queue."""
     supplies: list[Supply]
     requests: list[Request]
     warnings: list[str] = []

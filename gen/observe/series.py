@@ -1,4 +1,4 @@
-"""Makes a Day of the series of kube-state-metrics, dcgm-exporter, AMD's metrics exporter and Kueue."""
+"""Makes a Day of the series of kube-state-metrics, dcgm-exporter and AMD's metrics exporter."""
 
 import itertools
 import re
@@ -30,7 +30,6 @@ _CAPACITY = f'max by (node, resource) (kube_node_status_capacity{{resource=~"{_G
 _REQUESTS = f"""sum by (namespace, pod, node, resource) (
   max by (namespace, pod, container, node, resource) ({_PODS_METRIC}{{resource=~"{_GPUS}"}})
   unless on (namespace, pod) (kube_pod_status_phase{{phase=~"Succeeded|Failed"}} == 1))"""
-_QUEUED = "max(kueue_pending_workloads) > 0"
 
 
 def _peaks(nvidia: str, nvidia_scale: int, amd: str, amd_scale: int) -> str:
@@ -54,7 +53,7 @@ class _Labelled(NamedTuple):
     replicas: int | None = None
 
 
-def read_day(server: Prometheus, day: date, pools: Sequence[Pool]) -> Day | None:
+def read_day(server: Prometheus, day: date, pools: Sequence[Pool], queue_metrics: Iterable[str]) -> Day | None:
     """Return the day, or None if the server has nothing of it. A node has a pool only where its labels tell."""
     server.warnings.clear()
     covered = _spans(server.day(_COVERED, day))
@@ -69,7 +68,7 @@ def read_day(server: Prometheus, day: date, pools: Sequence[Pool]) -> Day | None
         version=days.VERSION,
         date=day,
         covered=covered,
-        queued=_spans(server.day(_QUEUED, day)),
+        queued=_spans(each for metric in queue_metrics for each in server.day(f"max({metric}) > 0", day)),
         supplies=list(reader.supplies(requests)),
         requests=requests,
         warnings=sorted(set(server.warnings)),

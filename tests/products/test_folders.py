@@ -33,8 +33,8 @@ POOL = "version: 1\npools:\n  a: {gpu: T4, gpusPerNode: 1, nodes: [n1]MORE}\n"
         (
             "cloudpak",
             r"cloud.?pak|(?<!container )\bruntimes?\b(?!-required)",
-            ("agent", "products/scheduler/verify.toml"),
-        ),
+            ("agent", "core/desired.py", "observe/deployed.py", "products/scheduler/verify.toml"),
+        ),  # the agent uploads its files, so the digest covers them, which that of 0.2 did not
     ],
 )
 def test_only_the_list_names_a_product_outside_its_folder(product, words, exempt):

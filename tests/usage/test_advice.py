@@ -167,7 +167,7 @@ def test_noise_changes_nothing(advise, seed):
     ("text", "options", "reason"),
     [
         (POOLS, {"length": 13}, "needs 14 days of data, and there are 13"),
-        (POOLS, {"queued": [3]}, "Kueue's queues for 24 hours"),
+        (POOLS, {"queued": [3]}, "in queues for 24 hours"),
         (POOLS + "kueue: {queues: {all: {namespaces: [a], pools: {training: all}}}}", {}, "waits in a queue"),
         (POOLS + "    describeOnly: true", {}, "notebooks: gpugen does not divide those GPUs"),
         (POOLS.replace("A100-80GB", "H100-80GB", 1), {}, "between pools of one model"),

@@ -237,7 +237,7 @@ def test_labels_give_the_pools_and_what_is_unknown_is_null(server, inventory, us
         "No pool is known for c and gone",
         "Left out: 5.0 device-hours held",
         "dcgm-exporter",
-        "back for 2.0 hours",
+        "queues for 2.0 hours",
     ):
         assert said in notes
 

@@ -21,7 +21,7 @@ from ...model.hardware.mig import MigLayout, Mix
 from ...observe.days import STEP_HOURS, STEPS
 from ...render import fleet
 from ...text.wording import count, listing, node_names
-from . import devices
+from . import devices, history
 from .accounting import Counts, Usage
 
 Waiting = NDArray[np.float64]
@@ -33,7 +33,7 @@ _CLEAR_GAIN = 0.03
 _DAYS_OF_GAIN = 3
 """The days in each half on which it must save some. One burst is no reason to change."""
 _MOST_QUEUED = 0.01
-"""The part of the time in which Kueue may have held jobs back."""
+"""The part of the time in which jobs may have waited in a queue."""
 _MOST_ABANDONED = 0.2
 """The part of the waiting for a resource that may be by pods whose pool will never be known."""
 _MOST_OTHER_SIZES = 0.05
@@ -56,10 +56,11 @@ class _Change(NamedTuple):
     after: float
 
 
-def advise(usage: Usage, behind_queues: Collection[str]) -> Advice:
-    """Return the best change that `check` accepts, or why there is none. `behind_queues` names pools."""
+def advise(usage: Usage) -> Advice:
+    """Return the best change that `check` accepts, or why there is none."""
     if reason := _why_no_replay(usage):
         return Advice(f"Change nothing. {reason}")
+    behind_queues = {name for each in history.queues(usage.cluster) for name in each.pools(usage.cluster)}
     obstacles = {pool.name: _obstacle(usage, pool, behind_queues) for pool in usage.cluster.pools}
     replays = [_Replay(usage, pool) for pool in usage.cluster.pools if not obstacles[pool.name]]
     alike: defaultdict[object, list[_Replay]] = defaultdict(list)
@@ -92,7 +93,7 @@ def _why_no_replay(usage: Usage) -> str | None:
         return "The server answered only in part, so some demand may be missing."
     if usage.queued.sum() > _MOST_QUEUED * steps:
         hours = usage.queued.sum() * STEP_HOURS
-        return f"Jobs waited in Kueue's queues for {hours:,.0f} hours, and what they asked for cannot be seen."
+        return f"Jobs waited in queues for {hours:,.0f} hours, and what they asked for cannot be seen."
     return None
 
 

@@ -153,7 +153,7 @@ class Report:
         elif unmeasured:
             yield f"Use is unknown for {unmeasured:,.1f} of the GPU-hours held: the GPU was shared, or had no metrics."
         if usage.queued.any():
-            yield f"Kueue held jobs back for {usage.queued.sum() * STEP_HOURS:,.1f} hours."
+            yield f"Jobs waited in queues for {usage.queued.sum() * STEP_HOURS:,.1f} hours."
         yield "Not counted: jobs suspended in a queue, pods that a quota refused, and claims (DRA)."
 
     @property
