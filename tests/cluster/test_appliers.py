@@ -166,7 +166,7 @@ def test_a_first_sync_with_a_missing_node_creates_its_quota_and_only_the_pod_is_
 def test_the_manuals_flux_kustomization_fits_its_crd():
     (text,) = re.findall(r"```yaml\n(apiVersion: kustomize.toolkit.*?)```", MANUAL.read_text(), re.DOTALL)
     (kustomization,) = load_all(text)
-    (crd,) = load_all(tools.upstream("crds/kustomize.toolkit.fluxcd.io_kustomizations.yaml").read_text())
+    (crd,) = load_all(tools.upstream("helm/kustomize.toolkit.fluxcd.io_kustomizations.yaml").read_text())
     (version,) = (each for each in crd["spec"]["versions"] if kustomization["apiVersion"].endswith(each["name"]))
     schema = version["schema"]["openAPIV3Schema"]
 
