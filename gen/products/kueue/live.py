@@ -271,7 +271,7 @@ def _queue(dump: Observation, queue: Object, quotas: _Quotas) -> dict[str, Any]:
     if quotas.cpu_flavors and _CPU not in quotas.flavors:
         quotas.notes.append(
             f"Queue {queue.name} will have CPU and memory in a flavor of their own, not in {quotas.cpu_flavors[0]}. "
-            "Its jobs without a GPU will no longer be sent to the GPU nodes."
+            "Its jobs without a GPU may then run on any node."
         )
     return entry
 
