@@ -101,8 +101,12 @@ class Day(_Record, frozen=True):
     """Why the server's answer may be incomplete. Such a day is never saved."""
 
     @property
-    def steps(self) -> int:
-        return sum(span.end - span.start for span in self.covered)
+    def extent(self) -> tuple[bool, int]:
+        """Whether it has GPUs, and its steps with data. Of two readings, the one with the greater extent is kept.
+
+        One without GPUs may have come from another cluster's server.
+        """
+        return bool(self.supplies), sum(span.end - span.start for span in self.covered)
 
 
 class Unreadable(Exception):

@@ -47,10 +47,10 @@ _MEMORY = _peaks("DCGM_FI_DEV_FB_USED", 1, "gpu_used_vram", 1)
 
 
 class _Labelled(NamedTuple):
-    """What a node's labels said."""
+    """What a node's labels said: the next fields of its supplies."""
 
-    pool: str | None = None
     replicas: int | None = None
+    pool: str | None = None
 
 
 def read_day(server: Prometheus, day: date, pools: Sequence[Pool], queue_metrics: Iterable[str]) -> Day | None:
@@ -125,20 +125,23 @@ class _DayReader:
             for steps, (labels, counts) in _runs(states):
                 for resource, healthy, devices in counts:
                     lacking.discard((node, resource))
-                    yield _supply(steps, node, resource, healthy, devices, labels)
+                    yield Supply(steps.start, steps.stop, node, resource, healthy, devices, *labels)
         for node, resource in sorted(lacking):
-            yield _supply(range(STEPS), node, resource, 0, 0, next(iter(labelled[node].values()), _Labelled()))
+            yield Supply(0, STEPS, node, resource, 0, 0, *next(iter(labelled[node].values()), _Labelled()))
 
     def _labels(self) -> defaultdict[str, dict[int, _Labelled]]:
         """Return what each node's labels said at each step. Off OpenShift, Prometheus has none by default."""
         keys = {names.POOL_LABEL, _REPLICAS_LABEL, *(key for pool in self._pools for key in pool.selector or ())}
         query = f"max by (node, {', '.join(sorted(set(map(_label, keys))))}) (kube_node_labels)"
+        has_agent = all(pool.has_agent for pool in self._pools)
         found: defaultdict[str, dict[int, _Labelled]] = defaultdict(dict)
         for labels, points in self._server.day(f"{query} and on (node) {_ALLOCATABLE}", self._day):
             selecting = (pool.name for pool in self._pools if _selects(pool, labels))
-            pool = labels.get(_label(names.POOL_LABEL)) or next(selecting, None)
+            # Without the agent, the label is one that an earlier agent has left, and nothing keeps it right.
+            by_agent = labels.get(_label(names.POOL_LABEL)) if has_agent else None
+            pool = by_agent or next(selecting, None)
             replicas = labels.get(_label(_REPLICAS_LABEL), "")
-            said = _Labelled(pool, int(replicas) if re.fullmatch("[1-9][0-9]{0,3}", replicas) else None)
+            said = _Labelled(int(replicas) if re.fullmatch("[1-9][0-9]{0,3}", replicas) else None, pool)
             found[labels.get("node", "")].update(dict.fromkeys(points, said))
         return found
 
@@ -162,10 +165,6 @@ class _DayReader:
         if vendor == "nvidia":
             rest = rest.replace("mig_", "mig-").replace("_", ".")
         return self._resources.get(labels["resource"], f"{vendor}.com/{rest}")
-
-
-def _supply(steps: range, node: str, resource: str, allocatable: int, capacity: int, labels: _Labelled) -> Supply:
-    return Supply(steps.start, steps.stop, node, resource, allocatable, capacity, labels.replicas, labels.pool)
 
 
 def _pod(labels: Mapping[str, str]) -> PodName:

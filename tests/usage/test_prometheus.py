@@ -13,6 +13,7 @@ from pytest import approx
 
 from gen.cli import usage as command
 from gen.observe import prometheus
+from gen.observe.days import Day, Folder, Span, Supply
 from tests.harness import history, https
 from tests.harness.history import GPU, History, Node, Pod
 
@@ -106,7 +107,7 @@ def cloud():
         date(2024, 2, 1),
         [
             Node("a", {SMALL: 4, LARGE: 1}, 0, 24, {"gpugen/pool": "labelled"}),
-            Node("b", {GPU: 4}, 0, 12, {"example.com/group": "spot"}),
+            Node("b", {GPU: 4}, 0, 12, {"example.com/group": "spot", "gpugen/pool": "selected"}),
             Node("c", {GPU: 2}, 0, 24),
             Node("gone", {GPU: 30}, 0, 6),
             Pod("team/large", "a", 0, 14, 1, LARGE),
@@ -287,6 +288,31 @@ def test_a_damaged_day_is_set_aside_and_one_of_a_later_release_is_left(server, i
 
     assert (first.read_bytes(), first.with_suffix(".damaged").read_bytes()) == (saved, saved[:100])
     assert second.read_text() == '{"version": 2}'
+
+
+def test_a_day_saved_from_a_cluster_without_gpus_is_read_again(server, inventory, usage, workdir):
+    inventory(CLOUD)
+    history.save(Folder(workdir / "days", "test"), date(2024, 2, 1), 1, [])
+
+    assert usage("--prometheus", server, *FEBRUARY, "--keep", "days") == usage("--prometheus", server, *FEBRUARY)
+
+
+def test_a_cluster_without_gpus_does_not_replace_part_of_a_day(server, inventory, usage, workdir):
+    inventory(CLOUD)
+    supplies = [Supply(0, 12, "b", GPU, 4, 4)]
+    Folder(workdir / "days", "test").write(Day(1, date(2024, 5, 1), [Span(0, 12)], [], supplies, []))
+    before = usage(*MAY, "--keep", "days")
+
+    assert usage("--prometheus", server, *MAY, "--keep", "days") == before
+
+
+def test_without_the_agent_a_selector_outranks_the_label_that_one_has_left(server, inventory, usage):
+    pool = "{gpu: T4, gpusPerNode: 2, selector: {example.com/group: spot}, describeOnly: true}"
+    inventory(f"agent: false\npools: {{new: {pool}}}")
+
+    held = table(usage("--prometheus", server, *FEBRUARY)["pools"], "name", "held")
+
+    assert held[0] == ("new", 5)
 
 
 def test_a_planted_split_is_found(server, inventory, usage, findings, workdir):

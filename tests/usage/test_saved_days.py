@@ -115,6 +115,24 @@ def test_a_pod_holds_its_gpu_while_the_device_plugin_restarts(inventory, save, u
     assert [(pool["offered"], pool["held"]) for pool in usage(*SAVED)["pools"]] == [(34, 24)]
 
 
+def test_a_pool_for_virtual_machines_has_unknown_figures(inventory, save, usage):
+    vms = "{gpu: T4, gpusPerNode: 2, nodes: [b], labels: {nvidia.com/gpu.workload.config: vm-passthrough}}"
+    inventory(f"{POOL.removesuffix('}')}, vms: {vms}}}")
+    save(Node("a", {GPU: 2}, 0, 24))
+
+    assert [(pool["offered"], pool["held"]) for pool in usage(*SAVED)["pools"]] == [(48, 0), (None, None)]
+
+
+def test_waiting_that_is_in_no_pools_figure_is_noted(inventory, save, usage):
+    inventory(POOL.removesuffix("}") + ", other: {gpu: T4, gpusPerNode: 2, nodes: [b]}}")
+    save(Node("a", {GPU: 2}, 0, 24), Node("b", {GPU: 2}, 0, 24), Pod("team/never", None, 0, 5, 2))
+
+    report = usage(*SAVED)
+
+    assert [pool["waited"] for pool in report["pools"]] == [0, 0]
+    assert "10.0 GPU-hours of waiting" in report["notes"][0]
+
+
 def test_names_stay_text_in_a_spreadsheet(inventory, save, gpugen):
     names = ["=1+2", "+1", "-1", "@a", "007", "1e5", "2024-01", "mar-1", "true", 'a,"b"', "market"]
     inventory(POOL)

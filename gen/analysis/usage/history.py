@@ -61,14 +61,14 @@ class History:
         except Unreadable as error:
             problem = error
         fresh = None
-        if self._server and not (saved and saved.steps == STEPS):
+        if self._server and not (saved and saved.extent == (True, STEPS)):
             metrics = [each.metric for each in queues(self._cluster)]
             fresh = series.read_day(self._server, when, self._cluster.pools, metrics)
             if not fresh and self._server.warnings:
                 self.notes.append(f"{when} has no data, and the server warned: {listing(self._server.warnings)}.")
         if problem:
             self.notes.append(f"{problem}. That day is {'read from Prometheus' if fresh else 'left out'}.")
-        if saved and (not fresh or fresh.warnings or fresh.steps <= saved.steps):
+        if saved and (not fresh or fresh.warnings or fresh.extent <= saved.extent):
             return self._devices.identified(saved)
         if not fresh:
             return None

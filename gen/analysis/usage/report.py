@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...model.cluster import Pool
 from ...observe.days import STEP_HOURS, STEPS
 from ...text.wording import count, listing, node_names
 from . import devices
@@ -92,13 +93,18 @@ class Report:
 
     def _pool(self, name: str | None) -> Total:
         pool = self.usage.cluster.pool(name or "")
-        # Its nodes may be among those whose pool is unknown.
-        if pool and not pool.is_listed and name not in self.usage.nodes and None in self.usage.nodes:
+        if pool and self._is_out_of_sight(pool):
             return Total(name, None, Figures(None, None, None, None), None)
         resources = sorted(resource for each, resource in self.usage.timelines if each == name)
         return self._total(name, name, resources)._replace(
             resources=[self._total(resource, name, [resource]) for resource in resources]
         )
+
+    def _is_out_of_sight(self, pool: Pool) -> bool:
+        """Return whether the pool may have had GPUs that were not seen: in virtual machines, or on nodes of no pool."""
+        if pool.name in self.usage.nodes:
+            return False
+        return pool.is_for_vms or (not pool.is_listed and None in self.usage.nodes)
 
     def _total(self, name: str | None, pool: str | None, resources: Sequence[str]) -> Total:
         timelines = [self.usage.timelines[pool, resource] for resource in resources]
@@ -144,6 +150,8 @@ class Report:
             yield f"Left out: {unsized:,.1f} device-hours held on nodes whose devices are of an unknown size."
         if unsized := sum(each.unsized_waited for each in parts):
             yield f"Left out: {unsized:,.1f} device-hours of waiting by pods that never ran, for an unknown size."
+        if unplaced := sum(each.waited for (_, pool, _), each in usage.namespaces.items() if pool is None):
+            yield f"In no pool's figure: {unplaced:,.1f} GPU-hours of waiting by pods whose pool is unknown."
         unmeasured = sum(each.unmeasured for each in parts)
         if unmeasured and not self._has_activity:
             yield (
