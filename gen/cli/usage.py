@@ -70,8 +70,6 @@ def usage_command(
     """
     if not (url or keep):
         raise click.UsageError("give --prometheus URL, or --keep DIR to read the days saved there")
-    if not url and (token_file or ca_file):
-        raise click.UsageError("--token-file and --ca-file are for --prometheus")
     if dumps and (context or kubeconfig):
         raise click.UsageError("--from reads a dump, so it cannot be used with --context or --kubeconfig")
     dates = _dates(days, month, datetime.now(UTC).date())
@@ -92,8 +90,9 @@ def usage_command(
     found = report.Report(usage, advice.advise(usage), past.notes)
     (output.styled if format_ == "text" else output.document)(view.FORMATS[format_](found))
     # Whoever sends a report to a file must still learn of a damaged day, and CSV has no place for notes.
-    for note in {"text": (), "csv": (found.period, *found.notes)}.get(format_, past.notes):
-        output.tell(note, "note")
+    if format_ != "text":
+        for note in (found.period, *found.notes) if format_ == "csv" else past.notes:
+            output.tell(note, "note")
 
 
 def _dates(days: int | None, month: datetime | None, today: date) -> list[date]:

@@ -12,7 +12,8 @@ import numpy as np
 from rich.console import RenderableType
 from rich.text import Text
 
-from ..analysis.usage.report import Figures, Hint, IdlePod, Report, Total
+from ..analysis.usage.accounting import Holder
+from ..analysis.usage.report import Figures, Hint, Report, Total
 from ..observe.days import STEP_HOURS, STEPS
 from ..text.wording import count, printable
 from . import page, terminal
@@ -85,12 +86,12 @@ def _pool_rows(pool: Total) -> Iterator[list[str]]:
         yield [name, hours(total.offered), held(total), *map(hours, rest)]
 
 
-def _idle(pod: IdlePod) -> str:
+def _idle(pod: Holder) -> str:
     return f"{pod.namespace}/{pod.name} for {hours(pod.idle_hours)} hours ({hours(pod.idle)} GPU-hours)"
 
 
 def _hint(hint: Hint) -> str:
-    return f"{hint.namespace}/{hint.name} in {hint.fits}: peak {hint.peak_mebibytes:,} MiB of a {hint.size}"
+    return f"{hint.pod.namespace}/{hint.pod.name} in {hint.fits}: peak {hint.pod.peak_mebibytes:,} MiB of a {hint.had}"
 
 
 def _rounded(value: float | None) -> float | None:
@@ -98,15 +99,11 @@ def _rounded(value: float | None) -> float | None:
 
 
 def as_json(report: Report) -> str:
-    def figures(found: Figures) -> dict[str, float | None]:
-        return {name: _rounded(value) for name, value in found._asdict().items()}
-
     def total(found: Total) -> dict[str, object]:
-        offered, full = _rounded(found.offered), _rounded(found.full_hours)
-        return {"name": found.name, "offered": offered, **figures(found.figures), "fullHours": full}
+        return {"name": found.name, "offered": found.offered, **found.figures._asdict(), "fullHours": found.full_hours}
 
-    def pod(found: IdlePod | Hint) -> dict[str, object]:
-        return {"namespace": found.namespace, "name": found.name, "pool": found.pool}
+    def named(pod: Holder) -> dict[str, object]:
+        return {"namespace": pod.namespace, "name": pod.name, "pool": pod.pool}
 
     usage, advice = report.usage, report.advice
     document = {
@@ -115,30 +112,29 @@ def as_json(report: Report) -> str:
         "to": str(usage.dates[-1]),
         "days": len(usage.dates),
         "daysWithData": usage.days_with_data,
-        "coverage": _rounded(report.coverage),
+        "coverage": report.coverage,
         "pools": [total(pool) | {"resources": list(map(total, pool.resources))} for pool in report.pools],
         "namespaces": [
-            {"name": row.name, "pool": row.pool, "resource": row.resource, **figures(row.figures)}
+            {"name": row.name, "pool": row.pool, "resource": row.resource, **row.figures._asdict()}
             for row in report.namespaces
         ],
         "idlePods": [
-            pod(each)
-            | {"held": _rounded(each.held), "idle": _rounded(each.idle), "idleHours": _rounded(each.idle_hours)}
-            for each in report.idle_pods
+            named(pod) | {"held": pod.held, "idle": pod.idle, "idleHours": pod.idle_hours} for pod in report.idle_pods
         ],
         "smallerSlices": [
-            pod(each) | {"device": each.size, "peakMiB": each.peak_mebibytes, "fits": each.fits}
-            for each in report.hints
+            named(hint.pod) | {"device": hint.had, "peakMiB": hint.pod.peak_mebibytes, "fits": hint.fits}
+            for hint in report.hints
         ],
         "notes": report.notes,
         "advice": {
             "summary": advice.summary,
             "diff": advice.diff,
-            "waitedBefore": _rounded(advice.before),
-            "waitedAfter": _rounded(advice.after),
+            "waitedBefore": advice.before,
+            "waitedAfter": advice.after,
         },
     }
-    return json.dumps(document, indent=2) + "\n"
+    rounded = json.loads(json.dumps(document), parse_float=lambda text: _rounded(float(text)))
+    return json.dumps(rounded, indent=2) + "\n"
 
 
 def as_csv(report: Report) -> str:

@@ -36,10 +36,14 @@ class Hours:
 class Holder:
     """One pod's use of one pool, without the requests of which nothing was measured."""
 
+    namespace: str
+    name: str
+    pool: str | None
     device: Device
-    idle: float = 0
     held: float = 0
-    idle_steps: int = 0
+    idle: float = 0
+    idle_hours: float = 0
+    """On the clock."""
     busy_steps: int = 0
     peak_mebibytes: int | None = None
     count: int = 0
@@ -190,10 +194,11 @@ class Usage:
             timeline.unmeasured[steps] += gpus * (letters == ord(days.UNKNOWN))
         if unknown == length:
             return
-        holder = self.holders.setdefault((request.namespace, request.pod, kind.pool), Holder(kind.device))
+        key = request.namespace, request.pod, kind.pool
+        holder = self.holders.setdefault(key, Holder(*key, kind.device))
         holder.held += gpus * length * STEP_HOURS
         holder.idle += gpus * idle * STEP_HOURS
-        holder.idle_steps += idle
+        holder.idle_hours += idle * STEP_HOURS
         holder.busy_steps += length - idle - unknown
         holder.device, holder.count = kind.device, max(holder.count, request.count)
         if request.peak_mebibytes is not None:

@@ -110,11 +110,9 @@ def _obstacle(usage: Usage, pool: Pool, behind_queues: Collection[str]) -> str |
         if usage.abandoned[resource] > _MOST_ABANDONED * waited:
             return f"pods waited for {resource} and never ran, so their pool is unknown"
     today = devices.of_pool(pool)
-    steps: Counter[bool] = Counter()
-    for kind, asked in usage.demand.items():
-        if kind.pool == pool.name:
-            steps[kind.device == today.get(kind.resource)] += sum(int(pods.sum()) for pods in asked.values())
-    if steps[False] > _MOST_OTHER_SIZES * steps.total():
+    demand = {kind: np.sum([*asked.values()]) for kind, asked in usage.demand.items() if kind.pool == pool.name}
+    for_other_sizes = sum(steps for kind, steps in demand.items() if kind.device != today.get(kind.resource))
+    if for_other_sizes > _MOST_OTHER_SIZES * sum(demand.values()):
         return "pods had other sizes than are offered today"
     return None
 
@@ -227,6 +225,7 @@ def _moves(group: Sequence[_Replay]) -> Iterator[_Change]:
     Each node must be one that its pool never needed, and a clear gain by itself. A pool keeps at least one.
     """
     members = {replay: list(replay.working) for replay in group}
+    listed = {replay: list(replay.pool.nodes) for replay in group}
     moved: defaultdict[tuple[_Replay, _Replay], list[str]] = defaultdict(list)
     added: Counter[_Replay] = Counter()
 
@@ -248,18 +247,17 @@ def _moves(group: Sequence[_Replay]) -> Iterator[_Change]:
         if not givers:
             break
         giver = max(givers, key=lambda replay: len(members[replay]))
-        moved[giver, taker].append(members[giver].pop())
+        node = members[giver].pop()
+        moved[giver, taker].append(node)
+        listed[giver].remove(node)
+        listed[taker].append(node)
         added.update({giver: -1, taker: 1})
     if not moved:
         return
-    nodes = {replay: set(replay.pool.nodes) for replay in added}
-    for (giver, taker), names in moved.items():
-        nodes[giver] -= set(names)
-        nodes[taker] |= set(names)
     moves = (f"{node_names(names)} from {a.pool.name} to {b.pool.name}" for (a, b), names in moved.items())
     yield _Change(
         f"move {listing(moves)}",
-        [replace(replay.pool, nodes=tuple(names)) for replay, names in nodes.items()],
+        [replace(replay.pool, nodes=tuple(listed[replay])) for replay in added],
         before=sum(_total(replay.waiting(replay.nodes)).sum() for replay in added),
         after=sum(_total(replay.waiting(replay.nodes + more)).sum() for replay, more in added.items()),
     )
@@ -277,8 +275,8 @@ def _layouts(replay: _Replay) -> Iterator[_Change]:
     if not replay.is_clear(_total(before), replay.nodes):
         return
     needed = {name: _fewest(replay, name, before[name]) for name in pool.resources}
-    starts = [{name: max(number, 1) for name, number in needed.items()}]
-    for start in starts if all(needed.values()) else [*starts, needed]:
+    every_size = {name: max(number, 1) for name, number in needed.items()}
+    for start in [needed] if every_size == needed else [every_size, needed]:
         changed = replace(pool, mig=_grown(replay, start))
         after = replay.waiting(replay.nodes, changed.resources)
         if _is_no_worse(before, after) and replay.is_clear(_total(before) - _total(after), replay.nodes):

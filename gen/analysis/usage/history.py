@@ -9,7 +9,7 @@ from ...observe import series
 from ...observe.days import STEPS, Damaged, Day, Folder, Unreadable
 from ...observe.prometheus import Prometheus
 from ...text.errors import GpugenError
-from ...text.wording import count, listing
+from ...text.wording import listing
 from .devices import Devices
 
 
@@ -88,9 +88,8 @@ class History:
     def _why_empty(self, period: str) -> str:
         if not self._server:
             assert self._folder
-            others = count(len(list(self._folder.path.glob("*.json"))), "JSON file")
             cure = "Give --prometheus, or other days with --days or --month."
-            return f"{self._folder.path} has no usable day of {self._cluster.name} {period} among its {others}. {cure}"
+            return f"{self._folder.path} has no usable day of {self._cluster.name} {period}. {cure}"
         if series.NODES_METRIC not in self._server.metrics:
             cure = "Install kube-state-metrics, or give the address of the Prometheus that scrapes it."
             return f"{self._server.name} has no {series.NODES_METRIC}. {cure}"

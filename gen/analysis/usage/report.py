@@ -44,24 +44,11 @@ class Namespace(NamedTuple):
     figures: Figures
 
 
-class IdlePod(NamedTuple):
-    namespace: str
-    name: str
-    pool: str | None
-    held: float
-    idle: float
-    idle_hours: float
-    """On the clock."""
-
-
 class Hint(NamedTuple):
     """A pod whose peak memory would fit a smaller device."""
 
-    namespace: str
-    name: str
-    pool: str | None
-    size: str
-    peak_mebibytes: int
+    pod: Holder
+    had: str
     fits: str
     saving: float
 
@@ -73,11 +60,12 @@ class Report:
         self.coverage = float(usage.covered.mean())
         self._has_activity = bool(usage.holders)
         rows = (Namespace(*key, self._figures([hours])) for key, hours in usage.namespaces.items())
-        self.namespaces = sorted(rows, key=lambda row: (-(row.figures.held or 0), row.name, row.pool or "", row[2]))
+        self.namespaces = sorted(rows, key=_most_held_first)
         today = [pool.name for pool in usage.cluster.pools]
         others = sorted(usage.nodes.keys() - today, key=lambda name: (name is None, name))
         self.pools = [self._pool(name) for name in (*today, *others)]
-        self.idle_pods = heapq.nlargest(_MOST_PODS, self._idle_pods(), key=lambda pod: pod.idle)
+        idle_pods = (pod for pod in usage.holders.values() if pod.idle)
+        self.idle_pods = heapq.nlargest(_MOST_PODS, idle_pods, key=lambda pod: pod.idle)
         self.hints = heapq.nlargest(_MOST_PODS, self._hints(), key=lambda hint: hint.saving)
         self.notes = [*notes, *self._gaps()]
 
@@ -117,15 +105,10 @@ class Report:
             figures = figures._replace(waited=None)
         return Total(name, None if is_unsized else offered, figures, float(full.sum()) * STEP_HOURS)
 
-    def _idle_pods(self) -> Iterator[IdlePod]:
-        for key, holder in self.usage.holders.items():
-            if holder.idle:
-                yield IdlePod(*key, holder.held, holder.idle, holder.idle_steps * STEP_HOURS)
-
     def _hints(self) -> Iterator[Hint]:
         """Yield the pods that worked on one device, with the smallest slice or partition that has their memory."""
         sizes = {gpu.name: (gpu, devices.memory_by_size(gpu)) for gpu in self.usage.cluster.catalog}
-        for key, holder in self.usage.holders.items():
+        for holder in self.usage.holders.values():
             device, peak = holder.device, holder.peak_mebibytes
             if not (device.gpu in sizes and peak and _worked_on_one_device(holder)):
                 continue
@@ -133,7 +116,7 @@ class Report:
             size = next((size for size in memory if memory[size] >= peak * _MEMORY_HEADROOM), None)
             if size and devices.part(gpu, size) < device.gpus:
                 saving = holder.held * (1 - devices.part(gpu, size) / device.gpus)
-                yield Hint(*key, f"{device.size} {gpu.name}", peak, size, saving)
+                yield Hint(holder, f"{device.size} {gpu.name}", size, saving)
 
     def _gaps(self) -> Iterator[str]:
         """Say what the figures lack."""
@@ -170,6 +153,10 @@ class Report:
         dates, found = self.usage.dates, self.usage.days_with_data
         hours = f"{self.usage.covered.sum() * STEP_HOURS:,.0f} of {len(dates) * STEPS * STEP_HOURS:,.0f} hours"
         return f"{dates[0]} to {dates[-1]} (UTC). Data for {found} of {count(len(dates), 'day')}, {hours}."
+
+
+def _most_held_first(row: Namespace) -> tuple[float, str, str, str]:
+    return -(row.figures.held or 0), row.name, row.pool or "", row.resource
 
 
 def _worked_on_one_device(holder: Holder) -> bool:
