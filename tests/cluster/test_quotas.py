@@ -59,7 +59,8 @@ def test_a_namespace_gets_gpus_only_in_the_pools_of_its_quota(cluster, merge, re
     with pytest.raises(ApiError, match="set the nodeSelector gpugen/pool=slices"):
         cluster.api.patch("Pod", "queued", {"spec": {"schedulingGates": None, "nodeSelector": {POOL: "big"}}}, "course")
     cluster.api.patch("Pod", "queued", {"spec": {"schedulingGates": None, "nodeSelector": {POOL: "slices"}}}, "course")
-    assert cluster.placement("queued", "course") == "a100"
+    # Until the scheduler has seen it, the pod's condition still says that it is gated.
+    wait_until(lambda: cluster.placement("queued", "course") == "a100", "the released pod to be placed")
 
     def claim(namespace, request):
         spec = {"devices": {"requests": [{"name": "gpu", **request}]}}
