@@ -99,11 +99,11 @@ def edits_that_need_the_agent(cluster: Cluster) -> Iterator[Finding]:
         patch = patches.of(cluster)[name]
         if patch.is_by_owner:
             continue
-        product, key = next((p.key, s.key) for p in cluster.products for s in p.shared if name in s.objects(cluster))
-        cure = f"write `ownedInGit: [{key}]`, and include the overlay's Component where that object is kept"
-        if product in VENDORS:
+        product, shared = patches.declared_by(cluster, name)
+        cure = f"write `ownedInGit: [{shared.key}]`, and include the overlay's Component where that object is kept"
+        if product.key in VENDORS:
             cure = (
-                f"write `{product}: {{helm: true}}` if Helm installs the operator; or {cure}; "
+                f"write `{product.key}: {{helm: true}}` if Helm installs the operator; or {cure}; "
                 "or, if others set the GPUs up, give the pools `describeOnly: true`"
             )
         message = f"this needs an edit of {patch.ref}, and there is no agent to make it"

@@ -10,6 +10,7 @@ from ..core.kube.taints import Taint
 from ..core.vendors.plugin import DAEMON_SETS
 from ..model.charts import PLUGIN
 from ..model.cluster import Cluster, once_per_cluster
+from ..model.products import Product, Shared
 from ..text.findings import Finding
 from . import values
 from .part import Edit, Output, Reader, parts
@@ -166,6 +167,12 @@ def of(cluster: Cluster) -> dict[str, Patch]:
     return patches
 
 
+def declared_by(cluster: Cluster, name: str) -> tuple[Product, Shared]:
+    """Return the product that declares the object of this patch, and its declaration."""
+    declared = ((product, shared) for product in cluster.products for shared in product.shared)
+    return next((product, shared) for product, shared in declared if name in shared.objects(cluster))
+
+
 def outputs(cluster: Cluster) -> Iterator[Output]:
     for name, patch in of(cluster).items():
         if patch.fields or patch.delivery is Delivery.VALUES:  # the agent may have earlier edits to hand over
@@ -173,7 +180,8 @@ def outputs(cluster: Cluster) -> Iterator[Output]:
         if patch.delivery is Delivery.COMPONENT:  # even with nothing to change, as the owner's build includes it
             yield from _component(f"components/{name}", patch)
         elif patch.delivery is Delivery.VALUES:
-            yield from values.outputs(cluster, patch)
+            product, _ = declared_by(cluster, name)
+            yield from values.outputs(cluster, product.key, patch)
 
 
 def settings_without_a_key(cluster: Cluster) -> Iterator[Finding]:

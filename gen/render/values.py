@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from ..core.kube.documents import Json
 from ..core.kube.patches import Delivery, Patch
 from ..core.kube.taints import tolerations_for, untolerated
-from ..core.vendors import AMD, NVIDIA
 from ..core.vendors.plugin import DAEMON_SETS
 from ..model.charts import PLUGIN, Helm
 from ..model.cluster import Cluster
@@ -24,23 +23,22 @@ def through(cluster: Cluster, helm: Helm, patch: Patch) -> Patch:
 
 def _values(cluster: Cluster, vendor: str, helm: Helm, patch: Patch) -> dict[str, object]:
     """Return the values by their dotted keys. A field that only fills a gap is left to the chart's default."""
-    chart, pools = helm.chart, cluster.configured(vendor)
+    chart = helm.chart
     values = {field.key: field.listed or field.value for field in patch.fields if field.how != "default"}
     for start, companions in chart.companions.items():
         if any(key.startswith(start) for key in values):
             values |= companions
 
-    taints = [taint for pool in pools for taint in pool.taints]
-    if untolerated(taints, chart.nfd_tolerations) and not cluster.only_describes(vendor):
+    taints = [taint for pool in cluster.configured(vendor) for taint in pool.taints]
+    if untolerated(taints, chart.nfd_tolerations):
         values[chart.nfd_key] = [*helm.kept_for_nfd, *tolerations_for(untolerated(taints, helm.kept_for_nfd))]
-    if chart is PLUGIN and any(pool.sharing_name and pool.sharing and pool.sharing.is_mps for pool in pools):
+    if chart is PLUGIN and any(pool.sharing and pool.sharing.is_mps for pool in cluster.needing_configs(vendor)):
         values["gfd.enabled"] = True  # the MPS daemon selects one of its labels
     return values
 
 
-def outputs(cluster: Cluster, patch: Patch) -> Iterator[Output]:
+def outputs(cluster: Cluster, vendor: str, patch: Patch) -> Iterator[Output]:
     """Yield the values even if there are none, as the release refers to them."""
-    vendor = AMD.name if patch.ref.kind in AMD.operator_kind else NVIDIA.name
     helm = cluster.helm(vendor)
     assert helm
     context = {"vendor": vendor, "helm": helm, "values": _nested(_values(cluster, vendor, helm, patch))}

@@ -66,7 +66,8 @@ def _shared_object(
     cluster: Cluster, desired: Desired, seen: Observation, patch_name: str, patch: Patch, live: Json | None
 ) -> Iterator[Finding]:
     _, kind, _, name, namespace = patch.ref
-    section = next(p.key for p in cluster.products if any(patch_name in each.objects(cluster) for each in p.shared))
+    product, _ = patches.declared_by(cluster, patch_name)
+    section = product.key
     # An absent strategy is never written, but the pools' resources rest on it.
     vendor = VENDORS.get(section)
     if not (patch.ref in desired.patches or (vendor and any(map(strategy.matters_to, desired.configured(vendor))))):
