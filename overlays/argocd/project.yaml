@@ -21,10 +21,13 @@ spec:
     - {group: "", kind: Namespace}
     - {group: rbac.authorization.k8s.io, kind: ClusterRole}
     - {group: rbac.authorization.k8s.io, kind: ClusterRoleBinding}
+    - {group: nvidia.com, kind: NVIDIADriver}
     - {group: console.openshift.io, kind: ConsolePlugin}
     - {group: kueue.x-k8s.io, kind: ResourceFlavor}
     - {group: kueue.x-k8s.io, kind: ClusterQueue}
     - {group: kueue.x-k8s.io, kind: WorkloadPriorityClass}
+    - {group: admissionregistration.k8s.io, kind: ValidatingAdmissionPolicy}
+    - {group: admissionregistration.k8s.io, kind: ValidatingAdmissionPolicyBinding}
   namespaceResourceWhitelist:
     - {group: "", kind: ConfigMap}
     - {group: "", kind: Pod}

@@ -6,9 +6,7 @@ kind: ConfigMap
 metadata:
   name: "gpugen-agent"
   labels: {gpugen/part: program}
-  annotations:
-    argocd.argoproj.io/sync-options: Prune=false
-    argocd.argoproj.io/compare-options: IgnoreExtraneous
+  annotations: {gpugen/program: "2792d91f0d2ac174"}
 data:
   "__init__.py": |
     """What runs in the cluster. Standard library only: this folder is mounted from a ConfigMap into a stock image."""
@@ -20,8 +18,6 @@ data:
     from pathlib import Path
 
     root = Path(__file__).absolute().parents[1]
-    if not (root / "core").is_dir():
-        sys.exit("This pod is from before gpugen was upgraded, and lacks part of the program. The sync replaces it.")
     sys.path = [*sys.path[1:], str(root.parent)]
     sys.exit(importlib.import_module(f"{root.name}.agent.main").main())
   "api.py": |
@@ -58,7 +54,7 @@ data:
     """The token may have been rotated just as it was sent."""
     _PAGE = 250
     _RESTARTS = 3
-    _METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
+    METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
 
 
     class ApiError(Exception):
@@ -164,7 +160,7 @@ data:
                 raise
 
         def resource_version(self, path: str) -> str:
-            return str(self.request("GET", path, accept=_METADATA_ONLY)["metadata"]["resourceVersion"])
+            return str(self.request("GET", path, accept=METADATA_ONLY)["metadata"]["resourceVersion"])
 
         def pages(self, path: str, **query: str) -> Iterator[list[Json]]:
             """Yield a list page by page. If it expires half way it starts again, so an object may come twice."""
@@ -178,7 +174,8 @@ data:
                     token, restarts = "", restarts + 1
                     continue
                 yield page["items"]
-                if not (token := page["metadata"].get("continue")):
+                token = page["metadata"].get("continue")
+                if not token:
                     return
 
         def patch(
@@ -211,13 +208,16 @@ data:
             pauses = self._pauses()
             while True:
                 before = self.get(path)
-                change(after := copy.deepcopy(before))
-                if not (patch := merge_patch(before, after)):
+                after = copy.deepcopy(before)
+                change(after)
+                patch = merge_patch(before, after)
+                if not patch:
                     return before
                 try:
                     return self.patch(path, patch, before["metadata"]["resourceVersion"], is_confirmed=is_confirmed)
                 except ApiError as error:
-                    if error.status != 409 or not (pause := next(pauses, 0)):
+                    pause = next(pauses, 0)
+                    if error.status != 409 or not pause:
                         raise
                 self._clock.sleep(pause / 10)
 
@@ -252,20 +252,21 @@ data:
                 except ApiError as error:
                     if error.is_outage:
                         self._last_outage = self._clock.monotonic()
-                    if not (self._may_pass(error, attempt) and (pause := next(pauses, 0))):
+                    pause = next(pauses, 0)
+                    if not pause or not self._is_temporary(error, attempt):
                         raise
                     log.warning("%s; trying again", error)
                     self._clock.sleep(max(pause, min(error.retry_after, self._patience)))
                     if once:
                         raise LookAgain from error
 
-        def _may_pass(self, error: ApiError, attempt: int) -> bool:
+        def _is_temporary(self, error: ApiError, attempt: int) -> bool:
             """Return whether the error may be temporary, so that the request is worth another try."""
             is_warming_up = self._clock.monotonic() - self._last_outage < _WARM_UP
             if error.status == 401:
                 return is_warming_up or attempt <= _TOKEN_ATTEMPTS
-            is_passing = error.is_outage or error.status == 429 or (error.status == 403 and is_warming_up)
-            return is_passing and not error.is_denial
+            is_temporary = error.is_outage or error.status == 429 or (error.status == 403 and is_warming_up)
+            return is_temporary and not error.is_denial
 
         def _pauses(self) -> Iterator[float]:
             """Yield growing pauses until patience is used up. Jitter keeps two writers from retrying in step."""
@@ -296,7 +297,7 @@ data:
     from concurrent.futures import ThreadPoolExecutor
 
     from ..core.kube import names
-    from ..core.kube.actions import Action, EditNode, EditObject, Evict, Step
+    from ..core.kube.actions import Action, AdvanceNode, EditNode, EditObject, Evict
     from ..core.kube.documents import dig, holds, leaves, merge_patch
     from ..core.kube.nodes import Node
     from ..core.kube.reasons import Reason, Refused, some
@@ -328,13 +329,13 @@ data:
             for action in actions:
                 if isinstance(action, EditObject) and not self._edit_object(action):
                     return False
-                if isinstance(action, Step) and not self._step(action):
+                if isinstance(action, AdvanceNode) and not self._step(action):
                     return False
                 if isinstance(action, Evict):
                     self._evict(action)
             with ThreadPoolExecutor(self._api.transport.connections) as writers:
                 made = list(writers.map(self._edit_node, (action for action in actions if isinstance(action, EditNode))))
-            return bool(actions) and all(made) and not any(isinstance(action, Step | Evict) for action in actions)
+            return bool(actions) and all(made) and not any(isinstance(action, AdvanceNode | Evict) for action in actions)
 
         def _edit_object(self, edit: EditObject) -> bool:
             patch = merge_patch(edit.before, edit.after)
@@ -345,31 +346,34 @@ data:
                     self._deny(edit.for_node, f"{edit.ref}: {error.message}")
                 elif error.status in (404, 409):
                     self._observer.read_objects()
+                elif error.status == 403 and not error.is_denial and self._observer.can_do_without(edit.ref):
+                    self._observer.do_without(edit.ref)
                 else:
                     raise
                 return False
             # A removal is not compared, as the CRD may fill a default in.
             sent = {path: value for path, value in leaves(patch).items() if value is not None}
             if lost := [".".join(path) for path, value in sent.items() if not holds(dig(stored, *path), value)]:
-                raise Refused("WriteAltered", f"{edit.ref} did not keep {some(lost)}. Look for a webhook that changes it.")
+                raise Refused("WriteAltered", f"{edit.ref} did not keep {some(lost)}", "look for a webhook that changes it")
             self._observer.objects[edit.ref] = edit.after if self._api.dry_run else stored
             if edit.reason:
                 log.info("%s: %s", edit.ref, edit.reason)
             return True
 
         def _edit_node(self, edit: EditNode) -> bool:
-            if is_made := self._write(edit.before, edit.after):
-                log.info("%s: %s", edit.before.name, edit.reason)
-                self._made[edit.before.name, edit.reason] += 1
-                if self._made[edit.before.name, edit.reason] == _MOST_REPEATS:
-                    self._deny(edit.before.name, f"a controller keeps undoing this edit: {edit.reason.message}")
-            return is_made
+            if not self._write(edit.before, edit.after):
+                return False
+            log.info("%s: %s", edit.before.name, edit.reason)
+            self._made[edit.before.name, edit.reason] += 1
+            if self._made[edit.before.name, edit.reason] == _MOST_REPEATS:
+                self._deny(edit.before.name, f"a controller keeps undoing this edit: {edit.reason.message}")
+            return True
 
         def _deny(self, node: str, message: str) -> None:
             """Block the node for the rest of this run."""
             self._observer.denials.setdefault(node, []).append(message.rstrip("."))
 
-        def _step(self, step: Step) -> bool:
+        def _step(self, step: AdvanceNode) -> bool:
             """Write one step of a rollout, without retrying.
 
             Return False after an outage, as the decision's other steps are then out of date too.
@@ -484,8 +488,100 @@ data:
 
         def sleep(self, seconds: float) -> None:
             time.sleep(seconds)
+  "loop.py": |
+    """Makes one run after another, and rests in between. Every run starts afresh from what is stored on the cluster."""
+
+    import collections
+    import contextlib
+    import math
+    from collections.abc import Callable
+    from datetime import timedelta
+    from pathlib import Path
+
+    from ..core.desired import Desired
+    from ..core.kube import names
+    from ..core.kube.documents import dig
+    from .api import METADATA_ONLY, ApiError
+    from .reporter import Reporter
+    from .run import Answers, make_run
+    from .runner import Runner
+
+    _RESTS_PER_COST = 100
+    """A rest lasts so many times as long as reading the cluster and deciding did, which keeps a large cluster cheap."""
+    _POLLS_PER_LOOK = 3
+    _BRAKES = (names.PAUSED_ANNOTATION, names.RESUMED_ANNOTATION)
+
+
+    class Loop:
+        def __init__(self, desired: Desired, runner: Runner, credentials: Path | None, ready: Path | None) -> None:
+            """Prepare the loop. The file `ready` is to exist while the pod is ready."""
+            self._desired, self._runner, self._credentials, self._ready = desired, runner, credentials, ready
+            self._clock = runner.clock
+            self._reporter = Reporter(runner.api, runner.clock, desired, on_health=self._set_ready)
+            self._answers = Answers(self._clock.monotonic())
+            self._costs: collections.deque[float] = collections.deque(maxlen=3)
+            self._backoff = runner.pace.rest
+
+        def run(self, until: Callable[[], bool]) -> None:
+            """Make runs until the condition holds. A pause or a resume ends a rest, and has everyone asked again."""
+            self._set_ready(False)
+            while not until():
+                brakes = self._read_brakes()
+                rest = self._run_once()
+                rest_ends = self._clock.monotonic() + rest
+                while self._clock.monotonic() < rest_ends and not until():
+                    self._clock.sleep(_POLLS_PER_LOOK * self._runner.pace.poll)
+                    if self._has_changed(brakes):
+                        self._answers = Answers(self._clock.monotonic())
+                        break
+
+        def _run_once(self) -> float:
+            """Make a run, and return for how many seconds to rest. The rest grows with each run in a row that breaks."""
+            if self._clock.monotonic() - self._answers.since >= names.LONGEST_REST_SECONDS:
+                self._answers = Answers(self._clock.monotonic())
+            # Without a schedule no later run would finish a drain, so this one has no deadline.
+            self._runner = self._runner.successor(has_deadline=self._desired.scheduled)
+            try:
+                ending = make_run(self._desired, self._runner, self._reporter, self._credentials, self._answers)
+            except Exception:  # `make_run` has reported it
+                self._set_ready(False)
+                rest, self._backoff = self._backoff, min(2 * self._backoff, names.LONGEST_REST_SECONDS)
+                return rest
+            self._backoff = self._runner.pace.rest
+            self._costs.append(ending.cost)
+            self._set_ready(ending.has_succeeded)
+            if not self._desired.scheduled:
+                return math.inf
+            if ending.decision.requeue_at:
+                return 0
+            # The least of the recent costs, so that one slow answer does not make a small cluster wait like a large one.
+            rest = min(max(self._runner.pace.rest, _RESTS_PER_COST * min(self._costs)), names.LONGEST_REST_SECONDS)
+            if ending.decision.opens_at:
+                rest = min(rest, (ending.decision.opens_at - self._clock.now()).total_seconds())
+            self._reporter.rests_until(self._clock.now() + timedelta(seconds=rest))
+            return rest
+
+        def _read_brakes(self) -> list[str | None] | None:
+            """Return what `gpugen pause` and `gpugen resume` have written, or None if it cannot be read."""
+            api = self._runner.api
+            with contextlib.suppress(ApiError):
+                state = api.transport.send("GET", self._desired.state.path, None, METADATA_ONLY)
+                return [dig(state, "metadata", "annotations", key) for key in _BRAKES]
+            return None
+
+        def _has_changed(self, brakes: list[str | None] | None) -> bool:
+            """Return whether the brakes are different now, or can be read again after an outage."""
+            return self._read_brakes() not in (None, brakes)
+
+        def _set_ready(self, is_ready: bool) -> None:
+            if not self._ready:
+                return
+            if is_ready:
+                self._ready.touch()
+            else:
+                self._ready.unlink(missing_ok=True)
   "main.py": |
-    """The agent's command line. Exit 0: done, or a schedule will finish it. Exit 1: a person is needed."""
+    """The agent's command line. It loops, or makes one run. That exits with 1 if a person is needed, and else with 0."""
 
     import argparse
     import logging
@@ -495,16 +591,15 @@ data:
     from pathlib import Path
     from typing import NoReturn
 
-    from ..core.decide import Decision
     from ..core.desired import Desired
     from ..core.kube import names
-    from ..core.kube.reasons import Reason, Refused, some
-    from ..core.rollout.states import State
+    from ..core.kube.reasons import Reason, Refused
     from .api import Api, ApiError, Https
     from .clock import Clock
+    from .loop import Loop
     from .reporter import Reporter
-    from .run import Run
-    from .runner import Pace, Runner, Superseded, data, program
+    from .run import Answers, make_run
+    from .runner import ROOT, Pace, Runner, Superseded, mounted_data, program
 
     log = logging.getLogger(__name__)
 
@@ -532,18 +627,16 @@ data:
 
     def main() -> int:
         parser = argparse.ArgumentParser(prog="gpugen-agent", description="Make the cluster match its desired state.")
-        parser.add_argument("--plan", type=Path, required=True, help="where the ConfigMap gpugen-plan is mounted")
-        parser.add_argument("--members", type=Path, action="append", default=[], help="a further ConfigMap of node names")
-        parser.add_argument("--credentials", type=Path, help="where Cloud Pak for Data's Secret is mounted")
-        parser.add_argument("--scheduled", type=float, metavar="SECONDS", help="this is no sync hook, and may last so long")
-        parser.add_argument("--dry-run", action="store_true", help="print the edits, and make none")
+        parser.add_argument("--ready", type=Path, metavar="FILE", help="keep this file for as long as the pod is ready")
+        parser.add_argument("--once", action="store_true", help="make one run, and exit")
+        parser.add_argument("--dry-run", action="store_true", help="print one run's edits, and make none")
         arguments = parser.parse_args()
         start_log(is_dry_run=arguments.dry_run)
         signal.signal(signal.SIGTERM, _terminate)
         signal.signal(signal.SIGINT, _terminate)
         try:
             return _run(arguments)
-        except (Refused, ApiError, OSError) as error:
+        except (Refused, OSError) as error:
             log.error("%s", error.reason if isinstance(error, Refused) else error)
             return 1
         except Terminated:
@@ -554,9 +647,10 @@ data:
     def _run(arguments: argparse.Namespace) -> int:
         environment = os.environ
         if "KUBERNETES_SERVICE_HOST" not in environment:
-            raise OSError("KUBERNETES_SERVICE_HOST is not set. The agent runs in a pod, as the overlay's Job.")
-        files = data(arguments.plan)
-        members = {key: text for folder in arguments.members for key, text in data(folder).items()}
+            raise OSError("KUBERNETES_SERVICE_HOST is not set. The agent runs in a pod, as the overlay's Deployment.")
+        mounts = _mounts()
+        files = mounted_data(ROOT / "plan")
+        members = {key: text for folder in ROOT.glob(f"{names.MEMBERS}-*") for key, text in mounted_data(folder).items()}
         desired = Desired.parse(files | members)
         transport = Https(
             environment["KUBERNETES_SERVICE_HOST"],
@@ -566,61 +660,32 @@ data:
         clock = Clock()
         api = Api(transport, clock, dry_run=arguments.dry_run)
         variables = {name: f"GPUGEN_{name.upper()}" for name in Pace._fields}
-        pace = Pace(run_for=arguments.scheduled) if arguments.scheduled else Pace()
-        pace = pace._replace(**{name: float(environment[key]) for name, key in variables.items() if key in environment})
+        pace = Pace(**{name: float(environment[key]) for name, key in variables.items() if key in environment})
         log.info("%s", Reason("Started", f"{clock.now():%Y-%m-%d} (UTC), desired state {desired.digest}"))
-        mounted = {names.PLAN: files} | program()
-        runner = Runner(api, clock, desired.namespace, mounted, pace, is_hook=not arguments.scheduled)
-        return run_once(desired, runner, arguments.credentials)
+        runner = Runner(api, clock, desired.namespace, {names.PLAN: files} | program(), pace)
+        if arguments.once or arguments.dry_run:
+            try:
+                return run_once(desired, runner, ROOT / "credentials")
+            except (Refused, ApiError):  # the run has logged it
+                return 1
+        Loop(desired, runner, ROOT / "credentials", arguments.ready).run(until=lambda: _mounts() != mounts)
+        # A merge replaces the pod. This is for the rest: a new Secret, or files that were stale when the pod started.
+        log.info("starting again, as the mounted files have changed")
+        return os.execv(sys.executable, sys.orig_argv)
 
 
     def run_once(desired: Desired, runner: Runner, credentials: Path | None) -> int:
-        """Take the Lease, make one run, report how it ended, and return the exit code. The next may use the same API."""
-        api = runner.api
+        """Make one run, and return the exit code."""
         try:
-            with runner.turn():
-                reporter = Reporter(api, runner.clock, desired)
-                try:
-                    decision = Run(desired, runner, reporter, credentials).finish()
-                except (Refused, ApiError) as error:
-                    failure = error.reason if isinstance(error, Refused) else Reason("ApiError", str(error))
-                    reporter.tried_writes([failure])
-                    with api.impatient():
-                        reporter.ended(failure, has_succeeded=False)
-                    raise
-                if api.dry_run and not decision.problems:
-                    log.info("nothing was written")
-                    return 0
-                problems, result = _conclusion(decision, is_hook=runner.is_hook, has_schedule=desired.scheduled)
-                for reason in dict.fromkeys([*problems, result]):
-                    log.log(logging.ERROR if problems else logging.INFO, "%s", reason)
-                reporter.ended([*problems, result][0], has_succeeded=not problems)
-                return int(bool(problems))
-        except Superseded as cause:
-            log.info("%s", Reason("Superseded", f"stopping: {cause}"))
+            ending = make_run(desired, runner, Reporter(runner.api, runner.clock, desired), credentials, Answers())
+        except Superseded:
             return 0 if desired.scheduled else 1
+        return 0 if ending.has_succeeded else 1
 
 
-    def _conclusion(decision: Decision, *, is_hook: bool, has_schedule: bool) -> tuple[list[Reason], Reason]:
-        """Return the problems that fail the run, and its last line."""
-        problems, left = decision.problems, some(decision.unfinished) or "an edit of an operator's object"
-        if not (decision.unfinished or decision.withheld):
-            away = [name for name, status in decision.nodes.items() if status.state is State.OUT_OF_SERVICE]
-            exception = f", except for {some(away)}, out of service" if away else ""
-            done = Reason("Done", f"the cluster matches the desired state{exception}")
-            return problems, problems[-1] if problems else done
-        if decision.is_stalled and not is_hook:  # a failed hook would block the sync that brings the cure
-            cure = "`gpugen status` shows what is in the way."
-            problems.append(Reason("Stalled", f"no node has finished within rollout.stalledAfter. {cure}"))
-        if not decision.has_work_left:
-            return problems, Reason("Unfinished", f"all is applied. Not Ready, and so not checked: {left}.")
-        if not has_schedule:
-            result = Reason("Unfinished", f"still to do: {left}. There is no schedule, so sync again.")
-            if decision.state not in ("paused", "waiting"):
-                problems.append(result)
-            return problems, result
-        then = "Fix the above, and sync again." if problems and is_hook else "The next scheduled run carries on."
-        return problems, Reason("Unfinished", f"still to do: {left}. {then}")
+    def _mounts() -> set[Path]:
+        """Return the folders that hold the mounted files. The kubelet makes a new one whenever their content changes."""
+        return {link.resolve() for link in ROOT.rglob("..data")}
 
 
     def _terminate(_number: int, _frame: object) -> NoReturn:
@@ -634,7 +699,7 @@ data:
     import itertools
     import logging
     import sys
-    from collections.abc import Iterator, Sequence
+    from collections.abc import Iterator, Mapping, Sequence
     from dataclasses import replace
     from typing import Any
     from urllib.parse import urlencode
@@ -656,21 +721,22 @@ data:
 
 
     class Observer:
-        def __init__(self, runner: Runner, desired: Desired) -> None:
+        def __init__(self, runner: Runner, desired: Desired, denials: dict[str, list[str]]) -> None:
             self._runner, self._api, self._desired = runner, runner.api, desired
             self._clock = runner.clock
             self._started = self._clock.monotonic()
             self._listed_at, self._cost = -float("inf"), 0.0
             self._pods: dict[str, Sequence[Pod]] = {}
-            self._dra: dict[str, str] = {}
+            self._dra: dict[str, gpu_use.Served] = {}
             self._forbidden: set[Ref] = set()
+            self._unwritable: set[Ref] = set()
             self._shared: dict[Any, Any] = {}
             self._claims: dict[tuple[str, str], Json] = {}
             """The allocations that have been read, by the pod's uid and the claim's name."""
             self.nodes: dict[str, Node] = {}
             self.objects: dict[Ref, Json | None] = {}
             self.evictions: dict[str, Answer] = {}
-            self.denials: dict[str, list[str]] = {}
+            self.denials = denials
             self.history: History | None = None
 
         def snapshot(self, task_refusals: Sequence[Reason], *, with_pods: bool) -> Snapshot:
@@ -704,7 +770,6 @@ data:
                 history=self.history,
                 task_refusals=task_refusals,
                 watched_for=self._clock.monotonic() - self._started,
-                can_wait_for=self._runner.can_wait_for,
             )
 
         def has_new_pods(self, name: str) -> bool:
@@ -736,18 +801,25 @@ data:
             self.nodes[node.name] = replace(node, labels={sys.intern(key): sys.intern(value) for key, value in labels})
 
         def read_objects(self) -> None:
-            self.objects, self._forbidden = {}, set()
-            while True:
-                needed = edits.needed(self._desired, self.objects).items()
-                if not (unread := [pair for pair in needed if pair[0] not in self.objects.keys() | self._forbidden]):
-                    return
-                for ref, must_be_readable in unread:
-                    try:
-                        self.objects[ref] = self._api.find(ref.path)
-                    except ApiError as error:
-                        if error.status != 403 or must_be_readable:
-                            raise
-                        self._forbidden.add(ref)
+            self.objects, self._forbidden = edits.read_objects(self._desired, self._read)
+
+        def can_do_without(self, ref: Ref) -> bool:
+            return not edits.needed(self._desired, self.objects).get(ref, True)
+
+        def do_without(self, ref: Ref) -> None:
+            """Count an object that the agent may read, but no longer write, as forbidden."""
+            self._unwritable.add(ref)
+            self.read_objects()
+
+        def _read(self, refs: Mapping[Ref, bool]) -> dict[Ref, Json | None]:
+            """Return the objects, but for those that the agent may not read and can do without."""
+            found = {}
+            for ref, must_be_readable in refs.items():
+                if ref in self._unwritable:
+                    continue
+                with contextlib.nullcontext() if must_be_readable else _ignoring(403):
+                    found[ref] = self._api.find(ref.path)
+            return found
 
         @property
         def _is_old(self) -> bool:
@@ -829,7 +901,8 @@ data:
             return claims
 
         def _forget(self, name: str) -> None:
-            if (node := self.nodes.pop(name, None)) and node.rollout:
+            node = self.nodes.pop(name, None)
+            if node and node.rollout:
                 log.info("%s: %s", name, Reason("NodeDeleted", "deleted during its rollout"))
 
 
@@ -845,12 +918,13 @@ data:
     """Reports on a run: in the log for people, and on the Lease `gpugen-status` for `gpugen status` and for alerts.
 
     A Lease is the one object whose content kube-state-metrics exports on every monitoring stack. Its `holderIdentity` lists
-    the cluster's conditions, and it is renewed at the end of each run that succeeds.
+    the cluster's conditions, and `changing:POOL` for each pool with work left. Each decision renews it.
     """
 
     import contextlib
     import logging
-    from collections.abc import Sequence
+    from collections.abc import Callable, Iterator, Sequence
+    from datetime import datetime
 
     from ..core.decide import Decision
     from ..core.desired import Desired
@@ -869,13 +943,22 @@ data:
     _REPORT_SECONDS = 60
     _MOST_DENIALS = 100
     _MOST_FAULTS = 20
+    _UNHEALTHY = frozenset({"refused", "failed", "stalled"})
 
 
     class Reporter:
-        def __init__(self, api: Api, clock: Clock, desired: Desired) -> None:
-            self._api, self._clock, self._desired = api, clock, desired
-            self._run: Json = {"digest": desired.digest, "started": self._timestamp()}
+        def __init__(
+            self, api: Api, clock: Clock, desired: Desired, on_health: Callable[[bool], None] = lambda _: None
+        ) -> None:
+            """Prepare to report. `on_health` is told at each report whether the cluster can do without a person."""
+            self._api, self._clock, self._desired, self._on_health = api, clock, desired, on_health
             self._told: set[object] = set()
+            self.started()
+
+        def started(self) -> None:
+            """Begin a run's report. What the run before has logged is not logged again."""
+            self._run: Json = {"digest": self._desired.digest, "started": self._timestamp()}
+            self._told_before, self._told = self._told, set()
             self._last: Decision | None = None
             self._reported: object = None
             self._reported_at = 0.0
@@ -901,15 +984,26 @@ data:
             self._last, news = decision, (decision.conditions, decision.history.edited, len(denied))
             if news != self._reported or self._clock.monotonic() - self._reported_at > _REPORT_SECONDS:
                 self._reported, self._reported_at = news, self._clock.monotonic()
-                self._publish(has_succeeded=False)
+                self._publish()
 
         def tried_writes(self, faults: Sequence[Reason]) -> None:
             """Note the faults that no decision can find, such as a failed upload. The next report has them."""
             self._write_faults, self._reported = faults, None
 
-        def ended(self, result: Reason, *, has_succeeded: bool) -> None:
-            self._run |= {"ended": self._timestamp(), "result": result.code, "message": result.message[:1000]}
-            self._publish(has_succeeded=has_succeeded)
+        def ended(self, lines: Sequence[Reason], *, has_succeeded: bool) -> None:
+            """Log a run's last lines, and put the first of them on the Lease as its result."""
+            if self._is_news(tuple(lines)):
+                for line in lines:
+                    log.log(logging.INFO if has_succeeded else logging.ERROR, "%s", line)
+            self._end_with(lines[0])
+
+        def broke_off(self, failure: Reason) -> None:
+            self.tried_writes([failure])
+            self._end_with(failure)
+
+        def rests_until(self, moment: datetime) -> None:
+            self._run["next"] = moment.isoformat(timespec="seconds")
+            self._publish()
 
         def dry_run_ended(self, decision: Decision, nodes: dict[str, Node]) -> None:
             """Log what a real run would go on to do where a dry run stops."""
@@ -927,8 +1021,12 @@ data:
                 if phrases:
                     log.info("%s: %s", name, Reason("WouldDrain" if change else "WouldEdit", "; ".join(phrases)))
 
+        def _end_with(self, result: Reason) -> None:
+            self._run |= {"ended": self._timestamp(), "result": result.code, "message": result.message[:1000]}
+            self._publish()
+
         def _is_news(self, fact: object) -> bool:
-            is_news = fact not in self._told
+            is_news = fact not in self._told and fact not in self._told_before
             self._told.add(fact)
             return is_news
 
@@ -942,7 +1040,7 @@ data:
             if found is None:
                 with contextlib.suppress(Refused):  # a damaged record is replaced
                     found = records.parse(annotations_of(lease), names.LAST_RUN_ANNOTATION, names.STATUS, self._inherited)
-            faults = dict.fromkeys(Reason(code, message[:1000]) for code, message in (*forbidden, *(found or ())))
+            faults = dict.fromkeys(Reason(fault.code, fault.message[:1000]) for fault in (*forbidden, *(found or ())))
             return list(faults)[:_MOST_FAULTS]
 
         def _inherited(self, run: Json) -> list[Reason]:
@@ -950,20 +1048,27 @@ data:
             faults = run.get("faults", ()) if run["digest"] == self._desired.digest else ()
             return [Reason(str(code), str(message)) for code, message in faults]
 
-        def _publish(self, *, has_succeeded: bool) -> None:
+        def _changing_pools(self) -> Iterator[str]:
+            if self._last and self._last.has_work_left:
+                targets = (self._last.nodes[name].target for name in self._last.unfinished)
+                yield from (f"changing:{target.pool.name}" for target in targets if target and target.pool)
+
+        def _publish(self) -> None:
             """Write the Lease. A dry run never does, so that it clears no alert. A failure is no reason to stop."""
 
             def change(lease: Json) -> None:
                 spec, faults = lease.setdefault("spec", {}), self._faults(lease)
-                records.write(annotations_of(lease), names.LAST_RUN_ANNOTATION, self._run | {"faults": faults})
+                stored = [(fault.code, fault.message) for fault in faults]
+                records.write(annotations_of(lease), names.LAST_RUN_ANNOTATION, self._run | {"faults": stored})
                 if self._last:
                     records.write(annotations_of(lease), names.HISTORY_ANNOTATION, records.plain(self._last.history))
                 if self._last or faults:
                     conditions = set(self._last.conditions if self._last else ())
                     if faults:
                         conditions.add("failed")
-                    spec["holderIdentity"] = ",".join(sorted(conditions)) or "ok"
-                if has_succeeded:
+                    spec["holderIdentity"] = ",".join(sorted({*conditions, *self._changing_pools()})) or "ok"
+                    self._on_health(_UNHEALTHY.isdisjoint(conditions))
+                if self._last:
                     spec["renewTime"] = self._clock.now().strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
             try:
@@ -977,29 +1082,57 @@ data:
   "run.py": |
     """One run: observe, decide and apply until nothing is left to wait for, or time is up. Tasks follow the first edits."""
 
+    import logging
     from collections.abc import Sequence
+    from dataclasses import dataclass, field
     from pathlib import Path
+    from typing import NamedTuple
 
     from ..core.decide import Decision, decide
     from ..core.desired import Desired
     from ..core.kube.actions import Action, EditNode, EditObject
-    from ..core.kube.reasons import Reason, by_number, some
+    from ..core.kube.reasons import Reason, Refused, by_number, some
+    from ..core.rollout.states import State
+    from .api import ApiError
     from .applier import Applier
     from .observer import Observer
     from .reporter import Reporter
-    from .runner import Runner
+    from .runner import Runner, Superseded
     from .tasks import cloudpak, scheduler
+
+    log = logging.getLogger(__name__)
 
     _LAST_ROUNDS = 5
     """How many decisions are still made, for their harmless edits alone, once time is up."""
 
 
-    class Run:
-        """It reaches the cluster and the time only through its runner. What the next run needs is stored on the cluster."""
+    @dataclass
+    class Answers:
+        """What webhooks and Cloud Pak for Data have said. Runs share it for a while, so that each need not ask again."""
 
-        def __init__(self, desired: Desired, runner: Runner, reporter: Reporter, credentials: Path | None) -> None:
+        since: float = 0
+        denials: dict[str, list[str]] = field(default_factory=dict)
+        upload_problems: list[Reason] | None = None
+        """None until the runtimes have been uploaded."""
+
+
+    class Ending(NamedTuple):
+        decision: Decision
+        has_succeeded: bool
+        cost: float
+        """The seconds that it took to read the cluster and decide, the first time."""
+
+
+    class Run:
+        """Carries out decisions, through its runner's API and clock. What the next run needs is stored on the cluster."""
+
+        def __init__(
+            self, desired: Desired, runner: Runner, reporter: Reporter, credentials: Path | None, answers: Answers
+        ) -> None:
             self._desired, self._runner, self._reporter, self._credentials = desired, runner, reporter, credentials
-            self.observer = Observer(runner, desired)
+            self._answers, self._started = answers, runner.clock.monotonic()
+            self.cost: float | None = None
+            self.observer = Observer(runner, desired, answers.denials)
             self.applier = Applier(runner, self.observer)
             read = {ref: runner.api.find(ref.path) for ref in scheduler.needed(desired)}
             self._task_refusals = list(scheduler.refusals(desired, read))
@@ -1016,12 +1149,13 @@ data:
                 is_over = runner.api.dry_run or runner.out_of_time
                 if is_over:
                     last_rounds -= 1
-                may_go_on = self.applier.apply(_edits(decision) if is_over else decision.actions)
-                is_last = not decision.requeue_at or (is_over and not (_edits(decision) and last_rounds))
-                if self._task_problems is None and not decision.refusals and (is_last or not _edits(decision)):
-                    problems = scheduler.run(runner.api, self._desired)
-                    self._task_problems = [*problems, *cloudpak.upload(self._desired, runner, self._credentials)]
-                    self._reporter.tried_writes(self._task_problems)
+                edits = _edits(decision)
+                may_go_on = self.applier.apply(edits if is_over else decision.actions)
+                must_end = is_over and (not edits or last_rounds == 0)
+                is_last = must_end or not decision.requeue_at
+                are_tasks_due = is_last or not edits
+                if are_tasks_due and not decision.refusals:
+                    self._run_tasks_once()
                 if is_last:
                     break
                 if not may_go_on:  # this matters most after a cordon, as the scheduler may be binding a pod
@@ -1029,11 +1163,20 @@ data:
             faults = list(self._task_problems or ())
             if unmade := [edit.ref for edit in decision.actions if isinstance(edit, EditObject)]:
                 problem = f"{some(unmade)} {by_number(unmade, 'keeps', 'keep')} changing"
-                faults.append(Reason("WriteAltered", f"{problem}. Look for a controller that undoes the agent's edit."))
+                faults.append(Reason("WriteAltered", problem, "look for a controller that undoes the agent's edit"))
             self._reporter.tried_writes(faults)
             if runner.api.dry_run:
                 self._reporter.dry_run_ended(decision, self.observer.nodes)
             return decision._replace(faults=[*decision.faults, *faults])
+
+        def _run_tasks_once(self) -> None:
+            if self._task_problems is not None:
+                return
+            problems = list(scheduler.run(self._runner.api, self._desired))
+            if self._answers.upload_problems is None:
+                self._answers.upload_problems = list(cloudpak.upload(self._desired, self._runner, self._credentials))
+            self._task_problems = [*problems, *self._answers.upload_problems]
+            self._reporter.tried_writes(self._task_problems)
 
         def decide(self) -> Decision:
             """Observe the cluster, decide, and report the decision. All pods are listed only if it needs them."""
@@ -1041,10 +1184,73 @@ data:
             while True:
                 snapshot = self.observer.snapshot(self._task_refusals, with_pods=with_pods)
                 decision = decide(self._desired, snapshot, self._runner.clock.now())
-                if not (with_pods := decision.lacks_pods):
+                with_pods = decision.lacks_pods
+                if not with_pods:
+                    if self.cost is None:
+                        self.cost = self._runner.clock.monotonic() - self._started
                     self.observer.history = decision.history
                     self._reporter.decided(decision)
                     return decision
+
+
+    def make_run(
+        desired: Desired, runner: Runner, reporter: Reporter, credentials: Path | None, answers: Answers
+    ) -> Ending:
+        """Take the Lease, make one run, and report how it ended. Whatever breaks it off is logged, and raised again."""
+        reporter.started()
+        try:
+            with runner.turn():
+                try:
+                    run = Run(desired, runner, reporter, credentials, answers)
+                    decision = run.finish()
+                except Superseded:
+                    raise
+                except Exception as error:
+                    with runner.api.impatient():
+                        reporter.broke_off(_failure(error))
+                    raise
+                problems, result = conclusion(decision, has_schedule=desired.scheduled)
+                if runner.api.dry_run and not decision.problems:
+                    log.info("nothing was written")
+                    problems = []
+                else:
+                    reporter.ended(list(dict.fromkeys([*problems, result])), has_succeeded=not problems)
+                return Ending(decision, not problems, run.cost or 0)
+        except Superseded as cause:
+            log.info("%s", Reason("Superseded", f"stopping: {cause}"))
+            raise
+        except Exception as error:
+            log.error("%s", _failure(error), exc_info=not isinstance(error, Refused | ApiError))
+            raise
+
+
+    def _failure(error: Exception) -> Reason:
+        if isinstance(error, Refused):
+            return error.reason
+        if isinstance(error, ApiError):
+            return Reason("ApiError", str(error))
+        return Reason("AgentCrashed", f"the run crashed with {error!r}", "report it as a bug, with the agent's log")
+
+
+    def conclusion(decision: Decision, *, has_schedule: bool) -> tuple[list[Reason], Reason]:
+        """Return the problems that fail the run, and its last line."""
+        problems, left = decision.problems, some(decision.unfinished) or "an edit of an operator's object"
+        if not (decision.unfinished or decision.withheld):
+            away = [name for name, status in decision.nodes.items() if status.state is State.OUT_OF_SERVICE]
+            exception = f", except for {some(away)}, out of service" if away else ""
+            done = Reason("Done", f"the cluster matches the desired state{exception}")
+            return problems, problems[-1] if problems else done
+        if decision.is_stalled:
+            cure = "`gpugen status` shows what is in the way"
+            problems.append(Reason("Stalled", "no node has finished within rollout.stalledAfter", cure))
+        if not decision.has_work_left:
+            return problems, Reason("Unfinished", f"all is applied. Not Ready, and so not checked: {left}.")
+        if has_schedule:
+            return problems, Reason("Unfinished", f"still to do: {left}", "the next run carries on")
+        result = Reason("Unfinished", f"still to do: {left}", "there is no schedule, so restart the agent's Deployment")
+        if decision.state not in ("paused", "waiting"):
+            problems.append(result)
+        return problems, result
 
 
     def _edits(decision: Decision) -> Sequence[Action]:
@@ -1052,8 +1258,11 @@ data:
   "runner.py": |
     """Checks that a run may write: it holds the Lease, its mounted ConfigMaps are current, and it has time left."""
 
+    from __future__ import annotations
+
     import contextlib
     import logging
+    import math
     import secrets
     import socket
     import threading
@@ -1066,11 +1275,11 @@ data:
     from .api import Api, ApiError
     from .clock import Clock
 
-    _ROOT = Path(__file__).absolute().parents[1]
+    ROOT = Path(__file__).absolute().parents[1]
     log = logging.getLogger(__name__)
 
 
-    def data(folder: Path) -> dict[str, str]:
+    def mounted_data(folder: Path) -> dict[str, str]:
         """Return a ConfigMap's data. The kubelet swaps `..data` for a new folder in one step, so that is resolved once."""
         folder = (folder / "..data").resolve() if (folder / "..data").exists() else folder
         return {path.name: path.read_bytes().decode() for path in folder.iterdir() if path.is_file()}
@@ -1078,9 +1287,9 @@ data:
 
     def program() -> dict[str, dict[str, str]]:
         """Return the modules of each package of this program, by the name of its ConfigMap."""
-        found = (init.parent.relative_to(_ROOT) for init in _ROOT.rglob("__init__.py"))
+        found = (init.parent.relative_to(ROOT) for init in ROOT.rglob("__init__.py"))
         packages = [package for package in found if not any(part.startswith("..") for part in package.parts)]
-        return {"-".join(("gpugen", *package.parts)): data(_ROOT / package) for package in sorted(packages)}
+        return {"-".join(("gpugen", *package.parts)): mounted_data(ROOT / package) for package in sorted(packages)}
 
 
     class Superseded(Exception):
@@ -1091,8 +1300,10 @@ data:
         """A run's timing, in seconds."""
 
         poll: float = 1
-        run_for: float = names.HOOK_SECONDS
-        """How long a run may last; by default, a sync hook's time. The Job's deadline is two minutes later."""
+        run_for: float = 15 * 60
+        """How long a run may last."""
+        rest: float = 30
+        """The shortest time between two runs that have nothing to wait for."""
         lease: float = 20
 
 
@@ -1105,19 +1316,18 @@ data:
             mounted: Mapping[str, Mapping[str, str]],
             pace: Pace,
             *,
-            is_hook: bool,
+            has_deadline: bool = True,
         ) -> None:
             """Prepare a run. `mounted` is the data of the ConfigMaps that it has read, by name."""
             self.api = api
             self.clock = clock
             self.pace = pace
-            self.is_hook = is_hook
-            self._deadline = self.clock.monotonic() + pace.run_for
+            self._deadline = self.clock.monotonic() + pace.run_for if has_deadline else math.inf
             self._identity = f"{socket.gethostname()}-{secrets.token_hex(4)}"
             self._lease = Ref("coordination.k8s.io/v1", "Lease", "leases", names.AGENT, namespace)
             self._seen: tuple[object, float] = None, 0
             """Another holder's last renewal, and when this run first saw it."""
-            self._mounted = {Ref.config_map(name, namespace).path: data for name, data in mounted.items()}
+            self._namespace, self._mounted = namespace, mounted
             self._confirming = threading.Lock()
             self._compared: dict[str, str] = {}
             self._renewed_at = self._compared_at = -float("inf")
@@ -1126,10 +1336,11 @@ data:
         def out_of_time(self) -> bool:
             return self.clock.monotonic() > self._deadline
 
-        @property
-        def can_wait_for(self) -> float:
-            """The seconds for which the run can stay for a soak. A hook has none, as it blocks every later sync."""
-            return 0 if self.is_hook else max(0, self._deadline - self.clock.monotonic())
+        def successor(self, *, has_deadline: bool) -> Runner:
+            """Return the runner of the next run. It need not fetch the ConfigMaps that this one has compared."""
+            runner = Runner(self.api, self.clock, self._namespace, self._mounted, self.pace, has_deadline=has_deadline)
+            runner._compared = self._compared
+            return runner
 
         @contextlib.contextmanager
         def turn(self) -> Iterator[None]:
@@ -1153,7 +1364,9 @@ data:
             with self._confirming:
                 if afresh or self.clock.monotonic() - self._compared_at > self.pace.poll:
                     self._compare()
-                if self.clock.monotonic() - self._renewed_at > self.pace.lease / 4 and (holder := self._take()):
+                if self.clock.monotonic() - self._renewed_at <= self.pace.lease / 4:
+                    return
+                if holder := self._take():
                     raise Superseded(f"{holder} has taken over the Lease")
 
         def pause(self) -> None:
@@ -1164,21 +1377,24 @@ data:
             announced = None
             while True:
                 self._compare()
-                if not (holder := self._take()):
+                holder = self._take()
+                if not holder:
                     return
                 if self.out_of_time:
                     raise Superseded(f"{holder} still holds the Lease")
                 if holder != announced:
-                    log.info("waiting for %s, which holds the Lease", announced := holder)
+                    log.info("waiting for %s, which holds the Lease", holder)
+                    announced = holder
                 self.clock.sleep(self.pace.poll)
 
         def _compare(self) -> None:
             """Raise Superseded if a mounted ConfigMap has changed on the cluster."""
-            for path, files in self._mounted.items():
+            for name, files in self._mounted.items():
+                path = Ref.config_map(name, self._namespace).path
                 if path not in self._compared or self._compared[path] != self.api.resource_version(path):
                     live = self.api.get(path)
                     if live.get("data") != files:
-                        raise Superseded(f"{live['metadata']['name']} has changed since this run started")
+                        raise Superseded(f"{name} has changed since the agent read it")
                     self._compared[path] = live["metadata"]["resourceVersion"]
             self._compared_at = self.clock.monotonic()
 
@@ -1189,7 +1405,8 @@ data:
             def claim(lease: Json) -> None:
                 spec, now = lease.setdefault("spec", {}), self.clock.now()
                 # Clocks differ between nodes. A Lease has expired when it has not changed for its duration.
-                if (renewal := (spec.get("holderIdentity"), spec.get("renewTime"))) != self._seen[0]:
+                renewal = spec.get("holderIdentity"), spec.get("renewTime")
+                if renewal != self._seen[0]:
                     self._seen = renewal, self.clock.monotonic()
                 unchanged_for = self.clock.monotonic() - self._seen[1]
                 expired = not all(renewal) or unchanged_for > spec.get("leaseDurationSeconds", 0)
@@ -1215,9 +1432,6 @@ kind: ConfigMap
 metadata:
   name: "gpugen-agent-tasks"
   labels: {gpugen/part: program}
-  annotations:
-    argocd.argoproj.io/sync-options: Prune=false
-    argocd.argoproj.io/compare-options: IgnoreExtraneous
 data:
   "__init__.py": |
     """Work that is not an edit of a Node or a patch: IBM's scheduler and Cloud Pak for Data's runtimes."""
@@ -1235,7 +1449,7 @@ data:
 
     from ...core.desired import Desired
     from ...core.kube.documents import Json, holds
-    from ...core.kube.reasons import Reason
+    from ...core.kube.reasons import Reason, Refused
     from ..runner import Runner
     from . import definitions
 
@@ -1245,8 +1459,9 @@ data:
     log = logging.getLogger(__name__)
 
 
-    class UploadFailed(Exception):
-        """The message names the cause and the cure."""
+    class UploadFailed(Refused):
+        def __init__(self, problem: str, cure: str = "") -> None:
+            super().__init__("UploadFailed", problem, cure)
 
 
     class CloudPak:
@@ -1255,8 +1470,8 @@ data:
             self._url = url
             if not (credentials and (credentials / "username").is_file() and (credentials / "apiKey").is_file()):
                 raise UploadFailed(
-                    f"the Secret {secret} is missing from the agent's namespace, or lacks username or apiKey. "
-                    "Create it, and sync again."
+                    f"the Secret {secret} is missing from the agent's namespace, or lacks username or apiKey",
+                    "create it",
                 )
             self._context = ssl.create_default_context()
             self._context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # self-signed routes often lack extensions
@@ -1272,7 +1487,7 @@ data:
             }
             token = self._request("POST", "/icp4d-api/v1/authorize", login, repeatable=True).get("token")
             if not (isinstance(token, str) and token.isascii() and token.isprintable()):
-                raise UploadFailed(f"{url} gave no token. Check that cloudPak.url is the route `cpd`.")
+                raise UploadFailed(f"{url} gave no token", "check that cloudPak.url is the route `cpd`")
             self._headers["Authorization"] = f"Bearer {token}"
 
         def guids(self) -> dict[str, str]:
@@ -1298,7 +1513,7 @@ data:
                 try:
                     status, content = self._send(method, path, body)
                 except ssl.SSLCertVerificationError as error:
-                    raise UploadFailed(f"{request}: {error.verify_message}. Put its CA in the Secret as ca.crt.") from None
+                    raise UploadFailed(f"{request}: {error.verify_message}", "put its CA in the Secret as ca.crt") from None
                 except (OSError, http.client.HTTPException) as error:
                     problem = f"no answer ({type(error).__name__})"
                 else:
@@ -1325,7 +1540,7 @@ data:
         try:
             return dict(json.loads(content or "{}"))
         except (ValueError, TypeError):
-            raise UploadFailed(f"{request}: the reply is not JSON. Check that cloudPak.url is the route `cpd`.") from None
+            raise UploadFailed(f"{request}: the reply is not JSON", "check that cloudPak.url is the route `cpd`") from None
 
 
     def _advice(status: int, path: str) -> str:
@@ -1347,9 +1562,9 @@ data:
                 try:
                     _upload(name, desired.documents[f"runtimes.{name}.json"], settings, server, guids, runner)
                 except UploadFailed as refusal:
-                    yield Reason("UploadFailed", f"runtime {name}: {refusal}")
+                    yield refusal.reason.prefixed(f"runtime {name}: ")
         except UploadFailed as refusal:
-            yield Reason("UploadFailed", f"runtimes: {refusal}")
+            yield refusal.reason.prefixed("runtimes: ")
         except (KeyError, TypeError, AttributeError):
             message = f"runtimes: {settings['url']} does not answer as the API of Cloud Pak for Data 4.7 and later does."
             yield Reason("UploadFailed", message)
@@ -1369,7 +1584,7 @@ data:
 
         present = server.read(guids[name]) if name in guids else None
         if present and present.get("built_in"):
-            raise UploadFailed("a built-in definition has this name, and is never overwritten. Rename the runtime.")
+            raise UploadFailed("a built-in definition has this name, and is never overwritten", "rename the runtime")
         if present and holds(present, entity):
             return
         if runner.api.dry_run:
@@ -1384,8 +1599,8 @@ data:
         stored, sent = (definitions.pod_settings(found, placement) for found in (server.read(guids[name]), entity))
         if lost := [key for key in ("nodeAffinity", "tolerations") if not holds(stored.get(key), sent[key])]:
             raise UploadFailed(
-                f"{' and '.join(lost)} did not survive the upload in {placement}, so its pods may run on any GPU node. "
-                "Try the other cloudPak.placement before anyone uses it."
+                f"{' and '.join(lost)} did not survive the upload in {placement}, so its pods may run on any GPU node",
+                "try the other cloudPak.placement before anyone uses it",
             )
         log.info("runtime %s: %s", name, "updated" if present else "created")
   "definitions.py": |
@@ -1453,7 +1668,8 @@ data:
                 kept = [
                     e for e in theirs.get("matchExpressions", []) if e["key"] not in (names.POOL_LABEL, names.MIG_LABEL)
                 ]
-                if (both := {**theirs, "matchExpressions": kept + term["matchExpressions"]}) not in terms:
+                both = {**theirs, "matchExpressions": kept + term["matchExpressions"]}
+                if both not in terms:
                     terms.append(both)
         return {**base, _REQUIRED: {"nodeSelectorTerms": terms}}
   "preference.py": |
@@ -1551,24 +1767,25 @@ data:
 
 
     def refusals(desired: Desired, found: Mapping[Ref, Json | None]) -> Iterator[Reason]:
-        if not (refs := needed(desired)):
+        refs = needed(desired)
+        if not refs:
             return
         text = dig(found.get(refs[0]), "data", SCHEDULER_KEY)
         if any(found.get(ref, {}) is None for ref in refs):
             yield Reason(
                 "SchedulerMissing",
-                f"namespace {refs[0].namespace} has no scheduling service. `oc get scheduling -A` shows where it is; set "
-                "scheduler.namespace to that, or remove the section.",
+                f"namespace {refs[0].namespace} has no scheduling service",
+                "`oc get scheduling -A` shows where it is; set scheduler.namespace to that, or remove the section",
             )
         elif text is None and refs[0] in found:
-            message = f"ConfigMap {SCHEDULER} has no key {SCHEDULER_KEY}. Let IBM's operator create it first."
-            yield Reason("SchedulerMissing", message)
+            problem = f"ConfigMap {SCHEDULER} has no key {SCHEDULER_KEY}"
+            yield Reason("SchedulerMissing", problem, "let IBM's operator create it first")
         else:
             try:
                 preference.current(text or "")
             except preference.Ambiguous as error:
-                message = f"cannot edit {SCHEDULER_KEY} of {SCHEDULER}: {error}. Leave one top-level line for it."
-                yield Reason("SchedulerAmbiguous", message)
+                problem = f"cannot edit {SCHEDULER_KEY} of {SCHEDULER}: {error}"
+                yield Reason("SchedulerAmbiguous", problem, "leave one top-level line for it")
 
 
     def due(desired: Desired, found: Mapping[Ref, Json | None]) -> Iterator[str]:
@@ -1578,7 +1795,10 @@ data:
             for path, kind in edits.edited(found.get(desired.state)).items():
                 if kind == edits.TASK_KIND and all(path != ref.path for ref in wanted):
                     yield "restore its earlier setting"
-            if not (wanted and (config_map := found.get(wanted[0])) and (deployment := found.get(wanted[1]))):
+            if not wanted:
+                return
+            config_map, deployment = map(found.get, wanted)
+            if not (config_map and deployment):
                 return
             setting = desired.documents[_FILE]["data"][SCHEDULER_KEY]["nodePreference"]
             if digest := desired.documents[_FILE].get("renderedWhole"):
@@ -1613,9 +1833,11 @@ data:
 
         def change(config_map: Json) -> None:
             record, text = records.on(config_map), config_map["data"][SCHEDULER_KEY]
-            if digest:
-                record = {}  # the ConfigMap is Argo CD's now, and there is nothing left to go back to
-            elif (current := preference.current(text)) != wanted:
+            if digest:  # the ConfigMap is Argo CD's now, and there is nothing left to go back to
+                records.write(annotations_of(config_map), names.OWNED_ANNOTATION, {})
+                return
+            current = preference.current(text)
+            if current != wanted:
                 _note(api, desired, ref.path, is_edited=True)
                 text = config_map["data"][SCHEDULER_KEY] = preference.changed(text, wanted)
                 # With the present stamp mixed in, making the same edit again after a revert restarts it again.
@@ -1679,9 +1901,6 @@ kind: ConfigMap
 metadata:
   name: "gpugen-core"
   labels: {gpugen/part: program}
-  annotations:
-    argocd.argoproj.io/sync-options: Prune=false
-    argocd.argoproj.io/compare-options: IgnoreExtraneous
 data:
   "__init__.py": |
     """What should happen to a cluster. Standard library only, with no I/O, no clock and no logging."""
@@ -1693,7 +1912,6 @@ data:
 
     from . import pauses, windows
     from .desired import Desired, Rollout
-    from .kube.documents import dig
     from .kube.patches import Field
     from .kube.reasons import Reason
     from .nodes import strategy
@@ -1705,7 +1923,8 @@ data:
     """The reason codes of a node whose drain is not allowed to start."""
     NO_COMMON_WINDOW = Reason(
         "NoCommonWindow",
-        "the cluster's windows and those of the pools that need it are never open together. Let them overlap.",
+        "the cluster's windows and those of the pools that need it are never open together",
+        "let them overlap",
     )
 
 
@@ -1719,9 +1938,7 @@ data:
     class Brakes:
         def __init__(self, desired: Desired, snapshot: Snapshot, now: datetime) -> None:
             self._desired, self._snapshot, self._now = desired, snapshot, now
-            self.annotations: dict[str, str] = dig(snapshot.objects.get(desired.state), "metadata", "annotations") or {}
-            """Those of the ConfigMap `gpugen-state`, which `gpugen pause` and `gpugen resume` set."""
-            self.pause = pauses.of(desired, snapshot)
+            self.pause = pauses.in_force(desired, snapshot)
             self.openings: list[datetime] = []
             """When each closed window that has been asked about opens."""
 
@@ -1747,26 +1964,34 @@ data:
             """
             patch = self._desired.operator_patch(vendor)
             operator = self._snapshot.objects.get(self._desired.operators[vendor])
-            if not operator or patch.owned_in_git:
+            if not operator or patch.is_by_owner:
                 return None
             is_switch = strategy.changes(strategy.of(vendor, operator), patch.value(vendor.strategy_field))
             taints = {taint for field in patch.fields for taint in field.untolerated(operator)}
-            fields = [f for f in patch.fields if f.untolerated(operator) or (is_switch and f.path == vendor.strategy_field)]
+            fields = [
+                field
+                for field in patch.fields
+                if field.untolerated(operator) or (is_switch and field.path == vendor.strategy_field)
+            ]
+            if not fields:
+                return None
             pools = [pool for pool in self._desired.pools_of(vendor) if is_switch or taints & set(pool.taints)]
             settings = [self._desired.rollout, *(pool.rollout for pool in pools)]
-            reason = next(filter(None, map(self.on, settings)), None) if fields else None
-            if reason and not windows.ever_meet([*{tuple(each.windows) for each in settings}], self._now):
-                reason = NO_COMMON_WINDOW
-            return Withheld(fields, reason) if reason else None
+            for each in settings:
+                if reason := self.on(each):
+                    can_open = windows.ever_meet([*{tuple(other.windows) for other in settings}], self._now)
+                    return Withheld(fields, reason if can_open else NO_COMMON_WINDOW)
+            return None
   "context.py": |
     """The inputs of one decision, and what all its parts derive from them."""
 
     from collections.abc import Sequence
     from datetime import datetime
+    from functools import cached_property
 
     from .brakes import Brakes, Withheld
     from .desired import Desired, Pool, Rollout
-    from .kube import machines
+    from .kube import drivers, machines
     from .kube.documents import Json
     from .kube.nodes import Node
     from .kube.pods import Pod
@@ -1784,7 +2009,7 @@ data:
             final, desired = desired, strategy.first_step(desired, snapshot)
             self.desired, self.snapshot, self.now = desired, snapshot, now
             self.history = snapshot.history or History.on(snapshot.objects.get(desired.status))
-            self.configs = configs.of(desired, snapshot)
+            self.configs = configs.by_file(desired, snapshot)
             self.machines = machines.by_name(snapshot.objects)
             self.nodes = [machines.noting_deletion(n, self.machines) for n in snapshot.nodes.values() if not n.unreadable]
             self.in_service = [node for node in self.nodes if node.name not in desired.out_of_service]
@@ -1793,7 +2018,7 @@ data:
             self.targets = {
                 node.name: target_of(node, desired.pool_of(node), self.configs, self.operators) for node in self.nodes
             }
-            self.going_back = strategy.going_back(final, snapshot, self.configs)
+            self.going_back = strategy.going_back(final, snapshot, self.configs, self.targets)
             self.targets |= self.ending_mps | self.going_back
 
             self.members: dict[Pool | None, list[Node]] = {pool: [] for pool in (*desired.pools, None)}
@@ -1807,12 +2032,23 @@ data:
             """Those of them that need a drain or are in a rollout, by name."""
 
             self.brakes = Brakes(desired, snapshot, now)
-            self.withheld = {vendor: held for vendor in VENDORS.values() if (held := self.brakes.withheld(vendor))}
+            self.withheld: dict[Vendor, Withheld] = {}
+            """The fields of each operator's object that have to wait."""
+            for vendor in VENDORS.values():
+                if held := self.brakes.withheld(vendor):
+                    self.withheld[vendor] = held
             if self.ending_mps and NVIDIA not in self.withheld:
                 fields = [field for field in desired.operator_patch(NVIDIA).fields if field.path == NVIDIA.strategy_field]
                 self.withheld[NVIDIA] = Withheld(fields, _MPS_FIRST)
             self.lacks_pods = False
             """Whether the decision has asked for pods that the snapshot does not have."""
+
+        @cached_property
+        def running_drivers(self) -> dict[str | None, str]:
+            """A version that each NVIDIADriver's nodes report. Under None is that of the ClusterPolicy's driver."""
+            nodes = (node for node in self.nodes if node.resources and self.operators[NVIDIA].runs_driver(node.labels))
+            versions = ((node.labels.get(drivers.OWNER_LABEL), NVIDIA.read(node).driver) for node in nodes)
+            return {owner: version for owner, version in versions if version}
 
         def operator(self, vendor: Vendor) -> Json | None:
             return self.snapshot.objects.get(self.desired.operators[vendor])
@@ -1822,8 +2058,10 @@ data:
 
         def withheld_strategy(self, pool: Pool | None) -> Reason | None:
             """Return why the strategy that the pool's resources depend on is not set yet, if it is not."""
-            held = pool and self.withheld.get(pool.vendor)
-            return held.reason if pool and held and any(f.path == pool.vendor.strategy_field for f in held.fields) else None
+            if not pool or pool.vendor not in self.withheld:
+                return None
+            fields, reason = self.withheld[pool.vendor]
+            return reason if any(field.path == pool.vendor.strategy_field for field in fields) else None
 
         def pods_on(self, node: Node) -> Sequence[Pod]:
             """Return the node's pods. Ask only where they matter, as the observer may then have to list them."""
@@ -1847,23 +2085,29 @@ data:
     from .context import Context
     from .desired import Desired
     from .kube import names
-    from .kube.actions import Action, EditNode, EditObject, Evict, Step
+    from .kube.actions import Action, AdvanceNode, EditNode, EditObject, Evict
     from .kube.nodes import Node
     from .kube.reasons import Reason, Refused, by_number, named
     from .kube.records import Pause
+    from .kube.taints import HOLD_TAINT
     from .objects import edits, refusals
-    from .rollout import canary, holds, obstacles, queue
+    from .rollout import canary, health, holds, obstacles, queue, steps
+    from .rollout.node_rollout import NodeRollout
     from .rollout.states import AT_REST, NEEDS_A_PERSON, NodeStatus, Outcome, State
-    from .rollout.steps import NodeRollout
     from .snapshot import History, Snapshot
     from .vendors import CONFIG_FILES
 
     _POLL = timedelta(seconds=1)
     _OWNER_SECONDS = 60
-    """How long another Application gets to sync its object. Argo CD's retries and the schedule take it from there."""
-    _MISSING = Reason("NodeMissing", "it is listed but does not exist. Correct the name, or remove it from its pool.")
+    """How long another Application gets to sync its object. A later run takes it from there."""
+    _MISSING = Reason("NodeMissing", "it is listed but does not exist", "correct the name, or remove it from its pool")
     _OUT_OF_SERVICE = Reason("OutOfService", "it is listed under outOfService")
     _LEFT_CORDONED = Reason("OutOfService", "it is listed under outOfService, and stays cordoned in mid-change")
+    _LEFT_TAINTED = Reason(
+        "OutOfService",
+        f"it is listed under outOfService, and keeps the taint {HOLD_TAINT} in mid-change",
+        "to use it as it is, remove the taint",
+    )
 
 
     class Decision(NamedTuple):
@@ -1879,6 +2123,8 @@ data:
         """The snapshot lacks pods that matter. The states then assume that there are none, and there are no actions."""
         faults: Sequence[Reason] = ()
         """Problems that need a person, are not about one node, and do not stop the rollout."""
+        node_faults: Mapping[str, Sequence[Reason]] = {}
+        """What is wrong with the GPUs of each pool's node, in any state, even if the agent still expects it to pass."""
         withheld: Sequence[Reason] = ()
         """The edits of operators' objects that wait for a brake."""
         pause: Pause | None = None
@@ -1900,9 +2146,9 @@ data:
                     nodes.setdefault(status.reason, []).append(name)
             codes = {refusal.code for refusal in self.refusals}
             of_nodes = [
-                Reason(code, f"{by_number(alike, '', 'each of ')}{named('node', alike)}: {message}")
-                for (code, message), alike in nodes.items()
-                if code not in codes
+                reason.prefixed(f"{by_number(alike, '', 'each of ')}{named('node', alike)}: ")
+                for reason, alike in nodes.items()
+                if reason.code not in codes
             ]
             return [*self.refusals, *self.faults, *of_nodes]
 
@@ -1948,7 +2194,7 @@ data:
         """Return whether the action changes nothing but the agent's records, as a waiting node's step without an Event."""
         if isinstance(action, EditObject):
             return action.ref.name == names.STATE
-        return isinstance(action, Step) and not action.event
+        return isinstance(action, AdvanceNode) and not action.event
 
 
     def _is_only_unready(status: NodeStatus) -> bool:
@@ -1956,6 +2202,7 @@ data:
 
 
     def decide(desired: Desired, snapshot: Snapshot, now: datetime) -> Decision:
+        """Return what is wrong with the cluster, where each node stands, and what to do next."""
         try:
             context = Context(desired, snapshot, now)
             decision = _with_history(context, _decide(context))
@@ -1976,12 +2223,13 @@ data:
         actions += sorted(on_nodes, key=lambda action: isinstance(action, EditNode))
         if not refused:
             edited = {name for name, outcome in outcomes.items() if outcome.actions}
-            actions += pauses.copies(context.desired, context.snapshot, context.nodes, edited)
+            copies = list(pauses.copies(context.desired, context.snapshot, context.nodes, edited))
+            actions += copies or canary.copies(context, edited)  # not both, which might write one node twice
         awaits_owners = owners and context.snapshot.watched_for < _OWNER_SECONDS
         requeue_at = None
         if actions:
             requeue_at = context.now
-        elif is_moving or awaits_owners or _soak_ends_in_time(context, outcomes):
+        elif is_moving or awaits_owners:
             requeue_at = context.now + _POLL
         manual = [pool for pool in context.desired.pools if pool.rollout.soak is None and context.changing[pool]]
         return Decision(
@@ -1990,6 +2238,7 @@ data:
             actions=actions,
             requeue_at=requeue_at,
             faults=list(edits.faults(context)),
+            node_faults=_node_faults(context),
             withheld=list(edits.withheld(context)),
             pause=context.brakes.pause,
             opens_at=min(context.brakes.openings, default=None),
@@ -1997,20 +2246,18 @@ data:
         )
 
 
-    def _soak_ends_in_time(context: Context, outcomes: Mapping[str, Outcome]) -> bool:
-        """Return whether nodes wait for a timed soak that ends before the run does."""
-        deadline = context.now + timedelta(seconds=context.snapshot.can_wait_for)
-        for pool in context.desired.pools:
-            reasons = (outcomes[name].status.reason for name in context.changing[pool])
-            is_soaking = any(reason and reason.code == "Soaking" for reason in reasons)
-            if is_soaking and (end := canary.soak_end(context, pool)) and end < deadline:
-                return True
-        return False
+    def _node_faults(context: Context) -> dict[str, list[Reason]]:
+        found = {
+            node.name: health.faults(context, node, pool)
+            for pool in context.desired.pools
+            for node in context.members[pool]
+        }
+        return {name: faults for name, faults in found.items() if faults}
 
 
     def _outcomes(context: Context, *, is_refused: bool) -> dict[str, Outcome]:
         rollouts = {node.name: NodeRollout(context, node) for node in context.in_service if node.rollout}
-        outcomes = {name: rollout.next() for name, rollout in rollouts.items()}
+        outcomes = {name: steps.next_outcome(rollout) for name, rollout in rollouts.items()}
         outcomes |= {node.name: queue.outcome_of(context, node) for node in context.in_service if not node.rollout}
         if is_refused:
             outcomes = holds.under_refusal(rollouts, outcomes)
@@ -2031,21 +2278,24 @@ data:
                 return Outcome(status, rollout.abandon(_OUT_OF_SERVICE).actions, is_moving=False)
             if node.is_cordoned:
                 status = status._replace(reason=_LEFT_CORDONED)
+            elif HOLD_TAINT in node.taints:  # it stays, as a driver pod may have lifted the cordon
+                status = status._replace(reason=_LEFT_TAINTED)
         return Outcome(status, is_moving=False)
 
 
     def _statuses(context: Context, outcomes: Mapping[str, Outcome]) -> dict[str, NodeStatus]:
+        """Return the status of each node that is listed, is in a pool, or still needs something."""
         nodes, desired = context.snapshot.nodes, context.desired
-        return {
-            **{name: NodeStatus(State.BLOCKED, reason=_MISSING) for name in desired.listed if name not in nodes},
-            **{name: NodeStatus(State.OUT_OF_SERVICE, reason=_OUT_OF_SERVICE) for name in desired.out_of_service},
-            **{name: NodeStatus(State.BLOCKED, reason=node.unreadable) for name, node in nodes.items() if node.unreadable},
-            **{
-                name: status
-                for name, (status, _, _) in outcomes.items()
-                if context.targets[name].pool or status.state is not State.UP_TO_DATE
-            },
-        }
+        statuses = {name: NodeStatus(State.BLOCKED, reason=_MISSING) for name in desired.listed if name not in nodes}
+        for name in desired.out_of_service:
+            statuses[name] = NodeStatus(State.OUT_OF_SERVICE, reason=_OUT_OF_SERVICE)
+        for name, node in nodes.items():
+            if node.unreadable:
+                statuses[name] = NodeStatus(State.BLOCKED, reason=node.unreadable)
+        for name, outcome in outcomes.items():
+            if context.targets[name].pool or outcome.status.state is not State.UP_TO_DATE:
+                statuses[name] = outcome.status
+        return statuses
 
 
     def _with_history(context: Context, decision: Decision) -> Decision:
@@ -2083,14 +2333,16 @@ data:
     from functools import cached_property
     from typing import NamedTuple
 
-    from .kube import machines, names
+    from .kube import machines, migrations, names
     from .kube.disruption import Setup
-    from .kube.documents import Json, Ref, leaves
+    from .kube.documents import Json, Ref
+    from .kube.drivers import Driver, Support
     from .kube.nodes import Node
-    from .kube.patches import Field, Patch
+    from .kube.patches import Patch
     from .kube.reasons import Refused
     from .kube.taints import Taint
-    from .vendors import VENDORS, Vendor, is_mps
+    from .vendors import NVIDIA, VENDORS, Vendor, is_mps
+    from .vendors.plugin import DAEMON_SETS
     from .vendors.switches import Operator
     from .windows import Window
 
@@ -2155,16 +2407,25 @@ data:
         """Whether `devices` leaves no other layout."""
         aliases: Sequence[str]
         pci_ids: Sequence[str]
+        driver: Driver | None
+        """None leaves it to the operator."""
+        supported_drivers: Support
         rollout: Rollout
         out_of_service: frozenset[str]
         removed_labels: Sequence[str]
         removed_taints: Sequence[str]
         """What the inventory says to take off, whoever set it. Taints are by key and effect."""
+        describe_only: bool
+        """Whether someone else divides and shares its GPUs. It then has no `layout` and no `sharing`."""
 
         @classmethod
         def from_json(cls, name: str, pool: Json, rollout: Rollout, further_nodes: Sequence[str] = ()) -> Pool:
             """Read a pool's file. `rollout` is the cluster's, which holds unless the pool has its own."""
             hardware = dict(pool["hardware"])
+            driver = Driver(**pool["driver"]) if "driver" in pool else None
+            rollout = Rollout.from_json(pool["rollout"]) if "rollout" in pool else rollout
+            if driver and not rollout.canary_nodes:  # a missing image shows only after the old driver has gone
+                rollout = rollout._replace(canary_nodes=1, soak=0)
             return cls(
                 name=name,
                 nodes=[*pool.get("nodes", ()), *further_nodes],
@@ -2173,12 +2434,15 @@ data:
                 labels={key: str(value) for key, value in pool["labels"].items()},
                 taints=tuple(map(Taint.from_json, pool["taints"])),
                 resources=dict(pool["resources"]),
-                rollout=Rollout.from_json(pool["rollout"]) if "rollout" in pool else rollout,
+                driver=driver,
+                supported_drivers=Support(**hardware.pop("drivers", {})),
+                rollout=rollout,
                 out_of_service=frozenset(pool.get("outOfService", ())),
                 removed_labels=pool.get("remove", {}).get("labels", ()),
                 removed_taints=pool.get("remove", {}).get("taints", ()),
                 vendor=VENDORS[hardware.pop("vendor")],
                 pci_ids=hardware.pop("pciIds", ()),
+                describe_only=hardware.pop("describeOnly", False),
                 **hardware,
             )
 
@@ -2195,7 +2459,7 @@ data:
         def setup(self) -> Setup:
             mps = self.sharing if is_mps(self.sharing) else None
             switches = Operator(self.vendor).switches(self.labels)
-            return Setup(None if self.whole else self.layout, mps, frozenset(self.taints), switches)
+            return Setup(None if self.whole else self.layout, mps, frozenset(self.taints), switches, self.driver)
 
         def selects(self, node: Node) -> bool:
             """Return whether the selector matches. A member stays while discovery restarts and its labels are gone."""
@@ -2226,8 +2490,8 @@ data:
                 keyed = {path.replace("/", "."): text for path, text in sorted(files.items()) if path.endswith(".json")}
                 return _parse({key: json.loads(text) for key, text in keyed.items()})
             except (ValueError, KeyError, TypeError, AttributeError) as error:
-                cure = "Run `gpugen render` again, and check any templates of yours."
-                raise Refused("DesiredStateDamaged", f"the desired state cannot be read ({error!r}). {cure}") from None
+                cure = "run `gpugen render` again, and check any templates of yours"
+                raise Refused("DesiredStateDamaged", f"the desired state cannot be read ({error!r})", cure) from None
 
         def __post_init__(self) -> None:
             if set("".join(self.listed)) & set("[]"):
@@ -2235,6 +2499,10 @@ data:
 
         def pools_of(self, vendor: Vendor) -> list[Pool]:
             return [pool for pool in self.pools if pool.vendor is vendor]
+
+        def configured(self, vendor: Vendor) -> list[Pool]:
+            """Return the vendor's pools whose GPUs gpugen sets up."""
+            return [pool for pool in self.pools_of(vendor) if not pool.describe_only]
 
         def pools_with(self, node: Node) -> list[Pool]:
             """Return the pool that lists the node or its MachineSet, or else those that select it. Two are a mistake."""
@@ -2250,6 +2518,10 @@ data:
         def pool_of(self, node: Node) -> Pool | None:
             return next(iter(self.pools_with(node)), None)
 
+        def vendor_of(self, ref: Ref) -> Vendor | None:
+            """Return the vendor whose operator's object this is."""
+            return next((vendor for vendor, operator in self.operators.items() if operator == ref), None)
+
         def operator_patch(self, vendor: Vendor) -> Patch:
             return self.patches.get(self.operators[vendor]) or Patch(self.operators[vendor])
 
@@ -2264,14 +2536,20 @@ data:
 
         @cached_property
         def digest(self) -> str:
-            """A short hash of the desired state. An overlay's files and the ConfigMaps built from them give the same."""
-            # An overlay also has files that are only for people. A digest in agent.json covers further members.
-            keys = (key for key in self.documents if key.startswith(("agent.", "nodes.", "configs.", "patches.")))
-            return members_digest({key: self.documents[key] for key in keys})[:12]
+            """A short hash of all that a run acts on. An overlay's files and their ConfigMaps give the same."""
+            prefixes = ["agent.", "nodes.", "configs.", "patches."]  # a digest in agent.json covers further members
+            if "cloudpak.json" in self.documents:  # without an upload, an overlay has the runtimes only for people
+                prefixes += ["cloudpak.", "runtimes."]
+            acted_on = {key: each for key, each in self.documents.items() if key.startswith(tuple(prefixes))}
+            return members_digest(acted_on)[:12]
 
         @cached_property
         def out_of_service(self) -> frozenset[str]:
             return frozenset(name for pool in self.pools for name in pool.out_of_service)
+
+        def vendors_in(self, namespace: str) -> list[str]:
+            """Return the names of the vendors whose operator is in this namespace."""
+            return [vendor.name for vendor, own in self.namespaces.items() if own == namespace]
 
         @cached_property
         def awaited_labels(self) -> frozenset[str]:
@@ -2309,13 +2587,14 @@ data:
 
         settings, members = documents["agent.json"], folder("members.").values()
         if settings["version"] != VERSION:
-            message = "the desired state is from another release of gpugen. Render all clusters again."
-            raise Refused("DesiredStateDamaged", message)
+            problem = "the desired state is from another release of gpugen"
+            raise Refused("DesiredStateDamaged", problem, "render all clusters again")
         if sorted(map(members_digest, members)) != sorted(settings["members"].values()):
             raise Refused("Superseded", "the desired state's ConfigMaps are not all up to date yet")
         operators = {vendor: vendor.operator(**settings[name]) for name, vendor in VENDORS.items()}
-        patches = [Patch.from_json(patch, name) for name, patch in folder("patches.").items() if "fields" in patch]
-        patches += [_early_patch(patch, settings) for patch in folder("patches.").values() if "spec" in patch]
+        patches = migrations.read_patches(folder("patches."), settings)
+        bare_plugins = (patch.ref for patch in patches if patch.ref.kind == DAEMON_SETS.kind)
+        operators[NVIDIA] = next(bare_plugins, operators[NVIDIA])
         rollout = Rollout.from_json(settings["rollout"])
         return Desired(
             documents=documents,
@@ -2330,27 +2609,6 @@ data:
             namespaces={vendor: settings[name]["namespace"] for name, vendor in VENDORS.items()},
             patches={patch.ref: patch for patch in patches},
         )
-
-
-    def _early_patch(manifest: Json, settings: Json) -> Patch:
-        """Read a patch as gpugen 0.1 wrote it, a partial manifest. `plan` finds those in git, and `status` on clusters."""
-        kind, fields = manifest["kind"], []
-        vendor = next((vendor for vendor in VENDORS.values() if kind in vendor.operator_kind), None)
-        for path, value in leaves(manifest["spec"], ("spec",)).items():
-            if vendor and isinstance(value, list):
-                built_in = [taint.toleration for taint in vendor.tolerated]
-                taints = [toleration for toleration in value if toleration not in built_in]
-                fields.append(Field(path, {"taints": taints, "builtIn": built_in}, "tolerate"))
-            else:
-                how = "default" if path[-1] == "image" else "set"
-                if isinstance(value, list):
-                    how = "append"
-                is_permanent = path[-1] == "default" or (vendor and path == vendor.strategy_field)
-                fields.append(Field(path, value, how, not is_permanent))
-        ref = Ref(
-            manifest["apiVersion"], kind, vendor.operator_kind[2] if vendor else f"{kind.lower()}s", **manifest["metadata"]
-        )
-        return Patch(ref, tuple(fields), kind.lower() in map(str.lower, settings["ownedInGit"]))
   "pauses.py": |
     """A pause, and how it follows the agent to another namespace.
 
@@ -2364,7 +2622,7 @@ data:
 
     from .desired import Desired
     from .kube import names
-    from .kube.actions import Step
+    from .kube.actions import AdvanceNode
     from .kube.documents import Json, Ref, annotations_of, dig
     from .kube.nodes import Node
     from .kube.records import Pause
@@ -2379,7 +2637,7 @@ data:
         return desired.state != DEFAULT_STATE and not has_looked
 
 
-    def of(desired: Desired, snapshot: Snapshot) -> Pause | None:
+    def in_force(desired: Desired, snapshot: Snapshot) -> Pause | None:
         """Return the pause that holds: that of the agent's namespace, or else one from before a move."""
         if own := _stored_in(desired.state, snapshot):
             return own
@@ -2394,41 +2652,32 @@ data:
 
     def note(desired: Desired, snapshot: Snapshot, state: Json) -> None:
         """Write a pause from before a move into `gpugen-state`, where `gpugen resume` can end it."""
-        pause = of(desired, snapshot)
+        pause = in_force(desired, snapshot)
         if pause and not _stored_in(desired.state, snapshot):
             annotations_of(state).update({names.PAUSED_ANNOTATION: pause.reason, names.PAUSED_BY_ANNOTATION: pause.by})
         if DEFAULT_STATE in snapshot.objects and may_have_moved(desired, state):
             annotations_of(state)[names.NAMESPACE_ANNOTATION] = desired.namespace
 
 
-    def copies(desired: Desired, snapshot: Snapshot, nodes: Sequence[Node], edited: Collection[str]) -> Iterator[Step]:
-        """Yield the steps that put a copy of the pause on one node of a pool, and take other copies off.
+    def copies(
+        desired: Desired, snapshot: Snapshot, nodes: Sequence[Node], edited: Collection[str]
+    ) -> Iterator[AdvanceNode]:
+        """Yield the writes that put a copy of the pause on one node of a pool, and take other copies off.
 
         The `edited` nodes are left for a later decision. The oldest node is chosen, as an autoscaler is least likely to
         remove it.
         """
         if snapshot.denials:  # the copy is not worth blocking further nodes for
             return
-        pause, free = of(desired, snapshot), [node for node in nodes if node.name not in edited]
+        pause = in_force(desired, snapshot)
+        free = [node for node in nodes if node.name not in edited]
         for node in free:
             if node.pause and node.pause != pause:
-                yield Step(node, replace(node, pause=pause))
+                yield AdvanceNode(node, replace(node, pause=pause))
         if pause and not any(node.pause for node in nodes):
             members = [node for node in free if desired.pool_of(node) and node.name not in desired.out_of_service]
             if oldest := min(members, key=lambda node: node.created.timestamp() if node.created else 0, default=None):
-                yield Step(oldest, replace(oldest, pause=pause))
-
-
-    def lifted(desired: Desired, snapshot: Snapshot) -> Snapshot:
-        """Return the snapshot as it would be if nobody had paused drains."""
-        objects = dict(snapshot.objects)
-        for ref in (desired.state, DEFAULT_STATE):
-            if state := objects.get(ref):
-                annotations = dict(state["metadata"].get("annotations", {}))
-                annotations.pop(names.PAUSED_ANNOTATION, None)
-                objects[ref] = state | {"metadata": state["metadata"] | {"annotations": annotations}}
-        nodes = {name: replace(node, pause=None) if node.pause else node for name, node in snapshot.nodes.items()}
-        return replace(snapshot, nodes=nodes, objects=objects)
+                yield AdvanceNode(oldest, replace(oldest, pause=pause))
 
 
     def _stored_in(ref: Ref, snapshot: Snapshot) -> Pause | None:
@@ -2449,6 +2698,7 @@ data:
 
     from .kube import names, records
     from .kube.documents import Json, Ref, dig
+    from .kube.gpu_use import Served
     from .kube.nodes import Node
     from .kube.pods import Pod
     from .kube.reasons import Reason, Refused
@@ -2504,16 +2754,14 @@ data:
         """The last answer about each pod, by its uid."""
         denials: Mapping[str, Sequence[str]] = field(default_factory=dict)
         """By node, what was said of each write that an admission webhook has denied or altered in this run."""
-        dra: Mapping[str, str] = field(default_factory=dict)
-        """The answer of `dra.nodes_served`. It matters where pods do, and for a pool's node that offers nothing."""
+        dra: Mapping[str, Served] = field(default_factory=dict)
+        """By node, what a DRA driver offers there."""
         history: History | None = None
         """The last decision's. Without it, the one that is stored among `objects` is used."""
         task_refusals: Sequence[Reason] = ()
         """The reasons for which the agent's tasks refuse the desired state."""
         watched_for: float = 0
         """For how many seconds the observer has been watching the cluster."""
-        can_wait_for: float = 0
-        """For how many more seconds the observer can stay for a soak to end. Only a scheduled run can."""
   "windows.py": |
     """Maintenance windows: the times at which a drain may start."""
 
@@ -2594,9 +2842,6 @@ kind: ConfigMap
 metadata:
   name: "gpugen-core-kube"
   labels: {gpugen/part: program}
-  annotations:
-    argocd.argoproj.io/sync-options: Prune=false
-    argocd.argoproj.io/compare-options: IgnoreExtraneous
 data:
   "__init__.py": |
     """Kubernetes' objects as gpugen reads them, and the records that the agent keeps on them."""
@@ -2630,7 +2875,7 @@ data:
         reason: Reason
 
 
-    class Step(NamedTuple):
+    class AdvanceNode(NamedTuple):
         """One step of a node's rollout. The same write records it on the node."""
 
         before: Node
@@ -2649,33 +2894,51 @@ data:
         """Only ask whether it could be evicted."""
 
 
-    Action = EditObject | EditNode | Step | Evict
+    Action = EditObject | EditNode | AdvanceNode | Evict
   "disruption.py": |
     """Which changes need a drain, because running pods may be stopped or lose their GPUs."""
 
     from __future__ import annotations
 
-    import re
+    from enum import StrEnum
     from typing import NamedTuple
 
-    from ..vendors import switches
-    from ..vendors.switches import Switches
+    from .documents import Json
+    from .drivers import Driver
     from .taints import Taint
+
+    _SELECTING_KINDS = ("NVIDIADriver", "DeviceConfig")
+    """The switches that are no label, but the name of the object of this kind that selects the node."""
+
+
+    class Aspect(StrEnum):
+        """A part of a node's configuration that only changes on a drained node.
+
+        Each has a field of `Change`, in this order, and `nodes/aspects.py` finds and verifies its changes.
+        """
+
+        LAYOUT = "layout"
+        MPS = "mps"
+        TAINTS = "taints"
+        SWITCHES = "switches"
+        """The labels by which an operator starts, stops or replaces its operands."""
+        DRIVER = "driver"
 
 
     class Setup(NamedTuple):
-        """The part of a node's configuration that running pods depend on."""
+        """What a pool asks of each aspect."""
 
         layout: str | None = None
         """The name of the MIG config or AMD profile; None for whole GPUs."""
         mps: str | None = None
         """The name of the MPS config; None without MPS."""
         taints: frozenset[Taint] = frozenset()
-        switches: Switches = frozenset()
+        switches: frozenset[tuple[str, str]] = frozenset()
+        driver: Driver | None = None
 
 
     class Change(NamedTuple):
-        """What a node is drained for. It is false if the node needs no drain."""
+        """What a node is drained for: the new value of each aspect that changes. It is false if none does."""
 
         layout: str | None = None
         """The new layout, if it changes. Empty for whole GPUs, where no name is known for them."""
@@ -2684,54 +2947,64 @@ data:
         evicting: tuple[Taint, ...] = ()
         """The new NoExecute taints."""
         switched: tuple[tuple[str, str | None], ...] = ()
-        """The new value of each switch that changes."""
+        """The new value of each switch that changes. None stands for the operator's default."""
+        driver: str | None = None
+        """The version of the new driver, if the version or its settings change. Empty for the operator's own."""
 
         @classmethod
-        def between(cls, before: Setup, after: Setup) -> Change:
+        def from_json(cls, change: Json) -> Change:
             return cls(
-                None if before.layout == after.layout else after.layout or "",
-                None if before.mps == after.mps else after.mps or "",
-                tuple(sorted(taint for taint in after.taints - before.taints if taint.evicts)),
-                switches.changed(before.switches, after.switches),
+                layout=change.get(Aspect.LAYOUT),
+                mps=change.get(Aspect.MPS),
+                evicting=tuple(map(Taint.from_json, change.get(Aspect.TAINTS, ()))),
+                switched=tuple(sorted(change.get(Aspect.SWITCHES, {}).items())),
+                driver=change.get(Aspect.DRIVER),
             )
+
+        def to_json(self) -> Json:
+            values = {
+                Aspect.LAYOUT: self.layout,
+                Aspect.MPS: self.mps,
+                Aspect.TAINTS: [taint.to_json() for taint in self.evicting],
+                Aspect.SWITCHES: dict(self.switched),
+                Aspect.DRIVER: self.driver,
+            }
+            return {aspect.value: values[aspect] for aspect in self.aspects}
+
+        @property
+        def aspects(self) -> frozenset[Aspect]:
+            return frozenset(aspect for aspect, value in zip(Aspect, self, strict=True) if value not in (None, ()))
 
         @property
         def repartitions(self) -> bool:
             return self.layout is not None
 
         @property
+        def resets_gpus(self) -> bool:
+            """Whether the operator stops its own users of the GPUs for it, as no process may hold them."""
+            return self.repartitions or self.driver is not None
+
+        @property
         def reshares(self) -> bool:
             return self.mps is not None
 
-        @property
-        def switch_phrases(self) -> list[str]:
-            return [switches.described(key, value) for key, value in self.switched]
-
         def __bool__(self) -> bool:
-            return self.repartitions or self.reshares or bool(self.evicting or self.switched)
+            return self != _NO_CHANGE
 
         def __str__(self) -> str:
-            return self.to_record()
+            phrases = []
+            if self.driver is not None:
+                phrases.append(f"driver {self.driver}" if self.driver else "the operator's own driver")
+            if self.repartitions:
+                phrases.append(f"layout {self.layout}")
+            if self.reshares:
+                phrases.append(f"MPS config {self.mps}" if self.mps else "the end of MPS")
+            phrases += [f"taint {taint}" for taint in self.evicting]
+            phrases += [_switch_phrase(key, value) for key, value in self.switched]
+            return ", ".join(phrases)
 
-        def to_record(self) -> str:
-            """Write the change as a deferred node's record holds it. The form is frozen."""
-            parts = [f"layout {self.layout}"] if self.repartitions else []
-            parts += [f"MPS config {self.mps}" if self.mps else "the end of MPS"] if self.reshares else []
-            return ", ".join([*parts, *(f"taint {taint}" for taint in self.evicting), *self.switch_phrases])
 
-        def is_recorded_as(self, text: str) -> bool:
-            """Return whether a record holds this change, in the words of this release or an earlier one."""
-            return text == self.to_record() or Change.from_record(text) == self
-
-        @classmethod
-        def from_record(cls, text: str) -> Change:
-            layout, mps = re.search(r"layout ([^,]+)", text), re.search(r"MPS config ([^,]+)|the end of MPS", text)
-            taints = re.findall(r"taint ([^=:]+)=?([^:]*):(\w+)", text)
-            return cls(
-                layout[1] if layout else None,
-                (mps[1] or "") if mps else None,
-                tuple(Taint(key, effect, value) for key, value, effect in taints),
-            )
+    _NO_CHANGE = Change()
 
 
     def batch_size(max_unavailable: int | str, nodes: int) -> int:
@@ -2739,6 +3012,12 @@ data:
         if isinstance(max_unavailable, int):
             return max_unavailable
         return max(1, nodes * int(max_unavailable.rstrip("%")) // 100)
+
+
+    def _switch_phrase(key: str, value: str | None) -> str:
+        if key in _SELECTING_KINDS:
+            return f"{key} {value}" if value else f"no {key}"
+        return f"label {key} back to its default" if value is None else f"label {key}={value}"
   "documents.py": |
     """Objects as JSON: how one is named on the API server, and read and edited by path."""
 
@@ -2844,28 +3123,143 @@ data:
 
         def __str__(self) -> str:
             return f"{self.kind} {self.name}"
+  "drivers.py": |
+    """A version of NVIDIA's driver, the GPUs that it runs, and the NVIDIADriver object that installs it.
+
+    Each distinct driver has an object of its own, which a node chooses by a label. To edit an object in place would leave
+    the pace of the change to the operator.
+    """
+
+    from __future__ import annotations
+
+    import hashlib
+    import json
+    import re
+    from typing import NamedTuple
+
+    from .documents import Json, Path, dig, leaves
+
+    LABEL = "gpugen/driver"
+    SETTINGS_ANNOTATION = "gpugen/driver-settings"
+    OWNER_LABEL = "nvidia.com/gpu-operator.driver.owner"
+    """Where the operator notes which NVIDIADriver a node is meant to have, from 26.7."""
+    VERSION_LABEL = "nvidia.com/cuda.driver-version.full"
+    """Where GPU Feature Discovery reports the driver that it found when it last ran."""
+    VERSION = r"[1-9][0-9]{2}\.[0-9]{1,3}(\.[0-9]{1,3})?"
+    LOAD_SECONDS = 1800
+    """How long a node may take to pull, build and load a driver. The pod's own probe allows the build 21 minutes."""
+    DEFAULTS = {"repository": "nvcr.io/nvidia", "image": "driver", "driverType": "gpu", "kernelModuleType": "auto"}
+
+    _SIGNIFICANT = (
+        *DEFAULTS,
+        *("args", "certConfig", "env", "gdrcopy", "gds", "hostNetwork", "imagePullSecrets", "kernelModuleConfig", "rdma"),
+        *("repoConfig", "secretEnv", "usePrecompiled"),
+    )
+    """The fields of a spec that decide whether the driver installs, and what it can do."""
+    _CRD_IMAGE = "nvcr.io/nvidia/driver"
+    """What the API server fills in for `image`."""
+
+
+    class Driver(NamedTuple):
+        version: str
+        settings: Json
+        """The fields of an NVIDIADriver's spec that the inventory states."""
+
+        @property
+        def digest(self) -> str:
+            """The value of the nodes' label. It must be the same in every release, as a new one drains them."""
+            return hashlib.sha256(json.dumps(self._asdict(), sort_keys=True).encode()).hexdigest()[:10]
+
+        @property
+        def name(self) -> str:
+            return object_name(self.digest)
+
+        def dropped_from(self, spec: Json) -> list[str]:
+            """Return the settings that are in effect in another NVIDIADriver's spec, and that this one does not state."""
+            in_effect = {key: spec[key] for key in _SIGNIFICANT if key in spec and not _is_turned_off(spec[key])}
+            return [
+                ".".join(path)
+                for path, value in leaves(in_effect).items()
+                if value and value not in (DEFAULTS.get(path[0]), _CRD_IMAGE) and not self._states(path)
+            ]
+
+        def _states(self, path: Path) -> bool:
+            return dig(self.settings, *path) is not None or _is_turned_off(self.settings.get(path[0]))
+
+
+    class Support(NamedTuple):
+        """The drivers that run one architecture of GPU."""
+
+        first: int | None = None
+        last: int | None = None
+        """The oldest and the newest branch, where there is one."""
+        modules: str | None = None
+        """`open` or `proprietary`, if the other kind of kernel module does not work."""
+
+        @property
+        def branches(self) -> str:
+            if self.first and self.last:
+                return f"{self.first} to {self.last}"
+            if self.last:
+                return f"{self.last} or earlier"
+            return f"{self.first} or later" if self.first else "any"
+
+        def has_branch(self, version: str) -> bool:
+            branch = int(version.partition(".")[0])
+            return (self.first or branch) <= branch <= (self.last or branch)
+
+        def has_modules(self, module_type: str | None) -> bool:
+            return module_type in (None, "auto") or self.modules in (None, module_type)
+
+
+    def object_name(digest: str) -> str:
+        return f"gpugen-{digest}"
+
+
+    def name_of(obj: Json) -> str:
+        return str(obj["metadata"]["name"])
+
+
+    def is_gpugens(obj: Json) -> bool:
+        return name_of(obj) == object_name(dig(obj, "spec", "nodeSelector", LABEL) or "")
+
+
+    def version_in(text: object) -> str | None:
+        """Return the text if it is a version. An image's digest, for one, tells none."""
+        return text if isinstance(text, str) and re.fullmatch(VERSION, text) else None
+
+
+    def branch_in(spec: Json) -> str | None:
+        """Return a spec's version, or the bare branch by which it names a precompiled driver."""
+        version = str(spec.get("version", ""))
+        return version if re.fullmatch("[1-9][0-9]{2}", version) else version_in(version)
+
+
+    def _is_turned_off(setting: object) -> bool:
+        return isinstance(setting, dict) and setting.get("enabled") is False
   "gpu_use.py": |
     """The signs that a pod may be using a GPU, and the GPUs that go through dynamic resource allocation (DRA)."""
 
     import re
     from collections.abc import Iterable
+    from typing import NamedTuple
 
-    from ..vendors import AMD, NVIDIA, vendor_of, vendor_of_vm_device
     from .documents import Json, Ref, dig
+    from .names import vendor_of, vendor_of_vm_device
 
     API = "resource.k8s.io/v1"
     SLICES = Ref(API, "ResourceSlice", "resourceslices", "")
     GPU_CLUSTER = Ref("nvidia.com/v1alpha1", "GPUCluster", "gpuclusters", "gpu-cluster")
     """NVIDIA's operator in its DRA form, which runs no mig-manager."""
     DRIVERS = {"gpu.nvidia.com": "nvidia", "gpu.amd.com": "amd"}
-    _KINDS = ("whole", "divided", "dynamic")
+    _PART_TYPES = ("mig", "amdgpu-partition")
     _FRACTION_ANNOTATIONS = {"gpu-fraction", "gpu-memory", "hami.io/vgpu-devices-allocated"}
     """KAI's two, and HAMi's."""
     _HAMI_LIMITS = ("nvidia.com/gpumem", "nvidia.com/gpumem-percentage", "nvidia.com/gpucores")
     _KAI_GROUP = "runai-gpu-group"
     _RESERVATION_NAMESPACES = ("kai-resource-reservation", "runai-reservation")
-    _VARIABLES = {NVIDIA.name: "NVIDIA_VISIBLE_DEVICES", AMD.name: "AMD_VISIBLE_DEVICES"}
-    _DEVICE_FILES = {NVIDIA.name: "/dev/nvidia", AMD.name: "/dev/kfd"}
+    _VARIABLES = {"nvidia": "NVIDIA_VISIBLE_DEVICES", "amd": "AMD_VISIBLE_DEVICES"}
+    _DEVICE_FILES = {"nvidia": "/dev/nvidia", "amd": "/dev/kfd"}
     _CDI_ANNOTATIONS = ("cdi.k8s.io/", "nvidia.cdi.k8s.io/")
     _CDI_DEVICE = re.compile(r"(nvidia|amd)\.com/gpu=")
 
@@ -2885,19 +3279,37 @@ data:
         return {DRIVERS[each["driver"]] for each in results if each["driver"] in DRIVERS and not each.get("adminAccess")}
 
 
-    def nodes_served(slices: Iterable[Json]) -> dict[str, str]:
-        """Return each node whose GPUs a DRA driver offers, with how: `whole`, `divided`, or `dynamic` on demand."""
-        found: dict[str, str] = {}
+    class Served(NamedTuple):
+        """The devices that a DRA driver offers on one node."""
+
+        vendor: str
+        gpus: int = 0
+        parts: int = 0
+        """The MIG instances or partitions that exist."""
+        is_dynamic: bool = False
+        """Whether it divides the GPUs on demand."""
+
+        def __str__(self) -> str:
+            return f"{self.gpus} whole and {self.parts} divided" if self.parts else str(self.gpus or "no GPUs")
+
+
+    def nodes_served(slices: Iterable[Json]) -> dict[str, Served]:
+        """Return each node that has a DRA driver for GPUs, with the devices in all its ResourceSlices."""
+        specs: dict[str, list[Json]] = {}
         for spec in (each["spec"] for each in slices):
-            if spec["driver"] in DRIVERS and (node := spec.get("nodeName")):
-                devices = spec.get("devices") or ()
-                is_dynamic = spec.get("sharedCounters") or any(device.get("consumesCounters") for device in devices)
-                types = {dig(device, "attributes", "type", "string") for device in devices}
-                kind = "divided" if types & {"mig", "amdgpu-partition"} else "whole"
-                if is_dynamic:
-                    kind = "dynamic"
-                found[node] = max(kind, found.get(node, kind), key=_KINDS.index)
-        return found
+            if spec["driver"] in DRIVERS and spec.get("nodeName"):
+                specs.setdefault(spec["nodeName"], []).append(spec)
+        return {node: _served(found) for node, found in specs.items()}
+
+
+    def _served(specs: list[Json]) -> Served:
+        devices = [device for spec in specs for device in spec.get("devices") or ()]
+        is_dynamic = any(each.get("sharedCounters") or each.get("consumesCounters") for each in (*specs, *devices))
+        types = [dig(device, "attributes", "type", "string") for device in devices]
+        parts = sum(each in _PART_TYPES for each in types)
+        # A GPU that a virtual machine could have is listed again, as `vfio`. A dynamic driver lists every possible part.
+        gpus = len(types) - parts - types.count("vfio")
+        return Served(DRIVERS[specs[0]["driver"]], gpus, 0 if is_dynamic else parts, is_dynamic)
 
 
     def requested(pod: Json) -> set[str]:
@@ -2908,7 +3320,7 @@ data:
         vendors = set(filter(None, (vendor_of(each) or vendor_of_vm_device(each) for each in resources)))
         has_fraction = resources.intersection(_HAMI_LIMITS) or _FRACTION_ANNOTATIONS & set(metadata.get("annotations", ()))
         if has_fraction or any(key.startswith(_KAI_GROUP) for key in metadata.get("labels", ())):
-            vendors.add(NVIDIA.name)
+            vendors.add("nvidia")
         return vendors
 
 
@@ -2947,8 +3359,8 @@ data:
   "machines.py": |
     """OpenShift's Machines. A MachineSet copies its template into each new Machine, which copies it onto its Node.
 
-    A Machine pins its labels, annotations and taints: it writes them back whenever the Node loses one. What is taken off
-    the Machine stays on the Node, and is then free to change.
+    A Machine writes its labels, annotations and taints back whenever the Node loses one. What is taken off the Machine
+    stays on the Node, and is then free to change.
     """
 
     import copy
@@ -2969,7 +3381,7 @@ data:
 
     TEMPLATE = ("spec", "template")
     LABELS, TAINTS = ("spec", "metadata", "labels"), ("spec", "taints")
-    BORN = ("spec", "metadata", "annotations", names.BORN_ANNOTATION)
+    RECORD = ("spec", "metadata", "annotations", names.TEMPLATE_ANNOTATION)
     """Paths in a Machine, and in a template."""
 
 
@@ -3011,59 +3423,189 @@ data:
     def promised(objects: Mapping[Ref, Json | None], label: str) -> set[str]:
         """Return the values that gpugen has put under a label in templates, and so in the Machines made from them."""
         templates = [dig(obj, *TEMPLATE) for ref, obj in objects.items() if obj and ref.kind == SETS.kind]
-        pins = (born_with(each).labels for each in (*templates, *by_name(objects).values()))
-        return {labels[label].value for labels in pins if label in labels}
+        ours = (set_by_gpugen(each).labels for each in (*templates, *by_name(objects).values()))
+        return {labels[label].value for labels in ours if label in labels}
 
 
-    def birth_record(owned: Owned) -> str | None:
+    def template_record(owned: Owned) -> str | None:
         """Return the annotation by which a new node tells what gpugen's template gave it."""
         holder: dict[str, str] = {}
-        records.write(holder, names.BORN_ANNOTATION, owned.to_json())
-        return holder.get(names.BORN_ANNOTATION)
+        records.write(holder, names.TEMPLATE_ANNOTATION, owned.to_json())
+        return holder.get(names.TEMPLATE_ANNOTATION)
 
 
-    def with_birth_record(machine_set: Json) -> Json:
+    def with_template_record(machine_set: Json) -> Json:
         """Return the set with an annotation in its template that lists the labels and taints that the agent put there."""
         recorded = patches.recorded_fields(machine_set).items()
         fields = ((path, entry) for path, entry in recorded if dig(machine_set, *path) == entry["value"])
         labels = {path[-1]: Written(**entry) for path, entry in fields if path[:-1] == (*TEMPLATE, *LABELS)}
         taints = {taint.identity: Written(taint.value, None) for taint in added_taints(machine_set)}
-        record = birth_record(Owned(labels, taints))
-        if record != dig(machine_set, *TEMPLATE, *BORN):
-            put(machine_set := copy.deepcopy(machine_set), (*TEMPLATE, *BORN), record)
+        record = template_record(Owned(labels, taints))
+        if record != dig(machine_set, *TEMPLATE, *RECORD):
+            machine_set = copy.deepcopy(machine_set)
+            put(machine_set, (*TEMPLATE, *RECORD), record)
         return machine_set
 
 
     def written_back(machine: Json, node: Node, after: Node) -> Owned:
-        """Return the pins that would undo this edit of the node. A Machine restores a lost taint, but not its value."""
+        """Return the Machine's labels and taints that would undo this edit of the node.
+
+        A Machine restores a lost taint, but not its value.
+        """
+        labels = {}
+        for key, value in (dig(machine, *LABELS) or {}).items():
+            is_edited = after.labels.get(key) != node.labels.get(key)
+            if is_edited and after.labels.get(key) != value:
+                labels[key] = Written(value, None)
         lost = {taint.identity for taint in node.taints} - {taint.identity for taint in after.taints}
-        labels = (dig(machine, *LABELS) or {}).items()
-        return Owned(
-            {key: Written(value, None) for key, value in labels if node.labels.get(key) != after.labels.get(key) != value},
-            {taint.identity: Written(taint.value, None) for taint in taints_of(machine) if taint.identity in lost},
-        )
+        taints = {taint.identity: Written(taint.value, None) for taint in taints_of(machine) if taint.identity in lost}
+        return Owned(labels, taints)
 
 
-    def born_with(machine: Json) -> Owned:
-        """Return the pins of a Machine or template that are gpugen's. One whose value someone has changed is theirs."""
-        owner = f"Machine {name}" if (name := dig(machine, "metadata", "name")) else "a MachineSet's template"
-        born = records.parse(dig(machine, *BORN[:-1]) or {}, names.BORN_ANNOTATION, owner, Owned.from_json) or Owned()
+    def set_by_gpugen(machine: Json) -> Owned:
+        """Return the labels and taints that gpugen put in this Machine or template.
+
+        Leave out any whose value someone else has changed since.
+        """
+        name = dig(machine, "metadata", "name")
+        owner = f"Machine {name}" if name else "a MachineSet's template"
+        annotations = dig(machine, *RECORD[:-1]) or {}
+        recorded = records.parse(annotations, names.TEMPLATE_ANNOTATION, owner, Owned.from_json) or Owned()
         labels, taints = dig(machine, *LABELS) or {}, {taint.identity: taint.value for taint in taints_of(machine)}
         return Owned(
-            {key: pin for key, pin in born.labels.items() if labels.get(key) == pin.value},
-            {identity: pin for identity, pin in born.taints.items() if taints.get(identity) == pin.value},
+            {key: written for key, written in recorded.labels.items() if labels.get(key) == written.value},
+            {identity: written for identity, written in recorded.taints.items() if taints.get(identity) == written.value},
         )
+  "migrations.py": |
+    """Opens what gpugen 0.1 and 0.2 stored on nodes and in overlays. No other module of the core knows their formats."""
+
+    import json
+    import re
+    from collections.abc import Mapping
+    from typing import NamedTuple
+
+    from . import names, records
+    from .disruption import Aspect, Change
+    from .documents import Json, Ref, leaves
+    from .patches import Delivery, Field, Patch
+    from .records import RolloutRecord, Step, Wait
+    from .taints import NVIDIA_TAINT, Taint
+
+    _WAIT_ANNOTATION = "gpugen/wait"
+    _APPLIED_FLAGS = {"repartitioning": Aspect.LAYOUT, "resharing": Aspect.MPS}
+    _RESOURCES = {"ClusterPolicy": "clusterpolicies", "DeviceConfig": "deviceconfigs", "Console": "consoles"}
+    _BUILT_IN_TOLERATIONS = {"ClusterPolicy": [NVIDIA_TAINT.toleration], "DeviceConfig": []}
+    _STRATEGY_FIELDS = (
+        ("spec", "mig", "strategy"),
+        ("spec", "devicePlugin", "devicePluginArguments", "resource_naming_strategy"),
+    )
+
+
+    class StoredRollout(NamedTuple):
+        """A node's rollout record, with the annotations that it was read from."""
+
+        record: RolloutRecord | None = None
+        annotations: Mapping[str, str] = {}
+
+        @property
+        def is_version_1(self) -> bool:
+            return self.record is not None and json.loads(self.annotations[names.ROLLOUT_ANNOTATION])["version"] == 1
+
+        def annotations_for(self, record: RolloutRecord | None) -> dict[str, str]:
+            """Return the annotations that store a record.
+
+            An unchanged one stays as it is, so an upgrade writes nothing. Its next change replaces all the old annotations.
+            """
+            if record == self.record:
+                return dict(self.annotations)
+            annotations: dict[str, str] = {}
+            records.write(annotations, names.ROLLOUT_ANNOTATION, record.to_json() if record else {})
+            return annotations
+
+
+    def read_rollout(annotations: Mapping[str, str], owner: str) -> StoredRollout:
+        """Read a node's rollout record of either version."""
+
+        def from_version_1(record: Json) -> RolloutRecord:
+            return _rollout(record, records.parse(annotations, _WAIT_ANNOTATION, owner, Wait.from_json))
+
+        record = records.parse(annotations, names.ROLLOUT_ANNOTATION, owner, from_version_1, RolloutRecord.from_json)
+        keys = annotations.keys() & {names.ROLLOUT_ANNOTATION, _WAIT_ANNOTATION}
+        return StoredRollout(record, {key: annotations[key] for key in keys})
+
+
+    def _rollout(record: Json, wait: Wait | None) -> RolloutRecord:
+        since = records.moment(record["since"])
+        if not wait or wait.seen < since:  # 0.1 kept no such record
+            wait = Wait(since)
+        return RolloutRecord(
+            step=Step(record["phase"]),
+            since=since,
+            wait=wait,
+            vendor=record.get("vendor", ""),
+            change=_change(record.get("awaiting", "")),
+            applied=frozenset(aspect for flag, aspect in _APPLIED_FLAGS.items() if record.get(flag)),
+            stale_driver_pod=record.get("driver", ""),
+            previous=record.get("previous", ""),
+            cordoned=record.get("cordoned", False),
+            tainted=record.get("tainted", False),
+        )
+
+
+    def _change(sentence: str) -> Change:
+        """Read a change from the words in which version 1 held it, such as `layout a, the end of MPS`."""
+        layout = re.search(r"layout ([^,]*)", sentence)
+        mps = re.search(r"MPS config ([^,]+)|the end of MPS", sentence)
+        taints = re.findall(r"taint ([^=:]+)=?([^:]*):(\w+)", sentence)
+        return Change(
+            layout=layout[1] if layout else None,
+            mps=(mps[1] or "") if mps else None,
+            evicting=tuple(Taint(key, effect, value) for key, value, effect in taints),
+        )
+
+
+    def read_patches(documents: Mapping[str, Json], settings: Json) -> list[Patch]:
+        """Read an overlay's patches, given by name. 0.1 wrote each as a partial manifest, and 0.2 had no `delivery`."""
+        patches = [
+            Patch.from_json({"delivery": _delivery(document.get("ownedInGit", False))} | document, name)
+            for name, document in documents.items()
+            if "fields" in document
+        ]
+        return patches + [_patch(document, settings["ownedInGit"]) for document in documents.values() if "spec" in document]
+
+
+    def _patch(manifest: Json, owned_in_git: list[str]) -> Patch:
+        kind = manifest["kind"]
+        ref = Ref(manifest["apiVersion"], kind, _RESOURCES[kind], **manifest["metadata"])
+        fields = tuple(_field(kind, path, value) for path, value in leaves(manifest["spec"], ("spec",)).items())
+        return Patch(ref, fields, _delivery(kind.lower() in map(str.lower, owned_in_git)))
+
+
+    def _delivery(is_owned_in_git: bool) -> Delivery:
+        return Delivery.COMPONENT if is_owned_in_git else Delivery.AGENT
+
+
+    def _field(kind: str, path: tuple[str, ...], value: object) -> Field:
+        if isinstance(value, list) and kind in _BUILT_IN_TOLERATIONS:
+            built_in = _BUILT_IN_TOLERATIONS[kind]
+            taints = [toleration for toleration in value if toleration not in built_in]
+            return Field(path, {"taints": taints, "builtIn": built_in}, "tolerate")
+        if isinstance(value, list):
+            return Field(path, value, "append")
+        is_permanent = path[-1] == "default" or path in _STRATEGY_FIELDS
+        return Field(path, value, "default" if path[-1] == "image" else "set", undo=not is_permanent)
   "names.py": |
     """The names by which gpugen, its agent and the vendors' operators know things on a cluster."""
+
+    import re
 
     FIELD_MANAGER = "gpugen"
     POOL_LABEL = "gpugen/pool"
     OWNED_ANNOTATION = "gpugen/owned"
     ROLLOUT_ANNOTATION = "gpugen/rollout"
     RESTART_ANNOTATION = "gpugen/restart"
-    WAIT_ANNOTATION = "gpugen/wait"
     CANARY_ANNOTATION = "gpugen/canary"
-    BORN_ANNOTATION = "gpugen/born"
+    TEMPLATE_ANNOTATION = "gpugen/born"
     MACHINES_ANNOTATION = "gpugen/machines"
     PAUSED_ANNOTATION = "gpugen/paused"
     PAUSED_BY_ANNOTATION = "gpugen/paused-by"
@@ -3076,7 +3618,7 @@ data:
 
     DEFAULT_NAMESPACE = "gpugen"
     AGENT = "gpugen-agent"
-    """The ServiceAccount, the Lease and the ConfigMap that holds the program."""
+    """The Deployment, the ServiceAccount, the Lease and the ConfigMap that holds the program."""
     PLAN = "gpugen-plan"
     MEMBERS = "gpugen-members"
     STATE = "gpugen-state"
@@ -3108,26 +3650,42 @@ data:
     VM_WORKLOADS = ("vm-passthrough", "vm-vgpu")
     AMD_MODE_LABEL = "amd.com/gpu.compute-memory-partition"
 
-    HOOK_SECONDS = 8 * 60
-    """How long the sync hook works on nodes. A running hook blocks every later sync."""
+    LONGEST_REST_SECONDS = 15 * 60
+    """The most time between two runs of the agent."""
+    SILENT_SECONDS = LONGEST_REST_SECONDS + 5 * 60
+    """An agent that has not reported for so long is not running."""
+
+    GPU_RESOURCE = re.compile(r"(nvidia)\.com/(?:gpu|mig-.*)(?:\.shared)?|(amd)\.com/(?:gpu|[a-z]px_nps\d)")
+    _VM_RESOURCE = re.compile(r"(nvidia)\.com/(?:[A-Z].*|pgpu)|(amd)\.com/gpu_[pv]f")
+
+
+    def vendor_of(resource: str) -> str | None:
+        """Return whose GPU a resource is, or None if it is no GPU. Network cards, for one, use `nvidia.com` too."""
+        match = GPU_RESOURCE.fullmatch(resource)
+        return (match[1] or match[2]) if match else None
+
+
+    def vendor_of_vm_device(resource: str) -> str | None:
+        """Return whose GPU a virtual machine gets by this resource, if any. NVIDIA's are named after the model."""
+        match = _VM_RESOURCE.fullmatch(resource)
+        return (match[1] or match[2]) if match else None
   "nodes.py": |
     """A Node, reduced to what gpugen reads and writes."""
 
     from __future__ import annotations
 
-    import re
     from collections.abc import Mapping
     from dataclasses import dataclass, field, replace
     from datetime import datetime
+    from typing import Any, NamedTuple
 
-    from ..vendors import AMD, Vendor, vendor_of
-    from . import names, records
+    from . import migrations, names, records
+    from .disruption import Aspect
     from .documents import Json, dig
     from .reasons import Reason, Refused
-    from .records import Canary, Owned, Pause, Phase, Progress, Wait
+    from .records import Canary, Owned, Pause, RolloutRecord, Step
     from .taints import Taint
 
-    _PRODUCT = re.compile(r"(?:NVIDIA-)?(.*?)(?:-MIG-(\d+g\.\d+gb|INVALID).*?)?(?:-SHARED)?", re.IGNORECASE)
     _UPGRADE_LABEL = "nvidia.com/gpu-driver-upgrade-state"
     _SKIP_UPGRADE_LABEL = "nvidia.com/gpu-driver-upgrade.skip"
     _SCALING_DOWN = Reason("ScalingDown", "the autoscaler or the machine controller to remove it")
@@ -3141,6 +3699,13 @@ data:
     _MACHINE_CONFIG = "machineconfiguration.openshift.io/"
     _UNKNOWN_MANAGERS = ("ancient-changes", "before-first-apply")
     """The API server puts a field under these once it no longer knows who wrote it."""
+
+
+    class VmDevices(NamedTuple):
+        """The amounts of one resource that virtual machines ask for."""
+
+        capacity: int
+        allocatable: int
 
 
     @dataclass(frozen=True, kw_only=True, slots=True)
@@ -3167,6 +3732,8 @@ data:
         """The GPU resources that pods can have. Those of earlier layouts linger at 0, and are left out."""
         capacity: Mapping[str, int] = field(default_factory=dict)
         """The same resources, counting unhealthy devices too."""
+        vm_devices: Mapping[str, VmDevices] = field(default_factory=dict, compare=False)
+        """What virtual machines can have, if its GPUs go to them."""
         machine: str = ""
         """The name of its Machine, on OpenShift."""
         is_machine_deleted: bool = False
@@ -3176,33 +3743,37 @@ data:
         follows_template: bool = False
         """OpenShift Dedicated copies every edit of its MachineSet's template onto it."""
         owned: Owned = field(default_factory=Owned)
-        born: str = ""
+        from_template: str = ""
         """The record of what gpugen's template gave it. It is used as `owned` until the agent's first edit."""
-        progress: Progress | None = None
-        wait: Wait | None = None
+        progress: RolloutRecord | None = None
+        stored_rollout: migrations.StoredRollout = field(default=migrations.StoredRollout(), compare=False)
         canary: Canary | None = None
         pause: Pause | None = None
         unreadable: Reason | None = None
         """Why the agent's records on the node could not be read."""
+        readings: dict[str, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
+        """Where `Vendor.read` keeps its answers."""
 
         @classmethod
         def from_json(cls, obj: Json) -> Node:
             metadata, spec, status = obj["metadata"], obj.get("spec", {}), obj.get("status", {})
             annotations, taints = metadata.get("annotations", {}), spec.get("taints", ())
             resources, capacity = _gpus(status.get("allocatable", {})), _gpus(status.get("capacity", {}))
-            owned = progress = wait = canary = pause = unreadable = None
+            owned = canary = pause = unreadable = None
+            stored_rollout = migrations.StoredRollout()
             try:
                 owner = f"node {metadata['name']}"
                 owned = records.parse(annotations, names.OWNED_ANNOTATION, owner, Owned.from_json)
-                if born := records.parse(annotations, names.BORN_ANNOTATION, owner, Owned.from_json):
+                if first := records.parse(annotations, names.TEMPLATE_ANNOTATION, owner, Owned.from_json):
                     # There are both if the Machine wrote its values back once more, just as they were taken off it.
-                    owned = Owned(*({**first, **later} for first, later in zip(born, owned or Owned(), strict=True)))
-                progress = records.parse(annotations, names.ROLLOUT_ANNOTATION, owner, Progress.from_json)
-                wait = records.parse(annotations, names.WAIT_ANNOTATION, owner, Wait.from_json)
+                    later = owned or Owned()
+                    owned = Owned({**first.labels, **later.labels}, {**first.taints, **later.taints})
+                stored_rollout = migrations.read_rollout(annotations, owner)
                 canary = records.parse(annotations, names.CANARY_ANNOTATION, owner, Canary.from_json)
                 pause = records.parse(annotations, names.PAUSE_COPY_ANNOTATION, owner, Pause.from_json)
             except Refused as refusal:
                 unreadable = refusal.reason
+            created = metadata.get("creationTimestamp")
             return cls(
                 name=metadata["name"],
                 uid=metadata.get("uid", ""),
@@ -3220,16 +3791,17 @@ data:
                 is_down=any(c["type"] == "Ready" and c["status"] != "True" for c in status.get("conditions", ())),
                 is_updating=_is_updating(annotations),
                 is_degraded=annotations.get(_MACHINE_CONFIG + "state") == "Degraded",
-                created=datetime.fromisoformat(created) if (created := metadata.get("creationTimestamp")) else None,
+                created=datetime.fromisoformat(created) if created else None,
                 resources=resources,
                 capacity={name: max(count, capacity.get(name, 0)) for name, count in resources.items()},
+                vm_devices=_vm_devices(status.get("capacity", {}), status.get("allocatable", {})),
                 machine=annotations.get(_MACHINE, "").rpartition("/")[2],
                 labels_from_machine=_labels_from_machine(metadata) if _MACHINE in annotations else (),
                 follows_template="managed.openshift.com/customlabels" in annotations,
                 owned=owned or Owned(),
-                born=annotations.get(names.BORN_ANNOTATION, ""),
-                progress=progress,
-                wait=wait,
+                from_template=annotations.get(names.TEMPLATE_ANNOTATION, ""),
+                progress=stored_rollout.record,
+                stored_rollout=stored_rollout,
                 canary=canary,
                 pause=pause,
                 unreadable=unreadable,
@@ -3237,10 +3809,9 @@ data:
 
         def to_json(self) -> Json:
             """Return the fields that the agent writes."""
-            annotations = {names.BORN_ANNOTATION: self.born} if self.born else {}
-            records.write(annotations, names.OWNED_ANNOTATION, {} if self.born else self.owned.to_json())
-            records.write(annotations, names.ROLLOUT_ANNOTATION, records.plain(self.progress))
-            records.write(annotations, names.WAIT_ANNOTATION, records.plain(self.wait))
+            annotations = {names.TEMPLATE_ANNOTATION: self.from_template} if self.from_template else {}
+            records.write(annotations, names.OWNED_ANNOTATION, {} if self.from_template else self.owned.to_json())
+            annotations |= self.stored_rollout.annotations_for(self.progress)
             records.write(annotations, names.CANARY_ANNOTATION, records.plain(self.canary))
             records.write(annotations, names.PAUSE_COPY_ANNOTATION, records.plain(self.pause))
             times = {taint: {"timeAdded": time} for taint, time in self.taint_times.items()}
@@ -3258,13 +3829,13 @@ data:
             return replace(self, taints=(*others, taint) if taint else others)
 
         @property
-        def rollout(self) -> Progress | None:
+        def rollout(self) -> RolloutRecord | None:
             """The record of a node that is out of use for a change. A deferred node is back in use."""
-            return self.progress if self.progress and self.progress.phase is not Phase.DEFERRED else None
+            return self.progress if self.progress and self.progress.step is not Step.DEFERRED else None
 
         @property
         def is_repartitioning(self) -> bool:
-            return bool(self.rollout and self.rollout.repartitioning)
+            return bool(self.rollout and Aspect.LAYOUT in self.rollout.applied)
 
         @property
         def maintenance(self) -> Reason | None:
@@ -3290,66 +3861,6 @@ data:
         def is_out_for_maintenance(self) -> bool:
             """Whether it counts against a budget. One that is only queued for a driver upgrade still runs its pods."""
             return self.maintenance not in (None, _UPGRADE_QUEUED)
-
-        def layout(self, vendor: Vendor) -> str | None:
-            return self.labels.get(vendor.layouts.label) or None
-
-        def verdict(self, vendor: Vendor) -> str | None:
-            """Return the operator's state label. It is about the last layout tried, which may not be the one named now."""
-            state = self.labels.get(vendor.state_label)
-            return "failed" if state == "failure" else state
-
-        def resources_of(self, vendor: Vendor | str) -> dict[str, int]:
-            return {name: count for name, count in self.resources.items() if name.startswith(str(vendor))}
-
-        def devices(self, vendor: Vendor) -> dict[str, float]:
-            """Return the resources before sharing multiplied them."""
-            devices = {}
-            for resource, count in self.resources_of(vendor).items():
-                replicas = self.labels.get(f"{(name := resource.removesuffix('.shared'))}.replicas", "")
-                devices[name] = count / max(int(replicas) if replicas.isdecimal() else 1, 1)
-            return devices
-
-        def shape(self, vendor: Vendor) -> str | None:
-            """Return the one MIG profile or AMD mode that the labels report, if they do."""
-            if vendor is AMD:
-                return self.labels.get(names.AMD_MODE_LABEL)
-            match = _PRODUCT.fullmatch(self.labels.get(names.PRODUCT_LABEL, ""))
-            return match[2] if match else None
-
-        @property
-        def mig_resources(self) -> set[str]:
-            """The MIG resources that labels report under strategy mixed. They outlast a restarting device plugin."""
-            keys = [key for key in self.labels if key.startswith("nvidia.com/mig-")]
-            return {key.removesuffix(".count") for key in keys if key.endswith(".count") and self.labels[key] != "0"}
-
-        @property
-        def vm_workload(self) -> str | None:
-            """How NVIDIA's operator gives its GPUs to virtual machines. Such a node is healthy and offers pods none."""
-            managers = zip(("vfio-manager", "vgpu-manager"), names.VM_WORKLOADS, strict=True)
-            by_default = next(
-                (kind for pod, kind in managers if self.labels.get(names.DEPLOY_PREFIX + pod) == "true"), None
-            )
-            workload = self.labels.get(names.WORKLOAD_LABEL, by_default)
-            # Without sandbox workloads in the ClusterPolicy, the operator ignores the label and starts its device plugin.
-            is_ignored = self.resources or self.labels.get(names.PLUGIN_LABEL) == "true"
-            return workload if workload in names.VM_WORKLOADS and not is_ignored else None
-
-        @property
-        def lacks_mig(self) -> bool:
-            return self.labels.get("nvidia.com/mig.capable") == "false"
-
-        @property
-        def runs_mps(self) -> bool | None:
-            """Whether MPS is on, or None if no label says."""
-            reported = {self.labels.get("nvidia.com/mps.capable"), self.labels.get("nvidia.com/gpu.sharing-strategy")}
-            return None if reported == {None} else bool(reported & {"true", "mps"})
-
-
-    def model_of(product: str) -> str:
-        """Return a product label without the prefix that old drivers omit, or the suffixes that MIG and sharing add."""
-        match = _PRODUCT.fullmatch(product)
-        return (match[1] if match else product).upper()
 
 
     def quantity(text: str) -> int:
@@ -3378,22 +3889,43 @@ data:
 
 
     def _gpus(resources: Mapping[str, str]) -> dict[str, int]:
-        return {name: count for name in sorted(resources) if vendor_of(name) and (count := quantity(resources[name]))}
+        counts = {name: quantity(resources[name]) for name in sorted(resources) if names.vendor_of(name)}
+        return {name: count for name, count in counts.items() if count}
+
+
+    def _vm_devices(capacity: Mapping[str, str], allocatable: Mapping[str, str]) -> dict[str, VmDevices]:
+        # Under resource naming single, AMD's virtual machines ask for the same resource as pods.
+        resources = [name for name in capacity if names.vendor_of_vm_device(name) or name == names.AMD_GPU]
+        totals = {name: quantity(capacity[name]) for name in resources}
+        return {
+            name: VmDevices(total, quantity(allocatable.get(name, str(total)))) for name, total in totals.items() if total
+        }
   "patches.py": |
     """Patches: what an object that others own should hold, how each field is set, and how that is undone."""
 
     from __future__ import annotations
 
     import copy
+    import enum
     import json
     from collections.abc import Collection, Mapping, Sequence
     from typing import Any, NamedTuple
 
     from . import names, records
     from .documents import Json, Path, Ref, annotations_of, dig, put
-    from .taints import Taint, tolerations_for, untolerated
+    from .taints import Taint, Toleration, tolerations_for, untolerated
 
-    _LISTS = ("append", "taint")
+    _LISTS = ("append", "taint", "join")
+
+
+    class Delivery(enum.StrEnum):
+        """How a patch reaches its object."""
+
+        AGENT = "agent"
+        COMPONENT = "component"
+        """Through kustomize transformers, in the Application that keeps the object in Git."""
+        VALUES = "values"
+        """Through the values of a Helm release."""
 
 
     class Field(NamedTuple):
@@ -3401,13 +3933,19 @@ data:
         value: Any
         how: str = "set"
         """`set` the value; set it as a `default`, only if there is none; `append` the entries that a list lacks, or
-        `taint` for a list of taints; or `tolerate` the value's `taints`, given the tolerations that are `builtIn` while the
-        list is empty."""
+        `taint` for a list of taints, or `join` for a text of entries between commas; or `tolerate` the value's `taints`,
+        given the tolerations that are `builtIn` while the list is empty, and those that Helm's values must repeat so that
+        they are `kept`."""
         undo: bool = True
         """Whether the earlier value comes back when the field leaves the patch. Tolerations always stay."""
+        key: str = ""
+        """Its key in Helm's values, if that is how it is delivered."""
 
         def __str__(self) -> str:
             return ".".join(self.path)
+
+        def to_json(self) -> Json:
+            return {name: value for name, value in self._asdict().items() if name != "key" or value}
 
         def untolerated(self, obj: Json) -> list[Taint]:
             """Return the taints of a `tolerate` field for which the object lacks a toleration."""
@@ -3415,20 +3953,28 @@ data:
                 return []
             return untolerated(map(Taint.from_json, self.value["taints"]), dig(obj, *self.path) or self.value["builtIn"])
 
+        @property
+        def listed(self) -> list[Toleration] | None:
+            """The whole list that Helm's values give a `tolerate` field. It replaces whatever the object has."""
+            if self.how != "tolerate" or "kept" not in self.value:
+                return None
+            kept = self.value["kept"]
+            return [*kept, *tolerations_for(untolerated(map(Taint.from_json, self.value["taints"]), kept))]
+
         def unlisted(self, obj: Json) -> list[Any]:
-            """Return the entries of an `append` or `taint` field that the object's list lacks."""
-            live = dig(obj, *self.path) or ()
+            """Return the entries of an `append`, `taint` or `join` field that the object lacks."""
+            live = _entries(dig(obj, *self.path))
             present = [Taint.from_json(entry).to_json() for entry in live] if self.how == "taint" else live
             return [entry for entry in self.value if entry not in present]
 
         def lacking(self, obj: Json) -> str:
             """Return what the object lacks of this field. Of a list, that is only the entries that are not there."""
             if self.how == "tolerate":
-                return f"a toleration of {', '.join(map(str, self.untolerated(obj)))} in {self}"
+                return f"a toleration of {', '.join(map(str, self.untolerated(obj)))} in {self.key or self}"
             if self.how in _LISTS:
                 spell = Taint.from_json if self.how == "taint" else json.dumps
                 return f"{', '.join(str(spell(entry)) for entry in self.unlisted(obj))} in {self}"
-            return f"{self} = {json.dumps(self.wanted(obj))}"
+            return f"{self.key or self} = {json.dumps(self.wanted(obj))}"
 
         def wanted(self, obj: Json) -> Any:
             """Return the whole value that the field should have in this object, given what others have put there."""
@@ -3438,15 +3984,14 @@ data:
                 return [*(live or self.value["builtIn"]), *added] if added else live
             if self.how in _LISTS:
                 added = self.unlisted(obj)
-                return [*(live or ()), *added] if added else live
+                return _stored([*_entries(live), *added], as_text=self.how == "join") if added else live
             return live if live and self.how == "default" else self.value
 
 
     class Patch(NamedTuple):
         ref: Ref
         fields: Sequence[Field] = ()
-        owned_in_git: bool = False
-        """Another Application keeps the object, so the agent only checks it."""
+        delivery: Delivery = Delivery.AGENT
         if_missing: str = ""
         """The cure when there is no such object."""
         name: str = ""
@@ -3457,16 +4002,26 @@ data:
             obj = document["object"]
             ref = Ref(obj["apiVersion"], obj["kind"], obj["resource"], obj["name"], obj.get("namespace", ""))
             fields = tuple(Field(**field | {"path": tuple(field["path"])}) for field in document["fields"])
-            return cls(ref, fields, document["ownedInGit"], document["ifMissing"], name)
+            return cls(ref, fields, Delivery(document["delivery"]), document["ifMissing"], name)
 
         def to_json(self) -> Json:
             keys = ("apiVersion", "kind", "resource", "name", "namespace")
             return {
                 "object": {key: value for key, value in zip(keys, self.ref, strict=True) if value},
-                "ownedInGit": self.owned_in_git,
+                "delivery": self.delivery.value,
                 "ifMissing": self.if_missing,
-                "fields": [field._asdict() for field in self.fields],
+                "fields": [field.to_json() for field in self.fields],
             }
+
+        @property
+        def is_by_owner(self) -> bool:
+            """Whether the object's owner sets the fields, and the agent only waits to see them."""
+            return self.delivery is not Delivery.AGENT
+
+        @property
+        def may_be_written(self) -> bool:
+            """Whether the agent gets the right to write the object. Under Helm it needs that to give up earlier edits."""
+            return self.delivery is not Delivery.COMPONENT and self.ref.kind != "DaemonSet"
 
         def value(self, path: Path) -> Any:
             """Return the value that the patch has for a path, or None."""
@@ -3476,9 +4031,23 @@ data:
             """Return the fields that the object lacks, or in which it has another value."""
             return [field for field in self.fields if field.wanted(obj) != dig(obj, *field.path)]
 
+        def awaits_owner(self, obj: Json | None) -> bool:
+            """Return whether the object's owner has yet to set a field."""
+            return bool(self.is_by_owner and obj and self.missing(obj))
+
         def described(self, obj: Json) -> str:
             """Return what the object lacks."""
             return "; ".join(field.lacking(obj) for field in self.missing(obj))
+
+        def delivered(self, obj: Json) -> Json:
+            """Return the object as its owner leaves it, once that has the patch."""
+            after, missing = copy.deepcopy(obj), self.missing(obj)
+            for field in self.fields:
+                if field.listed is not None:
+                    put(after, field.path, field.listed or None)
+                elif field in missing:
+                    put(after, field.path, field.wanted(obj))
+            return after
 
         def applied(self, obj: Json, notes: Mapping[Path, Json]) -> Json:
             """Return the object with the missing fields set and recorded. `notes` go into a field's first record."""
@@ -3488,7 +4057,7 @@ data:
                 put(after, field.path, value)
                 if field.undo and field.how in _LISTS:
                     entries = record["entries"].setdefault(key, [])
-                    entries += [entry for entry in value[len(live or ()) :] if entry not in entries]
+                    entries += [entry for entry in field.unlisted(obj) if entry not in entries]
                 elif field.undo and field.how != "tolerate":
                     record["fields"].setdefault(key, {"before": live, **notes.get(field.path, {})})["value"] = value
             records.write(annotations_of(after), names.OWNED_ANNOTATION, record)
@@ -3508,10 +4077,18 @@ data:
             for key, entries in list(record["entries"].items()):
                 path = _path(key)
                 if gone := [entry for entry in entries if entry not in (self.value(path) or ())]:
-                    put(after, path, [entry for entry in dig(after, *path) or () if entry not in gone] or None)
+                    live = dig(after, *path)
+                    kept = [entry for entry in _entries(live) if entry not in gone]
+                    put(after, path, _stored(kept, as_text=isinstance(live, str)) or None)
                     put(record["entries"], (key,), [entry for entry in entries if entry not in gone] or None)
             records.write(annotations_of(after), names.OWNED_ANNOTATION, record)
             return after
+
+
+    def is_from_chart(obj: Json) -> bool:
+        """Return whether a Helm chart made the object. Where Argo CD renders the chart, only the chart's own marks tell."""
+        labels, annotations = (dig(obj, "metadata", marks) or {} for marks in ("labels", "annotations"))
+        return any(key.startswith(("helm.sh/", "meta.helm.sh/")) for key in (*labels, *annotations))
 
 
     def recorded_fields(obj: Json) -> dict[Path, Json]:
@@ -3522,6 +4099,17 @@ data:
     def recorded_entries(obj: Json, path: Path) -> list[Any]:
         """Return the entries that the agent has added to a list."""
         return list(_record(obj)["entries"].get(_key(path), ()))
+
+
+    def _entries(value: Any) -> list[Any]:
+        """Return the entries of a list, or of a text that has them between commas."""
+        if isinstance(value, str):
+            return [entry for entry in value.split(",") if entry]
+        return list(value or ())
+
+
+    def _stored(entries: list[Any], *, as_text: bool) -> Any:
+        return ",".join(entries) if as_text else entries
 
 
     def _record(obj: Json) -> Json:
@@ -3547,11 +4135,9 @@ data:
 
     from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
     from datetime import datetime
-    from typing import NamedTuple
+    from typing import NamedTuple, Protocol
 
-    from ..desired import Desired
-    from ..vendors import NVIDIA, ConfigFile, Vendor
-    from . import gpu_use
+    from . import drivers, gpu_use
     from .documents import Json, Ref, dig
     from .taints import CORDON_TAINT, Taint, Toleration
 
@@ -3565,10 +4151,22 @@ data:
         *("antrea-agent", "aws-node", "azure-cns", "calico-node", "canal", "cilium", "kindnet", "kube-flannel"),
         *("kube-multus", "kube-ovn-cni", "kube-proxy", "kube-router", "ovnkube-node", "weave-net"),
     )
+    _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
+    _MOST_RESTARTS = 2
+    """A driver's init container may fail once or twice, while the last users of the old modules go."""
     VOLUME_CLAIMS = Ref("v1", "PersistentVolumeClaim", "persistentvolumeclaims", "")
     SELECTED_NODE = "volume.kubernetes.io/selected-node"
     LONGEST_SECONDS = 900
     """The scheduler waits 10 minutes for a volume or a device by default, and at most 15 for the rest of a gang."""
+
+
+    class Settings(Protocol):
+        """What the desired state says that bears on reading a pod."""
+
+        @property
+        def awaited_labels(self) -> frozenset[str]: ...
+
+        def vendors_in(self, namespace: str) -> list[str]: ...
 
 
     class Pod(NamedTuple):
@@ -3592,7 +4190,8 @@ data:
         labels: Mapping[str, str] = {}
         """Only those that a `waitFor` names."""
         is_static: bool = False
-        operand_of: Vendor | None = None
+        operand_of: str | None = None
+        """The name of the vendor whose operator runs it."""
         app: str = ""
         """For a DaemonSet's pod, its name and its `app` labels, to tell the operands apart."""
         config_maps: frozenset[str] = frozenset()
@@ -3601,18 +4200,25 @@ data:
         is_ready: bool = True
         grace_ends: float = 0
         """For a pod that is terminating, when its grace period ends."""
+        driver_object: str | None = None
+        """For a driver pod, the name of its NVIDIADriver."""
+        is_orphaned_driver: bool = False
+        """It is a driver pod that the operator left running when it was switched to NVIDIADrivers."""
+        failure: str = ""
+        """For a driver pod, why it does not come up, as the rest of a sentence."""
 
         @classmethod
-        def from_json(cls, obj: Json, desired: Desired, claims: Claims) -> Pod:
+        def from_json(cls, obj: Json, desired: Settings, claims: Claims) -> Pod:
             """Read a pod. `claims` has those of its ResourceClaims that could be read, as `claim_names`."""
             metadata, spec, status = obj["metadata"], obj["spec"], obj.get("status", {})
             labels, owners = metadata.get("labels", {}), {o["kind"]: o["name"] for o in metadata.get("ownerReferences", ())}
-            vendor = next((v for v, namespace in desired.namespaces.items() if namespace == metadata["namespace"]), None)
+            vendor = _operator_of(obj, desired)
             is_daemon, deleted = "DaemonSet" in owners, metadata.get("deletionTimestamp")
             is_static = "kubernetes.io/config.mirror" in metadata.get("annotations", ())
             is_gpu_client = is_daemon and _CLIENT_LABEL in spec.get("nodeSelector", ())
             is_validator = bool(vendor) and "ClusterPolicy" in owners  # mig-manager removes these itself
-            is_operand = bool(vendor) and (is_daemon or labels.get("app.kubernetes.io/component") == "nvidia-driver")
+            is_of_driver = bool(vendor) and labels.get("app.kubernetes.io/component") == "nvidia-driver"
+            is_operand = is_of_driver or (bool(vendor) and is_daemon)
             requested = gpu_use.requested(obj).union(*(gpu_use.vendors_held(claims.get(key)) for key in claim_names(obj)))
             unrequested = set() if is_operand or is_gpu_client else gpu_use.unrequested(obj)
             vendors = requested if is_daemon or is_static else requested | unrequested
@@ -3637,6 +4243,9 @@ data:
                 started=datetime.fromisoformat(status.get("startTime") or metadata["creationTimestamp"]).timestamp(),
                 is_ready=any(c["type"] == "Ready" and c["status"] == "True" for c in status.get("conditions", ())),
                 grace_ends=datetime.fromisoformat(deleted).timestamp() if deleted else 0,
+                driver_object=dig(spec, "nodeSelector", drivers.OWNER_LABEL),
+                is_orphaned_driver=is_of_driver and not owners,
+                failure=_failure(status) if is_of_driver else "",
             )
 
         def __str__(self) -> str:
@@ -3644,10 +4253,6 @@ data:
 
         def tolerates(self, taints: Iterable[Taint]) -> bool:
             return all(taint.tolerated_by(self.tolerations) for taint in taints)
-
-        def reads(self, file: ConfigFile) -> bool:
-            """Return whether it is the operand that applies this file's configs."""
-            return bool(self.operand_of and file in self.operand_of.files and file.reader in self.app)
 
         @property
         def is_terminating(self) -> bool:
@@ -3682,7 +4287,28 @@ data:
 
         @property
         def is_driver(self) -> bool:
-            return self.operand_of is NVIDIA and any(name in self.app for name in ("nvidia-driver", "nvidia-gpu-driver"))
+            return self.operand_of == "nvidia" and any(name in self.app for name in ("nvidia-driver", "nvidia-gpu-driver"))
+
+
+    def _failure(status: Json) -> str:
+        """Return why one of a pod's containers does not come up. It stays the same while the kubelet tries again."""
+        for container in (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())):
+            if dig(container, "state", "waiting", "reason") in _PULL_FAILURES:
+                return f"cannot pull the image {container.get('image')}"
+            if not container.get("ready") and int(container.get("restartCount", 0)) > _MOST_RESTARTS:
+                return f"keeps failing in container {container.get('name')}, whose log says why"
+        return ""
+
+
+    def _operator_of(pod: Json, desired: Settings) -> str | None:
+        """Return whose operator's namespace the pod is in. If others share it, NVIDIA's pods are those that say so."""
+        metadata = pod["metadata"]
+        vendors = desired.vendors_in(metadata["namespace"])
+        if not vendors or (len(vendors) == 1 and metadata["namespace"] != "kube-system"):
+            return next(iter(vendors), None)
+        words = " ".join([metadata["name"], *pod["spec"].get("nodeSelector", ())])
+        vendor = "nvidia" if "nvidia" in words or "gpu-feature-discovery" in words else "amd"
+        return vendor if vendor in vendors else None
 
 
     def claim_names(pod: Json) -> set[tuple[str, str]]:
@@ -3713,7 +4339,7 @@ data:
         return volumes
 
 
-    def arriving(obj: Json, desired: Desired, claims: Claims, read_volumes: Callable[[], Volumes]) -> Pod | None:
+    def arriving(obj: Json, desired: Settings, claims: Claims, read_volumes: Callable[[], Volumes]) -> Pod | None:
         """Return a GPU pod that has no node yet as a pod of the node chosen for it. Return None if there is no such node.
 
         `read_volumes` is called only if the answer depends on it.
@@ -3758,22 +4384,50 @@ data:
     from collections.abc import Mapping, Sequence
     from typing import NamedTuple
 
+    from .documents import Ref
+
 
     class Reason(NamedTuple):
         code: str
         """What code and tests compare, such as `PodsRunning`. The manual lists them all."""
-        message: str
+        problem: str
+        """What is the matter, as a clause without a capital or a full stop."""
+        cure: str = ""
+        """What a person can do about it, as another such clause."""
+        subject: Ref | None = None
+        """The object that it is about, unless that is a node."""
+        key: tuple[str, ...] = ()
+        """The key in the inventory that it is about, which gives a finding its line."""
+
+        @property
+        def message(self) -> str:
+            if not self.cure:
+                return self.problem
+            return f"{self.problem.removesuffix('.')}. {_capitalised(self.cure)}."
+
+        def explained_by(self, cause: "Reason") -> "Reason":
+            """Return the reason with what the cause says between its problem and its cure."""
+            clauses = map(_capitalised, filter(None, (cause.problem, cause.cure)))
+            return self._replace(problem=". ".join([self.problem, *clauses]))
+
+        def prefixed(self, words: str) -> "Reason":
+            """Return the reason with these words before its problem."""
+            return self._replace(problem=words + self.problem)
 
         def __str__(self) -> str:
             return f"{self.message} [{self.code}]"
 
 
     class Refused(Exception):
-        """Going on would do harm or cannot work. The message names the cause and the cure."""
+        """Going on would do harm or cannot work."""
 
-        def __init__(self, code: str, message: str) -> None:
-            super().__init__(message)
-            self.reason = Reason(code, message)
+        def __init__(self, code: str, problem: str, cure: str = "") -> None:
+            self.reason = Reason(code, problem, cure)
+            super().__init__(self.reason.message)
+
+
+    def _capitalised(clause: str) -> str:
+        return clause[:1].upper() + clause[1:]
 
 
     def some(things: Sequence[object]) -> str:
@@ -3794,9 +4448,9 @@ data:
     def counted(resources: Mapping[str, int]) -> str:
         return ", ".join(f"{count} {name}" for name, count in sorted(resources.items())) or "no GPUs"
   "records.py": |
-    """The records that the agent keeps on a cluster. Every release reads them, so their formats are frozen.
+    """The records that the agent keeps on a cluster.
 
-    New state needs a new annotation: earlier releases take a record with an unknown field for damaged.
+    A format that changes gets a new version, and `migrations.py` opens the earlier one.
     """
 
     from __future__ import annotations
@@ -3808,28 +4462,32 @@ data:
     from typing import Any, NamedTuple, TypeVar
 
     from . import names
+    from .disruption import Aspect, Change
     from .documents import Json, dig
     from .reasons import Refused
 
     T = TypeVar("T")
 
-    VERSION = 1
     NOTE_SECONDS = 60
     """How often a run notes on a waiting node that it is still watching."""
 
 
-    def parse(holder: Mapping[str, str], key: str, owner: str, convert: Callable[[Json], T]) -> T | None:
-        """Return a record from annotations or a ConfigMap's data, or None if there is none."""
+    def parse(holder: Mapping[str, str], key: str, owner: str, *readers: Callable[[Json], T]) -> T | None:
+        """Return a record from annotations or a ConfigMap's data, or None if there is none.
+
+        There is one reader for each version of its format, from version 1.
+        """
         if key not in holder:
             return None
         try:
             record = json.loads(holder[key])
-            if record.pop("version") == VERSION:
-                return convert(record)
+            reader = dict(enumerate(readers, start=1)).get(record.pop("version"))
+            if reader:
+                return reader(record)
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-            cure = "Restore it, or remove it to start afresh."
-            raise Refused("RecordDamaged", f"{owner}: the record {key} is damaged. {cure}") from None
-        raise Refused("RecordTooNew", f"{owner}: the record {key} is from a newer gpugen. Render with that release again.")
+            cure = "restore it, or remove it to start afresh"
+            raise Refused("RecordDamaged", f"{owner}: the record {key} is damaged", cure) from None
+        raise Refused("RecordTooNew", f"{owner}: the record {key} is from a newer gpugen", "render with that release again")
 
 
     def on(obj: Json) -> Json:
@@ -3839,23 +4497,28 @@ data:
 
 
     def write(holder: dict[str, str], key: str, record: Mapping[str, Any]) -> None:
-        """Store a record without its empty parts. One with nothing in it is removed."""
+        """Store a record without its empty parts. One with nothing in it is removed. The version is 1 unless it says."""
         if content := {name: part for name, part in record.items() if part}:
-            holder[key] = json.dumps({"version": VERSION, **content}, sort_keys=True, separators=(",", ":"))
+            holder[key] = json.dumps({"version": 1, **content}, sort_keys=True, separators=(",", ":"))
         else:
             holder.pop(key, None)
 
 
     def moment(text: str) -> datetime:
-        if not (parsed := datetime.fromisoformat(text)).tzinfo:
+        parsed = datetime.fromisoformat(text)
+        if not parsed.tzinfo:
             raise ValueError("the time has no zone")
         return parsed
 
 
     def plain(record: NamedTuple | None) -> Json:
         """Return a record's fields as JSON has them. Times are in whole seconds."""
-        fields = record._asdict().items() if record else ()
-        return {key: value.isoformat(timespec="seconds") if isinstance(value, datetime) else value for key, value in fields}
+        fields = record._asdict() if record else {}
+        return {name: _plain_value(value) for name, value in fields.items() if value}
+
+
+    def _plain_value(value: object) -> object:
+        return value.isoformat(timespec="seconds") if isinstance(value, datetime) else value
 
 
     class Written(NamedTuple):
@@ -3873,61 +4536,29 @@ data:
 
         @classmethod
         def from_json(cls, record: Json) -> Owned:
-            return cls(*({key: Written(**entry) for key, entry in record.get(part, {}).items()} for part in cls._fields))
+            labels = {key: Written(**entry) for key, entry in record.get("labels", {}).items()}
+            taints = {identity: Written(**entry) for identity, entry in record.get("taints", {}).items()}
+            return cls(labels, taints)
 
         def to_json(self) -> Json:
-            return {part: {key: entry._asdict() for key, entry in found.items()} for part, found in self._asdict().items()}
+            labels = {key: written._asdict() for key, written in self.labels.items()}
+            taints = {identity: written._asdict() for identity, written in self.taints.items()}
+            return {"labels": labels, "taints": taints}
 
 
-    class Phase(StrEnum):
-        DRAINING = "draining"
-        APPLYING = "applying"
-        SETTLING = "settling"
-        FAILED = "failed"
+    class Step(StrEnum):
+        """What a node in a rollout is doing. Users' scripts read it, as the record's `phase`."""
+
+        DRAIN = "draining"
+        """All that comes before the node gets its new labels."""
+        APPLY = "applying"
+        VERIFY = "settling"
         DEFERRED = "deferred"
-
-
-    class Progress(NamedTuple):
-        """How far a node has come through a disruptive change: the annotation `gpugen/rollout`."""
-
-        phase: Phase
-        since: datetime
-        """When the present wait began."""
-        vendor: str = ""
-        previous: str = ""
-        """The layout to go back to, if the node fails and its pool is then removed."""
-        cordoned: bool = False
-        """The node was cordoned before, so it stays so."""
-        tainted: bool = False
-        """The agent has set the taint that the vendor needs for repartitioning."""
-        driver: str = ""
-        """The uid of the stale driver pod that is being replaced."""
-        repartitioning: bool = False
-        """The layout label has been changed, so the operator's verdict counts."""
-        resharing: bool = False
-        """MPS has been changed."""
-        switching: bool = False
-        """A label that the operator acts on has been changed."""
-        awaiting: str = ""
-        """The change for which a deferred or failed node could not be drained, as `Change.to_record` writes it."""
-
-        @classmethod
-        def from_json(cls, record: Json) -> Progress:
-            parsed: Json = {"phase": Phase(record["phase"]), "since": moment(record["since"])}
-            return cls(**record | parsed)
-
-        @property
-        def is_relabelled(self) -> bool:
-            return self.repartitioning or self.resharing or self.switching
-
-        @property
-        def is_unchanged(self) -> bool:
-            """Whether nothing but a drain has happened, so that the node can simply be uncordoned."""
-            return self.phase is Phase.DRAINING and not (self.is_relabelled or self.driver)
+        FAILED = "failed"
 
 
     class Wait(NamedTuple):
-        """What the agent has seen of a node's present wait: the annotation `gpugen/wait`."""
+        """What the agent has seen since a node's step began."""
 
         seen: datetime
         """When a run last noted that it was watching."""
@@ -3940,7 +4571,7 @@ data:
 
         @classmethod
         def from_json(cls, record: Json) -> Wait:
-            emptied = record.get("emptied") and moment(record["emptied"])
+            emptied = moment(record["emptied"]) if record.get("emptied") else None
             return cls(moment(record["seen"]), int(record.get("uncounted", 0)), tuple(record.get("tolerant", ())), emptied)
 
         def continued(self, now: datetime, watched_for: float) -> Wait:
@@ -3954,6 +4585,66 @@ data:
             return self._replace(seen=now, uncounted=self.uncounted + int((now - self.seen).total_seconds()))
 
 
+    class RolloutRecord(NamedTuple):
+        """How far a node has come through a disruptive change: the annotation `gpugen/rollout`, version 2."""
+
+        step: Step
+        since: datetime
+        """When the step began. A failure keeps the time of the step that failed."""
+        wait: Wait
+        vendor: str = ""
+        change: Change = Change()
+        """The change for which a deferred or failed node could not be drained."""
+        applied: frozenset[Aspect] = frozenset()
+        """The aspects that have been written to the node, and so have to be verified."""
+        stale_driver_pod: str = ""
+        """The uid of the driver pod that is being replaced."""
+        previous: str = ""
+        """The layout to go back to, if the node fails and its pool is then removed."""
+        cordoned: bool = False
+        """The node was cordoned before, so it stays so."""
+        tainted: bool = False
+        """The agent has set the taint that the vendor needs for repartitioning."""
+
+        @classmethod
+        def from_json(cls, record: Json) -> RolloutRecord:
+            fields: Json = {
+                **record,
+                "step": Step(record["phase"]),
+                "since": moment(record["since"]),
+                "wait": Wait.from_json(record["wait"]),
+                "change": Change.from_json(record.get("change", {})),
+                "applied": frozenset(map(Aspect, record.get("applied", ()))),
+                "stale_driver_pod": record.get("staleDriverPod", ""),
+            }
+            return cls(**{name: fields[name] for name in cls._fields if name in fields})
+
+        def to_json(self) -> Json:
+            return {
+                "version": 2,
+                "phase": self.step,
+                "since": self.since.isoformat(timespec="seconds"),
+                "wait": plain(self.wait),
+                "vendor": self.vendor,
+                "change": self.change.to_json(),
+                "applied": sorted(self.applied),
+                "staleDriverPod": self.stale_driver_pod,
+                "previous": self.previous,
+                "cordoned": self.cordoned,
+                "tainted": self.tainted,
+            }
+
+        @property
+        def is_relabelled(self) -> bool:
+            """Whether the node has got a label that its operator acts on."""
+            return bool(self.applied - {Aspect.TAINTS})
+
+        @property
+        def is_unchanged(self) -> bool:
+            """Whether nothing but a drain has happened, so that the node can simply be uncordoned."""
+            return self.step is Step.DRAIN and not (self.is_relabelled or self.stale_driver_pod)
+
+
     class Canary(NamedTuple):
         """That a node got a setup ahead of others in its pool: the annotation `gpugen/canary`."""
 
@@ -3961,10 +4652,12 @@ data:
         at: datetime
         soaks: bool
         """Whether it is one of the canaries that the pool asks for. Any other only holds the pool if it goes down."""
+        deleted: str = ""
+        """The canary whose Node is gone, if this is a copy of its record on a node that still waits."""
 
         @classmethod
         def from_json(cls, record: Json) -> Canary:
-            return cls(record["setup"], moment(record["at"]), bool(record.get("soaks")))
+            return cls(record["setup"], moment(record["at"]), bool(record.get("soaks")), str(record.get("deleted", "")))
 
 
     class Pause(NamedTuple):
@@ -4020,7 +4713,7 @@ data:
         @property
         def is_lasting(self) -> bool:
             """False for the taints that come and go with a node's state, such as a cordon's or a rollout's."""
-            return not self.key.startswith("node.kubernetes.io/") and self != HOLD_TAINT
+            return not self.key.startswith("node.kubernetes.io/") and self not in (HOLD_TAINT, OUTDATED_TAINT)
 
         @property
         def toleration(self) -> dict[str, str]:
@@ -4045,6 +4738,8 @@ data:
     """NVIDIA's operands tolerate this one until the ClusterPolicy lists tolerations of its own."""
     DCM_TAINT = Taint("amd-dcm", "NoExecute", "up")
     CORDON_TAINT = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+    OUTDATED_TAINT = Taint("gpugen/outdated", "PreferNoSchedule")
+    """Steers new pods away from a node that waits for its drain, and so to those that have the new layout."""
     DEFERRED_TAINT = Taint("gpugen/deferred", "PreferNoSchedule")
     """Steers new pods away from a node whose drain has timed out, so that it empties."""
     HOLD_TAINT = NVIDIA_TAINT._replace(value="gpugen-rollout")
@@ -4065,12 +4760,182 @@ kind: ConfigMap
 metadata:
   name: "gpugen-core-nodes"
   labels: {gpugen/part: program}
-  annotations:
-    argocd.argoproj.io/sync-options: Prune=false
-    argocd.argoproj.io/compare-options: IgnoreExtraneous
 data:
   "__init__.py": |
     """What each node should carry, and what shows that it does."""
+  "aspects.py": |
+    """The aspects of a node that change only when it is drained: which of them an edit changes, and what verifies each."""
+
+    from __future__ import annotations
+
+    from collections.abc import Sequence
+    from typing import TYPE_CHECKING, NamedTuple
+
+    from ..desired import Pool
+    from ..kube import drivers
+    from ..kube.disruption import Aspect, Change
+    from ..kube.nodes import Node
+    from ..kube.pods import Pod
+    from ..kube.reasons import Reason, named, some
+    from ..vendors import DRIVERS, NVIDIA, SHARING, switches
+    from . import evidence, ownership
+    from .configs import Configs
+
+    if TYPE_CHECKING:
+        from .targets import Target
+
+
+    def change_of(node: Node, target: Target, operator: switches.Operator, sharing_configs: Configs) -> Change:
+        """Return what the node has to be drained for. Undoing an edit counts too, as it may bring back a user's value."""
+        after = target.applied_to(node)
+        if after.labels == node.labels and after.taints == node.taints:
+            return Change()
+        layout = target.new_name(node, target.vendor.layouts)
+        has_layout = layout and target.pool and evidence.has_layout(node, target.pool)
+        change = Change(
+            layout=None if has_layout else layout,
+            mps=_new_mps(node, after, target.pool, sharing_configs),
+            evicting=tuple(sorted(taint for taint in after.taints if taint.evicts and taint not in node.taints)),
+            driver=_new_driver(node, after, target, operator),
+        )
+        if not target.switch_labels:  # reading the switches goes through all of a node's labels
+            return change
+        switched = switches.changed(operator.switches(node.labels), operator.switches(after.labels))
+        if change.driver is not None:  # that is the cause of its new NVIDIADriver
+            switched = tuple((key, value) for key, value in switched if key != DRIVERS.kind)
+        return change._replace(switched=switched)
+
+
+    def _new_driver(node: Node, after: Node, target: Target, operator: switches.Operator) -> str | None:
+        """Return the version that the edit installs, an empty one for the operator's own, or None if the driver stays."""
+        if node.labels.get(drivers.LABEL) == after.labels.get(drivers.LABEL):
+            return None
+        is_label_ignored = operator.config and not operator.uses_driver_objects
+        return target.driver or (None if is_label_ignored else "")
+
+
+    def _new_mps(node: Node, after: Node, pool: Pool | None, configs: Configs) -> str | None:
+        """Return the MPS config that the edit starts, an empty name if it ends MPS, or None if it does neither."""
+        old, new = (each.labels.get(SHARING.label) or configs.default for each in (node, after))
+        if old == new:
+            return None
+        may_run_mps = configs.may_run_mps(node)
+        if not (new and configs.starts_mps(new)):
+            return "" if may_run_mps else None
+        is_renamed = pool and old in pool.aliases and new == pool.sharing and NVIDIA.read(node).resources == pool.resources
+        return None if may_run_mps and is_renamed else new
+
+
+    def written(node: Node, target: Target) -> Node:
+        """Return a drained node with its target's labels and taints, and without the verdict on its last layout."""
+        stale = [target.vendor.state_label] if target.change.repartitions else []
+        return ownership.without(target.applied_to(node), stale, ())
+
+
+    class Case(NamedTuple):
+        """A node that has been written, with what it takes to verify it."""
+
+        node: Node
+        target: Target
+        operator: switches.Operator
+        sharing_configs: Configs
+        pods: Sequence[Pod]
+
+        @property
+        def applied(self) -> frozenset[Aspect]:
+            return self.node.rollout.applied if self.node.rollout else frozenset()
+
+
+    def unverified(case: Case) -> Reason | None:
+        """Return what a node that has been written still has to show before it is uncordoned, if anything."""
+        checks = {Aspect.LAYOUT: _awaited_layout, Aspect.MPS: _awaited_mps, Aspect.SWITCHES: _awaited_operands}
+        awaited = (check(case) for aspect, check in checks.items() if aspect in case.applied)
+        return next(filter(None, awaited), None) or _missing_driver(case) or _missing_gpus(case)
+
+
+    def _awaited_layout(case: Case) -> Reason | None:
+        node, vendor = case.node, case.target.vendor
+        if vendor.read(node).verdict == "success" or evidence.shows_named_layout(node, vendor, case.target.pool):
+            return None
+        return Reason("OperatorWorking", f"its {vendor.layouts.reader} pod to apply {vendor.read(node).layout}")
+
+
+    def _awaited_mps(case: Case) -> Reason | None:
+        if _may_offer_nothing(case):
+            return None
+        if missing := _wrong_resources(case):
+            return missing
+        # The config that a node gets back on leaving its pool may be MPS too, or be in a file that is not gpugen's.
+        configs = case.sharing_configs
+        config = case.target.labels.get(SHARING.label) or case.node.labels.get(SHARING.label) or configs.default
+        if config and not configs.will_have(config):
+            return None
+        wants_mps = bool(config and configs.starts_mps(config))
+        if NVIDIA.read(case.node).runs_mps in (None, wants_mps):
+            return None
+        return Reason("MpsChanging", f"MPS to {'start' if wants_mps else 'stop'}")
+
+
+    def _awaited_operands(case: Case) -> Reason | None:
+        """Return what NVIDIA's operator has yet to do for the node's new labels, if anything."""
+        if case.target.vendor is not NVIDIA:
+            return None
+        labels, operator = case.node.labels, case.operator
+        leaving = [pod for pod in case.pods if pod.is_driver and not operator.runs_driver(labels)]
+        if case.node.resources and operator.withdrawing(labels):
+            leaving += [pod for pod in case.pods if SHARING.is_read_by(pod)]
+        if leaving:
+            return Reason("OperandsStopping", f"its operator to stop {named('pod', leaving)}")
+        owners = [driver["metadata"]["name"] for driver in operator.drivers_for(labels)]
+        if owners and labels.get(drivers.OWNER_LABEL) not in (None, *owners):
+            return Reason("DriverStale", f"its operator to hand it to NVIDIADriver {some(owners)}")
+        mode = labels.get(switches.CC_MODE)
+        if mode and labels.get(f"{switches.CC_MODE}.state", mode) != mode:
+            return Reason("OperatorWorking", f"its cc-manager pod to apply the mode {mode}")
+        return None
+
+
+    def _missing_driver(case: Case) -> Reason | None:
+        """Return a reason if the rollout may have replaced the node's driver pod, and the new one is not ready."""
+        record = case.node.rollout
+        if Aspect.SWITCHES in case.applied:
+            is_due = bool(case.operator.config) and case.operator.runs_driver(case.node.labels)
+        else:
+            is_due = bool(record and record.stale_driver_pod)
+        is_ready = any(pod.is_driver and pod.is_ready and not pod.is_terminating for pod in case.pods)
+        return Reason("DriverStale", "its driver pod to be ready") if is_due and not is_ready else None
+
+
+    def _missing_gpus(case: Case) -> Reason | None:
+        """Return what the node does not offer yet, if anything. Only resources prove it, as a state label may be stale."""
+        record = case.node.rollout
+        if not record or _may_offer_nothing(case):
+            return None
+        wrong = _wrong_resources(case) if record.is_relabelled else None
+        if wrong:
+            return wrong
+        were_withdrawn = record.is_relabelled or record.stale_driver_pod
+        if were_withdrawn and not case.target.vendor.read(case.node).resources:
+            return Reason("ResourcesMissing", "its GPUs to be offered again")
+        return None
+
+
+    def _wrong_resources(case: Case) -> Reason | None:
+        node, pool = case.node, case.target.pool
+        is_exact = Aspect.MPS in case.applied or SHARING.label in case.target.labels
+        if pool and not evidence.offers(node, pool, is_shared_by_gpugen=is_exact):
+            return Reason("ResourcesMissing", evidence.compared(node, pool))
+        return None
+
+
+    def _may_offer_nothing(case: Case) -> bool:
+        """Return whether new labels have stopped the node's device plugin, or left it in no pool and without a driver."""
+        if Aspect.SWITCHES not in case.applied:
+            return False
+        if case.operator.withdrawing(case.node.labels):
+            return True
+        lacks_driver = case.operator.vendor is NVIDIA and not case.operator.runs_driver(case.node.labels)
+        return lacks_driver and not case.target.pool
   "configs.py": |
     """The MIG, sharing and DCM ConfigMaps. Argo CD creates them empty, and the agent fills them.
 
@@ -4124,7 +4989,8 @@ data:
             """The nodes that name each config. The operator's default counts as named."""
             found: dict[str, list[Node]] = {self.default: []} if self.default else {}
             for node in self._snapshot.nodes.values():
-                if (name := node.labels.get(self.file.label)) and not (self.file is MIG and node.lacks_mig):
+                name = node.labels.get(self.file.label)
+                if name and not (self.file is MIG and NVIDIA.read(node).lacks_mig):
                     found.setdefault(name, []).append(node)
             return found
 
@@ -4156,6 +5022,16 @@ data:
             """Return whether a sharing config turns MPS on. An entry that someone has copied in may be YAML."""
             return is_mps(name) or bool(re.search(r"""(?m)^[^#\n]*\bmps["']?\s*:""", str(self.present.get(name))))
 
+        def may_run_mps(self, node: Node) -> bool:
+            """Return whether the node may run MPS. Without discovery labels, a config that gpugen cannot read may."""
+            gpus = NVIDIA.read(node)
+            if gpus.runs_mps or is_mps(gpus.sharing):
+                return True
+            name = gpus.sharing or self.default
+            if gpus.runs_mps is False or not name:
+                return False
+            return self.starts_mps(name) or (name not in self.present and evidence.has_only_a_count(node, NVIDIA))
+
         def is_needed(self, earlier: Json) -> bool:
             """Return whether a node would name a missing config if the operator went back to its `earlier` file."""
             wanted = {*self.nodes_naming, *filter(None, (pool.labels.get(self.file.label) for pool in self._desired.pools))}
@@ -4174,7 +5050,7 @@ data:
                 elif self.file is MIG:
                     entries[name] = _with_new_models(entries[name], entry)
             # Any edit makes DCM try again on a node that it has failed on, busy or not.
-            verdicts = (node.verdict(self.vendor) for node in self._snapshot.nodes.values())
+            verdicts = (self.vendor.read(node).verdict for node in self._snapshot.nodes.values())
             if may_remove and not (self.file.is_reapplied and "failed" in verdicts):
                 # The file replaces the vendor's own, so its stock names must go on working for any node.
                 stock = {name for name in times if self.file.built_in and name.startswith("all-")}
@@ -4196,9 +5072,9 @@ data:
 
             An operand that cannot find a config fails, and does not try again.
             """
-            operands = [pod for pod in pods if pod.operand_of is self.vendor]
+            operands = [pod for pod in pods if pod.operand_of == self.vendor.name]
             # One that is terminating counts too: it still watches the label, and would report a failure.
-            readers = [pod for pod in operands if pod.reads(self.file)]
+            readers = [pod for pod in operands if self.file.is_read_by(pod)]
             if self.file.is_read_on_demand and operands and not readers:
                 return Reason("OperandStale", f"its {self.file.reader} pod to start")
             added = self.added_at.get(name, 0) if name in self.present else self._visible_from(now)
@@ -4211,7 +5087,8 @@ data:
 
         def foreign_file_lacks(self, name: str, pci_ids: Sequence[str]) -> bool:
             """Return whether the operator reads another file than gpugen's, and that has no such config for this GPU."""
-            if not (self.foreign and (config_map := self._snapshot.objects.get(self.foreign))):
+            config_map = self._snapshot.objects.get(self.foreign) if self.foreign else None
+            if not (self.foreign and config_map):
                 return False
             text = re.sub(r"(?m)(^|\s)#.*", "", dig(config_map, "data", "config.yaml") or "")
             # The standard library reads no YAML. In the vendor's file, a config ends where the next stock name begins.
@@ -4232,7 +5109,8 @@ data:
             """Return the configs that nodes name now, will get from a MachineSet's template, or may be set back to."""
             named = {*self.nodes_naming, *machines.promised(self._snapshot.objects, self.file.label)}
             for node in self._snapshot.nodes.values():
-                if self.file is SHARING and (written := node.owned.labels.get(SHARING.label)) and written.before:
+                written = node.owned.labels.get(SHARING.label)
+                if self.file is SHARING and written and written.before:
                     named.add(written.before)
                 if node.rollout:
                     named.add(node.rollout.previous)
@@ -4240,7 +5118,8 @@ data:
 
         def _meaning(self, alias: str, nodes: Sequence[Node]) -> str | None:
             """Return the rendered config that an alias stands for. None if one of its nodes does not match that config."""
-            if not (with_alias := [pool for pool in self._desired.pools_of(self.vendor) if alias in pool.aliases]):
+            with_alias = [pool for pool in self._desired.pools_of(self.vendor) if alias in pool.aliases]
+            if not with_alias:
                 return None
             node_pools = [self._desired.pool_of(node) for node in nodes]
             first = next((pool for pool in with_alias if pool in node_pools), with_alias[0])
@@ -4267,14 +5146,15 @@ data:
             """Return whether the node already offers what the pool's config in this file would give it."""
             if self.file is not SHARING:
                 return evidence.agrees(node, pool)
+            gpus = NVIDIA.read(node)
             if not is_mps(pool.sharing):
-                return not node.runs_mps
+                return not gpus.runs_mps
             # The entry takes effect with no drain, so it must not change the shares of running pods.
-            replicas = str(sum(pool.resources.values()) // pool.gpus)
-            return bool(node.runs_mps) and node.labels.get("nvidia.com/gpu.replicas", replicas) == replicas
+            replicas = sum(pool.resources.values()) // pool.gpus
+            return bool(gpus.runs_mps) and gpus.replicas.get(names.NVIDIA_GPU, replicas) == replicas
 
 
-    def of(desired: Desired, snapshot: Snapshot) -> dict[ConfigFile, Configs]:
+    def by_file(desired: Desired, snapshot: Snapshot) -> dict[ConfigFile, Configs]:
         """Return every vendor's config files."""
         return {file: Configs(vendor, file, desired, snapshot) for vendor in VENDORS.values() for file in vendor.files}
 
@@ -4282,7 +5162,7 @@ data:
     def referenced(desired: Desired, objects: Mapping[Ref, Json | None]) -> list[Configs]:
         """Return the config files as far as the operators' objects tell of them. No ConfigMap is parsed."""
         operators = {ref: objects[ref] for ref in desired.operators.values() if ref in objects}
-        return list(of(desired, Snapshot(nodes={}, objects=operators)).values())
+        return list(by_file(desired, Snapshot(nodes={}, objects=operators)).values())
 
 
     def _is_shared_as(node: Node, config: Json) -> bool:
@@ -4290,9 +5170,10 @@ data:
         settings: Json = next(iter(config.get("sharing", {}).values()), {})
         replicas = {entry["name"]: entry["replicas"] for entry in settings.get("resources", ())}
         suffix = ".shared" if settings.get("renameByDefault") else ""
-        devices = node.devices(NVIDIA).items()
+        gpus = NVIDIA.read(node)
+        devices = gpus.devices.items()
         offered = {name + suffix if name in replicas else name: count * replicas.get(name, 1) for name, count in devices}
-        return offered == node.resources_of(NVIDIA)
+        return offered == gpus.resources
 
 
     def _with_new_models(live: list[Json], wanted: list[Json]) -> list[Json]:
@@ -4303,37 +5184,81 @@ data:
         rows = (row | {"device-filter": [each for each in row["device-filter"] if each not in known]} for row in wanted)
         return live + [row for row in rows if row["device-filter"]]
   "evidence.py": |
-    """What a node's labels and resources say about its GPUs, compared with a pool."""
+    """Compares a node's GPUs, as its vendor reads them, with its pool and with the layout that it names."""
 
     import re
     from collections import Counter, defaultdict
     from collections.abc import Mapping, Sequence
-    from dataclasses import replace
+    from typing import Any
 
     from ..desired import Pool
     from ..kube import names
     from ..kube.documents import Json
-    from ..kube.nodes import Node, model_of
-    from ..kube.reasons import counted
-    from ..vendors import AMD, NVIDIA, Vendor
+    from ..kube.nodes import Node
+    from ..kube.reasons import Reason, counted
+    from ..vendors import AMD, NVIDIA, Gpus, Vendor
 
     _MIG_RESOURCE = re.compile(r"(nvidia\.com/mig-\d+g\.\d+gb).*?(\.shared)?")
     _PROFILE = re.compile(r"\d+g\.\d+gb")
+    _BRAND = re.compile(r"^(nvidia-|tesla-|amd-|instinct-)+")
     _WHOLE_GPUS = (names.NVIDIA_GPU, names.AMD_GPU, "amd.com/spx_nps1")
-    PRESENCE_LABELS = {
-        NVIDIA.name: (names.PRODUCT_LABEL, "nvidia.com/gpu.present"),
-        AMD.name: (
-            *(f"{prefix}amd.com/gpu.{kind}" for prefix in ("", "beta.") for kind in ("device-id", "product-name")),
-            *(f"feature.node.kubernetes.io/amd-{kind}" for kind in ("gpu", "vgpu")),
-        ),
-    }
-    """The labels that discovery puts on a node with a vendor's GPUs."""
+
+
+    # The hardware
 
 
     def shows_gpus(node: Node, vendor: Vendor) -> bool:
         """Return whether the Node has any sign of the vendor's GPUs. A label that an inventory can set is none."""
-        is_labelled = any(node.labels.get(key, "false") != "false" for key in PRESENCE_LABELS[vendor.name])
-        return is_labelled or bool(node.resources_of(vendor) or node.verdict(vendor))
+        gpus = vendor.read(node)
+        return gpus.is_present or bool(gpus.verdict)
+
+
+    def no_gpus(pool: Pool) -> Reason:
+        """Return the reason for a node that shows no sign of its pool's vendor."""
+        cure = "correct the pool's members; or, if it has them, see why Node Feature Discovery has not labelled it"
+        return Reason("WrongHardware", f"it shows no sign of pool {pool.name}'s {pool.gpu} GPUs", cure, key=("gpu",))
+
+
+    def wrong_model(node: Node, pool: Pool) -> Reason | None:
+        """Return a reason if the node's labels name another model than its pool's."""
+        but = f"but pool {pool.name} says {pool.gpu}"
+        if found := _other_model(node, pool):
+            cure = "correct the pool's `gpu`; or, if that is the same model, add its label or id under `catalog`"
+            return Reason("WrongHardware", f"it has {found}, {but}", cure, key=("gpu",))
+        if pool.vendor.read(node).lacks_mig and not pool.whole:
+            cure = "correct the pool's `gpu` or its members"
+            return Reason("WrongHardware", f"its GPUs have no MIG, {but}", cure, key=("gpu",))
+        return None
+
+
+    def wrong_count(node: Node, pool: Pool) -> Reason | None:
+        """Return a reason if discovery counts more or fewer GPUs than the pool's."""
+        gpus = pool.vendor.read(node)
+        may_count_instances = gpus.is_divided or node.is_repartitioning
+        if gpus.count in (None, pool.gpus) or may_count_instances:
+            return None
+        problem = f"it has {gpus.count} GPU{'' if gpus.count == 1 else 's'}, but pool {pool.name} says {pool.gpus}"
+        return Reason("WrongHardware", problem, "correct `gpusPerNode`, or repair the node", key=("gpusPerNode",))
+
+
+    def _other_model(node: Node, pool: Pool) -> str | None:
+        """Return what the node calls its GPUs, if the pool's model is known to go by another product label or id."""
+        gpus = pool.vendor.read(node)
+        if gpus.vm_workload == "vf-passthrough":  # the host is labelled after its virtual functions
+            return None
+        if gpus.device_id in pool.pci_ids or _spelled(gpus.product) in map(_spelled, (pool.gpu, *pool.products)):
+            return None
+        if gpus.product and pool.products:
+            return gpus.product
+        return f"device id {gpus.device_id}" if gpus.device_id and pool.pci_ids else None
+
+
+    def _spelled(product: str) -> str:
+        """Return a product's name in one spelling, and without the brand, which old drivers omit."""
+        return _BRAND.sub("", re.sub(r"[\s_-]+", "-", product.casefold()))
+
+
+    # The devices and their layout
 
 
     def is_described(node: Node, vendor: Vendor) -> bool:
@@ -4341,53 +5266,65 @@ data:
 
         One `nvidia.com/gpu` may be a GPU, a slice or a share, so only labels tell. AMD's modes differ in their counts.
         """
+        gpus = vendor.read(node)
         if vendor is AMD:
-            return bool(node.shape(AMD) or node.resources_of(AMD))
-        return names.PRODUCT_LABEL in node.labels or bool(node.mig_resources)
+            return bool(gpus.shape or gpus.resources)
+        return bool(gpus.product or gpus.slices)
 
 
     def has_only_a_count(node: Node, vendor: Vendor) -> bool:
         """Return whether the node offers devices, and does not say what they are."""
-        return bool(node.resources_of(vendor)) and not is_described(node, vendor)
+        return bool(vendor.read(node).resources) and not is_described(node, vendor)
 
 
     def agrees(node: Node, pool: Pool) -> bool:
         """Return whether the node offers the devices of the pool's layout, however they are shared."""
-        counts_agree = node.devices(pool.vendor) in _spellings(pool.devices) or is_exact(node, pool.resources, pool.vendor)
-        return counts_agree and _has_shape(node, pool)
-
-
-    def is_exact(node: Node, resources: Mapping[str, int], vendor: Vendor | str) -> bool:
-        """Return whether the node offers just these resources, as any release of the device plugin names them."""
-        return node.resources_of(vendor) in _spellings(resources)
+        has_devices = pool.vendor.read(node).devices in _spellings(pool.devices)
+        return _has_shape(node, pool) and (has_devices or _has_resources(node, pool))
 
 
     def offers(node: Node, pool: Pool, *, is_shared_by_gpugen: bool) -> bool:
         """Return whether the node offers its pool's resources. Sharing that gpugen did not set up is ignored."""
-        return agrees(node, pool) and (is_exact(node, pool.resources, pool.vendor) or not is_shared_by_gpugen)
+        return agrees(node, pool) and (_has_resources(node, pool) or not is_shared_by_gpugen)
 
 
     def compared(node: Node, pool: Pool) -> str:
         """Return a phrase that compares the pool's resources with the node's."""
-        shape = f" as {node.shape(pool.vendor)}" if node.shape(pool.vendor) and node.resources_of(pool.vendor) else ""
-        return f"{counted(pool.resources)}; it offers {counted(node.resources_of(pool.vendor))}{shape}"
+        gpus = pool.vendor.read(node)
+        shape = f" as {gpus.shape}" if gpus.shape and gpus.resources else ""
+        return f"{counted(pool.resources)}; it offers {counted(gpus.resources)}{shape}"
 
 
     def shows_division(node: Node, pool: Pool) -> bool:
         """Return whether anything says that a node in this pool of whole GPUs is divided. A dead GPU does not."""
-        devices = node.devices(pool.vendor).items()
-        has_extra_devices = any(name not in _WHOLE_GPUS or count > pool.gpus for name, count in devices)
-        return has_extra_devices or bool(node.mig_resources) or not _has_shape(node, pool)
+        gpus = pool.vendor.read(node)
+        return gpus.is_divided or any(name not in _WHOLE_GPUS or count > pool.gpus for name, count in gpus.devices.items())
 
 
-    def contradicts(node: Node, entry: Sequence[Json]) -> bool:
-        """Return whether an NVIDIA node has devices that no row of this mig-parted entry would give to all its GPUs."""
-        devices = replace(node, resources=node.capacity).devices(NVIDIA)
-        present = _by_profile({node.shape(NVIDIA) or name: count for name, count in devices.items()})
+    def contradicts(node: Node, vendor: Vendor, entry: Any, strategy: str) -> bool:
+        """Return whether the node's devices show that it lacks the layout that it names. `entry` defines that, if known."""
+        gpus = vendor.read(node)
+        if not entry:
+            return False
+        if vendor is AMD:
+            modes = {f"{row['computePartition']}_{row['memoryPartition']}".lower() for row in entry["profiles"]}
+            return gpus.shape not in (None, *modes)
+        if gpus.layout == names.MIG_DISABLED and gpus.is_divided:
+            return True
+        shows_slices = bool(gpus.product) and strategy in ("single", "mixed")
+        is_uniform = all(row["devices"] == "all" for row in entry)
+        return shows_slices and is_uniform and _fits_no_row(gpus, entry)
+
+
+    def _fits_no_row(gpus: Gpus, entry: Sequence[Json]) -> bool:
+        """Return whether there are devices that no row of this mig-parted entry would give to all of a node's GPUs."""
+        present = _by_profile({gpus.shape or name: count for name, count in gpus.unshared(gpus.capacity).items()})
         for row in entry:
-            each = _by_profile(row.get("mig-devices", {})) if row["mig-enabled"] else {"": 1}
-            gpus = {present.get(profile, 0) / count for profile, count in each.items()}
-            if each.keys() == present.keys() and len(gpus) == 1 and gpus.pop().is_integer():
+            on_each_gpu = _by_profile(row.get("mig-devices", {})) if row["mig-enabled"] else {"": 1}
+            if on_each_gpu.keys() != present.keys():
+                continue
+            gpu_counts = {present[profile] / count for profile, count in on_each_gpu.items()}
+            if len(gpu_counts) == 1 and gpu_counts.pop().is_integer():
                 return False
         return bool(present)
 
@@ -4399,37 +5336,45 @@ data:
 
     def shows_named_layout(node: Node, vendor: Vendor, pool: Pool | None) -> bool:
         """Return whether the node's devices prove that it has the layout that it names, without its operator's word."""
-        name, shape, devices = node.layout(vendor), node.shape(vendor), node.devices(vendor)
-        if not (devices and is_described(node, vendor)):
+        gpus = vendor.read(node)
+        if not (gpus.devices and is_described(node, vendor)):
             return False
         if pool:
-            return name == pool.layout and _is_recognisable(node, pool) and agrees(node, pool)
-        if shape in (None, "spx_nps1") and not node.mig_resources:
-            return name == vendor.whole_layout.format(gpus=round(sum(devices.values())))
-        return name == f"all-{shape}"
+            return gpus.layout == pool.layout and _is_recognisable(node, pool) and agrees(node, pool)
+        if gpus.is_divided:
+            return gpus.layout == f"all-{gpus.shape}"
+        return gpus.layout == vendor.whole_layout.format(gpus=round(sum(gpus.devices.values())))
+
+
+    def seems_applied(node: Node, vendor: Vendor, pool: Pool | None) -> bool:
+        """Return whether the operator's verdict, or else the node's devices, say that it has the layout that it names."""
+        gpus = vendor.read(node)
+        pool = pool if pool and pool.layout == gpus.layout else None
+        if vendor is NVIDIA and not gpus.product:
+            return False
+        if gpus.verdict == "success":
+            return True
+        if gpus.verdict != "failed":
+            return not pool or agrees(node, pool)
+        if vendor is AMD:
+            return False
+        # mig-manager also says `failed` of a name that it could not find, and leaves the GPUs as they were.
+        if gpus.layout == names.MIG_DISABLED:
+            return bool(node.resources)
+        return bool(pool and pool.evident and agrees(node, pool))
 
 
     def is_undecided(node: Node, pool: Pool) -> bool:
         """Return whether the node could be spared a drain by resources or labels that it lacks just now."""
         if _lacks_proof(node, pool):
             return _seems_to_have_layout(node, pool)
-        return not node.resources_of(pool.vendor) and _may_have_layout(node, pool) and _has_shape(node, pool)
+        if pool.vendor.read(node).resources:
+            return False
+        return _may_have_layout(node, pool) and _has_shape(node, pool)
 
 
-    def wrong_hardware(node: Node, pool: Pool) -> str | None:
-        """Return why an NVIDIA node must not get the pool's layout. mig-parted wipes a GPU that lacks a profile."""
-        product, gpus = node.labels.get(names.PRODUCT_LABEL), node.labels.get("nvidia.com/gpu.count")
-        if node.lacks_mig:
-            return f"its GPUs have no MIG, but pool {pool.name} says {pool.gpu}. Correct the pool's `gpu` or its members."
-        if product and pool.products and model_of(product) not in map(model_of, pool.products):
-            return (
-                f"it has {product}, but pool {pool.name} says {pool.gpu}. Correct the pool's `gpu`; or, if that is the "
-                "same model, add the label to its `products` under `catalog`."
-            )
-        may_count_instances = node.shape(NVIDIA) or node.mig_resources or node.is_repartitioning
-        if gpus not in (None, str(pool.gpus)) and not may_count_instances:
-            return f"it has {gpus} GPUs, but pool {pool.name} says {pool.gpus}. Correct `gpusPerNode`, or repair the node."
-        return None
+    def _has_resources(node: Node, pool: Pool) -> bool:
+        return pool.vendor.read(node).resources in _spellings(pool.resources)
 
 
     def _spellings(resources: Mapping[str, int]) -> tuple[Mapping[str, int], ...]:
@@ -4456,26 +5401,29 @@ data:
         """Return whether nothing that the node says is against its having the pool's layout."""
         if not _may_have_layout(node, pool):
             return False
-        return not shows_division(node, pool) if pool.whole and not node.layout(pool.vendor) else agrees(node, pool)
+        if pool.whole and not pool.vendor.read(node).layout:
+            return not shows_division(node, pool)
+        return agrees(node, pool)
 
 
     def _lacks_proof(node: Node, pool: Pool) -> bool:
         """Return whether neither discovery nor an alias says what the devices are that the node offers."""
-        return has_only_a_count(node, pool.vendor) and node.layout(pool.vendor) not in pool.aliases
+        return has_only_a_count(node, pool.vendor) and pool.vendor.read(node).layout not in pool.aliases
 
 
     def _is_recognisable(node: Node, pool: Pool) -> bool:
         """Return whether no other layout would look like the pool's on this node."""
-        return pool.whole or pool.evident or (pool.vendor is AMD and node.shape(AMD) is not None)
+        return pool.whole or pool.evident or (pool.vendor is AMD and AMD.read(node).shape is not None)
 
 
     def _may_have_layout(node: Node, pool: Pool) -> bool:
         """Return whether resources that agree would prove that the node has the layout."""
-        if node.is_repartitioning or node.verdict(pool.vendor) not in (None, "success"):
+        gpus = pool.vendor.read(node)
+        if node.is_repartitioning or gpus.verdict not in (None, "success"):
             return False
-        if name := node.layout(pool.vendor):
+        if gpus.layout:
             # A stock name says what it is, even where the counts match those of whole GPUs.
-            return name in pool.aliases or (pool.whole and not name.startswith("all-"))
+            return gpus.layout in pool.aliases or (pool.whole and not gpus.layout.startswith("all-"))
         written = node.owned.labels.get(pool.vendor.layouts.label)
         return _is_recognisable(node, pool) or bool(written and written.value == pool.layout)
 
@@ -4485,23 +5433,31 @@ data:
 
         That tells apart layouts with equal counts: one 7g slice or one whole GPU, CPX with NPS1 or with NPS4.
         """
-        is_said_whole = names.PRODUCT_LABEL in node.labels and not (node.shape(NVIDIA) or node.mig_resources)
-        if is_said_whole and pool.shape and names.NVIDIA_GPU in pool.devices:
-            return False
-        return node.shape(pool.vendor) in (None, re.split(r"[+-]", pool.shape or "")[0])
+        gpus = pool.vendor.read(node)
+        if gpus.shape:
+            return _plain(gpus.shape) == _plain(pool.shape or "")
+        is_said_whole = pool.vendor is NVIDIA and gpus.product and not gpus.slices
+        return not (is_said_whole and pool.shape and names.NVIDIA_GPU in pool.devices)
+
+
+    def _plain(shape: str) -> str:
+        """Return a MIG profile without an ending such as `+me`, which old releases leave out of their labels."""
+        profile = _PROFILE.match(shape)
+        return profile[0] if profile else shape
   "ownership.py": |
     """Sets a node's labels and taints, and records their earlier values, so that only the agent's own edits are undone."""
 
     from collections.abc import Collection, Mapping
     from dataclasses import replace
 
-    from ..kube import names
+    from ..kube import drivers, names
     from ..kube.nodes import Node
     from ..kube.records import Owned, Written
     from ..kube.taints import HOLD_TAINT, Taint
     from ..vendors import VENDORS
 
-    _LAYOUT_LABELS = {vendor.layouts.label for vendor in VENDORS.values()}
+    _LASTING_LABELS = {drivers.LABEL, *(vendor.layouts.label for vendor in VENDORS.values())}
+    """The labels that a node keeps when it leaves its pool. Without them, an operator's default would reset its GPUs."""
 
 
     def marked(node: Node, labels: Mapping[str, str], taints: Collection[Taint]) -> Node:
@@ -4513,7 +5469,7 @@ data:
         )
         for taint in taints:
             node = node.with_taint(taint.identity, taint)
-        return replace(node, labels={**node.labels, **labels}, owned=owned, born="")
+        return replace(node, labels={**node.labels, **labels}, owned=owned, from_template="")
 
 
     def released(node: Node, kept_labels: Collection[str], kept_taints: Collection[Taint]) -> Node:
@@ -4525,10 +5481,10 @@ data:
         labels, owned_labels, owned_taints = dict(node.labels), dict(node.owned.labels), dict(node.owned.taints)
         for key in undone_labels:
             value, before = owned_labels.pop(key)
-            # Without its layout label, a node would be repartitioned by a default or lose its layout at the next reboot.
-            if labels.get(key) == value and key not in _LAYOUT_LABELS:
+            if labels.get(key) == value and key not in _LASTING_LABELS:
                 del labels[key]
-                labels |= {} if before is None else {key: before}
+                if before is not None:
+                    labels[key] = before
         for identity in sorted(undone_taints):
             value, before = owned_taints.pop(identity)
             key, _, effect = identity.rpartition(":")
@@ -4537,26 +5493,26 @@ data:
         return replace(node, labels=labels, owned=Owned(owned_labels, owned_taints))
 
 
-    def restored_taints(node: Node, kept: Collection[Taint]) -> set[Taint]:
-        """Return the earlier taints that would come back if the agent undid all but these."""
-        return set(released(node, node.owned.labels, kept).taints) - set(node.taints)
-
-
     def without(node: Node, labels: Collection[str], taints: Collection[str]) -> Node:
-        """Return the node without these labels and taints, whoever set them. Only an inventory can ask for that."""
-        for identity in taints:
-            node = node.with_taint(identity, None)
-        return replace(node, labels={k: v for k, v in node.labels.items() if k not in labels}) if labels else node
+        """Return the node without these labels and taints, whoever set them. A rollout's own taint stays."""
+        if not (labels or taints):
+            return node
+        return replace(
+            node,
+            labels={key: value for key, value in node.labels.items() if key not in labels},
+            taints=tuple(taint for taint in node.taints if taint.identity not in taints or taint == HOLD_TAINT),
+        )
 
 
     def described(before: Node, after: Node) -> str:
         """Return a phrase that lists how the node's labels and taints have changed."""
         was, now = before.owned, after.owned
-        left = was.labels.keys() - now.labels.keys() - {*_LAYOUT_LABELS, names.SHARING_LABEL}
+        left = was.labels.keys() - now.labels.keys() - {*_LASTING_LABELS, names.SHARING_LABEL}
         kept = {key for key, written in was.taints.items() if written.before is not None} - now.taints.keys()
+        changed = {key for key, _ in before.labels.items() ^ after.labels.items()}
         lists = {
-            "labelled": [f"{key}={value}" for key, value in after.labels.items() - before.labels.items()],
-            "unlabelled": list(before.labels.keys() - after.labels.keys()),
+            "labelled": [f"{key}={after.labels[key]}" for key in changed if key in after.labels],
+            "unlabelled": [key for key in changed if key not in after.labels],
             "tainted": [str(taint) for taint in after.taints if taint not in before.taints],
             "untainted": [str(taint) for taint in before.taints if taint not in after.taints],
             "kept, as they predate gpugen and are not under `remove`:": [
@@ -4585,14 +5541,14 @@ data:
 
     from ..desired import Desired, Pool
     from ..kube import names
-    from ..kube.disruption import Change
+    from ..kube.disruption import Aspect, Change
     from ..kube.documents import Json, dig
     from ..kube.nodes import Node
-    from ..kube.patches import Field
+    from ..kube.patches import Field, is_from_chart
     from ..snapshot import Snapshot
-    from ..vendors import AMD, NVIDIA, SHARING, VENDORS, ConfigFile, Vendor, is_mps, switches
+    from ..vendors import AMD, NVIDIA, SHARING, VENDORS, ConfigFile, Gpus, Vendor, is_mps
     from .configs import Configs
-    from .targets import Target, target_of
+    from .targets import Target
 
 
     def of(vendor: Vendor, operator: Json) -> str:
@@ -4614,7 +5570,7 @@ data:
         """Return the operator's strategy, if the inventory states none and its pools rest on another: `single`."""
         if not operator or desired.operator_patch(vendor).value(vendor.strategy_field):
             return None
-        present, pools = of(vendor, operator), desired.pools_of(vendor)
+        present, pools = of(vendor, operator), desired.configured(vendor)
         # Under `none`, whole GPUs and MPS work as under `single`.
         matters = any(not pool.whole if present == "none" else matters_to(pool) for pool in pools)
         return present if matters and present != "single" else None
@@ -4622,31 +5578,26 @@ data:
 
     def requirement(strategy: str) -> str:
         """Return what a node must have in order to offer GPUs under the strategy."""
-        return "no MPS" if strategy == "mixed" else "one kind of device"
-
-
-    def suits_pool(strategy: str, pool: Pool) -> bool:
-        """Return whether nodes that are set up for this pool would offer GPUs under the strategy."""
-        return _suits(strategy, len(pool.devices), is_mps(pool.sharing))
+        return {"mixed": "no MPS", "none": "whole GPUs"}.get(strategy, "one kind of device")
 
 
     def suits_node(strategy: str, node: Node, vendor: Vendor) -> bool:
         """Return whether the node would offer GPUs under the strategy."""
-        has_mps = bool(vendor.sharing and (node.runs_mps or is_mps(node.labels.get(SHARING.label))))
-        is_valid = strategy == "mixed" or node.layout(vendor) != "all-enabled"
-        return _suits(strategy, _kinds_of_device(node, vendor), has_mps) and is_valid
+        gpus = vendor.read(node)
+        if strategy == "mixed":
+            return not (gpus.runs_mps or is_mps(gpus.sharing))
+        if gpus.layout == "all-enabled" or (strategy == "none" and gpus.is_divided):
+            return False
+        return _kinds_of_device(gpus, vendor) <= 1
 
 
-    def _kinds_of_device(node: Node, vendor: Vendor) -> int:
+    def _kinds_of_device(gpus: Gpus, vendor: Vendor) -> int:
         """Count the node's kinds of device. While it shows none, as when it is drained, go by the name of its layout."""
-        if shown := {*node.devices(vendor), *(name for name in node.mig_resources if name.startswith(vendor.name))}:
+        if shown := {*gpus.devices, *(vendor.resource_name(profile, "mixed") for profile in gpus.slices)}:
             return len(shown)
-        layout = node.layout(vendor) or ""
-        return 2 if layout == "all-balanced" else len(set(re.findall(r"[a-z]px-nps\d|\d+g\.\d+gb", layout)))
-
-
-    def _suits(strategy: str, kinds_of_device: int, has_mps: bool) -> bool:
-        return not has_mps if strategy == "mixed" else kinds_of_device <= 1
+        if gpus.layout == "all-balanced":
+            return 2
+        return len(set(re.findall(r"[a-z]px-nps\d|\d+g\.\d+gb", gpus.layout or "")))
 
 
     def first_step(desired: Desired, snapshot: Snapshot) -> Desired:
@@ -4664,28 +5615,30 @@ data:
         return desired
 
 
-    def going_back(desired: Desired, snapshot: Snapshot, configs: Mapping[ConfigFile, Configs]) -> dict[str, Target]:
+    def going_back(
+        desired: Desired, snapshot: Snapshot, configs: Mapping[ConfigFile, Configs], targets: Mapping[str, Target]
+    ) -> dict[str, Target]:
         """Return a target for each node that has left its pool, and must get its earlier layout back before `single`."""
-        operators = switches.operators(desired.operators, snapshot.objects)
         return {
-            node.name: _with_earlier_layout(node, vendor, configs, operators)
+            node.name: _with_earlier_layout(node, targets[node.name], configs[vendor.layouts])
             for vendor in _becoming_single(desired, snapshot)
             for node in _to_change_first(desired, snapshot, vendor)
-            if not desired.pool_of(node)
+            if not (node.unreadable or desired.pool_of(node))
         }
 
 
     def ending_mps(desired: Desired, snapshot: Snapshot) -> dict[str, Target]:
         """Return a first target for each node whose MPS must end before the strategy can become `mixed`."""
         patch, operator = desired.operator_patch(NVIDIA), snapshot.objects.get(desired.operators[NVIDIA])
-        if not operator or patch.owned_in_git or patch.value(NVIDIA.strategy_field) != "mixed":
+        if not operator or patch.is_by_owner or patch.value(NVIDIA.strategy_field) != "mixed":
             return {}
         if of(NVIDIA, operator) == "mixed":
             return {}
 
         def is_due(node: Node) -> bool:
             """Return whether the node runs MPS, or its rollout to end MPS is not over."""
-            is_ending = node.rollout and node.rollout.resharing and node.labels.get(SHARING.label) == names.UNSHARED
+            is_applied = node.rollout and Aspect.MPS in node.rollout.applied
+            is_ending = is_applied and node.labels.get(SHARING.label) == names.UNSHARED
             return bool(is_ending) or not suits_node("mixed", node, NVIDIA)
 
         nodes = list(filter(is_due, _in_service(desired, snapshot)))
@@ -4708,8 +5661,11 @@ data:
         found = []
         for vendor in VENDORS.values():
             patch, operator = desired.operator_patch(vendor), snapshot.objects.get(desired.operators[vendor])
-            if not operator or patch.owned_in_git or of(vendor, operator) != "mixed":
+            if not operator or patch.is_by_owner or of(vendor, operator) != "mixed":
                 continue
+            is_under_way = was_set_by_agent(vendor, operator) or any(node.rollout for node in snapshot.nodes.values())
+            if is_from_chart(operator) and not is_under_way:
+                continue  # the edit is refused, so no node is drained for it
             is_reverted = unstated(desired, vendor, operator) and was_set_by_agent(vendor, operator)
             if is_reverted or patch.value(vendor.strategy_field) == "single":
                 found.append(vendor)
@@ -4720,12 +5676,12 @@ data:
         """Return the nodes that `single` has to wait for. There are none if the agent may not change them all."""
         found = []
         for node in _in_service(desired, snapshot):
-            pool, suits = desired.pool_of(node), suits_node("single", node, vendor)
+            pool = desired.pool_of(node)
             written = node.owned.labels.get(vendor.layouts.label)
-            is_leaving = written is not None and written.value == node.layout(vendor) and not pool
+            is_leaving = written is not None and written.value == vendor.read(node).layout and not pool
             if is_leaving and node.is_repartitioning:  # its devices do not show yet what it will have
                 found.append(node)
-            elif suits:
+            elif suits_node("single", node, vendor):
                 continue
             elif pool or (is_leaving and written and written.value != written.before):
                 found.append(node)
@@ -4734,19 +5690,17 @@ data:
         return found
 
 
-    def _with_earlier_layout(
-        node: Node, vendor: Vendor, configs: Mapping[ConfigFile, Configs], operators: Mapping[Vendor, switches.Operator]
-    ) -> Target:
+    def _with_earlier_layout(node: Node, target: Target, layouts: Configs) -> Target:
         """Return the node's target with the layout that it named before its pool, or whole GPUs if that name has gone."""
-        layouts, name = configs[vendor.layouts], node.owned.labels[vendor.layouts.label].before
+        vendor = layouts.vendor
+        name = node.owned.labels[vendor.layouts.label].before
         if not name or (layouts.is_in_use and not layouts.will_have(name)):
-            rows = layouts.present.get(node.layout(AMD) or "", {}).get("profiles", ()) if vendor is AMD else ()
+            rows = layouts.present.get(AMD.read(node).layout or "", {}).get("profiles", ()) if vendor is AMD else ()
             name = vendor.whole_layout.format(gpus=sum(row.get("numGPUsAssigned", 0) for row in rows))
-        target = target_of(node, None, configs, operators)
         return target._replace(
             vendor=vendor,
             labels={**target.labels, vendor.layouts.label: name},
-            change=target.change._replace(layout=None if name == node.layout(vendor) else name),
+            change=target.change._replace(layout=None if name == vendor.read(node).layout else name),
         )
 
 
@@ -4762,14 +5716,15 @@ data:
             return replace(pool, labels=labels, resources=pool.devices)
         if not pool.shape:
             return pool
-        name = f"amd.com/{pool.shape}" if pool.vendor is AMD else f"nvidia.com/mig-{pool.shape.replace('+', '.')}"
-        devices = {name: sum(pool.devices.values())}
+        # The pool's sharing config lists only the resource of `single`, so it has no effect yet.
+        devices = {pool.vendor.resource_name(pool.shape, "mixed"): sum(pool.devices.values())}
         return replace(pool, devices=devices, resources=devices)
 
 
     def _unshared(node: Node, pool: Pool | None) -> Target:
-        """Return a target that ends the node's sharing, and keeps all else that the agent has written."""
-        labels = {key: written.value for key, written in node.owned.labels.items()} | {SHARING.label: names.UNSHARED}
+        """Return a target that ends the node's sharing, and leaves all else as it is, even what someone has changed."""
+        labels = {key: node.labels[key] for key in node.owned.labels if key in node.labels}
+        labels[SHARING.label] = names.UNSHARED
         taints = [taint for taint in node.taints if taint.identity in node.owned.taints]
         has_ended = node.labels.get(SHARING.label) == names.UNSHARED
         return Target(None, NVIDIA, labels, taints, Change(mps=None if has_ended else ""), governed_by=pool)
@@ -4783,18 +5738,15 @@ data:
     from typing import NamedTuple
 
     from ..desired import Pool
-    from ..kube import names
-    from ..kube.disruption import Change, Setup
+    from ..kube import drivers, names
+    from ..kube.disruption import Aspect, Change
     from ..kube.nodes import Node
-    from ..kube.records import Phase
-    from ..kube.taints import Taint
-    from ..vendors import AMD, CONFIG_FILES, NVIDIA, SHARING, VENDORS, ConfigFile, Vendor, is_mps
+    from ..kube.records import Step
+    from ..kube.taints import DCM_TAINT, HOLD_TAINT, Taint
+    from ..vendors import AMD, CONFIG_FILES, NVIDIA, SHARING, VENDORS, ConfigFile, Vendor
     from ..vendors.switches import Operator
-    from . import evidence, ownership
+    from . import aspects, evidence, ownership
     from .configs import Configs
-
-    _UNLABELLED = "unlabelled"
-    """Stands for a layout or an MPS config that the node has, and does not name."""
 
 
     class Target(NamedTuple):
@@ -4808,6 +5760,13 @@ data:
         """The pool whose `rollout` settings apply. It differs from `pool` only while the node has to end MPS first."""
         switch_labels: frozenset[str] = frozenset()
         """Those of the labels to be set, undone or removed that an operator acts on."""
+        drops_driver: bool = False
+        """Whether a driver that gpugen has set is to give way to the operator's own."""
+
+        @property
+        def driver(self) -> str | None:
+            """The version that its pool asks for, if any."""
+            return self.pool.driver.version if self.pool and self.pool.driver else None
 
         @property
         def repartition_taint(self) -> Taint | None:
@@ -4827,7 +5786,26 @@ data:
             node = ownership.released(ownership.marked(node, self.labels, self.taints), self.labels, self.taints)
             if self.pool:
                 node = ownership.without(node, self.pool.removed_labels, self.pool.removed_taints)
-            return node if node.rollout or not (node.progress or node.wait) else replace(node, progress=None, wait=None)
+            if self.drops_driver:
+                node = self.with_driver(node)
+            is_deferred = node.progress and not node.rollout
+            return replace(node, progress=None) if is_deferred else node
+
+        def with_driver(self, node: Node) -> Node:
+            """Return the node with the target's label for the driver, or without one."""
+            if drivers.LABEL in self.labels:
+                return ownership.marked(node, {drivers.LABEL: self.labels[drivers.LABEL]}, ())
+            return ownership.without(node, [drivers.LABEL], ())
+
+        def uncordoned(self, node: Node) -> Node:
+            """Return the node as it is after its rollout. A cordon that is someone else's stays."""
+            is_anothers = node.has_foreign_cordon or node.keeps_cordon or bool(node.rollout and node.rollout.cordoned)
+            taints = tuple(taint for taint in self.untainted(node).taints if taint != HOLD_TAINT)
+            return replace(node, taints=taints, is_cordoned=node.is_cordoned and is_anothers, progress=None)
+
+        def untainted(self, node: Node) -> Node:
+            """Return the node without AMD's taint if the agent has set it, whatever pool the node is in now."""
+            return node.with_taint(DCM_TAINT.identity, None) if node.rollout and node.rollout.tainted else node
 
         def postponing(self, node: Node, taints: Collection[Taint]) -> Target:
             """Return the target without these new taints.
@@ -4841,17 +5819,19 @@ data:
                 change=self.change._replace(evicting=tuple(t for t in self.change.evicting if t not in taints)),
             )
 
-        def is_met_since_birth(self, node: Node) -> bool:
+        def is_met_by_template(self, node: Node) -> bool:
             """Return whether the node needs nothing but what its template gave it. It and its Machine then get no edit."""
-            after = self.applied_to(node) if node.born else None
-            return bool(after and replace(after, owned=node.owned, born=node.born) == node)
+            if not node.from_template:
+                return False
+            return replace(self.applied_to(node), owned=node.owned, from_template=node.from_template) == node
 
         def harmless_part(self, node: Node) -> Target:
             """Return what can be added while the node waits for its drain. One that changes pools gets no taint yet."""
             is_member = self.pool and node.labels.get(names.POOL_LABEL) == self.pool.name
             labels = {key: value for key, value in self.labels.items() if key not in self._waiting_labels}
-            taints = [taint for taint in self.taints if is_member and not taint.evicts]
-            return self._replace(labels=labels, taints=taints, change=Change())
+            may_taint = is_member and self.change.driver is None  # its present driver need not tolerate them
+            taints = [taint for taint in self.taints if may_taint and not taint.evicts]
+            return self._replace(labels=labels, taints=taints, change=Change(), drops_driver=False)
 
         def without_plain_labels(self, node: Node) -> Node:
             """Return the node without those labels that it is to lose, and that need not wait for its drain."""
@@ -4861,50 +5841,62 @@ data:
 
         @property
         def _waiting_labels(self) -> set[str]:
-            return {names.POOL_LABEL, *(file.label for file in CONFIG_FILES), *self.switch_labels}
+            return {names.POOL_LABEL, drivers.LABEL, *(file.label for file in CONFIG_FILES), *self.switch_labels}
 
 
     def target_of(
         node: Node, pool: Pool | None, configs: Mapping[ConfigFile, Configs], operators: Mapping[Vendor, Operator]
     ) -> Target:
+        """Return what the node should carry in this pool, or in none, and what it must be drained for."""
         shared = configs[SHARING]
         if pool:
             vendor, labels, taints = pool.vendor, {**_accelerator(node, pool), **pool.labels}, pool.taints
             layout, sharing = _member_layout(node, pool, configs[vendor.layouts]), _member_sharing(node, pool, shared)
+            if pool.describe_only:  # what the agent has set stays, as undoing it would change the GPUs
+                layout, sharing = (_set_by_agent(node, file) for file in (vendor.layouts, SHARING))
         else:
             vendor, labels, taints = _vendor_outside_pools(node, operators[AMD]), {}, ()
             layout, sharing = _layout_outside_pools(node, vendor), _sharing_outside_pools(node, shared)
         labels |= {key: name for key, name in ((vendor.layouts.label, layout), (SHARING.label, sharing)) if name}
-        has_layout = layout in (None, node.layout(vendor)) or (pool and evidence.has_layout(node, pool))
-        present_layout = layout if has_layout else node.layout(vendor) or _UNLABELLED
-        before = Setup(present_layout, _present_mps(node, pool, sharing, shared), frozenset(node.taints))
-        removed = pool.removed_taints if pool else ()
-        restored = [taint for taint in ownership.restored_taints(node, taints) if taint.identity not in removed]
-        after = Setup(layout, _coming_mps(node, sharing, shared), frozenset((*taints, *restored)))
         edited = (*labels, *node.owned.labels, *(pool.removed_labels if pool else ()))
         operator = operators[vendor]
-        target = Target(pool, vendor, labels, taints, Change(), pool, frozenset(filter(operator.acts_on, edited)))
-        if target.switch_labels:
-            before = before._replace(switches=operator.switches(node.labels))
-            after = after._replace(switches=operator.switches(target.applied_to(node).labels))
-        return target._replace(change=Change.between(before, after))
+        switch_labels = frozenset(filter(operator.acts_on, edited))
+        target = Target(pool, vendor, labels, taints, Change(), governed_by=pool, switch_labels=switch_labels)
+        if drivers.LABEL in node.labels and drivers.LABEL not in labels:
+            target = target._replace(drops_driver=_drops_driver(node, pool))
+        return target._replace(change=aspects.change_of(node, target, operator, shared))
 
 
     def _vendor_outside_pools(node: Node, amd: Operator) -> Vendor:
         """Return the vendor of a node in no pool, as far as it matters for undoing the agent's edits."""
         if node.rollout:
             return VENDORS.get(node.rollout.vendor, NVIDIA)
-        if any(map(amd.acts_on, node.owned.labels)) and not node.resources_of(NVIDIA):
+        if any(map(amd.acts_on, node.owned.labels)) and not NVIDIA.read(node).resources:
             return AMD
         return AMD if evidence.shows_gpus(node, AMD) and not evidence.shows_gpus(node, NVIDIA) else NVIDIA
 
 
+    def _drops_driver(node: Node, pool: Pool | None) -> bool:
+        """Return whether a node loses gpugen's driver. One that no pool sets up keeps it, unless it has failed."""
+        if pool and not pool.describe_only:
+            return True
+        record = node.rollout
+        return bool(record and Aspect.DRIVER in record.applied and record.step not in (Step.APPLY, Step.VERIFY))
+
+
     def _accelerator(node: Node, pool: Pool) -> dict[str, str]:
-        """Keep the autoscaler's label that the node was born with, while the autoscaler can see the pool's GPUs."""
+        """Keep the autoscaler's label that the node got from its template, while the autoscaler can see the pool's GPUs."""
         written = node.owned.labels.get(names.ACCELERATOR_LABEL)
         is_seen = pool.machine_sets and pool.resources.keys() & {names.NVIDIA_GPU, names.AMD_GPU}
-        is_kept = written and is_seen and node.labels.get(names.ACCELERATOR_LABEL) in (None, written.value)
-        return {names.ACCELERATOR_LABEL: written.value} if written and is_kept else {}
+        if written and is_seen and node.labels.get(names.ACCELERATOR_LABEL) in (None, written.value):
+            return {names.ACCELERATOR_LABEL: written.value}
+        return {}
+
+
+    def _set_by_agent(node: Node, file: ConfigFile) -> str | None:
+        """Return the config that the node names, if the agent has given it that name."""
+        written = node.owned.labels.get(file.label)
+        return written.value if written and written.value == node.labels.get(file.label) else None
 
 
     def _member_layout(node: Node, pool: Pool, layouts: Configs) -> str | None:
@@ -4914,7 +5906,7 @@ data:
         """
         if layouts.file.label in pool.labels:
             return pool.layout
-        is_named = layouts.is_in_use and (node.layout(pool.vendor) or evidence.shows_division(node, pool))
+        is_named = layouts.is_in_use and (pool.vendor.read(node).layout or evidence.shows_division(node, pool))
         return pool.layout if is_named else None
 
 
@@ -4931,7 +5923,7 @@ data:
         """Return the layout for a node in no pool: None to keep it, or the previous one if its repartitioning failed."""
         if not (node.rollout and node.is_repartitioning):
             return None
-        is_broken = node.rollout.phase in (Phase.FAILED, Phase.DRAINING) or node.verdict(vendor) == "failed"
+        is_broken = node.rollout.step not in (Step.APPLY, Step.VERIFY) or vendor.read(node).verdict == "failed"
         return node.rollout.previous if is_broken else None
 
 
@@ -4943,46 +5935,21 @@ data:
         written = node.owned.labels.get(SHARING.label)
         is_orphaned = written and written.before and shared.is_in_use and not shared.will_have(written.before)
         return written.value if written and is_orphaned else None
-
-
-    def _present_mps(node: Node, pool: Pool | None, sharing: str | None, shared: Configs) -> str | None:
-        """Return the node's MPS config, under the desired name if it is that one in effect."""
-        name = node.labels.get(SHARING.label)
-        if name == sharing or not (sharing or SHARING.label in node.owned.labels):
-            return sharing if is_mps(sharing) else None  # the label stays as it is
-        config = name or shared.default
-        may_start_mps = config and (config not in shared.present or shared.starts_mps(config))
-        if not (node.runs_mps or is_mps(name) or (may_start_mps and evidence.has_only_a_count(node, NVIDIA))):
-            return None
-        name = name or shared.default or _UNLABELLED
-        is_alias = pool and name in pool.aliases and node.resources_of(NVIDIA) == pool.resources
-        return sharing if is_alias and is_mps(sharing) else name
-
-
-    def _coming_mps(node: Node, sharing: str | None, shared: Configs) -> str | None:
-        """Return the MPS config that the node will have. Undoing the agent's label may bring back one of the user's."""
-        name, written = node.labels.get(SHARING.label), node.owned.labels.get(SHARING.label)
-        if sharing or not written:
-            return sharing if is_mps(sharing) else None
-        name = (written.before if name == written.value else name) or shared.default
-        return name if name and shared.starts_mps(name) else None
 ---
 apiVersion: v1
 kind: ConfigMap
 metadata:
   name: "gpugen-core-objects"
   labels: {gpugen/part: program}
-  annotations:
-    argocd.argoproj.io/sync-options: Prune=false
-    argocd.argoproj.io/compare-options: IgnoreExtraneous
 data:
   "__init__.py": |
     """The objects other than Nodes: their edits, and the reasons to refuse a desired state."""
   "edits.py": |
     """The objects other than Nodes: which of them a decision needs, and the edits that they get."""
 
+    import contextlib
     import copy
-    from collections.abc import Iterator, Mapping
+    from collections.abc import Callable, Iterator, Mapping
 
     from .. import pauses
     from ..brakes import NO_COMMON_WINDOW
@@ -4990,17 +5957,35 @@ data:
     from ..desired import Desired
     from ..kube import gpu_use, machines, names, patches, records
     from ..kube.actions import EditObject
-    from ..kube.documents import Json, Ref, dig, merge_patch
-    from ..kube.patches import Patch
-    from ..kube.reasons import Reason, some
+    from ..kube.documents import Json, Ref, merge_patch
+    from ..kube.patches import Delivery, Patch
+    from ..kube.reasons import Reason, Refused, some
     from ..nodes.configs import Configs, referenced
     from ..rollout import canary
-    from ..vendors import DRIVERS, NVIDIA, SHARING
-    from . import machinesets, refusals, restarts
+    from ..vendors import DRIVERS, NVIDIA, SHARING, plugin
+    from ..vendors.switches import Operator
+    from . import machinesets, owners, refusals, restarts
 
     TASK_KIND = "Scheduler"
     """In the list of edited objects, the kind of one that a task has edited, and will undo."""
     _EDITED = "edited.json"
+
+
+    def read_objects(
+        desired: Desired, read: Callable[[Mapping[Ref, bool]], Mapping[Ref, Json | None]]
+    ) -> tuple[dict[Ref, Json | None], set[Ref]]:
+        """Return the objects that a decision needs, and the Refs of those that could not be read.
+
+        `read` is given Refs, each with whether it must be readable, and leaves out those that it cannot tell of.
+        """
+        known: dict[Ref, Json | None] = {}
+        asked: set[Ref] = set()
+        with contextlib.suppress(Refused):  # a damaged record, which the decision reports
+            while refs := {ref: must for ref, must in needed(desired, known).items() if ref not in asked}:
+                for ref, obj in read(refs).items():
+                    known[ref] = plugin.as_policy(obj) if obj and ref.kind == plugin.DAEMON_SETS.kind else obj
+                asked |= refs.keys()
+        return known, asked - known.keys()
 
 
     def needed(desired: Desired, known: Mapping[Ref, Json | None]) -> dict[Ref, bool]:
@@ -5015,10 +6000,15 @@ data:
             desired.status,
         ]
         policy = known.get(desired.operators[NVIDIA], {})
-        optional += [gpu_use.GPU_CLUSTER] if policy is None and desired.pools_of(NVIDIA) else []
-        optional += [DRIVERS] if dig(policy, "spec", "driver", "useNvidiaDriverCRD") else []
-        optional += [pauses.DEFAULT_STATE] if pauses.may_have_moved(desired, known.get(state)) else []
+        if policy is None and desired.pools_of(NVIDIA):
+            optional.append(gpu_use.GPU_CLUSTER)
+        if Operator(NVIDIA, policy).uses_driver_objects:
+            optional.append(DRIVERS)
+        if pauses.may_have_moved(desired, known.get(state)):
+            optional.append(pauses.DEFAULT_STATE)
         refs = dict.fromkeys(optional, False) | dict.fromkeys([state, *desired.patches], True)
+        if DRIVERS in refs and any(pool.driver for pool in desired.pools):
+            refs[DRIVERS] = True
         refs |= machinesets.needed(desired, known.get(state))
         for configs in referenced(desired, known):
             if configs.is_in_use:
@@ -5049,17 +6039,23 @@ data:
         are_nodes_still &= not context.going_back  # even while they wait, as no pool keeps the entries that they need
         for ref in dict.fromkeys([*desired.patches, *_edited_by_patches(state)]):
             patch, obj = desired.patches.get(ref) or Patch(ref), objects.get(ref)
-            if obj and not patch.owned_in_git and (edit := _patched(context, patch, obj, are_nodes_still)):
+            if patch.is_by_owner:
+                listed.pop(ref.path, None)
+                if patch.delivery is Delivery.VALUES and obj and owners.has_edits(obj):
+                    found.append(owners.handover(ref, obj))
+                continue
+            edit = _patched(context, patch, obj, are_nodes_still) if obj else None
+            if edit:
                 found.append(edit)
+            if edit or (obj and records.on(obj)):
                 listed[ref.path] = ref.kind
-            elif obj and records.on(obj) and not patch.owned_in_git:
-                listed[ref.path] = ref.kind
-            elif patch.owned_in_git or (ref in objects and not (obj and patch.fields)):
+            elif ref in objects and not (obj and patch.fields):
                 listed.pop(ref.path, None)
         for configs in context.configs.values():
             yield from configs.edits(context.now, may_remove=are_nodes_still)
         if state:  # first, so that a run that is killed in between forgets nothing
-            after = copy.deepcopy(machinesets.noted(desired, state))
+            after = copy.deepcopy(state)
+            machinesets.note(desired, after)
             if listed != edited(state):
                 note_edited(after, listed)
             canary.note(context, after)
@@ -5067,26 +6063,24 @@ data:
             if after != state:
                 yield EditObject(desired.state, state, after)
         yield from sorted(found, key=lambda edit: edit.ref.kind == machines.SETS.kind)
-        yield from machinesets.unpinning(context)
+        yield from machinesets.machine_edits(context)
 
 
     def unsynced_owners(context: Context) -> Iterator[Reason]:
-        """Yield a reason for each object that is `ownedInGit` and lacks part of its patch. Nodes must wait for it."""
+        """Yield a reason for each object whose owner has yet to set part of its patch. Nodes must wait for it."""
         for ref, patch in context.desired.patches.items():
-            if patch.owned_in_git and (obj := context.snapshot.objects.get(ref)) and patch.missing(obj):
-                yield Reason(
-                    "OwnerUnsynced",
-                    f"{ref} is owned in Git and lacks {patch.described(obj)}. List this overlay's components/"
-                    f"{patch.name or ref.kind.lower()}/transformers under `transformers` in its kustomization, and sync "
-                    "that Application. As a Component, it is undone by that kustomization's own patches.",
-                )
+            obj = context.snapshot.objects.get(ref)
+            if obj and patch.awaits_owner(obj):
+                owner = "by Helm" if patch.delivery is Delivery.VALUES else "in Git"
+                problem = f"{ref} is owned {owner} and lacks {patch.described(obj)}"
+                yield Reason("OwnerUnsynced", problem, owners.inclusion(context.desired.vendor_of(ref), patch), ref)
 
 
     def withheld(context: Context) -> Iterator[Reason]:
         """Yield a reason for each edit of an operator's object that has to wait."""
         for vendor, (fields, reason) in context.withheld.items():
-            edit = f"{context.desired.operators[vendor]}: the edit of {some(fields)} would disturb running pods"
-            yield reason._replace(message=f"{edit}; {reason.message}")
+            ref = context.desired.operators[vendor]
+            yield reason.prefixed(f"{ref}: the edit of {some(fields)} would disturb running pods; ")._replace(subject=ref)
 
 
     def faults(context: Context) -> Iterator[Reason]:
@@ -5103,8 +6097,10 @@ data:
     def undo_forbidden(ref: Ref) -> Reason:
         return Reason(
             "UndoForbidden",
-            f"the agent may no longer edit {ref}, so what it wrote there stays. Put that section back for one sync, and "
-            f"remove it again; or undo the edit by hand, and take the object out of ConfigMap {names.STATE}.",
+            f"the agent may no longer edit {ref}, so what it wrote there stays",
+            "put that section back for one sync, and remove it again; "
+            f"or undo the edit by hand, and take the object out of ConfigMap {names.STATE}",
+            ref,
         )
 
 
@@ -5127,7 +6123,7 @@ data:
             field.path: {"names": sorted(files[field.path].nodes_naming)} for field in patch.fields if field.path in files
         }
         after = patch.undone(patch.applied(obj, notes), held)
-        after = machines.with_birth_record(after) if patch.ref.kind == machines.SETS.kind else after
+        after = machines.with_template_record(after) if patch.ref.kind == machines.SETS.kind else after
         if not merge_patch(obj, after):
             return None
         reason = Reason("ObjectEdited", patch.described(obj) or "undoing edits that the inventory no longer asks for")
@@ -5148,7 +6144,7 @@ data:
     from ..kube import machines, names
     from ..kube.actions import EditObject
     from ..kube.documents import Json, Ref, annotations_of, dig, put
-    from ..kube.machines import BORN, LABELS, SETS, TAINTS, TEMPLATE
+    from ..kube.machines import LABELS, RECORD, SETS, TAINTS, TEMPLATE
     from ..kube.nodes import Node
     from ..kube.patches import Patch
     from ..kube.reasons import Reason, some
@@ -5156,6 +6152,7 @@ data:
     from ..kube.taints import Taint
     from ..nodes.configs import Configs
     from ..nodes.targets import Target
+    from ..rollout import drivers
     from ..vendors import CONFIG_FILES, MIG
 
 
@@ -5168,19 +6165,20 @@ data:
         return {machines.MACHINES: bool(desired.machine_sets)} if is_due else {}
 
 
-    def noted(desired: Desired, state: Json) -> Json:
-        """Return the ConfigMap `gpugen-state` with a note that a pool has had a set, if one has now."""
+    def note(desired: Desired, state: Json) -> None:
+        """Note in the ConfigMap `gpugen-state` that a pool has had a set, if one has now."""
         if desired.machine_sets:
-            annotations_of(state := copy.deepcopy(state))[names.MACHINES_ANNOTATION] = "true"
-        return state
+            annotations_of(state)[names.MACHINES_ANNOTATION] = "true"
 
 
     def refusals(context: Context) -> Iterator[Reason]:
+        """Yield what speaks against editing the template of each pool's sets."""
         for name, pool in context.desired.machine_sets.items():
-            if machine_set := context.snapshot.objects.get(ref := SETS._replace(name=name)):
+            ref = SETS._replace(name=name)
+            if machine_set := context.snapshot.objects.get(ref):
                 patch = context.desired.patches.get(ref, Patch(ref))
-                for code, message in _objections(context, pool, machine_set, patch):
-                    yield Reason(code, f"{ref} {message}")
+                for reason in _objections(context, pool, machine_set, patch):
+                    yield reason.prefixed(f"{ref} ")._replace(subject=ref)
 
 
     def orphaned_configs(desired: Desired, files: Iterable[Configs], machine_set: Json) -> Iterator[Reason]:
@@ -5195,8 +6193,8 @@ data:
             if name and is_read and is_known and not configs.will_have(name):
                 yield Reason(
                     "ConfigOrphaned",
-                    f"would make nodes that name the {file.name} config {name}, which gpugen's file lacks. Take the label "
-                    f"{file.label} out of its template, or copy your entry into ConfigMap {file.config_map}.",
+                    f"would make nodes that name the {file.name} config {name}, which gpugen's file lacks",
+                    f"take the label {file.label} out of its template, or copy your entry into ConfigMap {file.config_map}",
                 )
 
 
@@ -5213,63 +6211,66 @@ data:
         if propagates(machine_set, context.members[pool]):
             yield Reason(
                 "TemplatePropagates",
-                "is run by Hive or Cluster API, so an edit of its template could reach running nodes undrained. "
-                f"Give pool {pool.name} a `selector` instead.",
+                "is run by Hive or Cluster API, so an edit of its template could reach running nodes undrained",
+                f"give pool {pool.name} a `selector` instead",
             )
         gpus = dig(machine_set, "metadata", "annotations", machines.GPUS_ANNOTATION)
         if gpus not in (None, "0", str(pool.gpus)):
-            message = f"makes nodes with {gpus} GPUs, but pool {pool.name} says {pool.gpus}."
-            yield Reason("WrongHardware", f"{message} Correct `gpusPerNode` or `machineSets`.")
+            problem = f"makes nodes with {gpus} GPUs, but pool {pool.name} says {pool.gpus}"
+            yield Reason("WrongHardware", problem, "correct `gpusPerNode` or `machineSets`")
         present, added = machines.taints_of(dig(machine_set, *TEMPLATE)), machines.added_taints(machine_set)
         # In Git, another value may be the pool's last one, until the owner has synced.
-        wanted = {taint.identity: taint for taint in pool.taints if taint in present or not patch.owned_in_git}
+        wanted = {taint.identity: taint for taint in pool.taints if taint in present or not patch.is_by_owner}
         for taint in present:
             if wanted.get(taint.identity, taint) != taint and taint not in added:
-                message = f"has the taint {taint}, and pool {pool.name} says {wanted[taint.identity]}."
-                yield Reason("TemplateConflict", f"{message} Give both the same value.")
+                problem = f"has the taint {taint}, and pool {pool.name} says {wanted[taint.identity]}"
+                yield Reason("TemplateConflict", problem, "give both the same value")
         configs, layout = context.configs[MIG], pool.labels.get(MIG.label)
         if layout and configs.foreign_file_lacks(layout, pool.pci_ids):
-            message = f"would make nodes that name the config {layout}, which {configs.foreign} lacks for {pool.gpu}."
-            yield Reason("LayoutUndefined", f"{message} Add it there.")
+            problem = f"would make nodes that name the config {layout}, which {configs.foreign} lacks for {pool.gpu}"
+            yield Reason("LayoutUndefined", problem, "add it there")
         edited = patch.undone(patch.applied(machine_set, {}), held=())
         yield from orphaned_configs(context.desired, context.configs.values(), edited)
 
 
     def must_wait(context: Context, patch: Patch) -> bool:
-        """Return whether this is a template whose new nodes would need an edit of their operator that is not made yet."""
-        if not (patch.ref.kind == SETS.kind and (pool := context.desired.machine_sets.get(patch.ref.name))):
+        """Return whether this is a template whose new nodes would need an edit or a driver that is not there yet."""
+        pool = context.desired.machine_sets.get(patch.ref.name)
+        if not pool or patch.ref.kind != SETS.kind:
             return False
         of_operator, operator = context.desired.operator_patch(pool.vendor), context.operator(pool.vendor)
-        is_unsynced = of_operator.owned_in_git and operator and of_operator.missing(operator)
+        is_unsynced = of_operator.awaits_owner(operator)
         # On the way to strategy `single`, the pool goes without its MPS config for a while.
         named = ((patch.value((*TEMPLATE, *LABELS, file.label)), pool.labels.get(file.label)) for file in CONFIG_FILES)
         is_early = any(name not in (None, for_now) for name, for_now in named)
-        return bool(pool.vendor in context.withheld or is_unsynced or is_early)
+        return bool(pool.vendor in context.withheld or is_unsynced or is_early or drivers.missing_object(context, pool))
 
 
-    def unpinning(context: Context) -> Iterator[EditObject]:
+    def machine_edits(context: Context) -> Iterator[EditObject]:
         """Yield an edit for the Machine of each node that has to change, so that it does not write old values back.
 
-        gpugen's own pins always go. The owner's go only in a pool of MachineSets, and only where the pool contradicts them.
+        The labels and taints that gpugen gave it always go. The owner's go only in a pool of MachineSets, and only where
+        the pool contradicts them.
         """
         for node in context.in_service if context.machines else ():
             target = context.targets[node.name]
-            is_due = not (target.is_met_since_birth(node) or node.name in context.snapshot.denials)
-            if is_due and (machine := context.machines.get(node.machine)):
-                pins = [machines.born_with(machine)]
+            is_due = not (target.is_met_by_template(node) or node.name in context.snapshot.denials)
+            machine = context.machines.get(node.machine)
+            if is_due and machine:
+                unwanted = [machines.set_by_gpugen(machine)]
                 if _is_of_a_set(context, node) and not _of_another_set(context, node):
-                    pins.append(machines.written_back(machine, node, target.applied_to(node)))
-                yield from (edit._replace(for_node=node.name) for edit in _unpinned(machine, *pins))
+                    unwanted.append(machines.written_back(machine, node, target.applied_to(node)))
+                yield from (edit._replace(for_node=node.name) for edit in _removal(machine, unwanted))
 
 
-    def _unpinned(machine: Json, *pins: Owned) -> Iterator[EditObject]:
-        """Yield the edit that takes these pins and the birth record off the Machine, if it has any."""
-        labels = sorted({key for each in pins for key in each.labels} & set(dig(machine, *LABELS) or ()))
-        taints = [taint for taint in machines.taints_of(machine) if any(taint.identity in each.taints for each in pins)]
-        if not (labels or taints or dig(machine, *BORN)):
+    def _removal(machine: Json, unwanted: list[Owned]) -> Iterator[EditObject]:
+        """Yield the edit that takes these labels and taints, and gpugen's record, off the Machine, if it has any."""
+        labels = sorted({key for each in unwanted for key in each.labels} & set(dig(machine, *LABELS) or ()))
+        taints = [taint for taint in machines.taints_of(machine) if any(taint.identity in each.taints for each in unwanted)]
+        if not (labels or taints or dig(machine, *RECORD)):
             return
         after = copy.deepcopy(machine)
-        for path in (BORN, *((*LABELS, key) for key in labels)):
+        for path in (RECORD, *((*LABELS, key) for key in labels)):
             put(after, path, None)
         put(after, TAINTS, [each for each in dig(machine, *TAINTS) or () if Taint.from_json(each) not in taints] or None)
         reason = Reason("MachineUnpinned", f"no longer writing {some([*labels, *taints])} onto the node")
@@ -5277,34 +6278,36 @@ data:
 
 
     def obstacle(context: Context, node: Node, target: Target) -> Reason | None:
-        """Say why the node's Machine keeps it from its target. Outside a pool's sets, the owner's pins stay."""
+        """Return why the node's Machine keeps it from its target. Outside a pool's sets, the owner's values stay."""
         if reason := _of_another_set(context, node):
             return reason
         if not node.machine or _is_of_a_set(context, node):
             return None
-        if not (pins := pins_against(context.machines, node, target)):
+        values = undone_by_machine(context.machines, node, target)
+        if not values:
             return None
         return Reason(
             "MachinePinned",
-            f"its Machine writes {some(pins)} back. Name its MachineSet under a pool's `machineSets`; or take that out of "
-            "the MachineSet's template, and replace the Machine.",
+            f"its Machine writes {some(values)} back",
+            "name its MachineSet under a pool's `machineSets`; or take that out of the MachineSet's template, "
+            "and replace the Machine",
         )
 
 
-    def pins_against(known: Mapping[str, Json], node: Node, target: Target) -> list[str]:
-        """Return the owner's pins that would undo the node's change.
+    def undone_by_machine(known: Mapping[str, Json], node: Node, target: Target) -> list[str]:
+        """Return the owner's labels and taints on the node's Machine that would undo the node's change.
 
-        Where the Machine cannot be read, a label counts as pinned if the API server names the Machine's controller as its
+        Where the Machine cannot be read, a label counts as its own if the API server names the Machine's controller as its
         last writer. That shows no taint, and no label that the kubelet had set to the same value.
         """
         after = target.applied_to(node)
         if machine := known.get(node.machine):
-            pins, own = machines.written_back(machine, node, after), machines.born_with(machine)
-            labels = [f"{key}={pin.value}" for key, pin in pins.labels.items() if key not in own.labels]
-            return [*labels, *(identity for identity in pins.taints if identity not in own.taints)]
-        ours = {key for key, pin in node.owned.labels.items() if node.labels.get(key) == pin.value != pin.before}
-        theirs = sorted((node.labels.keys() & node.labels_from_machine) - ours)
-        return [f"{key}={node.labels[key]}" for key in theirs if after.labels.get(key) != node.labels[key]]
+            written, own = machines.written_back(machine, node, after), machines.set_by_gpugen(machine)
+            labels = [f"{key}={each.value}" for key, each in written.labels.items() if key not in own.labels]
+            return [*labels, *(identity for identity in written.taints if identity not in own.taints)]
+        ours = {key for key, each in node.owned.labels.items() if node.labels.get(key) == each.value != each.before}
+        keys = sorted((node.labels.keys() & node.labels_from_machine) - ours)
+        return [f"{key}={node.labels[key]}" for key in keys if after.labels.get(key) != node.labels[key]]
 
 
     def _is_of_a_set(context: Context, node: Node) -> bool:
@@ -5313,31 +6316,193 @@ data:
 
     def _of_another_set(context: Context, node: Node) -> Reason | None:
         """Return a reason if the Machine is named after one pool's set and owned by another, as if made by hand."""
-        if node.name in context.desired.listed or not (machine := context.machines.get(node.machine)):
+        machine = context.machines.get(node.machine)
+        if not machine or node.name in context.desired.listed:
             return None
         if context.desired.machine_sets.get(machines.set_of(machine) or "") is context.desired.pool_by_machine(node):
             return None
-        message = "its Machine's name and its owner point to different MachineSets."
-        return Reason("MachineMisnamed", f"{message} List the node under a pool's `nodes`, or replace the Machine.")
+        problem = "its Machine's name and its owner point to different MachineSets"
+        return Reason("MachineMisnamed", problem, "list the node under a pool's `nodes`, or replace the Machine")
+  "owners.py": |
+    """Objects whose owner sets gpugen's fields. Helm must, as its next upgrade would fail on an edit, or undo it."""
+
+    import copy
+    from collections.abc import Iterator
+
+    from ..context import Context
+    from ..kube import names
+    from ..kube.actions import EditObject
+    from ..kube.documents import Json, Ref, dig
+    from ..kube.patches import Delivery, Patch, is_from_chart
+    from ..kube.reasons import Reason, some
+    from ..nodes import strategy
+    from ..vendors import Vendor
+
+    _OUTRANKING = (
+        "a later `-f` or `--set`, a HelmRelease's `values`, Argo CD's `values`, `valuesObject` or `parameters`, "
+        "or Terraform's `set`"
+    )
+
+
+    def refusals(context: Context) -> Iterator[Reason]:
+        """Yield a reason for each of Helm's objects in which the agent would have to set a field. Undoing is allowed."""
+        for ref, patch in context.desired.patches.items():
+            obj, vendor = context.snapshot.objects.get(ref), context.desired.vendor_of(ref)
+            if patch.delivery is not Delivery.AGENT or not (obj and is_from_chart(obj)):
+                continue
+            fields = patch.missing(obj)
+            if vendor and _continues_change_of_strategy(context, vendor, obj):
+                fields = [field for field in fields if field.path != vendor.strategy_field]
+            if fields:
+                problem = f"Helm owns {ref}, and its next upgrade would fail on an edit of {some(fields)}, or undo it"
+                yield Reason("HelmOwned", problem, leaving_to_helm(vendor), ref)
+
+
+    def leaving_to_helm(vendor: Vendor | None) -> str:
+        """Return the cure for an inventory that has the agent edit Helm's object. Only an operator's has a known chart."""
+        if not vendor:
+            return "list it under ownedInGit, and make that edit in its chart"
+        return f"set `{vendor}: {{helm: true}}`, and give the release the overlay's helm/{vendor}.yaml"
+
+
+    def _continues_change_of_strategy(context: Context, vendor: Vendor, operator: Json) -> bool:
+        """Return whether an earlier release has set the strategy, or has begun to prepare nodes for it."""
+        is_preparing = any(context.snapshot.nodes[name].rollout for name in context.ending_mps)
+        return is_preparing or strategy.was_set_by_agent(vendor, operator)
+
+
+    def has_edits(obj: Json) -> bool:
+        """Return whether the agent still has a record on the object, or owns one of its fields."""
+        annotations = dig(obj, "metadata", "annotations") or {}
+        managers = [entry.get("manager") for entry in dig(obj, "metadata", "managedFields") or ()]
+        return names.OWNED_ANNOTATION in annotations or names.FIELD_MANAGER in managers
+
+
+    def handover(ref: Ref, obj: Json) -> EditObject:
+        """Return the edit that gives up the agent's claim to the fields that it once set. Their values stay."""
+        after = copy.deepcopy(obj)
+        metadata = after["metadata"]
+        metadata.get("annotations", {}).pop(names.OWNED_ANNOTATION, None)
+        entries = metadata.get("managedFields", [])
+        entries[:] = [entry for entry in entries if entry.get("manager") != names.FIELD_MANAGER]
+        return EditObject(ref, obj, after, Reason("ObjectEdited", "handing the agent's fields over to Helm"))
+
+
+    def inclusion(vendor: Vendor | None, patch: Patch) -> str:
+        """Return how the owner of an object gets its patch, and what may undo it."""
+        if patch.delivery is Delivery.VALUES:
+            return (
+                f"upgrade the release with the overlay's helm/{vendor}.yaml as its last values. "
+                f"If that has been done, take the key out of what outranks the file: {_OUTRANKING}"
+            )
+        return (
+            f"list the overlay's components/{patch.name or patch.ref.kind.lower()}/transformers under `transformers` "
+            "in its kustomization, and sync that Application. "
+            "As a Component, it is undone by that kustomization's own patches"
+        )
   "refusals.py": |
     """The reasons for which nothing of a desired state is applied. Each check is a function that yields them."""
 
     from collections.abc import Iterator, Sequence
 
     from ..context import Context
-    from ..kube.documents import dig
+    from ..kube.documents import Ref
     from ..kube.nodes import Node
+    from ..kube.patches import Delivery
     from ..kube.reasons import Reason, by_number, named
     from ..nodes import strategy
     from ..nodes.configs import Configs
-    from ..rollout import obstacles
+    from ..rollout import drivers, obstacles
     from ..vendors import NVIDIA, SHARING, VENDORS
-    from . import machinesets, restarts
+    from . import machinesets, owners, restarts
 
 
-    def refusals(context: Context) -> Iterator[Reason]:
+    def of(context: Context) -> list[Reason]:
+        """Return every reason to refuse the desired state."""
+        return [
+            *(node.unreadable for node in context.snapshot.nodes.values() if node.unreadable),
+            *_missing_objects(context),
+            *owners.refusals(context),
+            *_disabled_mig_manager(context),
+            *_strategies(context),
+            *drivers.refusals(context),
+            *restarts.refusals(context),
+            *_untolerated_taints(context),
+            *_orphaned_configs(context),
+            *machinesets.refusals(context),
+            *context.snapshot.task_refusals,
+        ]
+
+
+    def _missing_objects(context: Context) -> Iterator[Reason]:
+        own = [context.desired.state, *(each.ref for each in context.configs.values() if each.is_in_use)]
+        for ref in own:
+            if _is_absent(context, ref):
+                problem = f"{ref} is missing from namespace {ref.namespace}"
+                yield Reason("ObjectMissing", problem, "sync the whole overlay", ref)
+        for ref, patch in context.desired.patches.items():
+            if _is_absent(context, ref):
+                yield Reason("ObjectMissing", f"there is no {ref}", patch.if_missing.removesuffix("."), ref)
+
+
+    def _is_absent(context: Context, ref: Ref) -> bool:
+        """Return whether the object is known not to exist."""
+        return context.snapshot.objects.get(ref, {}) is None
+
+
+    def _disabled_mig_manager(context: Context) -> Iterator[Reason]:
+        wants_mig = not all(pool.whole for pool in context.desired.configured(NVIDIA))
+        if wants_mig and context.operators[NVIDIA].lacks_mig_manager:
+            problem = "the ClusterPolicy has spec.migManager.enabled off, so nothing would apply a MIG layout"
+            yield Reason("MigManagerOff", problem, "turn it on")
+
+
+    def _strategies(context: Context) -> Iterator[Reason]:
+        for vendor in VENDORS.values():
+            operator, key = context.operator(vendor), vendor.strategy_key
+            present = strategy.of(vendor, operator or {})
+            wanted = context.desired.operator_patch(vendor).value(vendor.strategy_field)
+            if strategy.unstated(context.desired, vendor, operator):
+                yield Reason(
+                    "StrategyUnstated",
+                    f"the cluster's strategy is {present}, and the inventory assumes single",
+                    f"state {key}",
+                )
+            elif operator and strategy.changes(present, wanted):
+                # A node in the middle of a change is cordoned, and gets the desired layout before it comes back.
+                others = (node for node in context.in_service if node.name not in context.ending_mps)
+                nodes = [node for node in others if not node.is_repartitioning]
+                if invalid := [node.name for node in nodes if not strategy.suits_node(wanted, node, vendor)]:
+                    yield Reason(
+                        "StrategyUnsafe",
+                        f"under strategy {wanted}, {named('node', invalid)} would offer no GPUs",
+                        f"keep {key} at {present} "
+                        f"until {by_number(invalid, 'that node has', 'those nodes have')} {strategy.requirement(wanted)}. "
+                        "The agent does that itself only for a node that is in a pool or leaves one, "
+                        "and if it may edit the operator's object",
+                        subject=context.desired.operators[vendor],
+                    )
+
+
+    def _untolerated_taints(context: Context) -> Iterator[Reason]:
+        """Yield why a new taint cannot be set. The first node is enough, as a DaemonSet's pods are all alike.
+
+        Helm's values may still bring the tolerations. A refusal would leave the files that they name empty.
+        """
+        for node in context.in_service:
+            vendor = context.targets[node.name].vendor
+            patch = context.desired.operator_patch(vendor)
+            if patch.delivery is Delivery.VALUES and patch.awaits_owner(context.operator(vendor)):
+                continue
+            if reason := obstacles.untolerated_taint(context, node, context.targets[node.name]):
+                yield reason.prefixed(f"node {node.name}: ")
+                return
+
+
+    def _orphaned_configs(context: Context) -> Iterator[Reason]:
         for configs in context.configs.values():
-            if configs.was_in_use or not configs.is_in_use or context.snapshot.objects.get(configs.ref, {}) is None:
+            is_first_use = configs.is_in_use and not configs.was_in_use
+            if not is_first_use or _is_absent(context, configs.ref):
                 continue
             for name, nodes in configs.nodes_naming.items():
                 if not (configs.will_have(name) or _can_wait_for_drain(context, configs, name, nodes)):
@@ -5351,14 +6516,14 @@ data:
             otherwise = f"relabel the {by_number(nodes, 'node', 'nodes')}"
         else:
             subject, otherwise = "the ClusterPolicy's default names", f"clear {'.'.join(configs.file.default)}"
-        cure = "If it means a pool's layout, add it to that pool's configAliases"
+        cure = "if it means a pool's layout, add it to that pool's configAliases"
         if any(name in pool.aliases for pool in context.desired.pools):
             cure = (
-                "It is among a pool's configAliases, but that pool's config would change what a node offers now. "
+                "it is among a pool's configAliases, but that pool's config would change what a node offers now. "
                 f"Copy your entry into ConfigMap {configs.file.config_map}, which keeps it"
             )
-        message = f"{subject} the {configs.file.name} config {name}, which gpugen's file lacks."
-        return Reason("ConfigOrphaned", f"{message} {cure}; or else {otherwise}.")
+        problem = f"{subject} the {configs.file.name} config {name}, which gpugen's file lacks"
+        return Reason("ConfigOrphaned", problem, f"{cure}; or else {otherwise}")
 
 
     def _can_wait_for_drain(context: Context, configs: Configs, name: str, nodes: Sequence[Node]) -> bool:
@@ -5369,75 +6534,6 @@ data:
         """
         pools = map(context.desired.pool_of, nodes)
         return configs.file is not SHARING and all(pool and name in pool.aliases for pool in pools)
-
-
-    def of(context: Context) -> list[Reason]:
-        """Return every reason to refuse the desired state."""
-        return [*(reason for check in _CHECKS for reason in check(context)), *context.snapshot.task_refusals]
-
-
-    def unreadable_records(context: Context) -> Iterator[Reason]:
-        return (node.unreadable for node in context.snapshot.nodes.values() if node.unreadable)
-
-
-    def missing_objects(context: Context) -> Iterator[Reason]:
-        own = [context.desired.state, *(each.ref for each in context.configs.values() if each.is_in_use)]
-        for ref in own:
-            if context.snapshot.objects.get(ref, {}) is None:
-                yield Reason("ObjectMissing", f"{ref} is missing from namespace {ref.namespace}. Sync the whole overlay.")
-        for ref, patch in context.desired.patches.items():
-            if context.snapshot.objects.get(ref, {}) is None:
-                yield Reason("ObjectMissing", f"there is no {ref}. {patch.if_missing}".strip())
-
-
-    def disabled_mig_manager(context: Context) -> Iterator[Reason]:
-        is_disabled = dig(context.operator(NVIDIA), "spec", "migManager", "enabled") is False
-        if is_disabled and not all(pool.whole for pool in context.desired.pools_of(NVIDIA)):
-            message = "the ClusterPolicy has spec.migManager.enabled off, so nothing would apply a MIG layout. Turn it on."
-            yield Reason("MigManagerOff", message)
-
-
-    def strategies(context: Context) -> Iterator[Reason]:
-        for vendor in VENDORS.values():
-            operator, key = context.operator(vendor), vendor.strategy_key
-            present = strategy.of(vendor, operator or {})
-            wanted = context.desired.operator_patch(vendor).value(vendor.strategy_field)
-            if strategy.unstated(context.desired, vendor, operator):
-                yield Reason(
-                    "StrategyUnstated",
-                    f"the cluster's strategy is {present}, and the inventory assumes single. State {key}.",
-                )
-            elif operator and strategy.changes(present, wanted):
-                # A node in the middle of a change is cordoned, and gets the desired layout before it comes back.
-                nodes = [n for n in context.in_service if not (n.is_repartitioning or n.name in context.ending_mps)]
-                if invalid := [node.name for node in nodes if not strategy.suits_node(wanted, node, vendor)]:
-                    yield Reason(
-                        "StrategyUnsafe",
-                        f"under strategy {wanted}, {named('node', invalid)} would offer no GPUs. Keep {key} at {present} "
-                        f"until {by_number(invalid, 'that node has', 'those nodes have')} {strategy.requirement(wanted)}. "
-                        "The agent does that itself only for a node that is in a pool or leaves one, "
-                        "and if it may edit the operator's object.",
-                    )
-
-
-    def untolerated_taints(context: Context) -> Iterator[Reason]:
-        """Report the first node only, as a DaemonSet's pods are all alike."""
-        for node in context.in_service:
-            if reason := obstacles.untolerated_taint(context, node, context.targets[node.name]):
-                yield reason._replace(message=f"node {node.name}: {reason.message}")
-                return
-
-
-    _CHECKS = (
-        unreadable_records,
-        missing_objects,
-        disabled_mig_manager,
-        strategies,
-        restarts.refusals,
-        untolerated_taints,
-        refusals,
-        machinesets.refusals,
-    )
   "restarts.py": |
     """Which operands an edit of an operator's object restarts, and which nodes that would harm, in a pool or not."""
 
@@ -5448,10 +6544,11 @@ data:
     from ..kube import names
     from ..kube.documents import Json, Path, dig
     from ..kube.nodes import Node
-    from ..kube.reasons import Reason, by_number, named, some
-    from ..nodes import evidence
+    from ..kube.reasons import Reason, by_number, counted, named, some
+    from ..nodes import evidence, strategy
     from ..nodes.configs import Configs
-    from ..vendors import AMD, MIG, NVIDIA, SHARING, VENDORS, Vendor
+    from ..vendors import AMD, MIG, NVIDIA, SHARING, VENDORS, Vendor, nvidia, switches
+    from ..vendors.switches import Operator
 
 
     class Operand(enum.Enum):
@@ -5478,14 +6575,14 @@ data:
     _DCM_SWITCH = ("spec", "configManager", "enable")
 
 
-    def operands(vendor: Vendor, operator: Json, paths: Iterable[Path]) -> set[Operand]:
+    def operands(vendor: Vendor, config: Json, paths: Iterable[Path]) -> set[Operand]:
         """Return the operands that restart when these fields of an operator's object change."""
-        found: set[Operand] = set()
+        operator, found = Operator(vendor, config), set[Operand]()
         for path in paths:
             found.update(*(each for prefix, each in _RESTARTED_BY.items() if path[: len(prefix)] == prefix))
-        if not _replaces_driver_pods(vendor, operator):
+        if not _replaces_driver_pods(operator):
             found.discard(Operand.DRIVER)
-        if dig(operator, "spec", "migManager", "enabled") is False:
+        if operator.lacks_mig_manager:
             found.discard(Operand.LAYOUT_MANAGER)
         return found
 
@@ -5500,16 +6597,17 @@ data:
             due = [field for field in patch.missing(operator) if field not in held]
             restarted = operands(vendor, operator, (field.path for field in due if field.how != "tolerate"))
             by_toleration = operands(vendor, operator, (field.path for field in due if field.how == "tolerate"))
-            if context.desired.rollout.allow_driver_restart or patch.owned_in_git:
+            if context.desired.rollout.allow_driver_restart or patch.is_by_owner:
                 by_toleration &= {Operand.LAYOUT_MANAGER}
-            cure = "Wait until they finish."
+            cure = "wait until they finish"
             if Operand.MPS_DAEMON not in restarted:
-                cure = "Wait until they finish, or set rollout.allowDriverRestart to accept that they may be stopped."
+                cure += ", or set rollout.allowDriverRestart to accept that they may be stopped"
             if _gets_new_entries(context, context.configs[vendor.layouts]):
                 restarted.add(Operand.LAYOUT_MANAGER)
+            restarted |= by_toleration
             cause = f"the edit of {some(due)} in {patch.ref}"
-            yield from _stopped_pods(context, vendor, restarted | by_toleration, cause, cure)
-            if Operand.LAYOUT_MANAGER in restarted | by_toleration:
+            yield from _stopped_pods(context, vendor, restarted, cause, cure)
+            if Operand.LAYOUT_MANAGER in restarted:
                 yield from _repartitioned_nodes(context, vendor)
 
 
@@ -5521,16 +6619,11 @@ data:
         return Operand.LAYOUT_MANAGER in restarted and any(_repartitioned_nodes(context, vendor))
 
 
-    def _replaces_driver_pods(vendor: Vendor, operator: Json) -> bool:
+    def _replaces_driver_pods(operator: Operator) -> bool:
         """Return whether the operator restarts the driver when its settings change. NVIDIA's does so only as an upgrade."""
-        driver = dig(operator, "spec", "driver") or {}
-        if vendor is AMD:
-            return bool(driver.get("enable"))
-        if driver.get("enabled") is False or driver.get("useNvidiaDriverCRD"):
-            return False
-        return bool(dig(driver, "upgradePolicy", "autoUpgrade")) and not dig(
-            operator, "spec", "sandboxWorkloads", "enabled"
-        )
+        if operator.vendor is AMD:
+            return bool(dig(operator.config, "spec", "driver", "enable"))
+        return operator.runs_driver({}) and operator.upgrades_driver
 
 
     def _gets_new_entries(context: Context, configs: Configs) -> bool:
@@ -5539,13 +6632,6 @@ data:
             return False
         added = configs.wanted.keys() - configs.present.keys()
         return bool(added if configs.file.is_reapplied else added & configs.nodes_naming.keys())
-
-
-    def _runs(node: Node, operand: str) -> bool:
-        """Return whether no label keeps an operand of NVIDIA's off the node. One that is paused will come back."""
-        switch = node.labels.get(names.DEPLOY_PREFIX + operand, "true")
-        is_on = switch == "true" or switch.startswith("paused-")
-        return is_on and node.labels.get(names.DEPLOY_PREFIX + "operands") != "false"
 
 
     # The driver and the MPS daemon
@@ -5560,25 +6646,22 @@ data:
         ):
             pods = _pods_relying_on(context, vendor, operand) if operand in restarted else []
             if pods:
-                yield Reason(code, f"{cause} would restart {words}: {some(pods)}. {cure}")
+                yield Reason(code, f"{cause} would restart {words}: {some(pods)}", cure)
 
 
     def _pods_relying_on(context: Context, vendor: Vendor, operand: Operand) -> list[str]:
         """Return the pods that a restart of the operand may stop, each with its node."""
         nodes = []
         if operand is Operand.DRIVER:
-            nodes = [node for node in context.nodes if _runs(node, "driver")]
+            nodes = [node for node in context.nodes if _runs(vendor, node, switches.DRIVER)]
         elif operand is Operand.MPS_DAEMON:
-            nodes = [node for node in context.nodes if _may_run_mps(context, node)]
+            nodes = list(filter(context.configs[SHARING].may_run_mps, context.nodes))
         return [f"{pod} on {node.name}" for node in nodes for pod in context.gpu_pods_on(node, vendor)]
 
 
-    def _may_run_mps(context: Context, node: Node) -> bool:
-        if node.runs_mps is not None:
-            return node.runs_mps
-        configs = context.configs[SHARING]
-        name = node.labels.get(SHARING.label) or configs.default
-        return bool(name and configs.starts_mps(name))
+    def _runs(vendor: Vendor, node: Node, switch: str) -> bool:
+        """Return whether the node's labels let an operand run. AMD's operator heeds none of NVIDIA's."""
+        return vendor is AMD or nvidia.runs(node.labels, switch)
 
 
     # The layout manager
@@ -5593,47 +6676,21 @@ data:
         is_turned_on = context.desired.operator_patch(AMD).value(_DCM_SWITCH) or dig(context.operator(AMD), *_DCM_SWITCH)
         if vendor is AMD and not is_turned_on:
             return
+        in_force = strategy.of(vendor, context.operator(vendor) or {})
         for name, nodes in configs.nodes_naming.items():
             if configs.is_in_use and not configs.will_have(name):
                 continue  # a name that it cannot find leaves the GPUs as they are
             changed = []
-            for node in (node for node in nodes if _runs(node, MIG.reader)):
-                has_another = _has_another_layout(context, configs, node, name)
-                if has_another and node.verdict(vendor) == "success" and not node.is_repartitioning:
-                    changed.append(node.name)
-                elif has_another or _may_be_unapplied(context, vendor, node, name):
+            for node in nodes:
+                if not _runs(vendor, node, switches.MIG_MANAGER):
+                    continue
+                has_another = evidence.contradicts(node, vendor, configs.meaning_of(name), in_force)
+                if has_another and vendor.read(node).verdict == "success" and not node.is_repartitioning:
+                    changed.append(node)
+                elif has_another or not evidence.seems_applied(node, vendor, context.desired.pool_of(node)):
                     yield from _retry_under_pod(context, vendor, node, name)
             if changed:
-                yield _redefined(configs, name, changed)
-
-
-    def _has_another_layout(context: Context, configs: Configs, node: Node, name: str) -> bool:
-        """Return whether the node's devices show that it does not have the layout that it names."""
-        entry = configs.meaning_of(name)
-        if not entry:
-            return False
-        if configs.vendor is AMD:
-            modes = {f"{row['computePartition']}_{row['memoryPartition']}".lower() for row in entry["profiles"]}
-            return node.shape(AMD) not in (None, *modes)
-        if name == names.MIG_DISABLED and (node.mig_resources or node.shape(NVIDIA)):
-            return True
-        shows_slices = dig(context.operator(NVIDIA), *NVIDIA.strategy_field) in ("single", "mixed")
-        is_uniform = all(row["devices"] == "all" for row in entry)
-        return shows_slices and is_uniform and names.PRODUCT_LABEL in node.labels and evidence.contradicts(node, entry)
-
-
-    def _may_be_unapplied(context: Context, vendor: Vendor, node: Node, name: str) -> bool:
-        """Return whether the operator has failed on the node, or nothing shows that it has applied the named layout."""
-        pool, verdict = context.desired.pool_of(node), node.verdict(vendor)
-        own = pool if pool and pool.layout == name else None
-        if vendor is NVIDIA and names.PRODUCT_LABEL not in node.labels:
-            return True
-        # mig-manager also says `failed` of a name that it could not find, and leaves the GPUs as they were.
-        if vendor is NVIDIA and verdict == "failed":
-            if name == names.MIG_DISABLED:
-                return not node.resources
-            return not (own and own.evident and evidence.agrees(node, own))
-        return verdict == "failed" or (verdict != "success" and bool(own and not evidence.agrees(node, own)))
+                yield _redefined(context, configs, name, changed)
 
 
     def _retry_under_pod(context: Context, vendor: Vendor, node: Node, name: str) -> Iterator[Reason]:
@@ -5641,14 +6698,18 @@ data:
             yield Reason(
                 "RetryUnderPod",
                 f"node {node.name} names {name} but is not seen to have that layout, and its operator would try "
-                f"again under pod {busy[0]}. Empty the node, or label it with the layout that it has.",
+                f"again under pod {busy[0]}",
+                "empty the node, or label it with the layout that it has",
             )
 
 
-    def _redefined(configs: Configs, name: str, nodes: Sequence[str]) -> Reason:
-        reader = configs.file.reader
-        cure = f"Set {configs.file.label} to the layout that is there; or empty the node and delete its {reader} pod"
-        if configs.file is MIG:
+    def _redefined(context: Context, configs: Configs, name: str, changed: Sequence[Node]) -> Reason:
+        reader, nodes = configs.file.reader, [node.name for node in changed]
+        gpus = configs.vendor.read(changed[0])
+        shown = f"all-{gpus.shape}" if gpus.shape and configs.file is MIG else gpus.shape or counted(gpus.resources)
+        cure = f"set {configs.file.label} to the layout that is there ({nodes[0]} shows {shown})"
+        cure += f"; or empty the node and delete its {reader} pod"
+        if configs.file is MIG and not any(map(context.desired.pool_of, changed)):  # a pool's node needs its mig-manager
             cure += f"; or keep the slices with the label {names.DEPLOY_PREFIX}{reader}=false"
         if configs.replaces_users_file:
             cure += (
@@ -5658,7 +6719,8 @@ data:
         return Reason(
             "ConfigRedefined",
             f"{named('node', nodes)} {by_number(nodes, 'has', 'have')} another layout than {name}, which {reader} would "
-            f"apply after this sync, without a drain. {cure}.",
+            "apply after this sync, without a drain",
+            cure,
         )
 ---
 apiVersion: v1
@@ -5666,9 +6728,6 @@ kind: ConfigMap
 metadata:
   name: "gpugen-core-rollout"
   labels: {gpugen/part: program}
-  annotations:
-    argocd.argoproj.io/sync-options: Prune=false
-    argocd.argoproj.io/compare-options: IgnoreExtraneous
 data:
   "__init__.py": |
     """How nodes get their targets: which may start, each step of a change, and what holds one up."""
@@ -5676,15 +6735,19 @@ data:
     """The canary: a pool's first nodes take a change, and the rest wait until it has soaked.
 
     Each node that finishes ahead of others carries a record until its pool has no drain left. For as long, the ConfigMap
-    `gpugen-state` has the pool's trial, as the canaries' Nodes may be deleted before then.
+    `gpugen-state` has the pool's trial, as the canaries' Nodes may be deleted before then. A deleted canary's record is
+    copied to a node that still waits, as that trial is lost if the pool is renamed or the agent moves.
     """
 
+    from collections.abc import Container, Iterator
+    from dataclasses import replace
     from datetime import datetime, timedelta
     from typing import NamedTuple
 
     from ..context import Context
     from ..desired import Pool
     from ..kube import names, records
+    from ..kube.actions import AdvanceNode
     from ..kube.documents import Json, dig
     from ..kube.nodes import Node
     from ..kube.reasons import Reason, by_number, some
@@ -5736,7 +6799,22 @@ data:
         """Return when each of the pool's canaries got its present setup, whether or not the node still exists."""
         trial = _stored_trial(context, pool)
         stored = trial.finished if trial and trial.setup == _setup(pool) else {}
-        return stored | {node.name: node.canary.at for node in ahead(context, pool) if node.canary and node.canary.soaks}
+        own = {node.name: node.canary.at for node in ahead(context, pool) if node.canary and node.canary.soaks}
+        return stored | _copied(context, pool) | own
+
+
+    def copies(context: Context, edited: Container[str]) -> Iterator[AdvanceNode]:
+        """Yield the writes that copy each deleted canary's record to a waiting node. The `edited` ones are left out."""
+        if context.snapshot.denials:  # a copy is not worth blocking further nodes for
+            return
+        for pool in context.desired.pools:
+            done = finished(context, pool)
+            uncopied = sorted(done.keys() - context.snapshot.nodes.keys() - _copied(context, pool).keys())
+            waiting = [node for node in context.changing[pool].values() if not (node.rollout or node.name in edited)]
+            free = [node for node in waiting if not (node.canary and node.canary.setup == _setup(pool))]
+            for name, node in zip(uncopied, free, strict=False):
+                record = Canary(_setup(pool), done[name], soaks=False, deleted=name)
+                yield AdvanceNode(node, replace(node, canary=record))
 
 
     def record_for(context: Context, node: Node) -> Canary | None:
@@ -5763,8 +6841,8 @@ data:
         """
         lacking = _lacking(context, pool)
         changing = context.changing[pool].items()
-        records = {name: node.rollout for name, node in changing if node.rollout and name not in context.ending_mps}
-        furthest_first = sorted(records, key=lambda name: (records[name].is_unchanged, records[name].since, name))
+        started = {name: node.rollout for name, node in changing if node.rollout and name not in context.ending_mps}
+        furthest_first = sorted(started, key=lambda name: (started[name].is_unchanged, started[name].since, name))
         return set(furthest_first[lacking:]) if lacking > 0 else set()
 
 
@@ -5804,9 +6882,16 @@ data:
         done = finished(context, pool)
         if done or _stored_trial(context, pool):  # nodes that have joined without a drain since it began prove nothing
             return pool.rollout.canary_nodes - len(done.keys() - context.desired.out_of_service)
-        earlier = (n for n in context.members[pool] if n.labels.get(names.POOL_LABEL) == pool.name and not n.rollout)
-        are_changing = [node.name in context.changing[pool] for node in earlier]
-        return 0 if are_changing and not any(are_changing) else pool.rollout.canary_nodes
+        labelled = [node for node in context.members[pool] if node.labels.get(names.POOL_LABEL) == pool.name]
+        in_use = {node.name for node in labelled if not node.rollout}
+        is_set_up = in_use and in_use.isdisjoint(context.changing[pool])
+        return 0 if is_set_up else pool.rollout.canary_nodes
+
+
+    def _copied(context: Context, pool: Pool) -> dict[str, datetime]:
+        """Return when each deleted canary finished, as the copies on waiting nodes have it."""
+        found = (node.canary for node in context.changing[pool].values() if node.canary)
+        return {record.deleted: record.at for record in found if record.deleted and record.setup == _setup(pool)}
 
 
     def _stored_trial(context: Context, pool: Pool) -> _Trial | None:
@@ -5819,17 +6904,20 @@ data:
 
     def _resumed(context: Context) -> datetime | None:
         """Return up to when `gpugen resume` has ended soaks. A time that is mistyped ends none."""
+        annotations = dig(context.snapshot.objects.get(context.desired.state), "metadata", "annotations") or {}
         try:
-            return records.moment(context.brakes.annotations.get(names.RESUMED_ANNOTATION, ""))
+            return records.moment(annotations.get(names.RESUMED_ANNOTATION, ""))
         except ValueError:
             return None
 
 
     def _setup(pool: Pool) -> str:
         """Return the pool's setup as a canary's record stores it."""
-        layout, mps, taints, switches = pool.setup
-        evicting = sorted(str(taint) for taint in taints if taint.evicts)
-        return ",".join([layout or "", mps or "", *evicting, *sorted(map("=".join, switches))])
+        setup = pool.setup
+        evicting = sorted(str(taint) for taint in setup.taints if taint.evicts)
+        switches = sorted(f"{key}={value}" for key, value in setup.switches)
+        driver = [setup.driver.name] if setup.driver else []
+        return ",".join([setup.layout or "", setup.mps or "", *evicting, *switches, *driver])
   "drain.py": |
     """Finds the pods that a change would harm, and evicts them."""
 
@@ -5838,6 +6926,7 @@ data:
     from ..context import Context
     from ..desired import Rollout
     from ..kube.actions import Evict
+    from ..kube.disruption import Aspect
     from ..kube.nodes import Node
     from ..kube.pods import LONGEST_SECONDS, Pod
     from ..kube.reasons import Reason, by_number, named, some
@@ -5855,18 +6944,23 @@ data:
         """Return the node's pods, without those that the scheduler chose it for before its cordon and has given up."""
         pods = context.pods_on(node)
         if node.rollout and node.is_cordoned and context.seconds_since(node.rollout.since) > LONGEST_SECONDS:
-            return [pod for pod in pods if pod.is_bound or pod.ignores_cordon]
+            return [pod for pod in pods if outlasts_cordon(pod)]
         return pods
+
+
+    def outlasts_cordon(pod: Pod) -> bool:
+        """Return whether the pod may still be in the way once a cordon has made the scheduler give up its choices."""
+        return pod.is_bound or pod.ignores_cordon
 
 
     def in_the_way(target: Target, pods: Sequence[Pod]) -> list[Pod]:
         """Return the pods that must be gone first. A NoExecute taint ignores disruption budgets, and hits CPU pods too."""
         change = target.change
-        takes_gpus = change.repartitions or change.reshares or bool(change.switched or stale_drivers(target, pods))
+        takes_gpus = bool(change.aspects - {Aspect.TAINTS} or stale_drivers(target, pods))
         taints = [*change.evicting, *filter(None, [target.repartition_taint])]
 
         def is_hit(pod: Pod) -> bool:
-            if pod.is_gpu_client and change.repartitions and target.vendor is NVIDIA:
+            if pod.is_gpu_client and change.resets_gpus and target.vendor is NVIDIA:
                 return False
             if target.vendor.name in pod.gpu_vendors:
                 return takes_gpus or not pod.tolerates(taints)
@@ -5876,12 +6970,14 @@ data:
 
 
     def watching(target: Target, pods: Sequence[Pod]) -> list[Pod]:
-        """Return the pods that can reach GPUs that are to be repartitioned, and that no drain waits for."""
-        return [pod for pod in pods if pod.watches_gpus and target.change.repartitions]
+        """Return the pods that can reach GPUs that are to be reset, and that no drain waits for."""
+        return [pod for pod in pods if pod.watches_gpus and target.change.resets_gpus]
 
 
     def stale_drivers(target: Target, pods: Sequence[Pod]) -> list[Pod]:
         """Return the driver pods from before their toleration. The taint would stop them, so they are replaced first."""
+        if target.change.driver is not None:
+            return []
         return [pod for pod in pods if pod.is_driver and not pod.tolerates(target.change.evicting)]
 
 
@@ -5897,12 +6993,17 @@ data:
 
 
     def are_about_to_go(context: Context, target: Target, pods: Sequence[Pod]) -> bool:
-        """Return whether each pod is within its grace period, or is yet to be evicted. A drain does not time out then."""
-        unasked = [
-            pod for pod in movable(context.settings(target.governed_by), pods) if pod.uid not in context.snapshot.evictions
-        ]
-        now, users = context.now.timestamp(), without_reservations(pods)
-        return all(now < pod.grace_ends + _KILL_SECONDS if pod.is_terminating else pod in unasked for pod in users)
+        """Return whether each pod is terminating, unbound, or yet to be evicted. A drain does not time out then."""
+        evicted = movable(context.settings(target.governed_by), pods)
+
+        def is_about_to_go(pod: Pod) -> bool:
+            if not outlasts_cordon(pod):
+                return True
+            if pod.is_terminating:
+                return context.now.timestamp() < pod.grace_ends + _KILL_SECONDS
+            return pod in evicted and pod.uid not in context.snapshot.evictions
+
+        return all(map(is_about_to_go, without_reservations(pods)))
 
 
     def described(context: Context, pods: Sequence[Pod]) -> Reason:
@@ -5928,8 +7029,8 @@ data:
         """Return a reason that names the workloads whose pods tolerate the cordon."""
         workloads = sorted({f"{pod.owner} in namespace {pod.namespace}" if pod.owner else f"pod {pod}" for pod in pods})
         problem = by_number(workloads, "tolerates the cordon, so its pods", "tolerate the cordon, so their pods")
-        cure = f"Narrow that toleration, or stop the {by_number(workloads, 'workload', 'workloads')}."
-        return Reason("CordonIgnored", f"{some(workloads)} {problem} come back when evicted. {cure}")
+        cure = f"narrow that toleration, or stop the {by_number(workloads, 'workload', 'workloads')}"
+        return Reason("CordonIgnored", f"{some(workloads)} {problem} come back when evicted", cure)
 
 
     def evictions(context: Context, pods: Sequence[Pod]) -> list[Evict]:
@@ -5949,78 +7050,376 @@ data:
         if any(pod.is_terminating for pod in pods) or any(answer.refusal for answer in recent.values()):
             return None
         return [Evict(pod, is_trial=True) for pod in pods if pod.uid not in recent]
+  "drivers.py": |
+    """A node's move to another NVIDIADriver: what speaks against it, and what shows that it is done.
+
+    The operator drains nothing for such a move. It stops the old driver pod as soon as the node's label changes.
+    """
+
+    from collections.abc import Iterator, Mapping
+
+    from ..context import Context
+    from ..desired import Pool
+    from ..kube import drivers
+    from ..kube.documents import Json, dig
+    from ..kube.drivers import name_of
+    from ..kube.nodes import Node
+    from ..kube.pods import Pod
+    from ..kube.reasons import Reason, named, some
+    from ..kube.taints import NVIDIA_TAINT, untolerated
+    from ..vendors import DRIVERS, MIG, NVIDIA, nvidia, switches
+
+    _SWITCH_OFF = Reason(
+        "DriverObjectsOff",
+        "the operator does not use NVIDIADrivers, so it would ignore a pool's `driver`",
+        "on operator 26.7 or later, set the Helm value driver.nvidiaDriverCRD.enabled, or without Helm the ClusterPolicy's "
+        "spec.driver.useNvidiaDriverCRD, with a default NVIDIADriver that has the present version and settings",
+    )
+    _TOO_OLD = Reason(
+        "DriverOperatorOld",
+        "the operator's NVIDIADrivers have no field `default`, so it is older than 26.7",
+        "upgrade the operator and its CRDs, or remove `driver`",
+    )
+    _NO_DEFAULT = Reason(
+        "DriverDefaultMissing",
+        "no NVIDIADriver is the default, so a node without gpugen's label would have no driver",
+        "on operator 26.7 or later, set spec.default on one that has no nodeSelector",
+    )
+
+
+    # Before any node is touched
+
+
+    def refusals(context: Context) -> Iterator[Reason]:
+        """Yield why the pools' drivers cannot be given to their nodes. Nodes with the same problem share one reason."""
+        moving = [node for node in context.in_service if context.targets[node.name].change.driver is not None]
+        if not (moving or any(pool.driver for pool in context.desired.pools)):
+            return
+        if reason := _unready_operator(context):
+            yield reason._replace(subject=DRIVERS)
+            return
+        nodes: dict[Reason, list[str]] = {}
+        for node in context.nodes:
+            for reason in _overlap(context, node):
+                nodes.setdefault(reason, []).append(node.name)
+        for node in moving:
+            for reason in (*_lost_settings(context, node), *_unfit_default(context, node), *_orphan(context, node)):
+                nodes.setdefault(reason, []).append(node.name)
+        for reason, names in nodes.items():
+            yield reason.prefixed(f"{named('node', names)}: ")._replace(subject=DRIVERS)
+
+
+    def _unready_operator(context: Context) -> Reason | None:
+        operator, objects = context.operators[NVIDIA], context.snapshot.objects
+        if context.desired.operators[NVIDIA] in objects and not operator.uses_driver_objects:
+            return _SWITCH_OFF
+        if DRIVERS not in objects:
+            return None
+        others = [driver for driver in operator.drivers if not drivers.is_gpugens(driver)]
+        if any(dig(driver, "spec", "default") is None for driver in others):  # from 26.7, the API server fills it in
+            return _TOO_OLD
+        defaults = [name_of(driver) for driver in others if driver["spec"]["default"]]
+        if len(defaults) > 1:
+            problem = f"NVIDIADrivers {some(defaults)} are each the default, so the operator moves no node"
+            return Reason("DriverOverlap", problem, "keep spec.default on one")
+        return None if defaults else _NO_DEFAULT
+
+
+    def _overlap(context: Context, node: Node) -> Iterator[Reason]:
+        """Yield a reason if two objects would select the node. The operator then gives no node at all a new driver."""
+        target = context.targets[node.name]
+        labels = target.applied_to(node).labels if target.change else node.labels
+        selecting = {name_of(driver) for driver in context.operators[NVIDIA].selecting(labels)}
+        if drivers.LABEL in target.labels:  # its object may be yet to come
+            selecting.add(drivers.object_name(target.labels[drivers.LABEL]))
+        if len(selecting) > 1:
+            problem = f"NVIDIADrivers {' and '.join(sorted(selecting))} would both apply, which stops the operator"
+            yield Reason("DriverOverlap", problem, "narrow the nodeSelector of your own, or remove the pool's `driver`")
+
+
+    def _lost_settings(context: Context, node: Node) -> Iterator[Reason]:
+        """Yield what the node's present driver has, and its pool's lacks. Between two of gpugen's, the inventory rules."""
+        pool = context.targets[node.name].pool
+        present = next(iter(context.operators[NVIDIA].drivers_for(node.labels)), None)
+        if not (pool and pool.driver and present) or drivers.is_gpugens(present):
+            return
+        lost = pool.driver.dropped_from(present.get("spec", {}))
+        if "driverType" in lost:
+            problem = f"NVIDIADriver {name_of(present)} installs a vGPU driver, which gpugen does not"
+            yield Reason("DriverSettingLost", problem, "remove the pool's `driver`")
+        elif lost:
+            problem = f"NVIDIADriver {name_of(present)} sets {', '.join(lost)}, which the pool's driver would lose"
+            cure = "copy that to `nvidia.driver`, or state there the value that you want in its place"
+            yield Reason("DriverSettingLost", problem, cure)
+
+
+    def _unfit_default(context: Context, node: Node) -> Iterator[Reason]:
+        """Yield why a node that goes back to the operator's own driver would be left without one."""
+        target = context.targets[node.name]
+        if drivers.LABEL in target.labels:
+            return
+        if target.pool and (reason := unsuitable(context, node, target.pool)):
+            yield reason
+        taints = [taint for taint in (*node.taints, *target.taints) if taint.is_lasting]
+        for driver in context.operators[NVIDIA].drivers_for(_without_label(node)):
+            if repelling := untolerated(taints, [NVIDIA_TAINT.toleration, *(dig(driver, "spec", "tolerations") or ())]):
+                problem = f"NVIDIADriver {name_of(driver)} does not tolerate {some(repelling)}"
+                yield Reason("TaintUntolerated", problem, "add the toleration to its spec.tolerations first")
+
+
+    def _orphan(context: Context, node: Node) -> Iterator[Reason]:
+        """Yield a reason if the ClusterPolicy's driver pod still runs. No label stops it, and no new one starts by it."""
+        if any(pod.is_orphaned_driver for pod in context.pods_on(node)):
+            problem = "the driver pod is from before the switch to NVIDIADrivers, and has no owner"
+            cure = "let the operator's upgrade replace it; without automatic upgrades, drain the node and delete the pod"
+            yield Reason("DriverOrphaned", problem, cure)
+
+
+    def obstacle(context: Context, node: Node) -> Reason | None:
+        """Return why the agent could not install or verify the driver that the node is due, if it could not."""
+        target = context.targets[node.name]
+        if target.change.driver is None:
+            return None
+        labels = target.applied_to(node).labels
+        if keys := nvidia.stopping(labels, *switches.FOR_DRIVER):
+            cause = f"the label {keys[0]}={labels[keys[0]]} keeps off one of the operator's pods that this needs"
+        elif node.name in context.snapshot.dra or context.operators[NVIDIA].lacks_device_plugin:
+            cause = "it does not run the operator's device plugin, so nothing would show the result"
+        else:
+            return None
+        cure = "give it a pool with the `driver` that it has, or with none if that is the operator's"
+        return Reason("DriverUnsupported", f"gpugen cannot change its driver, as {cause}", cure)
+
+
+    def missing_object(context: Context, pool: Pool | None) -> Reason | None:
+        """Return a reason to wait if the pool's NVIDIADriver does not exist. Its arrival would move a labelled node."""
+        if not (pool and pool.driver) or pool.driver.name in map(name_of, context.operators[NVIDIA].drivers):
+            return None
+        return Reason("DriverObjectMissing", f"the sync to create NVIDIADriver {pool.driver.name}")
+
+
+    # After the node's label has changed
+
+
+    def pod_of(context: Context, node: Node) -> Pod | None:
+        """Return the node's pod of the NVIDIADriver that it is meant to have."""
+        owner = _owner(context, node)
+        pods = (pod for pod in context.pods_on(node) if pod.is_driver and not pod.is_terminating)
+        return next((pod for pod in pods if pod.driver_object == owner), None)
+
+
+    def unloaded(context: Context, node: Node) -> Reason | None:
+        """Return what has yet to show that the node runs its driver, if anything."""
+        owner, pod = _owner(context, node), pod_of(context, node)
+        if not owner or node.labels.get(drivers.OWNER_LABEL) != owner:
+            return Reason("DriverLoading", f"its operator to hand it to NVIDIADriver {owner or 'of the default'}")
+        if not (pod and pod.is_ready):
+            return Reason("DriverLoading", f"a pod of NVIDIADriver {owner} to build and load the driver")
+        version = context.targets[node.name].driver or drivers.version_in(_spec(context, node.labels).get("version"))
+        if version and NVIDIA.read(node).driver != version:
+            return Reason("DriverLoading", f"GPU Feature Discovery to report driver {version}")
+        if reapplies_layout(context, node) and NVIDIA.read(node).verdict not in ("success", "failed"):
+            return Reason("OperatorWorking", f"its {MIG.reader} pod to apply {NVIDIA.read(node).layout}")
+        return None
+
+
+    def reapplies_layout(context: Context, node: Node) -> bool:
+        """Return whether mig-manager restarts after a new driver, and reports on the node's layout again."""
+        gpus = NVIDIA.read(node)
+        has_manager = nvidia.runs(node.labels, switches.MIG_MANAGER) and not context.operators[NVIDIA].lacks_mig_manager
+        return has_manager and bool(gpus.layout) and not gpus.lacks_mig
+
+
+    def _owner(context: Context, node: Node) -> str | None:
+        if digest := node.labels.get(drivers.LABEL):
+            return drivers.object_name(digest)
+        return next(map(name_of, context.operators[NVIDIA].drivers_for(node.labels)), None)
+
+
+    # At any time
+
+
+    def other_version(node: Node, pool: Pool) -> Reason | None:
+        """Return a reason if the node has the label of its pool's driver, and reports another version."""
+        running = NVIDIA.read(node).driver
+        if (
+            not pool.driver
+            or node.labels.get(drivers.LABEL) != pool.driver.digest
+            or running in (None, pool.driver.version)
+        ):
+            return None
+        cure = f"read the status of NVIDIADriver {pool.driver.name}, and see whether the host has a driver of its own"
+        return Reason("WrongDriver", f"it runs driver {running}, not {pool.driver.version}", cure, key=("driver",))
+
+
+    def unsuitable(context: Context, node: Node, pool: Pool) -> Reason | None:
+        """Return a reason if the pool leaves the driver to the operator, and the operator's cannot run its GPUs."""
+        operator, support = context.operators[NVIDIA], pool.supported_drivers
+        if pool.driver or not (any(support) and operator.config):
+            return None
+        labels = _without_label(node)
+        if not operator.runs_driver(labels):
+            return None
+        spec, owner = _spec(context, labels), next(map(name_of, operator.drivers_for(labels)), None)
+        # OpenShift names its driver by a digest, so only the nodes on which it has loaded tell the version.
+        version = drivers.branch_in(spec) or context.running_drivers.get(owner)
+        source = f"NVIDIADriver {owner}" if owner else "the ClusterPolicy"
+        if version and not support.has_branch(version):
+            problem = f"{source} installs driver {version}, which cannot run {pool.gpu}"
+            return Reason("DriverUnsuitable", problem, f"give pool {pool.name} a `driver` of branch {support.branches}")
+        if not support.has_modules(spec.get("kernelModuleType")):
+            problem = f"{source} installs {spec['kernelModuleType']} kernel modules, which cannot run {pool.gpu}"
+            return Reason("DriverUnsuitable", problem, f"set its kernelModuleType to auto, or give {pool.name} a `driver`")
+        return None
+
+
+    def _spec(context: Context, labels: Mapping[str, str]) -> Json:
+        """Return the settings of the driver that the operator gives a node with these labels."""
+        operator = context.operators[NVIDIA]
+        if operator.uses_driver_objects:
+            return dig(next(iter(operator.drivers_for(labels)), None), "spec") or {}
+        return dig(operator.config, "spec", "driver") or {}
+
+
+    def _without_label(node: Node) -> Mapping[str, str]:
+        if drivers.LABEL not in node.labels:
+            return node.labels
+        return {key: value for key, value in node.labels.items() if key != drivers.LABEL}
   "health.py": |
-    """Checks that a node with all its labels also offers its pool's resources. Only then is it up to date."""
+    """Finds what is wrong with a node's GPUs. A node with all its labels is up to date only if nothing is."""
 
     from collections.abc import Sequence
 
     from ..context import Context
     from ..desired import Pool
     from ..kube.actions import Evict
+    from ..kube.gpu_use import Served
     from ..kube.nodes import Node
-    from ..kube.reasons import Reason
+    from ..kube.reasons import Reason, counted
     from ..nodes import evidence
     from ..nodes.targets import Target
     from ..vendors import MIG, SHARING
-    from . import drain
-    from .obstacles import NOT_READY, is_new, waiting_for
+    from . import drain, drivers
+    from .obstacles import NOT_READY, is_new, shows_gpus, waiting_for
     from .states import NodeStatus, Outcome, State
 
     _SETTLING_SECONDS = 30
     """The least time that operators get after one of the agent's edits. `configDelay` may give them more."""
+    _DOWN = Reason("NodeNotReady", "it is not Ready, so its resources may be stale", "look at its kubelet")
+    _REPAIR = "`gpugen verify` says more. List a node that is under repair in its pool's `outOfService`"
+
+
+    def faults(context: Context, node: Node, pool: Pool) -> list[Reason]:
+        """Return all that is wrong with a pool's node now, even if it may yet come right by itself. This needs no pods."""
+        down = [_DOWN] if node.is_down else []
+        if wrong := evidence.wrong_model(node, pool):
+            return [wrong, *down]
+        missing = _missing_resources(context, node, pool)
+        wrong_driver = drivers.unsuitable(context, node, pool) or drivers.other_version(node, pool)
+        if wrong_driver and not node.resources:
+            return [wrong_driver, *down]
+        if missing and not shows_gpus(context, node, pool.vendor):
+            return [evidence.no_gpus(pool), *down]
+        found = (wrong_driver, _operator_failure(context, node, pool), missing, evidence.wrong_count(node, pool))
+        return [*down, *filter(None, found)]
 
 
     def outcome_of(context: Context, node: Node, target: Target) -> Outcome:
+        """Decide for a node that needs no edit. One with a fault fails once its operator has had time to mend it."""
         pool = target.pool
-        if pool and node.is_down:
-            return _waiting(target, waiting_for(NOT_READY))
-        if not (pool and (fault := _fault(context, node, target, pool))):
-            return Outcome(NodeStatus(State.UP_TO_DATE, target), is_moving=False)
-        if held := context.withheld_strategy(pool) or (node.maintenance and waiting_for(node.maintenance)):
-            return _waiting(target, held)
-        settling = NodeStatus(State.VERIFYING, target, Reason("Settling", f"waiting for its operator: {fault.message}"))
-        if is_new(context, node) and (not node.resources or (pool.machine_sets and fault.code == "ResourcesMissing")):
+        if not pool:
+            return _at_rest(State.UP_TO_DATE, target)
+        if wrong := evidence.wrong_model(node, pool):
+            return _at_rest(State.BLOCKED, target, wrong)
+        if node.is_down:
+            return _at_rest(State.VERIFYING, target, waiting_for(NOT_READY))
+        missing = None if _is_shared_by_others(context, node, pool) else _missing_resources(context, node, pool)
+        if missing and not node.resources:
+            missing = drivers.unsuitable(context, node, pool) or missing
+        fault = _operator_failure(context, node, pool) or missing or evidence.wrong_count(node, pool)
+        fault = fault or drivers.other_version(node, pool)
+        if not fault:
+            return _at_rest(State.UP_TO_DATE, target)
+        if held := context.withheld_strategy(pool):
+            return _at_rest(State.VERIFYING, target, held)
+        if node.maintenance:
+            return _at_rest(State.VERIFYING, target, waiting_for(node.maintenance))
+        settling = NodeStatus(State.VERIFYING, target, Reason("Settling", f"waiting for its operator: {fault.problem}"))
+        if _is_starting(context, node, pool) and (fault is missing or not node.resources):
             return Outcome(settling, is_moving=_is_settling(context, pool) and bool(node.labels.get(SHARING.label)))
-        if fault.code == "OperatorFailed" and (restart := _restart_for_late_config(context, node, pool)):
+        restart = _restart_for_late_config(context, node, pool) if fault.code == "OperatorFailed" else ()
+        if restart or _is_settling(context, pool):
             return Outcome(settling, restart)
-        if _is_settling(context, pool):
-            return Outcome(settling)
-        cure = "`gpugen verify` says more. List a node that is under repair in its pool's `outOfService`."
-        return Outcome(NodeStatus(State.FAILED, target, fault._replace(message=f"{fault.message}. {cure}")), (), False)
+        return _at_rest(State.FAILED, target, fault._replace(cure=fault.cure or _REPAIR))
 
 
     def is_in_doubt(context: Context, node: Node, pool: Pool) -> bool:
         """Return whether the node is down or lacks its pool's devices, and is neither starting nor in maintenance."""
-        if node.maintenance or (is_new(context, node) and (pool.machine_sets or not node.resources)):
+        if node.maintenance or _is_starting(context, node, pool):
             return False
-        is_explained = context.withheld_strategy(pool) or _offers_otherwise(context, node, pool)
-        return node.is_down or not (evidence.agrees(node, pool) or is_explained)
-
-
-    def _offers_otherwise(context: Context, node: Node, pool: Pool) -> bool:
-        """Return whether its GPUs rightly are no resource of the node.
-
-        That is so if its pool's labels turn the device plugin off, or whole GPUs go to DRA claims or virtual machines.
-        """
-        withdrawing = context.operators[pool.vendor].withdrawing(node.labels)
-        if not node.resources and any(key in pool.labels or key in pool.removed_labels for key in withdrawing):
+        if node.is_down:
             return True
-        is_passed_on = context.snapshot.dra.get(node.name) == "whole" or node.vm_workload
-        return bool(pool.whole and not pool.sharing and is_passed_on)
+        if context.withheld_strategy(pool) or evidence.agrees(node, pool):
+            return False
+        return bool(_missing_resources(context, node, pool))
 
 
-    def _waiting(target: Target, reason: Reason) -> Outcome:
-        return Outcome(NodeStatus(State.VERIFYING, target, reason), is_moving=False)
+    def _at_rest(state: State, target: Target, reason: Reason | None = None) -> Outcome:
+        return Outcome(NodeStatus(state, target, reason), is_moving=False)
 
 
-    def _fault(context: Context, node: Node, target: Target, pool: Pool) -> Reason | None:
-        if pool.vendor.layouts.label in target.labels and node.verdict(pool.vendor) == "failed":
-            return Reason("OperatorFailed", f"its {pool.vendor.layouts.reader} pod reports a failure")
-        if evidence.offers(node, pool, is_shared_by_gpugen=SHARING.label in target.labels):
+    def _operator_failure(context: Context, node: Node, pool: Pool) -> Reason | None:
+        layouts = pool.vendor.layouts
+        if layouts.label in context.targets[node.name].labels and pool.vendor.read(node).verdict == "failed":
+            return Reason("OperatorFailed", f"its {layouts.reader} pod reports a failure")
+        return None
+
+
+    def _missing_resources(context: Context, node: Node, pool: Pool) -> Reason | None:
+        """Return a reason unless the node offers its pool's devices, or rightly offers pods none."""
+        if evidence.offers(node, pool, is_shared_by_gpugen=True) or _is_turned_off(context, node, pool):
             return None
-        if _offers_otherwise(context, node, pool):
+        if pool.vendor.read(node).vm_workload and pool.whole and not pool.sharing:
             return None
+        served = context.snapshot.dra.get(node.name)
+        if served and served.vendor == pool.vendor.name and not pool.sharing:
+            if _are_pools_devices(served, node, pool):
+                return None
+            return Reason("ResourcesMissing", f"it should offer {counted(pool.resources)}; its DRA driver offers {served}")
         return Reason("ResourcesMissing", f"it should offer {evidence.compared(node, pool)}")
+
+
+    def _are_pools_devices(served: Served, node: Node, pool: Pool) -> bool:
+        """Return whether a DRA driver offers the pool's devices. A count proves no layout, so the operator must agree."""
+        if served.gpus + served.parts != sum(pool.devices.values()):
+            return False
+        if pool.whole:
+            return not served.parts
+        return bool(served.parts) and pool.vendor.read(node).verdict == "success"
+
+
+    def _is_turned_off(context: Context, node: Node, pool: Pool) -> bool:
+        """Return whether the node offers nothing because its pool's labels stop the device plugin."""
+        withdrawing = context.operators[pool.vendor].withdrawing(node.labels)
+        return not node.resources and any(key in pool.labels or key in pool.removed_labels for key in withdrawing)
+
+
+    def _is_shared_by_others(context: Context, node: Node, pool: Pool) -> bool:
+        """Return whether the node has its pool's devices, and someone else says how they are shared.
+
+        They do so with a label, with the operator's default config, or with a device plugin of their own.
+        """
+        if SHARING.label in context.targets[node.name].labels or not evidence.agrees(node, pool):
+            return False
+        gpus = pool.vendor.read(node)
+        if gpus.sharing or context.configs[SHARING].default:
+            return True
+        return gpus.is_plugin_off or context.operators[pool.vendor].lacks_device_plugin
+
+
+    def _is_starting(context: Context, node: Node, pool: Pool) -> bool:
+        """Return whether the node is new, and still has to get its driver or the layout from its template."""
+        return is_new(context, node) and bool(pool.machine_sets or not node.resources)
 
 
     def _is_settling(context: Context, pool: Pool) -> bool:
@@ -6041,7 +7440,8 @@ data:
         if not (pool.vendor.layouts is MIG and configs.was_in_use and pool.evident and evidence.agrees(node, pool)):
             return ()
         added = configs.added_at.get(pool.layout or "", 0)
-        return drain.evictions(context, [pod for pod in context.pods_on(node) if pod.reads(MIG) and pod.started < added])
+        stale = [pod for pod in context.pods_on(node) if MIG.is_read_by(pod) and pod.started < added]
+        return drain.evictions(context, stale)
   "holds.py": |
     """Stops drains under a refusal, a brake, a soak or a failure, and uncordons the nodes that were only draining."""
 
@@ -6050,22 +7450,26 @@ data:
     from ..context import Context
     from ..desired import Pool
     from ..kube.actions import EditNode
+    from ..kube.nodes import Node
     from ..kube.reasons import Reason, by_number, named, some
-    from ..kube.records import Phase
-    from . import canary, health
+    from ..kube.records import Step
+    from . import canary, health, steps
+    from .node_rollout import NodeRollout
     from .states import Outcome, State
-    from .steps import NodeRollout
 
     _REFUSED = Reason("Refused", "the desired state is refused")
     _CANARY_FIRST = Reason("AwaitingTurn", "its pool's canary goes first")
 
 
     def under_refusal(rollouts: Mapping[str, NodeRollout], outcomes: Mapping[str, Outcome]) -> dict[str, Outcome]:
-        """Return the outcomes with no action left but the uncordoning of nodes that are unchanged."""
+        """Return the outcomes with no action left but to uncordon unchanged nodes, and to keep the others cordoned."""
         held = {}
         for name, (status, _, _) in outcomes.items():
-            if name in rollouts and rollouts[name].is_unchanged:
-                held[name] = outcomes[name] if status.state is State.BLOCKED else rollouts[name].abandon(_REFUSED)
+            rollout = rollouts.get(name)
+            if rollout and rollout.is_unchanged:
+                held[name] = outcomes[name] if status.state is State.BLOCKED else rollout.abandon(_REFUSED)
+            elif mending := rollout and steps.mend_cordon(rollout):
+                held[name] = Outcome(status, mending.actions, is_moving=False)
             else:
                 is_held = status.state in (State.UPDATING, State.QUEUED)
                 held[name] = Outcome(status._replace(reason=_REFUSED) if is_held else status, is_moving=False)
@@ -6083,18 +7487,25 @@ data:
             brake, unready = _brake(context, pool, outcomes), _unready_pool(context, pool, outcomes)
             surplus = canary.surplus(context, pool) if pool else ()
             for name in nodes:
-                status, actions, _ = outcomes[name]
+                state = outcomes[name].status.state
                 reason = brake or context.withheld_strategy(context.targets[name].pool)
-                may_stop = name in rollouts and rollouts[name].is_unchanged and status.state is not State.BLOCKED
+                may_stop = name in rollouts and rollouts[name].is_unchanged and state is not State.BLOCKED
                 if may_stop and (reason or name in surplus):
                     held[name] = rollouts[name].interrupt(reason or _CANARY_FIRST)
-                elif (reason := reason or unready) and status.state in (State.QUEUED, State.DEFERRED):
-                    if status.state is State.DEFERRED:
-                        earlier = f"an earlier drain timed out waiting for {named('pod', status.pods)}"
-                        reason = reason._replace(message=f"{reason.message}; {earlier}")
-                    edits = [action for action in actions if isinstance(action, EditNode)]
-                    held[name] = Outcome(status._replace(reason=reason), edits, is_moving=False)
+                elif state in (State.QUEUED, State.DEFERRED):
+                    held[name] = _kept_waiting(outcomes[name], reason or unready)
         return held
+
+
+    def _kept_waiting(outcome: Outcome, reason: Reason | None) -> Outcome:
+        """Return the outcome of a node whose drain has not begun, with only its harmless edits if it has to wait."""
+        if not reason:
+            return outcome
+        if outcome.status.state is State.DEFERRED:
+            earlier = f"an earlier drain timed out waiting for {named('pod', outcome.status.pods)}"
+            reason = reason._replace(problem=f"{reason.problem}; {earlier}")
+        edits = [action for action in outcome.actions if isinstance(action, EditNode)]
+        return Outcome(outcome.status._replace(reason=reason), edits, is_moving=False)
 
 
     def _brake(context: Context, pool: Pool | None, outcomes: Mapping[str, Outcome]) -> Reason | None:
@@ -6104,7 +7515,7 @@ data:
         failed = [
             node.name
             for node in context.members[pool]
-            if outcomes[node.name].status.state is State.FAILED or (node.rollout and node.rollout.phase is Phase.FAILED)
+            if outcomes[node.name].status.state is State.FAILED or (node.rollout and node.rollout.step is Step.FAILED)
         ]
         if failed:
             cause = f"{some(failed)} {by_number(failed, 'has', 'have')} failed"
@@ -6121,23 +7532,180 @@ data:
         if not pool:
             return None
         ahead = {node.name for node in canary.ahead(context, pool)}
-        unready = [
-            node.name
-            for node in context.members[pool]
-            if node.name not in context.changing[pool]
-            and (state := outcomes[node.name].status.state) in (State.UPDATING, State.VERIFYING, State.BLOCKED)
-            and (node.name in ahead or not (node.is_down or state is State.BLOCKED))
-            and health.is_in_doubt(context, node, pool)
-        ]
+
+        def is_unready(node: Node) -> bool:
+            state = outcomes[node.name].status.state
+            if node.name in context.changing[pool] or state not in (State.UPDATING, State.VERIFYING, State.BLOCKED):
+                return False
+            if (node.is_down or state is State.BLOCKED) and node.name not in ahead:
+                return False
+            return health.is_in_doubt(context, node, pool)
+
+        unready = [node.name for node in context.members[pool] if is_unready(node)]
         message = f"waiting for {named('node', unready)} to be Ready and offer the pool's GPUs"
         return Reason("PoolNotReady", message) if unready else None
+  "node_rollout.py": |
+    """One node in a rollout, and the ways in which a step can end: go on, wait, defer, fail or give up."""
+
+    import math
+    from collections.abc import Sequence
+    from dataclasses import replace
+    from datetime import timedelta
+    from typing import Any
+
+    from ..context import Context
+    from ..kube.actions import Action, AdvanceNode
+    from ..kube.disruption import Aspect, Change
+    from ..kube.drivers import LOAD_SECONDS
+    from ..kube.nodes import Node
+    from ..kube.reasons import Reason
+    from ..kube.records import NOTE_SECONDS, RolloutRecord, Step, Wait
+    from ..kube.taints import DEFERRED_TAINT
+    from ..nodes import ownership
+    from ..windows import is_open
+    from . import drain, obstacles
+    from .states import NodeStatus, Outcome, State, recorded_state
+
+
+    class NodeRollout:
+        def __init__(self, context: Context, node: Node) -> None:
+            assert node.rollout
+            self.context, self.node, self.record = context, node, node.rollout
+            self.is_unchanged = self.record.is_unchanged
+            self.target = context.targets[node.name]
+            self.settings = context.settings(self.target.governed_by)
+            self.status = NodeStatus(recorded_state(node, self.target), self.target, since=self.record.since)
+            if not self.is_unchanged:  # it cannot wait for a brake, so it gets such taints after this rollout
+                self.target = self.target.postponing(node, obstacles.withheld_taints(context, node, self.target))
+
+            # For a failed node all time counts. Otherwise it would be within its timeout again at the next run.
+            self.has_failed = self.record.step is Step.FAILED
+            watched_for = math.inf if self.has_failed else context.snapshot.watched_for
+            self.watch = self.record.wait.continued(context.now, watched_for)
+            self.waited = max(0, context.seconds_since(self.record.since) - self.watch.uncounted)
+            """The seconds in this step, without those in which another controller had the node or no run watched."""
+
+            self.pods = drain.pods_on(context, node)
+            if self.is_draining and not node.maintenance:
+                self.status = self.status._replace(pods=drain.in_the_way(self.target, self.pods))
+
+        @property
+        def is_draining(self) -> bool:
+            """Whether the node is being emptied for its target's change, or has failed at that."""
+            change = self.target.change
+            return bool(change) and (self.record.step is Step.DRAIN or self.record.change == change)
+
+        # Going on
+
+        def enter(
+            self, step: Step, node: Node, event: Reason | None = None, *, if_empty: bool = False, **facts: Any
+        ) -> Outcome:
+            """Write the node with this step, and these further fields of its record. The timeout starts afresh."""
+            now = self.context.now
+            record = self.record._replace(step=step, since=now, wait=Wait(now), change=Change(), **facts)
+            return self.write(replace(node, progress=record), event, if_empty=if_empty)
+
+        def write(self, after: Node, event: Reason | None = None, *, if_empty: bool = False) -> Outcome:
+            return Outcome(self._ongoing, [AdvanceNode(self.node, after, event, needs_empty_node=if_empty)])
+
+        def note(self, wait: Wait) -> AdvanceNode:
+            """Return the write that only records what has been seen in this step."""
+            return AdvanceNode(self.node, replace(self.node, progress=self.record._replace(wait=wait)))
+
+        # Waiting
+
+        def wait(self, awaited: Reason, actions: Sequence[Action] = ()) -> Outcome:
+            """Wait until the timeout. After it, a node that is unchanged is deferred, and any other fails."""
+            loads_driver = Aspect.DRIVER in self.record.applied and not self.is_draining
+            if self.waited <= max(self.settings.timeout, LOAD_SECONDS if loads_driver else 0):
+                return self.wait_without_timeout(awaited, actions)
+            if self.is_unchanged:
+                return self._time_out(f"waited too long for {awaited.message}")
+            failed = self.fail(timed_out(awaited))
+            return failed if failed.actions else failed._replace(actions=actions)  # an eviction may still cure it
+
+        def wait_without_timeout(self, awaited: Reason, actions: Sequence[Action] = ()) -> Outcome:
+            """Wait for something that ends soon by itself."""
+            status = self._ongoing._replace(reason=obstacles.waiting_for(awaited))
+            return Outcome(status, [*self._note_if_due(self.watch), *actions])
+
+        def suspend(self, reason: Reason, *, is_moving: bool = False) -> Outcome:
+            """Wait, and do not count the time against the timeout."""
+            notes = self._note_if_due(self.record.wait.suspended(self.context.now))
+            return Outcome(self.status._replace(reason=reason), notes, is_moving)
+
+        def suspend_for(self, maintenance: Reason) -> Outcome:
+            return self.suspend(obstacles.waiting_for(maintenance), is_moving=not self.node.has_failed_maintenance)
+
+        # Stopping
+
+        def fail(self, cause: Reason) -> Outcome:
+            """Leave the node cordoned, for a person to look at."""
+            problem = f"{cause.message.rstrip('.')}. It stays cordoned, and its pool's drains stop"
+            cure = "repair the node, list it under its pool's `outOfService`, or revert the commit"
+            status = self.status._replace(state=State.FAILED, reason=Reason(cause.code, problem, cure))
+            if self.has_failed:
+                return Outcome(status, is_moving=False)
+            change = self.target.change if self.record.step is Step.DRAIN else Change()
+            after = replace(self.node, progress=self.record._replace(step=Step.FAILED, change=change))
+            event = Reason("GpuChangeFailed", problem, cure)
+            return Outcome(status, [AdvanceNode(self.node, after, event)], is_moving=False)
+
+        def defer(self, event: Reason) -> Outcome:
+            """Put an unchanged node back in use until it is idle, and steer new pods away from it."""
+            now = self.context.now
+            record = RolloutRecord(Step.DEFERRED, now, Wait(now), change=self.target.change)
+            after = ownership.marked(self.target.uncordoned(self.node), {}, [DEFERRED_TAINT])
+            return self.write(replace(after, progress=record), event)
+
+        def abandon(self, cause: Reason) -> Outcome:
+            """Uncordon a node that is unchanged, once no other controller is working on it."""
+            if self.node.maintenance:
+                return self.suspend_for(self.node.maintenance)
+            event = Reason("GpuDrainAbandoned", f"uncordoned unchanged: {cause.message}")
+            uncordon = AdvanceNode(self.node, self.target.uncordoned(self.node), event)
+            return Outcome(self.status._replace(reason=cause), [uncordon])
+
+        def interrupt(self, brake: Reason) -> Outcome:
+            """Uncordon an unchanged node because of a brake. Defer it too, if it was busy for its whole window.
+
+            Otherwise, where a window is no longer than the timeout, the same node would use up every window.
+            """
+            windows, began = self.settings.windows, self.record.since
+            is_cut_short = brake.code == "OutsideWindow" and self.status.pods
+            earlier = began - timedelta(seconds=self.settings.timeout)
+            if is_cut_short and is_open(windows, began) and not is_open(windows, earlier):
+                return self._time_out("was still busy when its window closed")
+            return self.abandon(brake)
+
+        def _time_out(self, why: str) -> Outcome:
+            message = f"uncordoned, as it {why}; it gets {self.target.change} once it is idle"
+            return self.defer(Reason("GpuDrainTimedOut", message))
+
+        def _note_if_due(self, wait: Wait) -> list[AdvanceNode]:
+            is_due = self.context.seconds_since(self.record.wait.seen) >= NOTE_SECONDS
+            return [self.note(wait)] if is_due else []
+
+        @property
+        def _ongoing(self) -> NodeStatus:
+            """The status of a node that is making progress. One that had failed no longer counts as such."""
+            if not self.has_failed:
+                return self.status
+            return self.status._replace(state=State.DRAINING_AGAIN if self.target.change else State.VERIFYING)
+
+
+    def timed_out(awaited: Reason) -> Reason:
+        return Reason("TimedOut", f"it waited too long for {awaited.message}")
   "obstacles.py": |
     """Finds what keeps a node from its target: something that a person must correct, or something to wait for."""
+
+    from collections.abc import Iterator
 
     from ..context import Context
     from ..desired import Pool
     from ..kube import gpu_use, names
     from ..kube.documents import Json, dig
+    from ..kube.drivers import OWNER_LABEL
     from ..kube.nodes import Node
     from ..kube.reasons import Reason
     from ..kube.taints import NVIDIA_TAINT, Taint
@@ -6145,78 +7713,117 @@ data:
     from ..nodes.targets import Target
     from ..objects import machinesets
     from ..vendors import AMD, DRIVERS, MIG, NVIDIA, SHARING, Vendor, switches
+    from ..vendors.nvidia import is_off, stopping
+    from . import drivers
 
     NOT_READY = Reason("NodeNotReady", "its kubelet to be Ready")
     _STARTING_SECONDS = 1800
-    """How long a new node may take to get its driver, and offer any GPU, or those of the layout that it was born with."""
+    """How long a new node may take to get its driver, and offer any GPU, or those of the layout in its template."""
+    _NFD_TOLERATIONS = (
+        "NFD's workers first: spec.operand.workerTolerations of the NodeFeatureDiscovery on OpenShift, "
+        "or the Helm value node-feature-discovery.worker.tolerations"
+    )
 
 
     def blocked(context: Context, node: Node, target: Target) -> Reason | None:
         """Return what a person has to correct before the node is touched."""
         if denials := context.snapshot.denials.get(node.name):
-            return Reason("WriteDenied", f"{denials[0]}. Have the webhook, policy or controller accept the agent's edit.")
+            return Reason("WriteDenied", denials[0], "have the webhook, policy or controller accept the agent's edit")
         if reason := machinesets.obstacle(context, node, target):
             return reason
-        if not (pool := target.pool):
+        pool = target.pool
+        if not pool:
             return None
-        if len(pools := context.desired.pools_with(node)) > 1:
-            return Reason("TwoPools", f"it matches pools {pools[0].name} and {pools[1].name}. Make their members differ.")
-        if pool.vendor is AMD and pool.layout and not target.labels.get(AMD.layouts.label):
-            cure = "State the pool's `partition`, SPX/NPS1 to undo it."
-            if evidence.shows_division(node, pool):
-                return Reason("PartitionUnstated", f"it is partitioned, and pool {pool.name} is not. {cure}")
-        if reason := _unsupported(context, node, target, pool):
-            return reason
-        is_due = target.change or target.new_name(node, pool.vendor.layouts)
-        if is_due and not is_new(context, node) and not may_have_gpus(context, node, pool.vendor):
-            cure = "Correct the pool's members; or, if it has them, see why Node Feature Discovery has not labelled it."
-            return Reason("WrongHardware", f"it shows no sign of pool {pool.name}'s {pool.gpu} GPUs. {cure}")
-        if layout := target.new_name(node, MIG):
-            if target.change.repartitions and (mismatch := evidence.wrong_hardware(node, pool)):
-                return Reason("WrongHardware", mismatch)
-            if (configs := context.configs[MIG]).foreign and configs.foreign_file_lacks(layout, pool.pci_ids):
-                cure = "Add it there."
-                if configs.foreign.name in MIG.built_in:
-                    cure = f"Upgrade the operator, or list {layout} under the model's `stockGaps` in `catalog`."
-                message = f"the operator reads {configs.foreign}, which has no config {layout} for {pool.gpu}."
-                return Reason("LayoutUndefined", f"{message} {cure}")
-        return untolerated_taint(context, node, target) or _stopped_by_repartitioning(context, node, target)
+        return (
+            _in_two_pools(context, node)
+            or _unstated_partition(node, target, pool)
+            or _unsupported(context, node, target, pool)
+            or drivers.obstacle(context, node)
+            or _wrong_hardware(context, node, target, pool)
+            or _undefined_layout(context, node, target, pool)
+            or untolerated_taint(context, node, target)
+            or _stopped_by_repartitioning(context, node, target)
+        )
 
 
     def is_new(context: Context, node: Node) -> bool:
         return bool(node.created and context.seconds_since(node.created) < _STARTING_SECONDS)
 
 
+    def shows_gpus(context: Context, node: Node, vendor: Vendor) -> bool:
+        """Return whether the Node or a DRA driver shows that the node has the vendor's GPUs."""
+        return evidence.shows_gpus(node, vendor) or node.name in context.snapshot.dra
+
+
     def may_have_gpus(context: Context, node: Node, vendor: Vendor) -> bool:
-        """Return whether the Node, a DRA driver or a pod shows that the node has the vendor's GPUs."""
-        if evidence.shows_gpus(node, vendor) or node.name in context.snapshot.dra:
+        """Return whether the node shows the vendor's GPUs, or has a pod that would need them."""
+        if shows_gpus(context, node, vendor):
             return True
-        return any(vendor.name in pod.gpu_vendors or pod.reads(vendor.layouts) for pod in context.pods_on(node))
+        return any(vendor.name in pod.gpu_vendors or vendor.layouts.is_read_by(pod) for pod in context.pods_on(node))
+
+
+    def _in_two_pools(context: Context, node: Node) -> Reason | None:
+        pools = context.desired.pools_with(node)
+        if len(pools) < 2:
+            return None
+        return Reason("TwoPools", f"it matches pools {pools[0].name} and {pools[1].name}", "make their members differ")
+
+
+    def _unstated_partition(node: Node, target: Target, pool: Pool) -> Reason | None:
+        is_unstated = pool.vendor is AMD and pool.layout and not target.labels.get(AMD.layouts.label)
+        if not (is_unstated and evidence.shows_division(node, pool)):
+            return None
+        cure = "state the pool's `partition`, SPX/NPS1 to undo it"
+        return Reason("PartitionUnstated", f"it is partitioned, and pool {pool.name} is not", cure)
+
+
+    def _wrong_hardware(context: Context, node: Node, target: Target, pool: Pool) -> Reason | None:
+        """Return why the node must not get its change. mig-parted, for one, wipes a GPU that lacks a profile."""
+        new_layout = target.new_name(node, pool.vendor.layouts)
+        if not (target.change or new_layout):
+            return None
+        if not (is_new(context, node) or may_have_gpus(context, node, pool.vendor)):
+            return evidence.no_gpus(pool)
+        if new_layout and target.change.repartitions:
+            return evidence.wrong_model(node, pool) or evidence.wrong_count(node, pool)
+        return evidence.wrong_model(node, pool) if target.change.driver else None
+
+
+    def _undefined_layout(context: Context, node: Node, target: Target, pool: Pool) -> Reason | None:
+        layout, configs = target.new_name(node, MIG), context.configs[MIG]
+        if not (layout and configs.foreign and configs.foreign_file_lacks(layout, pool.pci_ids)):
+            return None
+        cure = "add it there"
+        if configs.foreign.name in MIG.built_in:
+            cure = f"upgrade the operator, or list {layout} under the model's `stockGaps` in `catalog`"
+        problem = f"the operator reads {configs.foreign}, which has no config {layout} for {pool.gpu}"
+        return Reason("LayoutUndefined", problem, cure)
 
 
     def _unsupported(context: Context, node: Node, target: Target, pool: Pool) -> Reason | None:
         """Return why the agent could not set or verify the layout or MPS change that the node is due, if it could not."""
-        served, is_changed = context.snapshot.dra.get(node.name), target.change.repartitions or target.change.reshares
-        if not (is_changed or (served in ("divided", "dynamic") and target.new_name(node, pool.vendor.layouts))):
+        served, gpus = context.snapshot.dra.get(node.name), pool.vendor.read(node)
+        would_undo_parts = served and (served.parts or served.is_dynamic) and target.new_name(node, pool.vendor.layouts)
+        would_keep_slices = gpus.is_divided and dict(target.change.switched).get(names.WORKLOAD_LABEL) in names.VM_WORKLOADS
+        if not (target.change.repartitions or target.change.reshares or would_undo_parts or would_keep_slices):
             return None
-        is_plugin_off = dig(context.operator(pool.vendor), *pool.vendor.plugin_switch) is False
-        cure = "Describe the layout that it has, or take it out of its pool."
+        cure = "describe the layout that it has, or take it out of its pool"
         if pool.vendor is NVIDIA and context.snapshot.objects.get(gpu_use.GPU_CLUSTER):
             cause = "the operator runs as a GPUCluster, which has no mig-manager or device plugin"
-        elif served == "dynamic":
+        elif served and served.is_dynamic:
             cause = "its DRA driver divides the GPUs on demand, and would destroy any other layout"
         elif served:
             cause = "a DRA driver offers its GPUs, and would not notice a change"
-        elif node.vm_workload and names.WORKLOAD_LABEL not in (*target.labels, *node.owned.labels):
-            cause = f"its GPUs go to virtual machines ({node.vm_workload})"
+        elif gpus.vm_workload and names.WORKLOAD_LABEL not in (*target.labels, *node.owned.labels):
+            cause = f"its GPUs go to virtual machines ({gpus.vm_workload})"
         elif label := _stopping_label(context, node, target):
             cause = f"{label} keeps off one of the operator's pods that this needs"
-            cure = "Change the layout while that pod runs, or describe the layout that it has."
-        elif is_plugin_off and not node.resources_of(pool.vendor):
+            cure = "change the layout while that pod runs, and stop the pod in a later commit"
+        elif context.operators[pool.vendor].lacks_device_plugin and not gpus.resources:
             cause = "its device plugin is turned off, so nothing would show the result"
         else:
             return None
-        return Reason("LayoutUnsupported", f"gpugen cannot change its layout, as {cause}. {cure}")
+        return Reason("LayoutUnsupported", f"gpugen cannot change its layout, as {cause}", cure)
 
 
     def _stopping_label(context: Context, node: Node, target: Target) -> str | None:
@@ -6224,20 +7831,15 @@ data:
         labels = target.applied_to(node).labels
         keys = context.operators[target.vendor].withdrawing(labels)
         if target.vendor is NVIDIA:
-            if node.resources and switches.is_off(node.labels, names.PLUGIN_LABEL):  # another device plugin serves it
-                keys = switches.stopping(labels)
+            if node.resources and is_off(node.labels, names.PLUGIN_LABEL):  # another device plugin serves it
+                keys = stopping(labels)
             if target.change.repartitions:
-                keys += switches.stopping(labels, *switches.FOR_MIG)
-            if _ignores_workload_label(context):
+                keys += stopping(labels, *switches.FOR_MIG)
+            if context.operators[NVIDIA].ignores_workload_label and names.WORKLOAD_LABEL not in target.labels:
                 keys = [key for key in keys if key != names.WORKLOAD_LABEL]
         if not keys:
             return None
-        return f"its label {keys[0]}={labels[keys[0]]}" if keys[0] in labels else f"the lack of the label {keys[0]}"
-
-
-    def _ignores_workload_label(context: Context) -> bool:
-        policy = context.operator(NVIDIA)
-        return bool(policy) and not dig(policy, "spec", "sandboxWorkloads", "enabled")
+        return f"the label {keys[0]}={labels[keys[0]]}" if keys[0] in labels else f"the lack of the label {keys[0]}"
 
 
     def _stopped_by_repartitioning(context: Context, node: Node, target: Target) -> Reason | None:
@@ -6245,45 +7847,47 @@ data:
 
         OpenShift's own pods are left out, as AMD's procedure for OpenShift changes none of them.
         """
-        if not (taint := target.repartition_taint):
+        taint = target.repartition_taint
+        if not taint:
             return None
         for pod in context.pods_on(node):
             is_vital = (pod.is_nfd or pod.is_network_plugin) and not pod.namespace.startswith("openshift-")
             if is_vital and not (pod.is_terminating or pod.tolerates([taint])):
-                message = f"repartitioning needs the taint {taint}, which would stop its pod of {pod.owner}"
-                return Reason("TaintUntolerated", f"{message} in {pod.namespace}. Add the toleration there first.")
+                problem = f"repartitioning needs the taint {taint}, which would stop its pod of {pod.owner}"
+                return Reason("TaintUntolerated", f"{problem} in {pod.namespace}", "add the toleration there first")
         return None
 
 
     def untolerated_taint(context: Context, node: Node, target: Target) -> Reason | None:
         """Return a reason if a new taint would keep off a pod that the GPUs need, and gpugen cannot prevent it."""
         for taint in target.new_taints(node):
-            for driver in _coming_drivers(context, node, target):
-                if not taint.tolerated_by([NVIDIA_TAINT.toleration, *(dig(driver, "spec", "tolerations") or ())]):
-                    message = f"NVIDIADriver {driver['metadata']['name']} does not tolerate {taint}."
-                    return Reason("TaintUntolerated", f"{message} Add the toleration to its spec.tolerations first.")
-            for pod in context.pods_on(node):
-                if pod.is_terminating or pod.tolerates([taint]):
-                    continue
-                if pod.is_nfd:  # without its labels, the operator removes its whole stack from the node
-                    return Reason(
-                        "TaintUntolerated",
-                        f"Node Feature Discovery's pod {pod} does not tolerate {taint}. Add the toleration to NFD's "
-                        "workers first: spec.operand.workerTolerations of the NodeFeatureDiscovery on OpenShift, or the "
-                        "Helm value node-feature-discovery.worker.tolerations.",
-                    )
-                if pod.is_driver and dig(context.operator(NVIDIA), "spec", "driver", "useNvidiaDriverCRD"):
-                    return Reason(
-                        "TaintUntolerated",
-                        f"driver pod {pod} does not tolerate {taint}. Add the toleration to spec.tolerations of its "
-                        "NVIDIADriver first, and let the operator replace the pod.",
-                    )
+            for what, where in _needing_toleration(context, node, target, taint):
+                return Reason("TaintUntolerated", f"{what} does not tolerate {taint}", f"add the toleration to {where}")
         return None
+
+
+    def _needing_toleration(context: Context, node: Node, target: Target, taint: Taint) -> Iterator[tuple[str, str]]:
+        """Yield each thing that the GPUs need and that the taint would keep off, with where its tolerations are set."""
+        for driver in _coming_drivers(context, node, target):
+            if not taint.tolerated_by([NVIDIA_TAINT.toleration, *(dig(driver, "spec", "tolerations") or ())]):
+                yield f"NVIDIADriver {driver['metadata']['name']}", "its spec.tolerations first"
+        for pod in context.pods_on(node):
+            if pod.is_terminating or pod.tolerates([taint]):
+                continue
+            if pod.is_nfd:  # without its labels, the operator removes its whole stack from the node
+                yield f"Node Feature Discovery's pod {pod}", _NFD_TOLERATIONS
+            if pod.is_driver and context.operators[NVIDIA].uses_driver_objects and target.change.driver is None:
+                yield (
+                    f"driver pod {pod}",
+                    "spec.tolerations of its NVIDIADriver first, and let the operator replace the pod",
+                )
 
 
     def _coming_drivers(context: Context, node: Node, target: Target) -> list[Json]:
         """Return the NVIDIADrivers that will run a pod on the node. Its owner label holds unless the target moves it."""
-        operator, owner = context.operators[target.vendor], node.labels.get(switches.DRIVER_OWNER)
+        operator, owner = context.operators[target.vendor], node.labels.get(OWNER_LABEL)
+        if target.change.driver is not None:
+            return []  # gpugen's own tolerate every taint, and `drivers.refusals` judges the default
         if owner and DRIVERS.kind not in dict(target.change.switched):
             return [driver for driver in operator.drivers if driver["metadata"]["name"] == owner]
         return operator.drivers_for(target.applied_to(node).labels) if operator.drivers else []
@@ -6292,7 +7896,7 @@ data:
     def withheld(context: Context, node: Node, target: Target) -> Reason | None:
         """Return why a setting that the node's target needs is not in its operator's object yet."""
         workload = dict(target.change.switched).get(names.WORKLOAD_LABEL)
-        if target.pool and workload in names.VM_WORKLOADS and _ignores_workload_label(context):
+        if target.pool and workload in names.VM_WORKLOADS and context.operators[NVIDIA].ignores_workload_label:
             awaited = f"sandboxWorkloads.enabled in the ClusterPolicy, without which the operator ignores {workload}"
             return waiting_for(Reason("SandboxDisabled", awaited))
         if withheld_taints(context, node, target):
@@ -6302,8 +7906,10 @@ data:
 
     def withheld_taints(context: Context, node: Node, target: Target) -> set[Taint]:
         """Return the node's new taints whose tolerations wait for a brake."""
-        fields = held.fields if (held := context.withheld.get(target.vendor)) else ()
-        untolerated = {taint for field in fields for taint in field.untolerated(context.operator(target.vendor) or {})}
+        held, operator = context.withheld.get(target.vendor), context.operator(target.vendor)
+        if not held:
+            return set()
+        untolerated = {taint for field in held.fields for taint in field.untolerated(operator or {})}
         return untolerated & set(target.new_taints(node))
 
 
@@ -6313,48 +7919,56 @@ data:
             return node.maintenance
         if target.change and node.is_down:
             return NOT_READY
-        if (taint := target.repartition_taint) in node.taints and not (node.progress and node.progress.tainted):
-            return Reason("ForeignTaint", f"whoever set the taint {taint} to remove it")
+        is_tainted_by_agent = node.progress and node.progress.tainted
+        if target.repartition_taint in node.taints and not is_tainted_by_agent:
+            return Reason("ForeignTaint", f"whoever set the taint {target.repartition_taint} to remove it")
+        if target.change.driver and (absent := drivers.missing_object(context, target.pool)):
+            return absent
         if missing := _missing_evidence(context, node, target):
-            return Reason("LayoutUnknown", missing)
+            return missing
         for file, configs in context.configs.items():
             name = configs.is_in_use and target.new_name(node, file)
-            if name and (unseen := configs.unseen(name, context.pods_on(node), context.now)):
+            unseen = configs.unseen(name, context.pods_on(node), context.now) if name else None
+            if unseen:
                 return unseen
         for taint in target.new_taints(node):
             for pod in context.pods_on(node):
                 # The operator does not replace a driver pod by itself. The drain sees to that, where it matters.
-                is_operand = pod.operand_of is target.vendor and not (pod.is_driver or pod.is_nfd or pod.is_terminating)
-                if is_operand and not pod.tolerates([taint]):
+                if pod.is_driver or pod.is_nfd or pod.is_terminating:
+                    continue
+                if pod.operand_of == target.vendor.name and not pod.tolerates([taint]):
                     return Reason("OperandStale", f"pod {pod} to be replaced by one that tolerates {taint}")
         return None
 
 
-    def _missing_evidence(context: Context, node: Node, target: Target) -> str | None:
+    def _missing_evidence(context: Context, node: Node, target: Target) -> Reason | None:
         """Return what has to show the node's GPUs or their layout before it is cordoned or relabelled, if anything."""
         pool, vendor = target.pool, target.vendor
-        if not pool or node.name in context.snapshot.dra or node.vm_workload:
+        if not pool or node.name in context.snapshot.dra or vendor.read(node).vm_workload:
             return None
         if node.rollout and node.rollout.tainted:
             return None  # the agent's own taint has stopped the pods that would tell
         if target.change and not may_have_gpus(context, node, vendor):
-            return "Node Feature Discovery to find its GPUs"
-        if target.change.switched or context.operators[vendor].withdrawing(node.labels):
+            return Reason("LayoutUnknown", "Node Feature Discovery to find its GPUs")
+        is_drained_anyway = target.change.switched or target.change.driver is not None
+        if is_drained_anyway or context.operators[vendor].withdrawing(node.labels):
             return None  # it is drained whatever its layout, or the pods that would tell are turned off
         if not (target.new_name(node, vendor.layouts) and evidence.is_undecided(node, pool)):
             return None
         # A node that has just joined must get its taints at once, and its GPUs are whole unless a count says otherwise.
-        is_starting = is_new(context, node) and not node.resources_of(vendor)
+        is_starting = is_new(context, node) and not vendor.read(node).resources
         if not (evidence.is_described(node, vendor) or is_starting):
-            return "its operator to label it with its GPUs, which may show that it needs no drain"
+            source = "GPU Feature Discovery" if vendor is NVIDIA else "its device plugin"
+            cure = f"if that does not run, start it, or set {vendor.layouts.label} to the layout that it has"
+            return Reason("LayoutUnknown", f"{source} to describe its GPUs, which may show that it needs no drain", cure)
         # The agent's own edits to the operator restart its device plugins.
         if any(pod.gpu_vendors for pod in context.pods_on(node)):
-            return "its device plugin to offer GPUs again, which may show that it needs no drain"
+            return Reason("LayoutUnknown", "its device plugin to offer GPUs again, which may show that it needs no drain")
         return None
 
 
     def waiting_for(what: Reason) -> Reason:
-        return what._replace(message=f"waiting for {what.message}")
+        return what.prefixed("waiting for ")
   "queue.py": |
     """The nodes that are not in a rollout: harmless edits are made at once, and drains start a few at a time."""
 
@@ -6368,7 +7982,7 @@ data:
     from ..kube.nodes import Node
     from ..kube.pods import Pod
     from ..kube.reasons import Reason, by_number, named, some
-    from ..kube.taints import DEFERRED_TAINT
+    from ..kube.taints import DEFERRED_TAINT, OUTDATED_TAINT
     from ..nodes import ownership
     from ..nodes.targets import Target
     from . import canary, drain, health, obstacles, steps
@@ -6390,7 +8004,7 @@ data:
         after = target.applied_to(node)
         if node.canary and not (target.pool and context.changing[target.pool]):
             after = replace(after, canary=None)
-        if after == node or (after.canary == node.canary and target.is_met_since_birth(node)):
+        if after == node or (after.canary == node.canary and target.is_met_by_template(node)):
             return health.outcome_of(context, node, target)
         if held := obstacles.withheld(context, node, target):
             return Outcome(NodeStatus(State.UPDATING, target, held), _harmless_edit(context, node, target), is_moving=False)
@@ -6414,7 +8028,7 @@ data:
 
 
     def with_drains_started(context: Context, outcomes: Mapping[str, Outcome]) -> dict[str, Outcome]:
-        """Return the outcomes with a cordon for as many queued nodes as each budget allows."""
+        """Return the outcomes with a cordon for as many queued nodes as each budget allows. The rest get a soft taint."""
         decided = dict(outcomes)
         canaries = {pool: canary.room(context, pool) for pool in context.desired.pools}
         for limit, nodes in budgets(context):
@@ -6424,15 +8038,26 @@ data:
             stuck = [node for node in unavailable if not (node.rollout and outcomes[node.name].is_moving)]
             if ready and len(stuck) >= limit:
                 cause = f"{some([node.name for node in stuck])} {by_number(stuck, 'is', 'are')} unavailable"
-                reason = Reason("BudgetTaken", f"waiting for its turn, as {cause}")
+                cure = "to go on without a broken node, list it under `outOfService`"
+                reason = Reason("BudgetTaken", f"waiting for its turn, as {cause}", cure)
                 waiting = [node for node in nodes if outcomes[node.name].status.reason == TURN]
                 is_moving = any(node.is_out_for_maintenance and not node.has_failed_maintenance for node in stuck)
                 decided |= {node.name: outcomes[node.name].held(reason, is_moving=is_moving) for node in waiting}
             for node in admitted(context, ready, room, canaries):
                 if not outcomes[node.name].actions:  # otherwise its harmless edit comes first, and its slot is kept
-                    step = steps.start(context, node, context.targets[node.name])
+                    step = steps.cordon(context, node, context.targets[node.name])
                     decided[node.name] = outcomes[node.name]._replace(actions=[step])
+        for node in context.in_service:
+            if _is_left_waiting(node, decided[node.name]) and OUTDATED_TAINT not in node.taints:
+                tainted = ownership.marked(node, {}, [OUTDATED_TAINT])
+                decided[node.name] = decided[node.name]._replace(actions=[_edit(node, tainted)])
         return decided
+
+
+    def _is_left_waiting(node: Node, outcome: Outcome) -> bool:
+        """Return whether the node offers its GPUs until its drain, and neither the agent nor another is editing it."""
+        is_queued = outcome.status.state is State.QUEUED
+        return is_queued and bool(node.resources) and not (outcome.actions or node.maintenance)
 
 
     def admitted(context: Context, ready: Iterable[Node], room: int, canaries: dict[Pool, int | None]) -> Iterator[Node]:
@@ -6441,11 +8066,13 @@ data:
             if room <= 0:
                 return
             pool = context.targets[node.name].pool
-            if (lacking := canaries[pool] if pool else None) != 0:
-                room -= 1
-                if pool and lacking:
-                    canaries[pool] = lacking - 1
-                yield node
+            lacking = canaries[pool] if pool else None
+            if lacking == 0:  # the pool's canaries have all started, and not all have finished
+                continue
+            if pool and lacking:
+                canaries[pool] = lacking - 1
+            room -= 1
+            yield node
 
 
     def is_unavailable(context: Context, node: Node) -> bool:
@@ -6465,35 +8092,46 @@ data:
 
     def _ready(context: Context, nodes: Sequence[Node], outcomes: Mapping[str, Outcome]) -> list[Node]:
         """Return the nodes whose drain could start, in queue order."""
-        pairs = [(node, outcomes[node.name]) for node in nodes if not node.maintenance]
-        queue = [(node, status) for node, (status, _, is_moving) in pairs if status.state is State.QUEUED and is_moving]
+        queue = []
+        for node in nodes:
+            status, _, is_moving = outcomes[node.name]
+            if status.state is State.QUEUED and is_moving and not node.maintenance:
+                queue.append((node, status))
         queue.sort(key=lambda pair: sort_key(pair[0], pair[1].pods))
         # Idle nodes go first, as a busy one may use up the budget for the whole timeout.
-        only_idle = queue and not queue[0][1].pods and context.snapshot.watched_for < _HEAD_START_SECONDS
-        return [node for node, status in queue if status.reason == TURN and not (status.pods and only_idle)]
+        has_idle_node = any(not status.pods for _, status in queue)
+        if has_idle_node and context.snapshot.watched_for < _HEAD_START_SECONDS:
+            queue = [(node, status) for node, status in queue if not status.pods]
+        return [node for node, status in queue if status.reason == TURN]
 
 
     def _awaiting_drain(context: Context, node: Node, target: Target) -> Outcome:
         busy = drain.in_the_way(target, context.pods_on(node))
         actions = _harmless_edit(context, node, target)
-        if busy and node.progress and target.change.is_recorded_as(node.progress.awaiting):
-            # It stays deferred until it is idle, or its disruption budgets allow the evictions.
-            status = NodeStatus(State.DEFERRED, target, None, node.progress.since, busy)
-            movable = drain.movable(context.settings(target.governed_by), busy)
-            if tolerant := [pod for pod in movable if pod.ignores_cordon]:
-                return Outcome(status._replace(state=State.BLOCKED, reason=drain.cordon_ignored(tolerant)), actions, False)
-            trials = drain.trials(context, movable) if movable == drain.without_reservations(busy) else None
-            can_evict_all = trials == []
-            if not can_evict_all:
-                message = f"waiting for {named('pod', busy)}, without a cordon, as its drain has timed out"
-                reason = Reason("Deferred", message)
-                return Outcome(status._replace(reason=reason), [*actions, *(trials or ())], is_moving=False)
+        if deferred := _still_deferred(context, node, target, list(filter(drain.outlasts_cordon, busy))):
+            return deferred._replace(actions=[*actions, *deferred.actions])
         if held := obstacles.withheld(context, node, target):
             return Outcome(NodeStatus(State.QUEUED, target, held, pods=busy), actions, is_moving=False)
         awaited = obstacles.awaited(context, node, target)
         status = NodeStatus(State.QUEUED, target, waiting_for(awaited) if awaited else TURN, pods=busy)
         # A dead node looks idle, but could not finish.
         return Outcome(status, actions, is_moving=not (node.is_down or node.has_failed_maintenance))
+
+
+    def _still_deferred(context: Context, node: Node, target: Target, busy: Sequence[Pod]) -> Outcome | None:
+        """Keep a node whose drain has timed out deferred, until it is idle or its pods can all be evicted."""
+        if not (busy and node.progress and node.progress.change == target.change):
+            return None
+        status = NodeStatus(State.DEFERRED, target, None, node.progress.since, busy)
+        movable = drain.movable(context.settings(target.governed_by), busy)
+        if tolerant := [pod for pod in movable if pod.ignores_cordon]:
+            return Outcome(status._replace(state=State.BLOCKED, reason=drain.cordon_ignored(tolerant)), is_moving=False)
+        trials = drain.trials(context, movable) if movable == drain.without_reservations(busy) else None
+        can_evict_all = trials == []
+        if can_evict_all:
+            return None
+        reason = Reason("Deferred", f"waiting for {named('pod', busy)}, without a cordon, as its drain has timed out")
+        return Outcome(status._replace(reason=reason), trials or (), is_moving=False)
 
 
     def _harmless_edit(context: Context, node: Node, target: Target) -> list[Action]:
@@ -6509,7 +8147,7 @@ data:
     def _edit(node: Node, after: Node) -> EditNode:
         return EditNode(node, after, Reason("NodeEdited", ownership.described(node, after)))
   "states.py": |
-    """The states of a node. They are derived from its record, and never stored."""
+    """The states of a node. They are derived from its record, and never stored. The manual has the moves between them."""
 
     from collections.abc import Sequence
     from datetime import datetime
@@ -6520,7 +8158,7 @@ data:
     from ..kube.nodes import Node
     from ..kube.pods import Pod
     from ..kube.reasons import Reason
-    from ..kube.records import Phase
+    from ..kube.records import Step
     from ..nodes.targets import Target
 
 
@@ -6547,26 +8185,8 @@ data:
             return State.QUEUED.value if self is State.UPDATING else self.value
 
 
-    S = State
-    STATES: dict[State, tuple[str, tuple[State, ...]]] = {
-        S.UP_TO_DATE: ("a change to the inventory, or to the node", (S.UPDATING, S.QUEUED, S.BLOCKED, S.FAILED)),
-        S.UPDATING: ("the operator to be ready for an edit that needs no drain", (S.VERIFYING, S.UP_TO_DATE)),
-        S.QUEUED: ("its turn, and the end of any pause, closed window or soak", (S.DRAINING,)),
-        S.DRAINING: ("its pods to leave", (S.APPLYING, S.STOPPING_OPERANDS, S.REPLACING_DRIVER, S.DEFERRED, S.QUEUED)),
-        S.STOPPING_OPERANDS: ("AMD's taint to stop the operator's pods", (S.APPLYING, S.DEFERRED, S.QUEUED)),
-        S.REPLACING_DRIVER: ("a driver pod that tolerates the new taint", (S.APPLYING, S.FAILED)),
-        S.DRAINING_AGAIN: ("its pods to leave, after the desired state changed again", (S.APPLYING, S.FAILED)),
-        S.APPLYING: ("the operator to apply the layout", (S.VERIFYING, S.DRAINING_AGAIN, S.FAILED)),
-        S.VERIFYING: ("the node to offer the expected resources", (S.UP_TO_DATE, S.DRAINING_AGAIN, S.FAILED)),
-        S.DEFERRED: ("its pods to finish, without a cordon, after its drain timed out", (S.DRAINING,)),
-        S.BLOCKED: ("a person to correct the inventory or the node", (S.UPDATING, S.QUEUED)),
-        S.FAILED: ("a repair or a revert", (S.VERIFYING, S.DRAINING_AGAIN)),
-        S.OUT_OF_SERVICE: ("its name to be taken off the list", (S.UP_TO_DATE, S.QUEUED, S.FAILED)),
-    }
-    """What a node in each state waits for, and where it goes next."""
-
-    NEEDS_A_PERSON = (S.BLOCKED, S.FAILED)
-    AT_REST = (S.UP_TO_DATE, S.OUT_OF_SERVICE, *NEEDS_A_PERSON)
+    NEEDS_A_PERSON = (State.BLOCKED, State.FAILED)
+    AT_REST = (State.UP_TO_DATE, State.OUT_OF_SERVICE, *NEEDS_A_PERSON)
     """The states in which the agent has nothing left to do."""
 
 
@@ -6596,39 +8216,42 @@ data:
         """Return the state that the record of a node in a rollout stands for."""
         record = node.rollout
         assert record
-        if record.phase is Phase.FAILED:
-            return S.FAILED
-        if record.phase is not Phase.DRAINING:
-            return S.APPLYING if record.repartitioning and node.verdict(target.vendor) != "success" else S.VERIFYING
+        if record.step is Step.FAILED:
+            return State.FAILED
+        if record.step is not Step.DRAIN:
+            is_applying = node.is_repartitioning and target.vendor.read(node).verdict != "success"
+            return State.APPLYING if is_applying else State.VERIFYING
         if record.is_relabelled:
-            return S.DRAINING_AGAIN
-        if record.driver:
-            return S.REPLACING_DRIVER
-        return S.STOPPING_OPERANDS if record.tainted else S.DRAINING
+            return State.DRAINING_AGAIN
+        if record.stale_driver_pod:
+            return State.REPLACING_DRIVER
+        return State.STOPPING_OPERANDS if record.tainted else State.DRAINING
   "steps.py": |
-    """Takes one node through a disruptive change: cordon, drain, relabel, verify, uncordon."""
+    """A node's way through a disruptive change, one function for each step.
 
-    import math
-    from collections.abc import Sequence
+        cordon > drain > replace the driver > stop the operands > relabel > load the driver > apply > verify > uncordon
+
+    Each decision goes through the steps on its side of the relabelling from the first, as a pod may land or an operator
+    fail at any time. A step returns None once it has nothing left to do, and the first that has something decides.
+    """
+
     from dataclasses import replace
-    from datetime import timedelta
-    from typing import Any
 
     from ..context import Context
     from ..kube import names
-    from ..kube.actions import Action, Step
+    from ..kube.actions import AdvanceNode
+    from ..kube.disruption import Aspect, Change
     from ..kube.documents import dig
     from ..kube.nodes import Node
-    from ..kube.pods import Pod
     from ..kube.reasons import Reason, counted, named, some
-    from ..kube.records import NOTE_SECONDS, Phase, Progress, Wait
-    from ..kube.taints import DEFERRED_TAINT, HOLD_TAINT
-    from ..nodes import evidence, ownership
+    from ..kube.records import RolloutRecord, Step, Wait
+    from ..kube.taints import HOLD_TAINT
+    from ..nodes import aspects, ownership
     from ..nodes.targets import Target
-    from ..vendors import MIG, NVIDIA, SHARING, switches
-    from ..windows import is_open
-    from . import canary, drain, obstacles
-    from .states import NodeStatus, Outcome, State, recorded_state
+    from ..vendors import MIG, NVIDIA, SHARING, VENDORS
+    from . import canary, drain, drivers, obstacles
+    from .node_rollout import NodeRollout, timed_out
+    from .states import Outcome, State
 
     _SUCCESSOR_SECONDS = 15
     """How long the replacement of an evicted pod may take to be scheduled. The scheduler backs off for 10 s at most."""
@@ -6636,458 +8259,458 @@ data:
     """How long an operator may take to notice a label. Until then, the node shows what it had before."""
 
 
-    def start(context: Context, node: Node, target: Target) -> Step:
-        """Return the step that begins a node's rollout."""
-        vendor = target.vendor
-        previous = node.layout(vendor) or vendor.whole_layout.format(gpus=target.pool.gpus if target.pool else 0)
-        record = Progress(Phase.DRAINING, context.now, vendor.name, previous, cordoned=node.is_cordoned)
+    def next_outcome(rollout: NodeRollout) -> Outcome:
+        """Decide what happens next to a node that is in a rollout."""
+        context, node, target = rollout.context, rollout.node, rollout.target
+        if _is_stranded(rollout):
+            return _give_back(rollout)
+        if reason := obstacles.blocked(context, node, target):
+            return _block(rollout, reason)
+        if rollout.is_unchanged and not target.change:
+            return rollout.abandon(Reason("Superseded", "the desired state no longer needs a drain"))
+        outcome = _present_step(rollout)
+        if mending := mend_cordon(rollout):
+            return Outcome(outcome.status, mending.actions)
+        return outcome
+
+
+    def _present_step(rollout: NodeRollout) -> Outcome:
+        if rollout.node.maintenance:
+            return _yield_to(rollout, rollout.node.maintenance)
+        if rollout.is_draining:
+            outcome = _drain(rollout) or _replace_driver(rollout) or _stop_operands(rollout) or _relabel(rollout)
+            return _record_pods_that_pass_cordon(rollout, outcome)
+        if rollout.target.change:
+            return _load_driver(rollout) or _drain_again(rollout)
+        return _load_driver(rollout) or _apply(rollout) or _verify(rollout) or _uncordon(rollout)
+
+
+    # The steps
+
+
+    def cordon(context: Context, node: Node, target: Target) -> AdvanceNode:
+        """Begin a node's rollout, and record what it takes to undo it."""
+        vendor, now = target.vendor, context.now
+        previous = vendor.read(node).layout or vendor.whole_layout.format(gpus=target.pool.gpus if target.pool else 0)
+        record = RolloutRecord(Step.DRAIN, now, Wait(now), vendor.name, previous=previous, cordoned=node.is_cordoned)
         event = Reason("GpuDrainStarted", f"cordoned for {target.change}")
-        after = replace(node, is_cordoned=True, progress=record, wait=Wait(context.now))
-        return Step(node, after, event, trial=target.applied_to(node))
+        return AdvanceNode(node, replace(node, is_cordoned=True, progress=record), event, trial=target.applied_to(node))
 
 
-    class NodeRollout:
-        """Decides the next step of a node that is in a rollout, from its record alone."""
+    def _drain(rollout: NodeRollout) -> Outcome | None:
+        """Wait until no pod is left that the change would harm, and nothing else is at work on the GPUs."""
+        node, target = rollout.node, rollout.target
+        if awaited := obstacles.awaited(rollout.context, node, target):
+            return rollout.wait(awaited)
+        if rollout.status.pods:
+            return _evict(rollout)
+        is_applying_by_hand = rollout.is_unchanged and target.vendor.read(node).verdict in ("pending", "rebooting")
+        if target.change.repartitions and is_applying_by_hand and rollout.waited < target.vendor.work_seconds:
+            return _let_operator_finish(rollout)
+        return _wait_for_successors(rollout)
 
-        def __init__(self, context: Context, node: Node) -> None:
-            assert node.rollout
-            self._context, self._node, self._record = context, node, node.rollout
-            self._target = context.targets[node.name]
-            # An earlier release notes nothing, and may have begun a new wait since the last note.
-            wait = node.wait if node.wait and node.wait.seen >= self._record.since else Wait(self._record.since)
-            self._last_note, self._is_note_due = wait, context.seconds_since(wait.seen) >= NOTE_SECONDS
-            # For a failed node all time counts. Otherwise it would be within its timeout again at the next run.
-            has_failed = self._record.phase is Phase.FAILED
-            self._wait_record = wait.continued(context.now, math.inf if has_failed else context.snapshot.watched_for)
-            self._waited = max(0, context.seconds_since(self._record.since) - self._wait_record.uncounted)
-            """The seconds in this phase, without those in which another controller had the node or no run watched."""
-            self._operand = f"its {self._target.vendor.layouts.reader} pod"
-            self._status = NodeStatus(recorded_state(node, self._target), self._target, since=self._record.since)
-            self.is_unchanged = self._record.is_unchanged
-            if not self.is_unchanged and (postponed := obstacles.withheld_taints(context, node, self._target)):
-                self._target = self._target.postponing(node, postponed)  # it gets them after this rollout
 
-        def next(self) -> Outcome:
-            node = self._node
-            if not self.is_unchanged and not obstacles.may_have_gpus(self._context, node, self._target.vendor):
-                return self._give_back()
-            if blocked := obstacles.blocked(self._context, node, self._target):
-                may_write = len(self._context.snapshot.denials.get(node.name, ())) < 2  # or the uncordon was denied too
-                steps = self.abandon(blocked).actions if self.is_unchanged and may_write else ()
-                return Outcome(self._status._replace(state=State.BLOCKED, reason=blocked), steps, is_moving=False)
-            if self.is_unchanged and not self._target.change:
-                return self.abandon(Reason("Superseded", "the desired state no longer needs a drain"))
-            outcome = self._advance()
-            if step := self._cordon_step():
-                return Outcome(outcome.status, [step])
+    def _replace_driver(rollout: NodeRollout) -> Outcome | None:
+        """Evict a driver pod that a new taint would stop. Do so only once, as its replacement may be no better."""
+        stale = drain.stale_drivers(rollout.target, rollout.pods)
+        if not stale:
+            return None
+        pod = stale[0]
+        if not rollout.record.stale_driver_pod:
+            return rollout.enter(Step.DRAIN, rollout.node, stale_driver_pod=pod.uid)
+        awaited = f"driver pod {pod} to be replaced by one that tolerates {some(rollout.target.change.evicting)}"
+        evictions = drain.evictions(rollout.context, [pod]) if pod.uid == rollout.record.stale_driver_pod else []
+        return rollout.wait(Reason("DriverStale", awaited), evictions)
+
+
+    def _stop_operands(rollout: NodeRollout) -> Outcome | None:
+        """Set the taint that AMD needs for repartitioning, and wait for the pods that it stops."""
+        taint = rollout.target.repartition_taint
+        if not taint:
+            return None
+        if taint not in rollout.node.taints:
+            tainted = rollout.node.with_taint(taint.identity, taint)
+            event = Reason("GpuNodeTainted", f"empty; tainted {taint} until it is partitioned")
+            return rollout.enter(Step.DRAIN, tainted, event, if_empty=True, tainted=True)
+        if leaving := [pod for pod in rollout.pods if not (pod.is_static or pod.tolerates([taint]))]:
+            return rollout.wait(Reason("OperandsStopping", f"the taint {taint} to stop {named('pod', leaving)}"))
+        return None
+
+
+    def _relabel(rollout: NodeRollout) -> Outcome:
+        """Give the empty node its new labels and taints, on which its operator then acts.
+
+        A driver goes first and alone, as mig-manager needs one, unless it may take a switch to start the driver's pod.
+        """
+        node, target, change = rollout.node, rollout.target, rollout.target.change
+        if change.driver is None or change.switched:
+            after = aspects.written(node, target)
+        else:
+            after, change = target.with_driver(node), Change(driver=change.driver)
+        if change.driver is not None and drivers.reapplies_layout(rollout.context, node):
+            after = ownership.without(after, [NVIDIA.state_label], ())
+        after = _with_hold_taint(rollout, after)
+        message = f"empty; applying {change}"
+        if watching := drain.watching(target, rollout.context.pods_on(rollout.node)):
+            message += f"; {named('pod', watching)} can reach its GPUs, and may need a restart"
+        applied = rollout.record.applied | change.aspects
+        return rollout.enter(Step.APPLY, after, Reason("GpuChangeStarted", message), if_empty=True, applied=applied)
+
+
+    def _load_driver(rollout: NodeRollout) -> Outcome | None:
+        """Wait until the node is seen to run the driver that it was given, unless it is due another one by now."""
+        if Aspect.DRIVER not in rollout.record.applied or rollout.target.change.driver is not None:
+            return None
+        pod = drivers.pod_of(rollout.context, rollout.node)
+        if pod and pod.failure:
+            return rollout.fail(Reason("DriverFailed", f"its driver pod {pod} {pod.failure}"))
+        awaited = drivers.unloaded(rollout.context, rollout.node)
+        return rollout.wait(awaited) if awaited else None
+
+
+    def _apply(rollout: NodeRollout) -> Outcome | None:
+        """Wait for the operator to apply a new layout, and to let its device plugin run again."""
+        node, vendor = rollout.node, rollout.target.vendor
+        verdict = vendor.read(node).verdict if Aspect.LAYOUT in rollout.record.applied else "success"
+        operand, layout = f"its {vendor.layouts.reader} pod", vendor.read(node).layout
+        if verdict == "failed" and rollout.waited >= vendor.retry_seconds:
+            return rollout.fail(Reason("OperatorFailed", f"{operand} could not apply {layout}; see that pod's log"))
+        if verdict == "failed":
+            return rollout.wait(Reason("OperatorWorking", f"{operand} to try again with {layout}"))
+        if verdict != "success" and not _is_revert_unanswered(rollout):
+            return rollout.wait(Reason("OperatorWorking", f"{operand} to apply {layout}"))
+        if node.labels.get(names.PLUGIN_LABEL) == "paused-for-mig-change":
+            return _restart_mig_manager(rollout)
+        if rollout.record.tainted:  # without the taint the device plugin comes back, and finds the new devices
+            return rollout.enter(Step.VERIFY, rollout.target.untainted(node), tainted=False)
+        return None
+
+
+    def _verify(rollout: NodeRollout) -> Outcome | None:
+        """Wait until the node is Ready, shows each aspect that was written, and offers its pool's resources."""
+        context, node, target = rollout.context, rollout.node, rollout.target
+        edited = target.applied_to(node)
+        if edited != node:  # the inventory has changed again, harmlessly, and the resources to come may depend on that
+            awaited = obstacles.awaited(context, node, target)
+            return rollout.wait(awaited) if awaited else rollout.enter(Step.VERIFY, edited)
+        if Aspect.SWITCHES in rollout.record.applied and context.seconds_since(rollout.record.since) < _NOTICE_SECONDS:
+            return rollout.wait_without_timeout(Reason("OperatorWorking", "its operator to act on its new labels"))
+        case = aspects.Case(node, target, context.operators[target.vendor], context.configs[SHARING], context.pods_on(node))
+        if awaited := aspects.unverified(case):
+            brake = context.withheld_strategy(target.pool)
+            return rollout.suspend(brake) if brake else rollout.wait(awaited)
+        if node.is_down:
+            return rollout.wait(obstacles.NOT_READY)
+        return None
+
+
+    def _uncordon(rollout: NodeRollout) -> Outcome:
+        after = replace(rollout.target.uncordoned(rollout.node), canary=canary.record_for(rollout.context, rollout.node))
+        return rollout.write(after, Reason("GpuChangeDone", f"done; it offers {counted(rollout.node.resources)}"))
+
+
+    # Parts of the drain
+
+
+    def _evict(rollout: NodeRollout) -> Outcome:
+        """Evict the pods in the way, or wait for them. Stop if an evicted pod's replacement lands despite the cordon."""
+        if rollout.has_failed:
+            return _evict_from_failed_node(rollout)
+        context, busy = rollout.context, rollout.status.pods
+        brake = None if rollout.is_unchanged else context.brakes.on(rollout.settings)
+        if brake:  # the node must stay cordoned, but its pods can stay for now
+            return rollout.suspend(brake)
+        movable, noted = drain.movable(rollout.settings, busy), rollout.watch.tolerant
+        successors = [pod for pod in movable if pod.ignores_cordon and pod.uid not in noted]
+        if noted and successors:
+            cause = drain.cordon_ignored(successors)
+            return rollout.defer(cause._replace(code="GpuDrainAbandoned")) if rollout.is_unchanged else rollout.fail(cause)
+        awaited, evictions = drain.described(context, busy), drain.evictions(context, movable)
+        if drain.are_about_to_go(context, rollout.target, busy):
+            return rollout.wait_without_timeout(awaited, evictions)
+        return rollout.wait(awaited, evictions)
+
+
+    def _evict_from_failed_node(rollout: NodeRollout) -> Outcome:
+        """Keep a node failed until it is empty. Pods that would not come back are still evicted."""
+        context, busy = rollout.context, rollout.status.pods
+        movable = drain.movable(rollout.settings, busy)
+        if tolerant := [pod for pod in movable if pod.ignores_cordon]:
+            return rollout.fail(drain.cordon_ignored(tolerant))
+        failed = rollout.fail(timed_out(drain.described(context, busy)))
+        if context.brakes.on(rollout.settings):
+            return failed
+        is_moving = drain.are_about_to_go(context, rollout.target, busy)
+        return Outcome(failed.status, drain.evictions(context, movable), is_moving)
+
+
+    def _record_pods_that_pass_cordon(rollout: NodeRollout, outcome: Outcome) -> Outcome:
+        """Record on the node which pods in the way may pass the cordon, before any of them is evicted.
+
+        Such a pod's replacement can land on the cordoned node. The record tells a later run to wait for that, so that the
+        GPUs are not repartitioned under it.
+        """
+        watch, uids = rollout.watch, tuple(pod.uid for pod in rollout.status.pods if pod.may_pass_cordon)
+        is_recorded = watch.tolerant and not watch.emptied
+        if is_recorded or not uids:
             return outcome
+        return Outcome(outcome.status, [rollout.note(watch._replace(tolerant=watch.tolerant or uids, emptied=None))])
 
-        def _cordon_step(self) -> Step | None:
-            """Return the step that restores a lifted cordon, or records another's before the API server forgets whose."""
-            node, record = self._node, self._record
-            if not node.is_cordoned:
-                # If a person has lifted it, the new one is the agent's even if the first was not.
-                is_anothers = record.cordoned and self._may_driver_uncordon()
-                after = replace(node, is_cordoned=True, progress=record._replace(cordoned=is_anothers))
-                if record.phase is Phase.DRAINING or record.awaiting:  # the scheduler may have chosen the node meanwhile
-                    after = self._entering(after, Phase.DRAINING, cordoned=is_anothers)
-                return Step(node, after, Reason("GpuCordonRestored", "cordoned again, as its change is not finished"))
-            if node.has_foreign_cordon and not record.cordoned:
-                return Step(node, replace(node, progress=record._replace(cordoned=True)))
+
+    def _wait_for_successors(rollout: NodeRollout) -> Outcome | None:
+        """Wait a moment after a pod that may pass the cordon has gone, so that none lands after the relabelling."""
+        watch = rollout.watch
+        if not watch.tolerant:
             return None
+        awaited = Reason("SuccessorExpected", "a moment, in case a pod lands here despite the cordon")
+        if not watch.emptied:
+            note = rollout.note(watch._replace(emptied=rollout.context.now))
+            return rollout.wait_without_timeout(awaited)._replace(actions=[note])
+        if rollout.context.seconds_since(watch.emptied) < _SUCCESSOR_SECONDS:
+            return rollout.wait_without_timeout(awaited)
+        return None
 
-        def _may_driver_uncordon(self) -> bool:
-            """Return whether a driver pod lifts any cordon as it starts. NVIDIA's does if the operator upgrades none."""
-            spec = dig(self._context.operator(NVIDIA), "spec")
-            if self._target.vendor is not NVIDIA or dig(spec, "driver", "enabled") is False:
-                return False
-            return not dig(spec, "driver", "upgradePolicy", "autoUpgrade") or bool(dig(spec, "sandboxWorkloads", "enabled"))
 
-        def _advance(self) -> Outcome:
-            node = self._node
-            if node.maintenance and self._status.state is State.FAILED:
-                awaited = obstacles.waiting_for(node.maintenance).message
-                return self._fail(Reason(node.maintenance.code, f"it has failed, and is {awaited}"))
-            if node.maintenance:
-                return self._suspend_for(node.maintenance)
-            if not self._target.change:
-                return self._verify()
-            has_failed_to_drain = self._record.awaiting == self._target.change.to_record()
-            if self._record.phase is Phase.DRAINING or has_failed_to_drain:
-                return self._noting_tolerant_pods(self._drain())
-            return self._retarget()
+    def _let_operator_finish(rollout: NodeRollout) -> Outcome:
+        vendor = rollout.target.vendor
+        awaited = f"its {vendor.layouts.reader} pod to finish {vendor.read(rollout.node).layout} first"
+        return rollout.wait_without_timeout(Reason("OperatorFinishing", awaited))
 
-        def abandon(self, cause: Reason) -> Outcome:
-            """Uncordon a node that is unchanged, once no other controller is working on it."""
-            if self._node.maintenance:
-                return self._suspend_for(self._node.maintenance)
-            event = Reason("GpuDrainAbandoned", f"uncordoned unchanged: {cause.message}")
-            return Outcome(
-                self._status._replace(reason=cause), [Step(self._node, uncordoned(self._node, self._target), event)]
-            )
 
-        def interrupt(self, brake: Reason) -> Outcome:
-            """Uncordon an unchanged node because of a brake. Defer it too, if it was busy for its whole window.
+    # Parts of relabelling and applying
 
-            Otherwise, where a window is no longer than the timeout, the same node would use up every window.
-            """
-            settings, began = self._context.settings(self._target.governed_by), self._record.since
-            is_cut_short = brake.code == "OutsideWindow" and self._status.pods and not self._node.maintenance
-            earlier = began - timedelta(seconds=settings.timeout)
-            if is_cut_short and is_open(settings.windows, began) and not is_open(settings.windows, earlier):
-                return self._time_out("was still busy when its window closed")
-            return self.abandon(brake)
 
-        def _give_back(self) -> Outcome:
-            """Uncordon a relabelled node that has no GPUs, and take back the configs that no operator will apply."""
-            node, label = self._node, self._target.vendor.layouts.label
-            if node.maintenance:
-                return self._suspend_for(node.maintenance)
-            written, kept = node.owned.labels.get(label), node.owned.labels.keys() - {label, SHARING.label}
-            after = ownership.released(uncordoned(node, self._target), kept, node.taints)
-            if self._record.repartitioning:
-                after = ownership.without(after, [label], ())
-                if written and written.before == self._record.previous:
-                    after = replace(after, labels={**after.labels, label: self._record.previous})
-            return self._step(after, Reason("GpuDrainAbandoned", "uncordoned unchanged: it shows no sign of GPUs"))
+    def _with_hold_taint(rollout: NodeRollout, node: Node) -> Node:
+        """Return the node with the taint that backs its cordon, if its operator's pods can all start despite it."""
+        operands = [pod for pod in rollout.context.pods_on(node) if pod.operand_of == NVIDIA.name or pod.is_nfd]
+        is_tolerated = operands and all(pod.tolerates([HOLD_TAINT]) for pod in operands)
+        is_key_taken = any(taint.identity == HOLD_TAINT.identity for taint in node.taints)
+        if rollout.target.vendor is NVIDIA and is_tolerated and not is_key_taken:
+            return node.with_taint(HOLD_TAINT.identity, HOLD_TAINT)
+        return node
 
-        # Before the node is relabelled
 
-        def _retarget(self) -> Outcome:
-            """Drain again, for a new target or after a lifted cordon, once the operator has finished the old layout.
+    def _is_revert_unanswered(rollout: NodeRollout) -> bool:
+        """Return whether the node names its previous layout again, and its operator has been silent for a timeout.
 
-            Otherwise the old layout's `success` would be read as the new one's.
-            """
-            node, vendor = self._node, self._target.vendor
-            is_at_work = self._status.state is State.APPLYING and node.verdict(vendor) != "failed"
-            if is_at_work and self._waited < vendor.work_seconds:
-                return self._let_operator_finish()
-            event = Reason("GpuDrainStarted", f"draining again, for {self._target.change}")
-            return self._step(self._entering(node, Phase.DRAINING), event)
+        Its devices may then stand in for the operator's verdict.
+        """
+        node, vendor = rollout.node, rollout.target.vendor
+        if vendor.read(node).verdict or vendor.read(node).layout != rollout.record.previous:
+            return False
+        return rollout.record.step is Step.VERIFY or rollout.waited > rollout.settings.timeout
 
-        def _let_operator_finish(self) -> Outcome:
-            layout = self._node.layout(self._target.vendor)
-            return self._waiting(Reason("OperatorFinishing", f"{self._operand} to finish {layout} first"))
 
-        def _drain(self) -> Outcome:
-            context, node, target = self._context, self._node, self._target
-            pods = drain.pods_on(context, node)
-            busy = drain.in_the_way(target, pods)
-            self._status = self._status._replace(pods=busy)
-            if awaited := obstacles.awaited(context, node, target):
-                return self._wait(awaited)
-            brake = busy and not self.is_unchanged and context.brakes.on(context.settings(target.governed_by))
-            if busy and self._status.state is State.FAILED:
-                return self._stay_failed(busy, may_evict=not brake)
-            if brake:
-                return self._suspend(brake, is_moving=False)  # it must stay cordoned, but its pods can stay for now
-            if busy:
-                return self._empty(busy)
-            is_at_work = target.change.repartitions and node.verdict(target.vendor) in ("pending", "rebooting")
-            if is_at_work and self.is_unchanged and self._waited < target.vendor.work_seconds:
-                return self._let_operator_finish()  # on a layout that someone has set by hand
-            if wait := self._wait_for_successors():
-                return wait
-            if stale := drain.stale_drivers(target, pods):
-                return self._replace_driver(stale[0])
-            if (taint := target.repartition_taint) and taint not in node.taints:
-                after = self._entering(node.with_taint(taint.identity, taint), Phase.DRAINING, tainted=True)
-                return self._step(
-                    after, Reason("GpuNodeTainted", f"empty; tainted {taint} until it is partitioned"), if_empty=True
-                )
-            if taint and (leaving := [pod for pod in pods if not (pod.is_static or pod.tolerates([taint]))]):
-                return self._wait(Reason("OperandsStopping", f"the taint {taint} to stop {named('pod', leaving)}"))
-            return self._relabel()
+    def _restart_mig_manager(rollout: NodeRollout) -> Outcome:
+        """Restart a mig-manager that has left the operands paused, as it does if a revert follows a failure."""
+        context, began = rollout.context, rollout.record.since.timestamp()
+        stale = [pod for pod in context.pods_on(rollout.node) if MIG.is_read_by(pod) and pod.started <= began]
+        awaited = Reason("OperandsPaused", f"a new {MIG.reader} pod to let the device plugin run again")
+        evictions = drain.evictions(context, stale)
+        is_first_try = any(eviction.pod.uid not in context.snapshot.evictions for eviction in evictions)
+        return rollout.wait_without_timeout(awaited, evictions) if is_first_try else rollout.wait(awaited, evictions)
 
-        def _empty(self, busy: Sequence[Pod]) -> Outcome:
-            """Evict the pods in the way, or wait for them.
 
-            Stop if an evicted pod's replacement lands despite the cordon.
-            """
-            context, noted = self._context, self._wait_record.tolerant
-            movable = drain.movable(context.settings(self._target.governed_by), busy)
-            if noted and (successors := [pod for pod in movable if pod.ignores_cordon and pod.uid not in noted]):
-                cause = drain.cordon_ignored(successors)
-                return self._defer(Reason("GpuDrainAbandoned", cause.message)) if self.is_unchanged else self._fail(cause)
-            wait = self._waiting if drain.are_about_to_go(context, self._target, busy) else self._wait
-            return wait(drain.described(context, busy), drain.evictions(context, movable))
+    # Off the normal way
 
-        def _stay_failed(self, busy: Sequence[Pod], *, may_evict: bool) -> Outcome:
-            """Keep a node failed until it is empty. Pods that would not come back are still evicted."""
-            context = self._context
-            movable = drain.movable(context.settings(self._target.governed_by), busy)
-            if tolerant := [pod for pod in movable if pod.ignores_cordon]:
-                return self._fail(drain.cordon_ignored(tolerant))
-            failed = self._fail(_timed_out(drain.described(context, busy)))
-            if not may_evict:
-                return failed
-            is_moving = drain.are_about_to_go(context, self._target, busy)
-            return Outcome(failed.status, drain.evictions(context, movable), is_moving)
 
-        def _noting_tolerant_pods(self, outcome: Outcome) -> Outcome:
-            """Put off the outcome's actions until the node records that pods in the way may pass the cordon.
+    def _drain_again(rollout: NodeRollout) -> Outcome:
+        """Go back to the drain for a new target, once the operator has finished the old layout.
 
-            Otherwise one that lands just after the node looks empty would not be waited for.
-            """
-            wait, tolerant = self._wait_record, tuple(pod.uid for pod in self._status.pods if pod.may_pass_cordon)
-            if not tolerant or (wait.tolerant and not wait.emptied):
-                return outcome
-            noted = replace(self._node, wait=wait._replace(tolerant=wait.tolerant or tolerant, emptied=None))
-            return Outcome(outcome.status, [Step(self._node, noted)])
+        Otherwise the old layout's `success` would be read as the new one's.
+        """
+        vendor = rollout.target.vendor
+        is_applying = rollout.status.state is State.APPLYING and vendor.read(rollout.node).verdict != "failed"
+        if is_applying and rollout.waited < vendor.work_seconds:
+            return _let_operator_finish(rollout)
+        if rollout.record.applied == {Aspect.DRIVER} and rollout.target.change.driver is None:  # the driver went first
+            return rollout.enter(Step.DRAIN, rollout.node)
+        event = Reason("GpuDrainStarted", f"draining again, for {rollout.target.change}")
+        return rollout.enter(Step.DRAIN, rollout.node, event)
 
-        def _wait_for_successors(self) -> Outcome | None:
-            """Wait after a pod that may pass the cordon has gone, so that none lands after the relabel."""
-            if not self._wait_record.tolerant:
-                return None
-            if not (emptied := self._wait_record.emptied):
-                emptied, self._is_note_due = self._context.now, True
-                self._wait_record = self._wait_record._replace(emptied=emptied)
-            awaited = Reason("SuccessorExpected", "a moment, in case a pod lands here despite the cordon")
-            return self._waiting(awaited) if self._context.seconds_since(emptied) < _SUCCESSOR_SECONDS else None
 
-        def _replace_driver(self, driver: Pod) -> Outcome:
-            """Evict a stale driver pod, but only once, as its replacement may lack the toleration too."""
-            if not self._record.driver:
-                return self._step(self._entering(self._node, Phase.DRAINING, driver=driver.uid))
-            message = f"driver pod {driver} to be replaced by one that tolerates {some(self._target.change.evicting)}"
-            evictions = drain.evictions(self._context, [driver]) if self._record.driver == driver.uid else []
-            return self._wait(Reason("DriverStale", message), evictions)
+    def _yield_to(rollout: NodeRollout, maintenance: Reason) -> Outcome:
+        """Do nothing while another controller works on the node."""
+        if rollout.has_failed:
+            awaited = obstacles.waiting_for(maintenance).message
+            return rollout.fail(Reason(maintenance.code, f"it has failed, and is {awaited}"))
+        return rollout.suspend_for(maintenance)
 
-        def _relabel(self) -> Outcome:
-            change, after = self._target.change, self._held(self._target.applied_to(self._node))
-            if change.repartitions:  # the state label would still say `success` of the last layout
-                labels = {key: value for key, value in after.labels.items() if key != self._target.vendor.state_label}
-                after = replace(after, labels=labels)
-            after = self._entering(
-                after,
-                Phase.APPLYING,
-                repartitioning=self._record.repartitioning or change.repartitions,
-                resharing=self._record.resharing or change.reshares,
-                switching=self._record.switching or bool(change.switched),
-            )
-            message = f"empty; applying {change}"
-            if watching := drain.watching(self._target, self._context.pods_on(self._node)):
-                message += f"; {named('pod', watching)} can reach its GPUs, and may need a restart"
-            return self._step(after, Reason("GpuChangeStarted", message), if_empty=True)
 
-        def _held(self, node: Node) -> Node:
-            """Return the node with the taint that backs its cordon, if its operator's pods can all start despite it."""
-            pods = self._context.pods_on(node)
-            operands = [pod for pod in pods if pod.operand_of is NVIDIA or pod.is_nfd]
-            is_tolerated = operands and all(pod.tolerates([HOLD_TAINT]) for pod in operands)
-            is_key_taken = any(taint.identity == HOLD_TAINT.identity for taint in node.taints)
-            if self._target.vendor is NVIDIA and is_tolerated and not is_key_taken:
-                return node.with_taint(HOLD_TAINT.identity, HOLD_TAINT)
-            return node
+    def _block(rollout: NodeRollout, reason: Reason) -> Outcome:
+        """Stop until a person has corrected something. Meanwhile only a node that has been changed stays cordoned."""
+        is_uncordon_denied = len(rollout.context.snapshot.denials.get(rollout.node.name, ())) > 1
+        step = rollout.abandon(reason) if rollout.is_unchanged else mend_cordon(rollout)
+        actions = step.actions if step and not is_uncordon_denied else ()
+        return Outcome(rollout.status._replace(state=State.BLOCKED, reason=reason, pods=()), actions, is_moving=False)
 
-        # After the node is relabelled
 
-        def _verify(self) -> Outcome:
-            node, vendor = self._node, self._target.vendor
-            layout, verdict = node.layout(vendor), node.verdict(vendor) if self._record.repartitioning else "success"
-            if verdict == "failed" and self._waited >= vendor.retry_seconds:
-                return self._fail(Reason("OperatorFailed", f"{self._operand} could not apply {layout}; see that pod's log"))
-            doing = "try again with" if verdict == "failed" else "apply"
-            working = Reason("OperatorWorking", f"{self._operand} to {doing} {layout}")
-            if verdict != "success" and not self._is_reverted_unanswered():
-                return self._wait(working)
-            if node.labels.get(names.PLUGIN_LABEL) == "paused-for-mig-change":
-                return self._unpause()
-            if self._record.tainted:  # without the taint the device plugin comes back, and finds the new devices
-                return self._step(self._entering(_untainted(self._node, self._target), Phase.SETTLING, tainted=False))
-            if (after := self._target.applied_to(node)) != node:  # the resources to come may depend on these edits
-                awaited = obstacles.awaited(self._context, node, self._target)
-                return self._wait(awaited) if awaited else self._step(self._entering(after, Phase.SETTLING))
-            if self._record.switching and self._context.seconds_since(self._record.since) < _NOTICE_SECONDS:
-                return self._waiting(Reason("OperatorWorking", "its operator to act on its new labels"))
-            if verdict != "success" and not evidence.shows_named_layout(node, vendor, self._target.pool):
-                return self._wait(working)
-            if awaited := self._unfollowed_switch() or self._missing_driver() or self._missing_gpus():
-                held = self._context.withheld_strategy(self._target.pool)
-                return self._suspend(held, is_moving=False) if held else self._wait(awaited)
-            if node.is_down:
-                return self._wait(obstacles.NOT_READY)
-            after = replace(uncordoned(self._node, self._target), canary=canary.record_for(self._context, node))
-            return self._step(after, Reason("GpuChangeDone", f"done; it offers {counted(node.resources)}"))
+    def _is_stranded(rollout: NodeRollout) -> bool:
+        """Return whether the node has been relabelled, shows no GPUs, and is not to be left to fail.
 
-        def _is_reverted_unanswered(self) -> bool:
-            """Return whether the node names its previous layout again, and its operator has been silent for a timeout.
+        It had GPUs when it was cordoned, unless an earlier release did that. The change may have cost it them, so it has
+        to fail and stop its pool, for as long as the pool asks for that change.
+        """
+        node, target = rollout.node, rollout.target
+        vendor = VENDORS.get(rollout.record.vendor, target.vendor)  # its pool may be another vendor's by now
+        if rollout.is_unchanged or obstacles.may_have_gpus(rollout.context, node, vendor):
+            return False
+        is_reverted = bool(target.change) or not target.pool
+        return is_reverted or node.stored_rollout.is_version_1
 
-            Its devices may then stand in for the operator's verdict.
-            """
-            node, vendor = self._node, self._target.vendor
-            if node.verdict(vendor) or node.layout(vendor) != self._record.previous:
-                return False
-            timeout = self._context.settings(self._target.governed_by).timeout
-            return self._record.phase is Phase.SETTLING or self._waited > timeout
 
-        def _unpause(self) -> Outcome:
-            """Restart a mig-manager that has left the operands paused, as it does if a revert follows a failure."""
-            managers = [pod for pod in self._context.pods_on(self._node) if pod.reads(MIG)]
-            stale = [pod for pod in managers if pod.started <= self._record.since.timestamp()]
-            awaited = Reason("OperandsPaused", f"a new {MIG.reader} pod to let the device plugin run again")
-            if evictions := drain.evictions(self._context, stale):
-                unasked = any(eviction.pod.uid not in self._context.snapshot.evictions for eviction in evictions)
-                return (self._waiting if unasked else self._wait)(awaited, evictions)
-            return self._wait(awaited)
+    def _give_back(rollout: NodeRollout) -> Outcome:
+        """Uncordon a relabelled node that has no GPUs, and take back the configs that no operator will apply."""
+        node, label, previous = rollout.node, rollout.target.vendor.layouts.label, rollout.record.previous
+        if node.maintenance:
+            return rollout.suspend_for(node.maintenance)
+        kept = node.owned.labels.keys() - {label, SHARING.label}
+        after = ownership.released(rollout.target.uncordoned(node), kept, node.taints)
+        if Aspect.LAYOUT in rollout.record.applied:
+            after = ownership.without(after, [label], ())
+            written = node.owned.labels.get(label)
+            if written and written.before == previous:
+                after = replace(after, labels={**after.labels, label: previous})
+        return rollout.write(after, Reason("GpuDrainAbandoned", "uncordoned unchanged: it shows no sign of GPUs"))
 
-        def _unfollowed_switch(self) -> Reason | None:
-            """Return what NVIDIA's operator has yet to do for the node's new labels, if anything."""
-            if not (self._record.switching and self._target.vendor is NVIDIA):
-                return None
-            labels, operator = self._node.labels, self._context.operators[NVIDIA]
-            pods = self._context.pods_on(self._node)
-            leaving = [pod for pod in pods if pod.is_driver and not operator.runs_driver(labels)]
-            if self._node.resources and operator.withdrawing(labels):
-                leaving += [pod for pod in pods if pod.reads(SHARING)]
-            if leaving:
-                return Reason("OperandsStopping", f"its operator to stop {named('pod', leaving)}")
-            owners = [driver["metadata"]["name"] for driver in operator.drivers_for(labels)]
-            if owners and labels.get(switches.DRIVER_OWNER) not in (None, *owners):
-                return Reason("DriverStale", f"its operator to hand it to NVIDIADriver {some(owners)}")
-            mode = labels.get(switches.CC_MODE)
-            if mode and labels.get(f"{switches.CC_MODE}.state", mode) != mode:
-                return Reason("OperatorWorking", f"its cc-manager pod to apply the mode {mode}")
+
+    def mend_cordon(rollout: NodeRollout) -> Outcome | None:
+        """Restore a lifted cordon, or record that it is someone else's before the API server forgets whose it is."""
+        node, record = rollout.node, rollout.record
+        if node.name in rollout.context.snapshot.denials:  # the next run tries again
             return None
-
-        def _missing_driver(self) -> Reason | None:
-            if self._record.switching:
-                operator = self._context.operators[self._target.vendor]
-                is_due = bool(operator.config) and operator.runs_driver(self._node.labels)
-            else:
-                is_due = bool(self._record.driver)
-            if not is_due:
-                return None
-            drivers = [pod for pod in self._context.pods_on(self._node) if pod.is_driver]
-            is_ready = any(pod.is_ready and not pod.is_terminating for pod in drivers)
-            return None if is_ready else Reason("DriverStale", "its driver pod to be ready")
-
-        def _may_offer_nothing(self) -> bool:
-            """Return whether the node's labels stop its device plugin, or leave it in no pool and without a driver pod."""
-            labels, operator = self._node.labels, self._context.operators[self._target.vendor]
-            lacks_driver = operator.vendor is NVIDIA and not operator.runs_driver(labels)
-            return bool(operator.withdrawing(labels)) or (lacks_driver and not self._target.pool)
-
-        def _missing_gpus(self) -> Reason | None:
-            """Return what the node does not offer yet, if anything.
-
-            Only resources prove it, as a state label may be stale.
-            """
-            node, pool, record = self._node, self._target.pool, self._record
-            offered, sharing = node.resources_of(self._target.vendor), self._target.labels.get(SHARING.label)
-            if record.switching and self._may_offer_nothing():
-                return None
-            is_changed = record.is_relabelled
-            is_exact = bool(record.resharing or sharing)
-            if pool and is_changed and not evidence.offers(node, pool, is_shared_by_gpugen=is_exact):
-                return Reason("ResourcesMissing", evidence.compared(node, pool))
-            # The config that a node gets back on leaving its pool may be MPS too, or be in a file that is not gpugen's.
-            configs = self._context.configs[SHARING]
-            config = sharing or node.labels.get(SHARING.label) or configs.default
-            is_known, wants_mps = not config or configs.will_have(config), bool(config and configs.starts_mps(config))
-            if record.resharing and is_known and node.runs_mps not in (None, wants_mps):
-                return Reason("MpsChanging", f"MPS to {'start' if wants_mps else 'stop'}")
-            if (is_changed or record.driver) and not offered:
-                return Reason("ResourcesMissing", "its GPUs to be offered again")
-            return None
-
-        # The outcomes
-
-        def _wait(self, awaited: Reason, actions: Sequence[Action] = ()) -> Outcome:
-            """Wait until the timeout. After it, a node that is unchanged is deferred, and any other fails."""
-            if self._waited <= self._context.settings(self._target.governed_by).timeout:
-                return self._waiting(awaited, actions)
-            if not self.is_unchanged:
-                failed = self._fail(_timed_out(awaited))
-                return failed if failed.actions else failed._replace(actions=actions)  # an eviction may still cure it
-            return self._time_out(f"waited too long for {awaited.message}")
-
-        def _time_out(self, why: str) -> Outcome:
-            message = f"uncordoned, as it {why}; it gets {self._target.change} once it is idle"
-            return self._defer(Reason("GpuDrainTimedOut", message))
-
-        def _defer(self, event: Reason) -> Outcome:
-            record = Progress(Phase.DEFERRED, self._context.now, awaiting=self._target.change.to_record())
-            return self._step(
-                replace(ownership.marked(uncordoned(self._node, self._target), {}, [DEFERRED_TAINT]), progress=record),
-                event,
-            )
-
-        def _waiting(self, awaited: Reason, actions: Sequence[Action] = ()) -> Outcome:
-            note = [Step(self._node, replace(self._node, wait=self._wait_record))] if self._is_note_due else []
-            return Outcome(self._ongoing._replace(reason=obstacles.waiting_for(awaited)), [*note, *actions])
-
-        def _suspend_for(self, maintenance: Reason) -> Outcome:
-            return self._suspend(obstacles.waiting_for(maintenance), is_moving=not self._node.has_failed_maintenance)
-
-        def _suspend(self, reason: Reason, *, is_moving: bool) -> Outcome:
-            """Wait, and do not count the time against the timeout."""
-            noted = replace(self._node, wait=self._last_note.suspended(self._context.now))
-            steps = [Step(self._node, noted)] if self._is_note_due else []
-            return Outcome(self._status._replace(reason=reason), steps, is_moving)
-
-        def _fail(self, cause: Reason) -> Outcome:
-            cure = "Repair the node, list it under its pool's `outOfService`, or revert the commit."
-            message = f"{cause.message.rstrip('.')}. It stays cordoned, and its pool's drains stop. {cure}"
-            status = self._status._replace(state=State.FAILED, reason=Reason(cause.code, message))
-            record = self._record._replace(phase=Phase.FAILED)
-            if self._record.phase is Phase.DRAINING:
-                record = record._replace(awaiting=self._target.change.to_record())
-            after = replace(self._node, progress=record)
-            steps = [Step(self._node, after, Reason("GpuChangeFailed", message))] if after != self._node else []
-            return Outcome(status, steps, is_moving=False)
-
-        def _step(self, after: Node, event: Reason | None = None, *, if_empty: bool = False) -> Outcome:
-            return Outcome(self._ongoing, [Step(self._node, after, event, needs_empty_node=if_empty)])
-
-        @property
-        def _ongoing(self) -> NodeStatus:
-            """The status of a node that is making progress. One that had failed no longer counts as such."""
-            state = State.DRAINING_AGAIN if self._target.change else State.VERIFYING
-            return self._status._replace(state=state) if self._status.state is State.FAILED else self._status
-
-        def _entering(self, node: Node, phase: Phase, **facts: Any) -> Node:
-            """Return the node in a new phase. The timeout starts afresh."""
-            record = self._record._replace(phase=phase, since=self._context.now, awaiting="", **facts)
-            return replace(node, progress=record, wait=Wait(self._context.now))
+        if node.is_cordoned:
+            is_newly_foreign = node.has_foreign_cordon and not record.cordoned
+            return rollout.write(replace(node, progress=record._replace(cordoned=True))) if is_newly_foreign else None
+        # If a person has lifted it, the new one is the agent's even if the first was not.
+        is_anothers = record.cordoned and _may_driver_uncordon(rollout)
+        after = replace(node, is_cordoned=True, progress=record._replace(cordoned=is_anothers))
+        event = Reason("GpuCordonRestored", "cordoned again, as its change is not finished")
+        # The scheduler may have chosen the node meanwhile, so a drain starts afresh.
+        if record.step is Step.DRAIN or record.change:
+            return rollout.enter(Step.DRAIN, after, event, cordoned=is_anothers)
+        return rollout.write(after, event)
 
 
-    def _timed_out(awaited: Reason) -> Reason:
-        return Reason("TimedOut", f"it waited too long for {awaited.message}")
-
-
-    def _untainted(node: Node, target: Target) -> Node:
-        taint = target.vendor.repartition_taint
-        return node.with_taint(taint.identity, None) if taint and node.rollout and node.rollout.tainted else node
-
-
-    def uncordoned(node: Node, target: Target) -> Node:
-        """Return the node as it is after its rollout. A cordon that is someone else's stays."""
-        is_anothers = node.has_foreign_cordon or bool(node.rollout and node.rollout.cordoned)
-        stays = node.is_cordoned and (is_anothers or node.keeps_cordon)
-        taints = tuple(taint for taint in _untainted(node, target).taints if taint != HOLD_TAINT)
-        return replace(node, taints=taints, is_cordoned=stays, progress=None, wait=None)
+    def _may_driver_uncordon(rollout: NodeRollout) -> bool:
+        """Return whether a driver pod lifts any cordon as it starts. NVIDIA's does if the operator upgrades none."""
+        operator = rollout.context.operators[NVIDIA]
+        if rollout.target.vendor is not NVIDIA or dig(operator.config, "spec", "driver", "enabled") is False:
+            return False
+        return not operator.upgrades_driver
 ---
 apiVersion: v1
 kind: ConfigMap
 metadata:
   name: "gpugen-core-vendors"
   labels: {gpugen/part: program}
-  annotations:
-    argocd.argoproj.io/sync-options: Prune=false
-    argocd.argoproj.io/compare-options: IgnoreExtraneous
 data:
   "__init__.py": |
-    """What differs between NVIDIA's and AMD's GPU operators."""
+    """What differs between NVIDIA's and AMD's GPU operators. `Vendor.read` says what is on a node."""
+
+    from .amd import AMD, DCM
+    from .files import ConfigFile
+    from .nvidia import DRIVERS, MIG, NVIDIA, SHARING, is_mps
+    from .vendor import Gpus, Vendor
+
+    __all__ = ["AMD", "DCM", "DRIVERS", "MIG", "NVIDIA", "SHARING", "ConfigFile", "Gpus", "Vendor", "is_mps"]
+
+    VENDORS: dict[str, Vendor] = {vendor.name: vendor for vendor in (NVIDIA, AMD)}
+    CONFIG_FILES = (MIG, SHARING, DCM)
+  "amd.py": |
+    """AMD's GPU operator, and the labels of its node labeller."""
+
+    from ..kube import names
+    from ..kube.nodes import Node
+    from ..kube.taints import DCM_TAINT
+    from .files import ConfigFile, OneFile
+    from .vendor import WHOLE, Gpus, Vendor, counted_by
+
+    _MOST_GPUS = 16
+    """A greater count can only be one of logical devices."""
+
+
+    class Amd(Vendor):
+        def resource_name(self, size: str, strategy: str) -> str:
+            """Return the resource for a mode such as `cpx_nps4`. Only a model that has no modes is `whole`."""
+            return names.AMD_GPU if strategy != "mixed" or size == WHOLE else f"amd.com/{size}"
+
+        def size_of(self, resource: str) -> str | None:
+            return None if resource == names.AMD_GPU else resource.removeprefix("amd.com/")
+
+        def _read(self, node: Node) -> Gpus:
+            device_id = label(node, "device-id")
+            # The labeller counts device ids in sysfs, where a GPU's further partitions have none.
+            count = counted_by(node.labels, f"beta.amd.com/gpu.device-id.{device_id}")
+            state, mode = node.labels.get(names.DCM_STATE_LABEL), label(node, "mode")
+            return Gpus(
+                is_present=self._is_present(node),
+                product=label(node, "product-name"),
+                count=count if count and count <= _MOST_GPUS else None,
+                shape=label(node, "compute-memory-partition") or None,
+                resources=self._own(node.resources),
+                capacity=self._own(node.capacity),
+                layout=node.labels.get(names.DCM_LABEL) or None,
+                verdict="failed" if state == "failure" else state,
+                vm_workload=mode if mode in ("pf-passthrough", "vf-passthrough") else None,
+                device_id=device_id.upper().removeprefix("0X"),
+            )
+
+
+    DCM = ConfigFile(
+        name="dcm",
+        vendor="amd",
+        label=names.DCM_LABEL,
+        config_map=names.DCM_CONFIG_MAP,
+        reference=("spec", "configManager", "config", "name"),
+        reader="device-config-manager",
+        format=OneFile("config.json", "gpu-config-profiles"),
+        is_reapplied=True,
+        is_read_on_demand=True,
+    )
+    AMD = Amd(
+        name="amd",
+        operator_kind=("amd.com/v1alpha1", "DeviceConfig", "deviceconfigs"),
+        is_namespaced=True,
+        layouts=DCM,
+        sharing=None,
+        state_label=names.DCM_STATE_LABEL,
+        whole_layout="spx-nps1-{gpus}",
+        strategy_field=("spec", "devicePlugin", "devicePluginArguments", "resource_naming_strategy"),
+        strategy_key="amd.resourceNaming",
+        default_strategy="single",
+        plugin_switch=("spec", "devicePlugin", "enableDevicePlugin"),
+        presence_labels=(
+            *(f"{prefix}amd.com/gpu.{kind}" for prefix in ("", "beta.") for kind in ("device-id", "product-name")),
+            *(f"feature.node.kubernetes.io/amd-{kind}" for kind in ("gpu", "vgpu")),
+        ),
+        toleration_fields=(
+            ("spec", "driver", "tolerations"),
+            ("spec", "configManager", "configManagerTolerations"),
+            ("spec", "devicePlugin", "devicePluginTolerations"),
+            ("spec", "devicePlugin", "nodeLabellerTolerations"),
+            ("spec", "metricsExporter", "tolerations"),
+            ("spec", "testRunner", "tolerations"),
+        ),
+        repartition_taint=DCM_TAINT,
+        retry_seconds=2100,  # DCM tries again for 30 minutes, and its last attempt may take five
+        work_seconds=360,  # DCM gives a driver reload five minutes
+    )
+
+
+    def label(node: Node, kind: str) -> str:
+        """Return one of the node labeller's labels, under its present name or its earlier one. Empty if it is absent."""
+        return node.labels.get(f"amd.com/gpu.{kind}") or node.labels.get(f"beta.amd.com/gpu.{kind}", "")
+  "files.py": |
+    """The ConfigMaps of named configs that the operators read, and the two ways in which they hold their entries."""
 
     import json
-    import re
     from typing import Any, NamedTuple
 
     from ..kube import names
-    from ..kube.documents import Json, Path, Ref
+    from ..kube.documents import Json, Path
+    from ..kube.pods import Pod
     from ..kube.reasons import Refused
-    from ..kube.taints import DCM_TAINT, NVIDIA_TAINT, Taint
 
 
     class OneFile(NamedTuple):
@@ -7103,8 +8726,8 @@ data:
             try:
                 return self.wanted(json.loads(config_map.get("data", {}).get(self.file, "{}")))
             except (ValueError, TypeError, AttributeError):
-                message = f"{config_map['metadata']['name']} is no longer the JSON that the agent wrote. Undo the edit."
-                raise Refused("ConfigDamaged", message) from None
+                problem = f"{config_map['metadata']['name']} is no longer the JSON that the agent wrote"
+                raise Refused("ConfigDamaged", problem, "undo the edit") from None
 
         def write(self, config_map: Json, entries: Json, wanted: Json) -> None:
             data = config_map.setdefault("data", {})
@@ -7140,6 +8763,7 @@ data:
         """A ConfigMap of named configs. A node picks one with a label."""
 
         name: str
+        vendor: str
         label: str
         config_map: str
         """The name of gpugen's own."""
@@ -7157,47 +8781,66 @@ data:
         is_read_on_demand: bool = False
         """Whether the operator runs the reader only once it is told to."""
 
+        def is_read_by(self, pod: Pod) -> bool:
+            """Return whether the pod is the operand that applies this file's configs. A release may lend NFD its name."""
+            return pod.operand_of == self.vendor and self.reader in pod.app and not pod.is_nfd
+  "nvidia.py": |
+    """NVIDIA's GPU operator, and the labels of its GPU Feature Discovery."""
 
-    class Vendor(NamedTuple):
-        name: str
-        operator_kind: tuple[str, str, str]
-        """The API version, kind and resource of the operator's own object."""
-        is_namespaced: bool
-        layouts: ConfigFile
-        sharing: ConfigFile | None
-        state_label: str
-        """Where the operator reports on the last layout that it tried."""
-        whole_layout: str
-        """The name of the layout of whole GPUs, given `gpus`."""
-        strategy_field: Path
-        strategy_key: str
-        """The inventory's key for that field."""
-        default_strategy: str
-        """What holds if that field is absent."""
-        plugin_switch: Path
-        """The operator's field that turns its device plugin off when false."""
-        tolerated: tuple[Taint, ...] = ()
-        """The taints that the operands tolerate until the operator's object lists tolerations of its own."""
-        repartition_taint: Taint | None = None
-        """A taint that must stop the operands before the GPUs are repartitioned."""
-        retry_seconds: int = 0
-        """How long the operator may report a failure and still succeed by itself."""
-        work_seconds: int = 0
-        """How long to let the operator finish one layout before the node is given another."""
+    import re
+    from collections.abc import Mapping
 
-        def __str__(self) -> str:
-            return self.name
+    from ..kube import drivers, names
+    from ..kube.documents import Ref
+    from ..kube.nodes import Node
+    from ..kube.taints import NVIDIA_TAINT
+    from .files import ConfigFile, OneFile, OneKeyEach
+    from .vendor import WHOLE, Gpus, Vendor, counted_by
 
-        def operator(self, name: str, namespace: str) -> Ref:
-            return Ref(*self.operator_kind, name, namespace if self.is_namespaced else "")
+    MIG_PREFIX = "nvidia.com/mig-"
+    MIG_CAPABLE = "nvidia.com/mig.capable"
+    OPERANDS = names.DEPLOY_PREFIX + "operands"
+    _PRODUCT = re.compile(r"(.*?)(?:-MIG-(.+?))?(?:-SHARED)?", re.DOTALL)
+    _VM_OPERANDS = {"vfio-manager": "vm-passthrough", "vgpu-manager": "vm-vgpu"}
 
-        @property
-        def files(self) -> tuple[ConfigFile, ...]:
-            return (self.layouts, self.sharing) if self.sharing else (self.layouts,)
+
+    class Nvidia(Vendor):
+        def resource_name(self, size: str, strategy: str) -> str:
+            if strategy != "mixed" or size == WHOLE:
+                return names.NVIDIA_GPU
+            return MIG_PREFIX + size.replace("+", ".")
+
+        def size_of(self, resource: str) -> str | None:
+            return resource.removesuffix(".shared").partition(MIG_PREFIX)[2] or None
+
+        def _read(self, node: Node) -> Gpus:
+            labels = node.labels
+            product, shape = _product_and_shape(labels.get(names.PRODUCT_LABEL, ""))
+            slices = _slices(labels)
+            resources = self._own(node.resources)
+            return Gpus(
+                is_present=self._is_present(node),
+                product=product,
+                count=counted_by(labels, "nvidia.com/gpu.count"),
+                shape=shape,
+                resources=resources,
+                capacity=self._own(node.capacity),
+                layout=labels.get(names.MIG_LABEL) or None,
+                verdict=labels.get(names.MIG_STATE_LABEL),
+                vm_workload=_vm_workload(node),
+                slices=slices,
+                replicas=_replicas(labels, [names.NVIDIA_GPU, *resources, *(MIG_PREFIX + name for name in slices)]),
+                sharing=labels.get(names.SHARING_LABEL) or None,
+                runs_mps=_runs_mps(labels),
+                driver=drivers.version_in(labels.get(drivers.VERSION_LABEL)),
+                lacks_mig=labels.get(MIG_CAPABLE) == "false",
+                is_plugin_off=not runs(labels, names.PLUGIN_LABEL),
+            )
 
 
     MIG = ConfigFile(
         name="mig",
+        vendor="nvidia",
         label=names.MIG_LABEL,
         config_map=names.MIG_CONFIG_MAP,
         reference=("spec", "migManager", "config", "name"),
@@ -7207,6 +8850,7 @@ data:
     )
     SHARING = ConfigFile(
         name="sharing",
+        vendor="nvidia",
         label=names.SHARING_LABEL,
         config_map=names.SHARING_CONFIG_MAP,
         reference=("spec", "devicePlugin", "config", "name"),
@@ -7214,17 +8858,7 @@ data:
         format=OneKeyEach(),
         default=("spec", "devicePlugin", "config", "default"),
     )
-    DCM = ConfigFile(
-        name="dcm",
-        label=names.DCM_LABEL,
-        config_map=names.DCM_CONFIG_MAP,
-        reference=("spec", "configManager", "config", "name"),
-        reader="device-config-manager",
-        format=OneFile("config.json", "gpu-config-profiles"),
-        is_reapplied=True,
-        is_read_on_demand=True,
-    )
-    NVIDIA = Vendor(
+    NVIDIA = Nvidia(
         name="nvidia",
         operator_kind=("nvidia.com/v1", "ClusterPolicy", "clusterpolicies"),
         is_namespaced=False,
@@ -7236,48 +8870,107 @@ data:
         strategy_key="nvidia.migStrategy",
         default_strategy="none",
         plugin_switch=("spec", "devicePlugin", "enabled"),
+        presence_labels=(names.PRODUCT_LABEL, "nvidia.com/gpu.present"),
+        toleration_fields=(("spec", "daemonsets", "tolerations"),),
         tolerated=(NVIDIA_TAINT,),
         work_seconds=1200,  # a change of MIG mode may reboot the node
     )
-    AMD = Vendor(
-        name="amd",
-        operator_kind=("amd.com/v1alpha1", "DeviceConfig", "deviceconfigs"),
-        is_namespaced=True,
-        layouts=DCM,
-        sharing=None,
-        state_label=names.DCM_STATE_LABEL,
-        whole_layout="spx-nps1-{gpus}",
-        strategy_field=("spec", "devicePlugin", "devicePluginArguments", "resource_naming_strategy"),
-        strategy_key="amd.resourceNaming",
-        default_strategy="single",
-        plugin_switch=("spec", "devicePlugin", "enableDevicePlugin"),
-        repartition_taint=DCM_TAINT,
-        retry_seconds=2100,  # DCM tries again for 30 minutes, and its last attempt may take five
-        work_seconds=360,  # DCM gives a driver reload five minutes
-    )
-    VENDORS = {vendor.name: vendor for vendor in (NVIDIA, AMD)}
-    CONFIG_FILES = (MIG, SHARING, DCM)
     DRIVERS = Ref("nvidia.com/v1alpha1", "NVIDIADriver", "nvidiadrivers", "")
     """The objects from which NVIDIA's driver pods take their tolerations, if the ClusterPolicy says so."""
 
-    _GPU_RESOURCE = re.compile(r"(nvidia)\.com/(?:gpu|mig-.*)(?:\.shared)?|(amd)\.com/(?:gpu|[a-z]px_nps\d)")
-    _VM_RESOURCE = re.compile(r"(nvidia)\.com/(?:[A-Z].*|pgpu)|(amd)\.com/gpu_[pv]f")
 
-
-    def vendor_of(resource: str) -> str | None:
-        """Return whose GPU a resource is, or None if it is no GPU. Network cards, for one, use `nvidia.com` too."""
-        match = _GPU_RESOURCE.fullmatch(resource)
-        return (match[1] or match[2]) if match else None
-
-
-    def vendor_of_vm_device(resource: str) -> str | None:
-        """Return whose GPU a virtual machine gets by this resource, if any. NVIDIA's are named after the model."""
-        match = _VM_RESOURCE.fullmatch(resource)
-        return (match[1] or match[2]) if match else None
+    def model_of(product: str) -> str:
+        """Return a product label without the prefix that old drivers omit, or the endings that MIG and sharing add."""
+        return _product_and_shape(product)[0].upper().removeprefix("NVIDIA-")
 
 
     def is_mps(sharing_name: str | None) -> bool:
         return bool(sharing_name and sharing_name.startswith("mps-"))
+
+
+    def is_off(labels: Mapping[str, str], key: str) -> bool:
+        """Return whether this label turns one operand off. The operator fills in an absent one, and ends its own pauses."""
+        value = labels.get(key, "true")
+        return key.startswith(names.DEPLOY_PREFIX) and key != OPERANDS and value != "true" and "paused-for" not in value
+
+
+    def runs(labels: Mapping[str, str], key: str) -> bool:
+        """Return whether neither an operand's own label, nor that of all operands, turns it off."""
+        return labels.get(OPERANDS) != "false" and not is_off(labels, key)
+
+
+    def stopping(labels: Mapping[str, str], *operands: str) -> list[str]:
+        """Return the labels that keep any of these operands, given by their own labels, off a node."""
+        keys = [OPERANDS] if labels.get(OPERANDS) == "false" else []
+        keys += [names.WORKLOAD_LABEL] if labels.get(names.WORKLOAD_LABEL) in names.VM_WORKLOADS else []
+        return [*keys, *(key for key in operands if is_off(labels, key))]
+
+
+    def _product_and_shape(label: str) -> tuple[str, str | None]:
+        match = _PRODUCT.fullmatch(label)
+        return (match[1], match[2]) if match else (label, None)
+
+
+    def _slices(labels: Mapping[str, str]) -> dict[str, int]:
+        keys = sorted(key for key in labels if key.startswith(MIG_PREFIX) and key.endswith(".count"))
+        counts = {key.removeprefix(MIG_PREFIX).removesuffix(".count"): counted_by(labels, key) for key in keys}
+        return {profile: count for profile, count in counts.items() if count}
+
+
+    def _replicas(labels: Mapping[str, str], resources: list[str]) -> dict[str, int]:
+        unshared = (name.removesuffix(".shared") for name in resources)
+        counts = {name: counted_by(labels, f"{name}.replicas") for name in unshared}
+        return {name: count for name, count in counts.items() if count is not None}
+
+
+    def _runs_mps(labels: Mapping[str, str]) -> bool | None:
+        reported = {labels.get("nvidia.com/mps.capable"), labels.get("nvidia.com/gpu.sharing-strategy")}
+        return None if reported == {None} else bool(reported & {"true", "mps"})
+
+
+    def _vm_workload(node: Node) -> str | None:
+        """Return the workload that the node names, or else the default that its operands show, if that is for VMs."""
+        # Without sandbox workloads in the ClusterPolicy, the operator ignores the label and starts its device plugin.
+        if node.resources or node.labels.get(names.PLUGIN_LABEL) == "true":
+            return None
+        shown = (kind for operand, kind in _VM_OPERANDS.items() if node.labels.get(names.DEPLOY_PREFIX + operand) == "true")
+        workload = node.labels.get(names.WORKLOAD_LABEL, next(shown, None))
+        return workload if workload in names.VM_WORKLOADS else None
+  "plugin.py": |
+    """NVIDIA's device plugin, installed by its own Helm chart and without the operator.
+
+    Its DaemonSet is read as the ClusterPolicy that would give the same plugin, so nothing else has to tell the two apart.
+    """
+
+    from ..kube.documents import Json, Ref, dig, put
+    from .nvidia import NVIDIA, SHARING
+
+    DAEMON_SETS = Ref("apps/v1", "DaemonSet", "daemonsets", "")
+    _ABSENT = ("driver", "toolkit", "migManager", "ccManager")
+
+
+    def is_plugin(daemon_set: Json) -> bool:
+        """Return whether this is the plugin's own DaemonSet. The chart has others, for discovery and for MPS."""
+        containers = dig(daemon_set, "spec", "template", "spec", "containers") or ()
+        is_of_chart = "helm.sh/chart" in (dig(daemon_set, "metadata", "labels") or ())
+        return is_of_chart and any(container.get("name") == "nvidia-device-plugin-ctr" for container in containers)
+
+
+    def as_policy(daemon_set: Json) -> Json:
+        """Return the DaemonSet's metadata, with the ClusterPolicy's fields for its settings."""
+        pod = dig(daemon_set, "spec", "template", "spec") or {}
+        variables = [each for container in pod.get("containers", ()) for each in container.get("env", ())]
+        environment = {each.get("name"): each.get("value") for each in variables}
+        mounted = {volume.get("name"): dig(volume, "configMap", "name") for volume in pod.get("volumes", ())}
+        policy: Json = {
+            "metadata": daemon_set["metadata"],
+            "spec": {component: {"enabled": False} for component in _ABSENT},
+        }
+        put(policy, NVIDIA.toleration_fields[0], pod.get("tolerations"))
+        put(policy, NVIDIA.strategy_field, environment.get("MIG_STRATEGY"))
+        put(policy, SHARING.reference, mounted.get("available-configs"))
+        put(policy, SHARING.default, environment.get("DEFAULT_CONFIG") or None)
+        return policy
   "switches.py": |
     """The node labels that the GPU operators act on, by starting, stopping or replacing their pods.
 
@@ -7291,32 +8984,45 @@ data:
 
     from ..kube import names
     from ..kube.documents import Json, Path, Ref, dig
-    from . import AMD, DRIVERS, Vendor
+    from .amd import AMD
+    from .nvidia import DRIVERS, MIG_CAPABLE, OPERANDS, is_off, stopping
+    from .vendor import Vendor
 
-    OPERANDS = names.DEPLOY_PREFIX + "operands"
     DRIVER = names.DEPLOY_PREFIX + "driver"
     MIG_MANAGER = names.DEPLOY_PREFIX + "mig-manager"
     VALIDATOR = names.DEPLOY_PREFIX + "operator-validator"
     DISCOVERY = names.DEPLOY_PREFIX + "gpu-feature-discovery"
     CC_MODE = "nvidia.com/cc.mode"
-    DRIVER_OWNER = "nvidia.com/gpu-operator.driver.owner"
-    """Where the operator notes which NVIDIADriver a node has, from 26.7."""
+    _VGPU_CONFIG = "nvidia.com/vgpu.config"
     DEVICE_CONFIG = AMD.operator_kind[1]
 
     FOR_MIG = (MIG_MANAGER, VALIDATOR, DISCOVERY)
     """The operands without which a MIG layout is not applied, or not reported."""
+    FOR_DRIVER = (DRIVER, VALIDATOR, DISCOVERY, names.PLUGIN_LABEL)
+    """The operands without which a driver is not installed, or not seen to work."""
     _HARMLESS = {
         VALIDATOR,
         DISCOVERY,
-        *(names.DEPLOY_PREFIX + name for name in ("dcgm", "dcgm-exporter", "node-status-exporter")),
+        *(names.DEPLOY_PREFIX + name for name in ("dcgm", "dcgm-exporter", "node-status-exporter", "nvsm")),
     }
     """The operands that no running pod depends on. The label of any other is a switch."""
-    _COMPONENTS = {DRIVER: "driver", names.DEPLOY_PREFIX + "container-toolkit": "toolkit"}
-    """The operands that a host may bring itself, each with the part of the ClusterPolicy that then disables it."""
+    _COMPONENTS = {
+        DRIVER: "driver",
+        names.DEPLOY_PREFIX + "container-toolkit": "toolkit",
+        MIG_MANAGER: "migManager",
+        CC_MODE: "ccManager",
+    }
+    """The part of the ClusterPolicy that can disable the operand which acts on each label."""
+    _FOR_VMS = {
+        _VGPU_CONFIG,
+        *(names.DEPLOY_PREFIX + name for name in ("vfio-manager", "vgpu-manager", "vgpu-device-manager")),
+        *(names.DEPLOY_PREFIX + name for name in ("sandbox-device-plugin", "sandbox-validator")),
+    }
+    """The labels whose operands run only on a node for virtual machines."""
     _MODES: Mapping[str, tuple[Path, str | None]] = {
         names.WORKLOAD_LABEL: (("spec", "sandboxWorkloads", "defaultWorkload"), "container"),
         CC_MODE: (("spec", "ccManager", "defaultMode"), None),
-        "nvidia.com/vgpu.config": (("spec", "vgpuDeviceManager", "config", "default"), "default"),
+        _VGPU_CONFIG: (("spec", "vgpuDeviceManager", "config", "default"), "default"),
     }
     """The labels that reset the GPUs, each with the ClusterPolicy's field for nodes without it, and its default."""
 
@@ -7337,12 +9043,11 @@ data:
             """Return whether some value of this label could harm a running pod."""
             if self.vendor is AMD:
                 return key in self._selector
-            if key == DRIVER and self.drivers:
+            if any(key == DRIVER or key in _node_selector(driver) for driver in self.drivers):
                 return True
-            if key.startswith(names.DEPLOY_PREFIX):
-                is_disabled = key in _COMPONENTS and dig(self.config, "spec", _COMPONENTS[key], "enabled") is False
-                return not (key in _HARMLESS or is_disabled)
-            return key in _MODES or any(key in _node_selector(driver) for driver in self.drivers)
+            if key in _COMPONENTS:
+                return dig(self.config, "spec", _COMPONENTS[key], "enabled") is not False
+            return key in _MODES or (key.startswith(names.DEPLOY_PREFIX) and key not in _HARMLESS)
 
         def switches(self, labels: Mapping[str, str]) -> Switches:
             """Return the switches of a node with these labels."""
@@ -7351,18 +9056,21 @@ data:
                 return frozenset([(DEVICE_CONFIG, dig(self.config, "metadata", "name"))] if is_selected else ())
             if labels.get(OPERANDS) == "false":  # no pod is left that would act on another label
                 return frozenset([(OPERANDS, "false")])
-            found = {key: labels[key] for key in _MODES if key in labels and labels[key] != self._default(key)}
-            if labels.get(names.WORKLOAD_LABEL) not in names.VM_WORKLOADS:  # or the operator deletes these labels
-                found |= {key: labels[key] for key in labels if is_off(labels, key) and self.acts_on(key)}
+            overruling = [key for key in _MODES if key in labels and labels[key] != self._default(key)]
+            overruling += [key for key in labels if is_off(labels, key)]
+            found = {key: labels[key] for key in overruling if self.acts_on(key) and self._concerns(key, labels)}
             if drivers := self.drivers_for(labels):
                 found[DRIVERS.kind] = " and ".join(sorted(driver["metadata"]["name"] for driver in drivers))
             return frozenset(found.items())
 
         def drivers_for(self, labels: Mapping[str, str]) -> list[Json]:
             """Return the NVIDIADrivers that select a node with these labels, or else the default one."""
-            defaults = [driver for driver in self.drivers if dig(driver, "spec", "default")]
-            others = (driver for driver in self.drivers if driver not in defaults)
-            return [driver for driver in others if _node_selector(driver).items() <= labels.items()] or defaults
+            return self.selecting(labels) or [driver for driver in self.drivers if dig(driver, "spec", "default")]
+
+        def selecting(self, labels: Mapping[str, str]) -> list[Json]:
+            """Return the NVIDIADrivers, other than the default, that select a node with these labels."""
+            others = (driver for driver in self.drivers if not dig(driver, "spec", "default"))
+            return [driver for driver in others if _node_selector(driver).items() <= labels.items()]
 
         def withdrawing(self, labels: Mapping[str, str]) -> list[str]:
             """Return the labels for whose value, or absence, the operator offers pods none of a node's GPUs."""
@@ -7375,11 +9083,43 @@ data:
             """Return whether NVIDIA's operator runs a driver pod on a node with these labels."""
             if self.vendor is AMD or stopping(labels, DRIVER) or not self.acts_on(DRIVER):
                 return False
-            return bool(self.drivers_for(labels)) or not dig(self.config, "spec", "driver", "useNvidiaDriverCRD")
+            return bool(self.drivers_for(labels)) or not self.uses_driver_objects
+
+        @property
+        def uses_driver_objects(self) -> bool:
+            """Whether NVIDIADrivers describe the driver pods, in place of the ClusterPolicy."""
+            return bool(dig(self.config, "spec", "driver", "useNvidiaDriverCRD"))
+
+        @property
+        def ignores_workload_label(self) -> bool:
+            """Whether it is known to give no GPUs to virtual machines."""
+            return bool(self.config) and not dig(self.config, "spec", "sandboxWorkloads", "enabled")
+
+        @property
+        def upgrades_driver(self) -> bool:
+            """Whether NVIDIA's operator replaces outdated driver pods. It never does with sandbox workloads."""
+            return bool(dig(self.config, "spec", "driver", "upgradePolicy", "autoUpgrade")) and self.ignores_workload_label
+
+        @property
+        def lacks_mig_manager(self) -> bool:
+            return dig(self.config, "spec", "migManager", "enabled") is False
+
+        @property
+        def lacks_device_plugin(self) -> bool:
+            return dig(self.config, *self.vendor.plugin_switch) is False
 
         @property
         def _selector(self) -> Mapping[str, str]:
             return dig(self.config, "spec", "selector") or {}
+
+        def _concerns(self, key: str, labels: Mapping[str, str]) -> bool:
+            """Return whether the operand that acts on this label is one for the node's workload and GPUs."""
+            workload = labels.get(names.WORKLOAD_LABEL)
+            if key in _FOR_VMS:
+                return (workload or self._default(names.WORKLOAD_LABEL)) in names.VM_WORKLOADS
+            if key == MIG_MANAGER and labels.get(MIG_CAPABLE) == "false":
+                return False
+            return key in _MODES or workload not in names.VM_WORKLOADS
 
         def _default(self, key: str) -> str | None:
             field, default = _MODES[key]
@@ -7392,19 +9132,6 @@ data:
         return {
             vendor: Operator(vendor, objects.get(ref), () if vendor is AMD else drivers) for vendor, ref in refs.items()
         }
-
-
-    def is_off(labels: Mapping[str, str], key: str) -> bool:
-        """Return whether this label turns one operand off. The operator fills in an absent one, and ends its own pauses."""
-        value = labels.get(key, "true")
-        return key.startswith(names.DEPLOY_PREFIX) and key != OPERANDS and value != "true" and "paused-for" not in value
-
-
-    def stopping(labels: Mapping[str, str], *operands: str) -> list[str]:
-        """Return the labels that keep any of these operands, given by their own labels, off a node."""
-        keys = [OPERANDS] if labels.get(OPERANDS) == "false" else []
-        keys += [names.WORKLOAD_LABEL] if labels.get(names.WORKLOAD_LABEL) in names.VM_WORKLOADS else []
-        return [*keys, *(key for key in operands if is_off(labels, key))]
 
 
     def changed(before: Switches, after: Switches) -> tuple[tuple[str, str | None], ...]:
@@ -7421,12 +9148,147 @@ data:
         return tuple((key, new.get(key)) for key in sorted(old | new) if harms(key))
 
 
-    def described(key: str, value: str | None) -> str:
-        """Return a phrase for a switch's new value."""
-        if key in (DRIVERS.kind, DEVICE_CONFIG):
-            return f"{key} {value}" if value else f"no {key}"
-        return f"label {key} back to its default" if value is None else f"label {key}={value}"
-
-
     def _node_selector(driver: Json) -> Mapping[str, str]:
         return dig(driver, "spec", "nodeSelector") or {}
+  "vendor.py": |
+    """What gpugen needs to know of a GPU vendor, and what a vendor reads from a node."""
+
+    from abc import ABC, abstractmethod
+    from collections.abc import Mapping
+    from dataclasses import dataclass, field
+
+    from ..kube.documents import Path, Ref
+    from ..kube.nodes import Node
+    from ..kube.taints import Taint
+    from .files import ConfigFile
+
+    WHOLE = "whole"
+    """The size of a GPU that is not divided. The other sizes are MIG profiles and AMD's modes."""
+
+
+    @dataclass(frozen=True, kw_only=True, slots=True)
+    class Gpus:
+        """What a node's labels and resources say of one vendor's GPUs. Like nodes give equal values."""
+
+        is_present: bool
+        """Whether discovery or a device plugin has found any."""
+        product: str
+        """The product label, without the endings that MIG and sharing add. Empty until discovery has run."""
+        count: int | None
+        """The cards that discovery counts. NVIDIA's counts instances instead if there is a `shape`."""
+        shape: str | None
+        """The one MIG profile or AMD mode that the labels report. `INVALID` if strategy single finds several profiles."""
+        resources: Mapping[str, int] = field(hash=False)
+        """What pods can have."""
+        capacity: Mapping[str, int] = field(hash=False)
+        """The same, counting unhealthy devices too."""
+        layout: str | None
+        """The MIG config or AMD profile that the node names."""
+        verdict: str | None
+        """The operator's word on the last layout that it tried, which may not be the one named now."""
+        vm_workload: str | None
+        """How the operator gives the GPUs to virtual machines. Such a node is healthy, and offers pods none."""
+        slices: Mapping[str, int] = field(default_factory=dict, hash=False)
+        """The MIG instances by profile, under strategy mixed. Their labels outlast a restarting device plugin."""
+        replicas: Mapping[str, int] = field(default_factory=dict, hash=False)
+        """By resource, where a label says. 0 means that the node has no such device."""
+        sharing: str | None = None
+        """The sharing config that the node names."""
+        runs_mps: bool | None = None
+        """None if no label says."""
+        lacks_mig: bool = False
+        is_plugin_off: bool = False
+        """Whether a label keeps the operator's device plugin off the node."""
+        driver: str | None = None
+        """The version of NVIDIA's driver that discovery last found."""
+        device_id: str = ""
+        """The PCI id, where discovery reports it, as in `74A1`."""
+
+        @property
+        def devices(self) -> dict[str, float]:
+            """The resources before sharing multiplied and renamed them. A share that is unhealthy leaves a fraction."""
+            return self.unshared(self.resources)
+
+        @property
+        def is_divided(self) -> bool:
+            """Whether the labels report MIG instances, or an AMD mode other than that of whole GPUs."""
+            return bool(self.slices) or self.shape not in (None, "spx_nps1")
+
+        def unshared(self, resources: Mapping[str, int]) -> dict[str, float]:
+            """Return the devices that these amounts of the node's resources stand for."""
+            amounts = {name.removesuffix(".shared"): amount for name, amount in resources.items()}
+            return {name: amount / (self.replicas.get(name) or 1) for name, amount in amounts.items()}
+
+
+    @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+    class Vendor(ABC):
+        name: str
+        operator_kind: tuple[str, str, str]
+        """The API version, kind and resource of the operator's own object."""
+        is_namespaced: bool
+        layouts: ConfigFile
+        sharing: ConfigFile | None
+        state_label: str
+        """Where the operator reports on the last layout that it tried."""
+        whole_layout: str
+        """The name of the layout of whole GPUs, given `gpus`."""
+        strategy_field: Path
+        strategy_key: str
+        """The inventory's key for that field."""
+        default_strategy: str
+        """What holds if that field is absent."""
+        plugin_switch: Path
+        """The operator's field that turns its device plugin off when false."""
+        presence_labels: tuple[str, ...]
+        """The labels that discovery puts on a node with the vendor's GPUs."""
+        toleration_fields: tuple[Path, ...]
+        """The operator's lists of tolerations, the driver's first. An operand without one skips a tainted pool."""
+        tolerated: tuple[Taint, ...] = ()
+        """The taints that the operands tolerate until the operator's object lists tolerations of its own."""
+        repartition_taint: Taint | None = None
+        """A taint that must stop the operands before the GPUs are repartitioned."""
+        retry_seconds: int = 0
+        """How long the operator may report a failure and still succeed by itself."""
+        work_seconds: int = 0
+        """How long to let the operator finish one layout before the node is given another."""
+
+        def __str__(self) -> str:
+            return self.name
+
+        def operator(self, name: str, namespace: str) -> Ref:
+            return Ref(*self.operator_kind, name, namespace if self.is_namespaced else "")
+
+        @property
+        def files(self) -> tuple[ConfigFile, ...]:
+            return (self.layouts, self.sharing) if self.sharing else (self.layouts,)
+
+        def read(self, node: Node) -> Gpus:
+            """Return what the node says of this vendor's GPUs. Each Node is read only once."""
+            gpus: Gpus | None = node.readings.get(self.name)
+            if gpus is None:
+                gpus = node.readings[self.name] = self._read(node)
+            return gpus
+
+        @abstractmethod
+        def resource_name(self, size: str, strategy: str) -> str:
+            """Return the resource under which the device plugin offers devices of this size, before sharing."""
+
+        @abstractmethod
+        def size_of(self, resource: str) -> str | None:
+            """Return the size that a resource's name gives, if it gives one."""
+
+        @abstractmethod
+        def _read(self, node: Node) -> Gpus: ...
+
+        def _own(self, resources: Mapping[str, int]) -> dict[str, int]:
+            return {name: amount for name, amount in resources.items() if name.startswith(self.name)}
+
+        def _is_present(self, node: Node) -> bool:
+            is_labelled = any(node.labels.get(key, "false") != "false" for key in self.presence_labels)
+            return is_labelled or bool(self._own(node.resources))
+
+
+    def counted_by(labels: Mapping[str, str], key: str) -> int | None:
+        """Return the number in a label. None if it is absent, or holds anything else."""
+        value = labels.get(key, "")
+        return int(value) if value.isdecimal() and len(value) < 19 else None

@@ -4,26 +4,28 @@ kind: Kustomization
 resources:
   - ../base
   - "agent.yaml"
-  - "cronjob.yaml"
-  - "job.yaml"
+  - "deployment.yaml"
   - "nvidia.yaml"
 # The `namespace` field would move every object, those in the operators' namespaces too.
 patches:
   - target: {kind: ConfigMap, labelSelector: gpugen/part=program}
     patch: |
       - {op: add, path: /metadata/namespace, value: "gpugen"}
-generatorOptions:
-  # With a hashed name, going back to an earlier desired state might start no sync.
-  disableNameSuffixHash: true
-  # Never pruned: after a failed hook, the old CronJob still mounts ConfigMaps that have left Git.
-  annotations:
-    argocd.argoproj.io/sync-options: Prune=false
-    argocd.argoproj.io/compare-options: IgnoreExtraneous
+replacements:
+  - source: {kind: ConfigMap, name: gpugen-agent, fieldPath: metadata.annotations.gpugen/program}
+    targets:
+      - select: {kind: Deployment, name: gpugen-agent}
+        fieldPaths: [spec.template.metadata.annotations.gpugen/program]
 configMapGenerator:
   - name: "gpugen-plan"
     namespace: "gpugen"
-    files:
+    options: {disableNameSuffixHash: true}
+    files: &plan
       - "agent.json=agent.json"
       - "configs.mig.json=configs/mig.json"
-      - "job.yaml=job.yaml"
       - "nodes.students.json=nodes/students.json"
+  # Built only for the digest in its name, and never applied. A digest kept in Git would make any two changes conflict.
+  - name: gpugen-revision
+    namespace: "gpugen"
+    options: {annotations: {config.kubernetes.io/local-config: "true"}}
+    files: *plan

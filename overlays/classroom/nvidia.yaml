@@ -9,6 +9,7 @@ metadata:
   annotations:
     argocd.argoproj.io/sync-options: Prune=false
     argocd.argoproj.io/compare-options: IgnoreExtraneous
+    kustomize.toolkit.fluxcd.io/prune: disabled
 rules:
   - {apiGroups: [""], resources: [configmaps], verbs: [get]}
 ---
@@ -20,6 +21,7 @@ metadata:
   annotations:
     argocd.argoproj.io/sync-options: Prune=false
     argocd.argoproj.io/compare-options: IgnoreExtraneous
+    kustomize.toolkit.fluxcd.io/prune: disabled
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "gpugen-agent-nvidia"}
 subjects:
   - {kind: ServiceAccount, name: gpugen-agent, namespace: "gpugen"}

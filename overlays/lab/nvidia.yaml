@@ -9,6 +9,7 @@ metadata:
   annotations:
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
     argocd.argoproj.io/compare-options: IgnoreExtraneous
+    kustomize.toolkit.fluxcd.io/prune: disabled
 ---
 # The agent fills this in, and keeps every entry that a node still names.
 apiVersion: v1
@@ -19,6 +20,7 @@ metadata:
   annotations:
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
     argocd.argoproj.io/compare-options: IgnoreExtraneous
+    kustomize.toolkit.fluxcd.io/prune: disabled
 ---
 # If the operator reads a MIG file of yours, the agent looks a name up there before it gives it to a node.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -29,6 +31,7 @@ metadata:
   annotations:
     argocd.argoproj.io/sync-options: Prune=false
     argocd.argoproj.io/compare-options: IgnoreExtraneous
+    kustomize.toolkit.fluxcd.io/prune: disabled
 rules:
   - {apiGroups: [""], resources: [configmaps], verbs: [get]}
 ---
@@ -40,6 +43,7 @@ metadata:
   annotations:
     argocd.argoproj.io/sync-options: Prune=false
     argocd.argoproj.io/compare-options: IgnoreExtraneous
+    kustomize.toolkit.fluxcd.io/prune: disabled
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "gpugen-agent-nvidia"}
 subjects:
   - {kind: ServiceAccount, name: gpugen-agent, namespace: "gpugen"}

@@ -10,6 +10,7 @@ metadata:
   annotations:
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
     argocd.argoproj.io/compare-options: IgnoreExtraneous
+    kustomize.toolkit.fluxcd.io/prune: disabled
 data:
   "scheduler.yaml": |
     # Every other line is kept as it is.
@@ -26,6 +27,7 @@ metadata:
   annotations:
     argocd.argoproj.io/sync-options: Prune=false
     argocd.argoproj.io/compare-options: IgnoreExtraneous
+    kustomize.toolkit.fluxcd.io/prune: disabled
 rules:
   - {apiGroups: [""], resources: [configmaps], resourceNames: [ibm-cpd-scheduler-scheduler], verbs: [get, patch]}
   - {apiGroups: [apps], resources: [deployments], resourceNames: [ibm-cpd-scheduler-scheduler], verbs: [get, patch]}
@@ -38,6 +40,7 @@ metadata:
   annotations:
     argocd.argoproj.io/sync-options: Prune=false
     argocd.argoproj.io/compare-options: IgnoreExtraneous
+    kustomize.toolkit.fluxcd.io/prune: disabled
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "gpugen-agent-scheduler"}
 subjects:
   - {kind: ServiceAccount, name: gpugen-agent, namespace: "gpugen"}

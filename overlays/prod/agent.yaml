@@ -10,6 +10,7 @@ metadata:
     # It may hold Secrets of yours.
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
     argocd.argoproj.io/compare-options: IgnoreExtraneous
+    kustomize.toolkit.fluxcd.io/prune: disabled
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -23,6 +24,9 @@ kind: ConfigMap
 metadata:
   name: gpugen-state
   namespace: "gpugen"
+  annotations:
+    # Flux would otherwise erase a pause that was made with kubectl.
+    kustomize.toolkit.fluxcd.io/ssa: merge
 ---
 # These rights do not depend on the inventory, as undoing a section needs them after the section has gone.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -68,6 +72,7 @@ metadata:
   annotations:
     argocd.argoproj.io/sync-options: Prune=false
     argocd.argoproj.io/compare-options: IgnoreExtraneous
+    kustomize.toolkit.fluxcd.io/prune: disabled
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [gpugen-agent, gpugen-status], verbs: [get, patch]}
@@ -82,6 +87,7 @@ metadata:
   annotations:
     argocd.argoproj.io/sync-options: Prune=false
     argocd.argoproj.io/compare-options: IgnoreExtraneous
+    kustomize.toolkit.fluxcd.io/prune: disabled
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "gpugen-agent"}
 subjects:
   - {kind: ServiceAccount, name: gpugen-agent, namespace: "gpugen"}

@@ -8,6 +8,7 @@ metadata:
     # The ClusterPolicy names this ConfigMap until the agent has run.
     argocd.argoproj.io/sync-options: Prune=false
     argocd.argoproj.io/compare-options: IgnoreExtraneous
+    kustomize.toolkit.fluxcd.io/prune: disabled
 data:
   dcgm-metrics.csv: |
     DCGM_FI_DEV_SM_CLOCK, gauge, Speed of the streaming multiprocessors in MHz.

@@ -6,9 +6,8 @@ resources:
   - "agent.yaml"
   - "alerts.yaml"
   - "console-plugin.yaml"
-  - "cronjob.yaml"
   - "dcgm-metrics.yaml"
-  - "job.yaml"
+  - "deployment.yaml"
   - "nvidia.yaml"
   - "scheduler.yaml"
 # The `namespace` field would move every object, those in the operators' namespaces too.
@@ -16,21 +15,19 @@ patches:
   - target: {kind: ConfigMap, labelSelector: gpugen/part=program}
     patch: |
       - {op: add, path: /metadata/namespace, value: "gpugen"}
-generatorOptions:
-  # With a hashed name, going back to an earlier desired state might start no sync.
-  disableNameSuffixHash: true
-  # Never pruned: after a failed hook, the old CronJob still mounts ConfigMaps that have left Git.
-  annotations:
-    argocd.argoproj.io/sync-options: Prune=false
-    argocd.argoproj.io/compare-options: IgnoreExtraneous
+replacements:
+  - source: {kind: ConfigMap, name: gpugen-agent, fieldPath: metadata.annotations.gpugen/program}
+    targets:
+      - select: {kind: Deployment, name: gpugen-agent}
+        fieldPaths: [spec.template.metadata.annotations.gpugen/program]
 configMapGenerator:
   - name: "gpugen-plan"
     namespace: "gpugen"
-    files:
+    options: {disableNameSuffixHash: true}
+    files: &plan
       - "agent.json=agent.json"
       - "cloudpak.json=cloudpak.json"
       - "configs.mig.json=configs/mig.json"
-      - "job.yaml=job.yaml"
       - "nodes.notebooks.json=nodes/notebooks.json"
       - "nodes.training.json=nodes/training.json"
       - "nodes.tuning.json=nodes/tuning.json"
@@ -40,3 +37,8 @@ configMapGenerator:
       - "runtimes.jupyter-mig-large.json=runtimes/jupyter-mig-large.json"
       - "runtimes.jupyter-mig-small.json=runtimes/jupyter-mig-small.json"
       - "runtimes.jupyter-whole-gpu.json=runtimes/jupyter-whole-gpu.json"
+  # Built only for the digest in its name, and never applied. A digest kept in Git would make any two changes conflict.
+  - name: gpugen-revision
+    namespace: "gpugen"
+    options: {annotations: {config.kubernetes.io/local-config: "true"}}
+    files: *plan

@@ -7,6 +7,7 @@ metadata:
   annotations:
     argocd.argoproj.io/sync-options: Prune=false
     argocd.argoproj.io/compare-options: IgnoreExtraneous
+    kustomize.toolkit.fluxcd.io/prune: disabled
 rules:
   - {apiGroups: [""], resources: [configmaps], resourceNames: [ibm-cpd-scheduler-scheduler], verbs: [get, patch]}
   - {apiGroups: [apps], resources: [deployments], resourceNames: [ibm-cpd-scheduler-scheduler], verbs: [get, patch]}
@@ -19,6 +20,7 @@ metadata:
   annotations:
     argocd.argoproj.io/sync-options: Prune=false
     argocd.argoproj.io/compare-options: IgnoreExtraneous
+    kustomize.toolkit.fluxcd.io/prune: disabled
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "gpugen-agent-scheduler"}
 subjects:
   - {kind: ServiceAccount, name: gpugen-agent, namespace: "gpugen"}

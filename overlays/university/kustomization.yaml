@@ -4,8 +4,7 @@ kind: Kustomization
 resources:
   - ../base
   - "agent.yaml"
-  - "cronjob.yaml"
-  - "job.yaml"
+  - "deployment.yaml"
   - "kueue/flavors.yaml"
   - "kueue/priorities.yaml"
   - "kueue/queues/language.yaml"
@@ -16,6 +15,7 @@ resources:
   - "profiles/vision-h100.yaml"
   - "quotas/deep-learning.yaml"
   - "quotas/intro-to-ml.yaml"
+  - "quotas/pools.policy.yaml"
   - "rights/kueue.yaml"
   - "rights/profiles.yaml"
   - "rights/quotas.yaml"
@@ -24,20 +24,23 @@ patches:
   - target: {kind: ConfigMap, labelSelector: gpugen/part=program}
     patch: |
       - {op: add, path: /metadata/namespace, value: "gpugen"}
-generatorOptions:
-  # With a hashed name, going back to an earlier desired state might start no sync.
-  disableNameSuffixHash: true
-  # Never pruned: after a failed hook, the old CronJob still mounts ConfigMaps that have left Git.
-  annotations:
-    argocd.argoproj.io/sync-options: Prune=false
-    argocd.argoproj.io/compare-options: IgnoreExtraneous
+replacements:
+  - source: {kind: ConfigMap, name: gpugen-agent, fieldPath: metadata.annotations.gpugen/program}
+    targets:
+      - select: {kind: Deployment, name: gpugen-agent}
+        fieldPaths: [spec.template.metadata.annotations.gpugen/program]
 configMapGenerator:
   - name: "gpugen-plan"
     namespace: "gpugen"
-    files:
+    options: {disableNameSuffixHash: true}
+    files: &plan
       - "agent.json=agent.json"
       - "configs.mig.json=configs/mig.json"
-      - "job.yaml=job.yaml"
       - "nodes.notebooks.json=nodes/notebooks.json"
       - "nodes.training.json=nodes/training.json"
       - "patches.clusterpolicy.json=patches/clusterpolicy.json"
+  # Built only for the digest in its name, and never applied. A digest kept in Git would make any two changes conflict.
+  - name: gpugen-revision
+    namespace: "gpugen"
+    options: {annotations: {config.kubernetes.io/local-config: "true"}}
+    files: *plan

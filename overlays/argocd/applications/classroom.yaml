@@ -18,5 +18,4 @@ spec:
     syncOptions: [ServerSideApply=true, FailOnSharedResource=true]
     retry:
       limit: 2
-      refresh: true
       backoff: {duration: 30s, factor: 2, maxDuration: 5m}

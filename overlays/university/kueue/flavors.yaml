@@ -9,8 +9,9 @@ metadata:
     argocd.argoproj.io/sync-wave: "2"
     argocd.argoproj.io/sync-options: SkipDryRunOnMissingResource=true,Prune=false
     argocd.argoproj.io/compare-options: IgnoreExtraneous
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
-  nodeLabels: {"gpugen/pool": "notebooks", "nvidia.com/mig.config": "all-1g.10gb"}
+  nodeLabels: {"gpugen/pool": "notebooks"}
   tolerations:
     - {"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}
 ---
@@ -23,6 +24,7 @@ metadata:
     argocd.argoproj.io/sync-wave: "2"
     argocd.argoproj.io/sync-options: SkipDryRunOnMissingResource=true,Prune=false
     argocd.argoproj.io/compare-options: IgnoreExtraneous
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   nodeLabels: {"gpugen/pool": "training"}
   tolerations:
@@ -37,4 +39,5 @@ metadata:
     argocd.argoproj.io/sync-wave: "2"
     argocd.argoproj.io/sync-options: SkipDryRunOnMissingResource=true,Prune=false
     argocd.argoproj.io/compare-options: IgnoreExtraneous
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec: {}

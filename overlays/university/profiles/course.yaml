@@ -31,6 +31,6 @@ spec:
   scheduling:
     type: Node
     node:
-      nodeSelector: {"gpugen/pool": "notebooks", "nvidia.com/mig.config": "all-1g.10gb"}
+      nodeSelector: {"gpugen/pool": "notebooks"}
       tolerations:
         - {"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}

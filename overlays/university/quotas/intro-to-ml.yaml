@@ -27,3 +27,7 @@ spec:
     "requests.nvidia.com/mig-4g.40gb.shared": "0"
     "requests.nvidia.com/mig-7g.80gb": "0"
     "requests.nvidia.com/mig-7g.80gb.shared": "0"
+    "gpu.amd.com.deviceclass.resource.k8s.io/devices": "0"
+    "gpu.nvidia.com.deviceclass.resource.k8s.io/devices": "0"
+    "mig.nvidia.com.deviceclass.resource.k8s.io/devices": "0"
+    "vfio.gpu.nvidia.com.deviceclass.resource.k8s.io/devices": "0"

@@ -8,6 +8,7 @@ metadata:
     argocd.argoproj.io/sync-wave: "-1"
     argocd.argoproj.io/sync-options: Prune=false
     argocd.argoproj.io/compare-options: IgnoreExtraneous
+    kustomize.toolkit.fluxcd.io/prune: disabled
 rules:
   - {apiGroups: ["kueue.x-k8s.io"], resources: ["resourceflavors"], verbs: [create, get, patch, update, delete]}
   - {apiGroups: ["kueue.x-k8s.io"], resources: ["clusterqueues"], verbs: [create, get, patch, update, delete]}
@@ -22,6 +23,7 @@ metadata:
     argocd.argoproj.io/sync-wave: "-1"
     argocd.argoproj.io/sync-options: Prune=false
     argocd.argoproj.io/compare-options: IgnoreExtraneous
+    kustomize.toolkit.fluxcd.io/prune: disabled
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "gpugen-argocd-kueue"}
 subjects:
   - {kind: ServiceAccount, name: openshift-gitops-argocd-application-controller, namespace: openshift-gitops}

@@ -8,6 +8,8 @@ metadata:
     argocd.argoproj.io/sync-wave: "-1"
 rules:
   - {apiGroups: [""], resources: ["resourcequotas"], verbs: [create, get, patch, update, delete]}
+  - {apiGroups: ["admissionregistration.k8s.io"], resources: ["validatingadmissionpolicies"], verbs: [create, get, patch, update, delete]}
+  - {apiGroups: ["admissionregistration.k8s.io"], resources: ["validatingadmissionpolicybindings"], verbs: [create, get, patch, update, delete]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -8,6 +8,7 @@ metadata:
     argocd.argoproj.io/sync-wave: "2"
     argocd.argoproj.io/sync-options: SkipDryRunOnMissingResource=true,Prune=false
     argocd.argoproj.io/compare-options: IgnoreExtraneous
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   namespaceSelector:
     matchExpressions:
@@ -17,6 +18,7 @@ spec:
           - "nlp-lab"
           - "speech-lab"
   cohortName: "gpugen"
+  flavorFungibility: {"whenCanBorrow": "TryNextFlavor"}
   preemption: {"reclaimWithinCohort": "Any"}
   resourceGroups:
     - coveredResources: ["cpu", "memory", "ephemeral-storage"]

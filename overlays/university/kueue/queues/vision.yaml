@@ -8,6 +8,7 @@ metadata:
     argocd.argoproj.io/sync-wave: "2"
     argocd.argoproj.io/sync-options: SkipDryRunOnMissingResource=true,Prune=false
     argocd.argoproj.io/compare-options: IgnoreExtraneous
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   namespaceSelector:
     matchExpressions:
@@ -16,6 +17,7 @@ spec:
         values:
           - "vision-lab"
   cohortName: "gpugen"
+  flavorFungibility: {"whenCanBorrow": "TryNextFlavor"}
   preemption: {"reclaimWithinCohort": "Any", "withinClusterQueue": "LowerPriority"}
   resourceGroups:
     - coveredResources: ["cpu", "memory", "ephemeral-storage"]
