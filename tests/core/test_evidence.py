@@ -220,6 +220,15 @@ def test_whose_cordon_it_is_once_the_api_server_has_forgotten(cluster, agent, ma
     assert (states(agent.run()), cluster.is_cordoned("n")) == ({"n": "up-to-date"}, is_anothers)
 
 
+@pytest.mark.parametrize("manager", ["ancient-changes", "before-first-apply"])
+def test_a_cordon_from_before_the_drain_stays_though_the_api_server_names_no_owner(cluster, agent, manager):
+    cluster.add_nvidia_node("n", cordoned=True)
+    cordon_owned_by(cluster, manager)
+    agent.sync(inventory(SLICED))
+
+    assert (states(agent.run()), cluster.is_cordoned("n")) == ({"n": "up-to-date"}, True)
+
+
 @pytest.mark.parametrize("vendor", ["nvidia", "amd"])
 def test_a_failed_node_stays_closed_when_its_cordon_is_lifted(cluster, agent, vendor):
     host = cluster.add_nvidia_node("n") if vendor == "nvidia" else cluster.add_amd_node("n")

@@ -64,6 +64,19 @@ def test_a_failed_node_that_was_uncordoned_is_cordoned_before_its_drain_goes_on(
     assert agent.run().state == "done"
 
 
+def test_no_pod_is_evicted_from_a_failed_node_until_a_pause_ends(cluster, agent, relabelled):
+    cluster.add_gpu_pod("job", "n", tolerations=[])
+    agent.sync(inventory(a100(**TWO)))
+    agent.run(seconds=60)
+    pause(cluster)
+
+    agent.sync(inventory(a100(**TWO), rollout=EVICT))
+
+    assert (states(agent.run()), agent.evicted) == ({"n": "failed TimedOut"}, [])
+    annotate_state(cluster, paused=None)
+    assert (agent.run().state, agent.evicted) == ("done", ["job"])
+
+
 @pytest.mark.parametrize("hold_up", ["a replacement", "a timeout", "a pause"])
 def test_a_successor_is_expected_whatever_held_up_the_second_drain(cluster, agent, relabelled, hold_up):
     cluster.add_gpu_pod("first", "n", tolerations=[] if hold_up == "a timeout" else TOLERANT)
