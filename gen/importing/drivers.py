@@ -9,7 +9,8 @@ from ..core.kube.drivers import Driver
 from ..core.kube.nodes import Node
 from ..core.vendors import DRIVERS, NVIDIA
 from ..observe.cluster import Observation
-from ..text.wording import listing
+from ..text.errors import GpugenError
+from ..text.wording import listing, printable
 from .draft import Group, Notes
 
 
@@ -24,7 +25,7 @@ def completed(group: Group, seen: Observation, notes: Notes) -> Group:
 
 
 def _set_by_gpugen(node: Node, seen: Observation) -> Driver | None:
-    """Return the driver that the node's label names. Without its NVIDIADriver, it is taken to have no settings."""
+    """Return the driver that the node's label names. If its NVIDIADriver is gone, it is taken to have no settings."""
     digest = node.labels.get(drivers.LABEL)
     if not digest:
         return None
@@ -33,4 +34,9 @@ def _set_by_gpugen(node: Node, seen: Observation) -> Driver | None:
         version = found.setting("version").text
         with contextlib.suppress(ValueError, TypeError):
             settings = dict(json.loads(found.manifest.at("metadata.annotations")[drivers.SETTINGS_ANNOTATION].text))
+    elif DRIVERS.kind not in seen.searched and not (version and Driver(version, {}).digest == digest):
+        raise GpugenError(
+            f"node {printable(node.name)} has NVIDIADriver {printable(drivers.object_name(digest))}, which was not "
+            "read, so a sync would replace its version or settings. Import `kubectl get nvidiadrivers -o json` too."
+        )
     return Driver(version, settings) if version else None

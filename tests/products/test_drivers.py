@@ -78,6 +78,11 @@ def test_a_version_means_what_was_typed(overlay, workdir, typed):
     assert [each["spec"]["version"] for each in objects(workdir)] == [typed.strip("'")]
 
 
+@pytest.mark.parametrize("typed", ["580", "580.1", "580.105.8", "v580.105.08", "580.105.08-ubuntu22.04"])
+def test_a_version_that_can_have_no_image_is_refused(check, typed):
+    assert [finding.rule for finding in check(pools(typed))] == ["invalid-driver"]
+
+
 def test_pools_with_one_version_share_an_object_that_only_gpugen_drains_for(overlay, workdir):
     settings = "{rdma: {enabled: yes}, manager: {env: [{name: A, value: 010}]}}"
     overlay(pools(OLD, OLD) + f"nvidia: {{driver: {settings}}}")
@@ -228,3 +233,17 @@ def test_import_notes_the_operators_version_and_keeps_gpugens(overlay, workdir, 
     assert [pool.get("driver") for pool in documents(result.stdout)[0]["pools"].values()] == [None, OLD]
     (workdir / "inventories/test.yaml").write_text(result.stdout)
     assert verified(*cluster) == []
+
+
+@pytest.mark.parametrize(
+    ("settings", "reported", "is_known"),
+    [("", OLD, True), ("nvidia: {driver: {rdma: {enabled: true}}}", OLD, False), ("", "535.54.03", False)],
+)
+def test_import_guesses_no_driver_whose_object_the_dump_lacks(overlay, workdir, gpugen, settings, reported, is_known):
+    overlay(pools(OLD) + settings)
+    result = gpugen("import", "-", input=dump(node("v", "V100-32GB", reported, *objects(workdir)), SWITCHED))
+    if is_known:
+        assert documents(result.stdout)[0]["pools"]["old"]["driver"] == OLD
+    else:
+        assert (result.exit_code, result.stdout) == (1, "")
+        assert "kubectl get nvidiadrivers" in " ".join(result.stderr.split())

@@ -19,7 +19,8 @@ OWNER_LABEL = "nvidia.com/gpu-operator.driver.owner"
 """Where the operator notes which NVIDIADriver a node is meant to have, from 26.7."""
 VERSION_LABEL = "nvidia.com/cuda.driver-version.full"
 """Where GPU Feature Discovery reports the driver that it found when it last ran."""
-VERSION = r"[1-9][0-9]{2}\.[0-9]{1,3}(\.[0-9]{1,3})?"
+VERSION = r"[1-9][0-9]{2}\.[0-9]{2,3}(\.[0-9]{2,3})?"
+"""NVIDIA pads each part to two digits, so there is no image of 580.105.8."""
 LOAD_SECONDS = 1800
 """How long a node may take to pull, build and load a driver. The pod's own probe allows the build 21 minutes."""
 DEFAULTS = {"repository": "nvcr.io/nvidia", "image": "driver", "driverType": "gpu", "kernelModuleType": "auto"}
