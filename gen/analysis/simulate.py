@@ -25,7 +25,7 @@ from ..core.nodes.targets import Target
 from ..core.objects import restarts
 from ..core.objects.edits import due
 from ..core.objects.restarts import Operand
-from ..core.rollout import canary, drain, health, queue
+from ..core.rollout import canary, drain, drivers, health, queue
 from ..core.rollout.states import NodeStatus, State
 from ..core.snapshot import Snapshot
 from ..core.vendors import Vendor
@@ -51,6 +51,8 @@ class Drain(NamedTuple):
     """What it waits for now, if that may take long."""
     awaits_canary: bool
     """Whether its pool has canaries that have not finished yet."""
+    old_driver: str | None
+    """The version that it has, or is loading."""
 
 
 class OperatorEdit(NamedTuple):
@@ -217,7 +219,8 @@ def _drains(context: Context, forecast: Forecast, nodes: Sequence[Node], counts:
         for node in batch:
             name, target = node.name, targets[node.name]
             settings = context.settings(target.governed_by)
-            yield Drain(node, target, settings, stage, number, busy[name], delays[name], target.pool in untried)
+            awaits_canary, old_driver = target.pool in untried, drivers.present_version(context, node)
+            yield Drain(node, target, settings, stage, number, busy[name], delays[name], awaits_canary, old_driver)
 
 
 def _delay(status: NodeStatus | None) -> Reason | None:

@@ -156,7 +156,10 @@ def test_show_gives_the_versions(inventory, gpugen):
         (
             pools(OLD),
             pools(OLD) + "nvidia: {driver: {rdma: {enabled: true}}}",
-            [f"Drain pool old: driver {OLD}, from another NVIDIADriver", "Set nvidia.driver.rdma.enabled to true"],
+            [
+                f"Drain pool old: driver {OLD}, reinstalled from another NVIDIADriver",
+                "Set nvidia.driver.rdma.enabled to true",
+            ],
         ),
     ],
 )
@@ -189,6 +192,14 @@ def test_a_live_plan_names_the_pods_in_the_way(inventory, gpugen):
     assert f"Drain pool new: driver {OLD} -> {NEW}" in text
     assert "lab: pod training" in text
     assert "pool old" not in text
+
+
+def test_a_revert_names_the_version_that_never_loaded(overlay, inventory, workdir, gpugen):
+    overlay(pools(new="595.91.70"))
+    failed = node("h", "H100-80GB", NEW, *objects(workdir))
+    inventory(pools(new=NEW))
+    cluster = dump(node("v", "V100-32GB", OLD), failed, SWITCHED, nvidia_driver(), *objects(workdir))
+    assert f"driver 595.91.70 -> {NEW}" in gpugen("plan", "inventories/test.yaml", "--from", "-", input=cluster).stdout
 
 
 def test_without_the_key_a_driver_that_cannot_run_a_pool_is_named(inventory, gpugen, verified):

@@ -186,6 +186,12 @@ def _owner(context: Context, node: Node) -> str | None:
 # At any time
 
 
+def present_version(context: Context, node: Node) -> str | None:
+    """Return the version that gpugen has given the node, or else the one that it reports, which outlasts its driver."""
+    own = next(filter(drivers.is_gpugens, context.operators[NVIDIA].selecting(node.labels)), None)
+    return drivers.version_in(dig(own, "spec", "version")) or NVIDIA.read(node).driver
+
+
 def other_version(node: Node, pool: Pool) -> Reason | None:
     """Return a reason if the node has the label of its pool's driver, and reports another version."""
     running = NVIDIA.read(node).driver

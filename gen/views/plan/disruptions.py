@@ -30,7 +30,7 @@ def cause(drain: Drain, before: State, after: State) -> str:
     """Return what a node is drained for. The two states have the words for its configs."""
     node, target, change = drain.node, drain.target, drain.target.change
     gpus = target.vendor.read(node)
-    phrases = [] if change.driver is None else [_driver(gpus.driver, change.driver)]
+    phrases = [] if change.driver is None else [_driver(drain.old_driver, change.driver)]
     if change.repartitions:
         old, new = _present_layout(node, target, before), _layout(change.layout, target.vendor, after)
         phrases.append(f"{old} -> {new}" if old != new else f"config {gpus.layout} -> {change.layout}")
@@ -48,7 +48,7 @@ def cause(drain: Drain, before: State, after: State) -> str:
 
 def _driver(old: str | None, new: str) -> str:
     if old == new:
-        return f"driver {new}, from another NVIDIADriver"
+        return f"driver {new}, reinstalled from another NVIDIADriver"
     if old and new:
         return f"driver {old} -> {new}"
     return " -> ".join(f"driver {version}" if version else "the operator's driver" for version in (old, new))
