@@ -30,6 +30,8 @@ class Loop:
         self._answers = Answers(self._clock.monotonic())
         self._costs: collections.deque[float] = collections.deque(maxlen=3)
         self._backoff = runner.pace.rest
+        if not desired.scheduled:  # no later run would finish a drain
+            runner.pace = runner.pace._replace(run_for=math.inf)
 
     def run(self, until: Callable[[], bool]) -> None:
         """Make runs until the condition holds. A pause or a resume ends a rest, and has everyone asked again."""
@@ -48,8 +50,6 @@ class Loop:
         """Make a run, and return for how many seconds to rest. The rest grows with each run in a row that breaks."""
         if self._clock.monotonic() - self._answers.since >= names.LONGEST_REST_SECONDS:
             self._answers = Answers(self._clock.monotonic())
-        # Without a schedule no later run would finish a drain, so this one has no deadline.
-        self._runner = self._runner.successor(has_deadline=self._desired.scheduled)
         try:
             ending = make_run(self._desired, self._runner, self._reporter, self._credentials, self._answers)
         except Exception:  # `make_run` has reported it
@@ -72,9 +72,8 @@ class Loop:
 
     def _read_brakes(self) -> list[str | None] | None:
         """Return what `gpugen pause` and `gpugen resume` have written, or None if it cannot be read."""
-        api = self._runner.api
         with contextlib.suppress(ApiError):
-            state = api.transport.send("GET", self._desired.state.path, None, METADATA_ONLY)
+            state = self._runner.api.transport.send("GET", self._desired.state.path, None, METADATA_ONLY)
             return [dig(state, "metadata", "annotations", key) for key in _BRAKES]
         return None
 

@@ -1,7 +1,5 @@
 """Checks that a run may write: it holds the Lease, its mounted ConfigMaps are current, and it has time left."""
 
-from __future__ import annotations
-
 import contextlib
 import logging
 import math
@@ -51,42 +49,30 @@ class Pace(NamedTuple):
 
 class Runner:
     def __init__(
-        self,
-        api: Api,
-        clock: Clock,
-        namespace: str,
-        mounted: Mapping[str, Mapping[str, str]],
-        pace: Pace,
-        *,
-        has_deadline: bool = True,
+        self, api: Api, clock: Clock, namespace: str, mounted: Mapping[str, Mapping[str, str]], pace: Pace
     ) -> None:
-        """Prepare a run. `mounted` is the data of the ConfigMaps that it has read, by name."""
+        """Prepare for runs. `mounted` is the data of the ConfigMaps that the agent has read, by name."""
         self.api = api
         self.clock = clock
         self.pace = pace
-        self._deadline = self.clock.monotonic() + pace.run_for if has_deadline else math.inf
+        self._deadline = math.inf
         self._identity = f"{socket.gethostname()}-{secrets.token_hex(4)}"
         self._lease = Ref("coordination.k8s.io/v1", "Lease", "leases", names.AGENT, namespace)
         self._seen: tuple[object, float] = None, 0
-        """Another holder's last renewal, and when this run first saw it."""
+        """Another holder's last renewal, and when this runner first saw it."""
         self._namespace, self._mounted = namespace, mounted
         self._confirming = threading.Lock()
         self._compared: dict[str, str] = {}
-        self._renewed_at = self._compared_at = -float("inf")
+        self._renewed_at = self._compared_at = -math.inf
 
     @property
     def out_of_time(self) -> bool:
         return self.clock.monotonic() > self._deadline
 
-    def successor(self, *, has_deadline: bool) -> Runner:
-        """Return the runner of the next run. It need not fetch the ConfigMaps that this one has compared."""
-        runner = Runner(self.api, self.clock, self._namespace, self._mounted, self.pace, has_deadline=has_deadline)
-        runner._compared = self._compared
-        return runner
-
     @contextlib.contextmanager
     def turn(self) -> Iterator[None]:
-        """Wait for the Lease and hold it. A dry run needs none."""
+        """Begin a run: start its time, wait for the Lease and hold it. A dry run needs none."""
+        self._deadline, self._renewed_at = self.clock.monotonic() + self.pace.run_for, -math.inf
         if self.api.dry_run:
             yield
             return
