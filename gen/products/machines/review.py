@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
+from ...core.kube.machines import SETS
+from ...core.kube.patches import Patch
 from ...text.wording import listing
 from ...views.part import Part
 from ...views.plan.changes import Change, Kind, grouped
 from ...views.plan.state import State
-from . import PRODUCT, patch_name
+from . import PRODUCT
 
 
 def changes(before: State, after: State) -> Iterator[Change]:
@@ -41,9 +43,10 @@ def _autoscaling(before: State, after: State) -> Iterator[Change]:
             yield Change(Kind.OTHER, f"Stop autoscaling {_named(sets)}", (detail,))
 
 
-def _patches(state: State) -> dict[str, str | None]:
-    sets = (name for pool in state.pools.values() for name in pool.machine_sets)
-    return {name: state.files.get(f"patches/{patch_name(name)}.json") for name in sets}
+def _patches(state: State) -> dict[str, Patch | None]:
+    """Return each set's patch as the agent reads it, since releases spell the same patch differently."""
+    desired = state.desired
+    return {name: desired.patches.get(SETS._replace(name=name)) for name in desired.machine_sets} if desired else {}
 
 
 def _limits(state: State) -> dict[str, str]:
