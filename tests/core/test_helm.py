@@ -75,6 +75,18 @@ def test_a_rollout_whose_edits_are_made_is_finished_and_can_be_reverted(cluster,
     assert (spec["mig"]["strategy"], spec["migManager"]["config"]["name"]) == ("single", "default-mig-parted-config")
 
 
+def test_a_node_that_is_being_prepared_for_single_is_finished_under_helms_strategy(cluster, agent):
+    cluster.edit_cluster_policy({"mig": {"strategy": "mixed"}})
+    cluster.add_nvidia_node("n", mig="all-balanced")
+    agent.sync(inventory(a100(mig="all-1g.10gb"), nvidia={"migStrategy": "single"}))
+    agent.run(lambda _: cluster.is_cordoned("n"))
+    mark(cluster)
+
+    assert "HelmOwned" in refusals(agent.run())
+    assert (cluster.is_cordoned("n"), cluster.resources("n")) == (False, {"nvidia.com/mig-1g.10gb": 7})
+    assert cluster.cluster_policy()["spec"]["mig"]["strategy"] == "mixed"
+
+
 def test_the_handover_changes_no_setting_and_no_node(cluster, agent):
     cluster.add_nvidia_node("n")
     pool = a100(mig={"1g.10gb": 3}, timeSlicing=2)

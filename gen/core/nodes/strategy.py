@@ -71,7 +71,8 @@ def _kinds_of_device(gpus: Gpus, vendor: Vendor) -> int:
 def first_step(desired: Desired, snapshot: Snapshot) -> Desired:
     """Return the desired state to work towards now. A change to `single` keeps `mixed` until all nodes are ready."""
     for vendor in _becoming_single(desired, snapshot):
-        stays = bool(_to_change_first(desired, snapshot, vendor))
+        is_helms = _is_helms(vendor, snapshot.objects[desired.operators[vendor]] or {})
+        stays = is_helms or bool(_to_change_first(desired, snapshot, vendor))
         patch = desired.operator_patch(vendor)
         others = [field for field in patch.fields if field.path != vendor.strategy_field]
         field = Field(vendor.strategy_field, "mixed" if stays else "single", undo=False)
@@ -121,6 +122,11 @@ def was_set_by_agent(vendor: Vendor, operator: Json) -> bool:
     return any(dig(fields, *(f"f:{key}" for key in vendor.strategy_field)) is not None for fields in owned)
 
 
+def _is_helms(vendor: Vendor, operator: Json) -> bool:
+    """Return whether Helm has set the operator's strategy, so that the agent must leave it."""
+    return is_from_chart(operator) and not was_set_by_agent(vendor, operator)
+
+
 def _becoming_single(desired: Desired, snapshot: Snapshot) -> list[Vendor]:
     """Return the vendors whose strategy the agent is to change from `mixed` to `single`.
 
@@ -131,9 +137,8 @@ def _becoming_single(desired: Desired, snapshot: Snapshot) -> list[Vendor]:
         patch, operator = desired.operator_patch(vendor), snapshot.objects.get(desired.operators[vendor])
         if not operator or patch.is_by_owner or of(vendor, operator) != "mixed":
             continue
-        is_under_way = was_set_by_agent(vendor, operator) or any(node.rollout for node in snapshot.nodes.values())
-        if is_from_chart(operator) and not is_under_way:
-            continue  # the edit is refused, so no node is drained for it
+        if _is_helms(vendor, operator) and not any(node.rollout for node in snapshot.nodes.values()):
+            continue  # the edit is refused, once the nodes that have begun are back in service
         is_reverted = unstated(desired, vendor, operator) and was_set_by_agent(vendor, operator)
         if is_reverted or patch.value(vendor.strategy_field) == "single":
             found.append(vendor)
