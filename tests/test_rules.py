@@ -251,6 +251,10 @@ CASES = [
          "{tolerations: [{key: k, operator: Exists}]}", "to tolerate k:NoSchedule"),
     Case("driver-restart", T4.replace("SLOT", "taints: [k:NoSchedule]") + "\nnvidia: {helm: true}\nSLOT", "",
          "rollout: {allowDriverRestart: true}", "every node"),
+    Case("default-toleration", T4.replace("SLOT", "taints: [k:NoSchedule]")
+         + "\nnvidia: {helm: {tolerations: [{key: k}], SLOT}}", "", "defaultTolerations: false", "restarts the driver"),
+    Case("driver-restart", T4 + "\nnvidia: {helm: {tolerations: [{key: k}], defaultTolerations: false}}",
+         "taints: [nvidia.com/gpu:NoSchedule]", "taints: [k:NoSchedule]", "every node"),
     Case("needs-operator", A100 + BARE_PLUGIN, "mig: all-1g.10gb", "timeSlicing: 2", "no mig-manager"),
     Case("needs-operator", T4.replace("SLOT", "") + BARE_PLUGIN + "\nSLOT",
          "monitoring: {metrics: [DCGM_FI_PROF_DRAM_ACTIVE]}", "", "dcgmExporter.config.name"),

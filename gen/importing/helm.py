@@ -7,7 +7,7 @@ from typing import Any
 from ..core.kube.documents import Json, dig
 from ..core.kube.patches import is_from_chart
 from ..core.vendors import VENDORS, plugin
-from ..model.charts import CHARTS, PLUGIN, Chart
+from ..model.charts import CHARTS, PLUGIN, Chart, Helm
 from ..observe.cluster import Observation
 from ..observe.dump import Object
 from .draft import Group, Notes
@@ -32,6 +32,8 @@ def setting(vendor: str, chart: Chart, operators: Operators, seen: Observation, 
     own = _tolerations([dig(manifest, *path) or () for path in VENDORS[vendor].toleration_fields])
     if own != chart.tolerations:
         keys["tolerations"] = own
+    if own and Helm(chart, own).kept != own:
+        keys["defaultTolerations"] = False
     for_nfd = _tolerations([_of_pods(each) for each in _nfd_workers(seen, operators.namespaces[vendor])])
     if any(each not in (*chart.nfd_tolerations, *own) for each in for_nfd):
         keys["nfdTolerations"] = for_nfd
@@ -43,7 +45,7 @@ def setting(vendor: str, chart: Chart, operators: Operators, seen: Observation, 
     notes.add(f"Helm owns {owner.kind} {owner.name}, so the agent will not edit it. {delivery}.")
     if vendor == "amd":
         notes.add("With those values, an upgrade also undoes any edit that was made to the DeviceConfig by hand.")
-    return {key: value for key, value in keys.items() if value} or True
+    return {key: value for key, value in keys.items() if value not in (None, [])} or True
 
 
 def without_mig_manager(groups: Sequence[Group], operators: Operators) -> tuple[Group, ...]:

@@ -135,6 +135,7 @@ _CHECKS = (
     unmet_windows,
     helm.invalid_settings,
     helm.taints_that_restart_the_driver,
+    helm.defaults_that_restart_the_driver,
     unlike_devices,
     invalid_application_name,
 )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..core.kube.taints import Toleration, untolerated
+from ..core.kube.taints import NVIDIA_TAINT, Toleration, untolerated
 from ..model.charts import CHARTS, PLUGIN, Helm
 from ..model.cluster import Cluster
 from ..text.findings import Finding
@@ -31,6 +31,9 @@ def schema(vendor: str, **more: Schema) -> Schema:
             _TOLERATION,
             maxItems=100,
         ),
+        defaultTolerations=typed(
+            "boolean", "Whether the values also have the chart's, where `tolerations` lacks them. Default: true."
+        ),
         nfdTolerations=list_of(
             "The same for Node Feature Discovery's workers. Default: `tolerations`.",
             _TOLERATION,
@@ -49,7 +52,8 @@ def read(value: Value, vendor: str) -> Helm | None:
     charts = CHARTS[vendor]
     chart = next((chart for chart in charts if chart.name == value["chart"].data), charts[0])
     own, for_nfd = _tolerations(value["tolerations"]), _tolerations(value["nfdTolerations"])
-    return Helm(chart, own, for_nfd, value["valuesNamespace"].data)
+    has_defaults = not own or value["defaultTolerations"].data is not False
+    return Helm(chart, own, for_nfd, value["valuesNamespace"].data, has_defaults)
 
 
 def _tolerations(value: Value) -> list[Toleration]:
@@ -85,7 +89,7 @@ def taints_that_restart_the_driver(cluster: Cluster) -> Iterator[Finding]:
             continue
         if taints := untolerated(pool.taints, helm.kept):
             cure = f"if the release tolerates that already, copy its list to {pool.vendor}.helm.tolerations; or "
-            cure += "use the key nvidia.com/gpu with NoSchedule; or " if pool.vendor == "nvidia" else ""
+            cure += "use the key nvidia.com/gpu with NoSchedule; or " if NVIDIA_TAINT.toleration in helm.kept else ""
             yield Finding(
                 "driver-restart",
                 pool.source["taints"].key,
@@ -93,3 +97,18 @@ def taints_that_restart_the_driver(cluster: Cluster) -> Iterator[Finding]:
                 cure + "set rollout.allowDriverRestart",
                 pool=pool.name,
             )
+
+
+def defaults_that_restart_the_driver(cluster: Cluster) -> Iterator[Finding]:
+    """Find a team's list to which the values add the chart's default. Only the team knows if the release has that."""
+    helm, value = cluster.helm("nvidia"), cluster.source["nvidia"]["helm"]
+    if not helm or helm.chart is PLUGIN or cluster.rollout.allow_driver_restart or "defaultTolerations" in value:
+        return
+    taints = [taint for pool in cluster.configured("nvidia") for taint in pool.taints]
+    if helm.tolerations and helm.kept != helm.tolerations and untolerated(taints, helm.chart.tolerations):
+        yield Finding(
+            "default-toleration",
+            value["tolerations"].key,
+            f"the values add {NVIDIA_TAINT.key} to this list, which restarts the driver if the release lacks it",
+            "if the release has it, list it in its place; or else set `defaultTolerations: false`",
+        )

@@ -38,11 +38,13 @@ class Helm(NamedTuple):
     nfd_tolerations: Sequence[Toleration] = ()
     """The team's own, for the operator's pods and for Node Feature Discovery."""
     values_namespace: str | None = None
+    has_default_tolerations: bool = True
+    """Whether the release has the chart's own too. The team's values may have replaced them."""
 
     @property
     def kept(self) -> list[Toleration]:
         """The tolerations that a list in the values must repeat, as it replaces every other."""
-        return _merged(self.chart.tolerations, self.tolerations)
+        return _merged(self.chart.tolerations if self.has_default_tolerations else (), self.tolerations)
 
     @property
     def kept_for_nfd(self) -> list[Toleration]:

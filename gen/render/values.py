@@ -12,8 +12,8 @@ from .part import Output, Reader
 
 
 def through(cluster: Cluster, helm: Helm, patch: Patch) -> Patch:
-    """Return an operator's patch as the chart delivers it."""
-    fields = [field._replace(key=helm.chart.key(field.path)) for field in patch.fields]
+    """Return an operator's patch as the chart delivers it. A field that only fills a gap is left to the chart."""
+    fields = [field._replace(key=helm.chart.key(field.path)) for field in patch.fields if field.how != "default"]
     patch = patch._replace(fields=fields, delivery=Delivery.VALUES)
     if helm.chart is not PLUGIN:
         return patch
@@ -22,9 +22,9 @@ def through(cluster: Cluster, helm: Helm, patch: Patch) -> Patch:
 
 
 def _values(cluster: Cluster, vendor: str, helm: Helm, patch: Patch) -> dict[str, object]:
-    """Return the values by their dotted keys. A field that only fills a gap is left to the chart's default."""
+    """Return the values by their dotted keys."""
     chart = helm.chart
-    values = {field.key: field.listed or field.value for field in patch.fields if field.how != "default"}
+    values = {field.key: field.listed or field.value for field in patch.fields}
     for start, companions in chart.companions.items():
         if any(key.startswith(start) for key in values):
             values |= companions

@@ -36,6 +36,12 @@ def policy(labels=CHART, annotations=RELEASE, tolerations=(GPU,)):
     return found | {"status": {"namespace": "gpu-operator"}}
 
 
+def chart_device_config():
+    found = device_config(driver={"tolerations": [TEAM]})
+    found["metadata"] |= {"namespace": "kube-amd-gpu", "annotations": {"helm.sh/resource-policy": "keep"} | ARGO_CD}
+    return found
+
+
 @pytest.mark.parametrize(
     ("owner", "helm"),
     [
@@ -78,17 +84,21 @@ def test_import_keeps_the_teams_tolerations_in_their_order(imported):
     assert "restarts" not in result.notes
 
 
-def test_import_says_when_the_values_would_change_the_list(imported):
+def test_import_adds_no_default_that_the_teams_list_has_replaced(imported):
     result = imported(nvidia_node("n", "T4", taints=["team=1:NoSchedule"]), policy(tolerations=[TEAM]))
 
-    assert "The values add to daemonsets.tolerations" in result.notes
+    assert result.inventory["nvidia"]["helm"] == {"tolerations": [TEAM], "defaultTolerations": False}
+    assert "restarts" not in result.notes
+
+
+def test_import_says_when_the_values_would_change_the_list(imported):
+    result = imported(amd_node("n", taints=["team=1:NoSchedule"]), chart_device_config())
+
+    assert "The values add to deviceConfig.spec.configManager.configManagerTolerations" in result.notes
 
 
 def test_import_recognises_amds_chart(imported):
-    owner = device_config(driver={"tolerations": [TEAM]})
-    owner["metadata"] |= {"namespace": "kube-amd-gpu", "annotations": {"helm.sh/resource-policy": "keep"} | ARGO_CD}
-
-    result = imported(amd_node("n"), owner)
+    result = imported(amd_node("n"), chart_device_config())
 
     assert (result.inventory["amd"], "ownedInGit" in result.inventory) == ({"helm": {"tolerations": [TEAM]}}, False)
 

@@ -61,8 +61,15 @@ def test_a_list_of_tolerations_repeats_what_it_replaces(overlay, own, taints, li
     assert values(rendered).get("daemonsets", {}).get("tolerations") == listed
 
 
+def test_a_list_that_has_replaced_the_default_is_repeated_as_it_is(overlay, findings):
+    helm = json.dumps({"tolerations": [NEW], "defaultTolerations": False})
+    rendered = overlay(pool("taints: [new:NoSchedule]") + f"nvidia: {{helm: {helm}}}")
+
+    assert (values(rendered)["daemonsets"]["tolerations"], findings("inventories")) == ([NEW], [])
+
+
 def test_discovery_tolerates_the_taints_as_well_as_what_it_did(overlay, findings):
-    helm = json.dumps({"tolerations": [NEW], "nfdTolerations": [OWN]})
+    helm = json.dumps({"tolerations": [GPU, NEW], "nfdTolerations": [OWN]})
     rendered = overlay(pool("taints: [new:NoSchedule]") + f"nvidia: {{helm: {helm}}}")
 
     master, control_plane, *others = values(rendered)["node-feature-discovery"]["worker"]["tolerations"]
@@ -99,6 +106,7 @@ def test_amds_values_make_the_upgrade_reach_the_device_config(overlay):
         "configManagerTolerations": [NEW],
     }
     assert spec["driver"] == {"tolerations": [NEW]}
+    assert "configManager.image" not in rendered.text("patches/deviceconfig.json")  # the values never bring it
     nfd = found["node-feature-discovery"]["worker"]["tolerations"]
     assert [each["key"] for each in nfd] == ["amd-dcm", "amd-gpu-unhealthy", "new"]
 
