@@ -27,13 +27,17 @@ _STYLES = {
 }
 
 
+class Command(Text):
+    """A line with a command to paste into a shell, so it is never broken."""
+
+
 def render(blocks: Iterable[RenderableType], *, wrap: bool = True) -> str:
     # Below 80 columns, a terminal's own wrapping does less harm than a squeezed drawing.
     width = max(shutil.get_terminal_size().columns, 80)
     console = Console(width=width, color_system="standard", markup=False, emoji=False, highlight=False)
     with console.capture() as capture:
         for block in blocks:
-            console.print(block, soft_wrap=not wrap)
+            console.print(block, soft_wrap=not wrap or isinstance(block, Command))
     return _PADDING.sub("", capture.get())
 
 

@@ -191,13 +191,21 @@ class ArgoCD:
         for obj in manifests:
             if not _hook_phase(obj):
                 try:
-                    self.api.apply(obj, MANAGER)
+                    self._write(obj)
                     self._applied[identity(obj)] = obj
                 except ApiError as error:
                     errors.append(error)
         if errors:
             raise errors[0]
         return list(filter(_hook_phase, manifests))
+
+    def _write(self, obj):
+        if not _has_option(obj, "Replace=true"):
+            self.api.apply(obj, MANAGER)
+        elif self.api.find(*identity(obj)):
+            self.api.request("PUT", path_of(*identity(obj)), obj, fieldManager=MANAGER)
+        else:
+            self.api.create(obj)
 
     def _create_hook(self, job):
         if self.api.find(*identity(job)):

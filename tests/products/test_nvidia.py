@@ -69,6 +69,7 @@ def test_a_file_of_our_own_never_tears_down_unlabelled_nodes(overlay, pool):
     config_map = rendered.object("nvidia.yaml", "ConfigMap")
     assert "data" not in config_map
     assert "Prune=false" in config_map["metadata"]["annotations"]["argocd.argoproj.io/sync-options"]
+    assert config_map["metadata"]["annotations"]["kustomize.toolkit.fluxcd.io/ssa"] == "IfNotPresent"
 
 
 def test_operands_tolerate_their_pools_taints_and_keep_their_default(overlay):

@@ -77,13 +77,13 @@ def _removing_agent(before: State) -> Change:
 
 
 def _adding_agent(before: State) -> Change:
-    """Return the change for a new agent. The applier empties each ConfigMap that it has filled, unless it is shared."""
+    """Return the change for a new agent. Argo CD and Flux leave a filled ConfigMap alone, but kubectl empties it."""
     assert before.desired
     details = ["It adopts the labels and taints that the nodes have."]
     for file in configs.entries(before.desired):
         where = f"configmap {file.config_map} -n {before.desired.namespaces[VENDORS[file.vendor]]}"
         details += [
-            f"Before the merge, hand {file.config_map} over, or it is empty from the sync until the agent's first run:",
+            f"Under kubectl, first hand {file.config_map} over, or it is empty until the agent's first run:",
             f"kubectl annotate {where} kubectl.kubernetes.io/last-applied-configuration-",
             f"kubectl get {where} -o json | kubectl apply --server-side --field-manager={names.FIELD_MANAGER} -f -",
         ]

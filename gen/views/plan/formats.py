@@ -17,6 +17,7 @@ from . import outline
 from .changes import Change, Item, Kind, Plan, Shift, Table
 
 _SCREEN_LINES = 50
+_INDENT = 6
 _MARKS = {Kind.DISRUPTIVE: ("!", "bold red"), Kind.ATTENTION: ("*", "bold yellow")}
 LIMIT = 65_000
 """GitHub takes 65,536 characters. Bytes are counted here, which is safe however a server counts."""
@@ -49,17 +50,19 @@ def _terminal_blocks(plan: Plan) -> Iterator[RenderableType]:
             if isinstance(entry, Table):
                 yield Padding(_terminal_table(entry), (bool(index), 0, 0, 0), expand=False)
             else:
-                yield _item(entry, Text(mark, style))
+                yield from _item(entry, Text(mark, style))
 
 
-def _item(item: Item, mark: Text) -> RenderableType:
+def _item(item: Item, mark: Text) -> Iterator[RenderableType]:
     grid = Grid.grid(Column(), Column(overflow="fold"), padding=(0, 1))
     grid.add_row(mark, terminal.plain(item.summary))
-    lines = [terminal.plain(place, "cyan") for place in item.places]
-    lines += [terminal.plain(detail, "dim") for detail in item.details]
-    if lines:
-        grid.add_row("", Padding.indent(Text("\n", overflow="fold").join(lines), 2))
-    return Padding.indent(grid, 2)
+    yield Padding.indent(grid, 2)
+    yield from (Padding.indent(terminal.plain(place, "cyan"), _INDENT) for place in item.places)
+    for detail in item.details:
+        if detail.startswith("kubectl ") or "`kubectl " in detail:
+            yield terminal.Command(" " * _INDENT + printable(detail), "dim")
+        else:
+            yield Padding.indent(terminal.plain(detail, "dim"), _INDENT)
 
 
 def _terminal_table(table: Table) -> RenderableType:
