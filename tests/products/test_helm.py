@@ -135,3 +135,11 @@ def test_an_earlier_layout_keeps_the_file_in_the_values(overlay):
     rendered = overlay(pool("earlierLayouts: [{mps: 2}]") + "nvidia: {helm: true}")
 
     assert values(rendered)["devicePlugin"]["config"]["name"] == "gpugen-sharing-config"
+
+
+def test_the_bare_plugins_discovery_stays_on_while_nodes_may_still_run_mps(overlay):
+    pools = "pools: {a: {gpu: L4, gpusPerNode: 1, nodes: [n], earlierLayouts: [{mps: 2}]}}\n"
+
+    rendered = overlay(pools + PLUGIN)
+
+    assert values(rendered)["gfd"] == {"enabled": True}
