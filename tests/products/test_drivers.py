@@ -182,6 +182,18 @@ def test_without_the_agent_the_label_is_printed_with_its_drain(overlay, write, w
     assert label in gpugen("show").stdout
 
 
+def test_without_the_agent_the_way_back_is_printed_and_checked(inventory, write, gpugen, overlay, workdir, verified):
+    text = "agent: false\npools: {old: {gpu: V100-32GB, gpusPerNode: 1, selector: {kubernetes.io/hostname: v}, %s}}"
+    write({"base/test.yaml": text % f"driver: {OLD}" + "\nversion: 1\n"})
+    overlay(text % f"driver: {OLD}")
+    (own,) = objects(workdir)
+    inventory(text % "")
+    drain = json.loads(gpugen("plan", "--base", "./base", "--format", "json").stdout)["changes"][0]
+    assert f"On the empty node, remove {LABEL}" in " ".join(drain["details"])
+    found = verified(node("v", "V100-32GB", OLD, own), SWITCHED, nvidia_driver(version=NEW), own)
+    assert "cannot run V100-32GB" in dict(found)["driver-refused"]
+
+
 def test_a_live_plan_names_the_pods_in_the_way(inventory, gpugen):
     inventory(pools(new=NEW))
     spec = {"nodeName": "h", "containers": [{"resources": {"limits": {"nvidia.com/gpu": "1"}}}]}

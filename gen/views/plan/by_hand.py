@@ -34,9 +34,18 @@ def drain(subject: str, cause: str, first: Drain, members: Members) -> Change:
         steps.append(f"Taint it {taint} first, and take that off once {target.vendor.state_label} is success.")
     if labels := {key: value for key, value in target.labels.items() if first.node.labels.get(key) != value}:
         steps.append(f"New labels: {', '.join(pairs(labels))}")
-    if version := target.change.driver:
-        steps.append(f"Set {drivers.LABEL} first, and wait for {drivers.VERSION_LABEL}={version} and for its GPUs.")
+    if target.change.driver is not None:
+        steps += _driver_steps(target.change.driver)
     return Change(Kind.DISRUPTIVE, f"Drain {subject}: {cause}", tuple(steps), members, drains=True)
+
+
+def _driver_steps(version: str) -> list[str]:
+    """Return how to give a node this version, or the operator's own driver if it is empty."""
+    verb, awaited = ("set", f"{drivers.VERSION_LABEL}={version}") if version else ("remove", "the operator's driver")
+    return [
+        "Begin only once `gpugen verify` reports no driver-refused, and try one node first.",
+        f"On the empty node, {verb} {drivers.LABEL} before any other label. Wait for {awaited} and for its GPUs.",
+    ]
 
 
 def _node_groups(before: State, after: State) -> Iterator[Change]:
