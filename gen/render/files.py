@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from ..core.kube import names
+from ..core.kube.taints import HOLD_TAINT
 from ..core.vendors import CONFIG_FILES
 from ..model.cluster import Cluster, once_per_cluster
 from ..text.wording import qualified
@@ -50,9 +51,8 @@ def _agent(cluster: Cluster, secret: str | None) -> Iterator[Output]:
     }
     yield Output("agent.json", "agent/settings.json.j2", context, Reader.AGENT)
     yield Output("agent.yaml", "agent/objects.yaml.j2", context, Reader.ARGO_CD)
-    yield Output(
-        "deployment.yaml", "agent/deployment.yaml.j2", context | {"objects": _objects(cluster)}, Reader.ARGO_CD
-    )
+    of_deployment = context | {"objects": _objects(cluster), "hold_taint": HOLD_TAINT.to_json()}
+    yield Output("deployment.yaml", "agent/deployment.yaml.j2", of_deployment, Reader.ARGO_CD)
 
 
 def _objects(cluster: Cluster) -> list[str]:

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from gen.core.kube.taints import CORDON_TAINT, DCM_TAINT, HOLD_TAINT, NVIDIA_TAINT, Taint, untolerated
 from gen.products import PRODUCTS
 from gen.render import templates
 from tests.harness.tools import CHECKOUT
@@ -63,6 +64,13 @@ def test_the_pod_is_replaced_for_a_new_desired_state_or_program_and_for_nothing_
     program["gpugen-core"]["decide.py"] += "# a later release\n"
     monkeypatch.setattr(templates, "sources", lambda: program)
     assert pod("nodes: [a]") != first
+
+
+def test_the_pod_that_brings_a_revert_can_start_on_a_lone_node_in_mid_change(overlay):
+    objects = overlay("pools: {a: {gpu: T4, gpusPerNode: 1, nodes: [a], taints: ['team=a:NoSchedule']}}").build()
+    tolerations = objects["Deployment", "gpugen-agent"]["spec"]["template"]["spec"]["tolerations"]
+    own = [CORDON_TAINT, DCM_TAINT, HOLD_TAINT, Taint("team", "NoSchedule", "a")]
+    assert untolerated([*own, NVIDIA_TAINT], tolerations) == [NVIDIA_TAINT]
 
 
 def test_status_is_told_of_every_object_that_verify_compares(examples):
