@@ -39,9 +39,8 @@ def cause(drain: Drain, before: State, after: State) -> str:
         old, new = before.sharing_text(config), after.sharing_text(target.labels.get(SHARING.label))
         phrases.append(f"{old} -> {new}" if old != new else f"other settings for {new}")
     phrases += [f"new taint {taint}" for taint in change.evicting]
-    if others := change._replace(
-        layout=None, mps=None, evicting=(), driver=None
-    ):  # the agent's words do for any other aspect
+    # The agent's words do for any other aspect.
+    if others := change._replace(layout=None, mps=None, evicting=(), driver=None):
         phrases.append(str(others))
     return "; ".join(phrases)
 
