@@ -148,6 +148,17 @@ def test_a_bad_version_fails_one_node_and_a_revert_brings_it_back(drivers, clust
     assert not cluster.is_cordoned("n")
 
 
+def test_a_failed_node_comes_back_if_the_operator_is_switched_back_to_its_cluster_policy(drivers, cluster):
+    drivers.operator.missing_images.add(BAD)
+    drivers.add()
+    assert states(drivers.roll_out(a100(driver=BAD))) == {"n": "failed DriverFailed"}
+
+    cluster.edit_cluster_policy({"driver": {"useNvidiaDriverCRD": False, "version": DEFAULT}})
+
+    assert states(drivers.roll_out(a100())) == {"n": "up-to-date"}
+    assert (drivers.versions(), cluster.is_cordoned("n"), LABEL in cluster.labels("n")) == ([DEFAULT], False, False)
+
+
 def test_a_failed_node_goes_on_once_its_image_has_been_mirrored(drivers, agent):
     drivers.operator.missing_images.add(NEW)
     drivers.add("n", "o")

@@ -23,6 +23,12 @@ class DriverHost(NvidiaHost):
 
     def _run_operands(self):
         cluster, pod = self.cluster, self.driver_pod
+        settings = cluster.cluster_policy()["spec"]["driver"]
+        if not settings.get("useNvidiaDriverCRD"):  # the ClusterPolicy's driver takes over, and loads at once
+            self._pods.pop(pod and name_of(pod), None)
+            self.version, self.has_own_driver = settings["version"], False
+            super()._run_operands()
+            return
         objects = [obj for obj in cluster.objects.values() if obj["kind"] == "NVIDIADriver"]
         driver = self.operator.owner(objects, cluster.nodes.values(), self._node)
         cluster.label(self.name, {OWNER: driver and name_of(driver)})
@@ -46,6 +52,8 @@ class DriverHost(NvidiaHost):
         return self.cluster.add_pod(name_of(pod), self.name, namespace=self.namespace, metadata=pod["metadata"], **spec)
 
     def stopped(self, labels):
+        if not self.has_own_driver:
+            return super().stopped(labels)
         return super().stopped(labels) | {nvidia.DRIVER, *(() if self.version else (nvidia.PLUGIN, self.manager))}
 
     def foundation(self, labels):

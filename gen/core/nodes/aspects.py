@@ -44,8 +44,7 @@ def _new_driver(node: Node, after: Node, target: Target, operator: switches.Oper
     """Return the version that the edit installs, an empty one for the operator's own, or None if the driver stays."""
     if node.labels.get(drivers.LABEL) == after.labels.get(drivers.LABEL):
         return None
-    is_label_ignored = operator.config and not operator.uses_driver_objects
-    return target.driver or (None if is_label_ignored else "")
+    return target.driver or (None if operator.ignores_driver_objects else "")
 
 
 def _new_mps(node: Node, after: Node, pool: Pool | None, configs: Configs) -> str | None:

@@ -158,10 +158,10 @@ def pod_of(context: Context, node: Node) -> Pod | None:
 def unloaded(context: Context, node: Node) -> Reason | None:
     """Return what has yet to show that the node runs its driver, if anything."""
     owner, pod = _owner(context, node), pod_of(context, node)
-    if not owner or node.labels.get(drivers.OWNER_LABEL) != owner:
-        return Reason("DriverLoading", f"its operator to hand it to NVIDIADriver {owner or 'of the default'}")
+    if owner and node.labels.get(drivers.OWNER_LABEL) != owner:
+        return Reason("DriverLoading", f"its operator to hand it to NVIDIADriver {owner}")
     if not (pod and pod.is_ready):
-        return Reason("DriverLoading", f"a pod of NVIDIADriver {owner} to build and load the driver")
+        return Reason("DriverLoading", f"a pod of {_source(owner)} to build and load the driver")
     version = context.targets[node.name].driver or drivers.version_in(_spec(context, node.labels).get("version"))
     if version and NVIDIA.read(node).driver != version:
         return Reason("DriverLoading", f"GPU Feature Discovery to report driver {version}")
@@ -178,6 +178,9 @@ def reapplies_layout(context: Context, node: Node) -> bool:
 
 
 def _owner(context: Context, node: Node) -> str | None:
+    """Return the NVIDIADriver that the node is meant to have. None stands for the ClusterPolicy's driver."""
+    if context.operators[NVIDIA].ignores_driver_objects:
+        return None
     if digest := node.labels.get(drivers.LABEL):
         return drivers.object_name(digest)
     return next(map(name_of, context.operators[NVIDIA].drivers_for(node.labels)), None)
@@ -194,12 +197,10 @@ def present_version(context: Context, node: Node) -> str | None:
 
 def other_version(node: Node, pool: Pool) -> Reason | None:
     """Return a reason if the node has the label of its pool's driver, and reports another version."""
+    if not pool.driver or node.labels.get(drivers.LABEL) != pool.driver.digest:
+        return None
     running = NVIDIA.read(node).driver
-    if (
-        not pool.driver
-        or node.labels.get(drivers.LABEL) != pool.driver.digest
-        or running in (None, pool.driver.version)
-    ):
+    if running in (None, pool.driver.version):
         return None
     cure = f"read the status of NVIDIADriver {pool.driver.name}, and see whether the host has a driver of its own"
     return Reason("WrongDriver", f"it runs driver {running}, not {pool.driver.version}", cure, key=("driver",))
@@ -216,7 +217,7 @@ def unsuitable(context: Context, node: Node, pool: Pool) -> Reason | None:
     spec, owner = _spec(context, labels), next(map(name_of, operator.drivers_for(labels)), None)
     # OpenShift names its driver by a digest, so only the nodes on which it has loaded tell the version.
     version = drivers.branch_in(spec) or context.running_drivers.get(owner)
-    source = f"NVIDIADriver {owner}" if owner else "the ClusterPolicy"
+    source = _source(owner)
     if version and not support.has_branch(version):
         problem = f"{source} installs driver {version}, which cannot run {pool.gpu}"
         return Reason("DriverUnsuitable", problem, f"give pool {pool.name} a `driver` of branch {support.branches}")
@@ -232,6 +233,10 @@ def _spec(context: Context, labels: Mapping[str, str]) -> Json:
     if operator.uses_driver_objects:
         return dig(next(iter(operator.drivers_for(labels)), None), "spec") or {}
     return dig(operator.config, "spec", "driver") or {}
+
+
+def _source(owner: str | None) -> str:
+    return f"NVIDIADriver {owner}" if owner else "the ClusterPolicy"
 
 
 def _without_label(node: Node) -> Mapping[str, str]:

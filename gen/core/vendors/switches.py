@@ -117,6 +117,11 @@ class Operator(NamedTuple):
         return bool(dig(self.config, "spec", "driver", "useNvidiaDriverCRD"))
 
     @property
+    def ignores_driver_objects(self) -> bool:
+        """Whether it is known to run the ClusterPolicy's driver, whatever a node's labels select."""
+        return bool(self.config) and not self.uses_driver_objects
+
+    @property
     def ignores_workload_label(self) -> bool:
         """Whether it is known to give no GPUs to virtual machines."""
         return bool(self.config) and not dig(self.config, "spec", "sandboxWorkloads", "enabled")
