@@ -24,6 +24,10 @@ pools:
   big: {gpu: H100-80GB, gpusPerNode: 2, selector: {card: h100}, describeOnly: true}
 quotas:
   course: {pools: {east: 1, north: 1}}
+  lab: {pools: {west: 1}}
+kueue:
+  flavorLabels: {west: {group: w}}
+  queues: {q: {namespaces: [lab], pools: {west: 1}}}
 """
 
 
@@ -68,6 +72,8 @@ PODS = {
 }
 PODS_BY_OWN_LABELS = {
     "both-labels": ("course", {GPU: 1}, selector(card="t4", zone="east"), None),
+    "flavors-labels": ("lab", {GPU: 1}, selector(group="w"), None),
+    "flavor-of-others": ("course", {GPU: 1}, selector(group="w"), _ZONES),
     "one-label": ("course", {GPU: 1}, selector(card="t4"), _ZONES),
     "other-zone": ("course", {GPU: 1}, selector(card="t4", zone="west"), _ZONES),
     "selector-and-affinity": ("course", {GPU: 1}, selector(card="t4") | affinity({"zone": ["east", "north"]}), None),

@@ -158,3 +158,12 @@ def test_the_plan_says_where_a_reslice_still_hurts(write, gpugen, before, after,
 
 def test_the_live_plan_says_so_too(plan):
     assert "may still get A100-80GB 1g.10gb. To rule that out, move the nodes to a new pool" in plan(format_="text")
+
+
+@pytest.mark.parametrize("scaling", ["", ", autoscale: {min: 1, max: 2}"])
+def test_a_change_of_strategy_misleads_the_autoscaler_too(write, gpugen, scaling):
+    pools = f"pools: {{p: {{gpu: A100-80GB, gpusPerNode: 1, mig: all-1g.10gb, machineSets: [s]{scaling}}}}}"
+    for folder, strategy in (("old", "single"), ("inventories", "mixed")):
+        write({f"{folder}/c.yaml": f"version: 1\nopenshift: 4.20\nnvidia: {{migStrategy: {strategy}}}\n{pools}"})
+
+    assert ("new MachineSets" in " ".join(gpugen("plan", "--base", "./old").stdout.split())) == bool(scaling)

@@ -164,3 +164,24 @@ def test_alone_the_section_gives_flavors_and_no_rights_off_openshift(overlay):
 def test_the_bounds_of_a_priority_are_given_as_they_must_be_typed(check):
     [finding] = check("pools: {}\nkueue: {priorities: {big: 99999999999}}")
     assert finding.help == "write a number from -2147483648 to 2147483647"
+
+
+@pytest.mark.parametrize(
+    ("strategy", "label", "is_refused"),
+    [
+        ("single", "nvidia.com/mig.config: all-2g.20gb", False),
+        ("single", "nvidia.com/mig.config: all-1g.10gb", True),
+        ("single", "nvidia.com/gpu.product: NVIDIA-A100-SXM4-80GB-MIG-2g.20gb", False),
+        ("single", "nvidia.com/gpu.product: NVIDIA-A100-SXM4-80GB-MIG-1g.10gb", True),
+        ("single", "nvidia.com/gpu.product: NVIDIA-A100-SXM4-80GB", True),
+        ("mixed", "nvidia.com/gpu.product: NVIDIA-A100-SXM4-80GB", False),
+        ("single", "card: a100", False),
+    ],
+)
+def test_a_flavor_may_not_keep_a_label_of_another_layout(check, strategy, label, is_refused):
+    found = check(f"""
+        nvidia: {{migStrategy: {strategy}}}
+        pools: {{a: {{gpu: A100-80GB, gpusPerNode: 1, nodes: [a], mig: all-2g.20gb}}}}
+        kueue: {{flavorLabels: {{a: {{{label}}}}}}}
+    """)
+    assert [finding.rule for finding in found] == ["invalid-queue"] * is_refused

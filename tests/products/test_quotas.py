@@ -61,8 +61,9 @@ def policies(overlay):
     return documents(path.read_text()) if path.exists() else []
 
 
-def queue(shares, namespaces="[n]", borrow="false"):
-    return f"kueue: {{queues: {{q: {{namespaces: {namespaces}, pools: {shares}, borrow: {borrow}}}}}}}"
+def queue(shares, namespaces="[n]", borrow="false", labels="{}"):
+    entry = f"{{namespaces: {namespaces}, pools: {shares}, borrow: {borrow}}}"
+    return f"kueue: {{flavorLabels: {labels}, queues: {{q: {entry}}}}}"
 
 
 @pytest.mark.parametrize(
@@ -76,6 +77,8 @@ def queue(shares, namespaces="[n]", borrow="false"):
         ("{a: 1}", queue("{b: 0}", borrow="true"), ["gpugen/pool=a", "gpugen/pool=b"]),
         ("{a: 1}", queue("{b: 0}"), ["gpugen/pool=a"]),
         ("{a: 1}", queue("{b: 1}", "[other]"), ["gpugen/pool=a"]),
+        ("{a: 1}", queue("{a: 1}", labels="{a: {card: x}, b: {card: y}}"), ["gpugen/pool=a", "card=x"]),
+        ("{a: 1}", queue("{a: 1}", "[other]", labels="{a: {card: x}}"), ["gpugen/pool=a"]),
     ],
 )
 def test_a_namespace_may_use_the_pools_of_its_quota_and_of_its_queues(overlay, shares, more, selectors):
@@ -138,3 +141,12 @@ def test_the_plan_says_when_pods_start_to_need_a_selector(write, gpugen, before,
     assert (
         "n: for nvidia.com/gpu, the nodeSelector gpugen/pool=a." in gpugen("plan", "--base", "./old").stdout
     ) == is_told
+
+
+@pytest.mark.parametrize(
+    ("quota", "is_refused"),
+    [("pools: {a: 1}", False), ("pools: {b: 1}", True), ("pools: {b: 1}, anyPool: true", False), ("pools: {}", True)],
+)
+def test_a_projects_profile_must_be_within_its_quota(check, quota, is_refused):
+    found = check(f"{POOLS}quotas: {{n: {{{quota}}}}}\nhardwareProfiles: {{p: {{pool: a, namespace: n}}}}")
+    assert [finding.rule for finding in found] == ["unadmitted-profile"] * is_refused

@@ -28,7 +28,7 @@ class Nvidia(Vendor):
 
     def _read(self, node: Node) -> Gpus:
         labels = node.labels
-        product, shape = _product_and_shape(labels.get(names.PRODUCT_LABEL, ""))
+        product, shape = product_and_shape(labels.get(names.PRODUCT_LABEL, ""))
         slices = _slices(labels)
         resources = self._own(node.resources)
         return Gpus(
@@ -94,7 +94,7 @@ DRIVERS = Ref("nvidia.com/v1alpha1", "NVIDIADriver", "nvidiadrivers", "")
 
 def model_of(product: str) -> str:
     """Return a product label without the prefix that old drivers omit, or the endings that MIG and sharing add."""
-    return _product_and_shape(product)[0].upper().removeprefix("NVIDIA-")
+    return product_and_shape(product)[0].upper().removeprefix("NVIDIA-")
 
 
 def is_mps(sharing_name: str | None) -> bool:
@@ -119,7 +119,7 @@ def stopping(labels: Mapping[str, str], *operands: str) -> list[str]:
     return [*keys, *(key for key in operands if is_off(labels, key))]
 
 
-def _product_and_shape(label: str) -> tuple[str, str | None]:
+def product_and_shape(label: str) -> tuple[str, str | None]:
     match = _PRODUCT.fullmatch(label)
     return (match[1], match[2]) if match else (label, None)
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
+from ...core.kube import names
+from ...core.vendors.nvidia import product_and_shape
 from ...inventory import metadata
 from ...inventory.sections import ClusterReader, Part
 from ...model import placement, shares
-from ...model.cluster import Cluster
+from ...model.cluster import Cluster, Pool
 from ...text.findings import Finding
 from ...text.source import Value
 from ...text.wording import count, listing, quoted
@@ -66,6 +68,24 @@ def invalid_flavors(cluster: Cluster) -> Iterator[Finding]:
         if number > _MOST_TOLERATIONS:
             message = f"pool {pool.name} needs {number} tolerations, and a flavor may have {_MOST_TOLERATIONS}"
             yield Finding("invalid-queue", pool.source["taints"].key, message, "use fewer taints")
+
+
+def unmatched_flavors(cluster: Cluster) -> Iterator[Finding]:
+    """Find a label under `flavorLabels` that the pool's nodes will not have, such as one of an earlier layout."""
+    for name, labels in kueue_of(cluster).flavor_labels.items():
+        pool = shares.sound_pool(cluster, name)
+        for key, value in labels.items():
+            if pool and _contradicts(pool, key, value):
+                position = cluster.source["kueue"]["flavorLabels"][name][key].position
+                message = f"no node of pool {name} will have {key}={value}, so its flavor's jobs would never start"
+                yield Finding("invalid-queue", position, message, "use labels that do not change with the layout")
+
+
+def _contradicts(pool: Pool, key: str, value: str) -> bool:
+    if key == names.PRODUCT_LABEL:  # under `single`, it also names the slice
+        shapes = {size.replace("+", ".") for size in pool.sizes} if pool.mig and pool.strategy == "single" else {None}
+        return product_and_shape(value)[1] not in shapes
+    return pool.labels.get(key, value) != value
 
 
 def invalid_queues(cluster: Cluster) -> Iterator[Finding]:
@@ -164,6 +184,7 @@ PART = Part(
     read,
     (
         invalid_flavors,
+        unmatched_flavors,
         invalid_queues,
         oversized_queues,
         clashing_local_queues,

@@ -214,7 +214,7 @@ def _labels_to_keep(dump: Observation, queue: Object, flavor: Object, group: Gro
     is_scaled = offers.is_scaled_by_others(dump, group)
     is_choice = any(len(list(each["flavors"])) > 1 for each in queue.setting("resourceGroups"))
     if stated.texts and (is_scaled or is_choice or flavor.is_rendered):
-        return stated.texts
+        return {key: pool.labels.get(key, value) for key, value in stated.texts.items()}
     if is_scaled and pool.has_agent and pool.selector:
         return pool.selector
     offers.check_scale_up(dump, group, stated)

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ...inventory.schema import as_dns_label
-from ...model import shares
-from ...model.cluster import Cluster
+from ...model import placement, shares
+from ...model.cluster import Cluster, Pool
 from ...model.shares import Share
 from ...text import quantities
 from ...text.source import Value
@@ -79,6 +79,10 @@ class Kueue(NamedTuple):
 
     def flavor(self, pool: str) -> str:
         return self.flavors.get(pool) or usual_flavor(pool)
+
+    def node_labels(self, pool: Pool) -> Mapping[str, str]:
+        """Return the labels of the pool's flavor, which Kueue adds to the selector of each job that it admits there."""
+        return self.flavor_labels.get(pool.name) or placement.node_selector(pool)
 
 
 def usual_flavor(pool: str) -> str:

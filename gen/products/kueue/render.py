@@ -24,11 +24,7 @@ def outputs(cluster: Cluster) -> Iterator[Output]:
         return Output(*paths, context, Reader.ARGO_CD, origin=origin, objects=objects)
 
     flavors = {
-        kueue.flavor(pool.name): (
-            kueue.flavor_labels.get(pool.name) or placement.node_selector(pool),
-            placement.tolerations(pool),
-        )
-        for pool in cluster.pools
+        kueue.flavor(pool.name): (kueue.node_labels(pool), placement.tolerations(pool)) for pool in cluster.pools
     }
     if kueue.queues:
         flavors[kueue.cpu_flavor] = ({}, [])

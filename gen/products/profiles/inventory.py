@@ -17,6 +17,7 @@ from ...text.findings import Finding, Mistake
 from ...text.source import Value
 from ...text.wording import listing, quoted, suggest
 from ..kueue.model import Queue, queues
+from ..quotas.inventory import quotas
 from . import PRODUCT
 
 ANNOTATIONS = "opendatahub.io/"
@@ -247,6 +248,23 @@ def unadmitted_profiles(cluster: Cluster) -> Iterator[Finding]:
             yield Finding("unadmitted-profile", source[key].key, message, cure, item=item)
 
 
+def profiles_outside_quotas(cluster: Cluster) -> Iterator[Finding]:
+    """Find a profile for one project, whose quota refuses all its pods."""
+    by_namespace = {quota.namespace: quota for quota in quotas(cluster)}
+    for profile, offer, *_ in targets(cluster):
+        quota = by_namespace.get(profile.namespace)
+        if not quota or not profile.is_enabled or cluster.doubts or profile.namespace in DASHBOARDS:
+            continue
+        if offer not in quota.reach(cluster).get(offer.resource, ()):
+            yield Finding(
+                "unadmitted-profile",
+                profile.source["namespace"].position,
+                f"{profile.name} is for {profile.namespace} alone, whose quota refuses its pods",
+                f"give that quota a share of {offer.resource} in pool {offer.pool.name}",
+                item=("profile", profile.name),
+            )
+
+
 def idle_priorities(cluster: Cluster) -> Iterator[Finding]:
     for profile, *_ in targets(cluster):
         if priority := profile.source.get("priority"):
@@ -298,4 +316,14 @@ def hidden_profiles(cluster: Cluster) -> Iterator[Finding]:
         yield Finding("hidden-profile", position, message, cure, item=("profile", profile.name))
 
 
-PART = Part(read, (unresolved_profiles, too_many_devices, unadmitted_profiles, idle_priorities, hidden_profiles))
+PART = Part(
+    read,
+    (
+        unresolved_profiles,
+        too_many_devices,
+        unadmitted_profiles,
+        profiles_outside_quotas,
+        idle_priorities,
+        hidden_profiles,
+    ),
+)

@@ -48,14 +48,18 @@ class Quota(NamedTuple):
         if self.is_any_pool or not has_policy(cluster):
             return {resource: offered(cluster)[resource] for resource in resources}
         # Without its queues' pools, Kueue would admit pods that cannot start.
-        queued = [
+        queued = [offer for offer in self.queued(cluster) if offer.resource in resources]
+        return placement.by_resource({(offer.pool.name, offer.resource): offer for offer in own + queued}.values())
+
+    def queued(self, cluster: Cluster) -> list[Offer]:
+        """Return the offers in which a queue can admit the namespace's jobs."""
+        return [
             share.offer
             for queue in queues(cluster)
             if queue.admits(self.namespace)
             for share in queue.shares(cluster)
-            if share.offer.resource in resources and (share.amount or queue.borrows)
+            if share.amount or queue.borrows
         ]
-        return placement.by_resource({(offer.pool.name, offer.resource): offer for offer in own + queued}.values())
 
     @property
     def claims(self) -> dict[str, str]:

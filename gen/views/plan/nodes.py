@@ -126,6 +126,9 @@ class Transition:
             old = self.before.pools.get(new.name)
             if old and old.resources.keys() != new.resources.keys():
                 yield f"Pool {new.name}: {listing(old.resources) or 'nothing'} -> {listing(new.resources) or 'nothing'}"
+                stated = self.after.cluster and self.after.cluster.pool(new.name)
+                if stated and "autoscale" in stated.source:
+                    yield "Its autoscaler goes on expecting the old resources, so give it new MachineSets."
         if not self.before.strategy(vendor):
             yield f"Nothing changes if the cluster is set to {wanted} already."
         elif not self.after.strategy(vendor):
