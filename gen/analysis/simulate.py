@@ -11,10 +11,10 @@ from ..core import brakes, pauses
 from ..core.context import Context
 from ..core.decide import Decision, decide
 from ..core.desired import Desired, Rollout
-from ..core.kube import names
+from ..core.kube import drivers, names
 from ..core.kube.actions import EditObject
 from ..core.kube.disruption import Aspect
-from ..core.kube.documents import Json, Path, Ref, leaves, merge_patch
+from ..core.kube.documents import Json, Path, Ref, dig, leaves, merge_patch
 from ..core.kube.nodes import Node
 from ..core.kube.patches import Delivery
 from ..core.kube.pods import Pod
@@ -25,10 +25,10 @@ from ..core.nodes.targets import Target
 from ..core.objects import restarts
 from ..core.objects.edits import due
 from ..core.objects.restarts import Operand
-from ..core.rollout import canary, drain, drivers, health, queue
+from ..core.rollout import canary, drain, health, queue
 from ..core.rollout.states import NodeStatus, State
 from ..core.snapshot import Snapshot
-from ..core.vendors import Vendor
+from ..core.vendors import NVIDIA, Vendor
 from ..observe.cluster import Observation
 from . import offers
 from .offers import Catalogue
@@ -219,8 +219,14 @@ def _drains(context: Context, forecast: Forecast, nodes: Sequence[Node], counts:
         for node in batch:
             name, target = node.name, targets[node.name]
             settings = context.settings(target.governed_by)
-            awaits_canary, old_driver = target.pool in untried, drivers.present_version(context, node)
+            awaits_canary, old_driver = target.pool in untried, _present_driver(context, node)
             yield Drain(node, target, settings, stage, number, busy[name], delays[name], awaits_canary, old_driver)
+
+
+def _present_driver(context: Context, node: Node) -> str | None:
+    """Return the version that gpugen has given the node, or else the one that it reports, which outlasts its driver."""
+    own = next(filter(drivers.is_gpugens, context.operators[NVIDIA].selecting(node.labels)), None)
+    return drivers.version_in(dig(own, "spec", "version")) or NVIDIA.read(node).driver
 
 
 def _delay(status: NodeStatus | None) -> Reason | None:

@@ -189,12 +189,6 @@ def _owner(context: Context, node: Node) -> str | None:
 # At any time
 
 
-def present_version(context: Context, node: Node) -> str | None:
-    """Return the version that gpugen has given the node, or else the one that it reports, which outlasts its driver."""
-    own = next(filter(drivers.is_gpugens, context.operators[NVIDIA].selecting(node.labels)), None)
-    return drivers.version_in(dig(own, "spec", "version")) or NVIDIA.read(node).driver
-
-
 def other_version(node: Node, pool: Pool) -> Reason | None:
     """Return a reason if the node has the label of its pool's driver, and reports another version."""
     if not pool.driver or node.labels.get(drivers.LABEL) != pool.driver.digest:
