@@ -19,7 +19,8 @@ def test_the_agent_can_run_on_a_node_that_it_has_fenced_off_but_not_on_a_dead_on
     cluster.add_cpu_node("dead")
     cluster.api.patch_status("Node", "dead", {"conditions": [{"type": "Ready", "status": "Unknown"}]})
     wait_until(lambda: "node.kubernetes.io/unreachable:NoSchedule" in cluster.taints("dead"), timeout=60)
-    cluster.add_amd_node("amd-1", taints=["reserved:NoSchedule", "amd-dcm=up:NoExecute"], cordoned=True, operands=False)
+    taints = ["reserved:NoSchedule", "amd-dcm=up:NoExecute", "nvidia.com/gpu=gpugen-rollout:NoSchedule"]
+    cluster.add_amd_node("amd-1", taints=taints, cordoned=True, operands=False)
     overlay = render("""
         pools:
           instinct: {gpu: MI300X, gpusPerNode: 8, nodes: [amd-1], taints: ["reserved:NoSchedule"]}
