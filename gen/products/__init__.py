@@ -1,8 +1,21 @@
 """One folder for each thing that gpugen configures. `templates/` mirrors it.
 
-A folder's `__init__` declares its `PRODUCT`. It also has a module for each stage in which the product takes
-part: `inventory`, `render`, `review` or `live`. Each is imported when needed, and exports its stage's `Part`.
-`live` may export three: one for `verify`, one for `import`, and the `Task` that it has in the agent.
+To add a product, make its folders and add its name below. `conductor` is the smallest example. Only `__init__` is
+required. The other modules are imported when their stage runs, and export its types:
+
+    __init__   `PRODUCT` (model/products.py): its key, schema, and the kinds that it owns, patches and reads
+    inventory  A reader and checks (inventory/sections.py), whose rules are in `check.toml`
+    render     Files and patches (render/part.py)
+    review     Wording for `plan` and `show` (views/part.py)
+    live       Parts for `verify` and `import`, and its `Task` in the agent. Its rules are in `verify.toml`
+    usage      Its queues (analysis/usage/history.py)
+
+The AppProject's kinds, the choices of `ownedInGit`, the agent's rights and what commands fetch all follow from
+`PRODUCT`. For a kind that the product owns, set its `resource` and start its template with the macro `owned`.
+
+Three things need more. Rights on a namespaced object need a Role, as in templates/amd/objects.yaml.j2. `verify`
+compares a ConfigMap's entries only if they are listed as `expected`. Work on the cluster that is not a patch is a
+task in agent/tasks, which the agent must call.
 """
 
 from ..model.products import Products

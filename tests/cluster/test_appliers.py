@@ -13,7 +13,7 @@ from tests.harness.objects import dig, identity, load_all, manifest, name_of
 from tests.harness.release import Release
 from tests.memory.cluster import merged
 
-MANUAL = Path(__file__).parents[2] / "docs/agent.md"
+MANUAL = Path(__file__).parents[2] / "docs/fleets.md"
 FLUX = "kustomize-controller"
 
 
