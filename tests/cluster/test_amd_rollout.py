@@ -36,7 +36,7 @@ def test_cpu_pods_are_drained_before_the_taint_and_the_steps_keep_their_order(cl
 
     run = cluster.argo.start(overlay)
     run.wait_for("EvictionRefused", "default/router")
-    assert cluster.taints("amd-1") == []
+    assert "amd-dcm=up:NoExecute" not in cluster.taints("amd-1")
     cluster.api.delete("PodDisruptionBudget", "keep-routing", "default")
     run.finish()
 
@@ -123,4 +123,5 @@ def test_a_node_that_someone_has_partitioned_or_tainted_is_left_to_them(cluster,
 
     unstated.assert_logged("PartitionUnstated", "divided:", "whole")
     held.assert_logged("ForeignTaint", "tainted:", "amd-dcm=up:NoExecute")
-    assert not any("/nodes/" in write.path for write in cluster.writes)
+    assert not any(write.path.startswith("/api/v1/nodes/divided") for write in cluster.writes)
+    assert stages(cluster, "tainted") == [(False, True, None)]

@@ -44,6 +44,7 @@ def test_an_export_is_rendered_whole_less_what_the_server_adds(overlay, wrap):
             "note": "on",
             "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
             "argocd.argoproj.io/compare-options": "IgnoreExtraneous",
+            "kustomize.toolkit.fluxcd.io/prune": "disabled",
         },
     )
 
