@@ -49,7 +49,7 @@ class Reporter:
         """The faults that only writing can find. None until this run has tried those writes."""
 
     def decided(self, decision: Decision) -> None:
-        """Log each new wait, and update the Lease if the conditions have changed or a minute has passed."""
+        """Log each new wait and problem, and update the Lease if the conditions have changed or a minute has passed."""
         waits: dict[Reason, list[str]] = {}
         statuses = {} if decision.refusals else decision.nodes
         for name, (state, _, reason, since, _) in sorted(statuses.items()):
@@ -60,6 +60,9 @@ class Reporter:
         awaited = decision.refusals if decision.requeue_at and not decision.actions else ()
         for reason in filter(self._is_news, (*awaited, *decision.withheld)):
             log.info("waiting: %s" if reason in awaited else "%s", reason)
+        if decision.requeue_at and not (decision.refusals or self._api.dry_run):  # the run's last lines may be far off
+            for problem in filter(self._is_news, decision.problems):
+                log.error("%s", problem)
 
         reasons = ((name, status.reason) for name, status in decision.nodes.items() if status.reason)
         denied = [(name, reason.message[:500]) for name, reason in reasons if reason.code == "WriteDenied"]

@@ -178,6 +178,18 @@ def test_the_pod_is_not_ready_while_a_node_needs_a_person(cluster, agent, loop):
     assert [(round(second, -2), is_ready) for second, is_ready in changes] == [(100, True), (300, False)]
 
 
+def test_the_log_says_why_the_pod_is_not_ready_while_another_node_drains(cluster, agent, loop, caplog):
+    cluster.add_nvidia_node("n")
+    cluster.add_gpu_pod("job", "n")
+    agent.sync(inventory(a100("n", "absent", **SEVEN)))
+
+    with caplog.at_level(logging.INFO):
+        loop(MINUTE)
+
+    codes = [message.rpartition(" ")[2] for message in caplog.messages]
+    assert codes.index("[NodeMissing]") < codes.index("[GpuDrainStarted]")
+
+
 def test_a_denying_webhook_is_asked_once_in_a_quarter_of_an_hour(cluster, agent, requests, loop):
     asked = []
 
