@@ -184,6 +184,8 @@ def _operator_edit(context: Context, vendor: Vendor, edit: EditObject) -> Operat
 def _finished(context: Context, node: Node) -> Node:
     """Return the node as the agent leaves it if all goes well, with or without a drain."""
     target = context.targets[node.name]
+    if not node.rollout and target.is_met_by_template(node):
+        return node
     return target.applied_to(target.uncordoned(node) if node.rollout else node)
 
 

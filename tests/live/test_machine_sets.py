@@ -231,6 +231,14 @@ def test_import_lists_the_nodes_of_a_set_that_it_cannot_name(imported, objects, 
     assert all("nodes" in pool for pool in result.pools.values()) and note in result.notes
 
 
+def test_the_plan_leaves_a_node_that_its_template_has_set_up(gpugen, write, synced):
+    write({"lab.yaml": INVENTORY, "dump.json": dump(*synced.values())})
+
+    plan = json.loads(gpugen("plan", "lab.yaml", "--from", "dump.json", "--format", "json").stdout)
+
+    assert [change["summary"] for change in plan["changes"] if "Machines" in change["summary"]] == []
+
+
 def test_the_plan_against_a_cluster_drains_the_nodes_of_a_set(gpugen, write, synced):
     write({"lab.yaml": INVENTORY.replace("    taints", "    mig: all-1g.10gb\n    taints")})
     write({"dump.json": dump(*synced.values())})
