@@ -56,12 +56,13 @@ def _template(kind: Ref, found: Object, now: datetime) -> Iterator[PodTemplate]:
         "creationTimestamp": found.manifest.at("metadata.creationTimestamp").text or now.isoformat(),
         "ownerReferences": [{"kind": kind.kind, "name": found.name}],
     }
+    labels = found.manifest.at("metadata.labels").texts
     with contextlib.suppress(ValueError):  # the API server would refuse its pods
         pod = Workload.from_json({"metadata": metadata, "spec": spec})
         yield PodTemplate(
             kind._replace(name=found.name, namespace=found.namespace),
             path,
-            pod._replace(node="", is_gated=True, is_template=True),
+            pod._replace(node="", is_gated=True, is_template=True, owner_labels=tuple(labels)),
             _is_stopped(found),
             _evictions_allowed(found) if kind == JOBS else None,
         )

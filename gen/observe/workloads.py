@@ -86,6 +86,8 @@ class Workload(NamedTuple):
     """Something such as a queue holds it back, with a scheduling gate."""
     is_template: bool = False
     """It does not exist yet, and stands for the pods that its owner will make."""
+    owner_labels: Sequence[str] = ()
+    """For such a pod, the keys of its owner's labels."""
 
     @classmethod
     def from_json(cls, obj: Json) -> Self:

@@ -103,6 +103,13 @@ def test_copies_of_the_layout_are_listed_before_any_reslice(plan):
     assert found["stranded"] == []
 
 
+@pytest.mark.parametrize("format_", ["text", "markdown"])
+def test_a_patch_can_be_pasted(plan, gpugen, format_):
+    [pinned] = plan(notebook("bench", spec(PINNED), stopped=True))["layoutSelectors"]
+
+    assert f"`{pinned['patch']}`" in gpugen("plan", "--from", "dump.json", "--format", format_).stdout
+
+
 @pytest.mark.parametrize(
     ("fields", "failed", "fails"),
     [

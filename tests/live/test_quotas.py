@@ -58,12 +58,20 @@ def test_a_workload_is_named_once_and_so_is_one_that_claims_a_gpu(refused):
     assert not refused(quota_cases.INVENTORY.replace("big: 0}", f"big: 0}}, hard: {{{key}: 2}}"), claiming, claim)
 
 
-@pytest.mark.parametrize(("queued", "is_listed"), [("lab", True), ("course", False)])
-def test_a_stopped_workbench_is_listed_unless_a_queue_may_give_it_a_selector(refused, queued, is_listed):
+@pytest.mark.parametrize(
+    ("queued", "local", "labels", "is_listed"),
+    [
+        ("lab", "q", {"kueue.x-k8s.io/queue-name": "q"}, True),
+        ("course", "q", {"kueue.x-k8s.io/queue-name": "q"}, False),
+        ("course", "q", {}, True),
+        ("course", "default", {}, False),
+    ],
+)
+def test_a_stopped_workbench_is_listed_unless_a_queue_may_give_it_a_selector(refused, queued, local, labels, is_listed):
     spec = {"template": {"spec": pod("course/bench")["spec"]}}
     notebook = manifest("kubeflow.org/v1", "Notebook", "bench", "course", spec=spec)
-    notebook["metadata"]["annotations"] = {"kubeflow-resource-stopped": "2026-01-01T00:00:00Z"}
-    queue = f"kueue: {{queues: {{q: {{namespaces: [{queued}], pools: {{slices: 1}}}}}}}}"
+    notebook["metadata"] |= {"labels": labels, "annotations": {"kubeflow-resource-stopped": "2026-01-01T00:00:00Z"}}
+    queue = f"kueue: {{queues: {{q: {{namespaces: [{queued}], localQueue: {local}, pools: {{slices: 1}}}}}}}}"
 
     said = list(refused(quota_cases.INVENTORY + queue, notebook).values())
     assert said == [["Notebook bench needs the nodeSelector gpugen/pool=slices."]] * is_listed

@@ -7,7 +7,7 @@ from ...observe.cluster import CLAIMS, Observation, Source
 from ...observe.workloads import Requirement, Workload
 from ...text.wording import count, printable
 from ...views.plan.changes import Change, Kind
-from ..kueue.model import queues
+from ..kueue.model import QUEUE_LABEL, queues
 from . import policy
 from .inventory import claim_key, quotas
 from .policy import ANYWHERE, Allowed
@@ -36,9 +36,10 @@ def refused_workloads(cluster: Cluster, seen: Observation, source: Source) -> It
 
 def _awaits_selector(cluster: Cluster, workload: Workload) -> bool:
     """Return whether a queue may yet give the pod, or the pods of a stopped workload, a selector."""
-    if workload.is_template:
-        return any(queue.admits(workload.namespace) for queue in queues(cluster))
-    return workload.is_gated
+    if not workload.is_template:
+        return workload.is_gated
+    local = [queue.local_queue for queue in queues(cluster) if queue.admits(workload.namespace)]
+    return bool(local) if QUEUE_LABEL in workload.owner_labels else "default" in local
 
 
 def _claimed_classes(source: Source) -> dict[str, list[str]]:

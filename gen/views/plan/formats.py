@@ -28,7 +28,9 @@ _RESERVE = 4_000
 """For the fold around the diff, and for saying what was left out."""
 _MOST_LINES = 150
 _MOST_LETTERS = 1_000
-_WORD = re.compile(r"`\w[\w .:=-]*`[.,:;]*(?!\S)|\S+")
+_QUOTED = re.compile(r"`(?:\w[\w .:=-]*|kubectl [^`]*)`")
+"""A command or a key that a cure quotes."""
+_WORD = re.compile(rf"{_QUOTED.pattern}[.,:;]*(?!\S)|\S+")
 _PROSE = re.compile(r"\(?[A-Za-z0-9][A-Za-z0-9',-]*[).,:;]*|\+")
 
 
@@ -145,7 +147,7 @@ def _inline(text: str) -> str:
 
 def _code(word: str) -> str:
     core = word.rstrip(".,:;") or word
-    if re.fullmatch(r"`\w[\w .:=-]*`", core):  # a command or a key that a cure quotes
+    if _QUOTED.fullmatch(core):
         return word
     ticks, pad = _ticks(core), " " * ("`" in core)
     return f"{ticks}{pad}{core}{pad}{ticks}{word[len(core) :]}"
