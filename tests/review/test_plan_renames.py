@@ -79,3 +79,9 @@ def test_a_namesake_in_another_cluster_spares_no_drain(plan):
         return {"east": cluster(A100 | SLICED | {"nodes": east}), "west": cluster(A100 | SLICED | {"nodes": west})}
 
     assert drains(plan(fleet(["n1", "n2"], ["n3"]), fleet(["n1"], ["n2", "n3"]))) == [("west", ["n2"])]
+
+
+def test_a_renamed_pool_strands_the_copies_of_its_selector(plan):
+    changes = plan({"east": cluster(A100 | LISTED)}, {"east": cluster({}, pools={"q": A100 | LISTED})})
+    [details] = (change["details"] for change in changes if change["summary"] == "Remove pool p")
+    assert "select gpugen/pool=p will find no node" in details[0]

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from ...core.desired import Pool
 from ...core.kube import disruption
+from ...core.kube.names import POOL_LABEL
 from ...model.cluster import MANAGED_LABELS
 from ...text.wording import listing, pairs
 from .. import show
@@ -20,7 +21,9 @@ def changes(before: State, after: State, name: str, drained_for: Iterable[disrup
     """Yield the changes to a pool, except those that its drains have already named."""
     old, new = before.pools.get(name), after.pools.get(name)
     if not new:
-        yield Change(Kind.OTHER, f"Remove pool {name}")
+        stranded = f"Jobs and workbenches that select {POOL_LABEL}={name} will find no node. `plan --live` names them."
+        is_selected = after.cluster and after.cluster.has_agent
+        yield Change(Kind.OTHER, f"Remove pool {name}", (stranded,) if is_selected else ())
         return
     if not old:
         yield Change(Kind.OTHER, f"Add pool {name}: {_description(new, after)}")
