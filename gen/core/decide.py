@@ -23,7 +23,7 @@ from .vendors import CONFIG_FILES
 
 _POLL = timedelta(seconds=1)
 _OWNER_SECONDS = 60
-"""How long another Application gets to sync its object. A later run takes it from there."""
+"""How long another Application gets to sync its object, where there is no schedule and so no later run."""
 _MISSING = Reason("NodeMissing", "it is listed but does not exist", "correct the name, or remove it from its pool")
 _OUT_OF_SERVICE = Reason("OutOfService", "it is listed under outOfService")
 _LEFT_CORDONED = Reason("OutOfService", "it is listed under outOfService, and stays cordoned in mid-change")
@@ -149,7 +149,7 @@ def _decide(context: Context) -> Decision:
         edited = {name for name, outcome in outcomes.items() if outcome.actions}
         copies = list(pauses.copies(context.desired, context.snapshot, context.nodes, edited))
         actions += copies or canary.copies(context, edited)  # not both, which might write one node twice
-    awaits_owners = owners and context.snapshot.watched_for < _OWNER_SECONDS
+    awaits_owners = owners and not context.desired.scheduled and context.snapshot.watched_for < _OWNER_SECONDS
     requeue_at = None
     if actions:
         requeue_at = context.now

@@ -143,11 +143,9 @@ def test_objects_owned_in_git_are_waited_for_and_never_written(cluster, render, 
         json.dumps({"resources": ["objects.yaml"], "components": components})
     )
     built = argocd.build(tmp_path / "owner")
-    run = cluster.argo.agent().start(env={"GPUGEN_POLL": 0.2})
-    run.wait_for("OwnerUnsynced", "ClusterPolicy")
     for obj in built:
         cluster.api.apply(obj, "the-owner")
-    outcome = run.wait()
+    outcome = cluster.argo.agent().run()
 
     assert outcome.code == 0, outcome.log
     assert (cluster.resources("gpu-1"), cluster.resources("amd-1")) == ({"nvidia.com/gpu": 3}, {"amd.com/gpu": 64})

@@ -140,14 +140,16 @@ def test_a_refusal_uncordons_a_draining_node_and_leaves_a_changed_one_as_it_is(c
     assert [cluster.is_cordoned(name) for name in ("n", "changed")] == [False, True]
 
 
-def test_nodes_wait_a_minute_for_an_object_that_is_owned_in_git(cluster, agent):
+@pytest.mark.parametrize(("schedule", "seconds"), [("true", 0), ("false", 60)])
+def test_a_run_waits_for_an_owner_only_if_no_other_run_follows(cluster, agent, schedule, seconds):
     cluster.add_nvidia_node("n")
-    agent.sync(CUSTOM + "ownedInGit: [clusterPolicy]")
+    agent.sync(CUSTOM + f"ownedInGit: [clusterPolicy]\nagent: {{schedule: {schedule}}}")
     started, before = cluster.now, cluster.cluster_policy()
 
-    decision = agent.run()
+    decision = agent.run(seconds=1)
 
-    assert (refusals(decision), (cluster.now - started).total_seconds()) == (["OwnerUnsynced"], 60)
+    assert refusals(decision) == ["OwnerUnsynced"]
+    assert (cluster.now - started).total_seconds() == pytest.approx(seconds, abs=2)
     assert (cluster.cluster_policy(), cluster.annotations("n")) == (before, {})
 
     cluster.edit_cluster_policy({"migManager": {"config": {"name": "gpugen-mig-config", "default": ""}}})
