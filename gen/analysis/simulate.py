@@ -20,7 +20,7 @@ from ..core.kube.patches import Delivery
 from ..core.kube.pods import Pod
 from ..core.kube.reasons import Reason, Refused
 from ..core.kube.taints import Taint
-from ..core.nodes import strategy
+from ..core.nodes import ownership, strategy
 from ..core.nodes.targets import Target
 from ..core.objects import restarts
 from ..core.objects.edits import due
@@ -186,7 +186,7 @@ def _finished(context: Context, node: Node) -> Node:
     target = context.targets[node.name]
     if not node.rollout and target.is_met_by_template(node):
         return node
-    return target.applied_to(target.uncordoned(node) if node.rollout else node)
+    return target.applied_to(ownership.uncordoned(node) if node.rollout else node)
 
 
 def _failures(context: Context, forecast: Forecast) -> Iterator[tuple[str, NodeStatus]]:

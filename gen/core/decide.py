@@ -8,7 +8,7 @@ from typing import NamedTuple
 from . import brakes, pauses
 from .context import Context
 from .desired import Desired
-from .kube import names
+from .kube import machines, names
 from .kube.actions import Action, AdvanceNode, EditNode, EditObject, Evict
 from .kube.nodes import Node
 from .kube.reasons import Reason, Refused, by_number, named
@@ -16,7 +16,7 @@ from .kube.records import Pause
 from .kube.taints import HOLD_TAINT
 from .objects import edits, refusals
 from .rollout import canary, health, holds, obstacles, queue, steps
-from .rollout.node_rollout import NodeRollout
+from .rollout.node_rollout import NodeRollout, abandonment
 from .rollout.states import AT_REST, NEEDS_A_PERSON, NodeStatus, Outcome, State
 from .snapshot import History, Snapshot
 from .vendors import CONFIG_FILES
@@ -131,8 +131,17 @@ def decide(desired: Desired, snapshot: Snapshot, now: datetime) -> Decision:
         context = Context(desired, snapshot, now)
         decision = _with_history(context, _decide(context))
     except Refused as refusal:  # a record or a config file that cannot be read
-        return Decision([refusal.reason])
+        return _only_uncordoning(snapshot, refusal.reason, now)
     return decision._replace(actions=(), requeue_at=now, lacks_pods=True) if context.lacks_pods else decision
+
+
+def _only_uncordoning(snapshot: Snapshot, refusal: Reason, now: datetime) -> Decision:
+    """Refuse, and uncordon the nodes that were only draining. That needs nothing but their own records."""
+    known = machines.by_name(snapshot.objects)
+    nodes = (machines.noting_deletion(node, known) for node in snapshot.nodes.values() if not node.unreadable)
+    draining = (node for node in nodes if node.rollout and node.rollout.is_unchanged and not node.maintenance)
+    actions = [abandonment(node, refusal) for node in draining if node.name not in snapshot.denials]
+    return Decision([refusal], actions=actions, requeue_at=now if actions else None)
 
 
 def _decide(context: Context) -> Decision:

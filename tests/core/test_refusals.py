@@ -125,6 +125,30 @@ def test_what_is_refused(cluster, agent, text, givens, code):
     assert bool(decision.actions) == bool(decision.requeue_at) == (not code)
 
 
+def state_holds(text):
+    return lambda cluster: cluster.patch("ConfigMap", "gpugen-state", {"data": {"edited.json": text}}, "gpugen")
+
+
+@pytest.mark.parametrize("damage", [state_holds("{"), mig_file_holds("mig-configs:")], ids=["record", "config file"])
+def test_what_cannot_be_read_uncordons_a_draining_node_too(cluster, agent, damage):
+    nodes = ("n", "theirs", "changed")
+    for name in nodes:
+        cluster.add_nvidia_node(name)
+    for name in ("n", "theirs"):
+        cluster.add_gpu_pod(f"job-{name}", name)
+    cluster.patch("Node", "theirs", {"spec": {"unschedulable": True}})
+    cluster.watcher.max_unavailable = 3
+    agent.sync(inventory(a100(*nodes, mig={"1g.10gb": 3}), rollout={"maxUnavailable": 3}))
+    agent.run(lambda _: cluster.labels("changed").get(MIG, "all-disabled") != "all-disabled")
+    assert all(map(cluster.is_cordoned, nodes))
+
+    damage(cluster)
+    agent.restart()
+
+    assert refusals(agent.run()) in (["RecordDamaged"], ["ConfigDamaged"])
+    assert list(map(cluster.is_cordoned, nodes)) == [False, True, True]
+
+
 def test_a_refusal_uncordons_a_draining_node_and_leaves_a_changed_one_as_it_is(cluster, agent):
     for name in ("n", "changed"):
         cluster.add_nvidia_node(name)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from ..kube import drivers, names
 from ..kube.nodes import Node
 from ..kube.records import Owned, Written
-from ..kube.taints import HOLD_TAINT, Taint
+from ..kube.taints import DCM_TAINT, HOLD_TAINT, Taint
 from ..vendors import VENDORS
 
 _LASTING_LABELS = {drivers.LABEL, *(vendor.layouts.label for vendor in VENDORS.values())}
@@ -55,6 +55,18 @@ def without(node: Node, labels: Collection[str], taints: Collection[str]) -> Nod
         labels={key: value for key, value in node.labels.items() if key not in labels},
         taints=tuple(taint for taint in node.taints if taint.identity not in taints or taint == HOLD_TAINT),
     )
+
+
+def uncordoned(node: Node) -> Node:
+    """Return the node as it is after its rollout. A cordon that is someone else's stays."""
+    is_anothers = node.has_foreign_cordon or node.keeps_cordon or bool(node.rollout and node.rollout.cordoned)
+    taints = tuple(taint for taint in untainted(node).taints if taint != HOLD_TAINT)
+    return replace(node, taints=taints, is_cordoned=node.is_cordoned and is_anothers, progress=None)
+
+
+def untainted(node: Node) -> Node:
+    """Return the node without AMD's taint if the agent has set it, whatever pool the node is in now."""
+    return node.with_taint(DCM_TAINT.identity, None) if node.rollout and node.rollout.tainted else node
 
 
 def described(before: Node, after: Node) -> str:

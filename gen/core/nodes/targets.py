@@ -11,7 +11,7 @@ from ..kube import drivers, names
 from ..kube.disruption import Aspect, Change
 from ..kube.nodes import Node
 from ..kube.records import Step
-from ..kube.taints import DCM_TAINT, HOLD_TAINT, Taint
+from ..kube.taints import Taint
 from ..vendors import AMD, CONFIG_FILES, NVIDIA, SHARING, VENDORS, ConfigFile, Vendor
 from ..vendors.switches import Operator
 from . import aspects, evidence, ownership
@@ -65,16 +65,6 @@ class Target(NamedTuple):
         if drivers.LABEL in self.labels:
             return ownership.marked(node, {drivers.LABEL: self.labels[drivers.LABEL]}, ())
         return ownership.without(node, [drivers.LABEL], ())
-
-    def uncordoned(self, node: Node) -> Node:
-        """Return the node as it is after its rollout. A cordon that is someone else's stays."""
-        is_anothers = node.has_foreign_cordon or node.keeps_cordon or bool(node.rollout and node.rollout.cordoned)
-        taints = tuple(taint for taint in self.untainted(node).taints if taint != HOLD_TAINT)
-        return replace(node, taints=taints, is_cordoned=node.is_cordoned and is_anothers, progress=None)
-
-    def untainted(self, node: Node) -> Node:
-        """Return the node without AMD's taint if the agent has set it, whatever pool the node is in now."""
-        return node.with_taint(DCM_TAINT.identity, None) if node.rollout and node.rollout.tainted else node
 
     def postponing(self, node: Node, taints: Collection[Taint]) -> Target:
         """Return the target without these new taints.

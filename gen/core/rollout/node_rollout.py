@@ -108,16 +108,14 @@ class NodeRollout:
         """Put an unchanged node back in use until it is idle, and steer new pods away from it."""
         now = self.context.now
         record = RolloutRecord(Step.DEFERRED, now, Wait(now), change=self.target.change)
-        after = ownership.marked(self.target.uncordoned(self.node), {}, [DEFERRED_TAINT])
+        after = ownership.marked(ownership.uncordoned(self.node), {}, [DEFERRED_TAINT])
         return self.write(replace(after, progress=record), event)
 
     def abandon(self, cause: Reason) -> Outcome:
         """Uncordon a node that is unchanged, once no other controller is working on it."""
         if self.node.maintenance:
             return self.suspend_for(self.node.maintenance)
-        event = Reason("GpuDrainAbandoned", f"uncordoned unchanged: {cause.message}")
-        uncordon = AdvanceNode(self.node, self.target.uncordoned(self.node), event)
-        return Outcome(self.status._replace(reason=cause), [uncordon])
+        return Outcome(self.status._replace(reason=cause), [abandonment(self.node, cause)])
 
     def interrupt(self, brake: Reason) -> Outcome:
         """Uncordon an unchanged node because of a brake. Defer it too, if it was busy for its whole window.
@@ -145,6 +143,12 @@ class NodeRollout:
         if not self.has_failed:
             return self.status
         return self.status._replace(state=State.DRAINING_AGAIN if self.target.change else State.VERIFYING)
+
+
+def abandonment(node: Node, cause: Reason) -> AdvanceNode:
+    """Return the write that uncordons a node which was only draining."""
+    event = Reason("GpuDrainAbandoned", f"uncordoned unchanged: {cause.message}")
+    return AdvanceNode(node, ownership.uncordoned(node), event)
 
 
 def timed_out(awaited: Reason) -> Reason:

@@ -153,7 +153,7 @@ def _apply(rollout: NodeRollout) -> Outcome | None:
     if node.labels.get(names.PLUGIN_LABEL) == "paused-for-mig-change":
         return _restart_mig_manager(rollout)
     if rollout.record.tainted:  # without the taint the device plugin comes back, and finds the new devices
-        return rollout.enter(Step.VERIFY, rollout.target.untainted(node), tainted=False)
+        return rollout.enter(Step.VERIFY, ownership.untainted(node), tainted=False)
     return None
 
 
@@ -176,7 +176,7 @@ def _verify(rollout: NodeRollout) -> Outcome | None:
 
 
 def _uncordon(rollout: NodeRollout) -> Outcome:
-    after = replace(rollout.target.uncordoned(rollout.node), canary=canary.record_for(rollout.context, rollout.node))
+    after = replace(ownership.uncordoned(rollout.node), canary=canary.record_for(rollout.context, rollout.node))
     return rollout.write(after, Reason("GpuChangeDone", f"done; it offers {counted(rollout.node.resources)}"))
 
 
@@ -336,7 +336,7 @@ def _give_back(rollout: NodeRollout) -> Outcome:
     if node.maintenance:
         return rollout.suspend_for(node.maintenance)
     kept = node.owned.labels.keys() - {label, SHARING.label}
-    after = ownership.released(rollout.target.uncordoned(node), kept, node.taints)
+    after = ownership.released(ownership.uncordoned(node), kept, node.taints)
     if Aspect.LAYOUT in rollout.record.applied:
         after = ownership.without(after, [label], ())
         written = node.owned.labels.get(label)
