@@ -29,7 +29,12 @@ def setting(vendor: str, chart: Chart, operators: Operators, seen: Observation, 
     keys: dict[str, Any] = {}
     if chart is PLUGIN:
         keys = {"chart": chart.name, "daemonSet": owner.name if owner.name != chart.object_name else None}
-    own = _tolerations([dig(manifest, *path) or () for path in VENDORS[vendor].toleration_fields])
+    lists = [dig(manifest, *path) or () for path in VENDORS[vendor].toleration_fields]
+    of_all = _tolerations(lists)
+    # The first list is the driver's, and whatever it gained from another would restart the driver.
+    own = of_all if dig(manifest, "spec", "driver", "enable") is False else _tolerations(lists[:1])
+    if of_all != own:
+        keys["operandTolerations"] = of_all
     if own != chart.tolerations:
         keys["tolerations"] = own
     if own and Helm(chart, own).kept != own:

@@ -20,25 +20,23 @@ _TOLERATION = section(
 )
 
 
+def toleration_list(description: str) -> Schema:
+    return list_of(description, _TOLERATION, maxItems=100)
+
+
 def schema(vendor: str, **more: Schema) -> Schema:
     chart = CHARTS[vendor][0]
     keys = section(
         f"Helm installs it, so render `helm/{vendor}.yaml` for the release, and never edit. The defaults become the "
         f"chart's: `{chart.object_name}` in the namespace `{chart.namespace}`. `true` is short for `{{}}`.",
         **more,
-        tolerations=list_of(
-            "Those that the release gives the operator's pods now, in their order. gpugen's values repeat them.",
-            _TOLERATION,
-            maxItems=100,
+        tolerations=toleration_list(
+            "Those that the release gives the operator's pods now, in their order. gpugen's values repeat them."
         ),
         defaultTolerations=typed(
             "boolean", "Whether the values also have the chart's, where `tolerations` lacks them. Default: true."
         ),
-        nfdTolerations=list_of(
-            "The same for Node Feature Discovery's workers. Default: `tolerations`.",
-            _TOLERATION,
-            maxItems=100,
-        ),
+        nfdTolerations=toleration_list("The same for Node Feature Discovery's workers. Default: `tolerations`."),
         valuesNamespace=namespace(
             f"Also render the values as the ConfigMap `gpugen-{vendor}-values` there, for a HelmRelease."
         ),
@@ -53,7 +51,8 @@ def read(value: Value, vendor: str) -> Helm | None:
     chart = next((chart for chart in charts if chart.name == value["chart"].data), charts[0])
     own, for_nfd = _tolerations(value["tolerations"]), _tolerations(value["nfdTolerations"])
     has_defaults = not own or value["defaultTolerations"].data is not False
-    return Helm(chart, own, for_nfd, value["valuesNamespace"].data, has_defaults)
+    for_operands = _tolerations(value["operandTolerations"])
+    return Helm(chart, own, for_nfd, value["valuesNamespace"].data, has_defaults, for_operands)
 
 
 def _tolerations(value: Value) -> list[Toleration]:
@@ -73,7 +72,8 @@ def invalid_settings(cluster: Cluster) -> Iterator[Finding]:
         if "daemonSet" in value and value["chart"].data != PLUGIN.name and not cluster.doubts.about(vendor):
             cure = f"add `chart: {PLUGIN.name}`, or remove it"
             yield Finding("schema", value["daemonSet"].key, "only the bare device plugin has a `daemonSet`", cure)
-        for entry in () if cluster.doubts.about(vendor) else (*value["tolerations"], *value["nfdTolerations"]):
+        entries = (*value["tolerations"], *value["nfdTolerations"], *value["operandTolerations"])
+        for entry in () if cluster.doubts.about(vendor) else entries:
             matches_any_value = entry["operator"].data == "Exists"
             if matches_any_value and entry["value"].data:
                 yield Finding("schema", entry.position, "the operator Exists takes no value", "remove one of the two")

@@ -40,6 +40,8 @@ class Helm(NamedTuple):
     values_namespace: str | None = None
     has_default_tolerations: bool = True
     """Whether the release has the chart's own too. The team's values may have replaced them."""
+    operand_tolerations: Sequence[Toleration] = ()
+    """For the pods other than the driver's, where each has a list of its own. If empty, they get the driver's."""
 
     @property
     def kept(self) -> list[Toleration]:

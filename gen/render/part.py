@@ -60,12 +60,15 @@ def tolerating(cluster: Cluster, vendor: Vendor, patch: str) -> Iterator[Edit]:
     """Yield the edits that let an operator's pods onto its pools, if a taint would keep them off."""
     taints = sorted({taint for pool in cluster.configured(vendor.name) for taint in pool.taints if taint.repels})
     built_in = [taint.toleration for taint in vendor.tolerated]
-    value: Json = {"taints": [taint.to_json() for taint in taints], "builtIn": built_in}
-    is_needed = bool(untolerated(taints, built_in))
-    if helm := cluster.helm(vendor.name):
-        value["kept"] = helm.kept
-        # If the team's list is repeated as it is, it does not come and go with the taints, which would restart pods.
-        is_repeated = bool(helm.tolerations) and helm.kept == helm.tolerations
-        is_needed = is_repeated or bool(untolerated(taints, helm.chart.tolerations))
-    for path in vendor.toleration_fields if is_needed else ():
-        yield Edit(patch, Field(path, value, "tolerate", undo=False), cluster.pool_key(vendor.name, "taints"))
+    for path in vendor.toleration_fields:
+        value: Json = {"taints": [taint.to_json() for taint in taints], "builtIn": built_in}
+        is_needed = bool(untolerated(taints, built_in))
+        if helm := cluster.helm(vendor.name):
+            if helm.operand_tolerations and path != vendor.toleration_fields[0]:
+                helm = helm._replace(tolerations=helm.operand_tolerations)
+            value["kept"] = helm.kept
+            # A list that is repeated as it is does not come and go with the taints, which would restart pods.
+            is_repeated = bool(helm.tolerations) and helm.kept == helm.tolerations
+            is_needed = is_repeated or bool(untolerated(taints, helm.chart.tolerations))
+        if is_needed:
+            yield Edit(patch, Field(path, value, "tolerate", undo=False), cluster.pool_key(vendor.name, "taints"))

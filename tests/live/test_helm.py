@@ -103,6 +103,21 @@ def test_import_recognises_amds_chart(imported):
     assert (result.inventory["amd"], "ownedInGit" in result.inventory) == ({"helm": {"tolerations": [TEAM]}}, False)
 
 
+@pytest.mark.parametrize(
+    ("driver", "helm"),
+    [
+        ({}, {"operandTolerations": [GPU]}),
+        ({"tolerations": [TEAM]}, {"tolerations": [TEAM], "operandTolerations": [TEAM, GPU]}),
+        ({"enable": False}, {"tolerations": [GPU]}),
+    ],
+)
+def test_import_gives_amds_driver_no_toleration_of_another_operand(imported, driver, helm):
+    owner = chart_device_config()
+    owner["spec"] |= {"driver": driver, "metricsExporter": {"tolerations": [GPU]}}
+
+    assert imported(amd_node("n"), owner).inventory["amd"]["helm"] == helm
+
+
 def test_import_reads_the_bare_plugin_and_its_file(imported):
     plugin = bare_plugin("nvdp", "gpus", "own", MIG_STRATEGY="single")
     file = config_map("own", {"x4": {"version": "v1", "sharing": time_slicing(4)}}, "gpus")

@@ -111,6 +111,16 @@ def test_amds_values_make_the_upgrade_reach_the_device_config(overlay):
     assert [each["key"] for each in nfd] == ["amd-dcm", "amd-gpu-unhealthy", "new"]
 
 
+@pytest.mark.parametrize(("own", "driver"), [([], None), ([NEW], {"tolerations": [NEW]})])
+def test_amds_driver_keeps_its_list_beside_that_of_the_other_operands(overlay, own, driver):
+    helm = json.dumps({"tolerations": own, "operandTolerations": [OWN]})
+
+    spec = values(overlay(pool(gpu="MI300X") + f"amd: {{helm: {helm}}}"), "amd")["deviceConfig"]["spec"]
+
+    assert spec.get("driver") == driver
+    assert spec["devicePlugin"] == {"devicePluginTolerations": [OWN], "nodeLabellerTolerations": [OWN]}
+
+
 @pytest.mark.parametrize("keys", ["", "timeSlicing: 2, taints: [new:NoSchedule]"])
 def test_a_helm_release_gets_the_same_values_in_a_config_map(overlay, keys):
     helm = json.dumps({"valuesNamespace": "flux-system", "tolerations": [OWN]})

@@ -20,7 +20,12 @@ PRODUCT = Product(
             "Device Config Manager's image, set only where the DeviceConfig names none.",
             default="docker.io/rocm/device-config-manager:v1.5.1",
         ),
-        helm=helm.schema("amd"),
+        helm=helm.schema(
+            "amd",
+            operandTolerations=helm.toleration_list(
+                "Those of the pods other than the driver's, if they differ. `tolerations` is then the driver's alone."
+            ),
+        ),
     ),
     pool_keys={
         "partition": list_of(
