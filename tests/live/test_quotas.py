@@ -148,6 +148,14 @@ def test_a_resource_that_had_no_limit_is_not_closed(imported):
     assert "has had no limit on nvidia.com/mig-1g.10gb" in result.notes
 
 
+def test_a_quota_is_left_out_if_it_would_cap_a_pool_that_can_grow(imported):
+    t4 = nvidia_node("t4", "T4", [None] * 4, strategy="mixed", labels={"karpenter.sh/nodepool": "gpus"})
+    result = imported(t4, SLICED, cluster_policy("mixed"), quota({"requests.nvidia.com/mig-1g.10gb": "1"}))
+
+    assert "quotas" not in result.inventory
+    assert "it allows any number of nvidia.com/gpu, and pool" in result.notes
+
+
 def test_a_quota_is_left_out_if_it_would_close_nodes_that_are_in_no_pool(imported):
     unknown = node("other", {}, {"amd.com/gpu": 2})
     result = imported(T4, unknown, quota({"requests.nvidia.com/gpu": "1"}))

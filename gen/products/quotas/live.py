@@ -76,10 +76,12 @@ def _quota(dump: Observation, draft: Draft, found: Object) -> dict[str, Any]:
 def _pools(draft: Draft, amounts: dict[str, int]) -> dict[str, object]:
     """Put each amount in the first pool that offers its resource, and give all of each resource that had no limit."""
     pools, left = {}, {resource: amount for resource, amount in amounts.items() if amount}
-    for pool, members, *_ in draft.groups:
+    for pool, *_ in draft.groups:
         taken: dict[str, int | str] = {resource: left.pop(resource) for resource in pool.resources if resource in left}
         for resource in sorted(pool.resources.keys() - amounts.keys()):
-            taken[resource] = "all" if pool.node_count is not None else pool.resources[resource] * len(members)
+            if not pool.is_listed:
+                raise Inexpressible(f"it allows any number of {resource}, and pool {pool.name} may grow")
+            taken[resource] = "all"
         if taken:
             pools[pool.name] = offers.share(pool, taken)
     if left:
