@@ -258,6 +258,9 @@ CASES = [
     Case("needs-operator", A100 + BARE_PLUGIN, "mig: all-1g.10gb", "timeSlicing: 2", "no mig-manager"),
     Case("needs-operator", T4.replace("SLOT", "") + BARE_PLUGIN + "\nSLOT",
          "monitoring: {metrics: [DCGM_FI_PROF_DRAM_ACTIVE]}", "", "dcgmExporter.config.name"),
+    Case("driver-unsupported", A100.replace("SLOT", "mig: [{devices: [0], slices: {1g.10gb: 7}}], SLOT")
+         + "\nnvidia: {migStrategy: mixed}",
+         "driver: 570.148.08", "driver: 570.172.08", "both MIG and whole GPUs"),
     Case("invalid-driver", T4 + BARE_PLUGIN, "driver: 580.105.08", "", "installs no driver"),
     Case("schema", "pools: {}\nnvidia: {helm: {daemonSet: d, SLOT}}", "", "chart: nvidia-device-plugin", "bare"),
     Case("schema", "pools: {}\nnvidia: {helm: true}\nownedInGit: [SLOT]", "clusterPolicy", "console", "one owner"),

@@ -10,6 +10,8 @@ from ...model.cluster import Cluster
 from ...text.findings import Finding
 
 _MODULE_TYPE = "kernelModuleType"
+_FAILING_ON_PARTIAL_MIG = ("570.124.06", "570.133.20", "570.148.08", "570.158.01")
+"""By the GPU operator's release notes, pods stay Pending under these on a node with both MIG and whole GPUs."""
 
 
 def pools_that_take_no_driver(cluster: Cluster) -> Iterator[Finding]:
@@ -46,6 +48,9 @@ def drivers_that_the_gpu_cannot_run(cluster: Cluster) -> Iterator[Finding]:
         if not gpu.drivers.has_branch(pool.driver.version):
             message = f"driver {pool.driver.version} cannot run {gpu.name} ({gpu.architecture})"
             yield Finding("driver-unsupported", position, message, f"use branch {gpu.drivers.branches}")
+        if pool.driver.version in _FAILING_ON_PARTIAL_MIG and pool.mig and pool.mig.whole_gpus:
+            message = f"under driver {pool.driver.version}, no pod starts on a node with both MIG and whole GPUs"
+            yield Finding("driver-unsupported", position, message, "use 570.172.08 or later")
         if not gpu.drivers.has_modules(module_type):
             yield Finding(
                 "driver-unsupported",
