@@ -185,3 +185,22 @@ def test_a_flavor_may_not_keep_a_label_of_another_layout(check, strategy, label,
         kueue: {{flavorLabels: {{a: {{{label}}}}}}}
     """)
     assert [finding.rule for finding in found] == ["invalid-queue"] * is_refused
+
+
+@pytest.mark.parametrize(
+    ("other", "is_refused"),
+    [
+        ("gpu: H100-80GB, nodes: [b], labels: {team: ml}", True),
+        ("gpu: H100-80GB, selector: {team: ml, zone: b}", True),
+        ("gpu: H100-80GB, nodes: [b], labels: {team: web}", False),
+        ("gpu: MI300X, nodes: [b], labels: {team: ml}", False),
+    ],
+)
+def test_a_flavors_labels_may_not_lead_to_another_pool(check, other, is_refused):
+    found = check(f"""
+        pools:
+          a: {{gpu: T4, gpusPerNode: 1, nodes: [a], labels: {{team: ml}}}}
+          b: {{gpusPerNode: 1, {other}}}
+        kueue: {{flavorLabels: {{a: {{team: ml}}}}}}
+    """)
+    assert [finding.rule for finding in found] == ["invalid-queue"] * is_refused

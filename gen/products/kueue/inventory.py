@@ -88,6 +88,21 @@ def _contradicts(pool: Pool, key: str, value: str) -> bool:
     return pool.labels.get(key, value) != value
 
 
+def overlapping_flavors(cluster: Cluster) -> Iterator[Finding]:
+    """Find `flavorLabels` that match another pool with the same resource. A quota's policy admits pods by them too."""
+    for name, labels in kueue_of(cluster).flavor_labels.items():
+        pool = shares.sound_pool(cluster, name)
+        if not pool or not labels:
+            continue
+        others = (each for each in cluster.pools if each is not pool and shares.sound_pool(cluster, each.name))
+        alike = (each for each in others if each.resources.keys() & pool.resources.keys())
+        reached = [each.name for each in alike if labels.items() <= {**(each.selector or {}), **each.labels}.items()]
+        if reached:
+            position = cluster.source["kueue"]["flavorLabels"][name].key
+            message = f"with these labels, a job of pool {name} could take the GPUs of pool {listing(reached, most=4)}"
+            yield Finding("invalid-queue", position, message, f"add a label that only the nodes of pool {name} have")
+
+
 def invalid_queues(cluster: Cluster) -> Iterator[Finding]:
     for queue in queues(cluster):
         source, preemption = queue.source, queue.preemption
@@ -185,6 +200,7 @@ PART = Part(
     (
         invalid_flavors,
         unmatched_flavors,
+        overlapping_flavors,
         invalid_queues,
         oversized_queues,
         clashing_local_queues,
