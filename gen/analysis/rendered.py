@@ -148,10 +148,10 @@ def _under_any(mapping: Field, keys: tuple[str, ...]) -> Field:
 
 
 def _in_brief(value: Field) -> str | None:
-    """Return a value as text, or None if it is absent or empty. An entry of a list is given by its name or key."""
+    """Return a value as text, or None if it is absent or empty. A mapping that has a name begins with it."""
     if isinstance(value.data, list):
         return f"[{', '.join(_in_brief(entry) or '' for entry in value)}]" if value else None
     if isinstance(value.data, dict):
-        fields = ", ".join(f"{key}: {_in_brief(field)}" for key, field in value.items())
-        return (value["name"] or value["key"]).text or (f"{{{fields}}}" if fields else None)
+        fields = ", ".join(f"{key}: {_in_brief(field)}" for key, field in value.items() if key != "name")
+        return f"{value['name'].text} {{{fields}}}".lstrip() if fields else value["name"].text or None
     return value.text or None

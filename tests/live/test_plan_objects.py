@@ -71,6 +71,17 @@ def test_lower_shares_are_listed(synced, plan):
     ]
 
 
+def test_a_list_that_grows_shows_what_else_changes_in_it(synced, plan):
+    grown = INVENTORY.replace("quotas:", "  b: {gpu: L4, gpusPerNode: 2, nodes: [gpu-2]}\nquotas:")
+    grown = grown.replace("[team], pools: {a: 4}", "[team], pools: {a: 1, b: 2}")
+
+    [detail] = changes(plan(grown, NODE, *synced(INVENTORY)))["Rewrite ClusterQueue team"]
+
+    before, after = detail.split(" -> ")
+    assert "gpugen-a {resources: [nvidia.com/gpu {nominalQuota: 4}]}" in before
+    assert "gpugen-a {resources: [nvidia.com/gpu {nominalQuota: 1}]}" in after
+
+
 def test_a_field_that_leaves_the_inventory_is_a_change(synced, plan):
     objects = synced(INVENTORY.replace("[team],", "[team], stopPolicy: Hold,"))
     flavor = next(obj for obj in objects if obj["metadata"]["name"] == "gpugen-a")
