@@ -1,7 +1,7 @@
 """One folder for each thing that gpugen configures. `templates/` mirrors it.
 
-To add a product, make its folders and add its name below. `conductor` is the smallest example. Only `__init__` is
-required. The other modules are imported when their stage runs, and export its types:
+To add a product, make its folders and add its name below. Only `__init__` is required.
+The other modules are imported when their stage runs, and export its types:
 
     __init__   `PRODUCT` (model/products.py): its key, schema, and the kinds that it owns, patches and reads
     inventory  A reader and checks (inventory/sections.py), whose rules are in `check.toml`
