@@ -51,8 +51,19 @@ def _agent(cluster: Cluster, secret: str | None) -> Iterator[Output]:
     }
     yield Output("agent.json", "agent/settings.json.j2", context, Reader.AGENT)
     yield Output("agent.yaml", "agent/objects.yaml.j2", context, Reader.ARGO_CD)
-    of_deployment = context | {"objects": _objects(cluster), "hold_taint": HOLD_TAINT.to_json()}
+    of_deployment = context | {
+        "objects": _objects(cluster),
+        "hold_taint": HOLD_TAINT.to_json(),
+        "taint_keys": _taint_keys(cluster),
+    }
     yield Output("deployment.yaml", "agent/deployment.yaml.j2", of_deployment, Reader.ARGO_CD)
+
+
+def _taint_keys(cluster: Cluster) -> list[str]:
+    """Return the keys of the taints that the agent sets or removes. Its pod must be able to start under either."""
+    keys = {taint.key for pool in cluster.pools for taint in pool.taints}
+    removed = {identity.rpartition(":")[0] for pool in cluster.pools for identity in pool.remove.taints}
+    return sorted(keys | removed)
 
 
 def _objects(cluster: Cluster) -> list[str]:

@@ -73,6 +73,12 @@ def test_the_pod_that_brings_a_revert_can_start_on_a_lone_node_in_mid_change(ove
     assert untolerated([*own, NVIDIA_TAINT], tolerations) == [NVIDIA_TAINT]
 
 
+def test_the_pod_that_is_to_remove_a_taint_can_start_on_a_lone_node_that_has_it(overlay):
+    objects = overlay("pools: {a: {gpu: T4, gpusPerNode: 1, nodes: [a], remove: {taints: ['old:NoSchedule']}}}").build()
+    tolerations = objects["Deployment", "gpugen-agent"]["spec"]["template"]["spec"]["tolerations"]
+    assert untolerated([Taint("old", "NoSchedule", "a")], tolerations) == []
+
+
 def test_status_is_told_of_every_object_that_verify_compares(examples):
     kinds = {kind.name for product in PRODUCTS for kind in product.managed}
     for objects in examples:
