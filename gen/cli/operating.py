@@ -65,13 +65,13 @@ def verify_command(
     common.stop_collecting_garbage()
     outputs = smi.load(amd_smi)
     search = [*of_products(PRODUCTS), *(expected.ref for expected in objects.expected(cluster))]
-    if names_a_cluster or not (dumps or amd_smi):
-        client = kubectl.Kubectl(context, kubeconfig, PRODUCTS)
-        seen = observe(client, desired, pods=False, search=search)
-        if exec_:
-            outputs |= hardware.outputs(client, desired, seen, skip=outputs)
-    else:
-        seen = observe(dump.load(dumps, PRODUCTS), desired, pods=False, search=search)
+    client = kubectl.Kubectl(context, kubeconfig, PRODUCTS) if names_a_cluster or not (dumps or amd_smi) else None
+    source = client or dump.load(dumps, PRODUCTS)
+    seen = observe(source, desired, pods=False, search=search)
+    if cluster.has_agent and verify.needs_pods(desired, seen):
+        seen = observe(source, desired, pods=True, search=search)
+    if client and exec_:
+        outputs |= hardware.outputs(client, desired, seen, skip=outputs)
     found = PRODUCTS.graded(verify.findings(cluster, desired, seen, outputs if exec_ or amd_smi else None))
     output.styled(findings.FORMATS[format_](found))
     output.tell(f"{verify.scope(cluster, desired, seen, outputs)} {findings.summary(found)}")

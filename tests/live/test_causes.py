@@ -189,4 +189,5 @@ def test_verify_sends_nobody_to_a_mig_manager_that_is_off(verify):
 
     findings = verify(inventory, whole, cluster_policy(migManager={"enabled": False}))
 
-    assert {rule for rule, _, says in findings if "migManager.enabled" in says} == {"layout-state", "resource-drift"}
+    rules = {rule for rule, _, says in findings if "migManager.enabled" in says}
+    assert rules == {"sync-refused", "layout-state", "resource-drift"}

@@ -15,6 +15,7 @@ from tests.live.manifests import (
     node,
     nvidia_node,
 )
+from tests.live.pods import pod
 
 LAB = """\
 version: 1
@@ -168,7 +169,12 @@ DEVICE_CONFIG = {
     [
         ({}, {}, "CPX/NPS4", {}),
         ({"resources": {"amd.com/gpu": 63}}, {}, "CPX/NPS4", {"resource-drift": "offers 63 of 64 amd.com/gpu"}),
-        ({"modes": ["CPX/NPS1"] * 8, "mode_label": True}, {}, "CPX/NPS4", {"layout-drift": "are in CPX/NPS1"}),
+        (
+            {"modes": ["CPX/NPS1"] * 8, "mode_label": True},
+            {},
+            "CPX/NPS4",
+            {"sync-refused": "ConfigRedefined", "layout-drift": "are in CPX/NPS1"},
+        ),
         ({"modes": ["SPX/NPS1"] * 8}, {}, "CPX/NPS4", {"layout-drift": "are whole", "resource-drift": "offers 8"}),
         ({"modes": ["CPX/NPS4"] * 7}, {}, "CPX/NPS4", {"wrong-gpu-count": "shows 7", "resource-drift": "offers 56"}),
         ({}, {"driver": {}}, "CPX/NPS4", {"setting-drift": "spec.driver.tolerations does not tolerate amd:NoSchedule"}),
@@ -263,3 +269,24 @@ def test_nodes_out_of_service_may_be_broken_or_absent(verify):
     inventory = LAB.replace("[1-3]", "[1-4]") + "    outOfService: [gpu-1, gpu-4]\n"
 
     assert verify(inventory, *lab(small("gpu-1", [FOUR], ready="Unknown"))) == []
+
+
+FROM_HELM = {"labels": {"app.kubernetes.io/managed-by": "Helm"}, "annotations": {"meta.helm.sh/release-name": "gpus"}}
+
+
+@pytest.mark.parametrize(
+    ("keys", "metadata", "says"),
+    [
+        ("nvidia: {migStrategy: mixed}", {}, "StrategyUnsafe: under strategy mixed, node other would offer no GPUs"),
+        ("nvidia: {migStrategy: mixed}", FROM_HELM, "HelmOwned: "),
+        ("  new: {gpu: T4, gpusPerNode: 1, nodes: [other], taints: ['new:NoSchedule']}", {}, "DriverRestart: "),
+    ],
+)
+def test_a_refusal_of_the_whole_sync_is_a_finding(verify, keys, metadata, says):
+    policy = cluster_policy()
+    policy["metadata"] |= metadata
+    other = nvidia_node("other", "T4", labels={"nvidia.com/mps.capable": "true"})
+
+    found = verify(LAB + keys, *lab(policy, other, pod("job", "gpu-1")))
+
+    assert any(rule == "sync-refused" and message.startswith(says) for rule, _, message in found), found

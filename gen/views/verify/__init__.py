@@ -18,6 +18,7 @@ from .nodes import members
 from .part import lasting_findings
 
 _UNREADABLE = ("RecordDamaged", "RecordTooNew", "ConfigDamaged")
+_SHOWN_AS_DRIFT = ("ObjectMissing", "OwnerUnsynced", "StrategyUnstated")
 
 
 def findings(
@@ -36,14 +37,30 @@ def findings(
         *machines.refused_sets(cluster, decision),
         *machines.sets_in_no_pool(cluster, desired, seen),
     ]
-    for reason in decision.refusals:
-        if reason.code in _UNREADABLE:
-            found.append(Finding("unreadable-record", cluster.source["pools"].key, reason.problem, reason.cure))
+    found += _refusals(cluster, decision, found)
     for reason in () if cluster.has_agent else configs.orphaned(desired, seen.snapshot):
         found.append(Finding("config-drift", cluster.source["pools"].key, printable(reason.problem), reason.cure))
     if outputs is not None:
         found += hardware.findings(cluster, members(desired, seen), outputs)
     return _unwaived(cluster, found)
+
+
+def needs_pods(desired: Desired, seen: Observation) -> bool:
+    """Return whether an edit of an operator's object is due. Whether the agent refuses it depends on the pods."""
+    operators = {vendor: seen.snapshot.objects.get(ref) for vendor, ref in desired.operators.items()}
+    return any(live and list(desired.operator_patch(vendor).missing(live)) for vendor, live in operators.items())
+
+
+def _refusals(cluster: Cluster, decision: Decision, found: Iterable[Finding]) -> list[Finding]:
+    """Return a finding for each refusal that has none yet."""
+    position, said, new = cluster.source["pools"].key, {finding.message for finding in found}, []
+    for reason in decision.refusals:
+        problem, cure = printable(reason.problem), printable(reason.cure)
+        if reason.code in _UNREADABLE:
+            new.append(Finding("unreadable-record", position, problem, cure))
+        elif cluster.has_agent and reason.code not in _SHOWN_AS_DRIFT and problem not in said:
+            new.append(Finding("sync-refused", position, f"{reason.code}: {problem}", cure))
+    return new
 
 
 def _decision(desired: Desired, seen: Observation) -> Decision:
