@@ -104,3 +104,12 @@ def test_a_bad_entry_is_one_finding_though_a_pool_uses_it(check, entry):
         pools: {{a: {{gpu: A100-80GB, gpusPerNode: 1, nodes: [n1], mig: all-1g.11gb}}}}
     """)
     assert finding.line == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "too_old", "oldest"),
+    [("H200", "525.147.05", "535.161.08"), ("L40S", "520.61.05", "535.104.05"), ("B300", "570.211.01", "580.82.07")],
+)
+def test_a_late_model_needs_a_later_driver_than_its_architecture(name, too_old, oldest):
+    [support] = [model.drivers for model in catalog.builtin() if model.name == name]
+    assert (support.has_branch(too_old), support.has_branch(oldest)) == (False, True)

@@ -16,7 +16,7 @@ from .mig import Geometry, Mix
 from .partitions import Mode
 
 # Branches: the "CUDA Toolkit, Driver, and Architecture Matrix" of NVIDIA's Data Center Drivers manual. It gives the
-# last. The first is that of the architecture's first CUDA release, so a late model may need a later one.
+# last. The first is that of the architecture's first CUDA release, but see `_FIRST_BRANCHES`.
 # Modules: NVIDIA's driver installation guide, and the GPU operator's page on platform support.
 ARCHITECTURES = {
     "Kepler": Support(last=470, modules="proprietary"),
@@ -29,6 +29,14 @@ ARCHITECTURES = {
     "Hopper": Support(first=520),
     "Grace-Hopper": Support(first=520, modules="open"),
     "Blackwell": Support(first=570, modules="open"),
+}
+# Models that came later than their architecture: the first branch whose table of GPUs, in the README of
+# NVIDIA/open-gpu-kernel-modules, has their PCI id. That table can lag a release, and names the H200s, GH200-144GB
+# and H20-NVL16 only after 535, so they get their siblings' branch. The MIG User Guide confirms the H20 and the B300.
+_FIRST_BRANCHES = {
+    **dict.fromkeys(("L2", "L20", "L40S", "H100-NVL", "H800-NVL", "H20", "H20-3e", "H20-NVL16"), 535),
+    **dict.fromkeys(("GH200-96GB", "GH200-144GB", "H200", "H200-NVL"), 535),
+    **dict.fromkeys(("B300", "GB300"), 580),
 }
 
 
@@ -91,7 +99,8 @@ class GpuModel:
     @property
     def drivers(self) -> Support:
         """The drivers that run it. Any is taken to, if its architecture is unknown."""
-        return ARCHITECTURES.get(self.architecture or "", Support())
+        support = ARCHITECTURES.get(self.architecture or "", Support())
+        return support._replace(first=_FIRST_BRANCHES.get(self.name, support.first))
 
     def stock_name(self, mix: Mix | None) -> str | None:
         """Return the stock name for this mix on every GPU. A model without a PCI id has none."""
