@@ -166,7 +166,7 @@ def test_noise_changes_nothing(advise, seed):
 @pytest.mark.parametrize(
     ("text", "options", "reason"),
     [
-        (POOLS, {"length": 13}, "needs 14 days of data, and there are 13"),
+        (POOLS, {"length": 13}, "too little data for advice: it needs 14 days, and has 13"),
         (POOLS, {"queued": [3]}, "in queues for 24 hours"),
         (POOLS + "kueue: {queues: {all: {namespaces: [a], pools: {training: all}}}}", {}, "waits in a queue"),
         (POOLS + "    describeOnly: true", {}, "notebooks: gpugen does not divide those GPUs"),

@@ -58,6 +58,9 @@ class _Change(NamedTuple):
 
 def advise(usage: Usage) -> Advice:
     """Return the best change that `check` accepts, or why there is none."""
+    days = int(usage.covered.sum()) / STEPS
+    if round(days) < FEWEST_DAYS:
+        return Advice(f"There is too little data for advice: it needs {FEWEST_DAYS} days, and has {round(days, 1):g}.")
     if reason := _why_no_replay(usage):
         return Advice(f"Change nothing. {reason}")
     behind_queues = {name for each in history.queues(usage.cluster) for name in each.pools(usage.cluster)}
@@ -87,8 +90,6 @@ def advise(usage: Usage) -> Advice:
 
 def _why_no_replay(usage: Usage) -> str | None:
     steps = int(usage.covered.sum())
-    if round(steps / STEPS) < FEWEST_DAYS:
-        return f"Advice needs {FEWEST_DAYS} days of data, and there are {round(steps / STEPS, 1):g}."
     if usage.warnings:
         return "The server answered only in part, so some demand may be missing."
     if usage.queued.sum() > _MOST_QUEUED * steps:
