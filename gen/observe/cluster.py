@@ -20,7 +20,6 @@ from ..core.kube.records import Owned
 from ..core.nodes.configs import referenced
 from ..core.objects import edits
 from ..core.snapshot import Answer, Snapshot
-from ..core.vendors import AMD
 from ..model.products import Products
 from ..text.errors import GpugenError
 from . import conditions, configs, dump, platforms, shapes, workloads
@@ -236,10 +235,12 @@ def _with_objects(seen: Observation, source: Source, desired: Desired) -> Observ
 
     known, _ = edits.read_objects(desired, read)
     known |= read({ref for part in source.products.parts("live", Task).values() for ref in part.needed(desired)})
-    # The default namespace matters little where the agent has another, as does an operator with no pool to set up.
+    # The default namespace matters little where the agent has another, as does an operator with no node to set up.
     minor = {pauses.DEFAULT_STATE} - {desired.state}
-    if not desired.pools_of(AMD):
-        minor.add(desired.operators[AMD])
+    managed = [node for node in seen.nodes.values() if node.owned.labels]
+    for vendor, operator in desired.operators.items():
+        if not (desired.pools_of(vendor) or any(vendor.read(node).is_present for node in managed)):
+            minor.add(operator)
     if desired.pools and all(pool.describe_only for pool in desired.pools):
         minor.update(desired.operators.values())
     return replace(

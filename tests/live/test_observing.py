@@ -11,7 +11,7 @@ from gen.observe import cluster
 from gen.products import PRODUCTS
 from gen.render import fleet, overlays
 from gen.text.errors import GpugenError
-from tests.live.manifests import cluster_policy, config_map, dump, manifest, nvidia_node
+from tests.live.manifests import amd_node, cluster_policy, config_map, dump, manifest, nvidia_node
 from tests.live.pods import budget, container, pod
 
 NOW = datetime(2026, 1, 2, tzinfo=UTC)
@@ -149,3 +149,16 @@ def test_the_answer_to_an_eviction(observe, budgets, state, is_refused):
 def test_a_damaged_pod_is_named(observe, damaged, message):
     with pytest.raises(GpugenError, match=f"dump.json: {message}"):
         observe(NODE, damaged)
+
+
+OWNED = {"gpugen/owned": {"version": 1, "labels": {"gpugen/pool": {"value": "old", "before": None}}}}
+
+
+@pytest.mark.parametrize(("others", "is_noted"), [([], False), ([nvidia_node("left", "T4", annotations=OWNED)], True)])
+def test_a_missing_cluster_policy_is_noted_only_where_nvidias_nodes_change(write, gpugen, others, is_noted):
+    inventory = "version: 1\npools: {a: {gpu: MI300X, gpusPerNode: 8, nodes: [amd]}}"
+    write({"c.yaml": inventory, "dump.json": dump(amd_node("amd"), *others)})
+
+    notes = json.loads(gpugen("plan", "c.yaml", "--from", "dump.json", "--format", "json").stdout)["notes"]
+
+    assert any("ClusterPolicy" in note for note in notes) == is_noted
