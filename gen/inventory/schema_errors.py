@@ -59,6 +59,8 @@ def explain(error: Any, document: Value, inventory: Schema) -> Iterator[tuple[Fi
     elif error.validator == "additionalProperties":
         for key, meant in _unknown_keys(value, schema).items():
             cure = f"did you mean {meant}?" if meant else _advice(key, schema, inventory)
+            if meant and path[1:] == ("helm",) and key in schemas.at(inventory, str(path[0]))["properties"]:
+                cure = f"did you mean {path[0]}.{key}?"
             if path[:1] == ("pools",):
                 cure = _IMPOSSIBLE_KEYS.get(tuple(map(str, path[2:3])), {}).get(key, cure)
             if path[:1] + path[2:] == ("pools", "rollout") and key in schemas.ROLLOUT["properties"]:

@@ -72,3 +72,9 @@ def test_a_pool_for_virtual_machines_offers_nothing_and_its_plan_is_disruptive(o
     assert (pool["resources"], "nvidia.com/mig.config" in pool["labels"]) == ({}, False)
     [disruptive] = [change for change in changes if change["kind"] == "disruptive"]
     assert disruptive["summary"].startswith("Drain pool a: label nvidia.com/gpu.workload.config=vm-passthrough")
+
+
+@pytest.mark.parametrize("vendor", ["nvidia", "amd"])
+def test_a_key_of_the_enclosing_section_is_no_misspelling(check, vendor):
+    [finding] = check(f"pools: {{a: {{gpu: T4, gpusPerNode: 1, nodes: [n]}}}}\n{vendor}: {{helm: {{namespace: gpus}}}}")
+    assert finding.help == f"did you mean {vendor}.namespace?"
