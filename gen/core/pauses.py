@@ -5,6 +5,7 @@ copy on one Node, which no sync prunes and no tenant can write. For a pause that
 another namespace also looks in the default one.
 """
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
@@ -36,6 +37,12 @@ def in_force(desired: Desired, snapshot: Snapshot) -> Pause | None:
         if pause and pause.namespace != desired.namespace:
             return Pause(desired.namespace, pause.by, f"{pause.reason} (from namespace {pause.namespace})".strip())
     return None
+
+
+def origin(reason: str) -> tuple[str, str] | None:
+    """Return the namespace that a pause with this reason was carried over from, and the reason that it had there."""
+    carried = re.fullmatch(r"(?s)(.*)\(from namespace ([a-z0-9-]+)\)", reason)
+    return (carried[2], carried[1].strip()) if carried else None
 
 
 def note(desired: Desired, snapshot: Snapshot, state: Json) -> None:

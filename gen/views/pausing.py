@@ -1,11 +1,13 @@
 """Pauses and resumes drains, through annotations of the ConfigMap `gpugen-state`. Each function yields what it did."""
 
+import contextlib
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 
 from .. import process
 from ..analysis import status as statuses
 from ..analysis.status import Status
+from ..core import pauses
 from ..core.kube import names
 from ..core.kube.documents import Ref
 from ..observe import deployed
@@ -13,6 +15,8 @@ from ..observe.dump import Object
 from ..observe.kubectl import Kubectl
 from ..text.errors import GpugenError
 from ..text.wording import node_names
+
+_NO_PAUSE = dict.fromkeys((names.PAUSED_ANNOTATION, names.PAUSED_BY_ANNOTATION))
 
 
 def pause(kubectl: Kubectl, namespace: str | None, reason: str | None) -> Iterator[str]:
@@ -45,8 +49,10 @@ def resume(kubectl: Kubectl, namespace: str | None) -> Iterator[str]:
     yield from _context(kubectl)
     state = deployed.config_map(kubectl, names.STATE, namespace)
     if paused := _pause_in_words(state):
-        _annotate(kubectl, state, dict.fromkeys((names.PAUSED_ANNOTATION, names.PAUSED_BY_ANNOTATION)))
+        _annotate(kubectl, state, _NO_PAUSE)
         yield f"Resumed. It was paused{paused}"
+        with contextlib.suppress(GpugenError):  # the old namespace may be gone, or closed to this user
+            _end_pauses_left_behind(kubectl, state)
     status = _status(kubectl, state)
     if since := status.decision.soaking_since:
         # Store the canary's own time, so that no two clocks are compared and a later canary still waits.
@@ -56,6 +62,20 @@ def resume(kubectl: Kubectl, namespace: str | None) -> Iterator[str]:
         yield _when(status)
     else:
         yield f"Nothing was paused, and no canary waits for `resume`. The state is {status.state}."
+
+
+def _end_pauses_left_behind(kubectl: Kubectl, state: Object) -> None:
+    """End this pause in the namespaces that it was carried over from. It would hold again if the agent moved back."""
+    reason = _reason(state) or ""
+    while origin := pauses.origin(reason):
+        namespace, reason = origin
+        earlier = deployed.config_map(kubectl, names.STATE, namespace)
+        if _reason(earlier) == reason:
+            _annotate(kubectl, earlier, _NO_PAUSE)
+
+
+def _reason(state: Object) -> str | None:
+    return state.manifest.at("metadata.annotations").texts.get(names.PAUSED_ANNOTATION)
 
 
 def _context(kubectl: Kubectl) -> Iterator[str]:

@@ -7,6 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from gen.observe import deployed
+from gen.observe.dump import Dump, manifests
+from gen.products import PRODUCTS
 from tests.live.amd_smi import as_text, listed, static
 from tests.live.manifests import amd_node, config_map, dump, manifest
 from tests.memory import rendered
@@ -114,6 +117,24 @@ def test_pause_and_resume_first_name_the_context(gpugen, oc, command):
     oc({"config current-context": "prod"})
 
     assert gpugen(command).stdout == "Context: prod\n"
+
+
+@pytest.mark.parametrize(("left", "ended"), [("audit", ["gpugen", "old"]), ("another matter", ["gpugen"])])
+def test_resume_also_ends_the_pause_that_a_move_has_left_behind(gpugen, oc, monkeypatch, left, ended):
+    read = deployed.config_map
+
+    def paused(source, name, namespace):
+        state = config_map(name, {}, namespace or "gpugen")
+        state["metadata"]["annotations"] = {"gpugen/paused": left if namespace else "audit (from namespace old)"}
+        return read(Dump(manifests(json.dumps(state), "state"), PRODUCTS), name, state["metadata"]["namespace"])
+
+    monkeypatch.setattr(deployed, "config_map", paused)
+    oc({"patch configmaps gpugen-state": ""})
+
+    gpugen("resume")
+
+    patched = [word for call in calls() if "patch" in call for word in call if word.startswith("--namespace")]
+    assert patched == [f"--namespace={namespace}" for namespace in ended]
 
 
 def test_status_names_the_context(gpugen, oc):
