@@ -231,9 +231,12 @@ def _refuse_dropped_configs(cluster: Cluster, folder: Folder) -> None:
     """Raise GpugenError if the new overlay lacks a config of the present one, and no agent would keep that."""
     if cluster.has_agent and (folder.path / cluster.name / "agent.json").exists():
         return
+    present = folder.read(cluster.name)
+    if not present:
+        return
     from ..render import configs
 
-    if reason := next(configs.dropped(folder.read(cluster.name), cluster), None):
+    if reason := next(configs.dropped(present, cluster), None):
         escape = f"If none does, delete {folder.path / cluster.name} and render again"
         raise GpugenError(f"{cluster.path}: {reason.message.removesuffix('.')}. {escape}. Nothing was written.")
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 import jsonschema
 
@@ -94,10 +95,20 @@ def _check_text(text: str, position: Position) -> None:
         raise Mistake("schema", position, message, "remove it, or type the character that was meant")
 
 
+def _items(validator: Any, of_item: Schema, value: object, schema: Schema) -> Iterator[jsonschema.ValidationError]:
+    """Check a list with one validator for all its items. jsonschema's `items` makes one for each host name."""
+    if isinstance(value, list) and not all(map(validator.evolve(schema=of_item).is_valid, value)):
+        yield from _STANDARD.VALIDATORS["items"](validator, of_item, value, schema)
+
+
+_STANDARD = jsonschema.Draft202012Validator
+_Validator = jsonschema.validators.extend(_STANDARD, {"items": _items})  # type: ignore[no-untyped-call]
+
+
 def _without_mistakes(document: Value, schema: Schema, report: Report) -> Value:
     """Report each invalid value, and take it out."""
     invalid: dict[KeyPath, Finding] = {}
-    for error in jsonschema.Draft202012Validator(schema).iter_errors(document.plain()):
+    for error in _Validator(schema).iter_errors(document.plain()):
         for finding, path in schema_errors.explain(error, document, schema):
             invalid.setdefault(path, finding)
             if len(invalid) > limits.SCHEMA_MISTAKES:
@@ -111,7 +122,8 @@ def _without_mistakes(document: Value, schema: Schema, report: Report) -> Value:
             parent.data.pop(path[-1], None)
         elif path and isinstance(parent.data, list) and isinstance(path[-1], int):
             parent.data[path[-1]] = parent.data[path[-1]].replace(None)
-    _drop_holes(document)
+    if invalid:
+        _drop_holes(document)
     return document
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .. import __version__, process
+from .. import __version__
 from ..model.cluster import ArgoCd, Cluster
 from ..model.products import Products
 from ..text import versions, yamlfile
@@ -118,6 +118,8 @@ def _settings_of(path: str, text: str) -> ArgoCd:
 
 
 def build(overlay: Path) -> bytes:
+    from .. import process  # `render` starts no program
+
     for command in _COMMANDS:
         if shutil.which(command[0]):
             return process.run([*command, str(overlay.absolute())])

@@ -1,10 +1,16 @@
 """AMD's GPU operator, and the labels of its node labeller."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from ..kube import names
-from ..kube.nodes import Node
 from ..kube.taints import DCM_TAINT
 from .files import ConfigFile, OneFile
 from .vendor import WHOLE, Gpus, Vendor, counted_by
+
+if TYPE_CHECKING:
+    from ..kube.nodes import Node
 
 _MOST_GPUS = 16
 """A greater count can only be one of logical devices."""

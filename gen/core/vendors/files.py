@@ -1,12 +1,16 @@
 """The ConfigMaps of named configs that the operators read, and the two ways in which they hold their entries."""
 
+from __future__ import annotations
+
 import json
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..kube import names
 from ..kube.documents import Json, Path
-from ..kube.pods import Pod
 from ..kube.reasons import Refused
+
+if TYPE_CHECKING:
+    from ..kube.pods import Pod
 
 
 class OneFile(NamedTuple):

@@ -1,14 +1,19 @@
 """NVIDIA's GPU operator, and the labels of its GPU Feature Discovery."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from ..kube import drivers, names
 from ..kube.documents import Ref
-from ..kube.nodes import Node
 from ..kube.taints import NVIDIA_TAINT
 from .files import ConfigFile, OneFile, OneKeyEach
 from .vendor import WHOLE, Gpus, Vendor, counted_by
+
+if TYPE_CHECKING:
+    from ..kube.nodes import Node
 
 MIG_PREFIX = "nvidia.com/mig-"
 MIG_CAPABLE = "nvidia.com/mig.capable"

@@ -1,13 +1,18 @@
 """What gpugen needs to know of a GPU vendor, and what a vendor reads from a node."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from ..kube.documents import Path, Ref
-from ..kube.nodes import Node
 from ..kube.taints import Taint
 from .files import ConfigFile
+
+if TYPE_CHECKING:
+    from ..kube.nodes import Node
 
 WHOLE = "whole"
 """The size of a GPU that is not divided. The other sizes are MIG profiles and AMD's modes."""
