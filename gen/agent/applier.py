@@ -13,6 +13,7 @@ from ..core.kube.actions import Action, AdvanceNode, EditNode, EditObject, Evict
 from ..core.kube.documents import dig, holds, leaves, merge_patch
 from ..core.kube.nodes import Node
 from ..core.kube.reasons import Reason, Refused, some
+from ..core.nodes import ownership
 from ..core.snapshot import Answer
 from .api import ApiError, LookAgain
 from .observer import Observer
@@ -75,10 +76,11 @@ class Applier:
     def _edit_node(self, edit: EditNode) -> bool:
         if not self._write(edit.before, edit.after):
             return False
-        log.info("%s: %s", edit.before.name, edit.reason)
-        self._made[edit.before.name, edit.reason] += 1
-        if self._made[edit.before.name, edit.reason] == _MOST_REPEATS:
-            self._deny(edit.before.name, f"a controller keeps undoing this edit: {edit.reason.message}")
+        name, reason = edit.before.name, Reason("NodeEdited", ownership.described(edit.before, edit.after))
+        log.info("%s: %s", name, reason)
+        self._made[name, reason] += 1
+        if self._made[name, reason] == _MOST_REPEATS:
+            self._deny(name, f"a controller keeps undoing this edit: {reason.message}")
         return True
 
     def _deny(self, node: str, message: str) -> None:

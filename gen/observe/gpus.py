@@ -114,10 +114,15 @@ def _of_nvidia(node: Node, gpus: Gpus) -> dict[str, Any]:
         "memory_gb": round(memory / per_gigabyte) or None,
         "cards": frozenset(map(model_of, products)),
         "setup": platforms.setup(node.labels),
-        "has_operands": any(key.startswith((names.DEPLOY_PREFIX, "nvidia.com/gpu.present")) for key in node.labels),
+        "has_operands": _has_operands(tuple(node.labels)),
         "is_virtual": node.labels.get("nvidia.com/vgpu.present") == "true" or gpus.product.startswith("GRID-"),
         "vm_devices": tuple((name, amounts.capacity) for name, amounts in node.vm_devices.items()),
     }
+
+
+@functools.lru_cache
+def _has_operands(labels: tuple[str, ...]) -> bool:
+    return any(key.startswith((names.DEPLOY_PREFIX, "nvidia.com/gpu.present")) for key in labels)
 
 
 def _of_amd(node: Node, gpus: Gpus, fitted: int | None) -> dict[str, Any]:

@@ -102,17 +102,19 @@ def _markers(keys: tuple[str, ...]) -> frozenset[str]:
 
 def node_group(node: Node) -> tuple[str, str] | None:
     """Return the label, with its value, that every node of this node's group is born with."""
-    labels = node.labels
-    listed = (key for each, key in _found(labels, "group") if "/" in key or each.marker in _markers(tuple(labels)))
-    alike = (key for key in _spelt_as_groups(tuple(labels)) if labels[key] and key not in node.owned.labels)
-    key = next(listed, None) or next(alike, None)
-    return (key, labels[key]) if key else None
+    listed, alike = _group_labels(tuple(node.labels))
+    keys = [*listed, *(key for key in alike if key not in node.owned.labels)]
+    return next(((key, node.labels[key]) for key in keys if node.labels[key]), None)
 
 
 @functools.lru_cache
-def _spelt_as_groups(keys: tuple[str, ...]) -> list[str]:
+def _group_labels(keys: tuple[str, ...]) -> tuple[list[str], list[str]]:
+    """Return those of the keys that a platform lists as a group's, and those that are only spelt like one."""
+    present = ((each, key) for each, key in _listed("group") if key in keys)
+    listed = [key for each, key in present if "/" in key or each.marker in _markers(keys)]
     matches = (re.fullmatch(pattern, key) for _, pattern in _listed("groups") for key in sorted(keys))
-    return [match[0] for match in matches if match and (match["id"] or ownership(keys).labels.fullmatch(match[0]))]
+    alike = [match[0] for match in matches if match and (match["id"] or ownership(keys).labels.fullmatch(match[0]))]
+    return listed, alike
 
 
 def setup(labels: Mapping[str, str]) -> Setup | None:

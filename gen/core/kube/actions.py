@@ -24,7 +24,6 @@ class EditNode(NamedTuple):
 
     before: Node
     after: Node
-    reason: Reason
 
 
 class AdvanceNode(NamedTuple):

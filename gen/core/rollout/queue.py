@@ -38,7 +38,7 @@ def outcome_of(context: Context, node: Node) -> Outcome:
         return Outcome(NodeStatus(State.UPDATING, target, held), _harmless_edit(context, node, target), is_moving=False)
     if awaited := obstacles.awaited(context, node, target):
         return Outcome(NodeStatus(State.UPDATING, target, waiting_for(awaited)))
-    return Outcome(NodeStatus(State.UPDATING, target), [_edit(node, after)])
+    return Outcome(NodeStatus(State.UPDATING, target), [EditNode(node, after)])
 
 
 def budgets(context: Context) -> Iterator[tuple[int, list[Node]]]:
@@ -78,7 +78,7 @@ def with_drains_started(context: Context, outcomes: Mapping[str, Outcome]) -> di
     for node in context.in_service:
         if _is_left_waiting(node, decided[node.name]) and OUTDATED_TAINT not in node.taints:
             tainted = ownership.marked(node, {}, [OUTDATED_TAINT])
-            decided[node.name] = decided[node.name]._replace(actions=[_edit(node, tainted)])
+            decided[node.name] = decided[node.name]._replace(actions=[EditNode(node, tainted)])
     return decided
 
 
@@ -169,8 +169,4 @@ def _harmless_edit(context: Context, node: Node, target: Target) -> list[Action]
         harmless = harmless._replace(taints=())
     deferral = [DEFERRED_TAINT] if node.progress and target.change else []
     after = ownership.marked(target.without_plain_labels(node), harmless.labels, [*harmless.taints, *deferral])
-    return [_edit(node, after)] if after != node and not obstacles.awaited(context, node, harmless) else []
-
-
-def _edit(node: Node, after: Node) -> EditNode:
-    return EditNode(node, after, Reason("NodeEdited", ownership.described(node, after)))
+    return [EditNode(node, after)] if after != node and not obstacles.awaited(context, node, harmless) else []

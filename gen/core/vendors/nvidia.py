@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
@@ -130,9 +131,15 @@ def product_and_shape(label: str) -> tuple[str, str | None]:
 
 
 def _slices(labels: Mapping[str, str]) -> dict[str, int]:
-    keys = sorted(key for key in labels if key.startswith(MIG_PREFIX) and key.endswith(".count"))
+    keys = _slice_labels(tuple(labels))
     counts = {key.removeprefix(MIG_PREFIX).removesuffix(".count"): counted_by(labels, key) for key in keys}
     return {profile: count for profile, count in counts.items() if count}
+
+
+@functools.lru_cache
+def _slice_labels(keys: tuple[str, ...]) -> list[str]:
+    """Return the labels that count MIG instances. Like nodes have the same keys, and hundreds of them."""
+    return sorted(key for key in keys if key.startswith(MIG_PREFIX) and key.endswith(".count"))
 
 
 def _replicas(labels: Mapping[str, str], resources: list[str]) -> dict[str, int]:

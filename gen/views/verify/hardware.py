@@ -3,9 +3,6 @@
 from collections.abc import Container, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from rich.console import Console
-from rich.progress import track
-
 from ...core.desired import Desired
 from ...core.vendors import AMD
 from ...model.cluster import Cluster, Pool
@@ -124,6 +121,9 @@ def outputs(kubectl: Kubectl, desired: Desired, seen: Observation, skip: Contain
             return smi.Output(failure=f"amd-smi did not run: {(failure.stderr or str(failure)).splitlines()[-1]}")
         except GpugenError as error:
             return smi.Output(failure=str(error))
+
+    from rich.console import Console  # slow to import, and `import` and `plan` load this module too
+    from rich.progress import track
 
     console = Console(stderr=True)
     with ThreadPoolExecutor(AT_ONCE) as pool:
