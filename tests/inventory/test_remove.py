@@ -66,6 +66,7 @@ def test_verify_reports_what_is_still_there(gpugen, inventory, write):
     result = gpugen("verify", "inventories/test.yaml", "--from", "dump.json", "--format", "json")
 
     assert [finding["message"] for finding in json.loads(result.stdout)["findings"]] == [
+        "every node of pool a has the taint old:NoExecute, which keeps its pods off",
         "n1: still has the label team, which the pool removes",
         "n1: still has the taint old=y:NoSchedule, which the pool removes",
     ]
