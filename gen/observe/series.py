@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date
 from typing import NamedTuple, TypeVar
@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar
 from ..core.kube import names
 from ..model.cluster import Pool
 from ..text.errors import GpugenError
+from ..text.wording import listing, printable
 from . import days
 from .days import STEPS, Day, Request, Span, Supply
 from .prometheus import Points, Prometheus
@@ -22,9 +23,10 @@ _PODS_METRIC = "kube_pod_container_resource_requests"
 _GPUS = "nvidia_com_(gpu(_shared)?|mig_.+)|amd_com_(gpu|.px_nps.)"
 _REPLICAS_LABEL = "nvidia.com/gpu.replicas"
 _IDLE_BELOW = 0.01
+_CLUSTER_LABELS = ("cluster", "cluster_id", "cluster_name", "clusterID", "k8s_cluster_name")
 
 # Each query starts with `max by`, so that a second replica of an exporter counts once.
-_COVERED = f'count({NODES_METRIC}{{resource=~"cpu|{_GPUS}"}})'
+_COVERED = f'count by ({", ".join(_CLUSTER_LABELS)}) ({NODES_METRIC}{{resource=~"cpu|{_GPUS}"}})'
 _ALLOCATABLE = f'max by (node, resource) ({NODES_METRIC}{{resource=~"{_GPUS}"}})'
 _CAPACITY = f'max by (node, resource) (kube_node_status_capacity{{resource=~"{_GPUS}"}})'
 _REQUESTS = f"""sum by (namespace, pod, node, resource) (
@@ -56,7 +58,9 @@ class _Labelled(NamedTuple):
 def read_day(server: Prometheus, day: date, pools: Sequence[Pool], queue_metrics: Iterable[str]) -> Day | None:
     """Return the day, or None if the server has nothing of it. A node has a pool only where its labels tell."""
     server.warnings.clear()
-    covered = _spans(server.day(_COVERED, day))
+    clusters = server.day(_COVERED, day)
+    _check_one_cluster(server, day, clusters)
+    covered = _spans(clusters)
     if not covered:
         return None
     reader = _DayReader(server, day, pools)
@@ -73,6 +77,19 @@ def read_day(server: Prometheus, day: date, pools: Sequence[Pool], queue_metrics
         requests=requests,
         warnings=sorted(set(server.warnings)),
     )
+
+
+def _check_one_cluster(server: Prometheus, day: date, series: Sequence[tuple[Mapping[str, str], Points]]) -> None:
+    """Fail if a cluster's label has two values at once. After a renaming, the old one may linger for a step."""
+    for label in _CLUSTER_LABELS:
+        present = {(labels[label], step) for labels, points in series if label in labels for step in points}
+        at_once = Counter(step for _, step in present)
+        if sum(count > 1 for count in at_once.values()) > 1:
+            values = printable(listing(sorted({value for value, _ in present}), most=4))
+            raise GpugenError(
+                f"{server.name} has the series of several clusters on {day}: `{label}` is {values}. Give the address "
+                "of this cluster's own Prometheus, or of a proxy that selects it, such as prom-label-proxy."
+            )
 
 
 class _DayReader:
