@@ -99,6 +99,22 @@ def test_verify(verify, synced, changes, found):
     assert all(words in message for (_, _, message), (_, _, words) in zip(findings, found, strict=True))
 
 
+@pytest.mark.parametrize(
+    ("other", "says"),
+    [
+        (autoscaler("gpu", is_gpugens=False), "would overwrite the MachineAutoscaler gpu"),
+        (autoscaler("gpu", "cpu", is_gpugens=False), "would overwrite the MachineAutoscaler gpu"),
+        (autoscaler("old", "gpu", is_gpugens=False), "already has the MachineAutoscaler old"),
+    ],
+)
+def test_verify_and_plan_name_someone_elses_autoscaler(verify, gpugen, synced, other, says):
+    found = verify(INVENTORY, *(synced | {"gpu autoscaler": other}).values())
+    plan = " ".join(gpugen("plan", "lab.yaml", "--from", "dump.json").stdout.split())
+
+    assert [says in message for rule, _, message in found if rule == "second-autoscaler"] == [True]
+    assert says in plan
+
+
 def test_verify_compares_the_nodes_of_a_set(verify, synced):
     synced["node"]["status"]["allocatable"]["nvidia.com/gpu"] = "0"
 

@@ -6,7 +6,6 @@ from ...analysis.diagnose.checks import other_model
 from ...core.kube import machines, names
 from ...core.kube.documents import dig
 from ...core.kube.nodes import Node
-from ...importing.members import autoscalers
 from ...model.cluster import Cluster, Pool
 from ...observe import platforms
 from ...observe.cluster import Observation, Source
@@ -14,7 +13,7 @@ from ...observe.dump import Object
 from ...observe.gpus import identify
 from ...text.findings import Finding
 from ...text.source import Position
-from ...text.wording import listing, printable
+from ...text.wording import printable
 from ...views.verify.part import Part, absent
 from . import AUTOSCALER, CLUSTER_AUTOSCALERS, PRODUCT
 from .inventory import is_known_to_autoscaler, unknown_accelerator
@@ -27,17 +26,21 @@ def findings(cluster: Cluster, dump: Observation) -> Iterator[Finding]:
         yield absent(dump, "ClusterAutoscaler", "default", autoscaled[0], cure)
     for pool in cluster.pools:
         for entry in pool.source["machineSets"]:
-            yield from _second_autoscalers(pool, entry.data, dump)
             if not is_known_to_autoscaler(cluster, pool):
                 yield from _lasting_accelerator(cluster, pool, entry.data, entry.position, dump)
 
 
-def _second_autoscalers(pool: Pool, machine_set: str, dump: Observation) -> Iterator[Finding]:
-    others = [each.name for each in autoscalers(dump, machine_set) if not each.is_rendered]
-    if others and "autoscale" in pool.source:
-        message = printable(f"MachineSet {machine_set} already has the MachineAutoscaler {listing(others, most=4)}")
+def _second_autoscalers(pool: Pool, machine_set: str, scalers: Iterable[Object]) -> Iterator[Finding]:
+    """Report someone else's MachineAutoscalers that have the name of gpugen's, or its target."""
+    for other in (each for each in scalers if not each.is_rendered):
+        if other.matches(machine_set, machines.NAMESPACE):
+            message = f"a sync would overwrite the MachineAutoscaler {other.name}, which gpugen did not make"
+        elif other.setting("scaleTargetRef.name").text == machine_set:
+            message = f"MachineSet {machine_set} already has the MachineAutoscaler {other.name}"
+        else:
+            continue
         cure = "delete that one, or remove `autoscale`"
-        yield Finding("second-autoscaler", pool.source["autoscale"].key, message, cure, pool=pool.name)
+        yield Finding("second-autoscaler", pool.source["autoscale"].key, printable(message), cure, pool=pool.name)
 
 
 def _lasting_accelerator(
@@ -60,7 +63,7 @@ def _lasting_accelerator(
 
 
 def lasting(cluster: Cluster, source: Source) -> Iterator[Finding]:
-    """Compare each pool with the nodes that its sets would start, and with how many of them may be started."""
+    """Compare each pool with the nodes that its sets would start, and with the autoscalers that start them."""
     found = source.read([machines.SETS, AUTOSCALER.ref, CLUSTER_AUTOSCALERS])
     sets, scalers, cluster_scalers = (found[ref] or () for ref in (machines.SETS, AUTOSCALER.ref, CLUSTER_AUTOSCALERS))
     limits = {
@@ -69,6 +72,9 @@ def lasting(cluster: Cluster, source: Source) -> Iterator[Finding]:
         for limit in each.setting("resourceLimits.gpus")
     }
     for pool in cluster.pools:
+        if "autoscale" in pool.source:
+            for name in pool.machine_sets:
+                yield from _second_autoscalers(pool, name, scalers)
         new_nodes = {each.name: platforms.new_node(each) for each in sets if each.name in pool.machine_sets}
         for name, node in new_nodes.items():
             yield from _other_model(cluster, pool, name, node)
