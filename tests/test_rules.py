@@ -261,6 +261,9 @@ CASES = [
     Case("driver-unsupported", A100.replace("SLOT", "mig: [{devices: [0], slices: {1g.10gb: 7}}], SLOT")
          + "\nnvidia: {migStrategy: mixed}",
          "driver: 570.148.08", "driver: 570.172.08", "both MIG and whole GPUs"),
+    Case("driver-unsupported", A100.replace("SLOT", "mig: {3g.40gb: 1, 4g.40gb: 1}, SLOT")
+         + "\nnvidia: {migStrategy: mixed}",
+         "driver: 470.256.02", "driver: 510.47.03", "a 3g and a 4g slice"),
     Case("invalid-driver", T4 + BARE_PLUGIN, "driver: 580.105.08", "", "installs no driver"),
     Case("schema", "pools: {}\nnvidia: {helm: {daemonSet: d, SLOT}}", "", "chart: nvidia-device-plugin", "bare"),
     Case("schema", "pools: {}\nnvidia: {helm: true}\nownedInGit: [SLOT]", "clusterPolicy", "console", "one owner"),

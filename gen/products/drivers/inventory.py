@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator
 
+from ...core.kube.drivers import Support
 from ...core.vendors import switches
 from ...core.vendors.nvidia import stopping
 from ...inventory.sections import Part
 from ...model.charts import PLUGIN
-from ...model.cluster import Cluster
+from ...model.cluster import Cluster, Pool
 from ...text.findings import Finding
 
 _MODULE_TYPE = "kernelModuleType"
 _FAILING_ON_PARTIAL_MIG = ("570.124.06", "570.133.20", "570.148.08", "570.158.01")
 """By the GPU operator's release notes, pods stay Pending under these on a node with both MIG and whole GPUs."""
+_FOR_3G_BESIDE_4G = Support(first=510)
 
 
 def pools_that_take_no_driver(cluster: Cluster) -> Iterator[Finding]:
@@ -51,6 +53,9 @@ def drivers_that_the_gpu_cannot_run(cluster: Cluster) -> Iterator[Finding]:
         if pool.driver.version in _FAILING_ON_PARTIAL_MIG and pool.mig and pool.mig.whole_gpus:
             message = f"under driver {pool.driver.version}, no pod starts on a node with both MIG and whole GPUs"
             yield Finding("driver-unsupported", position, message, "use 570.172.08 or later")
+        if _has_3g_beside_4g(pool) and not _FOR_3G_BESIDE_4G.has_branch(pool.driver.version):
+            message = f"driver {pool.driver.version} cannot put a 3g and a 4g slice on one GPU"
+            yield Finding("driver-unsupported", position, message, f"use branch {_FOR_3G_BESIDE_4G.branches}")
         if not gpu.drivers.has_modules(module_type):
             yield Finding(
                 "driver-unsupported",
@@ -59,6 +64,11 @@ def drivers_that_the_gpu_cannot_run(cluster: Cluster) -> Iterator[Finding]:
                 "use `auto`, which chooses for each node",
                 also=position,
             )
+
+
+def _has_3g_beside_4g(pool: Pool) -> bool:
+    mixes = filter(None, pool.mig.groups if pool.mig else ())
+    return any({3, 4} <= {profile.compute for profile, _ in mix.counts} for mix in mixes)
 
 
 PART = Part(checks=(pools_that_take_no_driver, drivers_that_the_gpu_cannot_run))
