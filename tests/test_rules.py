@@ -236,6 +236,7 @@ CASES = [
     Case("invalid-waiver", T4.replace("SLOT", "taints: [k:NoExecute]") + "\nallow: [{rule: SLOT, reason: x}]",
          "noexecute-taints", "noexecute-taint", "did you mean noexecute-taint?"),
     Case("unknown-metric", METRICS, "DCGM_FI_DEV_FB_TOTL", "DCGM_FI_DEV_FB_TOTAL", "mean DCGM_FI_DEV_FB_TOTAL?"),
+    Case("recent-metric", METRICS, "DCGM_FI_DEV_BOARD_POWER_WATTS", "DCGM_FI_DEV_POWER_USAGE", "older exporter"),
     Case("multiple-mig-devices", A100 + CLOUD_PAK % "r: {base: b, pools: [a], maxGpus: 2}", "mig: all-1g.10gb",
          "mig: all-disabled", "2 MIG devices"),
     Case("unreachable-pool", T4 + "\ncloudPak: {}", "taints: [k:NoSchedule]", "taints: [k:PreferNoSchedule]",

@@ -26,6 +26,11 @@ def test_the_known_fields_are_those_of_the_releases():
     assert dcgm.field_names() == listed - {"DCGM_FI_UNKNOWN"}  # the id of no field
 
 
+def test_the_recent_fields_are_those_that_some_release_lacks():
+    portable = upstream("nvidia/dcgm-fields-portable.txt").read_text().split()
+    assert dcgm.recent_field_names() == dcgm.field_names().difference(portable)
+
+
 @pytest.mark.parametrize(
     ("name", "kind"),
     [("DCGM_FI_DEV_FB_TOTAL", "gauge"), ("DCGM_FI_DEV_ECC_DBE_VOL_TOTAL", "counter"), ("DCGM_FI_DEV_SERIAL", "label")],

@@ -80,5 +80,18 @@ def metric(name: str) -> Metric:
 
 @functools.cache
 def field_names() -> frozenset[str]:
-    families = yamlfile.load(Path(__file__).with_name("dcgm_fields.yaml"))
-    return frozenset(f"{prefix}_{ending}" for prefix, endings in families.items() for ending in endings.split())
+    return _fields()["always"] | recent_field_names()
+
+
+def recent_field_names() -> frozenset[str]:
+    """Return the names that older exporters do not know."""
+    return _fields()["recent"]
+
+
+@functools.cache
+def _fields() -> dict[str, frozenset[str]]:
+    groups = yamlfile.load(Path(__file__).with_name("dcgm_fields.yaml"))
+    return {
+        group: frozenset(f"{prefix}_{ending}" for prefix, endings in families.items() for ending in endings.split())
+        for group, families in groups.items()
+    }

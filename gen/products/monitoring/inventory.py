@@ -157,6 +157,10 @@ def metrics_the_exporter_refuses(cluster: Cluster) -> Iterator[Finding]:
                 name.data, sorted(dcgm.field_names()), "check the name, or waive this rule for a newer exporter"
             )
             yield Finding("unknown-metric", name.position, message, cure)
+        elif name.data in dcgm.recent_field_names():
+            message = f"only recent releases of DCGM have {name.data}, and an older exporter exits on it"
+            cure = "use the field's older name if it has one, or waive this rule if your exporter knows it"
+            yield Finding("recent-metric", name.position, message, cure)
         seen.add(name.data)
         if bad := next((char for char in entry.get("help", "") if char in ',"' or not char.isprintable()), None):
             message = f"{bad!r} in a help text would stop the exporter on every node"
