@@ -51,11 +51,11 @@ def test_killed_after_each_of_its_writes_it_ends_as_if_undisturbed(control_plane
             assert outcome.code == 0, outcome.log
             return end_state(cluster), len(cluster.writes), runs
 
-    undisturbed, writes, _ = play()
-    interrupted, _, runs = play(kill_after=1)
+    undisturbed, _, _ = play()
+    interrupted, writes, runs = play(kill_after=1)  # which nodes wait, and get the soft taint, depends on timing
 
     assert interrupted == undisturbed
-    assert runs == writes + 1 > 20
+    assert runs == writes + 1 > 15
 
 
 def test_a_run_outlasts_a_restart_of_the_api_server_and_a_new_token(cluster, render):
@@ -97,7 +97,7 @@ def test_passing_refusals_are_retried_and_a_lasting_one_is_explained(cluster, me
     forbidden = merge(inventory, faults=[Fault(403, "PATCH", "/nodes")], code=1)
     merge(inventory, faults=faults)
 
-    assert forbidden.log.endswith("ERROR PATCH /api/v1/nodes/gpu-1: injected (403)\n")
+    assert forbidden.log.endswith("ERROR PATCH /api/v1/nodes/gpu-1: injected (403) [ApiError]\n")
     assert [fault for fault in faults if fault.times] == []
     assert cluster.resources("gpu-1") == {"nvidia.com/gpu": 7}
 

@@ -214,6 +214,6 @@ def test_nodes_with_other_hardware_than_their_pool_are_not_touched(cluster, merg
     )
 
     outcome.assert_logged("WrongHardware", "smaller:", "NVIDIA-A100-SXM4-40GB", "A100-80GB")
-    outcome.assert_logged("WrongHardware", "no-mig:", "MIG")
+    outcome.assert_logged("WrongHardware", "no-mig:", "Tesla-T4")
     outcome.assert_logged("WrongHardware", "more:", "2 GPUs")
     assert outcome.writes == []
