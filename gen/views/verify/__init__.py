@@ -37,7 +37,7 @@ def findings(
         *machines.refused_sets(cluster, decision),
         *machines.sets_in_no_pool(cluster, desired, seen),
     ]
-    found += _refusals(cluster, decision, found)
+    found += _refusals(cluster, decision, seen, found)
     for reason in () if cluster.has_agent else configs.orphaned(desired, seen.snapshot):
         found.append(Finding("config-drift", cluster.source["pools"].key, printable(reason.problem), reason.cure))
     if outputs is not None:
@@ -51,10 +51,12 @@ def needs_pods(desired: Desired, seen: Observation) -> bool:
     return any(live and list(desired.operator_patch(vendor).missing(live)) for vendor, live in operators.items())
 
 
-def _refusals(cluster: Cluster, decision: Decision, found: Iterable[Finding]) -> list[Finding]:
-    """Return a finding for each refusal that has none yet."""
+def _refusals(cluster: Cluster, decision: Decision, seen: Observation, found: Iterable[Finding]) -> list[Finding]:
+    """Return a finding for each refusal that has none yet. A product reports those of its own task."""
     position, said, new = cluster.source["pools"].key, {finding.message for finding in found}, []
     for reason in decision.refusals:
+        if reason in seen.snapshot.task_refusals:
+            continue
         problem, cure = printable(reason.problem), printable(reason.cure)
         if reason.code in _UNREADABLE:
             new.append(Finding("unreadable-record", position, problem, cure))
