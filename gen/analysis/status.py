@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from ..core.decide import Decision, decide
@@ -19,10 +19,10 @@ from ..core.rollout import drain
 from ..core.rollout.states import NodeStatus, State
 from ..core.snapshot import Snapshot
 from ..model.hardware import catalog
-from ..observe import alerts, cluster, deployed
+from ..observe import alerts, cluster, deployed, fields
 from ..observe.cluster import Observation, Source
 from ..observe.deployed import LastRun
-from ..observe.dump import Found, Object
+from ..observe.dump import NODES, Found, Object
 from ..observe.fields import Field
 from ..text import hosts
 from ..text.errors import GpugenError
@@ -30,6 +30,8 @@ from . import rendered
 from .diagnose import diagnose
 from .placing import PodPlacer
 
+_HEARTBEAT_GAP = timedelta(minutes=10)
+"""Twice the time after which a kubelet posts its status by default, even if that is unchanged."""
 _LACKS_GPUS = ("ResourcesMissing", "TimedOut")
 _NO_LATER_RUN = Reason(
     "Unfinished", "work is left, and there is no schedule to carry on with it", "restart the agent's Deployment"
@@ -64,6 +66,8 @@ class PoolStatus(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class Status:
     now: datetime
+    is_old_dump: bool
+    """Whether `now` is about when a dump was saved, and not the present."""
     desired: Desired
     decision: Decision
     observation: Observation
@@ -131,6 +135,9 @@ class Status:
 
 
 def read(source: Source, namespace: str | None, now: datetime) -> Status:
+    saved = None if source.is_live else _saved_by(source)
+    is_old_dump = saved is not None and saved < now
+    now = min(now, saved or now)
     desired, version = deployed.read(source, namespace)
     seen = _as_the_agent_sees(desired, cluster.observe(source, desired, pods=True, now=now))
     snapshot = seen.snapshot
@@ -153,6 +160,7 @@ def read(source: Source, namespace: str | None, now: datetime) -> Status:
     missing, unknown_kinds = rendered.missing(deployments[0], source) if deployments else ([], [])
     return Status(
         now=now,
+        is_old_dump=is_old_dump,
         desired=desired,
         decision=decision,
         observation=seen,
@@ -167,6 +175,15 @@ def read(source: Source, namespace: str | None, now: datetime) -> Status:
         is_live=source.is_live,
         context=source.context,
     )
+
+
+def _saved_by(source: Source) -> datetime | None:
+    """Return the latest time at which a dump can have been saved, if the heartbeats of its Ready nodes tell."""
+    nodes = source.read([NODES])[NODES] or ()
+    conditions = (each for node in nodes for each in node.manifest.at("status.conditions"))
+    ready = (each for each in conditions if each["type"].text == "Ready" and each["status"].flag)
+    heartbeats = filter(None, (each["lastHeartbeatTime"].shaped(fields.time) for each in ready))
+    return max((datetime.fromisoformat(each) + _HEARTBEAT_GAP for each in heartbeats), default=None)
 
 
 def _why_stopped(deployments: Found, version: str | None) -> str | None:

@@ -119,7 +119,10 @@ def as_text(status: Status) -> str:
     style = "bold green" if status.state == "done" else "bold"
     if status.needs_a_person:
         style = "bold red"
-    parts = [[Text(headline(status), style)], _problems(status), _pools(status.pools), _nodes(status), _runs(status)]
+    heading = [Text(headline(status), style)]
+    if status.is_old_dump:
+        heading.append(Text(f"As of about {status.now.astimezone(UTC):%Y-%m-%d %H:%M} UTC, when the dump was saved."))
+    parts = [heading, _problems(status), _pools(status.pools), _nodes(status), _runs(status)]
     return terminal.render([block for part in map(list, parts) if part for block in ("", *part)][1:])
 
 

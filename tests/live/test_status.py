@@ -253,6 +253,21 @@ def test_a_stall_needs_a_person_and_names_the_pod(stuck):
     assert "lab/chat-0" in stuck.text()
 
 
+@pytest.mark.parametrize(
+    ("ready", "hours", "is_stalled"), [("True", 0, False), ("True", 25, True), ("Unknown", 0, True)]
+)
+def test_a_dump_is_judged_as_of_its_last_heartbeat(stuck, ready, hours, is_stalled):
+    history = stuck.read().decision.history
+    records.write(stuck.others["lease"]["metadata"]["annotations"], "gpugen/history", records.plain(history))
+    heartbeat = (stuck.cluster.now + timedelta(hours=hours)).isoformat()
+    *_, node = stuck.cluster.nodes.values()
+    node["status"]["conditions"] = [{"type": "Ready", "status": ready, "lastHeartbeatTime": heartbeat}]
+    stuck.cluster.advance(100 * 3600)
+
+    assert (stuck.json()["state"] == "stalled") == is_stalled
+    assert ("As of about" in stuck.text()) == (ready == "True")
+
+
 def test_a_failure_is_told_once():
     found = Deployment("n")
     found.sync(inventory(a100("n", "typo")))
