@@ -6,7 +6,7 @@ kind: ConfigMap
 metadata:
   name: "gpugen-agent"
   labels: {gpugen/part: program}
-  annotations: {gpugen/program: "2792d91f0d2ac174"}
+  annotations: {gpugen/program: "4b3b7a67ea08728e"}
 data:
   "__init__.py": |
     """What runs in the cluster. Standard library only: this folder is mounted from a ConfigMap into a stock image."""
@@ -301,6 +301,7 @@ data:
     from ..core.kube.documents import dig, holds, leaves, merge_patch
     from ..core.kube.nodes import Node
     from ..core.kube.reasons import Reason, Refused, some
+    from ..core.nodes import ownership
     from ..core.snapshot import Answer
     from .api import ApiError, LookAgain
     from .observer import Observer
@@ -363,10 +364,11 @@ data:
         def _edit_node(self, edit: EditNode) -> bool:
             if not self._write(edit.before, edit.after):
                 return False
-            log.info("%s: %s", edit.before.name, edit.reason)
-            self._made[edit.before.name, edit.reason] += 1
-            if self._made[edit.before.name, edit.reason] == _MOST_REPEATS:
-                self._deny(edit.before.name, f"a controller keeps undoing this edit: {edit.reason.message}")
+            name, reason = edit.before.name, Reason("NodeEdited", ownership.described(edit.before, edit.after))
+            log.info("%s: %s", name, reason)
+            self._made[name, reason] += 1
+            if self._made[name, reason] == _MOST_REPEATS:
+                self._deny(name, f"a controller keeps undoing this edit: {reason.message}")
             return True
 
         def _deny(self, node: str, message: str) -> None:
@@ -521,6 +523,8 @@ data:
             self._answers = Answers(self._clock.monotonic())
             self._costs: collections.deque[float] = collections.deque(maxlen=3)
             self._backoff = runner.pace.rest
+            if not desired.scheduled:  # no later run would finish a drain
+                runner.pace = runner.pace._replace(run_for=math.inf)
 
         def run(self, until: Callable[[], bool]) -> None:
             """Make runs until the condition holds. A pause or a resume ends a rest, and has everyone asked again."""
@@ -539,8 +543,6 @@ data:
             """Make a run, and return for how many seconds to rest. The rest grows with each run in a row that breaks."""
             if self._clock.monotonic() - self._answers.since >= names.LONGEST_REST_SECONDS:
                 self._answers = Answers(self._clock.monotonic())
-            # Without a schedule no later run would finish a drain, so this one has no deadline.
-            self._runner = self._runner.successor(has_deadline=self._desired.scheduled)
             try:
                 ending = make_run(self._desired, self._runner, self._reporter, self._credentials, self._answers)
             except Exception:  # `make_run` has reported it
@@ -563,9 +565,8 @@ data:
 
         def _read_brakes(self) -> list[str | None] | None:
             """Return what `gpugen pause` and `gpugen resume` have written, or None if it cannot be read."""
-            api = self._runner.api
             with contextlib.suppress(ApiError):
-                state = api.transport.send("GET", self._desired.state.path, None, METADATA_ONLY)
+                state = self._runner.api.transport.send("GET", self._desired.state.path, None, METADATA_ONLY)
                 return [dig(state, "metadata", "annotations", key) for key in _BRAKES]
             return None
 
@@ -966,7 +967,7 @@ data:
             """The faults that only writing can find. None until this run has tried those writes."""
 
         def decided(self, decision: Decision) -> None:
-            """Log each new wait, and update the Lease if the conditions have changed or a minute has passed."""
+            """Log each new wait and problem, and update the Lease if the conditions have changed or a minute has passed."""
             waits: dict[Reason, list[str]] = {}
             statuses = {} if decision.refusals else decision.nodes
             for name, (state, _, reason, since, _) in sorted(statuses.items()):
@@ -977,6 +978,9 @@ data:
             awaited = decision.refusals if decision.requeue_at and not decision.actions else ()
             for reason in filter(self._is_news, (*awaited, *decision.withheld)):
                 log.info("waiting: %s" if reason in awaited else "%s", reason)
+            if decision.requeue_at and not (decision.refusals or self._api.dry_run):  # the run's last lines may be far off
+                for problem in filter(self._is_news, decision.problems):
+                    log.error("%s", problem)
 
             reasons = ((name, status.reason) for name, status in decision.nodes.items() if status.reason)
             denied = [(name, reason.message[:500]) for name, reason in reasons if reason.code == "WriteDenied"]
@@ -1258,8 +1262,6 @@ data:
   "runner.py": |
     """Checks that a run may write: it holds the Lease, its mounted ConfigMaps are current, and it has time left."""
 
-    from __future__ import annotations
-
     import contextlib
     import logging
     import math
@@ -1309,42 +1311,30 @@ data:
 
     class Runner:
         def __init__(
-            self,
-            api: Api,
-            clock: Clock,
-            namespace: str,
-            mounted: Mapping[str, Mapping[str, str]],
-            pace: Pace,
-            *,
-            has_deadline: bool = True,
+            self, api: Api, clock: Clock, namespace: str, mounted: Mapping[str, Mapping[str, str]], pace: Pace
         ) -> None:
-            """Prepare a run. `mounted` is the data of the ConfigMaps that it has read, by name."""
+            """Prepare for runs. `mounted` is the data of the ConfigMaps that the agent has read, by name."""
             self.api = api
             self.clock = clock
             self.pace = pace
-            self._deadline = self.clock.monotonic() + pace.run_for if has_deadline else math.inf
+            self._deadline = math.inf
             self._identity = f"{socket.gethostname()}-{secrets.token_hex(4)}"
             self._lease = Ref("coordination.k8s.io/v1", "Lease", "leases", names.AGENT, namespace)
             self._seen: tuple[object, float] = None, 0
-            """Another holder's last renewal, and when this run first saw it."""
+            """Another holder's last renewal, and when this runner first saw it."""
             self._namespace, self._mounted = namespace, mounted
             self._confirming = threading.Lock()
             self._compared: dict[str, str] = {}
-            self._renewed_at = self._compared_at = -float("inf")
+            self._renewed_at = self._compared_at = -math.inf
 
         @property
         def out_of_time(self) -> bool:
             return self.clock.monotonic() > self._deadline
 
-        def successor(self, *, has_deadline: bool) -> Runner:
-            """Return the runner of the next run. It need not fetch the ConfigMaps that this one has compared."""
-            runner = Runner(self.api, self.clock, self._namespace, self._mounted, self.pace, has_deadline=has_deadline)
-            runner._compared = self._compared
-            return runner
-
         @contextlib.contextmanager
         def turn(self) -> Iterator[None]:
-            """Wait for the Lease and hold it. A dry run needs none."""
+            """Begin a run: start its time, wait for the Lease and hold it. A dry run needs none."""
+            self._deadline, self._renewed_at = self.clock.monotonic() + self.pace.run_for, -math.inf
             if self.api.dry_run:
                 yield
                 return
@@ -2084,7 +2074,7 @@ data:
     from . import brakes, pauses
     from .context import Context
     from .desired import Desired
-    from .kube import names
+    from .kube import machines, names
     from .kube.actions import Action, AdvanceNode, EditNode, EditObject, Evict
     from .kube.nodes import Node
     from .kube.reasons import Reason, Refused, by_number, named
@@ -2092,14 +2082,14 @@ data:
     from .kube.taints import HOLD_TAINT
     from .objects import edits, refusals
     from .rollout import canary, health, holds, obstacles, queue, steps
-    from .rollout.node_rollout import NodeRollout
+    from .rollout.node_rollout import NodeRollout, abandonment
     from .rollout.states import AT_REST, NEEDS_A_PERSON, NodeStatus, Outcome, State
     from .snapshot import History, Snapshot
     from .vendors import CONFIG_FILES
 
     _POLL = timedelta(seconds=1)
     _OWNER_SECONDS = 60
-    """How long another Application gets to sync its object. A later run takes it from there."""
+    """How long another Application gets to sync its object, where there is no schedule and so no later run."""
     _MISSING = Reason("NodeMissing", "it is listed but does not exist", "correct the name, or remove it from its pool")
     _OUT_OF_SERVICE = Reason("OutOfService", "it is listed under outOfService")
     _LEFT_CORDONED = Reason("OutOfService", "it is listed under outOfService, and stays cordoned in mid-change")
@@ -2207,8 +2197,17 @@ data:
             context = Context(desired, snapshot, now)
             decision = _with_history(context, _decide(context))
         except Refused as refusal:  # a record or a config file that cannot be read
-            return Decision([refusal.reason])
+            return _only_uncordoning(snapshot, refusal.reason, now)
         return decision._replace(actions=(), requeue_at=now, lacks_pods=True) if context.lacks_pods else decision
+
+
+    def _only_uncordoning(snapshot: Snapshot, refusal: Reason, now: datetime) -> Decision:
+        """Refuse, and uncordon the nodes that were only draining. That needs nothing but their own records."""
+        known = machines.by_name(snapshot.objects)
+        nodes = (machines.noting_deletion(node, known) for node in snapshot.nodes.values() if not node.unreadable)
+        draining = (node for node in nodes if node.rollout and node.rollout.is_unchanged and not node.maintenance)
+        actions = [abandonment(node, refusal) for node in draining if node.name not in snapshot.denials]
+        return Decision([refusal], actions=actions, requeue_at=now if actions else None)
 
 
     def _decide(context: Context) -> Decision:
@@ -2225,7 +2224,7 @@ data:
             edited = {name for name, outcome in outcomes.items() if outcome.actions}
             copies = list(pauses.copies(context.desired, context.snapshot, context.nodes, edited))
             actions += copies or canary.copies(context, edited)  # not both, which might write one node twice
-        awaits_owners = owners and context.snapshot.watched_for < _OWNER_SECONDS
+        awaits_owners = owners and not context.desired.scheduled and context.snapshot.watched_for < _OWNER_SECONDS
         requeue_at = None
         if actions:
             requeue_at = context.now
@@ -2617,6 +2616,7 @@ data:
     another namespace also looks in the default one.
     """
 
+    import re
     from collections.abc import Collection, Iterator, Sequence
     from dataclasses import replace
 
@@ -2648,6 +2648,12 @@ data:
             if pause and pause.namespace != desired.namespace:
                 return Pause(desired.namespace, pause.by, f"{pause.reason} (from namespace {pause.namespace})".strip())
         return None
+
+
+    def origin(reason: str) -> tuple[str, str] | None:
+        """Return the namespace that a pause with this reason was carried over from, and the reason that it had there."""
+        carried = re.fullmatch(r"(?s)(.*)\(from namespace ([a-z0-9-]+)\)", reason)
+        return (carried[2], carried[1].strip()) if carried else None
 
 
     def note(desired: Desired, snapshot: Snapshot, state: Json) -> None:
@@ -2872,7 +2878,6 @@ data:
 
         before: Node
         after: Node
-        reason: Reason
 
 
     class AdvanceNode(NamedTuple):
@@ -3145,7 +3150,8 @@ data:
     """Where the operator notes which NVIDIADriver a node is meant to have, from 26.7."""
     VERSION_LABEL = "nvidia.com/cuda.driver-version.full"
     """Where GPU Feature Discovery reports the driver that it found when it last ran."""
-    VERSION = r"[1-9][0-9]{2}\.[0-9]{1,3}(\.[0-9]{1,3})?"
+    VERSION = r"[1-9][0-9]{2}\.[0-9]{2,3}(\.[0-9]{2,3})?"
+    """NVIDIA pads each part to two digits, so there is no image of 580.105.8."""
     LOAD_SECONDS = 1800
     """How long a node may take to pull, build and load a driver. The pod's own probe allows the build 21 minutes."""
     DEFAULTS = {"repository": "nvcr.io/nvidia", "image": "driver", "driverType": "gpu", "kernelModuleType": "auto"}
@@ -4810,8 +4816,7 @@ data:
         """Return the version that the edit installs, an empty one for the operator's own, or None if the driver stays."""
         if node.labels.get(drivers.LABEL) == after.labels.get(drivers.LABEL):
             return None
-        is_label_ignored = operator.config and not operator.uses_driver_objects
-        return target.driver or (None if is_label_ignored else "")
+        return target.driver or (None if operator.ignores_driver_objects else "")
 
 
     def _new_mps(node: Node, after: Node, pool: Pool | None, configs: Configs) -> str | None:
@@ -5453,7 +5458,7 @@ data:
     from ..kube import drivers, names
     from ..kube.nodes import Node
     from ..kube.records import Owned, Written
-    from ..kube.taints import HOLD_TAINT, Taint
+    from ..kube.taints import DCM_TAINT, HOLD_TAINT, Taint
     from ..vendors import VENDORS
 
     _LASTING_LABELS = {drivers.LABEL, *(vendor.layouts.label for vendor in VENDORS.values())}
@@ -5502,6 +5507,18 @@ data:
             labels={key: value for key, value in node.labels.items() if key not in labels},
             taints=tuple(taint for taint in node.taints if taint.identity not in taints or taint == HOLD_TAINT),
         )
+
+
+    def uncordoned(node: Node) -> Node:
+        """Return the node as it is after its rollout. A cordon that is someone else's stays."""
+        is_anothers = node.has_foreign_cordon or node.keeps_cordon or bool(node.rollout and node.rollout.cordoned)
+        taints = tuple(taint for taint in untainted(node).taints if taint != HOLD_TAINT)
+        return replace(node, taints=taints, is_cordoned=node.is_cordoned and is_anothers, progress=None)
+
+
+    def untainted(node: Node) -> Node:
+        """Return the node without AMD's taint if the agent has set it, whatever pool the node is in now."""
+        return node.with_taint(DCM_TAINT.identity, None) if node.rollout and node.rollout.tainted else node
 
 
     def described(before: Node, after: Node) -> str:
@@ -5603,7 +5620,8 @@ data:
     def first_step(desired: Desired, snapshot: Snapshot) -> Desired:
         """Return the desired state to work towards now. A change to `single` keeps `mixed` until all nodes are ready."""
         for vendor in _becoming_single(desired, snapshot):
-            stays = bool(_to_change_first(desired, snapshot, vendor))
+            is_helms = _is_helms(vendor, snapshot.objects[desired.operators[vendor]] or {})
+            stays = is_helms or bool(_to_change_first(desired, snapshot, vendor))
             patch = desired.operator_patch(vendor)
             others = [field for field in patch.fields if field.path != vendor.strategy_field]
             field = Field(vendor.strategy_field, "mixed" if stays else "single", undo=False)
@@ -5653,6 +5671,11 @@ data:
         return any(dig(fields, *(f"f:{key}" for key in vendor.strategy_field)) is not None for fields in owned)
 
 
+    def _is_helms(vendor: Vendor, operator: Json) -> bool:
+        """Return whether Helm has set the operator's strategy, so that the agent must leave it."""
+        return is_from_chart(operator) and not was_set_by_agent(vendor, operator)
+
+
     def _becoming_single(desired: Desired, snapshot: Snapshot) -> list[Vendor]:
         """Return the vendors whose strategy the agent is to change from `mixed` to `single`.
 
@@ -5663,9 +5686,8 @@ data:
             patch, operator = desired.operator_patch(vendor), snapshot.objects.get(desired.operators[vendor])
             if not operator or patch.is_by_owner or of(vendor, operator) != "mixed":
                 continue
-            is_under_way = was_set_by_agent(vendor, operator) or any(node.rollout for node in snapshot.nodes.values())
-            if is_from_chart(operator) and not is_under_way:
-                continue  # the edit is refused, so no node is drained for it
+            if _is_helms(vendor, operator) and not any(node.rollout for node in snapshot.nodes.values()):
+                continue  # the edit is refused, once the nodes that have begun are back in service
             is_reverted = unstated(desired, vendor, operator) and was_set_by_agent(vendor, operator)
             if is_reverted or patch.value(vendor.strategy_field) == "single":
                 found.append(vendor)
@@ -5742,7 +5764,7 @@ data:
     from ..kube.disruption import Aspect, Change
     from ..kube.nodes import Node
     from ..kube.records import Step
-    from ..kube.taints import DCM_TAINT, HOLD_TAINT, Taint
+    from ..kube.taints import Taint
     from ..vendors import AMD, CONFIG_FILES, NVIDIA, SHARING, VENDORS, ConfigFile, Vendor
     from ..vendors.switches import Operator
     from . import aspects, evidence, ownership
@@ -5796,16 +5818,6 @@ data:
             if drivers.LABEL in self.labels:
                 return ownership.marked(node, {drivers.LABEL: self.labels[drivers.LABEL]}, ())
             return ownership.without(node, [drivers.LABEL], ())
-
-        def uncordoned(self, node: Node) -> Node:
-            """Return the node as it is after its rollout. A cordon that is someone else's stays."""
-            is_anothers = node.has_foreign_cordon or node.keeps_cordon or bool(node.rollout and node.rollout.cordoned)
-            taints = tuple(taint for taint in self.untainted(node).taints if taint != HOLD_TAINT)
-            return replace(node, taints=taints, is_cordoned=node.is_cordoned and is_anothers, progress=None)
-
-        def untainted(self, node: Node) -> Node:
-            """Return the node without AMD's taint if the agent has set it, whatever pool the node is in now."""
-            return node.with_taint(DCM_TAINT.identity, None) if node.rollout and node.rollout.tainted else node
 
         def postponing(self, node: Node, taints: Collection[Taint]) -> Target:
             """Return the target without these new taints.
@@ -7211,10 +7223,10 @@ data:
     def unloaded(context: Context, node: Node) -> Reason | None:
         """Return what has yet to show that the node runs its driver, if anything."""
         owner, pod = _owner(context, node), pod_of(context, node)
-        if not owner or node.labels.get(drivers.OWNER_LABEL) != owner:
-            return Reason("DriverLoading", f"its operator to hand it to NVIDIADriver {owner or 'of the default'}")
+        if owner and node.labels.get(drivers.OWNER_LABEL) != owner:
+            return Reason("DriverLoading", f"its operator to hand it to NVIDIADriver {owner}")
         if not (pod and pod.is_ready):
-            return Reason("DriverLoading", f"a pod of NVIDIADriver {owner} to build and load the driver")
+            return Reason("DriverLoading", f"a pod of {_source(owner)} to build and load the driver")
         version = context.targets[node.name].driver or drivers.version_in(_spec(context, node.labels).get("version"))
         if version and NVIDIA.read(node).driver != version:
             return Reason("DriverLoading", f"GPU Feature Discovery to report driver {version}")
@@ -7231,6 +7243,9 @@ data:
 
 
     def _owner(context: Context, node: Node) -> str | None:
+        """Return the NVIDIADriver that the node is meant to have. None stands for the ClusterPolicy's driver."""
+        if context.operators[NVIDIA].ignores_driver_objects:
+            return None
         if digest := node.labels.get(drivers.LABEL):
             return drivers.object_name(digest)
         return next(map(name_of, context.operators[NVIDIA].drivers_for(node.labels)), None)
@@ -7241,12 +7256,10 @@ data:
 
     def other_version(node: Node, pool: Pool) -> Reason | None:
         """Return a reason if the node has the label of its pool's driver, and reports another version."""
+        if not pool.driver or node.labels.get(drivers.LABEL) != pool.driver.digest:
+            return None
         running = NVIDIA.read(node).driver
-        if (
-            not pool.driver
-            or node.labels.get(drivers.LABEL) != pool.driver.digest
-            or running in (None, pool.driver.version)
-        ):
+        if running in (None, pool.driver.version):
             return None
         cure = f"read the status of NVIDIADriver {pool.driver.name}, and see whether the host has a driver of its own"
         return Reason("WrongDriver", f"it runs driver {running}, not {pool.driver.version}", cure, key=("driver",))
@@ -7263,7 +7276,7 @@ data:
         spec, owner = _spec(context, labels), next(map(name_of, operator.drivers_for(labels)), None)
         # OpenShift names its driver by a digest, so only the nodes on which it has loaded tell the version.
         version = drivers.branch_in(spec) or context.running_drivers.get(owner)
-        source = f"NVIDIADriver {owner}" if owner else "the ClusterPolicy"
+        source = _source(owner)
         if version and not support.has_branch(version):
             problem = f"{source} installs driver {version}, which cannot run {pool.gpu}"
             return Reason("DriverUnsuitable", problem, f"give pool {pool.name} a `driver` of branch {support.branches}")
@@ -7279,6 +7292,10 @@ data:
         if operator.uses_driver_objects:
             return dig(next(iter(operator.drivers_for(labels)), None), "spec") or {}
         return dig(operator.config, "spec", "driver") or {}
+
+
+    def _source(owner: str | None) -> str:
+        return f"NVIDIADriver {owner}" if owner else "the ClusterPolicy"
 
 
     def _without_label(node: Node) -> Mapping[str, str]:
@@ -7655,16 +7672,14 @@ data:
             """Put an unchanged node back in use until it is idle, and steer new pods away from it."""
             now = self.context.now
             record = RolloutRecord(Step.DEFERRED, now, Wait(now), change=self.target.change)
-            after = ownership.marked(self.target.uncordoned(self.node), {}, [DEFERRED_TAINT])
+            after = ownership.marked(ownership.uncordoned(self.node), {}, [DEFERRED_TAINT])
             return self.write(replace(after, progress=record), event)
 
         def abandon(self, cause: Reason) -> Outcome:
             """Uncordon a node that is unchanged, once no other controller is working on it."""
             if self.node.maintenance:
                 return self.suspend_for(self.node.maintenance)
-            event = Reason("GpuDrainAbandoned", f"uncordoned unchanged: {cause.message}")
-            uncordon = AdvanceNode(self.node, self.target.uncordoned(self.node), event)
-            return Outcome(self.status._replace(reason=cause), [uncordon])
+            return Outcome(self.status._replace(reason=cause), [abandonment(self.node, cause)])
 
         def interrupt(self, brake: Reason) -> Outcome:
             """Uncordon an unchanged node because of a brake. Defer it too, if it was busy for its whole window.
@@ -7692,6 +7707,12 @@ data:
             if not self.has_failed:
                 return self.status
             return self.status._replace(state=State.DRAINING_AGAIN if self.target.change else State.VERIFYING)
+
+
+    def abandonment(node: Node, cause: Reason) -> AdvanceNode:
+        """Return the write that uncordons a node which was only draining."""
+        event = Reason("GpuDrainAbandoned", f"uncordoned unchanged: {cause.message}")
+        return AdvanceNode(node, ownership.uncordoned(node), event)
 
 
     def timed_out(awaited: Reason) -> Reason:
@@ -8010,7 +8031,7 @@ data:
             return Outcome(NodeStatus(State.UPDATING, target, held), _harmless_edit(context, node, target), is_moving=False)
         if awaited := obstacles.awaited(context, node, target):
             return Outcome(NodeStatus(State.UPDATING, target, waiting_for(awaited)))
-        return Outcome(NodeStatus(State.UPDATING, target), [_edit(node, after)])
+        return Outcome(NodeStatus(State.UPDATING, target), [EditNode(node, after)])
 
 
     def budgets(context: Context) -> Iterator[tuple[int, list[Node]]]:
@@ -8050,7 +8071,7 @@ data:
         for node in context.in_service:
             if _is_left_waiting(node, decided[node.name]) and OUTDATED_TAINT not in node.taints:
                 tainted = ownership.marked(node, {}, [OUTDATED_TAINT])
-                decided[node.name] = decided[node.name]._replace(actions=[_edit(node, tainted)])
+                decided[node.name] = decided[node.name]._replace(actions=[EditNode(node, tainted)])
         return decided
 
 
@@ -8141,11 +8162,7 @@ data:
             harmless = harmless._replace(taints=())
         deferral = [DEFERRED_TAINT] if node.progress and target.change else []
         after = ownership.marked(target.without_plain_labels(node), harmless.labels, [*harmless.taints, *deferral])
-        return [_edit(node, after)] if after != node and not obstacles.awaited(context, node, harmless) else []
-
-
-    def _edit(node: Node, after: Node) -> EditNode:
-        return EditNode(node, after, Reason("NodeEdited", ownership.described(node, after)))
+        return [EditNode(node, after)] if after != node and not obstacles.awaited(context, node, harmless) else []
   "states.py": |
     """The states of a node. They are derived from its record, and never stored. The manual has the moves between them."""
 
@@ -8382,7 +8399,7 @@ data:
         if node.labels.get(names.PLUGIN_LABEL) == "paused-for-mig-change":
             return _restart_mig_manager(rollout)
         if rollout.record.tainted:  # without the taint the device plugin comes back, and finds the new devices
-            return rollout.enter(Step.VERIFY, rollout.target.untainted(node), tainted=False)
+            return rollout.enter(Step.VERIFY, ownership.untainted(node), tainted=False)
         return None
 
 
@@ -8405,7 +8422,7 @@ data:
 
 
     def _uncordon(rollout: NodeRollout) -> Outcome:
-        after = replace(rollout.target.uncordoned(rollout.node), canary=canary.record_for(rollout.context, rollout.node))
+        after = replace(ownership.uncordoned(rollout.node), canary=canary.record_for(rollout.context, rollout.node))
         return rollout.write(after, Reason("GpuChangeDone", f"done; it offers {counted(rollout.node.resources)}"))
 
 
@@ -8565,7 +8582,7 @@ data:
         if node.maintenance:
             return rollout.suspend_for(node.maintenance)
         kept = node.owned.labels.keys() - {label, SHARING.label}
-        after = ownership.released(rollout.target.uncordoned(node), kept, node.taints)
+        after = ownership.released(ownership.uncordoned(node), kept, node.taints)
         if Aspect.LAYOUT in rollout.record.applied:
             after = ownership.without(after, [label], ())
             written = node.owned.labels.get(label)
@@ -8620,11 +8637,17 @@ data:
   "amd.py": |
     """AMD's GPU operator, and the labels of its node labeller."""
 
+    from __future__ import annotations
+
+    from typing import TYPE_CHECKING
+
     from ..kube import names
-    from ..kube.nodes import Node
     from ..kube.taints import DCM_TAINT
     from .files import ConfigFile, OneFile
     from .vendor import WHOLE, Gpus, Vendor, counted_by
+
+    if TYPE_CHECKING:
+        from ..kube.nodes import Node
 
     _MOST_GPUS = 16
     """A greater count can only be one of logical devices."""
@@ -8704,13 +8727,17 @@ data:
   "files.py": |
     """The ConfigMaps of named configs that the operators read, and the two ways in which they hold their entries."""
 
+    from __future__ import annotations
+
     import json
-    from typing import Any, NamedTuple
+    from typing import TYPE_CHECKING, Any, NamedTuple
 
     from ..kube import names
     from ..kube.documents import Json, Path
-    from ..kube.pods import Pod
     from ..kube.reasons import Refused
+
+    if TYPE_CHECKING:
+        from ..kube.pods import Pod
 
 
     class OneFile(NamedTuple):
@@ -8787,15 +8814,21 @@ data:
   "nvidia.py": |
     """NVIDIA's GPU operator, and the labels of its GPU Feature Discovery."""
 
+    from __future__ import annotations
+
+    import functools
     import re
     from collections.abc import Mapping
+    from typing import TYPE_CHECKING
 
     from ..kube import drivers, names
     from ..kube.documents import Ref
-    from ..kube.nodes import Node
     from ..kube.taints import NVIDIA_TAINT
     from .files import ConfigFile, OneFile, OneKeyEach
     from .vendor import WHOLE, Gpus, Vendor, counted_by
+
+    if TYPE_CHECKING:
+        from ..kube.nodes import Node
 
     MIG_PREFIX = "nvidia.com/mig-"
     MIG_CAPABLE = "nvidia.com/mig.capable"
@@ -8815,7 +8848,7 @@ data:
 
         def _read(self, node: Node) -> Gpus:
             labels = node.labels
-            product, shape = _product_and_shape(labels.get(names.PRODUCT_LABEL, ""))
+            product, shape = product_and_shape(labels.get(names.PRODUCT_LABEL, ""))
             slices = _slices(labels)
             resources = self._own(node.resources)
             return Gpus(
@@ -8881,7 +8914,7 @@ data:
 
     def model_of(product: str) -> str:
         """Return a product label without the prefix that old drivers omit, or the endings that MIG and sharing add."""
-        return _product_and_shape(product)[0].upper().removeprefix("NVIDIA-")
+        return product_and_shape(product)[0].upper().removeprefix("NVIDIA-")
 
 
     def is_mps(sharing_name: str | None) -> bool:
@@ -8906,15 +8939,21 @@ data:
         return [*keys, *(key for key in operands if is_off(labels, key))]
 
 
-    def _product_and_shape(label: str) -> tuple[str, str | None]:
+    def product_and_shape(label: str) -> tuple[str, str | None]:
         match = _PRODUCT.fullmatch(label)
         return (match[1], match[2]) if match else (label, None)
 
 
     def _slices(labels: Mapping[str, str]) -> dict[str, int]:
-        keys = sorted(key for key in labels if key.startswith(MIG_PREFIX) and key.endswith(".count"))
+        keys = _slice_labels(tuple(labels))
         counts = {key.removeprefix(MIG_PREFIX).removesuffix(".count"): counted_by(labels, key) for key in keys}
         return {profile: count for profile, count in counts.items() if count}
+
+
+    @functools.lru_cache
+    def _slice_labels(keys: tuple[str, ...]) -> list[str]:
+        """Return the labels that count MIG instances. Like nodes have the same keys, and hundreds of them."""
+        return sorted(key for key in keys if key.startswith(MIG_PREFIX) and key.endswith(".count"))
 
 
     def _replicas(labels: Mapping[str, str], resources: list[str]) -> dict[str, int]:
@@ -9091,6 +9130,11 @@ data:
             return bool(dig(self.config, "spec", "driver", "useNvidiaDriverCRD"))
 
         @property
+        def ignores_driver_objects(self) -> bool:
+            """Whether it is known to run the ClusterPolicy's driver, whatever a node's labels select."""
+            return bool(self.config) and not self.uses_driver_objects
+
+        @property
         def ignores_workload_label(self) -> bool:
             """Whether it is known to give no GPUs to virtual machines."""
             return bool(self.config) and not dig(self.config, "spec", "sandboxWorkloads", "enabled")
@@ -9153,14 +9197,19 @@ data:
   "vendor.py": |
     """What gpugen needs to know of a GPU vendor, and what a vendor reads from a node."""
 
+    from __future__ import annotations
+
     from abc import ABC, abstractmethod
     from collections.abc import Mapping
     from dataclasses import dataclass, field
+    from typing import TYPE_CHECKING
 
     from ..kube.documents import Path, Ref
-    from ..kube.nodes import Node
     from ..kube.taints import Taint
     from .files import ConfigFile
+
+    if TYPE_CHECKING:
+        from ..kube.nodes import Node
 
     WHOLE = "whole"
     """The size of a GPU that is not divided. The other sizes are MIG profiles and AMD's modes."""

@@ -10,6 +10,7 @@ metadata:
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
     argocd.argoproj.io/compare-options: IgnoreExtraneous
     kustomize.toolkit.fluxcd.io/prune: disabled
+    kustomize.toolkit.fluxcd.io/ssa: IfNotPresent
 ---
 # The agent fills this in, and keeps every entry that a node still names.
 apiVersion: v1
@@ -21,6 +22,7 @@ metadata:
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
     argocd.argoproj.io/compare-options: IgnoreExtraneous
     kustomize.toolkit.fluxcd.io/prune: disabled
+    kustomize.toolkit.fluxcd.io/ssa: IfNotPresent
 ---
 # If the operator reads a MIG file of yours, the agent looks a name up there before it gives it to a node.
 apiVersion: rbac.authorization.k8s.io/v1
