@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from ..core.kube.documents import Ref
 from ..model.cluster import Cluster
+from ..model.part import Part, Reader
 from ..model.products import Kind
 from ..observe.cluster import Source
 from ..observe.dump import Object, manifests
 from ..observe.fields import Field
-from ..render.part import Part, Reader
 from ..render.templates import Templates
 from ..text.source import Position
 from ..text.wording import listing, qualified

@@ -187,10 +187,9 @@ def pod_command(
     offer = _only(offers, f"pool {pool} offers several resources", "--resource")
     labels: Mapping[str, str] = {}
     if queue is not None:
-        from ..views.part import parts
+        from ..model.part import queue_shares
 
-        offered = (part.queue_labels(owner, offer) for part in parts(owner.products).values())
-        queues = {name: its_labels for each in offered for name, its_labels in each.items()}
+        queues = {share.queue: share.labels for share in queue_shares(owner) if share.offer == offer}
         labels = _named(queues, queue, f"{offer.resource} of pool {pool} is in no queue")
     output.result(pods.manifest(owner, offer, labels))
 

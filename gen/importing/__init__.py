@@ -1,6 +1,6 @@
 """`gpugen import`: from a cluster to the inventory that describes it. What equals the default is left out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ..core.vendors import VENDORS
@@ -12,7 +12,13 @@ from ..text.wording import listing
 from . import described, helm, pools, preview, writing
 from .draft import Draft, Group, Notes
 from .operators import Operators
-from .part import Part
+
+
+class Importer(NamedTuple):
+    """What a product's `review` module exports for `import`."""
+
+    section: Callable[[Observation, Operators, Draft], object]
+    """Returns the product's section as plain data, which is left out if empty. The draft has the earlier products'."""
 
 
 class Imported(NamedTuple):
@@ -31,8 +37,8 @@ def inventory_of(seen: Observation) -> Imported:
     if only_described := described.without_agent(groups, operators, notes):
         groups, sections = only_described, {"agent": False}
     draft = Draft(groups, sections | _sections(seen, operators, groups, notes), notes)
-    for name, part in seen.products.parts("live", Part).items():
-        if section := part.offered(seen, draft):
+    for name, importer in seen.products.parts("review", Importer).items():
+        if section := importer.section(seen, operators, draft):
             draft = draft._replace(sections={**draft.sections, seen.products[name].key: section})
     draft = preview.reviewed(draft, seen)
     nodes = sum(node.name in seen.nodes for group in draft.groups for node in group.members)
@@ -63,12 +69,9 @@ def _sections(seen: Observation, operators: Operators, groups: Sequence[Group], 
         if group.catalog_entry:
             catalog.setdefault(group.pool.gpu.name, {}).update(group.catalog_entry)
     of_operators = {vendor: _operator(vendor, seen, operators, groups, notes) for vendor in VENDORS}
-    parts = seen.products.parts("live", Part)
-    of_products = {seen.products[name].key: part.imported(seen, operators, notes) for name, part in parts.items()}
     sections = {
         "openshift": seen.release,
         **of_operators,
-        **{key: section for key, section in of_products.items() if section},
         "ownedInGit": [
             each.key
             for each in seen.products.shared

@@ -8,11 +8,11 @@ from ..core.kube import names
 from ..core.vendors import VENDORS
 from ..model import placement
 from ..model.cluster import MANAGED_LABELS, Cluster, Pool
+from ..model.part import parts
 from ..text.findings import Finding
 from . import helm
 from .levels import aliases_of_described_pools, keys_that_need_the_agent
 from .rollout import ignored_schedule, unmet_windows
-from .sections import Part
 
 _REWRITTEN = re.compile(r"nvidia\.com/(gpu\.(product|count|memory|replicas|sharing-strategy)|mig-.*|mps\.capable)")
 _REWRITTEN_BY_AMD = re.compile(r"(beta\.)?amd\.com/gpu\.(vram|cu-count|simd-count|compute-memory-partition).*")
@@ -99,8 +99,7 @@ def foreign_nodes_out_of_service(cluster: Cluster) -> Iterator[Finding]:
 def unlike_devices(cluster: Cluster) -> Iterator[Finding]:
     """Find a resource name that can give a pod without a selector different portions of a GPU."""
     known = filter(cluster.knows_devices_of, cluster.pools)
-    parts = cluster.products.parts("inventory", Part, cluster.sections).values()
-    guarded = {name for part in parts for name in part.guarded_pools(cluster)}
+    guarded = {name for part in parts(cluster) for name in part.guarded_pools(cluster)}
     open_pools = (p for p in known if (p.nodes or p.node_count != 0) and not p.is_tainted and p.name not in guarded)
     for offers in placement.by_resource(offer for pool in open_pools for offer in placement.offers(pool)).values():
         if placement.are_unlike(offers):
@@ -142,7 +141,6 @@ _CHECKS = (
 
 
 def findings(cluster: Cluster) -> Iterator[Finding]:
-    parts = cluster.products.parts("inventory", Part, cluster.sections).values()
-    of_products = (check for part in parts for check in part.checks)
+    of_products = (check for part in parts(cluster) for check in part.checks)
     for check in (*_CHECKS, *of_products):
         yield from check(cluster)

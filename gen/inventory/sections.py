@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..model import cluster
 from ..model.charts import PLUGIN, Helm
 from ..model.hardware import catalog as catalogs
+from ..model.part import Part
 from ..model.products import Products
 from ..text import quantities
 from ..text.findings import Finding, Report
@@ -18,16 +18,6 @@ from ..text.wording import quoted
 from . import helm, rollout, schema
 from .pools import PoolReader
 from .repository import Repository
-
-
-class Part(NamedTuple):
-    """What a product's `inventory` module exports."""
-
-    read: Callable[[ClusterReader], object] = lambda _: None
-    """Builds the product's section, which `Cluster.section` then finds by its type."""
-    checks: Sequence[Callable[[cluster.Cluster], Iterator[Finding]]] = ()
-    guarded_pools: Callable[[cluster.Cluster], set[str]] = lambda _: set()
-    """Returns the pools that `unlike-devices` should skip, because the product already selects or checks them."""
 
 
 class ClusterReader:
@@ -117,7 +107,7 @@ class ClusterReader:
             for name, product in self.products.declared.items()
             if product.key in self.document or name in vendors or pool_keys & product.pool_keys.keys()
         ]
-        parts = self.products.parts("inventory", Part, used)
+        parts = self.products.parts("render", Part, used)
         return dict.fromkeys(used) | {name: part.read(self) for name, part in parts.items()}
 
     def named_files(self, section: Value) -> list[tuple[str, Value]]:

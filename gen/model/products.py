@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+EVERY_KEY = ("*",)
+"""The value of `Product.described_keys` for a section whose keys are names that the user picks."""
+
 
 class Kind(NamedTuple):
     """A kind of object that Argo CD applies."""
@@ -68,6 +71,10 @@ class Product(NamedTuple):
     """The paths of its keys that make no sense without the agent. Those that lead to a patch need not be listed."""
     listing: str = ""
     """The key and caption under which `show` lists what its `review` part gives. JSON has it even if unused."""
+    described_keys: tuple[str, ...] = ()
+    """Its keys, in its section or in a pool, that `plan` has words for. The others are compared one by one."""
+    waiting_metric: str = ""
+    """The metric of the jobs that wait in its queues, and so have no pod. `usage` reads it on every cluster."""
     owns: tuple[Kind, ...] = ()
     """The kinds that it renders, besides ConfigMaps and rights. The AppProject admits them."""
     shared: tuple[Shared, ...] = ()

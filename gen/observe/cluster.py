@@ -53,7 +53,7 @@ class Source(Protocol):
 
 
 class Task(NamedTuple):
-    """What a product's `live` module exports if the agent has a task for it."""
+    """What a product's `review` module exports if the agent has a task for it."""
 
     needed: Callable[[Desired], Iterable[Ref]]
     """The objects that the task reads before a run."""
@@ -149,7 +149,7 @@ def observe(
     seen = _with_objects(seen, source, desired)
     if as_synced:
         seen = _as_synced(seen, desired, is_live=source.is_live)
-    parts = source.products.parts("live", Task).values()
+    parts = source.products.parts("review", Task).values()
     refusals = [each for part in parts for each in part.refusals(desired, seen.snapshot.objects)]
     slices = source.read([gpu_use.SLICES])[gpu_use.SLICES]
     dra = gpu_use.nodes_served(each.manifest.shaped(shapes.SLICE) for each in slices or ())
@@ -234,7 +234,7 @@ def _with_objects(seen: Observation, source: Source, desired: Desired) -> Observ
         return {ref: _as_json(desired, ref, answer) for ref, answer in answers.items() if answer is not None}
 
     known, _ = edits.read_objects(desired, read)
-    known |= read({ref for part in source.products.parts("live", Task).values() for ref in part.needed(desired)})
+    known |= read({ref for part in source.products.parts("review", Task).values() for ref in part.needed(desired)})
     # The default namespace matters little where the agent has another, as does an operator with no node to set up.
     minor = {pauses.DEFAULT_STATE} - {desired.state}
     managed = [node for node in seen.nodes.values() if node.owned.labels]

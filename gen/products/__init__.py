@@ -4,11 +4,9 @@ To add a product, make its folders and add its name below. Only `__init__` is re
 The other modules are imported when their stage runs, and export its types:
 
     __init__   `PRODUCT` (model/products.py): its key, schema, and the kinds that it owns, patches and reads
-    inventory  A reader and checks (inventory/sections.py), whose rules are in `check.toml`
-    render     Files and patches (render/part.py)
-    review     Wording for `plan` and `show` (views/part.py)
-    live       Parts for `verify` and `import`, and its `Task` in the agent. Its rules are in `verify.toml`
-    usage      Its queues (analysis/usage/history.py)
+    render     `PART` (model/part.py): its reader, checks, files and patches. The rules are in `check.toml`
+    review     `PART` (views/part.py) for `show`, `plan` and `verify`, whose rules are in `verify.toml`. Also an
+               `Importer` (importing/), and a `Task` (observe/cluster.py) if the agent has one for it
 
 The AppProject's kinds, the choices of `ownedInGit`, the agent's rights and what commands fetch all follow from
 `PRODUCT`. For a kind that the product owns, set its `resource` and start its template with the macro `owned`.

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePath
 
 from ..model.cluster import ArgoCd, Cluster
+from ..model.part import Output, Reader
 from ..model.products import Kind, Products
 from ..text.wording import listing
-from .part import Output, Reader
 
 APPLICATIONS = "applications"
 _RBAC = "rbac.authorization.k8s.io"

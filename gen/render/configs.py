@@ -11,8 +11,8 @@ from ..core.nodes.configs import by_file
 from ..core.snapshot import Snapshot
 from ..core.vendors import CONFIG_FILES, SHARING, VENDORS, ConfigFile
 from ..model.cluster import Cluster
+from ..model.part import Output, Reader
 from . import overlays
-from .part import Output, Reader
 
 _IN_USE = "gpugen/in-use"
 """The annotation that lists the entries that pools name now, as opposed to their earlier layouts."""

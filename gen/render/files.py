@@ -7,9 +7,9 @@ from ..core.kube import names
 from ..core.kube.taints import HOLD_TAINT
 from ..core.vendors import CONFIG_FILES
 from ..model.cluster import Cluster, once_per_cluster
+from ..model.part import Output, Reader, parts
 from ..text.wording import qualified
 from . import nodes, patches
-from .part import Output, Reader, parts
 
 _LISTED_CHARACTERS = 100_000
 """An object's annotations hold 256 KiB, and client-side apply stores a second copy of each among them."""

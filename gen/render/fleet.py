@@ -9,13 +9,13 @@ from ..core.vendors import VENDORS
 from ..inventory import checks, loading
 from ..inventory.repository import Repository, root_of
 from ..model.cluster import Cluster
+from ..model.part import Reader
 from ..model.products import Products
 from ..text import limits
 from ..text.findings import Finding, collate, has_errors
 from ..text.source import File, Position
 from ..text.wording import closest, quoted, suggest
 from . import files, nodes, patches
-from .part import Reader
 
 # An upper bound for the settings.
 _FIXED_BYTES = 20_000

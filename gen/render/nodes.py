@@ -5,8 +5,8 @@ from typing import Any
 
 from ..core.kube import names
 from ..model.cluster import Cluster, Pool, once_per_cluster
+from ..model.part import Output, Reader
 from ..text import limits
-from .part import Output, Reader
 
 # What a name costs in a ConfigMap beyond its letters: indent, escaped quotes, comma and newline.
 _BYTES_PER_NAME = 12

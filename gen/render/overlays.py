@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from .. import __version__
 from ..model.cluster import ArgoCd, Cluster
+from ..model.part import Output, Reader
 from ..model.products import Products
 from ..text import versions, yamlfile
 from ..text.errors import GpugenError, Missing
@@ -16,7 +17,6 @@ from ..text.findings import Mistake
 from ..text.source import File
 from . import argocd, files, templates
 from .folder import ARGOCD, BASE
-from .part import Output, Reader
 from .templates import Templates
 
 if TYPE_CHECKING:

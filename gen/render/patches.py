@@ -6,14 +6,15 @@ from typing import Any
 
 from ..core.kube.documents import Json, put
 from ..core.kube.patches import Delivery, Field, Patch
-from ..core.kube.taints import Taint
+from ..core.kube.taints import Taint, untolerated
+from ..core.vendors import Vendor
 from ..core.vendors.plugin import DAEMON_SETS
 from ..model.charts import PLUGIN
 from ..model.cluster import Cluster, once_per_cluster
+from ..model.part import Edit, Output, Reader, parts
 from ..model.products import Product, Shared
 from ..text.findings import Finding
 from . import values
-from .part import Edit, Output, Reader, parts
 
 _SCRATCH = "gpugen"
 _PLACEHOLDER = r"^\W?\^"
@@ -143,6 +144,24 @@ def _line(key: str, value: str, *, is_optional: bool = True) -> str:
 def _word(text: str) -> str:
     """Return a pattern for this text in quotes or without. A field path would split at a dot."""
     return r"\W?" + re.sub(r"\.", r"\\x2e", text) + r"\W?"
+
+
+def tolerating(cluster: Cluster, vendor: Vendor, patch: str) -> Iterator[Edit]:
+    """Yield the edits that let an operator's pods onto its pools, if a taint would keep them off."""
+    taints = sorted({taint for pool in cluster.configured(vendor.name) for taint in pool.taints if taint.repels})
+    built_in = [taint.toleration for taint in vendor.tolerated]
+    for path in vendor.toleration_fields:
+        value: Json = {"taints": [taint.to_json() for taint in taints], "builtIn": built_in}
+        is_needed = bool(untolerated(taints, built_in))
+        if helm := cluster.helm(vendor.name):
+            if helm.operand_tolerations and path != vendor.toleration_fields[0]:
+                helm = helm._replace(tolerations=helm.operand_tolerations)
+            value["kept"] = helm.kept
+            # A list that is repeated as it is does not come and go with the taints, which would restart pods.
+            is_repeated = bool(helm.tolerations) and helm.kept == helm.tolerations
+            is_needed = is_repeated or bool(untolerated(taints, helm.chart.tolerations))
+        if is_needed:
+            yield Edit(patch, Field(path, value, "tolerate", undo=False), cluster.pool_key(vendor.name, "taints"))
 
 
 def edits(cluster: Cluster) -> list[Edit]:

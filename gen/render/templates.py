@@ -15,12 +15,12 @@ import jinja2.sandbox
 from markupsafe import Markup
 
 from ..inventory.repository import Repository, work_tree
+from ..model.part import Output
 from ..text import yamlfile
 from ..text.errors import GpugenError
 from ..text.findings import Mistake
 from ..text.source import File, Position
 from ..text.wording import closest
-from .part import Output
 
 _ROOT = Path(__file__).parents[1]
 _PACKAGE = Path(__file__).parents[1]

@@ -8,7 +8,7 @@ from ..core.kube.taints import tolerations_for, untolerated
 from ..core.vendors.plugin import DAEMON_SETS
 from ..model.charts import PLUGIN, Helm
 from ..model.cluster import Cluster
-from .part import Output, Reader
+from ..model.part import Output, Reader
 
 
 def through(cluster: Cluster, helm: Helm, patch: Patch) -> Patch:

@@ -1,18 +1,17 @@
-"""What a product adds to `plan` and `show`."""
+"""What a product adds to `show`, `plan` and `verify`."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..analysis.rendered import Pair
+from ..core.kube.documents import Ref
 from ..model.cluster import Cluster
-from ..model.placement import Offer
-from ..model.products import Products
 from ..observe.cluster import Observation, Source
+from ..observe.dump import Object
+from ..text.findings import Finding
+from ..text.source import Position
 from .plan.changes import Change
 from .plan.state import State
-
-EVERY_KEY = ("*",)
-"""The value of `Part.covered_keys` for a section whose keys are names that the user picks."""
 
 
 class Lines(list[str]):
@@ -27,23 +26,49 @@ class Listing(NamedTuple):
     rows: Sequence[Mapping[str, Any]]
 
 
-class Part(NamedTuple):
-    """What a product's `review` module exports. Without one, `plan` compares the section key by key."""
+class Expected(NamedTuple):
+    """An object that a sync should have left. `verify` fetches it, and reports it if it is missing or wrong."""
 
-    changes: Callable[[State, State], Iterable[Change]] = lambda before, after: ()
-    settings: Callable[[Cluster], Iterable[tuple[str, Any]]] = lambda _: ()
-    """Further values to compare, each under its name in words."""
-    covered_keys: tuple[str, ...] = ()
-    """The keys of the section or of a pool that `changes` and `settings` cover, so they are not compared again."""
+    ref: Ref
+    origin: Position
+    wrong_entries: Callable[[Cluster, Object], list[str]]
+    """The names of the entries that it lacks or misstates."""
+
+
+class Part(NamedTuple):
+    """What a product's `review` module exports. Its settings, patches and objects are compared without one, too."""
+
     listing: Callable[[Cluster], Listing] | None = None
+    """For `show`."""
+    changes: Callable[[State, State], Iterable[Change]] = lambda before, after: ()
+    """For the plan against git. Called for unused products too, as a section that has been removed is a change."""
     on_cluster: Callable[[Cluster, Observation, Source], Iterable[Change]] = lambda cluster, seen, source: ()
     """For the plan against a cluster: what the product's objects will mean for the workloads there."""
     on_objects: Callable[[Cluster, Sequence[Pair]], Iterable[Change]] = lambda cluster, pairs: ()
     """For the same plan: warnings about how the sync changes the product's objects."""
-    queue_labels: Callable[[Cluster, Offer], Mapping[str, Mapping[str, str]]] = lambda cluster, offer: {}
-    """For `pod`: the queues that have a share of the offer, each with the labels that submit a pod to it."""
+    expected: Callable[[Cluster], Iterable[Expected]] = lambda _: ()
+    findings: Callable[[Cluster, Observation], Iterable[Finding]] = lambda cluster, seen: ()
+    """These two are for `verify`."""
+    lasting: Callable[[Cluster, Source], Iterable[Finding]] = lambda cluster, source: ()
+    """Findings that no sync mends. The plan against a cluster shows them too."""
 
 
-def parts(products: Products) -> dict[str, Part]:
-    """Return the parts of unused products too, as a section that has been removed is a change."""
-    return products.parts("review", Part)
+def parts(cluster: Cluster) -> Iterable[Part]:
+    """Return the parts of the products in use."""
+    return cluster.products.parts("review", Part, cluster.sections).values()
+
+
+def lasting_findings(cluster: Cluster, source: Source) -> list[Finding]:
+    found = (finding for part in parts(cluster) for finding in part.lasting(cluster, source))
+    return [finding for finding in found if not any(waiver.covers(finding) for waiver in cluster.waivers)]
+
+
+def absent(seen: Observation, kind: str, name: str, position: Position, cure: str, rule: str = "") -> Finding:
+    """Return the finding for an object that the dump lacks. It is an error only if the cluster was asked."""
+    if kind in seen.searched:
+        return Finding(rule or "object-missing", position, f"the cluster has no {kind} {name}", cure)
+    if seen.searched:
+        reason, cure = "you may not list them", f"ask for the right to list every {kind}, or verify a dump"
+    else:
+        reason, cure = "it was not given", "add a dump of it with `--from`"
+    return Finding("not-checked", position, f"{kind} {name} was not checked: {reason}", cure)

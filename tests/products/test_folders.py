@@ -61,7 +61,7 @@ main(["render"], standalone_mode=False)
 print(*sorted(name for name in sys.modules if name.startswith("gen.products.") and name.count(".") > 2))
 """
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
-    assert loaded.split() == ["gen.products.nvidia.inventory", "gen.products.nvidia.render"]
+    assert loaded.split() == ["gen.products.nvidia.render"]
 
 
 BADGES = {
@@ -81,7 +81,7 @@ BADGES = {
     """,
     "gen/products/badges/render.py": """
         from ...core.kube.patches import Field
-        from ...render.part import Edit, Part
+        from ...model.part import Edit, Part
 
         def edits(cluster):
             badge = cluster.pools[0].source["badge"]

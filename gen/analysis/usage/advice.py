@@ -18,10 +18,11 @@ from ...core.vendors.vendor import WHOLE
 from ...inventory import editing
 from ...model.cluster import Pool
 from ...model.hardware.mig import MigLayout, Mix
+from ...model.part import queue_shares
 from ...observe.days import STEP_HOURS, STEPS
 from ...render import fleet
 from ...text.wording import count, listing, node_names
-from . import devices, history
+from . import devices
 from .accounting import Counts, Usage
 
 Waiting = NDArray[np.float64]
@@ -63,7 +64,7 @@ def advise(usage: Usage) -> Advice:
         return Advice(f"There is too little data for advice: it needs {FEWEST_DAYS} days, and has {round(days, 1):g}.")
     if reason := _why_no_replay(usage):
         return Advice(f"Change nothing. {reason}")
-    behind_queues = {name for each in history.queues(usage.cluster) for name in each.pools(usage.cluster)}
+    behind_queues = {share.offer.pool.name for share in queue_shares(usage.cluster)}
     obstacles = {pool.name: _obstacle(usage, pool, behind_queues) for pool in usage.cluster.pools}
     replays = [_Replay(usage, pool) for pool in usage.cluster.pools if not obstacles[pool.name]]
     alike: defaultdict[object, list[_Replay]] = defaultdict(list)

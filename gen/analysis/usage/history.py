@@ -1,8 +1,7 @@
 """Gathers a period's days from the saved ones and from Prometheus."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date
-from typing import NamedTuple
 
 from ...model.cluster import Cluster
 from ...observe import series
@@ -11,19 +10,6 @@ from ...observe.prometheus import Prometheus
 from ...text.errors import GpugenError
 from ...text.wording import listing
 from .devices import Devices
-
-
-class Queues(NamedTuple):
-    """A product's queues, in which jobs wait before they have pods."""
-
-    metric: str
-    """The number of jobs that wait. It is read even if the inventory does not use the product."""
-    pools: Callable[[Cluster], Collection[str]]
-    """Returns the names of the pools that the inventory puts behind a queue."""
-
-
-def queues(cluster: Cluster) -> Collection[Queues]:
-    return cluster.products.parts("usage", Queues).values()
 
 
 class History:
@@ -62,7 +48,7 @@ class History:
             problem = error
         fresh = None
         if self._server and not (saved and saved.extent == (True, STEPS)):
-            metrics = [each.metric for each in queues(self._cluster)]
+            metrics = [product.waiting_metric for product in self._cluster.products if product.waiting_metric]
             fresh = series.read_day(self._server, when, self._cluster.pools, metrics)
             if not fresh and self._server.warnings:
                 self.notes.append(f"{when} has no data, and the server warned: {listing(self._server.warnings)}.")

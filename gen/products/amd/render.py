@@ -1,4 +1,4 @@
-"""Renders Device Config Manager's profiles, and the DeviceConfig's fields."""
+"""Checks partitions against what AMD's device plugin can advertise."""
 
 from collections.abc import Iterator
 
@@ -6,8 +6,20 @@ from ...core.kube.patches import Field
 from ...core.vendors import AMD, DCM
 from ...model.cluster import Cluster
 from ...model.hardware.partitions import WHOLE, Mode, Partition
+from ...model.part import Edit, Output, Part, Reader
 from ...render import patches
-from ...render.part import Edit, Output, Part, Reader, tolerating
+from ...text.findings import Finding
+
+
+def partitions_the_naming_cannot_advertise(cluster: Cluster) -> Iterator[Finding]:
+    for pool in () if cluster.doubts.about("amd") else cluster.pools:
+        if pool.partition and not pool.partition.uniform and pool.strategy == "single":
+            yield Finding(
+                "invalid-partition",
+                pool.source["partition"].key,
+                "under resource naming single, the device plugin exits on a node with several modes",
+                "use one mode for all GPUs, or set `amd: {resourceNaming: mixed}`",
+            )
 
 
 def edits(cluster: Cluster) -> Iterator[Edit]:
@@ -23,7 +35,7 @@ def edits(cluster: Cluster) -> Iterator[Edit]:
     if naming := cluster.amd.resource_naming:
         origin = cluster.source["amd"]["resourceNaming"].key
         yield Edit("deviceconfig", Field(AMD.strategy_field, naming, undo=False), origin)
-    yield from tolerating(cluster, AMD, "deviceconfig")
+    yield from patches.tolerating(cluster, AMD, "deviceconfig")
 
 
 def profiles(cluster: Cluster) -> dict[str, list[tuple[Mode, int]]]:
@@ -44,4 +56,4 @@ def outputs(cluster: Cluster) -> Iterator[Output]:
         yield Output("amd.yaml", "amd/objects.yaml.j2", context, Reader.ARGO_CD)
 
 
-PART = Part(outputs, edits)
+PART = Part(checks=(partitions_the_naming_cannot_advertise,), outputs=outputs, edits=edits)

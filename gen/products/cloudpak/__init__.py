@@ -36,4 +36,5 @@ PRODUCT = Product(
     waiver_keys=("runtime",),
     agent_keys=(("cloudPak", "credentialsSecret"),),
     listing="runtimes",
+    described_keys=("runtimes",),
 )

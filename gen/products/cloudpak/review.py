@@ -9,7 +9,7 @@ from ...views.part import Listing, Part
 from ...views.plan import settings
 from ...views.plan.changes import Change, Kind, Members
 from ...views.plan.state import State
-from .inventory import Runtime, is_uploaded, pools_of, runtimes
+from .render import Runtime, is_uploaded, pools_of, runtimes
 
 
 def changes(before: State, after: State) -> Iterator[Change]:
@@ -86,4 +86,4 @@ def listed(cluster: Cluster) -> Listing:
     return Listing(headings, [dict(zip(headings, row, strict=True)) for row in rows])
 
 
-PART = Part(changes, covered_keys=("runtimes",), listing=listed)
+PART = Part(listed, changes)

@@ -18,4 +18,5 @@ PRODUCT = Product(
             ),
         ),
     ),
+    described_keys=("services",),
 )

@@ -6,7 +6,7 @@ from ...views.part import Part
 from ...views.plan import settings
 from ...views.plan.changes import Change, Kind
 from ...views.plan.state import State
-from .inventory import Services
+from .render import Services
 
 
 def changes(before: State, after: State) -> Iterator[Change]:
@@ -21,4 +21,4 @@ def changes(before: State, after: State) -> Iterator[Change]:
         yield Change(Kind.OTHER, f"Stop rendering Conductor service {name}, which stays as it is")
 
 
-PART = Part(changes, covered_keys=("services",))
+PART = Part(changes=changes)

@@ -18,5 +18,6 @@ PRODUCT = Product(
             type=["string", "number"],
         )
     },
+    described_keys=("driver",),
     owns=(NVIDIA_DRIVER,),
 )

@@ -115,6 +115,8 @@ PRODUCT = Product(
     | {"x-blank": "add `queues`, or write `kueue: {}` for the flavors alone"},
     waiver_keys=("queue",),
     listing="queues",
+    described_keys=("queues", "priorities", "flavors", "cpuFlavor"),
+    waiting_metric="kueue_pending_workloads",
     owns=(FLAVOR, QUEUE, LOCAL_QUEUE, PRIORITY),
     reads=(Ref("v1", "Namespace", "namespaces", ""), Ref(f"{_GROUP}/v1beta2", "Cohort", "cohorts", "")),
 )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ...core.kube import names
 from ...core.vendors.nvidia import product_and_shape
 from ...inventory import metadata
-from ...inventory.sections import ClusterReader, Part
+from ...inventory.sections import ClusterReader
 from ...model import placement, shares
 from ...model.cluster import Cluster, Pool
 from ...text.findings import Finding
@@ -195,17 +195,14 @@ def _full_size(offer: placement.Offer) -> int:
     return (offer.total or 0) + offer.per_node * len(offer.pool.out_of_service)
 
 
-PART = Part(
-    read,
-    (
-        invalid_flavors,
-        unmatched_flavors,
-        overlapping_flavors,
-        invalid_queues,
-        oversized_queues,
-        clashing_local_queues,
-        default_queues,
-        unlike_devices,
-        oversubscribed_pools,
-    ),
+CHECKS = (
+    invalid_flavors,
+    unmatched_flavors,
+    overlapping_flavors,
+    invalid_queues,
+    oversized_queues,
+    clashing_local_queues,
+    default_queues,
+    unlike_devices,
+    oversubscribed_pools,
 )

@@ -8,9 +8,9 @@ from ...core.kube import machines
 from ...core.kube.names import POOL_LABEL, vendor_of
 from ...core.kube.nodes import Node
 from ...importing import offers
-from ...importing import part as importing
 from ...importing.draft import Draft, Group
 from ...importing.offers import Inexpressible
+from ...importing.operators import Operators
 from ...model import placement
 from ...model.cluster import Cluster, Pool
 from ...observe import shapes, workloads
@@ -20,7 +20,6 @@ from ...observe.fields import Field
 from ...observe.workloads import Requirement
 from ...text.findings import Finding
 from ...text.wording import listing, printable
-from ...views.verify.part import Part
 from . import PRODUCT
 from .model import COHORT, UNLIMITED, queues, usual_flavor
 
@@ -52,7 +51,7 @@ class _Reading(NamedTuple):
     quotas: _Quotas
 
 
-def section(dump: Observation, draft: Draft) -> dict[str, Any]:
+def section(dump: Observation, operators: Operators, draft: Draft) -> dict[str, Any]:
     readings = _readings(dump, draft)
     queues: dict[str, Any] = {}
     flavors: dict[str, str] = {}
@@ -392,7 +391,3 @@ def _claims(dump: Observation, queue: Object, members: Mapping[str, Sequence[Nod
             pools = [pool for pool, nodes in members.items() if any(labels <= node.labels.items() for node in nodes)]
             resources = [quota["name"].text for quota in entry["resources"] if quota["nominalQuota"].text != "0"]
             yield from ((pool, resource) for pool in pools for resource in resources if vendor_of(resource))
-
-
-VERIFY = Part(findings=findings)
-IMPORT = importing.Part(offered=section)

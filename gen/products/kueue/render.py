@@ -6,11 +6,11 @@ from typing import Any
 from ...core.kube.documents import Ref
 from ...model import placement
 from ...model.cluster import Cluster
-from ...render.part import Output, Part, Reader
+from ...model.part import Output, Part, QueueShare, Reader
 from ...text import quantities
 from ...text.source import Position
-from . import FLAVOR, LOCAL_QUEUE, PRIORITY, QUEUE, model
-from .model import Kueue, Queue, kueue_of
+from . import FLAVOR, LOCAL_QUEUE, PRIORITY, QUEUE, inventory, model
+from .model import QUEUE_LABEL, Kueue, Queue, kueue_of
 
 _COHORT_FIELDS = {"v1beta1": "cohort", "v1beta2": "cohortName"}
 
@@ -67,4 +67,10 @@ def _sorted(mapping: dict[str, Any]) -> dict[str, Any]:
     return {key: _sorted(value) if isinstance(value, dict) else value for key, value in sorted(mapping.items())}
 
 
-PART = Part(outputs)
+def queue_shares(cluster: Cluster) -> Iterator[QueueShare]:
+    for queue in kueue_of(cluster).queues:
+        for share in queue.shares(cluster):
+            yield QueueShare(queue.name, {QUEUE_LABEL: queue.local_queue}, share.offer)
+
+
+PART = Part(inventory.read, inventory.CHECKS, outputs, queue_shares=queue_shares)

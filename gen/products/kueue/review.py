@@ -5,16 +5,16 @@ from collections.abc import Iterator, Sequence
 
 from ...analysis.rendered import Pair
 from ...core.kube.names import vendor_of
+from ...importing import Importer
 from ...model.cluster import Cluster
-from ...model.placement import Offer
 from ...text.wording import listing
 from ...views import entries
 from ...views.entries import Entry
 from ...views.part import Listing, Part
 from ...views.plan.changes import Change, Kind
 from ...views.plan.state import State
-from . import QUEUE
-from .model import QUEUE_LABEL, Kueue, Queue, kueue_of, queues
+from . import QUEUE, live
+from .model import Kueue, Queue, kueue_of, queues
 
 
 def changes(before: State, after: State) -> Iterator[Change]:
@@ -61,11 +61,6 @@ def _renames(before: set[tuple[str, str]], cluster: Cluster) -> Iterator[Change]
             replaced[f"Flavor {flavor} does not count the running jobs of flavor {old_flavor}", cure] = None
     for summary, cure in replaced:
         yield Change(Kind.ATTENTION, summary, (f"Kueue then admits more jobs than there are GPUs. {cure}",))
-
-
-def queue_labels(cluster: Cluster, offer: Offer) -> dict[str, dict[str, str]]:
-    having = (queue for queue in queues(cluster) if any(share.offer == offer for share in queue.shares(cluster)))
-    return {queue.name: {QUEUE_LABEL: queue.local_queue} for queue in having}
 
 
 def _queues(cluster: Cluster) -> dict[str, Entry]:
@@ -137,10 +132,5 @@ def _row(cluster: Cluster, queue: Queue) -> dict[str, object]:
     }
 
 
-PART = Part(
-    changes,
-    covered_keys=("queues", "priorities", "flavors", "cpuFlavor"),
-    listing=listed,
-    on_objects=on_objects,
-    queue_labels=queue_labels,
-)
+PART = Part(listed, changes, on_objects=on_objects, findings=live.findings)
+IMPORTER = Importer(live.section)

@@ -33,6 +33,7 @@ PRODUCT = Product(
             max=number("The most nodes of each set.", maximum=10_000),
         ),
     },
+    described_keys=("machineSets", "autoscale"),
     owns=(AUTOSCALER,),
     shared=(
         Shared(

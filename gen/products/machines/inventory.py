@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from ...core.kube import machines, names
-from ...inventory.sections import Part
 from ...model.cluster import Cluster, Pool
 from ...model.shares import sound_pool
 from ...text.findings import Finding
@@ -103,4 +102,4 @@ def risky_pools(cluster: Cluster) -> Iterator[Finding]:
             yield Finding("untainted-autoscaling", autoscale.key, message, cure, pool=pool.name)
 
 
-PART = Part(checks=(misplaced_keys, repeated_sets, scale_from_zero, unknown_accelerators, risky_pools))
+CHECKS = (misplaced_keys, repeated_sets, scale_from_zero, unknown_accelerators, risky_pools)

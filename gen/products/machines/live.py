@@ -14,7 +14,7 @@ from ...observe.gpus import identify
 from ...text.findings import Finding
 from ...text.source import Position
 from ...text.wording import printable
-from ...views.verify.part import Part, absent
+from ...views.part import absent
 from . import AUTOSCALER, CLUSTER_AUTOSCALERS, PRODUCT
 from .inventory import is_known_to_autoscaler, unknown_accelerator
 
@@ -112,6 +112,3 @@ def _low_limit(cluster: Cluster, pool: Pool, gpu_type: str, limit: int, most_nod
         )
         cure = f"raise that `max` under its spec.resourceLimits.gpus to {per_node * most_nodes}"
         yield Finding("autoscaler-gpu-limit", pool.source["machineSets"].key, printable(message), cure, pool=pool.name)
-
-
-VERIFY = Part(findings=findings, lasting=lasting)

@@ -7,11 +7,11 @@ from ...core.kube.machines import LABELS, RECORD, TAINTS, TEMPLATE
 from ...core.kube.patches import Field
 from ...core.kube.records import Owned, Written
 from ...model.cluster import Cluster, Pool
+from ...model.part import Edit, Output, Part, Reader
 from ...model.placement import layout_applied
 from ...render import patches
-from ...render.part import Edit, Output, Part, Reader
 from . import AUTOSCALER, PRODUCT, patch_name
-from .inventory import is_known_to_autoscaler
+from .inventory import CHECKS, is_known_to_autoscaler
 
 _GPU_COUNT = ("metadata", "annotations", "capacity.cluster-autoscaler.kubernetes.io/gpu-count")
 _EXPECTED_LABELS = ("metadata", "annotations", "capacity.cluster-autoscaler.kubernetes.io/labels")
@@ -54,4 +54,4 @@ def outputs(cluster: Cluster) -> Iterator[Output]:
             yield Output(path, "machines/set.yaml.j2", context, Reader.ARGO_CD, origin=autoscale.key, objects=refs)
 
 
-PART = Part(outputs, edits)
+PART = Part(checks=CHECKS, outputs=outputs, edits=edits)

@@ -8,7 +8,7 @@ from ...text.wording import listing
 from ...views.part import Part
 from ...views.plan.changes import Change, Kind, grouped
 from ...views.plan.state import State
-from . import PRODUCT
+from . import PRODUCT, live
 
 
 def changes(before: State, after: State) -> Iterator[Change]:
@@ -62,4 +62,4 @@ def _named(sets: Sequence[str]) -> str:
     return f"MachineSet{'s' * (len(sets) > 1)} {listing(sets, most=6)}"
 
 
-PART = Part(changes, covered_keys=tuple(PRODUCT.pool_keys))
+PART = Part(changes=changes, findings=live.findings, lasting=live.lasting)

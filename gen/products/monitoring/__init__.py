@@ -34,6 +34,7 @@ PRODUCT = Product(
         ),
     ),
     agent_keys=(("monitoring", "alerts"),),
+    described_keys=("dashboard", "metrics", "alerts"),
     owns=(
         Kind("", "Service"),
         Kind("apps", "Deployment"),

@@ -1,18 +1,178 @@
-"""Renders the exporter's file of metrics, the console plugin, the fields that turn them on, and the alerts."""
+"""Reads the `monitoring` section, and checks it against what the exporter and the plugin accept."""
 
 import json
 import re
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 from ...core.kube import names
 from ...core.kube.patches import Field
+from ...inventory import metadata
+from ...inventory.sections import ClusterReader
 from ...model.cluster import MANAGED_LABELS, Cluster, Pool
 from ...model.hardware import dcgm
 from ...model.hardware.configs import digest
-from ...render.part import Edit, Output, Part, Reader
+from ...model.part import Edit, Output, Part, Reader
+from ...text.findings import Finding
+from ...text.wording import listing, quoted, suggest
 from . import PLUGIN
-from .inventory import Alerts, Monitoring, alerts_of, exporter, has_dashboard, unwatched_pools
+
+_MOST_NAME_BYTES = 100_000
+"""How much of the alert rules' object node names may take up. Client-side apply stops at 256 KiB."""
+
+
+class Alerts(NamedTuple):
+    labels: Mapping[str, str]
+    node_labels: bool
+    severity: str
+
+
+class Monitoring(NamedTuple):
+    dashboard: bool
+    metrics: tuple[dcgm.Metric, ...]
+    alerts: Alerts | None
+
+
+def read(reader: ClusterReader) -> Monitoring:
+    section = reader.document["monitoring"]
+    metrics = []
+    for entry in section["metrics"]:
+        if isinstance(entry.data, str):
+            metrics.append(dcgm.metric(entry.data))
+        elif "name" in entry:
+            metrics.append(dcgm.metric(entry.get("name"))._replace(**entry.plain()))
+    dashboard = reader.setting("monitoring", "dashboard")
+    return Monitoring(dashboard, tuple(sorted(metrics)), _alerts(reader))
+
+
+def _alerts(reader: ClusterReader) -> Alerts | None:
+    path = ("monitoring", "alerts")
+    section = reader.document.at(path)
+    if section.data in (None, False):
+        return None
+    labels = metadata.labels(section["labels"], (*path, "labels"), reader.report)
+    return Alerts(labels, section.get("nodeLabels", "openshift" in reader.document), reader.setting(*path, "severity"))
+
+
+def exporter(cluster: Cluster) -> Monitoring | None:
+    """Return the section if it asks anything of the DCGM exporter."""
+    monitoring = cluster.section(Monitoring)
+    return monitoring if monitoring and (monitoring.dashboard or monitoring.metrics) else None
+
+
+def alerts_of(cluster: Cluster) -> Alerts | None:
+    monitoring = cluster.section(Monitoring)
+    return monitoring.alerts if monitoring else None
+
+
+def unwatched_pools(cluster: Cluster, alerts: Alerts) -> list[Pool]:
+    """Return the pools whose nodes no alert's expression can select."""
+    size = sum(len(name) + 1 + 2 * name.count(".") for pool in cluster.pools for name in pool.nodes)
+    return [] if alerts.node_labels else [p for p in cluster.pools if not p.is_listed or size > _MOST_NAME_BYTES]
+
+
+def missing_alerts(cluster: Cluster) -> Iterator[Finding]:
+    alerts = alerts_of(cluster)
+    if not alerts or cluster.doubts.about("openshift"):
+        return
+    position = cluster.source["monitoring"]["alerts"].key
+    if cluster.openshift and cluster.openshift < (4, 14):
+        message = f"alerts need OpenShift 4.14 or later, and this cluster is {cluster.release}"
+        yield Finding("alerts-unsupported", position, message, "remove `alerts`, or correct `openshift`")
+    if pools := [pool.name for pool in unwatched_pools(cluster, alerts)]:
+        message = f"without node labels in Prometheus, no alert reports missing GPUs in {listing(pools, most=4)}"
+        cure = "export them, as `gpugen explain alert-missing` shows, and set `nodeLabels: true`"
+        yield Finding("alert-missing", position, message, cure)
+    if not cluster.agent.is_scheduled:
+        message = (
+            "without a schedule, no alert reports an agent that does not run, and the others update only after a merge"
+        )
+        yield Finding("alert-missing", cluster.source["agent"]["schedule"].key, message, "remove `schedule: false`")
+
+
+def has_dashboard(cluster: Cluster) -> bool:
+    monitoring = cluster.section(Monitoring)
+    return bool(monitoring and monitoring.dashboard)
+
+
+def unsupported_dashboard(cluster: Cluster) -> Iterator[Finding]:
+    if has_dashboard(cluster) and (cluster.openshift or (0, 0)) < (4, 11) and not cluster.doubts.about("openshift"):
+        found = f"this cluster is {cluster.release}" if cluster.release else "`openshift` is not set"
+        yield Finding(
+            "dashboard-unsupported",
+            cluster.source["monitoring"]["dashboard"].key,
+            f"the dashboard needs OpenShift 4.11 or later, and {found}",
+            "set `openshift` to the cluster's release, such as 4.20, or remove `dashboard`",
+        )
+
+
+def empty_panels(cluster: Cluster) -> Iterator[Finding]:
+    sliced = [pool.name for pool in cluster.pools if pool.mig]
+    if has_dashboard(cluster) and sliced and (cluster.openshift or (0, 0)) >= (4, 11):
+        yield Finding(
+            "dashboard-mig",
+            cluster.source["monitoring"]["dashboard"].key,
+            f"the memory, encoder and decoder panels stay empty for the MIG GPUs of {listing(sliced, most=4)}",
+            "DCGM has no such figures under MIG; waive this rule once the dashboard's users know",
+        )
+
+
+def empty_metrics(cluster: Cluster) -> Iterator[Finding]:
+    """Find the metrics that were asked for by name, or that the dashboard needs, and that a pool lacks."""
+    section = cluster.source["monitoring"]
+    sliced = listing((pool.name for pool in cluster.pools if pool.mig), most=4)
+    unprofiled = listing((f"{p.name} ({p.gpu.name})" for p in cluster.pools if not p.gpu.profiling), most=4)
+    why = "profiling needs a data-centre GPU, Volta or later; waive this rule once those who read it know"
+    for entry in section["metrics"]:
+        name = entry if isinstance(entry.data, str) else entry["name"]
+        if sliced and name.data in dcgm.ABSENT_UNDER_MIG:
+            other = dcgm.ABSENT_UNDER_MIG[name.data]
+            cure = f"under MIG, use {other}" if other else "DCGM has no such figure under MIG"
+            message = f"{name.data} stays empty for the MIG GPUs of pool {sliced}"
+            yield Finding("empty-metric", name.position, message, f"{cure}; or waive this rule")
+        elif unprofiled and str(name.data).startswith(dcgm.PROFILING_PREFIX):
+            yield Finding("empty-metric", name.position, f"{name.data} stays empty for pool {unprofiled}", why)
+    if unprofiled and has_dashboard(cluster):
+        message = f"the dashboard finds GPUs by a profiling metric, so it will not list those of pool {unprofiled}"
+        yield Finding("empty-metric", section["dashboard"].key, message, why)
+
+
+def nothing_to_export(cluster: Cluster) -> Iterator[Finding]:
+    if exporter(cluster) and {pool.vendor for pool in cluster.pools} == {"amd"} and not cluster.doubts.about("pools"):
+        section = cluster.source["monitoring"]
+        for key in (key for key in ("metrics", "dashboard") if section[key].data):
+            message = "DCGM sees only NVIDIA GPUs, and every pool has AMD's"
+            cure = f"remove `{key}`; or waive this rule if there are NVIDIA nodes outside the pools"
+            yield Finding("empty-metric", section[key].key, message, cure)
+
+
+def metrics_the_exporter_refuses(cluster: Cluster) -> Iterator[Finding]:
+    seen = set()
+    for entry in cluster.source["monitoring"]["metrics"]:
+        name = entry if isinstance(entry.data, str) else entry["name"]
+        if name.data is None:
+            continue
+        if not re.fullmatch(r"\w{1,100}", name.data, re.ASCII):
+            cure = "write one field name, such as DCGM_FI_DEV_FB_TOTAL, or {name, type, help}"
+            yield Finding("invalid-metric", name.position, f"{quoted(name.data)} is not a field name", cure)
+        elif name.data in seen:
+            yield Finding("invalid-metric", name.position, f"{name.data} is listed twice", "remove one")
+        elif name.data not in dcgm.field_names():
+            message = f"DCGM has no field {name.data}, and the exporter exits on a name it does not know"
+            cure = suggest(
+                name.data, sorted(dcgm.field_names()), "check the name, or waive this rule for a newer exporter"
+            )
+            yield Finding("unknown-metric", name.position, message, cure)
+        elif name.data in dcgm.recent_field_names():
+            message = f"only recent releases of DCGM have {name.data}, and an older exporter exits on it"
+            cure = "use the field's older name if it has one, or waive this rule if your exporter knows it"
+            yield Finding("recent-metric", name.position, message, cure)
+        seen.add(name.data)
+        if bad := next((char for char in entry.get("help", "") if char in ',"' or not char.isprintable()), None):
+            message = f"{bad!r} in a help text would stop the exporter on every node"
+            cure = "write one line without commas or double quotes"
+            yield Finding("invalid-metric", entry["help"].position, message, cure)
+
 
 # The first OpenShift release for each image tag and ConsolePlugin API, from the plugin's chart index.
 _PLUGIN_RELEASES = (
@@ -95,4 +255,16 @@ def outputs(cluster: Cluster) -> Iterator[Output]:
         yield Output("alerts.yaml", "monitoring/alerts.yaml.j2", _alert_context(cluster, wanted), Reader.ARGO_CD)
 
 
-PART = Part(outputs, edits)
+PART = Part(
+    read,
+    (
+        unsupported_dashboard,
+        empty_panels,
+        empty_metrics,
+        nothing_to_export,
+        metrics_the_exporter_refuses,
+        missing_alerts,
+    ),
+    outputs,
+    edits,
+)

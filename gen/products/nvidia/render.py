@@ -1,4 +1,4 @@
-"""Renders mig-parted's and the device plugin's configs, and the ClusterPolicy's fields."""
+"""Checks layouts and sharing against what NVIDIA's operator can do."""
 
 import functools
 from collections.abc import Iterator
@@ -6,13 +6,138 @@ from typing import Any
 
 from ...core.kube import names
 from ...core.kube.patches import Field
-from ...core.vendors import MIG, NVIDIA, SHARING
-from ...model.cluster import Cluster
+from ...core.vendors import MIG, NVIDIA, SHARING, switches
+from ...core.vendors.nvidia import stopping
+from ...model.charts import OPERATOR, PLUGIN
+from ...model.cluster import Cluster, Pool
 from ...model.hardware.catalog import Catalog, GpuModel
 from ...model.hardware.mig import Mix
+from ...model.part import Edit, Output, Part, Reader
 from ...render import patches
-from ...render.part import Edit, Output, Part, Reader, tolerating
-from .inventory import stock_pools
+from ...text.findings import Finding
+from ...text.wording import listing
+
+
+def layouts_the_strategy_cannot_advertise(cluster: Cluster) -> Iterator[Finding]:
+    for pool in cluster.pools:
+        if not pool.mig or cluster.doubts.about("nvidia"):
+            continue
+        if cluster.nvidia.mig_strategy == "none" and not pool.describe_only:
+            yield Finding(
+                "mig-strategy",
+                pool.source["mig"].key,
+                f"strategy none advertises no MIG instance, so pool {pool.name} would offer nothing that a pod can use",
+                f"set `nvidia: {{migStrategy: {'mixed' if pool.mig.not_single else 'single'}}}`, or remove `mig`",
+                also=cluster.source["nvidia"]["migStrategy"].key,
+            )
+        elif pool.strategy == "single" and pool.mig.not_single:
+            yield Finding(
+                "mig-strategy",
+                pool.source["mig"].key,
+                f"strategy single cannot advertise pool {pool.name}, as {pool.mig.not_single}: it would offer no GPUs",
+                "use one profile on every GPU, or set `nvidia: {migStrategy: mixed}`",
+            )
+
+
+def sharing_the_plugin_refuses(cluster: Cluster) -> Iterator[Finding]:
+    for pool in cluster.pools:
+        if not pool.sharing or cluster.doubts.about("pools", pool.name, "gpu"):
+            continue
+        cure = "use `timeSlicing`"
+        if pool.vendor != "nvidia":
+            message, cure = f"{pool.gpu.name} cannot be shared by NVIDIA's device plugin", "use `partition`"
+        elif pool.describe_only:  # another device plugin has other limits
+            continue
+        elif not pool.sharing.is_mps:
+            if pool.devices or not pool.mig:
+                continue
+            message, cure = "this layout has no devices to share", "remove `timeSlicing`"
+        elif pool.mig:
+            message = "MPS works on whole GPUs only, not on MIG instances"
+        elif pool.strategy == "mixed":
+            message = "the device plugin refuses MPS under strategy mixed, even on nodes without MIG"
+        elif pool.sharing.replicas > pool.gpu.mps_replicas:
+            message = f"{pool.gpu.name} takes at most {pool.gpu.mps_replicas} MPS replicas"
+            cure = "lower the number, or use `timeSlicing`"
+        else:
+            continue
+        yield Finding("invalid-sharing", pool.source[pool.sharing.method].key, message, cure)
+
+
+def stock_names_with_two_meanings(cluster: Cluster) -> Iterator[Finding]:
+    """Find a stock name that means two layouts on models with one PCI id, which mig-parted cannot tell apart."""
+    first: dict[tuple[str | None, str], Pool] = {}
+    for pool in stock_pools(cluster):
+        earlier = (first.setdefault((pool.layout_name, pci_id), pool) for pci_id in pool.gpu.pci_ids)
+        if other := next((each for each in earlier if _mix(each) != _mix(pool)), None):
+            yield Finding(
+                "invalid-catalog",
+                pool.source["mig"].key,
+                f"{pool.layout_name} means other slices on {other.gpu.name}, which has the PCI id of {pool.gpu.name}",
+                f"add `catalog: {{{pool.gpu.name}: {{pciIds: []}}}}`, which gives its layouts names of their own",
+                also=other.source["mig"].key,
+            )
+
+
+def _mix(pool: Pool) -> Mix | None:
+    return pool.mig.uniform if pool.mig else None
+
+
+def taints_that_keep_nfd_off(cluster: Cluster) -> Iterator[Finding]:
+    """Find a taint that the NFD of the operator's Helm chart does not tolerate. OpenShift's own tolerates them all."""
+    if cluster.nvidia.helm or cluster.nvidia.cluster_policy != OPERATOR.object_name or "openshift" in cluster.source:
+        return
+    for pool in cluster.configured("nvidia"):
+        if taints := [taint for taint in pool.taints if taint.effect == "NoSchedule" and taint.key != "nvidia.com/gpu"]:
+            yield Finding(
+                "nfd-taint",
+                pool.source["taints"].key,
+                f"the Helm chart's Node Feature Discovery does not tolerate {listing(map(str, taints))}, so the agent "
+                "will refuse the sync",
+                "set `nvidia: {helm: true}`, whose values add the toleration; or use the key nvidia.com/gpu",
+                pool=pool.name,
+            )
+
+
+def layouts_without_mig_manager(cluster: Cluster) -> Iterator[Finding]:
+    """Find a layout that nothing would apply, as the bare device plugin comes without mig-manager."""
+    for pool in cluster.pools:
+        if pool.mig and not (pool.has_mig_manager or pool.describe_only):
+            message = f"the chart {PLUGIN.name} has no mig-manager, so nothing would divide these GPUs"
+            cure = "divide them yourself and add `describeOnly: true`, or install the GPU operator"
+            yield Finding("needs-operator", pool.source["mig"].key, message, cure)
+
+
+def labels_that_stop_an_operand(cluster: Cluster) -> Iterator[Finding]:
+    """Find a pool that divides or shares its GPUs, while one of its labels turns off the pod that would do it."""
+    for pool in cluster.configured("nvidia"):
+        needs = dict.fromkeys(switches.FOR_MIG, "mig") if pool.mig else {}
+        if pool.sharing:
+            needs |= dict.fromkeys((names.PLUGIN_LABEL, switches.VALIDATOR), pool.sharing.method)
+        for operand, setting in needs.items():
+            if keys := stopping(pool.user_labels, operand):
+                key, pod = keys[0], operand.removeprefix(names.DEPLOY_PREFIX)
+                message = f"with {key}={pool.user_labels[key]}, no {pod} runs, which `{setting}` needs"
+                cure = f"remove the label, or `{setting}`"
+                yield Finding("invalid-label", pool.source["labels"][key].key, message, cure)
+                break
+
+
+def driver_settings_that_would_not_install(cluster: Cluster) -> Iterator[Finding]:
+    settings = cluster.source["nvidia"]["driver"]
+    if "version" in settings:
+        message = "`nvidia.driver` holds what all drivers share, and no version"
+        yield Finding("invalid-driver", settings["version"].key, message, "write it as each pool's `driver`")
+    if settings.get("usePrecompiled"):
+        message = "gpugen installs no precompiled driver, which takes a branch and no version"
+        yield Finding("invalid-driver", settings["usePrecompiled"].key, message, "set it to false, or remove `driver`")
+    if settings["gds"].get("enabled") and settings.get("kernelModuleType") != "open":
+        message = "the operator installs GPUDirect Storage only with open kernel modules"
+        yield Finding("driver-unsupported", settings["gds"].key, message, "add `kernelModuleType: open`")
+
+
+def stock_pools(cluster: Cluster) -> list[Pool]:
+    return [pool for pool in cluster.needing_configs("nvidia") if pool.mig and pool.gpu.stock_name(pool.mig.uniform)]
 
 
 def needs_own_mig_file(cluster: Cluster) -> bool:
@@ -70,7 +195,7 @@ def sharing_configs(cluster: Cluster) -> dict[str, dict[str, Any]]:
 def edits(cluster: Cluster) -> Iterator[Edit]:
     if cluster.only_describes("nvidia"):
         return
-    yield from tolerating(cluster, NVIDIA, "clusterpolicy")
+    yield from patches.tolerating(cluster, NVIDIA, "clusterpolicy")
     if strategy := cluster.nvidia.mig_strategy:
         origin = cluster.source["nvidia"]["migStrategy"].key
         yield Edit("clusterpolicy", Field(NVIDIA.strategy_field, strategy, undo=False), origin)
@@ -102,4 +227,16 @@ def outputs(cluster: Cluster) -> Iterator[Output]:
         yield Output("nvidia-plugin.yaml", "nvidia/plugin.yaml.j2", {"patches": [patch]}, Reader.ARGO_CD)
 
 
-PART = Part(outputs, edits)
+PART = Part(
+    checks=(
+        layouts_the_strategy_cannot_advertise,
+        sharing_the_plugin_refuses,
+        stock_names_with_two_meanings,
+        taints_that_keep_nfd_off,
+        layouts_without_mig_manager,
+        labels_that_stop_an_operand,
+        driver_settings_that_would_not_install,
+    ),
+    outputs=outputs,
+    edits=edits,
+)

@@ -13,7 +13,7 @@ from ...inventory.schema import (
     text,
     typed,
 )
-from ...model.products import Kind, Product
+from ...model.products import EVERY_KEY, Kind, Product
 
 PROFILE = Kind("infrastructure.opendatahub.io", "HardwareProfile", resource="hardwareprofiles")
 
@@ -57,5 +57,6 @@ PRODUCT = Product(
     | {"propertyNames": object_name("", maxLength=200)},
     waiver_keys=("profile",),
     listing="profiles",
+    described_keys=EVERY_KEY,
     owns=(PROFILE,),
 )

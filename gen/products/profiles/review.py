@@ -1,16 +1,26 @@
 """Says what each hardware profile gives its users."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from ...analysis.rendered import Pair
 from ...core.kube.names import vendor_of
-from ...model.cluster import Cluster
+from ...importing import Importer, offers
+from ...importing.draft import Draft
+from ...importing.offers import Inexpressible
+from ...importing.operators import Operators
+from ...model.cluster import Cluster, Pool
+from ...model.placement import offers as offers_of
+from ...observe.cluster import Observation
+from ...observe.dump import Object
+from ...observe.fields import Field
 from ...views import entries
-from ...views.part import EVERY_KEY, Listing, Part
+from ...views.part import Listing, Part
 from ...views.plan.changes import Change, Kind
 from ...views.plan.state import State
-from . import PROFILE
-from .inventory import targets
+from . import PRODUCT, PROFILE
+from .render import ANNOTATIONS, KEYS, LEAST, expected_form, targets
 
 _REFUSAL = "OpenShift AI refuses every update of a workbench or model that still names it."
 _IF_GONE = f"{_REFUSAL} Keep it with `enabled: false` until none does."
@@ -74,4 +84,102 @@ def listed(cluster: Cluster) -> Listing:
     return Listing(headings | {"enabled": "Offered", "maxGpus": "Most GPUs"}, rows)
 
 
-PART = Part(changes, covered_keys=EVERY_KEY, listing=listed, on_objects=on_objects)
+def section(dump: Observation, operators: Operators, draft: Draft) -> dict[str, Any]:
+    profiles = {}
+    for found in dump.all("HardwareProfile"):
+        identifiers = {each["identifier"].text: each for each in found.setting("identifiers")}
+        gpus = [name for name in identifiers if vendor_of(name)]
+        with offers.taking_over(found, draft.notes):
+            if not gpus:
+                raise Inexpressible("it asks for no GPU")
+            if found.name in profiles:
+                raise Inexpressible("another namespace has a profile of this name")
+            if identifiers.keys() != {"cpu", "memory", gpus[0]}:
+                raise Inexpressible("it does not have just CPU, memory and one GPU resource")
+            profiles[found.name] = _profile(dump, draft, found, identifiers, gpus[0])
+    return profiles
+
+
+def _profile(
+    dump: Observation, draft: Draft, found: Object, identifiers: dict[str, Field], resource: str
+) -> dict[str, Any]:
+    queue, node = None, found.setting("scheduling.node")
+    if local_queue := found.setting("scheduling.kueue.localQueueName").text:
+        queue, pool = _queue(draft, local_queue, resource)
+    else:
+        group = offers.group_selected(dump, draft, node["nodeSelector"], {resource}, node["tolerations"])
+        offers.check_scale_up(dump, group, node["nodeSelector"])
+        pool = group.pool
+    offer = next((offer for offer in offers_of(pool) if offer.resource == resource), None)
+    if not offer:
+        raise Inexpressible(f"pool {pool.name} will not offer {resource}")
+    gpus = identifiers[resource]
+    possible = 1 if pool.sharing and pool.sharing.fail_requests_greater_than_one else offer.per_node
+    if offers.whole(gpus["defaultCount"]) > possible:
+        raise Inexpressible(f"its default is more {resource} than a pod can get in pool {pool.name}")
+    bounds = {
+        key: _bounds(key, identifiers[name]) for key, name in zip(LEAST, ("cpu", "memory", resource), strict=True)
+    }
+    stated_most = offers.whole(gpus["maxCount"]) if "max" in bounds["gpus"] else None
+    # Unless it is stated, the most would be what is useful, and would also depend on a queue's quota.
+    bounds["gpus"]["max"] = min(stated_most or possible, possible)
+    if bounds["gpus"]["max"] == offer.most_useful and not (queue and offer.most_useful > 1):
+        del bounds["gpus"]["max"]
+    annotations = found.manifest.at("metadata.annotations")
+    try:
+        visibility = json.loads(annotations[f"{ANNOTATIONS}dashboard-feature-visibility"].text or "[]")
+    except ValueError:
+        raise Inexpressible("its dashboard-feature-visibility is not JSON") from None
+    entry = {
+        "pool": pool.name,
+        "resource": resource if len(pool.resources) > 1 else None,
+        "queue": queue,
+        "priority": found.setting("scheduling.kueue.priorityClass").text,
+        **{key: each["default"] if each.keys() == {"default"} else each for key, each in bounds.items()},
+        "displayName": annotations[f"{ANNOTATIONS}display-name"].text or found.name,
+        "description": annotations[f"{ANNOTATIONS}description"].text,
+        "namespace": found.namespace,
+        "visibility": visibility,
+        "enabled": not annotations[f"{ANNOTATIONS}disabled"].flag,
+        "api": found.manifest["apiVersion"].text.rpartition("/")[2],
+    }
+    entry = {key: value for key, value in entry.items() if value != KEYS[key].get("default")}
+    entry = offers.checked(found.name, entry, PRODUCT.schema)
+    for note in () if queue else offers.toleration_notes(draft, pool, found, node["tolerations"]):
+        draft.notes.add(note)
+    if stated_most and stated_most > possible:
+        reason = f"no pod can get more in pool {pool.name}"
+        draft.notes.add(f"Profile {found.name} now allows {offer.counted(possible)}, not {stated_most}: {reason}.")
+    return entry
+
+
+def _queue(draft: Draft, local_queue: str, resource: str) -> tuple[str, Pool]:
+    """Return the one imported queue that jobs know by this name, and its one pool with the resource."""
+    queues = draft.sections.get("kueue", {}).get("queues", {})
+    reached = [
+        (name, group.pool)
+        for name, queue in queues.items()
+        for group in draft.groups
+        if queue.get("localQueue", name) == local_queue
+        and group.pool.name in queue["pools"]
+        and resource in group.pool.resources
+    ]
+    if len(reached) != 1:
+        raise Inexpressible(f"its queue {local_queue} is not an imported one with {resource} from one pool")
+    return reached[0]
+
+
+def _bounds(key: str, identifier: Field) -> dict[str, int | str]:
+    """Return the identifier's `min`, `default` and `max`, without those that it lacks or that need not be stated."""
+    counts = {bound: identifier[f"{bound}Count"] for bound in ("min", "default", "max")}
+    bounds = {bound: offers.amount(key, count) for bound, count in counts.items() if count.text}
+    for count in bounds.values():
+        if form := expected_form(key, str(count)):
+            raise Inexpressible(f"it allows {count} {identifier['identifier'].text}, and a profile needs {form}")
+    if bounds.get("min") == LEAST[key]:
+        del bounds["min"]
+    return bounds
+
+
+PART = Part(listed, changes, on_objects=on_objects)
+IMPORTER = Importer(section)

@@ -2,7 +2,7 @@
 
 from ...core.kube.documents import Ref
 from ...inventory.schema import QUALIFIED, amount, named, namespace, object_name, section, shares, text, typed
-from ...model.products import Kind, Product
+from ...model.products import EVERY_KEY, Kind, Product
 
 QUOTA = Kind("", "ResourceQuota", resource="resourcequotas")
 _ADMISSION = "admissionregistration.k8s.io"
@@ -41,6 +41,7 @@ PRODUCT = Product(
     schema=named("GPU quotas, by namespace.", _QUOTA, maxProperties=2000) | {"propertyNames": namespace("")},
     waiver_keys=("quota",),
     listing="quotas",
+    described_keys=EVERY_KEY,
     owns=(QUOTA, POLICY, BINDING),
     reads=(DEVICE_CLASSES,),
 )

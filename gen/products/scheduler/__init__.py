@@ -18,4 +18,5 @@ PRODUCT = Product(
     | {"x-blank": "write `scheduler: {}` to turn bin packing on, or remove the key"},
     agent_keys=(("scheduler",),),
     reads=(Ref.config_map(SCHEDULER, ""), Ref("apps/v1", "Deployment", "deployments", SCHEDULER)),
+    described_keys=("namespace", "nodePreference", "baseFile"),
 )

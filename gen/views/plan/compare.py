@@ -15,7 +15,7 @@ from ...render.overlays import Overlay
 from ...text import hosts, versions
 from ...text.errors import GpugenError
 from ...text.wording import count, listing
-from ..part import parts
+from ..part import Part
 from . import by_hand, capacity, moves, settings
 from .changes import Change, Kind, Members, Plan
 from .nodes import Transition
@@ -145,7 +145,7 @@ def _of_cluster(transition: Transition, products: Products) -> Iterator[Change]:
         yield Change(Kind.NODES, "Add the cluster")
     yield from transition.changes()
     yield from by_hand.changes(before, after)
-    for part in parts(products).values():
+    for part in products.parts("review", Part).values():
         yield from part.changes(before, after)
     yield from settings.changes(before, after)
     if before.files and not before.cluster:  # with no inventory to compare, files are the only sign of other settings

@@ -25,8 +25,7 @@ from ...observe import pod_templates
 from ...observe.cluster import BUDGETS, PODS, Observation, Source, Task, observe, without_records
 from ...render import configs, overlays
 from ...text.wording import count, listing, node_names
-from ..part import Part
-from ..verify.part import lasting_findings
+from ..part import lasting_findings, parts
 from . import by_hand, capacity, compare, disruptions, objects, remarks, timing, workloads
 from .changes import Change, Kind, Live, Members, Plan, grouped
 from .state import State
@@ -54,7 +53,7 @@ def plan(cluster: Cluster, source: Source, title: str, now: datetime, templates:
 
     pairs, unread = objects.read(cluster, source, templates)
     found = (*_changes(cluster, state, desired, seen.snapshot, forecast), *objects.changes(pairs, unread))
-    for part in cluster.products.parts("review", Part, cluster.sections).values():
+    for part in parts(cluster):
         found += (*part.on_objects(cluster, pairs), *part.on_cluster(cluster, seen, source))
     shifts = capacity.of_cluster(desired, forecast, catalogue)
     are_pods_unknown = PODS in seen.unread and forecast.before != forecast.after
@@ -146,7 +145,7 @@ def _changes(cluster: Cluster, state: State, desired: Desired, seen: Snapshot, f
         yield from _restarts(edit, seen, forecast)
     yield from _unsuitable_drivers(forecast)
     yield from _objects(desired, forecast.edits)
-    for part in cluster.products.parts("live", Task).values():
+    for part in cluster.products.parts("review", Task).values():
         yield from (Change(Kind.ATTENTION, summary) for summary in part.edits(desired, seen.objects))
     for change in _other_nodes(forecast):
         yield change if cluster.has_agent else change._replace(details=("No agent does this, so do it yourself.",))

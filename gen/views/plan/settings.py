@@ -7,9 +7,8 @@ from typing import NamedTuple
 from ...core.vendors import VENDORS
 from ...inventory import schema
 from ...model.cluster import Cluster
-from ...model.products import Products
+from ...model.products import EVERY_KEY, Products
 from ...text.wording import listing
-from ..part import EVERY_KEY, Part, parts
 from . import timing
 from .changes import Change, Kind
 from .state import State
@@ -93,16 +92,13 @@ def removed_files(before: State, after: State, folder: str) -> list[str]:
 def _of(cluster: Cluster) -> dict[str, Setting]:
     """Return the settings under the inventory's own names."""
     found: dict[str, Setting] = {"openshift": cluster.release}
-    reviews = parts(cluster.products)
     for name, product in cluster.products.declared.items():
-        part = reviews.get(name, Part())
         if name in VENDORS:  # its defaults apply even without its section; `nodes` compares the strategy
             found |= _keys(cluster, (product.key,), [VENDORS[name].strategy_key.partition(".")[2]])
         elif name in cluster.sections:
-            found |= _keys(cluster, (product.key,), part.covered_keys) if product.schema else ()
-            found |= part.settings(cluster)
+            found |= _keys(cluster, (product.key,), product.described_keys) if product.schema else ()
             pool_keys = schema.at(schema.of(cluster.products), "pools", "*")["properties"].keys()
-            others = pool_keys - product.pool_keys.keys() | {*part.covered_keys}
+            others = pool_keys - product.pool_keys.keys() | {*product.described_keys}
             found |= [pair for pool in cluster.pools for pair in _keys(cluster, ("pools", pool.name), others)]
     found |= {f"rollout.{key}": value for key, value in timing.described(cluster.rollout).items()}
     for pool in cluster.pools:

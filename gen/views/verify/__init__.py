@@ -13,9 +13,9 @@ from ...observe.cluster import Observation, without_records
 from ...render import configs
 from ...text.findings import Finding, collate
 from ...text.wording import count, listing, printable
+from ..part import lasting_findings
 from . import drivers, hardware, machines, nodes, objects
 from .nodes import members
-from .part import lasting_findings
 
 _UNREADABLE = ("RecordDamaged", "RecordTooNew", "ConfigDamaged")
 _SHOWN_AS_DRIFT = ("ObjectMissing", "OwnerUnsynced", "StrategyUnstated")

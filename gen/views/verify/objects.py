@@ -18,8 +18,8 @@ from ...render import patches
 from ...text.findings import Finding
 from ...text.source import Position
 from ...text.wording import listing, printable, qualified
+from ..part import Expected, absent, parts
 from .nodes import SYNC
-from .part import Expected, Part, absent
 
 _SYNC = "sync the cluster's Application, and read the result of its last sync"
 
@@ -50,16 +50,12 @@ def findings(cluster: Cluster, desired: Desired, seen: Observation) -> Iterator[
     for wanted in expected(cluster):
         yield from _own_object(cluster, seen, wanted)
     yield from _rendered_objects(cluster, seen)
-    for part in cluster.products.parts("live", Part, cluster.sections).values():
+    for part in parts(cluster):
         yield from part.findings(cluster, seen)
 
 
 def expected(cluster: Cluster) -> list[Expected]:
-    return [
-        each
-        for part in cluster.products.parts("live", Part, cluster.sections).values()
-        for each in part.expected(cluster)
-    ]
+    return [each for part in parts(cluster) for each in part.expected(cluster)]
 
 
 def _shared_object(

@@ -7,7 +7,7 @@ from ...core.vendors import MIG, SHARING
 from ...model.cluster import Cluster, Pool
 from ...observe import configs
 from ...observe.dump import Object
-from ...views.verify.part import Expected, Part
+from ...views.part import Expected, Part
 from .render import needs_own_mig_file, sharing_configs
 
 
@@ -37,4 +37,4 @@ def _wrong_sharing(cluster: Cluster, live: Object) -> list[str]:
     return [name for name, pool in shared if name not in found or found[name].sharing(pool.devices) != {pool.sharing}]
 
 
-VERIFY = Part(expected)
+PART = Part(expected=expected)

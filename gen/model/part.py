@@ -1,15 +1,15 @@
-"""What a product hands to the renderer."""
+"""What a product makes of an inventory that uses it: findings, files, and edits of objects that others own."""
 
 import enum
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ..core.kube.documents import Json, Ref
+from ..core.kube.documents import Ref
 from ..core.kube.patches import Field
-from ..core.kube.taints import untolerated
-from ..core.vendors import Vendor
-from ..model.cluster import Cluster
+from ..text.findings import Finding
 from ..text.source import Position
+from .cluster import Cluster
+from .placement import Offer
 
 
 class Reader(enum.Flag):
@@ -45,30 +45,32 @@ class Edit(NamedTuple):
     """The line that asks for it, which `verify` points at."""
 
 
+class QueueShare(NamedTuple):
+    """A resource of a pool that a queue gives out."""
+
+    queue: str
+    labels: Mapping[str, str]
+    """Those that submit a pod to the queue."""
+    offer: Offer
+
+
 class Part(NamedTuple):
     """What a product's `render` module exports."""
 
+    read: Callable[[Any], object] = lambda reader: None
+    """Builds the product's section from the inventory's `ClusterReader`. `Cluster.section` finds it by its type."""
+    checks: Sequence[Callable[[Cluster], Iterable[Finding]]] = ()
     outputs: Callable[[Cluster], Iterable[Output]] = lambda _: ()
     edits: Callable[[Cluster], Iterable[Edit]] = lambda _: ()
+    guarded_pools: Callable[[Cluster], set[str]] = lambda _: set()
+    """Returns the pools that `unlike-devices` should skip, because the product already selects or checks them."""
+    queue_shares: Callable[[Cluster], Iterable[QueueShare]] = lambda _: ()
 
 
 def parts(cluster: Cluster) -> Iterable[Part]:
+    """Return the parts of the products in use."""
     return cluster.products.parts("render", Part, cluster.sections).values()
 
 
-def tolerating(cluster: Cluster, vendor: Vendor, patch: str) -> Iterator[Edit]:
-    """Yield the edits that let an operator's pods onto its pools, if a taint would keep them off."""
-    taints = sorted({taint for pool in cluster.configured(vendor.name) for taint in pool.taints if taint.repels})
-    built_in = [taint.toleration for taint in vendor.tolerated]
-    for path in vendor.toleration_fields:
-        value: Json = {"taints": [taint.to_json() for taint in taints], "builtIn": built_in}
-        is_needed = bool(untolerated(taints, built_in))
-        if helm := cluster.helm(vendor.name):
-            if helm.operand_tolerations and path != vendor.toleration_fields[0]:
-                helm = helm._replace(tolerations=helm.operand_tolerations)
-            value["kept"] = helm.kept
-            # A list that is repeated as it is does not come and go with the taints, which would restart pods.
-            is_repeated = bool(helm.tolerations) and helm.kept == helm.tolerations
-            is_needed = is_repeated or bool(untolerated(taints, helm.chart.tolerations))
-        if is_needed:
-            yield Edit(patch, Field(path, value, "tolerate", undo=False), cluster.pool_key(vendor.name, "taints"))
+def queue_shares(cluster: Cluster) -> list[QueueShare]:
+    return [share for part in parts(cluster) for share in part.queue_shares(cluster)]

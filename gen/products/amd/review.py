@@ -10,7 +10,7 @@ from ...observe.cluster import Observation
 from ...observe.dump import Object
 from ...text.findings import Finding
 from ...text.wording import listing
-from ...views.verify.part import Expected, Part
+from ...views.part import Expected, Part
 
 
 def expected(cluster: Cluster) -> Iterator[Expected]:
@@ -50,4 +50,4 @@ def _reboots_for_upgrades(config: Object) -> bool:
     return all(policy[switch].text != "false" for switch in ("enable", "rebootRequired"))  # each is on by default
 
 
-VERIFY = Part(expected, taints_that_stall_driver_upgrades)
+PART = Part(expected=expected, findings=taints_that_stall_driver_upgrades)
