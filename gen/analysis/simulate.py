@@ -215,7 +215,7 @@ def _drains(context: Context, forecast: Forecast, nodes: Sequence[Node], counts:
     busy = {name: drain.in_the_way(target, pods[name]) for name, target in targets.items()}
     delays = {name: _delay(forecast.decision.nodes.get(name)) for name in targets}
     delayed = {name for name, delay in delays.items() if delay}
-    untried = {pool for pool in context.desired.pools if canary.room(context, pool) is not None}
+    untried = canary.room(context)
     stage, first = (forecast.drains[-1].stage + 1, forecast.drains[-1].batch + 1) if forecast.drains else (1, 1)
     for number, batch in enumerate(_batches(context, busy, delayed, counts), first):
         for node in batch:
@@ -293,7 +293,7 @@ def _under_budget(
     queued = [node for node in nodes if node.name in pods and not node.rollout]
     queued.sort(key=lambda node: (node.name in down, queue.sort_key(node, pods[node.name])))
     ready, waiting = _split(queued, delayed)
-    canaries = {pool: canary.room(context, pool) for pool in context.desired.pools}
+    canaries = canary.room(context)
 
     batch, room = [node for node in nodes if node.name in pods and node.rollout], limit - len(unavailable)
     while batch or ready or waiting:
@@ -305,8 +305,8 @@ def _under_budget(
         if batch:
             yield batch
         for pool in [pool for pool, lacking in canaries.items() if lacking == 0]:  # its last canary has finished
-            canaries[pool] = None
-            if pool.rollout.soak != 0:
+            del canaries[pool]
+            if context.settings(pool).soak != 0:
                 ready, soaking = _split(ready, context.changing[pool])
                 waiting += soaking
         # A node that is down is taken to stay so for as long as others can go on without it.

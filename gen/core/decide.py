@@ -164,7 +164,6 @@ def _decide(context: Context) -> Decision:
         requeue_at = context.now
     elif is_moving or awaits_owners:
         requeue_at = context.now + _POLL
-    manual = [pool for pool in context.desired.pools if pool.rollout.soak is None and context.changing[pool]]
     return Decision(
         refusals=[*refused, *owners],
         nodes=_statuses(context, outcomes),
@@ -175,7 +174,7 @@ def _decide(context: Context) -> Decision:
         withheld=list(edits.withheld(context)),
         pause=context.brakes.pause,
         opens_at=min(context.brakes.openings, default=None),
-        soaking_since=max(filter(None, (canary.soaking_since(context, pool) for pool in manual)), default=None),
+        soaking_since=canary.awaiting_resume(context),
     )
 
 

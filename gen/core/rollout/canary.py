@@ -1,171 +1,155 @@
-"""The canary: a pool's first nodes take a change, and the rest wait until it has soaked.
+"""The canaries: a pool's first nodes take a change, and the rest wait until it has soaked.
 
-Each node that finishes ahead of others carries a record until its pool has no drain left. For as long, the ConfigMap
-`gpugen-state` has the pool's trial, as the canaries' Nodes may be deleted before then. A deleted canary's record is
-copied to a node that still waits, as that trial is lost if the pool is renamed or the agent moves.
+A node that finishes ahead of others carries a `Canary` record until its pool has no drain left. `Trial` works out all
+else from those records. An autoscaler may delete a canary in mid-soak, so `note` and `copies` back its record up.
 """
 
 from collections.abc import Container, Iterator
 from dataclasses import replace
 from datetime import datetime, timedelta
-from typing import NamedTuple
 
 from ..context import Context
 from ..desired import Pool
 from ..kube import names, records
 from ..kube.actions import AdvanceNode
 from ..kube.documents import Json, dig
-from ..kube.nodes import Node
 from ..kube.reasons import Reason, by_number, some
 from ..kube.records import Canary
 
-_TRIALS = "canaries.json"
+_STORED = "canaries.json"
 _CLOCK_SKEW = timedelta(minutes=1)
 
 
-class _Trial(NamedTuple):
-    """That a pool's rollout has to begin with canaries, and which of them have finished."""
+class Trial:
+    """How far the canaries of one pool have come with its present setup."""
 
-    setup: str
-    finished: dict[str, datetime]
+    def __init__(self, context: Context, pool: Pool) -> None:
+        self._context, self._pool = context, pool
+        self._setup, self._changing = _setup(pool), context.changing[pool]
+        marked = {node.name: node.canary for node in context.members[pool] if node.canary}
+        self.carried = {name: record for name, record in marked.items() if record.setup == self._setup}
+        """The record of this setup that each node carries: its own, or a copy of a deleted canary's."""
+        self.ahead = self.carried.keys() - self._changing.keys()
+        """The nodes that have got the setup in this rollout, as canaries or not."""
 
-    @classmethod
-    def from_json(cls, record: Json) -> "_Trial":
-        return cls(record["setup"], {name: records.moment(at) for name, at in record["finished"].items()})
+        stored = _stored(context, pool)
+        self.finished = {name: record for name, record in (stored or {}).items() if record.setup == self._setup}
+        """The record of each canary that has finished, whether or not its Node still exists."""
+        self.finished |= {record.deleted: record for record in self.carried.values() if record.deleted}
+        self.finished |= {name: record for name, record in self.carried.items() if record.soaks and name in self.ahead}
 
-    def to_json(self) -> Json:
-        times = {name: at.isoformat(timespec="seconds") for name, at in self.finished.items()}
-        return {"setup": self.setup, "finished": times}
+        # Once a trial has begun, nodes that join the pool without a drain prove nothing.
+        has_begun = bool(self.finished) or stored is not None
+        wanted = pool.rollout.canary_nodes if has_begun or not self._is_set_up() else 0
+        self.lacking = max(0, wanted - len(self.finished.keys() - context.desired.out_of_service))
+        """How many canaries have yet to finish."""
+
+    def _is_set_up(self) -> bool:
+        """Return whether the pool has nodes in use, and only those that join it need a drain."""
+        members, name = self._context.members[self._pool], self._pool.name
+        in_use = {node.name for node in members if node.labels.get(names.POOL_LABEL) == name and not node.rollout}
+        return bool(in_use) and in_use.isdisjoint(self._changing)
+
+    def record(self) -> Canary | None:
+        """Return the record for a node that finishes now, if others of its pool are still to come."""
+        return Canary(self._setup, self._context.now, soaks=self.lacking > 0) if len(self._changing) > 1 else None
+
+    def surplus(self) -> list[str]:
+        """Return the nodes in a rollout beyond the canaries that the pool lacks, as after a second commit.
+
+        Those that end MPS for a new strategy are left out, as no canary can finish before all of them have.
+        """
+        changing, ending_mps = self._changing.items(), self._context.ending_mps
+        started = {name: node.rollout for name, node in changing if node.rollout and name not in ending_mps}
+        furthest_first = sorted(started, key=lambda name: (started[name].is_unchanged, started[name].since, name))
+        return furthest_first[self.lacking :] if self.lacking else []
+
+    def soak(self) -> Reason | None:
+        """Return the reason for the rest of the pool to wait, while its canaries soak."""
+        since, seconds = self.soaking_since(), self._pool.rollout.soak
+        if not since:
+            return None
+        nodes = list(self.finished)
+        subject = f"{by_number(nodes, 'canary', 'canaries')} {some(nodes)}"
+        until = "`gpugen resume`" if seconds is None else f"{since + timedelta(seconds=seconds):%Y-%m-%d %H:%M %Z}"
+        return Reason("Soaking", f"waiting for the {subject} to soak, until {until}")
+
+    def soaking_since(self) -> datetime | None:
+        """Return when the last canary finished, if the rest still have to wait."""
+        context, settings = self._context, self._pool.rollout
+        if not settings.canary_nodes or len(self.finished) < settings.canary_nodes:
+            return None
+        since = max(record.at for record in self.finished.values())
+        if settings.soak is not None:
+            return since if context.seconds_since(since) < settings.soak else None
+        resumed = _resumed(context)
+        # `resume` stores the canary's own time, which counts even if this clock is behind.
+        return None if resumed and since <= resumed <= max(since, context.now) else since
+
+
+def room(context: Context) -> dict[Pool | None, int]:
+    """Return how many more canaries may start, for each pool that still lacks some."""
+    found: dict[Pool | None, int] = {}
+    for pool in context.desired.pools:
+        if lacking := Trial(context, pool).lacking:
+            started = [node for node in context.changing[pool].values() if node.rollout]
+            found[pool] = max(0, lacking - len(started))
+    return found
+
+
+def awaiting_resume(context: Context) -> datetime | None:
+    """Return when the last canary finished that waits for `gpugen resume`."""
+    times = (trial.soaking_since() for pool, trial in _trials(context) if pool.rollout.soak is None)
+    return max(filter(None, times), default=None)
 
 
 def note(context: Context, state: Json) -> None:
-    """Write the trials that are under way into `gpugen-state`, and remove a time of `resume` that is yet to come.
+    """Write each trial that is under way into `gpugen-state`, with a copy of its canaries' records.
 
-    Such a time would otherwise end a soak when it came.
+    Also remove a time of `resume` that is yet to come, which would otherwise end a soak when it came.
     """
-    trials = {}
-    for pool in context.desired.pools:
-        done = finished(context, pool)
-        if context.changing[pool] and pool.rollout.canary_nodes and (done or _lacking(context, pool)):
-            trials[pool.name] = _Trial(_setup(pool), done).to_json()
-    if trials or "data" in state:
-        records.write(state.setdefault("data", {}), _TRIALS, {"pools": trials})
+    pools = {}
+    for pool, trial in _trials(context):
+        if pool.rollout.canary_nodes and (trial.finished or trial.lacking):
+            pools[pool.name] = {name: records.plain(record) for name, record in trial.finished.items()}
+    if pools or "data" in state:
+        records.write(state.setdefault("data", {}), _STORED, {"pools": pools})
     resumed = _resumed(context)
     if resumed and resumed > context.now + _CLOCK_SKEW:
         del state["metadata"]["annotations"][names.RESUMED_ANNOTATION]
 
 
-def ahead(context: Context, pool: Pool) -> list[Node]:
-    """Return the nodes that have got the pool's present setup in this rollout, as canaries or not."""
-    setup, changing = _setup(pool), context.changing[pool]
-    return [n for n in context.members[pool] if n.canary and n.canary.setup == setup and n.name not in changing]
-
-
-def finished(context: Context, pool: Pool) -> dict[str, datetime]:
-    """Return when each of the pool's canaries got its present setup, whether or not the node still exists."""
-    trial = _stored_trial(context, pool)
-    stored = trial.finished if trial and trial.setup == _setup(pool) else {}
-    own = {node.name: node.canary.at for node in ahead(context, pool) if node.canary and node.canary.soaks}
-    return stored | _copied(context, pool) | own
-
-
 def copies(context: Context, edited: Container[str]) -> Iterator[AdvanceNode]:
-    """Yield the writes that copy each deleted canary's record to a waiting node. The `edited` ones are left out."""
+    """Yield the writes that copy each deleted canary's record to a waiting node. The `edited` ones are left out.
+
+    The copy in `gpugen-state` is lost if the pool is renamed or the agent moves to another namespace.
+    """
     if context.snapshot.denials:  # a copy is not worth blocking further nodes for
         return
-    for pool in context.desired.pools:
-        done = finished(context, pool)
-        uncopied = sorted(done.keys() - context.snapshot.nodes.keys() - _copied(context, pool).keys())
-        waiting = [node for node in context.changing[pool].values() if not (node.rollout or node.name in edited)]
-        free = [node for node in waiting if not (node.canary and node.canary.setup == _setup(pool))]
+    for pool, trial in _trials(context):
+        copied = {record.deleted for record in trial.carried.values()}
+        uncopied = sorted(trial.finished.keys() - context.snapshot.nodes.keys() - copied)
+        waiting = [node for node in context.changing[pool].values() if not node.rollout]
+        free = [node for node in waiting if node.name not in edited and node.name not in trial.carried]
         for name, node in zip(uncopied, free, strict=False):
-            record = Canary(_setup(pool), done[name], soaks=False, deleted=name)
-            yield AdvanceNode(node, replace(node, canary=record))
+            yield AdvanceNode(node, replace(node, canary=trial.finished[name]._replace(soaks=False, deleted=name)))
 
 
-def record_for(context: Context, node: Node) -> Canary | None:
-    """Return the record of a node that finishes its rollout now, if others of its pool are still to come."""
-    pool = context.targets[node.name].pool
-    if not (pool and len(context.changing[pool]) > 1):
-        return None
-    return Canary(_setup(pool), context.now, soaks=_lacking(context, pool) > 0)
+def _trials(context: Context) -> list[tuple[Pool, Trial]]:
+    """Return each pool that has a drain left, with its trial."""
+    return [(pool, Trial(context, pool)) for pool in context.desired.pools if context.changing[pool]]
 
 
-def room(context: Context, pool: Pool) -> int | None:
-    """Return how many more canaries may start. None if all have finished or the pool needs none."""
-    lacking = _lacking(context, pool)
-    if lacking <= 0:
-        return None
-    started = sum(1 for node in context.changing[pool].values() if node.rollout)
-    return max(0, lacking - started)
+def _stored(context: Context, pool: Pool) -> dict[str, Canary] | None:
+    """Return the records that `gpugen-state` has of the pool's canaries, or None if it has no trial of the pool."""
 
-
-def surplus(context: Context, pool: Pool) -> set[str]:
-    """Return the nodes in a rollout beyond the canaries that the pool lacks, as after a second commit.
-
-    Those that end MPS for a new strategy are left out, as no canary can finish before all of them have.
-    """
-    lacking = _lacking(context, pool)
-    changing = context.changing[pool].items()
-    started = {name: node.rollout for name, node in changing if node.rollout and name not in context.ending_mps}
-    furthest_first = sorted(started, key=lambda name: (started[name].is_unchanged, started[name].since, name))
-    return set(furthest_first[lacking:]) if lacking > 0 else set()
-
-
-def soaking_since(context: Context, pool: Pool) -> datetime | None:
-    """Return when the pool's last canary finished, if the rest still have to wait."""
-    times = finished(context, pool).values()
-    if not pool.rollout.canary_nodes or len(times) < pool.rollout.canary_nodes:
-        return None
-    since = max(times)
-    if pool.rollout.soak is not None:
-        return since if context.seconds_since(since) < pool.rollout.soak else None
-    resumed = _resumed(context)
-    # `resume` stores the canary's own time, which counts even if this clock is behind.
-    return None if resumed and since <= resumed <= max(since, context.now) else since
-
-
-def soak_end(context: Context, pool: Pool) -> datetime | None:
-    """Return when the pool's soak ends, if it is in a timed one."""
-    since, seconds = soaking_since(context, pool), pool.rollout.soak
-    return since + timedelta(seconds=seconds) if since and seconds is not None else None
-
-
-def soak(context: Context, pool: Pool) -> Reason | None:
-    """Return the reason for the rest of the pool to wait, while its canaries soak."""
-    if not soaking_since(context, pool):
-        return None
-    nodes, end = list(finished(context, pool)), soak_end(context, pool)
-    subject = f"{by_number(nodes, 'canary', 'canaries')} {some(nodes)}"
-    until = f"{end:%Y-%m-%d %H:%M %Z}" if end else "`gpugen resume`"
-    return Reason("Soaking", f"waiting for the {subject} to soak, until {until}")
-
-
-def _lacking(context: Context, pool: Pool) -> int:
-    """Return how many canaries have yet to finish. Nodes that only join a pool that is already set up need none."""
-    if not pool.rollout.canary_nodes:
-        return 0
-    done = finished(context, pool)
-    if done or _stored_trial(context, pool):  # nodes that have joined without a drain since it began prove nothing
-        return pool.rollout.canary_nodes - len(done.keys() - context.desired.out_of_service)
-    labelled = [node for node in context.members[pool] if node.labels.get(names.POOL_LABEL) == pool.name]
-    in_use = {node.name for node in labelled if not node.rollout}
-    is_set_up = in_use and in_use.isdisjoint(context.changing[pool])
-    return 0 if is_set_up else pool.rollout.canary_nodes
-
-
-def _copied(context: Context, pool: Pool) -> dict[str, datetime]:
-    """Return when each deleted canary finished, as the copies on waiting nodes have it."""
-    found = (node.canary for node in context.changing[pool].values() if node.canary)
-    return {record.deleted: record.at for record in found if record.deleted and record.setup == _setup(pool)}
-
-
-def _stored_trial(context: Context, pool: Pool) -> _Trial | None:
-    def convert(record: Json) -> _Trial | None:
-        return _Trial.from_json(record["pools"][pool.name]) if pool.name in record["pools"] else None
+    def convert(stored: Json) -> dict[str, Canary] | None:
+        if pool.name not in stored["pools"]:
+            return None
+        return {name: Canary.from_json(record) for name, record in stored["pools"][pool.name].items()}
 
     data = dig(context.snapshot.objects.get(context.desired.state), "data") or {}
-    return records.parse(data, _TRIALS, names.STATE, convert)
+    return records.parse(data, _STORED, names.STATE, convert)
 
 
 def _resumed(context: Context) -> datetime | None:

@@ -40,7 +40,7 @@ def applied(
         if not nodes:
             continue
         brake, unready = _brake(context, pool, outcomes), _unready_pool(context, pool, outcomes)
-        surplus = canary.surplus(context, pool) if pool else ()
+        surplus = canary.Trial(context, pool).surplus() if pool else ()
         for name in nodes:
             state = outcomes[name].status.state
             reason = brake or context.withheld_strategy(context.targets[name].pool)
@@ -75,7 +75,7 @@ def _brake(context: Context, pool: Pool | None, outcomes: Mapping[str, Outcome])
     if failed:
         cause = f"{some(failed)} {by_number(failed, 'has', 'have')} failed"
         return Reason("Halted", f"waiting for its pool to recover, as {cause}")
-    return context.brakes.on(pool.rollout) or canary.soak(context, pool)
+    return context.brakes.on(pool.rollout) or canary.Trial(context, pool).soak()
 
 
 def _unready_pool(context: Context, pool: Pool | None, outcomes: Mapping[str, Outcome]) -> Reason | None:
@@ -86,7 +86,7 @@ def _unready_pool(context: Context, pool: Pool | None, outcomes: Mapping[str, Ou
     """
     if not pool:
         return None
-    ahead = {node.name for node in canary.ahead(context, pool)}
+    ahead = canary.Trial(context, pool).ahead
 
     def is_unready(node: Node) -> bool:
         state = outcomes[node.name].status.state

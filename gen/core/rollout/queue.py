@@ -58,7 +58,7 @@ def budgets(context: Context) -> Iterator[tuple[int, list[Node]]]:
 def with_drains_started(context: Context, outcomes: Mapping[str, Outcome]) -> dict[str, Outcome]:
     """Return the outcomes with a cordon for as many queued nodes as each budget allows. The rest get a soft taint."""
     decided = dict(outcomes)
-    canaries = {pool: canary.room(context, pool) for pool in context.desired.pools}
+    canaries = canary.room(context)
     for limit, nodes in budgets(context):
         unavailable = [node for node in nodes if is_unavailable(context, node)]
         ready, room = _ready(context, nodes, outcomes), limit - len(unavailable)
@@ -88,17 +88,16 @@ def _is_left_waiting(node: Node, outcome: Outcome) -> bool:
     return is_queued and bool(node.resources) and not (outcome.actions or node.maintenance)
 
 
-def admitted(context: Context, ready: Iterable[Node], room: int, canaries: dict[Pool, int | None]) -> Iterator[Node]:
+def admitted(context: Context, ready: Iterable[Node], room: int, canaries: dict[Pool | None, int]) -> Iterator[Node]:
     """Yield the nodes that may start, up to `room`. Each canary among them is subtracted from `canaries`."""
     for node in ready:
         if room <= 0:
             return
         pool = context.targets[node.name].pool
-        lacking = canaries[pool] if pool else None
-        if lacking == 0:  # the pool's canaries have all started, and not all have finished
+        if canaries.get(pool) == 0:  # the pool's canaries have all started, and not all have finished
             continue
-        if pool and lacking:
-            canaries[pool] = lacking - 1
+        if pool in canaries:
+            canaries[pool] -= 1
         room -= 1
         yield node
 

@@ -176,7 +176,9 @@ def _verify(rollout: NodeRollout) -> Outcome | None:
 
 
 def _uncordon(rollout: NodeRollout) -> Outcome:
-    after = replace(ownership.uncordoned(rollout.node), canary=canary.record_for(rollout.context, rollout.node))
+    pool = rollout.target.pool
+    record = canary.Trial(rollout.context, pool).record() if pool else None
+    after = replace(ownership.uncordoned(rollout.node), canary=record)
     return rollout.write(after, Reason("GpuChangeDone", f"done; it offers {counted(rollout.node.resources)}"))
 
 
