@@ -119,12 +119,12 @@ def check_command(paths: tuple[Path, ...], format_: str, strict: bool) -> None:
       gpugen check inventories/prod.yaml --strict
       gpugen check --format github
     """
-    from ..inventory import loading
+    from ..inventory import repository
     from ..products import PRODUCTS
     from ..render import fleet
     from ..views import findings
 
-    loaded = fleet.load(() if loading.is_empty_fleet(paths) else paths, PRODUCTS)
+    loaded = fleet.load(() if repository.is_empty_fleet(paths) else paths, PRODUCTS)
     output.styled(findings.FORMATS[format_](loaded.findings))
     checked = count(len(loaded.clusters) + len(loaded.broken), "cluster")
     output.tell(f"Checked {checked}. {findings.summary(loaded.findings)}")
@@ -150,13 +150,13 @@ def render_command(paths: tuple[Path, ...], overlays: Path, check: bool, templat
       gpugen render inventories/prod.yaml
       gpugen render --check
     """
-    from ..render import argocd
     from ..render.folder import Folder
+    from ..render.overlays import argocd_cautions
 
     folder = Folder(overlays)
     folder.refuse_downgrade()  # first, because an inventory for a newer gpugen may have keys that this one rejects
     clusters = () if _is_emptied(paths, folder) else common.checked_clusters(paths, "Nothing was written.")
-    for caution in argocd.cautions(clusters, overlays):
+    for caution in argocd_cautions(clusters, overlays):
         output.tell(caution, "note")
     waiting = functools.partial(output.tell, f"Waiting for another render of {overlays}.")
     with contextlib.nullcontext() if check and not overlays.exists() else folder.locked(waiting):
@@ -165,21 +165,21 @@ def render_command(paths: tuple[Path, ...], overlays: Path, check: bool, templat
 
 def _is_emptied(paths: Sequence[Path], folder: Folder) -> bool:
     """Return whether the fleet's last inventory has been removed. Git removes its folder with it."""
-    from ..inventory import loading
+    from ..inventory import repository
 
     def is_empty(path: Path) -> bool:
-        return not loading.in_folder(path) if path.is_dir() else path == folder.path.parent / "inventories"
+        return not repository.in_folder(path) if path.is_dir() else path == folder.path.parent / "inventories"
 
     if not all(map(is_empty, paths)):
         return False
     names = folder.names()
-    return not loading.inventories_named(names, paths, folder.path) if names else loading.is_empty_fleet(paths)
+    return not repository.inventories_named(names, paths, folder.path) if names else repository.is_empty_fleet(paths)
 
 
 def _render(
     clusters: Sequence[Cluster], paths: Sequence[Path], folder: Folder, check: bool, templates: Path | None
 ) -> None:
-    from ..inventory import loading
+    from ..inventory import repository
     from ..products import PRODUCTS
     from ..render import overlays as rendering
     from ..render.folder import ARGOCD, BASE
@@ -191,7 +191,7 @@ def _render(
     others = set(present) - shared - {cluster.name for cluster in clusters}
     staying = others
     if not all(path.is_file() for path in paths):
-        elsewhere = loading.inventories_named(others, [path for path in paths if not path.is_file()], overlays)
+        elsewhere = repository.inventories_named(others, [path for path in paths if not path.is_file()], overlays)
         if staying := set(elsewhere):
             files = listing(sorted(map(os.path.relpath, elsewhere.values())), most=4)
             output.tell(f"Left alone what was rendered from {files}.")

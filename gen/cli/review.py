@@ -93,7 +93,7 @@ def plan_command(
 
 
 def _against_base(paths: tuple[Path, ...], base_name: str, overlays: Path, templates: Path | None) -> Plan:
-    from ..inventory import loading
+    from ..inventory import repository
     from ..observe import git
     from ..products import PRODUCTS
     from ..views.plan import compare
@@ -102,8 +102,8 @@ def _against_base(paths: tuple[Path, ...], base_name: str, overlays: Path, templ
     clusters = common.checked_clusters(present, _NO_PLAN)
     before = git.load(base_name, paths, overlays, PRODUCTS)
     deleted = {*before.loaded.broken, *(old.name for old in before.loaded.clusters)} - {new.name for new in clusters}
-    if not (deleted or loading.is_empty_fleet(paths)):
-        loading.discover(paths)  # raises for a path without inventories, which is then probably misspelt
+    if not (deleted or repository.is_empty_fleet(paths)):
+        repository.discover(paths)  # raises for a path without inventories, which is then probably misspelt
     return compare.plan(before, clusters, PRODUCTS, templates)
 
 

@@ -1,25 +1,20 @@
-"""Finds inventory files, and reads each into a Cluster together with the files that it `extends`."""
+"""Reads an inventory into a Cluster, together with the files that it `extends`."""
 
-import os
 import re
-from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from ..model.cluster import Cluster
 from ..model.products import Products
-from ..text import limits, yamlfile
-from ..text.errors import Missing
+from ..text import limits
 from ..text.findings import Finding, Mistake, Report
 from ..text.source import File, Position, Value
 from ..text.wording import closest, quoted
 from ..text.yamlfile import BLANK
 from . import schema, validation
-from .repository import Repository, work_tree
+from .repository import Repository
 from .sections import ClusterReader
 
-SUFFIXES = (".yaml", ".yml")
 _RESERVED_NAMES = ("base", "argocd")
-SCHEMA_FILE = "gpugen.schema.json"
 
 
 def resolve(path: Path, repository: Repository, inventory: schema.Schema, report: Report) -> Value:
@@ -82,26 +77,6 @@ def _merge(base: Value, over: Value, section: str = "") -> Value:
     return over.replace(merged)
 
 
-def discover(paths: Iterable[Path]) -> list[Path]:
-    """Return the inventory files among these files and directly inside these folders, each once."""
-    found: dict[Path, Path] = {}
-    for path in paths:
-        if not path.exists():
-            raise Missing(f"{path} does not exist. Name an inventory file or folder, or start one with `gpugen init`.")
-        files = in_folder(path) if path.is_dir() else [path]
-        if not files:
-            raise Missing(f"{path} holds no inventory. Each cluster is a file NAME.yaml directly inside it.")
-        folder = files[0].parent.resolve()
-        for file in files:
-            found.setdefault(folder / file.name, file)
-    return list(found.values())
-
-
-def in_folder(folder: Path) -> list[Path]:
-    visible = (path for path in folder.iterdir() if not path.name.startswith("."))
-    return sorted(path for path in visible if path.suffix.lower() in SUFFIXES and not path.is_dir())
-
-
 def load(path: Path, repository: Repository, products: Products) -> tuple[Cluster | None, list[Finding]]:
     """Return as much of the cluster as could be read, and the findings.
 
@@ -126,55 +101,3 @@ def _check_name(path: Path) -> None:
     if not re.fullmatch(schema.NAME, path.stem):
         message = f"{path.stem!r} is not a valid cluster name"
         raise Mistake("invalid-name", position, message, f"rename the file, using {schema.NAME_FORM}")
-
-
-def inventories_named(names: Collection[str], near: Iterable[Path], overlays: Path) -> dict[str, Path]:
-    """Return an inventory for each of these clusters that has one, in the repositories of `near` and of `overlays`.
-
-    Without git, the folder above stands for a folder's repository. Hidden folders and the overlays are skipped.
-    """
-    roots = {work_tree(folder) or folder.resolve().parent for folder in near}
-    roots.add(work_tree(overlays) or overlays.resolve().parent / "inventories")
-    found: dict[str, Path] = {}
-    for root in sorted(roots) if names else ():
-        for file in _files(root.resolve(), overlays.resolve()):
-            if file.stem in names and file.suffix.lower() in SUFFIXES and _may_be_inventory(file):
-                found.setdefault(file.stem, file)
-    return found
-
-
-def _files(root: Path, overlays: Path) -> Iterator[Path]:
-    """Yield the files of the visible folders. Links are followed, but not in a circle or to a folder above the root."""
-    seen = set(root.parents)
-    for folder, folders, files in os.walk(root, followlinks=True):
-        real = Path(os.path.realpath(folder))
-        if real in seen or (real == overlays and real != root):
-            folders.clear()
-            continue
-        seen.add(real)
-        folders[:] = sorted(name for name in folders if name[0] != ".")
-        yield from (Path(folder, name) for name in sorted(files))
-
-
-def is_empty_fleet(paths: Iterable[Path]) -> bool:
-    """Return whether these are the `inventories` of a repository from `gpugen init` that has no cluster left.
-
-    That is no mistake, so its CI must pass. Any other folder without inventories is more likely a wrong path.
-    """
-    return all(
-        path.name == "inventories"
-        and (path.parent / SCHEMA_FILE).is_file()
-        and not any(path.parent.glob("overlays/*/.gpugen"))
-        and not (path.is_dir() and in_folder(path))
-        and not any(file.suffix.lower() in SUFFIXES and _may_be_inventory(file) for file in path.rglob("*"))
-        for path in paths
-    )
-
-
-def _may_be_inventory(file: Path) -> bool:
-    """Return whether the file looks like an inventory. An unreadable one counts, so that its overlay is kept."""
-    try:
-        document, _ = yamlfile.parse(File(file, file.read_bytes()))
-    except (Mistake, OSError):
-        return True
-    return "pools" in document or "extends" in document

@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from ..core.kube.documents import Ref
-from ..text import rules
-from ..text.findings import Finding
+from ..text.findings import Finding, Rule, load_rules
 
 if TYPE_CHECKING:
     from .cluster import Cluster
@@ -111,9 +110,9 @@ class Products:
         }
 
     @functools.cached_property
-    def rules(self) -> dict[str, rules.Rule]:
+    def rules(self) -> dict[str, Rule]:
         """gpugen's own rules and the products', by name."""
-        return rules.load(Path(*folder.__path__) for folder in self._folders.values())
+        return load_rules(Path(*folder.__path__) for folder in self._folders.values())
 
     def graded(self, findings: Iterable[Finding]) -> list[Finding]:
         """Return the findings, each with the severity of its rule."""

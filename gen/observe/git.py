@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .. import process
-from ..inventory import loading
+from ..inventory import repository
 from ..inventory.repository import Repository, root_of
 from ..model.products import Products
 from ..render import fleet
@@ -186,7 +186,7 @@ def load(name: str, paths: Sequence[Path], overlays: Path, products: Products) -
 
 def inventories_at(path: Path) -> list[Path]:
     """Return the inventories at a path. A missing path has none, because `plan` reports deleted inventories."""
-    return loading.in_folder(path) if path.is_dir() else [path] * path.exists()
+    return repository.in_folder(path) if path.is_dir() else [path] * path.exists()
 
 
 def _named_clusters(paths: Sequence[Path]) -> set[str] | None:
@@ -198,7 +198,7 @@ def _named_clusters(paths: Sequence[Path]) -> set[str] | None:
 
 def _from_folder(folder: Path, paths: Sequence[Path], overlays: Path, products: Products) -> Base:
     named = _named_clusters(paths)
-    files = loading.discover([folder]) if any(folder.iterdir()) else []
+    files = repository.discover([folder]) if any(folder.iterdir()) else []
     loaded = fleet.load((file for file in files if named is None or file.stem in named), products)
     return Base(f"the folder {folder}", overlays, loaded)
 
@@ -212,7 +212,7 @@ def _from_commit(
     with tempfile.TemporaryDirectory(prefix="gpugen-") as scratch:
         checkout, folder = _Checkout(root, commit, Path(scratch)), _from_root(root, overlays)
         entries = [entry for path in inside for entry in checkout.entries(path)]
-        checkout.copy([*inside, *(entry for entry in entries if entry.suffix.lower() in loading.SUFFIXES)])
+        checkout.copy([*inside, *(entry for entry in entries if entry.suffix.lower() in repository.SUFFIXES)])
         files = [file for path in inside for file in inventories_at(checkout.root / path)]
         checkout.copy(checkout.entries(folder, recursive=True))
         rendered = Folder(checkout.root / folder)
@@ -229,7 +229,7 @@ def _left_out(clusters: set[str], paths: Sequence[Path], overlays: Path) -> set[
     if named is not None:
         return clusters - named
     others = clusters - {file.stem for path in paths for file in inventories_at(path)}
-    return set(loading.inventories_named(others, [path for path in paths if not path.is_file()], overlays))
+    return set(repository.inventories_named(others, [path for path in paths if not path.is_file()], overlays))
 
 
 def _from_root(root: Path, path: Path) -> Path:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..core.vendors import VENDORS
 from ..inventory import checks, loading
-from ..inventory.repository import Repository, root_of
+from ..inventory.repository import Repository, discover, root_of
 from ..model.cluster import Cluster
 from ..model.part import Reader
 from ..model.products import Products
@@ -15,7 +15,7 @@ from ..text import limits
 from ..text.findings import Finding, collate, has_errors
 from ..text.source import File, Position
 from ..text.wording import closest, quoted, suggest
-from . import files, nodes, patches
+from . import files, patches
 
 # An upper bound for the settings.
 _FIXED_BYTES = 20_000
@@ -35,7 +35,7 @@ def load(paths: Iterable[Path], products: Products, repository: Repository | Non
     repositories: dict[Path, Repository] = {}
     seen: dict[str, Path] = {}
     clusters, findings, broken = [], [], []
-    for path in loading.discover(paths):
+    for path in discover(paths):
         if path.parent not in repositories:
             repositories[path.parent] = repository or Repository(root_of(path))
         cluster, found = loading.load(path, repositories[path.parent], products)
@@ -111,7 +111,7 @@ def edits_that_need_the_agent(cluster: Cluster) -> Iterator[Finding]:
 
 
 def too_many_members(cluster: Cluster) -> Iterator[Finding]:
-    parts = len(nodes.member_parts(cluster))
+    parts = len(files.member_parts(cluster))
     if parts > limits.MEMBER_CONFIG_MAPS:
         yield Finding(
             "plan-too-large",
@@ -138,7 +138,7 @@ def oversized_state(cluster: Cluster) -> Iterator[Finding]:
 def state_bytes_at_most(cluster: Cluster) -> int:
     """Return a bound on the desired state's size, without rendering: three times its values, plus indents."""
     pools: list[object] = [
-        (p.name, p.labels, p.selector or p.machine_sets, p.resources, p.taints * 3, nodes.hardware(p))
+        (p.name, p.labels, p.selector or p.machine_sets, p.resources, p.taints * 3, files.hardware(p))
         for p in cluster.pools
     ]
     pools += [(p.out_of_service * 2, p.rollout and [p.rollout.to_json()] * 2) for p in cluster.pools]
@@ -146,7 +146,7 @@ def state_bytes_at_most(cluster: Cluster) -> int:
     contexts = [file.context for file in files.of_products(cluster) if Reader.AGENT in file.reader]
     text = json.dumps(contexts, default=repr)
     indents = sum(map(text.count, ",[]{}")) * _LONGEST_INDENT  # each of these may start a line
-    return _FIXED_BYTES + nodes.inline_bytes(cluster) + 3 * limits.applied_bytes([pools, text]) + indents
+    return _FIXED_BYTES + files.inline_bytes(cluster) + 3 * limits.applied_bytes([pools, text]) + indents
 
 
 def state_bytes(cluster: Cluster) -> int:

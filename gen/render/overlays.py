@@ -4,18 +4,19 @@ import hashlib
 import json
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 
 from .. import __version__
 from ..model.cluster import ArgoCd, Cluster
 from ..model.part import Output, Reader
-from ..model.products import Products
+from ..model.products import Kind, Products
 from ..text import versions, yamlfile
 from ..text.errors import GpugenError, Missing
 from ..text.findings import Mistake
 from ..text.source import File
-from . import argocd, files, templates
+from ..text.wording import listing
+from . import files, templates
 from .folder import ARGOCD, BASE
 from .templates import Templates
 
@@ -25,6 +26,16 @@ if TYPE_CHECKING:
 Overlay = dict[str, str]
 """Text by path inside one overlay."""
 _COMMANDS = (("kustomize", "build"), ("kubectl", "kustomize"), ("oc", "kustomize"))
+_APPLICATIONS = "applications"
+_RBAC = "rbac.authorization.k8s.io"
+_AGENT_KINDS = (
+    Kind("", "Namespace", is_namespaced=False),
+    *(Kind(_RBAC, name, is_namespaced=False) for name in ("ClusterRole", "ClusterRoleBinding")),
+    *(Kind(_RBAC, name) for name in ("Role", "RoleBinding")),
+    *(Kind("", name) for name in ("ConfigMap", "Pod", "ServiceAccount")),
+    *(Kind("apps", name) for name in ("Deployment", "ReplicaSet")),
+    *(Kind("batch", name) for name in ("CronJob", "Job")),  # to prune those of earlier releases
+)
 
 
 def render(
@@ -53,15 +64,15 @@ def render(
     applications = {
         path: text
         for path, text in (kept or {}).items()
-        if path.startswith(f"{argocd.APPLICATIONS}/") and Path(path).stem not in overlays
+        if path.startswith(f"{_APPLICATIONS}/") and Path(path).stem not in overlays
     }
     settings = {Path(path).stem: _settings_of(path, text) for path, text in applications.items()}
     for cluster in clusters:
         if cluster.argocd:
             settings[cluster.name] = cluster.argocd
-            applications |= texts([argocd.application(cluster)], cluster)
+            applications |= texts([_application(cluster)], cluster)
     if settings:
-        overlays[ARGOCD] = applications | texts(argocd.fleet_outputs(settings, products))
+        overlays[ARGOCD] = applications | texts(_project(settings, products))
     return overlays
 
 
@@ -124,3 +135,40 @@ def build(overlay: Path) -> bytes:
         if shutil.which(command[0]):
             return process.run([*command, str(overlay.absolute())])
     raise Missing("`gpugen build` needs kustomize, kubectl or oc on PATH. Install one of them.")
+
+
+def argocd_cautions(clusters: Sequence[Cluster], overlays: PurePath) -> Iterator[str]:
+    """Yield a note for each setting that is valid, but probably aims an Application at the wrong cluster or folder."""
+    settings = {cluster.name: cluster.argocd for cluster in clusters if cluster.argocd}
+    targets: dict[str, list[str]] = {}
+    for name, argocd in settings.items():
+        targets.setdefault(argocd.server, []).append(name)
+    for server, sharing in targets.items():
+        if len(sharing) > 1:
+            yield (
+                f"{listing(sharing, most=4)} have the same argocd.server, {server}. Unless each has an Argo CD of its "
+                "own, give each its server."
+            )
+    for path in sorted({argocd.path for argocd in settings.values()}):
+        if PurePath(path).name != overlays.name:
+            yield f"the Applications read {path or '.'}, not {overlays}. Set argocd.path to the folder that you commit."
+
+
+def _project(applications: Mapping[str, ArgoCd], products: Products) -> Iterator[Output]:
+    """Yield the files of `overlays/argocd`, given each cluster's settings by name."""
+    projects = {
+        namespace: {
+            "repos": sorted({app.repo_url for app in applications.values() if app.namespace == namespace}),
+            "servers": sorted({app.server for app in applications.values() if app.namespace == namespace}),
+        }
+        for namespace in sorted({app.namespace for app in applications.values()})
+    }
+    resources = ["project.yaml", *(f"{_APPLICATIONS}/{name}.yaml" for name in sorted(applications))]
+    # Include the kinds of unused products, as Argo CD must still prune the objects of a removed section.
+    kinds = list(dict.fromkeys([*_AGENT_KINDS, *(kind for product in products for kind in product.owns)]))
+    yield Output("project.yaml", "argocd/project.yaml.j2", {"projects": projects, "kinds": kinds}, Reader.ARGO_CD)
+    yield Output("kustomization.yaml", "argocd/kustomization.yaml.j2", {"resources": resources}, Reader.PEOPLE)
+
+
+def _application(cluster: Cluster) -> Output:
+    return Output(f"{_APPLICATIONS}/{cluster.name}.yaml", "argocd/application.yaml.j2", {}, Reader.ARGO_CD)

@@ -6,15 +6,14 @@ from typing import Any
 
 from ..core.kube.documents import Json, put
 from ..core.kube.patches import Delivery, Field, Patch
-from ..core.kube.taints import Taint, untolerated
+from ..core.kube.taints import Taint, tolerations_for, untolerated
 from ..core.vendors import Vendor
 from ..core.vendors.plugin import DAEMON_SETS
-from ..model.charts import PLUGIN
+from ..model.charts import PLUGIN, Helm
 from ..model.cluster import Cluster, once_per_cluster
 from ..model.part import Edit, Output, Reader, parts
 from ..model.products import Product, Shared
 from ..text.findings import Finding
-from . import values
 
 _SCRATCH = "gpugen"
 _PLACEHOLDER = r"^\W?\^"
@@ -182,7 +181,7 @@ def of(cluster: Cluster) -> dict[str, Patch]:
             for name, where in shared.objects(cluster).items():
                 ref = shared.kind._replace(name=where[0], namespace=where[1])
                 patch = Patch(ref, fields.get(name, []), delivery, shared.if_missing, name)
-                patches[name] = values.through(cluster, helm, patch) if helm else patch
+                patches[name] = _through_helm(cluster, helm, patch) if helm else patch
     return patches
 
 
@@ -200,7 +199,7 @@ def outputs(cluster: Cluster) -> Iterator[Output]:
             yield from _component(f"components/{name}", patch)
         elif patch.delivery is Delivery.VALUES:
             product, _ = declared_by(cluster, name)
-            yield from values.outputs(cluster, product.key, patch)
+            yield from _values_files(cluster, product.key, patch)
 
 
 def settings_without_a_key(cluster: Cluster) -> Iterator[Finding]:
@@ -209,3 +208,51 @@ def settings_without_a_key(cluster: Cluster) -> Iterator[Finding]:
         if of(cluster)[name].ref.kind == DAEMON_SETS.kind and not PLUGIN.key(field.path):
             message = f"this needs {field} in a ClusterPolicy, and the bare device plugin has no such setting"
             yield Finding("needs-operator", origin, message, "remove it, or install the GPU operator")
+
+
+def _through_helm(cluster: Cluster, helm: Helm, patch: Patch) -> Patch:
+    """Return an operator's patch as the chart delivers it. A field that only fills a gap is left to the chart."""
+    fields = [field._replace(key=helm.chart.key(field.path)) for field in patch.fields if field.how != "default"]
+    patch = patch._replace(fields=fields, delivery=Delivery.VALUES)
+    if helm.chart is not PLUGIN:
+        return patch
+    ref = DAEMON_SETS._replace(name=patch.ref.name, namespace=cluster.nvidia.namespace)
+    return patch._replace(ref=ref, if_missing="Install the chart, or set nvidia.namespace and nvidia.helm.daemonSet.")
+
+
+def _values(cluster: Cluster, vendor: str, helm: Helm, patch: Patch) -> dict[str, object]:
+    """Return the values by their dotted keys."""
+    chart = helm.chart
+    values = {field.key: field.listed or field.value for field in patch.fields}
+    for start, companions in chart.companions.items():
+        if any(key.startswith(start) for key in values):
+            values |= companions
+
+    taints = [taint for pool in cluster.configured(vendor) for taint in pool.taints]
+    if untolerated(taints, chart.nfd_tolerations):
+        values[chart.nfd_key] = [*helm.kept_for_nfd, *tolerations_for(untolerated(taints, helm.kept_for_nfd))]
+    if chart is PLUGIN and any(pool.sharing and pool.sharing.is_mps for pool in cluster.needing_configs(vendor)):
+        values["gfd.enabled"] = True  # the MPS daemon selects one of its labels
+    return values
+
+
+def _values_files(cluster: Cluster, vendor: str, patch: Patch) -> Iterator[Output]:
+    """Yield the values even if there are none, as the release refers to them."""
+    helm = cluster.helm(vendor)
+    assert helm
+    context = {"vendor": vendor, "helm": helm, "values": _nested(_values(cluster, vendor, helm, patch))}
+    yield Output(f"helm/{vendor}.yaml", "helm/values.yaml.j2", context, Reader.PEOPLE)
+    if helm.values_namespace:
+        yield Output(f"{vendor}-values.yaml", "helm/config-map.yaml.j2", context, Reader.ARGO_CD)
+
+
+def _nested(values: dict[str, object]) -> Json:
+    """Return the values as mappings within mappings. None stays, as it makes Helm drop an earlier value."""
+    document: Json = {}
+    for key, value in sorted(values.items()):
+        *parents, last = key.split(".")
+        mapping = document
+        for parent in parents:
+            mapping = mapping.setdefault(parent, {})
+        mapping[last] = value
+    return document

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from ..inventory import loading, schema
+from ..inventory import repository, schema
 from ..inventory.repository import work_tree
 from ..model.products import Products
 from ..text.errors import GpugenError
@@ -44,12 +44,12 @@ def files(folder: Path, url: str | None, products: Products) -> dict[Path, str]:
     wanted = {
         folder / INVENTORY: templates.render("starter/inventory.yaml.j2", context),
         # On one line, as only editors read it.
-        folder / loading.SCHEMA_FILE: json.dumps(schema.for_editors(products), separators=(",", ":")) + "\n",
+        folder / repository.SCHEMA_FILE: json.dumps(schema.for_editors(products), separators=(",", ":")) + "\n",
         folder / ATTRIBUTES: templates.render("starter/gitattributes.j2", context),
         root / WORKFLOW: templates.render("starter/workflow.yaml.j2", context),
     }
     example = folder / INVENTORY
-    if example.parent.is_dir() and loading.in_folder(example.parent) and not example.exists():
+    if example.parent.is_dir() and repository.in_folder(example.parent) and not example.exists():
         del wanted[example]
     return wanted
 

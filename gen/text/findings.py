@@ -1,7 +1,8 @@
-"""Findings: what is wrong, where, and how to cure it."""
+"""Findings, which say what is wrong, where, and how to cure it, and the rules that they break."""
 
 import contextlib
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from .source import Doubts, Position
@@ -64,3 +65,26 @@ class Report:
             yield
         except Mistake as mistake:
             self.add(mistake.finding, *path)
+
+
+class Rule(NamedTuple):
+    name: str
+    command: str
+    """`check` or `verify`."""
+    severity: str
+    summary: str
+    why: str
+    cure: str
+    waivable: bool = False
+
+
+def load_rules(folders: Iterable[Path]) -> dict[str, Rule]:
+    """Return gpugen's own rules and those in these folders, by name. A file is named after its rules' command."""
+    import tomllib
+
+    paths = [path for folder in (Path(__file__).parent, *sorted(folders)) for path in folder.glob("*.toml")]
+    return {
+        name: Rule(name, path.stem, **fields)
+        for path in sorted(paths, key=lambda path: path.stem)
+        for name, fields in tomllib.loads(path.read_text("utf-8")).items()
+    }
