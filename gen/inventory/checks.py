@@ -130,30 +130,6 @@ def invalid_application_name(cluster: Cluster) -> Iterator[Finding]:
         yield Finding("invalid-name", cluster.source["argocd"].key, message, cure)
 
 
-_CHECKS = (
-    overlapping_selectors,
-    unstable_selectors,
-    misleading_aliases,
-    aliases_of_described_pools,
-    keys_that_need_the_agent,
-    noexecute_taints,
-    foreign_nodes_out_of_service,
-    ignored_schedule,
-    unmet_windows,
-    helm.invalid_settings,
-    helm.taints_that_restart_the_driver,
-    helm.defaults_that_restart_the_driver,
-    unlike_devices,
-    invalid_application_name,
-)
-
-
-def findings(cluster: Cluster) -> Iterator[Finding]:
-    of_products = (check for part in parts(cluster) for check in part.checks)
-    for check in (*_CHECKS, *of_products):
-        yield from check(cluster)
-
-
 def keys_that_need_the_agent(cluster: Cluster) -> Iterator[Finding]:
     if cluster.has_agent:
         return
@@ -182,3 +158,27 @@ def aliases_of_described_pools(cluster: Cluster) -> Iterator[Finding]:
         if pool.describe_only and pool.config_aliases:
             message = f"pool {pool.name} is only described, so it has no config of gpugen's for an alias to stand for"
             yield Finding("invalid-alias", pool.source["configAliases"].key, message, "remove `configAliases`")
+
+
+_CHECKS = (
+    overlapping_selectors,
+    unstable_selectors,
+    misleading_aliases,
+    aliases_of_described_pools,
+    keys_that_need_the_agent,
+    noexecute_taints,
+    foreign_nodes_out_of_service,
+    ignored_schedule,
+    unmet_windows,
+    helm.invalid_settings,
+    helm.taints_that_restart_the_driver,
+    helm.defaults_that_restart_the_driver,
+    unlike_devices,
+    invalid_application_name,
+)
+
+
+def findings(cluster: Cluster) -> Iterator[Finding]:
+    of_products = (check for part in parts(cluster) for check in part.checks)
+    for check in (*_CHECKS, *of_products):
+        yield from check(cluster)
