@@ -1,6 +1,7 @@
 """The inputs of one decision, and what all its parts derive from them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
 
@@ -11,6 +12,7 @@ from .kube.documents import Json
 from .kube.nodes import Node
 from .kube.pods import Pod
 from .kube.reasons import Reason
+from .kube.records import Owned
 from .nodes import configs, strategy
 from .nodes.targets import target_of
 from .snapshot import History, Snapshot
@@ -21,6 +23,7 @@ _MPS_FIRST = Reason("StrategyPending", "waiting for MPS to end on all nodes, so 
 
 class Context:
     def __init__(self, desired: Desired, snapshot: Snapshot, now: datetime) -> None:
+        snapshot = _without_copied_records(desired, snapshot)
         final, desired = desired, strategy.first_step(desired, snapshot)
         self.desired, self.snapshot, self.now = desired, snapshot, now
         self.history = snapshot.history or History.on(snapshot.objects.get(desired.status))
@@ -88,3 +91,14 @@ class Context:
 
     def seconds_since(self, moment: datetime) -> float:
         return (self.now - moment).total_seconds()
+
+
+def _without_copied_records(desired: Desired, snapshot: Snapshot) -> Snapshot:
+    """Disown what a node in no pool got from a set that no pool has had. Someone copied that, with gpugen's record."""
+    ours = set(map(machines.prefix, machines.sets_ever_named(snapshot.objects.get(desired.state), snapshot.objects)))
+    copied = {
+        name: replace(node, owned=Owned())
+        for name, node in snapshot.nodes.items()
+        if node.from_template and machines.prefix_of(node) not in ours and not desired.pool_of(node)
+    }
+    return replace(snapshot, nodes={**snapshot.nodes, **copied})

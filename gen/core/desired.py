@@ -64,6 +64,7 @@ class Pool:
     nodes: Sequence[str]
     selector: Mapping[str, str]
     machine_sets: Sequence[str]
+    is_autoscaled: bool
     labels: Mapping[str, str]
     taints: tuple[Taint, ...]
     resources: Mapping[str, int]
@@ -107,6 +108,7 @@ class Pool:
             nodes=[*pool.get("nodes", ()), *further_nodes],
             selector=dict(pool.get("selector", {})),
             machine_sets=list(pool.get("machineSets", ())),
+            is_autoscaled=pool.get("autoscaled", False),
             labels={key: str(value) for key, value in pool["labels"].items()},
             taints=tuple(map(Taint.from_json, pool["taints"])),
             resources=dict(pool["resources"]),

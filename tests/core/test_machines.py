@@ -458,3 +458,48 @@ def test_a_node_whose_machine_is_being_deleted_is_neither_repartitioned_nor_unco
 
     assert (states(decision), cluster.is_cordoned(node)) == ({node: "draining ScalingDown"}, True)
     assert agent.events == [(node, "GpuDrainStarted")]
+
+
+@pytest.mark.parametrize("then", [None, inventory()], ids=["beside its pool", "after its pool"])
+def test_the_nodes_of_a_copied_set_keep_what_its_template_says(cluster, agent, then):
+    cluster.add_machine_set("gpu")
+    synced(agent, burst(mig=SMALL, labels={"x": "y"}, taints=["ours:NoSchedule"]))
+    cluster.add_machine_set("gpu-copy")
+    cluster.patch(
+        "MachineSet", "gpu-copy", {"spec": {"template": {"spec": cluster.template("gpu")}}}, machines.NAMESPACE
+    )
+    node = cluster.scale_up("gpu-copy")
+    before = cluster.nodes[node], cluster.machine(node)
+
+    assert (synced(agent, then) if then else agent.run()).state == "done"
+
+    assert (cluster.labels(node).get("x"), cluster.taints(node)) == ("y", ["ours:NoSchedule"])
+    assert (cluster.nodes[node], cluster.machine(node)) == before
+
+
+def test_a_set_that_leaves_with_the_upgrade_from_0_2_is_still_known(cluster, agent):
+    cluster.add_machine_set("gpu")
+    synced(agent, burst(labels={"x": "y"}))
+    node = cluster.scale_up("gpu")
+    cluster.patch("ConfigMap", "gpugen-state", {"metadata": {"annotations": {"gpugen/machines": "true"}}}, "gpugen")
+
+    assert synced(agent, inventory()).state == "done" and "x" not in cluster.labels(node)
+
+
+@pytest.mark.parametrize(
+    ("owner", "keys", "state"),
+    [
+        ("gpugen-gpu", {"autoscale": {"min": 0, "max": 2}}, "done"),
+        ("gpu", {"autoscale": {"min": 0, "max": 2}}, "failed"),
+        ("gpu", {}, "done"),
+    ],
+)
+def test_a_pool_is_not_done_while_another_autoscaler_has_its_set(cluster, agent, owner, keys, state):
+    cluster.add_machine_set("gpu")
+    owned = {"autoscaling.openshift.io/machineautoscaler": f"{machines.NAMESPACE}/{owner}"}
+    edit_set(cluster, {"metadata": {"annotations": owned}})
+
+    decision = synced(agent, burst(**keys))
+
+    assert (decision.state, [each.code for each in decision.faults]) == (state, ["AutoscalerTaken"] * (state != "done"))
+    assert POOL in cluster.template("gpu")["metadata"]["labels"]

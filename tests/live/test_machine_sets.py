@@ -63,7 +63,7 @@ def synced():
         "cluster autoscaler": CLUSTER_AUTOSCALER,
         "policy": cluster_policy(),
         "version": VERSION,
-        **{f"{name} autoscaler": autoscaler(name) for name in ("gpu", "idle")},
+        **{f"{name} autoscaler": autoscaler(f"gpugen-{name}", name) for name in ("gpu", "idle")},
     }
 
 
@@ -75,15 +75,10 @@ def synced():
         ({"idle": None}, [("object-missing", 6, "no MachineSet openshift-machine-api/idle")]),
         ({"cluster autoscaler": None}, [("not-checked", 7, "ClusterAutoscaler default")]),
         ({"other": autoscaler("old", "gpu", is_gpugens=False)}, [("second-autoscaler", 7, "MachineAutoscaler old")]),
-        (
-            {"gpu autoscaler": autoscaler("gpu", is_gpugens=False)},
-            [("object-drift", 7, "gpugen/part"), ("second-autoscaler", 7, "MachineAutoscaler gpu")],
-        ),
+        ({"other": autoscaler("gpu", "cpu", is_gpugens=False)}, []),
+        ({"from 0.2": autoscaler("gpu")}, [("leftover-object", 2, "openshift-machine-api/gpu has left")]),
         ({"other": machine_set("other")}, []),
-        (
-            {"copy": merged(machine_set("gpu", POOL), {"metadata": {"name": "copy"}})},
-            [("machine-set-in-no-pool", 2, "MachineSet copy is in no pool")],
-        ),
+        ({"copy": merged(machine_set("gpu", POOL), {"metadata": {"name": "copy"}})}, []),
         ({"idle": merged(machine_set("idle", POOL), HIVE)}, [("machine-set-refused", 6, "idle is run by Hive")]),
         ({"idle": machine_set("idle", POOL, gpus=8)}, [("machine-set-refused", 6, "makes nodes with 8 GPUs")]),
         (
@@ -99,20 +94,12 @@ def test_verify(verify, synced, changes, found):
     assert all(words in message for (_, _, message), (_, _, words) in zip(findings, found, strict=True))
 
 
-@pytest.mark.parametrize(
-    ("other", "says"),
-    [
-        (autoscaler("gpu", is_gpugens=False), "would overwrite the MachineAutoscaler gpu"),
-        (autoscaler("gpu", "cpu", is_gpugens=False), "would overwrite the MachineAutoscaler gpu"),
-        (autoscaler("old", "gpu", is_gpugens=False), "already has the MachineAutoscaler old"),
-    ],
-)
-def test_verify_and_plan_name_someone_elses_autoscaler(verify, gpugen, synced, other, says):
-    found = verify(INVENTORY, *(synced | {"gpu autoscaler": other}).values())
+def test_the_plan_creates_an_autoscaler_beside_someone_elses_and_names_that(verify, gpugen, synced):
+    verify(INVENTORY, *(synced | {"gpu autoscaler": autoscaler("gpu", is_gpugens=False)}).values())
     plan = " ".join(gpugen("plan", "lab.yaml", "--from", "dump.json").stdout.split())
 
-    assert [says in message for rule, _, message in found if rule == "second-autoscaler"] == [True]
-    assert says in plan
+    assert "Create MachineAutoscaler openshift-machine-api/gpugen-gpu" in plan and "Rewrite" not in plan
+    assert "already has the MachineAutoscaler gpu" in plan
 
 
 def test_verify_compares_the_nodes_of_a_set(verify, synced):

@@ -95,7 +95,9 @@ def test_each_set_has_its_autoscaler_and_the_agent_its_rights(overlay):
     objects = overlay(pool(ZERO, TAINTED, sets="[gpu, '010']")).build()
 
     target = {"apiVersion": "machine.openshift.io/v1beta1", "kind": "MachineSet", "name": "010"}
-    assert objects["MachineAutoscaler", "010"]["spec"] == {"minReplicas": 0, "maxReplicas": 4, "scaleTargetRef": target}
+    scalers = {name: obj["spec"] for (kind, name), obj in objects.items() if kind == "MachineAutoscaler"}
+    assert scalers.keys() == {"gpugen-gpu", "gpugen-010"}, "a team's own usually has the set's name"
+    assert scalers["gpugen-010"] == {"minReplicas": 0, "maxReplicas": 4, "scaleTargetRef": target}
     role = objects["Role", "gpugen-agent-gpu"]
     assert role["metadata"]["namespace"] == machines.NAMESPACE
     assert [(rule["resources"], rule.get("resourceNames"), rule["verbs"]) for rule in role["rules"]] == [

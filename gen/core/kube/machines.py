@@ -5,7 +5,7 @@ stays on the Node, and is then free to change.
 """
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from . import names, patches, records
@@ -19,6 +19,8 @@ SETS = Ref("machine.openshift.io/v1beta1", "MachineSet", "machinesets", "", NAME
 MACHINES = Ref("machine.openshift.io/v1beta1", "Machine", "machines", "", NAMESPACE)
 GPUS_ANNOTATION = "machine.openshift.io/GPU"
 """On a set: how many GPUs its machine type has. A provider writes 0 for a type that it does not know."""
+AUTOSCALER_ANNOTATION = "autoscaling.openshift.io/machineautoscaler"
+"""On a set: the namespace and name of the first MachineAutoscaler to target it. OpenShift ignores any other."""
 
 TEMPLATE = ("spec", "template")
 LABELS, TAINTS = ("spec", "metadata", "labels"), ("spec", "taints")
@@ -29,6 +31,11 @@ RECORD = ("spec", "metadata", "annotations", names.TEMPLATE_ANNOTATION)
 def prefix(machine_set: str) -> str:
     """Return how the names of a set's Machines begin. The API server cuts it at 58 characters, and adds five."""
     return f"{machine_set}-"[:58]
+
+
+def autoscaler_name(machine_set: str) -> str:
+    """Return the name of gpugen's MachineAutoscaler. The set's own name may be taken by someone else's."""
+    return f"gpugen-{machine_set}"
 
 
 def prefix_of(node: Node) -> str:
@@ -46,6 +53,12 @@ def noting_deletion(node: Node, machines: Mapping[str, Json]) -> Node:
     """Return the node, marked if its Machine is being deleted."""
     is_deleted = node.machine in machines and "deletionTimestamp" in machines[node.machine]["metadata"]
     return replace(node, is_machine_deleted=True) if is_deleted else node
+
+
+def sets_ever_named(state: Json | None, objects: Iterable[Ref]) -> set[str]:
+    """Return the sets that a pool has or has had: those noted in `gpugen-state`, and those that the agent reads."""
+    noted = dig(state, "metadata", "annotations", names.MACHINES_ANNOTATION) or ""
+    return {*noted.split(), *(ref.name for ref in objects if ref.kind == SETS.kind)}
 
 
 def set_of(machine: Json) -> str | None:

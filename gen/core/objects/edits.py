@@ -108,7 +108,7 @@ def due(context: Context, *, are_nodes_still: bool) -> Iterator[EditObject]:
         yield from configs.edits(context.now, may_remove=are_nodes_still)
     if state:  # first, so that a run that is killed in between forgets nothing
         after = copy.deepcopy(state)
-        machinesets.note(desired, after)
+        machinesets.note(context, after)
         if listed != edited(state):
             note_edited(after, listed)
         canary.note(context, after)
@@ -140,6 +140,7 @@ def faults(context: Context) -> Iterator[Reason]:
     """Yield what keeps the cluster from matching the desired state, though there is nothing that the agent can do."""
     objects, sharing = context.snapshot.objects, context.configs[SHARING]
     yield from (reason for reason in withheld(context) if reason.code == NO_COMMON_WINDOW.code)
+    yield from machinesets.taken_by_other_autoscalers(context)
     for ref in _edited_by_patches(objects.get(context.desired.state)):
         if ref in context.snapshot.forbidden:
             yield undo_forbidden(ref)

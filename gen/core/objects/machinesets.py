@@ -29,10 +29,20 @@ def needed(desired: Desired, state: Json | None) -> dict[Ref, bool]:
     return {machines.MACHINES: bool(desired.machine_sets)} if is_due else {}
 
 
-def note(desired: Desired, state: Json) -> None:
-    """Note in the ConfigMap `gpugen-state` that a pool has had a set, if one has now."""
-    if desired.machine_sets:
-        annotations_of(state)[names.MACHINES_ANNOTATION] = "true"
+def note(context: Context, state: Json) -> None:
+    """Note in the ConfigMap `gpugen-state` which sets a pool has or has had."""
+    if sets := machines.sets_ever_named(state, context.snapshot.objects):
+        annotations_of(state)[names.MACHINES_ANNOTATION] = " ".join(sorted(sets))
+
+
+def taken_by_other_autoscalers(context: Context) -> Iterator[Reason]:
+    """Yield a reason for each set on which its pool's `autoscale` has no effect."""
+    for name, pool in context.desired.machine_sets.items():
+        ref = SETS._replace(name=name)
+        owner = dig(context.snapshot.objects.get(ref), "metadata", "annotations", machines.AUTOSCALER_ANNOTATION)
+        if pool.is_autoscaled and owner not in (None, f"{ref.namespace}/{machines.autoscaler_name(name)}"):
+            problem = f"{ref} obeys the MachineAutoscaler {owner}, and not pool {pool.name}"
+            yield Reason("AutoscalerTaken", problem, "delete that one, or remove `autoscale`", ref)
 
 
 def refusals(context: Context) -> Iterator[Reason]:

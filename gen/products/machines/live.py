@@ -31,16 +31,11 @@ def findings(cluster: Cluster, dump: Observation) -> Iterator[Finding]:
 
 
 def _second_autoscalers(pool: Pool, machine_set: str, scalers: Iterable[Object]) -> Iterator[Finding]:
-    """Report someone else's MachineAutoscalers that have the name of gpugen's, or its target."""
-    for other in (each for each in scalers if not each.is_rendered):
-        if other.matches(machine_set, machines.NAMESPACE):
-            message = f"a sync would overwrite the MachineAutoscaler {other.name}, which gpugen did not make"
-        elif other.setting("scaleTargetRef.name").text == machine_set:
-            message = f"MachineSet {machine_set} already has the MachineAutoscaler {other.name}"
-        else:
-            continue
-        cure = "delete that one, or remove `autoscale`"
-        yield Finding("second-autoscaler", pool.source["autoscale"].key, printable(message), cure, pool=pool.name)
+    for other in scalers:
+        if other.setting("scaleTargetRef.name").text == machine_set and not other.is_rendered:
+            message = printable(f"MachineSet {machine_set} already has the MachineAutoscaler {other.name}")
+            cure = "delete that one, or remove `autoscale`"
+            yield Finding("second-autoscaler", pool.source["autoscale"].key, message, cure, pool=pool.name)
 
 
 def _lasting_accelerator(

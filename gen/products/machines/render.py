@@ -49,8 +49,10 @@ def outputs(cluster: Cluster) -> Iterator[Output]:
         autoscale = pool.source["autoscale"]
         for name in pool.machine_sets:
             patch = by_name[patch_name(name)]
-            context = {"ref": patch.ref, "patches": [patch], "kind": AUTOSCALER, "autoscale": autoscale.plain()}
-            path, refs = f"machines/{name}.yaml", [AUTOSCALER.named(name, machines.NAMESPACE)] if autoscale.data else []
+            scaler = AUTOSCALER.named(machines.autoscaler_name(name), machines.NAMESPACE)
+            context = {"ref": patch.ref, "patches": [patch], "scaler": scaler, "kind": AUTOSCALER}
+            context["autoscale"] = autoscale.plain()
+            path, refs = f"machines/{name}.yaml", [scaler] if autoscale.data else []
             yield Output(path, "machines/set.yaml.j2", context, Reader.ARGO_CD, origin=autoscale.key, objects=refs)
 
 

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from ...core.decide import Decision
 from ...core.desired import Desired
-from ...core.kube.documents import dig
-from ...core.kube.machines import RECORD, SETS, TEMPLATE
+from ...core.kube.machines import SETS
 from ...core.kube.reasons import Refused
 from ...core.nodes.configs import Configs
 from ...core.objects import edits, machinesets
@@ -14,11 +13,6 @@ from ...model.cluster import Cluster
 from ...observe.cluster import Observation
 from ...text.findings import Finding
 from ...text.wording import printable
-
-_ADD_OR_CLEAR = (
-    "if it is a copy of a pool's set, add it to that pool's `machineSets`; or else clear the template of the "
-    f"annotation {RECORD[-1]} and what that lists"
-)
 
 
 def refused_sets(cluster: Cluster, decision: Decision) -> Iterator[Finding]:
@@ -30,7 +24,7 @@ def refused_sets(cluster: Cluster, decision: Decision) -> Iterator[Finding]:
 
 
 def sets_in_no_pool(cluster: Cluster, desired: Desired, seen: Observation) -> Iterator[Finding]:
-    """Report the sets that no pool names and whose templates depend on gpugen. The agent reads none of them."""
+    """Report the sets that no pool names and whose templates name a missing config. The agent reads none of them."""
     others = [each for each in seen.all(SETS.kind) if each.name not in desired.machine_sets]
     if not others:
         return
@@ -44,9 +38,5 @@ def sets_in_no_pool(cluster: Cluster, desired: Desired, seen: Observation) -> It
         ref, machine_set = SETS._replace(name=each.name), each.to_json()
         if ref.path in to_restore:
             continue
-        if dig(machine_set, *TEMPLATE, *RECORD):
-            effect = "the agent takes the pool's labels and taints that its template has off each new node"
-            message = printable(f"{ref} is in no pool, so {effect}")
-            yield Finding("machine-set-in-no-pool", position, message, _ADD_OR_CLEAR)
         for reason in machinesets.orphaned_configs(desired, files, machine_set):
             yield Finding("machine-set-in-no-pool", position, printable(f"{ref} {reason.problem}"), reason.cure)
