@@ -168,6 +168,31 @@ def test_an_alias_cannot_change_a_nodes_mps_without_a_drain(cluster, agent):
     assert (refusals(agent.run()), cluster.resources("n")) == (["ConfigOrphaned"], {"nvidia.com/gpu": 4})
 
 
+@pytest.mark.parametrize("is_member", [True, False], ids=["in the pool", "in no pool"])
+@pytest.mark.parametrize(("theirs", "refused"), [("timeSlicing", ["ConfigOrphaned"]), ("mps", [])])
+def test_an_alias_cannot_start_mps_on_a_node_that_has_it_by_default(cluster, agent, is_member, theirs, refused):
+    cluster.add_nvidia_node("n")
+    cluster.add_amd_node("amd")
+    own_file(cluster, "devicePlugin", {"any": shared(theirs)}, default="any")
+    members = {} if is_member else {"selector": {"none": "such"}}
+    agent.sync(inventory(a100(mps=4, configAliases=["any"], **members)))
+
+    assert refusals(agent.run()) == refused
+    assert ("any" in entries(cluster, "sharing")) is not bool(refused)
+    assert cluster.watcher.cordoned == []
+
+
+def test_an_alias_cannot_give_a_node_the_mps_of_another_pool(cluster, agent):
+    cluster.add_nvidia_node("on-mps", labels={SHARING: "theirs"})
+    cluster.add_nvidia_node("sliced", labels={SHARING: "theirs"})
+    own_file(cluster, "devicePlugin", {"theirs": shared("mps")})
+    cluster.label("sliced", {"nvidia.com/mps.capable": "false", "nvidia.com/gpu.sharing-strategy": "time-slicing"})
+    aliased = {"configAliases": ["theirs"]}
+    agent.sync(inventory(a100("on-mps", mps=4, **aliased), a100("sliced", timeSlicing=4, **aliased)))
+
+    assert refusals(agent.decide()) == ["ConfigOrphaned"]
+
+
 def test_a_pool_without_sharing_names_unshared_where_a_default_would_share_it(cluster, agent):
     for name in ("n", "plain"):
         cluster.add_nvidia_node(name)

@@ -59,7 +59,7 @@ class Configs:
     def wanted(self) -> Json:
         """The desired entries, and one for each alias whose nodes are seen to have their pool's layout."""
         rendered = self.file.format.wanted(self._document)
-        meanings = {alias: self._meaning(alias, nodes) for alias, nodes in self.nodes_naming.items()}
+        meanings = {alias: self._stands_for(alias) for alias in self.nodes_naming}
         return {alias: rendered[name] for alias, name in meanings.items() if name in rendered} | rendered
 
     def will_have(self, name: str) -> bool:
@@ -177,42 +177,35 @@ class Configs:
                 named.add(node.rollout.previous)
         return named
 
-    def _meaning(self, alias: str, nodes: Sequence[Node]) -> str | None:
-        """Return the rendered config that an alias stands for. None if one of its nodes does not match that config."""
-        with_alias = [pool for pool in self._desired.pools_of(self.vendor) if alias in pool.aliases]
-        if not with_alias:
+    def _stands_for(self, alias: str) -> str | None:
+        """Return the rendered config that a name under `configAliases` stands for: that of the first pool to use it.
+
+        The alias's entry takes effect without a drain. So return None if it would disturb a node that uses the alias.
+        """
+        pools = [pool for pool in self._desired.pools_of(self.vendor) if alias in pool.aliases]
+        if not pools:
             return None
-        node_pools = [self._desired.pool_of(node) for node in nodes]
-        first = next((pool for pool in with_alias if pool in node_pools), with_alias[0])
-        name = first.layout
+        users = self._users(alias)
+        members = {pool: [node for node in users if self._desired.pool_of(node) is pool] for pool in pools}
+        outsiders = [node for node in users if self._desired.pool_of(node) not in pools]
+        first = next((pool for pool in pools if members[pool]), pools[0])
         if self.file is SHARING:
             name = first.sharing or names.UNSHARED
-            outsiders = [node for node in self._users(alias) if self._desired.pool_of(node) not in with_alias]
-            if not all(_is_shared_as(node, self._document.get(name or "", {})) for node in outsiders):
+            keeps_mps = all(_has_mps_of(node, first) for node in users)
+            spares_outsiders = all(_is_shared_as(node, self._document.get(name, {})) for node in outsiders)
+            return name if keeps_mps and spares_outsiders else None
+        members[first] += outsiders
+        for pool, nodes in members.items():
+            if not all(pool.layout == first.layout and evidence.agrees(node, pool) for node in nodes):
                 return None
-        for node, own in zip(nodes, node_pools, strict=True):
-            pool = own if own and own in with_alias else first
-            # One entry cannot be two layouts. Sharing entries may differ, in the resources that they list.
-            if not self._matches(node, pool) or (self.file is not SHARING and pool.layout != first.layout):
-                return None
-        return name
+        return first.layout
 
     def _users(self, name: str) -> list[Node]:
-        """Return the nodes that use a config, by their label or by default."""
-        return [
-            node for node in self._snapshot.nodes.values() if (node.labels.get(self.file.label) or self.default) == name
-        ]
-
-    def _matches(self, node: Node, pool: Pool) -> bool:
-        """Return whether the node already offers what the pool's config in this file would give it."""
-        if self.file is not SHARING:
-            return evidence.agrees(node, pool)
-        gpus = NVIDIA.read(node)
-        if not is_mps(pool.sharing):
-            return not gpus.runs_mps
-        # The entry takes effect with no drain, so it must not change the shares of running pods.
-        replicas = sum(pool.resources.values()) // pool.gpus
-        return bool(gpus.runs_mps) and gpus.replicas.get(names.NVIDIA_GPU, replicas) == replicas
+        """Return the nodes that name a config. If it is the default, add the device plugin's nodes that name none."""
+        if name != self.default:
+            return self.nodes_naming[name]
+        unlabelled = (node for node in self._snapshot.nodes.values() if not node.labels.get(self.file.label))
+        return [*self.nodes_naming[name], *filter(_may_run_plugin, unlabelled)]
 
 
 def by_file(desired: Desired, snapshot: Snapshot) -> dict[ConfigFile, Configs]:
@@ -224,6 +217,20 @@ def referenced(desired: Desired, objects: Mapping[Ref, Json | None]) -> list[Con
     """Return the config files as far as the operators' objects tell of them. No ConfigMap is parsed."""
     operators = {ref: objects[ref] for ref in desired.operators.values() if ref in objects}
     return list(by_file(desired, Snapshot(nodes={}, objects=operators)).values())
+
+
+def _may_run_plugin(node: Node) -> bool:
+    gpus = NVIDIA.read(node)
+    return gpus.is_present and not (gpus.vm_workload or gpus.is_plugin_off)
+
+
+def _has_mps_of(node: Node, pool: Pool) -> bool:
+    """Return whether the node runs MPS with as many shares as the pool has, or neither has MPS."""
+    gpus = NVIDIA.read(node)
+    if not is_mps(pool.sharing):
+        return not gpus.runs_mps
+    replicas = sum(pool.resources.values()) // pool.gpus
+    return bool(gpus.runs_mps) and gpus.replicas.get(names.NVIDIA_GPU, replicas) == replicas
 
 
 def _is_shared_as(node: Node, config: Json) -> bool:
