@@ -1,62 +1,17 @@
-"""The aspects of a node that change only when it is drained: which of them an edit changes, and what verifies each."""
-
-from __future__ import annotations
+"""What a drained node is given, and what it has to show of each aspect before it is uncordoned."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from ..desired import Pool
 from ..kube import drivers
-from ..kube.disruption import Aspect, Change
+from ..kube.disruption import Aspect
 from ..kube.nodes import Node
 from ..kube.pods import Pod
 from ..kube.reasons import Reason, named, some
-from ..vendors import DRIVERS, NVIDIA, SHARING, switches
+from ..vendors import NVIDIA, SHARING, switches
 from . import evidence, ownership
 from .configs import Configs
-
-if TYPE_CHECKING:
-    from .targets import Target
-
-
-def change_of(node: Node, target: Target, operator: switches.Operator, sharing_configs: Configs) -> Change:
-    """Return what the node has to be drained for. Undoing an edit counts too, as it may bring back a user's value."""
-    after = target.applied_to(node)
-    if after.labels == node.labels and after.taints == node.taints:
-        return Change()
-    layout = target.new_name(node, target.vendor.layouts)
-    has_layout = layout and target.pool and evidence.has_layout(node, target.pool)
-    change = Change(
-        layout=None if has_layout else layout,
-        mps=_new_mps(node, after, target.pool, sharing_configs),
-        evicting=tuple(sorted(taint for taint in after.taints if taint.evicts and taint not in node.taints)),
-        driver=_new_driver(node, after, target, operator),
-    )
-    if not target.switch_labels:  # reading the switches goes through all of a node's labels
-        return change
-    switched = switches.changed(operator.switches(node.labels), operator.switches(after.labels))
-    if change.driver is not None:  # that is the cause of its new NVIDIADriver
-        switched = tuple((key, value) for key, value in switched if key != DRIVERS.kind)
-    return change._replace(switched=switched)
-
-
-def _new_driver(node: Node, after: Node, target: Target, operator: switches.Operator) -> str | None:
-    """Return the version that the edit installs, an empty one for the operator's own, or None if the driver stays."""
-    if node.labels.get(drivers.LABEL) == after.labels.get(drivers.LABEL):
-        return None
-    return target.driver or (None if operator.ignores_driver_objects else "")
-
-
-def _new_mps(node: Node, after: Node, pool: Pool | None, configs: Configs) -> str | None:
-    """Return the MPS config that the edit starts, an empty name if it ends MPS, or None if it does neither."""
-    old, new = (each.labels.get(SHARING.label) or configs.default for each in (node, after))
-    if old == new:
-        return None
-    may_run_mps = configs.may_run_mps(node)
-    if not (new and configs.starts_mps(new)):
-        return "" if may_run_mps else None
-    is_renamed = pool and old in pool.aliases and new == pool.sharing and NVIDIA.read(node).resources == pool.resources
-    return None if may_run_mps and is_renamed else new
+from .targets import Target
 
 
 def written(node: Node, target: Target) -> Node:

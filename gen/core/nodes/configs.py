@@ -45,6 +45,8 @@ class Configs:
         self.added_at: dict[str, int] = records.on(self._live).get("entries", {}) if self._live else {}
         """The agent's own entries, each with the time from which a pod that starts is sure to see it."""
 
+    # The entries that are needed
+
     @cached_property
     def nodes_naming(self) -> dict[str, list[Node]]:
         """The nodes that name each config. The operator's default counts as named."""
@@ -64,118 +66,6 @@ class Configs:
 
     def will_have(self, name: str) -> bool:
         return name in self.present or name in self.wanted
-
-    def meaning_of(self, name: str) -> Any:
-        """Return the layout that a name stands for after this sync, as an entry. None if that is unknown.
-
-        Other files than gpugen's are not read, but NVIDIA's stock names say which profile they give.
-        """
-        if self.is_in_use and name in self.wanted:
-            return self.wanted[name]
-        if self.file is not MIG:
-            return None
-        if name == names.MIG_DISABLED:
-            return [{"devices": "all", "mig-enabled": False}]
-        stock = re.fullmatch(r"all-(\d+g\.\d+gb)", name)
-        return [{"devices": "all", "mig-enabled": True, "mig-devices": {stock[1]: 1}}] if stock else None
-
-    def starts_mps(self, name: str) -> bool:
-        """Return whether a sharing config turns MPS on. An entry that someone has copied in may be YAML."""
-        return is_mps(name) or bool(re.search(r"""(?m)^[^#\n]*\bmps["']?\s*:""", str(self.present.get(name))))
-
-    def may_run_mps(self, node: Node) -> bool:
-        """Return whether the node may run MPS. Without discovery labels, a config that gpugen cannot read may."""
-        gpus = NVIDIA.read(node)
-        if gpus.runs_mps or is_mps(gpus.sharing):
-            return True
-        name = gpus.sharing or self.default
-        if gpus.runs_mps is False or not name:
-            return False
-        return self.starts_mps(name) or (name not in self.present and evidence.has_only_a_count(node, NVIDIA))
-
-    def is_needed(self, earlier: Json) -> bool:
-        """Return whether a node would name a missing config if the operator went back to its `earlier` file."""
-        wanted = {*self.nodes_naming, *filter(None, (pool.labels.get(self.file.label) for pool in self._desired.pools))}
-        wanted |= machines.promised(self._snapshot.objects, self.file.label)
-        stock = [self.vendor.whole_layout] if earlier["before"] in self.file.built_in else []
-        return not wanted <= {*earlier.get("names", ()), *stock}
-
-    def edits(self, now: datetime, *, may_remove: bool) -> Iterator[EditObject]:
-        """Add the wanted entries, and drop the agent's own that nothing wants or names any more."""
-        if not self._live:
-            return
-        entries, times, named = dict(self.present), dict(self.added_at), self._named()
-        for name, entry in self.wanted.items():
-            if name not in entries or (name not in named and entries[name] != entry):
-                entries[name], times[name] = entry, self._visible_from(now)
-            elif self.file is MIG:
-                entries[name] = _with_new_models(entries[name], entry)
-        # Any edit makes DCM try again on a node that it has failed on, busy or not.
-        verdicts = (self.vendor.read(node).verdict for node in self._snapshot.nodes.values())
-        if may_remove and not (self.file.is_reapplied and "failed" in verdicts):
-            # The file replaces the vendor's own, so its stock names must go on working for any node.
-            stock = {name for name in times if self.file.built_in and name.startswith("all-")}
-            for name in times.keys() - self.wanted.keys() - named - stock:
-                entries.pop(name, None)
-                del times[name]
-        changes = {
-            "adding": sorted(name for name in entries if entries[name] != self.present.get(name)),
-            "removing the unused": sorted(self.present.keys() - entries.keys()),
-        }
-        if summary := "; ".join(f"{verb} {some(found)}" for verb, found in changes.items() if found):
-            after = copy.deepcopy(self._live)
-            records.write(annotations_of(after), names.OWNED_ANNOTATION, {"entries": times})
-            self.file.format.write(after, entries, self._document)
-            yield EditObject(self.ref, self._live, after, Reason("ConfigsEdited", summary))
-
-    def unseen(self, name: str, pods: Sequence[Pod], now: datetime) -> Reason | None:
-        """Return what a node with these pods must wait for before it is labelled with this config, if anything.
-
-        An operand that cannot find a config fails, and does not try again.
-        """
-        operands = [pod for pod in pods if pod.operand_of == self.vendor.name]
-        # One that is terminating counts too: it still watches the label, and would report a failure.
-        readers = [pod for pod in operands if self.file.is_read_by(pod)]
-        if self.file.is_read_on_demand and operands and not readers:
-            return Reason("OperandStale", f"its {self.file.reader} pod to start")
-        added = self.added_at.get(name, 0) if name in self.present else self._visible_from(now)
-        for pod in readers:
-            if self.file.config_map not in pod.config_maps:
-                return Reason("OperandStale", f"pod {pod} to be replaced by one that mounts {self.file.config_map}")
-            if pod.started < added and now.timestamp() < added + self._desired.rollout.config_delay:
-                return Reason("ConfigDelay", f"the kubelet to show pod {pod} the new config {name}")
-        return None
-
-    def foreign_file_lacks(self, name: str, pci_ids: Sequence[str]) -> bool:
-        """Return whether the operator reads another file than gpugen's, and that has no such config for this GPU."""
-        config_map = self._snapshot.objects.get(self.foreign) if self.foreign else None
-        if not (self.foreign and config_map):
-            return False
-        text = re.sub(r"(?m)(^|\s)#.*", "", dig(config_map, "data", "config.yaml") or "")
-        # The standard library reads no YAML. In the vendor's file, a config ends where the next stock name begins.
-        found = re.search(rf"(?s)(?<![\w.-]){re.escape(name)}[\"']?\s*:(.*?)(?=\ball-[\w.-]+[\"']?\s*:|\Z)", text)
-        if not (found and pci_ids and self.foreign.name in self.file.built_in):
-            return not found
-        is_filtered = found[1].count("device-filter") >= found[1].count("mig-enabled") > 0
-        return is_filtered and not any(f"0X{pci_id}10DE" in found[1].upper() for pci_id in pci_ids)
-
-    def _visible_from(self, now: datetime) -> int:
-        """Return the time from which a starting pod sees an entry that is added now.
-
-        0 if no pod mounts the file yet.
-        """
-        return int(now.timestamp()) + 1 if self.was_in_use else 0
-
-    def _named(self) -> set[str]:
-        """Return the configs that nodes name now, will get from a MachineSet's template, or may be set back to."""
-        named = {*self.nodes_naming, *machines.promised(self._snapshot.objects, self.file.label)}
-        for node in self._snapshot.nodes.values():
-            written = node.owned.labels.get(SHARING.label)
-            if self.file is SHARING and written and written.before:
-                named.add(written.before)
-            if node.rollout:
-                named.add(node.rollout.previous)
-        return named
 
     def _stands_for(self, alias: str) -> str | None:
         """Return the rendered config that a name under `configAliases` stands for: that of the first pool to use it.
@@ -206,6 +96,128 @@ class Configs:
             return self.nodes_naming[name]
         unlabelled = (node for node in self._snapshot.nodes.values() if not node.labels.get(self.file.label))
         return [*self.nodes_naming[name], *filter(_may_run_plugin, unlabelled)]
+
+    # What a name does to a node
+
+    def meaning_of(self, name: str) -> Any:
+        """Return the layout that a name stands for after this sync, as an entry. None if that is unknown.
+
+        Other files than gpugen's are not read, but NVIDIA's stock names say which profile they give.
+        """
+        if self.is_in_use and name in self.wanted:
+            return self.wanted[name]
+        if self.file is not MIG:
+            return None
+        if name == names.MIG_DISABLED:
+            return [{"devices": "all", "mig-enabled": False}]
+        stock = re.fullmatch(r"all-(\d+g\.\d+gb)", name)
+        return [{"devices": "all", "mig-enabled": True, "mig-devices": {stock[1]: 1}}] if stock else None
+
+    def starts_mps(self, name: str) -> bool:
+        """Return whether a sharing config turns MPS on. An entry that someone has copied in may be YAML."""
+        return is_mps(name) or bool(re.search(r"""(?m)^[^#\n]*\bmps["']?\s*:""", str(self.present.get(name))))
+
+    def may_run_mps(self, node: Node) -> bool:
+        """Return whether the node may run MPS. Without discovery labels, a config that gpugen cannot read may."""
+        gpus = NVIDIA.read(node)
+        if gpus.runs_mps or is_mps(gpus.sharing):
+            return True
+        name = gpus.sharing or self.default
+        if gpus.runs_mps is False or not name:
+            return False
+        return self.starts_mps(name) or (name not in self.present and evidence.has_only_a_count(node, NVIDIA))
+
+    def foreign_file_lacks(self, name: str, pci_ids: Sequence[str]) -> bool:
+        """Return whether the operator reads another file than gpugen's, and that has no such config for this GPU."""
+        config_map = self._snapshot.objects.get(self.foreign) if self.foreign else None
+        if not (self.foreign and config_map):
+            return False
+        text = re.sub(r"(?m)(^|\s)#.*", "", dig(config_map, "data", "config.yaml") or "")
+        # The standard library reads no YAML. In the vendor's file, a config ends where the next stock name begins.
+        found = re.search(rf"(?s)(?<![\w.-]){re.escape(name)}[\"']?\s*:(.*?)(?=\ball-[\w.-]+[\"']?\s*:|\Z)", text)
+        if not found:
+            return True
+        if not pci_ids or self.foreign.name not in self.file.built_in:
+            return False
+        rows = found[1]
+        is_each_row_filtered = rows.count("device-filter") >= rows.count("mig-enabled") > 0
+        return is_each_row_filtered and not any(f"0X{pci_id}10DE" in rows.upper() for pci_id in pci_ids)
+
+    # Editing the file
+
+    def edits(self, now: datetime, *, may_remove: bool) -> Iterator[EditObject]:
+        """Add the wanted entries, and drop the agent's own that nothing wants or names any more."""
+        if not self._live:
+            return
+        entries, times, named = dict(self.present), dict(self.added_at), self._named()
+        for name, entry in self.wanted.items():
+            if name not in entries or (name not in named and entries[name] != entry):
+                entries[name], times[name] = entry, self._visible_from(now)
+            elif self.file is MIG:
+                entries[name] = _with_new_models(entries[name], entry)
+        if may_remove:
+            for name in self._removable() - named:
+                entries.pop(name, None)
+                del times[name]
+        changes = {
+            "adding": sorted(name for name in entries if entries[name] != self.present.get(name)),
+            "removing the unused": sorted(self.present.keys() - entries.keys()),
+        }
+        if summary := "; ".join(f"{verb} {some(found)}" for verb, found in changes.items() if found):
+            after = copy.deepcopy(self._live)
+            records.write(annotations_of(after), names.OWNED_ANNOTATION, {"entries": times})
+            self.file.format.write(after, entries, self._document)
+            yield EditObject(self.ref, self._live, after, Reason("ConfigsEdited", summary))
+
+    def _removable(self) -> set[str]:
+        """Return the agent's own entries that are no longer wanted, if it is safe to remove them."""
+        verdicts = (self.vendor.read(node).verdict for node in self._snapshot.nodes.values())
+        if self.file.is_reapplied and "failed" in verdicts:
+            return set()  # any edit makes DCM try again on that node, busy or not
+        # The file replaces the vendor's own, so its stock names must go on working for any node.
+        stock = {name for name in self.added_at if self.file.built_in and name.startswith("all-")}
+        return self.added_at.keys() - self.wanted.keys() - stock
+
+    def _named(self) -> set[str]:
+        """Return the configs that nodes name now, will get from a MachineSet's template, or may be set back to."""
+        named = {*self.nodes_naming, *machines.promised(self._snapshot.objects, self.file.label)}
+        for node in self._snapshot.nodes.values():
+            written = node.owned.labels.get(SHARING.label)
+            if self.file is SHARING and written and written.before:
+                named.add(written.before)
+            if node.rollout:
+                named.add(node.rollout.previous)
+        return named
+
+    def is_needed(self, earlier: Json) -> bool:
+        """Return whether a node would name a missing config if the operator went back to its `earlier` file."""
+        label = self.file.label
+        of_pools = {pool.labels[label] for pool in self._desired.pools if pool.labels.get(label)}
+        wanted = {*self.nodes_naming, *of_pools, *machines.promised(self._snapshot.objects, label)}
+        stock = [self.vendor.whole_layout] if earlier["before"] in self.file.built_in else []
+        return not wanted <= {*earlier.get("names", ()), *stock}
+
+    def unseen(self, name: str, pods: Sequence[Pod], now: datetime) -> Reason | None:
+        """Return what a node with these pods must wait for before it is labelled with this config, if anything.
+
+        An operand that cannot find a config fails, and does not try again.
+        """
+        operands = [pod for pod in pods if pod.operand_of == self.vendor.name]
+        # One that is terminating counts too: it still watches the label, and would report a failure.
+        readers = [pod for pod in operands if self.file.is_read_by(pod)]
+        if self.file.is_read_on_demand and operands and not readers:
+            return Reason("OperandStale", f"its {self.file.reader} pod to start")
+        added = self.added_at.get(name, 0) if name in self.present else self._visible_from(now)
+        for pod in readers:
+            if self.file.config_map not in pod.config_maps:
+                return Reason("OperandStale", f"pod {pod} to be replaced by one that mounts {self.file.config_map}")
+            if pod.started < added and now.timestamp() < added + self._desired.rollout.config_delay:
+                return Reason("ConfigDelay", f"the kubelet to show pod {pod} the new config {name}")
+        return None
+
+    def _visible_from(self, now: datetime) -> int:
+        """Return the time from which a starting pod sees an entry that is added now. 0 if no pod mounts the file."""
+        return int(now.timestamp()) + 1 if self.was_in_use else 0
 
 
 def by_file(desired: Desired, snapshot: Snapshot) -> dict[ConfigFile, Configs]:

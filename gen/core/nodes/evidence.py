@@ -72,7 +72,7 @@ def _spelled(product: str) -> str:
     return _BRAND.sub("", re.sub(r"[\s_-]+", "-", product.casefold()))
 
 
-# The devices and their layout
+# What a node offers
 
 
 def is_described(node: Node, vendor: Vendor) -> bool:
@@ -115,37 +115,91 @@ def shows_division(node: Node, pool: Pool) -> bool:
     return gpus.is_divided or any(name not in _WHOLE_GPUS or count > pool.gpus for name, count in gpus.devices.items())
 
 
-def contradicts(node: Node, vendor: Vendor, entry: Any, strategy: str) -> bool:
-    """Return whether the node's devices show that it lacks the layout that it names. `entry` defines that, if known."""
-    gpus = vendor.read(node)
-    if not entry:
-        return False
-    if vendor is AMD:
-        modes = {f"{row['computePartition']}_{row['memoryPartition']}".lower() for row in entry["profiles"]}
-        return gpus.shape not in (None, *modes)
-    if gpus.layout == names.MIG_DISABLED and gpus.is_divided:
-        return True
-    shows_slices = bool(gpus.product) and strategy in ("single", "mixed")
-    is_uniform = all(row["devices"] == "all" for row in entry)
-    return shows_slices and is_uniform and _fits_no_row(gpus, entry)
+def _has_resources(node: Node, pool: Pool) -> bool:
+    return pool.vendor.read(node).resources in _spellings(pool.resources)
 
 
-def _fits_no_row(gpus: Gpus, entry: Sequence[Json]) -> bool:
-    """Return whether there are devices that no row of this mig-parted entry would give to all of a node's GPUs."""
-    present = _by_profile({gpus.shape or name: count for name, count in gpus.unshared(gpus.capacity).items()})
-    for row in entry:
-        on_each_gpu = _by_profile(row.get("mig-devices", {})) if row["mig-enabled"] else {"": 1}
-        if on_each_gpu.keys() != present.keys():
-            continue
-        gpu_counts = {present[profile] / count for profile, count in on_each_gpu.items()}
-        if len(gpu_counts) == 1 and gpu_counts.pop().is_integer():
-            return False
-    return bool(present)
+def _spellings(resources: Mapping[str, int]) -> tuple[Mapping[str, int], ...]:
+    """Return the resources as new and as old device plugins name them.
+
+    Plugins before v0.20.0 count a profile such as `1g.10gb+me` into the resource of the plain one.
+    """
+    folded: Counter[str] = Counter()
+    for name, count in resources.items():
+        profile = _MIG_RESOURCE.fullmatch(name)
+        folded[profile[1] + (profile[2] or "") if profile else name] += count
+    return resources, dict(folded)
+
+
+def _has_shape(node: Node, pool: Pool) -> bool:
+    """Return whether the node's labels agree with the pool's MIG profile or AMD mode.
+
+    That tells apart layouts with equal counts: one 7g slice or one whole GPU, CPX with NPS1 or with NPS4.
+    """
+    gpus = pool.vendor.read(node)
+    if gpus.shape:
+        return _plain(gpus.shape) == _plain(pool.shape or "")
+    is_said_whole = pool.vendor is NVIDIA and gpus.product and not gpus.slices
+    return not (is_said_whole and pool.shape and names.NVIDIA_GPU in pool.devices)
+
+
+def _plain(shape: str) -> str:
+    """Return a MIG profile without an ending such as `+me`, which old releases leave out of their labels."""
+    profile = _PROFILE.match(shape)
+    return profile[0] if profile else shape
+
+
+# Whether a node can be given the name of its pool's layout without a drain
 
 
 def has_layout(node: Node, pool: Pool) -> bool:
-    """Return whether a node that does not carry the pool's layout name has the layout all the same."""
-    return _seems_to_have_layout(node, pool) and not _lacks_proof(node, pool)
+    """Return whether a node that does not name the pool's layout is seen to have it."""
+    if not _can_go_by_devices(node, pool) or _has_unknown_devices(node, pool):
+        return False
+    return _devices_fit(node, pool)
+
+
+def is_undecided(node: Node, pool: Pool) -> bool:
+    """Return whether the node may yet be seen to have the layout, once it has the resources or labels that it lacks."""
+    if not _can_go_by_devices(node, pool):
+        return False
+    if not pool.vendor.read(node).resources:
+        return _has_shape(node, pool)
+    return _has_unknown_devices(node, pool) and _devices_fit(node, pool)
+
+
+def _can_go_by_devices(node: Node, pool: Pool) -> bool:
+    """Return whether devices like the pool's would prove that the node has its layout."""
+    gpus = pool.vendor.read(node)
+    if node.is_repartitioning or gpus.verdict not in (None, "success"):
+        return False
+    if gpus.layout in pool.aliases:
+        return True
+    if gpus.layout:  # a stock name says what it is, even where the counts match those of whole GPUs
+        return pool.whole and not gpus.layout.startswith("all-")
+    written = node.owned.labels.get(pool.vendor.layouts.label)
+    has_lost_label = written is not None and written.value == pool.layout
+    return has_lost_label or _is_recognisable(node, pool)
+
+
+def _has_unknown_devices(node: Node, pool: Pool) -> bool:
+    """Return whether the node offers devices, and neither discovery nor an alias says what they are."""
+    return has_only_a_count(node, pool.vendor) and pool.vendor.read(node).layout not in pool.aliases
+
+
+def _devices_fit(node: Node, pool: Pool) -> bool:
+    """Return whether the node has the pool's devices. One that names no layout is whole unless it shows otherwise."""
+    if pool.whole and not pool.vendor.read(node).layout:
+        return not shows_division(node, pool)
+    return agrees(node, pool)
+
+
+def _is_recognisable(node: Node, pool: Pool) -> bool:
+    """Return whether no other layout would look like the pool's on this node."""
+    return pool.whole or pool.evident or (pool.vendor is AMD and AMD.read(node).shape is not None)
+
+
+# Whether a node has the layout that it names
 
 
 def shows_named_layout(node: Node, vendor: Vendor, pool: Pool | None) -> bool:
@@ -178,29 +232,32 @@ def seems_applied(node: Node, vendor: Vendor, pool: Pool | None) -> bool:
     return bool(pool and pool.evident and agrees(node, pool))
 
 
-def is_undecided(node: Node, pool: Pool) -> bool:
-    """Return whether the node could be spared a drain by resources or labels that it lacks just now."""
-    if _lacks_proof(node, pool):
-        return _seems_to_have_layout(node, pool)
-    if pool.vendor.read(node).resources:
+def contradicts(node: Node, vendor: Vendor, entry: Any, strategy: str) -> bool:
+    """Return whether the node's devices show that it lacks the layout that it names. `entry` defines that, if known."""
+    gpus = vendor.read(node)
+    if not entry:
         return False
-    return _may_have_layout(node, pool) and _has_shape(node, pool)
+    if vendor is AMD:
+        modes = {f"{row['computePartition']}_{row['memoryPartition']}".lower() for row in entry["profiles"]}
+        return gpus.shape not in (None, *modes)
+    if gpus.layout == names.MIG_DISABLED and gpus.is_divided:
+        return True
+    shows_slices = bool(gpus.product) and strategy in ("single", "mixed")
+    is_uniform = all(row["devices"] == "all" for row in entry)
+    return shows_slices and is_uniform and _fits_no_row(gpus, entry)
 
 
-def _has_resources(node: Node, pool: Pool) -> bool:
-    return pool.vendor.read(node).resources in _spellings(pool.resources)
-
-
-def _spellings(resources: Mapping[str, int]) -> tuple[Mapping[str, int], ...]:
-    """Return the resources as new and as old device plugins name them.
-
-    Plugins before v0.20.0 count a profile such as `1g.10gb+me` into the resource of the plain one.
-    """
-    folded: Counter[str] = Counter()
-    for name, count in resources.items():
-        profile = _MIG_RESOURCE.fullmatch(name)
-        folded[profile[1] + (profile[2] or "") if profile else name] += count
-    return resources, dict(folded)
+def _fits_no_row(gpus: Gpus, entry: Sequence[Json]) -> bool:
+    """Return whether there are devices that no row of this mig-parted entry would give to all of a node's GPUs."""
+    present = _by_profile({gpus.shape or name: count for name, count in gpus.unshared(gpus.capacity).items()})
+    for row in entry:
+        on_each_gpu = _by_profile(row.get("mig-devices", {})) if row["mig-enabled"] else {"": 1}
+        if on_each_gpu.keys() != present.keys():
+            continue
+        gpu_counts = {present[profile] / count for profile, count in on_each_gpu.items()}
+        if len(gpu_counts) == 1 and gpu_counts.pop().is_integer():
+            return False
+    return bool(present)
 
 
 def _by_profile(devices: Mapping[str, float]) -> dict[str, float]:
@@ -209,52 +266,3 @@ def _by_profile(devices: Mapping[str, float]) -> dict[str, float]:
     for name, count in devices.items():
         counts["".join(_PROFILE.findall(name))] += count
     return dict(counts)
-
-
-def _seems_to_have_layout(node: Node, pool: Pool) -> bool:
-    """Return whether nothing that the node says is against its having the pool's layout."""
-    if not _may_have_layout(node, pool):
-        return False
-    if pool.whole and not pool.vendor.read(node).layout:
-        return not shows_division(node, pool)
-    return agrees(node, pool)
-
-
-def _lacks_proof(node: Node, pool: Pool) -> bool:
-    """Return whether neither discovery nor an alias says what the devices are that the node offers."""
-    return has_only_a_count(node, pool.vendor) and pool.vendor.read(node).layout not in pool.aliases
-
-
-def _is_recognisable(node: Node, pool: Pool) -> bool:
-    """Return whether no other layout would look like the pool's on this node."""
-    return pool.whole or pool.evident or (pool.vendor is AMD and AMD.read(node).shape is not None)
-
-
-def _may_have_layout(node: Node, pool: Pool) -> bool:
-    """Return whether resources that agree would prove that the node has the layout."""
-    gpus = pool.vendor.read(node)
-    if node.is_repartitioning or gpus.verdict not in (None, "success"):
-        return False
-    if gpus.layout:
-        # A stock name says what it is, even where the counts match those of whole GPUs.
-        return gpus.layout in pool.aliases or (pool.whole and not gpus.layout.startswith("all-"))
-    written = node.owned.labels.get(pool.vendor.layouts.label)
-    return _is_recognisable(node, pool) or bool(written and written.value == pool.layout)
-
-
-def _has_shape(node: Node, pool: Pool) -> bool:
-    """Return whether the node's labels agree with the pool's MIG profile or AMD mode.
-
-    That tells apart layouts with equal counts: one 7g slice or one whole GPU, CPX with NPS1 or with NPS4.
-    """
-    gpus = pool.vendor.read(node)
-    if gpus.shape:
-        return _plain(gpus.shape) == _plain(pool.shape or "")
-    is_said_whole = pool.vendor is NVIDIA and gpus.product and not gpus.slices
-    return not (is_said_whole and pool.shape and names.NVIDIA_GPU in pool.devices)
-
-
-def _plain(shape: str) -> str:
-    """Return a MIG profile without an ending such as `+me`, which old releases leave out of their labels."""
-    profile = _PROFILE.match(shape)
-    return profile[0] if profile else shape

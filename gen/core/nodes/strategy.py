@@ -44,6 +44,13 @@ def unstated(desired: Desired, vendor: Vendor, operator: Json | None) -> str | N
     return present if matters and present != "single" else None
 
 
+def was_set_by_agent(vendor: Vendor, operator: Json) -> bool:
+    """Return whether the operator's `managedFields` name the agent as the writer of its strategy."""
+    entries = dig(operator, "metadata", "managedFields") or ()
+    owned = (entry.get("fieldsV1") for entry in entries if entry.get("manager") == names.FIELD_MANAGER)
+    return any(dig(fields, *(f"f:{key}" for key in vendor.strategy_field)) is not None for fields in owned)
+
+
 def requirement(strategy: str) -> str:
     """Return what a node must have in order to offer GPUs under the strategy."""
     return {"mixed": "no MPS", "none": "whole GPUs"}.get(strategy, "one kind of device")
@@ -66,6 +73,14 @@ def _kinds_of_device(gpus: Gpus, vendor: Vendor) -> int:
     if gpus.layout == "all-balanced":
         return 2
     return len(set(re.findall(r"[a-z]px-nps\d|\d+g\.\d+gb", gpus.layout or "")))
+
+
+def _in_service(desired: Desired, snapshot: Snapshot) -> list[Node]:
+    """Return the nodes that a strategy has to suit. One under repair is brought up to date when it comes back."""
+    return [node for node in snapshot.nodes.values() if node.name not in desired.out_of_service]
+
+
+# From `mixed` to `single`: nodes with several kinds of device change first
 
 
 def first_step(desired: Desired, snapshot: Snapshot) -> Desired:
@@ -96,37 +111,6 @@ def going_back(
     }
 
 
-def ending_mps(desired: Desired, snapshot: Snapshot) -> dict[str, Target]:
-    """Return a first target for each node whose MPS must end before the strategy can become `mixed`."""
-    patch, operator = desired.operator_patch(NVIDIA), snapshot.objects.get(desired.operators[NVIDIA])
-    if not operator or patch.is_by_owner or patch.value(NVIDIA.strategy_field) != "mixed":
-        return {}
-    if of(NVIDIA, operator) == "mixed":
-        return {}
-
-    def is_due(node: Node) -> bool:
-        """Return whether the node runs MPS, or its rollout to end MPS is not over."""
-        is_applied = node.rollout and Aspect.MPS in node.rollout.applied
-        is_ending = is_applied and node.labels.get(SHARING.label) == names.UNSHARED
-        return bool(is_ending) or not suits_node("mixed", node, NVIDIA)
-
-    nodes = list(filter(is_due, _in_service(desired, snapshot)))
-    can_end = dig(operator, *SHARING.reference) == SHARING.config_map and all(map(desired.pool_of, nodes))
-    return {node.name: _unshared(node, desired.pool_of(node)) for node in nodes if can_end}
-
-
-def was_set_by_agent(vendor: Vendor, operator: Json) -> bool:
-    """Return whether the operator's `managedFields` name the agent as the writer of its strategy."""
-    entries = dig(operator, "metadata", "managedFields") or ()
-    owned = (entry.get("fieldsV1") for entry in entries if entry.get("manager") == names.FIELD_MANAGER)
-    return any(dig(fields, *(f"f:{key}" for key in vendor.strategy_field)) is not None for fields in owned)
-
-
-def _is_helms(vendor: Vendor, operator: Json) -> bool:
-    """Return whether Helm has set the operator's strategy, so that the agent must leave it."""
-    return is_from_chart(operator) and not was_set_by_agent(vendor, operator)
-
-
 def _becoming_single(desired: Desired, snapshot: Snapshot) -> list[Vendor]:
     """Return the vendors whose strategy the agent is to change from `mixed` to `single`.
 
@@ -145,21 +129,24 @@ def _becoming_single(desired: Desired, snapshot: Snapshot) -> list[Vendor]:
     return found
 
 
+def _is_helms(vendor: Vendor, operator: Json) -> bool:
+    """Return whether Helm has set the operator's strategy, so that the agent must leave it."""
+    return is_from_chart(operator) and not was_set_by_agent(vendor, operator)
+
+
 def _to_change_first(desired: Desired, snapshot: Snapshot, vendor: Vendor) -> list[Node]:
     """Return the nodes that `single` has to wait for. There are none if the agent may not change them all."""
     found = []
     for node in _in_service(desired, snapshot):
-        pool = desired.pool_of(node)
-        written = node.owned.labels.get(vendor.layouts.label)
-        is_leaving = written is not None and written.value == vendor.read(node).layout and not pool
+        pool, written = desired.pool_of(node), node.owned.labels.get(vendor.layouts.label)
+        is_leaving = not pool and written and written.value == vendor.read(node).layout
         if is_leaving and node.is_repartitioning:  # its devices do not show yet what it will have
             found.append(node)
-        elif suits_node("single", node, vendor):
-            continue
-        elif pool or (is_leaving and written and written.value != written.before):
+        elif not suits_node("single", node, vendor):
+            can_go_back = is_leaving and written and written.value != written.before
+            if not (pool or can_go_back):
+                return []
             found.append(node)
-        else:
-            return []
     return found
 
 
@@ -177,11 +164,6 @@ def _with_earlier_layout(node: Node, target: Target, layouts: Configs) -> Target
     )
 
 
-def _in_service(desired: Desired, snapshot: Snapshot) -> list[Node]:
-    """Return the nodes that a strategy has to suit. One under repair is brought up to date when it comes back."""
-    return [node for node in snapshot.nodes.values() if node.name not in desired.out_of_service]
-
-
 def _under_mixed(pool: Pool) -> Pool:
     """Return the pool with the resources that it offers while the strategy is still `mixed`, which allows no MPS."""
     if is_mps(pool.sharing):
@@ -192,6 +174,28 @@ def _under_mixed(pool: Pool) -> Pool:
     # The pool's sharing config lists only the resource of `single`, so it has no effect yet.
     devices = {pool.vendor.resource_name(pool.shape, "mixed"): sum(pool.devices.values())}
     return replace(pool, devices=devices, resources=devices)
+
+
+# To `mixed`: nodes end MPS first
+
+
+def ending_mps(desired: Desired, snapshot: Snapshot) -> dict[str, Target]:
+    """Return a first target for each node whose MPS must end before the strategy can become `mixed`."""
+    patch, operator = desired.operator_patch(NVIDIA), snapshot.objects.get(desired.operators[NVIDIA])
+    if not operator or patch.is_by_owner or patch.value(NVIDIA.strategy_field) != "mixed":
+        return {}
+    if of(NVIDIA, operator) == "mixed":
+        return {}
+
+    def is_due(node: Node) -> bool:
+        """Return whether the node runs MPS, or its rollout to end MPS is not over."""
+        is_applied = node.rollout and Aspect.MPS in node.rollout.applied
+        is_ending = is_applied and node.labels.get(SHARING.label) == names.UNSHARED
+        return bool(is_ending) or not suits_node("mixed", node, NVIDIA)
+
+    nodes = list(filter(is_due, _in_service(desired, snapshot)))
+    can_end = dig(operator, *SHARING.reference) == SHARING.config_map and all(map(desired.pool_of, nodes))
+    return {node.name: _unshared(node, desired.pool_of(node)) for node in nodes if can_end}
 
 
 def _unshared(node: Node, pool: Pool | None) -> Target:
