@@ -191,3 +191,16 @@ def test_verify_sends_nobody_to_a_mig_manager_that_is_off(verify):
 
     rules = {rule for rule, _, says in findings if "migManager.enabled" in says}
     assert rules == {"sync-refused", "layout-state", "resource-drift"}
+
+
+def test_verify_says_what_a_dra_driver_offers_and_blames_no_device_plugin(verify):
+    inventory = "version: 1\npools: {p: {gpu: A100-80GB, gpusPerNode: 2, nodes: [a]}}"
+    served = empty({"gpugen/pool": "p"}, layout=[None] * 2)
+    spec = {"driver": "gpu.nvidia.com", "nodeName": "a", "devices": [{"name": "gpu-0"}]}
+    one_gpu = manifests.manifest("resource.k8s.io/v1", "ResourceSlice", "a") | {"spec": spec}
+
+    found = verify(inventory, served, one_gpu, cluster_policy(devicePlugin={"enabled": False}))
+
+    (says,) = (says for rule, _, says in found if rule == "resource-drift")
+    assert "should offer 2 nvidia.com/gpu; its DRA driver offers 1" in says
+    assert "device plugin" not in says

@@ -4,17 +4,7 @@ import math
 
 from ...core.kube.reasons import Reason
 from ...core.kube.taints import DCM_TAINT
-from ...observe.configs import DcmProfile
-from . import common
-from .common import Case, Diagnosis
-
-
-def for_virtual_machines(case: Case) -> Reason | None:
-    mode = case.gpus.vm_workload
-    if case.node.resources or not mode:
-        return None
-    problem = f"its GPUs go to virtual machines ({mode}), so it offers none to pods"
-    return Reason("ForVirtualMachines", problem, "give it a pool without `partition`, or none")
+from .common import Case
 
 
 def no_device_config(case: Case) -> Reason | None:
@@ -24,7 +14,7 @@ def no_device_config(case: Case) -> Reason | None:
 
 
 def refused_profile(case: Case) -> Reason | None:
-    name, known = case.gpus.layout, case.operator and case.operator.dcm_profiles
+    name, known = case.gpus.layout, case.dcm_profiles
     if not (name and known and case.gpus.verdict == "failed"):
         return None
     if name not in known:
@@ -61,7 +51,8 @@ def several_modes_under_single(case: Case) -> Reason | None:
 
 def miscounted_partitions(case: Case) -> Reason | None:
     """Compare the devices that are offered with those that the node labeller, or else the node's profile, leads to."""
-    shown, model, profile = case.gpus, case.model, _applied_profile(case)
+    shown, model = case.gpus, case.model
+    profile = case.dcm_profiles.get(shown.layout or "") if shown.verdict == "success" else None
     gpus, offered = shown.count or (profile and profile.gpus), sum(shown.capacity.values())
     if not (model and model.partitions and gpus and offered):
         return None
@@ -77,29 +68,3 @@ def miscounted_partitions(case: Case) -> Reason | None:
         problem = "the device plugin still offers the devices of an earlier mode"
         return Reason("StalePlugin", problem, "restart its pod; releases before 1.31.0.9 also miscount on ROCm 7")
     return None
-
-
-def _applied_profile(case: Case) -> DcmProfile | None:
-    known = (case.operator and case.operator.dcm_profiles) or {}
-    return known.get(case.gpus.layout or "") if case.gpus.verdict == "success" else None
-
-
-DIAGNOSES: tuple[Diagnosis, ...] = (
-    common.not_ready,
-    for_virtual_machines,
-    common.unfit_for_a_pool,
-    no_device_config,
-    common.other_device_plugin,
-    common.under_maintenance,
-    refused_profile,
-    common.unfinished_layout,
-    repartition_taint,
-    common.unhealthy_devices,
-    tolerated_repartition_taint,
-    several_modes_under_single,
-    common.untolerated_taint,
-    common.lost_gpus,
-    miscounted_partitions,
-    common.other_resources,
-    common.no_driver,
-)

@@ -17,7 +17,6 @@ from . import diagnose, reported_fault, vm_fault
 from .common import two_models
 
 _MODEL, _COUNT = ("gpu",), ("gpusPerNode",)
-_LIST_COMMANDS = {"nvidia": "nvidia-smi -L", "amd": "amd-smi list"}
 
 
 def examine(node: Node, pool: Pool, faults: Sequence[Reason], seen: Observation, catalog: Catalog) -> list[Reason]:
@@ -38,23 +37,28 @@ def examine(node: Node, pool: Pool, faults: Sequence[Reason], seen: Observation,
 
 def explained(node: Node, pool: Pool, faults: Sequence[Reason], seen: Observation, catalog: Catalog) -> list[Reason]:
     """Return the faults that `decide` has found, each with its cause or a way to find it, and a health agent's."""
-    vendor, found = VENDORS[pool.vendor], []
+    found: list[Reason] = []
+    causes: list[Reason] = []
     for fault in faults:
-        # Until the driver runs, only the cloud's labels show the GPUs.
-        lacks_driver = fault.key == _MODEL and not vendor.read(node).is_present and pool.vendor in vendors_of(node)
-        if fault.code == "ResourcesMissing" or lacks_driver:
+        if fault.code == "OperatorFailed":
+            found.append(fault._replace(cure="read that pod's log"))
+        elif not _is_lack_of_gpus(fault, node, pool):
+            found.append(fault)
+        elif node.name in seen.snapshot.dra and not pool.sharing:  # the diagnoses are about device plugins
+            found.append(fault._replace(cure=_read_log("DRA driver", pool)))
+        else:
             causes = diagnose(node, seen, catalog, pool.vendor)
             if pool.describe_only:  # the pool says so itself
                 causes = [cause for cause in causes if cause.code != "DividedByProvider"]
             found.append(_missing_resources(node, pool, fault, causes))
-        elif fault.code == "OperatorFailed":
-            found.append(fault._replace(cure="read that pod's log"))
-        else:
-            found.append(fault)
     reported = reported_fault(node, seen)
-    if reported and not any(reported.problem in fault.problem for fault in found):
-        found.append(reported)
-    return found
+    return [*found, reported] if reported and not causes else found
+
+
+def _is_lack_of_gpus(fault: Reason, node: Node, pool: Pool) -> bool:
+    if fault.key == _MODEL:  # until the driver runs, only the cloud's labels show the GPUs
+        return not VENDORS[pool.vendor].read(node).is_present and pool.vendor in vendors_of(node)
+    return fault.code == "ResourcesMissing"
 
 
 def _missing_resources(node: Node, pool: Pool, fault: Reason, causes: Sequence[Reason]) -> Reason:
@@ -62,8 +66,12 @@ def _missing_resources(node: Node, pool: Pool, fault: Reason, causes: Sequence[R
     problem = fault.problem if offered == pool.resources else f"it offers {against(offered, pool.resources)}"
     if causes:
         return Reason("ResourcesMissing", f"{problem}: {causes[0].problem}", causes[0].cure)
-    cure = f"read its device plugin's log, and compare with `{_LIST_COMMANDS[pool.vendor]}`"
-    return Reason("ResourcesMissing", problem, cure)
+    return Reason("ResourcesMissing", problem, _read_log("device plugin", pool))
+
+
+def _read_log(program: str, pool: Pool) -> str:
+    command = "nvidia-smi -L" if pool.vendor == "nvidia" else "amd-smi list"
+    return f"read its {program}'s log, and compare with `{command}`"
 
 
 def other_model(node: Node, shown: Identified, pool: Pool, catalog: Catalog) -> Reason | None:

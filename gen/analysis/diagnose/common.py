@@ -1,4 +1,4 @@
-"""What a diagnosis is given and returns, and the diagnoses that hold for both vendors."""
+"""What a diagnosis is given, and the diagnoses that hold for both vendors."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -23,38 +23,6 @@ _ONE_PLUGIN = "use the operator's own, which alone gpugen can configure, or keep
 
 
 @dataclass(frozen=True)
-class Operator:
-    """A ClusterPolicy or DeviceConfig, with the configs in the ConfigMaps that it names. None is a file not read."""
-
-    object: Object
-    seen: Observation
-
-    @property
-    def mig_configs(self) -> Mapping[str, configs.MigConfig] | None:
-        return _entries(self._config_map(configs.MIG), configs.mig_configs)
-
-    @property
-    def sharing_configs(self) -> Mapping[str, configs.SharingConfig] | None:
-        return _entries(self._config_map(configs.SHARING), configs.sharing_configs)
-
-    @property
-    def dcm_profiles(self) -> Mapping[str, configs.DcmProfile] | None:
-        return _entries(self._config_map(configs.DCM), configs.dcm_profiles)
-
-    def _config_map(self, reference: configs.Reference) -> Object | None:
-        return self.seen.find("ConfigMap", reference.name_in(self.object), configs.namespace_of(self.object))
-
-
-@lru_cache(maxsize=8)
-def _entries(config_map: Object | None, read: Callable[[Object], dict[str, Any]]) -> dict[str, Any] | None:
-    """Parse a ConfigMap once for all nodes."""
-    try:
-        return read(config_map) if config_map else None
-    except BadInput:
-        return None
-
-
-@dataclass(frozen=True)
 class Case:
     """A node to diagnose."""
 
@@ -64,19 +32,19 @@ class Case:
     catalog: Catalog
 
     @cached_property
-    def operators(self) -> list[Operator]:
-        """All of the vendor's that were read."""
+    def operators(self) -> list[Object]:
+        """The vendor's ClusterPolicies or DeviceConfigs that were read."""
         found = self.seen.all(self.vendor.operator_kind[1])
         if self.vendor is NVIDIA and not found:
-            found = configs.bare_plugins(self.seen.objects)
-        return [Operator(each, self.seen) for each in found]
+            return configs.bare_plugins(self.seen.objects)
+        return found
 
     @cached_property
-    def operator(self) -> Operator | None:
+    def operator(self) -> Object | None:
         """The one that governs the node."""
         if self.vendor is AMD:
-            return next((each for each in self.operators if configs.selects(each.object, self.node)), None)
-        return next((each for each in self.operators if configs.is_in_force(each.object)), None)
+            return next((each for each in self.operators if configs.selects(each, self.node)), None)
+        return next(filter(configs.is_in_force, self.operators), None)
 
     @cached_property
     def gpus(self) -> Identified:
@@ -93,13 +61,37 @@ class Case:
 
     def field(self, path: Sequence[str]) -> Field:
         """Return a field of the operator's object, which is absent if the object is."""
-        return self.operator.object.manifest.at(".".join(path)) if self.operator else Field(None, "")
+        return self.operator.manifest.at(".".join(path)) if self.operator else Field(None, "")
 
     def setting(self, dotted: str) -> Field:
         return self.field(("spec", dotted))
 
+    @property
+    def mig_configs(self) -> Mapping[str, configs.MigConfig]:
+        return self._file(configs.MIG, configs.mig_configs) or {}
 
-Diagnosis = Callable[[Case], Reason | None]
+    @property
+    def dcm_profiles(self) -> Mapping[str, configs.DcmProfile]:
+        return self._file(configs.DCM, configs.dcm_profiles) or {}
+
+    @property
+    def sharing_configs(self) -> Mapping[str, configs.SharingConfig] | None:
+        """None if the file was not read. An empty one stops the device plugin."""
+        return self._file(configs.SHARING, configs.sharing_configs)
+
+    def _file(self, reference: configs.Reference, read: Callable[[Object], dict[str, Any]]) -> dict[str, Any] | None:
+        if not self.operator:
+            return None
+        found = self.seen.find("ConfigMap", reference.name_in(self.operator), configs.namespace_of(self.operator))
+        return _parsed(found, read) if found else None
+
+
+@lru_cache(maxsize=8)  # once for all nodes
+def _parsed(config_map: Object, read: Callable[[Object], dict[str, Any]]) -> dict[str, Any] | None:
+    try:
+        return read(config_map)
+    except BadInput:
+        return None
 
 
 def not_ready(case: Case) -> Reason | None:
@@ -108,9 +100,18 @@ def not_ready(case: Case) -> Reason | None:
     return Reason("NotReady", "it is not Ready, so its resources may be stale", "look at its kubelet")
 
 
+def for_virtual_machines(case: Case) -> Reason | None:
+    workload = case.gpus.vm_workload
+    if case.node.resources or not workload:
+        return None
+    problem = f"its GPUs go to virtual machines ({workload}), so it offers none to pods"
+    if case.vendor is AMD:
+        return Reason("ForVirtualMachines", problem, "give it a pool without `partition`, or none")
+    return Reason("ForVirtualMachines", problem, f"for pods, label it {names.WORKLOAD_LABEL}=container")
+
+
 def unhealthy_devices(case: Case) -> Reason | None:
-    node = case.node
-    return marked_unhealthy(sum(node.capacity.values()) - sum(node.resources.values()))
+    return marked_unhealthy(sum(case.node.capacity.values()) - sum(case.node.resources.values()))
 
 
 def marked_unhealthy(unhealthy: int) -> Reason | None:
@@ -123,7 +124,13 @@ def marked_unhealthy(unhealthy: int) -> Reason | None:
 
 def unfit_for_a_pool(case: Case) -> Reason | None:
     """Return why no pool could describe the node, whatever it offers."""
-    return two_models(case.gpus) or divided_by_provider(case.gpus)
+    if reason := two_models(case.gpus):
+        return reason
+    setup = case.gpus.setup
+    if not (setup and setup.label):
+        return None
+    problem = f"its provider's own device plugin divides or shares its GPUs ({setup.label})"
+    return Reason("DividedByProvider", problem, "state the same in a pool that has `describeOnly: true`")
 
 
 def two_models(shown: Identified) -> Reason | None:
@@ -131,13 +138,6 @@ def two_models(shown: Identified) -> Reason | None:
         return None
     problem = printable(f"it holds {count(len(shown.cards), 'model')} of GPU, {listing(sorted(shown.cards))}")
     return Reason("TwoModels", problem, "a pool has one model, so move a card or keep the node out of the pools")
-
-
-def divided_by_provider(shown: Identified) -> Reason | None:
-    if not (shown.setup and shown.setup.label):
-        return None
-    problem = printable(f"its provider's own device plugin divides or shares its GPUs ({shown.setup.label})")
-    return Reason("DividedByProvider", problem, "state the same in a pool that has `describeOnly: true`")
 
 
 def other_device_plugin(case: Case) -> Reason | None:
@@ -178,9 +178,8 @@ def unfinished_layout(case: Case) -> Reason | None:
         return None
     if state != "failed":
         return Reason("LayoutPending", f"its {reader} is still applying {name} ({state})", "wait, or read its log")
-    return Reason(
-        "LayoutFailed", f"its {reader} failed to apply {name}", f"empty the node, and restart its {reader} pod"
-    )
+    cure = f"empty the node, and restart its {reader} pod"
+    return Reason("LayoutFailed", f"its {reader} failed to apply {name}", cure)
 
 
 def untolerated_taint(case: Case) -> Reason | None:
@@ -194,7 +193,7 @@ def untolerated_taint(case: Case) -> Reason | None:
     if not repelling:
         return None
     problem = f"the device plugin does not tolerate its taint {listing(map(str, repelling))}"
-    return Reason("TaintUntolerated", problem, f"add a toleration to the {case.operator.object.kind}'s spec.{path}")
+    return Reason("TaintUntolerated", problem, f"add a toleration to the {case.operator.kind}'s spec.{path}")
 
 
 def lost_gpus(case: Case) -> Reason | None:

@@ -3,22 +3,12 @@
 from ...core.kube import names
 from ...core.kube.reasons import Reason
 from ...core.vendors import SHARING
-from ...observe.configs import MigConfig
 from ...text import limits
 from ...text.wording import listing
-from . import common
-from .common import Case, Diagnosis
+from .common import Case
 
 _NEEDED_STATES = ("state-driver", "state-container-toolkit", "state-device-plugin")
 """Each waits for the one before it."""
-
-
-def for_virtual_machines(case: Case) -> Reason | None:
-    workload = case.gpus.vm_workload
-    if not workload:
-        return None
-    problem = f"its GPUs go to virtual machines ({workload}), so it offers none to pods"
-    return Reason("ForVirtualMachines", problem, f"for pods, label it {names.WORKLOAD_LABEL}=container")
 
 
 def sandbox_workloads_off(case: Case) -> Reason | None:
@@ -39,7 +29,7 @@ def paused_plugin(case: Case) -> Reason | None:
 
 def unknown_layout(case: Case) -> Reason | None:
     """Find a MIG config that the file lacks. Stock names are skipped, as mig-manager may generate those itself."""
-    name, known = case.gpus.layout, case.operator and case.operator.mig_configs
+    name, known = case.gpus.layout, case.mig_configs
     if not (name and known and case.gpus.verdict == "failed"):
         return None
     if name in known or name.startswith("all-"):
@@ -73,7 +63,7 @@ def unready_operands(case: Case) -> Reason | None:
 
 
 def rejected_sharing(case: Case) -> Reason | None:
-    name, known = _sharing_name(case), case.operator.sharing_configs if case.operator else None
+    name, known = _sharing_name(case), case.sharing_configs
     if not name or known is None:
         return None
     if name not in known:
@@ -98,7 +88,7 @@ def invalid_under_single(case: Case) -> Reason | None:
 
 def foreign_profile(case: Case) -> Reason | None:
     """Find a profile that the model lacks. mig-parted then empties the GPU, and reports success."""
-    config, model = _mig_config(case), case.model
+    config, model = case.mig_configs.get(case.gpus.layout or ""), case.model
     unknown = config.unknown_profiles(model) if config and model else ()
     if not (model and unknown):
         return None
@@ -107,7 +97,7 @@ def foreign_profile(case: Case) -> Reason | None:
 
 
 def unnamed_gpus(case: Case) -> Reason | None:
-    shown, config, model = case.gpus, _mig_config(case), case.model
+    shown, config, model = case.gpus, case.mig_configs.get(case.gpus.layout or ""), case.model
     if not (config and model and model.mig and shown.count) or shown.shape:
         return None
     gpus = min(shown.count, limits.GPUS_PER_NODE)
@@ -132,7 +122,7 @@ def other_strategy(case: Case) -> Reason | None:
 
 
 def stale_sharing(case: Case) -> Reason | None:
-    name, known = _sharing_name(case), (case.operator and case.operator.sharing_configs) or {}
+    name, known = _sharing_name(case), case.sharing_configs or {}
     stated, shown = known[name].by_resource if name in known else {}, case.gpus.replicas
     if all(shown.get(resource) in (None, 0, sharing.replicas) for resource, sharing in stated.items()):
         return None
@@ -157,34 +147,3 @@ def miscounted_gpus(case: Case) -> Reason | None:
 
 def _sharing_name(case: Case) -> str:
     return case.gpus.sharing or case.field(SHARING.default).text
-
-
-def _mig_config(case: Case) -> MigConfig | None:
-    return ((case.operator and case.operator.mig_configs) or {}).get(case.gpus.layout or "")
-
-
-DIAGNOSES: tuple[Diagnosis, ...] = (
-    common.not_ready,
-    for_virtual_machines,
-    common.unfit_for_a_pool,
-    common.other_device_plugin,
-    common.under_maintenance,
-    unknown_layout,
-    common.unfinished_layout,
-    paused_plugin,
-    rejected_sharing,
-    foreign_profile,
-    invalid_under_single,
-    common.unhealthy_devices,
-    mig_manager_off,
-    common.untolerated_taint,
-    unnamed_gpus,
-    other_strategy,
-    stale_sharing,
-    miscounted_gpus,
-    common.lost_gpus,
-    sandbox_workloads_off,
-    common.other_resources,
-    common.no_driver,
-    unready_operands,
-)
