@@ -1,4 +1,4 @@
-"""Checks partitions against what AMD's device plugin can advertise."""
+"""Checks the partitions, and renders Device Config Manager's profiles and the DeviceConfig's fields."""
 
 from collections.abc import Iterator
 
@@ -12,14 +12,13 @@ from ...text.findings import Finding
 
 
 def partitions_the_naming_cannot_advertise(cluster: Cluster) -> Iterator[Finding]:
-    for pool in () if cluster.doubts.about("amd") else cluster.pools:
+    if cluster.doubts.about("amd"):
+        return
+    for pool in cluster.pools:
         if pool.partition and not pool.partition.uniform and pool.strategy == "single":
-            yield Finding(
-                "invalid-partition",
-                pool.source["partition"].key,
-                "under resource naming single, the device plugin exits on a node with several modes",
-                "use one mode for all GPUs, or set `amd: {resourceNaming: mixed}`",
-            )
+            message = "under resource naming single, the device plugin exits on a node with several modes"
+            cure = "use one mode for all GPUs, or set `amd: {resourceNaming: mixed}`"
+            yield Finding("invalid-partition", pool.source["partition"].key, message, cure)
 
 
 def edits(cluster: Cluster) -> Iterator[Edit]:
@@ -38,18 +37,18 @@ def edits(cluster: Cluster) -> Iterator[Edit]:
     yield from patches.tolerating(cluster, AMD, "deviceconfig")
 
 
-def profiles(cluster: Cluster) -> dict[str, list[tuple[Mode, int]]]:
+def _profiles(cluster: Cluster) -> dict[str, list[tuple[Mode, int]]]:
     """Return the profiles by name. Whole GPUs have one too, so that a node can be unpartitioned."""
-    pools = cluster.needing_configs("amd")
-    partitions = [
-        each for pool in pools if pool.modes for each in (pool.modes, Partition((WHOLE,) * pool.gpus_per_node))
-    ]
+    partitions = []
+    for pool in cluster.needing_configs("amd"):
+        if pool.modes:
+            partitions += [pool.modes, Partition((WHOLE,) * pool.gpus_per_node)]
     return {partition.derived_name: partition.runs for partition in partitions}
 
 
 def outputs(cluster: Cluster) -> Iterator[Output]:
     patch = patches.of(cluster)["deviceconfig"]
-    if wanted := profiles(cluster):
+    if wanted := _profiles(cluster):
         yield Output("configs/dcm.json", "amd/dcm.json.j2", {"profiles": sorted(wanted.items())}, Reader.AGENT)
     if cluster.has_agent and (patch.fields or wanted or cluster.amd.helm):
         context = {"amd": cluster.amd, "config_map": patch.value(DCM.reference), "patches": [patch]}

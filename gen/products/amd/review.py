@@ -25,9 +25,9 @@ def _wrong_profiles(cluster: Cluster, live: Object) -> list[str]:
     return [n for n, gpus in wanted.items() if n not in found or found[n].modes(len(gpus)) != dict(enumerate(gpus))]
 
 
-def taints_that_stall_driver_upgrades(cluster: Cluster, dump: Observation) -> Iterator[Finding]:
+def taints_that_stall_driver_upgrades(cluster: Cluster, seen: Observation) -> Iterator[Finding]:
     """Find a taint that keeps off the pod with which the operator reboots a node. Its tolerations are fixed."""
-    config = dump.find("DeviceConfig", cluster.amd.device_config, cluster.amd.namespace)
+    config = seen.find("DeviceConfig", cluster.amd.device_config, cluster.amd.namespace)
     if not (config and _reboots_for_upgrades(config)):
         return
     for pool in cluster.pools_of("amd"):

@@ -9,14 +9,14 @@ from ...views.part import Listing, Part
 from ...views.plan import settings
 from ...views.plan.changes import Change, Kind, Members
 from ...views.plan.state import State
-from .render import Runtime, is_uploaded, pools_of, runtimes
+from .render import Runtime, pools_of, runtimes
 
 
 def changes(before: State, after: State) -> Iterator[Change]:
     assert after.cluster
     olds = {runtime.name: runtime for runtime in runtimes(before.cluster)} if before.cluster else {}
     for new in runtimes(after.cluster):
-        path, old = f"runtimes/{new.name}.json", olds.get(new.name)
+        path, old = new.path, olds.get(new.name)
         is_edited = before.files.get(path) != after.files[path]
         if old and before.cluster:
             yield from _reach(new.name, _pools(before, old), _pools(after, new))
@@ -27,7 +27,7 @@ def changes(before: State, after: State) -> Iterator[Change]:
         elif path not in before.files:
             yield Change(Kind.USERS, f"Add runtime {new.name} on {listing(new.pools)}", topic="runtimes")
         if is_edited:
-            yield from _upload(after.cluster, new, path, is_new=path not in before.files)
+            yield from _upload(new, is_new=path not in before.files)
     for name in settings.removed_files(before, after, "runtimes"):
         detail = "gpugen never deletes a runtime, so users can still pick it."
         yield Change(Kind.ATTENTION, f"Delete runtime {name} by hand", (detail,))
@@ -70,11 +70,10 @@ def _settings(runtime: Runtime) -> dict[str, settings.Setting]:
     }
 
 
-def _upload(cluster: Cluster, runtime: Runtime, path: str, *, is_new: bool) -> Iterator[Change]:
-    if not is_uploaded(cluster, runtime):
-        detail = (
-            f"Add the cluster's {path} to {runtime.base}." if runtime.base else f"The file is the cluster's {path}."
-        )
+def _upload(runtime: Runtime, *, is_new: bool) -> Iterator[Change]:
+    if not runtime.is_uploaded:
+        file = f"the cluster's {runtime.path}"
+        detail = f"Add {file} to {runtime.base}." if runtime.base else f"The file is {file}."
         yield Change(Kind.ATTENTION, f"Upload runtime {runtime.name} by hand", (detail,))
     elif not is_new:
         yield Change(Kind.OTHER, f"The agent uploads runtime {runtime.name} again")

@@ -17,10 +17,20 @@ _BLOCKS = ("ControlPolicy", "AllocationSpecification", "ActivityDescription")
 _EMPTY_ELEMENT = re.compile(rb"""<(?:[^>"']|"[^"]*"|'[^']*')*/>""")
 
 
-class NotAProfile(ValueError):
-    def __init__(self, reason: str, line: int = 1, column: int = 1) -> None:
-        super().__init__(reason)
-        self.line, self.column = line, column
+class Service(NamedTuple):
+    name: str
+    profile: str
+    """The exported XML."""
+    gpus_per_instance: int
+    exclusive: bool
+
+    @property
+    def path(self) -> str:
+        return f"conductor/{self.name}.xml"
+
+
+class Services(list[Service]):
+    """The section's services, by name."""
 
 
 class _Element(NamedTuple):
@@ -30,33 +40,55 @@ class _Element(NamedTuple):
     end: int
 
 
-def _read_profile(content: bytes) -> str:
+def read(reader: ClusterReader) -> Services:
+    services = Services()
+    for name, value in reader.named_files(reader.document["conductor"]["services"]):
+        path = ("conductor", "services", name)
+        if "baseFile" in value:
+            with reader.report.reading(*path):
+                gpus, exclusive = reader.setting(*path, "gpusPerInstance"), reader.setting(*path, "exclusive")
+                services.append(Service(name, _profile(reader.base_file(value)[0]), gpus, exclusive))
+    return services
+
+
+def _profile(file: File) -> str:
     """Return the profile as UTF-8 text with Unix line ends."""
     pieces: list[str] = []
     parser = expat.ParserCreate()
     parser.DefaultHandler = pieces.append
     parser.StartDoctypeDeclHandler = _refuse_doctype
     try:
-        parser.Parse(content, True)
+        parser.Parse(file.content, True)
         text = re.sub(r"\r\n?", "\n", "".join(pieces))
         text = re.sub(r"""(?i)\A(<\?xml[^>]*encoding=["'])(?!utf-8)[^"']*""", r"\1UTF-8", text)
-        children = _children(text.encode())
+        if _children(text.encode()):
+            return text
+        problem, position = "its ServiceDefinition is empty", Position(file)
     except expat.ExpatError as error:
-        raise NotAProfile(expat.errors.messages[error.code], error.lineno, error.offset + 1) from None
+        problem, position = expat.errors.messages[error.code], Position(file, error.lineno, error.offset + 1)
     except (LookupError, ValueError) as error:
-        raise NotAProfile(str(error)) from None
-    if not children:
-        raise NotAProfile("its ServiceDefinition is empty")
-    return text
+        problem, position = str(error), Position(file)
+    cure = "copy the file that `egosh service view NAME -p` writes, in the encoding that its first line declares"
+    raise Mistake("invalid-base-file", position, f"this is not a service profile: {problem}", cure)
 
 
-def with_gpus(profile: str, gpus_per_instance: int, exclusive: bool) -> str:
+def _refuse_doctype(*_: object) -> NoReturn:
+    raise ValueError("it has a DOCTYPE, whose entities gpugen will not expand")
+
+
+def outputs(cluster: Cluster) -> Iterator[Output]:
+    for service in cluster.section(Services) or ():
+        yield Output(service.path, "conductor/service.xml.j2", {"profile": _with_gpus(service)}, Reader.PEOPLE)
+
+
+def _with_gpus(service: Service) -> str:
+    """Return the profile with its GPU parameters set, and every other byte as it was."""
     parameters = {
         "UseGPU": "true",
-        "ExclusiveGPU": "true" if exclusive else "false",
-        "InstanceToSlotRatio": f"1:{gpus_per_instance}",
+        "ExclusiveGPU": "true" if service.exclusive else "false",
+        "InstanceToSlotRatio": f"1:{service.gpus_per_instance}",
     }
-    xml = profile.encode()
+    xml = service.profile.encode()
     for name, value in parameters.items():
         children = _children(xml)
         if present := [child for child in children if child.name == name]:
@@ -89,7 +121,7 @@ def _children(xml: bytes) -> list[_Element]:
 
     def start(tag: str, _attributes: object) -> None:
         if not starts and tag.split(" ")[:2] != [_NAMESPACE, "ServiceDefinition"]:
-            raise NotAProfile("its root element is not sc:ServiceDefinition")
+            raise ValueError("its root element is not sc:ServiceDefinition")
         starts.append(parser.CurrentByteIndex)
 
     def end(tag: str) -> None:
@@ -104,48 +136,6 @@ def _children(xml: bytes) -> list[_Element]:
     parser.EndElementHandler = end
     parser.Parse(xml, True)
     return children
-
-
-def _refuse_doctype(*_: object) -> NoReturn:
-    raise NotAProfile("it has a DOCTYPE, whose entities gpugen will not expand")
-
-
-class Service(NamedTuple):
-    name: str
-    profile: str
-    """The exported XML."""
-    gpus_per_instance: int
-    exclusive: bool
-
-
-class Services(list[Service]):
-    """The section's services, by name."""
-
-
-def read(reader: ClusterReader) -> Services:
-    services = Services()
-    for name, value in reader.named_files(reader.document["conductor"]["services"]):
-        path = ("conductor", "services", name)
-        if "baseFile" in value:
-            with reader.report.reading(*path):
-                gpus, exclusive = reader.setting(*path, "gpusPerInstance"), reader.setting(*path, "exclusive")
-                services.append(Service(name, _profile(reader.base_file(value)[0]), gpus, exclusive))
-    return services
-
-
-def _profile(file: File) -> str:
-    try:
-        return _read_profile(file.content)
-    except NotAProfile as error:
-        position = Position(file, error.line, error.column)
-        cure = "copy the file that `egosh service view NAME -p` writes, in the encoding that its first line declares"
-        raise Mistake("invalid-base-file", position, f"this is not a service profile: {error}", cure) from None
-
-
-def outputs(cluster: Cluster) -> Iterator[Output]:
-    for service in cluster.section(Services) or ():
-        profile = with_gpus(service.profile, service.gpus_per_instance, service.exclusive)
-        yield Output(f"conductor/{service.name}.xml", "conductor/service.xml.j2", {"profile": profile}, Reader.PEOPLE)
 
 
 PART = Part(read, outputs=outputs)

@@ -1,4 +1,4 @@
-"""Checks each pool's driver against its GPUs."""
+"""Checks each pool's driver against its GPUs, and renders one NVIDIADriver for each distinct driver."""
 
 import json
 from collections.abc import Iterator
@@ -18,6 +18,8 @@ _MODULE_TYPE = "kernelModuleType"
 _FAILING_ON_PARTIAL_MIG = ("570.124.06", "570.133.20", "570.148.08", "570.158.01")
 """By the GPU operator's release notes, pods stay Pending under these on a node with both MIG and whole GPUs."""
 _FOR_3G_BESIDE_4G = Support(first=510)
+_NO_EVICTION = {"name": "ENABLE_GPU_POD_EVICTION", "value": "false"}
+"""Without automatic upgrades, a starting driver pod would evict GPU pods and then lift anyone's cordon."""
 
 
 def pools_that_take_no_driver(cluster: Cluster) -> Iterator[Finding]:
@@ -75,11 +77,7 @@ def _has_3g_beside_4g(pool: Pool) -> bool:
     return any({3, 4} <= {profile.compute for profile, _ in mix.counts} for mix in mixes)
 
 
-_NO_EVICTION = {"name": "ENABLE_GPU_POD_EVICTION", "value": "false"}
-"""Without automatic upgrades, a starting driver pod would evict GPU pods and then lift anyone's cordon."""
-
-
-def spec_of(driver: Driver) -> Json:
+def _spec(driver: Driver) -> Json:
     manager = driver.settings.get("manager", {})
     return {
         "version": driver.version,
@@ -95,19 +93,11 @@ def spec_of(driver: Driver) -> Json:
 
 
 def outputs(cluster: Cluster) -> Iterator[Output]:
-    first_users = {pool.driver.version: pool for pool in reversed(cluster.pools) if pool.driver}
-    for version, pool in sorted(first_users.items()):
-        assert pool.driver
-        context = {
-            "name": pool.driver.name,
-            "annotations": {drivers.SETTINGS_ANNOTATION: json.dumps(pool.driver.settings, sort_keys=True)},
-            "spec": spec_of(pool.driver),
-        }
-        path, origin, refs = (
-            f"drivers/{version}.yaml",
-            pool.source["driver"].key,
-            [NVIDIA_DRIVER.named(pool.driver.name)],
-        )
+    first_users = {pool.driver.version: (pool.driver, pool) for pool in reversed(cluster.pools) if pool.driver}
+    for version, (driver, pool) in sorted(first_users.items()):
+        annotations = {drivers.SETTINGS_ANNOTATION: json.dumps(driver.settings, sort_keys=True)}
+        context = {"name": driver.name, "annotations": annotations, "spec": _spec(driver)}
+        path, origin, refs = f"drivers/{version}.yaml", pool.source["driver"].key, [NVIDIA_DRIVER.named(driver.name)]
         yield Output(path, "drivers/driver.yaml.j2", context, Reader.ARGO_CD, origin=origin, objects=refs)
 
 

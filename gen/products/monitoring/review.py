@@ -1,8 +1,8 @@
-"""Describes the dashboard, the alerts and each metric as separate settings for `plan`."""
+"""Describes, verifies and imports the metrics and the dashboard."""
 
 import shlex
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...core.kube.documents import Ref
 from ...importing import Importer
@@ -13,94 +13,94 @@ from ...model.hardware import dcgm
 from ...observe import configs
 from ...observe.cluster import Observation
 from ...observe.dump import Object
-from ...observe.fields import Field
 from ...text.wording import listing
 from ...views.part import Expected, Part
 from ...views.plan import settings
 from ...views.plan.changes import Change, Kind
 from ...views.plan.state import State
 from . import PLUGIN
-from .render import Monitoring, config_map_name, exporter, metrics
+from .render import Monitoring, monitoring_of
 
 
 def changes(before: State, after: State) -> Iterator[Change]:
     if before.cluster and after.cluster:
-        for phrase in settings.differences(dict(described(before.cluster)), dict(described(after.cluster))):
+        for phrase in settings.differences(_settings(before.cluster), _settings(after.cluster)):
             yield Change(Kind.OTHER, phrase[0].upper() + phrase[1:])
 
 
-def described(cluster: Cluster) -> Iterator[tuple[str, settings.Setting]]:
-    if monitoring := cluster.section(Monitoring):
-        yield "the console's GPU dashboard", settings.PRESENT if monitoring.dashboard else None
-        yield from ((f"metric {metric.name}", settings.Opaque("", metric)) for metric in monitoring.metrics)
-        if alerts := monitoring.alerts:
-            yield "the alerts", settings.Opaque("", alerts)
-
-
-_THEN = "then set monitoring.dashboard and sync at once, as the exporter may be reading a file that goes with it."
-
-
-class _Installer(NamedTuple):
-    name: str
-    removal: str
+def _settings(cluster: Cluster) -> dict[str, settings.Setting]:
+    dashboard, metrics, alerts = monitoring_of(cluster)
+    return {
+        "the console's GPU dashboard": settings.PRESENT if dashboard else None,
+        **{f"metric {metric.name}": settings.Opaque("", metric) for metric in metrics},
+        "the alerts": settings.Opaque("", alerts) if alerts else None,
+    }
 
 
 def expected(cluster: Cluster) -> Iterator[Expected]:
-    monitoring = exporter(cluster)
-    if not monitoring:
-        return
-
-    def wrong_metrics(_: Cluster, live: Object) -> list[str]:
-        found = {name: metric.type for name, metric in configs.metrics(live).items()}
-        return [metric.name for metric in metrics(monitoring) if found.get(metric.name) != metric.type]
-
-    ref = Ref.config_map(config_map_name(monitoring), cluster.nvidia.namespace)
-    yield Expected(ref, cluster.source["monitoring"].key, wrong_metrics)
+    monitoring = monitoring_of(cluster)
+    if monitoring.needs_exporter:
+        ref = Ref.config_map(monitoring.config_map, cluster.nvidia.namespace)
+        yield Expected(ref, cluster.source["monitoring"].key, _wrong_metrics)
 
 
-def imported(dump: Observation, operators: Operators, draft: Draft) -> dict[str, Any]:
+def _wrong_metrics(cluster: Cluster, live: Object) -> list[str]:
+    found = {name: metric.type for name, metric in configs.metrics(live).items()}
+    return [metric.name for metric in monitoring_of(cluster).exported if found.get(metric.name) != metric.type]
+
+
+def imported(seen: Observation, operators: Operators, draft: Draft) -> dict[str, Any]:
     notes = draft.notes
-    console, release = dump.find("Console", "cluster"), dump.release
-    dashboard = bool(console and PLUGIN in (plugin.text for plugin in console.setting("plugins")))
-    installer = _installer(dump, operators) if dashboard else None
-    if dashboard and not (release and tuple(map(int, release.split("."))) >= (4, 11)):
-        notes.add("The GPU dashboard is on. To manage it, set `openshift` (4.11 or later) and monitoring.dashboard.")
-        dashboard = False
-    elif installer:
-        notes.add(
-            f"The GPU dashboard is on, and is left to {installer.name}. To take it over, {installer.removal}, {_THEN}"
-        )
-        dashboard = False
-    elif dashboard and not dump.find("ConsolePlugin", PLUGIN):
-        notes.add(
-            "The GPU dashboard is on, and gpugen renders its objects. If Helm installed it, its labels block the sync: "
-            f"run `helm uninstall {PLUGIN}` just before the first one, or remove monitoring.dashboard."
-        )
-    given = {metric.name: metric.type for metric in (*dcgm.DEFAULTS, *(dcgm.DASHBOARD if dashboard else ()))}
+    dashboard = _takes_over_dashboard(seen, operators, notes)
+    given = {metric.name: metric.type for metric in Monitoring(dashboard).exported}
     custom = [_metric(metric, notes) for name, metric in operators.metrics.items() if given.get(name) != metric.type]
     added = sorted(given.keys() - operators.metrics.keys()) if operators.metrics else []
     if added and (custom or dashboard):
         notes.add(f"gpugen exports every default metric, so a sync adds {listing(added, most=4)}.")
-    return ({"dashboard": True} if dashboard else {}) | ({"metrics": custom} if custom else {})
+    return {key: value for key, value in (("dashboard", dashboard), ("metrics", custom)) if value}
 
 
-def _installer(dump: Observation, operators: Operators) -> _Installer | None:
-    """Return who else deploys the plugin. Argo CD would refuse the whole sync rather than share an object."""
-    plugin, policy = dump.find("ConsolePlugin", PLUGIN), operators.objects["nvidia"]
-    metadata = plugin.manifest["metadata"] if plugin else Field(None, "")
-    labels, annotations = metadata["labels"].texts, metadata["annotations"].texts
-    application = annotations.get("argocd.argoproj.io/tracking-id", "").partition(":")[0]
-    application = (
-        application or labels.get("argocd.argoproj.io/instance") or labels.get("app.kubernetes.io/instance", "")
-    )
-    release = annotations.get("meta.helm.sh/release-name")
-    if not plugin and policy and configs.METRICS.name_in(policy) == PLUGIN:  # the chart's own file of metrics
-        release = PLUGIN
-    if release:
-        namespace = annotations.get("meta.helm.sh/release-namespace") or operators.namespaces["nvidia"] or "NAMESPACE"
-        return _Installer("Helm", f"run `{shlex.join(['helm', 'uninstall', release, '-n', namespace])}`")
+def _takes_over_dashboard(seen: Observation, operators: Operators, notes: Notes) -> bool:
+    """Return whether the dashboard is on and gpugen can render it. Note what stands in the way."""
+    console = seen.find("Console", "cluster")
+    if not console or PLUGIN not in (plugin.text for plugin in console.setting("plugins")):
+        return False
+    if not seen.release or tuple(map(int, seen.release.split("."))) < (4, 11):
+        notes.add("The GPU dashboard is on. To manage it, set `openshift` (4.11 or later) and monitoring.dashboard.")
+        return False
+    plugin = seen.find("ConsolePlugin", PLUGIN)
+    if installer := _installer(plugin, operators):
+        name, removal = installer
+        notes.add(
+            f"The GPU dashboard is on, and is left to {name}. To take it over, {removal}, then set "
+            "monitoring.dashboard and sync at once, as the exporter may be reading a file that goes with it."
+        )
+        return False
+    if not plugin:
+        notes.add(
+            "The GPU dashboard is on, and gpugen renders its objects. If Helm installed it, its labels block the sync: "
+            f"run `helm uninstall {PLUGIN}` just before the first one, or remove monitoring.dashboard."
+        )
+    return True
+
+
+def _installer(plugin: Object | None, operators: Operators) -> tuple[str, str] | None:
+    """Return who else deploys the plugin, and how to end that. Argo CD refuses a whole sync that shares an object."""
+
+    def helm(release: str, namespace: str = "") -> tuple[str, str]:
+        command = ["helm", "uninstall", release, "-n", namespace or operators.namespaces["nvidia"] or "NAMESPACE"]
+        return "Helm", f"run `{shlex.join(command)}`"
+
+    if not plugin:
+        policy = operators.objects["nvidia"]
+        reads_file_of_chart = policy and configs.METRICS.name_in(policy) == PLUGIN
+        return helm(PLUGIN) if reads_file_of_chart else None
+    annotations = plugin.manifest.at("metadata.annotations")
+    if release := annotations["meta.helm.sh/release-name"].text:
+        return helm(release, annotations["meta.helm.sh/release-namespace"].text)
+    application = plugin.application or plugin.manifest.at("metadata.labels")["app.kubernetes.io/instance"].text
     if application and not application.rpartition("_")[2].startswith("gpugen-"):
-        return _Installer(f"Application {application}", "let that Application prune it")
+        return f"Application {application}", "let that Application prune it"
     return None
 
 

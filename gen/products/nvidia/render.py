@@ -1,4 +1,4 @@
-"""Checks layouts and sharing against what NVIDIA's operator can do."""
+"""Checks layouts and sharing against what NVIDIA's operator can do, and renders its configs and its fields."""
 
 import functools
 from collections.abc import Iterator
@@ -11,7 +11,8 @@ from ...core.vendors.nvidia import stopping
 from ...model.charts import OPERATOR, PLUGIN
 from ...model.cluster import Cluster, Pool
 from ...model.hardware.catalog import Catalog, GpuModel
-from ...model.hardware.mig import Mix
+from ...model.hardware.configs import Sharing
+from ...model.hardware.mig import MigLayout, Mix
 from ...model.part import Edit, Output, Part, Reader
 from ...render import patches
 from ...text.findings import Finding
@@ -22,65 +23,61 @@ def layouts_the_strategy_cannot_advertise(cluster: Cluster) -> Iterator[Finding]
     for pool in cluster.pools:
         if not pool.mig or cluster.doubts.about("nvidia"):
             continue
+        position = pool.source["mig"].key
         if cluster.nvidia.mig_strategy == "none" and not pool.describe_only:
             yield Finding(
                 "mig-strategy",
-                pool.source["mig"].key,
+                position,
                 f"strategy none advertises no MIG instance, so pool {pool.name} would offer nothing that a pod can use",
                 f"set `nvidia: {{migStrategy: {'mixed' if pool.mig.not_single else 'single'}}}`, or remove `mig`",
                 also=cluster.source["nvidia"]["migStrategy"].key,
             )
         elif pool.strategy == "single" and pool.mig.not_single:
-            yield Finding(
-                "mig-strategy",
-                pool.source["mig"].key,
-                f"strategy single cannot advertise pool {pool.name}, as {pool.mig.not_single}: it would offer no GPUs",
-                "use one profile on every GPU, or set `nvidia: {migStrategy: mixed}`",
-            )
+            cause = pool.mig.not_single
+            message = f"strategy single cannot advertise pool {pool.name}, as {cause}: it would offer no GPUs"
+            cure = "use one profile on every GPU, or set `nvidia: {migStrategy: mixed}`"
+            yield Finding("mig-strategy", position, message, cure)
 
 
 def sharing_the_plugin_refuses(cluster: Cluster) -> Iterator[Finding]:
     for pool in cluster.pools:
         if not pool.sharing or cluster.doubts.about("pools", pool.name, "gpu"):
             continue
-        cure = "use `timeSlicing`"
-        if pool.vendor != "nvidia":
-            message, cure = f"{pool.gpu.name} cannot be shared by NVIDIA's device plugin", "use `partition`"
-        elif pool.describe_only:  # another device plugin has other limits
-            continue
-        elif not pool.sharing.is_mps:
-            if pool.devices or not pool.mig:
-                continue
-            message, cure = "this layout has no devices to share", "remove `timeSlicing`"
-        elif pool.mig:
-            message = "MPS works on whole GPUs only, not on MIG instances"
-        elif pool.strategy == "mixed":
-            message = "the device plugin refuses MPS under strategy mixed, even on nodes without MIG"
-        elif pool.sharing.replicas > pool.gpu.mps_replicas:
-            message = f"{pool.gpu.name} takes at most {pool.gpu.mps_replicas} MPS replicas"
-            cure = "lower the number, or use `timeSlicing`"
-        else:
-            continue
-        yield Finding("invalid-sharing", pool.source[pool.sharing.method].key, message, cure)
+        if problem := _sharing_problem(pool, pool.sharing):
+            yield Finding("invalid-sharing", pool.source[pool.sharing.method].key, *problem)
+
+
+def _sharing_problem(pool: Pool, sharing: Sharing) -> tuple[str, str] | None:
+    """Return why the device plugin cannot share the pool's GPUs in this way, and the cure."""
+    if pool.vendor != "nvidia":
+        return f"{pool.gpu.name} cannot be shared by NVIDIA's device plugin", "use `partition`"
+    if pool.describe_only:  # another device plugin has other limits
+        return None
+    if not sharing.is_mps:
+        is_empty = pool.mig and not pool.devices
+        return ("this layout has no devices to share", "remove `timeSlicing`") if is_empty else None
+    cure = "use `timeSlicing`"
+    if pool.mig:
+        return "MPS works on whole GPUs only, not on MIG instances", cure
+    if pool.strategy == "mixed":
+        return "the device plugin refuses MPS under strategy mixed, even on nodes without MIG", cure
+    if sharing.replicas > pool.gpu.mps_replicas:
+        return f"{pool.gpu.name} takes at most {pool.gpu.mps_replicas} MPS replicas", f"lower the number, or {cure}"
+    return None
 
 
 def stock_names_with_two_meanings(cluster: Cluster) -> Iterator[Finding]:
     """Find a stock name that means two layouts on models with one PCI id, which mig-parted cannot tell apart."""
-    first: dict[tuple[str | None, str], Pool] = {}
-    for pool in stock_pools(cluster):
-        earlier = (first.setdefault((pool.layout_name, pci_id), pool) for pci_id in pool.gpu.pci_ids)
-        if other := next((each for each in earlier if _mix(each) != _mix(pool)), None):
-            yield Finding(
-                "invalid-catalog",
-                pool.source["mig"].key,
-                f"{pool.layout_name} means other slices on {other.gpu.name}, which has the PCI id of {pool.gpu.name}",
-                f"add `catalog: {{{pool.gpu.name}: {{pciIds: []}}}}`, which gives its layouts names of their own",
-                also=other.source["mig"].key,
-            )
-
-
-def _mix(pool: Pool) -> Mix | None:
-    return pool.mig.uniform if pool.mig else None
+    first: dict[tuple[str, str], tuple[Pool, MigLayout]] = {}
+    for pool, layout in _layouts(cluster):
+        name = pool.gpu.stock_name(layout.uniform)
+        if not name:
+            continue
+        earlier = (first.setdefault((name, pci_id), (pool, layout)) for pci_id in pool.gpu.pci_ids)
+        if other := next((each for each, its_layout in earlier if its_layout.uniform != layout.uniform), None):
+            message = f"{name} means other slices on {other.gpu.name}, which has the PCI id of {pool.gpu.name}"
+            cure = f"add `catalog: {{{pool.gpu.name}: {{pciIds: []}}}}`, which gives its layouts names of their own"
+            yield Finding("invalid-catalog", pool.source["mig"].key, message, cure, also=other.source["mig"].key)
 
 
 def taints_that_keep_nfd_off(cluster: Cluster) -> Iterator[Finding]:
@@ -136,34 +133,35 @@ def driver_settings_that_would_not_install(cluster: Cluster) -> Iterator[Finding
         yield Finding("driver-unsupported", settings["gds"].key, message, "add `kernelModuleType: open`")
 
 
-def stock_pools(cluster: Cluster) -> list[Pool]:
-    return [pool for pool in cluster.needing_configs("nvidia") if pool.mig and pool.gpu.stock_name(pool.mig.uniform)]
+def _layouts(cluster: Cluster) -> list[tuple[Pool, MigLayout]]:
+    """Return each MIG layout that needs a config, with its pool."""
+    return [(pool, pool.mig) for pool in cluster.needing_configs("nvidia") if pool.mig]
 
 
 def needs_own_mig_file(cluster: Cluster) -> bool:
     """Return whether some layout is missing from NVIDIA's built-in file, or wrong in it."""
-    pools = cluster.needing_configs("nvidia")
-    return any(pool.gpu.stock_name(pool.mig.uniform) in (None, *pool.gpu.stock_gaps) for pool in pools if pool.mig)
+    return any(pool.gpu.stock_name(mig.uniform) in (None, *pool.gpu.stock_gaps) for pool, mig in _layouts(cluster))
 
 
-def mig_configs(cluster: Cluster) -> dict[str, list[dict[str, Any]]]:
+def _mig_configs(cluster: Cluster) -> dict[str, list[dict[str, Any]]]:
     """Return mig-parted's configs. A custom file replaces the built-in one, so the stock names are included."""
-    pools = cluster.needing_configs("nvidia")
-    models = tuple({pool.gpu.name: pool.gpu for pool in pools if pool.gpu.mig}.values())
+    models = tuple({pool.gpu.name: pool.gpu for pool in cluster.needing_configs("nvidia") if pool.gpu.mig}.values())
     if not models:
         return {}
-    users = {(pool.layout_name, pool.gpu.name): pool.gpu for pool in stock_pools(cluster)}
+    users: dict[str, dict[str, GpuModel]] = {}
+    custom = {}
+    for pool, layout in _layouts(cluster):
+        if name := pool.gpu.stock_name(layout.uniform):
+            users.setdefault(name, {})[pool.gpu.name] = pool.gpu
+        else:
+            groups = layout.groups.items()
+            custom[layout.derived_name] = [_entry("all" if len(groups) == 1 else gpus, mix) for mix, gpus in groups]
     configs = {names.MIG_DISABLED: [_entry("all", None)]}
     for name in sorted({name for model in models if model.mig for name in model.mig.stock}):
         # Where models share a PCI id, the name gets the meaning that a pool uses.
-        first = tuple(user for (used, _), user in users.items() if used == name)
-        if entries := _stock_config(name, first + models, cluster.catalog):
+        if entries := _stock_config(name, (*users.get(name, {}).values(), *models), cluster.catalog):
             configs[name] = entries
-    for pool in pools:
-        if pool.mig and not pool.gpu.stock_name(pool.mig.uniform):
-            groups = pool.mig.groups.items()
-            configs[pool.mig.derived_name] = [_entry("all" if len(groups) == 1 else gpus, mix) for mix, gpus in groups]
-    return configs
+    return configs | custom
 
 
 @functools.lru_cache(maxsize=1024)
@@ -213,11 +211,12 @@ def edits(cluster: Cluster) -> Iterator[Edit]:
 
 def outputs(cluster: Cluster) -> Iterator[Output]:
     # Rendered for stock layouts too: the operator may still read gpugen's file from an earlier sync.
-    if configs := mig_configs(cluster):
+    if configs := _mig_configs(cluster):
         yield Output("configs/mig.json", "nvidia/mig.json.j2", {"configs": configs}, Reader.AGENT)
     if shared := sharing_configs(cluster):
         yield Output("configs/sharing.json", "nvidia/sharing.json.j2", {"configs": shared}, Reader.AGENT)
-    kept = [names.MIG_CONFIG_MAP] * needs_own_mig_file(cluster) + [names.SHARING_CONFIG_MAP] * bool(shared)
+    is_used = {MIG.config_map: needs_own_mig_file(cluster), SHARING.config_map: bool(shared)}
+    kept = [name for name in is_used if is_used[name]]
     reads_configs = any(pool.mig for pool in cluster.configured("nvidia"))
     if cluster.has_agent and (kept or reads_configs):
         context = {"namespace": cluster.nvidia.namespace, "config_maps": kept, "reads_configs": reads_configs}

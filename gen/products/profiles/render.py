@@ -1,17 +1,16 @@
-"""Reads the `hardwareProfiles` section, and checks that the dashboard offers each profile and its pods can run."""
+"""Reads `hardwareProfiles`, checks that the dashboard offers each profile and that its pods can run, and renders it."""
 
 import json
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ...core.kube.names import vendor_of
 from ...core.vendors import VENDORS
 from ...inventory.sections import ClusterReader
 from ...model import placement, shares
-from ...model.cluster import Cluster
+from ...model.cluster import Cluster, once_per_cluster
 from ...model.part import Output, Part, Reader
 from ...model.placement import Offer
 from ...text import quantities
@@ -25,7 +24,7 @@ from . import PRODUCT, PROFILE
 ANNOTATIONS = "opendatahub.io/"
 
 Count = int | str
-DASHBOARDS = ("redhat-ods-applications", "opendatahub")
+_DASHBOARDS = ("redhat-ods-applications", "opendatahub")
 """The namespaces whose profiles are offered in every project."""
 LEAST: dict[str, Count] = {"cpu": 1, "memory": "1Gi", "gpus": 1}
 """The default for each `min`."""
@@ -39,16 +38,19 @@ class Range(NamedTuple):
     most: Count | None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Profile:
+class Profile(NamedTuple):
     name: str
     namespace: str
+    is_enabled: bool
+    api: str
+    source: Value
     cpu: Range
     memory: Range
     gpus: Range
-    is_enabled: bool
-    api: str
-    source: Value = field(compare=False, repr=False)
+
+    @property
+    def item(self) -> tuple[str, str]:
+        return "profile", self.name
 
 
 class Profiles(tuple[Profile, ...]):
@@ -79,25 +81,29 @@ class Target(NamedTuple):
 
 
 def read(reader: ClusterReader) -> Profiles:
-    return Profiles(_profile(reader, *entry) for entry in sorted(reader.document["hardwareProfiles"].items()))
+    profiles = []
+    for name, value in sorted(reader.document["hardwareProfiles"].items()):
+        path = ("hardwareProfiles", name)
+        namespace, is_enabled, api = (reader.setting(*path, key) for key in ("namespace", "enabled", "api"))
+        ranges = (_range(reader, (*path, key)) for key in LEAST)
+        profiles.append(Profile(name, namespace, is_enabled, api, value, *ranges))
+    return Profiles(profiles)
 
 
-def _profile(reader: ClusterReader, name: str, value: Value) -> Profile:
-    path = ("hardwareProfiles", name)
-    ranges = {}
-    for key, least in LEAST.items():
-        stated = dict(value[key].items()) or {"default": value[key]}
-        counts: dict[str, Count] = {}
-        with reader.report.reading(*path, key):
-            counts = {bound: _count(key, each) for bound, each in stated.items() if each.data is not None}
-        default = counts.get("default", KEYS[key]["default"])
-        ranges[key] = Range(counts.get("min", min(least, default, key=_size)), default, counts.get("max"))
-        sizes = [_size(count) for count in ranges[key] if count]
-        if sizes != sorted(sizes) and not reader.report.doubts.about(*path, key):
-            message, cure = f"the default {key} is outside its bounds", "keep min <= default <= max"
-            reader.report.add(Finding("invalid-profile", value[key].key, message, cure), *path, key)
-    namespace, enabled, api = (reader.setting(*path, key) for key in ("namespace", "enabled", "api"))
-    return Profile(name=name, namespace=namespace, is_enabled=enabled, api=api, source=value, **ranges)
+def _range(reader: ClusterReader, path: tuple[str, ...]) -> Range:
+    """Read a profile's `cpu`, `memory` or `gpus`. After a mistake, it has the defaults."""
+    key, value = path[-1], reader.document.at(path)
+    stated = dict(value.items()) or {"default": value}
+    counts: dict[str, Count] = {}
+    with reader.report.reading(*path):
+        counts = {bound: _count(key, each) for bound, each in stated.items() if each.data is not None}
+    default = counts.get("default", KEYS[key]["default"])
+    found = Range(counts.get("min", min(LEAST[key], default, key=_size)), default, counts.get("max"))
+    sizes = [_size(count) for count in found if count]
+    if sizes != sorted(sizes) and not reader.report.doubts.about(*path):
+        message, cure = f"the default {key} is outside its bounds", "keep min <= default <= max"
+        reader.report.add(Finding("invalid-profile", value.key, message, cure), *path)
+    return found
 
 
 def _count(key: str, stated: Value) -> Count:
@@ -137,28 +143,35 @@ def targets(cluster: Cluster) -> list[Target]:
     return [each for each in _resolved(cluster) if isinstance(each, Target)]
 
 
-def _resolved(cluster: Cluster) -> Iterator[Target | Finding]:
-    """Yield each profile's target, or the finding that says why it has none."""
+@once_per_cluster
+def _resolved(cluster: Cluster) -> list[Target | Finding]:
+    """Return each profile's target, or the finding that says why it has none."""
+    found: list[Target | Finding] = []
     for profile in cluster.section(Profiles) or ():
-        source = profile.source
-        if cluster.doubts.about("hardwareProfiles", profile.name):
-            continue
-        if "queue" in source and cluster.doubts.about("kueue"):
-            continue
-        if "pool" in source and not shares.sound_pool(cluster, source.get("pool")):
-            yield from shares.unknown_pool(cluster, source.get("pool"), source["pool"].position)
-            continue
         try:
-            queue = _queue(cluster, source)
-            if queue and not shares.are_sound(cluster, queue.source["pools"]):
-                continue
-            if former := _former_offer(cluster, profile, queue):
-                yield Target(profile, former, queue, None)
-            else:
-                offer = _offer(cluster, source, queue)
-                yield Target(profile, offer, queue, _queue_limit(cluster, queue, offer))
+            found += _resolve(cluster, profile)
         except Mistake as mistake:
-            yield mistake.finding
+            found.append(mistake.finding)
+    return found
+
+
+def _resolve(cluster: Cluster, profile: Profile) -> Iterator[Target | Finding]:
+    """Yield nothing for a profile that rests on a mistake elsewhere."""
+    source = profile.source
+    if cluster.doubts.about("hardwareProfiles", profile.name) or ("queue" in source and cluster.doubts.about("kueue")):
+        return
+    if "pool" in source and not shares.sound_pool(cluster, source.get("pool")):
+        yield from shares.unknown_pool(cluster, source.get("pool"), source["pool"].position)
+        return
+    queue = _queue(cluster, source)
+    if queue and not shares.are_sound(cluster, queue.source["pools"]):
+        return
+    if former := _former_offer(cluster, profile, queue):
+        yield Target(profile, former, queue, None)
+        return
+    offer = _offer(cluster, source, queue)
+    limit = shares.by_resource(queue.shares(cluster))[offer.resource] if queue and not queue.borrows else None
+    yield Target(profile, offer, queue, limit)
 
 
 def _queue(cluster: Cluster, source: Value) -> Queue | None:
@@ -178,21 +191,23 @@ def _queue(cluster: Cluster, source: Value) -> Queue | None:
 def _former_offer(cluster: Cluster, profile: Profile, queue: Queue | None) -> Offer | None:
     """Return the resource that a disabled profile keeps for its workloads, if none of its pools offers that now."""
     resource, named = profile.source.get("resource", ""), cluster.pool(profile.source.get("pool", ""))
-    pools = [named] if named else [share.offer.pool for share in queue.shares(cluster)] if queue else []
+    of_queue = [share.offer.pool for share in queue.shares(cluster)] if queue else []
+    pools = [named] if named else of_queue
     if profile.is_enabled or any(resource in pool.resources for pool in pools):
         return None
-    pool = next((pool for pool in pools if pool.vendor == vendor_of(resource)), None)
-    if not pool:
-        return None
-    return Offer(pool, resource, pool.gpus_per_node, VENDORS[pool.vendor].size_of(resource) or "whole")
+    for pool in pools:
+        if pool.vendor == vendor_of(resource):
+            return Offer(pool, resource, pool.gpus_per_node, VENDORS[pool.vendor].size_of(resource) or "whole")
+    return None
 
 
 def _offer(cluster: Cluster, source: Value, queue: Queue | None) -> Offer:
     """Return the one resource of one pool that a profile uses. Raise Mistake if there is none, or several."""
     pool, resource = cluster.pool(source.get("pool", "")), source.get("resource")
-    if pool and not (resource in pool.resources if resource else pool.resources):
+    of_pool = placement.offers(pool) if pool else []
+    if pool and not any(resource in (None, offer.resource) for offer in of_pool):
         raise shares.unknown_resource(pool, resource, source["resource"].position)
-    reached = [share.offer for share in queue.shares(cluster)] if queue else placement.offers(pool) if pool else []
+    reached = [share.offer for share in queue.shares(cluster)] if queue else of_pool
     meant = [offer for offer in reached if pool in (None, offer.pool) and resource in (None, offer.resource)]
     owner = f"queue {queue.name}" if queue else f"pool {source.get('pool')}"
     if not meant:
@@ -207,12 +222,6 @@ def _offer(cluster: Cluster, source: Value, queue: Queue | None) -> Offer:
         message = f"{owner} offers {meant[0].resource} from {listing(pools)}, and a profile cannot pick among them"
         raise Mistake("invalid-profile", source["queue"].position, message, "give the pool a queue of its own")
     return meant[0]
-
-
-def _queue_limit(cluster: Cluster, queue: Queue | None, offer: Offer) -> int | None:
-    if not queue or queue.borrows:
-        return None
-    return shares.by_resource(queue.shares(cluster))[offer.resource]
 
 
 def unresolved_profiles(cluster: Cluster) -> Iterator[Finding]:
@@ -234,20 +243,25 @@ def too_many_devices(cluster: Cluster) -> Iterator[Finding]:
         elif most > offer.most_useful:
             message = f"{asks} of pool {pool}, which a pod cannot use as one larger GPU"
             cure = "remove `gpus`, and offer a larger device"
-            yield Finding("multiple-mig-devices", position, message, cure, pool=pool, item=("profile", profile.name))
+            yield Finding("multiple-mig-devices", position, message, cure, pool=pool, item=profile.item)
 
 
-def unadmitted_profiles(cluster: Cluster) -> Iterator[Finding]:
+def profiles_beyond_queues(cluster: Cluster) -> Iterator[Finding]:
     """Find a profile that lets users ask for more than its queue ever admits."""
     for target in targets(cluster):
-        queue = target.queue
-        if not queue:
+        profile, offer, queue, limit = target
+        if not queue or limit is None:
             continue
-        profile, source, item = target.profile, target.profile.source, ("profile", target.profile.name)
-        for key, asked, quota in _beyond_quota(target, queue):
+        excesses: dict[str, tuple[str, Count]] = {}
+        if target.most_gpus > limit:
+            excesses["gpus"] = offer.counted(target.most_gpus), limit
+        for key, (_, default, most) in (("cpu", profile.cpu), ("memory", profile.memory)):
+            if key in queue.others and _size(most or default) > _size(queue.others[key]):
+                excesses[key] = f"{key} {most or default}", queue.others[key]
+        for key, (asked, quota) in excesses.items():
             message = f"{profile.name} may ask for {asked}, and queue {queue.name} admits {quota}"
             cure = f"lower `{key}`, raise the queue's quota, or let it `borrow`"
-            yield Finding("unadmitted-profile", source[key].key, message, cure, item=item)
+            yield Finding("unadmitted-profile", profile.source[key].key, message, cure, item=profile.item)
 
 
 def profiles_outside_quotas(cluster: Cluster) -> Iterator[Finding]:
@@ -255,39 +269,20 @@ def profiles_outside_quotas(cluster: Cluster) -> Iterator[Finding]:
     by_namespace = {quota.namespace: quota for quota in quotas(cluster)}
     for profile, offer, *_ in targets(cluster):
         quota = by_namespace.get(profile.namespace)
-        if not quota or not profile.is_enabled or cluster.doubts or profile.namespace in DASHBOARDS:
+        if not quota or not profile.is_enabled or cluster.doubts or profile.namespace in _DASHBOARDS:
             continue
         if offer not in quota.reach(cluster).get(offer.resource, ()):
-            yield Finding(
-                "unadmitted-profile",
-                profile.source["namespace"].position,
-                f"{profile.name} is for {profile.namespace} alone, whose quota refuses its pods",
-                f"give that quota a share of {offer.resource} in pool {offer.pool.name}",
-                item=("profile", profile.name),
-            )
+            message = f"{profile.name} is for {profile.namespace} alone, whose quota refuses its pods"
+            cure = f"give that quota a share of {offer.resource} in pool {offer.pool.name}"
+            yield Finding("unadmitted-profile", profile.source["namespace"].position, message, cure, item=profile.item)
 
 
 def idle_priorities(cluster: Cluster) -> Iterator[Finding]:
     for profile, *_ in targets(cluster):
         if priority := profile.source.get("priority"):
-            yield Finding(
-                "idle-priority",
-                profile.source["priority"].key,
-                f"OpenShift AI does not pass the priority of {profile.name} on to Kueue",
-                f"remove it, and label each workload `kueue.x-k8s.io/priority-class: {priority}`",
-                item=("profile", profile.name),
-            )
-
-
-def _beyond_quota(target: Target, queue: Queue) -> Iterator[tuple[str, str, Count]]:
-    """Yield each key of the profile that exceeds the queue's quota, with what it asks for and that quota."""
-    if target.queue_limit is None:
-        return
-    if target.most_gpus > target.queue_limit:
-        yield "gpus", target.offer.counted(target.most_gpus), target.queue_limit
-    for key, (_, default, most) in (("cpu", target.profile.cpu), ("memory", target.profile.memory)):
-        if key in queue.others and _size(most or default) > _size(queue.others[key]):
-            yield key, f"{key} {most or default}", queue.others[key]
+            message = f"OpenShift AI does not pass the priority of {profile.name} on to Kueue"
+            cure = f"remove it, and label each workload `kueue.x-k8s.io/priority-class: {priority}`"
+            yield Finding("idle-priority", profile.source["priority"].key, message, cure, item=profile.item)
 
 
 def hidden_profiles(cluster: Cluster) -> Iterator[Finding]:
@@ -297,15 +292,11 @@ def hidden_profiles(cluster: Cluster) -> Iterator[Finding]:
     if profiles and queues(cluster) and not cluster.doubts and not has_queued_profile:
         queued = sorted({namespace for queue in queues(cluster) for namespace in queue.namespaces})
         where = "any project" if any(queue.is_open for queue in queues(cluster)) else listing(queued, most=4)
-        yield Finding(
-            "hidden-profile",
-            cluster.source["hardwareProfiles"].key,
-            f"no profile has a `queue`, so none is offered in {where} once Kueue manages it",
-            "add a profile with `queue`, or waive this rule if those namespaces are not OpenShift AI projects",
-        )
-    for target in targets(cluster):
-        profile, queue = target.profile, target.queue
-        if profile.namespace in DASHBOARDS:
+        message = f"no profile has a `queue`, so none is offered in {where} once Kueue manages it"
+        cure = "add a profile with `queue`, or waive this rule if those namespaces are not OpenShift AI projects"
+        yield Finding("hidden-profile", cluster.source["hardwareProfiles"].key, message, cure)
+    for profile, _, queue, _ in targets(cluster):
+        if profile.namespace in _DASHBOARDS:
             continue
         if queue and not queue.admits(profile.namespace):
             problem, cure = f"may not use queue {queue.name}", "add it to the queue's `namespaces`"
@@ -314,8 +305,7 @@ def hidden_profiles(cluster: Cluster) -> Iterator[Finding]:
         else:
             continue
         message = f"{profile.name} is for {profile.namespace} alone, which {problem}"
-        position = profile.source["namespace"].position
-        yield Finding("hidden-profile", position, message, cure, item=("profile", profile.name))
+        yield Finding("hidden-profile", profile.source["namespace"].position, message, cure, item=profile.item)
 
 
 def outputs(cluster: Cluster) -> Iterator[Output]:
@@ -351,15 +341,12 @@ def _annotations(target: Target) -> dict[str, str | None]:
     return {ANNOTATIONS + key: value for key, value in annotations.items()}
 
 
-PART = Part(
-    read,
-    (
-        unresolved_profiles,
-        too_many_devices,
-        unadmitted_profiles,
-        profiles_outside_quotas,
-        idle_priorities,
-        hidden_profiles,
-    ),
-    outputs,
+CHECKS = (
+    unresolved_profiles,
+    too_many_devices,
+    profiles_beyond_queues,
+    profiles_outside_quotas,
+    idle_priorities,
+    hidden_profiles,
 )
+PART = Part(read, CHECKS, outputs)

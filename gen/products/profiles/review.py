@@ -1,4 +1,4 @@
-"""Says what each hardware profile gives its users."""
+"""Says what each hardware profile gives its users, and imports those that lead to one resource of one pool."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,8 +10,8 @@ from ...importing import Importer, offers
 from ...importing.draft import Draft
 from ...importing.offers import Inexpressible
 from ...importing.operators import Operators
+from ...model import placement
 from ...model.cluster import Cluster, Pool
-from ...model.placement import offers as offers_of
 from ...observe.cluster import Observation
 from ...observe.dump import Object
 from ...observe.fields import Field
@@ -84,73 +84,80 @@ def listed(cluster: Cluster) -> Listing:
     return Listing(headings | {"enabled": "Offered", "maxGpus": "Most GPUs"}, rows)
 
 
-def section(dump: Observation, operators: Operators, draft: Draft) -> dict[str, Any]:
+def imported(seen: Observation, operators: Operators, draft: Draft) -> dict[str, Any]:
     profiles = {}
-    for found in dump.all("HardwareProfile"):
+    for found in seen.all("HardwareProfile"):
         identifiers = {each["identifier"].text: each for each in found.setting("identifiers")}
-        gpus = [name for name in identifiers if vendor_of(name)]
+        resource = next(filter(vendor_of, identifiers), None)
         with offers.taking_over(found, draft.notes):
-            if not gpus:
+            if not resource:
                 raise Inexpressible("it asks for no GPU")
             if found.name in profiles:
                 raise Inexpressible("another namespace has a profile of this name")
-            if identifiers.keys() != {"cpu", "memory", gpus[0]}:
+            if identifiers.keys() != {"cpu", "memory", resource}:
                 raise Inexpressible("it does not have just CPU, memory and one GPU resource")
-            profiles[found.name] = _profile(dump, draft, found, identifiers, gpus[0])
+            profiles[found.name] = _profile(seen, draft, found, identifiers, resource)
     return profiles
 
 
 def _profile(
-    dump: Observation, draft: Draft, found: Object, identifiers: dict[str, Field], resource: str
+    seen: Observation, draft: Draft, found: Object, identifiers: dict[str, Field], resource: str
 ) -> dict[str, Any]:
     queue, node = None, found.setting("scheduling.node")
     if local_queue := found.setting("scheduling.kueue.localQueueName").text:
         queue, pool = _queue(draft, local_queue, resource)
     else:
-        group = offers.group_selected(dump, draft, node["nodeSelector"], {resource}, node["tolerations"])
-        offers.check_scale_up(dump, group, node["nodeSelector"])
+        group = offers.group_selected(seen, draft, node["nodeSelector"], {resource}, node["tolerations"])
+        offers.check_scale_up(seen, group, node["nodeSelector"])
         pool = group.pool
-    offer = next((offer for offer in offers_of(pool) if offer.resource == resource), None)
+    offer = next((offer for offer in placement.offers(pool) if offer.resource == resource), None)
     if not offer:
         raise Inexpressible(f"pool {pool.name} will not offer {resource}")
+
     gpus = identifiers[resource]
     possible = 1 if pool.sharing and pool.sharing.fail_requests_greater_than_one else offer.per_node
     if offers.whole(gpus["defaultCount"]) > possible:
         raise Inexpressible(f"its default is more {resource} than a pod can get in pool {pool.name}")
-    bounds = {
-        key: _bounds(key, identifiers[name]) for key, name in zip(LEAST, ("cpu", "memory", resource), strict=True)
-    }
-    stated_most = offers.whole(gpus["maxCount"]) if "max" in bounds["gpus"] else None
+    bounds = {key: _bounds(key, identifiers.get(key, gpus)) for key in LEAST}
+    stated_most = offers.whole(gpus["maxCount"]) if bounds["gpus"].pop("max", None) else possible
+    most = min(stated_most, possible)
     # Unless it is stated, the most would be what is useful, and would also depend on a queue's quota.
-    bounds["gpus"]["max"] = min(stated_most or possible, possible)
-    if bounds["gpus"]["max"] == offer.most_useful and not (queue and offer.most_useful > 1):
-        del bounds["gpus"]["max"]
-    annotations = found.manifest.at("metadata.annotations")
-    try:
-        visibility = json.loads(annotations[f"{ANNOTATIONS}dashboard-feature-visibility"].text or "[]")
-    except ValueError:
-        raise Inexpressible("its dashboard-feature-visibility is not JSON") from None
+    if most != offer.most_useful or (queue and most > 1):
+        bounds["gpus"]["max"] = most
+
     entry = {
         "pool": pool.name,
         "resource": resource if len(pool.resources) > 1 else None,
         "queue": queue,
         "priority": found.setting("scheduling.kueue.priorityClass").text,
         **{key: each["default"] if each.keys() == {"default"} else each for key, each in bounds.items()},
-        "displayName": annotations[f"{ANNOTATIONS}display-name"].text or found.name,
-        "description": annotations[f"{ANNOTATIONS}description"].text,
-        "namespace": found.namespace,
-        "visibility": visibility,
-        "enabled": not annotations[f"{ANNOTATIONS}disabled"].flag,
+        **_for_dashboard(found),
         "api": found.manifest["apiVersion"].text.rpartition("/")[2],
     }
     entry = {key: value for key, value in entry.items() if value != KEYS[key].get("default")}
     entry = offers.checked(found.name, entry, PRODUCT.schema)
     for note in () if queue else offers.toleration_notes(draft, pool, found, node["tolerations"]):
         draft.notes.add(note)
-    if stated_most and stated_most > possible:
+    if stated_most > possible:
         reason = f"no pod can get more in pool {pool.name}"
         draft.notes.add(f"Profile {found.name} now allows {offer.counted(possible)}, not {stated_most}: {reason}.")
     return entry
+
+
+def _for_dashboard(found: Object) -> dict[str, object]:
+    """Return the keys that say how and where the dashboard offers the profile."""
+    annotations = found.manifest.at("metadata.annotations")
+    try:
+        visibility = json.loads(annotations[f"{ANNOTATIONS}dashboard-feature-visibility"].text or "[]")
+    except ValueError:
+        raise Inexpressible("its dashboard-feature-visibility is not JSON") from None
+    return {
+        "displayName": annotations[f"{ANNOTATIONS}display-name"].text or found.name,
+        "description": annotations[f"{ANNOTATIONS}description"].text,
+        "namespace": found.namespace,
+        "visibility": visibility,
+        "enabled": not annotations[f"{ANNOTATIONS}disabled"].flag,
+    }
 
 
 def _queue(draft: Draft, local_queue: str, resource: str) -> tuple[str, Pool]:
@@ -182,4 +189,4 @@ def _bounds(key: str, identifier: Field) -> dict[str, int | str]:
 
 
 PART = Part(listed, changes, on_objects=on_objects)
-IMPORTER = Importer(section)
+IMPORTER = Importer(imported)

@@ -1,4 +1,7 @@
-"""Reads the `quotas` section, and checks that each quota limits what it seems to."""
+"""Reads the `quotas` section, checks that each quota limits what it seems to, and renders it.
+
+A ResourceQuota only counts GPUs, so an admission policy keeps a namespace's pods in the pools of its quota.
+"""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,6 +25,15 @@ from . import BINDING, POLICY, QUOTA
 _ENFORCED = re.compile(r"[^/]*|(requests\..*|count|openshift\.io|.*\.k8s\.io)/.*")
 _FIRST_WITH_POLICIES = (4, 17)
 """The OpenShift release that has Kubernetes 1.30."""
+_POLICY_NAME = "gpugen-pools"
+_TABLE_CHARACTERS = 60_000
+"""The API server takes an expression of 100,000, and client-side apply an object of 256 KiB with its quotes escaped."""
+POLICY_PATH = "quotas/pools.policy.yaml"
+"""The policy's file. No namespace's file can have a second dot."""
+ANYWHERE = "*"
+
+Allowed = Mapping[str, Sequence[str]]
+"""For each resource that a namespace gets, the selectors of which a pod needs one, as in `a=b,c=d`, or `ANYWHERE`."""
 
 
 def claim_key(device_class: str) -> str:
@@ -41,6 +53,10 @@ class Quota(NamedTuple):
     is_any_pool: bool
     source: Value
 
+    @property
+    def item(self) -> tuple[str, str]:
+        return "quota", self.namespace
+
     def shares(self, cluster: Cluster) -> list[shares.Share]:
         return shares.read(cluster, self.source["pools"])
 
@@ -48,8 +64,8 @@ class Quota(NamedTuple):
         """Return, for each resource that the namespace gets, the pools' offers of it that its pods may take."""
         own = [share.offer for share in self.shares(cluster) if share.amount]
         resources = placement.by_resource(own)
-        if self.is_any_pool or not has_policy(cluster):
-            return {resource: offered(cluster)[resource] for resource in resources}
+        if self.is_any_pool or not _has_policy(cluster):
+            return {resource: _offered(cluster)[resource] for resource in resources}
         # Without its queues' pools, Kueue would admit pods that cannot start.
         queued = [offer for offer in self.queued(cluster) if offer.resource in resources]
         return placement.by_resource({(offer.pool.name, offer.resource): offer for offer in own + queued}.values())
@@ -92,13 +108,13 @@ def quotas(cluster: Cluster) -> tuple[Quota, ...]:
     return cluster.section(Quotas) or ()
 
 
-def has_policy(cluster: Cluster) -> bool:
+def _has_policy(cluster: Cluster) -> bool:
     """Return whether the cluster has admission policies. Plain Kubernetes is taken to be recent enough."""
     return not cluster.openshift or cluster.openshift >= _FIRST_WITH_POLICIES
 
 
 @once_per_cluster
-def offered(cluster: Cluster) -> dict[str, list[Offer]]:
+def _offered(cluster: Cluster) -> dict[str, list[Offer]]:
     """Return all pools' offers, by resource."""
     pools = filter(cluster.knows_devices_of, cluster.pools)
     return placement.by_resource(offer for pool in pools for offer in placement.offers(pool))
@@ -121,7 +137,7 @@ def limited_resources(cluster: Cluster) -> set[str]:
 
 def invalid_shares(cluster: Cluster) -> Iterator[Finding]:
     for quota in quotas(cluster):
-        yield from shares.mistakes(cluster, quota.source["pools"], ("quota", quota.namespace))
+        yield from shares.mistakes(cluster, quota.source["pools"], quota.item)
         yield from shares.non_gpu_mistakes(quota.source, "hard")
 
 
@@ -134,38 +150,32 @@ def ineffective_entries(cluster: Cluster) -> Iterator[Finding]:
                 yield Finding("schema", value.key, f"`{key}` sets {name} too", "remove one of them")
             elif not _ENFORCED.fullmatch(name) and not shares.is_gpu(name):
                 message, cure = f"a quota on {name} limits nothing", f"write requests.{name.removeprefix('limits.')}"
-                yield Finding("unenforced-quota", value.key, message, cure, item=("quota", quota.namespace))
+                yield Finding("unenforced-quota", value.key, message, cure, item=quota.item)
 
 
 def unconfined_quotas(cluster: Cluster) -> Iterator[Finding]:
     stated = [quota.namespace for quota in quotas(cluster) if not quota.is_any_pool]
-    if stated and not has_policy(cluster):
-        yield Finding(
-            "unconfined-quota",
-            cluster.source["quotas"].key,
-            f"OpenShift {cluster.release} cannot keep the pods of {listing(stated, most=4)} in their pools",
-            "upgrade to OpenShift {}.{}, or write `anyPool: true`".format(*_FIRST_WITH_POLICIES),
-        )
+    if stated and not _has_policy(cluster):
+        message = f"OpenShift {cluster.release} cannot keep the pods of {listing(stated, most=4)} in their pools"
+        cure = "upgrade to OpenShift {}.{}, or write `anyPool: true`".format(*_FIRST_WITH_POLICIES)
+        yield Finding("unconfined-quota", cluster.source["quotas"].key, message, cure)
 
 
 def unlike_devices(cluster: Cluster) -> Iterator[Finding]:
     """Find a quota that can be spent on different devices, because a ResourceQuota counts by resource name."""
     for quota in quotas(cluster):
         amounts = shares.by_resource(quota.shares(cluster))
+        way_out = "remove `anyPool`" if quota.is_any_pool else "count by pool with a queue"
+        cure = f"{way_out}, or get distinct resource names with `mixed` or `rename`"
         for resource, offers in quota.reach(cluster).items():
             if len({offer.device for offer in offers}) > 1:
-                names = "get distinct resource names with `mixed` or `rename`"
-                yield Finding(
-                    "unlike-devices",
-                    quota.source["pools"].key,
-                    f"namespace {quota.namespace} gets {amounts[resource]:,} {resource} in all, and each may be "
-                    f"{placement.alternatives(offers)}",
-                    f"remove `anyPool`, or {names}" if quota.is_any_pool else f"count by pool with a queue, or {names}",
-                    item=("quota", quota.namespace),
-                )
+                total = f"namespace {quota.namespace} gets {amounts[resource]:,} {resource} in all"
+                message = f"{total}, and each may be {placement.alternatives(offers)}"
+                yield Finding("unlike-devices", quota.source["pools"].key, message, cure, item=quota.item)
 
 
 def quotas_below_queues(cluster: Cluster) -> Iterator[Finding]:
+    cure = "raise the quota, with room for pods that wait; `localQueue: default` sends all to the queue"
     for quota in quotas(cluster):
         if cluster.doubts.about("quotas", quota.namespace) or not shares.are_sound(cluster, quota.source["pools"]):
             continue
@@ -173,28 +183,15 @@ def quotas_below_queues(cluster: Cluster) -> Iterator[Finding]:
         for queue in (queue for queue in queues(cluster) if queue.admits(quota.namespace)):
             for resource, amount in most_admitted(cluster, queue).items():
                 if amount > allowed[resource]:
-                    yield Finding(
-                        "quota-below-queue",
-                        quota.source["pools"].key,
-                        f"queue {queue.name} admits {amount:,} {resource}{' by borrowing' * queue.borrows}, and "
-                        f"{quota.namespace} may hold {allowed[resource]:,}",
-                        "raise the quota, with room for pods that wait; `localQueue: default` sends all to the queue",
-                        item=("quota", quota.namespace),
-                    )
-
-
-POLICY_PATH = "quotas/pools.policy.yaml"
-"""The policy's file. No namespace's file can have a second dot."""
-ANYWHERE = "*"
-
-Allowed = Mapping[str, Sequence[str]]
-"""For each resource that a namespace gets, the selectors of which a pod needs one, as in `a=b,c=d`, or `ANYWHERE`."""
+                    admits = f"queue {queue.name} admits {amount:,} {resource}{' by borrowing' * queue.borrows}"
+                    message = f"{admits}, and {quota.namespace} may hold {allowed[resource]:,}"
+                    yield Finding("quota-below-queue", quota.source["pools"].key, message, cure, item=quota.item)
 
 
 @once_per_cluster
 def policy_table(cluster: Cluster) -> dict[str, Allowed]:
     """Return what the policy allows each namespace that it binds."""
-    if not has_policy(cluster):
+    if not _has_policy(cluster):
         return {}
     return {
         quota.namespace: {
@@ -207,7 +204,7 @@ def policy_table(cluster: Cluster) -> dict[str, Allowed]:
 
 def _selectors(cluster: Cluster, quota: Quota, resource: str, allowed: Sequence[Offer]) -> list[str]:
     names = {offer.pool.name for offer in allowed}
-    barred = [offer.pool for offer in offered(cluster)[resource] if offer.pool.name not in names]
+    barred = [offer.pool for offer in _offered(cluster)[resource] if offer.pool.name not in names]
     if not barred:
         return [ANYWHERE]
     selectors: list[Mapping[str, str]] = [placement.pool_selector(offer.pool) for offer in allowed]
@@ -220,11 +217,6 @@ def _selectors(cluster: Cluster, quota: Quota, resource: str, allowed: Sequence[
         if offer.resource == resource and not any(each.items() <= labels.items() for each in selectors):
             selectors.append(labels)
     return list(dict.fromkeys(",".join(sorted(pairs(selector))) for selector in selectors))
-
-
-_POLICY_NAME = "gpugen-pools"
-_TABLE_CHARACTERS = 60_000
-"""The API server takes an expression of 100,000, and client-side apply an object of 256 KiB with its quotes escaped."""
 
 
 def outputs(cluster: Cluster) -> Iterator[Output]:
@@ -255,6 +247,5 @@ def _policies(table: Mapping[str, Allowed]) -> dict[str, dict[str, Allowed]]:
     return policies
 
 
-PART = Part(
-    read, (invalid_shares, ineffective_entries, unconfined_quotas, unlike_devices, quotas_below_queues), outputs
-)
+CHECKS = (invalid_shares, ineffective_entries, unconfined_quotas, unlike_devices, quotas_below_queues)
+PART = Part(read, CHECKS, outputs)

@@ -1,4 +1,4 @@
-"""Says what each namespace may hold, and whose pods a quota will refuse."""
+"""Says what each namespace may hold and whose pods a quota will refuse, and imports the quotas that limit GPUs."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -23,6 +23,8 @@ from ..kueue.model import QUEUE_LABEL, queues
 from . import DEVICE_CLASSES, PRODUCT
 from .render import ANYWHERE, CLOSED_CLASSES, POLICY_PATH, Allowed, claim_key, limited_resources, policy_table, quotas
 
+_WAY_OUT = "Running pods stay. With `anyPool: true`, a quota counts by resource name alone."
+_USUAL_NAME = PRODUCT.schema["additionalProperties"]["properties"]["name"]["default"]
 _IF_GONE = "The namespace's pods can then take any number of GPUs. `pools: {}` would allow them none."
 
 
@@ -58,7 +60,7 @@ def _confined(before: Mapping[str, Allowed], after: Mapping[str, Allowed], had_q
         for resource, selectors in allowed.items()
         if namespace in had_quota and _is_narrower(selectors, before.get(namespace, {}).get(resource))
     }
-    advice = f"`gpugen plan --live` lists the workloads that would be refused at their next restart. {WAY_OUT}"
+    advice = f"`gpugen plan --live` lists the workloads that would be refused at their next restart. {_WAY_OUT}"
     if demands:
         alike = grouped(demands, lambda key: f"for {key[1]}, the nodeSelector {demands[key]}")
         details = [f"{listing((name for name, _ in keys), most=6)}: {demand}." for demand, keys in alike.items()]
@@ -90,9 +92,6 @@ def listed(cluster: Cluster) -> Listing:
     return Listing({"name": "Namespace", "gets": "Quota"}, rows)
 
 
-WAY_OUT = "Running pods stay. With `anyPool: true`, a quota counts by resource name alone."
-
-
 def refused_workloads(cluster: Cluster, seen: Observation, source: Source) -> Iterator[Change]:
     """Yield, for each namespace, the workloads whose pods could not be created again after the sync."""
     table, claimed = policy_table(cluster), _claimed_classes(source)
@@ -109,7 +108,7 @@ def refused_workloads(cluster: Cluster, seen: Observation, source: Source) -> It
     for namespace, reasons in sorted(refusals.items()):
         summary = f"Quota {namespace} will refuse the next pods of {count(len(reasons), 'workload')}"
         details = [printable(f"{name} {reason}.") for name, reason in sorted(reasons.items())]
-        yield Change(Kind.ATTENTION, summary, (*details, WAY_OUT))
+        yield Change(Kind.ATTENTION, summary, (*details, _WAY_OUT))
 
 
 def _awaits_selector(cluster: Cluster, workload: Workload) -> bool:
@@ -157,21 +156,18 @@ def _stays_within(selectors: Sequence[str], workload: Workload) -> bool:
     return all(confines((*workload.selector, *term)) for term in terms)
 
 
-_USUAL_NAME = PRODUCT.schema["additionalProperties"]["properties"]["name"]["default"]
-
-
-def section(dump: Observation, operators: Operators, draft: Draft) -> dict[str, Any]:
+def imported(seen: Observation, operators: Operators, draft: Draft) -> dict[str, Any]:
     entries = {}
-    for found in dump.all("ResourceQuota"):
+    for found in seen.all("ResourceQuota"):
         if any(shares.is_gpu(key) for key, _ in found.setting("hard").items()):
             with offers.taking_over(found, draft.notes):
                 if found.namespace in entries:
                     raise Inexpressible("its namespace has another GPU quota")
-                entries[found.namespace] = _quota(dump, draft, found)
+                entries[found.namespace] = _quota(seen, draft, found)
     return entries
 
 
-def _quota(dump: Observation, draft: Draft, found: Object) -> dict[str, Any]:
+def _quota(seen: Observation, draft: Draft, found: Object) -> dict[str, Any]:
     if found.setting("scopes") or found.setting("scopeSelector"):
         raise Inexpressible("it has scopes")
     hard = dict(found.setting("hard").items())
@@ -182,7 +178,7 @@ def _quota(dump: Observation, draft: Draft, found: Object) -> dict[str, Any]:
     amounts = {key.removeprefix("requests."): offers.whole(value) for key, value in gpus.items() if key not in idle}
     others = {key: offers.amount(key, value) for key, value in hard.items() if key not in gpus}
     offered = [resource for pool, *_ in draft.groups for resource in pool.resources]
-    on_nodes = {resource for node in dump.nodes.values() for resource, number in node.resources.items() if number}
+    on_nodes = {resource for node in seen.nodes.values() for resource, number in node.resources.items() if number}
     if outside := sorted(on_nodes - {*offered, *amounts}):
         raise Inexpressible(f"it allows any number of {listing(outside, most=4)}, which no pool offers")
 
@@ -245,4 +241,4 @@ def _may_select_gpus(device_class: Object) -> bool:
 
 
 PART = Part(listed, changes, on_cluster=refused_workloads, findings=unlimited_classes)
-IMPORTER = Importer(section)
+IMPORTER = Importer(imported)

@@ -1,4 +1,4 @@
-"""Reads the `scheduler` section, and the exported ConfigMap that it may name."""
+"""Reads the `scheduler` section, and renders its setting for the agent, and its ConfigMap if Argo CD is to own it."""
 
 import json
 import re
@@ -14,10 +14,11 @@ from ...model.hardware.configs import digest
 from ...model.part import Output, Part, Reader
 from ...text import limits, yamlfile
 from ...text.findings import Mistake
-from ...text.source import File, Position
+from ...text.source import File, Position, Value
 from ...text.wording import quoted
 
 _PREFERENCES = {name.lower(): name for name in ("MoreGPURequest", "LessCPURequest")}
+_EXPORT = f"export it with `oc get configmap {SCHEDULER} -n NAMESPACE -o yaml`"
 _TRACKING = ("kubectl.kubernetes.io/", "argocd.argoproj.io/", "app.kubernetes.io/instance", "gpugen/")
 
 
@@ -37,27 +38,35 @@ class Scheduler(NamedTuple):
 
 
 def read(reader: ClusterReader) -> Scheduler:
-    section = reader.document["scheduler"]
     export, namespace = None, reader.setting("scheduler", "namespace")
-    if "baseFile" in section:
+    if "baseFile" in reader.document["scheduler"]:
         with reader.report.reading("scheduler", "baseFile"):
-            export, origin = _export(*reader.base_file(section))
-            if origin and origin != namespace and not reader.report.doubts.about("scheduler", "namespace"):
-                if "namespace" in section or not re.fullmatch(SUBDOMAIN, origin):
-                    message = f"the export is from namespace {quoted(origin)}, not {namespace}"
-                    cure = "correct `namespace`, or export this cluster's own ConfigMap"
-                    raise Mistake("invalid-base-file", section["baseFile"].position, message, cure)
-                namespace = origin
-    preference = reader.setting("scheduler", "nodePreference")
-    return Scheduler(namespace, _PREFERENCES.get(preference.lower(), preference), export)
+            export, origin = _export(*reader.base_file(reader.document["scheduler"]))
+            namespace = _namespace(reader, origin)
+    stated = reader.setting("scheduler", "nodePreference")
+    return Scheduler(namespace, _PREFERENCES.get(stated.lower(), stated), export)
 
 
-def _export(file: File, blame: Position) -> tuple[SchedulerExport, str | None]:
-    """Return the exported ConfigMap, and the namespace that it came from."""
-    cure = f"export it with `oc get configmap {SCHEDULER} -n NAMESPACE -o yaml`"
+def _namespace(reader: ClusterReader, of_export: object) -> str:
+    """Return the scheduler's namespace. The export's serves as the default, and must not contradict a stated one."""
+    section = reader.document["scheduler"]
+    namespace: str = reader.setting("scheduler", "namespace")
+    if not isinstance(of_export, str) or of_export in ("", namespace):
+        return namespace
+    if reader.report.doubts.about("scheduler", "namespace"):
+        return namespace
+    if "namespace" in section or not re.fullmatch(SUBDOMAIN, of_export):
+        message = f"the export is from namespace {quoted(of_export)}, not {namespace}"
+        cure = "correct `namespace`, or export this cluster's own ConfigMap"
+        raise Mistake("invalid-base-file", section["baseFile"].position, message, cure)
+    return of_export
+
+
+def _export(file: File, blame: Position) -> tuple[SchedulerExport, object]:
+    """Return the exported ConfigMap, and the namespace that it states."""
     document, duplicates = yamlfile.parse(file)
     if duplicates:
-        raise Mistake("duplicate-key", duplicates[0].position, duplicates[0].message, cure)
+        raise Mistake("duplicate-key", duplicates[0].position, duplicates[0].message, _EXPORT)
     items = list(document["items"])
     if len(items) == 1:
         document = items[0]
@@ -66,28 +75,28 @@ def _export(file: File, blame: Position) -> tuple[SchedulerExport, str | None]:
         if value.data != wanted:
             found = f"its {key} is {quoted(value.plain())}" if value.data else f"it has no {key}"
             message = f"this is not the ConfigMap {SCHEDULER}: {found}"
-            raise Mistake("invalid-base-file", value.position, message, cure)
-    parts = [
-        part.items() for part in (metadata["labels"], metadata["annotations"], document["data"], document["binaryData"])
-    ]
-    for key, value in (item for part in parts for item in part):
-        if not isinstance(value.data, str):
-            raise Mistake("invalid-base-file", value.key, f"{quoted(key)} must be text in a ConfigMap", cure)
-    export = SchedulerExport(*({k: v.data for k, v in part if not k.startswith(_TRACKING)} for part in parts))
+            raise Mistake("invalid-base-file", value.position, message, _EXPORT)
+    mappings = metadata["labels"], metadata["annotations"], document["data"], document["binaryData"]
+    export = SchedulerExport(*map(_texts, mappings))
     if SCHEDULER_KEY not in export.data:
-        raise Mistake("invalid-base-file", blame, f"{file.path} has no {SCHEDULER_KEY} in its data", cure)
+        raise Mistake("invalid-base-file", blame, f"{file.path} has no {SCHEDULER_KEY} in its data", _EXPORT)
     if limits.applied_bytes(export) > limits.CONFIG_MAP_BYTES:
         raise Mistake("too-large", blame, f"{file.path} is too large for Argo CD to apply", "remove `baseFile`")
     try:
         preference.current(export.data[SCHEDULER_KEY])
     except preference.Ambiguous as error:
-        position = document["data"][SCHEDULER_KEY].key
         message = f"cannot set nodePreference in {SCHEDULER_KEY}: {error}"
-        raise Mistake(
-            "invalid-base-file", position, message, "leave one top-level `nodePreference: VALUE` line"
-        ) from None
-    namespace = metadata["namespace"].data
-    return export, namespace if isinstance(namespace, str) else None
+        cure = "leave one top-level `nodePreference: VALUE` line"
+        raise Mistake("invalid-base-file", document["data"][SCHEDULER_KEY].key, message, cure) from None
+    return export, metadata["namespace"].data
+
+
+def _texts(mapping: Value) -> dict[str, str]:
+    """Return a mapping of the ConfigMap, without the keys by which tools track an object."""
+    for key, value in mapping.items():
+        if not isinstance(value.data, str):
+            raise Mistake("invalid-base-file", value.key, f"{quoted(key)} must be text in a ConfigMap", _EXPORT)
+    return {key: value.data for key, value in mapping.items() if not key.startswith(_TRACKING)}
 
 
 def outputs(cluster: Cluster) -> Iterator[Output]:

@@ -1,4 +1,4 @@
-"""Says when the scheduler restarts, and why."""
+"""Says when the scheduler restarts and why, and verifies and imports its `nodePreference`."""
 
 from collections.abc import Iterator, Mapping
 
@@ -46,18 +46,18 @@ def changes(before: State, after: State) -> Iterator[Change]:
     yield Change(Kind.ATTENTION, summary, ("Running pods stay; new pods wait until it is back.",))
 
 
-def findings(cluster: Cluster, dump: Observation) -> Iterator[Finding]:
+def findings(cluster: Cluster, seen: Observation) -> Iterator[Finding]:
     scheduler = cluster.section(Scheduler)
     assert scheduler
     section = cluster.source["scheduler"]
     cure = "install IBM's scheduling service, or set `scheduler.namespace` to what `oc get scheduling -A` shows"
     where = f"{SCHEDULER} in namespace {scheduler.namespace}"
-    live = dump.find("ConfigMap", SCHEDULER, scheduler.namespace)
+    live = seen.find("ConfigMap", SCHEDULER, scheduler.namespace)
     if not live:
-        yield absent(dump, "ConfigMap", where, section.key, cure, "scheduler-missing")
+        yield absent(seen, "ConfigMap", where, section.key, cure, "scheduler-missing")
         return
-    if not dump.find("Deployment", SCHEDULER, scheduler.namespace):
-        yield absent(dump, "Deployment", where, section.key, cure, "scheduler-missing")
+    if not seen.find("Deployment", SCHEDULER, scheduler.namespace):
+        yield absent(seen, "Deployment", where, section.key, cure, "scheduler-missing")
     try:
         current = preference.current(live.data.get(SCHEDULER_KEY, "")) or "not set"
     except preference.Ambiguous as reason:
@@ -67,18 +67,17 @@ def findings(cluster: Cluster, dump: Observation) -> Iterator[Finding]:
         yield Finding("setting-drift", section["nodePreference"].key, message, SYNC)
 
 
-def imported(dump: Observation, operators: Operators, draft: Draft) -> dict[str, str]:
-    notes = draft.notes
-    config_map = dump.find("ConfigMap", SCHEDULER)
+def imported(seen: Observation, operators: Operators, draft: Draft) -> dict[str, str]:
+    config_map = seen.find("ConfigMap", SCHEDULER)
     if not config_map:
         return {}
     try:
         current = preference.current(config_map.data.get(SCHEDULER_KEY, ""))
     except preference.Ambiguous as reason:
-        notes.add(f"The scheduler's settings were not read: {reason}.")
+        draft.notes.add(f"The scheduler's settings were not read: {reason}.")
         return {}
     if not current:
-        notes.add("IBM's scheduler has no nodePreference. Add `scheduler: {}` to pack GPU pods onto few nodes.")
+        draft.notes.add("IBM's scheduler has no nodePreference. Add `scheduler: {}` to pack GPU pods onto few nodes.")
         return {}
     is_elsewhere = config_map.namespace not in ("", PRODUCT.schema["properties"]["namespace"]["default"])
     return ({"namespace": config_map.namespace} if is_elsewhere else {}) | {"nodePreference": current}
