@@ -5,8 +5,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 
+from gen.agent.reporter import LastRun
 from gen.agent.runner import Pace
-from gen.observe.deployed import LastRun
 from tests.harness import Cluster, ControlPlane, wait_until
 
 from . import measure

@@ -9,14 +9,15 @@ import logging
 import random
 import ssl
 import threading
+import time
 from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Protocol
 from urllib.parse import urlencode
 
 from ..core.kube import names
 from ..core.kube.documents import Json, Ref, dig, merge_patch
-from .clock import Clock
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +33,17 @@ _TOKEN_ATTEMPTS = 3
 _PAGE = 250
 _RESTARTS = 3
 METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
+
+
+class Clock:
+    def now(self) -> datetime:
+        return datetime.now(UTC)
+
+    def monotonic(self) -> float:
+        return time.monotonic()
+
+    def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
 
 
 class ApiError(Exception):
@@ -50,6 +62,16 @@ class ApiError(Exception):
     def is_denial(self) -> bool:
         """Whether an admission webhook or policy has said no to this object, though the agent has the right."""
         return self.status in (400, 422) or " denied " in self.message
+
+
+@contextlib.contextmanager
+def ignoring(*statuses: int) -> Iterator[None]:
+    """Leave the block if the API server answers with one of these statuses."""
+    try:
+        yield
+    except ApiError as error:
+        if error.status not in statuses:
+            raise
 
 
 class LookAgain(Exception):
@@ -129,12 +151,9 @@ class Api:
         return self.request("GET", path)
 
     def find(self, path: str) -> Json | None:
-        try:
+        with ignoring(404):
             return self.get(path)
-        except ApiError as error:
-            if error.status == 404:
-                return None
-            raise
+        return None
 
     def resource_version(self, path: str) -> str:
         return str(self.request("GET", path, accept=METADATA_ONLY)["metadata"]["resourceVersion"])
@@ -200,16 +219,10 @@ class Api:
 
     def edit_own(self, ref: Ref, change: Callable[[Json], None]) -> Json:
         """Edit one of the agent's Leases, which it creates first if need be, as Argo CD applies no Lease."""
-        try:
+        with ignoring(404):
             return self.edit(ref.path, change, is_confirmed=True)
-        except ApiError as error:
-            if error.status != 404:
-                raise
-        try:
+        with ignoring(409):
             self.request("POST", ref._replace(name="").path, {"metadata": {"name": ref.name}})
-        except ApiError as error:
-            if error.status != 409:
-                raise
         return self.edit(ref.path, change, is_confirmed=True)
 
     def create(self, path: str, body: Json) -> None:

@@ -3,6 +3,7 @@
 import argparse
 import logging
 import os
+import re
 import signal
 import sys
 from pathlib import Path
@@ -10,16 +11,14 @@ from typing import NoReturn
 
 from ..core.desired import Desired
 from ..core.kube import names
-from ..core.kube.reasons import Reason, Refused
-from .api import Api, ApiError, Https
-from .clock import Clock
-from .loop import Loop
-from .reporter import Reporter
-from .run import Answers, make_run
-from .runner import ROOT, Pace, Runner, Superseded, mounted_data, program
+from ..core.kube.reasons import Reason
+from .api import Api, Clock, Https
+from .run import Agent, log_failure
+from .runner import Pace, Runner
 
 log = logging.getLogger(__name__)
 
+_ROOT = Path(__file__).absolute().parents[1]
 _SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 
 
@@ -53,8 +52,11 @@ def main() -> int:
     signal.signal(signal.SIGINT, _terminate)
     try:
         return _run(arguments)
-    except (Refused, OSError) as error:
-        log.error("%s", error.reason if isinstance(error, Refused) else error)
+    except OSError as error:
+        log.error("%s", error)
+        return 1
+    except Exception as error:
+        log_failure(error)
         return 1
     except Terminated:
         log.warning("stopped by a signal; the next run carries on from here")
@@ -62,47 +64,57 @@ def main() -> int:
 
 
 def _run(arguments: argparse.Namespace) -> int:
-    environment = os.environ
-    if "KUBERNETES_SERVICE_HOST" not in environment:
+    if "KUBERNETES_SERVICE_HOST" not in os.environ:
         raise OSError("KUBERNETES_SERVICE_HOST is not set. The agent runs in a pod, as the overlay's Deployment.")
     mounts = _mounts()
-    files = mounted_data(ROOT / "plan")
-    members = {key: text for folder in ROOT.glob(f"{names.MEMBERS}-*") for key, text in mounted_data(folder).items()}
-    desired = Desired.parse(files | members)
-    transport = Https(
-        environment["KUBERNETES_SERVICE_HOST"],
-        int(environment.get("KUBERNETES_SERVICE_PORT", "443")),
-        Path(environment.get("GPUGEN_SERVICE_ACCOUNT", _SERVICE_ACCOUNT)),
-    )
+    plan = _mounted_data(_ROOT / "plan")
+    members = {key: text for folder in _ROOT.glob(f"{names.MEMBERS}-*") for key, text in _mounted_data(folder).items()}
+    desired = Desired.parse(plan | members)
     clock = Clock()
-    api = Api(transport, clock, dry_run=arguments.dry_run)
-    variables = {name: f"GPUGEN_{name.upper()}" for name in Pace._fields}
-    pace = Pace(**{name: float(environment[key]) for name, key in variables.items() if key in environment})
+    api = Api(_transport(), clock, dry_run=arguments.dry_run)
+    runner = Runner(api, clock, desired.namespace, {names.PLAN: plan} | _program(), _pace())
     log.info("%s", Reason("Started", f"{clock.now():%Y-%m-%d} (UTC), desired state {desired.digest}"))
-    runner = Runner(api, clock, desired.namespace, {names.PLAN: files} | program(), pace)
+    agent = Agent(desired, runner, _ROOT / "credentials", arguments.ready, replica_set(os.environ.get("HOSTNAME", "")))
     if arguments.once or arguments.dry_run:
-        try:
-            return run_once(desired, runner, ROOT / "credentials")
-        except (Refused, ApiError):  # the run has logged it
-            return 1
-    Loop(desired, runner, ROOT / "credentials", arguments.ready).run(until=lambda: _mounts() != mounts)
+        return agent.run_once()
+    agent.loop(until=lambda: _mounts() != mounts)
     # A merge replaces the pod. This is for the rest: a new Secret, or files that were stale when the pod started.
     log.info("starting again, as the mounted files have changed")
     return os.execv(sys.executable, sys.orig_argv)
 
 
-def run_once(desired: Desired, runner: Runner, credentials: Path | None) -> int:
-    """Make one run, and return the exit code."""
-    try:
-        ending = make_run(desired, runner, Reporter(runner.api, runner.clock, desired), credentials, Answers())
-    except Superseded:
-        return 0 if desired.scheduled else 1
-    return 0 if ending.has_succeeded else 1
+def replica_set(pod: str) -> str:
+    """Return the ReplicaSet of the Deployment's pod that has this name. Empty for any other name."""
+    match = re.fullmatch(rf"({names.AGENT}-\w+)-\w+", pod)
+    return match[1] if match else ""
+
+
+def _transport() -> Https:
+    host, port = os.environ["KUBERNETES_SERVICE_HOST"], int(os.environ.get("KUBERNETES_SERVICE_PORT", "443"))
+    return Https(host, port, Path(os.environ.get("GPUGEN_SERVICE_ACCOUNT", _SERVICE_ACCOUNT)))
+
+
+def _pace() -> Pace:
+    variables = {name: f"GPUGEN_{name.upper()}" for name in Pace._fields}
+    return Pace(**{name: float(os.environ[key]) for name, key in variables.items() if key in os.environ})
+
+
+def _mounted_data(folder: Path) -> dict[str, str]:
+    """Return a ConfigMap's data. The kubelet swaps `..data` for a new folder in one step, so that is resolved once."""
+    folder = (folder / "..data").resolve() if (folder / "..data").exists() else folder
+    return {path.name: path.read_bytes().decode() for path in folder.iterdir() if path.is_file()}
+
+
+def _program() -> dict[str, dict[str, str]]:
+    """Return the modules of each package of this program, by the name of its ConfigMap."""
+    found = (init.parent.relative_to(_ROOT) for init in _ROOT.rglob("__init__.py"))
+    packages = [package for package in found if not any(part.startswith("..") for part in package.parts)]
+    return {"-".join(("gpugen", *package.parts)): _mounted_data(_ROOT / package) for package in sorted(packages)}
 
 
 def _mounts() -> set[Path]:
     """Return the folders that hold the mounted files. The kubelet makes a new one whenever their content changes."""
-    return {link.resolve() for link in ROOT.rglob("..data")}
+    return {link.resolve() for link in _ROOT.rglob("..data")}
 
 
 def _terminate(_number: int, _frame: object) -> NoReturn:

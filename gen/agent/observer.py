@@ -18,7 +18,7 @@ from ..core.kube.pods import Pod
 from ..core.kube.reasons import Reason
 from ..core.objects import edits
 from ..core.snapshot import Answer, History, Snapshot
-from .api import ApiError
+from .api import ignoring
 from .runner import Runner
 
 log = logging.getLogger(__name__)
@@ -54,8 +54,8 @@ class Observer:
         started = self._clock.monotonic()
         if with_pods:
             self._list_pods()
-            self._cost += self._clock.monotonic() - started
-            self._listed_at += self._clock.monotonic() - started
+            spent = self._clock.monotonic() - started
+            self._cost, self._listed_at = self._cost + spent, self._listed_at + spent
         # A dry run keeps its edits in this snapshot alone, and a new listing would lose them.
         if self._listed_at < 0 or (self._is_old and not (with_pods or self._api.dry_run)):
             self._list_nodes()
@@ -99,12 +99,13 @@ class Observer:
     def store(self, obj: Json) -> None:
         """Keep a Node. Of one that the agent does not manage, only the labels about GPUs are kept."""
         node = Node.from_json(obj)
-        labels = node.labels.items()
         if not self._concerns(node):
-            labels = {key: value for key, value in labels if key.startswith(_GPU_LABELS)}.items()
-            if self._desired.pool_of(replace(node, labels=dict(labels))):  # a selector takes absence for a restart
-                labels = node.labels.items()
-        self.nodes[node.name] = replace(node, labels={sys.intern(key): sys.intern(value) for key, value in labels})
+            about_gpus = {key: value for key, value in node.labels.items() if key.startswith(_GPU_LABELS)}
+            slim = replace(node, labels=about_gpus)
+            if not self._desired.pool_of(slim):  # a selector takes a label's absence for a restart of discovery
+                node = slim
+        labels = {sys.intern(key): sys.intern(value) for key, value in node.labels.items()}
+        self.nodes[node.name] = replace(node, labels=labels)
 
     def read_objects(self) -> None:
         self.objects, self._forbidden = edits.read_objects(self._desired, self._read)
@@ -123,7 +124,7 @@ class Observer:
         for ref, must_be_readable in refs.items():
             if ref in self._unwritable:
                 continue
-            with contextlib.nullcontext() if must_be_readable else _ignoring(403):
+            with contextlib.nullcontext() if must_be_readable else ignoring(403):
                 found[ref] = self._api.find(ref.path)
         return found
 
@@ -177,10 +178,9 @@ class Observer:
     def _list_slices(self) -> None:
         self._dra = {}
         for driver in gpu_use.DRIVERS:
-            with _ignoring(404):  # the cluster is older than this API
-                self._dra |= gpu_use.nodes_served(
-                    self._list(gpu_use.SLICES.path, fieldSelector=f"spec.driver={driver}")
-                )
+            with ignoring(404):  # the cluster is older than this API
+                slices = self._list(gpu_use.SLICES.path, fieldSelector=f"spec.driver={driver}")
+                self._dra |= gpu_use.nodes_served(slices)
 
     def _arriving(self) -> Iterator[Pod]:
         """Yield the GPU pods that are about to be bound. List them before the bound ones, or one may be in neither."""
@@ -198,7 +198,7 @@ class Observer:
         claims = {}
         for namespace, name in pods.claim_names(pod):
             key = pod["metadata"]["uid"], name
-            with _ignoring(403, 404):  # one that cannot be read counts as holding a GPU
+            with ignoring(403, 404):  # one that cannot be read counts as holding a GPU
                 claim = self._claims.get(key) or self._api.get(gpu_use.claim_ref(namespace, name).path)
                 claims[namespace, name] = claim
                 devices = dig(claim, "status", "allocation", "devices", "results")
@@ -210,13 +210,3 @@ class Observer:
         node = self.nodes.pop(name, None)
         if node and node.rollout:
             log.info("%s: %s", name, Reason("NodeDeleted", "deleted during its rollout"))
-
-
-@contextlib.contextmanager
-def _ignoring(*statuses: int) -> Iterator[None]:
-    """Leave the block if the API server answers with one of these statuses."""
-    try:
-        yield
-    except ApiError as error:
-        if error.status not in statuses:
-            raise

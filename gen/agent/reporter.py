@@ -4,22 +4,21 @@ A Lease is the one object whose content kube-state-metrics exports on every moni
 the cluster's conditions, and `changing:POOL` for each pool with work left. Each decision renews it.
 """
 
-import contextlib
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
+from typing import NamedTuple, Self
 
 from ..core.decide import Decision
 from ..core.desired import Desired
 from ..core.kube import names, records
-from ..core.kube.documents import Json, annotations_of
+from ..core.kube.documents import Json, annotations_of, dig
 from ..core.kube.nodes import Node
 from ..core.kube.reasons import Reason, Refused, some
 from ..core.nodes import ownership
 from ..core.rollout import drain, queue
-from ..core.rollout.states import AT_REST
-from .api import Api, ApiError
-from .clock import Clock
+from ..core.rollout.states import AT_REST, State
+from .api import Api, ApiError, Clock
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +26,65 @@ _REPORT_SECONDS = 60
 _MOST_DENIALS = 100
 _MOST_FAULTS = 20
 _UNHEALTHY = frozenset({"refused", "failed", "stalled"})
+
+
+class LastRun(NamedTuple):
+    """The Lease's record of the present run, or of the last one: the annotation `gpugen/last-run`."""
+
+    digest: str
+    started: datetime
+    ended: datetime | None = None
+    """None while it runs, and if it was stopped or superseded."""
+    result: Reason | None = None
+    """Its first problem, or else its last line."""
+    has_succeeded: bool = False
+    trigger: str = ""
+    """A digest of what started it, if there is no schedule and it has come to its end."""
+    faults: Sequence[Reason] = ()
+    """What only a write can find, such as a failed upload."""
+    denied: Mapping[str, str] = {}
+    """By node, what an admission webhook has said against the agent's edit."""
+    next: datetime | None = None
+    """When the next run is due, if the agent is resting until then."""
+
+    @classmethod
+    def on(cls, lease: Json | None) -> Self | None:
+        """Read it from the Lease `gpugen-status`. The next run replaces a damaged one, so that counts as none."""
+        annotations = dig(lease, "metadata", "annotations") or {}
+        try:
+            return records.parse(annotations, names.LAST_RUN_ANNOTATION, names.STATUS, cls.from_json)
+        except Refused:
+            return None
+
+    @classmethod
+    def from_json(cls, run: Json) -> Self:
+        return cls(
+            digest=str(run["digest"]),
+            started=records.moment(run["started"]),
+            ended=records.moment(run["ended"]) if "ended" in run else None,
+            result=Reason(str(run["result"]), str(run.get("message", ""))) if "ended" in run else None,
+            has_succeeded=bool(run.get("succeeded")),
+            trigger=str(run.get("trigger", "")),
+            faults=[Reason(str(code), str(message)) for code, message in run.get("faults", ())],
+            denied={name: str(message) for name, message in run.get("denied", {}).items()},
+            next=records.moment(run["next"]) if "next" in run else None,
+        )
+
+    def to_json(self) -> Json:
+        run = records.plain(self)
+        run["succeeded"] = run.pop("has_succeeded", False)
+        run["faults"] = [(fault.code, fault.message) for fault in self.faults]
+        if self.result:
+            run["result"], run["message"] = self.result.code, self.result.message
+        return run
+
+    def added_to(self, decision: Decision) -> Decision:
+        """Return the decision with this run's denied nodes and faults added. Both must be of the same desired state."""
+        blocked = {
+            name: decision.nodes[name]._replace(state=State.BLOCKED, reason=Reason("WriteDenied", self.denied[name]))
+            for name in self.denied.keys() & decision.unfinished
+        }
+        return decision._replace(nodes={**decision.nodes, **blocked}, faults=[*decision.faults, *self.faults])
 
 
 class Reporter:
@@ -40,7 +98,7 @@ class Reporter:
 
     def started(self) -> None:
         """Begin a run's report. What the run before has logged is not logged again."""
-        self._run: Json = {"digest": self._desired.digest, "started": self._timestamp()}
+        self._run = LastRun(self._desired.digest, self._clock.now())
         self._told_before, self._told = self._told, set()
         self._last: Decision | None = None
         self._reported: object = None
@@ -50,24 +108,11 @@ class Reporter:
 
     def decided(self, decision: Decision) -> None:
         """Log each new wait and problem, and update the Lease if the conditions have changed or a minute has passed."""
-        waits: dict[Reason, list[str]] = {}
-        statuses = {} if decision.refusals else decision.nodes
-        for name, (state, _, reason, since, _) in sorted(statuses.items()):
-            if reason and reason != queue.TURN and state not in AT_REST and self._is_news((name, reason, since)):
-                waits.setdefault(reason, []).append(name)
-        for reason, nodes in waits.items():
-            log.info("%s: %s", some(nodes), reason)
-        awaited = decision.refusals if decision.requeue_at and not decision.actions else ()
-        for reason in filter(self._is_news, (*awaited, *decision.withheld)):
-            log.info("waiting: %s" if reason in awaited else "%s", reason)
-        if decision.requeue_at and not (decision.refusals or self._api.dry_run):  # the run's last lines may be far off
-            for problem in filter(self._is_news, decision.problems):
-                log.error("%s", problem)
-
+        self._log_news(decision)
         reasons = ((name, status.reason) for name, status in decision.nodes.items() if status.reason)
         denied = [(name, reason.message[:500]) for name, reason in reasons if reason.code == "WriteDenied"]
-        self._run["denied"] = dict(denied[:_MOST_DENIALS])  # `gpugen status` cannot find these by reading
-        self._last, news = decision, (decision.conditions, decision.history.edited, len(denied))
+        self._last, self._run = decision, self._run._replace(denied=dict(denied[:_MOST_DENIALS]))
+        news = decision.conditions, decision.history.edited, len(denied)
         if news != self._reported or self._clock.monotonic() - self._reported_at > _REPORT_SECONDS:
             self._reported, self._reported_at = news, self._clock.monotonic()
             self._publish()
@@ -76,19 +121,21 @@ class Reporter:
         """Note the faults that no decision can find, such as a failed upload. The next report has them."""
         self._write_faults, self._reported = faults, None
 
-    def ended(self, lines: Sequence[Reason], *, has_succeeded: bool) -> None:
+    def ended(self, lines: Sequence[Reason], *, has_succeeded: bool, trigger: str = "") -> None:
         """Log a run's last lines, and put the first of them on the Lease as its result."""
         if self._is_news(tuple(lines)):
-            for line in lines:
+            for line in dict.fromkeys(lines):
                 log.log(logging.INFO if has_succeeded else logging.ERROR, "%s", line)
+        self._run = self._run._replace(has_succeeded=has_succeeded, trigger=trigger)
         self._end_with(lines[0])
 
     def broke_off(self, failure: Reason) -> None:
         self.tried_writes([failure])
-        self._end_with(failure)
+        with self._api.impatient():
+            self._end_with(failure)
 
     def rests_until(self, moment: datetime) -> None:
-        self._run["next"] = moment.isoformat(timespec="seconds")
+        self._run = self._run._replace(next=moment)
         self._publish()
 
     def dry_run_ended(self, decision: Decision, nodes: dict[str, Node]) -> None:
@@ -107,32 +154,43 @@ class Reporter:
             if phrases:
                 log.info("%s: %s", name, Reason("WouldDrain" if change else "WouldEdit", "; ".join(phrases)))
 
-    def _end_with(self, result: Reason) -> None:
-        self._run |= {"ended": self._timestamp(), "result": result.code, "message": result.message[:1000]}
-        self._publish()
+    def _log_news(self, decision: Decision) -> None:
+        if not decision.refusals:
+            waits: dict[Reason, list[str]] = {}
+            for name, (state, _, reason, since, _) in sorted(decision.nodes.items()):
+                if reason and reason != queue.TURN and state not in AT_REST and self._is_news((name, reason, since)):
+                    waits.setdefault(reason, []).append(name)
+            for reason, nodes in waits.items():
+                log.info("%s: %s", some(nodes), reason)
+        elif decision.requeue_at and not decision.actions:
+            for refusal in filter(self._is_news, decision.refusals):
+                log.info("waiting: %s", refusal)
+        for reason in filter(self._is_news, decision.withheld):
+            log.info("%s", reason)
+        if decision.requeue_at and not (decision.refusals or self._api.dry_run):  # the run's last lines may be far off
+            for problem in filter(self._is_news, decision.problems):
+                log.error("%s", problem)
 
     def _is_news(self, fact: object) -> bool:
         is_news = fact not in self._told and fact not in self._told_before
         self._told.add(fact)
         return is_news
 
-    def _faults(self, lease: Json) -> list[Reason]:
+    def _end_with(self, result: Reason) -> None:
+        self._run = self._run._replace(ended=self._clock.now(), result=_shortened(result))
+        self._publish()
+
+    def _faults(self, earlier: LastRun | None) -> list[Reason]:
         """Return the faults that `gpugen status` cannot find by reading.
 
         The last run's are repeated until this run has tried the same writes. Otherwise each run would reset the alert.
         """
-        forbidden = [fault for fault in self._last.faults if fault.code == "UndoForbidden"] if self._last else []
-        found = self._write_faults
-        if found is None:
-            with contextlib.suppress(Refused):  # a damaged record is replaced
-                found = records.parse(annotations_of(lease), names.LAST_RUN_ANNOTATION, names.STATUS, self._inherited)
-        faults = dict.fromkeys(Reason(fault.code, fault.message[:1000]) for fault in (*forbidden, *(found or ())))
-        return list(faults)[:_MOST_FAULTS]
-
-    def _inherited(self, run: Json) -> list[Reason]:
-        """Return the faults in a run's record, if that run had the same desired state."""
-        faults = run.get("faults", ()) if run["digest"] == self._desired.digest else ()
-        return [Reason(str(code), str(message)) for code, message in faults]
+        faults = [fault for fault in self._last.faults if fault.code == "UndoForbidden"] if self._last else []
+        if self._write_faults is not None:
+            faults += self._write_faults
+        elif earlier and earlier.digest == self._desired.digest:
+            faults += earlier.faults
+        return list(dict.fromkeys(map(_shortened, faults)))[:_MOST_FAULTS]
 
     def _changing_pools(self) -> Iterator[str]:
         if self._last and self._last.has_work_left:
@@ -141,27 +199,26 @@ class Reporter:
 
     def _publish(self) -> None:
         """Write the Lease. A dry run never does, so that it clears no alert. A failure is no reason to stop."""
-
-        def change(lease: Json) -> None:
-            spec, faults = lease.setdefault("spec", {}), self._faults(lease)
-            stored = [(fault.code, fault.message) for fault in faults]
-            records.write(annotations_of(lease), names.LAST_RUN_ANNOTATION, self._run | {"faults": stored})
-            if self._last:
-                records.write(annotations_of(lease), names.HISTORY_ANNOTATION, records.plain(self._last.history))
-            if self._last or faults:
-                conditions = set(self._last.conditions if self._last else ())
-                if faults:
-                    conditions.add("failed")
-                spec["holderIdentity"] = ",".join(sorted({*conditions, *self._changing_pools()})) or "ok"
-                self._on_health(_UNHEALTHY.isdisjoint(conditions))
-            if self._last:
-                spec["renewTime"] = self._clock.now().strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-
+        if self._api.dry_run:
+            return
         try:
-            if not self._api.dry_run:
-                self._api.edit_own(self._desired.status, change)
+            self._api.edit_own(self._desired.status, self._write_report)
         except ApiError as error:
             log.warning("could not report on the Lease %s: %s", names.STATUS, error)
 
-    def _timestamp(self) -> str:
-        return self._clock.now().isoformat(timespec="seconds")
+    def _write_report(self, lease: Json) -> None:
+        spec, annotations = lease.setdefault("spec", {}), annotations_of(lease)
+        faults = self._faults(LastRun.on(lease))
+        records.write(annotations, names.LAST_RUN_ANNOTATION, self._run._replace(faults=faults).to_json())
+        conditions = {"failed"} if faults else set()
+        if self._last:
+            records.write(annotations, names.HISTORY_ANNOTATION, records.plain(self._last.history))
+            spec["renewTime"] = self._clock.now().strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+            conditions.update(self._last.conditions, self._changing_pools())
+        if self._last or faults:
+            spec["holderIdentity"] = ",".join(sorted(conditions)) or "ok"
+            self._on_health(_UNHEALTHY.isdisjoint(conditions))
+
+
+def _shortened(reason: Reason) -> Reason:
+    return Reason(reason.code, reason.message[:1000])

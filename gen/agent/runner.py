@@ -7,29 +7,13 @@ import secrets
 import socket
 import threading
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import NamedTuple
 
 from ..core.kube import names
 from ..core.kube.documents import Json, Ref
-from .api import Api, ApiError
-from .clock import Clock
+from .api import Api, ApiError, Clock
 
-ROOT = Path(__file__).absolute().parents[1]
 log = logging.getLogger(__name__)
-
-
-def mounted_data(folder: Path) -> dict[str, str]:
-    """Return a ConfigMap's data. The kubelet swaps `..data` for a new folder in one step, so that is resolved once."""
-    folder = (folder / "..data").resolve() if (folder / "..data").exists() else folder
-    return {path.name: path.read_bytes().decode() for path in folder.iterdir() if path.is_file()}
-
-
-def program() -> dict[str, dict[str, str]]:
-    """Return the modules of each package of this program, by the name of its ConfigMap."""
-    found = (init.parent.relative_to(ROOT) for init in ROOT.rglob("__init__.py"))
-    packages = [package for package in found if not any(part.startswith("..") for part in package.parts)]
-    return {"-".join(("gpugen", *package.parts)): mounted_data(ROOT / package) for package in sorted(packages)}
 
 
 class Superseded(Exception):

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from ..agent.reporter import LastRun
 from ..core.decide import Decision, decide
 from ..core.desired import Desired, Pool
 from ..core.kube import names
@@ -21,7 +22,6 @@ from ..core.snapshot import Snapshot
 from ..model.hardware import catalog
 from ..observe import alerts, cluster, deployed, fields
 from ..observe.cluster import Observation, Source
-from ..observe.deployed import LastRun
 from ..observe.dump import NODES, Found, Object
 from ..observe.fields import Field
 from ..text import hosts

@@ -5,15 +5,12 @@ from __future__ import annotations
 import json
 import re
 from dataclasses import replace
-from datetime import datetime
 from typing import NamedTuple
 
-from ..core.decide import Decision
 from ..core.desired import Desired
-from ..core.kube import names, records
-from ..core.kube.documents import Json, Ref, dig
-from ..core.kube.reasons import Reason, Refused
-from ..core.rollout.states import State
+from ..core.kube import names
+from ..core.kube.documents import Ref
+from ..core.kube.reasons import Refused
 from ..text import versions
 from ..text.errors import GpugenError
 from ..text.wording import listing
@@ -107,44 +104,3 @@ def right(ref: Ref) -> str:
     """Return the right that it takes to read an object, in the words of `oc auth can-i`."""
     action = f"get {ref.qualified_resource}/{ref.name}" if ref.name else f"list {ref.qualified_resource}"
     return f"{action} -n {ref.namespace}" if ref.namespace else action
-
-
-class LastRun(NamedTuple):
-    digest: str
-    started: datetime
-    ended: datetime | None
-    """None while it runs, and if it was stopped or superseded."""
-    result: Reason | None
-    """Its first problem, or else its last line."""
-    faults: list[Reason]
-    """What only a write can find, such as a failed upload."""
-    denied: dict[str, str]
-    """By node, what an admission webhook has said against the agent's edit."""
-    next: datetime | None
-    """When the next run is due, if the agent is resting until then."""
-
-    @classmethod
-    def on(cls, lease: Json | None) -> LastRun | None:
-        """Read it from the Lease `gpugen-status`. The next run replaces a damaged one, so that counts as none."""
-
-        def convert(run: Json) -> LastRun:
-            ended = records.moment(run["ended"]) if "ended" in run else None
-            result = Reason(str(run["result"]), str(run.get("message", ""))) if ended else None
-            faults = [Reason(str(code), str(message)) for code, message in run.get("faults", ())]
-            denied = {name: str(message) for name, message in run.get("denied", {}).items()}
-            due = records.moment(run["next"]) if "next" in run else None
-            return cls(str(run["digest"]), records.moment(run["started"]), ended, result, faults, denied, due)
-
-        try:
-            annotations = dig(lease, "metadata", "annotations") or {}
-            return records.parse(annotations, names.LAST_RUN_ANNOTATION, names.STATUS, convert)
-        except Refused:
-            return None
-
-    def added_to(self, decision: Decision) -> Decision:
-        """Return the decision with this run's denied nodes and faults added. Both must be of the same desired state."""
-        blocked = {
-            name: decision.nodes[name]._replace(state=State.BLOCKED, reason=Reason("WriteDenied", self.denied[name]))
-            for name in self.denied.keys() & decision.unfinished
-        }
-        return decision._replace(nodes={**decision.nodes, **blocked}, faults=[*decision.faults, *self.faults])

@@ -1,5 +1,6 @@
 """The resident agent: when it runs, what it asks, and when its pod is ready."""
 
+import contextlib
 import gc
 import itertools
 import json
@@ -168,6 +169,66 @@ def test_without_a_schedule_it_makes_one_run_and_stays_ready(cluster, agent, req
 
     assert (len(requests.runs()), changes) == (1, [(0, True)])
     assert "gpugen/pool" not in cluster.labels("new")
+
+
+@pytest.mark.parametrize("meanwhile", ["nothing", "a run by hand", "a restart", "a merge", "a resume"])
+def test_without_a_schedule_a_new_pod_runs_only_for_a_cause(cluster, agent, loop, tmp_path, meanwhile):
+    annotate_state(cluster, paused="")
+    agent.sync(BY_LABEL + "\nagent: {schedule: false}")
+    loop(MINUTE)
+    match meanwhile:
+        case "a run by hand":
+            agent.run_job()
+        case "a restart":
+            agent.replica_set = "gpugen-agent-second"
+        case "a merge":
+            agent.sync(BY_LABEL + "\nagent: {schedule: false}\nrollout: {maxUnavailable: 2}")
+        case "a resume":
+            annotate_state(cluster, paused=None)
+    cluster.add_nvidia_node("new", "T4", labels={"group": "t4"})
+
+    loop(HOUR)
+
+    assert ("gpugen/pool" in cluster.labels("new")) == (meanwhile in ("a restart", "a merge", "a resume"))
+    assert (tmp_path / "ready").exists()
+
+
+def test_without_a_schedule_an_eviction_drains_nothing_that_was_left_and_the_pod_stays_unready(
+    cluster, agent, requests, loop
+):
+    def outage(request):
+        if evicted_at <= requests.second < evicted_at + 10 * MINUTE:
+            raise request.error(503, "no leader")
+
+    cluster.add_nvidia_node("n")
+    cluster.add_gpu_pod("job", "n")
+    agent.sync(inventory(a100(**SEVEN), agent={"schedule": False}, rollout={"timeout": "1m"}))
+    loop(10 * MINUTE)
+    cluster.finish_pod("job")
+    evicted_at, requests.answer = requests.second, outage
+
+    changes = loop(HOUR)
+
+    assert (cluster.watcher.cordoned, cluster.resources("n"), changes) == (["n"], {"nvidia.com/gpu": 1}, [])
+
+
+@pytest.mark.parametrize("end", [KeyboardInterrupt, KeyError], ids=["killed", "crashed"])
+def test_without_a_schedule_a_new_pod_finishes_a_run_that_did_not_end(cluster, agent, requests, loop, end):
+    def end_once_cordoned(request):
+        if request.resource == "pods" and cluster.is_cordoned("n"):
+            raise end
+
+    cluster.add_nvidia_node("n")
+    agent.sync(inventory(a100(**SEVEN), agent={"schedule": False}))
+    requests.answer = end_once_cordoned
+    with contextlib.suppress(KeyboardInterrupt):
+        loop(MINUTE)
+    assert cluster.is_cordoned("n")
+    requests.answer = lambda request: None
+
+    loop(10 * MINUTE)
+
+    assert (cluster.resources("n"), cluster.is_cordoned("n")) == (SLICED, False)
 
 
 def test_the_pod_is_not_ready_while_a_node_needs_a_person(cluster, agent, loop):

@@ -7,8 +7,7 @@ from datetime import timedelta
 import pytest
 
 from gen.agent import main, run
-from gen.agent.api import ApiError
-from gen.agent.clock import Clock
+from gen.agent.api import ApiError, Clock
 from gen.agent.reporter import Reporter
 from gen.core.decide import Decision
 from gen.core.kube.reasons import Reason

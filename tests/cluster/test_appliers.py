@@ -35,7 +35,7 @@ class Kubelet:
             self.run.kill()
         deployment = self._cluster.api.get("Deployment", "gpugen-agent", "gpugen")
         self.name, self.pod = name_of(pod), LocalPod(self._cluster, deployment)
-        self.run = self.pod.loop()
+        self.run = self.pod.loop(env={"HOSTNAME": self.name})
 
 
 @pytest.fixture
@@ -43,6 +43,25 @@ def kubelet(cluster):
     cluster.add_cpu_node("cpu")
     with cluster.plane.controller("deployment-controller,replicaset-controller"):
         yield Kubelet(cluster)
+
+
+@pytest.mark.cluster
+def test_without_a_schedule_a_restart_starts_a_run_and_an_eviction_does_not(cluster, kubelet, render):
+    inventory = "pools: {a: {gpu: T4, gpusPerNode: 1, selector: {group: t4}}}\nagent: {schedule: false}"
+    cluster.argo.apply(render(inventory))
+    kubelet.replace()
+    kubelet.run.wait_for("Done")
+    wait_until(lambda: not cluster.api.get("Lease", "gpugen-agent", "gpugen")["spec"].get("holderIdentity"))
+    cluster.add_nvidia_node("new", "T4", labels={"group": "t4"})
+
+    cluster.api.delete("Pod", kubelet.name, "gpugen")
+    kubelet.replace()
+    wait_until(kubelet.pod.is_ready, "the new pod to be ready")
+
+    assert {request.method for request in kubelet.run.requests} == {"GET"}
+    cluster.kubectl("rollout", "restart", "--namespace=gpugen", "deployment/gpugen-agent")
+    kubelet.replace()
+    kubelet.run.wait_for("NodeEdited", "new", "gpugen/pool=a")
 
 
 @pytest.mark.cluster

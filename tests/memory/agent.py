@@ -8,10 +8,7 @@ import textwrap
 from pathlib import Path
 
 from gen.agent.api import Api
-from gen.agent.loop import Loop
-from gen.agent.main import run_once
-from gen.agent.reporter import Reporter
-from gen.agent.run import Answers, Run
+from gen.agent.run import Agent, Run
 from gen.agent.runner import Pace, Runner
 from gen.core.desired import Desired
 from gen.products import PRODUCTS
@@ -53,7 +50,7 @@ def desired_of(inventory):
 
 class MemoryAgent:
     def __init__(self, cluster):
-        self.cluster, self.desired = cluster, None
+        self.cluster, self.desired, self.replica_set = cluster, None, "gpugen-agent-first"
         self.transport, self._clock = MemoryTransport(cluster), MemoryClock(cluster)
         self.events, self.evicted = self.transport.events, self.transport.evicted
         self._api = Api(self.transport, self._clock)
@@ -73,12 +70,12 @@ class MemoryAgent:
         if self.desired:
             runner = self._runner(poll=0)  # so that each decision sees what the test has just done
             self._turn.enter_context(runner.turn())
-            self._run = Run(self.desired, runner, Reporter(self._api, self._clock, self.desired), None, Answers())
+            self._run = Run(Agent(self.desired, runner))
 
     def run_job(self):
         """Make one whole run at the agent's own pace, as `--once` does, and return the exit code."""
         self._turn.close()
-        code = run_once(self.desired, self._runner(), None)
+        code = Agent(self.desired, self._runner(), replica_set=self.replica_set).run_once()
         self._states = {}  # its decisions were not seen
         self.restart()
         return code
@@ -91,7 +88,7 @@ class MemoryAgent:
         def is_over():
             return watch() or self._clock.monotonic() >= ends
 
-        Loop(self.desired, self._runner(**timing), None, ready).run(until=is_over)
+        Agent(self.desired, self._runner(**timing), None, ready, self.replica_set).loop(until=is_over)
         self._states = {}
 
     def _runner(self, **timing):

@@ -6,8 +6,7 @@ import re
 from typing import NamedTuple
 from urllib.parse import parse_qsl
 
-from gen.agent.api import ApiError
-from gen.agent.clock import Clock
+from gen.agent.api import ApiError, Clock
 from gen.core.kube.documents import merge_patch
 
 from ..harness.objects import dig, name_of
