@@ -13,12 +13,12 @@ from ..core.decide import Decision, decide
 from ..core.desired import Desired, Rollout
 from ..core.kube import drivers, names
 from ..core.kube.actions import EditObject
-from ..core.kube.disruption import Aspect
 from ..core.kube.documents import Json, Path, Ref, dig, leaves, merge_patch
 from ..core.kube.nodes import Node
 from ..core.kube.patches import Delivery
 from ..core.kube.pods import Pod
 from ..core.kube.reasons import Reason, Refused
+from ..core.kube.records import Aspect
 from ..core.kube.taints import Taint
 from ..core.nodes import ownership, strategy
 from ..core.nodes.targets import Target

@@ -146,7 +146,7 @@ def _only_uncordoning(snapshot: Snapshot, refusal: Reason, now: datetime) -> Dec
 
 def _decide(context: Context) -> Decision:
     refused = refusals.of(context)
-    owners = [] if refused else list(edits.unsynced_owners(context))
+    owners = [] if refused else list(refusals.unsynced_owners(context))
     outcomes = _outcomes(context, is_refused=bool(refused or owners))
     is_moving = any(outcome.is_moving for outcome in outcomes.values())
     on_nodes = [action for outcome in outcomes.values() for action in outcome.actions]

@@ -10,16 +10,14 @@ from functools import cached_property
 from typing import NamedTuple
 
 from .kube import machines, migrations, names
-from .kube.disruption import Setup
 from .kube.documents import Json, Ref
 from .kube.drivers import Driver, Support
 from .kube.nodes import Node
 from .kube.patches import Patch
 from .kube.reasons import Refused
 from .kube.taints import Taint
-from .vendors import NVIDIA, VENDORS, Vendor, is_mps
+from .vendors import NVIDIA, VENDORS, Vendor
 from .vendors.plugin import DAEMON_SETS
-from .vendors.switches import Operator
 from .windows import Window
 
 VERSION = 1
@@ -56,6 +54,12 @@ class Rollout(NamedTuple):
             stalled_after=rollout.get("stalledAfterSeconds", 24 * 3600),
             has_own_budget=rollout.get("ownBudget", False),
         )
+
+    def batch_size(self, nodes: int) -> int:
+        """Return how many of these nodes may be out at once. A percentage rounds down, but not to 0."""
+        if isinstance(self.max_unavailable, int):
+            return self.max_unavailable
+        return max(1, nodes * int(self.max_unavailable.rstrip("%")) // 100)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -134,10 +138,9 @@ class Pool:
         return self.labels.get(names.SHARING_LABEL)
 
     @property
-    def setup(self) -> Setup:
-        mps = self.sharing if is_mps(self.sharing) else None
-        switches = Operator(self.vendor).switches(self.labels)
-        return Setup(None if self.whole else self.layout, mps, frozenset(self.taints), switches, self.driver)
+    def divided_layout(self) -> str | None:
+        """Its layout, or None for whole GPUs."""
+        return None if self.whole else self.layout
 
     def selects(self, node: Node) -> bool:
         """Return whether the selector matches. A member stays while discovery restarts and its labels are gone."""
@@ -184,14 +187,18 @@ class Desired:
 
     def pools_with(self, node: Node) -> list[Pool]:
         """Return the pool that lists the node or its MachineSet, or else those that select it. Two are a mistake."""
-        if node.name in self.listed:
-            return [self.listed[node.name]]
-        if pool := self.pool_by_machine(node):
+        if pool := self.listed.get(node.name) or self.pool_by_machine(node):
             return [pool]
         return [pool for pool in self._selecting if pool.selects(node)]
 
     def pool_by_machine(self, node: Node) -> Pool | None:
-        return self._by_prefix.get(machines.prefix_of(node))
+        """Return the pool that has the node by its MachineSet, going by its Machine's name."""
+        return None if node.name in self.listed else self._by_prefix.get(machines.prefix_of(node))
+
+    def is_misnamed(self, node: Node, machine: Json) -> bool:
+        """Return whether the Machine's name and its owner put the node in different pools, as if made by hand."""
+        by_owner = self.machine_sets.get(machines.set_of(machine) or "")
+        return node.name not in self.listed and by_owner is not self.pool_by_machine(node)
 
     def pool_of(self, node: Node) -> Pool | None:
         return next(iter(self.pools_with(node)), None)
@@ -200,8 +207,12 @@ class Desired:
         """Return the vendor whose operator's object this is."""
         return next((vendor for vendor, operator in self.operators.items() if operator == ref), None)
 
+    def patch_of(self, ref: Ref) -> Patch:
+        """Return an object's patch, or else an empty one, which undoes the agent's edits."""
+        return self.patches.get(ref) or Patch(ref)
+
     def operator_patch(self, vendor: Vendor) -> Patch:
-        return self.patches.get(self.operators[vendor]) or Patch(self.operators[vendor])
+        return self.patch_of(self.operators[vendor])
 
     @property
     def state(self) -> Ref:

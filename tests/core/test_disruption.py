@@ -1,15 +1,17 @@
 import pytest
 
-from gen.core.kube import disruption
-from gen.core.kube.disruption import Aspect, Change
+from gen.core.desired import Rollout
 from gen.core.kube.names import vendor_of
+from gen.core.kube.records import Aspect, Change
 from gen.core.kube.taints import Taint
 from gen.core.vendors.nvidia import model_of
 
 
 @pytest.mark.parametrize(("setting", "nodes", "batch"), [(3, 2, 3), ("25%", 11, 2), ("10%", 4, 1), ("100%", 7, 7)])
 def test_a_percentage_rounds_down_but_not_to_zero(setting, nodes, batch):
-    assert disruption.batch_size(setting, nodes) == batch
+    rollout = Rollout(*[None] * len(Rollout._fields))._replace(max_unavailable=setting)
+
+    assert rollout.batch_size(nodes) == batch
 
 
 @pytest.mark.parametrize(

@@ -6,10 +6,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from gen.core.kube.disruption import Aspect, Change
 from gen.core.kube.documents import merge_patch
 from gen.core.kube.nodes import Node
-from gen.core.kube.records import RolloutRecord, Step, Wait
+from gen.core.kube.records import Aspect, Change, RolloutRecord, Step, Wait
 from gen.core.kube.taints import Taint
 from gen.core.nodes import ownership
 

@@ -101,19 +101,33 @@ def with_template_record(machine_set: Json) -> Json:
     return machine_set
 
 
-def written_back(machine: Json, node: Node, after: Node) -> Owned:
-    """Return the Machine's labels and taints that would undo this edit of the node.
+def labels_written_back(machine: Json, node: Node, after: Node) -> dict[str, str]:
+    """Return the Machine's labels that would undo this edit of the node."""
+    labels = dig(machine, *LABELS) or {}
+    return {key: value for key, value in labels.items() if after.labels.get(key) not in (node.labels.get(key), value)}
 
-    A Machine restores a lost taint, but not its value.
-    """
-    labels = {}
-    for key, value in (dig(machine, *LABELS) or {}).items():
-        is_edited = after.labels.get(key) != node.labels.get(key)
-        if is_edited and after.labels.get(key) != value:
-            labels[key] = Written(value, None)
+
+def taints_written_back(machine: Json, node: Node, after: Node) -> list[str]:
+    """Return the key and effect of each taint that the edit removes and the Machine restores. It restores no value."""
     lost = {taint.identity for taint in node.taints} - {taint.identity for taint in after.taints}
-    taints = {taint.identity: Written(taint.value, None) for taint in taints_of(machine) if taint.identity in lost}
-    return Owned(labels, taints)
+    return [taint.identity for taint in taints_of(machine) if taint.identity in lost]
+
+
+def others_written_back(machine: Json | None, node: Node, after: Node) -> list[str]:
+    """Return the labels and taints on the Machine that would undo this edit of the node, and are not gpugen's.
+
+    Where the Machine cannot be read, a label counts as its own if the API server names the Machine's controller as its
+    last writer. That shows no taint, and no label that the kubelet had set to the same value.
+    """
+    if not machine:
+        ours = {key for key, each in node.owned.labels.items() if node.labels.get(key) == each.value != each.before}
+        keys = sorted((node.labels.keys() & node.labels_from_machine) - ours)
+        return [f"{key}={node.labels[key]}" for key in keys if after.labels.get(key) != node.labels[key]]
+    own, labels = set_by_gpugen(machine), labels_written_back(machine, node, after)
+    return [
+        *(f"{key}={value}" for key, value in labels.items() if key not in own.labels),
+        *(identity for identity in taints_written_back(machine, node, after) if identity not in own.taints),
+    ]
 
 
 def set_by_gpugen(machine: Json) -> Owned:

@@ -6,10 +6,9 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from . import names, records
-from .disruption import Aspect, Change
 from .documents import Json, Ref, leaves
 from .patches import Delivery, Field, Patch
-from .records import RolloutRecord, Step, Wait
+from .records import Aspect, Change, RolloutRecord, Step, Wait
 from .taints import NVIDIA_TAINT, Taint
 
 _WAIT_ANNOTATION = "gpugen/wait"

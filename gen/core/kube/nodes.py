@@ -8,10 +8,9 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from . import migrations, names, records
-from .disruption import Aspect
 from .documents import Json, dig
 from .reasons import Reason, Refused
-from .records import Canary, Owned, Pause, RolloutRecord, Step
+from .records import Aspect, Canary, Owned, Pause, RolloutRecord, Step
 from .taints import Taint
 
 _UPGRADE_LABEL = "nvidia.com/gpu-driver-upgrade-state"

@@ -9,10 +9,10 @@ from dataclasses import replace
 
 from ..desired import Desired, Pool
 from ..kube import names
-from ..kube.disruption import Aspect, Change
 from ..kube.documents import Json, dig
 from ..kube.nodes import Node
 from ..kube.patches import Field, is_from_chart
+from ..kube.records import Aspect, Change
 from ..snapshot import Snapshot
 from ..vendors import AMD, NVIDIA, SHARING, VENDORS, ConfigFile, Gpus, Vendor, is_mps
 from .configs import Configs

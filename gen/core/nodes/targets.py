@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 from ..desired import Pool
 from ..kube import drivers, names
-from ..kube.disruption import Aspect, Change
 from ..kube.nodes import Node
-from ..kube.records import Step
+from ..kube.records import Aspect, Change, Step
 from ..kube.taints import Taint
 from ..vendors import AMD, CONFIG_FILES, DRIVERS, NVIDIA, SHARING, VENDORS, ConfigFile, Vendor, switches
 from ..vendors.switches import Operator

@@ -11,13 +11,13 @@ from ..desired import Desired
 from ..kube import gpu_use, machines, names, patches, records
 from ..kube.actions import EditObject
 from ..kube.documents import Json, Ref, merge_patch
-from ..kube.patches import Delivery, Patch
+from ..kube.patches import Delivery
 from ..kube.reasons import Reason, Refused, some
 from ..nodes.configs import Configs, referenced
 from ..rollout import canary
 from ..vendors import DRIVERS, NVIDIA, SHARING, plugin
 from ..vendors.switches import Operator
-from . import machinesets, owners, refusals, restarts
+from . import machinesets, refusals, restarts
 
 TASK_KIND = "Scheduler"
 """In the list of edited objects, the kind of one that a task has edited, and will undo."""
@@ -86,47 +86,37 @@ def due(context: Context, *, are_nodes_still: bool) -> Iterator[EditObject]:
 
     Config files are cleaned up only while no node is about to change, as it may be given a name from them.
     """
-    desired, objects = context.desired, context.snapshot.objects
-    state = objects.get(desired.state)
-    listed, found = edited(state), []
+    desired, state = context.desired, context.snapshot.objects.get(context.desired.state)
     are_nodes_still &= not context.going_back  # even while they wait, as no pool keeps the entries that they need
-    for ref in dict.fromkeys([*desired.patches, *_edited_by_patches(state)]):
-        patch, obj = desired.patches.get(ref) or Patch(ref), objects.get(ref)
-        if patch.is_by_owner:
-            listed.pop(ref.path, None)
-            if patch.delivery is Delivery.VALUES and obj and owners.has_edits(obj):
-                found.append(owners.handover(ref, obj))
-            continue
-        edit = _patched(context, patch, obj, are_nodes_still) if obj else None
-        if edit:
-            found.append(edit)
-        if edit or (obj and records.on(obj)):
-            listed[ref.path] = ref.kind
-        elif ref in objects and not (obj and patch.fields):
-            listed.pop(ref.path, None)
+    refs = dict.fromkeys([*desired.patches, *_edited_by_patches(state)])
+    found = {ref: _edit_of(context, ref, are_nodes_still) for ref in refs}
     for configs in context.configs.values():
         yield from configs.edits(context.now, may_remove=are_nodes_still)
     if state:  # first, so that a run that is killed in between forgets nothing
         after = copy.deepcopy(state)
+        _note_patched(context, after, found)
         machinesets.note(context, after)
-        if listed != edited(state):
-            note_edited(after, listed)
         canary.note(context, after)
         pauses.note(desired, context.snapshot, after)
         if after != state:
             yield EditObject(desired.state, state, after)
-    yield from sorted(found, key=lambda edit: edit.ref.kind == machines.SETS.kind)
+    yield from sorted(filter(None, found.values()), key=lambda edit: edit.ref.kind == machines.SETS.kind)
     yield from machinesets.machine_edits(context)
 
 
-def unsynced_owners(context: Context) -> Iterator[Reason]:
-    """Yield a reason for each object whose owner has yet to set part of its patch. Nodes must wait for it."""
-    for ref, patch in context.desired.patches.items():
-        obj = context.snapshot.objects.get(ref)
-        if obj and patch.awaits_owner(obj):
-            owner = "by Helm" if patch.delivery is Delivery.VALUES else "in Git"
-            problem = f"{ref} is owned {owner} and lacks {patch.described(obj)}"
-            yield Reason("OwnerUnsynced", problem, owners.inclusion(context.desired.vendor_of(ref), patch), ref)
+def _note_patched(context: Context, state: Json, edits: Mapping[Ref, EditObject | None]) -> None:
+    """List in `gpugen-state` the objects that may have something to undo. One that could not be read stays listed."""
+    objects, listed = context.snapshot.objects, edited(state)
+    for ref, edit in edits.items():
+        patch, obj = context.desired.patch_of(ref), objects.get(ref)
+        if patch.is_by_owner:
+            listed.pop(ref.path, None)
+        elif edit or (obj and records.on(obj)):
+            listed[ref.path] = ref.kind
+        elif ref in objects and not (obj and patch.fields):
+            listed.pop(ref.path, None)
+    if listed != edited(state):
+        note_edited(state, listed)
 
 
 def withheld(context: Context) -> Iterator[Reason]:
@@ -162,28 +152,42 @@ def _edited_by_patches(state: Json | None) -> list[Ref]:
     return [Ref.from_path(path, kind) for path, kind in edited(state).items() if kind != TASK_KIND]
 
 
-def _patched(context: Context, patch: Patch, obj: Json, are_nodes_still: bool) -> EditObject | None:
-    """Return the edit that sets what the object lacks and undoes what has left the patch, if any is due."""
-    if machinesets.must_wait(context, patch):
+def _edit_of(context: Context, ref: Ref, are_nodes_still: bool) -> EditObject | None:
+    """Return the edit that sets what the object lacks and undoes what has left its patch, if any is due."""
+    patch, obj = context.desired.patch_of(ref), context.snapshot.objects.get(ref)
+    if obj and patch.delivery is Delivery.VALUES:
+        return _handover(ref, obj)
+    if not obj or patch.is_by_owner or machinesets.must_wait(context, patch):
         return None
-    files = {configs.file.reference: configs for configs in context.configs.values()}
     waiting = [field for held in context.withheld.values() for field in held.fields]
     patch = patch._replace(fields=[field for field in patch.fields if field not in waiting])
-    recorded = patches.recorded_fields(obj)
-    leaving = [path for path in files.keys() & recorded if patch.value(path) is None]
-    held = [path for path in leaving if not (are_nodes_still and _can_leave(context, files[path], recorded[path]))]
-    # The record of a reference to a config file also notes the names that the earlier file is known to have.
-    notes = {
-        field.path: {"names": sorted(files[field.path].nodes_naming)} for field in patch.fields if field.path in files
-    }
+    recorded, notes, held = patches.recorded_fields(obj), {}, []
+    for configs in context.configs.values():
+        path = configs.file.reference
+        if patch.value(path) is not None:  # its record notes the names that the earlier file is known to have
+            notes[path] = {"names": sorted(configs.nodes_naming)}
+        elif path in recorded and not (are_nodes_still and _can_leave(context, configs, recorded[path])):
+            held.append(path)
     after = patch.undone(patch.applied(obj, notes), held)
-    after = machines.with_template_record(after) if patch.ref.kind == machines.SETS.kind else after
+    if ref.kind == machines.SETS.kind:
+        after = machines.with_template_record(after)
     if not merge_patch(obj, after):
         return None
     reason = Reason("ObjectEdited", patch.described(obj) or "undoing edits that the inventory no longer asks for")
-    return EditObject(patch.ref, obj, after, reason)
+    return EditObject(ref, obj, after, reason)
 
 
 def _can_leave(context: Context, configs: Configs, record: Json) -> bool:
     """Return whether the operator can go back from gpugen's file to the one in the record. Its readers then restart."""
     return not (configs.is_needed(record) or restarts.is_harmful(context, configs.vendor, configs.file.reference))
+
+
+def _handover(ref: Ref, obj: Json) -> EditObject | None:
+    """Return the edit that gives up the agent's claim to the fields that it once set, if any. Their values stay."""
+    after = copy.deepcopy(obj)
+    annotations, entries = after["metadata"].get("annotations") or {}, after["metadata"].get("managedFields") or []
+    annotations.pop(names.OWNED_ANNOTATION, None)
+    entries[:] = [entry for entry in entries if entry.get("manager") != names.FIELD_MANAGER]
+    if after == obj:
+        return None
+    return EditObject(ref, obj, after, Reason("ObjectEdited", "handing the agent's fields over to Helm"))

@@ -1,7 +1,7 @@
 """Pools of MachineSets: when a template may be edited, and what must leave a Machine before its node changes."""
 
 import copy
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 
 from ..context import Context
 from ..desired import Desired, Pool
@@ -12,10 +12,8 @@ from ..kube.machines import LABELS, RECORD, SETS, TAINTS, TEMPLATE
 from ..kube.nodes import Node
 from ..kube.patches import Patch
 from ..kube.reasons import Reason, some
-from ..kube.records import Owned
 from ..kube.taints import Taint
 from ..nodes.configs import Configs
-from ..nodes.targets import Target
 from ..rollout import drivers
 from ..vendors import CONFIG_FILES, MIG
 
@@ -50,8 +48,7 @@ def refusals(context: Context) -> Iterator[Reason]:
     for name, pool in context.desired.machine_sets.items():
         ref = SETS._replace(name=name)
         if machine_set := context.snapshot.objects.get(ref):
-            patch = context.desired.patches.get(ref, Patch(ref))
-            for reason in _objections(context, pool, machine_set, patch):
+            for reason in _objections(context, pool, machine_set, context.desired.patch_of(ref)):
                 yield reason.prefixed(f"{ref} ")._replace(subject=ref)
 
 
@@ -112,12 +109,12 @@ def must_wait(context: Context, patch: Patch) -> bool:
     pool = context.desired.machine_sets.get(patch.ref.name)
     if not pool or patch.ref.kind != SETS.kind:
         return False
-    of_operator, operator = context.desired.operator_patch(pool.vendor), context.operator(pool.vendor)
-    is_unsynced = of_operator.awaits_owner(operator)
-    # On the way to strategy `single`, the pool goes without its MPS config for a while.
-    named = ((patch.value((*TEMPLATE, *LABELS, file.label)), pool.labels.get(file.label)) for file in CONFIG_FILES)
-    is_early = any(name not in (None, for_now) for name, for_now in named)
-    return bool(pool.vendor in context.withheld or is_unsynced or is_early or drivers.missing_object(context, pool))
+    if pool.vendor in context.withheld or drivers.missing_object(context, pool):
+        return True
+    for file in CONFIG_FILES:  # on the way to strategy `single`, the pool goes without its MPS config for a while
+        if patch.value((*TEMPLATE, *LABELS, file.label)) not in (None, pool.labels.get(file.label)):
+            return True
+    return context.desired.operator_patch(pool.vendor).awaits_owner(context.operator(pool.vendor))
 
 
 def machine_edits(context: Context) -> Iterator[EditObject]:
@@ -126,74 +123,27 @@ def machine_edits(context: Context) -> Iterator[EditObject]:
     The labels and taints that gpugen gave it always go. The owner's go only in a pool of MachineSets, and only where
     the pool contradicts them.
     """
-    for node in context.in_service if context.machines else ():
-        target = context.targets[node.name]
-        is_due = not (target.is_met_by_template(node) or node.name in context.snapshot.denials)
-        machine = context.machines.get(node.machine)
-        if is_due and machine:
-            unwanted = [machines.set_by_gpugen(machine)]
-            if _is_of_a_set(context, node) and not _of_another_set(context, node):
-                unwanted.append(machines.written_back(machine, node, target.applied_to(node)))
-            yield from (edit._replace(for_node=node.name) for edit in _removal(machine, unwanted))
+    desired = context.desired
+    for node in context.in_service:
+        machine, target = context.machines.get(node.machine), context.targets[node.name]
+        if not machine or target.is_met_by_template(node) or node.name in context.snapshot.denials:
+            continue
+        own = machines.set_by_gpugen(machine)
+        labels, taints = set(own.labels), set(own.taints)
+        if desired.pool_by_machine(node) and not desired.is_misnamed(node, machine):
+            after = target.applied_to(node)
+            labels.update(machines.labels_written_back(machine, node, after))
+            taints.update(machines.taints_written_back(machine, node, after))
+        if labels or taints or dig(machine, *RECORD):
+            yield _removal(machine, labels, taints)._replace(for_node=node.name)
 
 
-def _removal(machine: Json, unwanted: list[Owned]) -> Iterator[EditObject]:
-    """Yield the edit that takes these labels and taints, and gpugen's record, off the Machine, if it has any."""
-    labels = sorted({key for each in unwanted for key in each.labels} & set(dig(machine, *LABELS) or ()))
-    taints = [taint for taint in machines.taints_of(machine) if any(taint.identity in each.taints for each in unwanted)]
-    if not (labels or taints or dig(machine, *RECORD)):
-        return
+def _removal(machine: Json, labels: Collection[str], identities: Collection[str]) -> EditObject:
+    """Return the edit that takes these labels and taints, and gpugen's record, off the Machine."""
+    taints = [taint for taint in machines.taints_of(machine) if taint.identity in identities]
     after = copy.deepcopy(machine)
     for path in (RECORD, *((*LABELS, key) for key in labels)):
         put(after, path, None)
     put(after, TAINTS, [each for each in dig(machine, *TAINTS) or () if Taint.from_json(each) not in taints] or None)
-    reason = Reason("MachineUnpinned", f"no longer writing {some([*labels, *taints])} onto the node")
-    yield EditObject(machines.MACHINES._replace(name=machine["metadata"]["name"]), machine, after, reason)
-
-
-def obstacle(context: Context, node: Node, target: Target) -> Reason | None:
-    """Return why the node's Machine keeps it from its target. Outside a pool's sets, the owner's values stay."""
-    if reason := _of_another_set(context, node):
-        return reason
-    if not node.machine or _is_of_a_set(context, node):
-        return None
-    values = undone_by_machine(context.machines, node, target)
-    if not values:
-        return None
-    return Reason(
-        "MachinePinned",
-        f"its Machine writes {some(values)} back",
-        "name its MachineSet under a pool's `machineSets`; or take that out of the MachineSet's template, "
-        "and replace the Machine",
-    )
-
-
-def undone_by_machine(known: Mapping[str, Json], node: Node, target: Target) -> list[str]:
-    """Return the owner's labels and taints on the node's Machine that would undo the node's change.
-
-    Where the Machine cannot be read, a label counts as its own if the API server names the Machine's controller as its
-    last writer. That shows no taint, and no label that the kubelet had set to the same value.
-    """
-    after = target.applied_to(node)
-    if machine := known.get(node.machine):
-        written, own = machines.written_back(machine, node, after), machines.set_by_gpugen(machine)
-        labels = [f"{key}={each.value}" for key, each in written.labels.items() if key not in own.labels]
-        return [*labels, *(identity for identity in written.taints if identity not in own.taints)]
-    ours = {key for key, each in node.owned.labels.items() if node.labels.get(key) == each.value != each.before}
-    keys = sorted((node.labels.keys() & node.labels_from_machine) - ours)
-    return [f"{key}={node.labels[key]}" for key in keys if after.labels.get(key) != node.labels[key]]
-
-
-def _is_of_a_set(context: Context, node: Node) -> bool:
-    return node.name not in context.desired.listed and bool(context.desired.pool_by_machine(node))
-
-
-def _of_another_set(context: Context, node: Node) -> Reason | None:
-    """Return a reason if the Machine is named after one pool's set and owned by another, as if made by hand."""
-    machine = context.machines.get(node.machine)
-    if not machine or node.name in context.desired.listed:
-        return None
-    if context.desired.machine_sets.get(machines.set_of(machine) or "") is context.desired.pool_by_machine(node):
-        return None
-    problem = "its Machine's name and its owner point to different MachineSets"
-    return Reason("MachineMisnamed", problem, "list the node under a pool's `nodes`, or replace the Machine")
+    reason = Reason("MachineUnpinned", f"no longer writing {some([*sorted(labels), *taints])} onto the node")
+    return EditObject(machines.MACHINES._replace(name=machine["metadata"]["name"]), machine, after, reason)

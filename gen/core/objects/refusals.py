@@ -3,15 +3,20 @@
 from collections.abc import Iterator, Sequence
 
 from ..context import Context
-from ..kube.documents import Ref
+from ..kube.documents import Json, Ref
 from ..kube.nodes import Node
-from ..kube.patches import Delivery
-from ..kube.reasons import Reason, by_number, named
+from ..kube.patches import Delivery, Patch, is_from_chart
+from ..kube.reasons import Reason, by_number, named, some
 from ..nodes import strategy
 from ..nodes.configs import Configs
 from ..rollout import drivers, obstacles
-from ..vendors import NVIDIA, SHARING, VENDORS
-from . import machinesets, owners, restarts
+from ..vendors import NVIDIA, SHARING, VENDORS, Vendor
+from . import machinesets, restarts
+
+_OUTRANKING = (
+    "a later `-f` or `--set`, a HelmRelease's `values`, Argo CD's `values`, `valuesObject` or `parameters`, "
+    "or Terraform's `set`"
+)
 
 
 def of(context: Context) -> list[Reason]:
@@ -19,7 +24,7 @@ def of(context: Context) -> list[Reason]:
     return [
         *(node.unreadable for node in context.snapshot.nodes.values() if node.unreadable),
         *_missing_objects(context),
-        *owners.refusals(context),
+        *_helms_objects(context),
         *_disabled_mig_manager(context),
         *_strategies(context),
         *drivers.refusals(context),
@@ -131,3 +136,57 @@ def _can_wait_for_drain(context: Context, configs: Configs, name: str, nodes: Se
     """
     pools = map(context.desired.pool_of, nodes)
     return configs.file is not SHARING and all(pool and name in pool.aliases for pool in pools)
+
+
+# Objects whose owner sets gpugen's fields. Helm must, as its next upgrade would fail on an edit, or undo it.
+
+
+def _helms_objects(context: Context) -> Iterator[Reason]:
+    """Yield a reason for each of Helm's objects in which the agent would have to set a field. Undoing is allowed."""
+    for ref, patch in context.desired.patches.items():
+        obj, vendor = context.snapshot.objects.get(ref), context.desired.vendor_of(ref)
+        if patch.delivery is not Delivery.AGENT or not (obj and is_from_chart(obj)):
+            continue
+        fields = patch.missing(obj)
+        if vendor and _continues_change_of_strategy(context, vendor, obj):
+            fields = [field for field in fields if field.path != vendor.strategy_field]
+        if fields:
+            problem = f"Helm owns {ref}, and its next upgrade would fail on an edit of {some(fields)}, or undo it"
+            yield Reason("HelmOwned", problem, leaving_to_helm(vendor), ref)
+
+
+def leaving_to_helm(vendor: Vendor | None) -> str:
+    """Return the cure for an inventory that has the agent edit Helm's object. Only an operator's has a known chart."""
+    if not vendor:
+        return "list it under ownedInGit, and make that edit in its chart"
+    return f"set `{vendor}: {{helm: true}}`, and give the release the overlay's helm/{vendor}.yaml"
+
+
+def _continues_change_of_strategy(context: Context, vendor: Vendor, operator: Json) -> bool:
+    """Return whether an earlier release has set the strategy, or has begun to prepare nodes for it."""
+    is_preparing = any(context.snapshot.nodes[name].rollout for name in context.ending_mps)
+    return is_preparing or strategy.was_set_by_agent(vendor, operator)
+
+
+def unsynced_owners(context: Context) -> Iterator[Reason]:
+    """Yield a reason for each object whose owner has yet to set part of its patch. Nodes must wait for it."""
+    for ref, patch in context.desired.patches.items():
+        obj = context.snapshot.objects.get(ref)
+        if obj and patch.awaits_owner(obj):
+            owner = "by Helm" if patch.delivery is Delivery.VALUES else "in Git"
+            problem = f"{ref} is owned {owner} and lacks {patch.described(obj)}"
+            yield Reason("OwnerUnsynced", problem, inclusion(context.desired.vendor_of(ref), patch), ref)
+
+
+def inclusion(vendor: Vendor | None, patch: Patch) -> str:
+    """Return how the owner of an object gets its patch, and what may undo it."""
+    if patch.delivery is Delivery.VALUES:
+        return (
+            f"upgrade the release with the overlay's helm/{vendor}.yaml as its last values. "
+            f"If that has been done, take the key out of what outranks the file: {_OUTRANKING}"
+        )
+    return (
+        f"list the overlay's components/{patch.name or patch.ref.kind.lower()}/transformers under `transformers` "
+        "in its kustomization, and sync that Application. "
+        "As a Component, it is undone by that kustomization's own patches"
+    )

@@ -1,7 +1,7 @@
 """Which operands an edit of an operator's object restarts, and which nodes that would harm, in a pool or not."""
 
 import enum
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from ..context import Context
 from ..kube import names
@@ -35,6 +35,11 @@ _RESTARTED_BY: dict[Path, set[Operand]] = {
     ("spec", "configManager"): {Operand.LAYOUT_MANAGER},
 }
 """The operands that restart on every node when a field at or under each path changes."""
+_HARM = {
+    Operand.DRIVER: ("DriverRestart", "the driver on every node, while GPU pods run"),
+    Operand.MPS_DAEMON: ("MpsRestart", "the MPS daemon, while pods use it"),
+}
+"""The reason code and the words for each restart that may stop pods."""
 _DCM_SWITCH = ("spec", "configManager", "enable")
 
 
@@ -58,19 +63,18 @@ def refusals(context: Context) -> Iterator[Reason]:
             continue
         held = context.withheld[vendor].fields if vendor in context.withheld else []
         due = [field for field in patch.missing(operator) if field not in held]
-        restarted = operands(vendor, operator, (field.path for field in due if field.how != "tolerate"))
+        by_setting = operands(vendor, operator, (field.path for field in due if field.how != "tolerate"))
         by_toleration = operands(vendor, operator, (field.path for field in due if field.how == "tolerate"))
-        if context.desired.rollout.allow_driver_restart or patch.is_by_owner:
-            by_toleration &= {Operand.LAYOUT_MANAGER}
+        is_accepted = context.desired.rollout.allow_driver_restart or patch.is_by_owner
+        unaccepted = by_setting if is_accepted else by_setting | by_toleration
         cure = "wait until they finish"
-        if Operand.MPS_DAEMON not in restarted:
+        if Operand.MPS_DAEMON not in by_setting:
             cure += ", or set rollout.allowDriverRestart to accept that they may be stopped"
-        if _gets_new_entries(context, context.configs[vendor.layouts]):
-            restarted.add(Operand.LAYOUT_MANAGER)
-        restarted |= by_toleration
-        cause = f"the edit of {some(due)} in {patch.ref}"
-        yield from _stopped_pods(context, vendor, restarted, cause, cure)
-        if Operand.LAYOUT_MANAGER in restarted:
+        for operand, (code, words) in _HARM.items():
+            pods = _pods_relying_on(context, vendor, operand) if operand in unaccepted else []
+            if pods:
+                yield Reason(code, f"the edit of {some(due)} in {patch.ref} would restart {words}: {some(pods)}", cure)
+        if Operand.LAYOUT_MANAGER in by_setting | by_toleration or _gets_new_entries(context, vendor):
             yield from _repartitioned_nodes(context, vendor)
 
 
@@ -89,8 +93,9 @@ def _replaces_driver_pods(operator: Operator) -> bool:
     return operator.runs_driver({}) and operator.upgrades_driver
 
 
-def _gets_new_entries(context: Context, configs: Configs) -> bool:
+def _gets_new_entries(context: Context, vendor: Vendor) -> bool:
     """Return whether an entry is about to be added that the layout manager may act on, with no edit of the operator."""
+    configs = context.configs[vendor.layouts]
     if not (configs.was_in_use and context.snapshot.objects.get(configs.ref)):
         return False
     added = configs.wanted.keys() - configs.present.keys()
@@ -98,18 +103,6 @@ def _gets_new_entries(context: Context, configs: Configs) -> bool:
 
 
 # The driver and the MPS daemon
-
-
-def _stopped_pods(
-    context: Context, vendor: Vendor, restarted: Collection[Operand], cause: str, cure: str
-) -> Iterator[Reason]:
-    for operand, code, words in (
-        (Operand.DRIVER, "DriverRestart", "the driver on every node, while GPU pods run"),
-        (Operand.MPS_DAEMON, "MpsRestart", "the MPS daemon, while pods use it"),
-    ):
-        pods = _pods_relying_on(context, vendor, operand) if operand in restarted else []
-        if pods:
-            yield Reason(code, f"{cause} would restart {words}: {some(pods)}", cure)
 
 
 def _pods_relying_on(context: Context, vendor: Vendor, operand: Operand) -> list[str]:

@@ -15,6 +15,8 @@ from ..kube.actions import AdvanceNode
 from ..kube.documents import Json, dig
 from ..kube.reasons import Reason, by_number, some
 from ..kube.records import Canary
+from ..vendors import is_mps
+from ..vendors.switches import Operator
 
 _STORED = "canaries.json"
 _CLOCK_SKEW = timedelta(minutes=1)
@@ -162,9 +164,9 @@ def _resumed(context: Context) -> datetime | None:
 
 
 def _setup(pool: Pool) -> str:
-    """Return the pool's setup as a canary's record stores it."""
-    setup = pool.setup
-    evicting = sorted(str(taint) for taint in setup.taints if taint.evicts)
-    switches = sorted(f"{key}={value}" for key, value in setup.switches)
-    driver = [setup.driver.name] if setup.driver else []
-    return ",".join([setup.layout or "", setup.mps or "", *evicting, *switches, *driver])
+    """Return what the pool asks of each aspect, as a canary's record stores it."""
+    mps = pool.sharing if is_mps(pool.sharing) else None
+    evicting = sorted({str(taint) for taint in pool.taints if taint.evicts})
+    switches = sorted(f"{key}={value}" for key, value in Operator(pool.vendor).switches(pool.labels))
+    driver = [pool.driver.name] if pool.driver else []
+    return ",".join([pool.divided_layout or "", mps or "", *evicting, *switches, *driver])

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from ..context import Context
 from ..desired import Rollout
 from ..kube.actions import Evict
-from ..kube.disruption import Aspect
 from ..kube.nodes import Node
 from ..kube.pods import LONGEST_SECONDS, Pod
 from ..kube.reasons import Reason, by_number, named, some
+from ..kube.records import Aspect
 from ..nodes.targets import Target
 from ..vendors import NVIDIA
 

@@ -8,11 +8,10 @@ from typing import Any
 
 from ..context import Context
 from ..kube.actions import Action, AdvanceNode
-from ..kube.disruption import Aspect, Change
 from ..kube.drivers import LOAD_SECONDS
 from ..kube.nodes import Node
 from ..kube.reasons import Reason
-from ..kube.records import NOTE_SECONDS, RolloutRecord, Step, Wait
+from ..kube.records import NOTE_SECONDS, Aspect, Change, RolloutRecord, Step, Wait
 from ..kube.taints import DEFERRED_TAINT
 from ..nodes import ownership
 from ..windows import is_open

@@ -4,15 +4,14 @@ from collections.abc import Iterator
 
 from ..context import Context
 from ..desired import Pool
-from ..kube import gpu_use, names
+from ..kube import gpu_use, machines, names
 from ..kube.documents import Json, dig
 from ..kube.drivers import OWNER_LABEL
 from ..kube.nodes import Node
-from ..kube.reasons import Reason
+from ..kube.reasons import Reason, some
 from ..kube.taints import NVIDIA_TAINT, Taint
 from ..nodes import evidence
 from ..nodes.targets import Target
-from ..objects import machinesets
 from ..vendors import AMD, DRIVERS, MIG, NVIDIA, SHARING, Vendor, switches
 from ..vendors.nvidia import is_off, stopping
 from . import drivers
@@ -30,7 +29,7 @@ def blocked(context: Context, node: Node, target: Target) -> Reason | None:
     """Return what a person has to correct before the node is touched."""
     if denials := context.snapshot.denials.get(node.name):
         return Reason("WriteDenied", denials[0], "have the webhook, policy or controller accept the agent's edit")
-    if reason := machinesets.obstacle(context, node, target):
+    if reason := _undone_by_machine(context, node, target):
         return reason
     pool = target.pool
     if not pool:
@@ -61,6 +60,25 @@ def may_have_gpus(context: Context, node: Node, vendor: Vendor) -> bool:
     if shows_gpus(context, node, vendor):
         return True
     return any(vendor.name in pod.gpu_vendors or vendor.layouts.is_read_by(pod) for pod in context.pods_on(node))
+
+
+def _undone_by_machine(context: Context, node: Node, target: Target) -> Reason | None:
+    """Return why the node's Machine keeps it from its target. Outside a pool's sets, the owner's values stay."""
+    machine = context.machines.get(node.machine)
+    if machine and context.desired.is_misnamed(node, machine):
+        problem = "its Machine's name and its owner point to different MachineSets"
+        return Reason("MachineMisnamed", problem, "list the node under a pool's `nodes`, or replace the Machine")
+    if not node.machine or context.desired.pool_by_machine(node):
+        return None
+    values = machines.others_written_back(machine, node, target.applied_to(node))
+    if not values:
+        return None
+    return Reason(
+        "MachinePinned",
+        f"its Machine writes {some(values)} back",
+        "name its MachineSet under a pool's `machineSets`; or take that out of the MachineSet's template, "
+        "and replace the Machine",
+    )
 
 
 def _in_two_pools(context: Context, node: Node) -> Reason | None:

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from ..context import Context
 from ..desired import Pool
-from ..kube import disruption
 from ..kube.actions import Action, EditNode
 from ..kube.nodes import Node
 from ..kube.pods import Pod
@@ -48,11 +47,11 @@ def budgets(context: Context) -> Iterator[tuple[int, list[Node]]]:
         if not pool.rollout.has_own_budget:
             shared += context.members[pool]
     # Nodes that have left their pools count against the cluster's budget, but not towards its percentage.
-    limit = disruption.batch_size(context.desired.rollout.max_unavailable, len(shared))
+    limit = context.desired.rollout.batch_size(len(shared))
     yield limit, [*shared, *context.changing[None].values()]
     for pool in context.desired.pools:
         if pool.rollout.has_own_budget:
-            yield disruption.batch_size(pool.rollout.max_unavailable, len(context.members[pool])), context.members[pool]
+            yield pool.rollout.batch_size(len(context.members[pool])), context.members[pool]
 
 
 def with_drains_started(context: Context, outcomes: Mapping[str, Outcome]) -> dict[str, Outcome]:

@@ -11,16 +11,15 @@ from dataclasses import replace
 from ..context import Context
 from ..kube import names
 from ..kube.actions import AdvanceNode
-from ..kube.disruption import Aspect, Change
 from ..kube.documents import dig
 from ..kube.nodes import Node
 from ..kube.reasons import Reason, counted, named, some
-from ..kube.records import RolloutRecord, Step, Wait
+from ..kube.records import Aspect, Change, RolloutRecord, Step, Wait
 from ..kube.taints import HOLD_TAINT
-from ..nodes import aspects, ownership
+from ..nodes import ownership
 from ..nodes.targets import Target
 from ..vendors import MIG, NVIDIA, SHARING, VENDORS
-from . import canary, drain, drivers, obstacles
+from . import canary, drain, drivers, obstacles, verification
 from .node_rollout import NodeRollout, timed_out
 from .states import Outcome, State
 
@@ -115,7 +114,8 @@ def _relabel(rollout: NodeRollout) -> Outcome:
     """
     node, target, change = rollout.node, rollout.target, rollout.target.change
     if change.driver is None or change.switched:
-        after = aspects.written(node, target)
+        stale_verdict = [target.vendor.state_label] if change.repartitions else []
+        after = ownership.without(target.applied_to(node), stale_verdict, ())
     else:
         after, change = target.with_driver(node), Change(driver=change.driver)
     if change.driver is not None and drivers.reapplies_layout(rollout.context, node):
@@ -166,8 +166,7 @@ def _verify(rollout: NodeRollout) -> Outcome | None:
         return rollout.wait(awaited) if awaited else rollout.enter(Step.VERIFY, edited)
     if Aspect.SWITCHES in rollout.record.applied and context.seconds_since(rollout.record.since) < _NOTICE_SECONDS:
         return rollout.wait_without_timeout(Reason("OperatorWorking", "its operator to act on its new labels"))
-    case = aspects.Case(node, target, context.operators[target.vendor], context.configs[SHARING], context.pods_on(node))
-    if awaited := aspects.unverified(case):
+    if awaited := verification.awaited(rollout):
         brake = context.withheld_strategy(target.pool)
         return rollout.suspend(brake) if brake else rollout.wait(awaited)
     if node.is_down:

@@ -211,7 +211,7 @@ def _drain_details(move: Move, drain: Drain, before: State) -> Iterator[str]:
 
 def _has_unknown_layout(pool: Pool, state: State) -> bool:
     """Return whether the overlay names a layout that is neither a stock one nor one of its inventory."""
-    name = pool.setup.layout
+    name = pool.divided_layout
     return bool(name and state.layout_text(name) == name and not name.startswith("all-"))
 
 

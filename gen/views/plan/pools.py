@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from ...core.desired import Pool
-from ...core.kube import disruption
+from ...core.kube import records
 from ...core.kube.names import POOL_LABEL
 from ...model.cluster import MANAGED_LABELS
 from ...text.wording import listing, pairs
@@ -17,7 +17,7 @@ DAEMON_SETS = "DaemonSets, such as storage and logging, must tolerate {}. `plan 
 _KEPT = "A node that had it before gpugen keeps it, unless you list it under `remove`."
 
 
-def changes(before: State, after: State, name: str, drained_for: Iterable[disruption.Change]) -> Iterator[Change]:
+def changes(before: State, after: State, name: str, drained_for: Iterable[records.Change]) -> Iterator[Change]:
     """Yield the changes to a pool, except those that its drains have already named."""
     old, new = before.pools.get(name), after.pools.get(name)
     if not new:
@@ -52,7 +52,7 @@ def _settings(pool: Pool, state: State) -> dict[str, Setting]:
         "selector": ",".join(pairs(pool.selector)) or None,
         **{f"MachineSet {name}": PRESENT for name in pool.machine_sets},
         "expectedNodes": stated.source.get("expectedNodes") if stated and not pool.is_listed else None,
-        "layout": Opaque(state.layout_text(pool.setup.layout), pool.labels.get(pool.vendor.layouts.label)),
+        "layout": Opaque(state.layout_text(pool.divided_layout), pool.labels.get(pool.vendor.layouts.label)),
         "sharing": Opaque(state.sharing_text(pool.sharing), pool.sharing),
         "describeOnly": _described(pool, state),
         "earlierLayouts": listing(map(show.layout, stated.earlier), most=100) or None if stated else None,
@@ -69,7 +69,7 @@ def _described(pool: Pool, state: State) -> str | None:
     return show.layout(stated) if stated and stated.describe_only else None
 
 
-def _keys_of(change: disruption.Change) -> Iterator[str]:
+def _keys_of(change: records.Change) -> Iterator[str]:
     """Yield the keys of `_settings` that a node is drained for."""
     if change.repartitions:
         yield "layout"
@@ -97,7 +97,7 @@ def _removals(pool: Pool) -> list[str]:
 
 
 def _description(pool: Pool, state: State) -> str:
-    parts = [f"{pool.gpus} x {pool.gpu} per node", _described(pool, state) or state.layout_text(pool.setup.layout)]
+    parts = [f"{pool.gpus} x {pool.gpu} per node", _described(pool, state) or state.layout_text(pool.divided_layout)]
     if pool.sharing:
         parts.append(state.sharing_text(pool.sharing))
     if pool.driver:

@@ -9,7 +9,7 @@ from ...core.kube.patches import Field as PatchField
 from ...core.kube.patches import Patch, is_from_chart
 from ...core.kube.taints import Taint
 from ...core.nodes import strategy
-from ...core.objects import owners
+from ...core.objects.refusals import inclusion, leaving_to_helm
 from ...core.vendors import VENDORS
 from ...model.cluster import Cluster
 from ...observe.cluster import Observation
@@ -80,9 +80,9 @@ def _shared_object(
         return
     cure = SYNC
     if patch.is_by_owner:
-        cure = owners.inclusion(vendor, patch)
+        cure = inclusion(vendor, patch)
     elif is_from_chart(live):
-        cure = f"the agent edits nothing that Helm owns, so {owners.leaving_to_helm(vendor)}"
+        cure = f"the agent edits nothing that Helm owns, so {leaving_to_helm(vendor)}"
     for field in patch.missing(live):
         message = f"{patch.ref}: {field.key or field} {_problem(field, live)}"
         yield Finding("setting-drift", origins[field.path], message, cure)
