@@ -39,16 +39,20 @@ class Applier:
 
         It may if all were harmless edits, and all succeeded.
         """
-        for action in actions:
-            if isinstance(action, EditObject) and not self._edit_object(action):
-                return False
-            if isinstance(action, AdvanceNode) and not self._step(action):
-                return False
-            if isinstance(action, Evict):
-                self._evict(action)
+        try:
+            for action in actions:
+                if isinstance(action, EditObject) and not self._edit_object(action):
+                    return False
+                if isinstance(action, AdvanceNode):
+                    self._advance(action)
+                if isinstance(action, Evict):
+                    self._evict(action)
+        except LookAgain:  # after an outage, the decision's other steps are out of date too
+            return False
         with ThreadPoolExecutor(self._api.transport.connections) as writers:
             made = list(writers.map(self._edit_node, (action for action in actions if isinstance(action, EditNode))))
-        return bool(actions) and all(made) and not any(isinstance(action, AdvanceNode | Evict) for action in actions)
+        are_harmless = all(isinstance(action, EditObject | EditNode) for action in actions)
+        return bool(actions) and are_harmless and all(made)
 
     def _edit_object(self, edit: EditObject) -> bool:
         patch = merge_patch(edit.before, edit.after)
@@ -87,25 +91,19 @@ class Applier:
         """Block the node for the rest of this run."""
         self._observer.denials.setdefault(node, []).append(message.rstrip("."))
 
-    def _step(self, step: AdvanceNode) -> bool:
-        """Write one step of a rollout, without retrying.
-
-        Return False after an outage, as the decision's other steps are then out of date too.
-        """
+    def _advance(self, step: AdvanceNode) -> None:
+        """Write one step of a rollout, without retrying. Raises LookAgain after an outage."""
         self._runner.confirm(afresh=True)
-        try:
-            if step.trial and step.before.name not in self._tried:
-                if not self._write(step.before, step.trial, trial=True):
-                    return True
-                self._tried.add(step.before.name)
-            # No other request comes between this last look and the write, as a retried one could take a minute.
-            if step.needs_empty_node and self._observer.has_new_pods(step.before.name):
-                return True
-            if self._write(step.before, step.after, once=True) and step.event:
-                self._record(step.before, step.event)
-        except LookAgain:
-            return False
-        return True
+        name = step.before.name
+        if step.trial and name not in self._tried:
+            if not self._write(step.before, step.trial, trial=True):
+                return
+            self._tried.add(name)
+        # No other request comes between this last look and the write, as a retried one could take a minute.
+        if step.needs_empty_node and self._observer.has_new_pods(name):
+            return
+        if self._write(step.before, step.after, once=True) and step.event:
+            self._record(step.before, step.event)
 
     def _write(self, before: Node, after: Node, *, once: bool = False, trial: bool = False) -> bool:
         """Patch a node. Return whether the write succeeded, and the reply shows all of it."""
