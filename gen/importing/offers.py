@@ -150,7 +150,9 @@ def number_or_text(value: Field) -> int | str:
 
 
 def checked(name: str, entry: dict[str, Any], section: Schema, keep: str = "") -> dict[str, Any]:
-    """Return the entry without its empty values but `keep`, if the section's schema admits it under this name."""
+    """Return the entry without defaults and empty values but `keep`, if the section's schema admits it by this name."""
+    keys = section["additionalProperties"]["properties"]
+    entry = {key: value for key, value in entry.items() if value != keys[key].get("default")}
     entry = {key: value for key, value in entry.items() if key == keep or value not in (None, "", [], {})}
     if error := jsonschema.exceptions.best_match(jsonschema.Draft202012Validator(section).iter_errors({name: entry})):
         path = ".".join(map(str, list(error.absolute_path)[1:]))

@@ -12,7 +12,7 @@ The AppProject's kinds, the choices of `ownedInGit`, the agent's rights and what
 `PRODUCT`. For a kind that the product owns, set its `resource` and start its template with the macro `owned`.
 
 Three things need more. Rights on a namespaced object need a Role, as in templates/amd/objects.yaml.j2. `verify`
-compares a ConfigMap's entries only if they are listed as `expected`. Work on the cluster that is not a patch is a
+compares a ConfigMap's entries only if its part has it under `config_maps`. Work on the cluster that is not a patch is a
 task in agent/tasks, which the agent must call.
 """
 

@@ -11,6 +11,9 @@ from .plan import settings
 from .plan.changes import Change, Kind
 from .plan.state import State
 
+_Edit = tuple[str, tuple[str, ...]]
+"""A phrase and its details."""
+
 
 class Entry(NamedTuple):
     words: str
@@ -30,25 +33,28 @@ def changes(
         return  # without the earlier inventory, every entry would seem new
     olds, news = entries(before.cluster) if before.cluster else {}, entries(after.cluster)
     for name, new in news.items():
-        title = f"{noun.capitalize()} {name}"
-        if not (old := olds.get(name)):
+        if name in olds:
+            for phrase, details in _edits(olds[name], new):
+                yield Change(Kind.USERS, f"{noun.capitalize()} {name}: {phrase}", details, topic=topic)
+        else:
             details = tuple(map(_described, new.shares)) if len(new.shares) > 1 else ()
             yield Change(Kind.USERS, f"Add {noun} {name}: {new.words}", details, topic=topic)
-            continue
-        differences = list(_differences(old.shares, new.shares))
-        if not (old.shares or new.shares) and old.words != new.words:
-            differences.append((f"{old.words} -> {new.words}", ()))
-        yield from (Change(Kind.USERS, f"{title}: {phrase}", details, topic=topic) for phrase, details in differences)
-        # If the amounts have been reported, do not also report the edit to `pools` that caused them.
-        stated = (
-            _flat({k: v for k, v in side.stated.items() if k != "pools" or not differences}) for side in (old, new)
-        )
-        yield from (Change(Kind.USERS, f"{title}: {phrase}", topic=topic) for phrase in settings.differences(*stated))
     for name, old in olds.items():
         if name not in news and old.if_removed:
             yield Change(Kind.ATTENTION, f"Remove {noun} {name}", (old.if_removed,))
         elif name not in news:
             yield Change(Kind.USERS, f"Remove {noun} {name}", topic=topic)
+
+
+def _edits(old: Entry, new: Entry) -> list[_Edit]:
+    """Return how the entry changes: first what it gives, then its keys."""
+    found = list(_differences(old.shares, new.shares))
+    if not (old.shares or new.shares) and old.words != new.words:
+        found.append((f"{old.words} -> {new.words}", ()))
+    # If the amounts have been reported, do not also report the edit to `pools` that caused them.
+    ignored = {"pools": None} if found else {}
+    phrases = settings.differences(_flat({**old.stated, **ignored}), _flat({**new.stated, **ignored}))
+    return found + [(phrase, ()) for phrase in phrases]
 
 
 def in_words(shares: Sequence[Share]) -> str:
@@ -78,8 +84,8 @@ def _place(share: Share) -> str:
     return f"of pool {pool.name}" + (f" ({share.offer.resource})" if len(pool.resources) > 1 else "")
 
 
-def _differences(before: Sequence[Share], after: Sequence[Share]) -> Iterator[tuple[str, tuple[str, ...]]]:
-    """Yield a phrase, with its details, for each share whose amount or device changes."""
+def _differences(before: Sequence[Share], after: Sequence[Share]) -> Iterator[_Edit]:
+    """Yield an edit for each share whose amount or device changes."""
     olds, news = ({_place(share): share for share in side} for side in (before, after))
     for place, share in (olds | news).items():
         old, new = olds.get(place), news.get(place)
@@ -87,13 +93,17 @@ def _differences(before: Sequence[Share], after: Sequence[Share]) -> Iterator[tu
             yield f"{'gains' if new else 'loses'} {_described(share)}", ()
             continue
         was, now = (f"{each.offer.device} ({each.offer.resource})" for each in (old, new))
-        if (old.amount, was) != (new.amount, now):
-            start = f"{old.amount:,}" if old.offer.noun == new.offer.noun else old.offer.counted(old.amount)
-            details = (f"{was} -> {now}", "The quota changes with the sync, and the nodes follow one by one.")
-            phrase = f"{start} -> {new.offer.counted(new.amount)} {place}"
-            if (old.amount, old.offer.noun) == (new.amount, new.offer.noun):
-                phrase = f"other devices for its {new.offer.counted(new.amount)} {place}"
-            yield phrase, details if was != now else ()
+        if (old.amount, was) == (new.amount, now):
+            continue
+        end = f"{new.offer.counted(new.amount)} {place}"
+        if old.offer.noun != new.offer.noun:
+            phrase = f"{old.offer.counted(old.amount)} -> {end}"
+        elif old.amount != new.amount:
+            phrase = f"{old.amount:,} -> {end}"
+        else:
+            phrase = f"other devices for its {end}"
+        details = (f"{was} -> {now}", "The quota changes with the sync, and the nodes follow one by one.")
+        yield phrase, details if was != now else ()
 
 
 def _flat(mapping: Mapping[str, Any], prefix: str = "") -> dict[str, settings.Setting]:

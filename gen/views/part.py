@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..analysis.rendered import Pair
-from ..core.kube.documents import Ref
 from ..model.cluster import Cluster
 from ..observe.cluster import Observation, Source
 from ..observe.dump import Object
@@ -12,6 +11,9 @@ from ..text.findings import Finding
 from ..text.source import Position
 from .plan.changes import Change
 from .plan.state import State
+
+WrongEntries = Callable[[Cluster, Object], list[str]]
+"""Returns the names of the entries that a ConfigMap lacks or misstates."""
 
 
 class Lines(list[str]):
@@ -26,15 +28,6 @@ class Listing(NamedTuple):
     rows: Sequence[Mapping[str, Any]]
 
 
-class Expected(NamedTuple):
-    """An object that a sync should have left. `verify` fetches it, and reports it if it is missing or wrong."""
-
-    ref: Ref
-    origin: Position
-    wrong_entries: Callable[[Cluster, Object], list[str]]
-    """The names of the entries that it lacks or misstates."""
-
-
 class Part(NamedTuple):
     """What a product's `review` module exports. Its settings, patches and objects are compared without one, too."""
 
@@ -46,9 +39,10 @@ class Part(NamedTuple):
     """For the plan against a cluster: what the product's objects will mean for the workloads there."""
     on_objects: Callable[[Cluster, Sequence[Pair]], Iterable[Change]] = lambda cluster, pairs: ()
     """For the same plan: warnings about how the sync changes the product's objects."""
-    expected: Callable[[Cluster], Iterable[Expected]] = lambda _: ()
+    config_maps: Mapping[tuple[str, ...], WrongEntries] = {}
+    """For `verify`: how to compare a ConfigMap that the product points an operator at, by the field that names it."""
     findings: Callable[[Cluster, Observation], Iterable[Finding]] = lambda cluster, seen: ()
-    """These two are for `verify`."""
+    """For `verify`."""
     lasting: Callable[[Cluster, Source], Iterable[Finding]] = lambda cluster, source: ()
     """Findings that no sync mends. The plan against a cluster shows them too."""
 

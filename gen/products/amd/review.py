@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from ...core.kube.documents import Ref
 from ...core.vendors import DCM
 from ...model.cluster import Cluster
 from ...observe import configs
@@ -10,13 +9,7 @@ from ...observe.cluster import Observation
 from ...observe.dump import Object
 from ...text.findings import Finding
 from ...text.wording import listing
-from ...views.part import Expected, Part
-
-
-def expected(cluster: Cluster) -> Iterator[Expected]:
-    if any(pool.partition for pool in cluster.needing_configs("amd")):
-        origin = cluster.pool_key("amd", "partition")
-        yield Expected(Ref.config_map(DCM.config_map, cluster.amd.namespace), origin, _wrong_profiles)
+from ...views.part import Part
 
 
 def _wrong_profiles(cluster: Cluster, live: Object) -> list[str]:
@@ -50,4 +43,4 @@ def _reboots_for_upgrades(config: Object) -> bool:
     return all(policy[switch].text != "false" for switch in ("enable", "rebootRequired"))  # each is on by default
 
 
-PART = Part(expected=expected, findings=taints_that_stall_driver_upgrades)
+PART = Part(config_maps={DCM.reference: _wrong_profiles}, findings=taints_that_stall_driver_upgrades)

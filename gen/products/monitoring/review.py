@@ -4,7 +4,6 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from ...core.kube.documents import Ref
 from ...importing import Importer
 from ...importing.draft import Draft, Notes
 from ...importing.operators import Operators
@@ -14,12 +13,12 @@ from ...observe import configs
 from ...observe.cluster import Observation
 from ...observe.dump import Object
 from ...text.wording import listing
-from ...views.part import Expected, Part
+from ...views.part import Part
 from ...views.plan import settings
 from ...views.plan.changes import Change, Kind
 from ...views.plan.state import State
 from . import PLUGIN
-from .render import Monitoring, monitoring_of
+from .render import METRICS_REFERENCE, Monitoring, monitoring_of
 
 
 def changes(before: State, after: State) -> Iterator[Change]:
@@ -35,13 +34,6 @@ def _settings(cluster: Cluster) -> dict[str, settings.Setting]:
         **{f"metric {metric.name}": settings.Opaque("", metric) for metric in metrics},
         "the alerts": settings.Opaque("", alerts) if alerts else None,
     }
-
-
-def expected(cluster: Cluster) -> Iterator[Expected]:
-    monitoring = monitoring_of(cluster)
-    if monitoring.needs_exporter:
-        ref = Ref.config_map(monitoring.config_map, cluster.nvidia.namespace)
-        yield Expected(ref, cluster.source["monitoring"].key, _wrong_metrics)
 
 
 def _wrong_metrics(cluster: Cluster, live: Object) -> list[str]:
@@ -116,5 +108,5 @@ def _metric(metric: dcgm.Metric, notes: Notes) -> str | dict[str, str]:
     return {"name": metric.name} | differences if differences else metric.name
 
 
-PART = Part(changes=changes, expected=expected)
+PART = Part(changes=changes, config_maps={METRICS_REFERENCE: _wrong_metrics})
 IMPORTER = Importer(imported)

@@ -138,7 +138,7 @@ def _layouts(cluster: Cluster) -> list[tuple[Pool, MigLayout]]:
     return [(pool, pool.mig) for pool in cluster.needing_configs("nvidia") if pool.mig]
 
 
-def needs_own_mig_file(cluster: Cluster) -> bool:
+def _needs_own_mig_file(cluster: Cluster) -> bool:
     """Return whether some layout is missing from NVIDIA's built-in file, or wrong in it."""
     return any(pool.gpu.stock_name(mig.uniform) in (None, *pool.gpu.stock_gaps) for pool, mig in _layouts(cluster))
 
@@ -185,7 +185,7 @@ def _entry(devices: str | list[int], mix: Mix | None, device_filter: list[str] |
     return entry | ({"mig-devices": mix.slices} if mix is not None else {})
 
 
-def sharing_configs(cluster: Cluster) -> dict[str, dict[str, Any]]:
+def _sharing_configs(cluster: Cluster) -> dict[str, dict[str, Any]]:
     shared = [(pool.sharing, pool.devices) for pool in cluster.needing_configs("nvidia") if pool.sharing]
     return dict(sorted({sharing.derived_name(devices): sharing.config(devices) for sharing, devices in shared}.items()))
 
@@ -197,14 +197,14 @@ def edits(cluster: Cluster) -> Iterator[Edit]:
     if strategy := cluster.nvidia.mig_strategy:
         origin = cluster.source["nvidia"]["migStrategy"].key
         yield Edit("clusterpolicy", Field(NVIDIA.strategy_field, strategy, undo=False), origin)
-    if needs_own_mig_file(cluster):
+    if _needs_own_mig_file(cluster):
         origin = cluster.pool_key("nvidia", "mig")
         yield Edit("clusterpolicy", Field(MIG.reference, MIG.config_map), origin)
         # Left out, `default` becomes all-disabled, and the operator tears MIG down on every unlabelled node.
         # Helm's values say so too, but a chart before 25.10 drops an empty value, so the agent cannot wait for it.
         if not cluster.nvidia.helm:
             yield Edit("clusterpolicy", Field(("spec", "migManager", "config", "default"), "", undo=False), origin)
-    if sharing_configs(cluster):
+    if _sharing_configs(cluster):
         origin = cluster.pool_key("nvidia", "timeSlicing", "mps")
         yield Edit("clusterpolicy", Field(SHARING.reference, SHARING.config_map), origin)
 
@@ -213,9 +213,9 @@ def outputs(cluster: Cluster) -> Iterator[Output]:
     # Rendered for stock layouts too: the operator may still read gpugen's file from an earlier sync.
     if configs := _mig_configs(cluster):
         yield Output("configs/mig.json", "nvidia/mig.json.j2", {"configs": configs}, Reader.AGENT)
-    if shared := sharing_configs(cluster):
+    if shared := _sharing_configs(cluster):
         yield Output("configs/sharing.json", "nvidia/sharing.json.j2", {"configs": shared}, Reader.AGENT)
-    is_used = {MIG.config_map: needs_own_mig_file(cluster), SHARING.config_map: bool(shared)}
+    is_used = {MIG.config_map: _needs_own_mig_file(cluster), SHARING.config_map: bool(shared)}
     kept = [name for name in is_used if is_used[name]]
     reads_configs = any(pool.mig for pool in cluster.configured("nvidia"))
     if cluster.has_agent and (kept or reads_configs):

@@ -1,23 +1,10 @@
 """Verifies that gpugen's MIG and sharing files hold what the pools' labels name."""
 
-from collections.abc import Iterator
-
-from ...core.kube.documents import Ref
 from ...core.vendors import MIG, SHARING
 from ...model.cluster import Cluster, Pool
 from ...observe import configs
 from ...observe.dump import Object
-from ...views.part import Expected, Part
-from .render import needs_own_mig_file, sharing_configs
-
-
-def expected(cluster: Cluster) -> Iterator[Expected]:
-    namespace = cluster.nvidia.namespace
-    if needs_own_mig_file(cluster):
-        yield Expected(Ref.config_map(MIG.config_map, namespace), cluster.pool_key("nvidia", "mig"), _wrong_layouts)
-    if sharing_configs(cluster):
-        origin = cluster.pool_key("nvidia", "timeSlicing", "mps")
-        yield Expected(Ref.config_map(SHARING.config_map, namespace), origin, _wrong_sharing)
+from ...views.part import Part
 
 
 def _wrong_layouts(cluster: Cluster, live: Object) -> list[str]:
@@ -37,4 +24,4 @@ def _wrong_sharing(cluster: Cluster, live: Object) -> list[str]:
     return [name for name, pool in shared if name not in found or found[name].sharing(pool.devices) != {pool.sharing}]
 
 
-PART = Part(expected=expected)
+PART = Part(config_maps={MIG.reference: _wrong_layouts, SHARING.reference: _wrong_sharing})

@@ -28,7 +28,7 @@ _DASHBOARDS = ("redhat-ods-applications", "opendatahub")
 """The namespaces whose profiles are offered in every project."""
 LEAST: dict[str, Count] = {"cpu": 1, "memory": "1Gi", "gpus": 1}
 """The default for each `min`."""
-KEYS = PRODUCT.schema["additionalProperties"]["properties"]
+_KEYS = PRODUCT.schema["additionalProperties"]["properties"]
 _SHOWN = {"cpu": re.compile("[1-9][0-9]*m"), "memory": re.compile("[1-9][0-9]*[MGTPE]i")}
 
 
@@ -97,7 +97,7 @@ def _range(reader: ClusterReader, path: tuple[str, ...]) -> Range:
     counts: dict[str, Count] = {}
     with reader.report.reading(*path):
         counts = {bound: _count(key, each) for bound, each in stated.items() if each.data is not None}
-    default = counts.get("default", KEYS[key]["default"])
+    default = counts.get("default", _KEYS[key]["default"])
     found = Range(counts.get("min", min(LEAST[key], default, key=_size)), default, counts.get("max"))
     sizes = [_size(count) for count in found if count]
     if sizes != sorted(sizes) and not reader.report.doubts.about(*path):

@@ -20,7 +20,7 @@ from ...views.part import Listing, Part
 from ...views.plan.changes import Change, Kind
 from ...views.plan.state import State
 from . import PRODUCT, PROFILE
-from .render import ANNOTATIONS, KEYS, LEAST, expected_form, targets
+from .render import ANNOTATIONS, LEAST, expected_form, targets
 
 _REFUSAL = "OpenShift AI refuses every update of a workbench or model that still names it."
 _IF_GONE = f"{_REFUSAL} Keep it with `enabled: false` until none does."
@@ -134,7 +134,6 @@ def _profile(
         **_for_dashboard(found),
         "api": found.manifest["apiVersion"].text.rpartition("/")[2],
     }
-    entry = {key: value for key, value in entry.items() if value != KEYS[key].get("default")}
     entry = offers.checked(found.name, entry, PRODUCT.schema)
     for note in () if queue else offers.toleration_notes(draft, pool, found, node["tolerations"]):
         draft.notes.add(note)

@@ -24,7 +24,6 @@ from . import DEVICE_CLASSES, PRODUCT
 from .render import ANYWHERE, CLOSED_CLASSES, POLICY_PATH, Allowed, claim_key, limited_resources, policy_table, quotas
 
 _WAY_OUT = "Running pods stay. With `anyPool: true`, a quota counts by resource name alone."
-_USUAL_NAME = PRODUCT.schema["additionalProperties"]["properties"]["name"]["default"]
 _IF_GONE = "The namespace's pods can then take any number of GPUs. `pools: {}` would allow them none."
 
 
@@ -190,10 +189,10 @@ def _quota(seen: Observation, draft: Draft, found: Object) -> dict[str, Any]:
         others = {key: value for key, value in others.items() if CLOSED_CLASSES.get(key) != str(value)}
     entry = {
         "pools": _pools(draft, amounts),
-        "anyPool": None if is_confined else True,
+        "anyPool": not is_confined,
         **{key: others.pop(f"requests.{key}", None) for key in ("cpu", "memory")},
         "hard": others,
-        "name": found.name if found.name != _USUAL_NAME else None,
+        "name": found.name,
         "description": found.manifest.at("metadata.annotations")["kubernetes.io/description"].text,
     }
     entry = offers.checked(found.namespace, entry, PRODUCT.schema, keep="pools")

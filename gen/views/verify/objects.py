@@ -1,10 +1,11 @@
 """Compares the shared objects, and those that products render, with the cluster's."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from ...analysis import rendered
 from ...core.desired import Desired
-from ...core.kube.documents import Json, dig
+from ...core.kube.documents import Json, Ref, dig
 from ...core.kube.patches import Field as PatchField
 from ...core.kube.patches import Patch, is_from_chart
 from ...core.kube.taints import Taint
@@ -18,10 +19,18 @@ from ...render import patches
 from ...text.findings import Finding
 from ...text.source import Position
 from ...text.wording import listing, printable, qualified
-from ..part import Expected, absent, parts
+from ..part import WrongEntries, absent, parts
 from .nodes import SYNC
 
 _SYNC = "sync the cluster's Application, and read the result of its last sync"
+
+
+class Expected(NamedTuple):
+    """A ConfigMap that a sync should have left."""
+
+    ref: Ref
+    origin: Position
+    wrong_entries: WrongEntries
 
 
 def _rendered_objects(cluster: Cluster, seen: Observation) -> Iterator[Finding]:
@@ -54,8 +63,13 @@ def findings(cluster: Cluster, desired: Desired, seen: Observation) -> Iterator[
         yield from part.findings(cluster, seen)
 
 
-def expected(cluster: Cluster) -> list[Expected]:
-    return [each for part in parts(cluster) for each in part.expected(cluster)]
+def expected(cluster: Cluster) -> Iterator[Expected]:
+    """Yield the ConfigMaps that the patches point the operators at."""
+    comparisons = {path: compare for part in parts(cluster) for path, compare in part.config_maps.items()}
+    for patch, field, origin in patches.edits(cluster):
+        if field.path in comparisons:
+            namespace = patches.of(cluster)[patch].ref.namespace or cluster.nvidia.namespace  # a ClusterPolicy has none
+            yield Expected(Ref.config_map(field.value, namespace), origin, comparisons[field.path])
 
 
 def _shared_object(
