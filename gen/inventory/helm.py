@@ -49,10 +49,15 @@ def read(value: Value, vendor: str) -> Helm | None:
         return None
     charts = CHARTS[vendor]
     chart = next((chart for chart in charts if chart.name == value["chart"].data), charts[0])
-    own, for_nfd = _tolerations(value["tolerations"]), _tolerations(value["nfdTolerations"])
-    has_defaults = not own or value["defaultTolerations"].data is not False
-    for_operands = _tolerations(value["operandTolerations"])
-    return Helm(chart, own, for_nfd, value["valuesNamespace"].data, has_defaults, for_operands)
+    own = _tolerations(value["tolerations"])
+    return Helm(
+        chart=chart,
+        tolerations=own,
+        nfd_tolerations=_tolerations(value["nfdTolerations"]),
+        values_namespace=value.get("valuesNamespace"),
+        has_default_tolerations=not own or value.get("defaultTolerations", True),
+        operand_tolerations=_tolerations(value["operandTolerations"]),
+    )
 
 
 def _tolerations(value: Value) -> list[Toleration]:
@@ -61,19 +66,30 @@ def _tolerations(value: Value) -> list[Toleration]:
     return [{key: entry[key] for key in _TOLERATION["properties"] if key in entry} for entry in entries if entry]
 
 
+def second_owners(cluster: Cluster) -> Iterator[Finding]:
+    """Find an operator's object that is said to be both Helm's and another Application's."""
+    for vendor in CHARTS:
+        key = cluster.products[vendor].shared[0].key
+        if cluster.helm(vendor) and key in cluster.owned_in_git:
+            yield Finding(
+                "schema",
+                cluster.source[vendor]["helm"].key,
+                f"{key} is under ownedInGit too, and an object has one owner",
+                "take it out of that list if its Application renders the chart, or else remove `helm`",
+                also=cluster.source["ownedInGit"].key,
+            )
+
+
 def invalid_settings(cluster: Cluster) -> Iterator[Finding]:
-    """Find a second owner of an operator's object, another chart's key, and an invalid toleration."""
-    for vendor in filter(cluster.helm, CHARTS):
-        value, key = cluster.source[vendor]["helm"], cluster.products[vendor].shared[0].key
-        if key in cluster.owned_in_git:
-            message = f"{key} is under ownedInGit too, and an object has one owner"
-            cure = "take it out of that list if its Application renders the chart, or else remove `helm`"
-            yield Finding("schema", value.key, message, cure, also=cluster.source["ownedInGit"].key)
-        if "daemonSet" in value and value["chart"].data != PLUGIN.name and not cluster.doubts.about(vendor):
+    """Find another chart's key, and an invalid toleration."""
+    for vendor in CHARTS:
+        if cluster.doubts.about(vendor):
+            continue
+        value = cluster.source[vendor]["helm"]
+        if "daemonSet" in value and value["chart"].data != PLUGIN.name:
             cure = f"add `chart: {PLUGIN.name}`, or remove it"
             yield Finding("schema", value["daemonSet"].key, "only the bare device plugin has a `daemonSet`", cure)
-        entries = (*value["tolerations"], *value["nfdTolerations"], *value["operandTolerations"])
-        for entry in () if cluster.doubts.about(vendor) else entries:
+        for entry in (*value["tolerations"], *value["nfdTolerations"], *value["operandTolerations"]):
             matches_any_value = entry["operator"].data == "Exists"
             if matches_any_value and entry["value"].data:
                 yield Finding("schema", entry.position, "the operator Exists takes no value", "remove one of the two")
@@ -83,7 +99,9 @@ def invalid_settings(cluster: Cluster) -> Iterator[Finding]:
 
 def taints_that_restart_the_driver(cluster: Cluster) -> Iterator[Finding]:
     """Find a taint for which the values would add a toleration. No brake of the agent's can hold Helm back."""
-    for pool in () if cluster.rollout.allow_driver_restart else cluster.pools:
+    if cluster.rollout.allow_driver_restart:
+        return
+    for pool in cluster.pools:
         helm = cluster.helm(pool.vendor)
         if not helm or helm.chart is PLUGIN or cluster.doubts.about(pool.vendor) or pool.describe_only:
             continue

@@ -1,17 +1,18 @@
 """Reads a pool's `mig`, `partition`, `timeSlicing` and `mps` against what its GPU can do."""
 
 import re
+from collections.abc import Iterator
 
 from ..core.kube import names
 from ..model.hardware.catalog import Catalog, GpuModel
 from ..model.hardware.configs import Sharing
-from ..model.hardware.mig import PROFILE_NAME, Geometry, MigLayout, Mix, Profile
+from ..model.hardware.mig import PROFILE_NAME, MigLayout, Mix, Profile
 from ..model.hardware.partitions import Mode, Partition
 from ..text.findings import Mistake
 from ..text.source import Value
 from ..text.wording import closest, count, listing, quoted, suggest
 
-_COMPUTE_INSTANCE = re.compile(r"[0-9]c\.[0-9]g\.")
+_COMPUTE_INSTANCE = r"[0-9]c\.[0-9]g\."
 
 
 def mig(value: Value, gpu: GpuModel, gpus: int, catalog: Catalog) -> MigLayout | None:
@@ -23,106 +24,115 @@ def mig(value: Value, gpu: GpuModel, gpus: int, catalog: Catalog) -> MigLayout |
         if "unconfirmed" in gpu.note and gpu.vendor == "nvidia":
             cure = "its profiles are unconfirmed; list them as `migProfiles` under `catalog`"
         raise Mistake("mig-unsupported", value.key, f"{gpu.name} has no MIG profiles", cure)
-    mixes: list[Mix | None]
-    if isinstance(value.data, str):
-        mixes = [_stock_mix(value, gpu, gpu.mig, catalog)] * gpus
-    elif isinstance(value.data, dict):
-        mixes = [_mix(value, gpu, gpu.mig, catalog)] * gpus
+    reader = _MigReader(gpu, catalog)
+    if isinstance(value.data, list):
+        mixes = reader.by_device(value, gpus)
     else:
-        mixes = [None] * gpus
-        seen: dict[int, Value] = {}
-        for entry in value:
-            mix = _mix(entry["slices"], gpu, gpu.mig, catalog)
-            for index in entry["devices"]:
-                if index.data not in range(gpus):
-                    message = f"there is no GPU {index.data} on a node with {count(gpus, 'GPU')}"
-                    raise Mistake("invalid-gpu-index", index.position, message, f"indexes run from 0 to {gpus - 1}")
-                if index.data in seen:
-                    message = f"GPU {index.data} already has a layout, on line {seen[index.data].position.line}"
-                    raise Mistake("invalid-gpu-index", index.position, message, "list each GPU once")
-                seen[index.data] = index
-                mixes[index.data] = mix
-    return MigLayout(tuple(mixes)) if any(mixes) else None
-
-
-def _stock_mix(value: Value, gpu: GpuModel, geometry: Geometry, catalog: Catalog) -> Mix:
-    name = value.data.lower().replace("+", ".")
-    if name in geometry.stock:
-        return geometry.stock[name]
-    if name in ("false", "no", "none", "off", "disabled"):
-        cure = "for whole GPUs, remove `mig`"
-    elif profile := geometry.profile(name):
-        cure = f"did you mean all-{profile.label}? For fewer instances, write {{{profile.name}: 1}}"
-    else:
-        cure = _advice(name.removeprefix("all-"), gpu, geometry, catalog, is_stock=True)
-    raise Mistake("unknown-mig-profile", value.position, f"{gpu.name} has no MIG config {quoted(value.data)}", cure)
-
-
-def _mix(slices: Value, gpu: GpuModel, geometry: Geometry, catalog: Catalog) -> Mix | None:
-    counts: dict[Profile, int] = {}
-    for name, instances in slices.items():
-        profile = geometry.profile(name)
-        if not profile:
-            message = f"{gpu.name} has no MIG profile {quoted(name)}"
-            raise Mistake("unknown-mig-profile", instances.key, message, profile_advice(name, gpu, catalog))
-        if profile in counts:
-            raise Mistake("duplicate-key", instances.key, f"{profile.name} is set twice", "keep one spelling")
-        counts[profile] = instances.data
-    mix = Mix.of(counts)
-    if counts and not mix.counts:
-        raise Mistake("schema", slices.key, "this mix has no instances", "for whole GPUs, remove it")
-    if reason := geometry.misfit(mix):
-        cure = f"drop an instance; `gpugen gpus {gpu.name}` lists the layouts that fill it"
-        for name, instances in slices.items():
-            if instances.key.file != slices.key.file:
-                cure = f"{name} is inherited from {instances.key.file.path}, as mappings merge; add `{name}: null`"
-        raise Mistake("mig-does-not-fit", slices.key, f"{mix} does not fit on one {gpu.name}: {reason}", cure)
-    return mix if mix.counts else None
+        mixes = (reader.stock(value) if isinstance(value.data, str) else reader.mix(value),) * gpus
+    return MigLayout(mixes) if any(mixes) else None
 
 
 def profile_advice(name: str, gpu: GpuModel, catalog: Catalog) -> str:
     """Return the help for a profile that this model lacks."""
-    assert gpu.mig
-    return _advice(name.lower(), gpu, gpu.mig, catalog, is_stock=False)
+    return _MigReader(gpu, catalog).advice(name.lower(), is_stock=False)
 
 
-def _advice(name: str, gpu: GpuModel, geometry: Geometry, catalog: Catalog, *, is_stock: bool) -> str:
-    """Return the help for an unknown profile or stock name.
+class _MigReader:
+    """Reads the three forms of `mig` for a model that has profiles."""
 
-    It offers a single answer only when that is certain, because a wrong one would give a valid inventory with other
-    slices.
-    """
-    spelt = {profile: f"all-{profile.label}" if is_stock else profile.name for profile in geometry.profiles}
-    if _COMPUTE_INSTANCE.search(name):
-        return (
-            "compute instances are not supported, as the device plugin has no resource for them; "
-            "use smaller profiles, or share each instance with `timeSlicing`"
-        )
-    profiles = {model: model.mig.profile(name) for model in catalog if model.mig}
-    others = {model: found for model, found in profiles.items() if found}
-    for model, found in others.items():
-        if set(model.pci_ids).isdisjoint(gpu.pci_ids):
-            continue
-        if equivalents := _same_shape([found], geometry):
+    def __init__(self, gpu: GpuModel, catalog: Catalog) -> None:
+        assert gpu.mig
+        self.gpu, self.geometry, self.catalog = gpu, gpu.mig, catalog
+
+    def by_device(self, entries: Value, gpus: int) -> tuple[Mix | None, ...]:
+        mixes: dict[int, Mix | None] = {}
+        lines: dict[int, int] = {}
+        for entry in entries:
+            mix = self.mix(entry["slices"])
+            for index in entry["devices"]:
+                if index.data not in range(gpus):
+                    message = f"there is no GPU {index.data} on a node with {count(gpus, 'GPU')}"
+                    raise Mistake("invalid-gpu-index", index.position, message, f"indexes run from 0 to {gpus - 1}")
+                if index.data in mixes:
+                    message = f"GPU {index.data} already has a layout, on line {lines[index.data]}"
+                    raise Mistake("invalid-gpu-index", index.position, message, "list each GPU once")
+                mixes[index.data], lines[index.data] = mix, index.position.line
+        return tuple(map(mixes.get, range(gpus)))
+
+    def stock(self, value: Value) -> Mix:
+        name = value.data.lower().replace("+", ".")
+        if name in self.geometry.stock:
+            return self.geometry.stock[name]
+        if name in ("false", "no", "none", "off", "disabled"):
+            cure = "for whole GPUs, remove `mig`"
+        elif profile := self.geometry.profile(name):
+            cure = f"did you mean all-{profile.label}? For fewer instances, write {{{profile.name}: 1}}"
+        else:
+            cure = self.advice(name.removeprefix("all-"), is_stock=True)
+        message = f"{self.gpu.name} has no MIG config {quoted(value.data)}"
+        raise Mistake("unknown-mig-profile", value.position, message, cure)
+
+    def mix(self, slices: Value) -> Mix | None:
+        model = self.gpu.name
+        counts: dict[Profile, int] = {}
+        for name, instances in slices.items():
+            profile = self.geometry.profile(name)
+            if not profile:
+                cure = self.advice(name.lower(), is_stock=False)
+                raise Mistake("unknown-mig-profile", instances.key, f"{model} has no MIG profile {quoted(name)}", cure)
+            if profile in counts:
+                raise Mistake("duplicate-key", instances.key, f"{profile.name} is set twice", "keep one spelling")
+            counts[profile] = instances.data
+        if not counts:
+            return None
+        mix = Mix.of(counts)
+        if not mix.counts:
+            raise Mistake("schema", slices.key, "this mix has no instances", "for whole GPUs, remove it")
+        if reason := self.geometry.misfit(mix):
+            cure = f"drop an instance; `gpugen gpus {model}` lists the layouts that fill it"
+            for name, instances in slices.items():
+                if instances.key.file != slices.key.file:
+                    cure = f"{name} is inherited from {instances.key.file.path}, as mappings merge; add `{name}: null`"
+            raise Mistake("mig-does-not-fit", slices.key, f"{mix} does not fit on one {model}: {reason}", cure)
+        return mix
+
+    def advice(self, name: str, *, is_stock: bool) -> str:
+        """Return the help for an unknown profile, or for an unknown stock name without its `all-`.
+
+        It offers a single answer only when that is certain, because a wrong one would give a valid inventory with
+        other slices.
+        """
+        if re.search(_COMPUTE_INSTANCE, name):
             return (
-                f"did you mean {spelt[equivalents[0]]}? If your cards do list {found.name}, write `gpu: {model.name}`"
+                "compute instances are not supported, as the device plugin has no resource for them; "
+                "use smaller profiles, or share each instance with `timeSlicing`"
             )
-    equivalents = _same_shape(list(others.values()), geometry)
-    if len(equivalents) == 1:
-        return f"did you mean {spelt[equivalents[0]]}? That is the same shape on this model"
-    if match := PROFILE_NAME.fullmatch(re.sub(r"gb\.", "gb+", name)):
-        alike = equivalents or [p for p in geometry.profiles if (p.compute, p.suffix) == (int(match[1]), match[3])]
-        choices = listing((f"{spelt[p]} ({p.max_count} to a GPU)" for p in alike), "or")
-        return f"did you mean {choices}?" if alike else f"use {listing(spelt.values(), 'or', most=20)}"
-    if name == "balanced" and is_stock:
-        return f"use {listing(geometry.stock, 'or', most=20)}"
-    return suggest(f"all-{name}", [*geometry.stock, names.MIG_DISABLED]) if is_stock else suggest(name, spelt.values())
+        profiles, stock = self.geometry.profiles, self.geometry.stock
+        spelt = {profile: f"all-{profile.label}" if is_stock else profile.name for profile in profiles}
+        equivalents: set[Profile] = set()
+        for model, foreign, own in self.equivalents(name):
+            if set(model.pci_ids) & set(self.gpu.pci_ids):
+                return f"did you mean {spelt[own]}? If your cards do list {foreign.name}, write `gpu: {model.name}`"
+            equivalents.add(own)
+        if len(equivalents) == 1:
+            return f"did you mean {spelt[equivalents.pop()]}? That is the same shape on this model"
+        if match := PROFILE_NAME.fullmatch(name.replace("gb.", "gb+")):
+            alike = sorted(equivalents) or [p for p in profiles if (p.compute, p.suffix) == (int(match[1]), match[3])]
+            choices = listing((f"{spelt[p]} ({p.max_count} to a GPU)" for p in alike), "or")
+            return f"did you mean {choices}?" if alike else f"use {listing(spelt.values(), 'or', most=20)}"
+        if not is_stock:
+            return suggest(name, spelt.values())
+        if name == "balanced":
+            return f"use {listing(stock, 'or', most=20)}"
+        return suggest(f"all-{name}", [*stock, names.MIG_DISABLED])
 
-
-def _same_shape(foreign: list[Profile], geometry: Geometry) -> list[Profile]:
-    """Return this geometry's profiles that have the shape of one of these, and fit on a GPU as many times."""
-    shapes = {(profile.shape, profile.max_count) for profile in foreign}
-    return [profile for profile in geometry.profiles if (profile.shape, profile.max_count) in shapes]
+    def equivalents(self, name: str) -> Iterator[tuple[GpuModel, Profile, Profile]]:
+        """Yield each model's profile of this name, with the one here that has its shape and fits as many times."""
+        for model in self.catalog:
+            foreign = model.mig.profile(name) if model.mig else None
+            for own in self.geometry.profiles:
+                if foreign and (own.shape, own.max_count) == (foreign.shape, foreign.max_count):
+                    yield model, foreign, own
 
 
 def partition(value: Value, gpu: GpuModel, gpus: int) -> Partition | None:

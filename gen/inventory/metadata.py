@@ -15,6 +15,7 @@ from . import schema
 
 _NAME = re.compile(schema.NAME)
 _SUBDOMAIN = re.compile(schema.SUBDOMAIN)
+_USE_OWN_KEY = "remove it, or use a key of your own"
 
 
 @functools.cache
@@ -72,44 +73,41 @@ def _node_name_advice(name: str, pattern: str) -> str:
 
 
 def labels(mapping: Value, path: tuple[str, ...], report: Report) -> dict[str, str]:
-    """Return the valid labels of a mapping, sorted."""
+    """Return the valid labels of a mapping, sorted. Where they are only read, as by a selector, none is reserved."""
     found = {}
     for key, value in mapping.items():
         with report.reading(*path, key):
-            check_label(key, value, is_written=path[-1] == "labels")
+            _check_key(key, "label", value.key)
+            _check_value(value.data, "label", value.position)
+            owner = label_owner(key, value.data) if path[-1] == "labels" else None
+            if owner:
+                raise Mistake("reserved-label", value.key, f"the label {key} {owner}", _USE_OWN_KEY)
             found[key] = value.data
     return dict(sorted(found.items()))
 
 
-def check_label(key: str, value: Value, *, is_written: bool) -> None:
-    """Raise Mistake for an invalid label. A reserved key is allowed if the label is only read, as by a selector."""
-    _check_key(key, "label", value.key)
-    _check_value(value.data, "label", value.position)
-    owner = label_owner(key, value.data) if is_written else None
-    if owner:
-        raise Mistake("reserved-label", value.key, f"the label {key} {owner}", "remove it, or use a key of your own")
-
-
 def taint(value: Value) -> Taint:
-    if isinstance(value.data, dict):
-        found = Taint.from_json(value.plain())
-    else:
-        text, colon, effect = value.data.rpartition(":")
-        if not colon:
-            cure = f"write {value.data[:80]}:NoSchedule"
-            raise Mistake("invalid-taint", value.position, f"the taint {quoted(value.data)} has no effect", cure)
-        spelt = next((known for known in schema.EFFECTS if known.lower() == effect.strip().lower()), None)
-        if not spelt:
-            message = f"{quoted(effect)} is not an effect"
-            raise Mistake("invalid-taint", value.position, message, suggest(effect, schema.EFFECTS))
-        key, _, content = text.partition("=")
-        found = Taint(key, spelt, content)
+    found = Taint.from_json(value.plain()) if isinstance(value.data, dict) else _parse_taint(value)
     _check_key(found.key, "taint", value.position)
     _check_value(found.value, "taint", value.position)
     if owner := taint_owner(found.key):
-        cure = "remove it, or use a key of your own"
-        raise Mistake("reserved-label", value.position, f"the taint {found.key} {owner}", cure)
+        raise Mistake("reserved-label", value.position, f"the taint {found.key} {owner}", _USE_OWN_KEY)
     return found
+
+
+def _parse_taint(value: Value) -> Taint:
+    """Read `key=value:Effect`, with the effect in any letter case."""
+    text, colon, effect = value.data.rpartition(":")
+    if not colon:
+        cure = f"write {value.data[:80]}:NoSchedule"
+        raise Mistake("invalid-taint", value.position, f"the taint {quoted(value.data)} has no effect", cure)
+    key, _, content = text.partition("=")
+    for known in schema.EFFECTS:
+        if known.lower() == effect.strip().lower():
+            return Taint(key, known, content)
+    raise Mistake(
+        "invalid-taint", value.position, f"{quoted(effect)} is not an effect", suggest(effect, schema.EFFECTS)
+    )
 
 
 def removed_label(entry: Value, pool: Value) -> str:

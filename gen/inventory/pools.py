@@ -5,6 +5,7 @@ from typing import Any
 
 from ..core.kube.drivers import Driver
 from ..core.kube.taints import Taint
+from ..core.vendors import VENDORS
 from ..model.charts import PLUGIN
 from ..model.cluster import Pool, Removals
 from ..model.hardware.catalog import Catalog, GpuModel
@@ -12,19 +13,18 @@ from ..text import hosts, limits
 from ..text.findings import Finding, Mistake, Report
 from ..text.source import Value
 from ..text.wording import count, listing, quoted
-from . import layouts, metadata, rollout
+from . import layouts, metadata
+from .rollout import RolloutReader
 
 _MEMBERS = {"nodes": "`nodes`", "selector": "a `selector`", "machineSets": "`machineSets`"}
 
 
 class PoolReader:
-    def __init__(self, document: Value, catalog: Catalog, strategies: dict[str, str | None], report: Report) -> None:
+    def __init__(self, document: Value, catalog: Catalog, openshift: tuple[int, int] | None, report: Report) -> None:
         self.document = document
         self.catalog = catalog
-        self.strategies = strategies
+        self.openshift = openshift
         self.report = report
-        self.has_agent = document["agent"].data is not False
-        self.has_mig_manager = document["nvidia"]["helm"]["chart"].data != PLUGIN.name
         self.listed: dict[str, tuple[str, Value]] = {}
         """The pool and the entry of each node so far."""
         self.room = limits.NODES_PER_CLUSTER
@@ -35,11 +35,14 @@ class PoolReader:
         gpu = self.gpu(value["gpu"], path)
         gpus = value.get("gpusPerNode", 0)
         layout = self.layout(value, gpu, gpus, path)
-        entries = enumerate(value["earlierLayouts"])
-        earlier = [self.layout(entry, gpu, gpus, (*path, "earlierLayouts", str(index))) for index, entry in entries]
+        earlier_layouts = [
+            self.layout(entry, gpu, gpus, (*path, "earlierLayouts", str(index)))
+            for index, entry in enumerate(value["earlierLayouts"])
+        ]
         with self.report.reading(*path, "nodes"):
             self.check_membership(value, path)
         gpu = gpu or GpuModel(value.get("gpu", ""))
+        strategy = self.document.at(tuple(VENDORS[gpu.vendor].strategy_key.split("."))).data
         nodes = self.nodes(name, value["nodes"])
         taints = self.taints(value["taints"], (*path, "taints"))
         sets = tuple(sorted({entry.data for entry in value["machineSets"]}))
@@ -47,7 +50,7 @@ class PoolReader:
             name=name,
             gpu=gpu,
             gpus_per_node=gpus,
-            strategy="mixed" if self.strategies[gpu.vendor] == "mixed" else "single",
+            strategy="mixed" if strategy == "mixed" else "single",
             nodes=nodes,
             selector=metadata.labels(value["selector"], (*path, "selector"), self.report) or None,
             machine_sets=sets,
@@ -59,14 +62,29 @@ class PoolReader:
             taints=taints,
             tolerate=self.taints(value["tolerate"], (*path, "tolerate")),
             out_of_service=self.out_of_service(value, nodes, path),
-            rollout=rollout.read(self.document, self.report, name) if value["rollout"].data else None,
+            rollout=RolloutReader(self.document, self.report, name).read() if value["rollout"].data else None,
             remove=self.removals(value, taints, (*path, "remove")),
             describe_only=value.get("describeOnly", False),
-            has_agent=self.has_agent,
-            has_mig_manager=self.has_mig_manager,
+            has_agent=self.document["agent"].data is not False,
+            has_mig_manager=self.document["nvidia"]["helm"]["chart"].data != PLUGIN.name,
             source=value,
         )
-        return replace(pool, earlier=tuple(replace(pool, describe_only=False, **each) for each in earlier))
+        earlier = tuple(replace(pool, describe_only=False, **each) for each in earlier_layouts)
+        return replace(pool, earlier=earlier, pods_await_layout=self.pods_await_layout(pool))
+
+    def pods_await_layout(self, pool: Pool) -> bool:
+        """Return whether an autoscaler starts whole nodes for the pool, and would for a pod that selects divided ones.
+
+        At zero nodes, it must learn from an annotation of the set that a node will be divided. It reads that from
+        OpenShift 4.14 on. Machine controllers rewrite the annotation, so it cannot be kept in Git.
+        """
+        autoscale = pool.source["autoscale"]
+        if not (autoscale.data and pool.layout_name) or pool.is_whole:
+            return False
+        is_annotated = (self.openshift or (0, 0)) >= (4, 14) and "machineSets" not in self.document.get(
+            "ownedInGit", ()
+        )
+        return autoscale.get("min") != 0 or is_annotated
 
     def layout(self, value: Value, gpu: GpuModel | None, gpus: int, path: tuple[str, ...]) -> dict[str, Any]:
         """Return the fields of a Pool that say how its GPUs are divided and shared."""

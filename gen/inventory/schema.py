@@ -16,6 +16,7 @@ from ..text import limits, quantities
 Schema = dict[str, Any]
 
 EFFECTS = ["NoSchedule", "PreferNoSchedule", "NoExecute"]
+HOW_TO_START = "start with `version: 1` and `pools:`; `gpugen init` writes an example"
 LAYOUT_KEYS = ("mig", "partition", "timeSlicing", "mps")
 """The keys of a pool that say how its GPUs are divided and shared."""
 DURATION = "(?=.)([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?"
@@ -356,10 +357,16 @@ def of(products: Products) -> Schema:
 
 
 def at(schema: Schema, *path: str) -> Schema:
-    """Return the schema of a key. Where users pick the names, as for pools, any name will do."""
+    """Return the schema of a key, or an empty one if there is no such key. Where users pick names, any will do."""
     for key in path:
-        schema = schema["properties"][key] if "properties" in schema else schema["additionalProperties"]
+        schema = schema.get("properties", {}).get(key) or schema.get("additionalProperties") or {}
     return schema
+
+
+def keys(schema: Schema) -> dict[str, Schema]:
+    """Return the fixed keys of a section. Other schemas have none."""
+    fixed: dict[str, Schema] = schema.get("properties", {})
+    return fixed
 
 
 def for_editors(products: Products) -> Schema:
@@ -385,7 +392,7 @@ def _nullable(schema: Schema) -> Schema:
 
 def _requirements(schema: Schema) -> Schema:
     """Return only the `required` keywords that `_partial` removes."""
-    inner = {key: _requirements(section) for key, section in schema.get("properties", {}).items()}
+    inner = {key: _requirements(section) for key, section in keys(schema).items()}
     values = schema.get("additionalProperties")
     parts = {
         "required": schema.get("required"),
