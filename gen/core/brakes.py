@@ -9,7 +9,7 @@ from .kube.patches import Field
 from .kube.reasons import Reason
 from .nodes import strategy
 from .snapshot import Snapshot
-from .vendors import Vendor
+from .vendors import NVIDIA, VENDORS, Vendor
 
 WAITING = ("OutsideWindow", "Soaking")
 HOLDS = ("Paused", "Halted", "Refused", *WAITING)
@@ -19,6 +19,7 @@ NO_COMMON_WINDOW = Reason(
     "the cluster's windows and those of the pools that need it are never open together",
     "let them overlap",
 )
+_MPS_FIRST = Reason("StrategyPending", "waiting for MPS to end on all nodes, so that the strategy can change")
 
 
 class Withheld(NamedTuple):
@@ -49,7 +50,15 @@ class Brakes:
             when = f", which opens on {opening:%a %Y-%m-%d at %H:%M} {opening.tzinfo}"
         return Reason("OutsideWindow", f"waiting for a window{when}")
 
-    def withheld(self, vendor: Vendor) -> Withheld | None:
+    def withheld(self, *, is_mps_ending: bool) -> dict[Vendor, Withheld]:
+        """Return the fields of each operator's object that have to wait: for a brake, or for MPS to end."""
+        found = {vendor: held for vendor in VENDORS.values() if (held := self._braked(vendor))}
+        if is_mps_ending and NVIDIA not in found:
+            fields = self._desired.operator_patch(NVIDIA).fields
+            found[NVIDIA] = Withheld([field for field in fields if field.path == NVIDIA.strategy_field], _MPS_FIRST)
+        return found
+
+    def _braked(self, vendor: Vendor) -> Withheld | None:
         """Return the fields of an operator's patch that a brake holds back, if any.
 
         Those are a new toleration, which restarts drivers, and a new strategy, which renames resources. The cluster's
@@ -70,8 +79,8 @@ class Brakes:
             return None
         pools = [pool for pool in self._desired.pools_of(vendor) if is_switch or taints & set(pool.taints)]
         settings = [self._desired.rollout, *(pool.rollout for pool in pools)]
-        for each in settings:
-            if reason := self.on(each):
-                can_open = windows.ever_meet([*{tuple(other.windows) for other in settings}], self._now)
-                return Withheld(fields, reason if can_open else NO_COMMON_WINDOW)
-        return None
+        reason = next(filter(None, map(self.on, settings)), None)
+        if not reason:
+            return None
+        can_open = windows.ever_meet([*{tuple(each.windows) for each in settings}], self._now)
+        return Withheld(fields, reason if can_open else NO_COMMON_WINDOW)

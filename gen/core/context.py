@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
 
-from .brakes import Brakes, Withheld
+from .brakes import Brakes
 from .desired import Desired, Pool, Rollout
 from .kube import drivers, machines
 from .kube.documents import Json
@@ -16,27 +16,29 @@ from .kube.records import Owned
 from .nodes import configs, strategy
 from .nodes.targets import target_of
 from .snapshot import History, Snapshot
-from .vendors import NVIDIA, VENDORS, Vendor, switches
-
-_MPS_FIRST = Reason("StrategyPending", "waiting for MPS to end on all nodes, so that the strategy can change")
+from .vendors import NVIDIA, Vendor, switches
 
 
 class Context:
     def __init__(self, desired: Desired, snapshot: Snapshot, now: datetime) -> None:
         snapshot = _without_copied_records(desired, snapshot)
         final, desired = desired, strategy.first_step(desired, snapshot)
-        self.desired, self.snapshot, self.now = desired, snapshot, now
+        self.desired = desired
+        """The desired state to work towards now, which may be only the first step of a change of strategy."""
+        self.snapshot, self.now = snapshot, now
         self.history = snapshot.history or History.on(snapshot.objects.get(desired.status))
         self.configs = configs.by_file(desired, snapshot)
+        self.operators = switches.operators(desired.operators, snapshot.objects)
         self.machines = machines.by_name(snapshot.objects)
         self.nodes = [machines.noting_deletion(n, self.machines) for n in snapshot.nodes.values() if not n.unreadable]
         self.in_service = [node for node in self.nodes if node.name not in desired.out_of_service]
-        self.ending_mps = strategy.ending_mps(desired, snapshot)
-        self.operators = switches.operators(desired.operators, snapshot.objects)
+
         self.targets = {
             node.name: target_of(node, desired.pool_of(node), self.configs, self.operators) for node in self.nodes
         }
+        self.ending_mps = strategy.ending_mps(desired, snapshot)
         self.going_back = strategy.going_back(final, snapshot, self.configs, self.targets)
+        """These two have the first targets of the nodes that must change before the strategy can."""
         self.targets |= self.ending_mps | self.going_back
 
         self.members: dict[Pool | None, list[Node]] = {pool: [] for pool in (*desired.pools, None)}
@@ -50,14 +52,7 @@ class Context:
         """Those of them that need a drain or are in a rollout, by name."""
 
         self.brakes = Brakes(desired, snapshot, now)
-        self.withheld: dict[Vendor, Withheld] = {}
-        """The fields of each operator's object that have to wait."""
-        for vendor in VENDORS.values():
-            if held := self.brakes.withheld(vendor):
-                self.withheld[vendor] = held
-        if self.ending_mps and NVIDIA not in self.withheld:
-            fields = [field for field in desired.operator_patch(NVIDIA).fields if field.path == NVIDIA.strategy_field]
-            self.withheld[NVIDIA] = Withheld(fields, _MPS_FIRST)
+        self.withheld = self.brakes.withheld(is_mps_ending=bool(self.ending_mps))
         self.lacks_pods = False
         """Whether the decision has asked for pods that the snapshot does not have."""
 
@@ -69,7 +64,7 @@ class Context:
         return {owner: version for owner, version in versions if version}
 
     def operator(self, vendor: Vendor) -> Json | None:
-        return self.snapshot.objects.get(self.desired.operators[vendor])
+        return self.operators[vendor].config
 
     def settings(self, pool: Pool | None) -> Rollout:
         return (pool or self.desired).rollout
