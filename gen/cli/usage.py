@@ -74,7 +74,7 @@ def usage_command(
         raise click.UsageError("--from reads a dump, so it cannot be used with --context or --kubeconfig")
     dates = _dates(days, month, datetime.now(UTC).date())
 
-    from ..analysis.usage import accounting, advice, history, report
+    from ..analysis.usage import accounting, history
     from ..observe import prometheus
     from ..observe.days import Folder
     from ..views import usage as view
@@ -87,7 +87,7 @@ def usage_command(
     pools = _pools_of_nodes(cluster, common.open_source(dumps, context, kubeconfig)) if reads_nodes else {}
     past = history.History(cluster, server, Folder(keep, cluster.name) if keep else None, pools)
     usage = accounting.Usage(cluster, dates, past.days(dates, _progress(dates)))
-    found = report.Report(usage, advice.advise(usage), past.notes)
+    found = view.Report(usage, past.notes)
     (output.styled if format_ == "text" else output.document)(view.FORMATS[format_](found))
     # Whoever sends a report to a file must still learn of a damaged day, and CSV has no place for notes.
     if format_ != "text":

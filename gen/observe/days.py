@@ -8,7 +8,7 @@ import os
 import secrets
 from datetime import date
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import msgspec
 from msgspec import Meta, Struct
@@ -117,12 +117,11 @@ class Damaged(Unreadable):
     """No release of gpugen could use it."""
 
 
-class Folder:
+class Folder(NamedTuple):
     """The saved days of one cluster. Several clusters can share a folder."""
 
-    def __init__(self, path: Path, cluster: str) -> None:
-        self.path = path
-        self.cluster = cluster
+    path: Path
+    cluster: str
 
     def file(self, day: date) -> Path:
         return self.path / f"{self.cluster}-{day}.json"

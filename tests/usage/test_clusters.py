@@ -5,9 +5,8 @@ from datetime import date
 
 import pytest
 
-from gen.observe import series
 from gen.observe.days import STEPS
-from gen.observe.prometheus import Prometheus
+from gen.observe.prometheus import NODES_METRIC, Prometheus, read_day
 from gen.text.errors import GpugenError
 
 ALL_DAY = range(STEPS)
@@ -22,17 +21,17 @@ class Server(Prometheus):
         super().__init__("http://127.0.0.1:1")
         self.nodes = nodes
 
-    def day(self, query, day):
+    def series(self, query, day):
         if not query.startswith("count"):
             return []
-        kept = re.findall(r"\w+", query.partition(series.NODES_METRIC)[0])
+        kept = re.findall(r"\w+", query.partition(NODES_METRIC)[0])
         return [
             ({k: v for k, v in labels.items() if k in kept}, dict.fromkeys(steps, 1)) for labels, steps in self.nodes
         ]
 
 
 def read(*nodes):
-    return series.read_day(Server(nodes), date(2024, 1, 1), [], [])
+    return read_day(Server(nodes), date(2024, 1, 1), [], [])
 
 
 @pytest.mark.parametrize("label", ["cluster", "cluster_id", "k8s_cluster_name"])

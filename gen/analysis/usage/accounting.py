@@ -105,7 +105,6 @@ class Usage:
         self.nodes: defaultdict[str | None, set[str]] = defaultdict(set)
         """The nodes that had GPUs, by pool."""
         self.unsized_nodes: set[str] = set()
-        self._today = {pool.name: devices.of_pool(pool) for pool in cluster.pools}
         self._waiting: defaultdict[tuple[str, str, str], list[_Wait]] = defaultdict(list)
         for day in history:
             self._add(day)
@@ -153,8 +152,10 @@ class Usage:
     def _only_kind(self, day: Day, resource: str) -> Kind:
         """Return the pool and the device that a request for this resource could only have got that day, if any."""
         offered = {(supply.pool, supply.device) for supply in day.supplies if supply.resource == resource}
-        absent = self._today.keys() - {supply.pool for supply in day.supplies}
-        offered |= {(pool, self._today[pool][resource]) for pool in absent if resource in self._today[pool]}
+        present = {supply.pool for supply in day.supplies}
+        for pool in self.cluster.pools:
+            if pool.name not in present and resource in pool.resources:
+                offered.add((pool.name, devices.of_pool(pool)[resource]))
         if not offered:
             return Kind(None, resource, devices.named(self.cluster, resource))
         pools = {pool for pool, _ in offered}

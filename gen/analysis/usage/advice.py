@@ -26,7 +26,7 @@ from . import devices
 from .accounting import Counts, Usage
 
 Waiting = NDArray[np.float64]
-"""The GPU-hours waited in each step."""
+"""The GPU-hours waited in each step. That of a whole pool has a row for each resource."""
 
 FEWEST_DAYS = 14
 _CLEAR_GAIN = 0.03
@@ -62,8 +62,11 @@ def advise(usage: Usage) -> Advice:
     days = int(usage.covered.sum()) / STEPS
     if round(days) < FEWEST_DAYS:
         return Advice(f"There is too little data for advice: it needs {FEWEST_DAYS} days, and has {round(days, 1):g}.")
-    if reason := _why_no_replay(usage):
-        return Advice(f"Change nothing. {reason}")
+    if usage.warnings:
+        return Advice("Change nothing. The server answered only in part, so some demand may be missing.")
+    if usage.queued.sum() > _MOST_QUEUED * usage.covered.sum():
+        queued = f"{usage.queued.sum() * STEP_HOURS:,.0f} hours"
+        return Advice(f"Change nothing. Jobs waited in queues for {queued}, and what they asked for cannot be seen.")
     behind_queues = {share.offer.pool.name for share in queue_shares(usage.cluster)}
     obstacles = {pool.name: _obstacle(usage, pool, behind_queues) for pool in usage.cluster.pools}
     replays = [_Replay(usage, pool) for pool in usage.cluster.pools if not obstacles[pool.name]]
@@ -89,16 +92,6 @@ def advise(usage: Usage) -> Advice:
     return Advice(" ".join([*verdict, *gaps]))
 
 
-def _why_no_replay(usage: Usage) -> str | None:
-    steps = int(usage.covered.sum())
-    if usage.warnings:
-        return "The server answered only in part, so some demand may be missing."
-    if usage.queued.sum() > _MOST_QUEUED * steps:
-        hours = usage.queued.sum() * STEP_HOURS
-        return f"Jobs waited in queues for {hours:,.0f} hours, and what they asked for cannot be seen."
-    return None
-
-
 def _obstacle(usage: Usage, pool: Pool, behind_queues: Collection[str]) -> str | None:
     """Return why the pool's demand cannot be replayed, or why it is not gpugen's to change."""
     if pool.describe_only or pool.is_for_vms:
@@ -120,7 +113,7 @@ def _obstacle(usage: Usage, pool: Pool, behind_queues: Collection[str]) -> str |
 
 
 def _why_no_change(replays: Sequence["_Replay"]) -> Iterator[str]:
-    waited = {replay.pool.name: _total(replay.waiting(replay.nodes)).sum() for replay in replays}
+    waited = {replay.pool.name: replay.waiting(replay.nodes).sum() for replay in replays}
     if short := [name for name, hours in waited.items() if hours]:
         hours = math.ceil(sum(waited.values()))
         yield f"In a replay, pods wait {hours:,} GPU-hours for room in {listing(short, most=4)}."
@@ -153,6 +146,7 @@ class _Replay:
             if kind.pool == pool.name and kind.device == self.devices.get(kind.resource)
         }
         self._days = np.flatnonzero(usage.covered) // STEPS
+        self._halves = slice(len(self._days) // 2), slice(len(self._days) // 2, None)
         if pool.is_listed:
             self.nodes = np.full(len(self._days), pool.node_count, np.int32)
         else:
@@ -165,10 +159,11 @@ class _Replay:
         ]
         """The listed nodes that are in service, and that have offered GPUs."""
 
-    def waiting(self, nodes: Counts, resources: Mapping[str, int] | None = None) -> dict[str, Waiting]:
+    def waiting(self, nodes: Counts, resources: Mapping[str, int] | None = None) -> Waiting:
         """Return the waiting for each resource, with this many nodes that each offer `resources`."""
         offered = self.pool.resources if resources is None else resources
-        return {name: self.waiting_for(name, nodes, offered.get(name, 0)) for name in self.devices}
+        rows = [self.waiting_for(name, nodes, offered.get(name, 0)) for name in self.devices]
+        return np.reshape(rows, (len(rows), len(nodes)))
 
     def waiting_for(self, resource: str, nodes: Counts, per_node: int) -> Waiting:
         left_over = unseated(self.asked.get(resource, {}), nodes, per_node)
@@ -176,12 +171,17 @@ class _Replay:
 
     def is_clear(self, gain: Waiting, drained: Counts | int) -> bool:
         """Return whether a gain is worth draining this many nodes, on each half of the data by itself."""
-        cost = np.broadcast_to(drained * self.pool.gpus_per_node * STEP_HOURS, gain.shape)
+        saved = gain.sum(axis=0)
+        cost = np.broadcast_to(drained * self.pool.gpus_per_node * STEP_HOURS, saved.shape)
         return all(
-            gain[half].sum() >= _CLEAR_GAIN * cost[half].sum()
-            and len(np.unique(self._days[half][gain[half] > 0])) >= _DAYS_OF_GAIN
-            for half in _halves(gain)
+            saved[half].sum() >= _CLEAR_GAIN * cost[half].sum()
+            and len(np.unique(self._days[half][saved[half] > 0])) >= _DAYS_OF_GAIN
+            for half in self._halves
         )
+
+    def is_no_worse(self, gain: Waiting) -> bool:
+        """Return whether no resource is waited for longer, in either half of the data."""
+        return all((gain[:, half].sum(axis=1) >= -1e-9).all() for half in self._halves)
 
 
 def unseated(asked: Mapping[int, Counts], nodes: Counts, per_node: int) -> Counts:
@@ -207,49 +207,35 @@ def unseated(asked: Mapping[int, Counts], nodes: Counts, per_node: int) -> Count
     return left_over
 
 
-def _halves(steps: Waiting) -> tuple[slice, slice]:
-    return slice(len(steps) // 2), slice(len(steps) // 2, None)
-
-
-def _total(waiting: Mapping[str, Waiting]) -> Waiting:
-    return sum(waiting.values(), np.zeros(1))
-
-
-def _is_no_worse(before: Mapping[str, Waiting], after: Mapping[str, Waiting]) -> bool:
-    return all(
-        after[name][half].sum() <= before[name][half].sum() + 1e-9 for name in before for half in _halves(before[name])
-    )
-
-
 def _moves(group: Sequence[_Replay]) -> Iterator[_Change]:
     """Yield a change that moves nodes among pools of the same hardware, if there is one.
 
     Each node must be one that its pool never needed, and a clear gain by itself. A pool keeps at least one.
     """
-    members = {replay: list(replay.working) for replay in group}
-    listed = {replay: list(replay.pool.nodes) for replay in group}
+    staying = {replay: list(replay.working) for replay in group}
     moved: defaultdict[tuple[_Replay, _Replay], list[str]] = defaultdict(list)
+    listed = {replay: list(replay.pool.nodes) for replay in group}
     added: Counter[_Replay] = Counter()
 
     @functools.cache
     def can_spare_one(replay: _Replay, nodes: int) -> bool:
         before, after = (replay.waiting(np.full_like(replay.nodes, each)) for each in (nodes, nodes - 1))
-        return nodes > 1 and _is_no_worse(before, after)
+        return nodes > 1 and replay.is_no_worse(before - after)
 
     @functools.cache
     def gain_of_one_more(replay: _Replay, more: int) -> float:
-        gain = _total(replay.waiting(replay.nodes + more)) - _total(replay.waiting(replay.nodes + more + 1))
+        gain = replay.waiting(replay.nodes + more) - replay.waiting(replay.nodes + more + 1)
         return float(gain.sum()) if replay.asked and replay.is_clear(gain, 1) else 0
 
     while True:
         taker = max(group, key=lambda replay: gain_of_one_more(replay, added[replay]))
         if not gain_of_one_more(taker, added[taker]):
             break
-        givers = [each for each in group if each is not taker and can_spare_one(each, len(members[each]))]
+        givers = [each for each in group if each is not taker and can_spare_one(each, len(staying[each]))]
         if not givers:
             break
-        giver = max(givers, key=lambda replay: len(members[replay]))
-        node = members[giver].pop()
+        giver = max(givers, key=lambda replay: len(staying[replay]))
+        node = staying[giver].pop()
         moved[giver, taker].append(node)
         listed[giver].remove(node)
         listed[taker].append(node)
@@ -260,8 +246,8 @@ def _moves(group: Sequence[_Replay]) -> Iterator[_Change]:
     yield _Change(
         f"move {listing(moves)}",
         [replace(replay.pool, nodes=tuple(listed[replay])) for replay in added],
-        before=sum(_total(replay.waiting(replay.nodes)).sum() for replay in added),
-        after=sum(_total(replay.waiting(replay.nodes + more)).sum() for replay, more in added.items()),
+        before=sum(replay.waiting(replay.nodes).sum() for replay in added),
+        after=sum(replay.waiting(replay.nodes + added[replay]).sum() for replay in added),
     )
 
 
@@ -274,22 +260,23 @@ def _layouts(replay: _Replay) -> Iterator[_Change]:
     if not pool.mig or pool.strategy != "mixed" or pool.sharing:
         return
     before = replay.waiting(replay.nodes)
-    if not replay.is_clear(_total(before), replay.nodes):
+    if not replay.is_clear(before, replay.nodes):
         return
-    needed = {name: _fewest(replay, name, before[name]) for name in pool.resources}
+    needed = {name: _fewest(replay, name) for name in pool.resources}
     every_size = {name: max(number, 1) for name, number in needed.items()}
     for start in [needed] if every_size == needed else [every_size, needed]:
         changed = replace(pool, mig=_grown(replay, start))
         after = replay.waiting(replay.nodes, changed.resources)
-        if _is_no_worse(before, after) and replay.is_clear(_total(before) - _total(after), replay.nodes):
+        if replay.is_no_worse(before - after) and replay.is_clear(before - after, replay.nodes):
             sizes = listing(f"{number} x {size}" for size, number in changed.sizes.items())
             action = f"give each node of {pool.name} {sizes}, which drains {count(int(replay.nodes[-1]), 'node')}"
-            yield _Change(action, [changed], _total(before).sum(), _total(after).sum())
+            yield _Change(action, [changed], before.sum(), after.sum())
 
 
-def _fewest(replay: _Replay, resource: str, before: Waiting) -> int:
+def _fewest(replay: _Replay, resource: str) -> int:
     """Return the fewest devices on each node with which pods wait no longer than today."""
     number = replay.pool.resources[resource]
+    before = replay.waiting_for(resource, replay.nodes, number)
     while number and (replay.waiting_for(resource, replay.nodes, number - 1) <= before).all():
         number -= 1
     return number

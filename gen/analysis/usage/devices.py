@@ -29,11 +29,13 @@ def _divisions(gpu: GpuModel) -> dict[str, int]:
     return {mode.compute: mode.devices(gpu.compute_dies) for mode in modes if mode.compute != "SPX"}
 
 
-def memory_by_size(gpu: GpuModel) -> dict[str, float]:
-    """Return the memory of each of the model's divisions in MiB, smallest first."""
-    if gpu.mig:
-        return {size: int(size.partition(".")[2].removesuffix("gb")) * 1024 for size in _divisions(gpu)}
-    return {size: (gpu.memory_gb or 0) * 1024 / number for size, number in _divisions(gpu).items()}
+def smallest_size(gpu: GpuModel, mebibytes: float) -> str | None:
+    """Return the smallest of the model's divisions that has this much memory, if any has."""
+    for size, number in _divisions(gpu).items():
+        gigabytes = int(size.partition(".")[2].removesuffix("gb")) if gpu.mig else (gpu.memory_gb or 0) / number
+        if gigabytes * 1024 >= mebibytes:
+            return size
+    return None
 
 
 def part(gpu: GpuModel, size: str) -> float:

@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date
 
 from ...model.cluster import Cluster
-from ...observe import series
 from ...observe.days import STEPS, Damaged, Day, Folder, Unreadable
-from ...observe.prometheus import Prometheus
+from ...observe.prometheus import NODES_METRIC, Prometheus, read_day
 from ...text.errors import GpugenError
 from ...text.wording import listing
 from .devices import Devices
@@ -49,7 +48,7 @@ class History:
         fresh = None
         if self._server and not (saved and saved.extent == (True, STEPS)):
             metrics = [product.waiting_metric for product in self._cluster.products if product.waiting_metric]
-            fresh = series.read_day(self._server, when, self._cluster.pools, metrics)
+            fresh = read_day(self._server, when, self._cluster.pools, metrics)
             if not fresh and self._server.warnings:
                 self.notes.append(f"{when} has no data, and the server warned: {listing(self._server.warnings)}.")
         if problem:
@@ -76,8 +75,8 @@ class History:
             assert self._folder
             cure = "Give --prometheus, or other days with --days or --month."
             return f"{self._folder.path} has no usable day of {self._cluster.name} {period}. {cure}"
-        if series.NODES_METRIC not in self._server.metrics:
+        if NODES_METRIC not in self._server.metrics:
             cure = "Install kube-state-metrics, or give the address of the Prometheus that scrapes it."
-            return f"{self._server.name} has no {series.NODES_METRIC}. {cure}"
+            return f"{self._server.name} has no {NODES_METRIC}. {cure}"
         cure = "Only whole days in UTC count. If it keeps less than two, raise its retention."
         return f"{self._server.name} has no data {period}. {cure}"
