@@ -2,8 +2,7 @@
 
 import functools
 import re
-import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -176,7 +175,7 @@ def _with_nodes(source: Source, *, may_lack_them: bool) -> Observation:
     has_managed_fields = False
     for each in found or ():
         obj = each.manifest.shaped(shapes.NODE)
-        node = _node(obj)
+        node = Node.from_json(obj)
         if nodes.setdefault(node.name, node) != node:
             raise each.manifest.error(f"is a second, different Node {node.name}", "Give dumps of one moment.")
         if not node.resources:
@@ -191,13 +190,6 @@ def _with_nodes(source: Source, *, may_lack_them: bool) -> Observation:
         failing_conditions=failing_conditions,
         has_managed_fields=has_managed_fields,
     )
-
-
-def _node(obj: Json) -> Node:
-    """Return the Node, with one shared copy of each label's text. A cluster's labels run to a million."""
-    labels = obj["metadata"].get("labels", {})
-    shared = dict(zip(map(sys.intern, labels), map(sys.intern, labels.values()), strict=True))
-    return Node.from_json({**obj, "metadata": {**obj["metadata"], "labels": shared}})
 
 
 def _other_gpus(node: Json) -> list[str]:
@@ -288,55 +280,42 @@ def _with_pods(seen: Observation, source: Source, desired: Desired, slices: Foun
         found.update(source.read([VOLUME_CLAIMS]))
         return volumes_of(each.manifest.shaped(shapes.VOLUME_CLAIM) for each in found[VOLUME_CLAIMS] or ())
 
-    pods = _Pods(desired, found[BUDGETS] or (), found[CLAIMS] or (), () if found[PODS] is None else seen.nodes)
-    for pod in found[PODS] or ():
-        pods.add(pod, read_volumes)
-    evictions = {
-        pod.uid: Answer(now, workloads.refusal(pods.budgets.get(pod.uid, ())))
-        for on_node in pods.by_node.values()
-        for pod in on_node
-    }
-    minor = () if pods.have_claims else (CLAIMS, gpu_use.SLICES)
-    unread = [ref for ref, answer in found.items() if answer is None and ref not in minor]
+    claims = {(each.namespace, each.name): each.manifest.shaped(shapes.CLAIM) for each in found[CLAIMS] or ()}
+    budgets = Budgets(found[BUDGETS] or ())
+    by_node: dict[str, list[Pod]] = {} if found[PODS] is None else {name: [] for name in seen.nodes}
+    by_uid, guards, evictions = {}, {}, {}
+    minor = {CLAIMS, gpu_use.SLICES}  # until a pod has a claim
+    for each, obj in _unfinished(found[PODS] or ()):
+        try:
+            workload = Workload.from_json(obj)
+            if workload.node:
+                pod = Pod.from_json(obj, desired, claims) if workload.node in by_node else None
+            else:
+                pod = arriving(obj, desired, claims, read_volumes)
+        except ValueError as error:
+            raise each.manifest.error(f"is a Pod that cannot be read: {error}") from None
+        if pod and pod.node in by_node:
+            workload = workload._replace(node=pod.node)  # the scheduler counts it there, bound or not
+            by_node[pod.node].append(pod)
+            guards[pod.uid] = budgets.guarding(pod, obj)
+            evictions[pod.uid] = Answer(now, workloads.refusal(guards[pod.uid]))
+            if claim_names(obj):
+                minor.clear()
+        by_uid[obj["metadata"]["uid"]] = workload
     return replace(
         seen,
-        snapshot=replace(seen.snapshot, pods=pods.by_node, evictions=evictions),
-        workloads=pods.workloads,
-        budgets=pods.budgets,
-        unread=[*seen.unread, *unread],
+        snapshot=replace(seen.snapshot, pods=by_node, evictions=evictions),
+        workloads=by_uid,
+        budgets={uid: of_pod for uid, of_pod in guards.items() if of_pod},
+        unread=[*seen.unread, *(ref for ref, answer in found.items() if answer is None and ref not in minor)],
     )
 
 
-class _Pods:
-    """Reads each pod once: for the core, for placement, and against its namespace's budgets."""
-
-    def __init__(
-        self, desired: Desired, guards: Iterable[Object], claims: Iterable[Object], nodes: Iterable[str]
-    ) -> None:
-        self._desired = desired
-        self._claims = {(each.namespace, each.name): each.manifest.shaped(shapes.CLAIM) for each in claims}
-        self.have_claims = False
-        self._guards = Budgets(guards)
-        self.by_node: dict[str, list[Pod]] = {name: [] for name in nodes}
-        self.workloads: dict[str, Workload] = {}
-        self.budgets: dict[str, Sequence[Budget]] = {}
-
-    def add(self, found: Object, read_volumes: Callable[[], Volumes]) -> None:
-        obj = found.manifest.shaped(shapes.POD)
-        uid = obj["metadata"]["uid"]
-        if dig(obj, "status", "phase") in ("Succeeded", "Failed") or uid in self.workloads:
-            return
-        try:
-            self.workloads[uid] = workload = Workload.from_json(obj)
-            if workload.node:
-                pod = Pod.from_json(obj, self._desired, self._claims) if workload.node in self.by_node else None
-            else:
-                pod = arriving(obj, self._desired, self._claims, read_volumes)
-        except ValueError as error:
-            raise found.manifest.error(f"is a Pod that cannot be read: {error}") from None
-        if pod and pod.node in self.by_node:
-            self.workloads[uid] = workload._replace(node=pod.node)  # the scheduler counts it there, bound or not
-            self.have_claims |= bool(claim_names(obj))
-            self.by_node[pod.node].append(pod)
-            if guards := self._guards.guarding(pod, obj):
-                self.budgets[uid] = guards
+def _unfinished(pods: Iterable[Object]) -> Iterator[tuple[Object, Json]]:
+    """Yield each pod that is pending or running, with its fields. One that two dumps have is given once."""
+    uids = set()
+    for each in pods:
+        obj = each.to_pod()
+        if dig(obj, "status", "phase") not in ("Succeeded", "Failed") and obj["metadata"]["uid"] not in uids:
+            uids.add(obj["metadata"]["uid"])
+            yield each, obj

@@ -104,9 +104,9 @@ def read(path: Path, most: int) -> Content:
     return content
 
 
-def release(content: mmap.mmap) -> None:
-    """Give back the memory of what has been read so far. The system reads it again if it is needed."""
-    if sys.platform != "win32":
+def release(content: Content) -> None:
+    """Give back the memory of what has been read of a mapped file. The system reads it again if it is needed."""
+    if isinstance(content, mmap.mmap) and sys.platform != "win32":
         content.madvise(mmap.MADV_DONTNEED)
 
 

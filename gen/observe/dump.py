@@ -1,12 +1,13 @@
 """Objects as `oc get` prints them, read one at a time, and the source that answers from saved ones."""
 
+import contextlib
 import errno
 import functools
 import itertools
-import mmap
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypedDict
 
 import msgspec
 
@@ -16,7 +17,7 @@ from ..text import limits
 from ..text.wording import listing
 from . import documents, shapes
 from .documents import BadInput, Content
-from .fields import Field, Misshapen, shaped
+from .fields import Field, Misshapen, shaped, type_of
 
 NODES = Ref("v1", "Node", "nodes", "")
 BUILT_IN_GROUPS = ("", "apps")
@@ -24,6 +25,8 @@ BUILT_IN_GROUPS = ("", "apps")
 
 _NO_KIND = "is not a Kubernetes object, as it has no `kind`"
 _ITEMS_BETWEEN_RELEASES = 256
+_FIELDS_IN_USE = {"Node": type_of(shapes.NODE), "Pod": type_of(shapes.POD)}
+_POD_DECODER: msgspec.json.Decoder[Json] = msgspec.json.Decoder(_FIELDS_IN_USE["Pod"])
 
 
 class Object(NamedTuple):
@@ -82,6 +85,14 @@ class Object(NamedTuple):
         }
         return {**whole, "metadata": metadata, "data": self.data}
 
+    def to_pod(self) -> Json:
+        """Return the fields that `shapes.POD` names. `shaped` is ten times slower, so only an unusual Pod needs it."""
+        if isinstance(self.stored.data, _Packed):
+            with contextlib.suppress(msgspec.ValidationError):
+                return _POD_DECODER.decode(self.stored.data.text)
+        pod: Json = msgspec.convert(self.manifest.shaped(shapes.POD), _POD_DECODER.type)
+        return pod
+
 
 Found = list[Object] | None
 """The answer to a read. None means unknown: the user may not read the object, or the dumps do not tell."""
@@ -134,7 +145,7 @@ def load(paths: Sequence[Path], products: Products) -> Dump:
 def manifests(content: Content | str, name: str) -> list[Field]:
     """Return the documents of a file. In JSON, the items of a list come packed."""
     content = content.encode() if isinstance(content, str) else documents.as_utf8(content, name)
-    parsed = _with_packed_items(content, name) if documents.is_json(content) else documents.parse(content, name)
+    parsed = _json_documents(content, name) if documents.is_json(content) else documents.parse(content, name)
     found = [Field(document, name) for document in parsed if document is not None]
     if not found:
         raise BadInput(f"{name} is empty. Did the `oc get` that wrote it fail?")
@@ -147,13 +158,14 @@ def opened(manifests: Iterable[Field], kind: str = "", version: str = "") -> Ite
     The API server's own lists name the kind and the version once, for all items.
     """
     for stored in manifests:
-        stated = _identity_of(stored)
+        if isinstance(stored.data, list):  # as `jq .items` leaves it
+            yield from opened(stored, kind, version)
+            continue
+        stated = stored.data.identity if isinstance(stored.data, _Packed) else stored.read(_Identity.of)
         own_kind, own_version = stated.kind or kind, stated.version or version
-        if stated.is_array:  # as `jq .items` leaves it
-            yield from opened(_unpacked(stored), kind, version)
-        elif not own_kind:
+        if not own_kind:
             raise stored.error(_NO_KIND, documents.SAVE_AGAIN)
-        elif stated.has_items and own_kind.endswith("List"):
+        if stated.has_items and own_kind.endswith("List"):
             yield from opened(_unpacked(stored)["items"], own_kind.removesuffix("List"), own_version)
         else:
             group = own_version.rpartition("/")[0] if own_version else None
@@ -163,67 +175,41 @@ def opened(manifests: Iterable[Field], kind: str = "", version: str = "") -> Ite
 class _Identity(NamedTuple):
     """What a value states about itself."""
 
-    kind: str = ""
-    version: str = ""
-    name: str = ""
-    namespace: str = ""
-    has_items: bool = False
-    is_array: bool = False
+    kind: str
+    version: str
+    name: str
+    namespace: str
+    has_items: bool
 
     @classmethod
     def of(cls, value: Any) -> Self:
-        if not isinstance(value, dict):
-            return cls(is_array=isinstance(value, list))
-        obj = shaped(value, shapes.IDENTITY)
+        obj = shaped(value, shapes.IDENTITY) if isinstance(value, dict) else {}
         metadata = obj.get("metadata", {})
         name, namespace = metadata.get("name", ""), metadata.get("namespace", "")
-        return cls(obj.get("kind", ""), obj.get("apiVersion", ""), name, namespace, has_items="items" in obj)
+        return cls(obj.get("kind", ""), obj.get("apiVersion", ""), name, namespace, "items" in obj)
 
 
-def _identity_of(manifest: Field) -> _Identity:
-    if isinstance(manifest.data, _Packed):
-        return manifest.data.identity
-    return _Identity.of(manifest.shaped(shapes.IDENTITY) if isinstance(manifest.data, dict) else manifest.data)
+class _Packed:
+    """An item of a list as compact JSON, which takes a fraction of the memory of its values.
 
+    A Node's labels run to hundreds and most are its neighbours' too, so they are kept aside, with each text shared.
+    """
 
-class _Packed(bytes):
-    """An item as compact JSON, which takes a fraction of the memory of its values."""
+    __slots__ = ("identity", "labels", "text")
 
-    identity: _Identity
-
-
-class _Listing(msgspec.Struct, rename="camel"):
-    kind: Any = None
-    api_version: Any = None
-    items: list[_Packed] | None = None
-
-    def to_json(self) -> Json:
-        return {"kind": self.kind, "apiVersion": self.api_version, "items": self.items}
-
-
-def _with_packed_items(content: Content, name: str) -> list[Any]:
-    """Return the documents of a JSON file. Each item of a list is packed, or refused, before the next is parsed."""
-    numbers = itertools.count()
-
-    def pack(_: type, item: Any) -> _Packed:
-        if isinstance(item, dict) and ("kind" in item or "metadata" in item):
-            shapes.drop_unused(item)
-        elif not isinstance(item, list):
+    def __init__(self, item: Any) -> None:
+        if isinstance(item, list):  # an array within a list
+            item = {"kind": "List", "items": item}
+        if not (isinstance(item, dict) and ("kind" in item or "metadata" in item)):
             raise Misshapen(_NO_KIND)
-        if next(numbers) % _ITEMS_BETWEEN_RELEASES == 0 and isinstance(content, mmap.mmap):
-            documents.release(content)
-        packed = _Packed(msgspec.json.encode(item))
-        packed.identity = _Identity.of(item)
-        return packed
-
-    decoder = msgspec.json.Decoder(_Listing | list[_Packed], dec_hook=pack, float_hook=str)
-    found = documents.parse_json(content, decoder, name)
-    # A document that is no list needs all its fields, so it takes a second pass.
-    singles = [index for index, each in enumerate(found) if isinstance(each, _Listing) and each.items is None]
-    texts = documents.parse_json(content, msgspec.json.Decoder(msgspec.Raw), name) if singles else []
-    for index in singles:
-        (found[index],) = documents.parse(bytes(texts[index]), name)
-    return [each.to_json() if isinstance(each, _Listing) else each for each in found]
+        self.identity = _Identity.of(item)
+        self.labels = {}
+        with contextlib.suppress(msgspec.ValidationError):  # it stays whole, for `shaped` to convert or refuse
+            item = msgspec.convert(item, _FIELDS_IN_USE.get(self.identity.kind, Any))
+            if self.identity.kind == "Node":
+                labels = item["metadata"].pop("labels", {})
+                self.labels = dict(zip(map(sys.intern, labels), map(sys.intern, labels.values()), strict=True))
+        self.text = bytearray(msgspec.json.encode(item))  # a copy, as msgspec's has room to spare
 
 
 def _unpacked(manifest: Field) -> Field:
@@ -234,4 +220,32 @@ def _unpacked(manifest: Field) -> Field:
 
 @functools.lru_cache(maxsize=64)
 def _values_of(packed: _Packed) -> Any:
-    return msgspec.json.decode(packed)
+    values = msgspec.json.decode(packed.text)
+    if packed.labels:
+        values["metadata"]["labels"] = packed.labels
+    return values
+
+
+class _List(TypedDict, total=False):
+    kind: Any
+    apiVersion: Any
+    items: list[_Packed] | None
+
+
+def _json_documents(content: Content, name: str) -> list[Any]:
+    """Return the documents of a JSON file. Each item of a list is packed, or refused, before the next is parsed."""
+    numbers = itertools.count()
+
+    def pack(_: type, item: Any) -> _Packed:
+        if next(numbers) % _ITEMS_BETWEEN_RELEASES == 0:
+            documents.release(content)
+        return _Packed(item)
+
+    decoder = msgspec.json.Decoder(_List | list[_Packed], dec_hook=pack, float_hook=str)
+    found = documents.parse_json(content, decoder, name)
+    # A document that is no list has lost the fields that `_List` lacks, so it is parsed again.
+    if singles := [index for index, each in enumerate(found) if isinstance(each, dict) and each.get("items") is None]:
+        texts = documents.parse_json(content, msgspec.json.Decoder(msgspec.Raw), name)
+        for index in singles:
+            (found[index],) = documents.parse(bytes(texts[index]), name)
+    return found

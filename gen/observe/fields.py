@@ -7,10 +7,12 @@ import functools
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, NotRequired, TypedDict, TypeVar
 
 from ..text.wording import printable
 from .documents import BadInput, Located
+
+T = TypeVar("T")
 
 _NUMBER = re.compile(r"([0-9]{1,18})([kM]?)")
 _SCALES = {"": 1, "k": 1000, "M": 1_000_000}
@@ -36,6 +38,10 @@ def count(text: str) -> int:
     if found is None:
         raise Misshapen("should be a whole number")
     return found
+
+
+def integer(text: str) -> int:
+    return -count(text[1:]) if text.startswith("-") else count(text)
 
 
 def flag(text: str) -> bool:
@@ -97,8 +103,12 @@ class Field:
 
     def shaped(self, shape: Shape) -> Any:
         """Return the value as plain data. The parts that `shape` names are checked, and dropped if they are null."""
+        return self.read(lambda value: shaped(value, shape))
+
+    def read(self, reader: Callable[[Any], T]) -> T:
+        """Return what a function makes of the value. If it raises Misshapen, say where in the file that is."""
         try:
-            return shaped(self.data, shape)
+            return reader(self.data)
         except Misshapen as mistake:
             found = self
             for step in mistake.steps:
@@ -176,3 +186,17 @@ def _as_text(value: object) -> str:
 def _are_plain_texts(mapping: dict[str, Any]) -> bool:
     """Return whether no value needs converting. That is the rule, and a cluster's labels run to a million."""
     return {*map(type, mapping.values())} <= {str}
+
+
+def type_of(shape: Any) -> Any:
+    """Return the type of what the API server writes for a shape. With it, msgspec keeps only the keys named."""
+    if callable(shape):
+        return {flag: bool, integer: int}.get(shape, str)
+    if isinstance(shape, list):
+        return list[type_of(shape[0])]  # type: ignore[misc]
+    if "*" in shape:
+        return dict[str, str]
+    fields = {}
+    for name, part in shape.items():
+        fields[name.removesuffix("!")] = type_of(part) if name.endswith("!") else NotRequired[type_of(part)]
+    return TypedDict("Fields", fields) if fields else dict  # type: ignore[operator]

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..core.desired import Desired
-from ..core.kube.documents import Json, Path, Ref
+from ..core.kube.documents import Path, Ref
 from ..core.kube.names import vendor_of, vendor_of_vm_device
 from ..inventory import schema
 from ..text.wording import quoted
-from .fields import TEXTS, Misshapen, Shape, count, flag, time
+from .fields import TEXTS, Misshapen, Shape, count, flag, integer, time
 
 EXPRESSIONS: Shape = [{"key!": str, "operator!": str, "values": [str]}]
 LABEL_SELECTOR: Shape = {"matchLabels": TEXTS, "matchExpressions": EXPRESSIONS}
@@ -46,13 +46,21 @@ def _amount(text: str) -> str:
     return str(count(text))
 
 
-_OWNERS: Shape = [{"kind!": str, "name!": str}]
 _TAINTS: Shape = [{"key!": str, "effect!": str, "value": str, "timeAdded": str}]
 _RESOURCES: Shape = {"*": str, vendor_of: _amount, vendor_of_vm_device: _amount}
-_CONTAINERS: Shape = [{"resources": {"limits": TEXTS}, "env": [{"name": str, "value": str}]}]
-_CONTAINER_STATUSES: Shape = [
-    {"name": str, "image": str, "ready": flag, "restartCount": _amount, "state": {"waiting": {"reason": str}}}
+_CONTAINERS: Shape = [
+    {"resources": {"limits": TEXTS}, "env": [{"name": str, "value": str, "valueFrom": {}}], "restartPolicy": str}
 ]
+_CONTAINER_STATUSES: Shape = [
+    {"name": str, "image": str, "ready": flag, "restartCount": integer, "state": {"waiting": {"reason": str}}}
+]
+_VOLUME: Shape = {
+    "name": str,
+    "configMap": {"name": str},
+    "hostPath": {"path": str},
+    "persistentVolumeClaim": {"claimName": str},
+    "ephemeral": {},
+}
 _TERMS: Shape = {"nodeSelectorTerms": [{"matchExpressions": EXPRESSIONS, "matchFields": EXPRESSIONS}]}
 _MACHINE_SPEC: Shape = {"metadata": {"labels": TEXTS, "annotations": TEXTS}, "taints": _TAINTS}
 
@@ -69,7 +77,7 @@ NODE: dict[str, Any] = {
     "status": {
         "allocatable": _RESOURCES,
         "capacity": _RESOURCES,
-        "conditions": [{"type!": str, "status!": _condition, "reason": str, "message": str}],
+        "conditions": [{"type!": str, "status!": _condition, "reason": str, "message": str, "lastHeartbeatTime": str}],
     },
 }
 POD: dict[str, Any] = {
@@ -81,23 +89,21 @@ POD: dict[str, Any] = {
         "deletionTimestamp": str,
         "labels": TEXTS,
         "annotations": TEXTS,
-        "ownerReferences": _OWNERS,
+        "ownerReferences": [{"kind!": str, "name!": str, "controller": flag}],
     },
     "spec!": {
         "nodeName": str,
-        "priority": str,
+        "priority": integer,
         "containers!": _CONTAINERS,
         "initContainers": _CONTAINERS,
         "ephemeralContainers": _CONTAINERS,
         "runtimeClassName": str,
-        "tolerations": [{"key": str, "effect": str, "value": str}],
+        "tolerations": [{"key": str, "operator": str, "value": str, "effect": str, "tolerationSeconds": integer}],
         "nodeSelector": TEXTS,
         "affinity": {"nodeAffinity": {REQUIRED_AFFINITY: _TERMS}},
         "schedulingGates": [{}],
         "resourceClaims": [TEXTS],
-        "volumes": [
-            {"configMap": {"name": str}, "hostPath": {"path": str}, "persistentVolumeClaim": {"claimName": str}}
-        ],
+        "volumes": [_VOLUME],
     },
     "status": {
         "phase": str,
@@ -123,25 +129,13 @@ _DAEMON_POD: Shape = {
     "tolerations": [{}],
 }
 BY_KIND: dict[str, Shape] = {
-    "Machine": {"metadata": {"ownerReferences": _OWNERS}, "spec": _MACHINE_SPEC},
+    "Machine": {"metadata": {"ownerReferences": [{"kind!": str, "name!": str}]}, "spec": _MACHINE_SPEC},
     "MachineSet": {"spec": {"template": {"spec": _MACHINE_SPEC}}},
     "NVIDIADriver": {"spec": {"tolerations": [{}], "nodeSelector": TEXTS}},
     "DaemonSet": {"spec": {"template": {"spec": _DAEMON_POD}}},
     "DeviceConfig": {"spec": {"selector": TEXTS}},
 }
 """For the other objects that the core reads."""
-
-_KEPT = {
-    kind: {part.removesuffix("!"): {key.removesuffix("!") for key in fields} for part, fields in shape.items()}
-    for kind, shape in (("Node", NODE), ("Pod", POD))
-}
-
-
-def drop_unused(obj: Json) -> None:
-    """Remove the fields of a Node's or a Pod's metadata, spec and status that its shape does not name."""
-    for part, kept in _KEPT.get(str(obj.get("kind")), {}).items():
-        if isinstance(obj.get(part), dict):
-            obj[part] = {key: value for key, value in obj[part].items() if key in kept}
 
 
 def for_edits(desired: Desired, ref: Ref) -> Iterator[Shape]:

@@ -53,7 +53,7 @@ class Requirement(NamedTuple):
 
 
 def requirements(selector: Json) -> tuple[Requirement, ...]:
-    """Return all that a label selector, or a term of a node affinity, asks of labels."""
+    """Return all that a label selector asks of labels."""
     exact = (Requirement(key, "In", (value,)) for key, value in selector.get("matchLabels", {}).items())
     return (*exact, *map(Requirement.from_json, selector.get("matchExpressions", ())))
 
@@ -94,14 +94,14 @@ class Workload(NamedTuple):
         metadata, spec = obj["metadata"], obj["spec"]
         terms = dig(spec, "affinity", "nodeAffinity", REQUIRED_AFFINITY, "nodeSelectorTerms")
         since = datetime.fromisoformat(dig(obj, "status", "startTime") or metadata["creationTimestamp"])
-        requests, containers = _requests(spec), (*spec["containers"], *spec.get("initContainers", ()))
+        limits = [_gpus(container) for container in (*spec["containers"], *spec.get("initContainers", ()))]
         return cls(
             namespace=metadata["namespace"],
             name=metadata["name"],
             node=spec.get("nodeName", ""),
             owner=_owner(metadata),
-            requests=requests,
-            takes_several=bool(requests) and any(count > 1 for each in containers for count in _gpus(each).values()),
+            requests=_requests(spec) if any(limits) else {},
+            takes_several=any(count > 1 for each in limits for count in each.values()),
             selector=requirements({"matchLabels": spec.get("nodeSelector", {})}),
             affinity=None if terms is None else tuple(map(_term, terms)),
             tolerations=spec.get("tolerations", ()),
@@ -115,7 +115,8 @@ class Workload(NamedTuple):
 
 
 def _term(term: Json) -> Term:
-    return Term(requirements(term), tuple(map(Requirement.from_json, term.get("matchFields", ()))))
+    labels, fields = term.get("matchExpressions", ()), term.get("matchFields", ())
+    return Term(tuple(map(Requirement.from_json, labels)), tuple(map(Requirement.from_json, fields)))
 
 
 def _owner(metadata: Json) -> str:
@@ -132,8 +133,6 @@ def _owner(metadata: Json) -> str:
 
 def _requests(spec: Json) -> dict[str, int]:
     """Return what the containers and sidecars need together, or any init step if that is more."""
-    if not any(map(_gpus, (*spec["containers"], *spec.get("initContainers", ())))):
-        return {}
     running, most = Counter[str](), Counter[str]()
     for container in spec.get("initContainers", ()):
         if container.get("restartPolicy") == "Always":

@@ -6,14 +6,23 @@ import os
 import resource
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
+from gen.core.kube.nodes import Node
+from gen.core.kube.pods import Pod, arriving
+from gen.core.kube.taints import DCM_TAINT
+from gen.observe import shapes
+from gen.observe.documents import BadInput
+from gen.observe.dump import manifests, opened
+from gen.observe.workloads import Workload
 from gen.text import limits
 from tests.live.manifests import amd_node, cluster_policy, dcm_file, device_config, dump, mig_file, nvidia_node
+from tests.live.pods import container, pod
 
 NODES = [
     nvidia_node("a", layout=[{"3g.40gb": 1}] * 2, config="team", labels={"build": "010"}, taints=["x=y:NoSchedule"]),
@@ -172,3 +181,89 @@ def test_no_damage_to_a_dump_gives_a_traceback(gpugen, write, data):
 
     assert gpugen("import", "dump").exit_code in (0, 1)
     assert gpugen("verify", "lab.yaml", "--from", "dump").exit_code in (0, 1)
+
+
+DRIVER = pod(
+    "operator/driver",
+    "a",
+    owner="DaemonSet driver",
+    labels={"app.kubernetes.io/component": "nvidia-driver", "build": "7"},
+    priority=-10,
+)
+DRIVER["status"]["containerStatuses"] = [{"name": "main", "image": "driver", "ready": False, "restartCount": 3}]
+PENDING = pod(
+    "trainer",
+    owner="Job train",
+    initContainers=[
+        container({"nvidia.com/gpu": 2}, restartPolicy="Always"),
+        container({}, env=[{"name": "AMD_VISIBLE_DEVICES", "valueFrom": {"fieldRef": {"fieldPath": "x"}}}]),
+    ],
+    tolerations=[{"key": "amd-dcm", "operator": "Exists", "tolerationSeconds": 0}],
+    volumes=[{"name": "scratch", "ephemeral": {}}],
+    affinity={"nodeAffinity": {shapes.REQUIRED_AFFINITY: {"nodeSelectorTerms": [{"matchFields": []}]}}},
+)
+SETTINGS = SimpleNamespace(awaited_labels={"build"}, vendors_in=lambda name: ["nvidia"] if name == "operator" else [])
+
+
+def readings(obj):
+    volumes = {("lab", "trainer-scratch"): SimpleNamespace(node="a", is_provisioned=False)}
+    read = Pod.from_json(obj, SETTINGS, {})
+    return read, read.tolerates([DCM_TAINT]), arriving(obj, SETTINGS, {}, lambda: volumes), Workload.from_json(obj)
+
+
+def only_pod(text):
+    ((_, found),) = opened(manifests(text, "dump"))
+    return found.to_pod()
+
+
+@pytest.mark.parametrize("obj", [DRIVER, PENDING], ids=["driver", "pending"])
+@pytest.mark.parametrize(
+    "saved",
+    [
+        dump,
+        as_yaml,
+        json.dumps,
+        lambda obj: json.dumps({"kind": "PodList", "items": [{key: obj[key] for key in obj.keys() - {"kind"}}]}),
+        lambda obj: dump(obj).replace('"7"', "7").replace('"2"', "2"),
+        lambda obj: dump(obj).replace('"spec": {', '"spec": {"runtimeClassName": null,'),
+    ],
+    ids=["in a List", "YAML", "alone", "the API's own list", "unquoted numbers", "nulls"],
+)
+def test_a_saved_pod_reads_as_the_servers_own(obj, saved):
+    assert readings(only_pod(saved(obj))) == readings(obj)
+
+
+def test_a_misshapen_pod_is_refused_with_its_place():
+    with pytest.raises(BadInput, match=r"dump: items\[0\]\.spec\.priority should be a whole number"):
+        only_pod(dump(pod("web", priority="high")))
+
+
+def strictly(value, shape):
+    """The value, in which asking for a key that the shape does not name is an error."""
+    if isinstance(value, list):
+        return [strictly(item, shape[0]) for item in value]
+    if not isinstance(value, dict) or not shape or "*" in shape:
+        return value
+    named = {key.removesuffix("!"): part for key, part in shape.items()}
+
+    class Strict(dict):
+        def __contains__(self, key):
+            assert key in named, f"a dump does not keep `{key}`: add it to the shape"
+            return super().__contains__(key)
+
+        def get(self, key, default=None):
+            return self[key] if key in self else default  # noqa: SIM401
+
+    return Strict({key: strictly(value[key], named[key]) for key in value.keys() & named.keys()})
+
+
+@pytest.mark.parametrize("obj", [DRIVER, PENDING], ids=["driver", "pending"])
+def test_a_dump_keeps_every_field_that_is_read_of_a_pod(obj):
+    assert readings(strictly(obj, shapes.POD)) == readings(obj)
+
+
+def test_nodes_that_differ_only_in_their_labels_are_told_apart():
+    nodes = [nvidia_node("a", labels={"team": team}) for team in ("x", "y")]
+    found = [each.manifest.shaped(shapes.NODE) for _, each in opened(manifests(dump(*nodes), "dump"))]
+
+    assert list(map(Node.from_json, found)) == list(map(Node.from_json, nodes))
