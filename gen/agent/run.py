@@ -26,7 +26,7 @@ from .applier import Applier
 from .observer import Observer
 from .reporter import LastRun, Reporter
 from .runner import Runner, Superseded
-from .tasks import cloudpak, scheduler
+from .tasks import cloudpak, queues, scheduler
 
 log = logging.getLogger(__name__)
 
@@ -236,7 +236,8 @@ class Run:
     def _run_tasks_once(self) -> None:
         if self._task_problems is not None:
             return
-        problems, answers = list(scheduler.run(self._runner.api, self._desired)), self._agent.answers
+        api, answers = self._runner.api, self._agent.answers
+        problems = [*scheduler.run(api, self._desired), *queues.run(api, self._desired)]
         if answers.upload_problems is None:
             answers.upload_problems = list(cloudpak.upload(self._desired, self._runner, self._agent.credentials))
         self._task_problems = [*problems, *answers.upload_problems]

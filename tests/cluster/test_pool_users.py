@@ -171,3 +171,39 @@ def test_neither_a_missing_crd_nor_a_busy_queue_holds_up_the_agent_or_a_revert(c
     merge(pools("b") + USERS)
     assert (team(), cluster.argo.out_of_sync()) == ("b", [])
     assert "deletionTimestamp" not in cluster.api.get("ClusterQueue", "research")["metadata"]
+
+
+TWO_QUEUES = """
+kueue:
+  queues:
+    research: {namespaces: [lab], pools: {open: 1}, borrow: true}
+    visitors: {namespaces: [lab], pools: {open: 1}}
+"""
+ONE_QUEUE = TWO_QUEUES.partition("    visitors")[0]
+
+
+def test_a_removed_queue_lends_nothing_until_it_returns(cluster, merge):
+    def limits():
+        groups = cluster.api.get("ClusterQueue", "visitors")["spec"]["resourceGroups"]
+        return {quota.get("lendingLimit") for group in groups for quota in group["flavors"][0]["resources"]}
+
+    crds.install(cluster.plane, KINDS)
+    merge(POOLS + TWO_QUEUES)
+    merge(POOLS + ONE_QUEUE)
+    assert limits() == {"0"}
+
+    merge(POOLS + TWO_QUEUES)
+    assert limits() == {None}
+
+
+def test_without_the_agent_a_busy_queue_is_pruned_and_holds_up_no_sync(cluster, render):
+    pools = "agent: false\npools: {open: {gpu: T4, gpusPerNode: 2, selector: {k: v}, describeOnly: true}}"
+    crds.install(cluster.plane, KINDS)
+    cluster.argo.sync(render(pools + TWO_QUEUES))
+    cluster.api.patch("ClusterQueue", "visitors", {"metadata": {"finalizers": ["kueue.x-k8s.io/resource-in-use"]}})
+
+    cluster.argo.sync(render(pools + ONE_QUEUE))
+    cluster.argo.sync(render(pools + ONE_QUEUE.replace("research", "later")))
+
+    assert "deletionTimestamp" in cluster.api.get("ClusterQueue", "visitors")["metadata"]
+    assert cluster.api.find("ClusterQueue", "later") and not cluster.api.find("ClusterQueue", "research")

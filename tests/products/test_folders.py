@@ -21,8 +21,8 @@ POOL = "version: 1\npools:\n  a: {gpu: T4, gpusPerNode: 1, nodes: [n1]MORE}\n"
         (
             "kueue",
             "kueue",
-            ("products/profiles", "products/quotas", "text/verify.toml"),
-        ),  # those two can refer to a queue
+            ("products/profiles", "products/quotas", "text/verify.toml", "agent"),
+        ),  # the first two can refer to a queue
         ("profiles", 'hardware.?profile|opendatahub|"profiles",$', ()),
         ("quotas", r'ResourceQuota|"quotas",$', ()),
         (

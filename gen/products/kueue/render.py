@@ -46,6 +46,10 @@ def outputs(cluster: Cluster) -> Iterator[Output]:
         yield output(
             f"queues/{queue.name}", "queue", queue.source.key, refs, kind=QUEUE, local_kind=LOCAL_QUEUE, **context
         )
+    if cluster.has_agent and any(queue.cohort for queue in kueue.queues):
+        context = {"api": kueue.api, "names": [queue.name for queue in kueue.queues]}
+        yield Output("agent/queues.json", "kueue/queues.json.j2", context, Reader.AGENT)
+        yield Output("kueue/agent.yaml", "kueue/agent.yaml.j2", {}, Reader.ARGO_CD)
 
 
 def _settings(kueue: Kueue, queue: Queue) -> dict[str, Any]:

@@ -69,10 +69,9 @@ def _queues(cluster: Cluster) -> dict[str, Entry]:
         shares = queue.shares(cluster)
         words = f"{entries.in_words(shares)}, for {listing(queue.namespaces, most=4) or 'every namespace'}"
         stated = queue.source.plain() | {"namespaces": list(queue.namespaces) or "all", "cohort": queue.cohort}
-        removal = (
-            "Its running jobs continue, and its waiting jobs never start. Argo CD does not prune a ClusterQueue, so "
-            f"run `kubectl delete clusterqueue {queue.name}`."
-        )
+        removal = "Its running jobs continue, and its waiting jobs never start."
+        if cluster.has_agent:
+            removal += f" Argo CD does not prune a ClusterQueue, so run `kubectl delete clusterqueue {queue.name}`."
         found[queue.name] = Entry(words, stated, shares, removal)
     return found
 

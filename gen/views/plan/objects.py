@@ -33,11 +33,16 @@ def changes(pairs: Sequence[Pair], unread: Collection[str]) -> Iterator[Change]:
             if rest := details[_MOST_FIELDS + 1 :]:
                 details[_MOST_FIELDS:] = [f"and {len(rest) + 1:,} more fields"]
             yield Change(Kind.USERS, f"Rewrite {pair}", tuple(details), topic=_TOPIC)
-        elif not pair.wanted and pair.kind.is_kept:
+        elif not pair.wanted and pair.kind.is_kept and not _is_pruned_last(pair):
             detail = f"It has left the inventory, and no sync prunes it. Once nothing uses it, run `{pair.deletion}`."
             yield Change(Kind.ATTENTION, f"Leave {pair} behind", (detail,))
         elif not pair.wanted:
             yield Change(Kind.ATTENTION, f"Prune {pair}")
+
+
+def _is_pruned_last(pair: Pair) -> bool:
+    annotations = pair.live.manifest.at("metadata.annotations").texts if pair.live else {}
+    return "PruneLast=true" in annotations.get("argocd.argoproj.io/sync-options", "")
 
 
 def notes(pairs: Sequence[Pair], unread: Collection[str], cause: str) -> Iterator[str]:
