@@ -10,13 +10,11 @@ from .context import Context
 from .desired import Desired
 from .kube import machines, names
 from .kube.actions import Action, AdvanceNode, EditNode, EditObject, Evict
-from .kube.nodes import Node
 from .kube.reasons import Reason, Refused, by_number, named
 from .kube.records import Pause
-from .kube.taints import HOLD_TAINT
 from .objects import edits, refusals
 from .rollout import canary, health, holds, obstacles, queue, steps
-from .rollout.node_rollout import NodeRollout, abandonment
+from .rollout.node_rollout import abandonment
 from .rollout.states import AT_REST, NEEDS_A_PERSON, NodeStatus, Outcome, State
 from .snapshot import History, Snapshot
 from .vendors import CONFIG_FILES
@@ -25,13 +23,6 @@ _POLL = timedelta(seconds=1)
 _OWNER_SECONDS = 60
 """How long another Application gets to sync its object, where there is no schedule and so no later run."""
 _MISSING = Reason("NodeMissing", "it is listed but does not exist", "correct the name, or remove it from its pool")
-_OUT_OF_SERVICE = Reason("OutOfService", "it is listed under outOfService")
-_LEFT_CORDONED = Reason("OutOfService", "it is listed under outOfService, and stays cordoned in mid-change")
-_LEFT_TAINTED = Reason(
-    "OutOfService",
-    f"it is listed under outOfService, and keeps the taint {HOLD_TAINT} in mid-change",
-    "to use it as it is, remove the taint",
-)
 
 
 class Decision(NamedTuple):
@@ -146,26 +137,25 @@ def _only_uncordoning(snapshot: Snapshot, refusal: Reason, now: datetime) -> Dec
 
 def _decide(context: Context) -> Decision:
     refused = refusals.of(context)
-    owners = [] if refused else list(refusals.unsynced_owners(context))
-    outcomes = _outcomes(context, is_refused=bool(refused or owners))
+    unsynced = [] if refused else list(refusals.unsynced_owners(context))
+    outcomes = _outcomes(context, is_refused=bool(refused or unsynced))
     is_moving = any(outcome.is_moving for outcome in outcomes.values())
-    on_nodes = [action for outcome in outcomes.values() for action in outcome.actions]
-    are_nodes_still = not (is_moving or on_nodes or owners or any(node.rollout for node in context.in_service))
-    actions: list[Action] = [] if refused else [*edits.due(context, are_nodes_still=are_nodes_still)]
+
     # Steps rely on a fresh list of pods, so they go before the harmless edits, of which there may be thousands.
-    actions += sorted(on_nodes, key=lambda action: isinstance(action, EditNode))
+    actions = [action for outcome in outcomes.values() for action in outcome.actions]
+    actions.sort(key=lambda action: isinstance(action, EditNode))
     if not refused:
-        edited = {name for name, outcome in outcomes.items() if outcome.actions}
-        copies = list(pauses.copies(context.desired, context.snapshot, context.nodes, edited))
-        actions += copies or canary.copies(context, edited)  # not both, which might write one node twice
-    awaits_owners = owners and not context.desired.scheduled and context.snapshot.watched_for < _OWNER_SECONDS
+        are_nodes_still = not (is_moving or actions or unsynced or any(node.rollout for node in context.in_service))
+        actions = [*edits.due(context, are_nodes_still=are_nodes_still), *actions, *_copies(context, outcomes)]
+
+    awaits_owners = unsynced and not context.desired.scheduled and context.snapshot.watched_for < _OWNER_SECONDS
     requeue_at = None
     if actions:
         requeue_at = context.now
     elif is_moving or awaits_owners:
         requeue_at = context.now + _POLL
     return Decision(
-        refusals=[*refused, *owners],
+        refusals=[*refused, *unsynced],
         nodes=_statuses(context, outcomes),
         actions=actions,
         requeue_at=requeue_at,
@@ -178,41 +168,35 @@ def _decide(context: Context) -> Decision:
     )
 
 
-def _node_faults(context: Context) -> dict[str, list[Reason]]:
-    found = {
-        node.name: health.faults(context, node, pool)
-        for pool in context.desired.pools
-        for node in context.members[pool]
-    }
-    return {name: faults for name, faults in found.items() if faults}
-
-
 def _outcomes(context: Context, *, is_refused: bool) -> dict[str, Outcome]:
-    rollouts = {node.name: NodeRollout(context, node) for node in context.in_service if node.rollout}
-    outcomes = {name: steps.next_outcome(rollout) for name, rollout in rollouts.items()}
-    outcomes |= {node.name: queue.outcome_of(context, node) for node in context.in_service if not node.rollout}
+    """Decide for each node by itself, then stop those that may not go on, and then start drains."""
+    nodes = context.in_service
+    outcomes = {node.name: steps.outcome_of(context, node) for node in nodes if node.rollout}
+    outcomes |= {node.name: queue.outcome_of(context, node) for node in nodes if not node.rollout}
     if is_refused:
-        outcomes = holds.under_refusal(rollouts, outcomes)
+        outcomes |= {node.name: holds.under_refusal(context, node, outcomes[node.name]) for node in nodes}
     else:
-        outcomes = queue.with_drains_started(context, holds.applied(context, rollouts, outcomes))
-    for node in context.nodes:
-        if node.name in context.desired.out_of_service:
-            outcomes[node.name] = _out_of_service(context, node)
-    return outcomes
+        for pool in context.changing:
+            outcomes |= holds.under_brakes(context, pool, outcomes)
+        outcomes = queue.with_drains_started(context, outcomes)
+    away = (node for node in context.nodes if node.name in context.desired.out_of_service)
+    return outcomes | {node.name: holds.out_of_service(context, node) for node in away}
 
 
-def _out_of_service(context: Context, node: Node) -> Outcome:
-    """Uncordon a node under repair if it was only draining. One that has been relabelled keeps its cordon."""
-    status = NodeStatus(State.OUT_OF_SERVICE, context.targets[node.name], _OUT_OF_SERVICE)
-    if node.rollout:
-        rollout = NodeRollout(context, node)
-        if rollout.is_unchanged:
-            return Outcome(status, rollout.abandon(_OUT_OF_SERVICE).actions, is_moving=False)
-        if node.is_cordoned:
-            status = status._replace(reason=_LEFT_CORDONED)
-        elif HOLD_TAINT in node.taints:  # it stays, as a driver pod may have lifted the cordon
-            status = status._replace(reason=_LEFT_TAINTED)
-    return Outcome(status, is_moving=False)
+def _copies(context: Context, outcomes: Mapping[str, Outcome]) -> list[AdvanceNode]:
+    """Return the writes that copy a pause or else a canary's record to a node. Both might write one node twice."""
+    edited = {name for name, outcome in outcomes.items() if outcome.actions}
+    of_pause = list(pauses.copies(context.desired, context.snapshot, context.nodes, edited))
+    return of_pause or list(canary.copies(context, edited))
+
+
+def _node_faults(context: Context) -> dict[str, list[Reason]]:
+    found = {}
+    for pool in context.desired.pools:
+        for node in context.members[pool]:
+            if faults := health.faults(context, node, pool):
+                found[node.name] = faults
+    return found
 
 
 def _statuses(context: Context, outcomes: Mapping[str, Outcome]) -> dict[str, NodeStatus]:
@@ -220,7 +204,7 @@ def _statuses(context: Context, outcomes: Mapping[str, Outcome]) -> dict[str, No
     nodes, desired = context.snapshot.nodes, context.desired
     statuses = {name: NodeStatus(State.BLOCKED, reason=_MISSING) for name in desired.listed if name not in nodes}
     for name in desired.out_of_service:
-        statuses[name] = NodeStatus(State.OUT_OF_SERVICE, reason=_OUT_OF_SERVICE)
+        statuses[name] = NodeStatus(State.OUT_OF_SERVICE, reason=holds.OUT_OF_SERVICE)
     for name, node in nodes.items():
         if node.unreadable:
             statuses[name] = NodeStatus(State.BLOCKED, reason=node.unreadable)
@@ -232,16 +216,15 @@ def _statuses(context: Context, outcomes: Mapping[str, Outcome]) -> dict[str, No
 
 def _with_history(context: Context, decision: Decision) -> Decision:
     """Return the decision with its history: how long drains have been allowed without a node finishing."""
-    statuses = {name: decision.nodes[name] for name in decision.unfinished}
+    unfinished = decision.unfinished
+    changing = {name for nodes in context.changing.values() for name in nodes}
+    drains = [(name, str(context.targets[name].change)) for name in unfinished if name in changing]
     # While there are drains to do, a node elsewhere that is not ready for a moment is no progress.
-    changing = {name: context.targets[name].change for nodes in context.changing.values() for name in nodes}
-    left = repr([(name, str(changing[name])) for name in statuses if name in changing] or list(statuses))
-    history = context.history.after(
-        context.now,
-        hashlib.sha256(left.encode()).hexdigest()[:16],
-        is_allowed=any(not (status.reason and status.reason.code in brakes.HOLDS) for status in statuses.values()),
-        edits=any(map(_disturbs_operands, decision.actions)),
-    )
+    work = hashlib.sha256(repr(drains or unfinished).encode()).hexdigest()[:16]
+    reasons = (decision.nodes[name].reason for name in unfinished)
+    is_allowed = not all(reason and reason.code in brakes.HOLDS for reason in reasons)
+    disturbs = any(map(_disturbs_operands, decision.actions))
+    history = context.history.after(context.now, work, is_allowed=is_allowed, edits=disturbs)
     is_stalled = bool(history.counted) and history.stuck >= context.desired.rollout.stalled_after
     return decision._replace(history=history, is_stalled=is_stalled)
 

@@ -71,16 +71,15 @@ def without_reservations(pods: Sequence[Pod]) -> Sequence[Pod]:
     return [pod for pod in pods if not pod.is_reservation] or pods
 
 
-def are_about_to_go(context: Context, target: Target, pods: Sequence[Pod]) -> bool:
+def are_about_to_go(context: Context, pods: Sequence[Pod], to_evict: Sequence[Pod]) -> bool:
     """Return whether each pod is terminating, unbound, or yet to be evicted. A drain does not time out then."""
-    evicted = movable(context.settings(target.governed_by), pods)
 
     def is_about_to_go(pod: Pod) -> bool:
         if not outlasts_cordon(pod):
             return True
         if pod.is_terminating:
             return context.now.timestamp() < pod.grace_ends + _KILL_SECONDS
-        return pod in evicted and pod.uid not in context.snapshot.evictions
+        return pod in to_evict and pod.uid not in context.snapshot.evictions
 
     return all(map(is_about_to_go, without_reservations(pods)))
 

@@ -3,7 +3,7 @@
 The operator drains nothing for such a move. It stops the old driver pod as soon as the node's label changes.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from ..context import Context
 from ..desired import Pool
@@ -13,7 +13,8 @@ from ..kube.drivers import name_of
 from ..kube.nodes import Node
 from ..kube.pods import Pod
 from ..kube.reasons import Reason, named, some
-from ..kube.taints import NVIDIA_TAINT, untolerated
+from ..kube.taints import NVIDIA_TAINT, Taint, untolerated
+from ..nodes.targets import Target
 from ..vendors import DRIVERS, MIG, NVIDIA, nvidia, switches
 
 _SWITCH_OFF = Reason(
@@ -105,13 +106,13 @@ def _unfit_default(context: Context, node: Node) -> Iterator[Reason]:
     target = context.targets[node.name]
     if drivers.LABEL in target.labels:
         return
-    if target.pool and (reason := unsuitable(context, node, target.pool)):
+    reason = unsuitable(context, node, target.pool) if target.pool else None
+    if reason:
         yield reason
     taints = [taint for taint in (*node.taints, *target.taints) if taint.is_lasting]
     for driver in context.operators[NVIDIA].drivers_for(_without_label(node)):
-        if repelling := untolerated(taints, [NVIDIA_TAINT.toleration, *(dig(driver, "spec", "tolerations") or ())]):
-            problem = f"NVIDIADriver {name_of(driver)} does not tolerate {some(repelling)}"
-            yield Reason("TaintUntolerated", problem, "add the toleration to its spec.tolerations first")
+        if reason := kept_off(driver, taints):
+            yield reason
 
 
 def _orphan(context: Context, node: Node) -> Iterator[Reason]:
@@ -120,6 +121,25 @@ def _orphan(context: Context, node: Node) -> Iterator[Reason]:
         problem = "the driver pod is from before the switch to NVIDIADrivers, and has no owner"
         cure = "let the operator's upgrade replace it; without automatic upgrades, drain the node and delete the pod"
         yield Reason("DriverOrphaned", problem, cure)
+
+
+def coming(context: Context, node: Node, target: Target) -> list[Json]:
+    """Return the NVIDIADrivers that will run a pod on the node. Its owner label holds unless the target moves it."""
+    operator, owner = context.operators[target.vendor], node.labels.get(drivers.OWNER_LABEL)
+    if target.change.driver is not None:
+        return []  # gpugen's own tolerate every taint, and `refusals` judges the default
+    if owner and DRIVERS.kind not in dict(target.change.switched):
+        return [driver for driver in operator.drivers if name_of(driver) == owner]
+    return operator.drivers_for(target.applied_to(node).labels) if operator.drivers else []
+
+
+def kept_off(driver: Json, taints: Sequence[Taint]) -> Reason | None:
+    """Return a reason if any of these taints would keep an NVIDIADriver's pod off a node."""
+    repelling = untolerated(taints, [NVIDIA_TAINT.toleration, *(dig(driver, "spec", "tolerations") or ())])
+    if not repelling:
+        return None
+    problem = f"NVIDIADriver {name_of(driver)} does not tolerate {some(repelling)}"
+    return Reason("TaintUntolerated", problem, "add the toleration to its spec.tolerations first")
 
 
 def obstacle(context: Context, node: Node) -> Reason | None:

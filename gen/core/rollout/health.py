@@ -45,11 +45,7 @@ def outcome_of(context: Context, node: Node, target: Target) -> Outcome:
         return _at_rest(State.BLOCKED, target, wrong)
     if node.is_down:
         return _at_rest(State.VERIFYING, target, waiting_for(NOT_READY))
-    missing = None if _is_shared_by_others(context, node, pool) else _missing_resources(context, node, pool)
-    if missing and not node.resources:
-        missing = drivers.unsuitable(context, node, pool) or missing
-    fault = _operator_failure(context, node, pool) or missing or evidence.wrong_count(node, pool)
-    fault = fault or drivers.other_version(node, pool)
+    fault = _first_fault(context, node, pool)
     if not fault:
         return _at_rest(State.UP_TO_DATE, target)
     if held := context.withheld_strategy(pool):
@@ -57,7 +53,7 @@ def outcome_of(context: Context, node: Node, target: Target) -> Outcome:
     if node.maintenance:
         return _at_rest(State.VERIFYING, target, waiting_for(node.maintenance))
     settling = NodeStatus(State.VERIFYING, target, Reason("Settling", f"waiting for its operator: {fault.problem}"))
-    if _is_starting(context, node, pool) and (fault is missing or not node.resources):
+    if _is_starting(context, node, pool) and (fault.code == "ResourcesMissing" or not node.resources):
         return Outcome(settling, is_moving=_is_settling(context, pool) and bool(node.labels.get(SHARING.label)))
     restart = _restart_for_late_config(context, node, pool) if fault.code == "OperatorFailed" else ()
     if restart or _is_settling(context, pool):
@@ -78,6 +74,16 @@ def is_in_doubt(context: Context, node: Node, pool: Pool) -> bool:
 
 def _at_rest(state: State, target: Target, reason: Reason | None = None) -> Outcome:
     return Outcome(NodeStatus(state, target, reason), is_moving=False)
+
+
+def _first_fault(context: Context, node: Node, pool: Pool) -> Reason | None:
+    """Return the fault for which the node would fail. Sharing that someone else has set up is none."""
+    if failure := _operator_failure(context, node, pool):
+        return failure
+    missing = None if _is_shared_by_others(context, node, pool) else _missing_resources(context, node, pool)
+    if missing and not node.resources:
+        return drivers.unsuitable(context, node, pool) or missing
+    return missing or evidence.wrong_count(node, pool) or drivers.other_version(node, pool)
 
 
 def _operator_failure(context: Context, node: Node, pool: Pool) -> Reason | None:

@@ -1,4 +1,7 @@
-"""Stops drains under a refusal, a brake, a soak or a failure, and uncordons the nodes that were only draining."""
+"""Stops drains under a refusal, a brake, a soak or a failure, and on a node that is out of service.
+
+A node that was only draining is uncordoned. One that has been relabelled keeps its cordon.
+"""
 
 from collections.abc import Mapping
 
@@ -8,47 +11,67 @@ from ..kube.actions import EditNode
 from ..kube.nodes import Node
 from ..kube.reasons import Reason, by_number, named, some
 from ..kube.records import Step
-from . import canary, health, steps
+from ..kube.taints import HOLD_TAINT
+from . import canary, health
 from .node_rollout import NodeRollout
-from .states import Outcome, State
+from .states import NodeStatus, Outcome, State
 
 _REFUSED = Reason("Refused", "the desired state is refused")
 _CANARY_FIRST = Reason("AwaitingTurn", "its pool's canary goes first")
+OUT_OF_SERVICE = Reason("OutOfService", "it is listed under outOfService")
+_LEFT_CORDONED = Reason("OutOfService", "it is listed under outOfService, and stays cordoned in mid-change")
+_LEFT_TAINTED = Reason(
+    "OutOfService",
+    f"it is listed under outOfService, and keeps the taint {HOLD_TAINT} in mid-change",
+    "to use it as it is, remove the taint",
+)
 
 
-def under_refusal(rollouts: Mapping[str, NodeRollout], outcomes: Mapping[str, Outcome]) -> dict[str, Outcome]:
-    """Return the outcomes with no action left but to uncordon unchanged nodes, and to keep the others cordoned."""
+def out_of_service(context: Context, node: Node) -> Outcome:
+    """Decide for a node that is listed under `outOfService`."""
+    status = NodeStatus(State.OUT_OF_SERVICE, context.targets[node.name], OUT_OF_SERVICE)
+    if node.rollout:
+        rollout = NodeRollout(context, node)
+        if rollout.is_unchanged:
+            return Outcome(status, rollout.abandon(OUT_OF_SERVICE).actions, is_moving=False)
+        if node.is_cordoned:
+            status = status._replace(reason=_LEFT_CORDONED)
+        elif HOLD_TAINT in node.taints:  # it stays, as a driver pod may have lifted the cordon
+            status = status._replace(reason=_LEFT_TAINTED)
+    return Outcome(status, is_moving=False)
+
+
+def under_refusal(context: Context, node: Node, outcome: Outcome) -> Outcome:
+    """Return the outcome with no action left but to lift or restore the node's cordon."""
+    status = outcome.status
+    if not node.rollout:
+        is_held = status.state in (State.UPDATING, State.QUEUED)
+        return Outcome(status._replace(reason=_REFUSED) if is_held else status, is_moving=False)
+    rollout = NodeRollout(context, node)
+    if not rollout.is_unchanged:
+        return Outcome(status, rollout.mend_cordon(), is_moving=False)
+    return outcome if status.state is State.BLOCKED else rollout.abandon(_REFUSED)
+
+
+def under_brakes(context: Context, pool: Pool | None, outcomes: Mapping[str, Outcome]) -> dict[str, Outcome]:
+    """Return new outcomes for the pool's nodes that have to stop or wait. A relabelled node finishes its change."""
+    if not context.changing[pool]:
+        return {}
+    if pool:
+        trial = canary.Trial(context, pool)
+        brake = _halt(context, pool, outcomes) or context.brakes.on(pool.rollout) or trial.soak()
+        surplus, unready = trial.surplus(), _unready_pool(context, pool, outcomes, trial.ahead)
+    else:
+        brake, surplus, unready = context.brakes.on(context.desired.rollout), [], None
     held = {}
-    for name, (status, _, _) in outcomes.items():
-        rollout = rollouts.get(name)
-        if rollout and rollout.is_unchanged:
-            held[name] = outcomes[name] if status.state is State.BLOCKED else rollout.abandon(_REFUSED)
-        elif mending := rollout and steps.mend_cordon(rollout):
-            held[name] = Outcome(status, mending.actions, is_moving=False)
-        else:
-            is_held = status.state in (State.UPDATING, State.QUEUED)
-            held[name] = Outcome(status._replace(reason=_REFUSED) if is_held else status, is_moving=False)
-    return held
-
-
-def applied(
-    context: Context, rollouts: Mapping[str, NodeRollout], outcomes: Mapping[str, Outcome]
-) -> dict[str, Outcome]:
-    """Return the outcomes under each pool's brakes. Harmless edits go on, and a relabelled node finishes."""
-    held = dict(outcomes)
-    for pool, nodes in context.changing.items():
-        if not nodes:
-            continue
-        brake, unready = _brake(context, pool, outcomes), _unready_pool(context, pool, outcomes)
-        surplus = canary.Trial(context, pool).surplus() if pool else ()
-        for name in nodes:
-            state = outcomes[name].status.state
-            reason = brake or context.withheld_strategy(context.targets[name].pool)
-            may_stop = name in rollouts and rollouts[name].is_unchanged and state is not State.BLOCKED
-            if may_stop and (reason or name in surplus):
-                held[name] = rollouts[name].interrupt(reason or _CANARY_FIRST)
-            elif state in (State.QUEUED, State.DEFERRED):
-                held[name] = _kept_waiting(outcomes[name], reason or unready)
+    for name, node in context.changing[pool].items():
+        state = outcomes[name].status.state
+        reason = brake or context.withheld_strategy(context.targets[name].pool)
+        is_only_draining = node.rollout and node.rollout.is_unchanged and state is not State.BLOCKED
+        if is_only_draining and (reason or name in surplus):
+            held[name] = NodeRollout(context, node).interrupt(reason or _CANARY_FIRST)
+        elif state in (State.QUEUED, State.DEFERRED):
+            held[name] = _kept_waiting(outcomes[name], reason or unready)
     return held
 
 
@@ -63,30 +86,25 @@ def _kept_waiting(outcome: Outcome, reason: Reason | None) -> Outcome:
     return Outcome(outcome.status._replace(reason=reason), edits, is_moving=False)
 
 
-def _brake(context: Context, pool: Pool | None, outcomes: Mapping[str, Outcome]) -> Reason | None:
-    """Return why none of the pool's nodes may be drained."""
-    if not pool:
-        return context.brakes.on(context.desired.rollout)
+def _halt(context: Context, pool: Pool, outcomes: Mapping[str, Outcome]) -> Reason | None:
+    """Return a reason to drain none of the pool's nodes if one has failed."""
     failed = [
         node.name
         for node in context.members[pool]
         if outcomes[node.name].status.state is State.FAILED or (node.rollout and node.rollout.step is Step.FAILED)
     ]
-    if failed:
-        cause = f"{some(failed)} {by_number(failed, 'has', 'have')} failed"
-        return Reason("Halted", f"waiting for its pool to recover, as {cause}")
-    return context.brakes.on(pool.rollout) or canary.Trial(context, pool).soak()
+    if not failed:
+        return None
+    cause = f"{some(failed)} {by_number(failed, 'has', 'have')} failed"
+    return Reason("Halted", f"waiting for its pool to recover, as {cause}")
 
 
-def _unready_pool(context: Context, pool: Pool | None, outcomes: Mapping[str, Outcome]) -> Reason | None:
+def _unready_pool(context: Context, pool: Pool, outcomes: Mapping[str, Outcome], ahead: set[str]) -> Reason | None:
     """Return a reason to start no further drain if a node that has the pool's setup lacks GPUs, or is down.
 
     The change may be the cause, so a node that is down or blocked counts only if it got the setup in this rollout.
     Drains that have begun go on.
     """
-    if not pool:
-        return None
-    ahead = canary.Trial(context, pool).ahead
 
     def is_unready(node: Node) -> bool:
         state = outcomes[node.name].status.state

@@ -8,12 +8,14 @@ from typing import Any
 
 from ..context import Context
 from ..kube.actions import Action, AdvanceNode
+from ..kube.documents import dig
 from ..kube.drivers import LOAD_SECONDS
 from ..kube.nodes import Node
 from ..kube.reasons import Reason
 from ..kube.records import NOTE_SECONDS, Aspect, Change, RolloutRecord, Step, Wait
 from ..kube.taints import DEFERRED_TAINT
 from ..nodes import ownership
+from ..vendors import NVIDIA
 from ..windows import is_open
 from . import drain, obstacles
 from .states import NodeStatus, Outcome, State, recorded_state
@@ -25,6 +27,7 @@ class NodeRollout:
         self.context, self.node, self.record = context, node, node.rollout
         self.is_unchanged = self.record.is_unchanged
         self.target = context.targets[node.name]
+        self.vendor, self.gpus = self.target.vendor, self.target.vendor.read(node)
         self.settings = context.settings(self.target.governed_by)
         self.status = NodeStatus(recorded_state(node, self.target), self.target, since=self.record.since)
         if not self.is_unchanged:  # it cannot wait for a brake, so it gets such taints after this rollout
@@ -63,6 +66,31 @@ class NodeRollout:
     def note(self, wait: Wait) -> AdvanceNode:
         """Return the write that only records what has been seen in this step."""
         return AdvanceNode(self.node, replace(self.node, progress=self.record._replace(wait=wait)))
+
+    def mend_cordon(self) -> Sequence[Action]:
+        """Restore a lifted cordon, or record that it is someone else's before the API server forgets whose it is."""
+        node, record = self.node, self.record
+        if node.name in self.context.snapshot.denials:  # the next run tries again
+            return ()
+        if node.is_cordoned:
+            if node.has_foreign_cordon and not record.cordoned:
+                return [AdvanceNode(node, replace(node, progress=record._replace(cordoned=True)))]
+            return ()
+        # If a person has lifted it, the new one is the agent's even if the first was not.
+        is_anothers = record.cordoned and self._may_driver_uncordon
+        after = replace(node, is_cordoned=True, progress=record._replace(cordoned=is_anothers))
+        event = Reason("GpuCordonRestored", "cordoned again, as its change is not finished")
+        # The scheduler may have chosen the node meanwhile, so a drain starts afresh.
+        if record.step is Step.DRAIN or record.change:
+            return self.enter(Step.DRAIN, after, event, cordoned=is_anothers).actions
+        return [AdvanceNode(node, after, event)]
+
+    @property
+    def _may_driver_uncordon(self) -> bool:
+        """Whether a driver pod lifts any cordon as it starts. NVIDIA's does if the operator upgrades none."""
+        operator = self.context.operators[NVIDIA]
+        has_driver = dig(operator.config, "spec", "driver", "enabled") is not False
+        return self.vendor is NVIDIA and has_driver and not operator.upgrades_driver
 
     # Waiting
 

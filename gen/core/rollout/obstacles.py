@@ -1,28 +1,25 @@
 """Finds what keeps a node from its target: something that a person must correct, or something to wait for."""
 
-from collections.abc import Iterator
-
 from ..context import Context
 from ..desired import Pool
 from ..kube import gpu_use, machines, names
-from ..kube.documents import Json, dig
-from ..kube.drivers import OWNER_LABEL
 from ..kube.nodes import Node
 from ..kube.reasons import Reason, some
-from ..kube.taints import NVIDIA_TAINT, Taint
+from ..kube.taints import Taint
 from ..nodes import evidence
 from ..nodes.targets import Target
-from ..vendors import AMD, DRIVERS, MIG, NVIDIA, SHARING, Vendor, switches
+from ..vendors import AMD, MIG, NVIDIA, SHARING, Vendor, switches
 from ..vendors.nvidia import is_off, stopping
 from . import drivers
 
 NOT_READY = Reason("NodeNotReady", "its kubelet to be Ready")
 _STARTING_SECONDS = 1800
 """How long a new node may take to get its driver, and offer any GPU, or those of the layout in its template."""
-_NFD_TOLERATIONS = (
-    "NFD's workers first: spec.operand.workerTolerations of the NodeFeatureDiscovery on OpenShift, "
-    "or the Helm value node-feature-discovery.worker.tolerations"
+_NFD_CURE = (
+    "add the toleration to NFD's workers first: spec.operand.workerTolerations of the NodeFeatureDiscovery on "
+    "OpenShift, or the Helm value node-feature-discovery.worker.tolerations"
 )
+_DRIVER_CURE = "add the toleration to spec.tolerations of its NVIDIADriver first, and let the operator replace the pod"
 
 
 def blocked(context: Context, node: Node, target: Target) -> Reason | None:
@@ -180,36 +177,18 @@ def _stopped_by_repartitioning(context: Context, node: Node, target: Target) -> 
 def untolerated_taint(context: Context, node: Node, target: Target) -> Reason | None:
     """Return a reason if a new taint would keep off a pod that the GPUs need, and gpugen cannot prevent it."""
     for taint in target.new_taints(node):
-        for what, where in _needing_toleration(context, node, target, taint):
-            return Reason("TaintUntolerated", f"{what} does not tolerate {taint}", f"add the toleration to {where}")
+        for driver in drivers.coming(context, node, target):
+            if reason := drivers.kept_off(driver, [taint]):
+                return reason
+        for pod in context.pods_on(node):
+            if pod.is_terminating or pod.tolerates([taint]):
+                continue
+            if pod.is_nfd:  # without its labels, the operator removes its whole stack from the node
+                problem = f"Node Feature Discovery's pod {pod} does not tolerate {taint}"
+                return Reason("TaintUntolerated", problem, _NFD_CURE)
+            if pod.is_driver and context.operators[NVIDIA].uses_driver_objects and target.change.driver is None:
+                return Reason("TaintUntolerated", f"driver pod {pod} does not tolerate {taint}", _DRIVER_CURE)
     return None
-
-
-def _needing_toleration(context: Context, node: Node, target: Target, taint: Taint) -> Iterator[tuple[str, str]]:
-    """Yield each thing that the GPUs need and that the taint would keep off, with where its tolerations are set."""
-    for driver in _coming_drivers(context, node, target):
-        if not taint.tolerated_by([NVIDIA_TAINT.toleration, *(dig(driver, "spec", "tolerations") or ())]):
-            yield f"NVIDIADriver {driver['metadata']['name']}", "its spec.tolerations first"
-    for pod in context.pods_on(node):
-        if pod.is_terminating or pod.tolerates([taint]):
-            continue
-        if pod.is_nfd:  # without its labels, the operator removes its whole stack from the node
-            yield f"Node Feature Discovery's pod {pod}", _NFD_TOLERATIONS
-        if pod.is_driver and context.operators[NVIDIA].uses_driver_objects and target.change.driver is None:
-            yield (
-                f"driver pod {pod}",
-                "spec.tolerations of its NVIDIADriver first, and let the operator replace the pod",
-            )
-
-
-def _coming_drivers(context: Context, node: Node, target: Target) -> list[Json]:
-    """Return the NVIDIADrivers that will run a pod on the node. Its owner label holds unless the target moves it."""
-    operator, owner = context.operators[target.vendor], node.labels.get(OWNER_LABEL)
-    if target.change.driver is not None:
-        return []  # gpugen's own tolerate every taint, and `drivers.refusals` judges the default
-    if owner and DRIVERS.kind not in dict(target.change.switched):
-        return [driver for driver in operator.drivers if driver["metadata"]["name"] == owner]
-    return operator.drivers_for(target.applied_to(node).labels) if operator.drivers else []
 
 
 def withheld(context: Context, node: Node, target: Target) -> Reason | None:
@@ -241,15 +220,19 @@ def awaited(context: Context, node: Node, target: Target) -> Reason | None:
     is_tainted_by_agent = node.progress and node.progress.tainted
     if target.repartition_taint in node.taints and not is_tainted_by_agent:
         return Reason("ForeignTaint", f"whoever set the taint {target.repartition_taint} to remove it")
-    if target.change.driver and (absent := drivers.missing_object(context, target.pool)):
-        return absent
-    if missing := _missing_evidence(context, node, target):
+    absent = drivers.missing_object(context, target.pool) if target.change.driver else None
+    if missing := absent or _missing_evidence(context, node, target):
         return missing
     for file, configs in context.configs.items():
-        name = configs.is_in_use and target.new_name(node, file)
+        name = target.new_name(node, file) if configs.is_in_use else None
         unseen = configs.unseen(name, context.pods_on(node), context.now) if name else None
         if unseen:
             return unseen
+    return _stale_operand(context, node, target)
+
+
+def _stale_operand(context: Context, node: Node, target: Target) -> Reason | None:
+    """Return a reason if the operator has yet to replace a pod from before its toleration of a new taint."""
     for taint in target.new_taints(node):
         for pod in context.pods_on(node):
             # The operator does not replace a driver pod by itself. The drain sees to that, where it matters.

@@ -56,35 +56,40 @@ def budgets(context: Context) -> Iterator[tuple[int, list[Node]]]:
 
 def with_drains_started(context: Context, outcomes: Mapping[str, Outcome]) -> dict[str, Outcome]:
     """Return the outcomes with a cordon for as many queued nodes as each budget allows. The rest get a soft taint."""
-    decided = dict(outcomes)
-    canaries = canary.room(context)
+    decided, canaries = dict(outcomes), canary.room(context)
     for limit, nodes in budgets(context):
+        ready = _ready(context, nodes, outcomes)
         unavailable = [node for node in nodes if is_unavailable(context, node)]
-        ready, room = _ready(context, nodes, outcomes), limit - len(unavailable)
         # A node that another controller is working on, or that needs a person, may stay unavailable for long.
         stuck = [node for node in unavailable if not (node.rollout and outcomes[node.name].is_moving)]
         if ready and len(stuck) >= limit:
-            cause = f"{some([node.name for node in stuck])} {by_number(stuck, 'is', 'are')} unavailable"
-            cure = "to go on without a broken node, list it under `outOfService`"
-            reason = Reason("BudgetTaken", f"waiting for its turn, as {cause}", cure)
-            waiting = [node for node in nodes if outcomes[node.name].status.reason == TURN]
-            is_moving = any(node.is_out_for_maintenance and not node.has_failed_maintenance for node in stuck)
-            decided |= {node.name: outcomes[node.name].held(reason, is_moving=is_moving) for node in waiting}
-        for node in admitted(context, ready, room, canaries):
+            decided |= _behind(stuck, {node.name: outcomes[node.name] for node in nodes})
+        for node in admitted(context, ready, limit - len(unavailable), canaries):
             if not outcomes[node.name].actions:  # otherwise its harmless edit comes first, and its slot is kept
-                step = steps.cordon(context, node, context.targets[node.name])
-                decided[node.name] = outcomes[node.name]._replace(actions=[step])
-    for node in context.in_service:
-        if _is_left_waiting(node, decided[node.name]) and OUTDATED_TAINT not in node.taints:
-            tainted = ownership.marked(node, {}, [OUTDATED_TAINT])
-            decided[node.name] = decided[node.name]._replace(actions=[EditNode(node, tainted)])
-    return decided
+                decided[node.name] = outcomes[node.name]._replace(actions=[steps.cordon(context, node)])
+    return decided | {node.name: _marked_outdated(node, decided[node.name]) for node in context.in_service}
 
 
-def _is_left_waiting(node: Node, outcome: Outcome) -> bool:
-    """Return whether the node offers its GPUs until its drain, and neither the agent nor another is editing it."""
-    is_queued = outcome.status.state is State.QUEUED
-    return is_queued and bool(node.resources) and not (outcome.actions or node.maintenance)
+def _behind(stuck: Sequence[Node], outcomes: Mapping[str, Outcome]) -> dict[str, Outcome]:
+    """Return new outcomes for the nodes that wait for their turn, while the stuck ones take their whole budget."""
+    cause = f"{some([node.name for node in stuck])} {by_number(stuck, 'is', 'are')} unavailable"
+    cure = "to go on without a broken node, list it under `outOfService`"
+    reason = Reason("BudgetTaken", f"waiting for its turn, as {cause}", cure)
+    is_moving = any(node.is_out_for_maintenance and not node.has_failed_maintenance for node in stuck)
+    return {
+        name: Outcome(status._replace(reason=reason), actions, is_moving)
+        for name, (status, actions, _) in outcomes.items()
+        if status.reason == TURN
+    }
+
+
+def _marked_outdated(node: Node, outcome: Outcome) -> Outcome:
+    """Steer new pods away from a node that offers its GPUs until its drain, unless anyone is editing it."""
+    if outcome.status.state is not State.QUEUED or OUTDATED_TAINT in node.taints:
+        return outcome
+    if outcome.actions or node.maintenance or not node.resources:
+        return outcome
+    return outcome._replace(actions=[EditNode(node, ownership.marked(node, {}, [OUTDATED_TAINT]))])
 
 
 def admitted(context: Context, ready: Iterable[Node], room: int, canaries: dict[Pool | None, int]) -> Iterator[Node]:
@@ -118,17 +123,14 @@ def sort_key(node: Node, pods: Sequence[Pod]) -> tuple[int, int, str]:
 
 def _ready(context: Context, nodes: Sequence[Node], outcomes: Mapping[str, Outcome]) -> list[Node]:
     """Return the nodes whose drain could start, in queue order."""
-    queue = []
-    for node in nodes:
-        status, _, is_moving = outcomes[node.name]
-        if status.state is State.QUEUED and is_moving and not node.maintenance:
-            queue.append((node, status))
-    queue.sort(key=lambda pair: sort_key(pair[0], pair[1].pods))
+    queued = (node for node in nodes if outcomes[node.name].status.state is State.QUEUED)
+    queue = [node for node in queued if outcomes[node.name].is_moving and not node.maintenance]
+    queue.sort(key=lambda node: sort_key(node, outcomes[node.name].status.pods))
     # Idle nodes go first, as a busy one may use up the budget for the whole timeout.
-    has_idle_node = any(not status.pods for _, status in queue)
-    if has_idle_node and context.snapshot.watched_for < _HEAD_START_SECONDS:
-        queue = [(node, status) for node, status in queue if not status.pods]
-    return [node for node, status in queue if status.reason == TURN]
+    idle = [node for node in queue if not outcomes[node.name].status.pods]
+    if idle and context.snapshot.watched_for < _HEAD_START_SECONDS:
+        queue = idle
+    return [node for node in queue if outcomes[node.name].status.reason == TURN]
 
 
 def _awaiting_drain(context: Context, node: Node, target: Target) -> Outcome:

@@ -59,9 +59,6 @@ class Outcome(NamedTuple):
     is_moving: bool = True
     """Whether it may make progress within minutes, so that the run should go on."""
 
-    def held(self, reason: Reason, *, is_moving: bool) -> "Outcome":
-        return Outcome(self.status._replace(reason=reason), self.actions, is_moving)
-
 
 def recorded_state(node: Node, target: Target) -> State:
     """Return the state that the record of a node in a rollout stands for."""

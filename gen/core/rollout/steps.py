@@ -11,13 +11,11 @@ from dataclasses import replace
 from ..context import Context
 from ..kube import names
 from ..kube.actions import AdvanceNode
-from ..kube.documents import dig
 from ..kube.nodes import Node
 from ..kube.reasons import Reason, counted, named, some
 from ..kube.records import Aspect, Change, RolloutRecord, Step, Wait
 from ..kube.taints import HOLD_TAINT
 from ..nodes import ownership
-from ..nodes.targets import Target
 from ..vendors import MIG, NVIDIA, SHARING, VENDORS
 from . import canary, drain, drivers, obstacles, verification
 from .node_rollout import NodeRollout, timed_out
@@ -29,18 +27,18 @@ _NOTICE_SECONDS = 30
 """How long an operator may take to notice a label. Until then, the node shows what it had before."""
 
 
-def next_outcome(rollout: NodeRollout) -> Outcome:
+def outcome_of(context: Context, node: Node) -> Outcome:
     """Decide what happens next to a node that is in a rollout."""
-    context, node, target = rollout.context, rollout.node, rollout.target
+    rollout = NodeRollout(context, node)
     if _is_stranded(rollout):
         return _give_back(rollout)
-    if reason := obstacles.blocked(context, node, target):
+    if reason := obstacles.blocked(context, node, rollout.target):
         return _block(rollout, reason)
-    if rollout.is_unchanged and not target.change:
+    if rollout.is_unchanged and not rollout.target.change:
         return rollout.abandon(Reason("Superseded", "the desired state no longer needs a drain"))
     outcome = _present_step(rollout)
-    if mending := mend_cordon(rollout):
-        return Outcome(outcome.status, mending.actions)
+    if mending := rollout.mend_cordon():
+        return Outcome(outcome.status, mending)
     return outcome
 
 
@@ -58,9 +56,10 @@ def _present_step(rollout: NodeRollout) -> Outcome:
 # The steps
 
 
-def cordon(context: Context, node: Node, target: Target) -> AdvanceNode:
+def cordon(context: Context, node: Node) -> AdvanceNode:
     """Begin a node's rollout, and record what it takes to undo it."""
-    vendor, now = target.vendor, context.now
+    target, now = context.targets[node.name], context.now
+    vendor = target.vendor
     previous = vendor.read(node).layout or vendor.whole_layout.format(gpus=target.pool.gpus if target.pool else 0)
     record = RolloutRecord(Step.DRAIN, now, Wait(now), vendor.name, previous=previous, cordoned=node.is_cordoned)
     event = Reason("GpuDrainStarted", f"cordoned for {target.change}")
@@ -69,13 +68,12 @@ def cordon(context: Context, node: Node, target: Target) -> AdvanceNode:
 
 def _drain(rollout: NodeRollout) -> Outcome | None:
     """Wait until no pod is left that the change would harm, and nothing else is at work on the GPUs."""
-    node, target = rollout.node, rollout.target
-    if awaited := obstacles.awaited(rollout.context, node, target):
+    if awaited := obstacles.awaited(rollout.context, rollout.node, rollout.target):
         return rollout.wait(awaited)
     if rollout.status.pods:
-        return _evict(rollout)
-    is_applying_by_hand = rollout.is_unchanged and target.vendor.read(node).verdict in ("pending", "rebooting")
-    if target.change.repartitions and is_applying_by_hand and rollout.waited < target.vendor.work_seconds:
+        return _evict_from_failed_node(rollout) if rollout.has_failed else _evict(rollout)
+    is_applying_by_hand = rollout.is_unchanged and rollout.gpus.verdict in ("pending", "rebooting")
+    if rollout.target.change.repartitions and is_applying_by_hand and rollout.waited < rollout.vendor.work_seconds:
         return _let_operator_finish(rollout)
     return _wait_for_successors(rollout)
 
@@ -141,9 +139,9 @@ def _load_driver(rollout: NodeRollout) -> Outcome | None:
 
 def _apply(rollout: NodeRollout) -> Outcome | None:
     """Wait for the operator to apply a new layout, and to let its device plugin run again."""
-    node, vendor = rollout.node, rollout.target.vendor
-    verdict = vendor.read(node).verdict if Aspect.LAYOUT in rollout.record.applied else "success"
-    operand, layout = f"its {vendor.layouts.reader} pod", vendor.read(node).layout
+    node, vendor = rollout.node, rollout.vendor
+    verdict = rollout.gpus.verdict if Aspect.LAYOUT in rollout.record.applied else "success"
+    operand, layout = f"its {vendor.layouts.reader} pod", rollout.gpus.layout
     if verdict == "failed" and rollout.waited >= vendor.retry_seconds:
         return rollout.fail(Reason("OperatorFailed", f"{operand} could not apply {layout}; see that pod's log"))
     if verdict == "failed":
@@ -186,8 +184,6 @@ def _uncordon(rollout: NodeRollout) -> Outcome:
 
 def _evict(rollout: NodeRollout) -> Outcome:
     """Evict the pods in the way, or wait for them. Stop if an evicted pod's replacement lands despite the cordon."""
-    if rollout.has_failed:
-        return _evict_from_failed_node(rollout)
     context, busy = rollout.context, rollout.status.pods
     brake = None if rollout.is_unchanged else context.brakes.on(rollout.settings)
     if brake:  # the node must stay cordoned, but its pods can stay for now
@@ -198,7 +194,7 @@ def _evict(rollout: NodeRollout) -> Outcome:
         cause = drain.cordon_ignored(successors)
         return rollout.defer(cause._replace(code="GpuDrainAbandoned")) if rollout.is_unchanged else rollout.fail(cause)
     awaited, evictions = drain.described(context, busy), drain.evictions(context, movable)
-    if drain.are_about_to_go(context, rollout.target, busy):
+    if drain.are_about_to_go(context, busy, movable):
         return rollout.wait_without_timeout(awaited, evictions)
     return rollout.wait(awaited, evictions)
 
@@ -212,8 +208,7 @@ def _evict_from_failed_node(rollout: NodeRollout) -> Outcome:
     failed = rollout.fail(timed_out(drain.described(context, busy)))
     if context.brakes.on(rollout.settings):
         return failed
-    is_moving = drain.are_about_to_go(context, rollout.target, busy)
-    return Outcome(failed.status, drain.evictions(context, movable), is_moving)
+    return Outcome(failed.status, drain.evictions(context, movable), drain.are_about_to_go(context, busy, movable))
 
 
 def _record_pods_that_pass_cordon(rollout: NodeRollout, outcome: Outcome) -> Outcome:
@@ -244,8 +239,7 @@ def _wait_for_successors(rollout: NodeRollout) -> Outcome | None:
 
 
 def _let_operator_finish(rollout: NodeRollout) -> Outcome:
-    vendor = rollout.target.vendor
-    awaited = f"its {vendor.layouts.reader} pod to finish {vendor.read(rollout.node).layout} first"
+    awaited = f"its {rollout.vendor.layouts.reader} pod to finish {rollout.gpus.layout} first"
     return rollout.wait_without_timeout(Reason("OperatorFinishing", awaited))
 
 
@@ -257,7 +251,7 @@ def _with_hold_taint(rollout: NodeRollout, node: Node) -> Node:
     operands = [pod for pod in rollout.context.pods_on(node) if pod.operand_of == NVIDIA.name or pod.is_nfd]
     is_tolerated = operands and all(pod.tolerates([HOLD_TAINT]) for pod in operands)
     is_key_taken = any(taint.identity == HOLD_TAINT.identity for taint in node.taints)
-    if rollout.target.vendor is NVIDIA and is_tolerated and not is_key_taken:
+    if rollout.vendor is NVIDIA and is_tolerated and not is_key_taken:
         return node.with_taint(HOLD_TAINT.identity, HOLD_TAINT)
     return node
 
@@ -267,8 +261,7 @@ def _is_revert_unanswered(rollout: NodeRollout) -> bool:
 
     Its devices may then stand in for the operator's verdict.
     """
-    node, vendor = rollout.node, rollout.target.vendor
-    if vendor.read(node).verdict or vendor.read(node).layout != rollout.record.previous:
+    if rollout.gpus.verdict or rollout.gpus.layout != rollout.record.previous:
         return False
     return rollout.record.step is Step.VERIFY or rollout.waited > rollout.settings.timeout
 
@@ -291,9 +284,8 @@ def _drain_again(rollout: NodeRollout) -> Outcome:
 
     Otherwise the old layout's `success` would be read as the new one's.
     """
-    vendor = rollout.target.vendor
-    is_applying = rollout.status.state is State.APPLYING and vendor.read(rollout.node).verdict != "failed"
-    if is_applying and rollout.waited < vendor.work_seconds:
+    is_applying = rollout.status.state is State.APPLYING and rollout.gpus.verdict != "failed"
+    if is_applying and rollout.waited < rollout.vendor.work_seconds:
         return _let_operator_finish(rollout)
     if rollout.record.applied == {Aspect.DRIVER} and rollout.target.change.driver is None:  # the driver went first
         return rollout.enter(Step.DRAIN, rollout.node)
@@ -312,9 +304,9 @@ def _yield_to(rollout: NodeRollout, maintenance: Reason) -> Outcome:
 def _block(rollout: NodeRollout, reason: Reason) -> Outcome:
     """Stop until a person has corrected something. Meanwhile only a node that has been changed stays cordoned."""
     is_uncordon_denied = len(rollout.context.snapshot.denials.get(rollout.node.name, ())) > 1
-    step = rollout.abandon(reason) if rollout.is_unchanged else mend_cordon(rollout)
-    actions = step.actions if step and not is_uncordon_denied else ()
-    return Outcome(rollout.status._replace(state=State.BLOCKED, reason=reason, pods=()), actions, is_moving=False)
+    actions = rollout.abandon(reason).actions if rollout.is_unchanged else rollout.mend_cordon()
+    status = rollout.status._replace(state=State.BLOCKED, reason=reason, pods=())
+    return Outcome(status, () if is_uncordon_denied else actions, is_moving=False)
 
 
 def _is_stranded(rollout: NodeRollout) -> bool:
@@ -333,7 +325,7 @@ def _is_stranded(rollout: NodeRollout) -> bool:
 
 def _give_back(rollout: NodeRollout) -> Outcome:
     """Uncordon a relabelled node that has no GPUs, and take back the configs that no operator will apply."""
-    node, label, previous = rollout.node, rollout.target.vendor.layouts.label, rollout.record.previous
+    node, label, previous = rollout.node, rollout.vendor.layouts.label, rollout.record.previous
     if node.maintenance:
         return rollout.suspend_for(node.maintenance)
     kept = node.owned.labels.keys() - {label, SHARING.label}
@@ -344,29 +336,3 @@ def _give_back(rollout: NodeRollout) -> Outcome:
         if written and written.before == previous:
             after = replace(after, labels={**after.labels, label: previous})
     return rollout.write(after, Reason("GpuDrainAbandoned", "uncordoned unchanged: it shows no sign of GPUs"))
-
-
-def mend_cordon(rollout: NodeRollout) -> Outcome | None:
-    """Restore a lifted cordon, or record that it is someone else's before the API server forgets whose it is."""
-    node, record = rollout.node, rollout.record
-    if node.name in rollout.context.snapshot.denials:  # the next run tries again
-        return None
-    if node.is_cordoned:
-        is_newly_foreign = node.has_foreign_cordon and not record.cordoned
-        return rollout.write(replace(node, progress=record._replace(cordoned=True))) if is_newly_foreign else None
-    # If a person has lifted it, the new one is the agent's even if the first was not.
-    is_anothers = record.cordoned and _may_driver_uncordon(rollout)
-    after = replace(node, is_cordoned=True, progress=record._replace(cordoned=is_anothers))
-    event = Reason("GpuCordonRestored", "cordoned again, as its change is not finished")
-    # The scheduler may have chosen the node meanwhile, so a drain starts afresh.
-    if record.step is Step.DRAIN or record.change:
-        return rollout.enter(Step.DRAIN, after, event, cordoned=is_anothers)
-    return rollout.write(after, event)
-
-
-def _may_driver_uncordon(rollout: NodeRollout) -> bool:
-    """Return whether a driver pod lifts any cordon as it starts. NVIDIA's does if the operator upgrades none."""
-    operator = rollout.context.operators[NVIDIA]
-    if rollout.target.vendor is not NVIDIA or dig(operator.config, "spec", "driver", "enabled") is False:
-        return False
-    return not operator.upgrades_driver

@@ -18,10 +18,10 @@ def awaited(rollout: NodeRollout) -> Reason | None:
 
 
 def _layout(rollout: NodeRollout) -> Reason | None:
-    node, vendor = rollout.node, rollout.target.vendor
-    if vendor.read(node).verdict == "success" or evidence.shows_named_layout(node, vendor, rollout.target.pool):
+    vendor, gpus = rollout.vendor, rollout.gpus
+    if gpus.verdict == "success" or evidence.shows_named_layout(rollout.node, vendor, rollout.target.pool):
         return None
-    return Reason("OperatorWorking", f"its {vendor.layouts.reader} pod to apply {vendor.read(node).layout}")
+    return Reason("OperatorWorking", f"its {vendor.layouts.reader} pod to apply {gpus.layout}")
 
 
 def _mps(rollout: NodeRollout) -> Reason | None:
@@ -42,7 +42,7 @@ def _mps(rollout: NodeRollout) -> Reason | None:
 
 def _operands(rollout: NodeRollout) -> Reason | None:
     """Return what NVIDIA's operator has yet to do for the node's new labels, if anything."""
-    if rollout.target.vendor is not NVIDIA:
+    if rollout.vendor is not NVIDIA:
         return None
     node, labels = rollout.node, rollout.node.labels
     operator, pods = rollout.context.operators[NVIDIA], rollout.context.pods_on(node)
@@ -62,7 +62,7 @@ def _operands(rollout: NodeRollout) -> Reason | None:
 
 def _driver_pod(rollout: NodeRollout) -> Reason | None:
     """Return a reason if the rollout may have replaced the node's driver pod, and the new one is not ready."""
-    node, operator = rollout.node, rollout.context.operators[rollout.target.vendor]
+    node, operator = rollout.node, rollout.context.operators[rollout.vendor]
     if Aspect.SWITCHES in rollout.record.applied:
         is_due = bool(operator.config) and operator.runs_driver(node.labels)
     else:
@@ -78,7 +78,7 @@ def _gpus(rollout: NodeRollout) -> Reason | None:
     if not were_withdrawn or _may_offer_nothing(rollout):
         return None
     missing = _pools_resources(rollout) if record.is_relabelled else None
-    if missing or rollout.target.vendor.read(rollout.node).resources:
+    if missing or rollout.gpus.resources:
         return missing
     return Reason("ResourcesMissing", "its GPUs to be offered again")
 
@@ -95,6 +95,6 @@ def _may_offer_nothing(rollout: NodeRollout) -> bool:
     """Return whether new labels have stopped the node's device plugin, or left it in no pool and without a driver."""
     if Aspect.SWITCHES not in rollout.record.applied:
         return False
-    labels, operator = rollout.node.labels, rollout.context.operators[rollout.target.vendor]
+    labels, operator = rollout.node.labels, rollout.context.operators[rollout.vendor]
     lacks_driver = operator.vendor is NVIDIA and not operator.runs_driver(labels)
     return bool(operator.withdrawing(labels)) or (lacks_driver and not rollout.target.pool)
