@@ -66,9 +66,14 @@ def _agent(cluster: Cluster, secret: str | None) -> Iterator[Output]:
 
 
 def _taint_keys(cluster: Cluster) -> list[str]:
-    """Return the keys of the taints that the agent sets or removes. Its pod must be able to start under either."""
+    """Return the keys of the taints that the agent sets or removes. Its pod must be able to start under either.
+
+    One that has left the inventory is unknown. For a lone node, which the pod cannot avoid, the usual ones are added.
+    """
     keys = {taint.key for pool in cluster.pools for taint in pool.taints}
     removed = {identity.rpartition(":")[0] for pool in cluster.pools for identity in pool.remove.taints}
+    if all(pool.nodes for pool in cluster.pools) and sum(len(pool.nodes) for pool in cluster.pools) <= 1:
+        keys |= {names.NVIDIA_GPU, names.AMD_GPU}
     return sorted(keys | removed)
 
 

@@ -70,7 +70,23 @@ def test_the_pod_that_brings_a_revert_can_start_on_a_lone_node_in_mid_change(ove
     objects = overlay("pools: {a: {gpu: T4, gpusPerNode: 1, nodes: [a], taints: ['team=a:NoSchedule']}}").build()
     tolerations = objects["Deployment", "gpugen-agent"]["spec"]["template"]["spec"]["tolerations"]
     own = [CORDON_TAINT, DCM_TAINT, HOLD_TAINT, Taint("team", "NoSchedule", "a")]
-    assert untolerated([*own, NVIDIA_TAINT], tolerations) == [NVIDIA_TAINT]
+    assert untolerated(own, tolerations) == []
+
+
+@pytest.mark.parametrize("taint", [NVIDIA_TAINT, Taint("amd.com/gpu", "NoSchedule", "present")], ids=str)
+@pytest.mark.parametrize(
+    ("pools", "can_start"),
+    [
+        ("a: {gpu: T4, gpusPerNode: 1, nodes: [a]}", True),
+        ("", True),
+        ("a: {gpu: T4, gpusPerNode: 1, selector: {k: v}}", False),
+    ],
+    ids=["its pool stays", "its pool goes", "an autoscaler might start a GPU node for it"],
+)
+def test_the_pod_that_is_to_undo_a_vendors_taint_can_start_on_a_lone_node(overlay, taint, pools, can_start):
+    objects = overlay(f"pools: {{{pools}}}").build()
+    tolerations = objects["Deployment", "gpugen-agent"]["spec"]["template"]["spec"]["tolerations"]
+    assert taint.tolerated_by(tolerations) == can_start
 
 
 def test_the_pod_that_is_to_remove_a_taint_can_start_on_a_lone_node_that_has_it(overlay):
