@@ -26,7 +26,8 @@ class Window(NamedTuple):
     @classmethod
     def from_json(cls, window: Json) -> Window:
         opens, closes = time.fromisoformat(window["from"]), time.fromisoformat(window["to"])
-        return cls(frozenset(window["days"]), opens, closes, _zone(window["timeZone"], window["rule"]))
+        zone = _zone(window["timeZone"], window["rule"], window.get("changes", ()))
+        return cls(frozenset(window["days"]), opens, closes, zone)
 
     def spans(self, now: datetime) -> Iterator[tuple[datetime, datetime]]:
         """Yield when it opens and closes, from yesterday until two weeks from now."""
@@ -64,10 +65,19 @@ def ever_meet(schedules: Sequence[Sequence[Window]], now: datetime) -> bool:
     return any(all(is_open(windows, moment) for windows in schedules) for moment in itertools.chain([now], openings))
 
 
-def _zone(name: str, rule: str) -> ZoneInfo:
-    """Make a zone from its POSIX rule, as the agent's image may have no zone data.
+def _zone(name: str, rule: str, changes: Sequence[tuple[int, int]]) -> ZoneInfo:
+    """Make a zone as a TZif file (RFC 8536), since the agent's image may have no zone data.
 
-    The rule is the footer of a TZif file (RFC 8536) that lists no transitions, so it holds at all times.
+    Each change is a Unix time and the offset from then on. After the last, the POSIX rule holds.
     """
-    block = struct.pack(">4sc15x6l", b"TZif", b"2", 0, 0, 0, 0, 1, 4) + struct.pack(">lbb4s", 0, 0, 0, b"UTC")
-    return ZoneInfo.from_file(io.BytesIO(block + block + f"\n{rule}\n".encode()), name)
+    offsets = sorted({offset for _, offset in changes}) or [0]
+    header = struct.Struct(">4sc27x3l")
+    parts = [
+        header.pack(b"TZif", b"2", 0, 0, 0),  # an empty block for readers of version 1
+        header.pack(b"TZif", b"2", len(changes), len(offsets), 1),
+        *(struct.pack(">q", moment) for moment, _ in changes),
+        bytes(offsets.index(offset) for _, offset in changes),
+        *(struct.pack(">l2x", offset) for offset in offsets),
+        f"\0\n{rule}\n".encode(),
+    ]
+    return ZoneInfo.from_file(io.BytesIO(b"".join(parts)), name)

@@ -1,8 +1,10 @@
 """Reads `rollout`, the cluster's and a pool's own."""
 
+import bisect
 import functools
 import importlib.resources
 import re
+import struct
 from typing import Any
 
 from ..model.cluster import DAYS, Canary, Rollout, Window
@@ -12,6 +14,8 @@ from ..text.wording import closest, quoted
 from . import metadata, schema
 
 _SECONDS = {"h": 3600, "m": 60, "s": 1}
+_START_OF_2026 = 1_767_225_600
+"""Fixed, so that an overlay does not depend on the day on which it is rendered."""
 
 
 class RolloutReader:
@@ -80,8 +84,19 @@ def _window(entry: Value) -> Window:
     days = sorted({DAYS.index(day.data) for day in entry["days"]}) or range(7)
     start, end = (entry.get(key).zfill(5).replace("24:00", "00:00") for key in ("from", "to"))
     zone = _time_zone(entry["timeZone"]) if "timeZone" in entry else "UTC"
-    rule = _tzdata(f"zoneinfo/{zone}").split(b"\n")[-2].decode()  # a TZif file ends with its POSIX TZ string
-    return Window(tuple(days), start, end, zone, rule)
+    tzif = _tzdata(f"zoneinfo/{zone}")
+    rule = tzif.split(b"\n")[-2].decode()  # a TZif file ends with its POSIX TZ string
+    return Window(tuple(days), start, end, zone, rule, _changes(tzif))
+
+
+def _changes(tzif: bytes) -> tuple[tuple[int, int], ...]:
+    """Return the changes of offset that a TZif file (RFC 8536) lists since 2026 began, after the last one before."""
+    block = tzif[tzif.index(b"TZif", 4) :]  # the one with 64-bit times
+    (count,) = struct.unpack_from(">l", block, 32)
+    times, kinds = struct.unpack_from(f">{count}q", block, 44), struct.unpack_from(f"{count}B", block, 44 + 8 * count)
+    offsets = [struct.unpack_from(">l", block, 44 + 9 * count + 6 * kind)[0] for kind in kinds]
+    past = bisect.bisect(times, _START_OF_2026)
+    return tuple(zip(times, offsets, strict=True))[max(past - 1, 0) :] if past < count else ()
 
 
 def _time_zone(value: Value) -> str:

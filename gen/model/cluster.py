@@ -38,9 +38,12 @@ class Window(NamedTuple):
     time_zone: str
     rule: str
     """The zone's offsets and summer time, as a POSIX TZ string."""
+    changes: tuple[tuple[int, int], ...]
+    """The Unix times and offsets of the changes that come before that rule holds, such as those for Ramadan."""
 
     def to_json(self) -> dict[str, object]:
-        return dict(zip(("days", "from", "to", "timeZone", "rule"), self, strict=True))
+        fields = zip(("days", "from", "to", "timeZone", "rule", "changes"), self, strict=True)
+        return {key: value for key, value in fields if value}
 
 
 class Canary(NamedTuple):

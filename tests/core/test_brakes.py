@@ -1,5 +1,6 @@
 """Windows, a pause, a canary, budgets, `waitFor` and `outOfService`. The clock starts on a Monday at noon, UTC."""
 
+import importlib.resources
 import zoneinfo
 from datetime import UTC, datetime, timedelta
 
@@ -45,6 +46,9 @@ def window(opens, closes, zone="UTC", **more):
         (("02:15", "02:45", "Europe/Paris"), "2026-03-29 00:30", False, "2026-03-30 00:15"),
         (("22:00", "06:00", "Europe/Paris"), "2026-10-25 04:59", True, "2026-10-25 21:00"),
         (("02:30", "04:00", "Europe/Paris"), "2026-10-25 01:15", True, "2026-10-26 01:30"),
+        # Morocco, before and during Ramadan.
+        (("22:00", "06:00", "Africa/Casablanca"), "2026-02-01 21:30", True, "2026-02-02 21:00"),
+        (("22:00", "06:00", "Africa/Casablanca"), "2026-03-01 21:30", False, "2026-03-01 22:00"),
     ],
 )
 def test_when_a_window_is_open(hours, now, is_open, opens):
@@ -59,10 +63,15 @@ def test_the_days_are_those_on_which_a_window_opens(day, is_open):
     assert windows.is_open(window("22:00", "06:00", days=["Sat"]), datetime(2026, 1, day, 3, tzinfo=UTC)) == is_open
 
 
-@pytest.mark.parametrize("zone", ["America/Santiago", "Australia/Lord_Howe", "Europe/Dublin", "Asia/Kathmandu"])
+YEARLY = ["America/Santiago", "Australia/Lord_Howe", "Europe/Dublin", "Asia/Kathmandu"]
+IRREGULAR = ["Africa/Casablanca", "Asia/Gaza", "America/Havana", "America/Vancouver"]
+
+
+@pytest.mark.parametrize("zone", YEARLY + IRREGULAR)
 def test_a_rendered_zone_keeps_the_time_of_the_zone_data(zone):
-    rendered, real = window("22:00", "06:00", zone)[0].zone, zoneinfo.ZoneInfo(zone)
-    moments = [datetime(2027, 1, 1, tzinfo=UTC) + timedelta(hours=7 * step) for step in range(1300)]
+    with importlib.resources.files("tzdata").joinpath("zoneinfo", zone).open("rb") as file:
+        rendered, real = window("22:00", "06:00", zone)[0].zone, zoneinfo.ZoneInfo.from_file(file)
+    moments = [datetime(2026, 1, 1, tzinfo=UTC) + timedelta(hours=31 * step) for step in range(5000)]
 
     assert [m.astimezone(rendered).utcoffset() for m in moments] == [m.astimezone(real).utcoffset() for m in moments]
 
