@@ -5,11 +5,11 @@ import math
 import re
 from collections.abc import Iterable, Iterator
 
-_BRACKETS = re.compile(r"\[([^\[\]]*)\]")
-_SPAN = re.compile(r" *([0-9]{1,18}) *(?:- *([0-9]{1,18}) *)?")
+_BRACKETS = r"\[([^\[\]]*)\]"
+_SPAN = r" *([0-9]{1,18}) *(?:- *([0-9]{1,18}) *)?"
 _AS_ZEROS = str.maketrans("123456789", "0" * 9)
 _DIGITS = re.compile("([0-9]+)")
-_NUMBER = re.compile(r"(?<![0-9])([0-9]{1,18})(?![0-9])")
+_NUMBER = r"(?<![0-9])([0-9]{1,18})(?![0-9])"
 
 
 def size(pattern: str) -> int:
@@ -31,7 +31,7 @@ def fold(names: Iterable[str]) -> list[str]:
     families: dict[tuple[str, str], list[str]] = {}
     options = {}
     for name in sorted(set(names), key=natural):
-        options[name] = [((name[: m.start()], name[m.end() :]), m[0]) for m in _NUMBER.finditer(name)]
+        options[name] = [((name[: m.start()], name[m.end() :]), m[0]) for m in re.finditer(_NUMBER, name)]
         for family, digits in options[name]:
             families.setdefault(family, []).append(digits)
     chosen: dict[tuple[str, ...], list[str]] = {}
@@ -63,7 +63,7 @@ def natural(name: str) -> tuple[list[str], str]:
 
 def _split(pattern: str) -> list[str]:
     """Split a pattern into literal text (even indexes) and the contents of its brackets (odd indexes)."""
-    parts = _BRACKETS.split(pattern)
+    parts = re.split(_BRACKETS, pattern)
     if any("[" in text or "]" in text for text in parts[::2]):
         raise ValueError("its brackets do not pair up")
     return parts
@@ -71,7 +71,7 @@ def _split(pattern: str) -> list[str]:
 
 def _spans(text: str) -> Iterator[tuple[range, int]]:
     for span in text.split(","):
-        match = _SPAN.fullmatch(span)
+        match = re.fullmatch(_SPAN, span)
         if not match:
             raise ValueError(f"[{text[:40]}] is not a list of numbers and ranges")
         first, last = match[1], match[2] or match[1]

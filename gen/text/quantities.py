@@ -12,7 +12,7 @@ LARGEST = 2**63 - 1
 _SUFFIXES = ("n", "u", "m", "", "k", "M", "G", "T", "P", "E")
 _DECIMAL = {suffix: Fraction(1000) ** power for power, suffix in enumerate(_SUFFIXES, -3)}
 _BINARY = {suffix: Fraction(1024) ** power for power, suffix in enumerate(("", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"))}
-_BYTES = re.compile(r"(.*[./])?(memory|(ephemeral-)?storage|hugepages-.*)")
+_BYTES = r"(.*[./])?(memory|(ephemeral-)?storage|hugepages-.*)"
 
 
 def value(text: str) -> Fraction:
@@ -42,7 +42,7 @@ def expected_form(resource: str, text: str) -> str | None:
     number = value(text)
     if number > LARGEST:
         return "at most 9E, as Kubernetes counts in 64 bits"
-    if _BYTES.fullmatch(resource):
+    if re.fullmatch(_BYTES, resource):
         has_unit = text[-1] in "ikMGTPE"
         return "a size such as 512Gi" if 0 < number < 10**6 and not has_unit else None  # 64 or 64m for 64Gi
     if resource.rpartition(".")[2] == "cpu":

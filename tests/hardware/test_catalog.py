@@ -1,8 +1,14 @@
 """The built-in catalogue against NVIDIA's own config, and an inventory's `catalog`."""
 
+import json
+from pathlib import Path
+
+import jsonschema
 import pytest
 
+from gen.inventory import schema
 from gen.model.hardware import catalog
+from gen.products import PRODUCTS
 from tests.harness.tools import upstream
 from tests.overlay import documents
 
@@ -41,6 +47,13 @@ def test_the_gaps_are_exactly_where_nvidias_config_differs(nvidias_configs, mode
     assert model.stock_gaps == {
         name for name, mix in stock for id_ in model.pci_ids if applied(name, id_) != mix.slices
     }
+
+
+def test_every_entry_is_in_the_format_of_an_inventorys_and_names_a_source():
+    file = json.loads(Path(catalog.__file__).with_suffix(".json").read_text())
+    for entry in file["models"].values():
+        jsonschema.Draft202012Validator(schema.at(schema.of(PRODUCTS), "catalog", "*")).validate(entry)
+        assert entry["source"] in file["sources"]
 
 
 def test_every_spelling_finds_its_own_model():

@@ -1,16 +1,13 @@
-"""The GPU catalogue: `catalog.yaml`, plus whatever an inventory adds or corrects in the same format."""
-
-from __future__ import annotations
+"""The GPU catalogue: `catalog.json`, plus whatever an inventory adds or corrects in the same format."""
 
 import functools
+import json
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from ...core.kube.drivers import Support
-from ...text import yamlfile
 from ...text.wording import listing, quoted
 from .mig import Geometry, Mix
 from .partitions import Mode
@@ -38,10 +35,12 @@ _FIRST_BRANCHES = {
     **dict.fromkeys(("GH200-96GB", "GH200-144GB", "H200", "H200-NVL"), 535),
     **dict.fromkeys(("B300", "GB300"), 580),
 }
+_MPS_REPLICAS = 48
+_IDENTITY = ("aliases", "products", "pciIds", "note")
+"""The keys that `like` does not copy."""
 
 
-@dataclass(frozen=True)
-class GpuModel:
+class GpuModel(NamedTuple):
     """One entry of the catalogue."""
 
     name: str
@@ -55,17 +54,16 @@ class GpuModel:
     mig: Geometry | None = None
     stock_gaps: frozenset[str] = frozenset()
     """Stock names for which NVIDIA's own config file is wrong or does nothing on this model."""
-    mps_replicas: int = 48
+    mps_replicas: int = _MPS_REPLICAS
     profiling: bool = True
     """Whether DCGM has its `PROF` fields for this model."""
     compute_dies: int = 1
     partitions: tuple[Mode, ...] = ()
     note: str = ""
     source: str = ""
-    entry: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
-    def from_entry(cls, name: str, entry: Mapping[str, Any]) -> GpuModel:
+    def from_entry(cls, name: str, entry: Mapping[str, Any]) -> Self:
         """Return the model that an entry describes. Raise ValueError if the entry contradicts itself."""
         vendor = entry.get("vendor", "nvidia")
         for key, owner in (("migProfiles", "nvidia"), ("architecture", "nvidia"), ("partitions", "amd")):
@@ -81,19 +79,18 @@ class GpuModel:
             name=name,
             vendor=vendor,
             architecture=entry.get("architecture"),
-            memory_gb=int(entry["memoryGB"]) if "memoryGB" in entry else None,
+            memory_gb=entry.get("memoryGB"),
             aliases=tuple(entry.get("aliases", ())),
             products=tuple(entry.get("products", ())),
             pci_ids=tuple(pci_id.upper() for pci_id in entry.get("pciIds", ())),
             mig=_geometry(profiles) if profiles else None,
             stock_gaps=frozenset(entry.get("stockGaps", ())),
-            mps_replicas=int(entry.get("mpsReplicas", cls.mps_replicas)),
-            profiling=entry.get("profiling") not in (False, "false"),  # the built-in file is read as text
-            compute_dies=int(entry.get("computeDies", 1)),
+            mps_replicas=entry.get("mpsReplicas", _MPS_REPLICAS),
+            profiling=entry.get("profiling", True),
+            compute_dies=entry.get("computeDies", 1),
             partitions=tuple(filter(None, modes.values())),
             note=entry.get("note", ""),
             source=entry.get("source", ""),
-            entry=entry,
         )
 
     @property
@@ -112,8 +109,10 @@ _geometry = functools.cache(Geometry.from_names)
 
 
 class Catalog:
-    def __init__(self, models: Mapping[str, GpuModel]) -> None:
-        self._models = dict(models)
+    def __init__(self, models: dict[str, GpuModel], entries: dict[str, dict[str, Any]]) -> None:
+        self._models = models
+        self._entries = entries
+        """What each model was made from, for `amended` to start with."""
 
     @functools.cached_property
     def _spellings(self) -> dict[str, GpuModel]:
@@ -159,23 +158,21 @@ class Catalog:
             return f"did you mean {listing((model.name for model in models), 'or')}?"
         return "see `gpugen gpus` for the models, or describe yours under `catalog`"
 
-    def amended(self, name: str, changes: Mapping[str, Any]) -> Catalog:
+    def amended(self, name: str, changes: Mapping[str, Any]) -> "Catalog":
         """Return a copy with one model added or corrected. Raise ValueError as `GpuModel.from_entry` does."""
         known = self.find(name)
-        entry = dict(known.entry) if known else {}
+        name = known.name if known else name
+        entry = dict(self._entries.get(name, {}))
         if "like" in changes:
             template = self.find(changes["like"])
             if not template:
                 raise ValueError(f"there is no model {changes['like']} to be like")
-            entry |= {key: value for key, value in template.entry.items() if key not in _IDENTITY}
-        model = GpuModel.from_entry(known.name if known else name, {**entry, "source": "the inventory", **changes})
+            entry |= {key: value for key, value in self._entries[template.name].items() if key not in _IDENTITY}
+        entry |= {"source": "the inventory", **changes}
+        model = GpuModel.from_entry(name, entry)
         if model.mig and not (known and (known.mig, known.pci_ids) == (model.mig, model.pci_ids)):
-            # NVIDIA's file knows nothing of this geometry on these ids.
-            model = GpuModel.from_entry(model.name, {**model.entry, "stockGaps": list(model.mig.stock)})
-        return Catalog(self._models | {model.name: model})
-
-
-_IDENTITY = ("aliases", "products", "pciIds", "note")
+            entry["stockGaps"] = list(model.mig.stock)  # NVIDIA's file knows nothing of this geometry on these ids
+        return Catalog(self._models | {name: GpuModel.from_entry(name, entry)}, self._entries | {name: entry})
 
 
 def _key(text: str) -> str:
@@ -214,5 +211,6 @@ def _designates(words: set[str], name: str) -> bool:
 
 @functools.cache
 def builtin() -> Catalog:
-    models = yamlfile.load(Path(__file__).with_name("catalog.yaml"))["models"]
-    return Catalog({name: GpuModel.from_entry(name, entry) for name, entry in models.items()})
+    """Return gpugen's own catalogue. It is JSON because every command reads it, and YAML takes fifty times as long."""
+    entries = json.loads(Path(__file__).with_name("catalog.json").read_bytes())["models"]
+    return Catalog({name: GpuModel.from_entry(name, entry) for name, entry in entries.items()}, entries)

@@ -1,11 +1,10 @@
 """The DCGM exporter's metrics: the defaults, the dashboard's, and which field names exist."""
 
 import functools
+import json
 import re
 from pathlib import Path
 from typing import NamedTuple
-
-from ...text import yamlfile
 
 TYPES = ("gauge", "counter", "histogram", "summary", "label")
 
@@ -64,16 +63,16 @@ ABSENT_UNDER_MIG = {
 """Each with the field to use instead, if there is one."""
 PROFILING_PREFIX = "DCGM_FI_PROF_"
 
-_TEXT_FIELD = re.compile(r"_(VERSION|VER|NAME|BRAND|SERIAL|UUID|BUSID)$")
-_COUNTING_FIELD = re.compile(r"_(VIOLATION|COUNTER)$|_(ECC|NVLINK)_.*_TOTAL$|_RETIRED_|^DCGM_EXP_.*_COUNT$")
+_TEXT_FIELD = r"_(VERSION|VER|NAME|BRAND|SERIAL|UUID|BUSID)$"
+_COUNTING_FIELD = r"_(VIOLATION|COUNTER)$|_(ECC|NVLINK)_.*_TOTAL$|_RETIRED_|^DCGM_EXP_.*_COUNT$"
 
 
 def metric(name: str) -> Metric:
     """Return a field with the type and help that it gets when an inventory gives only its name."""
     if known := next((metric for metric in (*DEFAULTS, *DASHBOARD) if metric.name == name), None):
         return known
-    kind = "counter" if _COUNTING_FIELD.search(name) else "gauge"
-    if _TEXT_FIELD.search(name):
+    kind = "counter" if re.search(_COUNTING_FIELD, name) else "gauge"
+    if re.search(_TEXT_FIELD, name):
         kind = "label"
     return Metric(name, kind, f"DCGM field {name}.")
 
@@ -90,8 +89,9 @@ def recent_field_names() -> frozenset[str]:
 
 @functools.cache
 def _fields() -> dict[str, frozenset[str]]:
-    groups = yamlfile.load(Path(__file__).with_name("dcgm_fields.yaml"))
-    return {
-        group: frozenset(f"{prefix}_{ending}" for prefix, endings in families.items() for ending in endings.split())
-        for group, families in groups.items()
-    }
+    """Return the names that exporters from 3.3.5 to 4.6.1 accept, old aliases included: `always` or only `recent`.
+
+    Source: NVIDIA/go-dcgm (b7fa3154) and dcgm-exporter (d5e5f510).
+    """
+    groups = json.loads(Path(__file__).with_name("dcgm_fields.json").read_bytes())
+    return {group: frozenset(names) for group, names in groups.items()}

@@ -1,13 +1,11 @@
 """MIG geometry: profiles, which mixes of them fit on a GPU, and layouts across a node's GPUs."""
 
-from __future__ import annotations
-
 import functools
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from .configs import derived_name
 
@@ -57,7 +55,7 @@ class Mix(NamedTuple):
     counts: tuple[tuple[Profile, int], ...] = ()
 
     @classmethod
-    def of(cls, counts: Mapping[Profile, int]) -> Mix:
+    def of(cls, counts: Mapping[Profile, int]) -> Self:
         return cls(tuple(sorted((profile, count) for profile, count in counts.items() if count)))
 
     def __str__(self) -> str:
@@ -75,8 +73,8 @@ class Mix(NamedTuple):
     def memory(self) -> int:
         return sum(profile.memory * count for profile, count in self.counts)
 
-    def plus(self, profile: Profile) -> Mix:
-        return Mix.of(Counter(dict(self.counts)) + Counter([profile]))
+    def plus(self, profile: Profile) -> Self:
+        return self.of(Counter(dict(self.counts)) + Counter([profile]))
 
     def placements(self) -> list[tuple[int, Profile]]:
         """Return each instance with the memory slice at which it starts, left to right. The mix must fit."""
@@ -103,7 +101,7 @@ class Geometry:
     profiles: tuple[Profile, ...]
 
     @classmethod
-    def from_names(cls, names: Sequence[str]) -> Geometry:
+    def from_names(cls, names: Sequence[str]) -> Self:
         """Derive the geometry from all of a model's profile names. Raise ValueError if no GPU could have them."""
         parsed = {}
         for name in names:
