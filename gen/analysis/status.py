@@ -18,12 +18,10 @@ from ..core.kube.taints import untolerated
 from ..core.objects import edits
 from ..core.rollout import drain
 from ..core.rollout.states import NodeStatus, State
-from ..core.snapshot import Snapshot
 from ..model.hardware import catalog
 from ..observe import alerts, cluster, deployed, fields
 from ..observe.cluster import Observation, Source
-from ..observe.dump import NODES, Found, Object
-from ..observe.fields import Field
+from ..observe.dump import NODES, Found
 from ..text import hosts
 from ..text.errors import GpugenError
 from . import rendered
@@ -75,16 +73,18 @@ class Status:
     last_run: LastRun | None
     version: str | None
     """The agent's, if it is known."""
-    next_run: datetime | None
     stopped: str | None
     """Why the agent is not running, if it is known not to be."""
     are_alerts_ignored: bool
     missing: Sequence[str]
     """The rendered queues, quotas and the like that the cluster lacks."""
     unread: Sequence[Ref]
-    is_live: bool
-    context: str | None
-    """The kubeconfig's context. None for a dump."""
+    source: Source
+
+    @property
+    def next_run(self) -> datetime | None:
+        """When the agent's rest ends. None while it is at work, or is not running."""
+        return self.last_run.next if self.last_run and not self.stopped else None
 
     @property
     def has_run(self) -> bool:
@@ -140,24 +140,25 @@ def read(source: Source, namespace: str | None, now: datetime) -> Status:
     now = min(now, saved or now)
     desired, version = deployed.read(source, namespace)
     seen = _as_the_agent_sees(desired, cluster.observe(source, desired, pods=True, now=now))
-    snapshot = seen.snapshot
-    decision = _with_causes(decide(desired, snapshot, now), snapshot)
-    last_run = LastRun.on(snapshot.objects.get(desired.status))
+    decision = _with_causes(decide(desired, seen.snapshot, now), seen)
+    last_run = LastRun.on(seen.snapshot.objects.get(desired.status))
     if last_run and last_run.digest == desired.digest:
         decision = last_run.added_to(decision)
         if last_run.ended and not desired.scheduled and decision.state == "progressing" and decision.has_work_left:
             decision = decision._replace(faults=[_NO_LATER_RUN])
+
     ref = deployed.agent(desired.namespace)
     deployments = source.read([ref])[ref]
-    unread = [*seen.unread, ref] if deployments is None else list(seen.unread)
     stopped = _why_stopped(deployments, version)
     is_resident = desired.scheduled and not deployed.is_cron_job(version)
     if source.is_live and is_resident and not stopped and last_run and _is_silent(last_run, now):
         stopped = f"the agent is silent: see `kubectl get pods -n {desired.namespace}`"
-    is_evicting = any(pod.uid in snapshot.evictions for node in decision.nodes.values() for pod in node.pods)
+    missing, unknown_kinds = rendered.missing(deployments[0], source) if deployments else ([], [])
+
+    unread = [*seen.unread, ref] if deployments is None else list(seen.unread)
+    is_evicting = any(pod.uid in seen.snapshot.evictions for node in decision.nodes.values() for pod in node.pods)
     if not (source.is_live or is_evicting):  # a dump of a cluster that has no budgets cannot show that
         unread = [each for each in unread if each != cluster.BUDGETS]
-    missing, unknown_kinds = rendered.missing(deployments[0], source) if deployments else ([], [])
     return Status(
         now=now,
         is_old_dump=is_old_dump,
@@ -167,13 +168,11 @@ def read(source: Source, namespace: str | None, now: datetime) -> Status:
         pools=list(_pools(desired, decision, seen)),
         last_run=last_run,
         version=version,
-        next_run=last_run.next if last_run and not stopped else None,
         stopped=stopped,
         are_alerts_ignored=alerts.are_ignored(source, desired.namespace),
         missing=missing,
         unread=[*unread, *unknown_kinds],
-        is_live=source.is_live,
-        context=source.context,
+        source=source,
     )
 
 
@@ -200,17 +199,16 @@ def _is_silent(last_run: LastRun, now: datetime) -> bool:
     return (now - (last_run.ended or last_run.started)).total_seconds() > names.SILENT_SECONDS
 
 
-def _with_causes(decision: Decision, snapshot: Snapshot) -> Decision:
+def _with_causes(decision: Decision, seen: Observation) -> Decision:
     """Add to the message of each node that has failed for lack of GPUs why it lacks them, where that can be told."""
-    found = (Object.of(ref.kind, Field(obj, str(ref))) for ref, obj in snapshot.objects.items() if obj)
-    seen, nodes = Observation(snapshot=snapshot, objects=tuple(found)), dict(decision.nodes)
+    nodes = dict(decision.nodes)
     for name, node in decision.nodes.items():
         reason = node.reason if node.state is State.FAILED else None
         if not (reason and reason.code in _LACKS_GPUS and node.target):
             continue
-        if name in snapshot.dra:  # its reason says what the driver offers, and the causes are about device plugins
+        if name in seen.snapshot.dra:  # its reason says what the driver offers; the causes are about device plugins
             continue
-        if causes := diagnose(snapshot.nodes[name], seen, catalog.builtin(), node.target.vendor.name):
+        if causes := diagnose(seen.nodes[name], seen, catalog.builtin(), node.target.vendor.name):
             nodes[name] = node._replace(reason=reason.explained_by(causes[0]))
     return decision._replace(nodes=nodes)
 
@@ -227,7 +225,7 @@ def _as_the_agent_sees(desired: Desired, seen: Observation) -> Observation:
 
 
 def _pools(desired: Desired, decision: Decision, seen: Observation) -> Iterator[PoolStatus]:
-    nodes = seen.snapshot.nodes
+    nodes = seen.nodes
     node_pools = {name: pool for pool in desired.pools for name in (*pool.nodes, *pool.out_of_service)}
     members: dict[Pool | None, dict[str, NodeStatus]] = {pool: {} for pool in desired.pools}
     for name in sorted(decision.nodes, key=hosts.natural):
@@ -239,7 +237,7 @@ def _pools(desired: Desired, decision: Decision, seen: Observation) -> Iterator[
 
 def _usage(pool: Pool, members: Sequence[str], seen: Observation) -> dict[str, Usage]:
     """Count the pool's own resources, and any others that its nodes still offer."""
-    nodes = [seen.snapshot.nodes[name] for name in members]
+    nodes = [seen.nodes[name] for name in members]
     offered, used, waiting = Counter[str](), Counter[str](), Counter[str]()
     for node in nodes:
         offered.update(node.resources)
@@ -247,10 +245,10 @@ def _usage(pool: Pool, members: Sequence[str], seen: Observation) -> dict[str, U
             used.update(seen.workloads[pod.uid].requests)
     # A pool at zero nodes is judged by the labels that a new node would have.
     new = Node(name="", labels={**pool.selector, **pool.labels, pool.vendor.state_label: "success"})
-    room = PodPlacer({node.name: node for node in nodes or [new]})
+    placer = PodPlacer({node.name: node for node in nodes or [new]})
     for pending in (each for each in seen.workloads.values() if not each.node and each.requests):
         is_admitted = not (pending.is_gated or untolerated(pool.taints, pending.tolerations))
-        if is_admitted and room.selected(pending):
+        if is_admitted and placer.selected(pending):
             waiting.update(pending.requests)
     knows_pods = cluster.PODS not in seen.unread
     return {

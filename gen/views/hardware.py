@@ -34,17 +34,13 @@ def model(gpu: GpuModel) -> str:
     return terminal.render(_model(gpu))
 
 
-def as_yaml(mix: Mix) -> str:
+def _as_yaml(mix: Mix) -> str:
     """Return the mix as it is written under a pool's `mig`."""
     return "{" + ", ".join(f"{name}: {number}" for name, number in mix.slices.items()) + "}"
 
 
 def _memory(gpu: GpuModel) -> str:
     return f"{gpu.memory_gb} GB" if gpu.memory_gb else ""
-
-
-def _drivers(gpu: GpuModel) -> str:
-    return f"branch {gpu.drivers.branches}, with {gpu.drivers.modules or 'open or proprietary'} kernel modules"
 
 
 def _divisions(gpu: GpuModel) -> str:
@@ -65,17 +61,17 @@ def _model(gpu: GpuModel) -> Iterator[RenderableType]:
     sharing = f"timeSlicing, or mps with up to {gpu.mps_replicas} replicas"
     if gpu.mig:
         sharing += " on whole GPUs"
-    yield terminal.fields(
-        {
-            "aliases": ", ".join(gpu.aliases),
-            "products": ", ".join(gpu.products),
-            "PCI ids": ", ".join(gpu.pci_ids),
-            "sharing": sharing if gpu.vendor == "nvidia" else "",
-            "drivers": _drivers(gpu) if gpu.architecture else "",
-            "note": gpu.note,
-            "source": gpu.source,
-        }.items()
-    )
+    drivers = f"branch {gpu.drivers.branches}, with {gpu.drivers.modules or 'open or proprietary'} kernel modules"
+    facts = {
+        "aliases": ", ".join(gpu.aliases),
+        "products": ", ".join(gpu.products),
+        "PCI ids": ", ".join(gpu.pci_ids),
+        "sharing": sharing if gpu.vendor == "nvidia" else "",
+        "drivers": drivers if gpu.architecture else "",
+        "note": gpu.note,
+        "source": gpu.source,
+    }
+    yield terminal.fields(facts)
     if gpu.mig:
         yield from _profiles(gpu.mig)
         yield from _stock(gpu.mig)
@@ -97,16 +93,10 @@ def _footnote(text: str) -> RenderableType:
 
 def _profiles(geometry: Geometry) -> Iterator[RenderableType]:
     yield _heading("Profiles", f"a GPU has {geometry.compute} compute slices and {geometry.memory} memory slices")
-    rows = (
-        (
-            profile.name,
-            str(profile.compute),
-            str(profile.memory),
-            str(profile.max_count),
-            terminal.bar(pictures.placed(geometry, ((start, profile) for start in profile.starts)), 32),
-        )
-        for profile in geometry.profiles
-    )
+    rows: list[tuple[terminal.Cell, ...]] = []
+    for profile in geometry.profiles:
+        picture = pictures.placed(geometry, ((start, profile) for start in profile.starts))
+        rows.append((profile.name, profile.compute, profile.memory, profile.max_count, pictures.bar(picture, 32)))
     yield terminal.table(("Profile", ">Compute", ">Memory", ">Most", "Placements"), rows)
     present = {profile.suffix for profile in geometry.profiles}
     yield from (_footnote(f"{suffix} {meaning}.") for suffix, meaning in _SUFFIXES.items() if suffix in present)
@@ -124,7 +114,7 @@ def _stock(geometry: Geometry) -> Iterator[RenderableType]:
 def _full_mixes(gpu: GpuModel, geometry: Geometry) -> Iterator[RenderableType]:
     mixes = geometry.full_mixes(_plain(geometry))
     yield _heading("Layouts that fill it", f"{len(mixes)} in all; any part of one fits too")
-    rows = ((terminal.bar(pictures.sliced(gpu, mix), 24), as_yaml(mix)) for mix in mixes)
+    rows = ((pictures.bar(pictures.sliced(gpu, mix), 24), _as_yaml(mix)) for mix in mixes)
     yield terminal.table(("Memory slices", "mig:"), rows)
     if len(_plain(geometry)) < len(geometry.profiles):
         yield _footnote("A profile with a suffix can stand in for the plain one, within its limits.")
@@ -132,15 +122,11 @@ def _full_mixes(gpu: GpuModel, geometry: Geometry) -> Iterator[RenderableType]:
 
 def _partitions(gpu: GpuModel) -> Iterator[RenderableType]:
     yield _heading("Partitions", f"for `partition: PAIR`; a GPU has {gpu.compute_dies} compute dies")
-    rows = (
-        (
-            str(mode) if mode.known_to_dcm else f"{mode}*",
-            str(mode.devices(gpu.compute_dies)),
-            pictures.device_memory(gpu, mode),
-            terminal.bar(pictures.partitioned(gpu, mode), 48),
-        )
-        for mode in gpu.partitions
-    )
+    rows: list[tuple[terminal.Cell, ...]] = []
+    for mode in gpu.partitions:
+        name = str(mode) if mode.known_to_dcm else f"{mode}*"
+        bar = pictures.bar(pictures.partitioned(gpu, mode), 48)
+        rows.append((name, mode.devices(gpu.compute_dies), pictures.device_memory(gpu, mode), bar))
     yield terminal.table(("Pair", ">Devices", ">Each", "One GPU"), rows)
     if not all(mode.known_to_dcm for mode in gpu.partitions):
         yield _footnote("* AMD's Device Config Manager does not accept this pair, so gpugen refuses it.")
@@ -215,12 +201,12 @@ def _mig(gpu: GpuModel, layout: MigLayout) -> Iterator[str | Text]:
     drawn = dict(pictures.captioned(pictures.sliced(gpu, mix) for mix in layout.gpus))
     width = max(map(len, drawn))
     for caption, picture in drawn.items():
-        yield Text.assemble(f"    # {caption:{width}} ", terminal.bar(picture))
+        yield Text.assemble(f"    # {caption:{width}} ", pictures.bar(picture))
     if layout.uniform:
-        yield f"    mig: {gpu.stock_name(layout.uniform) or as_yaml(layout.uniform)}"
+        yield f"    mig: {gpu.stock_name(layout.uniform) or _as_yaml(layout.uniform)}"
         return
     yield "    mig:"
     for mix, indexes in layout.groups.items():
         if mix:
             yield f"      - devices: {indexes}"
-            yield f"        slices: {as_yaml(mix)}"
+            yield f"        slices: {_as_yaml(mix)}"

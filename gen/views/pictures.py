@@ -5,10 +5,23 @@ from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from typing import NamedTuple
 
+from rich.text import Text
+
 from ..model.cluster import Pool
 from ..model.hardware.catalog import GpuModel
 from ..model.hardware.mig import Geometry, Mix, Profile
 from ..model.hardware.partitions import WHOLE, Mode
+
+_STYLES = {
+    "1g": "black on cyan",
+    "2g": "black on green",
+    "3g": "black on yellow",
+    "4g": "bright_white on magenta",
+    "7g": "bright_white on blue",
+    "partition": "bright_white on red",
+    "whole": "black on white",
+    "leftover": "dim",
+}
 
 
 class Piece(NamedTuple):
@@ -77,3 +90,19 @@ def captioned(node: Iterable[Picture]) -> Iterator[tuple[str, Picture]]:
     for picture, run in itertools.groupby(enumerate(node), key=lambda gpu: gpu[1]):
         first, *others = (index for index, _ in run)
         yield f"GPU {first}-{others[-1]}" if others else f"GPU {first}", picture
+
+
+def bar(picture: Picture, width: int = 64) -> Text:
+    """Draw a GPU as `|1g.10gb|1g.10gb|....|`, which can be read without colour.
+
+    The default width gives each of eight memory slices room for a profile's name and a border.
+    """
+    drawn = Text("|", no_wrap=True)
+    edge = Fraction(0)
+    for piece in picture:
+        edge += piece.share
+        room = max(round(edge * width) - len(drawn), 0)
+        label = piece.label(width).center(room, "." if piece.kind == "leftover" else " ")
+        drawn.append(label, _STYLES.get(piece.kind, _STYLES["7g"]))
+        drawn.append("|")
+    return drawn

@@ -86,41 +86,33 @@ def _cluster(cluster: Cluster) -> Iterator[RenderableType]:
     yield ""
     listed = listings(cluster)
     for pool in cluster.pools:
-        reaching = ((key, ", ".join(names)) for key, names in leading_to(listed, pool).items())
+        reaching = {key: ", ".join(names) for key, names in leading_to(listed, pool).items()}
         yield Text.assemble("  ", (pool.name, "bold"), "  ", terminal.plain(hardware(pool)))
-        yield terminal.fields([*_pool(pool), *reaching], indent=4)
+        yield terminal.fields({**_pool(pool), **reaching}, indent=4)
         yield ""
     for headings, rows in listed.values():
         if rows:
-            yield terminal.table(headings.values(), ([_cell(row[key]) for key in headings] for row in rows))
+            yield terminal.table(headings.values(), ([lines(row[key]) for key in headings] for row in rows))
             yield ""
 
 
-def _cell(value: object) -> Text:
-    return Text("\n").join(map(terminal.plain, lines(value)))
-
-
-def _pool(pool: Pool) -> Iterator[tuple[str, str | Text]]:
-    for caption, picture in pictures.captioned(pictures.of_node(pool)):
-        yield caption, terminal.bar(picture)
-    yield "layout", layout(pool)
-    yield "driver", pool.driver.version if pool.driver else ""
-    yield "each node", Text("\n".join(f"{name}: {number:,}" for name, number in pool.resources.items()) or "nothing")
-    yield "nodes", ", ".join(hosts.fold(pool.nodes))
-    yield "in repair", ", ".join(hosts.fold(pool.out_of_service))
-    yield "selector", ", ".join(pairs(pool.selector))
-    yield "sets", ", ".join(machine_sets(pool))
-    if pool.has_agent:
-        yield "labels", ", ".join(pairs(pool.user_labels))
-    else:
-        yield "you label", ", ".join(pairs(pool.labels))
-    yield (
-        "taints" if pool.has_agent else "you taint",
-        Text(", ").join(Text(str(taint), "red" if taint.evicts else "yellow") for taint in pool.taints),
-    )
-    yield "pods ask", Text("\n".join(f"{offer.resource} ({offer.device})" for offer in placement.offers(pool)))
-    yield "  select", ", ".join(selected(pool))
-    yield "  tolerate", ", ".join(tolerated(pool))
+def _pool(pool: Pool) -> dict[str, terminal.Cell]:
+    labels, taints = ("labels", "taints") if pool.has_agent else ("you label", "you taint")
+    return {
+        **{caption: pictures.bar(picture) for caption, picture in pictures.captioned(pictures.of_node(pool))},
+        "layout": layout(pool),
+        "driver": pool.driver.version if pool.driver else "",
+        "each node": [f"{name}: {number:,}" for name, number in pool.resources.items()] or "nothing",
+        "nodes": ", ".join(hosts.fold(pool.nodes)),
+        "in repair": ", ".join(hosts.fold(pool.out_of_service)),
+        "selector": ", ".join(pairs(pool.selector)),
+        "sets": ", ".join(machine_sets(pool)),
+        labels: ", ".join(pairs(pool.user_labels if pool.has_agent else pool.labels)),
+        taints: Text(", ").join(Text(str(taint), "red" if taint.evicts else "yellow") for taint in pool.taints),
+        "pods ask": [f"{offer.resource} ({offer.device})" for offer in placement.offers(pool)],
+        "  select": ", ".join(selected(pool)),
+        "  tolerate": ", ".join(tolerated(pool)),
+    }
 
 
 def _totals(clusters: Sequence[Cluster]) -> Iterator[RenderableType]:
@@ -128,9 +120,9 @@ def _totals(clusters: Sequence[Cluster]) -> Iterator[RenderableType]:
     yield Text.assemble(("Total", "bold underline"), f"  {count(len(clusters), 'cluster')}: {capacity}")
     if capacity.devices:
         yield ""
-        yield terminal.table(("GPU", "Size", ">Devices"), ((*kind, f"{n:,}") for kind, n in capacity.devices.items()))
+        yield terminal.table(("GPU", "Size", ">Devices"), ((*kind, n) for kind, n in capacity.devices.items()))
         yield ""
-        yield terminal.table(("Resource", ">Advertised"), ((name, f"{n:,}") for name, n in capacity.resources.items()))
+        yield terminal.table(("Resource", ">Advertised"), capacity.resources.items())
 
 
 def as_json(clusters: Sequence[Cluster]) -> str:

@@ -4,7 +4,6 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
 
 from rich.console import RenderableType
 from rich.padding import Padding
@@ -12,7 +11,6 @@ from rich.text import Text
 
 from .. import __version__
 from ..analysis.status import PoolStatus, Status
-from ..core.kube.pods import Pod
 from ..core.kube.reasons import Reason, by_number
 from ..core.rollout.states import NodeStatus, State
 from ..core.vendors import NVIDIA
@@ -70,19 +68,11 @@ _NODE_STYLES = {
 }
 
 
-class Obstacle(NamedTuple):
-    """A pod in the way of a drain."""
-
-    pod: Pod
-    owner: str
-    refusal: str | None
-    """Why it cannot be evicted, if the agent would evict it."""
-
-
-def obstacles(status: Status, node: NodeStatus) -> list[Obstacle]:
-    workloads, answers = status.observation.workloads, status.observation.snapshot.evictions
-    refusals = {pod.uid: answers[pod.uid].refusal for pod in node.pods if pod.uid in answers}
-    return [Obstacle(pod, workloads[pod.uid].owner, refusals.get(pod.uid)) for pod in node.pods]
+def _refusals(status: Status, node: NodeStatus) -> dict[str, str]:
+    """Return why pods in the way of a drain cannot be evicted, by uid. It has only pods that the agent would evict."""
+    evictions = status.observation.snapshot.evictions
+    answers = {pod.uid: evictions[pod.uid] for pod in node.pods if pod.uid in evictions}
+    return {uid: answer.refusal for uid, answer in answers.items() if answer.refusal}
 
 
 def node_message(status: Status, node: NodeStatus) -> str:
@@ -97,7 +87,7 @@ def node_message(status: Status, node: NodeStatus) -> str:
         return "its pods were not read" if is_unknown else "ready for the agent's next step"
     if node.reason.code != "Deferred":
         return node.reason.message
-    refusals = {each.refusal for each in obstacles(status, node) if each.refusal}
+    refusals = set(_refusals(status, node).values())
     return "; ".join([node.reason.message, *sorted(refusals)])
 
 
@@ -107,7 +97,7 @@ def next_step(status: Status, node: NodeStatus) -> str | None:
     if node.state is State.FAILED:
         return AFTER_FAILURE.get(code)
     if code in ("PodsRunning", "Deferred"):
-        if any(each.refusal for each in obstacles(status, node)):
+        if _refusals(status, node):
             return STEPS["EvictionRefused"]
         return _PODS if settings.evicts else f"{_PODS} `rollout.busyNodes: evict` would evict them."
     if code == "Soaking" and settings.soak is None:
@@ -119,11 +109,13 @@ def as_text(status: Status) -> str:
     style = "bold green" if status.state == "done" else "bold"
     if status.needs_a_person:
         style = "bold red"
-    heading = [Text(headline(status), style)]
+    blocks: list[RenderableType] = [Text(headline(status), style)]
     if status.is_old_dump:
-        heading.append(Text(f"As of about {status.now.astimezone(UTC):%Y-%m-%d %H:%M} UTC, when the dump was saved."))
-    parts = [heading, _problems(status), _pools(status.pools), _nodes(status), _runs(status)]
-    return terminal.render([block for part in map(list, parts) if part for block in ("", *part)][1:])
+        blocks.append(Text(f"As of about {status.now.astimezone(UTC):%Y-%m-%d %H:%M} UTC, when the dump was saved."))
+    for part in (_problems(status), _pools(status.pools), _nodes(status), [_facts(status)]):
+        if paragraph := list(part):
+            blocks += ["", *paragraph]
+    return terminal.render(blocks)
 
 
 def headline(status: Status) -> str:
@@ -156,14 +148,16 @@ def _problems(status: Status) -> Iterator[RenderableType]:
 def _pools(pools: Sequence[PoolStatus]) -> Iterator[RenderableType]:
     ranked = sorted(pools, key=lambda pool: min(map(_urgency, pool.nodes.values()), default=len(_NODE_STYLES)))
     rest = ranked[_MOST_POOLS:] if len(pools) > _MOST_POOLS + 1 else []
-    rows: list[tuple[str | Text, ...]] = []
+    rows: list[tuple[terminal.Cell, ...]] = []
     for pool in (pool for pool in pools if pool not in rest):
         lead = _progress(pool.name or "(no pool)", [pool])
         for name, usage in pool.resources.items():
-            rows.append((*lead, name, *("?" if number is None else f"{number:,}" for number in usage)))
+            rows.append((*lead, name, *("?" if number is None else number for number in usage)))
             lead = ("", "")
-        rows += [lead] if not pool.resources else []
-    rows += [_progress(f"{len(rest):,} more", rest)] if rest else []
+        if not pool.resources:
+            rows.append(lead)
+    if rest:
+        rows.append(_progress(f"{len(rest):,} more", rest))
     if rows:
         yield terminal.table(("Pool", "Up to date", "Resource", ">Offered", ">Used", ">Waiting"), rows)
 
@@ -207,23 +201,22 @@ def _alike(status: Status, nodes: dict[str, NodeStatus]) -> Iterator[Text]:
         yield Text(f"and {rest:,} more, which `--format json` lists", "dim")
 
 
-def _runs(status: Status) -> Iterator[RenderableType]:
+def _facts(status: Status) -> RenderableType:
     pause, opens, now = status.decision.pause, status.decision.opens_at, status.now
-    next_run = f"none, as {status.stopped}" if status.stopped else ""
-    rows = {
-        "Context": status.context,
+    rows: dict[str, terminal.Cell | None] = {
+        "Context": status.source.context,
         "Drivers": _drivers(status),
         "Paused": pause and ": ".join([f"by {pause.by or 'someone'}", *filter(None, [pause.reason])]),
-        "Window": opens and f"opens in {span(opens - now)}",
+        "Window": f"opens in {span(opens - now)}" if opens else "",
         "Agent": _agent(status.version),
         "Desired": _desired(status),
         "Last run": _last_run(status),
-        "Next run": _moment(status.next_run, now) if status.next_run else next_run,
+        "Next run": _next_run(status),
         "Missing": f"{listing(status.missing, most=4)}. See the result of the last sync." if status.missing else "",
         "Alerts": _IGNORED_ALERTS if status.are_alerts_ignored else "",
         "Not read": _unread(status),
     }
-    yield terminal.fields((name, value or "") for name, value in rows.items())
+    return terminal.fields(rows)
 
 
 def _versions(status: Status, pool: PoolStatus) -> dict[str, int]:
@@ -232,7 +225,7 @@ def _versions(status: Status, pool: PoolStatus) -> dict[str, int]:
     return dict(sorted(Counter(gpus.driver for gpus in nodes if gpus.driver and gpus.resources).items()))
 
 
-def _drivers(status: Status) -> Text:
+def _drivers(status: Status) -> list[str]:
     """Return a line for the pools that run the same drivers."""
     pools: dict[str, list[str]] = {}
     for pool in status.pools:
@@ -240,7 +233,7 @@ def _drivers(status: Status) -> Text:
         counted = (f"{version} on {count(nodes, 'node')}" for version, nodes in running.items())
         if running:
             pools.setdefault(", ".join(counted if len(running) > 1 else running), []).append(pool.name or "(no pool)")
-    return Text("\n").join(plain(f"{listing(names, most=4)}: {running}") for running, names in pools.items())
+    return [f"{listing(names, most=4)}: {running}" for running, names in pools.items()]
 
 
 def _desired(status: Status) -> str:
@@ -263,15 +256,21 @@ def _last_run(status: Status) -> str:
     if not run:
         return "none yet" if status.knows_runs else ""
     if not (run.ended and run.result):
-        return f"began {_moment(run.started, status.now)}; still running, or was stopped"
+        return f"began {_moment(run.started, status.now)}, and has not ended"
     is_shown_above = run.result.code in ("Done", "Unfinished", *(each.code for each in status.decision.problems))
     return f"ended {_moment(run.ended, status.now)} {f'[{run.result.code}]' if is_shown_above else run.result}"
+
+
+def _next_run(status: Status) -> str:
+    if status.stopped:
+        return f"none, as {status.stopped}"
+    return f"due {_moment(status.next_run, status.now)}" if status.next_run else ""
 
 
 def _unread(status: Status) -> str:
     if not status.unread:
         return ""
-    if status.is_live:
+    if status.source.is_live:
         lack = f"You lack the right to {listing(map(deployed.right, status.unread))}."
     else:
         missing = (str(ref) if ref.name else ref.resource for ref in status.unread)
@@ -288,7 +287,7 @@ def as_json(status: Status, indent: int | None = 2) -> str:
     decision, run = status.decision, status.last_run
     document = {
         "state": status.state,
-        "context": status.context,
+        "context": status.source.context,
         "agentVersion": status.version,
         "digest": status.desired.digest,
         "problems": list(map(_reason, status.problems)),
@@ -317,6 +316,7 @@ def _reason(reason: Reason | None) -> dict[str, str | None]:
 
 
 def _node(status: Status, name: str, node: NodeStatus) -> dict[str, object]:
+    workloads, refusals = status.observation.workloads, _refusals(status, node)
     return {
         "name": name,
         "state": node.state.public,
@@ -325,7 +325,12 @@ def _node(status: Status, name: str, node: NodeStatus) -> dict[str, object]:
         "since": node.since,
         "nextStep": next_step(status, node),
         "pods": [
-            {"namespace": pod.namespace, "name": pod.name, "owner": owner or None, "refusal": refusal}
-            for pod, owner, refusal in obstacles(status, node)
+            {
+                "namespace": pod.namespace,
+                "name": pod.name,
+                "owner": workloads[pod.uid].owner or None,
+                "refusal": refusals.get(pod.uid),
+            }
+            for pod in node.pods
         ],
     }

@@ -2,8 +2,7 @@
 
 import re
 import shutil
-from collections.abc import Iterable
-from fractions import Fraction
+from collections.abc import Iterable, Mapping
 
 from rich.console import Console, RenderableType
 from rich.padding import Padding
@@ -11,20 +10,12 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from ..text.wording import printable
-from .pictures import Picture
+
+Cell = str | Text | int | list[str]
+"""A list is shown with one item on each line."""
 
 # rich fills every cell with spaces, which a pipe or a diff would keep.
 _PADDING = re.compile(r" ++(?=(?:\x1b\[[0-9;]*m| )*+$)", re.MULTILINE)
-_STYLES = {
-    "1g": "black on cyan",
-    "2g": "black on green",
-    "3g": "black on yellow",
-    "4g": "bright_white on magenta",
-    "7g": "bright_white on blue",
-    "partition": "bright_white on red",
-    "whole": "black on white",
-    "leftover": "dim",
-}
 
 
 class Command(Text):
@@ -45,34 +36,16 @@ def plain(text: str, style: str = "") -> Text:
     return Text(printable(text), style)
 
 
-def bar(picture: Picture, width: int = 64) -> Text:
-    """Draw a GPU as `|1g.10gb|1g.10gb|....|`, which can be read without colour.
-
-    The default width gives each of eight memory slices room for a profile's name and a border.
-    """
-    drawn = Text("|", no_wrap=True)
-    edge = Fraction(0)
-    for piece in picture:
-        edge += piece.share
-        room = max(round(edge * width) - len(drawn), 0)
-        label = piece.label(width)
-        drawn.append(
-            label.center(room, "." if piece.kind == "leftover" else " "), _STYLES.get(piece.kind, _STYLES["7g"])
-        )
-        drawn.append("|")
-    return drawn
-
-
-def fields(rows: Iterable[tuple[str, str | Text]], indent: int = 2) -> RenderableType:
+def fields(rows: Mapping[str, Cell | None], indent: int = 2) -> RenderableType:
     """Return names and their values in two columns. A row without a value is left out."""
     grid = Table.grid(Column(style="dim", min_width=10, no_wrap=True), Column(overflow="fold"), padding=(0, 1))
-    for name, value in rows:
+    for name, value in rows.items():
         if value:
             grid.add_row(name, _cell(value))
     return Padding.indent(grid, indent)
 
 
-def table(headings: Iterable[str], rows: Iterable[Iterable[str | Text]], indent: int = 2) -> RenderableType:
+def table(headings: Iterable[str], rows: Iterable[Iterable[Cell]], indent: int = 2) -> RenderableType:
     """Return a table. A column whose heading starts with `>` is aligned to the right."""
     columns = (
         Column(heading.lstrip(">"), justify="right" if heading.startswith(">") else "left", overflow="fold")
@@ -84,5 +57,9 @@ def table(headings: Iterable[str], rows: Iterable[Iterable[str | Text]], indent:
     return Padding.indent(grid, indent)
 
 
-def _cell(value: str | Text) -> Text:
+def _cell(value: Cell) -> Text:
+    if isinstance(value, list):
+        return Text("\n").join(map(plain, value))
+    if isinstance(value, int):
+        return Text(f"{value:,}")
     return plain(value) if isinstance(value, str) else value

@@ -208,13 +208,13 @@ def _blocks(report: Report) -> Iterator[RenderableType]:
         rest = count(len(report.namespaces) - _NAMESPACES_ON_SCREEN, "more row")
         yield Text(f"  and {rest}, which --format csv lists", "dim")
     yield ""
-    remarks = [
-        ("Idle", [_idle(pod) for pod in report.idle_pods[:_PODS_ON_SCREEN]]),
-        ("Might fit", [_hint(hint) for hint in report.hints[:_PODS_ON_SCREEN]]),
-        ("Notes", report.notes),
-        ("Advice", [report.advice.summary]),
-    ]
-    yield terminal.fields((name, Text("\n".join(map(printable, lines)))) for name, lines in remarks)
+    remarks: dict[str, terminal.Cell] = {
+        "Idle": [_idle(pod) for pod in report.idle_pods[:_PODS_ON_SCREEN]],
+        "Might fit": [_hint(hint) for hint in report.hints[:_PODS_ON_SCREEN]],
+        "Notes": report.notes,
+        "Advice": report.advice.summary,
+    }
+    yield terminal.fields(remarks)
 
 
 def _pool_rows(pool: Total) -> Iterator[list[str]]:

@@ -46,11 +46,12 @@ class Deployment:
         self.others["program"]["metadata"]["annotations"] = {"gpugen/version": gen.__version__}
         (self.others["agent"],) = documents(files["deployment.yaml"])
 
-    def report(self, result=None, *, digest=None, ago=60, faults=(), denied=None):
+    def report(self, result=None, *, digest=None, ago=60, faults=(), denied=None, rest=None):
         then = (self.cluster.now - timedelta(seconds=ago)).isoformat()
         run = {"version": 1, "digest": digest or self.agent.desired.digest, "started": then, "denied": denied or {}}
         run["faults"] = [(fault.code, fault.message) for fault in faults]
         run |= {"ended": then, "result": result.code, "message": result.message} if result else {}
+        run |= {"next": (self.cluster.now + timedelta(seconds=rest - ago)).isoformat()} if rest else {}
         self.others["lease"] = manifest("coordination.k8s.io/v1", "Lease", "gpugen-status", "gpugen")
         self.others["lease"]["metadata"]["annotations"] = {"gpugen/last-run": json.dumps(run)}
 
@@ -123,7 +124,7 @@ def test_the_readme_shows_a_real_screen(stuck, monkeypatch):
     monkeypatch.setattr(Dump, "context", "prod")  # only a live cluster has one
     screen = stuck.text().replace(stuck.agent.desired.digest, "168775dc6d2c")
 
-    assert screen in (CHECKOUT / "README.md").read_text("utf-8"), screen
+    assert f"```text\n{screen}```" in (CHECKOUT / "README.md").read_text("utf-8"), screen
 
 
 def test_a_deferred_node_still_names_the_budget(stuck):
@@ -447,6 +448,27 @@ def test_a_node_that_lacks_its_gpus_is_given_the_cause():
 
     assert (node["state"], node["reason"]) == ("failed", "ResourcesMissing")
     assert "device plugin is off, and another one counts its GPUs" in node["message"]
+
+
+def test_a_node_that_lacks_its_gpus_is_given_what_its_health_agent_reports():
+    deployment = finished(inventory(a100()))
+    deployment.cluster.now += timedelta(hours=1)
+    reported = deployment.cluster.nodes["n"]["status"]
+    reported["allocatable"]["nvidia.com/gpu"] = "0"
+    reported["conditions"].append({"type": "GpuXidError", "status": "True", "reason": "Xid79"})
+
+    assert "Its condition GpuXidError reports Xid79" in nodes_of(deployment.json())["n"]["message"]
+
+
+@pytest.mark.parametrize(
+    ("rest", "replicas", "said"), [(80, 1, "due in 20s"), (50, 1, "due 10s ago"), (80, 0, "none, as the agent's")]
+)
+def test_the_next_run_is_due_when_a_running_agents_rest_ends(rest, replicas, said):
+    found = finished(inventory(a100()))
+    found.report(DONE, ago=60, rest=rest)
+    found.others["agent"]["spec"]["replicas"] = replicas
+
+    assert f"Next run   {said}" in found.text()
 
 
 def test_a_cluster_without_pools_counts_no_nodes():
