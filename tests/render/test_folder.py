@@ -39,8 +39,10 @@ def test_a_second_run_touches_nothing(overlays, gpugen):
 
 
 def test_check_prints_a_small_diff_for_a_small_edit_and_writes_nothing(overlays, write, gpugen, snapshot):
+    write({"inventories/one.yaml": with_argocd("one").replace("n1", "n1, n2")})
+    gpugen("render")
     before = tree(overlays)
-    write({"inventories/one.yaml": with_argocd("one").replace("n1", "n0, n1")})
+    write({"inventories/one.yaml": with_argocd("one").replace("n1", "n0, n1, n2")})
     result = gpugen("render", "--check")
     assert (result.exit_code, tree(overlays)) == (1, before)
     assert [line for line in result.stdout.splitlines()[2:] if line[0] in "+-"] == ['+    "n0",']
