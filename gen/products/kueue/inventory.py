@@ -70,15 +70,27 @@ def invalid_flavors(cluster: Cluster) -> Iterator[Finding]:
             yield Finding("invalid-queue", pool.source["taints"].key, message, "use fewer taints")
 
 
-def unmatched_flavors(cluster: Cluster) -> Iterator[Finding]:
-    """Find a label under `flavorLabels` that the pool's nodes will not have, such as one of an earlier layout."""
-    for name, labels in kueue_of(cluster).flavor_labels.items():
-        pool = shares.sound_pool(cluster, name)
+def misleading_flavor_labels(cluster: Cluster) -> Iterator[Finding]:
+    """Find `flavorLabels` that their pool's nodes will not have, or that match another pool with the same resource.
+
+    A quota's policy admits pods by these labels too.
+    """
+    sound = list(filter(cluster.knows_devices_of, cluster.pools))
+    for pool in sound:
+        labels = kueue_of(cluster).flavor_labels.get(pool.name)
+        if not labels:
+            continue
+        name, stated = pool.name, cluster.source["kueue"]["flavorLabels"][pool.name]
         for key, value in labels.items():
-            if pool and _contradicts(pool, key, value):
-                position = cluster.source["kueue"]["flavorLabels"][name][key].position
+            if _contradicts(pool, key, value):
                 message = f"no node of pool {name} will have {key}={value}, so its flavor's jobs would never start"
-                yield Finding("invalid-queue", position, message, "use labels that do not change with the layout")
+                cure = "use labels that do not change with the layout"
+                yield Finding("invalid-queue", stated[key].position, message, cure)
+        alike = (each for each in sound if each is not pool and each.resources.keys() & pool.resources.keys())
+        reached = [each.name for each in alike if labels.items() <= {**(each.selector or {}), **each.labels}.items()]
+        if reached:
+            message = f"with these labels, a job of pool {name} could take the GPUs of pool {listing(reached, most=4)}"
+            yield Finding("invalid-queue", stated.key, message, f"add a label that only the nodes of pool {name} have")
 
 
 def _contradicts(pool: Pool, key: str, value: str) -> bool:
@@ -88,25 +100,10 @@ def _contradicts(pool: Pool, key: str, value: str) -> bool:
     return pool.labels.get(key, value) != value
 
 
-def overlapping_flavors(cluster: Cluster) -> Iterator[Finding]:
-    """Find `flavorLabels` that match another pool with the same resource. A quota's policy admits pods by them too."""
-    for name, labels in kueue_of(cluster).flavor_labels.items():
-        pool = shares.sound_pool(cluster, name)
-        if not pool or not labels:
-            continue
-        others = (each for each in cluster.pools if each is not pool and shares.sound_pool(cluster, each.name))
-        alike = (each for each in others if each.resources.keys() & pool.resources.keys())
-        reached = [each.name for each in alike if labels.items() <= {**(each.selector or {}), **each.labels}.items()]
-        if reached:
-            position = cluster.source["kueue"]["flavorLabels"][name].key
-            message = f"with these labels, a job of pool {name} could take the GPUs of pool {listing(reached, most=4)}"
-            yield Finding("invalid-queue", position, message, f"add a label that only the nodes of pool {name} have")
-
-
 def invalid_queues(cluster: Cluster) -> Iterator[Finding]:
     for queue in queues(cluster):
         source, preemption = queue.source, queue.preemption
-        yield from shares.mistakes(cluster, source["pools"], ("queue", queue.name))
+        yield from shares.mistakes(cluster, source["pools"], queue.item)
         yield from shares.non_gpu_mistakes(source, "resources")
         if cluster.doubts.about("kueue"):
             continue
@@ -147,26 +144,20 @@ def clashing_local_queues(cluster: Cluster) -> Iterator[Finding]:
 def default_queues(cluster: Cluster) -> Iterator[Finding]:
     for queue in queues(cluster):
         if queue.name == "default" and queue.namespaces and "localQueue" not in queue.source:
-            yield Finding(
-                "default-queue",
-                queue.source.key,
-                f"a queue called default takes every job in {listing(queue.namespaces, most=4)} that names no queue",
-                "rename it, or confirm that you want this with `localQueue: default`",
-                item=("queue", queue.name),
-            )
+            where = listing(queue.namespaces, most=4)
+            message = f"a queue called default takes every job in {where} that names no queue"
+            cure = "rename it, or confirm that you want this with `localQueue: default`"
+            yield Finding("default-queue", queue.source.key, message, cure, item=queue.item)
 
 
 def unlike_devices(cluster: Cluster) -> Iterator[Finding]:
     for queue in queues(cluster):
         for resource, offers in placement.by_resource(share.offer for share in queue.shares(cluster)).items():
             if placement.are_unlike(offers):
-                yield Finding(
-                    "unlike-devices",
-                    queue.source["pools"].key,
-                    f"in queue {queue.name}, a job that asks for {resource} may get {placement.alternatives(offers)}",
-                    "give each pool a queue of its own, or waive this rule if every job selects its pool",
-                    item=("queue", queue.name),
-                )
+                devices = placement.alternatives(offers)
+                message = f"in queue {queue.name}, a job that asks for {resource} may get {devices}"
+                cure = "give each pool a queue of its own, or waive this rule if every job selects its pool"
+                yield Finding("unlike-devices", queue.source["pools"].key, message, cure, item=queue.item)
 
 
 def oversubscribed_pools(cluster: Cluster) -> Iterator[Finding]:
@@ -197,8 +188,7 @@ def _full_size(offer: placement.Offer) -> int:
 
 CHECKS = (
     invalid_flavors,
-    unmatched_flavors,
-    overlapping_flavors,
+    misleading_flavor_labels,
     invalid_queues,
     oversized_queues,
     clashing_local_queues,

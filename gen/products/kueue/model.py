@@ -45,10 +45,14 @@ class Queue:
     cohort: str | None
     source: Value = field(compare=False, repr=False)
 
+    @property
+    def item(self) -> tuple[str, str]:
+        return "queue", self.name
+
     def admits(self, namespace: str) -> bool:
         return self.is_open or namespace in self.namespaces
 
-    def shares(self, cluster: Cluster) -> list[shares.Share]:
+    def shares(self, cluster: Cluster) -> list[Share]:
         """Return its shares, with the pools in the order in which Kueue should try them."""
         preferred = self.source.get("prefer", [])
         ranks = {name: preferred.index(name) - len(preferred) for name in preferred}
