@@ -1,20 +1,28 @@
-"""Says what each queue gets, and what a person must delete."""
+"""Says what each queue gets and what a person must delete, and finds what keeps a rendered queue from working."""
 
 import itertools
 from collections.abc import Iterator, Sequence
 
 from ...analysis.rendered import Pair
+from ...core.desired import Desired
 from ...core.kube.names import vendor_of
 from ...importing import Importer
 from ...model.cluster import Cluster
-from ...text.wording import listing
+from ...observe.cluster import Observation
+from ...observe.dump import Object
+from ...render import overlays
+from ...text.findings import Finding
+from ...text.wording import listing, printable
 from ...views import entries
 from ...views.entries import Entry
 from ...views.part import Listing, Part
 from ...views.plan.changes import Change, Kind
 from ...views.plan.state import State
-from . import QUEUE, live
+from . import QUEUE
+from .importing import flavors_of, imported
 from .model import Kueue, Queue, kueue_of, queues
+
+_MANAGED = "kueue.openshift.io/managed"
 
 
 def changes(before: State, after: State) -> Iterator[Change]:
@@ -131,5 +139,58 @@ def _row(cluster: Cluster, queue: Queue) -> dict[str, object]:
     }
 
 
-PART = Part(listed, changes, on_objects=on_objects, findings=live.findings)
-IMPORTER = Importer(live.section)
+def findings(cluster: Cluster, seen: Observation) -> Iterator[Finding]:
+    for check in (_inactive_queues, _unmanaged_namespaces, _foreign_queues):
+        yield from check(cluster, seen)
+
+
+def _inactive_queues(cluster: Cluster, seen: Observation) -> Iterator[Finding]:
+    for queue in queues(cluster):
+        live = seen.find("ClusterQueue", queue.name)
+        if not live or "stopPolicy" in queue.source:
+            continue
+        for condition in live.manifest.at("status.conditions"):
+            if condition["type"].text == "Active" and not condition["status"].flag:
+                message = f"queue {queue.name} admits nothing: {condition['message'].text or condition['reason'].text}"
+                cure = f"see `kubectl describe clusterqueue {queue.name}`"
+                yield Finding("inactive-queue", queue.source.key, printable(message), cure, item=queue.item)
+
+
+def _unmanaged_namespaces(cluster: Cluster, seen: Observation) -> Iterator[Finding]:
+    labels = {found.name: found.manifest.at("metadata.labels") for found in seen.all("Namespace")}
+    for queue in queues(cluster) if cluster.openshift else ():
+        if bare := [name for name in queue.namespaces if name in labels and not labels[name][_MANAGED].flag]:
+            message = f"Red Hat's build of Kueue ignores the jobs of {listing(bare, most=4)}"
+            cure = f"run `oc label namespace {' '.join(bare)} {_MANAGED}=true`"
+            yield Finding("unmanaged-namespace", queue.source["namespaces"].key, message, cure, item=queue.item)
+
+
+def _foreign_queues(cluster: Cluster, seen: Observation) -> Iterator[Finding]:
+    """Find queues of others whose quota is for the nodes of a pool that the inventory's queues share out."""
+    ours = {queue.name for queue in queues(cluster)}
+    foreign = [each for each in seen.all("ClusterQueue") if each.name not in ours and not each.is_rendered]
+    if not foreign:
+        return
+    desired = overlays.desired_state(cluster)
+    offers = [share.offer for queue in queues(cluster) for share in queue.shares(cluster) if share.amount]
+    for found in foreign:
+        claimed = set(_claims(desired, seen, found))
+        if pools := sorted({offer.pool.name for offer in offers if (offer.pool.name, offer.resource) in claimed}):
+            message = printable(f"ClusterQueue {found.name} also gives out the GPUs of pool {listing(pools, most=4)}")
+            cure = "move it into the inventory, or leave it room and waive this rule"
+            yield Finding("foreign-queue", cluster.source["kueue"].key, message, cure, item=("queue", found.name))
+
+
+def _claims(desired: Desired, seen: Observation, queue: Object) -> Iterator[tuple[str, str]]:
+    """Yield each pool and resource for which the queue has quota."""
+    for entry in flavors_of(queue):
+        if flavor := seen.find("ResourceFlavor", entry["name"].text):
+            labels = flavor.setting("nodeLabels").texts.items()
+            nodes = (node for node in seen.nodes.values() if labels <= node.labels.items())
+            pools = {pool.name for node in nodes for pool in desired.pools_with(node)}
+            resources = [quota["name"].text for quota in entry["resources"] if quota["nominalQuota"].text != "0"]
+            yield from itertools.product(pools, resources)
+
+
+PART = Part(listed, changes, on_objects=on_objects, findings=findings)
+IMPORTER = Importer(imported)

@@ -1,28 +1,23 @@
-"""Imports the queues that an inventory can express, and finds what keeps a rendered queue from working."""
+"""Imports the queues that an inventory can express."""
 
-import itertools
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ...core.desired import Desired
 from ...core.kube.names import POOL_LABEL, vendor_of
 from ...importing import offers
 from ...importing.draft import Draft, Group
 from ...importing.offers import Inexpressible
 from ...importing.operators import Operators
 from ...model import placement
-from ...model.cluster import Cluster
 from ...observe import shapes, workloads
 from ...observe.cluster import Observation
 from ...observe.dump import Object
 from ...observe.fields import Field
 from ...observe.workloads import Requirement
-from ...render import overlays
-from ...text.findings import Finding
-from ...text.wording import listing, printable
+from ...text.wording import listing
 from . import PRODUCT
-from .model import COHORT, UNLIMITED, queues, usual_flavor
+from .model import COHORT, UNLIMITED, usual_flavor
 
 _KEYS = PRODUCT.schema["properties"]
 _KNOWN = {"cohort", "cohortName", "namespaceSelector", "resourceGroups", "preemption", "queueingStrategy"}
@@ -34,7 +29,6 @@ _USUAL_FUNGIBILITY = {
 _CPU = ""
 """Stands for the flavor without labels, where flavors are listed by pool."""
 _NAME = "kubernetes.io/metadata.name"
-_MANAGED = "kueue.openshift.io/managed"
 
 
 class _Queue:
@@ -169,11 +163,11 @@ class _Queue:
         return True
 
 
-def section(seen: Observation, operators: Operators, draft: Draft) -> dict[str, Any]:
-    imported = _importable(seen, draft)
-    if not imported:
+def imported(seen: Observation, operators: Operators, draft: Draft) -> dict[str, Any]:
+    readings = _importable(seen, draft)
+    if not readings:
         return {}
-    queues = {queue.found.name: queue.entry for queue in imported}
+    queues = {queue.found.name: queue.entry for queue in readings}
     if any(entry.get("borrow") and entry.get("cohort") == COHORT for entry in queues.values()):
         for entry in queues.values():  # they now join gpugen's cohort without being told to
             if "cohort" not in entry:
@@ -181,9 +175,9 @@ def section(seen: Observation, operators: Operators, draft: Draft) -> dict[str, 
             elif entry["cohort"] == COHORT:
                 del entry["cohort"]
     is_old = any(found.manifest["apiVersion"].text.endswith("/v1beta1") for found in seen.all("ClusterQueue"))
-    flavors = _free_flavors(seen, draft, imported)
+    flavors = _free_flavors(seen, draft, readings)
     cpu_flavor = flavors.pop(_CPU, None)
-    labels = {pool: labels for queue in imported for pool, labels in queue.labels.items()}
+    labels = {pool: labels for queue in readings for pool, labels in queue.labels.items()}
     keys = {
         "api": is_old and "v1beta1",
         "flavors": {pool: name for pool, name in sorted(flavors.items()) if name != usual_flavor(pool)},
@@ -206,16 +200,16 @@ def _importable(seen: Observation, draft: Draft) -> list[_Queue]:
             flavors |= read[found.name].flavors
         except Inexpressible as reason:
             reasons[found.name] = reason
-    imported = []
+    importable = []
     for found in seen.all("ClusterQueue"):
         with offers.taking_over(found, draft.notes):
             if found.name in reasons:
                 raise reasons[found.name]
             _check_cohort(seen, found, read)
-            imported.append(read[found.name])
+            importable.append(read[found.name])
             for note in read[found.name].notes:
                 draft.notes.add(note)
-    return imported
+    return importable
 
 
 def _check_cohort(seen: Observation, queue: Object, read: Mapping[str, _Queue]) -> None:
@@ -240,10 +234,10 @@ def _check_cohort(seen: Observation, queue: Object, read: Mapping[str, _Queue]) 
         raise Inexpressible(f"its cohort keeps non-GPU quota apart, in the flavors {listing(sorted(cpu_flavors))}")
 
 
-def _free_flavors(seen: Observation, draft: Draft, imported: Sequence[_Queue]) -> dict[str, str]:
+def _free_flavors(seen: Observation, draft: Draft, readings: Sequence[_Queue]) -> dict[str, str]:
     """Return the queues' flavors, by pool, without those that have another use and so must keep their meaning."""
-    flavors = {pool: name for queue in imported for pool, name in queue.flavors.items()}
-    queues = {queue.found.name for queue in imported}
+    flavors = {pool: name for queue in readings for pool, name in queue.flavors.items()}
+    queues = {queue.found.name for queue in readings}
     staying = [*(each for each in seen.all("ClusterQueue") if each.name not in queues), *seen.all("Cohort")]
     uses = Counter([*flavors.values(), *(entry["name"].text for each in staying for entry in flavors_of(each))])
     ours = {each.name for each in seen.all("ResourceFlavor") if each.is_rendered}
@@ -308,56 +302,3 @@ def _priorities(seen: Observation, draft: Draft) -> dict[str, object]:
             entry = offers.checked(found.name, entry, _KEYS["priorities"])
             priorities[found.name] = entry if "description" in entry else entry["value"]
     return priorities
-
-
-def findings(cluster: Cluster, seen: Observation) -> Iterator[Finding]:
-    for check in (_inactive_queues, _unmanaged_namespaces, _foreign_queues):
-        yield from check(cluster, seen)
-
-
-def _inactive_queues(cluster: Cluster, seen: Observation) -> Iterator[Finding]:
-    for queue in queues(cluster):
-        live = seen.find("ClusterQueue", queue.name)
-        if not live or "stopPolicy" in queue.source:
-            continue
-        for condition in live.manifest.at("status.conditions"):
-            if condition["type"].text == "Active" and not condition["status"].flag:
-                message = f"queue {queue.name} admits nothing: {condition['message'].text or condition['reason'].text}"
-                cure = f"see `kubectl describe clusterqueue {queue.name}`"
-                yield Finding("inactive-queue", queue.source.key, printable(message), cure, item=queue.item)
-
-
-def _unmanaged_namespaces(cluster: Cluster, seen: Observation) -> Iterator[Finding]:
-    labels = {found.name: found.manifest.at("metadata.labels") for found in seen.all("Namespace")}
-    for queue in queues(cluster) if cluster.openshift else ():
-        if bare := [name for name in queue.namespaces if name in labels and not labels[name][_MANAGED].flag]:
-            message = f"Red Hat's build of Kueue ignores the jobs of {listing(bare, most=4)}"
-            cure = f"run `oc label namespace {' '.join(bare)} {_MANAGED}=true`"
-            yield Finding("unmanaged-namespace", queue.source["namespaces"].key, message, cure, item=queue.item)
-
-
-def _foreign_queues(cluster: Cluster, seen: Observation) -> Iterator[Finding]:
-    """Find queues of others whose quota is for the nodes of a pool that the inventory's queues share out."""
-    ours = {queue.name for queue in queues(cluster)}
-    foreign = [each for each in seen.all("ClusterQueue") if each.name not in ours and not each.is_rendered]
-    if not foreign:
-        return
-    desired = overlays.desired_state(cluster)
-    offers = [share.offer for queue in queues(cluster) for share in queue.shares(cluster) if share.amount]
-    for found in foreign:
-        claimed = set(_claims(desired, seen, found))
-        if pools := sorted({offer.pool.name for offer in offers if (offer.pool.name, offer.resource) in claimed}):
-            message = printable(f"ClusterQueue {found.name} also gives out the GPUs of pool {listing(pools, most=4)}")
-            cure = "move it into the inventory, or leave it room and waive this rule"
-            yield Finding("foreign-queue", cluster.source["kueue"].key, message, cure, item=("queue", found.name))
-
-
-def _claims(desired: Desired, seen: Observation, queue: Object) -> Iterator[tuple[str, str]]:
-    """Yield each pool and resource for which the queue has quota."""
-    for entry in flavors_of(queue):
-        if flavor := seen.find("ResourceFlavor", entry["name"].text):
-            labels = flavor.setting("nodeLabels").texts.items()
-            nodes = (node for node in seen.nodes.values() if labels <= node.labels.items())
-            pools = {pool.name for node in nodes for pool in desired.pools_with(node)}
-            resources = [quota["name"].text for quota in entry["resources"] if quota["nominalQuota"].text != "0"]
-            yield from itertools.product(pools, resources)
