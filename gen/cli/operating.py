@@ -1,23 +1,28 @@
 """The commands that look after a running cluster."""
 
+import sys
+from datetime import UTC, datetime
 from pathlib import Path
 
 import click
 
 from . import common, output
-from .common import DUMP
+
+_dumps_option = click.option(
+    "--from", "dumps", multiple=True, type=common.DUMP, metavar="FILE", help="Read a dump instead of a cluster."
+)
 
 
 def _node_files(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> list[tuple[str, Path]]:
     pairs = [value.partition("=") for value in values]
     if not all(node and file for node, _, file in pairs):
         raise click.BadParameter("write NODE=FILE, as in amd-1=amd-1.txt")
-    return [(node, Path(str(DUMP.convert(file, option, context)))) for node, _, file in pairs]
+    return [(node, Path(str(common.DUMP.convert(file, option, context)))) for node, _, file in pairs]
 
 
 @click.command("verify", short_help="Compare an inventory with its cluster.")
 @click.argument("inventory", type=click.Path(dir_okay=False, path_type=Path))
-@click.option("--from", "dumps", multiple=True, type=DUMP, metavar="FILE", help="Read a dump instead of a cluster.")
+@_dumps_option
 @click.option("--amd-smi", multiple=True, metavar="NODE=FILE", callback=_node_files, help="A node's amd-smi output.")
 @click.option("--exec", "exec_", is_flag=True, help="Run amd-smi in each AMD node's device-config-manager pod.")
 @common.cluster_options
@@ -44,12 +49,11 @@ def verify_command(
       gpugen verify inventories/lab.yaml --amd-smi amd-1=list.txt --amd-smi amd-1=static.txt
     """
     from ..observe import dump, kubectl, smi
-    from ..observe.cluster import observe, of_products
     from ..products import PRODUCTS
     from ..render import fleet, overlays
     from ..text.findings import has_errors
     from ..views import findings, verify
-    from ..views.verify import hardware, objects
+    from ..views.verify import hardware
 
     names_a_cluster = bool(exec_ or context or kubeconfig)
     if dumps and names_a_cluster:
@@ -64,12 +68,8 @@ def verify_command(
     desired = overlays.desired_state(cluster)
     common.stop_collecting_garbage()
     outputs = smi.load(amd_smi)
-    search = [*of_products(PRODUCTS), *(expected.ref for expected in objects.expected(cluster))]
     client = kubectl.Kubectl(context, kubeconfig, PRODUCTS) if names_a_cluster or not (dumps or amd_smi) else None
-    source = client or dump.load(dumps, PRODUCTS)
-    seen = observe(source, desired, pods=False, search=search)
-    if cluster.has_agent and verify.needs_pods(desired, seen):
-        seen = observe(source, desired, pods=True, search=search)
+    seen = verify.read(cluster, desired, client or dump.load(dumps, PRODUCTS))
     if client and exec_:
         outputs |= hardware.outputs(client, desired, seen, skip=outputs)
     found = PRODUCTS.graded(verify.findings(cluster, desired, seen, outputs if exec_ or amd_smi else None))
@@ -82,9 +82,7 @@ def verify_command(
 @click.command("status", short_help="Say what a cluster's rollout is doing, and why.")
 @click.option("--watch", is_flag=True, help="Keep refreshing until interrupted.")
 @click.option("--wait", is_flag=True, help="Wait until the rollout is finished or needs a person.")
-@click.option(
-    "--from", "dumps", multiple=True, type=common.DUMP, metavar="FILE", help="Read a dump instead of a cluster."
-)
+@_dumps_option
 @common.cluster_options
 @common.namespace_option
 @common.format_option("text", "json")
@@ -108,9 +106,6 @@ def status_command(
       gpugen status --watch
       gpugen status --wait --format json
     """
-    import sys
-    from datetime import UTC, datetime
-
     from ..analysis import status as statuses
     from ..observe import cluster
     from ..products import PRODUCTS

@@ -1,24 +1,42 @@
 """`gpugen verify`: where a cluster differs from its inventory, and what could not be checked."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
 
 from ...core.decide import Decision, decide
 from ...core.desired import Desired
-from ...core.kube.machines import MACHINES
+from ...core.kube.machines import MACHINES, SETS
+from ...core.kube.reasons import Reason
+from ...core.vendors import DRIVERS
 from ...model.cluster import Cluster
 from ...observe import smi
-from ...observe.cluster import Observation, without_records
-from ...render import configs
+from ...observe.cluster import Observation, Source, observe, of_products, without_records
 from ...text.findings import Finding, collate
 from ...text.wording import count, listing, printable
 from ..part import lasting_findings
-from . import drivers, hardware, machines, nodes, objects
-from .nodes import members
+from . import hardware, nodes, objects
 
-_UNREADABLE = ("RecordDamaged", "RecordTooNew", "ConfigDamaged")
-_SHOWN_AS_DRIFT = ("ObjectMissing", "OwnerUnsynced", "StrategyUnstated")
+_REFUSAL_RULES = {
+    "RecordDamaged": "unreadable-record",
+    "RecordTooNew": "unreadable-record",
+    "ConfigDamaged": "unreadable-record",
+    "ObjectMissing": None,
+    "OwnerUnsynced": None,
+    "StrategyUnstated": None,
+    "SchedulerMissing": None,
+    "SchedulerAmbiguous": None,
+}
+"""The rule for each of the agent's refusals. None where the comparison of objects reports it, at a better line."""
+
+
+def read(cluster: Cluster, desired: Desired, source: Source) -> Observation:
+    """Read what `findings` compares. Pods are listed only if they decide whether an operator's object may be edited."""
+    search = [*of_products(cluster.products), *(expected.ref for expected in objects.expected(cluster))]
+    seen = observe(source, desired, pods=False, search=search)
+    operators = {vendor: seen.snapshot.objects.get(ref) for vendor, ref in desired.operators.items()}
+    is_edit_due = any(live and desired.operator_patch(vendor).missing(live) for vendor, live in operators.items())
+    return observe(source, desired, pods=True, search=search) if cluster.has_agent and is_edit_due else seen
 
 
 def findings(
@@ -26,43 +44,34 @@ def findings(
 ) -> list[Finding]:
     """Return all differences. `outputs` is amd-smi's, by node; None if the hardware is not to be checked."""
     if outputs and not (seen.nodes or seen.objects or seen.searched):  # only the hardware was asked about
-        return _unwaived(cluster, hardware.findings(cluster, members(desired, seen), outputs, skip_other_pools=True))
+        return _reported(cluster, hardware.findings(cluster, desired, seen, outputs, only_given=True))
     seen = seen if cluster.has_agent else without_records(seen)
     decision = _decision(desired, seen)
     found = [
         *nodes.findings(cluster, desired, seen, decision),
         *objects.findings(cluster, desired, seen),
-        *drivers.findings(cluster, seen, decision),
         *lasting_findings(cluster, seen),
-        *machines.refused_sets(cluster, decision),
-        *machines.sets_in_no_pool(cluster, desired, seen),
+        *_refusals(cluster, decision.refusals),
     ]
-    found += _refusals(cluster, decision, seen, found)
-    for reason in () if cluster.has_agent else configs.orphaned(desired, seen.snapshot):
-        found.append(Finding("config-drift", cluster.source["pools"].key, printable(reason.problem), reason.cure))
     if outputs is not None:
-        found += hardware.findings(cluster, members(desired, seen), outputs)
-    return _unwaived(cluster, found)
+        found += hardware.findings(cluster, desired, seen, outputs)
+    return _reported(cluster, found)
 
 
-def needs_pods(desired: Desired, seen: Observation) -> bool:
-    """Return whether an edit of an operator's object is due. Whether the agent refuses it depends on the pods."""
-    operators = {vendor: seen.snapshot.objects.get(ref) for vendor, ref in desired.operators.items()}
-    return any(live and list(desired.operator_patch(vendor).missing(live)) for vendor, live in operators.items())
-
-
-def _refusals(cluster: Cluster, decision: Decision, seen: Observation, found: Iterable[Finding]) -> list[Finding]:
-    """Return a finding for each refusal that has none yet. A product reports those of its own task."""
-    position, said, new = cluster.source["pools"].key, {finding.message for finding in found}, []
-    for reason in decision.refusals:
-        if reason in seen.snapshot.task_refusals:
-            continue
-        problem, cure = printable(reason.problem), printable(reason.cure)
-        if reason.code in _UNREADABLE:
-            new.append(Finding("unreadable-record", position, problem, cure))
-        elif cluster.has_agent and reason.code not in _SHOWN_AS_DRIFT and problem not in said:
-            new.append(Finding("sync-refused", position, f"{reason.code}: {problem}", cure))
-    return new
+def _refusals(cluster: Cluster, refusals: Iterable[Reason]) -> Iterator[Finding]:
+    """Yield a finding for each refusal. One whose code is not in the table goes by the object that it is about."""
+    pools_key = cluster.source["pools"].key
+    sets = {SETS._replace(name=entry.data): entry for pool in cluster.pools for entry in pool.source["machineSets"]}
+    for reason in refusals:
+        if reason.code in _REFUSAL_RULES:
+            if rule := _REFUSAL_RULES[reason.code]:
+                yield Finding(rule, pools_key, reason.problem, reason.cure)
+        elif reason.subject in sets:
+            yield Finding("machine-set-refused", sets[reason.subject].position, reason.problem, reason.cure)
+        elif reason.subject == DRIVERS:
+            yield Finding("driver-refused", cluster.pool_key("nvidia", "driver"), reason.problem, reason.cure)
+        elif cluster.has_agent:
+            yield Finding("sync-refused", pools_key, f"{reason.code}: {reason.problem}", reason.cure)
 
 
 def _decision(desired: Desired, seen: Observation) -> Decision:
@@ -71,8 +80,10 @@ def _decision(desired: Desired, seen: Observation) -> Decision:
     return decide(desired, replace(seen.snapshot, objects=objects), datetime.now(UTC))
 
 
-def _unwaived(cluster: Cluster, found: Iterable[Finding]) -> list[Finding]:
-    return collate(finding for finding in found if not any(waiver.covers(finding) for waiver in cluster.waivers))
+def _reported(cluster: Cluster, found: Iterable[Finding]) -> list[Finding]:
+    """Return the findings that are not waived, in order, and without the control characters of a cluster's text."""
+    unwaived = (finding for finding in found if not any(waiver.covers(finding) for waiver in cluster.waivers))
+    return collate(each._replace(message=printable(each.message), help=printable(each.help)) for each in unwaived)
 
 
 def scope(cluster: Cluster, desired: Desired, seen: Observation, outputs: Mapping[str, smi.Output]) -> str:
@@ -80,5 +91,6 @@ def scope(cluster: Cluster, desired: Desired, seen: Observation, outputs: Mappin
     present = list(filter(desired.pool_of, seen.nodes.values()))
     probed = sum(not output.failure for output in outputs.values())
     parts = [count(len(present), "node")] if seen.nodes or not probed else []
-    parts += [f"the amd-smi output of {count(probed, 'node')}"] if probed else []
+    if probed:
+        parts.append(f"the amd-smi output of {count(probed, 'node')}")
     return f"Compared {listing(parts)} with {cluster.path}."

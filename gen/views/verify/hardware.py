@@ -18,21 +18,19 @@ from .nodes import grouped, layout_key, members
 
 
 def findings(
-    cluster: Cluster, nodes: Mapping[str, list[str]], outputs: Mapping[str, Output], *, skip_other_pools: bool = False
+    cluster: Cluster, desired: Desired, seen: Observation, outputs: Mapping[str, Output], *, only_given: bool = False
 ) -> Iterator[Finding]:
-    pools = cluster.pools_of("amd")
-    members = [name for pool in pools for name in nodes[pool.name]]
-    if strangers := sorted(outputs.keys() - set(members)):
+    """Yield the differences. With `only_given`, pass over the pools for none of whose nodes there is an output."""
+    pools, nodes = cluster.pools_of("amd"), members(desired, seen)
+    known = [name for pool in pools for name in nodes[pool.name]]
+    if strangers := sorted(outputs.keys() - set(known)):
         is_selected = not all(pool.is_listed for pool in pools)
         cure = "for a pool without `nodes`, add the Nodes with --from" if is_selected else "check the name"
-        raise Missing(
-            f"{quoted(strangers[0])} is in no AMD pool of {cluster.path}; {suggest(strangers[0], members, cure)}"
-        )
+        advice = suggest(strangers[0], known, cure)
+        raise Missing(f"{quoted(strangers[0])} is in no AMD pool of {cluster.path}; {advice}")
     for pool in pools:
-        if skip_other_pools and outputs.keys().isdisjoint(nodes[pool.name]):
-            continue
-        drifts = ((name, drift) for name in nodes[pool.name] for drift in _drifts(outputs.get(name), pool))
-        yield from grouped(drifts, pool)
+        if not (only_given and outputs.keys().isdisjoint(nodes[pool.name])):
+            yield from grouped({name: _drifts(outputs.get(name), pool) for name in nodes[pool.name]}, pool)
 
 
 def _drifts(output: Output | None, pool: Pool) -> list[Finding]:
@@ -104,25 +102,25 @@ def _starts_another(gpu: Sequence[Device], device: Device, compute_dies: int) ->
     return not last.mode or device.mode != last.mode or len(gpu) == last.mode.devices(compute_dies)
 
 
-def outputs(kubectl: Kubectl, desired: Desired, seen: Observation, skip: Container[str]) -> dict[str, smi.Output]:
+def outputs(kubectl: Kubectl, desired: Desired, seen: Observation, skip: Container[str]) -> dict[str, Output]:
     namespace, by_pool = desired.namespaces[AMD], members(desired, seen)
     nodes = [name for pool in desired.pools_of(AMD) for name in by_pool[pool.name] if name not in skip]
     pods = kubectl.config_managers(namespace) if nodes else {}
 
-    def probe(node: str) -> smi.Output:
+    def probe(node: str) -> Output:
         if node not in pods:
-            return smi.Output(failure=f"it has no running device-config-manager pod in {namespace}")
+            return Output(failure=f"it has no running device-config-manager pod in {namespace}")
         try:
             texts = {
                 f"`{' '.join(command)}`": kubectl.run_in(namespace, pods[node], command) for command in smi.COMMANDS
             }
-            return smi.Output(tuple(one for source, text in texts.items() for one in smi.parse(text, source)))
+            return Output(tuple(one for source, text in texts.items() for one in smi.parse(text, source)))
         except CommandFailed as failure:
-            return smi.Output(failure=f"amd-smi did not run: {(failure.stderr or str(failure)).splitlines()[-1]}")
+            return Output(failure=f"amd-smi did not run: {(failure.stderr or str(failure)).splitlines()[-1]}")
         except GpugenError as error:
-            return smi.Output(failure=str(error))
+            return Output(failure=str(error))
 
-    from rich.console import Console  # slow to import, and `import` and `plan` load this module too
+    from rich.console import Console  # slow to import, and only `--exec` needs it
     from rich.progress import track
 
     console = Console(stderr=True)

@@ -1,6 +1,6 @@
 """Words what `decide` and `diagnose` say of each node as findings at the inventory's lines."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ...analysis.diagnose.checks import examine
 from ...core.decide import Decision
@@ -21,7 +21,7 @@ from ...observe.gpus import vendors_of
 from ...text import hosts
 from ...text.findings import Finding
 from ...text.source import Position
-from ...text.wording import count, node_names, printable
+from ...text.wording import count, node_names
 
 SYNC = "sync the cluster's overlay; if that has been done, run `gpugen status`"
 
@@ -63,11 +63,12 @@ def members(desired: Desired, seen: Observation) -> dict[str, list[str]]:
     return {pool: [name for name in names if name not in desired.out_of_service] for pool, names in found.items()}
 
 
-def grouped(drifts: Iterable[tuple[str, Finding]], pool: Pool | None = None) -> Iterator[Finding]:
-    """Merge equal findings, each given with its node, and put the nodes' names before the message."""
+def grouped(by_node: Mapping[str, Iterable[Finding]], pool: Pool | None = None) -> Iterator[Finding]:
+    """Merge the findings that nodes have in common, and put the nodes' names before the message."""
     nodes: dict[Finding, list[str]] = {}
-    for name, drift in drifts:
-        nodes.setdefault(drift, []).append(name)
+    for name, drifts in by_node.items():
+        for drift in drifts:
+            nodes.setdefault(drift, []).append(name)
     for drift, alike in nodes.items():
         subject = node_names(alike) + (f" ({count(len(alike), 'node')})" if len(alike) > 1 else "")
         yield drift._replace(message=f"{subject}: {drift.message}", pool=pool.name if pool else None)
@@ -81,39 +82,36 @@ def layout_key(pool: Pool) -> Position:
 
 
 def findings(cluster: Cluster, desired: Desired, seen: Observation, decision: Decision) -> Iterator[Finding]:
-    pools_key = cluster.source["pools"].key
     if not seen.nodes and "Node" not in seen.searched:
         cure = "add `--from` with the output of `oc get nodes -o json`"
-        yield Finding("not-checked", pools_key, "the nodes were not checked, as none were given", cure)
+        message = "the nodes were not checked, as none were given"
+        yield Finding("not-checked", cluster.source["pools"].key, message, cure)
         return
     by_pool = members(desired, seen)
     for pool in cluster.pools:
-        yield from grouped(_missing(pool, seen), pool)
+        yield from _missing(pool, seen)
         is_empty = not (by_pool[pool.name] or pool.out_of_service)
         if is_empty and pool.selector and pool.expected_nodes != 0:
             position = pool.source["selector"].key
             cure = "compare it with `oc get nodes --show-labels`; waive this rule for a pool that scales to zero"
             yield Finding("empty-pool", position, "this selector matches no node", cure, pool=pool.name)
-        nodes = (seen.nodes[name] for name in by_pool[pool.name] if name in seen.nodes)
-        drifts = ((node.name, drift) for node in nodes for drift in _of_member(node, pool, cluster, seen, decision))
-        yield from grouped(drifts, pool)
-        yield from _untolerated(pool, [seen.nodes[name] for name in by_pool[pool.name] if name in seen.nodes])
+        nodes = [seen.nodes[name] for name in by_pool[pool.name] if name in seen.nodes]
+        yield from grouped({node.name: _of_member(node, pool, cluster, seen, decision) for node in nodes}, pool)
+        yield from _untolerated(pool, nodes)
     outsiders = (node for node in seen.nodes.values() if not desired.pool_of(node))
-    yield from grouped(
-        (node.name, drift)
-        for node in outsiders
-        for drift in _of_outsider(node, pools_key, decision, has_agent=cluster.has_agent)
-    )
+    yield from grouped({node.name: _of_outsider(node, cluster, decision) for node in outsiders})
 
 
-def _missing(pool: Pool, seen: Observation) -> Iterator[tuple[str, Finding]]:
+def _missing(pool: Pool, seen: Observation) -> Iterator[Finding]:
     cure = "correct the name, as `oc get nodes` spells it, or remove it from the pool"
     domains = {host: domain for host, _, domain in (name.partition(".") for name in seen.nodes)}
+    by_node = {}
     for entry in pool.source["nodes"]:
         for name in hosts.expand(entry.data):
             if name not in seen.nodes and name not in pool.out_of_service:
                 advice = f"add the domain: .{domains[name]}" if name in domains else cure
-                yield name, Finding("node-missing", entry.position, "not in the cluster", advice)
+                by_node[name] = [Finding("node-missing", entry.position, "not in the cluster", advice)]
+    return grouped(by_node, pool)
 
 
 def _untolerated(pool: Pool, nodes: Sequence[Node]) -> Iterator[Finding]:
@@ -122,15 +120,15 @@ def _untolerated(pool: Pool, nodes: Sequence[Node]) -> Iterator[Finding]:
     handled = {*pool.remove.taints, *(taint.identity for taint in pool.taints)}
     for taint in untolerated(set.intersection(*on_each) if nodes else (), placement.tolerations(pool)):
         if taint.identity not in handled and not platforms.is_passing(taint):
-            message = printable(f"every node of pool {pool.name} has the taint {taint}, which keeps its pods off")
-            cure = printable(f'add "{taint}" to the pool\'s `tolerate`')
+            message = f"every node of pool {pool.name} has the taint {taint}, which keeps its pods off"
+            cure = f'add "{taint}" to the pool\'s `tolerate`'
             yield Finding("untolerated-taint", pool.source.key, message, cure, pool=pool.name)
 
 
-def _of_outsider(node: Node, position: Position, decision: Decision, *, has_agent: bool) -> Iterator[Finding]:
-    status = decision.nodes.get(node.name)
+def _of_outsider(node: Node, cluster: Cluster, decision: Decision) -> Iterator[Finding]:
+    position, status = cluster.source["pools"].key, decision.nodes.get(node.name)
     pool = node.labels.get(names.POOL_LABEL)
-    if pool and has_agent:
+    if pool and cluster.has_agent:
         yield Finding("label-drift", position, f"in no pool, but still labelled {names.POOL_LABEL}={pool}", SYNC)
     elif status and status.target:
         yield Finding("label-drift", position, "in no pool, but the agent has yet to undo its edits", SYNC)
@@ -177,7 +175,7 @@ def _finding(reason: Reason, pool: Pool) -> Finding:
         position = layout_key(pool)
     else:
         position = pool.source.key
-    return Finding(rule, position, printable(reason.problem), printable(reason.cure or _cure(pool)))
+    return Finding(rule, position, reason.problem, reason.cure or _cure(pool))
 
 
 def _in_rollout(node: Node, pool: Pool, target: Target) -> Finding:
@@ -221,9 +219,7 @@ def _labels(node: Node, after: Node, pool: Pool, target: Target) -> Iterator[Fin
         elif key in target.labels:
             message = f"lacks the label {key}={wanted}" if found is None else f"has {key}={found}, not {wanted}"
             yield Finding("label-drift", position, message, _cure(pool))
-        elif (
-            found != names.UNSHARED
-        ):  # whether that is still needed depends on the ClusterPolicy, which a dump may lack
+        elif found != names.UNSHARED:  # whether that must stay depends on the ClusterPolicy, which a dump may lack
             yield Finding("label-drift", position, f"still has gpugen's label {key}", SYNC)
 
 

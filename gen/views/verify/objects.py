@@ -1,24 +1,27 @@
-"""Compares the shared objects, and those that products render, with the cluster's."""
+"""Compares the cluster's objects other than Nodes: those that gpugen edits or renders, and those left behind."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...analysis import rendered
 from ...core.desired import Desired
+from ...core.kube import drivers, machines
 from ...core.kube.documents import Json, Ref, dig
-from ...core.kube.patches import Field as PatchField
-from ...core.kube.patches import Patch, is_from_chart
+from ...core.kube.patches import Field, Patch, is_from_chart
+from ...core.kube.reasons import Refused
 from ...core.kube.taints import Taint
 from ...core.nodes import strategy
+from ...core.nodes.configs import Configs
+from ...core.objects import edits, machinesets
 from ...core.objects.refusals import inclusion, leaving_to_helm
-from ...core.vendors import VENDORS
+from ...core.vendors import DRIVERS, VENDORS
 from ...model.cluster import Cluster
 from ...observe.cluster import Observation
 from ...observe.documents import BadInput
-from ...render import patches
+from ...render import configs, patches
 from ...text.findings import Finding
 from ...text.source import Position
-from ...text.wording import listing, printable, qualified
+from ...text.wording import listing, qualified
 from ..part import WrongEntries, absent, parts
 from .nodes import SYNC
 
@@ -33,34 +36,19 @@ class Expected(NamedTuple):
     wrong_entries: WrongEntries
 
 
-def _rendered_objects(cluster: Cluster, seen: Observation) -> Iterator[Finding]:
-    missing: dict[tuple[str, Position], list[str]] = {}
-    for pair in rendered.pairs(cluster, seen.objects):
-        if not pair.live:
-            place = pair.origin if pair.kind.name in seen.searched else pair.section
-            missing.setdefault((pair.kind.name, place), []).append(pair.qualified_name)
-        elif not pair.wanted:
-            message = f"{pair} has left the inventory, but not the cluster"
-            yield Finding("leftover-object", pair.section, printable(message), printable(f"run `{pair.deletion}`"))
-        elif wrong := list(map(_drift, pair.differences())):
-            yield Finding("object-drift", pair.origin, printable(f"{pair}: {listing(wrong, most=4)}"), _SYNC)
-    for (kind, place), names in missing.items():
-        yield absent(seen, kind, listing(names, "or" if kind in seen.searched else "and", most=4), place, _SYNC)
-
-
-def _drift(difference: rendered.Difference) -> str:
-    path, live, wanted = difference
-    return f"{path} is {live or 'not set'} and should be {wanted}" if wanted else f"{path} should not be set"
-
-
 def findings(cluster: Cluster, desired: Desired, seen: Observation) -> Iterator[Finding]:
     for name, patch in patches.of(cluster).items():
-        yield from _shared_object(cluster, desired, seen, name, patch, seen.snapshot.objects.get(patch.ref))
+        yield from _shared_object(cluster, desired, seen, name, patch)
     for wanted in expected(cluster):
         yield from _own_object(cluster, seen, wanted)
     yield from _rendered_objects(cluster, seen)
     for part in parts(cluster):
         yield from part.findings(cluster, seen)
+    yield from _unused_drivers(cluster, seen)
+    yield from _sets_in_no_pool(cluster, desired, seen)
+    if not cluster.has_agent:  # the agent refuses these
+        for reason in configs.orphaned(desired, seen.snapshot):
+            yield Finding("config-drift", cluster.source["pools"].key, reason.problem, reason.cure)
 
 
 def expected(cluster: Cluster) -> Iterator[Expected]:
@@ -73,7 +61,7 @@ def expected(cluster: Cluster) -> Iterator[Expected]:
 
 
 def _shared_object(
-    cluster: Cluster, desired: Desired, seen: Observation, patch_name: str, patch: Patch, live: Json | None
+    cluster: Cluster, desired: Desired, seen: Observation, patch_name: str, patch: Patch
 ) -> Iterator[Finding]:
     _, kind, _, name, namespace = patch.ref
     product, _ = patches.declared_by(cluster, patch_name)
@@ -83,8 +71,11 @@ def _shared_object(
     if not (patch.ref in desired.patches or (vendor and any(map(strategy.matters_to, desired.configured(vendor))))):
         return
     origins = {edit.field.path: edit.origin for edit in patches.edits(cluster) if edit.patch == patch_name}
-    position = cluster.source[section if section in cluster.source else "pools"].key
-    position = position if vendor or section in cluster.source else next(iter(origins.values()))
+    if section in cluster.source:
+        position = cluster.source[section].key
+    else:
+        position = cluster.source["pools"].key if vendor else next(iter(origins.values()))
+    live = seen.snapshot.objects.get(patch.ref)
     if not live:
         if others := [qualified(other.namespace, other.name) for other in seen.all(kind)]:
             message = f"there is no {kind} {qualified(namespace, name)}, only {listing(others, most=6)}"
@@ -107,7 +98,7 @@ def _shared_object(
         yield Finding("setting-drift", position, message, SYNC if is_reverted else f"state `{vendor.strategy_key}`")
 
 
-def _problem(field: PatchField, live: Json) -> str:
+def _problem(field: Field, live: Json) -> str:
     found = dig(live, *field.path)
     if field.how == "tolerate":
         return f"does not tolerate {', '.join(map(str, field.untolerated(live)))}"
@@ -131,3 +122,58 @@ def _own_object(cluster: Cluster, seen: Observation, wanted: Expected) -> Iterat
             yield Finding("config-drift", position, message, f"sync the Application, or {cure}")
     except BadInput as error:
         yield Finding("config-drift", position, str(error), cure)
+
+
+def _rendered_objects(cluster: Cluster, seen: Observation) -> Iterator[Finding]:
+    missing: dict[tuple[str, Position], list[str]] = {}
+    for pair in rendered.pairs(cluster, seen.objects):
+        if not pair.live:
+            place = pair.origin if pair.kind.name in seen.searched else pair.section
+            missing.setdefault((pair.kind.name, place), []).append(pair.qualified_name)
+        elif not pair.wanted:
+            message = f"{pair} has left the inventory, but not the cluster"
+            yield Finding("leftover-object", pair.section, message, f"run `{pair.deletion}`")
+        elif wrong := list(map(_drift, pair.differences())):
+            yield Finding("object-drift", pair.origin, f"{pair}: {listing(wrong, most=4)}", _SYNC)
+    for (kind, place), names in missing.items():
+        yield absent(seen, kind, listing(names, "or" if kind in seen.searched else "and", most=4), place, _SYNC)
+
+
+def _drift(difference: rendered.Difference) -> str:
+    path, live, wanted = difference
+    return f"{path} is {live or 'not set'} and should be {wanted}" if wanted else f"{path} should not be set"
+
+
+def _unused_drivers(cluster: Cluster, seen: Observation) -> Iterator[Finding]:
+    """Report gpugen's NVIDIADrivers that no pool or node names, nor anything that makes nodes."""
+    if not seen.nodes and "Node" not in seen.searched:
+        return
+    named = [each.labels.get(drivers.LABEL) for each in cluster.pools]
+    named += [node.labels.get(drivers.LABEL) for node in seen.nodes.values()]
+    for kind, path in ((machines.SETS.kind, machines.TEMPLATE), (machines.MACHINES.kind, ())):
+        named += [dig(each.to_json(), *path, *machines.LABELS, drivers.LABEL) for each in seen.all(kind)]
+    used = {drivers.object_name(digest) for digest in named if digest}
+    for found in seen.all(DRIVERS.kind):
+        if drivers.is_gpugens(found.to_json()) and found.name not in used:
+            message = f"no pool or node uses NVIDIADriver {found.name}, of version {found.setting('version').text}"
+            cure = f"run `kubectl delete nvidiadriver {found.name}`; a revert to that version creates it again"
+            yield Finding("unused-driver", cluster.pool_key("nvidia", "driver"), message, cure)
+
+
+def _sets_in_no_pool(cluster: Cluster, desired: Desired, seen: Observation) -> Iterator[Finding]:
+    """Report the sets that no pool names and whose templates name a missing config. The agent reads none of them."""
+    others = [each for each in seen.all(machines.SETS.kind) if each.name not in desired.machine_sets]
+    if not others:
+        return
+    try:
+        files = [Configs(vendor, file, desired, seen.snapshot) for vendor in VENDORS.values() for file in vendor.files]
+        to_restore = edits.edited(seen.snapshot.objects.get(desired.state))
+    except Refused:
+        return  # reported as `unreadable-record`
+    position = cluster.source["pools"].key
+    for each in others:
+        ref = machines.SETS._replace(name=each.name)
+        if ref.path in to_restore:
+            continue
+        for reason in machinesets.orphaned_configs(desired, files, each.to_json()):
+            yield Finding("machine-set-in-no-pool", position, f"{ref} {reason.problem}", reason.cure)
