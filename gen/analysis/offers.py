@@ -1,24 +1,28 @@
-"""What one unit of a resource is on a node, and what the node will offer once the agent has changed it."""
+"""What one unit of a resource is on a node, and what the operators make of the node after the agent's edits."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from ..core.desired import Pool
 from ..core.kube import drivers, names
 from ..core.kube.nodes import Node
+from ..core.kube.records import Aspect
 from ..core.nodes.targets import Target
-from ..core.vendors import AMD, NVIDIA, Gpus, Vendor, is_mps
-from ..core.vendors.nvidia import MIG_PREFIX, model_of
+from ..core.vendors import AMD, NVIDIA, Vendor, is_mps
+from ..core.vendors.nvidia import MIG_PREFIX, model_of, product_and_shape
 from ..core.vendors.switches import Operator
 from ..core.vendors.vendor import WHOLE
+from ..model import capacity
 from ..model.cluster import Cluster
 from ..model.hardware import partitions
 from ..model.hardware.partitions import Mode
 from ..observe.gpus import identify
 
 _PROFILE = re.compile(r"([0-9])g\.([0-9]{1,4})gb")
+_AMD_SIZES = ("amd.com/gpu.vram", "amd.com/gpu.cu-count", "amd.com/gpu.simd-count")
 _SAME = 0.9
 """Names, labels and the catalogue give the same memory a few percent apart."""
 
@@ -41,208 +45,230 @@ class Device(NamedTuple):
         return any(own / self.replicas < _SAME * its / other.replicas for own, its in measures if own and its)
 
 
-class Catalogue:
-    """Completes what nodes say about their devices with what the inventory knows of their GPUs."""
-
-    def __init__(self, cluster: Cluster) -> None:
-        self._models = cluster.catalog
-        self._pools = {pool.name: pool for pool in cluster.pools}
-
-    def gigabytes(self, pool: Pool | None) -> int | None:
-        return self._pools[pool.name].gpu.memory_gb if pool and pool.name in self._pools else None
-
-    def gives_one_each(self, node: Node, pool: Pool | None) -> bool:
-        """Return whether `failRequestsGreaterThanOne` holds. In a config that is not the pool's, it has its default."""
-        gpus = NVIDIA.read(node)
-        sharing = self._pools[pool.name].sharing if pool else None
-        if pool and sharing and gpus.sharing in (pool.sharing, *pool.aliases):
-            return sharing.fail_requests_greater_than_one
-        return bool(gpus.runs_mps)
-
-    def amd_mode(self, node: Node) -> str | None:
-        """Return the likeliest mode of a node, such as `spx_nps1`. None if its model is unknown or has no modes.
-
-        The size of a device gives the compute mode. The memory mode is a guess unless the profile's name has it.
-        """
-        gpus = identify(node, AMD)
-        for gpu in gpus.models(self._models):
-            parts = gpus.devices_per_gpu(gpu) or 1
-            modes = [mode.label for mode in gpu.partitions if mode.devices(gpu.compute_dies) == parts]
-            named = [mode for mode in modes if mode in (gpus.layout or "").replace("-", "_")]
-            return max(named or modes, default=None)
-        return None
-
-    def stock_devices(self, node: Node, layout: str) -> dict[str, int]:
-        """Return what a node in no pool offers under strategy mixed with a stock layout. Empty for any other."""
-        if whole := re.fullmatch(AMD.whole_layout.format(gpus="([0-9]{1,4})"), layout):
-            return {AMD.resource_name(partitions.WHOLE.label, "mixed"): int(whole[1])}
-        gpus = identify(node, NVIDIA)
-        cards = gpus.count or 0
-        if layout == names.MIG_DISABLED:
-            return {names.NVIDIA_GPU: cards}
-        for gpu in gpus.models(self._models):
-            if gpu.mig and layout in gpu.mig.stock:
-                slices = gpu.mig.stock[layout].slices.items()
-                return {NVIDIA.resource_name(profile, "mixed"): count * cards for profile, count in slices}
-        return {}
-
-    def devices(self, node: Node, pool: Pool | None) -> dict[str, Device]:
-        """Return what one unit is of each resource that the node offers."""
-        nvidia = {name: self._nvidia_device(node, name, pool) for name in NVIDIA.read(node).resources}
-        return nvidia | {name: self._amd_device(node, name, pool) for name in AMD.read(node).resources}
-
-    def _nvidia_device(self, node: Node, resource: str, pool: Pool | None) -> Device:
-        gpus = NVIDIA.read(node)
-        model = pool.gpu if pool else model_of(gpus.product or "NVIDIA GPU")
-        replicas = gpus.replicas.get(resource.removesuffix(".shared")) or 1
-        size = NVIDIA.size_of(resource) or gpus.shape or WHOLE
-        if profile := _PROFILE.match(size):
-            spelt = size.replace("gb.", "gb+")  # as the inventory does: 1g.10gb+me
-            return Device(model, spelt, int(profile[2]), int(profile[1]), replicas)
-        return Device(model, WHOLE, identify(node, NVIDIA).memory_gb or self.gigabytes(pool), None, replicas)
-
-    def _amd_device(self, node: Node, resource: str, pool: Pool | None) -> Device:
-        gpus = AMD.read(node)
-        model = pool.gpu if pool else "AMD GPU"
-        named = Mode.parse(AMD.size_of(resource) or "")
-        if named not in (None, partitions.WHOLE):
-            return Device(model, str(named), None)
-        parts = max(1, round(gpus.capacity.get(resource, 1) / pool.gpus)) if pool else 1
-        size = WHOLE if parts == 1 else str(Mode.parse(gpus.shape or "") or f"1/{parts}")
-        whole = self.gigabytes(pool)
-        return Device(model, size, whole / parts if whole else None)
+def devices(cluster: Cluster, node: Node, pool: Pool | None) -> dict[str, Device]:
+    """Return what one unit is of each resource that the node offers. The inventory knows what its labels leave out."""
+    found = {}
+    for resource in node.resources:
+        device = _amd_device if names.vendor_of(resource) == AMD.name else _nvidia_device
+        found[resource] = device(cluster, node, resource, pool)
+    return found
 
 
-def _mebibytes(profile: str) -> int | None:
-    """Return about what discovery reports for a MIG profile, which is a little under its name."""
-    match = _PROFILE.match(profile)
-    return int(match[2]) * 1024 - 512 if match else None
+def _nvidia_device(cluster: Cluster, node: Node, resource: str, pool: Pool | None) -> Device:
+    gpus = NVIDIA.read(node)
+    model = pool.gpu if pool else model_of(gpus.product or "NVIDIA GPU")
+    replicas = gpus.replicas.get(resource.removesuffix(".shared")) or 1
+    size = NVIDIA.size_of(resource) or gpus.shape or WHOLE
+    if profile := _PROFILE.match(size):
+        spelt = size.replace("gb.", "gb+")  # as the inventory does: 1g.10gb+me
+        return Device(model, spelt, int(profile[2]), int(profile[1]), replicas)
+    return Device(model, WHOLE, identify(node, NVIDIA).memory_gb or _gigabytes(cluster, pool), None, replicas)
+
+
+def _amd_device(cluster: Cluster, node: Node, resource: str, pool: Pool | None) -> Device:
+    gpus = AMD.read(node)
+    model = pool.gpu if pool else "AMD GPU"
+    named = Mode.parse(AMD.size_of(resource) or "")
+    if named not in (None, partitions.WHOLE):
+        return Device(model, str(named), None)
+    parts = max(1, round(gpus.capacity.get(resource, 1) / pool.gpus)) if pool else 1
+    size = WHOLE if parts == 1 else str(Mode.parse(gpus.shape or "") or f"1/{parts}")
+    whole = _gigabytes(cluster, pool)
+    return Device(model, size, whole / parts if whole else None)
+
+
+def _gigabytes(cluster: Cluster, pool: Pool | None) -> int | None:
+    stated = cluster.pool(pool.name) if pool else None
+    return stated.gpu.memory_gb if stated else None
+
+
+def group(node: Node, offered: Mapping[str, Device], name: str, number: int | None = 1) -> capacity.Group:
+    """Return so many nodes that are like this one, given its `devices`."""
+    sizes: Counter[capacity.Device] = Counter()
+    for resource, device in offered.items():
+        sizes[capacity.Device(device.model, device.size)] += node.resources[resource] // device.replicas
+    return capacity.Group(name, number, sizes, node.resources)
+
+
+def gives_one_each(cluster: Cluster, node: Node, pool: Pool | None) -> bool:
+    """Return whether `failRequestsGreaterThanOne` holds. In a config that is not the pool's, it has its default."""
+    gpus = NVIDIA.read(node)
+    if pool and gpus.sharing in (pool.sharing, *pool.aliases):
+        stated = cluster.pool(pool.name)
+        if stated and stated.sharing:
+            return stated.sharing.fail_requests_greater_than_one
+    return bool(gpus.runs_mps)
 
 
 class _Offer(NamedTuple):
+    """What a node's device plugin advertises."""
+
+    vendor: Vendor
     devices: Mapping[str, int]
     resources: Mapping[str, int]
     """The devices, multiplied and perhaps renamed by sharing."""
-    shape: str | None
-    """The one MIG profile or AMD mode, where the resource's name does not show it."""
+    shape: str | None = None
+    """The one MIG profile or AMD mode, if it is known."""
+
+    @classmethod
+    def of_pool(cls, pool: Pool) -> Self:
+        return cls(pool.vendor, pool.devices, pool.resources, pool.shape)
+
+    @classmethod
+    def of_node(cls, node: Node, vendor: Vendor) -> Self:
+        gpus = vendor.read(node)
+        return cls(vendor, {name: round(count) for name, count in gpus.devices.items()}, gpus.resources, gpus.shape)
+
+    def under(self, strategy: str, assumed_shape: str | None = None) -> Self:
+        """Return the offer under a strategy. Several kinds of device have no other names than those of `mixed`."""
+        if len(self.devices) != 1:
+            return self
+        (old,) = self.devices
+        shape = self.vendor.size_of(old) or self.shape or assumed_shape
+        new = self.vendor.resource_name(shape or WHOLE, strategy)
+        resources = {name.replace(old, new): count for name, count in self.resources.items()}
+        return self._replace(devices={new: self.devices[old]}, resources=resources, shape=shape)
 
 
-def after(
-    node: Node, done: Node, target: Target | None, strategies: Mapping[Vendor, tuple[str, str]], catalogue: Catalogue
-) -> Node:
-    """Return the node once the operands have caught up with the agent's edits.
+def set_up(node: Node, pool: Pool) -> Node:
+    """Return the node with what the pool offers, as discovery then describes it."""
+    return _advertising(node, _Offer.of_pool(pool), pool)
 
-    `done` is the node with those edits. `target` is None if the agent leaves it alone. `strategies` has each vendor's
-    strategy before and after.
+
+def renamed(cluster: Cluster, node: Node, pool: Pool | None, vendor: Vendor, strategy: str) -> Node:
+    """Return the node once its device plugin has restarted under another strategy."""
+    offer = _Offer.of_node(node, vendor).under(strategy, pool.shape if pool else _amd_mode(cluster, node))
+    if vendor is AMD:  # its labels do not depend on the naming
+        return replace(node, resources=offer.resources, capacity=offer.resources)
+    # A sharing config acts only on the resources that it lists, so the pool's may start to act only now.
+    if pool and pool.sharing and vendor.read(node).sharing == pool.sharing and offer.devices == pool.devices:
+        offer = _Offer.of_pool(pool)
+    return _advertising(node, offer, pool, strategy, _gigabytes(cluster, pool))
+
+
+def _amd_mode(cluster: Cluster, node: Node) -> str | None:
+    """Return the likeliest mode of a node, such as `spx_nps1`. None unless it has a known AMD model with modes.
+
+    The size of a device gives the compute mode. The memory mode is a guess unless the profile's name has it.
     """
-    pool = target.pool if target else None
-    vendor = pool.vendor if pool else _vendor_of(node)
-    gpus, sharing = vendor.read(node), vendor.read(done).sharing
-    old, new = strategies.get(vendor, (None, None))
-    is_reshared = sharing != gpus.sharing
-    is_redone = bool(target and (target.change.repartitions or target.change.reshares or node.is_repartitioning))
-    if not (is_redone or is_reshared or old != new):
-        return done
-    if not (pool or node.resources):
-        return done
+    gpus = identify(node, AMD)
+    for gpu in gpus.models(cluster.catalog):
+        parts = gpus.devices_per_gpu(gpu) or 1
+        modes = [mode.label for mode in gpu.partitions if mode.devices(gpu.compute_dies) == parts]
+        named = [mode for mode in modes if mode in (gpus.layout or "").replace("-", "_")]
+        return max(named or modes, default=None)
+    return None
 
-    if pool and (is_redone or is_reshared):
-        offer = _of_pool(pool)
-    elif target and target.change.layout:
-        devices = catalogue.stock_devices(node, target.change.layout)
-        offer = _Offer(devices, devices, None)
+
+def reconfigured(cluster: Cluster, before: Node, node: Node, target: Target, strategy: str | None) -> Node:
+    """Return the node once it has the layout and the sharing that the agent has labelled it for since `before`."""
+    pool, vendor, sharing = target.pool, target.vendor, node.labels.get(names.SHARING_LABEL)
+    is_redone = target.change.repartitions or target.change.reshares or before.is_repartitioning
+    is_reshared = sharing != before.labels.get(names.SHARING_LABEL)
+    if not (is_redone or is_reshared):
+        return node
+    if pool:
+        offer = _Offer.of_pool(pool)
+    elif not node.resources:
+        return node
+    elif target.change.layout:
+        stock = _stock_devices(cluster, before, target.change.layout)
+        offer = _Offer(vendor, stock, stock).under(strategy or "mixed")
     else:
-        offer = _present(gpus, ends_sharing=is_reshared and sharing in (None, names.UNSHARED))
-        if new and old != new:
-            guessed = catalogue.amd_mode(node) if vendor is AMD else None
-            offer = _renamed(offer, vendor, new, pool.shape if pool else guessed)
-            # A sharing config acts only on the resources that it lists, so the pool's may start to act only now.
-            if pool and pool.sharing and sharing == pool.sharing and offer.devices == pool.devices:
-                offer = _of_pool(pool)
-
-    labels = dict(done.labels) | ({vendor.state_label: "success"} if is_redone else {})
-    if vendor is NVIDIA:
-        labels = _discovered(gpus, labels, offer, pool, catalogue.gigabytes(pool))
-        labels |= {names.STRATEGY_LABEL: new} if new else {}
-    elif pool and pool.shape and is_redone:
-        labels |= _labelled(node, pool.shape, sum(offer.devices.values()))
-    resources = dict(sorted(offer.resources.items()))
-    return replace(done, labels=labels, resources=resources, capacity=resources)
+        offer = _Offer.of_node(node, vendor)
+        if is_reshared and sharing in (None, names.UNSHARED):
+            offer = offer._replace(resources=offer.devices)
+    if is_redone:
+        node = replace(node, labels={**node.labels, vendor.state_label: "success"})
+    return _advertising(node, offer, pool, strategy, _gigabytes(cluster, pool))
 
 
-def switched(node: Node, target: Target, operator: Operator) -> Node:
-    """Return the node once its operator has started or stopped the device plugin for its new labels."""
+def _stock_devices(cluster: Cluster, node: Node, layout: str) -> dict[str, int]:
+    """Return what a node in no pool offers under strategy mixed with a stock layout. Empty for any other."""
+    if whole := re.fullmatch(AMD.whole_layout.format(gpus="([0-9]{1,4})"), layout):
+        return {AMD.resource_name(partitions.WHOLE.label, "mixed"): int(whole[1])}
+    gpus = identify(node, NVIDIA)
+    cards = gpus.count or 0
+    if layout == names.MIG_DISABLED:
+        return {names.NVIDIA_GPU: cards}
+    for gpu in gpus.models(cluster.catalog):
+        if gpu.mig and layout in gpu.mig.stock:
+            slices = gpu.mig.stock[layout].slices.items()
+            return {NVIDIA.resource_name(profile, "mixed"): count * cards for profile, count in slices}
+    return {}
+
+
+def switched(before: Node, node: Node, target: Target, operator: Operator) -> Node:
+    """Return the node once its operator has acted on the labels that start, stop or replace its pods."""
+    aspects = target.change.aspects.union(before.rollout.applied if before.rollout else ())
+    if not aspects & {Aspect.SWITCHES, Aspect.DRIVER}:
+        return node
+    if Aspect.DRIVER in aspects:  # the version of the operator's own driver is unknown
+        labels = {key: value for key, value in node.labels.items() if key != drivers.VERSION_LABEL}
+        node = replace(node, labels=labels | ({drivers.VERSION_LABEL: target.driver} if target.driver else {}))
     if operator.withdrawing(node.labels):
         return replace(node, resources={}, capacity={})
     resources = node.resources or (target.pool.resources if target.pool else {})
     return replace(node, resources=resources, capacity=node.capacity or resources)
 
 
-def with_new_driver(node: Node, target: Target, operator: Operator) -> Node:
-    """Return the node once its driver has loaded, and has been reported if its version is known."""
-    labels = {key: value for key, value in node.labels.items() if key != drivers.VERSION_LABEL}
-    reported = {drivers.VERSION_LABEL: target.driver} if target.driver else {}
-    return switched(replace(node, labels=labels | reported), target, operator)
+def _advertising(
+    node: Node, offer: _Offer, pool: Pool | None, strategy: str | None = None, gigabytes: int | None = None
+) -> Node:
+    """Return the node with the offer, and with the labels by which discovery then describes its GPUs."""
+    if offer.vendor is AMD:
+        found = _amd_labels(node, offer)
+    else:
+        found = _nvidia_labels(node, offer, pool, gigabytes) | ({names.STRATEGY_LABEL: strategy} if strategy else {})
+    resources = dict(sorted(offer.resources.items()))
+    return replace(node, labels=found, resources=resources, capacity=resources)
 
 
-def _vendor_of(node: Node) -> Vendor:
-    return AMD if AMD.read(node).resources else NVIDIA
-
-
-def _of_pool(pool: Pool) -> _Offer:
-    names_show_sizes = any(map(pool.vendor.size_of, pool.devices))
-    return _Offer(pool.devices, pool.resources, None if names_show_sizes else pool.shape)
-
-
-def _present(gpus: Gpus, *, ends_sharing: bool) -> _Offer:
-    devices = {name: round(count) for name, count in gpus.devices.items()}
-    return _Offer(devices, devices if ends_sharing else gpus.resources, gpus.shape)
-
-
-def _renamed(offer: _Offer, vendor: Vendor, strategy: str, known_shape: str | None) -> _Offer:
-    """Return the offer of a node with one kind of device under another strategy."""
+def _amd_labels(node: Node, offer: _Offer) -> dict[str, str]:
+    """Return the labels once AMD's node labeller has run. It describes one device, and only if all are alike."""
+    labels = dict(node.labels)
     if len(offer.devices) != 1:
-        return offer
-    (old,) = offer.devices
-    shape = vendor.size_of(old) or offer.shape or known_shape
-    new = vendor.resource_name(shape or WHOLE, strategy)
-    resources = {name.replace(old, new): count for name, count in offer.resources.items()}
-    return _Offer({new: offer.devices[old]}, resources, None if vendor.size_of(new) else shape)
-
-
-def _labelled(node: Node, mode: str, devices: int) -> Iterator[tuple[str, str]]:
-    """Yield the labels of AMD's node labeller that change with the mode. It gives sizes for one logical device."""
-    if names.AMD_MODE_LABEL in node.labels:
-        yield names.AMD_MODE_LABEL, mode
-    for key in (f"amd.com/gpu.{kind}" for kind in ("vram", "cu-count", "simd-count")):
-        size = re.fullmatch("([0-9]{1,9})(G?)", node.labels.get(key, ""))
+        return {key: value for key, value in labels.items() if key not in (names.AMD_MODE_LABEL, *_AMD_SIZES)}
+    if offer.shape and names.AMD_MODE_LABEL in labels:
+        labels[names.AMD_MODE_LABEL] = offer.shape
+    for key in _AMD_SIZES:
+        size = re.fullmatch("([0-9]{1,9})(G?)", labels.get(key, ""))
         if size and node.capacity:
-            yield key, f"{int(size[1]) * sum(node.capacity.values()) // devices}{size[2]}"
+            labels[key] = f"{int(size[1]) * sum(node.capacity.values()) // sum(offer.devices.values())}{size[2]}"
+    return labels
 
 
-def _discovered(
-    before: Gpus, labels: Mapping[str, str], offer: _Offer, pool: Pool | None, gigabytes: int | None
-) -> dict[str, str]:
-    """Return the labels with those that GPU feature discovery derives from the devices brought up to date."""
+def _nvidia_labels(node: Node, offer: _Offer, pool: Pool | None, gigabytes: int | None) -> dict[str, str]:
+    """Return the labels once GPU feature discovery has run. It describes each resource, and always the whole GPU."""
+    product, old_shape = product_and_shape(node.labels.get(names.PRODUCT_LABEL, ""))
+    if pool and not product:
+        product = next(iter(pool.products), pool.gpu)
+    shape = None if any(map(NVIDIA.size_of, offer.devices)) else offer.shape
+    runs_mps = is_mps(node.labels.get(names.SHARING_LABEL))
+    method = "mps" if runs_mps else "time-slicing"
+    whole_memory = (gigabytes and gigabytes * 1024) if old_shape else node.labels.get("nvidia.com/gpu.memory")
     cards = pool.gpus if pool else None
-    product = before.product or (next(iter(pool.products), pool.gpu) if pool else None)
-    runs_mps = is_mps(labels.get(names.SHARING_LABEL))
-    whole = (gigabytes and gigabytes * 1024) if before.shape else labels.get("nvidia.com/gpu.memory")
+
     found: dict[str, object] = {"nvidia.com/mps.capable": str(runs_mps).lower()}
     for resource in {names.NVIDIA_GPU, *offer.devices}:
         count = offer.devices.get(resource, 0)
-        profile = NVIDIA.size_of(resource) or offer.shape
+        profile = NVIDIA.size_of(resource) or shape
         offered = offer.resources.get(resource) or offer.resources.get(f"{resource}.shared", 0)
         replicas = offered // count if count else 0
-        method = "mps" if runs_mps else "time-slicing"
         suffix = f"-MIG-{profile.replace('+', '.')}" if profile else ""
         suffix += "-SHARED" if replicas > 1 and resource in offer.resources else ""
         found |= {
             f"{resource}.product": product + suffix if product else None,
             f"{resource}.count": count if profile else cards,
-            f"{resource}.memory": _mebibytes(profile) if profile else whole,
+            f"{resource}.memory": _mebibytes(profile) if profile else whole_memory,
             f"{resource}.replicas": replicas,
             f"{resource}.sharing-strategy": method if replicas > 1 else "none",
         }
-    kept = {key: value for key, value in labels.items() if not key.startswith(MIG_PREFIX)}
+    kept = {key: value for key, value in node.labels.items() if not key.startswith(MIG_PREFIX)}
     return kept | {key: str(value) for key, value in found.items() if value is not None}
+
+
+def _mebibytes(profile: str) -> int | None:
+    """Return about what discovery reports for a MIG profile, which is a little under its name."""
+    match = _PROFILE.match(profile)
+    return int(match[2]) * 1024 - 512 if match else None

@@ -5,12 +5,13 @@ import itertools
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import cached_property
 from typing import NamedTuple
 
 from ..core import brakes, pauses
 from ..core.context import Context
 from ..core.decide import Decision, decide
-from ..core.desired import Desired, Rollout
+from ..core.desired import Desired, Pool, Rollout
 from ..core.kube import drivers, names
 from ..core.kube.actions import EditObject
 from ..core.kube.documents import Json, Path, Ref, dig, leaves, merge_patch
@@ -18,7 +19,6 @@ from ..core.kube.nodes import Node
 from ..core.kube.patches import Delivery
 from ..core.kube.pods import Pod
 from ..core.kube.reasons import Reason, Refused
-from ..core.kube.records import Aspect
 from ..core.kube.taints import Taint
 from ..core.nodes import ownership, strategy
 from ..core.nodes.targets import Target
@@ -29,9 +29,9 @@ from ..core.rollout import canary, drain, health, queue
 from ..core.rollout.states import NodeStatus, State
 from ..core.snapshot import Snapshot
 from ..core.vendors import NVIDIA, Vendor
-from ..observe.cluster import Observation
+from ..model.cluster import Cluster
 from . import offers
-from .offers import Catalogue
+from .offers import Device
 
 _MOST_STAGES = 4
 """A change of strategy takes two, and the config files are cleaned up in another."""
@@ -83,6 +83,8 @@ class OperatorEdit(NamedTuple):
 
 @dataclass(kw_only=True)
 class Forecast:
+    cluster: Cluster
+    desired: Desired
     decision: Decision
     """What the agent would do now. Its wait for Helm's values is no refusal here, but one of the `edits`."""
     before: Mapping[str, Node]
@@ -95,22 +97,38 @@ class Forecast:
     failures: Mapping[str, NodeStatus] = field(default_factory=dict)
     """The nodes that are found to offer the wrong resources once they have their labels."""
 
+    @cached_property
+    def pools(self) -> dict[str, Pool | None]:
+        """The pool that each node is to be in."""
+        return {name: self.desired.pool_of(node) for name, node in self.before.items()}
+
+    @cached_property
+    def devices_before(self) -> dict[str, dict[str, Device]]:
+        """By node and resource."""
+        return {name: offers.devices(self.cluster, node, self.pools[name]) for name, node in self.before.items()}
+
+    @cached_property
+    def devices_after(self) -> dict[str, dict[str, Device]]:
+        return {name: offers.devices(self.cluster, node, self.pools[name]) for name, node in self.after.items()}
+
 
 def simulate(
-    desired: Desired, seen: Observation, now: datetime, catalogue: Catalogue, counts: Mapping[str, int] = {}
+    cluster: Cluster, desired: Desired, snapshot: Snapshot, now: datetime, counts: Mapping[str, int] = {}
 ) -> Forecast:
     """Return what happens once no refusal or brake is left. A blocked node stays as it is.
 
     `counts` says how many nodes a stand-in takes the place of. It gets a drain for each of them.
     """
-    snapshot = replace(seen.snapshot, pods=seen.snapshot.pods or dict.fromkeys(seen.snapshot.nodes, ()))
+    snapshot = replace(snapshot, pods=snapshot.pods or dict.fromkeys(snapshot.nodes, ()))
     decision = _counting_on_helm(desired, decide(desired, snapshot, now))
-    forecast = Forecast(decision=decision, before=snapshot.nodes, after=snapshot.nodes)
-    desired, snapshot = _without_windows(desired), _without_pause(desired, snapshot)
+    forecast = Forecast(
+        cluster=cluster, desired=desired, decision=decision, before=snapshot.nodes, after=snapshot.nodes
+    )
+    desired, snapshot = without_windows(desired), _without_pause(desired, snapshot)
     for _ in range(_MOST_STAGES):
         try:
             context = Context(desired, snapshot, now)
-            after = _stage(context, forecast, catalogue, counts)
+            after = _stage(context, forecast, counts)
         except Refused:  # a record or a config file that cannot be read, which the decision reports
             break
         if (after.nodes, after.objects) == (snapshot.nodes, snapshot.objects):
@@ -127,7 +145,7 @@ def _counting_on_helm(desired: Desired, decision: Decision) -> Decision:
     return decision._replace(refusals=others)
 
 
-def _stage(context: Context, forecast: Forecast, catalogue: Catalogue, counts: Mapping[str, int]) -> Snapshot:
+def _stage(context: Context, forecast: Forecast, counts: Mapping[str, int]) -> Snapshot:
     """Add all that the core asks for in this context to the forecast, and return the cluster once it is done."""
     snapshot = context.snapshot
     movable = [node for node in context.in_service if _can_move(forecast.decision.nodes.get(node.name), context, node)]
@@ -140,22 +158,34 @@ def _stage(context: Context, forecast: Forecast, catalogue: Catalogue, counts: M
     for vendor, ref in context.desired.operators.items():
         forecast.operator_edits += [_operator_edit(context, vendor, edit) for edit in edits if edit.ref == ref]
 
-    edited: dict[Ref, Json | None] = {**snapshot.objects, **{edit.ref: edit.after for edit in edits}}
-    strategies = {
-        vendor: (strategy.of(vendor, context.operator(vendor) or {}), strategy.of(vendor, edited[ref] or {}))
-        for vendor, ref in context.desired.operators.items()
-        if context.operator(vendor)
-    }
-    nodes = dict(snapshot.nodes)
-    for node in context.nodes:
-        target = context.targets[node.name] if node.name in done else None
-        nodes[node.name] = offers.after(node, done.get(node.name, node), target, strategies, catalogue)
-        if target and (target.change.switched or (node.rollout and Aspect.SWITCHES in node.rollout.applied)):
-            nodes[node.name] = offers.switched(nodes[node.name], target, context.operators[target.vendor])
-        if target and (target.change.driver is not None or (node.rollout and Aspect.DRIVER in node.rollout.applied)):
-            nodes[node.name] = offers.with_new_driver(nodes[node.name], target, context.operators[target.vendor])
+    objects = {**snapshot.objects, **{edit.ref: edit.after for edit in edits}}
+    nodes = _caught_up(context, forecast.cluster, done, objects)
     left = {each.node.name: [pod for pod in snapshot.pods[each.node.name] if pod not in each.pods] for each in drains}
-    return replace(snapshot, nodes=nodes, objects=edited, pods={**snapshot.pods, **left})
+    return replace(snapshot, nodes=nodes, objects=objects, pods={**snapshot.pods, **left})
+
+
+def _caught_up(
+    context: Context, cluster: Cluster, done: Mapping[str, Node], objects: Mapping[Ref, Json | None]
+) -> dict[str, Node]:
+    """Return all nodes once the operators have acted on their edited `objects`, and on the nodes that are `done`."""
+    strategies, renaming = {}, []
+    for vendor, ref in context.desired.operators.items():
+        if operator := context.operator(vendor):
+            strategies[vendor] = strategy.of(vendor, objects[ref] or {})
+            if strategies[vendor] != strategy.of(vendor, operator):
+                renaming.append(vendor)
+    nodes = dict(context.snapshot.nodes)
+    for before in context.nodes:
+        node, target = done.get(before.name, before), context.targets[before.name]
+        pool = target.pool if before.name in done else None
+        for vendor in renaming:
+            if vendor.read(before).resources:
+                node = offers.renamed(cluster, node, pool, vendor, strategies[vendor])
+        if before.name in done:
+            node = offers.reconfigured(cluster, before, node, target, strategies.get(target.vendor))
+            node = offers.switched(before, node, target, context.operators[target.vendor])
+        nodes[node.name] = node
+    return nodes
 
 
 def _operator_edit(context: Context, vendor: Vendor, edit: EditObject) -> OperatorEdit:
@@ -248,7 +278,7 @@ def _by_owners(context: Context) -> list[EditObject]:
     return edits
 
 
-def _without_windows(desired: Desired) -> Desired:
+def without_windows(desired: Desired) -> Desired:
     pools = [replace(pool, rollout=pool.rollout._replace(windows=())) for pool in desired.pools]
     return replace(desired, rollout=desired.rollout._replace(windows=()), pools=pools)
 

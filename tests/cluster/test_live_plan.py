@@ -167,7 +167,7 @@ def assert_random_pods_agree(cluster, dice):
             f"random-{number}", count=dice.choice([1, 1, 2, 3]), **spec, **(wishes(*terms) if terms else {})
         )
         workload = Workload.from_json(created)
-        places = [node.name for node in room.members(room.places(workload))]
+        places = list(room.names(room.places(workload)))
         node = cluster.placement(workload.name)
         assert node in places if places else node is None, str((node, places, workload.affinity, workload.tolerations))
         outcomes.add(bool(node))

@@ -407,6 +407,15 @@ def test_mixed_naming_renames_amd_gpus_that_no_label_gives_a_mode(plan, node, re
     assert (gained, causes(found)) == (([resource], {"x": "resource"}) if resource else ([], {}))
 
 
+def test_an_amd_node_with_several_modes_has_no_label_for_one(plan):
+    partition = [{"count": 4, "mode": "SPX/NPS1"}, {"count": 4, "mode": "CPX/NPS1"}]
+    pools = {"p": {"gpu": "MI300X", "gpusPerNode": 8, "nodes": ["a"], "partition": partition}}
+    selecting = pod("x", "a", {}, nodeSelector={"amd.com/gpu.compute-memory-partition": "spx_nps1"})
+    found = plan(pools, amd_node("a", mode_label=True), device_config(), selecting, amd={"resourceNaming": "mixed"})
+
+    assert causes(found) == {"x": "selector"}
+
+
 @pytest.mark.parametrize(("driver", "names"), [("gpu.nvidia.com", ["x"]), ("net.example.com", [])])
 def test_a_claim_may_hold_a_gpu(plan, driver, names):
     status = {"allocation": {"devices": {"results": [{"driver": driver}]}}}

@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from gen.analysis import impact, simulate
-from gen.analysis.offers import Catalogue
 from gen.core.kube.nodes import Node
 from gen.observe import dump
 from gen.observe.cluster import observe
@@ -41,14 +40,14 @@ def random_inventory(dice):
 
 def foreseen(cluster, desired, text):
     Path("c.yaml").write_text(f"version: 1\n{text}")
-    catalogue = Catalogue(fleet.load([Path("c.yaml")], PRODUCTS).clusters[0])
+    (stated,) = fleet.load([Path("c.yaml")], PRODUCTS).clusters
     pods = [pod for on_node in cluster.pods.values() for pod in on_node.values()]
     pods = [pod | {"metadata": pod["metadata"] | {"creationTimestamp": cluster.now.isoformat()}} for pod in pods]
     saved = json.dumps([*cluster.nodes.values(), *cluster.objects.values(), *pods])
     source = dump.Dump(dump.manifests(saved, "dump"), PRODUCTS)
     seen = observe(source, desired, pods=True, now=cluster.now, as_synced=True)
-    ahead = simulate.simulate(desired, seen, cluster.now, catalogue)
-    pods = impact.of(desired, seen, ahead, catalogue)
+    ahead = simulate.simulate(stated, desired, seen.snapshot, cluster.now)
+    pods = impact.of(seen, ahead)
     return ahead, pods, {reason.code for reason in refusals(desired, ahead, pods)}
 
 

@@ -377,6 +377,17 @@ def test_a_layout_that_no_operand_would_apply_is_no_drain(plan):
     assert not drained(found)
 
 
+def test_sharing_by_others_is_not_counted_as_more_gpus(plan):
+    assert plan(cluster(p=pool(describeOnly=True, timeSlicing=4)), cluster())["capacity"] == []
+
+
+@pytest.mark.parametrize(("theirs", "causes"), [("timeSlicing", []), ("mps", ["MPS -> time-sliced x 2"])])
+def test_taking_over_a_described_pool_drains_it_only_to_end_mps(plan, theirs, causes):
+    found = plan(cluster(p=pool(describeOnly=True, **{theirs: 2})), cluster(p=pool(timeSlicing=2)))
+    drains = [change["summary"] for change in found["changes"] if change["drain"]]
+    assert drains == [f"Drain pool p: {cause} (4 nodes in 4 batches)" for cause in causes]
+
+
 def test_gpus_that_leave_gpugen_are_no_longer_shared(plan):
     (row,) = plan(cluster(p=pool(timeSlicing=4)), cluster())["capacity"]
     assert (row["name"], row["before"], row["after"]) == ("nvidia.com/gpu", 32, 8)

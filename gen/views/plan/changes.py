@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self, TypeVar
 
+from ...model.capacity import Shift
 from ...render.folder import Change as FileChange
 
 T = TypeVar("T")
@@ -48,16 +49,6 @@ class Change(NamedTuple):
     drains: bool = False
     topic: str = ""
     """For `Kind.USERS`: the heading that it goes under, and its kind in JSON."""
-
-
-class Shift(NamedTuple):
-    """One figure of capacity that changes."""
-
-    measure: str
-    """`device` or `resource`."""
-    name: str
-    before: int
-    after: int
 
 
 class Item(NamedTuple):

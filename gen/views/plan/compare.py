@@ -16,7 +16,7 @@ from ...text import hosts, versions
 from ...text.errors import GpugenError
 from ...text.wording import count, listing
 from ..part import Part
-from . import by_hand, capacity, moves, settings
+from . import by_hand, moves, settings
 from .changes import Change, Kind, Members, Plan
 from .nodes import Transition
 from .state import State
@@ -55,7 +55,7 @@ def plan(base: Base, clusters: Sequence[Cluster], products: Products, templates:
         transition = Transition(replace(old, departures=departures), later[name])
         changes[name] = (*renamed, *_of_cluster(transition, products))
         if old.cluster or not old.files:
-            shifts[name] = capacity.of_inventory(transition)
+            shifts[name] = transition.capacity()
 
     files = unaccounted = folder.differences(before, after)
     if base.version and base.version != __version__:

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from ...analysis.offers import Catalogue
+from ...analysis import offers
+from ...analysis.assumed import FOREIGN_MPS
 from ...analysis.simulate import Drain, Forecast, OperatorEdit
 from ...core.kube.names import POOL_LABEL
 from ...core.kube.nodes import Node
@@ -12,7 +13,7 @@ from ...core.nodes.targets import Target
 from ...core.objects.restarts import Operand
 from ...core.vendors import SHARING, Vendor
 from ...core.vendors.plugin import DAEMON_SETS
-from ...model.cluster import VENDOR_NAMES, Cluster
+from ...model.cluster import VENDOR_NAMES
 from ...text.wording import listing
 from . import values
 from .changes import Change, Kind, Members
@@ -35,7 +36,7 @@ def cause(drain: Drain, before: State, after: State) -> str:
         old, new = _present_layout(node, target, before), _layout(change.layout, target.vendor, after)
         phrases.append(f"{old} -> {new}" if old != new else f"config {gpus.layout} -> {change.layout}")
     if change.reshares:
-        config = gpus.sharing or ("MPS" if gpus.runs_mps else None)
+        config = "MPS" if gpus.runs_mps and gpus.sharing in (None, FOREIGN_MPS) else gpus.sharing
         old, new = before.sharing_text(config), after.sharing_text(target.labels.get(SHARING.label))
         phrases.append(f"{old} -> {new}" if old != new else f"other settings for {new}")
     phrases += [f"new taint {taint}" for taint in change.evicting]
@@ -53,13 +54,13 @@ def _driver(old: str | None, new: str) -> str:
     return " -> ".join(f"driver {version}" if version else "the operator's driver" for version in (old, new))
 
 
-def for_users(drain: Drain, forecast: Forecast, cluster: Cluster) -> Iterator[str]:
+def for_users(drain: Drain, forecast: Forecast) -> Iterator[str]:
     """Yield what the pool's selector does not spare its users, if the node stays in the pool, and the way round."""
     node, pool = drain.node, drain.target.pool
     if not pool or node.labels.get(POOL_LABEL) != pool.name:
         return
-    catalogue, stated = Catalogue(cluster), cluster.pool(pool.name)
-    before, after = catalogue.devices(node, pool), catalogue.devices(forecast.after[node.name], pool)
+    stated = forecast.cluster.pool(pool.name)
+    before, after = offers.devices(forecast.cluster, node, pool), forecast.devices_after[node.name]
     if smaller := [device for name, device in before.items() if name in after and device.is_smaller_than(after[name])]:
         yield (
             f"Until the rollout ends, a new pod may still get {listing(map(str, smaller), 'or', most=3)}. "

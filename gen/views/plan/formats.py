@@ -10,11 +10,12 @@ from rich.table import Column
 from rich.table import Table as Grid
 from rich.text import Text
 
+from ...model.capacity import Shift
 from ...render.folder import BASE
 from ...text.wording import count, listing, printable
 from .. import terminal
 from . import outline
-from .changes import Change, Item, Kind, Plan, Shift, Table
+from .changes import Change, Item, Kind, Plan, Table
 
 _SCREEN_LINES = 50
 _INDENT = 6

@@ -5,9 +5,8 @@ from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
-from ...analysis import impact
+from ...analysis import impact, offers
 from ...analysis.impact import Impact
-from ...analysis.offers import Catalogue
 from ...analysis.simulate import Drain, Forecast, OperatorEdit, simulate
 from ...core.desired import Desired
 from ...core.kube import gpu_use
@@ -20,20 +19,21 @@ from ...core.nodes import ownership
 from ...core.rollout import drain
 from ...core.snapshot import Snapshot
 from ...core.vendors import CONFIG_FILES
+from ...model import capacity
 from ...model.cluster import Cluster
 from ...observe import pod_templates
 from ...observe.cluster import BUDGETS, PODS, Observation, Source, Task, observe, without_records
 from ...render import configs, overlays
 from ...text.wording import count, listing, node_names
 from ..part import lasting_findings, parts
-from . import by_hand, capacity, compare, disruptions, objects, remarks, timing, workloads
+from . import by_hand, compare, disruptions, objects, remarks, timing, workloads
 from .changes import Change, Kind, Live, Members, Plan, grouped
 from .state import State
 
 
 def plan(cluster: Cluster, source: Source, title: str, now: datetime, templates: Path | None = None) -> Plan:
     state = compare.state(cluster, overlays.render([cluster], cluster.products, templates)[cluster.name])
-    desired, catalogue = state.desired, Catalogue(cluster)
+    desired = state.desired
     assert desired
     seen = observe(source, desired, pods=True, now=now, as_synced=True)
     seen = seen if cluster.has_agent else without_records(seen)
@@ -44,8 +44,8 @@ def plan(cluster: Cluster, source: Source, title: str, now: datetime, templates:
     pod_specs, unread_specs = pod_templates.read(source, now)
     seen = workloads.with_future_pods(seen, pod_specs)
 
-    forecast = simulate(desired, seen, now, catalogue)
-    pods = impact.of(desired, seen, forecast, catalogue)
+    forecast = simulate(cluster, desired, seen.snapshot, now)
+    pods = impact.of(seen, forecast)
     at_risk = workloads.AtRisk.among(pod_specs, cluster, pods)
     refused = refusals(desired, forecast, pods)
     if not (cluster.has_agent or any(reason.code == "ConfigOrphaned" for reason in refused)):
@@ -55,7 +55,7 @@ def plan(cluster: Cluster, source: Source, title: str, now: datetime, templates:
     found = (*_changes(cluster, state, desired, seen.snapshot, forecast), *objects.changes(pairs, unread))
     for part in parts(cluster):
         found += (*part.on_objects(cluster, pairs), *part.on_cluster(cluster, seen, source))
-    shifts = capacity.of_cluster(desired, forecast, catalogue)
+    shifts = _capacity(forecast)
     are_pods_unknown = PODS in seen.unread and forecast.before != forecast.after
     cause = "You may not read" if source.is_live else "The dump has no"
     notes = (
@@ -93,6 +93,14 @@ def refusals(desired: Desired, forecast: Forecast, pods: Impact) -> list[Reason]
     return found
 
 
+def _capacity(forecast: Forecast) -> tuple[capacity.Shift, ...]:
+    """Return how the offer of all nodes in service changes, whether or not they are in a pool."""
+    names = forecast.before.keys() - forecast.desired.out_of_service
+    before = [offers.group(forecast.before[name], forecast.devices_before[name], name) for name in names]
+    after = [offers.group(forecast.after[name], forecast.devices_after[name], name) for name in names]
+    return capacity.shifts(before, after)
+
+
 def _notes(desired: Desired, seen: Observation, forecast: Forecast, pods: Impact, cause: str) -> Iterator[str]:
     if PODS in seen.unread:
         yield f"{cause} pods, so every node is taken to be idle."
@@ -101,7 +109,7 @@ def _notes(desired: Desired, seen: Observation, forecast: Forecast, pods: Impact
     explained = (PODS, BUDGETS, desired.status, gpu_use.GPU_CLUSTER)
     if others := [str(ref).strip() for ref in seen.unread if ref not in explained]:
         yield f"{cause} {listing(others, 'or')}, so the plan may be incomplete."
-    occupied = set(map(desired.pool_of, forecast.before.values()))
+    occupied = set(forecast.pools.values())
     if empty := [pool.name for pool in desired.pools if pool.selector and pool not in occupied]:
         yield f"No node matches the selector of pool {listing(empty, 'or')}."
     if claiming := sum(bool(each.pod.gpu_vendors and not each.workload.requests) for each in pods.displaced):
@@ -164,7 +172,7 @@ def _drains(cluster: Cluster, state: State, forecast: Forecast) -> Iterator[Chan
             rollout = rollout._replace(windows=())
         details = (
             *_delays(group),
-            *disruptions.for_users(group[0], forecast, cluster),
+            *disruptions.for_users(group[0], forecast),
             *timing.brakes(rollout, len(group)),
         )
         yield disruptions.drain(subject, cause, group, members, details)

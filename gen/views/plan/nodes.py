@@ -1,16 +1,16 @@
 """What happens to nodes in a plan against git. `simulate` finds the drains and restarts, on an assumed cluster."""
 
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
 
-from ...analysis.offers import Catalogue
-from ...analysis.simulate import Drain, OperatorEdit, simulate
+from ...analysis import assumed, offers
+from ...analysis.assumed import StandIn
+from ...analysis.simulate import Drain, OperatorEdit
 from ...core.desired import Pool
 from ...core.kube.patches import Delivery
 from ...core.nodes import strategy
 from ...core.rollout.states import State as NodeState
 from ...core.vendors import VENDORS, is_mps
-from ...observe.assumed import assume
+from ...model.capacity import Group, Shift, shifts
 from ...text import hosts
 from ...text.wording import listing
 from . import by_hand, disruptions, moves, pools, settings, timing, values
@@ -18,8 +18,6 @@ from .changes import Change, Kind, Members, grouped
 from .moves import Move
 from .state import State
 
-_ANY_TIME = datetime(2000, 1, 1, tzinfo=UTC)
-"""Nothing on the assumed cluster depends on the time."""
 _OF_MPS = ("The agent refuses this while MPS pods run.", "Nothing restarts if the operator has these settings already.")
 
 
@@ -31,11 +29,8 @@ class Transition:
         self.before, self.after, self._cluster = before, after, after.cluster
         self.moves = {str(number): move for number, move in enumerate(moves.between(before, after))}
         """By the name of the node that stands in for each."""
-        stand_ins = {name: (move.old, move.new) for name, move in self.moves.items()}
-        counts = {name: move.members.number or 1 for name, move in self.moves.items()}
-        self._desired, seen = assume(before.desired, after.desired, stand_ins)
-        self.catalogue = Catalogue(after.cluster)
-        self.forecast = simulate(self._desired, seen, _ANY_TIME, self.catalogue, counts)
+        stand_ins = {name: _stand_in(move, before) for name, move in self.moves.items()}
+        self.forecast = assumed.forecast(after.cluster, before.desired, after.desired, stand_ins)
         self._drains = grouped(self.forecast.drains, lambda drain: drain.node.name)
 
     def changes(self) -> Iterator[Change]:
@@ -49,6 +44,21 @@ class Transition:
             yield from self._of_operator(edit)
         yield from self._stated_strategies()
         yield from values.dropped_files(self.before, self.after)
+
+    def capacity(self) -> tuple[Shift, ...]:
+        """Return how the pools' offer changes. Nodes that leave every pool go on counting."""
+        old_pools = self.before.cluster.pools if self.before.cluster else ()
+        return shifts([*map(Group.of, old_pools)], [*map(Group.of, self._cluster.pools), *self._left_behind()])
+
+    def _left_behind(self) -> Iterator[Group]:
+        """Yield the nodes that leave every pool, with what they are forecast to offer."""
+        maybe_moved = {move.old for move in self.moves.values() if not move.is_certain}
+        for name, (old, new, members, *_) in self.moves.items():
+            if new or not old or old in maybe_moved:
+                continue
+            if members.number or members == self.before.members(old):  # how many a narrower selector drops is unknown
+                node = self.forecast.after[name]
+                yield offers.group(node, offers.devices(self._cluster, node, old), old.name, members.number)
 
     def _of_moves(self) -> Iterator[Change]:
         drained: set[str] = set()
@@ -77,7 +87,7 @@ class Transition:
             *_drain_details(move, first, self.before),
             *timing.brakes(rollout, move.members.number),
             timing.busy_nodes(rollout),
-            *disruptions.for_users(first, self.forecast, self._cluster),
+            *disruptions.for_users(first, self.forecast),
         )
         return disruptions.drain(_subject(move), cause, drains, move.members, details)
 
@@ -122,7 +132,7 @@ class Transition:
 
     def _strategy_details(self, edit: OperatorEdit) -> Iterator[str]:
         vendor, wanted = edit.vendor, edit.strategies[1]
-        for new in self._desired.pools_of(vendor):
+        for new in self.forecast.desired.pools_of(vendor):
             old = self.before.pools.get(new.name)
             if old and old.resources.keys() != new.resources.keys():
                 yield f"Pool {new.name}: {listing(old.resources) or 'nothing'} -> {listing(new.resources) or 'nothing'}"
@@ -152,6 +162,12 @@ class Transition:
                     "Whole GPUs keep their name." if "none" in (old, new) else f"The cluster stays at {old or new}."
                 )
                 yield Change(Kind.OTHER, phrase[0].upper() + phrase[1:], (effect,))
+
+
+def _stand_in(move: Move, before: State) -> StandIn:
+    stated = before.cluster.pool(move.old.name) if before.cluster and move.old else None
+    has_foreign_mps = bool(stated and stated.describe_only and stated.sharing and stated.sharing.is_mps)
+    return StandIn(move.old, move.new, move.members.number or 1, has_foreign_mps)
 
 
 def _too_early(edit: OperatorEdit, unready: Sequence[Pool], before: State) -> Change:

@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
+from ...model.capacity import Shift, summed
 from ...render.folder import BASE
 from ...text.wording import count, listing, node_names
-from . import capacity
-from .changes import Change, Item, Kind, Members, Plan, Section, Shift, Table, grouped
+from .changes import Change, Item, Kind, Members, Plan, Section, Table, grouped
 
 _MOST_CLUSTERS = 3
 _LINE_LETTERS = 120
@@ -110,7 +110,7 @@ def _clusters(names: list[str]) -> str:
 
 
 def _tables(shifts: Mapping[str, tuple[Shift, ...]]) -> list[Table]:
-    total = capacity.total(shifts.values())
+    total = summed(shift for found in shifts.values() for shift in found)
     if total and len(shifts) > _MOST_CLUSTERS:
         return [Table(f"Sum of {len(shifts):,} clusters", total)]
     alike = grouped(shifts, lambda cluster: shifts[cluster])
