@@ -39,16 +39,22 @@ def _pools(side: State, runtime: Runtime) -> dict[Pool, Members]:
 
 def _reach(name: str, before: dict[Pool, Members], after: dict[Pool, Members]) -> Iterator[Change]:
     for verb, pools, others in (("gains", after, before), ("loses", before, after)):
-        known = {node for members in others.values() for node in members.names}
-        unlisted = [(pool.selector, pool.machine_sets) for pool in others]
-        for pool, members in pools.items():
-            named = Members.named(node for node in members.names if node not in known)
-            if named.names or not (pool.is_listed or (pool.selector, pool.machine_sets) in unlisted):
-                summary = f"Runtime {name} {verb} nodes of pool {pool.name}"
-                yield Change(Kind.USERS, summary, (), named if pool.is_listed else members, topic="runtimes")
+        for pool, members in _beyond(pools, others):
+            yield Change(Kind.USERS, f"Runtime {name} {verb} nodes of pool {pool.name}", (), members, topic="runtimes")
     old, new = [pool.name for pool in before], [pool.name for pool in after]
     if set(old) != set(new):
         yield Change(Kind.OTHER, f"Runtime {name}: change pools: {listing(old)} -> {listing(new)}")
+
+
+def _beyond(pools: dict[Pool, Members], others: dict[Pool, Members]) -> Iterator[tuple[Pool, Members]]:
+    """Yield each pool that has nodes which none of the others has, with those nodes."""
+    known = {node for members in others.values() for node in members.names}
+    selections = [(pool.selector, pool.machine_sets) for pool in others]
+    for pool, members in pools.items():
+        if further := [node for node in members.names if node not in known]:
+            yield pool, Members.named(further)
+        elif not pool.is_listed and (pool.selector, pool.machine_sets) not in selections:
+            yield pool, members
 
 
 def _devices(runtime: Runtime, before: Cluster, after: Cluster) -> Iterator[Change]:

@@ -104,6 +104,10 @@ def queues(cluster: Cluster) -> tuple[Queue, ...]:
     return kueue.queues if kueue else ()
 
 
+def queues_of(cluster: Cluster, namespace: str) -> list[Queue]:
+    return [queue for queue in queues(cluster) if queue.admits(namespace)]
+
+
 def most_admitted(cluster: Cluster, queue: Queue) -> Counter[str]:
     """Return how much of each GPU resource the queue can admit: its shares, and what it may borrow in their pools."""
     own = queue.shares(cluster)

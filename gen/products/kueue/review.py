@@ -101,10 +101,7 @@ def _priorities(cluster: Cluster) -> dict[str, Entry]:
 
 def _local_queues(before: Cluster, after: Cluster) -> Iterator[Change]:
     """Yield a change for each LocalQueue that would point to another queue, or is removed while its queue stays."""
-    olds, news = (
-        {f"{namespace}/{queue.local_queue}": queue.name for queue in queues(side) for namespace in queue.namespaces}
-        for side in (before, after)
-    )
+    olds, news = _by_local_queue(before), _by_local_queue(after)
     staying = {queue.name for queue in queues(after)}
     for local, old in olds.items():
         if news.get(local, old) != old:
@@ -115,10 +112,14 @@ def _local_queues(before: Cluster, after: Cluster) -> Iterator[Change]:
             yield Change(Kind.ATTENTION, f"Remove LocalQueue {local}", (detail,))
 
 
+def _by_local_queue(cluster: Cluster) -> dict[str, str]:
+    return {f"{space}/{queue.local_queue}": queue.name for queue in queues(cluster) for space in queue.namespaces}
+
+
 def _drained(before: Cluster, after: Cluster) -> Iterator[Change]:
-    olds = {queue.name: queue.source.get("stopPolicy") for queue in queues(before)}
+    undrained = {queue.name for queue in queues(before) if queue.source.get("stopPolicy") != "HoldAndDrain"}
     for queue in queues(after):
-        if queue.name in olds and olds[queue.name] != queue.source.get("stopPolicy") == "HoldAndDrain":
+        if queue.name in undrained and queue.source.get("stopPolicy") == "HoldAndDrain":
             detail = "Kueue stops them as soon as `HoldAndDrain` is synced. `Hold` would let them finish."
             yield Change(Kind.ATTENTION, f"Evict the running jobs of queue {queue.name}", (detail,))
 

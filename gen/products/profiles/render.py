@@ -17,7 +17,7 @@ from ...text import quantities
 from ...text.findings import Finding, Mistake
 from ...text.source import Value
 from ...text.wording import listing, quoted, suggest
-from ..kueue.model import Queue, queues
+from ..kueue.model import Queue, queues, queues_of
 from ..quotas.render import quotas
 from . import PRODUCT, PROFILE
 
@@ -300,7 +300,7 @@ def hidden_profiles(cluster: Cluster) -> Iterator[Finding]:
             continue
         if queue and not queue.admits(profile.namespace):
             problem, cure = f"may not use queue {queue.name}", "add it to the queue's `namespaces`"
-        elif not queue and has_queued_profile and any(each.admits(profile.namespace) for each in queues(cluster)):
+        elif not queue and has_queued_profile and queues_of(cluster, profile.namespace):
             problem, cure = "sees only profiles with a queue once Kueue manages it", "give the profile a `queue`"
         else:
             continue

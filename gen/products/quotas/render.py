@@ -18,7 +18,7 @@ from ...text import quantities
 from ...text.findings import Finding
 from ...text.source import Value
 from ...text.wording import listing, pairs
-from ..kueue.model import kueue_of, most_admitted, queues
+from ..kueue.model import kueue_of, most_admitted, queues_of
 from . import BINDING, POLICY, QUOTA
 
 # Of the names with a domain, the API server counts these, and accepts the rest without effect.
@@ -74,8 +74,7 @@ class Quota(NamedTuple):
         """Return the offers in which a queue can admit the namespace's jobs."""
         return [
             share.offer
-            for queue in queues(cluster)
-            if queue.admits(self.namespace)
+            for queue in queues_of(cluster, self.namespace)
             for share in queue.shares(cluster)
             if share.amount or queue.borrows
         ]
@@ -180,7 +179,7 @@ def quotas_below_queues(cluster: Cluster) -> Iterator[Finding]:
         if cluster.doubts.about("quotas", quota.namespace) or not shares.are_sound(cluster, quota.source["pools"]):
             continue
         allowed = shares.by_resource(quota.shares(cluster))
-        for queue in (queue for queue in queues(cluster) if queue.admits(quota.namespace)):
+        for queue in queues_of(cluster, quota.namespace):
             for resource, amount in most_admitted(cluster, queue).items():
                 if amount > allowed[resource]:
                     admits = f"queue {queue.name} admits {amount:,} {resource}{' by borrowing' * queue.borrows}"

@@ -17,9 +17,9 @@ from ...text.findings import Finding
 from ...text.wording import count, listing, printable
 from ...views import entries
 from ...views.part import Listing, Part
-from ...views.plan.changes import Change, Kind, grouped
+from ...views.plan.changes import Change, Kind
 from ...views.plan.state import State
-from ..kueue.model import QUEUE_LABEL, queues
+from ..kueue.model import QUEUE_LABEL, queues_of
 from . import DEVICE_CLASSES, PRODUCT
 from .render import ANYWHERE, CLOSED_CLASSES, POLICY_PATH, Allowed, claim_key, limited_resources, policy_table, quotas
 
@@ -53,21 +53,21 @@ def _unlimited(before: Cluster, after: Cluster) -> Iterator[Change]:
 
 def _confined(before: Mapping[str, Allowed], after: Mapping[str, Allowed], had_quota: set[str]) -> Iterator[Change]:
     """Yield a change if the policy will refuse pods that a namespace's quota has admitted so far."""
-    demands = {
-        (namespace, resource): " or ".join(selectors)
-        for namespace, allowed in after.items()
-        for resource, selectors in allowed.items()
-        if namespace in had_quota and _is_narrower(selectors, before.get(namespace, {}).get(resource))
-    }
+    demands: dict[str, list[str]] = {}
+    kept = {namespace: allowed for namespace, allowed in after.items() if namespace in had_quota}
+    for namespace, allowed in kept.items():
+        for resource, selectors in allowed.items():
+            if _is_narrower(selectors, before.get(namespace, {}).get(resource)):
+                demands.setdefault(f"for {resource}, the nodeSelector {' or '.join(selectors)}", []).append(namespace)
     advice = f"`gpugen plan --live` lists the workloads that would be refused at their next restart. {_WAY_OUT}"
     if demands:
-        alike = grouped(demands, lambda key: f"for {key[1]}, the nodeSelector {demands[key]}")
-        details = [f"{listing((name for name, _ in keys), most=6)}: {demand}." for demand, keys in alike.items()]
+        details = [f"{listing(namespaces, most=6)}: {demand}." for demand, namespaces in demands.items()]
         yield Change(Kind.ATTENTION, "Refuse GPU pods that do not select a pool of their quota", (*details, advice))
-    if bound := [namespace for namespace in after if namespace in had_quota and namespace not in before]:
+    if bound := [namespace for namespace in kept if namespace not in before]:
         summary = f"Refuse DRA claims, and GPU resources that the quota does not list, in {listing(bound, most=4)}"
         needs = "The policy needs Kubernetes 1.30, and an AppProject that admits it: apply the overlay argocd first."
-        yield Change(Kind.ATTENTION, summary, (*([] if demands else [advice]), *([] if before else [needs])))
+        details = [] if demands else [advice]
+        yield Change(Kind.ATTENTION, summary, tuple(details) if before else (*details, needs))
 
 
 def _is_narrower(selectors: Sequence[str], earlier: Sequence[str] | None) -> bool:
@@ -77,8 +77,8 @@ def _is_narrower(selectors: Sequence[str], earlier: Sequence[str] | None) -> boo
 def _entries(cluster: Cluster) -> dict[str, entries.Entry]:
     found = {}
     for quota in quotas(cluster):
-        shares = quota.shares(cluster)
-        found[quota.namespace] = entries.Entry(entries.in_words(shares), quota.source.plain(), shares, _IF_GONE)
+        own = quota.shares(cluster)
+        found[quota.namespace] = entries.Entry(entries.in_words(own), quota.source.plain(), own, _IF_GONE)
     return found
 
 
@@ -114,7 +114,7 @@ def _awaits_selector(cluster: Cluster, workload: Workload) -> bool:
     """Return whether a queue may yet give the pod, or the pods of a stopped workload, a selector."""
     if not workload.is_template:
         return workload.is_gated
-    local = [queue.local_queue for queue in queues(cluster) if queue.admits(workload.namespace)]
+    local = [queue.local_queue for queue in queues_of(cluster, workload.namespace)]
     return bool(local) if QUEUE_LABEL in workload.owner_labels else "default" in local
 
 
@@ -156,14 +156,14 @@ def _stays_within(selectors: Sequence[str], workload: Workload) -> bool:
 
 
 def imported(seen: Observation, operators: Operators, draft: Draft) -> dict[str, Any]:
-    entries = {}
+    section = {}
     for found in seen.all("ResourceQuota"):
         if any(shares.is_gpu(key) for key, _ in found.setting("hard").items()):
             with offers.taking_over(found, draft.notes):
-                if found.namespace in entries:
+                if found.namespace in section:
                     raise Inexpressible("its namespace has another GPU quota")
-                entries[found.namespace] = _quota(seen, draft, found)
-    return entries
+                section[found.namespace] = _quota(seen, draft, found)
+    return section
 
 
 def _quota(seen: Observation, draft: Draft, found: Object) -> dict[str, Any]:
@@ -177,13 +177,12 @@ def _quota(seen: Observation, draft: Draft, found: Object) -> dict[str, Any]:
     amounts = {key.removeprefix("requests."): offers.whole(value) for key, value in gpus.items() if key not in idle}
     others = {key: offers.amount(key, value) for key, value in hard.items() if key not in gpus}
     offered = [resource for pool, *_ in draft.groups for resource in pool.resources]
-    on_nodes = {resource for node in seen.nodes.values() for resource, number in node.resources.items() if number}
+    on_nodes = {resource for node in seen.nodes.values() for resource in node.resources}
     if outside := sorted(on_nodes - {*offered, *amounts}):
         raise Inexpressible(f"it allows any number of {listing(outside, most=4)}, which no pool offers")
 
     # A quota of gpugen's own does not say which of several pools with one resource is its namespace's.
-    is_ours = bool(found.manifest.at("metadata.labels")["gpugen/part"])
-    was_confined = is_ours and CLOSED_CLASSES.keys() <= others.keys()
+    was_confined = found.is_rendered and CLOSED_CLASSES.keys() <= others.keys()
     is_confined = was_confined and all(offered.count(resource) == 1 for resource, number in amounts.items() if number)
     if is_confined:
         others = {key: value for key, value in others.items() if CLOSED_CLASSES.get(key) != str(value)}

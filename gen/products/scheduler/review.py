@@ -27,23 +27,24 @@ _PATCH = "patches/scheduler.json"
 
 def changes(before: State, after: State) -> Iterator[Change]:
     old, new = (side.cluster.section(Scheduler) if side.cluster else None for side in (before, after))
-    if before.files.get(_PATCH) == after.files.get(_PATCH):
-        if old and new and old.export != new.export:
-            yield Change(Kind.OTHER, "Change the scheduler's exported ConfigMap, without a restart")
-        return
+    if before.files.get(_PATCH) != after.files.get(_PATCH):
+        summary = f"Restart the scheduler once, to {_purpose(old, new)}"
+        yield Change(Kind.ATTENTION, summary, ("Running pods stay; new pods wait until it is back.",))
+    elif old and new and old.export != new.export:
+        yield Change(Kind.OTHER, "Change the scheduler's exported ConfigMap, without a restart")
 
-    def described(side: Scheduler | None) -> dict[str, settings.Setting]:
-        if not side:
-            return {}
-        return {
-            "nodePreference": side.node_preference,
-            "namespace": side.namespace if old and new else None,
-            "its exported ConfigMap": settings.Opaque("", side.export) if side.export else None,
-        }
 
-    reasons = listing(settings.differences(described(old), described(new))) if new else "restore its earlier setting"
-    summary = f"Restart the scheduler once, to {reasons or 'apply its settings'}"
-    yield Change(Kind.ATTENTION, summary, ("Running pods stay; new pods wait until it is back.",))
+def _purpose(old: Scheduler | None, new: Scheduler | None) -> str:
+    if not new:
+        return "restore its earlier setting"
+    earlier = _settings(old) if old else {"namespace": new.namespace}
+    return listing(settings.differences(earlier, _settings(new))) or "apply its settings"
+
+
+def _settings(scheduler: Scheduler) -> dict[str, settings.Setting]:
+    namespace, node_preference, export = scheduler
+    exported = settings.Opaque("", export) if export else None
+    return {"nodePreference": node_preference, "namespace": namespace, "its exported ConfigMap": exported}
 
 
 def findings(cluster: Cluster, seen: Observation) -> Iterator[Finding]:
