@@ -8,7 +8,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
 
-from ..core import brakes, pauses
+from ..core import brakes
 from ..core.context import Context
 from ..core.decide import Decision, decide
 from ..core.desired import Desired, Pool, Rollout
@@ -285,7 +285,7 @@ def without_windows(desired: Desired) -> Desired:
 
 def _without_pause(desired: Desired, snapshot: Snapshot) -> Snapshot:
     objects = dict(snapshot.objects)
-    for ref in (desired.state, pauses.DEFAULT_STATE):
+    for ref in (desired.state, brakes.DEFAULT_STATE):
         if state := objects.get(ref):
             annotations = dict(state["metadata"].get("annotations", {}))
             annotations.pop(names.PAUSED_ANNOTATION, None)

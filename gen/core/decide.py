@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from . import brakes, pauses
+from . import brakes
 from .context import Context
 from .desired import Desired
 from .kube import machines, names
@@ -186,7 +186,7 @@ def _outcomes(context: Context, *, is_refused: bool) -> dict[str, Outcome]:
 def _copies(context: Context, outcomes: Mapping[str, Outcome]) -> list[AdvanceNode]:
     """Return the writes that copy a pause or else a canary's record to a node. Both might write one node twice."""
     edited = {name for name, outcome in outcomes.items() if outcome.actions}
-    of_pause = list(pauses.copies(context.desired, context.snapshot, context.nodes, edited))
+    of_pause = list(brakes.pause_copies(context.desired, context.snapshot, context.nodes, edited))
     return of_pause or list(canary.copies(context, edited))
 
 

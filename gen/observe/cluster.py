@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import ClassVar, NamedTuple, Protocol
 
-from ..core import pauses
+from ..core import brakes
 from ..core.desired import Desired
 from ..core.kube import gpu_use, names
 from ..core.kube.documents import Json, Ref, dig
@@ -228,7 +228,7 @@ def _with_objects(seen: Observation, source: Source, desired: Desired) -> Observ
     known, _ = edits.read_objects(desired, read)
     known |= read({ref for part in source.products.parts("review", Task).values() for ref in part.needed(desired)})
     # The default namespace matters little where the agent has another, as does an operator with no node to set up.
-    minor = {pauses.DEFAULT_STATE} - {desired.state}
+    minor = {brakes.DEFAULT_STATE} - {desired.state}
     managed = [node for node in seen.nodes.values() if node.owned.labels]
     for vendor, operator in desired.operators.items():
         if not (desired.pools_of(vendor) or any(vendor.read(node).is_present for node in managed)):

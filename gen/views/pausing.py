@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from .. import process
 from ..analysis import status as statuses
 from ..analysis.status import Status
-from ..core import pauses
+from ..core import brakes
 from ..core.kube import names
 from ..core.kube.documents import Ref
 from ..observe import deployed
@@ -67,7 +67,7 @@ def resume(kubectl: Kubectl, namespace: str | None) -> Iterator[str]:
 def _end_pauses_left_behind(kubectl: Kubectl, state: Object) -> None:
     """End this pause in the namespaces that it was carried over from. It would hold again if the agent moved back."""
     reason = _reason(state) or ""
-    while origin := pauses.origin(reason):
+    while origin := brakes.pause_origin(reason):
         namespace, reason = origin
         earlier = deployed.config_map(kubectl, names.STATE, namespace)
         if _reason(earlier) == reason:

@@ -4,8 +4,7 @@ import contextlib
 import copy
 from collections.abc import Callable, Iterator, Mapping
 
-from .. import pauses
-from ..brakes import NO_COMMON_WINDOW
+from .. import brakes
 from ..context import Context
 from ..desired import Desired
 from ..kube import gpu_use, machines, names, patches, records
@@ -57,8 +56,8 @@ def needed(desired: Desired, known: Mapping[Ref, Json | None]) -> dict[Ref, bool
         optional.append(gpu_use.GPU_CLUSTER)
     if Operator(NVIDIA, policy).uses_driver_objects:
         optional.append(DRIVERS)
-    if pauses.may_have_moved(desired, known.get(state)):
-        optional.append(pauses.DEFAULT_STATE)
+    if brakes.may_have_moved(desired, known.get(state)):
+        optional.append(brakes.DEFAULT_STATE)
     refs = dict.fromkeys(optional, False) | dict.fromkeys([state, *desired.patches], True)
     if DRIVERS in refs and any(pool.driver for pool in desired.pools):
         refs[DRIVERS] = True
@@ -97,7 +96,7 @@ def due(context: Context, *, are_nodes_still: bool) -> Iterator[EditObject]:
         _note_patched(context, after, found)
         machinesets.note(context, after)
         canary.note(context, after)
-        pauses.note(desired, context.snapshot, after)
+        brakes.note_pause(desired, context.snapshot, after)
         if after != state:
             yield EditObject(desired.state, state, after)
     yield from sorted(filter(None, found.values()), key=lambda edit: edit.ref.kind == machines.SETS.kind)
@@ -129,7 +128,7 @@ def withheld(context: Context) -> Iterator[Reason]:
 def faults(context: Context) -> Iterator[Reason]:
     """Yield what keeps the cluster from matching the desired state, though there is nothing that the agent can do."""
     objects, sharing = context.snapshot.objects, context.configs[SHARING]
-    yield from (reason for reason in withheld(context) if reason.code == NO_COMMON_WINDOW.code)
+    yield from (reason for reason in withheld(context) if reason.code == brakes.NO_COMMON_WINDOW.code)
     yield from machinesets.taken_by_other_autoscalers(context)
     for ref in _edited_by_patches(objects.get(context.desired.state)):
         if ref in context.snapshot.forbidden:
