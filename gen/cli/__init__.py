@@ -25,7 +25,7 @@ _COMMANDS = {
     "status": "operating",
     "pause": "operating",
     "resume": "operating",
-    "usage": "usage",
+    "usage": "operating",
     "gpus": "hardware",
     "fit": "hardware",
     "explain": "authoring",

@@ -16,22 +16,20 @@ from . import common, output
 
 if TYPE_CHECKING:
     from ..model.hardware.catalog import Catalog, GpuModel
+    from ..model.hardware.mig import Profile
 
-inventory_option = click.option(
+_inventory_option = click.option(
     "--inventory",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="Include the models that this inventory's `catalog` adds or corrects.",
 )
-if TYPE_CHECKING:
-    from ..model.hardware.mig import Profile
-
 # Five digits keep the solver's floating point far from any rounding that could cost a GPU.
 _REQUEST = re.compile(r"(.+)=([1-9][0-9]{0,4})")
 
 
 @click.command("gpus", short_help="List the GPU models, or show how one can be divided.")
 @click.argument("name", metavar="[MODEL]", required=False)
-@inventory_option
+@_inventory_option
 def gpus_command(name: str | None, inventory: Path | None) -> None:
     """List the GPU models. With MODEL, draw its MIG profiles and the layouts that fill it, or its AMD partitions.
 
@@ -45,11 +43,11 @@ def gpus_command(name: str | None, inventory: Path | None) -> None:
     """
     from ..views import hardware
 
-    catalog = catalog_of(inventory)
-    output.styled(hardware.catalogue(catalog) if name is None else hardware.model(find(catalog, name)))
+    catalog = _catalog(inventory)
+    output.styled(hardware.catalogue(catalog) if name is None else hardware.model(_find(catalog, name)))
 
 
-def catalog_of(inventory: Path | None) -> Catalog:
+def _catalog(inventory: Path | None) -> Catalog:
     """Return the built-in catalogue, with the inventory's `catalog` applied if there is one.
 
     Mistakes elsewhere in the inventory are ignored, because people often look a model up in order to fix one.
@@ -68,7 +66,7 @@ def catalog_of(inventory: Path | None) -> Catalog:
     return cluster.catalog
 
 
-def find(catalog: Catalog, name: str) -> GpuModel:
+def _find(catalog: Catalog, name: str) -> GpuModel:
     if gpu := catalog.find(name):
         return gpu
     raise Missing(f"{catalog.objection(name)}; {catalog.advice(name)}")
@@ -85,7 +83,7 @@ def find(catalog: Catalog, name: str) -> GpuModel:
     metavar="N",
     help="The GPUs in each node.",
 )
-@inventory_option
+@_inventory_option
 @common.format_option("text", "json")
 def fit_command(name: str, requests: tuple[str, ...], gpus_per_node: int, inventory: Path | None, format_: str) -> None:
     """Find the fewest GPUs of a model that give these MIG slices, and print them as pools to paste in an inventory.
@@ -100,8 +98,8 @@ def fit_command(name: str, requests: tuple[str, ...], gpus_per_node: int, invent
     from ..model.hardware.fit import Fit
     from ..views.hardware import FORMATS
 
-    catalog = catalog_of(inventory)
-    gpu = find(catalog, name)
+    catalog = _catalog(inventory)
+    gpu = _find(catalog, name)
     if not gpu.mig:
         raise Missing(f"{gpu.name} has no MIG profiles; `gpugen gpus {gpu.name}` shows what it offers")
     demand: Counter[Profile] = Counter()

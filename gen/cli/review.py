@@ -142,10 +142,10 @@ def show_command(paths: tuple[Path, ...], format_: str) -> None:
       gpugen show inventories/prod.yaml --format json
       gpugen show --format html > fleet.html
     """
-    from ..views import page, show
+    from ..views import show
 
-    render = {"text": show.as_text, "json": show.as_json, "html": page.as_html}[format_]
-    output.styled(render(common.checked_clusters(paths)))
+    shown = show.FORMATS[format_](common.checked_clusters(paths))
+    (output.styled if format_ == "text" else output.document)(shown)
 
 
 @click.command("pod", short_help="Print a Pod that runs in a pool.")

@@ -1,8 +1,11 @@
-"""The fleet and its capacity, in a terminal and as JSON. The HTML page shares its phrases."""
+"""The fleet and its capacity: in a terminal, as JSON, and as one HTML page that needs no other file and no network."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from fractions import Fraction
 
+import jinja2
 from rich.console import RenderableType
 from rich.text import Text
 
@@ -10,10 +13,15 @@ from ..core.kube.taints import Taint
 from ..model import placement
 from ..model.capacity import Capacity
 from ..model.cluster import Cluster, Pool
+from ..render import pods
+from ..render.templates import BUILT_IN
 from ..text import hosts
 from ..text.wording import count, pairs
 from . import pictures, terminal
 from .part import Lines, Listing, Part
+
+_MOST_OPEN = 6
+"""On the page, more clusters than this, in the fleet or under a filter, start as one line each."""
 
 
 def platform(cluster: Cluster) -> str:
@@ -39,9 +47,8 @@ def layout(pool: Pool) -> str:
         divided = f"MIG {pool.gpu.stock_name(pool.mig.uniform) or 'custom'}"
     else:
         divided = "whole GPUs" if pool.is_whole else str(pool.partition)
-    return ", ".join(
-        filter(None, [divided, pool.sharing and str(pool.sharing), "set up by others" * pool.describe_only])
-    )
+    shared = f", {pool.sharing}" if pool.sharing else ""
+    return divided + shared + (", set up by others" if pool.describe_only else "")
 
 
 def listings(cluster: Cluster) -> dict[str, Listing]:
@@ -66,7 +73,9 @@ def _text(value: object) -> str:
         return "yes" if value else "no"
     if isinstance(value, list | tuple):
         return ", ".join(map(_text, value))
-    return "" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
+    if isinstance(value, int):
+        return f"{value:,}"
+    return "" if value is None else str(value)
 
 
 def selected(pool: Pool) -> list[str]:
@@ -179,3 +188,64 @@ def _total_fields(capacity: Capacity) -> dict[str, object]:
         "devices": [device._asdict() | {"count": number} for device, number in capacity.devices.items()],
         "uncountedPools": capacity.uncounted_pools,
     }
+
+
+def html_templates() -> jinja2.Environment:
+    """Return the templates of the fleet's page and of the usage report's, which share their styles."""
+    return jinja2.Environment(
+        loader=jinja2.FileSystemLoader(BUILT_IN / "review"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+
+
+def as_html(clusters: Sequence[Cluster]) -> str:
+    pages = html_templates()
+    pages.filters.update(
+        capacity=Capacity.of,
+        counted=count,
+        folded=hosts.fold,
+        gpu_pictures=pictures.of_node,
+        grouped="{:,}".format,
+        offers=placement.offers,
+        percent=lambda share, decimals=2: f"{float(share):.{decimals}%}",
+        shares=_shares,
+    )
+    phrases = platform, hardware, machine_sets, layout, listings, leading_to, lines, selected, tolerated
+    pages.globals["phrases"] = {phrase.__name__: phrase for phrase in phrases}
+    pages.globals.update(pairs=pairs, keywords=_keywords, pod=pods.manifest)
+    return pages.get_template("fleet.html.j2").render(
+        clusters=clusters, total=Capacity.of_fleet(clusters), most_open=_MOST_OPEN
+    )
+
+
+def _keywords(pool: Pool, reaching: Mapping[str, list[str]]) -> list[str]:
+    """Return the words by which the filter finds a pool. Node names are spelt out, as a range hides most of them."""
+    return [
+        *(pool.name, pool.vendor, pool.gpu.name, layout(pool)),
+        *pool.sizes,
+        *pool.resources,
+        *pool.nodes,
+        *pool.machine_sets,
+        *pairs(pool.selector),
+        *pairs(pool.user_labels),
+        *map(str, pool.taints),
+        *(name for names in reaching.values() for name in names),
+    ]
+
+
+def _shares(pools: Sequence[Pool]) -> dict[str, Fraction]:
+    """Return the fraction of these pools' GPUs that each kind of piece takes."""
+    gpus: defaultdict[str, Fraction] = defaultdict(Fraction)
+    for pool in pools:
+        for picture in pictures.of_node(pool):
+            for piece in picture:
+                gpus[piece.kind] += piece.share * (pool.node_count or 0)
+    kinds = sorted(gpus, key=lambda kind: (kind == "leftover", kind))
+    return {kind: gpus[kind] / sum(gpus.values()) for kind in kinds if gpus[kind]}
+
+
+FORMATS = {"text": as_text, "json": as_json, "html": as_html}

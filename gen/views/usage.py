@@ -19,7 +19,7 @@ from ..analysis.usage.advice import advise
 from ..model.cluster import Pool
 from ..observe.days import STEP_HOURS, STEPS
 from ..text.wording import count, listing, node_names, printable
-from . import page, terminal
+from . import show, terminal
 
 _MOST_PODS = 100
 _MEMORY_HEADROOM = 1.25
@@ -337,7 +337,7 @@ def _chart(report: Report, pool: Total) -> Chart:
 
 def as_html(report: Report) -> str:
     charts = {pool.name: _chart(report, pool) for pool in report.pools if pool.resources}
-    environment = page.environment()
+    environment = show.html_templates()
     environment.filters.update(hours=hours, held=held, pool_name=lambda name: name or _NO_POOL)
     return environment.get_template("usage.html.j2").render(report=report, usage=report.usage, charts=charts)
 

@@ -11,7 +11,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 from pytest import approx
 
-from gen.cli import usage as command
+from gen.cli import operating as command
 from gen.observe import prometheus
 from gen.observe.days import Day, Folder, Span, Supply
 from tests.harness import history, https

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from gen.cli.usage import _dates
+from gen.cli.operating import _dates
 from gen.observe import prometheus
 from gen.observe.days import Folder
 from gen.text.errors import GpugenError

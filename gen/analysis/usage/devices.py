@@ -13,7 +13,9 @@ from ...model import placement
 from ...model.cluster import Cluster, Pool
 from ...model.hardware.catalog import GpuModel
 from ...model.hardware.partitions import Mode
+from ...observe.cluster import Source, observe
 from ...observe.days import Day, Device, Supply
+from ...render import overlays
 
 
 def of_pool(pool: Pool) -> dict[str, Device]:
@@ -56,9 +58,15 @@ def agreed(devices: Iterable[Device | None]) -> Device | None:
 
 
 class Devices:
-    def __init__(self, cluster: Cluster, pools: Mapping[str, str]) -> None:
+    def __init__(self, cluster: Cluster, source: Source | None) -> None:
+        """`source` has today's Nodes, which tell the members of pools that do not list theirs."""
         self._cluster = cluster
-        self._pools = {**pools, **{node: pool.name for pool in cluster.pools for node in pool.nodes}}
+        self._pools = {node: pool.name for pool in cluster.pools for node in pool.nodes}
+        if source:
+            desired = overlays.desired_state(cluster)
+            for node in observe(source, None, pods=False).nodes.values():
+                if pool := desired.pool_of(node):
+                    self._pools.setdefault(node.name, pool.name)
         self._today = {pool.name: of_pool(pool) for pool in cluster.pools}
         self._layouts = {
             pool.name: [(each.resources, of_pool(each)) for each in _likely_layouts(cluster, pool)]

@@ -1,9 +1,10 @@
 """Gathers a period's days from the saved ones and from Prometheus."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import date
 
 from ...model.cluster import Cluster
+from ...observe.cluster import Source
 from ...observe.days import STEPS, Damaged, Day, Folder, Unreadable
 from ...observe.prometheus import NODES_METRIC, Prometheus, read_day
 from ...text.errors import GpugenError
@@ -13,13 +14,12 @@ from .devices import Devices
 
 class History:
     def __init__(
-        self, cluster: Cluster, server: Prometheus | None, folder: Folder | None, pools: Mapping[str, str]
+        self, cluster: Cluster, server: Prometheus | None, folder: Folder | None, nodes: Source | None
     ) -> None:
-        """`pools` has the pool of each of today's Nodes, as far as they were read."""
         self._cluster = cluster
         self._server = server
         self._folder = folder
-        self._devices = Devices(cluster, pools)
+        self._devices = Devices(cluster, nodes)
         self.notes: list[str] = []
         """What was wrong with the files that have been read so far."""
 
