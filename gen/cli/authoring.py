@@ -6,7 +6,6 @@ import contextlib
 import functools
 import json
 import os
-import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,7 +18,7 @@ from . import common, output
 
 if TYPE_CHECKING:
     from ..model.cluster import Cluster
-    from ..render.folder import Folder
+    from ..render.folder import Change, Folder
 
 
 @click.command("init", short_help="Start a repository: an inventory, a schema and a workflow.")
@@ -41,6 +40,8 @@ def init_command(folder: Path, url: str | None) -> None:
       gpugen init
       gpugen init gpus --install-from https://git.example.com/tools/gpugen.git@v0.3.0
     """
+    import shlex
+
     from ..products import PRODUCTS
     from ..render import starter
 
@@ -179,52 +180,64 @@ def _is_emptied(paths: Sequence[Path], folder: Folder) -> bool:
 def _render(
     clusters: Sequence[Cluster], paths: Sequence[Path], folder: Folder, check: bool, templates: Path | None
 ) -> None:
-    from ..inventory import repository
-    from ..products import PRODUCTS
-    from ..render import overlays as rendering
     from ..render.folder import ARGOCD, BASE
 
     if not check:
         folder.recover()
-    overlays, shared = folder.path, {BASE, ARGOCD}
-    present = folder.names()
-    others = set(present) - shared - {cluster.name for cluster in clusters}
-    staying = others
-    if not all(path.is_file() for path in paths):
-        elsewhere = repository.inventories_named(others, [path for path in paths if not path.is_file()], overlays)
-        if staying := set(elsewhere):
-            files = listing(sorted(map(os.path.relpath, elsewhere.values())), most=4)
-            output.tell(f"Left alone what was rendered from {files}.")
-    kept = {path: text for path, text in folder.read(ARGOCD).items() if Path(path).stem in staying}
-    wanted = rendering.render(clusters, PRODUCTS, templates, kept) if clusters else {}
-    for cluster in clusters:
-        _refuse_dropped_configs(cluster, folder)
-    untouched = (
-        {*staying, BASE} if staying and clusters else staying
-    )  # the others may have an agent where these lack one
-    changes = folder.changes({name: {} for name in present if name not in untouched} | wanted)
+    overlays = folder.path
+    others = set(folder.names()) - {BASE, ARGOCD} - {cluster.name for cluster in clusters}
+    staying = _staying(others, paths, overlays)
+    changes = _changes(clusters, staying, folder, templates)
     changed = sorted({change.overlay for change in changes})
-
+    if not changes:
+        output.tell(f"{overlays} is up to date for {count(len(clusters), 'cluster')}.")
+        return
     if check:
         output.result("".join(change.diff(overlays.as_posix()) for change in changes))
-        if changes:
-            raise GpugenError(f"{overlays} is stale for {listing(changed)}. Run `gpugen render` and commit the result.")
-    elif BASE in changed and staying:
+        raise GpugenError(f"{overlays} is stale for {listing(changed)}. Run `gpugen render` and commit the result.")
+    if BASE in changed and staying:
         raise GpugenError(
             f"this would change {overlays / BASE}, which the other clusters share. Render the whole folder, "
             "or all the fleet's folders in one command."
         )
-    elif changes:
-        folder.write(changes)
-        output.tell(f"Rendered {count(len(clusters), 'cluster')}; changed in {overlays}: {listing(changed)}.")
-        if removed := sorted(others - staying):
-            output.tell(
-                f"Removed {listing(removed)}, as no inventory in {listing(map(str, paths), 'or')} has that name. That "
-                "undoes nothing on a cluster: gpugen's edits stay, unless its last sync had `pools: {}` and no other "
-                "sections."
-            )
-        return
-    output.tell(f"{overlays} is up to date for {count(len(clusters), 'cluster')}.")
+    folder.write(changes)
+    output.tell(f"Rendered {count(len(clusters), 'cluster')}; changed in {overlays}: {listing(changed)}.")
+    if removed := sorted(others - staying):
+        output.tell(
+            f"Removed {listing(removed)}, as no inventory in {listing(map(str, paths), 'or')} has that name. That "
+            "undoes nothing on a cluster: gpugen's edits stay, unless its last sync had `pools: {}` and no other "
+            "sections."
+        )
+
+
+def _staying(others: set[str], paths: Sequence[Path], overlays: Path) -> set[str]:
+    """Return those of the other clusters whose overlays stay. A folder among the paths stands for the whole fleet."""
+    from ..inventory.repository import inventories_named
+
+    folders = [path for path in paths if not path.is_file()]
+    if not (folders and others):
+        return others
+    elsewhere = inventories_named(others, folders, overlays)
+    if elsewhere:
+        files = listing(sorted(map(os.path.relpath, elsewhere.values())), most=4)
+        output.tell(f"Left alone what was rendered from {files}.")
+    return set(elsewhere)
+
+
+def _changes(clusters: Sequence[Cluster], staying: set[str], folder: Folder, templates: Path | None) -> list[Change]:
+    """Return what it takes for the folder to hold the overlays of these clusters, and of those that stay."""
+    from ..products import PRODUCTS
+    from ..render import overlays
+    from ..render.folder import ARGOCD, BASE
+
+    kept = {path: text for path, text in folder.read(ARGOCD).items() if Path(path).stem in staying}
+    wanted = overlays.render(clusters, PRODUCTS, templates, kept) if clusters else {}
+    for cluster in clusters:
+        _refuse_dropped_configs(cluster, folder)
+    untouched = set(staying)
+    if staying and clusters:
+        untouched.add(BASE)  # the others may have an agent where these lack one
+    return folder.changes({name: {} for name in folder.names() if name not in untouched} | wanted)
 
 
 def _refuse_dropped_configs(cluster: Cluster, folder: Folder) -> None:

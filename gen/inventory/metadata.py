@@ -9,7 +9,7 @@ from typing import Any
 from ..core.kube.taints import Taint
 from ..text import hosts, yamlfile
 from ..text.findings import Mistake, Report
-from ..text.source import Position, Value
+from ..text.source import File, Position, Value
 from ..text.wording import quoted, suggest
 from . import schema
 
@@ -20,7 +20,9 @@ _USE_OWN_KEY = "remove it, or use a key of your own"
 
 @functools.cache
 def _reserved() -> Any:
-    return yamlfile.load(Path(__file__).with_name("reserved.yaml"))
+    path = Path(__file__).with_name("reserved.yaml")
+    document, _ = yamlfile.parse(File(path, path.read_bytes()))
+    return document.plain()
 
 
 @functools.lru_cache(maxsize=10_000)

@@ -1,4 +1,4 @@
-"""Lists the files of a cluster's overlay: the products', the agent's own, and the kustomization that packs them."""
+"""Lists the files of a cluster's overlay: the pools', the products', the agent's own, and the kustomization."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -36,21 +36,71 @@ def of_products(cluster: Cluster) -> list[Output]:
     ]
 
 
+def for_agent(cluster: Cluster) -> list[Output]:
+    return [file for file in of(cluster) if Reader.AGENT in file.reader]
+
+
+def _of_pools(cluster: Cluster) -> Iterator[Output]:
+    parts = member_parts(cluster)
+    for pool in cluster.pools:
+        context = {
+            "pool": pool,
+            "nodes": () if parts else pool.nodes,
+            "taints": [taint.to_json() for taint in pool.taints],
+            "hardware": hardware(pool),
+        }
+        yield Output(f"nodes/{pool.name}.json", "nodes/pool.json.j2", context, Reader.AGENT)
+    for number, (name, part) in enumerate(parts.items(), 1):
+        yield Output(f"members/{number}.json", "nodes/members.json.j2", {"members": part}, Reader.AGENT, name)
+
+
+def hardware(pool: Pool) -> dict[str, Any]:
+    """Return what the agent needs in order to tell whether a node has this pool's layout."""
+    shape = None
+    if pool.modes and pool.modes.uniform:
+        shape = pool.modes.uniform.label
+    elif pool.mig and pool.mig.instances and pool.strategy == "single":
+        shape = next(iter(pool.mig.instances)).name
+    return {
+        "vendor": pool.vendor,
+        "gpu": pool.gpu.name,
+        "gpus": pool.gpus_per_node,
+        "products": pool.gpu.products,
+        "pciIds": pool.gpu.pci_ids,
+        "layout": pool.layout_name,
+        "whole": pool.is_whole,
+        "devices": pool.devices,
+        "shape": shape,
+        "evident": _is_evident(pool),
+        "aliases": pool.config_aliases,
+        "drivers": pool.gpu.drivers._asdict(),
+        **({"describeOnly": True} if pool.describe_only else {}),
+    }
+
+
+def _is_evident(pool: Pool) -> bool:
+    """Return whether a node's advertised totals prove this layout. An unlabelled node then needs no drain."""
+    if pool.mig:
+        filled = [{profile: profile.max_count * pool.gpus_per_node} for profile in pool.mig.instances]
+        return pool.gpus_per_node == 1 or pool.mig.instances in filled
+    return pool.is_whole or bool(pool.modes and pool.modes.uniform and pool.strategy == "mixed")
+
+
 def _rights(cluster: Cluster) -> Iterator[Output]:
     """Yield OpenShift GitOps' role for each product.
 
     A single role would lose its rights to a removed section's objects before they were pruned.
     """
-    for name in cluster.sections if cluster.openshift else ():
-        if kinds := cluster.products[name].managed:
-            yield Output(
-                f"rights/{name}.yaml", "argocd/rights.yaml.j2", {"product": name, "kinds": kinds}, Reader.ARGO_CD
-            )
+    for name in cluster.sections:
+        kinds = cluster.products[name].managed
+        if kinds and cluster.openshift:
+            context = {"product": name, "kinds": kinds}
+            yield Output(f"rights/{name}.yaml", "argocd/rights.yaml.j2", context, Reader.ARGO_CD)
 
 
 def _agent(cluster: Cluster, secret: str | None) -> Iterator[Output]:
     context = {
-        "members": member_digests(cluster),
+        "members": _member_digests(cluster),
         "credentials": secret,
         "config_maps": [file.config_map for file in CONFIG_FILES],
         "patches": [patch for patch in patches.of(cluster).values() if not patch.ref.namespace],
@@ -122,7 +172,7 @@ def member_parts(cluster: Cluster) -> dict[str, dict[str, list[str]]]:
     return {f"{names.MEMBERS}-{number}": part for number, part in enumerate(parts, 1)}
 
 
-def member_digests(cluster: Cluster) -> dict[str, str]:
+def _member_digests(cluster: Cluster) -> dict[str, str]:
     """Return a digest of each ConfigMap of node names.
 
     Mounts refresh one by one, so the agent uses these to check that each belongs to its desired state.
@@ -133,49 +183,3 @@ def member_digests(cluster: Cluster) -> dict[str, str]:
     from ..core.desired import members_digest  # few clusters need it, and it is slow to import
 
     return {name: members_digest(part) for name, part in parts.items()}
-
-
-def hardware(pool: Pool) -> dict[str, Any]:
-    """Return what the agent needs in order to tell whether a node has this pool's layout."""
-    shape = None
-    if pool.modes and pool.modes.uniform:
-        shape = pool.modes.uniform.label
-    elif pool.mig and pool.mig.instances and pool.strategy == "single":
-        shape = next(iter(pool.mig.instances)).name
-    return {
-        "vendor": pool.vendor,
-        "gpu": pool.gpu.name,
-        "gpus": pool.gpus_per_node,
-        "products": pool.gpu.products,
-        "pciIds": pool.gpu.pci_ids,
-        "layout": pool.layout_name,
-        "whole": pool.is_whole,
-        "devices": pool.devices,
-        "shape": shape,
-        "evident": _is_evident(pool),
-        "aliases": pool.config_aliases,
-        "drivers": pool.gpu.drivers._asdict(),
-        **({"describeOnly": True} if pool.describe_only else {}),
-    }
-
-
-def _is_evident(pool: Pool) -> bool:
-    """Return whether a node's advertised totals prove this layout. An unlabelled node then needs no drain."""
-    if pool.mig:
-        filled = [{profile: profile.max_count * pool.gpus_per_node} for profile in pool.mig.instances]
-        return pool.gpus_per_node == 1 or pool.mig.instances in filled
-    return pool.is_whole or bool(pool.modes and pool.modes.uniform and pool.strategy == "mixed")
-
-
-def _of_pools(cluster: Cluster) -> Iterator[Output]:
-    parts = member_parts(cluster)
-    for pool in cluster.pools:
-        context = {
-            "pool": pool,
-            "nodes": () if parts else pool.nodes,
-            "taints": [taint.to_json() for taint in pool.taints],
-            "hardware": hardware(pool),
-        }
-        yield Output(f"nodes/{pool.name}.json", "nodes/pool.json.j2", context, Reader.AGENT)
-    for number, (name, part) in enumerate(parts.items(), 1):
-        yield Output(f"members/{number}.json", "nodes/members.json.j2", {"members": part}, Reader.AGENT, name)

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ..core.vendors import VENDORS
 from ..inventory import checks, loading
 from ..inventory.repository import Repository, discover, root_of
 from ..model.cluster import Cluster
@@ -39,23 +38,29 @@ def load(paths: Iterable[Path], products: Products, repository: Repository | Non
         if path.parent not in repositories:
             repositories[path.parent] = repository or Repository(root_of(path))
         cluster, found = loading.load(path, repositories[path.parent], products)
-        if cluster:
-            found = list(_waive([*found, *checks.findings(cluster), *too_many_members(cluster)], cluster))
-        found = products.graded(found)
-        if cluster and not has_errors(found):
-            found += patches.settings_without_a_key(cluster)
-            found += oversized_state(cluster) if cluster.has_agent else edits_that_need_the_agent(cluster)
+        found = _checked(cluster, found) if cluster else products.graded(found)
         other = seen.setdefault(path.stem.lower(), path)
         if other != path:
             message = f"{other} already describes a cluster of this name"
             found.append(Finding("invalid-name", Position(File(path)), message, "rename one of the files"))
-        findings += [f if f.position.file.path == path else f._replace(clusters=(path.stem,)) for f in found]
+        for finding in found:
+            is_inherited = finding.position.file.path != path
+            findings.append(finding._replace(clusters=(path.stem,)) if is_inherited else finding)
         if cluster and not has_errors(found):
             clusters.append(cluster)
         else:
             broken.append(path.stem)
-    findings = _without_shared_waivers(collate(findings), clusters)
+    findings = [finding for finding in collate(findings) if not _is_waiver_used_elsewhere(finding, clusters)]
     return Fleet(tuple(sorted(clusters, key=lambda cluster: cluster.name)), tuple(findings), tuple(broken))
+
+
+def _checked(cluster: Cluster, of_reading: Sequence[Finding]) -> list[Finding]:
+    """Return all that is found in a cluster and not waived. Only a sound cluster's files can be checked."""
+    found = [*of_reading, *checks.findings(cluster), *_too_many_members(cluster)]
+    found = cluster.products.graded(_waive(found, cluster))
+    if has_errors(found):
+        return found
+    return [*found, *patches.findings(cluster), *_oversized_state(cluster)]
 
 
 def _waive(findings: Sequence[Finding], cluster: Cluster) -> Iterator[Finding]:
@@ -82,35 +87,15 @@ def _waive(findings: Sequence[Finding], cluster: Cluster) -> Iterator[Finding]:
     yield from (finding for finding in findings if finding not in waived)
 
 
-def _without_shared_waivers(findings: Sequence[Finding], clusters: Sequence[Cluster]) -> list[Finding]:
-    """Drop `unused-waiver` for a waiver in a shared file that at least one cluster needs."""
-
-    def needed_elsewhere(finding: Finding) -> bool:
-        inheriting = {each.name for each in clusters if any(w.position == finding.position for w in each.waivers)}
-        return bool(finding.clusters and inheriting - set(finding.clusters))
-
-    return [finding for finding in findings if finding.rule != "unused-waiver" or not needed_elsewhere(finding)]
+def _is_waiver_used_elsewhere(finding: Finding, clusters: Sequence[Cluster]) -> bool:
+    """Return whether this is `unused-waiver`, for a waiver in a shared file that at least one cluster needs."""
+    if finding.rule != "unused-waiver" or not finding.clusters:
+        return False
+    others = [cluster for cluster in clusters if cluster.name not in finding.clusters]
+    return any(waiver.position == finding.position for cluster in others for waiver in cluster.waivers)
 
 
-def edits_that_need_the_agent(cluster: Cluster) -> Iterator[Finding]:
-    """Find an object that the inventory wants changed, and that no owner is said to change."""
-    first = {edit.patch: edit for edit in reversed(patches.edits(cluster))}
-    for name, edit in first.items():
-        patch = patches.of(cluster)[name]
-        if patch.is_by_owner:
-            continue
-        product, shared = patches.declared_by(cluster, name)
-        cure = f"write `ownedInGit: [{shared.key}]`, and include the overlay's Component where that object is kept"
-        if product.key in VENDORS:
-            cure = (
-                f"write `{product.key}: {{helm: true}}` if Helm installs the operator; or {cure}; "
-                "or, if others set the GPUs up, give the pools `describeOnly: true`"
-            )
-        message = f"this needs an edit of {patch.ref}, and there is no agent to make it"
-        yield Finding("needs-agent", edit.origin, message, cure, also=cluster.source["agent"].key)
-
-
-def too_many_members(cluster: Cluster) -> Iterator[Finding]:
+def _too_many_members(cluster: Cluster) -> Iterator[Finding]:
     parts = len(files.member_parts(cluster))
     if parts > limits.MEMBER_CONFIG_MAPS:
         yield Finding(
@@ -121,9 +106,9 @@ def too_many_members(cluster: Cluster) -> Iterator[Finding]:
         )
 
 
-def oversized_state(cluster: Cluster) -> Iterator[Finding]:
-    """Find a desired state that is too large for its ConfigMap. The cluster must have no other errors."""
-    if state_bytes_at_most(cluster) <= limits.CONFIG_MAP_BYTES:
+def _oversized_state(cluster: Cluster) -> Iterator[Finding]:
+    """Find a desired state that is too large for its ConfigMap."""
+    if not cluster.has_agent or state_bytes_at_most(cluster) <= limits.CONFIG_MAP_BYTES:
         return
     size = state_bytes(cluster)
     if size > limits.CONFIG_MAP_BYTES:
@@ -150,6 +135,7 @@ def state_bytes_at_most(cluster: Cluster) -> int:
 
 
 def state_bytes(cluster: Cluster) -> int:
-    from .overlays import agent_files  # `check` seldom needs Jinja, which is slow to import
+    from .templates import Templates  # `check` seldom needs Jinja, which is slow to import
 
-    return limits.applied_bytes({file.path: text for file, text in agent_files(cluster) if not file.config_map})
+    in_state = [file for file in files.for_agent(cluster) if not file.config_map]
+    return limits.applied_bytes(Templates().texts(in_state, cluster))

@@ -110,11 +110,9 @@ class Folder:
             if files:
                 version = [_VERSION_LINE.format(__version__)] if name == BASE else []
                 after[name][LISTING] = _LISTING_HEADER + "".join(f"{line}\n" for line in [*version, *sorted(files)])
-            for path in files.keys() - before[name].keys() if listing.parent.exists() else ():
-                if obstacle := _obstacle(self._file(name, path), files[path]):
-                    raise GpugenError(
-                        f"{obstacle} is in the way, and gpugen did not write it. Move it, or render elsewhere with -o."
-                    )
+            if listing.parent.exists():
+                for path in files.keys() - before[name].keys():
+                    _refuse_obstacle(self._file(name, path), files[path])
         return differences(before, after)
 
     @contextlib.contextmanager
@@ -160,6 +158,7 @@ class Folder:
     def write(self, changes: Sequence[Change]) -> None:
         """Write the new files to a scratch folder, then move them into place, so that a full disk changes nothing."""
         staged = self.path / _SCRATCH / _STAGED
+        self._refuse_read_only(changes)
         try:
             self._stage(changes, staged)
             with _uninterrupted():
@@ -172,15 +171,17 @@ class Folder:
         finally:
             self.recover()
 
-    def _stage(self, changes: Sequence[Change], staged: Path) -> None:
-        """Write the new files under `staged`, after checking that their real folders are writable."""
-        present = {name for name in {change.overlay for change in changes} if (self.path / name).exists()}
-        for overlay, folder in sorted({each.folder if each.overlay in present else ("", "") for each in changes}):
-            nearest = self.path.joinpath(overlay, folder)
+    def _refuse_read_only(self, changes: Sequence[Change]) -> None:
+        """Raise OSError if a folder that is to change, or to be made, is not writable."""
+        new = {name for name in {change.overlay for change in changes} if not (self.path / name).exists()}
+        for parts in sorted({() if change.overlay in new else change.folder for change in changes}):
+            nearest = self.path.joinpath(*parts)
             while not nearest.exists():
                 nearest = nearest.parent
             if not os.access(nearest, os.W_OK):
                 raise OSError(errno.EACCES, "it is read-only. Nothing was written.", nearest)
+
+    def _stage(self, changes: Sequence[Change], staged: Path) -> None:
         try:
             for overlay, folder in sorted({change.folder for change in changes if change.after is not None}):
                 staged.joinpath(overlay, folder).mkdir(parents=True, exist_ok=True)
@@ -218,11 +219,15 @@ def _text_of(listing: Path) -> str:
     return listing.read_text("utf-8", "replace").removeprefix("\ufeff")
 
 
-def _obstacle(file: Path, text: str) -> Path | None:
-    """Return the file or folder that is in the way of a new file, or None. A file with the same text is not."""
-    if file.exists():
-        return file if file.is_dir() or file.read_text("utf-8", "replace") != text else None
-    return next((folder for folder in file.parents if folder.is_file()), None)
+def _refuse_obstacle(file: Path, text: str) -> None:
+    """Raise GpugenError if a file or folder is in the way of a new file. A file with the same text is not."""
+    if file.is_file() and file.read_text("utf-8", "replace") == text:
+        return
+    obstacle = file if file.exists() else next((folder for folder in file.parents if folder.is_file()), None)
+    if obstacle:
+        raise GpugenError(
+            f"{obstacle} is in the way, and gpugen did not write it. Move it, or render elsewhere with -o."
+        )
 
 
 def _move(staged: Path, target: Path) -> None:

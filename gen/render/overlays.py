@@ -1,9 +1,8 @@
-"""Renders a fleet's overlays in memory, and builds one the way Argo CD does."""
+"""Renders a fleet's overlays in memory, with Argo CD's own objects, and builds one the way Argo CD does."""
 
 import hashlib
-import json
 import shutil
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 
@@ -16,9 +15,9 @@ from ..text.errors import GpugenError, Missing
 from ..text.findings import Mistake
 from ..text.source import File
 from ..text.wording import listing
-from . import files, templates
+from . import files
 from .folder import ARGOCD, BASE
-from .templates import Templates
+from .templates import Templates, sources
 
 if TYPE_CHECKING:
     from ..core.desired import Desired
@@ -26,7 +25,6 @@ if TYPE_CHECKING:
 Overlay = dict[str, str]
 """Text by path inside one overlay."""
 _COMMANDS = (("kustomize", "build"), ("kubectl", "kustomize"), ("oc", "kustomize"))
-_APPLICATIONS = "applications"
 _RBAC = "rbac.authorization.k8s.io"
 _AGENT_KINDS = (
     Kind("", "Namespace", is_namespaced=False),
@@ -46,33 +44,22 @@ def render(
 ) -> dict[str, Overlay]:
     """Return every overlay by name. `kept` holds the Applications of other clusters, which stay in `argocd`."""
     templates = Templates(overrides)
-
-    def texts(outputs: Iterable[Output], cluster: Cluster | None = None) -> Overlay:
-        overlay = {}
-        for file in outputs:
-            overlay[file.path] = templates.render(file.template, {**file.context, "cluster": cluster})
-            if overrides:
-                from .templates import check_syntax
-
-                check_syntax(file, overlay[file.path])
-        return overlay
-
-    overlays = {cluster.name: texts(_committed(cluster), cluster) for cluster in clusters}
+    overlays = {cluster.name: templates.texts(_committed(cluster), cluster) for cluster in clusters}
     if not clusters or any(cluster.has_agent for cluster in clusters):
-        overlays[BASE] = texts(_base())
+        overlays[BASE] = templates.texts(_base())
 
-    applications = {
-        path: text
-        for path, text in (kept or {}).items()
-        if path.startswith(f"{_APPLICATIONS}/") and Path(path).stem not in overlays
-    }
-    settings = {Path(path).stem: _settings_of(path, text) for path, text in applications.items()}
+    applications: Overlay = {}
+    settings: dict[str, ArgoCd] = {}
+    for path, text in (kept or {}).items():
+        if path.startswith("applications/") and Path(path).stem not in overlays:
+            applications[path], settings[path] = text, _settings_of(path, text)
     for cluster in clusters:
         if cluster.argocd:
-            settings[cluster.name] = cluster.argocd
-            applications |= texts([_application(cluster)], cluster)
-    if settings:
-        overlays[ARGOCD] = applications | texts(_project(settings, products))
+            file = Output(f"applications/{cluster.name}.yaml", "argocd/application.yaml.j2", {}, Reader.ARGO_CD)
+            applications |= templates.texts([file], cluster)
+            settings[file.path] = cluster.argocd
+    if applications:
+        overlays[ARGOCD] = applications | templates.texts(_project(settings, products))
     return overlays
 
 
@@ -89,31 +76,30 @@ def _committed(cluster: Cluster) -> list[Output]:
 
 
 def _base() -> Iterator[Output]:
-    """Yield the base overlay's files.
-
-    Only they record gpugen's version, so that a release need not touch the others.
-    """
-    program = templates.sources()
-    context = {"program": program, "program_digest": hashlib.sha256(json.dumps(program).encode()).hexdigest()[:16]}
+    """Yield the base overlay's files. Only they record gpugen's version, so a release need not touch the others."""
+    program, digest = sources(), hashlib.sha256()
+    for package, modules in program.items():
+        for name, text in modules.items():
+            digest.update(f"{package}/{name}\0{text}\0".encode())
+    context = {"program": program, "program_digest": digest.hexdigest()[:16]}
     yield Output("agent.yaml", "base/agent.yaml.j2", context, Reader.ARGO_CD)
     version = {"annotation": versions.ANNOTATION, "version": __version__}
     yield Output("kustomization.yaml", "base/kustomization.yaml.j2", version, Reader.PEOPLE)
     yield Output(".gitattributes", "base/gitattributes.j2", {}, Reader.PEOPLE)
 
 
-def agent_files(cluster: Cluster) -> Iterator[tuple[Output, str]]:
-    """Yield each file that the agent reads, with the text that the built-in templates give it."""
-    templates = Templates()
-    for file in files.of(cluster):
-        if Reader.AGENT in file.reader:
-            yield file, templates.render(file.template, {**file.context, "cluster": cluster})
-
-
-def desired_state(cluster: Cluster) -> "Desired":
-    """Return the cluster's desired state, read as the agent will read it. A cluster without the agent has one too."""
-    from ..core.desired import Desired  # `render` does without it
-
-    return Desired.parse({file.path: text for file, text in agent_files(cluster)})
+def _project(applications: Mapping[str, ArgoCd], products: Products) -> Iterator[Output]:
+    """Yield the other files of `overlays/argocd`, given the settings of each Application by its path."""
+    projects = {}
+    for namespace in sorted({app.namespace for app in applications.values()}):
+        apps = [app for app in applications.values() if app.namespace == namespace]
+        repos, servers = {app.repo_url for app in apps}, {app.server for app in apps}
+        projects[namespace] = {"repos": sorted(repos), "servers": sorted(servers)}
+    resources = ["project.yaml", *sorted(applications, key=lambda path: Path(path).stem)]
+    # Include the kinds of unused products, as Argo CD must still prune the objects of a removed section.
+    kinds = list(dict.fromkeys([*_AGENT_KINDS, *(kind for product in products for kind in product.owns)]))
+    yield Output("project.yaml", "argocd/project.yaml.j2", {"projects": projects, "kinds": kinds}, Reader.ARGO_CD)
+    yield Output("kustomization.yaml", "argocd/kustomization.yaml.j2", {"resources": resources}, Reader.PEOPLE)
 
 
 def _settings_of(path: str, text: str) -> ArgoCd:
@@ -126,15 +112,6 @@ def _settings_of(path: str, text: str) -> ArgoCd:
         )
     except (Mistake, KeyError, TypeError):
         raise GpugenError(f"{ARGOCD}/{path} is damaged. Render all clusters to write it again.") from None
-
-
-def build(overlay: Path) -> bytes:
-    from .. import process  # `render` starts no program
-
-    for command in _COMMANDS:
-        if shutil.which(command[0]):
-            return process.run([*command, str(overlay.absolute())])
-    raise Missing("`gpugen build` needs kustomize, kubectl or oc on PATH. Install one of them.")
 
 
 def argocd_cautions(clusters: Sequence[Cluster], overlays: PurePath) -> Iterator[str]:
@@ -154,21 +131,17 @@ def argocd_cautions(clusters: Sequence[Cluster], overlays: PurePath) -> Iterator
             yield f"the Applications read {path or '.'}, not {overlays}. Set argocd.path to the folder that you commit."
 
 
-def _project(applications: Mapping[str, ArgoCd], products: Products) -> Iterator[Output]:
-    """Yield the files of `overlays/argocd`, given each cluster's settings by name."""
-    projects = {
-        namespace: {
-            "repos": sorted({app.repo_url for app in applications.values() if app.namespace == namespace}),
-            "servers": sorted({app.server for app in applications.values() if app.namespace == namespace}),
-        }
-        for namespace in sorted({app.namespace for app in applications.values()})
-    }
-    resources = ["project.yaml", *(f"{_APPLICATIONS}/{name}.yaml" for name in sorted(applications))]
-    # Include the kinds of unused products, as Argo CD must still prune the objects of a removed section.
-    kinds = list(dict.fromkeys([*_AGENT_KINDS, *(kind for product in products for kind in product.owns)]))
-    yield Output("project.yaml", "argocd/project.yaml.j2", {"projects": projects, "kinds": kinds}, Reader.ARGO_CD)
-    yield Output("kustomization.yaml", "argocd/kustomization.yaml.j2", {"resources": resources}, Reader.PEOPLE)
+def desired_state(cluster: Cluster) -> "Desired":
+    """Return the cluster's desired state, read as the agent will read it. A cluster without the agent has one too."""
+    from ..core.desired import Desired  # `render` does without it
+
+    return Desired.parse(Templates().texts(files.for_agent(cluster), cluster))
 
 
-def _application(cluster: Cluster) -> Output:
-    return Output(f"{_APPLICATIONS}/{cluster.name}.yaml", "argocd/application.yaml.j2", {}, Reader.ARGO_CD)
+def build(overlay: Path) -> bytes:
+    from .. import process  # `render` starts no program
+
+    for command in _COMMANDS:
+        if shutil.which(command[0]):
+            return process.run([*command, str(overlay.absolute())])
+    raise Missing("`gpugen build` needs kustomize, kubectl or oc on PATH. Install one of them.")

@@ -3,26 +3,19 @@
 import functools
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from json.encoder import encode_basestring
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any
 
 import jinja2
 import jinja2.filters
-import jinja2.loaders
-import jinja2.sandbox
 from markupsafe import Markup
 
-from ..inventory.repository import Repository, work_tree
+from ..model.cluster import Cluster
 from ..model.part import Output
-from ..text import yamlfile
 from ..text.errors import GpugenError
-from ..text.findings import Mistake
-from ..text.source import File, Position
-from ..text.wording import closest
 
-_ROOT = Path(__file__).parents[1]
 _PACKAGE = Path(__file__).parents[1]
 BUILT_IN = _PACKAGE / "templates" if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent / "templates"
 """Inside the package in a wheel, beside it in a checkout."""
@@ -35,63 +28,17 @@ _encode = json.JSONEncoder(ensure_ascii=False).encode
 @functools.cache
 def packages() -> dict[str, str]:
     """Return each package's folder under `gen`, by the name of its ConfigMap."""
-    found = sorted(init.parent for top in ("agent", "core") for init in (_ROOT / top).rglob("__init__.py"))
-    folders = [folder.relative_to(_ROOT).as_posix() for folder in found]
+    found = sorted(init.parent for top in ("agent", "core") for init in (_PACKAGE / top).rglob("__init__.py"))
+    folders = [folder.relative_to(_PACKAGE).as_posix() for folder in found]
     return {f"gpugen-{folder.replace('/', '-')}": folder for folder in folders}
 
 
 def sources() -> dict[str, dict[str, str]]:
     """Return the text of each package's modules, by the name of its ConfigMap."""
     return {
-        name: {path.name: path.read_text("utf-8") for path in sorted((_ROOT / folder).glob("*.py"))}
+        name: {path.name: path.read_text("utf-8") for path in sorted((_PACKAGE / folder).glob("*.py"))}
         for name, folder in packages().items()
     }
-
-
-class Sandbox(jinja2.sandbox.ImmutableSandboxedEnvironment):
-    def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
-        """Also forbid the attributes of the model's paths, whose methods could read and write any file."""
-        return not isinstance(obj, PurePath) and super().is_safe_attribute(obj, attr, value)
-
-
-class Overrides(jinja2.BaseLoader):
-    def __init__(self, folder: Path, built_in: Sequence[str]) -> None:
-        self._folder, self._built_in = folder, built_in
-        self._repository = Repository(work_tree(folder) or folder)
-        names = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*.j2"))
-        if set(names).isdisjoint(built_in):
-            example = closest(names[0], built_in, cutoff=0) if names else "nodes/pool.json.j2"
-            raise GpugenError(
-                f"{folder} replaces no template. Give a file the path of a built-in one, such as {example}."
-            )
-
-    def get_source(self, environment: jinja2.Environment, template: str) -> tuple[str, str, None]:
-        path = self._folder.joinpath(*jinja2.loaders.split_template_path(template))
-        if not path.exists():
-            raise jinja2.TemplateNotFound(template)
-        try:
-            text = self._repository.read(path, Position(File(path))).content.decode("utf-8-sig")
-        except Mistake as mistake:
-            raise GpugenError(f"the template {mistake}. Commit the file itself, not a link to it.") from None
-        except UnicodeError:
-            raise GpugenError(f"the template {path} is not UTF-8. Save it as UTF-8.") from None
-        # Drop the white space that editors leave at the ends of lines and of the file. A fragment of the user's own may
-        # be included in the middle of a line, so it gets no final newline that it did not have.
-        end = "\n" if template in self._built_in or text.rstrip(" \t").endswith("\n") else ""
-        return "\n".join(line.rstrip(" \t\r") for line in text.rstrip().split("\n")) + end, str(path), None
-
-
-def check_syntax(file: Output, text: str) -> None:
-    """Raise GpugenError if a user's template gave invalid YAML or JSON, which would otherwise fail at the sync."""
-    problem = yamlfile.syntax_problem(text) if file.path.endswith(".yaml") else None
-    if file.path.endswith(".json"):
-        try:
-            json.loads(text)
-        except json.JSONDecodeError as error:
-            problem = f"line {error.lineno}: {error.msg}"
-    if problem:
-        cure = "Every {{ value }} comes out quoted; `| verbatim` turns that off."
-        raise GpugenError(f"the template {file.template} makes {file.path} invalid, at {problem}. {cure}")
 
 
 def to_json(value: object) -> str:
@@ -140,7 +87,10 @@ class Templates:
         environment = jinja2.Environment
         loader: jinja2.BaseLoader = jinja2.FileSystemLoader(BUILT_IN)
         if overrides:
+            from .overrides import Overrides, Sandbox
+
             environment, loader = Sandbox, jinja2.ChoiceLoader([Overrides(overrides, loader.list_templates()), loader])
+        self._has_overrides = bool(overrides)
         self._environment = environment(
             loader=loader,
             bytecode_cache=None if overrides else jinja2.FileSystemBytecodeCache(pattern="gpugen-%s.cache"),
@@ -156,6 +106,17 @@ class Templates:
         self._environment.filters.update(expanded=expanded, indent=_indent, literal=literal, verbatim=Markup)
         self._environment.globals["packages"] = packages()
         self._environment.globals["comma"] = lambda loop: Markup("" if loop.last else ",")
+
+    def texts(self, files: Iterable[Output], cluster: Cluster | None = None) -> dict[str, str]:
+        """Return the text of each file by path."""
+        texts = {}
+        for file in files:
+            texts[file.path] = self.render(file.template, {**file.context, "cluster": cluster})
+            if self._has_overrides:
+                from .overrides import check_syntax
+
+                check_syntax(file, texts[file.path])
+        return texts
 
     def render(self, name: str, context: Mapping[str, Any]) -> str:
         try:
@@ -180,11 +141,11 @@ def _indent(text: str, *arguments: Any, **options: Any) -> str:
     return Markup(indented) if isinstance(text, Markup) else indented
 
 
-def _finalize(value: Any) -> Markup:
+def _finalize(value: object) -> object:
     """Return what `{{ value }}` prints: JSON, unless a macro or a filter has laid the value out already."""
-    if type(value) is str:
-        return _quoted(value)
-    return value if isinstance(value, (Markup, jinja2.Undefined)) else Markup(to_json(value))  # type: ignore[return-value]
+    if isinstance(value, (Markup, jinja2.Undefined)):
+        return value
+    return _quoted(value) if isinstance(value, str) else Markup(to_json(value))
 
 
 @functools.lru_cache(maxsize=1024)

@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 _BRACKETS = r"\[([^\[\]]*)\]"
@@ -28,23 +29,20 @@ def expand(pattern: str) -> list[str]:
 
 def fold(names: Iterable[str]) -> list[str]:
     """Return patterns that expand to exactly these names. A name with several numbers joins the largest range."""
-    families: dict[tuple[str, str], list[str]] = {}
-    options = {}
-    for name in sorted(set(names), key=natural):
-        options[name] = [((name[: m.start()], name[m.end() :]), m[0]) for m in re.finditer(_NUMBER, name)]
-        for family, digits in options[name]:
-            families.setdefault(family, []).append(digits)
+    # A family is the text before and after a number. A name can join one for each of its numbers.
+    digits_by_family = {
+        name: {(name[: match.start()], name[match.end() :]): match[0] for match in re.finditer(_NUMBER, name)}
+        for name in sorted(set(names), key=natural)
+    }
+    sizes = Counter(family for families in digits_by_family.values() for family in families)
     chosen: dict[tuple[str, ...], list[str]] = {}
-    for name, ways in options.items():
-        if ways:
-            family, digits = max(reversed(ways), key=lambda way: len(families[way[0]]))
-            chosen.setdefault(family, []).append(digits)
+    for name, digits in digits_by_family.items():
+        if digits:
+            family = max(reversed(digits), key=sizes.__getitem__)
+            chosen.setdefault(family, []).append(digits[family])
         else:
             chosen[(name,)] = [""]  # with no number, `gpu` must not join the family of `gpu1`
-    return [
-        (f"[{','.join(_runs(numbers))}]" if len(numbers) > 1 else numbers[0]).join(around)
-        for around, numbers in chosen.items()
-    ]
+    return [_range(numbers).join(around) for around, numbers in chosen.items()]
 
 
 def in_order(names: list[str]) -> list[str]:
@@ -82,11 +80,15 @@ def _spans(text: str) -> Iterator[tuple[range, int]]:
         yield range(int(first), int(last) + 1), len(first)
 
 
-def _runs(numbers: list[str]) -> Iterator[str]:
-    first = last = numbers[0]
-    for digits in [*numbers[1:], ""]:
-        if digits == str(int(last) + 1).zfill(len(first)):
-            last = digits
+def _range(numbers: list[str]) -> str:
+    """Return `[01-03,07]` for these ascending numbers. One number needs no brackets."""
+    if len(numbers) == 1:
+        return numbers[0]
+    runs = [[numbers[0]]]
+    for digits in numbers[1:]:
+        run = runs[-1]
+        if digits == str(int(run[-1]) + 1).zfill(len(run[0])):
+            run.append(digits)
         else:
-            yield first if first == last else f"{first}-{last}"
-            first = last = digits
+            runs.append([digits])
+    return "[" + ",".join(f"{run[0]}-{run[-1]}" if run[1:] else run[0] for run in runs) + "]"

@@ -3,7 +3,6 @@
 import functools
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML, events
@@ -31,12 +30,6 @@ _SLIPS = (
     (r"^ *\w+:\S", "put a space after the colon"),
     (r"^[^#]*\t", "use spaces, not tabs"),
 )
-
-
-def load(path: Path) -> Any:
-    """Return the plain data of a file that is known to be sound, such as the GPU catalogue."""
-    document, _ = parse(File(path, path.read_bytes()))
-    return document.plain()
 
 
 def parse(file: File) -> tuple[Value, list[Finding]]:
@@ -88,17 +81,20 @@ def _lines(content: bytes) -> list[str]:
 
 
 def _syntax_error(file: File, error: MarkedYAMLError) -> Mistake:
-    unclosed = "end" in str(error.problem) or "simple key" in str(error.context)
-    mark = error.context_mark if unclosed and error.context_mark and "block" not in error.context else None
-    mark = mark or error.problem_mark
+    mark = error.problem_mark
+    is_unclosed = "end" in str(error.problem) or "simple key" in str(error.context)
+    if is_unclosed and error.context_mark and "block" not in error.context:
+        mark = error.context_mark  # where the bracket or quote opens
     position = Position(file, mark.line + 1, mark.column + 1)
+    message = f"this is not valid YAML: {error.problem}"
     # A parser often stumbles one line after the slip.
     for place in (position, Position(file, max(position.line - 1, 1))):
         line = (source_line(place) or "")[:1000]
-        if cure := next((cure for pattern, cure in _SLIPS if re.search(pattern, line)), None):
-            return Mistake("syntax", place, f"this is not valid YAML: {error.problem}", cure)
+        for pattern, cure in _SLIPS:
+            if re.search(pattern, line):
+                return Mistake("syntax", place, message, cure)
     cure = "check the indentation, brackets and quotes here and just above; quote a value that holds ': ' or ' #'"
-    return Mistake("syntax", position, f"this is not valid YAML: {error.problem}", cure)
+    return Mistake("syntax", position, message, cure)
 
 
 def _joined_surrogates(text: str, position: Position) -> str:
