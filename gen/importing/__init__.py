@@ -4,14 +4,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ..core.vendors import VENDORS
-from ..inventory import schema
-from ..model.charts import PLUGIN
 from ..observe.cluster import Observation
 from ..observe.dump import Object
-from ..text.wording import listing
-from . import described, helm, pools, preview, writing
+from . import pools, preview, writing
 from .draft import Draft, Group, Notes
-from .operators import Operators
+from .operators import Operators, section
 
 
 class Importer(NamedTuple):
@@ -32,14 +29,11 @@ class Imported(NamedTuple):
 def inventory_of(seen: Observation) -> Imported:
     notes = Notes()
     operators = Operators.of(seen, notes)
-    groups = helm.without_mig_manager(pools.groups(seen, operators, notes), operators)
-    sections: dict[str, Any] = {}
-    if only_described := described.without_agent(groups, operators, notes):
-        groups, sections = only_described, {"agent": False}
-    draft = Draft(groups, sections | _sections(seen, operators, groups, notes), notes)
+    groups = pools.groups(seen, operators, notes)
+    draft = Draft(groups, _sections(seen, operators, groups, notes), notes)
     for name, importer in seen.products.parts("review", Importer).items():
-        if section := importer.section(seen, operators, draft):
-            draft = draft._replace(sections={**draft.sections, seen.products[name].key: section})
+        if found := importer.section(seen, operators, draft):
+            draft = draft._replace(sections={**draft.sections, seen.products[name].key: found})
     draft = preview.reviewed(draft, seen)
     nodes = sum(node.name in seen.nodes for group in draft.groups for node in group.members)
     return Imported(writing.inventory(draft), notes.everything(), len(draft.groups), nodes)
@@ -50,66 +44,39 @@ def _sections(seen: Observation, operators: Operators, groups: Sequence[Group], 
     if not groups:
         cause = "No node could be put in a pool." if seen.nodes else "No Nodes were given."
         notes.add(f"{cause} On a cluster that gpugen manages, syncing `pools: {{}}` removes its labels and taints.")
-    is_openshift = (
-        seen.all("Console")
-        or seen.all("MachineSet")
-        or any("node.openshift.io/os_id" in n.labels for n in seen.nodes.values())
-    )
-    if is_openshift and not seen.release:
+    if not seen.release and _is_openshift(seen):
         notes.add("This is OpenShift, of an unknown release. Set `openshift` to what `oc get clusterversion` shows.")
-    # Of several objects of an operator, the inventory describes one.
-    shared = {found.kind: [found] for found in (*seen.objects, *operators.objects.values()) if found}
-    for vendor, owner in operators.objects.items():
-        if owner and helm.chart_of(vendor, owner):  # an Application that tracks it renders the chart
-            shared[owner.kind] = []
-    sets = {name for group in groups for name in group.pool.machine_sets}
-    shared["MachineSet"] = [found for found in seen.all("MachineSet") if found.name in sets]
     catalog: dict[str, dict[str, Any]] = {}
     for group in groups:
         if group.catalog_entry:
             catalog.setdefault(group.pool.gpu.name, {}).update(group.catalog_entry)
-    of_operators = {vendor: _operator(vendor, seen, operators, groups, notes) for vendor in VENDORS}
     sections = {
         "openshift": seen.release,
-        **of_operators,
-        "ownedInGit": [
-            each.key
-            for each in seen.products.shared
-            if any(_is_tracked(found, notes) for found in shared.get(each.kind.kind, ()))
-        ],
+        **{vendor: section(vendor, operators, [group.pool for group in groups], seen, notes) for vendor in VENDORS},
+        "ownedInGit": _owned_in_git(seen, operators, groups, notes),
         "catalog": catalog,
     }
-    return {key: section for key, section in sections.items() if section}
+    return {key: value for key, value in sections.items() if value}
 
 
-def _operator(
-    vendor: str, seen: Observation, operators: Operators, groups: Sequence[Group], notes: Notes
-) -> dict[str, Any]:
-    product = seen.products[vendor]
-    name_key, strategy_key = product.shared[0].key, VENDORS[vendor].strategy_key.partition(".")[2]
-    owner, strategy = operators.objects[vendor], operators.strategies[vendor]
-    has_pools = any(group.pool.vendor == vendor and not group.pool.describe_only for group in groups)
-    found = {"namespace": operators.namespaces[vendor], name_key: owner.name if owner else ""}
-    defaults = {key: schema.at(product.schema, key)["default"] for key in found}
-    chart = helm.chart_of(vendor, owner)
-    if chart:
-        defaults = {"namespace": chart.namespace, name_key: found[name_key] if chart is PLUGIN else chart.object_name}
-    unknown = [key for key, value in found.items() if not value]
-    if has_pools and unknown:
-        assumed = listing(f"{vendor}.{key} is {defaults[key]}" for key in unknown)
-        cause = f"The {owner.kind} does not tell" if owner else f"No {VENDORS[vendor].operator_kind[1]} was given"
-        notes.add(f"{cause}, so check that {assumed}.")
-    section: dict[str, Any] = {key: value for key, value in found.items() if value not in ("", defaults[key])}
-    if chart:
-        section["helm"] = helm.setting(vendor, chart, operators, seen, notes)
-    if strategy in ("single", "mixed"):
-        section[strategy_key] = strategy
-    elif strategy and (has_pools or owner):
-        notes.add(f"The cluster's strategy is {strategy}. Set {vendor}.{strategy_key} before you divide a GPU.")
-    own_drivers = (group.pool.driver for group in groups if group.pool.vendor == vendor and group.pool.driver)
-    if settings := next((driver.settings for driver in own_drivers), None):
-        section["driver"] = settings
-    return section
+def _is_openshift(seen: Observation) -> bool:
+    has_its_nodes = any("node.openshift.io/os_id" in node.labels for node in seen.nodes.values())
+    return bool(has_its_nodes or seen.all("Console") or seen.all("MachineSet"))
+
+
+def _owned_in_git(seen: Observation, operators: Operators, groups: Sequence[Group], notes: Notes) -> list[str]:
+    """Return the keys of the shared objects that the inventory refers to and that are kept in Git."""
+    by_kind = {found.kind: [found] for found in seen.objects}
+    for vendor, owner in operators.objects.items():
+        if owner:  # an Application that tracks a chart's object renders the chart
+            by_kind[owner.kind] = [] if operators.charts[vendor] else [owner]
+    sets = {name for group in groups for name in group.pool.machine_sets}
+    by_kind["MachineSet"] = [found for found in seen.all("MachineSet") if found.name in sets]
+    return [
+        shared.key
+        for shared in seen.products.shared
+        if any(_is_tracked(found, notes) for found in by_kind.get(shared.kind.kind, ()))
+    ]
 
 
 def _is_tracked(shared: Object, notes: Notes) -> bool:

@@ -45,7 +45,9 @@ class Reader:
         if not gpu.partitions:
             if reported.named_modes or reported.mode not in (None, WHOLE):
                 raise Indescribable(f"The catalogue has no partitions for {gpu.name}. Describe it under `catalog`.")
-            return Reading(Hardware(gpu, reported.count or self.devices), frozenset(), tuple(self.doubts), entry)
+            return Reading(
+                Hardware(gpu, reported.count or self.devices), doubts=tuple(self.doubts), catalog_entry=entry
+            )
         partition = Partition(self.modes(gpu))
         may_mix = {mode.memory for mode in partition.gpus} in ({"NPS1"}, {"NPS2"})
         if not all(mode.known_to_dcm for mode in partition.gpus) or not (partition.uniform or may_mix):

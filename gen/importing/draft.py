@@ -30,10 +30,10 @@ class Reading(NamedTuple):
     """The hardware and layout that one node's labels and resources show."""
 
     hardware: Hardware
-    aliases: frozenset[str]
+    aliases: frozenset[str] = frozenset()
     """The configs that the node names and that are known to mean this."""
-    doubts: tuple[str, ...]
-    catalog_entry: Mapping[str, Any]
+    doubts: tuple[str, ...] = ()
+    catalog_entry: Mapping[str, Any] = {}
     """What the catalogue lacks about its model."""
 
 
@@ -69,8 +69,8 @@ class Group(NamedTuple):
     members: tuple[Node, ...]
     """Without their passing taints. A MachineSet that has no node is there as the one that it would start."""
     catalog_entry: Mapping[str, Any]
-    further_keys: Mapping[str, Any] = {}
-    """Those of the pool's keys that the model does not hold."""
+    autoscale: Mapping[str, int] | None = None
+    """The pool's key of that name, which the model does not hold."""
 
 
 class Notes:

@@ -10,7 +10,7 @@ from ..model.hardware.configs import Sharing
 from ..model.hardware.mig import MigLayout
 from ..render.templates import to_json
 from ..text import hosts
-from .draft import Draft
+from .draft import Draft, Group
 
 _WIDTH = 110
 # Text that every YAML version reads as text, inside brackets too.
@@ -21,20 +21,21 @@ _BARE_RANGE = re.compile(r"[a-z][a-z0-9.-]*\[[0-9,-]+\][a-z0-9.-]*")
 def inventory(draft: Draft) -> str:
     sections = dict(draft.sections)
     head = ["version: 1", *([f"openshift: {sections.pop('openshift')}"] if "openshift" in sections else [])]
-    head += ["agent: false"] if sections.pop("agent", None) is False else []
+    head += [] if all(group.pool.has_agent for group in draft.groups) else ["agent: false"]
     pools = ["pools:" if draft.groups else "pools: {}"]
-    for pool, _, _, further_keys in draft.groups:
-        pools += [*_comments(draft.notes.about(pool.name), "  "), *_entry(pool.name, _pool(pool, further_keys), "  ")]
+    for group in draft.groups:
+        pools += _comments(draft.notes.about(group.pool.name), "  ")
+        pools += _entry(group.pool.name, _pool(group), "  ")
     rest = (list(_entry(key, section, "")) for key, section in sections.items())
     paragraphs = [list(_comments(draft.notes.about(), "")), head, pools, *rest]
     return "\n\n".join("\n".join(lines) for lines in paragraphs if lines) + "\n"
 
 
-def _pool(pool: Pool, further_keys: Mapping[str, Any]) -> dict[str, Any]:
+def _pool(group: Group) -> dict[str, Any]:
+    pool = group.pool
     keys: dict[str, Any] = {"gpu": pool.gpu.name, "gpusPerNode": pool.gpus_per_node}
     keys |= {"nodes": hosts.fold(pool.nodes), "selector": pool.selector, "machineSets": list(pool.machine_sets)}
-    keys |= {"expectedNodes": pool.expected_nodes, **further_keys}
-    keys["describeOnly"] = pool.describe_only
+    keys |= {"expectedNodes": pool.expected_nodes, "autoscale": group.autoscale, "describeOnly": pool.describe_only}
     if pool.mig:
         keys["mig"] = _mig(pool, pool.mig)
     if partition := pool.partition:

@@ -212,6 +212,15 @@ def test_import_puts_like_sets_into_one_pool_and_says_what_it_leaves(imported):
     assert result.inventory["ownedInGit"] == ["machineSets"] and "components/machineset-two/" in result.notes
 
 
+def test_import_asks_for_no_selector_where_it_names_the_set(imported):
+    gpu = machine_set("gpu")
+
+    result = imported(VERSION, gpu, *born(gpu, labels={"example.com/machine-pool-name": "gpu"}))
+
+    assert result.pool["machineSets"] == ["gpu"]
+    assert "`selector`" not in result.notes
+
+
 def test_import_names_a_set_although_one_of_its_nodes_is_still_starting(imported):
     gpu = machine_set("gpu")
     machine, node = born(gpu, 2)
