@@ -37,31 +37,26 @@ class CloudPak:
             )
         self._context = ssl.create_default_context()
         self._context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # self-signed routes often lack extensions
-        if (authority := credentials / "ca.crt").is_file():
+        if (credentials / "ca.crt").is_file():
             try:
-                self._context.load_verify_locations(authority)
+                self._context.load_verify_locations(credentials / "ca.crt")
             except ssl.SSLError:
                 raise UploadFailed(f"ca.crt in the Secret {secret} is not a PEM certificate.") from None
         self._headers = {"Content-Type": "application/json", "Accept": "application/json"}
-        login = {
-            key: (credentials / name).read_text().strip()
-            for key, name in (("username", "username"), ("api_key", "apiKey"))
-        }
-        token = self._request("POST", "/icp4d-api/v1/authorize", login, repeatable=True).get("token")
+        username, key = ((credentials / name).read_text().strip() for name in ("username", "apiKey"))
+        token = self._request("POST", "/icp4d-api/v1/authorize", {"username": username, "api_key": key}).get("token")
         if not (isinstance(token, str) and token.isascii() and token.isprintable()):
             raise UploadFailed(f"{url} gave no token", "check that cloudPak.url is the route `cpd`")
         self._headers["Authorization"] = f"Bearer {token}"
 
     def guids(self) -> dict[str, str]:
         """Return the guid of each runtime definition, by its name."""
-        return {
-            item["entity"]["name"]: item["metadata"]["guid"] for item in self._request("GET", _DEFINITIONS)["resources"]
-        }
+        listed = self._request("GET", _DEFINITIONS)["resources"]
+        return {item["entity"]["name"]: item["metadata"]["guid"] for item in listed}
 
     def read(self, guid: str) -> Json:
-        return dict(
-            self._request("GET", f"{_DEFINITIONS}/{quote(guid, safe='')}?include=launch_configuration")["entity"]
-        )
+        reply = self._request("GET", f"{_DEFINITIONS}/{quote(guid, safe='')}?include=launch_configuration")
+        return dict(reply["entity"])
 
     def create(self, entity: Json) -> str:
         return str(self._request("POST", _DEFINITIONS, entity, repeatable=False)["metadata"]["guid"])
@@ -115,7 +110,8 @@ def _advice(status: int, path: str) -> str:
 
 def upload(desired: Desired, runner: Runner, credentials: Path | None) -> Iterator[Reason]:
     """Upload each runtime, and yield a problem for each that fails."""
-    if not (settings := desired.documents.get("cloudpak.json")):
+    settings = desired.documents.get("cloudpak.json")
+    if not settings:
         return
     try:
         server = CloudPak(settings["url"], settings["credentialsSecret"], credentials)
@@ -132,16 +128,22 @@ def upload(desired: Desired, runner: Runner, credentials: Path | None) -> Iterat
         yield Reason("UploadFailed", message)
 
 
-def _upload(name: str, rendered: Json, settings: Json, server: CloudPak, guids: dict[str, str], runner: Runner) -> None:
-    base, placement = settings["runtimes"][name]["base"], settings["placement"]
-    if not base:
-        entity = dict(rendered.get("entity", rendered))
-    elif base not in guids:
+def _download_base(base: str, server: CloudPak, guids: dict[str, str]) -> Json:
+    if base not in guids:
         raise UploadFailed(f"there is no base definition {base}. These exist: {', '.join(sorted(guids)) or 'none'}.")
-    elif "launch_configuration" not in (downloaded := server.read(guids[base])):
+    downloaded = server.read(guids[base])
+    if "launch_configuration" not in downloaded:
         raise UploadFailed(f"{base} came without its launch_configuration, which only an administrator may read.")
+    return downloaded
+
+
+def _upload(name: str, rendered: Json, settings: Json, server: CloudPak, guids: dict[str, str], runner: Runner) -> None:
+    runtime, placement = settings["runtimes"][name], settings["placement"]
+    if runtime["base"]:
+        base = _download_base(runtime["base"], server, guids)
+        entity = definitions.derive(base, name, runtime["displayName"], rendered, placement)
     else:
-        entity = definitions.derive(downloaded, name, settings["runtimes"][name]["displayName"], rendered, placement)
+        entity = dict(rendered.get("entity", rendered))
     entity.pop("built_in", None)  # only the server sets this
 
     present = server.read(guids[name]) if name in guids else None

@@ -14,7 +14,7 @@ from ...core.kube import names, records
 from ...core.kube.documents import Json, Ref, annotations_of, dig
 from ...core.kube.reasons import Reason, Refused
 from ...core.objects import edits
-from ..api import Api, ApiError
+from ..api import Api, ApiError, ignoring
 from . import preference
 from .preference import SCHEDULER, SCHEDULER_KEY
 
@@ -53,45 +53,53 @@ def refusals(desired: Desired, found: Mapping[Ref, Json | None]) -> Iterator[Rea
 
 def due(desired: Desired, found: Mapping[Ref, Json | None]) -> Iterator[str]:
     """Yield each change for which `run` would restart a scheduler. `found` has the state ConfigMap and `needed`."""
-    wanted = needed(desired)
     with contextlib.suppress(Refused, preference.Ambiguous):  # a run would be refused
-        for path, kind in edits.edited(found.get(desired.state)).items():
-            if kind == edits.TASK_KIND and all(path != ref.path for ref in wanted):
-                yield "restore its earlier setting"
-        if not wanted:
+        for _ in _left_behind(desired, found.get(desired.state)):
+            yield "restore its earlier setting"
+        refs = needed(desired)
+        if not refs:
             return
-        config_map, deployment = map(found.get, wanted)
+        config_map, deployment = map(found.get, refs)
         if not (config_map and deployment):
             return
-        setting = desired.documents[_FILE]["data"][SCHEDULER_KEY]["nodePreference"]
-        if digest := desired.documents[_FILE].get("renderedWhole"):
+        wanted, digest = _wanted(desired)
+        if digest:
             if digest != _stamp(deployment):
                 yield "load its exported ConfigMap"
-        elif preference.current(dig(config_map, "data", SCHEDULER_KEY) or "") != setting:
-            yield f"set nodePreference to {setting}"
+        elif preference.current(dig(config_map, "data", SCHEDULER_KEY) or "") != wanted:
+            yield f"set nodePreference to {wanted}"
 
 
 def run(api: Api, desired: Desired) -> Iterator[Reason]:
     """Undo the edit of a scheduler that has left the desired state, and edit the present one. Yield what fails."""
-    wanted = needed(desired)[:1]
-    for path, kind in edits.edited(api.get(desired.state.path)).items():
-        if kind == edits.TASK_KIND and all(path != ref.path for ref in wanted):
-            try:
+    for path in _left_behind(desired, api.get(desired.state.path)):
+        try:
+            with ignoring(404):
                 _undo(api, path)
-            except ApiError as error:
-                if error.status == 403:
-                    yield edits.undo_forbidden(Ref.from_path(path, "ConfigMap"))
-                    continue
-                if error.status != 404:
-                    raise
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            yield edits.undo_forbidden(Ref.from_path(path, "ConfigMap"))
+        else:
             _note(api, desired, path, is_edited=False)
-    for ref in wanted:
-        _configure(api, desired, ref)
+    if refs := needed(desired):
+        _configure(api, desired, refs[0])
+
+
+def _wanted(desired: Desired) -> tuple[str, str | None]:
+    """Return the preference, and the ConfigMap's digest if Argo CD applies all of it."""
+    document = desired.documents[_FILE]
+    return document["data"][SCHEDULER_KEY]["nodePreference"], document.get("renderedWhole")
+
+
+def _left_behind(desired: Desired, state: Json | None) -> list[str]:
+    """Return the paths of the ConfigMaps that this task has edited, and that the desired state no longer names."""
+    present = [ref.path for ref in needed(desired)]
+    return [path for path, kind in edits.edited(state).items() if kind == edits.TASK_KIND and path not in present]
 
 
 def _configure(api: Api, desired: Desired, ref: Ref) -> None:
-    wanted = desired.documents[_FILE]["data"][SCHEDULER_KEY]["nodePreference"]
-    digest = desired.documents[_FILE].get("renderedWhole")  # of the ConfigMap, if Argo CD applies all of it
+    wanted, digest = _wanted(desired)
     present = _stamp(api.get(_deployment(ref.namespace).path))
 
     def change(config_map: Json) -> None:

@@ -1,7 +1,8 @@
 """The canaries: a pool's first nodes take a change, and the rest wait until it has soaked.
 
 A node that finishes ahead of others carries a `Canary` record until its pool has no drain left. `Trial` works out all
-else from those records. An autoscaler may delete a canary in mid-soak, so `note` and `copies` back its record up.
+else from those records. An autoscaler may delete a canary in mid-soak, so its record has two backups: `note` keeps
+one in `gpugen-state` under the pool's name, and once the Node is gone `copies` puts one on a node that still waits.
 """
 
 from collections.abc import Container, Iterator
