@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 from ..core.vendors import VENDORS
 from ..observe.cluster import Observation
 from ..observe.dump import Object
-from . import pools, preview, writing
 from .draft import Draft, Group, Notes
 from .operators import Operators, section
 
@@ -27,6 +26,8 @@ class Imported(NamedTuple):
 
 
 def inventory_of(seen: Observation) -> Imported:
+    from . import pools, preview, writing  # other commands load this package with the products' reviews
+
     notes = Notes()
     operators = Operators.of(seen, notes)
     groups = pools.groups(seen, operators, notes)

@@ -12,6 +12,8 @@ from ..text.source import Position
 from .plan.changes import Change
 from .plan.state import State
 
+SYNC = "sync the cluster's overlay; if that has been done, run `gpugen status`"
+"""The cure for a drift that a sync mends."""
 WrongEntries = Callable[[Cluster, Object], list[str]]
 """Returns the names of the entries that a ConfigMap lacks or misstates."""
 

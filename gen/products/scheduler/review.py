@@ -14,11 +14,10 @@ from ...model.cluster import Cluster
 from ...observe.cluster import Observation, Task
 from ...text.findings import Finding
 from ...text.wording import listing
-from ...views.part import Part, absent
+from ...views.part import SYNC, Part, absent
 from ...views.plan import settings
 from ...views.plan.changes import Change, Kind
 from ...views.plan.state import State
-from ...views.verify.nodes import SYNC
 from . import PRODUCT
 from .render import Scheduler
 

@@ -22,8 +22,7 @@ from ...text import hosts
 from ...text.findings import Finding
 from ...text.source import Position
 from ...text.wording import count, node_names
-
-SYNC = "sync the cluster's overlay; if that has been done, run `gpugen status`"
+from ..part import SYNC
 
 _RULES = {
     "TwoPools": "node-in-two-pools",

@@ -22,8 +22,7 @@ from ...render import configs, patches
 from ...text.findings import Finding
 from ...text.source import Position
 from ...text.wording import listing, qualified
-from ..part import WrongEntries, absent, parts
-from .nodes import SYNC
+from ..part import SYNC, WrongEntries, absent, parts
 
 _SYNC = "sync the cluster's Application, and read the result of its last sync"
 
