@@ -29,7 +29,7 @@ def test_help_has_an_example(gpugen, command):
         (["check"], {"jinja2"}),
         (
             ["render"],
-            {"rich", "gen.core.decide", "gen.products.kueue.render", "gen.products.amd.render"},
+            {"rich", "gen.core.decide", "gen.products.kueue.model", "gen.views.part", "gen.importing"},
         ),
     ],
 )
