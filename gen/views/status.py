@@ -46,7 +46,7 @@ STEPS = {
 }
 AFTER_FAILURE = {
     "DriverFailed": "Revert, correct `driver`, or mend the cause: the pod keeps trying.",
-    "OperatorFailed": "After the repair, delete that pod to start a new attempt.",
+    "OperatorFailed": f"For the repair, {_REPAIR}. It is tried again when it returns.",
     "TimedOut": "Check its device plugin, and look for a dead GPU.",
 }
 _IGNORED_ALERTS = (

@@ -190,15 +190,13 @@ def test_repair_a_node(recipe, cluster):
     assert exported()[0] == failing[0], "a dry run does not clear the alert"
 
     cluster.watcher.max_unavailable = 2  # the broken node stays cordoned
-    recipe.follow(until="oc delete pod")
+    recipe.follow(until="-    outOfService")
     assert (cluster.is_cordoned("gpu-1"), cluster.resources("gpu-2")) == (True, LARGE)
     if tools.find("promtool"):
         rule = cluster.api.get("AlertingRule", "gpugen", "openshift-monitoring")
         prometheus.check(rule, datetime.now(UTC), (10, failing, ["GpugenRolloutFailed"]), (2, exported(), []))
 
     recipe.hosts["gpu-1"].failing.clear()
-    recipe.take()
-    cluster.settle()
     recipe.follow()
     assert recipe.resources() == [LARGE] * 2
     assert not cluster.is_cordoned("gpu-1")

@@ -208,14 +208,14 @@ def test_a_node_out_of_service_is_left_as_it_is_and_frees_its_pool(cluster, agen
     cluster.watcher.max_unavailable = 2
     agent.sync(inventory(a100(*THREE, **SEVEN)))
     agent.run()
-    broken = cluster.nodes["n1"]["metadata"]
+    broken = cluster.labels("n1")
 
     agent.sync(inventory(a100(*THREE, "gone", **SEVEN, labels={"team": "ml"}, outOfService=["n1", "gone"])))
     decision = agent.run()
 
     assert (decision.state, states(decision)["n1"]) == ("done", "out-of-service OutOfService")
     assert states(decision)["gone"] == "out-of-service OutOfService"
-    assert (cluster.nodes["n1"]["metadata"], cluster.is_cordoned("n1")) == (broken, True)
+    assert (cluster.labels("n1"), cluster.is_cordoned("n1")) == (broken, True)
 
 
 def test_a_draining_node_that_goes_out_of_service_is_uncordoned(cluster, agent):

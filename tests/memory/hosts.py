@@ -55,7 +55,7 @@ class Host:
         self._is_asked |= labels_of(before).get(self.label) != labels_of(after).get(self.label)
 
     def retry(self):
-        """Delete the pod that applies layouts, as the manual advises after a failure."""
+        """Delete the pod that applies layouts, as a reboot does."""
         self._pods.pop(f"{self.manager}-{self.name}", None)
 
     def meaning(self, config):

@@ -237,11 +237,13 @@ class RolloutRecord(NamedTuple):
     wait: Wait
     vendor: str = ""
     change: Change = Change()
-    """The change for which a deferred or failed node could not be drained."""
+    """The change for which a deferred or failed node could not be drained, or that is due again after its repair."""
     applied: frozenset[Aspect] = frozenset()
     """The aspects that have been written to the node, and so have to be verified."""
     stale_driver_pod: str = ""
     """The uid of the driver pod that is being replaced."""
+    stale_operand: str = ""
+    """The uid of the pod that has failed at the node's layout, and is replaced for a new attempt."""
     previous: str = ""
     """The layout to go back to, if the node fails and its pool is then removed."""
     cordoned: bool = False
@@ -259,6 +261,7 @@ class RolloutRecord(NamedTuple):
             "change": Change.from_json(record.get("change", {})),
             "applied": frozenset(map(Aspect, record.get("applied", ()))),
             "stale_driver_pod": record.get("staleDriverPod", ""),
+            "stale_operand": record.get("staleOperand", ""),
         }
         return cls(**{name: fields[name] for name in cls._fields if name in fields})
 
@@ -272,6 +275,7 @@ class RolloutRecord(NamedTuple):
             "change": self.change.to_json(),
             "applied": sorted(self.applied),
             "staleDriverPod": self.stale_driver_pod,
+            "staleOperand": self.stale_operand,
             "previous": self.previous,
             "cordoned": self.cordoned,
             "tainted": self.tainted,

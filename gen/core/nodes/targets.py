@@ -219,13 +219,13 @@ def _vendor_outside_pools(node: Node, amd: Operator) -> Vendor:
 
 def _change(node: Node, target: Target, operator: Operator, shared: Configs) -> Change:
     """Return what the node has to be drained for. Undoing an edit counts too, as it may bring back a user's value."""
-    after = target.applied_to(node)
+    after, retried = target.applied_to(node), _layout_to_retry(node, target)
     if after.labels == node.labels and after.taints == node.taints:
-        return Change()
+        return Change(layout=retried)
     layout = target.new_name(node, target.vendor.layouts)
     has_layout = layout and target.pool and evidence.has_layout(node, target.pool)
     change = Change(
-        layout=None if has_layout else layout,
+        layout=None if has_layout else layout or retried,
         mps=_new_mps(node, after, target.pool, shared),
         evicting=tuple(sorted(taint for taint in after.taints if taint.evicts and taint not in node.taints)),
         driver=_new_driver(node, after, target, operator),
@@ -236,6 +236,15 @@ def _change(node: Node, target: Target, operator: Operator, shared: Configs) -> 
     if change.driver is not None:  # that is the cause of its new NVIDIADriver
         switched = tuple((key, value) for key, value in switched if key != DRIVERS.kind)
     return change._replace(switched=switched)
+
+
+def _layout_to_retry(node: Node, target: Target) -> str | None:
+    """Return the layout that the operator has failed at, if the node is back from repair or is drained anyway."""
+    record = node.rollout
+    if not (record and node.is_repartitioning and (record.change or record.step is Step.DRAIN)):
+        return None
+    is_stuck = target.vendor.read(node).verdict in ("failed", "pending")
+    return target.labels.get(target.vendor.layouts.label) if is_stuck else None
 
 
 def _new_driver(node: Node, after: Node, target: Target, operator: Operator) -> str | None:

@@ -38,6 +38,7 @@ def out_of_service(context: Context, node: Node) -> Outcome:
             status = status._replace(reason=_LEFT_CORDONED)
         elif HOLD_TAINT in node.taints:  # it stays, as a driver pod may have lifted the cordon
             status = status._replace(reason=_LEFT_TAINTED)
+        return Outcome(status, rollout.note_repair(), is_moving=False)
     return Outcome(status, is_moving=False)
 
 

@@ -67,6 +67,14 @@ class NodeRollout:
         """Return the write that only records what has been seen in this step."""
         return AdvanceNode(self.node, replace(self.node, progress=self.record._replace(wait=wait)))
 
+    def note_repair(self) -> Sequence[Action]:
+        """Record that a node which has failed at its layout is out of service, so that it is tried again afterwards."""
+        is_due = self.has_failed and self.node.is_repartitioning and self.gpus.layout and not self.record.change
+        if not is_due or self.node.name in self.context.snapshot.denials:
+            return ()
+        record = self.record._replace(change=Change(layout=self.gpus.layout))
+        return [AdvanceNode(self.node, replace(self.node, progress=record))]
+
     def mend_cordon(self) -> Sequence[Action]:
         """Restore a lifted cordon, or record that it is someone else's before the API server forgets whose it is."""
         node, record = self.node, self.record

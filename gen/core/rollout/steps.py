@@ -122,8 +122,10 @@ def _relabel(rollout: NodeRollout) -> Outcome:
     message = f"empty; applying {change}"
     if watching := drain.watching(target, rollout.context.pods_on(rollout.node)):
         message += f"; {named('pod', watching)} can reach its GPUs, and may need a restart"
-    applied = rollout.record.applied | change.aspects
-    return rollout.enter(Step.APPLY, after, Reason("GpuChangeStarted", message), if_empty=True, applied=applied)
+    event, applied = Reason("GpuChangeStarted", message), rollout.record.applied | change.aspects
+    is_retry = change.repartitions and change.layout == rollout.gpus.layout  # the same label starts nothing
+    stale = next((pod.uid for pod in rollout.pods if is_retry and rollout.vendor.layouts.is_read_by(pod)), "")
+    return rollout.enter(Step.APPLY, after, event, if_empty=True, applied=applied, stale_operand=stale)
 
 
 def _load_driver(rollout: NodeRollout) -> Outcome | None:
@@ -142,6 +144,9 @@ def _apply(rollout: NodeRollout) -> Outcome | None:
     node, vendor = rollout.node, rollout.vendor
     verdict = rollout.gpus.verdict if Aspect.LAYOUT in rollout.record.applied else "success"
     operand, layout = f"its {vendor.layouts.reader} pod", rollout.gpus.layout
+    if stale := [pod for pod in rollout.pods if pod.uid == rollout.record.stale_operand]:
+        awaited = Reason("OperatorWorking", f"{operand} to be replaced, for a new attempt at {layout}")
+        return rollout.wait(awaited, drain.evictions(rollout.context, stale))
     if verdict == "failed" and rollout.waited >= vendor.retry_seconds:
         return rollout.fail(Reason("OperatorFailed", f"{operand} could not apply {layout}; see that pod's log"))
     if verdict == "failed":
