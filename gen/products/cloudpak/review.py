@@ -91,4 +91,4 @@ def listed(cluster: Cluster) -> Listing:
     return Listing(headings, [dict(zip(headings, row, strict=True)) for row in rows])
 
 
-PART = Part(listed, changes)
+PART = Part(listing=listed, changes=changes)

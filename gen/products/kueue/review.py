@@ -193,5 +193,5 @@ def _claims(desired: Desired, seen: Observation, queue: Object) -> Iterator[tupl
             yield from itertools.product(pools, resources)
 
 
-PART = Part(listed, changes, on_objects=on_objects, findings=findings)
+PART = Part(listing=listed, changes=changes, on_objects=on_objects, findings=findings)
 IMPORTER = Importer(imported)

@@ -131,7 +131,7 @@ def _profile(
         "queue": queue,
         "priority": found.setting("scheduling.kueue.priorityClass").text,
         **{key: each["default"] if each.keys() == {"default"} else each for key, each in bounds.items()},
-        **_for_dashboard(found),
+        **_dashboard_keys(found),
         "api": found.manifest["apiVersion"].text.rpartition("/")[2],
     }
     entry = offers.checked(found.name, entry, PRODUCT.schema)
@@ -143,7 +143,7 @@ def _profile(
     return entry
 
 
-def _for_dashboard(found: Object) -> dict[str, object]:
+def _dashboard_keys(found: Object) -> dict[str, object]:
     """Return the keys that say how and where the dashboard offers the profile."""
     annotations = found.manifest.at("metadata.annotations")
     try:
@@ -187,5 +187,5 @@ def _bounds(key: str, identifier: Field) -> dict[str, int | str]:
     return bounds
 
 
-PART = Part(listed, changes, on_objects=on_objects)
+PART = Part(listing=listed, changes=changes, on_objects=on_objects)
 IMPORTER = Importer(imported)

@@ -238,5 +238,5 @@ def _may_select_gpus(device_class: Object) -> bool:
     return not expressions or any(driver in text for text in expressions for driver in gpu_use.DRIVERS)
 
 
-PART = Part(listed, changes, on_cluster=refused_workloads, findings=unlimited_classes)
+PART = Part(listing=listed, changes=changes, on_cluster=refused_workloads, findings=unlimited_classes)
 IMPORTER = Importer(imported)
