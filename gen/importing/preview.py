@@ -5,8 +5,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from ..analysis.diagnose import vm_fault
-from ..analysis.diagnose.checks import explained
+from ..analysis.diagnose import explained, vm_fault
 from ..core.decide import Decision, decide
 from ..core.kube import names
 from ..core.kube.documents import Json, dig

@@ -6,6 +6,7 @@ from gen.analysis.diagnose import diagnose
 from gen.model.hardware import catalog
 from gen.observe import dump
 from gen.observe.cluster import observe, of_products
+from gen.observe.gpus import vendors_of
 from gen.products import PRODUCTS
 from tests.live import manifests
 from tests.live.manifests import (
@@ -63,6 +64,8 @@ CASES = [
     ("DividedByProvider", "time-sharing",
      [nvidia_node("a", labels={"cloud.google.com/gke-gpu-sharing-strategy": "time-sharing"})]),
     ("PluginOff", "operands=false", [empty({DEPLOY + "operands": "false"})]),
+    ("PluginOff", "device-plugin=no", [empty({DEPLOY + "device-plugin": "no"})]),
+    (None, "", [amd_node("a", labels={DEPLOY + "operands": "false"})]),
     ("PluginOff", "DeviceConfig's",
      [amd_node("a", resources={"amd.com/gpu": 0}), device_config(draDriver={"enable": True})]),
     ("OtherPlugin", "another one counts", [nvidia_node("a"), policy(devicePlugin={"enabled": False})]),
@@ -128,7 +131,7 @@ def test_the_cause(code, says, objects):
     source = dump.Dump(dump.manifests(manifests.dump(*objects), "dump"), PRODUCTS)
     seen = observe(source, None, pods=False, search=of_products(PRODUCTS))
 
-    causes = diagnose(seen.nodes["a"], seen, catalog.builtin())
+    causes = diagnose(seen.nodes["a"], seen, catalog.builtin(), *vendors_of(seen.nodes["a"]))
 
     assert [cause.code for cause in causes[:1]] == ([code] if code else [])
     assert all(says in f"{cause.problem}; {cause.cure}" for cause in causes[:1])

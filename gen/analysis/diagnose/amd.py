@@ -4,6 +4,8 @@ import math
 
 from ...core.kube.reasons import Reason
 from ...core.kube.taints import DCM_TAINT
+from ...model.cluster import Pool
+from ...observe.gpus import Identified
 from .common import Case
 
 
@@ -68,3 +70,19 @@ def miscounted_partitions(case: Case) -> Reason | None:
         problem = "the device plugin still offers the devices of an earlier mode"
         return Reason("StalePlugin", problem, "restart its pod; releases before 1.31.0.9 also miscount on ROCm 7")
     return None
+
+
+def gpus_and_misfit(shown: Identified, pool: Pool) -> tuple[int | None, str | None]:
+    """Return the number of GPUs, if it can be told, and how their layout differs from the pool's, if it does."""
+    devices = sum(shown.capacity.values())
+    if not pool.modes:
+        return shown.count or devices, None
+    mode = pool.modes.uniform
+    if shown.mode and shown.mode != mode:
+        return None, f"its GPUs are in {shown.mode}"
+    if not mode or shown.named_modes.keys() - {mode}:
+        return shown.count, None  # the resources name the modes
+    each, found = mode.devices(pool.gpu.compute_dies), shown.devices_per_gpu(pool.gpu)
+    if found not in (None, each) and devices != each * pool.gpus_per_node:
+        return None, f"each of its GPUs is cut into {found}" if found != 1 else "its GPUs are whole"
+    return shown.count or (devices // each if devices % each == 0 else None), None

@@ -10,6 +10,7 @@ from ...core.kube.nodes import Node
 from ...core.kube.reasons import Reason
 from ...core.kube.taints import untolerated
 from ...core.vendors import AMD, NVIDIA, Vendor
+from ...core.vendors.nvidia import OPERANDS
 from ...model.hardware.catalog import Catalog, GpuModel
 from ...observe import configs
 from ...observe.cluster import Observation
@@ -141,11 +142,11 @@ def two_models(shown: Identified) -> Reason | None:
 
 
 def other_device_plugin(case: Case) -> Reason | None:
-    switches = (f"{names.DEPLOY_PREFIX}operands", names.PLUGIN_LABEL)
     if case.field(case.vendor.plugin_switch).text.lower() == "false" or case.setting("draDriver.enable").flag:
         off = f"the {case.vendor.operator_kind[1]}'s device plugin is off"
-    elif label := next((key for key in switches if case.node.labels.get(key) == "false"), None):
-        off = f"the label {label}=false keeps the operator's device plugin off it"
+    elif case.gpus.is_plugin_off:
+        label = OPERANDS if case.node.labels.get(OPERANDS) == "false" else names.PLUGIN_LABEL
+        off = f"the label {label}={case.node.labels[label]} keeps the operator's device plugin off it"
     else:
         return None
     if not case.node.resources:

@@ -3,6 +3,8 @@
 from ...core.kube import names
 from ...core.kube.reasons import Reason
 from ...core.vendors import SHARING
+from ...model.cluster import Pool
+from ...observe.gpus import Identified
 from ...text import limits
 from ...text.wording import listing
 from .common import Case
@@ -147,3 +149,20 @@ def miscounted_gpus(case: Case) -> Reason | None:
 
 def _sharing_name(case: Case) -> str:
     return case.gpus.sharing or case.field(SHARING.default).text
+
+
+def gpus_and_misfit(shown: Identified, pool: Pool) -> tuple[int | None, str | None]:
+    """Return the number of GPUs, if it can be told, and how their layout differs from the pool's, if it does."""
+    if shown.shape == "INVALID":
+        return None, "its MIG layout is invalid under strategy single"
+    instances = {profile.label: count for profile, count in pool.mig.instances.items()} if pool.mig else {}
+    if shown.shape:
+        if list(instances) != [shown.shape.replace("+", ".")]:
+            return None, f"its GPUs are cut into {shown.shape}"
+        each, total = sum(instances.values()) // pool.gpus_per_node, shown.count or 0
+        is_countable = pool.mig and pool.mig.uniform and total % each == 0
+        return (total // each if is_countable else None), None
+    if shown.count == pool.gpus_per_node and shown.slices != instances:
+        found = " + ".join(f"{count} x {name}" for name, count in shown.slices.items())
+        return None, f"it has {found} in all" if found else "it has no MIG instances"
+    return shown.count, None

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from ...analysis.diagnose.checks import other_model
+from ...analysis.diagnose import other_model
 from ...core.kube import machines, names
 from ...core.kube.documents import dig
 from ...core.kube.nodes import Node

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from ...analysis.diagnose.checks import examine
+from ...analysis.diagnose import examine
 from ...core.decide import Decision
 from ...core.desired import Desired
 from ...core.kube import names
