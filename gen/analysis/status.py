@@ -19,7 +19,7 @@ from ..core.objects import edits
 from ..core.rollout import drain
 from ..core.rollout.states import NodeStatus, State
 from ..model.hardware import catalog
-from ..observe import alerts, cluster, deployed, fields
+from ..observe import cluster, deployed, fields
 from ..observe.cluster import Observation, Source
 from ..observe.dump import NODES, Found
 from ..text import hosts
@@ -169,7 +169,7 @@ def read(source: Source, namespace: str | None, now: datetime) -> Status:
         last_run=last_run,
         version=version,
         stopped=stopped,
-        are_alerts_ignored=alerts.are_ignored(source, desired.namespace),
+        are_alerts_ignored=deployed.are_alerts_ignored(source, desired.namespace),
         missing=missing,
         unread=[*unread, *unknown_kinds],
         source=source,

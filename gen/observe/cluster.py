@@ -21,7 +21,7 @@ from ..core.objects import edits
 from ..core.snapshot import Answer, Snapshot
 from ..model.products import Products
 from ..text.errors import GpugenError
-from . import conditions, configs, dump, platforms, shapes, workloads
+from . import configs, dump, platforms, shapes, workloads
 from .dump import NODES, Found, Object
 from .kubectl import Kubectl
 from .workloads import Budget, Budgets, Workload
@@ -101,8 +101,15 @@ class Observation:
                 return match[0]
         return None
 
+    @functools.cached_property
+    def _by_kind(self) -> dict[str, list[Object]]:
+        by_kind: dict[str, list[Object]] = {}
+        for found in self.objects:
+            by_kind.setdefault(found.kind, []).append(found)
+        return by_kind
+
     def all(self, kind: str) -> list[Object]:
-        return [found for found in self.objects if found.kind == kind]
+        return list(self._by_kind.get(kind, ()))
 
     def find(self, kind: str, name: str, namespace: str = "") -> Object | None:
         return next((found for found in self.all(kind) if name and found.matches(name, namespace)), None)
@@ -180,7 +187,7 @@ def _with_nodes(source: Source, *, may_lack_them: bool) -> Observation:
             raise each.manifest.error(f"is a second, different Node {node.name}", "Give dumps of one moment.")
         if not node.resources:
             other_gpus[node.name] = _other_gpus(obj)
-        if failing := conditions.failing(obj):
+        if failing := platforms.failing_conditions(obj):
             failing_conditions[node.name] = failing
         has_managed_fields |= bool(obj["metadata"].get("managedFields"))
     return Observation(

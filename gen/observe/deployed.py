@@ -1,4 +1,4 @@
-"""Reads what gpugen has on a cluster: the desired state, the agent that applies it, and the report of its last run."""
+"""Reads what gpugen has on a cluster: the desired state, the agent that applies it, and whether its alerts load."""
 
 from __future__ import annotations
 
@@ -14,10 +14,13 @@ from ..core.kube.reasons import Refused
 from ..text import versions
 from ..text.errors import GpugenError
 from ..text.wording import listing
+from . import shapes, workloads
 from .cluster import Source
 from .dump import Object
 
 _BINDING = Ref("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "clusterrolebindings", names.AGENT)
+_MONITORING = "monitoring.coreos.com/v1"
+_EVALUATORS = (Ref(_MONITORING, "Prometheus", "prometheuses", ""), Ref(_MONITORING, "ThanosRuler", "thanosrulers", ""))
 _WITHOUT_AGENT = " With `agent: false` there is no rollout to show or pause: use `gpugen verify`."
 
 
@@ -104,3 +107,27 @@ def right(ref: Ref) -> str:
     """Return the right that it takes to read an object, in the words of `oc auth can-i`."""
     action = f"get {ref.qualified_resource}/{ref.name}" if ref.name else f"list {ref.qualified_resource}"
     return f"{action} -n {ref.namespace}" if ref.namespace else action
+
+
+def are_alerts_ignored(source: Source, namespace: str) -> bool:
+    """Return whether gpugen's PrometheusRule exists, and every Prometheus and ThanosRuler is known not to select it."""
+    ref = Ref(_MONITORING, "PrometheusRule", "prometheusrules", "gpugen", namespace)
+    rules = source.read([ref])[ref]
+    if not rules:
+        return False
+    found = source.read(_EVALUATORS)
+    if source.is_live and None in found.values():
+        return False
+    evaluators = [each for of_kind in found.values() for each in of_kind or ()]
+    return bool(evaluators) and not any(_may_load(each, rules[0]) for each in evaluators)
+
+
+def _may_load(evaluator: Object, rule: Object) -> bool:
+    """Return whether the selectors allow it. An absent one selects no rule, or only the evaluator's own namespace."""
+    selector = evaluator.setting("ruleSelector")
+    is_in_reach = evaluator.namespace == rule.namespace or evaluator.setting("ruleNamespaceSelector").data is not None
+    if selector.data is None or not is_in_reach:
+        return False
+    labels = rule.manifest.at("metadata.labels").texts
+    required = workloads.requirements(selector.shaped(shapes.LABEL_SELECTOR))
+    return all(each.admits(labels.get(each.key)) for each in required)

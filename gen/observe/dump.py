@@ -190,10 +190,7 @@ class _Identity(NamedTuple):
 
 
 class _Packed:
-    """An item of a list as compact JSON, which takes a fraction of the memory of its values.
-
-    A Node's labels run to hundreds and most are its neighbours' too, so they are kept aside, with each text shared.
-    """
+    """An item of a list as compact JSON, which takes a fraction of the memory of its values."""
 
     __slots__ = ("identity", "labels", "text")
 
@@ -203,13 +200,21 @@ class _Packed:
         if not (isinstance(item, dict) and ("kind" in item or "metadata" in item)):
             raise Misshapen(_NO_KIND)
         self.identity = _Identity.of(item)
-        self.labels = {}
+        self.labels = _take_labels(item) if self.identity.kind == "Node" else {}
         with contextlib.suppress(msgspec.ValidationError):  # it stays whole, for `shaped` to convert or refuse
             item = msgspec.convert(item, _FIELDS_IN_USE.get(self.identity.kind, Any))
-            if self.identity.kind == "Node":
-                labels = item["metadata"].pop("labels", {})
-                self.labels = dict(zip(map(sys.intern, labels), map(sys.intern, labels.values()), strict=True))
         self.text = bytearray(msgspec.json.encode(item))  # a copy, as msgspec's has room to spare
+
+
+def _take_labels(node: Json) -> dict[str, str]:
+    """Remove a Node's labels and return them. A cluster's run to a million, so all Nodes share each text."""
+    try:
+        labels = node["metadata"]["labels"]
+        shared = dict(zip(map(sys.intern, labels), map(sys.intern, labels.values()), strict=True))
+    except (AttributeError, KeyError, TypeError):  # there are none, or they are not all text
+        return {}
+    del node["metadata"]["labels"]
+    return shared
 
 
 def _unpacked(manifest: Field) -> Field:

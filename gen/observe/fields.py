@@ -21,7 +21,7 @@ _SCALES = {"": 1, "k": 1000, "M": 1_000_000}
 Shape = Callable[[str], Any] | Sequence["Shape"] | Mapping[Any, "Shape"]
 """A function that reads a text, such as `str`, a list of one shape, or the shapes of a mapping's keys.
 
-A key `name!` must be there, `*` is any key, and a function stands for the keys that it accepts.
+A key `name!` must be there, `*` makes every value a text, and a function stands for the keys that it accepts.
 """
 TEXTS: Shape = {"*": str}
 
@@ -162,18 +162,19 @@ def shaped(value: Any, shape: Shape, step: str | int | None = None) -> Any:
 def _shaped_mapping(value: dict[str, Any], shapes: Any) -> dict[str, Any]:
     result = dict(value)
     for name, shape in shapes.items():
-        if name == "*" or callable(name):
-            keys = value if name == "*" else filter(name, value)
-            result |= {key: shaped(value[key], shape, key) for key in keys}
-            continue
-        key = name.removesuffix("!")
-        item = value.get(key)
-        if item is None:
-            if key != name:
+        if name == "*":
+            result |= {key: shaped(item, shape, key) for key, item in value.items() if type(item) is not str}
+        elif callable(name):
+            result |= {key: shaped(value[key], shape, key) for key in filter(name, value)}
+        else:
+            key = name.removesuffix("!")
+            item = value.get(key)
+            if item is None and key != name:
                 raise Misshapen("is missing", key)
-            result.pop(key, None)
-        elif shape is not str or type(item) is not str:
-            result[key] = shaped(item, shape, key)
+            if item is None:
+                result.pop(key, None)
+            elif shape is not str or type(item) is not str:
+                result[key] = shaped(item, shape, key)
     return result
 
 

@@ -1,4 +1,4 @@
-"""What a cloud's or an add-on's labels say about a node. The facts are in `platforms.toml`."""
+"""What a cloud's or an add-on's labels, taints and conditions say about a node. Most facts are in `platforms.toml`."""
 
 import functools
 import re
@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..core.kube import machines
-from ..core.kube.documents import dig
+from ..core.kube.documents import Json, dig
 from ..core.kube.nodes import Node
 from ..core.kube.taints import Taint
 from ..inventory.metadata import taint_owner
 from ..model.hardware import catalog as catalogs
 from ..model.hardware.catalog import GpuModel
+from ..text.wording import printable
 from .dump import Object
 from .fields import number
 
@@ -22,6 +23,10 @@ INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 _MACHINE_TYPE_KEYS = ("instanceType", "vmSize", "machineType", "profile")
 """In a Machine's providerSpec: AWS's, Azure's, Google's and IBM's."""
 _GKE_MODEL = "cloud.google.com/gke-accelerator"
+_OF_GPUS = re.compile("gpu|nvidia|accelerat|xid|nvlink|nvswitch|dcgm|rocm", re.IGNORECASE)
+_GOOD_STATE = re.compile(r"(?<!not)(?<!un)(ready|healthy?|available|passed|(?<=[a-z])(?-i:O)k)$", re.IGNORECASE)
+_NO_PROBLEM = re.compile("No(Issue|Problem|Error|Fault)")
+_LONGEST_MESSAGE = 200
 
 
 class Platform(NamedTuple):
@@ -222,3 +227,29 @@ def _patterns(platforms: Sequence[Platform], markers: frozenset[str]) -> Ownersh
     taints = [pattern for each in present for pattern in each.taints]
     values = [pattern for each in present for pattern in each.values]
     return Ownership(*(re.compile("|".join(each)) for each in ([domains, *labels], [domains, *taints], values)))
+
+
+def failing_conditions(node: Json) -> list[str]:
+    """Return a phrase that quotes each of the Node's conditions in which a health agent reports a fault of its GPUs."""
+    conditions = dig(node, "status", "conditions") or ()
+    return [_quoted(each) for each in conditions if _is_failing(each["type"], each["status"], each.get("reason", ""))]
+
+
+@functools.lru_cache
+def _is_failing(kind: str, status: str, reason: str) -> bool:
+    """Judge a condition by its name, as the agents share no convention.
+
+    Node Problem Detector and NVSentinel name a problem, so `True` is the fault. EKS's node monitoring agent names the
+    good state, as Kubernetes' `Ready` does.
+    """
+    if not _OF_GPUS.search(f"{kind} {reason}"):
+        return False
+    if _GOOD_STATE.search(kind):
+        return status != "True"
+    return status == "True" and not (_GOOD_STATE.search(reason) or _NO_PROBLEM.search(reason))
+
+
+def _quoted(condition: Json) -> str:
+    message = " ".join(condition.get("message", "").split())[:_LONGEST_MESSAGE]
+    details = f' ("{message}")' if message else ""
+    return printable(f"its condition {condition['type']} reports {condition.get('reason') or 'a fault'}{details}")

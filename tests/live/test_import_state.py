@@ -3,7 +3,7 @@
 import pytest
 
 from gen.core.kube.taints import Taint
-from gen.observe import conditions, platforms
+from gen.observe import platforms
 from tests.live.manifests import amd_node, cluster_policy, node, nvidia_node
 
 GROUP = {"eks.amazonaws.com/nodegroup": "gpus"}
@@ -60,7 +60,7 @@ def test_which_taints_tell_a_state(taint, is_passing):
 def test_which_conditions_report_a_gpu_fault(kind, status, reason, is_failing):
     found = {"status": {"conditions": [{"type": kind, "status": status, "reason": reason}]}}
 
-    assert bool(conditions.failing(found)) == is_failing
+    assert bool(platforms.failing_conditions(found)) == is_failing
 
 
 def test_a_health_label_is_left_out(imported):

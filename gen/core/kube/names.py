@@ -1,5 +1,6 @@
 """The names by which gpugen, its agent and the vendors' operators know things on a cluster."""
 
+import functools
 import re
 
 FIELD_MANAGER = "gpugen"
@@ -62,12 +63,14 @@ GPU_RESOURCE = re.compile(r"(nvidia)\.com/(?:gpu|mig-.*)(?:\.shared)?|(amd)\.com
 _VM_RESOURCE = re.compile(r"(nvidia)\.com/(?:[A-Z].*|pgpu)|(amd)\.com/gpu_[pv]f")
 
 
+@functools.lru_cache
 def vendor_of(resource: str) -> str | None:
     """Return whose GPU a resource is, or None if it is no GPU. Network cards, for one, use `nvidia.com` too."""
     match = GPU_RESOURCE.fullmatch(resource)
     return (match[1] or match[2]) if match else None
 
 
+@functools.lru_cache
 def vendor_of_vm_device(resource: str) -> str | None:
     """Return whose GPU a virtual machine gets by this resource, if any. NVIDIA's are named after the model."""
     match = _VM_RESOURCE.fullmatch(resource)

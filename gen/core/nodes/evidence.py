@@ -1,5 +1,6 @@
 """Compares a node's GPUs, as its vendor reads them, with its pool and with the layout that it names."""
 
+import functools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -67,6 +68,7 @@ def _other_model(node: Node, pool: Pool) -> str | None:
     return f"device id {gpus.device_id}" if gpus.device_id and pool.pci_ids else None
 
 
+@functools.lru_cache
 def _spelled(product: str) -> str:
     """Return a product's name in one spelling, and without the brand, which old drivers omit."""
     return _BRAND.sub("", re.sub(r"[\s_-]+", "-", product.casefold()))
