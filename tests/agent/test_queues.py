@@ -47,12 +47,20 @@ def test_the_cohort_has_no_more_gpus_than_the_pool(api):
     assert (lent_gpus(cluster, "research"), lent_gpus(cluster, "visitors")) == (4, 0)
 
 
-@pytest.mark.parametrize(
-    "change", [{"metadata": {"labels": None}}, {"spec": {"cohortName": None}}], ids=["someone else's", "in no cohort"]
-)
-def test_other_queues_stay_as_they_are(change):
+def test_it_admits_no_job_through_a_local_queue_that_nobody_prunes():
     cluster, agent = after_removal()
-    cluster.create(merged(cluster.find("ClusterQueue", "visitors"), change))
+    cluster.create(merged(cluster.find("ClusterQueue", "visitors"), {"spec": {"cohortName": None}}))
+
+    assert agent.run_job() == 0
+
+    assert "namespaceSelector" not in cluster.find("ClusterQueue", "visitors")["spec"], "without one, it admits none"
+    assert "namespaceSelector" in cluster.find("ClusterQueue", "research")["spec"]
+    assert lent_gpus(cluster, "visitors") == 1, "Kueue refuses a lendingLimit outside a cohort"
+
+
+def test_someone_elses_queue_stays_as_it_is():
+    cluster, agent = after_removal()
+    cluster.create(merged(cluster.find("ClusterQueue", "visitors"), {"metadata": {"labels": None}}))
     before = cluster.find("ClusterQueue", "visitors")
 
     assert (agent.run_job(), cluster.find("ClusterQueue", "visitors")) == (0, before)

@@ -193,7 +193,7 @@ def test_a_removed_queue_lends_nothing_until_it_returns(cluster, merge):
     assert limits() == {"0"}
 
     merge(POOLS + TWO_QUEUES)
-    assert limits() == {None}
+    assert limits() == {None} and "namespaceSelector" in cluster.api.get("ClusterQueue", "visitors")["spec"]
 
 
 def test_without_the_agent_a_busy_queue_is_pruned_and_holds_up_no_sync(cluster, render):

@@ -1,6 +1,6 @@
-"""Kueue: a ClusterQueue that has left the inventory stops lending, or its cohort would admit more jobs than fit.
+"""Kueue: a ClusterQueue that has left the inventory is closed, or its quota would be promised twice.
 
-No sync can prune it, as that would wait for its jobs. If it returns to the inventory, the sync restores its quotas.
+No sync can prune it, as that would wait for its jobs. If it returns to the inventory, the sync opens it again.
 """
 
 import logging
@@ -23,17 +23,18 @@ def run(api: Api, desired: Desired) -> Iterator[Reason]:
     try:
         for page in api.pages(queues.path, labelSelector="gpugen/part=kueue"):
             for name in sorted({queue["metadata"]["name"] for queue in page} - set(wanted["names"])):
-                api.edit(queues._replace(name=name).path, _stop_lending)
+                api.edit(queues._replace(name=name).path, _close)
     except ApiError as error:
         if error.status != 404:
-            yield Reason("ApiError", f"a queue that has left the inventory may still lend its quota: {error}")
+            yield Reason("ApiError", f"a queue that has left the inventory may still be open: {error}")
 
 
-def _stop_lending(queue: Json) -> None:
+def _close(queue: Json) -> None:
+    """Let the queue admit from no namespace, and lend nothing. `stopPolicy` would leave its quota in the cohort."""
     spec = queue["spec"]
-    flavors = (flavor for group in spec.get("resourceGroups", ()) for flavor in group["flavors"])
-    lent = [quota for flavor in flavors for quota in flavor["resources"] if quota.get("lendingLimit") != "0"]
-    if lent and (spec.get("cohortName") or spec.get("cohort")):
-        log.info("ClusterQueue %s: it has left the inventory, so it lends nothing now", queue["metadata"]["name"])
-        for quota in lent:
+    if spec.pop("namespaceSelector", None) is not None:
+        log.info("ClusterQueue %s: closed, as it has left the inventory", queue["metadata"]["name"])
+    if spec.get("cohortName") or spec.get("cohort"):
+        flavors = (flavor for group in spec.get("resourceGroups", ()) for flavor in group["flavors"])
+        for quota in (quota for flavor in flavors for quota in flavor["resources"]):
             quota["lendingLimit"] = "0"

@@ -214,7 +214,7 @@ def outputs(cluster: Cluster) -> Iterator[Output]:
         context = {"queue": queue, "settings": _settings(kueue, queue), "groups": groups}
         refs = [QUEUE.named(queue.name), *(LOCAL_QUEUE.named(queue.local_queue, each) for each in queue.namespaces)]
         yield output(f"queues/{queue.name}", "queue", queue.source, refs, kind=QUEUE, local_kind=LOCAL_QUEUE, **context)
-    if cluster.has_agent and any(queue.cohort for queue in kueue.queues):
+    if cluster.has_agent and kueue.queues:
         context = {"api": kueue.api, "names": [queue.name for queue in kueue.queues]}
         yield Output("agent/queues.json", "kueue/queues.json.j2", context, Reader.AGENT)
         yield Output("kueue/agent.yaml", "kueue/agent.yaml.j2", {}, Reader.ARGO_CD)
