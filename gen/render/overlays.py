@@ -117,18 +117,20 @@ def _settings_of(path: str, text: str) -> ArgoCd:
 def argocd_cautions(clusters: Sequence[Cluster], overlays: PurePath) -> Iterator[str]:
     """Yield a note for each setting that is valid, but probably aims an Application at the wrong cluster or folder."""
     settings = {cluster.name: cluster.argocd for cluster in clusters if cluster.argocd}
+    for problem in _shared_servers(settings):
+        yield f"{problem}. Unless each has an Argo CD of its own, give each its server."
+    for path in sorted({argocd.path for argocd in settings.values()}):
+        if PurePath(path).name != overlays.name:
+            yield f"the Applications read {path or '.'}, not {overlays}. Set argocd.path to the folder that you commit."
+
+
+def _shared_servers(settings: Mapping[str, ArgoCd]) -> Iterator[str]:
     targets: dict[str, list[str]] = {}
     for name, argocd in settings.items():
         targets.setdefault(argocd.server, []).append(name)
     for server, sharing in targets.items():
         if len(sharing) > 1:
-            yield (
-                f"{listing(sharing, most=4)} have the same argocd.server, {server}. Unless each has an Argo CD of its "
-                "own, give each its server."
-            )
-    for path in sorted({argocd.path for argocd in settings.values()}):
-        if PurePath(path).name != overlays.name:
-            yield f"the Applications read {path or '.'}, not {overlays}. Set argocd.path to the folder that you commit."
+            yield f"{listing(sharing, most=4)} have the same argocd.server, {server}"
 
 
 def desired_state(cluster: Cluster) -> "Desired":
@@ -141,6 +143,15 @@ def desired_state(cluster: Cluster) -> "Desired":
 def build(overlay: Path) -> bytes:
     from .. import process  # `render` starts no program
 
+    paths = sorted(overlay.glob("applications/*.yaml"))
+    settings = {
+        path.stem: _settings_of(f"applications/{path.name}", path.read_text("utf-8", "replace")) for path in paths
+    }
+    for problem in _shared_servers(settings):
+        raise GpugenError(
+            f"{problem}, so one cluster would get them all. Give each its server. If each has an Argo CD of its own, "
+            f"apply only {overlay / 'project.yaml'} and its file from {overlay / 'applications'}."
+        )
     for command in _COMMANDS:
         if shutil.which(command[0]):
             return process.run([*command, str(overlay.absolute())])

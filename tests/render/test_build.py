@@ -49,3 +49,15 @@ def test_kustomizes_complaint_is_passed_on(only, gpugen, workdir):
 def test_an_overlay_that_is_not_there(only, gpugen, arguments, says):
     result = gpugen("build", *arguments)
     assert (result.exit_code, says in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(("server", "code"), [("", 1), (", server: https://west", 0)], ids=["the default", "its own"])
+def test_two_clusters_applications_are_never_aimed_at_one(write, gpugen, server, code):
+    inventory = "version: 1\npools: {}\nargocd: {repoURL: r%s}"
+    write({"inventories/east.yaml": inventory % "", "inventories/west.yaml": inventory % server})
+    gpugen("render")
+
+    result = gpugen("build", "argocd")
+
+    assert (result.exit_code, result.stdout.count("kind: Application\n")) == (code, 0 if code else 2)
+    assert ("east and west have the same argocd.server" in result.stderr) == bool(code)
