@@ -3,15 +3,19 @@
 import itertools
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from ..core.desired import Rollout
-from ..core.kube.names import vendor_of
+from ..core.kube.names import MIG_LABEL, vendor_of
 from ..core.kube.nodes import Node
 from ..core.kube.pods import Pod
 from ..core.kube.taints import Taint, untolerated
 from ..core.rollout import drain
+from ..model import placement
+from ..model.cluster import Cluster
 from ..observe.cluster import Observation
+from ..observe.pod_templates import JOBS, PodTemplate
 from ..observe.workloads import Budget, Workload
 from . import offers
 from .offers import Device
@@ -76,9 +80,28 @@ class Impact(NamedTuple):
     schedulable: Sequence[Workload]
     """The pending pods that have no place now, and one afterwards."""
     kept_off: Sequence[KeptOff]
+    failing: Sequence[PodTemplate]
+    """The Jobs that the evictions will fail."""
+    selecting_layout: Sequence[PodTemplate]
+    """Those that select a MIG config, which no node has after the next re-slice."""
+
+    @property
+    def blocked_nodes(self) -> set[str]:
+        return {each.pod.node for each in self.displaced if each.fate == "blocked"}
 
 
-def of(seen: Observation, forecast: Forecast) -> Impact:
+def with_future_pods(seen: Observation, templates: Sequence[PodTemplate]) -> Observation:
+    """Add a pending pod for each template that has none, such as a suspended Job's or a stopped workbench's."""
+    owners = {(each.namespace, each.owner) for each in seen.workloads.values()}
+    future = {
+        str(each.ref): each.workload
+        for each in templates
+        if (each.is_stopped or each.ref.kind == JOBS.kind) and (each.ref.namespace, each.workload.owner) not in owners
+    }
+    return replace(seen, workloads={**seen.workloads, **future})
+
+
+def impact_of(seen: Observation, forecast: Forecast, templates: Sequence[PodTemplate] = ()) -> Impact:
     """Return what the forecast means for the pods that were seen.
 
     Pods take their GPUs on the changed nodes in this order: those that no drain stops keep theirs, then come the
@@ -105,7 +128,8 @@ def of(seen: Observation, forecast: Forecast) -> Impact:
             continue
         if shrinking := _shrinking(workload, places, before, after, is_drained=False):
             shrunk.append(Shrunk(workload, shrinking, keeps_running=bool(workload.node)))
-    return Impact(displaced, stranded, shrunk, schedulable, list(_kept_off(seen, forecast)))
+    kept_off, failing = list(_kept_off(seen, forecast)), list(_failing(templates, displaced))
+    return Impact(displaced, stranded, shrunk, schedulable, kept_off, failing, _selecting_layout(templates, cluster))
 
 
 def _place_running(
@@ -338,3 +362,16 @@ def _kept_off(seen: Observation, forecast: Forecast) -> Iterator[KeptOff]:
 
 def _is_operand(pod: Pod, node: Node) -> bool:
     return bool(pod.operand_of and not pod.is_nfd and {pod.operand_of} >= set(map(vendor_of, node.resources)))
+
+
+def _failing(templates: Sequence[PodTemplate], displaced: Sequence[Displaced]) -> Iterator[PodTemplate]:
+    evicted = Counter((each.workload.namespace, each.workload.owner) for each in displaced if each.fate == "evicted")
+    for job in templates:
+        if job.evictions_allowed is not None and evicted[job.ref.namespace, job.workload.owner] > job.evictions_allowed:
+            yield job
+
+
+def _selecting_layout(templates: Sequence[PodTemplate], cluster: Cluster) -> list[PodTemplate]:
+    if any(MIG_LABEL in placement.pool_selector(pool) for pool in cluster.pools):
+        return []  # without the agent, the config may be what tells a pool's nodes
+    return [each for each in templates if any(wish.key == MIG_LABEL for wish in each.workload.selector)]

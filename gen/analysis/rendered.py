@@ -78,6 +78,14 @@ def pairs(cluster: Cluster, objects: Iterable[Object], templates: Templates | No
                 yield Pair(kinds[found.kind], found.namespace, found.name, None, found, section, section)
 
 
+def read(cluster: Cluster, source: Source, templates: Templates) -> tuple[list[Pair], list[str]]:
+    """Return the `pairs` of a source's objects, and the kinds of the rendered ones that it does not tell of."""
+    found = source.read(kind.ref for product in cluster.products for kind in product.managed)
+    every = list(pairs(cluster, (each for answer in found.values() for each in answer or ()), templates))
+    unread = {ref.kind for ref, answer in found.items() if answer is None}
+    return every, sorted(unread & {pair.kind.name for pair in every if not pair.live})
+
+
 def missing(agent: Object, source: Source) -> tuple[list[str], list[Ref]]:
     """Return the objects that the agent's Deployment lists and the cluster lacks, and the kinds that are unknown."""
     listed = agent.manifest.at("metadata.annotations")[_OBJECTS].text.splitlines()

@@ -82,3 +82,8 @@ def span(length: timedelta) -> str:
     if hours:
         return f"{hours}h {minutes}m"
     return f"{minutes}m" if minutes else f"{seconds}s"
+
+
+def capitalised(text: str) -> str:
+    """Return the text with a capital first letter. Unlike `str.capitalize`, leave the rest as it is."""
+    return text[:1].upper() + text[1:]

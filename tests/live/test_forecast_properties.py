@@ -47,8 +47,8 @@ def foreseen(cluster, desired, text):
     source = dump.Dump(dump.manifests(saved, "dump"), PRODUCTS)
     seen = observe(source, desired, pods=True, now=cluster.now, as_synced=True)
     ahead = simulate.simulate(stated, desired, seen.snapshot, cluster.now)
-    pods = impact.of(seen, ahead)
-    return ahead, pods, {reason.code for reason in refusals(desired, ahead, pods)}
+    pods = impact.impact_of(seen, ahead)
+    return ahead, pods, {reason.code for reason in refusals(seen, ahead, pods)}
 
 
 def what_pods_see(node):

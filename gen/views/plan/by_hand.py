@@ -1,51 +1,44 @@
-"""What a team must do by hand: on a cluster without the agent, and when it adds or removes the agent."""
+"""What a team must do by hand: upgrade an operator's Helm release, do without the agent, or add or remove it."""
 
 from collections.abc import Iterator
 
-from ...analysis.simulate import Drain
+from ...analysis.simulate import Drain, OperatorEdit
 from ...core.desired import Pool
 from ...core.kube import drivers, names
-from ...core.vendors import VENDORS
+from ...core.kube.patches import Delivery
+from ...core.vendors import SHARING, VENDORS, is_mps
+from ...model.cluster import VENDOR_NAMES
 from ...render import configs
-from ...text.wording import pairs
-from .changes import Change, Kind, Members
+from ...text.wording import capitalised, listing, pairs
+from .changes import Change, Kind
 from .state import State
 
 
 def changes(before: State, after: State) -> Iterator[Change]:
     assert after.cluster
+    yield from _dropped_from_values(before, after)
     for reason in configs.dropped(before.files, after.cluster):
-        yield Change(Kind.DISRUPTIVE, _capitalised(reason.problem), (f"{_capitalised(reason.cure)}.",))
+        yield Change(Kind.DISRUPTIVE, capitalised(reason.problem), (f"{capitalised(reason.cure)}.",))
     if before.cluster and before.cluster.has_agent != after.cluster.has_agent:
         yield _adding_agent(before) if after.cluster.has_agent else _removing_agent(before)
     if not after.cluster.has_agent:
         yield from _node_groups(before, after)
 
 
-def _capitalised(text: str) -> str:
-    return text[0].upper() + text[1:]
-
-
-def drain(subject: str, cause: str, first: Drain, members: Members) -> Change:
-    """Return the change for nodes that no agent drains. The operators act on a label at once, whatever runs."""
-    target = first.target
-    steps = ["No agent does this. Empty each node before you label it, or its GPUs change under running pods."]
+def drain_steps(drain: Drain) -> Iterator[str]:
+    """Yield how to change a node that no agent drains. The operators act on a label at once, whatever runs."""
+    target = drain.target
+    yield "No agent does this. Empty each node before you label it, or its GPUs change under running pods."
     if taint := target.repartition_taint:
-        steps.append(f"Taint it {taint} first, and take that off once {target.vendor.state_label} is success.")
-    if labels := {key: value for key, value in target.labels.items() if first.node.labels.get(key) != value}:
-        steps.append(f"New labels: {', '.join(pairs(labels))}")
-    if target.change.driver is not None:
-        steps += _driver_steps(target.change.driver)
-    return Change(Kind.DISRUPTIVE, f"Drain {subject}: {cause}", tuple(steps), members, drains=True)
-
-
-def _driver_steps(version: str) -> list[str]:
-    """Return how to give a node this version, or the operator's own driver if it is empty."""
+        yield f"Taint it {taint} first, and take that off once {target.vendor.state_label} is success."
+    if labels := {key: value for key, value in target.labels.items() if drain.node.labels.get(key) != value}:
+        yield f"New labels: {', '.join(pairs(labels))}"
+    version = target.change.driver
+    if version is None:
+        return
     verb, awaited = ("set", f"{drivers.VERSION_LABEL}={version}") if version else ("remove", "the operator's driver")
-    return [
-        "Begin only once `gpugen verify` reports no driver-refused, and try one node first.",
-        f"On the empty node, {verb} {drivers.LABEL} before any other label. Wait for {awaited} and for its GPUs.",
-    ]
+    yield "Begin only once `gpugen verify` reports no driver-refused, and try one node first."
+    yield f"On the empty node, {verb} {drivers.LABEL} before any other label. Wait for {awaited} and for its GPUs."
 
 
 def _node_groups(before: State, after: State) -> Iterator[Change]:
@@ -97,3 +90,34 @@ def _adding_agent(before: State) -> Change:
             f"kubectl get {where} -o json | kubectl apply --server-side --field-manager={names.FIELD_MANAGER} -f -",
         ]
     return Change(Kind.ATTENTION, "Add the agent, which drains nothing", tuple(details))
+
+
+def helm_upgrade(edit: OperatorEdit) -> Iterator[Change]:
+    """Yield the upgrade that the nodes have to wait for, if there is one."""
+    if edit.delivery is not Delivery.VALUES or not edit.fields:
+        return
+    details = list(edit.fields.values())
+    if named := [file.config_map for file in edit.vendor.files if file.reference in edit.fields]:
+        details.append(f"Sync the overlay first, and upgrade once there are entries in {listing(named)}.")
+    summary = f"Upgrade the Helm release of {edit.ref} with helm/{edit.vendor}.yaml, before any node changes"
+    yield Change(Kind.ATTENTION, summary, tuple(details))
+
+
+def _dropped_from_values(before: State, after: State) -> Iterator[Change]:
+    """Yield each ConfigMap that the values no longer name. Unlike the agent, Helm does not wait for the nodes."""
+    if not (before.desired and after.desired):
+        return
+    for vendor in VENDORS.values():
+        old, new = before.desired.operator_patch(vendor), after.desired.operator_patch(vendor)
+        for file in vendor.files if new.delivery is Delivery.VALUES else ():
+            if not old.value(file.reference) or new.value(file.reference):
+                continue
+            summary = f"{VENDOR_NAMES[vendor.name]}'s Helm values stop naming {file.config_map}"
+            details = (
+                "Upgrade the release only once the nodes have changed. If it upgrades by itself, keep the old layout "
+                "under the pool's `earlierLayouts` until then.",
+            )
+            if file is SHARING and any(is_mps(pool.sharing) for pool in before.pools.values()):
+                yield Change(Kind.DISRUPTIVE, f"{summary}, which stops the MPS daemon without a drain", details)
+            else:
+                yield Change(Kind.ATTENTION, summary, details)

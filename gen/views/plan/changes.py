@@ -1,12 +1,13 @@
 """A plan, and the changes that it is made of."""
 
 import enum
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self, TypeVar
 
 from ...model.capacity import Shift
 from ...render.folder import Change as FileChange
+from ...text.wording import count
 
 T = TypeVar("T")
 K = TypeVar("K")
@@ -85,13 +86,13 @@ class Live(NamedTuple):
 class Plan:
     base: str
     """What was compared with, in words."""
-    changes: Mapping[str, tuple[Change, ...]]
-    """By cluster, or by the name of a shared overlay. One without changes is left out."""
+    changes: Mapping[str, Sequence[Change]]
+    """By cluster, or by the name of a shared overlay."""
     capacity: Mapping[str, tuple[Shift, ...]]
     folder: str = ""
     """Where the overlays are."""
-    files: tuple[FileChange, ...] = ()
-    notes: tuple[str, ...]
+    files: Sequence[FileChange] = ()
+    notes: Sequence[str]
     """Notes on what could not be compared."""
     live: Live | None = None
 
@@ -106,8 +107,17 @@ class Plan:
         return any(change.kind is Kind.DISRUPTIVE for _, change in self.every_change)
 
 
+def tally(changes: Collection[Change]) -> str:
+    disruptive = sum(change.kind is Kind.DISRUPTIVE for change in changes)
+    return f"{count(len(changes), 'change')}, {disruptive or 'none'} disruptive." if changes else "No changes."
+
+
 def grouped(things: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     groups: dict[K, list[T]] = {}
     for thing in things:
         groups.setdefault(key(thing), []).append(thing)
     return groups
+
+
+def largest_first(things: Iterable[T], key: Callable[[T], K]) -> list[list[T]]:
+    return sorted(grouped(things, key).values(), key=len, reverse=True)

@@ -1,11 +1,11 @@
 """Makes a plan by comparing the present inventories with an earlier commit or folder."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from ... import __version__
 from ...core.kube.reasons import Refused
+from ...model.capacity import Shift
 from ...model.cluster import Cluster
 from ...model.products import Products
 from ...observe.git import Base
@@ -13,7 +13,6 @@ from ...render import folder, overlays
 from ...render.folder import ARGOCD, BASE
 from ...render.overlays import Overlay
 from ...text import hosts, versions
-from ...text.errors import GpugenError
 from ...text.wording import count, listing
 from ..part import Part
 from . import by_hand, moves, settings
@@ -38,45 +37,49 @@ def plan(base: Base, clusters: Sequence[Cluster], products: Products, templates:
             earlier[name] = State.read(olds.get(name), before.get(name, {}))
         except Refused:
             notes.append(f"The committed overlay of {name} cannot be read, so only the inventories were compared.")
-            earlier[name] = state(olds.get(name), expected.get(name, {}))
-    later = {cluster.name: state(cluster, after[cluster.name]) for cluster in clusters}
+            earlier[name] = State.rendered(olds.get(name), expected.get(name, {}))
+    later = {cluster.name: State.rendered(cluster, after[cluster.name]) for cluster in clusters}
     renames = moves.renames(earlier, later)
-    for name, former in renames.items():
-        earlier[name] = earlier.pop(former)
-    departures = moves.departures(earlier, later)
-
-    changes: dict[str, tuple[Change, ...]] = {}
-    shifts = {}
-    for name, old in earlier.items():
-        if name not in later:
-            changes[name] = (_deleted(old),)
-            continue
-        renamed = [_renamed(renames[name])] if name in renames else []
-        transition = Transition(replace(old, departures=departures), later[name])
-        changes[name] = (*renamed, *_of_cluster(transition, products))
-        if old.cluster or not old.files:
-            shifts[name] = transition.capacity()
+    changes, capacity = _of_clusters(earlier, later, renames)
+    has_changes = any(changes.values())
 
     files = unaccounted = folder.differences(before, after)
     if base.version and base.version != __version__:
         upgraded = {**before, **expected}
-        disrupts = {
-            name: _disrupts(products, olds.get(name), before[name], upgraded[name]) for name in names if name in before
-        }
-        changes[BASE] = (_upgrade(base.version, len(folder.differences(before, upgraded)), disrupts),)
+        disrupts = {name: _disrupts(olds.get(name), before[name], upgraded[name]) for name in names if name in before}
+        changes[BASE] = [_upgrade(base.version, len(folder.differences(before, upgraded)), disrupts)]
         unaccounted = folder.differences(upgraded, after)
     for name in sorted({file.overlay for file in unaccounted} - {*renames.values()}):
         edited = [file for file in unaccounted if file.overlay == name]
-        is_explained = any(changes[cluster] for cluster in earlier) if name in (BASE, ARGOCD) else bool(changes[name])
-        changes[name] = (*changes.get(name, ()), *_unexplained(edited, expected, is_explained=is_explained))
+        is_explained = has_changes if name in (BASE, ARGOCD) else bool(changes[name])
+        changes.setdefault(name, []).extend(_unexplained(edited, expected.get(name), is_explained=is_explained))
     return Plan(
         base=base.title,
-        changes={name: found for name, found in changes.items() if found},
-        capacity={name: found for name, found in shifts.items() if found},
+        changes=changes,
+        capacity=capacity,
         folder=base.overlays.as_posix(),
-        files=tuple(files),
-        notes=tuple(notes),
+        files=files,
+        notes=notes,
     )
+
+
+def _of_clusters(
+    earlier: Mapping[str, State], later: Mapping[str, State], renames: Mapping[str, str]
+) -> tuple[dict[str, list[Change]], dict[str, tuple[Shift, ...]]]:
+    """Return each cluster's changes, and the shifts in its capacity unless its earlier inventory is unknown."""
+    earlier = {name: earlier[renames.get(name, name)] for name in earlier if name not in renames.values()}
+    departures = moves.departures(earlier, later)
+    changes, capacity = {}, {}
+    for name, old in earlier.items():
+        if name not in later:
+            changes[name] = [_deleted(old)]
+            continue
+        transition = Transition(old, later[name], departures)
+        changes[name] = [_renamed(renames[name])] if name in renames else []
+        changes[name] += _of_cluster(transition)
+        if old.cluster or not old.files:
+            capacity[name] = transition.capacity()
+    return changes, capacity
 
 
 def _upgrade(old: str, files: int, disrupts: Mapping[str, bool | None]) -> Change:
@@ -98,7 +101,7 @@ def _upgrade(old: str, files: int, disrupts: Mapping[str, bool | None]) -> Chang
     return Change(kind, f"gpugen {versions.short(old)} -> {versions.short()}: {effect}", tuple(details))
 
 
-def _disrupts(products: Products, cluster: Cluster | None, before: Overlay, after: Overlay) -> bool | None:
+def _disrupts(cluster: Cluster | None, before: Overlay, after: Overlay) -> bool | None:
     """Return whether going from one rendering of an inventory to another stops pods.
 
     Return None if the inventory has errors or is missing, or the first rendering cannot be read.
@@ -106,7 +109,7 @@ def _disrupts(products: Products, cluster: Cluster | None, before: Overlay, afte
     if not cluster:
         return None
     try:
-        found = _of_cluster(Transition(State.read(cluster, before), state(cluster, after)), products)
+        found = _of_cluster(Transition(State.read(cluster, before), State.rendered(cluster, after), {}))
     except Refused:
         return None
     return any(change.kind is Kind.DISRUPTIVE for change in found)
@@ -120,14 +123,6 @@ def _render(
     return {name: {p: text.replace("\r\n", "\n") for p, text in files.items()} for name, files in rendered.items()}
 
 
-def state(cluster: Cluster | None, files: Overlay) -> State:
-    """Read a freshly rendered overlay. Raise GpugenError if the agent could not, which a user's templates can cause."""
-    try:
-        return State.read(cluster, files)
-    except Refused as error:
-        raise GpugenError(f"the agent could not read the files that the templates render: {error}") from None
-
-
 def _notes(base: Base) -> Iterator[str]:
     broken = base.loaded.broken
     if rendered := [name for name in broken if name in base.committed]:
@@ -139,18 +134,19 @@ def _notes(base: Base) -> Iterator[str]:
         yield f"Before this change, {listing(unrendered)} had errors and no overlay, and so counts as new."
 
 
-def _of_cluster(transition: Transition, products: Products) -> Iterator[Change]:
+def _of_cluster(transition: Transition) -> Iterator[Change]:
     before, after = transition.before, transition.after
     if not before.files:
         yield Change(Kind.NODES, "Add the cluster")
     yield from transition.changes()
     yield from by_hand.changes(before, after)
-    for part in products.parts("review", Part).values():
+    for part in transition.forecast.cluster.products.parts("review", Part).values():
         yield from part.changes(before, after)
     yield from settings.changes(before, after)
     if before.files and not before.cluster:  # with no inventory to compare, files are the only sign of other settings
         edited = folder.differences({"": before.files}, {"": after.files})
-        yield from [_files_change(edited)] if edited else ()
+        if edited:
+            yield _files_change(edited)
 
 
 def _renamed(former: str) -> Change:
@@ -168,12 +164,9 @@ def _deleted(before: State) -> Change:
     return Change(Kind.ATTENTION, summary, (detail,), Members.named(names) if names else None)
 
 
-def _unexplained(
-    files: list[folder.Change], expected: Mapping[str, Overlay], *, is_explained: bool
-) -> Iterator[Change]:
+def _unexplained(files: list[folder.Change], expected: Overlay | None, *, is_explained: bool) -> Iterator[Change]:
     """Yield a change for files that would change even with the same inventories, or that no other change explains."""
-    name = files[0].overlay
-    if stale := [file for file in files if name in expected and file.before != expected[name].get(file.path)]:
+    if stale := [file for file in files if expected is not None and file.before != expected.get(file.path)]:
         what = "the agent's program" if _paths(stale) == f"{BASE}/agent.yaml" else _paths(stale)
         cause = "Either the templates differ, or the committed overlays were stale or edited by hand."
         yield Change(Kind.ATTENTION, f"Overlays change where the inventory does not: {what}", (cause,))

@@ -5,92 +5,151 @@ from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
-from ...analysis import impact, offers
-from ...analysis.impact import Impact
+from ...analysis import offers, rendered
+from ...analysis.impact import Impact, impact_of, with_future_pods
+from ...analysis.rendered import Pair
 from ...analysis.simulate import Drain, Forecast, OperatorEdit, simulate
 from ...core.desired import Desired
 from ...core.kube import gpu_use
 from ...core.kube.actions import EditObject
-from ...core.kube.documents import dig
+from ...core.kube.documents import Ref, dig
 from ...core.kube.machines import LABELS, MACHINES
 from ...core.kube.nodes import Node
 from ...core.kube.reasons import Reason, by_number, named, some
 from ...core.nodes import ownership
-from ...core.rollout import drain
+from ...core.rollout.drain import watching
 from ...core.snapshot import Snapshot
 from ...core.vendors import CONFIG_FILES
 from ...model import capacity
 from ...model.cluster import Cluster
 from ...observe import pod_templates
 from ...observe.cluster import BUDGETS, PODS, Observation, Source, Task, observe, without_records
+from ...observe.pod_templates import JOBS
 from ...render import configs, overlays
+from ...render.templates import Templates
 from ...text.wording import count, listing, node_names
 from ..part import lasting_findings, parts
-from . import by_hand, compare, disruptions, objects, remarks, timing, workloads
-from .changes import Change, Kind, Live, Members, Plan, grouped
+from . import drains, pods
+from .changes import Change, Item, Kind, Live, Members, Plan, Section, grouped, largest_first, tally
 from .state import State
+
+_MOST_BATCHES = 5
+_MOST_ALIKE = 3
+_MOST_FIELDS = 8
+_OBJECTS = "objects"
 
 
 def plan(cluster: Cluster, source: Source, title: str, now: datetime, templates: Path | None = None) -> Plan:
-    state = compare.state(cluster, overlays.render([cluster], cluster.products, templates)[cluster.name])
-    desired = state.desired
-    assert desired
-    seen = observe(source, desired, pods=True, now=now, as_synced=True)
-    seen = seen if cluster.has_agent else without_records(seen)
-    unknown: list[Node] = []
-    if not (source.is_live or seen.has_managed_fields):
-        seen, unknown = _with_machine_labels(source, seen)
-
+    state = State.rendered(cluster, overlays.render([cluster], cluster.products, templates)[cluster.name])
+    assert state.desired
+    seen = observe(source, state.desired, pods=True, now=now, as_synced=True)
+    if not cluster.has_agent:
+        seen = without_records(seen)
+    seen, lacking_machines = _with_machine_labels(source, seen)
     pod_specs, unread_specs = pod_templates.read(source, now)
-    seen = workloads.with_future_pods(seen, pod_specs)
+    seen = with_future_pods(seen, pod_specs)
+    pairs, unread_kinds = rendered.read(cluster, source, Templates(templates))
 
-    forecast = simulate(cluster, desired, seen.snapshot, now)
-    pods = impact.of(seen, forecast)
-    at_risk = workloads.AtRisk.among(pod_specs, cluster, pods)
-    refused = refusals(desired, forecast, pods)
-    if not (cluster.has_agent or any(reason.code == "ConfigOrphaned" for reason in refused)):
-        refused += configs.orphaned(desired, seen.snapshot)
+    forecast = simulate(cluster, state.desired, seen.snapshot, now)
+    impact = impact_of(seen, forecast, pod_specs)
+    refused = refusals(seen, forecast, impact)
 
-    pairs, unread = objects.read(cluster, source, templates)
-    found = (*_changes(cluster, state, desired, seen.snapshot, forecast), *objects.changes(pairs, unread))
+    changes = [*_changes(state, seen, forecast), *_rendered_objects(pairs, unread_kinds)]
     for part in parts(cluster):
-        found += (*part.on_objects(cluster, pairs), *part.on_cluster(cluster, seen, source))
-    shifts = _capacity(forecast)
-    are_pods_unknown = PODS in seen.unread and forecast.before != forecast.after
-    cause = "You may not read" if source.is_live else "The dump has no"
-    notes = (
+        changes += [*part.on_objects(cluster, pairs), *part.on_cluster(cluster, seen, source)]
+    notes = [
         *_lasting(cluster, source),
-        *_unknown_machines(unknown, desired, forecast),
-        *_notes(desired, seen, forecast, pods, cause),
-        *objects.notes(pairs, unread, cause),
-        *workloads.notes(unread_specs, pods, cause, is_live=source.is_live),
+        *_unknown_machines(lacking_machines, forecast),
+        *_unread(source, seen, forecast, impact, unread_kinds, unread_specs),
+        *_limits(seen, forecast, impact),
+    ]
+    are_pods_unknown = PODS in seen.unread and forecast.before != forecast.after
+    fields = {
+        "refusals": [{"cluster": cluster.name, "reason": each.code, "message": each.message} for each in refused],
+        "drains": list(map(_drain_fields, forecast.drains)),
+        **pods.fields(impact),
+    }
+    live = Live(
+        headline=_headline(changes, forecast, impact, is_refused=bool(refused)),
+        refusals=list(_refusal_items(refused)),
+        sections=[_order(forecast), *pods.sections(impact, now, has_agent=cluster.has_agent)],
+        fields=fields,
+        stranded=None if are_pods_unknown else len(impact.stranded),
     )
-    return Plan(
-        base=title,
-        changes={cluster.name: found} if found else {},
-        capacity={cluster.name: shifts} if shifts else {},
-        notes=notes,
-        live=Live(
-            headline=remarks.headline(found, forecast, pods, is_refused=bool(refused), has_agent=cluster.has_agent),
-            refusals=list(remarks.of_refusals(refused)),
-            sections=[*remarks.sections(forecast, pods, now, has_agent=cluster.has_agent), *at_risk.sections()],
-            fields=remarks.fields(cluster.name, forecast, pods, refused) | at_risk.fields(),
-            stranded=None if are_pods_unknown else len(pods.stranded),
-        ),
-    )
+    shifts = {cluster.name: _capacity(forecast)}
+    return Plan(base=title, changes={cluster.name: changes}, capacity=shifts, notes=notes, live=live)
 
 
-def refusals(desired: Desired, forecast: Forecast, pods: Impact) -> list[Reason]:
-    """Return every reason for which the agent would exit with 1."""
+def _with_machine_labels(source: Source, seen: Observation) -> tuple[Observation, list[Node]]:
+    """Take `labels_from_machine` from a dump's Machines. Also return the nodes whose Machine it lacks."""
+    if source.is_live or seen.has_managed_fields:
+        return seen, []
+    labels = {each.name: dig(each.to_json(), *LABELS) or {} for each in source.read([MACHINES])[MACHINES] or ()}
+    nodes = {
+        name: replace(node, labels_from_machine=tuple(labels[node.machine])) if node.machine in labels else node
+        for name, node in seen.nodes.items()
+    }
+    unknown = [node for node in nodes.values() if node.machine and node.machine not in labels]
+    return replace(seen, snapshot=replace(seen.snapshot, nodes=nodes)), unknown
+
+
+def refusals(seen: Observation, forecast: Forecast, impact: Impact) -> list[Reason]:
+    """Return every reason for which the agent would exit with 1, or that someone must see to where there is none."""
     found = forecast.decision._replace(nodes={**forecast.decision.nodes, **forecast.failures}).problems
-    if not desired.scheduled:
+    if not forecast.desired.scheduled:
         delayed = {each.node.name for each in forecast.drains if each.delay}
-        blocked = {each.pod.node for each in pods.displaced if each.fate == "blocked"}
-        if late := sorted(delayed | blocked):
+        if late := sorted(delayed | impact.blocked_nodes):
             problem = f"{named('node', late)} {by_number(late, 'has', 'have')} to wait, and no later run carries on"
             cure = f"Remove agent.schedule, or restart the agent once {by_number(late, 'it', 'they')} can be drained"
             found.append(Reason("Unfinished", f"{problem}. {cure}."))
+    if not (forecast.cluster.has_agent or any(reason.code == "ConfigOrphaned" for reason in found)):
+        found += configs.orphaned(forecast.desired, seen.snapshot)
     return found
+
+
+def _headline(changes: Sequence[Change], forecast: Forecast, impact: Impact, *, is_refused: bool) -> str:
+    """Return the plan's first line."""
+    sentences, has_agent = [tally(changes)], forecast.cluster.has_agent
+    if forecast.drains:
+        nodes = count(len({each.node.name for each in forecast.drains}), "node")
+        batches = count(forecast.drains[-1].batch, "batch", "batches")
+        sentences.append(f"Drains {nodes} in {batches}." if has_agent else f"You have to drain {nodes}.")
+    if impact.blocked_nodes:
+        sentences.append(f"Pods block {count(len(impact.blocked_nodes), 'drain')}.")
+    if impact.stranded:
+        sentences.append(f"{count(len(impact.stranded), 'pod')} will have no place.")
+    if is_refused and not has_agent:
+        return " ".join([*sentences, "See to what is listed under Refused before you label a node."])
+    if forecast.decision.refusals:
+        return " ".join(["The agent will refuse.", *(["After the cure:", *sentences] if changes else [])])
+    if is_refused:
+        sentences.append("The agent will need a person.")
+    return " ".join(sentences)
+
+
+def _refusal_items(refusals: Sequence[Reason]) -> Iterator[Item]:
+    for group in largest_first(refusals, lambda reason: reason.code):
+        yield from (Item(str(reason)) for reason in group[:_MOST_ALIKE])
+        if rest := group[_MOST_ALIKE:]:
+            yield Item(f"and {len(rest):,} more [{rest[0].code}]")
+
+
+def _order(forecast: Forecast) -> Section:
+    batches = list(grouped(forecast.drains, lambda each: each.batch).values())
+    shown = [node_names([each.node.name for each in batch]) for batch in batches[:_MOST_BATCHES]]
+    if rest := batches[_MOST_BATCHES:]:
+        shown.append(count(len(rest), "more batch", "more batches"))
+    has_order = forecast.cluster.has_agent and len(batches) > 1
+    return Section("Order", Kind.OTHER, [Item("; then ".join(shown))] if has_order else [])
+
+
+def _drain_fields(drain: Drain) -> dict[str, object]:
+    return {
+        "node": drain.node.name,
+        "pool": drain.target.pool.name if drain.target.pool else None,
+        "batch": drain.batch,
+        "waitsFor": drain.delay.code if drain.delay else None,
+    }
 
 
 def _capacity(forecast: Forecast) -> tuple[capacity.Shift, ...]:
@@ -101,23 +160,37 @@ def _capacity(forecast: Forecast) -> tuple[capacity.Shift, ...]:
     return capacity.shifts(before, after)
 
 
-def _notes(desired: Desired, seen: Observation, forecast: Forecast, pods: Impact, cause: str) -> Iterator[str]:
+def _unread(
+    source: Source, seen: Observation, forecast: Forecast, impact: Impact, kinds: Sequence[str], specs: Sequence[Ref]
+) -> Iterator[str]:
+    """Yield a note on each thing that could not be read. `kinds` are of rendered objects, `specs` of pods' owners."""
+    cause = "You may not read" if source.is_live else "The dump has no"
     if PODS in seen.unread:
         yield f"{cause} pods, so every node is taken to be idle."
-    if BUDGETS in seen.unread and any(each.fate == "evicted" for each in pods.displaced):
+    if BUDGETS in seen.unread and any(each.fate == "evicted" for each in impact.displaced):
         yield f"{cause} PodDisruptionBudgets, so every eviction is taken to succeed."
-    explained = (PODS, BUDGETS, desired.status, gpu_use.GPU_CLUSTER)
+    explained = (PODS, BUDGETS, forecast.desired.status, gpu_use.GPU_CLUSTER)
     if others := [str(ref).strip() for ref in seen.unread if ref not in explained]:
         yield f"{cause} {listing(others, 'or')}, so the plan may be incomplete."
+    if kinds:
+        yield f"{cause} objects of kind {listing(kinds, 'or')}, so the rendered ones were not compared."
+    # Of the owners that a dump lacks, only Jobs are known to exist.
+    has_jobs = any(each.workload.owner.startswith(f"{JOBS.kind} ") for each in impact.displaced)
+    if owners := [ref.resource for ref in specs if source.is_live or (ref == JOBS and has_jobs)]:
+        yield f"{cause} {listing(owners, 'or')}, so they were judged only by their pods."
+
+
+def _limits(seen: Observation, forecast: Forecast, impact: Impact) -> Iterator[str]:
+    """Yield a note on each thing that the forecast does not cover."""
     occupied = set(forecast.pools.values())
-    if empty := [pool.name for pool in desired.pools if pool.selector and pool not in occupied]:
+    if empty := [pool.name for pool in forecast.desired.pools if pool.selector and pool not in occupied]:
         yield f"No node matches the selector of pool {listing(empty, 'or')}."
-    if claiming := sum(bool(each.pod.gpu_vendors and not each.workload.requests) for each in pods.displaced):
+    if claiming := sum(bool(each.pod.gpu_vendors and not each.workload.requests) for each in impact.displaced):
         yield f"Only GPU limits are followed, so {count(claiming, 'pod')} without one may lack a GPU afterwards."
-    by_node = (drain.watching(each.target, seen.snapshot.pods.get(each.node.name, ())) for each in forecast.drains)
-    if watching := [pod for on_node in by_node for pod in on_node]:
-        yield f"No drain waits for a DaemonSet's or a static pod that reaches GPUs without a request: {some(watching)}."
-    if pods.displaced or pods.stranded or pods.schedulable:
+    by_node = (watching(each.target, seen.snapshot.pods.get(each.node.name, ())) for each in forecast.drains)
+    if found := [pod for on_node in by_node for pod in on_node]:
+        yield f"No drain waits for a DaemonSet's or a static pod that reaches GPUs without a request: {some(found)}."
+    if impact.displaced or impact.stranded or impact.schedulable:
         yield "Whether a pod has a place is judged by GPUs, selectors, node affinity and taints, not by CPU or memory."
 
 
@@ -126,67 +199,42 @@ def _lasting(cluster: Cluster, source: Source) -> Iterator[str]:
         yield f"No sync mends this {finding.severity}: {finding.message}; {finding.help}."
 
 
-def _with_machine_labels(source: Source, seen: Observation) -> tuple[Observation, list[Node]]:
-    """Take `labels_from_machine` from a dump's Machines. Also return the nodes whose Machine it lacks."""
-    labels = {each.name: dig(each.to_json(), *LABELS) or {} for each in source.read([MACHINES])[MACHINES] or ()}
-    nodes = {
-        name: replace(node, labels_from_machine=tuple(labels[node.machine])) if node.machine in labels else node
-        for name, node in seen.nodes.items()
-    }
-    unknown = [node for node in nodes.values() if node.machine and node.machine not in labels]
-    return replace(seen, snapshot=replace(seen.snapshot, nodes=nodes)), unknown
-
-
-def _unknown_machines(nodes: Sequence[Node], desired: Desired, forecast: Forecast) -> Iterator[str]:
+def _unknown_machines(nodes: Sequence[Node], forecast: Forecast) -> Iterator[str]:
     """Yield a note on those of the nodes that lose or change a label, unless their MachineSet is a pool's."""
     changing = (node for node in nodes if not node.labels.items() <= forecast.after[node.name].labels.items())
-    if unknown := [node.name for node in changing if not desired.pool_by_machine(node)]:
+    if unknown := [node.name for node in changing if not forecast.desired.pool_by_machine(node)]:
         yield (
             f"The dump has no managed fields and no Machine for {node_names(unknown)}, so the agent may yet refuse a "
             "label that a Machine writes back. Save the Nodes with --show-managed-fields."
         )
 
 
-def _changes(cluster: Cluster, state: State, desired: Desired, seen: Snapshot, forecast: Forecast) -> Iterator[Change]:
-    yield from _drains(cluster, state, forecast)
+def _changes(state: State, seen: Observation, forecast: Forecast) -> Iterator[Change]:
+    cluster, desired = forecast.cluster, forecast.desired
+    alike = grouped(forecast.drains, lambda each: (each.target.pool, drains.cause(each, state, state)))
+    for (pool, cause), group in alike.items():
+        members = Members.named(each.node.name for each in group)
+        details = (*_delays(group), *drains.brakes(cluster, group, len(group)))
+        yield drains.change(forecast, f"pool {pool.name}" if pool else "nodes", cause, group, members, details)
     for edit in forecast.operator_edits:
-        yield from _restarts(edit, seen, forecast)
+        yield from _restarts(edit, seen.snapshot, forecast)
     yield from _unsuitable_drivers(forecast)
     yield from _objects(desired, forecast.edits)
     for part in cluster.products.parts("review", Task).values():
-        yield from (Change(Kind.ATTENTION, summary) for summary in part.edits(desired, seen.objects))
+        yield from (Change(Kind.ATTENTION, summary) for summary in part.edits(desired, seen.snapshot.objects))
     for change in _other_nodes(forecast):
         yield change if cluster.has_agent else change._replace(details=("No agent does this, so do it yourself.",))
 
 
-def _drains(cluster: Cluster, state: State, forecast: Forecast) -> Iterator[Change]:
-    alike = grouped(forecast.drains, lambda each: (each.target.pool, disruptions.cause(each, state, state)))
-    for (pool, cause), group in alike.items():
-        subject = f"pool {pool.name}" if pool else "nodes"
-        members = Members.named(each.node.name for each in group)
-        if not cluster.has_agent:
-            yield by_hand.drain(subject, cause, group[0], members)
-            continue
-        rollout = timing.rollout_of(cluster, group[0])
-        if all(each.delay and each.delay.code == "OutsideWindow" for each in group):  # the delay names the window
-            rollout = rollout._replace(windows=())
-        details = (
-            *_delays(group),
-            *disruptions.for_users(group[0], forecast),
-            *timing.brakes(rollout, len(group)),
-        )
-        yield disruptions.drain(subject, cause, group, members, details)
-
-
-def _delays(drains: Sequence[Drain]) -> Iterator[str]:
+def _delays(group: Sequence[Drain]) -> Iterator[str]:
     """Yield one sentence for each kind of delay, with the nodes that it holds up."""
-    delays = {each.node.name: each.delay for each in drains if each.delay}
+    delays = {each.node.name: each.delay for each in group if each.delay}
     for names in grouped(delays, lambda name: delays[name].code).values():
         message = delays[names[0]].message
         alike = [name for name in names if delays[name].message == message]
         others = f" Likewise {count(len(names) - len(alike), 'other node')}." if alike != names else ""
         yield f"{node_names(alike)}: {message}.{others}"
-    if begun := [each.node.name for each in drains if each.node.rollout]:
+    if begun := [each.node.name for each in group if each.node.rollout]:
         yield f"Under way already: {node_names(begun)}."
 
 
@@ -194,7 +242,7 @@ def _restarts(edit: OperatorEdit, snapshot: Snapshot, forecast: Forecast) -> Ite
     busy = sum(edit.vendor.name in pod.gpu_vendors for on_node in snapshot.pods.values() for pod in on_node)
     stopped = [f"That may stop {count(busy, 'running GPU pod')}."] if busy else []
     withheld = [f"{reason.message}." for reason in forecast.decision.withheld if reason.subject == edit.ref]
-    for change in disruptions.restarts(edit, Members.named, of_driver=stopped):
+    for change in drains.restarts(edit, Members.named, of_driver=stopped):
         yield change._replace(details=(*change.details, *withheld))
 
 
@@ -248,3 +296,25 @@ def _other_nodes(forecast: Forecast) -> Iterator[Change]:
 
 def _with_only(node: Node, keys: set[str]) -> Node:
     return replace(node, labels={key: node.labels[key] for key in keys if key in node.labels})
+
+
+def _rendered_objects(pairs: Sequence[Pair], unread: Sequence[str]) -> Iterator[Change]:
+    """Yield each object that is created, rewritten, pruned or left behind. `unread` are the kinds that are unknown."""
+    for pair in pairs:
+        if not pair.live and pair.kind.name not in unread:
+            yield Change(Kind.USERS, f"Create {pair}", topic=_OBJECTS)
+        elif differences := pair.differences():
+            details = [f"{path}: {live or 'not set'} -> {wanted or 'not set'}" for path, live, wanted in differences]
+            if rest := details[_MOST_FIELDS + 1 :]:
+                details[_MOST_FIELDS:] = [f"and {len(rest) + 1:,} more fields"]
+            yield Change(Kind.USERS, f"Rewrite {pair}", tuple(details), topic=_OBJECTS)
+        elif not pair.wanted and pair.kind.is_kept and not _is_pruned_last(pair):
+            detail = f"It has left the inventory, and no sync prunes it. Once nothing uses it, run `{pair.deletion}`."
+            yield Change(Kind.ATTENTION, f"Leave {pair} behind", (detail,))
+        elif not pair.wanted:
+            yield Change(Kind.ATTENTION, f"Prune {pair}")
+
+
+def _is_pruned_last(pair: Pair) -> bool:
+    annotations = pair.live.manifest.at("metadata.annotations").texts if pair.live else {}
+    return "PruneLast=true" in annotations.get("argocd.argoproj.io/sync-options", "")

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,6 +10,9 @@ from ...core.desired import Pool
 from ...core.kube import names
 from .changes import Members, grouped
 from .state import State
+
+Departures = Mapping[str, Sequence[Pool]]
+"""By node name: the pools, in any inventory, that lose a node of that name in this plan."""
 
 
 class Move(NamedTuple):
@@ -28,7 +31,7 @@ class Move(NamedTuple):
         return bool(self.old and self.new and self.old.name == self.new.name)
 
 
-def between(before: State, after: State) -> list[Move]:
+def between(before: State, after: State, departures: Departures) -> list[Move]:
     """Return the nodes grouped by their pool before and after, with the moves that only a cluster could rule out."""
     moves = [*_of_listed_nodes(before, after), *_of_selected_nodes(before, after), *_of_sets(before, after)]
     moves = _with_restated_pools(before, after, moves)
@@ -39,7 +42,7 @@ def between(before: State, after: State) -> list[Move]:
         if (old, new) not in certain and _may_share_nodes(old, new):
             members = next((each for each in (left, joined) if each.names), Members())
             moves.append(Move(old, new, members, is_certain=False))
-    return [*moves, *_from_elsewhere(before, after)]
+    return [*moves, *_from_elsewhere(before, after, departures)]
 
 
 def renames(before: Mapping[str, State], after: Mapping[str, State]) -> dict[str, str]:
@@ -54,8 +57,8 @@ def renames(before: Mapping[str, State], after: Mapping[str, State]) -> dict[str
     return {new: old for new, old in pairs if matches[new] == matches[old] == 1}
 
 
-def departures(before: Mapping[str, State], after: Mapping[str, State]) -> dict[str, list[Pool]]:
-    """Return the pools that nodes leave along with their inventory, by node name. Each is named for its cluster."""
+def departures(before: Mapping[str, State], after: Mapping[str, State]) -> Departures:
+    """Return the pools that nodes leave along with their inventory. Each is named for its cluster."""
     found: dict[str, list[Pool]] = {}
     for cluster, state in before.items():
         staying = after.get(cluster, State()).listed_nodes
@@ -67,7 +70,7 @@ def departures(before: Mapping[str, State], after: Mapping[str, State]) -> dict[
 
 
 def _share_nodes(before: State, after: State) -> bool:
-    for move in between(before, after):
+    for move in between(before, after, {}):
         if move.old and move.new and move.old.gpu == move.new.gpu and (move.is_certain or move.is_within_pool):
             return True
     return False
@@ -101,13 +104,13 @@ def _of_listed_nodes(before: State, after: State) -> Iterator[Move]:
     return (Move(*pools, Members.named(nodes)) for pools, nodes in by_pools.items())
 
 
-def _from_elsewhere(before: State, after: State) -> Iterator[Move]:
+def _from_elsewhere(before: State, after: State, departures: Departures) -> Iterator[Move]:
     """Yield the moves of joining nodes whose names leave another inventory."""
     by_pools: dict[tuple[Pool, Pool], list[str]] = {}
     for node, new in after.listed_nodes.items():
         if node in before.listed_nodes or node in new.out_of_service:
             continue
-        for old in before.departures.get(node, ()):
+        for old in departures.get(node, ()):
             if old.gpu == new.gpu:
                 by_pools.setdefault((old, new), []).append(node)
     for pools, nodes in by_pools.items():

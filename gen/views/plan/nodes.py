@@ -5,15 +5,14 @@ from collections.abc import Iterator, Sequence
 from ...analysis import assumed, offers
 from ...analysis.assumed import StandIn
 from ...analysis.simulate import Drain, OperatorEdit
-from ...core.desired import Pool
+from ...core.desired import Pool, Rollout
 from ...core.kube.patches import Delivery
 from ...core.nodes import strategy
 from ...core.rollout.states import State as NodeState
 from ...core.vendors import VENDORS, is_mps
 from ...model.capacity import Group, Shift, shifts
-from ...text import hosts
-from ...text.wording import listing
-from . import by_hand, disruptions, moves, pools, settings, timing, values
+from ...text.wording import capitalised, listing, pairs
+from . import drains, moves, pools, settings
 from .changes import Change, Kind, Members, grouped
 from .moves import Move
 from .state import State
@@ -24,10 +23,10 @@ _OF_MPS = ("The agent refuses this while MPS pods run.", "Nothing restarts if th
 class Transition:
     """What the agent does to take a cluster from one state to another."""
 
-    def __init__(self, before: State, after: State) -> None:
+    def __init__(self, before: State, after: State, departures: moves.Departures) -> None:
         assert after.cluster and after.desired
         self.before, self.after, self._cluster = before, after, after.cluster
-        self.moves = {str(number): move for number, move in enumerate(moves.between(before, after))}
+        self.moves = {str(number): move for number, move in enumerate(moves.between(before, after, departures))}
         """By the name of the node that stands in for each."""
         stand_ins = {name: _stand_in(move, before) for name, move in self.moves.items()}
         self.forecast = assumed.forecast(after.cluster, before.desired, after.desired, stand_ins)
@@ -38,12 +37,10 @@ class Transition:
         staying = {move.new.name: name for name, move in self.moves.items() if move.new and move.is_within_pool}
         for name in sorted({*self.before.pools, *self.after.pools}):
             drained_for = {drain.stage: drain.target.change for drain in self._drains.get(staying.get(name, ""), ())}
-            yield from _service(self.before.pools.get(name), self.after.pools.get(name))
             yield from pools.changes(self.before, self.after, name, drained_for.values())
         for edit in self.forecast.operator_edits:
             yield from self._of_operator(edit)
         yield from self._stated_strategies()
-        yield from values.dropped_files(self.before, self.after)
 
     def capacity(self) -> tuple[Shift, ...]:
         """Return how the pools' offer changes. Nodes that leave every pool go on counting."""
@@ -68,7 +65,7 @@ class Transition:
                 continue
             if stages := grouped(self._drains.get(name, ()), lambda drain: drain.stage):
                 drained.update(move.members.names)
-                yield from (self._drain(move, drains) for drains in stages.values())
+                yield from (self._drain(move, stage) for stage in stages.values())
             elif status and status.reason and status.state is NodeState.BLOCKED:
                 summary = f"The agent will not touch {_subject(move)}"
                 # It stays disruptive, as a node that is not as assumed may well be drained.
@@ -77,24 +74,17 @@ class Transition:
             elif move.is_certain:
                 yield from _without_drain(move, self.before)
 
-    def _drain(self, move: Move, drains: Sequence[Drain]) -> Change:
-        first = drains[0]
-        cause = disruptions.cause(first, self.before, self.after)
-        if not self._cluster.has_agent:
-            return by_hand.drain(_subject(move), cause, first, move.members)
-        rollout = timing.rollout_of(self._cluster, first)
-        details = (
-            *_drain_details(move, first, self.before),
-            *timing.brakes(rollout, move.members.number),
-            timing.busy_nodes(rollout),
-            *disruptions.for_users(first, self.forecast),
-        )
-        return disruptions.drain(_subject(move), cause, drains, move.members, details)
+    def _drain(self, move: Move, stage: Sequence[Drain]) -> Change:
+        first = stage[0]
+        cause = drains.cause(first, self.before, self.after)
+        brakes = drains.brakes(self._cluster, stage, move.members.number)
+        details = (*_drain_details(move, first, self.before), *brakes, _busy_nodes(first.settings))
+        return drains.change(self.forecast, _subject(move), cause, stage, move.members, details)
 
     def _of_operator(self, edit: OperatorEdit) -> Iterator[Change]:
         if not any(pool.sharing for pool in self.before.pools.values()):  # an alias says that MPS may run already
-            pairs = ((name, move.new) for name, move in self.moves.items())
-            adopted = [name for name, pool in pairs if pool and pool.aliases and is_mps(pool.sharing)]
+            by_stand_in = self.forecast.pools.items()
+            adopted = [name for name, pool in by_stand_in if pool and pool.aliases and is_mps(pool.sharing)]
             edit = edit._replace(on_mps=[*edit.on_mps, *adopted])
         unready = self._unready(edit) if edit.renames else []
         refusals = {(reason.code, reason.subject) for reason in self.forecast.decision.refusals}
@@ -102,7 +92,7 @@ class Transition:
         of_strategy = list(self._strategy_details(edit))
         if unready and not is_refused:
             of_strategy.append(f"The agent first makes {_prepared(edit, unready)}, and then changes the strategy.")
-        yield from disruptions.restarts(
+        yield from drains.restarts(
             edit, self._members, of_driver=self._driver_details(edit), of_mps=_OF_MPS, of_strategy=of_strategy
         )
         if is_refused:
@@ -124,7 +114,7 @@ class Transition:
         else:
             yield "The agent refuses this while GPU pods run, unless you set rollout.allowDriverRestart."
         if rollout.windows and not edit.is_by_owner:
-            yield f"It happens only {timing.open_times(rollout.windows)}."
+            yield f"It happens only {settings.open_times(rollout.windows)}."
         yield (
             "Nothing restarts if the operator has the toleration already. The driver does not if the host has its own, "
             "or NVIDIA's automatic upgrades are off."
@@ -136,7 +126,7 @@ class Transition:
             old = self.before.pools.get(new.name)
             if old and old.resources.keys() != new.resources.keys():
                 yield f"Pool {new.name}: {listing(old.resources) or 'nothing'} -> {listing(new.resources) or 'nothing'}"
-                stated = self.after.cluster and self.after.cluster.pool(new.name)
+                stated = self.after.stated(new)
                 if stated and "autoscale" in stated.source:
                     yield "Its autoscaler goes on expecting the old resources, so give it new MachineSets."
         if not self.before.strategy(vendor):
@@ -161,11 +151,11 @@ class Transition:
                 effect = (
                     "Whole GPUs keep their name." if "none" in (old, new) else f"The cluster stays at {old or new}."
                 )
-                yield Change(Kind.OTHER, phrase[0].upper() + phrase[1:], (effect,))
+                yield Change(Kind.OTHER, capitalised(phrase), (effect,))
 
 
 def _stand_in(move: Move, before: State) -> StandIn:
-    stated = before.cluster.pool(move.old.name) if before.cluster and move.old else None
+    stated = before.stated(move.old)
     has_foreign_mps = bool(stated and stated.describe_only and stated.sharing and stated.sharing.is_mps)
     return StandIn(move.old, move.new, move.members.number or 1, has_foreign_mps)
 
@@ -225,6 +215,15 @@ def _drain_details(move: Move, drain: Drain, before: State) -> Iterator[str]:
         yield f"If {old.layout} is the same layout, list it under configAliases to avoid the drain."
 
 
+def _busy_nodes(rollout: Rollout) -> str:
+    """Return a sentence on what happens to the pods in the way of a drain."""
+    if not rollout.evicts:
+        return f"A busy node is cordoned and gets {settings.duration(int(rollout.timeout))} for its pods to finish."
+    if rollout.wait_for:
+        return f"Pods on busy nodes are evicted, but those with {','.join(pairs(rollout.wait_for))} are waited for."
+    return "Pods on busy nodes are evicted."
+
+
 def _has_unknown_layout(pool: Pool, state: State) -> bool:
     """Return whether the overlay names a layout that is neither a stock one nor one of its inventory."""
     name = pool.divided_layout
@@ -255,18 +254,3 @@ def _taint_details(move: Move) -> Iterator[str]:
         yield f"They lose taint {lost}, unless they had it before gpugen, so other pods may take their GPUs."
     if gained := [str(taint) for taint in sorted(new - old) if taint.evicts or not move.is_within_pool]:
         yield pools.DAEMON_SETS.format(listing(gained))
-
-
-def _service(old: Pool | None, new: Pool | None) -> Iterator[Change]:
-    """Yield the changes for nodes that are taken out of service, or returned to it."""
-    if not new:
-        return
-    before = old.out_of_service if old else frozenset()
-    if leaving := new.out_of_service - before:
-        detail = "They keep their labels, taints and any cordon. Nothing is drained, and pods may still start there."
-        members = Members.named(sorted(leaving, key=hosts.natural))
-        yield Change(Kind.NODES, f"Take out of service in pool {new.name}", (detail,), members)
-    if returning := [name for name in before - new.out_of_service if not new.is_listed or name in new.nodes]:
-        detail = "A node that missed a change of layout is drained for it."
-        members = Members.named(sorted(returning, key=hosts.natural))
-        yield Change(Kind.NODES, f"Return to service in pool {new.name}", (detail,), members)

@@ -6,6 +6,7 @@ from ...core.desired import Pool
 from ...core.kube import records
 from ...core.kube.names import POOL_LABEL
 from ...model.cluster import MANAGED_LABELS
+from ...text import hosts
 from ...text.wording import listing, pairs
 from .. import show
 from . import moves
@@ -25,6 +26,7 @@ def changes(before: State, after: State, name: str, drained_for: Iterable[record
         is_selected = after.cluster and after.cluster.has_agent
         yield Change(Kind.OTHER, f"Remove pool {name}", (stranded,) if is_selected else ())
         return
+    yield from _service(old, new)
     if not old:
         yield Change(Kind.OTHER, f"Add pool {name}: {_description(new, after)}")
         return
@@ -32,21 +34,37 @@ def changes(before: State, after: State, name: str, drained_for: Iterable[record
     if new.is_listed:
         earlier = set(before.members(old).names)
         members = Members.named(node for node in members.names if node in earlier)
-    was, now, details = _settings(old, before), _settings(new, after), _details(old, new)
+    affected = members if members.number != 0 else None
+
     named = {key for change in drained_for for key in _keys_of(change)}
-    named |= {"layout", "sharing"} if old.describe_only or new.describe_only else set()
+    if old.describe_only or new.describe_only:
+        named |= {"layout", "sharing"}
     named |= {*_removals(new), *(f"taint {taint}" for taint in old.taints if taint.identity in new.removed_taints)}
-    phrases = [(difference(key, was.get(key), now.get(key)), details.get(key)) for key in was | now if key not in named]
-    phrases += [(f"take the {mark} off, whoever set it", None) for mark in _removals(new) if mark not in _removals(old)]
-    phrases += [(f"stop taking the {mark} off", None) for mark in _removals(old) if mark not in _removals(new)]
-    for phrase, detail in phrases:
-        if phrase:
-            affected = members if members.number != 0 else None
-            yield Change(Kind.OTHER, f"Pool {name}: {phrase}", (detail,) if detail else (), affected)
+    was, now, details = _settings(old, before), _settings(new, after), _details(old, new)
+    for key in was | now:
+        phrase = difference(key, was.get(key), now.get(key))
+        if phrase and key not in named:
+            yield Change(Kind.OTHER, f"Pool {name}: {phrase}", (details[key],) if key in details else (), affected)
+    phrases = [f"take the {mark} off, whoever set it" for mark in _removals(new) if mark not in _removals(old)]
+    phrases += [f"stop taking the {mark} off" for mark in _removals(old) if mark not in _removals(new)]
+    yield from (Change(Kind.OTHER, f"Pool {name}: {phrase}", (), affected) for phrase in phrases)
+
+
+def _service(old: Pool | None, new: Pool) -> Iterator[Change]:
+    """Yield the changes for nodes that are taken out of service, or returned to it."""
+    before = old.out_of_service if old else frozenset()
+    if leaving := new.out_of_service - before:
+        detail = "They keep their labels, taints and any cordon. Nothing is drained, and pods may still start there."
+        members = Members.named(sorted(leaving, key=hosts.natural))
+        yield Change(Kind.NODES, f"Take out of service in pool {new.name}", (detail,), members)
+    if returning := [name for name in before - new.out_of_service if not new.is_listed or name in new.nodes]:
+        detail = "A node that missed a change of layout is drained for it."
+        members = Members.named(sorted(returning, key=hosts.natural))
+        yield Change(Kind.NODES, f"Return to service in pool {new.name}", (detail,), members)
 
 
 def _settings(pool: Pool, state: State) -> dict[str, Setting]:
-    stated = state.cluster.pool(pool.name) if state.cluster else None
+    stated = state.stated(pool)
     return {
         "hardware": f"{pool.gpus} x {pool.gpu}",
         "selector": ",".join(pairs(pool.selector)) or None,
@@ -65,7 +83,7 @@ def _settings(pool: Pool, state: State) -> dict[str, Setting]:
 
 def _described(pool: Pool, state: State) -> str | None:
     """Return how others have set the pool's GPUs up, if it is `describeOnly`."""
-    stated = state.cluster.pool(pool.name) if state.cluster else None
+    stated = state.stated(pool)
     return show.layout(stated) if stated and stated.describe_only else None
 
 

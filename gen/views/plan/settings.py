@@ -1,4 +1,4 @@
-"""The rest of an inventory, compared key by key once defaults are filled in."""
+"""An inventory's settings in words, compared key by key once defaults are filled in."""
 
 from collections.abc import Container, Iterator, Mapping
 from pathlib import PurePosixPath
@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 from ...core.vendors import VENDORS
 from ...inventory import schema
-from ...model.cluster import Cluster
-from ...model.products import EVERY_KEY, Products
-from ...text.wording import listing
-from . import timing
+from ...model.cluster import DAYS, Canary, Cluster, Rollout, Window
+from ...model.products import EVERY_KEY
+from ...text.wording import capitalised, count, listing, pairs
 from .changes import Change, Kind
 from .state import State
 
@@ -39,25 +38,24 @@ _RISKS = {
 
 def changes(before: State, after: State) -> Iterator[Change]:
     """Yield a change for each setting that no other part of the plan describes."""
-    if before.cluster and after.cluster:
-        old, new = _of(before.cluster), _of(after.cluster)
-        products = after.cluster.products
-        for section in sorted(_sections(old, products) ^ _sections(new, products)):
-            yield Change(Kind.OTHER, f"{'Add' if section in after.cluster.source else 'Remove'} section {section}")
-            # Of its keys, list only those that someone has just written.
-            unstated = {key for key in {**old, **new} if key.startswith(f"{section}.")}
-            unstated -= {key for key in unstated if after.cluster.source.at(tuple(key.split("."))).data is not None}
-            old, new = ({key: value for key, value in side.items() if key not in unstated} for side in (old, new))
-        for key in {**old, **new}:
-            if phrase := difference(key, old.get(key), new.get(key)):
-                risks = (_RISKS[key],) if key in _RISKS and key in old and new.get(key) else ()
-                yield Change(Kind.ATTENTION if risks else Kind.OTHER, phrase[0].upper() + phrase[1:], risks)
+    if not (before.cluster and after.cluster):
+        return
+    old, new, stated = _of(before.cluster), _of(after.cluster), after.cluster.source
+    optional = {"argocd", *(product.key for product in after.cluster.products)}
+    added_or_removed = ({*map(_section, old)} ^ {*map(_section, new)}) & optional
+    for section in sorted(added_or_removed):
+        yield Change(Kind.OTHER, f"{'Add' if section in stated else 'Remove'} section {section}")
+    for key in old | new:
+        # Of such a section's keys, list only those that someone has just written.
+        if _section(key) in added_or_removed and stated.at(tuple(key.split("."))).data is None:
+            continue
+        if phrase := difference(key, old.get(key), new.get(key)):
+            risks = (_RISKS[key],) if key in _RISKS and key in old and new.get(key) else ()
+            yield Change(Kind.ATTENTION if risks else Kind.OTHER, capitalised(phrase), risks)
 
 
-def _sections(settings: Mapping[str, Setting], products: Products) -> set[str]:
-    """Return the sections that these settings come from, among those that an inventory may do without."""
-    optional = {"argocd", *(product.key for product in products)}
-    return {key.partition(".")[0] for key in settings} & optional
+def _section(key: str) -> str:
+    return key.partition(".")[0]
 
 
 def differences(before: Mapping[str, Setting], after: Mapping[str, Setting]) -> Iterator[str]:
@@ -100,10 +98,10 @@ def _of(cluster: Cluster) -> dict[str, Setting]:
             pool_keys = schema.at(schema.of(cluster.products), "pools", "*")["properties"].keys()
             others = pool_keys - product.pool_keys.keys() | {*product.described_keys}
             found |= [pair for pool in cluster.pools for pair in _keys(cluster, ("pools", pool.name), others)]
-    found |= {f"rollout.{key}": value for key, value in timing.described(cluster.rollout).items()}
+    found |= {f"rollout.{key}": value for key, value in _of_rollout(cluster.rollout).items()}
     for pool in cluster.pools:
         found |= {f"the toleration of {taint} in pool {pool.name}": PRESENT for taint in pool.tolerate}
-        own = timing.described(pool.rollout) if pool.rollout else {}
+        own = _of_rollout(pool.rollout) if pool.rollout else {}
         found |= {f"pools.{pool.name}.rollout.{key}": own[key] or "none" for key, _ in pool.source["rollout"].items()}
     found |= {  # their defaults depend on `helm`
         "nvidia.namespace": cluster.nvidia.namespace,
@@ -111,16 +109,11 @@ def _of(cluster: Cluster) -> dict[str, Setting]:
         "amd.namespace": cluster.amd.namespace,
     }
     found |= _keys(cluster, ("agent",))
-    found |= {  # these have several spellings
-        "agent.schedule": cluster.agent.is_scheduled,
-        **{
-            f"agent.resources.{side}.{name}": amount
-            for side, amounts in cluster.agent.resources.items()
-            for name, amount in amounts.items()
-        },
-        **{f"ownedInGit entry {name}": PRESENT for name in cluster.owned_in_git},
-        **{f"catalog.{name}": Opaque("", entry) for name, entry in cluster.source.get("catalog", {}).items()},
-    }
+    found["agent.schedule"] = cluster.agent.is_scheduled  # this and what follows have several spellings
+    for side, amounts in cluster.agent.resources.items():
+        found |= {f"agent.resources.{side}.{name}": amount for name, amount in amounts.items()}
+    found |= {f"ownedInGit entry {name}": PRESENT for name in cluster.owned_in_git}
+    found |= {f"catalog.{name}": Opaque("", entry) for name, entry in cluster.source.get("catalog", {}).items()}
     if argocd := cluster.argocd:
         keys = ("repoURL", "revision", "server", "namespace", "path")
         found |= {f"argocd.{key}": value for key, value in zip(keys, argocd, strict=True)}
@@ -140,3 +133,37 @@ def _keys(cluster: Cluster, path: tuple[str, ...], skip: Container[str] = ()) ->
         else:
             shown = listing(map(str, value), most=len(value)) if isinstance(value, list) else value
             yield ".".join((*path, key)), shown
+
+
+def _of_rollout(rollout: Rollout) -> dict[str, str | int | None]:
+    """Return the settings by their keys in the inventory, each in one spelling."""
+    return {
+        "maxUnavailable": rollout.max_unavailable,
+        "busyNodes": rollout.busy_nodes,
+        "timeout": duration(rollout.timeout_seconds),
+        "allowDriverRestart": rollout.allow_driver_restart,
+        "configDelay": duration(rollout.config_delay_seconds),
+        "windows": open_times(rollout.windows) or None,
+        "canary": rollout.canary and canary_text(rollout.canary),
+        "waitFor": ",".join(pairs(rollout.wait_for)) or None,
+        "stalledAfter": duration(rollout.stalled_after_seconds),
+    }
+
+
+def open_times(windows: tuple[Window, ...]) -> str:
+    return listing(map(_window, windows), "or", most=len(windows) + 1)
+
+
+def _window(window: Window) -> str:
+    days = "daily" if len(window.days) == len(DAYS) else f"on {listing(DAYS[day] for day in window.days)}"
+    overnight = " the next day" * (window.end <= window.start)
+    return f"{days} from {window.start} to {window.end}{overnight} ({window.time_zone})"
+
+
+def canary_text(canary: Canary) -> str:
+    wait = "`gpugen resume`" if canary.soak_seconds is None else duration(canary.soak_seconds)
+    return f"{count(canary.nodes, 'node')} first, and the rest after {wait}"
+
+
+def duration(seconds: int) -> str:
+    return f"{seconds}s" if seconds % 60 else f"{seconds // 60}m"

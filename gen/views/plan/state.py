@@ -4,16 +4,19 @@ What touches nodes is read from the overlay, as the agent reads it. A drain that
 or from a template is therefore found in the same way as one that comes from the inventory.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
 from ...core.desired import Desired, Pool
 from ...core.kube import names
+from ...core.kube.reasons import Refused
 from ...core.vendors import Vendor
 from ...model.cluster import Cluster
+from ...model.cluster import Pool as StatedPool
 from ...render import overlays
+from ...text.errors import GpugenError
 from .changes import Members
 
 
@@ -25,8 +28,6 @@ class State:
     """None if there is no inventory, or only one with errors."""
     files: Mapping[str, str] = field(default_factory=dict)
     desired: Desired | None = None
-    departures: Mapping[str, Sequence[Pool]] = field(default_factory=dict)
-    """By node name: the pools, in any inventory, that lose a node of that name in this plan."""
 
     @classmethod
     def read(cls, cluster: Cluster | None, files: Mapping[str, str]) -> Self:
@@ -34,6 +35,18 @@ class State:
         if cluster and not cluster.has_agent:  # its overlay does not hold the desired state
             return cls(cluster=cluster, files=files, desired=overlays.desired_state(cluster))
         return cls(cluster=cluster, files=files, desired=Desired.parse(files) if files else None)
+
+    @classmethod
+    def rendered(cls, cluster: Cluster | None, files: Mapping[str, str]) -> Self:
+        """Read a fresh overlay. Raise GpugenError if the agent could not, which a user's templates can cause."""
+        try:
+            return cls.read(cluster, files)
+        except Refused as error:
+            raise GpugenError(f"the agent could not read the files that the templates render: {error}") from None
+
+    def stated(self, pool: Pool | None) -> StatedPool | None:
+        """Return the pool of that name as the inventory states it."""
+        return self.cluster.pool(pool.name) if self.cluster and pool else None
 
     @cached_property
     def pools(self) -> Mapping[str, Pool]:
@@ -48,7 +61,7 @@ class State:
         """Return the pool's nodes that are in service."""
         if pool.is_listed:
             return Members.named(node for node in pool.nodes if node not in pool.out_of_service)
-        stated = self.cluster.pool(pool.name) if self.cluster else None
+        stated = self.stated(pool)
         return Members(number=stated.node_count if stated else None)
 
     def strategy(self, vendor: Vendor) -> str | None:

@@ -13,18 +13,35 @@ from ...core.nodes.targets import Target
 from ...core.objects.restarts import Operand
 from ...core.vendors import SHARING, Vendor
 from ...core.vendors.plugin import DAEMON_SETS
-from ...model.cluster import VENDOR_NAMES
+from ...model.cluster import VENDOR_NAMES, Cluster
 from ...text.wording import listing
-from . import values
+from . import by_hand, settings
 from .changes import Change, Kind, Members
 from .state import State
 
 
-def drain(subject: str, cause: str, drains: Sequence[Drain], members: Members, details: Iterable[str]) -> Change:
-    """Return the change for nodes that are drained for the same cause."""
+def change(
+    forecast: Forecast, subject: str, cause: str, drains: Sequence[Drain], members: Members, details: Iterable[str]
+) -> Change:
+    """Return the change for nodes that are drained for the same cause. `details` apply only if the agent does it."""
+    summary, first = f"Drain {subject}: {cause}", drains[0]
+    if not forecast.cluster.has_agent:
+        return Change(Kind.DISRUPTIVE, summary, tuple(by_hand.drain_steps(first)), members, drains=True)
+    details = (*details, *_for_users(first, forecast))
     batches = len({each.batch for each in drains}) if members.number else None
-    summary = f"Drain {subject}: {cause}"
-    return Change(Kind.DISRUPTIVE, summary, tuple(details), members._replace(batches=batches), drains=True)
+    return Change(Kind.DISRUPTIVE, summary, details, members._replace(batches=batches), drains=True)
+
+
+def brakes(cluster: Cluster, drains: Sequence[Drain], nodes: int | None) -> Iterator[str]:
+    """Yield a sentence for each thing that decides when the drains of so many nodes begin."""
+    governing = drains[0].target.governed_by
+    pool = cluster.pool(governing.name) if governing else None
+    rollout = pool.rollout if pool and pool.rollout else cluster.rollout
+    is_window_named = all(each.delay and each.delay.code == "OutsideWindow" for each in drains)
+    if rollout.windows and not is_window_named:
+        yield f"Drains start only {settings.open_times(rollout.windows)}."
+    if rollout.canary and drains[0].awaits_canary and (nodes is None or nodes > rollout.canary.nodes):
+        yield f"{settings.canary_text(rollout.canary)}."
 
 
 def cause(drain: Drain, before: State, after: State) -> str:
@@ -54,7 +71,7 @@ def _driver(old: str | None, new: str) -> str:
     return " -> ".join(f"driver {version}" if version else "the operator's driver" for version in (old, new))
 
 
-def for_users(drain: Drain, forecast: Forecast) -> Iterator[str]:
+def _for_users(drain: Drain, forecast: Forecast) -> Iterator[str]:
     """Yield what the pool's selector does not spare its users, if the node stays in the pool, and the way round."""
     node, pool = drain.node, drain.target.pool
     if not pool or node.labels.get(POOL_LABEL) != pool.name:
@@ -106,7 +123,7 @@ def restarts(
 
     The plan supplies the `members` that some nodes of the forecast stand for, and the details of each effect.
     """
-    yield from values.upgrade(edit)
+    yield from by_hand.helm_upgrade(edit)
     is_bare_plugin = edit.ref.kind == DAEMON_SETS.kind
     pods = f"every {VENDOR_NAMES[edit.vendor.name]} {'device plugin' if is_bare_plugin else 'GPU operator'} pod"
     purpose = f"to tolerate {listing(map(str, edit.tolerated))}" if edit.tolerated else "as their tolerations change"
