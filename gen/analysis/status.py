@@ -18,6 +18,7 @@ from ..core.kube.taints import untolerated
 from ..core.objects import edits
 from ..core.rollout import drain
 from ..core.rollout.states import NodeStatus, State
+from ..core.vendors import NVIDIA
 from ..model.hardware import catalog
 from ..observe import cluster, deployed, fields
 from ..observe.cluster import Observation, Source
@@ -51,6 +52,8 @@ class PoolStatus(NamedTuple):
     """None for the nodes that have left their pools, and still need something."""
     nodes: Mapping[str, NodeStatus]
     resources: Mapping[str, Usage]
+    drivers: Mapping[str, int]
+    """How many nodes run each version of NVIDIA's driver."""
 
     @property
     def in_service(self) -> int:
@@ -231,13 +234,20 @@ def _pools(desired: Desired, decision: Decision, seen: Observation) -> Iterator[
     for name in sorted(decision.nodes, key=hosts.natural):
         members.setdefault(node_pools.get(name) or desired.pool_of(nodes[name]), {})[name] = decision.nodes[name]
     for pool, statuses in members.items():
-        in_service = [name for name in statuses if name in nodes and name not in desired.out_of_service]
-        yield PoolStatus(pool.name if pool else None, statuses, _usage(pool, in_service, seen) if pool else {})
+        present = [nodes[name] for name in statuses if name in nodes]
+        in_service = [node for node in present if node.name not in desired.out_of_service]
+        resources = _usage(pool, in_service, seen) if pool else {}
+        yield PoolStatus(pool.name if pool else None, statuses, resources, _drivers(present))
 
 
-def _usage(pool: Pool, members: Sequence[str], seen: Observation) -> dict[str, Usage]:
+def _drivers(nodes: Sequence[Node]) -> dict[str, int]:
+    """Count the nodes by driver. The label of one that offers no GPUs may be stale."""
+    running = (gpus.driver for gpus in map(NVIDIA.read, nodes) if gpus.driver and gpus.resources)
+    return dict(sorted(Counter(running).items()))
+
+
+def _usage(pool: Pool, nodes: Sequence[Node], seen: Observation) -> dict[str, Usage]:
     """Count the pool's own resources, and any others that its nodes still offer."""
-    nodes = [seen.nodes[name] for name in members]
     offered, used, waiting = Counter[str](), Counter[str](), Counter[str]()
     for node in nodes:
         offered.update(node.resources)

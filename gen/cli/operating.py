@@ -171,7 +171,7 @@ def pause_command(reason: str | None, context: str | None, kubeconfig: Path | No
 @common.cluster_options
 @common.namespace_option
 def resume_command(context: str | None, kubeconfig: Path | None, namespace: str | None) -> None:
-    """End a pause, approve every canary that has `soak: manual`, and start a run of the agent.
+    """End a pause, and approve every canary that has `soak: manual`.
 
     Drains still wait for their windows, and for canaries with a timed soak.
 

@@ -1,7 +1,6 @@
 """A status on one screen, however large the cluster, or whole as JSON, with the next step for each node."""
 
 import json
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 
@@ -13,7 +12,6 @@ from .. import __version__
 from ..analysis.status import PoolStatus, Status
 from ..core.kube.reasons import Reason, by_number
 from ..core.rollout.states import NodeStatus, State
-from ..core.vendors import NVIDIA
 from ..observe import cluster, deployed
 from ..text import versions
 from ..text.wording import count, listing, node_names, printable, span
@@ -53,6 +51,7 @@ _IGNORED_ALERTS = (
     "not loaded, as no Prometheus selects the PrometheusRule gpugen. Set monitoring.alerts.labels to fit your "
     "Prometheus' ruleSelector, and check its ruleNamespaceSelector."
 )
+_NO_POOL = "(no pool)"
 _MOST_POOLS = 8
 _MOST_ALIKE = 3
 # The most pressing first.
@@ -75,7 +74,7 @@ def _refusals(status: Status, node: NodeStatus) -> dict[str, str]:
     return {uid: answer.refusal for uid, answer in answers.items() if answer.refusal}
 
 
-def node_message(status: Status, node: NodeStatus) -> str:
+def _node_message(status: Status, node: NodeStatus) -> str:
     """Return the core's message. For a deferred node, add which budgets it is still waiting for."""
     if node.state is State.UP_TO_DATE:
         return ""
@@ -91,7 +90,7 @@ def node_message(status: Status, node: NodeStatus) -> str:
     return "; ".join([node.reason.message, *sorted(refusals)])
 
 
-def next_step(status: Status, node: NodeStatus) -> str | None:
+def _next_step(status: Status, node: NodeStatus) -> str | None:
     code, pool = node.reason.code if node.reason else "", node.target.governed_by if node.target else None
     settings = (pool or status.desired).rollout
     if node.state is State.FAILED:
@@ -109,7 +108,7 @@ def as_text(status: Status) -> str:
     style = "bold green" if status.state == "done" else "bold"
     if status.needs_a_person:
         style = "bold red"
-    blocks: list[RenderableType] = [Text(headline(status), style)]
+    blocks: list[RenderableType] = [Text(_headline(status), style)]
     if status.is_old_dump:
         blocks.append(Text(f"As of about {status.now.astimezone(UTC):%Y-%m-%d %H:%M} UTC, when the dump was saved."))
     for part in (_problems(status), _pools(status.pools), _nodes(status), [_facts(status)]):
@@ -118,7 +117,7 @@ def as_text(status: Status) -> str:
     return terminal.render(blocks)
 
 
-def headline(status: Status) -> str:
+def _headline(status: Status) -> str:
     done, total = sum(pool.up_to_date for pool in status.pools), sum(pool.in_service for pool in status.pools)
     if not status.decision.nodes and status.decision.refusals:
         return "Refused: nothing is applied."
@@ -133,9 +132,9 @@ def progress(status: Status) -> str:
     nodes = status.decision.nodes
     if not status.decision.unfinished:
         lack = f" The cluster lacks {listing(status.missing, most=2)}." if status.missing else ""
-        return printable(headline(status) + lack)
+        return printable(_headline(status) + lack)
     name = min(status.decision.unfinished, key=lambda name: _urgency(nodes[name]))
-    return printable(f"{headline(status)} {name}: {node_message(status, nodes[name])}")
+    return printable(f"{_headline(status)} {name}: {_node_message(status, nodes[name])}")
 
 
 def _problems(status: Status) -> Iterator[RenderableType]:
@@ -150,7 +149,7 @@ def _pools(pools: Sequence[PoolStatus]) -> Iterator[RenderableType]:
     rest = ranked[_MOST_POOLS:] if len(pools) > _MOST_POOLS + 1 else []
     rows: list[tuple[terminal.Cell, ...]] = []
     for pool in (pool for pool in pools if pool not in rest):
-        lead = _progress(pool.name or "(no pool)", [pool])
+        lead = _progress(pool.name or _NO_POOL, [pool])
         for name, usage in pool.resources.items():
             rows.append((*lead, name, *("?" if number is None else number for number in usage)))
             lead = ("", "")
@@ -176,7 +175,7 @@ def _nodes(status: Status) -> Iterator[RenderableType]:
     groups: dict[tuple[str, str, str | None], dict[str, NodeStatus]] = {}
     for name, node in (pair for pool in status.pools for pair in pool.nodes.items()):
         if node.state is not State.UP_TO_DATE:
-            key = node.state.public, node.reason.code if node.reason else "", next_step(status, node)
+            key = node.state.public, node.reason.code if node.reason else "", _next_step(status, node)
             groups.setdefault(key, {})[name] = node
     for (state, code, step), nodes in sorted(groups.items(), key=lambda pair: list(_NODE_STYLES).index(pair[0][0])):
         title = Text(state, f"bold {_NODE_STYLES[state]}")
@@ -190,7 +189,7 @@ def _alike(status: Status, nodes: dict[str, NodeStatus]) -> Iterator[Text]:
     """Yield a line for the nodes that have the same message, those that have waited longest first."""
     by_message: dict[str, list[str]] = {}
     for name in sorted(nodes, key=lambda name: nodes[name].since or status.now):
-        by_message.setdefault(node_message(status, nodes[name]), []).append(name)
+        by_message.setdefault(_node_message(status, nodes[name]), []).append(name)
     lines = list(by_message.items())
     for message, names in lines[:_MOST_ALIKE]:
         since, reason = nodes[names[0]].since, nodes[names[0]].reason
@@ -219,20 +218,13 @@ def _facts(status: Status) -> RenderableType:
     return terminal.fields(rows)
 
 
-def _versions(status: Status, pool: PoolStatus) -> dict[str, int]:
-    """Count the pool's nodes by driver. The label of one that offers no GPUs may be stale."""
-    nodes = (NVIDIA.read(node) for node in map(status.observation.nodes.get, pool.nodes) if node)
-    return dict(sorted(Counter(gpus.driver for gpus in nodes if gpus.driver and gpus.resources).items()))
-
-
 def _drivers(status: Status) -> list[str]:
     """Return a line for the pools that run the same drivers."""
     pools: dict[str, list[str]] = {}
     for pool in status.pools:
-        running = _versions(status, pool)
-        counted = (f"{version} on {count(nodes, 'node')}" for version, nodes in running.items())
-        if running:
-            pools.setdefault(", ".join(counted if len(running) > 1 else running), []).append(pool.name or "(no pool)")
+        counted = (f"{version} on {count(nodes, 'node')}" for version, nodes in pool.drivers.items())
+        if running := ", ".join(counted if len(pool.drivers) > 1 else pool.drivers):
+            pools.setdefault(running, []).append(pool.name or _NO_POOL)
     return [f"{listing(names, most=4)}: {running}" for running, names in pools.items()]
 
 
@@ -302,7 +294,7 @@ def as_json(status: Status, indent: int | None = 2) -> str:
             {
                 "name": pool.name,
                 "resources": {name: usage._asdict() for name, usage in pool.resources.items()},
-                "drivers": _versions(status, pool),
+                "drivers": pool.drivers,
                 "nodes": [_node(status, name, node) for name, node in pool.nodes.items()],
             }
             for pool in status.pools
@@ -321,9 +313,9 @@ def _node(status: Status, name: str, node: NodeStatus) -> dict[str, object]:
         "name": name,
         "state": node.state.public,
         "reason": node.reason.code if node.reason else None,
-        "message": node_message(status, node) or None,
+        "message": _node_message(status, node) or None,
         "since": node.since,
-        "nextStep": next_step(status, node),
+        "nextStep": _next_step(status, node),
         "pods": [
             {
                 "namespace": pod.namespace,
