@@ -126,6 +126,13 @@ class Usage:
                 flags[first + span.start : first + span.end] = True
         if day.warnings:
             self.warnings[day.date] = day.warnings
+        self._add_demand_and_supply(day, first)
+
+    def _add_demand_and_supply(self, day: Day, first: int) -> None:
+        """Add a day's requests and then its supplies, which need to know what was taken.
+
+        A wait counts in the pool where its pod later runs. It is added last, as it needs to know the room left there.
+        """
         supplies: defaultdict[tuple[str, str], list[Supply]] = defaultdict(list)
         for supply in sorted(day.supplies, key=lambda supply: supply.start):
             supplies[supply.node, supply.resource].append(supply)
@@ -186,6 +193,7 @@ class Usage:
         hours.held += gpus * length * STEP_HOURS
         hours.idle += gpus * idle * STEP_HOURS
         hours.unmeasured += gpus * unknown * STEP_HOURS
+
         timeline = self.timelines[kind.pool, kind.resource]
         timeline.held[steps] += gpus
         letters = np.frombuffer(activity.encode(), np.uint8)
@@ -193,6 +201,7 @@ class Usage:
             timeline.idle[steps] += gpus * (letters == ord(days.IDLE))
         if unknown:
             timeline.unmeasured[steps] += gpus * (letters == ord(days.UNKNOWN))
+
         if unknown == length:
             return
         key = request.namespace, request.pod, kind.pool

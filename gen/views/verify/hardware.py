@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from ...core.desired import Desired
 from ...core.vendors import AMD
 from ...model.cluster import Cluster, Pool
+from ...model.hardware.partitions import Mode
 from ...observe import smi
 from ...observe.cluster import Observation
 from ...observe.kubectl import AT_ONCE, Kubectl
@@ -15,6 +16,8 @@ from ...text.errors import GpugenError, Missing
 from ...text.findings import Finding
 from ...text.wording import count, listing, quoted, suggest
 from .nodes import grouped, layout_key, members
+
+_REPARTITION = "read the log of its device-config-manager pod; a busy GPU cannot be repartitioned"
 
 
 def findings(
@@ -39,39 +42,37 @@ def _drifts(output: Output | None, pool: Pool) -> list[Finding]:
         reason = output.failure if output else "no output of amd-smi was given"
         cure = "save the output on the node, and give it with `--amd-smi NODE=FILE`"
         return [Finding("not-checked", position, f"its hardware was not checked: {reason}", cure)]
-    drifts = [drift for one in output.listings for drift in _compared(one, pool)]
+    drifts: list[Finding] = []
+    for one in output.listings:
+        drifts += _of_truncated(one, pool) if one.truncation else _of_whole(one, pool)
     if pool.modes and not any(one.tells_modes or one.truncation for one in output.listings):
         message = "its modes were not checked: `amd-smi list` does not show them"
         drifts.append(Finding("not-checked", position, message, "add the output of `amd-smi static --partition`"))
     return list(dict.fromkeys(drifts))  # both commands show a missing device
 
 
-def _compared(one: Listing, pool: Pool) -> Iterator[Finding]:
-    position = layout_key(pool)
-    repartition = "read the log of its device-config-manager pod; a busy GPU cannot be repartitioned"
-    wanted = pool.modes.gpus if pool.modes else ()
-    if one.truncation:
-        message = f"{one.source} is truncated ({one.truncation}), so its devices cannot be counted"
-        yield Finding("truncated-output", position, message, "redirect the whole output to a file, and give that")
-        strays = sorted({str(device.mode) for device in one.devices if device.mode and device.mode not in wanted})
-        if wanted and strays:
-            message = f"amd-smi shows {listing(strays)}, not {pool.modes}"
-            yield Finding("partition-drift", position, message, repartition)
+def _of_truncated(one: Listing, pool: Pool) -> Iterator[Finding]:
+    message = f"{one.source} is truncated ({one.truncation}), so its devices cannot be counted"
+    yield Finding("truncated-output", layout_key(pool), message, "redirect the whole output to a file, and give that")
+    if not pool.modes:
         return
-    gpus = _physical_gpus(one.devices, pool.gpu.compute_dies)
+    if strays := {device.mode for device in one.devices} - {None, *pool.modes.gpus}:
+        message = f"amd-smi shows {listing(sorted(map(str, strays)))}, not {pool.modes}"
+        yield Finding("partition-drift", layout_key(pool), message, _REPARTITION)
+
+
+def _of_whole(one: Listing, pool: Pool) -> Iterator[Finding]:
+    gpus, wanted = _physical_gpus(one.devices, pool.gpu.compute_dies), pool.modes.gpus if pool.modes else ()
     if len(gpus) != pool.gpus_per_node:
         message = f"amd-smi shows {count(len(gpus), 'GPU')}, not {pool.gpus_per_node}"
         cure = "correct `gpusPerNode`; or check that the output is whole, and look for a GPU that is off the bus"
         yield Finding("wrong-gpu-count", pool.source["gpusPerNode"].position, message, cure)
-    misfits: dict[str, list[str]] = {}
-    for index, (devices, mode) in enumerate(zip(gpus, wanted, strict=False)):
-        modes = {device.mode for device in devices} - {None}
-        if modes - {mode}:
-            misfits.setdefault(f"in {listing(sorted(map(str, modes)))}, not {mode}", []).append(str(index))
-        elif one.tells_modes and not modes and devices[0].partition_id in (0, None):
-            misfits.setdefault(f"in no known mode, not {mode}", []).append(str(index))
+
+    misfits = _wrong_modes(gpus, wanted, tells_modes=one.tells_modes)
     for misfit, indexes in misfits.items():
-        yield Finding("partition-drift", position, f"amd-smi shows GPU {listing(indexes)} {misfit}", repartition)
+        message = f"amd-smi shows GPU {listing(indexes)} {misfit}"
+        yield Finding("partition-drift", layout_key(pool), message, _REPARTITION)
+
     sizes = [mode.devices(pool.gpu.compute_dies) for mode in wanted] or [1] * pool.gpus_per_node
     found = [len(devices) for devices in gpus]
     if found != sizes:
@@ -80,7 +81,19 @@ def _compared(one: Listing, pool: Pool) -> Iterator[Finding]:
         if odd:
             message += f": {listing(odd, most=3)}"
         cure = "check that the output is whole; for one missing device, AMD advises unloading the BMC's `ast` driver"
-        yield Finding("device-count", position, message, repartition if misfits else cure)
+        yield Finding("device-count", layout_key(pool), message, _REPARTITION if misfits else cure)
+
+
+def _wrong_modes(gpus: Sequence[list[Device]], wanted: Sequence[Mode], *, tells_modes: bool) -> dict[str, list[str]]:
+    """Return the indexes of the GPUs that are not in their modes, by a phrase that says how they differ."""
+    misfits: dict[str, list[str]] = {}
+    for index, (devices, mode) in enumerate(zip(gpus, wanted, strict=False)):
+        modes = {device.mode for device in devices if device.mode}
+        if modes - {mode}:
+            misfits.setdefault(f"in {listing(sorted(map(str, modes)))}, not {mode}", []).append(str(index))
+        elif tells_modes and not modes and devices[0].partition_id in (0, None):
+            misfits.setdefault(f"in no known mode, not {mode}", []).append(str(index))
+    return misfits
 
 
 def _physical_gpus(devices: Sequence[Device], compute_dies: int) -> list[list[Device]]:
