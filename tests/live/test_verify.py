@@ -3,6 +3,8 @@ import json
 import pytest
 
 from gen.core.kube.names import FIELD_MANAGER
+from gen.views.verify import _REFUSAL_RULES
+from tests.harness.tools import CHECKOUT
 from tests.live.manifests import (
     amd_node,
     cluster_policy,
@@ -290,3 +292,9 @@ def test_a_refusal_of_the_whole_sync_is_a_finding(verify, keys, metadata, says):
     found = verify(LAB + keys, *lab(policy, other, pod("job", "gpu-1")))
 
     assert any(rule == "sync-refused" and message.startswith(says) for rule, _, message in found), found
+
+
+def test_each_refusal_with_a_rule_has_a_code_that_the_manual_lists():
+    manual = (CHECKOUT / "docs/reasons.md").read_text("utf-8")
+
+    assert [code for code in _REFUSAL_RULES if f"`{code}`" not in manual] == []
