@@ -503,3 +503,36 @@ def test_a_pool_is_not_done_while_another_autoscaler_has_its_set(cluster, agent,
 
     assert (decision.state, [each.code for each in decision.faults]) == (state, ["AutoscalerTaken"] * (state != "done"))
     assert POOL in cluster.template("gpu")["metadata"]["labels"]
+
+
+def selected(**keys):
+    return inventory(a100(selector={"k": "v"}, **keys))
+
+
+@pytest.mark.parametrize("pool", [burst, selected])
+@pytest.mark.parametrize(
+    ("workers", "is_refused"),
+    [
+        pytest.param({"nfd-worker": "nvidia.com/gpu"}, True, id="kept off"),
+        pytest.param({"nfd-worker": "ours"}, False, id="tolerated"),
+        pytest.param({"nfd-worker": "other", "b-node-feature-discovery-worker": "ours"}, False, id="one of two"),
+        pytest.param({"logging": "other"}, False, id="no NFD"),
+    ],
+)
+def test_a_pool_at_zero_gets_no_taint_that_keeps_nfd_off(cluster, agent, pool, workers, is_refused):
+    cluster.add_machine_set("gpu")
+    for name, key in workers.items():
+        pods = {"spec": {"tolerations": [{"key": key, "operator": "Exists"}]}}
+        cluster.create(manifest("DaemonSet", name, "nfd", spec={"template": pods}))
+
+    decision = synced(agent, pool(taints=["ours:NoSchedule"]))
+
+    assert refusals(decision) == ["TaintUntolerated"] * is_refused
+    assert ("taints" in cluster.template("gpu")) == (pool is burst and not is_refused)
+
+
+def test_a_pool_whose_nodes_work_without_nfd_is_not_refused(cluster, agent):
+    cluster.add_nvidia_node("n", labels={"k": "v"}, taints=["ours:NoSchedule"])
+    cluster.create(manifest("DaemonSet", "nfd-worker", "nfd", spec={"template": {"spec": {}}}))
+
+    assert synced(agent, selected(taints=["ours:NoSchedule"])).state == "done"

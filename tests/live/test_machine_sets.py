@@ -26,6 +26,7 @@ pools:
 INVENTORY = POOL + "version: 1\n"
 VERSION = manifest("config.openshift.io/v1", "ClusterVersion", "version", status={"desired": {"version": "4.20.1"}})
 CLUSTER_AUTOSCALER = manifest("autoscaling.openshift.io/v1", "ClusterAutoscaler", "default")
+NFD = manifest("apps/v1", "DaemonSet", "nfd-worker", "nfd", spec={"template": {"spec": {}}})
 HIVE = {"metadata": {"labels": {"hive.openshift.io/managed": "true"}}}
 
 
@@ -78,6 +79,11 @@ def synced():
         ({"other": autoscaler("gpu", "cpu", is_gpugens=False)}, []),
         ({"from 0.2": autoscaler("gpu")}, [("leftover-object", 2, "openshift-machine-api/gpu has left")]),
         ({"other": machine_set("other")}, []),
+        ({"nfd": NFD}, []),
+        (
+            {"nfd": NFD, "node": nvidia_node("cpu") | {"status": {}, "metadata": {"name": "cpu"}}},
+            [("sync-refused", 2, "Discovery does not tolerate")],
+        ),
         ({"copy": merged(machine_set("gpu", POOL), {"metadata": {"name": "copy"}})}, []),
         ({"idle": merged(machine_set("idle", POOL), HIVE)}, [("machine-set-refused", 6, "idle is run by Hive")]),
         ({"idle": machine_set("idle", POOL, gpus=8)}, [("machine-set-refused", 6, "makes nodes with 8 GPUs")]),

@@ -152,7 +152,7 @@ class Pod(NamedTuple):
 
     @property
     def is_nfd(self) -> bool:
-        return "nfd-worker" in self.app or "node-feature-discovery-worker" in self.app
+        return names_nfd_worker(self.app)
 
     @property
     def is_network_plugin(self) -> bool:
@@ -161,6 +161,10 @@ class Pod(NamedTuple):
     @property
     def is_driver(self) -> bool:
         return self.operand_of == "nvidia" and any(name in self.app for name in ("nvidia-driver", "nvidia-gpu-driver"))
+
+
+def names_nfd_worker(text: str) -> bool:
+    return "nfd-worker" in text or "node-feature-discovery-worker" in text
 
 
 def _failure(status: Json) -> str:

@@ -35,7 +35,7 @@ def read_objects(
     with contextlib.suppress(Refused):  # a damaged record, which the decision reports
         while refs := {ref: must for ref, must in needed(desired, known).items() if ref not in asked}:
             for ref, obj in read(refs).items():
-                known[ref] = plugin.as_policy(obj) if obj and ref.kind == plugin.DAEMON_SETS.kind else obj
+                known[ref] = plugin.as_policy(obj) if obj and ref.name and ref.kind == plugin.DAEMON_SETS.kind else obj
             asked |= refs.keys()
     return known, asked - known.keys()
 
@@ -56,6 +56,8 @@ def needed(desired: Desired, known: Mapping[Ref, Json | None]) -> dict[Ref, bool
         optional.append(gpu_use.GPU_CLUSTER)
     if Operator(NVIDIA, policy).uses_driver_objects:
         optional.append(DRIVERS)
+    if any(pool.taints and not pool.is_listed for pool in desired.pools):
+        optional.append(plugin.DAEMON_SETS)
     if brakes.may_have_moved(desired, known.get(state)):
         optional.append(brakes.DEFAULT_STATE)
     refs = dict.fromkeys(optional, False) | dict.fromkeys([state, *desired.patches], True)

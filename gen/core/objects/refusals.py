@@ -91,14 +91,19 @@ def _untolerated_taints(context: Context) -> Iterator[Reason]:
 
     Helm's values may still bring the tolerations. A refusal would leave the files that they name empty.
     """
+    patches = {vendor: context.desired.operator_patch(vendor) for vendor in VENDORS.values()}
+    by_helm = (vendor for vendor, patch in patches.items() if patch.delivery is Delivery.VALUES)
+    awaiting = [vendor for vendor in by_helm if patches[vendor].awaits_owner(context.operator(vendor))]
     for node in context.in_service:
-        vendor = context.targets[node.name].vendor
-        patch = context.desired.operator_patch(vendor)
-        if patch.delivery is Delivery.VALUES and patch.awaits_owner(context.operator(vendor)):
+        target = context.targets[node.name]
+        if target.vendor in awaiting:
             continue
-        if reason := obstacles.untolerated_taint(context, node, context.targets[node.name]):
+        if reason := obstacles.untolerated_taint(context, node, target):
             yield reason.prefixed(f"node {node.name}: ")
             return
+    for pool in context.desired.pools:
+        if pool.vendor not in awaiting:
+            yield from obstacles.untolerated_on_new_nodes(context, pool)
 
 
 def _orphaned_configs(context: Context) -> Iterator[Reason]:

@@ -1,15 +1,20 @@
 """Finds what keeps a node from its target: something that a person must correct, or something to wait for."""
 
+from collections.abc import Iterator
+
 from ..context import Context
 from ..desired import Pool
 from ..kube import gpu_use, machines, names
+from ..kube.documents import dig
 from ..kube.nodes import Node
+from ..kube.pods import names_nfd_worker
 from ..kube.reasons import Reason, some
-from ..kube.taints import Taint
+from ..kube.taints import Taint, untolerated
 from ..nodes import evidence
 from ..nodes.targets import Target
 from ..vendors import AMD, MIG, NVIDIA, SHARING, Vendor, switches
 from ..vendors.nvidia import is_off, stopping
+from ..vendors.plugin import DAEMON_SETS
 from . import drivers
 
 NOT_READY = Reason("NodeNotReady", "its kubelet to be Ready")
@@ -189,6 +194,18 @@ def untolerated_taint(context: Context, node: Node, target: Target) -> Reason | 
             if pod.is_driver and context.operators[NVIDIA].uses_driver_objects and target.change.driver is None:
                 return Reason("TaintUntolerated", f"driver pod {pod} does not tolerate {taint}", _DRIVER_CURE)
     return None
+
+
+def untolerated_on_new_nodes(context: Context, pool: Pool) -> Iterator[Reason]:
+    """Yield a reason if no worker of NFD would run on the pool's new nodes, and none of its nodes shows GPUs."""
+    if pool.is_listed or pool.describe_only or any(shows_gpus(context, n, pool.vendor) for n in context.members[pool]):
+        return
+    daemon_sets = dig(context.snapshot.objects.get(DAEMON_SETS), "items") or ()
+    workers = [each for each in daemon_sets if names_nfd_worker(each["metadata"]["name"])]
+    lacking = [untolerated(pool.taints, dig(each, "spec", "template", "spec", "tolerations") or ()) for each in workers]
+    if lacking and all(lacking):
+        problem = f"Node Feature Discovery does not tolerate {lacking[0][0]}, so pool {pool.name} would get no driver"
+        yield Reason("TaintUntolerated", problem, _NFD_CURE)
 
 
 def withheld(context: Context, node: Node, target: Target) -> Reason | None:
