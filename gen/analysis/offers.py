@@ -12,14 +12,14 @@ from ..core.kube.nodes import Node
 from ..core.kube.records import Aspect
 from ..core.nodes.targets import Target
 from ..core.vendors import AMD, NVIDIA, Vendor, is_mps
-from ..core.vendors.nvidia import MIG_PREFIX, model_of, product_and_shape
+from ..core.vendors.nvidia import MIG_PREFIX, product_and_shape
 from ..core.vendors.switches import Operator
 from ..core.vendors.vendor import WHOLE
 from ..model import capacity
 from ..model.cluster import Cluster
 from ..model.hardware import partitions
 from ..model.hardware.partitions import Mode
-from ..observe.gpus import identify
+from ..observe.gpus import identify, model_of
 
 _PROFILE = re.compile(r"([0-9])g\.([0-9]{1,4})gb")
 _AMD_SIZES = ("amd.com/gpu.vram", "amd.com/gpu.cu-count", "amd.com/gpu.simd-count")

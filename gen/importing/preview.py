@@ -78,7 +78,7 @@ def _loaded(draft: Draft, products: Products) -> tuple[Cluster, list[Finding]]:
 def _about_node(node: Node, pool: Pool, decision: Decision, seen: Observation, cluster: Cluster) -> Iterator[str]:
     """Yield a note on the node's first fault, and one if the first sync will drain it or leave it alone."""
     faults = explained(node, pool, decision.node_faults.get(node.name, ()), seen, cluster.catalog)
-    if fault := vm_fault(node):
+    if fault := vm_fault(node, seen):
         faults.append(fault)
     if faults and _is_renamed(node, pool):
         yield (

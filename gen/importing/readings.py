@@ -57,7 +57,7 @@ def _outcomes(nodes: Mapping[str, Node], seen: Observation, operators: Operators
         if len(offering) > 1:
             yield name, Indescribable("It has GPUs of both vendors, and a pool has one model.")
             continue
-        shown = identify(node, (offering or vendors)[0])
+        shown = identify(node, (offering or vendors)[0], seen.vm_devices.get(name, {}))
         outcome = read(shown)
         others = listing(_other_device_configs(node, seen, operators)) if vendors == ["amd"] else ""
         if others:
@@ -77,7 +77,7 @@ def _other_device_configs(node: Node, seen: Observation, operators: Operators) -
 def _with_cause(left_out: Indescribable, node: Node, vendor: str, seen: Observation) -> Indescribable:
     """Return the reason for leaving a node out, with its cause in place of a guess if that is known."""
     if is_for_vms(node):
-        cause = vm_fault(node)
+        cause = vm_fault(node, seen)
     else:
         cause = None if node.resources else next(iter(diagnose(node, seen, builtin(), vendor)), None)
     if not cause or cause.code == "StrategyMismatch":  # the reason says that itself

@@ -24,6 +24,7 @@ from ..model.products import Products
 from ..text.errors import GpugenError
 from . import configs, dump, platforms, shapes, workloads
 from .dump import NODES, Found, Object
+from .gpus import VmDevices, vm_devices_of
 from .kubectl import Kubectl
 from .workloads import Budget, Budgets, Workload
 
@@ -85,6 +86,8 @@ class Observation:
     """By a pod's uid, the disruption budgets that count for its eviction, if any."""
     other_gpus: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """For each node that offers none of the vendors' resources, those under which other device plugins offer GPUs."""
+    vm_devices: Mapping[str, Mapping[str, VmDevices]] = field(default_factory=dict)
+    """For each node, what virtual machines can have if its GPUs go to them."""
     failing_conditions: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """For each node whose GPUs a health agent reports as faulty, a phrase that quotes each such condition."""
     has_managed_fields: bool = False
@@ -179,6 +182,7 @@ def _with_nodes(source: Source, *, may_lack_them: bool) -> Observation:
         raise GpugenError("no dump has a Node. Add one from `oc get nodes -o json`.")
     nodes: dict[str, Node] = {}
     other_gpus: dict[str, list[str]] = {}
+    vm_devices: dict[str, dict[str, VmDevices]] = {}
     failing_conditions: dict[str, list[str]] = {}
     has_managed_fields = False
     for each in found or ():
@@ -188,6 +192,8 @@ def _with_nodes(source: Source, *, may_lack_them: bool) -> Observation:
             raise each.manifest.error(f"is a second, different Node {node.name}", "Give dumps of one moment.")
         if not node.resources:
             other_gpus[node.name] = _other_gpus(obj)
+        if devices := vm_devices_of(obj):
+            vm_devices[node.name] = devices
         if failing := platforms.failing_conditions(obj):
             failing_conditions[node.name] = failing
         has_managed_fields |= bool(obj["metadata"].get("managedFields"))
@@ -195,6 +201,7 @@ def _with_nodes(source: Source, *, may_lack_them: bool) -> Observation:
         snapshot=Snapshot(nodes=nodes),
         products=source.products,
         other_gpus=other_gpus,
+        vm_devices=vm_devices,
         failing_conditions=failing_conditions,
         has_managed_fields=has_managed_fields,
     )

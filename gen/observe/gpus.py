@@ -2,14 +2,15 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..core.kube import names
-from ..core.kube.nodes import Node
+from ..core.kube.documents import Json, dig
+from ..core.kube.nodes import Node, quantity
 from ..core.vendors import AMD, NVIDIA, VENDORS, Gpus, Vendor, amd
-from ..core.vendors.nvidia import MIG_PREFIX, model_of
+from ..core.vendors.nvidia import MIG_PREFIX, product_and_shape
 from ..model.hardware.catalog import Catalog, GpuModel, builtin
 from ..model.hardware.partitions import Mode
 from ..text import limits
@@ -78,6 +79,30 @@ class Identified(Gpus):
         return max(1, round(gpu.memory_gb / self.memory_gb)) if gpu.memory_gb and self.memory_gb else None
 
 
+class VmDevices(NamedTuple):
+    """The amounts of one resource that virtual machines ask for."""
+
+    capacity: int
+    allocatable: int
+
+
+def vm_devices_of(node: Json) -> dict[str, VmDevices]:
+    """Return what virtual machines can have of a Node, by resource."""
+    capacity, allocatable = dig(node, "status", "capacity") or {}, dig(node, "status", "allocatable") or {}
+    found = {}
+    for name, total in capacity.items():
+        # Under resource naming single, AMD's virtual machines ask for the same resource as pods.
+        is_for_them = names.vendor_of_vm_device(name) or name == names.AMD_GPU
+        if is_for_them and quantity(total):
+            found[name] = VmDevices(quantity(total), quantity(allocatable.get(name, total)))
+    return found
+
+
+def model_of(product: str) -> str:
+    """Return a product label without the prefix that old drivers omit, or the endings that MIG and sharing add."""
+    return product_and_shape(product)[0].upper().removeprefix("NVIDIA-")
+
+
 def vendors_of(node: Node) -> list[str]:
     """Return the vendors whose GPUs the node has."""
     if found := [name for name, vendor in VENDORS.items() if vendor.read(node).is_present]:
@@ -92,7 +117,7 @@ def is_for_vms(node: Node) -> bool:
     return any(vendor.read(node).vm_workload for vendor in VENDORS.values())
 
 
-def identify(node: Node, vendor: Vendor | str) -> Identified:
+def identify(node: Node, vendor: Vendor | str, vm_devices: Mapping[str, VmDevices] = {}) -> Identified:
     """Return the node's GPUs of this vendor."""
     vendor = VENDORS[str(vendor)]
     gpus, described = vendor.read(node), platforms.gpus(node.labels)
@@ -100,12 +125,12 @@ def identify(node: Node, vendor: Vendor | str) -> Identified:
     if not fitted or fitted > limits.GPUS_PER_NODE:
         fitted = None
     found = {name: getattr(gpus, name) for name in _READ_FIELDS}
-    found |= _of_nvidia(node, gpus) if vendor is NVIDIA else _of_amd(node, gpus, fitted)
+    found |= _of_nvidia(node, gpus, vm_devices) if vendor is NVIDIA else _of_amd(node, gpus, fitted)
     is_named = gpus.product or gpus.device_id
     return Identified(**found, vendor=vendor, provider=None if is_named else described, fitted=fitted)
 
 
-def _of_nvidia(node: Node, gpus: Gpus) -> dict[str, Any]:
+def _of_nvidia(node: Node, gpus: Gpus, vm_devices: Mapping[str, VmDevices]) -> dict[str, Any]:
     resources = [names.NVIDIA_GPU, *(MIG_PREFIX + profile for profile in gpus.slices)]
     products = filter(None, (node.labels.get(f"{name}.product") for name in resources))
     memory = number(node.labels.get("nvidia.com/gpu.memory", "")) or 0
@@ -116,7 +141,7 @@ def _of_nvidia(node: Node, gpus: Gpus) -> dict[str, Any]:
         "setup": platforms.setup(node.labels),
         "has_operands": _has_operands(tuple(node.labels)),
         "is_virtual": node.labels.get("nvidia.com/vgpu.present") == "true" or gpus.product.startswith("GRID-"),
-        "vm_devices": tuple((name, amounts.capacity) for name, amounts in node.vm_devices.items()),
+        "vm_devices": tuple((name, amounts.capacity) for name, amounts in vm_devices.items()),
     }
 
 

@@ -4,7 +4,7 @@ from gen.core.desired import Rollout
 from gen.core.kube.names import vendor_of
 from gen.core.kube.records import Aspect, Change
 from gen.core.kube.taints import Taint
-from gen.core.vendors.nvidia import model_of
+from gen.observe.gpus import model_of
 
 
 @pytest.mark.parametrize(("setting", "nodes", "batch"), [(3, 2, 3), ("25%", 11, 2), ("10%", 4, 1), ("100%", 7, 7)])

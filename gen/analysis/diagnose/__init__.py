@@ -74,9 +74,9 @@ def _reported_fault(node: Node, seen: Observation) -> Reason | None:
     return Reason("GpuFault", problem, "repair or replace the node; until then, list it under `outOfService`")
 
 
-def vm_fault(node: Node) -> Reason | None:
+def vm_fault(node: Node, seen: Observation) -> Reason | None:
     """Return what is wrong with the devices that the node gives to virtual machines, if anything."""
-    devices = node.vm_devices.values()
+    devices = seen.vm_devices.get(node.name, {}).values()
     return common.marked_unhealthy(sum(each.capacity - each.allocatable for each in devices))
 
 
@@ -88,7 +88,7 @@ def examine(node: Node, pool: Pool, faults: Sequence[Reason], seen: Observation,
     if wrong_model := [fault for fault in faults if fault.key == _MODEL]:
         return wrong_model
     if shown.vm_workload and not node.resources:  # the labels that the further checks read may be stale
-        return [*faults, *filter(None, [vm_fault(node)])]
+        return [*faults, *filter(None, [vm_fault(node, seen)])]
     further = [*_unconfirmed_layout(node, pool, seen, catalog), *_hardware(shown, pool)]
     if any(reason.code == "OtherLayout" for reason in further) and node.resources == pool.resources:
         faults = [fault for fault in faults if fault.code != "ResourcesMissing"]  # it would say the same

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 from . import migrations, names, records
 from .documents import Json, dig
@@ -26,13 +26,6 @@ _MACHINE = "machine.openshift.io/machine"
 _MACHINE_CONFIG = "machineconfiguration.openshift.io/"
 _UNKNOWN_MANAGERS = ("ancient-changes", "before-first-apply")
 """The API server puts a field under these once it no longer knows who wrote it."""
-
-
-class VmDevices(NamedTuple):
-    """The amounts of one resource that virtual machines ask for."""
-
-    capacity: int
-    allocatable: int
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -59,8 +52,6 @@ class Node:
     """The GPU resources that pods can have. Those of earlier layouts linger at 0, and are left out."""
     capacity: Mapping[str, int] = field(default_factory=dict)
     """The same resources, counting unhealthy devices too."""
-    vm_devices: Mapping[str, VmDevices] = field(default_factory=dict, compare=False)
-    """What virtual machines can have, if its GPUs go to them."""
     machine: str = ""
     """The name of its Machine, on OpenShift."""
     is_machine_deleted: bool = False
@@ -121,7 +112,6 @@ class Node:
             created=datetime.fromisoformat(created) if created else None,
             resources=resources,
             capacity={name: max(count, capacity.get(name, 0)) for name, count in resources.items()},
-            vm_devices=_vm_devices(status.get("capacity", {}), status.get("allocatable", {})),
             machine=annotations.get(_MACHINE, "").rpartition("/")[2],
             labels_from_machine=_labels_from_machine(metadata) if _MACHINE in annotations else (),
             follows_template="managed.openshift.com/customlabels" in annotations,
@@ -218,12 +208,3 @@ def _labels_from_machine(metadata: Json) -> tuple[str, ...]:
 def _gpus(resources: Mapping[str, str]) -> dict[str, int]:
     counts = {name: quantity(resources[name]) for name in sorted(resources) if names.vendor_of(name)}
     return {name: count for name, count in counts.items() if count}
-
-
-def _vm_devices(capacity: Mapping[str, str], allocatable: Mapping[str, str]) -> dict[str, VmDevices]:
-    # Under resource naming single, AMD's virtual machines ask for the same resource as pods.
-    resources = [name for name in capacity if names.vendor_of_vm_device(name) or name == names.AMD_GPU]
-    totals = {name: quantity(capacity[name]) for name in resources}
-    return {
-        name: VmDevices(total, quantity(allocatable.get(name, str(total)))) for name, total in totals.items() if total
-    }

@@ -98,11 +98,6 @@ DRIVERS = Ref("nvidia.com/v1alpha1", "NVIDIADriver", "nvidiadrivers", "")
 """The objects from which NVIDIA's driver pods take their tolerations, if the ClusterPolicy says so."""
 
 
-def model_of(product: str) -> str:
-    """Return a product label without the prefix that old drivers omit, or the endings that MIG and sharing add."""
-    return product_and_shape(product)[0].upper().removeprefix("NVIDIA-")
-
-
 def is_mps(sharing_name: str | None) -> bool:
     return bool(sharing_name and sharing_name.startswith("mps-"))
 
