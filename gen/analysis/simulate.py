@@ -73,7 +73,7 @@ class OperatorEdit(NamedTuple):
     renames: bool
     """Whether the strategy changes what pods ask for. Whole GPUs are the same under `none` and `single`."""
     nodes: Sequence[str]
-    on_mps: Sequence[str]
+    on_mps: list[str]
     """Those of the nodes that run MPS at the time."""
 
     @property

@@ -4,7 +4,7 @@ import functools
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from ..core.kube import drivers, machines, names
 from ..core.kube.documents import dig
@@ -15,11 +15,9 @@ from ..inventory.metadata import label_owner, taint_owner
 from ..observe import platforms
 from ..observe.cluster import Observation
 from ..observe.dump import Object
-from ..text.wording import listing
+from ..text.wording import grouped, listing
 from .draft import Group, Hardware, Notes, Reading
 
-T = TypeVar("T")
-K = TypeVar("K")
 Label = tuple[str, str]
 Selector = tuple[Label, ...]
 _OWN_ROLE = re.compile(r"node-role\.kubernetes\.io/(?!(master|control-plane|worker|etcd|agent|node)$).*")
@@ -49,13 +47,6 @@ class Member(NamedTuple):
     node_group: Label | None
     template: Hashable
     """The same for all the nodes that were started as it was, which are its peers."""
-
-
-def grouped(things: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
-    groups: dict[K, list[T]] = {}
-    for thing in things:
-        groups.setdefault(key(thing), []).append(thing)
-    return groups
 
 
 def of(nodes: Mapping[str, Node], readings: Mapping[str, Reading], seen: Observation, notes: Notes) -> list[Member]:

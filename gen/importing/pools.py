@@ -21,10 +21,10 @@ from ..observe.gpus import identify
 from ..text import hosts
 from ..text.errors import GpugenError
 from ..text.source import File, Position, Value
-from ..text.wording import listing, printable
+from ..text.wording import grouped, listing, printable
 from . import members, readings
 from .draft import Group, Hardware, Notes
-from .members import Likeness, Member, grouped
+from .members import Likeness, Member
 from .operators import Operators
 
 _ROOM = 58

@@ -1,10 +1,13 @@
-"""Small pieces of English that messages share."""
+"""Small pieces of English that messages share, and the grouping of things that one message is about."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
+from typing import TypeVar
 
 from . import hosts
 
+T = TypeVar("T")
+K = TypeVar("K")
 _LONGEST = 200
 
 
@@ -87,3 +90,15 @@ def span(length: timedelta) -> str:
 def capitalised(text: str) -> str:
     """Return the text with a capital first letter. Unlike `str.capitalize`, leave the rest as it is."""
     return text[:1].upper() + text[1:]
+
+
+def grouped(things: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    """Return the things by their key, both in the order in which they come."""
+    groups: dict[K, list[T]] = {}
+    for thing in things:
+        groups.setdefault(key(thing), []).append(thing)
+    return groups
+
+
+def largest_first(things: Iterable[T], key: Callable[[T], K]) -> list[list[T]]:
+    return sorted(grouped(things, key).values(), key=len, reverse=True)

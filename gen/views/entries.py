@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from ..analysis.state import State
 from ..model.cluster import Cluster
 from ..model.shares import Share
 from ..text.wording import listing
 from .part import Lines
 from .plan import settings
 from .plan.changes import Change, Kind
-from .plan.state import State
 
 _Edit = tuple[str, tuple[str, ...]]
 """A phrase and its details."""

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..analysis.rendered import Pair
+from ..analysis.state import State
 from ..model.cluster import Cluster
 from ..observe.cluster import Observation, Source
 from ..observe.dump import Object
 from ..text.findings import Finding
 from ..text.source import Position
 from .plan.changes import Change
-from .plan.state import State
 
 SYNC = "sync the cluster's overlay; if that has been done, run `gpugen status`"
 """The cure for a drift that a sync mends."""

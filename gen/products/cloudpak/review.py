@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
+from ...analysis.state import Members, State
 from ...core.desired import Pool
 from ...model.cluster import Cluster
 from ...text.wording import listing
 from ...views.part import Listing, Part
 from ...views.plan import settings
-from ...views.plan.changes import Change, Kind, Members
-from ...views.plan.state import State
+from ...views.plan.changes import Change, Kind
 from .render import Runtime, pools_of, runtimes
 
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from ...analysis.state import State
 from ...views.part import Part
 from ...views.plan import settings
 from ...views.plan.changes import Change, Kind
-from ...views.plan.state import State
 from .render import Services
 
 

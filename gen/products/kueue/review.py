@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from ...analysis.rendered import Pair
+from ...analysis.state import State
 from ...core.desired import Desired
 from ...core.kube.names import vendor_of
 from ...importing import Importer
@@ -17,7 +18,6 @@ from ...views import entries
 from ...views.entries import Entry
 from ...views.part import Listing, Part
 from ...views.plan.changes import Change, Kind
-from ...views.plan.state import State
 from . import QUEUE
 from .importing import flavors_of, imported
 from .model import Kueue, Queue, kueue_of, queues

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from ...analysis.diagnose import other_model
+from ...analysis.state import State
 from ...core.kube import machines, names
 from ...core.kube.documents import dig
 from ...core.kube.nodes import Node
@@ -14,10 +15,9 @@ from ...observe.cluster import Observation, Source
 from ...observe.dump import Object
 from ...observe.gpus import identify
 from ...text.findings import Finding
-from ...text.wording import listing, printable
+from ...text.wording import grouped, listing, printable
 from ...views.part import Part, absent
-from ...views.plan.changes import Change, Kind, grouped
-from ...views.plan.state import State
+from ...views.plan.changes import Change, Kind
 from . import AUTOSCALER, CLUSTER_AUTOSCALERS, PRODUCT
 from .render import is_known_to_autoscaler, unknown_accelerator
 

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
+from ...analysis.state import State
 from ...importing import Importer
 from ...importing.draft import Draft, Notes
 from ...importing.operators import Operators
@@ -16,7 +17,6 @@ from ...text.wording import listing
 from ...views.part import Part
 from ...views.plan import settings
 from ...views.plan.changes import Change, Kind
-from ...views.plan.state import State
 from . import PLUGIN
 from .render import METRICS_REFERENCE, Monitoring, monitoring_of
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ...analysis.rendered import Pair
+from ...analysis.state import State
 from ...core.kube.names import vendor_of
 from ...importing import Importer, offers
 from ...importing.draft import Draft
@@ -18,7 +19,6 @@ from ...observe.fields import Field
 from ...views import entries
 from ...views.part import Listing, Part
 from ...views.plan.changes import Change, Kind
-from ...views.plan.state import State
 from . import PRODUCT, PROFILE
 from .render import ANNOTATIONS, LEAST, expected_form, targets
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from ...analysis.state import State
 from ...core.kube import gpu_use
 from ...importing import Importer, offers
 from ...importing.draft import Draft
@@ -18,7 +19,6 @@ from ...text.wording import count, listing, printable
 from ...views import entries
 from ...views.part import Listing, Part
 from ...views.plan.changes import Change, Kind
-from ...views.plan.state import State
 from ..kueue.model import QUEUE_LABEL, queues_of
 from . import DEVICE_CLASSES, PRODUCT
 from .render import ANYWHERE, CLOSED_CLASSES, POLICY_PATH, Allowed, claim_key, limited_resources, policy_table, quotas

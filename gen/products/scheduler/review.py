@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from ...agent.tasks import preference
 from ...agent.tasks import scheduler as task
 from ...agent.tasks.preference import SCHEDULER, SCHEDULER_KEY
+from ...analysis.state import State
 from ...core.desired import Desired
 from ...core.kube.documents import Json, Ref
 from ...importing import Importer
@@ -17,7 +18,6 @@ from ...text.wording import listing
 from ...views.part import SYNC, Part, absent
 from ...views.plan import settings
 from ...views.plan.changes import Change, Kind
-from ...views.plan.state import State
 from . import PRODUCT
 from .render import Scheduler
 

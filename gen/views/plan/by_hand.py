@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ...analysis.simulate import Drain, OperatorEdit
+from ...analysis.state import State
 from ...core.desired import Pool
 from ...core.kube import drivers, names
 from ...core.kube.patches import Delivery
@@ -11,7 +12,6 @@ from ...model.cluster import VENDOR_NAMES
 from ...render import configs
 from ...text.wording import capitalised, listing, pairs
 from .changes import Change, Kind
-from .state import State
 
 
 def changes(before: State, after: State) -> Iterator[Change]:

@@ -1,16 +1,14 @@
 """A plan, and the changes that it is made of."""
 
 import enum
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple
 
+from ...analysis.state import Members
 from ...model.capacity import Shift
 from ...render.folder import Change as FileChange
 from ...text.wording import count
-
-T = TypeVar("T")
-K = TypeVar("K")
 
 
 class Kind(enum.Enum):
@@ -23,22 +21,6 @@ class Kind(enum.Enum):
     """Changes what a product offers the pools' users."""
     NODES = "nodes"
     OTHER = "other"
-
-
-class Members(NamedTuple):
-    """The nodes that a change is about."""
-
-    names: tuple[str, ...] = ()
-    """Empty where a selector picks them."""
-    number: int | None = None
-    """None if it is unknown, as for a selector without `expectedNodes`."""
-    batches: int | None = None
-    """For a drain of a known number of nodes."""
-
-    @classmethod
-    def named(cls, names: Iterable[str]) -> Self:
-        listed = tuple(names)
-        return cls(listed, len(listed))
 
 
 class Change(NamedTuple):
@@ -110,14 +92,3 @@ class Plan:
 def tally(changes: Collection[Change]) -> str:
     disruptive = sum(change.kind is Kind.DISRUPTIVE for change in changes)
     return f"{count(len(changes), 'change')}, {disruptive or 'none'} disruptive." if changes else "No changes."
-
-
-def grouped(things: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
-    groups: dict[K, list[T]] = {}
-    for thing in things:
-        groups.setdefault(key(thing), []).append(thing)
-    return groups
-
-
-def largest_first(things: Iterable[T], key: Callable[[T], K]) -> list[list[T]]:
-    return sorted(grouped(things, key).values(), key=len, reverse=True)

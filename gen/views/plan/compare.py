@@ -4,6 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ... import __version__
+from ...analysis import assumed
+from ...analysis.assumed import Transition
+from ...analysis.state import Members, State
 from ...core.kube.reasons import Refused
 from ...model.capacity import Shift
 from ...model.cluster import Cluster
@@ -15,10 +18,8 @@ from ...render.overlays import Overlay
 from ...text import hosts, versions
 from ...text.wording import count, listing
 from ..part import Part
-from . import by_hand, moves, settings
-from .changes import Change, Kind, Members, Plan
-from .nodes import Transition
-from .state import State
+from . import by_hand, nodes, settings
+from .changes import Change, Kind, Plan
 
 
 def plan(base: Base, clusters: Sequence[Cluster], products: Products, templates: Path | None = None) -> Plan:
@@ -39,7 +40,7 @@ def plan(base: Base, clusters: Sequence[Cluster], products: Products, templates:
             notes.append(f"The committed overlay of {name} cannot be read, so only the inventories were compared.")
             earlier[name] = State.rendered(olds.get(name), expected.get(name, {}))
     later = {cluster.name: State.rendered(cluster, after[cluster.name]) for cluster in clusters}
-    renames = moves.renames(earlier, later)
+    renames = assumed.renames(earlier, later)
     changes, capacity = _of_clusters(earlier, later, renames)
     has_changes = any(changes.values())
 
@@ -68,7 +69,7 @@ def _of_clusters(
 ) -> tuple[dict[str, list[Change]], dict[str, tuple[Shift, ...]]]:
     """Return each cluster's changes, and the shifts in its capacity unless its earlier inventory is unknown."""
     earlier = {name: earlier[renames.get(name, name)] for name in earlier if name not in renames.values()}
-    departures = moves.departures(earlier, later)
+    departures = assumed.departures(earlier, later)
     changes, capacity = {}, {}
     for name, old in earlier.items():
         if name not in later:
@@ -138,9 +139,9 @@ def _of_cluster(transition: Transition) -> Iterator[Change]:
     before, after = transition.before, transition.after
     if not before.files:
         yield Change(Kind.NODES, "Add the cluster")
-    yield from transition.changes()
+    yield from nodes.changes(transition)
     yield from by_hand.changes(before, after)
-    for part in transition.forecast.cluster.products.parts("review", Part).values():
+    for part in transition.cluster.products.parts("review", Part).values():
         yield from part.changes(before, after)
     yield from settings.changes(before, after)
     if before.files and not before.cluster:  # with no inventory to compare, files are the only sign of other settings

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from ...analysis import offers
 from ...analysis.assumed import FOREIGN_MPS
 from ...analysis.simulate import Drain, Forecast, OperatorEdit
+from ...analysis.state import Members, State
 from ...core.kube.names import POOL_LABEL
 from ...core.kube.nodes import Node
 from ...core.nodes import evidence
@@ -16,8 +17,7 @@ from ...core.vendors.plugin import DAEMON_SETS
 from ...model.cluster import VENDOR_NAMES, Cluster
 from ...text.wording import listing
 from . import by_hand, settings
-from .changes import Change, Kind, Members
-from .state import State
+from .changes import Change, Kind
 
 
 def change(

@@ -13,11 +13,12 @@ from rich.table import Column
 from rich.table import Table as Grid
 from rich.text import Text
 
+from ...analysis.state import Members
 from ...model.capacity import Shift, summed
 from ...render.folder import BASE
-from ...text.wording import count, listing, node_names, printable
+from ...text.wording import count, grouped, listing, node_names, printable
 from .. import terminal
-from .changes import Change, Item, Kind, Members, Plan, Section, Table, grouped, tally
+from .changes import Change, Item, Kind, Plan, Section, Table, tally
 
 _MOST_CLUSTERS = 3
 _LINE_LETTERS = 120

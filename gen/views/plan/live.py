@@ -9,6 +9,7 @@ from ...analysis import offers, rendered
 from ...analysis.impact import Impact, impact_of, with_future_pods
 from ...analysis.rendered import Pair
 from ...analysis.simulate import Drain, Forecast, OperatorEdit, simulate
+from ...analysis.state import Members, State
 from ...core.desired import Desired
 from ...core.kube import gpu_use
 from ...core.kube.actions import EditObject
@@ -27,11 +28,10 @@ from ...observe.cluster import BUDGETS, PODS, Observation, Source, Task, observe
 from ...observe.pod_templates import JOBS
 from ...render import configs, overlays
 from ...render.templates import Templates
-from ...text.wording import count, listing, node_names
+from ...text.wording import count, grouped, largest_first, listing, node_names
 from ..part import lasting_findings, parts
 from . import drains, pods
-from .changes import Change, Item, Kind, Live, Members, Plan, Section, grouped, largest_first, tally
-from .state import State
+from .changes import Change, Item, Kind, Live, Plan, Section, tally
 
 _MOST_BATCHES = 5
 _MOST_ALIKE = 3

@@ -11,8 +11,8 @@ from ...core.kube.names import MIG_LABEL, POOL_LABEL
 from ...core.kube.reasons import by_number
 from ...observe.pod_templates import JOBS, PodTemplate
 from ...observe.workloads import Workload
-from ...text.wording import count, listing, span
-from .changes import Item, Kind, Section, largest_first
+from ...text.wording import count, largest_first, listing, span
+from .changes import Item, Kind, Section
 from .settings import duration
 
 _FATES = ("blocked", "awaited", "evicted")

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
+from ...analysis.assumed import is_restated
+from ...analysis.state import Members, State
 from ...core.desired import Pool
 from ...core.kube import records
 from ...core.kube.names import POOL_LABEL
@@ -9,10 +11,8 @@ from ...model.cluster import MANAGED_LABELS
 from ...text import hosts
 from ...text.wording import listing, pairs
 from .. import show
-from . import moves
-from .changes import Change, Kind, Members
+from .changes import Change, Kind
 from .settings import PRESENT, Opaque, Setting, difference
-from .state import State
 
 DAEMON_SETS = "DaemonSets, such as storage and logging, must tolerate {}. `plan --live` names those that do not."
 _KEPT = "A node that had it before gpugen keeps it, unless you list it under `remove`."
@@ -104,7 +104,7 @@ def _details(old: Pool, new: Pool) -> dict[str, str]:
     details = {f"label {key}": _KEPT for key in old.labels if key not in new.labels}
     details |= {f"taint {taint}": _KEPT for taint in old.taints}
     details |= {f"taint {taint}": DAEMON_SETS.format(taint) for taint in new.taints if taint.repels}
-    if moves.is_restated(old, new):
+    if is_restated(old, new):
         other = "the MachineSets" if old.machine_sets or new.machine_sets else "the other way of picking them"
         details["selector"] = f"This assumes that the selector and {other} have the same nodes."
     return details

@@ -4,13 +4,13 @@ from collections.abc import Container, Iterator, Mapping
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from ...analysis.state import State
 from ...core.vendors import VENDORS
 from ...inventory import schema
 from ...model.cluster import DAYS, Canary, Cluster, Rollout, Window
 from ...model.products import EVERY_KEY
 from ...text.wording import capitalised, count, listing, pairs
 from .changes import Change, Kind
-from .state import State
 
 
 class Opaque(NamedTuple):

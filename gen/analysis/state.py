@@ -4,20 +4,42 @@ What touches nodes is read from the overlay, as the agent reads it. A drain that
 or from a template is therefore found in the same way as one that comes from the inventory.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
-from ...core.desired import Desired, Pool
-from ...core.kube import names
-from ...core.kube.reasons import Refused
-from ...core.vendors import Vendor
-from ...model.cluster import Cluster
-from ...model.cluster import Pool as StatedPool
-from ...render import overlays
-from ...text.errors import GpugenError
-from .changes import Members
+from ..core.desired import Desired, Pool
+from ..core.kube import names
+from ..core.kube.reasons import Refused
+from ..core.vendors import Vendor
+from ..model.cluster import Cluster
+from ..model.cluster import Pool as StatedPool
+from ..render import overlays
+from ..text.errors import GpugenError
+
+
+class Members(NamedTuple):
+    """The nodes that a change is about."""
+
+    names: tuple[str, ...] = ()
+    """Empty where a selector picks them."""
+    number: int | None = None
+    """None if it is unknown, as for a selector without `expectedNodes`."""
+    batches: int | None = None
+    """For a drain of a known number of nodes."""
+
+    @classmethod
+    def named(cls, names: Iterable[str]) -> Self:
+        listed = tuple(names)
+        return cls(listed, len(listed))
+
+    @classmethod
+    def total(cls, groups: Sequence[Self]) -> Self | None:
+        """Return the groups as one. Its number is unknown if any of theirs is."""
+        numbers = [group.number for group in groups]
+        names = tuple(name for group in groups for name in group.names)
+        return cls(names, None if None in numbers else sum(filter(None, numbers))) if groups else None
 
 
 @dataclass(frozen=True, kw_only=True)
