@@ -11,9 +11,10 @@ from typing import Any
 from urllib.parse import urlencode
 
 from ..core.desired import Desired
-from ..core.kube import gpu_use, pods
+from ..core.kube import pods
 from ..core.kube.documents import Json, Ref, dig
-from ..core.kube.nodes import Node
+from ..core.kube.names import DRA_DRIVERS
+from ..core.kube.nodes import SLICES, Node, Served, nodes_served
 from ..core.kube.pods import Pod
 from ..core.kube.reasons import Reason
 from ..core.objects import edits
@@ -33,7 +34,7 @@ class Observer:
         self._started = self._clock.monotonic()
         self._listed_at, self._cost = -float("inf"), 0.0
         self._pods: dict[str, Sequence[Pod]] = {}
-        self._dra: dict[str, gpu_use.Served] = {}
+        self._dra: dict[str, Served] = {}
         self._forbidden: set[Ref] = set()
         self._unwritable: set[Ref] = set()
         self._shared: dict[Any, Any] = {}
@@ -177,10 +178,10 @@ class Observer:
 
     def _list_slices(self) -> None:
         self._dra = {}
-        for driver in gpu_use.DRIVERS:
+        for driver in DRA_DRIVERS:
             with ignoring(404):  # the cluster is older than this API
-                slices = self._list(gpu_use.SLICES.path, fieldSelector=f"spec.driver={driver}")
-                self._dra |= gpu_use.nodes_served(slices)
+                slices = self._list(SLICES.path, fieldSelector=f"spec.driver={driver}")
+                self._dra |= nodes_served(slices)
 
     def _arriving(self) -> Iterator[Pod]:
         """Yield the GPU pods that are about to be bound. List them before the bound ones, or one may be in neither."""
@@ -199,7 +200,7 @@ class Observer:
         for namespace, name in pods.claim_names(pod):
             key = pod["metadata"]["uid"], name
             with ignoring(403, 404):  # one that cannot be read counts as holding a GPU
-                claim = self._claims.get(key) or self._api.get(gpu_use.claim_ref(namespace, name).path)
+                claim = self._claims.get(key) or self._api.get(pods.claim_ref(namespace, name).path)
                 claims[namespace, name] = claim
                 devices = dig(claim, "status", "allocation", "devices", "results")
                 if devices and pod["spec"].get("nodeName"):

@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 from .kube import names, records
 from .kube.documents import Json, Ref, dig
-from .kube.gpu_use import Served
-from .kube.nodes import Node
+from .kube.nodes import Node, Served
 from .kube.pods import Pod
 from .kube.reasons import Reason, Refused
 

@@ -10,10 +10,10 @@ from typing import ClassVar, NamedTuple, Protocol
 
 from ..core import brakes
 from ..core.desired import Desired
-from ..core.kube import gpu_use, names
+from ..core.kube import names
 from ..core.kube.documents import Json, Ref, dig
-from ..core.kube.nodes import Node
-from ..core.kube.pods import VOLUME_CLAIMS, Pod, Volumes, arriving, claim_names, volumes_of
+from ..core.kube.nodes import SLICES, Node, nodes_served
+from ..core.kube.pods import VOLUME_CLAIMS, Pod, Volumes, arriving, claim_names, claim_ref, volumes_of
 from ..core.kube.reasons import Reason
 from ..core.kube.records import Owned
 from ..core.nodes.configs import referenced
@@ -30,7 +30,7 @@ from .workloads import Budget, Budgets, Workload
 
 PODS = Ref("v1", "Pod", "pods", "")
 BUDGETS = Ref("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", "")
-CLAIMS = gpu_use.claim_ref("", "")
+CLAIMS = claim_ref("", "")
 
 _CLUSTER_VERSIONS = Ref("config.openshift.io/v1", "ClusterVersion", "clusterversions", "")
 _CONFIG_MAPS = Ref.config_map("", "")
@@ -131,7 +131,7 @@ def of_products(products: Products) -> list[Ref]:
     """Return what to search for to learn all that the products have on a cluster."""
     return [
         _CLUSTER_VERSIONS,
-        gpu_use.SLICES,
+        SLICES,
         *(shared.kind for shared in products.shared),
         *(kind.ref for product in products for kind in product.managed),
         *(ref for product in products for ref in product.reads),
@@ -161,8 +161,8 @@ def observe(
         seen = _as_synced(seen, desired, is_live=source.is_live)
     parts = source.products.parts("review", Task).values()
     refusals = [each for part in parts for each in part.refusals(desired, seen.snapshot.objects)]
-    slices = source.read([gpu_use.SLICES])[gpu_use.SLICES]
-    dra = gpu_use.nodes_served(each.manifest.shaped(shapes.SLICE) for each in slices or ())
+    slices = source.read([SLICES])[SLICES]
+    dra = nodes_served(each.manifest.shaped(shapes.SLICE) for each in slices or ())
     seen = replace(seen, snapshot=replace(seen.snapshot, task_refusals=refusals, dra=dra))
     return _with_pods(seen, source, desired, slices, now or datetime.now(UTC)) if pods else seen
 
@@ -288,7 +288,7 @@ def _as_synced(seen: Observation, desired: Desired, *, is_live: bool) -> Observa
 
 def _with_pods(seen: Observation, source: Source, desired: Desired, slices: Found, now: datetime) -> Observation:
     """Add the pods, and what an eviction of each would be answered."""
-    found = {**source.read([PODS, BUDGETS, CLAIMS]), gpu_use.SLICES: slices}
+    found = {**source.read([PODS, BUDGETS, CLAIMS]), SLICES: slices}
 
     @functools.cache
     def read_volumes() -> Volumes:
@@ -299,7 +299,7 @@ def _with_pods(seen: Observation, source: Source, desired: Desired, slices: Foun
     budgets = Budgets(found[BUDGETS] or ())
     by_node: dict[str, list[Pod]] = {} if found[PODS] is None else {name: [] for name in seen.nodes}
     by_uid, guards, evictions = {}, {}, {}
-    minor = {CLAIMS, gpu_use.SLICES}  # until a pod has a claim
+    minor = {CLAIMS, SLICES}  # until a pod has a claim
     for each, obj in _unfinished(found[PODS] or ()):
         try:
             workload = Workload.from_json(obj)

@@ -44,15 +44,19 @@ SHARING_LABEL = "nvidia.com/device-plugin.config"
 UNSHARED = "unshared"
 PLUGIN_LABEL = "nvidia.com/gpu.deploy.device-plugin"
 PRODUCT_LABEL = "nvidia.com/gpu.product"
-
-AMD_GPU = "amd.com/gpu"
-DCM_LABEL = "dcm.amd.com/gpu-config-profile"
-DCM_STATE_LABEL = "dcm.amd.com/gpu-config-profile-state"
 STRATEGY_LABEL = "nvidia.com/mig.strategy"
 DEPLOY_PREFIX = "nvidia.com/gpu.deploy."
 WORKLOAD_LABEL = "nvidia.com/gpu.workload.config"
 VM_WORKLOADS = ("vm-passthrough", "vm-vgpu")
+
+AMD_GPU = "amd.com/gpu"
+DCM_LABEL = "dcm.amd.com/gpu-config-profile"
+DCM_STATE_LABEL = "dcm.amd.com/gpu-config-profile-state"
 AMD_MODE_LABEL = "amd.com/gpu.compute-memory-partition"
+
+DRA_API = "resource.k8s.io/v1"
+DRA_DRIVERS = {"gpu.nvidia.com": "nvidia", "gpu.amd.com": "amd"}
+"""The vendor of each driver that offers GPUs through dynamic resource allocation (DRA)."""
 
 LONGEST_REST_SECONDS = 15 * 60
 """The most time between two runs of the agent."""

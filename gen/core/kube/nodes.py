@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import migrations, names, records
-from .documents import Json, dig
+from .documents import Json, Ref, dig
 from .reasons import Reason, Refused
 from .records import Aspect, Canary, Owned, Pause, RolloutRecord, Step
 from .taints import Taint
+
+SLICES = Ref(names.DRA_API, "ResourceSlice", "resourceslices", "")
 
 _UPGRADE_LABEL = "nvidia.com/gpu-driver-upgrade-state"
 _SKIP_UPGRADE_LABEL = "nvidia.com/gpu-driver-upgrade.skip"
@@ -77,20 +79,6 @@ class Node:
         metadata, spec, status = obj["metadata"], obj.get("spec", {}), obj.get("status", {})
         annotations, taints = metadata.get("annotations", {}), spec.get("taints", ())
         resources, capacity = _gpus(status.get("allocatable", {})), _gpus(status.get("capacity", {}))
-        owned = canary = pause = unreadable = None
-        stored_rollout = migrations.StoredRollout()
-        try:
-            owner = f"node {metadata['name']}"
-            owned = records.parse(annotations, names.OWNED_ANNOTATION, owner, Owned.from_json)
-            if first := records.parse(annotations, names.TEMPLATE_ANNOTATION, owner, Owned.from_json):
-                # There are both if the Machine wrote its values back once more, just as they were taken off it.
-                later = owned or Owned()
-                owned = Owned({**first.labels, **later.labels}, {**first.taints, **later.taints})
-            stored_rollout = migrations.read_rollout(annotations, owner)
-            canary = records.parse(annotations, names.CANARY_ANNOTATION, owner, Canary.from_json)
-            pause = records.parse(annotations, names.PAUSE_COPY_ANNOTATION, owner, Pause.from_json)
-        except Refused as refusal:
-            unreadable = refusal.reason
         created = metadata.get("creationTimestamp")
         return cls(
             name=metadata["name"],
@@ -101,11 +89,7 @@ class Node:
             taint_times={Taint.from_json(taint): taint["timeAdded"] for taint in taints if taint.get("timeAdded")},
             is_cordoned=bool(spec.get("unschedulable")),
             keeps_cordon=names.KEEP_CORDONED_ANNOTATION in annotations,
-            has_foreign_cordon=any(
-                dig(entry, "fieldsV1", "f:spec", "f:unschedulable") is not None
-                for entry in metadata.get("managedFields", ())
-                if entry.get("manager") not in (names.FIELD_MANAGER, *_UNKNOWN_MANAGERS)
-            ),
+            has_foreign_cordon=_has_foreign_cordon(metadata),
             is_down=any(c["type"] == "Ready" and c["status"] != "True" for c in status.get("conditions", ())),
             is_updating=_is_updating(annotations),
             is_degraded=annotations.get(_MACHINE_CONFIG + "state") == "Degraded",
@@ -115,13 +99,8 @@ class Node:
             machine=annotations.get(_MACHINE, "").rpartition("/")[2],
             labels_from_machine=_labels_from_machine(metadata) if _MACHINE in annotations else (),
             follows_template="managed.openshift.com/customlabels" in annotations,
-            owned=owned or Owned(),
             from_template=annotations.get(names.TEMPLATE_ANNOTATION, ""),
-            progress=stored_rollout.record,
-            stored_rollout=stored_rollout,
-            canary=canary,
-            pause=pause,
-            unreadable=unreadable,
+            **_records(annotations, f"node {metadata['name']}"),
         )
 
     def to_json(self) -> Json:
@@ -185,6 +164,31 @@ def quantity(text: str) -> int:
     return int(str(text).replace("k", "000").replace("M", "000000"))
 
 
+def _records(annotations: Mapping[str, str], owner: str) -> dict[str, Any]:
+    """Return the fields of a Node that hold the agent's records, up to the first that cannot be read."""
+    found: dict[str, Any] = {}
+    try:
+        found["owned"] = owned = records.parse(annotations, names.OWNED_ANNOTATION, owner, Owned.from_json) or Owned()
+        if first := records.parse(annotations, names.TEMPLATE_ANNOTATION, owner, Owned.from_json):
+            # There are both if the Machine wrote its values back once more, just as they were taken off it.
+            found["owned"] = Owned({**first.labels, **owned.labels}, {**first.taints, **owned.taints})
+        found["stored_rollout"] = migrations.read_rollout(annotations, owner)
+        found["progress"] = found["stored_rollout"].record
+        found["canary"] = records.parse(annotations, names.CANARY_ANNOTATION, owner, Canary.from_json)
+        found["pause"] = records.parse(annotations, names.PAUSE_COPY_ANNOTATION, owner, Pause.from_json)
+    except Refused as refusal:
+        found["unreadable"] = refusal.reason
+    return found
+
+
+def _has_foreign_cordon(metadata: Json) -> bool:
+    return any(
+        dig(entry, "fieldsV1", "f:spec", "f:unschedulable") is not None
+        for entry in metadata.get("managedFields", ())
+        if entry.get("manager") not in (names.FIELD_MANAGER, *_UNKNOWN_MANAGERS)
+    )
+
+
 def _is_updating(annotations: Mapping[str, str]) -> bool:
     """Return whether the machine-config operator is at work on the node.
 
@@ -208,3 +212,39 @@ def _labels_from_machine(metadata: Json) -> tuple[str, ...]:
 def _gpus(resources: Mapping[str, str]) -> dict[str, int]:
     counts = {name: quantity(resources[name]) for name in sorted(resources) if names.vendor_of(name)}
     return {name: count for name, count in counts.items() if count}
+
+
+# The GPUs that go through dynamic resource allocation
+
+
+class Served(NamedTuple):
+    """The devices that a DRA driver offers on one node."""
+
+    vendor: str
+    gpus: int = 0
+    parts: int = 0
+    """The MIG instances or partitions that exist."""
+    is_dynamic: bool = False
+    """Whether it divides the GPUs on demand."""
+
+    def __str__(self) -> str:
+        return f"{self.gpus} whole and {self.parts} divided" if self.parts else str(self.gpus or "no GPUs")
+
+
+def nodes_served(slices: Iterable[Json]) -> dict[str, Served]:
+    """Return each node that has a DRA driver for GPUs, with the devices in all its ResourceSlices."""
+    specs: dict[str, list[Json]] = {}
+    for spec in (each["spec"] for each in slices):
+        if spec["driver"] in names.DRA_DRIVERS and spec.get("nodeName"):
+            specs.setdefault(spec["nodeName"], []).append(spec)
+    return {node: _served(found) for node, found in specs.items()}
+
+
+def _served(specs: list[Json]) -> Served:
+    devices = [device for spec in specs for device in spec.get("devices") or ()]
+    is_dynamic = any(each.get("sharedCounters") or each.get("consumesCounters") for each in (*specs, *devices))
+    types = [dig(device, "attributes", "type", "string") for device in devices]
+    parts = sum(each in ("mig", "amdgpu-partition") for each in types)
+    # A GPU that a virtual machine could have is listed again, as `vfio`. A dynamic driver lists every possible part.
+    gpus = len(types) - parts - types.count("vfio")
+    return Served(names.DRA_DRIVERS[specs[0]["driver"]], gpus, 0 if is_dynamic else parts, is_dynamic)

@@ -6,18 +6,24 @@ node again, so a cordon that comes in between stops nothing.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple, Protocol
 
-from . import drivers, gpu_use
+from . import drivers
 from .documents import Json, Ref, dig
+from .names import DRA_API, DRA_DRIVERS, vendor_of, vendor_of_vm_device
 from .taints import CORDON_TAINT, Taint, Toleration
 
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 """The field selector for the pods that are pending or running."""
 Claims = Mapping[tuple[str, str], Json]
 """ResourceClaims, by namespace and name."""
+VOLUME_CLAIMS = Ref("v1", "PersistentVolumeClaim", "persistentvolumeclaims", "")
+LONGEST_SECONDS = 900
+"""The scheduler waits 10 minutes for a volume or a device by default, and at most 15 for the rest of a gang."""
+
 _CLIENT_LABEL = "nvidia.com/gpu.deploy.client"
 _APP_LABELS = ("app", "app.kubernetes.io/name", "app.kubernetes.io/component")
 _NETWORK_PLUGINS = (
@@ -27,10 +33,15 @@ _NETWORK_PLUGINS = (
 _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
 _MOST_RESTARTS = 2
 """A driver's init container may fail once or twice, while the last users of the old modules go."""
-VOLUME_CLAIMS = Ref("v1", "PersistentVolumeClaim", "persistentvolumeclaims", "")
-SELECTED_NODE = "volume.kubernetes.io/selected-node"
-LONGEST_SECONDS = 900
-"""The scheduler waits 10 minutes for a volume or a device by default, and at most 15 for the rest of a gang."""
+_FRACTION_ANNOTATIONS = {"gpu-fraction", "gpu-memory", "hami.io/vgpu-devices-allocated"}
+"""KAI's two, and HAMi's."""
+_HAMI_LIMITS = ("nvidia.com/gpumem", "nvidia.com/gpumem-percentage", "nvidia.com/gpucores")
+_KAI_GROUP = "runai-gpu-group"
+_RESERVATION_NAMESPACES = ("kai-resource-reservation", "runai-reservation")
+_VARIABLES = {"nvidia": "NVIDIA_VISIBLE_DEVICES", "amd": "AMD_VISIBLE_DEVICES"}
+_DEVICE_FILES = {"nvidia": "/dev/nvidia", "amd": "/dev/kfd"}
+_CDI_ANNOTATIONS = ("cdi.k8s.io/", "nvidia.cdi.k8s.io/")
+_CDI_DEVICE = re.compile(r"(nvidia|amd)\.com/gpu=")
 
 
 class Settings(Protocol):
@@ -84,37 +95,40 @@ class Pod(NamedTuple):
     def from_json(cls, obj: Json, desired: Settings, claims: Claims) -> Pod:
         """Read a pod. `claims` has those of its ResourceClaims that could be read, as `claim_names`."""
         metadata, spec, status = obj["metadata"], obj["spec"], obj.get("status", {})
-        labels, owners = metadata.get("labels", {}), {o["kind"]: o["name"] for o in metadata.get("ownerReferences", ())}
-        vendor = _operator_of(obj, desired)
-        is_daemon, deleted = "DaemonSet" in owners, metadata.get("deletionTimestamp")
+        labels, deleted = metadata.get("labels", {}), metadata.get("deletionTimestamp")
+        owners = {owner["kind"]: owner["name"] for owner in metadata.get("ownerReferences", ())}
+        is_daemon = "DaemonSet" in owners
         is_static = "kubernetes.io/config.mirror" in metadata.get("annotations", ())
         is_gpu_client = is_daemon and _CLIENT_LABEL in spec.get("nodeSelector", ())
-        is_validator = bool(vendor) and "ClusterPolicy" in owners  # mig-manager removes these itself
+
+        vendor = _operator_of(obj, desired)
+        operand_of = vendor if is_daemon else None
         is_of_driver = bool(vendor) and labels.get("app.kubernetes.io/component") == "nvidia-driver"
-        is_operand = is_of_driver or (bool(vendor) and is_daemon)
-        requested = gpu_use.requested(obj).union(*(gpu_use.vendors_held(claims.get(key)) for key in claim_names(obj)))
-        unrequested = set() if is_operand or is_gpu_client else gpu_use.unrequested(obj)
-        vendors = requested if is_daemon or is_static else requested | unrequested
-        mounted = (dig(volume, "configMap", "name") for volume in spec.get("volumes", ()) if vendor and is_daemon)
+        is_validator = bool(vendor) and "ClusterPolicy" in owners  # mig-manager removes these itself
+        mounted = (dig(volume, "configMap", "name") for volume in spec.get("volumes", ()))
+
+        requested = _requested(obj) | _claimed(obj, claims)
+        unrequested = set() if operand_of or is_of_driver or is_gpu_client else _unrequested(obj)
+        used = requested if is_daemon or is_static else requested | unrequested
         return cls(
             namespace=metadata["namespace"],
             name=metadata["name"],
             uid=metadata["uid"],
             node=spec.get("nodeName", ""),
             is_bound=bool(spec.get("nodeName")),
-            gpu_vendors=frozenset(() if is_validator else vendors),
-            watches_gpus=bool(unrequested - vendors),
-            is_reservation=gpu_use.is_reservation(obj),
+            gpu_vendors=frozenset(() if is_validator else used),
+            watches_gpus=bool(unrequested - used),
+            is_reservation=_is_reservation(metadata),
             is_gpu_client=is_gpu_client,
             tolerations=spec.get("tolerations", ()),
             owner=f"DaemonSet {owners['DaemonSet']}" if is_daemon else " ".join(next(iter(owners.items()), ())),
             labels={key: labels[key] for key in desired.awaited_labels & labels.keys()},
             is_static=is_static,
-            operand_of=vendor if is_daemon else None,
+            operand_of=operand_of,
             app=" ".join([metadata["name"], *(labels.get(key, "") for key in _APP_LABELS)]) if is_daemon else "",
-            config_maps=frozenset(filter(None, mounted)),
+            config_maps=frozenset(filter(None, mounted) if operand_of else ()),
             started=datetime.fromisoformat(status.get("startTime") or metadata["creationTimestamp"]).timestamp(),
-            is_ready=any(c["type"] == "Ready" and c["status"] == "True" for c in status.get("conditions", ())),
+            is_ready=_has_condition(obj, "Ready", "True"),
             grace_ends=datetime.fromisoformat(deleted).timestamp() if deleted else 0,
             driver_object=dig(spec, "nodeSelector", drivers.OWNER_LABEL),
             is_orphaned_driver=is_of_driver and not owners,
@@ -188,12 +202,86 @@ def _operator_of(pod: Json, desired: Settings) -> str | None:
     return vendor if vendor in vendors else None
 
 
+def _has_condition(pod: Json, kind: str, status: str) -> bool:
+    return any(each["type"] == kind and each["status"] == status for each in dig(pod, "status", "conditions") or ())
+
+
+# The signs that a pod may be using a GPU
+
+
+def claim_ref(namespace: str, name: str) -> Ref:
+    return Ref(DRA_API, "ResourceClaim", "resourceclaims", name, namespace)
+
+
 def claim_names(pod: Json) -> set[tuple[str, str]]:
     """Return the namespace and name of each ResourceClaim that the pod uses."""
     status = pod.get("status", {})
     entries = [*pod["spec"].get("resourceClaims", ()), *status.get("resourceClaimStatuses", ())]
     names = (entry.get("resourceClaimName") for entry in (*entries, status.get("extendedResourceClaimStatus", {})))
     return {(pod["metadata"]["namespace"], name) for name in names if name}
+
+
+def _claimed(pod: Json, claims: Claims) -> set[str]:
+    """Return whose GPUs the pod's ResourceClaims hold. One that could not be read may hold anyone's.
+
+    Admin access is left out: monitoring pods have it on devices that others use, and never leave.
+    """
+    vendors = set()
+    for key in claim_names(pod):
+        if key not in claims:
+            return set(DRA_DRIVERS.values())
+        for device in dig(claims[key], "status", "allocation", "devices", "results") or ():
+            if device["driver"] in DRA_DRIVERS and not device.get("adminAccess"):
+                vendors.add(DRA_DRIVERS[device["driver"]])
+    return vendors
+
+
+def _requested(pod: Json) -> set[str]:
+    """Return whose GPUs the pod asks a scheduler for: in its limits, or as a fraction from KAI or HAMi."""
+    metadata = pod["metadata"]
+    limits = (dig(container, "resources", "limits") or {} for container in _containers(pod))
+    resources = {resource for each in limits for resource, count in each.items() if count != "0"}
+    vendors = set(filter(None, (vendor_of(each) or vendor_of_vm_device(each) for each in resources)))
+    has_fraction = resources.intersection(_HAMI_LIMITS) or _FRACTION_ANNOTATIONS & set(metadata.get("annotations", ()))
+    if has_fraction or any(key.startswith(_KAI_GROUP) for key in metadata.get("labels", ())):
+        vendors.add("nvidia")
+    return vendors
+
+
+def _unrequested(pod: Json) -> set[str]:
+    """Return whose GPUs the pod gets without a request: through the container runtime, CDI or a device file."""
+    spec, vendors = pod["spec"], set()
+    for key, value in pod["metadata"].get("annotations", {}).items():
+        if key.startswith(_CDI_ANNOTATIONS):
+            vendors.update(_CDI_DEVICE.findall(value))
+    for volume in spec.get("volumes", ()):
+        if path := dig(volume, "hostPath", "path"):
+            vendors.update(vendor for vendor, prefix in _DEVICE_FILES.items() if path.startswith(prefix))
+    for container in _containers(pod):
+        environment = {entry.get("name"): entry for entry in container.get("env", ())}
+        for vendor, variable in _VARIABLES.items():
+            if entry := environment.get(variable):
+                sees_gpus = "valueFrom" in entry or entry.get("value", "") not in ("", "void", "none")
+            else:  # the image may set the variable, as every CUDA image does
+                sees_gpus = spec.get("runtimeClassName", "").startswith(vendor)
+            if sees_gpus:
+                vendors.add(vendor)
+    return vendors
+
+
+def _is_reservation(metadata: Json) -> bool:
+    """Return whether it is the pod with which KAI holds a GPU for the pods that share it."""
+    if metadata["namespace"] in _RESERVATION_NAMESPACES:
+        return not metadata.get("ownerReferences")
+    return metadata["name"].startswith("gpu-reservation-") and _KAI_GROUP in metadata.get("labels", ())
+
+
+def _containers(pod: Json) -> list[Json]:
+    spec = pod["spec"]
+    return [*spec["containers"], *spec.get("initContainers", ()), *spec.get("ephemeralContainers", ())]
+
+
+# A pod that is not bound yet
 
 
 class Volume(NamedTuple):
@@ -211,7 +299,7 @@ def volumes_of(volume_claims: Iterable[Json]) -> Volumes:
     volumes = {}
     for claim in volume_claims:
         metadata = claim["metadata"]
-        if node := dig(metadata, "annotations", SELECTED_NODE):
+        if node := dig(metadata, "annotations", "volume.kubernetes.io/selected-node"):
             volumes[metadata["namespace"], metadata["name"]] = Volume(node, dig(claim, "status", "phase") == "Bound")
     return volumes
 
@@ -246,8 +334,7 @@ def _nodes_of_volumes(pod: Json, read_volumes: Callable[[], Volumes]) -> Iterato
 
     A volume names its first node for good. So one that exists says nothing about a pod that was found unschedulable.
     """
-    metadata, conditions = pod["metadata"], dig(pod, "status", "conditions") or ()
-    is_unschedulable = any(each["type"] == "PodScheduled" and each["status"] == "False" for each in conditions)
+    metadata, is_unschedulable = pod["metadata"], _has_condition(pod, "PodScheduled", "False")
     for entry in pod["spec"].get("volumes", ()):
         name = dig(entry, "persistentVolumeClaim", "claimName")
         if "ephemeral" in entry:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from .. import brakes
 from ..context import Context
 from ..desired import Desired
-from ..kube import gpu_use, machines, names, patches, records
+from ..kube import machines, names, patches, records
 from ..kube.actions import EditObject
 from ..kube.documents import Json, Ref, merge_patch
 from ..kube.patches import Delivery
@@ -15,6 +15,7 @@ from ..kube.reasons import Reason, Refused, some
 from ..nodes.configs import Configs, referenced
 from ..rollout import canary
 from ..vendors import DRIVERS, NVIDIA, SHARING, plugin
+from ..vendors.nvidia import GPU_CLUSTER
 from ..vendors.switches import Operator
 from . import machinesets, refusals, restarts
 
@@ -53,7 +54,7 @@ def needed(desired: Desired, known: Mapping[Ref, Json | None]) -> dict[Ref, bool
     ]
     policy = known.get(desired.operators[NVIDIA], {})
     if policy is None and desired.pools_of(NVIDIA):
-        optional.append(gpu_use.GPU_CLUSTER)
+        optional.append(GPU_CLUSTER)
     if Operator(NVIDIA, policy).uses_driver_objects:
         optional.append(DRIVERS)
     if any(pool.taints and not pool.is_listed for pool in desired.pools):

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from ..context import Context
 from ..desired import Pool
 from ..kube.actions import Evict
-from ..kube.gpu_use import Served
-from ..kube.nodes import Node
+from ..kube.nodes import Node, Served
 from ..kube.reasons import Reason, counted
 from ..nodes import evidence
 from ..nodes.targets import Target

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ..context import Context
 from ..desired import Pool
-from ..kube import gpu_use, machines, names
+from ..kube import machines, names
 from ..kube.documents import dig
 from ..kube.nodes import Node
 from ..kube.pods import names_nfd_worker
@@ -13,7 +13,7 @@ from ..kube.taints import Taint, untolerated
 from ..nodes import evidence
 from ..nodes.targets import Target
 from ..vendors import AMD, MIG, NVIDIA, SHARING, Vendor, switches
-from ..vendors.nvidia import is_off, stopping
+from ..vendors.nvidia import GPU_CLUSTER, is_off, stopping
 from ..vendors.plugin import DAEMON_SETS
 from . import drivers
 
@@ -129,7 +129,7 @@ def _unsupported(context: Context, node: Node, target: Target, pool: Pool) -> Re
     if not (target.change.repartitions or target.change.reshares or would_undo_parts or would_keep_slices):
         return None
     cure = "describe the layout that it has, or take it out of its pool"
-    if pool.vendor is NVIDIA and context.snapshot.objects.get(gpu_use.GPU_CLUSTER):
+    if pool.vendor is NVIDIA and context.snapshot.objects.get(GPU_CLUSTER):
         cause = "the operator runs as a GPUCluster, which has no mig-manager or device plugin"
     elif served and served.is_dynamic:
         cause = "its DRA driver divides the GPUs on demand, and would destroy any other layout"

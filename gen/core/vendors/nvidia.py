@@ -94,6 +94,8 @@ NVIDIA = Nvidia(
     tolerated=(NVIDIA_TAINT,),
     work_seconds=1200,  # a change of MIG mode may reboot the node
 )
+GPU_CLUSTER = Ref("nvidia.com/v1alpha1", "GPUCluster", "gpuclusters", "gpu-cluster")
+"""NVIDIA's operator in its DRA form, which runs no mig-manager."""
 DRIVERS = Ref("nvidia.com/v1alpha1", "NVIDIADriver", "nvidiadrivers", "")
 """The objects from which NVIDIA's driver pods take their tolerations, if the ClusterPolicy says so."""
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ...analysis.state import State
-from ...core.kube import gpu_use
+from ...core.kube.names import DRA_DRIVERS
 from ...importing import Importer, offers
 from ...importing.draft import Draft
 from ...importing.offers import Inexpressible
@@ -235,7 +235,7 @@ def unlimited_classes(cluster: Cluster, seen: Observation) -> Iterator[Finding]:
 
 def _may_select_gpus(device_class: Object) -> bool:
     expressions = [selector.at("cel.expression").text for selector in device_class.setting("selectors")]
-    return not expressions or any(driver in text for text in expressions for driver in gpu_use.DRIVERS)
+    return not expressions or any(driver in text for text in expressions for driver in DRA_DRIVERS)
 
 
 PART = Part(listing=listed, changes=changes, on_cluster=refused_workloads, findings=unlimited_classes)

@@ -11,7 +11,6 @@ from ...analysis.rendered import Pair
 from ...analysis.simulate import Drain, Forecast, OperatorEdit, simulate
 from ...analysis.state import Members, State
 from ...core.desired import Desired
-from ...core.kube import gpu_use
 from ...core.kube.actions import EditObject
 from ...core.kube.documents import Ref, dig
 from ...core.kube.machines import LABELS, MACHINES
@@ -21,6 +20,7 @@ from ...core.nodes import ownership
 from ...core.rollout.drain import watching
 from ...core.snapshot import Snapshot
 from ...core.vendors import CONFIG_FILES
+from ...core.vendors.nvidia import GPU_CLUSTER
 from ...model import capacity
 from ...model.cluster import Cluster
 from ...observe import pod_templates
@@ -169,7 +169,7 @@ def _unread(
         yield f"{cause} pods, so every node is taken to be idle."
     if BUDGETS in seen.unread and any(each.fate == "evicted" for each in impact.displaced):
         yield f"{cause} PodDisruptionBudgets, so every eviction is taken to succeed."
-    explained = (PODS, BUDGETS, forecast.desired.status, gpu_use.GPU_CLUSTER)
+    explained = (PODS, BUDGETS, forecast.desired.status, GPU_CLUSTER)
     if others := [str(ref).strip() for ref in seen.unread if ref not in explained]:
         yield f"{cause} {listing(others, 'or')}, so the plan may be incomplete."
     if kinds:
