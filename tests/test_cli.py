@@ -29,7 +29,8 @@ def test_help_has_an_example(gpugen, command):
         (["check"], {"jinja2"}),
         (
             ["render"],
-            {"rich", "gen.core.decide", "gen.products.kueue.model", "gen.views.part", "gen.importing"},
+            {"rich", "gen.core.decide", "gen.products.kueue.model", "gen.views.part", "gen.importing"}
+            | {"gen.core.kube.records", "gen.inventory.schema_errors", "jinja2.sandbox", "tomllib"},
         ),
     ],
 )

@@ -81,10 +81,10 @@ class PoolReader:
         autoscale = pool.source["autoscale"]
         if not (autoscale.data and pool.layout_name) or pool.is_whole:
             return False
-        is_annotated = (self.openshift or (0, 0)) >= (4, 14) and "machineSets" not in self.document.get(
-            "ownedInGit", ()
-        )
-        return autoscale.get("min") != 0 or is_annotated
+        if autoscale.get("min") != 0:
+            return True
+        is_in_git = "machineSets" in self.document.get("ownedInGit", ())
+        return (self.openshift or (0, 0)) >= (4, 14) and not is_in_git
 
     def layout(self, value: Value, gpu: GpuModel | None, gpus: int, path: tuple[str, ...]) -> dict[str, Any]:
         """Return the fields of a Pool that say how its GPUs are divided and shared."""

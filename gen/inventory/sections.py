@@ -128,8 +128,10 @@ class ClusterReader:
     def resources(self) -> dict[str, dict[str, str]]:
         """Return the agent's requests and limits. The API server refuses a pod that requests more than its limit."""
         requests, limits = self.amounts("requests"), self.amounts("limits")
+        if self.document.at(_RESOURCES).data is None or self.report.doubts.about(*_RESOURCES):
+            return {"requests": requests, "limits": limits}
         for name, limit in limits.items():
-            if quantities.value(requests[name]) > quantities.value(limit) and not self.report.doubts.about(*_RESOURCES):
+            if quantities.value(requests[name]) > quantities.value(limit):
                 message = f"the agent's {name} request, {requests[name]}, is more than its limit, {limit}"
                 cure = f"raise limits.{name}, or lower requests.{name}"
                 self.report.add(Finding("schema", self.document.at(_RESOURCES).key, message, cure))
@@ -137,12 +139,13 @@ class ClusterReader:
 
     def amounts(self, side: str) -> dict[str, str]:
         """Return the agent's `requests` or `limits`, as the API server would store them."""
+        amounts = {name: self.setting(*_RESOURCES, side, name) for name in ("cpu", "memory")}
         for name, stated in self.document.at((*_RESOURCES, side)).items():
+            amounts[name] = quantities.canonical(stated.data)
             if form := quantities.expected_form(name, stated.data):
                 message = f"`{name}` cannot be {quoted(stated.data)}"
                 self.report.add(Finding("schema", stated.position, message, f"write {form}"), *_RESOURCES)
-        found = {name: self.setting(*_RESOURCES, side, name) for name in ("cpu", "memory")}
-        return {name: quantities.canonical(text) for name, text in found.items() if text}
+        return {name: amount for name, amount in amounts.items() if amount}
 
     def argocd(self) -> ArgoCd | None:
         if "repoURL" not in self.document["argocd"]:

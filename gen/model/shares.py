@@ -106,6 +106,7 @@ def _shares_or_findings(cluster: Cluster, pools: Value) -> Iterator[Share | Find
 
 
 def _of_pool(pool: Pool, value: Value, *, is_counted: bool) -> Iterator[Share | Finding]:
+    """Yield the shares of one pool. `is_counted` is false if a mistake has left its number of nodes in doubt."""
     offers = {offer.resource: offer for offer in placement.offers(pool)}
     if not offers:
         yield unknown_resource(pool, "", value.key).finding
@@ -115,8 +116,8 @@ def _of_pool(pool: Pool, value: Value, *, is_counted: bool) -> Iterator[Share | 
         cure = f"write {{{next(iter(offers))}: {value.data}}}, or a percentage of each"
         yield Finding("invalid-share", value.position, message, cure)
         return
-    is_by_resource = isinstance(value.data, dict)
-    for resource, stated in sorted(value.items()) if is_by_resource else dict.fromkeys(offers, value).items():
+    amounts = value.data if isinstance(value.data, dict) else dict.fromkeys(offers, value)
+    for resource, stated in sorted(amounts.items()):
         offer = offers.get(resource)
         if not offer:
             yield unknown_resource(pool, resource, stated.key).finding

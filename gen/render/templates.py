@@ -22,6 +22,7 @@ BUILT_IN = _PACKAGE / "templates" if (_PACKAGE / "templates").is_dir() else _PAC
 
 # JSON may hold these as they are, but YAML or UTF-8 forbids them, or YAML takes them for line breaks.
 _UNSAFE_IN_YAML = r"[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]"
+_USUAL = b"\n" + bytes(range(0x20, 0x7F))
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
@@ -74,7 +75,9 @@ def expanded(value: Any, margin: int = 0, depth: int = 1) -> Markup:
 def literal(text: str, margin: int) -> Markup:
     """Return a YAML block that reads back as exactly this text, or a quoted string where no block would."""
     lines = text.removesuffix("\n").split("\n")
-    if not (lines[0][:1].strip() and lines[-1].strip() and "".join(lines).isprintable()):
+    # The agent's program is half a megabyte, so set the usual characters aside in the fastest way.
+    unusual = text.encode(errors="surrogatepass").translate(None, _USUAL).decode(errors="surrogatepass")
+    if not (lines[0][:1].strip() and lines[-1].strip() and unusual.isprintable()):
         return Markup(to_json(text))
     header = "|" if text.endswith("\n") else "|-"
     indent = " " * margin

@@ -113,14 +113,14 @@ class _Composer:
     def __init__(self, file: File, parsed: Iterator[Any]) -> None:
         self.file = file
         self.events = parsed
-        self.anchors: dict[str, tuple[Value, int, int]] = {}
-        """Each anchored value with its size and height."""
+        self.anchors: dict[str, Value] = {}
         self.size = 0
-        self.deepest = 0
+        """The values so far, with every alias expanded."""
         self.duplicates: list[Finding] = []
 
     def document(self) -> tuple[Value, list[Finding]]:
-        values = [self.value(next(self.events), 0) for e in self.events if isinstance(e, events.DocumentStartEvent)]
+        starts = (event for event in self.events if isinstance(event, events.DocumentStartEvent))
+        values = [self.value(next(self.events), 0) for _ in starts]
         first, *others = [value for value in values if value.data != BLANK] or [Value({}, Position(self.file))]
         if others:
             raise Mistake(
@@ -141,24 +141,21 @@ class _Composer:
         if event.tag and not event.tag.startswith(("tag:yaml.org,2002:", "!!")):
             cure = "write the value out; `extends` shares values between files"
             raise Mistake("syntax", position, f"gpugen does not know the tag {event.tag}", cure)
-        size, deepest, self.deepest = self.size, self.deepest, 0
         data: Any
         if isinstance(event, events.ScalarEvent):
             data = event.value
-            self.grow(1 + len(data) // limits.CHARACTERS_PER_VALUE, depth, position)
+            self.count(data, depth, position)
             if not data.isascii():
                 data = _joined_surrogates(data, position)
             elif data in _NULLS and event.implicit[0] and not event.style:
                 data = None
         else:
-            self.grow(1, depth, position)
+            self.count("", depth, position)
             is_list = isinstance(event, events.SequenceStartEvent)
             data = self.sequence(depth + 1) if is_list else self.mapping(depth + 1)
         value = Value(data, position)
         if event.anchor:
-            self.anchors[event.anchor] = (value, self.size - size, self.deepest - depth)
-        if deepest > self.deepest:
-            self.deepest = deepest
+            self.anchors[event.anchor] = value
         return value
 
     def sequence(self, depth: int) -> list[Value]:
@@ -168,9 +165,8 @@ class _Composer:
         if anchor not in self.anchors:
             cure = _STAR_CURE if anchor.startswith("/") else f"mark an earlier value with &{anchor}"
             raise Mistake("syntax", position, f"*{anchor} refers to no finished anchor above it", cure)
-        value, size, height = self.anchors[anchor]
-        self.grow(size, depth + height, position)
-        return value
+        self.count_again(self.anchors[anchor], depth, position)
+        return self.anchors[anchor]
 
     def mapping(self, depth: int) -> dict[str, Value]:
         own: dict[str, Value] = {}
@@ -203,10 +199,19 @@ class _Composer:
                 return
             yield event
 
-    def grow(self, size: int, depth: int, position: Position) -> None:
-        self.size += size
-        if depth > self.deepest:
-            self.deepest = depth
+    def count_again(self, value: Value, depth: int, alias: Position) -> None:
+        """Count all that an alias stands for. The limit on values also bounds the time that this takes."""
+        self.count(value.data if isinstance(value.data, str) else "", depth, alias)
+        for key, item in value.items():
+            self.count(key, depth + 1, alias)
+            self.count_again(item, depth + 1, alias)
+        if isinstance(value.data, list):
+            for item in value:
+                self.count_again(item, depth + 1, alias)
+
+    def count(self, text: str, depth: int, position: Position) -> None:
+        """Count one value, which has this text if it is a scalar. Raise Mistake if it is past a limit."""
+        self.size += 1 + len(text) // limits.CHARACTERS_PER_VALUE
         if depth > limits.INVENTORY_NESTING:
             message = f"values nest more than {limits.INVENTORY_NESTING} deep"
             raise Mistake("too-large", position, message, "look for brackets that are never closed")

@@ -8,7 +8,7 @@ import json
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from . import names, records
+from . import names
 from .documents import Json, Path, Ref, annotations_of, dig, put
 from .taints import Taint, Toleration, tolerations_for, untolerated
 
@@ -157,7 +157,7 @@ class Patch(NamedTuple):
                 entries += [entry for entry in field.unlisted(obj) if entry not in entries]
             elif field.undo and field.how != "tolerate":
                 record["fields"].setdefault(key, {"before": live, **notes.get(field.path, {})})["value"] = value
-        records.write(annotations_of(after), names.OWNED_ANNOTATION, record)
+        _write_record(after, record)
         return after
 
     def undone(self, obj: Json, held: Collection[Path]) -> Json:
@@ -178,7 +178,7 @@ class Patch(NamedTuple):
                 kept = [entry for entry in _entries(live) if entry not in gone]
                 put(after, path, _stored(kept, as_text=isinstance(live, str)) or None)
                 put(record["entries"], (key,), [entry for entry in entries if entry not in gone] or None)
-        records.write(annotations_of(after), names.OWNED_ANNOTATION, record)
+        _write_record(after, record)
         return after
 
 
@@ -210,7 +210,15 @@ def _stored(entries: list[Any], *, as_text: bool) -> Any:
 
 
 def _record(obj: Json) -> Json:
+    from . import records  # `gpugen render` needs only this module's types
+
     return {"fields": {}, "entries": {}} | records.on(obj)
+
+
+def _write_record(obj: Json, record: Json) -> None:
+    from . import records
+
+    records.write(annotations_of(obj), names.OWNED_ANNOTATION, record)
 
 
 def _key(path: Path) -> str:
