@@ -6,7 +6,7 @@ import pytest
 
 from gen.core.kube.taints import CORDON_TAINT, DCM_TAINT, HOLD_TAINT, NVIDIA_TAINT, Taint, untolerated
 from gen.products import PRODUCTS
-from gen.render import templates
+from gen.render import overlays, templates
 from tests.harness.tools import CHECKOUT
 from tests.overlay import built
 
@@ -62,7 +62,7 @@ def test_the_pod_is_replaced_for_a_new_desired_state_or_program_and_for_nothing_
 
     program = templates.sources()
     program["gpugen-core"]["decide.py"] += "# a later release\n"
-    monkeypatch.setattr(templates, "sources", lambda: program)
+    monkeypatch.setattr(overlays, "sources", lambda: program)
     assert pod("nodes: [a]") != first
 
 
