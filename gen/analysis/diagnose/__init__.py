@@ -50,7 +50,7 @@ _DIAGNOSES = {
     common.no_driver: _BOTH,
     nvidia.unready_operands: (NVIDIA,),
 }
-"""The functions from a `Case` to a `Reason` or None, the most telling first, with the vendors that each holds for."""
+"""The functions that yield causes for a `Case`, the most telling first, with the vendors that each holds for."""
 
 
 def diagnose(node: Node, seen: Observation, catalog: Catalog, vendor: str) -> list[Reason]:
@@ -59,8 +59,10 @@ def diagnose(node: Node, seen: Observation, catalog: Catalog, vendor: str) -> li
     Each cause also quotes what health agents report.
     """
     case = Case(node, VENDORS[vendor], seen, catalog)
-    found = (diagnosis(case) for diagnosis, vendors in _DIAGNOSES.items() if case.vendor in vendors)
-    causes = [Reason(cause.code, printable(cause.problem), printable(cause.cure)) for cause in found if cause]
+    causes: list[Reason] = []
+    for diagnosis, vendors in _DIAGNOSES.items():
+        if case.vendor in vendors:
+            causes += [Reason(each.code, printable(each.problem), printable(each.cure)) for each in diagnosis(case)]
     if reported := _reported_fault(node, seen):
         return [cause._replace(problem=f"{cause.problem}; {reported.problem}") for cause in causes] or [reported]
     return causes

@@ -1,6 +1,7 @@
 """Diagnoses of a node under AMD's GPU operator."""
 
 import math
+from collections.abc import Iterator
 
 from ...core.kube.reasons import Reason
 from ...core.kube.taints import DCM_TAINT
@@ -9,55 +10,49 @@ from ...observe.gpus import Identified
 from .common import Case
 
 
-def no_device_config(case: Case) -> Reason | None:
-    if case.operator or not case.operators:
-        return None
-    return Reason("NotSelected", "no DeviceConfig selects it", "compare spec.selector with its labels")
+def no_device_config(case: Case) -> Iterator[Reason]:
+    if case.operators and not case.operator:
+        yield Reason("NotSelected", "no DeviceConfig selects it", "compare spec.selector with its labels")
 
 
-def refused_profile(case: Case) -> Reason | None:
-    name, known = case.gpus.layout, case.dcm_profiles
+def refused_profile(case: Case) -> Iterator[Reason]:
+    name, gpus, known = case.gpus.layout, case.gpus.count, case.dcm_profiles
     if not (name and known and case.gpus.verdict == "failed"):
-        return None
+        return
     if name not in known:
-        return Reason("LayoutUnknown", f"it names the profile {name}, which the file lacks", "correct the label")
-    gpus = case.gpus.count
-    if gpus and known[name].gpus not in (None, gpus):
+        yield Reason("LayoutUnknown", f"it names the profile {name}, which the file lacks", "correct the label")
+    elif gpus and known[name].gpus not in (None, gpus):
         problem = f"profile {name} is for {known[name].gpus} GPUs, and it has {gpus}"
-        return Reason("ForeignProfile", problem, "make numGPUsAssigned and skippedGPUs add up to the node's GPUs")
-    return None
+        yield Reason("ForeignProfile", problem, "make numGPUsAssigned and skippedGPUs add up to the node's GPUs")
 
 
-def repartition_taint(case: Case) -> Reason | None:
-    if not any(taint.key == DCM_TAINT.key for taint in case.node.taints):
-        return None
-    problem = f"it has the taint {DCM_TAINT.key}, which keeps the device plugin off"
-    return Reason("RepartitionTaint", problem, "unless a rollout is at work on it, remove the taint")
+def repartition_taint(case: Case) -> Iterator[Reason]:
+    if any(taint.key == DCM_TAINT.key for taint in case.node.taints):
+        problem = f"it has the taint {DCM_TAINT.key}, which keeps the device plugin off"
+        yield Reason("RepartitionTaint", problem, "unless a rollout is at work on it, remove the taint")
 
 
-def tolerated_repartition_taint(case: Case) -> Reason | None:
+def tolerated_repartition_taint(case: Case) -> Iterator[Reason]:
     path = "devicePlugin.devicePluginTolerations"
-    if not (case.gpus.layout and DCM_TAINT.tolerated_by(entry.texts for entry in case.setting(path))):
-        return None
-    problem = f"the device plugin tolerates {DCM_TAINT.key}, so it never restarts to find the new partitions"
-    return Reason("PluginTolerates", problem, f"remove that toleration from the DeviceConfig's spec.{path}")
+    if case.gpus.layout and DCM_TAINT.tolerated_by(entry.texts for entry in case.setting(path)):
+        problem = f"the device plugin tolerates {DCM_TAINT.key}, so it never restarts to find the new partitions"
+        yield Reason("PluginTolerates", problem, f"remove that toleration from the DeviceConfig's spec.{path}")
 
 
-def several_modes_under_single(case: Case) -> Reason | None:
+def several_modes_under_single(case: Case) -> Iterator[Reason]:
     sizes = [key for key in case.node.labels if key.startswith("amd.com/gpu.vram.")]
-    if case.node.resources or len(sizes) < 2 or case.strategy == "mixed":
-        return None
-    problem = "its GPUs are in several modes, and the device plugin exits on that under resource naming single"
-    return Reason("StrategyMismatch", problem, "use one mode, or set amd.resourceNaming to mixed")
+    if len(sizes) > 1 and case.strategy != "mixed" and not case.node.resources:
+        problem = "its GPUs are in several modes, and the device plugin exits on that under resource naming single"
+        yield Reason("StrategyMismatch", problem, "use one mode, or set amd.resourceNaming to mixed")
 
 
-def miscounted_partitions(case: Case) -> Reason | None:
+def miscounted_partitions(case: Case) -> Iterator[Reason]:
     """Compare the devices that are offered with those that the node labeller, or else the node's profile, leads to."""
     shown, model = case.gpus, case.model
     profile = case.dcm_profiles.get(shown.layout or "") if shown.verdict == "success" else None
     gpus, offered = shown.count or (profile and profile.gpus), sum(shown.capacity.values())
     if not (model and model.partitions and gpus and offered):
-        return None
+        return
     configured = (profile and profile.modes(gpus)) or {}
     if len(configured) == gpus:
         total = sum(mode.devices(model.compute_dies) for mode in configured.values())
@@ -65,11 +60,10 @@ def miscounted_partitions(case: Case) -> Reason | None:
         total = gpus * (shown.devices_per_gpu(model) or min(math.ceil(offered / gpus), model.compute_dies))
     if total > gpus and offered == total - 1:
         cure = "unload the BMC's `ast` video driver, as AMD advises, and restart the device plugin"
-        return Reason("DeviceMissing", f"there are {offered} of {total} partitions", cure)
-    if offered != total and offered % gpus == 0:
+        yield Reason("DeviceMissing", f"there are {offered} of {total} partitions", cure)
+    elif offered != total and offered % gpus == 0:
         problem = "the device plugin still offers the devices of an earlier mode"
-        return Reason("StalePlugin", problem, "restart its pod; releases before 1.31.0.9 also miscount on ROCm 7")
-    return None
+        yield Reason("StalePlugin", problem, "restart its pod; releases before 1.31.0.9 also miscount on ROCm 7")
 
 
 def gpus_and_misfit(shown: Identified, pool: Pool) -> tuple[int | None, str | None]:

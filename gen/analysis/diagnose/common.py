@@ -1,6 +1,6 @@
 """What a diagnosis is given, and the diagnoses that hold for both vendors."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -95,24 +95,22 @@ def _parsed(config_map: Object, read: Callable[[Object], dict[str, Any]]) -> dic
         return None
 
 
-def not_ready(case: Case) -> Reason | None:
-    if not case.node.is_down:
-        return None
-    return Reason("NotReady", "it is not Ready, so its resources may be stale", "look at its kubelet")
+def not_ready(case: Case) -> Iterator[Reason]:
+    if case.node.is_down:
+        yield Reason("NotReady", "it is not Ready, so its resources may be stale", "look at its kubelet")
 
 
-def for_virtual_machines(case: Case) -> Reason | None:
-    workload = case.gpus.vm_workload
-    if case.node.resources or not workload:
-        return None
-    problem = f"its GPUs go to virtual machines ({workload}), so it offers none to pods"
-    if case.vendor is AMD:
-        return Reason("ForVirtualMachines", problem, "give it a pool without `partition`, or none")
-    return Reason("ForVirtualMachines", problem, f"for pods, label it {names.WORKLOAD_LABEL}=container")
+def for_virtual_machines(case: Case) -> Iterator[Reason]:
+    if case.gpus.vm_workload and not case.node.resources:
+        problem = f"its GPUs go to virtual machines ({case.gpus.vm_workload}), so it offers none to pods"
+        relabel = f"for pods, label it {names.WORKLOAD_LABEL}=container"
+        cure = relabel if case.vendor is NVIDIA else "give it a pool without `partition`, or none"
+        yield Reason("ForVirtualMachines", problem, cure)
 
 
-def unhealthy_devices(case: Case) -> Reason | None:
-    return marked_unhealthy(sum(case.node.capacity.values()) - sum(case.node.resources.values()))
+def unhealthy_devices(case: Case) -> Iterator[Reason]:
+    if reason := marked_unhealthy(sum(case.node.capacity.values()) - sum(case.node.resources.values())):
+        yield reason
 
 
 def marked_unhealthy(unhealthy: int) -> Reason | None:
@@ -123,15 +121,13 @@ def marked_unhealthy(unhealthy: int) -> Reason | None:
     return Reason("UnhealthyDevice", problem, cure)
 
 
-def unfit_for_a_pool(case: Case) -> Reason | None:
-    """Return why no pool could describe the node, whatever it offers."""
+def unfit_for_a_pool(case: Case) -> Iterator[Reason]:
+    """Find why no pool could describe the node, whatever it offers."""
     if reason := two_models(case.gpus):
-        return reason
-    setup = case.gpus.setup
-    if not (setup and setup.label):
-        return None
-    problem = f"its provider's own device plugin divides or shares its GPUs ({setup.label})"
-    return Reason("DividedByProvider", problem, "state the same in a pool that has `describeOnly: true`")
+        yield reason
+    if case.gpus.setup and case.gpus.setup.label:
+        problem = f"its provider's own device plugin divides or shares its GPUs ({case.gpus.setup.label})"
+        yield Reason("DividedByProvider", problem, "state the same in a pool that has `describeOnly: true`")
 
 
 def two_models(shown: Identified) -> Reason | None:
@@ -141,77 +137,68 @@ def two_models(shown: Identified) -> Reason | None:
     return Reason("TwoModels", problem, "a pool has one model, so move a card or keep the node out of the pools")
 
 
-def other_device_plugin(case: Case) -> Reason | None:
+def other_device_plugin(case: Case) -> Iterator[Reason]:
     if case.field(case.vendor.plugin_switch).text.lower() == "false" or case.setting("draDriver.enable").flag:
         off = f"the {case.vendor.operator_kind[1]}'s device plugin is off"
     elif case.gpus.is_plugin_off:
         label = OPERANDS if case.node.labels.get(OPERANDS) == "false" else names.PLUGIN_LABEL
         off = f"the label {label}={case.node.labels[label]} keeps the operator's device plugin off it"
     else:
-        return None
-    if not case.node.resources:
-        cure = "turn it on, unless pods get these GPUs through DRA or another plugin"
-        return other_resources(case) or Reason("PluginOff", off, cure)
-    return Reason("OtherPlugin", f"{off}, and another one counts its GPUs", _ONE_PLUGIN)
+        return
+    if case.node.resources:
+        yield Reason("OtherPlugin", f"{off}, and another one counts its GPUs", _ONE_PLUGIN)
+    else:
+        yield from other_resources(case)
+        yield Reason("PluginOff", off, "turn it on, unless pods get these GPUs through DRA or another plugin")
 
 
-def other_resources(case: Case) -> Reason | None:
+def other_resources(case: Case) -> Iterator[Reason]:
     """Find another plugin's resources. Some run beside the operator's plugin, so its own faults are tried first."""
-    resources = case.seen.other_gpus.get(case.node.name)
-    if not resources:
-        return None
-    problem = f"another device plugin offers its GPUs, as {listing(resources, most=3)}"
-    return Reason("OtherPlugin", problem, _ONE_PLUGIN)
+    if resources := case.seen.other_gpus.get(case.node.name):
+        problem = f"another device plugin offers its GPUs, as {listing(resources, most=3)}"
+        yield Reason("OtherPlugin", problem, _ONE_PLUGIN)
 
 
-def under_maintenance(case: Case) -> Reason | None:
-    reason = case.node.maintenance
-    if not (reason and case.node.is_out_for_maintenance):
-        return None
-    worker = {"DriverUpgrade": "driver pod", "GpuRemediation": "remediation workflow"}.get(reason.code, "config daemon")
-    cure = f"if that lasts, read the log of its {worker}"
-    return Reason(reason.code, f"it is waiting for {reason.message}", cure)
+def under_maintenance(case: Case) -> Iterator[Reason]:
+    reason, workers = case.node.maintenance, {"DriverUpgrade": "driver pod", "GpuRemediation": "remediation workflow"}
+    if reason and case.node.is_out_for_maintenance:
+        cure = f"if that lasts, read the log of its {workers.get(reason.code, 'config daemon')}"
+        yield Reason(reason.code, f"it is waiting for {reason.message}", cure)
 
 
-def unfinished_layout(case: Case) -> Reason | None:
+def unfinished_layout(case: Case) -> Iterator[Reason]:
     name, state, reader = case.gpus.layout, case.gpus.verdict, case.vendor.layouts.reader
-    if not name or state in (None, "success"):
-        return None
-    if state != "failed":
-        return Reason("LayoutPending", f"its {reader} is still applying {name} ({state})", "wait, or read its log")
-    cure = f"empty the node, and restart its {reader} pod"
-    return Reason("LayoutFailed", f"its {reader} failed to apply {name}", cure)
+    if name and state == "failed":
+        cure = f"empty the node, and restart its {reader} pod"
+        yield Reason("LayoutFailed", f"its {reader} failed to apply {name}", cure)
+    elif name and state not in (None, "success"):
+        yield Reason("LayoutPending", f"its {reader} is still applying {name} ({state})", "wait, or read its log")
 
 
-def untolerated_taint(case: Case) -> Reason | None:
+def untolerated_taint(case: Case) -> Iterator[Reason]:
     """Find a taint that keeps the device plugin off. Kubernetes gives every DaemonSet tolerations of its own taints."""
     if not case.operator or case.node.resources:
-        return None
+        return
     path = "devicePlugin.devicePluginTolerations" if case.vendor is AMD else "daemonsets.tolerations"
     built_in = [taint.toleration for taint in case.vendor.tolerated]
     taints = (taint for taint in case.node.taints if taint.is_lasting)
-    repelling = untolerated(taints, [entry.texts for entry in case.setting(path)] or built_in)
-    if not repelling:
-        return None
-    problem = f"the device plugin does not tolerate its taint {listing(map(str, repelling))}"
-    return Reason("TaintUntolerated", problem, f"add a toleration to the {case.operator.kind}'s spec.{path}")
+    if repelling := untolerated(taints, [entry.texts for entry in case.setting(path)] or built_in):
+        problem = f"the device plugin does not tolerate its taint {listing(map(str, repelling))}"
+        yield Reason("TaintUntolerated", problem, f"add a toleration to the {case.operator.kind}'s spec.{path}")
 
 
-def lost_gpus(case: Case) -> Reason | None:
+def lost_gpus(case: Case) -> Iterator[Reason]:
     """Compare the GPUs that the vendor's labels count with those that the provider does."""
-    shown = case.gpus
-    counts_instances = shown.vendor is NVIDIA and shown.shape
-    found = None if counts_instances else shown.count
-    if not (found and shown.fitted) or found >= shown.fitted:
-        return None
-    problem = f"its provider counts {shown.fitted} GPUs, and the driver has found {found}"
-    return Reason("GpuLost", problem, "look in `dmesg` for a GPU that is off the bus, or replace the node")
+    found, fitted = case.gpus.count, case.gpus.fitted
+    counts_instances = case.vendor is NVIDIA and case.gpus.shape
+    if found and fitted and found < fitted and not counts_instances:
+        problem = f"its provider counts {fitted} GPUs, and the driver has found {found}"
+        yield Reason("GpuLost", problem, "look in `dmesg` for a GPU that is off the bus, or replace the node")
 
 
-def no_driver(case: Case) -> Reason | None:
+def no_driver(case: Case) -> Iterator[Reason]:
     is_labelled = case.gpus.identity and not case.gpus.provider
-    if case.node.resources or is_labelled or not vendors_of(case.node):
-        return None
-    labeller = "the node labeller" if case.vendor is AMD else "GPU Feature Discovery"
-    problem = f"neither {labeller} nor a device plugin reports its GPUs, and both wait for the driver"
-    return Reason("NoDriver", problem, "read the log of its driver pod")
+    if vendors_of(case.node) and not (case.node.resources or is_labelled):
+        labeller = "the node labeller" if case.vendor is AMD else "GPU Feature Discovery"
+        problem = f"neither {labeller} nor a device plugin reports its GPUs, and both wait for the driver"
+        yield Reason("NoDriver", problem, "read the log of its driver pod")

@@ -1,5 +1,7 @@
 """Diagnoses of a node under NVIDIA's GPU operator."""
 
+from collections.abc import Iterator
+
 from ...core.kube import names
 from ...core.kube.reasons import Reason
 from ...core.vendors import SHARING
@@ -13,138 +15,128 @@ _NEEDED_STATES = ("state-driver", "state-container-toolkit", "state-device-plugi
 """Each waits for the one before it."""
 
 
-def sandbox_workloads_off(case: Case) -> Reason | None:
+def sandbox_workloads_off(case: Case) -> Iterator[Reason]:
     workload = case.node.labels.get(names.WORKLOAD_LABEL)
-    if workload not in names.VM_WORKLOADS or not case.operator or case.setting("sandboxWorkloads.enabled").flag:
-        return None
-    problem = f"it is labelled for {workload}, which the operator ignores"
-    return Reason("SandboxWorkloadsOff", problem, "set spec.sandboxWorkloads.enabled in the ClusterPolicy")
+    if workload in names.VM_WORKLOADS and case.operator and not case.setting("sandboxWorkloads.enabled").flag:
+        problem = f"it is labelled for {workload}, which the operator ignores"
+        yield Reason("SandboxWorkloadsOff", problem, "set spec.sandboxWorkloads.enabled in the ClusterPolicy")
 
 
-def paused_plugin(case: Case) -> Reason | None:
+def paused_plugin(case: Case) -> Iterator[Reason]:
     state = case.node.labels.get(names.PLUGIN_LABEL, "")
-    if "paused" not in state:
-        return None
-    pod = "mig-manager" if "mig" in state else "driver"
-    return Reason("PluginPaused", f"its device plugin is {state}", f"if that lasts, restart its {pod} pod")
+    if "paused" in state:
+        pod = "mig-manager" if "mig" in state else "driver"
+        yield Reason("PluginPaused", f"its device plugin is {state}", f"if that lasts, restart its {pod} pod")
 
 
-def unknown_layout(case: Case) -> Reason | None:
+def unknown_layout(case: Case) -> Iterator[Reason]:
     """Find a MIG config that the file lacks. Stock names are skipped, as mig-manager may generate those itself."""
-    name, known = case.gpus.layout, case.mig_configs
-    if not (name and known and case.gpus.verdict == "failed"):
-        return None
-    if name in known or name.startswith("all-"):
-        return None
-    return Reason("LayoutUnknown", f"it names the MIG config {name}, which the file lacks", "correct the label")
+    name = case.gpus.layout
+    if not name or name.startswith("all-") or case.gpus.verdict != "failed":
+        return
+    if case.mig_configs and name not in case.mig_configs:
+        yield Reason("LayoutUnknown", f"it names the MIG config {name}, which the file lacks", "correct the label")
 
 
-def mig_manager_off(case: Case) -> Reason | None:
+def mig_manager_off(case: Case) -> Iterator[Reason]:
     name, label = case.gpus.layout, f"{names.DEPLOY_PREFIX}mig-manager"
     is_applied = case.gpus.is_divided == (name != names.MIG_DISABLED)
     if is_applied or not (name and case.node.resources):
-        return None
+        return
     if case.setting("migManager.enabled").text.lower() == "false":
-        off, cure = "the ClusterPolicy has spec.migManager.enabled off", "turn it on"
+        problem = f"the ClusterPolicy has spec.migManager.enabled off, so nothing applies {name}"
+        yield Reason("MigManagerOff", problem, "turn it on")
     elif case.node.labels.get(label) == "false":
-        off, cure = f"the label {label}=false keeps mig-manager off it", "remove that label"
-    else:
-        return None
-    return Reason("MigManagerOff", f"{off}, so nothing applies {name}", cure)
+        problem = f"the label {label}=false keeps mig-manager off it, so nothing applies {name}"
+        yield Reason("MigManagerOff", problem, "remove that label")
 
 
-def unready_operands(case: Case) -> Reason | None:
+def unready_operands(case: Case) -> Iterator[Reason]:
     """Find the operands that the device plugin needs among the `states not ready` of the ClusterPolicy's conditions."""
     conditions = (each for each in case.field(("status", "conditions")) if each["type"].text == "Error")
     reported = " ".join(each["message"].text for each in conditions if each["status"].flag)
     states = [state for state in _NEEDED_STATES if state in reported]
-    if case.node.resources or not states:
-        return None
-    problem = f"the ClusterPolicy reports {listing(states)} as not ready"
-    return Reason("OperandNotReady", problem, f"look at its {states[0].removeprefix('state-')} pod")
+    if states and not case.node.resources:
+        problem = f"the ClusterPolicy reports {listing(states)} as not ready"
+        yield Reason("OperandNotReady", problem, f"look at its {states[0].removeprefix('state-')} pod")
 
 
-def rejected_sharing(case: Case) -> Reason | None:
+def rejected_sharing(case: Case) -> Iterator[Reason]:
     name, known = _sharing_name(case), case.sharing_configs
     if not name or known is None:
-        return None
+        return
     if name not in known:
         problem = f"the device plugin's ConfigMap has no config {name}, so the plugin does not start"
-        return Reason("SharingUnknown", problem, "correct the name, or add the config")
+        yield Reason("SharingUnknown", problem, "correct the name, or add the config")
+        return
+    rejects = f"the device plugin rejects sharing config {name}"
     is_mps = any(sharing.is_mps for sharing in known[name].by_resource.values())
     if fault := known[name].fault:
         cure = "correct it; for no sharing, leave `sharing` out of the config"
+        yield Reason("SharingRejected", f"{rejects}: {fault}", cure)
     elif is_mps and (case.strategy == "mixed" or case.gpus.is_divided):
-        fault, cure = "MPS goes with neither MIG nor strategy mixed", "use time-slicing"
-    else:
-        return None
-    return Reason("SharingRejected", f"the device plugin rejects sharing config {name}: {fault}", cure)
+        yield Reason("SharingRejected", f"{rejects}: MPS goes with neither MIG nor strategy mixed", "use time-slicing")
 
 
-def invalid_under_single(case: Case) -> Reason | None:
-    if case.gpus.shape != "INVALID":
-        return None
-    problem = "its MIG layout is invalid under strategy single, so the device plugin offers nothing"
-    return Reason("StrategyMismatch", problem, "use one profile on every GPU, or strategy mixed")
+def invalid_under_single(case: Case) -> Iterator[Reason]:
+    if case.gpus.shape == "INVALID":
+        problem = "its MIG layout is invalid under strategy single, so the device plugin offers nothing"
+        yield Reason("StrategyMismatch", problem, "use one profile on every GPU, or strategy mixed")
 
 
-def foreign_profile(case: Case) -> Reason | None:
+def foreign_profile(case: Case) -> Iterator[Reason]:
     """Find a profile that the model lacks. mig-parted then empties the GPU, and reports success."""
     config, model = case.mig_configs.get(case.gpus.layout or ""), case.model
-    unknown = config.unknown_profiles(model) if config and model else ()
-    if not (model and unknown):
-        return None
-    problem = f"MIG config {case.gpus.layout} asks for {listing(unknown)}, which {model.name} does not have"
-    return Reason("ForeignProfile", problem, f"use a profile from `gpugen gpus {model.name}`")
+    if not (config and model):
+        return
+    if unknown := config.unknown_profiles(model):
+        problem = f"MIG config {case.gpus.layout} asks for {listing(unknown)}, which {model.name} does not have"
+        yield Reason("ForeignProfile", problem, f"use a profile from `gpugen gpus {model.name}`")
 
 
-def unnamed_gpus(case: Case) -> Reason | None:
+def unnamed_gpus(case: Case) -> Iterator[Reason]:
     shown, config, model = case.gpus, case.mig_configs.get(case.gpus.layout or ""), case.model
     if not (config and model and model.mig and shown.count) or shown.shape:
-        return None
+        return
     gpus = min(shown.count, limits.GPUS_PER_NODE)
     unnamed = sorted(range(gpus) - config.mixes(model, gpus).keys())
-    if not unnamed or case.gpus.devices.get(names.NVIDIA_GPU, 0) >= len(unnamed):
-        return None
-    is_run = len(unnamed) > 2 and unnamed[-1] - unnamed[0] == len(unnamed) - 1
-    which = f"{unnamed[0]}-{unnamed[-1]}" if is_run else listing(map(str, unnamed))
-    noun = "GPUs" if len(unnamed) > 1 else "GPU"
-    problem = f"MIG config {shown.layout} does not name {noun} {which}, and such GPUs keep their earlier mode"
-    return Reason("GpusUnnamed", problem, "a config must name every GPU, with `mig-enabled: false` for whole ones")
+    if shown.devices.get(names.NVIDIA_GPU, 0) < len(unnamed):
+        is_run = len(unnamed) > 2 and unnamed[-1] - unnamed[0] == len(unnamed) - 1
+        which = f"{unnamed[0]}-{unnamed[-1]}" if is_run else listing(map(str, unnamed))
+        noun = "GPUs" if len(unnamed) > 1 else "GPU"
+        problem = f"MIG config {shown.layout} does not name {noun} {which}, and such GPUs keep their earlier mode"
+        yield Reason("GpusUnnamed", problem, "a config must name every GPU, with `mig-enabled: false` for whole ones")
 
 
-def other_strategy(case: Case) -> Reason | None:
+def other_strategy(case: Case) -> Iterator[Reason]:
     shown, wanted = case.node.labels.get(names.STRATEGY_LABEL), case.strategy
     if shown == "none" and case.gpus.layout not in (None, names.MIG_DISABLED):
-        return Reason("StrategyMismatch", "under strategy none, no MIG instance is offered", "set nvidia.migStrategy")
-    if not (shown and wanted and case.gpus.is_divided) or shown == wanted:
-        return None
-    problem = f"it runs under strategy {shown}, and the ClusterPolicy has {wanted}"
-    return Reason("StrategyMismatch", problem, "wait for its device plugin to restart, or remove what overrides it")
+        yield Reason("StrategyMismatch", "under strategy none, no MIG instance is offered", "set nvidia.migStrategy")
+    elif case.gpus.is_divided and shown and wanted and shown != wanted:
+        problem = f"it runs under strategy {shown}, and the ClusterPolicy has {wanted}"
+        yield Reason("StrategyMismatch", problem, "wait for its device plugin to restart, or remove what overrides it")
 
 
-def stale_sharing(case: Case) -> Reason | None:
+def stale_sharing(case: Case) -> Iterator[Reason]:
     name, known = _sharing_name(case), case.sharing_configs or {}
     stated, shown = known[name].by_resource if name in known else {}, case.gpus.replicas
-    if all(shown.get(resource) in (None, 0, sharing.replicas) for resource, sharing in stated.items()):
-        return None
-    problem = f"its replicas are not those of sharing config {name}, as an edit in place is not noticed"
-    return Reason("StalePlugin", problem, "restart its device plugin and GPU Feature Discovery")
+    if any(shown.get(resource) not in (None, 0, sharing.replicas) for resource, sharing in stated.items()):
+        problem = f"its replicas are not those of sharing config {name}, as an edit in place is not noticed"
+        yield Reason("StalePlugin", problem, "restart its device plugin and GPU Feature Discovery")
 
 
-def miscounted_gpus(case: Case) -> Reason | None:
+def miscounted_gpus(case: Case) -> Iterator[Reason]:
     """Compare the devices that are offered with those that GPU Feature Discovery has counted."""
     shown, offered = case.gpus, case.gpus.devices.get(names.NVIDIA_GPU, 0)
     if not (offered and shown.count and shown.replicas.get(names.NVIDIA_GPU)):
-        return None
+        return
     if offered > shown.count:
         problem = f"it offers more GPUs than the {shown.count} that GPU Feature Discovery counts"
-        return Reason("UncountedGpus", problem, "look for a second model in `nvidia-smi -L`, or a second device plugin")
-    if offered < shown.count and not shown.is_divided:
+        yield Reason("UncountedGpus", problem, "look for a second model in `nvidia-smi -L`, or a second device plugin")
+    elif offered < shown.count and not shown.is_divided:
         problem = f"the device plugin has found fewer GPUs than the {shown.count} that GPU Feature Discovery counts"
         cure = "look in `nvidia-smi` for a GPU that is off the bus, or in MIG mode with no instances"
-        return Reason("GpuLost", problem, cure)
-    return None
+        yield Reason("GpuLost", problem, cure)
 
 
 def _sharing_name(case: Case) -> str:
