@@ -18,8 +18,8 @@ from ..core.kube.nodes import Node
 from ..core.kube.patches import Delivery, Field, Patch
 from ..core.nodes import ownership, strategy
 from ..core.snapshot import Snapshot
-from ..core.vendors import AMD, NVIDIA, Vendor, is_mps, plugin
-from ..core.vendors.nvidia import MIG_CAPABLE
+from ..core.vendors import AMD, NVIDIA, Vendor, is_mps
+from ..core.vendors.nvidia import DAEMON_SETS, MIG_CAPABLE, as_policy
 from ..core.vendors.switches import Operator
 from ..model.capacity import Group, Shift, shifts
 from ..text.wording import grouped
@@ -273,8 +273,8 @@ def _operator(vendor: Vendor, before: Desired | None, after: Desired, nodes: Map
         "metadata": {"name": ref.name, "managedFields": [{"manager": names.FIELD_MANAGER, "fieldsV1": written}]},
         "spec": {"driver": driver},
     }
-    if ref.kind == plugin.DAEMON_SETS.kind:
-        operator = plugin.as_policy(operator)
+    if ref.kind == DAEMON_SETS.kind:
+        operator = as_policy(operator)
     put(operator, vendor.strategy_field, "single")
     # AMD's operator has no file of its own, so a node from another inventory can have its layout only from gpugen's.
     if vendor is AMD and any(AMD.layouts.label in node.labels for node in nodes.values()):

@@ -17,7 +17,7 @@ from .kube.patches import Patch
 from .kube.reasons import Refused
 from .kube.taints import Taint
 from .vendors import NVIDIA, VENDORS, Vendor
-from .vendors.plugin import DAEMON_SETS
+from .vendors.nvidia import DAEMON_SETS
 from .windows import Window
 
 VERSION = 1

@@ -10,7 +10,8 @@ from ..core.kube import names
 from ..core.kube.documents import Json, dig
 from ..core.kube.nodes import Node
 from ..core.kube.patches import is_from_chart
-from ..core.vendors import AMD, NVIDIA, VENDORS, plugin
+from ..core.vendors import AMD, NVIDIA, VENDORS
+from ..core.vendors.nvidia import DAEMON_SETS
 from ..inventory import schema
 from ..model.charts import CHARTS, PLUGIN, Chart, Helm
 from ..model.cluster import Pool
@@ -76,7 +77,7 @@ def _one(candidates: list[Object], notes: Notes, merit: Callable[[Object], int])
 def _chart(vendor: str, owner: Object | None) -> Chart | None:
     if not (owner and is_from_chart(owner.to_json())):
         return None
-    return PLUGIN if owner.kind == plugin.DAEMON_SETS.kind else CHARTS[vendor][0]
+    return PLUGIN if owner.kind == DAEMON_SETS.kind else CHARTS[vendor][0]
 
 
 def _mig_strategy(policy: Object | None, nodes: list[Node]) -> str:
@@ -191,7 +192,7 @@ def _helm(vendor: str, owner: Object, chart: Chart, for_nfd: list[Json], notes: 
 
 def _of_nfd_workers(seen: Observation, namespace: str) -> list[Json]:
     """Return the tolerations of Node Feature Discovery's workers."""
-    daemon_sets = seen.all(plugin.DAEMON_SETS.kind)
+    daemon_sets = seen.all(DAEMON_SETS.kind)
     workers = (each for each in daemon_sets if each.namespace == namespace and each.name.endswith("discovery-worker"))
     return _tolerations([dig(each.to_json(), "spec", "template", "spec", "tolerations") or () for each in workers])
 

@@ -19,7 +19,7 @@ from ..core.kube.records import Owned
 from ..core.nodes.configs import referenced
 from ..core.objects import edits
 from ..core.snapshot import Answer, Snapshot
-from ..core.vendors import plugin
+from ..core.vendors.nvidia import DAEMON_SETS
 from ..model.products import Products
 from ..text.errors import GpugenError
 from . import configs, dump, platforms, shapes, workloads
@@ -243,7 +243,7 @@ def _with_objects(seen: Observation, source: Source, desired: Desired) -> Observ
     known, _ = edits.read_objects(desired, read)
     known |= read({ref for part in source.products.parts("review", Task).values() for ref in part.needed(desired)})
     # The default namespace matters little where the agent has another, as does an operator with no node to set up.
-    minor = {brakes.DEFAULT_STATE, plugin.DAEMON_SETS} - {desired.state}
+    minor = {brakes.DEFAULT_STATE, DAEMON_SETS} - {desired.state}
     managed = [node for node in seen.nodes.values() if node.owned.labels]
     for vendor, operator in desired.operators.items():
         if not (desired.pools_of(vendor) or any(vendor.read(node).is_present for node in managed)):

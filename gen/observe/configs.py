@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from ..core.kube.nodes import Node
-from ..core.vendors import plugin
+from ..core.vendors.nvidia import DAEMON_SETS, as_policy, is_plugin
 from ..model.hardware.catalog import GpuModel
 from ..model.hardware.configs import Sharing
 from ..model.hardware.dcgm import Metric
@@ -50,15 +50,15 @@ def config_map_names(objects: Sequence[Object]) -> set[str]:
 
 def bare_plugins(objects: Iterable[Object]) -> list[Object]:
     """Return the DaemonSets of NVIDIA's device-plugin chart, each with the fields of a ClusterPolicy."""
-    return list(filter(None, (_as_policy(each) for each in objects if each.kind == plugin.DAEMON_SETS.kind)))
+    return list(filter(None, (_as_policy(each) for each in objects if each.kind == DAEMON_SETS.kind)))
 
 
 @functools.lru_cache(maxsize=1024)  # a diagnosis asks once for each node
 def _as_policy(daemon_set: Object) -> Object | None:
     manifest = daemon_set.to_json()
-    if not plugin.is_plugin(manifest):
+    if not is_plugin(manifest):
         return None
-    return daemon_set._replace(stored=Field(plugin.as_policy(manifest), daemon_set.stored.file))
+    return daemon_set._replace(stored=Field(as_policy(manifest), daemon_set.stored.file))
 
 
 def namespace_of(owner: Object) -> str:

@@ -8,7 +8,7 @@ from ..core.kube.documents import Json, put
 from ..core.kube.patches import Delivery, Field, Patch
 from ..core.kube.taints import Taint, tolerations_for, untolerated
 from ..core.vendors import VENDORS, Vendor
-from ..core.vendors.plugin import DAEMON_SETS
+from ..core.vendors.nvidia import DAEMON_SETS
 from ..model.charts import PLUGIN, Helm
 from ..model.cluster import Cluster, once_per_cluster
 from ..model.part import Edit, Output, Reader, parts

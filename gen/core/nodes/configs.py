@@ -125,7 +125,7 @@ class Configs:
         name = gpus.sharing or self.default
         if gpus.runs_mps is False or not name:
             return False
-        return self.starts_mps(name) or (name not in self.present and evidence.has_only_a_count(node, NVIDIA))
+        return self.starts_mps(name) or (name not in self.present and gpus.has_only_a_count)
 
     def foreign_file_lacks(self, name: str, pci_ids: Sequence[str]) -> bool:
         """Return whether the operator reads another file than gpugen's, and that has no such config for this GPU."""

@@ -77,22 +77,6 @@ def _spelled(product: str) -> str:
 # What a node offers
 
 
-def is_described(node: Node, vendor: Vendor) -> bool:
-    """Return whether the node says what its devices are.
-
-    One `nvidia.com/gpu` may be a GPU, a slice or a share, so only labels tell. AMD's modes differ in their counts.
-    """
-    gpus = vendor.read(node)
-    if vendor is AMD:
-        return bool(gpus.shape or gpus.resources)
-    return bool(gpus.product or gpus.slices)
-
-
-def has_only_a_count(node: Node, vendor: Vendor) -> bool:
-    """Return whether the node offers devices, and does not say what they are."""
-    return bool(vendor.read(node).resources) and not is_described(node, vendor)
-
-
 def agrees(node: Node, pool: Pool) -> bool:
     """Return whether the node offers the devices of the pool's layout, however they are shared."""
     has_devices = pool.vendor.read(node).devices in _spellings(pool.devices)
@@ -186,7 +170,8 @@ def _can_go_by_devices(node: Node, pool: Pool) -> bool:
 
 def _has_unknown_devices(node: Node, pool: Pool) -> bool:
     """Return whether the node offers devices, and neither discovery nor an alias says what they are."""
-    return has_only_a_count(node, pool.vendor) and pool.vendor.read(node).layout not in pool.aliases
+    gpus = pool.vendor.read(node)
+    return gpus.has_only_a_count and gpus.layout not in pool.aliases
 
 
 def _devices_fit(node: Node, pool: Pool) -> bool:
@@ -207,7 +192,7 @@ def _is_recognisable(node: Node, pool: Pool) -> bool:
 def shows_named_layout(node: Node, vendor: Vendor, pool: Pool | None) -> bool:
     """Return whether the node's devices prove that it has the layout that it names, without its operator's word."""
     gpus = vendor.read(node)
-    if not (gpus.devices and is_described(node, vendor)):
+    if not (gpus.devices and gpus.is_described):
         return False
     if pool:
         return gpus.layout == pool.layout and _is_recognisable(node, pool) and agrees(node, pool)

@@ -19,7 +19,7 @@ from .configs import Configs
 from .targets import Target
 
 
-def of(vendor: Vendor, operator: Json) -> str:
+def of(vendor: Vendor, operator: Json | None) -> str:
     """Return the strategy that is in force under the operator's object."""
     return str(dig(operator, *vendor.strategy_field) or vendor.default_strategy)
 

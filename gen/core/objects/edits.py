@@ -14,8 +14,8 @@ from ..kube.patches import Delivery
 from ..kube.reasons import Reason, Refused, some
 from ..nodes.configs import Configs, referenced
 from ..rollout import canary
-from ..vendors import DRIVERS, NVIDIA, SHARING, plugin
-from ..vendors.nvidia import GPU_CLUSTER
+from ..vendors import DRIVERS, NVIDIA, SHARING
+from ..vendors.nvidia import DAEMON_SETS, GPU_CLUSTER, as_policy
 from ..vendors.switches import Operator
 from . import machinesets, refusals, restarts
 
@@ -36,7 +36,7 @@ def read_objects(
     with contextlib.suppress(Refused):  # a damaged record, which the decision reports
         while refs := {ref: must for ref, must in needed(desired, known).items() if ref not in asked}:
             for ref, obj in read(refs).items():
-                known[ref] = plugin.as_policy(obj) if obj and ref.name and ref.kind == plugin.DAEMON_SETS.kind else obj
+                known[ref] = as_policy(obj) if obj and ref.name and ref.kind == DAEMON_SETS.kind else obj
             asked |= refs.keys()
     return known, asked - known.keys()
 
@@ -58,7 +58,7 @@ def needed(desired: Desired, known: Mapping[Ref, Json | None]) -> dict[Ref, bool
     if Operator(NVIDIA, policy).uses_driver_objects:
         optional.append(DRIVERS)
     if any(pool.taints and not pool.is_listed for pool in desired.pools):
-        optional.append(plugin.DAEMON_SETS)
+        optional.append(DAEMON_SETS)
     if brakes.may_have_moved(desired, known.get(state)):
         optional.append(brakes.DEFAULT_STATE)
     refs = dict.fromkeys(optional, False) | dict.fromkeys([state, *desired.patches], True)

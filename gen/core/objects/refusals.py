@@ -62,7 +62,7 @@ def _disabled_mig_manager(context: Context) -> Iterator[Reason]:
 def _strategies(context: Context) -> Iterator[Reason]:
     for vendor in VENDORS.values():
         operator, key = context.operator(vendor), vendor.strategy_key
-        present = strategy.of(vendor, operator or {})
+        present = strategy.of(vendor, operator)
         wanted = context.desired.operator_patch(vendor).value(vendor.strategy_field)
         if strategy.unstated(context.desired, vendor, operator):
             yield Reason(

@@ -132,7 +132,7 @@ def _repartitioned_nodes(context: Context, vendor: Vendor) -> Iterator[Reason]:
     is_turned_on = context.desired.operator_patch(AMD).value(_DCM_SWITCH) or dig(context.operator(AMD), *_DCM_SWITCH)
     if vendor is AMD and not is_turned_on:
         return
-    in_force = strategy.of(vendor, context.operator(vendor) or {})
+    in_force = strategy.of(vendor, context.operator(vendor))
     for name, nodes in configs.nodes_naming.items():
         if configs.is_in_use and not configs.will_have(name):
             continue  # a name that it cannot find leaves the GPUs as they are

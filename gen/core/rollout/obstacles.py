@@ -13,8 +13,7 @@ from ..kube.taints import Taint, untolerated
 from ..nodes import evidence
 from ..nodes.targets import Target
 from ..vendors import AMD, MIG, NVIDIA, SHARING, Vendor, switches
-from ..vendors.nvidia import GPU_CLUSTER, is_off, stopping
-from ..vendors.plugin import DAEMON_SETS
+from ..vendors.nvidia import DAEMON_SETS, GPU_CLUSTER, is_off, stopping
 from . import drivers
 
 NOT_READY = Reason("NodeNotReady", "its kubelet to be Ready")
@@ -276,7 +275,7 @@ def _missing_evidence(context: Context, node: Node, target: Target) -> Reason | 
         return None
     # A node that has just joined must get its taints at once, and its GPUs are whole unless a count says otherwise.
     is_starting = is_new(context, node) and not vendor.read(node).resources
-    if not (evidence.is_described(node, vendor) or is_starting):
+    if not (vendor.read(node).is_described or is_starting):
         source = "GPU Feature Discovery" if vendor is NVIDIA else "its device plugin"
         cure = f"if that does not run, start it, or set {vendor.layouts.label} to the layout that it has"
         return Reason("LayoutUnknown", f"{source} to describe its GPUs, which may show that it needs no drain", cure)

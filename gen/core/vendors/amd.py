@@ -1,16 +1,9 @@
 """AMD's GPU operator, and the labels of its node labeller."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from ..kube import names
+from ..kube.nodes import Node
 from ..kube.taints import DCM_TAINT
-from .files import ConfigFile, OneFile
-from .vendor import WHOLE, Gpus, Vendor, counted_by
-
-if TYPE_CHECKING:
-    from ..kube.nodes import Node
+from .vendor import WHOLE, ConfigFile, Gpus, OneFile, Vendor, counted_by
 
 _MOST_GPUS = 16
 """A greater count can only be one of logical devices."""
@@ -29,15 +22,17 @@ class Amd(Vendor):
         # The labeller counts device ids in sysfs, where a GPU's further partitions have none.
         count = counted_by(node.labels, f"beta.amd.com/gpu.device-id.{device_id}")
         state, mode = node.labels.get(names.DCM_STATE_LABEL), label(node, "mode")
+        shape, resources = label(node, "compute-memory-partition"), self._own(node.resources)
         return Gpus(
             is_present=self._is_present(node),
             product=label(node, "product-name"),
             count=count if count and count <= _MOST_GPUS else None,
-            shape=label(node, "compute-memory-partition") or None,
-            resources=self._own(node.resources),
+            shape=shape or None,
+            resources=resources,
             capacity=self._own(node.capacity),
             layout=node.labels.get(names.DCM_LABEL) or None,
             verdict="failed" if state == "failure" else state,
+            is_described=bool(shape or resources),  # the modes differ in their counts
             vm_workload=mode if mode in ("pf-passthrough", "vf-passthrough") else None,
             device_id=device_id.upper().removeprefix("0X"),
         )

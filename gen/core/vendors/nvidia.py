@@ -1,20 +1,14 @@
-"""NVIDIA's GPU operator, and the labels of its GPU Feature Discovery."""
-
-from __future__ import annotations
+"""NVIDIA's GPU operator, the labels of its GPU Feature Discovery, and its device plugin without the operator."""
 
 import functools
 import re
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from ..kube import drivers, names
-from ..kube.documents import Ref
+from ..kube.documents import Json, Ref, dig, put
+from ..kube.nodes import Node
 from ..kube.taints import NVIDIA_TAINT
-from .files import ConfigFile, OneFile, OneKeyEach
-from .vendor import WHOLE, Gpus, Vendor, counted_by
-
-if TYPE_CHECKING:
-    from ..kube.nodes import Node
+from .vendor import WHOLE, ConfigFile, Gpus, OneFile, OneKeyEach, Vendor, counted_by
 
 MIG_PREFIX = "nvidia.com/mig-"
 MIG_CAPABLE = "nvidia.com/mig.capable"
@@ -46,6 +40,7 @@ class Nvidia(Vendor):
             capacity=self._own(node.capacity),
             layout=labels.get(names.MIG_LABEL) or None,
             verdict=labels.get(names.MIG_STATE_LABEL),
+            is_described=bool(product or slices),  # one `nvidia.com/gpu` may be a GPU, a slice or a share
             vm_workload=_vm_workload(node),
             slices=slices,
             replicas=_replicas(labels, [names.NVIDIA_GPU, *resources, *(MIG_PREFIX + name for name in slices)]),
@@ -98,6 +93,10 @@ GPU_CLUSTER = Ref("nvidia.com/v1alpha1", "GPUCluster", "gpuclusters", "gpu-clust
 """NVIDIA's operator in its DRA form, which runs no mig-manager."""
 DRIVERS = Ref("nvidia.com/v1alpha1", "NVIDIADriver", "nvidiadrivers", "")
 """The objects from which NVIDIA's driver pods take their tolerations, if the ClusterPolicy says so."""
+DAEMON_SETS = Ref("apps/v1", "DaemonSet", "daemonsets", "")
+
+
+# Labels
 
 
 def is_mps(sharing_name: str | None) -> bool:
@@ -158,3 +157,30 @@ def _vm_workload(node: Node) -> str | None:
     shown = (kind for operand, kind in _VM_OPERANDS.items() if node.labels.get(names.DEPLOY_PREFIX + operand) == "true")
     workload = node.labels.get(names.WORKLOAD_LABEL, next(shown, None))
     return workload if workload in names.VM_WORKLOADS else None
+
+
+# The device plugin, installed by its own Helm chart and without the operator
+
+
+def is_plugin(daemon_set: Json) -> bool:
+    """Return whether this is the plugin's own DaemonSet. The chart has others, for discovery and for MPS."""
+    containers = dig(daemon_set, "spec", "template", "spec", "containers") or ()
+    is_of_chart = "helm.sh/chart" in (dig(daemon_set, "metadata", "labels") or ())
+    return is_of_chart and any(container.get("name") == "nvidia-device-plugin-ctr" for container in containers)
+
+
+def as_policy(daemon_set: Json) -> Json:
+    """Return the ClusterPolicy that would give the same plugin, so that nothing else has to tell the two apart."""
+    pod = dig(daemon_set, "spec", "template", "spec") or {}
+    variables = [each for container in pod.get("containers", ()) for each in container.get("env", ())]
+    environment = {each.get("name"): each.get("value") for each in variables}
+    mounted = {volume.get("name"): dig(volume, "configMap", "name") for volume in pod.get("volumes", ())}
+    policy: Json = {
+        "metadata": daemon_set["metadata"],
+        "spec": {component: {"enabled": False} for component in ("driver", "toolkit", "migManager", "ccManager")},
+    }
+    put(policy, NVIDIA.toleration_fields[0], pod.get("tolerations"))
+    put(policy, NVIDIA.strategy_field, environment.get("MIG_STRATEGY"))
+    put(policy, SHARING.reference, mounted.get("available-configs"))
+    put(policy, SHARING.default, environment.get("DEFAULT_CONFIG") or None)
+    return policy

@@ -1,18 +1,19 @@
-"""What gpugen needs to know of a GPU vendor, and what a vendor reads from a node."""
+"""What gpugen needs to know of a GPU vendor: its operator, the config files which that reads, and its nodes' GPUs."""
 
 from __future__ import annotations
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import Any, NamedTuple
 
-from ..kube.documents import Path, Ref
+from ..kube import names
+from ..kube.documents import Json, Path, Ref
+from ..kube.nodes import Node
+from ..kube.pods import Pod
+from ..kube.reasons import Refused
 from ..kube.taints import Taint
-from .files import ConfigFile
-
-if TYPE_CHECKING:
-    from ..kube.nodes import Node
 
 WHOLE = "whole"
 """The size of a GPU that is not divided. The other sizes are MIG profiles and AMD's modes."""
@@ -38,6 +39,8 @@ class Gpus:
     """The MIG config or AMD profile that the node names."""
     verdict: str | None
     """The operator's word on the last layout that it tried, which may not be the one named now."""
+    is_described: bool
+    """Whether the node says what its devices are."""
     vm_workload: str | None
     """How the operator gives the GPUs to virtual machines. Such a node is healthy, and offers pods none."""
     slices: Mapping[str, int] = field(default_factory=dict, hash=False)
@@ -65,6 +68,11 @@ class Gpus:
     def is_divided(self) -> bool:
         """Whether the labels report MIG instances, or an AMD mode other than that of whole GPUs."""
         return bool(self.slices) or self.shape not in (None, "spx_nps1")
+
+    @property
+    def has_only_a_count(self) -> bool:
+        """Whether the node offers devices, and does not say what they are."""
+        return bool(self.resources) and not self.is_described
 
     def unshared(self, resources: Mapping[str, int]) -> dict[str, float]:
         """Return the devices that these amounts of the node's resources stand for."""
@@ -144,3 +152,76 @@ def counted_by(labels: Mapping[str, str], key: str) -> int | None:
     """Return the number in a label. None if it is absent, or holds anything else."""
     value = labels.get(key, "")
     return int(value) if value.isdecimal() and len(value) < 19 else None
+
+
+class ConfigFile(NamedTuple):
+    """A ConfigMap of named configs. A node picks one with a label."""
+
+    name: str
+    vendor: str
+    label: str
+    config_map: str
+    """The name of gpugen's own."""
+    reference: Path
+    """The operator's field that says which ConfigMap it reads."""
+    reader: str
+    """The operand that mounts it."""
+    format: OneFile | OneKeyEach
+    default: Path = ()
+    """The operator's field that names the config for nodes without the label."""
+    built_in: tuple[str | None, ...] = ()
+    """The values of `reference` that stand for the vendor's own file of stock layouts."""
+    is_reapplied: bool = False
+    """Whether any edit of the file makes the reader apply its config again, on every node."""
+    is_read_on_demand: bool = False
+    """Whether the operator runs the reader only once it is told to."""
+
+    def is_read_by(self, pod: Pod) -> bool:
+        """Return whether the pod is the operand that applies this file's configs. A release may lend NFD its name."""
+        return pod.operand_of == self.vendor and self.reader in pod.app and not pod.is_nfd
+
+
+class OneFile(NamedTuple):
+    """All entries are in one section of one JSON file."""
+
+    file: str
+    section: str
+
+    def wanted(self, document: Json) -> Json:
+        return dict(document.get(self.section, {}))
+
+    def read(self, config_map: Json) -> Json:
+        try:
+            return self.wanted(json.loads(config_map.get("data", {}).get(self.file, "{}")))
+        except (ValueError, TypeError, AttributeError):
+            problem = f"{config_map['metadata']['name']} is no longer the JSON that the agent wrote"
+            raise Refused("ConfigDamaged", problem, "undo the edit") from None
+
+    def write(self, config_map: Json, entries: Json, wanted: Json) -> None:
+        data = config_map.setdefault("data", {})
+        document = json.loads(data.get(self.file, "{}")) or wanted
+        data[self.file] = json.dumps(document | {self.section: entries}, indent=2, sort_keys=True)
+
+
+class OneKeyEach:
+    """Each entry is a key of the ConfigMap."""
+
+    def wanted(self, document: Json) -> Json:
+        return document | {names.UNSHARED: {"version": "v1"}}
+
+    def read(self, config_map: Json) -> Json:
+        return {name: _parsed(text) for name, text in config_map.get("data", {}).items()}
+
+    def write(self, config_map: Json, entries: Json, wanted: Json) -> None:
+        data, before = config_map.get("data", {}), self.read(config_map)
+        config_map["data"] = {
+            name: data[name] if name in data and entry == before[name] else json.dumps(entry, indent=2)
+            for name, entry in entries.items()
+        }
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text  # someone else's YAML

@@ -1,6 +1,7 @@
 """NVIDIA's GPU operator: MIG layouts, sharing, and the ClusterPolicy that points at both."""
 
-from ...core.vendors import NVIDIA, plugin
+from ...core.vendors import NVIDIA
+from ...core.vendors.nvidia import DAEMON_SETS
 from ...inventory import helm
 from ...inventory.schema import Schema, choice, list_of, namespace, number, object_name, section, text, typed
 from ...model.charts import CHARTS, OPERATOR, PLUGIN
@@ -104,7 +105,7 @@ PRODUCT = Product(
         "timeSlicing": _sharing("Let pods take turns on each GPU or MIG instance, with no isolation.", "false"),
         "mps": _sharing("Share each whole GPU through NVIDIA's Multi-Process Service.", "true"),
     },
-    reads=(plugin.DAEMON_SETS,),
+    reads=(DAEMON_SETS,),
     shared=(
         Shared(
             "clusterPolicy",

@@ -9,11 +9,10 @@ from ...analysis.simulate import Drain, Forecast, OperatorEdit
 from ...analysis.state import Members, State
 from ...core.kube.names import POOL_LABEL
 from ...core.kube.nodes import Node
-from ...core.nodes import evidence
 from ...core.nodes.targets import Target
 from ...core.objects.restarts import Operand
 from ...core.vendors import SHARING, Vendor
-from ...core.vendors.plugin import DAEMON_SETS
+from ...core.vendors.nvidia import DAEMON_SETS
 from ...model.cluster import VENDOR_NAMES, Cluster
 from ...text.wording import listing
 from . import by_hand, settings
@@ -103,7 +102,7 @@ def _present_layout(node: Node, target: Target, state: State) -> str:
     if not _is_whole(gpus.layout, target.vendor):
         return state.layout_text(gpus.layout)
     offered = listing(f"{number} {resource}" for resource, number in gpus.resources.items())
-    if evidence.has_only_a_count(node, target.vendor):
+    if gpus.has_only_a_count:
         return f"unknown layout ({offered})"
     has_more_devices = target.pool and sum(gpus.devices.values()) > target.pool.gpus
     if gpus.is_divided or has_more_devices:
