@@ -106,6 +106,15 @@ def test_a_misspelt_field_is_refused(cluster):
         cluster.argo.sync([manifest("ConfigMap", "typo", "default", date={})])
 
 
+def test_a_policy_of_one_test_denies_nothing_in_the_next(cluster):
+    cluster.plane.add_policy("closed", "secrets", "false")
+    cluster.plane.await_policies()
+    with pytest.raises(ApiError, match="closed"):
+        cluster.api.create(manifest("Secret", "early", "default"))
+    cluster.plane.reset()
+    cluster.api.create(manifest("Secret", "late", "default"))
+
+
 def test_a_frozen_pod_can_be_killed_and_refused(cluster):
     for name in "abc":
         cluster.add_cpu_node(name)

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from tests.harness import ApiError, Fault, seed, wait_until
+from tests.harness import Fault, seed, wait_until
 from tests.harness.objects import CLAIMS_GPU, manifest
 
 pytestmark = pytest.mark.cluster
@@ -43,24 +43,10 @@ def test_a_claim_holder_is_waited_for_and_a_node_under_a_dra_driver_is_not_drain
 def test_a_node_that_a_policy_denies_is_reported_and_never_drained_and_the_others_go_on(cluster, merge):
     for name in ("denied", "free"):
         cluster.add_nvidia_node(name)
-    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["nodes"]}
-    check = {"expression": "object.metadata.name != 'denied' || !('gpugen/pool' in object.metadata.labels)"}
-    for kind, spec in {
-        "ValidatingAdmissionPolicy": {"matchConstraints": {"resourceRules": [rule]}, "validations": [check]},
-        "ValidatingAdmissionPolicyBinding": {"policyName": "frozen", "validationActions": ["Deny"]},
-    }.items():
-        cluster.api.create(manifest(kind, "frozen", spec=spec))
-        cluster.on_close(lambda kind=kind: cluster.api.delete(kind, "frozen"))
-
-    def is_enforced():
-        try:
-            cluster.label("denied", {"gpugen/pool": "probe"})
-        except ApiError:
-            return True
-        cluster.label("denied", {"gpugen/pool": None})
-        return False
-
-    wait_until(is_enforced, "the policy")
+    cluster.plane.add_policy(
+        "frozen", "nodes", "object.metadata.name != 'denied' || !('gpugen/pool' in object.metadata.labels)"
+    )
+    cluster.plane.await_policies()
 
     merge(SLICED % "denied, free", code=1).assert_logged("WriteDenied", "node denied:", "frozen")
     report = cluster.api.get("Lease", "gpugen-status", "gpugen")["metadata"]["annotations"]["gpugen/last-run"]

@@ -25,8 +25,6 @@ def refusal(cluster, name, namespace, limits, spec):
 
 
 def assert_answers(cluster, pods):
-    name, (*pod, end) = next((name, case) for name, case in pods.items() if case[-1])
-    wait_until(lambda: (refusal(cluster, name, *pod) or "").endswith(end), "the policy to take effect")
     for name, (*pod, end) in pods.items():
         answer = refusal(cluster, name, *pod)
         assert (answer or "").endswith(end) if end else answer is None, (name, answer)
@@ -76,6 +74,7 @@ def test_a_namespace_gets_gpus_only_in_the_pools_of_its_quota(cluster, merge, re
         for obj in load_all((render(inventory) / "quotas/pools.policy.yaml").read_text()):
             cluster.api.delete(obj["kind"], obj["metadata"]["name"])
             cluster.api.create(obj)
+        cluster.plane.await_policies()
 
     apply_policy(quota_cases.OWN_LABELS)
     assert_answers(cluster, quota_cases.PODS_BY_OWN_LABELS)

@@ -195,6 +195,7 @@ class ArgoCD:
                     self._applied[identity(obj)] = obj
                 except ApiError as error:
                     errors.append(error)
+        self.cluster.plane.await_policies()
         if errors:
             raise errors[0]
         return list(filter(_hook_phase, manifests))

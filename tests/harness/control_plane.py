@@ -28,6 +28,7 @@ class ControlPlane:
         for program in PROGRAMS:
             tools.require(program)
         self._processes = {}
+        self._enforced_policies = {}
         with contextlib.ExitStack() as stack:
             self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="control-plane-")))
             stack.callback(self._stop_all)
@@ -64,7 +65,39 @@ class ControlPlane:
         """
         deletions = [{"requestDeleteRange": {"key": key}} for key in self._keys() - self._pristine]
         self._etcd("txn", {"success": deletions})
+        self.await_policies()
         wait_until(lambda: not self._scheduler_finds_a_node(), "the scheduler to forget the old nodes", timeout=60)
+
+    def await_policies(self):
+        """Wait until admission follows the policies as they are now stored. It compiles them only once a second.
+
+        A policy made after all the others shows when: it denies one ConfigMap, whose name is never used again.
+        """
+        stored = self._revisions("/registry/validatingadmissionpolic")
+        if stored == self._enforced_policies:
+            return
+        name = f"probe-{self.version()}"
+        self.add_policy(name, "configmaps", f"object.metadata.name != '{name}'")
+
+        def is_denied():
+            try:
+                self.api.create(manifest("ConfigMap", name, "default"), dry_run=True)
+            except ApiError as error:
+                return name in str(error) and "denied request" in str(error)
+            return False
+
+        wait_until(is_denied, "admission to follow the policies", timeout=60)
+        self.api.delete("ValidatingAdmissionPolicyBinding", name)
+        self.api.delete("ValidatingAdmissionPolicy", name)
+        self._enforced_policies = stored
+
+    def add_policy(self, name, resource, expression):
+        """Deny each write to a resource of the core group for which the expression is false."""
+        rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"], "resources": [resource]}
+        policy = {"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": expression}]}
+        binding = {"policyName": name, "validationActions": ["Deny"]}
+        self.api.create(manifest("ValidatingAdmissionPolicy", name, spec=policy))
+        self.api.create(manifest("ValidatingAdmissionPolicyBinding", name, spec=binding))
 
     def placement(self, pod, namespace="default"):
         """Wait for the scheduler's verdict: a node's name, or None if the pod fits nowhere."""
@@ -193,8 +226,12 @@ class ControlPlane:
             self._stop(program)
 
     def _keys(self):
-        everything = {"key": _base64("/registry/"), "range_end": _base64("/registry0"), "keys_only": True}
-        return {entry["key"] for entry in self._etcd("range", everything)["kvs"]}
+        return self._revisions("/registry/").keys()
+
+    def _revisions(self, prefix):
+        """When each key with this prefix was last written."""
+        keys = {"key": _base64(prefix), "range_end": _base64(prefix + "~"), "keys_only": True}
+        return {entry["key"]: entry["mod_revision"] for entry in self._etcd("range", keys).get("kvs", [])}
 
     def _etcd(self, call, body):
         with contextlib.closing(http.client.HTTPConnection(LOOPBACK, self._etcd_port, timeout=60)) as connection:
