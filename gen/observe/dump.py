@@ -7,7 +7,7 @@ import itertools
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypedDict
+from typing import Any, NamedTuple, Self
 
 import msgspec
 
@@ -26,7 +26,8 @@ BUILT_IN_GROUPS = ("", "apps")
 _NO_KIND = "is not a Kubernetes object, as it has no `kind`"
 _ITEMS_BETWEEN_RELEASES = 256
 _FIELDS_IN_USE = {"Node": type_of(shapes.NODE), "Pod": type_of(shapes.POD)}
-_POD_DECODER: msgspec.json.Decoder[Json] = msgspec.json.Decoder(_FIELDS_IN_USE["Pod"])
+_DECODER = msgspec.json.Decoder()
+_POD_DECODER = msgspec.json.Decoder(_FIELDS_IN_USE["Pod"])
 
 
 class Object(NamedTuple):
@@ -89,7 +90,7 @@ class Object(NamedTuple):
         """Return the fields that `shapes.POD` names. `shaped` is ten times slower, so only an unusual Pod needs it."""
         if isinstance(self.stored.data, _Packed):
             with contextlib.suppress(msgspec.ValidationError):
-                return _POD_DECODER.decode(self.stored.data.text)
+                return self.stored.data.values(_POD_DECODER)
         pod: Json = msgspec.convert(self.manifest.shaped(shapes.POD), _POD_DECODER.type)
         return pod
 
@@ -200,45 +201,52 @@ class _Packed:
         if not (isinstance(item, dict) and ("kind" in item or "metadata" in item)):
             raise Misshapen(_NO_KIND)
         self.identity = _Identity.of(item)
-        self.labels = _take_labels(item) if self.identity.kind == "Node" else {}
+        self.labels = _take_labels(item)
         with contextlib.suppress(msgspec.ValidationError):  # it stays whole, for `shaped` to convert or refuse
             item = msgspec.convert(item, _FIELDS_IN_USE.get(self.identity.kind, Any))
         self.text = bytearray(msgspec.json.encode(item))  # a copy, as msgspec's has room to spare
 
+    def values(self, decoder: msgspec.json.Decoder[Any] = _DECODER) -> Json:
+        values: Json = decoder.decode(self.text)
+        if self.labels:
+            values["metadata"]["labels"] = self.labels
+        return values
 
-def _take_labels(node: Json) -> dict[str, str]:
-    """Remove a Node's labels and return them. A cluster's run to a million, so all Nodes share each text."""
+
+def _take_labels(item: Json) -> dict[str, str]:
+    """Remove an item's labels and return them. The Nodes' run to a million, so all items share each text."""
     try:
-        labels = node["metadata"]["labels"]
+        labels = item["metadata"]["labels"]
         shared = dict(zip(map(sys.intern, labels), map(sys.intern, labels.values()), strict=True))
     except (AttributeError, KeyError, TypeError):  # there are none, or they are not all text
         return {}
-    del node["metadata"]["labels"]
+    del item["metadata"]["labels"]
     return shared
 
 
 def _unpacked(manifest: Field) -> Field:
     if isinstance(manifest.data, _Packed):
-        return Field(_values_of(manifest.data), manifest.file, manifest.path)
+        return Field(_recent_values(manifest.data), manifest.file, manifest.path)
     return manifest
 
 
-@functools.lru_cache(maxsize=64)
-def _values_of(packed: _Packed) -> Any:
-    values = msgspec.json.decode(packed.text)
-    if packed.labels:
-        values["metadata"]["labels"] = packed.labels
-    return values
+_recent_values = functools.lru_cache(maxsize=64)(_Packed.values)
 
 
-class _List(TypedDict, total=False):
-    kind: Any
-    apiVersion: Any
-    items: list[_Packed] | None
+class _Document(msgspec.Struct, rename="camel"):
+    """The fields of a document that make it a list."""
+
+    kind: Any = None
+    api_version: Any = None
+    items: list[_Packed] | None = None
+
+    def __post_init__(self) -> None:
+        if not self.kind:
+            raise Misshapen(_NO_KIND)
 
 
-def _json_documents(content: Content, name: str) -> list[Any]:
-    """Return the documents of a JSON file. Each item of a list is packed, or refused, before the next is parsed."""
+def _json_documents(content: Content, name: str) -> Iterator[Any]:
+    """Yield the documents of a JSON file. Each item of a list is packed, or refused, before the next is parsed."""
     numbers = itertools.count()
 
     def pack(_: type, item: Any) -> _Packed:
@@ -246,11 +254,15 @@ def _json_documents(content: Content, name: str) -> list[Any]:
             documents.release(content)
         return _Packed(item)
 
-    decoder = msgspec.json.Decoder(_List | list[_Packed], dec_hook=pack, float_hook=str)
-    found = documents.parse_json(content, decoder, name)
-    # A document that is no list has lost the fields that `_List` lacks, so it is parsed again.
-    if singles := [index for index, each in enumerate(found) if isinstance(each, dict) and each.get("items") is None]:
-        texts = documents.parse_json(content, msgspec.json.Decoder(msgspec.Raw), name)
-        for index in singles:
-            (found[index],) = documents.parse(bytes(texts[index]), name)
-    return found
+    @functools.cache
+    def texts() -> list[msgspec.Raw]:
+        return documents.parse_json(content, msgspec.json.Decoder(msgspec.Raw), name)
+
+    decoder = msgspec.json.Decoder(_Document | list[_Packed], dec_hook=pack, float_hook=str)
+    for index, found in enumerate(documents.parse_json(content, decoder, name)):
+        if isinstance(found, list):
+            yield found
+        elif found.items is not None:
+            yield {"kind": found.kind, "apiVersion": found.api_version, "items": found.items}
+        else:  # a single object, which needs its other fields too
+            yield from documents.parse(bytes(texts()[index]), name)

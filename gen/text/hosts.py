@@ -32,7 +32,7 @@ def fold(names: Iterable[str]) -> list[str]:
     # A family is the text before and after a number. A name can join one for each of its numbers.
     digits_by_family = {
         name: {(name[: match.start()], name[match.end() :]): match[0] for match in re.finditer(_NUMBER, name)}
-        for name in sorted(set(names), key=natural)
+        for name in in_order(list(set(names)))
     }
     sizes = Counter(family for families in digits_by_family.values() for family in families)
     chosen: dict[tuple[str, ...], list[str]] = {}

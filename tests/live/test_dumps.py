@@ -99,6 +99,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         (BOMB, "aliases expand to more than 1,000,000 values"),
         ("kind: node\nmetadata: {name: a}\n", "dump:1: kind is 'node', which Kubernetes does not spell that way"),
         (dump(nvidia_node("a"), {}) + "}", "dump: items[1] is not a Kubernetes object"),
+        (CLEAN + "{}}", "dump: this document is not a Kubernetes object"),
         (dump({"kind": "node"}) + "}", "dump: items[0].kind is 'node'"),
         (dump({"kind": "Node", "metadata": 1}) + "}", "dump: items[0].metadata should be a mapping"),
         (dump({"kind": "Configmap"}), "dump: items[0].kind is 'Configmap'"),
