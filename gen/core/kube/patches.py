@@ -29,10 +29,10 @@ class Field(NamedTuple):
     path: Path
     value: Any
     how: str = "set"
-    """`set` the value; set it as a `default`, only if there is none; `append` the entries that a list lacks, or
-    `taint` for a list of taints, or `join` for a text of entries between commas; or `tolerate` the value's `taints`,
-    given the tolerations that are `builtIn` while the list is empty, and those that Helm's values must repeat so that
-    they are `kept`."""
+    """`set`: replace what is there. `default`: set it only if nothing is.
+    `append`, `taint`, `join`: add the entries that a list, a list of taints, or a text with commas lacks.
+    `tolerate`: add tolerations of the value's `taints`. Its `builtIn` ones hold while the list is empty, and its `kept`
+    ones are those that Helm's values must repeat."""
     undo: bool = True
     """Whether the earlier value comes back when the field leaves the patch. Tolerations always stay."""
     key: str = ""
@@ -166,18 +166,17 @@ class Patch(NamedTuple):
         A `held` field stays for now, and so do the other fields of its component.
         """
         after, record = copy.deepcopy(obj), _record(obj)
+        held_components = {path[:2] for path in held}
         for path, entry in recorded_fields(obj).items():
-            if self.value(path) is None and all(path[:2] != other[:2] for other in held):
+            if self.value(path) is None and path[:2] not in held_components:
                 del record["fields"][_key(path)]
                 if dig(after, *path) == entry["value"]:
                     put(after, path, entry["before"])
-        for key, entries in list(record["entries"].items()):
+        for key, added in list(record["entries"].items()):
             path = _path(key)
-            if gone := [entry for entry in entries if entry not in (self.value(path) or ())]:
-                live = dig(after, *path)
-                kept = [entry for entry in _entries(live) if entry not in gone]
-                put(after, path, _stored(kept, as_text=isinstance(live, str)) or None)
-                put(record["entries"], (key,), [entry for entry in entries if entry not in gone] or None)
+            if gone := [entry for entry in added if entry not in (self.value(path) or ())]:
+                put(after, path, _without(dig(after, *path), gone))
+                put(record["entries"], (key,), _without(added, gone))
         _write_record(after, record)
         return after
 
@@ -203,6 +202,12 @@ def _entries(value: Any) -> list[Any]:
     if isinstance(value, str):
         return [entry for entry in value.split(",") if entry]
     return list(value or ())
+
+
+def _without(value: Any, gone: list[Any]) -> Any:
+    """Return a list, or such a text, without these entries. Return None if it has no others."""
+    kept = [entry for entry in _entries(value) if entry not in gone]
+    return _stored(kept, as_text=isinstance(value, str)) or None
 
 
 def _stored(entries: list[Any], *, as_text: bool) -> Any:

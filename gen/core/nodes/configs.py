@@ -32,13 +32,15 @@ class Configs:
         reference = dig(operator, *file.reference)
         self.ref = Ref.config_map(file.config_map, desired.namespaces[vendor])
         self.default: str | None = dig(operator, *file.default) if file.default else None
+        """The config of the nodes that name none."""
         self.was_in_use: bool = reference == file.config_map
         self.is_in_use = self.was_in_use or desired.operator_patch(vendor).value(file.reference) is not None
-        """Whether the operator reads gpugen's ConfigMap, or is about to."""
+        """Whether the operator reads gpugen's ConfigMap already, and whether it will after this sync."""
         self.replaces_users_file = self.is_in_use and not self.was_in_use and reference not in file.built_in
         is_foreign = file.built_in and not self.is_in_use and reference
         self.foreign = Ref.config_map(reference, self.ref.namespace) if is_foreign else None
         """The file that the operator reads in place of gpugen's, if it names one: the user's, or the vendor's."""
+
         self._document = desired.documents.get(f"configs.{file.name}.json", {})
         self._live = snapshot.objects.get(self.ref) if self.is_in_use else None
         self.present = file.format.read(self._live) if self._live else {}

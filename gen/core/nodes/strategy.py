@@ -86,16 +86,12 @@ def _in_service(desired: Desired, snapshot: Snapshot) -> list[Node]:
 def first_step(desired: Desired, snapshot: Snapshot) -> Desired:
     """Return the desired state to work towards now. A change to `single` keeps `mixed` until all nodes are ready."""
     for vendor in _becoming_single(desired, snapshot):
-        is_helms = _is_helms(vendor, snapshot.objects[desired.operators[vendor]] or {})
-        stays = is_helms or bool(_to_change_first(desired, snapshot, vendor))
-        patch = desired.operator_patch(vendor)
-        others = [field for field in patch.fields if field.path != vendor.strategy_field]
-        field = Field(vendor.strategy_field, "mixed" if stays else "single", undo=False)
-        desired = replace(
-            desired,
-            pools=[_under_mixed(pool) if stays and pool.vendor is vendor else pool for pool in desired.pools],
-            patches={**desired.patches, patch.ref: patch._replace(fields=[*others, field])},
-        )
+        operator = snapshot.objects[desired.operators[vendor]] or {}
+        if _is_helms(vendor, operator) or _to_change_first(desired, snapshot, vendor):
+            pools = [_under_mixed(pool) if pool.vendor is vendor else pool for pool in desired.pools]
+            desired = replace(_stating(desired, vendor, "mixed"), pools=pools)
+        else:
+            desired = _stating(desired, vendor, "single")
     return desired
 
 
@@ -127,6 +123,14 @@ def _becoming_single(desired: Desired, snapshot: Snapshot) -> list[Vendor]:
         if is_reverted or patch.value(vendor.strategy_field) == "single":
             found.append(vendor)
     return found
+
+
+def _stating(desired: Desired, vendor: Vendor, strategy: str) -> Desired:
+    """Return the desired state with this strategy in the operator's patch."""
+    patch = desired.operator_patch(vendor)
+    others = [field for field in patch.fields if field.path != vendor.strategy_field]
+    patch = patch._replace(fields=[*others, Field(vendor.strategy_field, strategy, undo=False)])
+    return replace(desired, patches={**desired.patches, patch.ref: patch})
 
 
 def _is_helms(vendor: Vendor, operator: Json) -> bool:
@@ -184,18 +188,19 @@ def ending_mps(desired: Desired, snapshot: Snapshot) -> dict[str, Target]:
     patch, operator = desired.operator_patch(NVIDIA), snapshot.objects.get(desired.operators[NVIDIA])
     if not operator or patch.is_by_owner or patch.value(NVIDIA.strategy_field) != "mixed":
         return {}
-    if of(NVIDIA, operator) == "mixed":
+    if of(NVIDIA, operator) == "mixed" or dig(operator, *SHARING.reference) != SHARING.config_map:
         return {}
+    nodes = [node for node in _in_service(desired, snapshot) if _has_mps_to_end(node)]
+    if not all(map(desired.pool_of, nodes)):  # the agent may not change them all, so the strategy is refused
+        return {}
+    return {node.name: _unshared(node, desired.pool_of(node)) for node in nodes}
 
-    def is_due(node: Node) -> bool:
-        """Return whether the node runs MPS, or its rollout to end MPS is not over."""
-        is_applied = node.rollout and Aspect.MPS in node.rollout.applied
-        is_ending = is_applied and node.labels.get(SHARING.label) == names.UNSHARED
-        return bool(is_ending) or not suits_node("mixed", node, NVIDIA)
 
-    nodes = list(filter(is_due, _in_service(desired, snapshot)))
-    can_end = dig(operator, *SHARING.reference) == SHARING.config_map and all(map(desired.pool_of, nodes))
-    return {node.name: _unshared(node, desired.pool_of(node)) for node in nodes if can_end}
+def _has_mps_to_end(node: Node) -> bool:
+    """Return whether the node runs MPS, or its rollout to end MPS is not over."""
+    is_applied = node.rollout and Aspect.MPS in node.rollout.applied
+    is_ending = is_applied and node.labels.get(SHARING.label) == names.UNSHARED
+    return bool(is_ending) or not suits_node("mixed", node, NVIDIA)
 
 
 def _unshared(node: Node, pool: Pool | None) -> Target:
