@@ -1,9 +1,15 @@
 """AMD's GPU operator, and the labels of its node labeller."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from ..kube import names
-from ..kube.nodes import Node
 from ..kube.taints import DCM_TAINT
 from .vendor import WHOLE, ConfigFile, Gpus, OneFile, Vendor, counted_by
+
+if TYPE_CHECKING:  # `render` and `check` start faster without it
+    from ..kube.nodes import Node
 
 _MOST_GPUS = 16
 """A greater count can only be one of logical devices."""

@@ -1,14 +1,19 @@
 """NVIDIA's GPU operator, the labels of its GPU Feature Discovery, and its device plugin without the operator."""
 
+from __future__ import annotations
+
 import functools
 import re
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from ..kube import drivers, names
 from ..kube.documents import Json, Ref, dig, put
-from ..kube.nodes import Node
 from ..kube.taints import NVIDIA_TAINT
 from .vendor import WHOLE, ConfigFile, Gpus, OneFile, OneKeyEach, Vendor, counted_by
+
+if TYPE_CHECKING:  # `render` and `check` start faster without it
+    from ..kube.nodes import Node
 
 MIG_PREFIX = "nvidia.com/mig-"
 MIG_CAPABLE = "nvidia.com/mig.capable"

@@ -6,14 +6,16 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..kube import names
 from ..kube.documents import Json, Path, Ref
-from ..kube.nodes import Node
-from ..kube.pods import Pod
 from ..kube.reasons import Refused
 from ..kube.taints import Taint
+
+if TYPE_CHECKING:  # `render` and `check` start faster without them
+    from ..kube.nodes import Node
+    from ..kube.pods import Pod
 
 WHOLE = "whole"
 """The size of a GPU that is not divided. The other sizes are MIG profiles and AMD's modes."""
