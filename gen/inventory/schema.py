@@ -17,7 +17,7 @@ Schema = dict[str, Any]
 
 EFFECTS = ["NoSchedule", "PreferNoSchedule", "NoExecute"]
 HOW_TO_START = "start with `version: 1` and `pools:`; `gpugen init` writes an example"
-LAYOUT_KEYS = ("mig", "partition", "timeSlicing", "mps")
+_LAYOUT_KEYS = ("mig", "partition", "timeSlicing", "mps")
 """The keys of a pool that say how its GPUs are divided and shared."""
 DURATION = "(?=.)([0-9]{1,5}h)?([0-9]{1,5}m)?([0-9]{1,6}s)?"
 NAME = "[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?"
@@ -250,7 +250,7 @@ _ARGOCD = section(
 
 def _pool(products: Products) -> Schema:
     of_products = {key: schema for product in products for key, schema in product.pool_keys.items()}
-    layout = {key: schema | {"description": f"As the pool's `{key}`."} for key, schema in of_products.items()}
+    layout = {key: of_products[key] | {"description": f"As the pool's `{key}`."} for key in _LAYOUT_KEYS}
     return section(
         "Nodes with the same GPUs, layout, labels and taints.",
         "gpu gpusPerNode",
@@ -277,7 +277,7 @@ def _pool(products: Products) -> Schema:
         earlierLayouts=list_of(
             "What the pool had before, and nodes may still name. These configs stay in gpugen's ConfigMaps. "
             "The agent keeps such entries by itself.",
-            section("", **{key: layout[key] for key in LAYOUT_KEYS if key in layout}),
+            section("", **layout),
             maxItems=20,
         ),
         configAliases=list_of(

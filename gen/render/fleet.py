@@ -122,16 +122,15 @@ def _oversized_state(cluster: Cluster) -> Iterator[Finding]:
 
 def state_bytes_at_most(cluster: Cluster) -> int:
     """Return a bound on the desired state's size, without rendering: three times its values, plus indents."""
-    pools: list[object] = [
-        (p.name, p.labels, p.selector or p.machine_sets, p.resources, p.taints * 3, files.hardware(p))
-        for p in cluster.pools
-    ]
-    pools += [(p.out_of_service * 2, p.rollout and [p.rollout.to_json()] * 2) for p in cluster.pools]
-    pools.append(cluster.rollout.to_json())
-    contexts = [file.context for file in files.of_products(cluster) if Reader.AGENT in file.reader]
-    text = json.dumps(contexts, default=repr)
+    of_products = [file.context for file in files.of_products(cluster) if Reader.AGENT in file.reader]
+    text = json.dumps(of_products, default=repr)
+    values: list[object] = [text, cluster.rollout.to_json()]
+    for pool in cluster.pools:
+        values += [pool.name, pool.labels, pool.selector or pool.machine_sets, pool.resources, files.hardware(pool)]
+        # These count several times, as the keys and indents that they are written with outweigh them.
+        values += [pool.taints * 3, pool.out_of_service * 2, pool.rollout and [pool.rollout.to_json()] * 2]
     indents = sum(map(text.count, ",[]{}")) * _LONGEST_INDENT  # each of these may start a line
-    return _FIXED_BYTES + files.inline_bytes(cluster) + 3 * limits.applied_bytes([pools, text]) + indents
+    return _FIXED_BYTES + files.inline_bytes(cluster) + 3 * limits.applied_bytes(values) + indents
 
 
 def state_bytes(cluster: Cluster) -> int:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 KeyPath = tuple[Any, ...]
 """The keys and list indexes that lead to a value."""
+_NOT_SETUP = frozenset({"nodes", "selector", "labels", "outOfService", "rollout"})
 
 
 @dataclass(frozen=True)
@@ -96,9 +97,5 @@ class Doubts(set[tuple[str, ...]]):
 
     def about_setup(self, pool: str) -> bool:
         """Return whether a mistake affects the pool's GPUs, layout or taints. Its members and labels do not count."""
-        relevant = Doubts(
-            doubt
-            for doubt in self
-            if doubt[2:3] not in (("nodes",), ("selector",), ("labels",), ("outOfService",), ("rollout",))
-        )
+        relevant = Doubts(doubt for doubt in self if _NOT_SETUP.isdisjoint(doubt[2:3]))
         return relevant.about("pools", pool)

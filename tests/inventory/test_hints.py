@@ -78,3 +78,11 @@ def test_a_pool_for_virtual_machines_offers_nothing_and_its_plan_is_disruptive(o
 def test_a_key_of_the_enclosing_section_is_no_misspelling(check, vendor):
     [finding] = check(f"pools: {{a: {{gpu: T4, gpusPerNode: 1, nodes: [n]}}}}\n{vendor}: {{helm: {{namespace: gpus}}}}")
     assert finding.help == f"did you mean {vendor}.namespace?"
+
+
+@pytest.mark.parametrize(
+    "setting", ["timeout: 0s", "waitFor: {a: b c}", "windows: [{from: '1:00', to: '2:00', timeZone: Paris}]"]
+)
+def test_a_mistake_in_the_rollout_that_pools_inherit_is_reported_once(check, setting):
+    [finding] = check(POOL % "gpu: T4, rollout: {maxUnavailable: 2}" + f"\nrollout: {{{setting}}}")
+    assert finding.line == 3
