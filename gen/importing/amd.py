@@ -21,12 +21,15 @@ _RUN = r"([a-z]px-nps[0-9])-([0-9]{1,3})"
 
 
 class Reader:
+    """Reads one kind of node, and gathers what had to be guessed."""
+
     def __init__(self, reported: Identified, operators: Operators) -> None:
         self.reported = reported
         self.profile = operators.dcm_profiles.get(reported.layout or "") or _derived_profile(reported.layout or "")
         self.devices = sum(reported.capacity.values())
         self.doubts: list[str] = []
         self.is_certain = True
+        """Whether the modes are known, so that the profile that the node names can be an alias of them."""
 
     def read(self) -> Reading:
         reported = self.reported
@@ -36,7 +39,8 @@ class Reader:
                 "It needs no pool."
             )
         gpu, entry = self.model()
-        if not (self.devices or (reported.count and (not gpu.partitions or self.by_count(gpu)))):
+        is_told_by_labels = reported.count and (not gpu.partitions or self.by_count(gpu))
+        if not (self.devices or is_told_by_labels):
             raise Indescribable(
                 "It offers no AMD GPUs, and nothing else says how it is laid out.", "Is the device plugin up?"
             )
@@ -61,6 +65,7 @@ class Reader:
         return Reading(hardware, aliases, tuple(self.doubts), entry)
 
     def model(self) -> tuple[GpuModel, dict[str, Any]]:
+        """Return the model, and an entry for it if the catalogue lacks it."""
         reported, catalog = self.reported, catalogs.builtin()
         if reported.provider:
             return provider_model(reported.provider), {}
@@ -69,20 +74,17 @@ class Reader:
                 alike = listing(model.name for model in models)
                 self.doubts.append(f"{alike} share device id {reported.device_id}. Check that `gpu` is the right one.")
             return models[0], {}
-        has_id, has_product = (
-            re.fullmatch("[0-9A-F]{4}", reported.device_id),
-            re.fullmatch(schema.NAME, reported.product),
-        )
-        if not (has_id or has_product):
+        has_product = re.fullmatch(schema.NAME, reported.product)
+        entry: dict[str, Any] = {"vendor": "amd"}
+        if reported.memory_gb:
+            entry["memoryGB"] = reported.memory_gb
+        if has_product:
+            entry["products"] = [reported.product]
+        if re.fullmatch("[0-9A-F]{4}", reported.device_id):
+            entry["pciIds"] = [reported.device_id]
+        elif not has_product:
             raise Indescribable("Its AMD GPUs have no device id or product label.", "Is the node labeller running?")
         name = reported.product.removeprefix("AMD_Instinct_") if has_product else f"AMD-{reported.device_id}"
-        facts = {
-            "vendor": "amd",
-            "memoryGB": reported.memory_gb,
-            "products": has_product and [reported.product],
-            "pciIds": has_id and [reported.device_id],
-        }
-        entry = {key: value for key, value in facts.items() if value}
         self.doubts.append(f"{name} is not in the catalogue, so each of its devices was taken to be a whole GPU.")
         return GpuModel.from_entry(name, entry), entry
 
@@ -156,6 +158,7 @@ class Reader:
         return Counter({mode: math.ceil(self.devices / mode.devices(gpu.compute_dies))})
 
     def guessed_mode(self, gpu: GpuModel, *, may_trust_labels: bool = True) -> Mode:
+        """Return the mode that makes as many devices of a GPU as the labels, or else the resources, suggest."""
         each = self.reported.devices_per_gpu(gpu) if may_trust_labels else None
         if each is None and self.reported.count:
             each = math.ceil(self.devices / self.reported.count)

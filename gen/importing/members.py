@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -137,7 +137,22 @@ def _is_users(key: str, theirs: re.Pattern[str]) -> bool:
     return bool(_OWN_ROLE.fullmatch(key) or not theirs.fullmatch(key))
 
 
-def selectors(members: Sequence[Member], nodes: Mapping[str, Node]) -> dict[str, Selector]:
+def by_pool(
+    members: Sequence[Member], nodes: Mapping[str, Node], in_sets: Container[str], seen: Observation
+) -> dict[Likeness, list[Member]]:
+    """Return the members of each pool. They are alike, and are all in it by MachineSets, one selector or name."""
+    selectors = _selectors(members, nodes)
+    pools: dict[Likeness, list[Member]] = {}
+    for member in members:
+        name = member.node.name
+        if name in in_sets:
+            pools.setdefault(member.likeness._replace(has_machine_sets=True), []).append(member)
+        elif name in seen.nodes:  # one that is yet to be started can be in a pool only through its set
+            pools.setdefault(member.likeness._replace(selector=selectors.get(name, ())), []).append(member)
+    return pools
+
+
+def _selectors(members: Sequence[Member], nodes: Mapping[str, Node]) -> dict[str, Selector]:
     """Return a selector for each member that has one: its group's label, and its instance type if that takes more."""
     found: dict[str, Selector] = {}
     for further in ((), (platforms.INSTANCE_TYPE,)):

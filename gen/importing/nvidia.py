@@ -7,8 +7,8 @@ import itertools
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from ..core.kube import names
@@ -43,12 +43,13 @@ class Layout(NamedTuple):
 
 
 class Reader:
+    """Reads one kind of node, and gathers what had to be guessed and the configs that are known to mean the result."""
+
     def __init__(self, reported: Identified, operators: Operators) -> None:
         self.reported, self.operators = reported, operators
         self.doubts: list[str] = []
         self.aliases: set[str] = set()
         self.offered = {name.removesuffix(".shared"): count for name, count in reported.capacity.items()}
-        self.replicas = reported.replicas
         policy = operators.objects["nvidia"]
         is_off = reported.is_plugin_off or (policy and policy.setting("devicePlugin.enabled").text.lower() == "false")
         self.awaits_plugin = not (reported.capacity or is_off)
@@ -116,14 +117,11 @@ class Reader:
         return replace(self.reported, product=model.name, count=described.number or offered, provider=None)
 
     def model(self) -> tuple[GpuModel, dict[str, Any]]:
+        """Return the model, and an entry for what the catalogue lacks of it."""
         reported, catalog = self.reported, catalogs.builtin()
         profiles = [reported.shape] if reported.shape else list(reported.slices)
-
-        def has_profiles(model: GpuModel) -> bool:
-            return all(model.mig and model.mig.profile(name) for name in profiles)
-
         models = [model for model in reported.models(catalog) if model.vendor == "nvidia"]
-        if known := next(filter(has_profiles, models), None):
+        if known := next((model for model in models if _has_profiles(model, profiles)), None):
             return known, {}
         name = models[0].name if models else reported.product.removeprefix("NVIDIA-")
         entry: dict[str, Any] = {} if models else {"products": [reported.product]}
@@ -131,52 +129,56 @@ class Reader:
         if memory and not models:
             entry["memoryGB"] = memory
         if profiles:
-            alike = {model.mig: model for model in catalog if model.mig and has_profiles(model)}
-            if len(alike) > 1 and memory:
-                alike = {mig: model for mig, model in alike.items() if abs((model.memory_gb or 0) - memory) <= 2}
-            if len(alike) != 1:
-                raise Indescribable(
-                    f"The catalogue has no {name} with MIG profile {listing(profiles)}. Describe it under `catalog`."
-                )
-            ((geometry, template),) = alike.items()
-            entry["migProfiles"] = [profile.name for profile in geometry.profiles]
-            self.doubts.append(f"{name} was given the MIG profiles of {template.name}; see `nvidia-smi mig -lgip`.")
+            entry["migProfiles"] = self.borrowed_profiles(name, profiles, memory)
         elif not reported.is_virtual:
             self.doubts.append(f"{name} is not in the catalogue. Its entry under `catalog` has what the labels say.")
         return catalog.amended(name, entry).find(name) or GpuModel(name), entry
 
+    def borrowed_profiles(self, name: str, shown: Sequence[str], memory: int | None) -> list[str]:
+        """Return all the MIG profiles of the known models that have those shown, if they agree."""
+        alike = {model.mig: model for model in catalogs.builtin() if model.mig and _has_profiles(model, shown)}
+        if len(alike) > 1 and memory:
+            alike = {mig: model for mig, model in alike.items() if abs((model.memory_gb or 0) - memory) <= 2}
+        if len(alike) != 1:
+            raise Indescribable(
+                f"The catalogue has no {name} with MIG profile {listing(shown)}. Describe it under `catalog`."
+            )
+        ((geometry, lender),) = alike.items()
+        self.doubts.append(f"{name} was given the MIG profiles of {lender.name}; see `nvidia-smi mig -lgip`.")
+        return [profile.name for profile in geometry.profiles]
+
     def layout(self, gpu: GpuModel, devices: int) -> Layout:
-        reported = self.reported
-        geometry = gpu.mig
-        if not geometry:
+        """Return the layout that the node shows, or else the one that its config is about to give it."""
+        reported, name = self.reported, self.reported.layout
+        if not gpu.mig:
             return Layout((None,) * devices)
-        reader = LayoutReader(reported, gpu, geometry, self.operators.mig_configs.get(reported.layout or ""))
-        mixes = reader.configured(devices) if self.is_starting and reported.verdict != "failed" else {}
-        if len(mixes) == devices:
-            self.aliases.update(filter(None, [reported.layout]))
-            return Layout(tuple(mixes[index] for index in range(devices)))
-        if self.is_starting and reported.layout and not (mixes or reader.config or reported.verdict == "failed"):
-            raise Indescribable(f"It offers nothing yet, and names MIG config {reported.layout}, which was not given.")
-        if profile := geometry.profile(reported.shape or ""):
+        reader = LayoutReader(reported, gpu, gpu.mig, self.operators.mig_configs.get(name or ""))
+        if name and self.is_starting and reported.verdict != "failed":
+            mixes = reader.configured(devices)
+            if len(mixes) == devices:
+                self.aliases.add(name)
+                return Layout(tuple(mixes[index] for index in range(devices)))
+            if not (mixes or reader.config):
+                raise Indescribable(f"It offers nothing yet, and names MIG config {name}, which was not given.")
+        if profile := gpu.mig.profile(reported.shape or ""):
             layout = reader.under_single(profile, devices)
         else:
-            counts = ((geometry.profile(name), count) for name, count in reported.slices.items())
-            totals = {profile: count for profile, count in counts if profile}
-            layout = reader.by_totals(devices, totals, self.whole_gpus(devices))
+            layout = reader.by_totals(devices, self.whole_gpus(devices))
         if layout.doubt:
-            is_unknown = reported.layout and not reader.config and not layout.contradicts_config
-            self.doubts.append(layout.doubt + (f" Add the ConfigMap that has {reported.layout}." if is_unknown else ""))
-        if reported.layout and (layout.contradicts_config or reported.verdict not in (None, "success")):
+            is_unknown = name and not reader.config and not layout.contradicts_config
+            self.doubts.append(layout.doubt + (f" Add the ConfigMap that has {name}." if is_unknown else ""))
+        if name and (layout.contradicts_config or reported.verdict not in (None, "success")):
             self.doubts.append(
-                f"MIG config {reported.layout} has not taken effect (state: {reported.verdict or 'none'}). "
+                f"MIG config {name} has not taken effect (state: {reported.verdict or 'none'}). "
                 "The pool has the layout that the node shows now."
             )
-        elif reported.layout and not layout.doubt:
-            self.aliases.add(reported.layout)
+        elif name and not layout.doubt:
+            self.aliases.add(name)
         return layout
 
     def whole_gpus(self, cards: int) -> int | None:
-        replicas = self.replicas.get(names.NVIDIA_GPU)
+        """Return how many of the cards are not divided. None if the node does not show it."""
+        replicas = self.reported.replicas.get(names.NVIDIA_GPU)
         if offered := self.offered.get(names.NVIDIA_GPU):
             return min(math.ceil(offered / (replicas or 1)), cards)
         return 0 if replicas == 0 or (replicas is None and self.offered) else None
@@ -221,12 +223,13 @@ class Reader:
 
     def replicas_of(self, resource: str, devices: int) -> int:
         """Return among how many pods each device is shared. In the label, which old releases lack, 0 means 1."""
-        counted, labelled = self.offered.get(resource, 0) // devices, self.replicas.get(resource)
+        counted, labelled = self.offered.get(resource, 0) // devices, self.reported.replicas.get(resource)
         if labelled == 1 and f"{resource}.shared" in self.reported.capacity:  # only a shared resource is renamed
             labelled = None
         return max(labelled or counted, 1)
 
     def shown_sharing(self, replicas: int, config: str, devices: Mapping[str, int]) -> Sharing:
+        """Return the sharing without its config. The name of one of gpugen's own tells the options."""
         method = "mps" if self.reported.runs_mps else "timeSlicing"
         for rename, fail in itertools.product((False, True), repeat=2):
             sharing = Sharing(method, replicas, rename, fail)
@@ -241,24 +244,33 @@ class Reader:
         return Sharing(method, replicas, renamed, method == "mps")
 
 
+def _has_profiles(model: GpuModel, profiles: Iterable[str]) -> bool:
+    return all(model.mig and model.mig.profile(name) for name in profiles)
+
+
+@dataclass(frozen=True)
 class LayoutReader:
-    def __init__(self, reported: Identified, gpu: GpuModel, geometry: Geometry, config: MigConfig | None) -> None:
-        self.reported, self.gpu, self.geometry, self.config = reported, gpu, geometry, config
+    reported: Identified
+    gpu: GpuModel
+    geometry: Geometry
+    config: MigConfig | None
+    """The one that the node names, if it was given."""
 
     def under_single(self, profile: Profile, instances: int) -> Layout:
         """Return the layout and with it the number of GPUs, as under strategy single the labels count instances."""
         fewest = math.ceil(instances / profile.max_count)
         for gpus in range(fewest, min(instances, limits.GPUS_PER_NODE) + 1):
             configured = self.configured(gpus)
-            even = (Mix.of({profile: instances // gpus}),) * gpus
-            for mixes in (tuple(configured.get(index) for index in range(gpus)), even):
-                layout = MigLayout(mixes)
-                is_named = mixes is not even or layout.derived_name == self.reported.layout
-                if is_named and not layout.whole_gpus and layout.instances == {profile: instances}:
-                    return Layout(mixes)
+            named = [MigLayout(tuple(configured.get(index) for index in range(gpus)))]
+            even = MigLayout((Mix.of({profile: instances // gpus}),) * gpus)
+            if even.derived_name == self.reported.layout:
+                named.append(even)
+            for layout in named:
+                if not layout.whole_gpus and layout.instances == {profile: instances}:
+                    return Layout(layout.gpus)
         fitted = self.reported.fitted
         gpus = fitted if fitted and fitted >= fewest and instances % fitted == 0 else fewest
-        arrangement = arrange({profile: instances}, gpus, self.geometry) if gpus <= limits.GPUS_PER_NODE else None
+        arrangement = _arranged({profile: instances}, gpus, self.geometry) if gpus <= limits.GPUS_PER_NODE else None
         if not arrangement:
             raise Indescribable(f"{instances} instances of {profile.name} fit on no node.")
         doubt = (
@@ -270,13 +282,11 @@ class LayoutReader:
         is_contradicted = any(len(self.configured(gpus)) == gpus for gpus in range(1, limits.GPUS_PER_NODE + 1))
         return Layout(arrangement.mixes, doubt if instances > 1 else "", is_contradicted)
 
-    def by_totals(self, gpus: int, totals: Mapping[Profile, int], whole: int | None) -> Layout:
-        """Return a layout that gives these totals.
-
-        `whole` is the number of whole GPUs, or None if the node does not show it.
-        """
-        configured = self.configured(gpus)
-        if layout := self.completed(configured, gpus, totals, whole):
+    def by_totals(self, gpus: int, whole: int | None) -> Layout:
+        """Return a layout that gives the totals in the labels, with this many whole GPUs if that is known."""
+        counts = ((self.geometry.profile(name), total) for name, total in self.reported.slices.items())
+        totals = {profile: total for profile, total in counts if profile}
+        if layout := self.completed(self.configured(gpus), gpus, totals, whole):
             return layout
         if layout := self.completed({}, gpus, totals, whole):
             return layout._replace(contradicts_config=True)
@@ -304,13 +314,15 @@ class LayoutReader:
         left = Counter(totals)
         left.subtract(known.instances)
         unlisted = gpus - len(configured)
-        if -left or (whole or 0) > known.whole_gpus + unlisted or (whole == 0 and known.whole_gpus):
+        if any(total < 0 for total in left.values()):
+            return None
+        if (whole or 0) > known.whole_gpus + unlisted or (whole == 0 and known.whole_gpus):
             return None
         rest: tuple[Mix | None, ...] = (Mix() if whole == 0 else None,) * unlisted
         is_certain = True
-        if +left:
+        if left.total():
             spare = max((whole or 0) - known.whole_gpus, 0)
-            arrangement = arrange(+left, unlisted - spare, self.geometry)
+            arrangement = _arranged(left, unlisted - spare, self.geometry)
             if not arrangement:
                 return None
             rest = arrangement.mixes + (None,) * spare
@@ -329,9 +341,9 @@ class Arrangement(NamedTuple):
     is_the_only_one: bool
 
 
-def arrange(totals: Mapping[Profile, int], gpus: int, geometry: Geometry) -> Arrangement | None:
+def _arranged(totals: Mapping[Profile, int], gpus: int, geometry: Geometry) -> Arrangement | None:
     """Return one way to put these instances on exactly this many GPUs, the same on each if that is possible."""
-    profiles = sorted(totals, reverse=True)
+    profiles = sorted((profile for profile in totals if totals[profile]), reverse=True)
     choices = itertools.product(*(range(min(p.max_count, totals[p]), -1, -1) for p in profiles))
     mixes = {counts: Mix.of(dict(zip(profiles, counts, strict=True))) for counts in choices if any(counts)}
     fitting = [counts for counts, mix in mixes.items() if not geometry.misfit(mix)]

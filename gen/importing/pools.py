@@ -35,15 +35,8 @@ _NOWHERE = Value(None, Position(File(Path())))
 def groups(seen: Observation, operators: Operators, notes: Notes) -> tuple[Group, ...]:
     nodes = {**seen.nodes, **members.unborn(seen)}
     everyone = members.of(nodes, readings.of(nodes, seen, operators, notes), seen, notes)
-    selectors, sets = members.selectors(everyone, nodes), members.machine_sets(everyone, nodes, seen, notes)
-
-    def with_way_in(member: Member) -> Likeness:
-        if member.node.name in sets:
-            return member.likeness._replace(has_machine_sets=True)
-        return member.likeness._replace(selector=selectors.get(member.node.name, ()))
-
-    # A node that is yet to be started can be in a pool only through its MachineSet.
-    alike = grouped((each for each in everyone if each.node.name in seen.nodes or each.node.name in sets), with_way_in)
+    sets = members.machine_sets(everyone, nodes, seen, notes)
+    alike = members.by_pool(everyone, nodes, sets, seen)
     by_template = grouped(everyone, lambda member: member.template)
     largest_first = sorted(alike, key=lambda likeness: -len(alike[likeness]))
     found = []

@@ -1,6 +1,6 @@
 """Loads a draft as `check` would, and notes anything surprising that its first sync will do."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -23,10 +23,10 @@ from ..observe.cluster import Observation, observe
 from ..render import overlays
 from ..text import yamlfile
 from ..text.findings import Finding, Mistake, Report
-from ..text.source import File
+from ..text.source import File, Position
 from ..text.wording import listing
 from . import writing
-from .draft import Draft, Notes, sentences
+from .draft import Draft, Group, Notes, sentences
 
 _RESTART = (
     "That restarts the operator's pods, the driver too, so the agent refuses while GPU pods run unless "
@@ -44,11 +44,7 @@ def reviewed(draft: Draft, seen: Observation) -> Draft:
         return draft
     # One name can mean two layouts, on two models or node sizes. An inventory gives it to one of them.
     refused = {finding.position for finding in findings if finding.rule == "invalid-alias"}
-    groups = []
-    for group in draft.groups:
-        aliases = cluster.source["pools"][group.pool.name]["configAliases"]
-        kept = tuple(alias.data for alias in aliases if alias.position not in refused)
-        groups.append(group._replace(pool=replace(group.pool, config_aliases=kept)))
+    groups = tuple(_without_aliases(group, cluster, refused) for group in draft.groups)
     for finding in findings:
         if finding.severity == "error" and finding.position not in refused:
             notes.add(f"`gpugen check` will refuse this file: {finding.message}; {finding.help}.")
@@ -64,7 +60,13 @@ def reviewed(draft: Draft, seen: Observation) -> Draft:
                 notes.add(text, pool=group.pool.name, nodes=[node.name])
     for ref, patch in desired.patches.items():
         _note_patch(patch, seen.snapshot.objects.get(ref), notes)
-    return draft._replace(groups=tuple(groups))
+    return draft._replace(groups=groups)
+
+
+def _without_aliases(group: Group, cluster: Cluster, refused: Container[Position | None]) -> Group:
+    aliases = cluster.source["pools"][group.pool.name]["configAliases"]
+    kept = tuple(alias.data for alias in aliases if alias.position not in refused)
+    return group._replace(pool=replace(group.pool, config_aliases=kept))
 
 
 def _loaded(draft: Draft, products: Products) -> tuple[Cluster, list[Finding]]:

@@ -22,6 +22,7 @@ from ..core.snapshot import Answer, Snapshot
 from ..core.vendors.nvidia import DAEMON_SETS
 from ..model.products import Products
 from ..text.errors import GpugenError
+from ..text.wording import grouped
 from . import configs, dump, platforms, shapes, workloads
 from .dump import NODES, Found, Object
 from .gpus import VmDevices, vm_devices_of
@@ -107,10 +108,7 @@ class Observation:
 
     @functools.cached_property
     def _by_kind(self) -> dict[str, list[Object]]:
-        by_kind: dict[str, list[Object]] = {}
-        for found in self.objects:
-            by_kind.setdefault(found.kind, []).append(found)
-        return by_kind
+        return grouped(self.objects, lambda found: found.kind)
 
     def all(self, kind: str) -> list[Object]:
         return list(self._by_kind.get(kind, ()))

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 
 import msgspec
 
-from ..core.kube.documents import Json, Ref
+from ..core.kube.documents import Json, Ref, dig
 from ..model.products import Products
 from ..text import limits
 from ..text.wording import listing
@@ -82,7 +82,7 @@ class Object(NamedTuple):
             "labels": dict(checked.get("labels", {})),
             "annotations": dict(checked.get("annotations", {})),
             "managedFields": checked.get("managedFields", []),
-            "ownerReferences": checked.get("ownerReferences") and whole["metadata"]["ownerReferences"],
+            "ownerReferences": dig(whole, "metadata", "ownerReferences"),
         }
         return {**whole, "metadata": metadata, "data": self.data}
 

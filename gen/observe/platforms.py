@@ -148,7 +148,8 @@ def gpus(labels: Mapping[str, str]) -> CloudGpus | None:
         next((number(labels[key]) for _, key in _found(labels, field)), None) for field in ("number", "memory")
     )
     for platform, key in _found(labels, "model"):
-        if re.search("[0-9]", name := labels[key]):  # some say only `true` or `nvidia`
+        name = labels[key]
+        if re.search("[0-9]", name):  # some say only `true` or `nvidia`
             models = _models(platform.means.get(name, name), memory)
             return CloudGpus(name, tuple(model.name for model in models), count, _is_part(memory, models))
     return None

@@ -111,8 +111,8 @@ def _from_text(text: str, source: str) -> Iterator[Listing]:
 def _listing(source: str, blocks: list[tuple[int, dict[str, str]]], truncation: str | None) -> Listing:
     devices = tuple(_device(index, values) for index, values in blocks)
     first, last = blocks[0][1], blocks[-1][1]
-    if gap := next((str(place) for place, device in enumerate(devices) if device.number != place), None):
-        truncation = truncation or f"device {gap} is missing from its numbering"
+    if gaps := [place for place, device in enumerate(devices) if device.number != place]:
+        truncation = truncation or f"device {gaps[0]} is missing from its numbering"
     elif not last or first.keys() - last.keys() or _is_cut(last):
         truncation = truncation or f"it ends in the middle of device {devices[-1].number}"
     elif not ("bdf" in first or "compute_partition" in first):

@@ -263,6 +263,13 @@ def test_a_dump_keeps_every_field_that_is_read_of_a_pod(obj):
     assert readings(strictly(obj, shapes.POD)) == readings(obj)
 
 
+def test_a_dump_keeps_every_field_that_is_read_of_a_node():
+    for_edits = {"uid": str, "resourceVersion": str}  # only the agent writes
+    shape = shapes.NODE | {"metadata!": shapes.NODE["metadata!"] | for_edits}
+
+    assert Node.from_json(strictly(NODES[0], shape)) == Node.from_json(NODES[0])
+
+
 def test_nodes_that_differ_only_in_their_labels_are_told_apart():
     nodes = [nvidia_node("a", labels={"team": team}) for team in ("x", "y")]
     found = [each.manifest.shaped(shapes.NODE) for _, each in opened(manifests(dump(*nodes), "dump"))]
