@@ -293,10 +293,12 @@ def _node(name: str, move: Move, before: State) -> Node:
     old, new = move.old, move.new
     hardware = new or old
     assert hardware
+    is_divisible = bool(hardware.layout or hardware.shape or not hardware.whole or (old and old.shape))
     if hardware.vendor is AMD:
-        labels = {"feature.node.kubernetes.io/amd-gpu": "true", names.AMD_MODE_LABEL: "spx_nps1"}
+        labels = {"feature.node.kubernetes.io/amd-gpu": "true"}
+        labels |= {names.AMD_MODE_LABEL: "spx_nps1"} if is_divisible else {}
     else:
-        labels = {MIG_CAPABLE: "true" if hardware.layout or (old and old.shape) else "false"}
+        labels = {MIG_CAPABLE: str(is_divisible).lower()}
     # A label that is to be taken off is assumed to be there, with a value that the operator acts on.
     known = (*old.labels, *old.removed_labels) if old else ()
     removed = [key for key in new.removed_labels if key not in known] if new else []

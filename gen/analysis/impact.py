@@ -94,7 +94,7 @@ def with_future_pods(seen: Observation, templates: Sequence[PodTemplate]) -> Obs
     """Add a pending pod for each template that has none, such as a suspended Job's or a stopped workbench's."""
     owners = {(each.namespace, each.owner) for each in seen.workloads.values()}
     future = {
-        str(each.ref): each.workload
+        f"{each.ref.kind} {each.workload}": each.workload
         for each in templates
         if (each.is_stopped or each.ref.kind == JOBS.kind) and (each.ref.namespace, each.workload.owner) not in owners
     }

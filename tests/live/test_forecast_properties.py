@@ -111,7 +111,7 @@ def test_the_agent_does_what_was_forecast(seed, workdir):
 
 
 @pytest.mark.parametrize("seed", [pytest.param(seed, marks=[pytest.mark.slow] * (seed > 3)) for seed in range(20)])
-def test_the_plan_against_git_finds_the_drains_and_restarts_of_the_plan_against_the_cluster(seed, gpugen, write):
+def test_the_plan_against_git_finds_the_drains_restarts_and_capacity_of_the_cluster(seed, gpugen, write):
     dice, cluster = random.Random(seed), MemoryCluster()
     agent = MemoryAgent(cluster)
     for name in NVIDIA + AMD:
@@ -125,14 +125,24 @@ def test_the_plan_against_git_finds_the_drains_and_restarts_of_the_plan_against_
     saved = json.dumps([*cluster.nodes.values(), *cluster.objects.values()])
     write({"old/c.yaml": f"version: 1\n{before}", "inventories/c.yaml": f"version: 1\n{after}", "dump.json": saved})
 
-    def disruptions(*against):
-        changes = json.loads(gpugen("plan", "inventories/c.yaml", *against, "--format", "json").stdout)["changes"]
+    assumed, seen = (
+        json.loads(gpugen("plan", "inventories/c.yaml", *against, "--format", "json").stdout)
+        for against in (["--base", "old"], ["--from", "dump.json"])
+    )
+
+    def disruptions(plan):
         return sorted(
             (node, "Drain" if change["drain"] else change["summary"].partition(" (")[0])
-            for change in changes
+            for change in plan["changes"]
             if change["disruptive"]
             for node in change["nodes"]
             if change["drain"] or node in before + after  # git knows of no node that neither inventory lists
         )
 
-    assert disruptions("--base", "old") == disruptions("--from", "dump.json")
+    def resources(plan):
+        return {row["name"]: row["after"] - row["before"] for row in plan["capacity"] if row["measure"] == "resource"}
+
+    assert disruptions(assumed) == disruptions(seen)
+    # Against git, the GPUs of a joining node count as new.
+    if not (seen["refusals"] or any(name in after and name not in before for name in NVIDIA + AMD)):
+        assert resources(assumed) == resources(seen)

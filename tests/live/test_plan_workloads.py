@@ -68,6 +68,16 @@ def test_what_has_no_pod_yet_is_judged_by_its_template(plan):
     assert f"lab: Job queued: no node offers {SLICE}; it has no pod now" in text
 
 
+def test_templates_of_one_name_are_each_judged(plan):
+    ours, theirs = job("j", spec({}, SLICE), suspend=True), job("j", spec({}, SLICE), suspend=True)
+    theirs["metadata"]["namespace"] = "other"
+
+    found = plan(ours, theirs, notebook("j", spec({}, SLICE), stopped=True), strategy="mixed")
+
+    owners = sorted((each["namespace"], each["owner"]) for each in found["stranded"])
+    assert owners == [("lab", "Job j"), ("lab", "Notebook j"), ("other", "Job j")]
+
+
 def test_a_job_with_a_pod_is_counted_once(plan):
     found = plan(job("j", spec(PINNED)), pod("j-1", "a", owner="Job j", nodeSelector=PINNED))
 

@@ -388,6 +388,17 @@ def test_taking_over_a_described_pool_drains_it_only_to_end_mps(plan, theirs, ca
     assert drains == [f"Drain pool p: {cause} (4 nodes in 4 batches)" for cause in causes]
 
 
+def test_a_described_pools_slices_are_no_wrong_hardware(plan):
+    before, after = (cluster(MIXED, p=pool(describeOnly=True, labels={"team": team}, **SMALL)) for team in "ab")
+    assert summaries(plan(before, after), "attention") == []
+
+
+def test_a_divided_pool_is_not_handed_to_virtual_machines(plan):
+    for_vms = pool(labels={"nvidia.com/gpu.workload.config": "vm-passthrough"})
+    found = plan(BALANCED, cluster(MIXED, p=for_vms))
+    assert summaries(found, "disruptive") == ["The agent will not touch pool p (4 nodes)"]
+
+
 def test_gpus_that_leave_gpugen_are_no_longer_shared(plan):
     (row,) = plan(cluster(p=pool(timeSlicing=4)), cluster())["capacity"]
     assert (row["name"], row["before"], row["after"]) == ("nvidia.com/gpu", 32, 8)

@@ -22,6 +22,8 @@ def marked(node: Node, labels: Mapping[str, str], taints: Collection[Taint]) -> 
     )
     for taint in taints:
         node = node.with_taint(taint.identity, taint)
+    if owned == node.owned and labels.items() <= node.labels.items() and not node.from_template:
+        return node  # as most nodes are most of the time, and a copy would have to be read again
     return replace(node, labels={**node.labels, **labels}, owned=owned, from_template="")
 
 
