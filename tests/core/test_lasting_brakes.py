@@ -93,6 +93,19 @@ def test_a_soak_that_only_its_canary_records_holds_and_then_outlives_it(cluster,
     assert states(agent.run()) == {"n2": "queued Soaking", "n3": "queued Soaking"}
 
 
+def test_a_canary_that_is_deleted_changes_nothing_in_the_stored_state(cluster, agent):
+    add_selected(cluster, *THREE)
+    agent.sync(inventory(a100(**SELECTED, **SEVEN), rollout=MANUAL))
+    agent.run()
+    stored = cluster.find("ConfigMap", "gpugen-state", "gpugen")
+
+    cluster.delete_node("n1")
+    agent.run()
+
+    assert '"deleted":"n1"' in cluster.annotations("n2")["gpugen/canary"]
+    assert cluster.find("ConfigMap", "gpugen-state", "gpugen") == stored
+
+
 def test_a_canary_that_is_taken_out_of_service_is_replaced_after_its_soak(cluster, agent):
     add_nodes(cluster)
     rollout = {"canary": {"nodes": 1, "soak": "30m"}}

@@ -36,10 +36,11 @@ class Trial:
         """The nodes that have got the setup in this rollout, as canaries or not."""
 
         stored = _stored(context, pool)
-        self.finished = {name: record for name, record in (stored or {}).items() if record.setup == self._setup}
+        copied = {record.deleted: record for record in self.carried.values() if record.deleted}
+        noted = {name: record for name, record in (stored or {}).items() if record.setup == self._setup}
+        own = {name: record for name, record in self.carried.items() if record.soaks and name in self.ahead}
+        self.finished = copied | noted | own
         """The record of each canary that has finished, whether or not its Node still exists."""
-        self.finished |= {record.deleted: record for record in self.carried.values() if record.deleted}
-        self.finished |= {name: record for name, record in self.carried.items() if record.soaks and name in self.ahead}
 
         # Once a trial has begun, nodes that join the pool without a drain prove nothing.
         has_begun = bool(self.finished) or stored is not None
