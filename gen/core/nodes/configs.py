@@ -22,6 +22,10 @@ from ..snapshot import Snapshot
 from ..vendors import MIG, NVIDIA, SHARING, VENDORS, ConfigFile, Vendor, is_mps
 from . import evidence
 
+_COMMENT = re.compile(r"(^|\s)#.*", re.MULTILINE)
+_KEY_END = r"""["']?\s*:"""
+_STOCK_KEY = re.compile(r"\ball-[\w.-]+" + _KEY_END)
+
 
 class Configs:
     """One vendor's config file, as it is and as it will be once the desired entries are added."""
@@ -134,14 +138,11 @@ class Configs:
         config_map = self._snapshot.objects.get(self.foreign) if self.foreign else None
         if not (self.foreign and config_map):
             return False
-        text = re.sub(r"(?m)(^|\s)#.*", "", dig(config_map, "data", "config.yaml") or "")
-        # The standard library reads no YAML. In the vendor's file, a config ends where the next stock name begins.
-        found = re.search(rf"(?s)(?<![\w.-]){re.escape(name)}[\"']?\s*:(.*?)(?=\ball-[\w.-]+[\"']?\s*:|\Z)", text)
-        if not found:
+        rows = _text_of_config(dig(config_map, "data", "config.yaml") or "", name)
+        if rows is None:
             return True
         if not pci_ids or self.foreign.name not in self.file.built_in:
-            return False
-        rows = found[1]
+            return False  # only in the vendor's file is it known where a config ends
         is_each_row_filtered = rows.count("device-filter") >= rows.count("mig-enabled") > 0
         return is_each_row_filtered and not any(f"0X{pci_id}10DE" in rows.upper() for pci_id in pci_ids)
 
@@ -231,6 +232,19 @@ def referenced(desired: Desired, objects: Mapping[Ref, Json | None]) -> list[Con
     """Return the config files as far as the operators' objects tell of them. No ConfigMap is parsed."""
     operators = {ref: objects[ref] for ref in desired.operators.values() if ref in objects}
     return list(by_file(desired, Snapshot(nodes={}, objects=operators)).values())
+
+
+def _text_of_config(file: str, name: str) -> str | None:
+    """Return what follows a config's name in a mig-parted file, up to the next stock name. None if it is not there.
+
+    The file is searched as text, since the standard library reads no YAML.
+    """
+    text = _COMMENT.sub("", file)
+    key = re.search(r"(?<![\w.-])" + re.escape(name) + _KEY_END, text)  # not the end of a longer name
+    if not key:
+        return None
+    next_key = _STOCK_KEY.search(text, key.end())
+    return text[key.end() : next_key.start() if next_key else None]
 
 
 def _may_run_plugin(node: Node) -> bool:

@@ -204,19 +204,28 @@ def shows_named_layout(node: Node, vendor: Vendor, pool: Pool | None) -> bool:
 def seems_applied(node: Node, vendor: Vendor, pool: Pool | None) -> bool:
     """Return whether the operator's verdict, or else the node's devices, say that it has the layout that it names."""
     gpus = vendor.read(node)
-    pool = pool if pool and pool.layout == gpus.layout else None
-    if vendor is NVIDIA and not gpus.product:
+    if vendor is NVIDIA and not gpus.product:  # without discovery, nothing would show that a verdict is stale
         return False
     if gpus.verdict == "success":
         return True
-    if gpus.verdict != "failed":
-        return not pool or agrees(node, pool)
-    if vendor is AMD:
-        return False
-    # mig-manager also says `failed` of a name that it could not find, and leaves the GPUs as they were.
-    if gpus.layout == names.MIG_DISABLED:
+    if gpus.verdict == "failed":
+        return vendor is NVIDIA and _has_layout_despite_failure(node, pool)
+    if pool and pool.layout == gpus.layout:
+        return agrees(node, pool)
+    return True  # no pool says what its devices should be
+
+
+def _has_layout_despite_failure(node: Node, pool: Pool | None) -> bool:
+    """Return whether the devices show the named layout, although mig-manager says `failed`.
+
+    It also says so of a name that it could not find, and then leaves the GPUs as they were.
+    """
+    layout = NVIDIA.read(node).layout
+    if layout == names.MIG_DISABLED:
         return bool(node.resources)
-    return bool(pool and pool.evident and agrees(node, pool))
+    if pool and pool.layout == layout:
+        return pool.evident and agrees(node, pool)
+    return False
 
 
 def contradicts(node: Node, vendor: Vendor, entry: Any, strategy: str) -> bool:

@@ -108,21 +108,24 @@ def going_back(
 
 
 def _becoming_single(desired: Desired, snapshot: Snapshot) -> list[Vendor]:
-    """Return the vendors whose strategy the agent is to change from `mixed` to `single`.
+    """Return the vendors whose strategy the agent is to change from `mixed` to `single`."""
+    return [vendor for vendor in VENDORS.values() if _is_becoming_single(desired, snapshot, vendor)]
 
-    An inventory that states no strategy means `single` if the agent itself set `mixed`, so that a revert works.
-    """
-    found = []
-    for vendor in VENDORS.values():
-        patch, operator = desired.operator_patch(vendor), snapshot.objects.get(desired.operators[vendor])
-        if not operator or patch.is_by_owner or of(vendor, operator) != "mixed":
-            continue
-        if _is_helms(vendor, operator) and not any(node.rollout for node in snapshot.nodes.values()):
-            continue  # the edit is refused, once the nodes that have begun are back in service
-        is_reverted = unstated(desired, vendor, operator) and was_set_by_agent(vendor, operator)
-        if is_reverted or patch.value(vendor.strategy_field) == "single":
-            found.append(vendor)
-    return found
+
+def _is_becoming_single(desired: Desired, snapshot: Snapshot, vendor: Vendor) -> bool:
+    patch, operator = desired.operator_patch(vendor), snapshot.objects.get(desired.operators[vendor])
+    if not operator or of(vendor, operator) != "mixed":
+        return False
+    if patch.is_by_owner:
+        return False
+    # An inventory that states no strategy means `single` if the agent itself set `mixed`, so that a revert works.
+    is_reverted = unstated(desired, vendor, operator) and was_set_by_agent(vendor, operator)
+    is_stated = patch.value(vendor.strategy_field) == "single"
+    if not (is_stated or is_reverted):
+        return False
+    if _is_helms(vendor, operator):  # the edit will be refused, but the nodes that have begun finish first
+        return any(node.rollout for node in snapshot.nodes.values())
+    return True
 
 
 def _stating(desired: Desired, vendor: Vendor, strategy: str) -> Desired:

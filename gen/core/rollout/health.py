@@ -23,15 +23,14 @@ _REPAIR = "`gpugen verify` says more. List a node that is under repair in its po
 def faults(context: Context, node: Node, pool: Pool) -> list[Reason]:
     """Return all that is wrong with a pool's node now, even if it may yet come right by itself. This needs no pods."""
     down = [_DOWN] if node.is_down else []
-    if wrong := evidence.wrong_model(node, pool):
-        return [wrong, *down]
-    missing = _missing_resources(context, node, pool)
-    wrong_driver = drivers.unsuitable(context, node, pool) or drivers.other_version(node, pool)
-    if wrong_driver and not node.resources:
-        return [wrong_driver, *down]
-    if missing and not shows_gpus(context, node, pool.vendor):
-        return [evidence.no_gpus(pool), *down]
-    found = (wrong_driver, _operator_failure(context, node, pool), missing, evidence.wrong_count(node, pool))
+    if cause := _root_cause(context, node, pool):
+        return [cause, *down]
+    found = (
+        _wrong_driver(context, node, pool),
+        _operator_failure(context, node, pool),
+        _missing_resources(context, node, pool),
+        evidence.wrong_count(node, pool),
+    )
     return [*down, *filter(None, found)]
 
 
@@ -44,7 +43,7 @@ def outcome_of(context: Context, node: Node, target: Target) -> Outcome:
         return _at_rest(State.BLOCKED, target, wrong)
     if node.is_down:
         return _at_rest(State.VERIFYING, target, waiting_for(NOT_READY))
-    fault = _first_fault(context, node, pool)
+    fault = _reason_to_fail(context, node, pool)
     if not fault:
         return _at_rest(State.UP_TO_DATE, target)
     if held := context.withheld_strategy(pool):
@@ -75,14 +74,34 @@ def _at_rest(state: State, target: Target, reason: Reason | None = None) -> Outc
     return Outcome(NodeStatus(state, target, reason), is_moving=False)
 
 
-def _first_fault(context: Context, node: Node, pool: Pool) -> Reason | None:
-    """Return the fault for which the node would fail. Sharing that someone else has set up is none."""
+def _root_cause(context: Context, node: Node, pool: Pool) -> Reason | None:
+    """Return a fault from which all others of the node's GPUs would follow, so that they need no mention."""
+    if wrong_model := evidence.wrong_model(node, pool):
+        return wrong_model
+    wrong_driver = _wrong_driver(context, node, pool)
+    if wrong_driver and not node.resources:
+        return wrong_driver
+    if not shows_gpus(context, node, pool.vendor) and _missing_resources(context, node, pool):
+        return evidence.no_gpus(pool)
+    return None
+
+
+def _reason_to_fail(context: Context, node: Node, pool: Pool) -> Reason | None:
+    """Return the one fault for which the node would fail, and halt its pool.
+
+    Two of `faults` are not enough for that: sharing that someone else has set up, and an unsuitable driver that works.
+    """
     if failure := _operator_failure(context, node, pool):
         return failure
-    missing = None if _is_shared_by_others(context, node, pool) else _missing_resources(context, node, pool)
-    if missing and not node.resources:
-        return drivers.unsuitable(context, node, pool) or missing
-    return missing or evidence.wrong_count(node, pool) or drivers.other_version(node, pool)
+    missing = _missing_resources(context, node, pool)
+    if missing and not _is_shared_by_others(context, node, pool):
+        unsuitable = None if node.resources else drivers.unsuitable(context, node, pool)
+        return unsuitable or missing
+    return evidence.wrong_count(node, pool) or drivers.other_version(node, pool)
+
+
+def _wrong_driver(context: Context, node: Node, pool: Pool) -> Reason | None:
+    return drivers.unsuitable(context, node, pool) or drivers.other_version(node, pool)
 
 
 def _operator_failure(context: Context, node: Node, pool: Pool) -> Reason | None:
