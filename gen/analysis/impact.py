@@ -35,6 +35,17 @@ class Shrinking(NamedTuple):
     """False if some of the pod's places have a device as large as before."""
 
 
+class Prospect(NamedTuple):
+    """What a pod finds when it next starts after the rollout."""
+
+    workload: Workload
+    lack: Lack | None = None
+    """Why it has no place, if it has none."""
+    shrinking: Shrinking | None = None
+    keeps_running: bool = False
+    """No drain stops it, so this matters only once it is created again."""
+
+
 class Displaced(NamedTuple):
     """A pod in the way of a drain."""
 
@@ -45,23 +56,7 @@ class Displaced(NamedTuple):
     """`awaited`, `evicted` or `blocked`."""
     obstacle: str | None
     """What blocks it."""
-    lack: Lack | None
-    """Why it has no place once the rollout is over, if it has none."""
-    shrinking: Shrinking | None
-
-
-class Stranded(NamedTuple):
-    workload: Workload
-    lack: Lack
-    keeps_running: bool = False
-    """No drain stops it, so it lacks a place only once it is created again."""
-
-
-class Shrunk(NamedTuple):
-    workload: Workload
-    shrinking: Shrinking
-    keeps_running: bool = False
-    """No drain stops it."""
+    prospect: Prospect
 
 
 class KeptOff(NamedTuple):
@@ -74,9 +69,8 @@ class KeptOff(NamedTuple):
 class Impact(NamedTuple):
     displaced: Sequence[Displaced]
     """In the order in which they take their places: by priority, then as they are drained."""
-    stranded: Sequence[Stranded]
-    shrunk: Sequence[Shrunk]
-    """The pods that get a smaller device, whether drained, left running or pending."""
+    prospects: Sequence[Prospect]
+    """Of the pods that lose their place or get a smaller device, whether drained, left running or pending."""
     schedulable: Sequence[Workload]
     """The pending pods that have no place now, and one afterwards."""
     kept_off: Sequence[KeptOff]
@@ -84,6 +78,10 @@ class Impact(NamedTuple):
     """The Jobs that the evictions will fail."""
     selecting_layout: Sequence[PodTemplate]
     """Those that select a MIG config, which no node has after the next re-slice."""
+
+    @property
+    def stranded(self) -> list[Prospect]:
+        return [each for each in self.prospects if each.lack]
 
     @property
     def blocked_nodes(self) -> set[str]:
@@ -111,49 +109,44 @@ def impact_of(seen: Observation, forecast: Forecast, templates: Sequence[PodTemp
     one_each = [name for name, node in forecast.after.items() if offers.gives_one_each(cluster, node, pools[name])]
     before = PodPlacer(forecast.before, forecast.devices_before)
     after = PodPlacer(forecast.after, forecast.devices_after, one_each)
-    pending = [each for each in seen.workloads.values() if not each.node]
 
-    staying, unsuited = _place_running(seen, forecast, before, after)
+    staying = _place_running(seen, forecast, before, after)
     displaced = _place_drained(seen, forecast.drains, before, after)
-    schedulable, gained = _place_pending(pending, before, after)
+    pending, schedulable = _place_pending(seen, before, after)
     # The successor of a terminating pod is counted where it waits or runs.
-    stranded = [Stranded(each.workload, each.lack) for each in displaced if each.lack and not each.pod.is_terminating]
-    stranded += _place_again(unsuited, after)
-    stranded += _hopeless(pending, before, after)
-
-    shrunk = [Shrunk(each.workload, each.shrinking) for each in displaced if each.shrinking]
-    lost = {str(each.workload) for each in stranded}
-    for workload, places in _prospects(seen, staying, pending, gained, after):
-        if str(workload) in lost:
-            continue
-        if shrinking := _shrinking(workload, places, before, after, is_drained=False):
-            shrunk.append(Shrunk(workload, shrinking, keeps_running=bool(workload.node)))
-    kept_off, failing = list(_kept_off(seen, forecast)), list(_failing(templates, displaced))
-    return Impact(displaced, stranded, shrunk, schedulable, kept_off, failing, _selecting_layout(templates, cluster))
+    drained = [each.prospect for each in displaced if not (each.prospect.lack and each.pod.is_terminating)]
+    running = [_place_again(seen, pod, before, after, is_unsuited=is_unsuited) for pod, is_unsuited in staying]
+    return Impact(
+        displaced=displaced,
+        prospects=[each for each in (*drained, *running, *pending) if each.lack or each.shrinking],
+        schedulable=schedulable,
+        kept_off=list(_kept_off(seen, forecast)),
+        failing=list(_failing(templates, displaced)),
+        selecting_layout=_selecting_layout(templates, cluster),
+    )
 
 
 def _place_running(
     seen: Observation, forecast: Forecast, before: PodPlacer, after: PodPlacer
-) -> tuple[list[Pod], list[Workload]]:
+) -> list[tuple[Pod, bool]]:
     """Put the running pods on their nodes: all of them `before`, and those that no drain stops `after`.
 
-    Return the GPU pods that stay, and any pods that stay but that their node would no longer take.
+    Return those that stay and may be affected, each with whether its node would no longer take it.
     """
     leaving = {pod.uid for each in forecast.drains for pod in each.pods}
-    staying, unsuited = [], []
+    staying = []
     for name, pods in seen.snapshot.pods.items():
         is_changed = forecast.before[name] != forecast.after[name]
         for pod in pods:
             workload = seen.workloads[pod.uid]
-            stays = not (pod.uid in leaving or pod.is_terminating)
-            may_lose_place = stays and is_changed and not pod.is_tied_to_node
-            if may_lose_place and not after.suits(workload, name) and before.suits(workload, name):
-                unsuited.append(workload)
-            before.take(workload, name)
-            if stays and workload.requests:
+            if not (pod.uid in leaving or pod.is_terminating):
+                may_lose_place = is_changed and not pod.is_tied_to_node
+                is_unsuited = may_lose_place and not after.suits(workload, name) and before.suits(workload, name)
+                if is_unsuited or workload.requests:
+                    staying.append((pod, is_unsuited))
                 after.take(workload, name)
-                staying.append(pod)
-    return staying, unsuited
+            before.take(workload, name)
+    return staying
 
 
 def _place_drained(seen: Observation, drains: Sequence[Drain], before: PodPlacer, after: PodPlacer) -> list[Displaced]:
@@ -166,65 +159,47 @@ def _place_drained(seen: Observation, drains: Sequence[Drain], before: PodPlacer
         places = after.places(workload) & reach
         lack = None if places else after.lack(workload, reach)
         shrinking = _shrinking(workload, places, before, after, is_drained=True)
-        displaced.append(Displaced(pod, workload, settings, *fates[pod.uid], lack, shrinking))
+        displaced.append(Displaced(pod, workload, settings, *fates[pod.uid], Prospect(workload, lack, shrinking)))
         if places and not pod.is_terminating:
             after.place(workload, places)
     return displaced
 
 
-def _place_pending(
-    pending: Sequence[Workload], before: PodPlacer, after: PodPlacer
-) -> tuple[list[Workload], dict[str, Nodes]]:
-    """Place the pending pods that gain a place. Return them, and the places that each gains, by its name.
+def _place_pending(seen: Observation, before: PodPlacer, after: PodPlacer) -> tuple[list[Prospect], list[Workload]]:
+    """Return the prospects of the pending pods, and those that gain a place, which they take.
 
-    One that has a place now waits for something other than GPUs.
+    One that has a place now waits for something other than GPUs. One lacks a place only if some node could take it
+    once it is idle, and none after the change.
     """
-    queue = [each for each in pending if each.requests and not (each.is_gated or before.places(each))]
-    schedulable, gained = [], {}
-    for workload in sorted(queue, key=lambda each: (-each.priority, each.since, str(each))):
-        if places := after.places(workload):
-            after.place(workload, places)
+    pending = [each for each in seen.workloads.values() if not each.node]
+    prospects, schedulable = [], []
+    for workload in sorted(pending, key=lambda each: (-each.priority, each.since, str(each))):
+        awaits_gpus = workload.requests and not (workload.is_gated or before.places(workload))
+        gained = after.places(workload) if awaits_gpus else 0
+        if gained:
+            after.place(workload, gained)
             schedulable.append(workload)
-            gained[str(workload)] = places
-    return schedulable, gained
-
-
-def _place_again(unsuited: Sequence[Workload], after: PodPlacer) -> list[Stranded]:
-    """Place running pods as if they were created again, and return those that no node takes."""
-    stranded = []
-    for workload in unsuited:
-        if places := after.places(workload):
-            after.place(workload, places)
-        else:
-            stranded.append(Stranded(workload, after.lack(workload), keeps_running=True))
-    return stranded
-
-
-def _hopeless(pending: Sequence[Workload], before: PodPlacer, after: PodPlacer) -> Iterator[Stranded]:
-    """Yield the pending pods that some node could take once it is idle, and none after the change."""
-    for workload in pending:
-        if workload.owner.startswith("DaemonSet "):
-            continue
         # A queue may add tolerations when it lifts the gate.
         admitted = workload._replace(tolerations=[{"operator": "Exists"}]) if workload.is_gated else workload
-        if before.idle.places(admitted) and not after.idle.places(admitted):
-            yield Stranded(workload, after.idle.lack(admitted))
+        is_hopeless = before.idle.places(admitted) and not after.idle.places(admitted)
+        if is_hopeless and not workload.owner.startswith("DaemonSet "):
+            prospects.append(Prospect(workload, after.idle.lack(admitted)))
+        else:
+            places = gained or after.idle.places(workload)
+            prospects.append(Prospect(workload, None, _shrinking(workload, places, before, after, is_drained=False)))
+    return prospects, schedulable
 
 
-def _prospects(
-    seen: Observation,
-    staying: Sequence[Pod],
-    pending: Sequence[Workload],
-    gained: Mapping[str, Nodes],
-    after: PodPlacer,
-) -> Iterator[tuple[Workload, Nodes]]:
-    """Yield each GPU pod that no drain stops, with the nodes that it may start on after the rollout."""
-    for pod in staying:
-        workload = seen.workloads[pod.uid]
-        yield workload, after.only(pod.node) if pod.is_tied_to_node else after.idle.places(workload)
-    for workload in pending:
-        if workload.requests:
-            yield workload, gained.get(str(workload)) or after.idle.places(workload)
+def _place_again(seen: Observation, pod: Pod, before: PodPlacer, after: PodPlacer, *, is_unsuited: bool) -> Prospect:
+    """Return the prospect of a pod that keeps running. If its node no longer suits it, it takes a place elsewhere."""
+    workload = seen.workloads[pod.uid]
+    if is_unsuited:
+        places = after.places(workload)
+        if not places:
+            return Prospect(workload, after.lack(workload), keeps_running=True)
+        after.place(workload, places)
+    places = after.only(pod.node) if pod.is_tied_to_node else after.idle.places(workload)
+    return Prospect(workload, None, _shrinking(workload, places, before, after, is_drained=False), keeps_running=True)
 
 
 def _shrinking(

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 
-from ...analysis.impact import Displaced, Impact, Shrinking, Shrunk, Stranded
+from ...analysis.impact import Displaced, Impact, Prospect, Shrinking
 from ...core.kube.documents import Json, put
 from ...core.kube.names import MIG_LABEL, POOL_LABEL
 from ...core.kube.reasons import by_number
@@ -25,13 +25,13 @@ _AGAINST_FAILING = (
 
 def sections(impact: Impact, now: datetime, *, has_agent: bool) -> list[Section]:
     """Return what happens to pods. Those of one owner with the same fate share a line."""
-    stranded = _by_owner((each.workload, each.lack.message + _when(each)) for each in impact.stranded)
-    shrunk = _by_owner((each.workload, _outcome(each.shrinking) + _when(each)) for each in impact.shrunk)
+    stranded = _by_owner((each.workload, each.lack.message + _when(each)) for each in impact.prospects if each.lack)
+    smaller = [(each.workload, _outcome(each.shrinking) + _when(each)) for each in impact.prospects if each.shrinking]
     pending = [Item(f"{_pods(pods)}, waiting {_age(pods, now)}") for pods in largest_first(impact.schedulable, _owner)]
     failing = [Item(f"{_owner(job.workload)}: the Job will fail", (), (_AGAINST_FAILING,)) for job in impact.failing]
     return [
         Section("No place afterwards", Kind.DISRUPTIVE, stranded),
-        Section("Smaller devices, under the same name", Kind.ATTENTION, shrunk),
+        Section("Smaller devices, under the same name", Kind.ATTENTION, _by_owner(smaller)),
         Section("Pods in the way", Kind.ATTENTION, [*_in_the_way(impact, now, _fate if has_agent else _by_hand)]),
         Section("DaemonSets kept off", Kind.ATTENTION, [*_kept_off(impact)]),
         Section("Pending pods that get a place", Kind.OTHER, pending),
@@ -63,7 +63,7 @@ def _kept_off(impact: Impact) -> Iterator[Item]:
         yield Item(f"{_owner(workload)} {effect} {count(len(off), 'node')} unless it tolerates {taint}")
 
 
-def _when(each: Stranded | Shrunk) -> str:
+def _when(each: Prospect) -> str:
     if each.keeps_running:
         return " if it is recreated; no drain stops it"
     if each.workload.is_template:
@@ -139,11 +139,13 @@ def fields(impact: Impact) -> dict[str, object]:
         "pods": list(map(_displaced, impact.displaced)),
         "stranded": [
             _pod(workload) | {"cause": lack.cause, "message": lack.message, "keepsRunning": keeps_running}
-            for workload, lack, keeps_running in impact.stranded
+            for workload, lack, _, keeps_running in impact.prospects
+            if lack
         ],
         "smaller": [
             _pod(workload) | _smaller(shrinking) | {"keepsRunning": keeps_running}
-            for workload, shrinking, keeps_running in impact.shrunk
+            for workload, _, shrinking, keeps_running in impact.prospects
+            if shrinking
         ],
         "seated": list(map(_pod, impact.schedulable)),
         "daemonSets": [_pod(workload) | {"taint": str(taint)} for workload, taint in impact.kept_off],
@@ -156,8 +158,8 @@ def _displaced(each: Displaced) -> dict[str, object]:
     return _pod(each.workload) | {
         "fate": each.fate,
         "blockedBy": each.obstacle,
-        "fits": not each.lack,
-        "smaller": each.shrinking and _smaller(each.shrinking),
+        "fits": not each.prospect.lack,
+        "smaller": each.prospect.shrinking and _smaller(each.prospect.shrinking),
     }
 
 
