@@ -26,6 +26,7 @@ BUILT_IN_GROUPS = ("", "apps")
 _NO_KIND = "is not a Kubernetes object, as it has no `kind`"
 _ITEMS_BETWEEN_RELEASES = 256
 _FIELDS_IN_USE = {"Node": type_of(shapes.NODE), "Pod": type_of(shapes.POD)}
+_IDENTITY = type_of(shapes.IDENTITY)
 _DECODER = msgspec.json.Decoder()
 _POD_DECODER = msgspec.json.Decoder(_FIELDS_IN_USE["Pod"])
 
@@ -162,32 +163,22 @@ def opened(manifests: Iterable[Field], kind: str = "", version: str = "") -> Ite
         if isinstance(stored.data, list):  # as `jq .items` leaves it
             yield from opened(stored, kind, version)
             continue
-        stated = stored.data.identity if isinstance(stored.data, _Packed) else stored.read(_Identity.of)
-        own_kind, own_version = stated.kind or kind, stated.version or version
+        stated = _identity_of(stored)
+        own_kind, own_version = stated.get("kind") or kind, stated.get("apiVersion") or version
         if not own_kind:
             raise stored.error(_NO_KIND, documents.SAVE_AGAIN)
-        if stated.has_items and own_kind.endswith("List"):
+        if own_kind.endswith("List") and _unpacked(stored)["items"].data is not None:
             yield from opened(_unpacked(stored)["items"], own_kind.removesuffix("List"), own_version)
         else:
             group = own_version.rpartition("/")[0] if own_version else None
-            yield group, Object(own_kind, stated.name, stated.namespace, stored)
+            metadata = stated.get("metadata", {})
+            yield group, Object(own_kind, metadata.get("name", ""), metadata.get("namespace", ""), stored)
 
 
-class _Identity(NamedTuple):
-    """What a value states about itself."""
-
-    kind: str
-    version: str
-    name: str
-    namespace: str
-    has_items: bool
-
-    @classmethod
-    def of(cls, value: Any) -> Self:
-        obj = shaped(value, shapes.IDENTITY) if isinstance(value, dict) else {}
-        metadata = obj.get("metadata", {})
-        name, namespace = metadata.get("name", ""), metadata.get("namespace", "")
-        return cls(obj.get("kind", ""), obj.get("apiVersion", ""), name, namespace, "items" in obj)
+def _identity_of(stored: Field) -> Any:
+    if isinstance(stored.data, _Packed):
+        return stored.data.identity
+    return stored.shaped(shapes.IDENTITY) if isinstance(stored.data, dict) else {}
 
 
 class _Packed:
@@ -200,10 +191,10 @@ class _Packed:
             item = {"kind": "List", "items": item}
         if not (isinstance(item, dict) and ("kind" in item or "metadata" in item)):
             raise Misshapen(_NO_KIND)
-        self.identity = _Identity.of(item)
+        self.identity = msgspec.convert(shaped(item, shapes.IDENTITY), _IDENTITY)
         self.labels = _take_labels(item)
         with contextlib.suppress(msgspec.ValidationError):  # it stays whole, for `shaped` to convert or refuse
-            item = msgspec.convert(item, _FIELDS_IN_USE.get(self.identity.kind, Any))
+            item = msgspec.convert(item, _FIELDS_IN_USE.get(self.identity.get("kind"), Any))
         self.text = bytearray(msgspec.json.encode(item))  # a copy, as msgspec's has room to spare
 
     def values(self, decoder: msgspec.json.Decoder[Any] = _DECODER) -> Json:

@@ -7,12 +7,10 @@ import functools
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import Any, NotRequired, TypedDict, TypeVar
+from typing import Any, NotRequired, TypedDict
 
 from ..text.wording import printable
 from .documents import BadInput, Located
-
-T = TypeVar("T")
 
 _NUMBER = re.compile(r"([0-9]{1,18})([kM]?)")
 _SCALES = {"": 1, "k": 1000, "M": 1_000_000}
@@ -103,12 +101,8 @@ class Field:
 
     def shaped(self, shape: Shape) -> Any:
         """Return the value as plain data. The parts that `shape` names are checked, and dropped if they are null."""
-        return self.read(lambda value: shaped(value, shape))
-
-    def read(self, reader: Callable[[Any], T]) -> T:
-        """Return what a function makes of the value. If it raises Misshapen, say where in the file that is."""
         try:
-            return reader(self.data)
+            return shaped(self.data, shape)
         except Misshapen as mistake:
             found = self
             for step in mistake.steps:
