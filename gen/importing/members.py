@@ -44,6 +44,8 @@ class Member(NamedTuple):
     """Without the taints that tell its present state."""
     reading: Reading
     likeness: Likeness
+    labels: Mapping[str, str]
+    """Those that a pool may take over."""
     node_group: Label | None
     template: Hashable
     """The same for all the nodes that were started as it was, which are its peers."""
@@ -60,7 +62,8 @@ def of(nodes: Mapping[str, Node], readings: Mapping[str, Reading], seen: Observa
         node = settled[name]
         pool, driver = node.labels.get(names.POOL_LABEL, ""), node.labels.get(drivers.LABEL)
         likeness = Likeness(pool, reading.hardware, _user_taints(node), driver)
-        members.append(Member(node, reading, likeness, node_groups[name], templates[name]))
+        labels = _user_labels(node, node_groups[name])
+        members.append(Member(node, reading, likeness, labels, node_groups[name], templates[name]))
     return members
 
 
@@ -117,12 +120,12 @@ def to_tolerate(found: Iterable[Taint], own: Sequence[Taint]) -> tuple[Taint, ..
     return tuple(sorted(kept.values()))
 
 
-def user_labels(member: Member) -> dict[str, str]:
+def _user_labels(node: Node, node_group: Label | None) -> dict[str, str]:
     """Return the labels that a pool may take over. Whatever gpugen wrote counts, as leaving it out would remove it."""
-    labels, (group_key, _) = member.node.labels, member.node_group or ("", "")
-    keys = [key for key in _users_keys(tuple(labels)) if key != group_key]
-    keys += [key for key in member.node.owned.labels if key in labels]
-    return {key: labels[key] for key in keys if not label_owner(key, labels[key])}
+    group_key = node_group[0] if node_group else None
+    keys = [key for key in _users_keys(tuple(node.labels)) if key != group_key]
+    keys += [key for key in node.owned.labels if key in node.labels]
+    return {key: node.labels[key] for key in keys if not label_owner(key, node.labels[key])}
 
 
 @functools.lru_cache

@@ -89,7 +89,7 @@ def _only_described(pool: Pool) -> Pool:
 
 
 def _shared_labels(pool: str, peers: Iterable[Member], notes: Notes) -> dict[str, str]:
-    each = [members.user_labels(member).items() for member in peers]
+    each = [member.labels.items() for member in peers]
     shared = dict(sorted(set(each[0]).intersection(*each)))
     if differing := sorted({key for labels in each for key, _ in labels} - {*shared, names.ACCELERATOR_LABEL}):
         notes.add(f"Labels that differ between its nodes are left to you: {listing(differing, most=6)}.", pool=pool)

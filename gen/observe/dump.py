@@ -208,11 +208,18 @@ def _take_labels(item: Json) -> dict[str, str]:
     """Remove an item's labels and return them. The Nodes' run to a million, so all items share each text."""
     try:
         labels = item["metadata"]["labels"]
-        shared = dict(zip(map(sys.intern, labels), map(sys.intern, labels.values()), strict=True))
+        shared = _with_keys(tuple(labels)).copy()
+        shared.update(zip(shared, map(sys.intern, labels.values()), strict=True))
     except (AttributeError, KeyError, TypeError):  # there are none, or they are not all text
         return {}
     del item["metadata"]["labels"]
     return shared
+
+
+@functools.lru_cache
+def _with_keys(keys: tuple[str, ...]) -> dict[str, str]:
+    """Return labels without values. Like nodes have the same keys, and a copy is quicker than a new mapping."""
+    return dict.fromkeys(map(sys.intern, keys), "")
 
 
 def _unpacked(manifest: Field) -> Field:

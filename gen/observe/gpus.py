@@ -105,7 +105,7 @@ def model_of(product: str) -> str:
 
 def vendors_of(node: Node) -> list[str]:
     """Return the vendors whose GPUs the node has."""
-    if found := [name for name, vendor in VENDORS.items() if vendor.read(node).is_present]:
+    if found := [name for name, vendor in VENDORS.items() if vendor.is_on(node)]:
         return found
     if described := platforms.gpus(node.labels):
         return sorted({model.vendor for model in _provider_models(described, builtin())})

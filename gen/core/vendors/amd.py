@@ -30,7 +30,7 @@ class Amd(Vendor):
         state, mode = node.labels.get(names.DCM_STATE_LABEL), label(node, "mode")
         shape, resources = label(node, "compute-memory-partition"), self._own(node.resources)
         return Gpus(
-            is_present=self._is_present(node),
+            is_present=self.is_on(node),
             product=label(node, "product-name"),
             count=count if count and count <= _MOST_GPUS else None,
             shape=shape or None,

@@ -37,7 +37,7 @@ class Nvidia(Vendor):
         slices = _slices(labels)
         resources = self._own(node.resources)
         return Gpus(
-            is_present=self._is_present(node),
+            is_present=self.is_on(node),
             product=product,
             count=counted_by(labels, "nvidia.com/gpu.count"),
             shape=shape,

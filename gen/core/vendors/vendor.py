@@ -145,7 +145,8 @@ class Vendor(ABC):
     def _own(self, resources: Mapping[str, int]) -> dict[str, int]:
         return {name: amount for name, amount in resources.items() if name.startswith(self.name)}
 
-    def _is_present(self, node: Node) -> bool:
+    def is_on(self, node: Node) -> bool:
+        """Return whether discovery or a device plugin has found any of its GPUs on the node."""
         is_labelled = any(node.labels.get(key, "false") != "false" for key in self.presence_labels)
         return is_labelled or bool(self._own(node.resources))
 
