@@ -237,7 +237,7 @@ class Run:
         if self._task_problems is not None:
             return
         api, answers = self._runner.api, self._agent.answers
-        problems = [*scheduler.run(api, self._desired), *queues.run(api, self._desired)]
+        problems = [*scheduler.run(api, self._desired), *queues.run(self._runner, self._desired)]
         if answers.upload_problems is None:
             answers.upload_problems = list(cloudpak.upload(self._desired, self._runner, self._agent.credentials))
         self._task_problems = [*problems, *answers.upload_problems]

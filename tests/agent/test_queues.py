@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.harness.objects import load_all
+from tests.harness.objects import load_all, manifest
 from tests.memory import MemoryAgent, MemoryCluster, rendered
 from tests.memory.cluster import merged
 
@@ -58,12 +58,35 @@ def test_it_admits_no_job_through_a_local_queue_that_nobody_prunes():
     assert lent_gpus(cluster, "visitors") == 1, "Kueue refuses a lendingLimit outside a cohort"
 
 
-def test_someone_elses_queue_stays_as_it_is():
+@pytest.mark.parametrize(
+    "metadata",
+    [{"labels": None}, {"name": "copy"}, {"annotations": None}],
+    ids=["without the label", "copied by hand", "left by 0.2"],
+)
+def test_someone_elses_queue_stays_as_it_is(metadata):
     cluster, agent = after_removal()
-    cluster.create(merged(cluster.find("ClusterQueue", "visitors"), {"metadata": {"labels": None}}))
-    before = cluster.find("ClusterQueue", "visitors")
+    cluster.create(merged(cluster.find("ClusterQueue", "visitors"), {"metadata": metadata}))
+    name = metadata.get("name", "visitors")
+    before = cluster.find("ClusterQueue", name)
 
-    assert (agent.run_job(), cluster.find("ClusterQueue", "visitors")) == (0, before)
+    assert (agent.run_job(), cluster.find("ClusterQueue", name)) == (0, before)
+
+
+def test_the_outgoing_agent_does_not_close_a_queue_that_a_sync_has_just_added():
+    def sync(request):
+        if request.resource == "clusterqueues":
+            cluster.patch("ConfigMap", "gpugen-plan", {"data": {"queues": "both"}}, "gpugen")
+
+    cluster, agent = after_removal()
+    agent.mounted = {"gpugen-plan": {"queues": "one"}}
+    cluster.create(manifest("ConfigMap", "gpugen-plan", "gpugen", data={"queues": "one"}))
+    before = cluster.find("ClusterQueue", "visitors")
+    agent.transport.before_request = sync
+
+    agent.loop(1)
+
+    assert cluster.find("ConfigMap", "gpugen-plan", "gpugen")["data"] == {"queues": "both"}
+    assert cluster.find("ClusterQueue", "visitors") == before
 
 
 def test_a_failure_is_reported_and_holds_up_no_node():

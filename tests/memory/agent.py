@@ -54,6 +54,7 @@ class MemoryAgent:
         self.transport, self._clock = MemoryTransport(cluster), MemoryClock(cluster)
         self.events, self.evicted = self.transport.events, self.transport.evicted
         self._api = Api(self.transport, self._clock)
+        self.mounted = {}
         self._run, self._turn = None, contextlib.ExitStack()
         self._states = {}
         for name, namespace in EMPTY_CONFIG_MAPS.items():
@@ -92,7 +93,7 @@ class MemoryAgent:
         self._states = {}
 
     def _runner(self, **timing):
-        return Runner(self._api, self._clock, self.desired.namespace, {}, Pace(**timing))
+        return Runner(self._api, self._clock, self.desired.namespace, self.mounted, Pace(**timing))
 
     def snapshot(self, *, with_pods=True):
         """Without `with_pods`, only the pods of nodes in a rollout are listed."""
