@@ -14,7 +14,7 @@ from ..text import versions, yamlfile
 from ..text.errors import GpugenError, Missing
 from ..text.findings import Mistake
 from ..text.source import File
-from ..text.wording import listing
+from ..text.wording import grouped, listing
 from . import files
 from .folder import ARGOCD, BASE
 from .templates import Templates, sources
@@ -117,20 +117,26 @@ def _settings_of(path: str, text: str) -> ArgoCd:
 def argocd_cautions(clusters: Sequence[Cluster], overlays: PurePath) -> Iterator[str]:
     """Yield a note for each setting that is valid, but probably aims an Application at the wrong cluster or folder."""
     settings = {cluster.name: cluster.argocd for cluster in clusters if cluster.argocd}
-    for problem in _shared_servers(settings):
+    for problem in _shared_servers({name: argocd.server for name, argocd in settings.items()}):
         yield f"{problem}. Unless each has an Argo CD of its own, give each its server."
     for path in sorted({argocd.path for argocd in settings.values()}):
         if PurePath(path).name != overlays.name:
             yield f"the Applications read {path or '.'}, not {overlays}. Set argocd.path to the folder that you commit."
 
 
-def _shared_servers(settings: Mapping[str, ArgoCd]) -> Iterator[str]:
-    targets: dict[str, list[str]] = {}
-    for name, argocd in settings.items():
-        targets.setdefault(argocd.server, []).append(name)
-    for server, sharing in targets.items():
-        if len(sharing) > 1:
+def _shared_servers(servers: Mapping[str, str]) -> Iterator[str]:
+    for server, sharing in grouped(servers, servers.get).items():
+        if server and len(sharing) > 1:
             yield f"{listing(sharing, most=4)} have the same argocd.server, {server}"
+
+
+def _server_of(application: Path) -> str:
+    """Return the server that an Application's file names. One from a user's own template may name none."""
+    try:
+        document, _ = yamlfile.parse(File(application, application.read_bytes()))
+    except Mistake:
+        return ""
+    return str(document["spec"]["destination"].get("server", ""))
 
 
 def desired_state(cluster: Cluster) -> "Desired":
@@ -143,11 +149,8 @@ def desired_state(cluster: Cluster) -> "Desired":
 def build(overlay: Path) -> bytes:
     from .. import process  # `render` starts no program
 
-    paths = sorted(overlay.glob("applications/*.yaml"))
-    settings = {
-        path.stem: _settings_of(f"applications/{path.name}", path.read_text("utf-8", "replace")) for path in paths
-    }
-    for problem in _shared_servers(settings):
+    servers = {path.stem: _server_of(path) for path in sorted(overlay.glob("applications/*.yaml"))}
+    for problem in _shared_servers(servers):
         raise GpugenError(
             f"{problem}, so one cluster would get them all. Give each its server. If each has an Argo CD of its own, "
             f"apply only {overlay / 'project.yaml'} and its file from {overlay / 'applications'}."

@@ -61,3 +61,14 @@ def test_two_clusters_applications_are_never_aimed_at_one(write, gpugen, server,
 
     assert (result.exit_code, result.stdout.count("kind: Application\n")) == (code, 0 if code else 2)
     assert ("east and west have the same argocd.server" in result.stderr) == bool(code)
+
+
+def test_applications_from_your_own_template_may_name_their_clusters(write, gpugen):
+    template = "{apiVersion: argoproj.io/v1alpha1, kind: Application, metadata: {name: {{ cluster.name }} },"
+    write({"own/argocd/application.yaml.j2": template + " spec: {destination: {name: {{ cluster.name }} }}}"})
+    write({f"inventories/{name}.yaml": "version: 1\npools: {}\nargocd: {repoURL: r}" for name in ("east", "west")})
+    assert gpugen("render", "--templates", "own").exit_code == 0
+
+    result = gpugen("build", "argocd")
+
+    assert (result.stderr, result.stdout.count("kind: Application\n")) == ("", 2)
