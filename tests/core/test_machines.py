@@ -505,11 +505,6 @@ def test_a_pool_is_not_done_while_another_autoscaler_has_its_set(cluster, agent,
     assert POOL in cluster.template("gpu")["metadata"]["labels"]
 
 
-def selected(**keys):
-    return inventory(a100(selector={"k": "v"}, **keys))
-
-
-@pytest.mark.parametrize("pool", [burst, selected])
 @pytest.mark.parametrize(
     ("workers", "is_refused"),
     [
@@ -519,20 +514,40 @@ def selected(**keys):
         pytest.param({"logging": "other"}, False, id="no NFD"),
     ],
 )
-def test_a_pool_at_zero_gets_no_taint_that_keeps_nfd_off(cluster, agent, pool, workers, is_refused):
+def test_a_pool_at_zero_gets_no_taint_that_keeps_nfd_off(cluster, agent, workers, is_refused):
     cluster.add_machine_set("gpu")
     for name, key in workers.items():
         pods = {"spec": {"tolerations": [{"key": key, "operator": "Exists"}]}}
         cluster.create(manifest("DaemonSet", name, "nfd", spec={"template": pods}))
 
-    decision = synced(agent, pool(taints=["ours:NoSchedule"]))
+    decision = synced(agent, burst(taints=["ours:NoSchedule"]))
 
     assert refusals(decision) == ["TaintUntolerated"] * is_refused
-    assert ("taints" in cluster.template("gpu")) == (pool is burst and not is_refused)
+    assert ("taints" in cluster.template("gpu")) == (not is_refused)
 
 
-def test_a_pool_whose_nodes_work_without_nfd_is_not_refused(cluster, agent):
-    cluster.add_nvidia_node("n", labels={"k": "v"}, taints=["ours:NoSchedule"])
+@pytest.mark.parametrize(
+    "pool",
+    [burst(taints=["ours:NoSchedule"]), inventory(a100(selector={"k": "v"}, taints=["ours:NoSchedule"]))],
+    ids=["a set", "a node group"],
+)
+def test_a_pool_whose_nodes_work_without_nfd_is_not_refused_even_once_it_has_none(cluster, agent, pool):
+    cluster.add_machine_set("gpu")
     cluster.create(manifest("DaemonSet", "nfd-worker", "nfd", spec={"template": {"spec": {}}}))
+    node = cluster.scale_up("gpu")
+    cluster.patch("Node", node, {"metadata": {"labels": {"k": "v"}}})
+    assert synced(agent, pool).state == "done"
 
-    assert synced(agent, selected(taints=["ours:NoSchedule"])).state == "done"
+    cluster.delete_node(node)
+
+    assert refusals(agent.run()) == []
+
+
+def test_a_copied_set_that_joins_a_pool_is_told_to_drop_the_originals_autoscaler_annotation(cluster, agent):
+    cluster.add_machine_set("gpu")
+    copied = {"autoscaling.openshift.io/machineautoscaler": f"{machines.NAMESPACE}/gpugen-original"}
+    edit_set(cluster, {"metadata": {"annotations": copied}})
+
+    [fault] = synced(agent, burst(autoscale={"min": 0, "max": 2})).faults
+
+    assert "remove its annotation autoscaling.openshift.io/machineautoscaler" in fault.cure

@@ -82,7 +82,15 @@ def synced():
         ({"nfd": NFD}, []),
         (
             {"nfd": NFD, "node": nvidia_node("cpu") | {"status": {}, "metadata": {"name": "cpu"}}},
-            [("sync-refused", 2, "Discovery does not tolerate")],
+            [("nfd-kept-off", 8, "Discovery does not tolerate")],
+        ),
+        (
+            {
+                "nfd": NFD,
+                "node": nvidia_node("cpu") | {"status": {}, "metadata": {"name": "cpu"}},
+                "idle": merged(machine_set("idle", POOL), {"spec": {"template": {"spec": {"taints": None}}}}),
+            },
+            [("sync-refused", 2, "Discovery does not tolerate"), ("setting-drift", 6, "taints lacks")],
         ),
         ({"copy": merged(machine_set("gpu", POOL), {"metadata": {"name": "copy"}})}, []),
         ({"idle": merged(machine_set("idle", POOL), HIVE)}, [("machine-set-refused", 6, "idle is run by Hive")]),
@@ -346,3 +354,11 @@ def test_verify_and_plan_read_the_machine_type_and_the_gpu_limit(verify, gpugen,
     assert any(says in message for _, _, message in found)
     assert says in plan
     assert ("No sync mends" in plan) == bool(rule)
+
+
+def test_verify_warns_of_a_node_group_at_zero_whose_taint_keeps_nfd_off(verify):
+    inventory = "version: 1\npools: {a: {gpu: T4, gpusPerNode: 1, selector: {k: v}, taints: ['ours:NoSchedule']}}"
+
+    rules = {rule for rule, _, _ in verify(inventory, NFD, cluster_policy(), nvidia_node("other"))}
+
+    assert rules & {"nfd-kept-off", "sync-refused"} == {"nfd-kept-off"}

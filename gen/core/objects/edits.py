@@ -57,7 +57,7 @@ def needed(desired: Desired, known: Mapping[Ref, Json | None]) -> dict[Ref, bool
         optional.append(GPU_CLUSTER)
     if Operator(NVIDIA, policy).uses_driver_objects:
         optional.append(DRIVERS)
-    if any(pool.taints and not pool.is_listed for pool in desired.pools):
+    if any(pool.taints and pool.machine_sets for pool in desired.pools):
         optional.append(DAEMON_SETS)
     if brakes.may_have_moved(desired, known.get(state)):
         optional.append(brakes.DEFAULT_STATE)

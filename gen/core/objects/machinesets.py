@@ -17,6 +17,11 @@ from ..nodes.configs import Configs
 from ..rollout import drivers
 from ..vendors import CONFIG_FILES, MIG
 
+_TAKEN_CURE = (
+    "delete that one if it targets this set. If the set is a copy of another, remove its annotation "
+    f"{machines.AUTOSCALER_ANNOTATION} instead"
+)
+
 
 def needed(desired: Desired, state: Json | None) -> dict[Ref, bool]:
     """Return the Machines as an object to read, if a pool has a set or ever had one.
@@ -40,7 +45,7 @@ def taken_by_other_autoscalers(context: Context) -> Iterator[Reason]:
         owner = dig(context.snapshot.objects.get(ref), "metadata", "annotations", machines.AUTOSCALER_ANNOTATION)
         if pool.is_autoscaled and owner not in (None, f"{ref.namespace}/{machines.autoscaler_name(name)}"):
             problem = f"{ref} obeys the MachineAutoscaler {owner}, and not pool {pool.name}"
-            yield Reason("AutoscalerTaken", problem, "delete that one, or remove `autoscale`", ref)
+            yield Reason("AutoscalerTaken", problem, _TAKEN_CURE, ref)
 
 
 def refusals(context: Context) -> Iterator[Reason]:

@@ -103,7 +103,7 @@ def _untolerated_taints(context: Context) -> Iterator[Reason]:
             return
     for pool in context.desired.pools:
         if pool.vendor not in awaiting:
-            yield from obstacles.untolerated_on_new_nodes(context, pool)
+            yield from obstacles.untolerated_in_templates(context, pool)
 
 
 def _orphaned_configs(context: Context) -> Iterator[Reason]:

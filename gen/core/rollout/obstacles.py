@@ -1,11 +1,11 @@
 """Finds what keeps a node from its target: something that a person must correct, or something to wait for."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from ..context import Context
 from ..desired import Pool
 from ..kube import machines, names
-from ..kube.documents import dig
+from ..kube.documents import Json, dig
 from ..kube.nodes import Node
 from ..kube.pods import names_nfd_worker
 from ..kube.reasons import Reason, some
@@ -195,16 +195,28 @@ def untolerated_taint(context: Context, node: Node, target: Target) -> Reason | 
     return None
 
 
-def untolerated_on_new_nodes(context: Context, pool: Pool) -> Iterator[Reason]:
-    """Yield a reason if no worker of NFD would run on the pool's new nodes, and none of its nodes shows GPUs."""
-    if pool.is_listed or pool.describe_only or any(shows_gpus(context, n, pool.vendor) for n in context.members[pool]):
+def untolerated_in_templates(context: Context, pool: Pool) -> Iterator[Reason]:
+    """Yield a reason if a taint that is new to one of the pool's sets would keep NFD off, and no node shows GPUs.
+
+    A taint that new nodes get anyway is no reason: a refusal would prevent nothing, and come whenever the pool is idle.
+    """
+    objects = context.snapshot.objects
+    if not pool.machine_sets or any(shows_gpus(context, node, pool.vendor) for node in context.members[pool]):
         return
-    daemon_sets = dig(context.snapshot.objects.get(DAEMON_SETS), "items") or ()
+    templates = [dig(objects.get(machines.SETS._replace(name=name)), *machines.TEMPLATE) for name in pool.machine_sets]
+    new = {taint for each in templates if each for taint in pool.taints if taint not in machines.taints_of(each)}
+    if reason := keeping_nfd_off(pool, new, dig(objects.get(DAEMON_SETS), "items") or ()):
+        yield reason
+
+
+def keeping_nfd_off(pool: Pool, taints: Collection[Taint], daemon_sets: Iterable[Json]) -> Reason | None:
+    """Return a reason if the cluster has workers of NFD, and none would run on a node with these taints."""
     workers = [each for each in daemon_sets if names_nfd_worker(each["metadata"]["name"])]
-    lacking = [untolerated(pool.taints, dig(each, "spec", "template", "spec", "tolerations") or ()) for each in workers]
-    if lacking and all(lacking):
-        problem = f"Node Feature Discovery does not tolerate {lacking[0][0]}, so pool {pool.name} would get no driver"
-        yield Reason("TaintUntolerated", problem, _NFD_CURE)
+    lacking = [untolerated(taints, dig(each, "spec", "template", "spec", "tolerations") or ()) for each in workers]
+    if not (lacking and all(lacking)):
+        return None
+    problem = f"Node Feature Discovery does not tolerate {lacking[0][0]}, so pool {pool.name} would get no driver"
+    return Reason("TaintUntolerated", problem, _NFD_CURE)
 
 
 def withheld(context: Context, node: Node, target: Target) -> Reason | None:

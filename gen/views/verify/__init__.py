@@ -9,6 +9,7 @@ from ...core.desired import Desired
 from ...core.kube.machines import MACHINES, SETS
 from ...core.kube.reasons import Reason
 from ...core.vendors import DRIVERS
+from ...core.vendors.nvidia import DAEMON_SETS
 from ...model.cluster import Cluster
 from ...observe import smi
 from ...observe.cluster import Observation, Source, observe, of_products, without_records
@@ -33,6 +34,8 @@ _REFUSAL_RULES = {
 def read(cluster: Cluster, desired: Desired, source: Source) -> Observation:
     """Read what `findings` compares. Pods are listed only if they decide whether an operator's object may be edited."""
     search = [*of_products(cluster.products), *(expected.ref for expected in objects.expected(cluster))]
+    if any(map(objects.is_born_tainted, desired.pools)):
+        search.append(DAEMON_SETS)
     seen = observe(source, desired, pods=False, search=search)
     operators = {vendor: seen.snapshot.objects.get(ref) for vendor, ref in desired.operators.items()}
     is_edit_due = any(live and desired.operator_patch(vendor).missing(live) for vendor, live in operators.items())
@@ -50,6 +53,7 @@ def findings(
     found = [
         *nodes.findings(cluster, desired, seen, decision),
         *objects.findings(cluster, desired, seen),
+        *objects.pools_without_nfd(cluster, desired, seen, decision.refusals),
         *lasting_findings(cluster, seen),
         *_refusals(cluster, decision.refusals),
     ]

@@ -1,19 +1,20 @@
 """Compares the cluster's objects other than Nodes: those that gpugen edits or renders, and those left behind."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from ...analysis import rendered
-from ...core.desired import Desired
+from ...core.desired import Desired, Pool
 from ...core.kube import drivers, machines
 from ...core.kube.documents import Json, Ref, dig
 from ...core.kube.patches import Field, Patch, is_from_chart
-from ...core.kube.reasons import Refused
+from ...core.kube.reasons import Reason, Refused
 from ...core.kube.taints import Taint
 from ...core.nodes import strategy
 from ...core.nodes.configs import Configs
 from ...core.objects import edits, machinesets
 from ...core.objects.refusals import inclusion, leaving_to_helm
+from ...core.rollout.obstacles import keeping_nfd_off
 from ...core.vendors import DRIVERS, VENDORS
 from ...model.cluster import Cluster
 from ...observe.cluster import Observation
@@ -176,3 +177,21 @@ def _sets_in_no_pool(cluster: Cluster, desired: Desired, seen: Observation) -> I
             continue
         for reason in machinesets.orphaned_configs(desired, files, each.to_json()):
             yield Finding("machine-set-in-no-pool", position, f"{ref} {reason.problem}", reason.cure)
+
+
+def is_born_tainted(pool: Pool) -> bool:
+    """Return whether the pool's new nodes are meant to have taints before Node Feature Discovery has seen them."""
+    return bool(pool.taints) and not (pool.is_listed or pool.describe_only)
+
+
+def pools_without_nfd(
+    cluster: Cluster, desired: Desired, seen: Observation, refusals: Collection[Reason]
+) -> Iterator[Finding]:
+    """Report the pools whose new nodes NFD would not reach, unless a node shows that they do without it."""
+    daemon_sets = [each.to_json() for each in seen.all("DaemonSet")]
+    working = {desired.pool_of(node) for node in seen.nodes.values() if node.resources}
+    sources = {pool.name: pool.source for pool in cluster.pools}
+    for pool in filter(is_born_tainted, desired.pools):
+        reason = keeping_nfd_off(pool, pool.taints, daemon_sets)
+        if reason and reason not in refusals and pool not in working:
+            yield Finding("nfd-kept-off", sources[pool.name]["taints"].key, reason.problem, reason.cure, pool=pool.name)
