@@ -11,7 +11,7 @@ from gen.observe import deployed
 from gen.observe.dump import Dump, manifests
 from gen.products import PRODUCTS
 from tests.live.amd_smi import as_text, listed, static
-from tests.live.manifests import amd_node, config_map, dump, manifest
+from tests.live.manifests import amd_node, config_map, device_config, dump, manifest
 from tests.memory import rendered
 
 OC = """\
@@ -24,6 +24,7 @@ sys.exit(answer) if answer.lower().startswith("error") else print(answer)
 """
 INVENTORY = 'version: 1\npools:\n  p: {gpu: MI300X, gpusPerNode: 8, nodes: ["amd-[1-4]"]}\n'
 SPX = ["SPX/NPS1"] * 8
+STATE = dump(config_map("gpugen-state", {}, "gpugen"))
 
 
 @pytest.fixture
@@ -63,6 +64,7 @@ def test_exec_asks_each_nodes_own_pod(gpugen, oc):
         {
             "get nodes": dump(*(amd_node(f"amd-{n}", labels={"gpugen/pool": "p"}) for n in range(1, 5))),
             "get deviceconfigs.amd.com": "Error from server (Forbidden): no",
+            "get configmaps/gpugen-state": STATE,
             "get pods": dump(*pods),
             **{f"exec pod/dcm-{n} amd-smi list": as_text(listed(SPX)) for n in (1, 2)},
             "exec pod/dcm-1 amd-smi static": as_text(static(SPX)),
@@ -80,6 +82,43 @@ def test_exec_asks_each_nodes_own_pod(gpugen, oc):
     ]
     assert result.stderr.startswith("Compared 4 nodes and the amd-smi output of 2 nodes")
     assert ["exec", "--namespace=openshift-amd-gpu", "pod/dcm-1", "--", "amd-smi", "list"] in [c[1:] for c in calls()]
+
+
+NO_STATE = "ConfigMap gpugen-state is missing from namespace gpugen"
+READS_DCM_FILE = device_config(configManager={"enable": True, "config": {"name": "gpugen-dcm-config"}})
+
+
+@pytest.mark.parametrize(
+    ("text", "state", "operator", "missing"),
+    [
+        pytest.param(INVENTORY, STATE, device_config(), [], id="nothing"),
+        pytest.param(INVENTORY, "Error from server (NotFound)", device_config(), [NO_STATE], id="the state"),
+        pytest.param(INVENTORY, "Error from server (Forbidden)", device_config(), [], id="no right to read it"),
+        pytest.param(INVENTORY + "agent: false", "Error from server (NotFound)", device_config(), [], id="no agent"),
+        pytest.param(
+            INVENTORY,
+            STATE,
+            READS_DCM_FILE,
+            ["ConfigMap gpugen-dcm-config is missing from namespace openshift-amd-gpu"],
+            id="a file that only the operator names",
+        ),
+        pytest.param(
+            INVENTORY.replace("}", ", partition: CPX/NPS4}"),
+            STATE,
+            READS_DCM_FILE,
+            ["the cluster has no ConfigMap gpugen-dcm-config"],
+            id="a file that a pool needs",
+        ),
+    ],
+)
+def test_verify_reports_once_each_object_that_the_agent_misses(gpugen, oc, write, text, state, operator, missing):
+    write({"lab.yaml": text})
+    operators = {f"get deviceconfigs.amd.com{name}": dump(operator) for name in ("", "/default")}
+    oc({"get nodes": dump(amd_node("amd-1")), "get configmaps/gpugen-state": state, **operators})
+
+    found = json.loads(gpugen("verify", "lab.yaml", "--context", "lab", "--format", "json").stdout)["findings"]
+
+    assert [finding["message"] for finding in found if finding["rule"] == "object-missing"] == missing
 
 
 def test_a_cluster_that_refuses(gpugen, oc):

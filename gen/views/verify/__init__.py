@@ -22,7 +22,6 @@ _REFUSAL_RULES = {
     "RecordDamaged": "unreadable-record",
     "RecordTooNew": "unreadable-record",
     "ConfigDamaged": "unreadable-record",
-    "ObjectMissing": None,
     "OwnerUnsynced": None,
     "StrategyUnstated": None,
     "SchedulerMissing": None,
@@ -55,19 +54,23 @@ def findings(
         *objects.findings(cluster, desired, seen),
         *objects.pools_without_nfd(cluster, desired, seen, decision.refusals),
         *lasting_findings(cluster, seen),
-        *_refusals(cluster, decision.refusals),
+        *_refusals(cluster, desired, decision.refusals),
     ]
     if outputs is not None:
         found += hardware.findings(cluster, desired, seen, outputs)
     return _reported(cluster, found)
 
 
-def _refusals(cluster: Cluster, refusals: Iterable[Reason]) -> Iterator[Finding]:
+def _refusals(cluster: Cluster, desired: Desired, refusals: Iterable[Reason]) -> Iterator[Finding]:
     """Yield a finding for each refusal. One whose code is not in the table goes by the object that it is about."""
     pools_key = cluster.source["pools"].key
     sets = {SETS._replace(name=entry.data): entry for pool in cluster.pools for entry in pool.source["machineSets"]}
+    compared = {*desired.patches, *(expected.ref for expected in objects.expected(cluster))}
     for reason in refusals:
-        if reason.code in _REFUSAL_RULES:
+        if reason.code == "ObjectMissing":  # the comparison reports its own objects, at a better line
+            if cluster.has_agent and reason.subject not in compared:
+                yield Finding("object-missing", pools_key, reason.problem, reason.cure)
+        elif reason.code in _REFUSAL_RULES:
             if rule := _REFUSAL_RULES[reason.code]:
                 yield Finding(rule, pools_key, reason.problem, reason.cure)
         elif reason.subject in sets:
