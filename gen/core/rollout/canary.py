@@ -73,7 +73,7 @@ class Trial:
         since, seconds = self.soaking_since(), self._pool.rollout.soak
         if not since:
             return None
-        nodes = list(self.finished)
+        nodes = sorted(self.finished)
         subject = f"{by_number(nodes, 'canary', 'canaries')} {some(nodes)}"
         until = "`gpugen resume`" if seconds is None else f"{since + timedelta(seconds=seconds):%Y-%m-%d %H:%M %Z}"
         return Reason("Soaking", f"waiting for the {subject} to soak, until {until}")
