@@ -122,28 +122,48 @@ def _undefined_layout(context: Context, node: Node, target: Target, pool: Pool) 
 
 def _unsupported(context: Context, node: Node, target: Target, pool: Pool) -> Reason | None:
     """Return why the agent could not set or verify the layout or MPS change that the node is due, if it could not."""
-    served, gpus = context.snapshot.dra.get(node.name), pool.vendor.read(node)
-    would_undo_parts = served and (served.parts or served.is_dynamic) and target.new_name(node, pool.vendor.layouts)
-    would_keep_slices = gpus.is_divided and dict(target.change.switched).get(names.WORKLOAD_LABEL) in names.VM_WORKLOADS
-    if not (target.change.repartitions or target.change.reshares or would_undo_parts or would_keep_slices):
+    if not _bears_on_devices(context, node, target, pool):
         return None
-    cure = "describe the layout that it has, or take it out of its pool"
-    if pool.vendor is NVIDIA and context.snapshot.objects.get(GPU_CLUSTER):
-        cause = "the operator runs as a GPUCluster, which has no mig-manager or device plugin"
-    elif served and served.is_dynamic:
-        cause = "its DRA driver divides the GPUs on demand, and would destroy any other layout"
-    elif served:
-        cause = "a DRA driver offers its GPUs, and would not notice a change"
-    elif gpus.vm_workload and names.WORKLOAD_LABEL not in (*target.labels, *node.owned.labels):
-        cause = f"its GPUs go to virtual machines ({gpus.vm_workload})"
-    elif label := _stopping_label(context, node, target):
-        cause = f"{label} keeps off one of the operator's pods that this needs"
+    if cause := _offered_another_way(context, node, target, pool):
+        return _cannot_change(cause)
+    if label := _stopping_label(context, node, target):
         cure = "change the layout while that pod runs, and stop the pod in a later commit"
-    elif context.operators[pool.vendor].lacks_device_plugin and not gpus.resources:
-        cause = "its device plugin is turned off, so nothing would show the result"
-    else:
-        return None
+        return _cannot_change(f"{label} keeps off one of the operator's pods that this needs", cure)
+    if context.operators[pool.vendor].lacks_device_plugin and not pool.vendor.read(node).resources:
+        return _cannot_change("its device plugin is turned off, so nothing would show the result")
+    return None
+
+
+def _cannot_change(cause: str, cure: str = "describe the layout that it has, or take it out of its pool") -> Reason:
     return Reason("LayoutUnsupported", f"gpugen cannot change its layout, as {cause}", cure)
+
+
+def _bears_on_devices(context: Context, node: Node, target: Target, pool: Pool) -> bool:
+    """Return whether the target changes how the GPUs are divided or shared, or clashes with how they are now."""
+    if target.change.repartitions or target.change.reshares:
+        return True
+    served = context.snapshot.dra.get(node.name)
+    is_divided_under_dra = served and (served.parts or served.is_dynamic)
+    if is_divided_under_dra and target.new_name(node, pool.vendor.layouts):  # applying that would undo the parts
+        return True
+    goes_to_vms = dict(target.change.switched).get(names.WORKLOAD_LABEL) in names.VM_WORKLOADS
+    return goes_to_vms and pool.vendor.read(node).is_divided  # its slices would stay
+
+
+def _offered_another_way(context: Context, node: Node, target: Target, pool: Pool) -> str | None:
+    """Return a phrase for what has the node's GPUs in place of a device plugin, if anything has."""
+    if pool.vendor is NVIDIA and context.snapshot.objects.get(GPU_CLUSTER):
+        return "the operator runs as a GPUCluster, which has no mig-manager or device plugin"
+    served = context.snapshot.dra.get(node.name)
+    if served and served.is_dynamic:
+        return "its DRA driver divides the GPUs on demand, and would destroy any other layout"
+    if served:
+        return "a DRA driver offers its GPUs, and would not notice a change"
+    workload = pool.vendor.read(node).vm_workload
+    is_set_by_agent = names.WORKLOAD_LABEL in target.labels or names.WORKLOAD_LABEL in node.owned.labels
+    if workload and not is_set_by_agent:
+        return f"its GPUs go to virtual machines ({workload})"
+    return None
 
 
 def _stopping_label(context: Context, node: Node, target: Target) -> str | None:
@@ -274,20 +294,29 @@ def _stale_operand(context: Context, node: Node, target: Target) -> Reason | Non
 def _missing_evidence(context: Context, node: Node, target: Target) -> Reason | None:
     """Return what has to show the node's GPUs or their layout before it is cordoned or relabelled, if anything."""
     pool, vendor = target.pool, target.vendor
-    if not pool or node.name in context.snapshot.dra or vendor.read(node).vm_workload:
+    if not pool:
         return None
+    if node.name in context.snapshot.dra or vendor.read(node).vm_workload:
+        return None  # no device plugin will ever tell
     if node.rollout and node.rollout.tainted:
         return None  # the agent's own taint has stopped the pods that would tell
     if target.change and not may_have_gpus(context, node, vendor):
         return Reason("LayoutUnknown", "Node Feature Discovery to find its GPUs")
-    is_drained_anyway = target.change.switched or target.change.driver is not None
-    if is_drained_anyway or context.operators[vendor].withdrawing(node.labels):
-        return None  # it is drained whatever its layout, or the pods that would tell are turned off
-    if not (target.new_name(node, vendor.layouts) and evidence.is_undecided(node, pool)):
-        return None
+    if target.change.switched or target.change.driver is not None:
+        return None  # it is drained whatever its layout
+    if context.operators[vendor].withdrawing(node.labels):
+        return None  # the pods that would tell are turned off
+    if target.new_name(node, vendor.layouts) and evidence.is_undecided(node, pool):
+        return _awaited_layout(context, node, vendor)
+    return None
+
+
+def _awaited_layout(context: Context, node: Node, vendor: Vendor) -> Reason | None:
+    """Return what may yet show that the node has its pool's layout already, if that is worth waiting for."""
+    gpus = vendor.read(node)
     # A node that has just joined must get its taints at once, and its GPUs are whole unless a count says otherwise.
-    is_starting = is_new(context, node) and not vendor.read(node).resources
-    if not (vendor.read(node).is_described or is_starting):
+    is_starting = is_new(context, node) and not gpus.resources
+    if not gpus.is_described and not is_starting:
         source = "GPU Feature Discovery" if vendor is NVIDIA else "its device plugin"
         cure = f"if that does not run, start it, or set {vendor.layouts.label} to the layout that it has"
         return Reason("LayoutUnknown", f"{source} to describe its GPUs, which may show that it needs no drain", cure)
