@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -14,6 +15,14 @@ pytestmark = pytest.mark.cluster
 SEVEN, HALVES = {"1g.10gb": 7}, {"3g.40gb": 2}
 SHARING, DEDICATED = "nvidia.com/device-plugin.config", "dedicated=ml:NoSchedule"
 TOLERATIONS = [{"key": key, "operator": "Exists"} for key in ("nvidia.com/gpu", "dedicated")]
+TOGETHER = (
+    ["unmanaged-node"],
+    ["label-drift", "taint-drift", "layout-state", "resource-drift", "scheduler-missing"],
+    ["wrong-gpu", "layout-drift", "config-drift"],
+    ["wrong-gpu-count", "object-missing"],
+    ["rollout-in-progress", "setting-drift", "node-missing"],
+)
+"""Drifts that do not hide each other, so that one `verify` serves for them all."""
 
 
 def set_up_by_hand(cluster):
@@ -75,7 +84,7 @@ def drifts(cluster):
 
     strategies = ({"spec": {"mig": {"strategy": strategy}}} for strategy in ("single", "mixed"))
     profiles = api.get("ConfigMap", "gpugen-dcm-config", "openshift-amd-gpu")["data"]
-    return {
+    changes = {
         "label-drift": label("stock-1", "team", "web"),
         "taint-drift": (lambda: cluster.untaint("whole", "dedicated"), lambda: cluster.taint("whole", DEDICATED)),
         "wrong-gpu": label("whole", "nvidia.com/gpu.product", "NVIDIA-H200"),
@@ -93,6 +102,7 @@ def drifts(cluster):
         "scheduler-missing": delete("Deployment", *scheduler),
         "node-missing": delete("Node", "spx"),
     }
+    return {rule: SimpleNamespace(make=make, undo=undo) for rule, (make, undo) in changes.items()}
 
 
 def test_import_sync_verify(cluster, gpugen, write):
@@ -125,11 +135,16 @@ def test_import_sync_verify(cluster, gpugen, write):
     write({"again.yaml": gpugen("import", "--kubeconfig", cluster.kubeconfig).stdout})
     assert pools("again.yaml") == pools("inventories")
 
+    changes = drifts(cluster)
+    assert sorted(rule for rules in TOGETHER for rule in rules) == sorted(changes)
     with cluster.sim.paused():  # or the operators would mend some of it
-        for rule, (change, undo) in drifts(cluster).items():
-            change()
-            assert verify() == (int(rule != "unmanaged-node"), [rule])
-            undo()
+        for rules in TOGETHER:
+            for rule in rules:
+                changes[rule].make()
+            code, found = verify()
+            assert (code, sorted(found)) == (int(rules != ["unmanaged-node"]), sorted(rules))
+            for rule in rules:
+                changes[rule].undo()
 
 
 def test_a_restarting_device_plugin_is_no_reason_to_drain(cluster, gpugen, write):

@@ -16,6 +16,8 @@ from .proxy import Proxy
 from .waiting import wait_until
 
 FAST = {"GPUGEN_POLL": 0.05, "GPUGEN_RUN_FOR": 60, "GPUGEN_LEASE": 2, "GPUGEN_REST": 1}
+DRAINING = ("PodsRunning", "PodUnevictable", "EvictionRefused")
+"""The reasons that may be logged as soon as a drain is decided on, before its cordon is written."""
 SHARED_MEMORY = "/dev/shm"
 _BYTECODE = {}
 
@@ -187,6 +189,16 @@ class Run:
             wait_until(lambda: not self.running or lines_with(self.log, code, *facts), timeout=timeout)
         finally:
             Outcome(log=self.log).assert_logged(code, *facts)
+        if code in DRAINING:
+            self._await_next_decision()
+
+    def _await_next_decision(self):
+        earlier = len(self.requests)
+
+        def has_listed_nodes():
+            return any(request.path == "/api/v1/nodes" for request in self.requests[earlier:])
+
+        wait_until(lambda: not self.running or has_listed_nodes(), "the agent to look at the nodes again", timeout=60)
 
     def wait_for_log(self, text, timeout=60):
         """For a line without a reason code, as the released agent writes them."""
