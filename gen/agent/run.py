@@ -32,8 +32,6 @@ log = logging.getLogger(__name__)
 
 _LAST_ROUNDS = 5
 """How many decisions are still made, for their harmless edits alone, once time is up."""
-_RESTS_PER_COST = 100
-"""A rest lasts so many times as long as reading the cluster and deciding did, which keeps a large cluster cheap."""
 _POLLS_PER_LOOK = 3
 
 
@@ -119,7 +117,8 @@ class Agent:
         if decision.requeue_at:
             return 0
         # The least of the recent costs, so that one slow answer does not make a small cluster wait like a large one.
-        rest = min(max(self.runner.pace.rest, _RESTS_PER_COST * min(self._costs)), names.LONGEST_REST_SECONDS)
+        pace = self.runner.pace
+        rest = min(max(pace.rest, pace.rests_per_cost * min(self._costs)), names.LONGEST_REST_SECONDS)
         if decision.opens_at:
             rest = min(rest, (decision.opens_at - self._clock.now()).total_seconds())
         self.reporter.rests_until(self._clock.now() + timedelta(seconds=rest))

@@ -28,6 +28,8 @@ class Pace(NamedTuple):
     """How long a run may last."""
     rest: float = 30
     """The shortest time between two runs that have nothing to wait for."""
+    rests_per_cost: float = 100
+    """A rest lasts so many times as long as reading the cluster and deciding, which keeps a large cluster cheap."""
     lease: float = 20
 
 

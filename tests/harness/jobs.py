@@ -15,7 +15,7 @@ from .objects import manifest, name_of, namespace_of
 from .proxy import Proxy
 from .waiting import wait_until
 
-FAST = {"GPUGEN_POLL": 0.05, "GPUGEN_RUN_FOR": 60, "GPUGEN_LEASE": 2, "GPUGEN_REST": 1}
+FAST = {"GPUGEN_POLL": 0.05, "GPUGEN_RUN_FOR": 60, "GPUGEN_LEASE": 2, "GPUGEN_REST": 1, "GPUGEN_RESTS_PER_COST": 0}
 DRAINING = ("PodsRunning", "PodUnevictable", "EvictionRefused")
 """The reasons that may be logged as soon as a drain is decided on, before its cordon is written."""
 SHARED_MEMORY = "/dev/shm"

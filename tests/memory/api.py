@@ -81,7 +81,9 @@ class MemoryTransport:
             case "nodes":
                 found += cluster.nodes.values()
             case "pods":
-                found += (pod for pods in cluster.pods.values() for pod in pods.values())
+                node = re.match(r"spec.nodeName=([^,]+)", request.query.get("fieldSelector", ""))
+                by_node = [cluster.pods.get(node[1], {})] if node else cluster.pods.values()
+                found += (pod for pods in by_node for pod in pods.values())
             case "resourceslices":
                 found += cluster.slices
             case "resourceclaims":
